@@ -1,1 +1,3 @@
+//! The resource types of egs, on Kubernetes and Helm.
 
+pub mod tools;

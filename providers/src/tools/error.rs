@@ -1,0 +1,26 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// Why a program could not be had.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ToolError {
+    #[error("`{program}` is not on PATH, and egs has no pinned build of it for this system: install {requirement}")]
+    NoPin { program: &'static str, requirement: &'static str },
+    #[error("cannot download {package} from conda-forge ({reason}): try again, or put {programs} on PATH")]
+    Download { package: &'static str, programs: String, reason: String },
+    #[error("the download of {package} was discarded: its SHA-256 is {actual}, not the pinned {expected}")]
+    Checksum { package: &'static str, expected: &'static str, actual: String },
+    #[error("cannot unpack {package}: {reason}")]
+    Unpack { package: &'static str, reason: io::Error },
+    #[error("gave up waiting for another process to fetch {package}; it holds {}", lock.display())]
+    Busy { package: &'static str, lock: PathBuf },
+    #[error("cannot use {}: {reason}", path.display())]
+    File { path: PathBuf, reason: io::Error },
+}
+
+impl ToolError {
+    pub(super) fn file(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |reason| Self::File { path: path.to_owned(), reason }
+    }
+}

@@ -1,0 +1,185 @@
+//! Finds the programs that egs runs: on the search path, else in the cache, else by fetching a pinned build.
+
+mod error;
+mod fetch;
+mod pins;
+mod unpack;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use error::ToolError;
+use pins::Package;
+
+/// A program that egs runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    Helm,
+    Etcd,
+    KubeApiserver,
+    KubeControllerManager,
+}
+
+impl Tool {
+    fn program(self) -> &'static str {
+        match self {
+            Self::Helm => "helm",
+            Self::Etcd => "etcd",
+            Self::KubeApiserver => "kube-apiserver",
+            Self::KubeControllerManager => "kube-controller-manager",
+        }
+    }
+
+    fn requirement(self) -> &'static str {
+        match self {
+            Self::Helm => "Helm 3.15 or later",
+            Self::Etcd => "etcd 3.4 or later",
+            Self::KubeApiserver | Self::KubeControllerManager => "the Kubernetes server programs, 1.33 or later",
+        }
+    }
+
+    fn package(self) -> &'static Package {
+        match self {
+            Self::Helm => &pins::HELM_3,
+            Self::Etcd => &pins::ETCD,
+            Self::KubeApiserver | Self::KubeControllerManager => &pins::KUBERNETES_SERVER,
+        }
+    }
+}
+
+/// The lines of Helm that have a pinned build.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HelmMajor {
+    Three,
+    Four,
+}
+
+/// Hears how a download goes. Every `started` is followed by one `finished`, whatever the outcome.
+pub trait Download: Send + Sync {
+    /// `bytes` is the size of the whole package, if the server tells it.
+    fn started(&self, package: &str, bytes: Option<u64>);
+    /// `bytes` more have arrived since the last call.
+    fn advanced(&self, package: &str, bytes: u64);
+    fn finished(&self, package: &str);
+}
+
+/// Where programs are looked for, and where fetched ones are kept.
+#[derive(Clone)]
+pub struct Tools {
+    search_path: Option<OsString>,
+    store: PathBuf,
+    progress: Arc<dyn Download>,
+}
+
+impl Tools {
+    /// `search_path` has the form of `PATH`. Fetched programs go into the folder `tools` under `cache`.
+    pub fn new(search_path: Option<OsString>, cache: PathBuf, progress: Arc<dyn Download>) -> Self {
+        Self { search_path, store: cache.join("tools"), progress }
+    }
+
+    /// The absolute path of `tool`, which is fetched if neither the search path nor the cache has it.
+    pub async fn locate(&self, tool: Tool) -> Result<PathBuf, ToolError> {
+        match self.on_search_path(tool) {
+            Some(path) => absolute(&path),
+            None => self.pinned(tool, tool.package()).await,
+        }
+    }
+
+    /// The pinned Helm of that line, whatever the search path holds.
+    pub async fn pinned_helm(&self, major: HelmMajor) -> Result<PathBuf, ToolError> {
+        let package = match major {
+            HelmMajor::Three => &pins::HELM_3,
+            HelmMajor::Four => &pins::HELM_4,
+        };
+        self.pinned(Tool::Helm, package).await
+    }
+
+    fn on_search_path(&self, tool: Tool) -> Option<PathBuf> {
+        let file_name = format!("{}{}", tool.program(), std::env::consts::EXE_SUFFIX);
+        std::env::split_paths(self.search_path.as_ref()?)
+            // An empty entry means the working folder, which may be somebody else's checkout.
+            .filter(|folder| !folder.as_os_str().is_empty())
+            .map(|folder| folder.join(&file_name))
+            .find(|path| is_executable(path))
+    }
+
+    async fn pinned(&self, tool: Tool, package: &'static Package) -> Result<PathBuf, ToolError> {
+        let url = package.url().ok_or(ToolError::NoPin { program: tool.program(), requirement: tool.requirement() })?;
+        let folder = fetch::ensure(package, &url, &self.store, self.progress.as_ref()).await?;
+        absolute(&folder.join(tool.program()))
+    }
+}
+
+/// Makes ring the process's TLS provider, unless it has one. Building an HTTP client panics without one.
+pub fn install_crypto_provider() {
+    // Deprecated for want of post-quantum key exchange; the alternative is a large C build.
+    #[allow(deprecated)]
+    let provider = rustls::crypto::ring::default_provider();
+    // The only failure is that a provider is installed already.
+    let _ = provider.install_default();
+}
+
+/// Programs are run from other working folders, where a relative path would point elsewhere.
+fn absolute(path: &Path) -> Result<PathBuf, ToolError> {
+    std::path::absolute(path).map_err(ToolError::file(path))
+}
+
+#[cfg(unix)]
+fn is_executable(path: &Path) -> bool {
+    use std::os::unix::fs::PermissionsExt;
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+#[cfg(not(unix))]
+fn is_executable(path: &Path) -> bool {
+    path.is_file()
+}
+
+#[cfg(test)]
+#[cfg(unix)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    struct NoDownload;
+
+    impl Download for NoDownload {
+        fn started(&self, package: &str, _: Option<u64>) {
+            panic!("{package} was fetched");
+        }
+        fn advanced(&self, _: &str, _: u64) {}
+        fn finished(&self, _: &str) {}
+    }
+
+    fn helm_in(folder: &Path, mode: u32) -> PathBuf {
+        let path = folder.join("helm");
+        fs::create_dir_all(folder).unwrap();
+        fs::write(&path, "").unwrap();
+        fs::set_permissions(&path, fs::Permissions::from_mode(mode)).unwrap();
+        path
+    }
+
+    #[tokio::test]
+    async fn the_first_executable_on_the_search_path_wins() {
+        let root = tempfile::tempdir().unwrap();
+        let folders = ["plain", "first", "second"].map(|name| root.path().join(name));
+        helm_in(&folders[0], 0o644);
+        let first = helm_in(&folders[1], 0o755);
+        helm_in(&folders[2], 0o755);
+        let tools = Tools::new(std::env::join_paths(folders).ok(), root.path().into(), Arc::new(NoDownload));
+        assert_eq!(tools.locate(Tool::Helm).await.unwrap(), first);
+    }
+
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    #[tokio::test]
+    async fn a_pinned_helm_comes_from_the_cache_despite_the_search_path() {
+        let root = tempfile::tempdir().unwrap();
+        helm_in(root.path(), 0o755);
+        let cached = helm_in(&root.path().join("tools").join(pins::HELM_4.stem), 0o755);
+        let tools = Tools::new(Some(root.path().into()), root.path().into(), Arc::new(NoDownload));
+        assert_eq!(tools.pinned_helm(HelmMajor::Four).await.unwrap(), cached);
+    }
+}

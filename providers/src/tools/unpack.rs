@@ -1,0 +1,45 @@
+//! Takes a package's programs out of its archive.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use super::pins::{Format, Package};
+
+/// Writes each of the package's programs directly into `folder`.
+pub(super) fn programs(package: &Package, archive: File, folder: &Path) -> io::Result<()> {
+    let archive = BufReader::new(archive);
+    match package.format {
+        Format::TarBz2 => from_tar(package, bzip2::bufread::MultiBzDecoder::new(archive), folder),
+        Format::Conda => {
+            let mut zip = zip::ZipArchive::new(archive)?;
+            let payload = zip.by_name(&format!("pkg-{}.tar.zst", package.stem))?;
+            from_tar(package, ruzstd::decoding::StreamingDecoder::new(payload).map_err(io::Error::other)?, folder)
+        }
+    }
+}
+
+fn from_tar(package: &Package, tar: impl Read, folder: &Path) -> io::Result<()> {
+    let mut missing = package.programs.to_vec();
+    for entry in tar::Archive::new(tar).entries()? {
+        let mut entry = entry?;
+        let path = entry.path()?.into_owned();
+        let wanted = missing.iter().position(|program| path == Path::new("bin").join(program));
+        let Some(index) = wanted.filter(|_| entry.header().entry_type().is_file()) else { continue };
+        let mut program = create_executable(&folder.join(missing.swap_remove(index)))?;
+        io::copy(&mut entry, &mut program)?;
+        // The cache is trusted from now on, so it must not hold half a program after a power cut.
+        program.sync_all()?;
+        if missing.is_empty() {
+            return Ok(());
+        }
+    }
+    Err(io::Error::new(io::ErrorKind::NotFound, format!("it has no bin/{}", missing.join(" and no bin/"))))
+}
+
+fn create_executable(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o755);
+    options.write(true).create_new(true).open(path)
+}
