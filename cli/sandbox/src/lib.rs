@@ -1,1 +1,22 @@
+//! Throwaway Kubernetes clusters on loopback: real control planes, with simulated nodes and operators.
+//!
+//! A [`Sandbox`] is a handle on a folder. The clusters belong to a supervisor process that runs [`serve`] and
+//! outlives the command that started it. The two talk through files in that folder.
 
+mod cluster;
+mod control_plane;
+mod credentials;
+mod error;
+mod folder;
+mod lock;
+mod process;
+mod sandbox;
+mod settings;
+mod simulator;
+mod stand_in;
+mod supervisor;
+
+pub use error::Error;
+pub use sandbox::{Sandbox, Started};
+pub use settings::{Programs, Settings};
+pub use supervisor::serve;

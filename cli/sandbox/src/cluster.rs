@@ -1,0 +1,72 @@
+//! What a cluster is called, and how to reach it.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use ring::digest::{SHA256, digest};
+use serde_json::{Value, json};
+
+use crate::Error;
+
+#[derive(Clone)]
+pub(crate) struct Cluster {
+    pub name: String,
+    pub server: String,
+    /// PEM.
+    pub ca: String,
+    pub token: String,
+}
+
+impl Cluster {
+    pub async fn client(&self) -> Result<Client, Error> {
+        let failed = |error: &dyn std::error::Error| Error::cluster(&self.name, error);
+        let kubeconfig: Kubeconfig = serde_json::from_value(kubeconfig([self])).map_err(|error| failed(&error))?;
+        let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+        let mut config = config.map_err(|error| failed(&error))?;
+        config.proxy_url = None;
+        config.disable_compression = true;
+        Client::try_from(config).map_err(|error| failed(&error))
+    }
+}
+
+/// A kubeconfig whose current context is the first cluster's.
+pub(crate) fn kubeconfig<'a>(clusters: impl IntoIterator<Item = &'a Cluster>) -> Value {
+    let clusters: Vec<_> = clusters.into_iter().collect();
+    let section = |key: &str, body: fn(&Cluster) -> Value| -> Value {
+        clusters.iter().map(|cluster| json!({"name": cluster.name, key: body(cluster)})).collect()
+    };
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": clusters.first().map_or("", |cluster| &cluster.name),
+        "clusters": section("cluster", |cluster| {
+            json!({"server": cluster.server, "certificate-authority-data": BASE64_STANDARD.encode(&cluster.ca)})
+        }),
+        "users": section("user", |cluster| json!({"token": cluster.token})),
+        "contexts": section("context", |cluster| json!({"cluster": cluster.name, "user": cluster.name})),
+    })
+}
+
+/// A DNS label that stands for a cluster's name, which may be any text, in paths and host names.
+pub(crate) fn label(name: &str) -> String {
+    let plain = |letter: char| if letter.is_ascii_alphanumeric() { letter.to_ascii_lowercase() } else { '-' };
+    let readable: String = name.chars().take(32).map(plain).collect();
+    let unique = hex::encode(&digest(&SHA256, name.as_bytes()).as_ref()[..4]);
+    format!("{}-{unique}", readable.trim_end_matches('-')).trim_start_matches('-').to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_name_gets_a_dns_label_of_its_own() {
+        let names = ["hub", "HUB", "", "../..", "arn:aws:eks:us-east-1:1234567890:cluster/a", "集群"];
+        let labels: std::collections::HashSet<_> = names.into_iter().map(label).collect();
+        assert_eq!(labels.len(), names.len());
+        for label in labels {
+            assert!(label.len() <= 63 && !label.starts_with('-'), "{label}");
+            assert!(label.chars().all(|letter| matches!(letter, 'a'..='z' | '0'..='9' | '-')), "{label}");
+        }
+    }
+}

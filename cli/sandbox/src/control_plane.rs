@@ -1,0 +1,170 @@
+//! Starts etcd, and for each cluster an API server and a controller manager.
+//!
+//! They all run in the sandbox's folder, and the paths in their arguments are relative to it.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+
+use k8s_openapi::api::core::v1::ServiceAccount;
+use kube::core::Request;
+use kube::{Api, Client};
+use tokio::process::Command;
+
+use crate::cluster::{self, Cluster};
+use crate::credentials::Credentials;
+use crate::process::{Group, Process};
+use crate::{Error, Programs, Settings, folder};
+
+/// Unix sockets keep other users out, since the folder is private. etcd wants their names to look like `host:port`.
+const ETCD_SOCKET: &str = "etcd-clients:0";
+const ETCD_PEER_SOCKET: &str = "etcd-peers:0";
+const PORT_ATTEMPTS: usize = 5;
+
+pub(crate) async fn start_etcd(group: &Group, root: &Path, program: &Path) -> Result<Process, Error> {
+    let mut command = Command::new(program);
+    command.args(["--name=sandbox", "--data-dir=etcd", "--unsafe-no-fsync", "--enable-grpc-gateway=false"]).args([
+        format!("--listen-client-urls=unix://{ETCD_SOCKET}"),
+        format!("--advertise-client-urls=unix://{ETCD_SOCKET}"),
+        format!("--listen-peer-urls=unix://{ETCD_PEER_SOCKET}"),
+        format!("--initial-advertise-peer-urls=unix://{ETCD_PEER_SOCKET}"),
+        format!("--initial-cluster=sandbox=unix://{ETCD_PEER_SOCKET}"),
+    ]);
+    let mut etcd = group.start("etcd".to_owned(), command, root.join("etcd.log"))?;
+    etcd.wait_until(async || root.join(ETCD_SOCKET).exists()).await?;
+    Ok(etcd)
+}
+
+pub(crate) struct ControlPlane {
+    pub cluster: Cluster,
+    pub client: Client,
+    pub processes: [Process; 2],
+}
+
+/// What all the control planes of one request share.
+pub(crate) struct Launcher<'a> {
+    pub group: &'a Group,
+    pub root: &'a Path,
+    pub programs: &'a Programs,
+    pub settings: &'a Settings,
+}
+
+impl Launcher<'_> {
+    pub async fn start(&self, name: &str) -> Result<ControlPlane, Error> {
+        let mut attempt = 1;
+        loop {
+            match self.start_on(name, free_port()?).await {
+                // A port is only known to have been free: another process may take it before the server does.
+                Err(Error::Exited { log, .. }) if log.contains("address already in use") && attempt < PORT_ATTEMPTS => {
+                    attempt += 1;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn start_on(&self, name: &str, port: u16) -> Result<ControlPlane, Error> {
+        let label = cluster::label(name);
+        let home = self.root.join(&label);
+        let cluster = write_credentials(&home, name, port)?;
+        let client = cluster.client().await?;
+        let start = |program: &str, command| {
+            self.group.start(format!("{program} of cluster {name}"), command, home.join(format!("{program}.log")))
+        };
+
+        let mut api_server = start("kube-apiserver", self.api_server(&label, port))?;
+        api_server.wait_until(async || is_ready(&client).await).await?;
+
+        let mut controller_manager = start("kube-controller-manager", self.controller_manager(&label))?;
+        // No pod is admitted until its namespace has this account, which the controller manager makes.
+        let accounts = Api::<ServiceAccount>::namespaced(client.clone(), "default");
+        controller_manager.wait_until(async || accounts.get_metadata("default").await.is_ok()).await?;
+
+        Ok(ControlPlane { cluster, client, processes: [controller_manager, api_server] })
+    }
+
+    fn api_server(&self, label: &str, port: u16) -> Command {
+        let mut command = Command::new(&self.programs.kube_apiserver);
+        command.args([
+            format!("--secure-port={port}"),
+            format!("--etcd-servers=unix://{ETCD_SOCKET}"),
+            format!("--etcd-prefix=/{label}"),
+            format!("--tls-cert-file={label}/serving.crt"),
+            format!("--tls-private-key-file={label}/serving.key"),
+            format!("--token-auth-file={label}/tokens.csv"),
+            format!("--service-account-key-file={label}/service-account.pub"),
+            format!("--service-account-signing-key-file={label}/service-account.key"),
+        ]);
+        command.args([
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            // Any other reconciler refuses to advertise a loopback address.
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=127.96.0.0/16",
+            "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
+            "--authorization-mode=RBAC",
+            "--anonymous-auth=false",
+            "--allow-privileged",
+            "--profiling=false",
+            // Calls to a Service then fail at once, for want of an endpoint.
+            "--enable-aggregator-routing",
+        ]);
+        // New nodes would keep a not-ready taint, as the controller that lifts it is off.
+        let mut disabled = "--disable-admission-plugins=TaintNodesByCondition".to_owned();
+        if !self.settings.admission_webhooks {
+            disabled.push_str(",MutatingAdmissionWebhook,ValidatingAdmissionWebhook");
+        }
+        command.arg(disabled);
+        command
+    }
+
+    fn controller_manager(&self, label: &str) -> Command {
+        let mut command = Command::new(&self.programs.kube_controller_manager);
+        command.args([
+            format!("--kubeconfig={label}/kubeconfig"),
+            format!("--root-ca-file={label}/ca.crt"),
+            format!("--service-account-private-key-file={label}/service-account.key"),
+            // It creates this folder, by default under /usr.
+            format!("--flex-volume-plugin-dir={label}/volume-plugins"),
+        ]);
+        command.args([
+            "--leader-elect=false",
+            "--secure-port=0",
+            // No kubelet sends heartbeats, so this one would evict every pod.
+            "--controllers=*,-nodelifecycle",
+            "--kube-api-qps=200",
+            "--kube-api-burst=400",
+        ]);
+        command
+    }
+}
+
+fn write_credentials(home: &Path, name: &str, port: u16) -> Result<Cluster, Error> {
+    let credentials = Credentials::generate()?;
+    let server = format!("https://127.0.0.1:{port}");
+    let cluster = Cluster { name: name.to_owned(), server, ca: credentials.ca, token: credentials.admin_token };
+    folder::create_private_folder(home)?;
+    for (file, content) in [
+        ("ca.crt", &cluster.ca),
+        ("serving.crt", &credentials.serving_certificate),
+        ("serving.key", &credentials.serving_key),
+        ("service-account.key", &credentials.service_account_key),
+        ("service-account.pub", &credentials.service_account_public_key),
+        ("tokens.csv", &format!("{},admin,admin,system:masters\n", cluster.token)),
+        ("kubeconfig", &cluster::kubeconfig([&cluster]).to_string()),
+    ] {
+        folder::write(&home.join(file), content)?;
+    }
+    Ok(cluster)
+}
+
+fn free_port() -> Result<u16, Error> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(Error::Port)?;
+    Ok(listener.local_addr().map_err(Error::Port)?.port())
+}
+
+async fn is_ready(client: &Client) -> bool {
+    match Request::new("").get("readyz", &Default::default()) {
+        Ok(request) => client.request_text(request).await.is_ok(),
+        Err(_) => false,
+    }
+}

@@ -1,0 +1,45 @@
+use ring::digest::{SHA256, digest};
+use serde_json::{Value, json};
+
+pub(super) const NAMES: [&str; 3] = ["node-1", "node-2", "node-3"];
+
+/// The nodes of a cluster. Their addresses follow from its name, so that two sandboxes can be compared.
+pub(super) fn all(cluster: &str, version: &str) -> Vec<Value> {
+    let hash = digest(&SHA256, cluster.as_bytes());
+    // Loopback, so that whatever dials a node stays on this machine; and clear of the Services' range.
+    let network = format!("127.{}.{}", 128 + hash.as_ref()[0] % 127, hash.as_ref()[1]);
+    NAMES.iter().zip(11..).map(|(name, host)| node(name, &format!("{network}.{host}"), version)).collect()
+}
+
+fn node(name: &str, address: &str, version: &str) -> Value {
+    let resources = json!({"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "250"});
+    json!({
+        "metadata": {
+            "name": name,
+            // Only what every kubelet sets: DaemonSets select on these.
+            "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"},
+        },
+        "status": {
+            "addresses": [{"type": "InternalIP", "address": address}, {"type": "Hostname", "address": name}],
+            "capacity": resources,
+            "allocatable": resources,
+            "conditions": [{"type": "Ready", "status": "True", "reason": "Simulated", "lastTransitionTime": super::now()}],
+            "nodeInfo": {"kubeletVersion": version, "operatingSystem": "linux", "architecture": "amd64"},
+        },
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn addresses(cluster: &str) -> Vec<Value> {
+        all(cluster, "v1").iter().map(|node| node["status"]["addresses"][0]["address"].clone()).collect()
+    }
+
+    #[test]
+    fn addresses_depend_on_the_name_of_the_cluster_alone() {
+        assert_eq!(addresses("hub"), addresses("hub"));
+        assert!(addresses("west").iter().all(|address| !addresses("hub").contains(address)));
+    }
+}

@@ -1,0 +1,92 @@
+//! The stand-ins' calls to a cluster, on kinds that it may not serve yet.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::StreamExt;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
+use kube::runtime::wait::{await_condition, conditions};
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client};
+use serde_json::{Value, json};
+
+use super::ledger::{Step, Verb};
+use super::rule::Kind;
+use super::world::Change;
+
+const RECONNECT: Duration = Duration::from_millis(100);
+
+/// Reports every change to the objects of a kind, across the comings and goings of its CRD, until dropped.
+pub(super) async fn watch(client: Client, kind: Kind, report: impl Fn(Change)) {
+    let resource = resource(&kind);
+    let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
+    loop {
+        match api.list_metadata(&ListParams::default().limit(1)).await {
+            Ok(_) => follow(api.clone(), &kind, &report).await,
+            Err(kube::Error::Api(status)) if status.code == 404 => {
+                report(Change::Listed(Vec::new()));
+                let definitions = Api::<CustomResourceDefinition>::all(client.clone());
+                let name = format!("{}.{}", resource.plural, resource.group);
+                // However this ends, the next list tells whether the kind is served.
+                let _ = await_condition(definitions, &name, conditions::is_crd_established()).await;
+            }
+            Err(_) => {}
+        }
+        tokio::time::sleep(RECONNECT).await;
+    }
+}
+
+/// Returns at the first error.
+async fn follow(api: Api<DynamicObject>, kind: &Kind, report: &impl Fn(Change)) {
+    let plain = |mut object: DynamicObject| {
+        object.metadata.managed_fields = None;
+        let mut value: Value = json!(object);
+        // The items of a list come without these.
+        value["apiVersion"] = json!(kind.api_version);
+        value["kind"] = json!(kind.kind);
+        value
+    };
+    let mut events = pin!(watcher::watcher(api, watcher::Config::default()));
+    let mut listed = Vec::new();
+    while let Some(Ok(event)) = events.next().await {
+        match event {
+            Event::Init => listed.clear(),
+            Event::InitApply(object) => listed.push(plain(object)),
+            Event::InitDone => report(Change::Listed(std::mem::take(&mut listed))),
+            Event::Apply(object) => report(Change::Applied(plain(object))),
+            Event::Delete(object) => report(Change::Deleted(plain(object))),
+        }
+    }
+}
+
+/// Takes a step, and says whether it took effect. If not, the cluster is in flux and it is worth another try.
+pub(super) async fn perform(client: &Client, step: &Step) -> kube::Result<bool> {
+    let (resource, fields) = (resource(&step.object.kind), &step.object.fields);
+    let name = fields["metadata"]["name"].as_str().unwrap_or_default();
+    let api = match fields["metadata"]["namespace"].as_str() {
+        Some(namespace) => Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource),
+        None => Api::all_with(client.clone(), &resource),
+    };
+    let outcome = match step.verb {
+        Verb::Apply => {
+            let manager = PatchParams::apply(&format!("stand-in-{}", step.case.rule)).force();
+            let written = api.patch(name, &manager, &Patch::Apply(fields)).await;
+            written.map(|object| object.metadata.deletion_timestamp.is_none())
+        }
+        Verb::Merge => api.patch(name, &PatchParams::default(), &Patch::Merge(fields)).await.map(|_| true),
+        Verb::Delete => api.delete(name, &DeleteParams::background()).await.map(|_| true),
+    };
+    match outcome {
+        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(step.verb != Verb::Apply),
+        // A terminating namespace forbids new objects.
+        Err(kube::Error::Api(status)) if status.is_conflict() || status.is_forbidden() => Ok(false),
+        outcome => outcome,
+    }
+}
+
+/// The plural is guessed from the kind, because discovery knows nothing of a CRD that is still to come.
+fn resource(kind: &Kind) -> ApiResource {
+    let (group, version) = kind.api_version.split_once('/').unwrap_or(("", &kind.api_version));
+    ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &kind.kind))
+}

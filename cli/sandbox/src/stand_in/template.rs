@@ -1,0 +1,47 @@
+//! `${dotted.path}` in the strings of a rule.
+
+use serde_json::Value;
+
+use super::rule::Object;
+
+/// The object with its references filled in, or `None` while one of them leads to no text.
+pub(super) fn fill(object: &Object, scope: &Value) -> Option<Object> {
+    Some(Object { kind: object.kind.clone(), fields: fill_value(&object.fields, scope)? })
+}
+
+pub(super) fn look_up<'a>(path: &str, scope: &'a Value) -> Option<&'a Value> {
+    path.split('.').try_fold(scope, |value, key| value.get(key))
+}
+
+fn fill_value(value: &Value, scope: &Value) -> Option<Value> {
+    match value {
+        Value::String(text) => fill_text(text, scope).map(Value::String),
+        Value::Array(items) => items.iter().map(|item| fill_value(item, scope)).collect(),
+        Value::Object(fields) => fields.iter().map(|(key, field)| Some((key, fill_value(field, scope)?))).collect(),
+        _ => Some(value.clone()),
+    }
+}
+
+fn fill_text(mut text: &str, scope: &Value) -> Option<String> {
+    let mut filled = String::new();
+    while let Some((before, reference)) = text.split_once("${") {
+        let (path, after) = reference.split_once('}')?;
+        filled.extend([before, look_up(path, scope)?.as_str()?]);
+        text = after;
+    }
+    Some(filled + text)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn references_are_filled_once_and_a_missing_one_gives_nothing() {
+        let scope = json!({"a": {"b": "${c}"}, "c": "z"});
+        assert_eq!(fill_value(&json!({"x": ["${a.b}-${c}!", 1]}), &scope), Some(json!({"x": ["${c}-z!", 1]})));
+        assert_eq!(fill_value(&json!(["${a.missing}"]), &scope), None);
+    }
+}

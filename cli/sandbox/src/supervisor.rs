@@ -1,0 +1,106 @@
+//! The process that owns a sandbox's control planes, simulators and stand-ins.
+
+use std::path::Path;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use tokio::task::JoinSet;
+
+use crate::control_plane::{self, ControlPlane, Launcher};
+use crate::folder::{self, Folder, Reply, Request};
+use crate::lock::Lock;
+use crate::process::{Group, Process};
+use crate::stand_in::StandIns;
+use crate::{Error, cluster, simulator};
+
+const POLL: Duration = Duration::from_millis(100);
+/// A command that asks whether we live holds the lock for an instant.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Runs the sandbox in `dir` until it is taken down, its folder is deleted, or one of its processes ends.
+///
+/// This is for the command that is given to [`Sandbox::up`](crate::Sandbox::up). It logs to standard error.
+pub async fn serve(dir: &Path) -> Result<(), Error> {
+    let folder = Folder(dir.to_owned());
+    let lock = Lock::acquire(&folder.supervisor_lock(), LOCK_TIMEOUT, "another supervisor").await?;
+    let mut supervisor = Supervisor {
+        folder: folder.clone(),
+        group: Group::new(dir)?,
+        etcd: None,
+        control_planes: Vec::new(),
+        simulators: JoinSet::new(),
+        stand_ins: StandIns::start()?,
+    };
+    let dismissed = async {
+        while lock.is_in_place() && folder.request().exists() {
+            tokio::time::sleep(POLL).await;
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = supervisor.answer_requests() => outcome,
+        () = dismissed => Ok(()),
+    };
+    for process in supervisor.processes() {
+        process.kill().await;
+    }
+    outcome
+}
+
+struct Supervisor {
+    folder: Folder,
+    group: Group,
+    etcd: Option<Process>,
+    control_planes: Vec<ControlPlane>,
+    simulators: JoinSet<()>,
+    stand_ins: StandIns,
+}
+
+impl Supervisor {
+    async fn answer_requests(&mut self) -> Result<(), Error> {
+        let mut answered = String::new();
+        while let Some(request) = folder::read_json::<Request>(&self.folder.request())? {
+            if request.ticket != answered {
+                let error = self.add_clusters(&request).await.err().map(|error| error.to_string());
+                let clusters = self.control_planes.iter().map(|plane| plane.cluster.name.clone()).collect();
+                folder::write_json(&self.folder.reply(), &Reply { ticket: request.ticket.clone(), clusters, error })?;
+                answered = request.ticket;
+            }
+            // Half a sandbox would make commands hang; one that is gone is started afresh.
+            self.processes().try_for_each(Process::check)?;
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(())
+    }
+
+    /// Adds all of the missing clusters, or none.
+    async fn add_clusters(&mut self, request: &Request) -> Result<(), Error> {
+        let Request { clusters, programs, settings, .. } = request;
+        let root = &self.folder.0;
+        if self.etcd.is_none() {
+            self.etcd = Some(control_plane::start_etcd(&self.group, root, &programs.etcd).await?);
+        }
+        let launcher = Launcher { group: &self.group, root, programs, settings };
+        let is_missing = |name: &&String| self.control_planes.iter().all(|plane| plane.cluster.name != **name);
+        let starting = try_join_all(clusters.iter().filter(is_missing).map(async |name| {
+            let plane = launcher.start(name).await?;
+            simulator::furnish(&plane.client, name).await?;
+            Ok::<_, Error>(plane)
+        }));
+        let started = tokio::select! {
+            started = starting => started?,
+            // The API servers would wait for it in vain, and their logs would not say why it ended.
+            Some(error) = async { Some(self.etcd.as_mut()?.ended().await) } => return Err(error),
+        };
+        for plane in started {
+            self.simulators.spawn(simulator::run(plane.client.clone(), plane.cluster.name.clone(), settings.pod_delay));
+            self.stand_ins.attach(&plane.cluster, &plane.client);
+            self.control_planes.push(plane);
+        }
+        let kubeconfig = cluster::kubeconfig(self.control_planes.iter().map(|plane| &plane.cluster));
+        folder::write_json(&self.folder.kubeconfig(), &kubeconfig)
+    }
+
+    fn processes(&mut self) -> impl Iterator<Item = &mut Process> {
+        self.control_planes.iter_mut().flat_map(|plane| &mut plane.processes).chain(&mut self.etcd)
+    }
+}
