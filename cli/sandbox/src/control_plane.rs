@@ -123,12 +123,12 @@ impl Launcher<'_> {
             format!("--kubeconfig={label}/kubeconfig"),
             format!("--root-ca-file={label}/ca.crt"),
             format!("--service-account-private-key-file={label}/service-account.key"),
-            // It creates this folder, by default under /usr.
-            format!("--flex-volume-plugin-dir={label}/volume-plugins"),
         ]);
         command.args([
             "--leader-elect=false",
             "--secure-port=0",
+            // It would create this folder, by default under /usr, and again whenever it is deleted.
+            "--flex-volume-plugin-dir=/dev/null/none",
             // No kubelet sends heartbeats, so this one would evict every pod.
             "--controllers=*,-nodelifecycle",
             "--kube-api-qps=200",
