@@ -1,1 +1,11 @@
+//! The stored state of a stack: its format, its journal and where it is kept.
 
+mod backend;
+mod error;
+mod format;
+mod journal;
+
+pub use backend::{Backend, LocalBackend, MemoryBackend, Writer};
+pub use error::Error;
+pub use format::{Cluster, Memory, Object, Output, Resource, State, Status};
+pub use journal::Entry;
