@@ -1,1 +1,33 @@
+//! Config to graph to plan to apply, over one [`Provider`]. Nothing here knows Kubernetes or Helm, prints, or reads
+//! the environment.
 
+mod address;
+mod apply;
+mod config;
+mod diagnostic;
+mod expr;
+mod graph;
+mod key;
+mod plan;
+pub mod provider;
+mod redact;
+mod schedule;
+pub mod schema;
+mod source;
+mod value;
+pub mod yaml;
+
+pub use address::Address;
+pub use apply::{ApplyOptions, Event, Observer, Report, Task, Work, apply};
+pub use config::{Cluster, Config, Context, LoadOptions, SecretSource};
+pub use diagnostic::{Diagnostic, suggestion};
+pub use graph::{Outline, OutlineEdge, OutlineNode, outline};
+pub use key::Key;
+pub use plan::{Action, Change, Plan, PlanOptions, Reason, plan};
+pub use provider::Provider;
+pub use redact::names_a_secret;
+pub use source::{Source, Span};
+pub use value::Value;
+
+#[cfg(test)]
+mod tests;

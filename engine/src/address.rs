@@ -1,0 +1,44 @@
+use std::fmt;
+use std::sync::Arc;
+
+/// Where a resource stands in the config: `db`, `worker[west]`, `platform/controller`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address(Arc<str>);
+
+impl Address {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Whether this is `target`, one of its instances, or a resource of that module.
+    pub fn is_within(&self, target: &str) -> bool {
+        self.0.strip_prefix(target).is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '[']))
+    }
+
+    pub(crate) fn child(parent: Option<&Address>, key: &str) -> Address {
+        parent.map_or_else(|| key.into(), |parent| format!("{parent}/{key}").as_str().into())
+    }
+
+    pub(crate) fn instance(&self, key: &str) -> Address {
+        format!("{self}[{key}]").as_str().into()
+    }
+
+    /// The last key, without its module or its instance.
+    pub(crate) fn bare_key(&self) -> &str {
+        let path =
+            if self.0.ends_with(']') { self.0.rsplit_once('[').map_or(&*self.0, |(path, _)| path) } else { &self.0 };
+        path.rsplit('/').next().unwrap_or(path)
+    }
+}
+
+impl From<&str> for Address {
+    fn from(address: &str) -> Address {
+        Address(address.into())
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}

@@ -1,0 +1,217 @@
+//! One job of an apply: journal the intent, do the work, journal the result.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use egs_state::Status;
+use tokio::sync::Mutex;
+
+use super::event::{Event, Observer, Task};
+use super::ledger::Ledger;
+use super::order::{Job, Order};
+use super::record::Recording;
+use crate::plan::{Decision, Fate, Plan};
+use crate::provider::{Facts, Failure, Intent, Progress, Proposal, Reading, Request, Step};
+use crate::{Diagnostic, Value, redact};
+
+pub(super) struct Run {
+    pub plan: Plan,
+    pub order: Order,
+    pub ledger: Mutex<Ledger>,
+    pub observer: Arc<dyn Observer>,
+    pub needs: Vec<BTreeSet<String>>,
+    /// Where each doomed record stands after the moves.
+    pub doomed_at: Vec<String>,
+    /// The records as they were before any job, by node.
+    pub priors: Vec<Option<egs_state::Resource>>,
+}
+
+struct Reporter<'a> {
+    observer: &'a dyn Observer,
+    task: Option<&'a Task>,
+    inputs: &'a Value,
+}
+
+impl Reporter<'_> {
+    fn tell(&self, text: &str, event: impl for<'a> Fn(&'a Task, &'a str) -> Event<'a>) {
+        if let Some(task) = self.task {
+            self.observer.event(event(task, redact::scrub(Diagnostic::warning(text), self.inputs).message()));
+        }
+    }
+}
+
+impl Progress for Reporter<'_> {
+    fn doing(&self, what: &str) {
+        self.tell(what, |task, text| Event::Doing(task, text));
+    }
+
+    fn warn(&self, warning: &str) {
+        self.tell(warning, |task, text| Event::Warned(task, text));
+    }
+}
+
+impl Run {
+    pub fn task(&self, job: usize) -> Option<&Task> {
+        self.order.task_of[job].map(|id| &self.order.tasks[id])
+    }
+
+    pub fn is_blocked(&self, job: usize) -> bool {
+        match self.order.jobs[job] {
+            Job::Node(node) | Job::Prelude(node) => matches!(self.plan.nodes[node].decision, Decision::Blocked),
+            Job::Remove(position) => matches!(self.plan.doomed[position].fate, Fate::Blocked),
+        }
+    }
+
+    pub async fn job(&self, job: usize) -> Result<(), Diagnostic> {
+        match self.order.jobs[job] {
+            Job::Node(node) => self.node(node).await,
+            Job::Prelude(node) => self.prelude(job, node).await,
+            Job::Remove(position) => self.remove(job, position).await,
+        }
+    }
+
+    fn reporter<'a>(&'a self, job: usize, inputs: &'a Value) -> Reporter<'a> {
+        Reporter { observer: &*self.observer, task: self.task(job), inputs }
+    }
+
+    async fn store(
+        &self,
+        node: usize,
+        facts: &Facts,
+        status: Status,
+        memory: Option<egs_state::Memory>,
+        outputs: &Value,
+    ) -> Result<(), Diagnostic> {
+        let recording = Recording { plan: &self.plan, node, needs: &self.needs[node], facts };
+        let record = memory.map(|memory| recording.record(status, memory, outputs));
+        Ok(self.ledger.lock().await.set(self.plan.world.graph.nodes[node].address.as_str(), record).await?)
+    }
+
+    async fn prelude(&self, job: usize, node: usize) -> Result<(), Diagnostic> {
+        let planned = &self.plan.nodes[node];
+        let (Decision::Manage(proposal), Some(intent)) = (&planned.decision, planned.intent()) else { return Ok(()) };
+        self.store(node, &planned.facts, Status::Incomplete, proposal.memory.clone(), &Value::NULL).await?;
+        let step = Step { objects: &intent.objects, progress: &self.reporter(job, &planned.inputs) };
+        intent.operation.prelude(&step).await.map_err(|failure| self.plan.world.explain(node, &planned.inputs, failure))
+    }
+
+    async fn node(&self, node: usize) -> Result<(), Diagnostic> {
+        let (world, planned) = (&self.plan.world, &self.plan.nodes[node]);
+        let resource = &world.graph.nodes[node];
+        let proposal = match &planned.decision {
+            Decision::Off | Decision::Leave | Decision::Blocked => return Ok(()),
+            Decision::Read { .. } if self.task(node).is_none() => return Ok(()),
+            Decision::Share(owner) => {
+                world.set_outputs(node, world.outputs(*owner));
+                return Ok(());
+            }
+            Decision::Read { .. } => None,
+            Decision::Manage(proposal) => Some(proposal),
+        };
+        let Some(reached) = world.site(node) else { return Ok(()) };
+        let request = world.request(node, reached, self.priors[node].clone(), false)?;
+        let inputs = &request.draft.inputs;
+        let Some(proposal) = proposal else {
+            return match world.read(node, reached, &request, Some(&self.reporter(node, inputs))).await? {
+                Reading::Found(outputs) | Reading::Absent(outputs) => {
+                    world.set_outputs(node, outputs);
+                    Ok(())
+                }
+                Reading::NotYet(reason) => {
+                    let error = Diagnostic::error(format!("gave up after {}s: {reason}", request.timeout.as_secs()));
+                    Err(world.explain(
+                        node,
+                        inputs,
+                        error.help("check what should provide it, or raise `timeout`").into(),
+                    ))
+                }
+            };
+        };
+        if !planned.inputs.allows(inputs) {
+            let moved: Vec<&str> = inputs
+                .entries()
+                .filter(|(name, now)| !planned.inputs.get(name).allows(now))
+                .map(|(name, _)| name)
+                .collect();
+            let error = Diagnostic::error(format!(
+                "a value that it reads has moved since the plan, in `{}`",
+                moved.join("`, `")
+            ));
+            return Err(resource.explain(error.help("nothing was done to it; plan and apply again").into()));
+        }
+        match planned.intent().filter(|intent| intent.deferred) {
+            None => self.carry_out(node, proposal, &planned.facts, inputs).await,
+            Some(preview) => {
+                let actual = self.plan_again(node, &request, preview, reached.site.plan(&request).await)?;
+                self.carry_out(node, &actual, &actual.facts, inputs).await
+            }
+        }
+    }
+
+    /// The plan with real values, if it destroys nothing that the preview did not show.
+    fn plan_again(
+        &self,
+        node: usize,
+        request: &Request,
+        preview: &Intent,
+        actual: Result<Proposal, Failure>,
+    ) -> Result<Proposal, Diagnostic> {
+        let explain = |failure| self.plan.world.explain(node, &request.draft.inputs, failure);
+        let mut actual = actual.map_err(explain)?;
+        let Some(intent) = &mut actual.intent else { return Ok(actual) };
+        let place = &self.plan.world.graph.places[node];
+        intent.objects.retain(|change| !change.is_spared(|fact| self.plan.facts.is_provided(place, fact)));
+        let shown = |change: &&crate::provider::ObjectChange| {
+            preview.objects.iter().any(|shown| shown.object == change.object && shown.is_destructive())
+        };
+        if let Some(unshown) = intent.objects.iter().find(|change| change.is_destructive() && !shown(change)) {
+            let error = Diagnostic::error(format!(
+                "with its real values it would {} {}, which the plan did not show",
+                unshown.action.as_str(),
+                unshown.object
+            ));
+            return Err(explain(error.help("nothing was done to it; plan and apply again").into()));
+        }
+        Ok(actual)
+    }
+
+    async fn carry_out(
+        &self,
+        node: usize,
+        proposal: &Proposal,
+        facts: &Facts,
+        inputs: &Value,
+    ) -> Result<(), Diagnostic> {
+        let (mut memory, mut outputs) = (proposal.memory.clone(), proposal.outputs.clone());
+        if let Some(intent) = &proposal.intent {
+            self.store(node, facts, Status::Incomplete, memory.clone(), &Value::NULL).await?;
+            let step = Step { objects: &intent.objects, progress: &self.reporter(node, inputs) };
+            let applied =
+                intent.operation.run(&step).await.map_err(|failure| self.plan.world.explain(node, inputs, failure))?;
+            if let Some(applied) = applied {
+                (memory, outputs) = (Some(applied.memory), applied.outputs);
+            }
+        }
+        self.store(node, facts, Status::Applied, memory, &outputs).await?;
+        self.plan.world.set_outputs(node, outputs);
+        Ok(())
+    }
+
+    async fn remove(&self, job: usize, position: usize) -> Result<(), Diagnostic> {
+        let (old, address) = (&self.plan.doomed[position], &self.doomed_at[position]);
+        if let Fate::Remove(removal) = &old.fate {
+            let mut ledger = self.ledger.lock().await;
+            let begun = ledger
+                .state
+                .resources
+                .get(address)
+                .map(|record| egs_state::Resource { status: Status::Incomplete, ..record.clone() });
+            ledger.set(address, begun).await?;
+            drop(ledger);
+            let inputs = Value::NULL;
+            let step = Step { objects: &removal.objects, progress: &self.reporter(job, &inputs) };
+            removal.operation.run(&step).await.map_err(|failure| failure.diagnostic.within(&old.address))?;
+        }
+        Ok(self.ledger.lock().await.set(address, None).await?)
+    }
+}

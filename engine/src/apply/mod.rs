@@ -1,0 +1,153 @@
+//! Carries out a plan.
+
+mod event;
+mod job;
+mod ledger;
+mod order;
+mod record;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use egs_state::{Output, State, Writer};
+use futures::future::join_all;
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
+
+pub use event::{Event, Observer, Report, Task, Work};
+
+use self::job::Run;
+use self::ledger::Ledger;
+use crate::plan::{Decision, Plan, recorded_place};
+use crate::schedule::Schedule;
+use crate::{Diagnostic, expr};
+
+pub struct ApplyOptions {
+    /// How many steps may work at once. Waiting for a lookup is not work.
+    pub parallelism: usize,
+    /// Once set, running steps end and no new one starts.
+    pub stop: Arc<AtomicBool>,
+}
+
+/// `writer` must have been held since the plan's state was read.
+pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, observer: Arc<dyn Observer>) -> Report {
+    let mut report = Report { errors: plan.unreachable().to_vec(), ..Report::default() };
+    let mut ledger = Ledger::new(plan.state.clone(), writer);
+    let doomed_at = record::move_records(&plan, &mut ledger.state);
+    if let Err(error) = claim_clusters(&plan, &mut ledger).await {
+        report.errors.push(error);
+        return report;
+    }
+    let replacing: HashSet<usize> = plan.doomed.iter().filter_map(|old| old.replaced_by).collect();
+    let records = plan.world.graph.nodes.iter().map(|resource| ledger.state.resources.get(resource.address.as_str()));
+    let priors =
+        records.enumerate().map(|(node, record)| record.filter(|_| !replacing.contains(&node)).cloned()).collect();
+    let (order, needs) = (order::Order::of(&plan), record::stored_needs(&plan, &ledger.state));
+    let run = Arc::new(Run { plan, order, ledger: Mutex::new(ledger), observer, needs, doomed_at, priors });
+    run_jobs(&run, options, &mut report).await;
+
+    let mut ledger = run.ledger.lock().await;
+    if report.succeeded() && run.plan.options.targets.is_empty() {
+        match outputs(&run.plan) {
+            Ok(outputs) => ledger.state.outputs = outputs,
+            Err(error) => report.errors.push(error),
+        }
+    }
+    report.errors.extend(release_clusters(&run.plan, &mut ledger.state).await);
+    report.errors.extend(ledger.close().await.err().map(Diagnostic::from));
+    report.outputs = ledger.state.outputs.clone();
+    report
+}
+
+async fn run_jobs(run: &Arc<Run>, options: &ApplyOptions, report: &mut Report) {
+    run.observer.event(Event::Scheduled(&run.order.tasks));
+    let mut schedule = Schedule::new(&run.order.dag, run.order.costs.clone(), options.parallelism);
+    let (mut running, mut ended) = (JoinSet::new(), vec![false; run.order.tasks.len()]);
+    loop {
+        while let Some(job) = schedule.start() {
+            if run.is_blocked(job) || options.stop.load(Ordering::Relaxed) {
+                schedule.finish(job, false);
+                continue;
+            }
+            run.task(job).into_iter().for_each(|task| run.observer.event(Event::Started(task)));
+            let (run, started) = (run.clone(), Instant::now());
+            running.spawn(async move { (job, run.job(job).await, started.elapsed()) });
+        }
+        let (job, result, took) = match running.join_next().await {
+            None => break,
+            Some(Ok(outcome)) => outcome,
+            Some(Err(error)) => {
+                report.errors.push(Diagnostic::error(format!("a step ended abnormally: {error}")).help("apply again"));
+                continue;
+            }
+        };
+        schedule.finish(job, result.is_ok());
+        if let Some(task) = run.task(job) {
+            ended[task.id] = true;
+            run.observer.event(if result.is_ok() { Event::Done(task, took) } else { Event::Failed(task, took) });
+            if result.is_ok() { &mut report.done } else { &mut report.failed }.push(task.clone());
+        }
+        report.errors.extend(result.err());
+    }
+    report.held = run.order.tasks.iter().filter(|task| !ended[task.id]).cloned().collect();
+}
+
+/// Notes in the state each cluster that will hold something, and then notes the stack on the cluster.
+async fn claim_clusters(plan: &Plan, ledger: &mut Ledger) -> Result<(), Diagnostic> {
+    let world = &plan.world;
+    let owning =
+        world.graph.nodes.iter().zip(&plan.nodes).filter(
+            |(_, planned)| matches!(&planned.decision, Decision::Manage(proposal) if proposal.memory.is_some()),
+        );
+    let names: BTreeSet<_> = owning.map(|(resource, _)| &resource.meta.cluster).collect();
+    let mut unclaimed = BTreeMap::new();
+    for (name, reached) in names.into_iter().filter_map(|name| Some((name, world.sites.get(name)?))) {
+        ledger.state.clusters.extend(name.clone().map(|name| (name, reached.record.clone())));
+        unclaimed.extend((!reached.claimed).then_some((&reached.record.id, (name, reached))));
+    }
+    if !unclaimed.is_empty() {
+        ledger.snapshot().await?;
+    }
+    let claims = unclaimed.values().map(async |(name, reached)| {
+        reached
+            .site
+            .claim(&reached.claim)
+            .await
+            .map_err(|error| error.within(name.as_deref().unwrap_or("this machine")))
+    });
+    join_all(claims).await.into_iter().collect()
+}
+
+/// Takes the stack's note off each cluster that no longer holds anything of it.
+async fn release_clusters(plan: &Plan, state: &mut State) -> Vec<Diagnostic> {
+    let sites = &plan.world.sites;
+    let places: HashSet<String> =
+        state.resources.values().map(|record| recorded_place(state, record).to_owned()).collect();
+    let names: HashSet<&String> = state.resources.values().filter_map(|record| record.cluster.as_ref()).collect();
+    let unused = state.clusters.iter().filter(|(name, _)| !names.contains(name)).map(async |(name, cluster)| {
+        let key = Some(name.clone());
+        match sites.get(&key) {
+            _ if places.contains(&cluster.id) || sites.is_gone(&key) => Ok(Some(name.clone())),
+            Some(reached) => {
+                reached.site.release().await.map(|()| Some(name.clone())).map_err(|error| error.within(name))
+            }
+            None => Ok(None),
+        }
+    });
+    let mut errors = Vec::new();
+    for released in join_all(unused).await {
+        released.map_or_else(|error| errors.push(error), |name| _ = name.and_then(|name| state.clusters.remove(&name)));
+    }
+    errors
+}
+
+fn outputs(plan: &Plan) -> Result<BTreeMap<String, Output>, Diagnostic> {
+    let output = |(name, value): &(String, crate::Value)| {
+        let value =
+            expr::evaluate(value, &plan.world.bindings()).map_err(|error| error.within(format!("output {name}")))?;
+        Ok((name.clone(), if value.has_secret() { Output::Secret } else { Output::Value(value.reveal()) }))
+    };
+    plan.outputs.iter().map(output).collect()
+}

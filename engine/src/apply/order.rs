@@ -1,0 +1,186 @@
+//! The steps of an apply and the order among them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use super::event::{Task, Work};
+use crate::Action;
+use crate::graph::Edge;
+use crate::plan::{Decision, Plan, recorded_place};
+use crate::schedule::Dag;
+
+#[derive(Clone, Copy)]
+pub(super) enum Job {
+    Node(usize),
+    Prelude(usize),
+    /// A position in the plan's doomed records.
+    Remove(usize),
+}
+
+pub(super) struct Order {
+    /// The graph's nodes come first, under their own numbers.
+    pub jobs: Vec<Job>,
+    pub dag: Dag<()>,
+    pub costs: Vec<Duration>,
+    /// For each job that has work to do, its position in `tasks`.
+    pub task_of: Vec<Option<usize>>,
+    pub tasks: Vec<Task>,
+}
+
+impl Order {
+    pub fn of(plan: &Plan) -> Order {
+        let count = plan.nodes.len();
+        let mut jobs: Vec<Job> = (0..count).map(Job::Node).chain((0..plan.doomed.len()).map(Job::Remove)).collect();
+        // Each node's first job: its prelude if it has one.
+        let mut opening: Vec<usize> = (0..count).collect();
+        for node in
+            (0..count).filter(|node| plan.nodes[*node].intent().is_some_and(|intent| intent.operation.has_prelude()))
+        {
+            opening[node] = jobs.len();
+            jobs.push(Job::Prelude(node));
+        }
+        let mut dag = Dag::new(jobs.len());
+        required_edges(plan, &opening, &mut dag);
+        removal_edges(plan, &mut dag);
+        for (first, then, early) in &plan.inferred {
+            dag.order(if *early { opening[*first] } else { *first }, *then, ());
+        }
+        courtesy_edges(plan, &opening, &mut dag);
+        let mut order = Order {
+            costs: vec![Duration::ZERO; jobs.len()],
+            task_of: vec![None; jobs.len()],
+            tasks: Vec::new(),
+            jobs,
+            dag,
+        };
+        order.find_tasks(plan);
+        order
+    }
+
+    fn find_tasks(&mut self, plan: &Plan) {
+        const BRIEF: Duration = Duration::from_secs(1);
+        // For each job, the nearest tasks at or before it.
+        let mut nearest: Vec<BTreeSet<usize>> = vec![BTreeSet::new(); self.jobs.len()];
+        for job in self.dag.sorted() {
+            let before: BTreeSet<usize> =
+                self.dag.prerequisites(job).flat_map(|first| nearest[first].iter().copied()).collect();
+            let of_node = |node: usize, work, cost| {
+                let resource = &plan.world.graph.nodes[node];
+                Some((resource.address.clone(), resource.meta.cluster.clone(), work, cost))
+            };
+            let task = match self.jobs[job] {
+                Job::Prelude(node) => of_node(node, Work::Prepare, BRIEF),
+                Job::Node(node) => match (&plan.nodes[node].decision, plan.nodes[node].intent()) {
+                    // Waiting takes no slot, or a read could starve what it waits for.
+                    (Decision::Read { deferred }, _) if *deferred || !before.is_empty() => {
+                        of_node(node, Work::Read, Duration::ZERO)
+                    }
+                    (_, Some(intent)) => of_node(node, Work::Change(intent.action), intent.cost.max(BRIEF)),
+                    _ => None,
+                },
+                Job::Remove(position) => {
+                    let old = &plan.doomed[position];
+                    let action = old.shown().map_or(Action::Delete, |(action, _, _)| action);
+                    Some((
+                        old.address.as_str().into(),
+                        plan.state.resources[&old.address].cluster.clone(),
+                        Work::Change(action),
+                        BRIEF,
+                    ))
+                }
+            };
+            nearest[job] = match task {
+                None => before,
+                Some((address, cluster, work, cost)) => {
+                    let id = self.tasks.len();
+                    self.tasks.push(Task { id, address, cluster, work, waits_for: before.into_iter().collect() });
+                    (self.task_of[job], self.costs[job]) = (Some(id), cost);
+                    BTreeSet::from([id])
+                }
+            };
+        }
+    }
+}
+
+/// What the config says, which has no cycle.
+fn required_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
+    let graph = &plan.world.graph;
+    for (first, then, edge) in graph.dag.edges() {
+        match edge {
+            Edge::Fact(_) => false,
+            Edge::Needs => dag.order(first, opening[then], ()),
+            _ => dag.order(first, then, ()),
+        };
+    }
+    for (node, resource) in graph.nodes.iter().enumerate() {
+        if opening[node] != node {
+            dag.order(opening[node], node, ());
+        }
+        resource
+            .meta
+            .follows
+            .iter()
+            .filter_map(|address| graph.position(address))
+            .for_each(|first| _ = dag.order(first, opening[node], ()));
+    }
+    for (position, old) in plan.doomed.iter().enumerate() {
+        old.replaced_by.into_iter().for_each(|node| _ = dag.order(plan.nodes.len() + position, opening[node], ()));
+    }
+}
+
+fn removal_jobs(plan: &Plan) -> HashMap<&String, usize> {
+    plan.doomed.iter().enumerate().map(|(position, old)| (&old.address, plan.nodes.len() + position)).collect()
+}
+
+/// The stored edges backwards, after those that `remove_after` turns round.
+fn removal_edges(plan: &Plan, dag: &mut Dag<()>) {
+    let jobs = removal_jobs(plan);
+    let records = || plan.doomed.iter().map(|old| (jobs[&old.address], &plan.state.resources[&old.address]));
+    for (job, record) in records() {
+        record
+            .remove_after
+            .iter()
+            .filter_map(|address| jobs.get(address))
+            .for_each(|first| _ = dag.order(*first, job, ()));
+    }
+    for (job, record) in records() {
+        // What it needed only through a turned edge must still outlast it.
+        let turned = record.remove_after.iter().filter(|address| record.needs.contains(address));
+        let inherited = turned.filter_map(|address| plan.state.resources.get(address)).flat_map(|record| &record.needs);
+        record
+            .needs
+            .iter()
+            .chain(inherited)
+            .filter_map(|address| jobs.get(address))
+            .for_each(|then| _ = dag.order(job, *then, ()));
+    }
+}
+
+/// Orders between removals and the rest that are worth having wherever they close no cycle.
+fn courtesy_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
+    let (graph, jobs) = (&plan.world.graph, removal_jobs(plan));
+    let mut old_holders = HashMap::new();
+    for old in &plan.doomed {
+        let record = &plan.state.resources[&old.address];
+        old_holders.extend(
+            record.provides.iter().map(|fact| ((recorded_place(&plan.state, record), fact), jobs[&old.address])),
+        );
+    }
+    // An old holder of a name goes before a new one comes.
+    for (node, planned) in plan.nodes.iter().enumerate().filter(|(_, planned)| planned.intent().is_some()) {
+        for job in
+            planned.facts.provides.iter().filter_map(|fact| old_holders.get(&(graph.places[node].as_str(), fact)))
+        {
+            dag.order(*job, opening[node], ());
+        }
+    }
+    // What stays lets go of a resource before that is removed.
+    for (address, record) in plan.state.resources.iter().filter(|(address, _)| !jobs.contains_key(address)) {
+        let Some(node) = graph.position(&plan.moves.get(address).unwrap_or(address).as_str().into()) else { continue };
+        record.needs.iter().filter_map(|address| jobs.get(address)).for_each(|job| _ = dag.order(node, *job, ()));
+    }
+    // A replaced resource stays until its successor could start.
+    for (old, node) in plan.doomed.iter().filter_map(|old| Some((old, old.replaced_by?))) {
+        graph.dag.prerequisites(node).for_each(|first| _ = dag.order(first, jobs[&old.address], ()));
+    }
+}

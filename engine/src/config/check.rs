@@ -1,0 +1,85 @@
+//! The checks that need the provider but no cluster: types of inputs, names of outputs, and clashes of identity.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use super::Resource;
+use crate::expr::{self, Reference};
+use crate::{Address, Diagnostic, Provider, Span, Value, schema};
+
+/// Fills in each resource's preview and description, in order.
+pub(super) fn describe_all(
+    resources: &mut [Resource],
+    outputs: &[(String, Value)],
+    provider: &dyn Provider,
+    state_only: bool,
+    errors: &mut Vec<Diagnostic>,
+) {
+    let mut previews: HashMap<Address, Value> = HashMap::new();
+    for resource in resources {
+        let mut found = Vec::new();
+        let inputs = preview(&resource.inputs, &previews, &Value::NULL, &mut found);
+        let mut failures = Vec::new();
+        resource.preview = schema::conform(resource.spec.fields, &inputs, &mut failures);
+        if !resource.preview.has_invalid() {
+            match provider.describe(&resource.draft(resource.preview.clone())) {
+                Ok(description) => resource.description = description,
+                // What will be left alone need not be in working order.
+                Err(_) if state_only || resource.meta.skip => resource.description.outputs = Value::unknown(),
+                Err(more) => failures.extend(more),
+            }
+        }
+        for value in resource.meta.when.iter().map(|(condition, _)| condition).chain([&resource.until]) {
+            preview(value, &previews, &resource.description.outputs, &mut found);
+        }
+        errors.extend(found.into_iter().map(|error| error.or_at(&resource.origin)));
+        errors.extend(failures.into_iter().map(|failure| resource.explain(failure)));
+        previews.insert(resource.address.clone(), resource.description.outputs.clone());
+    }
+    for (_, value) in outputs {
+        preview(value, &previews, &Value::NULL, errors);
+    }
+}
+
+fn preview(value: &Value, previews: &HashMap<Address, Value>, own: &Value, errors: &mut Vec<Diagnostic>) -> Value {
+    let bindings = |reference: &Reference, _: &Span| {
+        Ok(Some(match reference {
+            Reference::Outputs(address) => previews.get(address).cloned().unwrap_or_else(Value::invalid),
+            Reference::Own => own.clone(),
+            _ => Value::unknown(),
+        }))
+    };
+    expr::evaluate_all(value, &bindings, errors)
+}
+
+/// The clashes that the config alone proves. Planning finds the rest.
+pub(super) fn conflicts(resources: &[Arc<Resource>]) -> Vec<Diagnostic> {
+    let (mut first, mut errors) = (HashMap::new(), Vec::new());
+    for resource in resources.iter().filter(|resource| resource.meta.when.is_empty() && !resource.meta.skip) {
+        let Some(identity) = &resource.description.identity else { continue };
+        match first.entry((&resource.meta.cluster, resource.spec.name, identity)) {
+            Entry::Vacant(slot) => _ = slot.insert(resource),
+            Entry::Occupied(owner) => {
+                let (ours, theirs) = (&resource.preview, &owner.get().preview);
+                errors.extend(
+                    (ours.is_known() && theirs.is_known() && ours != theirs).then(|| resource.clash_with(owner.get())),
+                );
+            }
+        }
+    }
+    errors
+}
+
+impl Resource {
+    pub fn clash_with(&self, owner: &Resource) -> Diagnostic {
+        let identity = self.description.identity.as_deref().unwrap_or_default();
+        Diagnostic::error(format!(
+            "`{}` and `{}` are the same {} ({identity}) but ask for different things",
+            owner.address, self.address, self.spec.name
+        ))
+        .at(&self.origin)
+        .also(&owner.origin, "the other one")
+        .help("give them the same settings to share it, or another name, namespace or cluster")
+    }
+}

@@ -1,0 +1,386 @@
+//! Turns items into primitive resources: `for_each`, `when`, modules, and the keys that modules pass down.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::body::{Body, Item, ItemKind, ModuleSource, sibling_key};
+use super::head::Head;
+use super::meta::{self, Meta};
+use super::module::Module;
+use super::resource::Resource;
+use super::scope::Scope;
+use crate::expr::{self, Reference};
+use crate::schema::{Shape, TypeSpec, parse_duration};
+use crate::yaml::{Entry, Node};
+use crate::{Address, Diagnostic, Provider, Source, Span, Value};
+
+const MAX_MODULE_DEPTH: usize = 16;
+const MAX_INSTANCES: usize = 200_000;
+
+pub(super) fn expand(
+    head: &Head,
+    body: &Body,
+    dir: &Path,
+    provider: &dyn Provider,
+    errors: &mut Vec<Diagnostic>,
+) -> (Vec<Resource>, Vec<(String, Value)>) {
+    let mut expander = Expander {
+        head,
+        provider,
+        errors,
+        modules: HashMap::new(),
+        open: Vec::new(),
+        taken: HashSet::new(),
+        resources: Vec::new(),
+    };
+    let only_cluster = head.clusters.keys().next().filter(|_| head.clusters.len() == 1).cloned();
+    let frame = Frame {
+        address: None,
+        dir: dir.to_owned(),
+        meta: Meta { cluster: only_cluster, ..Meta::default() },
+        call: None,
+    };
+    let outputs = expander.body(body, &frame, &head.scope);
+    (expander.resources, outputs)
+}
+
+/// The file being expanded, and what it inherits.
+struct Frame {
+    address: Option<Address>,
+    dir: PathBuf,
+    meta: Meta,
+    /// Inside a built-in module: the user's resource that led here.
+    call: Option<Entry>,
+}
+
+/// What is known of a file's items so far.
+#[derive(Default)]
+struct Siblings {
+    values: HashMap<String, Value>,
+    /// Each item's part of the list of resources.
+    ranges: HashMap<String, Range<usize>>,
+}
+
+struct Expander<'a> {
+    head: &'a Head,
+    provider: &'a dyn Provider,
+    errors: &'a mut Vec<Diagnostic>,
+    modules: HashMap<PathBuf, Rc<Module>>,
+    /// The modules being expanded, outermost first.
+    open: Vec<PathBuf>,
+    taken: HashSet<Address>,
+    resources: Vec<Resource>,
+}
+
+impl Expander<'_> {
+    fn body(&mut self, body: &Body, frame: &Frame, scope: &Scope) -> Vec<(String, Value)> {
+        let mut siblings = Siblings::default();
+        for item in &body.items {
+            let first = self.resources.len();
+            let value = self.item(item, frame, &scope.among(&siblings.values), &siblings);
+            siblings.values.insert(item.entry.key.clone(), value);
+            siblings.ranges.insert(item.entry.key.clone(), first..self.resources.len());
+        }
+        let scope = scope.among(&siblings.values);
+        body.outputs.iter().map(|(name, parsed)| (name.clone(), scope.bind(parsed, self.errors))).collect()
+    }
+
+    fn fail(&mut self, error: Diagnostic) -> Value {
+        self.errors.push(error);
+        Value::invalid()
+    }
+
+    /// What `resources.KEY` gives for this item.
+    fn item(&mut self, item: &Item, frame: &Frame, scope: &Scope, siblings: &Siblings) -> Value {
+        let (node, key) = (&item.entry.value, &item.entry.key);
+        let address = Address::child(frame.address.as_ref(), key);
+        let mut meta = frame.meta.clone();
+        meta.moved_from = match scope.fixed(node, "moved_from", Shape::Text, self.errors).as_str() {
+            Some(old) => Some(Address::child(frame.address.as_ref(), old)),
+            None => frame.meta.moved_from.as_ref().map(|module| Address::child(Some(module), key)),
+        };
+        let batch = self.batch(node, scope);
+        let Some(for_each) = node.entry("for_each") else {
+            return self.instance(item, address, meta, frame, scope, siblings);
+        };
+        let each = scope.bind(item.parsed.get("for_each"), self.errors);
+        let instances = match instances(&each) {
+            _ if each.has_invalid() => return Value::invalid(),
+            Ok(instances) => instances,
+            Err(error) => return self.fail(error.at(&for_each.value.span)),
+        };
+        let (mut values, mut previous_batch) = (Vec::new(), Vec::new());
+        for batch in instances.chunks(batch) {
+            let first = self.resources.len();
+            for (key, value) in batch {
+                let mut meta = meta.clone();
+                meta.moved_from = meta.moved_from.map(|old| old.instance(key));
+                meta.follows.extend_from_slice(&previous_batch);
+                let scope =
+                    scope.clone().with("each", Value::map([("key", key.as_str().into()), ("value", value.clone())]));
+                let value = self.instance(item, address.instance(key), meta, frame, &scope, siblings);
+                values.extend((!value.is_null()).then(|| (key.clone(), value)));
+            }
+            if first < self.resources.len() {
+                previous_batch = self.resources[first..].iter().map(|resource| resource.address.clone()).collect();
+            }
+        }
+        Value::map(values)
+    }
+
+    fn batch(&mut self, node: &Node, scope: &Scope) -> usize {
+        let Some(rollout) = node.get("rollout") else { return usize::MAX };
+        self.errors.extend(rollout.check_keys("`rollout`", &["batch"]));
+        let batch = scope.fixed(rollout, "batch", Shape::Count, self.errors).as_u64();
+        if batch == Some(0) || node.entry("for_each").is_none() {
+            self.fail(
+                Diagnostic::error("`rollout` needs `for_each` and a `batch` of at least 1")
+                    .at(&rollout.span)
+                    .help("correct it, or remove it"),
+            );
+        }
+        batch.and_then(|batch| usize::try_from(batch).ok()).filter(|batch| *batch > 0).unwrap_or(usize::MAX)
+    }
+
+    /// What a reference to this one instance gives; null if it is switched off.
+    fn instance(
+        &mut self,
+        item: &Item,
+        address: Address,
+        mut meta: Meta,
+        frame: &Frame,
+        scope: &Scope,
+        siblings: &Siblings,
+    ) -> Value {
+        let (node, at) = (&item.entry.value, &item.entry.key_span);
+        if self.taken.len() >= MAX_INSTANCES {
+            return self.fail(
+                Diagnostic::error(format!("the config expands to more than {MAX_INSTANCES} resources"))
+                    .help("split it into stacks"),
+            );
+        }
+        if !self.taken.insert(address.clone()) {
+            return self.fail(
+                Diagnostic::error(format!("two resources have the address `{address}`")).at(at).help("rename one"),
+            );
+        }
+        if let Some(when) = node.entry("when") {
+            let condition = scope.bind(item.parsed.get("when"), self.errors);
+            match Meta::holds(&condition, &when.value.span) {
+                Ok(Some(false)) => return Value::NULL,
+                Ok(Some(true)) => {}
+                Ok(None) => meta.when.push((condition, when.value.span.clone())),
+                Err(error) => self.errors.push(error),
+            }
+        }
+        if let Some(written) = node.get("cluster") {
+            let name = scope.fixed(node, "cluster", Shape::Text, self.errors).to_text();
+            if let Some(name) = name.as_ref().filter(|name| !self.head.clusters.contains_key(*name)) {
+                self.fail(
+                    Diagnostic::unknown("cluster", name, self.head.clusters.keys().map(String::as_str))
+                        .at(&written.span),
+                );
+            }
+            meta.cluster = Some(name.unwrap_or_default());
+        }
+        if meta.cluster.as_ref().and_then(|name| self.head.clusters.get(name)).is_some_and(|cluster| cluster.gone) {
+            return Value::NULL;
+        }
+        meta.skip |= scope.fixed(node, "skip", Shape::Bool, self.errors).as_bool() == Some(true);
+        meta.protect |= scope.fixed(node, "protect", Shape::Bool, self.errors).as_bool() == Some(true);
+        meta.timeout = scope
+            .fixed(node, "timeout", Shape::Duration, self.errors)
+            .as_str()
+            .and_then(parse_duration)
+            .or(meta.timeout);
+        meta.needs.extend(self.listed(item, "needs", frame, scope, siblings));
+        meta.remove_after.extend(self.listed(item, "remove_after", frame, scope, siblings));
+        match &item.kind {
+            None => Value::invalid(),
+            Some(ItemKind::Primitive(spec)) => self.primitive(item, spec, address, meta, frame, scope),
+            Some(ItemKind::Module(kind)) => {
+                self.module(item, kind, address, meta, frame, scope).unwrap_or_else(|error| self.fail(error.or_at(at)))
+            }
+        }
+    }
+
+    /// The resources that `needs` or `remove_after` lists: by name, or as whatever an expression reads.
+    fn listed(&mut self, item: &Item, key: &str, frame: &Frame, scope: &Scope, siblings: &Siblings) -> Vec<Address> {
+        let Some(node) = item.entry.value.get(key) else { return Vec::new() };
+        let values = scope.bind(item.parsed.get(key), self.errors);
+        if !node.is_list() && meta::written_name(node).is_some() || node.is_map() {
+            self.fail(Diagnostic::error(format!("`{key}` must be a list")).at(&node.span).help("write it as `[a, b]`"));
+            return Vec::new();
+        }
+        let pairs: Vec<_> =
+            if node.is_list() { node.items().iter().zip(values.items()).collect() } else { vec![(node, &values)] };
+        let mut found = Vec::new();
+        for (node, value) in pairs {
+            let Some(name) = meta::written_name(node).and(value.to_text()) else {
+                if value.to_text().is_some()
+                    || (value.is_list() && value.items().iter().any(|item| item.as_str().is_some()))
+                {
+                    let error = Diagnostic::error(format!("the names under `{key}` cannot be computed")).at(&node.span);
+                    self.fail(error.help(
+                        "write the key, as in `db` or `worker[${{ each.key }}]`, or read it: `${{ resources.db }}`",
+                    ));
+                }
+                found.extend(expr::reads(value).into_iter().filter_map(|read| match read.reference {
+                    Reference::Outputs(address) => Some(address),
+                    _ => None,
+                }));
+                continue;
+            };
+            let sibling = sibling_key(&name, |key| siblings.ranges.contains_key(key));
+            let Some(range) = siblings.ranges.get(sibling) else { continue };
+            let target = Address::child(frame.address.as_ref(), &name);
+            let members = self.resources[range.clone()].iter().map(|resource| &resource.address);
+            if !self.taken.contains(&target) && name != sibling && !range.is_empty() {
+                self.errors.push(
+                    Diagnostic::unknown("resource", target.as_str(), members.map(Address::as_str)).at(&node.span),
+                );
+            } else {
+                found.extend(members.filter(|address| address.is_within(target.as_str())).cloned());
+            }
+        }
+        found
+    }
+
+    fn primitive(
+        &mut self,
+        item: &Item,
+        spec: &'static TypeSpec,
+        address: Address,
+        meta: Meta,
+        frame: &Frame,
+        scope: &Scope,
+    ) -> Value {
+        let origin = frame.call.as_ref().unwrap_or(&item.entry).key_span.clone();
+        if spec.needs_cluster && meta.cluster.is_none() {
+            let names: Vec<&str> = self.head.clusters.keys().map(String::as_str).collect();
+            let help = if names.is_empty() {
+                "add one under `clusters:`".into()
+            } else {
+                format!("add `cluster:` with one of: {}", names.join(", "))
+            };
+            self.fail(Diagnostic::error("this resource needs a cluster").at(&origin).help(help));
+        }
+        let key = meta.moved_from.as_ref().unwrap_or(&address).bare_key();
+        let inputs = Value::map(spec.fields.iter().map(|field| {
+            let value = scope.bind(item.parsed.get(field.name), self.errors);
+            (field.name, if value.is_null() && field.takes_key() { key.into() } else { value })
+        }));
+        let until = scope.clone().with("self", Reference::Own.at(&origin)).bind(item.parsed.get("until"), self.errors);
+        let outputs = Reference::Outputs(address.clone()).at(&origin);
+        self.resources.push(Resource {
+            address,
+            spec,
+            meta,
+            inputs,
+            until,
+            dir: frame.dir.clone(),
+            implied: false,
+            node: item.entry.value.clone(),
+            origin,
+            arguments: frame.call.as_ref().and_then(|call| call.value.get("with").cloned()),
+            preview: Value::invalid(),
+            description: Resource::undescribed(),
+        });
+        outputs
+    }
+
+    fn module(
+        &mut self,
+        item: &Item,
+        kind: &ModuleSource,
+        address: Address,
+        meta: Meta,
+        frame: &Frame,
+        scope: &Scope,
+    ) -> Result<Value, Diagnostic> {
+        let given = scope.bind(item.parsed.get("with"), self.errors);
+        let (id, module) = self.load(kind, &frame.dir)?;
+        if self.open.contains(&id) || self.open.len() >= MAX_MODULE_DEPTH {
+            let error = Diagnostic::error(format!(
+                "this module uses itself, or modules are nested more than {MAX_MODULE_DEPTH} deep"
+            ));
+            return Err(error.help("remove this use of it"));
+        }
+        let cluster =
+            meta.cluster.as_ref().map(|name| self.head.cluster_values.get(name)).filter(|cluster| !cluster.is_null());
+        let key = meta.moved_from.as_ref().unwrap_or(&address).bare_key();
+        let inner = Scope::default()
+            .with("clusters", self.head.cluster_values.clone())
+            .with("module", Value::map([("key", Value::from(key))]))
+            .with("cluster", cluster.cloned().unwrap_or(Value::NULL));
+        let inputs = module.bind(&item.entry, &given, &frame.dir, &inner, self.errors);
+        let (dir, call) = match kind {
+            ModuleSource::File { path, .. } => {
+                (frame.dir.join(path).parent().map(Path::to_owned).unwrap_or_default(), None)
+            }
+            _ => (frame.dir.clone(), frame.call.clone().or_else(|| Some(item.entry.clone()))),
+        };
+        let errors_before = self.errors.len();
+        let inner = inner.with("inputs", inputs).with_vars(module.file.get("vars"), &Value::NULL, self.errors);
+        let inner_frame = Frame { address: Some(address), dir, meta, call };
+        self.open.push(id);
+        let outputs = self.body(&module.body, &inner_frame, &inner);
+        self.open.pop();
+        if let (Some(call), None) = (&inner_frame.call, &frame.call) {
+            let relocate = |error: &mut Diagnostic| *error = relocated(error.clone(), call);
+            self.errors[errors_before..].iter_mut().for_each(relocate);
+        }
+        Ok(Value::map(outputs))
+    }
+
+    fn load(&mut self, kind: &ModuleSource, dir: &Path) -> Result<(PathBuf, Rc<Module>), Diagnostic> {
+        let id = match kind {
+            ModuleSource::File { path, .. } => dir.join(path).canonicalize().unwrap_or_else(|_| dir.join(path)),
+            ModuleSource::BuiltIn { name, .. } => PathBuf::from(name),
+        };
+        if let Some(module) = self.modules.get(&id) {
+            return Ok((id, module.clone()));
+        }
+        let source = match kind {
+            ModuleSource::File { path, span } => {
+                Source::read(&dir.join(path.strip_prefix("./").unwrap_or(path))).map_err(|error| error.at(span))?
+            }
+            ModuleSource::BuiltIn { name, text } => Source::built_in(name, text),
+        };
+        let module = Rc::new(Module::parse(&source, self.provider, self.errors)?);
+        self.modules.insert(id.clone(), module.clone());
+        Ok((id, module))
+    }
+}
+
+/// An error from inside a built-in module, at the user's call of it.
+fn relocated(error: Diagnostic, call: &Entry) -> Diagnostic {
+    if error.span().is_some_and(Span::is_built_in) {
+        error.at(&call.key_span).within(format!("in `{}`", call.key))
+    } else {
+        error
+    }
+}
+
+/// The keys and values of a `for_each`.
+fn instances(each: &Value) -> Result<Vec<(String, Value)>, Diagnostic> {
+    if each.is_map() {
+        return Ok(each.entries().map(|(key, value)| (key.to_owned(), value.clone())).collect());
+    }
+    let help = "give it a map, or a list of names, made from vars and clusters";
+    if !each.is_list() {
+        return Err(Diagnostic::error(format!("`for_each` cannot take {}", each.kind())).help(help));
+    }
+    let mut seen = HashSet::new();
+    let instance = |item: &Value| match item.to_text().filter(|_| !item.has_secret()) {
+        Some(key) if seen.insert(key.clone()) => Ok((key, item.clone())),
+        Some(key) => Err(Diagnostic::error(format!("`for_each` lists `{key}` twice")).help("remove one")),
+        None => Err(Diagnostic::error(
+            "a list under `for_each` is keyed by its items, so each must be plain text or a number",
+        )
+        .help(help)),
+    };
+    each.items().iter().map(instance).collect()
+}

@@ -1,0 +1,207 @@
+//! The top of a config: version, name, state, secrets, vars and clusters.
+
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+
+use super::LoadOptions;
+use super::scope::Scope;
+use crate::expr::Reference;
+use crate::schema::Shape;
+use crate::yaml::{self, Entry, Node};
+use crate::{Diagnostic, Span, Value};
+
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    pub name: String,
+    pub context: Context,
+    /// As written, so relative to the config's folder.
+    pub kubeconfig: Option<PathBuf>,
+    pub(crate) gone: bool,
+    pub(crate) span: Option<Span>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Context {
+    Named(String),
+    /// The config asks for the kubeconfig's current context.
+    Current,
+    Unstated,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum SecretSource {
+    Env(String),
+    /// As written, so relative to the config's folder.
+    File(PathBuf),
+}
+
+pub(super) struct Head {
+    pub name: String,
+    pub clusters: IndexMap<String, Cluster>,
+    pub secrets: IndexMap<String, (SecretSource, Span)>,
+    /// What `clusters` gives in an expression.
+    pub cluster_values: Value,
+    pub scope: Scope<'static>,
+}
+
+impl Head {
+    pub fn read(root: &Node, options: &LoadOptions, errors: &mut Vec<Diagnostic>) -> Head {
+        check_version(root, errors);
+        let secrets = section(root, "secrets", errors);
+        let references =
+            secrets.iter().map(|entry| (&entry.key, Reference::Secret(entry.key.clone()).at(&entry.key_span)));
+        let overrides = var_overrides(root, options, errors);
+        let scope =
+            Scope::default().with("secrets", Value::map(references)).with_vars(root.get("vars"), &overrides, errors);
+        let secrets =
+            secrets.iter().filter_map(|entry| Some((entry.key.clone(), secret(entry, &scope, errors)?))).collect();
+        check_state(root, &scope, errors);
+
+        let (mut clusters, mut values) = (IndexMap::new(), Vec::new());
+        for entry in section(root, "clusters", errors) {
+            let (cluster, value) = cluster(entry, &scope, options, errors);
+            values.extend((!cluster.gone).then_some((&entry.key, value)));
+            clusters.insert(entry.key.clone(), cluster);
+        }
+        for (name, _) in options.contexts.iter().filter(|(name, _)| !clusters.contains_key(name)) {
+            errors.push(Diagnostic::unknown("cluster", name, clusters.keys().map(String::as_str)).within("--context"));
+        }
+        let cluster_values = Value::map(values);
+        Head {
+            name: name(root, &scope, errors),
+            clusters,
+            secrets,
+            scope: scope.with("clusters", cluster_values.clone()),
+            cluster_values,
+        }
+    }
+}
+
+pub(super) fn section<'a>(file: &'a Node, key: &str, errors: &mut Vec<Diagnostic>) -> &'a [Entry] {
+    let Some(node) = file.get(key) else { return &[] };
+    errors.extend(node.check_map(&format!("`{key}`")));
+    node.entries()
+}
+
+fn check_version(root: &Node, errors: &mut Vec<Diagnostic>) {
+    match root.get("version") {
+        None => errors
+            .push(Diagnostic::error("`version` is missing").at(&root.span).help("begin the file with `version: 1`")),
+        Some(version) if version.to_value().to_text().as_deref() == Some("1") => {}
+        Some(version) => errors.push(
+            Diagnostic::error("this egs reads only version 1 of the config")
+                .at(&version.span)
+                .help("write `version: 1`, or upgrade egs"),
+        ),
+    }
+}
+
+fn name(root: &Node, scope: &Scope, errors: &mut Vec<Diagnostic>) -> String {
+    let Some(node) = root.get("name") else {
+        errors.push(Diagnostic::error("`name` is missing").at(&root.span).help("name the stack, as in `name: prod`"));
+        return String::new();
+    };
+    let Some(name) = scope.fixed(root, "name", Shape::Text, errors).to_text() else { return String::new() };
+    let plain = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
+    if name.len() > 63
+        || !name.starts_with(plain)
+        || !name.ends_with(plain)
+        || !name.chars().all(|c| plain(c) || c == '-')
+    {
+        let error = Diagnostic::error(format!("`{name}` cannot name a stack")).at(&node.span);
+        errors.push(error.help("use up to 63 lower-case letters, digits and inner hyphens"));
+    }
+    name
+}
+
+fn check_state(root: &Node, scope: &Scope, errors: &mut Vec<Diagnostic>) {
+    let Some(state) = root.get("state") else { return };
+    let before = errors.len();
+    scope.fixed(state, "backend", Shape::OneOf(&["local"]), errors);
+    if errors.len() == before {
+        errors.extend(state.check_keys("`state`", &["backend"]));
+    }
+}
+
+fn var_overrides(root: &Node, options: &LoadOptions, errors: &mut Vec<Diagnostic>) -> Value {
+    let declared: Vec<&str> =
+        root.get("vars").map_or(&[][..], Node::entries).iter().map(|entry| entry.key.as_str()).collect();
+    let mut overrides = Vec::new();
+    for file in &options.var_files {
+        errors.extend(file.check_keys("a file of vars", &declared));
+        overrides.extend(file.entries().iter().map(|entry| (&entry.key, entry.value.to_value())));
+    }
+    for (name, text) in &options.vars {
+        if !declared.contains(&name.as_str()) {
+            errors.push(Diagnostic::unknown("var", name, declared.iter().copied()).within("--var"));
+        }
+        let default = root.get("vars").and_then(|vars| vars.get(name));
+        let value = if text.is_empty() || default.is_some_and(|default| default.span.text().starts_with(['"', '\''])) {
+            // A quoted default says that the var is text, whatever the override looks like.
+            text.as_str().into()
+        } else if text.starts_with(['[', '{', '"', '\'']) {
+            let node = yaml::single(&crate::Source::new(format!("--var {name}"), text), yaml::Duplicates::Refuse);
+            node.map(|node| node.to_value()).unwrap_or_else(|error| {
+                errors.push(error);
+                Value::invalid()
+            })
+        } else {
+            yaml::plain_scalar(text)
+        };
+        overrides.push((name, value));
+    }
+    Value::map(overrides)
+}
+
+fn secret(entry: &Entry, scope: &Scope, errors: &mut Vec<Diagnostic>) -> Option<(SecretSource, Span)> {
+    let before = errors.len();
+    if entry.value.is_map() {
+        errors.extend(entry.value.check_keys("a secret", &["env", "file"]));
+    }
+    let mut text = |key| scope.fixed(&entry.value, key, Shape::Text, errors).to_text();
+    match (text("env"), text("file")) {
+        (Some(variable), None) => return Some((SecretSource::Env(variable), entry.key_span.clone())),
+        (None, Some(path)) => return Some((SecretSource::File(path.into()), entry.key_span.clone())),
+        _ if errors.len() > before => {}
+        _ => errors.push(
+            Diagnostic::error(format!("the secret `{}` needs one source", entry.key))
+                .at(&entry.key_span)
+                .help("write `{env: VARIABLE}` or `{file: PATH}`; a secret's value does not belong in the config"),
+        ),
+    }
+    None
+}
+
+fn cluster(entry: &Entry, scope: &Scope, options: &LoadOptions, errors: &mut Vec<Diagnostic>) -> (Cluster, Value) {
+    let node = &entry.value;
+    errors.extend(
+        node.check_keys("a cluster", &["context", "current_context", "kubeconfig", "labels", "endpoint", "gone"]),
+    );
+    let mut field = |key, shape| scope.fixed(node, key, shape, errors);
+    let (named, current) = (field("context", Shape::Text).to_text(), field("current_context", Shape::Bool).as_bool());
+    let (labels, endpoint) = (field("labels", Shape::Map(&Shape::Text)), field("endpoint", Shape::Text));
+    let kubeconfig = field("kubeconfig", Shape::Text).to_text().map(PathBuf::from);
+    let gone = field("gone", Shape::Bool).as_bool() == Some(true);
+    if named.is_some() && current == Some(true) {
+        errors.push(
+            Diagnostic::error("`context` and `current_context` exclude each other")
+                .at(&entry.key_span)
+                .help("remove one"),
+        );
+    }
+    let overridden = options.contexts.iter().rfind(|(name, _)| *name == entry.key).map(|(_, context)| context.clone());
+    let named = overridden.or(named);
+    let server = Reference::Server(entry.key.clone()).at(&entry.key_span);
+    let value = Value::map([
+        ("name", entry.key.as_str().into()),
+        ("context", named.clone().map_or(Value::NULL, Value::from)),
+        ("labels", if labels.is_null() { Value::map::<String>([]) } else { labels }),
+        ("endpoint", if endpoint.is_null() { server.clone() } else { endpoint }),
+        ("server", server),
+    ]);
+    let context =
+        named.map_or(if current == Some(true) { Context::Current } else { Context::Unstated }, Context::Named);
+    (Cluster { name: entry.key.clone(), context, kubeconfig, gone, span: Some(entry.key_span.clone()) }, value)
+}

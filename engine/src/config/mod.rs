@@ -1,0 +1,92 @@
+//! A config, compiled: modules and `for_each` expanded, names bound, and every error found that needs no cluster.
+
+mod body;
+mod check;
+mod expand;
+mod head;
+mod meta;
+mod module;
+mod resource;
+mod scope;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+pub use head::{Cluster, Context, SecretSource};
+pub(crate) use meta::Meta;
+pub(crate) use resource::Resource;
+
+use crate::yaml::Node;
+use crate::{Diagnostic, Provider, Span, Value};
+
+#[derive(Clone, Default)]
+pub struct LoadOptions {
+    /// Maps of overrides for `vars`; later ones win.
+    pub var_files: Vec<Node>,
+    /// `NAME` and `VALUE`, which is typed as YAML would type it; these win over the files.
+    pub vars: Vec<(String, String)>,
+    /// Cluster and the context to use for it.
+    pub contexts: Vec<(String, String)>,
+    /// Only state will be acted on, so the resources' own files need not be there.
+    pub state_only: bool,
+}
+
+pub struct Config {
+    name: String,
+    dir: PathBuf,
+    pub(crate) clusters: IndexMap<String, Cluster>,
+    pub(crate) secrets: IndexMap<String, (SecretSource, Span)>,
+    /// Each comes after all that it needs or reads.
+    pub(crate) resources: Vec<Arc<Resource>>,
+    pub(crate) outputs: Vec<(String, Value)>,
+}
+
+const KEYS: [&str; 8] = ["version", "name", "state", "vars", "secrets", "clusters", "resources", "outputs"];
+
+impl Config {
+    /// Compiles `root`, whose relative paths start at `dir`.
+    pub fn compile(
+        root: &Node,
+        dir: &Path,
+        provider: &dyn Provider,
+        options: &LoadOptions,
+    ) -> Result<Config, Vec<Diagnostic>> {
+        let mut errors = root.check_keys("the config", &KEYS);
+        let head = head::Head::read(root, options, &mut errors);
+        let body = body::Body::parse(root, provider, &mut errors);
+        let (mut resources, outputs) = expand::expand(&head, &body, dir, provider, &mut errors);
+        check::describe_all(&mut resources, &outputs, provider, options.state_only, &mut errors);
+        let config = Config {
+            name: head.name,
+            dir: dir.to_owned(),
+            clusters: head.clusters,
+            secrets: head.secrets,
+            resources: resources.into_iter().map(Arc::new).collect(),
+            outputs,
+        };
+        if !options.state_only {
+            errors.extend(check::conflicts(&config.resources));
+        }
+        Diagnostic::tidy(&mut errors);
+        if errors.is_empty() { Ok(config) } else { Err(errors) }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// Those that are not `gone`.
+    pub fn clusters(&self) -> impl Iterator<Item = &Cluster> {
+        self.clusters.values().filter(|cluster| !cluster.gone)
+    }
+
+    pub fn resource_count(&self) -> usize {
+        self.resources.len()
+    }
+}

@@ -1,0 +1,85 @@
+//! The names that expressions see while a file is compiled.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+
+use crate::expr::{self, Reference};
+use crate::schema::Shape;
+use crate::yaml::Node;
+use crate::{Diagnostic, Span, Value};
+
+#[derive(Clone, Default)]
+pub(super) struct Scope<'a> {
+    names: IndexMap<&'static str, Value>,
+    /// What `resources.KEY` gives, for the keys expanded so far.
+    siblings: Option<&'a HashMap<String, Value>>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn with(mut self, name: &'static str, value: Value) -> Scope<'a> {
+        self.names.insert(name, value);
+        self
+    }
+
+    pub fn among<'b>(&self, siblings: &'b HashMap<String, Value>) -> Scope<'b> {
+        Scope { names: self.names.clone(), siblings: Some(siblings) }
+    }
+
+    pub fn bind(&self, parsed: &Value, errors: &mut Vec<Diagnostic>) -> Value {
+        expr::evaluate_all(parsed, &|reference: &Reference, span: &Span| self.resolve(reference, span), errors)
+    }
+
+    pub fn evaluate(&self, node: &Node, errors: &mut Vec<Diagnostic>) -> Value {
+        let parsed = expr::parse_node(node, errors);
+        self.bind(&parsed, errors)
+    }
+
+    /// The value of `key` in `map`, known now and in `shape`; null if it is absent or wrong.
+    pub fn fixed(&self, map: &Node, key: &str, shape: Shape, errors: &mut Vec<Diagnostic>) -> Value {
+        let Some(node) = map.get(key) else { return Value::NULL };
+        let value = self.evaluate(node, errors);
+        let checked = match () {
+            () if value.has_invalid() => return Value::NULL,
+            () if value.has_secret() || !value.is_known() => {
+                Err(Diagnostic::error(format!("`{key}` must be known before planning"))
+                    .help("build it from vars, cluster labels and fixed text; not from secrets or resources"))
+            }
+            () => shape.check(key, &value),
+        };
+        checked.unwrap_or_else(|error| {
+            errors.push(error.at(&node.span));
+            Value::NULL
+        })
+    }
+
+    /// Adds `vars`, each of which may use those above it.
+    pub fn with_vars(mut self, declared: Option<&Node>, overrides: &Value, errors: &mut Vec<Diagnostic>) -> Scope<'a> {
+        errors.extend(declared.and_then(|node| node.check_map("`vars`")));
+        let mut vars = Value::map::<String>([]);
+        for entry in declared.map_or(&[][..], Node::entries) {
+            self = self.with("vars", vars.clone());
+            let overridden = overrides.entries().find(|(name, _)| *name == entry.key).map(|(_, value)| value.clone());
+            vars = vars.with(&entry.key, overridden.unwrap_or_else(|| self.evaluate(&entry.value, errors)));
+        }
+        self.with("vars", vars)
+    }
+
+    fn resolve(&self, reference: &Reference, span: &Span) -> Result<Option<Value>, Diagnostic> {
+        match (reference, self.siblings) {
+            (Reference::Name(name), _) => self.names.get(name.as_str()).cloned().map(Some).ok_or_else(|| {
+                let known = self.names.keys().copied().chain(self.siblings.map(|_| "resources"));
+                let error = Diagnostic::unknown("name", name, known).at(span);
+                if name == "each" { error.help("`each` exists only in a resource with `for_each`") } else { error }
+            }),
+            // A key that is unknown or in a cycle was reported when the file was put in order.
+            (Reference::Sibling(key), Some(siblings)) => {
+                Ok(Some(siblings.get(key).cloned().unwrap_or_else(Value::invalid)))
+            }
+            (Reference::Sibling(_), None) => Err(Diagnostic::error("resources cannot be read here")
+                .at(span)
+                .help("read it in a resource or an output")),
+            _ => Ok(None),
+        }
+    }
+}

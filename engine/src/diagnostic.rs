@@ -1,0 +1,163 @@
+//! Errors and warnings for people: what is wrong, where, and the way out.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use miette::{LabeledSpan, NamedSource, Severity};
+
+use crate::{Span, redact};
+
+#[derive(Clone)]
+pub struct Diagnostic(Box<Parts>);
+
+#[derive(Clone)]
+struct Parts {
+    severity: Severity,
+    message: String,
+    help: Option<String>,
+    /// The first is the diagnostic's own place.
+    labels: Vec<(Span, Option<String>)>,
+    quoted: OnceLock<NamedSource<String>>,
+}
+
+impl Diagnostic {
+    pub fn error(message: impl Into<String>) -> Diagnostic {
+        Diagnostic::new(Severity::Error, message.into())
+    }
+
+    pub fn warning(message: impl Into<String>) -> Diagnostic {
+        Diagnostic::new(Severity::Warning, message.into())
+    }
+
+    fn new(severity: Severity, message: String) -> Diagnostic {
+        Diagnostic(Box::new(Parts { severity, message, help: None, labels: Vec::new(), quoted: OnceLock::new() }))
+    }
+
+    /// An error for a name that is not among `known`, with the nearest spelling as its help.
+    pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Diagnostic {
+        Diagnostic::error(format!("unknown {what} `{name}`")).help(suggestion(name, known))
+    }
+
+    /// Sets the place, in the stead of any that it had.
+    pub fn at(mut self, span: &Span) -> Diagnostic {
+        self.0.labels = vec![(span.first_line(), None)];
+        self.0.quoted = OnceLock::new();
+        self
+    }
+
+    /// Adds a labelled place; it is drawn only if it is in the file of the first.
+    pub fn also(mut self, span: &Span, label: impl Into<String>) -> Diagnostic {
+        self.0.labels.push((span.first_line(), Some(label.into())));
+        self
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Diagnostic {
+        self.0.help = Some(help.into());
+        self
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.0.severity == Severity::Error
+    }
+
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    pub fn way_out(&self) -> Option<&str> {
+        self.0.help.as_deref()
+    }
+
+    pub fn span(&self) -> Option<&Span> {
+        self.0.labels.first().map(|(span, _)| span)
+    }
+
+    /// Puts `context: ` before the message.
+    pub fn within(mut self, context: impl fmt::Display) -> Diagnostic {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+
+    /// Moves a diagnostic that has no place, or one inside a built-in module, to a line of the user's.
+    pub(crate) fn or_at(self, span: &Span) -> Diagnostic {
+        if self.span().is_none_or(Span::is_built_in) { self.at(span) } else { self }
+    }
+
+    pub(crate) fn map_text(mut self, change: impl Fn(&str) -> String) -> Diagnostic {
+        self.0.message = change(&self.0.message);
+        self.0.help = self.0.help.as_deref().map(change);
+        self
+    }
+
+    /// Sorts by place and drops repeats, which each instance of a `for_each` would otherwise add.
+    pub(crate) fn tidy(diagnostics: &mut Vec<Diagnostic>) {
+        let key =
+            |d: &Diagnostic| (d.span().map(|span| (span.file().to_owned(), span.range.start)), d.0.message.clone());
+        diagnostics.sort_by_cached_key(key);
+        diagnostics.dedup_by_key(|diagnostic| key(diagnostic));
+    }
+}
+
+/// "did you mean", or else the choices.
+pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    const MOST_LISTED: usize = 24;
+    let known: Vec<&str> = known.into_iter().collect();
+    let distance = |other: &str| strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
+    match known.iter().map(|other| (distance(other), other)).min() {
+        None => "there are none to choose from".into(),
+        Some((distance, nearest)) if distance <= name.len().div_ceil(3) => format!("did you mean `{nearest}`?"),
+        Some(_) if known.len() > MOST_LISTED => format!("expected one of: {}, …", known[..MOST_LISTED].join(", ")),
+        Some(_) => format!("expected one of: {}", known.join(", ")),
+    }
+}
+
+impl From<egs_state::Error> for Diagnostic {
+    fn from(error: egs_state::Error) -> Diagnostic {
+        Diagnostic::error(error.to_string()).help(error.help())
+    }
+}
+
+impl From<Diagnostic> for Vec<Diagnostic> {
+    fn from(diagnostic: Diagnostic) -> Vec<Diagnostic> {
+        vec![diagnostic]
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(span) = self.span() {
+            write!(f, "{span:?}: ")?;
+        }
+        f.write_str(&self.0.message)?;
+        self.way_out().map_or(Ok(()), |help| write!(f, " ({help})"))
+    }
+}
+
+impl std::error::Error for Diagnostic {}
+
+impl miette::Diagnostic for Diagnostic {
+    fn severity(&self) -> Option<Severity> {
+        Some(self.0.severity)
+    }
+
+    fn help<'a>(&'a self) -> Option<Box<dyn fmt::Display + 'a>> {
+        self.way_out().map(|help| Box::new(help) as _)
+    }
+
+    fn source_code(&self) -> Option<&dyn miette::SourceCode> {
+        let source = &self.span()?.source;
+        Some(self.0.quoted.get_or_init(|| NamedSource::new(source.name(), redact::mask_source(source.text()))))
+    }
+
+    fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {
+        let file = self.span()?.file();
+        let labels = self.0.labels.iter().filter(move |(span, _)| span.file() == file);
+        Some(Box::new(labels.map(|(span, label)| LabeledSpan::new_with_span(label.clone(), span.range.clone()))))
+    }
+}

@@ -1,0 +1,322 @@
+//! From text with `${{ }}` in it to a value with pending parts.
+
+use std::ops::Range;
+
+use super::function::Function;
+use super::lex::{self, Token};
+use super::operator::Binary;
+use super::{Op, Pending, Reference};
+use crate::yaml::{Kind, Node};
+use crate::{Diagnostic, Span, Value};
+
+/// Bounds how deep parsing and evaluation recurse.
+const MAX_TOKENS: usize = 1000;
+const MAX_DEPTH: usize = 32;
+
+/// Binary operators, loosest first. `not` stands between the second level and the third.
+const LEVELS: [&[(&str, Op)]; 6] = [
+    &[("or", Op::Or)],
+    &[("and", Op::And)],
+    &[
+        ("==", Op::Binary(Binary::Equal)),
+        ("!=", Op::Binary(Binary::NotEqual)),
+        ("<", Op::Binary(Binary::Less)),
+        ("<=", Op::Binary(Binary::LessOrEqual)),
+        (">", Op::Binary(Binary::Greater)),
+        (">=", Op::Binary(Binary::GreaterOrEqual)),
+        ("in", Op::Binary(Binary::In)),
+    ],
+    &[("~", Op::Join)],
+    &[("+", Op::Binary(Binary::Add)), ("-", Op::Binary(Binary::Subtract))],
+    &[
+        ("*", Op::Binary(Binary::Multiply)),
+        ("/", Op::Binary(Binary::Divide)),
+        ("//", Op::Binary(Binary::Quotient)),
+        ("%", Op::Binary(Binary::Remainder)),
+    ],
+];
+const COMPARISON: usize = 2;
+
+/// A node's value, with an invalid leaf and an error for each expression that does not parse.
+pub(crate) fn parse_node(node: &Node, errors: &mut Vec<Diagnostic>) -> Value {
+    match &node.kind {
+        Kind::Scalar(value) => match value.as_str().filter(|text| text.contains("${{")) {
+            None => value.clone(),
+            Some(text) => template(text, &node.span).unwrap_or_else(|error| {
+                errors.push(error);
+                Value::invalid()
+            }),
+        },
+        Kind::Literal(value) => value.clone(),
+        Kind::List(items) => Value::list(items.iter().map(|item| parse_node(item, errors))),
+        Kind::Map(entries) => Value::map(entries.iter().map(|entry| {
+            if entry.key.contains("${{") {
+                let error = Diagnostic::error("a key cannot hold an expression").at(&entry.key_span);
+                errors.push(error.help("make the whole map an expression: `\"${{ {vars.name: 1} }}\"`"));
+            }
+            (&entry.key, parse_node(&entry.value, errors))
+        })),
+    }
+}
+
+fn template(text: &str, span: &Span) -> Result<Value, Diagnostic> {
+    // Quotes and indentation stand in the file but not in the text, so each `${{` is found in both.
+    let mut in_file = span.text().match_indices("${{").map(|(at, _)| at + 3);
+    let (mut parts, mut rest) = (Vec::new(), text);
+    while let Some((before, inside)) = rest.split_once("${{") {
+        if !before.is_empty() {
+            parts.push(before.into());
+        }
+        let place = Place { scalar: span, offset: in_file.next() };
+        let tokens = lex::tokens(inside)
+            .map_err(|error| Diagnostic::error(error.message).at(&place.of(error.at..error.at + 1)).help(error.help))?;
+        let length = tokens.last().map_or(0, |(_, range)| range.end);
+        let mut parser = Parser { tokens, next: 0, depth: 0, place };
+        if parser.tokens.len() > MAX_TOKENS {
+            return Err(parser.too_complex());
+        }
+        parts.push(parser.expression()?);
+        if *parser.peek() != Token::End {
+            return Err(parser.expected("`}}`"));
+        }
+        inside[..length].matches("${{").for_each(|_| _ = in_file.next());
+        rest = &inside[length..];
+    }
+    if !rest.is_empty() {
+        parts.push(rest.into());
+    }
+    Ok(match parts.as_slice() {
+        [alone] => alone.clone(),
+        _ => Value::pending(Pending::Call(Op::Join, parts, span.clone())),
+    })
+}
+
+/// Where an expression stands in its file, if that could be found.
+struct Place<'a> {
+    scalar: &'a Span,
+    offset: Option<usize>,
+}
+
+impl Place<'_> {
+    fn of(&self, range: Range<usize>) -> Span {
+        self.offset
+            .map_or_else(|| self.scalar.clone(), |offset| self.scalar.part(offset + range.start..offset + range.end))
+    }
+}
+
+struct Parser<'a> {
+    tokens: Vec<(Token, Range<usize>)>,
+    next: usize,
+    depth: usize,
+    place: Place<'a>,
+}
+
+type Parsed = Result<Value, Diagnostic>;
+
+impl Parser<'_> {
+    fn peek(&self) -> &Token {
+        self.token(self.next)
+    }
+
+    fn token(&self, index: usize) -> &Token {
+        self.tokens.get(index).map_or(&Token::End, |(token, _)| token)
+    }
+
+    fn is(&self, index: usize, wanted: &str) -> bool {
+        match self.token(index) {
+            Token::Symbol(symbol) => *symbol == wanted,
+            Token::Word(word) => word == wanted,
+            _ => false,
+        }
+    }
+
+    fn eat(&mut self, wanted: &str) -> bool {
+        let found = self.is(self.next, wanted);
+        self.next += usize::from(found);
+        found
+    }
+
+    fn require(&mut self, wanted: &str) -> Result<(), Diagnostic> {
+        if self.eat(wanted) { Ok(()) } else { Err(self.expected(&format!("`{wanted}`"))) }
+    }
+
+    /// The span from token `first` to the last one taken, or of `first` alone.
+    fn since(&self, first: usize) -> Span {
+        let range =
+            |index: usize| self.tokens.get(index).or(self.tokens.last()).map_or(0..0, |(_, range)| range.clone());
+        self.place.of(range(first).start..range(self.next.saturating_sub(1).max(first)).end)
+    }
+
+    fn expected(&self, what: &str) -> Diagnostic {
+        Diagnostic::error(format!("{what} was expected here")).at(&self.since(self.next)).help(
+            "an expression looks like `${{ vars.name | default(\"x\") }}`; write `${{ \"${{\" }}` for the plain text",
+        )
+    }
+
+    fn too_complex(&self) -> Diagnostic {
+        Diagnostic::error("this expression is too long or too deeply nested")
+            .at(&self.since(0))
+            .help("move parts of it to `vars`")
+    }
+
+    fn call(&self, op: Op, arguments: impl Into<Vec<Value>>, first: usize) -> Value {
+        Value::pending(Pending::Call(op, arguments.into(), self.since(first)))
+    }
+
+    fn nested(&mut self, parse: impl FnOnce(&mut Self) -> Parsed) -> Parsed {
+        self.depth += 1;
+        let value = if self.depth > MAX_DEPTH { Err(self.too_complex()) } else { parse(self) };
+        self.depth -= 1;
+        value
+    }
+
+    fn expression(&mut self) -> Parsed {
+        self.nested(|parser| {
+            let first = parser.next;
+            let value = parser.binary(0)?;
+            if !parser.eat("if") {
+                return Ok(value);
+            }
+            let condition = parser.binary(0)?;
+            parser.require("else")?;
+            let otherwise = parser.expression()?;
+            Ok(parser.call(Op::If, [condition, value, otherwise], first))
+        })
+    }
+
+    fn binary(&mut self, level: usize) -> Parsed {
+        let first = self.next;
+        let Some(operators) = LEVELS.get(level) else { return self.unary() };
+        if level == COMPARISON && self.eat("not") {
+            let operand = self.nested(|parser| parser.binary(level))?;
+            return Ok(self.call(Op::Not, [operand], first));
+        }
+        let mut left = self.binary(level + 1)?;
+        loop {
+            let negated = level == COMPARISON && self.is(self.next + 1, "in") && self.eat("not");
+            let Some((_, op)) = operators.iter().find(|(symbol, _)| self.eat(symbol)) else { return Ok(left) };
+            let right = self.binary(level + 1)?;
+            left = self.call(*op, [left, right], first);
+            if negated {
+                left = self.call(Op::Not, [left], first);
+            }
+        }
+    }
+
+    fn unary(&mut self) -> Parsed {
+        let first = self.next;
+        if self.eat("-") {
+            let operand = self.nested(Self::unary)?;
+            return Ok(self.call(Op::Negate, [operand], first));
+        }
+        let mut value = self.atom()?;
+        loop {
+            let step = self.next + 1;
+            value = if self.eat(".") {
+                let key = self.word("a name")?;
+                self.call(Op::Index, [value, key.into()], step)
+            } else if self.eat("[") {
+                let key = self.expression()?;
+                let indexed = self.call(Op::Index, [value, key], step);
+                self.require("]").map(|()| indexed)?
+            } else if self.eat("|") {
+                self.function(Some(value))?
+            } else {
+                return Ok(value);
+            };
+        }
+    }
+
+    fn word(&mut self, what: &str) -> Result<String, Diagnostic> {
+        let Token::Word(word) = self.peek().clone() else { return Err(self.expected(what)) };
+        self.next += 1;
+        Ok(word)
+    }
+
+    fn atom(&mut self) -> Parsed {
+        let first = self.next;
+        if matches!(self.peek(), Token::Word(_)) && self.is(first + 1, "(") {
+            return self.function(None);
+        }
+        let token = self.peek().clone();
+        self.next += 1;
+        Ok(match token {
+            Token::Number(number) => serde_json::Value::Number(number).into(),
+            Token::Text(text) => text.into(),
+            Token::Word(word) => match word.as_str() {
+                "true" | "True" => true.into(),
+                "false" | "False" => false.into(),
+                "null" | "none" | "None" => Value::NULL,
+                "resources" => self.sibling()?,
+                _ => Reference::Name(word).at(&self.since(first)),
+            },
+            Token::Symbol("(") => {
+                let inner = self.expression()?;
+                self.require(")").map(|()| inner)?
+            }
+            Token::Symbol("[") => Value::list(self.separated("]", Self::expression)?),
+            Token::Symbol("{") => {
+                let pairs = self.separated("}", |parser| {
+                    let key = parser.expression()?;
+                    parser.require(":")?;
+                    Ok(Value::list([key, parser.expression()?]))
+                })?;
+                self.call(Op::Function(Function::Pairs), pairs, first)
+            }
+            _ => {
+                self.next = first;
+                return Err(self.expected("a value"));
+            }
+        })
+    }
+
+    /// The key after `resources` is fixed text, so that the graph is known before anything is evaluated.
+    fn sibling(&mut self) -> Parsed {
+        let key_at = self.next + 1;
+        let (key, tokens) = match (self.peek(), self.token(key_at)) {
+            (Token::Symbol("."), Token::Word(key)) => (key.clone(), 2),
+            (Token::Symbol("["), Token::Text(key)) if self.is(key_at + 1, "]") => (key.clone(), 3),
+            _ => {
+                return Err(self.expected("a resource's key").help("write `resources.KEY`; the key cannot be computed"));
+            }
+        };
+        self.next += tokens;
+        Ok(Reference::Sibling(key).at(&self.since(key_at)))
+    }
+
+    fn separated(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Parsed) -> Result<Vec<Value>, Diagnostic> {
+        let mut items = Vec::new();
+        while !self.eat(close) {
+            items.push(item(self)?);
+            if !self.is(self.next, close) && !self.eat(",") {
+                return Err(self.expected(&format!("`,` or `{close}`")));
+            }
+        }
+        Ok(items)
+    }
+
+    /// `name(arguments)`, or with `piped` as its first argument. Named arguments become one last map.
+    fn function(&mut self, piped: Option<Value>) -> Parsed {
+        let first = self.next;
+        let name = self.word("a function's name")?;
+        let function = Function::named(&name).map_err(|error| error.at(&self.since(first)))?;
+        let (mut arguments, mut named) = (Vec::from_iter(piped), Vec::new());
+        if self.eat("(") {
+            self.separated(")", |parser| {
+                if parser.is(parser.next + 1, "=") {
+                    let key = parser.word("a name")?;
+                    parser.next += 1;
+                    named.push((key, parser.expression()?));
+                } else {
+                    arguments.push(parser.expression()?);
+                }
+                Ok(Value::NULL)
+            })?;
+        }
+        if !named.is_empty() {
+            arguments.push(Value::map(named));
+        }
+        function.check_arity(arguments.len()).map_err(|error| error.at(&self.since(first)))?;
+        Ok(self.call(Op::Function(function), arguments, first))
+    }
+}

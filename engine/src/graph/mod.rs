@@ -1,0 +1,141 @@
+//! The resources as a DAG: those of the config, those that they imply, and the edges between them.
+
+mod facts;
+mod outline;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+pub(crate) use facts::FactIndex;
+pub use outline::{Outline, OutlineEdge, OutlineNode, outline};
+
+use crate::config::Resource;
+use crate::provider::Implied;
+use crate::schedule::Dag;
+use crate::{Address, Config, Diagnostic, Provider, Value};
+
+/// Why one resource comes before another.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Edge {
+    Needs,
+    Reference,
+    /// The first is implied by the second.
+    Implied,
+    /// Both have one identity; the first that is switched on owns it.
+    Twin,
+    Fact(String),
+}
+
+/// What a resource is, whatever its address: where, of which type, and called what.
+pub(crate) type Identity = (String, String, String);
+
+pub(crate) struct Graph {
+    pub nodes: Vec<Arc<Resource>>,
+    /// Each node's cluster, as a name that two aliases of one cluster share.
+    pub places: Vec<String>,
+    pub dag: Dag<Edge>,
+    /// For each node, the one before it with the same identity.
+    pub twins: Vec<Option<usize>>,
+    positions: HashMap<Address, usize>,
+}
+
+impl Graph {
+    pub fn build(
+        config: &Config,
+        provider: &dyn Provider,
+        place: impl Fn(Option<&str>) -> String,
+    ) -> Result<Graph, Vec<Diagnostic>> {
+        let place = |resource: &Resource| place(resource.meta.cluster.as_deref());
+        let (implied, users) = implied_resources(config, provider, &place)?;
+        let first_written = implied.len();
+        let nodes: Vec<_> = implied.into_iter().chain(config.resources.iter().cloned()).collect();
+        let mut graph = Graph {
+            places: nodes.iter().map(|resource| place(resource)).collect(),
+            dag: Dag::new(nodes.len()),
+            twins: vec![None; nodes.len()],
+            positions: nodes.iter().enumerate().map(|(node, resource)| (resource.address.clone(), node)).collect(),
+            nodes,
+        };
+        for (implied, user) in users {
+            graph.dag.order(implied, first_written + user, Edge::Implied);
+        }
+        let mut last_with_identity = HashMap::new();
+        for (node, resource) in graph.nodes.iter().enumerate() {
+            let needs = resource.meta.needs.iter().map(|address| (address.clone(), Edge::Needs));
+            for (address, edge) in needs.chain(resource.references().map(|address| (address, Edge::Reference))) {
+                if let Some(first) = graph.positions.get(&address) {
+                    graph.dag.order(*first, node, edge);
+                }
+            }
+            graph.twins[node] = graph.identity(node).and_then(|identity| last_with_identity.insert(identity, node));
+            if let Some(twin) = graph.twins[node] {
+                graph.dag.order(twin, node, Edge::Twin);
+            }
+        }
+        Ok(graph)
+    }
+
+    pub fn position(&self, address: &Address) -> Option<usize> {
+        self.positions.get(address).copied()
+    }
+
+    pub fn identity(&self, node: usize) -> Option<Identity> {
+        let resource = &self.nodes[node];
+        Some((self.places[node].clone(), resource.spec.name.to_owned(), resource.description.identity.clone()?))
+    }
+}
+
+/// The implied resources, and pairs of an implied resource's position and its user's position in the config.
+type ImpliedResources = (Vec<Arc<Resource>>, Vec<(usize, usize)>);
+
+fn implied_resources(
+    config: &Config,
+    provider: &dyn Provider,
+    place: &impl Fn(&Resource) -> String,
+) -> Result<ImpliedResources, Vec<Diagnostic>> {
+    let certain = config.resources.iter().filter(|resource| resource.meta.when.is_empty());
+    let provided: HashSet<(String, &String)> = certain
+        .flat_map(|resource| resource.description.facts.provides.iter().map(|fact| (place(resource), fact)))
+        .collect();
+    let (mut added, mut users, mut positions) = (Vec::new(), Vec::new(), HashMap::new());
+    for (user, resource) in config.resources.iter().enumerate() {
+        for implied in &resource.description.implied {
+            let key = (place(resource), &implied.fact);
+            if provided.contains(&key) {
+                continue;
+            }
+            let position = *positions.entry(key).or_insert(added.len());
+            if position == added.len() {
+                added.push(Arc::new(implied_resource(resource, implied, provider)?));
+            }
+            users.push((position, user));
+        }
+    }
+    Ok((added, users))
+}
+
+fn implied_resource(user: &Resource, implied: &Implied, provider: &dyn Provider) -> Result<Resource, Vec<Diagnostic>> {
+    let spec = provider.types().iter().find(|spec| spec.name == implied.type_name);
+    let spec = spec
+        .ok_or_else(|| Diagnostic::error(format!("the provider implies the unknown type `{}`", implied.type_name)))?;
+    let cluster = user.meta.cluster.as_deref().unwrap_or_default();
+    let mut resource = Resource {
+        address: Address::from(spec.name).instance(&format!("{cluster}/{}", implied.name)),
+        spec,
+        meta: Default::default(),
+        inputs: implied.inputs.clone(),
+        until: Value::NULL,
+        dir: user.dir.clone(),
+        implied: true,
+        node: crate::yaml::Node::literal(Value::NULL, &user.origin),
+        origin: user.origin.clone(),
+        arguments: None,
+        preview: implied.inputs.clone(),
+        description: Resource::undescribed(),
+    };
+    (resource.meta.cluster, resource.meta.timeout) = (user.meta.cluster.clone(), user.meta.timeout);
+    resource.description = provider
+        .describe(&resource.draft(implied.inputs.clone()))
+        .map_err(|failures| failures.into_iter().map(|failure| user.explain(failure)).collect::<Vec<_>>())?;
+    Ok(resource)
+}

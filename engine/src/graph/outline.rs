@@ -1,0 +1,72 @@
+//! The graph as far as it can be known without a cluster, for drawing.
+
+use futures::stream::{self, StreamExt};
+
+use super::{Edge, FactIndex, Graph};
+use crate::{Address, Config, Diagnostic, Provider};
+
+pub struct Outline {
+    pub nodes: Vec<OutlineNode>,
+    pub edges: Vec<OutlineEdge>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+pub struct OutlineNode {
+    pub address: Address,
+    pub type_name: &'static str,
+    pub cluster: Option<String>,
+}
+
+/// `first` and `then` are positions in the nodes.
+pub struct OutlineEdge {
+    pub first: usize,
+    pub then: usize,
+    /// The fact that it was inferred from; `None` for `needs` and references.
+    pub inferred: Option<String>,
+}
+
+const SURVEYS_AT_ONCE: usize = 4;
+
+pub async fn outline(config: &Config, provider: &dyn Provider) -> Result<Outline, Vec<Diagnostic>> {
+    let Graph { nodes, places, mut dag, .. } =
+        Graph::build(config, provider, |cluster| cluster.unwrap_or_default().to_owned())?;
+    let surveys = stream::iter(&nodes).map(async |resource| match resource.meta.skip {
+        true => Ok(None),
+        false => provider.survey(&resource.draft(resource.preview.clone())).await,
+    });
+    let (mut facts, mut warnings) = (Vec::new(), Vec::new());
+    for (resource, survey) in nodes.iter().zip(surveys.buffered(SURVEYS_AT_ONCE).collect::<Vec<_>>().await) {
+        let surveyed = survey.unwrap_or_else(|failure| {
+            let message = format!("some edges of {} may be missing: {}", resource.address, failure.diagnostic);
+            warnings.push(Diagnostic::warning(message).at(&resource.origin));
+            None
+        });
+        facts.push(surveyed.unwrap_or_else(|| resource.description.facts.clone()));
+    }
+    let mut index = FactIndex::default();
+    (0..nodes.len()).for_each(|node| index.add(node, &places[node], &facts[node]));
+    for node in 0..nodes.len() {
+        for (supply, fact) in index.supplies(node, &places[node], &facts[node]) {
+            dag.order(supply.node, node, Edge::Fact(fact.to_owned()));
+        }
+    }
+    let mut edges: Vec<_> = dag
+        .edges()
+        .map(|(first, then, edge)| {
+            let inferred = match edge {
+                Edge::Needs | Edge::Reference => None,
+                Edge::Implied => Some(nodes[first].spec.name.to_owned()),
+                Edge::Twin => Some("shared".to_owned()),
+                Edge::Fact(fact) => Some(fact.clone()),
+            };
+            OutlineEdge { first, then, inferred }
+        })
+        .collect();
+    edges.sort_by_key(|edge| (edge.first, edge.then));
+    let nodes = nodes.iter().map(|resource| OutlineNode {
+        address: resource.address.clone(),
+        type_name: resource.spec.name,
+        cluster: resource.meta.cluster.clone(),
+    });
+    Ok(Outline { nodes: nodes.collect(), edges, warnings })
+}

@@ -1,0 +1,168 @@
+//! A plan as people and programs read it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use egs_state::State;
+
+use super::{Doomed, Planned};
+use crate::Address;
+use crate::graph::Graph;
+use crate::provider::ObjectChange;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Action {
+    Create,
+    Update,
+    Replace,
+    Delete,
+    Adopt,
+    Move,
+    Forget,
+}
+
+impl Action {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Action::Create => "create",
+            Action::Update => "update",
+            Action::Replace => "replace",
+            Action::Delete => "delete",
+            Action::Adopt => "adopt",
+            Action::Move => "move",
+            Action::Forget => "forget",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reason {
+    /// It is in the config and not in the state.
+    New,
+    /// It is not in the state, and is there already.
+    Exists,
+    Config,
+    Drift,
+    /// Its last step failed or was cut short.
+    Incomplete,
+    /// Some of its inputs are known only after apply.
+    Unknown,
+    /// Its cluster, namespace, name or type is another.
+    Identity,
+    Moved,
+    /// It has left the config.
+    Dropped,
+    Destroy,
+    /// Its cluster is `gone`.
+    Gone,
+}
+
+impl Reason {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Reason::New => "new",
+            Reason::Exists => "exists",
+            Reason::Config => "config",
+            Reason::Drift => "drift",
+            Reason::Incomplete => "incomplete",
+            Reason::Unknown => "unknown",
+            Reason::Identity => "identity",
+            Reason::Moved => "moved",
+            Reason::Dropped => "dropped",
+            Reason::Destroy => "destroy",
+            Reason::Gone => "gone",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Change {
+    pub address: Address,
+    pub type_name: String,
+    pub cluster: Option<String>,
+    pub action: Action,
+    pub reasons: Vec<Reason>,
+    pub moved_from: Option<Address>,
+    /// It is a preview, planned again during apply.
+    pub deferred: bool,
+    pub notes: Vec<String>,
+    pub objects: Vec<ObjectChange>,
+}
+
+impl Change {
+    pub fn loses_data(&self) -> bool {
+        self.objects.iter().any(ObjectChange::loses_data)
+    }
+}
+
+pub(super) fn list(
+    graph: &Graph,
+    nodes: &[Planned],
+    doomed: &[Doomed],
+    moves: &BTreeMap<String, String>,
+    state: &State,
+) -> Vec<Change> {
+    let moved_from: HashMap<&str, &str> = moves.iter().map(|(old, new)| (new.as_str(), old.as_str())).collect();
+    let replaced: HashMap<usize, &Doomed> = doomed.iter().filter_map(|old| Some((old.replaced_by?, old))).collect();
+    let mut changes = Vec::new();
+    for (node, (resource, planned)) in graph.nodes.iter().zip(nodes).enumerate() {
+        let (intent, moved_from) =
+            (planned.intent(), moved_from.get(resource.address.as_str()).copied().map(Address::from));
+        let Some(action) = intent.map(|intent| intent.action).or(moved_from.as_ref().map(|_| Action::Move)) else {
+            continue;
+        };
+        let reasons = intent.into_iter().flat_map(|intent| intent.reasons.iter().copied());
+        let mut change = Change {
+            address: resource.address.clone(),
+            type_name: resource.spec.name.to_owned(),
+            cluster: resource.meta.cluster.clone(),
+            action,
+            reasons: reasons.chain(moved_from.as_ref().map(|_| Reason::Moved)).collect(),
+            moved_from,
+            deferred: intent.is_some_and(|intent| intent.deferred),
+            notes: intent.map(|intent| intent.notes.clone()).unwrap_or_default(),
+            objects: intent.map(|intent| intent.objects.clone()).unwrap_or_default(),
+        };
+        if let Some(old) = replaced.get(&node) {
+            replacing(&mut change, old, state, &graph.places[node]);
+        }
+        changes.push(change);
+    }
+    for old in doomed.iter().filter(|old| old.replaced_by.is_none()) {
+        let Some((action, notes, objects)) = old.shown() else { continue };
+        let record = &state.resources[&old.address];
+        changes.push(Change {
+            address: old.address.as_str().into(),
+            type_name: record.type_name.clone(),
+            cluster: record.cluster.clone(),
+            action,
+            reasons: vec![old.reason],
+            moved_from: None,
+            deferred: false,
+            notes: notes.to_vec(),
+            objects: objects.to_vec(),
+        });
+    }
+    changes
+}
+
+/// Folds the removal of the old resource into the creation of the new.
+fn replacing(change: &mut Change, old: &Doomed, state: &State, place: &str) {
+    let record = &state.resources[&old.address];
+    (change.action, change.reasons) = (Action::Replace, vec![Reason::Identity]);
+    let on = record.cluster.as_ref().map(|cluster| format!(" on {cluster}")).unwrap_or_default();
+    change.notes.insert(
+        0,
+        format!("first removes {} {}{on}", record.type_name, record.identity.as_deref().unwrap_or(&old.address)),
+    );
+    let same_cluster = super::sites::recorded_place(state, record) == place;
+    let mut removed = Vec::new();
+    for deletion in old.shown().map_or(&[][..], |(_, _, objects)| objects) {
+        match change.objects.iter_mut().find(|creation| same_cluster && creation.object == deletion.object) {
+            Some(creation) => *creation = ObjectChange { action: Action::Replace, ..deletion.clone() },
+            None => removed.push(deletion.clone()),
+        }
+    }
+    change.objects.splice(0..0, removed);
+}

@@ -1,0 +1,119 @@
+//! Which record belongs to which resource: by identity first, and by address where there is none.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use egs_state::State;
+
+use super::sites::recorded_place;
+use super::{Decision, PlanOptions, Planned};
+use crate::graph::{Graph, Identity};
+
+#[derive(Default)]
+pub(crate) struct Candidate {
+    /// The address of the record that is this resource.
+    pub same: Option<String>,
+    /// The address of a record that stands where this resource does, and is something else.
+    pub displaced: Option<String>,
+}
+
+pub(super) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
+    let identity = |record: &egs_state::Resource| {
+        Some((recorded_place(state, record).to_owned(), record.type_name.clone(), record.identity.clone()?))
+    };
+    let by_identity: HashMap<Identity, &String> =
+        state.resources.iter().filter_map(|(address, record)| Some((identity(record)?, address))).collect();
+    let identified: Vec<Option<&String>> =
+        (0..graph.nodes.len()).map(|node| by_identity.get(&graph.identity(node)?).copied()).collect();
+    let mut taken: HashSet<&String> = identified.iter().flatten().copied().collect();
+    let mut at_address: Vec<Option<&String>> = vec![None; graph.nodes.len()];
+    // An explicit `moved_from` goes first, so that it beats a newcomer at the old address.
+    for explicit in [true, false] {
+        for (node, resource) in graph.nodes.iter().enumerate() {
+            let settled = state.resources.contains_key(resource.address.as_str());
+            let address =
+                if explicit { resource.meta.moved_from.as_ref().filter(|_| !settled) } else { Some(&resource.address) };
+            if at_address[node].is_none() && !resource.spec.reads_only {
+                let found = address.and_then(|address| state.resources.get_key_value(address.as_str()));
+                at_address[node] = found.map(|(address, _)| address).filter(|address| taken.insert(address));
+            }
+        }
+    }
+    let candidate = |node: usize| {
+        let resource = &graph.nodes[node];
+        let continues = |address: &&String| {
+            let record = &state.resources[*address];
+            let loose = resource.spec.identity_may_change
+                || record.identity.is_none()
+                || resource.description.identity.is_none();
+            loose && record.type_name == resource.spec.name && recorded_place(state, record) == graph.places[node]
+        };
+        let same = identified[node].or(at_address[node].filter(continues));
+        Candidate { same: same.cloned(), displaced: at_address[node].filter(|address| Some(*address) != same).cloned() }
+    };
+    (0..graph.nodes.len()).map(candidate).collect()
+}
+
+#[derive(Default)]
+pub(super) struct Claims {
+    /// Records that stay.
+    pub kept: HashSet<String>,
+    /// Old address to new.
+    pub moves: BTreeMap<String, String>,
+    /// A record's address, and the node that takes its place.
+    pub replaced: HashMap<String, usize>,
+    /// For each node, whether it is still there after this run.
+    pub survives: Vec<bool>,
+}
+
+pub(super) fn claims(
+    graph: &Graph,
+    nodes: &[Planned],
+    candidates: &[Candidate],
+    state: &State,
+    options: &PlanOptions,
+) -> Claims {
+    let mut claims = Claims { survives: vec![false; nodes.len()], ..Claims::default() };
+    let (managed, rest): (Vec<usize>, Vec<usize>) =
+        (0..nodes.len()).partition(|node| matches!(nodes[*node].decision, Decision::Manage(_)));
+    for node in managed.into_iter().chain(rest) {
+        let (resource, candidate) = (&graph.nodes[node], &candidates[node]);
+        let left_alone = match nodes[node].decision {
+            Decision::Leave if options.destroy && !resource.meta.skip => continue,
+            Decision::Leave | Decision::Blocked => true,
+            Decision::Manage(_) => false,
+            Decision::Off | Decision::Share(_) | Decision::Read { .. } => continue,
+        };
+        claims.survives[node] = true;
+        let stays_put = left_alone && (options.destroy || candidate.displaced.is_some());
+        if let Some(same) = &candidate.same
+            && claims.kept.insert(same.clone())
+            && same != resource.address.as_str()
+            && !stays_put
+        {
+            claims.moves.insert(same.clone(), resource.address.to_string());
+        }
+        match &candidate.displaced {
+            Some(old) if left_alone => _ = claims.kept.insert(old.clone()),
+            Some(old) if candidate.same.is_none() && nodes[node].intent().is_some() => {
+                _ = claims.replaced.insert(old.clone(), node)
+            }
+            _ => {}
+        }
+    }
+    // A record whose twin was switched off is found only now to be in a newcomer's way.
+    for (node, resource) in graph
+        .nodes
+        .iter()
+        .enumerate()
+        .filter(|(node, _)| nodes[*node].intent().is_some() && candidates[*node].same.is_none())
+    {
+        let address = resource.address.as_str();
+        if state.resources.contains_key(address)
+            && !claims.kept.contains(address)
+            && candidates[node].displaced.is_none()
+        {
+            claims.replaced.insert(address.to_owned(), node);
+        }
+    }
+    claims
+}

@@ -1,0 +1,151 @@
+//! Compares the config with the state and with what exists. Planning changes nothing.
+
+mod change;
+mod matching;
+mod removal;
+mod select;
+mod sites;
+mod walk;
+mod world;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use egs_state::State;
+
+pub use change::{Action, Change, Reason};
+pub(crate) use removal::{Doomed, Fate};
+pub(crate) use sites::{Sites, recorded_place};
+pub(crate) use walk::{Decision, Planned};
+pub(crate) use world::World;
+
+use crate::graph::{Edge, FactIndex, Graph};
+use crate::provider::ObjectChange;
+use crate::{Config, Diagnostic, Provider, Value};
+
+#[derive(Clone, Default)]
+pub struct PlanOptions {
+    pub destroy: bool,
+    /// Addresses; each takes in its instances and its module's resources. Empty means all.
+    pub targets: Vec<String>,
+    /// Go on where a cluster holds this stack's name under another state.
+    pub adopt: bool,
+}
+
+/// The one value behind every format, the prompt and the exit status.
+pub struct Plan {
+    changes: Vec<Change>,
+    warnings: Vec<Diagnostic>,
+    pub(crate) options: PlanOptions,
+    pub(crate) state: State,
+    pub(crate) world: Arc<World>,
+    /// One for each node of the graph.
+    pub(crate) nodes: Vec<Planned>,
+    pub(crate) doomed: Vec<Doomed>,
+    /// Old address to new.
+    pub(crate) moves: BTreeMap<String, String>,
+    /// First, then, and whether the first's prelude is enough.
+    pub(crate) inferred: Vec<(usize, usize, bool)>,
+    /// Of the resources that stay.
+    pub(crate) facts: FactIndex,
+    pub(crate) outputs: Vec<(String, Value)>,
+}
+
+impl Plan {
+    pub fn changes(&self) -> &[Change] {
+        &self.changes
+    }
+
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+
+    /// One for each cluster that was out of reach. Whatever depends on those is not in the plan.
+    pub fn unreachable(&self) -> &[Diagnostic] {
+        &self.world.sites.unreachable
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.unreachable().is_empty()
+    }
+}
+
+pub async fn plan(
+    config: &Config,
+    state: Option<State>,
+    provider: &dyn Provider,
+    options: &PlanOptions,
+) -> Result<Plan, Vec<Diagnostic>> {
+    let state = match state {
+        Some(state) => state,
+        None => State::new(config.name().to_owned(), hex::encode(crate::key::random::<16>()?)),
+    };
+    let mut sites = Sites::new(config, &state, options.adopt);
+    // Which clusters to contact is decided by name; only then is it known which names mean one cluster.
+    let by_name = Graph::build(config, provider, |cluster| cluster.unwrap_or_default().to_owned())?;
+    select::check_targets(&by_name, &state, options)?;
+    let wanted = select::wanted(&by_name, config, options);
+    sites.connect(select::clusters(&by_name, &wanted, config, options), provider).await?;
+    let graph = Graph::build(config, provider, |cluster| sites.place(cluster))?;
+    let active = if options.destroy { vec![false; graph.nodes.len()] } else { select::wanted(&graph, config, options) };
+    let outputs = if options.destroy || !options.targets.is_empty() { Vec::new() } else { config.outputs.clone() };
+
+    let candidates = matching::candidates(&graph, &state);
+    let world = Arc::new(World::new(graph, sites, &active, &outputs, config, provider).await?);
+    let mut nodes = walk::walk(&world, &active, &candidates, &state).await?;
+    let mut world = Arc::into_inner(world).ok_or_else(|| Diagnostic::error("planning left a task running"))?;
+    let mut warnings = Vec::new();
+    let claims = matching::claims(&world.graph, &nodes, &candidates, &state, options);
+
+    let mut index = FactIndex::default();
+    (0..nodes.len())
+        .filter(|node| claims.survives[*node])
+        .for_each(|node| index.add(node, &world.graph.places[node], &nodes[node].facts));
+    let mut inferred = Vec::new();
+    for node in (0..nodes.len()).filter(|node| active[*node]) {
+        for (supply, fact) in index.supplies(node, &world.graph.places[node], &nodes[node].facts) {
+            world.graph.dag.order(supply.node, node, Edge::Fact(fact.to_owned()));
+            inferred.push((supply.node, node, supply.early));
+        }
+        if let Some(intent) = nodes[node].intent_mut() {
+            spare(&mut intent.objects, &index, &world.graph.places[node]);
+        }
+    }
+
+    let orphans = removal::orphans(&state, &claims, &index, options, &mut warnings);
+    let unused = state.clusters.keys().filter(|_| options.targets.is_empty());
+    let in_use: HashSet<_> = state.resources.values().filter_map(|record| record.cluster.as_ref()).collect();
+    let to_reach = orphans.iter().map(|address| state.resources[*address].cluster.clone());
+    world
+        .sites
+        .connect(to_reach.chain(unused.filter(|name| !in_use.contains(name)).cloned().map(Some)).collect(), provider)
+        .await?;
+    let doomed = removal::plan(&orphans, &state, &claims, &world, &index, options).await?;
+
+    for (resource, node) in world.graph.nodes.iter().zip(&nodes) {
+        let own = node
+            .warnings()
+            .iter()
+            .map(|warning| Diagnostic::warning(warning).at(&resource.origin).within(&resource.address));
+        warnings.extend(own);
+    }
+    let changes = change::list(&world.graph, &nodes, &doomed, &claims.moves, &state);
+    Ok(Plan {
+        changes,
+        warnings,
+        options: options.clone(),
+        state,
+        world: Arc::new(world),
+        nodes,
+        doomed,
+        moves: claims.moves,
+        inferred,
+        facts: index,
+        outputs,
+    })
+}
+
+/// Drops the deletions of what another resource has taken on.
+fn spare(objects: &mut Vec<ObjectChange>, index: &FactIndex, place: &str) {
+    objects.retain(|change| !change.is_spared(|fact| index.is_provided(place, fact)));
+}

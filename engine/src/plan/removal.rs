@@ -1,0 +1,151 @@
+//! The records that no resource claims, and what removing each will do.
+
+use std::collections::{BTreeSet, HashMap};
+
+use egs_state::State;
+use futures::stream::{self, StreamExt};
+
+use super::matching::Claims;
+use super::sites::recorded_place;
+use super::{PlanOptions, World};
+use crate::graph::FactIndex;
+use crate::provider::{ObjectChange, Removal};
+use crate::{Action, Diagnostic, Reason};
+
+const AT_ONCE: usize = 32;
+
+pub(crate) struct Doomed {
+    pub address: String,
+    pub reason: Reason,
+    pub replaced_by: Option<usize>,
+    pub fate: Fate,
+}
+
+pub(crate) enum Fate {
+    Remove(Removal),
+    /// Its cluster is gone.
+    Forget,
+    /// Its cluster is out of reach.
+    Blocked,
+}
+
+impl Doomed {
+    pub fn shown(&self) -> Option<(Action, &[String], &[ObjectChange])> {
+        match &self.fate {
+            Fate::Remove(removal) => {
+                Some((if removal.forget { Action::Forget } else { Action::Delete }, &removal.notes, &removal.objects))
+            }
+            Fate::Forget => Some((Action::Forget, &[], &[])),
+            Fate::Blocked => None,
+        }
+    }
+}
+
+/// `start`, and everything that `next` leads to from there.
+fn closure<'a, I: IntoIterator<Item = &'a String>>(
+    start: impl Iterator<Item = &'a String>,
+    next: impl Fn(&'a String) -> I,
+) -> BTreeSet<&'a String> {
+    let (mut found, mut stack) = (BTreeSet::new(), start.collect::<Vec<_>>());
+    while let Some(address) = stack.pop() {
+        if found.insert(address) {
+            stack.extend(next(address));
+        }
+    }
+    found
+}
+
+pub(super) fn orphans<'a>(
+    state: &'a State,
+    claims: &Claims,
+    index: &FactIndex,
+    options: &PlanOptions,
+    warnings: &mut Vec<Diagnostic>,
+) -> Vec<&'a String> {
+    let mut dependents: HashMap<&String, Vec<&String>> = HashMap::new();
+    for (address, record) in
+        state.resources.iter().filter(|(address, _)| options.destroy || !claims.kept.contains(*address))
+    {
+        record.needs.iter().for_each(|first| dependents.entry(first).or_default().push(address));
+    }
+    // Whatever goes takes along what depends on it, and what must go before it.
+    let targeted = state
+        .resources
+        .keys()
+        .filter(|address| options.covers(&address.as_str().into()) || claims.replaced.contains_key(*address));
+    let mut going = closure(targeted.filter(|address| !claims.kept.contains(*address)), |address| {
+        let first = state.resources.get(address).into_iter().flat_map(|record| &record.remove_after);
+        dependents.get(address).into_iter().flatten().copied().chain(first).collect::<Vec<_>>()
+    });
+    going.retain(|address| state.resources.contains_key(*address) && !claims.kept.contains(*address));
+    if options.destroy {
+        let skipped = state.resources.keys().filter(|address| claims.kept.contains(*address));
+        let staying =
+            closure(skipped, |address| state.resources.get(address).into_iter().flat_map(|record| &record.needs));
+        let names: Vec<&str> = staying
+            .iter()
+            .filter(|address| state.resources.contains_key(**address))
+            .map(|address| address.as_str())
+            .collect();
+        if !names.is_empty() && options.targets.is_empty() {
+            let warning =
+                Diagnostic::warning(format!("skipped resources stay, with what they need: {}", names.join(", ")));
+            warnings.push(warning.help("stop skipping them to destroy them too"));
+        }
+        going.retain(|address| !staying.contains(address));
+    }
+    going.retain(|address| {
+        let record = &state.resources[*address];
+        let place = recorded_place(state, record);
+        let missed =
+            record.provides.iter().find(|fact| index.is_required(place, fact) && !index.is_provided(place, fact));
+        if let Some(fact) = missed.filter(|_| !record.implied) {
+            let warning =
+                Diagnostic::warning(format!("removing {address} takes away {fact}, which another resource uses"));
+            warnings.push(warning.help("keep it in the config with `skip: true` to leave it in place"));
+        }
+        !(record.implied && missed.is_some())
+    });
+    going.into_iter().collect()
+}
+
+pub(super) async fn plan(
+    orphans: &[&String],
+    state: &State,
+    claims: &Claims,
+    world: &World,
+    index: &FactIndex,
+    options: &PlanOptions,
+) -> Result<Vec<Doomed>, Vec<Diagnostic>> {
+    let one = async |address: &&String| {
+        let record = &state.resources[*address];
+        let configured = world.graph.position(&address.as_str().into()).map(|node| &world.graph.nodes[node]);
+        let gone = world.sites.is_gone(&record.cluster);
+        if !gone && (record.protect || configured.is_some_and(|resource| resource.meta.protect)) {
+            let error = Diagnostic::error(format!("{address} is protected, and this plan would remove it"));
+            let error = configured.into_iter().fold(error, |error, resource| error.at(&resource.origin));
+            return Err(error.help("apply it with `protect: false` first"));
+        }
+        let fate = match world.sites.get(&record.cluster) {
+            _ if gone => Fate::Forget,
+            None => Fate::Blocked,
+            Some(reached) => {
+                let removal = reached.site.plan_removal(record, &reached.claim.key).await;
+                let mut removal = removal.map_err(|failure| failure.diagnostic.within(address))?;
+                super::spare(&mut removal.objects, index, recorded_place(state, record));
+                Fate::Remove(removal)
+            }
+        };
+        let reason = match () {
+            () if gone => Reason::Gone,
+            () if options.destroy => Reason::Destroy,
+            () => Reason::Dropped,
+        };
+        Ok(Doomed { address: (*address).clone(), reason, replaced_by: claims.replaced.get(*address).copied(), fate })
+    };
+    let (mut doomed, mut errors) = (Vec::new(), Vec::new());
+    for result in stream::iter(orphans).map(one).buffered(AT_ONCE).collect::<Vec<_>>().await {
+        result.map_or_else(|error| errors.push(error), |one| doomed.push(one));
+    }
+    if errors.is_empty() { Ok(doomed) } else { Err(errors) }
+}

@@ -1,0 +1,90 @@
+//! Which resources a run looks at, given `skip` and the targets.
+
+use std::collections::BTreeSet;
+
+use egs_state::State;
+
+use super::PlanOptions;
+use super::sites::ClusterName;
+use crate::expr::{self, Read, Reference};
+use crate::graph::{FactIndex, Graph};
+use crate::{Address, Config, Diagnostic};
+
+impl PlanOptions {
+    pub(super) fn covers(&self, address: &Address) -> bool {
+        self.targets.is_empty() || self.targets.iter().any(|target| address.is_within(target))
+    }
+}
+
+pub(super) fn check_targets(graph: &Graph, state: &State, options: &PlanOptions) -> Result<(), Vec<Diagnostic>> {
+    let configured = graph.nodes.iter().map(|resource| resource.address.clone());
+    let known: BTreeSet<Address> =
+        configured.chain(state.resources.keys().map(|address| address.as_str().into())).collect();
+    let names: BTreeSet<&str> = known
+        .iter()
+        .flat_map(|address| [address.as_str(), address.as_str().split('/').next().unwrap_or_default()])
+        .collect();
+    let unknown = options.targets.iter().filter(|target| !known.iter().any(|address| address.is_within(target)));
+    let errors: Vec<_> = unknown
+        .map(|target| Diagnostic::unknown("resource", target, names.iter().copied()).within("--target"))
+        .collect();
+    if errors.is_empty() { Ok(()) } else { Err(errors) }
+}
+
+fn output_reads(config: &Config, options: &PlanOptions) -> Vec<Read> {
+    let outputs = config.outputs.iter().filter(|_| options.targets.is_empty() && !options.destroy);
+    outputs.flat_map(|(_, value)| expr::reads(value)).collect()
+}
+
+/// The targets and all that they need. Of what is skipped, only a read that something uses is taken in.
+pub(super) fn wanted(graph: &Graph, config: &Config, options: &PlanOptions) -> Vec<bool> {
+    let nodes = &graph.nodes;
+    let mut index = FactIndex::default();
+    (0..nodes.len()).for_each(|node| index.add(node, &graph.places[node], &nodes[node].description.facts));
+    let read = |reads: Vec<Read>| {
+        let positions = reads.into_iter().filter_map(|read| match read.reference {
+            Reference::Outputs(address) => graph.position(&address),
+            _ => None,
+        });
+        positions.filter(|node| nodes[*node].spec.reads_only).collect::<Vec<_>>()
+    };
+    let is_root = |node: &usize| {
+        let resource = &nodes[*node];
+        !resource.meta.skip && options.covers(&resource.address) && (!resource.implied || !options.targets.is_empty())
+    };
+    let mut stack: Vec<usize> = (0..nodes.len()).filter(is_root).chain(read(output_reads(config, options))).collect();
+    let mut wanted = vec![false; nodes.len()];
+    while let Some(node) = stack.pop() {
+        if std::mem::replace(&mut wanted[node], true) {
+            continue;
+        }
+        let suppliers = index.supplies(node, &graph.places[node], &nodes[node].description.facts);
+        let before = graph.dag.prerequisites(node).chain(suppliers.iter().map(|(supply, _)| supply.node));
+        // A skipped chart's namespace is left alone with it, unless another resource asks for it.
+        stack.extend(before.filter(|first| !nodes[*first].meta.skip && !nodes[node].meta.skip));
+        stack.extend(
+            graph.nodes[node]
+                .references()
+                .filter_map(|address| graph.position(&address))
+                .filter(|first| !nodes[*first].meta.skip),
+        );
+        stack.extend(read(nodes[node].reads()));
+    }
+    wanted
+}
+
+/// The clusters that the wanted resources live on or read.
+pub(super) fn clusters(
+    graph: &Graph,
+    wanted: &[bool],
+    config: &Config,
+    options: &PlanOptions,
+) -> BTreeSet<ClusterName> {
+    let resources = || graph.nodes.iter().zip(wanted).filter(|(_, wanted)| **wanted).map(|(resource, _)| resource);
+    let reads = resources().flat_map(|resource| resource.reads()).chain(output_reads(config, options));
+    let servers = reads.filter_map(|read| match read.reference {
+        Reference::Server(cluster) => Some(Some(cluster)),
+        _ => None,
+    });
+    resources().map(|resource| resource.meta.cluster.clone()).chain(servers).collect()
+}

@@ -1,0 +1,155 @@
+//! What references resolve to during one plan and its apply.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, PoisonError, RwLock};
+
+use super::Sites;
+use super::sites::Reached;
+use crate::expr::{self, Bindings, Read, Reference, truthy};
+use crate::graph::Graph;
+use crate::provider::{Failure, Progress, Reading, Request};
+use crate::{Config, Diagnostic, Provider, Span, Value, redact};
+
+pub(crate) struct World {
+    pub graph: Graph,
+    pub sites: Sites,
+    secrets: HashMap<String, Value>,
+    /// For each node, what active resources read of it.
+    readers: Vec<Vec<Read>>,
+    outputs: RwLock<Vec<Value>>,
+}
+
+impl World {
+    /// Reads the secrets that are in use, and no others.
+    pub(super) async fn new(
+        graph: Graph,
+        sites: Sites,
+        active: &[bool],
+        outputs: &[(String, Value)],
+        config: &Config,
+        provider: &dyn Provider,
+    ) -> Result<World, Vec<Diagnostic>> {
+        let resources =
+            graph.nodes.iter().zip(active).filter(|(_, active)| **active).flat_map(|(resource, _)| resource.reads());
+        let (mut readers, mut names) = (vec![Vec::new(); active.len()], BTreeSet::new());
+        for read in resources.chain(outputs.iter().flat_map(|(_, value)| expr::reads(value))) {
+            match &read.reference {
+                Reference::Secret(name) => _ = names.insert(name.clone()),
+                Reference::Outputs(address) => {
+                    graph.position(address).into_iter().for_each(|node| readers[node].push(read.clone()))
+                }
+                _ => {}
+            }
+        }
+        let (mut secrets, mut errors) = (HashMap::new(), Vec::new());
+        for (name, (source, span)) in config.secrets.iter().filter(|(name, _)| names.contains(*name)) {
+            match provider.secret(source).await {
+                Ok(text) => _ = secrets.insert(name.clone(), Value::from(text).into_secret()),
+                Err(error) => errors.push(error.at(span).within(format!("secret {name}"))),
+            }
+        }
+        let outputs = RwLock::new(graph.nodes.iter().map(|resource| resource.description.outputs.clone()).collect());
+        if errors.is_empty() { Ok(World { graph, sites, secrets, readers, outputs }) } else { Err(errors) }
+    }
+
+    pub fn outputs(&self, node: usize) -> Value {
+        self.outputs.read().unwrap_or_else(PoisonError::into_inner)[node].clone()
+    }
+
+    pub fn set_outputs(&self, node: usize, outputs: Value) {
+        self.outputs.write().unwrap_or_else(PoisonError::into_inner)[node] = outputs;
+    }
+
+    pub fn bindings(&self) -> impl Bindings {
+        |reference: &Reference, _: &Span| {
+            Ok(match reference {
+                Reference::Outputs(address) => self.graph.position(address).map(|node| self.outputs(node)),
+                Reference::Secret(name) => self.secrets.get(name).cloned(),
+                Reference::Server(name) => {
+                    self.sites.get(&Some(name.clone())).map(|reached| reached.server.as_str().into())
+                }
+                _ => None,
+            })
+        }
+    }
+
+    /// The node's cluster, unless it or one whose server it reads is out of reach.
+    pub fn site(&self, node: usize) -> Option<&Arc<Reached>> {
+        let resource = &self.graph.nodes[node];
+        let lacks = |read: &Read| matches!(&read.reference, Reference::Server(name) if self.sites.get(&Some(name.clone())).is_none());
+        self.sites.get(&resource.meta.cluster).filter(|_| !resource.reads().iter().any(lacks))
+    }
+
+    pub fn request(
+        &self,
+        node: usize,
+        reached: &Reached,
+        prior: Option<egs_state::Resource>,
+        after_changes: bool,
+    ) -> Result<Request, Diagnostic> {
+        let resource = &self.graph.nodes[node];
+        let all = || resource.description.outputs.entries().map(|(name, _)| name.to_owned()).collect();
+        let read =
+            self.readers[node].iter().flat_map(|read| read.path.first().map_or_else(all, |name| vec![name.clone()]));
+        let inputs = resource.evaluate(&self.bindings())?;
+        if !inputs.is_known() && !after_changes {
+            let error = Diagnostic::error("it reads an output that nothing in this run will give");
+            return Err(resource
+                .explain(error.help("apply the skipped resource that it reads, or stop reading that output").into()));
+        }
+        Ok(Request {
+            draft: resource.draft(inputs),
+            prior,
+            implied: resource.implied,
+            after_changes,
+            outputs_read: read.collect::<BTreeSet<_>>().into_iter().collect(),
+            timeout: resource.timeout(),
+            key: reached.claim.key.clone(),
+        })
+    }
+
+    /// A provider's failure, placed, and with the resource's secrets hidden.
+    pub fn explain(&self, node: usize, inputs: &Value, failure: Failure) -> Diagnostic {
+        let diagnostic = redact::scrub(failure.diagnostic, inputs);
+        self.graph.nodes[node].explain(Failure { diagnostic, field: failure.field })
+    }
+
+    /// Reads a node that only reads, accepting nothing that lacks a key in use or fails its `until`.
+    pub async fn read(
+        &self,
+        node: usize,
+        reached: &Reached,
+        request: &Request,
+        progress: Option<&dyn Progress>,
+    ) -> Result<Reading, Diagnostic> {
+        let accept = |outputs: &Value| {
+            let at = |read: &Read| {
+                read.path.iter().try_fold(outputs, |value, step| match step.parse::<isize>() {
+                    Ok(position) if value.is_list() => value.items().get(usize::try_from(position).unwrap_or(0)),
+                    _ => Some(value.get(step)),
+                })
+            };
+            if let Some(read) =
+                self.readers[node].iter().find(|read| read.required && at(read).is_none_or(Value::is_null))
+            {
+                return Err(format!("it has no `{}` yet", read.path.join(".")));
+            }
+            let until = &self.graph.nodes[node].until;
+            let bindings = self.bindings();
+            let with_own = |reference: &Reference, span: &Span| match reference {
+                Reference::Own => Ok(Some(outputs.clone())),
+                other => bindings(other, span),
+            };
+            match expr::evaluate(until, &with_own) {
+                Ok(holds) if until.is_null() || truthy(&holds) => Ok(()),
+                Ok(_) => Err("its `until` does not hold yet".into()),
+                Err(error) => Err(format!("its `until` cannot be evaluated yet: {error}")),
+            }
+        };
+        reached
+            .site
+            .read(request, &accept, progress)
+            .await
+            .map_err(|failure| self.explain(node, &request.draft.inputs, failure))
+    }
+}

@@ -1,0 +1,238 @@
+//! What the engine asks of the world. A provider knows the resource types; a site is one connected cluster.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use egs_state::{Memory, Object};
+
+use crate::schema::TypeSpec;
+use crate::{Action, Cluster, Diagnostic, Key, Reason, SecretSource, Value};
+
+#[async_trait]
+pub trait Provider: Send + Sync {
+    fn types(&self) -> &'static [TypeSpec];
+
+    /// The built-in modules, as name and YAML.
+    fn modules(&self) -> &'static [(&'static str, &'static str)];
+
+    /// What can be said from the config and local files alone. Secrets and live values are unknown here.
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>>;
+
+    /// The facts that take work to find, such as a render, but no cluster.
+    async fn survey(&self, draft: &Draft) -> Result<Option<Facts>, Failure>;
+
+    async fn secret(&self, source: &SecretSource) -> Result<String, Diagnostic>;
+
+    /// Reaches a cluster, or this machine for resources that have none. Changes nothing.
+    async fn connect(&self, stack: &str, cluster: Option<&Cluster>) -> Result<Connection, Diagnostic>;
+}
+
+#[async_trait]
+pub trait Site: Send + Sync {
+    /// Records that the stack lives here.
+    async fn claim(&self, claim: &Claim) -> Result<(), Diagnostic>;
+
+    async fn release(&self) -> Result<(), Diagnostic>;
+
+    /// Compares a resource with its record and with what exists. Changes nothing.
+    async fn plan(&self, request: &Request) -> Result<Proposal, Failure>;
+
+    /// Says what removing a recorded resource would do. Changes nothing.
+    async fn plan_removal(&self, record: &egs_state::Resource, key: &Key) -> Result<Removal, Failure>;
+
+    /// Reads for a type that only reads. With `progress` it waits, up to the timeout, for `accept` to agree.
+    async fn read(
+        &self,
+        request: &Request,
+        accept: &Accept<'_>,
+        progress: Option<&dyn Progress>,
+    ) -> Result<Reading, Failure>;
+}
+
+/// Says why outputs will not do yet.
+pub type Accept<'a> = dyn Fn(&Value) -> Result<(), String> + Send + Sync + 'a;
+
+pub enum Reading {
+    Found(Value),
+    /// The outputs of something optional that is not there.
+    Absent(Value),
+    NotYet(String),
+}
+
+pub struct Connection {
+    /// Tells this cluster from every other, whatever it is called.
+    pub id: String,
+    pub server: String,
+    pub context: String,
+    pub claim: Option<Claim>,
+    pub site: Arc<dyn Site>,
+}
+
+#[derive(Clone)]
+pub struct Claim {
+    pub lineage: String,
+    pub key: Key,
+}
+
+/// A resource as the config asks for it. Its inputs fit its type's fields, and may be partly unknown.
+#[derive(Clone)]
+pub struct Draft {
+    pub type_name: &'static str,
+    pub inputs: Value,
+    /// Where its relative paths start.
+    pub dir: PathBuf,
+}
+
+pub struct Description {
+    /// What it is within its cluster and type, where that can be said.
+    pub identity: Option<String>,
+    /// Every output, unknown unless the inputs give it.
+    pub outputs: Value,
+    pub facts: Facts,
+    pub implied: Vec<Implied>,
+}
+
+/// A resource that must exist for another's sake, and is added unless the config already provides `fact`.
+pub struct Implied {
+    pub type_name: &'static str,
+    pub name: String,
+    pub inputs: Value,
+    pub fact: String,
+}
+
+/// Opaque names of things within one cluster. Whoever provides one comes before whoever requires it.
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    pub provides: Vec<String>,
+    /// Those of `provides` that hold once the operation's prelude is done.
+    pub early: Vec<String>,
+    pub requires: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Request {
+    pub draft: Draft,
+    pub prior: Option<egs_state::Resource>,
+    pub implied: bool,
+    /// Something before it has yet to be applied, so what is missing now may exist by then.
+    pub after_changes: bool,
+    /// Names of the outputs that something reads.
+    pub outputs_read: Vec<String>,
+    pub timeout: Duration,
+    pub key: Key,
+}
+
+pub struct Proposal {
+    /// `None` if there is nothing to do.
+    pub intent: Option<Intent>,
+    pub outputs: Value,
+    pub facts: Facts,
+    /// What to record: while the operation runs, or from now on if there is none. `None` for what egs does not own.
+    pub memory: Option<Memory>,
+    pub warnings: Vec<String>,
+}
+
+pub struct Intent {
+    pub action: Action,
+    pub reasons: Vec<Reason>,
+    /// Lines for people, free of secrets.
+    pub notes: Vec<String>,
+    pub objects: Vec<ObjectChange>,
+    /// It is a preview, to be planned again when its prerequisites are done.
+    pub deferred: bool,
+    /// A guess, used only to start the longest chain first.
+    pub cost: Duration,
+    pub operation: Arc<dyn Operation>,
+}
+
+pub struct Removal {
+    /// The record goes and nothing else does.
+    pub forget: bool,
+    pub notes: Vec<String>,
+    pub objects: Vec<ObjectChange>,
+    pub operation: Arc<dyn Operation>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ObjectChange {
+    pub action: Action,
+    pub object: Object,
+    /// Deleting it loses data.
+    pub holds_data: bool,
+    /// A deletion is dropped from the plan if another resource provides this.
+    pub unless_provided: Option<String>,
+}
+
+impl ObjectChange {
+    pub fn is_destructive(&self) -> bool {
+        matches!(self.action, Action::Delete | Action::Replace)
+    }
+
+    pub(crate) fn is_spared(&self, is_provided: impl Fn(&str) -> bool) -> bool {
+        self.action == Action::Delete && self.unless_provided.as_deref().is_some_and(is_provided)
+    }
+
+    pub fn loses_data(&self) -> bool {
+        self.holds_data && self.is_destructive()
+    }
+}
+
+#[async_trait]
+pub trait Operation: Send + Sync {
+    fn has_prelude(&self) -> bool {
+        false
+    }
+
+    /// Work that needs none of the unknown inputs, and so runs ahead of the rest.
+    async fn prelude(&self, _step: &Step<'_>) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// `None` for a removal.
+    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure>;
+}
+
+pub struct Step<'a> {
+    /// As the plan showed them. An operation deletes nothing else.
+    pub objects: &'a [ObjectChange],
+    pub progress: &'a dyn Progress,
+}
+
+pub struct Applied {
+    pub outputs: Value,
+    pub memory: Memory,
+}
+
+pub trait Progress: Send + Sync {
+    /// What the step is doing or waiting for now.
+    fn doing(&self, what: &str);
+
+    fn warn(&self, warning: &str);
+}
+
+/// A diagnostic, and the input that it is about.
+#[derive(Debug)]
+pub struct Failure {
+    pub diagnostic: Diagnostic,
+    pub(crate) field: Vec<String>,
+}
+
+impl Failure {
+    pub fn field(self, path: impl IntoIterator<Item = impl ToString>) -> Failure {
+        Failure { field: path.into_iter().map(|step| step.to_string()).collect(), ..self }
+    }
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(diagnostic: Diagnostic) -> Failure {
+        Failure { diagnostic, field: Vec::new() }
+    }
+}
+
+impl From<Failure> for Vec<Failure> {
+    fn from(failure: Failure) -> Vec<Failure> {
+        vec![failure]
+    }
+}

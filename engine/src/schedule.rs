@@ -1,0 +1,144 @@
+//! Runs the nodes of a DAG, each as soon as its own prerequisites are done.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::time::Duration;
+
+use petgraph::Direction::{Incoming, Outgoing};
+use petgraph::algo::has_path_connecting;
+use petgraph::graph::{DiGraph, NodeIndex};
+
+/// Nodes are numbered from 0. An edge leads from a prerequisite to what waits for it.
+pub(crate) struct Dag<E>(DiGraph<(), E>);
+
+impl<E> Dag<E> {
+    pub fn new(nodes: usize) -> Dag<E> {
+        let mut graph = DiGraph::new();
+        (0..nodes).for_each(|_| _ = graph.add_node(()));
+        Dag(graph)
+    }
+
+    /// Adds the edge unless it is there or would close a cycle, so edges that must hold go in first.
+    pub fn order(&mut self, first: usize, then: usize, reason: E) -> bool {
+        let (first, then) = (NodeIndex::new(first), NodeIndex::new(then));
+        if self.0.neighbors_directed(then, Incoming).any(|node| node == first) {
+            return true;
+        }
+        let acyclic = !has_path_connecting(&self.0, then, first, None);
+        if acyclic {
+            self.0.add_edge(first, then, reason);
+        }
+        acyclic
+    }
+
+    pub fn prerequisites(&self, node: usize) -> impl Iterator<Item = usize> {
+        self.0.neighbors_directed(NodeIndex::new(node), Incoming).map(NodeIndex::index)
+    }
+
+    pub fn dependents(&self, node: usize) -> impl Iterator<Item = usize> {
+        self.0.neighbors_directed(NodeIndex::new(node), Outgoing).map(NodeIndex::index)
+    }
+
+    pub fn edges(&self) -> impl Iterator<Item = (usize, usize, &E)> {
+        self.0.raw_edges().iter().map(|edge| (edge.source().index(), edge.target().index(), &edge.weight))
+    }
+
+    /// Prerequisites first, and otherwise by number.
+    pub fn sorted(&self) -> Vec<usize> {
+        let mut waiting_for: Vec<usize> =
+            (0..self.0.node_count()).map(|node| self.prerequisites(node).count()).collect();
+        let mut ready: BinaryHeap<_> =
+            (0..waiting_for.len()).filter(|node| waiting_for[*node] == 0).map(Reverse).collect();
+        let mut sorted = Vec::new();
+        while let Some(Reverse(node)) = ready.pop() {
+            sorted.push(node);
+            for next in self.dependents(node) {
+                waiting_for[next] -= 1;
+                ready.extend((waiting_for[next] == 0).then_some(Reverse(next)));
+            }
+        }
+        sorted
+    }
+}
+
+/// Which nodes may start. Those that cost something share a limit, and go longest remaining path first.
+pub(crate) struct Schedule<'a, E> {
+    dag: &'a Dag<E>,
+    costs: Vec<Duration>,
+    remaining_path: Vec<Duration>,
+    waiting_for: Vec<usize>,
+    free: Vec<usize>,
+    limited: BinaryHeap<(Duration, Reverse<usize>)>,
+    slots: usize,
+}
+
+impl<'a, E> Schedule<'a, E> {
+    pub fn new(dag: &'a Dag<E>, costs: Vec<Duration>, slots: usize) -> Schedule<'a, E> {
+        let mut remaining_path = costs.clone();
+        for node in dag.sorted().into_iter().rev() {
+            let after = dag.dependents(node).map(|next| remaining_path[next]).max();
+            remaining_path[node] += after.unwrap_or_default();
+        }
+        let waiting_for: Vec<usize> = (0..costs.len()).map(|node| dag.prerequisites(node).count()).collect();
+        let roots: Vec<usize> = (0..costs.len()).filter(|node| waiting_for[*node] == 0).collect();
+        let mut schedule = Schedule {
+            dag,
+            costs,
+            remaining_path,
+            waiting_for,
+            free: Vec::new(),
+            limited: BinaryHeap::new(),
+            slots: slots.max(1),
+        };
+        roots.into_iter().for_each(|node| schedule.enqueue(node));
+        schedule
+    }
+
+    fn enqueue(&mut self, node: usize) {
+        if self.costs[node].is_zero() {
+            self.free.push(node)
+        } else {
+            self.limited.push((self.remaining_path[node], Reverse(node)))
+        }
+    }
+
+    pub fn start(&mut self) -> Option<usize> {
+        self.free.pop().or_else(|| {
+            let slots = self.slots.checked_sub(1)?;
+            let (_, Reverse(node)) = self.limited.pop()?;
+            self.slots = slots;
+            Some(node)
+        })
+    }
+
+    /// A node that did not succeed never lets its dependents start.
+    pub fn finish(&mut self, node: usize, succeeded: bool) {
+        self.slots += usize::from(!self.costs[node].is_zero());
+        for next in self.dag.dependents(node).filter(|_| succeeded) {
+            self.waiting_for[next] -= 1;
+            if self.waiting_for[next] == 0 {
+                self.enqueue(next);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_chain_starts_first_and_a_failure_holds_only_its_dependents() {
+        let mut dag = Dag::new(4);
+        assert!(dag.order(1, 2, ()) && dag.order(0, 3, ()));
+        assert!(!dag.order(2, 1, ()));
+        let mut schedule = Schedule::new(&dag, [2, 1, 5, 1].map(Duration::from_secs).into(), 1);
+        assert_eq!((schedule.start(), schedule.start()), (Some(1), None));
+        schedule.finish(1, false);
+        assert_eq!(schedule.start(), Some(0));
+        schedule.finish(0, true);
+        assert_eq!(schedule.start(), Some(3));
+        schedule.finish(3, true);
+        assert_eq!(schedule.start(), None);
+    }
+}

@@ -1,0 +1,213 @@
+//! The keys that a resource type takes, and the checking of values against them.
+
+use std::time::Duration;
+
+use crate::provider::Failure;
+use crate::{Diagnostic, Value};
+
+pub struct TypeSpec {
+    pub name: &'static str,
+    pub fields: &'static [Field],
+    /// It only reads: it takes `until`, and is in neither plans nor state.
+    pub reads_only: bool,
+    pub needs_cluster: bool,
+    /// A new identity at the same address is an update, not a replacement.
+    pub identity_may_change: bool,
+}
+
+impl TypeSpec {
+    /// A type that manages something on a cluster.
+    pub const fn new(name: &'static str, fields: &'static [Field]) -> TypeSpec {
+        TypeSpec { name, fields, reads_only: false, needs_cluster: true, identity_may_change: false }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Field {
+    pub name: &'static str,
+    shape: Shape,
+    required: bool,
+    may_be_secret: bool,
+    is_identity: bool,
+    defaults_to_key: bool,
+}
+
+impl Field {
+    /// An optional field that refuses secrets, since it may be shown, stored or put in an argument.
+    pub const fn new(name: &'static str, shape: Shape) -> Field {
+        Field { name, shape, required: false, may_be_secret: false, is_identity: false, defaults_to_key: false }
+    }
+
+    pub const fn required(self) -> Field {
+        Field { required: true, ..self }
+    }
+
+    pub const fn may_be_secret(self) -> Field {
+        Field { may_be_secret: true, ..self }
+    }
+
+    /// It must be known from the config alone.
+    pub const fn identity(self) -> Field {
+        Field { is_identity: true, ..self }
+    }
+
+    pub const fn defaults_to_key(self) -> Field {
+        Field { defaults_to_key: true, ..self }
+    }
+
+    pub(crate) fn takes_key(&self) -> bool {
+        self.defaults_to_key
+    }
+
+    fn conform(&self, value: &Value, failures: &mut Vec<Failure>) -> Value {
+        let name = self.name;
+        let problem = if value.is_null() && self.required {
+            Some(
+                Diagnostic::error(format!("`{name}` is missing"))
+                    .help(format!("add `{name}:` with {}", self.shape.name())),
+            )
+        } else if value.has_secret() && !self.may_be_secret {
+            let error = Diagnostic::error(format!("`{name}` cannot hold a secret"));
+            Some(error.help("it would be shown or stored; pass secrets in `values`, `env`, a `password` or a Secret"))
+        } else if self.is_identity && !value.is_known() && !value.has_invalid() {
+            let error =
+                Diagnostic::error(format!("`{name}` identifies the resource, so it must be known before planning"));
+            Some(error.help("build it from vars and fixed text, and order the resource with `needs`"))
+        } else {
+            None
+        };
+        match problem {
+            Some(problem) => {
+                failures.push(Failure::from(problem).field([name]));
+                Value::invalid()
+            }
+            None => self.shape.conform(value, &mut vec![name.to_owned()], failures),
+        }
+    }
+}
+
+/// The fields of `inputs`, each converted to its shape; what does not fit becomes invalid and adds a failure.
+pub(crate) fn conform(fields: &[Field], inputs: &Value, failures: &mut Vec<Failure>) -> Value {
+    let conformed = fields.iter().map(|field| (field.name, field.conform(inputs.get(field.name), failures)));
+    Value::map(conformed.filter(|(_, value)| !value.is_null()))
+}
+
+#[derive(Clone, Copy)]
+pub enum Shape {
+    Any,
+    Text,
+    Bool,
+    Count,
+    Duration,
+    OneOf(&'static [&'static str]),
+    List(&'static Shape),
+    Map(&'static Shape),
+}
+
+impl Shape {
+    fn name(self) -> String {
+        match self {
+            Shape::Any => "a value".into(),
+            Shape::Text => "text".into(),
+            Shape::Bool => "true or false".into(),
+            Shape::Count => "a whole number".into(),
+            Shape::Duration => "a duration such as 90s or 5m".into(),
+            Shape::OneOf(choices) => format!("one of {}", choices.join(", ")),
+            Shape::List(_) => "a list".into(),
+            Shape::Map(_) => "a map".into(),
+        }
+    }
+
+    /// `value` in this shape, or an error that calls it `name`. Null and unknown values pass.
+    pub fn check(self, name: &str, value: &Value) -> Result<Value, Diagnostic> {
+        let mut failures = Vec::new();
+        let value = self.conform(value, &mut vec![name.to_owned()], &mut failures);
+        failures.into_iter().next().map_or(Ok(value), |failure| Err(failure.diagnostic))
+    }
+
+    pub(crate) fn conform(self, value: &Value, path: &mut Vec<String>, failures: &mut Vec<Failure>) -> Value {
+        let is_part = path.len() > 1;
+        let mut child = |step: String, shape: &Shape, child: &Value| {
+            path.push(step);
+            let child = shape.conform(child, path, failures);
+            path.pop();
+            child
+        };
+        let text = value.to_text();
+        let scalar = match self {
+            _ if value.is_unknown() || (value.is_null() && !is_part) => return value.clone(),
+            Shape::Any => return value.clone(),
+            Shape::List(shape) if value.is_list() => {
+                return Value::list(
+                    value.items().iter().enumerate().map(|(at, item)| child(at.to_string(), shape, item)),
+                );
+            }
+            Shape::Map(shape) if value.is_map() => {
+                return Value::map(value.entries().map(|(key, item)| (key, child(key.to_owned(), shape, item))));
+            }
+            Shape::List(_) | Shape::Map(_) => None,
+            Shape::Text => text.map(Value::from),
+            Shape::Bool => value.as_bool().or_else(|| text?.to_lowercase().parse().ok()).map(Value::from),
+            Shape::Count => {
+                value.as_u64().or_else(|| text?.parse().ok()).map(|count| serde_json::Value::from(count).into())
+            }
+            Shape::Duration => text.filter(|text| parse_duration(text).is_some()).map(Value::from),
+            Shape::OneOf(choices) => text.filter(|text| choices.contains(&text.as_str())).map(Value::from),
+        };
+        scalar.map(|scalar| scalar.secret_if(value.has_secret())).unwrap_or_else(|| {
+            let error =
+                Diagnostic::error(format!("`{}` must be {}, not {}", path.join("."), self.name(), self.instead(value)));
+            failures.push(Failure::from(error.help(self.hint())).field(path.iter()));
+            Value::invalid()
+        })
+    }
+
+    fn instead(self, value: &Value) -> String {
+        match (self, value.to_text()) {
+            (Shape::Bool | Shape::Count | Shape::Duration | Shape::OneOf(_), Some(text)) if !value.has_secret() => {
+                format!("`{text}`")
+            }
+            _ => value.kind().into(),
+        }
+    }
+
+    fn hint(self) -> String {
+        match self {
+            Shape::List(_) => "write it as `[a, b]`".into(),
+            Shape::Map(_) => "write it as `{key: value}`".into(),
+            other => format!("write {}", other.name()),
+        }
+    }
+}
+
+/// `90s`, `5m`, `1h30m`, `500ms`; up to a year.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    const YEAR: f64 = 365.0 * 86_400.0;
+    let (mut seconds, mut rest) = (0.0, text);
+    loop {
+        let is_number = |character: char| character.is_ascii_digit() || character == '.';
+        let (number, after) = rest.split_at(rest.find(|character| !is_number(character))?);
+        let (unit, after) = after.split_at(after.find(is_number).unwrap_or(after.len()));
+        let scale =
+            [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0)].into_iter().find(|(name, _)| *name == unit)?.1;
+        seconds += number.parse::<f64>().ok()? * scale;
+        if after.is_empty() {
+            return (seconds <= YEAR).then(|| Duration::from_secs_f64(seconds));
+        }
+        rest = after;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_need_a_unit() {
+        assert_eq!(parse_duration("1h30m"), Some(Duration::from_secs(5400)));
+        assert_eq!(parse_duration("500ms"), Some(Duration::from_millis(500)));
+        for text in ["", "90", "m", "5 m", "-1s", "1e99h", "99999999999999999999h"] {
+            assert_eq!(parse_duration(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Files as they were read, and places in them.
+
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, fs};
+
+use crate::Diagnostic;
+
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// The text of one file.
+pub struct Source {
+    name: String,
+    text: String,
+    built_in: bool,
+}
+
+impl Source {
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Source> {
+        Arc::new(Source { name: name.into(), text: text.into(), built_in: false })
+    }
+
+    pub(crate) fn built_in(name: &str, text: &str) -> Arc<Source> {
+        Arc::new(Source { name: format!("built-in module {name}"), text: text.into(), built_in: true })
+    }
+
+    /// Reads UTF-8, or UTF-16 with a byte order mark.
+    pub fn read(path: &Path) -> Result<Arc<Source>, Diagnostic> {
+        let fail = |reason: &dyn fmt::Display| Diagnostic::error(format!("cannot read {}: {reason}", path.display()));
+        let mut bytes = Vec::new();
+        fs::File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|error| fail(&error).help("check the path; a relative one starts at the file that names it"))?;
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(fail(&"it is larger than 64 MiB").help("split it"));
+        }
+        let text = decode(bytes).ok_or_else(|| fail(&"it is not UTF-8 or UTF-16 text").help("save it as UTF-8"))?;
+        Ok(Source::new(path.strip_prefix(".").unwrap_or(path).display().to_string(), text))
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+fn decode(bytes: Vec<u8>) -> Option<String> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| match rest.as_chunks() {
+        (pairs, []) => char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok(),
+        _ => None,
+    };
+    match bytes.as_slice() {
+        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, rest @ ..] => String::from_utf8(rest.to_vec()).ok(),
+        _ => String::from_utf8(bytes).ok(),
+    }
+}
+
+/// A stretch of a source, in bytes.
+#[derive(Clone)]
+pub struct Span {
+    pub(crate) source: Arc<Source>,
+    pub(crate) range: Range<usize>,
+}
+
+impl Span {
+    pub(crate) fn new(source: &Arc<Source>, range: Range<usize>) -> Span {
+        let start = source.text.floor_char_boundary(range.start);
+        let end = source.text.floor_char_boundary(range.end).max(start);
+        Span { source: source.clone(), range: start..end }
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.source.text[self.range.clone()]
+    }
+
+    /// A part of this span, counted from its start.
+    pub(crate) fn part(&self, range: Range<usize>) -> Span {
+        Span::new(&self.source, self.range.start + range.start..self.range.start + range.end)
+    }
+
+    /// This span cut to its first line: a label under a whole block says little, and would quote all of it.
+    pub(crate) fn first_line(&self) -> Span {
+        self.part(0..self.text().find(['\r', '\n']).unwrap_or(self.range.len()))
+    }
+
+    pub(crate) fn is_built_in(&self) -> bool {
+        self.source.built_in
+    }
+
+    pub fn file(&self) -> &str {
+        &self.source.name
+    }
+
+    /// Counted from 1.
+    pub fn line(&self) -> usize {
+        self.source.text[..self.range.start].matches('\n').count() + 1
+    }
+}
+
+impl fmt::Debug for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file(), self.line())
+    }
+}

@@ -1,0 +1,297 @@
+//! The values of a config. Any leaf may be secret, and any part may be not yet known.
+
+use std::fmt;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde_json::{Number, Value as Json};
+
+use crate::expr::Pending;
+
+/// Cheap to clone. `Debug` hides secrets.
+#[derive(Clone)]
+pub struct Value {
+    pub(crate) data: Data,
+    /// Only ever set on a leaf; a list or map is secret through its leaves.
+    secret: bool,
+    /// How a number or boolean was spelt, so that `1.10` stays `1.10` where text is wanted.
+    written: Option<Arc<str>>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Data {
+    Null,
+    Bool(bool),
+    Number(Number),
+    Text(Arc<str>),
+    List(Arc<Vec<Value>>),
+    Map(Arc<IndexMap<String, Value>>),
+    Pending(Arc<Pending>),
+}
+
+static NULL: Value = Value::NULL;
+
+impl Value {
+    pub const NULL: Value = Value::of(Data::Null);
+
+    const fn of(data: Data) -> Value {
+        Value { data, secret: false, written: None }
+    }
+
+    /// A value that is known after apply.
+    pub fn unknown() -> Value {
+        Value::pending(Pending::Unknown)
+    }
+
+    /// Stands in for a value whose error is already reported, so that it causes no more.
+    pub(crate) fn invalid() -> Value {
+        Value::pending(Pending::Invalid)
+    }
+
+    pub(crate) fn pending(pending: Pending) -> Value {
+        Value::of(Data::Pending(Arc::new(pending)))
+    }
+
+    pub fn list(items: impl IntoIterator<Item = Value>) -> Value {
+        Value::of(Data::List(Arc::new(items.into_iter().collect())))
+    }
+
+    pub fn map<K: Into<String>>(entries: impl IntoIterator<Item = (K, Value)>) -> Value {
+        Value::of(Data::Map(Arc::new(entries.into_iter().map(|(key, value)| (key.into(), value)).collect())))
+    }
+
+    pub(crate) fn written_as(self, text: &str) -> Value {
+        Value { written: Some(text.into()), ..self }
+    }
+
+    /// Marks every leaf as secret.
+    pub fn into_secret(self) -> Value {
+        self.map_leaves(&|leaf| Value { secret: !leaf.is_null(), ..leaf.clone() })
+    }
+
+    pub fn secret_if(self, secret: bool) -> Value {
+        if secret { self.into_secret() } else { self }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.data, Data::Null)
+    }
+
+    /// Whether this value itself is not yet known. A list or map is not, whatever it holds.
+    pub fn is_unknown(&self) -> bool {
+        matches!(self.data, Data::Pending(_))
+    }
+
+    /// Whether all of it is known.
+    pub fn is_known(&self) -> bool {
+        !self.any_leaf(&Value::is_unknown)
+    }
+
+    /// Whether any of it is secret.
+    pub fn has_secret(&self) -> bool {
+        self.any_leaf(&|leaf| leaf.secret)
+    }
+
+    pub(crate) fn has_invalid(&self) -> bool {
+        self.any_leaf(&|leaf| matches!(&leaf.data, Data::Pending(pending) if matches!(**pending, Pending::Invalid)))
+    }
+
+    pub fn as_bool(&self) -> Option<bool> {
+        if let Data::Bool(flag) = self.data { Some(flag) } else { None }
+    }
+
+    pub fn as_u64(&self) -> Option<u64> {
+        if let Data::Number(number) = &self.data { number.as_u64() } else { None }
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        if let Data::Text(text) = &self.data { Some(text) } else { None }
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(self.data, Data::List(_))
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.data, Data::Map(_))
+    }
+
+    /// Text, a number or a boolean, spelt as it was written.
+    pub fn to_text(&self) -> Option<String> {
+        match (&self.data, &self.written) {
+            (Data::Text(text), _) | (_, Some(text)) => Some(text.to_string()),
+            (Data::Bool(flag), _) => Some(flag.to_string()),
+            (Data::Number(number), _) => Some(number.to_string()),
+            _ => None,
+        }
+    }
+
+    /// A map's entry; null where there is none.
+    pub fn get(&self, key: &str) -> &Value {
+        if let Data::Map(entries) = &self.data { entries.get(key).unwrap_or(&NULL) } else { &NULL }
+    }
+
+    /// A list's items; none for anything else.
+    pub fn items(&self) -> &[Value] {
+        if let Data::List(items) = &self.data { items } else { &[] }
+    }
+
+    /// A map's entries; none for anything else.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let entries = if let Data::Map(entries) = &self.data { Some(entries.iter()) } else { None };
+        entries.into_iter().flatten().map(|(key, value)| (key.as_str(), value))
+    }
+
+    /// A copy of a map with one entry set.
+    pub fn with(&self, key: &str, value: Value) -> Value {
+        Value::map(self.entries().map(|(key, value)| (key, value.clone())).chain([(key, value)]))
+    }
+
+    /// `over` laid on this value as Helm lays one values file on another: maps merge, and all else, null too, replaces.
+    pub fn merged(&self, over: &Value) -> Value {
+        match (&self.data, &over.data) {
+            (Data::Map(base), Data::Map(over)) => {
+                let mut merged = (**base).clone();
+                for (key, value) in over.iter() {
+                    merged.insert(key.clone(), base.get(key).map_or_else(|| value.clone(), |base| base.merged(value)));
+                }
+                Value::of(Data::Map(Arc::new(merged)))
+            }
+            _ => over.clone(),
+        }
+    }
+
+    /// The plain data, secrets included. What is unknown becomes null.
+    pub fn reveal(&self) -> Json {
+        self.to_json(&|leaf| match &leaf.data {
+            Data::Bool(flag) => Json::Bool(*flag),
+            Data::Number(number) => Json::Number(number.clone()),
+            Data::Text(text) => Json::String(text.to_string()),
+            _ => Json::Null,
+        })
+    }
+
+    pub(crate) fn to_json(&self, leaf: &impl Fn(&Value) -> Json) -> Json {
+        match &self.data {
+            Data::List(items) => items.iter().map(|item| item.to_json(leaf)).collect(),
+            Data::Map(entries) => entries.iter().map(|(key, value)| (key.clone(), value.to_json(leaf))).collect(),
+            _ => leaf(self),
+        }
+    }
+
+    /// A copy in which each leaf, known or not, is what `change` makes of it.
+    pub fn map_leaves(&self, change: &impl Fn(&Value) -> Value) -> Value {
+        match &self.data {
+            Data::List(items) => Value::list(items.iter().map(|item| item.map_leaves(change))),
+            Data::Map(_) => Value::map(self.entries().map(|(key, value)| (key, value.map_leaves(change)))),
+            _ => change(self),
+        }
+    }
+
+    pub(crate) fn children(&self) -> impl Iterator<Item = &Value> {
+        self.items().iter().chain(self.entries().map(|(_, value)| value))
+    }
+
+    fn any_leaf(&self, test: &impl Fn(&Value) -> bool) -> bool {
+        match self.data {
+            Data::List(_) | Data::Map(_) => self.children().any(|child| child.any_leaf(test)),
+            _ => test(self),
+        }
+    }
+
+    pub(crate) fn secret_texts(&self) -> Vec<String> {
+        let own = self.to_text().filter(|_| self.secret && self.as_bool().is_none());
+        own.into_iter().chain(self.children().flat_map(Value::secret_texts)).collect()
+    }
+
+    /// Whether `later` keeps every part of this value that was known.
+    pub(crate) fn allows(&self, later: &Value) -> bool {
+        match (&self.data, &later.data) {
+            (Data::Pending(_), _) => true,
+            (Data::List(ours), Data::List(theirs)) => {
+                ours.len() == theirs.len() && ours.iter().zip(theirs.iter()).all(|(ours, theirs)| ours.allows(theirs))
+            }
+            (Data::Map(ours), Data::Map(theirs)) => {
+                ours.len() == theirs.len()
+                    && ours.iter().all(|(key, ours)| theirs.get(key).is_some_and(|theirs| ours.allows(theirs)))
+            }
+            _ => self == later,
+        }
+    }
+
+    /// For messages, which must not quote a value that may be secret.
+    pub(crate) fn kind(&self) -> &'static str {
+        match self.data {
+            Data::Null => "nothing",
+            Data::Bool(_) => "a boolean",
+            Data::Number(_) => "a number",
+            Data::Text(_) => "text",
+            Data::List(_) => "a list",
+            Data::Map(_) => "a map",
+            Data::Pending(_) => "a value that is known only later",
+        }
+    }
+}
+
+/// Compares data alone, and takes any two unknowns as equal.
+impl PartialEq for Value {
+    fn eq(&self, other: &Value) -> bool {
+        match (&self.data, &other.data) {
+            (Data::Null, Data::Null) | (Data::Pending(_), Data::Pending(_)) => true,
+            (Data::Bool(a), Data::Bool(b)) => a == b,
+            (Data::Number(a), Data::Number(b)) => a == b || ((a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64()),
+            (Data::Text(a), Data::Text(b)) => a == b,
+            (Data::List(a), Data::List(b)) => a == b,
+            (Data::Map(a), Data::Map(b)) => a == b,
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = self.to_json(&|leaf| match leaf {
+            _ if leaf.is_unknown() => "(known after apply)".into(),
+            _ if leaf.secret => "(secret)".into(),
+            _ => leaf.reveal(),
+        });
+        write!(f, "{shown}")
+    }
+}
+
+impl From<&Json> for Value {
+    fn from(json: &Json) -> Value {
+        match json {
+            Json::Null => Value::NULL,
+            Json::Bool(flag) => (*flag).into(),
+            Json::Number(number) => Value::of(Data::Number(number.clone())),
+            Json::String(text) => text.as_str().into(),
+            Json::Array(items) => Value::list(items.iter().map(Value::from)),
+            Json::Object(entries) => Value::map(entries.iter().map(|(key, value)| (key, value.into()))),
+        }
+    }
+}
+
+impl From<Json> for Value {
+    fn from(json: Json) -> Value {
+        Value::from(&json)
+    }
+}
+
+impl From<bool> for Value {
+    fn from(flag: bool) -> Value {
+        Value::of(Data::Bool(flag))
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Value {
+        Value::of(Data::Text(text.into()))
+    }
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Value {
+        Value::of(Data::Text(text.into()))
+    }
+}

@@ -1,0 +1,122 @@
+//! YAML and JSON as a tree that remembers where each part stood.
+
+mod read;
+mod scalar;
+
+use std::sync::Arc;
+
+pub use read::{Duplicates, documents, single};
+pub(crate) use scalar::plain as plain_scalar;
+
+use crate::{Diagnostic, Span, Value};
+
+/// Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub span: Span,
+    pub(crate) kind: Kind,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Kind {
+    /// Text in it may hold `${{ }}`.
+    Scalar(Value),
+    /// Data that is taken as it is.
+    Literal(Value),
+    List(Arc<[Node]>),
+    Map(Arc<[Entry]>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub key: String,
+    pub key_span: Span,
+    pub value: Node,
+}
+
+impl Node {
+    /// Data in which `${{ }}` is plain text.
+    pub fn literal(value: impl Into<Value>, span: &Span) -> Node {
+        Node { span: span.clone(), kind: Kind::Literal(value.into()) }
+    }
+
+    /// Text in which `${{ }}` is evaluated.
+    pub fn template(text: &str, span: &Span) -> Node {
+        Node { span: span.clone(), kind: Kind::Scalar(text.into()) }
+    }
+
+    pub fn list(items: impl IntoIterator<Item = Node>, span: &Span) -> Node {
+        Node { span: span.clone(), kind: Kind::List(items.into_iter().collect()) }
+    }
+
+    pub fn map<K: Into<String>>(entries: impl IntoIterator<Item = (K, Node)>, span: &Span) -> Node {
+        let entry = |(key, value): (K, Node)| Entry { key: key.into(), key_span: value.span.clone(), value };
+        Node { span: span.clone(), kind: Kind::Map(entries.into_iter().map(entry).collect()) }
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.kind, Kind::Map(_))
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(self.kind, Kind::List(_))
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(&self.kind, Kind::Scalar(value) | Kind::Literal(value) if value.is_null())
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        if let Kind::Map(entries) = &self.kind { entries } else { &[] }
+    }
+
+    pub fn items(&self) -> &[Node] {
+        if let Kind::List(items) = &self.kind { items } else { &[] }
+    }
+
+    pub fn entry(&self, key: &str) -> Option<&Entry> {
+        self.entries().iter().find(|entry| entry.key == key)
+    }
+
+    /// A map's value for `key`, unless it is absent or null.
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.entry(key).map(|entry| &entry.value).filter(|value| !value.is_null())
+    }
+
+    /// The data, with no expression evaluated.
+    pub fn to_value(&self) -> Value {
+        match &self.kind {
+            Kind::Scalar(value) | Kind::Literal(value) => value.clone(),
+            Kind::List(items) => Value::list(items.iter().map(Node::to_value)),
+            Kind::Map(entries) => Value::map(entries.iter().map(|entry| (&entry.key, entry.value.to_value()))),
+        }
+    }
+
+    /// The place of the deepest part of `path` that is written out.
+    pub(crate) fn locate(&self, path: &[String]) -> Option<&Span> {
+        let (step, rest) = path.split_first()?;
+        let (node, span) = match self.entry(step) {
+            Some(entry) if entry.value.is_map() || entry.value.is_list() => (&entry.value, &entry.key_span),
+            Some(entry) => (&entry.value, &entry.value.span),
+            None => self.items().get(step.parse::<usize>().ok()?).map(|item| (item, &item.span))?,
+        };
+        node.locate(rest).or(Some(span))
+    }
+
+    /// Errors for a node that is not a map, or for its keys outside `known`. Null passes, as an empty map.
+    pub fn check_keys(&self, what: &str, known: &[&str]) -> Vec<Diagnostic> {
+        let unknown = self.entries().iter().filter(|entry| !known.contains(&entry.key.as_str()));
+        unknown
+            .map(|entry| Diagnostic::unknown("key", &entry.key, known.iter().copied()).at(&entry.key_span))
+            .chain(self.check_map(what))
+            .collect()
+    }
+
+    pub fn check_map(&self, what: &str) -> Option<Diagnostic> {
+        (!self.is_map() && !self.is_null()).then(|| {
+            Diagnostic::error(format!("{what} must be a map, not {}", self.to_value().kind()))
+                .at(&self.span)
+                .help("write it as `key: value` lines")
+        })
+    }
+}
