@@ -1,1 +1,56 @@
-fn main() {}
+//! The `egs` binary: arguments, prompts, progress and rendering. No other crate prints.
+
+mod args;
+mod command;
+mod exit;
+mod interrupt;
+mod layout;
+mod progress;
+mod render;
+mod sandbox;
+mod stack;
+mod ui;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use egs_engine::Diagnostic;
+
+use crate::args::Cli;
+use crate::exit::{Exit, Outcome};
+use crate::interrupt::Interrupts;
+use crate::ui::Ui;
+
+/// How long work that cannot be dropped, such as unpacking a tool, may hold up the exit.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
+
+fn main() -> ExitCode {
+    egs_providers::tools::install_crypto_provider();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) => {
+            // Nobody is left to tell if the stream is closed.
+            let _ = usage.print();
+            return if usage.use_stderr() { Exit::Failure } else { Exit::Success }.into();
+        }
+    };
+    let ui = Ui::new();
+    ui.conclude(run(cli, &ui)).into()
+}
+
+fn run(cli: Cli, ui: &Ui) -> Outcome {
+    let runtime =
+        tokio::runtime::Runtime::new().map_err(|error| Diagnostic::error(format!("cannot start: {error}")))?;
+    let interrupts = Interrupts::default();
+    let outcome = runtime.block_on(async {
+        tokio::select! {
+            biased;
+            abort = interrupts.abort(ui) => Err(abort.into()),
+            outcome = command::run(cli, ui, &interrupts) => outcome,
+        }
+    });
+    // Children are in process groups of their own, and die only when the tasks that own them are dropped.
+    runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
+    outcome
+}

@@ -1,0 +1,202 @@
+//! The command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::sandbox::parse_pod_delay;
+
+/// Plan and apply for GPU platforms on Kubernetes
+#[derive(Parser)]
+#[command(name = "egs", version, max_term_width = 120)]
+pub struct Cli {
+    /// The config [default: egs.yaml, then egs-installer-config.yaml]
+    #[arg(short, long, visible_alias = "input-yaml", global = true, display_order = 100)]
+    pub file: Option<PathBuf>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show what apply would do, and change nothing
+    Plan(PlanArgs),
+    /// Show the plan, ask, and carry it out
+    Apply(ApplyArgs),
+    /// Remove all that the stack has installed
+    Destroy(ExecutionArgs),
+    /// Check the config, without clusters or secrets
+    Validate(Overrides),
+    /// Draw the resources and their order
+    Graph(GraphArgs),
+    /// Show the outputs of the last apply
+    Output(OutputArgs),
+    /// Look into the stored state
+    #[command(subcommand)]
+    State(StateCommand),
+    /// Run throwaway local clusters
+    #[command(subcommand)]
+    Sandbox(SandboxCommand),
+}
+
+/// What the command line changes in the config.
+#[derive(Args)]
+pub struct Overrides {
+    /// Set one of the config's vars; wins over --var-file
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = assignment)]
+    pub vars: Vec<(String, String)>,
+    /// Set vars from a YAML or JSON map; a later file wins
+    #[arg(long = "var-file", value_name = "FILE")]
+    pub var_files: Vec<PathBuf>,
+    /// Reach a cluster through another kubeconfig context
+    #[arg(long = "context", value_name = "CLUSTER=CONTEXT", value_parser = assignment)]
+    pub contexts: Vec<(String, String)>,
+}
+
+/// Which stack is meant.
+#[derive(Args)]
+pub struct StackArgs {
+    #[command(flatten)]
+    pub overrides: Overrides,
+    /// Use the sandbox's clusters and state in place of the real ones
+    #[arg(long)]
+    pub sandbox: bool,
+}
+
+/// For every command that makes a plan.
+#[derive(Args)]
+pub struct PlanningArgs {
+    #[command(flatten)]
+    pub stack: StackArgs,
+    /// Take only this resource or module, and what must go with it
+    #[arg(long = "target", value_name = "ADDRESS")]
+    pub targets: Vec<String>,
+    /// List every object, however many
+    #[arg(short, long)]
+    pub verbose: bool,
+}
+
+#[derive(Args)]
+pub struct PlanArgs {
+    /// How to write the plan
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    /// Exit with 2 if there are changes
+    #[arg(long)]
+    pub detailed_exitcode: bool,
+    /// Show what destroy would do
+    #[arg(long)]
+    pub destroy: bool,
+    /// Go on where a cluster holds this stack under a state that is lost
+    #[arg(long)]
+    pub adopt: bool,
+    #[command(flatten)]
+    pub planning: PlanningArgs,
+}
+
+/// For every command that carries a plan out.
+#[derive(Args)]
+pub struct ExecutionArgs {
+    /// Do not ask
+    #[arg(long)]
+    pub auto_approve: bool,
+    /// How many steps may work at once
+    #[arg(long, value_name = "N", default_value = "10")]
+    pub parallelism: NonZeroUsize,
+    #[command(flatten)]
+    pub planning: PlanningArgs,
+}
+
+#[derive(Args)]
+pub struct ApplyArgs {
+    /// Allow the removal of CRDs, volume claims and namespaces
+    #[arg(long)]
+    pub allow_data_loss: bool,
+    /// Go on where a cluster holds this stack under a state that is lost
+    #[arg(long)]
+    pub adopt: bool,
+    #[command(flatten)]
+    pub execution: ExecutionArgs,
+}
+
+#[derive(Args)]
+pub struct GraphArgs {
+    /// The language to draw in
+    #[arg(long, value_enum, default_value_t)]
+    pub format: GraphFormat,
+    #[command(flatten)]
+    pub overrides: Overrides,
+}
+
+#[derive(Args)]
+pub struct OutputArgs {
+    /// Show only this output's value
+    pub name: Option<String>,
+    #[command(flatten)]
+    pub query: QueryArgs,
+}
+
+/// For every command that only reads the state.
+#[derive(Args)]
+pub struct QueryArgs {
+    /// How to write the result
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    #[command(flatten)]
+    pub stack: StackArgs,
+}
+
+#[derive(Subcommand)]
+pub enum StateCommand {
+    /// List the resources that egs manages
+    List(QueryArgs),
+    /// Show what is stored of one resource
+    Show {
+        /// As `state list` gives it
+        address: String,
+        #[command(flatten)]
+        query: QueryArgs,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum SandboxCommand {
+    /// Start a control plane for each of the config's clusters
+    Up {
+        /// How long a pod takes to become ready, as in 500ms [default: $EGS_SANDBOX_POD_DELAY, then 2s]
+        #[arg(long, value_name = "DURATION", value_parser = parse_pod_delay)]
+        pod_delay: Option<Duration>,
+        #[command(flatten)]
+        overrides: Overrides,
+    },
+    /// Stop the sandbox, and delete its clusters and its state
+    Down,
+    /// Print the shell command that points kubectl and helm at the sandbox
+    Env,
+    /// Be the supervisor of the sandbox in a folder
+    #[command(hide = true)]
+    Serve { dir: PathBuf },
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum GraphFormat {
+    #[default]
+    Dot,
+    Mermaid,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.to_owned())),
+        _ => Err("expected a name, `=` and a value"),
+    }
+}

@@ -1,0 +1,35 @@
+//! One module for each command.
+
+mod apply;
+mod graph;
+mod output;
+mod plan;
+mod sandbox;
+mod state;
+mod validate;
+
+use crate::args::{Cli, Command, SandboxCommand, StateCommand};
+use crate::exit::Outcome;
+use crate::interrupt::Interrupts;
+use crate::layout::Layout;
+use crate::ui::Ui;
+
+pub async fn run(cli: Cli, ui: &Ui, interrupts: &Interrupts) -> Outcome {
+    let layout = &Layout::find(cli.file)?;
+    match &cli.command {
+        Command::Plan(args) => plan::run(layout, args, ui).await,
+        Command::Apply(args) => apply::apply(layout, args, ui, interrupts).await,
+        Command::Destroy(args) => apply::destroy(layout, args, ui, interrupts).await,
+        Command::Validate(overrides) => validate::run(layout, overrides, ui),
+        Command::Graph(args) => graph::run(layout, args, ui).await,
+        Command::Output(args) => output::run(layout, args, ui).await,
+        Command::State(StateCommand::List(query)) => state::list(layout, query, ui).await,
+        Command::State(StateCommand::Show { address, query }) => state::show(layout, address, query, ui).await,
+        Command::Sandbox(SandboxCommand::Up { pod_delay, overrides }) => {
+            sandbox::up(layout, *pod_delay, overrides, ui).await
+        }
+        Command::Sandbox(SandboxCommand::Down) => sandbox::down(layout, ui).await,
+        Command::Sandbox(SandboxCommand::Env) => sandbox::env(layout, ui).await,
+        Command::Sandbox(SandboxCommand::Serve { dir }) => sandbox::serve(dir).await,
+    }
+}

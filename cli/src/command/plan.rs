@@ -1,0 +1,29 @@
+//! `egs plan`.
+
+use egs_engine::PlanOptions;
+
+use crate::args::{Format, PlanArgs};
+use crate::exit::{Exit, Outcome};
+use crate::layout::Layout;
+use crate::render::{plan_json, plan_text};
+use crate::stack::{Scope, Stack};
+use crate::ui::Ui;
+
+pub async fn run(layout: &Layout, args: &PlanArgs, ui: &Ui) -> Outcome {
+    let scope = if args.destroy { Scope::StateOnly } else { Scope::Resources };
+    let stack = Stack::open(layout, &args.planning.stack, scope, ui)?;
+    stack.with_clusters(None, show(&stack, args, ui)).await
+}
+
+async fn show(stack: &Stack<'_>, args: &PlanArgs, ui: &Ui) -> Outcome {
+    let options = PlanOptions { destroy: args.destroy, targets: args.planning.targets.clone(), adopt: args.adopt };
+    let plan = stack.plan(&options).await?;
+    ui.print(&match args.format {
+        Format::Text => plan_text::render(&plan, &stack.title(), &options, args.planning.verbose),
+        Format::Json => plan_json::render(&plan, &stack.warnings)?,
+    })?;
+    if !plan.is_complete() {
+        return Err(plan.unreachable().to_vec());
+    }
+    Ok(if args.detailed_exitcode && !plan.changes().is_empty() { Exit::Changes } else { Exit::Success })
+}

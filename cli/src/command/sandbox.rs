@@ -1,0 +1,45 @@
+//! `egs sandbox`.
+
+use std::path::Path;
+use std::time::Duration;
+
+use egs_engine::Diagnostic;
+
+use crate::args::Overrides;
+use crate::exit::{Exit, Outcome};
+use crate::layout::Layout;
+use crate::sandbox::{self, Sandbox};
+use crate::stack::{Scope, Stack};
+use crate::ui::Ui;
+
+pub async fn up(layout: &Layout, pod_delay: Option<Duration>, overrides: &Overrides, ui: &Ui) -> Outcome {
+    let stack = Stack::load(layout, overrides, Some(Sandbox::of(layout)), Scope::StateOnly, ui)?;
+    stack.with_clusters(pod_delay, async { Ok(Exit::Success) }).await
+}
+
+pub async fn down(layout: &Layout, ui: &Ui) -> Outcome {
+    if Sandbox::of(layout).down().await? {
+        ui.note("The sandbox has stopped, and its clusters and state are deleted.");
+    } else {
+        ui.note(&not_running(layout));
+    }
+    Ok(Exit::Success)
+}
+
+pub async fn env(layout: &Layout, ui: &Ui) -> Outcome {
+    let sandbox = Sandbox::of(layout);
+    let help = format!("start it with `{}`", layout.command("sandbox up"));
+    let clusters = sandbox.running().await.ok_or_else(|| Diagnostic::error(not_running(layout)).help(help))?;
+    ui.print(&format!("export KUBECONFIG={}\n", shell_words::quote(&sandbox.kubeconfig().to_string_lossy())))?;
+    ui.note(&format!("The sandbox's contexts: {}", clusters.join(", ")));
+    Ok(Exit::Success)
+}
+
+pub async fn serve(dir: &Path) -> Outcome {
+    egs_sandbox::serve(dir).await.map_err(sandbox::failed)?;
+    Ok(Exit::Success)
+}
+
+fn not_running(layout: &Layout) -> String {
+    format!("{} has no sandbox running", layout.file.display())
+}

@@ -1,0 +1,52 @@
+//! Ctrl-C and its kin.
+
+use std::io::{self, IsTerminal};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use egs_engine::Diagnostic;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::ui::Ui;
+
+/// A signal ends the command at once, unless the command has asked to [wind down](Interrupts::wind_down).
+#[derive(Default)]
+pub struct Interrupts {
+    stop: OnceLock<Arc<AtomicBool>>,
+}
+
+impl Interrupts {
+    /// From now on the first signal only sets this flag.
+    pub fn wind_down(&self) -> Arc<AtomicBool> {
+        self.stop.get_or_init(Arc::default).clone()
+    }
+
+    /// Resolves when the command must be dropped.
+    pub async fn abort(&self, ui: &Ui) -> Diagnostic {
+        if let Err(error) = self.listen(ui).await {
+            return Diagnostic::error(format!("cannot listen for signals: {error}"));
+        }
+        match self.stop.get() {
+            Some(_) => Diagnostic::error("interrupted while steps were running")
+                .help("the state knows which; run the command again to finish them"),
+            None => Diagnostic::error("interrupted"),
+        }
+    }
+
+    async fn listen(&self, ui: &Ui) -> io::Result<()> {
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        // Listening would undo `nohup`, which is known by its taking the terminal away.
+        let mut hangup = io::stderr().is_terminal().then(|| signal(SignalKind::hangup())).transpose()?;
+        loop {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+                Some(()) = async { hangup.as_mut()?.recv().await } => return Ok(()),
+            }
+            if self.stop.get().is_none_or(|stop| stop.swap(true, Ordering::Relaxed)) {
+                return Ok(());
+            }
+            ui.note("Stopping: running steps will end, and no new one starts. Interrupt again to stop at once.");
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Where the config is, and where egs keeps what belongs to it.
+
+use std::ffi::OsStr;
+use std::path::{self, Path, PathBuf};
+use std::{env, fs, io};
+
+use egs_engine::Diagnostic;
+use sha2::{Digest, Sha256};
+
+const DEFAULT_FILES: [&str; 2] = ["egs.yaml", "egs-installer-config.yaml"];
+
+pub struct Layout {
+    /// The config, as the user named it. It need not exist.
+    pub file: PathBuf,
+    /// Whether the user named it.
+    named: bool,
+    /// The config's folder, absolute.
+    pub dir: PathBuf,
+    pub cache: PathBuf,
+}
+
+impl Layout {
+    pub fn find(file: Option<PathBuf>) -> Result<Layout, Diagnostic> {
+        let named = file.is_some();
+        let default = || DEFAULT_FILES.into_iter().find(|name| Path::new(name).exists()).unwrap_or(DEFAULT_FILES[0]);
+        let file = file.unwrap_or_else(|| default().into());
+        let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        // A sandbox can still be stopped when its config's folder is gone.
+        let dir = folder.canonicalize().or_else(|_| path::absolute(folder)).map_err(cannot_use(folder))?;
+        Ok(Layout { file, named, dir, cache: cache()? })
+    }
+
+    pub fn require_config(&self) -> Result<(), Diagnostic> {
+        if self.file.is_dir() {
+            let error = Diagnostic::error(format!("{} is a folder", self.file.display()));
+            return Err(error.help(format!("name the config, as in -f {}", self.file.join("egs.yaml").display())));
+        }
+        if !self.named && !self.file.exists() {
+            let error = Diagnostic::error(format!("there is no {} in this folder", DEFAULT_FILES.join(" or ")));
+            return Err(error.help("name the config with -f FILE"));
+        }
+        Ok(())
+    }
+
+    /// A command for the user to type, on this same config.
+    pub fn command(&self, words: &str) -> String {
+        match self.named {
+            true => format!("egs {words} -f {}", shell_words::quote(&self.file.to_string_lossy())),
+            false => format!("egs {words}"),
+        }
+    }
+
+    pub fn state(&self, stack: &str) -> PathBuf {
+        self.state_root().join(stack)
+    }
+
+    /// Holds a folder for each stack in this config's sandbox. A real stack named `sandbox` has only files beside it.
+    pub fn sandbox_states(&self) -> PathBuf {
+        self.state_root().join("sandbox").join(self.sandbox_id())
+    }
+
+    /// The sandbox's credentials, data and logs, which have no place in a checkout.
+    pub fn sandbox(&self) -> PathBuf {
+        self.cache.join("sandboxes").join(self.sandbox_id())
+    }
+
+    /// Creates `.egs/`, and keeps it out of git unless the user has said otherwise there.
+    pub fn create_state_root(&self) -> Result<(), Diagnostic> {
+        let root = self.state_root();
+        let ignore = root.join(".gitignore");
+        fs::create_dir_all(&root).map_err(cannot_use(&root))?;
+        if ignore.exists() { Ok(()) } else { fs::write(&ignore, "*\n").map_err(cannot_use(&ignore)) }
+    }
+
+    fn state_root(&self) -> PathBuf {
+        self.dir.join(".egs")
+    }
+
+    /// The cache is part of it, since each cache has sandboxes of its own.
+    fn sandbox_id(&self) -> String {
+        let parts = [self.cache.as_os_str(), self.dir.as_os_str(), self.file.file_name().unwrap_or_default()];
+        hex::encode(&Sha256::digest(parts.map(OsStr::as_encoded_bytes).join(&0))[..8])
+    }
+}
+
+fn cache() -> Result<PathBuf, Diagnostic> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let user_cache = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+    let cache = variable("EGS_CACHE_DIR").or_else(|| Some(user_cache()?.join("egs")));
+    let cache = cache.ok_or_else(|| Diagnostic::error("there is no home folder").help("set EGS_CACHE_DIR"))?;
+    Ok(path::absolute(&cache).map_err(cannot_use(&cache))?.components().collect())
+}
+
+pub fn cannot_use(path: &Path) -> impl FnOnce(io::Error) -> Diagnostic {
+    move |error| Diagnostic::error(format!("cannot use {}: {error}", path.display()))
+}

@@ -1,0 +1,53 @@
+//! Keeps text from a config or a cluster from steering the terminal, or forging a line of ours.
+
+/// For text that must stay on its line.
+pub fn line(text: &str) -> String {
+    replace(text, &[], |character| character.escape_default().to_string())
+}
+
+/// For text that may have lines of its own.
+pub fn lines(text: &str) -> String {
+    replace(&text.replace("\r\n", "\n"), &['\n', '\t'], |character| character.escape_default().to_string())
+}
+
+/// For serialised JSON, in whose strings the upper control characters may stand bare.
+pub fn json(text: &str) -> String {
+    replace(text, &['\n'], |character| format!("\\u{:04x}", u32::from(character)))
+}
+
+/// For a quoted file, in which every byte must keep its place.
+pub fn in_place(text: &str) -> String {
+    replace(text, &['\r', '\n', '\t'], |character| " ".repeat(character.len_utf8()))
+}
+
+fn replace(text: &str, kept: &[char], spell: impl Fn(char) -> String) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if (character.is_control() || reorders) && !kept.contains(&character) {
+            escaped += &spell(character);
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn controls_are_spelt_out_and_other_text_is_kept() {
+        assert_eq!(line("grün\n\u{1b}[2J\u{202e}"), r"grün\n\u{1b}[2J\u{202e}");
+        assert_eq!(lines("a\r\n\tb\rc"), "a\n\tb\\rc");
+    }
+
+    #[test]
+    fn escaped_json_means_the_same() {
+        let value = serde_json::json!(["a\u{9b}2J\u{7f}\n"]);
+        let escaped = json(&serde_json::to_string_pretty(&value).unwrap());
+        assert!(escaped.chars().all(|character| character == '\n' || !character.is_control()));
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&escaped).unwrap(), value);
+    }
+}

@@ -1,0 +1,38 @@
+//! Results as text. Nothing here writes, and whatever came from a config or a cluster is escaped.
+
+pub mod escape;
+pub mod graph;
+pub mod outputs;
+pub mod plan_json;
+pub mod plan_text;
+pub mod record;
+pub mod summary;
+pub mod words;
+
+use egs_engine::Diagnostic;
+use serde::Serialize;
+
+pub fn json(value: &impl Serialize) -> Result<String, Diagnostic> {
+    let text = serde_json::to_string_pretty(value);
+    Ok(escape::json(&text.map_err(|error| Diagnostic::error(format!("cannot write JSON: {error}")))?) + "\n")
+}
+
+pub fn yaml(value: &impl Serialize) -> Result<String, Diagnostic> {
+    let text = serde_yaml::to_string(value);
+    Ok(escape::lines(&text.map_err(|error| Diagnostic::error(format!("cannot write YAML: {error}")))?))
+}
+
+/// Lines whose cells stand under each other. The cells may be styled.
+pub fn columns<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
+    let width = |column: usize| rows.iter().map(|row| console::measure_text_width(&row[column])).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    let line = |row: &[String; N]| {
+        let cells: Vec<String> = row.iter().zip(widths).map(|(cell, width)| pad(cell, width)).collect();
+        cells.join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}
+
+pub fn pad(cell: &str, width: usize) -> String {
+    console::pad_str(cell, width, console::Alignment::Left, None).into_owned()
+}

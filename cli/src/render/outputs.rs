@@ -1,0 +1,46 @@
+//! A stack's outputs. Of a secret one, the state holds nothing that could be shown.
+
+use std::collections::BTreeMap;
+
+use console::style;
+use egs_engine::Diagnostic;
+use egs_state::Output;
+use serde_json::{Value, json};
+
+use super::escape;
+
+type Outputs = BTreeMap<String, Output>;
+
+pub fn text(outputs: &Outputs) -> String {
+    let line = |(name, output): (&String, &Output)| {
+        let value = match output {
+            Output::Value(value) => plain(value),
+            Output::Secret => "(secret)".to_owned(),
+        };
+        escape::line(&format!("{name} = {value}")) + "\n"
+    };
+    outputs.iter().map(line).collect()
+}
+
+/// For the end of an apply.
+pub fn section(outputs: &Outputs) -> String {
+    let lines: String = text(outputs).lines().map(|line| format!("  {line}\n")).collect();
+    format!("\n{}\n{lines}", style("Outputs").bold())
+}
+
+pub fn json(outputs: &Outputs) -> Result<String, Diagnostic> {
+    let described = |output: &Output| match output {
+        Output::Value(value) => json!({"secret": false, "value": value}),
+        Output::Secret => json!({"secret": true, "value": null}),
+    };
+    super::json(&outputs.iter().map(|(name, output)| (name, described(output))).collect::<BTreeMap<_, _>>())
+}
+
+/// One value, as `$(egs output NAME)` wants it.
+pub fn bare(value: &Value) -> String {
+    escape::lines(&plain(value)) + "\n"
+}
+
+fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| escape::json(&value.to_string()), str::to_owned)
+}

@@ -1,0 +1,48 @@
+//! A stored resource, without the digests and notes that only its provider can read.
+
+use std::collections::BTreeMap;
+
+use egs_state::{Object, Resource, Status};
+use serde::Serialize;
+
+use super::{columns, escape};
+
+#[derive(Serialize)]
+pub struct Record<'a> {
+    address: &'a str,
+    #[serde(rename = "type")]
+    type_name: &'a str,
+    cluster: Option<&'a str>,
+    identity: Option<&'a str>,
+    status: &'static str,
+    protect: bool,
+    needs: &'a [String],
+    outputs: &'a BTreeMap<String, serde_json::Value>,
+    objects: &'a [Object],
+}
+
+impl<'a> Record<'a> {
+    pub fn new(address: &'a str, resource: &'a Resource) -> Record<'a> {
+        Record {
+            address,
+            type_name: &resource.type_name,
+            cluster: resource.cluster.as_deref(),
+            identity: resource.identity.as_deref(),
+            status: match resource.status {
+                Status::Applied => "applied",
+                Status::Incomplete => "incomplete",
+            },
+            protect: resource.protect,
+            needs: &resource.needs,
+            outputs: &resource.outputs,
+            objects: &resource.memory.objects,
+        }
+    }
+}
+
+pub fn table(records: &[Record]) -> String {
+    let row = |record: &Record| {
+        [record.address, record.type_name, record.cluster.unwrap_or("-"), record.status].map(escape::line)
+    };
+    columns(&records.iter().map(row).collect::<Vec<_>>()).into_iter().map(|line| line + "\n").collect()
+}

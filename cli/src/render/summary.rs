@@ -1,0 +1,61 @@
+//! What became of a plan's changes.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use console::style;
+use egs_engine::{Action, Address, Change, Report, Task, Work};
+
+use super::escape;
+use super::words::{duration, look, tally};
+
+pub struct Summary<'a> {
+    pub changes: &'a [Change],
+    pub report: &'a Report,
+    pub destroy: bool,
+    /// The user asked for no new step to start.
+    pub stopped: bool,
+    pub took: Duration,
+}
+
+impl Summary<'_> {
+    /// Counts resources, as the plan does, and not the steps that they took.
+    pub fn render(&self) -> String {
+        let Summary { changes, report, .. } = self;
+        let (command, took) = (if self.destroy { "Destroy" } else { "Apply" }, duration(self.took));
+        if report.succeeded() {
+            let actions = tally(changes.iter().map(|change| change.action));
+            let parts: Vec<_> =
+                actions.iter().map(|(action, number)| format!("{number} {}", look(*action).done)).collect();
+            return format!(
+                "{}\n",
+                style(format!("{command} complete in {took}: {}.", parts.join(", "))).green().bold()
+            );
+        }
+
+        let failed = addresses(&report.failed);
+        let unstarted = addresses(&report.held);
+        let changed = addresses(report.done.iter().filter(|task| matches!(task.work, Work::Change(_))));
+        let (mut done, mut held) = (BTreeSet::new(), BTreeSet::new());
+        for Change { address, action, .. } in changes.iter().filter(|change| !failed.contains(&change.address)) {
+            // A move takes no step, and is stored before the first one.
+            let moved = *action == Action::Move && !(report.done.is_empty() && failed.is_empty());
+            let is_done = moved || changed.contains(address) && !unstarted.contains(address);
+            if is_done { &mut done } else { &mut held }.insert(address);
+        }
+        let ending = if self.stopped && report.errors.is_empty() { "stopped" } else { "failed" };
+        let counts = format!("{} done, {} failed, {} held back", done.len(), failed.len(), held.len());
+        let mut text = format!("{}\n", style(format!("{command} {ending} after {took}: {counts}.")).red().bold());
+        for (label, group) in [("done", done), ("failed", failed), ("held back", held)] {
+            for (position, address) in group.into_iter().enumerate() {
+                let label = if position == 0 { label } else { "" };
+                text += &format!("  {label:9}  {}\n", escape::line(address.as_str()));
+            }
+        }
+        text
+    }
+}
+
+fn addresses<'a>(tasks: impl IntoIterator<Item = &'a Task>) -> BTreeSet<&'a Address> {
+    tasks.into_iter().map(|task| &task.address).collect()
+}

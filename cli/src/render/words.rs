@@ -1,0 +1,58 @@
+//! The words and marks that plans, progress and summaries share.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use console::Style;
+use egs_engine::Action;
+
+/// How an action is shown.
+pub struct Look {
+    pub sign: char,
+    pub style: Style,
+    pub doing: &'static str,
+    pub done: &'static str,
+}
+
+pub fn look(action: Action) -> Look {
+    let (sign, style, doing, done) = match action {
+        Action::Create => ('+', Style::new().green(), "creating", "created"),
+        Action::Update => ('~', Style::new().yellow(), "updating", "updated"),
+        Action::Replace => ('±', Style::new().magenta(), "replacing", "replaced"),
+        Action::Delete => ('-', Style::new().red(), "deleting", "deleted"),
+        Action::Adopt => ('=', Style::new().cyan(), "adopting", "adopted"),
+        Action::Move => ('>', Style::new().cyan(), "moving", "moved"),
+        Action::Forget => ('.', Style::new().cyan(), "forgetting", "forgotten"),
+    };
+    Look { sign, style, doing, done }
+}
+
+/// How often each item occurs, in the items' order.
+pub fn tally<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
+    let mut counts = BTreeMap::new();
+    items.into_iter().for_each(|item| *counts.entry(item).or_default() += 1);
+    counts
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn duration(duration: Duration) -> String {
+    match duration.as_secs() {
+        0..10 => format!("{}.{}s", duration.as_secs(), duration.subsec_millis() / 100),
+        seconds @ 10..60 => format!("{seconds}s"),
+        seconds => format!("{}m{:02}s", seconds / 60, seconds % 60),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_longer_duration_is_less_exact() {
+        let shown = [40, 9_990, 59_999, 61_000].map(|millis| duration(Duration::from_millis(millis)));
+        assert_eq!(shown, ["0.0s", "9.9s", "59s", "1m01s"]);
+    }
+}

@@ -1,0 +1,127 @@
+//! The sandbox of one config file, with the state that lives and dies with it.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{env, fmt, fs, io};
+
+use egs_engine::{Config, Diagnostic};
+use egs_providers::tools::{Tool, Tools};
+use egs_sandbox::{Programs, Settings};
+
+use crate::layout::{Layout, cannot_use};
+use crate::render::words::duration;
+use crate::ui::Ui;
+
+const POD_DELAY_VARIABLE: &str = "EGS_SANDBOX_POD_DELAY";
+
+pub struct Sandbox<'a> {
+    layout: &'a Layout,
+    clusters: egs_sandbox::Sandbox,
+}
+
+impl<'a> Sandbox<'a> {
+    pub fn of(layout: &'a Layout) -> Sandbox<'a> {
+        Sandbox { layout, clusters: egs_sandbox::Sandbox::at(layout.sandbox()) }
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.clusters.kubeconfig()
+    }
+
+    /// The clusters that are up, or `None` if the sandbox is not running.
+    pub async fn running(&self) -> Option<Vec<String>> {
+        self.clusters.running().await
+    }
+
+    /// Starts those of the config's clusters that are not up. A cluster that only the state still names is up
+    /// already: none stops before the sandbox does, and the state ends with the sandbox.
+    pub async fn up(&self, config: &Config, delay: Option<Duration>, tools: &Tools, ui: &Ui) -> Result<(), Diagnostic> {
+        let mut settings = Settings::default();
+        if let Some(delay) = delay.map(Ok).or_else(pod_delay_from_environment) {
+            settings.pod_delay = delay?;
+        }
+        // Helm is only fetched ahead here. Whatever needs it asks again, and reports a failure.
+        let (started, _) = tokio::join!(self.start(config, &settings, tools, ui), tools.locate(Tool::Helm));
+        started
+    }
+
+    async fn start(&self, config: &Config, settings: &Settings, tools: &Tools, ui: &Ui) -> Result<(), Diagnostic> {
+        let (etcd, kube_apiserver, kube_controller_manager) = tokio::try_join!(
+            tools.locate(Tool::Etcd),
+            tools.locate(Tool::KubeApiserver),
+            tools.locate(Tool::KubeControllerManager),
+        )
+        .map_err(failed)?;
+        let programs = Programs { etcd, kube_apiserver, kube_controller_manager };
+        let names: Vec<String> = config.clusters().map(|cluster| cluster.name.clone()).collect();
+        let mut supervisor = Command::new(env::current_exe().map_err(failed)?);
+        // It outlives us, and should not keep the user's folder busy.
+        supervisor.args(["sandbox", "serve"]).arg(self.layout.sandbox()).current_dir("/");
+
+        let (began, spinner) = (Instant::now(), ui.spinner("Starting the sandbox"));
+        let started = self.clusters.up(&names, &programs, settings, supervisor).await.map_err(failed)?;
+        drop(spinner);
+        if started.fresh {
+            self.discard_state()?;
+        }
+        if !started.added.is_empty() {
+            ui.note(&format!("Started {} in the sandbox in {}.", started.added.join(", "), duration(began.elapsed())));
+        }
+        Ok(())
+    }
+
+    /// Returns whether it was running.
+    pub async fn down(&self) -> Result<bool, Diagnostic> {
+        let was_running = self.clusters.down().await.map_err(failed)?;
+        self.discard_state()?;
+        Ok(was_running)
+    }
+
+    pub fn remind(&self, ui: &Ui) {
+        ui.note("\nThe sandbox keeps running.");
+        ui.note(&format!("  To look inside:  eval \"$({})\"", self.layout.command("sandbox env")));
+        ui.note(&format!("  To stop it:      {}", self.layout.command("sandbox down")));
+    }
+
+    fn discard_state(&self) -> Result<(), Diagnostic> {
+        let states = self.layout.sandbox_states();
+        match fs::remove_dir_all(&states) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(cannot_use(&states)(error)),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub fn failed(error: impl fmt::Display) -> Diagnostic {
+    Diagnostic::error(error.to_string()).within("sandbox")
+}
+
+fn pod_delay_from_environment() -> Option<Result<Duration, Diagnostic>> {
+    let text = env::var_os(POD_DELAY_VARIABLE).filter(|text| !text.is_empty())?;
+    Some(parse_pod_delay(&text.to_string_lossy()).map_err(|error| Diagnostic::error(error).within(POD_DELAY_VARIABLE)))
+}
+
+/// A number without a unit is seconds.
+pub fn parse_pod_delay(text: &str) -> Result<Duration, &'static str> {
+    const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
+    let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("", 1.0)];
+    let seconds = units.iter().find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale));
+    let delay = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    delay.filter(|delay| *delay <= LONGEST).ok_or("expected a duration of up to a day, such as 500ms, 2s or 1m")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pod_delay_is_a_number_with_an_optional_unit() {
+        for (text, millis) in [("0", 0), ("250ms", 250), ("1.5s", 1500), ("2", 2000), ("1m", 60_000)] {
+            assert_eq!(parse_pod_delay(text), Ok(Duration::from_millis(millis)), "{text}");
+        }
+        for text in ["", "s", "-1s", "soon", "inf", "NaN", "1e18", "2h"] {
+            assert!(parse_pod_delay(text).is_err(), "{text}");
+        }
+    }
+}

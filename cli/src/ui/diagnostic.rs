@@ -1,0 +1,125 @@
+//! Draws a diagnostic, quoting the lines that it points at and no others: their neighbours may hold passwords.
+
+use std::fmt;
+
+use egs_engine::Diagnostic;
+use miette::{
+    Diagnostic as _, GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteError, MietteSpanContents, Severity,
+    SourceCode, SourceSpan, SpanContents, ThemeStyles,
+};
+
+use crate::render::escape;
+
+/// Of a line longer than this on either side of a label, as minified JSON has, only that much is quoted.
+const MOST_BYTES_AROUND: usize = 160;
+
+pub fn render(diagnostic: &Diagnostic, colour: bool) -> String {
+    let mut theme = GraphicalTheme::unicode_nocolor();
+    (theme.characters.error, theme.characters.warning) = ("error:".into(), "warning:".into());
+    if colour {
+        theme.styles = ThemeStyles::ansi();
+    }
+    let handler = GraphicalReportHandler::new_themed(theme).with_context_lines(0).with_wrap_lines(false);
+    let mut drawn = String::new();
+    match handler.render_report(&mut drawn, &Printable { diagnostic, file: QuotedFile::of(diagnostic) }) {
+        Ok(()) => drawn + "\n",
+        Err(fmt::Error) => format!("{}\n", escape::lines(&format!("{diagnostic:?}"))),
+    }
+}
+
+/// A diagnostic whose text cannot steer the terminal.
+#[derive(Debug)]
+struct Printable<'a> {
+    diagnostic: &'a Diagnostic,
+    file: Option<QuotedFile>,
+}
+
+impl fmt::Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&escape::lines(self.diagnostic.message()))
+    }
+}
+
+impl std::error::Error for Printable<'_> {}
+
+impl miette::Diagnostic for Printable<'_> {
+    fn severity(&self) -> Option<Severity> {
+        self.diagnostic.severity()
+    }
+
+    fn help<'a>(&'a self) -> Option<Box<dyn fmt::Display + 'a>> {
+        Some(Box::new(escape::lines(self.diagnostic.way_out()?)))
+    }
+
+    fn source_code(&self) -> Option<&dyn SourceCode> {
+        Some(self.file.as_ref()?)
+    }
+
+    fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {
+        let escaped = |label: LabeledSpan| LabeledSpan::new_with_span(label.label().map(escape::line), *label.inner());
+        Some(Box::new(self.diagnostic.labels()?.map(escaped)))
+    }
+}
+
+/// Gives whole lines. Asked for no context, miette's own sources give only the labelled bytes.
+#[derive(Debug)]
+struct QuotedFile {
+    name: String,
+    text: String,
+}
+
+impl QuotedFile {
+    fn of(diagnostic: &Diagnostic) -> Option<QuotedFile> {
+        // Through the diagnostic's own source, which has the passwords masked.
+        let whole = diagnostic.source_code()?.read_span(&(0, 0).into(), 0, usize::MAX).ok()?;
+        let text = escape::in_place(&String::from_utf8_lossy(whole.data()));
+        Some(QuotedFile { name: escape::line(diagnostic.span()?.file()), text })
+    }
+}
+
+impl SourceCode for QuotedFile {
+    fn read_span<'a>(
+        &'a self,
+        span: &SourceSpan,
+        _lines_before: usize,
+        _lines_after: usize,
+    ) -> Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
+        let text = &self.text;
+        let (start, end) = (span.offset(), span.offset() + span.len());
+        let (before, after) = text.get(..start).zip(text.get(end..)).ok_or(MietteError::OutOfBounds)?;
+        let line_start = before.rfind(['\r', '\n']).map_or(0, |newline| newline + 1);
+        let line_end = after.find(['\r', '\n']).map_or(text.len(), |newline| end + newline);
+        let from = line_start.max(text.ceil_char_boundary(start.saturating_sub(MOST_BYTES_AROUND)));
+        let to = line_end.min(text.floor_char_boundary(end + MOST_BYTES_AROUND));
+        let (line, column) = (before.matches('\n').count(), before[line_start..].chars().count());
+        let quoted = &text.as_bytes()[from..to];
+        // A count of no lines keeps miette from joining two labels' lines with all that lies between them.
+        Ok(Box::new(MietteSpanContents::new_named(self.name.clone(), quoted, (from..to).into(), line, column, 0)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use egs_engine::{Source, yaml};
+
+    use super::*;
+
+    #[test]
+    fn only_the_labelled_lines_are_quoted_and_those_whole() {
+        let source = Source::new("egs.yaml", "above: 1\nfirst: one # why\nbetween: 2\nsecond: two\nbelow: 3\n");
+        let root = yaml::single(&source, yaml::Duplicates::Refuse).unwrap();
+        let span = |key| &root.get(key).unwrap().span;
+        let drawn = render(&Diagnostic::error("clash").at(span("second")).also(span("first"), "here"), false);
+        for shown in ["egs.yaml:2:8", "2 │ first: one # why", "egs.yaml:4:9", "4 │ second: two"] {
+            assert!(drawn.contains(shown), "{drawn}");
+        }
+        assert!(["above", "between", "below"].iter().all(|hidden| !drawn.contains(hidden)), "{drawn}");
+    }
+
+    #[test]
+    fn a_message_is_neither_wrapped_nor_able_to_steer_the_terminal() {
+        let path = "/a-long folder".repeat(30);
+        let drawn = render(&Diagnostic::error(format!("cannot read {path}\u{1b}[2J")).help("ring\u{7}"), false);
+        assert!(drawn.contains(&format!("{path}\\u{{1b}}[2J")) && drawn.contains("ring\\u{7}"), "{drawn}");
+    }
+}
