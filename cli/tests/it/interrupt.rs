@@ -1,0 +1,74 @@
+//! What happens beside an apply that is under way: other runs, and signals.
+
+use std::fs;
+
+use rustix::process::{Pid, Signal, test_kill_process};
+
+use crate::support::{Project, Running, eventually};
+
+/// `slow` runs until the file `go` appears.
+const CONFIG: &str = "resources:
+  slow:  {type: command, cluster: hub, run: [sh, slow.sh]}
+  after: {type: command, cluster: hub, run: [touch, after], needs: [slow]}";
+const SLOW: &str = "echo $$ > pid.new && mv pid.new pid; while [ -e pid ] && [ ! -e go ]; do sleep 0.05; done";
+
+fn apply_under_way() -> (Project, Running) {
+    let project = Project::on_shared_clusters();
+    project.config(CONFIG);
+    project.write("slow.sh", SLOW);
+    let apply = project.egs("apply --auto-approve").spawn();
+    eventually("the slow step runs", || project.path("pid").exists());
+    (project, apply)
+}
+
+#[test]
+fn an_apply_locks_out_other_writers_and_no_reader() {
+    let (project, apply) = apply_under_way();
+    for writer in ["apply --auto-approve", "destroy --auto-approve"] {
+        project.egs(writer).run().assert_failure().assert_stderr("locked by `egs apply`, process");
+    }
+    project.egs("plan").run().assert_success();
+    project.egs("state list").run().assert_success().assert_stdout("incomplete");
+    project.write("go", "");
+    apply.finish().assert_success();
+    project.egs("apply").run().assert_success().assert_stdout("No changes");
+}
+
+#[test]
+fn the_first_signal_lets_running_steps_end_and_starts_no_other() {
+    let (project, mut apply) = apply_under_way();
+    apply.signal(Signal::TERM);
+    apply.await_stderr("Stopping");
+    project.write("go", "");
+    apply.finish().assert_failure().assert_stdout("Apply stopped").assert_stdout("1 done, 0 failed, 1 held back");
+    assert_eq!(project.plan().actions(), ["create after"]);
+}
+
+#[test]
+fn the_second_signal_stops_at_once_and_leaves_no_child() {
+    let (project, mut apply) = apply_under_way();
+    apply.signal(Signal::INT);
+    apply.await_stderr("Stopping");
+    apply.signal(Signal::INT);
+    apply.finish().assert_failure().assert_stderr("interrupted");
+
+    let child = Pid::from_raw(project.read("pid").trim().parse().unwrap()).unwrap();
+    // Where nothing reaps orphans, as in many containers, a dead child stays as a zombie.
+    let is_zombie = || fs::read_to_string(format!("/proc/{child}/stat")).is_ok_and(|stat| stat.contains(") Z "));
+    eventually("the child is dead", || test_kill_process(child).is_err() || is_zombie());
+
+    project.write("go", "");
+    project.apply();
+    assert!(project.path("after").exists());
+}
+
+#[test]
+fn a_signal_at_the_prompt_ends_the_run() {
+    let project = Project::on_shared_clusters();
+    project.config(CONFIG);
+    let mut apply = project.egs("apply").typing("").spawn();
+    apply.await_stderr("[yes/no]");
+    apply.signal(Signal::INT);
+    apply.finish().assert_failure().assert_stderr("interrupted");
+    assert_eq!(project.plan().actions(), ["create after", "create slow"]);
+}

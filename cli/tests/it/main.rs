@@ -1,0 +1,24 @@
+//! Tests of the `egs` binary, against real API servers and real Helm. One binary, so that there is one link step.
+#![cfg(test)]
+
+mod apply;
+mod demo;
+mod diagnostics;
+mod graph;
+mod interrupt;
+mod plan;
+mod queries;
+mod sandbox;
+mod support;
+mod usage;
+
+#[test]
+fn no_test_file_is_left_out() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it");
+    for entry in std::fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        let module = path.file_stem().unwrap().to_str().unwrap();
+        let is_declared = include_str!("main.rs").contains(&format!("mod {module};"));
+        assert!(is_declared || module == "main", "main.rs lacks `mod {module};`");
+    }
+}

@@ -1,0 +1,79 @@
+//! A test's own way into a cluster, with objects as JSON.
+
+use std::path::PathBuf;
+
+use kube::api::{Api, DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::GroupVersion;
+use kube::{Client, Config};
+use serde_json::Value;
+
+use super::machine::block_on;
+use super::process::Invocation;
+use super::{Project, eventually};
+
+pub struct Cluster<'a> {
+    project: &'a Project,
+    kubeconfig: PathBuf,
+    context: String,
+    client: Client,
+}
+
+impl<'a> Cluster<'a> {
+    pub(super) fn connect(project: &'a Project, kubeconfig: PathBuf, context: &str) -> Cluster<'a> {
+        let options = KubeConfigOptions { context: Some(context.to_owned()), ..KubeConfigOptions::default() };
+        let client = block_on(async {
+            let config = Config::from_custom_kubeconfig(Kubeconfig::read_from(&kubeconfig).unwrap(), &options).await;
+            let mut config = config.unwrap();
+            config.proxy_url = None;
+            Client::try_from(config).unwrap()
+        });
+        Cluster { project, kubeconfig, context: context.to_owned(), client }
+    }
+
+    /// `None` if the object, or its kind, is not there.
+    pub fn get(&self, api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> Option<Value> {
+        let api = self.api(api_version, kind, namespace)?;
+        block_on(api.get_opt(name)).unwrap().map(|object| serde_json::to_value(object).unwrap())
+    }
+
+    /// With no namespace, those of all namespaces.
+    pub fn list(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Vec<Value> {
+        let Some(api) = self.api(api_version, kind, namespace) else { return Vec::new() };
+        let list = block_on(api.list(&ListParams::default())).unwrap();
+        list.items.into_iter().map(|object| serde_json::to_value(object).unwrap()).collect()
+    }
+
+    /// Creates an object or sets some of its fields, as someone other than egs, by a forced server-side apply.
+    pub fn apply(&self, object: Value) -> Value {
+        let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
+        let find = || self.api(text("/apiVersion").unwrap(), text("/kind").unwrap(), text("/metadata/namespace"));
+        eventually("the object's kind is served", || find().is_some());
+        let (name, options) = (text("/metadata/name").unwrap(), PatchParams::apply("test").force());
+        serde_json::to_value(block_on(find().unwrap().patch(name, &options, &Patch::Apply(&object))).unwrap()).unwrap()
+    }
+
+    /// Asks for the deletion of an object that must exist, and does not wait for its finalizers.
+    pub fn delete(&self, api_version: &str, kind: &str, namespace: Option<&str>, name: &str) {
+        let api = self.api(api_version, kind, namespace).unwrap();
+        block_on(api.delete(name, &DeleteParams::background())).unwrap();
+    }
+
+    /// The project's Helm, on this cluster. `arguments` are split as a shell would split them.
+    pub fn helm(&self, arguments: &str) -> Invocation {
+        self.project.helm(arguments).env("KUBECONFIG", &self.kubeconfig).env("HELM_KUBECONTEXT", &self.context)
+    }
+
+    fn api(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Option<Api<DynamicObject>> {
+        let wanted = api_version.parse::<GroupVersion>().unwrap().with_kind(kind);
+        let resource = match block_on(kube::discovery::pinned_kind(&self.client, &wanted)) {
+            Err(kube::Error::Api(status)) if status.code == 404 => return None,
+            Err(kube::Error::Discovery(_)) => return None,
+            found => found.unwrap().0,
+        };
+        Some(match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
+            None => Api::all_with(self.client.clone(), &resource),
+        })
+    }
+}

@@ -1,0 +1,81 @@
+//! What all tests of one run share: the pinned programs, a scratch folder, and room for sandboxes.
+
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Condvar, LazyLock, Mutex};
+
+use egs_providers::tools::{self, Download, HelmMajor, Tool, Tools};
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+
+/// Beside the shared one. Two, so that a test may compare a pair.
+const SANDBOXES_AT_ONCE: usize = 2;
+
+pub fn block_on<T>(work: impl Future<Output = T>) -> T {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        tools::install_crypto_provider();
+        Runtime::new().unwrap()
+    });
+    RUNTIME.block_on(work)
+}
+
+/// Kept from run to run, until `cargo clean`.
+fn cache() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("egs-cache")
+}
+
+/// The pinned build, fetched if need be. On a system without pins, the one on `PATH`.
+pub fn program(tool: Tool) -> PathBuf {
+    let locate = |search_path| block_on(Tools::new(search_path, cache(), Arc::new(Silent)).locate(tool));
+    match locate(None) {
+        Err(tools::ToolError::NoPin { .. }) => locate(std::env::var_os("PATH")),
+        pinned => pinned,
+    }
+    .unwrap_or_else(|error| panic!("{error}"))
+}
+
+pub fn helm(major: HelmMajor) -> PathBuf {
+    let tools = Tools::new(None, cache(), Arc::new(Silent));
+    block_on(tools.pinned_helm(major)).unwrap_or_else(|error| panic!("{error}"))
+}
+
+struct Silent;
+
+impl Download for Silent {
+    fn started(&self, _: &str, _: Option<u64>) {}
+    fn advanced(&self, _: &str, _: u64) {}
+    fn finished(&self, _: &str) {}
+}
+
+/// A folder that is removed when this process ends, however it ends. A sandbox stops when its folder goes.
+pub fn scratch() -> TempDir {
+    static ROOT: LazyLock<(PathBuf, Child)> = LazyLock::new(|| {
+        let root = tempfile::Builder::new().prefix("egs-test-").tempdir().unwrap().keep();
+        // It waits for the end of a pipe that only we hold open, and sweeps again once the sandboxes have stopped.
+        let mut sweeper = Command::new("/bin/sh");
+        sweeper.args(["-c", r#"read -r _; rm -rf "$0"; sleep 2; rm -rf "$0""#]).arg(&root).process_group(0);
+        (root, sweeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+    });
+    tempfile::tempdir_in(&ROOT.0).unwrap()
+}
+
+/// The right to run a sandbox.
+pub struct Slot(());
+
+static SLOTS_TAKEN: Mutex<usize> = Mutex::new(0);
+static SLOT_FREED: Condvar = Condvar::new();
+
+impl Slot {
+    pub fn take() -> Slot {
+        *SLOT_FREED.wait_while(SLOTS_TAKEN.lock().unwrap(), |taken| *taken == SANDBOXES_AT_ONCE).unwrap() += 1;
+        Slot(())
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        *SLOTS_TAKEN.lock().unwrap() -= 1;
+        SLOT_FREED.notify_one();
+    }
+}

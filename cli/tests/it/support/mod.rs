@@ -1,0 +1,43 @@
+//! The harness. A test makes a [`Project`], runs egs in it, and looks at the outcome and at the clusters.
+//!
+//! ```text
+//! let project = Project::on_shared_clusters();
+//! project.config("resources: {ns: {type: namespace, cluster: hub, name: $NAME}}");
+//! assert_eq!(project.plan().actions(), ["create ns"]);
+//! project.apply();
+//! assert!(project.cluster("hub").get("v1", "Namespace", None, project.name()).is_some());
+//! project.plan().assert_empty();
+//! project.egs("plan --target typo").run().assert_failure().assert_stderr("unknown resource");
+//! ```
+
+mod cluster;
+mod machine;
+mod plan;
+mod process;
+mod project;
+
+use std::time::{Duration, Instant};
+
+pub use egs_providers::tools::HelmMajor;
+pub use process::Running;
+pub use project::Project;
+
+/// Generous, since a wait that ends well costs nothing and the machine may be busy.
+const PATIENCE: Duration = Duration::from_secs(240);
+
+/// Returns once `holds` does, and fails the test if it does not in time.
+#[track_caller]
+pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
+    assert!(in_time(holds), "gave up waiting until {what}");
+}
+
+fn in_time(mut holds: impl FnMut() -> bool) -> bool {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        if Instant::now() > deadline {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    true
+}

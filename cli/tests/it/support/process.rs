@@ -1,0 +1,182 @@
+//! Runs egs or Helm, and asserts on how it ended.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
+
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Pid, Signal, kill_process};
+use rustix::pty::{self, OpenptFlags};
+use tempfile::TempDir;
+
+use super::{in_time, machine};
+
+/// A command that is yet to run. Its standard input is empty unless it is given one.
+#[must_use]
+pub struct Invocation {
+    command: Command,
+    streams: TempDir,
+    /// The far end of its terminal, which must stay open.
+    keyboard: Option<File>,
+}
+
+impl Invocation {
+    pub(super) fn new(mut command: Command) -> Invocation {
+        let streams = machine::scratch();
+        let file = |name| File::create(streams.path().join(name)).unwrap();
+        command.stdin(Stdio::null()).stdout(file("stdout")).stderr(file("stderr"));
+        Invocation { command, streams, keyboard: None }
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Invocation {
+        self.command.env(name, value);
+        self
+    }
+
+    /// Gives it `text` on a standard input that is no terminal.
+    pub fn stdin(mut self, text: &str) -> Invocation {
+        let path = self.streams.path().join("stdin");
+        fs::write(&path, text).unwrap();
+        self.command.stdin(File::open(path).unwrap());
+        self
+    }
+
+    /// Makes its standard input a terminal, on which `keys` have been typed.
+    pub fn typing(mut self, keys: &str) -> Invocation {
+        let keyboard = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+        pty::grantpt(&keyboard).and_then(|()| pty::unlockpt(&keyboard)).unwrap();
+        let name = pty::ptsname(&keyboard, Vec::new()).unwrap();
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        self.command.stdin(rustix::fs::open(name, flags, Mode::empty()).unwrap());
+        self.keyboard.insert(keyboard.into()).write_all(keys.as_bytes()).unwrap();
+        self
+    }
+
+    /// Sends its standard output there, and not to the outcome.
+    pub fn stdout(mut self, stream: impl Into<Stdio>) -> Invocation {
+        self.command.stdout(stream);
+        self
+    }
+
+    #[track_caller]
+    pub fn run(self) -> Outcome {
+        self.spawn().finish()
+    }
+
+    pub fn spawn(mut self) -> Running {
+        Running { child: self.command.spawn().unwrap(), invocation: self }
+    }
+}
+
+/// It is killed if it is dropped unfinished.
+pub struct Running {
+    child: Child,
+    invocation: Invocation,
+}
+
+impl Running {
+    #[track_caller]
+    pub fn await_stderr(&mut self, text: &str) {
+        in_time(|| self.has_ended() || self.so_far().stderr.contains(text));
+        self.so_far().assert_stderr(text);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    #[track_caller]
+    pub fn finish(mut self) -> Outcome {
+        let ended = in_time(|| self.has_ended());
+        self.so_far().check(ended, "it to end")
+    }
+
+    fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    fn so_far(&mut self) -> Outcome {
+        let Invocation { command, streams, .. } = &self.invocation;
+        let read = |name| String::from_utf8_lossy(&fs::read(streams.path().join(name)).unwrap()).into_owned();
+        Outcome {
+            arguments: format!("{:?}", command.get_args().collect::<Vec<_>>()),
+            code: self.child.try_wait().unwrap().and_then(|status| status.code()),
+            stdout: read("stdout"),
+            stderr: read("stderr"),
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // It may have ended already.
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+/// The assertions chain, and show both streams when they fail.
+pub struct Outcome {
+    arguments: String,
+    /// `None` if a signal ended it.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn assert_success(self) -> Outcome {
+        self.assert_code(0)
+    }
+
+    #[track_caller]
+    pub fn assert_failure(self) -> Outcome {
+        self.assert_code(1)
+    }
+
+    #[track_caller]
+    pub fn assert_code(self, code: i32) -> Outcome {
+        let holds = self.code == Some(code);
+        self.check(holds, &format!("exit code {code}"))
+    }
+
+    /// Asserts that standard output contains `text`.
+    #[track_caller]
+    pub fn assert_stdout(self, text: &str) -> Outcome {
+        let holds = self.stdout.contains(text);
+        self.check(holds, &format!("{text:?} on stdout"))
+    }
+
+    /// Asserts that standard error contains `text`.
+    #[track_caller]
+    pub fn assert_stderr(self, text: &str) -> Outcome {
+        let holds = self.stderr.contains(text);
+        self.check(holds, &format!("{text:?} on stderr"))
+    }
+
+    /// Asserts that neither stream contains `text`.
+    #[track_caller]
+    pub fn assert_never_shows(self, text: &str) -> Outcome {
+        let holds = !self.stdout.contains(text) && !self.stderr.contains(text);
+        self.check(holds, &format!("no {text:?} on either stream"))
+    }
+
+    /// Standard output, which must be JSON and nothing else.
+    #[track_caller]
+    pub fn json(self) -> serde_json::Value {
+        let parsed = serde_json::from_str(&self.stdout);
+        self.check(parsed.is_ok(), "JSON on stdout");
+        parsed.unwrap()
+    }
+
+    #[track_caller]
+    fn check(self, holds: bool, expected: &str) -> Outcome {
+        let Outcome { arguments, code, stdout, stderr } = &self;
+        assert!(
+            holds,
+            "expected {expected}\n{arguments} ended with {code:?}\n--- stdout\n{stdout}--- stderr\n{stderr}"
+        );
+        self
+    }
+}
