@@ -25,9 +25,17 @@ impl Address {
 
     /// The last key, without its module or its instance.
     pub(crate) fn bare_key(&self) -> &str {
-        let path =
-            if self.0.ends_with(']') { self.0.rsplit_once('[').map_or(&*self.0, |(path, _)| path) } else { &self.0 };
+        let path = self.without_instance();
         path.rsplit('/').next().unwrap_or(path)
+    }
+
+    /// The address of the module that it is in.
+    pub(crate) fn module(&self) -> Option<&str> {
+        self.without_instance().rsplit_once('/').map(|(module, _)| module)
+    }
+
+    fn without_instance(&self) -> &str {
+        self.0.strip_suffix(']').and_then(|open| open.rsplit_once('[')).map_or(&self.0, |(path, _)| path)
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::algo::has_path_connecting;
 use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::EdgeRef;
 
 /// Nodes are numbered from 0. An edge leads from a prerequisite to what waits for it.
 pub(crate) struct Dag<E>(DiGraph<(), E>);
@@ -20,15 +21,22 @@ impl<E> Dag<E> {
 
     /// Adds the edge unless it is there or would close a cycle, so edges that must hold go in first.
     pub fn order(&mut self, first: usize, then: usize, reason: E) -> bool {
-        let (first, then) = (NodeIndex::new(first), NodeIndex::new(then));
-        if self.0.neighbors_directed(then, Incoming).any(|node| node == first) {
+        if self.prerequisites(then).any(|node| node == first) {
             return true;
         }
-        let acyclic = !has_path_connecting(&self.0, then, first, None);
+        let acyclic = !self.leads(then, first);
         if acyclic {
-            self.0.add_edge(first, then, reason);
+            self.0.add_edge(NodeIndex::new(first), NodeIndex::new(then), reason);
         }
         acyclic
+    }
+
+    pub fn leads(&self, from: usize, to: usize) -> bool {
+        has_path_connecting(&self.0, NodeIndex::new(from), NodeIndex::new(to), None)
+    }
+
+    pub fn incoming(&self, node: usize) -> impl Iterator<Item = (usize, &E)> {
+        self.0.edges_directed(NodeIndex::new(node), Incoming).map(|edge| (edge.source().index(), edge.weight()))
     }
 
     pub fn prerequisites(&self, node: usize) -> impl Iterator<Item = usize> {

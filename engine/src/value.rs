@@ -212,11 +212,18 @@ impl Value {
                 ours.len() == theirs.len() && ours.iter().zip(theirs.iter()).all(|(ours, theirs)| ours.allows(theirs))
             }
             (Data::Map(ours), Data::Map(theirs)) => {
-                ours.len() == theirs.len()
-                    && ours.iter().all(|(key, ours)| theirs.get(key).is_some_and(|theirs| ours.allows(theirs)))
+                let kept = |(key, ours): (&String, &Value)| {
+                    theirs.get(key).map_or_else(|| ours.may_vanish(), |theirs| ours.allows(theirs))
+                };
+                theirs.keys().all(|key| ours.contains_key(key)) && ours.iter().all(kept)
             }
             _ => self == later,
         }
+    }
+
+    /// An unknown may turn out null, and null entries may be left out.
+    fn may_vanish(&self) -> bool {
+        self.is_unknown() || (self.is_map() && !self.is_known() && self.children().all(Value::may_vanish))
     }
 
     /// For messages, which must not quote a value that may be secret.

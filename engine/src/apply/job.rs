@@ -8,6 +8,7 @@ use tokio::sync::Mutex;
 
 use super::event::{Event, Observer, Task};
 use super::ledger::Ledger;
+use super::links::Links;
 use super::order::{Job, Order};
 use super::record::Recording;
 use crate::plan::{Decision, Fate, Plan};
@@ -19,7 +20,7 @@ pub(super) struct Run {
     pub order: Order,
     pub ledger: Mutex<Ledger>,
     pub observer: Arc<dyn Observer>,
-    pub needs: Vec<BTreeSet<String>>,
+    pub links: Vec<Links>,
     /// Where each doomed record stands after the moves.
     pub doomed_at: Vec<String>,
     /// The records as they were before any job, by node.
@@ -82,7 +83,7 @@ impl Run {
         memory: Option<egs_state::Memory>,
         outputs: &Value,
     ) -> Result<(), Diagnostic> {
-        let recording = Recording { plan: &self.plan, node, needs: &self.needs[node], facts };
+        let recording = Recording { plan: &self.plan, node, links: &self.links[node], facts };
         let record = memory.map(|memory| recording.record(status, memory, outputs));
         Ok(self.ledger.lock().await.set(self.plan.world.graph.nodes[node].address.as_str(), record).await?)
     }
@@ -98,18 +99,23 @@ impl Run {
     async fn node(&self, node: usize) -> Result<(), Diagnostic> {
         let (world, planned) = (&self.plan.world, &self.plan.nodes[node]);
         let resource = &world.graph.nodes[node];
+        let moved = |what: &str| {
+            let error = Diagnostic::error(format!("a value that it reads has moved since the plan, in `{what}`"));
+            resource.explain(error.help("nothing was done to it; plan and apply again").into())
+        };
+        let was_on = !matches!(planned.decision, Decision::Off);
         let proposal = match &planned.decision {
-            Decision::Off | Decision::Leave | Decision::Blocked => return Ok(()),
-            Decision::Read { .. } if self.task(node).is_none() => return Ok(()),
-            Decision::Share(owner) => {
-                world.set_outputs(node, world.outputs(*owner));
-                return Ok(());
-            }
-            Decision::Read { .. } => None,
+            Decision::Leave | Decision::Blocked => return Ok(()),
+            _ if !resource.meta.when.is_empty() && world.is_switched_on(node)? != was_on => return Err(moved("when")),
+            Decision::Off => return Ok(()),
+            Decision::Read(_) if self.task(node).is_none() => return Ok(()),
+            Decision::Share(owner) => return self.share(node, *owner),
+            Decision::Read(_) => None,
             Decision::Manage(proposal) => Some(proposal),
         };
         let Some(reached) = world.site(node) else { return Ok(()) };
         let request = world.request(node, reached, self.priors[node].clone(), false)?;
+        world.require_known(node, &request)?;
         let inputs = &request.draft.inputs;
         let Some(proposal) = proposal else {
             return match world.read(node, reached, &request, Some(&self.reporter(node, inputs))).await? {
@@ -128,16 +134,10 @@ impl Run {
             };
         };
         if !planned.inputs.allows(inputs) {
-            let moved: Vec<&str> = inputs
-                .entries()
-                .filter(|(name, now)| !planned.inputs.get(name).allows(now))
-                .map(|(name, _)| name)
-                .collect();
-            let error = Diagnostic::error(format!(
-                "a value that it reads has moved since the plan, in `{}`",
-                moved.join("`, `")
-            ));
-            return Err(resource.explain(error.help("nothing was done to it; plan and apply again").into()));
+            let fields = inputs.entries().chain(planned.inputs.entries()).map(|(name, _)| name);
+            let differing: BTreeSet<&str> =
+                fields.filter(|name| !planned.inputs.get(name).allows(inputs.get(name))).collect();
+            return Err(moved(&Vec::from_iter(differing).join("`, `")));
         }
         match planned.intent().filter(|intent| intent.deferred) {
             None => self.carry_out(node, proposal, &planned.facts, inputs).await,
@@ -146,6 +146,17 @@ impl Run {
                 self.carry_out(node, &actual, &actual.facts, inputs).await
             }
         }
+    }
+
+    /// Two resources that agreed while their values were unknown must still agree.
+    fn share(&self, node: usize, owner: usize) -> Result<(), Diagnostic> {
+        let world = &self.plan.world;
+        let (ours, theirs) = (&world.graph.nodes[node], &world.graph.nodes[owner]);
+        if !ours.implied && ours.evaluate(&world.bindings())? != theirs.evaluate(&world.bindings())? {
+            return Err(ours.clash_with(theirs));
+        }
+        world.set_outputs(node, world.outputs(owner));
+        Ok(())
     }
 
     /// The plan with real values, if it destroys nothing that the preview did not show.

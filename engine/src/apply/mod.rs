@@ -3,16 +3,18 @@
 mod event;
 mod job;
 mod ledger;
+mod links;
 mod order;
 mod record;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use egs_state::{Output, State, Writer};
-use futures::future::join_all;
+use futures::future::{FutureExt, join_all};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
@@ -40,12 +42,9 @@ pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, 
         report.errors.push(error);
         return report;
     }
-    let replacing: HashSet<usize> = plan.doomed.iter().filter_map(|old| old.replaced_by).collect();
-    let records = plan.world.graph.nodes.iter().map(|resource| ledger.state.resources.get(resource.address.as_str()));
-    let priors =
-        records.enumerate().map(|(node, record)| record.filter(|_| !replacing.contains(&node)).cloned()).collect();
-    let (order, needs) = (order::Order::of(&plan), record::stored_needs(&plan, &ledger.state));
-    let run = Arc::new(Run { plan, order, ledger: Mutex::new(ledger), observer, needs, doomed_at, priors });
+    let priors = plan.records.iter().map(|address| plan.state.resources.get(address.as_ref()?).cloned()).collect();
+    let (order, links) = (order::Order::of(&plan), links::links(&plan, &ledger.state));
+    let run = Arc::new(Run { plan, order, ledger: Mutex::new(ledger), observer, links, doomed_at, priors });
     run_jobs(&run, options, &mut report).await;
 
     let mut ledger = run.ledger.lock().await;
@@ -67,22 +66,21 @@ async fn run_jobs(run: &Arc<Run>, options: &ApplyOptions, report: &mut Report) {
     let (mut running, mut ended) = (JoinSet::new(), vec![false; run.order.tasks.len()]);
     loop {
         while let Some(job) = schedule.start() {
-            if run.is_blocked(job) || options.stop.load(Ordering::Relaxed) {
+            // A job that is no task only passes on outputs and refreshes a record, so a stop lets it through.
+            if run.is_blocked(job) || (run.task(job).is_some() && options.stop.load(Ordering::Relaxed)) {
                 schedule.finish(job, false);
                 continue;
             }
             run.task(job).into_iter().for_each(|task| run.observer.event(Event::Started(task)));
             let (run, started) = (run.clone(), Instant::now());
-            running.spawn(async move { (job, run.job(job).await, started.elapsed()) });
+            running.spawn(async move {
+                let result = AssertUnwindSafe(run.job(job)).catch_unwind().await;
+                let panicked = |_| Err(Diagnostic::error("a step ended abnormally").help("apply again"));
+                (job, result.unwrap_or_else(panicked), started.elapsed())
+            });
         }
-        let (job, result, took) = match running.join_next().await {
-            None => break,
-            Some(Ok(outcome)) => outcome,
-            Some(Err(error)) => {
-                report.errors.push(Diagnostic::error(format!("a step ended abnormally: {error}")).help("apply again"));
-                continue;
-            }
-        };
+        // A task fails to join only when the runtime shuts down.
+        let Some(Ok((job, result, took))) = running.join_next().await else { break };
         schedule.finish(job, result.is_ok());
         if let Some(task) = run.task(job) {
             ended[task.id] = true;

@@ -1,12 +1,12 @@
 //! The steps of an apply and the order among them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use super::event::{Task, Work};
 use crate::Action;
 use crate::graph::Edge;
-use crate::plan::{Decision, Plan, recorded_place};
+use crate::plan::{Decision, Plan, Sight, recorded_place};
 use crate::schedule::Dag;
 
 #[derive(Clone, Copy)]
@@ -72,7 +72,7 @@ impl Order {
                 Job::Prelude(node) => of_node(node, Work::Prepare, BRIEF),
                 Job::Node(node) => match (&plan.nodes[node].decision, plan.nodes[node].intent()) {
                     // Waiting takes no slot, or a read could starve what it waits for.
-                    (Decision::Read { deferred }, _) if *deferred || !before.is_empty() => {
+                    (Decision::Read(sight), _) if *sight == Sight::Deferred || !before.is_empty() => {
                         of_node(node, Work::Read, Duration::ZERO)
                     }
                     (_, Some(intent)) => of_node(node, Work::Change(intent.action), intent.cost.max(BRIEF)),
@@ -143,16 +143,13 @@ fn removal_edges(plan: &Plan, dag: &mut Dag<()>) {
             .filter_map(|address| jobs.get(address))
             .for_each(|first| _ = dag.order(*first, job, ()));
     }
-    for (job, record) in records() {
-        // What it needed only through a turned edge must still outlast it.
-        let turned = record.remove_after.iter().filter(|address| record.needs.contains(address));
-        let inherited = turned.filter_map(|address| plan.state.resources.get(address)).flat_map(|record| &record.needs);
-        record
-            .needs
-            .iter()
-            .chain(inherited)
-            .filter_map(|address| jobs.get(address))
-            .for_each(|then| _ = dag.order(job, *then, ()));
+    // Every cycle that those close has an edge into something that goes first, and that edge is the one to give way.
+    let turned: HashSet<&String> = records().flat_map(|(_, record)| &record.remove_after).collect();
+    for into_turned in [false, true] {
+        for (job, record) in records() {
+            let needs = record.needs.iter().filter(|address| turned.contains(address) == into_turned);
+            needs.filter_map(|address| jobs.get(address)).for_each(|then| _ = dag.order(job, *then, ()));
+        }
     }
 }
 
@@ -174,10 +171,14 @@ fn courtesy_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
             dag.order(*job, opening[node], ());
         }
     }
-    // What stays lets go of a resource before that is removed.
-    for (address, record) in plan.state.resources.iter().filter(|(address, _)| !jobs.contains_key(address)) {
-        let Some(node) = graph.position(&plan.moves.get(address).unwrap_or(address).as_str().into()) else { continue };
-        record.needs.iter().filter_map(|address| jobs.get(address)).for_each(|job| _ = dag.order(node, *job, ()));
+    // Whatever used a resource is removed first, or lets go of it.
+    for (address, record) in &plan.state.resources {
+        let staying = || graph.position(&plan.moves.get(address).unwrap_or(address).as_str().into());
+        let Some(user) = jobs.get(address).copied().or_else(staying) else { continue };
+        let needed = record.needs.iter().filter_map(|address| jobs.get(address));
+        let required =
+            record.requires.iter().filter_map(|fact| old_holders.get(&(recorded_place(&plan.state, record), fact)));
+        needed.chain(required).for_each(|job| _ = dag.order(user, *job, ()));
     }
     // A replaced resource stays until its successor could start.
     for (old, node) in plan.doomed.iter().filter_map(|old| Some((old, old.replaced_by?))) {

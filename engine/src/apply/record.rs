@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use egs_state::{Memory, State, Status};
 
+use super::links::Links;
 use crate::Value;
 use crate::plan::{Decision, Plan};
 use crate::provider::Facts;
@@ -11,27 +12,20 @@ use crate::provider::Facts;
 /// Applies the plan's moves, and returns where each doomed record now stands.
 pub(super) fn move_records(plan: &Plan, state: &mut State) -> Vec<String> {
     let mut renames: HashMap<&String, String> = plan.moves.iter().map(|(old, new)| (old, new.clone())).collect();
-    let written = plan
-        .world
-        .graph
-        .nodes
-        .iter()
-        .zip(&plan.nodes)
-        .filter(|(_, planned)| matches!(planned.decision, Decision::Manage(_)));
-    let wanted: HashSet<&str> =
-        written.map(|(resource, _)| resource.address.as_str()).chain(plan.moves.values().map(String::as_str)).collect();
-    // A record that is in another's way steps aside, unless it is removed first in any case.
-    let replaced: HashSet<&String> =
-        plan.doomed.iter().filter(|old| old.replaced_by.is_some()).map(|old| &old.address).collect();
-    let arrivals: HashSet<&String> = plan.moves.values().collect();
-    let doomed: HashSet<&String> = plan.doomed.iter().map(|old| &old.address).collect();
-    for address in plan
-        .state
-        .resources
-        .keys()
-        .filter(|address| wanted.contains(address.as_str()) && !plan.moves.contains_key(*address))
-    {
-        if arrivals.contains(address) || (doomed.contains(address) && !replaced.contains(address)) {
+    let nodes = &plan.world.graph.nodes;
+    let managed = (0..nodes.len()).filter(|node| matches!(plan.nodes[*node].decision, Decision::Manage(_)));
+    let replaced = plan.doomed.iter().filter_map(|old| Some((old.replaced_by?, &old.address)));
+    // An address that a node writes to may hold only its own record, or the one that it first removes.
+    let rightful: HashSet<&String> = managed
+        .clone()
+        .filter_map(|node| Some((node, plan.records[node].as_ref()?)))
+        .chain(replaced)
+        .filter(|(node, address)| nodes[*node].address.as_str() == *address)
+        .map(|(_, address)| address)
+        .collect();
+    let wanted = managed.map(|node| nodes[node].address.as_str()).chain(plan.moves.values().map(String::as_str));
+    for (address, _) in wanted.filter_map(|address| plan.state.resources.get_key_value(address)) {
+        if !rightful.contains(address) && !plan.moves.contains_key(address) {
             let free =
                 (1..).map(|number| format!("{address}~{number}")).find(|spare| !state.resources.contains_key(spare));
             renames.extend(free.map(|free| (address, free)));
@@ -46,33 +40,10 @@ pub(super) fn move_records(plan: &Plan, state: &mut State) -> Vec<String> {
     plan.doomed.iter().map(|old| renamed(&old.address)).collect()
 }
 
-/// For each node, the recorded resources before it, found through those that have no record.
-pub(super) fn stored_needs(plan: &Plan, state: &State) -> Vec<BTreeSet<String>> {
-    let graph = &plan.world.graph;
-    let recorded = |node: usize| match &plan.nodes[node].decision {
-        Decision::Manage(proposal) => proposal.memory.is_some(),
-        Decision::Leave | Decision::Blocked => state.resources.contains_key(graph.nodes[node].address.as_str()),
-        _ => false,
-    };
-    let mut needs = vec![BTreeSet::new(); plan.nodes.len()];
-    for node in graph.dag.sorted() {
-        let mut own = BTreeSet::new();
-        for first in graph.dag.prerequisites(node) {
-            if recorded(first) {
-                _ = own.insert(graph.nodes[first].address.to_string())
-            } else {
-                own.extend(needs[first].iter().cloned())
-            }
-        }
-        needs[node] = own;
-    }
-    needs
-}
-
 pub(super) struct Recording<'a> {
     pub plan: &'a Plan,
     pub node: usize,
-    pub needs: &'a BTreeSet<String>,
+    pub links: &'a Links,
     pub facts: &'a Facts,
 }
 
@@ -80,24 +51,21 @@ impl Recording<'_> {
     pub fn record(&self, status: Status, memory: Memory, outputs: &Value) -> egs_state::Resource {
         let graph = &self.plan.world.graph;
         let resource = &graph.nodes[self.node];
-        let owner =
-            |node: usize| if let Decision::Share(owner) = self.plan.nodes[node].decision { owner } else { node };
-        let first = resource.meta.remove_after.iter().filter_map(|address| graph.position(address));
+        let addresses = |nodes: &BTreeSet<usize>| {
+            let sorted: BTreeSet<String> = nodes.iter().map(|node| graph.nodes[*node].address.to_string()).collect();
+            sorted.into_iter().collect()
+        };
         let plain = outputs.entries().filter(|(_, value)| value.is_known() && !value.has_secret() && !value.is_null());
         egs_state::Resource {
             type_name: resource.spec.name.to_owned(),
             cluster: resource.meta.cluster.clone(),
             identity: resource.description.identity.clone(),
             status,
-            protect: resource.meta.protect,
+            protect: self.links.protect,
             implied: resource.implied,
             timeout_seconds: resource.timeout().as_secs().max(1),
-            needs: self.needs.iter().cloned().collect(),
-            remove_after: first
-                .map(|node| graph.nodes[owner(node)].address.to_string())
-                .collect::<BTreeSet<_>>()
-                .into_iter()
-                .collect(),
+            needs: addresses(&self.links.needs),
+            remove_after: addresses(&self.links.remove_after),
             provides: self.facts.provides.clone(),
             requires: self.facts.requires.clone(),
             outputs: plain.map(|(name, value)| (name.to_owned(), value.reveal())).collect::<BTreeMap<_, _>>(),

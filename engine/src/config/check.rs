@@ -1,7 +1,7 @@
 //! The checks that need the provider but no cluster: types of inputs, names of outputs, and clashes of identity.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::Resource;
@@ -17,6 +17,7 @@ pub(super) fn describe_all(
     errors: &mut Vec<Diagnostic>,
 ) {
     let mut previews: HashMap<Address, Value> = HashMap::new();
+    let mut reported = HashSet::new();
     for resource in resources {
         let mut found = Vec::new();
         let inputs = preview(&resource.inputs, &previews, &Value::NULL, &mut found);
@@ -34,7 +35,13 @@ pub(super) fn describe_all(
             preview(value, &previews, &resource.description.outputs, &mut found);
         }
         errors.extend(found.into_iter().map(|error| error.or_at(&resource.origin)));
-        errors.extend(failures.into_iter().map(|failure| resource.explain(failure)));
+        for failure in failures {
+            // One line may stand for many instances, and the first speaks for the rest.
+            let cause = failure.diagnostic.message().to_owned();
+            let error = resource.explain(failure);
+            let place = error.span().map(|span| (span.file().to_owned(), span.range.start));
+            errors.extend(reported.insert((place, cause)).then_some(error));
+        }
         previews.insert(resource.address.clone(), resource.description.outputs.clone());
     }
     for (_, value) in outputs {

@@ -13,7 +13,10 @@ pub(crate) enum Function {
     After,
     Base64Decode,
     Base64Encode,
+    Compact,
     Default,
+    Excluding,
+    Flatten,
     FromJson,
     Int,
     Join,
@@ -27,6 +30,7 @@ pub(crate) enum Function {
     Pluck,
     Reject,
     Replace,
+    Required,
     Split,
     Text,
     ToJson,
@@ -39,11 +43,14 @@ pub(crate) enum Function {
 const MANY: usize = usize::MAX;
 
 /// Name, function, fewest and most arguments, and an example.
-const TABLE: [(&str, Function, usize, usize, &str); 22] = [
+const TABLE: [(&str, Function, usize, usize, &str); 26] = [
     ("after", Function::After, 2, MANY, "\"name\" | after(resources.other)"),
     ("b64decode", Function::Base64Decode, 1, 1, "text | b64decode"),
     ("b64encode", Function::Base64Encode, 1, 1, "text | b64encode"),
+    ("compact", Function::Compact, 1, 1, "map | compact"),
     ("default", Function::Default, 2, 2, "vars.name | default(\"x\")"),
+    ("excluding", Function::Excluding, 2, 2, "list | excluding(\":\")"),
+    ("flatten", Function::Flatten, 1, 1, "lists | flatten"),
     ("from_json", Function::FromJson, 1, 1, "text | from_json"),
     ("int", Function::Int, 1, 1, "text | int"),
     ("join", Function::Join, 2, 2, "list | join(\",\")"),
@@ -55,6 +62,7 @@ const TABLE: [(&str, Function, usize, usize, &str); 22] = [
     ("pluck", Function::Pluck, 2, 2, "list | pluck(\"metadata.name\")"),
     ("reject", Function::Reject, 2, 2, "list | reject(type=\"Ready\")"),
     ("replace", Function::Replace, 3, 3, "text | replace(\"old\", \"new\")"),
+    ("required", Function::Required, 2, 2, "inputs.name | required(\"`name` is missing\")"),
     ("split", Function::Split, 2, 2, "text | split(\",\")"),
     ("string", Function::Text, 1, 1, "number | string"),
     ("to_json", Function::ToJson, 1, 1, "value | to_json"),
@@ -88,7 +96,23 @@ impl Function {
     /// Whether the result is one new thing made of all the arguments, and not a rearrangement of their parts.
     pub(super) fn mixes_its_arguments(self) -> bool {
         use Function::*;
-        !matches!(self, After | Default | Keys | Labelled | Length | Merge | Pairs | Pluck | Reject | Values | Where)
+        !matches!(
+            self,
+            After
+                | Compact
+                | Default
+                | Flatten
+                | Keys
+                | Labelled
+                | Length
+                | Merge
+                | Pairs
+                | Pluck
+                | Reject
+                | Required
+                | Values
+                | Where
+        )
     }
 
     /// The result, or `None` while too little is known.
@@ -110,6 +134,11 @@ impl Function {
             Function::Base64Decode => {
                 let decoded = STANDARD.decode(text(0)?.trim()).ok().and_then(|bytes| String::from_utf8(bytes).ok());
                 decoded.ok_or_else(|| self.misuse("what is not the base64 of UTF-8 text"))?.into()
+            }
+            Function::Excluding if !subject.is_list() => return Err(self.misuse(subject.kind())),
+            Function::Excluding => {
+                let (texts, part) = (subject.items().iter().map(text_of).collect::<Result<Vec<_>, _>>()?, text(1)?);
+                Value::list(texts.into_iter().filter(|text| !text.contains(&part)).map(Value::from))
             }
             Function::FromJson => {
                 serde_json::from_str::<Json>(&text(0)?).map_err(|_| self.misuse("invalid JSON"))?.into()
@@ -148,6 +177,21 @@ impl Function {
                     .filter(|layer| layer.is_map())
                     .try_fold(Value::map::<String>([]), |base, over| can_merge(&base, over).then(|| base.merged(over))),
             },
+            (Function::Required, [value, message]) if value.is_null() => {
+                return Err(Diagnostic::error(if message.has_secret() {
+                    "a value is missing".into()
+                } else {
+                    text_of(message)?
+                }));
+            }
+            (Function::Required, [value, _]) => Some(value.clone()),
+            (Function::Flatten, [list]) if list.is_list() => (!list.children().any(Value::is_unknown)).then(|| {
+                let parts = list
+                    .children()
+                    .flat_map(|item| if item.is_list() { item.items() } else { std::slice::from_ref(item) });
+                Value::list(parts.cloned())
+            }),
+            (Function::Compact, [map]) if map.is_map() => Some(compact(map)),
             (Function::Keys, [map]) if map.is_map() => Some(Value::list(map.entries().map(|(key, _)| key.into()))),
             (Function::Values, [map]) if map.is_map() => Some(Value::list(map.children().cloned())),
             (Function::Length, [value]) if collection(value) => Some(Json::from(value.children().count()).into()),
@@ -203,6 +247,14 @@ impl Function {
             Value::list(items.children().zip(verdicts).filter(|(_, keep)| *keep).map(|(item, _)| item.clone()))
         })
     }
+}
+
+/// A map without its nulls, or the maps that hold nothing else. What is unknown stays, so the shape is known.
+fn compact(map: &Value) -> Value {
+    let entries = map.entries().map(|(key, value)| (key, if value.is_map() { compact(value) } else { value.clone() }));
+    Value::map(
+        entries.filter(|(_, value)| if value.is_map() { value.children().count() > 0 } else { !value.is_null() }),
+    )
 }
 
 /// The value at a dotted path: null if absent, `None` if a step on the way is unknown.

@@ -277,7 +277,9 @@ impl Parser<'_> {
             (Token::Symbol("."), Token::Word(key)) => (key.clone(), 2),
             (Token::Symbol("["), Token::Text(key)) if self.is(key_at + 1, "]") => (key.clone(), 3),
             _ => {
-                return Err(self.expected("a resource's key").help("write `resources.KEY`; the key cannot be computed"));
+                return Err(self
+                    .expected("a resource's key")
+                    .help("write `resources.KEY`; the key cannot be computed"));
             }
         };
         self.next += tokens;

@@ -38,6 +38,15 @@ fn expressions_compute_and_keep_their_type() {
         ("${{ vars.list | where(t='b') | pluck('v') }}", json!([2])),
         ("${{ vars.list | reject(t=['b', 'c']) | pluck('t') | join(',') }}", json!("a")),
         ("${{ '${{' }} x }}", json!("${{ x }}")),
+        ("${{ [['a', 'b:c'], 'd'] | flatten | excluding(':') }}", json!(["a", "d"])),
+        ("${{ {'a': {'b': null}, 'c': {'d': '', 'e': null}} | compact }}", json!({"c": {"d": ""}})),
+        ("${{ vars.n | required('no n') }}", json!(2)),
+        ("${{ {'a': null, 'b': {'c': null}, 'd': 0} | compact }}", json!({"d": 0})),
+        ("${{ [['a:b'], 'c'] | flatten | excluding(':') }}", json!(["c"])),
+        ("${{ vars.n | required('missing') }}", json!(2)),
+        ("${{ ' a,B ' | trim | lower | replace('a', 'c') | split(',') }}", json!(["c", "b"])),
+        ("${{ [vars.list[0] | keys, vars.list[0] | values, vars.list | length] }}", json!([["t", "v"], ["a", 1], 2])),
+        ("${{ ([1] | to_json | from_json)[0] | string | upper | int }}", json!(1)),
         ("${{ false and vars.no.such }}", json!(false)),
     ];
     for (text, expected) in cases {

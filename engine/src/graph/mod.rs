@@ -59,7 +59,7 @@ impl Graph {
         for (implied, user) in users {
             graph.dag.order(implied, first_written + user, Edge::Implied);
         }
-        let mut last_with_identity = HashMap::new();
+
         for (node, resource) in graph.nodes.iter().enumerate() {
             let needs = resource.meta.needs.iter().map(|address| (address.clone(), Edge::Needs));
             for (address, edge) in needs.chain(resource.references().map(|address| (address, Edge::Reference))) {
@@ -67,12 +67,26 @@ impl Graph {
                     graph.dag.order(*first, node, edge);
                 }
             }
-            graph.twins[node] = graph.identity(node).and_then(|identity| last_with_identity.insert(identity, node));
-            if let Some(twin) = graph.twins[node] {
-                graph.dag.order(twin, node, Edge::Twin);
+        }
+        graph.link_twins(first_written);
+        Ok(graph)
+    }
+
+    /// Chains the nodes of each identity. An implied one is a fallback, so it goes last unless the others wait for it.
+    fn link_twins(&mut self, first_written: usize) {
+        let mut ends: HashMap<Identity, (usize, usize)> = HashMap::new();
+        for node in (first_written..self.nodes.len()).chain(0..first_written) {
+            let Some(identity) = self.identity(node) else { continue };
+            let (head, tail) = ends.entry(identity).or_insert((node, node));
+            if *tail == node {
+                continue;
+            }
+            if self.dag.order(*tail, node, Edge::Twin) {
+                self.twins[node] = Some(std::mem::replace(tail, node));
+            } else if self.dag.order(node, *head, Edge::Twin) {
+                self.twins[std::mem::replace(head, node)] = Some(node);
             }
         }
-        Ok(graph)
     }
 
     pub fn position(&self, address: &Address) -> Option<usize> {

@@ -57,6 +57,10 @@ pub(super) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
 pub(super) struct Claims {
     /// Records that stay.
     pub kept: HashSet<String>,
+    /// Those of `kept` that this run writes again.
+    pub rewritten: HashSet<String>,
+    /// Records that a target names by way of the config, whatever their own addresses.
+    pub targeted: HashSet<String>,
     /// Old address to new.
     pub moves: BTreeMap<String, String>,
     /// A record's address, and the node that takes its place.
@@ -77,13 +81,17 @@ pub(super) fn claims(
         (0..nodes.len()).partition(|node| matches!(nodes[*node].decision, Decision::Manage(_)));
     for node in managed.into_iter().chain(rest) {
         let (resource, candidate) = (&graph.nodes[node], &candidates[node]);
+        if options.covers(&resource.address) {
+            claims.targeted.extend(candidate.same.iter().chain(&candidate.displaced).cloned());
+        }
         let left_alone = match nodes[node].decision {
             Decision::Leave if options.destroy && !resource.meta.skip => continue,
             Decision::Leave | Decision::Blocked => true,
             Decision::Manage(_) => false,
-            Decision::Off | Decision::Share(_) | Decision::Read { .. } => continue,
+            Decision::Off | Decision::Share(_) | Decision::Read(_) => continue,
         };
         claims.survives[node] = true;
+        claims.rewritten.extend(candidate.same.clone().filter(|_| !left_alone));
         let stays_put = left_alone && (options.destroy || candidate.displaced.is_some());
         if let Some(same) = &candidate.same
             && claims.kept.insert(same.clone())
@@ -112,7 +120,7 @@ pub(super) fn claims(
             && !claims.kept.contains(address)
             && candidates[node].displaced.is_none()
         {
-            claims.replaced.insert(address.to_owned(), node);
+            claims.replaced.entry(address.to_owned()).or_insert(node);
         }
     }
     claims

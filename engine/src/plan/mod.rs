@@ -2,6 +2,7 @@
 
 mod change;
 mod matching;
+mod outlook;
 mod removal;
 mod select;
 mod sites;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use egs_state::State;
 
 pub use change::{Action, Change, Reason};
+pub(crate) use outlook::Sight;
 pub(crate) use removal::{Doomed, Fate};
 pub(crate) use sites::{Sites, recorded_place};
 pub(crate) use walk::{Decision, Planned};
@@ -44,6 +46,8 @@ pub struct Plan {
     pub(crate) doomed: Vec<Doomed>,
     /// Old address to new.
     pub(crate) moves: BTreeMap<String, String>,
+    /// For each node, the address of its record before the moves.
+    pub(crate) records: Vec<Option<String>>,
     /// First, then, and whether the first's prelude is enough.
     pub(crate) inferred: Vec<(usize, usize, bool)>,
     /// Of the resources that stay.
@@ -76,42 +80,41 @@ pub async fn plan(
     provider: &dyn Provider,
     options: &PlanOptions,
 ) -> Result<Plan, Vec<Diagnostic>> {
-    let state = match state {
-        Some(state) => state,
-        None => State::new(config.name().to_owned(), hex::encode(crate::key::random::<16>()?)),
-    };
+    let state = own_state(config, state)?;
     let mut sites = Sites::new(config, &state, options.adopt);
     // Which clusters to contact is decided by name; only then is it known which names mean one cluster.
     let by_name = Graph::build(config, provider, |cluster| cluster.unwrap_or_default().to_owned())?;
     select::check_targets(&by_name, &state, options)?;
     let wanted = select::wanted(&by_name, config, options);
-    sites.connect(select::clusters(&by_name, &wanted, config, options), provider).await?;
+    // Destroying a target needs no cluster but those that it removes something from.
+    if !options.destroy || options.targets.is_empty() {
+        sites.connect(select::clusters(&by_name, &wanted, config, options), provider).await?;
+    }
     let graph = Graph::build(config, provider, |cluster| sites.place(cluster))?;
     let active = if options.destroy { vec![false; graph.nodes.len()] } else { select::wanted(&graph, config, options) };
     let outputs = if options.destroy || !options.targets.is_empty() { Vec::new() } else { config.outputs.clone() };
 
     let candidates = matching::candidates(&graph, &state);
-    let world = Arc::new(World::new(graph, sites, &active, &outputs, config, provider).await?);
-    let mut nodes = walk::walk(&world, &active, &candidates, &state).await?;
-    let mut world = Arc::into_inner(world).ok_or_else(|| Diagnostic::error("planning left a task running"))?;
-    let mut warnings = Vec::new();
-    let claims = matching::claims(&world.graph, &nodes, &candidates, &state, options);
-
-    let mut index = FactIndex::default();
-    (0..nodes.len())
-        .filter(|node| claims.survives[*node])
-        .for_each(|node| index.add(node, &world.graph.places[node], &nodes[node].facts));
-    let mut inferred = Vec::new();
-    for node in (0..nodes.len()).filter(|node| active[*node]) {
-        for (supply, fact) in index.supplies(node, &world.graph.places[node], &nodes[node].facts) {
-            world.graph.dag.order(supply.node, node, Edge::Fact(fact.to_owned()));
-            inferred.push((supply.node, node, supply.early));
+    let mut world = World::new(graph, sites, &active, &outputs, config, provider).await?;
+    let mut nodes = Vec::new();
+    // Facts come out of the walk, and may show that a lookup was read before what will make its object.
+    let (claims, index, inferred) = loop {
+        let shared = Arc::new(world);
+        nodes = walk::walk(&shared, &active, &candidates, &state, nodes).await?;
+        world = Arc::into_inner(shared).ok_or_else(|| Diagnostic::error("planning left a task running"))?;
+        let claims = matching::claims(&world.graph, &nodes, &candidates, &state, options);
+        let edges = world.graph.dag.edges().count();
+        let (index, inferred) = infer_edges(&mut world.graph, &nodes, &claims.survives, &active);
+        if world.graph.dag.edges().count() == edges || !outlook::doubts_a_reading(&world.graph, &nodes, &world.purposes)
+        {
+            break (claims, index, inferred);
         }
-        if let Some(intent) = nodes[node].intent_mut() {
-            spare(&mut intent.objects, &index, &world.graph.places[node]);
-        }
+    };
+    for (planned, place) in nodes.iter_mut().zip(&world.graph.places) {
+        planned.intent_mut().into_iter().for_each(|intent| spare(&mut intent.objects, &index, place));
     }
 
+    let mut warnings = Vec::new();
     let orphans = removal::orphans(&state, &claims, &index, options, &mut warnings);
     let unused = state.clusters.keys().filter(|_| options.targets.is_empty());
     let in_use: HashSet<_> = state.resources.values().filter_map(|record| record.cluster.as_ref()).collect();
@@ -139,10 +142,47 @@ pub async fn plan(
         nodes,
         doomed,
         moves: claims.moves,
+        records: candidates.into_iter().map(|candidate| candidate.same).collect(),
         inferred,
         facts: index,
         outputs,
     })
+}
+
+/// The stored state, or a new one. Another stack's would have all its resources planned away.
+fn own_state(config: &Config, stored: Option<State>) -> Result<State, Diagnostic> {
+    let Some(mut state) = stored else {
+        return Ok(State::new(config.name().to_owned(), hex::encode(crate::key::random::<16>()?)));
+    };
+    if state.name != config.name() && !state.resources.is_empty() {
+        let error =
+            Diagnostic::error(format!("the state belongs to the stack `{}`, not `{}`", state.name, config.name()));
+        return Err(
+            error.help(format!("write `name: {}`, or keep each stack's config in a folder of its own", state.name))
+        );
+    }
+    config.name().clone_into(&mut state.name);
+    Ok(state)
+}
+
+/// Puts whoever provides a fact before whoever requires it, and gives the facts of the resources that stay.
+fn infer_edges(
+    graph: &mut Graph,
+    nodes: &[Planned],
+    survives: &[bool],
+    active: &[bool],
+) -> (FactIndex, Vec<(usize, usize, bool)>) {
+    let (mut index, mut inferred) = (FactIndex::default(), Vec::new());
+    for node in (0..nodes.len()).filter(|node| survives[*node]) {
+        index.add(node, &graph.places[node], &nodes[node].facts);
+    }
+    for node in (0..nodes.len()).filter(|node| active[*node]) {
+        for (supply, fact) in index.supplies(node, &graph.places[node], &nodes[node].facts) {
+            graph.dag.order(supply.node, node, Edge::Fact(fact.to_owned()));
+            inferred.push((supply.node, node, supply.early));
+        }
+    }
+    (index, inferred)
 }
 
 /// Drops the deletions of what another resource has taken on.

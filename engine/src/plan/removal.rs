@@ -1,6 +1,6 @@
 //! The records that no resource claims, and what removing each will do.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use egs_state::State;
 use futures::stream::{self, StreamExt};
@@ -69,10 +69,11 @@ pub(super) fn orphans<'a>(
         record.needs.iter().for_each(|first| dependents.entry(first).or_default().push(address));
     }
     // Whatever goes takes along what depends on it, and what must go before it.
-    let targeted = state
-        .resources
-        .keys()
-        .filter(|address| options.covers(&address.as_str().into()) || claims.replaced.contains_key(*address));
+    let targeted = state.resources.keys().filter(|address| {
+        options.covers(&address.as_str().into())
+            || claims.targeted.contains(*address)
+            || claims.replaced.contains_key(*address)
+    });
     let mut going = closure(targeted.filter(|address| !claims.kept.contains(*address)), |address| {
         let first = state.resources.get(address).into_iter().flat_map(|record| &record.remove_after);
         dependents.get(address).into_iter().flatten().copied().chain(first).collect::<Vec<_>>()
@@ -94,11 +95,16 @@ pub(super) fn orphans<'a>(
         }
         going.retain(|address| !staying.contains(address));
     }
+    let untouched =
+        state.resources.iter().filter(|(address, _)| !going.contains(address) && !claims.rewritten.contains(*address));
+    let still_required: HashSet<(&str, &String)> = untouched
+        .flat_map(|(_, record)| record.requires.iter().map(|fact| (recorded_place(state, record), fact)))
+        .collect();
     going.retain(|address| {
         let record = &state.resources[*address];
         let place = recorded_place(state, record);
-        let missed =
-            record.provides.iter().find(|fact| index.is_required(place, fact) && !index.is_provided(place, fact));
+        let is_required = |fact: &String| index.is_required(place, fact) || still_required.contains(&(place, fact));
+        let missed = record.provides.iter().find(|fact| is_required(fact) && !index.is_provided(place, fact));
         if let Some(fact) = missed.filter(|_| !record.implied) {
             let warning =
                 Diagnostic::warning(format!("removing {address} takes away {fact}, which another resource uses"));
@@ -147,5 +153,25 @@ pub(super) async fn plan(
     for result in stream::iter(orphans).map(one).buffered(AT_ONCE).collect::<Vec<_>>().await {
         result.map_or_else(|error| errors.push(error), |one| doomed.push(one));
     }
+    hold_behind_blocked(&mut doomed, state);
     if errors.is_empty() { Ok(doomed) } else { Err(errors) }
+}
+
+/// What can go only after something that is out of reach is no part of the plan.
+fn hold_behind_blocked(doomed: &mut [Doomed], state: &State) {
+    let records = || doomed.iter().filter_map(|old| state.resources.get_key_value(&old.address));
+    let mut later: HashMap<&String, Vec<&String>> = records().map(|(address, _)| (address, Vec::new())).collect();
+    let turned: HashSet<&String> = records().flat_map(|(_, record)| &record.remove_after).collect();
+    for (address, record) in records() {
+        let needs = record.needs.iter().filter(|first| !turned.contains(first)).map(|first| (address, first));
+        for (first, then) in needs.chain(record.remove_after.iter().map(|first| (first, address))) {
+            later.entry(first).and_modify(|later| later.push(then));
+        }
+    }
+    let blocked =
+        records().zip(&*doomed).filter(|(_, old)| matches!(old.fate, Fate::Blocked)).map(|((address, _), _)| address);
+    let held = closure(blocked, |address| later.get(address).into_iter().flatten().copied());
+    for old in doomed.iter_mut().filter(|old| old.replaced_by.is_none() && held.contains(&old.address)) {
+        old.fate = Fate::Blocked;
+    }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use egs_state::State;
 
 use super::PlanOptions;
+use super::outlook::Purpose;
 use super::sites::ClusterName;
 use crate::expr::{self, Read, Reference};
 use crate::graph::{FactIndex, Graph};
@@ -71,6 +72,29 @@ pub(super) fn wanted(graph: &Graph, config: &Config, options: &PlanOptions) -> V
         stack.extend(read(nodes[node].reads()));
     }
     wanted
+}
+
+/// What each node's outputs are read for, which matters for a lookup.
+pub(super) fn purposes(graph: &Graph, active: &[bool]) -> Vec<Purpose> {
+    let mut purposes = vec![Purpose::Display; active.len()];
+    let read_by = |node: usize| graph.nodes[node].references().filter_map(|address| graph.position(&address));
+    let planned = || (0..active.len()).filter(|node| active[*node] && !graph.nodes[*node].meta.skip);
+    let mut spread = |mut stack: Vec<usize>, purpose: Purpose| {
+        while let Some(node) = stack.pop() {
+            if graph.nodes[node].spec.reads_only && std::mem::replace(&mut purposes[node], purpose) != purpose {
+                stack.extend(read_by(node));
+            }
+        }
+    };
+    spread(planned().chain(planned().flat_map(read_by)).collect(), Purpose::Input);
+    let conditions = (0..active.len()).filter(|node| active[*node]).flat_map(|node| &graph.nodes[node].meta.when);
+    let deciding =
+        conditions.flat_map(|(condition, _)| expr::reads(condition)).filter_map(|read| match read.reference {
+            Reference::Outputs(address) => graph.position(&address),
+            _ => None,
+        });
+    spread(deciding.collect(), Purpose::Condition);
+    purposes
 }
 
 /// The clusters that the wanted resources live on or read.

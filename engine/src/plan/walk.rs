@@ -8,11 +8,12 @@ use tokio::task::JoinSet;
 
 use super::World;
 use super::matching::Candidate;
-use crate::config::Meta;
+use super::outlook::{Outlook, Purpose, Sight};
+use super::sites::Reached;
 use crate::graph::Edge;
-use crate::provider::{Facts, Intent, Proposal, Reading};
+use crate::provider::{Facts, Intent, Proposal, Reading, Request};
 use crate::schedule::Schedule;
-use crate::{Action, Diagnostic, Value, expr};
+use crate::{Diagnostic, Value, redact};
 
 const AT_ONCE: usize = 32;
 
@@ -21,8 +22,6 @@ pub(crate) struct Planned {
     /// As far as they were known.
     pub inputs: Value,
     pub facts: Facts,
-    /// It, or something before it, has work to do in the apply.
-    pending: bool,
 }
 
 pub(crate) enum Decision {
@@ -34,15 +33,13 @@ pub(crate) enum Decision {
     Blocked,
     /// That node has the same identity, and stands for both.
     Share(usize),
-    Read {
-        deferred: bool,
-    },
+    Read(Sight),
     Manage(Box<Proposal>),
 }
 
 impl Planned {
     fn new(decision: Decision) -> Planned {
-        Planned { decision, inputs: Value::NULL, facts: Facts::default(), pending: false }
+        Planned { decision, inputs: Value::NULL, facts: Facts::default() }
     }
 
     pub fn intent(&self) -> Option<&Intent> {
@@ -62,47 +59,53 @@ impl Planned {
 struct Situation {
     active: bool,
     prior: Option<egs_state::Resource>,
-    blocked: bool,
-    after_changes: bool,
-    /// A direct prerequisite is about to be made, so what exists now is stale.
-    after_creation: bool,
+    outlook: Outlook,
+    /// Something that it reads will give more during the apply.
+    awaits_values: bool,
     /// The node that owns its identity, and that node's inputs.
     owner: Option<(usize, Value)>,
+    /// What an earlier walk decided.
+    earlier: Planned,
 }
 
+/// `nodes` is empty, or an earlier walk's result, whose proposals are kept wherever the inputs are the same.
 pub(super) async fn walk(
     world: &Arc<World>,
     active: &[bool],
     candidates: &[Candidate],
     state: &State,
+    mut nodes: Vec<Planned>,
 ) -> Result<Vec<Planned>, Vec<Diagnostic>> {
     let graph = &world.graph;
-    let mut nodes: Vec<Planned> = active.iter().map(|_| Planned::new(Decision::Blocked)).collect();
+    nodes.resize_with(active.len(), || Planned::new(Decision::Blocked));
+    let mut outlooks = vec![Outlook::default(); nodes.len()];
     let mut schedule = Schedule::new(&graph.dag, vec![Duration::from_secs(1); nodes.len()], AT_ONCE);
     let (mut running, mut errors) = (JoinSet::new(), Vec::new());
     loop {
         while let Some(node) = schedule.start() {
-            let before = || graph.dag.prerequisites(node).map(|first| &nodes[first]);
             let mut twins = std::iter::successors(graph.twins[node], |twin| graph.twins[*twin]);
             let owner = twins.find(|twin| matches!(nodes[*twin].decision, Decision::Manage(_)));
+            let outlook = Outlook::before(graph, node, |first| outlooks[first]);
+            let mut sources = graph.nodes[node].references().filter_map(|address| graph.position(&address));
+            let awaits_values =
+                sources.any(|first| outlooks[first].changes && !matches!(nodes[first].decision, Decision::Leave));
             let situation = Situation {
+                awaits_values,
                 active: active[node],
                 prior: candidates[node].same.as_ref().and_then(|address| state.resources.get(address)).cloned(),
-                blocked: before().any(|first| matches!(first.decision, Decision::Blocked)),
-                after_changes: before().any(|first| first.pending),
-                after_creation: before()
-                    .any(|first| first.intent().is_some_and(|intent| intent.action == Action::Create)),
+                outlook,
                 owner: owner.map(|owner| (owner, nodes[owner].inputs.clone())),
+                earlier: std::mem::replace(&mut nodes[node], Planned::new(Decision::Blocked)),
             };
             let world = world.clone();
-            running.spawn(async move { (node, decide(&world, node, situation).await) });
+            running.spawn(async move { (node, outlook, decide(&world, node, situation).await) });
         }
         let Some(joined) = running.join_next().await else { break };
-        let (node, result) =
+        let (node, outlook, result) =
             joined.map_err(|error| Diagnostic::error(format!("a planning task ended abnormally: {error}")))?;
         schedule.finish(node, result.is_ok());
         match result {
-            Ok(planned) => nodes[node] = planned,
+            Ok(planned) => (outlooks[node], nodes[node]) = (outlook.after(&planned.decision), planned),
             Err(error) => errors.push(error),
         }
     }
@@ -119,52 +122,75 @@ pub(super) async fn walk(
 }
 
 async fn decide(world: &World, node: usize, situation: Situation) -> Result<Planned, Diagnostic> {
-    let Situation { active, prior, blocked, after_changes, after_creation, owner } = situation;
+    let Situation { active, prior, outlook, awaits_values, owner, earlier } = situation;
     let resource = &world.graph.nodes[node];
-    let Some(reached) = world.site(node).filter(|_| active && !blocked) else {
+    world.set_outputs(node, resource.description.outputs.clone());
+    let Some(reached) = world.site(node).filter(|_| active && !outlook.blocked) else {
         return Ok(untouched(world, node, if active { Decision::Blocked } else { Decision::Leave }, prior));
     };
-    if !switched_on(world, node)? {
+    if !world.is_switched_on(node)? {
         world.set_outputs(node, Value::NULL);
-        return Ok(Planned { pending: after_changes, ..Planned::new(Decision::Off) });
+        return Ok(Planned::new(Decision::Off));
     }
-    let request = world.request(node, reached, prior, after_changes)?;
+    let request = world.request(node, reached, prior, outlook.changes)?;
+    let only_displayed = resource.spec.reads_only && world.purposes[node] == Purpose::Display;
+    if !awaits_values && !only_displayed {
+        world.require_known(node, &request)?;
+    }
+    if resource.spec.reads_only {
+        return look(world, node, reached, request, outlook).await;
+    }
     let inputs = request.draft.inputs.clone();
     if let Some((owner, theirs)) = owner {
-        if theirs != inputs {
+        if theirs != inputs && !resource.implied {
             return Err(resource.clash_with(&world.graph.nodes[owner]));
         }
         world.set_outputs(node, world.outputs(owner));
-        return Ok(Planned { inputs, pending: after_changes, ..Planned::new(Decision::Share(owner)) });
+        return Ok(Planned { inputs, ..Planned::new(Decision::Share(owner)) });
     }
-    if resource.spec.reads_only {
-        let reading = if inputs.is_known() && !after_creation {
-            Some(world.read(node, reached, &request, None).await?)
-        } else {
-            None
-        };
-        let outputs = match reading {
-            Some(Reading::Found(outputs)) => Some(outputs),
-            Some(Reading::Absent(outputs)) if !after_changes => Some(outputs),
-            _ => None,
-        };
-        let deferred = outputs.is_none();
-        outputs.into_iter().for_each(|outputs| world.set_outputs(node, outputs));
-        let facts = resource.description.facts.clone();
-        return Ok(Planned {
-            decision: Decision::Read { deferred },
-            inputs,
-            facts,
-            pending: after_changes || deferred,
-        });
+    if let Decision::Manage(proposal) = &earlier.decision
+        && earlier.inputs == inputs
+    {
+        world.set_outputs(node, proposal.outputs.clone());
+        return Ok(earlier);
     }
     let mut proposal = reached.site.plan(&request).await.map_err(|failure| world.explain(node, &inputs, failure))?;
-    for warning in &mut proposal.warnings {
-        *warning = crate::redact::scrub(Diagnostic::warning(&*warning), &inputs).to_string();
+    let notes = proposal.intent.iter_mut().flat_map(|intent| &mut intent.notes);
+    for text in notes.chain(&mut proposal.warnings) {
+        *text = redact::scrub(Diagnostic::warning(&*text), &inputs).to_string();
     }
     world.set_outputs(node, proposal.outputs.clone());
-    let (facts, pending) = (std::mem::take(&mut proposal.facts), after_changes || proposal.intent.is_some());
-    Ok(Planned { decision: Decision::Manage(Box::new(proposal)), inputs, facts, pending })
+    let facts = std::mem::take(&mut proposal.facts);
+    Ok(Planned { decision: Decision::Manage(Box::new(proposal)), inputs, facts })
+}
+
+/// Reads a lookup now if what it sees will still hold when the apply gets there, and else leaves it to the apply.
+async fn look(
+    world: &World,
+    node: usize,
+    reached: &Reached,
+    request: Request,
+    outlook: Outlook,
+) -> Result<Planned, Diagnostic> {
+    let purpose = world.purposes[node];
+
+    let mut sight = Sight::Deferred;
+    if request.draft.inputs.is_known() && outlook.trusts(Sight::Found, purpose) {
+        let seen = match world.read(node, reached, &request, None).await? {
+            Reading::Found(outputs) => Some((Sight::Found, outputs)),
+            Reading::Absent(outputs) => Some((Sight::Absent, outputs)),
+            Reading::NotYet(_) => None,
+        };
+        if let Some((seen, outputs)) = seen.filter(|(seen, _)| outlook.trusts(*seen, purpose)) {
+            world.set_outputs(node, outputs);
+            sight = seen;
+        }
+    }
+    if sight == Sight::Deferred && purpose == Purpose::Display {
+        return Ok(Planned::new(Decision::Leave));
+    }
+    let facts = world.graph.nodes[node].description.facts.clone();
+    Ok(Planned { decision: Decision::Read(sight), inputs: request.draft.inputs, facts })
 }
 
 /// A resource that this run does not plan speaks through its record.
@@ -176,20 +202,4 @@ fn untouched(world: &World, node: usize, decision: Decision, prior: Option<egs_s
         facts: Facts { provides: record.provides, early: Vec::new(), requires: record.requires },
         ..Planned::new(decision)
     }
-}
-
-fn switched_on(world: &World, node: usize) -> Result<bool, Diagnostic> {
-    let resource = &world.graph.nodes[node];
-    for (condition, span) in &resource.meta.when {
-        let undecided = || {
-            let error = Diagnostic::error("`when` reads something that is known only after apply").at(span);
-            error.help("read only lookups of what exists now; give such a lookup `optional: true` and no `needs`")
-        };
-        let holds = expr::evaluate(condition, &world.bindings())
-            .and_then(|condition| Meta::holds(&condition, span)?.ok_or_else(undecided));
-        if !holds.map_err(|error| resource.explain(error.into()))? {
-            return Ok(false);
-        }
-    }
-    Ok(true)
 }

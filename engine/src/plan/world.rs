@@ -3,8 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, PoisonError, RwLock};
 
-use super::Sites;
+use super::outlook::Purpose;
 use super::sites::Reached;
+use super::{Sites, select};
+use crate::config::Meta;
 use crate::expr::{self, Bindings, Read, Reference, truthy};
 use crate::graph::Graph;
 use crate::provider::{Failure, Progress, Reading, Request};
@@ -13,6 +15,7 @@ use crate::{Config, Diagnostic, Provider, Span, Value, redact};
 pub(crate) struct World {
     pub graph: Graph,
     pub sites: Sites,
+    pub(super) purposes: Vec<Purpose>,
     secrets: HashMap<String, Value>,
     /// For each node, what active resources read of it.
     readers: Vec<Vec<Read>>,
@@ -49,7 +52,8 @@ impl World {
             }
         }
         let outputs = RwLock::new(graph.nodes.iter().map(|resource| resource.description.outputs.clone()).collect());
-        if errors.is_empty() { Ok(World { graph, sites, secrets, readers, outputs }) } else { Err(errors) }
+        let purposes = select::purposes(&graph, active);
+        if errors.is_empty() { Ok(World { graph, sites, purposes, secrets, readers, outputs }) } else { Err(errors) }
     }
 
     pub fn outputs(&self, node: usize) -> Value {
@@ -80,6 +84,24 @@ impl World {
         self.sites.get(&resource.meta.cluster).filter(|_| !resource.reads().iter().any(lacks))
     }
 
+    pub fn is_switched_on(&self, node: usize) -> Result<bool, Diagnostic> {
+        let resource = &self.graph.nodes[node];
+        for (condition, span) in &resource.meta.when {
+            let undecided = || {
+                let error = Diagnostic::error("`when` reads something that is known only after apply").at(span);
+                error.help(
+                    "read only lookups of what exists now, and give `optional: true` to one that may find nothing",
+                )
+            };
+            let holds = expr::evaluate(condition, &self.bindings())
+                .and_then(|condition| Meta::holds(&condition, span)?.ok_or_else(undecided));
+            if !holds.map_err(|error| resource.explain(error.into()))? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     pub fn request(
         &self,
         node: usize,
@@ -92,11 +114,6 @@ impl World {
         let read =
             self.readers[node].iter().flat_map(|read| read.path.first().map_or_else(all, |name| vec![name.clone()]));
         let inputs = resource.evaluate(&self.bindings())?;
-        if !inputs.is_known() && !after_changes {
-            let error = Diagnostic::error("it reads an output that nothing in this run will give");
-            return Err(resource
-                .explain(error.help("apply the skipped resource that it reads, or stop reading that output").into()));
-        }
         Ok(Request {
             draft: resource.draft(inputs),
             prior,
@@ -106,6 +123,16 @@ impl World {
             timeout: resource.timeout(),
             key: reached.claim.key.clone(),
         })
+    }
+
+    /// For a node that has nothing left to wait for.
+    pub fn require_known(&self, node: usize, request: &Request) -> Result<(), Diagnostic> {
+        if request.draft.inputs.is_known() {
+            return Ok(());
+        }
+        let error = Diagnostic::error("it reads an output that nothing in this run will give");
+        let help = "apply the skipped resource that it reads, or stop reading that output";
+        Err(self.graph.nodes[node].explain(error.help(help).into()))
     }
 
     /// A provider's failure, placed, and with the resource's secrets hidden.

@@ -1,0 +1,75 @@
+//! What each record must remember of the graph, so that it can be removed in order after it has left the config.
+
+use std::collections::{BTreeSet, HashSet};
+
+use egs_state::State;
+
+use crate::graph::Edge;
+use crate::plan::{Decision, Plan};
+
+#[derive(Clone, Default)]
+pub(super) struct Links {
+    /// The recorded nodes before it, found through those that have no record.
+    pub needs: BTreeSet<usize>,
+    pub remove_after: BTreeSet<usize>,
+    pub protect: bool,
+}
+
+/// One for each node. The owner of a shared identity speaks for all who share it.
+pub(super) fn links(plan: &Plan, state: &State) -> Vec<Links> {
+    let graph = &plan.world.graph;
+    let recorded = |node: usize| match &plan.nodes[node].decision {
+        Decision::Manage(proposal) => proposal.memory.is_some(),
+        Decision::Leave | Decision::Blocked => state.resources.contains_key(graph.nodes[node].address.as_str()),
+        _ => false,
+    };
+    let mut links = vec![Links::default(); plan.nodes.len()];
+    for (node, resource) in graph.nodes.iter().enumerate() {
+        let owner = owner(plan, node);
+        links[owner].protect |= resource.meta.protect;
+        links[owner].remove_after.extend(removed_first(plan, node).filter(|first| recorded(*first) && *first != owner));
+    }
+    let turned: HashSet<usize> = links.iter().flat_map(|links| links.remove_after.iter().copied()).collect();
+    for node in graph.dag.sorted() {
+        let mut needs = BTreeSet::new();
+        for first in graph.dag.prerequisites(node) {
+            needs.extend(recorded(first).then_some(first));
+            // What goes first cannot vouch for the order behind it, least of all once its record is gone.
+            if !recorded(first) || turned.contains(&first) {
+                needs.extend(&links[first].needs);
+            }
+        }
+        links[node].needs = needs;
+    }
+    links
+}
+
+fn owner(plan: &Plan, node: usize) -> usize {
+    if let Decision::Share(owner) = plan.nodes[node].decision { owner } else { node }
+}
+
+/// A node's `remove_after`, in which a lookup stands for the last that it waits for within its own module.
+fn removed_first(plan: &Plan, node: usize) -> impl Iterator<Item = usize> {
+    let graph = &plan.world.graph;
+    let mut stack: Vec<usize> =
+        graph.nodes[node].meta.remove_after.iter().filter_map(|address| graph.position(address)).collect();
+    let (named, mut seen, mut found) = (stack.clone(), HashSet::new(), Vec::new());
+    while let Some(next) = stack.pop() {
+        let resource = &graph.nodes[next];
+        if !seen.insert(next) {
+            continue;
+        }
+        if !resource.spec.reads_only {
+            found.push(next);
+            continue;
+        }
+        let written = graph.dag.incoming(next).filter(|(_, edge)| matches!(edge, Edge::Needs | Edge::Reference));
+        let is_near = |first: &usize| {
+            resource.address.module().is_none_or(|module| graph.nodes[*first].address.is_within(module))
+        };
+        stack.extend(written.map(|(first, _)| first).filter(is_near));
+    }
+    let is_last = |first: &usize| found.iter().all(|other| other == first || !graph.dag.leads(*first, *other));
+    let chosen: Vec<usize> = found.iter().copied().filter(|first| named.contains(first) || is_last(first)).collect();
+    chosen.into_iter().map(|first| owner(plan, first))
+}

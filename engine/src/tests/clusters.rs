@@ -1,0 +1,131 @@
+//! Clusters that are out of reach, gone, renamed or someone else's.
+
+use super::stack::{FLEET, Stack, assert_says};
+
+pub const PLATFORM: &str = "
+  controller: {type: thing, cluster: hub}
+  project: {type: thing, cluster: hub, needs: [controller]}
+  registration:
+    type: registration
+    for_each: ${{ clusters | labelled(role='worker') }}
+    cluster: hub
+    with: {name: '${{ each.key }}', project: '${{ resources.project.name }}'}
+  worker:
+    type: worker
+    for_each: ${{ clusters | labelled(role='worker') }}
+    cluster: ${{ each.key }}
+    with: {registration: '${{ resources.registration[each.key] }}'}";
+
+pub const WEST: &str = ", west: {labels: {role: worker}}";
+
+#[test]
+fn an_unreachable_cluster_holds_only_what_depends_on_it() {
+    let stack = Stack::new(FLEET, PLATFORM);
+    stack.cloud.lock().unreachable.insert("west".into());
+    let plan = stack.plan();
+    assert!(!plan.is_complete());
+    assert_says(&stack.carry_out(plan).errors, "cluster west: connection refused");
+    stack.cloud.lock().unreachable.clear();
+    assert_eq!(
+        stack.changes(),
+        ["create space[west/system]", "create worker[west]/login", "create worker[west]/release"]
+    );
+}
+
+#[test]
+fn unreachable_never_means_absent() {
+    let mut stack = Stack::applied(FLEET, PLATFORM);
+    let recorded = stack.recorded();
+    stack.cloud.lock().unreachable.insert("hub".into());
+    assert_eq!(stack.changes(), [""; 0]);
+    stack.options.destroy = true;
+    assert_eq!(stack.changes(), [""; 0], "a worker cannot go before its registration");
+    assert!(!stack.apply().succeeded());
+    assert_eq!((stack.recorded(), stack.claimed().len()), (recorded, 3));
+}
+
+#[test]
+fn destroying_a_target_needs_only_the_clusters_that_it_is_on() {
+    let mut stack =
+        Stack::applied(FLEET, "\n  a: {type: thing, cluster: hub}\n  b: {type: thing, cluster: west, needs: [a]}");
+    stack.cloud.lock().unreachable.insert("hub".into());
+    stack.target(&["b"]);
+    stack.destroy();
+    assert_eq!((stack.objects(), stack.claimed()), (vec!["hub:a".into()], vec!["hub".into()]));
+}
+
+#[test]
+fn a_gone_cluster_is_forgotten_and_its_registration_deleted() {
+    let mut stack = Stack::applied(FLEET, PLATFORM);
+    stack.cloud.lock().unreachable.insert("west".into());
+    stack.edit("west: {", "west: {gone: true, ");
+    let expected = [
+        "delete registration[west]/object",
+        "forget space[west/system]",
+        "forget worker[west]/login",
+        "forget worker[west]/release",
+    ];
+    assert_eq!(stack.changes(), expected);
+    stack.converge();
+    assert_eq!(stack.log(), ["removing cluster-west", "removed cluster-west"]);
+    assert!(!stack.state().clusters.contains_key("west"));
+}
+
+#[test]
+fn a_renamed_cluster_keeps_its_resources() {
+    let mut stack = Stack::applied(FLEET, "\n  a: {type: thing, cluster: west, namespace: ns}");
+    stack.edit("west: {", "pacific: {context: west, ");
+    stack.edit("cluster: west", "cluster: pacific");
+    assert_eq!(stack.changes(), ["move space[pacific/ns]"]);
+    stack.converge();
+    assert_eq!(
+        (stack.state().clusters.into_keys().collect(), stack.claimed()),
+        (vec!["pacific".to_owned()], vec!["west".into()])
+    );
+}
+
+#[test]
+fn two_names_of_one_cluster_share_its_namespaces_and_its_key() {
+    let head =
+        "version: 1\nname: test\nsecrets: {key: {env: K}}\nclusters: {one: {context: hub}, two: {context: hub}}\n";
+    let mut stack = Stack::applied(
+        head,
+        "\n  a: {type: thing, for_each: [one, two], name: '${{ each.key }}', cluster: '${{ each.key }}', namespace: ns, value: '${{ secrets.key }}'}",
+    );
+    assert_eq!(stack.recorded(), ["a[one]", "a[two]", "space[one/ns]"]);
+    stack.destroy();
+    assert_eq!((stack.objects(), stack.claimed()), (vec![], vec![]));
+}
+
+#[test]
+fn a_context_that_leads_elsewhere_is_an_error() {
+    let mut stack = Stack::applied(FLEET, PLATFORM);
+    stack.load.contexts = vec![("west".into(), "other".into())];
+    assert_says(&stack.errors(), "context `other` leads to another cluster");
+}
+
+#[test]
+fn lost_state_is_an_error_until_it_is_adopted() {
+    let mut stack = Stack::applied(FLEET, "\n  a: {type: thing, cluster: hub}");
+    let lost = std::mem::take(&mut stack.backend);
+    assert_says(&stack.errors(), "cluster hub: it holds a stack named `test` that this state does not know");
+    stack.options.adopt = true;
+    assert_eq!(stack.changes(), ["adopt a"]);
+    stack.converge();
+    stack.options.adopt = false;
+    assert_eq!(stack.changes(), [""; 0]);
+    stack.backend = lost;
+    assert_says(&stack.errors(), "this state does not know");
+}
+
+#[test]
+fn another_stacks_state_is_refused_until_it_is_empty() {
+    let mut stack = Stack::applied(FLEET, PLATFORM);
+    stack.edit("name: test", "name: other");
+    assert_says(&stack.errors(), "the state belongs to the stack `test`, not `other`");
+    stack.edit("name: other", "name: test");
+    stack.destroy();
+    stack.edit("name: test", "name: other");
+    stack.converge();
+    assert_eq!(stack.state().name, "other");
+}

@@ -1,0 +1,140 @@
+//! A provider of four types: `thing` (like a chart), `task` (like a command, with no identity), `space` (a namespace)
+//! and `probe` (a lookup).
+
+mod cloud;
+mod site;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+pub use cloud::{Cloud, Fuse};
+
+use crate::provider::{Connection, Description, Draft, Facts, Failure, Implied};
+use crate::schema::{Field, Shape, TypeSpec};
+use crate::{Cluster, Context, Diagnostic, Provider, SecretSource, Value};
+
+const NAME: Field = Field::new("name", Shape::Text).identity().defaults_to_key();
+const NAMESPACE: Field = Field::new("namespace", Shape::Text).identity();
+const VALUE: Field = Field::new("value", Shape::Any).may_be_secret();
+const NAMES: Shape = Shape::List(&Shape::Text);
+const OWNING: &[Field] = &[
+    NAME,
+    NAMESPACE,
+    VALUE,
+    Field::new("replicas", Shape::Count),
+    // More objects that it owns: made with it, or by its prelude.
+    Field::new("parts", NAMES),
+    Field::new("early", NAMES),
+    Field::new("requires", NAMES),
+];
+
+const TYPES: &[TypeSpec] = &[
+    TypeSpec::new("thing", OWNING),
+    TypeSpec::new("task", OWNING),
+    TypeSpec::new("space", &[NAME, VALUE]),
+    TypeSpec { reads_only: true, ..TypeSpec::new("probe", &[NAME, NAMESPACE, Field::new("optional", Shape::Bool)]) },
+];
+
+const MODULES: &[(&str, &str)] =
+    &[("registration", include_str!("registration.yaml")), ("worker", include_str!("worker.yaml"))];
+
+fn texts(list: &Value) -> impl Iterator<Item = String> {
+    list.items().iter().filter_map(Value::to_text)
+}
+
+fn namespace(draft: &Draft) -> Option<String> {
+    draft.inputs.get("namespace").as_str().map(|name| format!("{name}/"))
+}
+
+fn object_name(draft: &Draft) -> String {
+    let name = draft.inputs.get("name").as_str().unwrap_or_default();
+    if draft.type_name == "space" { format!("{name}/") } else { namespace(draft).unwrap_or_default() + name }
+}
+
+/// Like a chart's, these are known only once it is planned.
+fn planned_facts(draft: &Draft) -> Facts {
+    let early: Vec<String> = texts(draft.inputs.get("early")).collect();
+    Facts {
+        provides: [object_name(draft)]
+            .into_iter()
+            .chain(texts(draft.inputs.get("parts")))
+            .chain(early.clone())
+            .collect(),
+        early,
+        requires: texts(draft.inputs.get("requires")).chain(namespace(draft)).collect(),
+    }
+}
+
+fn outputs(draft: &Draft, live: Option<&cloud::Live>) -> Value {
+    let of_live = |read: fn(&cloud::Live) -> Value| live.map_or_else(Value::unknown, read);
+    Value::map([
+        ("name", draft.inputs.get("name").clone()),
+        ("found", of_live(|_| true.into())),
+        ("value", of_live(|live| live.value.clone())),
+        ("serial", of_live(|live| serde_json::json!(live.serial).into())),
+        ("token", of_live(|live| format!("issued-token-{}", live.serial).into()).into_secret()),
+    ])
+}
+
+#[async_trait]
+impl Provider for Cloud {
+    fn types(&self) -> &'static [TypeSpec] {
+        TYPES
+    }
+
+    fn modules(&self) -> &'static [(&'static str, &'static str)] {
+        MODULES
+    }
+
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+        let name = object_name(draft);
+        let facts = match draft.type_name {
+            "space" => planned_facts(draft),
+            "probe" => Facts { requires: vec![name.clone()], ..Facts::default() },
+            _ => Facts { requires: namespace(draft).into_iter().collect(), ..Facts::default() },
+        };
+        let implied =
+            draft.inputs.get("namespace").as_str().filter(|_| draft.type_name != "probe").map(|space| Implied {
+                type_name: "space",
+                name: space.to_owned(),
+                inputs: Value::map([("name", space.into())]),
+                fact: format!("{space}/"),
+            });
+        Ok(Description {
+            identity: matches!(draft.type_name, "thing" | "space").then_some(name),
+            outputs: outputs(draft, None),
+            facts,
+            implied: implied.into_iter().collect(),
+        })
+    }
+
+    async fn survey(&self, draft: &Draft) -> Result<Option<Facts>, Failure> {
+        Ok((draft.type_name == "thing").then(|| planned_facts(draft)))
+    }
+
+    async fn secret(&self, source: &SecretSource) -> Result<String, Diagnostic> {
+        match source {
+            SecretSource::Env(name) => Ok(format!("planted-secret-{name}")),
+            SecretSource::File(_) => Err(Diagnostic::error("there is no such file")),
+        }
+    }
+
+    async fn connect(&self, _stack: &str, cluster: Option<&Cluster>) -> Result<Connection, Diagnostic> {
+        let context = match cluster.map(|cluster| (&cluster.context, &cluster.name)) {
+            Some((Context::Named(context), _) | (_, context)) => context.clone(),
+            None => String::new(),
+        };
+        let contents = self.lock();
+        if contents.unreachable.contains(&context) {
+            return Err(Diagnostic::error("connection refused"));
+        }
+        Ok(Connection {
+            id: format!("uid-{context}"),
+            server: format!("https://{context}"),
+            claim: contents.clusters.get(&context).and_then(|cluster| cluster.claim.clone()),
+            site: Arc::new(site::FakeSite { cloud: self.clone(), context: context.clone() }),
+            context,
+        })
+    }
+}

@@ -1,0 +1,207 @@
+//! Planning and changing one fake cluster.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use egs_state::{Memory, Object, Status};
+
+use super::cloud::Live;
+use super::{Cloud, namespace, object_name, outputs, planned_facts, texts};
+use crate::provider::{
+    Accept, Applied, Claim, Draft, Failure, Intent, ObjectChange, Operation, Progress, Proposal, Reading, Removal,
+    Request, Site, Step,
+};
+use crate::{Action, Diagnostic, Key, Reason, Value};
+
+#[derive(Clone)]
+pub struct FakeSite {
+    pub cloud: Cloud,
+    pub context: String,
+}
+
+fn object(name: &str) -> Object {
+    Object { api_version: "v1".into(), kind: "Fake".into(), namespace: None, name: name.into() }
+}
+
+fn change(action: Action, name: &str) -> ObjectChange {
+    ObjectChange { action, object: object(name), holds_data: name.ends_with('/'), unless_provided: Some(name.into()) }
+}
+
+impl FakeSite {
+    fn get(&self, name: &str) -> Option<Live> {
+        self.cloud.get(&self.context, name)
+    }
+
+    fn set_claim(&self, claim: Option<Claim>) -> Result<(), Diagnostic> {
+        self.cloud.tick()?;
+        self.cloud.lock().clusters.entry(self.context.clone()).or_default().claim = claim;
+        Ok(())
+    }
+
+    async fn begin(&self, verb: &str, name: &str, value: &Value) -> Result<(), Diagnostic> {
+        self.cloud.note(format!("{verb} {name}"));
+        self.cloud.work_on(name).await?;
+        if self.cloud.lock().failing.contains(name) {
+            return Err(Diagnostic::error(format!("the server refused {}", value.reveal())));
+        }
+        self.cloud.tick()
+    }
+
+    fn delete_shown(&self, step: &Step<'_>) -> Result<(), Diagnostic> {
+        let mut deletions = step.objects.iter().filter(|change| change.action == Action::Delete);
+        deletions.try_for_each(|change| self.cloud.delete(&self.context, &change.object.name))
+    }
+}
+
+#[async_trait]
+impl Site for FakeSite {
+    async fn claim(&self, claim: &Claim) -> Result<(), Diagnostic> {
+        self.set_claim(Some(claim.clone()))
+    }
+
+    async fn release(&self) -> Result<(), Diagnostic> {
+        self.set_claim(None)
+    }
+
+    async fn plan(&self, request: &Request) -> Result<Proposal, Failure> {
+        let (draft, prior) = (&request.draft, request.prior.as_ref());
+        let (live, facts) = (self.get(&object_name(draft)), planned_facts(draft));
+        let value = draft.inputs.get("value");
+        let memory = Memory {
+            digest: request.key.digest(value),
+            objects: facts.provides.iter().map(|name| object(name)).collect(),
+            details: Default::default(),
+        };
+        let is_foreign = request.implied && prior.is_none() && live.is_some();
+        let need = match (prior, &live) {
+            _ if is_foreign => None,
+            (None, None) => Some((Action::Create, Reason::New)),
+            (None, Some(_)) => Some((Action::Adopt, Reason::Exists)),
+            (Some(_), None) => Some((Action::Create, Reason::Drift)),
+            (Some(prior), _) if prior.status == Status::Incomplete => Some((Action::Update, Reason::Incomplete)),
+            _ if !draft.inputs.is_known() => Some((Action::Update, Reason::Unknown)),
+            (Some(prior), _) if prior.memory != memory => Some((Action::Update, Reason::Config)),
+            (_, Some(live)) => (live.value != *value).then_some((Action::Update, Reason::Drift)),
+        };
+        let held: BTreeSet<&Object> = prior.iter().flat_map(|prior| &prior.memory.objects).collect();
+        let written = facts
+            .provides
+            .iter()
+            .map(|name| change(if self.get(name).is_some() { Action::Update } else { Action::Create }, name));
+        let left = held.iter().filter(|old| !memory.objects.contains(old) && draft.inputs.get("parts").is_known());
+        let intent = need.map(|(action, reason)| Intent {
+            action,
+            reasons: vec![reason],
+            notes: Vec::new(),
+            objects: written.chain(left.map(|old| change(Action::Delete, &old.name))).collect(),
+            deferred: !draft.inputs.is_known(),
+            cost: Duration::from_secs(1),
+            operation: Arc::new(Write { site: self.clone(), draft: draft.clone(), memory: memory.clone() }),
+        });
+        let objects: BTreeSet<&Object> = held.iter().copied().chain(&memory.objects).collect();
+        Ok(Proposal {
+            intent,
+            outputs: outputs(draft, live.as_ref()).with("value", value.clone()),
+            memory: (!is_foreign).then(|| Memory { objects: ordered(&memory, objects), ..memory.clone() }),
+            facts,
+            warnings: Vec::new(),
+        })
+    }
+
+    async fn plan_removal(&self, record: &egs_state::Resource, _key: &Key) -> Result<Removal, Failure> {
+        Ok(Removal {
+            forget: false,
+            notes: Vec::new(),
+            objects: record.memory.objects.iter().map(|object| change(Action::Delete, &object.name)).collect(),
+            operation: Arc::new(Remove { site: self.clone(), name: record.provides[0].clone() }),
+        })
+    }
+
+    async fn read(
+        &self,
+        request: &Request,
+        accept: &Accept<'_>,
+        progress: Option<&dyn Progress>,
+    ) -> Result<Reading, Failure> {
+        let draft = &request.draft;
+        let mut reason = String::from("it does not exist");
+        for _ in 0..if progress.is_some() { 200 } else { 1 } {
+            match self.get(&object_name(draft)).map(|live| outputs(draft, Some(&live))) {
+                Some(outputs) => match accept(&outputs) {
+                    Ok(()) => return Ok(Reading::Found(outputs)),
+                    Err(why) => reason = why,
+                },
+                None if draft.inputs.get("optional").as_bool() == Some(true) => {
+                    return Ok(Reading::Absent(
+                        outputs(draft, None).map_leaves(&|_| Value::NULL).with("found", false.into()),
+                    ));
+                }
+                None => {}
+            }
+            tokio::task::yield_now().await;
+        }
+        Ok(Reading::NotYet(reason))
+    }
+}
+
+/// The wanted objects first, and then those that have yet to go.
+fn ordered(wanted: &Memory, all: BTreeSet<&Object>) -> Vec<Object> {
+    wanted.objects.iter().chain(all.into_iter().filter(|object| !wanted.objects.contains(object))).cloned().collect()
+}
+
+struct Write {
+    site: FakeSite,
+    draft: Draft,
+    memory: Memory,
+}
+
+#[async_trait]
+impl Operation for Write {
+    fn has_prelude(&self) -> bool {
+        self.draft.inputs.get("early").is_list()
+    }
+
+    async fn prelude(&self, _step: &Step<'_>) -> Result<(), Failure> {
+        let FakeSite { cloud, context } = &self.site;
+        cloud.tick()?;
+        texts(self.draft.inputs.get("early")).for_each(|name| _ = cloud.put(context, &name, Value::NULL));
+        cloud.note(format!("prepared {}", object_name(&self.draft)));
+        Ok(())
+    }
+
+    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        let (FakeSite { cloud, context }, draft) = (&self.site, &self.draft);
+        let (name, value) = (object_name(draft), draft.inputs.get("value"));
+        assert!(value.is_known() && value.as_str() != Some("panic"), "{name} cannot be written");
+        step.progress.doing(&format!("writing {}", value.reveal()));
+        self.site.begin("writing", &name, value).await?;
+        let mut required = texts(draft.inputs.get("requires")).chain(namespace(draft));
+        if let Some(missing) = required.find(|name| self.site.get(name).is_none()) {
+            return Err(Diagnostic::error(format!("{missing} does not exist")).into());
+        }
+        let live = cloud.put(context, &name, value.clone());
+        texts(draft.inputs.get("parts")).for_each(|part| _ = cloud.put(context, &part, Value::NULL));
+        self.site.delete_shown(step)?;
+        cloud.tick()?;
+        cloud.note(format!("wrote {name}"));
+        Ok(Some(Applied { outputs: outputs(draft, Some(&live)), memory: self.memory.clone() }))
+    }
+}
+
+struct Remove {
+    site: FakeSite,
+    name: String,
+}
+
+#[async_trait]
+impl Operation for Remove {
+    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        self.site.begin("removing", &self.name, &Value::NULL).await?;
+        self.site.delete_shown(step)?;
+        self.site.cloud.tick()?;
+        self.site.cloud.note(format!("removed {}", self.name));
+        Ok(None)
+    }
+}

@@ -1,0 +1,12 @@
+//! The engine from config to apply, over a fake provider.
+
+mod clusters;
+mod config;
+mod fake;
+mod lifecycle;
+mod lookups;
+mod model;
+mod ordering;
+mod properties;
+mod secrets;
+mod stack;

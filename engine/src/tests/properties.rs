@@ -1,0 +1,139 @@
+//! What holds of every graph and every edit. `EGS_TEST_SEEDS` runs more of them.
+
+use super::fake::Fuse;
+use super::model::{Link, Model, Random};
+use super::stack::Stack;
+
+/// Runs `check` on an applied random stack for each seed, and names the seed that fails.
+fn for_each_seed(seeds: u64, most: usize, check: impl Fn(&mut Random, &mut Model, &mut Stack)) {
+    struct Witness(u64);
+    impl Drop for Witness {
+        #[expect(clippy::print_stderr, reason = "the test harness shows it with the failure")]
+        fn drop(&mut self) {
+            if std::thread::panicking() {
+                eprintln!("with seed {}", self.0);
+            }
+        }
+    }
+    for seed in 0..std::env::var("EGS_TEST_SEEDS").map_or(seeds, |count| count.parse().unwrap()) {
+        let (_witness, mut random) = (Witness(seed), Random(seed));
+        let (mut model, mut stack) = (Model::random(&mut random, most), Stack::default());
+        stack.cloud.lock().seed = random.below(1000);
+        stack.parallelism = Some(1 + random.below(6));
+        model.write_to(&mut stack);
+        check(&mut random, &mut model, &mut stack);
+    }
+}
+
+/// Checks the order of two lines of the log, if both are in it.
+#[track_caller]
+fn assert_order_if_done(stack: &Stack, first: String, then: String) {
+    if stack.log().contains(&first) && stack.log().contains(&then) {
+        stack.assert_order(&[&first, &then]);
+    }
+}
+
+#[test]
+fn every_edit_converges_in_one_apply_along_the_edges() {
+    for_each_seed(60, 10, |random, model, stack| {
+        for _ in 0..4 {
+            let previews = stack.plan().changes().iter().filter(|change| change.action != crate::Action::Move).count();
+            stack.converge();
+            model.assert_matches(stack);
+            assert!(stack.log().iter().filter(|line| line.starts_with("wrote")).count() <= previews, "{}", stack.text);
+            for (first, then, _) in model.edges() {
+                assert_order_if_done(stack, format!("wrote {}", first.object()), format!("writing {}", then.object()));
+            }
+            model.edit(random);
+            model.write_to(stack);
+        }
+    });
+}
+
+#[test]
+fn destroy_runs_backwards_from_state_alone_and_leaves_nothing() {
+    for_each_seed(60, 10, |random, model, stack| {
+        stack.converge();
+        model.edit(random);
+        model.write_to(stack);
+        stack.converge();
+        stack.write("version: 1\nname: test\n", " {}");
+        stack.destroy();
+        let goes_first =
+            |object: String| model.edges().any(|(first, _, link)| link == Link::Turned && first.object() == object);
+        for (first, then, link) in model.edges() {
+            let (earlier, later) = match link {
+                Link::Turned => (first, then),
+                _ if goes_first(first.object()) => continue,
+                _ => (then, first),
+            };
+            stack.assert_order(&[&format!("removed {}", earlier.object()), &format!("removing {}", later.object())]);
+        }
+        Model::default().assert_matches(stack);
+        assert!(stack.state().clusters.is_empty());
+    });
+}
+
+/// For each write of the stack's next apply: a copy of it after that write failed, and one after dying there.
+fn broken_runs(stack: &Stack) -> impl Iterator<Item = Stack> {
+    let whole = stack.fork();
+    whole.converge();
+    let ticks = whole.cloud.lock().ticks;
+    (1..=ticks).flat_map(|tick| [Fuse::FailAt(tick), Fuse::DieAt(tick)]).map(|fuse| {
+        let fork = stack.fork();
+        fork.cloud.lock().fuse = Some(fuse);
+        assert!(!fork.apply().succeeded(), "{fuse:?} went unnoticed\n{}", fork.text);
+        fork.cloud.lock().fuse = None;
+        fork
+    })
+}
+
+#[test]
+fn after_a_failure_or_a_kill_at_any_step_the_next_apply_finishes() {
+    for_each_seed(6, 5, |random, model, stack| {
+        for _ in 0..2 {
+            for broken in broken_runs(stack) {
+                broken.converge();
+                model.assert_matches(&broken);
+            }
+            stack.converge();
+            model.edit(random);
+            model.write_to(stack);
+        }
+    });
+}
+
+#[test]
+fn after_a_failure_or_a_kill_another_config_or_a_destroy_orphans_nothing() {
+    for_each_seed(8, 5, |random, model, stack| {
+        stack.converge();
+        model.edit(random);
+        model.write_to(stack);
+        stack.options.destroy = random.below(4) == 0;
+        for mut broken in broken_runs(stack) {
+            let mut next = model.clone();
+            next.edit(random);
+            next.write_to(&mut broken);
+            broken.options.destroy = random.below(3) == 0;
+            broken.converge();
+            if broken.options.destroy { Model::default() } else { next }.assert_matches(&broken);
+        }
+    });
+}
+
+#[test]
+fn applying_one_target_first_changes_nothing_in_the_end() {
+    for_each_seed(60, 8, |random, model, stack| {
+        stack.converge();
+        model.edit(random);
+        model.write_to(stack);
+        let plan = stack.plan();
+        let Some(change) = plan.changes().get(random.below(plan.changes().len().max(1))) else { return };
+        stack.target(&[change.address.as_str()]);
+        let report = stack.apply();
+        assert!(report.succeeded(), "{:?} {:?}\n{}", stack.options.targets, report.errors, stack.text);
+        stack.target(&[]);
+        stack.converge();
+        model.assert_matches(stack);
+    });
+}

@@ -1,0 +1,224 @@
+//! A config, a state and fake clusters, driven as the command line would drive them.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use egs_state::{Backend, Entry, MemoryBackend, State, Writer};
+
+use super::fake::Cloud;
+use crate::yaml::{self, Duplicates};
+use crate::{ApplyOptions, Config, Diagnostic, Event, LoadOptions, Observer, Plan, PlanOptions, Report, Source, Value};
+
+pub const ONE_CLUSTER: &str = "version: 1\nname: test\nclusters: {hub: {}}\n";
+pub const FLEET: &str =
+    "version: 1\nname: test\nclusters: {hub: {}, east: {labels: {role: worker}}, west: {labels: {role: worker}}}\n";
+
+#[derive(Default)]
+pub struct Stack {
+    pub cloud: Cloud,
+    pub backend: MemoryBackend,
+    pub text: String,
+    pub dir: PathBuf,
+    pub load: LoadOptions,
+    pub options: PlanOptions,
+    pub parallelism: Option<usize>,
+    /// The address after whose step the user presses Ctrl-C.
+    pub stop_after: Option<&'static str>,
+    /// What the last apply told of its progress.
+    pub told: Arc<Mutex<Vec<String>>>,
+}
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
+}
+
+impl Stack {
+    /// `resources` is the indented text under that key, and may go on to other top keys.
+    pub fn new(head: &str, resources: &str) -> Stack {
+        let mut stack = Stack::default();
+        stack.write(head, resources);
+        stack
+    }
+
+    pub fn applied(head: &str, resources: &str) -> Stack {
+        let stack = Stack::new(head, resources);
+        stack.converge();
+        stack
+    }
+
+    pub fn write(&mut self, head: &str, resources: &str) {
+        self.text = format!("{head}resources:{resources}\n");
+    }
+
+    pub fn edit(&mut self, old: &str, new: &str) {
+        assert!(self.text.contains(old), "the config has no `{old}`");
+        self.text = self.text.replace(old, new);
+    }
+
+    pub fn target(&mut self, addresses: &[&str]) {
+        self.options.targets = addresses.iter().map(|address| address.to_string()).collect();
+    }
+
+    /// The same stack in a world of its own.
+    pub fn fork(&self) -> Stack {
+        let fork = Stack { text: self.text.clone(), options: self.options.clone(), ..Stack::default() };
+        *fork.cloud.lock() = self.cloud.lock().clone();
+        if let Some(mut state) = block_on(self.backend.read()).unwrap() {
+            block_on(async { fork.backend.lock("fork").await?.snapshot(&mut state).await }).unwrap();
+        }
+        fork
+    }
+
+    pub fn compile(&self) -> Result<Config, Vec<Diagnostic>> {
+        let root = yaml::single(&Source::new("egs.yaml", &self.text), Duplicates::Refuse)?;
+        Config::compile(&root, &self.dir, &self.cloud, &self.load)
+    }
+
+    pub fn try_plan(&self) -> Result<Plan, Vec<Diagnostic>> {
+        let config = self.compile()?;
+        block_on(async { crate::plan(&config, self.backend.read().await.unwrap(), &self.cloud, &self.options).await })
+    }
+
+    #[track_caller]
+    pub fn plan(&self) -> Plan {
+        self.try_plan().unwrap_or_else(|errors| panic!("{errors:#?}\n{}", self.text))
+    }
+
+    /// Why there is no plan, as `file:line: message (help)`.
+    #[track_caller]
+    pub fn errors(&self) -> Vec<String> {
+        self.try_plan().err().expect("planning should fail").iter().map(|error| format!("{error:?}")).collect()
+    }
+
+    /// The plan as sorted lines of action and address; a preview ends in `?`.
+    #[track_caller]
+    pub fn changes(&self) -> Vec<String> {
+        let line = |change: &crate::Change| {
+            format!("{} {}{}", change.action.as_str(), change.address, if change.deferred { "?" } else { "" })
+        };
+        let mut lines: Vec<String> = self.plan().changes().iter().map(line).collect();
+        lines.sort();
+        lines
+    }
+
+    #[track_caller]
+    pub fn apply(&self) -> Report {
+        self.carry_out(self.plan())
+    }
+
+    pub fn carry_out(&self, plan: Plan) -> Report {
+        let mut contents = self.cloud.lock();
+        (contents.log, contents.ticks) = (Vec::new(), 0);
+        drop(contents);
+        let options = ApplyOptions { parallelism: self.parallelism.unwrap_or(8), stop: Arc::default() };
+        let watcher = Watcher { told: self.told.clone(), stop: options.stop.clone(), stop_after: self.stop_after };
+        block_on(async {
+            let writer = FusedWriter(self.backend.lock("test").await.unwrap(), self.cloud.clone());
+            crate::apply(plan, Box::new(writer), &options, Arc::new(watcher)).await
+        })
+    }
+
+    /// Applies, and checks that it worked and that the next plan is empty.
+    #[track_caller]
+    pub fn converge(&self) -> Report {
+        let report = self.apply();
+        assert!(report.succeeded(), "{:#?}\nheld: {:?}\n{:?}\n{}", report.errors, report.held, self.log(), self.text);
+        if !self.options.destroy || self.options.targets.is_empty() {
+            assert_eq!(self.changes(), [""; 0], "the plan after an apply\n{}", self.text);
+        }
+        report
+    }
+
+    #[track_caller]
+    pub fn destroy(&mut self) {
+        self.options.destroy = true;
+        self.converge();
+        self.options.destroy = false;
+    }
+
+    pub fn state(&self) -> State {
+        block_on(self.backend.read()).unwrap().unwrap()
+    }
+
+    pub fn recorded(&self) -> Vec<String> {
+        self.state().resources.into_keys().collect()
+    }
+
+    /// What exists, as `cluster:name`.
+    pub fn objects(&self) -> Vec<String> {
+        let contents = self.cloud.lock();
+        let clusters = contents.clusters.iter();
+        clusters.flat_map(|(cluster, held)| held.objects.keys().map(move |name| format!("{cluster}:{name}"))).collect()
+    }
+
+    pub fn claimed(&self) -> Vec<String> {
+        let contents = self.cloud.lock();
+        contents.clusters.iter().filter(|(_, held)| held.claim.is_some()).map(|(name, _)| name.clone()).collect()
+    }
+
+    #[track_caller]
+    pub fn value(&self, cluster: &str, name: &str) -> serde_json::Value {
+        self.cloud.get(cluster, name).map(|live| Value::reveal(&live.value)).expect("it should exist")
+    }
+
+    /// What the last apply did to the clusters.
+    pub fn log(&self) -> Vec<String> {
+        self.cloud.lock().log.clone()
+    }
+
+    #[track_caller]
+    pub fn assert_order(&self, lines: &[&str]) {
+        let log = self.log();
+        let positions: Vec<_> = lines.iter().map(|line| log.iter().position(|logged| logged == line)).collect();
+        assert!(positions.iter().all(Option::is_some) && positions.is_sorted(), "{lines:?} in {log:?}\n{}", self.text);
+    }
+}
+
+#[track_caller]
+pub fn assert_says(errors: &[impl std::fmt::Debug], words: &str) {
+    assert!(errors.len() == 1 && format!("{:?}", errors[0]).contains(words), "one `{words}` in {errors:#?}");
+}
+
+struct Watcher {
+    told: Arc<Mutex<Vec<String>>>,
+    stop: Arc<AtomicBool>,
+    stop_after: Option<&'static str>,
+}
+
+impl Observer for Watcher {
+    fn event(&self, event: Event<'_>) {
+        match event {
+            Event::Doing(_, text) | Event::Warned(_, text) => self.told.lock().unwrap().push(text.to_owned()),
+            Event::Done(task, _) if self.stop_after == Some(task.address.as_str()) => {
+                self.stop.store(true, Ordering::Relaxed)
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Makes writes to the state count towards the cloud's fuse.
+struct FusedWriter(Box<dyn Writer>, Cloud);
+
+impl FusedWriter {
+    fn tick(&self) -> Result<(), egs_state::Error> {
+        self.1
+            .tick()
+            .map_err(|error| egs_state::Error::Io { path: "state".into(), source: std::io::Error::other(error) })
+    }
+}
+
+#[async_trait]
+impl Writer for FusedWriter {
+    async fn snapshot(&mut self, state: &mut State) -> Result<(), egs_state::Error> {
+        self.tick()?;
+        self.0.snapshot(state).await
+    }
+
+    async fn append(&mut self, entry: &Entry) -> Result<(), egs_state::Error> {
+        self.tick()?;
+        self.0.append(entry).await
+    }
+}
