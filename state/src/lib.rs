@@ -9,3 +9,6 @@ pub use backend::{Backend, LocalBackend, MemoryBackend, Writer};
 pub use error::Error;
 pub use format::{Cluster, Memory, Object, Output, Resource, State, Status};
 pub use journal::Entry;
+
+#[cfg(test)]
+mod tests;
