@@ -1,0 +1,30 @@
+description: An EGS project and its administrator, on the controller's cluster.
+
+inputs:
+  name: {type: string, default: "${{ module.key }}"}
+  username: {type: string, default: admin, description: The user with read and write access}
+  namespace: {type: string, default: kubeslice-controller, description: The controller's}
+  spec: {type: map, default: {}, description: Merged over the generated spec}
+
+resources:
+  object:
+    type: manifest
+    objects:
+      - apiVersion: controller.kubeslice.io/v1alpha1
+        kind: Project
+        metadata: {name: "${{ inputs.name }}", namespace: "${{ inputs.namespace }}"}
+        spec: '${{ merge({"serviceAccount": {"readWrite": [inputs.username]}}, inputs.spec) }}'
+  # The controller makes this Secret, and the namespace that it is in.
+  login:
+    type: lookup
+    needs: [object]
+    api_version: v1
+    kind: Secret
+    namespace: kubeslice-${{ inputs.name }}
+    name: kubeslice-rbac-rw-${{ inputs.username }}
+
+outputs:
+  name: ${{ inputs.name }}
+  namespace: kubeslice-${{ inputs.name }}
+  objects: ${{ resources.object.objects }}
+  token: ${{ resources.login.data.token }}

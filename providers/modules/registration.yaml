@@ -1,0 +1,40 @@
+description: A worker's Cluster object in a project, on the controller's cluster, and the credentials issued for it.
+
+inputs:
+  name: {type: string, default: "${{ module.key }}"}
+  project: {type: map, description: "A project's outputs, or {name: NAME} for one that is made elsewhere"}
+  telemetry: {type: map, default: {}, description: "enabled, endpoint, telemetryProvider"}
+  geo_location: {type: map, default: {}, description: "cloudProvider, cloudRegion"}
+  spec: {type: map, default: {}, description: Merged over the generated spec}
+
+vars:
+  namespace: kubeslice-${{ inputs.project.name }}
+  spec:
+    clusterProperty: {telemetry: "${{ inputs.telemetry }}", geoLocation: "${{ inputs.geo_location }}"}
+
+resources:
+  object:
+    type: manifest
+    needs: ${{ inputs.project }}
+    objects:
+      - apiVersion: controller.kubeslice.io/v1alpha1
+        kind: Cluster
+        metadata: {name: "${{ inputs.name }}", namespace: "${{ vars.namespace }}"}
+        spec: ${{ merge(vars.spec, inputs.spec) }}
+  credentials:
+    type: lookup
+    needs: [object]
+    api_version: v1
+    kind: Secret
+    namespace: ${{ vars.namespace }}
+    name: kubeslice-rbac-worker-${{ inputs.name }}
+
+outputs:
+  name: ${{ inputs.name }}
+  project: ${{ inputs.project }}
+  objects: ${{ resources.object.objects }}
+  credentials:
+    namespace: ${{ resources.credentials.data.namespace }}
+    endpoint: ${{ resources.credentials.data.controllerEndpoint }}
+    ca: ${{ resources.credentials.data["ca.crt"] }}
+    token: ${{ resources.credentials.data.token }}

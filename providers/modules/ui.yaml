@@ -1,0 +1,49 @@
+description: The EGS web UI and API gateway, which run on the hub.
+
+inputs:
+  chart: {type: string, default: kubeslice-ui-egs, description: "A name in `repo`, a folder, a .tgz, or oci://…"}
+  repo: {type: string, default: null, description: The Helm repository; for a bare chart name it is the vendor's}
+  version: {type: string, default: null, description: Required for a chart from a repository}
+  username: {type: string, default: null, description: For the Helm repository}
+  password: {type: string, default: null, secret: true, description: For the Helm repository}
+  namespace: {type: string, default: kubeslice-controller}
+  release: {type: string, default: egs-ui}
+  image_registry: {type: string, default: null, description: A mirror of the images}
+  pull_secret: {type: map, default: null, description: "registry, username, password, and optionally email"}
+  values_files: {type: list, default: null, description: These yield to the generated values}
+  values: {type: map, default: {}, description: These win over the generated values}
+  wait: {type: bool, default: true}
+  helm_flags: {default: null}
+
+vars:
+  vendor_repo: https://kubeslice.aveshalabs.io/repository/kubeslice-egs-helm-ent-prod/
+  repo: ${{ inputs.repo or (null if "/" in inputs.chart or ".tgz" in inputs.chart else vars.vendor_repo) }}
+  generated:
+    global:
+      imageRegistry: ${{ inputs.image_registry }}
+      imagePullSecrets: '${{ merge({"create": true, "email": ""}, inputs.pull_secret) if inputs.pull_secret else null }}'
+
+resources:
+  release:
+    type: chart
+    chart: ${{ inputs.chart }}
+    repo: ${{ vars.repo }}
+    version: ${{ inputs.version | required("a chart from a repository needs `version`") if vars.repo else inputs.version }}
+    username: ${{ inputs.username }}
+    password: ${{ inputs.password }}
+    namespace: ${{ inputs.namespace }}
+    release: ${{ inputs.release }}
+    wait: ${{ inputs.wait }}
+    helm_flags: ${{ inputs.helm_flags }}
+    values_files: ${{ inputs.values_files }}
+    values: ${{ vars.generated | compact | merge(inputs.values) }}
+  proxy:
+    type: service_url
+    # Without this, a release that fails would leave the apply waiting out the timeout for its Service.
+    needs: [release]
+    with: {namespace: "${{ inputs.namespace }}", name: kubeslice-ui-proxy, scheme: https, prefer_external_ip: false}
+
+outputs:
+  namespace: ${{ resources.release.namespace }}
+  release: ${{ resources.release.release }}
+  url: ${{ resources.proxy.url }}

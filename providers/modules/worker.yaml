@@ -1,0 +1,81 @@
+description: The EGS worker, joined to its controller through a registration.
+
+inputs:
+  chart: {type: string, default: kubeslice-worker-egs, description: "A name in `repo`, a folder, a .tgz, or oci://…"}
+  repo: {type: string, default: null, description: The Helm repository; for a bare chart name it is the vendor's}
+  version: {type: string, default: null, description: Required for a chart from a repository}
+  username: {type: string, default: null, description: For the Helm repository}
+  password: {type: string, default: null, secret: true, description: For the Helm repository}
+  namespace: {type: string, default: kubeslice-system}
+  release: {type: string, default: egs-worker}
+  image_registry: {type: string, default: null, description: A mirror of the images}
+  pull_secret: {type: map, default: null, description: "registry, username, password, and optionally email"}
+  values_files: {type: list, default: null, description: These yield to the generated values}
+  values: {type: map, default: {}, description: These win over the generated values}
+  wait: {type: bool, default: true}
+  helm_flags: {default: null}
+  registration: {type: map, description: A registration's outputs}
+  ui: {type: map, default: null, description: "The UI's outputs, or {url: URL}; the agent gets it and the project's token"}
+  endpoint: {type: string, default: "${{ cluster.endpoint }}", description: This API server as the hub reaches it}
+  prometheus_url: {type: string, default: null}
+  grafana_url: {type: string, default: null, description: "The dashboard's URL, with its path"}
+  label_gateway_nodes: {type: bool, default: true, description: Labels two nodes if none is a gateway}
+
+vars:
+  vendor_repo: https://kubeslice.aveshalabs.io/repository/kubeslice-egs-helm-ent-prod/
+  repo: ${{ inputs.repo or (null if "/" in inputs.chart or ".tgz" in inputs.chart else vars.vendor_repo) }}
+  generated:
+    global:
+      imageRegistry: ${{ inputs.image_registry }}
+      imagePullSecrets: '${{ merge({"create": true, "email": ""}, inputs.pull_secret) if inputs.pull_secret else null }}'
+    cluster: {name: "${{ inputs.registration.name }}", endpoint: "${{ inputs.endpoint }}"}
+    # The chart puts these in a Secret's `data` as they are.
+    controllerSecret:
+      namespace: ${{ inputs.registration.credentials.namespace | b64encode }}
+      endpoint: ${{ inputs.registration.credentials.endpoint | b64encode }}
+      ca.crt: ${{ inputs.registration.credentials.ca | b64encode }}
+      token: ${{ inputs.registration.credentials.token | b64encode }}
+    egsAgent:
+      agentSecret:
+        endpoint: ${{ inputs.ui.url if inputs.ui else null }}
+        key: ${{ inputs.registration.project.token if inputs.ui and "token" in inputs.registration.project else null }}
+    egs:
+      prometheusEndpoint: ${{ inputs.prometheus_url }}
+      grafanaDashboardBaseUrl: ${{ inputs.grafana_url }}
+
+resources:
+  gateway-nodes:
+    type: patch
+    skip: ${{ not inputs.label_gateway_nodes }}
+    api_version: v1
+    kind: Node
+    limit: 2
+    unless: kubeslice.io/node-type=gateway
+    fields: {metadata: {labels: {kubeslice.io/node-type: gateway}}}
+  # With registry credentials, the chart puts Secrets in these before its own hook makes them. They are made without
+  # credentials too, or else withdrawing the credentials would delete them from under the running worker.
+  namespace:
+    type: namespace
+    for_each: [spire, kubeslice-nsm-webhook-system]
+    name: ${{ each.key }}
+  release:
+    type: chart
+    needs: [gateway-nodes, namespace]
+    # Only a running worker lifts its finalizer from its Cluster object.
+    remove_after: ${{ inputs.registration.objects }}
+    chart: ${{ inputs.chart }}
+    repo: ${{ vars.repo }}
+    version: ${{ inputs.version | required("a chart from a repository needs `version`") if vars.repo else inputs.version }}
+    username: ${{ inputs.username }}
+    password: ${{ inputs.password }}
+    namespace: ${{ inputs.namespace }}
+    release: ${{ inputs.release }}
+    wait: ${{ inputs.wait }}
+    helm_flags: ${{ inputs.helm_flags }}
+    values_files: ${{ inputs.values_files }}
+    values: ${{ vars.generated | compact | merge(inputs.values) }}
+
+outputs:
+  name: ${{ inputs.registration.name }}
+  namespace: ${{ resources.release.namespace }}
+  release: ${{ resources.release.release }}
