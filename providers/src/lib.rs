@@ -1,3 +1,4 @@
 //! The resource types of egs, on Kubernetes and Helm.
 
 pub mod tools;
+pub mod installer;

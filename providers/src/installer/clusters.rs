@@ -1,0 +1,97 @@
+//! The clusters that a config's kubeconfigs and contexts lead to, and their names.
+
+use std::path::PathBuf;
+
+use super::model::Text;
+
+/// The name of a cluster with no context. Not `default`, which egs would take for the context that k3s names so.
+const UNSTATED: &str = "global";
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct ClusterId(usize);
+
+#[derive(Clone)]
+pub(super) struct Access {
+    /// Relative to the config's folder; `None` for the user's default one.
+    pub kubeconfig: Option<Text>,
+    pub context: Option<Text>,
+}
+
+pub(super) struct Clusters {
+    dir: PathBuf,
+    /// The global cluster comes first.
+    known: Vec<Known>,
+}
+
+struct Known {
+    access: Access,
+    /// The same however the path is spelt.
+    file: Option<PathBuf>,
+}
+
+impl Access {
+    fn context_name(&self) -> Option<&str> {
+        self.context.as_ref().map(|context| context.value.as_str())
+    }
+}
+
+impl Clusters {
+    pub const GLOBAL: ClusterId = ClusterId(0);
+
+    pub fn new(dir: PathBuf, global: Access) -> Clusters {
+        let mut clusters = Clusters { dir, known: Vec::new() };
+        clusters.find_or_add(global);
+        clusters
+    }
+
+    pub fn find_or_add(&mut self, access: Access) -> ClusterId {
+        let file = access.kubeconfig.as_ref().map(|path| self.dir.join(&path.value));
+        let file = file.map(|file| file.canonicalize().unwrap_or(file));
+        let same = |known: &Known| known.file == file && known.access.context_name() == access.context_name();
+        ClusterId(self.known.iter().position(same).unwrap_or_else(|| {
+            self.known.push(Known { access, file });
+            self.known.len() - 1
+        }))
+    }
+
+    pub fn access(&self, id: ClusterId) -> &Access {
+        &self.known[id.0].access
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = ClusterId> + use<> {
+        (0..self.known.len()).map(ClusterId)
+    }
+
+    /// The context's name. Kubeconfigs from one tool all use the same, so the file's is added where that would clash.
+    pub fn name(&self, id: ClusterId) -> String {
+        let by_context = |known: &Known| plain_name(known.access.context_name().unwrap_or(UNSTATED));
+        let by_file = |known: &Known| match &known.access.kubeconfig {
+            Some(path) => format!("{}-{}", by_context(known), plain_name(&path.value)),
+            None => by_context(known),
+        };
+        let own = &self.known[id.0];
+        let is_unique =
+            |name: &dyn Fn(&Known) -> String| self.known.iter().filter(|other| name(other) == name(own)).count() == 1;
+        if id == Clusters::GLOBAL || is_unique(&by_context) {
+            by_context(own)
+        } else if is_unique(&by_file) {
+            by_file(own)
+        } else {
+            let (context, file) = (own.access.context_name(), own.access.kubeconfig.as_ref().map(|path| &*path.value));
+            format!("{}-{}", by_context(own), short_digest(&format!("{context:?} {file:?}")))
+        }
+    }
+}
+
+/// `text` in characters that need no quoting in an address, a file name or a shell.
+pub(super) fn plain_name(text: &str) -> String {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "_-.".contains(character);
+    let name = text.replace(|character| !is_plain(character), "-");
+    let name = name.trim_matches(['-', '.']);
+    if name.is_empty() { short_digest(text) } else { name.to_owned() }
+}
+
+pub(super) fn short_digest(text: &str) -> String {
+    use sha2::Digest as _;
+    hex::encode(&sha2::Sha256::digest(text)[..4])
+}

@@ -1,0 +1,52 @@
+//! From an [`Installer`] to the tree of an `egs.yaml`.
+
+mod platform;
+mod prerequisites;
+mod resources;
+mod tree;
+
+use egs_engine::Value;
+use egs_engine::yaml::Node;
+
+use super::model::Installer;
+use super::notes::Notes;
+use platform::Platform;
+use resources::Resources;
+use tree::{Expression, Tree};
+
+pub(super) fn config(installer: &Installer, notes: &Notes) -> Node {
+    let mut resources = Resources::new(&installer.span, &installer.clusters, notes);
+    let prerequisites = prerequisites::add(installer, &mut resources);
+    Platform { installer, prerequisites: &prerequisites, resources: &mut resources }.add();
+    Tree::new(&installer.span)
+        .set("version", Value::from(serde_json::json!(1)))
+        .set("name", &installer.name)
+        .set("state", installer.state.clone())
+        .set("clusters", clusters(installer, &resources))
+        .set("resources", resources.tree)
+        .set("outputs", outputs(installer))
+        .into_node()
+}
+
+fn clusters(installer: &Installer, resources: &Resources) -> Tree {
+    let mut tree = Tree::new(&installer.span);
+    for id in installer.clusters.ids().filter(|id| resources.used_clusters.contains(id)) {
+        let access = installer.clusters.access(id);
+        let span = access.context.as_ref().map_or(&installer.span, |context| &context.span);
+        let cluster =
+            Tree::new(span).set("context", access.context.as_ref()).set("kubeconfig", access.kubeconfig.as_ref());
+        tree.insert(&installer.clusters.name(id), cluster);
+    }
+    tree
+}
+
+/// What the scripts print at the end. Nothing skipped is read, since it may not exist.
+fn outputs(installer: &Installer) -> Tree {
+    let ui = installer.ui.as_ref().filter(|ui| !ui.step.skip);
+    let mut outputs = Tree::new(&installer.span).set("ui", ui.map(|_| Expression::output("ui", ".url")));
+    for project in installer.projects.iter().filter(|project| !project.skip) {
+        let name = &project.name.value;
+        outputs.insert(&format!("{name}_token"), Expression::output(&format!("project[{name}]"), ".token"));
+    }
+    outputs
+}

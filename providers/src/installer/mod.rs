@@ -1,0 +1,53 @@
+//! Reads the Bash installer's `egs-installer-config.yaml` as an `egs.yaml`.
+//!
+//! [`read`] settles every default, path and precedence into a [`model::Installer`], and [`emit`] turns that into
+//! resources and the edges between them.
+
+mod clusters;
+mod emit;
+mod model;
+mod notes;
+mod read;
+mod secrets;
+mod values;
+
+use std::path::Path;
+
+use egs_engine::Diagnostic;
+use egs_engine::yaml::Node;
+
+use notes::Notes;
+
+pub struct Translation {
+    /// The tree of an `egs.yaml`, whose spans are in the installer config.
+    pub root: Node,
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// Whether `root` is an installer config and not an `egs.yaml`.
+pub fn recognises(root: &Node) -> bool {
+    const TELLING: [&str; 10] = [
+        "global_kubeconfig",
+        "global_kubecontext",
+        "kubeslice_controller_egs",
+        "kubeslice_ui_egs",
+        "kubeslice_worker_egs",
+        "projects",
+        "cluster_registration",
+        "additional_apps",
+        "manifests",
+        "commands",
+    ];
+    root.entry("resources").is_none() && TELLING.iter().any(|key| root.entry(key).is_some())
+}
+
+/// Translates `root`, which was read from `file`. The values files and overrides that it names are read too.
+pub fn translate(root: &Node, file: &Path) -> Result<Translation, Vec<Diagnostic>> {
+    let notes = Notes::default();
+    let installer = read::installer(root, file, &notes);
+    let root = installer.map_or_else(|| root.clone(), |installer| emit::config(&installer, &notes));
+    notes.conclude().map(|warnings| Translation { root, warnings })
+}
+
+#[cfg(test)]
+mod tests;

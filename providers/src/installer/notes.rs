@@ -1,0 +1,78 @@
+//! The errors and warnings of one translation.
+
+use std::cell::RefCell;
+
+use egs_engine::{Diagnostic, Span};
+
+#[derive(Default)]
+pub(super) struct Notes {
+    diagnostics: RefCell<Vec<Diagnostic>>,
+    unknown_keys: RefCell<Vec<Diagnostic>>,
+    inert: RefCell<Vec<Inert>>,
+}
+
+/// A key that is valid and does nothing.
+struct Inert {
+    key: &'static str,
+    reason: &'static str,
+    span: Span,
+}
+
+impl Notes {
+    pub fn add(&self, diagnostic: Diagnostic) {
+        self.diagnostics.borrow_mut().push(diagnostic);
+    }
+
+    pub fn error(&self, span: &Span, message: impl Into<String>, help: impl Into<String>) {
+        self.add(Diagnostic::error(message).at(span).help(help));
+    }
+
+    pub fn warn(&self, span: &Span, message: impl Into<String>, help: impl Into<String>) {
+        self.add(Diagnostic::warning(message).at(span).help(help));
+    }
+
+    /// Only a warning, since the scripts pass over such keys and files in use have them.
+    pub fn unknown_key(&self, span: &Span, key: &str, known: &[&str]) {
+        let warning = Diagnostic::warning(format!("unknown key `{key}` has no effect")).at(span);
+        self.unknown_keys.borrow_mut().push(warning.help(egs_engine::suggestion(key, known.iter().copied())));
+    }
+
+    pub fn no_effect(&self, span: &Span, key: &'static str, reason: &'static str) {
+        let mut inert = self.inert.borrow_mut();
+        if !inert.iter().any(|seen| seen.key == key && seen.reason == reason) {
+            inert.push(Inert { key, reason, span: span.clone() });
+        }
+    }
+
+    /// The warnings; or the errors, with the unknown keys, since a misspelt key is often their cause.
+    pub fn conclude(self) -> Result<Vec<Diagnostic>, Vec<Diagnostic>> {
+        let (errors, warnings): (Vec<_>, Vec<_>) =
+            self.diagnostics.into_inner().into_iter().partition(Diagnostic::is_error);
+        let unknown_keys = self.unknown_keys.into_inner();
+        if !errors.is_empty() {
+            return Err(in_file_order(errors.into_iter().chain(unknown_keys)));
+        }
+        let mut warnings = in_file_order(warnings.into_iter().chain(unknown_keys));
+        warnings.extend(grouped(&self.inert.into_inner()));
+        Ok(warnings)
+    }
+}
+
+/// Drops repeats too, which a global key causes for each release that inherits it.
+fn in_file_order(diagnostics: impl Iterator<Item = Diagnostic>) -> Vec<Diagnostic> {
+    let place = |diagnostic: &Diagnostic| (diagnostic.span().map(Span::line), diagnostic.message().to_owned());
+    let mut diagnostics: Vec<_> = diagnostics.collect();
+    diagnostics.sort_by_cached_key(place);
+    diagnostics.dedup_by_key(|diagnostic| place(diagnostic));
+    diagnostics
+}
+
+/// One warning for all, since the vendor's own sample has many.
+fn grouped(inert: &[Inert]) -> Option<Diagnostic> {
+    let mut inert: Vec<&Inert> = inert.iter().collect();
+    inert.sort_by_cached_key(|key| key.span.line());
+    let line = |key: &&Inert| format!("`{}` (line {}): {}", key.key, key.span.line(), key.reason);
+    let lines: Vec<String> = inert.iter().map(line).collect();
+    let message = format!("some keys of {} have no effect:\n{}", inert.first()?.span.file(), lines.join("\n"));
+    Some(Diagnostic::warning(message))
+}
