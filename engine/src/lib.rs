@@ -25,7 +25,7 @@ pub use graph::{Outline, OutlineEdge, OutlineNode, outline};
 pub use key::Key;
 pub use plan::{Action, Change, Plan, PlanOptions, Reason, plan};
 pub use provider::Provider;
-pub use redact::names_a_secret;
+pub use redact::{names_a_secret, scrub};
 pub use source::{Source, Span};
 pub use value::Value;
 

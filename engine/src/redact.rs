@@ -18,7 +18,7 @@ pub fn names_a_secret(key: &str) -> bool {
 }
 
 /// Hides the secrets of `inputs`, plain, encoded or decoded, in a diagnostic's text.
-pub(crate) fn scrub(diagnostic: Diagnostic, inputs: &Value) -> Diagnostic {
+pub fn scrub(diagnostic: Diagnostic, inputs: &Value) -> Diagnostic {
     let mut forms = Vec::new();
     for secret in inputs.secret_texts() {
         forms.push(STANDARD.encode(&secret));

@@ -1,4 +1,17 @@
 //! The resource types of egs, on Kubernetes and Helm.
 
-pub mod tools;
+mod claim;
+mod cluster;
+mod helm;
+mod host;
 pub mod installer;
+mod object;
+mod paths;
+mod place;
+mod process;
+mod provider;
+mod secret;
+pub mod tools;
+mod types;
+
+pub use provider::{Kubernetes, Settings};

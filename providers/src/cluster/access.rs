@@ -1,0 +1,121 @@
+//! From a cluster of the config to one context of one kubeconfig.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use egs_engine::{Cluster, Context, Diagnostic, suggestion};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+
+use super::{ApiError, root_cause};
+use crate::{Settings, paths};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A credential plugin may send the user to a browser.
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(180);
+
+pub(crate) struct Access {
+    /// `None` for the default kubeconfig, which may be several files.
+    pub file: Option<PathBuf>,
+    pub context: String,
+    /// Holds that context and nothing else.
+    kubeconfig: Kubeconfig,
+}
+
+impl Access {
+    pub fn resolve(cluster: &Cluster, settings: &Settings) -> Result<Access, Diagnostic> {
+        let (file, context) = match &settings.sandbox_kubeconfig {
+            Some(file) => (Some(file.clone()), &Context::Named(cluster.name.clone())),
+            None => (cluster.kubeconfig.as_ref().map(|file| paths::resolve(&settings.dir, file)), &cluster.context),
+        };
+        let files = file.clone().map_or_else(default_files, |file| Ok(vec![file]))?;
+        let mut all = Kubeconfig::default();
+        for file in &files {
+            all = read(file).and_then(|next| all.merge(next).map_err(|error| unusable(file, &error)))?;
+        }
+        let names: Vec<&str> = all.contexts.iter().map(|context| context.name.as_str()).collect();
+        let place = files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(", ");
+        let context = match (context, &names[..]) {
+            (Context::Named(name), _) => name.clone(),
+            (Context::Current, _) => all.current_context.clone().filter(|name| !name.is_empty()).ok_or_else(|| {
+                Diagnostic::error(format!("{place} has no current context")).help("name one in the config")
+            })?,
+            (Context::Unstated, [only]) if file.is_some() => (*only).to_owned(),
+            (Context::Unstated, _) => cluster.name.clone(),
+        };
+        if !names.contains(&context.as_str()) {
+            let help = format!("name the context in the config or with --context; {}", suggestion(&context, names));
+            return Err(Diagnostic::error(format!("there is no context `{context}` in {place}")).help(help));
+        }
+        Ok(Access { file, kubeconfig: narrowed(all, &context), context })
+    }
+
+    pub fn server(&self) -> String {
+        self.kubeconfig.clusters.first().and_then(|named| named.cluster.as_ref()?.server.clone()).unwrap_or_default()
+    }
+
+    /// A kubeconfig that reaches this cluster alone. It holds credentials.
+    pub fn standalone(&self) -> Result<String, Diagnostic> {
+        serde_json::to_string(&self.kubeconfig).map_err(|_| Diagnostic::error("cannot write out the kubeconfig"))
+    }
+
+    pub(super) async fn client(&self) -> Result<kube::Client, Diagnostic> {
+        crate::tools::install_crypto_provider();
+        let config = kube::Config::from_custom_kubeconfig(self.kubeconfig.clone(), &KubeConfigOptions::default()).await;
+        let mut config = config.map_err(|error| {
+            let error =
+                Diagnostic::error(format!("cannot use context `{}`: {error}: {}", self.context, root_cause(&error)));
+            error.help("correct its entry in the kubeconfig")
+        })?;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        // Building a client runs the credential plugin, and blocks on it.
+        let building = tokio::task::spawn_blocking(|| kube::Client::try_from(config).map_err(ApiError::from));
+        match tokio::time::timeout(LOGIN_TIMEOUT, building).await {
+            Ok(Ok(client)) => Ok(client?),
+            _ => Err(Diagnostic::error(format!("the credential plugin of context `{}` did not end", self.context))
+                .help("log in, and try again")),
+        }
+    }
+}
+
+/// As kubectl finds them: those of `KUBECONFIG` that exist, or else the one in the home folder.
+fn default_files() -> Result<Vec<PathBuf>, Diagnostic> {
+    let named: Vec<PathBuf> = match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+        Some(list) => std::env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect(),
+        None => vec!["~/.kube/config".into()],
+    };
+    let found: Vec<PathBuf> =
+        named.iter().map(|path| paths::resolve(Path::new("."), path)).filter(|path| path.exists()).collect();
+    if found.is_empty() {
+        let places: Vec<_> = named.iter().map(|path| path.display().to_string()).collect();
+        let error = Diagnostic::error(format!("there is no kubeconfig at {}", places.join(" or ")));
+        return Err(error.help("set KUBECONFIG, give the cluster a `kubeconfig`, or try the config with --sandbox"));
+    }
+    Ok(found)
+}
+
+fn read(file: &Path) -> Result<Kubeconfig, Diagnostic> {
+    Kubeconfig::read_from(file).map_err(|error| unusable(file, &error))
+}
+
+fn unusable(file: &Path, error: &KubeconfigError) -> Diagnostic {
+    match error {
+        KubeconfigError::ReadConfig(cause, _) => Diagnostic::error(format!("cannot read {}: {cause}", file.display()))
+            .help("check the path; a relative one starts at the config's folder"),
+        // The parser's own words would quote the file, tokens and all.
+        _ => Diagnostic::error(format!("{} is not a valid kubeconfig", file.display()))
+            .help("`kubectl config view --kubeconfig FILE` says what is wrong"),
+    }
+}
+
+fn narrowed(mut all: Kubeconfig, name: &str) -> Kubeconfig {
+    all.contexts.retain(|context| context.name == name);
+    let context = all.contexts.first().and_then(|named| named.context.clone()).unwrap_or_default();
+    all.clusters.retain(|cluster| cluster.name == context.cluster);
+    all.auth_infos.retain(|user| Some(&user.name) == context.user.as_ref());
+    Kubeconfig {
+        current_context: Some(name.to_owned()),
+        api_version: Some("v1".into()),
+        kind: Some("Config".into()),
+        ..all
+    }
+}

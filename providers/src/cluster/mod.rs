@@ -1,0 +1,226 @@
+//! One Kubernetes API server, spoken to in plain JSON. Every call has a deadline.
+
+mod access;
+mod discovery;
+mod error;
+mod watch;
+
+use std::time::Duration;
+
+use egs_state::Object;
+use http::{Method, header};
+use reqwest::Url;
+use serde_json::{Value as Json, json};
+
+pub(crate) use access::Access;
+pub(crate) use error::{ApiError, root_cause};
+pub(crate) use watch::Patience;
+
+/// Above the server's own limit of a minute, whose error says more.
+const CALL_TIMEOUT: Duration = Duration::from_secs(75);
+const JSON: &str = "application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+/// How many calls one step makes at a time.
+pub(crate) const CALLS_AT_ONCE: usize = 8;
+
+pub(crate) struct Api {
+    pub access: Access,
+    client: kube::Client,
+    /// Names the stack, so an object's managed fields tell who owns it.
+    field_manager: String,
+    groups: discovery::Groups,
+}
+
+/// Some objects of one kind.
+#[derive(Clone)]
+pub(crate) struct Query {
+    pub api_version: String,
+    pub kind: String,
+    /// `None` is every namespace.
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+    pub labels: Option<String>,
+}
+
+impl From<&Object> for Query {
+    fn from(object: &Object) -> Query {
+        let Object { api_version, kind, namespace, name } = object.clone();
+        Query { api_version, kind, namespace, name: Some(name), labels: None }
+    }
+}
+
+impl Query {
+    fn parameters(&self) -> Vec<(&'static str, String)> {
+        let name = self.name.as_ref().map(|name| ("fieldSelector", format!("metadata.name={name}")));
+        name.into_iter().chain(self.labels.clone().map(|labels| ("labelSelector", labels))).collect()
+    }
+}
+
+pub(crate) struct Listing {
+    pub items: Vec<Json>,
+    version: String,
+}
+
+const MANAGER_PREFIX: &str = "egs/";
+
+/// The stacks that have applied a live object.
+pub(crate) fn applying_stacks(live: &Json) -> impl Iterator<Item = &str> {
+    let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
+    entries
+        .filter(|entry| entry["operation"] == "Apply")
+        .filter_map(|entry| entry["manager"].as_str()?.strip_prefix(MANAGER_PREFIX))
+}
+
+impl Api {
+    pub async fn connect(access: Access, stack: &str) -> Result<Api, egs_engine::Diagnostic> {
+        let client = access.client().await?;
+        Ok(Api { access, client, field_manager: format!("{MANAGER_PREFIX}{stack}"), groups: Default::default() })
+    }
+
+    /// `None` if the object, or its kind, does not exist.
+    pub async fn get(&self, object: &Object) -> Result<Option<Json>, ApiError> {
+        absent_as_none(self.on_object(Method::GET, object, &[], JSON, None).await)
+    }
+
+    pub async fn metadata(&self, object: &Object) -> Result<Option<Json>, ApiError> {
+        absent_as_none(self.on_object(Method::GET, object, &[], METADATA, None).await)
+    }
+
+    /// The body at a path of the server; `None` if there is none.
+    pub async fn get_raw(&self, path: &str) -> Result<Option<String>, ApiError> {
+        absent_as_none(self.call(Method::GET, path, "application/json,*/*", None).await)
+    }
+
+    /// `None` if the kind does not exist.
+    pub async fn list(&self, query: &Query) -> Result<Option<Listing>, ApiError> {
+        absent_as_none(self.listing(query, JSON).await)
+    }
+
+    pub async fn list_metadata(&self, query: &Query) -> Result<Vec<Json>, ApiError> {
+        Ok(self.listing(query, METADATA_LIST).await?.items)
+    }
+
+    /// Server-side apply. It takes over the fields that it names.
+    pub async fn apply(&self, object: &Object, body: &Json) -> Result<Json, ApiError> {
+        let parameters = [("fieldManager", self.field_manager.clone()), ("force", "true".into())];
+        self.on_object(Method::PATCH, object, &parameters, METADATA, Some(("application/apply-patch+yaml", body))).await
+    }
+
+    pub async fn merge(&self, object: &Object, patch: &Json) -> Result<Json, ApiError> {
+        let parameters = [("fieldManager", self.field_manager.clone()), ("fieldValidation", "Strict".into())];
+        self.on_object(Method::PATCH, object, &parameters, METADATA, Some(("application/merge-patch+json", patch)))
+            .await
+    }
+
+    /// False if the object exists already.
+    pub async fn create(&self, object: &Object, body: &Json) -> Result<bool, ApiError> {
+        let path = self.path(&object.into(), None, &[("fieldManager", self.field_manager.clone())]).await?;
+        match self.call(Method::POST, &path, METADATA, Some((JSON, body))).await {
+            Err(ApiError::Refused { reason, .. }) if reason == "AlreadyExists" => Ok(false),
+            other => other.map(|_| true),
+        }
+    }
+
+    /// Asks for the deletion, and does not wait for it.
+    pub async fn delete(&self, object: &Object) -> Result<(), ApiError> {
+        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background"});
+        absent_as_none(self.on_object(Method::DELETE, object, &[], JSON, Some((JSON, &options))).await).map(drop)
+    }
+
+    async fn listing(&self, query: &Query, accept: &str) -> Result<Listing, ApiError> {
+        let path = self.path(query, None, &query.parameters()).await?;
+        let mut list = parse(&self.call(Method::GET, &path, accept, None).await?)?;
+        let version = list["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
+        let mut items = list.get_mut("items").and_then(Json::as_array_mut).map(std::mem::take).unwrap_or_default();
+        // The items of a built-in kind come without these.
+        for item in items.iter_mut().filter_map(Json::as_object_mut) {
+            item.insert("apiVersion".into(), query.api_version.as_str().into());
+            item.insert("kind".into(), query.kind.as_str().into());
+        }
+        Ok(Listing { items, version })
+    }
+
+    async fn on_object(
+        &self,
+        method: Method,
+        object: &Object,
+        parameters: &[(&str, String)],
+        accept: &str,
+        body: Option<(&str, &Json)>,
+    ) -> Result<Json, ApiError> {
+        let path = self.path(&object.into(), Some(&object.name), parameters).await?;
+        parse(&self.call(method, &path, accept, body).await?)
+    }
+
+    async fn path(&self, query: &Query, name: Option<&str>, parameters: &[(&str, String)]) -> Result<String, ApiError> {
+        let no_kind = || ApiError::NoKind { api_version: query.api_version.clone(), kind: query.kind.clone() };
+        let served = self.kind(&query.api_version, &query.kind).await?.ok_or_else(no_kind)?;
+        // An object without a namespace must not be taken for the whole collection.
+        let namespace =
+            query.namespace.as_deref().or(query.name.as_ref().map(|_| "default")).filter(|_| served.namespaced);
+        let scope = namespace.into_iter().flat_map(|namespace| ["namespaces", namespace]);
+        url(group_segments(&query.api_version).chain(scope).chain([served.plural.as_str()]).chain(name), parameters)
+    }
+
+    async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        accept: &str,
+        body: Option<(&str, &Json)>,
+    ) -> Result<String, ApiError> {
+        let mut request = http::Request::builder().method(method).uri(path).header(header::ACCEPT, accept);
+        if let Some((content_type, _)) = body {
+            request = request.header(header::CONTENT_TYPE, content_type);
+        }
+        let bytes = body.map(|(_, json)| crate::object::yaml_safe_json(json).into_bytes()).unwrap_or_default();
+        let request = request.body(bytes).map_err(|error| ApiError::Invalid(error.to_string()))?;
+        let reply = tokio::time::timeout(CALL_TIMEOUT, self.client.request_text(request)).await;
+        Ok(reply.map_err(|_| ApiError::Unreachable(format!("no answer in {}s", CALL_TIMEOUT.as_secs())))??)
+    }
+}
+
+fn group_segments(api_version: &str) -> impl Iterator<Item = &str> {
+    [if api_version.contains('/') { "apis" } else { "api" }].into_iter().chain(api_version.split('/'))
+}
+
+fn url<'a>(segments: impl Iterator<Item = &'a str>, parameters: &[(&str, String)]) -> Result<String, ApiError> {
+    let mut url = Url::parse("http://server").map_err(|error| ApiError::Invalid(error.to_string()))?;
+    for segment in segments {
+        if !crate::object::is_path_segment(segment) {
+            return Err(ApiError::Invalid(format!("`{segment}` cannot be part of an object's name or API version")));
+        }
+        url.path_segments_mut().map(|mut path| _ = path.push(segment)).ok();
+    }
+    if parameters.is_empty() {
+        return Ok(url.path().to_owned());
+    }
+    url.query_pairs_mut().extend_pairs(parameters);
+    Ok(format!("{}?{}", url.path(), url.query().unwrap_or_default()))
+}
+
+fn parse(body: &str) -> Result<Json, ApiError> {
+    serde_json::from_str(body).map_err(|_| ApiError::Unreachable("its answer is not JSON".into()))
+}
+
+fn absent_as_none<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match result {
+        Err(error) if error.is_absence() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_change_the_path() {
+        assert_eq!(url(["api", "a b?c"].into_iter(), &[("s", "x=y&z".into())]).unwrap(), "/api/a%20b%3Fc?s=x%3Dy%26z");
+        for name in ["", ".", "..", "a/b"] {
+            assert!(url(["api", name].into_iter(), &[]).is_err(), "{name}");
+        }
+    }
+}

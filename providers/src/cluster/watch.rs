@@ -1,0 +1,138 @@
+//! Waiting on a cluster, always against a deadline.
+
+use std::pin::pin;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use egs_engine::Diagnostic;
+use egs_engine::provider::Progress;
+use egs_state::Object;
+use futures::StreamExt;
+use kube::api::WatchEvent;
+use serde::de::IgnoredAny;
+use serde_json::Value as Json;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::{Api, ApiError, Query};
+
+/// For what cannot be watched: a kind that is not served, a raw path, a refused write.
+const POLL: Duration = Duration::from_millis(200);
+const LONGEST_POLL: Duration = Duration::from_secs(3);
+/// A watch that has gone quiet may be dead.
+const LONGEST_WATCH: Duration = Duration::from_secs(30);
+/// Lets a burst of events cost one list.
+const SETTLE: Duration = Duration::from_millis(30);
+
+/// How long a step may wait, and whom it tells.
+pub(crate) struct Patience<'a> {
+    started: Instant,
+    timeout: Duration,
+    progress: &'a dyn Progress,
+    told: Mutex<String>,
+}
+
+impl<'a> Patience<'a> {
+    pub fn new(timeout: Duration, progress: &'a dyn Progress) -> Patience<'a> {
+        Patience { started: Instant::now(), timeout, progress, told: Mutex::default() }
+    }
+
+    fn deadline(&self) -> Instant {
+        self.started + self.timeout
+    }
+
+    /// Says why the step is waiting. False once its time is up.
+    pub fn waits(&self, reason: &str) -> bool {
+        let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
+        if *told != reason {
+            reason.clone_into(&mut told);
+            self.progress.doing(&format!("waiting: {reason}"));
+        }
+        Instant::now() < self.deadline()
+    }
+
+    /// Sleeps a little, and longer the longer the step has waited.
+    pub async fn pause(&self) {
+        let pause = (self.started.elapsed() / 20).clamp(POLL, LONGEST_POLL);
+        sleep_until(self.deadline().min(Instant::now() + pause)).await;
+    }
+
+    pub fn exhausted(&self, reason: &str) -> Diagnostic {
+        Diagnostic::error(format!("gave up after {:?}: {reason}", self.timeout))
+            .help("mend the cause or raise `timeout`, then run egs again")
+    }
+
+    /// Repeats a write for as long as it is merely too early.
+    pub async fn retry<T, F>(&self, verb: &str, object: &Object, write: impl Fn() -> F) -> Result<T, Diagnostic>
+    where
+        F: Future<Output = Result<T, ApiError>>,
+    {
+        loop {
+            match write().await {
+                Err(error) if error.is_premature() => {
+                    let reason = format!("cannot {verb} {object}: {error}");
+                    if !self.waits(&reason) {
+                        return Err(self.exhausted(&reason));
+                    }
+                    self.pause().await;
+                }
+                other => return other.map_err(|error| error.on(verb, object)),
+            }
+        }
+    }
+}
+
+impl Api {
+    /// Watches until `check` agrees, or gives its last objection. It is passed `None` while the kind is not served.
+    pub async fn watch<T>(
+        &self,
+        query: &Query,
+        patience: &Patience<'_>,
+        mut check: impl FnMut(Option<&[Json]>) -> Result<T, String>,
+    ) -> Result<Result<T, String>, ApiError> {
+        loop {
+            let listing = self.list(query).await?;
+            match check(listing.as_ref().map(|listing| &listing.items[..])) {
+                Err(reason) if patience.waits(&reason) => {}
+                outcome => return Ok(outcome),
+            }
+            let until = patience.deadline().min(Instant::now() + LONGEST_WATCH);
+            match listing {
+                Some(listing) if timeout_at(until, self.next_event(query, &listing.version)).await != Ok(None) => {
+                    tokio::time::sleep(SETTLE).await
+                }
+                _ => patience.pause().await,
+            }
+        }
+    }
+
+    /// Waits until `check` has no objection to the object, or to its absence.
+    pub async fn wait_for(
+        &self,
+        object: &Object,
+        patience: &Patience<'_>,
+        check: impl Fn(Option<&Json>) -> Result<(), String>,
+    ) -> Result<(), Diagnostic> {
+        let check = |items: Option<&[Json]>| {
+            check(items.and_then(<[Json]>::first)).map_err(|reason| format!("{object} {reason}"))
+        };
+        let outcome = self.watch(&object.into(), patience, check).await.map_err(|error| error.on("read", object))?;
+        outcome.map_err(|reason| patience.exhausted(&reason))
+    }
+
+    pub async fn wait_until_gone(&self, object: &Object, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+        self.wait_for(object, patience, |live| live.map_or(Ok(()), |live| Err(crate::object::why_still_there(live))))
+            .await
+    }
+
+    /// `None` if the watch failed. The list that follows reports any lasting fault.
+    async fn next_event(&self, query: &Query, version: &str) -> Option<()> {
+        let parameters =
+            [query.parameters(), vec![("watch", "true".into()), ("resourceVersion", version.into())]].concat();
+        let request = http::Request::get(self.path(query, None, &parameters).await.ok()?).body(Vec::new()).ok()?;
+        let events = self.client.request_events::<IgnoredAny>(request).await.ok()?;
+        match pin!(events).next().await?.ok()? {
+            WatchEvent::Error(_) => None,
+            _ => Some(()),
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Helm's `--set` family, worked out here so that no value becomes a process argument.
+
+use std::iter::Peekable;
+use std::path::Path;
+use std::str::Chars;
+
+use egs_engine::{Diagnostic, Source, Value};
+use serde_json::Value as Json;
+
+use crate::paths;
+
+/// As in Helm.
+const MAX_INDEX: usize = 65_536;
+const MAX_DEPTH: usize = 30;
+
+/// In the order in which Helm applies them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Typing {
+    Json,
+    Guessed,
+    Text,
+    File,
+    Literal,
+}
+
+enum Step {
+    Key(String),
+    Index(usize),
+}
+
+pub(crate) struct Assignment {
+    pub typing: Typing,
+    path: Vec<Step>,
+    value: Value,
+}
+
+impl Assignment {
+    pub fn parse(text: &str, typing: Typing, secret: bool) -> Result<Vec<Assignment>, Diagnostic> {
+        let (mut rest, mut all) = (text.to_owned(), Vec::new());
+        while !rest.is_empty() {
+            let mut characters = rest.chars().peekable();
+            let parsed = path(&mut characters).and_then(|path| Some((path, value(characters, typing)?)));
+            let (path, (value, after)) = parsed.ok_or_else(|| {
+                Diagnostic::error("its value is not understood")
+                    .help("write it as in `a.b[0]=x,c={y,z}`, or use `values`")
+            })?;
+            all.push(Assignment { typing, path, value: value.secret_if(secret) });
+            rest = after;
+        }
+        Ok(all)
+    }
+
+    pub fn applied_to(&self, values: &Value, dir: &Path) -> Result<Value, Diagnostic> {
+        let value = match self.value.as_str().filter(|_| self.typing == Typing::File) {
+            Some(file) => Value::from(Source::read(&paths::resolve(dir, file))?.text()).into_secret(),
+            None => self.value.clone(),
+        };
+        Ok(set(values, &self.path, value))
+    }
+}
+
+fn set(within: &Value, path: &[Step], value: Value) -> Value {
+    match path.split_first() {
+        None => value,
+        Some(_) if within.is_unknown() => within.clone(),
+        Some((Step::Key(key), rest)) => within.with(key, set(within.get(key), rest, value)),
+        Some((Step::Index(index), rest)) => {
+            let mut items = within.items().to_vec();
+            items.resize(items.len().max(index + 1), Value::NULL);
+            items[*index] = set(&items[*index], rest, value);
+            Value::list(items)
+        }
+    }
+}
+
+/// The text up to the first of `ends` that no backslash guards, and that end.
+fn until(characters: &mut Peekable<Chars>, ends: &[char]) -> (String, Option<char>) {
+    let mut text = String::new();
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => text.extend(characters.next()),
+            end if ends.contains(&end) => return (text, Some(end)),
+            _ => text.push(character),
+        }
+    }
+    (text, None)
+}
+
+/// Reads through the `=`.
+fn path(characters: &mut Peekable<Chars>) -> Option<Vec<Step>> {
+    let mut steps = Vec::new();
+    while steps.len() <= MAX_DEPTH {
+        let (key, mut end) = until(characters, &['=', '.', '[', ',']);
+        steps.push(Step::Key(Some(key).filter(|key| !key.is_empty())?));
+        while end == Some('[') && steps.len() <= MAX_DEPTH {
+            steps.push(Step::Index(until(characters, &[']']).0.parse().ok().filter(|index| *index <= MAX_INDEX)?));
+            end = characters.next();
+        }
+        match end? {
+            '=' => return Some(steps),
+            '.' => {}
+            _ => return None,
+        }
+    }
+    None
+}
+
+/// A value, and the text after its comma.
+fn value(mut characters: Peekable<Chars>, typing: Typing) -> Option<(Value, String)> {
+    let scalar = |text: String| if typing == Typing::Guessed { guessed(&text) } else { text.into() };
+    let value = match typing {
+        Typing::Literal => characters.by_ref().collect::<String>().into(),
+        Typing::Json => {
+            let text: String = characters.collect();
+            let mut ends = text.match_indices(',').map(|(at, _)| at).chain([text.len()]);
+            let (json, end) = ends.find_map(|end| Some((serde_json::from_str::<Json>(&text[..end]).ok()?, end)))?;
+            return Some((json.into(), text.get(end + 1..).unwrap_or_default().to_owned()));
+        }
+        _ if typing != Typing::File && characters.next_if_eq(&'{').is_some() => {
+            let mut items = Vec::new();
+            loop {
+                let (item, end) = until(&mut characters, &[',', '}']);
+                items.push(scalar(item));
+                if end? == '}' {
+                    characters.next_if_eq(&',');
+                    break Value::list(items);
+                }
+            }
+        }
+        _ => scalar(until(&mut characters, &[',']).0),
+    };
+    Some((value, characters.collect()))
+}
+
+fn guessed(text: &str) -> Value {
+    match text.to_lowercase().as_str() {
+        "true" => true.into(),
+        "false" => false.into(),
+        "null" => Value::NULL,
+        _ if text.starts_with('0') && text != "0" => text.into(),
+        _ => text.parse::<i64>().map_or_else(|_| text.into(), |number| Json::from(number).into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn assigned(text: &str, typing: Typing) -> Json {
+        let base = Value::from(json!({"list": [{"kept": 1}]}));
+        let assignments = Assignment::parse(text, typing, false).unwrap();
+        assignments
+            .iter()
+            .fold(base, |values, assignment| assignment.applied_to(&values, Path::new(".")).unwrap())
+            .reveal()
+    }
+
+    #[test]
+    fn assignments_follow_helms_rules() {
+        assert_eq!(
+            assigned(r"a.b=1,c={x,TRUE},list[0].n=007,d\.e=p\,q,f=null,g=1.5,h=", Typing::Guessed),
+            json!({"list": [{"kept": 1, "n": "007"}], "a": {"b": 1}, "c": ["x", true], "d.e": "p,q", "f": null, "g": "1.5", "h": ""})
+        );
+        assert_eq!(assigned("list[2]=true", Typing::Text), json!({"list": [{"kept": 1}, null, "true"]}));
+        assert_eq!(
+            assigned(r#"list=[1,2],b={"c":"x,y"},d=3"#, Typing::Json),
+            json!({"list": [1, 2], "b": {"c": "x,y"}, "d": 3})
+        );
+        assert_eq!(assigned(r"list=a,b\c", Typing::Literal), json!({"list": r"a,b\c"}));
+    }
+
+    #[test]
+    fn a_malformed_assignment_is_an_error() {
+        for text in ["a", "=1", "a[x]=1", "a[99999999]=1", "a={1", "a=1,b", "a..b=1"] {
+            assert!(Assignment::parse(text, Typing::Guessed, false).is_err(), "{text}");
+        }
+    }
+}

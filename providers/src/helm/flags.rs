@@ -1,0 +1,319 @@
+//! `helm_flags`, read and not passed through: each flag is understood, or refused.
+
+use std::time::Duration;
+
+use egs_engine::schema::parse_duration;
+use egs_engine::{Diagnostic, Value, suggestion};
+
+use super::assign::{Assignment, Typing};
+
+/// Values that flags lay over the resource's own, in Helm's order: files first, then assignments.
+pub(crate) enum Overlay {
+    File(String),
+    Set(Assignment),
+}
+
+#[derive(Default)]
+pub(crate) struct Flags {
+    pub wait: Option<bool>,
+    pub timeout: Option<Duration>,
+    pub skip_crds: bool,
+    pub no_hooks: bool,
+    pub version: Option<String>,
+    pub overlays: Vec<Overlay>,
+    /// For `helm pull`.
+    pub fetch: Vec<String>,
+    /// For a render, and for the install or upgrade that follows.
+    pub render: Vec<String>,
+    deploy: Vec<String>,
+    upgrade: Vec<String>,
+    wait_watcher: bool,
+    atomic: bool,
+    force: bool,
+    force_conflicts: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Meaning {
+    /// egs does so anyway, or it changes only what Helm prints.
+    Moot,
+    Refused(&'static str),
+    Wait,
+    Timeout,
+    SkipCrds,
+    NoHooks,
+    Atomic,
+    Force,
+    ForceConflicts,
+    Version,
+    ValuesFile,
+    Set(Typing),
+    Fetch,
+    Render,
+    Deploy,
+    Upgrade,
+}
+
+const UNSEEN: Meaning = Meaning::Refused("it would change the release in a way that the plan cannot show");
+const OWN_KEY: Meaning = Meaning::Refused("the config has a key of its own for this");
+
+/// Name, whether it takes a value, and meaning.
+const FLAGS: &[(&str, bool, Meaning)] = &[
+    ("--debug", false, Meaning::Moot),
+    ("--create-namespace", false, Meaning::Moot),
+    ("--install", false, Meaning::Moot),
+    ("-i", false, Meaning::Moot),
+    ("--reset-values", false, Meaning::Moot),
+    ("--hide-notes", false, Meaning::Moot),
+    ("--render-subchart-notes", false, Meaning::Moot),
+    ("--wait", false, Meaning::Wait),
+    ("--timeout", true, Meaning::Timeout),
+    ("--skip-crds", false, Meaning::SkipCrds),
+    ("--no-hooks", false, Meaning::NoHooks),
+    ("--atomic", false, Meaning::Atomic),
+    ("--rollback-on-failure", false, Meaning::Atomic),
+    ("--force", false, Meaning::Force),
+    ("--force-replace", false, Meaning::Force),
+    ("--force-conflicts", false, Meaning::ForceConflicts),
+    ("--version", true, Meaning::Version),
+    ("--values", true, Meaning::ValuesFile),
+    ("-f", true, Meaning::ValuesFile),
+    ("--set-json", true, Meaning::Set(Typing::Json)),
+    ("--set", true, Meaning::Set(Typing::Guessed)),
+    ("--set-string", true, Meaning::Set(Typing::Text)),
+    ("--set-file", true, Meaning::Set(Typing::File)),
+    ("--set-literal", true, Meaning::Set(Typing::Literal)),
+    ("--devel", false, Meaning::Fetch),
+    ("--plain-http", false, Meaning::Fetch),
+    ("--insecure-skip-tls-verify", false, Meaning::Fetch),
+    ("--pass-credentials", false, Meaning::Fetch),
+    ("--verify", false, Meaning::Fetch),
+    ("--keyring", true, Meaning::Fetch),
+    ("--ca-file", true, Meaning::Fetch),
+    ("--cert-file", true, Meaning::Fetch),
+    ("--key-file", true, Meaning::Fetch),
+    ("--disable-openapi-validation", false, Meaning::Render),
+    ("--skip-schema-validation", false, Meaning::Render),
+    ("--enable-dns", false, Meaning::Render),
+    ("--wait-for-jobs", false, Meaning::Deploy),
+    ("--description", true, Meaning::Deploy),
+    ("--burst-limit", true, Meaning::Deploy),
+    ("--qps", true, Meaning::Deploy),
+    ("--cleanup-on-fail", false, Meaning::Upgrade),
+    ("--history-max", true, Meaning::Upgrade),
+    ("--reuse-values", false, UNSEEN),
+    ("--reset-then-reuse-values", false, UNSEEN),
+    ("--post-renderer", true, UNSEEN),
+    ("--post-renderer-args", true, UNSEEN),
+    ("--take-ownership", false, UNSEEN),
+    ("--generate-name", false, UNSEEN),
+    (
+        "--dependency-update",
+        false,
+        Meaning::Refused("it would change the chart's folder; run `helm dependency build` first"),
+    ),
+    ("--dry-run", false, Meaning::Refused("`egs plan` is the dry run")),
+    ("--namespace", true, OWN_KEY),
+    ("-n", true, OWN_KEY),
+    ("--kube-context", true, OWN_KEY),
+    ("--kubeconfig", true, OWN_KEY),
+    ("--repo", true, OWN_KEY),
+    ("--username", true, OWN_KEY),
+    ("--password", true, OWN_KEY),
+];
+
+impl Flags {
+    /// From shell text or a list of words. No error quotes a flag's value, which may be secret.
+    pub fn parse(written: &Value) -> Result<Flags, Diagnostic> {
+        let (mut flags, mut words) = (Flags::default(), words(written)?.into_iter().peekable());
+        while let Some(word) = words.next() {
+            let (name, attached) =
+                word.split_once('=').map_or((&*word, None), |(name, value)| (name, Some(value.to_owned())));
+            let Some(&(name, takes_value, meaning)) = FLAGS.iter().find(|(known, ..)| *known == name) else {
+                return Err(unknown(name));
+            };
+            if let Meaning::Refused(reason) = meaning {
+                return Err(
+                    Diagnostic::error(format!("`{name}` is refused: {reason}")).help("remove it from `helm_flags`")
+                );
+            }
+            let value = attached.or_else(|| words.next_if(|_| takes_value));
+            if takes_value {
+                let value = value
+                    .ok_or_else(|| Diagnostic::error(format!("`{name}` needs a value")).help("add one after it"))?;
+                flags.take_value(name, meaning, value, written.has_secret())?;
+            } else {
+                flags.take_switch(name, meaning, value.as_deref())?;
+            }
+        }
+        flags
+            .overlays
+            .sort_by_key(|overlay| if let Overlay::Set(assignment) = overlay { Some(assignment.typing) } else { None });
+        Ok(flags)
+    }
+
+    fn take_value(&mut self, name: &str, meaning: Meaning, value: String, secret: bool) -> Result<(), Diagnostic> {
+        match meaning {
+            Meaning::Timeout => {
+                let no_duration =
+                    || Diagnostic::error("`--timeout` needs a duration").help("write it as in `--timeout 5m`");
+                self.timeout = Some(parse_duration(&value).ok_or_else(no_duration)?);
+            }
+            Meaning::Version => self.version = Some(value),
+            Meaning::ValuesFile => self.overlays.extend(value.split(',').map(|file| Overlay::File(file.to_owned()))),
+            Meaning::Set(typing) => self.overlays.extend(
+                Assignment::parse(&value, typing, secret)
+                    .map_err(|error| error.within(name))?
+                    .into_iter()
+                    .map(Overlay::Set),
+            ),
+            _ => self.pass_on(meaning, format!("{name}={value}")),
+        }
+        Ok(())
+    }
+
+    fn take_switch(&mut self, name: &str, meaning: Meaning, value: Option<&str>) -> Result<(), Diagnostic> {
+        let on = match (value, meaning) {
+            (None | Some("true"), _) | (Some("legacy" | "watcher"), Meaning::Wait) => true,
+            (Some("false"), _) | (Some("hookOnly"), Meaning::Wait) => false,
+            _ => return Err(Diagnostic::error(format!("`{name}` takes no such value")).help("write the flag alone")),
+        };
+        match meaning {
+            Meaning::Wait => (self.wait, self.wait_watcher) = (Some(on), value == Some("watcher")),
+            Meaning::SkipCrds => self.skip_crds = on,
+            Meaning::NoHooks => self.no_hooks = on,
+            Meaning::Atomic => self.atomic = on,
+            Meaning::Force => self.force = on,
+            Meaning::ForceConflicts => self.force_conflicts = on,
+            _ if on => self.pass_on(meaning, name.to_owned()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn pass_on(&mut self, meaning: Meaning, flag: String) {
+        match meaning {
+            Meaning::Fetch => self.fetch.push(flag),
+            Meaning::Render => self.render.push(flag),
+            Meaning::Deploy => self.deploy.push(flag),
+            Meaning::Upgrade => self.upgrade.push(flag),
+            _ => {}
+        }
+    }
+
+    /// Rolling back on failure needs a wait that can fail.
+    pub fn waits(&self, otherwise: bool) -> bool {
+        self.atomic || self.wait.unwrap_or(otherwise)
+    }
+
+    pub(super) fn wait_strategy(&self, is_four: bool) -> Option<&'static str> {
+        (is_four && self.wait_watcher).then_some("--wait=watcher")
+    }
+
+    /// In the spelling of the Helm in use.
+    pub(super) fn for_deployment(&self, is_four: bool, is_upgrade: bool) -> Vec<&str> {
+        let translated: [(bool, &[&str]); 4] = [
+            (self.no_hooks, &["--no-hooks"]),
+            (self.atomic, if is_four { &["--rollback-on-failure"] } else { &["--atomic"] }),
+            // Helm 4 cannot replace what it applies on the server's side.
+            (
+                self.force && is_upgrade,
+                if is_four { &["--force-replace", "--server-side=false"] } else { &["--force"] },
+            ),
+            // Helm 3 overwrites in any case.
+            (self.force_conflicts && is_four && !self.force, &["--force-conflicts", "--server-side=true"]),
+        ];
+        let passed = self.render.iter().chain(&self.deploy).chain(self.upgrade.iter().filter(|_| is_upgrade));
+        translated
+            .into_iter()
+            .filter(|(wanted, _)| *wanted)
+            .flat_map(|(_, flags)| flags)
+            .copied()
+            .chain(passed.map(String::as_str))
+            .collect()
+    }
+}
+
+fn unknown(word: &str) -> Diagnostic {
+    if !word.starts_with('-') {
+        return Diagnostic::error("`helm_flags` has a word that is neither a flag nor a flag's value")
+            .help("quote a value that holds spaces");
+    }
+    let usable = FLAGS.iter().filter(|(_, _, meaning)| !matches!(meaning, Meaning::Refused(_)));
+    Diagnostic::error(format!("egs does not know the Helm flag `{word}`"))
+        .help(suggestion(word, usable.map(|(name, ..)| *name)))
+}
+
+fn words(written: &Value) -> Result<Vec<String>, Diagnostic> {
+    let neither = || {
+        Diagnostic::error("`helm_flags` must be text, or a list of words").help("write it as in `--wait --timeout 5m`")
+    };
+    let Some(text) = written.as_str() else {
+        let words = written.items().iter().map(Value::to_text).collect::<Option<Vec<_>>>();
+        return words.filter(|_| written.is_list() || written.is_null()).ok_or_else(neither);
+    };
+    if has_expansion(text) {
+        let error =
+            Diagnostic::error("`helm_flags` has a `$` or a backtick, which a shell would expand and egs does not");
+        return Err(error.help("write the value out, or put it in single quotes if it is meant as it stands"));
+    }
+    shell_words::split(text)
+        .map_err(|_| Diagnostic::error("`helm_flags` has a quote that is not closed").help("close it"))
+}
+
+fn has_expansion(text: &str) -> bool {
+    let (mut quote, mut characters) = (None, text.chars());
+    while let Some(character) = characters.next() {
+        match (quote, character) {
+            (Some(open), _) if open == character => quote = None,
+            (Some('\''), _) => {}
+            (_, '\\') => _ = characters.next(),
+            (_, '$' | '`') => return true,
+            (None, '\'' | '"') => quote = Some(character),
+            _ => {}
+        }
+    }
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Flags, Diagnostic> {
+        Flags::parse(&text.into())
+    }
+
+    #[test]
+    fn flags_are_spelt_for_the_helm_in_use() {
+        let flags = parse("--debug --atomic --timeout=90s --force --history-max 3 --description 'a $b'").unwrap();
+        assert_eq!((flags.waits(false), flags.timeout), (true, Some(Duration::from_secs(90))));
+        assert_eq!(flags.for_deployment(false, false), ["--atomic", "--description=a $b"]);
+        let upgrade = [
+            "--rollback-on-failure",
+            "--force-replace",
+            "--server-side=false",
+            "--description=a $b",
+            "--history-max=3",
+        ];
+        assert_eq!(flags.for_deployment(true, true), upgrade);
+    }
+
+    #[test]
+    fn what_cannot_be_honoured_is_an_error_that_quotes_no_value() {
+        for text in [
+            "--wiat",
+            "--reuse-values",
+            "--password=hunter2",
+            "--set a=1 hunter2",
+            "--timeout",
+            "--timeout hunter2",
+            "--set \"a=$hunter2\"",
+            "'hunter2",
+            "--set hunter2",
+        ] {
+            let error = parse(text).err().unwrap_or_else(|| panic!("{text} passed"));
+            assert!(!format!("{error:?}").contains("hunter2"), "{error:?}");
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Helm 3 and 4 as a child process, and the records that it keeps. Values go to it on stdin, never as arguments.
+
+mod assign;
+mod flags;
+mod package;
+mod pull;
+mod release;
+mod render;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use egs_engine::Diagnostic;
+use tokio::process::Command;
+use tokio::sync::Semaphore;
+
+pub(crate) use flags::{Flags, Overlay};
+pub(crate) use package::Package;
+pub(crate) use pull::Remote;
+pub(crate) use release::{Head, Record, Status};
+pub(crate) use render::{Rendered, Rendering};
+
+use crate::claim::STACK_MARK;
+use crate::cluster::Access;
+use crate::process;
+use crate::tools::{Tool, Tools};
+
+const OLDEST: (u32, u32) = (3, 15);
+/// For what Helm does besides waiting.
+const WORK_TIMEOUT: Duration = Duration::from_secs(300);
+
+pub(crate) struct Helm {
+    program: PathBuf,
+    is_four: bool,
+    /// Rendering is bound by the processor.
+    renders: Semaphore,
+}
+
+/// Names a release within a cluster.
+#[derive(Clone)]
+pub(crate) struct Release {
+    pub name: String,
+    pub namespace: String,
+}
+
+impl std::fmt::Display for Release {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// One install or upgrade.
+pub(crate) struct Deployment<'a> {
+    pub release: &'a Release,
+    pub package: &'a Package,
+    pub values: &'a str,
+    pub flags: &'a Flags,
+    pub stack: &'a str,
+    pub is_upgrade: bool,
+    pub wait: bool,
+    pub timeout: Duration,
+    pub hooks: usize,
+}
+
+impl Helm {
+    pub async fn locate(tools: &Tools) -> Result<Helm, Diagnostic> {
+        let program = tools.locate(Tool::Helm).await.map_err(|error| Diagnostic::error(error.to_string()))?;
+        let cores = std::thread::available_parallelism().map_or(2, usize::from);
+        let helm = Helm { program, is_four: false, renders: Semaphore::new(cores) };
+        let version = run(helm.command(["version", "--template", "{{.Version}}"]), "", WORK_TIMEOUT).await?;
+        let mut numbers = version.trim().trim_start_matches('v').split('.').map(|number| number.parse::<u32>().ok());
+        match numbers.next().flatten().zip(numbers.next().flatten()) {
+            Some(found) if found >= OLDEST => Ok(Helm { is_four: found.0 >= 4, ..helm }),
+            _ => Err(Diagnostic::error(format!(
+                "{} is Helm {}, and egs needs {}.{} or later",
+                helm.program.display(),
+                version.trim(),
+                OLDEST.0,
+                OLDEST.1
+            ))
+            .help("upgrade it, or take it off PATH so that egs fetches its own")),
+        }
+    }
+
+    fn command<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> Command {
+        let mut command = Command::new(&self.program);
+        clear_cluster_overrides(&mut command);
+        // Debug output holds the values and the rendered Secrets.
+        command.env_remove("HELM_DEBUG").args(arguments);
+        command
+    }
+
+    fn on_release(&self, verb: &str, release: &Release, access: Option<&Access>) -> Command {
+        let mut command = self.command([verb, &release.name]);
+        command.arg(format!("--namespace={}", release.namespace));
+        match access {
+            Some(access) => command
+                .arg(format!("--kube-context={}", access.context))
+                .args(access.file.iter().flat_map(|file| ["--kubeconfig".as_ref(), file.as_os_str()])),
+            None => command.env("KUBECONFIG", "/dev/null"),
+        };
+        command
+    }
+
+    /// Helm 4's own default also waits for custom resources, and can time out on healthy ones.
+    fn wait_flag(&self) -> &'static str {
+        if self.is_four { "--wait=legacy" } else { "--wait" }
+    }
+
+    pub async fn deploy(&self, access: &Access, deployment: &Deployment<'_>) -> Result<(), Diagnostic> {
+        let Deployment { release, flags, is_upgrade, timeout, .. } = *deployment;
+        let mut command = self.on_release(if is_upgrade { "upgrade" } else { "install" }, release, Some(access));
+        // egs has created the CRDs. Without `--reset-values`, empty values would mean the last release's.
+        command.arg(deployment.package.path()).args([
+            "--values=-",
+            "--skip-crds",
+            if is_upgrade { "--reset-values" } else { "--replace" },
+        ]);
+        command.arg(format!("--labels={STACK_MARK}={}", deployment.stack)).arg(timeout_flag(timeout));
+        command.args(deployment.wait.then(|| flags.wait_strategy(self.is_four).unwrap_or(self.wait_flag())));
+        command.args(flags.for_deployment(self.is_four, is_upgrade));
+        run(command, deployment.values, overall(timeout, deployment.hooks)).await.map(drop)
+    }
+
+    pub async fn uninstall(
+        &self,
+        access: &Access,
+        release: &Release,
+        timeout: Duration,
+        hooks: usize,
+    ) -> Result<(), Diagnostic> {
+        let mut command = self.on_release("uninstall", release, Some(access));
+        command.args(["--ignore-not-found", self.wait_flag()]).arg(timeout_flag(timeout));
+        run(command, "", overall(timeout, hooks)).await.map(drop)
+    }
+}
+
+fn timeout_flag(timeout: Duration) -> String {
+    format!("--timeout={}ms", timeout.as_millis().max(1))
+}
+
+/// Helm allows each hook the whole timeout, and then the wait, and then a rollback.
+fn overall(timeout: Duration, hooks: usize) -> Duration {
+    timeout * (u32::try_from(hooks).unwrap_or(0).min(100) + 2) + WORK_TIMEOUT
+}
+
+/// These would send Helm to another cluster than the context's.
+pub(crate) fn clear_cluster_overrides(command: &mut Command) {
+    for (name, _) in std::env::vars_os() {
+        if name.to_str().is_some_and(|name| name.starts_with("HELM_KUBE") || name == "HELM_NAMESPACE") {
+            command.env_remove(name);
+        }
+    }
+}
+
+async fn run(command: Command, stdin: &str, timeout: Duration) -> Result<String, Diagnostic> {
+    let ended = process::run(command, stdin, timeout).await?;
+    if ended.status.success() {
+        return Ok(ended.stdout);
+    }
+    // Warnings come first, and the error last.
+    let start = ended.stderr.match_indices("Error: ").find(|(at, _)| *at == 0 || ended.stderr[..*at].ends_with('\n'));
+    let complaint = start.map_or(&*ended.stderr, |(at, marker)| &ended.stderr[at + marker.len()..]);
+    let complaint = process::tail(&complaint.replace("Use --debug flag to render out invalid YAML", ""));
+    Err(Diagnostic::error(if complaint.is_empty() {
+        format!("Helm failed ({})", ended.status)
+    } else {
+        format!("Helm: {complaint}")
+    }))
+}

@@ -1,0 +1,122 @@
+//! Fetches a chart from a repository or an OCI registry.
+
+use std::path::Path;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use egs_engine::Diagnostic;
+use serde_json::json;
+
+use super::{Helm, Package, WORK_TIMEOUT, run};
+use crate::object::yaml_safe_json;
+
+pub(crate) struct Remote {
+    /// A name in `repo`, or else a URL.
+    pub chart: String,
+    pub repo: Option<String>,
+    pub version: Option<String>,
+    /// Username and password.
+    pub login: Option<(String, String)>,
+    /// With absolute paths.
+    pub flags: Vec<String>,
+}
+
+impl Remote {
+    /// Names the chart at one version, however that is spelt.
+    pub fn at(&self, version: &str) -> String {
+        let repo = self.repo.as_deref().unwrap_or_default().trim_end_matches('/');
+        format!("{repo} {} {}", self.chart, version.trim_start_matches('v'))
+    }
+
+    /// The version, if it is one version and no range.
+    pub fn pinned(&self) -> Option<&str> {
+        let version = self.version.as_deref()?;
+        let numbers: Vec<&str> = version.trim_start_matches('v').split(['-', '+']).next()?.split('.').collect();
+        (numbers.len() == 3
+            && numbers.iter().all(|number| number.parse::<u64>().is_ok())
+            && !version.contains([' ', ',', '|']))
+        .then_some(version)
+    }
+
+    /// Whether its URL names one file or one tag.
+    pub fn is_self_pinned(&self) -> bool {
+        self.repo.is_none()
+            && self.chart.rsplit('/').next().is_some_and(|last| last.contains([':', '@']) || last.contains(".tgz"))
+    }
+}
+
+impl Helm {
+    /// A login rests in a private folder for the length of the call, since Helm's other way is an argument.
+    pub async fn pull(&self, remote: &Remote) -> Result<Package, Diagnostic> {
+        let (scratch, target) = (private_folder().map_err(cannot)?, private_folder().map_err(cannot)?);
+        // In an empty folder, where no local chart can shadow the remote one.
+        let mut command = self.command(["pull", "--repository-config=repositories.yaml", "--repository-cache=cache"]);
+        command.current_dir(scratch.path()).arg("--destination").arg(target.path()).args(&remote.flags);
+        command.args(remote.version.iter().map(|version| format!("--version={version}")));
+        let chart = match (&remote.repo, &remote.login) {
+            (Some(repo), Some(login)) => {
+                self.add_repository(repo, login, remote, scratch.path()).await?;
+                format!("source/{}", remote.chart)
+            }
+            (None, Some((username, password))) => {
+                let host = remote.chart.trim_start_matches("oci://").split('/').next().unwrap_or_default();
+                let entry = json!({"auth": STANDARD.encode(format!("{username}:{password}"))});
+                let mut auths = json!({host: entry});
+                if host.ends_with("docker.io") {
+                    auths["https://index.docker.io/v1/"] = entry;
+                }
+                std::fs::write(scratch.path().join("registry.json"), json!({"auths": auths}).to_string())
+                    .map_err(cannot)?;
+                command.arg("--registry-config=registry.json");
+                remote.chart.clone()
+            }
+            (repo, None) => {
+                command.args(repo.iter().map(|repo| format!("--repo={repo}")));
+                remote.chart.clone()
+            }
+        };
+        command.args(["--", &chart]);
+        run(command, "", WORK_TIMEOUT)
+            .await
+            .map_err(|error| error.help("check `chart`, `repo`, `version` and the login"))?;
+        let mut files = std::fs::read_dir(target.path()).map_err(cannot)?.flatten().map(|entry| entry.path());
+        let archive = files.find(|path| path.extension().is_none_or(|extension| extension != "prov"));
+        Package::open(archive.ok_or_else(|| Diagnostic::error("Helm pulled no file"))?, Some(target)).await
+    }
+
+    /// Written here and not by `helm repo add`, which takes the username as an argument.
+    async fn add_repository(
+        &self,
+        repo: &str,
+        (username, password): &(String, String),
+        remote: &Remote,
+        scratch: &Path,
+    ) -> Result<(), Diagnostic> {
+        let has = |name: &str| remote.flags.iter().any(|flag| flag == name);
+        let value = |name: &str| remote.flags.iter().find_map(|flag| flag.strip_prefix(name)).unwrap_or_default();
+        let entry = json!({
+            "name": "source", "url": repo, "username": username, "password": password,
+            "caFile": value("--ca-file="), "certFile": value("--cert-file="), "keyFile": value("--key-file="),
+            "insecure_skip_tls_verify": has("--insecure-skip-tls-verify"), "pass_credentials_all": has("--pass-credentials"),
+        });
+        std::fs::write(scratch.join("repositories.yaml"), yaml_safe_json(&json!({"repositories": [entry]})))
+            .map_err(cannot)?;
+        let mut command =
+            self.command(["repo", "update", "--repository-config=repositories.yaml", "--repository-cache=cache"]);
+        // Helm 4 always fails, and has dropped the flag.
+        command.current_dir(scratch).args((!self.is_four).then_some("--fail-on-repo-update-fail"));
+        run(command, "", WORK_TIMEOUT)
+            .await
+            .map(drop)
+            .map_err(|error| error.help("check `repo`, `username` and `password`"))
+    }
+}
+
+fn cannot(error: std::io::Error) -> Diagnostic {
+    Diagnostic::error(format!("cannot use a temporary folder: {error}")).help("check TMPDIR")
+}
+
+fn private_folder() -> std::io::Result<tempfile::TempDir> {
+    use std::os::unix::fs::PermissionsExt;
+    tempfile::Builder::new().prefix("egs-").permissions(std::fs::Permissions::from_mode(0o700)).tempdir()
+}

@@ -1,0 +1,155 @@
+//! Helm's release records, read straight from their Secrets.
+
+use std::io::Read;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use egs_engine::Diagnostic;
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::Release;
+use super::render::objects;
+use crate::claim::STACK_MARK;
+use crate::cluster::{Api, Query};
+use crate::object::{self, Desired};
+
+const MAX_RECORD_BYTES: u64 = 256 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Status {
+    Deployed,
+    Failed,
+    /// A Helm is at work on it, or was cut short. Holds Helm's word for it.
+    Busy(String),
+}
+
+/// A release's newest revision, as its labels tell it.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Head {
+    pub revision: u64,
+    pub status: Status,
+    /// Tells this revision from one of the same number after a reinstall.
+    pub uid: String,
+    pub stack: Option<String>,
+    /// The revision that an upgrade starts from.
+    base: u64,
+}
+
+/// What a revision holds.
+pub(crate) struct Record {
+    pub chart_version: String,
+    pub values: Json,
+    pub objects: Vec<Desired>,
+    pub delete_hooks: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    #[serde(default)]
+    chart: StoredChart,
+    #[serde(default)]
+    config: Json,
+    #[serde(default)]
+    manifest: String,
+    #[serde(default)]
+    hooks: Vec<Json>,
+}
+
+#[derive(Default, Deserialize)]
+struct StoredChart {
+    #[serde(default)]
+    metadata: Json,
+}
+
+impl Head {
+    /// `None` if the release does not exist, or was uninstalled with its history kept.
+    pub async fn read(api: &Api, release: &Release) -> Result<Option<Head>, Diagnostic> {
+        if std::env::var("HELM_DRIVER").is_ok_and(|driver| !matches!(&*driver, "" | "secret" | "secrets")) {
+            return Err(Diagnostic::error(
+                "HELM_DRIVER is set, and egs reads only releases that are stored in Secrets",
+            )
+            .help("unset it"));
+        }
+        let labels = Some(format!("owner=helm,name={}", release.name));
+        let query = Query {
+            api_version: "v1".into(),
+            kind: "Secret".into(),
+            namespace: Some(release.namespace.clone()),
+            name: None,
+            labels,
+        };
+        let records = api.list_metadata(&query).await.map_err(|error| error.on("read the release", release))?;
+        let label = |record: &Json, name: &str| record["metadata"]["labels"][name].as_str().map(str::to_owned);
+        let revision = |record: &&Json| label(record, "version").and_then(|version| version.parse::<u64>().ok());
+        let Some(newest) = records.iter().max_by_key(revision) else { return Ok(None) };
+        let status = match label(newest, "status").unwrap_or_default().as_str() {
+            "uninstalled" => return Ok(None),
+            "deployed" => Status::Deployed,
+            "failed" | "superseded" => Status::Failed,
+            other => Status::Busy(other.to_owned()),
+        };
+        let deployed = records
+            .iter()
+            .filter(|record| label(record, "status").as_deref() == Some("deployed"))
+            .filter_map(|record| revision(&record));
+        let revision = revision(&newest).unwrap_or_default();
+        let uid = newest["metadata"]["uid"].as_str().unwrap_or_default().to_owned();
+        Ok(Some(Head {
+            revision,
+            status,
+            uid,
+            stack: label(newest, STACK_MARK),
+            base: deployed.max().unwrap_or(revision),
+        }))
+    }
+
+    /// What an upgrade is compared with.
+    pub async fn base_record(&self, api: &Api, release: &Release) -> Result<Record, Diagnostic> {
+        Record::read(api, release, self.base).await
+    }
+
+    /// What an uninstall deletes.
+    pub async fn record(&self, api: &Api, release: &Release) -> Result<Record, Diagnostic> {
+        Record::read(api, release, self.revision).await
+    }
+}
+
+impl Record {
+    async fn read(api: &Api, release: &Release, revision: u64) -> Result<Record, Diagnostic> {
+        let secret = object::core(
+            "Secret",
+            Some(&release.namespace),
+            &format!("sh.helm.release.v1.{}.v{revision}", release.name),
+        );
+        let live = api.get(&secret).await.map_err(|error| error.on("read", &secret))?.unwrap_or_default();
+        let damaged = || {
+            Diagnostic::error(format!("Helm's record in {secret} cannot be read"))
+                .help("`helm history` shows whether Helm itself can read it")
+        };
+        let stored = decode(&live["data"]["release"]).ok_or_else(damaged)?;
+        let on_delete = |hook: &&Json| {
+            hook["events"].as_array().into_iter().flatten().any(|event| event == "pre-delete" || event == "post-delete")
+        };
+        let text = |json: &Json| json.as_str().unwrap_or_default().to_owned();
+        Ok(Record {
+            chart_version: text(&stored.chart.metadata["version"]),
+            objects: objects(&stored.manifest, &release.namespace).map_err(|_| damaged())?,
+            delete_hooks: stored
+                .hooks
+                .iter()
+                .filter(on_delete)
+                .map(|hook| format!("{} {}", text(&hook["kind"]), text(&hook["name"])))
+                .collect(),
+            values: stored.config,
+        })
+    }
+}
+
+/// JSON, gzipped, in Helm's base64 and then the Secret's.
+fn decode(data: &Json) -> Option<Stored> {
+    let gzipped = STANDARD.decode(STANDARD.decode(data.as_str()?).ok()?).ok()?;
+    let mut json = Vec::new();
+    flate2::read::GzDecoder::new(&gzipped[..]).take(MAX_RECORD_BYTES).read_to_end(&mut json).ok()?;
+    serde_json::from_slice(&json).ok()
+}

@@ -1,0 +1,125 @@
+//! Kubernetes objects as data: what names them, what they provide and need, and whether they are ready.
+
+mod facts;
+mod status;
+
+use std::collections::HashMap;
+use std::fmt::Write;
+
+use egs_engine::provider::ObjectChange;
+use egs_engine::{Action, Diagnostic};
+use egs_state::Object;
+use serde_json::Value as Json;
+
+pub(crate) use facts::{Definition, fact, facts, namespace_fact, needs_of};
+pub(crate) use status::{Readiness, has_readiness, readiness, why_still_there};
+
+use crate::cluster::{Api, ApiError};
+
+/// An object as it is to be written.
+#[derive(Clone)]
+pub(crate) struct Desired {
+    pub object: Object,
+    pub body: Json,
+}
+
+impl Desired {
+    /// Takes the object as namespaced, in `namespace` unless it names its own, until [`rescope`] knows better.
+    pub fn new(body: Json, namespace: &str) -> Result<Desired, Diagnostic> {
+        let text = |json: &Json| json.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
+        let field = |json: &Json, name: &str| {
+            let kind = body["kind"].as_str().unwrap_or("object");
+            text(json).ok_or_else(|| {
+                Diagnostic::error(format!("one {kind} has no `{name}`"))
+                    .help("give each object apiVersion, kind and metadata.name, as text")
+            })
+        };
+        let (kind, api_version) = (field(&body["kind"], "kind")?, field(&body["apiVersion"], "apiVersion")?);
+        let name = field(&body["metadata"]["name"], "metadata.name")?;
+        if !is_path_segment(&name) {
+            return Err(Diagnostic::error(format!("`{name}` cannot name a {kind}")).help("a name has no `/` or `%`"));
+        }
+        let namespace = text(&body["metadata"]["namespace"]).unwrap_or_else(|| namespace.to_owned());
+        let mut object = Object { api_version, kind, namespace: Some(namespace), name };
+        if is_always_cluster_wide(&object) {
+            object.namespace = None;
+        }
+        Ok(Desired { object, body })
+    }
+}
+
+/// Enough to draw edges without a cluster. Discovery decides the rest.
+fn is_always_cluster_wide(object: &Object) -> bool {
+    matches!(
+        (group(&object.api_version), object.kind.as_str()),
+        ("", "Namespace" | "Node" | "PersistentVolume")
+            | ("rbac.authorization.k8s.io", "ClusterRole" | "ClusterRoleBinding")
+            | ("apiextensions.k8s.io" | "admissionregistration.k8s.io" | "apiregistration.k8s.io", _)
+    )
+}
+
+/// Drops the namespace of each object whose kind has none, by the cluster's word or else by `definitions`.
+pub(crate) async fn rescope(api: &Api, definitions: &[Definition], objects: Vec<&mut Object>) -> Result<(), ApiError> {
+    let mut kinds: Vec<_> = objects
+        .iter()
+        .filter(|object| object.namespace.is_some())
+        .map(|object| (object.api_version.clone(), object.kind.clone()))
+        .collect();
+    kinds.sort();
+    kinds.dedup();
+    let served =
+        futures::future::try_join_all(kinds.iter().map(|(api_version, kind)| api.kind(api_version, kind))).await?;
+    let served: HashMap<_, _> = kinds.into_iter().zip(served).collect();
+    for object in objects {
+        let live = served
+            .get(&(object.api_version.clone(), object.kind.clone()))
+            .and_then(|served| Some(served.as_ref()?.namespaced));
+        let defined =
+            || definitions.iter().find(|definition| definition.defines(object)).map(|definition| definition.namespaced);
+        if live.or_else(defined) == Some(false) {
+            object.namespace = None;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn core(kind: &str, namespace: Option<&str>, name: &str) -> Object {
+    Object { api_version: "v1".into(), kind: kind.into(), namespace: namespace.map(str::to_owned), name: name.into() }
+}
+
+pub(crate) fn group(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+pub(crate) fn is_secret(api_version: &str, kind: &str) -> bool {
+    (api_version, kind) == ("v1", "Secret")
+}
+
+pub(crate) fn is_definition(object: &Object) -> bool {
+    (group(&object.api_version), object.kind.as_str()) == ("apiextensions.k8s.io", "CustomResourceDefinition")
+}
+
+pub(crate) fn change(action: Action, object: &Object) -> ObjectChange {
+    let holds_data = is_definition(object)
+        || (object.api_version == "v1" && matches!(&*object.kind, "Namespace" | "PersistentVolumeClaim"));
+    ObjectChange { action, object: object.clone(), holds_data, unless_provided: None }
+}
+
+/// The API server's own rule for names, which keeps a name from changing a request's path.
+pub(crate) fn is_path_segment(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && !name.contains(['/', '%'])
+}
+
+/// JSON that a YAML parser reads alike. Helm and server-side apply use one, which refuses or folds these characters.
+pub(crate) fn yaml_safe_json(json: &Json) -> String {
+    let mut safe = String::new();
+    for character in json.to_string().chars() {
+        match character {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                _ = write!(safe, "\\u{:04x}", u32::from(character))
+            }
+            _ => safe.push(character),
+        }
+    }
+    safe
+}

@@ -1,0 +1,94 @@
+//! The engine's provider: it hands each resource to its type, and connects to clusters.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use egs_engine::provider::{Connection, Description, Draft, Facts, Failure};
+use egs_engine::schema::TypeSpec;
+use egs_engine::{Cluster, Diagnostic, Provider, SecretSource};
+
+use crate::claim::{self, LocalRecord};
+use crate::cluster::{Access, Api, ApiError};
+use crate::host::Host;
+use crate::place::Place;
+use crate::tools::Tools;
+use crate::{object, secret, types};
+
+const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
+
+const MODULES: [(&str, &str); 6] = [
+    ("controller", include_str!("../modules/controller.yaml")),
+    ("ui", include_str!("../modules/ui.yaml")),
+    ("project", include_str!("../modules/project.yaml")),
+    ("registration", include_str!("../modules/registration.yaml")),
+    ("worker", include_str!("../modules/worker.yaml")),
+    ("service_url", include_str!("../modules/service_url.yaml")),
+];
+
+/// Where a run takes place.
+pub struct Settings {
+    /// The config's folder.
+    pub dir: PathBuf,
+    pub tools: Tools,
+    pub cache: PathBuf,
+    /// If set, each cluster is the context of its own name in this file, and commands are skipped.
+    pub sandbox_kubeconfig: Option<PathBuf>,
+}
+
+/// The resource types, on Kubernetes and Helm.
+pub struct Kubernetes(Arc<Host>);
+
+impl Kubernetes {
+    pub fn new(settings: Settings) -> Kubernetes {
+        Kubernetes(Arc::new(Host::new(settings)))
+    }
+}
+
+#[async_trait]
+impl Provider for Kubernetes {
+    fn types(&self) -> &'static [TypeSpec] {
+        &types::SPECS
+    }
+
+    fn modules(&self) -> &'static [(&'static str, &'static str)] {
+        &MODULES
+    }
+
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+        types::named(draft.type_name)?.describe(draft)
+    }
+
+    async fn survey(&self, draft: &Draft) -> Result<Option<Facts>, Failure> {
+        types::named(draft.type_name)?.survey(&self.0, draft).await
+    }
+
+    async fn secret(&self, source: &SecretSource) -> Result<String, Diagnostic> {
+        secret::read(source, &self.0.settings.dir)
+    }
+
+    async fn connect(&self, stack: &str, cluster: Option<&Cluster>) -> Result<Connection, Diagnostic> {
+        let Some(cluster) = cluster else {
+            let claim = LocalRecord::of(&self.0.settings, stack).read()?;
+            let site = Arc::new(Place::new(&self.0, stack, None));
+            return Ok(Connection { id: String::new(), server: String::new(), context: String::new(), claim, site });
+        };
+        let api = Api::connect(Access::resolve(cluster, &self.0.settings)?, stack).await?;
+        let (server, context) = (api.access.server(), api.access.context.clone());
+        let first_calls = async { tokio::try_join!(biased; identify(&api), claim::read(&api, stack)) };
+        let silence = || ApiError::Unreachable(format!("no answer in {FIRST_ANSWER_TIMEOUT:?}")).into();
+        let answers = tokio::time::timeout(FIRST_ANSWER_TIMEOUT, first_calls).await.unwrap_or_else(|_| Err(silence()));
+        let (id, claim) = answers.map_err(|error| error.within(format!("context `{context}`")))?;
+        Ok(Connection { id, server, context, claim, site: Arc::new(Place::new(&self.0, stack, Some(api))) })
+    }
+}
+
+/// The UID of `kube-system`, which lasts as long as the cluster.
+async fn identify(api: &Api) -> Result<String, Diagnostic> {
+    let live = api.metadata(&object::core("Namespace", None, "kube-system")).await?.unwrap_or_default();
+    let uid = live["metadata"]["uid"].as_str().map(str::to_owned);
+    uid.ok_or_else(|| {
+        Diagnostic::error("its server has no namespace kube-system").help("check that it is a Kubernetes API server")
+    })
+}

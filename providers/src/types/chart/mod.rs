@@ -1,0 +1,149 @@
+//! `chart`: a Helm release.
+
+mod compare;
+mod deploy;
+mod plan;
+mod removal;
+mod wish;
+
+use async_trait::async_trait;
+use egs_engine::provider::{Description, Draft, Facts, Failure, Proposal, Removal, Request};
+use egs_engine::schema::{Field, Shape, TypeSpec};
+use egs_engine::{Diagnostic, Key, Value};
+use egs_state::{Memory, Object, Resource};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use self::wish::Wish;
+use super::input::{Name, all_clear, guarding_passwords};
+use super::{Managed, ResourceType, namespace};
+use crate::helm::{Head, Release, Rendered, Rendering};
+use crate::host::Host;
+use crate::object::{self, Definition, namespace_fact};
+use crate::place::Place;
+
+pub(super) const SPEC: TypeSpec = TypeSpec::new(
+    "chart",
+    &[
+        Field::new("chart", Shape::Text).required(),
+        Field::new("repo", Shape::Text),
+        Field::new("username", Shape::Text).may_be_secret(),
+        Field::new("password", Shape::Text).may_be_secret(),
+        Field::new("version", Shape::Text),
+        Field::new("release", Shape::Text).identity().defaults_to_key(),
+        Field::new("namespace", Shape::Text).identity(),
+        Field::new("values_files", Shape::List(&Shape::Text)),
+        Field::new("values", Shape::Map(&Shape::Any)).may_be_secret(),
+        Field::new("wait", Shape::Bool),
+        Field::new("crds", Shape::OneOf(&["create", "skip"])),
+        Field::new("helm_flags", Shape::Any).may_be_secret(),
+    ],
+);
+
+pub(super) struct Chart;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Details {
+    release: String,
+    namespace: String,
+    /// The revision that egs last saw. `None` until a first install has ended.
+    seen: Option<Seen>,
+    /// How many CRDs its `crds/` folders hold.
+    crds: usize,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Seen {
+    revision: u64,
+    uid: String,
+}
+
+impl From<&Head> for Seen {
+    fn from(head: &Head) -> Seen {
+        Seen { revision: head.revision, uid: head.uid.clone() }
+    }
+}
+
+fn memory(release: &Release, head: Option<&Head>, digest: &str, objects: Vec<Object>, crds: usize) -> Memory {
+    let details = Details {
+        release: release.name.clone(),
+        namespace: release.namespace.clone(),
+        seen: head.map(Seen::from),
+        crds,
+    };
+    Memory { digest: digest.to_owned(), objects, details: json!(details) }
+}
+
+fn outputs(release: &Release, revision: Option<u64>) -> Value {
+    let known = Value::from(json!({"release": release.name, "namespace": release.namespace}));
+    known.with("revision", revision.map_or_else(Value::unknown, |revision| json!(revision).into()))
+}
+
+fn facts(release: &Release, rendered: &Rendered) -> Facts {
+    let mut facts = object::facts(rendered.crds.iter().chain(&rendered.objects), &rendered.hooks);
+    let home = namespace_fact(&release.namespace);
+    if !facts.requires.contains(&home) {
+        facts.requires.push(home);
+    }
+    // A kind is usable before the chart's pods run, unless one of them must admit its objects.
+    let is_guarded = |definition: &Definition| {
+        rendered.objects.iter().chain(&rendered.hooks).any(|desired| definition.is_guarded_by(desired))
+    };
+    facts.early = rendered
+        .crds
+        .iter()
+        .filter_map(Definition::of)
+        .filter(|definition| !is_guarded(definition))
+        .map(|definition| definition.fact())
+        .collect();
+    facts
+}
+
+/// The engine hides only the secrets of the inputs, and knows nothing of values files or flags.
+fn scrubbed(error: Diagnostic, wish: &Wish) -> Diagnostic {
+    egs_engine::scrub(error, &guarding_passwords(&wish.values))
+}
+
+#[async_trait]
+impl ResourceType for Chart {
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+        let inputs = &draft.inputs;
+        all_clear([
+            Name::Release.check("release", inputs.get("release")),
+            Name::Namespace.check("namespace", inputs.get("namespace")),
+            Wish::of(draft).err(),
+        ])?;
+        let release = wish::release(inputs);
+        Ok(Description {
+            identity: Some(release.to_string()),
+            outputs: outputs(&release, None),
+            facts: facts(&release, &Rendered::default()),
+            implied: vec![namespace::implied(&release.namespace)],
+        })
+    }
+
+    async fn survey(&self, host: &Host, draft: &Draft) -> Result<Option<Facts>, Failure> {
+        let Some(wish) = Wish::of(draft)? else { return Ok(None) };
+        let (release, package) = (wish::release(&draft.inputs), wish.package(host).await?);
+        let rendering = Rendering {
+            release: &release,
+            package: &package,
+            values: &wish.values_for_helm(),
+            flags: &wish.flags,
+            is_upgrade: false,
+        };
+        let rendered = host.helm().await?.render(None, &rendering).await.map_err(|error| scrubbed(error, &wish))?;
+        Ok(Some(facts(&release, &rendered)))
+    }
+}
+
+#[async_trait]
+impl Managed for Chart {
+    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
+        plan::plan(place, request).await
+    }
+
+    async fn plan_removal(&self, place: &Place, record: &Resource, _: &Key) -> Result<Removal, Failure> {
+        removal::plan(place, record).await
+    }
+}

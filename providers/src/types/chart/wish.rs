@@ -1,0 +1,205 @@
+//! What the config asks of a chart: which one, with which values and flags.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use egs_engine::provider::{Draft, Failure};
+use egs_engine::yaml::{self, Duplicates};
+use egs_engine::{Diagnostic, Key, Source, Value};
+use serde_json::json;
+
+use crate::helm::{Flags, Overlay, Package, Release, Remote};
+use crate::host::Host;
+use crate::object::yaml_safe_json;
+use crate::paths;
+use crate::types::input::{filled, guarding_passwords, text, texts, with_placeholders, wrong};
+
+pub(super) enum Origin {
+    Local(PathBuf),
+    Remote(Remote),
+}
+
+pub(super) struct Wish {
+    pub origin: Origin,
+    /// All layers merged. Some leaves may be unknown.
+    pub values: Value,
+    pub flags: Flags,
+    pub wait: bool,
+    pub creates_crds: bool,
+}
+
+pub(super) fn release(inputs: &Value) -> Release {
+    Release {
+        name: text(inputs, "release").unwrap_or_default().to_owned(),
+        namespace: text(inputs, "namespace").unwrap_or("default").to_owned(),
+    }
+}
+
+fn at(field: &str) -> impl Fn(Diagnostic) -> Failure {
+    move |error| Failure::from(error).field([field])
+}
+
+impl Wish {
+    /// `None` while too little is known even for a preview.
+    pub fn of(draft: &Draft) -> Result<Option<Wish>, Failure> {
+        let inputs = &draft.inputs;
+        let needs_to_be_known = |(field, value): &(&str, &Value)| {
+            !matches!(*field, "values" | "username" | "password") || (*field == "values" && value.is_unknown())
+        };
+        if inputs.entries().filter(needs_to_be_known).any(|(_, value)| !value.is_known()) {
+            return Ok(None);
+        }
+        let flags = Flags::parse(inputs.get("helm_flags")).map_err(at("helm_flags"))?;
+        let (origin, values) = (origin(draft, &flags)?, values(draft, &flags)?);
+        let (wait, creates_crds) = (
+            flags.waits(inputs.get("wait").as_bool() != Some(false)),
+            !flags.skip_crds && text(inputs, "crds") != Some("skip"),
+        );
+        let has_login = inputs.get("username").is_known() && inputs.get("password").is_known();
+        Ok((has_login || matches!(origin, Origin::Local(_))).then_some(Wish {
+            origin,
+            values,
+            flags,
+            wait,
+            creates_crds,
+        }))
+    }
+
+    pub async fn package(&self, host: &Host) -> Result<Arc<Package>, Failure> {
+        let remote = match &self.origin {
+            Origin::Local(path) => return Package::open(path.clone(), None).await.map(Arc::new).map_err(at("chart")),
+            Origin::Remote(remote) => remote,
+        };
+        let pull = async { host.helm().await?.pull(remote).await.map(Arc::new) };
+        let key = json!([remote.repo, remote.chart, remote.version, remote.flags]).to_string();
+        host.pulled.get(key, pull).await.map_err(at("chart"))
+    }
+
+    /// What stands for the chart in the digest, if that can be said without the package.
+    pub fn pinned(&self) -> Option<String> {
+        let Origin::Remote(remote) = &self.origin else { return None };
+        remote.pinned().map(|version| remote.at(version))
+    }
+
+    pub fn fingerprint(&self, package: &Package) -> String {
+        match &self.origin {
+            Origin::Local(_) => package.digest.clone(),
+            Origin::Remote(remote) => remote.at(&package.version),
+        }
+    }
+
+    /// Of all that shapes the release. How long to wait does not.
+    pub fn digest(&self, fingerprint: &str, key: &Key) -> String {
+        let fixed = json!({"chart": fingerprint, "crds": self.creates_crds, "hooks": !self.flags.no_hooks, "flags": self.flags.render});
+        key.digest(&Value::from(fixed).with("values", guarding_passwords(&self.values)))
+    }
+
+    pub fn values_for_helm(&self) -> String {
+        yaml_safe_json(&with_placeholders(&self.values))
+    }
+
+    pub fn warnings(&self, inputs: &Value, package: &Package) -> Vec<String> {
+        let (found, wanted) = (&package.version, filled(inputs, "version"));
+        let warning = match &self.origin {
+            Origin::Remote(remote) if remote.pinned().is_none() && !remote.is_self_pinned() => {
+                Some(format!("its version is not pinned, so a new one will plan an upgrade; today it is {found}"))
+            }
+            Origin::Remote(_) => None,
+            Origin::Local(_) => {
+                wanted.filter(|wanted| wanted.trim_start_matches('v') != found.trim_start_matches('v')).map(|wanted| {
+                    format!("`version` is {wanted}, but the local chart is {found}, and that is what is installed")
+                })
+            }
+        };
+        warning.into_iter().collect()
+    }
+}
+
+fn origin(draft: &Draft, flags: &Flags) -> Result<Origin, Failure> {
+    let inputs = &draft.inputs;
+    let (chart, repo) = (text(inputs, "chart").unwrap_or_default(), filled(inputs, "repo"));
+    for (field, url) in [("chart", Some(chart)), ("repo", repo)] {
+        let authority = url.and_then(|url| url.split_once("://")?.1.split('/').next());
+        if authority.is_some_and(|authority| authority.contains('@')) {
+            return Err(wrong(field, format!("`{field}` holds a login"), "move it to `username` and `password`"));
+        }
+    }
+    let (chart, repo) = match (chart.contains("://"), repo) {
+        (false, None) => return local(&draft.dir, chart),
+        (true, Some(_)) => {
+            return Err(wrong(
+                "repo",
+                "`chart` is a URL, so `repo` has no use",
+                "remove it, or give the chart's name alone",
+            ));
+        }
+        (false, Some(repo)) if repo.starts_with("oci://") => (format!("{}/{chart}", repo.trim_end_matches('/')), None),
+        (false, Some(repo)) if !repo.contains("://") => {
+            return Err(wrong("repo", "`repo` must be a URL", "give the repository's address, not its local name"));
+        }
+        (_, repo) => (chart.to_owned(), repo.map(str::to_owned)),
+    };
+    let login = match (filled(inputs, "username"), filled(inputs, "password")) {
+        _ if !inputs.get("username").is_known() || !inputs.get("password").is_known() => None,
+        (None, None) => None,
+        (Some(_), Some(_)) if repo.is_none() && !chart.starts_with("oci://") => {
+            return Err(wrong(
+                "username",
+                "a login needs a `repo` or an oci:// chart",
+                "name the repository and the chart apart",
+            ));
+        }
+        (Some(username), Some(password)) => Some((username.to_owned(), password.to_owned())),
+        _ => return Err(wrong("username", "`username` and `password` go together", "give both or neither")),
+    };
+    // Helm pulls in a folder of its own.
+    let anchored = |flag: &String| {
+        flag.split_once('=').map_or_else(
+            || flag.clone(),
+            |(name, path)| format!("{name}={}", paths::resolve(&draft.dir, path).display()),
+        )
+    };
+    let version = flags.version.clone().or_else(|| filled(inputs, "version").map(str::to_owned));
+    Ok(Origin::Remote(Remote { chart, repo, version, login, flags: flags.fetch.iter().map(anchored).collect() }))
+}
+
+fn local(dir: &Path, chart: &str) -> Result<Origin, Failure> {
+    let path = paths::resolve(dir, chart);
+    if path.is_file() || path.join("Chart.yaml").is_file() {
+        return Ok(Origin::Local(path));
+    }
+    Err(wrong(
+        "chart",
+        format!("there is no chart at {}", path.display()),
+        "name a chart's folder or .tgz, or add `repo:` for a remote one",
+    ))
+}
+
+fn values(draft: &Draft, flags: &Flags) -> Result<Value, Failure> {
+    let mut values = Value::map::<String>([]);
+    for (position, file) in texts(draft.inputs.get("values_files")).iter().enumerate() {
+        let layer = values_file(&draft.dir, file)
+            .map_err(|error| Failure::from(error).field(["values_files".to_owned(), position.to_string()]))?;
+        values = values.merged(&layer);
+    }
+    if draft.inputs.get("values").is_map() {
+        values = values.merged(draft.inputs.get("values"));
+    }
+    for overlay in &flags.overlays {
+        values = match overlay {
+            Overlay::File(file) => values_file(&draft.dir, file).map(|layer| values.merged(&layer)),
+            Overlay::Set(assignment) => assignment.applied_to(&values, &draft.dir),
+        }
+        .map_err(at("helm_flags"))?;
+    }
+    Ok(values)
+}
+
+fn values_file(dir: &Path, file: &str) -> Result<Value, Diagnostic> {
+    let root = yaml::single(&Source::read(&paths::resolve(dir, file))?, Duplicates::LastWins)?;
+    match root.check_map("a values file") {
+        Some(error) => Err(error),
+        None if root.is_null() => Ok(Value::map::<String>([])),
+        None => Ok(root.to_value()),
+    }
+}

@@ -1,0 +1,73 @@
+//! Reading a resource's inputs, which the engine has already fitted to their shapes.
+
+use egs_engine::provider::Failure;
+use egs_engine::{Diagnostic, Value, names_a_secret};
+use serde_json::Value as Json;
+
+/// Stands in a preview for what is known after apply. It passes as a name and as base64.
+pub(super) const PLACEHOLDER: &str = "knownafterapply0";
+
+pub(super) fn text<'a>(inputs: &'a Value, field: &str) -> Option<&'a str> {
+    inputs.get(field).as_str()
+}
+
+/// Empty text counts as absent.
+pub(super) fn filled<'a>(inputs: &'a Value, field: &str) -> Option<&'a str> {
+    text(inputs, field).filter(|text| !text.is_empty())
+}
+
+pub(super) fn texts(list: &Value) -> Vec<String> {
+    list.items().iter().filter_map(Value::to_text).collect()
+}
+
+pub(super) fn wrong(field: &str, message: impl Into<String>, help: impl Into<String>) -> Failure {
+    Failure::from(Diagnostic::error(message).help(help)).field([field])
+}
+
+pub(super) fn with_placeholders(value: &Value) -> Json {
+    value.map_leaves(&|leaf| if leaf.is_unknown() { PLACEHOLDER.into() } else { leaf.clone() }).reveal()
+}
+
+/// Marks what stands at a password's place, so that a digest of it cannot be guessed even if it was written plainly.
+pub(super) fn guarding_passwords(value: &Value) -> Value {
+    if value.is_map() {
+        Value::map(value.entries().map(|(key, child)| (key, guarding_passwords(child).secret_if(names_a_secret(key)))))
+    } else if value.is_list() {
+        Value::list(value.items().iter().map(guarding_passwords))
+    } else {
+        value.clone()
+    }
+}
+
+/// The sorts of name that Kubernetes and Helm restrict.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Name {
+    Namespace,
+    Release,
+    Secret,
+}
+
+impl Name {
+    /// Passes what is absent or not yet known.
+    pub fn check(self, field: &str, name: &Value) -> Option<Failure> {
+        let name = name.as_str()?;
+        let (what, longest) = match self {
+            Name::Namespace => ("a namespace", 63),
+            Name::Release => ("a release", 53),
+            Name::Secret => ("a Secret", 253),
+        };
+        let plain = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
+        let is_label = |label: &str| {
+            label.starts_with(plain) && label.ends_with(plain) && label.chars().all(|c| plain(c) || c == '-')
+        };
+        let fits = name.len() <= longest
+            && if self == Name::Namespace { is_label(name) } else { name.split('.').all(is_label) };
+        let help = format!("set `{field}` to at most {longest} lower-case letters, digits and inner hyphens");
+        (!fits).then(|| wrong(field, format!("`{name}` cannot name {what}"), help))
+    }
+}
+
+pub(super) fn all_clear(failures: impl IntoIterator<Item = Option<Failure>>) -> Result<(), Vec<Failure>> {
+    let failures: Vec<Failure> = failures.into_iter().flatten().collect();
+    if failures.is_empty() { Ok(()) } else { Err(failures) }
+}

@@ -1,0 +1,200 @@
+//! `lookup`: reads what is on a cluster, and waits for it.
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use egs_engine::Value;
+use egs_engine::provider::{Accept, Description, Draft, Failure, Progress, Reading, Request};
+use egs_engine::schema::{Field, Shape, TypeSpec};
+use serde_json::Value as Json;
+
+use super::input::{all_clear, text, wrong};
+use super::{ResourceType, selection};
+use crate::cluster::{Api, ApiError, Patience, Query};
+use crate::object;
+
+pub(super) const SPEC: TypeSpec = TypeSpec {
+    reads_only: true,
+    ..TypeSpec::new(
+        "lookup",
+        &[
+            selection::API_VERSION,
+            selection::KIND,
+            selection::NAMESPACE,
+            selection::NAME,
+            selection::SELECTOR,
+            Field::new("path", Shape::Text),
+            Field::new("optional", Shape::Bool),
+            Field::new("on_timeout", Shape::OneOf(&["fail", "warn"])),
+        ],
+    )
+};
+
+pub(super) struct Lookup;
+
+impl ResourceType for Lookup {
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+        let inputs = &draft.inputs;
+        all_clear(if inputs.get("path").is_null() { selection::check(inputs) } else { check_path(inputs) })?;
+        let is_secret = text(inputs, "kind") == Some("Secret");
+        let outputs = Value::map(
+            nothing().entries().map(|(name, _)| (name, Value::unknown().secret_if(is_secret && name == "data"))),
+        );
+        Ok(Description { identity: None, outputs, facts: selection::facts(inputs), implied: Vec::new() })
+    }
+}
+
+fn check_path(inputs: &Value) -> Vec<Option<Failure>> {
+    let beside =
+        ["api_version", "kind", "namespace", "name", "selector"].into_iter().find(|field| !inputs.get(field).is_null());
+    let is_path = |path: &str| {
+        path.starts_with('/') && !path.starts_with("//") && path.parse::<http::uri::PathAndQuery>().is_ok()
+    };
+    vec![
+        beside.map(|field| wrong(field, format!("`path` and `{field}` exclude each other"), "remove one")),
+        text(inputs, "path")
+            .filter(|path| !is_path(path))
+            .map(|_| wrong("path", "`path` is no path on the API server", "write it as in `/version`")),
+    ]
+}
+
+/// What one look at the cluster gave.
+struct Sight {
+    outputs: Value,
+    /// Why there is nothing to judge yet.
+    missing: Option<String>,
+}
+
+pub(crate) async fn read(
+    api: &Api,
+    request: &Request,
+    accept: &Accept<'_>,
+    progress: Option<&dyn Progress>,
+) -> Result<Reading, Failure> {
+    let inputs = &request.draft.inputs;
+    let (query, path) = (selection::query(inputs), text(inputs, "path"));
+    let subject = path.map_or_else(|| subject(&query), str::to_owned);
+    let optional = inputs.get("optional").as_bool() == Some(true);
+    let mut last = nothing();
+    let mut judge = |Sight { outputs, missing }| {
+        last = outputs.clone();
+        match missing {
+            Some(_) if optional => Ok(Reading::Absent(outputs)),
+            None if optional && outputs.get("found").as_bool() == Some(false) => Ok(Reading::Absent(outputs)),
+            Some(reason) => Err(format!("{subject} {reason}")),
+            None => accept(&outputs).map(|()| Reading::Found(outputs)).map_err(|reason| format!("{subject}: {reason}")),
+        }
+    };
+    let cannot = |error: ApiError| error.on("read", &subject);
+    let mut outcome = judge(look(api, &query, path).await.map_err(cannot)?);
+    let Some(progress) = progress else { return Ok(outcome.unwrap_or_else(Reading::NotYet)) };
+    let patience = Patience::new(request.timeout, progress);
+    while outcome.as_ref().is_err_and(|reason| patience.waits(reason)) {
+        outcome = if path.is_some() {
+            patience.pause().await;
+            judge(look(api, &query, path).await.map_err(cannot)?)
+        } else {
+            api.watch(&query, &patience, |items| judge(sight(&query, items))).await.map_err(cannot)?
+        };
+    }
+    Ok(match outcome {
+        Err(reason) if text(inputs, "on_timeout") == Some("warn") => {
+            progress.warn(patience.exhausted(&reason).message());
+            Reading::Found(last)
+        }
+        other => other.unwrap_or_else(Reading::NotYet),
+    })
+}
+
+fn subject(query: &Query) -> String {
+    let within = query.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+    let with = query
+        .labels
+        .as_ref()
+        .filter(|labels| !labels.is_empty())
+        .map(|labels| format!(" with {labels}"))
+        .unwrap_or_default();
+    selection::single(query).map_or_else(|| format!("any {}{within}{with}", query.kind), |object| object.to_string())
+}
+
+async fn look(api: &Api, query: &Query, path: Option<&str>) -> Result<Sight, ApiError> {
+    if let Some(path) = path {
+        let Some(body) = api.get_raw(path).await? else { return Ok(absent("does not exist yet")) };
+        let is_secret = path.split(['/', '?']).any(|segment| segment == "secrets");
+        let object = serde_json::from_str::<Json>(&body).map_or_else(|_| body.into(), Value::from).secret_if(is_secret);
+        return Ok(Sight { outputs: nothing().with("found", true.into()).with("object", object), missing: None });
+    }
+    let items = match selection::single(query) {
+        Some(object) => Some(api.get(&object).await?.into_iter().collect()),
+        None => api.list(query).await?.map(|listing| listing.items),
+    };
+    Ok(sight(query, items.as_deref()))
+}
+
+fn nothing() -> Value {
+    let empty = Value::map::<String>([]);
+    Value::map([
+        ("found", false.into()),
+        ("object", Value::NULL),
+        ("items", Value::list([])),
+        ("data", empty),
+        ("address", Value::NULL),
+    ])
+}
+
+fn absent(reason: &str) -> Sight {
+    Sight { outputs: nothing(), missing: Some(reason.to_owned()) }
+}
+
+/// `object`, `data` and `address` are those of the first item.
+fn sight(query: &Query, items: Option<&[Json]>) -> Sight {
+    let Some(items) = items else { return absent("is of a kind that the cluster does not serve yet") };
+    let Some(first) = items.first() else {
+        // An empty list is an answer, unless what is read of it or `until` says otherwise.
+        return if query.name.is_some() {
+            absent("does not exist yet")
+        } else {
+            Sight { outputs: nothing(), missing: None }
+        };
+    };
+    let is_secret = object::is_secret(&query.api_version, &query.kind);
+    let marked: Vec<Value> = items.iter().map(|item| marked(item, is_secret)).collect();
+    let outputs = Value::map([
+        ("found", true.into()),
+        ("object", marked[0].clone()),
+        ("items", Value::list(marked)),
+        ("data", data(first, is_secret)),
+        ("address", address(first).map_or(Value::NULL, Value::from)),
+    ]);
+    Sight { outputs, missing: None }
+}
+
+fn marked(item: &Json, is_secret: bool) -> Value {
+    let item = Value::from(item);
+    // `kubectl apply` copies a Secret's data into an annotation.
+    let kept = item.get("metadata").entries().filter(|(key, _)| *key != "managedFields");
+    let metadata =
+        Value::map(kept.map(|(key, value)| (key, value.clone().secret_if(is_secret && key == "annotations"))));
+    Value::map(item.entries().map(|(key, value)| (key, value.clone().secret_if(is_secret && key == "data"))))
+        .with("metadata", metadata)
+}
+
+/// A Secret's value that is not text is left out; `object.data` has its base64.
+fn data(item: &Json, is_secret: bool) -> Value {
+    let decoded =
+        |value: &Json| Some(Value::from(String::from_utf8(STANDARD.decode(value.as_str()?).ok()?).ok()?).into_secret());
+    let entries = item["data"].as_object().into_iter().flatten();
+    Value::map(entries.filter_map(|(key, value)| Some((key, if is_secret { decoded(value)? } else { value.into() }))))
+}
+
+fn address(item: &Json) -> Option<&str> {
+    let ingress = &item["status"]["loadBalancer"]["ingress"][0];
+    let candidates = match item["kind"].as_str()? {
+        "Gateway" => vec![&item["status"]["addresses"][0]["value"]],
+        "Service" if item["spec"]["type"] != "LoadBalancer" => {
+            vec![&item["spec"]["externalName"], &item["spec"]["clusterIP"]]
+        }
+        "Service" | "Ingress" => vec![&ingress["hostname"], &ingress["ip"]],
+        _ => return None,
+    };
+    candidates.into_iter().filter_map(Json::as_str).find(|address| !matches!(*address, "" | "None"))
+}

@@ -1,0 +1,102 @@
+//! `manifest`: plain objects, from the config, a file or a URL.
+
+mod documents;
+mod download;
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use egs_engine::provider::{Description, Draft, Facts, Failure, Proposal, Removal, Request};
+use egs_engine::schema::{Field, Shape, TypeSpec};
+use egs_engine::{Key, Value};
+use egs_state::{Object, Resource};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::input::{Name, PLACEHOLDER, all_clear, text};
+use super::owned::{self, Member};
+use super::{Managed, ResourceType, namespace, preview, prior_memory};
+use crate::host::Host;
+use crate::object::{self, fact, namespace_fact};
+use crate::place::Place;
+
+pub(super) const SPEC: TypeSpec = TypeSpec {
+    identity_may_change: true,
+    ..TypeSpec::new(
+        "manifest",
+        &[
+            Field::new("objects", Shape::List(&Shape::Map(&Shape::Any))).may_be_secret(),
+            Field::new("yaml", Shape::Text).may_be_secret(),
+            Field::new("file", Shape::Text),
+            Field::new("url", Shape::Text),
+            Field::new("overlays", Shape::List(&Shape::Map(&Shape::Any))).may_be_secret(),
+            Field::new("namespace", Shape::Text).identity(),
+            Field::new("wait", Shape::Bool),
+        ],
+    )
+};
+
+pub(super) struct Manifest;
+
+fn facts(inputs: &Value, members: &[Member]) -> Facts {
+    let mut facts = object::facts(members.iter().map(|member| &member.desired), &[]);
+    let namespace = text(inputs, "namespace").map(namespace_fact);
+    facts.requires.extend(namespace.filter(|fact| !facts.provides.contains(fact) && !facts.requires.contains(fact)));
+    facts
+}
+
+fn is_named(object: &Object) -> bool {
+    !object.to_string().contains(PLACEHOLDER)
+}
+
+/// The set of objects, where the config alone names it.
+fn identity(members: &[Member]) -> Option<String> {
+    let names: BTreeSet<String> = members.iter().map(|member| fact(&member.desired.object)).collect();
+    let first = names.first().filter(|_| members.iter().all(|member| is_named(&member.desired.object)))?;
+    let all = Sha256::digest(json!(names).to_string());
+    Some(if names.len() == 1 {
+        first.clone()
+    } else {
+        format!("{first} and {} more, {}", names.len() - 1, hex::encode(&all[..8]))
+    })
+}
+
+fn outputs(objects: &[Object]) -> Value {
+    Value::map([("objects", if objects.iter().all(is_named) { json!(objects).into() } else { Value::unknown() })])
+}
+
+#[async_trait]
+impl ResourceType for Manifest {
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+        let inputs = &draft.inputs;
+        all_clear([documents::check_source(inputs), Name::Namespace.check("namespace", inputs.get("namespace"))])?;
+        let members = documents::local(draft)?.unwrap_or_default();
+        Ok(Description {
+            identity: identity(&members),
+            outputs: Value::map([("objects", Value::unknown())]),
+            facts: facts(inputs, &members),
+            implied: text(inputs, "namespace").map(namespace::implied).into_iter().collect(),
+        })
+    }
+
+    async fn survey(&self, host: &Host, draft: &Draft) -> Result<Option<Facts>, Failure> {
+        Ok(documents::all(host, draft).await?.map(|members| facts(&draft.inputs, &members)))
+    }
+}
+
+#[async_trait]
+impl Managed for Manifest {
+    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
+        let inputs = &request.draft.inputs;
+        let Some(members) = documents::all(&place.host, &request.draft).await? else {
+            let outputs = Value::map([("objects", Value::unknown())]);
+            let (intent, memory) = (Some(preview(request)), Some(prior_memory(request)));
+            return Ok(Proposal { intent, outputs, facts: facts(inputs, &[]), memory, warnings: Vec::new() });
+        };
+        owned::plan(place, request, members, inputs.get("wait").as_bool() != Some(false), outputs).await
+    }
+
+    async fn plan_removal(&self, place: &Place, record: &Resource, _: &Key) -> Result<Removal, Failure> {
+        owned::plan_removal(place, record).await
+    }
+}

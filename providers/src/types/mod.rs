@@ -1,0 +1,134 @@
+//! The resource types.
+
+mod chart;
+mod command;
+mod input;
+pub(crate) mod lookup;
+mod manifest;
+mod namespace;
+mod owned;
+mod patch;
+mod pull_secret;
+mod selection;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use egs_engine::provider::{
+    Applied, Description, Draft, Facts, Failure, Intent, Operation, Proposal, Removal, Request, Step,
+};
+use egs_engine::schema::TypeSpec;
+use egs_engine::{Action, Diagnostic, Key, Reason};
+use egs_state::{Resource, Status};
+use serde::de::DeserializeOwned;
+
+use crate::host::Host;
+use crate::place::Place;
+
+pub(crate) static SPECS: [TypeSpec; 7] =
+    [namespace::SPEC, pull_secret::SPEC, chart::SPEC, manifest::SPEC, lookup::SPEC, patch::SPEC, command::SPEC];
+
+#[async_trait]
+pub(crate) trait ResourceType: Sync {
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>>;
+
+    async fn survey(&self, _host: &Host, _draft: &Draft) -> Result<Option<Facts>, Failure> {
+        Ok(None)
+    }
+}
+
+/// A type that writes.
+#[async_trait]
+pub(crate) trait Managed: ResourceType {
+    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure>;
+
+    async fn plan_removal(&self, place: &Place, record: &Resource, key: &Key) -> Result<Removal, Failure>;
+}
+
+pub(crate) fn named(name: &str) -> Result<&'static dyn ResourceType, Failure> {
+    if name == lookup::SPEC.name { Ok(&lookup::Lookup) } else { Ok(managed(name)?) }
+}
+
+pub(crate) fn managed(name: &str) -> Result<&'static dyn Managed, Failure> {
+    let all: [(_, &dyn Managed); 6] = [
+        (namespace::SPEC.name, &namespace::Namespace),
+        (pull_secret::SPEC.name, &pull_secret::PullSecret),
+        (chart::SPEC.name, &chart::Chart),
+        (manifest::SPEC.name, &manifest::Manifest),
+        (patch::SPEC.name, &patch::Patch),
+        (command::SPEC.name, &command::Command),
+    ];
+    let found = all.into_iter().find(|(known, _)| *known == name).map(|(_, managed)| managed);
+    found.ok_or_else(|| {
+        Diagnostic::error(format!("this egs has no type `{name}`"))
+            .help("use the egs that wrote this state, or a later one")
+            .into()
+    })
+}
+
+/// Why the record alone calls for a step. `digest` is `None` while some inputs are unknown.
+fn reasons(prior: Option<&Resource>, digest: Option<&str>) -> Vec<Reason> {
+    match (prior, digest) {
+        (None, _) => vec![Reason::New],
+        (Some(prior), _) if prior.status == Status::Incomplete => vec![Reason::Incomplete],
+        (Some(_), None) => vec![Reason::Unknown],
+        (Some(prior), Some(digest)) if prior.memory.digest != digest => vec![Reason::Config],
+        _ => Vec::new(),
+    }
+}
+
+fn create_or_update(prior: Option<&Resource>) -> Action {
+    if prior.is_some() { Action::Update } else { Action::Create }
+}
+
+/// A brief step with nothing more to show.
+fn intent(action: Action, reasons: Vec<Reason>, operation: impl Operation + 'static) -> Intent {
+    Intent {
+        action,
+        reasons,
+        notes: Vec::new(),
+        objects: Vec::new(),
+        deferred: false,
+        cost: Duration::from_secs(1),
+        operation: Arc::new(operation),
+    }
+}
+
+/// Stands for a step that can be planned only when its inputs are known.
+fn preview(request: &Request) -> Intent {
+    let prior = request.prior.as_ref();
+    Intent { deferred: true, ..intent(create_or_update(prior), reasons(prior, None), Nothing) }
+}
+
+fn prior_memory(request: &Request) -> egs_state::Memory {
+    request.prior.as_ref().map(|prior| prior.memory.clone()).unwrap_or_default()
+}
+
+fn forget(note: impl Into<String>) -> Removal {
+    Removal { forget: true, notes: vec![note.into()], objects: Vec::new(), operation: Arc::new(Nothing) }
+}
+
+/// The part of a record that only its type understands.
+fn details<T: DeserializeOwned + Default>(record: Option<&Resource>) -> Result<T, Diagnostic> {
+    let Some(details) = record.map(|record| &record.memory.details).filter(|details| !details.is_null()) else {
+        return Ok(T::default());
+    };
+    T::deserialize(details).map_err(|error| {
+        Diagnostic::error(format!("its record in the state is damaged: {error}")).help("restore state.backup.json")
+    })
+}
+
+fn recorded_timeout(record: &Resource) -> Duration {
+    const YEAR: u64 = 365 * 86_400;
+    Duration::from_secs(record.timeout_seconds.min(YEAR))
+}
+
+struct Nothing;
+
+#[async_trait]
+impl Operation for Nothing {
+    async fn run(&self, _: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        Ok(None)
+    }
+}

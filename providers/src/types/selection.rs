@@ -1,0 +1,80 @@
+//! The keys by which `lookup` and `patch` pick objects.
+
+use egs_engine::Value;
+use egs_engine::provider::{Facts, Failure};
+use egs_engine::schema::{Field, Shape};
+use egs_state::Object;
+
+use super::input::{filled, text, wrong};
+use crate::cluster::Query;
+use crate::object::{self, fact};
+
+pub(super) const API_VERSION: Field = Field::new("api_version", Shape::Text);
+pub(super) const KIND: Field = Field::new("kind", Shape::Text);
+pub(super) const NAMESPACE: Field = Field::new("namespace", Shape::Text);
+pub(super) const NAME: Field = Field::new("name", Shape::Text);
+pub(super) const SELECTOR: Field = Field::new("selector", Shape::Any);
+
+pub(super) fn check(inputs: &Value) -> Vec<Option<Failure>> {
+    let missing = |field, example| {
+        inputs
+            .get(field)
+            .is_null()
+            .then(|| wrong(field, format!("`{field}` is missing"), format!("add it, as in `{field}: {example}`")))
+    };
+    let both = !inputs.get("name").is_null() && !inputs.get("selector").is_null();
+    let unfit = |field| {
+        text(inputs, field).filter(|name| !object::is_path_segment(name)).map(|name| {
+            wrong(field, format!("`{name}` cannot be a {field}"), "it must not be empty, or hold `/` or `%`")
+        })
+    };
+    vec![
+        missing("api_version", "v1"),
+        missing("kind", "Secret"),
+        both.then(|| wrong("selector", "`name` and `selector` exclude each other", "remove one")),
+        unfit("name"),
+        unfit("namespace"),
+        check_selector(inputs, "selector"),
+    ]
+}
+
+pub(super) fn check_selector(inputs: &Value, field: &str) -> Option<Failure> {
+    let selector = inputs.get(field);
+    (selector.is_known() && !selector.is_null() && labels(selector).is_none())
+        .then(|| wrong(field, format!("`{field}` is no label selector"), "write `app=web,tier!=db` or `{app: web}`"))
+}
+
+/// A label selector as the API takes it.
+pub(super) fn labels(selector: &Value) -> Option<String> {
+    if !selector.is_map() {
+        return selector.as_str().map(str::to_owned);
+    }
+    let pairs: Option<Vec<String>> =
+        selector.entries().map(|(key, value)| Some(format!("{key}={}", value.to_text()?))).collect();
+    pairs.map(|pairs| pairs.join(","))
+}
+
+pub(super) fn query(inputs: &Value) -> Query {
+    let field = |name| filled(inputs, name).map(str::to_owned);
+    Query {
+        api_version: field("api_version").unwrap_or_default(),
+        kind: field("kind").unwrap_or_default(),
+        namespace: field("namespace"),
+        name: field("name"),
+        labels: labels(inputs.get("selector")),
+    }
+}
+
+/// The one object that the query names, if it names one.
+pub(super) fn single(query: &Query) -> Option<Object> {
+    let Query { api_version, kind, namespace, name, .. } = query.clone();
+    Some(Object { api_version, kind, namespace, name: name? })
+}
+
+/// Whoever makes the object, its kind or its namespace goes first.
+pub(super) fn facts(inputs: &Value) -> Facts {
+    let query = query(inputs);
+    let mut requires = object::needs_of(&query.api_version, &query.kind, query.namespace.as_deref());
+    requires.extend(single(&query).as_ref().map(fact));
+    Facts { requires, ..Facts::default() }
+}
