@@ -10,7 +10,7 @@ use super::event::{Event, Observer, Task};
 use super::ledger::Ledger;
 use super::links::Links;
 use super::order::{Job, Order};
-use super::record::Recording;
+use super::record::{Recording, keep_ties};
 use crate::plan::{Decision, Fate, Plan};
 use crate::provider::{Facts, Failure, Intent, Progress, Proposal, Reading, Request, Step};
 use crate::{Diagnostic, Value, redact};
@@ -84,8 +84,15 @@ impl Run {
         outputs: &Value,
     ) -> Result<(), Diagnostic> {
         let recording = Recording { plan: &self.plan, node, links: &self.links[node], facts };
-        let record = memory.map(|memory| recording.record(status, memory, outputs));
-        Ok(self.ledger.lock().await.set(self.plan.world.graph.nodes[node].address.as_str(), record).await?)
+        let address = self.plan.world.graph.nodes[node].address.as_str();
+        let mut record = memory.map(|memory| recording.record(status, memory, outputs));
+        let mut ledger = self.ledger.lock().await;
+        if let (Some(record), Some(before), Status::Incomplete) =
+            (&mut record, ledger.state.resources.get(address), status)
+        {
+            keep_ties(record, before);
+        }
+        Ok(ledger.set(address, record).await?)
     }
 
     async fn prelude(&self, job: usize, node: usize) -> Result<(), Diagnostic> {

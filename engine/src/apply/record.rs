@@ -73,3 +73,17 @@ impl Recording<'_> {
         }
     }
 }
+
+/// Until a change is seen to end, the resource may still use, hold and give what it did before.
+pub(super) fn keep_ties(record: &mut egs_state::Resource, before: &egs_state::Resource) {
+    let lists = [
+        (&mut record.needs, &before.needs),
+        (&mut record.provides, &before.provides),
+        (&mut record.requires, &before.requires),
+    ];
+    for (now, before) in lists {
+        let present: HashSet<String> = now.iter().cloned().collect();
+        now.extend(before.iter().filter(|tie| !present.contains(*tie)).cloned());
+    }
+    record.outputs.clone_from(&before.outputs);
+}

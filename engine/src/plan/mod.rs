@@ -157,9 +157,7 @@ fn own_state(config: &Config, stored: Option<State>) -> Result<State, Diagnostic
     if state.name != config.name() && !state.resources.is_empty() {
         let error =
             Diagnostic::error(format!("the state belongs to the stack `{}`, not `{}`", state.name, config.name()));
-        return Err(
-            error.help(format!("write `name: {}`, or keep each stack's config in a folder of its own", state.name))
-        );
+        return Err(error.help(format!("write `name: {}`, or give this stack a state of its own", state.name)));
     }
     config.name().clone_into(&mut state.name);
     Ok(state)

@@ -129,3 +129,12 @@ fn another_stacks_state_is_refused_until_it_is_empty() {
     stack.converge();
     assert_eq!(stack.state().name, "other");
 }
+
+#[test]
+fn a_large_fleet_comes_and_goes() {
+    let workers: String = (0..100).map(|number| format!(", w{number}: {{labels: {{role: worker}}}}")).collect();
+    let mut stack = Stack::applied(&format!("version: 1\nname: test\nclusters: {{hub: {{}}{workers}}}\n"), PLATFORM);
+    assert_eq!(stack.recorded().len(), 402);
+    stack.destroy();
+    assert_eq!((stack.objects(), stack.claimed()), (vec![], vec![]));
+}

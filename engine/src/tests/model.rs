@@ -33,10 +33,11 @@ pub enum Link {
     Turned,
 }
 
+const NAMED_LOOKUP: Link = Link::Lookup("needs: [TARGET]");
 const LINKS: [Link; 6] = [
     Link::Needs,
     Link::Reference,
-    Link::Lookup("needs: [TARGET]"),
+    NAMED_LOOKUP,
     Link::Lookup("optional: true"),
     Link::Lookup("optional: false"),
     Link::Turned,
@@ -49,7 +50,7 @@ pub struct Item {
     id: usize,
     key: usize,
     name: usize,
-    is_task: bool,
+    type_name: &'static str,
     has_prelude: bool,
     cluster: &'static str,
     namespace: Option<&'static str>,
@@ -61,7 +62,7 @@ pub struct Item {
 impl Item {
     /// A task has no identity to be followed by, so its object goes with its key.
     fn bare_name(&self) -> String {
-        if self.is_task { format!("task{}", self.key) } else { format!("thing{}", self.name) }
+        format!("{}{}", self.type_name, if self.type_name == "task" { self.key } else { self.name })
     }
 
     pub fn object(&self) -> String {
@@ -103,7 +104,7 @@ impl Model {
             id,
             key: id,
             name: id,
-            is_task: random.below(5) == 0,
+            type_name: random.pick(&["thing", "thing", "thing", "bundle", "task"]),
             has_prelude: random.below(4) == 0,
             cluster: random.pick(&CLUSTERS),
             namespace: random.pick(&NAMESPACES),
@@ -131,7 +132,7 @@ impl Model {
                 2 => self.items[at].name = fresh,
                 3 => self.items[at].cluster = random.pick(&CLUSTERS),
                 4 => self.items[at].namespace = random.pick(&NAMESPACES),
-                5 if !ours.is_task || !theirs.is_task => {
+                5 if [ours.type_name, theirs.type_name] != ["task"; 2] => {
                     (self.items[at].key, self.items[other].key) = (theirs.key, ours.key)
                 }
                 6 => (self.items[at].name, self.items[other].name) = (theirs.name, ours.name),
@@ -144,6 +145,15 @@ impl Model {
                     (0..self.items.len()).for_each(|at| self.rewire(at, random));
                 }
                 _ => self.add(random),
+            }
+        }
+    }
+
+    /// Writes out the edges to lookups that planning would otherwise infer.
+    pub fn name_all_edges(&mut self) {
+        for (_, link) in self.items.iter_mut().flat_map(|item| &mut item.links) {
+            if matches!(link, Link::Lookup(_)) {
+                *link = NAMED_LOOKUP;
             }
         }
     }
@@ -172,7 +182,7 @@ impl Model {
                 }
                 values.extend((link != Link::Needs).then(|| format!("'${{{{ resources.{source}.token }}}}'")));
             }
-            let type_name = if item.is_task { "task" } else { "thing" };
+            let type_name = item.type_name;
             let early = if item.has_prelude { "[]" } else { "null" };
             let [needs, turned, values] = [needs, turned, values].map(|list| list.join(", "));
             let keys = format!("early: {early}, needs: [{needs}], remove_after: [{turned}], value: [{values}]");

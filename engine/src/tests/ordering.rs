@@ -205,6 +205,12 @@ fn what_stays_lets_go_before_what_it_used_is_removed() {
         "\n  old: {type: thing}\n  user: {type: thing, value: '${{ resources.old.name }}'}",
     );
     stack.edit("old", "new");
+    let failed = stack.fork();
     stack.converge();
     stack.assert_order(&["wrote new", "wrote user", "removing old"]);
+
+    failed.cloud.lock().failing.insert("user".into());
+    failed.apply();
+    failed.apply();
+    assert!(failed.objects().contains(&"hub:old".into()), "it has yet to let go");
 }

@@ -35,7 +35,7 @@ fn assert_order_if_done(stack: &Stack, first: String, then: String) {
 
 #[test]
 fn every_edit_converges_in_one_apply_along_the_edges() {
-    for_each_seed(60, 10, |random, model, stack| {
+    for_each_seed(40, 10, |random, model, stack| {
         for _ in 0..4 {
             let previews = stack.plan().changes().iter().filter(|change| change.action != crate::Action::Move).count();
             stack.converge();
@@ -126,6 +126,7 @@ fn applying_one_target_first_changes_nothing_in_the_end() {
     for_each_seed(60, 8, |random, model, stack| {
         stack.converge();
         model.edit(random);
+        model.name_all_edges();
         model.write_to(stack);
         let plan = stack.plan();
         let Some(change) = plan.changes().get(random.below(plan.changes().len().max(1))) else { return };

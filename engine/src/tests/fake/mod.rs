@@ -1,5 +1,5 @@
-//! A provider of four types: `thing` (like a chart), `task` (like a command, with no identity), `space` (a namespace)
-//! and `probe` (a lookup).
+//! A provider of five types: `thing` (like a chart), `bundle` (like a manifest, whose identity may change), `task` (like
+//! a command, with no identity), `space` (a namespace) and `probe` (a lookup).
 
 mod cloud;
 mod site;
@@ -31,6 +31,7 @@ const OWNING: &[Field] = &[
 
 const TYPES: &[TypeSpec] = &[
     TypeSpec::new("thing", OWNING),
+    TypeSpec { identity_may_change: true, ..TypeSpec::new("bundle", OWNING) },
     TypeSpec::new("task", OWNING),
     TypeSpec::new("space", &[NAME, VALUE]),
     TypeSpec { reads_only: true, ..TypeSpec::new("probe", &[NAME, NAMESPACE, Field::new("optional", Shape::Bool)]) },
@@ -102,7 +103,7 @@ impl Provider for Cloud {
                 fact: format!("{space}/"),
             });
         Ok(Description {
-            identity: matches!(draft.type_name, "thing" | "space").then_some(name),
+            identity: matches!(draft.type_name, "thing" | "bundle" | "space").then_some(name),
             outputs: outputs(draft, None),
             facts,
             implied: implied.into_iter().collect(),
