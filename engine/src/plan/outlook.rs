@@ -84,6 +84,7 @@ pub(super) fn doubts_a_reading(graph: &Graph, nodes: &[Planned], purposes: &[Pur
     graph.dag.sorted().into_iter().any(|node| {
         let before = Outlook::before(graph, node, |first| outlooks[first]);
         outlooks[node] = before.after(&nodes[node].decision);
-        matches!(nodes[node].decision, Decision::Read(sight @ (Sight::Found | Sight::Absent)) if !before.trusts(sight, purposes[node]))
+        let Decision::Read(sight) = nodes[node].decision else { return false };
+        sight != Sight::Deferred && !before.trusts(sight, purposes[node])
     })
 }

@@ -80,7 +80,10 @@ impl World {
     /// The node's cluster, unless it or one whose server it reads is out of reach.
     pub fn site(&self, node: usize) -> Option<&Arc<Reached>> {
         let resource = &self.graph.nodes[node];
-        let lacks = |read: &Read| matches!(&read.reference, Reference::Server(name) if self.sites.get(&Some(name.clone())).is_none());
+        let lacks = |read: &Read| match &read.reference {
+            Reference::Server(name) => self.sites.get(&Some(name.clone())).is_none(),
+            _ => false,
+        };
         self.sites.get(&resource.meta.cluster).filter(|_| !resource.reads().iter().any(lacks))
     }
 

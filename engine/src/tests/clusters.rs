@@ -90,9 +90,11 @@ fn two_names_of_one_cluster_share_its_namespaces_and_its_key() {
         "version: 1\nname: test\nsecrets: {key: {env: K}}\nclusters: {one: {context: hub}, two: {context: hub}}\n";
     let mut stack = Stack::applied(
         head,
-        "\n  a: {type: thing, for_each: [one, two], name: '${{ each.key }}', cluster: '${{ each.key }}', namespace: ns, value: '${{ secrets.key }}'}",
+        "
+  a: {type: thing, cluster: one, namespace: ns, value: '${{ secrets.key }}'}
+  b: {type: thing, cluster: two, namespace: ns, value: '${{ secrets.key }}'}",
     );
-    assert_eq!(stack.recorded(), ["a[one]", "a[two]", "space[one/ns]"]);
+    assert_eq!(stack.recorded(), ["a", "b", "space[one/ns]"]);
     stack.destroy();
     assert_eq!((stack.objects(), stack.claimed()), (vec![], vec![]));
 }

@@ -88,7 +88,10 @@ fn a_newcomer_never_overwrites_the_record_of_what_is_left_alone() {
 fn twins_share_one_resource_until_the_last_has_gone() {
     let mut stack = Stack::new(
         ONE_CLUSTER,
-        "\n  a: {type: thing, name: x}\n  b: {type: thing, name: x}\n  c: {type: thing, value: '${{ resources.b.serial }}'}",
+        "
+  a: {type: thing, name: x}
+  b: {type: thing, name: x}
+  c: {type: thing, value: '${{ resources.b.serial }}'}",
     );
     assert_eq!(stack.changes(), ["create a", "create c?"]);
     stack.converge();

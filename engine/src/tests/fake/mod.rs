@@ -1,5 +1,5 @@
-//! A provider of five types: `thing` (like a chart), `bundle` (like a manifest, whose identity may change), `task` (like
-//! a command, with no identity), `space` (a namespace) and `probe` (a lookup).
+//! A provider of five types: `thing` (like a chart), `bundle` (like a manifest, whose identity may change), `task`
+//! (like a command, with no identity), `space` (a namespace) and `probe` (a lookup).
 
 mod cloud;
 mod site;
