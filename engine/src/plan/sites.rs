@@ -136,9 +136,9 @@ impl Sites {
         let claimed = claim.as_ref().is_some_and(|claim| claim.lineage == self.lineage);
         // This machine serves every checkout, so another state there says nothing.
         if claim.is_some() && !claimed && !self.adopt && cluster.is_some() {
-            let error =
-                format!("context `{context}` leads to another cluster ({id}) than the state's ({})", recorded.id);
-            let help = "point it at the right cluster; if that one no longer exists, set `gone: true` on it and apply";
+            let error = format!("it holds a stack named `{}` that this state does not know", self.stack);
+            let help = "use the state that installed it, or give this stack another `name`; \
+                        if that state is lost, pass --adopt";
             return Err(Diagnostic::error(error).help(help));
         }
         let key = match claim.or_else(|| self.by_id(&id).map(|alias| alias.claim.clone())) {
