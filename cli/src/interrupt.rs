@@ -26,6 +26,10 @@ impl Interrupts {
         if let Err(error) = self.listen(ui).await {
             return Diagnostic::error(format!("cannot listen for signals: {error}"));
         }
+        if ui.is_live() {
+            // The cursor may stand after a prompt, or after an echoed `^C`.
+            ui.tell("\n");
+        }
         match self.stop.get() {
             Some(_) => Diagnostic::error("interrupted while steps were running")
                 .help("the state knows which; run the command again to finish them"),
@@ -46,7 +50,7 @@ impl Interrupts {
             if self.stop.get().is_none_or(|stop| stop.swap(true, Ordering::Relaxed)) {
                 return Ok(());
             }
-            ui.note("Stopping: running steps will end, and no new one starts. Interrupt again to stop at once.");
+            ui.note("Stopping once the running steps end. Interrupt again to stop at once.");
         }
     }
 }

@@ -46,7 +46,7 @@ fn run(cli: Cli, ui: &Ui) -> Outcome {
     let outcome = runtime.block_on(async {
         tokio::select! {
             biased;
-            abort = interrupts.abort(ui) => Err(abort.into()),
+            exit = async { ui.conclude(Err(interrupts.abort(ui).await.into())) } => Ok(exit),
             outcome = command::run(cli, ui, &interrupts) => outcome,
         }
     });

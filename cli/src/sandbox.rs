@@ -78,10 +78,8 @@ impl<'a> Sandbox<'a> {
         Ok(was_running)
     }
 
-    pub fn remind(&self, ui: &Ui) {
-        ui.note("\nThe sandbox keeps running.");
-        ui.note(&format!("  To look inside:  eval \"$({})\"", self.layout.command("sandbox env")));
-        ui.note(&format!("  To stop it:      {}", self.layout.command("sandbox down")));
+    pub fn reminder(&self, ui: &'a Ui) -> Reminder<'a> {
+        Reminder { layout: self.layout, ui }
     }
 
     fn discard_state(&self) -> Result<(), Diagnostic> {
@@ -90,6 +88,21 @@ impl<'a> Sandbox<'a> {
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(cannot_use(&states)(error)),
             _ => Ok(()),
         }
+    }
+}
+
+/// Says that the sandbox keeps running. It speaks when dropped, so that an interrupted command says so too.
+pub struct Reminder<'a> {
+    layout: &'a Layout,
+    ui: &'a Ui,
+}
+
+impl Drop for Reminder<'_> {
+    fn drop(&mut self) {
+        let Reminder { layout, ui } = self;
+        ui.note("\nThe sandbox keeps running.");
+        ui.note(&format!("  To look inside:  eval \"$({})\"", layout.command("sandbox env")));
+        ui.note(&format!("  To stop it:      {}", layout.command("sandbox down")));
     }
 }
 

@@ -82,9 +82,8 @@ impl<'a> Stack<'a> {
     pub async fn with_clusters(&self, pod_delay: Option<Duration>, work: impl Future<Output = Outcome>) -> Outcome {
         let Some(sandbox) = &self.sandbox else { return work.await };
         sandbox.up(&self.config, pod_delay, &self.tools, self.ui).await?;
-        let exit = self.ui.conclude(work.await);
-        sandbox.remind(self.ui);
-        Ok(exit)
+        let _reminder = sandbox.reminder(self.ui);
+        Ok(self.ui.conclude(work.await))
     }
 
     /// How headings and questions name the stack.

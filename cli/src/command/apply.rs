@@ -61,7 +61,7 @@ impl Run<'_> {
         let (began, stop) = (Instant::now(), self.interrupts.wind_down());
         let how = ApplyOptions { parallelism: args.parallelism.get(), stop: stop.clone() };
         let steps = Arc::new(Steps::new((*ui).clone()));
-        let report = steps.show_while(egs_engine::apply(plan, writer, &how, steps.clone())).await;
+        let report = steps.show_while(&stop, egs_engine::apply(plan, writer, &how, steps.clone())).await;
 
         ui.report(&report.errors);
         if !changes.is_empty() || !report.failed.is_empty() {

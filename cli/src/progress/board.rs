@@ -1,18 +1,17 @@
 //! Where each step of an apply stands, and how that is put in words.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use console::{Style, measure_text_width, truncate_str};
 use egs_engine::{Task, Work};
 
 use crate::render::words::{duration, look};
-use crate::render::{escape, pad};
+use crate::render::{WIDEST_COLUMN, escape, pad};
 use crate::ui::FRAME;
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 const MOST_WAITING_SHOWN: usize = 8;
-/// One long address should not push every other row's news off the screen.
-const WIDEST_COLUMN: usize = 44;
 
 pub enum Phase {
     Waiting,
@@ -22,7 +21,7 @@ pub enum Phase {
     },
     Done(Duration),
     Failed(Duration),
-    /// Something that it waits for has failed.
+    /// It will not start.
     Held,
 }
 
@@ -69,6 +68,11 @@ impl Board {
                 }
             }
         }
+    }
+
+    /// For when no other step will start.
+    pub fn hold_the_rest(&mut self) {
+        self.rows.iter_mut().filter(|row| matches!(row.phase, Phase::Waiting)).for_each(|row| row.phase = Phase::Held);
     }
 
     /// Returns whether this is news.
@@ -126,6 +130,13 @@ impl Board {
         lines.iter().map(|line| truncate_str(line, width, "…").into_owned()).collect()
     }
 
+    /// The unfinished steps before a row, without those that another of them waits for.
+    fn blockers(&self, row: &Row) -> Vec<&str> {
+        let open = || row.waits_for.iter().filter(|id| !matches!(self.rows[**id].phase, Phase::Done(_)));
+        let behind: HashSet<&usize> = open().flat_map(|id| &self.rows[*id].waits_for).collect();
+        open().filter(|id| !behind.contains(id)).map(|id| self.rows[*id].address.as_str()).collect()
+    }
+
     fn status(&self, id: usize) -> String {
         let row = &self.rows[id];
         let (begun, done) = match row.work {
@@ -134,17 +145,10 @@ impl Board {
             Work::Change(action) => (look(action).doing, look(action).done),
         };
         match &row.phase {
-            Phase::Waiting => {
-                let blockers = row.waits_for.iter().map(|first| &self.rows[*first]);
-                let blockers = blockers.filter(|first| !matches!(first.phase, Phase::Done(_)));
-                let mut names: Vec<&str> = blockers.map(|first| first.address.as_str()).collect();
-                names.dedup();
-                if names.is_empty() {
-                    "waits for its turn".to_owned()
-                } else {
-                    format!("waits for {}", names.join(", "))
-                }
-            }
+            Phase::Waiting => match self.blockers(row).as_slice() {
+                [] => "waits for its turn".to_owned(),
+                addresses => format!("waits for {}", addresses.join(", ")),
+            },
             Phase::Running { doing, .. } => doing.as_deref().unwrap_or(begun).to_owned(),
             Phase::Done(_) => done.to_owned(),
             Phase::Failed(_) => "failed".to_owned(),
@@ -159,7 +163,7 @@ mod tests {
 
     use super::*;
 
-    /// `a` is running, `b` waits for it, and `c` for `b`; `d` is free to start.
+    /// `a` is running, `b` waits for it, and `c` for both; `d` is free to start.
     fn board() -> Board {
         let row = |(address, waits_for): (&str, &[usize])| Row {
             address: address.into(),
@@ -168,7 +172,7 @@ mod tests {
             waits_for: waits_for.to_vec(),
             phase: Phase::Waiting,
         };
-        let rows = [("a", &[][..]), ("b", &[0]), ("c", &[1]), ("d", &[])].map(row).into();
+        let rows = [("a", &[][..]), ("b", &[0]), ("c", &[0, 1]), ("d", &[])].map(row).into();
         let mut board = Board { rows, address_width: 1, cluster_width: 3 };
         board.set(0, Phase::Running { since: Instant::now(), doing: None });
         board

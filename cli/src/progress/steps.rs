@@ -1,5 +1,6 @@
 //! Shows an apply's events as they come.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use indicatif::ProgressBar;
 
 use super::board::{Board, Phase};
 use crate::render::words::duration;
-use crate::ui::{FRAME, Ui};
+use crate::ui::{FRAME, MutedControls, Ui};
 
 /// How often a log is told what still runs; CI systems end jobs that fall silent.
 const HEARTBEAT: Duration = Duration::from_secs(30);
@@ -29,14 +30,18 @@ impl Steps {
         Steps { ui, began: Instant::now(), board: Mutex::default(), bar: OnceLock::new() }
     }
 
-    /// Keeps the display fresh until `work` ends.
-    pub async fn show_while<T>(&self, work: impl Future<Output = T>) -> T {
+    /// Keeps the display fresh until `work` ends. `stop` is the flag that keeps it from starting more.
+    pub async fn show_while<T>(&self, stop: &AtomicBool, work: impl Future<Output = T>) -> T {
+        let _muted = MutedControls::new();
         let mut work = std::pin::pin!(work);
         let outcome = loop {
             match tokio::time::timeout(if self.ui.is_live() { FRAME } else { HEARTBEAT }, &mut work).await {
                 Ok(outcome) => break outcome,
                 Err(_) if self.ui.is_live() => self.redraw(&self.board()),
                 Err(_) => self.heartbeat(&self.board()),
+            }
+            if stop.load(Ordering::Relaxed) {
+                self.board().hold_the_rest();
             }
         };
         if let Some(bar) = self.bar.get() {

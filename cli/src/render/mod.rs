@@ -12,6 +12,9 @@ pub mod words;
 use egs_engine::Diagnostic;
 use serde::Serialize;
 
+/// A longer cell pushes only its own line out.
+pub const WIDEST_COLUMN: usize = 36;
+
 pub fn json(value: &impl Serialize) -> Result<String, Diagnostic> {
     let text = serde_json::to_string_pretty(value);
     Ok(escape::json(&text.map_err(|error| Diagnostic::error(format!("cannot write JSON: {error}")))?) + "\n")
@@ -25,7 +28,7 @@ pub fn yaml(value: &impl Serialize) -> Result<String, Diagnostic> {
 /// Lines whose cells stand under each other. The cells may be styled.
 pub fn columns<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
     let width = |column: usize| rows.iter().map(|row| console::measure_text_width(&row[column])).max().unwrap_or(0);
-    let widths: [usize; N] = std::array::from_fn(width);
+    let widths: [usize; N] = std::array::from_fn(|column| width(column).min(WIDEST_COLUMN));
     let line = |row: &[String; N]| {
         let cells: Vec<String> = row.iter().zip(widths).map(|(cell, width)| pad(cell, width)).collect();
         cells.join("  ").trim_end().to_owned()

@@ -7,7 +7,7 @@ use egs_engine::{Action, Change, Plan, PlanOptions, Reason};
 use super::words::{count, look, tally};
 use super::{columns, escape};
 
-/// A resource that comes or goes whole has its objects summed up by kind, if there are more than this.
+/// Except in an update, more objects than this with one action are summed up by kind.
 const MOST_LISTED: usize = 8;
 const WRAP_AT: usize = 100;
 const INDENT: &str = "      ";
@@ -86,7 +86,10 @@ fn explain(reason: Reason, change: &Change) -> String {
 
 fn details(change: &Change, verbose: bool) -> Vec<String> {
     let mut lines: Vec<String> = change.notes.iter().map(|note| style(escape::line(note)).dim().to_string()).collect();
-    if verbose || change.action == Action::Update || change.objects.len() <= MOST_LISTED {
+    if !verbose && is_named_by_its_address(change) {
+        return lines;
+    }
+    if verbose || change.action == Action::Update {
         lines.extend(change.objects.iter().map(object_line));
         return lines;
     }
@@ -98,6 +101,13 @@ fn details(change: &Change, verbose: bool) -> Vec<String> {
         }
     }
     lines
+}
+
+/// As in `namespace[hub/data]`, under which `Namespace data` would say nothing new.
+fn is_named_by_its_address(change: &Change) -> bool {
+    let [ObjectChange { action, object, .. }] = change.objects.as_slice() else { return false };
+    let key = change.address.as_str().strip_suffix(']').and_then(|rest| rest.rsplit(['[', '/']).next());
+    *action == change.action && object.kind.eq_ignore_ascii_case(&change.type_name) && key == Some(&object.name)
 }
 
 fn object_line(change: &ObjectChange) -> String {

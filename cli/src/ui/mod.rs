@@ -1,6 +1,7 @@
 //! The two streams: results on standard output; progress, prompts and diagnostics on standard error.
 
 mod diagnostic;
+mod echo;
 
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
@@ -8,6 +9,8 @@ use std::time::Duration;
 use egs_engine::Diagnostic;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::sync::oneshot;
+
+pub use echo::MutedControls;
 
 use crate::exit::{Exit, Outcome};
 use crate::render::escape;

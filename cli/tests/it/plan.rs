@@ -56,6 +56,18 @@ fn the_text_gives_each_resource_a_line_and_sums_up_many_objects() {
 }
 
 #[test]
+fn a_namespace_that_its_address_names_takes_one_line() {
+    let project = Project::on_shared_clusters();
+    project.config(
+        "resources: {pull: {type: pull_secret, cluster: hub, namespaces: [$NAME], registry: r, username: u, password: p}}",
+    );
+    let name = project.name();
+    let object = format!("+ Namespace {name}");
+    project.egs("plan").run().assert_stdout(&format!("namespace[hub/{name}]")).assert_never_shows(&object);
+    project.egs("plan --verbose").run().assert_stdout(&object);
+}
+
+#[test]
 fn a_plan_without_one_cluster_shows_the_rest_and_fails() {
     let project = Project::on_shared_clusters();
     project.config(
