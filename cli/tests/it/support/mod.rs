@@ -18,6 +18,7 @@ mod project;
 
 use std::time::{Duration, Instant};
 
+pub use cluster::Cluster;
 pub use egs_providers::tools::HelmMajor;
 pub use process::Running;
 pub use project::Project;
