@@ -18,7 +18,6 @@ mod project;
 
 use std::time::{Duration, Instant};
 
-pub use cluster::Cluster;
 pub use egs_providers::tools::HelmMajor;
 pub use process::Running;
 pub use project::Project;
