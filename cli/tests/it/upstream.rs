@@ -1,0 +1,148 @@
+//! The vendor's own config and charts. These run only if `EGS_UPSTREAM` is the path of a checkout of
+//! `kubeslice-ent/egs-installation`; the comparisons also need bash, helm, kubectl, jq and the Go yq on `PATH`.
+
+mod checkout;
+mod snapshot;
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::installer::platform::{self, Site};
+use crate::support::Project;
+use checkout::{CONFIG, Checkout};
+use snapshot::Snapshot;
+
+const FLEET: [&str; 3] = ["hub", "east", "west"];
+const REGISTRY_PASSWORD: &str = "a-registry-password";
+
+fn with_credentials(config: &mut Value) {
+    config["global_image_pull_secret"]["username"] = json!("robot");
+    config["global_image_pull_secret"]["password"] = json!(REGISTRY_PASSWORD);
+}
+
+/// Gives each further cluster a worker, and the Prometheus and Envoy Gateway that it needs.
+fn with_workers_on(config: &mut Value, clusters: &[&str]) {
+    for cluster in clusters {
+        let mut copy = |list: &str, name: &str, changes: Value| {
+            let entries = config[list].as_array_mut().unwrap();
+            let mut entry =
+                entries.iter().find(|entry| entry["name"] == name || entry["cluster_name"] == name).unwrap().clone();
+            entry.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+            entries.push(entry);
+        };
+        let there = json!({"use_global_kubeconfig": false, "kubeconfig": "kubeconfig", "kubecontext": cluster});
+        let mut worker = there.clone();
+        worker["name"] = json!(cluster);
+        copy("kubeslice_worker_egs", "worker-1", worker);
+        copy("cluster_registration", "worker-1", json!({"cluster_name": cluster}));
+        copy("additional_apps", "prometheus", there.clone());
+        copy("additional_apps", "envoy-gateway", there);
+    }
+}
+
+/// Applies through the config's own kubeconfig, and checks all that must hold after any install.
+fn install(project: &Project) -> Duration {
+    let written = project.read(CONFIG);
+    let began = Instant::now();
+    let applied = project.egs("apply --auto-approve").run().assert_success();
+    let took = began.elapsed();
+    project.egs("plan --detailed-exitcode").run().assert_success();
+    let mut secrets = Site::of(project, "hub").tokens("avesha");
+    secrets.extend([REGISTRY_PASSWORD.to_owned()]);
+    platform::assert_hidden(&secrets, &(applied.stdout + &applied.stderr + &project.stored_text()));
+    assert_eq!(project.read(CONFIG), written);
+    took
+}
+
+fn destroy(project: &Project, clusters: &[&str]) {
+    project.egs("destroy --auto-approve").run().assert_success();
+    for cluster in clusters {
+        assert_eq!(Site::of(project, cluster).releases(), json!({}), "on {cluster}");
+    }
+}
+
+fn release_counts<const N: usize>(project: &Project, clusters: [&str; N]) -> [usize; N] {
+    clusters.map(|cluster| Site::of(project, cluster).releases().as_object().unwrap().len())
+}
+
+#[test]
+fn the_shipped_configs_are_valid_with_one_warning() {
+    let Some(checkout) = Checkout::take() else { return };
+    let project = checkout.copy_into(Project::new());
+    for file in [CONFIG, "egs-only-config.yaml"] {
+        let outcome =
+            project.egs(&format!("validate -f {file}")).run().assert_success().assert_never_shows("unknown key");
+        assert_eq!(outcome.stderr.matches("no effect").count(), 1, "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn the_sample_installs_with_registry_credentials() {
+    let Some(checkout) = Checkout::take() else { return };
+    let project = checkout.project(Some(&with_credentials));
+    install(&project);
+    assert_eq!(release_counts(&project, ["hub"]), [7]);
+    assert!(Site::of(&project, "hub").get("v1", "Secret", Some("spire"), "kubeslice-image-pull-secret").is_some());
+    destroy(&project, &["hub"]);
+}
+
+#[test]
+fn the_sample_installs_with_workers_on_two_more_clusters() {
+    let Some(checkout) = Checkout::take() else { return };
+    let project = checkout.project(Some(&|config| with_workers_on(config, &FLEET[1..])));
+    install(&project);
+    assert_eq!(release_counts(&project, FLEET), [7, 3, 3]);
+    destroy(&project, &FLEET);
+}
+
+#[test]
+fn the_sample_gives_what_the_scripts_give_in_half_their_time() {
+    let Some(checkout) = Checkout::take() else { return };
+    let (by_scripts, scripts_took) = {
+        let project = checkout.project(None);
+        let took = checkout::run_scripts(&project);
+        (Snapshot::of(&project, &["hub"]), took)
+    };
+    let project = checkout.project(None);
+    let took = install(&project);
+    writeln!(std::io::stderr(), "the scripts took {scripts_took:.0?}, and egs {took:.0?}").unwrap();
+    assert_eq!(release_counts(&project, ["hub"]), [7]);
+    Snapshot::of(&project, &["hub"]).assert_same_as(&by_scripts);
+    destroy(&project, &["hub"]);
+    assert!(took * 2 <= scripts_took);
+}
+
+#[test]
+fn credentials_a_values_file_and_a_second_cluster_give_what_the_scripts_give() {
+    let Some(checkout) = Checkout::take() else { return };
+    let clusters = &FLEET[..2];
+    let prepared = || {
+        let project = checkout.project(Some(&|config| {
+            with_credentials(config);
+            with_workers_on(config, &clusters[1..]);
+            config["kubeslice_ui_egs"]["values_file"] = json!("ui.yaml");
+            config["kubeslice_ui_egs"]["imagePullSecrets"] = json!({"email": "ui@example.invalid"});
+            config["kubeslice_worker_egs"][1]["worker_endpoint_override"] = json!("https://east.invalid:6443");
+        }));
+        project.write("ui.yaml", "global: {imageRegistry: mirror.invalid}\n");
+        project
+    };
+    let by_scripts = {
+        let project = prepared();
+        // The scripts cannot install a worker with credentials until these exist.
+        for (cluster, name) in
+            clusters.iter().flat_map(|cluster| [(cluster, "spire"), (cluster, "kubeslice-nsm-webhook-system")])
+        {
+            project
+                .cluster(cluster)
+                .apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+        }
+        checkout::run_scripts(&project);
+        Snapshot::of(&project, clusters)
+    };
+    let project = prepared();
+    install(&project);
+    Snapshot::of(&project, clusters).assert_same_as(&by_scripts);
+}

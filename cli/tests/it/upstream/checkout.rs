@@ -1,0 +1,79 @@
+//! A private copy of the vendor's checkout, with a sandbox, and its scripts.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+use std::{env, fs};
+
+use serde_json::Value;
+
+use crate::support::Project;
+
+pub const CONFIG: &str = "egs-installer-config.yaml";
+const SCRIPTS: [&str; 2] = ["egs-install-prerequisites.sh", "egs-installer.sh"];
+
+pub struct Checkout {
+    path: PathBuf,
+    /// One such test fills a small machine.
+    _alone: MutexGuard<'static, ()>,
+}
+
+impl Checkout {
+    pub fn take() -> Option<Checkout> {
+        static ALONE: Mutex<()> = Mutex::new(());
+        let path = env::var_os("EGS_UPSTREAM").filter(|path| !path.is_empty())?.into();
+        Some(Checkout { path, _alone: ALONE.lock().unwrap_or_else(PoisonError::into_inner) })
+    }
+
+    pub fn copy_into(&self, project: Project) -> Project {
+        let sources =
+            ["charts", CONFIG, "egs-only-config.yaml"].iter().chain(&SCRIPTS).map(|name| self.path.join(name));
+        assert!(Command::new("cp").arg("-R").args(sources).arg(project.path("")).status().unwrap().success());
+        project
+    }
+
+    /// The sample config after `edit`, with its clusters up and their `kubeconfig` beside it.
+    pub fn project(&self, edit: Option<&dyn Fn(&mut Value)>) -> Project {
+        let project = self.copy_into(Project::with_own_sandbox());
+        let mut text = without_remote_manifest(&project.read(CONFIG))
+            .replace("global_kubeconfig: \"\"", "global_kubeconfig: kubeconfig")
+            .replace("global_kubecontext: \"\"", "global_kubecontext: hub");
+        if let Some(edit) = edit {
+            let mut config = serde_yaml::from_str(&text).unwrap();
+            edit(&mut config);
+            text = serde_yaml::to_string(&config).unwrap();
+        }
+        fs::write(project.path(CONFIG), text).unwrap();
+        project.egs("sandbox up --pod-delay 2s").run().assert_success();
+        fs::copy(project.sandbox_kubeconfig(), project.path("kubeconfig")).unwrap();
+        project
+    }
+}
+
+fn without_remote_manifest(config: &str) -> String {
+    let (before, entry) = config.split_once("  - appname: nvidia-driver-installer").unwrap();
+    let after =
+        entry.split_inclusive('\n').skip(1).skip_while(|line| line.starts_with("    ") || line.trim().is_empty());
+    before.to_owned() + &after.collect::<String>()
+}
+
+/// Returns how long both took.
+pub fn run_scripts(project: &Project) -> Duration {
+    let began = Instant::now();
+    for script in SCRIPTS {
+        let output = Command::new("bash")
+            .args([script, "--input-yaml", CONFIG])
+            .current_dir(project.path(""))
+            .env_clear()
+            .env("PATH", env::var_os("PATH").unwrap())
+            .env("HOME", project.path("home"))
+            .stdin(Stdio::null())
+            .output()
+            .unwrap();
+        let log = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+        let lines: Vec<&str> = log.lines().collect();
+        assert!(output.status.success(), "{script} failed:\n{}", lines[lines.len().saturating_sub(40)..].join("\n"));
+    }
+    began.elapsed()
+}
