@@ -51,7 +51,7 @@ fn hide(text: &str, secret: &str) -> String {
 pub(crate) fn mask_source(text: &str) -> String {
     let mut masked = String::with_capacity(text.len());
     for line in text.split_inclusive('\n') {
-        let secret_from = secret_start(line).unwrap_or(line.len());
+        let secret_from = secret_start(line).into_iter().chain(url_login_start(line)).min().unwrap_or(line.len());
         for (offset, character) in line.char_indices() {
             match character {
                 '\r' | '\n' | '\t' => masked.push(character),
@@ -77,8 +77,15 @@ fn secret_start(line: &str) -> Option<usize> {
         let value = line[separator + 1..].trim_start();
         let harmless =
             value.is_empty() || value.trim_start_matches(['"', '\'']).starts_with("${{") || value.starts_with('{');
-        (suspect && !harmless).then(|| line.len() - value.len())
+        let is_secret_data = key == "stringdata" || (key == "data" && line.contains("Secret"));
+        (suspect && !harmless || is_secret_data).then(|| line.len() - value.len())
     })
+}
+
+/// Where `user:password@` begins in a URL.
+fn url_login_start(line: &str) -> Option<usize> {
+    let mut authorities = line.match_indices("://").map(|(at, marker)| at + marker.len());
+    authorities.find(|start| line[*start..].split(['/', ' ']).next().is_some_and(|authority| authority.contains('@')))
 }
 
 #[cfg(test)]
@@ -106,6 +113,8 @@ mod tests {
         assert_eq!(mask_source("  pasword: hüñ\nname: x\n"), "  pasword: *****\nname: x\n");
         assert_eq!(mask_source("a: {user: u, postgresPassword: p}"), "a: {user: u, postgresPassword: **");
         assert_eq!(mask_source("flags: --set db.password=abc"), "flags: --set db.password=***");
+        assert_eq!(mask_source("repo: https://u:p@h/x"), "repo: https://*******");
+        assert_eq!(mask_source("- {kind: Secret, data: {a: b}}"), "- {kind: Secret, data: *******");
         assert_eq!(mask_source("password: ${{ secrets.x }}"), "password: ${{ secrets.x }}");
     }
 }

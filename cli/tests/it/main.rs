@@ -5,11 +5,14 @@ mod apply;
 mod demo;
 mod diagnostics;
 mod graph;
+mod installer;
 mod interrupt;
 mod plan;
 mod queries;
 mod sandbox;
 mod support;
+mod types;
+mod upstream;
 mod usage;
 
 #[test]

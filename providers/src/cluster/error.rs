@@ -21,10 +21,11 @@ impl ApiError {
         matches!(self, ApiError::NoKind { .. } | ApiError::Refused { code: 404, .. })
     }
 
-    /// Whether a write may succeed once something else has come up: its kind, its namespace or a webhook.
+    /// Whether a write may succeed a little later: once its kind, namespace or webhook is up, or another writer is done.
     pub fn is_premature(&self) -> bool {
         let says = |words| matches!(self, ApiError::Refused { message, .. } if message.contains(words));
-        self.is_absence() || says("failed calling webhook") || says("because it is being terminated")
+        let lost_a_race = matches!(self, ApiError::Refused { code: 409, .. });
+        self.is_absence() || lost_a_race || says("failed calling webhook") || says("because it is being terminated")
     }
 
     /// The error, as that of doing something to `subject`.

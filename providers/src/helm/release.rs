@@ -93,15 +93,12 @@ impl Head {
             .iter()
             .filter(|record| label(record, "status").as_deref() == Some("deployed"))
             .filter_map(|record| revision(&record));
+        // A rollback takes an older revision's labels, which may be from before the adoption.
+        let marked = records.iter().filter(|record| label(record, STACK_MARK).is_some()).max_by_key(revision);
+        let stack = marked.and_then(|record| label(record, STACK_MARK));
         let revision = revision(&newest).unwrap_or_default();
         let uid = newest["metadata"]["uid"].as_str().unwrap_or_default().to_owned();
-        Ok(Some(Head {
-            revision,
-            status,
-            uid,
-            stack: label(newest, STACK_MARK),
-            base: deployed.max().unwrap_or(revision),
-        }))
+        Ok(Some(Head { revision, status, uid, stack, base: deployed.max().unwrap_or(revision) }))
     }
 
     /// What an upgrade is compared with.

@@ -46,7 +46,15 @@ pub(crate) fn readiness(live: &Json) -> Readiness {
         "Job" if holds("Failed") => Readiness::Failed("has failed".into()),
         "Job" => unless(holds("Complete") || spec["suspend"] == true, "has not completed"),
         "Pod" if status["phase"] == "Failed" => Readiness::Failed("has failed".into()),
-        "Pod" => unless(holds("Ready") || status["phase"] == "Succeeded", "is not ready"),
+        "Pod" => {
+            let containers = ["initContainerStatuses", "containerStatuses"].map(|list| status[list].as_array());
+            let mut waits = containers.into_iter().flatten().flatten().map(|container| &container["state"]["waiting"]);
+            let why = waits.find_map(|waiting| waiting["reason"].as_str()).or(status["phase"].as_str());
+            unless(
+                holds("Ready") || status["phase"] == "Succeeded",
+                &format!("is not ready ({})", why.unwrap_or("Pending")),
+            )
+        }
         "CustomResourceDefinition" => unless(holds("Established"), "is not established"),
         _ => Readiness::Ready,
     }

@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 use super::input::{all_clear, text, wrong};
 use super::{ResourceType, selection};
 use crate::cluster::{Api, ApiError, Patience, Query};
-use crate::object;
+use crate::object::{self, Readiness};
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     reads_only: true,
@@ -62,6 +62,14 @@ struct Sight {
     outputs: Value,
     /// Why there is nothing to judge yet.
     missing: Option<String>,
+    /// The first workload that is not ready, which is the likely reason for a wait.
+    unready: Option<String>,
+}
+
+impl From<Value> for Sight {
+    fn from(outputs: Value) -> Sight {
+        Sight { outputs, missing: None, unready: None }
+    }
 }
 
 pub(crate) async fn read(
@@ -75,13 +83,18 @@ pub(crate) async fn read(
     let subject = path.map_or_else(|| subject(&query), str::to_owned);
     let optional = inputs.get("optional").as_bool() == Some(true);
     let mut last = nothing();
-    let mut judge = |Sight { outputs, missing }| {
+    let mut judge = |Sight { outputs, missing, unready }| {
         last = outputs.clone();
         match missing {
             Some(_) if optional => Ok(Reading::Absent(outputs)),
             None if optional && outputs.get("found").as_bool() == Some(false) => Ok(Reading::Absent(outputs)),
             Some(reason) => Err(format!("{subject} {reason}")),
-            None => accept(&outputs).map(|()| Reading::Found(outputs)).map_err(|reason| format!("{subject}: {reason}")),
+            None => match accept(&outputs) {
+                Ok(()) => Ok(Reading::Found(outputs)),
+                Err(reason) => {
+                    Err(format!("{subject}: {reason}{}", unready.map(|why| format!("; {why}")).unwrap_or_default()))
+                }
+            },
         }
     };
     let cannot = |error: ApiError| error.on("read", &subject);
@@ -121,7 +134,7 @@ async fn look(api: &Api, query: &Query, path: Option<&str>) -> Result<Sight, Api
         let Some(body) = api.get_raw(path).await? else { return Ok(absent("does not exist yet")) };
         let is_secret = path.split(['/', '?']).any(|segment| segment == "secrets");
         let object = serde_json::from_str::<Json>(&body).map_or_else(|_| body.into(), Value::from).secret_if(is_secret);
-        return Ok(Sight { outputs: nothing().with("found", true.into()).with("object", object), missing: None });
+        return Ok(nothing().with("found", true.into()).with("object", object).into());
     }
     let items = match selection::single(query) {
         Some(object) => Some(api.get(&object).await?.into_iter().collect()),
@@ -142,7 +155,7 @@ fn nothing() -> Value {
 }
 
 fn absent(reason: &str) -> Sight {
-    Sight { outputs: nothing(), missing: Some(reason.to_owned()) }
+    Sight { missing: Some(reason.to_owned()), ..nothing().into() }
 }
 
 /// `object`, `data` and `address` are those of the first item.
@@ -150,11 +163,7 @@ fn sight(query: &Query, items: Option<&[Json]>) -> Sight {
     let Some(items) = items else { return absent("is of a kind that the cluster does not serve yet") };
     let Some(first) = items.first() else {
         // An empty list is an answer, unless what is read of it or `until` says otherwise.
-        return if query.name.is_some() {
-            absent("does not exist yet")
-        } else {
-            Sight { outputs: nothing(), missing: None }
-        };
+        return if query.name.is_some() { absent("does not exist yet") } else { nothing().into() };
     };
     let is_secret = object::is_secret(&query.api_version, &query.kind);
     let marked: Vec<Value> = items.iter().map(|item| marked(item, is_secret)).collect();
@@ -165,7 +174,13 @@ fn sight(query: &Query, items: Option<&[Json]>) -> Sight {
         ("data", data(first, is_secret)),
         ("address", address(first).map_or(Value::NULL, Value::from)),
     ]);
-    Sight { outputs, missing: None }
+    let unready = items.iter().find_map(|item| match object::readiness(item) {
+        Readiness::Ready => None,
+        Readiness::NotYet(why) | Readiness::Failed(why) => {
+            Some(format!("{} {why}", item["metadata"]["name"].as_str()?))
+        }
+    });
+    Sight { unready, ..outputs.into() }
 }
 
 fn marked(item: &Json, is_secret: bool) -> Value {

@@ -15,7 +15,7 @@ use serde_json::{Value as Json, json};
 use super::input::{Name, all_clear, text};
 use super::{Managed, ResourceType, forget, intent, owned, preview, reasons, recorded_timeout};
 use crate::claim::STACK_MARK;
-use crate::cluster::{Api, Patience};
+use crate::cluster::{Api, ApiError, Patience};
 use crate::object::{self, change, namespace_fact};
 use crate::place::Place;
 
@@ -143,24 +143,31 @@ struct Write {
     timeout: Duration,
 }
 
+impl Write {
+    async fn write(&self) -> Result<Json, ApiError> {
+        let live = self.api.metadata(&self.object).await?;
+        let mut body = body(&self.object, &self.metadata);
+        if live.as_ref().is_none_or(|live| was_created_by(live, &self.stack)) {
+            body["metadata"]["annotations"][STACK_MARK] = self.stack.as_str().into();
+        }
+        // No live object has this version, so the mark cannot land on a namespace that someone has just made.
+        if live.is_none() {
+            body["metadata"]["resourceVersion"] = "1".into();
+        }
+        self.api.apply(&self.object, &body).await
+    }
+}
+
 #[async_trait]
 impl Operation for Write {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
         let Write { api, object, .. } = self;
         let patience = Patience::new(self.timeout, step.progress);
-        api.wait_for(object, &patience, |live| {
+        let settled = |live: Option<&Json>| {
             if live.is_some_and(is_terminating) { Err("is still being deleted".into()) } else { Ok(()) }
-        })
-        .await?;
-        // A plain create, so that the mark never lands on a namespace that someone else has just made. It carries the
-        // labels, which a policy may demand from the start.
-        let marked =
-            Value::from(&self.metadata).merged(&json!({"annotations": {STACK_MARK: self.stack}}).into()).reveal();
-        let (first, wanted) = (body(object, &marked), body(object, &self.metadata));
-        if step.objects.iter().any(|change| change.action == Action::Create) {
-            patience.retry("create", object, || api.create(object, &first)).await?;
-        }
-        patience.retry("apply", object, || api.apply(object, &wanted)).await?;
+        };
+        api.wait_for(object, &patience, settled).await?;
+        patience.retry("apply", object, || self.write()).await?;
         Ok(None)
     }
 }

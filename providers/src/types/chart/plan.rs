@@ -114,7 +114,7 @@ fn verdict(
 ) -> Result<Option<(Action, Vec<Reason>)>, Diagnostic> {
     let prior = request.prior.as_ref();
     let (mut reasons, seen) = (reasons(prior, digest), details::<Details>(prior)?.seen);
-    let is_ours = prior.is_some() && (seen.is_some() || head.is_none_or(|head| head.stack.is_some()));
+    let is_ours = prior.is_some() && head.is_none_or(|head| head.stack.is_some() || seen == Some(Seen::from(head)));
     let has_moved = head.is_none_or(|head| head.status != Status::Deployed || seen != Some(Seen::from(head)));
     if is_ours && has_moved && !reasons.contains(&Reason::Incomplete) {
         reasons.push(Reason::Drift);

@@ -1,0 +1,46 @@
+use serde_json::{Value, json};
+
+use super::{resources, with_namespace};
+use crate::support::Project;
+
+const MAP: &str =
+    "m: {type: manifest, namespace: $NAME, objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}]}";
+
+fn live(project: &Project) -> Option<Value> {
+    project.cluster("hub").get("v1", "Namespace", None, project.name())
+}
+
+#[test]
+fn a_namespace_that_egs_made_is_owned_whether_written_or_implied() {
+    let project = Project::on_shared_clusters();
+    resources(&project, "", &["$NAME: {type: namespace, labels: {a: one, b: two}}", MAP]);
+    project.apply();
+    assert_eq!(live(&project).unwrap()["metadata"]["labels"]["b"], "two");
+
+    resources(&project, "", &["$NAME: {type: namespace, labels: {a: changed}}", MAP]);
+    project.apply();
+    let labels = live(&project).unwrap()["metadata"]["labels"].clone();
+    assert_eq!((&labels["a"], &labels["b"]), (&json!("changed"), &Value::Null));
+
+    resources(&project, "", &[MAP]);
+    project.apply();
+    project.plan().assert_empty();
+    assert_eq!(live(&project).unwrap()["metadata"]["labels"]["a"], Value::Null);
+    project.destroy();
+    assert_eq!(live(&project), None);
+}
+
+#[test]
+fn someone_elses_namespace_loses_only_the_labels() {
+    let project = with_namespace();
+    resources(&project, "", &[MAP]);
+    assert_eq!(project.plan().actions(), ["create m"]);
+    resources(&project, "", &["ns: {type: namespace, name: $NAME, labels: {a: one}}"]);
+    assert_eq!(project.plan().actions(), ["adopt ns"]);
+    project.apply();
+    assert_eq!(live(&project).unwrap()["metadata"]["labels"]["a"], "one");
+    assert_eq!(project.plan_with("--destroy").actions(), ["forget ns"]);
+    project.destroy();
+    let metadata = live(&project).unwrap()["metadata"].clone();
+    assert_eq!((&metadata["labels"]["a"], &metadata["deletionTimestamp"]), (&Value::Null, &Value::Null));
+}
