@@ -36,7 +36,12 @@ fn assert_generated_values(project: &Project) {
     }});
     let credentials = |worker: &str| {
         let data = hub.secret("kubeslice-demo", &format!("kubeslice-rbac-worker-{worker}"));
-        json!({"namespace": data["namespace"], "endpoint": data["controllerEndpoint"], "ca.crt": data["ca.crt"], "token": data["token"]})
+        json!({
+            "namespace": data["namespace"],
+            "endpoint": data["controllerEndpoint"],
+            "ca.crt": data["ca.crt"],
+            "token": data["token"],
+        })
     };
     let balancer = |cluster: &Site, name| {
         let service = cluster.service("egs-monitoring", name);
@@ -182,6 +187,19 @@ fn registry_credentials_install_and_can_be_withdrawn() {
 }
 
 #[test]
+fn a_worker_is_held_back_until_its_cluster_has_a_gateway_node() {
+    let project = demo(Project::with_own_sandbox());
+    edit(&project, |config| config["add_node_label"] = json!(false));
+    project.egs("sandbox up").run().assert_success();
+    let (hub, west) = (Site::of(&project, "hub"), Site::of(&project, "west"));
+    let metadata = json!({"name": "node-3", "labels": {"kubeslice.io/node-type": "gateway"}});
+    project.cluster("hub").apply(json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}));
+    let outcome = project.egs("apply --sandbox --auto-approve").run().assert_failure();
+    outcome.assert_stderr("gateway-nodes[far]").assert_stderr("kubeslice.io/node-type=gateway");
+    assert_eq!([&hub.releases()["egs-worker"], &west.releases()["egs-worker"]], [&json!("1"), &Value::Null]);
+}
+
+#[test]
 fn pods_that_never_run_fail_verification_or_warn() {
     let project = demo(Project::on_shared_clusters());
     let config = "
@@ -207,12 +225,7 @@ manifests:
     project.write(CONFIG, config);
     project.egs("apply --auto-approve").run().assert_failure().assert_stderr("verify-manifest[stuck]");
     project.write(CONFIG, &config.replace("fail: false", "fail: true"));
-    project.egs("plan --detailed-exitcode").run().assert_success();
-    project.write(
-        CONFIG,
-        &config.replace("fail: false", "fail: true").replace("{name: stuck}", "{name: stuck, labels: {a: b}}"),
-    );
-    project.apply().assert_stderr("verify-manifest[stuck]").assert_stderr("Pod");
+    project.apply().assert_stderr("verify-manifest[stuck]").assert_stderr("ImagePullBackOff");
     project.destroy();
 }
 

@@ -100,16 +100,21 @@ fn the_sample_installs_with_workers_on_two_more_clusters() {
 #[test]
 fn the_sample_gives_what_the_scripts_give_in_half_their_time() {
     let Some(checkout) = Checkout::take() else { return };
-    let (by_scripts, scripts_took) = {
+    let (by_scripts, scripts_took, rewritten) = {
         let project = checkout.project(None);
         let took = checkout::run_scripts(&project);
-        (Snapshot::of(&project, &["hub"]), took)
+        (Snapshot::of(&project, &["hub"]), took, project.read(CONFIG))
     };
     let project = checkout.project(None);
     let took = install(&project);
     writeln!(std::io::stderr(), "the scripts took {scripts_took:.0?}, and egs {took:.0?}").unwrap();
     assert_eq!(release_counts(&project, ["hub"]), [7]);
     Snapshot::of(&project, &["hub"]).assert_same_as(&by_scripts);
+
+    // The scripts leave the other sandbox's token and addresses in their config.
+    assert_ne!(rewritten, project.read(CONFIG));
+    project.write(CONFIG, &rewritten);
+    project.egs("plan --detailed-exitcode").run().assert_success();
     destroy(&project, &["hub"]);
     assert!(took * 2 <= scripts_took);
 }

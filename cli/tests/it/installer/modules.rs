@@ -86,7 +86,9 @@ resources:
     let expected = json!({
         "global": {
             "imageRegistry": "mirror.invalid",
-            "imagePullSecrets": {"create": true, "registry": "mirror.invalid", "username": "robot", "password": password, "email": ""},
+            "imagePullSecrets": {
+                "create": true, "registry": "mirror.invalid", "username": "robot", "password": password, "email": "",
+            },
             "kubeTally": {
                 "enabled": true, "postgresAddr": "db", "postgresPort": 5432, "postgresUser": "postgres",
                 "postgresPassword": password, "postgresDB": "postgres", "postgresSslmode": "disable",

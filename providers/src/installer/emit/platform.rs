@@ -155,6 +155,7 @@ impl Platform<'_, '_> {
             .set("api_version", "v1")
             .set("kind", "Node")
             .set("selector", "kubeslice.io/node-type=gateway")
+            .set("until", Expression("self.found".to_owned()))
             .set("timeout", "5s");
         let key = format!("gateway-nodes[{}]", worker.name.value);
         self.resources.add(&key, nodes);

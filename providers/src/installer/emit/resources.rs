@@ -61,7 +61,6 @@ impl<'a> Resources<'a> {
             .set("api_version", "v1")
             .set("kind", "Pod")
             .set("namespace", &step.namespace)
-            .set("optional", true)
             .set("until", Expression(PODS_RUN.to_owned()))
             .set("timeout", format!("{}s", verify.seconds))
             .set("on_timeout", if verify.only_warn { "warn" } else { "fail" });

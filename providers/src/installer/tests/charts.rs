@@ -107,7 +107,8 @@ fn only_the_controller_and_the_ui_verify_unasked() {
 fn the_ui_waits_for_the_controller_only_if_their_pods_are_verified_together() {
     let needs = |verify| {
         let text = format!(
-            "verify_install: {verify}\nkubeslice_controller_egs: {{}}\nkubeslice_ui_egs: {{namespace: kubeslice-controller}}"
+            "verify_install: {verify}\nkubeslice_controller_egs: {{}}
+kubeslice_ui_egs: {{namespace: kubeslice-controller}}"
         );
         resources(&text)["ui"]["needs"].clone()
     };

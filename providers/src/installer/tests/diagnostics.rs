@@ -39,7 +39,8 @@ fn an_unknown_key_is_a_warning_with_the_near_spelling() {
 #[test]
 fn keys_without_effect_share_one_warning() {
     let text = format!(
-        "precheck: true\nrequired_binaries: [yq]\nenable_troubleshoot: {{enabled: false}}{APP}    enable_troubleshoot: false"
+        "precheck: true\nrequired_binaries: [yq]
+enable_troubleshoot: {{enabled: false}}{APP}    enable_troubleshoot: false"
     );
     let warnings = warnings(&text);
     assert_eq!(warnings.len(), 1);
