@@ -32,6 +32,7 @@ resources:
     path: /api/v1/nodes?limit=1
 
 outputs:
+  # The fallback, or else one branch each for a load balancer, a node port and a cluster IP.
   url: >-
     ${{ inputs.fallback
     if vars.optional and resources.service.object.spec.type | default("") not in vars.types
@@ -41,10 +42,11 @@ outputs:
         or resources.service.address
       ) ~ vars.port
       if resources.service.object.spec.type == "LoadBalancer"
-      else (
-        (resources.first-node.object.items[0].status.addresses | where(type="ExternalIP") if inputs.prefer_external_ip else [])
+      else ((
+        (resources.first-node.object.items[0].status.addresses | where(type="ExternalIP")
+        if inputs.prefer_external_ip else [])
         + resources.first-node.object.items[0].status.addresses | where(type="InternalIP")
-      ) | pluck("address") | excluding(":") [0] ~ ":" ~ resources.service.object.spec.ports[0].nodePort
+      ) | pluck("address") | excluding(":"))[0] ~ ":" ~ resources.service.object.spec.ports[0].nodePort
       if resources.service.object.spec.type == "NodePort"
       else resources.service.address ~ ":" ~ resources.service.object.spec.ports[0].port
     ) ~ inputs.path }}

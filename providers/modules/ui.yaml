@@ -1,7 +1,7 @@
 description: The EGS web UI and API gateway, which run on the hub.
 
 inputs:
-  chart: {type: string, default: kubeslice-ui-egs, description: "A name in `repo`, a folder, a .tgz, or oci://…"}
+  chart: {type: string, default: kubeslice-ui-egs, description: "A name in `repo`, a path, or oci://…"}
   repo: {type: string, default: null, description: The Helm repository; for a bare chart name it is the vendor's}
   version: {type: string, default: null, description: Required for a chart from a repository}
   username: {type: string, default: null, description: For the Helm repository}
@@ -21,14 +21,18 @@ vars:
   generated:
     global:
       imageRegistry: ${{ inputs.image_registry }}
-      imagePullSecrets: '${{ merge({"create": true, "email": ""}, inputs.pull_secret) if inputs.pull_secret else null }}'
+      imagePullSecrets: >-
+        ${{ {"create": true, "registry": inputs.pull_secret.registry, "email": inputs.pull_secret.email | default(""),
+        "username": inputs.pull_secret.username, "password": inputs.pull_secret.password}
+        if inputs.pull_secret else null }}
 
 resources:
   release:
     type: chart
     chart: ${{ inputs.chart }}
     repo: ${{ vars.repo }}
-    version: ${{ inputs.version | required("a chart from a repository needs `version`") if vars.repo else inputs.version }}
+    version: >-
+      ${{ inputs.version | required("a chart from a repository needs `version`") if vars.repo else inputs.version }}
     username: ${{ inputs.username }}
     password: ${{ inputs.password }}
     namespace: ${{ inputs.namespace }}

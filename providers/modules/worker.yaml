@@ -1,7 +1,7 @@
 description: The EGS worker, joined to its controller through a registration.
 
 inputs:
-  chart: {type: string, default: kubeslice-worker-egs, description: "A name in `repo`, a folder, a .tgz, or oci://…"}
+  chart: {type: string, default: kubeslice-worker-egs, description: "A name in `repo`, a path, or oci://…"}
   repo: {type: string, default: null, description: The Helm repository; for a bare chart name it is the vendor's}
   version: {type: string, default: null, description: Required for a chart from a repository}
   username: {type: string, default: null, description: For the Helm repository}
@@ -15,7 +15,7 @@ inputs:
   wait: {type: bool, default: true}
   helm_flags: {default: null}
   registration: {type: map, description: A registration's outputs}
-  ui: {type: map, default: null, description: "The UI's outputs, or {url: URL}; the agent gets it and the project's token"}
+  ui: {type: map, default: null, description: "The UI's outputs, or {url: URL}, for the agent"}
   endpoint: {type: string, default: "${{ cluster.endpoint }}", description: This API server as the hub reaches it}
   prometheus_url: {type: string, default: null}
   grafana_url: {type: string, default: null, description: "The dashboard's URL, with its path"}
@@ -27,7 +27,10 @@ vars:
   generated:
     global:
       imageRegistry: ${{ inputs.image_registry }}
-      imagePullSecrets: '${{ merge({"create": true, "email": ""}, inputs.pull_secret) if inputs.pull_secret else null }}'
+      imagePullSecrets: >-
+        ${{ {"create": true, "registry": inputs.pull_secret.registry, "email": inputs.pull_secret.email | default(""),
+        "username": inputs.pull_secret.username, "password": inputs.pull_secret.password}
+        if inputs.pull_secret else null }}
     cluster: {name: "${{ inputs.registration.name }}", endpoint: "${{ inputs.endpoint }}"}
     # The chart puts these in a Secret's `data` as they are.
     controllerSecret:
@@ -65,7 +68,8 @@ resources:
     remove_after: ${{ inputs.registration.objects }}
     chart: ${{ inputs.chart }}
     repo: ${{ vars.repo }}
-    version: ${{ inputs.version | required("a chart from a repository needs `version`") if vars.repo else inputs.version }}
+    version: >-
+      ${{ inputs.version | required("a chart from a repository needs `version`") if vars.repo else inputs.version }}
     username: ${{ inputs.username }}
     password: ${{ inputs.password }}
     namespace: ${{ inputs.namespace }}
