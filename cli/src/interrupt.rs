@@ -32,7 +32,7 @@ impl Interrupts {
         }
         match self.stop.get() {
             Some(_) => Diagnostic::error("interrupted while steps were running")
-                .help("the state knows which; run the command again to finish them"),
+                .help("the state knows which; the next plan says what is left to do"),
             None => Diagnostic::error("interrupted"),
         }
     }
