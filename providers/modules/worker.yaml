@@ -61,9 +61,16 @@ resources:
     type: namespace
     for_each: [spire, kubeslice-nsm-webhook-system]
     name: ${{ each.key }}
+  # The operator uses this kind, though the chart renders none. Asking for it puts whatever brings its CRD first.
+  envoy-proxies:
+    type: lookup
+    api_version: gateway.envoyproxy.io/v1alpha1
+    kind: EnvoyProxy
+    namespace: ${{ inputs.namespace }}
+    optional: true
   release:
     type: chart
-    needs: [gateway-nodes, namespace]
+    needs: [gateway-nodes, namespace, envoy-proxies]
     # Only a running worker lifts its finalizer from its Cluster object.
     remove_after: ${{ inputs.registration.objects }}
     chart: ${{ inputs.chart }}

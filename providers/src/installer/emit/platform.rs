@@ -121,7 +121,7 @@ impl Platform<'_, '_> {
             .set("prometheus_url", fetched.map(|fetched| Expression::output(&fetched.prometheus, ".url")))
             .set("grafana_url", fetched.map(|fetched| Expression::output(&fetched.grafana, ".url")))
             .set("label_gateway_nodes", worker.gateway_nodes == GatewayNodes::Label);
-        let mut needs = self.prerequisites.barrier_and_apps(step.cluster, is_envoy_gateway);
+        let mut needs = self.prerequisites.barrier(step.cluster);
         needs.extend((worker.gateway_nodes == GatewayNodes::Require).then(|| self.gateway_check(worker)));
         let call = self.resources.begin_step("worker", step).set("needs", needs).set("with", with);
         self.resources.add_step(&format!("worker[{}]", worker.name.value), call, step);
@@ -189,9 +189,4 @@ fn verify_each_other(controller: &Release, ui: &Release) -> bool {
     let (controller, ui) = (&controller.step, &ui.step);
     let share_namespace = controller.cluster == ui.cluster && controller.namespace.value == ui.namespace.value;
     share_namespace && (controller.verify.is_some() || ui.verify.is_some())
-}
-
-/// The worker's operator uses its CRDs, which no rendered object shows.
-fn is_envoy_gateway(app: &Release) -> bool {
-    app.chart.reference.value.contains("gateway-helm")
 }

@@ -94,15 +94,14 @@ fn gateway_nodes_are_labelled_or_required_only_by_the_precheck() {
 }
 
 #[test]
-fn of_the_apps_a_worker_waits_only_for_envoy_gateway_and_its_monitoring() {
+fn of_the_apps_a_worker_is_made_to_wait_only_for_its_monitoring() {
     let apps = "
 use_local_charts: true
 additional_apps:
   - {namespace: mon, release: prom, chart: kube-prometheus-stack}
-  - {namespace: envoy, release: eg, chart: gateway-helm}
-  - {namespace: envoy, release: far, chart: gateway-helm, kubecontext: far}
+  - {namespace: mon, release: far, chart: kube-prometheus-stack, kubecontext: far}
   - {namespace: gpu, release: gpu, chart: gpu-operator}";
     let resources = resources(&format!("{apps}{FETCHING}{WORKER}"));
-    assert_eq!(resources["worker[w]"]["needs"], json!(["app[eg]"]));
+    assert_eq!(resources["worker[w]"]["needs"], Json::Null);
     assert_eq!(resources["prometheus[w]"]["needs"], json!(["app[prom]"]));
 }
