@@ -150,6 +150,8 @@ pub struct Intent {
 pub struct Removal {
     /// The record goes and nothing else does.
     pub forget: bool,
+    /// Those of its facts that outlast it.
+    pub stays: Vec<String>,
     pub notes: Vec<String>,
     pub objects: Vec<ObjectChange>,
     pub operation: Arc<dyn Operation>,
@@ -163,6 +165,8 @@ pub struct ObjectChange {
     pub holds_data: bool,
     /// A deletion is dropped from the plan if another resource provides this.
     pub unless_provided: Option<String>,
+    /// Deleting it destroys whatever requires this fact.
+    pub contains: Option<String>,
 }
 
 impl ObjectChange {

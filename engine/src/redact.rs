@@ -50,8 +50,17 @@ fn hide(text: &str, secret: &str) -> String {
 /// A file's text for quoting, with every byte where it was: values at passwords' places starred, controls blanked.
 pub(crate) fn mask_source(text: &str) -> String {
     let mut masked = String::with_capacity(text.len());
+    // The indentation of a secret's key, while its value goes on in the lines below.
+    let mut open: Option<usize> = None;
     for line in text.split_inclusive('\n') {
-        let secret_from = secret_start(line).into_iter().chain(url_login_start(line)).min().unwrap_or(line.len());
+        let indentation = line.len() - line.trim_start().len();
+        let continues = open.is_some_and(|depth| indentation > depth || line.trim().is_empty());
+        let start = secret_start(line);
+        if !continues {
+            open = start.filter(|start| line[*start..].starts_with(['|', '>'])).map(|_| indentation);
+        }
+        let starts = [start, url_login_start(line), flag_value_start(line), continues.then_some(indentation)];
+        let secret_from = starts.into_iter().flatten().min().unwrap_or(line.len());
         for (offset, character) in line.char_indices() {
             match character {
                 '\r' | '\n' | '\t' => masked.push(character),
@@ -79,6 +88,15 @@ fn secret_start(line: &str) -> Option<usize> {
             value.is_empty() || value.trim_start_matches(['"', '\'']).starts_with("${{") || value.starts_with('{');
         let is_secret_data = key == "stringdata" || (key == "data" && line.contains("Secret"));
         (suspect && !harmless || is_secret_data).then(|| line.len() - value.len())
+    })
+}
+
+/// Where the word after a flag such as `--password` begins.
+fn flag_value_start(line: &str) -> Option<usize> {
+    line.match_indices("--").find_map(|(at, _)| {
+        let flag = line[at..].split([' ', ',']).next()?;
+        Some(at + flag.len() + 1)
+            .filter(|start| *start < line.len() && names_a_secret(flag.trim_end_matches(['"', '\''])))
     })
 }
 
@@ -113,6 +131,8 @@ mod tests {
         assert_eq!(mask_source("  pasword: hüñ\nname: x\n"), "  pasword: *****\nname: x\n");
         assert_eq!(mask_source("a: {user: u, postgresPassword: p}"), "a: {user: u, postgresPassword: **");
         assert_eq!(mask_source("flags: --set db.password=abc"), "flags: --set db.password=***");
+        assert_eq!(mask_source("flags: --password abc"), "flags: --password ***");
+        assert_eq!(mask_source("token: |\n  abc\n\n  d\nname: x"), "token: *\n  ***\n\n  *\nname: x");
         assert_eq!(mask_source("repo: https://u:p@h/x"), "repo: https://*******");
         assert_eq!(mask_source("- {kind: Secret, data: {a: b}}"), "- {kind: Secret, data: *******");
         assert_eq!(mask_source("password: ${{ secrets.x }}"), "password: ${{ secrets.x }}");

@@ -11,7 +11,7 @@ pub struct TypeSpec {
     /// It only reads: it takes `until`, and is in neither plans nor state.
     pub reads_only: bool,
     pub needs_cluster: bool,
-    /// A new identity at the same address is an update, not a replacement.
+    /// It is a set of things, so a new identity at the same address is an update if the two sets overlap.
     pub identity_may_change: bool,
 }
 

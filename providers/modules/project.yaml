@@ -9,6 +9,7 @@ inputs:
 resources:
   object:
     type: manifest
+    operated_namespaces: ["kubeslice-${{ inputs.name }}"]
     objects:
       - apiVersion: controller.kubeslice.io/v1alpha1
         kind: Project

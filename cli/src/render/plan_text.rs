@@ -77,6 +77,7 @@ fn explain(reason: Reason, change: &Change) -> String {
         (Reason::Incomplete, _) => "its last step did not finish",
         (Reason::Unknown, _) => "inputs known after apply",
         (Reason::Identity, _) => "its name or place changed",
+        (Reason::Dependency, _) => "it cannot outlast what is removed",
         (Reason::Dropped, _) => "no longer in the config",
         (Reason::Gone, _) => "its cluster is gone",
         _ => reason.as_str(),

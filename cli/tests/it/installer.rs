@@ -2,6 +2,7 @@
 
 mod modules;
 pub mod platform;
+mod removals;
 
 use serde_json::{Value, json};
 

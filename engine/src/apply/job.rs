@@ -30,13 +30,13 @@ pub(super) struct Run {
 struct Reporter<'a> {
     observer: &'a dyn Observer,
     task: Option<&'a Task>,
-    inputs: &'a Value,
+    secrets: Value,
 }
 
 impl Reporter<'_> {
     fn tell(&self, text: &str, event: impl for<'a> Fn(&'a Task, &'a str) -> Event<'a>) {
         if let Some(task) = self.task {
-            self.observer.event(event(task, redact::scrub(Diagnostic::warning(text), self.inputs).message()));
+            self.observer.event(event(task, redact::scrub(Diagnostic::warning(text), &self.secrets).message()));
         }
     }
 }
@@ -71,8 +71,12 @@ impl Run {
         }
     }
 
-    fn reporter<'a>(&'a self, job: usize, inputs: &'a Value) -> Reporter<'a> {
-        Reporter { observer: &*self.observer, task: self.task(job), inputs }
+    fn reporter(&self, job: usize, inputs: &Value) -> Reporter<'_> {
+        let secrets = match self.order.jobs[job] {
+            Job::Node(node) | Job::Prelude(node) => self.plan.world.secrets_of(node, inputs),
+            Job::Remove(_) => Value::NULL,
+        };
+        Reporter { observer: &*self.observer, task: self.task(job), secrets }
     }
 
     async fn store(
@@ -226,8 +230,7 @@ impl Run {
                 .map(|record| egs_state::Resource { status: Status::Incomplete, ..record.clone() });
             ledger.set(address, begun).await?;
             drop(ledger);
-            let inputs = Value::NULL;
-            let step = Step { objects: &removal.objects, progress: &self.reporter(job, &inputs) };
+            let step = Step { objects: &removal.objects, progress: &self.reporter(job, &Value::NULL) };
             removal.operation.run(&step).await.map_err(|failure| failure.diagnostic.within(&old.address))?;
         }
         Ok(self.ledger.lock().await.set(address, None).await?)

@@ -41,7 +41,7 @@ impl Order {
         }
         let mut dag = Dag::new(jobs.len());
         required_edges(plan, &opening, &mut dag);
-        removal_edges(plan, &mut dag);
+        removal_edges(plan, &opening, &mut dag);
         for (first, then, early) in &plan.inferred {
             dag.order(if *early { opening[*first] } else { *first }, *then, ());
         }
@@ -133,7 +133,7 @@ fn removal_jobs(plan: &Plan) -> HashMap<&String, usize> {
 }
 
 /// The stored edges backwards, after those that `remove_after` turns round.
-fn removal_edges(plan: &Plan, dag: &mut Dag<()>) {
+fn removal_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
     let jobs = removal_jobs(plan);
     let records = || plan.doomed.iter().map(|old| (jobs[&old.address], &plan.state.resources[&old.address]));
     for (job, record) in records() {
@@ -142,6 +142,14 @@ fn removal_edges(plan: &Plan, dag: &mut Dag<()>) {
             .iter()
             .filter_map(|address| jobs.get(address))
             .for_each(|first| _ = dag.order(*first, job, ()));
+    }
+    // What had to go first does not come back until the other has gone too.
+    let successors: HashMap<&String, usize> =
+        plan.doomed.iter().filter_map(|old| Some((&old.address, old.replaced_by?))).collect();
+    for (job, record) in records() {
+        for node in record.remove_after.iter().filter_map(|address| successors.get(address)) {
+            dag.order(job, opening[*node], ());
+        }
     }
     // Every cycle that those close has an edge into something that goes first, and that edge is the one to give way.
     let turned: HashSet<&String> = records().flat_map(|(_, record)| &record.remove_after).collect();
@@ -163,11 +171,17 @@ fn courtesy_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
             record.provides.iter().map(|fact| ((recorded_place(&plan.state, record), fact), jobs[&old.address])),
         );
     }
-    // An old holder of a name goes before a new one comes.
+    let mut yielding = HashMap::new();
     for (node, planned) in plan.nodes.iter().enumerate().filter(|(_, planned)| planned.intent().is_some()) {
-        for job in
-            planned.facts.provides.iter().filter_map(|fact| old_holders.get(&(graph.places[node].as_str(), fact)))
-        {
+        let kept: HashSet<&String> = planned.facts.provides.iter().collect();
+        let held = plan.records[node].iter().flat_map(|address| &plan.state.resources[address].provides);
+        yielding
+            .extend(held.filter(|fact| !kept.contains(fact)).map(|fact| ((graph.places[node].as_str(), fact), node)));
+    }
+    // An old holder of a name goes, or gives it up, before a new one comes.
+    for (node, planned) in plan.nodes.iter().enumerate().filter(|(_, planned)| planned.intent().is_some()) {
+        let names = planned.facts.provides.iter().map(|fact| (graph.places[node].as_str(), fact));
+        for job in names.filter_map(|name| old_holders.get(&name).or(yielding.get(&name))) {
             dag.order(*job, opening[node], ());
         }
     }

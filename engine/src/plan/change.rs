@@ -49,6 +49,8 @@ pub enum Reason {
     Unknown,
     /// Its cluster, namespace, name or type is another.
     Identity,
+    /// It cannot outlast something that goes, so it is made anew.
+    Dependency,
     Moved,
     /// It has left the config.
     Dropped,
@@ -67,6 +69,7 @@ impl Reason {
             Reason::Incomplete => "incomplete",
             Reason::Unknown => "unknown",
             Reason::Identity => "identity",
+            Reason::Dependency => "dependency",
             Reason::Moved => "moved",
             Reason::Dropped => "dropped",
             Reason::Destroy => "destroy",
@@ -150,7 +153,8 @@ pub(super) fn list(
 /// Folds the removal of the old resource into the creation of the new.
 fn replacing(change: &mut Change, old: &Doomed, state: &State, place: &str) {
     let record = &state.resources[&old.address];
-    (change.action, change.reasons) = (Action::Replace, vec![Reason::Identity]);
+    let is_renewal = old.reason == Reason::Dependency;
+    (change.action, change.reasons) = (Action::Replace, vec![if is_renewal { old.reason } else { Reason::Identity }]);
     let on = record.cluster.as_ref().map(|cluster| format!(" on {cluster}")).unwrap_or_default();
     change.notes.insert(
         0,
@@ -161,6 +165,9 @@ fn replacing(change: &mut Change, old: &Doomed, state: &State, place: &str) {
     for deletion in old.shown().map_or(&[][..], |(_, _, objects)| objects) {
         match change.objects.iter_mut().find(|creation| same_cluster && creation.object == deletion.object) {
             Some(creation) => *creation = ObjectChange { action: Action::Replace, ..deletion.clone() },
+            None if is_renewal && deletion.is_destructive() => {
+                removed.push(ObjectChange { action: Action::Replace, ..deletion.clone() })
+            }
             None => removed.push(deletion.clone()),
         }
     }

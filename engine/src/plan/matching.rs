@@ -14,6 +14,14 @@ pub(crate) struct Candidate {
     pub same: Option<String>,
     /// The address of a record that stands where this resource does, and is something else.
     pub displaced: Option<String>,
+    /// `displaced` is this resource after all, but cannot outlast something that goes.
+    pub renewed: bool,
+}
+
+impl Candidate {
+    pub fn renew(&mut self) {
+        *self = Candidate { same: None, displaced: self.same.take(), renewed: true };
+    }
 }
 
 pub(super) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
@@ -42,13 +50,16 @@ pub(super) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
         let resource = &graph.nodes[node];
         let continues = |address: &&String| {
             let record = &state.resources[*address];
-            let loose = resource.spec.identity_may_change
+            let members: HashSet<&String> = resource.description.facts.provides.iter().collect();
+            let overlaps = members.is_empty() || record.provides.iter().any(|fact| members.contains(fact));
+            let loose = (resource.spec.identity_may_change && overlaps)
                 || record.identity.is_none()
                 || resource.description.identity.is_none();
             loose && record.type_name == resource.spec.name && recorded_place(state, record) == graph.places[node]
         };
         let same = identified[node].or(at_address[node].filter(continues));
-        Candidate { same: same.cloned(), displaced: at_address[node].filter(|address| Some(*address) != same).cloned() }
+        let displaced = at_address[node].filter(|address| Some(*address) != same).cloned();
+        Candidate { same: same.cloned(), displaced, renewed: false }
     };
     (0..graph.nodes.len()).map(candidate).collect()
 }
@@ -65,6 +76,8 @@ pub(super) struct Claims {
     pub moves: BTreeMap<String, String>,
     /// A record's address, and the node that takes its place.
     pub replaced: HashMap<String, usize>,
+    /// Those of `replaced` that are made again as they were.
+    pub renewed: HashSet<String>,
     /// For each node, whether it is still there after this run.
     pub survives: Vec<bool>,
 }
@@ -91,6 +104,7 @@ pub(super) fn claims(
             Decision::Off | Decision::Share(_) | Decision::Read(_) => continue,
         };
         claims.survives[node] = true;
+        claims.renewed.extend(candidate.displaced.clone().filter(|_| candidate.renewed));
         claims.rewritten.extend(candidate.same.clone().filter(|_| !left_alone));
         let stays_put = left_alone && (options.destroy || candidate.displaced.is_some());
         if let Some(same) = &candidate.same

@@ -1,6 +1,7 @@
 //! Compares the config with the state and with what exists. Planning changes nothing.
 
 mod change;
+mod fallout;
 mod matching;
 mod outlook;
 mod removal;
@@ -9,7 +10,7 @@ mod sites;
 mod walk;
 mod world;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use egs_state::State;
@@ -21,6 +22,8 @@ pub(crate) use sites::{Sites, recorded_place};
 pub(crate) use walk::{Decision, Planned};
 pub(crate) use world::World;
 
+use self::fallout::Fallout;
+use self::sites::ClusterName;
 use crate::graph::{Edge, FactIndex, Graph};
 use crate::provider::ObjectChange;
 use crate::{Config, Diagnostic, Provider, Value};
@@ -94,36 +97,42 @@ pub async fn plan(
     let active = if options.destroy { vec![false; graph.nodes.len()] } else { select::wanted(&graph, config, options) };
     let outputs = if options.destroy || !options.targets.is_empty() { Vec::new() } else { config.outputs.clone() };
 
-    let candidates = matching::candidates(&graph, &state);
+    let mut candidates = matching::candidates(&graph, &state);
     let mut world = World::new(graph, sites, &active, &outputs, config, provider).await?;
     let mut nodes = Vec::new();
-    // Facts come out of the walk, and may show that a lookup was read before what will make its object.
-    let (claims, index, inferred) = loop {
+    let (claims, index, inferred, doomed, mut warnings) = loop {
         let shared = Arc::new(world);
         nodes = walk::walk(&shared, &active, &candidates, &state, nodes).await?;
         world = Arc::into_inner(shared).ok_or_else(|| Diagnostic::error("planning left a task running"))?;
         let claims = matching::claims(&world.graph, &nodes, &candidates, &state, options);
         let edges = world.graph.dag.edges().count();
         let (index, inferred) = infer_edges(&mut world.graph, &nodes, &claims.survives, &active);
-        if world.graph.dag.edges().count() == edges || !outlook::doubts_a_reading(&world.graph, &nodes, &world.purposes)
-        {
-            break (claims, index, inferred);
+        // Facts come out of the walk, and may show that a lookup was read before what will make its object.
+        if world.graph.dag.edges().count() > edges && outlook::doubts_a_reading(&world.graph, &nodes, &world.purposes) {
+            continue;
         }
-    };
-    for (planned, place) in nodes.iter_mut().zip(&world.graph.places) {
-        planned.intent_mut().into_iter().for_each(|intent| spare(&mut intent.objects, &index, place));
-    }
+        for (planned, place) in nodes.iter_mut().zip(&world.graph.places) {
+            planned.intent_mut().into_iter().for_each(|intent| spare(&mut intent.objects, &index, place));
+        }
 
-    let mut warnings = Vec::new();
-    let orphans = removal::orphans(&state, &claims, &index, options, &mut warnings);
-    let unused = state.clusters.keys().filter(|_| options.targets.is_empty());
-    let in_use: HashSet<_> = state.resources.values().filter_map(|record| record.cluster.as_ref()).collect();
-    let to_reach = orphans.iter().map(|address| state.resources[*address].cluster.clone());
-    world
-        .sites
-        .connect(to_reach.chain(unused.filter(|name| !in_use.contains(name)).cloned().map(Some)).collect(), provider)
-        .await?;
-    let doomed = removal::plan(&orphans, &state, &claims, &world, &index, options).await?;
+        let mut warnings = Vec::new();
+        let orphans = removal::orphans(&state, &claims, &index, options, &mut warnings);
+        world.sites.connect(clusters_to_leave(&state, &orphans, options), provider).await?;
+        let doomed = removal::plan(&orphans, &state, &claims, &world, &index, options).await?;
+        let fallout = Fallout {
+            state: &state,
+            graph: &world.graph,
+            nodes: &nodes,
+            candidates: &candidates,
+            doomed: &doomed,
+            index: &index,
+        };
+        let renewals = fallout.renewals(&mut warnings)?;
+        if renewals.is_empty() {
+            break (claims, index, inferred, doomed, warnings);
+        }
+        renewals.into_iter().for_each(|node| candidates[node].renew());
+    };
 
     for (resource, node) in world.graph.nodes.iter().zip(&nodes) {
         let own = node
@@ -161,6 +170,13 @@ fn own_state(config: &Config, stored: Option<State>) -> Result<State, Diagnostic
     }
     config.name().clone_into(&mut state.name);
     Ok(state)
+}
+
+/// Those that something is removed from, and those that hold nothing but the stack's record.
+fn clusters_to_leave(state: &State, orphans: &[&String], options: &PlanOptions) -> BTreeSet<ClusterName> {
+    let in_use: HashSet<_> = state.resources.values().filter_map(|record| record.cluster.as_ref()).collect();
+    let unused = state.clusters.keys().filter(|name| options.targets.is_empty() && !in_use.contains(name));
+    orphans.iter().map(|address| state.resources[*address].cluster.clone()).chain(unused.cloned().map(Some)).collect()
 }
 
 /// Puts whoever provides a fact before whoever requires it, and gives the facts of the resources that stay.

@@ -81,8 +81,11 @@ pub(super) fn orphans<'a>(
     going.retain(|address| state.resources.contains_key(*address) && !claims.kept.contains(*address));
     if options.destroy {
         let skipped = state.resources.keys().filter(|address| claims.kept.contains(*address));
-        let staying =
-            closure(skipped, |address| state.resources.get(address).into_iter().flat_map(|record| &record.needs));
+        let staying = closure(skipped, |address| {
+            // What owns no object, such as a command, has done its work and needs nothing any more.
+            let record = state.resources.get(address).filter(|record| !record.memory.objects.is_empty());
+            record.into_iter().flat_map(|record| &record.needs)
+        });
         let names: Vec<&str> = staying
             .iter()
             .filter(|address| state.resources.contains_key(**address))
@@ -104,13 +107,7 @@ pub(super) fn orphans<'a>(
         let record = &state.resources[*address];
         let place = recorded_place(state, record);
         let is_required = |fact: &String| index.is_required(place, fact) || still_required.contains(&(place, fact));
-        let missed = record.provides.iter().find(|fact| is_required(fact) && !index.is_provided(place, fact));
-        if let Some(fact) = missed.filter(|_| !record.implied) {
-            let warning =
-                Diagnostic::warning(format!("removing {address} takes away {fact}, which another resource uses"));
-            warnings.push(warning.help("keep it in the config with `skip: true` to leave it in place"));
-        }
-        !(record.implied && missed.is_some())
+        !(record.implied && record.provides.iter().any(|fact| is_required(fact) && !index.is_provided(place, fact)))
     });
     going.into_iter().collect()
 }
@@ -138,13 +135,16 @@ pub(super) async fn plan(
             Some(reached) => {
                 let removal = reached.site.plan_removal(record, &reached.claim.key).await;
                 let mut removal = removal.map_err(|failure| failure.diagnostic.within(address))?;
-                super::spare(&mut removal.objects, index, recorded_place(state, record));
+                if !claims.renewed.contains(*address) {
+                    super::spare(&mut removal.objects, index, recorded_place(state, record));
+                }
                 Fate::Remove(removal)
             }
         };
         let reason = match () {
             () if gone => Reason::Gone,
             () if options.destroy => Reason::Destroy,
+            () if claims.renewed.contains(*address) => Reason::Dependency,
             () => Reason::Dropped,
         };
         Ok(Doomed { address: (*address).clone(), reason, replaced_by: claims.replaced.get(*address).copied(), fate })

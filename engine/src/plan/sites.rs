@@ -131,7 +131,7 @@ impl Sites {
                 "context `{context}` leads to another cluster ({id}) than the state's ({})",
                 recorded.id
             ))
-            .help("point it at the right cluster; if that one no longer exists, set `gone: true` on it and apply"));
+            .help("point it at the right cluster; if that one no longer exists, give it `gone: true` under `clusters` and apply"));
         }
         let claimed = claim.as_ref().is_some_and(|claim| claim.lineage == self.lineage);
         // This machine serves every checkout, so another state there says nothing.

@@ -13,7 +13,7 @@ use super::sites::Reached;
 use crate::graph::Edge;
 use crate::provider::{Facts, Intent, Proposal, Reading, Request};
 use crate::schedule::Schedule;
-use crate::{Diagnostic, Value, redact};
+use crate::{Action, Diagnostic, Value, redact};
 
 const AT_ONCE: usize = 32;
 
@@ -64,6 +64,8 @@ struct Situation {
     awaits_values: bool,
     /// The node that owns its identity, and that node's inputs.
     owner: Option<(usize, Value)>,
+    /// What stands in its name now is removed first.
+    renewed: bool,
     /// What an earlier walk decided.
     earlier: Planned,
 }
@@ -92,6 +94,7 @@ pub(super) async fn walk(
             let situation = Situation {
                 awaits_values,
                 active: active[node],
+                renewed: candidates[node].renewed,
                 prior: candidates[node].same.as_ref().and_then(|address| state.resources.get(address)).cloned(),
                 outlook,
                 owner: owner.map(|owner| (owner, nodes[owner].inputs.clone())),
@@ -122,7 +125,7 @@ pub(super) async fn walk(
 }
 
 async fn decide(world: &World, node: usize, situation: Situation) -> Result<Planned, Diagnostic> {
-    let Situation { active, prior, outlook, awaits_values, owner, earlier } = situation;
+    let Situation { active, prior, outlook, awaits_values, owner, renewed, earlier } = situation;
     let resource = &world.graph.nodes[node];
     world.set_outputs(node, resource.description.outputs.clone());
     let Some(reached) = world.site(node).filter(|_| active && !outlook.blocked) else {
@@ -150,14 +153,20 @@ async fn decide(world: &World, node: usize, situation: Situation) -> Result<Plan
     }
     if let Decision::Manage(proposal) = &earlier.decision
         && earlier.inputs == inputs
+        && !renewed
     {
         world.set_outputs(node, proposal.outputs.clone());
         return Ok(earlier);
     }
     let mut proposal = reached.site.plan(&request).await.map_err(|failure| world.explain(node, &inputs, failure))?;
+    if let Some(intent) = proposal.intent.as_mut().filter(|_| renewed) {
+        (intent.action, intent.deferred, proposal.outputs) =
+            (Action::Replace, true, resource.description.outputs.clone());
+    }
+    let secrets = world.secrets_of(node, &inputs);
     let notes = proposal.intent.iter_mut().flat_map(|intent| &mut intent.notes);
     for text in notes.chain(&mut proposal.warnings) {
-        *text = redact::scrub(Diagnostic::warning(&*text), &inputs).to_string();
+        *text = redact::scrub(Diagnostic::warning(&*text), &secrets).to_string();
     }
     world.set_outputs(node, proposal.outputs.clone());
     let facts = std::mem::take(&mut proposal.facts);

@@ -138,9 +138,24 @@ impl World {
         Err(self.graph.nodes[node].explain(error.help(help).into()))
     }
 
+    /// `inputs`, and the secrets that they were made from: a program may print just a part of what it was given.
+    pub fn secrets_of(&self, node: usize, inputs: &Value) -> Value {
+        let bindings = self.bindings();
+        let source = |read: Read| {
+            let whole = bindings(&read.reference, &read.span).ok()??;
+            Some(
+                read.path
+                    .iter()
+                    .fold(&whole, |value, step| if value.is_map() { value.get(step) } else { value })
+                    .clone(),
+            )
+        };
+        Value::list(self.graph.nodes[node].reads().into_iter().filter_map(source).chain([inputs.clone()]))
+    }
+
     /// A provider's failure, placed, and with the resource's secrets hidden.
     pub fn explain(&self, node: usize, inputs: &Value, failure: Failure) -> Diagnostic {
-        let diagnostic = redact::scrub(failure.diagnostic, inputs);
+        let diagnostic = redact::scrub(failure.diagnostic, &self.secrets_of(node, inputs));
         self.graph.nodes[node].explain(Failure { diagnostic, field: failure.field })
     }
 

@@ -3,6 +3,7 @@
 mod clusters;
 mod config;
 mod fake;
+mod fallout;
 mod lifecycle;
 mod lookups;
 mod model;

@@ -68,8 +68,7 @@ impl Helm {
         let cores = std::thread::available_parallelism().map_or(2, usize::from);
         let helm = Helm { program, is_four: false, renders: Semaphore::new(cores) };
         let version = run(helm.command(["version", "--template", "{{.Version}}"]), "", WORK_TIMEOUT).await?;
-        let mut numbers = version.trim().trim_start_matches('v').split('.').map(|number| number.parse::<u32>().ok());
-        match numbers.next().flatten().zip(numbers.next().flatten()) {
+        match major_and_minor(&version) {
             Some(found) if found >= OLDEST => Ok(Helm { is_four: found.0 >= 4, ..helm }),
             _ => Err(Diagnostic::error(format!(
                 "{} is Helm {}, and egs needs {}.{} or later",
@@ -135,6 +134,12 @@ impl Helm {
     }
 }
 
+/// Some builds give no patch number, as in `v3.15+unreleased`.
+fn major_and_minor(version: &str) -> Option<(u32, u32)> {
+    let mut numbers = version.trim().trim_start_matches('v').split(['.', '+', '-']).map(|number| number.parse().ok());
+    numbers.next()?.zip(numbers.next()?)
+}
+
 fn timeout_flag(timeout: Duration) -> String {
     format!("--timeout={}ms", timeout.as_millis().max(1))
 }
@@ -167,4 +172,15 @@ async fn run(command: Command, stdin: &str, timeout: Duration) -> Result<String,
     } else {
         format!("Helm: {complaint}")
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_is_read_however_it_was_built() {
+        let versions = ["v3.15+unreleased", "v3.19.0\n", "4.2.0-rc.1+g1a2b", "v3", "helm"].map(major_and_minor);
+        assert_eq!(versions, [Some((3, 15)), Some((3, 19)), Some((4, 2)), None, None]);
+    }
 }

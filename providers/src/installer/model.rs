@@ -24,6 +24,8 @@ pub(super) struct Installer {
     pub span: Span,
     pub name: Text,
     pub state: Option<Node>,
+    /// The names of the clusters that no longer exist.
+    pub gone: Vec<Text>,
     pub clusters: Clusters,
     /// Where the controller is, whether or not this config installs it.
     pub hub: Hub,
@@ -155,4 +157,10 @@ pub(super) struct Commands {
     pub step: Step,
     /// Shell text, ready to evaluate.
     pub lines: Vec<Text>,
+}
+
+impl Installer {
+    pub fn is_gone(&self, cluster: ClusterId) -> bool {
+        self.gone.iter().any(|name| name.value == self.clusters.name(cluster))
+    }
 }

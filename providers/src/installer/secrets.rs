@@ -45,7 +45,15 @@ pub(super) fn before_secret(text: &str) -> Option<&str> {
         let keys = word.split_inclusive(['=', ':']).filter_map(|part| part.strip_suffix(['=', ':']));
         let flag = word.strip_prefix("--").map(str::trim_end);
         let names_one = keys.chain(flag).any(|name| is_secret_name(name.trim_matches(['"', '\''])));
-        if names_one || word.starts_with("--from-literal") || word.trim_end() == "Bearer" || has_password_in_url(word) {
+        // Elsewhere `-p` is a patch or a port.
+        let is_login = (word.starts_with("-p") && text[..start].split_whitespace().any(|word| word == "login"))
+            || ((word.starts_with("-u") || word.starts_with("--user")) && text[..start].contains("curl"));
+        if names_one
+            || is_login
+            || word.starts_with("--from-literal")
+            || word.trim_end() == "Bearer"
+            || has_password_in_url(word)
+        {
             return Some(&text[..start]);
         }
         start += word.len();

@@ -13,6 +13,11 @@ pub(crate) fn fact(object: &Object) -> String {
     Object { kind: qualified(group(&object.api_version), &object.kind), ..object.clone() }.to_string()
 }
 
+/// Says that egs writes the object itself, and so can take it over from another resource. Helm cannot.
+pub(crate) fn handover_fact(object: &Object) -> String {
+    format!("{} by egs", fact(object))
+}
+
 pub(crate) fn namespace_fact(name: &str) -> String {
     fact(&core("Namespace", None, name))
 }

@@ -11,7 +11,7 @@ use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use serde_json::Value as Json;
 
-pub(crate) use facts::{Definition, fact, facts, namespace_fact, needs_of};
+pub(crate) use facts::{Definition, fact, facts, handover_fact, namespace_fact, needs_of};
 pub(crate) use status::{Readiness, has_readiness, readiness, why_still_there};
 
 use crate::cluster::{Api, ApiError};
@@ -102,7 +102,17 @@ pub(crate) fn is_definition(object: &Object) -> bool {
 pub(crate) fn change(action: Action, object: &Object) -> ObjectChange {
     let holds_data = is_definition(object)
         || (object.api_version == "v1" && matches!(&*object.kind, "Namespace" | "PersistentVolumeClaim"));
-    ObjectChange { action, object: object.clone(), holds_data, unless_provided: None }
+    let contains = (holds_data && object.kind == "Namespace").then(|| fact(object));
+    ObjectChange { action, object: object.clone(), holds_data, unless_provided: None, contains }
+}
+
+/// The body says which kind goes with a CRD.
+pub(crate) fn deletion(desired: &Desired) -> ObjectChange {
+    let change = change(Action::Delete, &desired.object);
+    ObjectChange {
+        contains: Definition::of(desired).map(|definition| definition.fact()).or(change.contains.clone()),
+        ..change
+    }
 }
 
 /// The API server's own rule for names, which keeps a name from changing a request's path.

@@ -162,7 +162,7 @@ impl Managed for Command {
         })?;
         let notes = notes(place, &destroy);
         let program = Program { place: place.clone(), words: destroy, environment, timeout: recorded_timeout(record) };
-        Ok(Removal { forget: false, notes, objects: Vec::new(), operation: Arc::new(program) })
+        Ok(Removal { forget: false, stays: Vec::new(), notes, objects: Vec::new(), operation: Arc::new(program) })
     }
 }
 

@@ -106,7 +106,13 @@ fn prior_memory(request: &Request) -> egs_state::Memory {
 }
 
 fn forget(note: impl Into<String>) -> Removal {
-    Removal { forget: true, notes: vec![note.into()], objects: Vec::new(), operation: Arc::new(Nothing) }
+    Removal {
+        forget: true,
+        stays: Vec::new(),
+        notes: vec![note.into()],
+        objects: Vec::new(),
+        operation: Arc::new(Nothing),
+    }
 }
 
 /// The part of a record that only its type understands.

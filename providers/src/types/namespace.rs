@@ -16,7 +16,7 @@ use super::input::{Name, all_clear, text};
 use super::{Managed, ResourceType, forget, intent, owned, preview, reasons, recorded_timeout};
 use crate::claim::STACK_MARK;
 use crate::cluster::{Api, ApiError, Patience};
-use crate::object::{self, change, namespace_fact};
+use crate::object::{self, Desired, change, handover_fact, namespace_fact};
 use crate::place::Place;
 
 pub(super) const SPEC: TypeSpec = TypeSpec::new(
@@ -41,7 +41,10 @@ pub(super) fn implied(name: &str) -> Implied {
 
 fn description(inputs: &Value) -> Description {
     let name = text(inputs, "name").unwrap_or_default();
-    let facts = Facts { provides: vec![namespace_fact(name)], ..Facts::default() };
+    let facts = Facts {
+        provides: vec![namespace_fact(name), handover_fact(&object::core("Namespace", None, name))],
+        ..Facts::default()
+    };
     Description {
         identity: Some(name.to_owned()),
         outputs: Value::map([("name", name.into())]),
@@ -117,7 +120,9 @@ impl Managed for Namespace {
         let object = object::core("Namespace", None, record.identity.as_deref().unwrap_or_default());
         match api.metadata(&object).await.map_err(|error| error.on("read", &object))? {
             None => Ok(forget("it is gone already")),
-            Some(live) if was_created_by(&live, &place.stack) => Ok(owned::deletion(api, [&object], timeout)),
+            Some(live) if was_created_by(&live, &place.stack) => {
+                Ok(owned::deletion(api, &Desired { object, body: live }, timeout))
+            }
             Some(_) => {
                 let withdrawal = Withdraw { api: api.clone(), object };
                 Ok(Removal {

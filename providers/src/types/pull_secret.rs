@@ -12,7 +12,7 @@ use egs_state::Resource;
 use serde_json::json;
 
 use super::input::{Name, all_clear, filled, text, texts, with_placeholders, wrong};
-use super::owned::{self, Member};
+use super::owned::{self, Member, Set};
 use super::{Managed, ResourceType, namespace};
 use crate::object::{self, Desired};
 use crate::place::Place;
@@ -89,7 +89,8 @@ impl ResourceType for PullSecret {
 impl Managed for PullSecret {
     async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
         let inputs = &request.draft.inputs;
-        owned::plan(place, request, members(inputs), false, |_| outputs(inputs)).await
+        let set = Set { members: members(inputs), wait: false, operated: Vec::new() };
+        owned::plan(place, request, set, |_| outputs(inputs)).await
     }
 
     async fn plan_removal(&self, place: &Place, record: &Resource, _: &Key) -> Result<Removal, Failure> {

@@ -58,7 +58,7 @@ fn a_failure_is_quoted_without_secrets_and_a_timeout_ends_the_whole_group() {
         &project,
         "secrets: {t: {env: TOKEN}}",
         &[
-            "fails: {type: command, run: [sh, -c, 'echo \"no luck with $T\" >&2; exit 3'], env: {T: '${{ secrets.t }}'}}",
+            "fails: {type: command, run: [sh, -c, 'echo \"no luck with ${T#user:}\" >&2; exit 3'], env: {T: 'user:${{ secrets.t }}'}}",
             "hangs: {type: command, timeout: 2s, run: [sh, -c, 'sleep 1000 & echo $! > child; wait']}",
             "absent: {type: command, run: [./absent]}",
         ],

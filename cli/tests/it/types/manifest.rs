@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::server::Server;
-use super::{DEPLOYMENT, WIDGET_CRD, config_map, decoded, own, resources, with_namespace};
+use super::{DEPLOYMENT, WIDGET_CRD, config_map, decoded, own, resources, with_namespace, write_chart};
 use crate::support::Project;
 
 fn maps(key: &str, names: &[(&str, u32)]) -> String {
@@ -157,4 +157,53 @@ fn a_pull_secret_follows_its_password_and_its_namespaces() {
     assert_eq!(project.plan().objects(name), [format!("delete Secret {name}"), format!("update Secret {name}")]);
     project.apply();
     assert!(secret_in(&project, "default").is_none() && secret_in(&project, name).is_some());
+}
+
+#[test]
+fn an_object_that_egs_did_not_write_is_never_deleted() {
+    let project = with_namespace();
+    let hub = project.cluster("hub");
+    let theirs = |name| {
+        hub.apply(
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": project.name()}}),
+        )
+    };
+    let bare = "bare: {type: manifest, namespace: $NAME, objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: bare}}]}";
+    resources(
+        &project,
+        "",
+        &[&maps("fails", &[("Bad_Name", 1), ("unwritten", 1)]), &maps("m", &[("remade", 1)]), bare],
+    );
+    project.egs("apply --auto-approve").run().assert_failure();
+    hub.delete("v1", "ConfigMap", Some(project.name()), "remade");
+    theirs("remade");
+    theirs("unwritten");
+    assert_eq!(project.plan().objects("m"), ["adopt ConfigMap remade"]);
+    project.destroy();
+    assert_eq!(["remade", "unwritten", "bare"].map(|name| config_map(&project, name).is_some()), [true, true, false]);
+}
+
+#[test]
+fn an_object_passes_to_a_chart_by_deletion_and_is_not_taken_from_one() {
+    let project = with_namespace();
+    let chart = "app: {type: chart, namespace: $NAME, chart: ./echo}";
+    write_chart(&project, "echo", "1.0.0", "");
+    resources(&project, "", &[&maps("m", &[("app", 1)])]);
+    project.apply();
+    resources(&project, "", &[chart]);
+    assert_eq!(project.plan().objects("m"), ["delete ConfigMap app"]);
+    project.apply();
+    resources(&project, "", &[chart, &maps("m", &[("app", 1)])]);
+    project.egs("plan").run().assert_failure().assert_stderr("belongs to the Helm release `app`");
+}
+
+#[test]
+fn a_manifest_of_other_objects_is_a_replacement_which_protect_refuses() {
+    let project = with_namespace();
+    resources(&project, "", &[&maps("m", &[("a", 1)])]);
+    project.apply();
+    resources(&project, "", &[&maps("m", &[("b", 1)])]);
+    assert_eq!(project.plan().actions(), ["replace m"]);
+    resources(&project, "", &[&maps("m", &[("b", 1)]).replace("type:", "protect: true, type:")]);
+    project.egs("plan").run().assert_failure().assert_stderr("is protected");
 }

@@ -59,3 +59,19 @@ fn a_patch_waits_for_the_object_that_it_names() {
     assert_eq!(roles(&project, &["late"]), json!(["gateway"]));
     project.plan().assert_empty();
 }
+
+#[test]
+fn a_patch_that_is_renamed_and_changed_keeps_the_fields_that_both_set() {
+    let project = with_namespace();
+    put(&project, "a", json!({}));
+    patch(&project, "name: a");
+    project.apply();
+    project.write(
+        "egs.yaml",
+        &project.read("egs.yaml").replace("  p: ", "  q: ").replace("role: gateway", "role: gateway, more: x"),
+    );
+    project.apply();
+    assert_eq!(roles(&project, &["a"]), json!(["gateway"]));
+    project.destroy();
+    assert_eq!(roles(&project, &["a"]), json!([null]));
+}

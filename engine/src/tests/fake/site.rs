@@ -26,7 +26,15 @@ fn object(name: &str) -> Object {
 }
 
 fn change(action: Action, name: &str) -> ObjectChange {
-    ObjectChange { action, object: object(name), holds_data: name.ends_with('/'), unless_provided: Some(name.into()) }
+    // A name that ends in `!` is like a chart's CRD: it holds what requires it, and nobody can take it over.
+    let is_container = name.ends_with('!');
+    ObjectChange {
+        action,
+        object: object(name),
+        holds_data: name.ends_with('/'),
+        unless_provided: (!is_container).then(|| name.into()),
+        contains: is_container.then(|| name.into()),
+    }
 }
 
 impl FakeSite {
@@ -113,6 +121,7 @@ impl Site for FakeSite {
     async fn plan_removal(&self, record: &egs_state::Resource, _key: &Key) -> Result<Removal, Failure> {
         Ok(Removal {
             forget: false,
+            stays: Vec::new(),
             notes: Vec::new(),
             objects: record.memory.objects.iter().map(|object| change(Action::Delete, &object.name)).collect(),
             operation: Arc::new(Remove { site: self.clone(), name: record.provides[0].clone() }),

@@ -30,21 +30,26 @@ pub(super) fn config(installer: &Installer, notes: &Notes) -> Node {
 
 fn clusters(installer: &Installer, resources: &Resources) -> Tree {
     let mut tree = Tree::new(&installer.span);
-    for id in installer.clusters.ids().filter(|id| resources.used_clusters.contains(id)) {
+    for id in installer.clusters.ids().filter(|id| resources.used_clusters.contains(id) && !installer.is_gone(*id)) {
         let access = installer.clusters.access(id);
         let span = access.context.as_ref().map_or(&installer.span, |context| &context.span);
         let cluster =
             Tree::new(span).set("context", access.context.as_ref()).set("kubeconfig", access.kubeconfig.as_ref());
         tree.insert(&installer.clusters.name(id), cluster);
     }
+    for name in &installer.gone {
+        tree.insert(&name.value, Tree::new(&name.span).set("gone", true));
+    }
     tree
 }
 
 /// What the scripts print at the end. Nothing skipped is read, since it may not exist.
 fn outputs(installer: &Installer) -> Tree {
-    let ui = installer.ui.as_ref().filter(|ui| !ui.step.skip);
+    let ui = installer.ui.as_ref().filter(|ui| !ui.step.skip && !installer.is_gone(ui.step.cluster));
     let mut outputs = Tree::new(&installer.span).set("ui", ui.map(|_| Expression::output("ui", ".url")));
-    for project in installer.projects.iter().filter(|project| !project.skip) {
+    for project in
+        installer.projects.iter().filter(|project| !project.skip && !installer.is_gone(installer.hub.cluster))
+    {
         let name = &project.name.value;
         outputs.insert(&format!("{name}_token"), Expression::output(&format!("project[{name}]"), ".token"));
     }

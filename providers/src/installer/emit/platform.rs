@@ -44,6 +44,10 @@ impl Platform<'_, '_> {
             let key = format!("registration[{name}]");
             let workers: Vec<_> =
                 unjoined.extract_if(.., |worker| worker.name.value == registration.name.value).collect();
+            // A worker whose cluster is gone takes its registration along.
+            if !workers.is_empty() && workers.iter().all(|worker| installer.is_gone(worker.release.step.cluster)) {
+                continue;
+            }
             let fetched = workers.first().and_then(|worker| Some(self.monitoring(worker, worker.monitoring.as_ref()?)));
             let call = self.registration(registration, fetched.as_ref(), &after_controller);
             self.resources.add(&key, call);

@@ -11,7 +11,7 @@ mod step;
 use std::cell::RefCell;
 use std::path::Path;
 
-use egs_engine::yaml::Node;
+use egs_engine::yaml::{Entry, Node};
 
 use super::clusters::{Access, Clusters};
 use super::model::{Hub, Installer, Release, Text};
@@ -106,6 +106,7 @@ fn top_level(top: &Fields, file: &Path) -> Installer {
         span: top.entry("global_kubecontext").map_or(&top.span, |entry| &entry.key_span).clone(),
         name: top.text_or("name", &stack_name(file)),
         state: top.entry("state").map(|entry| entry.value.clone()),
+        gone: gone_clusters(top),
         clusters: globals.clusters.into_inner(),
         hub,
         controller,
@@ -117,6 +118,20 @@ fn top_level(top: &Fields, file: &Path) -> Installer {
         manifests,
         commands,
     }
+}
+
+/// egs's own `clusters`, of which this format takes only `gone`.
+fn gone_clusters(top: &Fields) -> Vec<Text> {
+    let Some(clusters) = top.entry("clusters").map(|entry| &entry.value) else { return Vec::new() };
+    if !clusters.is_map() && !clusters.is_null() {
+        top.notes.error(&clusters.span, "`clusters` must be a map", "write it as `clusters: {NAME: {gone: true}}`");
+    }
+    let gone = |entry: &Entry| {
+        let is_gone =
+            Fields::new(&entry.value, "a cluster", &entry.key_span, top.notes)?.read(|cluster| cluster.flag("gone"))?;
+        is_gone.then(|| Text::new(&entry.key, &entry.key_span))
+    };
+    clusters.entries().iter().filter_map(gone).collect()
 }
 
 fn controller(fields: &Fields, globals: &Globals, enabled: bool) -> Release {

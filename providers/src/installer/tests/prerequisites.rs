@@ -76,6 +76,12 @@ fn a_line_with_a_secret_is_in_neither_the_arguments_nor_the_address() {
     assert_ne!(key, commands("create secret generic t --from-literal=a=hunter2").0);
 }
 
+#[test]
+fn the_short_flags_of_logins_mark_a_line_as_secret() {
+    let lines = ["true | helm registry login host -u me -p x", "curl -u me:x host | cat", "patch node n -p '{}'"];
+    assert_eq!(lines.map(|line| commands(line).1.has_secret()), [true, true, false]);
+}
+
 #[cfg(unix)]
 #[test]
 fn lines_run_in_order_until_one_fails() {

@@ -7,7 +7,7 @@ use egs_engine::{Action, Value};
 
 use super::wish::Wish;
 use crate::helm::{Package, Record, Rendered};
-use crate::object::{Desired, change, fact};
+use crate::object::{Desired, change, deletion, fact};
 
 const MOST_NAMED: usize = 8;
 
@@ -52,7 +52,7 @@ pub(super) fn removed<'a>(leaving: impl Iterator<Item = &'a Desired>) -> (Vec<Ob
     };
     let (kept, deleted): (Vec<_>, Vec<_>) = leaving.partition(|desired| policy(desired).as_deref() == Some("keep"));
     let note = listed("kept by their resource policy", kept.iter().map(|desired| desired.object.to_string()).collect());
-    (deleted.into_iter().map(|desired| change(Action::Delete, &desired.object)).collect(), note)
+    (deleted.into_iter().map(deletion).collect(), note)
 }
 
 pub(super) fn listed(title: &str, names: Vec<String>) -> Option<String> {

@@ -1,5 +1,6 @@
 //! Uninstalls a release.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,13 +27,18 @@ pub(super) async fn plan(place: &Place, record: &Resource) -> Result<Removal, Fa
     let mut stored = head.record(api, &release).await?;
     object::rescope(api, &[], stored.objects.iter_mut().map(|desired| &mut desired.object).collect()).await?;
     let (objects, kept) = removed(stored.objects.iter());
+    let deleted: HashSet<String> = objects
+        .iter()
+        .flat_map(|change| change.contains.clone().into_iter().chain([object::fact(&change.object)]))
+        .collect();
+    let stays = record.provides.iter().filter(|fact| !deleted.contains(*fact)).cloned().collect();
     let hooks = stored.delete_hooks.len();
     let crds = (crds > 0).then(|| format!("the CRDs of its crds/ folders stay, as with Helm: {crds}"));
     let notes = [listed("hooks that run", stored.delete_hooks), kept, crds].into_iter().flatten().collect();
     // Found now, so that a missing Helm stops the run before anything is removed.
     place.host.helm().await?;
     let uninstall = Uninstall { place: place.clone(), release, head, hooks, timeout: recorded_timeout(record) };
-    Ok(Removal { forget: false, notes, objects, operation: Arc::new(uninstall) })
+    Ok(Removal { forget: false, stays, notes, objects, operation: Arc::new(uninstall) })
 }
 
 struct Uninstall {

@@ -13,8 +13,8 @@ use egs_state::{Object, Resource};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::input::{Name, PLACEHOLDER, all_clear, text};
-use super::owned::{self, Member};
+use super::input::{Name, PLACEHOLDER, all_clear, text, texts};
+use super::owned::{self, Member, Set};
 use super::{Managed, ResourceType, namespace, preview, prior_memory};
 use crate::host::Host;
 use crate::object::{self, fact, namespace_fact};
@@ -32,6 +32,7 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
             Field::new("overlays", Shape::List(&Shape::Map(&Shape::Any))).may_be_secret(),
             Field::new("namespace", Shape::Text).identity(),
             Field::new("wait", Shape::Bool),
+            Field::new("operated_namespaces", Shape::List(&Shape::Text)).identity(),
         ],
     )
 };
@@ -42,7 +43,12 @@ fn facts(inputs: &Value, members: &[Member]) -> Facts {
     let mut facts = object::facts(members.iter().map(|member| &member.desired), &[]);
     let namespace = text(inputs, "namespace").map(namespace_fact);
     facts.requires.extend(namespace.filter(|fact| !facts.provides.contains(fact) && !facts.requires.contains(fact)));
+    facts.provides.extend(operated(inputs).iter().map(|name| namespace_fact(name)));
     facts
+}
+
+fn operated(inputs: &Value) -> Vec<String> {
+    texts(inputs.get("operated_namespaces"))
 }
 
 fn is_named(object: &Object) -> bool {
@@ -93,7 +99,8 @@ impl Managed for Manifest {
             let (intent, memory) = (Some(preview(request)), Some(prior_memory(request)));
             return Ok(Proposal { intent, outputs, facts: facts(inputs, &[]), memory, warnings: Vec::new() });
         };
-        owned::plan(place, request, members, inputs.get("wait").as_bool() != Some(false), outputs).await
+        let set = Set { members, wait: inputs.get("wait").as_bool() != Some(false), operated: operated(inputs) };
+        owned::plan(place, request, set, outputs).await
     }
 
     async fn plan_removal(&self, place: &Place, record: &Resource, _: &Key) -> Result<Removal, Failure> {

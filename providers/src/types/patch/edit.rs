@@ -39,6 +39,13 @@ fn leaves(json: &Json, path: &mut Path, found: &mut Vec<(Path, Json)>) {
     }
 }
 
+/// Where a merge patch sets something.
+pub(super) fn paths(patch: &Json) -> Vec<Path> {
+    let mut found = Vec::new();
+    leaves(patch, &mut Vec::new(), &mut found);
+    found.into_iter().map(|(path, _)| path).collect()
+}
+
 /// `None` if it would be empty.
 fn merge_patch<'a>(fields: impl Iterator<Item = (&'a Path, &'a Json)>) -> Option<Json> {
     let mut patch = Json::Null;

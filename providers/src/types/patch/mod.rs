@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use egs_engine::provider::{Applied, Description, Draft, Failure, Intent, Operation, Proposal, Removal, Request, Step};
+use egs_engine::provider::{
+    Applied, Description, Draft, Facts, Failure, Intent, Operation, Proposal, Removal, Request, Step,
+};
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Action, Diagnostic, Key, Reason, Value};
 use egs_state::{Memory, Object, Resource};
@@ -74,16 +76,21 @@ fn identity(inputs: &Value) -> Option<String> {
     Some(format!("{} {}", text(inputs, "kind")?, hex::encode(&Sha256::digest(json.to_string())[..8])))
 }
 
+/// Naming its fields puts it after the withdrawal of another patch of them.
+fn facts(inputs: &Value) -> Facts {
+    let kind = text(inputs, "kind").unwrap_or_default();
+    let provides = edit::paths(&inputs.get("fields").reveal())
+        .iter()
+        .map(|path| format!("{kind} field {}", path.join(".")))
+        .collect();
+    Facts { provides, ..selection::facts(inputs) }
+}
+
 impl ResourceType for Patch {
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
         let inputs = &draft.inputs;
         all_clear(selection::check(inputs).into_iter().chain([selection::check_selector(inputs, "unless")]))?;
-        Ok(Description {
-            identity: identity(inputs),
-            outputs: no_outputs(),
-            facts: selection::facts(inputs),
-            implied: Vec::new(),
-        })
+        Ok(Description { identity: identity(inputs), outputs: no_outputs(), facts: facts(inputs), implied: Vec::new() })
     }
 }
 
@@ -164,7 +171,7 @@ impl Managed for Patch {
         let mut proposal = Proposal {
             intent: None,
             outputs: no_outputs(),
-            facts: selection::facts(inputs),
+            facts: facts(inputs),
             memory: memory_now,
             warnings: Vec::new(),
         };
@@ -184,6 +191,8 @@ impl Managed for Patch {
                 None if lacks_targets && request.after_changes => {
                     return Ok(Proposal { intent: Some(preview(request)), ..proposal });
                 }
+                // Its fields may be another patch's, which is about to withdraw them.
+                None if !survey.edits.is_empty() => {}
                 None => {
                     proposal.warnings.extend(lacks_targets.then(|| "it matches no object".to_owned()));
                     return Ok(Proposal { memory: None, ..proposal });
@@ -207,6 +216,7 @@ impl Managed for Patch {
         let write = Write {
             api: api.clone(),
             inputs: inputs.clone(),
+            earlier,
             survey,
             awaited,
             digest,
@@ -231,7 +241,13 @@ impl Managed for Patch {
         }
         let objects = edits.iter().map(|edit| change(Action::Update, &edit.object)).collect();
         let operation = Arc::new(Withdraw { api: api.clone(), edits, timeout: recorded_timeout(record) });
-        Ok(Removal { forget: false, notes: vec!["withdraws its fields; the objects stay".into()], objects, operation })
+        Ok(Removal {
+            forget: false,
+            stays: Vec::new(),
+            notes: vec!["withdraws its fields; the objects stay".into()],
+            objects,
+            operation,
+        })
     }
 }
 
@@ -243,6 +259,7 @@ async fn withdrawal(api: &Api, edit: &Edit) -> Result<Option<Json>, Diagnostic> 
 struct Write {
     api: Arc<Api>,
     inputs: Value,
+    earlier: Vec<Edit>,
     survey: Survey,
     awaited: Option<Object>,
     digest: String,
@@ -257,13 +274,25 @@ impl Operation for Write {
         let mut later = None;
         if let Some(object) = &self.awaited {
             api.wait_for(object, &patience, |live| live.map(drop).ok_or_else(|| "does not exist yet".into())).await?;
-            later = Some(survey(api, &self.inputs, &self.survey.while_running, true).await?);
+            later = Some(survey(api, &self.inputs, &self.earlier, true).await?);
         }
         let survey = later.as_ref().unwrap_or(&self.survey);
-        for (object, patch) in &survey.patches {
-            patience.retry("patch", object, || api.merge(object, patch)).await?;
+        let kept = |object: &Object| survey.edits.iter().any(|edit| edit.object == *object);
+        for (object, withdrawal) in survey.patches.iter().filter(|(object, _)| !kept(object)) {
+            patience.retry("patch", object, || api.merge(object, withdrawal)).await?;
         }
-        Ok(Some(Applied { outputs: no_outputs(), memory: memory(&self.digest, &survey.edits, &self.key)? }))
+        // The objects are those of the plan, but their fields are read again: an earlier step may have changed them.
+        let (wanted, mut edits) = (self.inputs.get("fields").reveal(), Vec::new());
+        for Edit { object, .. } in &survey.edits {
+            let Some(live) = api.get(object).await.map_err(|error| error.on("read", object))? else { continue };
+            let (edit, patch) =
+                Edit::new(object.clone(), &live, &wanted, self.earlier.iter().find(|edit| edit.object == *object));
+            if let Some(patch) = &patch {
+                patience.retry("patch", object, || api.merge(object, patch)).await?;
+            }
+            edits.push(edit);
+        }
+        Ok(Some(Applied { outputs: no_outputs(), memory: memory(&self.digest, &edits, &self.key)? }))
     }
 }
 

@@ -1,0 +1,144 @@
+//! What a plan's deletions do to the resources that stay: each is made anew, or the plan is refused.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use egs_state::{Resource, State};
+
+use super::matching::Candidate;
+use super::sites::recorded_place;
+use super::{Decision, Doomed, Fate, Planned};
+use crate::Diagnostic;
+use crate::graph::{FactIndex, Graph};
+use crate::provider::{ObjectChange, Removal};
+
+pub(super) struct Fallout<'a> {
+    pub state: &'a State,
+    pub graph: &'a Graph,
+    pub nodes: &'a [Planned],
+    pub candidates: &'a [Candidate],
+    pub doomed: &'a [Doomed],
+    pub index: &'a FactIndex,
+}
+
+/// The deletion of something that others live in.
+struct Loss<'a> {
+    by: &'a str,
+    /// A whole resource goes, which is a step that others can be ordered around.
+    is_removal: bool,
+}
+
+impl<'a> Fallout<'a> {
+    /// The nodes that must be removed too, and then made again.
+    pub fn renewals(&self, warnings: &mut Vec<Diagnostic>) -> Result<BTreeSet<usize>, Vec<Diagnostic>> {
+        let going: HashSet<&String> = self.doomed.iter().map(|old| &old.address).collect();
+        let managed = (0..self.nodes.len()).filter(|node| matches!(self.nodes[*node].decision, Decision::Manage(_)));
+        let planners: HashMap<&String, usize> =
+            managed.filter_map(|node| Some((self.candidates[node].same.as_ref()?, node))).collect();
+        let (mut renewals, mut errors, losses) = (BTreeSet::new(), self.protected(), self.losses());
+
+        // What owns no object, such as a command, has nothing to lose.
+        let staying = self
+            .state
+            .resources
+            .iter()
+            .filter(|(address, record)| !going.contains(address) && !record.memory.objects.is_empty());
+        for (address, record) in staying {
+            let (place, node) = (recorded_place(self.state, record), planners.get(address).copied());
+            let is_still_needed =
+                |fact: &&String| node.is_none_or(|node| self.nodes[node].facts.requires.contains(fact));
+            let mut lost = record
+                .requires
+                .iter()
+                .filter(is_still_needed)
+                .filter_map(|fact| Some((fact, losses.get(&(place, fact))?)));
+            match (lost.find(|(_, loss)| loss.by != address), node) {
+                (None, _) => {}
+                (Some((fact, loss)), Some(node)) if loss.is_removal && self.index.is_provided(place, fact) => {
+                    _ = renewals.insert(node)
+                }
+                (Some((fact, Loss { by, .. })), _) => errors.push(
+                    Diagnostic::error(format!("{by} would delete {fact}, and so destroy {address}, which stays"))
+                        .help(format!("remove {address} too, or keep {by} as it is with `skip: true`")),
+                ),
+            }
+        }
+
+        for (address, record, removal) in self.removals() {
+            for first in record
+                .remove_after
+                .iter()
+                .filter(|first| !going.contains(first) && self.state.resources.contains_key(*first))
+            {
+                match planners.get(first) {
+                    Some(node) => _ = renewals.insert(*node),
+                    None => warnings.push(
+                        Diagnostic::warning(format!(
+                            "{first} should be removed before {address}, but is left as it is"
+                        ))
+                        .help("it may be hard to remove later; stop skipping it, or take it into the targets"),
+                    ),
+                }
+            }
+            let place = recorded_place(self.state, record);
+            let is_missed =
+                |fact: &&String| self.index.is_required(place, fact) && !self.index.is_provided(place, fact);
+            if let Some(fact) = record.provides.iter().filter(is_missed).find(|fact| !removal.stays.contains(fact)) {
+                let warning =
+                    Diagnostic::warning(format!("removing {address} takes away {fact}, which another resource uses"));
+                warnings.push(warning.help("keep it in the config with `skip: true` to leave it in place"));
+            }
+        }
+        if errors.is_empty() { Ok(renewals) } else { Err(errors) }
+    }
+
+    fn removals(&self) -> impl Iterator<Item = (&'a String, &'a Resource, &'a Removal)> {
+        self.doomed.iter().filter_map(|old| match &old.fate {
+            Fate::Remove(removal) if !removal.forget => {
+                Some((&old.address, &self.state.resources[&old.address], removal))
+            }
+            _ => None,
+        })
+    }
+
+    /// By cluster and fact.
+    fn losses(&self) -> HashMap<(&'a str, &'a String), Loss<'a>> {
+        let mut losses = HashMap::new();
+        let mut add = |place, objects: &'a [ObjectChange], by, is_removal| {
+            let facts =
+                objects.iter().filter(|change| change.is_destructive()).filter_map(|change| change.contains.as_ref());
+            losses.extend(facts.map(|fact| ((place, fact), Loss { by, is_removal })));
+        };
+        for (address, record, removal) in self.removals() {
+            add(recorded_place(self.state, record), &removal.objects, address.as_str(), true);
+        }
+        for (node, intent) in
+            self.nodes.iter().enumerate().filter_map(|(node, planned)| Some((node, planned.intent()?)))
+        {
+            add(self.graph.places[node].as_str(), &intent.objects, self.graph.nodes[node].address.as_str(), false);
+        }
+        losses
+    }
+
+    /// Updates that would undo a `protect`. A resource that is just a set of objects may lose none; any other, no data.
+    fn protected(&self) -> Vec<Diagnostic> {
+        let refusal = |(node, planned): (usize, &Planned)| {
+            let (resource, record) =
+                (&self.graph.nodes[node], self.state.resources.get(self.candidates[node].same.as_ref()?)?);
+            let is_guarded = |change: &&ObjectChange| {
+                change.loses_data() || (change.is_destructive() && resource.spec.identity_may_change)
+            };
+            let change = planned
+                .intent()
+                .filter(|_| record.protect || resource.meta.protect)?
+                .objects
+                .iter()
+                .find(is_guarded)?;
+            let error = Diagnostic::error(format!(
+                "{} is protected, and this plan would delete its {}",
+                resource.address, change.object
+            ));
+            Some(error.at(&resource.origin).help("apply it with `protect: false` first"))
+        };
+        self.nodes.iter().enumerate().filter_map(refusal).collect()
+    }
+}

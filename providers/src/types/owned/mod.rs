@@ -1,0 +1,209 @@
+//! A set of whole objects that a resource owns: written by server-side apply, and deleted when they leave the set.
+
+mod steps;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use egs_engine::provider::{Failure, Intent, ObjectChange, Proposal, Removal, Request};
+use egs_engine::{Action, Diagnostic, Reason, Value};
+use egs_state::{Memory, Object, Resource, Status};
+use futures::stream::{self, StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use self::steps::{Delete, Write};
+use super::input::guarding_passwords;
+use super::{details, forget, intent, reasons, recorded_timeout};
+use crate::cluster::{Api, CALLS_AT_ONCE, applying_stacks};
+use crate::object::{self, Definition, Desired, change, fact, handover_fact, namespace_fact};
+use crate::place::Place;
+
+pub(super) struct Set {
+    pub members: Vec<Member>,
+    pub wait: bool,
+    /// Namespaces that an operator makes for the members, and deletes with them.
+    pub operated: Vec<String>,
+}
+
+/// One object of the set. `marked` is its body with the marks of what is secret or unknown.
+pub(super) struct Member {
+    pub desired: Desired,
+    pub marked: Value,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Details {
+    /// By each object's fact.
+    written: BTreeMap<String, Written>,
+    operated: Vec<String>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Written {
+    digest: String,
+    /// `None` until a write has been seen to end.
+    uid: Option<String>,
+}
+
+impl Details {
+    /// A name proves nothing: the write may never have happened, or someone may have made the object anew.
+    fn owns(&self, object: &Object, live: &Json, stack: &str) -> bool {
+        let Some(written) = self.written.get(&fact(object)) else { return false };
+        written.uid.as_ref().is_some_and(|uid| live["metadata"]["uid"] == **uid)
+            || applying_stacks(live).any(|other| other == stack)
+    }
+
+    /// Those of `objects` that exist and are ours, as they are now.
+    async fn owned(&self, place: &Place, objects: &[Object]) -> Result<Vec<Desired>, Diagnostic> {
+        let lives = objects.iter().zip(read_all(place.api()?, objects).await?);
+        let existing = lives.filter_map(|(object, live)| Some(Desired { object: object.clone(), body: live? }));
+        Ok(existing.filter(|live| self.owns(&live.object, &live.body, &place.stack)).collect())
+    }
+}
+
+/// `outputs` is given the objects once their scopes are settled.
+pub(super) async fn plan(
+    place: &Place,
+    request: &Request,
+    set: Set,
+    outputs: impl Fn(&[Object]) -> Value,
+) -> Result<Proposal, Failure> {
+    let (api, prior, Set { mut members, wait, operated }) = (place.api()?, request.prior.as_ref(), set);
+    let definitions: Vec<_> = members.iter().filter_map(|member| Definition::of(&member.desired)).collect();
+    object::rescope(api, &definitions, members.iter_mut().map(|member| &mut member.desired.object).collect()).await?;
+    let objects: Vec<Object> = members.iter().map(|member| member.desired.object.clone()).collect();
+    let (recorded, earlier) = recorded(api, prior).await?;
+    let wanted: HashSet<String> = objects.iter().map(fact).collect();
+    let dropped: Vec<Object> = recorded.into_iter().filter(|object| !wanted.contains(&fact(object))).collect();
+
+    let is_settled = prior.is_some_and(|prior| prior.status == Status::Applied);
+    let (mut changes, mut writes, mut written, mut drifted) = (Vec::new(), Vec::new(), BTreeMap::new(), false);
+    for (Member { desired, marked }, live) in members.iter().zip(read_all(api, &objects).await?) {
+        let (object, before) = (&desired.object, earlier.written.get(&fact(&desired.object)));
+        let digest = request
+            .key
+            .digest(&guarding_passwords(marked).secret_if(object::is_secret(&object.api_version, &object.kind)));
+        let unchanged = is_settled && marked.is_known() && before.is_some_and(|before| before.digest == digest);
+        written.insert(fact(object), Written { digest, uid: before.and_then(|before| before.uid.clone()) });
+        let action = match live.filter(|live| live["metadata"]["deletionTimestamp"].is_null()) {
+            None => Action::Create,
+            Some(live) if !earlier.owns(object, &live, &place.stack) => adoption(object, &live, &place.stack)?,
+            Some(_) if unchanged => continue,
+            Some(_) => Action::Update,
+        };
+        drifted |= unchanged;
+        changes.push(change(action, object));
+        writes.push(desired.clone());
+    }
+    changes.extend(earlier.owned(place, &dropped).await?.iter().map(deletion_of));
+
+    let known = members.iter().all(|member| member.marked.is_known());
+    // Of the bodies alone, since an object's scope may be only a guess until its CRD is there.
+    let digest =
+        request.key.digest(&json!(written.values().map(|entry| &entry.digest).collect::<BTreeSet<_>>()).into());
+    let mut reasons = reasons(prior, known.then_some(&digest));
+    reasons.extend(drifted.then_some(Reason::Drift));
+    if reasons.is_empty() && !changes.is_empty() {
+        reasons.push(Reason::Config);
+    }
+    let mut facts = object::facts(members.iter().map(|member| &member.desired), &[]);
+    facts.provides.extend(objects.iter().map(handover_fact).chain(operated.iter().map(|name| namespace_fact(name))));
+    let details = Details { written, operated };
+    let memory = Memory { digest, objects: objects.clone(), details: json!(details) };
+    let mut proposal = Proposal {
+        intent: None,
+        outputs: outputs(&objects),
+        facts,
+        memory: Some(memory.clone()),
+        warnings: Vec::new(),
+    };
+    if reasons.is_empty() {
+        return Ok(proposal);
+    }
+    let (action, reasons) = match prior {
+        None if !changes.is_empty() && changes.iter().all(|change| change.action == Action::Adopt) => {
+            (Action::Adopt, vec![Reason::Exists])
+        }
+        None => (Action::Create, reasons),
+        Some(_) => (Action::Update, reasons),
+    };
+    // Until the step has ended, the record must still name what it is to delete.
+    let both =
+        Details { written: earlier.written.into_iter().chain(details.written.clone()).collect(), ..details.clone() };
+    proposal.memory =
+        Some(Memory { digest: memory.digest.clone(), objects: [objects, dropped].concat(), details: json!(both) });
+    let write = Write {
+        api: api.clone(),
+        writes,
+        wait,
+        timeout: request.timeout,
+        outputs: proposal.outputs.clone(),
+        memory,
+        details,
+    };
+    proposal.intent = Some(Intent { objects: changes, deferred: !known, ..intent(action, reasons, write) });
+    Ok(proposal)
+}
+
+/// A record's objects and details. An unfinished one may hold scopes that were guessed before a CRD was there.
+async fn recorded(api: &Api, record: Option<&Resource>) -> Result<(Vec<Object>, Details), Failure> {
+    let (guessed, mut details) = (record.map_or(&[][..], |record| &record.memory.objects), details::<Details>(record)?);
+    let mut objects = guessed.to_vec();
+    object::rescope(api, &[], objects.iter_mut().collect()).await?;
+    for (guessed, settled) in guessed.iter().zip(&objects).filter(|(guessed, settled)| guessed != settled) {
+        let entry = details.written.remove(&fact(guessed));
+        details.written.extend(entry.map(|entry| (fact(settled), entry)));
+    }
+    Ok((objects, details))
+}
+
+fn adoption(object: &Object, live: &Json, stack: &str) -> Result<Action, Diagnostic> {
+    if let Some(other) = applying_stacks(live).find(|other| *other != stack) {
+        return Err(Diagnostic::error(format!("{object} belongs to the stack `{other}`"))
+            .help("remove it from one of the two stacks"));
+    }
+    match live["metadata"]["annotations"]["meta.helm.sh/release-name"].as_str() {
+        Some(release) if applying_stacks(live).next().is_none() => {
+            Err(Diagnostic::error(format!("{object} belongs to the Helm release `{release}`"))
+                .help("change it with a `patch`, or take it out of that release in an apply of its own"))
+        }
+        _ => Ok(Action::Adopt),
+    }
+}
+
+/// Metadata alone, but for a CRD, whose body says what it defines.
+async fn read_all(api: &Api, objects: &[Object]) -> Result<Vec<Option<Json>>, Diagnostic> {
+    let read = |object| async move {
+        let live = if object::is_definition(object) { api.get(object).await } else { api.metadata(object).await };
+        live.map_err(|error| error.on("read", object))
+    };
+    stream::iter(objects.iter().map(read).collect::<Vec<_>>()).buffered(CALLS_AT_ONCE).try_collect().await
+}
+
+fn deletion_of(live: &Desired) -> ObjectChange {
+    ObjectChange { unless_provided: Some(handover_fact(&live.object)), ..object::deletion(live) }
+}
+
+pub(super) async fn plan_removal(place: &Place, record: &Resource) -> Result<Removal, Failure> {
+    let api = place.api()?;
+    let (objects, details) = recorded(api, Some(record)).await?;
+    let owned = details.owned(place, &objects).await?;
+    let Some(first) = owned.first() else { return Ok(forget("none of the objects that it wrote is left")) };
+    let operated: Vec<Object> = details.operated.iter().map(|name| object::core("Namespace", None, name)).collect();
+    let mut objects: Vec<ObjectChange> = owned.iter().map(deletion_of).collect();
+    for (namespace, _) in operated.iter().zip(read_all(api, &operated).await?).filter(|(_, live)| live.is_some()) {
+        objects.push(ObjectChange {
+            unless_provided: Some(handover_fact(&first.object)),
+            ..change(Action::Delete, namespace)
+        });
+    }
+    let operation = Arc::new(Delete { api: api.clone(), timeout: recorded_timeout(record), operated });
+    Ok(Removal { forget: false, stays: Vec::new(), notes: Vec::new(), objects, operation })
+}
+
+pub(super) fn deletion(api: &Arc<Api>, live: &Desired, timeout: Duration) -> Removal {
+    let operation = Arc::new(Delete { api: api.clone(), timeout, operated: Vec::new() });
+    Removal { forget: false, stays: Vec::new(), notes: Vec::new(), objects: vec![deletion_of(live)], operation }
+}
