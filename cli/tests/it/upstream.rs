@@ -116,7 +116,7 @@ fn the_sample_gives_what_the_scripts_give_in_half_their_time() {
     project.write(CONFIG, &rewritten);
     project.egs("plan --detailed-exitcode").run().assert_success();
     destroy(&project, &["hub"]);
-    assert!(took * 2 <= scripts_took);
+    assert!(took * 2 <= scripts_took, "over half the time; this holds only on an otherwise idle machine");
 }
 
 #[test]
