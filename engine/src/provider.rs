@@ -108,6 +108,8 @@ pub struct Facts {
     pub provides: Vec<String>,
     /// Those of `provides` that hold once the operation's prelude is done.
     pub early: Vec<String>,
+    /// Those of `provides` that can be read once the operation calls [`Progress::midway`].
+    pub midway: Vec<String>,
     pub requires: Vec<String>,
 }
 
@@ -202,6 +204,8 @@ pub struct Step<'a> {
     /// As the plan showed them. An operation deletes nothing else.
     pub objects: &'a [ObjectChange],
     pub progress: &'a dyn Progress,
+    /// A much longer chain of steps is under way, so this one should leave the processor to that.
+    pub has_slack: bool,
 }
 
 pub struct Applied {
@@ -214,6 +218,9 @@ pub trait Progress: Send + Sync {
     fn doing(&self, what: &str);
 
     fn warn(&self, warning: &str);
+
+    /// The step goes on, but its [`Facts::midway`] hold.
+    fn midway(&self);
 }
 
 /// A diagnostic, and the input that it is about.

@@ -1,7 +1,7 @@
 //! Runs the nodes of a DAG, each as soon as its own prerequisites are done.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap, HashSet};
 use std::time::Duration;
 
 use petgraph::Direction::{Incoming, Outgoing};
@@ -78,6 +78,10 @@ pub(crate) struct Schedule<'a, E> {
     free: Vec<usize>,
     limited: BinaryHeap<(Duration, Reverse<usize>)>,
     slots: usize,
+    /// Edges that no longer hold anything back.
+    released: HashSet<(usize, usize)>,
+    /// The remaining path of each node that has started and not finished.
+    running: BTreeSet<(Duration, usize)>,
 }
 
 impl<'a, E> Schedule<'a, E> {
@@ -97,6 +101,8 @@ impl<'a, E> Schedule<'a, E> {
             free: Vec::new(),
             limited: BinaryHeap::new(),
             slots: slots.max(1),
+            released: HashSet::new(),
+            running: BTreeSet::new(),
         };
         roots.into_iter().for_each(|node| schedule.enqueue(node));
         schedule
@@ -111,18 +117,31 @@ impl<'a, E> Schedule<'a, E> {
     }
 
     pub fn start(&mut self) -> Option<usize> {
-        self.free.pop().or_else(|| {
+        let node = self.free.pop().or_else(|| {
             let slots = self.slots.checked_sub(1)?;
             let (_, Reverse(node)) = self.limited.pop()?;
             self.slots = slots;
             Some(node)
-        })
+        })?;
+        self.running.insert((self.remaining_path[node], node));
+        Some(node)
+    }
+
+    /// Whether the path from `node` is less than half as long as that from another that is running.
+    pub fn has_slack(&self, node: usize) -> bool {
+        self.running.last().is_some_and(|(longest, _)| self.remaining_path[node] * 2 < *longest)
     }
 
     /// A node that did not succeed never lets its dependents start.
     pub fn finish(&mut self, node: usize, succeeded: bool) {
+        self.running.remove(&(self.remaining_path[node], node));
         self.slots += usize::from(!self.costs[node].is_zero());
-        for next in self.dag.dependents(node).filter(|_| succeeded) {
+        self.dag.dependents(node).filter(|_| succeeded).for_each(|next| self.release(node, next));
+    }
+
+    /// `next` need no longer wait for `node`, which may still be running.
+    pub fn release(&mut self, node: usize, next: usize) {
+        if self.released.insert((node, next)) {
             self.waiting_for[next] -= 1;
             if self.waiting_for[next] == 0 {
                 self.enqueue(next);
@@ -148,5 +167,16 @@ mod tests {
         assert_eq!(schedule.start(), Some(3));
         schedule.finish(3, true);
         assert_eq!(schedule.start(), None);
+    }
+
+    #[test]
+    fn a_node_has_slack_only_while_a_much_longer_chain_runs() {
+        let mut dag = Dag::new(3);
+        dag.order(0, 1, ());
+        let mut schedule = Schedule::new(&dag, [1, 9, 4].map(Duration::from_secs).into(), 2);
+        assert_eq!((schedule.start(), schedule.start()), (Some(0), Some(2)));
+        assert_eq!((schedule.has_slack(0), schedule.has_slack(2)), (false, true));
+        schedule.finish(0, false);
+        assert!(!schedule.has_slack(2));
     }
 }

@@ -4,13 +4,21 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use egs_engine::Diagnostic;
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group, setpriority_pgrp};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
+const YIELDING_NICENESS: i32 = 15;
 const LINES_QUOTED: usize = 12;
 const CHARACTERS_PER_LINE: usize = 2000;
+
+/// Whether a child leaves the processor to others that want it.
+#[derive(Clone, Copy)]
+pub(crate) enum Pace {
+    Normal,
+    Yielding,
+}
 
 pub(crate) struct Ended {
     pub status: ExitStatus,
@@ -31,7 +39,7 @@ impl Drop for Group {
 }
 
 /// The child has a process group of its own, so that a first Ctrl-C lets it finish.
-pub(crate) async fn run(mut command: Command, stdin: &str, timeout: Duration) -> Result<Ended, Diagnostic> {
+pub(crate) async fn run(mut command: Command, stdin: &str, timeout: Duration, pace: Pace) -> Result<Ended, Diagnostic> {
     let program = command.as_std().get_program().display().to_string();
     let cannot = |error: std::io::Error| {
         Diagnostic::error(format!("cannot run {program}: {error}")).help("check that it is installed and executable")
@@ -39,6 +47,10 @@ pub(crate) async fn run(mut command: Command, stdin: &str, timeout: Duration) ->
     command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().map_err(cannot)?;
     let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
+    if let (Pace::Yielding, Some(leader)) = (pace, group.0) {
+        // Only a matter of speed, so a refusal is passed over.
+        let _ = setpriority_pgrp(Some(leader), YIELDING_NICENESS);
+    }
     let (input, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let feed = async move {
         if let Some(mut input) = input {

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use egs_state::Status;
 use tokio::sync::Mutex;
+use tokio::sync::mpsc::UnboundedSender;
 
 use super::event::{Event, Observer, Task};
 use super::ledger::Ledger;
@@ -12,7 +14,7 @@ use super::links::Links;
 use super::order::{Job, Order};
 use super::record::{Recording, keep_ties};
 use crate::plan::{Decision, Fate, Plan};
-use crate::provider::{Facts, Failure, Intent, Progress, Proposal, Reading, Request, Step};
+use crate::provider::{Facts, Failure, Intent, ObjectChange, Progress, Proposal, Reading, Request, Step};
 use crate::{Diagnostic, Value, redact};
 
 pub(super) struct Run {
@@ -21,6 +23,10 @@ pub(super) struct Run {
     pub ledger: Mutex<Ledger>,
     pub observer: Arc<dyn Observer>,
     pub links: Vec<Links>,
+    /// For each job, set as it starts.
+    pub slack: Vec<AtomicBool>,
+    /// Takes each job that is midway.
+    pub midway: UnboundedSender<usize>,
     /// Where each doomed record stands after the moves.
     pub doomed_at: Vec<String>,
     /// The records as they were before any job, by node.
@@ -28,16 +34,20 @@ pub(super) struct Run {
 }
 
 struct Reporter<'a> {
-    observer: &'a dyn Observer,
-    task: Option<&'a Task>,
+    run: &'a Run,
+    job: usize,
     secrets: Value,
 }
 
 impl Reporter<'_> {
     fn tell(&self, text: &str, event: impl for<'a> Fn(&'a Task, &'a str) -> Event<'a>) {
-        if let Some(task) = self.task {
-            self.observer.event(event(task, redact::scrub(Diagnostic::warning(text), &self.secrets).message()));
+        if let Some(task) = self.run.task(self.job) {
+            self.run.observer.event(event(task, redact::scrub(Diagnostic::warning(text), &self.secrets).message()));
         }
+    }
+
+    fn step<'a>(&'a self, objects: &'a [ObjectChange]) -> Step<'a> {
+        Step { objects, progress: self, has_slack: self.run.slack[self.job].load(Ordering::Relaxed) }
     }
 }
 
@@ -48,6 +58,11 @@ impl Progress for Reporter<'_> {
 
     fn warn(&self, warning: &str) {
         self.tell(warning, |task, text| Event::Warned(task, text));
+    }
+
+    fn midway(&self) {
+        // The receiver outlives every job.
+        let _ = self.run.midway.send(self.job);
     }
 }
 
@@ -76,7 +91,7 @@ impl Run {
             Job::Node(node) | Job::Prelude(node) => self.plan.world.secrets_of(node, inputs),
             Job::Remove(_) => Value::NULL,
         };
-        Reporter { observer: &*self.observer, task: self.task(job), secrets }
+        Reporter { run: self, job, secrets }
     }
 
     async fn store(
@@ -103,7 +118,8 @@ impl Run {
         let planned = &self.plan.nodes[node];
         let (Decision::Manage(proposal), Some(intent)) = (&planned.decision, planned.intent()) else { return Ok(()) };
         self.store(node, &planned.facts, Status::Incomplete, proposal.memory.clone(), &Value::NULL).await?;
-        let step = Step { objects: &intent.objects, progress: &self.reporter(job, &planned.inputs) };
+        let reporter = self.reporter(job, &planned.inputs);
+        let step = reporter.step(&intent.objects);
         intent.operation.prelude(&step).await.map_err(|failure| self.plan.world.explain(node, &planned.inputs, failure))
     }
 
@@ -183,7 +199,7 @@ impl Run {
         let Some(intent) = &mut actual.intent else { return Ok(actual) };
         let place = &self.plan.world.graph.places[node];
         intent.objects.retain(|change| !change.is_spared(|fact| self.plan.facts.is_provided(place, fact)));
-        let shown = |change: &&crate::provider::ObjectChange| {
+        let shown = |change: &&ObjectChange| {
             preview.objects.iter().any(|shown| shown.object == change.object && shown.is_destructive())
         };
         if let Some(unshown) = intent.objects.iter().find(|change| change.is_destructive() && !shown(change)) {
@@ -207,7 +223,8 @@ impl Run {
         let (mut memory, mut outputs) = (proposal.memory.clone(), proposal.outputs.clone());
         if let Some(intent) = &proposal.intent {
             self.store(node, facts, Status::Incomplete, memory.clone(), &Value::NULL).await?;
-            let step = Step { objects: &intent.objects, progress: &self.reporter(node, inputs) };
+            let reporter = self.reporter(node, inputs);
+            let step = reporter.step(&intent.objects);
             let applied =
                 intent.operation.run(&step).await.map_err(|failure| self.plan.world.explain(node, inputs, failure))?;
             if let Some(applied) = applied {
@@ -230,7 +247,8 @@ impl Run {
                 .map(|record| egs_state::Resource { status: Status::Incomplete, ..record.clone() });
             ledger.set(address, begun).await?;
             drop(ledger);
-            let step = Step { objects: &removal.objects, progress: &self.reporter(job, &Value::NULL) };
+            let reporter = self.reporter(job, &Value::NULL);
+            let step = reporter.step(&removal.objects);
             removal.operation.run(&step).await.map_err(|failure| failure.diagnostic.within(&old.address))?;
         }
         Ok(self.ledger.lock().await.set(address, None).await?)

@@ -15,7 +15,7 @@ use std::time::Instant;
 
 use egs_state::{Output, State, Writer};
 use futures::future::{FutureExt, join_all};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
 
 pub use event::{Event, Observer, Report, Task, Work};
@@ -44,8 +44,11 @@ pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, 
     }
     let priors = plan.records.iter().map(|address| plan.state.resources.get(address.as_ref()?).cloned()).collect();
     let (order, links) = (order::Order::of(&plan), links::links(&plan, &ledger.state));
-    let run = Arc::new(Run { plan, order, ledger: Mutex::new(ledger), observer, links, doomed_at, priors });
-    run_jobs(&run, options, &mut report).await;
+    let (midway, midway_jobs) = mpsc::unbounded_channel();
+    let slack = order.jobs.iter().map(|_| AtomicBool::new(false)).collect();
+    let run =
+        Arc::new(Run { plan, slack, midway, order, ledger: Mutex::new(ledger), observer, links, doomed_at, priors });
+    run_jobs(&run, midway_jobs, options, &mut report).await;
 
     let mut ledger = run.ledger.lock().await;
     if report.succeeded() && run.plan.options.targets.is_empty() {
@@ -60,7 +63,12 @@ pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, 
     report
 }
 
-async fn run_jobs(run: &Arc<Run>, options: &ApplyOptions, report: &mut Report) {
+async fn run_jobs(
+    run: &Arc<Run>,
+    mut midway_jobs: mpsc::UnboundedReceiver<usize>,
+    options: &ApplyOptions,
+    report: &mut Report,
+) {
     run.observer.event(Event::Scheduled(&run.order.tasks));
     let mut schedule = Schedule::new(&run.order.dag, run.order.costs.clone(), options.parallelism);
     let (mut running, mut ended) = (JoinSet::new(), vec![false; run.order.tasks.len()]);
@@ -72,6 +80,7 @@ async fn run_jobs(run: &Arc<Run>, options: &ApplyOptions, report: &mut Report) {
                 continue;
             }
             run.task(job).into_iter().for_each(|task| run.observer.event(Event::Started(task)));
+            run.slack[job].store(schedule.has_slack(job), Ordering::Relaxed);
             let (run, started) = (run.clone(), Instant::now());
             running.spawn(async move {
                 let result = AssertUnwindSafe(run.job(job)).catch_unwind().await;
@@ -79,8 +88,16 @@ async fn run_jobs(run: &Arc<Run>, options: &ApplyOptions, report: &mut Report) {
                 (job, result.unwrap_or_else(panicked), started.elapsed())
             });
         }
+        let joined = tokio::select! {
+            biased;
+            Some(job) = midway_jobs.recv() => {
+                run.order.midway_readers.get(&job).into_iter().flatten().for_each(|reader| schedule.release(job, *reader));
+                continue;
+            }
+            joined = running.join_next() => joined,
+        };
         // A task fails to join only when the runtime shuts down.
-        let Some(Ok((job, result, took))) = running.join_next().await else { break };
+        let Some(Ok((job, result, took))) = joined else { break };
         schedule.finish(job, result.is_ok());
         if let Some(task) = run.task(job) {
             ended[task.id] = true;

@@ -25,6 +25,8 @@ pub(super) struct Order {
     /// For each job that has work to do, its position in `tasks`.
     pub task_of: Vec<Option<usize>>,
     pub tasks: Vec<Task>,
+    /// For a node, the lookups that wait only until it is midway.
+    pub midway_readers: HashMap<usize, Vec<usize>>,
 }
 
 impl Order {
@@ -50,6 +52,7 @@ impl Order {
             costs: vec![Duration::ZERO; jobs.len()],
             task_of: vec![None; jobs.len()],
             tasks: Vec::new(),
+            midway_readers: midway_readers(plan, &dag),
             jobs,
             dag,
         };
@@ -126,6 +129,25 @@ fn required_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
     for (position, old) in plan.doomed.iter().enumerate() {
         old.replaced_by.into_iter().for_each(|node| _ = dag.order(plan.nodes.len() + position, opening[node], ()));
     }
+}
+
+fn midway_readers(plan: &Plan, dag: &Dag<()>) -> HashMap<usize, Vec<usize>> {
+    let mut readers: HashMap<usize, Vec<usize>> = HashMap::new();
+    for (first, then, edge) in plan.world.graph.dag.edges() {
+        let (given, asked) = (&plan.nodes[first].facts, &plan.nodes[then].facts);
+        let is_inferred_read = matches!((edge, &plan.nodes[then].decision), (Edge::Fact(_), Decision::Read(_)));
+        if is_inferred_read
+            && asked
+                .requires
+                .iter()
+                .filter(|fact| given.provides.contains(fact))
+                .all(|fact| given.midway.contains(fact))
+            && dag.prerequisites(then).any(|job| job == first)
+        {
+            readers.entry(first).or_default().push(then);
+        }
+    }
+    readers
 }
 
 fn removal_jobs(plan: &Plan) -> HashMap<&String, usize> {

@@ -208,7 +208,7 @@ fn untouched(world: &World, node: usize, decision: Decision, prior: Option<egs_s
     let stored = Value::map(record.outputs.iter().map(|(name, value)| (name, value.into())));
     world.set_outputs(node, world.outputs(node).merged(&stored));
     Planned {
-        facts: Facts { provides: record.provides, early: Vec::new(), requires: record.requires },
+        facts: Facts { provides: record.provides, requires: record.requires, ..Facts::default() },
         ..Planned::new(decision)
     }
 }

@@ -111,6 +111,26 @@ fn an_early_fact_waits_only_for_the_prelude() {
 }
 
 #[test]
+fn a_lookup_of_a_midway_fact_does_not_wait_for_the_rest_unless_it_needs_it() {
+    let stack = Stack::new(
+        ONE_CLUSTER,
+        "
+  chart: {type: thing, parts: [service, pod], midway: [service]}
+  service: {type: probe, optional: true}
+  needy: {type: probe, name: service, needs: [chart]}
+  pod: {type: probe}
+  soon: {type: thing, value: '${{ resources.service.found }}'}
+  late: {type: thing, needs: [needy]}
+  later: {type: thing, needs: [pod]}",
+    );
+    gate(&stack, "chart", "wrote soon");
+    stack.converge();
+    assert_eq!(stack.value("hub", "soon"), true);
+    stack.assert_order(&["wrote soon", "wrote chart", "writing late"]);
+    stack.assert_order(&["wrote chart", "writing later"]);
+}
+
+#[test]
 fn a_prelude_waits_for_needs_and_what_it_made_is_owned_at_once() {
     let mut stack = Stack::new(
         ONE_CLUSTER,

@@ -27,13 +27,17 @@ const SETTLE: Duration = Duration::from_millis(30);
 pub(crate) struct Patience<'a> {
     started: Instant,
     timeout: Duration,
-    progress: &'a dyn Progress,
+    progress: Option<&'a dyn Progress>,
     told: Mutex<String>,
 }
 
 impl<'a> Patience<'a> {
     pub fn new(timeout: Duration, progress: &'a dyn Progress) -> Patience<'a> {
-        Patience { started: Instant::now(), timeout, progress, told: Mutex::default() }
+        Patience { progress: Some(progress), ..Patience::silent(timeout) }
+    }
+
+    pub fn silent(timeout: Duration) -> Patience<'a> {
+        Patience { started: Instant::now(), timeout, progress: None, told: Mutex::default() }
     }
 
     fn deadline(&self) -> Instant {
@@ -43,9 +47,9 @@ impl<'a> Patience<'a> {
     /// Says why the step is waiting. False once its time is up.
     pub fn waits(&self, reason: &str) -> bool {
         let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
-        if *told != reason {
+        if let Some(progress) = self.progress.filter(|_| *told != reason) {
             reason.clone_into(&mut told);
-            self.progress.doing(&format!("waiting: {reason}"));
+            progress.doing(&format!("waiting: {reason}"));
         }
         Instant::now() < self.deadline()
     }

@@ -22,7 +22,7 @@ pub(crate) use render::{Rendered, Rendering};
 
 use crate::claim::STACK_MARK;
 use crate::cluster::Access;
-use crate::process;
+use crate::process::{self, Ended, Pace};
 use crate::tools::{Tool, Tools};
 
 const OLDEST: (u32, u32) = (3, 15);
@@ -60,6 +60,7 @@ pub(crate) struct Deployment<'a> {
     pub wait: bool,
     pub timeout: Duration,
     pub hooks: usize,
+    pub pace: Pace,
 }
 
 impl Helm {
@@ -118,7 +119,8 @@ impl Helm {
         command.arg(format!("--labels={STACK_MARK}={}", deployment.stack)).arg(timeout_flag(timeout));
         command.args(deployment.wait.then(|| flags.wait_strategy(self.is_four).unwrap_or(self.wait_flag())));
         command.args(flags.for_deployment(self.is_four, is_upgrade));
-        run(command, deployment.values, overall(timeout, deployment.hooks)).await.map(drop)
+        stdout(process::run(command, deployment.values, overall(timeout, deployment.hooks), deployment.pace).await?)
+            .map(drop)
     }
 
     pub async fn uninstall(
@@ -159,7 +161,10 @@ pub(crate) fn clear_cluster_overrides(command: &mut Command) {
 }
 
 async fn run(command: Command, stdin: &str, timeout: Duration) -> Result<String, Diagnostic> {
-    let ended = process::run(command, stdin, timeout).await?;
+    stdout(process::run(command, stdin, timeout, Pace::Normal).await?)
+}
+
+fn stdout(ended: Ended) -> Result<String, Diagnostic> {
     if ended.status.success() {
         return Ok(ended.stdout);
     }

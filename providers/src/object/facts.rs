@@ -94,7 +94,7 @@ pub(crate) fn facts<'a>(lasting: impl Iterator<Item = &'a Desired>, passing: &'a
     Facts {
         requires: requires.difference(&provides).cloned().collect(),
         provides: provides.into_iter().collect(),
-        early: Vec::new(),
+        ..Facts::default()
     }
 }
 

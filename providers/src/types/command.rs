@@ -203,7 +203,7 @@ impl Program {
             .envs(&self.environment.plain)
             .envs(&self.environment.secret)
             .env("KUBECONFIG", kubeconfig.path());
-        let ended = process::run(command, "", self.timeout).await?;
+        let ended = process::run(command, "", self.timeout, process::Pace::Normal).await?;
         if ended.status.success() {
             return Ok(ended.stdout.trim_end_matches(['\r', '\n']).to_owned());
         }

@@ -26,6 +26,8 @@ const OWNING: &[Field] = &[
     // More objects that it owns: made with it, or by its prelude.
     Field::new("parts", NAMES),
     Field::new("early", NAMES),
+    // Those of `parts` that it makes at once.
+    Field::new("midway", NAMES),
     Field::new("requires", NAMES),
 ];
 
@@ -63,6 +65,7 @@ fn planned_facts(draft: &Draft) -> Facts {
             .chain(early.clone())
             .collect(),
         early,
+        midway: texts(draft.inputs.get("midway")).collect(),
         requires: texts(draft.inputs.get("requires")).chain(namespace(draft)).collect(),
     }
 }

@@ -185,6 +185,8 @@ impl Operation for Write {
         let (name, value) = (object_name(draft), draft.inputs.get("value"));
         assert!(value.is_known() && value.as_str() != Some("panic"), "{name} cannot be written");
         step.progress.doing(&format!("writing {}", value.reveal()));
+        texts(draft.inputs.get("midway")).for_each(|part| _ = cloud.put(context, &part, Value::NULL));
+        step.progress.midway();
         self.site.begin("writing", &name, value).await?;
         let mut required = texts(draft.inputs.get("requires")).chain(namespace(draft));
         if let Some(missing) = required.find(|name| self.site.get(name).is_none()) {

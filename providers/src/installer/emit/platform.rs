@@ -13,7 +13,7 @@ const DASHBOARD_PATH: &str = "/d/Oxed_c6Wz";
 
 pub(super) struct Platform<'a, 'b> {
     pub installer: &'a Installer,
-    pub prerequisites: &'a Prerequisites<'a>,
+    pub prerequisites: &'a Prerequisites,
     pub resources: &'a mut Resources<'b>,
 }
 
@@ -106,9 +106,8 @@ impl Platform<'_, '_> {
 
     fn worker_service(&mut self, bare_key: &str, worker: &Worker, service: &Service, inputs: Tree) -> String {
         let step = &worker.release.step;
-        let needs = self
-            .prerequisites
-            .barrier_and_apps(step.cluster, |app| app.step.namespace.value == service.namespace.value);
+        // Not the app itself: the inferred edge lets the worker start as soon as the app's Service exists.
+        let needs = self.prerequisites.barrier(step.cluster);
         let call = self.resources.begin("service_url", step.cluster, step.skip, &service.name.span);
         let key = format!("{bare_key}[{}]", worker.name.value);
         self.resources.add(&key, call.set("needs", needs).set("with", inputs));

@@ -15,24 +15,24 @@ const EVALUATE_LINES: &str = r#"for line in "$@"; do eval "$line"; done"#;
 
 /// What later resources can wait for. Skipped steps are left out, or they would hand on their own edges.
 #[derive(Default)]
-pub(super) struct Prerequisites<'a> {
+pub(super) struct Prerequisites {
     /// Nothing is known of what a manifest or a command does, so all that follows one waits for it.
     barriers: HashMap<ClusterId, String>,
-    apps: Vec<(&'a Release, String)>,
+    apps: Vec<(ClusterId, String)>,
 }
 
-impl Prerequisites<'_> {
+impl Prerequisites {
     pub fn barrier(&self, cluster: ClusterId) -> Vec<String> {
         self.barriers.get(&cluster).cloned().into_iter().collect()
     }
 
-    pub fn barrier_and_apps(&self, cluster: ClusterId, wanted: impl Fn(&Release) -> bool) -> Vec<String> {
-        let apps = self.apps.iter().filter(|(app, _)| app.step.cluster == cluster && wanted(app));
+    fn barrier_and_apps(&self, cluster: ClusterId) -> Vec<String> {
+        let apps = self.apps.iter().filter(|(place, _)| *place == cluster);
         self.barrier(cluster).into_iter().chain(apps.map(|(_, key)| key.clone())).collect()
     }
 }
 
-pub(super) fn add<'a>(installer: &'a Installer, resources: &mut Resources) -> Prerequisites<'a> {
+pub(super) fn add(installer: &Installer, resources: &mut Resources) -> Prerequisites {
     let mut done = Prerequisites::default();
     let clusters = resources.clusters;
     // A fleet repeats its entries for each cluster under the same name.
@@ -56,11 +56,11 @@ pub(super) fn add<'a>(installer: &'a Installer, resources: &mut Resources) -> Pr
         let begun = resources.begin_step("chart", &release.step).set("needs", done.barrier(release.step.cluster));
         let chart = with_chart(begun, release).set("values", app_values(release));
         let key = resources.add_step(&format!("app[{name}]"), chart, &release.step);
-        done.apps.extend((!release.step.skip).then_some((release, key)));
+        done.apps.extend((!release.step.skip).then_some((release.step.cluster, key)));
     }
 
     for entry in &installer.commands {
-        let needs = done.barrier_and_apps(entry.step.cluster, |_| true);
+        let needs = done.barrier_and_apps(entry.step.cluster);
         let begun = resources.begin_step("command", &entry.step).set("needs", needs);
         let key = format!("commands[{}.{}]", clusters.name(entry.step.cluster), commands_name(entry));
         let key = resources.add_step(&key, command(begun, entry), &entry.step);

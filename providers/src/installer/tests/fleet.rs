@@ -94,7 +94,7 @@ fn gateway_nodes_are_labelled_or_required_only_by_the_precheck() {
 }
 
 #[test]
-fn of_the_apps_a_worker_is_made_to_wait_only_for_its_monitoring() {
+fn a_worker_is_not_made_to_wait_for_whole_apps() {
     let apps = "
 use_local_charts: true
 additional_apps:
@@ -103,5 +103,5 @@ additional_apps:
   - {namespace: gpu, release: gpu, chart: gpu-operator}";
     let resources = resources(&format!("{apps}{FETCHING}{WORKER}"));
     assert_eq!(resources["worker[w]"]["needs"], Json::Null);
-    assert_eq!(resources["prometheus[w]"]["needs"], json!(["app[prom]"]));
+    assert_eq!(resources["prometheus[w]"]["needs"], json!(null));
 }

@@ -17,6 +17,7 @@ use crate::cluster::{Api, Patience};
 use crate::helm::{Deployment, Head, Package, Release};
 use crate::object::{self, Definition, Desired, Readiness};
 use crate::place::Place;
+use crate::process::Pace;
 
 /// Large CRDs are heavy work for the API server.
 const CRDS_AT_ONCE: usize = 4;
@@ -31,6 +32,8 @@ pub(super) struct Deploy {
     pub package: Arc<Package>,
     pub digest: String,
     pub objects: Vec<Object>,
+    /// Once these exist, the step is midway.
+    pub services: Vec<Object>,
     pub hooks: usize,
     pub timeout: Duration,
     pub crd_count: usize,
@@ -72,6 +75,7 @@ impl Operation for Deploy {
             wait: self.wish.wait,
             timeout: self.timeout,
             hooks: self.hooks,
+            pace: if step.has_slack { Pace::Yielding } else { Pace::Normal },
         };
         let helm = self.place.host.helm().await?;
         let outcome = tokio::select! {
@@ -117,9 +121,20 @@ impl Deploy {
         found
     }
 
-    /// Helm says nothing while it waits.
+    async fn await_services(&self, api: &Api) -> Result<(), Diagnostic> {
+        let patience = Patience::silent(self.timeout);
+        for service in &self.services {
+            api.wait_for(service, &patience, |live| live.map(drop).ok_or_else(|| "does not exist yet".into())).await?;
+        }
+        Ok(())
+    }
+
+    /// Says how far Helm has come, since Helm does not.
     async fn narrate(&self, api: &Api, progress: &dyn Progress) -> std::convert::Infallible {
         let patience = Patience::new(self.timeout, progress);
+        if self.await_services(api).await.is_ok() {
+            progress.midway();
+        }
         loop {
             tokio::time::sleep(NARRATION_INTERVAL).await;
             if self.wish.wait

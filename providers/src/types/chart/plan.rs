@@ -66,7 +66,13 @@ pub(super) async fn plan(place: &Place, request: &Request) -> Result<Proposal, F
         crds.iter_mut().chain(objects).chain(hooks).chain(record.iter_mut().flat_map(|record| &mut record.objects));
     object::rescope(api, &definitions, everything.map(|desired| &mut desired.object).collect()).await?;
 
-    let facts = facts(&release, &rendered);
+    let mut facts = facts(&release, &rendered);
+    // A new Service has its address whatever its pods do. In an upgrade, that it exists would prove nothing.
+    let is_new_service =
+        |object: &&Object| head.is_none() && (&*object.api_version, &*object.kind) == ("v1", "Service");
+    let services: Vec<Object> =
+        rendered.objects.iter().map(|desired| &desired.object).filter(is_new_service).cloned().collect();
+    facts.midway = services.iter().map(object::fact).collect();
     let (mut changes, notes) = compare::compare(&wish, &package, &rendered, record.as_ref());
     let (crd_count, crds) = (rendered.crds.len(), missing(api, rendered.crds).await?);
     changes.splice(0..0, crds.iter().map(|crd| change(Action::Create, &crd.object)));
@@ -83,6 +89,7 @@ pub(super) async fn plan(place: &Place, request: &Request) -> Result<Proposal, F
         package,
         digest,
         objects,
+        services,
         hooks,
         timeout,
         crd_count,
@@ -129,8 +136,8 @@ fn verdict(
 fn unchanged(request: &Request, release: &Release, head: Option<&Head>, warnings: Vec<String>) -> Proposal {
     let recorded = |prior: &Resource| Facts {
         provides: prior.provides.clone(),
-        early: Vec::new(),
         requires: prior.requires.clone(),
+        ..Facts::default()
     };
     let (facts, outputs) =
         (request.prior.as_ref().map(recorded).unwrap_or_default(), outputs(release, head.map(|head| head.revision)));
