@@ -87,6 +87,8 @@ impl<'a> Reader<'a> {
             "put quotes around a `${{ }}` that stands inside `{…}` or `[…]`, or that holds `: `"
         } else if line.text().trim_start_matches(' ').starts_with('\t') {
             "indent with spaces; YAML does not allow tabs there"
+        } else if text[..line.range.end].lines().rev().take(3).any(|line| line.contains('\u{a0}')) {
+            "this line or one just above has a no-break space (U+00A0), as text from a web page often does; retype it"
         } else {
             "check the quotes and the indentation here and on the lines above"
         };
@@ -231,6 +233,11 @@ mod tests {
     #[test]
     fn a_duplicate_key_is_refused_at_its_line() {
         assert_eq!(read("é: 1\nb: 2\né: 3").unwrap_err().span().unwrap().line(), 3);
+    }
+
+    #[test]
+    fn a_no_break_space_is_named() {
+        assert!(read("a: 1\nb:\u{a0}2\nc: 3").unwrap_err().way_out().unwrap().contains("no-break space"));
     }
 
     #[test]

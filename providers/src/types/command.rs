@@ -258,3 +258,18 @@ impl Operation for Run {
         }))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::types::sample;
+
+    #[test]
+    fn a_released_record_is_read() {
+        let (record, key) = sample::record("note");
+        let Details { destroy, env, stdout } = details(Some(&record)).unwrap();
+        let Environment { plain, secret } = serde_json::from_str(&key.open(&env.unwrap()).unwrap()).unwrap();
+        assert_eq!((destroy.join(" "), key.open(&stdout.unwrap())), ("echo undone".into(), Some("done".into())));
+        assert_eq!([&plain["MODE"], &secret["TOKEN"]], ["plain", "sample"]);
+    }
+}

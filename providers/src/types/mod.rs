@@ -9,6 +9,8 @@ mod namespace;
 mod owned;
 mod patch;
 mod pull_secret;
+#[cfg(test)]
+mod sample;
 mod selection;
 
 use std::sync::Arc;

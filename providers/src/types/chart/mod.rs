@@ -147,3 +147,16 @@ impl Managed for Chart {
         removal::plan(place, record).await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::types::sample;
+
+    #[test]
+    fn a_released_record_is_read() {
+        let (record, _) = sample::record("monitoring[west]");
+        let Details { release, namespace, seen, crds } = crate::types::details(Some(&record)).unwrap();
+        assert_eq!((&*release, &*namespace, seen.unwrap().revision, crds), ("monitoring", "egs-monitoring", 1, 2));
+    }
+}

@@ -207,3 +207,17 @@ pub(super) fn deletion(api: &Arc<Api>, live: &Desired, timeout: Duration) -> Rem
     let operation = Arc::new(Delete { api: api.clone(), timeout, operated: Vec::new() });
     Removal { forget: false, stays: Vec::new(), notes: Vec::new(), objects: vec![deletion_of(live)], operation }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::types::sample;
+
+    #[test]
+    fn a_released_record_is_read() {
+        let (record, _) = sample::record("project/object");
+        let Details { written, operated } = details(Some(&record)).unwrap();
+        assert!(written[&fact(&record.memory.objects[0])].uid.is_some());
+        assert_eq!(operated, ["kubeslice-demo"]);
+    }
+}

@@ -314,3 +314,16 @@ impl Operation for Withdraw {
         Ok(None)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::types::sample;
+
+    #[test]
+    fn a_released_record_is_read() {
+        let (record, key) = sample::record("worker[west]/gateway-nodes");
+        let edits = recorded_edits(Some(&record), &key).unwrap().unwrap();
+        assert_eq!(Vec::from_iter(edits.iter().map(|edit| &edit.object.name)), ["node-1", "node-2"]);
+    }
+}

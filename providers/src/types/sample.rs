@@ -1,0 +1,18 @@
+//! A frozen state with a record of each type, which every later egs must read. The keys are a throwaway sandbox's.
+
+use std::path::Path;
+
+use base64::Engine as _;
+use egs_engine::Key;
+use egs_state::{Resource, State};
+
+/// The record at `address`, and the key of its cluster.
+pub(super) fn record(address: &str) -> (Resource, Key) {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures/state/v1-all-types");
+    let read = |name| std::fs::read(folder.join(name)).unwrap();
+    let record = serde_json::from_slice::<State>(&read("state.json")).unwrap().resources.remove(address).unwrap();
+    let keys: serde_json::Value = serde_json::from_slice(&read("keys.json")).unwrap();
+    let key =
+        base64::engine::general_purpose::STANDARD.decode(keys[record.cluster.as_ref().unwrap()].as_str().unwrap());
+    (record, Key::from_bytes(&key.unwrap()).unwrap())
+}
