@@ -8,6 +8,7 @@ mod diagnostic;
 mod expr;
 mod graph;
 mod key;
+mod outcome;
 mod plan;
 pub mod provider;
 mod redact;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use egs_state::{Memory, Object};
+use egs_state::Memory;
 
+pub use crate::outcome::{DiffLine, Effect, EffectKind, FieldChange, ObjectChange};
 use crate::schema::TypeSpec;
 use crate::{Action, Cluster, Diagnostic, Key, Reason, SecretSource, Value};
 
@@ -67,6 +68,8 @@ pub struct Connection {
     pub server: String,
     pub context: String,
     pub claim: Option<Claim>,
+    /// Lasting, hard to guess, and never stored or shown: it keys a saved plan's digests while there is no claim.
+    pub salt: Option<String>,
     pub site: Arc<dyn Site>,
 }
 
@@ -111,6 +114,13 @@ pub struct Facts {
     /// Those of `provides` that can be read once the operation calls [`Progress::midway`].
     pub midway: Vec<String>,
     pub requires: Vec<String>,
+    /// What no other resource may own too. Not stored.
+    pub owns: Vec<String>,
+    /// What its step will change, for the sake of others' `probes`. Not stored.
+    pub brings: Vec<String>,
+    /// If another resource brings one of these, that one goes first, and this one is planned again with
+    /// [`Request::coming`]. Not stored.
+    pub probes: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -120,6 +130,10 @@ pub struct Request {
     pub implied: bool,
     /// Something before it has yet to be applied, so what is missing now may exist by then.
     pub after_changes: bool,
+    /// Those of its [`Facts::probes`] that an earlier step brings.
+    pub coming: Vec<String>,
+    /// The bodies of a first install's objects are wanted, which takes more work.
+    pub detailed: bool,
     /// Names of the outputs that something reads.
     pub outputs_read: Vec<String>,
     pub timeout: Duration,
@@ -134,6 +148,8 @@ pub struct Proposal {
     /// What to record: while the operation runs, or from now on if there is none. `None` for what egs does not own.
     pub memory: Option<Memory>,
     pub warnings: Vec<String>,
+    /// Errors, unless planning again with what is coming withdraws them.
+    pub objections: Vec<Failure>,
 }
 
 pub struct Intent {
@@ -142,6 +158,9 @@ pub struct Intent {
     /// Lines for people, free of secrets.
     pub notes: Vec<String>,
     pub objects: Vec<ObjectChange>,
+    pub effects: Vec<Effect>,
+    /// All that shapes what it writes, secrets marked, for a saved plan's fingerprint. `None` means its inputs.
+    pub basis: Option<Value>,
     /// It is a preview, to be planned again when its prerequisites are done.
     pub deferred: bool,
     /// A guess, used only to start the longest chain first.
@@ -156,33 +175,8 @@ pub struct Removal {
     pub stays: Vec<String>,
     pub notes: Vec<String>,
     pub objects: Vec<ObjectChange>,
+    pub effects: Vec<Effect>,
     pub operation: Arc<dyn Operation>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct ObjectChange {
-    pub action: Action,
-    pub object: Object,
-    /// Deleting it loses data.
-    pub holds_data: bool,
-    /// A deletion is dropped from the plan if another resource provides this.
-    pub unless_provided: Option<String>,
-    /// Deleting it destroys whatever requires this fact.
-    pub contains: Option<String>,
-}
-
-impl ObjectChange {
-    pub fn is_destructive(&self) -> bool {
-        matches!(self.action, Action::Delete | Action::Replace)
-    }
-
-    pub(crate) fn is_spared(&self, is_provided: impl Fn(&str) -> bool) -> bool {
-        self.action == Action::Delete && self.unless_provided.as_deref().is_some_and(is_provided)
-    }
-
-    pub fn loses_data(&self) -> bool {
-        self.holds_data && self.is_destructive()
-    }
 }
 
 #[async_trait]

@@ -72,23 +72,32 @@ impl Provider for Kubernetes {
         let Some(cluster) = cluster else {
             let claim = LocalRecord::of(&self.0.settings, stack).read()?;
             let site = Arc::new(Place::new(&self.0, stack, None));
-            return Ok(Connection { id: String::new(), server: String::new(), context: String::new(), claim, site });
+            return Ok(Connection {
+                id: String::new(),
+                server: String::new(),
+                context: String::new(),
+                claim,
+                salt: None,
+                site,
+            });
         };
         let api = Api::connect(Access::resolve(cluster, &self.0.settings)?, stack).await?;
         let (server, context) = (api.access.server(), api.access.context.clone());
-        let first_calls = async { tokio::try_join!(biased; identify(&api), claim::read(&api, stack)) };
+        let first_calls = async { tokio::try_join!(biased; uid_of(&api, "kube-system"), claim::read(&api, stack)) };
         let silence = || ApiError::Unreachable(format!("no answer in {FIRST_ANSWER_TIMEOUT:?}")).into();
         let answers = tokio::time::timeout(FIRST_ANSWER_TIMEOUT, first_calls).await.unwrap_or_else(|_| Err(silence()));
         let (id, claim) = answers.map_err(|error| error.within(format!("context `{context}`")))?;
-        Ok(Connection { id, server, context, claim, site: Arc::new(Place::new(&self.0, stack, Some(api))) })
+        let salt = if claim.is_some() { None } else { uid_of(&api, "default").await.ok() };
+        Ok(Connection { id, server, context, claim, salt, site: Arc::new(Place::new(&self.0, stack, Some(api))) })
     }
 }
 
-/// The UID of `kube-system`, which lasts as long as the cluster.
-async fn identify(api: &Api) -> Result<String, Diagnostic> {
-    let live = api.metadata(&object::core("Namespace", None, "kube-system")).await?.unwrap_or_default();
+/// For a namespace that cannot be deleted, this lasts as long as the cluster.
+async fn uid_of(api: &Api, namespace: &str) -> Result<String, Diagnostic> {
+    let live = api.metadata(&object::core("Namespace", None, namespace)).await?.unwrap_or_default();
     let uid = live["metadata"]["uid"].as_str().map(str::to_owned);
     uid.ok_or_else(|| {
-        Diagnostic::error("its server has no namespace kube-system").help("check that it is a Kubernetes API server")
+        Diagnostic::error(format!("its server has no namespace {namespace}"))
+            .help("check that it is a Kubernetes API server")
     })
 }

@@ -43,6 +43,8 @@ pub enum Reason {
     Exists,
     Config,
     Drift,
+    /// A secret that it reads has changed.
+    Secret,
     /// Its last step failed or was cut short.
     Incomplete,
     /// Some of its inputs are known only after apply.
@@ -66,6 +68,7 @@ impl Reason {
             Reason::Exists => "exists",
             Reason::Config => "config",
             Reason::Drift => "drift",
+            Reason::Secret => "secret",
             Reason::Incomplete => "incomplete",
             Reason::Unknown => "unknown",
             Reason::Identity => "identity",

@@ -123,7 +123,7 @@ impl Sites {
     }
 
     fn admit(&self, cluster: Option<&Cluster>, connection: Connection) -> Result<Reached, Diagnostic> {
-        let Connection { id, server, context, claim, site } = connection;
+        let Connection { id, server, context, claim, site, .. } = connection;
         if let Some(recorded) =
             cluster.and_then(|cluster| self.recorded.get(&cluster.name)).filter(|recorded| recorded.id != id)
         {

@@ -122,6 +122,8 @@ impl World {
             prior,
             implied: resource.implied,
             after_changes,
+            coming: Vec::new(),
+            detailed: false,
             outputs_read: read.collect::<BTreeSet<_>>().into_iter().collect(),
             timeout: resource.timeout(),
             key: reached.claim.key.clone(),

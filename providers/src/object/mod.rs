@@ -103,7 +103,7 @@ pub(crate) fn change(action: Action, object: &Object) -> ObjectChange {
     let holds_data = is_definition(object)
         || (object.api_version == "v1" && matches!(&*object.kind, "Namespace" | "PersistentVolumeClaim"));
     let contains = (holds_data && object.kind == "Namespace").then(|| fact(object));
-    ObjectChange { action, object: object.clone(), holds_data, unless_provided: None, contains }
+    ObjectChange { holds_data, contains, ..ObjectChange::new(action, object.clone()) }
 }
 
 /// The body says which kind goes with a CRD.

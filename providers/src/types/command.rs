@@ -117,6 +117,7 @@ impl Managed for Command {
             facts: Facts::default(),
             memory: Some(prior_memory(request)),
             warnings: Vec::new(),
+            objections: Vec::new(),
         };
         let shown =
             inputs.get("run").items().iter().map(|word| word.to_text().unwrap_or_else(|| "(known after apply)".into()));
@@ -162,7 +163,14 @@ impl Managed for Command {
         })?;
         let notes = notes(place, &destroy);
         let program = Program { place: place.clone(), words: destroy, environment, timeout: recorded_timeout(record) };
-        Ok(Removal { forget: false, stays: Vec::new(), notes, objects: Vec::new(), operation: Arc::new(program) })
+        Ok(Removal {
+            forget: false,
+            stays: Vec::new(),
+            notes,
+            objects: Vec::new(),
+            operation: Arc::new(program),
+            effects: Vec::new(),
+        })
     }
 }
 

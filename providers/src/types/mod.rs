@@ -94,6 +94,8 @@ fn intent(action: Action, reasons: Vec<Reason>, operation: impl Operation + 'sta
         deferred: false,
         cost: Duration::from_secs(1),
         operation: Arc::new(operation),
+        effects: Vec::new(),
+        basis: None,
     }
 }
 
@@ -114,6 +116,7 @@ fn forget(note: impl Into<String>) -> Removal {
         notes: vec![note.into()],
         objects: Vec::new(),
         operation: Arc::new(Nothing),
+        effects: Vec::new(),
     }
 }
 

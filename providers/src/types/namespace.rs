@@ -83,7 +83,14 @@ impl Managed for Namespace {
         );
         let memory =
             Memory { digest: request.key.digest(&metadata), objects: vec![object.clone()], details: Json::Null };
-        let mut proposal = Proposal { intent: None, outputs, facts, memory: Some(memory), warnings: Vec::new() };
+        let mut proposal = Proposal {
+            intent: None,
+            outputs,
+            facts,
+            memory: Some(memory),
+            warnings: Vec::new(),
+            objections: Vec::new(),
+        };
         let live = api
             .metadata(&object)
             .await

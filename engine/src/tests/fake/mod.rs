@@ -67,6 +67,7 @@ fn planned_facts(draft: &Draft) -> Facts {
         early,
         midway: texts(draft.inputs.get("midway")).collect(),
         requires: texts(draft.inputs.get("requires")).chain(namespace(draft)).collect(),
+        ..Facts::default()
     }
 }
 
@@ -139,6 +140,7 @@ impl Provider for Cloud {
             claim: contents.clusters.get(&context).and_then(|cluster| cluster.claim.clone()),
             site: Arc::new(site::FakeSite { cloud: self.clone(), context: context.clone() }),
             context,
+            salt: None,
         })
     }
 }

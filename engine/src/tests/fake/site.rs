@@ -34,6 +34,9 @@ fn change(action: Action, name: &str) -> ObjectChange {
         holds_data: name.ends_with('/'),
         unless_provided: (!is_container).then(|| name.into()),
         contains: is_container.then(|| name.into()),
+        drifted: false,
+        note: None,
+        diff: Vec::new(),
     }
 }
 
@@ -107,6 +110,8 @@ impl Site for FakeSite {
             deferred: !draft.inputs.is_known(),
             cost: Duration::from_secs(1),
             operation: Arc::new(Write { site: self.clone(), draft: draft.clone(), memory: memory.clone() }),
+            effects: Vec::new(),
+            basis: None,
         });
         let objects: BTreeSet<&Object> = held.iter().copied().chain(&memory.objects).collect();
         Ok(Proposal {
@@ -115,6 +120,7 @@ impl Site for FakeSite {
             memory: (!is_foreign).then(|| Memory { objects: ordered(&memory, objects), ..memory.clone() }),
             facts,
             warnings: Vec::new(),
+            objections: Vec::new(),
         })
     }
 
@@ -125,6 +131,7 @@ impl Site for FakeSite {
             notes: Vec::new(),
             objects: record.memory.objects.iter().map(|object| change(Action::Delete, &object.name)).collect(),
             operation: Arc::new(Remove { site: self.clone(), name: record.provides[0].clone() }),
+            effects: Vec::new(),
         })
     }
 

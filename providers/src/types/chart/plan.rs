@@ -24,7 +24,7 @@ pub(super) async fn plan(place: &Place, request: &Request) -> Result<Proposal, F
     let Some(wish) = Wish::of(&request.draft)? else { return blind(request, &release, head.as_ref(), None) };
 
     let digest_of = |fingerprint: &str| wish.values.is_known().then(|| wish.digest(fingerprint, &request.key));
-    if let Some(pinned) = wish.pinned()
+    if let Some(pinned) = wish.pinned(&place.host)
         && verdict(request, head.as_ref(), digest_of(&pinned).as_deref())?.is_none()
     {
         return Ok(unchanged(request, &release, head.as_ref(), Vec::new()));
@@ -96,7 +96,7 @@ pub(super) async fn plan(place: &Place, request: &Request) -> Result<Proposal, F
         crds: crds.into(),
     };
     let intent = Intent { notes, objects: changes, deferred, cost, ..intent(action, reasons, deploy) };
-    Ok(Proposal { intent: Some(intent), outputs, facts, memory, warnings })
+    Ok(Proposal { intent: Some(intent), outputs, facts, memory, warnings, objections: Vec::new() })
 }
 
 fn check_is_free(head: &Head, release: &Release, stack: &str) -> Result<(), Diagnostic> {
@@ -141,7 +141,7 @@ fn unchanged(request: &Request, release: &Release, head: Option<&Head>, warnings
     };
     let (facts, outputs) =
         (request.prior.as_ref().map(recorded).unwrap_or_default(), outputs(release, head.map(|head| head.revision)));
-    Proposal { intent: None, outputs, facts, memory: Some(prior_memory(request)), warnings }
+    Proposal { intent: None, outputs, facts, memory: Some(prior_memory(request)), warnings, objections: Vec::new() }
 }
 
 /// A preview that shows no objects.
@@ -166,6 +166,7 @@ fn blind(
         facts: facts(release, &Rendered::default()),
         memory: Some(memory),
         warnings,
+        objections: Vec::new(),
     })
 }
 

@@ -38,7 +38,7 @@ pub(super) async fn plan(place: &Place, record: &Resource) -> Result<Removal, Fa
     // Found now, so that a missing Helm stops the run before anything is removed.
     place.host.helm().await?;
     let uninstall = Uninstall { place: place.clone(), release, head, hooks, timeout: recorded_timeout(record) };
-    Ok(Removal { forget: false, stays, notes, objects, operation: Arc::new(uninstall) })
+    Ok(Removal { forget: false, stays, notes, objects, operation: Arc::new(uninstall), effects: Vec::new() })
 }
 
 struct Uninstall {

@@ -76,7 +76,7 @@ impl Wish {
     }
 
     /// What stands for the chart in the digest, if that can be said without the package.
-    pub fn pinned(&self) -> Option<String> {
+    pub fn pinned(&self, _host: &Host) -> Option<String> {
         let Origin::Remote(remote) = &self.origin else { return None };
         remote.pinned().map(|version| remote.at(version))
     }

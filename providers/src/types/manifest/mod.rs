@@ -97,7 +97,14 @@ impl Managed for Manifest {
         let Some(members) = documents::all(&place.host, &request.draft).await? else {
             let outputs = Value::map([("objects", Value::unknown())]);
             let (intent, memory) = (Some(preview(request)), Some(prior_memory(request)));
-            return Ok(Proposal { intent, outputs, facts: facts(inputs, &[]), memory, warnings: Vec::new() });
+            return Ok(Proposal {
+                intent,
+                outputs,
+                facts: facts(inputs, &[]),
+                memory,
+                warnings: Vec::new(),
+                objections: Vec::new(),
+            });
         };
         let set = Set { members, wait: inputs.get("wait").as_bool() != Some(false), operated: operated(inputs) };
         owned::plan(place, request, set, outputs).await

@@ -118,6 +118,7 @@ pub(super) async fn plan(
         facts,
         memory: Some(memory.clone()),
         warnings: Vec::new(),
+        objections: Vec::new(),
     };
     if reasons.is_empty() {
         return Ok(proposal);
@@ -200,12 +201,19 @@ pub(super) async fn plan_removal(place: &Place, record: &Resource) -> Result<Rem
         });
     }
     let operation = Arc::new(Delete { api: api.clone(), timeout: recorded_timeout(record), operated });
-    Ok(Removal { forget: false, stays: Vec::new(), notes: Vec::new(), objects, operation })
+    Ok(Removal { forget: false, stays: Vec::new(), notes: Vec::new(), objects, operation, effects: Vec::new() })
 }
 
 pub(super) fn deletion(api: &Arc<Api>, live: &Desired, timeout: Duration) -> Removal {
     let operation = Arc::new(Delete { api: api.clone(), timeout, operated: Vec::new() });
-    Removal { forget: false, stays: Vec::new(), notes: Vec::new(), objects: vec![deletion_of(live)], operation }
+    Removal {
+        forget: false,
+        stays: Vec::new(),
+        notes: Vec::new(),
+        objects: vec![deletion_of(live)],
+        operation,
+        effects: Vec::new(),
+    }
 }
 
 #[cfg(test)]

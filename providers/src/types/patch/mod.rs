@@ -174,6 +174,7 @@ impl Managed for Patch {
             facts: facts(inputs),
             memory: memory_now,
             warnings: Vec::new(),
+            objections: Vec::new(),
         };
         if !inputs.is_known() {
             return Ok(Proposal { intent: Some(preview(request)), ..proposal });
@@ -247,6 +248,7 @@ impl Managed for Patch {
             notes: vec!["withdraws its fields; the objects stay".into()],
             objects,
             operation,
+            effects: Vec::new(),
         })
     }
 }

@@ -1,0 +1,88 @@
+//! What a provider says that a step will do: to each object, to each field, and to what runs. All of it is free of secrets.
+
+use egs_state::Object;
+
+use crate::Action;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ObjectChange {
+    pub action: Action,
+    pub object: Object,
+    /// Deleting it loses data.
+    pub holds_data: bool,
+    /// A deletion is dropped from the plan if another resource provides this.
+    pub unless_provided: Option<String>,
+    /// Deleting it destroys whatever requires this fact.
+    pub contains: Option<String>,
+    /// Someone else has edited or deleted it.
+    pub drifted: bool,
+    /// Why the action is what it is, where that is not plain.
+    pub note: Option<String>,
+    /// A created object has one entry, with an empty path, or none if its body is not shown.
+    pub diff: Vec<FieldChange>,
+}
+
+impl ObjectChange {
+    pub fn new(action: Action, object: Object) -> ObjectChange {
+        ObjectChange {
+            action,
+            object,
+            holds_data: false,
+            unless_provided: None,
+            contains: None,
+            drifted: false,
+            note: None,
+            diff: Vec::new(),
+        }
+    }
+
+    pub fn is_destructive(&self) -> bool {
+        matches!(self.action, Action::Delete | Action::Replace)
+    }
+
+    pub(crate) fn is_spared(&self, is_provided: impl Fn(&str) -> bool) -> bool {
+        self.action == Action::Delete && self.unless_provided.as_deref().is_some_and(is_provided)
+    }
+
+    pub fn loses_data(&self) -> bool {
+        self.holds_data && self.is_destructive()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FieldChange {
+    /// As in `spec.containers[name=web].image`.
+    pub path: String,
+    pub lines: Vec<DiffLine>,
+    /// Who else set the value that is there now.
+    pub changed_by: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum DiffLine {
+    Removed(String),
+    Added(String),
+    Same(String),
+    /// Unchanged lines are left out here.
+    Gap,
+}
+
+/// A consequence that a reviewer must not have to work out from the diffs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Effect {
+    pub kind: EffectKind,
+    pub object: Object,
+    /// Goes on from the object's name, as in `web: nginx:1 -> nginx:2`. May be empty.
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EffectKind {
+    /// Someone may do more than before.
+    Access,
+    /// A generated password or certificate is made anew.
+    Rotation,
+    Image,
+    Restart,
+    Hook,
+}
