@@ -31,6 +31,8 @@ pub enum Command {
     Validate(Overrides),
     /// Draw the resources and their order
     Graph(GraphArgs),
+    /// Pin remote charts and manifests in egs.lock, without clusters
+    Lock(LockArgs),
     /// Show the outputs of the last apply
     Output(OutputArgs),
     /// Look into the stored state
@@ -126,6 +128,15 @@ pub struct GraphArgs {
     /// The language to draw in
     #[arg(long, value_enum, default_value_t)]
     pub format: GraphFormat,
+    #[command(flatten)]
+    pub overrides: Overrides,
+}
+
+#[derive(Args)]
+pub struct LockArgs {
+    /// Resolve and fetch everything again, and move the pins
+    #[arg(long)]
+    pub upgrade: bool,
     #[command(flatten)]
     pub overrides: Overrides,
 }

@@ -69,8 +69,12 @@ impl<'a> Stack<'a> {
             tools: tools.clone(),
             cache: layout.cache.clone(),
             sandbox_kubeconfig: sandbox.as_ref().map(Sandbox::kubeconfig),
+            audience: Arc::new(ui.clone()),
         });
         let config = Config::compile(&root, &layout.dir, &provider, &options)?;
+        if scope == Scope::Resources {
+            provider.read_pins(config.name())?;
+        }
         let backend = Box::new(LocalBackend::new(match sandbox {
             Some(_) => layout.sandbox_states().join(config.name()),
             None => layout.state(config.name()),
@@ -114,6 +118,7 @@ impl<'a> Stack<'a> {
     pub async fn plan(&self, options: &PlanOptions) -> Result<Plan, Vec<Diagnostic>> {
         self.ui.report(&self.warnings);
         let state = self.state().await?;
+        self.provider.save_new_pins();
         let spinner = self.ui.spinner("Planning");
         let plan = egs_engine::plan(&self.config, state, &self.provider, options).await?;
         drop(spinner);

@@ -1,5 +1,6 @@
 //! The resource types of egs, on Kubernetes and Helm.
 
+mod audience;
 mod claim;
 mod cluster;
 mod helm;
@@ -14,4 +15,5 @@ mod secret;
 pub mod tools;
 mod types;
 
+pub use audience::Audience;
 pub use provider::{Kubernetes, Settings};

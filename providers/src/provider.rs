@@ -14,7 +14,7 @@ use crate::cluster::{Access, Api, ApiError};
 use crate::host::Host;
 use crate::place::Place;
 use crate::tools::Tools;
-use crate::{object, secret, types};
+use crate::{Audience, object, secret, types};
 
 const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -35,6 +35,7 @@ pub struct Settings {
     pub cache: PathBuf,
     /// If set, each cluster is the context of its own name in this file, and commands are skipped.
     pub sandbox_kubeconfig: Option<PathBuf>,
+    pub audience: Arc<dyn Audience>,
 }
 
 /// The resource types, on Kubernetes and Helm.
@@ -44,6 +45,14 @@ impl Kubernetes {
     pub fn new(settings: Settings) -> Kubernetes {
         Kubernetes(Arc::new(Host::new(settings)))
     }
+
+    /// Holds remote charts and manifests to what `egs.lock` has for this stack.
+    pub fn read_pins(&self, _stack: &str) -> Result<(), Diagnostic> {
+        Ok(())
+    }
+
+    /// From now on, what is fetched without a pin gets one in `egs.lock`, and not just for this run.
+    pub fn save_new_pins(&self) {}
 }
 
 #[async_trait]

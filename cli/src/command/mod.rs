@@ -2,6 +2,7 @@
 
 mod apply;
 mod graph;
+mod lock;
 mod output;
 mod plan;
 mod sandbox;
@@ -22,6 +23,7 @@ pub async fn run(cli: Cli, ui: &Ui, interrupts: &Interrupts) -> Outcome {
         Command::Destroy(args) => apply::destroy(layout, args, ui, interrupts).await,
         Command::Validate(overrides) => validate::run(layout, overrides, ui),
         Command::Graph(args) => graph::run(layout, args, ui).await,
+        Command::Lock(args) => lock::run(layout, args, ui).await,
         Command::Output(args) => output::run(layout, args, ui).await,
         Command::State(StateCommand::List(query)) => state::list(layout, query, ui).await,
         Command::State(StateCommand::Show { address, query }) => state::show(layout, address, query, ui).await,

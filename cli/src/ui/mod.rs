@@ -1,5 +1,6 @@
 //! The two streams: results on standard output; progress, prompts and diagnostics on standard error.
 
+mod audience;
 mod diagnostic;
 mod echo;
 
