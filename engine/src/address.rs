@@ -1,8 +1,11 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 /// Where a resource stands in the config: `db`, `worker[west]`, `platform/controller`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
 pub struct Address(Arc<str>);
 
 impl Address {
@@ -42,6 +45,18 @@ impl Address {
 impl From<&str> for Address {
     fn from(address: &str) -> Address {
         Address(address.into())
+    }
+}
+
+impl From<String> for Address {
+    fn from(address: String) -> Address {
+        Address(address.into())
+    }
+}
+
+impl From<Address> for String {
+    fn from(address: Address) -> String {
+        address.as_str().to_owned()
     }
 }
 

@@ -78,6 +78,11 @@ impl Diagnostic {
         self
     }
 
+    pub(crate) fn followed_by(mut self, line: &str) -> Diagnostic {
+        self.0.message = format!("{}\n{line}", self.0.message);
+        self
+    }
+
     /// Moves a diagnostic that has no place, or one inside a built-in module, to a line of the user's.
     pub(crate) fn or_at(self, span: &Span) -> Diagnostic {
         if self.span().is_none_or(Span::is_built_in) { self.at(span) } else { self }

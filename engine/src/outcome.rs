@@ -1,18 +1,22 @@
 //! What a provider says that a step will do: to each object, to each field, and to what runs. All of it is free of secrets.
+//! Saved plans hold these types, so their serialised form must stay readable.
 
 use egs_state::Object;
+use serde::{Deserialize, Serialize};
 
 use crate::Action;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ObjectChange {
     pub action: Action,
     pub object: Object,
     /// Deleting it loses data.
     pub holds_data: bool,
     /// A deletion is dropped from the plan if another resource provides this.
+    #[serde(skip)]
     pub unless_provided: Option<String>,
     /// Deleting it destroys whatever requires this fact.
+    #[serde(skip)]
     pub contains: Option<String>,
     /// Someone else has edited or deleted it.
     pub drifted: bool,
@@ -49,7 +53,7 @@ impl ObjectChange {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FieldChange {
     /// As in `spec.containers[name=web].image`.
     pub path: String,
@@ -58,7 +62,8 @@ pub struct FieldChange {
     pub changed_by: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum DiffLine {
     Removed(String),
     Added(String),
@@ -68,7 +73,7 @@ pub enum DiffLine {
 }
 
 /// A consequence that a reviewer must not have to work out from the diffs.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Effect {
     pub kind: EffectKind,
     pub object: Object,
@@ -76,7 +81,8 @@ pub struct Effect {
     pub detail: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum EffectKind {
     /// Someone may do more than before.
     Access,
@@ -85,4 +91,16 @@ pub enum EffectKind {
     Image,
     Restart,
     Hook,
+}
+
+impl EffectKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            EffectKind::Access => "access",
+            EffectKind::Rotation => "rotation",
+            EffectKind::Image => "image",
+            EffectKind::Restart => "restart",
+            EffectKind::Hook => "hook",
+        }
+    }
 }

@@ -228,6 +228,11 @@ impl Failure {
     pub fn field(self, path: impl IntoIterator<Item = impl ToString>) -> Failure {
         Failure { field: path.into_iter().map(|step| step.to_string()).collect(), ..self }
     }
+
+    /// Both in one, with this one's place and way out.
+    pub(crate) fn and(self, other: Failure) -> Failure {
+        Failure { diagnostic: self.diagnostic.followed_by(other.diagnostic.message()), ..self }
+    }
 }
 
 impl From<Diagnostic> for Failure {

@@ -19,7 +19,8 @@ use crate::ui::Ui;
 pub async fn apply(layout: &Layout, args: &ApplyArgs, ui: &Ui, interrupts: &Interrupts) -> Outcome {
     let ApplyArgs { allow_data_loss, adopt, execution: args } = args;
     let stack = &Stack::open(layout, &args.planning.stack, Scope::Resources, ui)?;
-    let options = PlanOptions { destroy: false, targets: args.planning.targets.clone(), adopt: *adopt };
+    let options =
+        PlanOptions { destroy: false, targets: args.planning.targets.clone(), adopt: *adopt, ..PlanOptions::default() };
     let run = Run { stack, args, options, allow_data_loss: *allow_data_loss, ui, interrupts };
     stack.with_clusters(None, run.execute()).await
 }
@@ -30,7 +31,7 @@ pub async fn destroy(layout: &Layout, args: &ExecutionArgs, ui: &Ui, interrupts:
         ui.print("Nothing to destroy: the sandbox is not running.\n")?;
         return Ok(Exit::Success);
     }
-    let options = PlanOptions { destroy: true, targets: args.planning.targets.clone(), adopt: false };
+    let options = PlanOptions { destroy: true, targets: args.planning.targets.clone(), ..PlanOptions::default() };
     let run = Run { stack, args, options, allow_data_loss: true, ui, interrupts };
     stack.with_clusters(None, run.execute()).await
 }

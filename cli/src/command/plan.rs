@@ -16,7 +16,12 @@ pub async fn run(layout: &Layout, args: &PlanArgs, ui: &Ui) -> Outcome {
 }
 
 async fn show(stack: &Stack<'_>, args: &PlanArgs, ui: &Ui) -> Outcome {
-    let options = PlanOptions { destroy: args.destroy, targets: args.planning.targets.clone(), adopt: args.adopt };
+    let options = PlanOptions {
+        destroy: args.destroy,
+        targets: args.planning.targets.clone(),
+        adopt: args.adopt,
+        ..PlanOptions::default()
+    };
     let plan = stack.plan(&options).await?;
     ui.print(&match args.format {
         Format::Text => plan_text::render(&plan, &stack.title(), &options, args.planning.verbose),

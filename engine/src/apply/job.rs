@@ -15,7 +15,7 @@ use super::order::{Job, Order};
 use super::record::{Recording, keep_ties};
 use crate::plan::{Decision, Fate, Plan};
 use crate::provider::{Facts, Failure, Intent, ObjectChange, Progress, Proposal, Reading, Request, Step};
-use crate::{Diagnostic, Value, redact};
+use crate::{Action, Diagnostic, Value, redact};
 
 pub(super) struct Run {
     pub plan: Plan,
@@ -141,7 +141,7 @@ impl Run {
             Decision::Manage(proposal) => Some(proposal),
         };
         let Some(reached) = world.site(node) else { return Ok(()) };
-        let request = world.request(node, reached, self.priors[node].clone(), false)?;
+        let request = world.request(node, reached, self.priors[node].clone())?;
         world.require_known(node, &request)?;
         let inputs = &request.draft.inputs;
         let Some(proposal) = proposal else {
@@ -186,7 +186,7 @@ impl Run {
         Ok(())
     }
 
-    /// The plan with real values, if it destroys nothing that the preview did not show.
+    /// The plan with real values, if nothing speaks against it and it destroys nothing that the preview did not show.
     fn plan_again(
         &self,
         node: usize,
@@ -196,17 +196,24 @@ impl Run {
     ) -> Result<Proposal, Diagnostic> {
         let explain = |failure| self.plan.world.explain(node, &request.draft.inputs, failure);
         let mut actual = actual.map_err(explain)?;
+        if let Some(objection) = std::mem::take(&mut actual.objections).into_iter().reduce(Failure::and) {
+            return Err(explain(objection));
+        }
         let Some(intent) = &mut actual.intent else { return Ok(actual) };
         let place = &self.plan.world.graph.places[node];
         intent.objects.retain(|change| !change.is_spared(|fact| self.plan.facts.is_provided(place, fact)));
-        let shown = |change: &&ObjectChange| {
-            preview.objects.iter().any(|shown| shown.object == change.object && shown.is_destructive())
-        };
-        if let Some(unshown) = intent.objects.iter().find(|change| change.is_destructive() && !shown(change)) {
+        for change in intent.objects.iter().filter(|change| change.is_destructive()) {
+            let covers = |shown: &&ObjectChange| {
+                shown.object == change.object && (shown.action == Action::Delete || shown.action == change.action)
+            };
+            let harm = match preview.objects.iter().find(covers) {
+                None => change.action.as_str(),
+                Some(shown) if change.loses_data() && !shown.loses_data() => "lose the data of",
+                Some(_) => continue,
+            };
             let error = Diagnostic::error(format!(
-                "with its real values it would {} {}, which the plan did not show",
-                unshown.action.as_str(),
-                unshown.object
+                "with its real values it would {harm} {}, which the plan did not show",
+                change.object
             ));
             return Err(explain(error.help("nothing was done to it; plan and apply again").into()));
         }

@@ -32,7 +32,11 @@ pub(super) fn links(plan: &Plan, state: &State) -> Vec<Links> {
     let turned: HashSet<usize> = links.iter().flat_map(|links| links.remove_after.iter().copied()).collect();
     for node in graph.dag.sorted() {
         let mut needs = BTreeSet::new();
-        for first in graph.dag.prerequisites(node) {
+        // A probe orders one run, and says nothing about removal. Its edge may stand for a fact that was found later.
+        let lasts = |(first, edge): &(usize, &Edge)| {
+            **edge != Edge::Probe || plan.inferred.iter().any(|(supplier, user, _)| (supplier, *user) == (first, node))
+        };
+        for (first, _) in graph.dag.incoming(node).filter(lasts) {
             needs.extend(recorded(first).then_some(first));
             // What goes first cannot vouch for the order behind it, least of all once its record is gone.
             if !recorded(first) || turned.contains(&first) {

@@ -43,6 +43,9 @@ impl Order {
         }
         let mut dag = Dag::new(jobs.len());
         required_edges(plan, &opening, &mut dag);
+        for (first, then) in &plan.awaited {
+            dag.order(*first, *then, ());
+        }
         removal_edges(plan, &opening, &mut dag);
         for (first, then, early) in &plan.inferred {
             dag.order(if *early { opening[*first] } else { *first }, *then, ());
@@ -110,7 +113,7 @@ fn required_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
     let graph = &plan.world.graph;
     for (first, then, edge) in graph.dag.edges() {
         match edge {
-            Edge::Fact(_) => false,
+            Edge::Fact(_) | Edge::Probe => false,
             Edge::Needs => dag.order(first, opening[then], ()),
             _ => dag.order(first, then, ()),
         };

@@ -24,6 +24,8 @@ pub(crate) enum Edge {
     /// Both have one identity; the first that is switched on owns it.
     Twin,
     Fact(String),
+    /// In this run only, the first changes something that the second looks at.
+    Probe,
 }
 
 /// What a resource is, whatever its address: where, of which type, and called what.

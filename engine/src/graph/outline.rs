@@ -57,6 +57,7 @@ pub async fn outline(config: &Config, provider: &dyn Provider) -> Result<Outline
                 Edge::Needs | Edge::Reference => None,
                 Edge::Implied => Some(nodes[first].spec.name.to_owned()),
                 Edge::Twin => Some("shared".to_owned()),
+                Edge::Probe => Some("probed".to_owned()),
                 Edge::Fact(fact) => Some(fact.clone()),
             };
             OutlineEdge { first, then, inferred }

@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 
 use egs_state::State;
+use serde::{Deserialize, Serialize};
 
 use super::{Doomed, Planned};
 use crate::Address;
 use crate::graph::Graph;
-use crate::provider::ObjectChange;
+use crate::provider::{Effect, ObjectChange};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Action {
     Create,
     Update,
@@ -34,7 +36,8 @@ impl Action {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {
     /// It is in the config and not in the state.
@@ -43,7 +46,7 @@ pub enum Reason {
     Exists,
     Config,
     Drift,
-    /// A secret that it reads has changed.
+    /// A Secret that its pods read has changed.
     Secret,
     /// Its last step failed or was cut short.
     Incomplete,
@@ -53,6 +56,8 @@ pub enum Reason {
     Identity,
     /// It cannot outlast something that goes, so it is made anew.
     Dependency,
+    /// [`PlanOptions::replace`](crate::PlanOptions::replace) names it.
+    Requested,
     Moved,
     /// It has left the config.
     Dropped,
@@ -73,6 +78,7 @@ impl Reason {
             Reason::Unknown => "unknown",
             Reason::Identity => "identity",
             Reason::Dependency => "dependency",
+            Reason::Requested => "requested",
             Reason::Moved => "moved",
             Reason::Dropped => "dropped",
             Reason::Destroy => "destroy",
@@ -81,10 +87,11 @@ impl Reason {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Change {
     pub address: Address,
+    #[serde(rename = "type")]
     pub type_name: String,
     pub cluster: Option<String>,
     pub action: Action,
@@ -94,6 +101,7 @@ pub struct Change {
     pub deferred: bool,
     pub notes: Vec<String>,
     pub objects: Vec<ObjectChange>,
+    pub effects: Vec<Effect>,
 }
 
 impl Change {
@@ -129,6 +137,7 @@ pub(super) fn list(
             deferred: intent.is_some_and(|intent| intent.deferred),
             notes: intent.map(|intent| intent.notes.clone()).unwrap_or_default(),
             objects: intent.map(|intent| intent.objects.clone()).unwrap_or_default(),
+            effects: intent.map(|intent| intent.effects.clone()).unwrap_or_default(),
         };
         if let Some(old) = replaced.get(&node) {
             replacing(&mut change, old, state, &graph.places[node]);
@@ -148,6 +157,7 @@ pub(super) fn list(
             deferred: false,
             notes: notes.to_vec(),
             objects: objects.to_vec(),
+            effects: old.effects().to_vec(),
         });
     }
     changes
@@ -156,7 +166,7 @@ pub(super) fn list(
 /// Folds the removal of the old resource into the creation of the new.
 fn replacing(change: &mut Change, old: &Doomed, state: &State, place: &str) {
     let record = &state.resources[&old.address];
-    let is_renewal = old.reason == Reason::Dependency;
+    let is_renewal = matches!(old.reason, Reason::Dependency | Reason::Requested);
     (change.action, change.reasons) = (Action::Replace, vec![if is_renewal { old.reason } else { Reason::Identity }]);
     let on = record.cluster.as_ref().map(|cluster| format!(" on {cluster}")).unwrap_or_default();
     change.notes.insert(
@@ -167,7 +177,13 @@ fn replacing(change: &mut Change, old: &Doomed, state: &State, place: &str) {
     let mut removed = Vec::new();
     for deletion in old.shown().map_or(&[][..], |(_, _, objects)| objects) {
         match change.objects.iter_mut().find(|creation| same_cluster && creation.object == deletion.object) {
-            Some(creation) => *creation = ObjectChange { action: Action::Replace, ..deletion.clone() },
+            // The removal leaves it in place, so only what the creation does to it counts.
+            Some(_) if !deletion.is_destructive() => {}
+            Some(creation) => {
+                let (diff, note) = (std::mem::take(&mut creation.diff), creation.note.take());
+                let note = deletion.note.clone().or(note);
+                *creation = ObjectChange { action: Action::Replace, diff, note, ..deletion.clone() }
+            }
             None if is_renewal && deletion.is_destructive() => {
                 removed.push(ObjectChange { action: Action::Replace, ..deletion.clone() })
             }
@@ -175,4 +191,5 @@ fn replacing(change: &mut Change, old: &Doomed, state: &State, place: &str) {
         }
     }
     change.objects.splice(0..0, removed);
+    change.effects.splice(0..0, old.effects().iter().cloned());
 }

@@ -7,9 +7,9 @@ use egs_state::{Resource, State};
 use super::matching::Candidate;
 use super::sites::recorded_place;
 use super::{Decision, Doomed, Fate, Planned};
-use crate::Diagnostic;
 use crate::graph::{FactIndex, Graph};
 use crate::provider::{ObjectChange, Removal};
+use crate::{Action, Diagnostic};
 
 pub(super) struct Fallout<'a> {
     pub state: &'a State,
@@ -119,25 +119,27 @@ impl<'a> Fallout<'a> {
         losses
     }
 
-    /// Updates that would undo a `protect`. A resource that is just a set of objects may lose none; any other, no data.
+    /// Updates that would undo a `protect`. No object may be replaced. A resource that is just a set of objects may
+    /// lose none; any other, no data.
     fn protected(&self) -> Vec<Diagnostic> {
         let refusal = |(node, planned): (usize, &Planned)| {
-            let (resource, record) =
-                (&self.graph.nodes[node], self.state.resources.get(self.candidates[node].same.as_ref()?)?);
+            let resource = &self.graph.nodes[node];
+            let record = self.candidates[node].same.as_ref().and_then(|address| self.state.resources.get(address));
+            let is_protected = resource.meta.protect || record.is_some_and(|record| record.protect);
             let is_guarded = |change: &&ObjectChange| {
-                change.loses_data() || (change.is_destructive() && resource.spec.identity_may_change)
+                change.action == Action::Replace
+                    || change.loses_data()
+                    || (change.is_destructive() && resource.spec.identity_may_change)
             };
-            let change = planned
-                .intent()
-                .filter(|_| record.protect || resource.meta.protect)?
-                .objects
-                .iter()
-                .find(is_guarded)?;
+            let change = planned.intent().filter(|_| is_protected)?.objects.iter().find(is_guarded)?;
+            let why = change.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
             let error = Diagnostic::error(format!(
-                "{} is protected, and this plan would delete its {}",
-                resource.address, change.object
+                "{} is protected, and this plan would {} its {}{why}",
+                resource.address,
+                change.action.as_str(),
+                change.object
             ));
-            Some(error.at(&resource.origin).help("apply it with `protect: false` first"))
+            Some(error.at(&resource.origin).help("undo that change, or first apply `protect: false` without it"))
         };
         self.nodes.iter().enumerate().filter_map(refusal).collect()
     }

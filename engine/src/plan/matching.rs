@@ -6,6 +6,7 @@ use egs_state::State;
 
 use super::sites::recorded_place;
 use super::{Decision, PlanOptions, Planned};
+use crate::Reason;
 use crate::graph::{Graph, Identity};
 
 #[derive(Default)]
@@ -14,13 +15,13 @@ pub(crate) struct Candidate {
     pub same: Option<String>,
     /// The address of a record that stands where this resource does, and is something else.
     pub displaced: Option<String>,
-    /// `displaced` is this resource after all, but cannot outlast something that goes.
-    pub renewed: bool,
+    /// `displaced` is this resource after all, and for this reason is made anew.
+    pub renewed: Option<Reason>,
 }
 
 impl Candidate {
-    pub fn renew(&mut self) {
-        *self = Candidate { same: None, displaced: self.same.take(), renewed: true };
+    pub fn renew(&mut self, reason: Reason) {
+        *self = Candidate { same: None, displaced: self.same.take(), renewed: Some(reason) };
     }
 }
 
@@ -59,7 +60,7 @@ pub(super) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
         };
         let same = identified[node].or(at_address[node].filter(continues));
         let displaced = at_address[node].filter(|address| Some(*address) != same).cloned();
-        Candidate { same: same.cloned(), displaced, renewed: false }
+        Candidate { same: same.cloned(), displaced, renewed: None }
     };
     (0..graph.nodes.len()).map(candidate).collect()
 }
@@ -76,8 +77,8 @@ pub(super) struct Claims {
     pub moves: BTreeMap<String, String>,
     /// A record's address, and the node that takes its place.
     pub replaced: HashMap<String, usize>,
-    /// Those of `replaced` that are made again as they were.
-    pub renewed: HashSet<String>,
+    /// Those of `replaced` that are made again as they were, and why.
+    pub renewed: HashMap<String, Reason>,
     /// For each node, whether it is still there after this run.
     pub survives: Vec<bool>,
 }
@@ -104,7 +105,7 @@ pub(super) fn claims(
             Decision::Off | Decision::Share(_) | Decision::Read(_) => continue,
         };
         claims.survives[node] = true;
-        claims.renewed.extend(candidate.displaced.clone().filter(|_| candidate.renewed));
+        claims.renewed.extend(candidate.displaced.clone().zip(candidate.renewed));
         claims.rewritten.extend(candidate.same.clone().filter(|_| !left_alone));
         let stays_put = left_alone && (options.destroy || candidate.displaced.is_some());
         if let Some(same) = &candidate.same

@@ -3,8 +3,11 @@
 mod change;
 mod fallout;
 mod matching;
+mod objections;
 mod outlook;
+mod probes;
 mod removal;
+mod replace;
 mod select;
 mod sites;
 mod walk;
@@ -23,6 +26,7 @@ pub(crate) use walk::{Decision, Planned};
 pub(crate) use world::World;
 
 use self::fallout::Fallout;
+use self::probes::Probes;
 use self::sites::ClusterName;
 use crate::graph::{Edge, FactIndex, Graph};
 use crate::provider::ObjectChange;
@@ -35,6 +39,10 @@ pub struct PlanOptions {
     pub targets: Vec<String>,
     /// Go on where a cluster holds this stack's name under another state.
     pub adopt: bool,
+    /// Addresses, read as `targets` are, to remove and make anew even if nothing has changed.
+    pub replace: Vec<String>,
+    /// Also find the bodies of a first install's objects.
+    pub detailed: bool,
 }
 
 /// The one value behind every format, the prompt and the exit status.
@@ -53,6 +61,8 @@ pub struct Plan {
     pub(crate) records: Vec<Option<String>>,
     /// First, then, and whether the first's prelude is enough.
     pub(crate) inferred: Vec<(usize, usize, bool)>,
+    /// First and then, where the second was planned on what the first's whole step brings.
+    pub(crate) awaited: Vec<(usize, usize)>,
     /// Of the resources that stay.
     pub(crate) facts: FactIndex,
     pub(crate) outputs: Vec<(String, Value)>,
@@ -87,7 +97,7 @@ pub async fn plan(
     let mut sites = Sites::new(config, &state, options.adopt);
     // Which clusters to contact is decided by name; only then is it known which names mean one cluster.
     let by_name = Graph::build(config, provider, |cluster| cluster.unwrap_or_default().to_owned())?;
-    select::check_targets(&by_name, &state, options)?;
+    select::check_addresses(&by_name, &state, options)?;
     let wanted = select::wanted(&by_name, config, options);
     // Destroying a target needs no cluster but those that it removes something from.
     if !options.destroy || options.targets.is_empty() {
@@ -98,15 +108,19 @@ pub async fn plan(
     let outputs = if options.destroy || !options.targets.is_empty() { Vec::new() } else { config.outputs.clone() };
 
     let mut candidates = matching::candidates(&graph, &state);
+    replace::mark(&graph, &active, &mut candidates, options);
     let mut world = World::new(graph, sites, &active, &outputs, config, provider).await?;
-    let mut nodes = Vec::new();
+    let (mut nodes, mut probes) = (Vec::new(), Probes::default());
     let (claims, index, inferred, doomed, mut warnings) = loop {
         let shared = Arc::new(world);
-        nodes = walk::walk(&shared, &active, &candidates, &state, nodes).await?;
+        nodes = walk::walk(&shared, &active, &candidates, &state, &probes, options.detailed, nodes).await?;
         world = Arc::into_inner(shared).ok_or_else(|| Diagnostic::error("planning left a task running"))?;
         let claims = matching::claims(&world.graph, &nodes, &candidates, &state, options);
         let edges = world.graph.dag.edges().count();
         let (index, inferred) = infer_edges(&mut world.graph, &nodes, &claims.survives, &active);
+        if probes.link(&mut world.graph, &nodes) {
+            continue;
+        }
         // Facts come out of the walk, and may show that a lookup was read before what will make its object.
         if world.graph.dag.edges().count() > edges && outlook::doubts_a_reading(&world.graph, &nodes, &world.purposes) {
             continue;
@@ -131,8 +145,15 @@ pub async fn plan(
         if renewals.is_empty() {
             break (claims, index, inferred, doomed, warnings);
         }
-        renewals.into_iter().for_each(|node| candidates[node].renew());
+        renewals.into_iter().for_each(|node| candidates[node].renew(Reason::Dependency));
     };
+    let mut errors = replace::unmet(&world.graph, &nodes, &candidates, &doomed, options);
+    errors.extend(objections::shared_objects(&world.graph, &nodes));
+    errors.extend(objections::raised(&world, &mut nodes));
+    if !errors.is_empty() {
+        Diagnostic::tidy(&mut errors);
+        return Err(errors);
+    }
 
     for (resource, node) in world.graph.nodes.iter().zip(&nodes) {
         let own = node
@@ -147,6 +168,7 @@ pub async fn plan(
         warnings,
         options: options.clone(),
         state,
+        awaited: probes.awaited(&nodes),
         world: Arc::new(world),
         nodes,
         doomed,

@@ -9,7 +9,7 @@ use super::matching::Claims;
 use super::sites::recorded_place;
 use super::{PlanOptions, World};
 use crate::graph::FactIndex;
-use crate::provider::{ObjectChange, Removal};
+use crate::provider::{Effect, ObjectChange, Removal};
 use crate::{Action, Diagnostic, Reason};
 
 const AT_ONCE: usize = 32;
@@ -38,6 +38,10 @@ impl Doomed {
             Fate::Forget => Some((Action::Forget, &[], &[])),
             Fate::Blocked => None,
         }
+    }
+
+    pub fn effects(&self) -> &[Effect] {
+        if let Fate::Remove(removal) = &self.fate { &removal.effects } else { &[] }
     }
 }
 
@@ -122,10 +126,13 @@ pub(super) async fn plan(
 ) -> Result<Vec<Doomed>, Vec<Diagnostic>> {
     let one = async |address: &&String| {
         let record = &state.resources[*address];
-        let configured = world.graph.position(&address.as_str().into()).map(|node| &world.graph.nodes[node]);
+        let (replaced_by, renewal) = (claims.replaced.get(*address).copied(), claims.renewed.get(*address).copied());
+        let configured = replaced_by.or_else(|| world.graph.position(&address.as_str().into()));
+        let configured = configured.map(|node| &world.graph.nodes[node]);
         let gone = world.sites.is_gone(&record.cluster);
         if !gone && (record.protect || configured.is_some_and(|resource| resource.meta.protect)) {
-            let error = Diagnostic::error(format!("{address} is protected, and this plan would remove it"));
+            let verb = if replaced_by.is_some() { "replace" } else { "remove" };
+            let error = Diagnostic::error(format!("{address} is protected, and this plan would {verb} it"));
             let error = configured.into_iter().fold(error, |error, resource| error.at(&resource.origin));
             return Err(error.help("apply it with `protect: false` first"));
         }
@@ -135,7 +142,7 @@ pub(super) async fn plan(
             Some(reached) => {
                 let removal = reached.site.plan_removal(record, &reached.claim.key).await;
                 let mut removal = removal.map_err(|failure| failure.diagnostic.within(address))?;
-                if !claims.renewed.contains(*address) {
+                if renewal.is_none() {
                     super::spare(&mut removal.objects, index, recorded_place(state, record));
                 }
                 Fate::Remove(removal)
@@ -144,10 +151,9 @@ pub(super) async fn plan(
         let reason = match () {
             () if gone => Reason::Gone,
             () if options.destroy => Reason::Destroy,
-            () if claims.renewed.contains(*address) => Reason::Dependency,
-            () => Reason::Dropped,
+            () => renewal.unwrap_or(Reason::Dropped),
         };
-        Ok(Doomed { address: (*address).clone(), reason, replaced_by: claims.replaced.get(*address).copied(), fate })
+        Ok(Doomed { address: (*address).clone(), reason, replaced_by, fate })
     };
     let (mut doomed, mut errors) = (Vec::new(), Vec::new());
     for result in stream::iter(orphans).map(one).buffered(AT_ONCE).collect::<Vec<_>>().await {

@@ -17,7 +17,7 @@ impl PlanOptions {
     }
 }
 
-pub(super) fn check_targets(graph: &Graph, state: &State, options: &PlanOptions) -> Result<(), Vec<Diagnostic>> {
+pub(super) fn check_addresses(graph: &Graph, state: &State, options: &PlanOptions) -> Result<(), Vec<Diagnostic>> {
     let configured = graph.nodes.iter().map(|resource| resource.address.clone());
     let known: BTreeSet<Address> =
         configured.chain(state.resources.keys().map(|address| address.as_str().into())).collect();
@@ -25,9 +25,12 @@ pub(super) fn check_targets(graph: &Graph, state: &State, options: &PlanOptions)
         .iter()
         .flat_map(|address| [address.as_str(), address.as_str().split('/').next().unwrap_or_default()])
         .collect();
-    let unknown = options.targets.iter().filter(|target| !known.iter().any(|address| address.is_within(target)));
-    let errors: Vec<_> = unknown
-        .map(|target| Diagnostic::unknown("resource", target, names.iter().copied()).within("--target"))
+    let given = [("--target", &options.targets), ("--replace", &options.replace)];
+    let errors: Vec<_> = given
+        .into_iter()
+        .flat_map(|(flag, names)| names.iter().map(move |name| (flag, name)))
+        .filter(|(_, name)| !known.iter().any(|address| address.is_within(name)))
+        .map(|(flag, name)| Diagnostic::unknown("resource", name, names.iter().copied()).within(flag))
         .collect();
     if errors.is_empty() { Ok(()) } else { Err(errors) }
 }

@@ -9,6 +9,7 @@ use tokio::task::JoinSet;
 use super::World;
 use super::matching::Candidate;
 use super::outlook::{Outlook, Purpose, Sight};
+use super::probes::Probes;
 use super::sites::Reached;
 use crate::graph::Edge;
 use crate::provider::{Facts, Intent, Proposal, Reading, Request};
@@ -22,6 +23,8 @@ pub(crate) struct Planned {
     /// As far as they were known.
     pub inputs: Value,
     pub facts: Facts,
+    /// What it was told that earlier steps bring.
+    coming: Vec<String>,
 }
 
 pub(crate) enum Decision {
@@ -39,7 +42,7 @@ pub(crate) enum Decision {
 
 impl Planned {
     fn new(decision: Decision) -> Planned {
-        Planned { decision, inputs: Value::NULL, facts: Facts::default() }
+        Planned { decision, inputs: Value::NULL, facts: Facts::default(), coming: Vec::new() }
     }
 
     pub fn intent(&self) -> Option<&Intent> {
@@ -66,16 +69,20 @@ struct Situation {
     owner: Option<(usize, Value)>,
     /// What stands in its name now is removed first.
     renewed: bool,
+    coming: Vec<String>,
+    detailed: bool,
     /// What an earlier walk decided.
     earlier: Planned,
 }
 
-/// `nodes` is empty, or an earlier walk's result, whose proposals are kept wherever the inputs are the same.
+/// `nodes` is empty, or an earlier walk's result, whose proposals are kept wherever the request is the same.
 pub(super) async fn walk(
     world: &Arc<World>,
     active: &[bool],
     candidates: &[Candidate],
     state: &State,
+    probes: &Probes,
+    detailed: bool,
     mut nodes: Vec<Planned>,
 ) -> Result<Vec<Planned>, Vec<Diagnostic>> {
     let graph = &world.graph;
@@ -94,7 +101,9 @@ pub(super) async fn walk(
             let situation = Situation {
                 awaits_values,
                 active: active[node],
-                renewed: candidates[node].renewed,
+                renewed: candidates[node].renewed.is_some(),
+                coming: probes.coming(node, &nodes),
+                detailed,
                 prior: candidates[node].same.as_ref().and_then(|address| state.resources.get(address)).cloned(),
                 outlook,
                 owner: owner.map(|owner| (owner, nodes[owner].inputs.clone())),
@@ -125,7 +134,7 @@ pub(super) async fn walk(
 }
 
 async fn decide(world: &World, node: usize, situation: Situation) -> Result<Planned, Diagnostic> {
-    let Situation { active, prior, outlook, awaits_values, owner, renewed, earlier } = situation;
+    let Situation { active, prior, outlook, awaits_values, owner, renewed, coming, detailed, earlier } = situation;
     let resource = &world.graph.nodes[node];
     world.set_outputs(node, resource.description.outputs.clone());
     let Some(reached) = world.site(node).filter(|_| active && !outlook.blocked) else {
@@ -135,7 +144,7 @@ async fn decide(world: &World, node: usize, situation: Situation) -> Result<Plan
         world.set_outputs(node, Value::NULL);
         return Ok(Planned::new(Decision::Off));
     }
-    let request = world.request(node, reached, prior, outlook.changes)?;
+    let request = Request { after_changes: outlook.changes, coming, detailed, ..world.request(node, reached, prior)? };
     let only_displayed = resource.spec.reads_only && world.purposes[node] == Purpose::Display;
     if !awaits_values && !only_displayed {
         world.require_known(node, &request)?;
@@ -153,6 +162,7 @@ async fn decide(world: &World, node: usize, situation: Situation) -> Result<Plan
     }
     if let Decision::Manage(proposal) = &earlier.decision
         && earlier.inputs == inputs
+        && earlier.coming == request.coming
         && !renewed
     {
         world.set_outputs(node, proposal.outputs.clone());
@@ -163,14 +173,21 @@ async fn decide(world: &World, node: usize, situation: Situation) -> Result<Plan
         (intent.action, intent.deferred, proposal.outputs) =
             (Action::Replace, true, resource.description.outputs.clone());
     }
-    let secrets = world.secrets_of(node, &inputs);
-    let notes = proposal.intent.iter_mut().flat_map(|intent| &mut intent.notes);
-    for text in notes.chain(&mut proposal.warnings) {
-        *text = redact::scrub(Diagnostic::warning(&*text), &secrets).to_string();
-    }
+    scrub_prose(&mut proposal, &world.secrets_of(node, &inputs));
     world.set_outputs(node, proposal.outputs.clone());
     let facts = std::mem::take(&mut proposal.facts);
-    Ok(Planned { decision: Decision::Manage(Box::new(proposal)), inputs, facts })
+    Ok(Planned { decision: Decision::Manage(Box::new(proposal)), inputs, facts, coming: request.coming })
+}
+
+/// Diffs are left alone. They are masked by field, and a hole where `postgres` stood would give that password away.
+fn scrub_prose(proposal: &mut Proposal, secrets: &Value) {
+    let prose = proposal.intent.iter_mut().flat_map(|Intent { notes, objects, effects, .. }| {
+        let details = effects.iter_mut().map(|effect| &mut effect.detail);
+        notes.iter_mut().chain(objects.iter_mut().filter_map(|change| change.note.as_mut())).chain(details)
+    });
+    for text in prose.chain(&mut proposal.warnings) {
+        *text = redact::scrub(Diagnostic::warning(&*text), secrets).to_string();
+    }
 }
 
 /// Reads a lookup now if what it sees will still hold when the apply gets there, and else leaves it to the apply.
@@ -199,7 +216,7 @@ async fn look(
         return Ok(Planned::new(Decision::Leave));
     }
     let facts = world.graph.nodes[node].description.facts.clone();
-    Ok(Planned { decision: Decision::Read(sight), inputs: request.draft.inputs, facts })
+    Ok(Planned { inputs: request.draft.inputs, facts, ..Planned::new(Decision::Read(sight)) })
 }
 
 /// A resource that this run does not plan speaks through its record.

@@ -105,12 +105,12 @@ impl World {
         Ok(true)
     }
 
+    /// As during the apply, when all that comes before the node is done.
     pub fn request(
         &self,
         node: usize,
         reached: &Reached,
         prior: Option<egs_state::Resource>,
-        after_changes: bool,
     ) -> Result<Request, Diagnostic> {
         let resource = &self.graph.nodes[node];
         let all = || resource.description.outputs.entries().map(|(name, _)| name.to_owned()).collect();
@@ -121,7 +121,7 @@ impl World {
             draft: resource.draft(inputs),
             prior,
             implied: resource.implied,
-            after_changes,
+            after_changes: false,
             coming: Vec::new(),
             detailed: false,
             outputs_read: read.collect::<BTreeSet<_>>().into_iter().collect(),

@@ -29,6 +29,13 @@ const OWNING: &[Field] = &[
     // Those of `parts` that it makes at once.
     Field::new("midway", NAMES),
     Field::new("requires", NAMES),
+    // Others' objects that it restarts for, and that it objects to unless they exist or are coming.
+    Field::new("watches", NAMES),
+    Field::new("expects", NAMES),
+    // Those of `parts` that no other resource may have, that a change replaces, and that hold data.
+    Field::new("owns", NAMES),
+    Field::new("immutable", NAMES),
+    Field::new("volumes", NAMES),
 ];
 
 const TYPES: &[TypeSpec] = &[
@@ -67,7 +74,9 @@ fn planned_facts(draft: &Draft) -> Facts {
         early,
         midway: texts(draft.inputs.get("midway")).collect(),
         requires: texts(draft.inputs.get("requires")).chain(namespace(draft)).collect(),
-        ..Facts::default()
+        owns: texts(draft.inputs.get("owns")).collect(),
+        brings: vec![object_name(draft)],
+        probes: texts(draft.inputs.get("watches")).chain(texts(draft.inputs.get("expects"))).collect(),
     }
 }
 
@@ -139,8 +148,8 @@ impl Provider for Cloud {
             server: format!("https://{context}"),
             claim: contents.clusters.get(&context).and_then(|cluster| cluster.claim.clone()),
             site: Arc::new(site::FakeSite { cloud: self.clone(), context: context.clone() }),
+            salt: cluster.map(|_| format!("salt-of-{context}")),
             context,
-            salt: None,
         })
     }
 }

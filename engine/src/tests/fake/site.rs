@@ -10,8 +10,8 @@ use egs_state::{Memory, Object, Status};
 use super::cloud::Live;
 use super::{Cloud, namespace, object_name, outputs, planned_facts, texts};
 use crate::provider::{
-    Accept, Applied, Claim, Draft, Failure, Intent, ObjectChange, Operation, Progress, Proposal, Reading, Removal,
-    Request, Site, Step,
+    Accept, Applied, Claim, DiffLine, Draft, Effect, EffectKind, Failure, FieldChange, Intent, ObjectChange, Operation,
+    Progress, Proposal, Reading, Removal, Request, Site, Step,
 };
 use crate::{Action, Diagnostic, Key, Reason, Value};
 
@@ -38,6 +38,13 @@ fn change(action: Action, name: &str) -> ObjectChange {
         note: None,
         diff: Vec::new(),
     }
+}
+
+/// Masked by field, as `Debug` does it.
+fn diff(live: Option<&Live>, value: &Value) -> Vec<FieldChange> {
+    let old = live.map(|live| DiffLine::Removed(format!("{:?}", live.value)));
+    let lines = old.into_iter().chain([DiffLine::Added(format!("{value:?}"))]).collect();
+    vec![FieldChange { path: "value".into(), lines, changed_by: None }]
 }
 
 impl FakeSite {
@@ -86,6 +93,8 @@ impl Site for FakeSite {
             details: Default::default(),
         };
         let is_foreign = request.implied && prior.is_none() && live.is_some();
+        let lists = |field: &str, name: &str| texts(draft.inputs.get(field)).any(|listed| listed == name);
+        let restarts: Vec<&String> = request.coming.iter().filter(|name| lists("watches", name)).collect();
         let need = match (prior, &live) {
             _ if is_foreign => None,
             (None, None) => Some((Action::Create, Reason::New)),
@@ -94,13 +103,33 @@ impl Site for FakeSite {
             (Some(prior), _) if prior.status == Status::Incomplete => Some((Action::Update, Reason::Incomplete)),
             _ if !draft.inputs.is_known() => Some((Action::Update, Reason::Unknown)),
             (Some(prior), _) if prior.memory != memory => Some((Action::Update, Reason::Config)),
+            _ if !restarts.is_empty() => Some((Action::Update, Reason::Secret)),
             (_, Some(live)) => (live.value != *value).then_some((Action::Update, Reason::Drift)),
         };
         let held: BTreeSet<&Object> = prior.iter().flat_map(|prior| &prior.memory.objects).collect();
-        let written = facts
-            .provides
-            .iter()
-            .map(|name| change(if self.get(name).is_some() { Action::Update } else { Action::Create }, name));
+        let written = facts.provides.iter().map(|name| {
+            let action = match self.get(name) {
+                None => Action::Create,
+                Some(_) if lists("immutable", name) => Action::Replace,
+                Some(_) => Action::Update,
+            };
+            let plain = change(action, name);
+            ObjectChange {
+                holds_data: plain.holds_data || lists("volumes", name),
+                note: (action == Action::Replace).then(|| format!("it cannot become {}", value.reveal())),
+                diff: if *name == object_name(draft) { diff(live.as_ref(), value) } else { Vec::new() },
+                ..plain
+            }
+        });
+        let restart = |name: &&String| Effect {
+            kind: EffectKind::Restart,
+            object: object(&object_name(draft)),
+            detail: format!("for {name}, with {}", value.reveal()),
+        };
+        let is_missing = |name: &String| self.get(name).is_none() && !request.coming.contains(name);
+        let objection = |name| {
+            Failure::from(Diagnostic::error(format!("{name} is missing for {}", value.reveal()))).field(["expects"])
+        };
         let left = held.iter().filter(|old| !memory.objects.contains(old) && draft.inputs.get("parts").is_known());
         let intent = need.map(|(action, reason)| Intent {
             action,
@@ -110,17 +139,18 @@ impl Site for FakeSite {
             deferred: !draft.inputs.is_known(),
             cost: Duration::from_secs(1),
             operation: Arc::new(Write { site: self.clone(), draft: draft.clone(), memory: memory.clone() }),
-            effects: Vec::new(),
+            effects: restarts.iter().map(restart).collect(),
             basis: None,
         });
         let objects: BTreeSet<&Object> = held.iter().copied().chain(&memory.objects).collect();
         Ok(Proposal {
             intent,
-            outputs: outputs(draft, live.as_ref()).with("value", value.clone()),
+            // Like a chart's revision, what a restart gives is known only afterwards.
+            outputs: outputs(draft, live.as_ref().filter(|_| restarts.is_empty())).with("value", value.clone()),
             memory: (!is_foreign).then(|| Memory { objects: ordered(&memory, objects), ..memory.clone() }),
             facts,
             warnings: Vec::new(),
-            objections: Vec::new(),
+            objections: texts(draft.inputs.get("expects")).filter(is_missing).map(objection).collect(),
         })
     }
 
@@ -131,7 +161,7 @@ impl Site for FakeSite {
             notes: Vec::new(),
             objects: record.memory.objects.iter().map(|object| change(Action::Delete, &object.name)).collect(),
             operation: Arc::new(Remove { site: self.clone(), name: record.provides[0].clone() }),
-            effects: Vec::new(),
+            effects: vec![Effect { kind: EffectKind::Hook, object: object("farewell"), detail: String::new() }],
         })
     }
 

@@ -1,0 +1,57 @@
+//! Replacements that the user asks for.
+
+use std::collections::HashSet;
+
+use super::matching::Candidate;
+use super::{Decision, Doomed, PlanOptions, Planned};
+use crate::graph::Graph;
+use crate::{Diagnostic, Reason};
+
+/// The nodes that `name` takes in. An implied resource is no part of the config, and a lookup owns nothing.
+fn named<'a>(graph: &'a Graph, name: &'a str) -> impl Iterator<Item = usize> + 'a {
+    (0..graph.nodes.len()).filter(move |node| {
+        let resource = &graph.nodes[*node];
+        resource.address.is_within(name) && !resource.implied && !resource.spec.reads_only
+    })
+}
+
+/// Goes by record, so that naming one of the resources that share an identity replaces what they share.
+pub(super) fn mark(graph: &Graph, active: &[bool], candidates: &mut [Candidate], options: &PlanOptions) {
+    let nodes = options.replace.iter().flat_map(|name| named(graph, name)).filter(|node| active[*node]);
+    let records: HashSet<String> = nodes.filter_map(|node| candidates[node].same.clone()).collect();
+    for (candidate, _) in candidates.iter_mut().zip(active).filter(|(_, active)| **active) {
+        if candidate.same.as_ref().is_some_and(|address| records.contains(address)) {
+            candidate.renew(Reason::Requested);
+        }
+    }
+}
+
+/// A request that would do nothing is an error, or the user would believe that it had been met.
+pub(super) fn unmet(
+    graph: &Graph,
+    nodes: &[Planned],
+    candidates: &[Candidate],
+    doomed: &[Doomed],
+    options: &PlanOptions,
+) -> Vec<Diagnostic> {
+    let is_planned = |node: usize| !matches!(nodes[node].decision, Decision::Off | Decision::Leave);
+    let idle = options.replace.iter().filter(|name| !named(graph, name).any(is_planned)).map(|name| {
+        let (why, help) = match named(graph, name).next() {
+            None => ("is a lookup, is only implied, or has left the config", "name a resource that the config manages"),
+            Some(_) => ("is skipped, switched off or outside the targets", "take it into the run, or drop the flag"),
+        };
+        Diagnostic::error(format!("`{name}` {why}")).help(help)
+    });
+    let is_held = |node: &usize| {
+        candidates[*node].renewed == Some(Reason::Requested)
+            && matches!(nodes[*node].decision, Decision::Manage(_))
+            && doomed.iter().all(|old| old.replaced_by != Some(*node))
+    };
+    let held = (0..nodes.len()).filter(is_held).map(|node| {
+        let resource = &graph.nodes[node];
+        Diagnostic::error(format!("`{}` is shared with a resource that this run leaves as it is", resource.address))
+            .at(&resource.origin)
+            .help("stop skipping that resource, or take it into the targets")
+    });
+    idle.chain(held).map(|error| error.within("--replace")).collect()
+}

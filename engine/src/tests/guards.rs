@@ -1,0 +1,102 @@
+//! What stands between a plan and a loss, and replacing on request.
+
+use super::clusters::PLATFORM;
+use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_says};
+use crate::Reason;
+
+fn replacing(mut stack: Stack, address: &str) -> Stack {
+    stack.options.replace = vec![address.to_owned()];
+    stack
+}
+
+#[track_caller]
+fn replace_once(stack: &mut Stack) {
+    let report = stack.apply();
+    assert!(report.succeeded(), "{:?}", report.errors);
+    stack.options.replace.clear();
+    assert_eq!(stack.changes(), [""; 0]);
+}
+
+#[test]
+fn a_requested_replacement_is_made_anew_and_its_readers_follow() {
+    let resources = "\n  a: {type: thing}\n  b: {type: thing, value: '${{ resources.a.serial }}'}\n  c: {type: thing}";
+    let mut stack = replacing(Stack::applied(ONE_CLUSTER, resources), "a");
+    let before = stack.value("hub", "b");
+    assert_eq!(stack.changes(), ["replace a?", "update b?"]);
+    assert_eq!(stack.plan().changes()[0].reasons, [Reason::Requested]);
+    replace_once(&mut stack);
+    stack.assert_order(&["removed a", "writing a", "writing b"]);
+    assert_ne!(stack.value("hub", "b"), before);
+}
+
+#[test]
+fn replacing_takes_in_a_module_an_instance_and_what_cannot_outlast_them() {
+    let mut stack = replacing(Stack::applied(FLEET, PLATFORM), "worker[west]");
+    replace_once(&mut stack);
+    stack.assert_order(&["removed cluster-west", "removed system/worker-west", "wrote system/worker-west"]);
+    assert!(!stack.log().iter().any(|line| line.contains("east")), "{:?}", stack.log());
+
+    let resources = "\n  operator: {type: thing, parts: [crd!]}\n  object: {type: thing, requires: [crd!]}";
+    let plan = replacing(Stack::applied(ONE_CLUSTER, resources), "operator").plan();
+    let reasons: Vec<_> = plan.changes().iter().map(|change| change.reasons[0]).collect();
+    assert_eq!(reasons, [Reason::Requested, Reason::Dependency]);
+}
+
+#[test]
+fn replacing_goes_by_identity_and_creates_what_is_not_there() {
+    let twins = "\n  a: {type: thing, name: x}\n  b: {type: thing, name: x}";
+    assert_eq!(replacing(Stack::new(ONE_CLUSTER, twins), "a").changes(), ["create a"]);
+    let mut stack = replacing(Stack::applied(ONE_CLUSTER, twins), "b");
+    assert_eq!(stack.changes(), ["replace a?"]);
+    stack.edit("a: {", "renamed: {");
+    replace_once(&mut stack);
+    stack.assert_order(&["removed x", "wrote x"]);
+    assert_eq!(stack.recorded(), ["renamed"]);
+}
+
+#[test]
+fn a_replacement_that_cannot_be_made_is_an_error() {
+    let resources = "
+  base: {type: thing, namespace: ns}
+  look: {type: probe, namespace: ns, name: base, needs: [base]}
+  kept: {type: thing, protect: true}
+  twin: {type: thing, name: x}
+  idle: {type: thing, name: x}";
+    let mut stack = Stack::applied(ONE_CLUSTER, resources);
+    stack.edit("idle: {", "idle: {skip: true, ");
+    for (address, words) in [
+        ("bsae", "--replace: unknown resource `bsae` (did you mean `base`?)"),
+        ("look", "`look` is a lookup"),
+        ("space[hub/ns]", "is only implied"),
+        ("idle", "`idle` is skipped"),
+        ("twin", "`twin` is shared with a resource that this run leaves"),
+        ("kept", "kept is protected, and this plan would replace it"),
+    ] {
+        assert_says(&replacing(stack.fork(), address).errors(), words);
+    }
+    stack.target(&["kept"]);
+    assert_says(&replacing(stack, "base").errors(), "outside the targets");
+}
+
+#[test]
+fn protect_refuses_the_replacement_of_any_object() {
+    let resource = "\n  a: {type: thing, protect: true, parts: [job], immutable: [job], value: 1}";
+    let mut stack = Stack::applied(ONE_CLUSTER, resource);
+    stack.edit("value: 1", "value: 2");
+    assert_says(&stack.errors(), "a is protected, and this plan would replace its Fake job: it cannot become 2 (undo");
+
+    let unrecorded = Stack::new(ONE_CLUSTER, resource);
+    unrecorded.cloud.put("hub", "job", crate::Value::NULL);
+    assert_says(&unrecorded.errors(), "would replace its Fake job");
+}
+
+#[test]
+fn a_preview_never_grows_into_a_loss_of_data() {
+    let mut stack = Stack::applied(ONE_CLUSTER, "\n  b: {type: thing, parts: [disk], immutable: [disk], volumes: []}");
+    stack.edit("volumes: []}", "value: 1, volumes: ['${{ resources.a.value }}']}\n  a: {type: probe, name: later}");
+    let plan = stack.plan();
+    assert!(!plan.changes().iter().any(crate::Change::loses_data));
+    stack.cloud.put("hub", "later", "disk".into());
+    assert_says(&stack.carry_out(plan).errors, "it would lose the data of Fake disk, which the plan did not show");
+    assert!(!stack.log().contains(&"writing b".to_owned()));
+}

@@ -1,0 +1,142 @@
+//! What providers say beyond their own resource: probes, objections, ownership and effects.
+
+use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_says};
+use crate::provider::{DiffLine, EffectKind};
+use crate::{Action, Reason};
+
+const WATCHING: &str = "
+  reader: {type: thing, value: '${{ resources.app.serial }}'}
+  app: {type: thing, watches: [token, key]}
+  key: {type: thing, value: old}
+  token: {type: thing, value: old}";
+
+fn details(stack: &Stack, address: &str) -> Vec<String> {
+    let plan = stack.plan();
+    let change = plan.changes().iter().find(|change| change.address.as_str() == address).unwrap();
+    change.effects.iter().map(|effect| effect.detail.clone()).collect()
+}
+
+#[test]
+fn a_prober_gains_a_step_after_its_bringers_and_its_readers_see_that() {
+    let mut stack = Stack::applied(ONE_CLUSTER, WATCHING);
+    stack.edit("old", "new");
+    assert_eq!(stack.changes(), ["update app", "update key", "update reader?", "update token"]);
+    assert_eq!(details(&stack, "app"), ["for key, with null", "for token, with null"]);
+    assert!(stack.plan().changes().iter().any(|change| change.reasons == [Reason::Secret]));
+    stack.converge();
+    stack.assert_order(&["wrote key", "writing app"]);
+    stack.assert_order(&["wrote token", "writing app"]);
+}
+
+#[test]
+fn a_probe_is_not_remembered_as_a_need() {
+    let mut stack = Stack::applied(ONE_CLUSTER, WATCHING);
+    assert_eq!(stack.state().resources["app"].needs, [""; 0]);
+    stack.target(&["key"]);
+    stack.options.destroy = true;
+    assert_eq!(stack.changes(), ["delete key"]);
+}
+
+#[test]
+fn a_gained_step_brings_something_in_its_turn() {
+    let chain = "\n  c: {type: thing, watches: [b]}\n  b: {type: thing, watches: [a]}\n  a: {type: thing, value: old}";
+    let mut stack = Stack::applied(ONE_CLUSTER, chain);
+    stack.edit("old", "new");
+    stack.converge();
+    stack.assert_order(&["wrote a", "writing b", "wrote b", "writing c"]);
+}
+
+#[test]
+fn a_prober_waits_for_the_whole_step_where_a_prelude_would_meet_its_needs() {
+    let stack = Stack::new(
+        ONE_CLUSTER,
+        "
+  user: {type: thing, requires: [kind], expects: [operator]}
+  operator: {type: thing, early: [kind]}
+  slow: {type: thing, needs: [slower]}
+  slower: {type: thing}",
+    );
+    stack.cloud.lock().gates.insert("operator".into(), "wrote slow".into());
+    stack.converge();
+    stack.assert_order(&["wrote operator", "writing user"]);
+}
+
+#[test]
+fn nothing_is_coming_from_another_cluster_or_against_the_order() {
+    let far = "\n  app: {type: thing, cluster: hub, expects: [key]}\n  key: {type: thing, cluster: west}";
+    assert_says(&Stack::new(FLEET, far).errors(), "app: key is missing");
+    let after = "\n  app: {type: thing, expects: [key]}\n  key: {type: thing, needs: [app]}";
+    assert_says(&Stack::new(ONE_CLUSTER, after).errors(), "app: key is missing");
+}
+
+#[test]
+fn of_two_that_probe_each_other_the_first_in_the_config_waits() {
+    let pair = "\n  a: {type: thing, watches: [b], value: old}\n  b: {type: thing, watches: [a], value: old}";
+    let mut stack = Stack::applied(ONE_CLUSTER, pair);
+    stack.edit("old", "new");
+    assert_eq!((details(&stack, "a").len(), details(&stack, "b").len()), (1, 0));
+    stack.converge();
+    stack.assert_order(&["wrote b", "writing a"]);
+}
+
+#[test]
+fn objections_that_stand_come_all_at_once_placed_and_scrubbed() {
+    let head = format!("{ONE_CLUSTER}secrets: {{key: {{env: KEY}}}}\n");
+    let stack = Stack::new(
+        &head,
+        "
+  a: {type: thing, expects: [x, c], value: '${{ secrets.key }}'}
+  b: {type: thing, needs: [a], expects: [y]}
+  c: {type: thing}",
+    );
+    assert_eq!(
+        stack.errors(),
+        ["egs.yaml:6: a: x is missing for \"(secret)\"", "egs.yaml:7: b: y is missing for null"]
+    );
+}
+
+#[test]
+fn a_preview_is_stopped_by_the_objections_to_its_real_values() {
+    let stack = Stack::new(
+        ONE_CLUSTER,
+        "\n  a: {type: thing}\n  b: {type: thing, expects: ['x${{ resources.a.serial }}', 'y${{ resources.a.serial }}']}",
+    );
+    assert_says(&stack.apply().errors, "b: x1 is missing for null\ny1 is missing");
+    assert_eq!(stack.objects(), ["hub:a"]);
+}
+
+#[test]
+fn two_owners_of_one_object_are_refused_unless_they_are_one_or_apart() {
+    let pair = "\n  a: {type: thing, cluster: hub, name: a, owns: [x, y]}\n  b: {type: thing, cluster: hub, name: b, owns: [x, y]}";
+    let errors = Stack::new(FLEET, pair).try_plan().err().unwrap();
+    assert_says(&errors, "egs.yaml:6: `a` and `b` both own x, y");
+    assert_eq!(miette::Diagnostic::labels(&errors[0]).unwrap().count(), 2);
+    for (old, new) in [("name: b", "name: a"), ("hub, name: b", "west, name: b"), ("name: b", "when: false")] {
+        Stack::applied(FLEET, &pair.replace(old, new));
+    }
+}
+
+#[test]
+fn prose_is_scrubbed_and_a_diff_is_not() {
+    let mut stack = Stack::applied(
+        &format!("{ONE_CLUSTER}secrets: {{key: {{env: KEY}}}}\n"),
+        "
+  app: {type: thing, watches: [key], immutable: [app], value: ['${{ secrets.key }}', planted-secret-KEY]}
+  key: {type: thing, value: old}",
+    );
+    stack.edit("old", "new");
+    assert_eq!(details(&stack, "app"), [r#"for key, with ["(secret)","(secret)"]"#]);
+    let object = stack.plan().changes()[0].objects[0].clone();
+    assert_eq!(object.note.unwrap(), r#"it cannot become ["(secret)","(secret)"]"#);
+    assert_eq!(object.diff[0].lines[1], DiffLine::Added(r#"["(secret)","planted-secret-KEY"]"#.into()));
+}
+
+#[test]
+fn a_replacement_keeps_the_diff_of_the_creation_and_the_effects_of_the_removal() {
+    let mut stack = Stack::applied(ONE_CLUSTER, "\n  a: {name: crd!, type: thing, value: 1}");
+    stack.edit("thing, value: 1", "task, value: 2");
+    let change = stack.plan().changes()[0].clone();
+    assert_eq!(change.objects[0].action, Action::Replace);
+    assert_eq!(change.objects[0].diff[0].lines[1], DiffLine::Added("2".into()));
+    assert_eq!(change.effects[0].kind, EffectKind::Hook);
+}
