@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use egs_engine::PlanOptions;
 
 use crate::sandbox::parse_pod_delay;
 
@@ -75,9 +76,15 @@ pub struct PlanningArgs {
     /// Take only this resource or module, and what must go with it
     #[arg(long = "target", value_name = "ADDRESS")]
     pub targets: Vec<String>,
-    /// List every object, however many
+    /// Show every object and every line, however many
     #[arg(short, long)]
     pub verbose: bool,
+}
+
+impl PlanningArgs {
+    pub fn options(&self) -> PlanOptions {
+        PlanOptions { targets: self.targets.clone(), detailed: self.verbose, ..PlanOptions::default() }
+    }
 }
 
 #[derive(Args)]

@@ -7,6 +7,7 @@ mod interrupt;
 mod layout;
 mod progress;
 mod render;
+mod review;
 mod sandbox;
 mod stack;
 mod ui;

@@ -24,6 +24,11 @@ pub enum Scope {
     StateOnly,
 }
 
+/// How headings and questions name a stack.
+pub fn title(name: &str, in_sandbox: bool) -> String {
+    format!("{name}{}", if in_sandbox { " in the sandbox" } else { "" })
+}
+
 pub struct Stack<'a> {
     pub config: Config,
     pub provider: Kubernetes,
@@ -90,9 +95,12 @@ impl<'a> Stack<'a> {
         Ok(self.ui.conclude(work.await))
     }
 
-    /// How headings and questions name the stack.
     pub fn title(&self) -> String {
-        format!("{}{}", self.config.name(), if self.sandbox.is_some() { " in the sandbox" } else { "" })
+        title(self.config.name(), self.is_in_sandbox())
+    }
+
+    pub fn is_in_sandbox(&self) -> bool {
+        self.sandbox.is_some()
     }
 
     pub async fn is_in_stopped_sandbox(&self) -> bool {

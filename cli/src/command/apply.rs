@@ -13,14 +13,14 @@ use crate::layout::Layout;
 use crate::progress::Steps;
 use crate::render::summary::Summary;
 use crate::render::{outputs, plan_text};
+use crate::review::Review;
 use crate::stack::{Scope, Stack};
 use crate::ui::Ui;
 
 pub async fn apply(layout: &Layout, args: &ApplyArgs, ui: &Ui, interrupts: &Interrupts) -> Outcome {
     let ApplyArgs { allow_data_loss, adopt, execution: args } = args;
     let stack = &Stack::open(layout, &args.planning.stack, Scope::Resources, ui)?;
-    let options =
-        PlanOptions { destroy: false, targets: args.planning.targets.clone(), adopt: *adopt, ..PlanOptions::default() };
+    let options = PlanOptions { adopt: *adopt, ..args.planning.options() };
     let run = Run { stack, args, options, allow_data_loss: *allow_data_loss, ui, interrupts };
     stack.with_clusters(None, run.execute()).await
 }
@@ -31,7 +31,7 @@ pub async fn destroy(layout: &Layout, args: &ExecutionArgs, ui: &Ui, interrupts:
         ui.print("Nothing to destroy: the sandbox is not running.\n")?;
         return Ok(Exit::Success);
     }
-    let options = PlanOptions { destroy: true, targets: args.planning.targets.clone(), ..PlanOptions::default() };
+    let options = PlanOptions { destroy: true, ..args.planning.options() };
     let run = Run { stack, args, options, allow_data_loss: true, ui, interrupts };
     stack.with_clusters(None, run.execute()).await
 }
@@ -50,8 +50,9 @@ impl Run<'_> {
         let Run { stack, args, options, ui, .. } = self;
         let writer = stack.lock(if options.destroy { "destroy" } else { "apply" }).await?;
         let plan = stack.plan(options).await?;
-        ui.print(&plan_text::render(&plan, &stack.title(), options, args.planning.verbose))?;
-        let changes = plan.changes().to_vec();
+        let review = Review::of(&plan, stack, options);
+        ui.print(&plan_text::render(&review, args.planning.verbose))?;
+        let changes = review.changes;
         // An empty plan needs no approval, and is still applied: that stores outputs and `protect`.
         if !changes.is_empty() {
             ui.print("\n")?;

@@ -2,10 +2,11 @@
 
 use egs_engine::PlanOptions;
 
-use crate::args::{Format, PlanArgs};
+use crate::args::PlanArgs;
 use crate::exit::{Exit, Outcome};
 use crate::layout::Layout;
-use crate::render::{plan_json, plan_text};
+use crate::render;
+use crate::review::Review;
 use crate::stack::{Scope, Stack};
 use crate::ui::Ui;
 
@@ -16,17 +17,9 @@ pub async fn run(layout: &Layout, args: &PlanArgs, ui: &Ui) -> Outcome {
 }
 
 async fn show(stack: &Stack<'_>, args: &PlanArgs, ui: &Ui) -> Outcome {
-    let options = PlanOptions {
-        destroy: args.destroy,
-        targets: args.planning.targets.clone(),
-        adopt: args.adopt,
-        ..PlanOptions::default()
-    };
+    let options = PlanOptions { destroy: args.destroy, adopt: args.adopt, ..args.planning.options() };
     let plan = stack.plan(&options).await?;
-    ui.print(&match args.format {
-        Format::Text => plan_text::render(&plan, &stack.title(), &options, args.planning.verbose),
-        Format::Json => plan_json::render(&plan, &stack.warnings)?,
-    })?;
+    ui.print(&render::plan(&Review::of(&plan, stack, &options), args.format, args.planning.verbose)?)?;
     if !plan.is_complete() {
         return Err(plan.unreachable().to_vec());
     }

@@ -1,9 +1,10 @@
 //! Results as text. Nothing here writes, and whatever came from a config or a cluster is escaped.
 
 pub mod escape;
+mod excerpt;
 pub mod graph;
 pub mod outputs;
-pub mod plan_json;
+mod plan_json;
 pub mod plan_text;
 pub mod record;
 pub mod summary;
@@ -12,8 +13,18 @@ pub mod words;
 use egs_engine::Diagnostic;
 use serde::Serialize;
 
+use crate::args::Format;
+use crate::review::Review;
+
 /// A longer cell pushes only its own line out.
 pub const WIDEST_COLUMN: usize = 36;
+
+pub fn plan(review: &Review, format: Format, verbose: bool) -> Result<String, Diagnostic> {
+    match format {
+        Format::Text => Ok(plan_text::render(review, verbose)),
+        Format::Json => plan_json::render(review, verbose),
+    }
+}
 
 pub fn json(value: &impl Serialize) -> Result<String, Diagnostic> {
     let text = serde_json::to_string_pretty(value);

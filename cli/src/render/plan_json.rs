@@ -1,8 +1,13 @@
 //! The plan for programs. Scripts are written against these types: add to them, and change nothing.
 
-use egs_engine::provider::ObjectChange;
-use egs_engine::{Address, Change, Diagnostic, Plan};
+use egs_engine::provider::{DiffLine, Effect, ObjectChange};
+use egs_engine::{Action, Address, Change, Diagnostic};
+use egs_state::Object;
 use serde::Serialize;
+
+use super::escape;
+use super::excerpt::{Excerpt, editors, excerpts, is_body, omission, parts};
+use crate::review::{Remark, Review};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -27,28 +32,46 @@ struct ChangeJson<'a> {
     moved_from: Option<&'a str>,
     notes: &'a [String],
     objects: Vec<ObjectJson<'a>>,
+    effects: Vec<EffectJson<'a>>,
 }
 
 #[derive(Serialize)]
 struct ObjectJson<'a> {
     action: &'static str,
+    #[serde(flatten)]
+    name: NameJson<'a>,
+    diff: String,
+    drift: bool,
+    changed_by: Vec<&'a str>,
+    note: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct EffectJson<'a> {
+    effect: &'static str,
+    #[serde(flatten)]
+    name: NameJson<'a>,
+    detail: &'a str,
+}
+
+#[derive(Serialize)]
+struct NameJson<'a> {
     api_version: &'a str,
     kind: &'a str,
     namespace: Option<&'a str>,
     name: &'a str,
 }
 
-pub fn render(plan: &Plan, config_warnings: &[Diagnostic]) -> Result<String, Diagnostic> {
-    let warnings = config_warnings.iter().chain(plan.warnings()).chain(plan.unreachable());
+pub fn render(review: &Review, verbose: bool) -> Result<String, Diagnostic> {
     super::json(&PlanJson {
         format_version: FORMAT_VERSION,
-        complete: plan.is_complete(),
-        changes: plan.changes().iter().map(change).collect(),
-        warnings: warnings.map(warning).collect(),
+        complete: review.is_complete(),
+        changes: review.changes.iter().map(|one| change(one, verbose)).collect(),
+        warnings: review.warnings.iter().chain(&review.unreachable).map(Remark::placed).collect(),
     })
 }
 
-fn change(change: &Change) -> ChangeJson<'_> {
+fn change(change: &Change, verbose: bool) -> ChangeJson<'_> {
     ChangeJson {
         address: change.address.as_str(),
         type_name: &change.type_name,
@@ -59,23 +82,85 @@ fn change(change: &Change) -> ChangeJson<'_> {
         data_loss: change.loses_data(),
         moved_from: change.moved_from.as_ref().map(Address::as_str),
         notes: &change.notes,
-        objects: change.objects.iter().map(object).collect(),
+        objects: change.objects.iter().map(|one| object(one, change.action, verbose)).collect(),
+        effects: change.effects.iter().map(effect).collect(),
     }
 }
 
-fn object(ObjectChange { action, object, .. }: &ObjectChange) -> ObjectJson<'_> {
+fn object(change: &ObjectChange, of_resource: Action, verbose: bool) -> ObjectJson<'_> {
     ObjectJson {
-        action: action.as_str(),
-        api_version: &object.api_version,
-        kind: &object.kind,
-        namespace: object.namespace.as_deref(),
-        name: &object.name,
+        action: change.action.as_str(),
+        name: name(&change.object),
+        diff: excerpts(change, of_resource, verbose).iter().map(diff).collect(),
+        drift: change.drifted,
+        changed_by: editors(change),
+        note: change.note.as_deref(),
     }
 }
 
-fn warning(diagnostic: &Diagnostic) -> String {
-    match diagnostic.span() {
-        Some(span) => format!("{}:{}: {diagnostic}", span.file(), span.line()),
-        None => diagnostic.to_string(),
+fn effect(effect: &Effect) -> EffectJson<'_> {
+    EffectJson { effect: effect.kind.as_str(), name: name(&effect.object), detail: &effect.detail }
+}
+
+fn name(object: &Object) -> NameJson<'_> {
+    let Object { api_version, kind, namespace, name } = object;
+    NameJson { api_version, kind, namespace: namespace.as_deref(), name }
+}
+
+/// Every line of a value has its sign, so that none can pass for a path.
+fn diff(excerpt: &Excerpt<'_>) -> String {
+    let mut text = if is_body(excerpt.field) { String::new() } else { escape::line(&excerpt.field.path) + "\n" };
+    for line in excerpt.lines {
+        match (line, parts(line)) {
+            (DiffLine::Gap, _) => text += "@@\n",
+            (_, (sign, value)) => text.extend(value.split('\n').map(|value| format!("{sign} {value}\n"))),
+        }
+    }
+    if excerpt.left_out() > 0 {
+        text += &format!("@@ {}\n", omission(excerpt.left_out(), "line"));
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use egs_engine::provider::{EffectKind, FieldChange};
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::review::sample::{self, created, field, review};
+
+    fn rendered(change: Change, verbose: bool) -> Value {
+        serde_json::from_str::<Value>(&render(&review([change]), verbose).unwrap()).unwrap()["changes"][0].take()
+    }
+
+    #[test]
+    fn an_object_has_its_diff_and_its_drift_and_a_change_its_effects() {
+        let image = FieldChange { changed_by: Some("ops".into()), ..field("image", &["-a", "+b\nc"]) };
+        let edited = sample::object(Action::Update, "Pod", "p", vec![image, field("conf", &[" x", "@", "+y"])]);
+        let mut change = sample::change(Action::Update, "db", "hub", vec![ObjectChange { drifted: true, ..edited }]);
+        change.effects.push(sample::effect(EffectKind::Image, "Pod", "p", "a -> b"));
+        let change = rendered(change, false);
+        let object = json!({
+            "action": "update", "api_version": "v1", "kind": "Pod", "namespace": null, "name": "p",
+            "diff": "image\n- a\n+ b\n+ c\nconf\n  x\n@@\n+ y\n", "drift": true, "changed_by": ["ops"], "note": null,
+        });
+        let effect = json!({
+            "effect": "image", "api_version": "v1", "kind": "Pod", "namespace": null, "name": "p", "detail": "a -> b",
+        });
+        assert_eq!((&change["objects"], &change["effects"]), (&json!([object]), &json!([effect])));
+    }
+
+    #[test]
+    fn a_body_is_left_out_of_a_first_install_and_cut_in_an_update() {
+        let body = |action, kind, length, verbose| {
+            let change = rendered(sample::change(action, "db", "hub", vec![created(kind, "o", length)]), verbose);
+            change["objects"][0]["diff"].as_str().unwrap().to_owned()
+        };
+        assert_eq!(body(Action::Create, "Service", 1, false), "");
+        assert_eq!(body(Action::Create, "CustomResourceDefinition", 90, true).lines().count(), 90);
+        assert_eq!(body(Action::Update, "Service", 1, false), "+ line0: x\n");
+        assert!(body(Action::Update, "Service", 90, false).ends_with("39: x\n@@ 50 lines not shown; see --verbose\n"));
+        assert_eq!(body(Action::Update, "CustomResourceDefinition", 9, false), "@@ 9 lines not shown; see --verbose\n");
     }
 }

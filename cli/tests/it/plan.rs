@@ -10,10 +10,13 @@ const NAMESPACE: &str = "resources: {apps: {type: namespace, cluster: hub, name:
 fn the_json_has_the_shape_of_the_contract_and_nothing_is_created() {
     let project = Project::on_shared_clusters();
     project.config(NAMESPACE);
-    let namespace = json!({"action": "create", "api_version": "v1", "kind": "Namespace", "namespace": null, "name": project.name()});
+    let namespace = json!({
+        "action": "create", "api_version": "v1", "kind": "Namespace", "namespace": null, "name": project.name(),
+        "diff": "", "drift": false, "changed_by": [], "note": null,
+    });
     let change = json!({
         "address": "apps", "type": "namespace", "cluster": "hub", "action": "create", "reasons": ["new"],
-        "deferred": false, "data_loss": false, "moved_from": null, "notes": [], "objects": [namespace],
+        "deferred": false, "data_loss": false, "moved_from": null, "notes": [], "objects": [namespace], "effects": [],
     });
     assert_eq!(
         project.plan().json,

@@ -1,0 +1,98 @@
+//! The changed fields under an object.
+
+use console::{Style, measure_text_width, style};
+use egs_engine::Action;
+use egs_engine::provider::{DiffLine, ObjectChange};
+
+use super::objects::sign;
+use super::{WRAP_AT, clip};
+use crate::render::escape;
+use crate::render::excerpt::{Excerpt, editors, excerpts, is_body, omission, parts};
+
+/// For each field, so that a long one hides none after it.
+const MOST_FIELD_LINES: usize = 40;
+/// For each object. The field that passes it is the last.
+const MOST_LINES: usize = 120;
+/// What is left of a line beside the indentation of a field.
+const ROOM: usize = WRAP_AT - 10;
+
+pub fn render(object: &ObjectChange, of_resource: Action, verbose: bool) -> Vec<String> {
+    let mut excerpts = excerpts(object, of_resource, verbose);
+    // Where one editor is behind every field, the object's own line has said so.
+    let is_one_hand =
+        object.drifted && editors(object).len() == 1 && object.diff.iter().all(|field| field.changed_by.is_some());
+    let (mut lines, all) = (Vec::new(), excerpts.len());
+    for (position, excerpt) in excerpts.iter_mut().enumerate() {
+        if !verbose && lines.len() >= MOST_LINES {
+            lines.push(cut(all - position, "changed field"));
+            break;
+        }
+        if !verbose {
+            excerpt.lines = &excerpt.lines[..excerpt.lines.len().min(MOST_FIELD_LINES)];
+        }
+        let mut own = field(excerpt, verbose);
+        if let (Some(first), Some(editor), false) = (own.first_mut(), &excerpt.field.changed_by, is_one_hand) {
+            *first += &style(format!("  (set by {})", escape::line(editor))).dim().to_string();
+        }
+        lines.extend(own);
+    }
+    lines
+}
+
+fn field(excerpt: &Excerpt<'_>, verbose: bool) -> Vec<String> {
+    let (path, texts) = (escape::line(&excerpt.field.path), texts(excerpt, verbose));
+    let signed = |prefix: &str| -> Vec<String> {
+        let line = |(line, text)| colour(line).apply_to(format!("{} {prefix}{text}", parts(line).0)).to_string();
+        excerpt.lines.iter().zip(&texts).map(line).collect()
+    };
+    let mut lines = match (excerpt.lines, texts.as_slice()) {
+        _ if is_body(excerpt.field) => signed(""),
+        ([DiffLine::Removed(_), DiffLine::Added(_)], [old, new])
+            if measure_text_width(&format!("~ {path}: {old} -> {new}")) <= ROOM =>
+        {
+            vec![format!("{} {path}: {} -> {}", sign(Action::Update), style(old).red(), style(new).green())]
+        }
+        ([DiffLine::Removed(_), DiffLine::Added(_)] | [DiffLine::Removed(_) | DiffLine::Added(_)], _) => {
+            signed(&format!("{path}: "))
+        }
+        _ => {
+            let below = signed("").into_iter().map(|line| format!("    {line}"));
+            [format!("{} {path}:", sign(Action::Update))].into_iter().chain(below).collect()
+        }
+    };
+    lines.extend((excerpt.left_out() > 0).then(|| cut(excerpt.left_out(), "line")));
+    lines
+}
+
+/// Escaped. A long line is cut around the place where it first differs from the line that it is to be compared with.
+fn texts(excerpt: &Excerpt<'_>, verbose: bool) -> Vec<String> {
+    let text = |(position, line)| {
+        let text = parts(line).1;
+        if verbose {
+            return escape::line(text);
+        }
+        let shared = |other: &str| text.chars().zip(other.chars()).take_while(|(ours, theirs)| ours == theirs).count();
+        clip(text, counterparts(&excerpt.field.lines, position).map(shared).max().unwrap_or(0))
+    };
+    excerpt.lines.iter().enumerate().map(text).collect()
+}
+
+/// The lines of the other sign in the same run of changed lines.
+fn counterparts(lines: &[DiffLine], position: usize) -> impl Iterator<Item = &str> {
+    let is_changed = |line: &&DiffLine| matches!(line, DiffLine::Removed(_) | DiffLine::Added(_));
+    let before = lines[..=position].iter().rev().take_while(is_changed);
+    let run = before.chain(lines[position..].iter().take_while(is_changed)).map(parts);
+    run.filter(move |(sign, _)| *sign != parts(&lines[position]).0).map(|(_, text)| text)
+}
+
+fn colour(line: &DiffLine) -> Style {
+    match line {
+        DiffLine::Removed(_) => Style::new().red(),
+        DiffLine::Added(_) => Style::new().green(),
+        DiffLine::Same(_) | DiffLine::Gap => Style::new().dim(),
+    }
+}
+
+fn cut(number: usize, noun: &str) -> String {
+    style(format!("… {}", omission(number, noun))).dim().to_string()
+}

@@ -1,0 +1,97 @@
+//! The objects under a resource.
+
+use console::style;
+use egs_engine::provider::ObjectChange;
+use egs_engine::{Action, Change};
+
+use super::{INDENT, WRAP_AT, fields};
+use crate::render::escape;
+use crate::render::excerpt::{editors, is_body};
+use crate::render::words::{count, look, tally};
+
+/// Except in an update, more objects than this that are alike are summed up by kind.
+const MOST_LISTED: usize = 8;
+const UNDER_OBJECT: &str = "    ";
+
+pub fn render(change: &Change, verbose: bool) -> Vec<String> {
+    let in_full = |object: &ObjectChange| {
+        let mut lines = heading(escape::line(&object.object.to_string()), object);
+        lines.extend(fields::render(object, change.action, verbose).iter().map(|line| format!("{UNDER_OBJECT}{line}")));
+        lines
+    };
+    if verbose || change.action == Action::Update {
+        return change.objects.iter().flat_map(in_full).collect();
+    }
+    if is_named_by_its_address(change) {
+        return Vec::new();
+    }
+    let (edited, whole): (Vec<_>, Vec<_>) = change.objects.iter().partition(|object| has_changed_fields(object));
+    let mut lines = Vec::new();
+    for group in tally(whole.iter().map(|object| likeness(object))).into_keys() {
+        let objects: Vec<_> = whole.iter().copied().filter(|object| likeness(object) == group).collect();
+        match objects.len() {
+            ..=MOST_LISTED => lines.extend(objects.into_iter().flat_map(in_full)),
+            _ => lines.extend(heading(by_kind(&objects), objects[0])),
+        }
+    }
+    lines.extend(edited.into_iter().flat_map(in_full));
+    lines
+}
+
+fn likeness(object: &ObjectChange) -> (Action, bool, Option<&str>) {
+    (object.action, object.drifted, object.note.as_deref())
+}
+
+fn has_changed_fields(object: &ObjectChange) -> bool {
+    !object.diff.iter().all(is_body)
+}
+
+/// As in `namespace[hub/data]`, under which `Namespace data` would say nothing new.
+fn is_named_by_its_address(change: &Change) -> bool {
+    let [only] = change.objects.as_slice() else { return false };
+    let key = change.address.as_str().strip_suffix(']').and_then(|rest| rest.rsplit(['[', '/']).next());
+    likeness(only) == (change.action, false, None)
+        && !has_changed_fields(only)
+        && only.object.kind.eq_ignore_ascii_case(&change.type_name)
+        && key == Some(&only.object.name)
+}
+
+/// `name` is escaped already, and may have several lines.
+fn heading(name: String, object: &ObjectChange) -> Vec<String> {
+    let mut lines: Vec<String> = format!("{} {name}", sign(object.action)).lines().map(str::to_owned).collect();
+    let drift = drift(object).map(|drift| style(escape::line(&drift)).yellow());
+    let note = object.note.as_ref().map(|note| style(escape::line(note)).dim());
+    lines.extend(drift.into_iter().chain(note).map(|line| format!("{UNDER_OBJECT}{line}")));
+    lines
+}
+
+fn drift(object: &ObjectChange) -> Option<String> {
+    let editors = editors(object);
+    object.drifted.then(|| match object.action {
+        Action::Create => "drift: it was deleted".to_owned(),
+        _ if editors.is_empty() => "drift: it was edited".to_owned(),
+        _ => format!("drift: edited by {}", editors.join(", ")),
+    })
+}
+
+pub fn sign(action: Action) -> String {
+    let look = look(action);
+    look.style.apply_to(look.sign).to_string()
+}
+
+fn by_kind(objects: &[&ObjectChange]) -> String {
+    let mut kinds: Vec<_> = tally(objects.iter().map(|change| &change.object.kind)).into_iter().collect();
+    kinds.sort_by_key(|(_, number)| std::cmp::Reverse(*number));
+    let mut text = format!("{}:", count(objects.len(), "object"));
+    let mut width = INDENT.len() + "+ ".len() + text.len();
+    for (position, (kind, number)) in kinds.iter().enumerate() {
+        let item = format!(" {number} {}{}", escape::line(kind), if position + 1 < kinds.len() { "," } else { "" });
+        if width + item.len() > WRAP_AT {
+            text += "\n ";
+            width = INDENT.len() + 1;
+        }
+        width += item.len();
+        text += &item;
+    }
+    text
+}

@@ -1,0 +1,72 @@
+//! What is set apart at the top: data loss, and then the effects.
+
+use console::style;
+use egs_engine::Change;
+use egs_engine::provider::EffectKind;
+use egs_state::Object;
+
+use super::objects::sign;
+use super::{INDENT, clip};
+use crate::render::escape;
+use crate::render::excerpt::omission;
+use crate::review::highlights::{self, Highlight};
+
+/// A first install gives every role and image that it has, which would bury the rest.
+const MOST_OF_A_FIRST_INSTALL: usize = 3;
+const MOST_CLUSTERS: usize = 6;
+
+const HEADINGS: [(EffectKind, &str); 5] = [
+    (EffectKind::Access, "Access that widens"),
+    (EffectKind::Rotation, "Generated values that rotate"),
+    (EffectKind::Image, "Images that change"),
+    (EffectKind::Restart, "Pods that restart"),
+    (EffectKind::Hook, "Hooks that run"),
+];
+
+/// Never summed up.
+pub fn data_loss(changes: &[Change]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for loss in highlights::losses(changes) {
+        lines.push(format!("  {} {}", style('!').red().bold(), whose(&loss, true)));
+        let line = |(action, object): &(_, &Object)| format!("{} {}", sign(*action), escape::line(&object.to_string()));
+        lines.extend(loss.items.iter().map(|item| format!("{INDENT}{}", line(item))));
+    }
+    section(style("Data loss: these objects go, with all that they hold").red().bold().to_string(), lines)
+}
+
+pub fn effects(changes: &[Change], verbose: bool) -> Vec<String> {
+    let of_kind = |(kind, heading): (EffectKind, &str)| {
+        let mut lines = Vec::new();
+        for highlight in highlights::effects(changes, kind) {
+            lines.push(format!("  {}", whose(&highlight, verbose)));
+            let all = highlight.items.len();
+            let is_cut = !verbose && highlight.is_first_install() && kind != EffectKind::Hook;
+            let shown = if is_cut && all > MOST_OF_A_FIRST_INSTALL + 1 { MOST_OF_A_FIRST_INSTALL } else { all };
+            for (object, detail) in &highlight.items[..shown] {
+                let text = if detail.is_empty() { object.to_string() } else { format!("{object}: {detail}") };
+                // What an update widens or changes may stand at the very end of its line.
+                lines.push(format!("{INDENT}{}", if is_cut { clip(&text, 0) } else { escape::line(&text) }));
+            }
+            if shown < all {
+                lines.push(format!("{INDENT}{}", style(format!("… {}", omission(all - shown, "other"))).dim()));
+            }
+        }
+        section(style(heading).yellow().bold().to_string(), lines)
+    };
+    HEADINGS.into_iter().flat_map(of_kind).collect()
+}
+
+fn section(heading: String, lines: Vec<String>) -> Vec<String> {
+    if lines.is_empty() { lines } else { [vec![heading, String::new()], lines, vec![String::new()]].concat() }
+}
+
+fn whose<T>(highlight: &Highlight<'_, T>, in_full: bool) -> String {
+    let (address, clusters) = (highlight.address(), highlight.clusters());
+    escape::line(&match clusters.len() {
+        0 => address,
+        all if all > MOST_CLUSTERS && !in_full => {
+            format!("{address} on {all} clusters: {}, …", clusters[..MOST_CLUSTERS].join(", "))
+        }
+        _ => format!("{address} on {}", clusters.join(", ")),
+    })
+}

@@ -1,0 +1,67 @@
+//! All that is shown of a plan. Every format is drawn from this one value, which a saved plan holds whole.
+
+pub mod highlights;
+#[cfg(test)]
+pub mod sample;
+
+use egs_engine::{Change, Diagnostic, Plan, PlanOptions};
+use serde::{Deserialize, Serialize};
+
+use crate::stack::{self, Stack};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Review {
+    pub stack: String,
+    pub sandbox: bool,
+    pub destroy: bool,
+    pub targets: Vec<String>,
+    pub changes: Vec<Change>,
+    pub warnings: Vec<Remark>,
+    /// One for each cluster that was out of reach.
+    pub unreachable: Vec<Remark>,
+}
+
+/// A diagnostic, without the file that it quotes.
+#[derive(Serialize, Deserialize)]
+pub struct Remark {
+    /// As in `egs.yaml:12`.
+    place: Option<String>,
+    pub message: String,
+    help: Option<String>,
+}
+
+impl Review {
+    pub fn of(plan: &Plan, stack: &Stack<'_>, options: &PlanOptions) -> Review {
+        Review {
+            stack: stack.config.name().to_owned(),
+            sandbox: stack.is_in_sandbox(),
+            destroy: options.destroy,
+            targets: options.targets.clone(),
+            changes: plan.changes().to_vec(),
+            warnings: stack.warnings.iter().chain(plan.warnings()).map(Remark::of).collect(),
+            unreachable: plan.unreachable().iter().map(Remark::of).collect(),
+        }
+    }
+
+    pub fn title(&self) -> String {
+        stack::title(&self.stack, self.sandbox)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.unreachable.is_empty()
+    }
+}
+
+impl Remark {
+    fn of(diagnostic: &Diagnostic) -> Remark {
+        Remark {
+            place: diagnostic.span().map(|span| format!("{}:{}", span.file(), span.line())),
+            message: diagnostic.message().to_owned(),
+            help: diagnostic.way_out().map(str::to_owned),
+        }
+    }
+
+    pub fn placed(&self) -> String {
+        self.place.as_ref().map_or_else(|| self.message.clone(), |place| format!("{place}: {}", self.message))
+    }
+}
