@@ -57,7 +57,7 @@ impl<'a> Sandbox<'a> {
         let names: Vec<String> = config.clusters().map(|cluster| cluster.name.clone()).collect();
         let mut supervisor = Command::new(env::current_exe().map_err(failed)?);
         // It outlives us, and should not keep the user's folder busy.
-        supervisor.args(["sandbox", "serve"]).arg(self.layout.sandbox()).current_dir("/");
+        supervisor.args(["sandbox", "serve"]).current_dir("/");
 
         let (began, spinner) = (Instant::now(), ui.spinner("Starting the sandbox"));
         let started = self.clusters.up(&names, &programs, settings, supervisor).await.map_err(failed)?;

@@ -4,13 +4,16 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::iter;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Programs, Settings};
+
+const REMOVAL_ATTEMPTS: usize = 10;
 
 /// Asks the supervisor for clusters. Removing it asks the supervisor to stop.
 #[derive(Serialize, Deserialize)]
@@ -30,6 +33,7 @@ pub(crate) struct Reply {
     pub error: Option<String>,
 }
 
+/// The files of one supervisor. No later one gets the same path, so one that is slow to stop can harm none.
 #[derive(Clone, Debug)]
 pub(crate) struct Folder(pub PathBuf);
 
@@ -59,14 +63,18 @@ impl Folder {
     pub fn supervisor_log(&self) -> PathBuf {
         self.0.join("supervisor.log")
     }
+}
 
-    /// Removes what is in the folder but not the folder, which carries a lock.
-    pub fn empty(&self) -> Result<(), Error> {
-        for entry in fs::read_dir(&self.0).map_err(Error::file(&self.0))? {
-            remove(&entry.map_err(Error::file(&self.0))?.path())?;
-        }
-        Ok(())
+/// Removes what is in a folder but not the folder, which may carry a lock.
+pub(crate) fn empty(path: &Path) -> Result<(), Error> {
+    for entry in fs::read_dir(path).map_err(Error::file(path))? {
+        remove(&entry.map_err(Error::file(path))?.path())?;
     }
+    Ok(())
+}
+
+pub(crate) fn link(path: &Path, target: &Path) -> Result<(), Error> {
+    symlink(target, path).map_err(Error::file(path))
 }
 
 pub(crate) fn create_private_folder(path: &Path) -> Result<(), Error> {
@@ -103,7 +111,12 @@ pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, E
 
 /// Removes a file or a whole folder, if it is there.
 pub(crate) fn remove(path: &Path) -> Result<(), Error> {
-    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+    let attempt = || if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+    // The processes of a supervisor that has died may add a last file.
+    let is_final = |outcome: &io::Result<()>| {
+        !outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::DirectoryNotEmpty)
+    };
+    match iter::repeat_with(attempt).take(REMOVAL_ATTEMPTS).find(is_final).unwrap_or_else(attempt) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::file(path)(error)),
         _ => Ok(()),
     }

@@ -1,6 +1,6 @@
 //! The side of a command: start a sandbox, ask what runs, stop it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -15,10 +15,14 @@ const START_TIMEOUT: Duration = Duration::from_secs(600);
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(25);
 const SUPERVISOR: &str = "the sandbox's supervisor";
+/// A link to the folder of the latest supervisor.
+const CURRENT: &str = "current";
 
 /// A handle on the sandbox in one folder, running or not.
 #[derive(Clone, Debug)]
 pub struct Sandbox {
+    root: PathBuf,
+    /// By way of [`CURRENT`], which no supervisor follows.
     folder: Folder,
 }
 
@@ -34,12 +38,12 @@ pub struct Started {
 impl Sandbox {
     /// The folder is the sandbox's alone: it is emptied on a fresh start, and removed by [`Sandbox::down`].
     pub fn at(dir: PathBuf) -> Self {
-        Self { folder: Folder(dir) }
+        Self { folder: Folder(dir.join(CURRENT)), root: dir }
     }
 
     /// Has a context for each cluster, named as the cluster is.
     pub fn kubeconfig(&self) -> PathBuf {
-        self.folder.kubeconfig()
+        self.root.join("kubeconfig")
     }
 
     /// The names of the clusters that are up, or `None` if the sandbox is not running.
@@ -50,19 +54,20 @@ impl Sandbox {
 
     /// Starts those of `clusters` that are not up, and returns once they can run pods.
     ///
-    /// `supervisor` must call [`serve`](crate::serve) on this folder. It is run only if the sandbox is not running.
+    /// `supervisor` must call [`serve`](crate::serve) on the folder that is added as its last argument. It is run
+    /// only if the sandbox is not running.
     pub async fn up(
         &self,
         clusters: &[String],
         programs: &Programs,
         settings: &Settings,
-        supervisor: Command,
+        mut supervisor: Command,
     ) -> Result<Started, Error> {
         let _turn = self.take_turn().await?;
         let is_serving = self.is_serving();
         if !is_serving {
             self.stop().await?;
-            self.folder.empty()?;
+            supervisor.arg(self.renew_folder()?);
         }
         // Not the clusters that run: a command that was interrupted here never learnt that they are new.
         let announced: Option<Vec<String>> = folder::read_json(&self.folder.announced())?;
@@ -96,13 +101,24 @@ impl Sandbox {
 
     /// Stops every process and removes the folder. Returns whether anything was running.
     pub async fn down(&self) -> Result<bool, Error> {
-        if !self.folder.0.exists() {
+        if !self.root.exists() {
             return Ok(false);
         }
         let _turn = self.take_turn().await?;
         let was_running = self.stop().await?;
-        folder::remove(&self.folder.0)?;
+        folder::remove(&self.root)?;
         Ok(was_running)
+    }
+
+    /// Clears away all that is there, and returns a folder for the next supervisor.
+    fn renew_folder(&self) -> Result<PathBuf, Error> {
+        folder::empty(&self.root)?;
+        let name: String = credentials::token()?.chars().take(12).collect();
+        let own = self.root.join(&name);
+        folder::create_private_folder(&own)?;
+        folder::link(&self.folder.0, Path::new(&name))?;
+        folder::link(&self.kubeconfig(), &Folder(CURRENT.into()).kubeconfig())?;
+        Ok(own)
     }
 
     fn is_serving(&self) -> bool {
@@ -112,8 +128,8 @@ impl Sandbox {
     /// Commands that start or stop the same sandbox go one at a time.
     async fn take_turn(&self) -> Result<Lock, Error> {
         loop {
-            folder::create_private_folder(&self.folder.0)?;
-            let turn = Lock::acquire(&self.folder.0, START_TIMEOUT, "another command").await?;
+            folder::create_private_folder(&self.root)?;
+            let turn = Lock::acquire(&self.root, START_TIMEOUT, "another command").await?;
             // The command before us may have removed the folder.
             if turn.is_in_place() {
                 return Ok(turn);
@@ -169,7 +185,8 @@ mod tests {
     async fn the_remains_of_a_dead_sandbox_are_not_running_and_are_removed() {
         let root = tempfile::tempdir().unwrap();
         let sandbox = Sandbox::at(root.path().join("sandbox"));
-        folder::create_private_folder(&sandbox.folder.0).unwrap();
+        folder::create_private_folder(&sandbox.root).unwrap();
+        sandbox.renew_folder().unwrap();
         folder::write(&sandbox.folder.supervisor_lock(), "").unwrap();
         folder::write(&sandbox.folder.request(), "{}").unwrap();
         let reply = Reply { ticket: "old".into(), clusters: vec!["hub".into()], error: None };
@@ -177,18 +194,36 @@ mod tests {
 
         assert_eq!(sandbox.running().await, None);
         assert!(!sandbox.down().await.unwrap());
-        assert!(!sandbox.folder.0.exists());
+        assert!(!sandbox.root.exists());
+    }
+
+    /// Starts the sandbox with a script for a supervisor, which finds its folder in `$0`.
+    async fn up(sandbox: &Sandbox, script: &str) -> Result<Started, Error> {
+        let programs = Programs { etcd: "".into(), kube_apiserver: "".into(), kube_controller_manager: "".into() };
+        let mut supervisor = Command::new("/bin/sh");
+        supervisor.args(["-c", script]);
+        sandbox.up(&["hub".into()], &programs, &Settings::default(), supervisor).await
     }
 
     #[tokio::test]
     async fn a_supervisor_that_fails_is_reported_with_its_log() {
         let root = tempfile::tempdir().unwrap();
-        let programs = Programs { etcd: "".into(), kube_apiserver: "".into(), kube_controller_manager: "".into() };
-        let mut supervisor = Command::new("/bin/sh");
-        supervisor.args(["-c", "echo out of luck >&2; exit 3"]);
-
         let sandbox = Sandbox::at(root.path().join("sandbox"));
-        let error = sandbox.up(&["hub".into()], &programs, &Settings::default(), supervisor).await.unwrap_err();
+        let error = up(&sandbox, "echo out of luck >&2; exit 3").await.unwrap_err();
         assert_eq!(error.to_string(), "the sandbox's supervisor stopped (exit status: 3); its log ends:\nout of luck");
+    }
+
+    #[tokio::test]
+    async fn a_supervisor_that_outlives_its_folder_cannot_answer_for_the_next() {
+        let root = tempfile::tempdir().unwrap();
+        let sandbox = Sandbox::at(root.path().join("sandbox"));
+        // A request has all that a reply needs.
+        let answer = r#"cp "$first/request.json" "$first/partial" && mv "$first/partial" "$first/reply.json""#;
+        let memory = root.path().join("first").display().to_string();
+        up(&sandbox, &format!(r#"first=$0; echo "$first" > '{memory}'; {answer}"#)).await.unwrap();
+
+        folder::remove(&sandbox.root).unwrap();
+        let outcome = up(&sandbox, &format!("read -r first < '{memory}'; {answer}")).await;
+        assert!(matches!(outcome, Err(Error::Exited { .. })), "{outcome:?}");
     }
 }
