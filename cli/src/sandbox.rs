@@ -1,6 +1,6 @@
 //! The sandbox of one config file, with the state that lives and dies with it.
 
-use std::path::PathBuf;
+use std::path::{self, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, fmt, fs, io};
@@ -14,6 +14,7 @@ use crate::render::words::duration;
 use crate::ui::Ui;
 
 const POD_DELAY_VARIABLE: &str = "EGS_SANDBOX_POD_DELAY";
+const AUDIT_VARIABLE: &str = "EGS_SANDBOX_AUDIT_DIR";
 
 pub struct Sandbox<'a> {
     layout: &'a Layout,
@@ -40,6 +41,9 @@ impl<'a> Sandbox<'a> {
         let mut settings = Settings::default();
         if let Some(delay) = delay.map(Ok).or_else(pod_delay_from_environment) {
             settings.pod_delay = delay?;
+        }
+        if let Some(folder) = env::var_os(AUDIT_VARIABLE).filter(|folder| !folder.is_empty()) {
+            settings.audit_folder = Some(path::absolute(&folder).map_err(cannot_use(folder.as_ref()))?);
         }
         // Helm is only fetched ahead here. Whatever needs it asks again, and reports a failure.
         let (started, _) = tokio::join!(self.start(config, &settings, tools, ui), tools.locate(Tool::Helm));

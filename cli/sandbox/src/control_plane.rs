@@ -11,9 +11,9 @@ use kube::{Api, Client};
 use tokio::process::Command;
 
 use crate::cluster::{self, Cluster};
-use crate::credentials::Credentials;
+use crate::credentials::{self, Credentials};
 use crate::process::{Group, Process};
-use crate::{Error, Programs, Settings, folder};
+use crate::{Error, Programs, Settings, audit, folder};
 
 /// Unix sockets keep other users out, since the folder is private. etcd wants their names to look like `host:port`.
 const ETCD_SOCKET: &str = "etcd-clients:0";
@@ -65,13 +65,17 @@ impl Launcher<'_> {
     async fn start_on(&self, name: &str, port: u16) -> Result<ControlPlane, Error> {
         let label = cluster::label(name);
         let home = self.root.join(&label);
-        let cluster = write_credentials(&home, name, port)?;
-        let client = cluster.client().await?;
+        let (cluster, own_access) = write_credentials(&home, name, port)?;
+        let client = own_access.client().await?;
         let start = |program: &str, command| {
             self.group.start(format!("{program} of cluster {name}"), command, home.join(format!("{program}.log")))
         };
 
-        let mut api_server = start("kube-apiserver", self.api_server(&label, port))?;
+        let mut command = self.api_server(&label, port);
+        if let Some(logs) = &self.settings.audit_folder {
+            command.args(audit::prepare(&home, logs, &label)?);
+        }
+        let mut api_server = start("kube-apiserver", command)?;
         api_server.wait_until(async || is_ready(&client).await).await?;
 
         let mut controller_manager = start("kube-controller-manager", self.controller_manager(&label))?;
@@ -138,10 +142,13 @@ impl Launcher<'_> {
     }
 }
 
-fn write_credentials(home: &Path, name: &str, port: u16) -> Result<Cluster, Error> {
+/// Returns the cluster as its users reach it, and as the sandbox's own controllers do.
+fn write_credentials(home: &Path, name: &str, port: u16) -> Result<(Cluster, Cluster), Error> {
     let credentials = Credentials::generate()?;
     let server = format!("https://127.0.0.1:{port}");
     let cluster = Cluster { name: name.to_owned(), server, ca: credentials.ca, token: credentials.admin_token };
+    let own_access = Cluster { token: credentials::token()?, ..cluster.clone() };
+    let login = |token: &str, user: &str| format!("{token},{user},{user},system:masters\n");
     folder::create_private_folder(home)?;
     for (file, content) in [
         ("ca.crt", &cluster.ca),
@@ -149,12 +156,12 @@ fn write_credentials(home: &Path, name: &str, port: u16) -> Result<Cluster, Erro
         ("serving.key", &credentials.serving_key),
         ("service-account.key", &credentials.service_account_key),
         ("service-account.pub", &credentials.service_account_public_key),
-        ("tokens.csv", &format!("{},admin,admin,system:masters\n", cluster.token)),
-        ("kubeconfig", &cluster::kubeconfig([&cluster]).to_string()),
+        ("tokens.csv", &(login(&cluster.token, "admin") + &login(&own_access.token, audit::OWN_USER))),
+        ("kubeconfig", &cluster::kubeconfig([&own_access]).to_string()),
     ] {
         folder::write(&home.join(file), content)?;
     }
-    Ok(cluster)
+    Ok((cluster, own_access))
 }
 
 fn free_port() -> Result<u16, Error> {

@@ -3,6 +3,7 @@
 //! A [`Sandbox`] is a handle on a folder. The clusters belong to a supervisor process that runs [`serve`] and
 //! outlives the command that started it. The two talk through files in that folder.
 
+mod audit;
 mod cluster;
 mod control_plane;
 mod credentials;

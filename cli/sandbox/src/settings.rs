@@ -18,10 +18,12 @@ pub struct Settings {
     pub pod_delay: Duration,
     /// Whether the API server calls admission webhooks. No pod can serve one, so a chart's own always fail.
     pub admission_webhooks: bool,
+    /// An absolute path. Each API server logs there who asked for what, and never an object's content.
+    pub audit_folder: Option<PathBuf>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { pod_delay: Duration::from_secs(2), admission_webhooks: false }
+        Self { pod_delay: Duration::from_secs(2), admission_webhooks: false, audit_folder: None }
     }
 }
