@@ -20,7 +20,7 @@ pub mod yaml;
 
 pub use address::Address;
 pub use apply::{ApplyOptions, Event, Observer, Report, Task, Work, apply};
-pub use config::{Cluster, Config, Context, LoadOptions, SecretSource};
+pub use config::{Cluster, Config, Context, LoadOptions, SecretCommand, SecretSource, Sketch};
 pub use diagnostic::{Diagnostic, suggestion};
 pub use graph::{Outline, OutlineEdge, OutlineNode, outline};
 pub use key::Key;

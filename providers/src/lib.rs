@@ -6,6 +6,7 @@ mod cluster;
 mod helm;
 mod host;
 pub mod installer;
+mod lock;
 mod object;
 mod paths;
 mod place;
@@ -16,4 +17,5 @@ pub mod tools;
 mod types;
 
 pub use audience::Audience;
+pub use lock::{Moved, Refreshed};
 pub use provider::{Kubernetes, Settings};

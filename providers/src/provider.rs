@@ -7,11 +7,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use egs_engine::provider::{Connection, Description, Draft, Facts, Failure};
 use egs_engine::schema::TypeSpec;
-use egs_engine::{Cluster, Diagnostic, Provider, SecretSource};
+use egs_engine::{Cluster, Config, Diagnostic, Provider, SecretSource};
 
 use crate::claim::{self, LocalRecord};
 use crate::cluster::{Access, Api, ApiError};
 use crate::host::Host;
+use crate::lock::{self, Refreshed};
 use crate::place::Place;
 use crate::tools::Tools;
 use crate::{Audience, object, secret, types};
@@ -47,12 +48,19 @@ impl Kubernetes {
     }
 
     /// Holds remote charts and manifests to what `egs.lock` has for this stack.
-    pub fn read_pins(&self, _stack: &str) -> Result<(), Diagnostic> {
-        Ok(())
+    pub fn read_pins(&self, stack: &str) -> Result<(), Diagnostic> {
+        self.0.lock.read(stack)
     }
 
     /// From now on, what is fetched without a pin gets one in `egs.lock`, and not just for this run.
-    pub fn save_new_pins(&self) {}
+    pub fn save_new_pins(&self) {
+        self.0.lock.save_new_pins();
+    }
+
+    /// Pins and caches all that the config fetches, and drops the pins that it does not use. `upgrade` moves them too.
+    pub async fn refresh_pins(&self, config: &Config, upgrade: bool) -> Result<Refreshed, Vec<Diagnostic>> {
+        lock::refresh(&self.0, config, self, upgrade).await
+    }
 }
 
 #[async_trait]
@@ -74,7 +82,7 @@ impl Provider for Kubernetes {
     }
 
     async fn secret(&self, source: &SecretSource) -> Result<String, Diagnostic> {
-        secret::read(source, &self.0.settings.dir)
+        secret::read(source, &self.0).await
     }
 
     async fn connect(&self, stack: &str, cluster: Option<&Cluster>) -> Result<Connection, Diagnostic> {

@@ -10,6 +10,7 @@ mod interrupt;
 mod plan;
 mod queries;
 mod sandbox;
+mod secret_command;
 mod support;
 mod types;
 mod upstream;

@@ -4,6 +4,7 @@ mod chart;
 mod chart_sources;
 mod clusters;
 mod command;
+mod lock;
 mod lookup;
 mod manifest;
 mod namespace;

@@ -1,15 +1,19 @@
 //! The top of a config: version, name, state, secrets, vars and clusters.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 
 use super::LoadOptions;
 use super::scope::Scope;
 use crate::expr::Reference;
-use crate::schema::Shape;
+use crate::schema::{Shape, parse_duration};
 use crate::yaml::{self, Entry, Node};
 use crate::{Diagnostic, Span, Value};
+
+/// Long enough to answer a prompt.
+const SECRET_COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Debug)]
 pub struct Cluster {
@@ -30,11 +34,19 @@ pub enum Context {
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum SecretSource {
     Env(String),
     /// As written, so relative to the config's folder.
     File(PathBuf),
+    Command(SecretCommand),
+}
+
+/// A program that prints a secret.
+#[derive(Clone, Debug)]
+pub struct SecretCommand {
+    pub program: String,
+    pub arguments: Vec<String>,
+    pub timeout: Duration,
 }
 
 pub(super) struct Head {
@@ -156,22 +168,43 @@ fn var_overrides(root: &Node, options: &LoadOptions, errors: &mut Vec<Diagnostic
 }
 
 fn secret(entry: &Entry, scope: &Scope, errors: &mut Vec<Diagnostic>) -> Option<(SecretSource, Span)> {
+    let (node, before) = (&entry.value, errors.len());
+    if node.is_map() {
+        errors.extend(node.check_keys("a secret", &["env", "file", "command", "timeout"]));
+    }
+    let mut text = |key| scope.fixed(node, key, Shape::Text, errors).to_text();
+    let (variable, path) = (text("env"), text("file"));
+    let source = match (variable, path, secret_command(node, scope, errors)) {
+        (Some(variable), None, None) => SecretSource::Env(variable),
+        (None, Some(path), None) => SecretSource::File(path.into()),
+        (None, None, Some(command)) => SecretSource::Command(command),
+        _ => {
+            let error = Diagnostic::error(format!("the secret `{}` needs one source", entry.key)).at(&entry.key_span);
+            let help = "write `{env: VARIABLE}`, `{file: PATH}` or `{command: [PROGRAM, …]}`; \
+                        a secret's value does not belong in the config";
+            errors.extend((errors.len() == before).then(|| error.help(help)));
+            return None;
+        }
+    };
+    Some((source, entry.key_span.clone()))
+}
+
+fn secret_command(node: &Node, scope: &Scope, errors: &mut Vec<Diagnostic>) -> Option<SecretCommand> {
+    let Some(written) = node.get("command") else {
+        let stray = Diagnostic::error("only a `command` takes a `timeout`").help("remove it");
+        errors.extend(node.get("timeout").map(|timeout| stray.at(&timeout.span)));
+        return None;
+    };
+    let timeout = scope.fixed(node, "timeout", Shape::Duration, errors).as_str().and_then(parse_duration);
     let before = errors.len();
-    if entry.value.is_map() {
-        errors.extend(entry.value.check_keys("a secret", &["env", "file"]));
-    }
-    let mut text = |key| scope.fixed(&entry.value, key, Shape::Text, errors).to_text();
-    match (text("env"), text("file")) {
-        (Some(variable), None) => return Some((SecretSource::Env(variable), entry.key_span.clone())),
-        (None, Some(path)) => return Some((SecretSource::File(path.into()), entry.key_span.clone())),
-        _ if errors.len() > before => {}
-        _ => errors.push(
-            Diagnostic::error(format!("the secret `{}` needs one source", entry.key))
-                .at(&entry.key_span)
-                .help("write `{env: VARIABLE}` or `{file: PATH}`; a secret's value does not belong in the config"),
-        ),
-    }
-    None
+    let words = scope.fixed(node, "command", Shape::List(&Shape::Text), errors);
+    let mut words = words.items().iter().filter_map(Value::to_text);
+    let Some(program) = words.next().filter(|program| !program.is_empty()) else {
+        let error = Diagnostic::error("`command` names no program").at(&written.span);
+        errors.extend((errors.len() == before).then(|| error.help("write it as `[PROGRAM, ARGUMENT, …]`")));
+        return None;
+    };
+    Some(SecretCommand { program, arguments: words.collect(), timeout: timeout.unwrap_or(SECRET_COMMAND_TIMEOUT) })
 }
 
 fn cluster(entry: &Entry, scope: &Scope, options: &LoadOptions, errors: &mut Vec<Diagnostic>) -> (Cluster, Value) {

@@ -8,15 +8,17 @@ mod meta;
 mod module;
 mod resource;
 mod scope;
+mod sketch;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-pub use head::{Cluster, Context, SecretSource};
+pub use head::{Cluster, Context, SecretCommand, SecretSource};
 pub(crate) use meta::Meta;
 pub(crate) use resource::Resource;
+pub use sketch::Sketch;
 
 use crate::yaml::Node;
 use crate::{Diagnostic, Provider, Span, Value};

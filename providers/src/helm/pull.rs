@@ -2,13 +2,19 @@
 
 use std::path::Path;
 
+use async_trait::async_trait;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use egs_engine::Diagnostic;
+use egs_engine::{Diagnostic, Value, scrub};
 use serde_json::json;
 
 use super::{Helm, Package, WORK_TIMEOUT, run};
+use crate::host::Host;
+use crate::lock::{Fetch, Fetched, Pin, Subject};
 use crate::object::yaml_safe_json;
+
+/// A pin that was made without one of these does not stand for a chart that asks for it.
+const DECISIVE_FLAGS: [&str; 2] = ["--devel", "--verify"];
 
 pub(crate) struct Remote {
     /// A name in `repo`, or else a URL.
@@ -22,37 +28,57 @@ pub(crate) struct Remote {
 }
 
 impl Remote {
-    /// Names the chart at one version, however that is spelt.
-    pub fn at(&self, version: &str) -> String {
-        let repo = self.repo.as_deref().unwrap_or_default().trim_end_matches('/');
-        format!("{repo} {} {}", self.chart, version.trim_start_matches('v'))
+    /// Whether it says only where to look, so that another day may bring another version.
+    fn floats(&self) -> bool {
+        let Some(reference) = self.chart.strip_prefix("oci://") else { return self.repo.is_some() };
+        let has_tag = reference.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
+        // To a registry, even `1.2` is a tag and no range.
+        let is_tag = |version: &str| {
+            let numbers = version.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
+            !version.contains([' ', ',', '|']) && numbers.split('.').all(|number| number.parse::<u64>().is_ok())
+        };
+        !has_tag && !self.version.as_deref().is_some_and(is_tag)
     }
 
-    /// The version, if it is one version and no range.
-    pub fn pinned(&self) -> Option<&str> {
-        let version = self.version.as_deref()?;
-        let numbers: Vec<&str> = version.trim_start_matches('v').split(['-', '+']).next()?.split('.').collect();
-        (numbers.len() == 3
-            && numbers.iter().all(|number| number.parse::<u64>().is_ok())
-            && !version.contains([' ', ',', '|']))
-        .then_some(version)
+    /// Helm quotes the URL, whose query may be a token.
+    fn without_query(&self, error: Diagnostic) -> Diagnostic {
+        let query = self.repo.as_ref().unwrap_or(&self.chart).split_once('?').map_or("", |(_, query)| query);
+        scrub(error, &Value::list(query.split('&').map(Value::from)).into_secret())
+    }
+}
+
+#[async_trait]
+impl Fetch for Remote {
+    fn subject(&self) -> Subject {
+        let is_given = |flag: &&str| self.flags.iter().any(|given| given == flag);
+        let flags: Vec<&str> = DECISIVE_FLAGS.into_iter().filter(is_given).collect();
+        Subject::chart(&self.chart, self.repo.as_deref(), self.version.as_deref(), &flags)
     }
 
-    /// Whether its URL names one file or one tag.
-    pub fn is_self_pinned(&self) -> bool {
-        self.repo.is_none()
-            && self.chart.rsplit('/').next().is_some_and(|last| last.contains([':', '@']) || last.contains(".tgz"))
+    async fn fetch(&self, host: &Host, pin: Option<&Pin>) -> Result<Fetched, Diagnostic> {
+        let resolved = pin.and_then(|pin| pin.resolved.as_deref()).filter(|_| self.floats());
+        let pulled = host.helm().await?.pull(self, resolved.or(self.version.as_deref())).await;
+        let package =
+            pulled.map_err(|error| self.without_query(error)).map_err(|error| match (resolved, error.way_out()) {
+                (Some(version), Some(help)) if self.version.as_deref() != resolved => {
+                    let help = format!("{help}; egs.lock holds it at {version}, and `egs lock --upgrade` moves that");
+                    error.help(help)
+                }
+                _ => error,
+            })?;
+        let bytes = tokio::fs::read(package.path()).await.map_err(cannot)?;
+        Ok(Fetched { bytes, version: Some(package.version.clone()) })
     }
 }
 
 impl Helm {
     /// A login rests in a private folder for the length of the call, since Helm's other way is an argument.
-    pub async fn pull(&self, remote: &Remote) -> Result<Package, Diagnostic> {
+    async fn pull(&self, remote: &Remote, version: Option<&str>) -> Result<Package, Diagnostic> {
         let (scratch, target) = (private_folder().map_err(cannot)?, private_folder().map_err(cannot)?);
         // In an empty folder, where no local chart can shadow the remote one.
         let mut command = self.command(["pull", "--repository-config=repositories.yaml", "--repository-cache=cache"]);
         command.current_dir(scratch.path()).arg("--destination").arg(target.path()).args(&remote.flags);
-        command.args(remote.version.iter().map(|version| format!("--version={version}")));
+        command.args(version.map(|version| format!("--version={version}")));
         let chart = match (&remote.repo, &remote.login) {
             (Some(repo), Some(login)) => {
                 self.add_repository(repo, login, remote, scratch.path()).await?;

@@ -26,6 +26,7 @@ use egs_state::{Resource, Status};
 use serde::de::DeserializeOwned;
 
 use crate::host::Host;
+use crate::lock::Need;
 use crate::place::Place;
 
 pub(crate) static SPECS: [TypeSpec; 7] =
@@ -34,6 +35,10 @@ pub(crate) static SPECS: [TypeSpec; 7] =
 #[async_trait]
 pub(crate) trait ResourceType: Sync {
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>>;
+
+    fn need(&self, _draft: &Draft) -> Result<Need, Failure> {
+        Ok(Need::Nothing)
+    }
 
     async fn survey(&self, _host: &Host, _draft: &Draft) -> Result<Option<Facts>, Failure> {
         Ok(None)

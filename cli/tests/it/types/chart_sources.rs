@@ -6,9 +6,9 @@ use super::server::{Server, digest};
 use super::{config_map, resources, with_namespace, write_chart};
 use crate::support::{HelmMajor, Project};
 
-const PASSWORD: &str = "repo-pass: #1";
-const SECRETS: &str = "secrets: {password: {env: PASSWORD}}";
-const LOGIN: &str = "username: ci, password: '${{ secrets.password }}'";
+pub(super) const PASSWORD: &str = "repo-pass: #1";
+pub(super) const SECRETS: &str = "secrets: {password: {env: PASSWORD}}";
+pub(super) const LOGIN: &str = "username: ci, password: '${{ secrets.password }}'";
 
 fn packaged(project: &Project, version: &str) -> Vec<u8> {
     write_chart(project, "source", version, "");
@@ -16,13 +16,13 @@ fn packaged(project: &Project, version: &str) -> Vec<u8> {
     std::fs::read(project.path(&format!("repo/echo-{version}.tgz"))).unwrap()
 }
 
-fn publish(project: &Project, server: &Server, version: &str) {
+pub(super) fn publish(project: &Project, server: &Server, version: &str) {
     server.put(&format!("/echo-{version}.tgz"), packaged(project, version));
     project.cluster("hub").helm("repo index repo").run().assert_success();
     server.put("/index.yaml", project.read("repo/index.yaml"));
 }
 
-fn push(project: &Project, server: &Server, version: &str) {
+pub(super) fn push(project: &Project, server: &Server, version: &str) {
     let blob = |media_type: &str, bytes: Vec<u8>| {
         let descriptor = json!({"mediaType": media_type, "digest": digest(&bytes), "size": bytes.len()});
         server.put(&format!("/v2/charts/echo/blobs/{}", digest(&bytes)), bytes);
@@ -39,7 +39,7 @@ fn push(project: &Project, server: &Server, version: &str) {
     server.put("/v2/", "{}");
 }
 
-fn installed_version(project: &Project, release: &str) -> String {
+pub(super) fn installed_version(project: &Project, release: &str) -> String {
     config_map(project, release).unwrap()["data"]["version"].as_str().unwrap().to_owned()
 }
 
@@ -73,7 +73,7 @@ fn remote_charts_install_with_a_login(helm: HelmMajor) {
         ["archive", "named", "oci"].map(|release| installed_version(&project, release)),
         ["1.1.0", "1.0.0", "2.0.0"]
     );
-    assert!(!project.stored_text().contains(PASSWORD));
+    assert!(!project.stored_text().contains(PASSWORD) && !project.read("egs.lock").contains(PASSWORD));
     assert_eq!(std::fs::read_dir(project.path("../tmp")).unwrap().count(), 0, "a download or a login was left behind");
 
     server.clear();
@@ -88,23 +88,4 @@ fn remote_charts_install_with_a_login_on_helm_3() {
 #[test]
 fn remote_charts_install_with_a_login_on_helm_4() {
     remote_charts_install_with_a_login(HelmMajor::Four);
-}
-
-#[test]
-fn an_unpinned_chart_warns_and_follows_the_repository() {
-    let (project, server) = (with_namespace(), Server::start(None));
-    let chart = |more: &str| {
-        format!("app: {{type: chart, namespace: $NAME, chart: echo, repo: 'http://{}'{more}}}", server.address)
-    };
-    write_chart(&project, "echo", "9.9.9", "");
-    publish(&project, &server, "1.0.0");
-    resources(&project, "", &[&chart("")]);
-    project.apply().assert_stderr("not pinned");
-    assert_eq!(installed_version(&project, "app"), "1.0.0");
-    project.plan().assert_empty();
-
-    publish(&project, &server, "1.1.0");
-    assert_eq!(project.plan().change("app")["notes"][0], "chart echo 1.0.0 -> 1.1.0");
-    resources(&project, "", &[&chart(", version: v1.0.0")]);
-    project.plan().assert_empty();
 }

@@ -102,6 +102,7 @@ fn a_url_takes_overlays_and_its_workloads_are_awaited() {
     );
     assert_eq!(web["status"]["availableReplicas"], 2);
 
+    std::fs::remove_file(project.path("egs.lock")).unwrap();
     server.put("/all.yaml", "# nothing\n");
     project.egs("plan").run().assert_failure().assert_stderr("holds no objects");
     server.clear();

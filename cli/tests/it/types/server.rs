@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use base64::Engine as _;
@@ -14,6 +15,7 @@ pub struct Server {
     /// Host and port.
     pub address: String,
     files: Arc<Files>,
+    requests: Arc<AtomicUsize>,
 }
 
 pub fn digest(bytes: &[u8]) -> String {
@@ -24,11 +26,17 @@ impl Server {
     /// `login` is `USER:PASSWORD`.
     pub fn start(login: Option<&str>) -> Server {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Server { address: listener.local_addr().unwrap().to_string(), files: Arc::default() };
+        let server = Server {
+            address: listener.local_addr().unwrap().to_string(),
+            files: Arc::default(),
+            requests: Arc::default(),
+        };
+        let requests = server.requests.clone();
         let (files, login) =
             (server.files.clone(), login.map(|login| base64::engine::general_purpose::STANDARD.encode(login)));
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
+                requests.fetch_add(1, Ordering::SeqCst);
                 // A client may hang up early.
                 let _ = answer(stream, &files, login.as_deref());
             }
@@ -38,6 +46,11 @@ impl Server {
 
     pub fn put(&self, path: &str, bytes: impl Into<Vec<u8>>) {
         self.files.lock().unwrap().insert(path.to_owned(), bytes.into());
+    }
+
+    /// How many it has had so far.
+    pub fn requests(&self) -> usize {
+        self.requests.load(Ordering::SeqCst)
     }
 
     pub fn clear(&self) {

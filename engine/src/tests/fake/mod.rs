@@ -130,7 +130,7 @@ impl Provider for Cloud {
     async fn secret(&self, source: &SecretSource) -> Result<String, Diagnostic> {
         match source {
             SecretSource::Env(name) => Ok(format!("planted-secret-{name}")),
-            SecretSource::File(_) => Err(Diagnostic::error("there is no such file")),
+            SecretSource::File(_) | SecretSource::Command(_) => Err(Diagnostic::error("there is no such file")),
         }
     }
 

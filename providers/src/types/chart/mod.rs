@@ -19,6 +19,7 @@ use super::input::{Name, all_clear, guarding_passwords};
 use super::{Managed, ResourceType, namespace};
 use crate::helm::{Head, Release, Rendered, Rendering};
 use crate::host::Host;
+use crate::lock::Need;
 use crate::object::{self, Definition, namespace_fact};
 use crate::place::Place;
 
@@ -120,6 +121,10 @@ impl ResourceType for Chart {
             facts: facts(&release, &Rendered::default()),
             implied: vec![namespace::implied(&release.namespace)],
         })
+    }
+
+    fn need(&self, draft: &Draft) -> Result<Need, Failure> {
+        wish::need(draft)
     }
 
     async fn survey(&self, host: &Host, draft: &Draft) -> Result<Option<Facts>, Failure> {

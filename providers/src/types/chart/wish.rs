@@ -10,9 +10,12 @@ use serde_json::json;
 
 use crate::helm::{Flags, Overlay, Package, Release, Remote};
 use crate::host::Host;
+use crate::lock::{Digest, Fetch, Kind, Need};
 use crate::object::yaml_safe_json;
 use crate::paths;
 use crate::types::input::{filled, guarding_passwords, text, texts, with_placeholders, wrong};
+
+const LOGIN: &[&str] = &["username", "password"];
 
 pub(super) enum Origin {
     Local(PathBuf),
@@ -39,6 +42,26 @@ fn at(field: &str) -> impl Fn(Diagnostic) -> Failure {
     move |error| Failure::from(error).field([field])
 }
 
+fn all_known(inputs: &Value, fields: &[&str]) -> bool {
+    fields.iter().all(|field| inputs.get(field).is_known())
+}
+
+pub(super) fn need(draft: &Draft) -> Result<Need, Failure> {
+    const WHICH: &[&str] = &["chart", "repo", "version", "helm_flags"];
+    let inputs = &draft.inputs;
+    if all_known(inputs, &["chart", "repo"]) && matches!(origin(draft, &Flags::default())?, Origin::Local(_)) {
+        return Ok(Need::Nothing);
+    }
+    if !all_known(inputs, WHICH) {
+        return Ok(Need::Unknown(Kind::Chart, WHICH));
+    }
+    Ok(match origin(draft, &Flags::parse(inputs.get("helm_flags")).map_err(at("helm_flags"))?)? {
+        Origin::Local(_) => Need::Nothing,
+        Origin::Remote(remote) if all_known(inputs, LOGIN) => Need::Ready(Box::new(remote), "chart"),
+        Origin::Remote(remote) => Need::Login(remote.subject(), LOGIN),
+    })
+}
+
 impl Wish {
     /// `None` while too little is known even for a preview.
     pub fn of(draft: &Draft) -> Result<Option<Wish>, Failure> {
@@ -55,8 +78,7 @@ impl Wish {
             flags.waits(inputs.get("wait").as_bool() != Some(false)),
             !flags.skip_crds && text(inputs, "crds") != Some("skip"),
         );
-        let has_login = inputs.get("username").is_known() && inputs.get("password").is_known();
-        Ok((has_login || matches!(origin, Origin::Local(_))).then_some(Wish {
+        Ok((all_known(inputs, LOGIN) || matches!(origin, Origin::Local(_))).then_some(Wish {
             origin,
             values,
             flags,
@@ -70,21 +92,21 @@ impl Wish {
             Origin::Local(path) => return Package::open(path.clone(), None).await.map(Arc::new).map_err(at("chart")),
             Origin::Remote(remote) => remote,
         };
-        let pull = async { host.helm().await?.pull(remote).await.map(Arc::new) };
-        let key = json!([remote.repo, remote.chart, remote.version, remote.flags]).to_string();
-        host.pulled.get(key, pull).await.map_err(at("chart"))
+        let open = async { Package::open(host.lock.content(host, remote).await?.path, None).await.map(Arc::new) };
+        host.pulled.get(remote.subject(), open).await.map_err(at("chart"))
     }
 
     /// What stands for the chart in the digest, if that can be said without the package.
-    pub fn pinned(&self, _host: &Host) -> Option<String> {
+    pub fn pinned(&self, host: &Host) -> Option<String> {
         let Origin::Remote(remote) = &self.origin else { return None };
-        remote.pinned().map(|version| remote.at(version))
+        host.lock.pin(&remote.subject()).map(|pin| pin.digest.to_string())
     }
 
+    /// The same as [`Wish::pinned`], where that gives one.
     pub fn fingerprint(&self, package: &Package) -> String {
-        match &self.origin {
-            Origin::Local(_) => package.digest.clone(),
-            Origin::Remote(remote) => remote.at(&package.version),
+        match (&self.origin, Digest::naming(package.path())) {
+            (Origin::Remote(_), Some(digest)) => digest.to_string(),
+            _ => package.digest.clone(),
         }
     }
 
@@ -101,9 +123,6 @@ impl Wish {
     pub fn warnings(&self, inputs: &Value, package: &Package) -> Vec<String> {
         let (found, wanted) = (&package.version, filled(inputs, "version"));
         let warning = match &self.origin {
-            Origin::Remote(remote) if remote.pinned().is_none() && !remote.is_self_pinned() => {
-                Some(format!("its version is not pinned, so a new one will plan an upgrade; today it is {found}"))
-            }
             Origin::Remote(_) => None,
             Origin::Local(_) => {
                 wanted.filter(|wanted| wanted.trim_start_matches('v') != found.trim_start_matches('v')).map(|wanted| {
@@ -140,7 +159,7 @@ fn origin(draft: &Draft, flags: &Flags) -> Result<Origin, Failure> {
         (_, repo) => (chart.to_owned(), repo.map(str::to_owned)),
     };
     let login = match (filled(inputs, "username"), filled(inputs, "password")) {
-        _ if !inputs.get("username").is_known() || !inputs.get("password").is_known() => None,
+        _ if !all_known(inputs, LOGIN) => None,
         (None, None) => None,
         (Some(_), Some(_)) if repo.is_none() && !chart.starts_with("oci://") => {
             return Err(wrong(

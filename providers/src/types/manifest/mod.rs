@@ -17,6 +17,7 @@ use super::input::{Name, PLACEHOLDER, all_clear, text, texts};
 use super::owned::{self, Member, Set};
 use super::{Managed, ResourceType, namespace, preview, prior_memory};
 use crate::host::Host;
+use crate::lock::Need;
 use crate::object::{self, fact, namespace_fact};
 use crate::place::Place;
 
@@ -83,6 +84,10 @@ impl ResourceType for Manifest {
             facts: facts(inputs, &members),
             implied: text(inputs, "namespace").map(namespace::implied).into_iter().collect(),
         })
+    }
+
+    fn need(&self, draft: &Draft) -> Result<Need, Failure> {
+        Ok(download::need(&draft.inputs))
     }
 
     async fn survey(&self, host: &Host, draft: &Draft) -> Result<Option<Facts>, Failure> {

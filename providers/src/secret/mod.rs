@@ -1,19 +1,28 @@
 //! Reads the sources under `secrets:`.
 
+mod command;
+
 use std::env::VarError;
-use std::path::Path;
 
 use egs_engine::{Diagnostic, SecretSource, Source};
 
+use crate::host::Host;
 use crate::paths;
 
-pub(crate) fn read(source: &SecretSource, dir: &Path) -> Result<String, Diagnostic> {
+pub(crate) async fn read(source: &SecretSource, host: &Host) -> Result<String, Diagnostic> {
     let (text, place) = match source {
         SecretSource::Env(name) => (variable(name)?, format!("the variable {name}")),
         SecretSource::File(path) => {
-            (without_final_newline(Source::read(&paths::resolve(dir, path))?.text()), path.display().to_string())
+            let file = Source::read(&paths::resolve(&host.settings.dir, path))?;
+            (without_final_newline(file.text()), path.display().to_string())
         }
-        _ => return Err(Diagnostic::error("this build of egs cannot read that kind of source")),
+        SecretSource::Command(source) => {
+            let words = (source.program.clone(), source.arguments.clone());
+            // A failure is remembered too, so that nobody is prompted twice.
+            let run = async { Ok::<_, Diagnostic>(command::run(source, &host.settings).await) };
+            let output = host.printed.get(words, run).await??;
+            (without_final_newline(&output), format!("the output of {}", source.program))
+        }
     };
     // CI systems hand an empty variable to a job that may not see the secret.
     if text.is_empty() {

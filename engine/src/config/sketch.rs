@@ -1,0 +1,66 @@
+//! The resources as far as the config alone gives them, for work that needs no cluster.
+
+use std::collections::HashMap;
+
+use super::{Config, Resource};
+use crate::expr::{self, Reference};
+use crate::provider::{Draft, Failure};
+use crate::{Diagnostic, Provider, Span, Value, redact, schema};
+
+pub struct Sketch<'a> {
+    config: &'a Config,
+    resource: &'a Resource,
+    /// Secrets and live values are unknown in it.
+    pub draft: Draft,
+}
+
+impl Config {
+    /// Includes what is skipped, and what a live `when` may yet switch off.
+    pub fn sketches(&self) -> impl Iterator<Item = Sketch<'_>> {
+        let resources = self.resources.iter();
+        resources.map(|resource| Sketch { config: self, resource, draft: resource.draft(resource.preview.clone()) })
+    }
+}
+
+impl Sketch<'_> {
+    pub fn is_skipped(&self) -> bool {
+        self.resource.meta.skip
+    }
+
+    /// Reads the secrets that `fields` are made from, and no others, into the draft.
+    pub async fn read_secrets(&mut self, fields: &[&str], provider: &dyn Provider) -> Result<(), Diagnostic> {
+        let Sketch { config, resource, .. } = *self;
+        let wanted = Value::map(fields.iter().map(|field| (*field, resource.inputs.get(field).clone())));
+        let mut secrets = HashMap::new();
+        for read in expr::reads(&wanted) {
+            if let Reference::Secret(name) = read.reference
+                && let Some((source, span)) = config.secrets.get(&name)
+            {
+                let text = provider.secret(source).await;
+                let text = text.map_err(|error| error.at(span).within(format!("secret {name}")))?;
+                secrets.insert(name, Value::from(text).into_secret());
+            }
+        }
+        let bindings = |reference: &Reference, _: &Span| {
+            let value = match reference {
+                Reference::Secret(name) => secrets.get(name),
+                Reference::Outputs(address) => {
+                    let source = config.resources.iter().find(|source| source.address == *address);
+                    source.map(|source| &source.description.outputs)
+                }
+                _ => None,
+            };
+            Ok(Some(value.cloned().unwrap_or_else(Value::unknown)))
+        };
+        let found = expr::evaluate(&wanted, &bindings).map_err(|error| self.explain(error.into()))?;
+        let inputs = found.entries().fold(self.draft.inputs.clone(), |all, (key, value)| all.with(key, value.clone()));
+        let mut failures = Vec::new();
+        self.draft.inputs = schema::conform(resource.spec.fields, &inputs, &mut failures);
+        failures.into_iter().next().map_or(Ok(()), |failure| Err(self.explain(failure)))
+    }
+
+    /// A failure, placed, and with the secrets that were read hidden.
+    pub fn explain(&self, failure: Failure) -> Diagnostic {
+        self.resource.explain(Failure { diagnostic: redact::scrub(failure.diagnostic, &self.draft.inputs), ..failure })
+    }
+}

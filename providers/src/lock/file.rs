@@ -1,0 +1,91 @@
+//! `egs.lock` on disk. Other tasks and other processes may be writing it too.
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use egs_engine::{Diagnostic, Source};
+
+use super::format::{self, Entries, Stacks};
+
+const NAME: &str = "egs.lock";
+const TURN_TIMEOUT: Duration = Duration::from_secs(30);
+const TURN_POLL: Duration = Duration::from_millis(10);
+
+pub(super) struct LockFile {
+    path: PathBuf,
+}
+
+pub(super) enum Written {
+    Yes,
+    /// Says why not.
+    No(String),
+}
+
+impl LockFile {
+    pub fn in_folder(dir: &Path) -> LockFile {
+        let path = dir.join(NAME);
+        // A rename would replace the link, and leave what it points at behind.
+        LockFile { path: fs::read_link(&path).map_or(path, |target| dir.join(target)) }
+    }
+
+    pub fn read(&self) -> Result<Stacks, Diagnostic> {
+        if matches!(self.path.try_exists(), Ok(false)) {
+            return Ok(Stacks::new());
+        }
+        format::parse(&self.path.display().to_string(), &Source::read(&self.path)?)
+    }
+
+    /// Changes one stack's entries as they are on disk now. A file that is left with none is removed.
+    pub async fn update(
+        &self,
+        stack: &str,
+        change: impl FnOnce(&mut Entries) -> Result<(), Diagnostic>,
+    ) -> Result<Written, Diagnostic> {
+        let unwritten = |error: io::Error| Written::No(format!("cannot write {}: {error}", self.path.display()));
+        let _turn = match self.take_turn().await {
+            Ok(turn) => turn,
+            Err(error) => return Ok(unwritten(error)),
+        };
+        let mut stacks = self.read()?;
+        change(stacks.entry(stack.to_owned()).or_default())?;
+        stacks.retain(|_, entries| !entries.is_empty());
+        let stored = if stacks.is_empty() { fs::remove_file(&self.path) } else { self.write(&format::render(&stacks)) };
+        Ok(stored.map_or_else(unwritten, |()| Written::Yes))
+    }
+
+    fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new("."))
+    }
+
+    /// Locks the folder, since the file is replaced and a second file would litter the checkout.
+    async fn take_turn(&self) -> io::Result<File> {
+        let (folder, began) = (File::open(self.folder())?, Instant::now());
+        // Where a file system has no locks, the write is still atomic.
+        while let Err(TryLockError::WouldBlock) = folder.try_lock() {
+            if began.elapsed() > TURN_TIMEOUT {
+                return Err(io::Error::other(format!("another process kept its folder locked for {TURN_TIMEOUT:?}")));
+            }
+            tokio::time::sleep(TURN_POLL).await;
+        }
+        Ok(folder)
+    }
+
+    fn write(&self, text: &str) -> io::Result<()> {
+        let mut draft = tempfile::Builder::new()
+            .prefix(".egs.lock.")
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(self.folder())
+            // Without the name of a file that the user never heard of.
+            .map_err(|error| error.kind())?;
+        if let Ok(old) = fs::metadata(&self.path) {
+            draft.as_file().set_permissions(old.permissions())?;
+        }
+        draft.write_all(text.as_bytes())?;
+        draft.as_file().sync_all()?;
+        draft.persist(&self.path)?;
+        Ok(())
+    }
+}

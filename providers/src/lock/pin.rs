@@ -1,0 +1,149 @@
+//! What is pinned, and to what.
+
+use std::fmt;
+use std::path::Path;
+
+use sha2::{Digest as _, Sha256};
+
+const ALGORITHM: &str = "sha256:";
+
+/// Of a file's bytes. It is always plain hex, so it can name a file.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Digest(String);
+
+impl Digest {
+    pub fn of(bytes: &[u8]) -> Digest {
+        Digest(hex::encode(Sha256::digest(bytes)))
+    }
+
+    pub fn parse(text: &str) -> Option<Digest> {
+        Digest::from_hex(text.strip_prefix(ALGORITHM)?)
+    }
+
+    /// That of a file in the cache.
+    pub fn naming(path: &Path) -> Option<Digest> {
+        Digest::from_hex(path.file_name()?.to_str()?)
+    }
+
+    fn from_hex(hex: &str) -> Option<Digest> {
+        (hex.len() == 64 && hex.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f')))
+            .then(|| Digest(hex.to_owned()))
+    }
+
+    pub(super) fn file_name(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{ALGORITHM}{}", self.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Kind {
+    Chart,
+    Manifest,
+}
+
+impl Kind {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Kind::Chart => "chart",
+            Kind::Manifest => "manifest",
+        }
+    }
+}
+
+/// What the config asks for, in a form that is safe to commit. Whoever asks for the same shares its pin.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Subject {
+    pub(super) kind: Kind,
+    /// A URL, or a chart's name in `repo`.
+    pub(super) name: String,
+    pub(super) repo: Option<String>,
+    /// A URL's query may choose the content, and may be a token.
+    pub(super) query: Option<Digest>,
+    /// As asked for, so it may be a range.
+    pub(super) version: Option<String>,
+    /// Those of Helm's flags that decide what is taken.
+    pub(super) flags: Option<String>,
+}
+
+impl Subject {
+    pub fn manifest(url: &str) -> Subject {
+        let (name, query) = split(url);
+        Subject { kind: Kind::Manifest, name, repo: None, query, version: None, flags: None }
+    }
+
+    pub fn chart(chart: &str, repo: Option<&str>, version: Option<&str>, flags: &[&str]) -> Subject {
+        let (url, query) = split(repo.unwrap_or(chart));
+        let (name, repo) = match repo {
+            Some(_) => (chart.to_owned(), Some(url.trim_end_matches('/').to_owned())),
+            None => (url, None),
+        };
+        let flags = (!flags.is_empty()).then(|| flags.join(" "));
+        Subject { kind: Kind::Chart, name, repo, query, version: version.map(str::to_owned), flags }
+    }
+}
+
+/// A URL without its login, query and fragment, and the digest of that query.
+fn split(url: &str) -> (String, Option<Digest>) {
+    let url = url.split_once('#').map_or(url, |(url, _)| url);
+    let (url, query) = url.split_once('?').unwrap_or((url, ""));
+    let query = (!query.is_empty()).then(|| Digest::of(query.as_bytes()));
+    let Some((scheme, rest)) = url.split_once("://") else { return (url.to_owned(), query) };
+    let authority = rest.split_once('/').map_or(rest, |(authority, _)| authority);
+    (format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..]), query)
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind.name(), self.name)?;
+        self.version.iter().try_for_each(|version| write!(f, " {version}"))?;
+        self.repo.iter().try_for_each(|repo| write!(f, " from {repo}"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Pin {
+    /// A chart's own version.
+    pub resolved: Option<String>,
+    pub digest: Digest,
+}
+
+impl fmt::Display for Pin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let short = &self.digest.0[..12];
+        match &self.resolved {
+            Some(version) => write!(f, "{version} ({ALGORITHM}{short})"),
+            None => write!(f, "{ALGORITHM}{short}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_loses_its_login_and_its_query_yet_queries_stay_apart() {
+        let subject = Subject::manifest("https://me:p@ss@example.com/a@1/b.yaml?token=x#top");
+        assert_eq!((&*subject.name, &subject.query), ("https://example.com/a@1/b.yaml", &Some(Digest::of(b"token=x"))));
+        assert_eq!(subject, Subject::manifest("https://example.com/a@1/b.yaml?token=x"));
+        assert_ne!(subject, Subject::manifest("https://example.com/a@1/b.yaml?token=y"));
+    }
+
+    #[test]
+    fn a_repository_is_the_same_with_a_final_slash() {
+        let chart = |repo| Subject::chart("db", Some(repo), None, &[]);
+        assert_eq!(chart("https://example.com/charts/"), chart("https://example.com/charts"));
+    }
+
+    #[test]
+    fn a_digest_cannot_be_a_path() {
+        assert_eq!(Digest::parse(&format!("sha256:../{}", "a".repeat(61))), None);
+        assert_eq!(Digest::parse(&Digest::of(b"x").to_string()), Some(Digest::of(b"x")));
+    }
+}
