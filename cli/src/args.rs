@@ -24,8 +24,10 @@ pub struct Cli {
 pub enum Command {
     /// Show what apply would do, and change nothing
     Plan(PlanArgs),
-    /// Show the plan, ask, and carry it out
+    /// Show the plan, ask, and carry it out; or carry out a saved plan
     Apply(ApplyArgs),
+    /// Show a saved plan, without config, clusters or secrets
+    Show(ShowArgs),
     /// Remove all that the stack has installed
     Destroy(ExecutionArgs),
     /// Check the config, without clusters or secrets
@@ -89,6 +91,9 @@ impl PlanningArgs {
 
 #[derive(Args)]
 pub struct PlanArgs {
+    /// Also save the plan, for show and apply
+    #[arg(long, value_name = "PLAN")]
+    pub out: Option<PathBuf>,
     /// How to write the plan
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
@@ -98,6 +103,9 @@ pub struct PlanArgs {
     /// Show what destroy would do
     #[arg(long)]
     pub destroy: bool,
+    /// Remove this resource or module and make it anew, even if nothing has changed
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "destroy")]
+    pub replace: Vec<String>,
     /// Go on where a cluster holds this stack under a state that is lost
     #[arg(long)]
     pub adopt: bool,
@@ -120,6 +128,11 @@ pub struct ExecutionArgs {
 
 #[derive(Args)]
 pub struct ApplyArgs {
+    /// A file from plan --out. It is carried out without asking, or refused if it is out of date
+    pub plan: Option<PathBuf>,
+    /// Remove this resource or module and make it anew, even if nothing has changed
+    #[arg(long, value_name = "ADDRESS")]
+    pub replace: Vec<String>,
     /// Allow the removal of CRDs, volume claims and namespaces
     #[arg(long)]
     pub allow_data_loss: bool,
@@ -128,6 +141,18 @@ pub struct ApplyArgs {
     pub adopt: bool,
     #[command(flatten)]
     pub execution: ExecutionArgs,
+}
+
+#[derive(Args)]
+pub struct ShowArgs {
+    /// A file from plan --out
+    pub plan: PathBuf,
+    /// How to write the plan
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    /// Show every object and every line, however many
+    #[arg(short, long)]
+    pub verbose: bool,
 }
 
 #[derive(Args)]

@@ -30,6 +30,11 @@ impl Layout {
         Ok(Layout { file, named, dir, cache: cache()? })
     }
 
+    /// The config, if the user named it.
+    pub fn named_file(&self) -> Option<&Path> {
+        self.named.then_some(&self.file)
+    }
+
     pub fn require_config(&self) -> Result<(), Diagnostic> {
         if self.file.is_dir() {
             let error = Diagnostic::error(format!("{} is a folder", self.file.display()));

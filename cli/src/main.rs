@@ -9,6 +9,7 @@ mod progress;
 mod render;
 mod review;
 mod sandbox;
+mod saved_plan;
 mod stack;
 mod ui;
 

@@ -16,6 +16,15 @@ impl Key {
         random().map(Key)
     }
 
+    pub(crate) fn from_salt(salt: &str) -> Key {
+        Key(Sha256::digest(format!("egs salt {salt}")).into())
+    }
+
+    /// Tells this key from any other, and gives nothing of it away.
+    pub(crate) fn id(&self) -> String {
+        hex::encode(&self.derived("id").as_ref()[..8])
+    }
+
     pub fn from_bytes(bytes: &[u8]) -> Option<Key> {
         bytes.try_into().ok().map(Key)
     }

@@ -69,6 +69,7 @@ pub struct Connection {
     pub context: String,
     pub claim: Option<Claim>,
     /// Lasting, hard to guess, and never stored or shown: it keys a saved plan's digests while there is no claim.
+    /// It is given with a claim too, since a plan may have been saved before that.
     pub salt: Option<String>,
     pub site: Arc<dyn Site>,
 }

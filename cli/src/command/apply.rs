@@ -1,5 +1,6 @@
 //! `egs apply`, and `egs destroy`, which applies the plan to have nothing.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
@@ -14,14 +15,37 @@ use crate::progress::Steps;
 use crate::render::summary::Summary;
 use crate::render::{outputs, plan_text};
 use crate::review::Review;
+use crate::saved_plan::SavedPlan;
 use crate::stack::{Scope, Stack};
 use crate::ui::Ui;
 
 pub async fn apply(layout: &Layout, args: &ApplyArgs, ui: &Ui, interrupts: &Interrupts) -> Outcome {
-    let ApplyArgs { allow_data_loss, adopt, execution: args } = args;
+    if let Some(file) = &args.plan {
+        return apply_saved(&SavedPlan::read(file)?, layout, args, ui, interrupts).await;
+    }
+    let ApplyArgs { allow_data_loss, adopt, replace, execution: args, .. } = args;
     let stack = &Stack::open(layout, &args.planning.stack, Scope::Resources, ui)?;
-    let options = PlanOptions { adopt: *adopt, ..args.planning.options() };
-    let run = Run { stack, args, options, allow_data_loss: *allow_data_loss, ui, interrupts };
+    let options = PlanOptions { adopt: *adopt, replace: replace.clone(), ..args.planning.options() };
+    let run = Run { stack, args, options, saved: None, allow_data_loss: *allow_data_loss, ui, interrupts };
+    stack.with_clusters(None, run.execute()).await
+}
+
+async fn apply_saved(
+    saved: &SavedPlan,
+    layout: &Layout,
+    args: &ApplyArgs,
+    ui: &Ui,
+    interrupts: &Interrupts,
+) -> Outcome {
+    let options = saved.options(args)?;
+    let ApplyArgs { allow_data_loss, execution: args, .. } = args;
+    let given = &args.planning.stack.overrides;
+    ui.report(&saved.missing_vars(given));
+    let layout = &Layout::find(layout.named_file().or(saved.config()).map(Path::to_owned))?;
+    let scope = if options.destroy { Scope::StateOnly } else { Scope::Resources };
+    let stack = &Stack::open(layout, &saved.stack_args(given), scope, ui)?;
+    saved.check_stack(stack.config.name())?;
+    let run = Run { stack, args, options, saved: Some(saved), allow_data_loss: *allow_data_loss, ui, interrupts };
     stack.with_clusters(None, run.execute()).await
 }
 
@@ -32,7 +56,7 @@ pub async fn destroy(layout: &Layout, args: &ExecutionArgs, ui: &Ui, interrupts:
         return Ok(Exit::Success);
     }
     let options = PlanOptions { destroy: true, ..args.planning.options() };
-    let run = Run { stack, args, options, allow_data_loss: true, ui, interrupts };
+    let run = Run { stack, args, options, saved: None, allow_data_loss: true, ui, interrupts };
     stack.with_clusters(None, run.execute()).await
 }
 
@@ -40,6 +64,8 @@ struct Run<'a> {
     stack: &'a Stack<'a>,
     args: &'a ExecutionArgs,
     options: PlanOptions,
+    /// It stands for the approval.
+    saved: Option<&'a SavedPlan>,
     allow_data_loss: bool,
     ui: &'a Ui,
     interrupts: &'a Interrupts,
@@ -50,6 +76,7 @@ impl Run<'_> {
         let Run { stack, args, options, ui, .. } = self;
         let writer = stack.lock(if options.destroy { "destroy" } else { "apply" }).await?;
         let plan = stack.plan(options).await?;
+        self.saved.map_or(Ok(()), |saved| saved.check(&plan))?;
         let review = Review::of(&plan, stack, options);
         ui.print(&plan_text::render(&review, args.planning.verbose))?;
         let changes = review.changes;
@@ -93,7 +120,7 @@ impl Run<'_> {
     async fn seek_approval(&self) -> Result<(), Diagnostic> {
         let verb = if self.options.destroy { "Destroy these resources of" } else { "Apply this plan to" };
         let question = format!("{verb} {}?", self.stack.title());
-        if self.args.auto_approve || self.ui.confirm(&question, "--auto-approve").await? {
+        if self.args.auto_approve || self.saved.is_some() || self.ui.confirm(&question, "--auto-approve").await? {
             return Ok(());
         }
         Err(Diagnostic::error("nothing was changed: the plan was not approved"))

@@ -6,6 +6,7 @@ mod lock;
 mod output;
 mod plan;
 mod sandbox;
+mod show;
 mod state;
 mod validate;
 
@@ -20,6 +21,7 @@ pub async fn run(cli: Cli, ui: &Ui, interrupts: &Interrupts) -> Outcome {
     match &cli.command {
         Command::Plan(args) => plan::run(layout, args, ui).await,
         Command::Apply(args) => apply::apply(layout, args, ui, interrupts).await,
+        Command::Show(args) => show::run(args, ui),
         Command::Destroy(args) => apply::destroy(layout, args, ui, interrupts).await,
         Command::Validate(overrides) => validate::run(layout, overrides, ui),
         Command::Graph(args) => graph::run(layout, args, ui).await,

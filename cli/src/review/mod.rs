@@ -61,6 +61,10 @@ impl Remark {
         }
     }
 
+    pub fn as_warning(&self) -> Diagnostic {
+        self.help.iter().fold(Diagnostic::warning(self.placed()), Diagnostic::help)
+    }
+
     pub fn placed(&self) -> String {
         self.place.as_ref().map_or_else(|| self.message.clone(), |place| format!("{place}: {}", self.message))
     }

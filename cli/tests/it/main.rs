@@ -5,12 +5,17 @@ mod apply;
 mod demo;
 mod diagnostics;
 mod graph;
+mod guards;
 mod installer;
 mod interrupt;
 mod plan;
 mod queries;
 mod sandbox;
+<<<<<<< HEAD
 mod secret_command;
+=======
+mod saved_plan;
+>>>>>>> d4aec64 (Save plans, show them, and apply only what they showed)
 mod support;
 mod types;
 mod upstream;

@@ -21,7 +21,7 @@ use egs_state::State;
 pub use change::{Action, Change, Reason};
 pub(crate) use outlook::Sight;
 pub(crate) use removal::{Doomed, Fate};
-pub(crate) use sites::{Sites, recorded_place};
+pub(crate) use sites::{Reached, Sites, recorded_place};
 pub(crate) use walk::{Decision, Planned};
 pub(crate) use world::World;
 
@@ -51,6 +51,8 @@ pub struct Plan {
     warnings: Vec<Diagnostic>,
     pub(crate) options: PlanOptions,
     pub(crate) state: State,
+    /// If not, `state` is new, and its lineage is this run's alone.
+    pub(crate) has_stored_state: bool,
     pub(crate) world: Arc<World>,
     /// One for each node of the graph.
     pub(crate) nodes: Vec<Planned>,
@@ -93,6 +95,7 @@ pub async fn plan(
     provider: &dyn Provider,
     options: &PlanOptions,
 ) -> Result<Plan, Vec<Diagnostic>> {
+    let has_stored_state = state.is_some();
     let state = own_state(config, state)?;
     let mut sites = Sites::new(config, &state, options.adopt);
     // Which clusters to contact is decided by name; only then is it known which names mean one cluster.
@@ -168,6 +171,7 @@ pub async fn plan(
         warnings,
         options: options.clone(),
         state,
+        has_stored_state,
         awaited: probes.awaited(&nodes),
         world: Arc::new(world),
         nodes,

@@ -19,6 +19,8 @@ pub(crate) struct Reached {
     pub claim: Claim,
     /// Whether the cluster holds `claim` already.
     pub claimed: bool,
+    /// Those that another run will find too, the best first. A new claim's key is not among them.
+    pub lasting_keys: Vec<Key>,
     pub record: egs_state::Cluster,
 }
 
@@ -52,6 +54,11 @@ impl Sites {
 
     pub fn get(&self, cluster: &ClusterName) -> Option<&Arc<Reached>> {
         self.tried.get(cluster)?.as_ref()
+    }
+
+    /// By name, which is empty for this machine.
+    pub fn reached(&self) -> impl Iterator<Item = (&str, &Reached)> {
+        self.tried.iter().filter_map(|(name, reached)| Some((name.as_deref().unwrap_or_default(), reached.as_deref()?)))
     }
 
     pub fn is_gone(&self, cluster: &ClusterName) -> bool {
@@ -123,7 +130,7 @@ impl Sites {
     }
 
     fn admit(&self, cluster: Option<&Cluster>, connection: Connection) -> Result<Reached, Diagnostic> {
-        let Connection { id, server, context, claim, site, .. } = connection;
+        let Connection { id, server, context, claim, salt, site } = connection;
         if let Some(recorded) =
             cluster.and_then(|cluster| self.recorded.get(&cluster.name)).filter(|recorded| recorded.id != id)
         {
@@ -141,12 +148,14 @@ impl Sites {
                         if that state is lost, pass --adopt";
             return Err(Diagnostic::error(error).help(help));
         }
+        let claim_key = claim.as_ref().map(|claim| claim.key.clone());
+        let lasting_keys = claim_key.into_iter().chain(salt.as_deref().map(Key::from_salt)).collect();
         let key = match claim.or_else(|| self.by_id(&id).map(|alias| alias.claim.clone())) {
             Some(claim) => claim.key,
             None => Key::generate()?,
         };
         let record =
             egs_state::Cluster { id, context, kubeconfig: cluster.and_then(|cluster| cluster.kubeconfig.clone()) };
-        Ok(Reached { site, server, claim: Claim { lineage: self.lineage.clone(), key }, claimed, record })
+        Ok(Reached { site, server, claim: Claim { lineage: self.lineage.clone(), key }, claimed, lasting_keys, record })
     }
 }

@@ -11,5 +11,6 @@ mod model;
 mod ordering;
 mod probes;
 mod properties;
+mod saved;
 mod secrets;
 mod stack;

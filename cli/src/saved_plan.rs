@@ -1,0 +1,174 @@
+//! The file that `plan --out` writes. Every released version of it must stay readable.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use egs_engine::{Diagnostic, Fingerprint, Plan, PlanOptions};
+use serde::{Deserialize, Serialize};
+
+use crate::args::{ApplyArgs, Overrides, PlanArgs, StackArgs};
+use crate::layout::Layout;
+use crate::render;
+use crate::review::Review;
+
+const VERSION: u64 = 1;
+/// The first key of the file, which the JSON of `--format json` lacks.
+const VERSION_KEY: &str = "egs_plan_version";
+const SAVE_AGAIN: &str = "make a new one with `egs plan --out FILE`";
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedPlan {
+    egs_plan_version: u64,
+    asked: Asked,
+    pub review: Review,
+    fingerprint: Fingerprint,
+}
+
+/// What it takes to plan the same again, beyond what the review says.
+#[derive(Serialize, Deserialize)]
+struct Asked {
+    /// As `-f` named it.
+    config: Option<PathBuf>,
+    /// Without their values, any of which may be a secret.
+    var_names: Vec<String>,
+    var_files: Vec<PathBuf>,
+    contexts: Vec<(String, String)>,
+    replace: Vec<String>,
+    adopt: bool,
+}
+
+impl SavedPlan {
+    pub fn new(plan: &Plan, review: Review, args: &PlanArgs, layout: &Layout) -> SavedPlan {
+        let overrides = &args.planning.stack.overrides;
+        let asked = Asked {
+            config: layout.named_file().map(Path::to_owned),
+            var_names: overrides.vars.iter().map(|(name, _)| name.clone()).collect(),
+            var_files: overrides.var_files.clone(),
+            contexts: overrides.contexts.clone(),
+            replace: args.replace.clone(),
+            adopt: args.adopt,
+        };
+        SavedPlan { egs_plan_version: VERSION, asked, review, fingerprint: Fingerprint::of(plan) }
+    }
+
+    /// Before planning, which may take long. `inputs` are the files that the plan is made from.
+    pub fn check_destination<'a>(path: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<(), Diagnostic> {
+        let is_input = |real: PathBuf| inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|it| it == real));
+        let why = match () {
+            () if path.exists() && !path.is_file() => "it is not a regular file",
+            () if path.canonicalize().is_ok_and(is_input) => "the plan is made from that file",
+            () if !folder(path).is_dir() => "its folder does not exist",
+            () => return Ok(()),
+        };
+        Err(unwritable(path, why))
+    }
+
+    /// Whole or not at all, and readable only by its owner.
+    pub fn write(&self, path: &Path) -> Result<(), Diagnostic> {
+        let text = render::json(self)?;
+        let write = || {
+            let mut file = tempfile::NamedTempFile::new_in(folder(path))?;
+            file.write_all(text.as_bytes())?;
+            file.as_file().sync_all()?;
+            file.persist(path).map(drop).map_err(|error| error.error)
+        };
+        write().map_err(|error| unwritable(path, error))
+    }
+
+    /// The version goes first, so that a newer file is never reported as a damaged one.
+    pub fn read(path: &Path) -> Result<SavedPlan, Diagnostic> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            egs_plan_version: u64,
+        }
+        let name = path.display();
+        let bytes = fs::read(path)
+            .map_err(|error| Diagnostic::error(format!("cannot read the plan {name}: {error}")).help(SAVE_AGAIN))?;
+        let damaged = |error| Diagnostic::error(format!("the plan {name} is damaged: {error}")).help(SAVE_AGAIN);
+        match serde_json::from_slice::<Versioned>(&bytes).map(|file| file.egs_plan_version) {
+            Ok(..=VERSION) => serde_json::from_slice(&bytes).map_err(damaged),
+            Ok(found) => {
+                let error = format!("the plan {name} has format {found}, and this egs reads up to {VERSION}");
+                Err(Diagnostic::error(error).help("use the newer egs that made it"))
+            }
+            Err(error) if String::from_utf8_lossy(&bytes).contains(VERSION_KEY) => Err(damaged(error)),
+            Err(_) => Err(Diagnostic::error(format!("{name} is not a saved plan"))
+                .help("`egs plan --out FILE` writes one; a config is named with -f")),
+        }
+    }
+
+    /// The config that it was made from, if that was named and is here.
+    pub fn config(&self) -> Option<&Path> {
+        self.asked.config.as_deref().filter(|file| file.is_file())
+    }
+
+    /// How to plan it again. Flags that say what to plan may only repeat what it was made with.
+    pub fn options(&self, args: &ApplyArgs) -> Result<PlanOptions, Diagnostic> {
+        let (Asked { replace, adopt, .. }, review, given) = (&self.asked, &self.review, &args.execution.planning);
+        if let Some(missing) = review.unreachable.first() {
+            let error =
+                Diagnostic::error(format!("the plan is incomplete, and cannot be applied: {}", missing.message));
+            return Err(error.help("make a new one with every cluster in reach, or with --target"));
+        }
+        let differs = |given: &[String], saved: &[String]| {
+            !given.is_empty()
+                && (given.iter().any(|one| !saved.contains(one)) || saved.iter().any(|one| !given.contains(one)))
+        };
+        let flags = [
+            ("--target", differs(&given.targets, &review.targets)),
+            ("--replace", differs(&args.replace, replace)),
+            ("--adopt", args.adopt && !adopt),
+            ("--sandbox", given.stack.sandbox && !review.sandbox),
+        ];
+        if let Some((flag, _)) = flags.iter().find(|(_, differs)| *differs) {
+            return Err(Diagnostic::error(format!("the plan was not made with this {flag}"))
+                .help("drop the flag, or make a new plan with it"));
+        }
+        let (destroy, targets, replace) = (review.destroy, review.targets.clone(), replace.clone());
+        Ok(PlanOptions { destroy, targets, replace, adopt: *adopt, detailed: true })
+    }
+
+    /// Those that it was made with, where `given` says nothing else.
+    pub fn stack_args(&self, given: &Overrides) -> StackArgs {
+        let Asked { var_files, contexts, .. } = &self.asked;
+        let kept = contexts.iter().filter(|(cluster, _)| given.contexts.iter().all(|(other, _)| other != cluster));
+        let overrides = Overrides {
+            vars: given.vars.clone(),
+            var_files: if given.var_files.is_empty() { var_files } else { &given.var_files }.clone(),
+            contexts: kept.chain(&given.contexts).cloned().collect(),
+        };
+        StackArgs { overrides, sandbox: self.review.sandbox }
+    }
+
+    /// A warning for each `--var` that it was made with and that is not given again.
+    pub fn missing_vars(&self, given: &Overrides) -> Vec<Diagnostic> {
+        let missing = self.asked.var_names.iter().filter(|name| given.vars.iter().all(|(other, _)| other != *name));
+        let warning = |name| {
+            Diagnostic::warning(format!("the plan was made with --var {name}, whose value it does not hold"))
+                .help(format!("pass --var {name}=VALUE again"))
+        };
+        missing.map(warning).collect()
+    }
+
+    pub fn check_stack(&self, name: &str) -> Result<(), Diagnostic> {
+        if self.review.stack == name {
+            return Ok(());
+        }
+        Err(Diagnostic::error(format!("the plan is for the stack `{}`, not `{name}`", self.review.stack))
+            .help("name that stack's config with -f"))
+    }
+
+    /// Refuses a fresh plan that would do anything else.
+    pub fn check(&self, fresh: &Plan) -> Result<(), Vec<Diagnostic>> {
+        self.fingerprint.check(&self.review.changes, fresh)
+    }
+}
+
+fn folder(path: &Path) -> &Path {
+    path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
+}
+
+fn unwritable(path: &Path, why: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::error(format!("cannot save the plan as {}: {why}", path.display())).help("give --out another file")
+}

@@ -1,0 +1,145 @@
+//! Digests of all that shapes what a step writes, fine enough to say which input has moved.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+use sha2::{Digest, Sha256};
+
+use super::paired;
+use crate::{Key, Value, names_a_secret};
+
+/// As deep as `values.image`.
+const NAMED_DEPTH: usize = 2;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Basis {
+    /// By path. A secret counts here only by being there.
+    plain: BTreeMap<String, String>,
+    /// By the path of each secret leaf. `None` if there was no key.
+    secret: Option<BTreeMap<String, String>>,
+}
+
+impl Basis {
+    pub fn of(value: &Value, address: &str, key: Option<&Key>) -> Basis {
+        let (mut secrets, mut parts) = (BTreeMap::new(), BTreeMap::new());
+        split(without_secrets(value, "", false, &mut secrets), "", NAMED_DEPTH, &mut parts);
+        let keyed = |key: &Key| {
+            // With its place in it, a digest does not tell that two secrets are the same.
+            let digest = |(path, leaves): (String, Vec<Json>)| {
+                let digest = key.digest(&Value::from(json!([address, path, leaves]).to_string()).into_secret());
+                (path, digest)
+            };
+            secrets.into_iter().map(digest).collect()
+        };
+        Basis {
+            plain: parts.into_iter().map(|(path, parts)| (path, digest(parts.into()))).collect(),
+            secret: key.map(keyed),
+        }
+    }
+
+    pub fn differences(&self, now: &Basis) -> Vec<String> {
+        let changed = |what: &str, then, now| -> Vec<String> {
+            let paths =
+                paired(then, now).filter(|(_, then, now)| then != now).map(|(path, _, _): (&String, _, _)| path);
+            paths
+                .map(|path| {
+                    if path.is_empty() {
+                        format!("its {what} has changed")
+                    } else {
+                        format!("the {what} `{path}` has changed")
+                    }
+                })
+                .collect()
+        };
+        let mut differences = changed("input", &self.plain, &now.plain);
+        match (&self.secret, &now.secret) {
+            (Some(then), Some(now)) => differences.extend(changed("secret input", then, now)),
+            (Some(then), None) if !then.is_empty() => differences.push(
+                "its secrets cannot be checked: the stack record has another key than the plan was made with".into(),
+            ),
+            _ => {}
+        }
+        differences
+    }
+}
+
+pub(super) fn digest(mut json: Json) -> String {
+    json.sort_all_objects();
+    hex::encode(Sha256::digest(json.to_string()))
+}
+
+fn child(path: &str, key: &str) -> String {
+    if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") }
+}
+
+/// Moves the secret leaves to `secrets`, and with them whatever stands at a password's place. Each leaf becomes text
+/// that says what it is, so that no known value can pass for an unknown or a secret one.
+fn without_secrets(value: &Value, path: &str, is_guarded: bool, secrets: &mut BTreeMap<String, Vec<Json>>) -> Json {
+    if value.is_map() {
+        // As in a container's `env`.
+        let is_named_secret = value.get("name").as_str().is_some_and(names_a_secret);
+        let entries = BTreeMap::from_iter(value.entries()).into_iter().map(|(key, entry)| {
+            let is_guarded = is_guarded || names_a_secret(key) || (is_named_secret && key == "value");
+            (key, without_secrets(entry, &child(path, key), is_guarded, secrets))
+        });
+        return entries.collect();
+    }
+    if value.is_list() {
+        let item = |(position, item)| without_secrets(item, &format!("{path}[{position}]"), is_guarded, secrets);
+        return value.items().iter().enumerate().map(item).collect();
+    }
+    match () {
+        () if value.is_unknown() => "unknown".into(),
+        () if is_guarded || value.has_secret() => {
+            secrets.entry(path.to_owned()).or_default().push(value.reveal());
+            "secret".into()
+        }
+        () => value.reveal().to_string().into(),
+    }
+}
+
+/// A key may hold a dot, so several parts may have one path.
+fn split(json: Json, path: &str, depth: usize, parts: &mut BTreeMap<String, Vec<Json>>) {
+    match json {
+        Json::Object(entries) if depth > 0 && !entries.is_empty() => {
+            entries.into_iter().for_each(|(key, entry)| split(entry, &child(path, &key), depth - 1, parts))
+        }
+        whole => parts.entry(path.to_owned()).or_default().push(whole),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn basis(value: impl Into<Value>, key: Option<u8>) -> Basis {
+        Basis::of(&value.into(), "db", key.and_then(|byte| Key::from_bytes(&[byte; 32])).as_ref())
+    }
+
+    #[test]
+    fn a_password_cannot_be_tried_without_the_key() {
+        let shapes: [fn(&str) -> Value; 3] = [
+            |text| Value::map([("plain", Value::from(text).into_secret())]),
+            |text| json!({"db": {"adminPassword": [text]}}).into(),
+            |text| json!({"env": [{"name": "DB_PASSWORD", "value": text}]}).into(),
+        ];
+        for shape in shapes {
+            assert_eq!(json!(basis(shape("a"), None)), json!(basis(shape("b"), None)));
+            assert_eq!(basis(shape("a"), Some(1)).plain, basis(shape("b"), Some(1)).plain);
+            assert_ne!(basis(shape("a"), Some(1)).secret, basis(shape("b"), Some(1)).secret);
+            assert_ne!(basis(shape("a"), Some(1)).secret, basis(shape("a"), Some(2)).secret);
+        }
+    }
+
+    #[test]
+    fn an_unknown_is_like_itself_and_nothing_else_and_order_does_not_count() {
+        let with = |value| basis(Value::map([("a", value)]), Some(1));
+        assert_eq!(with(Value::unknown()).differences(&with(Value::unknown().into_secret())), [""; 0]);
+        for known in [Value::NULL, "unknown".into()] {
+            assert_eq!(with(Value::unknown()).differences(&with(known)), ["the input `a` has changed"]);
+        }
+        let (one, other) = (json!({"v": {"w": {"a": 1, "b": 2}}}), json!({"v": {"w": {"b": 2, "a": 1}}}));
+        assert_eq!(basis(one, None).differences(&basis(other, None)), [""; 0]);
+    }
+}

@@ -1,0 +1,101 @@
+//! Where two plans differ in what they show. Reasons, notes and field managers only explain, and do not count.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use egs_state::Object;
+
+use super::paired;
+use crate::provider::{DiffLine, Effect, ObjectChange};
+use crate::{Action, Change};
+
+/// Each difference, with the address of its resource. None quotes a value.
+pub(super) fn changes<'a>(then: &'a [Change], now: &'a [Change]) -> Vec<(&'a str, String)> {
+    // One resource may move into the address that another is removed from.
+    let key = |change: &'a Change| (change.address.as_str(), matches!(change.action, Action::Delete | Action::Forget));
+    let (then, now) = (grouped(then, key), grouped(now, key));
+    let mut moved = Vec::new();
+    for ((address, _), then, now) in paired(&then, &now) {
+        let [then, now] = [then, now].map(|changes| changes.map_or(&[][..], Vec::as_slice));
+        let differences = match (then, now) {
+            ([then], [now]) if summary(then) == summary(now) => [objects(then, now), effects(then, now)].concat(),
+            _ => vec![instead(then.iter().map(|one| summary(one)), now.iter().map(|one| summary(one)))],
+        };
+        moved.extend(differences.into_iter().map(|what| (*address, what)));
+    }
+    moved
+}
+
+fn summary(change: &Change) -> String {
+    let on = change.cluster.as_ref().map(|cluster| format!(" on {cluster}")).unwrap_or_default();
+    let from = change.moved_from.as_ref().map(|old| format!(" from {old}")).unwrap_or_default();
+    let preview = if change.deferred { ", as a preview" } else { "" };
+    format!("{} {}{from}{on}{preview}", change.action.as_str(), change.type_name)
+}
+
+fn instead(then: impl Iterator<Item = String>, now: impl Iterator<Item = String>) -> String {
+    let words =
+        |all: Vec<String>| if all.is_empty() { "no change".to_owned() } else { format!("`{}`", all.join(", ")) };
+    format!("the plan showed {}, and now it is {}", words(then.collect()), words(now.collect()))
+}
+
+fn objects(then: &Change, now: &Change) -> Vec<String> {
+    // A resource that changes its cluster has each object twice.
+    let (then, now) = (grouped(&then.objects, |one| &one.object), grouped(&now.objects, |one| &one.object));
+    let mut moved = Vec::new();
+    for (object, then, now) in paired(&then, &now) {
+        let [then, now] = [then, now].map(|changes| changes.map_or(&[][..], Vec::as_slice));
+        if !then.iter().map(deed).eq(now.iter().map(deed)) {
+            moved.push(format!("{object}: {}", instead(then.iter().map(deed), now.iter().map(deed))));
+            continue;
+        }
+        for (then, now) in then.iter().zip(now) {
+            moved.extend(fields(then, now).into_iter().map(|what| format!("{object}: {what}")));
+        }
+    }
+    moved
+}
+
+fn deed(change: &&ObjectChange) -> String {
+    format!("{}{}", change.action.as_str(), if change.loses_data() { " with data loss" } else { "" })
+}
+
+fn fields(then: &ObjectChange, now: &ObjectChange) -> Vec<String> {
+    fn lines(change: &ObjectChange) -> BTreeMap<&str, Vec<&DiffLine>> {
+        let by_path = grouped(&change.diff, |field| field.path.as_str());
+        by_path
+            .into_iter()
+            .map(|(path, fields)| (path, fields.iter().flat_map(|field| &field.lines).collect()))
+            .collect()
+    }
+    let (then, now) = (lines(then), lines(now));
+    let what = |(path, then, now): (&&str, Option<_>, Option<_>)| match (then, now) {
+        _ if path.is_empty() => "its body is not the one that was planned".to_owned(),
+        (None, _) => format!("`{path}` would change too"),
+        (_, None) => format!("`{path}` would no longer change"),
+        _ => format!("`{path}` would change in another way"),
+    };
+    paired(&then, &now).filter(|(_, then, now)| then != now).map(what).collect()
+}
+
+fn effects(then: &Change, now: &Change) -> Vec<String> {
+    fn details(effects: &[Effect]) -> BTreeMap<(&str, &Object), BTreeSet<&str>> {
+        let by_object = grouped(effects, |effect| (effect.kind.as_str(), &effect.object));
+        by_object.into_iter().map(|(key, all)| (key, all.iter().map(|one| one.detail.as_str()).collect())).collect()
+    }
+    let (then, now) = (details(&then.effects), details(&now.effects));
+    let what = |((kind, object), then, now): (&(&str, &Object), Option<_>, Option<_>)| {
+        let how = match (then, now) {
+            (None, _) => "is new",
+            (_, None) => "is gone",
+            _ => "is another",
+        };
+        format!("{object}: the effect `{kind}` {how}")
+    };
+    paired(&then, &now).filter(|(_, then, now)| then != now).map(what).collect()
+}
+
+fn grouped<'a, T, K: Ord>(items: &'a [T], key: impl Fn(&'a T) -> K) -> BTreeMap<K, Vec<&'a T>> {
+    let mut groups: BTreeMap<K, Vec<&T>> = BTreeMap::new();
+    items.iter().for_each(|item| groups.entry(key(item)).or_default().push(item));
+    groups
+}

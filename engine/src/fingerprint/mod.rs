@@ -1,0 +1,146 @@
+//! What a saved plan is held to. It is an approval and no payload: the apply plans again, and goes on only if that
+//! plan does the same.
+
+mod basis;
+mod compare;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use self::basis::Basis;
+use crate::plan::Reached;
+use crate::{Change, Diagnostic, Key, Plan, Reason};
+
+const MOST_LISTED: usize = 20;
+const PLAN_AGAIN: &str = "nothing was changed; make a new plan and review it";
+
+/// What a plan rests on besides the changes that it shows. It holds no key, and no value of the config.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fingerprint {
+    /// `None` for a first plan, which has no state yet.
+    lineage: Option<String>,
+    /// By name; this machine's is empty.
+    clusters: BTreeMap<String, ClusterMark>,
+    /// By the address of each resource that is written.
+    bases: BTreeMap<String, Basis>,
+    /// A digest of each record that is removed, by its address.
+    records: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct ClusterMark {
+    id: String,
+    /// Tells which key its resources' secrets were digested with. Without one, they are left out.
+    key_id: Option<String>,
+}
+
+impl Fingerprint {
+    pub fn of(plan: &Plan) -> Fingerprint {
+        Fingerprint::under(plan, |_, reached| reached.lasting_keys.first())
+    }
+
+    fn under(plan: &Plan, key_of: impl for<'a> Fn(&str, &'a Reached) -> Option<&'a Key>) -> Fingerprint {
+        let world = &plan.world;
+        let mark = |(name, reached): (&str, &Reached)| {
+            (name.to_owned(), ClusterMark { id: reached.record.id.clone(), key_id: key_of(name, reached).map(Key::id) })
+        };
+        let bases = world.graph.nodes.iter().zip(&plan.nodes).filter_map(|(resource, planned)| {
+            let (cluster, address) = (&resource.meta.cluster, resource.address.as_str());
+            let key = key_of(cluster.as_deref().unwrap_or_default(), world.sites.get(cluster)?);
+            let basis = planned.intent()?.basis.as_ref().unwrap_or(&planned.inputs);
+            Some((address.to_owned(), Basis::of(basis, address, key)))
+        });
+        let records = plan.doomed.iter().map(|old| {
+            let record = &plan.state.resources[&old.address];
+            // A replacement on request looks the same once it is done. Only what the provider remembers, such as a UID,
+            // tells the successor apart; where that is nothing, any apply may have been the one.
+            let instance = (old.reason == Reason::Requested).then(|| match &record.memory.details {
+                Json::Null => plan.state.serial.into(),
+                details => details.clone(),
+            });
+            (old.address.clone(), basis::digest(json!([record.identity, record.memory.digest, instance])))
+        });
+        Fingerprint {
+            lineage: plan.has_stored_state.then(|| plan.state.lineage.clone()),
+            clusters: world.sites.reached().map(mark).collect(),
+            bases: bases.collect(),
+            records: records.collect(),
+        }
+    }
+
+    /// Refuses `fresh` unless it does just what `shown` did, the changes of the plan that this was taken of.
+    pub fn check(&self, shown: &[Change], fresh: &Plan) -> Result<(), Vec<Diagnostic>> {
+        if !fresh.is_complete() {
+            let error = Diagnostic::error("the plan cannot be checked while a cluster is out of reach");
+            return Err([fresh.unreachable(), &[error.help("nothing was changed; try again once it answers")]].concat());
+        }
+        // A cluster may have been claimed since, by an apply that this plan has nothing to do with.
+        let now = Fingerprint::under(fresh, |name, reached| {
+            let id = self.clusters.get(name)?.key_id.as_ref()?;
+            reached.lasting_keys.iter().find(|key| key.id() == *id)
+        });
+        self.check_place(&now)?;
+        if fresh.changes().is_empty() && !shown.is_empty() {
+            let error = Diagnostic::error("the plan has been applied already, or its changes are no longer called for");
+            return Err(error.help("nothing was changed, and there is nothing left to do").into());
+        }
+        let mut moved = compare::changes(shown, fresh.changes());
+        moved.extend(self.unseen_differences(&now));
+        if moved.is_empty() {
+            return Ok(());
+        }
+        // By resource, so that the cause of each difference stands beside it.
+        moved.sort_by_key(|(address, _)| *address);
+        let mut lines: Vec<String> = moved.iter().map(|(address, what)| format!("{address}: {what}")).collect();
+        if lines.len() > MOST_LISTED {
+            lines.splice(MOST_LISTED.., [format!("and {} more", moved.len() - MOST_LISTED)]);
+        }
+        Err(Diagnostic::error(format!("the plan is out of date\n{}", lines.join("\n"))).help(PLAN_AGAIN).into())
+    }
+
+    fn check_place(&self, now: &Fingerprint) -> Result<(), Vec<Diagnostic>> {
+        let elsewhere = self.clusters.iter().filter_map(|(name, then)| {
+            let id = &now.clusters.get(name).filter(|now| now.id != then.id)?.id;
+            let error =
+                format!("cluster {name}: its context leads to another cluster ({id}) than the plan's ({})", then.id);
+            Some(
+                Diagnostic::error(error).help("nothing was changed; point it at the right cluster, or make a new plan"),
+            )
+        });
+        let errors: Vec<_> = elsewhere.collect();
+        if !errors.is_empty() {
+            return Err(errors);
+        }
+        if self.lineage.is_some() && self.lineage != now.lineage {
+            let error = Diagnostic::error("the plan was made from another state than the one that is here");
+            return Err(error.help("nothing was changed; apply it where that state is, or make a new plan").into());
+        }
+        Ok(())
+    }
+
+    /// What no diff need show. A change that only one side has is reported as that.
+    fn unseen_differences<'a>(&'a self, now: &Fingerprint) -> Vec<(&'a str, String)> {
+        let mut moved = Vec::new();
+        for (address, then) in &self.bases {
+            let differences = now.bases.get(address).map(|now| then.differences(now)).unwrap_or_default();
+            moved.extend(differences.into_iter().map(|what| (address.as_str(), what)));
+        }
+        let rewritten =
+            self.records.iter().filter(|(address, then)| now.records.get(*address).is_some_and(|now| now != *then));
+        moved.extend(
+            rewritten.map(|(address, _)| (address.as_str(), "an apply since the plan may have changed it".to_owned())),
+        );
+        moved
+    }
+}
+
+/// Each key of either map, with its value in both.
+fn paired<'a, K: Ord, V>(
+    then: &'a BTreeMap<K, V>,
+    now: &'a BTreeMap<K, V>,
+) -> impl Iterator<Item = (&'a K, Option<&'a V>, Option<&'a V>)> {
+    let keys: BTreeSet<&K> = then.keys().chain(now.keys()).collect();
+    keys.into_iter().map(|key| (key, then.get(key), now.get(key)))
+}
