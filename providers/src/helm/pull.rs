@@ -146,3 +146,25 @@ fn private_folder() -> std::io::Result<tempfile::TempDir> {
     use std::os::unix::fs::PermissionsExt;
     tempfile::Builder::new().prefix("egs-").permissions(std::fs::Permissions::from_mode(0o700)).tempdir()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_names_no_tag_or_file_floats() {
+        let floats = |chart: &str, version: Option<&str>| {
+            let version = version.map(str::to_owned);
+            Remote { chart: chart.to_owned(), repo: None, version, login: None, flags: Vec::new() }.floats()
+        };
+        for version in [None, Some("1.x"), Some("^1.2.0"), Some("1.0.0 - 2.0.0")] {
+            assert!(floats("oci://host:5000/db", version), "{version:?}");
+        }
+        for version in ["1.2", "v1.2.0", "1.2.0-rc.1+b"] {
+            assert!(!floats("oci://host:5000/db", Some(version)), "{version}");
+        }
+        for chart in ["oci://host/db:1.2.0", "oci://host/db@sha256:12", "https://host/db.tgz"] {
+            assert!(!floats(chart, None), "{chart}");
+        }
+    }
+}
