@@ -2,20 +2,19 @@
 #![cfg(test)]
 
 mod apply;
+mod audit;
 mod demo;
 mod diagnostics;
 mod graph;
 mod guards;
 mod installer;
 mod interrupt;
+mod oracle;
 mod plan;
 mod queries;
 mod sandbox;
-<<<<<<< HEAD
 mod secret_command;
-=======
 mod saved_plan;
->>>>>>> d4aec64 (Save plans, show them, and apply only what they showed)
 mod support;
 mod types;
 mod upstream;

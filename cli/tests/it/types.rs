@@ -9,7 +9,7 @@ mod lookup;
 mod manifest;
 mod namespace;
 mod patch;
-mod server;
+pub mod server;
 
 use serde_json::{Value, json};
 

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use kube::api::{Api, DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::core::GroupVersion;
+use kube::core::{GroupVersion, TypeMeta};
+use kube::discovery::{ApiResource, Discovery, verbs};
 use kube::{Client, Config};
 use serde_json::Value;
 
@@ -40,8 +41,18 @@ impl<'a> Cluster<'a> {
     /// With no namespace, those of all namespaces.
     pub fn list(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Vec<Value> {
         let Some(api) = self.api(api_version, kind, namespace) else { return Vec::new() };
-        let list = block_on(api.list(&ListParams::default())).unwrap();
-        list.items.into_iter().map(|object| serde_json::to_value(object).unwrap()).collect()
+        items(&api, api_version, kind)
+    }
+
+    /// Every object of every kind that can be listed, but for those of `skipped_kinds`.
+    pub fn everything(&self, skipped_kinds: &[&str]) -> Vec<Value> {
+        let discovery = block_on(Discovery::new(self.client.clone()).run()).unwrap();
+        let kinds = discovery.groups().flat_map(|group| group.resources_by_stability());
+        let wanted = kinds.filter(|(resource, capabilities)| {
+            capabilities.supports_operation(verbs::LIST) && !skipped_kinds.contains(&resource.kind.as_str())
+        });
+        let all = |kind: ApiResource| items(&Api::all_with(self.client.clone(), &kind), &kind.api_version, &kind.kind);
+        wanted.flat_map(|(resource, _)| all(resource)).collect()
     }
 
     /// Creates an object or sets some of its fields, as someone other than egs, by a forced server-side apply.
@@ -51,6 +62,14 @@ impl<'a> Cluster<'a> {
         eventually("the object's kind is served", || find().is_some());
         let (name, options) = (text("/metadata/name").unwrap(), PatchParams::apply("test").force());
         serde_json::to_value(block_on(find().unwrap().patch(name, &options, &Patch::Apply(&object))).unwrap()).unwrap()
+    }
+
+    /// Changes an object that must exist by a JSON merge patch, as `kubectl edit` would, under the name `manager`.
+    pub fn edit(&self, manager: &str, object: &Value, patch: Value) {
+        let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
+        let api = self.api(text("/apiVersion").unwrap(), text("/kind").unwrap(), text("/metadata/namespace")).unwrap();
+        let options = PatchParams { field_manager: Some(manager.to_owned()), ..PatchParams::default() };
+        block_on(api.patch(text("/metadata/name").unwrap(), &options, &Patch::Merge(patch))).unwrap();
     }
 
     /// Asks for the deletion of an object that must exist, and does not wait for its finalizers.
@@ -76,4 +95,12 @@ impl<'a> Cluster<'a> {
             None => Api::all_with(self.client.clone(), &resource),
         })
     }
+}
+
+fn items(api: &Api<DynamicObject>, api_version: &str, kind: &str) -> Vec<Value> {
+    let list = block_on(api.list(&ListParams::default())).unwrap();
+    // The items of a list do not say what they are.
+    let types = Some(TypeMeta { api_version: api_version.to_owned(), kind: kind.to_owned() });
+    let typed = list.items.into_iter().map(|object| DynamicObject { types: types.clone(), ..object });
+    typed.map(|object| serde_json::to_value(object).unwrap()).collect()
 }

@@ -18,9 +18,11 @@ mod project;
 
 use std::time::{Duration, Instant};
 
+pub use cluster::Cluster;
 pub use egs_providers::tools::HelmMajor;
-pub use process::Running;
-pub use project::Project;
+pub use plan::Plan;
+pub use process::{Outcome, Running};
+pub use project::{Project, files};
 
 /// Generous, since a wait that ends well costs nothing and the machine may be busy.
 const PATIENCE: Duration = Duration::from_secs(240);

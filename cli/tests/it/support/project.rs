@@ -96,6 +96,16 @@ impl Project {
         fs::write(path, text.replace("$NAME", &self.name)).unwrap();
     }
 
+    /// Writes a shell script that can be run.
+    pub fn write_script(&self, relative: &str, body: &str) {
+        let draft = format!("{relative}.draft");
+        self.write(&draft, &format!("#!/bin/sh\n{body}\n"));
+        // A file that we wrote ourselves may be open in another test's half-started child, and then cannot be run.
+        let (draft, script) = (self.path(&draft), self.path(relative));
+        assert!(Command::new("install").args(["-m", "755"]).args([&draft, &script]).status().unwrap().success());
+        fs::remove_file(draft).unwrap();
+    }
+
     pub fn read(&self, relative: &str) -> String {
         fs::read_to_string(self.path(relative)).unwrap()
     }
@@ -103,6 +113,13 @@ impl Project {
     /// Writes `egs.yaml`: three lines with the version, the name and the clusters `hub` and `west`, then `body`.
     pub fn config(&self, body: &str) {
         self.write("egs.yaml", &format!("{HEAD}{body}\n"));
+    }
+
+    /// Rewrites a YAML file.
+    pub fn edit(&self, relative: &str, change: impl FnOnce(&mut serde_json::Value)) {
+        let mut document = serde_yaml::from_str(&self.read(relative)).unwrap();
+        change(&mut document);
+        self.write(relative, &serde_yaml::to_string(&document).unwrap());
     }
 
     /// Copies what is in a folder of `fixtures/` into the project.
@@ -132,6 +149,14 @@ impl Project {
     pub fn use_helm(&self, major: HelmMajor) {
         fs::remove_file(self.bin().join("helm")).unwrap();
         self.put_on_path(&machine::helm(major));
+    }
+
+    /// Puts a script in the place of Helm, which appends its arguments to `log` and then runs Helm.
+    pub fn log_helm_arguments(&self, log: &Path) {
+        let helm = fs::read_link(self.bin().join("helm")).unwrap();
+        fs::remove_file(self.bin().join("helm")).unwrap();
+        let [log, helm] = [log, &helm].map(|path| shell_words::quote(path.to_str().unwrap()).into_owned());
+        self.write_script("../bin/helm", &format!("printf '%s\\n' \"$*\" >> {log}\nexec {helm} \"$@\""));
     }
 
     /// `arguments` are split as a shell would split them, with the project's name for each `$NAME`. Nothing is added.
@@ -229,7 +254,8 @@ impl Drop for Project {
     }
 }
 
-fn files(folder: &Path) -> Vec<PathBuf> {
+/// Every file in a folder, at any depth.
+pub fn files(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
 }

@@ -1,0 +1,209 @@
+//! What people do to the fixture's config and to its cluster, in a seeded order.
+
+use serde_json::{Value, json};
+
+use crate::support::Project;
+
+/// In the name of whatever others rightly add.
+pub const FOREIGN: &str = "foreign";
+
+const MOST_AT_ONCE: usize = 9;
+const CRD_FILE: &str = "charts/operator/crds/widgets.yaml";
+
+/// An object, as a snapshot names it.
+type Key = &'static str;
+
+const WEB: Key = "Deployment apps/web";
+const READER: Key = "Deployment apps/reader";
+const STORE: Key = "StatefulSet operator/store";
+const CRD: Key = "CustomResourceDefinition widgets.oracle.example.com";
+
+#[derive(Clone, Copy, Debug)]
+pub enum Edit {
+    /// Of a release: its name and namespace.
+    RollBack(&'static str, &'static str),
+    /// Moves what is at this place under `resources` to the next of a JSON list of values, which changes the object.
+    Cycle(&'static str, &'static str, Key),
+    /// The same, with values that mean the same.
+    Respell(&'static str, &'static str),
+    RotatePassword,
+    ChangeCrd,
+    /// Adds an object to a manifest, or drops it.
+    ToggleObject,
+    /// A merge patch of fields that the stack sets.
+    Tamper(Key, &'static str),
+    SetImage(Key),
+    AddLabel(Key),
+    AddSidecar(Key),
+    Delete(Key),
+}
+
+use Edit::*;
+
+/// Edits of one round are made in this order, so that none finds its object deleted.
+const EDITS: &[Edit] = &[
+    RollBack("app", "apps"),
+    RollBack("operator", "operator"),
+    Cycle("/app/values/image", r#"["web:1", "web:2", "web:3"]"#, WEB),
+    Cycle("/app/values/replicas", "[1, 2]", WEB),
+    Cycle("/app/values/memory", r#"["1024Mi", "0.5Gi"]"#, WEB),
+    Cycle("/app/values/env", r#"[{"MODE": "fast"}, {"DEBUG": "1", "MODE": "slow"}, {}]"#, WEB),
+    Cycle("/app/values/stamp", "[false, true]", WEB),
+    Cycle("/app/values/settings/log/level", r#"["info", "debug"]"#, "ConfigMap apps/web"),
+    Cycle("/app/values/verbs", r#"[["get"], ["get", "list"]]"#, "Role apps/web"),
+    Cycle("/app/values/migration", "[1, 2, 3]", "Job apps/migrate"),
+    Cycle("/app/values/hookNote", r#"["first", "second"]"#, "ConfigMap apps/hook"),
+    Cycle("/app/values/metrics", "[false, true]", "Service apps/web"),
+    Cycle("/app/values/extra", "[true, false]", "ConfigMap apps/extra"),
+    Cycle("/app/values/session", "[false, true]", "Secret apps/session"),
+    Cycle("/operator/values/image", r#"["store:1", "store:2"]"#, STORE),
+    Cycle("/operator/values/serviceName", r#"["store", "other"]"#, STORE),
+    Cycle("/operator/values/watchPods", "[false, true]", "ClusterRole operator"),
+    Cycle("/operator/values/widgetSize", "[1, 2]", "Widget operator/built-in"),
+    Cycle("/extras/objects/0/spec", r#"[{"size": 1, "tags": ["a"]}, {"size": 2, "colour": "red"}]"#, "Widget apps/loose"),
+    Cycle("/extras/objects/2/spec/template/spec/containers/0/image", r#"["reader:1", "reader:2"]"#, READER),
+    Cycle("/extras/objects/3/data/edition", r#"["first", "second"]"#, "ConfigMap apps/frozen"),
+    Cycle("/notes/when", "[true, false]", "ConfigMap apps/notes"),
+    Respell("/app/values/cpu", r#"["1000m", "1"]"#),
+    Respell("/extras/objects/2/spec/template/spec/containers/0/resources/requests/cpu", r#"[0.5, "500m"]"#),
+    RotatePassword,
+    ChangeCrd,
+    ToggleObject,
+    Tamper("ConfigMap apps/web", r#"{"data": {"greeting": null, "settings.yaml": "log: {level: tampered}\n"}}"#),
+    Tamper("Secret apps/login", r#"{"stringData": {"password": "tampered"}}"#),
+    Tamper("Secret apps/reader", r#"{"stringData": {"password": "tampered"}}"#),
+    Tamper("Service apps/web", r#"{"spec": {"selector": {"app": "tampered"}}}"#),
+    Tamper("Role apps/web", r#"{"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]}"#),
+    Tamper("Widget operator/built-in", r#"{"spec": {"size": 9}}"#),
+    SetImage(WEB),
+    SetImage(READER),
+    AddLabel("ConfigMap apps/web"),
+    AddLabel("Widget apps/loose"),
+    AddLabel(STORE),
+    AddSidecar(WEB),
+    AddSidecar(READER),
+    Delete("Service apps/web"),
+    Delete("RoleBinding apps/web"),
+    Delete("Secret apps/login"),
+    Delete("Widget apps/loose"),
+    Delete(STORE),
+];
+
+impl Edit {
+    pub fn is_rollback(&self) -> bool {
+        matches!(self, RollBack(..))
+    }
+
+    /// Returns the object that the next apply must change because of it.
+    pub fn make(self, project: &Project) -> Option<Key> {
+        match self {
+            // It may fail halfway, on an immutable field or a conflict. That too is a state to plan from.
+            RollBack(release, namespace) => {
+                project.cluster("hub").helm(&format!("rollback {release} --namespace {namespace}")).run();
+            }
+            Cycle(place, values, _) | Respell(place, values) => project.edit("egs.yaml", |config| {
+                let values: Vec<Value> = serde_json::from_str(values).unwrap();
+                let value = config["resources"].pointer_mut(place).unwrap();
+                let position = values.iter().position(|candidate| candidate == value).unwrap();
+                *value = values[(position + 1) % values.len()].clone();
+            }),
+            RotatePassword => project.write("password.txt", &format!("{}x", project.read("password.txt").trim())),
+            ChangeCrd => project.edit(CRD_FILE, |crd| {
+                let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+                let maximum = &mut schema["properties"]["spec"]["properties"]["size"]["maximum"];
+                *maximum = json!(maximum.as_u64().unwrap() + 1);
+            }),
+            ToggleObject => project.edit("egs.yaml", |config| {
+                let objects = config["resources"]["extras"]["objects"].as_array_mut().unwrap();
+                if objects.pop_if(|last| last["kind"] == "ServiceAccount").is_none() {
+                    objects.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "spare"}}));
+                }
+            }),
+            Tamper(key, text) => patch(project, key, "kubectl-edit", |_| serde_json::from_str(text).unwrap()),
+            SetImage(key) => edit_containers(project, key, "kubectl-set", |containers| {
+                let own = containers.iter_mut().find(|container| container["name"] != FOREIGN);
+                own.unwrap()["image"] = json!("tampered");
+            }),
+            AddLabel(key) => patch(project, key, "labeller", |_| json!({"metadata": {"labels": {FOREIGN: "yes"}}})),
+            AddSidecar(key) => edit_containers(project, key, "injector", |containers| {
+                containers.retain(|container| container["name"] != FOREIGN);
+                containers.push(json!({"name": FOREIGN, "image": "sidecar"}));
+            }),
+            Delete(key) => {
+                let (api_version, kind, namespace, name) = locate(key);
+                project.cluster("hub").delete(api_version, kind, Some(namespace), name);
+            }
+        }
+        match self {
+            Cycle(.., key) | Tamper(key, _) | SetImage(key) | Delete(key) => Some(key),
+            RotatePassword => Some(READER),
+            ChangeCrd => Some(CRD),
+            ToggleObject => Some("ServiceAccount apps/spare"),
+            RollBack(..) | Respell(..) | AddLabel(_) | AddSidecar(_) => None,
+        }
+    }
+}
+
+fn locate(key: Key) -> (&'static str, &'static str, &'static str, &'static str) {
+    let (kind, place) = key.split_once(' ').unwrap();
+    let (namespace, name) = place.split_once('/').unwrap();
+    let api_version = match kind {
+        "Deployment" | "StatefulSet" => "apps/v1",
+        "Role" | "RoleBinding" => "rbac.authorization.k8s.io/v1",
+        "Widget" => "oracle.example.com/v1",
+        _ => "v1",
+    };
+    (api_version, kind, namespace, name)
+}
+
+fn patch(project: &Project, key: Key, manager: &str, patch_for: impl FnOnce(&Value) -> Value) {
+    let (hub, (api_version, kind, namespace, name)) = (project.cluster("hub"), locate(key));
+    let object = hub.get(api_version, kind, Some(namespace), name).unwrap();
+    hub.edit(manager, &object, patch_for(&object));
+}
+
+fn edit_containers(project: &Project, key: Key, manager: &str, change: impl FnOnce(&mut Vec<Value>)) {
+    patch(project, key, manager, |workload| {
+        let mut containers = workload["spec"]["template"]["spec"]["containers"].as_array().unwrap().clone();
+        change(&mut containers);
+        json!({"spec": {"template": {"spec": {"containers": containers}}}})
+    });
+}
+
+/// Deals every edit once before it deals any again.
+pub struct Deck {
+    state: u64,
+    /// Positions in [`EDITS`].
+    left: Vec<usize>,
+}
+
+impl Deck {
+    pub fn new(seed: u64) -> Deck {
+        Deck { state: seed, left: Vec::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.left.is_empty()
+    }
+
+    pub fn deal(&mut self) -> Vec<Edit> {
+        if self.is_empty() {
+            self.left = (0..EDITS.len()).collect();
+        }
+        let mut hand = Vec::new();
+        for _ in 0..self.left.len().min(1 + self.below(MOST_AT_ONCE)) {
+            let drawn = self.below(self.left.len());
+            hand.push(self.left.swap_remove(drawn));
+        }
+        hand.sort_unstable();
+        hand.into_iter().map(|position| EDITS[position]).collect()
+    }
+
+    /// SplitMix64.
+    fn below(&mut self, bound: usize) -> usize {
+        self.state = self.state.wrapping_add(0x9E37_79B9_7F4A_7C15);
+        let mixed = (self.state ^ (self.state >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+        (mixed ^ (mixed >> 31)) as usize % bound
+    }
+}
