@@ -3,6 +3,7 @@
 mod audience;
 mod claim;
 mod cluster;
+mod diff;
 mod helm;
 mod host;
 pub mod installer;
@@ -13,8 +14,10 @@ mod place;
 mod process;
 mod provider;
 mod secret;
+mod sync;
 pub mod tools;
 mod types;
+mod words;
 
 pub use audience::Audience;
 pub use lock::{Moved, Refreshed};

@@ -100,11 +100,13 @@ impl Provider for Kubernetes {
         };
         let api = Api::connect(Access::resolve(cluster, &self.0.settings)?, stack).await?;
         let (server, context) = (api.access.server(), api.access.context.clone());
-        let first_calls = async { tokio::try_join!(biased; uid_of(&api, "kube-system"), claim::read(&api, stack)) };
+        let salt = async { Ok(uid_of(&api, "default").await.ok()) };
+        let first_calls =
+            async { tokio::try_join!(biased; uid_of(&api, "kube-system"), claim::read(&api, stack), salt) };
         let silence = || ApiError::Unreachable(format!("no answer in {FIRST_ANSWER_TIMEOUT:?}")).into();
         let answers = tokio::time::timeout(FIRST_ANSWER_TIMEOUT, first_calls).await.unwrap_or_else(|_| Err(silence()));
-        let (id, claim) = answers.map_err(|error| error.within(format!("context `{context}`")))?;
-        let salt = if claim.is_some() { None } else { uid_of(&api, "default").await.ok() };
+        let (id, claim, salt) = answers.map_err(|error| error.within(format!("context `{context}`")))?;
+
         Ok(Connection { id, server, context, claim, salt, site: Arc::new(Place::new(&self.0, stack, Some(api))) })
     }
 }

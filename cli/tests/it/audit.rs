@@ -140,7 +140,10 @@ fn no_plan_writes(helm: HelmMajor) {
     assert_among(&update.actions(), &["delete notes", "move moved", "update pull", "update pool", "update team"]);
     assert_among(&update.objects("app"), &["replace Job migrate", "delete ConfigMap extra", "create Secret session"]);
     assert_among(&update.objects("extras"), &["replace ConfigMap frozen"]);
-    assert_among(&dry_runs, &["/deployments/web", "/jobs/migrate", "/configmaps/frozen", "/customresourcedefinitions/"]);
+    assert_among(
+        &dry_runs,
+        &["/deployments/web", "/jobs/migrate", "/configmaps/frozen", "/customresourcedefinitions/"],
+    );
     assert_among(&plan(&project, "--replace operator").0.actions(), &["replace operator"]);
 
     project.edit("egs.yaml", |config| config["resources"]["app"]["values"]["replicas"] = json!(-1));

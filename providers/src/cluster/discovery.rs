@@ -55,15 +55,31 @@ impl Api {
         Ok(group.kinds.get(kind).cloned())
     }
 
+    /// Another version of the same group in which the kind is served.
+    pub async fn other_version(&self, api_version: &str, kind: &str) -> Result<Option<String>, ApiError> {
+        let Some((group, _)) = api_version.split_once('/') else { return Ok(None) };
+        let body = absent_as_none(self.call(Method::GET, &url(["apis", group].into_iter(), &[])?, JSON, None).await)?;
+        let group = body.as_deref().map(parse).transpose()?.unwrap_or_default();
+        for other in each(&group["versions"]).filter_map(|version| version["groupVersion"].as_str()) {
+            if self.kind(other, kind).await?.is_some() {
+                return Ok(Some(other.to_owned()));
+            }
+        }
+        Ok(None)
+    }
+
     pub async fn capabilities(&self) -> Result<Capabilities, ApiError> {
         let read = async |path, accept| parse(&self.call(Method::GET, path, accept, None).await?);
-        let (version, groups) = tokio::try_join!(read("/version", JSON), read("/apis", AGGREGATED))?;
+        let (version, core, groups) =
+            tokio::try_join!(read("/version", JSON), read("/api/v1", JSON), read("/apis", AGGREGATED))?;
         let text = |json: &Json| json.as_str().unwrap_or_default().to_owned();
         // Servers before 1.30 answer with `groups`, which names no kinds.
         let mut api_versions: Vec<String> = each(&groups["groups"])
             .flat_map(|group| each(&group["versions"]))
             .map(|version| text(&version["groupVersion"]))
             .collect();
+        api_versions.extend(each(&core["resources"]).filter_map(served).map(|(kind, _)| format!("v1/{kind}")));
+        api_versions.push("v1".into());
         for group in each(&groups["items"]) {
             for version in each(&group["versions"]) {
                 let name = format!("{}/{}", text(&group["metadata"]["name"]), text(&version["version"]));

@@ -6,7 +6,7 @@ use egs_engine::provider::Failure;
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ApiError {
     #[error("{message}")]
-    Refused { code: u16, reason: String, message: String },
+    Refused { code: u16, reason: String, message: String, fields: Vec<String> },
     #[error("the cluster does not serve {kind} in {api_version}")]
     NoKind { api_version: String, kind: String },
     #[error("cannot reach the API server: {0}")]
@@ -38,7 +38,12 @@ impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> ApiError {
         match error {
             kube::Error::Api(status) => {
-                ApiError::Refused { code: status.code, reason: status.reason, message: status.message }
+                let causes = status.details.into_iter().flat_map(|details| details.causes);
+                let mut fields: Vec<String> =
+                    causes.map(|cause| cause.field).filter(|field| !field.is_empty()).collect();
+                fields.dedup();
+                let message = super::without_quoted_objects(&status.message);
+                ApiError::Refused { code: status.code, reason: status.reason, message, fields }
             }
             // Their text may hold what a credential plugin printed.
             kube::Error::Auth(_) => {

@@ -3,7 +3,9 @@
 mod access;
 mod discovery;
 mod error;
+mod quotes;
 mod watch;
+mod write;
 
 use std::time::Duration;
 
@@ -14,7 +16,9 @@ use serde_json::{Value as Json, json};
 
 pub(crate) use access::Access;
 pub(crate) use error::{ApiError, root_cause};
+pub(crate) use quotes::without_quoted_objects;
 pub(crate) use watch::Patience;
+pub(crate) use write::{Verb, Write};
 
 /// Above the server's own limit of a minute, whose error says more.
 const CALL_TIMEOUT: Duration = Duration::from_secs(75);
@@ -29,7 +33,8 @@ pub(crate) struct Api {
     pub access: Access,
     client: kube::Client,
     /// Names the stack, so an object's managed fields tell who owns it.
-    field_manager: String,
+    pub field_manager: String,
+    patch_manager: String,
     groups: discovery::Groups,
 }
 
@@ -64,6 +69,8 @@ pub(crate) struct Listing {
 }
 
 const MANAGER_PREFIX: &str = "egs/";
+/// A `patch` has a manager of its own, so that its fields are not taken for drift.
+pub(crate) const PATCH_MANAGER_PREFIX: &str = "egs-patch/";
 
 /// The stacks that have applied a live object.
 pub(crate) fn applying_stacks(live: &Json) -> impl Iterator<Item = &str> {
@@ -76,7 +83,9 @@ pub(crate) fn applying_stacks(live: &Json) -> impl Iterator<Item = &str> {
 impl Api {
     pub async fn connect(access: Access, stack: &str) -> Result<Api, egs_engine::Diagnostic> {
         let client = access.client().await?;
-        Ok(Api { access, client, field_manager: format!("{MANAGER_PREFIX}{stack}"), groups: Default::default() })
+        let (field_manager, patch_manager) =
+            (format!("{MANAGER_PREFIX}{stack}"), format!("{PATCH_MANAGER_PREFIX}{stack}"));
+        Ok(Api { access, client, field_manager, patch_manager, groups: Default::default() })
     }
 
     /// `None` if the object, or its kind, does not exist.
@@ -102,22 +111,28 @@ impl Api {
         Ok(self.listing(query, METADATA_LIST).await?.items)
     }
 
-    /// Server-side apply. It takes over the fields that it names.
+    /// Server-side apply, as the stack.
     pub async fn apply(&self, object: &Object, body: &Json) -> Result<Json, ApiError> {
-        let parameters = [("fieldManager", self.field_manager.clone()), ("force", "true".into())];
-        self.on_object(Method::PATCH, object, &parameters, METADATA, Some(("application/apply-patch+yaml", body))).await
+        self.write(
+            object,
+            &Write { verb: Verb::Apply, manager: &self.field_manager, body: body.clone(), is_strict: true },
+        )
+        .await
+    }
+
+    /// A merge patch, as the stack's `patch` resources.
+    pub fn patch(&self, patch: &Json) -> Write<'_> {
+        Write { verb: Verb::Patch, manager: &self.patch_manager, body: patch.clone(), is_strict: true }
     }
 
     pub async fn merge(&self, object: &Object, patch: &Json) -> Result<Json, ApiError> {
-        let parameters = [("fieldManager", self.field_manager.clone()), ("fieldValidation", "Strict".into())];
-        self.on_object(Method::PATCH, object, &parameters, METADATA, Some(("application/merge-patch+json", patch)))
-            .await
+        self.write(object, &self.patch(patch)).await
     }
 
     /// False if the object exists already.
     pub async fn create(&self, object: &Object, body: &Json) -> Result<bool, ApiError> {
-        let path = self.path(&object.into(), None, &[("fieldManager", self.field_manager.clone())]).await?;
-        match self.call(Method::POST, &path, METADATA, Some((JSON, body))).await {
+        let write = Write { verb: Verb::Create, manager: &self.field_manager, body: body.clone(), is_strict: true };
+        match self.write(object, &write).await {
             Err(ApiError::Refused { reason, .. }) if reason == "AlreadyExists" => Ok(false),
             other => other.map(|_| true),
         }

@@ -206,6 +206,14 @@ impl Flags {
         self.atomic || self.wait.unwrap_or(otherwise)
     }
 
+    pub fn replaces_objects(&self) -> bool {
+        self.force
+    }
+
+    pub fn validates_objects(&self) -> bool {
+        !self.render.iter().any(|flag| flag == "--disable-openapi-validation")
+    }
+
     pub(super) fn wait_strategy(&self, is_four: bool) -> Option<&'static str> {
         (is_four && self.wait_watcher).then_some("--wait=watcher")
     }

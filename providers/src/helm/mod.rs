@@ -2,6 +2,7 @@
 
 mod assign;
 mod flags;
+mod habits;
 mod package;
 mod pull;
 mod release;
@@ -15,10 +16,11 @@ use tokio::process::Command;
 use tokio::sync::Semaphore;
 
 pub(crate) use flags::{Flags, Overlay};
+pub(crate) use habits::Habits;
 pub(crate) use package::Package;
 pub(crate) use pull::Remote;
 pub(crate) use release::{Head, Record, Status};
-pub(crate) use render::{Rendered, Rendering};
+pub(crate) use render::{Mode, Rendered, Rendering};
 
 use crate::claim::STACK_MARK;
 use crate::cluster::Access;
@@ -37,7 +39,7 @@ pub(crate) struct Helm {
 }
 
 /// Names a release within a cluster.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Release {
     pub name: String,
     pub namespace: String,
@@ -57,6 +59,7 @@ pub(crate) struct Deployment<'a> {
     pub flags: &'a Flags,
     pub stack: &'a str,
     pub is_upgrade: bool,
+    pub is_server_side: bool,
     pub wait: bool,
     pub timeout: Duration,
     pub hooks: usize,
@@ -107,6 +110,11 @@ impl Helm {
         if self.is_four { "--wait=legacy" } else { "--wait" }
     }
 
+    /// Helm 4 keeps to the way in which a release was last written.
+    pub fn applies_on_the_server(&self, flags: &Flags, last: Option<&Record>) -> bool {
+        self.is_four && last.is_none_or(|last| last.is_server_side && !flags.replaces_objects())
+    }
+
     pub async fn deploy(&self, access: &Access, deployment: &Deployment<'_>) -> Result<(), Diagnostic> {
         let Deployment { release, flags, is_upgrade, timeout, .. } = *deployment;
         let mut command = self.on_release(if is_upgrade { "upgrade" } else { "install" }, release, Some(access));
@@ -119,6 +127,8 @@ impl Helm {
         command.arg(format!("--labels={STACK_MARK}={}", deployment.stack)).arg(timeout_flag(timeout));
         command.args(deployment.wait.then(|| flags.wait_strategy(self.is_four).unwrap_or(self.wait_flag())));
         command.args(flags.for_deployment(self.is_four, is_upgrade));
+        // The plan has shown which of others' fields this overwrites.
+        command.args(deployment.is_server_side.then_some("--force-conflicts"));
         stdout(process::run(command, deployment.values, overall(timeout, deployment.hooks), deployment.pace).await?)
             .map(drop)
     }
@@ -171,7 +181,9 @@ fn stdout(ended: Ended) -> Result<String, Diagnostic> {
     // Warnings come first, and the error last.
     let start = ended.stderr.match_indices("Error: ").find(|(at, _)| *at == 0 || ended.stderr[..*at].ends_with('\n'));
     let complaint = start.map_or(&*ended.stderr, |(at, marker)| &ended.stderr[at + marker.len()..]);
-    let complaint = process::tail(&complaint.replace("Use --debug flag to render out invalid YAML", ""));
+    let complaint = process::tail(
+        &crate::cluster::without_quoted_objects(complaint).replace("Use --debug flag to render out invalid YAML", ""),
+    );
     Err(Diagnostic::error(if complaint.is_empty() {
         format!("Helm failed ({})", ended.status)
     } else {

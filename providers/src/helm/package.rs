@@ -10,6 +10,8 @@ use egs_engine::{Diagnostic, Source};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
+use super::Habits;
+
 /// Beyond this a folder is a loop of links.
 const MAX_DEPTH: usize = 32;
 /// Helm's own limit for an unpacked chart.
@@ -23,6 +25,7 @@ pub(crate) struct Package {
     pub version: String,
     /// Of every file's path and content.
     pub digest: String,
+    pub habits: Habits,
     /// The templates that ask the cluster something, by their paths within the chart.
     inquisitive: BTreeSet<String>,
     _download: Option<TempDir>,
@@ -46,7 +49,7 @@ impl Package {
         let read = if path.is_dir() {
             read_folder(&path, "", &mut files, &mut budget)
         } else {
-            read_archive(&path, &mut files, &mut budget)
+            File::open(&path).and_then(|file| read_archive(file, &mut files, &mut budget))
         };
         read.map_err(|error| unfit(error.to_string()))?;
         files.sort();
@@ -72,7 +75,10 @@ impl Package {
             .filter(|(name, bytes)| name.contains("templates/") && asks(bytes))
             .map(|(name, _)| name.clone())
             .collect();
+        let mut habits = Habits::default();
+        note_habits(&files, &mut habits, &mut budget).map_err(|error| unfit(error.to_string()))?;
         Ok(Package {
+            habits,
             name: field("name")?,
             version: field("version")?,
             digest: hex::encode(digest.finalize()),
@@ -91,6 +97,20 @@ impl Package {
         error.contains("execution error")
             && self.inquisitive.iter().any(|template| error.contains(&format!("/{template}:")))
     }
+}
+
+/// A subchart may be an archive, in which Helm has unpacked its own subcharts.
+fn note_habits(files: &Files, habits: &mut Habits, budget: &mut u64) -> io::Result<()> {
+    let mut packed = Files::new();
+    for (name, bytes) in files {
+        if name.contains("charts/") && name.ends_with(".tgz") {
+            read_archive(&bytes[..], &mut packed, budget)?;
+        } else if !name.ends_with(".md") && !name.ends_with("NOTES.txt") {
+            habits.note(str::from_utf8(bytes).unwrap_or_default());
+        }
+    }
+    packed.retain(|(name, _)| !name.ends_with(".tgz"));
+    if packed.is_empty() { Ok(()) } else { note_habits(&packed, habits, budget) }
 }
 
 fn content(from: impl Read, budget: &mut u64) -> io::Result<Vec<u8>> {
@@ -115,8 +135,8 @@ fn read_folder(folder: &Path, prefix: &str, files: &mut Files, budget: &mut u64)
     Ok(())
 }
 
-fn read_archive(path: &Path, files: &mut Files, budget: &mut u64) -> io::Result<()> {
-    for entry in tar::Archive::new(flate2::read::GzDecoder::new(File::open(path)?)).entries()? {
+fn read_archive(archive: impl Read, files: &mut Files, budget: &mut u64) -> io::Result<()> {
+    for entry in tar::Archive::new(flate2::read::GzDecoder::new(archive)).entries()? {
         let entry = entry?;
         // An archive holds one folder, named as the chart is.
         let name = entry.path()?.components().skip(1).collect::<PathBuf>().display().to_string();

@@ -38,10 +38,16 @@ pub(crate) struct Head {
 
 /// What a revision holds.
 pub(crate) struct Record {
+    pub revision: u64,
     pub chart_version: String,
     pub values: Json,
     pub objects: Vec<Desired>,
-    pub delete_hooks: Vec<String>,
+    /// For every event.
+    pub hooks: Vec<Desired>,
+    /// For each hook, whether this revision ran it.
+    ran: Vec<bool>,
+    pub is_server_side: bool,
+    pub is_rollback: bool,
 }
 
 #[derive(Deserialize)]
@@ -54,6 +60,10 @@ struct Stored {
     manifest: String,
     #[serde(default)]
     hooks: Vec<Json>,
+    #[serde(default)]
+    info: Json,
+    #[serde(default)]
+    apply_method: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -124,22 +134,32 @@ impl Record {
             Diagnostic::error(format!("Helm's record in {secret} cannot be read"))
                 .help("`helm history` shows whether Helm itself can read it")
         };
-        let stored = decode(&live["data"]["release"]).ok_or_else(damaged)?;
-        let on_delete = |hook: &&Json| {
-            hook["events"].as_array().into_iter().flatten().any(|event| event == "pre-delete" || event == "post-delete")
-        };
-        let text = |json: &Json| json.as_str().unwrap_or_default().to_owned();
-        Ok(Record {
-            chart_version: text(&stored.chart.metadata["version"]),
-            objects: objects(&stored.manifest, &release.namespace).map_err(|_| damaged())?,
-            delete_hooks: stored
-                .hooks
-                .iter()
-                .filter(on_delete)
-                .map(|hook| format!("{} {}", text(&hook["kind"]), text(&hook["name"])))
-                .collect(),
+        let namespace = release.namespace.clone();
+        let reading =
+            tokio::task::spawn_blocking(move || Record::of(decode(&live["data"]["release"])?, &namespace, revision));
+        reading.await.ok().flatten().ok_or_else(damaged)
+    }
+
+    fn of(stored: Stored, namespace: &str, revision: u64) -> Option<Record> {
+        let (mut hooks, mut ran) = (Vec::new(), Vec::new());
+        for hook in &stored.hooks {
+            hooks.extend(objects(hook["manifest"].as_str().unwrap_or_default(), namespace).ok()?);
+            ran.resize(hooks.len(), hook["last_run"]["phase"] == "Succeeded");
+        }
+        Some(Record {
+            revision,
+            chart_version: stored.chart.metadata["version"].as_str().unwrap_or_default().to_owned(),
+            objects: objects(&stored.manifest, namespace).ok()?,
+            hooks,
+            ran,
+            is_server_side: stored.apply_method == "ssa",
+            is_rollback: stored.info["description"].as_str().is_some_and(|text| text.starts_with("Rollback")),
             values: stored.config,
         })
+    }
+
+    pub fn hooks_run(&self) -> impl Iterator<Item = &Desired> {
+        self.hooks.iter().zip(&self.ran).filter(|(_, ran)| **ran).map(|(hook, _)| hook)
     }
 }
 

@@ -1,12 +1,14 @@
 //! `helm template`, and its output sorted into CRDs, hooks and the release's own objects.
 
+use std::collections::BTreeSet;
+
 use egs_engine::yaml::{self, Duplicates};
 use egs_engine::{Diagnostic, Source};
 use serde_json::Value as Json;
 
-use super::{Flags, Helm, Package, Release, WORK_TIMEOUT, run};
+use super::{Flags, Habits, Helm, Package, Release, WORK_TIMEOUT, run};
 use crate::cluster::Api;
-use crate::object::Desired;
+use crate::object::{Desired, is_built_in};
 
 /// Helm puts this before each file's output.
 const SOURCE: &str = "\n---\n# Source: ";
@@ -17,6 +19,15 @@ pub(crate) struct Rendering<'a> {
     pub values: &'a str,
     pub flags: &'a Flags,
     pub is_upgrade: bool,
+    pub habits: &'a Habits,
+    /// For `.Capabilities`: what the cluster will serve by then, and does not yet.
+    pub apis: &'a [String],
+}
+
+impl<'a> Rendering<'a> {
+    pub fn new(release: &'a Release, package: &'a Package, values: &'a str, flags: &'a Flags) -> Rendering<'a> {
+        Rendering { release, package, values, flags, is_upgrade: false, habits: &package.habits, apis: &[] }
+    }
 }
 
 #[derive(Default)]
@@ -26,37 +37,90 @@ pub(crate) struct Rendered {
     pub objects: Vec<Desired>,
     /// Those that this install or upgrade runs.
     pub hooks: Vec<Desired>,
+    pub mode: Mode,
 }
 
-#[derive(Clone, Copy)]
-enum Mode {
+impl Rendered {
+    /// Its objects, and then its hooks.
+    pub fn all(&self) -> impl Iterator<Item = &Desired> {
+        self.objects.iter().chain(&self.hooks)
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Mode {
+    /// Told the cluster's APIs, on top of all that Helm was built with. Its lookups find nothing.
+    #[default]
+    Blind,
+    /// The same with lookups, which only Helm 3 can do.
+    Unchecked,
     /// Exact, but fails if the chart uses a kind that is still to come.
     Checked,
-    /// Told the cluster's capabilities. Helm 3 can also `lookup` in this mode.
-    Unchecked,
+    /// As `Checked`, by a dry run of the upgrade: `helm template` takes every revision for the first. Gives no CRDs.
+    Rehearsed,
 }
 
 impl Helm {
-    pub async fn render(&self, api: Option<&Api>, rendering: &Rendering<'_>) -> Result<Rendered, Diagnostic> {
+    /// As exactly as the cluster allows. `missing` holds the APIs that the chart asks for and the cluster lacks.
+    pub async fn render(
+        &self,
+        api: &Api,
+        rendering: &Rendering<'_>,
+        missing: &BTreeSet<String>,
+    ) -> Result<Rendered, Diagnostic> {
+        let once = |mode| self.again(Some(api), rendering, mode);
+        if !rendering.apis.is_empty() {
+            return once(Mode::Unchecked).await;
+        }
+        if rendering.is_upgrade {
+            let Ok(checked) = once(Mode::Checked).await else { return once(Mode::Unchecked).await };
+            let rehearsed = if rendering.habits.reads_its_revision { once(Mode::Rehearsed).await.ok() } else { None };
+            return Ok(match rehearsed {
+                Some(rehearsed) => Rendered { crds: checked.crds, ..rehearsed },
+                None => checked,
+            });
+        }
+        // Before a first install kinds are often missing, and the check is slow, so it is made only where it matters.
+        let rough = match once(Mode::Unchecked).await {
+            Ok(rough) => rough,
+            Err(error) => return once(Mode::Checked).await.map_err(|_| error),
+        };
+        let is_removed =
+            |name: &String| name.matches('/').count() == 1 && !name.starts_with("v1/") && is_built_in(name);
+        let mut is_doubtful =
+            (rough.mode == Mode::Blind && rendering.habits.looks_up) || missing.iter().any(is_removed);
+        let kinds: BTreeSet<_> =
+            rough.objects.iter().map(|it| (it.object.api_version.clone(), it.object.kind.clone())).collect();
+        for (api_version, kind) in &kinds {
+            match (api.kind(api_version, kind).await?, is_built_in(api_version)) {
+                (Some(_), _) => {}
+                (None, true) => is_doubtful = true,
+                (None, false) => return Ok(rough),
+            }
+        }
+        Ok(if is_doubtful { once(Mode::Checked).await.unwrap_or(rough) } else { rough })
+    }
+
+    /// In one mode. Without a cluster it is told nothing.
+    pub async fn again(
+        &self,
+        api: Option<&Api>,
+        rendering: &Rendering<'_>,
+        mode: Mode,
+    ) -> Result<Rendered, Diagnostic> {
+        let mode = if mode == Mode::Unchecked && self.is_four { Mode::Blind } else { mode };
         let _turn = self.renders.acquire().await;
-        // Before a first install kinds are often missing, and there is little to look up.
-        let output = if rendering.is_upgrade {
-            match self.template(api, rendering, Mode::Checked).await {
-                Err(_) => self.template(api, rendering, Mode::Unchecked).await,
-                output => output,
-            }
-        } else {
-            match self.template(api, rendering, Mode::Unchecked).await {
-                Err(error) if api.is_some() && self.is_four => {
-                    self.template(api, rendering, Mode::Checked).await.map_err(|_| error)
-                }
-                output => output,
-            }
-        }?;
+        let output = match api.filter(|_| mode == Mode::Rehearsed) {
+            Some(api) => self.rehearse(api, rendering).await?,
+            None => self.template(api, rendering, mode).await?,
+        };
         let (namespace, event) =
             (rendering.release.namespace.clone(), if rendering.is_upgrade { "upgrade" } else { "install" });
         let sorting = tokio::task::spawn_blocking(move || sort(&output, &namespace, event));
-        sorting.await.map_err(|error| Diagnostic::error(format!("reading the render ended abnormally: {error}")))?
+        let sorted = sorting
+            .await
+            .map_err(|error| Diagnostic::error(format!("reading the render ended abnormally: {error}")))??;
+        Ok(Rendered { mode, ..sorted })
     }
 
     async fn template(&self, api: Option<&Api>, rendering: &Rendering<'_>, mode: Mode) -> Result<String, Diagnostic> {
@@ -70,18 +134,37 @@ impl Helm {
             .args(rendering.flags.no_hooks.then_some("--no-hooks"));
         match (api, mode) {
             (None, _) => {}
-            (Some(_), Mode::Checked) => {
+            (Some(_), Mode::Checked | Mode::Rehearsed) => {
                 _ = command.arg("--dry-run=server").args((!self.is_four).then_some("--validate"))
             }
-            (Some(api), Mode::Unchecked) => {
+            (Some(api), Mode::Unchecked | Mode::Blind) => {
                 let capabilities = api.capabilities().await?;
+                let apis = capabilities.api_versions.iter().chain(rendering.apis);
                 command
                     .arg(format!("--kube-version={}", capabilities.version))
-                    .args((!self.is_four).then_some("--dry-run=server"));
-                command.args(capabilities.api_versions.iter().map(|version| format!("--api-versions={version}")));
+                    .args((mode == Mode::Unchecked).then_some("--dry-run=server"));
+                command.args(apis.map(|version| format!("--api-versions={version}")));
             }
         }
         run(command, rendering.values, WORK_TIMEOUT).await
+    }
+
+    /// In the form that `helm template` gives.
+    async fn rehearse(&self, api: &Api, rendering: &Rendering<'_>) -> Result<String, Diagnostic> {
+        let mut command = self.on_release("upgrade", rendering.release, Some(&api.access));
+        command.arg(rendering.package.path()).args([
+            "--values=-",
+            "--reset-values",
+            "--dry-run=server",
+            "--output=json",
+        ]);
+        command.args(&rendering.flags.render);
+        let output = run(command, rendering.values, WORK_TIMEOUT).await?;
+        let release: Json =
+            serde_json::from_str(&output).map_err(|_| Diagnostic::error("Helm's dry run gave no JSON"))?;
+        let hooks = release["hooks"].as_array().into_iter().flatten().filter(|_| !rendering.flags.no_hooks);
+        let manifests = [&release].into_iter().chain(hooks).filter_map(|part| part["manifest"].as_str());
+        Ok(manifests.collect::<Vec<_>>().join(&format!("{SOURCE}hook\n")))
     }
 }
 
@@ -150,7 +233,7 @@ mod tests {
             file("c/templates/a.yaml", "hook", ", annotations: {helm.sh/hook: 'pre-delete, post-install'}"),
             file("c/templates/a.yaml", "other", ", annotations: {helm.sh/hook: pre-upgrade}"),
         ];
-        let Rendered { crds, objects, hooks } = sort(&output.concat(), "n", "install").unwrap();
+        let Rendered { crds, objects, hooks, .. } = sort(&output.concat(), "n", "install").unwrap();
         let names =
             [crds, objects, hooks].map(|all| all.into_iter().map(|desired| desired.object.name).collect::<Vec<_>>());
         assert_eq!(names, [["crd"], ["templated"], ["hook"]]);

@@ -18,12 +18,27 @@ pub(crate) fn handover_fact(object: &Object) -> String {
     format!("{} by egs", fact(object))
 }
 
+/// What no two resources may both write. A name that is known only later cannot be judged.
+pub(crate) fn ownership(objects: &[Object]) -> Vec<String> {
+    objects.iter().map(fact).filter(|name| !name.contains(super::PLACEHOLDER)).collect()
+}
+
 pub(crate) fn namespace_fact(name: &str) -> String {
     fact(&core("Namespace", None, name))
 }
 
-fn kind_fact(group: &str, kind: &str) -> String {
-    format!("kind {}", qualified(group, kind))
+pub(crate) fn kind_fact(api_version: &str, kind: &str) -> String {
+    format!("kind {}", qualified(group(api_version), kind))
+}
+
+/// Says that the cluster serves `GROUP/VERSION` or `GROUP/VERSION/KIND`, as a chart asks it of `.Capabilities`.
+pub(crate) fn api_fact(name: &str) -> String {
+    format!("api {name}")
+}
+
+/// Says that a field which a `patch` has set is about to be overwritten.
+pub(crate) fn unpatched_fact(object: &Object) -> String {
+    format!("{} unpatched", fact(object))
 }
 
 fn qualified(group: &str, kind: &str) -> String {
@@ -36,21 +51,21 @@ pub(crate) struct Definition {
     pub kind: String,
     pub plural: String,
     pub namespaced: bool,
-    /// One that is served, if any is.
-    pub version: Option<String>,
+    /// Those that are served.
+    pub versions: Vec<String>,
 }
 
 impl Definition {
     pub fn of(desired: &Desired) -> Option<Definition> {
         let spec = Some(&desired.body["spec"]).filter(|_| is_definition(&desired.object))?;
         let text = |json: &Json| json.as_str().map(str::to_owned);
-        let served = spec["versions"].as_array().into_iter().flatten().find(|version| version["served"] == true);
+        let served = spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
         Some(Definition {
             group: text(&spec["group"])?,
             kind: text(&spec["names"]["kind"])?,
             plural: text(&spec["names"]["plural"])?,
             namespaced: spec["scope"] != "Cluster",
-            version: served.and_then(|version| text(&version["name"])),
+            versions: served.filter_map(|version| text(&version["name"])).collect(),
         })
     }
 
@@ -59,7 +74,18 @@ impl Definition {
     }
 
     pub fn fact(&self) -> String {
-        kind_fact(&self.group, &self.kind)
+        format!("kind {}", qualified(&self.group, &self.kind))
+    }
+
+    /// What it adds to a chart's `.Capabilities`.
+    pub fn apis(&self) -> impl Iterator<Item = String> {
+        let versions = self.versions.iter().map(|version| format!("{}/{version}", self.group));
+        versions.flat_map(|version| [format!("{version}/{}", self.kind), version])
+    }
+
+    /// All that writing it brings.
+    pub fn facts(&self) -> Vec<String> {
+        self.apis().map(|name| api_fact(&name)).chain([self.fact()]).collect()
     }
 
     /// Whether `desired` is a webhook configuration that would be called for this kind.
@@ -75,7 +101,7 @@ impl Definition {
 /// What must exist before any object of this kind, in this namespace, can.
 pub(crate) fn needs_of(api_version: &str, kind: &str, namespace: Option<&str>) -> Vec<String> {
     // A CRD's group always has a dot.
-    let defined = Some(group(api_version)).filter(|group| group.contains('.')).map(|group| kind_fact(group, kind));
+    let defined = group(api_version).contains('.').then(|| kind_fact(api_version, kind));
     defined.into_iter().chain(namespace.map(namespace_fact)).collect()
 }
 

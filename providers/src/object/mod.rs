@@ -1,6 +1,7 @@
 //! Kubernetes objects as data: what names them, what they provide and need, and whether they are ready.
 
 mod facts;
+mod secret;
 mod status;
 
 use std::collections::HashMap;
@@ -11,10 +12,16 @@ use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use serde_json::Value as Json;
 
-pub(crate) use facts::{Definition, fact, facts, handover_fact, namespace_fact, needs_of};
+pub(crate) use facts::{
+    Definition, api_fact, fact, facts, handover_fact, kind_fact, namespace_fact, needs_of, ownership, unpatched_fact,
+};
+pub(crate) use secret::{check_secret_data, with_plain_data};
 pub(crate) use status::{Readiness, has_readiness, readiness, why_still_there};
 
 use crate::cluster::{Api, ApiError};
+
+/// Stands in a preview for what is known after apply. It passes as a name and as base64.
+pub(crate) const PLACEHOLDER: &str = "knownafterapply0";
 
 /// An object as it is to be written.
 #[derive(Clone)]
@@ -99,6 +106,45 @@ pub(crate) fn is_definition(object: &Object) -> bool {
     (group(&object.api_version), object.kind.as_str()) == ("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
+/// Whether Kubernetes itself has the group, so that no CRD can bring it.
+pub(crate) fn is_built_in(api_version: &str) -> bool {
+    const GROUPS: [&str; 16] = [
+        "admissionregistration",
+        "apiextensions",
+        "apiregistration",
+        "authentication",
+        "authorization",
+        "certificates",
+        "coordination",
+        "discovery",
+        "events",
+        "flowcontrol.apiserver",
+        "networking",
+        "node",
+        "rbac.authorization",
+        "resource",
+        "scheduling",
+        "storage",
+    ];
+    let group = group(api_version);
+    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| GROUPS.contains(&name))
+}
+
+pub(crate) fn is_terminating(live: &Json) -> bool {
+    !live["metadata"]["deletionTimestamp"].is_null()
+}
+
+/// Whether it deletes itself when it is done, so that its absence is no drift.
+pub(crate) fn expires(desired: &Desired) -> bool {
+    desired.object.kind == "Job" && desired.body["spec"]["ttlSecondsAfterFinished"].is_number()
+}
+
+/// Whether deleting it deletes claims that it made.
+pub(crate) fn takes_volumes_along(body: &Json) -> bool {
+    body["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+        && body["spec"]["volumeClaimTemplates"][0].is_object()
+}
+
 pub(crate) fn change(action: Action, object: &Object) -> ObjectChange {
     let holds_data = is_definition(object)
         || (object.api_version == "v1" && matches!(&*object.kind, "Namespace" | "PersistentVolumeClaim"));
@@ -111,6 +157,7 @@ pub(crate) fn deletion(desired: &Desired) -> ObjectChange {
     let change = change(Action::Delete, &desired.object);
     ObjectChange {
         contains: Definition::of(desired).map(|definition| definition.fact()).or(change.contains.clone()),
+        holds_data: change.holds_data || takes_volumes_along(&desired.body),
         ..change
     }
 }

@@ -4,8 +4,9 @@ use egs_engine::provider::Failure;
 use egs_engine::{Diagnostic, Value, names_a_secret};
 use serde_json::Value as Json;
 
-/// Stands in a preview for what is known after apply. It passes as a name and as base64.
-pub(super) const PLACEHOLDER: &str = "knownafterapply0";
+pub(super) use crate::object::PLACEHOLDER;
+
+const OTHER_PLACEHOLDER: &str = "unknownuntilthen";
 
 pub(super) fn text<'a>(inputs: &'a Value, field: &str) -> Option<&'a str> {
     inputs.get(field).as_str()
@@ -26,6 +27,11 @@ pub(super) fn wrong(field: &str, message: impl Into<String>, help: impl Into<Str
 
 pub(super) fn with_placeholders(value: &Value) -> Json {
     value.map_leaves(&|leaf| if leaf.is_unknown() { PLACEHOLDER.into() } else { leaf.clone() }).reveal()
+}
+
+/// With another placeholder for what is unknown, to see where that flows.
+pub(super) fn with_other_placeholders(value: &Value) -> Json {
+    value.map_leaves(&|leaf| if leaf.is_unknown() { OTHER_PLACEHOLDER.into() } else { leaf.clone() }).reveal()
 }
 
 /// Marks what stands at a password's place, so that a digest of it cannot be guessed even if it was written plainly.

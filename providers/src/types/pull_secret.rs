@@ -16,6 +16,7 @@ use super::owned::{self, Member, Set};
 use super::{Managed, ResourceType, namespace};
 use crate::object::{self, Desired};
 use crate::place::Place;
+use crate::sync::Care;
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     identity_may_change: true,
@@ -28,6 +29,7 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
             Field::new("username", Shape::Text).required().may_be_secret(),
             Field::new("password", Shape::Text).required().may_be_secret(),
             Field::new("email", Shape::Text).may_be_secret(),
+            Care::IGNORE,
         ],
     )
 };
@@ -74,7 +76,7 @@ impl ResourceType for PullSecret {
         let empty = ["registry", "username", "password"].map(|field| {
             (text(inputs, field) == Some("")).then(|| wrong(field, format!("`{field}` is empty"), "fill it in"))
         });
-        all_clear(names.chain(empty).chain([Name::Secret.check("name", inputs.get("name"))]))?;
+        all_clear(names.chain(empty).chain([Name::Secret.check("name", inputs.get("name")), Care::of(inputs).err()]))?;
         let namespaces = Vec::from_iter(namespaces(inputs));
         Ok(Description {
             identity: Some(format!("{} in {}", text(inputs, "name").unwrap_or_default(), namespaces.join(", "))),

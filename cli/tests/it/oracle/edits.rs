@@ -60,7 +60,11 @@ const EDITS: &[Edit] = &[
     Cycle("/operator/values/serviceName", r#"["store", "other"]"#, STORE),
     Cycle("/operator/values/watchPods", "[false, true]", "ClusterRole operator"),
     Cycle("/operator/values/widgetSize", "[1, 2]", "Widget operator/built-in"),
-    Cycle("/extras/objects/0/spec", r#"[{"size": 1, "tags": ["a"]}, {"size": 2, "colour": "red"}]"#, "Widget apps/loose"),
+    Cycle(
+        "/extras/objects/0/spec",
+        r#"[{"size": 1, "tags": ["a"]}, {"size": 2, "colour": "red"}]"#,
+        "Widget apps/loose",
+    ),
     Cycle("/extras/objects/2/spec/template/spec/containers/0/image", r#"["reader:1", "reader:2"]"#, READER),
     Cycle("/extras/objects/3/data/edition", r#"["first", "second"]"#, "ConfigMap apps/frozen"),
     Cycle("/notes/when", "[true, false]", "ConfigMap apps/notes"),

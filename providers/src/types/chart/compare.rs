@@ -1,32 +1,17 @@
-//! A render against the release's record: which objects and which values change. No value is ever shown.
+//! What a plan says of a release as a whole: its chart, its values, its hooks, and the objects that leave it.
 
-use std::collections::{HashMap, HashSet};
+use egs_engine::Value;
+use egs_engine::provider::{Effect, EffectKind, ObjectChange};
+use serde_json::Value as Json;
 
-use egs_engine::provider::ObjectChange;
-use egs_engine::{Action, Value};
-
+use super::members::runs;
 use super::wish::Wish;
-use crate::helm::{Package, Record, Rendered};
-use crate::object::{Desired, change, deletion, fact};
+use crate::helm::{Package, Record};
+use crate::object::{Desired, deletion};
+use crate::words::listed;
 
-const MOST_NAMED: usize = 8;
-
-/// The changed objects, and notes.
-pub(super) fn compare(
-    wish: &Wish,
-    package: &Package,
-    rendered: &Rendered,
-    record: Option<&Record>,
-) -> (Vec<ObjectChange>, Vec<String>) {
-    let old = record.map_or(&[][..], |record| &record.objects);
-    let before: HashMap<String, &Desired> = old.iter().map(|desired| (fact(&desired.object), desired)).collect();
-    let changed = |desired: &Desired| match before.get(&fact(&desired.object)) {
-        None => Some(change(Action::Create, &desired.object)),
-        Some(before) => (before.body != desired.body).then(|| change(Action::Update, &desired.object)),
-    };
-    let wanted: HashSet<String> = rendered.objects.iter().map(|desired| fact(&desired.object)).collect();
-    let (deletions, kept) = removed(old.iter().filter(|desired| !wanted.contains(&fact(&desired.object))));
-
+/// No value is shown here.
+pub(super) fn notes(wish: &Wish, package: &Package, record: Option<&Record>) -> Vec<String> {
     let Package { name, version, .. } = package;
     let mut notes = vec![match record.map(|record| &record.chart_version) {
         Some(old) if old != version => format!("chart {name} {old} -> {version}"),
@@ -37,32 +22,35 @@ pub(super) fn compare(
         changed_paths(&Value::from(&record.values), &wish.values, "", &mut paths);
         notes.extend(listed("values that change", paths));
     }
-    let runs = rendered.hooks.iter().map(|hook| &hook.object).filter(|object| matches!(&*object.kind, "Job" | "Pod"));
-    notes.extend(listed("hooks that run", runs.map(|object| format!("{} {}", object.kind, object.name)).collect()));
-    notes.extend(kept);
-    (rendered.objects.iter().filter_map(changed).chain(deletions).collect(), notes)
+    notes
 }
 
-/// The deletions of objects that leave a release, and a note on those that Helm keeps.
-pub(super) fn removed<'a>(leaving: impl Iterator<Item = &'a Desired>) -> (Vec<ObjectChange>, Option<String>) {
-    let policy = |desired: &Desired| {
-        desired.body["metadata"]["annotations"]["helm.sh/resource-policy"]
-            .as_str()
-            .map(|policy| policy.trim().to_lowercase())
+/// `event` is `install`, `upgrade` or `delete`. What runs comes before what only serves it.
+pub(super) fn hook_effects<'a>(hooks: impl IntoIterator<Item = &'a Desired>, event: &str) -> Vec<Effect> {
+    let mut hooks: Vec<&Desired> = hooks.into_iter().collect();
+    hooks.sort_by_key(|hook| !runs(hook));
+    let effect = |hook: &Desired| {
+        let events = hook.body["metadata"]["annotations"]["helm.sh/hook"].as_str()?.split(',').map(str::trim);
+        let detail = events.filter(|name| name.ends_with(event)).collect::<Vec<_>>().join(", ");
+        (!detail.is_empty()).then(|| Effect { kind: EffectKind::Hook, object: hook.object.clone(), detail })
     };
-    let (kept, deleted): (Vec<_>, Vec<_>) = leaving.partition(|desired| policy(desired).as_deref() == Some("keep"));
-    let note = listed("kept by their resource policy", kept.iter().map(|desired| desired.object.to_string()).collect());
-    (deleted.into_iter().map(deletion).collect(), note)
+    hooks.into_iter().filter_map(effect).collect()
 }
 
-pub(super) fn listed(title: &str, names: Vec<String>) -> Option<String> {
-    let more = names
-        .len()
-        .checked_sub(MOST_NAMED)
-        .filter(|more| *more > 0)
-        .map(|more| format!(" and {more} more"))
-        .unwrap_or_default();
-    (!names.is_empty()).then(|| format!("{title}: {}{more}", names[..names.len().min(MOST_NAMED)].join(", ")))
+pub(super) fn is_kept(body: &Json) -> bool {
+    let policy = body["metadata"]["annotations"]["helm.sh/resource-policy"].as_str();
+    policy.is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
+}
+
+/// The deletions of objects that leave a release, and a note on those that Helm keeps. Each comes with the body whose
+/// resource policy counts: the live one in an upgrade, the stored one in an uninstall.
+pub(super) fn removed<'a>(
+    leaving: impl Iterator<Item = (&'a Desired, &'a Json)>,
+) -> (Vec<ObjectChange>, Option<String>) {
+    let (kept, deleted): (Vec<_>, Vec<_>) = leaving.partition(|(_, body)| is_kept(body));
+    let note =
+        listed("kept by their resource policy", kept.iter().map(|(desired, _)| desired.object.to_string()).collect());
+    (deleted.into_iter().map(|(desired, _)| deletion(desired)).collect(), note)
 }
 
 fn changed_paths(old: &Value, new: &Value, path: &str, found: &mut Vec<String>) {

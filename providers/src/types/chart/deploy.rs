@@ -7,28 +7,22 @@ use async_trait::async_trait;
 use egs_engine::Diagnostic;
 use egs_engine::provider::{Applied, Failure, Operation, Progress, Step};
 use egs_state::Object;
-use futures::stream::{self, StreamExt, TryStreamExt};
 use tokio::sync::Mutex;
 
-use super::compare::listed;
-use super::wish::Wish;
-use super::{memory, outputs, scrubbed};
+use super::plan::Case;
+use super::tracked::Tracked;
+use super::{Details, crds, outputs, scrubbed, settle};
 use crate::cluster::{Api, Patience};
-use crate::helm::{Deployment, Head, Package, Release};
-use crate::object::{self, Definition, Desired, Readiness};
-use crate::place::Place;
+use crate::helm::{Deployment, Head, Package};
+use crate::object::{self, Readiness};
 use crate::process::Pace;
+use crate::sync::{Restarts, Work};
+use crate::words::listed;
 
-/// Large CRDs are heavy work for the API server.
-const CRDS_AT_ONCE: usize = 4;
 const NARRATION_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct Deploy {
-    pub place: Place,
-    pub release: Release,
-    /// As the plan saw it.
-    pub head: Option<Head>,
-    pub wish: Wish,
+    pub case: Case,
     pub package: Arc<Package>,
     pub digest: String,
     pub objects: Vec<Object>,
@@ -36,9 +30,15 @@ pub(super) struct Deploy {
     pub services: Vec<Object>,
     pub hooks: usize,
     pub timeout: Duration,
-    pub crd_count: usize,
-    /// Those still to be created.
-    pub crds: Mutex<Vec<Desired>>,
+    pub is_server_side: bool,
+    /// What is still to be written of `crds/`.
+    pub crds: Mutex<Work>,
+    /// What Helm writes.
+    pub work: Work,
+    /// Edited by others, as the plan showed.
+    pub drifted: Vec<Object>,
+    pub restarts: Restarts,
+    pub tracked: Mutex<Tracked>,
 }
 
 #[async_trait]
@@ -48,61 +48,70 @@ impl Operation for Deploy {
     }
 
     async fn prelude(&self, step: &Step<'_>) -> Result<(), Failure> {
-        let (api, patience) = (self.place.api()?, Patience::new(self.timeout, step.progress));
+        let Case { place, request, care, .. } = &self.case;
+        let (api, patience) = (place.api()?, Patience::new(self.timeout, step.progress));
         let crds = std::mem::take(&mut *self.crds.lock().await);
-        let creations: Vec<_> = crds
-            .iter()
-            .map(|Desired { object, body }| patience.retry("create", object, || api.create(object, body)))
-            .collect();
-        stream::iter(creations).buffer_unordered(CRDS_AT_ONCE).try_collect::<Vec<_>>().await?;
-        for definition in crds.iter().filter_map(Definition::of) {
-            wait_until_served(api, &definition, &patience).await?;
+        for (object, live) in crds.carry_out(api, &patience).await? {
+            self.tracked.lock().await.watch.stamp(&object, &live, &request.key, care);
         }
-        Ok(())
+        Ok(crds::wait_until_served(api, &crds, &patience).await?)
     }
 
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let (api, release) = (self.place.api()?, &self.release);
+        let Case { place, request, release, wish, .. } = &self.case;
+        let (api, patience) = (place.api()?, Patience::new(self.timeout, step.progress));
         self.check_nothing_moved(api).await?;
         self.prelude(step).await?;
-        let deployment = Deployment {
-            release,
-            package: &self.package,
-            values: &self.wish.values_for_helm(),
-            flags: &self.wish.flags,
-            stack: &self.place.stack,
-            is_upgrade: self.head.is_some(),
-            wait: self.wish.wait,
-            timeout: self.timeout,
-            hooks: self.hooks,
-            pace: if step.has_slack { Pace::Yielding } else { Pace::Normal },
-        };
-        let helm = self.place.host.helm().await?;
-        let outcome = tokio::select! {
-            outcome = helm.deploy(&api.access, &deployment) => outcome,
-            never = self.narrate(api, step.progress) => match never {},
-        };
-        if let Err(error) = outcome {
-            return Err(self.explain(api, scrubbed(error, &self.wish)).await.into());
-        }
-        let head = Head::read(api, release).await?;
-        let memory = memory(release, head.as_ref(), &self.digest, self.objects.clone(), self.crd_count);
-        Ok(Some(Applied { outputs: outputs(release, head.map(|head| head.revision)), memory }))
+        self.work.clear_the_way(api, &patience).await?;
+        self.restarts.begin(api, &patience).await?;
+        self.run_helm(api, step).await?;
+
+        let gone = || Diagnostic::error(format!("the release {release} is gone again")).help("plan and apply again");
+        let head = Head::read(api, release).await?.ok_or_else(gone)?;
+        let record = self.case.scoped(head.record(api, release).await?).await?;
+        let (mut tracked, patience) = (self.tracked.lock().await.clone(), Patience::new(self.timeout, step.progress));
+        settle::repair(&self.case, &record, &self.drifted, &tracked, &patience).await?;
+        tracked.watch.readers = self.restarts.finish(api, &request.key, wish.wait, &patience).await?;
+        settle::take_stock(&self.case, &record, &self.work, &mut tracked).await?;
+        let objects = record.objects.into_iter().map(|desired| desired.object).collect();
+        let memory = Details::of(release, Some(&head), tracked).memory(&self.digest, objects);
+        Ok(Some(Applied { outputs: outputs(release, Some(head.revision)), memory }))
     }
 }
 
 impl Deploy {
     async fn check_nothing_moved(&self, api: &Api) -> Result<(), Failure> {
-        let moved = if Head::read(api, &self.release).await? != self.head {
-            format!("the release {}", self.release)
-        } else if self.wish.package(&self.place.host).await?.digest != self.package.digest {
-            format!("the chart at {}", self.package.path().display())
-        } else {
-            return Ok(());
+        self.case.check_release_unmoved().await?;
+        if self.case.wish.package(&self.case.place.host).await?.digest != self.package.digest {
+            let error = format!("the chart at {} has changed since the plan", self.package.path().display());
+            return Err(Diagnostic::error(error).help("the release was not touched; plan and apply again").into());
+        }
+        Ok(self.work.check_nothing_moved(api).await?)
+    }
+
+    async fn run_helm(&self, api: &Api, step: &Step<'_>) -> Result<(), Diagnostic> {
+        let Case { place, release, head, wish, .. } = &self.case;
+        let deployment = Deployment {
+            release,
+            package: &self.package,
+            values: &wish.values_for_helm(),
+            flags: &wish.flags,
+            stack: &place.stack,
+            is_upgrade: head.is_some(),
+            is_server_side: self.is_server_side,
+            wait: wish.wait,
+            timeout: self.timeout,
+            hooks: self.hooks,
+            pace: if step.has_slack { Pace::Yielding } else { Pace::Normal },
         };
-        Err(Diagnostic::error(format!("{moved} has changed since the plan"))
-            .help("the release was not touched; plan and apply again")
-            .into())
+        let helm = place.host.helm().await?;
+        let outcome = tokio::select! {
+            outcome = helm.deploy(&api.access, &deployment) => outcome,
+            never = self.narrate(api, step.progress) => match never {},
+        };
+        let Err(error) = outcome else { return Ok(()) };
+        let hidden = self.work.targets().map(|target| target.masks.hidden(&target.desired.body));
+        Err(self.explain(api, egs_engine::scrub(scrubbed(error, wish), &egs_engine::Value::list(hidden))).await)
     }
 
     /// The workloads that exist and are not ready, each with the reason.
@@ -137,7 +146,7 @@ impl Deploy {
         }
         loop {
             tokio::time::sleep(NARRATION_INTERVAL).await;
-            if self.wish.wait
+            if self.case.wish.wait
                 && let Some(first) = self.unready(api).await.first()
             {
                 patience.waits(first);
@@ -153,17 +162,4 @@ impl Deploy {
             None => error.help("mend the cause, then apply again"),
         }
     }
-}
-
-async fn wait_until_served(api: &Api, definition: &Definition, patience: &Patience<'_>) -> Result<(), Diagnostic> {
-    let Some(version) = &definition.version else { return Ok(()) };
-    let api_version = format!("{}/{version}", definition.group);
-    while api.kind(&api_version, &definition.kind).await?.is_none() {
-        let reason = format!("{} is not served yet", definition.fact());
-        if !patience.waits(&reason) {
-            return Err(patience.exhausted(&reason));
-        }
-        patience.pause().await;
-    }
-    Ok(())
 }

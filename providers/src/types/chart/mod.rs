@@ -1,9 +1,16 @@
 //! `chart`: a Helm release.
 
 mod compare;
+mod crds;
 mod deploy;
+mod members;
 mod plan;
+mod preview;
 mod removal;
+mod repair;
+mod settle;
+mod tracked;
+mod upgrade;
 mod wish;
 
 use async_trait::async_trait;
@@ -14,14 +21,16 @@ use egs_state::{Memory, Object, Resource};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use self::tracked::Tracked;
 use self::wish::Wish;
 use super::input::{Name, all_clear, guarding_passwords};
 use super::{Managed, ResourceType, namespace};
-use crate::helm::{Head, Release, Rendered, Rendering};
+use crate::helm::{Head, Mode, Release, Rendered, Rendering};
 use crate::host::Host;
 use crate::lock::Need;
 use crate::object::{self, Definition, namespace_fact};
 use crate::place::Place;
+use crate::sync::Care;
 
 pub(super) const SPEC: TypeSpec = TypeSpec::new(
     "chart",
@@ -36,14 +45,17 @@ pub(super) const SPEC: TypeSpec = TypeSpec::new(
         Field::new("values_files", Shape::List(&Shape::Text)),
         Field::new("values", Shape::Map(&Shape::Any)).may_be_secret(),
         Field::new("wait", Shape::Bool),
-        Field::new("crds", Shape::OneOf(&["create", "skip"])),
+        Field::new("crds", Shape::OneOf(&["upgrade", "create", "skip"])),
         Field::new("helm_flags", Shape::Any).may_be_secret(),
+        Care::IGNORE,
+        Care::DRY_RUN,
+        Care::RESTART,
     ],
 );
 
 pub(super) struct Chart;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Details {
     release: String,
     namespace: String,
@@ -51,9 +63,14 @@ struct Details {
     seen: Option<Seen>,
     /// How many CRDs its `crds/` folders hold.
     crds: usize,
+    #[serde(default)]
+    tracked: Option<Tracked>,
+    /// The step under way does not run Helm.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    repairing: bool,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Seen {
     revision: u64,
     uid: String,
@@ -65,14 +82,16 @@ impl From<&Head> for Seen {
     }
 }
 
-fn memory(release: &Release, head: Option<&Head>, digest: &str, objects: Vec<Object>, crds: usize) -> Memory {
-    let details = Details {
-        release: release.name.clone(),
-        namespace: release.namespace.clone(),
-        seen: head.map(Seen::from),
-        crds,
-    };
-    Memory { digest: digest.to_owned(), objects, details: json!(details) }
+impl Details {
+    fn of(release: &Release, head: Option<&Head>, tracked: Tracked) -> Details {
+        let Release { name: release, namespace } = release.clone();
+        let (seen, crds) = (head.map(Seen::from), tracked.crds.len());
+        Details { release, namespace, seen, crds, tracked: Some(tracked), repairing: false }
+    }
+
+    fn memory(&self, digest: &str, objects: Vec<Object>) -> Memory {
+        Memory { digest: digest.to_owned(), objects, details: json!(self) }
+    }
 }
 
 fn outputs(release: &Release, revision: Option<u64>) -> Value {
@@ -113,6 +132,7 @@ impl ResourceType for Chart {
             Name::Release.check("release", inputs.get("release")),
             Name::Namespace.check("namespace", inputs.get("namespace")),
             Wish::of(draft).err(),
+            Care::of(inputs).err(),
         ])?;
         let release = wish::release(inputs);
         Ok(Description {
@@ -130,14 +150,10 @@ impl ResourceType for Chart {
     async fn survey(&self, host: &Host, draft: &Draft) -> Result<Option<Facts>, Failure> {
         let Some(wish) = Wish::of(draft)? else { return Ok(None) };
         let (release, package) = (wish::release(&draft.inputs), wish.package(host).await?);
-        let rendering = Rendering {
-            release: &release,
-            package: &package,
-            values: &wish.values_for_helm(),
-            flags: &wish.flags,
-            is_upgrade: false,
-        };
-        let rendered = host.helm().await?.render(None, &rendering).await.map_err(|error| scrubbed(error, &wish))?;
+        let values = wish.values_for_helm();
+        let rendering = Rendering::new(&release, &package, &values, &wish.flags);
+        let rendered = host.helm().await?.again(None, &rendering, Mode::Blind).await;
+        let rendered = rendered.map_err(|error| scrubbed(error, &wish))?;
         Ok(Some(facts(&release, &rendered)))
     }
 }
@@ -161,7 +177,7 @@ mod tests {
     #[test]
     fn a_released_record_is_read() {
         let (record, _) = sample::record("monitoring[west]");
-        let Details { release, namespace, seen, crds } = crate::types::details(Some(&record)).unwrap();
+        let Details { release, namespace, seen, crds, .. } = crate::types::details(Some(&record)).unwrap();
         assert_eq!((&*release, &*namespace, seen.unwrap().revision, crds), ("monitoring", "egs-monitoring", 1, 2));
     }
 }

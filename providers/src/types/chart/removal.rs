@@ -9,15 +9,17 @@ use egs_engine::Diagnostic;
 use egs_engine::provider::{Applied, Failure, Operation, Removal, Step};
 use egs_state::{Object, Resource};
 
-use super::compare::{listed, removed};
+use super::compare::{hook_effects, removed};
 use super::{Details, Seen};
 use crate::helm::{Head, Release};
 use crate::object;
 use crate::place::Place;
+use crate::sync::glance;
 use crate::types::{details, forget, recorded_timeout};
+use crate::words::listed;
 
 pub(super) async fn plan(place: &Place, record: &Resource) -> Result<Removal, Failure> {
-    let (api, Details { release: name, namespace, seen, crds }) = (place.api()?, details(Some(record))?);
+    let (api, Details { release: name, namespace, seen, crds, .. }) = (place.api()?, details(Some(record))?);
     let release = Release { name, namespace };
     let Some(head) = Head::read(api, &release).await? else { return Ok(forget("its release is gone already")) };
     let is_ours = head.stack.as_ref().map_or(seen == Some(Seen::from(&head)), |stack| *stack == place.stack);
@@ -25,20 +27,28 @@ pub(super) async fn plan(place: &Place, record: &Resource) -> Result<Removal, Fa
         return Ok(forget(format!("the release {release} stays: someone else has installed it since")));
     }
     let mut stored = head.record(api, &release).await?;
-    object::rescope(api, &[], stored.objects.iter_mut().map(|desired| &mut desired.object).collect()).await?;
-    let (objects, kept) = removed(stored.objects.iter());
+    object::rescope(
+        api,
+        &[],
+        stored.objects.iter_mut().chain(&mut stored.hooks).map(|desired| &mut desired.object).collect(),
+    )
+    .await?;
+    let (mut objects, kept) = removed(stored.objects.iter().map(|desired| (desired, &desired.body)));
     let deleted: HashSet<String> = objects
         .iter()
         .flat_map(|change| change.contains.clone().into_iter().chain([object::fact(&change.object)]))
         .collect();
     let stays = record.provides.iter().filter(|fact| !deleted.contains(*fact)).cloned().collect();
-    let hooks = stored.delete_hooks.len();
+    let mut lives = glance(api, &Vec::from_iter(objects.iter().map(|change| change.object.clone()))).await?.into_iter();
+    objects.retain(|_| lives.next().flatten().is_some());
+    let effects = hook_effects(&stored.hooks, "delete");
+    let hooks = effects.len();
     let crds = (crds > 0).then(|| format!("the CRDs of its crds/ folders stay, as with Helm: {crds}"));
-    let notes = [listed("hooks that run", stored.delete_hooks), kept, crds].into_iter().flatten().collect();
+    let notes = [kept, crds].into_iter().flatten().collect();
     // Found now, so that a missing Helm stops the run before anything is removed.
     place.host.helm().await?;
     let uninstall = Uninstall { place: place.clone(), release, head, hooks, timeout: recorded_timeout(record) };
-    Ok(Removal { forget: false, stays, notes, objects, operation: Arc::new(uninstall), effects: Vec::new() })
+    Ok(Removal { forget: false, stays, notes, objects, operation: Arc::new(uninstall), effects })
 }
 
 struct Uninstall {

@@ -9,9 +9,9 @@ use egs_engine::{Diagnostic, Source, Value};
 
 use super::download::download;
 use crate::host::Host;
-use crate::object::{Desired, fact, is_secret};
+use crate::object::{Desired, check_secret_data, fact};
 use crate::paths;
-use crate::types::input::{PLACEHOLDER, text, with_placeholders, wrong};
+use crate::types::input::{text, with_placeholders, wrong};
 use crate::types::owned::Member;
 
 const SOURCES: [&str; 4] = ["objects", "yaml", "file", "url"];
@@ -116,30 +116,10 @@ fn members(documents: Vec<Value>, inputs: &Value) -> Result<Option<Vec<Member>>,
         if metadata.is_known() && !seen.insert(fact(&desired.object)) {
             return Err(at(Diagnostic::error(format!("it holds {} twice", desired.object)).help("remove one")));
         }
-        if is_secret(&desired.object.api_version, &desired.object.kind) {
-            check_secret_data(&desired).map_err(at)?;
-        }
+        check_secret_data(&desired).map_err(at)?;
         Ok(Member { desired, marked })
     };
     documents.into_iter().enumerate().map(member).collect::<Result<_, _>>().map(Some)
-}
-
-/// The API server's own complaint would quote the value.
-fn check_secret_data(secret: &Desired) -> Result<(), Diagnostic> {
-    for field in ["data", "stringData"].into_iter().filter(|field| !secret.body[field].is_null()) {
-        let complaint = match secret.body[field].as_object() {
-            None if secret.body[field] == PLACEHOLDER => None,
-            None => Some(format!("`{field}` must be a map")),
-            Some(entries) => entries
-                .iter()
-                .find(|(_, value)| !value.is_string() && !value.is_null())
-                .map(|(key, _)| format!("`{field}.{key}` must be text")),
-        };
-        if let Some(complaint) = complaint {
-            return Err(Diagnostic::error(format!("{}: {complaint}", secret.object)).help("write each value in quotes"));
-        }
-    }
-    Ok(())
 }
 
 /// The items of a `List`, as `kubectl get -o yaml` writes one.

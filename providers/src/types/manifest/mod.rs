@@ -20,6 +20,7 @@ use crate::host::Host;
 use crate::lock::Need;
 use crate::object::{self, fact, namespace_fact};
 use crate::place::Place;
+use crate::sync::Care;
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     identity_may_change: true,
@@ -33,6 +34,9 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
             Field::new("overlays", Shape::List(&Shape::Map(&Shape::Any))).may_be_secret(),
             Field::new("namespace", Shape::Text).identity(),
             Field::new("wait", Shape::Bool),
+            Care::IGNORE,
+            Care::DRY_RUN,
+            Care::RESTART,
             Field::new("operated_namespaces", Shape::List(&Shape::Text)).identity(),
         ],
     )
@@ -76,7 +80,11 @@ fn outputs(objects: &[Object]) -> Value {
 impl ResourceType for Manifest {
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
         let inputs = &draft.inputs;
-        all_clear([documents::check_source(inputs), Name::Namespace.check("namespace", inputs.get("namespace"))])?;
+        all_clear([
+            documents::check_source(inputs),
+            Name::Namespace.check("namespace", inputs.get("namespace")),
+            Care::of(inputs).err(),
+        ])?;
         let members = documents::local(draft)?.unwrap_or_default();
         Ok(Description {
             identity: identity(&members),

@@ -14,11 +14,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use self::steps::{Delete, Write};
-use super::input::guarding_passwords;
+use super::input::{guarding_passwords, with_other_placeholders, with_placeholders};
 use super::{details, forget, intent, reasons, recorded_timeout};
 use crate::cluster::{Api, CALLS_AT_ONCE, applying_stacks};
+use crate::diff::{Masks, differing, secret_texts, stand_ins};
 use crate::object::{self, Definition, Desired, change, fact, handover_fact, namespace_fact};
 use crate::place::Place;
+use crate::sync::{Care, History, Method, Presence, Restarts, Target, Watch, glance, survey};
 
 pub(super) struct Set {
     pub members: Vec<Member>,
@@ -33,11 +35,32 @@ pub(super) struct Member {
     pub marked: Value,
 }
 
+impl Member {
+    /// For digests, in which a password must not be guessable even if it was written plainly.
+    fn guarded(&self) -> Value {
+        let object = &self.desired.object;
+        guarding_passwords(&self.marked).secret_if(object::is_secret(&object.api_version, &object.kind))
+    }
+
+    fn masks(&self, texts: &Arc<Vec<String>>) -> Masks {
+        let (body, marked) = (&self.desired.body, &self.marked);
+        let unlike = |other: Json| differing(body, &other);
+        Masks {
+            secret: if marked.has_secret() { unlike(with_placeholders(&stand_ins(marked))) } else { BTreeSet::new() },
+            unknown: if marked.is_known() { BTreeSet::new() } else { unlike(with_other_placeholders(marked)) },
+            texts: texts.clone(),
+            ..Masks::default()
+        }
+    }
+}
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Details {
     /// By each object's fact.
     written: BTreeMap<String, Written>,
     operated: Vec<String>,
+    #[serde(default)]
+    watch: Watch,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -78,55 +101,74 @@ pub(super) async fn plan(
     let wanted: HashSet<String> = objects.iter().map(fact).collect();
     let dropped: Vec<Object> = recorded.into_iter().filter(|object| !wanted.contains(&fact(object))).collect();
 
+    let (care, key) = (Care::of(&request.draft.inputs)?, &request.key);
     let is_settled = prior.is_some_and(|prior| prior.status == Status::Applied);
-    let (mut changes, mut writes, mut written, mut drifted) = (Vec::new(), Vec::new(), BTreeMap::new(), false);
-    for (Member { desired, marked }, live) in members.iter().zip(read_all(api, &objects).await?) {
+    let texts = Arc::new(secret_texts(&request.draft.inputs));
+    let (mut targets, mut written, mut watch) = (Vec::new(), BTreeMap::new(), earlier.watch.clone());
+    for (member, live) in members.iter().zip(glance(api, &objects).await?) {
+        let Member { desired, marked } = member;
         let (object, before) = (&desired.object, earlier.written.get(&fact(&desired.object)));
-        let digest = request
-            .key
-            .digest(&guarding_passwords(marked).secret_if(object::is_secret(&object.api_version, &object.kind)));
-        let unchanged = is_settled && marked.is_known() && before.is_some_and(|before| before.digest == digest);
-        written.insert(fact(object), Written { digest, uid: before.and_then(|before| before.uid.clone()) });
-        let action = match live.filter(|live| live["metadata"]["deletionTimestamp"].is_null()) {
-            None => Action::Create,
-            Some(live) if !earlier.owns(object, &live, &place.stack) => adoption(object, &live, &place.stack)?,
-            Some(_) if unchanged => continue,
-            Some(_) => Action::Update,
+        let digest = key.digest(&member.guarded());
+        let history = match before {
+            Some(before) if is_settled && marked.is_known() && before.digest == digest => History::Same,
+            Some(Written { uid: Some(_), .. }) => History::Other,
+            _ => History::Nothing,
         };
-        drifted |= unchanged;
-        changes.push(change(action, object));
-        writes.push(desired.clone());
+        written.insert(fact(object), Written { digest, uid: before.and_then(|before| before.uid.clone()) });
+        let presence = match &live {
+            None => Presence::Absent,
+            Some(live) if !earlier.owns(object, live, &place.stack) => adoption(object, live, &place.stack)?,
+            Some(live) if matches!(history, History::Same) && watch.is_unmoved(object, live, key, &care) => continue,
+            Some(_) => Presence::Ours,
+        };
+        let mut masks = member.masks(&texts);
+        watch.unstamp(object);
+        watch.mask(object, masks.secret.clone());
+        masks.secret = watch.masked(object);
+        targets.push(Target {
+            presence,
+            history,
+            ..Target::new(desired.clone(), Method::Apply, &api.field_manager, masks)
+        });
     }
-    changes.extend(earlier.owned(place, &dropped).await?.iter().map(deletion_of));
+    let mut survey = survey(api, request, &care, targets).await?;
+    survey.settled.iter().for_each(|(object, live)| watch.stamp(object, live, key, &care));
+    // Its operator takes the namespaces along, also when the object is only made anew.
+    survey.changes.iter_mut().for_each(|change| change.holds_data |= !operated.is_empty());
+    survey.changes.extend(earlier.owned(place, &dropped).await?.iter().map(deletion_of));
 
     let known = members.iter().all(|member| member.marked.is_known());
     // Of the bodies alone, since an object's scope may be only a guess until its CRD is there.
-    let digest =
-        request.key.digest(&json!(written.values().map(|entry| &entry.digest).collect::<BTreeSet<_>>()).into());
+    let digest = key.digest(&json!(written.values().map(|entry| &entry.digest).collect::<BTreeSet<_>>()).into());
     let mut reasons = reasons(prior, known.then_some(&digest));
-    reasons.extend(drifted.then_some(Reason::Drift));
-    if reasons.is_empty() && !changes.is_empty() {
-        reasons.push(Reason::Config);
+    reasons.extend(survey.has_drift().then_some(Reason::Drift));
+    match survey.changes.is_empty() {
+        true => reasons.retain(|reason| *reason != Reason::Config),
+        false => reasons.extend(reasons.is_empty().then_some(Reason::Config)),
     }
+    let mut restarts = Restarts::default();
+    if care.restarts {
+        let readers = Restarts::readers(members.iter().map(|member| &member.desired));
+        restarts =
+            Restarts::plan(api, request, readers, watch.readers.as_deref().unwrap_or_default(), &mut survey).await?;
+        reasons.extend((reasons.is_empty() && !restarts.is_empty()).then_some(Reason::Secret));
+    }
+    watch.readers.clone_from(&restarts.readers);
+    watch.keep_only(&objects);
+
     let mut facts = object::facts(members.iter().map(|member| &member.desired), &[]);
     facts.provides.extend(objects.iter().map(handover_fact).chain(operated.iter().map(|name| namespace_fact(name))));
-    let details = Details { written, operated };
+    facts.owns = object::ownership(&objects);
+    let details = Details { written, operated, watch };
     let memory = Memory { digest, objects: objects.clone(), details: json!(details) };
-    let mut proposal = Proposal {
-        intent: None,
-        outputs: outputs(&objects),
-        facts,
-        memory: Some(memory.clone()),
-        warnings: Vec::new(),
-        objections: Vec::new(),
-    };
+    let (outputs, warnings, objections) = (outputs(&objects), Vec::new(), Vec::new());
+    let mut proposal = Proposal { intent: None, outputs, facts, memory: Some(memory.clone()), warnings, objections };
     if reasons.is_empty() {
-        return Ok(proposal);
+        return Ok(survey.report(proposal));
     }
+    let is_adopted = !survey.changes.is_empty() && survey.changes.iter().all(|change| change.action == Action::Adopt);
     let (action, reasons) = match prior {
-        None if !changes.is_empty() && changes.iter().all(|change| change.action == Action::Adopt) => {
-            (Action::Adopt, vec![Reason::Exists])
-        }
+        None if is_adopted => (Action::Adopt, vec![Reason::Exists]),
         None => (Action::Create, reasons),
         Some(_) => (Action::Update, reasons),
     };
@@ -135,17 +177,17 @@ pub(super) async fn plan(
         Details { written: earlier.written.into_iter().chain(details.written.clone()).collect(), ..details.clone() };
     proposal.memory =
         Some(Memory { digest: memory.digest.clone(), objects: [objects, dropped].concat(), details: json!(both) });
-    let write = Write {
-        api: api.clone(),
-        writes,
-        wait,
-        timeout: request.timeout,
-        outputs: proposal.outputs.clone(),
-        memory,
-        details,
+    let work = std::mem::take(&mut survey.work);
+    let awaited = match (wait, is_settled) {
+        (false, _) => Vec::new(),
+        (true, true) => work.targets().map(|target| target.desired.object.clone()).collect(),
+        (true, false) => memory.objects.clone(),
     };
-    proposal.intent = Some(Intent { objects: changes, deferred: !known, ..intent(action, reasons, write) });
-    Ok(proposal)
+    let (api, outputs, request) = (api.clone(), proposal.outputs.clone(), request.clone());
+    let write = Write { api, request, care, work, restarts, wait, awaited, outputs, memory, details };
+    let basis = Some(Value::list(members.iter().map(Member::guarded)));
+    proposal.intent = Some(Intent { deferred: !known, basis, ..intent(action, reasons, write) });
+    Ok(survey.report(proposal))
 }
 
 /// A record's objects and details. An unfinished one may hold scopes that were guessed before a CRD was there.
@@ -160,7 +202,7 @@ async fn recorded(api: &Api, record: Option<&Resource>) -> Result<(Vec<Object>, 
     Ok((objects, details))
 }
 
-fn adoption(object: &Object, live: &Json, stack: &str) -> Result<Action, Diagnostic> {
+fn adoption(object: &Object, live: &Json, stack: &str) -> Result<Presence, Diagnostic> {
     if let Some(other) = applying_stacks(live).find(|other| *other != stack) {
         return Err(Diagnostic::error(format!("{object} belongs to the stack `{other}`"))
             .help("remove it from one of the two stacks"));
@@ -170,7 +212,7 @@ fn adoption(object: &Object, live: &Json, stack: &str) -> Result<Action, Diagnos
             Err(Diagnostic::error(format!("{object} belongs to the Helm release `{release}`"))
                 .help("change it with a `patch`, or take it out of that release in an apply of its own"))
         }
-        _ => Ok(Action::Adopt),
+        _ => Ok(Presence::Adopted),
     }
 }
 
@@ -224,7 +266,7 @@ mod tests {
     #[test]
     fn a_released_record_is_read() {
         let (record, _) = sample::record("project/object");
-        let Details { written, operated } = details(Some(&record)).unwrap();
+        let Details { written, operated, .. } = details(Some(&record)).unwrap();
         assert!(written[&fact(&record.memory.objects[0])].uid.is_some());
         assert_eq!(operated, ["kubeslice-demo"]);
     }

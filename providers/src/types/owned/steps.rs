@@ -1,36 +1,30 @@
 //! Writes and deletes the objects of a set.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use egs_engine::provider::{Applied, Failure, Operation, Step};
+use egs_engine::provider::{Applied, Failure, Operation, Request, Step};
 use egs_engine::{Action, Diagnostic, Value};
 use egs_state::{Memory, Object};
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
 use super::Details;
 use crate::cluster::{Api, Patience};
-use crate::object::{self, Desired, Readiness, fact};
-
-/// Objects of a lower stage are written first, and deleted last.
-fn stage(object: &Object) -> u8 {
-    match object::group(&object.api_version) {
-        _ if object.kind == "Namespace" || object::is_definition(object) => 0,
-        "" | "apps" | "batch" => 1,
-        group if group.ends_with(".k8s.io") && group != "admissionregistration.k8s.io" => 1,
-        _ => 2,
-    }
-}
+use crate::object::{self, fact};
+use crate::sync::{Care, Restarts, Work, delete_all, wait_until_ready};
 
 pub(super) struct Write {
     pub api: Arc<Api>,
-    pub writes: Vec<Desired>,
+    pub request: Request,
+    pub care: Care,
+    pub work: Work,
+    pub restarts: Restarts,
     pub wait: bool,
-    pub timeout: Duration,
+    pub awaited: Vec<Object>,
     pub outputs: Value,
-    /// What to record at the end, but for the UIDs of what is written.
+    /// What to record at the end, but for what only the writes can tell.
     pub memory: Memory,
     pub details: Details,
 }
@@ -38,20 +32,12 @@ pub(super) struct Write {
 #[async_trait]
 impl Operation for Write {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let (api, patience) = (&self.api, Patience::new(self.timeout, step.progress));
-        let mut writes: Vec<&Desired> = self.writes.iter().collect();
-        writes.sort_by_key(|desired| stage(&desired.object));
-        let mut uids = HashMap::new();
-        for Desired { object, body } in &writes {
-            let mut live = patience.retry("apply", object, || api.apply(object, body)).await?;
-            while !live["metadata"]["deletionTimestamp"].is_null() {
-                api.wait_until_gone(object, &patience).await?;
-                live = patience.retry("apply", object, || api.apply(object, body)).await?;
-            }
-            uids.insert(object, live["metadata"]["uid"].as_str().unwrap_or_default().to_owned());
-        }
-        for desired in writes.iter().filter(|desired| self.wait && object::has_readiness(&desired.object)) {
-            wait_until_ready(api, &desired.object, &patience).await?;
+        let (api, key, patience) = (&self.api, &self.request.key, Patience::new(self.request.timeout, step.progress));
+        let (lives, mut watch) = (self.work.carry_out(api, &patience).await?, self.details.watch.clone());
+        self.restarts.begin(api, &patience).await?;
+        watch.readers = self.restarts.finish(api, key, self.wait, &patience).await?;
+        for object in &self.awaited {
+            wait_until_ready(api, object, &patience).await?;
         }
         delete_shown(api, step, &[], &patience).await?;
         let mut memory = self.memory.clone();
@@ -60,26 +46,16 @@ impl Operation for Write {
         let mut written = BTreeMap::new();
         for (planned, settled) in self.memory.objects.iter().zip(&memory.objects) {
             let mut entry = self.details.written.get(&fact(planned)).cloned().unwrap_or_default();
-            entry.uid = uids.remove(planned).or(entry.uid);
+            if let Some(live) = lives.get(planned) {
+                entry.uid = live["metadata"]["uid"].as_str().map(str::to_owned);
+                watch.stamp(settled, live, key, &self.care);
+            }
+            watch.mask(settled, watch.masked(planned));
             written.insert(fact(settled), entry);
         }
-        memory.details = json!(Details { written, operated: self.details.operated.clone() });
+        memory.details = json!(Details { written, operated: self.details.operated.clone(), watch });
         Ok(Some(Applied { outputs: self.outputs.clone(), memory }))
     }
-}
-
-async fn wait_until_ready(api: &Api, object: &Object, patience: &Patience<'_>) -> Result<(), Diagnostic> {
-    // What has gone since it was written, as a Job with a short life does, is not waited for.
-    let check =
-        |items: Option<&[Json]>| match items.and_then(<[Json]>::first).map_or(Readiness::Ready, object::readiness) {
-            Readiness::Ready => Ok(Ok(())),
-            Readiness::Failed(reason) => Ok(Err(
-                Diagnostic::error(format!("{object} {reason}")).help("read its logs, delete it, and apply again")
-            )),
-            Readiness::NotYet(reason) => Err(format!("{object} {reason}")),
-        };
-    let outcome = api.watch(&object.into(), patience, check).await.map_err(|error| error.on("read", object))?;
-    outcome.map_err(|reason| patience.exhausted(&reason))?
 }
 
 pub(super) struct Delete {
@@ -97,7 +73,6 @@ impl Operation for Delete {
     }
 }
 
-/// Stage by stage, so that a custom resource goes while its operator still runs.
 async fn delete_shown(
     api: &Api,
     step: &Step<'_>,
@@ -107,15 +82,5 @@ async fn delete_shown(
     let mut doomed: Vec<&Object> =
         step.objects.iter().filter(|change| change.action == Action::Delete).map(|change| &change.object).collect();
     doomed.retain(|object| !except.contains(object));
-    doomed.sort_by_key(|object| stage(object));
-    doomed.reverse();
-    for together in doomed.chunk_by(|a, b| stage(a) == stage(b)) {
-        for object in together {
-            patience.retry("delete", object, || api.delete(object)).await?;
-        }
-        for object in together {
-            api.wait_until_gone(object, patience).await?;
-        }
-    }
-    Ok(())
+    delete_all(api, doomed, patience).await
 }

@@ -1,0 +1,61 @@
+//! The API server quotes what it refuses, up to a whole Secret. Such quotes are cut before anything else sees them.
+
+/// A shorter scalar is left to the scrubbing of known secrets, since it is often the very explanation.
+const LONGEST_KEPT: usize = 60;
+const OPENERS: [&str; 4] = ["Invalid value: ", "Unsupported value: ", "Duplicate value: ", ", got &"];
+
+pub(crate) fn without_quoted_objects(message: &str) -> String {
+    let (mut kept, mut rest) = (String::new(), message);
+    while let Some(start) = OPENERS.iter().filter_map(|opener| Some(rest.find(opener)? + opener.len())).min() {
+        let (value, after) = rest[start..].split_at(length_of_value(&rest[start..]));
+        let is_harmless = value.len() <= LONGEST_KEPT && !value.contains('{');
+        kept += rest[..start].trim_end_matches('&');
+        kept += if is_harmless { value } else { "(not shown)" };
+        rest = after;
+    }
+    kept + rest
+}
+
+/// Up to the first colon, comma or line end outside quotes and brackets. A value that is cut short takes all the rest.
+fn length_of_value(text: &str) -> usize {
+    let (mut depth, mut is_quoted, mut is_escaped) = (0usize, false, false);
+    for (at, character) in text.char_indices() {
+        match character {
+            _ if is_escaped => is_escaped = false,
+            '\\' if is_quoted => is_escaped = true,
+            '"' => is_quoted = !is_quoted,
+            _ if is_quoted => {}
+            '{' | '[' | '(' => depth += 1,
+            ':' | ',' | '\n' | '}' | ']' | ')' if depth == 0 => return at,
+            '}' | ']' | ')' => depth -= 1,
+            _ => {}
+        }
+    }
+    text.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn objects_go_and_the_explanation_stays() {
+        for (message, expected) in [
+            (
+                r#""" is invalid: patch: Invalid value: "{\"data\":{\"a\":\"x: \\\"y\"}}": strict decoding error: unknown field "b""#,
+                r#""" is invalid: patch: Invalid value: (not shown): strict decoding error: unknown field "b""#,
+            ),
+            (
+                r#"[spec.template: Invalid value: core.Pod{Env:[]core.EnvVar{{Value:"p}w"}}}: field is immutable, a: Invalid value: -1: too low]"#,
+                "[spec.template: Invalid value: (not shown): field is immutable, a: Invalid value: -1: too low]",
+            ),
+            (
+                ".data.a: expected string, got &value.valueUnstructured{Value:1234}",
+                ".data.a: expected string, got (not shown)",
+            ),
+            (r#"a: Invalid value: "{\"cut\":\"sho"#, "a: Invalid value: (not shown)"),
+        ] {
+            assert_eq!(without_quoted_objects(message), expected);
+        }
+    }
+}

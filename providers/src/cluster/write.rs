@@ -1,0 +1,69 @@
+//! Writes under any field manager, and their dry runs.
+
+use egs_state::Object;
+use http::Method;
+use serde_json::Value as Json;
+
+use super::{Api, ApiError, JSON, METADATA, parse};
+
+pub(crate) struct Write<'a> {
+    pub verb: Verb,
+    pub manager: &'a str,
+    pub body: Json,
+    /// An unknown field is an error. Server-side apply is always strict.
+    pub is_strict: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Verb {
+    Create,
+    /// Server-side, taking over the fields that it names.
+    Apply,
+    /// A JSON merge patch.
+    Patch,
+    Replace,
+}
+
+impl Write<'_> {
+    /// Makes it fail with a conflict if the object has changed since `live` was read.
+    pub fn at_version_of(mut self, live: &Json) -> Self {
+        self.body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+        self
+    }
+}
+
+impl Api {
+    /// Gives the object's metadata.
+    pub async fn write(&self, object: &Object, write: &Write<'_>) -> Result<Json, ApiError> {
+        self.send(object, write, None, METADATA).await
+    }
+
+    /// A dry run. It gives the object as it would be stored: all of it if `whole`, or else its metadata.
+    pub async fn rehearse(&self, object: &Object, write: &Write<'_>, whole: bool) -> Result<Json, ApiError> {
+        self.send(object, write, Some(("dryRun", "All".into())), if whole { JSON } else { METADATA }).await
+    }
+
+    async fn send(
+        &self,
+        object: &Object,
+        write: &Write<'_>,
+        dry_run: Option<(&str, String)>,
+        accept: &str,
+    ) -> Result<Json, ApiError> {
+        let (method, content_type) = match write.verb {
+            Verb::Create => (Method::POST, JSON),
+            Verb::Apply => (Method::PATCH, "application/apply-patch+yaml"),
+            Verb::Patch => (Method::PATCH, "application/merge-patch+json"),
+            Verb::Replace => (Method::PUT, JSON),
+        };
+        let mut parameters = vec![("fieldManager", write.manager.to_owned())];
+        parameters.extend(dry_run);
+        parameters.push(match write.verb {
+            Verb::Apply => ("force", "true".into()),
+            _ => ("fieldValidation", if write.is_strict { "Strict" } else { "Ignore" }.into()),
+        });
+        let name = Some(object.name.as_str()).filter(|_| write.verb != Verb::Create);
+        let path = self.path(&object.into(), name, &parameters).await?;
+        parse(&self.call(method, &path, accept, Some((content_type, &write.body))).await?)
+    }
+}

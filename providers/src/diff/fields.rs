@@ -1,0 +1,184 @@
+//! The fields in which two versions of an object differ.
+
+use egs_engine::provider::{DiffLine, FieldChange};
+use serde_json::Value as Json;
+use similar::{Algorithm, capture_diff_slices};
+
+use super::lines;
+use super::mask::{Masks, Side, Veil};
+use super::owners::{Identity, Owners};
+use super::path::{Pattern, Step, spelling};
+use super::quantity::is_same;
+
+const BOOKKEEPING: [&str; 6] =
+    ["managedFields", "resourceVersion", "uid", "generation", "creationTimestamp", "selfLink"];
+
+/// An object without its status and the server's bookkeeping.
+pub(crate) fn content(object: &Json) -> Json {
+    let entries = object.as_object().into_iter().flatten().filter(|(key, _)| *key != "status");
+    let entry = |(key, value): (&String, &Json)| match value.as_object().filter(|_| key == "metadata") {
+        Some(metadata) => {
+            let kept = metadata.iter().filter(|(key, _)| !BOOKKEEPING.contains(&key.as_str()));
+            (key.clone(), kept.map(|(key, value)| (key, value.clone())).collect())
+        }
+        None => (key.clone(), value.clone()),
+    };
+    entries.map(entry).collect()
+}
+
+/// `ours` is the field manager whose values are nobody's edit.
+pub(crate) fn changes(live: &Json, after: &Json, masks: &Masks, ours: &str) -> Vec<FieldChange> {
+    let mut walk = Walk { ours, found: Vec::new() };
+    let at = At { path: Pattern::default(), keys: ("", ""), veil: Veil::new(masks, live), owners: Owners::of(live) };
+    walk.value(&at, Some(&content(live)), Some(&content(after)));
+    walk.found
+}
+
+/// All of a new object.
+pub(crate) fn body(object: &Json, masks: &Masks) -> Vec<FieldChange> {
+    let shown = Veil::new(masks, object).over(&content(object), Side::New);
+    vec![FieldChange { path: String::new(), lines: lines::between(None, Some(&shown)), changed_by: None }]
+}
+
+struct At<'a> {
+    path: Pattern,
+    /// Of its parent and of itself.
+    keys: (&'a str, &'a str),
+    veil: Veil<'a>,
+    owners: Owners<'a>,
+}
+
+impl<'a> At<'a> {
+    /// What is owned in one piece has no owners of its own below.
+    fn below(&self, step: Step, keys: (&'a str, &'a str), veil: Veil<'a>, owners: Owners<'a>) -> At<'a> {
+        let owners = if self.owners.is_whole() { self.owners.clone() } else { owners };
+        At { path: self.path.then(step), keys, veil, owners }
+    }
+
+    fn item(&self, identity: &Identity, index: usize, item: &Json) -> At<'a> {
+        let (veil, mut step) = (self.veil.item(index, item), Step::Index(index));
+        if let Identity::Keys(keys) = identity {
+            let given = || keys.iter().filter(|key| !item[*key].is_null());
+            if given().next().is_some() && given().all(|key| veil.key(key).label(&item[key], Side::Old).is_none()) {
+                step = Step::Item(given().map(|key| (key.clone(), spelling(&item[key]))).collect());
+            }
+        }
+        self.below(step, self.keys, veil, self.owners.item(item))
+    }
+}
+
+struct Walk<'a> {
+    ours: &'a str,
+    found: Vec<FieldChange>,
+}
+
+impl Walk<'_> {
+    fn value(&mut self, at: &At, old: Option<&Json>, new: Option<&Json>) {
+        let (old, new) = (old.filter(|old| !old.is_null()), new.filter(|new| !new.is_null()));
+        let is_hidden = [(old, Side::Old), (new, Side::New)]
+            .into_iter()
+            .any(|(value, side)| value.is_some_and(|value| at.veil.label(value, side).is_some()));
+        // These come and go with their entries, and are shown entry by entry.
+        let is_bag = matches!(at.keys.1, "labels" | "annotations" | "data");
+        let nothing = Json::Object(Default::default());
+        match (old.or(is_bag.then_some(&nothing)), new.or(is_bag.then_some(&nothing))) {
+            _ if old == new => {}
+            (Some(old), Some(new)) if is_same(at.keys.0, at.keys.1, old, new) => {}
+            (Some(Json::Object(a)), Some(Json::Object(b))) if !is_hidden => {
+                let mut keys: Vec<&String> = a.keys().chain(b.keys().filter(|key| !a.contains_key(*key))).collect();
+                keys.retain(|key| a.get(*key) != b.get(*key));
+                keys.sort();
+                for key in keys {
+                    let below =
+                        at.below(Step::Key(key.clone()), (at.keys.1, key), at.veil.key(key), at.owners.key(key));
+                    self.value(&below, a.get(key), b.get(key));
+                }
+            }
+            (Some(Json::Array(old)), Some(Json::Array(new))) if !is_hidden => self.list(at, old, new),
+            _ => {
+                let shown = |value: Option<&Json>, side| value.map(|value| at.veil.over(value, side));
+                let (old, new) = (shown(old, Side::Old), shown(new, Side::New));
+                self.record(at, lines::between(old.as_ref(), new.as_ref()));
+            }
+        }
+    }
+
+    fn record(&mut self, at: &At, lines: Vec<DiffLine>) {
+        let other = at.owners.managers().find(|manager| manager.name != self.ours && !at.owners.includes(self.ours));
+        let changed_by = other.map(|manager| manager.name.to_owned());
+        self.found.push(FieldChange { path: at.path.to_string(), lines, changed_by });
+    }
+
+    fn list(&mut self, at: &At, old: &[Json], new: &[Json]) {
+        let is_named = |items: &[Json]| {
+            let names: std::collections::HashSet<_> = items.iter().filter_map(|item| item["name"].as_str()).collect();
+            names.len() == items.len()
+        };
+        let identity = match at.owners.identity() {
+            Identity::Keys(keys) => Identity::Keys(keys),
+            _ if is_named(old) && is_named(new) => Identity::Keys(vec!["name".into()]),
+            _ => return self.sequence(at, old, new),
+        };
+        let partners = identity.partners(new, old);
+        for (index, item) in old.iter().enumerate().filter(|(index, _)| !partners.contains(&Some(*index))) {
+            self.value(&at.item(&identity, index, item), Some(item), None);
+        }
+        for (index, (item, partner)) in new.iter().zip(&partners).enumerate() {
+            let was = partner.map(|partner| &old[partner]);
+            if was != Some(item) {
+                self.value(&at.item(&identity, index, was.unwrap_or(item)), was, Some(item));
+            }
+        }
+        let mut order: Vec<usize> = partners.into_iter().flatten().collect();
+        if !order.is_sorted() {
+            let line = |order: &[usize]| {
+                let name =
+                    |index: &usize| Pattern(at.item(&identity, *index, &old[*index]).path.0.split_off(at.path.0.len()));
+                format!(
+                    "in the order {}",
+                    order.iter().map(|index| name(index).to_string()).collect::<Vec<_>>().join(" ")
+                )
+            };
+            let added = DiffLine::Added(line(&order));
+            order.sort();
+            self.found.push(FieldChange {
+                path: at.path.to_string(),
+                lines: vec![DiffLine::Removed(line(&order)), added],
+                changed_by: None,
+            });
+        }
+    }
+
+    /// A list whose items have no keys.
+    fn sequence(&mut self, at: &At, old: &[Json], new: &[Json]) {
+        let spelt = |items: &[Json]| -> Vec<String> {
+            let sorted = |mut item: Json| {
+                item.sort_all_objects();
+                item.to_string()
+            };
+            items.iter().cloned().map(sorted).collect()
+        };
+        let is_flat = !old.iter().chain(new).any(|item| item.is_object() || item.is_array());
+        let mut flat = Vec::new();
+        for op in capture_diff_slices(Algorithm::Myers, &spelt(old), &spelt(new)) {
+            let (tag, olds, news) = op.as_tag_tuple();
+            for offset in (0..olds.len().max(news.len())).filter(|_| tag != similar::DiffTag::Equal) {
+                let (was, is) = (olds.clone().nth(offset), news.clone().nth(offset));
+                let Some((index, item)) = was.map(|at| (at, &old[at])).or(is.map(|at| (at, &new[at]))) else {
+                    continue;
+                };
+                let (below, was, is) =
+                    (at.item(&Identity::Position, index, item), was.map(|at| &old[at]), is.map(|at| &new[at]));
+                if is_flat {
+                    let shown = |value: Option<&Json>, side| value.map(|value| below.veil.over(value, side));
+                    flat.extend(lines::between(shown(was, Side::Old).as_ref(), shown(is, Side::New).as_ref()));
+                } else {
+                    self.value(&below, was, is);
+                }
+            }
+        }
+        if !flat.is_empty() {
+            self.record(at, flat);
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! One field's values as lines. They are masked before they come here.
+
+use egs_engine::names_a_secret;
+use egs_engine::provider::DiffLine;
+use serde_json::Value as Json;
+use similar::{Algorithm, ChangeTag, capture_diff_slices, group_diff_ops};
+
+use super::mask::SECRET;
+
+const CONTEXT: usize = 2;
+
+/// `None` is a field that is not there.
+pub(super) fn between(old: Option<&Json>, new: Option<&Json>) -> Vec<DiffLine> {
+    if let (Some(Json::String(old)), Some(Json::String(new))) = (old, new) {
+        let unfolded = unfolded(old).zip(unfolded(new)).filter(|(old, new)| old != new);
+        if let Some((old, new)) = unfolded {
+            return by_line(&old, &new);
+        }
+        if old.contains('\n') || new.contains('\n') {
+            return by_line(old, new);
+        }
+    }
+    let removed = old.into_iter().flat_map(of).map(DiffLine::Removed);
+    removed.chain(new.into_iter().flat_map(of).map(DiffLine::Added)).collect()
+}
+
+/// As YAML.
+pub(super) fn of(value: &Json) -> Vec<String> {
+    let text = match value {
+        Json::String(text) if text.contains('\n') => text.clone(),
+        _ => serde_yaml::to_string(value).unwrap_or_else(|_| value.to_string()),
+    };
+    text.lines().map(guarded).collect()
+}
+
+/// JSON or YAML that is written on one line, laid out on many.
+fn unfolded(text: &str) -> Option<String> {
+    let text = Some(text.trim()).filter(|text| text.starts_with(['{', '[']))?;
+    let flow = || serde_yaml::from_str(text).ok().filter(|_| !text.contains(['\n', '*']));
+    let mut json: Json = serde_json::from_str(text).ok().or_else(flow)?;
+    json.sort_all_objects();
+    serde_json::to_string_pretty(&json).ok()
+}
+
+fn by_line(old: &str, new: &str) -> Vec<DiffLine> {
+    let (old, new) = match (old.strip_suffix('\n'), new.strip_suffix('\n')) {
+        (Some(old), Some(new)) => (old, new),
+        _ => (old, new),
+    };
+    let (old, new): (Vec<&str>, Vec<&str>) = (old.split('\n').collect(), new.split('\n').collect());
+    let mut lines = Vec::new();
+    for group in group_diff_ops(capture_diff_slices(Algorithm::Patience, &old, &new), CONTEXT) {
+        lines.extend((!lines.is_empty()).then_some(DiffLine::Gap));
+        for change in group.iter().flat_map(|op| op.iter_changes(&old, &new)) {
+            lines.push(match change.tag() {
+                ChangeTag::Delete => DiffLine::Removed(guarded(change.value())),
+                ChangeTag::Insert => DiffLine::Added(guarded(change.value())),
+                ChangeTag::Equal => DiffLine::Same(guarded(change.value())),
+            });
+        }
+    }
+    lines
+}
+
+/// A backstop for a password that egs was never told of, in a file or an argument: `password: x`, `--token=x`.
+fn guarded(line: &str) -> String {
+    let Some(separator) = line.find([':', '=']) else { return line.to_owned() };
+    let (key, value) = (line[..separator].trim_end_matches(['"', '\'', ' ']), line[separator + 1..].trim_start());
+    let is_harmless = value.is_empty()
+        || value.starts_with(['(', '{', '[', '|', '$'])
+        || matches!(value.trim_end_matches(','), "true" | "false" | "null");
+    if is_harmless || !names_a_secret(key) {
+        line.to_owned()
+    } else {
+        format!("{}{SECRET}", &line[..line.len() - value.len()])
+    }
+}

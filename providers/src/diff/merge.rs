@@ -1,0 +1,152 @@
+//! What writing an object makes of the live one, worked out here: others' additions stay, and what was dropped goes.
+
+use serde_json::{Map, Value as Json};
+
+use super::owners::{Identity, Owners};
+use super::quantity::is_same;
+
+/// How it is known which fields the last write set.
+#[derive(Clone, Copy)]
+pub(crate) enum Past<'a> {
+    /// Its body, as in Helm's client-side patches. With `nulls_clear`, a `null` also clears what others have set.
+    Body { body: &'a Json, nulls_clear: bool },
+    /// The fields of this manager, as in server-side apply.
+    Fields(&'a str),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Rigor<'a> {
+    /// For the server to judge, which fills in defaults again.
+    Exact,
+    /// Guesses what the server would do: defaults stay, and empty values that were never stored are not missed.
+    Guessing,
+    /// As `Guessing`, and takes a field that this manager still owns as right, whatever admission made of it.
+    Trusting(&'a str),
+}
+
+pub(crate) fn merged(past: Past, wanted: &Json, live: &Json, rigor: Rigor) -> Json {
+    let old = if let Past::Body { body, .. } = past { body } else { wanted };
+    Merge { past, rigor }.value(("", ""), old, wanted, live, &Owners::of(live))
+}
+
+struct Merge<'a> {
+    past: Past<'a>,
+    rigor: Rigor<'a>,
+}
+
+impl Merge<'_> {
+    fn is_exact(&self) -> bool {
+        matches!(self.rigor, Rigor::Exact)
+    }
+
+    /// `place` is the keys of its parent and of itself.
+    fn value(&self, place: (&str, &str), old: &Json, wanted: &Json, live: &Json, owners: &Owners) -> Json {
+        match (wanted, live) {
+            _ if matches!(self.rigor, Rigor::Trusting(name) if owners.is_whole() && owners.includes(name)) => {
+                live.clone()
+            }
+            (Json::Object(map), _) if self.is_exact() && owners.is_whole() && !map.is_empty() => without_nulls(wanted),
+            (Json::Object(wanted), Json::Object(live)) => self.map(place.1, old, wanted, live, owners).into(),
+            (Json::Array(wanted), Json::Array(live)) => {
+                self.list(place, old.as_array().map_or(&[], Vec::as_slice), wanted, live, owners).into()
+            }
+            _ if is_same(place.0, place.1, wanted, live) => live.clone(),
+            _ => without_nulls(wanted),
+        }
+    }
+
+    fn map(
+        &self,
+        name: &str,
+        old: &Json,
+        wanted: &Map<String, Json>,
+        live: &Map<String, Json>,
+        owners: &Owners,
+    ) -> Map<String, Json> {
+        let mut result = Map::new();
+        for (key, value) in live {
+            let kept = match (wanted.get(key), self.past) {
+                (Some(Json::Null), Past::Body { nulls_clear: true, .. }) => None,
+                (None | Some(Json::Null), Past::Body { .. }) => old[key].is_null().then(|| value.clone()),
+                (None | Some(Json::Null), Past::Fields(manager)) => self.withdrawn(manager, value, &owners.key(key)),
+                (Some(wanted), _) => Some(self.value((name, key), &old[key], wanted, value, &owners.key(key))),
+            };
+            result.extend(kept.map(|kept| (key.clone(), kept)));
+        }
+        for (key, value) in wanted.iter().filter(|(key, value)| !live.contains_key(*key) && !value.is_null()) {
+            let is_text_map = matches!(name, "data" | "labels" | "annotations");
+            if self.is_exact() || is_text_map || !(is_empty(value) && old[key] == *value) {
+                result.insert(key.clone(), without_nulls(value));
+            }
+        }
+        result
+    }
+
+    fn list(&self, place: (&str, &str), old: &[Json], wanted: &[Json], live: &[Json], owners: &Owners) -> Vec<Json> {
+        let identity = owners.identity();
+        let item = |old: Option<&Json>, wanted: &Json, live: &Json| {
+            self.value(place, old.unwrap_or(&Json::Null), wanted, live, &owners.item(live))
+        };
+        if let Identity::Position = identity {
+            if self.is_exact() || wanted.len() != live.len() {
+                return wanted.iter().map(without_nulls).collect();
+            }
+            return (0..live.len()).map(|at| item(old.get(at), &wanted[at], &live[at])).collect();
+        }
+        let (partners, olds) = (identity.partners(wanted, live), identity.partners(wanted, old));
+        let own = |((wanted, partner), was): ((&Json, &Option<usize>), Option<usize>)| match *partner {
+            Some(at) => (Some(at), item(was.map(|was| &old[was]), wanted, &live[at])),
+            None => (None, without_nulls(wanted)),
+        };
+        let mut result: Vec<(Option<usize>, Json)> = wanted.iter().zip(&partners).zip(olds).map(own).collect();
+        for (at, other) in live.iter().enumerate().filter(|(at, _)| !partners.contains(&Some(*at))) {
+            let kept = match self.past {
+                Past::Body { .. } => (!old.iter().any(|was| identity.pairs(was, other))).then(|| other.clone()),
+                Past::Fields(manager) => (!owners.item(other).is_only(manager)).then(|| other.clone()),
+            };
+            let after = result.iter().rposition(|(from, _)| from.is_some_and(|from| from < at));
+            let position = after.map_or(0, |after| after + 1);
+            result.splice(position..position, kept.map(|kept| (Some(at), kept)));
+        }
+        result.into_iter().map(|(_, item)| item).collect()
+    }
+
+    /// What is left of `live` without the fields that only `manager` has set.
+    fn withdrawn(&self, manager: &str, live: &Json, owners: &Owners) -> Option<Json> {
+        let left = match live {
+            _ if !owners.includes(manager) => return Some(live.clone()),
+            _ if owners.is_whole() => return (!owners.is_only(manager)).then(|| live.clone()),
+            Json::Object(live) => self.map("", &Json::Null, &Map::new(), live, owners).into(),
+            Json::Array(live) => self.list(("", ""), &[], &[], live, owners).into(),
+            _ => live.clone(),
+        };
+        Some(left).filter(|left| !is_empty(left))
+    }
+}
+
+/// What a typed object does not store.
+fn is_empty(value: &Json) -> bool {
+    match value {
+        Json::Object(map) => map.values().all(Json::is_null),
+        Json::Array(items) => items.is_empty(),
+        _ => value.is_null() || value == "" || value == 0 || value == false,
+    }
+}
+
+fn without_nulls(value: &Json) -> Json {
+    match value {
+        Json::Object(map) => {
+            map.iter().filter(|(_, child)| !child.is_null()).map(|(key, child)| (key, without_nulls(child))).collect()
+        }
+        Json::Array(items) => items.iter().map(without_nulls).collect(),
+        _ => value.clone(),
+    }
+}
+
+/// The JSON merge patch that turns `from` into `to`.
+pub(crate) fn merge_patch(from: &Json, to: &Json) -> Json {
+    let (Json::Object(old), Json::Object(new)) = (from, to) else { return to.clone() };
+    let dropped = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key, Json::Null));
+    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
+    changed.map(|(key, value)| (key, merge_patch(&from[key], value))).chain(dropped).collect()
+}

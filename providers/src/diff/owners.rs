@@ -1,0 +1,101 @@
+//! A live object's managed fields: who set each field, and by which keys the server merges each list.
+
+use serde_json::{Map, Value as Json};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Manager<'a> {
+    pub name: &'a str,
+    /// Such as `scale`; empty for the object itself.
+    pub subresource: &'a str,
+}
+
+/// The managers that own something at or below one field.
+#[derive(Clone, Default)]
+pub(crate) struct Owners<'a>(Vec<(Manager<'a>, &'a Map<String, Json>)>);
+
+/// What tells the items of a list apart.
+pub(super) enum Identity {
+    Keys(Vec<String>),
+    Value,
+    /// Nothing: the list is replaced as a whole.
+    Position,
+}
+
+impl<'a> Owners<'a> {
+    pub fn of(live: &'a Json) -> Owners<'a> {
+        let entry = |entry: &'a Json| {
+            let subresource = entry["subresource"].as_str().unwrap_or_default();
+            let manager = Manager { name: entry["manager"].as_str()?, subresource };
+            Some((manager, entry["fieldsV1"].as_object()?)).filter(|_| subresource != "status")
+        };
+        Owners(live["metadata"]["managedFields"].as_array().into_iter().flatten().filter_map(entry).collect())
+    }
+
+    pub fn key(&self, key: &str) -> Owners<'a> {
+        let name = format!("f:{key}");
+        Owners(self.0.iter().filter_map(|(manager, set)| Some((*manager, set.get(&name)?.as_object()?))).collect())
+    }
+
+    pub fn item(&self, item: &Json) -> Owners<'a> {
+        let names = |name: &str| match name.split_once(':').map(|(sort, json)| (sort, serde_json::from_str(json))) {
+            Some(("k", Ok(Json::Object(keys)))) => keys.iter().all(|(key, value)| item[key] == *value),
+            Some(("v", Ok(value))) => *item == value,
+            _ => false,
+        };
+        let find = |(manager, set): &(Manager<'a>, &'a Map<String, Json>)| {
+            Some((*manager, set.iter().find(|(name, _)| names(name))?.1.as_object()?))
+        };
+        Owners(self.0.iter().filter_map(find).collect())
+    }
+
+    pub fn managers(&self) -> impl Iterator<Item = Manager<'a>> {
+        self.0.iter().map(|(manager, _)| *manager)
+    }
+
+    pub fn includes(&self, name: &str) -> bool {
+        self.managers().any(|manager| manager.name == name)
+    }
+
+    pub(super) fn is_only(&self, name: &str) -> bool {
+        self.includes(name) && self.managers().all(|manager| manager.name == name)
+    }
+
+    /// Whether it is owned in one piece.
+    pub(super) fn is_whole(&self) -> bool {
+        !self.0.is_empty() && self.0.iter().all(|(_, set)| set.is_empty())
+    }
+
+    pub(super) fn identity(&self) -> Identity {
+        let mut names = self.0.iter().flat_map(|(_, set)| set.keys());
+        match names.find_map(|name| name.split_once(':')) {
+            Some(("v", _)) => Identity::Value,
+            Some(("k", keys)) => serde_json::from_str::<Map<String, Json>>(keys)
+                .map_or(Identity::Position, |keys| Identity::Keys(keys.into_iter().map(|(key, _)| key).collect())),
+            _ => Identity::Position,
+        }
+    }
+}
+
+impl Identity {
+    /// A key that one side leaves out is taken to be defaulted, as a port's protocol is.
+    pub fn pairs(&self, a: &Json, b: &Json) -> bool {
+        match self {
+            Identity::Keys(keys) => keys.iter().all(|key| match (&a[key], &b[key]) {
+                (Json::Null, given) | (given, Json::Null) => given.is_null() || key != "protocol" || given == "TCP",
+                (a, b) => a == b,
+            }),
+            Identity::Value | Identity::Position => a == b,
+        }
+    }
+
+    /// For each of `wanted`, its position among `among`. Items of one key are paired in order.
+    pub fn partners(&self, wanted: &[Json], among: &[Json]) -> Vec<Option<usize>> {
+        let mut taken = vec![false; among.len()];
+        let partner = |item: &Json| {
+            let found = (0..among.len()).find(|at| !taken[*at] && self.pairs(item, &among[*at]))?;
+            taken[found] = true;
+            Some(found)
+        };
+        wanted.iter().map(partner).collect()
+    }
+}

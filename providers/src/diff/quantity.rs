@@ -1,0 +1,35 @@
+//! Kubernetes quantities, which the server respells: `1000m` is stored as `1`.
+
+use serde_json::Value as Json;
+
+/// Maps of quantities, and single ones. Elsewhere `1000m` is text.
+const MAPS: [&str; 10] =
+    ["requests", "limits", "hard", "capacity", "max", "min", "default", "defaultRequest", "overhead", "podFixed"];
+const FIELDS: [&str; 4] = ["sizeLimit", "divisor", "averageValue", "storage"];
+
+/// Whether two values under `parent.key` mean the same.
+pub(super) fn is_same(parent: &str, key: &str, a: &Json, b: &Json) -> bool {
+    if let (Json::Number(a), Json::Number(b)) = (a, b) {
+        return a == b || ((a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64());
+    }
+    let is_free_text = matches!(parent, "data" | "labels" | "annotations" | "parameters");
+    let is_quantity = MAPS.contains(&parent) || (FIELDS.contains(&key) && !is_free_text);
+    a == b || (is_quantity && nanos(a).is_some() && nanos(a) == nanos(b))
+}
+
+fn nanos(value: &Json) -> Option<i128> {
+    let text = value.as_str().map(str::to_owned).or_else(|| Some(value.as_number()?.to_string()))?;
+    let (number, suffix) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].iter().zip(1..).find(|(name, _)| **name == suffix);
+    let decimal = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].iter().zip(-3..).find(|(name, _)| **name == suffix);
+    let (factor, exponent): (i128, i32) = match (binary, decimal) {
+        (Some((_, power)), _) => (1024i128.pow(power), 0),
+        (_, Some((_, power))) => (1, 3 * power),
+        _ => (1, suffix.strip_prefix(['e', 'E'])?.parse().ok()?),
+    };
+    let digits = format!("{whole}{fraction}").parse::<i128>().ok()?.checked_mul(factor)?;
+    let shift = exponent.checked_add(9)?.checked_sub(fraction.len().try_into().ok()?)?;
+    let scale = 10i128.checked_pow(shift.unsigned_abs())?;
+    if shift < 0 { (digits % scale == 0).then(|| digits / scale) } else { digits.checked_mul(scale) }
+}

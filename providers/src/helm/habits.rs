@@ -1,0 +1,88 @@
+//! What a chart's templates call on, which says how many renders it takes to know what the chart will do.
+
+use std::collections::BTreeSet;
+
+const RANDOM: [&str; 10] = [
+    "uuidv4",
+    "shuffle",
+    "genCA",
+    "genCAWithKey",
+    "genPrivateKey",
+    "bcrypt",
+    "htpasswd",
+    "encryptAES",
+    "keys",
+    "values",
+];
+const RANDOM_FAMILIES: [&str; 3] = ["rand", "genSelfSigned", "genSigned"];
+
+#[derive(Clone, Default)]
+pub(crate) struct Habits {
+    pub draws_at_random: bool,
+    pub reads_the_clock: bool,
+    /// One of those two on a line that may name an object.
+    pub draws_names: bool,
+    pub looks_up: bool,
+    pub looks_up_secrets: bool,
+    pub reads_its_revision: bool,
+    /// What it asks of `.Capabilities.APIVersions`, where that is written out.
+    pub apis: BTreeSet<String>,
+}
+
+impl Habits {
+    /// Values count too, since a chart may pass them through `tpl`.
+    pub fn note(&mut self, text: &str) {
+        let mut pieces = text.split("{{");
+        let mut before = pieces.next().unwrap_or_default();
+        for piece in pieces {
+            let action = piece.split("}}").next().unwrap_or_default();
+            if !action.trim_start_matches(['-', ' ']).starts_with("/*") {
+                self.note_action(action, before.rsplit('\n').next().unwrap_or_default());
+            }
+            before = if piece.contains('\n') { piece } else { before };
+        }
+    }
+
+    fn note_action(&mut self, action: &str, line: &str) {
+        let words = || action.split(|c: char| !c.is_alphanumeric() && !"._$".contains(c));
+        let is_random =
+            words().any(|word| RANDOM.contains(&word) || RANDOM_FAMILIES.iter().any(|start| word.starts_with(start)));
+        let is_clock = words().any(|word| word == "now" || word == "ago");
+        self.draws_at_random |= is_random;
+        self.reads_the_clock |= is_clock;
+        self.draws_names |=
+            (is_random || is_clock) && [line, action].iter().any(|text| text.to_lowercase().contains("name"));
+        if words().any(|word| word == "lookup") {
+            self.looks_up = true;
+            self.looks_up_secrets |= action.contains("Secret");
+        }
+        self.reads_its_revision |= action.contains("Release.Revision");
+        let asked = action.split("APIVersions.Has").skip(1).filter_map(|rest| rest.trim_start().strip_prefix('"'));
+        self.apis.extend(asked.filter_map(|rest| Some(rest.split_once('"')?.0.to_owned())));
+    }
+
+    pub fn varies(&self) -> bool {
+        self.draws_at_random || self.reads_the_clock
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn habits(text: &str) -> Habits {
+        let mut habits = Habits::default();
+        habits.note(text);
+        habits
+    }
+
+    #[test]
+    fn only_calls_count() {
+        assert!(!habits("now: {{ .Values.now }} {{/* randAlpha */}} {{ $now }} lookup").varies());
+        assert!(habits("a: {{ now | quote }}").reads_the_clock);
+        assert!(!habits("name: a\nb: {{ randAlpha 5 }}").draws_names);
+        assert!(habits("x\n  name: {{ .Release.Name }}-{{ randAlpha 5 | lower }}").draws_names);
+        let asking = habits(r#"{{ if and (.Capabilities.APIVersions.Has "a/v1") (lookup "v1" "Secret" "" "") }}"#);
+        assert!(asking.looks_up_secrets && asking.apis.contains("a/v1"));
+    }
+}

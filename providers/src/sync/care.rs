@@ -1,0 +1,104 @@
+//! The keys that say how a resource's objects are looked after: `ignore`, `dry_run` and `restart_on_change`.
+
+use egs_engine::provider::Failure;
+use egs_engine::schema::{Field, Shape};
+use egs_engine::{Diagnostic, Value};
+use egs_state::Object;
+use serde::Serialize;
+
+use crate::diff::Pattern;
+
+#[derive(Clone, Default, Serialize)]
+pub(crate) struct Care {
+    ignored: Vec<Rule>,
+    /// A dry run's refusal is only a warning.
+    #[serde(skip)]
+    pub tolerates_refusals: bool,
+    #[serde(skip)]
+    pub restarts: bool,
+}
+
+#[derive(Clone, Default, Serialize)]
+struct Rule {
+    kind: Option<String>,
+    namespace: Option<String>,
+    name: Option<String>,
+    /// None means the whole object, and its absence too.
+    fields: Vec<Pattern>,
+}
+
+const RULE_KEYS: [&str; 4] = ["kind", "namespace", "name", "fields"];
+const PATH_HELP: &str = "write it as a plan prints it, such as `spec.template.spec.containers[name=web].image`";
+
+impl Care {
+    pub const IGNORE: Field = Field::new("ignore", Shape::List(&Shape::Any));
+    pub const DRY_RUN: Field = Field::new("dry_run", Shape::OneOf(&["fail", "warn"]));
+    pub const RESTART: Field = Field::new("restart_on_change", Shape::Bool);
+
+    pub fn of(inputs: &Value) -> Result<Care, Failure> {
+        let written = inputs.get("ignore").items().iter().enumerate().filter(|(_, rule)| rule.is_known());
+        let rule = |(position, rule): (usize, &Value)| {
+            Rule::read(rule).map_err(|error| Failure::from(error).field(["ignore".to_owned(), position.to_string()]))
+        };
+        Ok(Care {
+            ignored: written.map(rule).collect::<Result<_, _>>()?,
+            tolerates_refusals: inputs.get("dry_run").as_str() == Some("warn"),
+            restarts: inputs.get("restart_on_change").as_bool() == Some(true),
+        })
+    }
+
+    fn rules(&self, object: &Object) -> impl Iterator<Item = &Rule> {
+        self.ignored.iter().filter(move |rule| {
+            rule.kind.as_ref().is_none_or(|kind| kind.eq_ignore_ascii_case(&object.kind))
+                && rule.name.as_ref().is_none_or(|name| *name == object.name)
+                && (rule.namespace.is_none() || rule.namespace == object.namespace)
+        })
+    }
+
+    pub(super) fn ignored_fields(&self, object: &Object) -> Vec<Pattern> {
+        self.rules(object).flat_map(|rule| rule.fields.clone()).collect()
+    }
+
+    pub(super) fn ignores_all_of(&self, object: &Object) -> bool {
+        self.rules(object).any(|rule| rule.fields.is_empty())
+    }
+}
+
+impl Rule {
+    fn read(written: &Value) -> Result<Rule, Diagnostic> {
+        if !written.is_map() {
+            return Ok(Rule { fields: vec![path(written)?], ..Rule::default() });
+        }
+        if let Some((key, _)) = written.entries().find(|(key, _)| !RULE_KEYS.contains(key)) {
+            return Err(Diagnostic::unknown("key", key, RULE_KEYS));
+        }
+        let text = |key: &str| match written.get(key) {
+            value if value.is_null() => Ok(None),
+            value => value
+                .to_text()
+                .map(Some)
+                .ok_or_else(|| Diagnostic::error(format!("`{key}` must be text")).help("write one rule for each")),
+        };
+        let fields = match written.get("fields") {
+            fields if fields.is_list() && fields.items().is_empty() => {
+                return Err(Diagnostic::error("`fields` is empty").help("leave it out to ignore the whole object"));
+            }
+            fields if fields.is_list() || fields.is_null() => {
+                fields.items().iter().map(path).collect::<Result<_, _>>()?
+            }
+            field => vec![path(field)?],
+        };
+        let rule = Rule { kind: text("kind")?, namespace: text("namespace")?, name: text("name")?, fields };
+        if rule.kind.is_none() && rule.name.is_none() && rule.fields.is_empty() {
+            return Err(Diagnostic::error("this rule would ignore everything").help("give `kind`, `name` or `fields`"));
+        }
+        Ok(rule)
+    }
+}
+
+fn path(written: &Value) -> Result<Pattern, Diagnostic> {
+    let wrong = |why: String| Diagnostic::error(format!("this is no path to a field: {why}")).help(PATH_HELP);
+    let text = written.as_str().ok_or_else(|| wrong("it is not text".into()))?;
+    let pattern = Pattern::parse(text).map_err(wrong)?;
+    if pattern == Pattern::default() { Err(wrong("it is empty".into())) } else { Ok(pattern) }
+}

@@ -1,0 +1,262 @@
+//! What writing one object will do, by the server's own word wherever a dry run can be had.
+
+use std::collections::{BTreeSet, HashSet};
+
+use egs_engine::provider::ObjectChange;
+use egs_engine::{Action, Diagnostic};
+use egs_state::Object;
+use serde_json::Value as Json;
+
+use super::care::Care;
+use super::refusal::{Refusal, check_stored_versions};
+use super::rightful;
+use super::target::{Author, History, Method, Presence, Target};
+use crate::cluster::{Api, ApiError, Verb};
+use crate::diff::{self, Past, Pattern, Rigor};
+use crate::object::{self, Definition};
+use crate::words::some_of;
+
+/// Where an object is tried whose own namespace is still to come. No cluster is without it.
+const STAND_IN_NAMESPACE: &str = "default";
+
+pub(super) struct Forecast {
+    pub target: Target,
+    /// Null if there is none.
+    pub live: Json,
+    pub after: Json,
+    pub change: Option<ObjectChange>,
+    /// The fields that the write leaves as they are.
+    pub spared: Vec<Pattern>,
+    pub doubt: Option<Doubt>,
+}
+
+pub(super) enum Doubt {
+    /// Holds why.
+    Unchecked(&'static str),
+    /// No earlier step can mend it.
+    Wrong(Diagnostic),
+    /// By the schema of its kind, which an earlier step may change.
+    Unfit(Diagnostic),
+    Denied(Diagnostic),
+}
+
+pub(super) struct Forecaster<'a> {
+    pub api: &'a Api,
+    pub care: &'a Care,
+    /// The facts of kinds whose CRDs are about to change.
+    pub changing_kinds: HashSet<String>,
+    pub missing_namespaces: HashSet<String>,
+    pub shows_bodies: bool,
+}
+
+impl Forecaster<'_> {
+    pub async fn forecast(&self, target: Target) -> Result<Forecast, Diagnostic> {
+        let object = target.desired.object.clone();
+        let live = match target.presence {
+            Presence::Absent | Presence::Passing => None,
+            _ => self.api.get(&object).await.map_err(|error| error.on("read", &object))?,
+        };
+        let (live, after) = (live.unwrap_or_default(), Json::Null);
+        let mut forecast = Forecast { target, live, after, change: None, spared: Vec::new(), doubt: None };
+        let is_ours_to_skip = forecast.target.author == Author::Egs && matches!(forecast.target.history, History::Same);
+        let may_be_absent = forecast.live.is_null() && object::expires(&forecast.target.desired);
+        if forecast.target.presence == Presence::Passing {
+            forecast.doubt = self.try_creation(&forecast.target, true).await?;
+        } else if is_ours_to_skip && (self.care.ignores_all_of(&object) || may_be_absent) {
+            forecast.after = forecast.live.clone();
+        } else if forecast.live.is_null() {
+            self.creation(&mut forecast).await?;
+        } else {
+            self.update(&mut forecast).await?;
+        }
+        Ok(forecast)
+    }
+
+    async fn creation(&self, forecast: &mut Forecast) -> Result<(), Diagnostic> {
+        let target = &forecast.target;
+        let (object, body) = (&target.desired.object, &target.desired.body);
+        let was_there = !matches!(target.history, History::Nothing) && !object::expires(&target.desired);
+        let diff = if self.shows_bodies && !was_there { diff::body(body, &target.masks) } else { Vec::new() };
+        forecast.change = Some(ObjectChange { drifted: was_there, diff, ..object::change(Action::Create, object) });
+        forecast.doubt = self.try_creation(target, false).await?;
+        forecast.after = body.clone();
+        Ok(())
+    }
+
+    /// The server validates before it looks whether the name is taken.
+    async fn try_creation(&self, target: &Target, name_is_taken: bool) -> Result<Option<Doubt>, Diagnostic> {
+        if let Some(doubt) = self.untriable(target).await? {
+            return Ok(Some(doubt));
+        }
+        let (mut object, mut write) = (target.desired.object.clone(), target.creation());
+        let is_homeless = object.namespace.as_ref().is_some_and(|name| self.missing_namespaces.contains(name));
+        if is_homeless {
+            object.namespace = Some(STAND_IN_NAMESPACE.into());
+            write.body["metadata"]["namespace"] = STAND_IN_NAMESPACE.into();
+        }
+        if name_is_taken {
+            write.verb = Verb::Create;
+        } else if write.verb == Verb::Apply {
+            // No live object has this version, so the apply cannot turn into an update.
+            write.body["metadata"]["resourceVersion"] = "1".into();
+        }
+        let homeless = is_homeless.then_some(Doubt::Unchecked("the namespace is not there yet"));
+        match self.api.rehearse(&object, &write, false).await {
+            Ok(_) | Err(ApiError::Refused { code: 409, .. }) => Ok(homeless),
+            Err(error) => match self.doubt(target, &Json::Null, error)? {
+                Doubt::Denied(_) if is_homeless => Ok(homeless),
+                Doubt::Denied(error) if name_is_taken && error.message().contains("exceeded quota") => Ok(None),
+                doubt => Ok(Some(doubt)),
+            },
+        }
+    }
+
+    /// Why the server need not be asked.
+    async fn untriable(&self, target: &Target) -> Result<Option<Doubt>, Diagnostic> {
+        let Object { api_version, kind, .. } = &target.desired.object;
+        if let Err(error) = object::check_secret_data(&target.desired) {
+            return Ok(Some(Doubt::Wrong(error)));
+        }
+        if self.changing_kinds.contains(&object::kind_fact(api_version, kind)) {
+            return Ok(Some(Doubt::Unchecked("the CRD changes first")));
+        }
+        if self.api.kind(api_version, kind).await?.is_some() {
+            return Ok(None);
+        }
+        let error =
+            Diagnostic::error(format!("{}: the cluster does not serve {kind} in {api_version}", target.desired.object));
+        Ok(Some(match (self.api.other_version(api_version, kind).await?, object::is_built_in(api_version)) {
+            (Some(other), true) => Doubt::Wrong(error.help(format!("use {other}"))),
+            (Some(other), false) => Doubt::Unfit(error.help(format!("use {other}, or upgrade its CRD"))),
+            (None, true) => {
+                Doubt::Wrong(error.help("check the spelling; if Kubernetes has removed the kind, leave it out"))
+            }
+            (None, false) => Doubt::Unchecked("the kind is not served yet"),
+        }))
+    }
+
+    fn doubt(&self, target: &Target, live: &Json, error: ApiError) -> Result<Doubt, Diagnostic> {
+        let (object, refusal) = (&target.desired.object, Refusal::of(&error));
+        let hidden = egs_engine::Value::list([&target.desired.body, live].map(|body| target.masks.hidden(body)));
+        let told = |error: Diagnostic| egs_engine::scrub(error, &hidden);
+        let refused = told(Diagnostic::error(error.to_string())).within(format!("the server would refuse {object}"));
+        Ok(match refusal {
+            Refusal::Fault => return Err(told(error.on("try", object))),
+            Refusal::Beside(why) => Doubt::Unchecked(why),
+            _ if !target.masks.unknown.is_empty() => Doubt::Unchecked("some values are known after apply"),
+            Refusal::Denied => Doubt::Denied(refused),
+            _ => Doubt::Unfit(refused),
+        })
+    }
+
+    async fn update(&self, forecast: &mut Forecast) -> Result<(), Diagnostic> {
+        let Forecast { target, live, .. } = &*forecast;
+        let (object, body) = (&target.desired.object, &target.desired.body);
+        let is_rescaled = body["spec"]["replicas"].is_number() && body["spec"]["replicas"] != live["spec"]["replicas"];
+        let mut others = self.care.ignored_fields(object);
+        others.extend(rightful::fields(target, live, is_rescaled && rightful::is_autoscaled(self.api, object).await));
+        let spared = spared(target, &others);
+
+        let mut action = if target.presence == Presence::Adopted { Action::Adopt } else { Action::Update };
+        let (mut after, mut doubt, mut note) = (target.onto(live, &spared, Rigor::Exact), None, None);
+        let is_certain = match (target.method, &target.history) {
+            (Method::Patch, _) | (Method::Apply, History::Same) => after == *live,
+            _ => false,
+        };
+        if !is_certain {
+            match self.try_update(target, live, &spared).await? {
+                Ok(answer) => after = answer,
+                Err(outcome) => {
+                    after = target.onto(live, &spared, Rigor::Guessing);
+                    match outcome {
+                        // Admission shaped it as it was created, and nobody has touched that since.
+                        _ if matches!(target.history, History::Same) && target.is_met_by(live) => after = live.clone(),
+                        Setback::Doubt(found) => doubt = Some(found),
+                        Setback::Immutable(_) if target.author == Author::Hook => {}
+                        Setback::Immutable(fields) => {
+                            let fields = if fields.is_empty() { "a field".into() } else { some_of(fields, 3) };
+                            (action, note) = (Action::Replace, Some(format!("{fields} cannot be changed in place")));
+                            doubt = self.try_creation(target, true).await?;
+                        }
+                    }
+                }
+            }
+        }
+
+        let diff = diff::changes(live, &after, &target.masks, &target.manager);
+        let mut change = ObjectChange { diff, note, ..object::change(action, object) };
+        if action == Action::Replace {
+            change.holds_data |= object::takes_volumes_along(live);
+            change.contains = Definition::of(&target.desired).map(|definition| definition.fact()).or(change.contains);
+        }
+        let paths = |after: &Json| -> BTreeSet<String> {
+            diff::changes(live, after, &target.masks, &target.manager).into_iter().map(|field| field.path).collect()
+        };
+        if !change.diff.is_empty() {
+            let drifted = self.drift(target, live, &others).map(|restored| paths(&restored));
+            let is_drift = |path: &String, by: &Option<String>| match &drifted {
+                Some(drifted) => drifted.iter().any(|other| other.starts_with(path) || path.starts_with(other)),
+                None => by.is_some() && matches!(target.history, History::Other),
+            };
+            let is_pure = matches!(target.history, History::Same) && !target.overwrites_others();
+            change.drifted = is_pure || change.diff.iter().any(|field| is_drift(&field.path, &field.changed_by));
+            if spared.len() < others.len() {
+                let untouched = paths(&target.onto(live, &others, Rigor::Exact));
+                let reset = change.diff.iter().map(|field| field.path.clone()).filter(|path| !untouched.contains(path));
+                let reset = Some(reset.collect::<Vec<_>>()).filter(|reset| !reset.is_empty());
+                change.note = change.note.or(reset.map(|reset| format!("Helm's upgrade resets {}", some_of(reset, 3))));
+            }
+        }
+        forecast.change = Some(change).filter(|change| !change.diff.is_empty() || action != Action::Update);
+        (forecast.after, forecast.spared, forecast.doubt) = (after, spared, doubt);
+        Ok(())
+    }
+
+    /// `live` with others' edits undone, if it is known what was last written.
+    fn drift(&self, target: &Target, live: &Json, others: &[Pattern]) -> Option<Json> {
+        if self.care.ignores_all_of(&target.desired.object) {
+            return Some(live.clone());
+        }
+        let last = diff::spared(&*target.last()?, live, others);
+        let is_secret = live["kind"] == "Secret";
+        let rigor = if is_secret { Rigor::Guessing } else { Rigor::Trusting(&target.manager) };
+        Some(diff::merged(Past::Body { body: &last, nulls_clear: false }, &last, live, rigor))
+    }
+
+    async fn try_update(
+        &self,
+        target: &Target,
+        live: &Json,
+        spared: &[Pattern],
+    ) -> Result<Result<Json, Setback>, Diagnostic> {
+        if let Err(error) = check_stored_versions(live, &target.desired.body) {
+            return Ok(Err(Setback::Doubt(Doubt::Wrong(error))));
+        }
+        if let Some(doubt) = self.untriable(target).await? {
+            return Ok(Err(Setback::Doubt(doubt)));
+        }
+        Ok(match self.api.rehearse(&target.desired.object, &target.update(live, spared), true).await {
+            Ok(answer) => Ok(answer),
+            Err(error) => match Refusal::of(&error) {
+                Refusal::Immutable(fields) => Err(Setback::Immutable(fields)),
+                _ => Err(Setback::Doubt(self.doubt(target, live, error)?)),
+            },
+        })
+    }
+}
+
+enum Setback {
+    Immutable(Vec<String>),
+    Doubt(Doubt),
+}
+
+/// Those of others' fields that the author of the write will leave alone.
+fn spared(target: &Target, others: &[Pattern]) -> Vec<Pattern> {
+    let is_spared = |pattern: &&Pattern| match (&target.history, target.author) {
+        (_, Author::Egs) => true,
+        _ if target.overwrites_others() => false,
+        (History::Was(old), _) => pattern.pick(old) == pattern.pick(&target.desired.body),
+        _ => true,
+    };
+    others.iter().filter(is_spared).cloned().collect()
+}

@@ -1,0 +1,18 @@
+//! Brings live objects in line with wanted ones, for charts and manifests alike: first on paper, and then for real.
+
+mod care;
+mod forecast;
+mod refusal;
+mod restart;
+mod rightful;
+mod survey;
+mod target;
+mod watch;
+mod write;
+
+pub(crate) use care::Care;
+pub(crate) use restart::Restarts;
+pub(crate) use survey::{Survey, survey};
+pub(crate) use target::{Author, History, Method, Presence, Target};
+pub(crate) use watch::{Watch, glance};
+pub(crate) use write::{Work, delete_all, wait_until_ready};

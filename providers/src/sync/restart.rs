@@ -1,0 +1,229 @@
+//! `restart_on_change`: a pod reads its environment once, so a changed Secret reaches it only through a restart.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use egs_engine::provider::{DiffLine, Effect, EffectKind, FieldChange, ObjectChange, Request};
+use egs_engine::{Action, Diagnostic, Key, Value};
+use egs_state::{Object, Status};
+use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use super::survey::Survey;
+use super::write::wait_until_ready;
+use crate::cluster::{Api, Patience, Verb, Write};
+use crate::diff::is_workload;
+use crate::object::{self, Desired, fact};
+
+/// The one that `kubectl rollout restart` sets.
+const ANNOTATION: &str = "kubectl.kubernetes.io/restartedAt";
+const MANAGER: &str = "egs-restart";
+
+/// That a workload reads a Secret of its namespace.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Reader {
+    workload: Object,
+    secret: String,
+    /// None means all.
+    keys: BTreeSet<String>,
+    /// Otherwise it is only mounted, and the kubelet keeps the files fresh.
+    in_env: bool,
+    /// Of what its pods were last given. `None` while some of that was missing.
+    digest: Option<String>,
+}
+
+impl Reader {
+    fn source(&self) -> Object {
+        object::core("Secret", self.workload.namespace.as_deref(), &self.secret)
+    }
+
+    fn digest_of(&self, data: &Json, key: &Key) -> Option<String> {
+        let read = match self.keys.is_empty() {
+            true => Some(data.clone()).filter(|data| !data.is_null())?,
+            false => self.keys.iter().map(|name| Some((name, data.get(name)?.clone()))).collect::<Option<Json>>()?,
+        };
+        Some(key.digest(&Value::from(read).into_secret()))
+    }
+
+    fn probes(&self) -> Vec<String> {
+        let names = if self.keys.is_empty() { vec![None] } else { self.keys.iter().map(Some).collect() };
+        names.into_iter().map(|name| news_fact(&self.source(), name)).collect()
+    }
+}
+
+fn news_fact(secret: &Object, key: Option<&String>) -> String {
+    format!("new {} in {}", key.map_or("data".into(), |key| format!("key {key}")), fact(secret))
+}
+
+/// What a change to a Secret brings for those who read it.
+pub(super) fn news(secret: &Object, old: &Json, new: &Json) -> Vec<String> {
+    let keys = [old, new].into_iter().filter_map(Json::as_object).flat_map(|data| data.keys());
+    let changed = keys.filter(|key| old[*key] != new[*key]);
+    changed.flat_map(|key| [news_fact(secret, Some(key)), news_fact(secret, None)]).collect()
+}
+
+#[derive(Default)]
+pub(crate) struct Restarts {
+    /// With what their pods have now. `None` without `restart_on_change`.
+    pub readers: Option<Vec<Reader>>,
+    /// Their Secrets will have changed when the step begins.
+    overdue: Vec<Object>,
+    /// The step itself changes their Secrets.
+    due: Vec<Object>,
+}
+
+impl Restarts {
+    pub fn readers<'a>(objects: impl IntoIterator<Item = &'a Desired>) -> Vec<Reader> {
+        objects.into_iter().filter(|desired| is_workload(&desired.object)).flat_map(readers_in).collect()
+    }
+
+    /// Adds to the survey the restarts that `readers` need.
+    pub async fn plan(
+        api: &Api,
+        request: &Request,
+        mut readers: Vec<Reader>,
+        earlier: &[Reader],
+        survey: &mut Survey,
+    ) -> Result<Restarts, Diagnostic> {
+        let (lives, key) = (read_secrets(api, &readers).await?, &request.key);
+        let was_cut_short = request.prior.as_ref().is_some_and(|prior| prior.status == Status::Incomplete);
+        let mut causes: BTreeMap<Object, (BTreeSet<String>, bool)> = BTreeMap::new();
+        for reader in &mut readers {
+            let is_same = |old: &&Reader| {
+                (&old.workload, &old.secret, &old.keys) == (&reader.workload, &reader.secret, &reader.keys)
+            };
+            let given = earlier.iter().find(is_same).and_then(|old| old.digest.clone());
+            let now = reader.digest_of(&lives[&reader.source()], key);
+            let then = survey.secrets.get(&reader.source()).and_then(|data| reader.digest_of(data, key));
+            let differs = |a: &Option<String>, b: &Option<String>| a.is_some() && b.is_some() && a != b;
+            let is_due = differs(&now, &then) || differs(&given, &then);
+            let is_coming = reader.probes().iter().any(|probe| request.coming.contains(probe));
+            let is_missed = differs(&given, &now) && (reader.in_env || was_cut_short);
+            if is_due || is_coming || is_missed {
+                let (secrets, waits_for_step) = causes.entry(reader.workload.clone()).or_default();
+                secrets.insert(reader.secret.clone());
+                *waits_for_step |= is_due;
+                reader.digest = given.or(now);
+            } else {
+                reader.digest = now.or(given);
+            }
+            survey.probes.extend(reader.probes());
+        }
+        let mut restarts = Restarts { readers: Some(readers), ..Restarts::default() };
+        for (workload, (secrets, waits_for_step)) in causes {
+            let exists = api.metadata(&workload).await.map_err(|error| error.on("read", &workload))?.is_some();
+            if exists && announce(&workload, secrets, survey) {
+                if waits_for_step { &mut restarts.due } else { &mut restarts.overdue }.push(workload);
+            }
+        }
+        Ok(restarts)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.due.is_empty() && self.overdue.is_empty()
+    }
+
+    pub fn workloads(&self) -> impl Iterator<Item = &Object> {
+        self.overdue.iter().chain(&self.due)
+    }
+
+    /// Before Helm, whose wait would never end for pods that fail on their old secret.
+    pub async fn begin(&self, api: &Api, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+        restart(api, &self.overdue, patience).await
+    }
+
+    /// Gives the readers with what their pods have from now on.
+    pub async fn finish(
+        &self,
+        api: &Api,
+        key: &Key,
+        wait: bool,
+        patience: &Patience<'_>,
+    ) -> Result<Option<Vec<Reader>>, Diagnostic> {
+        let Some(mut readers) = self.readers.clone() else { return Ok(None) };
+        let lives = read_secrets(api, &readers).await?;
+        restart(api, &self.due, patience).await?;
+        for workload in self.workloads().filter(|_| wait) {
+            wait_until_ready(api, workload, patience).await?;
+        }
+        readers.iter_mut().for_each(|reader| reader.digest = reader.digest_of(&lives[&reader.source()], key));
+        Ok(Some(readers))
+    }
+}
+
+/// False if the workload gets new pods in any case.
+fn announce(workload: &Object, secrets: BTreeSet<String>, survey: &mut Survey) -> bool {
+    let detail = format!("to read the changed Secret {}", Vec::from_iter(secrets).join(", "));
+    let is_restart = |effect: &&mut Effect| effect.kind == EffectKind::Restart && effect.object == *workload;
+    if let Some(effect) = survey.effects.iter_mut().find(is_restart) {
+        effect.detail = format!("{detail}, and {}", effect.detail.replace("only because", "because"));
+        return false;
+    }
+    let field = FieldChange {
+        path: format!("spec.template.metadata.annotations[\"{ANNOTATION}\"]"),
+        lines: vec![DiffLine::Added("(the time of the apply)".into())],
+        changed_by: None,
+    };
+    match survey.changes.iter_mut().find(|change| change.object == *workload) {
+        Some(change) if matches!(change.action, Action::Create | Action::Replace) => return false,
+        Some(change) => change.diff.push(field),
+        None => survey.changes.push(ObjectChange { diff: vec![field], ..object::change(Action::Update, workload) }),
+    }
+    survey.effects.push(Effect { kind: EffectKind::Restart, object: workload.clone(), detail });
+    true
+}
+
+async fn restart(api: &Api, workloads: &[Object], patience: &Patience<'_>) -> Result<(), Diagnostic> {
+    let now = k8s_openapi::jiff::Timestamp::now().to_string();
+    let body = json!({"spec": {"template": {"metadata": {"annotations": {ANNOTATION: now}}}}});
+    let write = Write { verb: Verb::Patch, manager: MANAGER, body, is_strict: false };
+    for workload in workloads {
+        patience.retry("restart", workload, || api.write(workload, &write)).await?;
+    }
+    Ok(())
+}
+
+/// Each Secret's `data`, or null.
+async fn read_secrets(api: &Api, readers: &[Reader]) -> Result<HashMap<Object, Json>, Diagnostic> {
+    let read = async |secret: Object| {
+        let mut live = api.get(&secret).await.map_err(|error| error.on("read", &secret))?.unwrap_or_default();
+        Ok::<_, Diagnostic>((secret, live["data"].take()))
+    };
+    let secrets: BTreeSet<Object> = readers.iter().map(Reader::source).collect();
+    Ok(try_join_all(secrets.into_iter().map(read)).await?.into_iter().collect())
+}
+
+fn readers_in(workload: &Desired) -> Vec<Reader> {
+    fn each(list: &Json) -> impl Iterator<Item = &Json> {
+        list.as_array().into_iter().flatten()
+    }
+    let pod = &workload.body["spec"]["template"]["spec"];
+    let mut readers: BTreeMap<&str, Reader> = BTreeMap::new();
+    let mut uses: Vec<(&Json, Vec<&Json>, bool)> = Vec::new();
+    for container in each(&pod["containers"]).chain(each(&pod["initContainers"])) {
+        let references = each(&container["env"]).map(|variable| &variable["valueFrom"]["secretKeyRef"]);
+        uses.extend(references.map(|reference| (&reference["name"], vec![&reference["key"]], true)));
+        uses.extend(each(&container["envFrom"]).map(|source| (&source["secretRef"]["name"], Vec::new(), true)));
+    }
+    for volume in each(&pod["volumes"]) {
+        let projected = each(&volume["projected"]["sources"]).map(|source| (&source["secret"], "name"));
+        for (source, name) in projected.chain([(&volume["secret"], "secretName")]) {
+            uses.push((&source[name], each(&source["items"]).map(|item| &item["key"]).collect(), false));
+        }
+    }
+    for (name, keys, in_env) in uses {
+        let Some(name) = name.as_str().filter(|name| object::is_path_segment(name)) else { continue };
+        let keys: BTreeSet<String> = keys.into_iter().filter_map(Json::as_str).map(str::to_owned).collect();
+        let first = || Reader {
+            workload: workload.object.clone(),
+            secret: name.to_owned(),
+            keys: keys.clone(),
+            in_env,
+            digest: None,
+        };
+        let reader = readers.entry(name).or_insert_with(first);
+        reader.keys = if keys.is_empty() || reader.keys.is_empty() { BTreeSet::new() } else { &reader.keys | &keys };
+        reader.in_env |= in_env;
+    }
+    readers.into_values().collect()
+}

@@ -1,0 +1,58 @@
+//! The fields that egs writes and others rightly change.
+
+use egs_state::Object;
+use serde_json::Value as Json;
+
+use super::target::{History, Target};
+use crate::cluster::{Api, PATCH_MANAGER_PREFIX, Query};
+use crate::diff::{self, Manager, Owners, Pattern};
+use crate::object::is_secret;
+
+const SCALERS: [&str; 3] = ["kube-controller-manager", "autoscaler", "keda"];
+const INJECTORS: [&str; 3] = ["cainjector", "cert-manager", "service-ca"];
+
+/// Whether an autoscaler targets the object. Without the right to ask, the field's manager must tell.
+pub(super) async fn is_autoscaled(api: &Api, object: &Object) -> bool {
+    let query = Query {
+        api_version: "autoscaling/v1".into(),
+        kind: "HorizontalPodAutoscaler".into(),
+        name: None,
+        ..Query::from(object)
+    };
+    let scalers = api.list(&query).await.ok().flatten().map(|listing| listing.items).unwrap_or_default();
+    let mut targets = scalers.iter().map(|scaler| &scaler["spec"]["scaleTargetRef"]);
+    targets.any(|target| target["kind"] == *object.kind && target["name"] == *object.name)
+}
+
+pub(super) fn fields(target: &Target, live: &Json, is_autoscaled: bool) -> Vec<Pattern> {
+    let (object, body) = (&target.desired.object, &target.desired.body);
+    let count_stands = match &target.history {
+        History::Was(old) => old["spec"]["replicas"] == body["spec"]["replicas"],
+        other => matches!(other, History::Same),
+    };
+    let judge = |keys: &[&str], wanted: &Json, owners: &Owners| {
+        let by = |test: &dyn Fn(Manager) -> bool| owners.managers().any(test);
+        let is_one_of = |names: &[&str], manager: Manager| names.iter().any(|name| manager.name.contains(name));
+        // A program fills in what the chart left blank; a person's edit is drift all the same.
+        let is_filled_in = wanted == "" && by(&|manager| manager.name != target.manager && !is_a_person(manager));
+        by(&|manager| manager.name.starts_with(PATCH_MANAGER_PREFIX))
+            || match keys {
+                ["spec", "replicas"] => {
+                    let scales = |manager: Manager| manager.subresource == "scale" && !is_a_person(manager);
+                    is_autoscaled || (count_stands && by(&|manager| scales(manager) || is_one_of(&SCALERS, manager)))
+                }
+                // `Cg==` is the customary placeholder: one newline.
+                [.., "caBundle"] => wanted == "" || wanted == "Cg==" || by(&|manager| is_one_of(&INJECTORS, manager)),
+                ["rules"] => !body["aggregationRule"].is_null(),
+                ["data", _] => is_secret(&object.api_version, &object.kind) && is_filled_in,
+                _ => false,
+            }
+    };
+    diff::disputed(body, live, &judge)
+}
+
+fn is_a_person(manager: Manager) -> bool {
+    ["kubectl", "k9s", "oc", "Mozilla", "dashboard", "node-fetch"]
+        .iter()
+        .any(|tool| manager.name.strip_prefix(tool).is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '.'])))
+}

@@ -1,0 +1,155 @@
+//! The forecasts for all of a resource's objects, summed up for its plan.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use egs_engine::provider::{Effect, Failure, Intent, ObjectChange, Proposal, Request};
+use egs_engine::{Action, Diagnostic};
+use egs_state::Object;
+use futures::stream::{self, StreamExt, TryStreamExt};
+use serde_json::Value as Json;
+
+use super::care::Care;
+use super::forecast::{Doubt, Forecast, Forecaster};
+use super::restart;
+use super::target::{Presence, Target};
+use super::write::{Planned, Work};
+use crate::cluster::{Api, CALLS_AT_ONCE, PATCH_MANAGER_PREFIX};
+use crate::diff;
+use crate::object::{self, Definition};
+
+#[derive(Default)]
+pub(crate) struct Survey {
+    pub changes: Vec<ObjectChange>,
+    pub effects: Vec<Effect>,
+    pub notes: Vec<String>,
+    pub work: Work,
+    /// The objects that are as they should be, as they were read; null for one that is rightly absent.
+    pub settled: Vec<(Object, Json)>,
+    /// It should be planned again once the steps before it are done.
+    pub deferred: bool,
+    /// The `data` that the changed Secrets will have.
+    pub(super) secrets: HashMap<Object, Json>,
+    pub(super) probes: BTreeSet<String>,
+    brings: BTreeSet<String>,
+    warnings: Vec<String>,
+    objections: Vec<Diagnostic>,
+    unchecked: BTreeMap<&'static str, usize>,
+}
+
+pub(crate) async fn survey(api: &Api, request: &Request, care: &Care, targets: Vec<Target>) -> Result<Survey, Failure> {
+    let mut forecaster = Forecaster {
+        api,
+        care,
+        changing_kinds: request.coming.iter().cloned().collect(),
+        missing_namespaces: missing_namespaces(api, &targets).await?,
+        shows_bodies: request.detailed || request.prior.is_some(),
+    };
+    let mut survey = Survey::default();
+    // CRDs first: an object cannot be tried against a schema that is about to change.
+    let (definitions, others): (Vec<_>, Vec<_>) =
+        targets.into_iter().partition(|target| object::is_definition(&target.desired.object));
+    for targets in [definitions, others] {
+        let forecasts: Vec<_> = targets.into_iter().map(|target| forecaster.forecast(target)).collect();
+        let forecasts: Vec<Forecast> = stream::iter(forecasts).buffered(CALLS_AT_ONCE).try_collect().await?;
+        forecasts.into_iter().for_each(|forecast| survey.add(forecast, request, care));
+        forecaster.changing_kinds.extend(survey.brings.iter().cloned());
+    }
+    Ok(survey)
+}
+
+async fn missing_namespaces(api: &Api, targets: &[Target]) -> Result<HashSet<String>, Diagnostic> {
+    let absent = targets.iter().filter(|target| target.presence == Presence::Absent);
+    let mut missing = HashSet::new();
+    for name in absent.filter_map(|target| target.desired.object.namespace.as_ref()).collect::<BTreeSet<_>>() {
+        // Without the right to look, the dry run itself will tell.
+        let live = api.metadata(&object::core("Namespace", None, name)).await;
+        if live.is_ok_and(|live| live.is_none_or(|live| object::is_terminating(&live))) {
+            missing.insert(name.clone());
+        }
+    }
+    Ok(missing)
+}
+
+impl Survey {
+    fn add(&mut self, mut forecast: Forecast, request: &Request, care: &Care) {
+        let object = forecast.target.desired.object.clone();
+        if let Some(doubt) = forecast.doubt.take() {
+            self.weigh(doubt, &object, request, care);
+        }
+        self.work.0.extend(Planned::of(&forecast));
+        let Forecast { target, live, after, change, .. } = forecast;
+        let Some(change) = change else { return self.settled.push((object, live)) };
+        self.effects.extend(diff::effects(&change, &live, &after, &target.masks));
+        self.brings.extend(Definition::of(&target.desired).iter().flat_map(Definition::facts));
+        if change
+            .diff
+            .iter()
+            .filter_map(|field| field.changed_by.as_ref())
+            .any(|by| by.starts_with(PATCH_MANAGER_PREFIX))
+        {
+            self.brings.insert(object::unpatched_fact(&object));
+        }
+        if object::is_secret(&object.api_version, &object.kind) {
+            if change.action != Action::Create {
+                self.brings.extend(restart::news(&object, &live["data"], &after["data"]));
+            }
+            self.secrets.insert(object, after["data"].clone());
+        }
+        self.changes.push(change);
+    }
+
+    fn weigh(&mut self, doubt: Doubt, object: &Object, request: &Request, care: &Care) {
+        const WAY_OUT: &str = "if the dry run is mistaken, write `dry_run: warn`";
+        match doubt {
+            Doubt::Unchecked(why) => *self.unchecked.entry(why).or_default() += 1,
+            Doubt::Wrong(error) => self.objections.push(error),
+            Doubt::Unfit(error) | Doubt::Denied(error) if care.tolerates_refusals => {
+                self.warnings.push(error.to_string())
+            }
+            Doubt::Denied(error) if request.after_changes => {
+                self.warnings.push(format!("{error}; it is tried again once the steps before it are done"));
+                self.deferred = true;
+            }
+            Doubt::Denied(error) => self.objections.push(error.help(format!("meet that rule; {WAY_OUT}"))),
+            Doubt::Unfit(error) => {
+                self.probes.insert(object::kind_fact(&object.api_version, &object.kind));
+                let help = error.way_out().map_or_else(|| format!("correct it; {WAY_OUT}"), str::to_owned);
+                self.objections.push(error.help(help));
+            }
+        }
+    }
+
+    pub fn object(&mut self, error: Diagnostic) {
+        self.objections.push(error);
+    }
+
+    /// Adds what was found without a forecast.
+    pub fn take_in(&mut self, other: Survey) {
+        self.changes.extend(other.changes);
+        self.notes.extend(other.notes);
+        self.objections.extend(other.objections);
+    }
+
+    pub fn has_drift(&self) -> bool {
+        self.changes.iter().any(|change| change.drifted)
+    }
+
+    /// Puts what it found into the proposal, and into its intent if it has one.
+    pub fn report(self, mut proposal: Proposal) -> Proposal {
+        if let Some(Intent { objects, effects, notes, deferred, .. }) = &mut proposal.intent {
+            let unchecked = self.unchecked.iter().map(|(why, count)| {
+                format!(
+                    "{count} {} not fully checked by the server: {why}",
+                    if *count == 1 { "object" } else { "objects" }
+                )
+            });
+            notes.extend(self.notes.into_iter().chain(unchecked));
+            (*objects, *effects, *deferred) = (self.changes, self.effects, *deferred || self.deferred);
+            proposal.facts.brings.extend(self.brings);
+        }
+        proposal.facts.probes.extend(self.probes);
+        proposal.warnings.extend(self.warnings);
+        proposal.objections.extend(self.objections.into_iter().map(Failure::from));
+        proposal
+    }
+}

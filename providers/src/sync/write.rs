@@ -1,0 +1,209 @@
+//! Carries out what a survey found.
+
+use std::collections::{BTreeSet, HashMap};
+
+use egs_engine::{Action, Diagnostic};
+use egs_state::Object;
+use futures::stream::{self, StreamExt, TryStreamExt};
+use serde_json::Value as Json;
+
+use super::forecast::Forecast;
+use super::target::{Author, Method, Target};
+use super::watch::glance;
+use crate::cluster::{Api, ApiError, Patience};
+use crate::diff::{self, Pattern, Rigor};
+use crate::object::{self, Readiness};
+use crate::words::some_of;
+
+/// Large CRDs are heavy work for the API server.
+const CRDS_AT_ONCE: usize = 4;
+
+/// The objects that a step writes, or has Helm write.
+#[derive(Default)]
+pub(crate) struct Work(pub(super) Vec<Planned>);
+
+pub(super) struct Planned {
+    target: Target,
+    /// `None` for one that Helm writes to no effect.
+    action: Option<Action>,
+    spared: Vec<Pattern>,
+    /// The resource version that the plan saw, if the object was there.
+    version: Option<Json>,
+    /// The fields that were out of line then.
+    paths: BTreeSet<String>,
+}
+
+impl Planned {
+    pub fn of(forecast: &Forecast) -> Option<Planned> {
+        let Forecast { target, live, change, spared, .. } = forecast;
+        if change.is_none() && target.author == Author::Egs {
+            return None;
+        }
+        let mut planned = Planned {
+            target: target.clone(),
+            action: change.as_ref().map(|change| change.action),
+            spared: spared.clone(),
+            version: live["metadata"].get("resourceVersion").cloned(),
+            paths: BTreeSet::new(),
+        };
+        planned.paths = planned.out_of_line(live);
+        Some(planned)
+    }
+
+    fn object(&self) -> &Object {
+        &self.target.desired.object
+    }
+
+    fn out_of_line(&self, live: &Json) -> BTreeSet<String> {
+        if live.is_null() {
+            return BTreeSet::new();
+        }
+        let after = self.target.onto(live, &self.spared, Rigor::Guessing);
+        diff::changes(live, &after, &self.target.masks, "").into_iter().map(|field| field.path).collect()
+    }
+
+    async fn attempt(&self, api: &Api, is_new: bool) -> Result<Json, ApiError> {
+        let (target, object) = (&self.target, self.object());
+        let is_blind = is_new || (target.method == Method::Apply && self.spared.is_empty());
+        let write = match if is_blind { None } else { api.get(object).await? } {
+            Some(live) => target.update(&live, &self.spared).at_version_of(&live),
+            None => target.creation(),
+        };
+        match api.write(object, &write).await {
+            // Two charts may bring the same CRD.
+            Err(ApiError::Refused { reason, .. }) if reason == "AlreadyExists" => {
+                Ok(api.metadata(object).await?.unwrap_or_default())
+            }
+            other => other,
+        }
+    }
+
+    /// Gives the object's metadata after the write.
+    async fn write(&self, api: &Api, patience: &Patience<'_>) -> Result<Json, Diagnostic> {
+        let object = self.object();
+        let hidden = |error| egs_engine::scrub(error, &self.target.masks.hidden(&self.target.desired.body));
+        let mut is_new = matches!(self.action, Some(Action::Create | Action::Replace));
+        loop {
+            let live = patience.retry("write", object, || self.attempt(api, is_new)).await.map_err(hidden)?;
+            if !object::is_terminating(&live) {
+                return Ok(live);
+            }
+            api.wait_until_gone(object, patience).await?;
+            is_new = true;
+        }
+    }
+}
+
+impl Work {
+    /// Those that egs writes itself, and those that Helm does.
+    pub fn split(self) -> (Work, Work) {
+        let (ours, helms) = self.0.into_iter().partition(|planned| planned.target.author == Author::Egs);
+        (Work(ours), Work(helms))
+    }
+
+    pub fn only_updates(mut self) -> Work {
+        self.0.retain(|planned| planned.action == Some(Action::Update));
+        self
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn targets(&self) -> impl Iterator<Item = &Target> {
+        self.0.iter().map(|planned| &planned.target)
+    }
+
+    /// Refuses to overwrite an edit that was made after the plan, and so was not shown.
+    pub async fn check_nothing_moved(&self, api: &Api) -> Result<(), Diagnostic> {
+        let seen: Vec<&Planned> = self
+            .0
+            .iter()
+            .filter(|planned| planned.version.is_some() && planned.target.author != Author::Hook)
+            .collect();
+        let objects: Vec<Object> = seen.iter().map(|planned| planned.object().clone()).collect();
+        for (planned, now) in seen.into_iter().zip(glance(api, &objects).await?) {
+            let object = planned.object();
+            if now.is_some_and(|now| now["metadata"].get("resourceVersion") == planned.version.as_ref()) {
+                continue;
+            }
+            let what = match api.get(object).await.map_err(|error| error.on("read", object))? {
+                None if planned.action == Some(Action::Replace) || object::expires(&planned.target.desired) => continue,
+                None => "was deleted".to_owned(),
+                Some(live) => match Vec::from_iter(&planned.out_of_line(&live) - &planned.paths) {
+                    paths if paths.is_empty() => continue,
+                    paths => format!("was edited, in {},", some_of(paths, 3)),
+                },
+            };
+            let error = Diagnostic::error(format!("{object} {what} since the plan"));
+            return Err(error.help("it was not touched; plan and apply again"));
+        }
+        Ok(())
+    }
+
+    /// Deletes what must be made anew.
+    pub async fn clear_the_way(&self, api: &Api, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+        let replaced = self.0.iter().filter(|planned| planned.action == Some(Action::Replace));
+        let replaced = replaced.filter(|planned| planned.target.author != Author::Hook);
+        delete_all(api, replaced.map(Planned::object).collect(), patience).await
+    }
+
+    /// Gives each object's metadata after its write.
+    pub async fn carry_out(&self, api: &Api, patience: &Patience<'_>) -> Result<HashMap<Object, Json>, Diagnostic> {
+        self.check_nothing_moved(api).await?;
+        self.clear_the_way(api, patience).await?;
+        let mut order: Vec<&Planned> = self.0.iter().collect();
+        order.sort_by_key(|planned| stage(planned.object()));
+        let mut written = HashMap::new();
+        for together in order.chunk_by(|a, b| object::is_definition(a.object()) && object::is_definition(b.object())) {
+            let writes: Vec<_> = together.iter().map(|planned| planned.write(api, patience)).collect();
+            let lives: Vec<Json> = stream::iter(writes).buffered(CRDS_AT_ONCE).try_collect().await?;
+            written.extend(together.iter().map(|planned| planned.object().clone()).zip(lives));
+        }
+        Ok(written)
+    }
+}
+
+/// Objects of a lower stage are written first, and deleted last.
+fn stage(object: &Object) -> u8 {
+    match object::group(&object.api_version) {
+        _ if object.kind == "Namespace" || object::is_definition(object) => 0,
+        // What pods read, so that a pod which starts now reads the new content.
+        "" if matches!(&*object.kind, "Secret" | "ConfigMap" | "ServiceAccount") => 1,
+        "" | "apps" | "batch" => 2,
+        group if group.ends_with(".k8s.io") && group != "admissionregistration.k8s.io" => 2,
+        _ => 3,
+    }
+}
+
+/// Stage by stage, so that a custom resource goes while its operator still runs.
+pub(crate) async fn delete_all(api: &Api, mut doomed: Vec<&Object>, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+    doomed.sort_by_key(|object| stage(object));
+    doomed.reverse();
+    for together in doomed.chunk_by(|a, b| stage(a) == stage(b)) {
+        for object in together {
+            patience.retry("delete", object, || api.delete(object)).await?;
+        }
+        for object in together {
+            api.wait_until_gone(object, patience).await?;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) async fn wait_until_ready(api: &Api, object: &Object, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+    if !object::has_readiness(object) {
+        return Ok(());
+    }
+    // What has gone since it was written, as a Job with a short life does, is not waited for.
+    let check =
+        |items: Option<&[Json]>| match items.and_then(<[Json]>::first).map_or(Readiness::Ready, object::readiness) {
+            Readiness::Ready => Ok(Ok(())),
+            Readiness::Failed(reason) => Ok(Err(
+                Diagnostic::error(format!("{object} {reason}")).help("read its logs, delete it, and apply again")
+            )),
+            Readiness::NotYet(reason) => Err(format!("{object} {reason}")),
+        };
+    let outcome = api.watch(&object.into(), patience, check).await.map_err(|error| error.on("read", object))?;
+    outcome.map_err(|reason| patience.exhausted(&reason))?
+}

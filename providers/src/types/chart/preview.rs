@@ -1,0 +1,169 @@
+//! Renders a chart as it will install, and again with other inputs to learn which fields are secret or generated.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use egs_engine::Diagnostic;
+use egs_engine::provider::Request;
+use egs_state::Object;
+use serde_json::Value as Json;
+
+use super::wish::Wish;
+use crate::cluster::Api;
+use crate::diff::{Masks, Pattern, differing, secret_texts, stand_ins};
+use crate::helm::{Habits, Helm, Mode, Package, Release, Rendered, Rendering};
+use crate::object::{self, Definition, Desired, api_fact, yaml_safe_json};
+use crate::types::input::{guarding_passwords, with_other_placeholders, with_placeholders};
+
+pub(super) struct Preview {
+    pub rendered: Rendered,
+    /// For `rendered.objects`, and then its hooks.
+    pub masks: Vec<Masks>,
+    /// What to call the objects whose names are drawn anew at each render.
+    pub names: HashMap<Object, String>,
+    /// The APIs that the chart asks for and does not find.
+    pub probes: Vec<String>,
+    pub looks_up: bool,
+    pub notes: Vec<String>,
+}
+
+pub(super) struct Renderer<'a> {
+    pub helm: &'a Helm,
+    pub api: &'a Api,
+    pub request: &'a Request,
+    pub release: &'a Release,
+    pub package: &'a Package,
+    pub wish: &'a Wish,
+    pub is_upgrade: bool,
+}
+
+impl Renderer<'_> {
+    fn rendering<'a>(&'a self, values: &'a str, habits: &'a Habits, apis: &'a [String]) -> Rendering<'a> {
+        let Renderer { release, package, is_upgrade, .. } = *self;
+        Rendering { release, package, values, flags: &self.wish.flags, is_upgrade, habits, apis }
+    }
+
+    pub async fn preview(&self) -> Result<Preview, Diagnostic> {
+        let (values, mut habits) = (self.wish.values_for_helm(), self.package.habits.clone());
+        habits.note(&values.replace("\\\"", "\""));
+        let mut missing = habits.apis.clone();
+        if !missing.is_empty() {
+            self.api.capabilities().await?.api_versions.iter().for_each(|served| _ = missing.remove(served));
+        }
+        let mut apis: Vec<String> =
+            missing.iter().filter(|name| self.request.coming.contains(&api_fact(name))).cloned().collect();
+        let first = self.rendering(&values, &habits, &apis);
+        let mut rendered = self.helm.render(self.api, &first, &missing).await?;
+
+        // Its own CRDs are there by the time that Helm renders it.
+        let definitions = rendered.crds.iter().filter(|_| self.wish.creates_crds).filter_map(Definition::of);
+        let own: Vec<String> = definitions.flat_map(|definition| Vec::from_iter(definition.apis())).collect();
+        if own.iter().any(|name| missing.contains(name)) {
+            apis.extend(own);
+            rendered = self.helm.render(self.api, &self.rendering(&values, &habits, &apis), &missing).await?;
+        }
+
+        let (twin, stand_in) =
+            tokio::join!(self.twin(&rendered, &habits, &apis), self.stand_in(&rendered, &habits, &apis));
+        let mut preview = Preview {
+            masks: Vec::new(),
+            names: HashMap::new(),
+            probes: missing.iter().map(|name| api_fact(name)).collect(),
+            looks_up: habits.looks_up,
+            notes: Vec::new(),
+            rendered,
+        };
+        preview.compare(self.wish, twin, stand_in);
+        Ok(preview)
+    }
+
+    /// The same again, but for what is unknown. A first install shows no fields, and so needs none.
+    async fn twin(&self, first: &Rendered, habits: &Habits, apis: &[String]) -> Second {
+        let is_shown = self.is_upgrade || self.request.detailed || self.request.prior.is_some();
+        if !(habits.draws_names || (is_shown && habits.varies()) || !self.wish.values.is_known()) {
+            return Second::Needless;
+        }
+        if habits.reads_the_clock && (is_shown || habits.draws_names) {
+            // A timestamp may count whole seconds.
+            let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+            tokio::time::sleep(Duration::from_secs(1) - Duration::from_nanos(now.subsec_nanos().into())).await;
+        }
+        let values = yaml_safe_json(&with_other_placeholders(&self.wish.values));
+        self.helm.again(Some(self.api), &self.rendering(&values, habits, apis), first.mode).await.ok().into()
+    }
+
+    /// With other secrets, and with none of those that the chart looks up.
+    async fn stand_in(&self, first: &Rendered, habits: &Habits, apis: &[String]) -> Second {
+        let guarded = guarding_passwords(&self.wish.values);
+        let (real, other) = (with_placeholders(&guarded), with_placeholders(&stand_ins(&guarded)));
+        let values = yaml_safe_json(&other);
+        let rendering = self.rendering(&values, habits, apis);
+        let hides_lookups = habits.looks_up_secrets && first.mode != Mode::Blind;
+        if hides_lookups && let Ok(blind) = self.helm.again(Some(self.api), &rendering, Mode::Blind).await {
+            return Second::Made(blind);
+        }
+        if real == other {
+            return Second::Needless;
+        }
+        self.helm.again(Some(self.api), &rendering, first.mode).await.ok().into()
+    }
+}
+
+enum Second {
+    Needless,
+    Made(Rendered),
+    Failed,
+}
+
+impl From<Option<Rendered>> for Second {
+    fn from(rendered: Option<Rendered>) -> Second {
+        rendered.map_or(Second::Failed, Second::Made)
+    }
+}
+
+impl Second {
+    /// For each object of `first`: its counterpart's name, and the fields in which the two differ.
+    fn against(&self, first: &Rendered) -> Vec<(Option<&str>, BTreeSet<Pattern>)> {
+        let Second::Made(second) = self else {
+            let fields = BTreeSet::from_iter(matches!(self, Second::Failed).then(Pattern::every_value));
+            return first.all().map(|_| (None, fields.clone())).collect();
+        };
+        let key = |desired: &Desired| object::fact(&desired.object);
+        let named: HashMap<String, &Desired> = second.all().map(|desired| (key(desired), desired)).collect();
+        let known: BTreeSet<String> = first.all().map(key).collect();
+        let mut renamed: Vec<&Desired> = second.all().filter(|desired| !known.contains(&key(desired))).collect();
+        let compare = |desired: &Desired| {
+            let other = named.get(&key(desired)).copied().or_else(|| {
+                Some(renamed.remove(renamed.iter().position(|other| other.object.kind == desired.object.kind)?))
+            });
+            let plain = |desired: &Desired| object::with_plain_data(&desired.object, desired.body.clone());
+            let fields = match other {
+                Some(other) if other.body == desired.body => BTreeSet::new(),
+                _ => differing(&plain(desired), &other.map_or(Json::Null, plain)),
+            };
+            (other.map(|other| other.object.name.as_str()), fields)
+        };
+        first.all().map(compare).collect()
+    }
+}
+
+impl Preview {
+    fn compare(&mut self, wish: &Wish, twin: Second, stand_in: Second) {
+        if matches!(stand_in, Second::Failed) {
+            self.notes.push("no value is shown: the chart refuses stand-ins, so its secrets cannot be traced".into());
+        }
+        let texts = Arc::new(secret_texts(&guarding_passwords(&wish.values)));
+        let differences = twin.against(&self.rendered).into_iter().zip(stand_in.against(&self.rendered));
+        for (Desired { object, .. }, ((name, varying), (_, secret))) in self.rendered.all().zip(differences) {
+            if let Some(other) = name.filter(|name| *name != object.name) {
+                let parts = object.name.split_inclusive('-').zip(other.split_inclusive('-'));
+                let shared: String = parts.take_while(|(a, b)| a == b).map(|(part, _)| part).collect();
+                self.names.insert(object.clone(), format!("{shared}*"));
+            }
+            let mut masks = Masks { secret, texts: texts.clone(), ..Masks::default() };
+            *if wish.values.is_known() { &mut masks.generated } else { &mut masks.unknown } = varying;
+            self.masks.push(masks);
+        }
+    }
+}

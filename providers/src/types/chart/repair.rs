@@ -1,0 +1,154 @@
+//! A release whose inputs are unchanged: its drift is found without Helm, and repaired from Helm's record.
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use egs_engine::provider::{Applied, Facts, Failure, Intent, Operation, Proposal, Step};
+use egs_engine::{Action, Diagnostic, Reason, Value};
+use egs_state::{Memory, Object, Resource};
+use serde_json::Value as Json;
+
+use super::plan::Case;
+use super::tracked::Tracked;
+use super::{Details, crds, members, outputs};
+use crate::cluster::Patience;
+use crate::helm::{Head, Record};
+use crate::object;
+use crate::sync::{Restarts, Survey, Target, Work, glance, survey, wait_until_ready};
+use crate::types::intent;
+
+pub(super) async fn plan(
+    case: Case,
+    head: &Head,
+    prior: &Resource,
+    warnings: Vec<String>,
+) -> Result<Proposal, Failure> {
+    let Case { place, request, release, care, .. } = &case;
+    let (api, objects) = (place.api()?, &prior.memory.objects);
+    let mut tracked = case.details.tracked.clone().unwrap_or_default();
+    let (moved, crds_moved) = moved(&case, objects, &tracked).await?;
+
+    let mut readers = tracked.watch.readers.take().filter(|_| care.restarts);
+    let earlier = readers.clone().unwrap_or_default();
+    let (mut targets, mut found) = (Vec::new(), Survey::default());
+    if !moved.is_empty() || (care.restarts && readers.is_none()) {
+        let record = case.scoped(head.record(api, release).await?).await?;
+        readers = care.restarts.then(|| Restarts::readers(&record.objects));
+        targets = stored_targets(&case, &record, &moved, case.details.tracked.as_ref(), &mut found).await?;
+    }
+    if crds_moved {
+        let folder = crds::Folder { api, request, care, release };
+        targets.extend(folder.targets(case.crds().await?, &mut tracked).await?.0);
+    }
+    let mut survey = survey(api, request, care, targets).await?;
+    survey.take_in(found);
+    survey.settled.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, &request.key, care));
+    let mut reasons = Vec::from_iter(
+        (!survey.changes.is_empty()).then(|| if survey.has_drift() { Reason::Drift } else { Reason::Config }),
+    );
+    let mut restarts = Restarts::default();
+    if let Some(readers) = readers {
+        restarts = Restarts::plan(api, request, readers, &earlier, &mut survey).await?;
+        reasons.extend((!restarts.is_empty()).then_some(Reason::Secret));
+    }
+    tracked.watch.readers.clone_from(&restarts.readers);
+
+    let (provides, requires) = (prior.provides.clone(), prior.requires.clone());
+    let facts = Facts { provides, requires, owns: object::ownership(objects), ..Facts::default() };
+    let mut details = Details { repairing: !reasons.is_empty(), ..Details::of(release, Some(head), tracked) };
+    // Until a render says which of its fields are secret, an older record must not pass for one that has none.
+    if case.details.tracked.is_none() {
+        (details.tracked, details.crds) = (None, case.details.crds);
+    }
+    let memory = details.memory(&prior.memory.digest, objects.clone());
+    let outputs = outputs(release, Some(head.revision));
+    let mut proposal =
+        Proposal { intent: None, outputs, facts, memory: Some(memory.clone()), warnings, objections: Vec::new() };
+    if !reasons.is_empty() {
+        survey
+            .notes
+            .extend(reasons.contains(&Reason::Drift).then(|| "repaired without an upgrade, so no hook runs".into()));
+        let repair = Repair { case, work: std::mem::take(&mut survey.work), restarts, details, memory };
+        proposal.intent = Some(Intent { basis: Some(Value::NULL), ..intent(Action::Update, reasons, repair) });
+    }
+    Ok(survey.report(proposal))
+}
+
+/// The objects that are not as they were last seen, with their metadata; and whether any from `crds/` is not.
+async fn moved(
+    case: &Case,
+    objects: &[Object],
+    tracked: &Tracked,
+) -> Result<(HashMap<Object, Option<Json>>, bool), Diagnostic> {
+    let all: Vec<Object> = objects.iter().chain(tracked.extras()).cloned().collect();
+    let lives = glance(case.place.api()?, &all).await?;
+    let (mut moved, mut crds_moved) = (HashMap::new(), false);
+    for (object, live) in all.into_iter().zip(lives) {
+        let is_unmoved = match &live {
+            Some(live) => tracked.watch.is_unmoved(&object, live, &case.request.key, &case.care),
+            None => tracked.expiring.contains(&object),
+        };
+        match tracked.crds.iter().find(|crd| crd.object == object) {
+            Some(_) if !crds::are_upgraded(&case.request.draft.inputs) => crds_moved |= live.is_none(),
+            Some(crd) => crds_moved |= !is_unmoved || crd.digest.is_none(),
+            None => moved.extend((!is_unmoved).then_some((object, live))),
+        }
+    }
+    Ok((moved, crds_moved))
+}
+
+/// Those of a revision's objects that are among `wanted`, which has the metadata of each that exists.
+pub(super) async fn stored_targets(
+    case: &Case,
+    record: &Record,
+    wanted: &HashMap<Object, Option<Json>>,
+    tracked: Option<&Tracked>,
+    found: &mut Survey,
+) -> Result<Vec<Target>, Diagnostic> {
+    let (texts, mut targets) = (members::known_secrets(&case.wish.values, Some(record)), Vec::new());
+    for desired in record.objects.iter().chain(members::lasting_hooks(record)) {
+        let Some(live) = wanted.get(&desired.object) else { continue };
+        if let Some(live) = live.as_ref().filter(|_| !members::is_hook(desired))
+            && let Err(error) = members::presence(&case.place, &case.release, &desired.object, live, true).await?
+        {
+            found.object(error);
+            continue;
+        }
+        let masks = members::remembered_masks(tracked, &desired.object, &texts);
+        targets.push(members::stored(desired, &case.release, record, masks, live.is_some()));
+    }
+    Ok(targets)
+}
+
+struct Repair {
+    case: Case,
+    work: Work,
+    restarts: Restarts,
+    details: Details,
+    memory: Memory,
+}
+
+#[async_trait]
+impl Operation for Repair {
+    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        let Case { place, request, release, head, wish, care, .. } = &self.case;
+        let (api, patience) =
+            (place.api()?, Patience::new(wish.flags.timeout.unwrap_or(request.timeout), step.progress));
+        self.case.check_release_unmoved().await?;
+        let written = self.work.carry_out(api, &patience).await?;
+        crds::wait_until_served(api, &self.work, &patience).await?;
+        self.restarts.begin(api, &patience).await?;
+        let readers = self.restarts.finish(api, &request.key, wish.wait, &patience).await?;
+        // As in Helm, a Job is not waited for.
+        for object in written.keys().filter(|object| wish.wait && object.kind != "Job") {
+            wait_until_ready(api, object, &patience).await?;
+        }
+        let mut details = Details { repairing: false, ..self.details.clone() };
+        if let Some(tracked) = &mut details.tracked {
+            tracked.watch.readers = readers;
+            written.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, &request.key, care));
+        }
+        let memory = details.memory(&self.memory.digest, self.memory.objects.clone());
+        Ok(Some(Applied { outputs: outputs(release, head.as_ref().map(|head| head.revision)), memory }))
+    }
+}
