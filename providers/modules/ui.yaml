@@ -14,6 +14,9 @@ inputs:
   values: {type: map, default: {}, description: These win over the generated values}
   wait: {type: bool, default: true}
   helm_flags: {default: null}
+  ignore: {type: list, default: null, description: Fields and objects that are left to others}
+  dry_run: {type: string, default: fail, description: "With `warn`, what a dry run refuses is tried anyway"}
+  restart_on_change: {type: bool, default: true, description: A changed Secret restarts the pods that read it}
 
 vars:
   vendor_repo: https://kubeslice.aveshalabs.io/repository/kubeslice-egs-helm-ent-prod/
@@ -39,6 +42,9 @@ resources:
     release: ${{ inputs.release }}
     wait: ${{ inputs.wait }}
     helm_flags: ${{ inputs.helm_flags }}
+    ignore: ${{ inputs.ignore }}
+    dry_run: ${{ inputs.dry_run }}
+    restart_on_change: ${{ inputs.restart_on_change }}
     values_files: ${{ inputs.values_files }}
     values: ${{ vars.generated | compact | merge(inputs.values) }}
   proxy:

@@ -14,6 +14,9 @@ inputs:
   values: {type: map, default: {}, description: These win over the generated values}
   wait: {type: bool, default: true}
   helm_flags: {default: null}
+  ignore: {type: list, default: null, description: Fields and objects that are left to others}
+  dry_run: {type: string, default: fail, description: "With `warn`, what a dry run refuses is tried anyway"}
+  restart_on_change: {type: bool, default: true, description: A changed Secret restarts the pods that read it}
   registration: {type: map, description: A registration's outputs}
   ui: {type: map, default: null, description: "The UI's outputs, or {url: URL}, for the agent"}
   endpoint: {type: string, default: "${{ cluster.endpoint }}", description: This API server as the hub reaches it}
@@ -83,6 +86,9 @@ resources:
     release: ${{ inputs.release }}
     wait: ${{ inputs.wait }}
     helm_flags: ${{ inputs.helm_flags }}
+    ignore: ${{ inputs.ignore }}
+    dry_run: ${{ inputs.dry_run }}
+    restart_on_change: ${{ inputs.restart_on_change }}
     values_files: ${{ inputs.values_files }}
     values: ${{ vars.generated | compact | merge(inputs.values) }}
 

@@ -16,6 +16,7 @@ mod sandbox;
 mod saved_plan;
 mod secret_command;
 mod support;
+mod truth;
 mod types;
 mod upstream;
 mod usage;

@@ -1,7 +1,7 @@
 //! The resource types, each against a real API server and real Helm.
 
 mod chart;
-mod chart_sources;
+pub mod chart_sources;
 mod clusters;
 mod command;
 mod lock;
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::support::Project;
 
 /// A chart whose ConfigMap holds its values as JSON, and whose templates `more` adds to.
-fn write_chart(project: &Project, folder: &str, version: &str, more: &str) {
+pub fn write_chart(project: &Project, folder: &str, version: &str, more: &str) {
     project.write(&format!("{folder}/Chart.yaml"), &format!("apiVersion: v2\nname: echo\nversion: {version}\n"));
     let echo = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: {{ .Release.Name }}}\n\
                 data: {values: {{ toJson .Values | b64enc }}, version: {{ .Chart.Version }}}\n";
@@ -24,16 +24,16 @@ fn write_chart(project: &Project, folder: &str, version: &str, more: &str) {
 }
 
 /// What is on `hub`, in the project's namespace.
-fn own(project: &Project, api_version: &str, kind: &str, name: &str) -> Option<Value> {
+pub fn own(project: &Project, api_version: &str, kind: &str, name: &str) -> Option<Value> {
     project.cluster("hub").get(api_version, kind, Some(project.name()), name)
 }
 
-fn config_map(project: &Project, name: &str) -> Option<Value> {
+pub fn config_map(project: &Project, name: &str) -> Option<Value> {
     own(project, "v1", "ConfigMap", name)
 }
 
 /// Makes the project's namespace on `hub` as someone else, so that no test waits for its deletion.
-fn with_namespace() -> Project {
+pub fn with_namespace() -> Project {
     let project = Project::on_shared_clusters();
     project
         .cluster("hub")
@@ -42,17 +42,17 @@ fn with_namespace() -> Project {
 }
 
 /// Writes a config whose resources, one per line, are all on `hub`.
-fn resources(project: &Project, top: &str, lines: &[&str]) {
+pub fn resources(project: &Project, top: &str, lines: &[&str]) {
     let lines: String = lines.iter().map(|line| format!("  {}\n", line.replacen('{', "{cluster: hub, ", 1))).collect();
     project.config(&format!("{top}\nresources:\n{lines}"));
 }
 
-fn decoded(base64: &Value) -> String {
+pub fn decoded(base64: &Value) -> String {
     use base64::Engine as _;
     String::from_utf8(base64::engine::general_purpose::STANDARD.decode(base64.as_str().unwrap()).unwrap()).unwrap()
 }
 
-const WIDGET_CRD: &str = "
+pub const WIDGET_CRD: &str = "
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: widgets.$NAME.example.com}
@@ -64,7 +64,7 @@ spec:
 ";
 
 /// A Deployment named `web` whose image is `IMAGE`.
-const DEPLOYMENT: &str = "
+pub const DEPLOYMENT: &str = "
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: web}

@@ -54,7 +54,7 @@ pub enum Reason {
     Unknown,
     /// Its cluster, namespace, name or type is another.
     Identity,
-    /// It cannot outlast something that goes, so it is made anew.
+    /// Another step undoes it, so it is made anew.
     Dependency,
     /// [`PlanOptions::replace`](crate::PlanOptions::replace) names it.
     Requested,

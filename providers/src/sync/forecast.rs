@@ -135,7 +135,7 @@ impl Forecaster<'_> {
         }))
     }
 
-    fn doubt(&self, target: &Target, live: &Json, error: ApiError) -> Result<Doubt, Diagnostic> {
+    pub fn doubt(&self, target: &Target, live: &Json, error: ApiError) -> Result<Doubt, Diagnostic> {
         let (object, refusal) = (&target.desired.object, Refusal::of(&error));
         let hidden = egs_engine::Value::list([&target.desired.body, live].map(|body| target.masks.hidden(body)));
         let told = |error: Diagnostic| egs_engine::scrub(error, &hidden);

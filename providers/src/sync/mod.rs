@@ -2,6 +2,7 @@
 
 mod care;
 mod forecast;
+mod patching;
 mod refusal;
 mod restart;
 mod rightful;
@@ -11,6 +12,7 @@ mod watch;
 mod write;
 
 pub(crate) use care::Care;
+pub(crate) use patching::{Patching, survey_patches};
 pub(crate) use restart::Restarts;
 pub(crate) use survey::{Survey, survey};
 pub(crate) use target::{Author, History, Method, Presence, Target};

@@ -71,7 +71,7 @@ async fn missing_namespaces(api: &Api, targets: &[Target]) -> Result<HashSet<Str
 }
 
 impl Survey {
-    fn add(&mut self, mut forecast: Forecast, request: &Request, care: &Care) {
+    pub(super) fn add(&mut self, mut forecast: Forecast, request: &Request, care: &Care) {
         let object = forecast.target.desired.object.clone();
         if let Some(doubt) = forecast.doubt.take() {
             self.weigh(doubt, &object, request, care);
@@ -81,12 +81,8 @@ impl Survey {
         let Some(change) = change else { return self.settled.push((object, live)) };
         self.effects.extend(diff::effects(&change, &live, &after, &target.masks));
         self.brings.extend(Definition::of(&target.desired).iter().flat_map(Definition::facts));
-        if change
-            .diff
-            .iter()
-            .filter_map(|field| field.changed_by.as_ref())
-            .any(|by| by.starts_with(PATCH_MANAGER_PREFIX))
-        {
+        let mut editors = change.diff.iter().filter_map(|field| field.changed_by.as_ref());
+        if change.action == Action::Replace || editors.any(|by| by.starts_with(PATCH_MANAGER_PREFIX)) {
             self.brings.insert(object::unpatched_fact(&object));
         }
         if object::is_secret(&object.api_version, &object.kind) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Applied, Description, Draft, Facts, Failure, Implied, Intent, Operation, Proposal, Removal, Request, Step,
+    Applied, Description, Draft, Facts, Failure, Implied, Operation, Proposal, Removal, Request, Step,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Action, Key, Reason, Value};
@@ -16,8 +16,10 @@ use super::input::{Name, all_clear, text};
 use super::{Managed, ResourceType, forget, intent, owned, preview, reasons, recorded_timeout};
 use crate::claim::STACK_MARK;
 use crate::cluster::{Api, ApiError, Patience};
-use crate::object::{self, Desired, change, handover_fact, namespace_fact};
+use crate::diff::Masks;
+use crate::object::{self, Desired, handover_fact, is_terminating, namespace_fact};
 use crate::place::Place;
+use crate::sync::{Care, History, Method, Presence, Target, Work, survey};
 
 pub(super) const SPEC: TypeSpec = TypeSpec::new(
     "namespace",
@@ -25,8 +27,12 @@ pub(super) const SPEC: TypeSpec = TypeSpec::new(
         Field::new("name", Shape::Text).identity().defaults_to_key(),
         Field::new("labels", Shape::Map(&Shape::Text)),
         Field::new("annotations", Shape::Map(&Shape::Text)),
+        Care::IGNORE,
+        Care::DRY_RUN,
     ],
 );
+
+const METADATA: [&str; 2] = ["labels", "annotations"];
 
 pub(super) struct Namespace;
 
@@ -55,7 +61,7 @@ fn description(inputs: &Value) -> Description {
 
 impl ResourceType for Namespace {
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
-        all_clear([Name::Namespace.check("name", draft.inputs.get("name"))])?;
+        all_clear([Name::Namespace.check("name", draft.inputs.get("name")), Care::of(&draft.inputs).err()])?;
         Ok(description(&draft.inputs))
     }
 }
@@ -65,24 +71,17 @@ fn was_created_by(live: &Json, stack: &str) -> bool {
     live["metadata"]["annotations"][STACK_MARK] == stack
 }
 
-fn is_terminating(live: &Json) -> bool {
-    !live["metadata"]["deletionTimestamp"].is_null()
-}
-
 #[async_trait]
 impl Managed for Namespace {
     async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
         let (api, inputs, prior) = (place.api()?, &request.draft.inputs, request.prior.as_ref());
         let Description { outputs, facts, .. } = description(inputs);
         let object = object::core("Namespace", None, text(inputs, "name").unwrap_or_default());
-        let metadata = Value::map(
-            inputs
-                .entries()
-                .filter(|(_, value)| value.entries().next().is_some())
-                .map(|(key, value)| (key, value.clone())),
-        );
+        let is_set = |(key, value): &(&str, &Value)| METADATA.contains(key) && value.entries().next().is_some();
+        let metadata = Value::map(inputs.entries().filter(is_set).map(|(key, value)| (key, value.clone())));
         let memory =
             Memory { digest: request.key.digest(&metadata), objects: vec![object.clone()], details: Json::Null };
+        let mut reasons = reasons(prior, Some(&memory.digest));
         let mut proposal = Proposal {
             intent: None,
             outputs,
@@ -91,35 +90,47 @@ impl Managed for Namespace {
             warnings: Vec::new(),
             objections: Vec::new(),
         };
-        let live = api
-            .metadata(&object)
-            .await
-            .map_err(|error| error.on("read", &object))?
-            .filter(|live| !is_terminating(live));
-        let ours = live.as_ref().is_some_and(|live| was_created_by(live, &place.stack));
-        let reasons = reasons(prior, proposal.memory.as_ref().map(|memory| memory.digest.as_str()));
-        let (action, reasons) = match (&live, prior) {
-            _ if !inputs.is_known() => return Ok(Proposal { intent: Some(preview(request)), ..proposal }),
-            (None, _) if reasons.is_empty() => (Action::Create, vec![Reason::Drift]),
-            (None, _) => (Action::Create, reasons),
+        if !inputs.is_known() {
+            return Ok(Proposal { intent: Some(preview(request)), ..proposal });
+        }
+        let live = api.metadata(&object).await.map_err(|error| error.on("read", &object))?;
+        let live = live.filter(|live| !is_terminating(live));
+        let ours = live.as_ref().is_none_or(|live| was_created_by(live, &place.stack));
+        let (action, presence) = match (&live, prior) {
+            (None, _) => (Action::Create, Presence::Absent),
             (Some(_), None) if request.implied && !ours => return Ok(Proposal { memory: None, ..proposal }),
-            (Some(_), None) => (Action::Adopt, vec![Reason::Exists]),
-            (Some(_), Some(_)) if reasons.is_empty() => return Ok(proposal),
-            (Some(_), Some(_)) => (Action::Update, reasons),
+            (Some(_), None) => (Action::Adopt, Presence::Adopted),
+            (Some(_), Some(_)) if reasons.is_empty() && metadata.entries().next().is_none() => return Ok(proposal),
+            (Some(_), Some(_)) => (Action::Update, Presence::Ours),
         };
-        let notes =
-            (action == Action::Adopt && !ours).then(|| "egs did not create it, and will never delete it".to_owned());
-        let objects = vec![change(action, &object)];
-        let write = Write {
-            api: api.clone(),
-            stack: place.stack.clone(),
-            object,
-            metadata: metadata.reveal(),
-            timeout: request.timeout,
+        let history = match reasons.first() {
+            None => History::Same,
+            Some(Reason::Config) => History::Other,
+            Some(_) => History::Nothing,
         };
-        proposal.intent =
-            Some(Intent { notes: notes.into_iter().collect(), objects, ..intent(action, reasons, write) });
-        Ok(proposal)
+        let mut body = body(&object, &metadata.reveal());
+        if ours {
+            body["metadata"]["annotations"][STACK_MARK] = place.stack.as_str().into();
+        }
+        let desired = Desired { object: object.clone(), body };
+        let target = Target::new(desired, Method::Apply, &api.field_manager, Masks::default());
+        let targets = vec![Target { presence, history, ..target }];
+        let mut survey = survey(api, request, &Care::of(inputs)?, targets).await?;
+        reasons.retain(|reason| *reason != Reason::Config || !survey.changes.is_empty());
+        reasons.extend(survey.has_drift().then_some(Reason::Drift));
+        if action == Action::Adopt {
+            reasons = vec![Reason::Exists];
+            survey.notes.extend((!ours).then(|| "egs did not create it, and will never delete it".to_owned()));
+        }
+        let (api, timeout) = (api.clone(), request.timeout);
+        proposal.intent = (!reasons.is_empty()).then(|| match action {
+            Action::Create => {
+                let (stack, metadata) = (place.stack.clone(), metadata.reveal());
+                intent(action, reasons, Create { api, stack, object, metadata, timeout })
+            }
+            _ => intent(action, reasons, Update { api, work: std::mem::take(&mut survey.work), timeout }),
+        });
+        Ok(survey.report(proposal))
     }
 
     async fn plan_removal(&self, place: &Place, record: &Resource, _: &Key) -> Result<Removal, Failure> {
@@ -147,7 +158,7 @@ fn body(object: &Object, metadata: &Json) -> Json {
     body
 }
 
-struct Write {
+struct Create {
     api: Arc<Api>,
     stack: String,
     object: Object,
@@ -155,7 +166,7 @@ struct Write {
     timeout: Duration,
 }
 
-impl Write {
+impl Create {
     async fn write(&self) -> Result<Json, ApiError> {
         let live = self.api.metadata(&self.object).await?;
         let mut body = body(&self.object, &self.metadata);
@@ -171,15 +182,29 @@ impl Write {
 }
 
 #[async_trait]
-impl Operation for Write {
+impl Operation for Create {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let Write { api, object, .. } = self;
+        let Create { api, object, .. } = self;
         let patience = Patience::new(self.timeout, step.progress);
         let settled = |live: Option<&Json>| {
             if live.is_some_and(is_terminating) { Err("is still being deleted".into()) } else { Ok(()) }
         };
         api.wait_for(object, &patience, settled).await?;
         patience.retry("apply", object, || self.write()).await?;
+        Ok(None)
+    }
+}
+
+struct Update {
+    api: Arc<Api>,
+    work: Work,
+    timeout: Duration,
+}
+
+#[async_trait]
+impl Operation for Update {
+    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        self.work.carry_out(&self.api, &Patience::new(self.timeout, step.progress)).await?;
         Ok(None)
     }
 }

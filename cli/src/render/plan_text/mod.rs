@@ -67,7 +67,7 @@ fn explain(reason: Reason, change: &Change) -> String {
         (Reason::Incomplete, _) => "its last step did not finish",
         (Reason::Unknown, _) => "inputs known after apply",
         (Reason::Identity, _) => "its name or place changed",
-        (Reason::Dependency, _) => "it cannot outlast what is removed",
+        (Reason::Dependency, _) => "another step undoes it",
         (Reason::Requested, _) => "asked for with --replace",
         (Reason::Dropped, _) => "no longer in the config",
         (Reason::Gone, _) => "its cluster is gone",

@@ -24,15 +24,41 @@ impl Plan {
         describe(&self.change(address)["objects"], &["action", "kind", "name"])
     }
 
+    pub fn all_objects(&self) -> impl Iterator<Item = &Value> {
+        self.json["changes"].as_array().unwrap().iter().flat_map(|change| change["objects"].as_array().unwrap())
+    }
+
+    /// `name` is as in `"Deployment db"`.
+    #[track_caller]
+    pub fn object(&self, address: &str, name: &str) -> &Value {
+        let mut objects = self.change(address)["objects"].as_array().unwrap().iter();
+        let found = objects.find(|object| words(object, &["kind", "name"]) == name);
+        found.unwrap_or_else(|| panic!("{address} does not change {name}: {:#}", self.change(address)))
+    }
+
+    #[track_caller]
+    pub fn diff(&self, address: &str, name: &str) -> &str {
+        self.object(address, name)["diff"].as_str().unwrap()
+    }
+
+    /// `"restart Deployment db"` and the like, sorted.
+    #[track_caller]
+    pub fn effects(&self, address: &str) -> Vec<String> {
+        describe(&self.change(address)["effects"], &["effect", "kind", "name"])
+    }
+
     #[track_caller]
     pub fn assert_empty(&self) {
         assert!(self.actions().is_empty(), "the plan is not empty: {:#}", self.json);
     }
 }
 
+fn words(item: &Value, keys: &[&str]) -> String {
+    keys.iter().map(|key| item[key].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+}
+
 fn describe(list: &Value, keys: &[&str]) -> Vec<String> {
-    let words = |item: &Value| keys.iter().map(|key| item[key].as_str().unwrap()).collect::<Vec<_>>().join(" ");
-    let mut lines: Vec<String> = list.as_array().unwrap().iter().map(words).collect();
+    let mut lines: Vec<String> = list.as_array().unwrap().iter().map(|item| words(item, keys)).collect();
     lines.sort();
     lines
 }

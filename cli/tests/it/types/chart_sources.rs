@@ -16,7 +16,7 @@ fn packaged(project: &Project, version: &str) -> Vec<u8> {
     std::fs::read(project.path(&format!("repo/echo-{version}.tgz"))).unwrap()
 }
 
-pub(super) fn publish(project: &Project, server: &Server, version: &str) {
+pub fn publish(project: &Project, server: &Server, version: &str) {
     server.put(&format!("/echo-{version}.tgz"), packaged(project, version));
     project.cluster("hub").helm("repo index repo").run().assert_success();
     server.put("/index.yaml", project.read("repo/index.yaml"));

@@ -1,0 +1,123 @@
+//! A plan shows all that apply will do, and nothing else. `Pn` names a pitfall that users of other tools report.
+
+/// Makes a test for each Helm of a function that takes a [`Project`] with its namespace.
+macro_rules! on_each_helm {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            use crate::support::HelmMajor;
+
+            #[test]
+            fn helm_3() {
+                super::$name(crate::truth::project(HelmMajor::Three));
+            }
+
+            #[test]
+            fn helm_4() {
+                super::$name(crate::truth::project(HelmMajor::Four));
+            }
+        }
+    )*};
+}
+
+mod crds;
+mod diffs;
+mod drift;
+mod random;
+mod refusals;
+mod restarts;
+mod secrets;
+
+use serde_json::Value;
+
+use crate::support::{HelmMajor, Project};
+use crate::types::{own, resources, with_namespace};
+
+fn project(helm: HelmMajor) -> Project {
+    let project = with_namespace();
+    project.use_helm(helm);
+    project
+}
+
+/// Writes the chart `./chart`, of these templates alone.
+fn chart(project: &Project, templates: &[&str]) {
+    project.write("chart/Chart.yaml", "apiVersion: v2\nname: chart\nversion: 1.0.0\n");
+    project.write("chart/templates/all.yaml", &templates.join("\n---\n"));
+}
+
+/// The resource `app`, of `./chart`.
+fn app_with(more: &str) -> String {
+    format!("app: {{type: chart, namespace: $NAME, chart: ./chart, {more}}}")
+}
+
+fn app(project: &Project, more: &str) {
+    resources(project, "", &[&app_with(more)]);
+}
+
+/// Applies, and checks that nothing is left to do.
+#[track_caller]
+fn converge(project: &Project) {
+    project.apply();
+    project.plan().assert_empty();
+}
+
+fn revisions(project: &Project) -> usize {
+    project.cluster("hub").helm("history app -n $NAME -o json").run().json().as_array().unwrap().len()
+}
+
+fn web(project: &Project) -> Value {
+    own(project, "apps/v1", "Deployment", "web").unwrap()
+}
+
+fn widget(project: &Project) -> Value {
+    project.cluster("hub").get(&format!("{}.example.com/v1", project.name()), "Widget", None, "w").unwrap()
+}
+
+const WEB: &str = r#"
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: {{ .Values.replicas | default 1 }}
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers:
+        - name: web
+          image: {{ .Values.image | default "web:1" }}
+          resources: {requests: {cpu: 1000m, memory: 1024Mi}}
+          ports: [{containerPort: 80}]
+          env: {{ .Values.env | default list | toJson }}"#;
+
+const SERVICE: &str = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}]}}";
+
+const SETTINGS: &str = r#"
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: settings}
+data: {greeting: {{ .Values.greeting | default "hello" }}, other: same}"#;
+
+/// `size` may be at most 10.
+const WIDGET_CRD: &str = "
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: widgets.$NAME.example.com}
+spec:
+  group: $NAME.example.com
+  scope: Cluster
+  names: {kind: Widget, plural: widgets}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties: {spec: {type: object, properties: {size: {type: integer, maximum: 10}, colour: {type: string}}}}
+";
+
+const WIDGET: &str = "
+apiVersion: $NAME.example.com/v1
+kind: Widget
+metadata: {name: w}
+spec: {size: {{ .Values.size | default 1 }}, colour: red}";
