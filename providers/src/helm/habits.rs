@@ -16,6 +16,8 @@ const RANDOM: [&str; 10] = [
 ];
 const RANDOM_FAMILIES: [&str; 3] = ["rand", "genSelfSigned", "genSigned"];
 
+const ASKING: &str = "APIVersions.Has";
+
 #[derive(Clone, Default)]
 pub(crate) struct Habits {
     pub draws_at_random: bool,
@@ -57,13 +59,27 @@ impl Habits {
             self.looks_up_secrets |= action.contains("Secret");
         }
         self.reads_its_revision |= action.contains("Release.Revision");
-        let asked = action.split("APIVersions.Has").skip(1).filter_map(|rest| rest.trim_start().strip_prefix('"'));
+        let asked = action.split(ASKING).skip(1).filter_map(|rest| rest.trim_start().strip_prefix('"'));
         self.apis.extend(asked.filter_map(|rest| Some(rest.split_once('"')?.0.to_owned())));
     }
 
     pub fn varies(&self) -> bool {
         self.draws_at_random || self.reads_the_clock
     }
+}
+
+/// A template that asks, in the place of each of `apis`, for one that no cluster has.
+pub(super) fn denying(template: &str, apis: &[String]) -> String {
+    let deny = |rest: &str| {
+        let asked = rest.trim_start().strip_prefix('"').and_then(|rest| rest.split_once('"'));
+        if asked.is_some_and(|(name, _)| apis.iter().any(|api| api == name)) {
+            return rest.replacen('"', "\"no-", 1);
+        }
+        rest.to_owned()
+    };
+    let mut pieces = template.split(ASKING);
+    let first = pieces.next().map(str::to_owned);
+    first.into_iter().chain(pieces.map(deny)).collect::<Vec<_>>().join(ASKING)
 }
 
 #[cfg(test)]

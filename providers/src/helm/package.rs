@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use egs_engine::yaml::{self, Duplicates};
 use egs_engine::{Diagnostic, Source};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
-use super::Habits;
+use super::habits::{self, Habits};
 
 /// Beyond this a folder is a loop of links.
 const MAX_DEPTH: usize = 32;
@@ -45,14 +45,8 @@ impl Package {
             Diagnostic::error(format!("cannot read the chart {}: {reason}", path.display()))
                 .help("name a chart's folder or .tgz")
         };
-        let (mut files, mut budget) = (Files::new(), MAX_BYTES);
-        let read = if path.is_dir() {
-            read_folder(&path, "", &mut files, &mut budget)
-        } else {
-            File::open(&path).and_then(|file| read_archive(file, &mut files, &mut budget))
-        };
-        read.map_err(|error| unfit(error.to_string()))?;
-        files.sort();
+        let mut budget = MAX_BYTES;
+        let files = read_files(&path, &mut budget).map_err(|error| unfit(error.to_string()))?;
         let (_, description) =
             files.iter().find(|(name, _)| name == "Chart.yaml").ok_or_else(|| unfit("it has no Chart.yaml".into()))?;
         let description = Source::new(
@@ -76,7 +70,11 @@ impl Package {
             .map(|(name, _)| name.clone())
             .collect();
         let mut habits = Habits::default();
-        note_habits(&files, &mut habits, &mut budget).map_err(|error| unfit(error.to_string()))?;
+        for (name, bytes) in unpacked(files, &mut budget).map_err(|error| unfit(error.to_string()))? {
+            if !name.ends_with(".md") && !name.ends_with("NOTES.txt") {
+                habits.note(str::from_utf8(&bytes).unwrap_or_default());
+            }
+        }
         Ok(Package {
             habits,
             name: field("name")?,
@@ -92,6 +90,18 @@ impl Package {
         &self.path
     }
 
+    /// A copy to render, whose templates do not find these APIs. Off the cluster Helm claims all that it was built
+    /// with, removed ones too, and no flag takes one away.
+    pub async fn denying(&self, apis: Vec<String>) -> Result<Package, Diagnostic> {
+        let path = self.path.clone();
+        let writing = tokio::task::spawn_blocking(move || write_denying(&path, &apis));
+        let folder =
+            writing.await.map_err(io::Error::other).flatten().map_err(|error| {
+                Diagnostic::error(format!("cannot copy the chart {}: {error}", self.path.display()))
+            })?;
+        Package::open(folder.path().to_owned(), Some(folder)).await
+    }
+
     /// Whether a render's error is a template's own verdict on what it found in the cluster.
     pub fn blames_the_cluster(&self, error: &str) -> bool {
         error.contains("execution error")
@@ -99,18 +109,47 @@ impl Package {
     }
 }
 
-/// A subchart may be an archive, in which Helm has unpacked its own subcharts.
-fn note_habits(files: &Files, habits: &mut Habits, budget: &mut u64) -> io::Result<()> {
-    let mut packed = Files::new();
+fn write_denying(chart: &Path, apis: &[String]) -> io::Result<TempDir> {
+    let (folder, mut budget) = (tempfile::tempdir()?, MAX_BYTES);
+    for (name, mut bytes) in unpacked(read_files(chart, &mut budget)?, &mut budget)? {
+        if !Path::new(&name).components().all(|part| matches!(part, Component::Normal(_))) {
+            return Err(io::Error::other(format!("its file {name} lies outside it")));
+        }
+        if let Some(text) = str::from_utf8(&bytes).ok().filter(|_| name.contains("templates/")) {
+            bytes = habits::denying(text, apis).into();
+        }
+        let path = folder.path().join(name);
+        path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, bytes))?;
+    }
+    Ok(folder)
+}
+
+fn read_files(chart: &Path, budget: &mut u64) -> io::Result<Files> {
+    let mut files = Files::new();
+    if chart.is_dir() {
+        read_folder(chart, "", &mut files, budget)?;
+    } else {
+        read_archive(File::open(chart)?, &mut files, budget)?;
+    }
+    files.sort();
+    Ok(files)
+}
+
+/// With a folder for each subchart that is an archive, in which Helm has unpacked its own subcharts.
+fn unpacked(files: Files, budget: &mut u64) -> io::Result<Files> {
+    let mut all = Files::new();
     for (name, bytes) in files {
-        if name.contains("charts/") && name.ends_with(".tgz") {
-            read_archive(&bytes[..], &mut packed, budget)?;
-        } else if !name.ends_with(".md") && !name.ends_with("NOTES.txt") {
-            habits.note(str::from_utf8(bytes).unwrap_or_default());
+        let is_subchart = |stem: &&str| Path::new(stem).parent().is_some_and(|folder| folder.ends_with("charts"));
+        match name.strip_suffix(".tgz").filter(is_subchart) {
+            Some(folder) => {
+                let mut inner = Files::new();
+                read_archive(&bytes[..], &mut inner, budget)?;
+                all.extend(inner.into_iter().map(|(name, bytes)| (format!("{folder}/{name}"), bytes)));
+            }
+            None => all.push((name, bytes)),
         }
     }
-    packed.retain(|(name, _)| !name.ends_with(".tgz"));
-    if packed.is_empty() { Ok(()) } else { note_habits(&packed, habits, budget) }
+    Ok(all)
 }
 
 fn content(from: impl Read, budget: &mut u64) -> io::Result<Vec<u8>> {

@@ -61,13 +61,8 @@ pub(crate) enum Mode {
 }
 
 impl Helm {
-    /// As exactly as the cluster allows. `missing` holds the APIs that the chart asks for and the cluster lacks.
-    pub async fn render(
-        &self,
-        api: &Api,
-        rendering: &Rendering<'_>,
-        missing: &BTreeSet<String>,
-    ) -> Result<Rendered, Diagnostic> {
+    /// As exactly as the cluster allows.
+    pub async fn render(&self, api: &Api, rendering: &Rendering<'_>) -> Result<Rendered, Diagnostic> {
         let once = |mode| self.again(Some(api), rendering, mode);
         if !rendering.apis.is_empty() {
             return once(Mode::Unchecked).await;
@@ -85,10 +80,7 @@ impl Helm {
             Ok(rough) => rough,
             Err(error) => return once(Mode::Checked).await.map_err(|_| error),
         };
-        let is_removed =
-            |name: &String| name.matches('/').count() == 1 && !name.starts_with("v1/") && is_built_in(name);
-        let mut is_doubtful =
-            (rough.mode == Mode::Blind && rendering.habits.looks_up) || missing.iter().any(is_removed);
+        let mut is_doubtful = rough.mode == Mode::Blind && rendering.habits.looks_up;
         let kinds: BTreeSet<_> =
             rough.objects.iter().map(|it| (it.object.api_version.clone(), it.object.kind.clone())).collect();
         for (api_version, kind) in &kinds {

@@ -282,7 +282,7 @@ fn failures_tell_nothing(project: &Project) {
     failing(&|all| all["app"]["values"]["fail"] = json!(true)).assert_stderr("bad (secret) (secret) (secret)");
     failing(&|all| all["app"]["values"]["label"] = no_label.clone()).assert_stderr("the server would refuse");
     failing(&|all| all["listed"]["objects"][0]["metadata"]["labels"] = json!({"a": no_label})).assert_stderr("labels");
-    failing(&|all| all["listed"]["objects"][0]["data"] = json!(["${{ secrets.a }}"]));
+    failing(&|all| all["listed"]["objects"][0]["binaryData"] = json!(["${{ secrets.a }}"]));
     failing(&|all| all["patch"]["fields"]["metadata"] = json!({"labels": {"a": no_label}})).assert_stderr("labels");
     failing(&|all| all["text"]["yaml"] = json!("a: [${{ secrets.a }}"));
     failing(&|all| all["app"]["helm_flags"] = json!("--set ${{ secrets.a }}"));

@@ -99,8 +99,7 @@ fn a_plan_with_no_change_starts_no_helm_and_any_file_of_the_chart_counts() {
     app(&project, "values: {t: '${{ secrets.token }}'}, wait: false, timeout: 1m, helm_flags: --debug");
     let without_helm =
         |project: &Project| project.egs("plan --detailed-exitcode").env("PATH", project.path("bin")).run();
-    project.write("bin/helm", "#!/bin/sh\necho v3.14.4\n");
-    std::fs::set_permissions(project.path("bin/helm"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    project.write_script("bin/helm", "echo v3.14.4");
     without_helm(&project).assert_code(0);
 
     project

@@ -170,11 +170,8 @@ fn an_object_that_egs_did_not_write_is_never_deleted() {
         )
     };
     let bare = "bare: {type: manifest, namespace: $NAME, objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: bare}}]}";
-    resources(
-        &project,
-        "",
-        &[&maps("fails", &[("Bad_Name", 1), ("unwritten", 1)]), &maps("m", &[("remade", 1)]), bare],
-    );
+    let fails = maps("fails", &[("Bad_Name", 1), ("unwritten", 1)]).replacen("objects", "dry_run: warn, objects", 1);
+    resources(&project, "", &[&fails, &maps("m", &[("remade", 1)]), bare]);
     project.egs("apply --auto-approve").run().assert_failure();
     hub.delete("v1", "ConfigMap", Some(project.name()), "remade");
     theirs("remade");

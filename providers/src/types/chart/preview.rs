@@ -13,7 +13,7 @@ use super::wish::Wish;
 use crate::cluster::Api;
 use crate::diff::{Masks, Pattern, differing, secret_texts, stand_ins};
 use crate::helm::{Habits, Helm, Mode, Package, Release, Rendered, Rendering};
-use crate::object::{self, Definition, Desired, api_fact, yaml_safe_json};
+use crate::object::{self, Definition, Desired, api_fact, is_built_in, yaml_safe_json};
 use crate::types::input::{guarding_passwords, with_other_placeholders, with_placeholders};
 
 pub(super) struct Preview {
@@ -51,21 +51,30 @@ impl Renderer<'_> {
         if !missing.is_empty() {
             self.api.capabilities().await?.api_versions.iter().for_each(|served| _ = missing.remove(served));
         }
+        let is_removed =
+            |name: &&String| name.matches('/').count() == 1 && !name.starts_with("v1/") && is_built_in(name);
+        let removed: Vec<String> = missing.iter().filter(is_removed).cloned().collect();
+        let copy = if removed.is_empty() { None } else { Some(self.package.denying(removed).await?) };
+        let renderer = Renderer { package: copy.as_ref().unwrap_or(self.package), ..*self };
+        renderer.render(&values, &habits, &missing).await
+    }
+
+    /// `missing` holds the APIs that the chart asks for and the cluster lacks.
+    async fn render(&self, values: &str, habits: &Habits, missing: &BTreeSet<String>) -> Result<Preview, Diagnostic> {
         let mut apis: Vec<String> =
             missing.iter().filter(|name| self.request.coming.contains(&api_fact(name))).cloned().collect();
-        let first = self.rendering(&values, &habits, &apis);
-        let mut rendered = self.helm.render(self.api, &first, &missing).await?;
+        let mut rendered = self.helm.render(self.api, &self.rendering(values, habits, &apis)).await?;
 
         // Its own CRDs are there by the time that Helm renders it.
         let definitions = rendered.crds.iter().filter(|_| self.wish.creates_crds).filter_map(Definition::of);
         let own: Vec<String> = definitions.flat_map(|definition| Vec::from_iter(definition.apis())).collect();
         if own.iter().any(|name| missing.contains(name)) {
             apis.extend(own);
-            rendered = self.helm.render(self.api, &self.rendering(&values, &habits, &apis), &missing).await?;
+            rendered = self.helm.render(self.api, &self.rendering(values, habits, &apis)).await?;
         }
 
         let (twin, stand_in) =
-            tokio::join!(self.twin(&rendered, &habits, &apis), self.stand_in(&rendered, &habits, &apis));
+            tokio::join!(self.twin(&rendered, habits, &apis), self.stand_in(&rendered, habits, &apis));
         let mut preview = Preview {
             masks: Vec::new(),
             names: HashMap::new(),

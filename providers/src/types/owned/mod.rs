@@ -185,7 +185,7 @@ pub(super) async fn plan(
     };
     let (api, outputs, request) = (api.clone(), proposal.outputs.clone(), request.clone());
     let write = Write { api, request, care, work, restarts, wait, awaited, outputs, memory, details };
-    let basis = Some(Value::list(members.iter().map(Member::guarded)));
+    let basis = Some(Value::map([("objects", Value::list(members.iter().map(Member::guarded)))]));
     proposal.intent = Some(Intent { deferred: !known, basis, ..intent(action, reasons, write) });
     Ok(survey.report(proposal))
 }
