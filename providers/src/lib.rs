@@ -9,6 +9,7 @@ mod host;
 pub mod installer;
 mod lock;
 mod object;
+mod once;
 mod paths;
 mod place;
 mod process;

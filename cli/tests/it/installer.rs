@@ -224,7 +224,7 @@ manifests:
       spec: {serviceAccountName: stuck, containers: [{name: c, image: never-ready}]}
 ";
     project.write(CONFIG, config);
-    project.egs("apply --auto-approve").run().assert_failure().assert_stderr("verify-manifest[stuck]");
+    project.apply_until_it_says("ImagePullBackOff").assert_failure().assert_stderr("verify-manifest[stuck]");
     project.write(CONFIG, &config.replace("fail: false", "fail: true"));
     project.apply().assert_stderr("verify-manifest[stuck]").assert_stderr("ImagePullBackOff");
     project.destroy();

@@ -1,18 +1,12 @@
 //! The secret source `{command: […]}`.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 
 use serde_json::json;
 
 use crate::support::Project;
 
 const SECRET: &str = "planted-by-a-command";
-
-fn script(project: &Project, path: &str, body: &str) {
-    project.write(path, &format!("#!/bin/sh\n{body}\n"));
-    fs::set_permissions(project.path(path), Permissions::from_mode(0o755)).unwrap();
-}
 
 /// A resource that keeps `secret` in a Secret of its own name.
 fn reader(name: &str, cluster: &str, secret: &str, more: &str) -> String {
@@ -27,7 +21,7 @@ fn reader(name: &str, cluster: &str, secret: &str, more: &str) -> String {
 fn it_runs_once_in_the_configs_folder_and_only_if_it_is_read() {
     use base64::Engine as _;
     let project = Project::on_shared_clusters();
-    script(&project, "stack/get", &format!("echo \"$1\" >> runs; echo {SECRET} >&2; echo \"{SECRET} $1\""));
+    project.write_script("stack/get", &format!("echo \"$1\" >> runs; echo {SECRET} >&2; echo \"{SECRET} $1\""));
     let readers = [
         reader("a", "hub", "one", ""),
         reader("b", "west", "one", ""),
@@ -60,10 +54,10 @@ fn it_runs_once_in_the_configs_folder_and_only_if_it_is_read() {
 fn a_failure_is_told_at_its_line_and_shows_neither_stream() {
     let project = Project::on_shared_clusters();
     let fails = format!("echo ran >> runs; echo {SECRET}; echo 'Error: Permission denied for {SECRET}' >&2; exit 3");
-    script(&project, "fails", &fails);
-    script(&project, "binary", &format!("printf '{SECRET}\\377'"));
-    script(&project, "stalls", &format!("echo {SECRET}; exec sleep 600"));
-    script(&project, "asks", "read -r answer || exit 7");
+    project.write_script("fails", &fails);
+    project.write_script("binary", &format!("printf '{SECRET}\\377'"));
+    project.write_script("stalls", &format!("echo {SECRET}; exec sleep 600"));
+    project.write_script("asks", "read -r answer || exit 7");
     let cases = [
         ("[./fails]", "./fails failed (exit status: 3), saying \"permission denied\""),
         ("[./fails]", "./fails failed (exit status: 3)"),

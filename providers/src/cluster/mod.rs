@@ -7,6 +7,7 @@ mod quotes;
 mod watch;
 mod write;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use egs_state::Object;
@@ -19,6 +20,8 @@ pub(crate) use error::{ApiError, root_cause};
 pub(crate) use quotes::without_quoted_objects;
 pub(crate) use watch::Patience;
 pub(crate) use write::{Verb, Write};
+
+use crate::once::Once;
 
 /// Above the server's own limit of a minute, whose error says more.
 const CALL_TIMEOUT: Duration = Duration::from_secs(75);
@@ -36,10 +39,18 @@ pub(crate) struct Api {
     pub field_manager: String,
     patch_manager: String,
     groups: discovery::Groups,
+    first_lists: Once<Query, Arc<[Json]>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Age {
+    Fresh,
+    /// As it was when this run first asked. A list of CRDs is heavy work for the server, and most charts want it.
+    OfThisRun,
 }
 
 /// Some objects of one kind.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Query {
     pub api_version: String,
     pub kind: String,
@@ -85,7 +96,14 @@ impl Api {
         let client = access.client().await?;
         let (field_manager, patch_manager) =
             (format!("{MANAGER_PREFIX}{stack}"), format!("{PATCH_MANAGER_PREFIX}{stack}"));
-        Ok(Api { access, client, field_manager, patch_manager, groups: Default::default() })
+        Ok(Api {
+            access,
+            client,
+            field_manager,
+            patch_manager,
+            groups: Default::default(),
+            first_lists: Once::default(),
+        })
     }
 
     /// `None` if the object, or its kind, does not exist.
@@ -109,6 +127,14 @@ impl Api {
 
     pub async fn list_metadata(&self, query: &Query) -> Result<Vec<Json>, ApiError> {
         Ok(self.listing(query, METADATA_LIST).await?.items)
+    }
+
+    pub async fn list_metadata_of_age(&self, query: &Query, age: Age) -> Result<Arc<[Json]>, ApiError> {
+        let list = async { self.list_metadata(query).await.map(Arc::from) };
+        match age {
+            Age::Fresh => list.await,
+            Age::OfThisRun => self.first_lists.get(query.clone(), list).await,
+        }
     }
 
     /// Server-side apply, as the stack.

@@ -1,6 +1,6 @@
 //! What writing one object will do, by the server's own word wherever a dry run can be had.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use egs_engine::provider::ObjectChange;
 use egs_engine::{Action, Diagnostic};
@@ -8,11 +8,12 @@ use egs_state::Object;
 use serde_json::Value as Json;
 
 use super::care::Care;
+use super::causes::Causes;
 use super::refusal::{Refusal, check_stored_versions};
 use super::rightful;
 use super::target::{Author, History, Method, Presence, Target};
 use crate::cluster::{Api, ApiError, Verb};
-use crate::diff::{self, Past, Pattern, Rigor};
+use crate::diff::{self, Pattern, Rigor};
 use crate::object::{self, Definition};
 use crate::words::some_of;
 
@@ -189,38 +190,14 @@ impl Forecaster<'_> {
             change.holds_data |= object::takes_volumes_along(live);
             change.contains = Definition::of(&target.desired).map(|definition| definition.fact()).or(change.contains);
         }
-        let paths = |after: &Json| -> BTreeSet<String> {
-            diff::changes(live, after, &target.masks, &target.manager).into_iter().map(|field| field.path).collect()
-        };
         if !change.diff.is_empty() {
-            let drifted = self.drift(target, live, &others).map(|restored| paths(&restored));
-            let is_drift = |path: &String, by: &Option<String>| match &drifted {
-                Some(drifted) => drifted.iter().any(|other| other.starts_with(path) || path.starts_with(other)),
-                None => by.is_some() && matches!(target.history, History::Other),
-            };
-            let is_pure = matches!(target.history, History::Same) && !target.overwrites_others();
-            change.drifted = is_pure || change.diff.iter().any(|field| is_drift(&field.path, &field.changed_by));
-            if spared.len() < others.len() {
-                let untouched = paths(&target.onto(live, &others, Rigor::Exact));
-                let reset = change.diff.iter().map(|field| field.path.clone()).filter(|path| !untouched.contains(path));
-                let reset = Some(reset.collect::<Vec<_>>()).filter(|reset| !reset.is_empty());
-                change.note = change.note.or(reset.map(|reset| format!("Helm's upgrade resets {}", some_of(reset, 3))));
-            }
+            let causes = Causes { target, live, others: &others, diff: &change.diff };
+            change.drifted = !self.care.ignores_all_of(object) && causes.include_drift();
+            change.note = change.note.or_else(|| causes.side_effect(&spared));
         }
         forecast.change = Some(change).filter(|change| !change.diff.is_empty() || action != Action::Update);
         (forecast.after, forecast.spared, forecast.doubt) = (after, spared, doubt);
         Ok(())
-    }
-
-    /// `live` with others' edits undone, if it is known what was last written.
-    fn drift(&self, target: &Target, live: &Json, others: &[Pattern]) -> Option<Json> {
-        if self.care.ignores_all_of(&target.desired.object) {
-            return Some(live.clone());
-        }
-        let last = diff::spared(&*target.last()?, live, others);
-        let is_secret = live["kind"] == "Secret";
-        let rigor = if is_secret { Rigor::Guessing } else { Rigor::Trusting(&target.manager) };
-        Some(diff::merged(Past::Body { body: &last, nulls_clear: false }, &last, live, rigor))
     }
 
     async fn try_update(

@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 
 use super::care::Care;
 use super::restart::Reader;
-use crate::cluster::{Api, ApiError, CALLS_AT_ONCE, Query};
+use crate::cluster::{Age, Api, ApiError, CALLS_AT_ONCE, Query};
 use crate::diff::Pattern;
 use crate::object::{self, fact};
 
@@ -80,26 +80,27 @@ fn stamp(object: &Object, live: &Json, key: &Key, care: &Care) -> String {
 
 /// The metadata of each object, from one list for each kind and namespace. One that is being deleted counts as gone.
 pub(crate) async fn glance(api: &Api, objects: &[Object]) -> Result<Vec<Option<Json>>, Diagnostic> {
+    glance_of_age(api, objects, Age::Fresh).await
+}
+
+pub(crate) async fn glance_of_age(api: &Api, objects: &[Object], age: Age) -> Result<Vec<Option<Json>>, Diagnostic> {
     let mut kinds: BTreeMap<_, Vec<&Object>> = BTreeMap::new();
     for object in objects {
         kinds.entry((&object.api_version, &object.kind, &object.namespace)).or_default().push(object);
     }
-    let reads: Vec<_> = kinds.into_values().map(|alike| glance_alike(api, alike)).collect();
+    let reads: Vec<_> = kinds.into_values().map(|alike| glance_alike(api, alike, age)).collect();
     let found: Vec<Vec<_>> = stream::iter(reads).buffer_unordered(CALLS_AT_ONCE).try_collect().await?;
     let found: HashMap<&Object, Json> = found.into_iter().flatten().collect();
     Ok(objects.iter().map(|object| found.get(object).filter(|live| !object::is_terminating(live)).cloned()).collect())
 }
 
-async fn glance_alike<'a>(api: &Api, alike: Vec<&'a Object>) -> Result<Vec<(&'a Object, Json)>, Diagnostic> {
+async fn glance_alike<'a>(api: &Api, alike: Vec<&'a Object>, age: Age) -> Result<Vec<(&'a Object, Json)>, Diagnostic> {
     if let Some(first) = alike.first().filter(|_| alike.len() >= WORTH_A_LIST) {
-        match api.list_metadata(&Query { name: None, ..Query::from(*first) }).await {
+        match api.list_metadata_of_age(&Query { name: None, ..Query::from(*first) }, age).await {
             Ok(items) => {
-                let named = |live: Json| Some((live["metadata"]["name"].as_str()?.to_owned(), live));
-                let items: HashMap<String, Json> = items.into_iter().filter_map(named).collect();
-                return Ok(alike
-                    .into_iter()
-                    .filter_map(|object| Some((object, items.get(&object.name)?.clone())))
-                    .collect());
+                let named: HashMap<_, _> = items.iter().map(|live| (live["metadata"]["name"].as_str(), live)).collect();
+                let live = |object: &Object| named.get(&Some(&object.name)).copied().cloned();
+                return Ok(alike.into_iter().filter_map(|object| Some((object, live(object)?))).collect());
             }
             Err(error) if error.is_absence() => return Ok(Vec::new()),
             // The right to get these few does not give the right to list all.

@@ -40,8 +40,12 @@ pub fn effects(changes: &[Change], verbose: bool) -> Vec<String> {
         for highlight in highlights::effects(changes, kind) {
             lines.push(format!("  {}", whose(&highlight, verbose)));
             let all = highlight.items.len();
-            let is_cut = !verbose && highlight.is_first_install() && kind != EffectKind::Hook;
-            let shown = if is_cut && all > MOST_OF_A_FIRST_INSTALL + 1 { MOST_OF_A_FIRST_INSTALL } else { all };
+            let is_cut = !verbose && highlight.is_first_install();
+            // What runs is always named. The other hooks are its accounts, roles and scripts.
+            let runs = |object: &Object| kind == EffectKind::Hook && matches!(&*object.kind, "Job" | "Pod");
+            let running = highlight.items.iter().rposition(|(object, _)| runs(object)).map_or(0, |last| last + 1);
+            let most = running.max(MOST_OF_A_FIRST_INSTALL);
+            let shown = if is_cut && all > most + 1 { most } else { all };
             for (object, detail) in &highlight.items[..shown] {
                 let text = if detail.is_empty() { object.to_string() } else { format!("{object}: {detail}") };
                 // What an update widens or changes may stand at the very end of its line.

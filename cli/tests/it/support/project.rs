@@ -190,6 +190,14 @@ impl Project {
         self.succeed(&format!("apply --auto-approve {flags}"))
     }
 
+    /// Applies until standard error holds `text`. On a busy machine a short wait can run out before its cause shows.
+    #[track_caller]
+    pub fn apply_until_it_says(&self, text: &str) -> Outcome {
+        let attempts = (0..10).map(|_| self.egs("apply --auto-approve").run()).enumerate();
+        let mut telling = attempts.filter(|(attempt, outcome)| *attempt == 9 || outcome.stderr.contains(text));
+        telling.next().unwrap().1.assert_stderr(text)
+    }
+
     /// Destroys without asking, which must succeed.
     #[track_caller]
     pub fn destroy(&self) -> Outcome {

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
+use base64::engine::general_purpose::{GeneralPurpose, NO_PAD, STANDARD};
+use base64::{Engine as _, alphabet};
 use serde_json::json;
 
 use super::chart;
@@ -17,17 +17,16 @@ const MARK: &str = "qzxjv";
 
 /// Finds the mark as it is, or in base64 at any depth and offset.
 fn holds_a_secret(text: &str) -> bool {
-    let decodings = |word: &'_ str| {
-        let whole = |start: usize| word[start..].as_bytes().chunks(4).flat_map(|quad| STANDARD_NO_PAD.decode(quad));
-        (0..4).map(|start| String::from_utf8_lossy(&whole(start).collect::<Vec<_>>().concat()).into_owned()).collect()
-    };
+    let lenient = GeneralPurpose::new(&alphabet::STANDARD, NO_PAD.with_decode_allow_trailing_bits(true));
+    let decoded = |word: &str| lenient.decode(&word[..word.len() - usize::from(word.len() % 4 == 1)]).unwrap();
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"+/".contains(c)).filter(|word| word.len() > 6);
-    text.contains(MARK) || words.flat_map::<Vec<String>, _>(decodings).any(|inner| holds_a_secret(&inner))
+    let mut decodings = words.flat_map(|word| (0..4).map(move |start| decoded(&word[start..])));
+    text.contains(MARK) || decodings.any(|inner| holds_a_secret(&String::from_utf8_lossy(&inner)))
 }
 
 #[test]
 fn the_search_finds_a_secret_in_each_form() {
-    let encoded = |text: &str| base64::engine::general_purpose::STANDARD.encode(text);
+    let encoded = |text: &str| STANDARD.encode(text);
     for before in ["", "a", "ab"] {
         let plain = format!("{before}{MARK}01a");
         for form in [&plain, &encoded(&plain), &encoded(&format!("x:{}", encoded(&plain)))] {

@@ -59,12 +59,12 @@ fn a_failure_is_quoted_without_secrets_and_a_timeout_ends_the_whole_group() {
         "secrets: {t: {env: TOKEN}}",
         &[
             "fails: {type: command, run: [sh, -c, 'echo \"no luck with ${T#user:}\" >&2; exit 3'], env: {T: 'user:${{ secrets.t }}'}}",
-            "hangs: {type: command, timeout: 2s, run: [sh, -c, 'sleep 1000 & echo $! > child; wait']}",
+            "hangs: {type: command, timeout: 5s, run: [sh, -c, 'sleep 1000 & echo $! > child; wait']}",
             "absent: {type: command, run: [./absent]}",
         ],
     );
     let outcome = project.egs("apply --auto-approve").run().assert_failure().assert_never_shows("command-token");
-    outcome.assert_stderr("no luck with (secret)").assert_stderr("did not end within 2s").assert_stderr("cannot run");
+    outcome.assert_stderr("no luck with (secret)").assert_stderr("did not end within 5s").assert_stderr("cannot run");
     let status = format!("/proc/{}/status", project.read("child").trim());
     eventually("the child has ended", || {
         std::fs::read_to_string(&status).map_or(true, |status| status.contains("zombie"))

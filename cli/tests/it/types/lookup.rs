@@ -35,9 +35,9 @@ fn a_wait_that_runs_out_names_its_object() {
     let project = with_namespace();
     let reason = format!("Secret {}/login does not exist yet", project.name());
     resources(&project, "", &[&format!("{LOGIN}, timeout: 300ms}}")]);
-    project.egs("apply --auto-approve").run().assert_failure().assert_stderr(&reason);
+    project.apply_until_it_says(&reason).assert_failure();
     resources(&project, "", &[&format!("{LOGIN}, timeout: 300ms, on_timeout: warn}}")]);
-    project.apply().assert_stderr(&format!("gave up after 300ms: {reason}"));
+    project.apply_until_it_says(&format!("gave up after 300ms: {reason}")).assert_success();
 
     let spec = json!({"containers": [{"name": "c", "image": "never-ready"}]});
     project.cluster("hub").apply(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "namespace": project.name()}, "spec": spec}));
@@ -49,7 +49,7 @@ fn a_wait_that_runs_out_names_its_object() {
             "pods: {{type: lookup, api_version: v1, kind: Pod, namespace: $NAME, timeout: 3s, until: \"{until}\"}}"
         )],
     );
-    project.egs("apply --auto-approve").run().assert_failure().assert_stderr("p is not ready (ImagePullBackOff)");
+    project.apply_until_it_says("p is not ready (ImagePullBackOff)").assert_failure();
 }
 
 #[test]

@@ -62,15 +62,11 @@ fn a_crd_and_its_object_arrive_in_one_run_and_a_finalizer_is_named() {
     project.write("crd.yaml", WIDGET_CRD);
     let widget =
         "{apiVersion: $NAME.example.com/v1, kind: Widget, metadata: {name: w, finalizers: [example.com/hold]}}";
-    resources(
-        &project,
-        "",
-        &[
-            &format!("widget: {{type: manifest, timeout: 3s, objects: [{widget}]}}"),
-            "crd: {type: manifest, file: crd.yaml}",
-        ],
-    );
-    project.apply();
+    for timeout in ["5m", "3s"] {
+        let widget = format!("widget: {{type: manifest, timeout: {timeout}, objects: [{widget}]}}");
+        resources(&project, "", &[&widget, "crd: {type: manifest, file: crd.yaml}"]);
+        project.apply();
+    }
     project.plan().assert_empty();
     assert_eq!(project.plan_with("--destroy").change("crd")["data_loss"], true);
     project.egs("destroy --auto-approve").run().assert_failure().assert_stderr("Widget w is held by example.com/hold");

@@ -1,0 +1,21 @@
+//! Fetches each thing once per run, however many ask for it at the same time.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use tokio::sync::OnceCell;
+
+pub(crate) struct Once<K, T>(Mutex<BTreeMap<K, Arc<OnceCell<T>>>>);
+
+impl<K, T> Default for Once<K, T> {
+    fn default() -> Self {
+        Once(Mutex::default())
+    }
+}
+
+impl<K: Ord, T: Clone> Once<K, T> {
+    pub async fn get<E>(&self, key: K, fetch: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+        let cell = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
+        cell.get_or_try_init(|| fetch).await.cloned()
+    }
+}
