@@ -128,6 +128,8 @@ pub struct Facts {
 pub struct Request {
     pub draft: Draft,
     pub prior: Option<egs_state::Resource>,
+    /// All of the stack's on this cluster, for what is remembered of an object that changes hands.
+    pub records: Arc<[egs_state::Resource]>,
     pub implied: bool,
     /// Something before it has yet to be applied, so what is missing now may exist by then.
     pub after_changes: bool,

@@ -14,7 +14,8 @@ const DISTINCTIVE: usize = 12;
 pub fn names_a_secret(key: &str) -> bool {
     let key = key.to_lowercase().replace(['_', '-', '.'], "");
     let ends = ["token", "secret", "credential", "credentials", "apikey", "accesskey", "secretkey", "privatekey"];
-    ["password", "passwd", "passphrase", "dockerconfigjson"].iter().chain(&ends).any(|word| key.ends_with(word))
+    let passwords = ["password", "passwd", "passphrase", "pwd", "dbpass", "dockerconfigjson"];
+    passwords.iter().chain(&ends).any(|word| key.ends_with(word))
 }
 
 /// Hides the secrets of `inputs`, plain, encoded or decoded, in a diagnostic's text.
@@ -26,6 +27,10 @@ pub fn scrub(diagnostic: Diagnostic, inputs: &Value) -> Diagnostic {
         forms.extend(secret.lines().filter(|line| line.len() >= DISTINCTIVE).map(str::to_owned));
         forms.push(serde_json::Value::from(secret.as_str()).to_string().trim_matches('"').to_owned());
         forms.push(secret.trim().to_owned());
+        // As a schema's validator quotes it, and as YAML's parser does once it has taken a sign for syntax.
+        forms.push(secret.replace('\\', "\\\\").replace('\'', "\\'"));
+        forms.push(secret.replace('\'', "''"));
+        forms.push(secret.trim_matches(|c: char| !c.is_alphanumeric()).to_owned());
     }
     forms.retain(|form| !form.is_empty());
     forms.sort_by_key(|form| std::cmp::Reverse(form.len()));

@@ -26,7 +26,7 @@ impl TypeSpec {
 pub struct Field {
     pub name: &'static str,
     shape: Shape,
-    required: bool,
+    pub(crate) required: bool,
     may_be_secret: bool,
     is_identity: bool,
     defaults_to_key: bool,

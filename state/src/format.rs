@@ -64,6 +64,9 @@ pub struct Resource {
     pub type_name: String,
     pub cluster: Option<String>,
     pub identity: Option<String>,
+    /// For one without an identity: a digest of how the config wrote it, to know it again at another address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub likeness: Option<String>,
     pub status: Status,
     #[serde(default)]
     pub protect: bool,

@@ -19,13 +19,18 @@ macro_rules! on_each_helm {
     )*};
 }
 
+mod approvals;
+mod clashes;
 mod crds;
 mod diffs;
 mod drift;
+mod failures;
 mod random;
 mod refusals;
 mod restarts;
 mod secrets;
+mod traces;
+mod volumes;
 
 use serde_json::Value;
 

@@ -132,6 +132,7 @@ impl Run {
         };
         let was_on = !matches!(planned.decision, Decision::Off);
         let proposal = match &planned.decision {
+            Decision::Leave if resource.meta.skip && resource.meta.protect => return self.protect(node).await,
             Decision::Leave | Decision::Blocked => return Ok(()),
             _ if !resource.meta.when.is_empty() && world.is_switched_on(node)? != was_on => return Err(moved("when")),
             Decision::Off => return Ok(()),
@@ -173,6 +174,13 @@ impl Run {
                 self.carry_out(node, &actual, &actual.facts, inputs).await
             }
         }
+    }
+
+    /// For a resource that is otherwise left as it is.
+    async fn protect(&self, node: usize) -> Result<(), Diagnostic> {
+        let (address, mut ledger) = (self.plan.world.graph.nodes[node].address.as_str(), self.ledger.lock().await);
+        let Some(record) = ledger.state.resources.get(address).cloned() else { return Ok(()) };
+        Ok(ledger.set(address, Some(egs_state::Resource { protect: true, ..record })).await?)
     }
 
     /// Two resources that agreed while their values were unknown must still agree.

@@ -60,6 +60,7 @@ impl Recording<'_> {
             type_name: resource.spec.name.to_owned(),
             cluster: resource.meta.cluster.clone(),
             identity: resource.description.identity.clone(),
+            likeness: resource.likeness(),
             status,
             protect: self.links.protect,
             implied: resource.implied,

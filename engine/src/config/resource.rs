@@ -39,6 +39,14 @@ impl Resource {
         self.meta.timeout.unwrap_or(Duration::from_secs(600))
     }
 
+    /// Stands in for an identity. What is unknown, secret or at a password's place is left out, and if that is a
+    /// required input, too little is left.
+    pub fn likeness(&self) -> Option<String> {
+        let mut required = self.spec.fields.iter().filter(|field| field.required);
+        let is_plain = required.all(|field| self.preview.get(field.name).is_known());
+        (self.description.identity.is_none() && is_plain).then(|| crate::fingerprint::plain_digest(&self.preview))
+    }
+
     pub fn draft(&self, inputs: Value) -> Draft {
         Draft { type_name: self.spec.name, inputs, dir: self.dir.clone() }
     }

@@ -14,7 +14,7 @@ const NAMED_DEPTH: usize = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Basis {
-    /// By path. A secret counts here only by being there.
+    /// By path. A secret counts here only by being there. Keyed if there is a key, since a var may be a password too.
     plain: BTreeMap<String, String>,
     /// By the path of each secret leaf. `None` if there was no key.
     secret: Option<BTreeMap<String, String>>,
@@ -24,18 +24,15 @@ impl Basis {
     pub fn of(value: &Value, address: &str, key: Option<&Key>) -> Basis {
         let (mut secrets, mut parts) = (BTreeMap::new(), BTreeMap::new());
         split(without_secrets(value, "", false, &mut secrets), "", NAMED_DEPTH, &mut parts);
-        let keyed = |key: &Key| {
-            // With its place in it, a digest does not tell that two secrets are the same.
-            let digest = |(path, leaves): (String, Vec<Json>)| {
-                let digest = key.digest(&Value::from(json!([address, path, leaves]).to_string()).into_secret());
-                (path, digest)
+        // With its place in it, a digest does not tell that two values are the same.
+        let digests = |values: BTreeMap<String, Vec<Json>>| {
+            let one = |(path, values): (String, Vec<Json>)| {
+                let plain = digest(json!([address, path, values]));
+                (path, key.map(|key| key.digest(&Value::from(plain.as_str()).into_secret())).unwrap_or(plain))
             };
-            secrets.into_iter().map(digest).collect()
+            values.into_iter().map(one).collect()
         };
-        Basis {
-            plain: parts.into_iter().map(|(path, parts)| (path, digest(parts.into()))).collect(),
-            secret: key.map(keyed),
-        }
+        Basis { plain: digests(parts), secret: key.map(|_| digests(secrets)) }
     }
 
     pub fn differences(&self, now: &Basis) -> Vec<String> {
@@ -52,16 +49,21 @@ impl Basis {
                 })
                 .collect()
         };
-        let mut differences = changed("input", &self.plain, &now.plain);
         match (&self.secret, &now.secret) {
-            (Some(then), Some(now)) => differences.extend(changed("secret input", then, now)),
-            (Some(then), None) if !then.is_empty() => differences.push(
-                "its secrets cannot be checked: the stack record has another key than the plan was made with".into(),
-            ),
-            _ => {}
+            (Some(then), Some(secret)) => {
+                [changed("input", &self.plain, &now.plain), changed("secret input", then, secret)].concat()
+            }
+            (None, None) => changed("input", &self.plain, &now.plain),
+            _ => vec![
+                "its inputs cannot be checked: the stack record has another key than the plan was made with".into(),
+            ],
         }
-        differences
     }
+}
+
+/// Of all that is known and not secret.
+pub(crate) fn plain_digest(value: &Value) -> String {
+    digest(without_secrets(value, "", false, &mut BTreeMap::new()))
 }
 
 pub(super) fn digest(mut json: Json) -> String {
@@ -127,6 +129,7 @@ mod tests {
         for shape in shapes {
             assert_eq!(json!(basis(shape("a"), None)), json!(basis(shape("b"), None)));
             assert_eq!(basis(shape("a"), Some(1)).plain, basis(shape("b"), Some(1)).plain);
+            assert_ne!(basis(shape("a"), Some(1)).plain, basis(shape("a"), Some(2)).plain);
             assert_ne!(basis(shape("a"), Some(1)).secret, basis(shape("b"), Some(1)).secret);
             assert_ne!(basis(shape("a"), Some(1)).secret, basis(shape("a"), Some(2)).secret);
         }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use self::basis::Basis;
+pub(crate) use self::basis::plain_digest;
 use crate::plan::Reached;
 use crate::{Change, Diagnostic, Key, Plan, Reason};
 
@@ -27,6 +28,9 @@ pub struct Fingerprint {
     bases: BTreeMap<String, Basis>,
     /// A digest of each record that is removed, by its address.
     records: BTreeMap<String, String>,
+    /// The resources whose protection is lifted.
+    #[serde(default)]
+    unprotected: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,6 +71,7 @@ impl Fingerprint {
             clusters: world.sites.reached().map(mark).collect(),
             bases: bases.collect(),
             records: records.collect(),
+            unprotected: plan.unprotected.iter().map(|node| world.graph.nodes[*node].address.to_string()).collect(),
         }
     }
 
@@ -121,8 +126,9 @@ impl Fingerprint {
     }
 
     /// What no diff need show. A change that only one side has is reported as that.
-    fn unseen_differences<'a>(&'a self, now: &Fingerprint) -> Vec<(&'a str, String)> {
-        let mut moved = Vec::new();
+    fn unseen_differences<'a>(&'a self, now: &'a Fingerprint) -> Vec<(&'a str, String)> {
+        let lifted = now.unprotected.difference(&self.unprotected);
+        let mut moved = Vec::from_iter(lifted.map(|address| (address.as_str(), "it would lose its protection".into())));
         for (address, then) in &self.bases {
             let differences = now.bases.get(address).map(|now| then.differences(now)).unwrap_or_default();
             moved.extend(differences.into_iter().map(|what| (address.as_str(), what)));

@@ -1,4 +1,4 @@
-//! Which record belongs to which resource: by identity first, and by address where there is none.
+//! Which record belongs to which resource: by identity first; where there is none by address, and then by likeness.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -47,6 +47,26 @@ pub(super) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
             }
         }
     }
+    let is_new = |node: &usize| identified[*node].is_none() && at_address[*node].is_none();
+    let newcomers: Vec<usize> = (0..graph.nodes.len()).filter(is_new).collect();
+    for node in newcomers.into_iter().filter(|node| graph.nodes[*node].description.identity.is_none()) {
+        let (resource, likeness) = (&graph.nodes[node], graph.nodes[node].likeness());
+        let strays = state.resources.iter().filter(|(address, record)| {
+            record.identity.is_none()
+                && record.type_name == resource.spec.name
+                && recorded_place(state, record) == graph.places[node]
+                && !taken.contains(address)
+        });
+        let mut alike = strays.filter(|(address, record)| {
+            let is_alike = likeness.is_some() && record.likeness == likeness;
+            (is_alike || is_nested(address, resource.address.as_str()))
+                && instances(address).eq(instances(resource.address.as_str()))
+        });
+        if let (Some((address, _)), None) = (alike.next(), alike.next()) {
+            at_address[node] = Some(address);
+            taken.insert(address);
+        }
+    }
     let candidate = |node: usize| {
         let resource = &graph.nodes[node];
         let continues = |address: &&String| {
@@ -65,6 +85,16 @@ pub(super) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
     (0..graph.nodes.len()).map(candidate).collect()
 }
 
+/// Whether one address is the other, moved into a module.
+fn is_nested(a: &str, b: &str) -> bool {
+    [(a, b), (b, a)].iter().any(|(long, short)| long.strip_suffix(short).is_some_and(|module| module.ends_with('/')))
+}
+
+/// Two instances of a `for_each` may look alike, and differ in what they read.
+fn instances(address: &str) -> impl Iterator<Item = &str> {
+    address.split('[').skip(1).filter_map(|rest| rest.split(']').next())
+}
+
 #[derive(Default)]
 pub(super) struct Claims {
     /// Records that stay.
@@ -73,6 +103,8 @@ pub(super) struct Claims {
     pub rewritten: HashSet<String>,
     /// Records that a target names by way of the config, whatever their own addresses.
     pub targeted: HashSet<String>,
+    /// Records that the config protects, and the node that does.
+    pub protected: HashMap<String, usize>,
     /// Old address to new.
     pub moves: BTreeMap<String, String>,
     /// A record's address, and the node that takes its place.
@@ -98,6 +130,7 @@ pub(super) fn claims(
         if options.covers(&resource.address) {
             claims.targeted.extend(candidate.same.iter().chain(&candidate.displaced).cloned());
         }
+        claims.protected.extend(candidate.same.clone().filter(|_| resource.meta.protect).map(|same| (same, node)));
         let left_alone = match nodes[node].decision {
             Decision::Leave if options.destroy && !resource.meta.skip => continue,
             Decision::Leave | Decision::Blocked => true,

@@ -57,6 +57,8 @@ pub struct Plan {
     /// One for each node of the graph.
     pub(crate) nodes: Vec<Planned>,
     pub(crate) doomed: Vec<Doomed>,
+    /// The nodes whose protection it lifts.
+    pub(crate) unprotected: Vec<usize>,
     /// Old address to new.
     pub(crate) moves: BTreeMap<String, String>,
     /// For each node, the address of its record before the moves.
@@ -113,6 +115,7 @@ pub async fn plan(
     let mut candidates = matching::candidates(&graph, &state);
     replace::mark(&graph, &active, &mut candidates, options);
     let mut world = World::new(graph, sites, &active, &outputs, config, provider).await?;
+    world.remember(&state);
     let (mut nodes, mut probes) = (Vec::new(), Probes::default());
     let (claims, index, inferred, doomed, mut warnings) = loop {
         let shared = Arc::new(world);
@@ -165,6 +168,11 @@ pub async fn plan(
             .map(|warning| Diagnostic::warning(warning).at(&resource.origin).within(&resource.address));
         warnings.extend(own);
     }
+    let unprotected = unprotected(&world.graph, &nodes, &candidates, &state);
+    warnings.extend(unprotected.iter().map(|node| &world.graph.nodes[*node]).map(|resource| {
+        let warning = Diagnostic::warning(format!("applying this lifts the protection of {}", resource.address));
+        warning.at(&resource.origin).help("write `protect: true` to keep it")
+    }));
     let changes = change::list(&world.graph, &nodes, &doomed, &claims.moves, &state);
     Ok(Plan {
         changes,
@@ -172,6 +180,7 @@ pub async fn plan(
         options: options.clone(),
         state,
         has_stored_state,
+        unprotected,
         awaited: probes.awaited(&nodes),
         world: Arc::new(world),
         nodes,
@@ -182,6 +191,14 @@ pub async fn plan(
         facts: index,
         outputs,
     })
+}
+
+fn unprotected(graph: &Graph, nodes: &[Planned], candidates: &[matching::Candidate], state: &State) -> Vec<usize> {
+    let record = |node: usize| state.resources.get(candidates[node].same.as_ref()?);
+    let owner = |node: usize| if let Decision::Share(owner) = nodes[node].decision { owner } else { node };
+    let kept: HashSet<usize> = (0..nodes.len()).filter(|node| graph.nodes[*node].meta.protect).map(owner).collect();
+    let managed = (0..nodes.len()).filter(|node| matches!(nodes[*node].decision, Decision::Manage(_)));
+    managed.filter(|node| !kept.contains(node) && record(*node).is_some_and(|record| record.protect)).collect()
 }
 
 /// The stored state, or a new one. Another stack's would have all its resources planned away.

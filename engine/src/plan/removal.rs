@@ -127,7 +127,8 @@ pub(super) async fn plan(
     let one = async |address: &&String| {
         let record = &state.resources[*address];
         let (replaced_by, renewal) = (claims.replaced.get(*address).copied(), claims.renewed.get(*address).copied());
-        let configured = replaced_by.or_else(|| world.graph.position(&address.as_str().into()));
+        let configured = claims.protected.get(*address).copied().or(replaced_by);
+        let configured = configured.or_else(|| world.graph.position(&address.as_str().into()));
         let configured = configured.map(|node| &world.graph.nodes[node]);
         let gone = world.sites.is_gone(&record.cluster);
         if !gone && (record.protect || configured.is_some_and(|resource| resource.meta.protect)) {

@@ -20,6 +20,8 @@ pub(crate) struct World {
     /// For each node, what active resources read of it.
     readers: Vec<Vec<Read>>,
     outputs: RwLock<Vec<Value>>,
+    /// By place.
+    records: HashMap<String, Arc<[egs_state::Resource]>>,
 }
 
 impl World {
@@ -53,7 +55,16 @@ impl World {
         }
         let outputs = RwLock::new(graph.nodes.iter().map(|resource| resource.description.outputs.clone()).collect());
         let purposes = select::purposes(&graph, active);
-        if errors.is_empty() { Ok(World { graph, sites, purposes, secrets, readers, outputs }) } else { Err(errors) }
+        let world = World { graph, sites, purposes, secrets, readers, outputs, records: HashMap::new() };
+        if errors.is_empty() { Ok(world) } else { Err(errors) }
+    }
+
+    pub(super) fn remember(&mut self, state: &egs_state::State) {
+        let mut records: HashMap<&str, Vec<_>> = HashMap::new();
+        for record in state.resources.values() {
+            records.entry(super::recorded_place(state, record)).or_default().push(record.clone());
+        }
+        self.records = records.into_iter().map(|(place, records)| (place.to_owned(), records.into())).collect();
     }
 
     pub fn outputs(&self, node: usize) -> Value {
@@ -120,6 +131,7 @@ impl World {
         Ok(Request {
             draft: resource.draft(inputs),
             prior,
+            records: self.records.get(&self.graph.places[node]).cloned().unwrap_or_default(),
             implied: resource.implied,
             after_changes: false,
             coming: Vec::new(),

@@ -64,7 +64,7 @@ fn a_secret_is_checked_under_the_key_of_the_claim() {
     assert_says(&saved.refusals(&stack), "out of date\na: the secret input `value.login` has changed (");
     stack.edit("THIRD", "SECOND");
     stack.cloud.lock().clusters.get_mut("hub").unwrap().claim = None;
-    assert_says(&saved.refusals(&stack), "a: its secrets cannot be checked");
+    assert_says(&saved.refusals(&stack), "a: its inputs cannot be checked");
 }
 
 #[test]

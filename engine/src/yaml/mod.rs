@@ -54,6 +54,23 @@ impl Node {
         Node { span: span.clone(), kind: Kind::Map(entries.into_iter().map(entry).collect()) }
     }
 
+    /// As Helm and kubectl turn it into JSON: a bare key is typed like a value, so `on` becomes `true`.
+    pub fn to_json_with_typed_keys(&self) -> serde_json::Value {
+        let key = |entry: &Entry| match scalar::plain(&entry.key).reveal() {
+            typed if (typed.is_boolean() || typed.is_number()) && entry.key_span.text() == entry.key => {
+                typed.to_string()
+            }
+            _ => entry.key.clone(),
+        };
+        match &self.kind {
+            Kind::List(items) => items.iter().map(Node::to_json_with_typed_keys).collect(),
+            Kind::Map(entries) => {
+                entries.iter().map(|entry| (key(entry), entry.value.to_json_with_typed_keys())).collect()
+            }
+            _ => self.to_value().reveal(),
+        }
+    }
+
     pub fn is_map(&self) -> bool {
         matches!(self.kind, Kind::Map(_))
     }

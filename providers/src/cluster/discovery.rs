@@ -68,6 +68,15 @@ impl Api {
         Ok(None)
     }
 
+    /// The object in a version through which it can be read now, if its own is still to come.
+    pub async fn as_served(&self, object: &egs_state::Object) -> Result<egs_state::Object, ApiError> {
+        let (mut object, kind) = (object.clone(), &object.kind);
+        if self.kind(&object.api_version, kind).await?.is_none() {
+            object.api_version = self.other_version(&object.api_version, kind).await?.unwrap_or(object.api_version);
+        }
+        Ok(object)
+    }
+
     pub async fn capabilities(&self) -> Result<Capabilities, ApiError> {
         let read = async |path, accept| parse(&self.call(Method::GET, path, accept, None).await?);
         let (version, core, groups) =

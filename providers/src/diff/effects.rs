@@ -34,7 +34,22 @@ pub(crate) fn effects(change: &ObjectChange, live: &Json, after: &Json, masks: &
         found.extend(restart(change, after).map(|detail| (EffectKind::Restart, detail)));
         found.extend(rotation(change).map(|detail| (EffectKind::Rotation, detail)));
     }
+    if live.is_null() && change.drifted && !masks.generated.is_empty() && is_secret(&object.api_version, &object.kind) {
+        found.push((EffectKind::Rotation, "it was deleted, and the chart generates its data anew".into()));
+    }
     found.into_iter().map(|(kind, detail)| Effect { kind, object: object.clone(), detail }).collect()
+}
+
+/// The server prunes from a CRD's objects what its schema no longer has.
+pub(crate) fn lost_fields(change: &ObjectChange) -> Option<String> {
+    let removals =
+        change.diff.iter().filter(|field| field.lines.iter().all(|line| matches!(line, DiffLine::Removed(_))));
+    let schema = removals.filter_map(|field| Some(field.path.split_once("openAPIV3Schema")?.1));
+    let properties = schema.filter(|path| path.rsplit('.').nth(1) == Some("properties"));
+    let names: Vec<String> = properties.map(|path| path.replace(".properties.", ".").split_off(1)).collect();
+    (crate::object::is_definition(&change.object) && !names.is_empty()).then(|| {
+        format!("the CRD {} drops {}, so its objects lose what they hold there", change.object.name, some_of(names, 4))
+    })
 }
 
 /// By container. Found at any depth, since custom resources hold pod templates too.

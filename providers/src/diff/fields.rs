@@ -167,13 +167,17 @@ impl Walk<'_> {
                 let Some((index, item)) = was.map(|at| (at, &old[at])).or(is.map(|at| (at, &new[at]))) else {
                     continue;
                 };
-                let (below, was, is) =
-                    (at.item(&Identity::Position, index, item), was.map(|at| &old[at]), is.map(|at| &new[at]));
+                let below = at.item(&Identity::Position, index, item);
                 if is_flat {
-                    let shown = |value: Option<&Json>, side| value.map(|value| below.veil.over(value, side));
-                    flat.extend(lines::between(shown(was, Side::Old).as_ref(), shown(is, Side::New).as_ref()));
+                    let shown = |items: &[Json], at: Option<usize>, side| {
+                        at.map(|at| below.veil.clone().among(items, at).over(&items[at], side))
+                    };
+                    flat.extend(lines::between(
+                        shown(old, was, Side::Old).as_ref(),
+                        shown(new, is, Side::New).as_ref(),
+                    ));
                 } else {
-                    self.value(&below, was, is);
+                    self.value(&below, was.map(|at| &old[at]), is.map(|at| &new[at]));
                 }
             }
         }

@@ -1,11 +1,10 @@
 //! One field's values as lines. They are masked before they come here.
 
-use egs_engine::names_a_secret;
 use egs_engine::provider::DiffLine;
 use serde_json::Value as Json;
-use similar::{Algorithm, ChangeTag, capture_diff_slices, group_diff_ops};
+use similar::{Algorithm, capture_diff_slices, group_diff_ops};
 
-use super::mask::SECRET;
+use super::prose::guarded;
 
 const CONTEXT: usize = 2;
 
@@ -30,7 +29,7 @@ pub(super) fn of(value: &Json) -> Vec<String> {
         Json::String(text) if text.contains('\n') => text.clone(),
         _ => serde_yaml::to_string(value).unwrap_or_else(|_| value.to_string()),
     };
-    text.lines().map(guarded).collect()
+    guarded(text.lines())
 }
 
 /// JSON or YAML that is written on one line, laid out on many.
@@ -48,30 +47,19 @@ fn by_line(old: &str, new: &str) -> Vec<DiffLine> {
         _ => (old, new),
     };
     let (old, new): (Vec<&str>, Vec<&str>) = (old.split('\n').collect(), new.split('\n').collect());
+    let (shown_old, shown_new) = (guarded(old.iter().copied()), guarded(new.iter().copied()));
     let mut lines = Vec::new();
     for group in group_diff_ops(capture_diff_slices(Algorithm::Patience, &old, &new), CONTEXT) {
         lines.extend((!lines.is_empty()).then_some(DiffLine::Gap));
         for change in group.iter().flat_map(|op| op.iter_changes(&old, &new)) {
-            lines.push(match change.tag() {
-                ChangeTag::Delete => DiffLine::Removed(guarded(change.value())),
-                ChangeTag::Insert => DiffLine::Added(guarded(change.value())),
-                ChangeTag::Equal => DiffLine::Same(guarded(change.value())),
+            let (was, is) = (change.old_index().map(|at| &shown_old[at]), change.new_index().map(|at| &shown_new[at]));
+            lines.extend(match (was, is) {
+                (Some(was), None) => Some(DiffLine::Removed(was.clone())),
+                (None, Some(is)) => Some(DiffLine::Added(is.clone())),
+                // A line that is hidden on either side stays hidden.
+                _ => was.filter(|was| *was != change.value()).or(is).cloned().map(DiffLine::Same),
             });
         }
     }
     lines
-}
-
-/// A backstop for a password that egs was never told of, in a file or an argument: `password: x`, `--token=x`.
-fn guarded(line: &str) -> String {
-    let Some(separator) = line.find([':', '=']) else { return line.to_owned() };
-    let (key, value) = (line[..separator].trim_end_matches(['"', '\'', ' ']), line[separator + 1..].trim_start());
-    let is_harmless = value.is_empty()
-        || value.starts_with(['(', '{', '[', '|', '$'])
-        || matches!(value.trim_end_matches(','), "true" | "false" | "null");
-    if is_harmless || !names_a_secret(key) {
-        line.to_owned()
-    } else {
-        format!("{}{SECRET}", &line[..line.len() - value.len()])
-    }
 }

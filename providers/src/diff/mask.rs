@@ -109,6 +109,15 @@ impl<'a> Veil<'a> {
         self.moved(place, |cursor| cursor.item(index, item))
     }
 
+    /// For the item at `index`: the word after a flag such as `--password` is one.
+    pub fn among(mut self, items: &[Json], index: usize) -> Veil<'a> {
+        let before = index.checked_sub(1).and_then(|before| items[before].as_str());
+        if before.is_some_and(|word| word.starts_with('-') && !word.contains('=') && names_a_secret(word)) {
+            self.place = Place::Password;
+        }
+        self
+    }
+
     fn moved(&self, place: Place, step: impl Fn(&Cursor<'a>) -> Cursor<'a>) -> Veil<'a> {
         let (secret, generated, unknown) = (step(&self.secret), step(&self.generated), step(&self.unknown));
         Veil { secret, generated, unknown, texts: self.texts, place }
@@ -120,7 +129,7 @@ impl<'a> Veil<'a> {
             Json::String(_) if self.place == Place::Password => true,
             Json::Object(_) | Json::Array(_) | Json::Null => false,
             _ if self.place == Place::SecretData => true,
-            _ => value.as_str().is_some_and(|text| self.texts.iter().any(|secret| text.contains(secret))),
+            _ => value.as_str().is_some_and(|text| self.texts.iter().any(|secret| holds(text, secret))),
         };
         match () {
             () if side == Side::New && self.unknown.covers(value) => Some(UNKNOWN),
@@ -133,12 +142,22 @@ impl<'a> Veil<'a> {
         match (self.label(value, side), value) {
             (Some(label), _) => label.into(),
             (_, Json::Object(map)) => map.iter().map(|(key, child)| (key, self.key(key).over(child, side))).collect(),
-            (_, Json::Array(items)) => {
-                items.iter().enumerate().map(|(at, item)| self.item(at, item).over(item, side)).collect()
-            }
+            (_, Json::Array(items)) => items
+                .iter()
+                .enumerate()
+                .map(|(at, item)| self.item(at, item).among(items, at).over(item, side))
+                .collect(),
             _ => value.clone(),
         }
     }
+}
+
+fn holds(text: &str, secret: &str) -> bool {
+    text.match_indices(secret).any(|(at, _)| {
+        let is_in_a_word =
+            text[..at].ends_with(char::is_alphanumeric) || text[at + secret.len()..].starts_with(char::is_alphanumeric);
+        secret.len() >= DISTINCTIVE || !is_in_a_word
+    })
 }
 
 /// The fields of `ours` that are otherwise in `theirs`, a render of the same object from other values.
@@ -201,10 +220,20 @@ fn stand_in(secret: &str) -> String {
 
 /// For [`Masks::texts`]: the secrets in `value` that could be nothing else, plain and in base64.
 pub(crate) fn secret_texts(value: &Value) -> Vec<String> {
-    let own = value.as_str().map(str::trim).filter(|text| value.has_secret() && text.len() >= DISTINCTIVE);
+    let distinctive = secrets_in(value).into_iter().filter(|text| text.len() >= DISTINCTIVE);
+    distinctive.flat_map(|text| [text.to_owned(), STANDARD.encode(text)]).collect()
+}
+
+/// Short ones too, if they have left: no render can tell any more where they went.
+pub(crate) fn former_secret_texts(former: &Value, present: &Value) -> Vec<String> {
+    let words = Value::from(present.reveal()).into_secret();
+    let (mut gone, staying) = (secrets_in(former), secrets_in(&words));
+    gone.retain(|text| text.len() >= DISTINCTIVE || !staying.contains(text));
+    gone.into_iter().flat_map(|text| [text.to_owned(), STANDARD.encode(text)]).collect()
+}
+
+fn secrets_in(value: &Value) -> Vec<&str> {
+    let own = value.as_str().map(str::trim).filter(|text| value.has_secret() && !text.is_empty());
     let children = value.items().iter().chain(value.entries().map(|(_, child)| child));
-    own.into_iter()
-        .flat_map(|text| [text.to_owned(), STANDARD.encode(text)])
-        .chain(children.flat_map(secret_texts))
-        .collect()
+    own.into_iter().chain(children.flat_map(secrets_in)).collect()
 }

@@ -56,7 +56,10 @@ impl Habits {
             (is_random || is_clock) && [line, action].iter().any(|text| text.to_lowercase().contains("name"));
         if words().any(|word| word == "lookup") {
             self.looks_up = true;
-            self.looks_up_secrets |= action.contains("Secret");
+            // A kind that is not written out may be Secret.
+            let kinds = action.split("lookup ").skip(1).map(|arguments| arguments.split_whitespace().nth(1));
+            let may_be_secret = |kind: Option<&str>| kind.is_none_or(|kind| !kind.starts_with('"'));
+            self.looks_up_secrets |= action.contains("Secret") || kinds.into_iter().any(may_be_secret);
         }
         self.reads_its_revision |= action.contains("Release.Revision");
         let asked = action.split(ASKING).skip(1).filter_map(|rest| rest.trim_start().strip_prefix('"'));
@@ -98,6 +101,8 @@ mod tests {
         assert!(habits("a: {{ now | quote }}").reads_the_clock);
         assert!(!habits("name: a\nb: {{ randAlpha 5 }}").draws_names);
         assert!(habits("x\n  name: {{ .Release.Name }}-{{ randAlpha 5 | lower }}").draws_names);
+        assert!(habits(r#"{{ lookup "v1" $kind "" "" }}"#).looks_up_secrets);
+        assert!(!habits(r#"{{ lookup "v1" "Node" "" "" }}"#).looks_up_secrets);
         let asking = habits(r#"{{ if and (.Capabilities.APIVersions.Has "a/v1") (lookup "v1" "Secret" "" "") }}"#);
         assert!(asking.looks_up_secrets && asking.apis.contains("a/v1"));
     }

@@ -7,6 +7,7 @@ mod package;
 mod pull;
 mod release;
 mod render;
+mod zone;
 
 use std::path::PathBuf;
 use std::time::Duration;

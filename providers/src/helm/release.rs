@@ -34,6 +34,9 @@ pub(crate) struct Head {
     pub stack: Option<String>,
     /// The revision that an upgrade starts from.
     base: u64,
+    /// Those after it that are still on record.
+    failures: Vec<u64>,
+    pub was_ever_deployed: bool,
 }
 
 /// What a revision holds.
@@ -106,14 +109,26 @@ impl Head {
         // A rollback takes an older revision's labels, which may be from before the adoption.
         let marked = records.iter().filter(|record| label(record, STACK_MARK).is_some()).max_by_key(revision);
         let stack = marked.and_then(|record| label(record, STACK_MARK));
+        let was_ever_deployed = records.iter().any(|record| label(record, "status").as_deref() == Some("deployed"));
+        let base = deployed.max().or(revision(&newest)).unwrap_or_default();
+        let failures = records.iter().filter_map(|record| revision(&record)).filter(|number| *number > base).collect();
         let revision = revision(&newest).unwrap_or_default();
         let uid = newest["metadata"]["uid"].as_str().unwrap_or_default().to_owned();
-        Ok(Some(Head { revision, status, uid, stack, base: deployed.max().unwrap_or(revision) }))
+        Ok(Some(Head { revision, status, uid, stack, base, failures, was_ever_deployed }))
     }
 
     /// What an upgrade is compared with.
     pub async fn base_record(&self, api: &Api, release: &Release) -> Result<Record, Diagnostic> {
         Record::read(api, release, self.base).await
+    }
+
+    /// The objects of upgrades that failed since, which Helm's next upgrade knows nothing of.
+    pub async fn strays(&self, api: &Api, release: &Release) -> Result<Vec<Desired>, Diagnostic> {
+        let mut objects = Vec::new();
+        for revision in &self.failures {
+            objects.extend(Record::read(api, release, *revision).await?.objects);
+        }
+        Ok(objects)
     }
 
     /// What an uninstall deletes.

@@ -6,7 +6,7 @@ use egs_engine::yaml::{self, Duplicates};
 use egs_engine::{Diagnostic, Source};
 use serde_json::Value as Json;
 
-use super::{Flags, Habits, Helm, Package, Release, WORK_TIMEOUT, run};
+use super::{Flags, Habits, Helm, Package, Release, WORK_TIMEOUT, run, zone};
 use crate::cluster::Api;
 use crate::object::{Desired, is_built_in};
 
@@ -22,11 +22,21 @@ pub(crate) struct Rendering<'a> {
     pub habits: &'a Habits,
     /// For `.Capabilities`: what the cluster will serve by then, and does not yet.
     pub apis: &'a [String],
+    /// Into another time zone, so that a timestamp differs even if it counts only minutes or days.
+    pub shifts_the_clock: bool,
 }
 
 impl<'a> Rendering<'a> {
     pub fn new(release: &'a Release, package: &'a Package, values: &'a str, flags: &'a Flags) -> Rendering<'a> {
-        Rendering { release, package, values, flags, is_upgrade: false, habits: &package.habits, apis: &[] }
+        let habits = &package.habits;
+        Rendering { release, package, values, flags, is_upgrade: false, habits, apis: &[], shifts_the_clock: false }
+    }
+
+    async fn run(&self, mut command: tokio::process::Command) -> Result<String, Diagnostic> {
+        let zone = self.shifts_the_clock.then(zone::far_away).transpose();
+        let zone = zone.map_err(|error| Diagnostic::error(format!("cannot write a temporary file: {error}")))?;
+        command.envs(zone.iter().map(|file| ("TZ", file.path())));
+        run(command, self.values, WORK_TIMEOUT).await
     }
 }
 
@@ -138,7 +148,7 @@ impl Helm {
                 command.args(apis.map(|version| format!("--api-versions={version}")));
             }
         }
-        run(command, rendering.values, WORK_TIMEOUT).await
+        rendering.run(command).await
     }
 
     /// In the form that `helm template` gives.
@@ -151,7 +161,7 @@ impl Helm {
             "--output=json",
         ]);
         command.args(&rendering.flags.render);
-        let output = run(command, rendering.values, WORK_TIMEOUT).await?;
+        let output = rendering.run(command).await?;
         let release: Json =
             serde_json::from_str(&output).map_err(|_| Diagnostic::error("Helm's dry run gave no JSON"))?;
         let hooks = release["hooks"].as_array().into_iter().flatten().filter(|_| !rendering.flags.no_hooks);
@@ -164,6 +174,7 @@ fn sort(output: &str, namespace: &str, event: &str) -> Result<Rendered, Diagnost
     let mut rendered = Rendered::default();
     for (path, text) in files(output) {
         for desired in documents(&text, namespace).map_err(|error| error.within(&path))? {
+            let desired = desired.map_err(|error| error.within(&path))?;
             match desired.body["metadata"]["annotations"]["helm.sh/hook"].as_str() {
                 _ if is_in_crds(&path) => rendered.crds.push(desired),
                 Some(events) if events.split(',').any(|name| name.trim().ends_with(event)) => {
@@ -180,12 +191,12 @@ fn sort(output: &str, namespace: &str, event: &str) -> Result<Rendered, Diagnost
 /// The objects of a release's manifest.
 pub(super) fn objects(manifest: &str, namespace: &str) -> Result<Vec<Desired>, Diagnostic> {
     let each: Result<Vec<_>, _> = files(manifest).iter().map(|(_, text)| documents(text, namespace)).collect();
-    Ok(each?.concat())
+    Ok(each?.into_iter().flatten().flatten().collect())
 }
 
 /// Path and text. Text before the first marker has no path.
 fn files(output: &str) -> Vec<(String, String)> {
-    let output = format!("\n{output}");
+    let output = format!("\n{}", output.strip_suffix('\n').unwrap_or(output));
     let mut parts = output.split(SOURCE);
     let unmarked = parts.next().map(|text| ("", text));
     let marked = parts.map(|part| part.split_once('\n').unwrap_or((part, "")));
@@ -197,7 +208,7 @@ fn is_in_crds(path: &str) -> bool {
     path.split('/').skip(1).step_by(2).find(|folder| *folder != "charts") == Some("crds")
 }
 
-fn documents(text: &str, namespace: &str) -> Result<Vec<Desired>, Diagnostic> {
+fn documents(text: &str, namespace: &str) -> Result<Vec<Result<Desired, Diagnostic>>, Diagnostic> {
     // Without its place, which would quote a rendered line.
     let nodes = yaml::documents(&Source::new("", text), Duplicates::LastWins)
         .map_err(|error| Diagnostic::error(error.message()))?;
@@ -205,9 +216,24 @@ fn documents(text: &str, namespace: &str) -> Result<Vec<Desired>, Diagnostic> {
         Some(items) if body["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) => items.clone(),
         _ => vec![body],
     };
-    let bodies = nodes.iter().flat_map(|node| unpacked(node.to_value().reveal()));
-    // What has no name of its own, such as a hook with `generateName`, cannot be followed. Helm judges it.
-    Ok(bodies.filter_map(|body| Desired::new(body, namespace).ok()).collect())
+    let bodies = nodes.iter().flat_map(|node| unpacked(node.to_json_with_typed_keys()));
+    // What has no kind, such as a document of comments, is Helm's to judge.
+    let objects = bodies.filter(|body| body["kind"].is_string() && body["apiVersion"].is_string());
+    Ok(objects.filter(|body| !is_an_empty_list(body)).map(|body| named(body, namespace)).collect())
+}
+
+fn is_an_empty_list(body: &Json) -> bool {
+    body["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) && body["metadata"]["name"].is_null()
+}
+
+/// One with only a `generateName` goes by that and a star.
+fn named(body: Json, namespace: &str) -> Result<Desired, Diagnostic> {
+    let Some(prefix) = body["metadata"]["generateName"].as_str().filter(|_| body["metadata"]["name"].is_null()) else {
+        return Desired::new(body, namespace);
+    };
+    let mut starred = body.clone();
+    starred["metadata"]["name"] = format!("{prefix}*").into();
+    Ok(Desired { body, ..Desired::new(starred, namespace)? })
 }
 
 #[cfg(test)]

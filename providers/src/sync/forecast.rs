@@ -8,14 +8,11 @@ use egs_state::Object;
 use serde_json::Value as Json;
 
 use super::care::Care;
-use super::causes::Causes;
-use super::refusal::{Refusal, check_stored_versions};
-use super::rightful;
-use super::target::{Author, History, Method, Presence, Target};
+use super::refusal::Refusal;
+use super::target::{Author, History, Presence, Target};
 use crate::cluster::{Api, ApiError, Verb};
-use crate::diff::{self, Pattern, Rigor};
-use crate::object::{self, Definition};
-use crate::words::some_of;
+use crate::diff::{self, Pattern};
+use crate::object;
 
 /// Where an object is tried whose own namespace is still to come. No cluster is without it.
 const STAND_IN_NAMESPACE: &str = "default";
@@ -28,7 +25,23 @@ pub(super) struct Forecast {
     pub change: Option<ObjectChange>,
     /// The fields that the write leaves as they are.
     pub spared: Vec<Pattern>,
+    /// The lists and maps that are first set whole, since what else is in them clashes with the write.
+    pub overruled: Vec<Pattern>,
     pub doubt: Option<Doubt>,
+}
+
+impl Forecast {
+    pub fn new(target: Target, live: Json) -> Forecast {
+        Forecast {
+            target,
+            live,
+            after: Json::Null,
+            change: None,
+            spared: Vec::new(),
+            overruled: Vec::new(),
+            doubt: None,
+        }
+    }
 }
 
 pub(super) enum Doubt {
@@ -39,6 +52,8 @@ pub(super) enum Doubt {
     /// By the schema of its kind, which an earlier step may change.
     Unfit(Diagnostic),
     Denied(Diagnostic),
+    /// Drift that stays, since a repair would cost data.
+    Left(Diagnostic),
 }
 
 pub(super) struct Forecaster<'a> {
@@ -55,10 +70,12 @@ impl Forecaster<'_> {
         let object = target.desired.object.clone();
         let live = match target.presence {
             Presence::Absent | Presence::Passing => None,
-            _ => self.api.get(&object).await.map_err(|error| error.on("read", &object))?,
+            _ => {
+                let read = async { self.api.get(&self.api.as_served(&object).await?).await };
+                read.await.map_err(|error| error.on("read", &object))?
+            }
         };
-        let (live, after) = (live.unwrap_or_default(), Json::Null);
-        let mut forecast = Forecast { target, live, after, change: None, spared: Vec::new(), doubt: None };
+        let mut forecast = Forecast::new(target, live.unwrap_or_default());
         let is_ours_to_skip = forecast.target.author == Author::Egs && matches!(forecast.target.history, History::Same);
         let may_be_absent = forecast.live.is_null() && object::expires(&forecast.target.desired);
         if forecast.target.presence == Presence::Passing {
@@ -85,7 +102,7 @@ impl Forecaster<'_> {
     }
 
     /// The server validates before it looks whether the name is taken.
-    async fn try_creation(&self, target: &Target, name_is_taken: bool) -> Result<Option<Doubt>, Diagnostic> {
+    pub async fn try_creation(&self, target: &Target, name_is_taken: bool) -> Result<Option<Doubt>, Diagnostic> {
         if let Some(doubt) = self.untriable(target).await? {
             return Ok(Some(doubt));
         }
@@ -113,7 +130,7 @@ impl Forecaster<'_> {
     }
 
     /// Why the server need not be asked.
-    async fn untriable(&self, target: &Target) -> Result<Option<Doubt>, Diagnostic> {
+    pub async fn untriable(&self, target: &Target) -> Result<Option<Doubt>, Diagnostic> {
         let Object { api_version, kind, .. } = &target.desired.object;
         if let Err(error) = object::check_secret_data(&target.desired) {
             return Ok(Some(Doubt::Wrong(error)));
@@ -149,91 +166,4 @@ impl Forecaster<'_> {
             _ => Doubt::Unfit(refused),
         })
     }
-
-    async fn update(&self, forecast: &mut Forecast) -> Result<(), Diagnostic> {
-        let Forecast { target, live, .. } = &*forecast;
-        let (object, body) = (&target.desired.object, &target.desired.body);
-        let is_rescaled = body["spec"]["replicas"].is_number() && body["spec"]["replicas"] != live["spec"]["replicas"];
-        let mut others = self.care.ignored_fields(object);
-        others.extend(rightful::fields(target, live, is_rescaled && rightful::is_autoscaled(self.api, object).await));
-        let spared = spared(target, &others);
-
-        let mut action = if target.presence == Presence::Adopted { Action::Adopt } else { Action::Update };
-        let (mut after, mut doubt, mut note) = (target.onto(live, &spared, Rigor::Exact), None, None);
-        let is_certain = match (target.method, &target.history) {
-            (Method::Patch, _) | (Method::Apply, History::Same) => after == *live,
-            _ => false,
-        };
-        if !is_certain {
-            match self.try_update(target, live, &spared).await? {
-                Ok(answer) => after = answer,
-                Err(outcome) => {
-                    after = target.onto(live, &spared, Rigor::Guessing);
-                    match outcome {
-                        // Admission shaped it as it was created, and nobody has touched that since.
-                        _ if matches!(target.history, History::Same) && target.is_met_by(live) => after = live.clone(),
-                        Setback::Doubt(found) => doubt = Some(found),
-                        Setback::Immutable(_) if target.author == Author::Hook => {}
-                        Setback::Immutable(fields) => {
-                            let fields = if fields.is_empty() { "a field".into() } else { some_of(fields, 3) };
-                            (action, note) = (Action::Replace, Some(format!("{fields} cannot be changed in place")));
-                            doubt = self.try_creation(target, true).await?;
-                        }
-                    }
-                }
-            }
-        }
-
-        let diff = diff::changes(live, &after, &target.masks, &target.manager);
-        let mut change = ObjectChange { diff, note, ..object::change(action, object) };
-        if action == Action::Replace {
-            change.holds_data |= object::takes_volumes_along(live);
-            change.contains = Definition::of(&target.desired).map(|definition| definition.fact()).or(change.contains);
-        }
-        if !change.diff.is_empty() {
-            let causes = Causes { target, live, others: &others, diff: &change.diff };
-            change.drifted = !self.care.ignores_all_of(object) && causes.include_drift();
-            change.note = change.note.or_else(|| causes.side_effect(&spared));
-        }
-        forecast.change = Some(change).filter(|change| !change.diff.is_empty() || action != Action::Update);
-        (forecast.after, forecast.spared, forecast.doubt) = (after, spared, doubt);
-        Ok(())
-    }
-
-    async fn try_update(
-        &self,
-        target: &Target,
-        live: &Json,
-        spared: &[Pattern],
-    ) -> Result<Result<Json, Setback>, Diagnostic> {
-        if let Err(error) = check_stored_versions(live, &target.desired.body) {
-            return Ok(Err(Setback::Doubt(Doubt::Wrong(error))));
-        }
-        if let Some(doubt) = self.untriable(target).await? {
-            return Ok(Err(Setback::Doubt(doubt)));
-        }
-        Ok(match self.api.rehearse(&target.desired.object, &target.update(live, spared), true).await {
-            Ok(answer) => Ok(answer),
-            Err(error) => match Refusal::of(&error) {
-                Refusal::Immutable(fields) => Err(Setback::Immutable(fields)),
-                _ => Err(Setback::Doubt(self.doubt(target, live, error)?)),
-            },
-        })
-    }
-}
-
-enum Setback {
-    Immutable(Vec<String>),
-    Doubt(Doubt),
-}
-
-/// Those of others' fields that the author of the write will leave alone.
-fn spared(target: &Target, others: &[Pattern]) -> Vec<Pattern> {
-    let is_spared = |pattern: &&Pattern| match (&target.history, target.author) {
-        (_, Author::Egs) => true,
-        _ if target.overwrites_others() => false,
-        (History::Was(old), _) => pattern.pick(old) == pattern.pick(&target.desired.body),
-        _ => true,
-    };
-    others.iter().filter(is_spared).cloned().collect()
 }

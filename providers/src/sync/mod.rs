@@ -9,6 +9,8 @@ mod restart;
 mod rightful;
 mod survey;
 mod target;
+mod update;
+mod volumes;
 mod watch;
 mod write;
 

@@ -49,7 +49,7 @@ impl Patching {
             Err(error) => (self.guess(), Some(forecaster.doubt(&target, &self.live, error)?)),
         };
         let change = Some(self.change_to(&after, api, masks));
-        Ok(Forecast { target, live: self.live.clone(), after, change, spared: Vec::new(), doubt })
+        Ok(Forecast { after, change, doubt, ..Forecast::new(target, self.live.clone()) })
     }
 }
 

@@ -38,15 +38,13 @@ impl Refusal {
                 Refusal::Beside("a webhook does not answer")
             }
             _ if says("does not support dry run") => Refusal::Beside("a webhook allows no dry run"),
-            403 if says(" cannot ") && says(" resource ") && !says("denied") => {
-                Refusal::Beside("these credentials may not write")
-            }
+            _ if says("denied the request") || says("denied request") => Refusal::Denied,
+            403 if says(" cannot ") && says(" resource ") => Refusal::Beside("these credentials may not write"),
             _ if *code == 404 || says("not found") || says("being terminated") => {
                 Refusal::Beside("something needed is not there yet")
             }
             _ if says("already allocated") => Refusal::Beside("a port or an address is still in use"),
             409 => Refusal::Beside("someone else was writing"),
-            _ if says("denied the request") || says("denied request") => Refusal::Denied,
             422 if IMMUTABLE.iter().any(|words| says(words)) => Refusal::Immutable(fields.clone()),
             400 | 413 | 422 => Refusal::Malformed,
             500 if says("failed to create typed patch object") || says("too large") => Refusal::Malformed,

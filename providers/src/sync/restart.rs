@@ -26,9 +26,13 @@ pub(crate) struct Reader {
     secret: String,
     /// None means all.
     keys: BTreeSet<String>,
+    /// Those of `keys` without which its pods do not start.
+    required: BTreeSet<String>,
+    /// They start without the Secret.
+    is_optional: bool,
     /// Otherwise it is only mounted, and the kubelet keeps the files fresh.
     in_env: bool,
-    /// Of what its pods were last given. `None` while some of that was missing.
+    /// Of what its pods were last given. `None` while they could not start.
     digest: Option<String>,
 }
 
@@ -38,9 +42,12 @@ impl Reader {
     }
 
     fn digest_of(&self, data: &Json, key: &Key) -> Option<String> {
+        if (data.is_null() && !self.is_optional) || self.required.iter().any(|name| data[name].is_null()) {
+            return None;
+        }
         let read = match self.keys.is_empty() {
-            true => Some(data.clone()).filter(|data| !data.is_null())?,
-            false => self.keys.iter().map(|name| Some((name, data.get(name)?.clone()))).collect::<Option<Json>>()?,
+            true => data.clone(),
+            false => self.keys.iter().map(|name| (name, data[name].clone())).collect(),
         };
         Some(key.digest(&Value::from(read).into_secret()))
     }
@@ -199,31 +206,38 @@ fn readers_in(workload: &Desired) -> Vec<Reader> {
     }
     let pod = &workload.body["spec"]["template"]["spec"];
     let mut readers: BTreeMap<&str, Reader> = BTreeMap::new();
-    let mut uses: Vec<(&Json, Vec<&Json>, bool)> = Vec::new();
+    // Each is a reference, the key of its name, the keys that it reads, and whether they become variables.
+    let mut uses: Vec<(&Json, &str, Vec<&Json>, bool)> = Vec::new();
     for container in each(&pod["containers"]).chain(each(&pod["initContainers"])) {
         let references = each(&container["env"]).map(|variable| &variable["valueFrom"]["secretKeyRef"]);
-        uses.extend(references.map(|reference| (&reference["name"], vec![&reference["key"]], true)));
-        uses.extend(each(&container["envFrom"]).map(|source| (&source["secretRef"]["name"], Vec::new(), true)));
+        uses.extend(references.map(|reference| (reference, "name", vec![&reference["key"]], true)));
+        uses.extend(each(&container["envFrom"]).map(|source| (&source["secretRef"], "name", Vec::new(), true)));
     }
     for volume in each(&pod["volumes"]) {
         let projected = each(&volume["projected"]["sources"]).map(|source| (&source["secret"], "name"));
         for (source, name) in projected.chain([(&volume["secret"], "secretName")]) {
-            uses.push((&source[name], each(&source["items"]).map(|item| &item["key"]).collect(), false));
+            uses.push((source, name, each(&source["items"]).map(|item| &item["key"]).collect(), false));
         }
     }
-    for (name, keys, in_env) in uses {
-        let Some(name) = name.as_str().filter(|name| object::is_path_segment(name)) else { continue };
+    for (reference, name, keys, in_env) in uses {
+        let Some(name) = reference[name].as_str().filter(|name| object::is_path_segment(name)) else { continue };
         let keys: BTreeSet<String> = keys.into_iter().filter_map(Json::as_str).map(str::to_owned).collect();
         let first = || Reader {
             workload: workload.object.clone(),
             secret: name.to_owned(),
             keys: keys.clone(),
+            required: BTreeSet::new(),
+            is_optional: true,
             in_env,
             digest: None,
         };
         let reader = readers.entry(name).or_insert_with(first);
         reader.keys = if keys.is_empty() || reader.keys.is_empty() { BTreeSet::new() } else { &reader.keys | &keys };
         reader.in_env |= in_env;
+        if reference["optional"] != true {
+            reader.is_optional = false;
+            reader.required.extend(keys);
+        }
     }
     readers.into_values().collect()
 }

@@ -6,7 +6,6 @@ use serde_json::Value as Json;
 use super::target::{History, Target};
 use crate::cluster::{Api, PATCH_MANAGER_PREFIX, Query};
 use crate::diff::{self, Manager, Owners, Pattern};
-use crate::object::is_secret;
 
 const SCALERS: [&str; 3] = ["kube-controller-manager", "autoscaler", "keda"];
 const INJECTORS: [&str; 3] = ["cainjector", "cert-manager", "service-ca"];
@@ -44,8 +43,11 @@ pub(super) fn fields(target: &Target, live: &Json, is_autoscaled: bool) -> Vec<P
                 // `Cg==` is the customary placeholder: one newline.
                 [.., "caBundle"] => wanted == "" || wanted == "Cg==" || by(&|manager| is_one_of(&INJECTORS, manager)),
                 ["rules"] => !body["aggregationRule"].is_null(),
-                ["data", _] => is_secret(&object.api_version, &object.kind) && is_filled_in,
-                _ => false,
+                // A claim can grow, and never shrink.
+                ["spec", "resources", "requests", "storage"] => {
+                    object.kind == "PersistentVolumeClaim" && matches!(target.history, History::Same)
+                }
+                _ => is_filled_in,
             }
     };
     diff::disputed(body, live, &judge)

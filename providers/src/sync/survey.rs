@@ -10,9 +10,9 @@ use serde_json::Value as Json;
 
 use super::care::Care;
 use super::forecast::{Doubt, Forecast, Forecaster};
-use super::restart;
-use super::target::{Presence, Target};
+use super::target::{History, Presence, Target};
 use super::write::{Planned, Work};
+use super::{restart, volumes};
 use crate::cluster::{Api, CALLS_AT_ONCE, PATCH_MANAGER_PREFIX};
 use crate::diff;
 use crate::object::{self, Definition};
@@ -25,6 +25,8 @@ pub(crate) struct Survey {
     pub work: Work,
     /// The objects that are as they should be, as they were read; null for one that is rightly absent.
     pub settled: Vec<(Object, Json)>,
+    /// Among `changes` as deletions, which a controller carries out.
+    pub collateral: Vec<Object>,
     /// It should be planned again once the steps before it are done.
     pub deferred: bool,
     /// The `data` that the changed Secrets will have.
@@ -74,30 +76,38 @@ impl Survey {
     pub(super) fn add(&mut self, mut forecast: Forecast, request: &Request, care: &Care) {
         let object = forecast.target.desired.object.clone();
         if let Some(doubt) = forecast.doubt.take() {
+            let is_left = matches!(doubt, Doubt::Left(_));
             self.weigh(doubt, &object, request, care);
+            if is_left {
+                return;
+            }
         }
         self.work.0.extend(Planned::of(&forecast));
         let Forecast { target, live, after, change, .. } = forecast;
         let Some(change) = change else { return self.settled.push((object, live)) };
         self.effects.extend(diff::effects(&change, &live, &after, &target.masks));
+        self.warnings.extend(diff::lost_fields(&change));
+        let lost = volumes::lost_in_scaling(&object, &live, &after);
+        self.collateral.extend(lost.iter().map(|claim| claim.object.clone()));
         self.brings.extend(Definition::of(&target.desired).iter().flat_map(Definition::facts));
         let mut editors = change.diff.iter().filter_map(|field| field.changed_by.as_ref());
         if change.action == Action::Replace || editors.any(|by| by.starts_with(PATCH_MANAGER_PREFIX)) {
             self.brings.insert(object::unpatched_fact(&object));
         }
         if object::is_secret(&object.api_version, &object.kind) {
-            if change.action != Action::Create {
+            if change.action != Action::Create || !matches!(target.history, History::Same) {
                 self.brings.extend(restart::news(&object, &live["data"], &after["data"]));
             }
             self.secrets.insert(object, after["data"].clone());
         }
-        self.changes.push(change);
+        self.changes.extend([change].into_iter().chain(lost));
     }
 
     fn weigh(&mut self, doubt: Doubt, object: &Object, request: &Request, care: &Care) {
         const WAY_OUT: &str = "if the dry run is mistaken, write `dry_run: warn`";
         match doubt {
             Doubt::Unchecked(why) => *self.unchecked.entry(why).or_default() += 1,
+            Doubt::Left(warning) => self.warnings.push(warning.to_string()),
             Doubt::Wrong(error) => self.objections.push(error),
             Doubt::Unfit(error) | Doubt::Denied(error) if care.tolerates_refusals => {
                 self.warnings.push(error.to_string())
@@ -117,6 +127,10 @@ impl Survey {
 
     pub fn object(&mut self, error: Diagnostic) {
         self.objections.push(error);
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        self.warnings.push(warning);
     }
 
     /// Adds what was found without a forecast.

@@ -19,6 +19,10 @@ pub(crate) struct Target {
     /// An unknown field is an error.
     pub is_strict: bool,
     pub masks: Masks,
+    /// Fields that are left as they are, besides those that the config ignores.
+    pub tolerated: Vec<Pattern>,
+    /// Bodies that failed upgrades may have written since the last one that counts.
+    pub strays: Vec<Json>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,6 +76,8 @@ impl Target {
             manager: manager.to_owned(),
             is_strict: true,
             masks,
+            tolerated: Vec::new(),
+            strays: Vec::new(),
         }
     }
 
@@ -104,7 +110,11 @@ impl Target {
             (History::Other, _) | (History::Was(_), Method::Apply) => Past::Fields(&self.manager),
             _ => Past::Body { body: &old, nulls_clear },
         };
-        diff::merged(past, &wanted, live, rigor)
+        let without = |after: Json, stray: &Json| {
+            let stray = diff::spared(&comparable(&self.desired.object, stray), live, spared);
+            diff::merged(Past::Body { body: &stray, nulls_clear: false }, &wanted, &after, rigor)
+        };
+        self.strays.iter().fold(diff::merged(past, &wanted, live, rigor), without)
     }
 
     /// Whether `live` is what our own write has just made of it.
@@ -127,6 +137,11 @@ impl Target {
             Method::Patch => self.write(Verb::Patch, diff::merge_patch(live, &self.onto(live, spared, Rigor::Exact))),
             Method::Replace => self.write(Verb::Replace, self.desired.body.clone()).at_version_of(live),
         }
+    }
+
+    /// A patch from `live` to `base` with only the wanted content at these paths.
+    pub(super) fn overruling(&self, live: &Json, base: &Json, paths: &[Pattern]) -> Write<'_> {
+        self.write(Verb::Patch, diff::merge_patch(live, &diff::overruled(base, &self.desired.body, paths)))
     }
 
     fn write(&self, verb: Verb, body: Json) -> Write<'_> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use egs_engine::{Diagnostic, Key, Value};
-use egs_state::Object;
+use egs_state::{Object, Resource};
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -26,6 +26,9 @@ pub(crate) struct Watch {
     /// The fields that hold a secret or once did, since a rollback can bring an old one back.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     masks: BTreeMap<String, BTreeSet<Pattern>>,
+    /// The fields that a release's own hooks have changed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    touched: BTreeMap<String, Vec<Pattern>>,
     /// Kept only with `restart_on_change`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub readers: Option<Vec<Reader>>,
@@ -49,6 +52,14 @@ impl Watch {
         self.masks.get(&fact(object)).cloned().unwrap_or_default()
     }
 
+    /// Takes on the masks that any resource has for the object, since it may have held it before.
+    pub fn inherit(&mut self, object: &Object, records: &[Resource]) {
+        let (name, details) = (fact(object), records.iter().map(|record| &record.memory.details));
+        let watches = details.flat_map(|details| [&details["watch"], &details["tracked"]["watch"]]);
+        let masks = watches.filter_map(|watch| Vec::<Pattern>::deserialize(watch["masks"].get(&name)?).ok());
+        masks.for_each(|fields| self.masks.entry(name.clone()).or_default().extend(fields));
+    }
+
     /// A mask over every value is a last resort, and ends as soon as the fields can be told.
     pub fn mask(&mut self, object: &Object, mut fields: BTreeSet<Pattern>) {
         fields.extend(self.masked(object).into_iter().filter(|old| *old != Pattern::every_value()));
@@ -56,10 +67,20 @@ impl Watch {
         self.masks.extend((!fields.is_empty()).then(|| (fact(object), fields)));
     }
 
+    pub fn touched(&self, object: &Object) -> Vec<Pattern> {
+        self.touched.get(&fact(object)).cloned().unwrap_or_default()
+    }
+
+    pub fn touch(&mut self, object: &Object, fields: Vec<Pattern>) {
+        self.touched.remove(&fact(object));
+        self.touched.extend((!fields.is_empty()).then(|| (fact(object), fields)));
+    }
+
     pub fn keep_only<'a>(&mut self, objects: impl IntoIterator<Item = &'a Object>) {
         let kept: BTreeSet<String> = objects.into_iter().map(fact).collect();
         self.stamps.retain(|name, _| kept.contains(name));
         self.masks.retain(|name, _| kept.contains(name));
+        self.touched.retain(|name, _| kept.contains(name));
     }
 }
 
@@ -95,8 +116,10 @@ pub(crate) async fn glance_of_age(api: &Api, objects: &[Object], age: Age) -> Re
 }
 
 async fn glance_alike<'a>(api: &Api, alike: Vec<&'a Object>, age: Age) -> Result<Vec<(&'a Object, Json)>, Diagnostic> {
-    if let Some(first) = alike.first().filter(|_| alike.len() >= WORTH_A_LIST) {
-        match api.list_metadata_of_age(&Query { name: None, ..Query::from(*first) }, age).await {
+    let Some(first) = alike.first() else { return Ok(Vec::new()) };
+    let first = api.as_served(first).await.map_err(|error| error.on("read", first))?;
+    if alike.len() >= WORTH_A_LIST {
+        match api.list_metadata_of_age(&Query { name: None, ..Query::from(&first) }, age).await {
             Ok(items) => {
                 let named: HashMap<_, _> = items.iter().map(|live| (live["metadata"]["name"].as_str(), live)).collect();
                 let live = |object: &Object| named.get(&Some(&object.name)).copied().cloned();
@@ -110,7 +133,8 @@ async fn glance_alike<'a>(api: &Api, alike: Vec<&'a Object>, age: Age) -> Result
     }
     let mut found = Vec::new();
     for object in alike {
-        found.extend(api.metadata(object).await.map_err(|error| error.on("read", object))?.map(|live| (object, live)));
+        let live = api.metadata(&Object { name: object.name.clone(), ..first.clone() }).await;
+        found.extend(live.map_err(|error| error.on("read", object))?.map(|live| (object, live)));
     }
     Ok(found)
 }

@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use egs_engine::provider::ObjectChange;
 use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use futures::stream::{self, StreamExt, TryStreamExt};
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use super::forecast::Forecast;
 use super::target::{Author, Method, Target};
 use super::watch::glance;
-use crate::cluster::{Api, ApiError, Patience};
+use crate::cluster::{Api, ApiError, Patience, Verb, Write};
 use crate::diff::{self, Pattern, Rigor};
 use crate::object::{self, Readiness};
 use crate::words::some_of;
@@ -27,6 +28,11 @@ pub(super) struct Planned {
     /// `None` for one that Helm writes to no effect.
     action: Option<Action>,
     spared: Vec<Pattern>,
+    overruled: Vec<Pattern>,
+    /// It was there, and has gone or is going.
+    was_deleted: bool,
+    /// The live object, if it is replaced and could be put back as it was.
+    former: Option<Json>,
     /// The resource version that the plan saw, if the object was there.
     version: Option<Json>,
     /// The fields that were out of line then.
@@ -35,7 +41,7 @@ pub(super) struct Planned {
 
 impl Planned {
     pub fn of(forecast: &Forecast) -> Option<Planned> {
-        let Forecast { target, live, change, spared, .. } = forecast;
+        let Forecast { target, live, change, spared, overruled, .. } = forecast;
         if change.is_none() && target.author == Author::Egs {
             return None;
         }
@@ -43,6 +49,9 @@ impl Planned {
             target: target.clone(),
             action: change.as_ref().map(|change| change.action),
             spared: spared.clone(),
+            overruled: overruled.clone(),
+            was_deleted: live.is_null() && change.as_ref().is_some_and(|change| change.drifted),
+            former: change.iter().any(is_restorable).then(|| diff::content(live)),
             version: live["metadata"].get("resourceVersion").cloned(),
             paths: BTreeSet::new(),
         };
@@ -52,6 +61,10 @@ impl Planned {
 
     fn object(&self) -> &Object {
         &self.target.desired.object
+    }
+
+    fn hide(&self, error: Diagnostic) -> Diagnostic {
+        egs_engine::scrub(error, &self.target.masks.hidden(&self.target.desired.body))
     }
 
     fn out_of_line(&self, live: &Json) -> BTreeSet<String> {
@@ -78,10 +91,23 @@ impl Planned {
         }
     }
 
+    /// Under a manager that is then struck out: one that stayed would keep these fields when the config drops them.
+    async fn overrule(&self, api: &Api) -> Result<(), ApiError> {
+        const MANAGER: &str = "egs-repair";
+        let Some(live) = api.get(self.object()).await? else { return Ok(()) };
+        let write = Write { manager: MANAGER, ..self.target.overruling(&live, &live, &self.overruled) };
+        let live = api.write(self.object(), &write.at_version_of(&live)).await?;
+        let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
+        let body =
+            json!({"metadata": {"managedFields": Vec::from_iter(entries.filter(|it| it["manager"] != MANAGER))}});
+        let write = Write { verb: Verb::Patch, manager: MANAGER, body, is_strict: false };
+        api.write(self.object(), &write.at_version_of(&live)).await.map(drop)
+    }
+
     /// Gives the object's metadata after the write.
     async fn write(&self, api: &Api, patience: &Patience<'_>) -> Result<Json, Diagnostic> {
         let object = self.object();
-        let hidden = |error| egs_engine::scrub(error, &self.target.masks.hidden(&self.target.desired.body));
+        let hidden = |error| self.hide(error);
         let mut is_new = matches!(self.action, Some(Action::Create | Action::Replace));
         loop {
             let live = patience.retry("write", object, || self.attempt(api, is_new)).await.map_err(hidden)?;
@@ -92,6 +118,11 @@ impl Planned {
             is_new = true;
         }
     }
+}
+
+/// A Job would run again, and an empty claim would pass for the old one.
+fn is_restorable(change: &ObjectChange) -> bool {
+    change.action == Action::Replace && !change.holds_data && !matches!(&*change.object.kind, "Job" | "Pod")
 }
 
 impl Work {
@@ -141,11 +172,30 @@ impl Work {
         Ok(())
     }
 
-    /// Deletes what must be made anew.
+    /// Deletes what must be made anew, and takes out of other objects what clashes with their writes.
     pub async fn clear_the_way(&self, api: &Api, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+        for planned in self.0.iter().filter(|planned| planned.target.author != Author::Hook) {
+            let object = planned.object();
+            if !planned.overruled.is_empty() {
+                patience.retry("write", object, || planned.overrule(api)).await.map_err(|error| planned.hide(error))?;
+            }
+            if planned.was_deleted && api.metadata(object).await?.is_some_and(|live| object::is_terminating(&live)) {
+                api.wait_until_gone(object, patience).await?;
+            }
+        }
         let replaced = self.0.iter().filter(|planned| planned.action == Some(Action::Replace));
         let replaced = replaced.filter(|planned| planned.target.author != Author::Hook);
         delete_all(api, replaced.map(Planned::object).collect(), patience).await
+    }
+
+    /// After a failure: makes again, as they were, the objects that were deleted and have no successor. Gives those.
+    pub async fn put_back(&self, api: &Api) -> Vec<&Object> {
+        let mut restored = Vec::new();
+        for (planned, former) in self.0.iter().filter_map(|planned| Some((planned, planned.former.clone()?))) {
+            let write = Write { verb: Verb::Create, manager: &planned.target.manager, body: former, is_strict: false };
+            restored.extend(api.write(planned.object(), &write).await.is_ok().then(|| planned.object()));
+        }
+        restored
     }
 
     /// Gives each object's metadata after its write.

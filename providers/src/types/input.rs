@@ -1,6 +1,6 @@
 //! Reading a resource's inputs, which the engine has already fitted to their shapes.
 
-use egs_engine::provider::Failure;
+use egs_engine::provider::{Draft, Failure};
 use egs_engine::{Diagnostic, Value, names_a_secret};
 use serde_json::Value as Json;
 
@@ -34,10 +34,19 @@ pub(super) fn with_other_placeholders(value: &Value) -> Json {
     value.map_leaves(&|leaf| if leaf.is_unknown() { OTHER_PLACEHOLDER.into() } else { leaf.clone() }).reveal()
 }
 
+/// Without the inputs of which nothing is known yet, to find what the others bring from files and repositories.
+pub(super) fn known_part(draft: &Draft) -> Draft {
+    let known = draft.inputs.entries().filter(|(key, value)| value.is_known() || (*key == "values" && value.is_map()));
+    Draft { inputs: Value::map(known.map(|(key, value)| (key, value.clone()))), ..draft.clone() }
+}
+
 /// Marks what stands at a password's place, so that a digest of it cannot be guessed even if it was written plainly.
 pub(super) fn guarding_passwords(value: &Value) -> Value {
     if value.is_map() {
-        Value::map(value.entries().map(|(key, child)| (key, guarding_passwords(child).secret_if(names_a_secret(key)))))
+        // As in a container's `env`.
+        let is_named_secret = value.get("name").as_str().is_some_and(names_a_secret);
+        let is_guarded = |key: &str| names_a_secret(key) || (is_named_secret && key == "value");
+        Value::map(value.entries().map(|(key, child)| (key, guarding_passwords(child).secret_if(is_guarded(key)))))
     } else if value.is_list() {
         Value::list(value.items().iter().map(guarding_passwords))
     } else {

@@ -146,6 +146,7 @@ mod tests {
             type_name: "thing".into(),
             cluster: None,
             identity: None,
+            likeness: None,
             status: Status::Incomplete,
             protect: false,
             implied: false,

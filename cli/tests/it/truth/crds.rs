@@ -4,7 +4,7 @@ use super::{SETTINGS, WIDGET, WIDGET_CRD, app, chart, converge, widget};
 use crate::support::Project;
 use crate::types::with_namespace;
 
-on_each_helm!(the_crds_folder_is_diffed_and_upgraded);
+on_each_helm!(the_crds_folder_is_diffed_and_upgraded, an_object_moves_to_a_new_version);
 
 fn crd(project: &Project, plural: &str) -> Option<Value> {
     let name = format!("{plural}.{}.example.com", project.name());
@@ -60,4 +60,29 @@ fn with_create_a_crd_that_exists_is_left_as_it_is() {
     assert_eq!(project.plan().objects("app").len(), 1);
     converge(&project);
     assert_eq!(crd(&project, "widgets").unwrap()["metadata"]["generation"], 2);
+}
+
+fn an_object_moves_to_a_new_version(project: Project) {
+    chart(&project, &[WIDGET]);
+    project.write("chart/crds/widgets.yaml", WIDGET_CRD);
+    app(&project, "");
+    project.apply();
+    let second = WIDGET_CRD
+        .split_once("  versions:\n")
+        .unwrap()
+        .1
+        .replace("v1", "v2")
+        .replace("storage: true", "storage: false");
+    chart(&project, &[&WIDGET.replace("/v1", "/v2")]);
+    app(&project, "values: {size: 2}");
+    project.write("chart/crds/widgets.yaml", &(WIDGET_CRD.replace("served: true", "served: false") + &second));
+    project.egs("plan").run().assert_failure().assert_stderr("the CRD would stop serving");
+
+    project.write("chart/crds/widgets.yaml", &(WIDGET_CRD.replace(", colour: {type: string}", "") + &second));
+    let plan = project.plan();
+    assert!(plan.diff("app", "Widget w").ends_with("spec.size\n- 1\n+ 2\n"));
+    assert!(plan.json["warnings"].to_string().contains("drops spec.colour, so its objects lose"), "{:#}", plan.json);
+    project.write("chart/crds/widgets.yaml", &(WIDGET_CRD.to_owned() + &second));
+    converge(&project);
+    assert_eq!(widget(&project)["spec"]["size"], 2);
 }

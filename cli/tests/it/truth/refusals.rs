@@ -86,7 +86,7 @@ fn an_admission_policy_speaks_at_plan_time() {
     project.apply();
     let (api_version, metadata) = ("admissionregistration.k8s.io/v1", json!({"name": name}));
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["configmaps"]});
-    let check = json!({"expression": "object.?data.?greeting.orValue('') != 'rude'", "message": "be polite"});
+    let check = json!({"expression": "object.?data.?greeting.orValue('') != 'rude'", "message": "manners not found: be polite"});
     let ours = json!({"matchLabels": {"kubernetes.io/metadata.name": name}});
     let constraints = json!({"resourceRules": [rule], "namespaceSelector": ours});
     hub.apply(json!({"apiVersion": api_version, "kind": "ValidatingAdmissionPolicy", "metadata": metadata,

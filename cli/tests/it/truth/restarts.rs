@@ -12,7 +12,8 @@ kind: Secret
 metadata: {name: login}
 stringData: {read: {{ .Values.read }}, unread: {{ .Values.unread }}}";
 
-const ENV: &str = "env: [{name: A, valueFrom: {secretKeyRef: {name: login, key: read}}}]";
+const ENV: &str = "env: [{name: A, valueFrom: {secretKeyRef: {name: login, key: read}}}, \
+                   {name: B, valueFrom: {secretKeyRef: {name: login, key: absent, optional: true}}}]";
 
 fn generation(project: &Project) -> Value {
     web(project)["metadata"]["generation"].clone()
@@ -69,10 +70,15 @@ fn a_secret_from_elsewhere_restarts_its_readers(project: Project) {
     converge(&project);
     assert_eq!((generation(&project), revisions(&project)), (json!(2), 1));
 
+    project.cluster("hub").delete("v1", "Secret", Some(project.name()), "login");
+    config("anew");
+    assert_eq!(project.plan().effects("app"), ["restart Deployment web"]);
+    converge(&project);
+
     resources(&project, "", &[&reader, "login: {type: manifest, namespace: $NAME, skip: true, objects: []}"]);
     let login = own(&project, "v1", "Secret", "login").unwrap();
     project.cluster("hub").edit("an-operator", &login, json!({"stringData": {"read": "c"}}));
     assert_eq!(project.plan().effects("app"), ["restart Deployment web"]);
     converge(&project);
-    assert_eq!(generation(&project), 3);
+    assert_eq!(generation(&project), 4);
 }

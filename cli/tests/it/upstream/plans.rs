@@ -57,7 +57,7 @@ fn a_changed_value_shows_its_lines_and_the_timestamps(project: &Project, helm: H
     assert_eq!(plan.actions(), [format!("update {CONTROLLER}")]);
     let stamped = ["egs-gpr-manager", "kubeslice-controller-manager"];
     let mut expected = vec!["update ConfigMap egs-controller-config".to_owned()];
-    expected.extend(stamped.map(|name| format!("update Deployment {name}")));
+    expected.extend([stamped[0], "egs-queue-manager", stamped[1]].map(|name| format!("update Deployment {name}")));
     // The chart renders a null there, which Helm 3 stores as empty text and then, in an upgrade, removes.
     if matches!(helm, HelmMajor::Three) {
         expected.push("update Secret egs-controller-secret".into());
@@ -66,6 +66,8 @@ fn a_changed_value_shows_its_lines_and_the_timestamps(project: &Project, helm: H
     }
     assert_eq!(plan.objects(CONTROLLER), expected);
     assert_eq!(plan.diff(CONTROLLER, "ConfigMap egs-controller-config"), "data.MAX_DELAYED_COUNT\n- '10'\n+ '12'\n");
+    let variable = "spec.template.spec.containers[name=queue-manager].env[name=MAX_DELAYED_COUNT].value";
+    assert_eq!(plan.diff(CONTROLLER, "Deployment egs-queue-manager"), format!("{variable}\n- '10'\n+ '12'\n"));
     let anew = "metadata.annotations[\"checksum/secret\"]\n- (generated)\n+ (generated)\n";
     for name in stamped {
         assert_eq!(plan.diff(CONTROLLER, &format!("Deployment {name}")), format!("{anew}spec.template.{anew}"));

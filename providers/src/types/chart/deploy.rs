@@ -9,6 +9,7 @@ use egs_engine::provider::{Applied, Failure, Operation, Progress, Step};
 use egs_state::Object;
 use tokio::sync::Mutex;
 
+use super::past::Past;
 use super::plan::Case;
 use super::tracked::Tracked;
 use super::{Details, crds, outputs, scrubbed, settle};
@@ -35,8 +36,9 @@ pub(super) struct Deploy {
     pub crds: Mutex<Work>,
     /// What Helm writes.
     pub work: Work,
-    /// Edited by others, as the plan showed.
-    pub drifted: Vec<Object>,
+    /// The objects that the plan showed as updated, and whether each had drifted.
+    pub updates: Vec<(Object, bool)>,
+    pub past: Past,
     pub restarts: Restarts,
     pub tracked: Mutex<Tracked>,
 }
@@ -64,15 +66,20 @@ impl Operation for Deploy {
         self.prelude(step).await?;
         self.work.clear_the_way(api, &patience).await?;
         self.restarts.begin(api, &patience).await?;
-        self.run_helm(api, step).await?;
+        if let Err(error) = self.run_helm(api, step).await {
+            for object in self.work.put_back(api).await {
+                step.progress.warn(&format!("{object} was deleted to be replaced, and is back as it was"));
+            }
+            return Err(error.into());
+        }
 
         let gone = || Diagnostic::error(format!("the release {release} is gone again")).help("plan and apply again");
         let head = Head::read(api, release).await?.ok_or_else(gone)?;
         let record = self.case.scoped(head.record(api, release).await?).await?;
         let (mut tracked, patience) = (self.tracked.lock().await.clone(), Patience::new(self.timeout, step.progress));
-        settle::repair(&self.case, &record, &self.drifted, &tracked, &patience).await?;
+        settle::finish(self, &record, &tracked, step, &patience).await?;
         tracked.watch.readers = self.restarts.finish(api, &request.key, wish.wait, &patience).await?;
-        settle::take_stock(&self.case, &record, &self.work, &mut tracked).await?;
+        settle::take_stock(self, &record, &mut tracked, step.progress).await?;
         let objects = record.objects.into_iter().map(|desired| desired.object).collect();
         let memory = Details::of(release, Some(&head), tracked).memory(&self.digest, objects);
         Ok(Some(Applied { outputs: outputs(release, Some(head.revision)), memory }))

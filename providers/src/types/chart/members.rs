@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::tracked::Tracked;
 use crate::cluster::applying_stacks;
-use crate::diff::{Masks, Pattern, secret_texts};
+use crate::diff::{Masks, Pattern, former_secret_texts, secret_texts};
 use crate::helm::{Head, Record, Release};
 use crate::object::Desired;
 use crate::place::Place;
@@ -38,6 +38,10 @@ pub(super) fn marked(mut body: Json, release: &Release) -> Json {
 
 pub(super) fn is_hook(desired: &Desired) -> bool {
     desired.body["metadata"]["annotations"]["helm.sh/hook"].is_string()
+}
+
+pub(super) fn events(hook: &Desired) -> &str {
+    hook.body["metadata"]["annotations"]["helm.sh/hook"].as_str().unwrap_or_default()
 }
 
 pub(super) fn runs(hook: &Desired) -> bool {
@@ -79,7 +83,13 @@ pub(super) fn remembered_masks(tracked: Option<&Tracked>, object: &Object, texts
 /// Of the config's values and of a revision's, which someone else may have given.
 pub(super) fn known_secrets(values: &Value, record: Option<&Record>) -> Arc<Vec<String>> {
     let stored = record.map_or(Value::NULL, |record| Value::from(&record.values));
-    Arc::new([values, &stored].iter().flat_map(|values| secret_texts(&guarding_passwords(values))).collect())
+    let values = guarding_passwords(values);
+    Arc::new([secret_texts(&values), former_secret_texts(&guarding_passwords(&stored), &values)].concat())
+}
+
+pub(super) fn owner(live: &Json) -> Option<Release> {
+    let mark = |name: &str| live["metadata"]["annotations"][name].as_str().map(str::to_owned);
+    mark(NAME_MARK).zip(mark(NAMESPACE_MARK)).map(|(name, namespace)| Release { name, namespace })
 }
 
 /// How Helm will find an object that exists. `is_listed` says whether the release has it already.
@@ -90,9 +100,7 @@ pub(super) async fn presence(
     live: &Json,
     is_listed: bool,
 ) -> Result<Result<Presence, Diagnostic>, Diagnostic> {
-    let mark = |name: &str| live["metadata"]["annotations"][name].as_str().map(str::to_owned);
-    let owner = mark(NAME_MARK).zip(mark(NAMESPACE_MARK)).map(|(name, namespace)| Release { name, namespace });
-    let error = match owner {
+    let error = match owner(live) {
         Some(owner) if owner == *release => return Ok(Ok(if is_listed { Presence::Ours } else { Presence::Adopted })),
         None if is_listed => return Ok(Ok(Presence::Ours)),
         // Another resource of this stack deletes it first, or else the engine finds that both own it.

@@ -13,6 +13,7 @@ use crate::helm::{Head, Mode, Record, Release, Rendered, Rendering, Status};
 use crate::object::{self, Desired};
 use crate::place::Place;
 use crate::sync::Care;
+use crate::types::input::known_part;
 use crate::types::{Nothing, details, intent, reasons};
 
 /// One release: what the config asks, what the state says, and what the cluster had at plan time.
@@ -31,7 +32,7 @@ pub(super) async fn plan(place: &Place, request: &Request) -> Result<Proposal, F
     let release = wish::release(inputs);
     let head = Head::read(api, &release).await?;
     head.iter().try_for_each(|head| check_is_free(head, &release, &place.stack))?;
-    let Some(wish) = Wish::of(&request.draft)? else { return blind(request, &release, head.as_ref(), None) };
+    let Some(wish) = Wish::of(&request.draft)? else { return blind(place, request, head.as_ref(), None).await };
     let (care, details) = (Care::of(inputs)?, details(request.prior.as_ref())?);
     let case =
         Case { place: place.clone(), request: request.clone(), release, head: head.clone(), wish, care, details };
@@ -57,7 +58,7 @@ pub(super) async fn plan(place: &Place, request: &Request) -> Result<Proposal, F
         Ok(preview) => preview,
         // A stand-in value, or something that an earlier step has yet to make, may be all that is wrong.
         Err(error) if digest.is_none() || (request.after_changes && package.blames_the_cluster(error.message())) => {
-            return blind(request, release, head.as_ref(), Some(error));
+            return blind(place, request, head.as_ref(), Some(error)).await;
         }
         Err(error) => return Err(error.help("correct the values or the chart").into()),
     };
@@ -132,15 +133,21 @@ fn verdict(request: &Request, head: Option<&Head>, digest: Option<&str>) -> Resu
 }
 
 /// A preview that shows no objects.
-fn blind(
+async fn blind(
+    place: &Place,
     request: &Request,
-    release: &Release,
     head: Option<&Head>,
     cause: Option<Diagnostic>,
 ) -> Result<Proposal, Failure> {
     let (action, reasons) = verdict(request, head, None)?;
     let notes = vec!["its objects are known only during apply".to_owned()];
-    let intent = Intent { deferred: true, notes, cost: Duration::from_secs(10), ..intent(action, reasons, Nothing) };
+    let (release, cost, mut basis) = (&wish::release(&request.draft.inputs), Duration::from_secs(10), None);
+    if let Ok(Some(wish)) = Wish::of(&known_part(&request.draft))
+        && let Ok(package) = wish.package(&place.host).await
+    {
+        basis = Some(wish.basis(&request.draft.inputs, &package));
+    }
+    let intent = Intent { deferred: true, notes, cost, basis, ..intent(action, reasons, Nothing) };
     let memory = request.prior.as_ref().map_or_else(
         || Details::of(release, head, Default::default()).memory("", Vec::new()),
         |prior| prior.memory.clone(),

@@ -41,7 +41,16 @@ pub(super) struct Renderer<'a> {
 impl Renderer<'_> {
     fn rendering<'a>(&'a self, values: &'a str, habits: &'a Habits, apis: &'a [String]) -> Rendering<'a> {
         let Renderer { release, package, is_upgrade, .. } = *self;
-        Rendering { release, package, values, flags: &self.wish.flags, is_upgrade, habits, apis }
+        Rendering {
+            release,
+            package,
+            values,
+            flags: &self.wish.flags,
+            is_upgrade,
+            habits,
+            apis,
+            shifts_the_clock: false,
+        }
     }
 
     pub async fn preview(&self) -> Result<Preview, Diagnostic> {
@@ -99,7 +108,8 @@ impl Renderer<'_> {
             tokio::time::sleep(Duration::from_secs(1) - Duration::from_nanos(now.subsec_nanos().into())).await;
         }
         let values = yaml_safe_json(&with_other_placeholders(&self.wish.values));
-        self.helm.again(Some(self.api), &self.rendering(&values, habits, apis), first.mode).await.ok().into()
+        let rendering = Rendering { shifts_the_clock: habits.reads_the_clock, ..self.rendering(&values, habits, apis) };
+        self.helm.again(Some(self.api), &rendering, first.mode).await.ok().into()
     }
 
     /// With other secrets, and with none of those that the chart looks up.
@@ -108,9 +118,8 @@ impl Renderer<'_> {
         let (real, other) = (with_placeholders(&guarded), with_placeholders(&stand_ins(&guarded)));
         let values = yaml_safe_json(&other);
         let rendering = self.rendering(&values, habits, apis);
-        let hides_lookups = habits.looks_up_secrets && first.mode != Mode::Blind;
-        if hides_lookups && let Ok(blind) = self.helm.again(Some(self.api), &rendering, Mode::Blind).await {
-            return Second::Made(blind);
+        if habits.looks_up_secrets && first.mode != Mode::Blind {
+            return self.helm.again(Some(self.api), &rendering, Mode::Blind).await.ok().into();
         }
         if real == other {
             return Second::Needless;

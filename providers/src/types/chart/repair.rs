@@ -106,8 +106,12 @@ pub(super) async fn stored_targets(
     found: &mut Survey,
 ) -> Result<Vec<Target>, Diagnostic> {
     let (texts, mut targets) = (members::known_secrets(&case.wish.values, Some(record)), Vec::new());
-    for desired in record.objects.iter().chain(members::lasting_hooks(record)) {
-        let Some(live) = wanted.get(&desired.object) else { continue };
+    for desired in record.objects.iter().chain(record.hooks.iter().filter(|hook| members::persists(hook))) {
+        // Two hooks for different events may share a name.
+        let is_shadowed = record.hooks_run().any(|run| run.object == desired.object && run.body != desired.body);
+        let Some(live) = wanted.get(&desired.object).filter(|_| !is_shadowed || !members::is_hook(desired)) else {
+            continue;
+        };
         if let Some(live) = live.as_ref().filter(|_| !members::is_hook(desired))
             && let Err(error) = members::presence(&case.place, &case.release, &desired.object, live, true).await?
         {
@@ -115,7 +119,8 @@ pub(super) async fn stored_targets(
             continue;
         }
         let masks = members::remembered_masks(tracked, &desired.object, &texts);
-        targets.push(members::stored(desired, &case.release, record, masks, live.is_some()));
+        let tolerated = tracked.map(|tracked| tracked.watch.touched(&desired.object)).unwrap_or_default();
+        targets.push(Target { tolerated, ..members::stored(desired, &case.release, record, masks, live.is_some()) });
     }
     Ok(targets)
 }

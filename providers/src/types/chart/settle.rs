@@ -1,48 +1,72 @@
-//! After Helm: repairs the drift that an upgrade passes over, and notes how each object now stands.
+//! After Helm: does what an upgrade passes over, and notes how each object now stands.
 
 use std::collections::HashMap;
 
-use egs_engine::Diagnostic;
-use egs_engine::provider::Failure;
+use egs_engine::provider::{Failure, Progress, Step};
+use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::Value as Json;
 
+use super::deploy::Deploy;
 use super::plan::Case;
 use super::tracked::Tracked;
 use super::{members, repair};
 use crate::cluster::{CALLS_AT_ONCE, Patience};
-use crate::diff::{Masks, differing};
+use crate::diff::{Masks, differing, disputed};
 use crate::helm::Record;
 use crate::object::{self, Desired, fact};
-use crate::sync::{Survey, Work, glance, survey};
+use crate::sync::{Survey, delete_all, glance, survey};
+use crate::words::some_of;
 
-/// Helm patches a custom resource with only what has changed in the chart.
-pub(super) async fn repair(
-    case: &Case,
-    record: &Record,
-    drifted: &[Object],
-    tracked: &Tracked,
-    patience: &Patience<'_>,
-) -> Result<(), Failure> {
-    let api = case.place.api()?;
-    let wanted = drifted.iter().cloned().zip(glance(api, drifted).await?).collect();
-    let targets = repair::stored_targets(case, record, &wanted, Some(tracked), &mut Survey::default()).await?;
-    survey(api, &case.request, &case.care, targets).await?.work.only_updates().carry_out(api, patience).await?;
-    Ok(())
+/// Whether a Job ran after the release's objects were written.
+fn is_touched_up(record: &Record) -> bool {
+    record.hooks_run().any(|hook| members::runs(hook) && members::events(hook).contains("post-"))
 }
 
-/// `planned` is what the plan rendered: whatever Helm rendered otherwise is generated, and may be a password.
-pub(super) async fn take_stock(
-    case: &Case,
+/// Does what the plan showed and Helm passes over. It forgets what a failed upgrade wrote. Its client-side patches
+/// leave drift in custom resources, and confuse ports that differ only in their protocol.
+pub(super) async fn finish(
+    deploy: &Deploy,
     record: &Record,
-    planned: &Work,
+    tracked: &Tracked,
+    step: &Step<'_>,
+    patience: &Patience<'_>,
+) -> Result<(), Failure> {
+    let (Deploy { case, past, updates, .. }, api) = (deploy, deploy.case.place.api()?);
+    let is_doubtful = |(object, has_drifted): &&(Object, bool)| {
+        *has_drifted || !past.stray_bodies(object).is_empty() || !(deploy.is_server_side || is_touched_up(record))
+    };
+    let doubtful: Vec<Object> = updates.iter().filter(is_doubtful).map(|(object, _)| object.clone()).collect();
+    let wanted = doubtful.iter().cloned().zip(glance(api, &doubtful).await?).collect();
+    let mut targets = repair::stored_targets(case, record, &wanted, Some(tracked), &mut Survey::default()).await?;
+    targets.iter_mut().for_each(|target| target.strays = past.stray_bodies(&target.desired.object));
+    survey(api, &case.request, &case.care, targets).await?.work.only_updates().carry_out(api, patience).await?;
+
+    let is_shown =
+        |object: &&Object| step.objects.iter().any(|it| it.action == Action::Delete && it.object == **object);
+    let orphans = past.orphans(&record.objects).into_iter().map(|orphan| &orphan.object);
+    Ok(delete_all(api, orphans.filter(is_shown).collect(), patience).await?)
+}
+
+/// Whatever Helm rendered otherwise than the plan did is generated, and may be a password.
+pub(super) async fn take_stock(
+    deploy: &Deploy,
+    record: &Record,
     tracked: &mut Tracked,
+    progress: &dyn Progress,
 ) -> Result<(), Diagnostic> {
-    let Case { place, release, request, care, .. } = case;
+    let Deploy { case: Case { place, release, request, care, .. }, work: planned, past, .. } = deploy;
     let api = place.api()?;
     let planned: HashMap<String, &Json> =
         planned.targets().map(|target| (fact(&target.desired.object), &target.desired.body)).collect();
+    // A hook that an earlier revision ran can be restored only while the record still has it as it was.
+    let is_idle = |hook: &&Desired| {
+        tracked.hooks.contains(&hook.object)
+            && record.hooks_run().all(|run| run.object != hook.object)
+            && past.hooks().iter().any(|old| old.object == hook.object && old.body == hook.body)
+    };
+    let idle: Vec<&Desired> = record.hooks.iter().filter(is_idle).collect();
     let stored: Vec<&Desired> = record.objects.iter().chain(members::lasting_hooks(record)).collect();
     let objects: Vec<Object> = stored
         .iter()
@@ -54,9 +78,7 @@ pub(super) async fn take_stock(
 
     // What a hook Job has made of an object is the chart's own doing.
     let jobs = || record.hooks_run().filter(|hook| members::runs(hook));
-    let is_touched_up = jobs().any(|job| {
-        job.body["metadata"]["annotations"]["helm.sh/hook"].as_str().is_some_and(|events| events.contains("post-"))
-    });
+
     for (object, live) in objects.iter().skip(stored.len()).zip(lives.split_off(stored.len())) {
         live.iter()
             .filter(|_| jobs().next().is_some())
@@ -64,7 +86,7 @@ pub(super) async fn take_stock(
     }
 
     tracked.expiring = stored.iter().filter(|desired| object::expires(desired)).map(|job| job.object.clone()).collect();
-    tracked.hooks.clear();
+    tracked.hooks = idle.iter().map(|hook| hook.object.clone()).collect();
     let mut doubtful = Vec::new();
     for (desired, live) in stored.into_iter().zip(lives) {
         let Some(live) = live else { continue };
@@ -79,21 +101,27 @@ pub(super) async fn take_stock(
         let target = members::stored(desired, release, record, Masks::default(), true);
         let generated = differing(&target.desired.body, planned.get(&fact(object)).copied().unwrap_or(&Json::Null));
         tracked.watch.mask(object, &generated | &tracked.watch.masked(object));
-        if is_touched_up {
-            tracked.watch.stamp(object, &live, &request.key, care);
-        } else {
-            doubtful.push(target);
-        }
+        doubtful.push(target);
     }
-    // An edit made while Helm waited must not be stamped as in line.
+    // An edit made while Helm waited must not be stamped as in line, unless it cannot be told from a hook's.
     let reads: Vec<_> = doubtful.iter().map(|target| api.get(&target.desired.object)).collect();
     let lives: Vec<Option<Json>> = stream::iter(reads).buffered(CALLS_AT_ONCE).try_collect().await?;
     for (target, live) in doubtful.iter().zip(lives) {
-        match live.filter(|live| target.is_met_by(live)) {
-            Some(live) => tracked.watch.stamp(&target.desired.object, &live, &request.key, care),
-            None => tracked.watch.unstamp(&target.desired.object),
+        let (object, live) = (&target.desired.object, live.unwrap_or_default());
+        let (is_met, mut touched) = (!live.is_null() && target.is_met_by(&live), Vec::new());
+        if !is_met && is_touched_up(record) {
+            touched = disputed(&target.desired.body, &live, &|_, _, owners| !owners.includes(members::MANAGER));
+        }
+        if !touched.is_empty() {
+            let paths = some_of(touched.iter().map(ToString::to_string).collect(), 3);
+            progress.warn(&format!("{paths} of {object} changed while hooks ran, and is taken as their doing"));
+        }
+        tracked.watch.touch(object, touched);
+        match is_met || (is_touched_up(record) && !live.is_null()) {
+            true => tracked.watch.stamp(object, &live, &request.key, care),
+            false => tracked.watch.unstamp(object),
         }
     }
-    tracked.watch.keep_only(&objects);
+    tracked.watch.keep_only(objects.iter().chain(idle.iter().map(|hook| &hook.object)));
     Ok(())
 }

@@ -1,25 +1,22 @@
 //! Plans an install or an upgrade: the render against the live objects.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use egs_engine::provider::{Failure, Intent, ObjectChange, Proposal};
-use egs_engine::{Action, Diagnostic, Reason, Value};
+use egs_engine::provider::{Failure, Intent, Proposal};
+use egs_engine::{Action, Reason};
 use egs_state::Object;
-use serde_json::{Value as Json, json};
 
 use super::deploy::Deploy;
-use super::members::{self, MANAGER, marked};
+use super::members::MANAGER;
+use super::past::Past;
 use super::plan::Case;
 use super::preview::Preview;
-use super::tracked::Tracked;
+use super::targets::Members;
 use super::{Details, compare, crds, facts, outputs};
-use crate::diff::Masks;
 use crate::helm::{Mode, Package, Record, Rendered};
-use crate::object::{self, Definition, Desired, fact};
-use crate::sync::{Author, History, Method, Presence, Restarts, Survey, Target, glance, survey};
-use crate::types::input::guarding_passwords;
+use crate::object::{self, Definition, fact};
+use crate::sync::{Method, Restarts, Survey, survey};
 use crate::types::intent;
 
 pub(super) struct Upgrade {
@@ -35,11 +32,10 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     let Upgrade { action, mut reasons, package, digest, mut preview } = upgrade;
     let Case { place, request, release, head, wish, care, .. } = &case;
     let (api, event) = (place.api()?, if head.is_some() { "upgrade" } else { "install" });
-    let mut record = match head {
-        Some(head) => Some(head.base_record(api, release).await?),
-        None => None,
-    };
-    rescope(&case, &mut preview, record.as_mut()).await?;
+    let mut past = Past::read(&case).await?;
+    rescope(&case, &mut preview, &mut past).await?;
+    let record = &past.record;
+    let unreadable = past.check_stays_readable(&preview.rendered.crds).err();
     let is_server_side = place.host.helm().await?.applies_on_the_server(&wish.flags, record.as_ref());
     let method = match () {
         () if is_server_side => Method::Apply,
@@ -60,8 +56,7 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     let mut tracked = case.details.tracked.clone().unwrap_or_default();
     let folder = crds::Folder { api, request, care, release };
     let (mut targets, crd_note) = folder.targets(std::mem::take(&mut preview.rendered.crds), &mut tracked).await?;
-    let mut members =
-        Members { case: &case, record: record.as_ref(), method, tracked: &mut tracked, found: Survey::default() };
+    let mut members = Members { case: &case, past: &past, method, tracked: &mut tracked, found: Survey::default() };
     targets.extend(members.targets(&preview).await?);
     let found = members.found;
     let mut survey = survey(api, request, care, targets).await?;
@@ -70,6 +65,8 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     survey.notes = compare::notes(wish, &package, record.as_ref());
     survey.notes.extend(preview.notes.iter().cloned().chain(crd_note));
     survey.take_in(found);
+    unreadable.filter(|_| crds::are_upgraded(&request.draft.inputs)).into_iter().for_each(|error| survey.object(error));
+    head.iter().filter_map(|head| past.skipped_hooks(head)).for_each(|warning| survey.warn(warning));
     survey.effects.extend(compare::hook_effects(&rendered.hooks, event));
     if preview.looks_up && (rendered.mode == Mode::Blind || (request.after_changes && head.is_some())) {
         survey.notes.push("what its templates look up is known only during apply".into());
@@ -91,8 +88,8 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     {
         tracked.watch.stamp(object, live, &request.key, care);
     }
-    let drifted = survey.changes.iter().filter(|change| change.drifted && change.action == Action::Update);
-    let drifted = drifted.map(|change| change.object.clone()).collect();
+    let updates = survey.changes.iter().filter(|change| change.action == Action::Update);
+    let updates = updates.map(|change| (change.object.clone(), change.drifted)).collect();
     let named = survey.changes.iter_mut().map(|change| &mut change.object);
     for object in named.chain(survey.effects.iter_mut().map(|effect| &mut effect.object)) {
         if let Some(name) = preview.names.get(object) {
@@ -104,8 +101,7 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     let memory = Some(Details::of(release, head.as_ref(), tracked.clone()).memory(&digest, objects.clone()));
     let (outputs, timeout) = (outputs(release, None), wish.flags.timeout.unwrap_or(request.timeout));
     let cost = Duration::from_secs(if wish.wait { 10 } else { 3 } + 2 * hooks as u64);
-    let basis = json!({"chart": package.digest, "hooks": !wish.flags.no_hooks, "flags": wish.flags.render});
-    let basis = Some(Value::from(basis).with("values", guarding_passwords(&wish.values)));
+    let basis = Some(wish.basis(&request.draft.inputs, &package));
     let warnings = wish.warnings(&request.draft.inputs, &package);
     let (crds, work) = std::mem::take(&mut survey.work).split();
     let deploy = Deploy {
@@ -119,7 +115,8 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
         is_server_side,
         crds: crds.into(),
         work,
-        drifted,
+        updates,
+        past,
         restarts,
         tracked: tracked.into(),
     };
@@ -127,13 +124,13 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     Ok(survey.report(Proposal { intent, outputs, facts, memory, warnings, objections: Vec::new() }))
 }
 
-async fn rescope(case: &Case, preview: &mut Preview, record: Option<&mut Record>) -> Result<(), Failure> {
+async fn rescope(case: &Case, preview: &mut Preview, past: &mut Past) -> Result<(), Failure> {
     let Rendered { crds, objects, hooks, .. } = &mut preview.rendered;
     if !case.wish.creates_crds {
         crds.clear();
     }
     let definitions: Vec<Definition> = crds.iter().chain(&*objects).filter_map(Definition::of).collect();
-    let stored = record.into_iter().flat_map(|record| record.objects.iter_mut().chain(&mut record.hooks));
+    let stored = past.all_mut();
     let mut names: Vec<(Object, String)> = preview.names.drain().collect();
     let everything = crds.iter_mut().chain(objects).chain(hooks).chain(stored).map(|desired| &mut desired.object);
     let everything = everything.chain(names.iter_mut().map(|(object, _)| object)).collect();
@@ -156,105 +153,5 @@ fn blame_helm(survey: &mut Survey, record: Option<&Record>, is_all: bool) {
         for field in &mut change.diff {
             field.changed_by.get_or_insert_with(|| MANAGER.into());
         }
-    }
-}
-
-/// Turns what Helm will write into targets.
-struct Members<'a> {
-    case: &'a Case,
-    record: Option<&'a Record>,
-    method: Method,
-    tracked: &'a mut Tracked,
-    /// What needs no forecast: deletions, and objects that are someone else's.
-    found: Survey,
-}
-
-impl Members<'_> {
-    async fn targets(&mut self, preview: &Preview) -> Result<Vec<Target>, Diagnostic> {
-        let Case { place, release, request, care, wish, .. } = self.case;
-        let (rendered, stored) = (&preview.rendered, self.record.map_or(&[][..], |record| &record.objects));
-        let wanted: HashSet<String> = rendered.objects.iter().map(|desired| fact(&desired.object)).collect();
-        let leaving: Vec<&Desired> = stored.iter().filter(|desired| !wanted.contains(&fact(&desired.object))).collect();
-        let objects: Vec<Object> =
-            rendered.all().chain(leaving.iter().copied()).map(|desired| desired.object.clone()).collect();
-        let mut lives = glance(place.api()?, &objects).await?;
-        let left = lives.split_off(lives.len() - leaving.len());
-        let (deletions, kept) =
-            compare::removed(leaving.into_iter().zip(&left).filter_map(|(old, live)| Some((old, live.as_ref()?))));
-        (self.found.changes, self.found.notes) = (deletions, Vec::from_iter(kept));
-
-        let by_fact =
-            |all: &'_ [Desired]| all.iter().map(|old| (fact(&old.object), old.body.clone())).collect::<HashMap<_, _>>();
-        let (mut before, mut hooks_before) =
-            (by_fact(stored), by_fact(self.record.map_or(&[], |record| &record.hooks)));
-        let texts = members::known_secrets(&wish.values, self.record);
-        let mut targets = Vec::new();
-        for ((desired, masks), live) in rendered.all().zip(&preview.masks).zip(lives) {
-            let object = &desired.object;
-            let masks = Masks { texts: texts.clone(), ..self.masks(object, masks) };
-            if members::is_hook(desired) {
-                targets.push(self.hook(desired, hooks_before.remove(&fact(object)), masks, live.is_some()));
-                continue;
-            }
-            let history = match before.remove(&fact(object)) {
-                None => History::Nothing,
-                Some(old) if old == desired.body => History::Same,
-                Some(old) => History::Was(marked(old, release)),
-            };
-            let mut presence = Presence::Absent;
-            if let Some(live) = &live {
-                // CRDs are large. Of others' fields in them, Helm would reset only a conversion's CA.
-                let is_idle = matches!(history, History::Same)
-                    && object::is_definition(object)
-                    && desired.body["spec"]["conversion"].is_null();
-                if is_idle && self.tracked.watch.is_unmoved(object, live, &request.key, care) {
-                    continue;
-                }
-                match members::presence(place, release, object, live, !matches!(history, History::Nothing)).await? {
-                    Ok(found) => presence = found,
-                    Err(error) => {
-                        self.found.object(error);
-                        continue;
-                    }
-                }
-            }
-            self.tracked.watch.unstamp(object);
-            let desired = Desired { object: object.clone(), body: marked(desired.body.clone(), release) };
-            targets.push(Target { presence, history, ..self.target(desired, self.method, Author::Helm, masks) });
-        }
-        Ok(targets)
-    }
-
-    fn target(&self, desired: Desired, method: Method, author: Author, masks: Masks) -> Target {
-        Target {
-            author,
-            is_strict: self.case.wish.flags.validates_objects(),
-            ..Target::new(desired, method, MANAGER, masks)
-        }
-    }
-
-    fn masks(&mut self, object: &Object, found: &Masks) -> Masks {
-        let mut masks = found.clone();
-        masks.secret.extend(self.tracked.watch.masked(object));
-        self.tracked.watch.mask(object, found.lasting());
-        masks
-    }
-
-    fn hook(&mut self, desired: &Desired, before: Option<Json>, masks: Masks, exists: bool) -> Target {
-        let object = &desired.object;
-        let replacement = object::change(Action::Replace, object);
-        let loses_data = exists && replacement.holds_data && members::is_made_anew(desired);
-        if loses_data {
-            self.found
-                .changes
-                .push(ObjectChange { note: Some("Helm makes a hook anew each time".into()), ..replacement });
-        }
-        let presence = match () {
-            () if loses_data || !members::persists(desired) => Presence::Passing,
-            () if exists => Presence::Ours,
-            () => Presence::Absent,
-        };
-        let history = before.filter(|_| self.tracked.hooks.contains(object)).map_or(History::Nothing, History::Was);
-        Target { presence, history, ..self.target(desired.clone(), Method::Patch, Author::Hook, masks) }
     }
 }

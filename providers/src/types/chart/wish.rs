@@ -113,7 +113,14 @@ impl Wish {
     /// Of all that shapes the release. How long to wait does not.
     pub fn digest(&self, fingerprint: &str, key: &Key) -> String {
         let fixed = json!({"chart": fingerprint, "crds": self.creates_crds, "hooks": !self.flags.no_hooks, "flags": self.flags.render});
-        key.digest(&Value::from(fixed).with("values", guarding_passwords(&self.values)))
+        key.digest(&Value::from(fixed).with("values", self.values.clone().into_secret()))
+    }
+
+    /// For a saved plan: the inputs, with contents in the place of paths.
+    pub fn basis(&self, inputs: &Value, package: &Package) -> Value {
+        let kept = inputs.entries().filter(|(key, _)| !LOGIN.contains(key) && *key != "values_files");
+        let kept = Value::map(kept.map(|(key, value)| (key, value.clone())));
+        kept.with("chart", package.digest.as_str().into()).with("values", guarding_passwords(&self.values))
     }
 
     pub fn values_for_helm(&self) -> String {

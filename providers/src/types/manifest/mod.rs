@@ -6,14 +6,14 @@ mod download;
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use egs_engine::provider::{Description, Draft, Facts, Failure, Proposal, Removal, Request};
+use egs_engine::provider::{Description, Draft, Facts, Failure, Intent, Proposal, Removal, Request};
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Key, Value};
 use egs_state::{Object, Resource};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::input::{Name, PLACEHOLDER, all_clear, text, texts};
+use super::input::{Name, PLACEHOLDER, all_clear, known_part, text, texts};
 use super::owned::{self, Member, Set};
 use super::{Managed, ResourceType, namespace, preview, prior_memory};
 use crate::host::Host;
@@ -109,7 +109,9 @@ impl Managed for Manifest {
         let inputs = &request.draft.inputs;
         let Some(members) = documents::all(&place.host, &request.draft).await? else {
             let outputs = Value::map([("objects", Value::unknown())]);
-            let (intent, memory) = (Some(preview(request)), Some(prior_memory(request)));
+            let known = documents::all(&place.host, &known_part(&request.draft)).await.ok().flatten();
+            let basis = known.map(|members| inputs.with("objects", Value::list(members.iter().map(Member::guarded))));
+            let (intent, memory) = (Some(Intent { basis, ..preview(request) }), Some(prior_memory(request)));
             return Ok(Proposal {
                 intent,
                 outputs,

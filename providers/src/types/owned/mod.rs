@@ -36,8 +36,8 @@ pub(super) struct Member {
 }
 
 impl Member {
-    /// For digests, in which a password must not be guessable even if it was written plainly.
-    fn guarded(&self) -> Value {
+    /// For a saved plan, which may lack a key, and must then leave out even a password that was written plainly.
+    pub fn guarded(&self) -> Value {
         let object = &self.desired.object;
         guarding_passwords(&self.marked).secret_if(object::is_secret(&object.api_version, &object.kind))
     }
@@ -108,7 +108,7 @@ pub(super) async fn plan(
     for (member, live) in members.iter().zip(glance(api, &objects).await?) {
         let Member { desired, marked } = member;
         let (object, before) = (&desired.object, earlier.written.get(&fact(&desired.object)));
-        let digest = key.digest(&member.guarded());
+        let digest = key.digest(&marked.clone().into_secret());
         let history = match before {
             Some(before) if is_settled && marked.is_known() && before.digest == digest => History::Same,
             Some(Written { uid: Some(_), .. }) => History::Other,
@@ -123,6 +123,7 @@ pub(super) async fn plan(
         };
         let mut masks = member.masks(&texts);
         watch.unstamp(object);
+        watch.inherit(object, &request.records);
         watch.mask(object, masks.secret.clone());
         masks.secret = watch.masked(object);
         targets.push(Target {
@@ -132,6 +133,7 @@ pub(super) async fn plan(
         });
     }
     let mut survey = survey(api, request, &care, targets).await?;
+    let collateral = survey.collateral.clone();
     survey.settled.iter().for_each(|(object, live)| watch.stamp(object, live, key, &care));
     // Its operator takes the namespaces along, also when the object is only made anew.
     survey.changes.iter_mut().for_each(|change| change.holds_data |= !operated.is_empty());
@@ -184,7 +186,7 @@ pub(super) async fn plan(
         (true, false) => memory.objects.clone(),
     };
     let (api, outputs, request) = (api.clone(), proposal.outputs.clone(), request.clone());
-    let write = Write { api, request, care, work, restarts, wait, awaited, outputs, memory, details };
+    let write = Write { api, request, care, work, restarts, wait, awaited, collateral, outputs, memory, details };
     let basis = Some(Value::map([("objects", Value::list(members.iter().map(Member::guarded)))]));
     proposal.intent = Some(Intent { deferred: !known, basis, ..intent(action, reasons, write) });
     Ok(survey.report(proposal))

@@ -23,6 +23,8 @@ pub(super) struct Write {
     pub restarts: Restarts,
     pub wait: bool,
     pub awaited: Vec<Object>,
+    /// Shown as deleted, which their controller sees to.
+    pub collateral: Vec<Object>,
     pub outputs: Value,
     /// What to record at the end, but for what only the writes can tell.
     pub memory: Memory,
@@ -39,7 +41,7 @@ impl Operation for Write {
         for object in &self.awaited {
             wait_until_ready(api, object, &patience).await?;
         }
-        delete_shown(api, step, &[], &patience).await?;
+        delete_shown(api, step, &self.collateral, &patience).await?;
         let mut memory = self.memory.clone();
         object::rescope(api, &[], memory.objects.iter_mut().collect()).await?;
         // A kind that was unknown at plan time may have turned out to have no namespace.

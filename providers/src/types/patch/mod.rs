@@ -19,7 +19,7 @@ use sha2::{Digest, Sha256};
 
 use self::choice::{Choice, choose, withdrawal};
 use self::edit::Edit;
-use super::input::{all_clear, guarding_passwords, text};
+use super::input::{all_clear, text};
 use super::{
     Managed, ResourceType, create_or_update, details, forget, intent, preview, prior_memory, reasons, recorded_timeout,
     selection,
@@ -128,8 +128,7 @@ impl Managed for Patch {
         if !inputs.is_known() {
             return Ok(Proposal { intent: Some(preview(request)), ..proposal });
         }
-        let is_secret = text(inputs, "kind") == Some("Secret");
-        let digest = key.digest(&guarding_passwords(&substance(inputs)).secret_if(is_secret));
+        let digest = key.digest(&substance(inputs).into_secret());
         let earlier = recorded_edits(prior, key)?.unwrap_or_default();
         let choice = choose(api, inputs, &earlier, prior.is_none_or(|prior| prior.memory.digest != digest)).await?;
         proposal.facts.probes = choice.edits.iter().map(|edit| unpatched_fact(&edit.object)).collect();
@@ -233,11 +232,15 @@ impl Operation for Write {
             patience.retry("patch", object, || api.merge(object, patch)).await?;
         }
         // The objects are those of the plan, but their fields are read again: an earlier step may have changed them.
-        let (wanted, mut edits) = (self.inputs.get("fields").reveal(), Vec::new());
+        let mut edits = Vec::new();
         for Edit { object, .. } in &choice.edits {
             let Some(live) = api.get(object).await.map_err(|error| error.on("read", object))? else { continue };
-            let (edit, patch) =
-                Edit::new(object.clone(), &live, &wanted, self.earlier.iter().find(|edit| edit.object == *object));
+            let (edit, patch) = Edit::new(
+                object.clone(),
+                &live,
+                &self.inputs.get("fields").reveal(),
+                self.earlier.iter().find(|edit| edit.object == *object),
+            );
             if let Some(patch) = &patch {
                 patience.retry("patch", object, || api.merge(object, patch)).await?;
             }

@@ -1,0 +1,80 @@
+//! Where a plain merge, Helm's or the server's, does not give what the config asks for.
+
+use serde_json::json;
+
+use super::{SETTINGS, app, chart, converge, web};
+use crate::support::Project;
+use crate::types::{DEPLOYMENT, config_map, own, resources, with_namespace};
+
+on_each_helm!(
+    clashes_in_a_chart_are_overruled,
+    ports_that_differ_in_protocol_both_arrive,
+    yaml_is_read_as_helm_reads_it
+);
+
+const SERVICE: &str = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{name: http, port: 80}]}}";
+
+/// `write` takes the resource's objects.
+fn clashes_are_overruled(project: &Project, write: impl Fn(&[&str])) {
+    let deployment = |env: &str| DEPLOYMENT.replace("IMAGE", &format!("web, env: [{env}]"));
+    let service = || own(project, "v1", "Service", "web").unwrap();
+    let first = deployment("{name: A, value: a}, {name: B, value: b}");
+    write(&[&first, SERVICE]);
+    project.apply();
+    let hub = project.cluster("hub");
+    hub.edit("kubectl-edit", &service(), json!({"spec": {"ports": [{"name": "http", "port": 81}]}}));
+    let mut spec = web(project)["spec"].clone();
+    let from_a_field = json!({"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}});
+    spec["template"]["spec"]["containers"][0]["env"][0] = from_a_field;
+    hub.edit("kubectl-edit", &web(project), json!({"spec": spec}));
+    let plan = project.plan();
+    assert_eq!(plan.objects("app"), ["update Deployment web", "update Service web"]);
+    assert!(plan.diff("app", "Service web").starts_with("spec.ports[port=81,protocol=TCP]\n- "));
+    converge(project);
+    assert_eq!(service()["spec"]["ports"], json!([{"name": "http", "port": 80, "protocol": "TCP", "targetPort": 80}]));
+
+    let recreating =
+        deployment("{name: A, value: a}").replace("  selector", "  strategy: {type: Recreate}\n  selector");
+    write(&[&recreating, SERVICE]);
+    assert!(project.plan().diff("app", "Deployment web").starts_with("spec.strategy.rollingUpdate\n- "));
+    converge(project);
+    let spec = &web(project)["spec"];
+    assert_eq!(spec["strategy"], json!({"type": "Recreate"}));
+    assert_eq!(spec["template"]["spec"]["containers"][0]["env"], json!([{"name": "A", "value": "a"}]));
+}
+
+fn clashes_in_a_chart_are_overruled(project: Project) {
+    app(&project, "");
+    clashes_are_overruled(&project, |objects| chart(&project, objects));
+}
+
+#[test]
+fn clashes_in_a_manifest_are_overruled() {
+    let project = with_namespace();
+    resources(&project, "", &["app: {type: manifest, namespace: $NAME, file: all.yaml}"]);
+    clashes_are_overruled(&project, |objects| project.write("all.yaml", &objects.join("\n---\n")));
+}
+
+fn ports_that_differ_in_protocol_both_arrive(project: Project) {
+    app(&project, "");
+    let udp = "{name: udp, port: 53, protocol: UDP}";
+    for ports in [udp.to_owned(), format!("{udp}, {{name: tcp, port: 53, protocol: TCP}}")] {
+        chart(&project, &[&SERVICE.replace("{name: http, port: 80}", &ports)]);
+        converge(&project);
+    }
+    assert_eq!(own(&project, "v1", "Service", "web").unwrap()["spec"]["ports"].as_array().unwrap().len(), 2);
+}
+
+fn yaml_is_read_as_helm_reads_it(project: Project) {
+    let odd = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: odd}\ndata:\n  on: a\n  'no': b\n  1.10: c\n  z: |+\n    d\n";
+    chart(&project, &[SETTINGS, odd]);
+    app(&project, "");
+    converge(&project);
+    let odd = config_map(&project, "odd").unwrap();
+    assert_eq!([&odd["data"]["true"], &odd["data"]["no"], &odd["data"]["1.1"]], ["a", "b", "c"]);
+    project.cluster("hub").edit("someone", &odd, json!({"metadata": {"labels": {"touched": "yes"}}}));
+    project.plan().assert_empty();
+
+    chart(&project, &[&SETTINGS.replace("{name: settings}", "{name: ''}")]);
+    project.egs("plan").run().assert_failure().assert_stderr("has no `metadata.name`");
+}

@@ -1,0 +1,93 @@
+//! Plans around hooks, and after a Helm that has failed.
+
+use serde_json::json;
+
+use super::{SERVICE, SETTINGS, WEB, app, chart, converge, web};
+use crate::support::{Project, eventually};
+use crate::types::{config_map, own};
+
+on_each_helm!(
+    undoing_a_failed_upgrade_takes_back_all_that_it_wrote,
+    a_replaced_object_is_put_back_if_helm_fails,
+    hooks_are_named_and_watched,
+);
+
+fn hook(metadata: &str, event: &str, image: &str) -> String {
+    format!(
+        "apiVersion: batch/v1\nkind: Job\nmetadata: {{{metadata}, annotations: {{helm.sh/hook: {event}}}}}\n\
+         spec: {{template: {{spec: {{restartPolicy: Never, containers: [{{name: run, image: {image}}}]}}}}}}"
+    )
+}
+
+fn undoing_a_failed_upgrade_takes_back_all_that_it_wrote(project: Project) {
+    chart(&project, &[WEB]);
+    app(&project, "");
+    project.apply();
+    chart(&project, &[WEB, SETTINGS]);
+    app(&project, "timeout: 3s, values: {image: never-ready, env: [{name: BAD, value: x}]}");
+    project.apply_until_it_says("pods ready").assert_failure();
+    chart(&project, &[WEB]);
+    app(&project, "");
+    let plan = project.plan();
+    assert_eq!(plan.objects("app"), ["delete ConfigMap settings", "update Deployment web"]);
+    assert!(plan.diff("app", "Deployment web").contains("BAD"));
+    converge(&project);
+    assert!(config_map(&project, "settings").is_none() && !web(&project)["spec"].to_string().contains("BAD"));
+}
+
+fn a_replaced_object_is_put_back_if_helm_fails(project: Project) {
+    chart(&project, &[WEB]);
+    app(&project, "");
+    project.apply();
+    chart(&project, &[&WEB.replace("app: web", "app: other"), &hook("name: check", "pre-upgrade", "never-ready")]);
+    app(&project, "timeout: 2s");
+    assert_eq!(project.plan().objects("app"), ["replace Deployment web"]);
+    project.apply_until_it_says("is back as it was").assert_failure();
+    assert_eq!(web(&project)["spec"]["selector"]["matchLabels"]["app"], "web");
+}
+
+fn hooks_are_named_and_watched(project: Project) {
+    let once = SETTINGS.replace("{name: settings}", "{name: settings, annotations: {helm.sh/hook: pre-install}}");
+    let nameless = hook("generateName: migrate-", "pre-upgrade, helm.sh/hook-delete-policy: hook-failed", "migrate");
+    chart(&project, &[&once, SERVICE]);
+    app(&project, "");
+    project.apply();
+    app(&project, "values: {unused: 1}");
+    converge(&project);
+    project.cluster("hub").delete("v1", "ConfigMap", Some(project.name()), "settings");
+    assert_eq!(project.plan().objects("app"), ["create ConfigMap settings"]);
+    converge(&project);
+    chart(&project, &[&once, SERVICE, &nameless]);
+    assert_eq!(project.plan().effects("app"), ["hook Job migrate-*"]);
+}
+
+#[test]
+fn install_hooks_that_a_failed_install_skipped_are_named() {
+    let project = crate::types::with_namespace();
+    chart(&project, &[WEB, &hook("name: init", "post-install", "init")]);
+    app(&project, "timeout: 3s, values: {image: never-ready}");
+    project.apply_until_it_says("pods ready").assert_failure();
+    app(&project, "");
+    assert!(project.plan().json["warnings"].to_string().contains("does not run the install hooks Job"));
+    project.apply_with("--replace app");
+    assert!(own(&project, "batch/v1", "Job", "init").is_some());
+}
+
+#[test]
+fn what_changes_while_a_hook_runs_is_told_and_then_left_alone() {
+    let project = crate::types::with_namespace();
+    let hub = project.cluster("hub");
+    chart(
+        &project,
+        &[SETTINGS, &hook("name: adjust", "post-install", "adjust").replace("spec: {t", "spec: {suspend: true, t")],
+    );
+    app(&project, "");
+    let applying = project.egs("apply --auto-approve").spawn();
+    eventually("the hook runs", || own(&project, "batch/v1", "Job", "adjust").is_some());
+    let settings = config_map(&project, "settings").unwrap();
+    hub.edit("kubectl-patch", &settings, json!({"data": {"greeting": "adjusted"}}));
+    hub.edit("test", &own(&project, "batch/v1", "Job", "adjust").unwrap(), json!({"spec": {"suspend": false}}));
+    applying.finish().assert_success().assert_stderr("data.greeting of ConfigMap");
+    hub.edit("someone", &settings, json!({"data": {"other": "edited"}}));
+    assert_eq!(project.plan().diff("app", "ConfigMap settings"), "data.other\n- edited\n+ same\n");
+}

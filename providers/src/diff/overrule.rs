@@ -1,0 +1,47 @@
+//! Where a merge leaves an object that the server refuses, since what stays clashes with what is written.
+
+use serde_json::Value as Json;
+
+use super::path::{Cursor, Pattern, Step};
+
+/// The list or map around each refused field of `merged`, if it holds more than `wanted` has there.
+pub(crate) fn conflicts(refused: &[String], merged: &Json, wanted: &Json) -> Vec<Pattern> {
+    let around = |field: &String| {
+        let mut steps = Pattern::parse(field).ok()?.0;
+        let near_list =
+            steps.iter().rposition(|step| matches!(step, Step::Index(_))).filter(|at| at + 2 >= steps.len());
+        steps.truncate(near_list.or(steps.len().checked_sub(1)).filter(|length| *length >= 2)?);
+        // By name, since the wanted list may have another order.
+        let mut path = Pattern::default();
+        for step in steps {
+            let name = path.then(step.clone()).pick(merged).first()?["name"].as_str().map(str::to_owned);
+            path = path.then(match (step, name) {
+                (Step::Index(_), Some(name)) => Step::Item(vec![("name".into(), name)]),
+                (step, _) => step,
+            });
+        }
+        let (ours, theirs) = (path.pick(wanted), path.pick(merged));
+        (ours.len() == 1 && ours != theirs).then_some(path)
+    };
+    refused.iter().filter_map(around).collect()
+}
+
+/// `object` with just what `wanted` has at these paths.
+pub(crate) fn overruled(object: &Json, wanted: &Json, paths: &[Pattern]) -> Json {
+    fn put(cursor: &Cursor, json: &mut Json, value: &Json) {
+        match json {
+            _ if cursor.covers(json) => *json = value.clone(),
+            _ if cursor.is_spent() => {}
+            Json::Object(map) => map.iter_mut().for_each(|(key, child)| put(&cursor.key(key), child, value)),
+            Json::Array(items) => {
+                items.iter_mut().enumerate().for_each(|(at, item)| put(&cursor.item(at, item), item, value))
+            }
+            _ => {}
+        }
+    }
+    let mut object = object.clone();
+    for path in paths {
+        path.pick(wanted).into_iter().for_each(|value| put(&Cursor::new([path]), &mut object, value));
+    }
+    object
+}

@@ -1,0 +1,21 @@
+//! A time zone for `TZ`. Go takes only a file there, and this machine may have none.
+
+use std::io::{self, Write};
+use std::time::SystemTime;
+
+use tempfile::NamedTempFile;
+
+const DAY: u64 = 86_400;
+/// No real zone has these minutes.
+const SHIFT: i32 = 13 * 3600 + 37 * 60;
+
+/// One that has another date than UTC has now, in the format of RFC 8536.
+pub(super) fn far_away() -> io::Result<NamedTempFile> {
+    let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let offset = if now.as_secs() % DAY < DAY / 2 { -SHIFT } else { SHIFT };
+    // No transitions, one type, and four bytes of name.
+    let counts = [0u32, 0, 0, 0, 1, 4].map(u32::to_be_bytes).concat();
+    let mut file = NamedTempFile::new()?;
+    file.write_all(&[&b"TZif"[..], &[0; 16], &counts, &offset.to_be_bytes(), &[0, 0], b"FAR\0"].concat())?;
+    Ok(file)
+}

@@ -1,0 +1,129 @@
+//! The forecast for an object that exists: an update, a replacement, or nothing.
+
+use egs_engine::provider::ObjectChange;
+use egs_engine::{Action, Diagnostic};
+use serde_json::Value as Json;
+
+use super::causes::Causes;
+use super::forecast::{Doubt, Forecast, Forecaster};
+use super::refusal::{Refusal, check_stored_versions};
+use super::target::{Author, History, Method, Presence, Target};
+use super::{rightful, volumes};
+use crate::cluster::ApiError;
+use crate::diff::{self, Pattern, Rigor};
+use crate::object::{self, Definition};
+use crate::words::some_of;
+
+enum Setback {
+    /// Holds the fields.
+    Immutable(String),
+    Doubt(Doubt),
+}
+
+impl Forecaster<'_> {
+    pub async fn update(&self, forecast: &mut Forecast) -> Result<(), Diagnostic> {
+        let others = self.others_fields(&forecast.target, &forecast.live).await;
+        forecast.spared = spared(&forecast.target, &others);
+        let setback = self.try_update(forecast).await?;
+        let Forecast { target, live, after, spared, doubt, .. } = forecast;
+        let object = &target.desired.object;
+        let mut change =
+            object::change(if target.presence == Presence::Adopted { Action::Adopt } else { Action::Update }, object);
+        if let Some(setback) = setback {
+            *after = target.onto(live, spared, Rigor::Guessing);
+            let (is_same, is_by_egs) = (matches!(target.history, History::Same), !target.overwrites_others());
+            let holds_data = change.holds_data || object::takes_volumes_along(live);
+            // Admission shaped it as it was created, and nobody has touched that since.
+            let is_met = is_same && target.is_met_by(live);
+            match setback {
+                Setback::Immutable(_) if target.author == Author::Hook => {}
+                Setback::Immutable(fields) if is_same && !is_by_egs && (is_met || holds_data) => {
+                    let error =
+                        format!("Helm's upgrade would fail on {object}: it resets {fields}, which cannot change");
+                    *doubt = Some(Doubt::Unfit(Diagnostic::error(error).help("give the chart the value that is live")));
+                }
+                Setback::Immutable(_) | Setback::Doubt(Doubt::Unchecked(_)) if is_met => *after = live.clone(),
+                _ if is_met && is_by_egs => *after = live.clone(),
+                Setback::Immutable(fields) if is_same && holds_data => {
+                    let warning =
+                        format!("{object} has drifted in {fields}, and stays so: a repair would lose its data");
+                    (*after, *doubt) = (live.clone(), Some(Doubt::Left(Diagnostic::warning(warning))));
+                }
+                Setback::Immutable(fields) => {
+                    (change.action, change.holds_data) = (Action::Replace, holds_data);
+                    change.note = Some(format!("{fields} cannot be changed in place"));
+                    change.contains = Definition::of(&target.desired).map(|it| it.fact()).or(change.contains);
+                    *doubt = match volumes::check_is_replaceable(self.api, object, live, &fields).await {
+                        Ok(()) => self.try_creation(target, true).await?,
+                        Err(error) => Some(Doubt::Wrong(error)),
+                    };
+                }
+                Setback::Doubt(found) => *doubt = Some(found),
+            }
+        }
+        let diff = diff::changes(live, after, &target.masks, &target.manager);
+        if !diff.is_empty() {
+            let causes = Causes { target, live, others: &others, diff: &diff };
+            change.drifted = !self.care.ignores_all_of(object) && causes.include_drift();
+            change.note = change.note.or_else(|| causes.side_effect(spared));
+        }
+        forecast.change =
+            (!diff.is_empty() || change.action != Action::Update).then_some(ObjectChange { diff, ..change });
+        Ok(())
+    }
+
+    async fn others_fields(&self, target: &Target, live: &Json) -> Vec<Pattern> {
+        let (object, count) = (&target.desired.object, &target.desired.body["spec"]["replicas"]);
+        let is_rescaled = count.is_number() && *count != live["spec"]["replicas"];
+        let rightful = rightful::fields(target, live, is_rescaled && rightful::is_autoscaled(self.api, object).await);
+        [self.care.ignored_fields(object), target.tolerated.clone(), rightful].concat()
+    }
+
+    /// Without a setback, `after` is certain.
+    async fn try_update(&self, forecast: &mut Forecast) -> Result<Option<Setback>, Diagnostic> {
+        let Forecast { target, live, after, spared, overruled, .. } = forecast;
+        let (object, body) = (&target.desired.object, &target.desired.body);
+        *after = target.onto(live, spared, Rigor::Exact);
+        if after == live
+            && matches!((target.method, &target.history), (Method::Patch, _) | (Method::Apply, History::Same))
+        {
+            return Ok(None);
+        }
+        if let Err(error) = check_stored_versions(live, body) {
+            return Ok(Some(Setback::Doubt(Doubt::Wrong(error))));
+        }
+        if let Some(doubt) = self.untriable(target).await? {
+            return Ok(Some(Setback::Doubt(doubt)));
+        }
+        let mut answer = self.api.rehearse(object, &target.update(live, spared), true).await;
+        if let Err(error @ ApiError::Refused { fields, .. }) = &answer
+            && matches!(Refusal::of(error), Refusal::Malformed)
+            && let paths @ [_, ..] = &diff::conflicts(fields, after, body)[..]
+            && let Ok(forced) = self.api.rehearse(object, &target.overruling(live, after, paths), true).await
+        {
+            (*overruled, answer) = (paths.to_vec(), Ok(forced));
+        }
+        match answer {
+            Ok(answer) => *after = answer,
+            Err(error) => {
+                return Ok(Some(match Refusal::of(&error) {
+                    Refusal::Immutable(fields) if fields.is_empty() => Setback::Immutable("a field".into()),
+                    Refusal::Immutable(fields) => Setback::Immutable(some_of(fields, 3)),
+                    _ => Setback::Doubt(self.doubt(target, live, error)?),
+                }));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Those of others' fields that the author of the write will leave alone.
+fn spared(target: &Target, others: &[Pattern]) -> Vec<Pattern> {
+    let is_spared = |pattern: &&Pattern| match (&target.history, target.author) {
+        (_, Author::Egs) => true,
+        _ if target.overwrites_others() => false,
+        (History::Was(old), _) => pattern.pick(old) == pattern.pick(&target.desired.body),
+        _ => true,
+    };
+    others.iter().filter(is_spared).cloned().collect()
+}

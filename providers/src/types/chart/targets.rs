@@ -1,0 +1,125 @@
+//! Turns what Helm will write into targets.
+
+use std::collections::{HashMap, HashSet};
+
+use egs_engine::provider::ObjectChange;
+use egs_engine::{Action, Diagnostic};
+use egs_state::Object;
+use serde_json::Value as Json;
+
+use super::compare;
+use super::members::{self, MANAGER, marked};
+use super::past::Past;
+use super::plan::Case;
+use super::preview::Preview;
+use super::tracked::Tracked;
+use crate::diff::Masks;
+use crate::object::{self, Desired, fact};
+use crate::sync::{Author, History, Method, Presence, Survey, Target, glance};
+
+pub(super) struct Members<'a> {
+    pub case: &'a Case,
+    pub past: &'a Past,
+    pub method: Method,
+    pub tracked: &'a mut Tracked,
+    /// What needs no forecast: deletions, and objects that are someone else's.
+    pub found: Survey,
+}
+
+impl Members<'_> {
+    pub async fn targets(&mut self, preview: &Preview) -> Result<Vec<Target>, Diagnostic> {
+        let Case { place, release, request, care, wish, .. } = self.case;
+        let (rendered, stored) = (&preview.rendered, self.past.objects());
+        let wanted: HashSet<String> = rendered.objects.iter().map(|desired| fact(&desired.object)).collect();
+        let mut leaving: Vec<&Desired> =
+            stored.iter().filter(|desired| !wanted.contains(&fact(&desired.object))).collect();
+        leaving.extend(self.past.orphans(&rendered.objects));
+        let objects: Vec<Object> =
+            rendered.all().chain(leaving.iter().copied()).map(|desired| desired.object.clone()).collect();
+        let mut lives = glance(place.api()?, &objects).await?;
+        let left = lives.split_off(lives.len() - leaving.len());
+        let is_ours = |(old, live): &(&Desired, &Json)| {
+            stored.iter().any(|it| it.object == old.object) || members::owner(live).as_ref() == Some(release)
+        };
+        let left = leaving.into_iter().zip(&left).filter_map(|(old, live)| Some((old, live.as_ref()?)));
+        let (deletions, kept) = compare::removed(left.filter(is_ours));
+        (self.found.changes, self.found.notes) = (deletions, Vec::from_iter(kept));
+
+        let by_fact =
+            |all: &'_ [Desired]| all.iter().map(|old| (fact(&old.object), old.body.clone())).collect::<HashMap<_, _>>();
+        let (mut before, mut hooks_before) = (by_fact(stored), by_fact(self.past.hooks()));
+        let texts = members::known_secrets(&wish.values, self.past.record.as_ref());
+        let mut targets = Vec::new();
+        for ((desired, masks), live) in rendered.all().zip(&preview.masks).zip(lives) {
+            let object = &desired.object;
+            let masks = Masks { texts: texts.clone(), ..self.masks(object, masks) };
+            if members::is_hook(desired) {
+                targets.push(self.hook(desired, hooks_before.remove(&fact(object)), masks, live.is_some()));
+                continue;
+            }
+            let history = match before.remove(&fact(object)) {
+                None => History::Nothing,
+                Some(old) if old == desired.body => History::Same,
+                Some(old) => History::Was(marked(old, release)),
+            };
+            let (mut presence, strays) = (Presence::Absent, self.past.stray_bodies(object));
+            if let Some(live) = &live {
+                // CRDs are large. Of others' fields in them, Helm would reset only a conversion's CA.
+                let is_idle = matches!(history, History::Same)
+                    && object::is_definition(object)
+                    && desired.body["spec"]["conversion"].is_null();
+                if is_idle && self.tracked.watch.is_unmoved(object, live, &request.key, care) {
+                    continue;
+                }
+                let is_listed = !matches!(history, History::Nothing) || !strays.is_empty();
+                match members::presence(place, release, object, live, is_listed).await? {
+                    Ok(found) => presence = found,
+                    Err(error) => {
+                        self.found.object(error);
+                        continue;
+                    }
+                }
+            }
+            self.tracked.watch.unstamp(object);
+            let desired = Desired { object: object.clone(), body: marked(desired.body.clone(), release) };
+            let (target, tolerated) =
+                (self.target(desired, self.method, Author::Helm, masks), self.tracked.watch.touched(object));
+            targets.push(Target { presence, history, strays, tolerated, ..target });
+        }
+        Ok(targets)
+    }
+
+    fn target(&self, desired: Desired, method: Method, author: Author, masks: Masks) -> Target {
+        Target {
+            author,
+            is_strict: self.case.wish.flags.validates_objects(),
+            ..Target::new(desired, method, MANAGER, masks)
+        }
+    }
+
+    fn masks(&mut self, object: &Object, found: &Masks) -> Masks {
+        let mut masks = found.clone();
+        self.tracked.watch.inherit(object, &self.case.request.records);
+        masks.secret.extend(self.tracked.watch.masked(object));
+        self.tracked.watch.mask(object, found.lasting());
+        masks
+    }
+
+    fn hook(&mut self, desired: &Desired, before: Option<Json>, masks: Masks, exists: bool) -> Target {
+        let object = &desired.object;
+        let replacement = object::change(Action::Replace, object);
+        let loses_data = exists && replacement.holds_data && members::is_made_anew(desired);
+        if loses_data {
+            self.found
+                .changes
+                .push(ObjectChange { note: Some("Helm makes a hook anew each time".into()), ..replacement });
+        }
+        let presence = match () {
+            () if loses_data || !members::persists(desired) => Presence::Passing,
+            () if exists => Presence::Ours,
+            () => Presence::Absent,
+        };
+        let history = before.filter(|_| self.tracked.hooks.contains(object)).map_or(History::Nothing, History::Was);
+        Target { presence, history, ..self.target(desired.clone(), Method::Patch, Author::Hook, masks) }
+    }
+}
