@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::{HelmMajor, Outcome, Plan, Project, files};
+use crate::types::{DEPLOYMENT, write_chart};
 
 /// The types that the fixture lacks.
 const MORE: &str = "
@@ -13,6 +14,10 @@ pull: {type: pull_secret, namespaces: [apps], registry: r.invalid, username: ci,
 nodes: {type: lookup, api_version: v1, kind: Node}
 pool: {type: patch, api_version: v1, kind: Node, name: node-1, fields: {metadata: {labels: {pool: a}}}}
 script: {type: command, cluster: hub, run: [touch, ran], triggers: '${{ resources.nodes.items | length }}'}
+daemon:
+  type: chart
+  namespace: apps
+  chart: ./daemon
 existing: {type: manifest, objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: existing}, data: {k: new}}]}
 ";
 
@@ -78,6 +83,12 @@ fn stack(helm: HelmMajor) -> Project {
     let mut project = Project::with_own_sandbox();
     project.use_helm(helm);
     project.copy_fixture("oracle");
+    write_chart(
+        &project,
+        "daemon",
+        "1.0.0",
+        &DEPLOYMENT.replace("Deployment", "DaemonSet").replace("IMAGE", "a").replace("web", "daemon"),
+    );
     project.edit("egs.yaml", |config| {
         let more: serde_json::Map<_, _> = serde_yaml::from_str(MORE).unwrap();
         config["resources"].as_object_mut().unwrap().extend(more);
@@ -121,7 +132,9 @@ fn no_plan_writes(helm: HelmMajor) {
     let (applied, requests) = audited(&project, "apply --auto-approve");
     applied.assert_success();
     assert_among(&requests.writes, &["/namespaces/apps/configmaps/notes", "/namespaces/apps/services", "by Helm/"]);
-    plan(&project, "").0.assert_empty();
+    let (empty, dry_runs) = plan(&project, "");
+    empty.assert_empty();
+    assert_eq!(dry_runs, [""; 0], "what has not moved was looked at again");
     let (destruction, _) = plan(&project, "--destroy");
     assert_among(&destruction.actions(), &["delete app", "delete extras", "delete team"]);
 

@@ -13,6 +13,9 @@ use super::quantity::is_same;
 const BOOKKEEPING: [&str; 6] =
     ["managedFields", "resourceVersion", "uid", "generation", "creationTimestamp", "selfLink"];
 
+/// A DaemonSet has it when it is read whole, and not when only its metadata is.
+const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
+
 /// An object without its status and the server's bookkeeping.
 pub(crate) fn content(object: &Json) -> Json {
     let entries = object.as_object().into_iter().flatten().filter(|(key, _)| *key != "status");
@@ -23,7 +26,15 @@ pub(crate) fn content(object: &Json) -> Json {
         }
         None => (key.clone(), value.clone()),
     };
-    entries.map(entry).collect()
+    let mut content: Json = entries.map(entry).collect();
+    if let Some(metadata) = content.get_mut("metadata").and_then(Json::as_object_mut)
+        && let Some(Json::Object(annotations)) = metadata.get_mut("annotations")
+        && annotations.shift_remove(TEMPLATE_GENERATION).is_some()
+        && annotations.is_empty()
+    {
+        metadata.shift_remove("annotations");
+    }
+    content
 }
 
 /// `ours` is the field manager whose values are nobody's edit.

@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 use super::care::Care;
 use super::restart::Reader;
 use crate::cluster::{Age, Api, ApiError, CALLS_AT_ONCE, Query};
-use crate::diff::Pattern;
+use crate::diff::{self, Pattern};
 use crate::object::{self, fact};
 
 /// Fewer objects of one kind are cheaper to get than to list.
@@ -91,8 +91,9 @@ fn stamp(object: &Object, live: &Json, key: &Key, care: &Care) -> String {
     let counts_all = matches!(object::group(&object.api_version), "apps" | "batch" | "apiextensions.k8s.io")
         || !object::is_built_in(&object.api_version);
     let version = metadata.get("generation").filter(|_| counts_all).unwrap_or(&metadata["resourceVersion"]);
-    let mut parts =
-        json!([metadata["uid"], version, metadata["labels"], metadata["annotations"], metadata["finalizers"], care]);
+    let annotations =
+        &diff::content(&json!({"metadata": {"annotations": metadata["annotations"]}}))["metadata"]["annotations"];
+    let mut parts = json!([metadata["uid"], version, metadata["labels"], annotations, metadata["finalizers"], care]);
     parts.sort_all_objects();
     let mut digest = key.digest(&Value::from(parts.to_string()).into_secret());
     digest.truncate(STAMP_LENGTH);

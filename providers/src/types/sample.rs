@@ -5,6 +5,8 @@ use std::path::Path;
 use base64::Engine as _;
 use egs_engine::Key;
 use egs_state::{Resource, State};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 /// The record at `address`, and the key of its cluster.
 pub(super) fn record(address: &str) -> (Resource, Key) {
@@ -15,4 +17,11 @@ pub(super) fn record(address: &str) -> (Resource, Key) {
     let key =
         base64::engine::general_purpose::STANDARD.decode(keys[record.cluster.as_ref().unwrap()].as_str().unwrap());
     (record, Key::from_bytes(&key.unwrap()).unwrap())
+}
+
+/// Checks that `T` keeps all of a record's details, in a frozen state that has stamps, masks and readers.
+pub(super) fn assert_keeps_what_is_watched<T: Serialize + DeserializeOwned>(address: &str) {
+    let state: State = serde_json::from_str(include_str!("../../../fixtures/state/v1-watched/state.json")).unwrap();
+    let stored = &state.resources[address].memory.details;
+    assert_eq!(&serde_json::to_value(T::deserialize(stored).unwrap()).unwrap(), stored);
 }

@@ -30,7 +30,7 @@ impl<'a> Site<'a> {
         let list = self
             .project
             .cluster(self.name)
-            .helm("list --all-namespaces --all --output json")
+            .helm("list --all-namespaces --deployed --failed --pending --uninstalling --output json")
             .run()
             .assert_success()
             .json();

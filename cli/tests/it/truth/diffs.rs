@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::{SETTINGS, WEB, WIDGET_CRD, app, chart, converge};
 use crate::support::Project;
-use crate::types::{config_map, resources, with_namespace};
+use crate::types::{DEPLOYMENT, config_map, resources, with_namespace};
 
 on_each_helm!(only_what_changes_is_shown, effects_are_named, what_is_marked_keep_is_kept);
 
@@ -129,4 +129,16 @@ fn a_manifest_shows_the_fields_that_it_sets_and_drops() {
     assert_eq!(project.plan().diff("m", "ConfigMap m"), "data.a\n- x\ndata.b\n- x\n+ z\ndata.d\n+ x\n");
     converge(&project);
     assert_eq!(config_map(&project, "m").unwrap()["data"], json!({"b": "z", "c": "x", "d": "x"}));
+}
+
+#[test]
+fn a_daemon_sets_counter_is_no_change() {
+    let project = with_namespace();
+    app(&project, "");
+    let set = |image| DEPLOYMENT.replace("Deployment", "DaemonSet").replace("IMAGE", image);
+    chart(&project, &[&set("first")]);
+    converge(&project);
+    chart(&project, &[&set("second")]);
+    let image = "spec.template.spec.containers[name=web].image\n- first\n+ second\n";
+    assert_eq!(project.plan().diff("app", "DaemonSet web"), image);
 }

@@ -181,5 +181,6 @@ mod tests {
         let (record, _) = sample::record("monitoring[west]");
         let Details { release, namespace, seen, crds, .. } = crate::types::details(Some(&record)).unwrap();
         assert_eq!((&*release, &*namespace, seen.unwrap().revision, crds), ("monitoring", "egs-monitoring", 1, 2));
+        ["app", "operator"].into_iter().for_each(sample::assert_keeps_what_is_watched::<Details>);
     }
 }

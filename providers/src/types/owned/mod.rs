@@ -271,5 +271,6 @@ mod tests {
         let Details { written, operated, .. } = details(Some(&record)).unwrap();
         assert!(written[&fact(&record.memory.objects[0])].uid.is_some());
         assert_eq!(operated, ["kubeslice-demo"]);
+        sample::assert_keeps_what_is_watched::<Details>("extras");
     }
 }
