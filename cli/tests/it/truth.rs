@@ -35,7 +35,7 @@ mod volumes;
 use serde_json::Value;
 
 use crate::support::{HelmMajor, Project};
-use crate::types::{own, resources, with_namespace};
+use crate::types::{WIDGET_CRD, own, resources, with_namespace};
 
 fn project(helm: HelmMajor) -> Project {
     let project = with_namespace();
@@ -101,25 +101,6 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {name: settings}
 data: {greeting: {{ .Values.greeting | default "hello" }}, other: same}"#;
-
-/// `size` may be at most 10.
-const WIDGET_CRD: &str = "
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: widgets.$NAME.example.com}
-spec:
-  group: $NAME.example.com
-  scope: Cluster
-  names: {kind: Widget, plural: widgets}
-  versions:
-    - name: v1
-      served: true
-      storage: true
-      schema:
-        openAPIV3Schema:
-          type: object
-          properties: {spec: {type: object, properties: {size: {type: integer, maximum: 10}, colour: {type: string}}}}
-";
 
 const WIDGET: &str = "
 apiVersion: $NAME.example.com/v1

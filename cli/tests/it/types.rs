@@ -52,6 +52,7 @@ pub fn decoded(base64: &Value) -> String {
     String::from_utf8(base64::engine::general_purpose::STANDARD.decode(base64.as_str().unwrap()).unwrap()).unwrap()
 }
 
+/// `size` may be at most 10.
 pub const WIDGET_CRD: &str = "
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -60,7 +61,14 @@ spec:
   group: $NAME.example.com
   scope: Cluster
   names: {kind: Widget, plural: widgets}
-  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties: {spec: {type: object, properties: {size: {type: integer, maximum: 10}, colour: {type: string}}}}
 ";
 
 /// A Deployment named `web` whose image is `IMAGE`.
