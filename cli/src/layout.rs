@@ -7,7 +7,7 @@ use std::{env, fs, io};
 use egs_engine::Diagnostic;
 use sha2::{Digest, Sha256};
 
-const DEFAULT_FILES: [&str; 2] = ["egs.yaml", "egs-installer-config.yaml"];
+pub const DEFAULT_FILES: [&str; 2] = ["egs.yaml", "egs-installer-config.yaml"];
 
 pub struct Layout {
     /// The config, as the user named it. It need not exist.

@@ -1,10 +1,12 @@
 //! The `egs` binary: arguments, prompts, progress and rendering. No other crate prints.
 
 mod args;
+mod base;
 mod command;
 mod exit;
 mod interrupt;
 mod layout;
+mod locks;
 mod progress;
 mod render;
 mod review;
@@ -22,6 +24,8 @@ use egs_engine::Diagnostic;
 use crate::args::Cli;
 use crate::exit::{Exit, Outcome};
 use crate::interrupt::Interrupts;
+use crate::locks::Locks;
+use crate::render::event::Line;
 use crate::ui::Ui;
 
 /// How long work that cannot be dropped, such as unpacking a tool, may hold up the exit.
@@ -37,21 +41,24 @@ fn main() -> ExitCode {
             return if usage.use_stderr() { Exit::Failure } else { Exit::Success }.into();
         }
     };
-    let ui = Ui::new();
-    ui.conclude(run(cli, &ui)).into()
+    let ui = Ui::new(cli.command.streams_events());
+    let exit = ui.conclude(run(cli, &ui));
+    ui.emit(&Line::End { exit_code: exit as u8 });
+    exit.into()
 }
 
 fn run(cli: Cli, ui: &Ui) -> Outcome {
     let runtime =
         tokio::runtime::Runtime::new().map_err(|error| Diagnostic::error(format!("cannot start: {error}")))?;
-    let interrupts = Interrupts::default();
+    let (interrupts, locks) = (Interrupts::default(), Locks::default());
     let outcome = runtime.block_on(async {
         tokio::select! {
             biased;
             exit = async { ui.conclude(Err(interrupts.abort(ui).await.into())) } => Ok(exit),
-            outcome = command::run(cli, ui, &interrupts) => outcome,
+            outcome = command::run(cli, ui, &interrupts, &locks) => outcome,
         }
     });
+    runtime.block_on(locks.release(ui));
     // Children are in process groups of their own, and die only when the tasks that own them are dropped.
     runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
     outcome

@@ -1,5 +1,6 @@
 //! The file that `plan --out` writes. Every released version of it must stay readable.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use crate::args::{ApplyArgs, Overrides, PlanArgs, StackArgs};
 use crate::layout::Layout;
 use crate::render;
 use crate::review::Review;
+use crate::stack::Stack;
 
 const VERSION: u64 = 1;
 /// The first key of the file, which the JSON of `--format json` lacks.
@@ -22,7 +24,8 @@ pub struct SavedPlan {
     egs_plan_version: u64,
     asked: Asked,
     pub review: Review,
-    fingerprint: Fingerprint,
+    /// An offline comparison has none, and can only be shown.
+    fingerprint: Option<Fingerprint>,
 }
 
 /// What it takes to plan the same again, beyond what the review says.
@@ -39,7 +42,7 @@ struct Asked {
 }
 
 impl SavedPlan {
-    pub fn new(plan: &Plan, review: Review, args: &PlanArgs, layout: &Layout) -> SavedPlan {
+    pub fn new(fingerprint: Option<Fingerprint>, review: Review, args: &PlanArgs, layout: &Layout) -> SavedPlan {
         let overrides = &args.planning.stack.overrides;
         let asked = Asked {
             config: layout.named_file().map(Path::to_owned),
@@ -49,7 +52,7 @@ impl SavedPlan {
             replace: args.replace.clone(),
             adopt: args.adopt,
         };
-        SavedPlan { egs_plan_version: VERSION, asked, review, fingerprint: Fingerprint::of(plan) }
+        SavedPlan { egs_plan_version: VERSION, asked, review, fingerprint }
     }
 
     /// Before planning, which may take long. `inputs` are the files that the plan is made from.
@@ -106,6 +109,7 @@ impl SavedPlan {
     /// How to plan it again. Flags that say what to plan may only repeat what it was made with.
     pub fn options(&self, args: &ApplyArgs) -> Result<PlanOptions, Diagnostic> {
         let (Asked { replace, adopt, .. }, review, given) = (&self.asked, &self.review, &args.execution.planning);
+        self.fingerprint()?;
         if let Some(missing) = review.unreachable.first() {
             let error =
                 Diagnostic::error(format!("the plan is incomplete, and cannot be applied: {}", missing.message));
@@ -126,7 +130,7 @@ impl SavedPlan {
                 .help("drop the flag, or make a new plan with it"));
         }
         let (destroy, targets, replace) = (review.destroy, review.targets.clone(), replace.clone());
-        Ok(PlanOptions { destroy, targets, replace, adopt: *adopt, detailed: true })
+        Ok(PlanOptions { destroy, targets, replace, adopt: *adopt, detailed: true, ..PlanOptions::default() })
     }
 
     /// Those that it was made with, where `given` says nothing else.
@@ -159,9 +163,26 @@ impl SavedPlan {
             .help("name that stack's config with -f"))
     }
 
-    /// Refuses a fresh plan that would do anything else.
-    pub fn check(&self, fresh: &Plan) -> Result<(), Vec<Diagnostic>> {
-        self.fingerprint.check(&self.review.changes, fresh)
+    /// Refuses a fresh plan that would do anything else. A read-only plan is first made again as it was made, since
+    /// a dry run words its diffs otherwise.
+    pub async fn plan_again(&self, stack: &Stack<'_>, options: &PlanOptions) -> Result<Plan, Vec<Diagnostic>> {
+        let (fingerprint, shown) = (self.fingerprint()?, &self.review.changes);
+        let unverified = shown.iter().map(|change| (change.address.clone(), change.unverified().cloned().collect()));
+        let unverified: BTreeMap<_, Vec<_>> =
+            unverified.filter(|(_, objects): &(_, Vec<_>)| !objects.is_empty()).collect();
+        if unverified.is_empty() {
+            let fresh = stack.plan(options).await?;
+            return fingerprint.check(shown, &fresh).map(|()| fresh);
+        }
+        fingerprint.check(shown, &stack.plan_quietly(&PlanOptions { unverified, ..options.clone() }).await?)?;
+        let fresh = stack.plan(options).await?;
+        fingerprint.check_verified(shown, &fresh).map(|()| fresh)
+    }
+
+    fn fingerprint(&self) -> Result<&Fingerprint, Diagnostic> {
+        self.fingerprint.as_ref().ok_or_else(|| {
+            Diagnostic::error("this is an offline comparison, and cannot be applied").help("plan without --base")
+        })
     }
 }
 

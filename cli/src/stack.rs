@@ -1,17 +1,18 @@
 //! A compiled config, joined to its provider and its state.
 
+use std::env;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{env, process};
 
-use egs_engine::{Config, Diagnostic, LoadOptions, Plan, PlanOptions, Source, yaml};
+use egs_engine::{Config, Diagnostic, LoadOptions, Plan, PlanOptions, Source, StatePlace, Storage, yaml};
 use egs_providers::tools::Tools;
 use egs_providers::{Kubernetes, Settings, installer};
 use egs_state::{Backend, LocalBackend, State, Writer};
 
-use crate::args::{Overrides, StackArgs};
+use crate::args::{LockingArgs, Overrides, StackArgs};
 use crate::exit::Outcome;
 use crate::layout::Layout;
+use crate::locks::Locks;
 use crate::progress::Downloads;
 use crate::sandbox::Sandbox;
 use crate::ui::Ui;
@@ -29,6 +30,18 @@ pub fn title(name: &str, in_sandbox: bool) -> String {
     format!("{name}{}", if in_sandbox { " in the sandbox" } else { "" })
 }
 
+pub fn provider(layout: &Layout, sandbox: Option<&Sandbox<'_>>, ui: &Ui) -> (Kubernetes, Tools) {
+    let tools = Tools::new(env::var_os("PATH"), layout.cache.clone(), Arc::new(Downloads::new(ui.clone())));
+    let settings = Settings {
+        dir: layout.dir.clone(),
+        tools: tools.clone(),
+        cache: layout.cache.clone(),
+        sandbox_kubeconfig: sandbox.map(Sandbox::kubeconfig),
+        audience: Arc::new(ui.clone()),
+    };
+    (Kubernetes::new(settings), tools)
+}
+
 pub struct Stack<'a> {
     pub config: Config,
     pub provider: Kubernetes,
@@ -38,7 +51,8 @@ pub struct Stack<'a> {
     sandbox: Option<Sandbox<'a>>,
     layout: &'a Layout,
     tools: Tools,
-    backend: Box<dyn Backend>,
+    local: Arc<dyn Backend>,
+    pub backend: Arc<dyn Backend>,
     ui: &'a Ui,
 }
 
@@ -68,23 +82,33 @@ impl<'a> Stack<'a> {
             contexts: overrides.contexts.clone(),
             state_only: scope == Scope::StateOnly,
         };
-        let tools = Tools::new(env::var_os("PATH"), layout.cache.clone(), Arc::new(Downloads::new(ui.clone())));
-        let provider = Kubernetes::new(Settings {
-            dir: layout.dir.clone(),
-            tools: tools.clone(),
-            cache: layout.cache.clone(),
-            sandbox_kubeconfig: sandbox.as_ref().map(Sandbox::kubeconfig),
-            audience: Arc::new(ui.clone()),
-        });
+        let (provider, tools) = provider(layout, sandbox.as_ref(), ui);
         let config = Config::compile(&root, &layout.dir, &provider, &options)?;
         if scope == Scope::Resources {
             provider.read_pins(config.name())?;
         }
-        let backend = Box::new(LocalBackend::new(match sandbox {
+        let backend = Arc::new(LocalBackend::new(match sandbox {
             Some(_) => layout.sandbox_states().join(config.name()),
             None => layout.state(config.name()),
         }));
-        Ok(Stack { config, provider, warnings, sandbox, layout, tools, backend, ui })
+        let mut stack =
+            Stack { config, provider, warnings, sandbox, layout, tools, local: backend.clone(), backend, ui };
+        stack.provider.use_storage(&stack.in_effect(stack.config.storage()));
+        stack.backend = stack.backend_of(stack.config.storage());
+        Ok(stack)
+    }
+
+    /// The sandbox has clusters, and no buckets.
+    pub fn in_effect(&self, storage: &Storage) -> Storage {
+        if self.is_in_sandbox() && matches!(storage.place, StatePlace::S3(_)) {
+            Storage::LOCAL
+        } else {
+            storage.clone()
+        }
+    }
+
+    pub fn backend_of(&self, storage: &Storage) -> Arc<dyn Backend> {
+        self.provider.shared_backend(self.config.name(), &self.in_effect(storage)).unwrap_or_else(|| self.local.clone())
     }
 
     /// Runs `work` with the stack's sandbox up, if it has one. However that ends, the last word is that it still runs.
@@ -113,24 +137,51 @@ impl<'a> Stack<'a> {
     /// What is stored, without taking the lock.
     pub async fn state(&self) -> Result<Option<State>, Diagnostic> {
         // A sandbox that died has left its state behind, and that describes nothing.
-        if self.is_in_stopped_sandbox().await { Ok(None) } else { Ok(self.backend.read().await?) }
+        if self.is_in_stopped_sandbox().await {
+            return Ok(None);
+        }
+        let state = self.backend.read().await?;
+        if state.is_none()
+            && self.local.read().await.is_ok_and(|local| local.is_some_and(|it| !it.resources.is_empty()))
+        {
+            let error = format!("there is no state in {}, and there is one in .egs/", self.config.storage());
+            return Err(
+                Diagnostic::error(error).help(format!("move it with `{}`", self.layout.command("state migrate")))
+            );
+        }
+        Ok(state)
     }
 
-    pub async fn lock(&self, command: &str) -> Result<Box<dyn Writer>, Diagnostic> {
-        self.layout.create_state_root()?;
-        let user = env::var("USER").map(|user| format!(" of {user}")).unwrap_or_default();
-        Ok(self.backend.lock(&format!("`egs {command}`, process {}{user}", process::id())).await?)
+    pub async fn lock(
+        &self,
+        storage: &Storage,
+        command: &str,
+        args: &LockingArgs,
+        locks: &Locks,
+    ) -> Result<Box<dyn Writer>, Diagnostic> {
+        if self.is_in_stopped_sandbox().await {
+            let help = format!("start it with `{}`", self.layout.command("sandbox up"));
+            return Err(Diagnostic::error("the sandbox is not running").help(help));
+        }
+        if self.in_effect(storage).place == StatePlace::Local {
+            self.layout.create_state_root()?;
+        }
+        // The config's own backend may be connected already, and a login should be asked for once.
+        let is_own = std::ptr::eq(storage, self.config.storage());
+        let backend = if is_own { self.backend.clone() } else { self.backend_of(storage) };
+        locks.take(&backend, command, args.lock_timeout, self.ui).await
     }
 
     /// Plans from the state as it is now, and shows the warnings.
     pub async fn plan(&self, options: &PlanOptions) -> Result<Plan, Vec<Diagnostic>> {
         self.ui.report(&self.warnings);
+        self.plan_quietly(options).await.inspect(|plan| self.ui.report(plan.warnings()))
+    }
+
+    pub async fn plan_quietly(&self, options: &PlanOptions) -> Result<Plan, Vec<Diagnostic>> {
         let state = self.state().await?;
         self.provider.save_new_pins();
-        let spinner = self.ui.spinner("Planning");
-        let plan = egs_engine::plan(&self.config, state, &self.provider, options).await?;
-        drop(spinner);
-        self.ui.report(plan.warnings());
-        Ok(plan)
+        let _spinner = self.ui.spinner("Planning");
+        egs_engine::plan(&self.config, state, &self.provider, options).await
     }
 }

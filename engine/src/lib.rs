@@ -3,6 +3,7 @@
 
 mod address;
 mod apply;
+mod compare;
 mod config;
 mod diagnostic;
 mod expr;
@@ -21,7 +22,11 @@ pub mod yaml;
 
 pub use address::Address;
 pub use apply::{ApplyOptions, Event, Observer, Report, Task, Work, apply};
-pub use config::{Cluster, Config, Context, LoadOptions, SecretCommand, SecretSource, Sketch};
+pub use compare::{Comparison, Contrast, Revisions, compare};
+pub use config::{
+    Bucket, Cluster, Config, Context, LoadOptions, SecretCommand, SecretSource, Sketch, StatePlace, Storage,
+    json_schema,
+};
 pub use diagnostic::{Diagnostic, suggestion};
 pub use fingerprint::Fingerprint;
 pub use graph::{Outline, OutlineEdge, OutlineNode, outline};

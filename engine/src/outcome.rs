@@ -2,6 +2,7 @@
 //! Saved plans hold these types, so their serialised form must stay readable.
 
 use egs_state::Object;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Action;
@@ -20,6 +21,9 @@ pub struct ObjectChange {
     pub contains: Option<String>,
     /// Someone else has edited or deleted it.
     pub drifted: bool,
+    /// The credentials may not write it, so it had no dry run, and its diff was worked out locally.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unverified: bool,
     /// Why the action is what it is, where that is not plain.
     pub note: Option<String>,
     /// A created object has one entry, with an empty path, or none if its body is not shown.
@@ -35,6 +39,7 @@ impl ObjectChange {
             unless_provided: None,
             contains: None,
             drifted: false,
+            unverified: false,
             note: None,
             diff: Vec::new(),
         }
@@ -81,7 +86,7 @@ pub struct Effect {
     pub detail: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum EffectKind {
     /// Someone may do more than before.

@@ -137,6 +137,8 @@ pub struct Request {
     pub coming: Vec<String>,
     /// The bodies of a first install's objects are wanted, which takes more work.
     pub detailed: bool,
+    /// Objects to plan as if the credentials could not write them.
+    pub unverified: Vec<egs_state::Object>,
     /// Names of the outputs that something reads.
     pub outputs_read: Vec<String>,
     pub timeout: Duration,

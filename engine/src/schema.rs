@@ -25,7 +25,7 @@ impl TypeSpec {
 #[derive(Clone, Copy)]
 pub struct Field {
     pub name: &'static str,
-    shape: Shape,
+    pub(crate) shape: Shape,
     pub(crate) required: bool,
     may_be_secret: bool,
     is_identity: bool,
@@ -84,6 +84,10 @@ impl Field {
             None => self.shape.conform(value, &mut vec![name.to_owned()], failures),
         }
     }
+}
+
+pub(crate) fn names(fields: &[Field]) -> Vec<&'static str> {
+    fields.iter().map(|field| field.name).collect()
 }
 
 /// The fields of `inputs`, each converted to its shape; what does not fit becomes invalid and adds a failure.

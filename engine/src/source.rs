@@ -102,6 +102,11 @@ impl Span {
     pub fn line(&self) -> usize {
         self.source.text[..self.range.start].matches('\n').count() + 1
     }
+
+    /// In characters, counted from 1.
+    pub fn column(&self) -> usize {
+        self.source.text[..self.range.start].chars().rev().take_while(|character| *character != '\n').count() + 1
+    }
 }
 
 impl fmt::Debug for Span {

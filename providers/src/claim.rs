@@ -6,18 +6,18 @@ use std::path::{Path, PathBuf};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use egs_engine::provider::Claim;
-use egs_engine::{Diagnostic, Key};
+use egs_engine::{Diagnostic, Key, StatePlace, Storage};
 use egs_state::Object;
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
-use crate::cluster::Api;
+use crate::cluster::{Access, Api};
 use crate::{Settings, object, paths};
 
 /// Marks a Namespace, a release or a stack record with its stack's name.
 pub(crate) const STACK_MARK: &str = "egs/stack";
 
-fn record(stack: &str) -> Object {
+pub(crate) fn record(stack: &str) -> Object {
     object::core("Secret", Some("kube-system"), &format!("egs-stack-{stack}"))
 }
 
@@ -35,20 +35,24 @@ fn decode(data: &Json, place: impl std::fmt::Display) -> Result<Claim, Diagnosti
     })
 }
 
-pub(crate) async fn read(api: &Api, stack: &str) -> Result<Option<Claim>, Diagnostic> {
-    let record = record(stack);
-    let live = api.get(&record).await.map_err(|error| error.on("read", &record))?;
-    live.map(|live| decode(&live["data"], &record)).transpose()
+pub(crate) async fn read(api: &Api, record: &Object) -> Result<Option<Claim>, Diagnostic> {
+    let live = api.get(record).await.map_err(|error| error.on("read", record))?;
+    live.map(|live| decode(&live["data"], record)).transpose()
+}
+
+fn body(record: &Object, stack: &str, claim: &Claim) -> Json {
+    let metadata = json!({"name": record.name, "labels": {STACK_MARK: stack}});
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": encode(claim)})
 }
 
 pub(crate) async fn write(api: &Api, stack: &str, claim: &Claim) -> Result<(), Diagnostic> {
     let record = record(stack);
-    let body = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": record.name, "labels": {STACK_MARK: stack}}, "data": encode(claim)});
+    let body = body(&record, stack, claim);
     if api.create(&record, &body).await.map_err(|error| error.on("create", &record))? {
         return Ok(());
     }
     // An adoption keeps the key that it found, so another key means that another run came first.
-    if read(api, stack).await?.is_some_and(|found| found.key.as_bytes() != claim.key.as_bytes()) {
+    if read(api, &record).await?.is_some_and(|found| found.key.as_bytes() != claim.key.as_bytes()) {
         return Err(Diagnostic::error("another run claimed this stack since the plan").help("plan again"));
     }
     api.apply(&record, &body).await.map(drop).map_err(|error| error.on("write", &record))
@@ -59,17 +63,53 @@ pub(crate) async fn remove(api: &Api, stack: &str) -> Result<(), Diagnostic> {
     api.delete(&record).await.map_err(|error| error.on("delete", &record))
 }
 
-/// The record for resources that have no cluster. It is kept apart from the state, which its key protects.
+/// Keeps the record for resources that have no cluster: apart from the state, which its key protects, yet in reach of
+/// all who use that state.
+pub(crate) enum Keeper {
+    Cache(LocalRecord),
+    Cluster(Box<Api>, Object),
+}
+
+impl Keeper {
+    pub async fn of(settings: &Settings, stack: &str, storage: &Storage) -> Result<Keeper, Diagnostic> {
+        let Some(cluster) = &storage.cluster else { return Ok(Keeper::Cache(LocalRecord::of(settings, stack))) };
+        let namespace = match &storage.place {
+            StatePlace::Kubernetes { namespace } => namespace,
+            _ => "kube-system",
+        };
+        let api = Api::connect(Access::resolve(cluster, settings)?, stack).await?;
+        Ok(Keeper::Cluster(Box::new(api), object::core("Secret", Some(namespace), &format!("egs-key-{stack}"))))
+    }
+
+    pub async fn read(&self) -> Result<Option<Claim>, Diagnostic> {
+        match self {
+            Keeper::Cache(file) => file.read(),
+            Keeper::Cluster(api, record) => read(api, record).await,
+        }
+    }
+
+    pub async fn write(&self, stack: &str, claim: &Claim) -> Result<(), Diagnostic> {
+        match self {
+            Keeper::Cache(file) => file.write(claim),
+            Keeper::Cluster(api, record) => api
+                .apply(record, &body(record, stack, claim))
+                .await
+                .map(drop)
+                .map_err(|error| error.on("write", record)),
+        }
+    }
+}
+
 pub(crate) struct LocalRecord(PathBuf);
 
 impl LocalRecord {
-    pub fn of(settings: &Settings, stack: &str) -> LocalRecord {
+    fn of(settings: &Settings, stack: &str) -> LocalRecord {
         let dir = paths::resolve(&settings.dir, ".");
         let folder = Sha256::digest(dir.canonicalize().unwrap_or(dir).as_os_str().as_encoded_bytes());
         LocalRecord(settings.cache.join("keys").join(format!("{stack}-{}.json", hex::encode(&folder[..8]))))
     }
 
-    pub fn read(&self) -> Result<Option<Claim>, Diagnostic> {
+    fn read(&self) -> Result<Option<Claim>, Diagnostic> {
         match std::fs::read(&self.0) {
             Ok(bytes) => decode(&serde_json::from_slice(&bytes).unwrap_or_default(), self.0.display()).map(Some),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -77,7 +117,7 @@ impl LocalRecord {
         }
     }
 
-    pub fn write(&self, claim: &Claim) -> Result<(), Diagnostic> {
+    fn write(&self, claim: &Claim) -> Result<(), Diagnostic> {
         let folder = self.0.parent().unwrap_or(Path::new("."));
         let write = || {
             std::fs::create_dir_all(folder)?;

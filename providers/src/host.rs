@@ -1,12 +1,13 @@
 //! What all clusters of a run share: Helm, the pins, and whatever was fetched, so that apply uses the very bytes
 //! that were planned.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use egs_engine::{Diagnostic, Source};
+use egs_engine::{Diagnostic, Source, Storage};
 use tokio::sync::OnceCell;
 
 use crate::Settings;
+use crate::claim::Keeper;
 use crate::helm::{Helm, Package};
 use crate::lock::{Lock, Subject};
 use crate::once::Once;
@@ -15,6 +16,8 @@ pub(crate) struct Host {
     pub settings: Settings,
     helm: OnceCell<Helm>,
     pub lock: Lock,
+    /// Local unless it is set.
+    pub storage: OnceLock<Storage>,
     pub pulled: Once<Subject, Arc<Package>>,
     pub downloaded: Once<Subject, Arc<Source>>,
     /// What secrets' commands gave, by program and arguments.
@@ -27,10 +30,15 @@ impl Host {
             lock: Lock::new(&settings),
             settings,
             helm: OnceCell::new(),
+            storage: OnceLock::new(),
             pulled: Once::default(),
             downloaded: Once::default(),
             printed: Once::default(),
         }
+    }
+
+    pub async fn keeper(&self, stack: &str) -> Result<Keeper, Diagnostic> {
+        Keeper::of(&self.settings, stack, self.storage.get().unwrap_or(&Storage::LOCAL)).await
     }
 
     /// Found at first use, so that a run with no chart to change starts no Helm.

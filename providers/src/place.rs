@@ -7,7 +7,7 @@ use egs_engine::provider::{Accept, Claim, Failure, Progress, Proposal, Reading, 
 use egs_engine::{Diagnostic, Key};
 use egs_state::Resource;
 
-use crate::claim::{self, LocalRecord};
+use crate::claim;
 use crate::cluster::Api;
 use crate::host::Host;
 use crate::types;
@@ -34,7 +34,7 @@ impl Site for Place {
     async fn claim(&self, claim: &Claim) -> Result<(), Diagnostic> {
         match &self.cluster {
             Some(api) => claim::write(api, &self.stack, claim).await,
-            None => LocalRecord::of(&self.host.settings, &self.stack).write(claim),
+            None => self.host.keeper(&self.stack).await?.write(&self.stack, claim).await,
         }
     }
 

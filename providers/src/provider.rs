@@ -7,15 +7,16 @@ use std::time::Duration;
 use async_trait::async_trait;
 use egs_engine::provider::{Connection, Description, Draft, Facts, Failure};
 use egs_engine::schema::TypeSpec;
-use egs_engine::{Cluster, Config, Diagnostic, Provider, SecretSource};
+use egs_engine::{Cluster, Config, Diagnostic, Provider, SecretSource, Storage};
+use egs_state::Backend;
 
-use crate::claim::{self, LocalRecord};
+use crate::claim::{self, Keeper};
 use crate::cluster::{Access, Api, ApiError};
 use crate::host::Host;
 use crate::lock::{self, Refreshed};
 use crate::place::Place;
 use crate::tools::Tools;
-use crate::{Audience, object, secret, types};
+use crate::{Audience, object, secret, store, types};
 
 const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -40,11 +41,27 @@ pub struct Settings {
 }
 
 /// The resource types, on Kubernetes and Helm.
-pub struct Kubernetes(Arc<Host>);
+pub struct Kubernetes(pub(crate) Arc<Host>);
 
 impl Kubernetes {
     pub fn new(settings: Settings) -> Kubernetes {
         Kubernetes(Arc::new(Host::new(settings)))
+    }
+
+    /// Says where the state is, and so where the key of resources that have no cluster is.
+    pub fn use_storage(&self, storage: &Storage) {
+        self.0.storage.get_or_init(|| storage.clone());
+    }
+
+    /// `None` for local state. Nothing is reached until the backend is used.
+    pub fn shared_backend(&self, stack: &str, storage: &Storage) -> Option<Arc<dyn Backend>> {
+        store::backend(&self.0, stack, storage)
+    }
+
+    /// For a state that moves: takes along the key of resources that have no cluster.
+    pub async fn copy_key(&self, stack: &str, from: &Storage, to: &Storage) -> Result<(), Diagnostic> {
+        let Some(claim) = Keeper::of(&self.0.settings, stack, from).await?.read().await? else { return Ok(()) };
+        Keeper::of(&self.0.settings, stack, to).await?.write(stack, &claim).await
     }
 
     /// Holds remote charts and manifests to what `egs.lock` has for this stack.
@@ -87,7 +104,7 @@ impl Provider for Kubernetes {
 
     async fn connect(&self, stack: &str, cluster: Option<&Cluster>) -> Result<Connection, Diagnostic> {
         let Some(cluster) = cluster else {
-            let claim = LocalRecord::of(&self.0.settings, stack).read()?;
+            let claim = self.0.keeper(stack).await?.read().await?;
             let site = Arc::new(Place::new(&self.0, stack, None));
             return Ok(Connection {
                 id: String::new(),
@@ -101,8 +118,9 @@ impl Provider for Kubernetes {
         let api = Api::connect(Access::resolve(cluster, &self.0.settings)?, stack).await?;
         let (server, context) = (api.access.server(), api.access.context.clone());
         let salt = async { Ok(uid_of(&api, "default").await.ok()) };
+        let record = claim::record(stack);
         let first_calls =
-            async { tokio::try_join!(biased; uid_of(&api, "kube-system"), claim::read(&api, stack), salt) };
+            async { tokio::try_join!(biased; uid_of(&api, "kube-system"), claim::read(&api, &record), salt) };
         let silence = || ApiError::Unreachable(format!("no answer in {FIRST_ANSWER_TIMEOUT:?}")).into();
         let answers = tokio::time::timeout(FIRST_ANSWER_TIMEOUT, first_calls).await.unwrap_or_else(|_| Err(silence()));
         let (id, claim, salt) = answers.map_err(|error| error.within(format!("context `{context}`")))?;

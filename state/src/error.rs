@@ -13,11 +13,19 @@ pub enum Error {
     TooNew { path: PathBuf, found: u64, supported: u64 },
     #[error("the state is locked by {holder}")]
     Locked { holder: String },
+    #[error("this run has lost the lock on the state in {place}, and writes nothing more there")]
+    LockLost { place: String },
+    #[error("cannot use the state in {place}: {reason}")]
+    Unavailable { place: String, reason: String, help: String },
+    #[error("the state in {place} is damaged: {reason}")]
+    DamagedShared { place: String, reason: String },
+    #[error("the state has moved to {to}")]
+    Moved { to: String },
 }
 
 impl Error {
     /// The way out, for the user.
-    pub fn help(&self) -> &'static str {
+    pub fn help(&self) -> &str {
         match self {
             Error::Io { .. } => "check the folder's permissions and free space",
             Error::Damaged { .. } => {
@@ -25,7 +33,14 @@ impl Error {
                  state.json and delete journal.jsonl"
             }
             Error::TooNew { .. } => "upgrade egs; the file was left as it is",
-            Error::Locked { .. } => "wait for that run to end; the lock goes when its process does",
+            Error::Locked { .. } => "wait for that run to end, or pass --lock-timeout; the lock goes when its run does",
+            Error::LockLost { .. } => "another run has taken over; once it has ended, plan again",
+            Error::Unavailable { help, .. } => help,
+            Error::DamagedShared { .. } => {
+                "egs left it as it is; find a good version with `egs state history` and `egs state pull --serial N`, \
+                 or in a backup, and store it with `egs state push --force`"
+            }
+            Error::Moved { .. } => "name that place under `state` in the config",
         }
     }
 }

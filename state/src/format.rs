@@ -37,6 +37,11 @@ impl State {
             outputs: BTreeMap::new(),
         }
     }
+
+    /// Reads a snapshot. `path` is for errors.
+    pub fn from_json(path: &Path, bytes: &[u8]) -> Result<State, Error> {
+        decode(path, bytes)
+    }
 }
 
 /// Enough to find a cluster again after it has left the config, and to notice when its name points elsewhere.

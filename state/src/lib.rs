@@ -5,7 +5,8 @@ mod error;
 mod format;
 mod journal;
 
-pub use backend::{Backend, LocalBackend, MemoryBackend, Writer};
+pub use backend::shared::{Lease, SharedBackend, Store, Version};
+pub use backend::{Backend, LocalBackend, MemoryBackend, Revision, Writer};
 pub use error::Error;
 pub use format::{Cluster, Memory, Object, Output, Resource, State, Status};
 pub use journal::Entry;

@@ -41,3 +41,23 @@ fn version_1_is_what_is_written() {
         assert_eq!(fs::read_to_string(dir.path().join(name)).unwrap(), sample(name), "{name}");
     }
 }
+
+pub(crate) fn put(address: &str) -> crate::Entry {
+    let resource = crate::Resource {
+        type_name: "thing".into(),
+        cluster: None,
+        identity: None,
+        likeness: None,
+        status: crate::Status::Incomplete,
+        protect: false,
+        implied: false,
+        timeout_seconds: 1,
+        needs: vec![],
+        remove_after: vec![],
+        provides: vec![],
+        requires: vec![],
+        outputs: Default::default(),
+        memory: crate::Memory::default(),
+    };
+    crate::Entry::Put { address: address.into(), resource: Box::new(resource) }
+}

@@ -11,22 +11,24 @@ use crate::args::{ApplyArgs, ExecutionArgs};
 use crate::exit::{Exit, Outcome};
 use crate::interrupt::Interrupts;
 use crate::layout::Layout;
+use crate::locks::Locks;
 use crate::progress::Steps;
+use crate::render::event::Line;
 use crate::render::summary::Summary;
-use crate::render::{outputs, plan_text};
+use crate::render::{outputs, plan_json, plan_text};
 use crate::review::Review;
 use crate::saved_plan::SavedPlan;
 use crate::stack::{Scope, Stack};
 use crate::ui::Ui;
 
-pub async fn apply(layout: &Layout, args: &ApplyArgs, ui: &Ui, interrupts: &Interrupts) -> Outcome {
+pub async fn apply(layout: &Layout, args: &ApplyArgs, ui: &Ui, interrupts: &Interrupts, locks: &Locks) -> Outcome {
     if let Some(file) = &args.plan {
-        return apply_saved(&SavedPlan::read(file)?, layout, args, ui, interrupts).await;
+        return apply_saved(&SavedPlan::read(file)?, layout, args, ui, interrupts, locks).await;
     }
     let ApplyArgs { allow_data_loss, adopt, replace, execution: args, .. } = args;
     let stack = &Stack::open(layout, &args.planning.stack, Scope::Resources, ui)?;
     let options = PlanOptions { adopt: *adopt, replace: replace.clone(), ..args.planning.options() };
-    let run = Run { stack, args, options, saved: None, allow_data_loss: *allow_data_loss, ui, interrupts };
+    let run = Run { stack, args, options, saved: None, allow_data_loss: *allow_data_loss, ui, interrupts, locks };
     stack.with_clusters(None, run.execute()).await
 }
 
@@ -36,6 +38,7 @@ async fn apply_saved(
     args: &ApplyArgs,
     ui: &Ui,
     interrupts: &Interrupts,
+    locks: &Locks,
 ) -> Outcome {
     let options = saved.options(args)?;
     let ApplyArgs { allow_data_loss, execution: args, .. } = args;
@@ -45,18 +48,25 @@ async fn apply_saved(
     let scope = if options.destroy { Scope::StateOnly } else { Scope::Resources };
     let stack = &Stack::open(layout, &saved.stack_args(given), scope, ui)?;
     saved.check_stack(stack.config.name())?;
-    let run = Run { stack, args, options, saved: Some(saved), allow_data_loss: *allow_data_loss, ui, interrupts };
+    let run =
+        Run { stack, args, options, saved: Some(saved), allow_data_loss: *allow_data_loss, ui, interrupts, locks };
     stack.with_clusters(None, run.execute()).await
 }
 
-pub async fn destroy(layout: &Layout, args: &ExecutionArgs, ui: &Ui, interrupts: &Interrupts) -> Outcome {
+pub async fn destroy(
+    layout: &Layout,
+    args: &ExecutionArgs,
+    ui: &Ui,
+    interrupts: &Interrupts,
+    locks: &Locks,
+) -> Outcome {
     let stack = &Stack::open(layout, &args.planning.stack, Scope::StateOnly, ui)?;
     if stack.is_in_stopped_sandbox().await {
-        ui.print("Nothing to destroy: the sandbox is not running.\n")?;
+        ui.print_for_people("Nothing to destroy: the sandbox is not running.\n")?;
         return Ok(Exit::Success);
     }
     let options = PlanOptions { destroy: true, ..args.planning.options() };
-    let run = Run { stack, args, options, saved: None, allow_data_loss: true, ui, interrupts };
+    let run = Run { stack, args, options, saved: None, allow_data_loss: true, ui, interrupts, locks };
     stack.with_clusters(None, run.execute()).await
 }
 
@@ -69,20 +79,25 @@ struct Run<'a> {
     allow_data_loss: bool,
     ui: &'a Ui,
     interrupts: &'a Interrupts,
+    locks: &'a Locks,
 }
 
 impl Run<'_> {
     async fn execute(&self) -> Outcome {
         let Run { stack, args, options, ui, .. } = self;
-        let writer = stack.lock(if options.destroy { "destroy" } else { "apply" }).await?;
-        let plan = stack.plan(options).await?;
-        self.saved.map_or(Ok(()), |saved| saved.check(&plan))?;
+        let command = if options.destroy { "destroy" } else { "apply" };
+        let writer = stack.lock(stack.config.storage(), command, &args.locking, self.locks).await?;
+        let plan = match self.saved {
+            Some(saved) => saved.plan_again(stack, options).await?,
+            None => stack.plan(options).await?,
+        };
         let review = Review::of(&plan, stack, options);
-        ui.print(&plan_text::render(&review, args.planning.verbose))?;
+        ui.emit(&Line::Plan { plan: plan_json::of(&review, args.planning.verbose) });
+        ui.print_for_people(&plan_text::render(&review, args.planning.verbose))?;
         let changes = review.changes;
         // An empty plan needs no approval, and is still applied: that stores outputs and `protect`.
         if !changes.is_empty() {
-            ui.print("\n")?;
+            ui.print_for_people("\n")?;
             self.check_data_loss(&plan)?;
             self.seek_approval().await?;
         }
@@ -93,16 +108,17 @@ impl Run<'_> {
         let report = steps.show_while(&stop, egs_engine::apply(plan, writer, &how, steps.clone())).await;
 
         ui.report(&report.errors);
+        let (destroy, stopped) = (options.destroy, stop.load(Ordering::Relaxed));
+        let summary = Summary { changes: &changes, report: &report, destroy, stopped, took: began.elapsed() };
+        ui.emit(&Line::summary(&summary));
         if !changes.is_empty() || !report.failed.is_empty() {
-            let (destroy, stopped) = (options.destroy, stop.load(Ordering::Relaxed));
-            let summary = Summary { changes: &changes, report: &report, destroy, stopped, took: began.elapsed() };
-            ui.print(&summary.render())?;
+            ui.print_for_people(&summary.render())?;
         }
         if !report.succeeded() {
             return Ok(Exit::Failure);
         }
         if !options.destroy && !report.outputs.is_empty() {
-            ui.print(&outputs::section(&report.outputs))?;
+            ui.print_for_people(&outputs::section(&report.outputs))?;
         }
         Ok(Exit::Success)
     }

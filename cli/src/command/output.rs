@@ -16,7 +16,7 @@ pub async fn run(layout: &Layout, args: &OutputArgs, ui: &Ui) -> Outcome {
     let all = state::read(layout, &args.query, ui).await?.map(|state| state.outputs).unwrap_or_default();
     ui.print(&match (&args.name, args.query.format) {
         (None, Format::Text) => outputs::text(&all),
-        (None, Format::Json) => outputs::json(&all)?,
+        (None, Format::Json) => render::json(&outputs::described(&all))?,
         (Some(name), Format::Text) => outputs::bare(value(&all, name)?),
         (Some(name), Format::Json) => render::json(value(&all, name)?)?,
     })?;

@@ -1,15 +1,15 @@
 //! `egs plan`.
 
-use egs_engine::PlanOptions;
+use egs_engine::{Diagnostic, Fingerprint, PlanOptions};
 
-use crate::args::PlanArgs;
+use crate::args::{PlanArgs, PlanFormat};
 use crate::exit::{Exit, Outcome};
 use crate::layout::Layout;
-use crate::render;
 use crate::review::Review;
 use crate::saved_plan::SavedPlan;
 use crate::stack::{Scope, Stack};
 use crate::ui::Ui;
+use crate::{base, render};
 
 pub async fn run(layout: &Layout, args: &PlanArgs, ui: &Ui) -> Outcome {
     let scope = if args.destroy { Scope::StateOnly } else { Scope::Resources };
@@ -17,10 +17,13 @@ pub async fn run(layout: &Layout, args: &PlanArgs, ui: &Ui) -> Outcome {
     if let Some(out) = &args.out {
         SavedPlan::check_destination(out, args.planning.stack.overrides.var_files.iter().chain([&layout.file]))?;
     }
-    stack.with_clusters(None, show(&stack, layout, args, ui)).await
+    match &args.base {
+        Some(base) => Ok(show(base::compare(&stack, layout, base, &args.planning, ui).await?, None, layout, args, ui)?),
+        None => stack.with_clusters(None, live(&stack, layout, args, ui)).await,
+    }
 }
 
-async fn show(stack: &Stack<'_>, layout: &Layout, args: &PlanArgs, ui: &Ui) -> Outcome {
+async fn live(stack: &Stack<'_>, layout: &Layout, args: &PlanArgs, ui: &Ui) -> Outcome {
     let mut options = PlanOptions {
         destroy: args.destroy,
         adopt: args.adopt,
@@ -29,14 +32,26 @@ async fn show(stack: &Stack<'_>, layout: &Layout, args: &PlanArgs, ui: &Ui) -> O
     };
     options.detailed |= args.out.is_some();
     let plan = stack.plan(&options).await?;
-    let review = Review::of(&plan, stack, &options);
-    ui.print(&render::plan(&review, args.format, args.planning.verbose)?)?;
+    let mut review = Review::of(&plan, stack, &options);
+    if args.out.is_some() || matches!(args.form.format, PlanFormat::Markdown | PlanFormat::Html) {
+        review.order = plan.order();
+    }
+    let exit = show(review, args.out.as_ref().map(|_| Fingerprint::of(&plan)), layout, args, ui)?;
+    if plan.is_complete() { Ok(exit) } else { Err(plan.unreachable().to_vec()) }
+}
+
+fn show(
+    review: Review,
+    fingerprint: Option<Fingerprint>,
+    layout: &Layout,
+    args: &PlanArgs,
+    ui: &Ui,
+) -> Result<Exit, Diagnostic> {
+    ui.print(&render::plan(&review, &args.form, args.planning.verbose)?)?;
+    let exit = if args.detailed_exitcode && !review.changes.is_empty() { Exit::Changes } else { Exit::Success };
     if let Some(out) = &args.out {
-        SavedPlan::new(&plan, review, args, layout).write(out)?;
+        SavedPlan::new(fingerprint, review, args, layout).write(out)?;
         ui.note(&format!("Saved the plan as {}.", out.display()));
     }
-    if !plan.is_complete() {
-        return Err(plan.unreachable().to_vec());
-    }
-    Ok(if args.detailed_exitcode && !plan.changes().is_empty() { Exit::Changes } else { Exit::Success })
+    Ok(exit)
 }

@@ -10,6 +10,6 @@ use crate::ui::Ui;
 pub fn run(args: &ShowArgs, ui: &Ui) -> Outcome {
     let review = SavedPlan::read(&args.plan)?.review;
     ui.report(&review.warnings.iter().map(Remark::as_warning).collect::<Vec<_>>());
-    ui.print(&render::plan(&review, args.format, args.verbose)?)?;
+    ui.print(&render::plan(&review, &args.form, args.verbose)?)?;
     Ok(Exit::Success)
 }

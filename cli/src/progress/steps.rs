@@ -9,6 +9,7 @@ use egs_engine::{Diagnostic, Event, Observer};
 use indicatif::ProgressBar;
 
 use super::board::{Board, Phase};
+use crate::render::event::Line;
 use crate::render::words::duration;
 use crate::ui::{FRAME, MutedControls, Ui};
 
@@ -85,6 +86,7 @@ impl Steps {
 impl Observer for Steps {
     fn event(&self, event: Event<'_>) {
         let mut board = self.board();
+        Line::progress(&event).inspect(|line| self.ui.emit(line));
         match event {
             Event::Scheduled(tasks) if !tasks.is_empty() => {
                 *board = Board::new(tasks);

@@ -10,6 +10,15 @@ pub fn lines(text: &str) -> String {
     replace(&text.replace("\r\n", "\n"), &['\n', '\t'], |character| character.escape_default().to_string())
 }
 
+/// For one line in HTML, as content or in a quoted attribute.
+pub fn html(text: &str) -> String {
+    let spell = |character| match character {
+        '&' | '<' | '>' | '"' | '\'' => format!("&#{};", u32::from(character)),
+        other => other.to_string(),
+    };
+    line(text).chars().map(spell).collect()
+}
+
 /// For serialised JSON, in whose strings the upper control characters may stand bare.
 pub fn json(text: &str) -> String {
     replace(text, &['\n'], |character| format!("\\u{:04x}", u32::from(character)))

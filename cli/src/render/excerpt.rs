@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use egs_engine::Action;
 use egs_engine::provider::{DiffLine, FieldChange, ObjectChange};
 
+use super::escape;
 use super::words::count;
 
 const MOST_BODY_LINES: usize = 40;
@@ -61,4 +62,48 @@ pub fn omission(number: usize, noun: &str) -> String {
 pub fn editors(object: &ObjectChange) -> Vec<&str> {
     let names: BTreeSet<&str> = object.diff.iter().filter_map(|field| field.changed_by.as_deref()).collect();
     names.into_iter().collect()
+}
+
+/// One escaped line. Of a long one, only the part around the character at `focus`.
+pub fn clip(text: &str, focus: usize) -> String {
+    const LONGEST: usize = 200;
+    const LEAD: usize = 40;
+    let length = text.chars().count();
+    if length <= LONGEST {
+        return escape::line(text);
+    }
+    let start = if focus + LEAD > LONGEST { focus - LEAD } else { 0 };
+    let kept = escape::line(&text.chars().skip(start).take(LONGEST).collect::<String>());
+    let dots = |is_cut| if is_cut { "…" } else { "" };
+    format!("{}{kept}{} ({length} characters)", dots(start > 0), dots(start + LONGEST < length))
+}
+
+/// Escaped. A long line is cut around the place where it first differs from the line that it is to be compared with.
+pub fn texts(excerpt: &Excerpt<'_>, verbose: bool) -> Vec<String> {
+    let text = |(position, line)| {
+        let text = parts(line).1;
+        if verbose {
+            return escape::line(text);
+        }
+        let shared = |other: &str| text.chars().zip(other.chars()).take_while(|(ours, theirs)| ours == theirs).count();
+        clip(text, counterparts(&excerpt.field.lines, position).map(shared).max().unwrap_or(0))
+    };
+    excerpt.lines.iter().enumerate().map(text).collect()
+}
+
+/// The lines of the other sign in the same run of changed lines.
+fn counterparts(lines: &[DiffLine], position: usize) -> impl Iterator<Item = &str> {
+    let is_changed = |line: &&DiffLine| matches!(line, DiffLine::Removed(_) | DiffLine::Added(_));
+    let before = lines[..=position].iter().rev().take_while(is_changed);
+    let run = before.chain(lines[position..].iter().take_while(is_changed)).map(parts);
+    run.filter(move |(sign, _)| *sign != parts(&lines[position]).0).map(|(_, text)| text)
+}
+
+pub fn drift(object: &ObjectChange) -> Option<String> {
+    let editors = editors(object);
+    object.drifted.then(|| match object.action {
+        Action::Create => "drift: it was deleted".to_owned(),
+        _ if editors.is_empty() => "drift: it was edited".to_owned(),
+        _ => format!("drift: edited by {}", editors.join(", ")),
+    })
 }

@@ -62,8 +62,8 @@ fn dot_text(text: &str) -> String {
 }
 
 /// Mermaid reads HTML, Markdown and directives in labels, so only what is known to be harmless stays bare.
-fn mermaid_text(text: &str) -> String {
-    let spell = |character: char| match character.is_alphanumeric() || " -./[]".contains(character) {
+pub(super) fn mermaid_text(text: &str) -> String {
+    let spell = |character: char| match character.is_alphanumeric() || " -./[],".contains(character) {
         true => character.to_string(),
         false => format!("#{};", u32::from(character)),
     };

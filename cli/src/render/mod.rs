@@ -1,28 +1,35 @@
 //! Results as text. Nothing here writes, and whatever came from a config or a cluster is escaped.
 
 pub mod escape;
+pub mod event;
 mod excerpt;
 pub mod graph;
+mod html;
+pub mod markdown;
 pub mod outputs;
-mod plan_json;
+mod patch;
+pub mod plan_json;
 pub mod plan_text;
 pub mod record;
 pub mod summary;
+mod verdict;
 pub mod words;
 
 use egs_engine::Diagnostic;
 use serde::Serialize;
 
-use crate::args::Format;
+use crate::args::{FormArgs, PlanFormat};
 use crate::review::Review;
 
 /// A longer cell pushes only its own line out.
 pub const WIDEST_COLUMN: usize = 36;
 
-pub fn plan(review: &Review, format: Format, verbose: bool) -> Result<String, Diagnostic> {
-    match format {
-        Format::Text => Ok(plan_text::render(review, verbose)),
-        Format::Json => plan_json::render(review, verbose),
+pub fn plan(review: &Review, form: &FormArgs, verbose: bool) -> Result<String, Diagnostic> {
+    match form.format {
+        PlanFormat::Text => Ok(plan_text::render(review, verbose)),
+        PlanFormat::Json => json(&plan_json::of(review, verbose)),
+        PlanFormat::Markdown => Ok(markdown::render(review, verbose, form.max_size)),
+        PlanFormat::Html => Ok(html::render(review, verbose)),
     }
 }
 

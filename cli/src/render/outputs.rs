@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use console::style;
-use egs_engine::Diagnostic;
 use egs_state::Output;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
 
 use super::escape;
 
@@ -28,12 +29,20 @@ pub fn section(outputs: &Outputs) -> String {
     format!("\n{}\n{lines}", style("Outputs").bold())
 }
 
-pub fn json(outputs: &Outputs) -> Result<String, Diagnostic> {
-    let described = |output: &Output| match output {
-        Output::Value(value) => json!({"secret": false, "value": value}),
-        Output::Secret => json!({"secret": true, "value": null}),
-    };
-    super::json(&outputs.iter().map(|(name, output)| (name, described(output))).collect::<BTreeMap<_, _>>())
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Output")]
+pub struct OutputJson<'a> {
+    secret: bool,
+    /// Null for a secret.
+    value: &'a Value,
+}
+
+pub fn described(outputs: &Outputs) -> BTreeMap<&str, OutputJson<'_>> {
+    let described = outputs.iter().map(|(name, output)| match output {
+        Output::Value(value) => (name.as_str(), OutputJson { secret: false, value }),
+        Output::Secret => (name.as_str(), OutputJson { secret: true, value: &Value::Null }),
+    });
+    described.collect()
 }
 
 /// One value, as `$(egs output NAME)` wants it.

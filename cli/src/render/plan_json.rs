@@ -1,32 +1,42 @@
 //! The plan for programs. Scripts are written against these types: add to them, and change nothing.
 
-use egs_engine::provider::{DiffLine, Effect, ObjectChange};
-use egs_engine::{Action, Address, Change, Diagnostic};
+use egs_engine::provider::{DiffLine, Effect, EffectKind, ObjectChange};
+use egs_engine::{Action, Address, Change, Reason};
 use egs_state::Object;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::escape;
 use super::excerpt::{Excerpt, editors, excerpts, is_body, omission, parts};
-use crate::review::{Remark, Review};
+use crate::review::{Base, Remark, Review, Tier};
 
 const FORMAT_VERSION: u32 = 1;
 
-#[derive(Serialize)]
-struct PlanJson<'a> {
+#[derive(Serialize, JsonSchema)]
+#[schemars(title = "egs plan")]
+pub struct PlanJson<'a> {
     format_version: u32,
+    stack: &'a str,
+    /// False if a cluster was out of reach.
     complete: bool,
+    tier: Tier,
+    /// What an offline comparison was made with.
+    base: Option<&'a Base>,
+    /// Without lookups, and without what does not change.
     changes: Vec<ChangeJson<'a>>,
     warnings: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Change")]
 struct ChangeJson<'a> {
     address: &'a str,
     #[serde(rename = "type")]
     type_name: &'a str,
     cluster: Option<&'a str>,
-    action: &'static str,
-    reasons: Vec<&'static str>,
+    action: Action,
+    reasons: &'a [Reason],
+    /// It is a preview, since some of it is known only after apply, or only live.
     deferred: bool,
     data_loss: bool,
     moved_from: Option<&'a str>,
@@ -35,26 +45,31 @@ struct ChangeJson<'a> {
     effects: Vec<EffectJson<'a>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Object")]
 struct ObjectJson<'a> {
-    action: &'static str,
+    action: Action,
     #[serde(flatten)]
     name: NameJson<'a>,
+    /// For each field a line with its path, then lines that begin with `- `, `+ ` or two spaces.
     diff: String,
+    /// It had no dry run, for want of the right to write.
+    unverified: bool,
     drift: bool,
     changed_by: Vec<&'a str>,
     note: Option<&'a str>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Effect")]
 struct EffectJson<'a> {
-    effect: &'static str,
+    effect: EffectKind,
     #[serde(flatten)]
     name: NameJson<'a>,
     detail: &'a str,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct NameJson<'a> {
     api_version: &'a str,
     kind: &'a str,
@@ -62,13 +77,16 @@ struct NameJson<'a> {
     name: &'a str,
 }
 
-pub fn render(review: &Review, verbose: bool) -> Result<String, Diagnostic> {
-    super::json(&PlanJson {
+pub fn of(review: &Review, verbose: bool) -> PlanJson<'_> {
+    PlanJson {
         format_version: FORMAT_VERSION,
+        stack: &review.stack,
         complete: review.is_complete(),
+        tier: review.tier(),
+        base: review.base.as_ref(),
         changes: review.changes.iter().map(|one| change(one, verbose)).collect(),
         warnings: review.warnings.iter().chain(&review.unreachable).map(Remark::placed).collect(),
-    })
+    }
 }
 
 fn change(change: &Change, verbose: bool) -> ChangeJson<'_> {
@@ -76,8 +94,8 @@ fn change(change: &Change, verbose: bool) -> ChangeJson<'_> {
         address: change.address.as_str(),
         type_name: &change.type_name,
         cluster: change.cluster.as_deref(),
-        action: change.action.as_str(),
-        reasons: change.reasons.iter().map(|reason| reason.as_str()).collect(),
+        action: change.action,
+        reasons: &change.reasons,
         deferred: change.deferred,
         data_loss: change.loses_data(),
         moved_from: change.moved_from.as_ref().map(Address::as_str),
@@ -89,9 +107,10 @@ fn change(change: &Change, verbose: bool) -> ChangeJson<'_> {
 
 fn object(change: &ObjectChange, of_resource: Action, verbose: bool) -> ObjectJson<'_> {
     ObjectJson {
-        action: change.action.as_str(),
+        action: change.action,
         name: name(&change.object),
         diff: excerpts(change, of_resource, verbose).iter().map(diff).collect(),
+        unverified: change.unverified,
         drift: change.drifted,
         changed_by: editors(change),
         note: change.note.as_deref(),
@@ -99,7 +118,7 @@ fn object(change: &ObjectChange, of_resource: Action, verbose: bool) -> ObjectJs
 }
 
 fn effect(effect: &Effect) -> EffectJson<'_> {
-    EffectJson { effect: effect.kind.as_str(), name: name(&effect.object), detail: &effect.detail }
+    EffectJson { effect: effect.kind, name: name(&effect.object), detail: &effect.detail }
 }
 
 fn name(object: &Object) -> NameJson<'_> {
@@ -124,14 +143,14 @@ fn diff(excerpt: &Excerpt<'_>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use egs_engine::provider::{EffectKind, FieldChange};
+    use egs_engine::provider::FieldChange;
     use serde_json::{Value, json};
 
     use super::*;
     use crate::review::sample::{self, created, field, review};
 
     fn rendered(change: Change, verbose: bool) -> Value {
-        serde_json::from_str::<Value>(&render(&review([change]), verbose).unwrap()).unwrap()["changes"][0].take()
+        json!(of(&review([change]), verbose))["changes"][0].take()
     }
 
     #[test]
@@ -143,7 +162,8 @@ mod tests {
         let change = rendered(change, false);
         let object = json!({
             "action": "update", "api_version": "v1", "kind": "Pod", "namespace": null, "name": "p",
-            "diff": "image\n- a\n+ b\n+ c\nconf\n  x\n@@\n+ y\n", "drift": true, "changed_by": ["ops"], "note": null,
+            "diff": "image\n- a\n+ b\n+ c\nconf\n  x\n@@\n+ y\n", "drift": true, "changed_by": ["ops"],
+            "unverified": false, "note": null,
         });
         let effect = json!({
             "effect": "image", "api_version": "v1", "kind": "Pod", "namespace": null, "name": "p", "detail": "a -> b",

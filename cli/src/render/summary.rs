@@ -33,16 +33,7 @@ impl Summary<'_> {
             );
         }
 
-        let failed = addresses(&report.failed);
-        let unstarted = addresses(&report.held);
-        let changed = addresses(report.done.iter().filter(|task| matches!(task.work, Work::Change(_))));
-        let (mut done, mut held) = (BTreeSet::new(), BTreeSet::new());
-        for Change { address, action, .. } in changes.iter().filter(|change| !failed.contains(&change.address)) {
-            // A move takes no step, and is stored before the first one.
-            let moved = *action == Action::Move && !(report.done.is_empty() && failed.is_empty());
-            let is_done = moved || changed.contains(address) && !unstarted.contains(address);
-            if is_done { &mut done } else { &mut held }.insert(address);
-        }
+        let [done, failed, held] = self.fates();
         let ending = if self.stopped && report.errors.is_empty() { "stopped" } else { "failed" };
         let counts = format!("{} done, {} failed, {} held back", done.len(), failed.len(), held.len());
         let mut text = format!("{}\n", style(format!("{command} {ending} after {took}: {counts}.")).red().bold());
@@ -53,6 +44,25 @@ impl Summary<'_> {
             }
         }
         text
+    }
+
+    /// The resources that were done, that failed, and that were held back.
+    pub fn fates(&self) -> [BTreeSet<&Address>; 3] {
+        let Summary { changes, report, .. } = self;
+        if report.succeeded() {
+            return [changes.iter().map(|change| &change.address).collect(), BTreeSet::new(), BTreeSet::new()];
+        }
+        let failed = addresses(&report.failed);
+        let unstarted = addresses(&report.held);
+        let changed = addresses(report.done.iter().filter(|task| matches!(task.work, Work::Change(_))));
+        let (mut done, mut held) = (BTreeSet::new(), BTreeSet::new());
+        for Change { address, action, .. } in changes.iter().filter(|change| !failed.contains(&change.address)) {
+            // A move takes no step, and is stored before the first one.
+            let moved = *action == Action::Move && !(report.done.is_empty() && failed.is_empty());
+            let is_done = moved || changed.contains(address) && !unstarted.contains(address);
+            if is_done { &mut done } else { &mut held }.insert(address);
+        }
+        [done, failed, held]
     }
 }
 

@@ -5,6 +5,15 @@ use std::time::Duration;
 
 use console::Style;
 use egs_engine::Action;
+use egs_engine::provider::EffectKind;
+
+pub const EFFECT_HEADINGS: [(EffectKind, &str); 5] = [
+    (EffectKind::Access, "Access that widens"),
+    (EffectKind::Rotation, "Generated values that rotate"),
+    (EffectKind::Image, "Images that change"),
+    (EffectKind::Restart, "Pods that restart"),
+    (EffectKind::Hook, "Hooks that run"),
+];
 
 /// How an action is shown.
 pub struct Look {

@@ -62,7 +62,7 @@ fn gather<'a, T: Clone + Ord>(changes: &'a [Change], items_of: impl Fn(&'a Chang
     highlights
 }
 
-fn fleet_address(change: &Change) -> String {
+pub(super) fn fleet_address(change: &Change) -> String {
     let address = change.address.to_string();
     let Some(cluster) = &change.cluster else { return address };
     address.replace(&format!("[{cluster}]"), "[*]").replace(&format!("[{cluster}/"), "[*/")

@@ -1,10 +1,13 @@
 //! All that is shown of a plan. Every format is drawn from this one value, which a saved plan holds whole.
 
+pub mod flow;
+pub mod groups;
 pub mod highlights;
 #[cfg(test)]
 pub mod sample;
 
 use egs_engine::{Change, Diagnostic, Plan, PlanOptions};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::stack::{self, Stack};
@@ -19,6 +22,39 @@ pub struct Review {
     pub warnings: Vec<Remark>,
     /// One for each cluster that was out of reach.
     pub unreachable: Vec<Remark>,
+    /// Only for an offline comparison.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<Base>,
+    /// Pairs of positions in the changes: the second waits for the first.
+    #[serde(default)]
+    pub order: Vec<(usize, usize)>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Base {
+    /// As --base named it.
+    #[serde(rename = "ref")]
+    pub reference: String,
+    /// Where the branch left it.
+    pub commit: String,
+}
+
+impl Base {
+    pub fn short_commit(&self) -> String {
+        self.commit.chars().take(8).collect()
+    }
+}
+
+/// How much of a plan was verified.
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Tier {
+    /// Two revisions were compared, and no cluster was asked.
+    Offline,
+    /// The clusters were read, and some objects had no dry run for want of the right to write.
+    Read,
+    /// The API servers tried each change that they could.
+    DryRun,
 }
 
 /// A diagnostic, without the file that it quotes.
@@ -40,6 +76,15 @@ impl Review {
             changes: plan.changes().to_vec(),
             warnings: stack.warnings.iter().chain(plan.warnings()).map(Remark::of).collect(),
             unreachable: plan.unreachable().iter().map(Remark::of).collect(),
+            ..Review::default()
+        }
+    }
+
+    pub fn tier(&self) -> Tier {
+        match () {
+            () if self.base.is_some() => Tier::Offline,
+            () if self.changes.iter().any(|change| change.unverified().next().is_some()) => Tier::Read,
+            () => Tier::DryRun,
         }
     }
 
@@ -53,7 +98,7 @@ impl Review {
 }
 
 impl Remark {
-    fn of(diagnostic: &Diagnostic) -> Remark {
+    pub fn of(diagnostic: &Diagnostic) -> Remark {
         Remark {
             place: diagnostic.span().map(|span| format!("{}:{}", span.file(), span.line())),
             message: diagnostic.message().to_owned(),

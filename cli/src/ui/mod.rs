@@ -1,5 +1,6 @@
 //! The two streams: results on standard output; progress, prompts and diagnostics on standard error.
 
+mod annotation;
 mod audience;
 mod diagnostic;
 mod echo;
@@ -15,17 +16,20 @@ pub use echo::MutedControls;
 
 use crate::exit::{Exit, Outcome};
 use crate::render::escape;
+use crate::render::event::Line;
 
 pub const FRAME: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub struct Ui {
     bars: MultiProgress,
+    /// Standard output has events, and nothing else.
+    streams: bool,
 }
 
 impl Ui {
-    pub fn new() -> Ui {
-        Ui { bars: MultiProgress::new() }
+    pub fn new(streams: bool) -> Ui {
+        Ui { bars: MultiProgress::new(), streams }
     }
 
     /// Whether standard error is a terminal that can be redrawn.
@@ -44,6 +48,22 @@ impl Ui {
         }
     }
 
+    /// Where standard output has events, this goes to standard error: whoever is asked to approve must see it.
+    pub fn print_for_people(&self, rendered: &str) -> Result<(), Diagnostic> {
+        if !self.streams {
+            return self.print(rendered);
+        }
+        self.tell(rendered);
+        Ok(())
+    }
+
+    pub fn emit(&self, line: &Line<'_>) {
+        if let Some(Ok(json)) = self.streams.then(|| serde_json::to_string(line)) {
+            // An apply is not stopped halfway for the sake of its reader.
+            let _ = self.print(&(escape::json(&json) + "\n"));
+        }
+    }
+
     /// Writes rendered text to standard error, above any bars.
     pub fn tell(&self, rendered: &str) {
         // There is nowhere left to report a failure to.
@@ -58,6 +78,17 @@ impl Ui {
     pub fn report(&self, diagnostics: &[Diagnostic]) {
         for diagnostic in diagnostics {
             self.tell(&diagnostic::render(diagnostic, console::colors_enabled_stderr()));
+            self.emit(&Line::diagnostic(diagnostic));
+            annotation::of(diagnostic).inspect(|command| self.annotate(command));
+        }
+    }
+
+    fn annotate(&self, command: &str) {
+        let file = std::env::var_os(annotation::FILE_VARIABLE).filter(|file| !file.is_empty());
+        let append =
+            |file| std::fs::File::options().create(true).append(true).open(file)?.write_all(command.as_bytes());
+        if file.map(append).is_none_or(|appended| appended.is_err()) {
+            self.tell(command);
         }
     }
 

@@ -6,6 +6,7 @@ mod ledger;
 mod links;
 mod order;
 mod record;
+mod sequence;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::panic::AssertUnwindSafe;
@@ -19,6 +20,7 @@ use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
 
 pub use event::{Event, Observer, Report, Task, Work};
+pub(crate) use sequence::order_of_changes;
 
 use self::job::Run;
 use self::ledger::Ledger;
@@ -59,6 +61,9 @@ pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, 
     }
     report.errors.extend(release_clusters(&run.plan, &mut ledger.state).await);
     report.errors.extend(ledger.close().await.err().map(Diagnostic::from));
+    // A state that cannot be written fails every step alike.
+    let mut said = HashSet::new();
+    report.errors.retain(|error| said.insert(format!("{error:?}")));
     report.outputs = ledger.state.outputs.clone();
     report
 }

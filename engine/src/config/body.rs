@@ -9,7 +9,7 @@ use petgraph::visit::{DfsPostOrder, EdgeRef};
 use super::head::section;
 use super::meta;
 use crate::expr::{self, Reference};
-use crate::schema::TypeSpec;
+use crate::schema::{TypeSpec, names};
 use crate::yaml::{Entry, Node};
 use crate::{Diagnostic, Provider, Span, Value};
 
@@ -68,7 +68,7 @@ fn item(entry: &Entry, provider: &dyn Provider, errors: &mut Vec<Diagnostic>) ->
     });
     if let Some(own) = own {
         let is_module = own == ["with"];
-        errors.extend(entry.value.check_keys("a resource", &[&own[..], &meta::KEYS[..]].concat()).into_iter().map(
+        errors.extend(entry.value.check_keys("a resource", &[&own[..], &names(meta::KEYS)].concat()).into_iter().map(
             |error| {
                 let has_near_spelling = error.way_out().is_some_and(|help| help.starts_with("did you mean"));
                 if is_module && !has_near_spelling { error.help("a module's inputs go under `with:`") } else { error }

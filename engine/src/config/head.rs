@@ -7,13 +7,30 @@ use indexmap::IndexMap;
 
 use super::LoadOptions;
 use super::scope::Scope;
+use super::storage::Storage;
 use crate::expr::Reference;
-use crate::schema::{Shape, parse_duration};
+use crate::schema::{Field, Shape, names, parse_duration};
 use crate::yaml::{self, Entry, Node};
 use crate::{Diagnostic, Span, Value};
 
 /// Long enough to answer a prompt.
 const SECRET_COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub(super) const CLUSTER_KEYS: &[Field] = &[
+    Field::new("context", Shape::Text),
+    Field::new("current_context", Shape::Bool),
+    Field::new("kubeconfig", Shape::Text),
+    Field::new("labels", Shape::Map(&Shape::Text)),
+    Field::new("endpoint", Shape::Text),
+    Field::new("gone", Shape::Bool),
+];
+
+pub(super) const SECRET_KEYS: &[Field] = &[
+    Field::new("env", Shape::Text),
+    Field::new("file", Shape::Text),
+    Field::new("command", Shape::List(&Shape::Text)),
+    Field::new("timeout", Shape::Duration),
+];
 
 #[derive(Clone, Debug)]
 pub struct Cluster {
@@ -51,6 +68,7 @@ pub struct SecretCommand {
 
 pub(super) struct Head {
     pub name: String,
+    pub storage: Storage,
     pub clusters: IndexMap<String, Cluster>,
     pub secrets: IndexMap<String, (SecretSource, Span)>,
     /// What `clusters` gives in an expression.
@@ -69,7 +87,6 @@ impl Head {
             Scope::default().with("secrets", Value::map(references)).with_vars(root.get("vars"), &overrides, errors);
         let secrets =
             secrets.iter().filter_map(|entry| Some((entry.key.clone(), secret(entry, &scope, errors)?))).collect();
-        check_state(root, &scope, errors);
 
         let (mut clusters, mut values) = (IndexMap::new(), Vec::new());
         for entry in section(root, "clusters", errors) {
@@ -83,6 +100,7 @@ impl Head {
         let cluster_values = Value::map(values);
         Head {
             name: name(root, &scope, errors),
+            storage: Storage::read(root.get("state"), &scope, &clusters, errors),
             clusters,
             secrets,
             scope: scope.with("clusters", cluster_values.clone()),
@@ -116,25 +134,18 @@ fn name(root: &Node, scope: &Scope, errors: &mut Vec<Diagnostic>) -> String {
         return String::new();
     };
     let Some(name) = scope.fixed(root, "name", Shape::Text, errors).to_text() else { return String::new() };
-    let plain = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
-    if name.len() > 63
-        || !name.starts_with(plain)
-        || !name.ends_with(plain)
-        || !name.chars().all(|c| plain(c) || c == '-')
-    {
+    if !is_label(&name) {
         let error = Diagnostic::error(format!("`{name}` cannot name a stack")).at(&node.span);
-        errors.push(error.help("use up to 63 lower-case letters, digits and inner hyphens"));
+        errors.push(error.help(LABEL_RULE));
     }
     name
 }
 
-fn check_state(root: &Node, scope: &Scope, errors: &mut Vec<Diagnostic>) {
-    let Some(state) = root.get("state") else { return };
-    let before = errors.len();
-    scope.fixed(state, "backend", Shape::OneOf(&["local"]), errors);
-    if errors.len() == before {
-        errors.extend(state.check_keys("`state`", &["backend"]));
-    }
+pub(super) const LABEL_RULE: &str = "use up to 63 lower-case letters, digits and inner hyphens";
+
+pub(super) fn is_label(name: &str) -> bool {
+    let plain = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
+    name.len() <= 63 && name.starts_with(plain) && name.ends_with(plain) && name.chars().all(|c| plain(c) || c == '-')
 }
 
 fn var_overrides(root: &Node, options: &LoadOptions, errors: &mut Vec<Diagnostic>) -> Value {
@@ -170,7 +181,7 @@ fn var_overrides(root: &Node, options: &LoadOptions, errors: &mut Vec<Diagnostic
 fn secret(entry: &Entry, scope: &Scope, errors: &mut Vec<Diagnostic>) -> Option<(SecretSource, Span)> {
     let (node, before) = (&entry.value, errors.len());
     if node.is_map() {
-        errors.extend(node.check_keys("a secret", &["env", "file", "command", "timeout"]));
+        errors.extend(node.check_keys("a secret", &names(SECRET_KEYS)));
     }
     let mut text = |key| scope.fixed(node, key, Shape::Text, errors).to_text();
     let (variable, path) = (text("env"), text("file"));
@@ -209,9 +220,7 @@ fn secret_command(node: &Node, scope: &Scope, errors: &mut Vec<Diagnostic>) -> O
 
 fn cluster(entry: &Entry, scope: &Scope, options: &LoadOptions, errors: &mut Vec<Diagnostic>) -> (Cluster, Value) {
     let node = &entry.value;
-    errors.extend(
-        node.check_keys("a cluster", &["context", "current_context", "kubeconfig", "labels", "endpoint", "gone"]),
-    );
+    errors.extend(node.check_keys("a cluster", &names(CLUSTER_KEYS)));
     let mut field = |key, shape| scope.fixed(node, key, shape, errors);
     let (named, current) = (field("context", Shape::Text).to_text(), field("current_context", Shape::Bool).as_bool());
     let (labels, endpoint) = (field("labels", Shape::Map(&Shape::Text)), field("endpoint", Shape::Text));

@@ -3,22 +3,22 @@
 use std::time::Duration;
 
 use crate::expr::truthy;
-use crate::schema::Shape;
+use crate::schema::{Field, Shape};
 use crate::yaml::Node;
 use crate::{Address, Diagnostic, Span, Value};
 
-pub(super) const KEYS: [&str; 11] = [
-    "type",
-    "cluster",
-    "needs",
-    "when",
-    "for_each",
-    "timeout",
-    "protect",
-    "moved_from",
-    "skip",
-    "remove_after",
-    "rollout",
+pub(super) const KEYS: &[Field] = &[
+    Field::new("type", Shape::Text).required(),
+    Field::new("cluster", Shape::Text),
+    Field::new("needs", Shape::List(&Shape::Any)),
+    Field::new("when", Shape::Any),
+    Field::new("for_each", Shape::Any),
+    Field::new("timeout", Shape::Duration),
+    Field::new("protect", Shape::Bool),
+    Field::new("moved_from", Shape::Text),
+    Field::new("skip", Shape::Bool),
+    Field::new("remove_after", Shape::List(&Shape::Any)),
+    Field::new("rollout", Shape::Map(&Shape::Count)),
 ];
 
 /// The keys that list other resources.

@@ -4,11 +4,13 @@ mod body;
 mod check;
 mod expand;
 mod head;
+mod json_schema;
 mod meta;
 mod module;
 mod resource;
 mod scope;
 mod sketch;
+mod storage;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,9 +18,11 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 pub use head::{Cluster, Context, SecretCommand, SecretSource};
+pub use json_schema::json_schema;
 pub(crate) use meta::Meta;
 pub(crate) use resource::Resource;
 pub use sketch::Sketch;
+pub use storage::{Bucket, StatePlace, Storage};
 
 use crate::yaml::Node;
 use crate::{Diagnostic, Provider, Span, Value};
@@ -38,6 +42,7 @@ pub struct LoadOptions {
 pub struct Config {
     name: String,
     dir: PathBuf,
+    storage: Storage,
     pub(crate) clusters: IndexMap<String, Cluster>,
     pub(crate) secrets: IndexMap<String, (SecretSource, Span)>,
     /// Each comes after all that it needs or reads.
@@ -63,6 +68,7 @@ impl Config {
         let config = Config {
             name: head.name,
             dir: dir.to_owned(),
+            storage: head.storage,
             clusters: head.clusters,
             secrets: head.secrets,
             resources: resources.into_iter().map(Arc::new).collect(),
@@ -81,6 +87,17 @@ impl Config {
 
     pub fn dir(&self) -> &Path {
         &self.dir
+    }
+
+    pub fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    /// Reads another value for `state`, on this config's clusters.
+    pub fn other_storage(&self, node: &Node) -> Result<Storage, Vec<Diagnostic>> {
+        let mut errors = Vec::new();
+        let storage = Storage::read(Some(node), &scope::Scope::default(), &self.clusters, &mut errors);
+        if errors.is_empty() { Ok(storage) } else { Err(errors) }
     }
 
     /// Those that are not `gone`.

@@ -13,16 +13,16 @@ use crate::{Diagnostic, Provider, Source, Value};
 pub(super) struct Module {
     pub file: Node,
     pub body: Body,
-    inputs: Vec<Input>,
+    pub inputs: Vec<Input>,
 }
 
-struct Input {
-    name: String,
-    shape: Shape,
+pub(super) struct Input {
+    pub name: String,
+    pub shape: Shape,
     is_path: bool,
     secret: bool,
     /// `None` if the input is required.
-    default: Option<Node>,
+    pub default: Option<Node>,
 }
 
 const TYPES: [(&str, Shape); 8] = [

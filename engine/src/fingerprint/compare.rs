@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use egs_state::Object;
 
 use super::paired;
+use crate::Change;
 use crate::provider::{DiffLine, Effect, ObjectChange};
-use crate::{Action, Change};
 
 /// Each difference, with the address of its resource. None quotes a value.
 pub(super) fn changes<'a>(then: &'a [Change], now: &'a [Change]) -> Vec<(&'a str, String)> {
     // One resource may move into the address that another is removed from.
-    let key = |change: &'a Change| (change.address.as_str(), matches!(change.action, Action::Delete | Action::Forget));
+    let key = |change: &'a Change| (change.address.as_str(), change.is_removal());
     let (then, now) = (grouped(then, key), grouped(now, key));
     let mut moved = Vec::new();
     for ((address, _), then, now) in paired(&then, &now) {
@@ -23,6 +23,31 @@ pub(super) fn changes<'a>(then: &'a [Change], now: &'a [Change]) -> Vec<(&'a str
         moved.extend(differences.into_iter().map(|what| (*address, what)));
     }
     moved
+}
+
+/// `then` as a dry run would have shown it, if all that the server adds in `now` is its own way to write the same:
+/// other lines for an unverified object, or no change to it at all.
+pub(super) fn verified(then: &[Change], now: &[Change]) -> Vec<Change> {
+    let verify = |then: &Change| {
+        let now = now.iter().find(|now| now.address == then.address && now.is_removal() == then.is_removal());
+        let (objects, effects) = now.map_or((&[][..], &[][..]), |now| (&now.objects, &now.effects));
+        let is_verified = |object: &Object| then.unverified().all(|other| other != object);
+        let mut change = then.clone();
+        change.objects.retain_mut(|shown| {
+            let found =
+                objects.iter().find(|found| found.object == shown.object && found.action != crate::Action::Delete);
+            if let (true, Some(found)) = (shown.unverified, found) {
+                shown.diff.clone_from(&found.diff);
+            }
+            !shown.unverified || found.is_some()
+        });
+        let is_shown = |now: &&Effect| then.effects.iter().any(|it| it.kind == now.kind && it.object == now.object);
+        change.effects.retain(|effect| is_verified(&effect.object));
+        change.effects.extend(effects.iter().filter(|now| !is_verified(&now.object)).filter(is_shown).cloned());
+        let has_vanished = now.is_none() && change.objects.is_empty() && then.unverified().next().is_some();
+        (!has_vanished).then_some(change)
+    };
+    then.iter().filter_map(verify).collect()
 }
 
 fn summary(change: &Change) -> String {

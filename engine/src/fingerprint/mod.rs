@@ -93,16 +93,16 @@ impl Fingerprint {
         }
         let mut moved = compare::changes(shown, fresh.changes());
         moved.extend(self.unseen_differences(&now));
-        if moved.is_empty() {
-            return Ok(());
-        }
-        // By resource, so that the cause of each difference stands beside it.
-        moved.sort_by_key(|(address, _)| *address);
-        let mut lines: Vec<String> = moved.iter().map(|(address, what)| format!("{address}: {what}")).collect();
-        if lines.len() > MOST_LISTED {
-            lines.splice(MOST_LISTED.., [format!("and {} more", moved.len() - MOST_LISTED)]);
-        }
-        Err(Diagnostic::error(format!("the plan is out of date\n{}", lines.join("\n"))).help(PLAN_AGAIN).into())
+        refuse("the plan is out of date", moved, PLAN_AGAIN)
+    }
+
+    /// For a plan with unverified objects that has passed [`Fingerprint::check`]: refuses `fresh`, which had its dry
+    /// runs, if these have found more to do than `shown`.
+    pub fn check_verified(&self, shown: &[Change], fresh: &Plan) -> Result<(), Vec<Diagnostic>> {
+        let expected = compare::verified(shown, fresh.changes());
+        let help = "nothing was changed; make a new plan with credentials that may write, and review it";
+        refuse("a dry run shows what the read-only plan did not", compare::changes(&expected, fresh.changes()), help)?;
+        self.check(&expected, fresh)
     }
 
     fn check_place(&self, now: &Fingerprint) -> Result<(), Vec<Diagnostic>> {
@@ -140,6 +140,19 @@ impl Fingerprint {
         );
         moved
     }
+}
+
+fn refuse(verdict: &str, mut moved: Vec<(&str, String)>, help: &str) -> Result<(), Vec<Diagnostic>> {
+    if moved.is_empty() {
+        return Ok(());
+    }
+    // By resource, so that the cause of each difference stands beside it.
+    moved.sort_by_key(|(address, _)| *address);
+    let mut lines: Vec<String> = moved.iter().map(|(address, what)| format!("{address}: {what}")).collect();
+    if lines.len() > MOST_LISTED {
+        lines.splice(MOST_LISTED.., [format!("and {} more", moved.len() - MOST_LISTED)]);
+    }
+    Err(Diagnostic::error(format!("{verdict}\n{}", lines.join("\n"))).help(help).into())
 }
 
 /// Each key of either map, with its value in both.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use egs_state::State;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Doomed, Planned};
@@ -10,7 +11,7 @@ use crate::Address;
 use crate::graph::Graph;
 use crate::provider::{Effect, ObjectChange};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Create,
@@ -36,7 +37,7 @@ impl Action {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {
@@ -56,7 +57,7 @@ pub enum Reason {
     Identity,
     /// Another step undoes it, so it is made anew.
     Dependency,
-    /// [`PlanOptions::replace`](crate::PlanOptions::replace) names it.
+    /// The user asked for its replacement.
     Requested,
     Moved,
     /// It has left the config.
@@ -107,6 +108,16 @@ pub struct Change {
 impl Change {
     pub fn loses_data(&self) -> bool {
         self.objects.iter().any(ObjectChange::loses_data)
+    }
+
+    /// Its objects that had no dry run, for want of the right to write.
+    pub fn unverified(&self) -> impl Iterator<Item = &egs_state::Object> {
+        self.objects.iter().filter(|change| change.unverified).map(|change| &change.object)
+    }
+
+    /// It ends a resource. Another may move into the same address.
+    pub fn is_removal(&self) -> bool {
+        matches!(self.action, Action::Delete | Action::Forget)
     }
 }
 
@@ -174,8 +185,14 @@ fn replacing(change: &mut Change, old: &Doomed, state: &State, place: &str) {
         format!("first removes {} {}{on}", record.type_name, record.identity.as_deref().unwrap_or(&old.address)),
     );
     let same_cluster = super::sites::recorded_place(state, record) == place;
+    fold_deletions(change, old.shown().map_or(&[][..], |(_, _, objects)| objects), same_cluster, is_renewal);
+    change.effects.splice(0..0, old.effects().iter().cloned());
+}
+
+/// An object that is deleted and then created is replaced.
+pub(crate) fn fold_deletions(change: &mut Change, deletions: &[ObjectChange], same_cluster: bool, is_renewal: bool) {
     let mut removed = Vec::new();
-    for deletion in old.shown().map_or(&[][..], |(_, _, objects)| objects) {
+    for deletion in deletions {
         match change.objects.iter_mut().find(|creation| same_cluster && creation.object == deletion.object) {
             // The removal leaves it in place, so only what the creation does to it counts.
             Some(_) if !deletion.is_destructive() => {}
@@ -191,5 +208,4 @@ fn replacing(change: &mut Change, old: &Doomed, state: &State, place: &str) {
         }
     }
     change.objects.splice(0..0, removed);
-    change.effects.splice(0..0, old.effects().iter().cloned());
 }

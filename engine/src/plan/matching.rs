@@ -25,7 +25,7 @@ impl Candidate {
     }
 }
 
-pub(super) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
+pub(crate) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
     let identity = |record: &egs_state::Resource| {
         Some((recorded_place(state, record).to_owned(), record.type_name.clone(), record.identity.clone()?))
     };

@@ -2,7 +2,7 @@
 
 mod change;
 mod fallout;
-mod matching;
+pub(crate) mod matching;
 mod objections;
 mod outlook;
 mod probes;
@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use egs_state::State;
 
+pub(crate) use change::fold_deletions;
 pub use change::{Action, Change, Reason};
 pub(crate) use outlook::Sight;
 pub(crate) use removal::{Doomed, Fate};
@@ -30,7 +31,7 @@ use self::probes::Probes;
 use self::sites::ClusterName;
 use crate::graph::{Edge, FactIndex, Graph};
 use crate::provider::ObjectChange;
-use crate::{Config, Diagnostic, Provider, Value};
+use crate::{Address, Config, Diagnostic, Provider, Value};
 
 #[derive(Clone, Default)]
 pub struct PlanOptions {
@@ -43,6 +44,8 @@ pub struct PlanOptions {
     pub replace: Vec<String>,
     /// Also find the bodies of a first install's objects.
     pub detailed: bool,
+    /// By address, objects to plan without a dry run, as an earlier plan with fewer rights did.
+    pub unverified: BTreeMap<Address, Vec<egs_state::Object>>,
 }
 
 /// The one value behind every format, the prompt and the exit status.
@@ -75,6 +78,11 @@ pub struct Plan {
 impl Plan {
     pub fn changes(&self) -> &[Change] {
         &self.changes
+    }
+
+    /// Pairs of positions in the changes: the second waits for the first.
+    pub fn order(&self) -> Vec<(usize, usize)> {
+        crate::apply::order_of_changes(self)
     }
 
     pub fn warnings(&self) -> &[Diagnostic] {
@@ -119,7 +127,7 @@ pub async fn plan(
     let (mut nodes, mut probes) = (Vec::new(), Probes::default());
     let (claims, index, inferred, doomed, mut warnings) = loop {
         let shared = Arc::new(world);
-        nodes = walk::walk(&shared, &active, &candidates, &state, &probes, options.detailed, nodes).await?;
+        nodes = walk::walk(&shared, &active, &candidates, &state, &probes, options, nodes).await?;
         world = Arc::into_inner(shared).ok_or_else(|| Diagnostic::error("planning left a task running"))?;
         let claims = matching::claims(&world.graph, &nodes, &candidates, &state, options);
         let edges = world.graph.dag.edges().count();
@@ -174,6 +182,7 @@ pub async fn plan(
         warning.at(&resource.origin).help("write `protect: true` to keep it")
     }));
     let changes = change::list(&world.graph, &nodes, &doomed, &claims.moves, &state);
+    warnings.extend(read_only_warning(&changes));
     Ok(Plan {
         changes,
         warnings,
@@ -191,6 +200,19 @@ pub async fn plan(
         facts: index,
         outputs,
     })
+}
+
+fn read_only_warning(changes: &[Change]) -> Option<Diagnostic> {
+    let unverified = changes.iter().flat_map(|change| change.unverified().map(|_| change.cluster.as_deref()));
+    let unverified = Vec::from_iter(unverified);
+    let (count, clusters) = (unverified.len(), BTreeSet::from_iter(unverified.into_iter().flatten()));
+    let objects = if count == 1 { "1 object is".to_owned() } else { format!("{count} objects are") };
+    let warning = format!(
+        "{objects} unverified: the credentials for {} may not write, so there was no dry run to check schemas, \
+         admission, defaults and immutable fields",
+        Vec::from_iter(clusters).join(", ")
+    );
+    (count > 0).then(|| Diagnostic::warning(warning).help("apply checks them before it changes anything"))
 }
 
 fn unprotected(graph: &Graph, nodes: &[Planned], candidates: &[matching::Candidate], state: &State) -> Vec<usize> {

@@ -6,11 +6,11 @@ use std::time::Duration;
 use egs_state::State;
 use tokio::task::JoinSet;
 
-use super::World;
 use super::matching::Candidate;
 use super::outlook::{Outlook, Purpose, Sight};
 use super::probes::Probes;
 use super::sites::Reached;
+use super::{PlanOptions, World};
 use crate::graph::Edge;
 use crate::provider::{Facts, Intent, Proposal, Reading, Request};
 use crate::schedule::Schedule;
@@ -71,6 +71,7 @@ struct Situation {
     renewed: bool,
     coming: Vec<String>,
     detailed: bool,
+    unverified: Vec<egs_state::Object>,
     /// What an earlier walk decided.
     earlier: Planned,
 }
@@ -82,7 +83,7 @@ pub(super) async fn walk(
     candidates: &[Candidate],
     state: &State,
     probes: &Probes,
-    detailed: bool,
+    options: &PlanOptions,
     mut nodes: Vec<Planned>,
 ) -> Result<Vec<Planned>, Vec<Diagnostic>> {
     let graph = &world.graph;
@@ -103,7 +104,8 @@ pub(super) async fn walk(
                 active: active[node],
                 renewed: candidates[node].renewed.is_some(),
                 coming: probes.coming(node, &nodes),
-                detailed,
+                detailed: options.detailed,
+                unverified: options.unverified.get(&graph.nodes[node].address).cloned().unwrap_or_default(),
                 prior: candidates[node].same.as_ref().and_then(|address| state.resources.get(address)).cloned(),
                 outlook,
                 owner: owner.map(|owner| (owner, nodes[owner].inputs.clone())),
@@ -134,7 +136,8 @@ pub(super) async fn walk(
 }
 
 async fn decide(world: &World, node: usize, situation: Situation) -> Result<Planned, Diagnostic> {
-    let Situation { active, prior, outlook, awaits_values, owner, renewed, coming, detailed, earlier } = situation;
+    let Situation { active, prior, outlook, awaits_values, owner, renewed, coming, detailed, unverified, earlier } =
+        situation;
     let resource = &world.graph.nodes[node];
     world.set_outputs(node, resource.description.outputs.clone());
     let Some(reached) = world.site(node).filter(|_| active && !outlook.blocked) else {
@@ -144,7 +147,13 @@ async fn decide(world: &World, node: usize, situation: Situation) -> Result<Plan
         world.set_outputs(node, Value::NULL);
         return Ok(Planned::new(Decision::Off));
     }
-    let request = Request { after_changes: outlook.changes, coming, detailed, ..world.request(node, reached, prior)? };
+    let request = Request {
+        after_changes: outlook.changes,
+        coming,
+        detailed,
+        unverified,
+        ..world.request(node, reached, prior)?
+    };
     let only_displayed = resource.spec.reads_only && world.purposes[node] == Purpose::Display;
     if !awaits_values && !only_displayed {
         world.require_known(node, &request)?;

@@ -136,6 +136,7 @@ impl World {
             after_changes: false,
             coming: Vec::new(),
             detailed: false,
+            unverified: Vec::new(),
             outputs_read: read.collect::<BTreeSet<_>>().into_iter().collect(),
             timeout: resource.timeout(),
             key: reached.claim.key.clone(),

@@ -11,8 +11,8 @@ use serde_json::Value as Json;
 use super::path::{Cursor, Pattern, Step, spelling};
 
 pub(super) const SECRET: &str = "(secret)";
-pub(super) const GENERATED: &str = "(generated)";
-const UNKNOWN: &str = "(known after apply)";
+pub(crate) const GENERATED: &str = "(generated)";
+pub(crate) const UNKNOWN: &str = "(known after apply)";
 
 /// A shorter secret may be an ordinary word, and hiding each field that holds it would give it away.
 const DISTINCTIVE: usize = 12;

@@ -15,7 +15,7 @@ mod spare;
 
 pub(crate) use effects::{effects, is_workload, lost_fields};
 pub(crate) use fields::{body, changes, content};
-pub(crate) use mask::{Masks, differing, former_secret_texts, secret_texts, stand_ins};
+pub(crate) use mask::{GENERATED, Masks, UNKNOWN, differing, former_secret_texts, secret_texts, stand_ins};
 pub(crate) use merge::{Past, Rigor, merge_patch, merged};
 pub(crate) use overrule::{conflicts, overruled};
 pub(crate) use owners::{Manager, Owners};

@@ -82,6 +82,11 @@ impl Lock {
         self.entries().get(subject).cloned()
     }
 
+    pub async fn is_cached(&self, subject: &Subject) -> bool {
+        let Some(pin) = self.pin(subject) else { return false };
+        self.cache.get(&pin.digest).await.is_some()
+    }
+
     /// The pinned content, from the cache if it is there. What has no pin is fetched, and gets one.
     pub async fn content(&self, host: &Host, remote: &dyn Fetch) -> Result<Content, Diagnostic> {
         let subject = remote.subject();

@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 use super::care::Care;
 use super::refusal::Refusal;
 use super::target::{Author, History, Presence, Target};
-use crate::cluster::{Api, ApiError, Verb};
+use crate::cluster::{Api, ApiError, Verb, Write};
 use crate::diff::{self, Pattern};
 use crate::object;
 
@@ -63,9 +63,25 @@ pub(super) struct Forecaster<'a> {
     pub changing_kinds: HashSet<String>,
     pub missing_namespaces: HashSet<String>,
     pub shows_bodies: bool,
+    /// These are planned as if the credentials could not write them.
+    pub unverified: &'a [Object],
 }
 
 impl Forecaster<'_> {
+    /// A dry run for `target`, which is tried as `object`.
+    pub async fn rehearse(
+        &self,
+        target: &Target,
+        object: &Object,
+        write: &Write<'_>,
+        whole: bool,
+    ) -> Result<Json, ApiError> {
+        if self.unverified.contains(&target.desired.object) {
+            return Err(Refusal::of_the_right_to_write());
+        }
+        self.api.rehearse(object, write, whole).await
+    }
+
     pub async fn forecast(&self, target: Target) -> Result<Forecast, Diagnostic> {
         let object = target.desired.object.clone();
         let live = match target.presence {
@@ -119,7 +135,7 @@ impl Forecaster<'_> {
             write.body["metadata"]["resourceVersion"] = "1".into();
         }
         let homeless = is_homeless.then_some(Doubt::Unchecked("the namespace is not there yet"));
-        match self.api.rehearse(&object, &write, false).await {
+        match self.rehearse(target, &object, &write, false).await {
             Ok(_) | Err(ApiError::Refused { code: 409, .. }) => Ok(homeless),
             Err(error) => match self.doubt(target, &Json::Null, error)? {
                 Doubt::Denied(_) if is_homeless => Ok(homeless),

@@ -44,7 +44,7 @@ impl Patching {
         let (api, write) = (forecaster.api, forecaster.api.patch(&self.patch));
         let desired = Desired { object: self.object.clone(), body: self.guess() };
         let target = Target::new(desired, Method::Patch, write.manager, masks.clone());
-        let (after, doubt) = match api.rehearse(&self.object, &write, true).await {
+        let (after, doubt) = match forecaster.rehearse(&target, &self.object, &write, true).await {
             Ok(after) => (after, None),
             Err(error) => (self.guess(), Some(forecaster.doubt(&target, &self.live, error)?)),
         };
@@ -59,9 +59,15 @@ pub(crate) async fn survey_patches(
     patchings: &[Patching],
     masks: &Masks,
 ) -> Result<Survey, Failure> {
-    let (care, nothing) = (&Care::of(&request.draft.inputs)?, HashSet::new);
-    let forecaster =
-        Forecaster { api, care, changing_kinds: nothing(), missing_namespaces: nothing(), shows_bodies: false };
+    let (care, nothing, unverified) = (&Care::of(&request.draft.inputs)?, HashSet::new, &request.unverified);
+    let forecaster = Forecaster {
+        api,
+        care,
+        changing_kinds: nothing(),
+        missing_namespaces: nothing(),
+        shows_bodies: false,
+        unverified,
+    };
     let mut survey = Survey::default();
     for patching in patchings {
         survey.add(patching.forecast(&forecaster, masks).await?, request, care);

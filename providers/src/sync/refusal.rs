@@ -18,6 +18,8 @@ pub(super) enum Refusal {
     Fault,
 }
 
+pub(super) const READ_ONLY: &str = "these credentials may not write";
+
 const IMMUTABLE: [&str; 8] = [
     "immutable",
     "updates to statefulset spec for fields other than",
@@ -30,6 +32,12 @@ const IMMUTABLE: [&str; 8] = [
 ];
 
 impl Refusal {
+    /// As an authorizer words it.
+    pub fn of_the_right_to_write() -> ApiError {
+        let (reason, message) = ("Forbidden".into(), "this plan cannot write resource of this kind".into());
+        ApiError::Refused { code: 403, reason, message, fields: Vec::new() }
+    }
+
     pub fn of(error: &ApiError) -> Refusal {
         let ApiError::Refused { code, message, fields, .. } = error else { return Refusal::Fault };
         let says = |words: &str| message.contains(words);
@@ -39,7 +47,7 @@ impl Refusal {
             }
             _ if says("does not support dry run") => Refusal::Beside("a webhook allows no dry run"),
             _ if says("denied the request") || says("denied request") => Refusal::Denied,
-            403 if says(" cannot ") && says(" resource ") => Refusal::Beside("these credentials may not write"),
+            403 if says(" cannot ") && says(" resource ") => Refusal::Beside(READ_ONLY),
             _ if *code == 404 || says("not found") || says("being terminated") => {
                 Refusal::Beside("something needed is not there yet")
             }

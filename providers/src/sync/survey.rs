@@ -10,6 +10,7 @@ use serde_json::Value as Json;
 
 use super::care::Care;
 use super::forecast::{Doubt, Forecast, Forecaster};
+use super::refusal::READ_ONLY;
 use super::target::{History, Presence, Target};
 use super::write::{Planned, Work};
 use super::{restart, volumes};
@@ -45,6 +46,7 @@ pub(crate) async fn survey(api: &Api, request: &Request, care: &Care, targets: V
         changing_kinds: request.coming.iter().cloned().collect(),
         missing_namespaces: missing_namespaces(api, &targets).await?,
         shows_bodies: request.detailed || request.prior.is_some(),
+        unverified: &request.unverified,
     };
     let mut survey = Survey::default();
     // CRDs first: an object cannot be tried against a schema that is about to change.
@@ -77,6 +79,9 @@ impl Survey {
         let object = forecast.target.desired.object.clone();
         if let Some(doubt) = forecast.doubt.take() {
             let is_left = matches!(doubt, Doubt::Left(_));
+            if let (Doubt::Unchecked(READ_ONLY), Some(change)) = (&doubt, &mut forecast.change) {
+                change.unverified = true;
+            }
             self.weigh(doubt, &object, request, care);
             if is_left {
                 return;

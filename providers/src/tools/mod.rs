@@ -95,6 +95,20 @@ impl Tools {
         self.pinned(Tool::Helm, package).await
     }
 
+    /// The folder with `programs`, from one exact `.conda` build of conda-forge. `stem` is that file's name without
+    /// its extension.
+    pub async fn package(
+        &self,
+        stem: &'static str,
+        sha256: &'static str,
+        programs: &'static [&'static str],
+    ) -> Result<PathBuf, ToolError> {
+        let package = Package { title: stem, stem, format: pins::Format::Conda, sha256, programs };
+        let url =
+            package.url().ok_or(ToolError::NoPin { program: programs.first().unwrap_or(&stem), requirement: stem })?;
+        absolute(&fetch::ensure(&package, &url, &self.store, self.progress.as_ref()).await?)
+    }
+
     fn on_search_path(&self, tool: Tool) -> Option<PathBuf> {
         let file_name = format!("{}{}", tool.program(), std::env::consts::EXE_SUFFIX);
         std::env::split_paths(self.search_path.as_ref()?)

@@ -16,9 +16,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::input::{all_clear, guarding_passwords, texts, wrong};
+use super::portrait::{Ending, Portrait, Sitting};
 use super::{
     Managed, ResourceType, create_or_update, details, forget, intent, preview, prior_memory, reasons, recorded_timeout,
 };
+use crate::host::Host;
 use crate::place::Place;
 use crate::{paths, process};
 
@@ -36,6 +38,7 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
     )
 };
 
+const NO_DESTROY: &str = "it has no `destroy`, so what it did stays";
 const SKIPPED: &str = "skipped: the sandbox runs no commands";
 
 pub(super) struct Command;
@@ -151,10 +154,21 @@ impl Managed for Command {
         Ok(proposal)
     }
 
+    async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
+        let runs = |field| {
+            let list = draft.inputs.get(field);
+            let words = if list.is_unknown() { std::slice::from_ref(list) } else { list.items() };
+            let words = words.iter().map(|word| word.to_text().unwrap_or_else(|| "(known only live)".into()));
+            (!list.is_null()).then(|| format!("runs {}", shell_words::join(words)))
+        };
+        let ending = runs("destroy").map_or(Ending::Leaves(NO_DESTROY), Ending::DeletesSo);
+        Ok(Portrait { title: runs("run"), figures: Some(Vec::new()), ending, ..Portrait::default() })
+    }
+
     async fn plan_removal(&self, place: &Place, record: &Resource, key: &Key) -> Result<Removal, Failure> {
         let Details { destroy, env, .. } = details(Some(record))?;
         if destroy.is_empty() {
-            return Ok(forget("it has no `destroy`, so what it did stays"));
+            return Ok(forget(NO_DESTROY));
         }
         let opened = env.map_or(Some(Environment::default()), |sealed| serde_json::from_str(&key.open(&sealed)?).ok());
         let environment = opened.ok_or_else(|| {

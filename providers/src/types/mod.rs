@@ -2,12 +2,14 @@
 
 mod chart;
 mod command;
+mod contrast;
 mod input;
 pub(crate) mod lookup;
 mod manifest;
 mod namespace;
 mod owned;
 mod patch;
+mod portrait;
 mod pull_secret;
 #[cfg(test)]
 mod sample;
@@ -21,10 +23,12 @@ use egs_engine::provider::{
     Applied, Description, Draft, Facts, Failure, Intent, Operation, Proposal, Removal, Request, Step,
 };
 use egs_engine::schema::TypeSpec;
-use egs_engine::{Action, Diagnostic, Key, Reason};
+use egs_engine::{Action, Diagnostic, Key, Reason, Value};
 use egs_state::{Resource, Status};
 use serde::de::DeserializeOwned;
 
+pub use self::contrast::Checkouts;
+use self::portrait::{Portrait, Sitting};
 use crate::host::Host;
 use crate::lock::Need;
 use crate::place::Place;
@@ -51,6 +55,14 @@ pub(crate) trait Managed: ResourceType {
     async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure>;
 
     async fn plan_removal(&self, place: &Place, record: &Resource, key: &Key) -> Result<Removal, Failure>;
+
+    /// All that shapes what it writes, as far as files give it. Two drafts with one essence need no portraits.
+    async fn essence(&self, _host: &Host, draft: &Draft) -> Result<Value, Failure> {
+        Ok(portrait::shaping_inputs(&draft.inputs))
+    }
+
+    /// What it writes, with no cluster.
+    async fn portray(&self, host: &Host, draft: &Draft, sitting: Sitting) -> Result<Portrait, Failure>;
 }
 
 pub(crate) fn named(name: &str) -> Result<&'static dyn ResourceType, Failure> {

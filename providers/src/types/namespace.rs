@@ -12,11 +12,14 @@ use egs_engine::{Action, Key, Reason, Value};
 use egs_state::{Memory, Object, Resource};
 use serde_json::{Value as Json, json};
 
-use super::input::{Name, all_clear, text};
+use super::input::{Name, all_clear, text, with_placeholders};
+use super::portrait::{Ending, Portrait, Role, Sitting};
+
 use super::{Managed, ResourceType, forget, intent, owned, preview, reasons, recorded_timeout};
 use crate::claim::STACK_MARK;
 use crate::cluster::{Api, ApiError, Patience};
 use crate::diff::Masks;
+use crate::host::Host;
 use crate::object::{self, Desired, handover_fact, is_terminating, namespace_fact};
 use crate::place::Place;
 use crate::sync::{Care, History, Method, Presence, Target, Work, survey};
@@ -131,6 +134,17 @@ impl Managed for Namespace {
             _ => intent(action, reasons, Update { api, work: std::mem::take(&mut survey.work), timeout }),
         });
         Ok(survey.report(proposal))
+    }
+
+    async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
+        let (inputs, name) = (&draft.inputs, text(&draft.inputs, "name").unwrap_or_default());
+        let set = inputs.entries().filter(|(key, _)| *key == "name" || METADATA.contains(key));
+        let metadata = Value::map(set.map(|(key, value)| (key, value.clone())));
+        let is_given = metadata.entries().count() == 1 && ["default", "kube-system", "kube-public"].contains(&name);
+        let marked = Value::from(json!({"apiVersion": "v1", "kind": "Namespace"})).with("metadata", metadata);
+        let desired = Desired { object: object::core("Namespace", None, name), body: with_placeholders(&marked) };
+        let ending = if is_given { Ending::None } else { Ending::Deletes };
+        Ok(Portrait { ending, ..Portrait::of(&[owned::Member { desired, marked }], inputs, Role::Owned) })
     }
 
     async fn plan_removal(&self, place: &Place, record: &Resource, _: &Key) -> Result<Removal, Failure> {

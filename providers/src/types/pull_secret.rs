@@ -13,7 +13,9 @@ use serde_json::json;
 
 use super::input::{Name, all_clear, filled, text, texts, with_placeholders, wrong};
 use super::owned::{self, Member, Set};
+use super::portrait::{Portrait, Role, Sitting};
 use super::{Managed, ResourceType, namespace};
+use crate::host::Host;
 use crate::object::{self, Desired};
 use crate::place::Place;
 use crate::sync::Care;
@@ -93,6 +95,10 @@ impl Managed for PullSecret {
         let inputs = &request.draft.inputs;
         let set = Set { members: members(inputs), wait: false, operated: Vec::new() };
         owned::plan(place, request, set, |_| outputs(inputs)).await
+    }
+
+    async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
+        Ok(Portrait::of(&members(&draft.inputs), &draft.inputs, Role::Owned))
     }
 
     async fn plan_removal(&self, place: &Place, record: &Resource, _: &Key) -> Result<Removal, Failure> {

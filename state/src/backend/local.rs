@@ -1,12 +1,13 @@
-//! State in a folder: `state.json`, the version before it, a journal and a lock.
+//! State in a folder: `state.json`, the versions before it, a journal and a lock.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::{REVISIONS_KEPT, Revision};
 use crate::journal::{self, Header};
 use crate::{Backend, Entry, Error, State, Writer, format};
 
@@ -14,6 +15,16 @@ const SNAPSHOT: &str = "state.json";
 const BACKUP: &str = "state.backup.json";
 const JOURNAL: &str = "journal.jsonl";
 const LOCK: &str = "lock";
+const HISTORY: &str = "history";
+/// Holds the place that the state has moved to.
+const MOVED: &str = "moved";
+
+/// A file of the history.
+#[derive(Serialize, Deserialize)]
+struct Kept<S> {
+    revision: Revision,
+    state: S,
+}
 
 pub struct LocalBackend {
     dir: PathBuf,
@@ -29,6 +40,9 @@ impl LocalBackend {
 #[async_trait]
 impl Backend for LocalBackend {
     async fn read(&self) -> Result<Option<State>, Error> {
+        if let Some(to) = read_if_present(&self.dir.join(MOVED))? {
+            return Err(Error::Moved { to: String::from_utf8_lossy(&to).into_owned() });
+        }
         let (journal_path, snapshot_path) = (self.dir.join(JOURNAL), self.dir.join(SNAPSHOT));
         // In this order a concurrent snapshot can only make the journal stale, which replay notices.
         let journal = read_if_present(&journal_path)?;
@@ -50,18 +64,64 @@ impl Backend for LocalBackend {
         match lock.try_lock() {
             Ok(()) => {}
             Err(TryLockError::Error(error)) => return Err(at(&path)(error)),
-            Err(TryLockError::WouldBlock) => {
-                let holder = fs::read_to_string(&path).ok().filter(|holder| !holder.is_empty());
-                return Err(Error::Locked { holder: holder.unwrap_or_else(|| "another run".into()) });
-            }
+            Err(TryLockError::WouldBlock) => return Err(Error::Locked { holder: named_in(&path) }),
         }
         lock.set_len(0).and_then(|()| lock.write_all(holder.as_bytes())).map_err(at(&path))?;
-        Ok(Box::new(LocalWriter { dir: self.dir.clone(), _lock: lock, header: None, journal: None }))
+        let (dir, holder) = (self.dir.clone(), holder.to_owned());
+        Ok(Box::new(LocalWriter { dir, holder, _lock: lock, header: None, journal: None }))
     }
+
+    async fn holder(&self) -> Result<Option<String>, Error> {
+        let path = self.dir.join(LOCK);
+        match File::open(&path).map_err(TryLockError::Error).and_then(|lock| lock.try_lock_shared()) {
+            Err(TryLockError::WouldBlock) => Ok(Some(named_in(&path))),
+            Err(TryLockError::Error(error)) if error.kind() != io::ErrorKind::NotFound => Err(at(&path)(error)),
+            _ => Ok(None),
+        }
+    }
+
+    /// A file that cannot be read is no version to go back to, and is left out.
+    async fn history(&self) -> Result<Vec<Revision>, Error> {
+        let revision = |serial| {
+            let bytes = fs::read(kept_path(&self.dir, serial)).ok()?;
+            Some(serde_json::from_slice::<Kept<serde::de::IgnoredAny>>(&bytes).ok()?.revision)
+        };
+        Ok(kept_serials(&self.dir)?.into_iter().filter_map(revision).collect())
+    }
+
+    async fn read_revision(&self, serial: u64) -> Result<Option<State>, Error> {
+        let path = kept_path(&self.dir, serial);
+        let Some(bytes) = read_if_present(&path)? else { return Ok(None) };
+        let kept: Kept<serde_json::Value> = serde_json::from_slice(&bytes)
+            .map_err(|error| Error::Damaged { path: path.clone(), reason: error.to_string() })?;
+        format::decode(&path, kept.state.to_string().as_bytes()).map(Some)
+    }
+}
+
+fn named_in(lock: &Path) -> String {
+    fs::read_to_string(lock).ok().filter(|holder| !holder.is_empty()).unwrap_or_else(|| "another run".into())
+}
+
+fn kept_path(dir: &Path, serial: u64) -> PathBuf {
+    dir.join(HISTORY).join(format!("{serial}.json"))
+}
+
+/// Oldest first.
+fn kept_serials(dir: &Path) -> Result<Vec<u64>, Error> {
+    let folder = dir.join(HISTORY);
+    let entries = match fs::read_dir(&folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.map_err(at(&folder))?,
+    };
+    let serial = |entry: fs::DirEntry| entry.file_name().to_str()?.strip_suffix(".json")?.parse().ok();
+    let mut serials: Vec<u64> = entries.flatten().filter_map(serial).collect();
+    serials.sort_unstable();
+    Ok(serials)
 }
 
 struct LocalWriter {
     dir: PathBuf,
+    holder: String,
     _lock: File,
     /// Taken when the journal is opened.
     header: Option<Header>,
@@ -75,16 +135,19 @@ impl Writer for LocalWriter {
         if let Some(previous) = read_if_present(&path)? {
             self.replace(BACKUP, &previous)?;
         }
-        state.serial += 1;
+        let kept = kept_serials(&self.dir)?;
+        state.serial = state.serial.max(kept.last().copied().unwrap_or(0)).saturating_add(1);
         let mut bytes = serde_json::to_vec_pretty(state).map_err(|error| at(&path)(error.into()))?;
         bytes.push(b'\n');
         self.replace(SNAPSHOT, &bytes)?;
         (self.header, self.journal) = (Some(Header::after(state)), None);
-        let journal = self.dir.join(JOURNAL);
-        match fs::remove_file(&journal) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(at(&journal)(error)),
-            _ => Ok(()),
-        }
+        remove_if_present(&self.dir.join(JOURNAL))?;
+        remove_if_present(&self.dir.join(MOVED))?;
+        self.keep(state, &kept)
+    }
+
+    async fn retire(&mut self, to: &str) -> Result<(), Error> {
+        self.replace(MOVED, to.as_bytes())
     }
 
     async fn append(&mut self, entry: &Entry) -> Result<(), Error> {
@@ -102,6 +165,19 @@ impl Writer for LocalWriter {
 }
 
 impl LocalWriter {
+    /// Adds to the history, which holds `kept` so far.
+    fn keep(&self, state: &State, kept: &[u64]) -> Result<(), Error> {
+        let (path, revision) = (kept_path(&self.dir, state.serial), Revision::of(state, &self.holder));
+        let write = || {
+            fs::create_dir_all(self.dir.join(HISTORY))?;
+            let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
+            file.write_all(&line(&Kept { revision, state })?)?;
+            file.persist(&path).map(drop).map_err(|error| error.error)
+        };
+        write().map_err(at(&path))?;
+        kept.iter().rev().skip(REVISIONS_KEPT - 1).try_for_each(|old| remove_if_present(&kept_path(&self.dir, *old)))
+    }
+
     /// Leaves either the old file or the new one, whenever the machine stops.
     fn replace(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
         let path = self.dir.join(name);
@@ -130,6 +206,13 @@ fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, Error> {
     }
 }
 
+fn remove_if_present(path: &Path) -> Result<(), Error> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(at(path)(error)),
+        _ => Ok(()),
+    }
+}
+
 fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |source| Error::Io { path: path.to_owned(), source }
 }
@@ -139,27 +222,7 @@ mod tests {
     use futures::executor::block_on;
 
     use super::*;
-    use crate::{Memory, Resource, Status};
-
-    fn put(address: &str) -> Entry {
-        let resource = Resource {
-            type_name: "thing".into(),
-            cluster: None,
-            identity: None,
-            likeness: None,
-            status: Status::Incomplete,
-            protect: false,
-            implied: false,
-            timeout_seconds: 1,
-            needs: vec![],
-            remove_after: vec![],
-            provides: vec![],
-            requires: vec![],
-            outputs: Default::default(),
-            memory: Memory::default(),
-        };
-        Entry::Put { address: address.into(), resource: Box::new(resource) }
-    }
+    use crate::tests::put;
 
     /// A backend whose writer died after journalling `a` and `b`.
     fn crashed() -> (tempfile::TempDir, LocalBackend) {
@@ -212,6 +275,19 @@ mod tests {
         assert!(matches!(block_on(backend.lock("second")), Err(Error::Locked { holder }) if holder == "first"));
         drop(writer);
         assert!(block_on(backend.lock("second")).is_ok());
+    }
+
+    #[test]
+    fn the_history_keeps_the_last_snapshots_and_a_serial_is_never_used_twice() {
+        let (_dir, backend) = crashed();
+        let mut writer = block_on(backend.lock("me")).unwrap();
+        for _ in 0..REVISIONS_KEPT + 2 {
+            block_on(writer.snapshot(&mut State::new("s".into(), "l".into()))).unwrap();
+        }
+        let serials = Vec::from_iter(block_on(backend.history()).unwrap().iter().map(|revision| revision.serial));
+        assert_eq!(serials, Vec::from_iter(4..=23));
+        assert_eq!(block_on(backend.read_revision(4)).unwrap().unwrap().serial, 4);
+        assert_eq!(block_on(backend.read_revision(3)).unwrap(), None);
     }
 
     #[test]

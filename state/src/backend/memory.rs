@@ -34,6 +34,10 @@ impl Backend for MemoryBackend {
         stored.holder = Some(holder.to_owned());
         Ok(Box::new(MemoryWriter(self.clone())))
     }
+
+    async fn holder(&self) -> Result<Option<String>, Error> {
+        Ok(self.stored().holder.clone())
+    }
 }
 
 struct MemoryWriter(MemoryBackend);

@@ -1,12 +1,17 @@
 mod local;
 mod memory;
+pub(crate) mod shared;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 pub use local::LocalBackend;
 pub use memory::MemoryBackend;
 
 use crate::{Entry, Error, State};
+
+const REVISIONS_KEPT: usize = 20;
 
 /// A place where one stack's state is kept.
 #[async_trait]
@@ -16,6 +21,29 @@ pub trait Backend: Send + Sync {
 
     /// Takes the write lock, which lasts as long as the writer. `holder` is shown to whoever is turned away.
     async fn lock(&self, holder: &str) -> Result<Box<dyn Writer>, Error>;
+
+    /// Frees at once a lock that this backend took, where it would otherwise have to expire.
+    async fn release(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Who has the lock, dead or alive.
+    async fn holder(&self) -> Result<Option<String>, Error>;
+
+    /// Takes the lock away from `holder`, as [`Backend::holder`] gave it. That run can write no more.
+    async fn break_lock(&self, holder: &str) -> Result<(), Error> {
+        Err(Error::Locked { holder: holder.to_owned() })
+    }
+
+    /// The snapshots that are kept, oldest first.
+    async fn history(&self) -> Result<Vec<Revision>, Error> {
+        Ok(Vec::new())
+    }
+
+    /// One of [`Backend::history`], without its journal.
+    async fn read_revision(&self, _serial: u64) -> Result<Option<State>, Error> {
+        Ok(None)
+    }
 }
 
 /// The right to change the state.
@@ -26,4 +54,29 @@ pub trait Writer: Send {
 
     /// Makes one change durable. A snapshot must have come first.
     async fn append(&mut self, entry: &Entry) -> Result<(), Error>;
+
+    /// Until the next snapshot, whoever reads here is told that the state has moved `to` another place.
+    async fn retire(&mut self, _to: &str) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+/// What the history says of a snapshot.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Revision {
+    pub serial: u64,
+    pub written: Timestamp,
+    /// The holder of the lock.
+    pub by: String,
+    pub resources: usize,
+}
+
+impl Revision {
+    fn of(state: &State, by: &str) -> Revision {
+        Revision { serial: state.serial, written: this_second(), by: by.to_owned(), resources: state.resources.len() }
+    }
+}
+
+fn this_second() -> Timestamp {
+    Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
 }

@@ -4,10 +4,10 @@ use console::{Style, measure_text_width, style};
 use egs_engine::Action;
 use egs_engine::provider::{DiffLine, ObjectChange};
 
+use super::WRAP_AT;
 use super::objects::sign;
-use super::{WRAP_AT, clip};
 use crate::render::escape;
-use crate::render::excerpt::{Excerpt, editors, excerpts, is_body, omission, parts};
+use crate::render::excerpt::{Excerpt, editors, excerpts, is_body, omission, parts, texts};
 
 /// For each field, so that a long one hides none after it.
 const MOST_FIELD_LINES: usize = 40;
@@ -62,27 +62,6 @@ fn field(excerpt: &Excerpt<'_>, verbose: bool) -> Vec<String> {
     };
     lines.extend((excerpt.left_out() > 0).then(|| cut(excerpt.left_out(), "line")));
     lines
-}
-
-/// Escaped. A long line is cut around the place where it first differs from the line that it is to be compared with.
-fn texts(excerpt: &Excerpt<'_>, verbose: bool) -> Vec<String> {
-    let text = |(position, line)| {
-        let text = parts(line).1;
-        if verbose {
-            return escape::line(text);
-        }
-        let shared = |other: &str| text.chars().zip(other.chars()).take_while(|(ours, theirs)| ours == theirs).count();
-        clip(text, counterparts(&excerpt.field.lines, position).map(shared).max().unwrap_or(0))
-    };
-    excerpt.lines.iter().enumerate().map(text).collect()
-}
-
-/// The lines of the other sign in the same run of changed lines.
-fn counterparts(lines: &[DiffLine], position: usize) -> impl Iterator<Item = &str> {
-    let is_changed = |line: &&DiffLine| matches!(line, DiffLine::Removed(_) | DiffLine::Added(_));
-    let before = lines[..=position].iter().rev().take_while(is_changed);
-    let run = before.chain(lines[position..].iter().take_while(is_changed)).map(parts);
-    run.filter(move |(sign, _)| *sign != parts(&lines[position]).0).map(|(_, text)| text)
 }
 
 fn colour(line: &DiffLine) -> Style {

@@ -6,7 +6,7 @@ use egs_engine::{Action, Change};
 
 use super::{INDENT, WRAP_AT, fields};
 use crate::render::escape;
-use crate::render::excerpt::{editors, is_body};
+use crate::render::excerpt::{drift, is_body};
 use crate::render::words::{count, look, tally};
 
 /// Except in an update, more objects than this that are alike are summed up by kind.
@@ -63,15 +63,6 @@ fn heading(name: String, object: &ObjectChange) -> Vec<String> {
     let note = object.note.as_ref().map(|note| style(escape::line(note)).dim());
     lines.extend(drift.into_iter().chain(note).map(|line| format!("{UNDER_OBJECT}{line}")));
     lines
-}
-
-fn drift(object: &ObjectChange) -> Option<String> {
-    let editors = editors(object);
-    object.drifted.then(|| match object.action {
-        Action::Create => "drift: it was deleted".to_owned(),
-        _ if editors.is_empty() => "drift: it was edited".to_owned(),
-        _ => format!("drift: edited by {}", editors.join(", ")),
-    })
 }
 
 pub fn sign(action: Action) -> String {

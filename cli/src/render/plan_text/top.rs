@@ -5,23 +5,16 @@ use egs_engine::Change;
 use egs_engine::provider::EffectKind;
 use egs_state::Object;
 
+use super::INDENT;
 use super::objects::sign;
-use super::{INDENT, clip};
 use crate::render::escape;
-use crate::render::excerpt::omission;
+use crate::render::excerpt::{clip, omission};
+use crate::render::words::EFFECT_HEADINGS;
 use crate::review::highlights::{self, Highlight};
 
 /// A first install gives every role and image that it has, which would bury the rest.
 const MOST_OF_A_FIRST_INSTALL: usize = 3;
 const MOST_CLUSTERS: usize = 6;
-
-const HEADINGS: [(EffectKind, &str); 5] = [
-    (EffectKind::Access, "Access that widens"),
-    (EffectKind::Rotation, "Generated values that rotate"),
-    (EffectKind::Image, "Images that change"),
-    (EffectKind::Restart, "Pods that restart"),
-    (EffectKind::Hook, "Hooks that run"),
-];
 
 /// Never summed up.
 pub fn data_loss(changes: &[Change]) -> Vec<String> {
@@ -57,7 +50,7 @@ pub fn effects(changes: &[Change], verbose: bool) -> Vec<String> {
         }
         section(style(heading).yellow().bold().to_string(), lines)
     };
-    HEADINGS.into_iter().flat_map(of_kind).collect()
+    EFFECT_HEADINGS.into_iter().flat_map(of_kind).collect()
 }
 
 fn section(heading: String, lines: Vec<String>) -> Vec<String> {

@@ -29,6 +29,7 @@ fn change(action: Action, name: &str) -> ObjectChange {
     // A name that ends in `!` is like a chart's CRD: it holds what requires it, and nobody can take it over.
     let is_container = name.ends_with('!');
     ObjectChange {
+        unverified: false,
         action,
         object: object(name),
         holds_data: name.ends_with('/'),

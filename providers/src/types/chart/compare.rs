@@ -8,6 +8,7 @@ use super::members::runs;
 use super::wish::Wish;
 use crate::helm::{Package, Record};
 use crate::object::{Desired, deletion};
+use crate::types::portrait::changed_paths;
 use crate::words::listed;
 
 /// No value is shown here.
@@ -26,7 +27,7 @@ pub(super) fn notes(wish: &Wish, package: &Package, record: Option<&Record>) -> 
 }
 
 /// `event` is `install`, `upgrade` or `delete`. What runs comes before what only serves it.
-pub(super) fn hook_effects<'a>(hooks: impl IntoIterator<Item = &'a Desired>, event: &str) -> Vec<Effect> {
+pub(crate) fn hook_effects<'a>(hooks: impl IntoIterator<Item = &'a Desired>, event: &str) -> Vec<Effect> {
     let mut hooks: Vec<&Desired> = hooks.into_iter().collect();
     hooks.sort_by_key(|hook| !runs(hook));
     let effect = |hook: &Desired| {
@@ -51,21 +52,4 @@ pub(super) fn removed<'a>(
     let note =
         listed("kept by their resource policy", kept.iter().map(|(desired, _)| desired.object.to_string()).collect());
     (deleted.into_iter().map(|(desired, _)| deletion(desired)).collect(), note)
-}
-
-fn changed_paths(old: &Value, new: &Value, path: &str, found: &mut Vec<String>) {
-    let is_branch = |value: &Value| value.is_map() || value.is_null();
-    if !is_branch(old) || !is_branch(new) {
-        found.extend((old != new).then(|| path.to_owned()));
-        return;
-    }
-    let dropped = old.entries().filter(|(key, _)| new.entries().all(|(other, _)| other != *key));
-    for (key, _) in new.entries().chain(dropped) {
-        changed_paths(
-            old.get(key),
-            new.get(key),
-            &if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") },
-            found,
-        );
-    }
 }

@@ -4,6 +4,7 @@ mod compare;
 mod crds;
 mod deploy;
 mod members;
+mod offline;
 mod past;
 mod plan;
 mod preview;
@@ -23,9 +24,11 @@ use egs_state::{Memory, Object, Resource};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub(super) use self::compare::hook_effects;
 use self::tracked::Tracked;
 use self::wish::Wish;
 use super::input::{Name, all_clear, guarding_passwords};
+use super::portrait::{Portrait, Sitting};
 use super::{Managed, ResourceType, namespace};
 use crate::helm::{Head, Mode, Release, Rendered, Rendering};
 use crate::host::Host;
@@ -168,6 +171,14 @@ impl Managed for Chart {
 
     async fn plan_removal(&self, place: &Place, record: &Resource, _: &Key) -> Result<Removal, Failure> {
         removal::plan(place, record).await
+    }
+
+    async fn essence(&self, host: &Host, draft: &Draft) -> Result<Value, Failure> {
+        offline::essence(host, draft).await
+    }
+
+    async fn portray(&self, host: &Host, draft: &Draft, sitting: Sitting) -> Result<Portrait, Failure> {
+        offline::portray(host, draft, sitting).await
     }
 }
 

@@ -53,7 +53,8 @@ pub(super) async fn plan(place: &Place, request: &Request) -> Result<Proposal, F
     }
 
     let (helm, is_upgrade) = (place.host.helm().await?, head.is_some());
-    let renderer = Renderer { helm, api, request, release, package: &package, wish, is_upgrade };
+    let (coming, is_shown) = (&request.coming, is_upgrade || request.detailed || request.prior.is_some());
+    let renderer = Renderer { helm, api: Some(api), coming, is_shown, release, package: &package, wish, is_upgrade };
     let preview = match renderer.preview().await.map_err(|error| scrubbed(error, wish)) {
         Ok(preview) => preview,
         // A stand-in value, or something that an earlier step has yet to make, may be all that is wrong.

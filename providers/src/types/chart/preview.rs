@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use egs_engine::Diagnostic;
-use egs_engine::provider::Request;
 use egs_state::Object;
 use serde_json::Value as Json;
 
@@ -30,8 +29,12 @@ pub(super) struct Preview {
 
 pub(super) struct Renderer<'a> {
     pub helm: &'a Helm,
-    pub api: &'a Api,
-    pub request: &'a Request,
+    /// Without one, the chart finds only what Helm was built with.
+    pub api: Option<&'a Api>,
+    /// The facts that earlier steps bring.
+    pub coming: &'a [String],
+    /// Fields will be shown, and not just the objects' names.
+    pub is_shown: bool,
     pub release: &'a Release,
     pub package: &'a Package,
     pub wish: &'a Wish,
@@ -56,9 +59,9 @@ impl Renderer<'_> {
     pub async fn preview(&self) -> Result<Preview, Diagnostic> {
         let (values, mut habits) = (self.wish.values_for_helm(), self.package.habits.clone());
         habits.note(&values.replace("\\\"", "\""));
-        let mut missing = habits.apis.clone();
-        if !missing.is_empty() {
-            self.api.capabilities().await?.api_versions.iter().for_each(|served| _ = missing.remove(served));
+        let mut missing = if self.api.is_some() { habits.apis.clone() } else { BTreeSet::new() };
+        if let Some(api) = self.api.filter(|_| !missing.is_empty()) {
+            api.capabilities().await?.api_versions.iter().for_each(|served| _ = missing.remove(served));
         }
         let is_removed =
             |name: &&String| name.matches('/').count() == 1 && !name.starts_with("v1/") && is_built_in(name);
@@ -71,15 +74,15 @@ impl Renderer<'_> {
     /// `missing` holds the APIs that the chart asks for and the cluster lacks.
     async fn render(&self, values: &str, habits: &Habits, missing: &BTreeSet<String>) -> Result<Preview, Diagnostic> {
         let mut apis: Vec<String> =
-            missing.iter().filter(|name| self.request.coming.contains(&api_fact(name))).cloned().collect();
-        let mut rendered = self.helm.render(self.api, &self.rendering(values, habits, &apis)).await?;
+            missing.iter().filter(|name| self.coming.contains(&api_fact(name))).cloned().collect();
+        let mut rendered = self.exactly(&self.rendering(values, habits, &apis)).await?;
 
         // Its own CRDs are there by the time that Helm renders it.
         let definitions = rendered.crds.iter().filter(|_| self.wish.creates_crds).filter_map(Definition::of);
         let own: Vec<String> = definitions.flat_map(|definition| Vec::from_iter(definition.apis())).collect();
         if own.iter().any(|name| missing.contains(name)) {
             apis.extend(own);
-            rendered = self.helm.render(self.api, &self.rendering(values, habits, &apis)).await?;
+            rendered = self.exactly(&self.rendering(values, habits, &apis)).await?;
         }
 
         let (twin, stand_in) =
@@ -96,9 +99,16 @@ impl Renderer<'_> {
         Ok(preview)
     }
 
+    async fn exactly(&self, rendering: &Rendering<'_>) -> Result<Rendered, Diagnostic> {
+        match self.api {
+            Some(api) => self.helm.render(api, rendering).await,
+            None => self.helm.again(None, rendering, Mode::Blind).await,
+        }
+    }
+
     /// The same again, but for what is unknown. A first install shows no fields, and so needs none.
     async fn twin(&self, first: &Rendered, habits: &Habits, apis: &[String]) -> Second {
-        let is_shown = self.is_upgrade || self.request.detailed || self.request.prior.is_some();
+        let is_shown = self.is_shown;
         if !(habits.draws_names || (is_shown && habits.varies()) || !self.wish.values.is_known()) {
             return Second::Needless;
         }
@@ -109,7 +119,7 @@ impl Renderer<'_> {
         }
         let values = yaml_safe_json(&with_other_placeholders(&self.wish.values));
         let rendering = Rendering { shifts_the_clock: habits.reads_the_clock, ..self.rendering(&values, habits, apis) };
-        self.helm.again(Some(self.api), &rendering, first.mode).await.ok().into()
+        self.helm.again(self.api, &rendering, first.mode).await.ok().into()
     }
 
     /// With other secrets, and with none of those that the chart looks up.
@@ -119,12 +129,12 @@ impl Renderer<'_> {
         let values = yaml_safe_json(&other);
         let rendering = self.rendering(&values, habits, apis);
         if habits.looks_up_secrets && first.mode != Mode::Blind {
-            return self.helm.again(Some(self.api), &rendering, Mode::Blind).await.ok().into();
+            return self.helm.again(self.api, &rendering, Mode::Blind).await.ok().into();
         }
         if real == other {
             return Second::Needless;
         }
-        self.helm.again(Some(self.api), &rendering, first.mode).await.ok().into()
+        self.helm.again(self.api, &rendering, first.mode).await.ok().into()
     }
 }
 

@@ -15,6 +15,7 @@ use sha2::{Digest, Sha256};
 
 use super::input::{Name, PLACEHOLDER, all_clear, known_part, text, texts};
 use super::owned::{self, Member, Set};
+use super::portrait::{Portrait, Role, Sitting, shaping_inputs};
 use super::{Managed, ResourceType, namespace, preview, prior_memory};
 use crate::host::Host;
 use crate::lock::Need;
@@ -123,6 +124,18 @@ impl Managed for Manifest {
         };
         let set = Set { members, wait: inputs.get("wait").as_bool() != Some(false), operated: operated(inputs) };
         owned::plan(place, request, set, outputs).await
+    }
+
+    async fn essence(&self, host: &Host, draft: &Draft) -> Result<Value, Failure> {
+        let entry = |member: Member| (member.desired.object.to_string(), member.marked);
+        let Some(members) = documents::all(host, draft).await? else { return Ok(shaping_inputs(&draft.inputs)) };
+        Ok(Value::map(members.into_iter().map(entry)))
+    }
+
+    async fn portray(&self, host: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
+        let Some(members) = documents::all(host, draft).await? else { return Ok(Portrait::default()) };
+        let role = if operated(&draft.inputs).is_empty() { Role::Owned } else { Role::Operator };
+        Ok(Portrait { facts: Some(facts(&draft.inputs, &members)), ..Portrait::of(&members, &draft.inputs, role) })
     }
 
     async fn plan_removal(&self, place: &Place, record: &Resource, _: &Key) -> Result<Removal, Failure> {

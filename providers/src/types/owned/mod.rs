@@ -42,7 +42,7 @@ impl Member {
         guarding_passwords(&self.marked).secret_if(object::is_secret(&object.api_version, &object.kind))
     }
 
-    fn masks(&self, texts: &Arc<Vec<String>>) -> Masks {
+    pub fn masks(&self, texts: &Arc<Vec<String>>) -> Masks {
         let (body, marked) = (&self.desired.body, &self.marked);
         let unlike = |other: Json| differing(body, &other);
         Masks {

@@ -19,14 +19,18 @@ use sha2::{Digest, Sha256};
 
 use self::choice::{Choice, choose, withdrawal};
 use self::edit::Edit;
-use super::input::{all_clear, text};
+use super::input::{all_clear, text, with_placeholders};
+use super::owned::Member;
+use super::portrait::{Ending, Portrait, Role, Sitting};
+
 use super::{
     Managed, ResourceType, create_or_update, details, forget, intent, preview, prior_memory, reasons, recorded_timeout,
     selection,
 };
 use crate::cluster::{Api, Patience};
 use crate::diff::{Masks, Pattern};
-use crate::object::{change, unpatched_fact};
+use crate::host::Host;
+use crate::object::{Desired, change, unpatched_fact};
 use crate::place::Place;
 use crate::sync::{Care, Patching, survey_patches};
 
@@ -174,6 +178,21 @@ impl Managed for Patch {
         let write = Write { api, inputs, earlier, choice, awaited, digest, is_plain, key, timeout };
         proposal.intent = Some(intent(create_or_update(prior), reasons, write));
         Ok(survey.report(proposal))
+    }
+
+    async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
+        let (inputs, marked) = (&draft.inputs, draft.inputs.get("fields").clone());
+        let named = |field| text(inputs, field).map(str::to_owned);
+        let (Some(api_version), Some(kind), true) = (named("api_version"), named("kind"), marked.is_map()) else {
+            return Ok(Portrait::default());
+        };
+        let name = named("name").unwrap_or_else(|| "(chosen live)".into());
+        let object = Object { api_version, kind, namespace: named("namespace"), name };
+        let is_plain = !marked.has_secret() && !crate::object::is_secret(&object.api_version, &object.kind);
+        let member = Member { desired: Desired { object, body: with_placeholders(&marked) }, marked };
+        let mut portrait = Portrait::of(&[member], inputs, Role::Patched);
+        portrait.figures.iter_mut().flatten().for_each(|figure| figure.masks.secret.extend(masks(is_plain).secret));
+        Ok(Portrait { ending: Ending::DeletesSo("its fields are withdrawn".into()), ..portrait })
     }
 
     async fn plan_removal(&self, place: &Place, record: &Resource, key: &Key) -> Result<Removal, Failure> {

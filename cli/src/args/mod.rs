@@ -1,5 +1,7 @@
 //! The command line.
 
+mod state;
+
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,6 +9,8 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use egs_engine::PlanOptions;
 
+pub use self::state::{EditArgs, MigrateArgs, StateCommand};
+use crate::render::markdown::LEAST_SIZE;
 use crate::sandbox::parse_pod_delay;
 
 /// Plan and apply for GPU platforms on Kubernetes
@@ -38,12 +42,29 @@ pub enum Command {
     Lock(LockArgs),
     /// Show the outputs of the last apply
     Output(OutputArgs),
-    /// Look into the stored state
+    /// Look into the stored state, change it, or move it
     #[command(subcommand)]
     State(StateCommand),
+    /// Print a JSON Schema
+    Schema {
+        /// What it describes
+        #[arg(value_enum, default_value_t)]
+        subject: Subject,
+    },
     /// Run throwaway local clusters
     #[command(subcommand)]
     Sandbox(SandboxCommand),
+}
+
+impl Command {
+    pub fn streams_events(&self) -> bool {
+        match self {
+            Command::Apply(ApplyArgs { execution, .. }) | Command::Destroy(execution) => {
+                matches!(execution.format, Format::Json)
+            }
+            _ => false,
+        }
+    }
 }
 
 /// What the command line changes in the config.
@@ -89,14 +110,35 @@ impl PlanningArgs {
     }
 }
 
+/// For every command that writes a plan out.
+#[derive(Args)]
+pub struct FormArgs {
+    /// How to write the plan
+    #[arg(long, value_enum, default_value_t)]
+    pub format: PlanFormat,
+    /// Keep Markdown under this length; the default is GitHub's limit for a comment
+    #[arg(long, value_name = "CHARACTERS", default_value = "65536", value_parser = max_size)]
+    pub max_size: usize,
+}
+
+/// For every command that takes the lock.
+#[derive(Args)]
+pub struct LockingArgs {
+    /// How long to wait for a run that holds the lock, as in 90s or 5m
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration)]
+    pub lock_timeout: Duration,
+}
+
 #[derive(Args)]
 pub struct PlanArgs {
     /// Also save the plan, for show and apply
     #[arg(long, value_name = "PLAN")]
     pub out: Option<PathBuf>,
-    /// How to write the plan
-    #[arg(long, value_enum, default_value_t)]
-    pub format: Format,
+    #[command(flatten)]
+    pub form: FormArgs,
+    /// Show what has changed since the branch left this ref, with no cluster, state or secret
+    #[arg(long, value_name = "GIT_REF", conflicts_with_all = ["destroy", "replace", "adopt", "sandbox"])]
+    pub base: Option<String>,
     /// Exit with 2 if there are changes
     #[arg(long)]
     pub detailed_exitcode: bool,
@@ -122,6 +164,11 @@ pub struct ExecutionArgs {
     /// How many steps may work at once
     #[arg(long, value_name = "N", default_value = "10")]
     pub parallelism: NonZeroUsize,
+    /// With json, write events, one on each line
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    #[command(flatten)]
+    pub locking: LockingArgs,
     #[command(flatten)]
     pub planning: PlanningArgs,
 }
@@ -147,9 +194,8 @@ pub struct ApplyArgs {
 pub struct ShowArgs {
     /// A file from plan --out
     pub plan: PathBuf,
-    /// How to write the plan
-    #[arg(long, value_enum, default_value_t)]
-    pub format: Format,
+    #[command(flatten)]
+    pub form: FormArgs,
     /// Show every object and every line, however many
     #[arg(short, long)]
     pub verbose: bool,
@@ -192,19 +238,6 @@ pub struct QueryArgs {
 }
 
 #[derive(Subcommand)]
-pub enum StateCommand {
-    /// List the resources that egs manages
-    List(QueryArgs),
-    /// Show what is stored of one resource
-    Show {
-        /// As `state list` gives it
-        address: String,
-        #[command(flatten)]
-        query: QueryArgs,
-    },
-}
-
-#[derive(Subcommand)]
 pub enum SandboxCommand {
     /// Start a control plane for each of the config's clusters
     Up {
@@ -231,6 +264,26 @@ pub enum Format {
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
+pub enum PlanFormat {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+    Html,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Subject {
+    /// egs.yaml
+    #[default]
+    Config,
+    /// What plan --format json prints
+    Plan,
+    /// Each line that apply --format json prints
+    Event,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
 pub enum GraphFormat {
     #[default]
     Dot,
@@ -242,4 +295,13 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
         Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.to_owned())),
         _ => Err("expected a name, `=` and a value"),
     }
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = if text == "0" { Some(Duration::ZERO) } else { egs_engine::schema::parse_duration(text) };
+    parsed.ok_or("expected a duration such as 90s or 5m")
+}
+
+fn max_size(text: &str) -> Result<usize, String> {
+    text.parse().ok().filter(|size| *size >= LEAST_SIZE).ok_or(format!("expected a number of at least {LEAST_SIZE}"))
 }

@@ -1,0 +1,129 @@
+//! `plan --base`: the work tree against the commit that its branch began at.
+
+mod git;
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use egs_engine::{Diagnostic, Source, yaml};
+use egs_providers::Checkouts;
+use tempfile::TempDir;
+
+use self::git::Repository;
+use crate::args::{Overrides, PlanningArgs};
+use crate::layout::{DEFAULT_FILES, Layout, cannot_use};
+use crate::review::{Base, Remark, Review};
+use crate::stack::{Scope, Stack};
+use crate::ui::Ui;
+
+/// The base's files, in a temporary folder.
+struct Checkout {
+    root: PathBuf,
+    /// The work tree's.
+    real_root: PathBuf,
+    base: Base,
+    _folder: TempDir,
+}
+
+pub async fn compare(
+    stack: &Stack<'_>,
+    layout: &Layout,
+    reference: &str,
+    args: &PlanningArgs,
+    ui: &Ui,
+) -> Result<Review, Vec<Diagnostic>> {
+    ui.report(&stack.warnings);
+    let spinner = ui.spinner("Comparing");
+    let (dir, reference) = (layout.dir.clone(), reference.to_owned());
+    let copy = tokio::task::spawn_blocking(move || Checkout::make(&dir, reference)).await;
+    let copy = copy.map_err(|error| Diagnostic::error(format!("copying the base ended abnormally: {error}")))??;
+    let old_layout = copy.config(layout).map(|file| Layout::find(Some(file))).transpose()?;
+    let old = old_layout.as_ref().map(|old| copy.load(old, &args.stack.overrides, ui)).transpose()?;
+
+    let old_provider = &old.as_ref().unwrap_or(stack).provider;
+    let checkouts =
+        Checkouts { old: (&copy.root, old_provider), new: (&copy.real_root, &stack.provider), detailed: args.verbose };
+    let old_config = old.as_ref().map(|old| &old.config);
+    let mut found = egs_engine::compare(old_config, &stack.config, &stack.provider, &checkouts, &args.targets).await?;
+    drop(spinner);
+    if old.is_none() {
+        let warning = format!("{} is not in {}, so all of it is new", layout.file.display(), copy.base.reference);
+        found.warnings.insert(0, Diagnostic::warning(warning).help("if it was renamed, only a live plan can tell"));
+    }
+    ui.report(&found.warnings);
+    Ok(Review {
+        stack: stack.config.name().to_owned(),
+        targets: args.targets.clone(),
+        changes: found.changes,
+        warnings: stack.warnings.iter().chain(&found.warnings).map(Remark::of).collect(),
+        base: Some(copy.base.clone()),
+        order: found.order,
+        ..Review::default()
+    })
+}
+
+impl Checkout {
+    fn make(dir: &Path, reference: String) -> Result<Checkout, Diagnostic> {
+        let repository = Repository::around(dir)?;
+        let commit = repository.merge_base(&reference)?;
+        let folder =
+            tempfile::Builder::new().prefix("egs-base-").tempdir().map_err(cannot_use(&std::env::temp_dir()))?;
+        let root = surround(folder.path(), &repository.root).map_err(cannot_use(folder.path()))?;
+        repository.export(&commit, &root)?;
+        Ok(Checkout { root, real_root: repository.root, base: Base { reference, commit }, _folder: folder })
+    }
+
+    /// A file outside the repository is the same on both sides.
+    fn counterpart(&self, file: &Path) -> PathBuf {
+        let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        let real = folder.canonicalize().unwrap_or_default().join(file.file_name().unwrap_or_default());
+        real.strip_prefix(&self.real_root).map_or_else(|_| file.to_owned(), |inside| self.root.join(inside))
+    }
+
+    fn config(&self, layout: &Layout) -> Option<PathBuf> {
+        let defaults = DEFAULT_FILES.iter().filter(|_| layout.named_file().is_none()).map(Path::new);
+        defaults.chain([layout.file.as_path()]).map(|file| self.counterpart(file)).find(|file| file.is_file())
+    }
+
+    /// A var, a file or a cluster that the branch adds does not apply to the base.
+    fn load<'a>(&self, layout: &'a Layout, given: &Overrides, ui: &'a Ui) -> Result<Stack<'a>, Vec<Diagnostic>> {
+        let root = Source::read(&layout.file).and_then(|source| yaml::single(&source, yaml::Duplicates::Refuse)).ok();
+        let is_declared = |name: &str| root.as_ref().and_then(|root| root.get("vars")?.entry(name)).is_some();
+        let has_cluster = |name: &str| root.as_ref().and_then(|root| root.get("clusters")?.entry(name)).is_some();
+        let overrides = Overrides {
+            vars: given.vars.iter().filter(|(name, _)| is_declared(name)).cloned().collect(),
+            var_files: given.var_files.iter().filter_map(|file| self.var_file(file)).collect(),
+            contexts: given.contexts.iter().filter(|(name, _)| has_cluster(name)).cloned().collect(),
+        };
+        // A branch may be the one that mends a missing file.
+        let loaded = Stack::load(layout, &overrides, None, Scope::Resources, ui);
+        loaded.or_else(|_| Stack::load(layout, &overrides, None, Scope::StateOnly, ui)).map_err(|errors| {
+            let at_base = |error: &Diagnostic| {
+                let text = Remark::of(error).placed().replace(&format!("{}/", self.root.display()), "");
+                Diagnostic::error(format!("the config is not valid at {}: {text}", self.base.reference))
+                    .help("compare with a commit at which it is, or plan without --base")
+            };
+            errors.iter().map(at_base).collect()
+        })
+    }
+
+    fn var_file(&self, file: &Path) -> Option<PathBuf> {
+        Some(self.counterpart(file)).filter(|file| file.exists())
+    }
+}
+
+/// Makes an empty folder under `inside` that has the same neighbours as `real`, so that `../` leads to the same files.
+fn surround(inside: &Path, real: &Path) -> std::io::Result<PathBuf> {
+    const MOST_NEIGHBOURS: usize = 1000;
+    let (mut copy, mut original) = (inside.canonicalize()?, PathBuf::from("/"));
+    for name in real.iter().skip(1) {
+        let neighbours = fs::read_dir(&original).into_iter().flatten().flatten().take(MOST_NEIGHBOURS);
+        for neighbour in neighbours.filter(|neighbour| neighbour.file_name() != name) {
+            symlink(neighbour.path(), copy.join(neighbour.file_name()))?;
+        }
+        (copy, original) = (copy.join(name), original.join(name));
+        fs::create_dir(&copy)?;
+    }
+    Ok(copy)
+}

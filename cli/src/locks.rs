@@ -1,0 +1,77 @@
+//! Taking locks on states, and giving them back however the command ends.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+use std::{env, process};
+
+use egs_engine::Diagnostic;
+use egs_state::{Backend, Error, Writer};
+use tokio::time::{sleep, timeout};
+
+use crate::ui::Ui;
+
+const POLL: Duration = Duration::from_millis(200);
+/// A wait that is longer is announced.
+const MOMENT: Duration = Duration::from_secs(1);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(20);
+
+#[derive(Default)]
+pub struct Locks(Mutex<Vec<Arc<dyn Backend>>>);
+
+impl Locks {
+    /// `patience` is for a holder that lives. The lock of a dead one is always waited out.
+    pub async fn take(
+        &self,
+        backend: &Arc<dyn Backend>,
+        command: &str,
+        patience: Duration,
+        ui: &Ui,
+    ) -> Result<Box<dyn Writer>, Diagnostic> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(backend.clone());
+        let (began, us, rival) = (Instant::now(), holder(command), Mutex::new(None));
+        let taking = async {
+            loop {
+                match backend.lock(&us).await {
+                    Err(Error::Locked { holder }) if began.elapsed() < patience => {
+                        *rival.lock().unwrap_or_else(PoisonError::into_inner) = Some(holder);
+                        sleep(POLL).await;
+                    }
+                    outcome => return Ok(outcome?),
+                }
+            }
+        };
+        let announcing = async {
+            sleep(MOMENT).await;
+            let known = rival.lock().unwrap_or_else(PoisonError::into_inner).take();
+            let holder = if known.is_some() { known } else { backend.holder().await.ok().flatten() };
+            if let Some(holder) = holder.filter(|holder| !holder.starts_with(&us)) {
+                ui.note(&format!("Waiting for the lock of {}.", crate::render::escape::line(&holder)));
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            taken = taking => taken,
+            never = announcing => never,
+        }
+    }
+
+    pub async fn release(self, ui: &Ui) {
+        for backend in self.0.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            if !matches!(timeout(RELEASE_TIMEOUT, backend.release()).await, Ok(Ok(()))) {
+                ui.report(&[Diagnostic::warning("the lock could not be given back").help("it expires by itself")]);
+            }
+        }
+    }
+}
+
+fn holder(command: &str) -> String {
+    let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
+    let user = variable("USER").map(|user| format!(" of {user}")).unwrap_or_default();
+    let github = || {
+        let (server, repository) = (variable("GITHUB_SERVER_URL")?, variable("GITHUB_REPOSITORY")?);
+        Some(format!("{server}/{repository}/actions/runs/{}", variable("GITHUB_RUN_ID")?))
+    };
+    let job = github().or_else(|| variable("CI_JOB_URL")).map(|url| format!(" ({url})")).unwrap_or_default();
+    let system = rustix::system::uname();
+    format!("`egs {command}`, process {}{user} on {}{job}", process::id(), system.nodename().to_string_lossy())
+}

@@ -1,0 +1,118 @@
+//! What `apply --format json` streams. Scripts are written against these types: add to them, and change nothing.
+
+use std::collections::BTreeMap;
+
+use egs_engine::{Diagnostic, Event, Span, Task, Work};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::outputs::{self, OutputJson};
+use super::plan_json::PlanJson;
+use super::summary::Summary;
+
+/// One line. A later egs may add kinds and keys.
+#[derive(Serialize, JsonSchema)]
+#[serde(tag = "event", rename_all = "snake_case")]
+#[schemars(title = "egs event")]
+pub enum Line<'a> {
+    /// What will be done, once it is approved.
+    Plan {
+        plan: PlanJson<'a>,
+    },
+    Scheduled {
+        steps: Vec<Scheduled<'a>>,
+    },
+    Started(Step<'a>),
+    /// What a step is doing or waiting for.
+    Progress {
+        #[serde(flatten)]
+        step: Step<'a>,
+        message: &'a str,
+    },
+    Done {
+        #[serde(flatten)]
+        step: Step<'a>,
+        seconds: f64,
+    },
+    /// Its cause comes later, as an error.
+    Failed {
+        #[serde(flatten)]
+        step: Step<'a>,
+        seconds: f64,
+    },
+    Warning(Message<'a>),
+    Error(Message<'a>),
+    /// By the addresses of resources.
+    Summary {
+        succeeded: bool,
+        done: Vec<&'a str>,
+        failed: Vec<&'a str>,
+        held: Vec<&'a str>,
+        outputs: BTreeMap<&'a str, OutputJson<'a>>,
+        seconds: f64,
+    },
+    /// Always the last.
+    End {
+        exit_code: u8,
+    },
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Step<'a> {
+    id: usize,
+    address: &'a str,
+    cluster: Option<&'a str>,
+    /// A plan's action, `read` for a lookup, or `prepare` for the part of a change that runs ahead.
+    action: &'static str,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Scheduled<'a> {
+    #[serde(flatten)]
+    step: Step<'a>,
+    waits_for: &'a [usize],
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Message<'a> {
+    message: &'a str,
+    help: Option<&'a str>,
+    file: Option<&'a str>,
+    line: Option<usize>,
+}
+
+impl<'a> Line<'a> {
+    /// `None` for a warning, which is reported as any other is.
+    pub fn progress(event: &Event<'a>) -> Option<Line<'a>> {
+        let scheduled = |task: &'a Task| Scheduled { step: step(task), waits_for: &task.waits_for };
+        Some(match *event {
+            Event::Scheduled(tasks) => Line::Scheduled { steps: tasks.iter().map(scheduled).collect() },
+            Event::Started(task) => Line::Started(step(task)),
+            Event::Doing(task, message) => Line::Progress { step: step(task), message },
+            Event::Done(task, took) => Line::Done { step: step(task), seconds: took.as_secs_f64() },
+            Event::Failed(task, took) => Line::Failed { step: step(task), seconds: took.as_secs_f64() },
+            _ => return None,
+        })
+    }
+
+    pub fn diagnostic(diagnostic: &'a Diagnostic) -> Line<'a> {
+        let (file, line) = (diagnostic.span().map(Span::file), diagnostic.span().map(Span::line));
+        let message = Message { message: diagnostic.message(), help: diagnostic.way_out(), file, line };
+        if diagnostic.is_error() { Line::Error(message) } else { Line::Warning(message) }
+    }
+
+    pub fn summary(summary: &'a Summary<'_>) -> Line<'a> {
+        let [done, failed, held] = summary.fates().map(|all| all.into_iter().map(|it| it.as_str()).collect());
+        let (succeeded, outputs) = (summary.report.succeeded(), outputs::described(&summary.report.outputs));
+        Line::Summary { succeeded, done, failed, held, outputs, seconds: summary.took.as_secs_f64() }
+    }
+}
+
+fn step(task: &Task) -> Step<'_> {
+    let action = match task.work {
+        Work::Prepare => "prepare",
+        Work::Read => "read",
+        Work::Change(action) => action.as_str(),
+    };
+    Step { id: task.id, address: task.address.as_str(), cluster: task.cluster.as_deref(), action }
+}

@@ -1,0 +1,163 @@
+//! The plan as one page. Its policy lets it run its own script and nothing else, and fetch nothing.
+
+mod drawing;
+
+use std::collections::BTreeSet;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use egs_engine::provider::ObjectChange;
+use egs_engine::{Action, Change};
+use sha2::{Digest, Sha256};
+
+use super::escape::html;
+use super::patch::{self, Depth, object_counts};
+use super::verdict;
+use super::words::{EFFECT_HEADINGS, count, look};
+use crate::review::groups::{Group, groups};
+use crate::review::{Remark, Review, Tier, highlights};
+
+const STYLE: &str = include_str!("page.css");
+const SCRIPT: &str = include_str!("page.js");
+
+pub fn render(review: &Review, verbose: bool) -> String {
+    let (groups, title) = (groups(&review.changes), html(&review.title()));
+    let plan = if review.destroy { "Plan to destroy" } else { "Plan for" };
+    let verdict = match verdict::counts(review) {
+        Some(counts) => format!("{plan} {title}: {counts}"),
+        None => verdict::nothing(review, &title, html),
+    };
+    let notes = [
+        review.base.as_ref().map(|base| verdict::offline(base, code)),
+        (review.tier() == Tier::Read).then(|| verdict::READ_ONLY.to_owned()),
+        (!review.targets.is_empty()).then(|| format!("Limited by --target to {}.", code(&review.targets.join(", ")))),
+    ];
+    let remarks = |all: &[Remark]| all.iter().map(|remark| format!("<li>{}</li>\n", html(&remark.placed()))).collect();
+    let mut body: String = notes.into_iter().flatten().map(|note| format!("<p class=\"box\">{note}</p>\n")).collect();
+    body +=
+        &boxed("delete", "Incomplete: whatever depends on these clusters is left out", remarks(&review.unreachable));
+    body += &boxed("delete", "Destructive changes", groups.iter().enumerate().filter_map(destruction).collect());
+    body += &effects(&review.changes);
+    body += &boxed("update", "Warnings", remarks(&review.warnings));
+    if !groups.is_empty() {
+        let clusters = Vec::from_iter(BTreeSet::from_iter(groups.iter().flat_map(Group::clusters)));
+        body += &format!("<h2>Order</h2>\n{}", drawing::draw(&groups, &review.order));
+        body += &format!("<h2>Changes</h2>\n{}", filters(&clusters, &review.changes));
+        body.extend(groups.iter().enumerate().map(|(id, group)| details(id, group, &clusters, verbose)));
+    }
+    let [style, script] = [STYLE, SCRIPT].map(|text| STANDARD.encode(Sha256::digest(text)));
+    format!(
+        r#"<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{verdict}</title>
+<style>{STYLE}</style>
+<header><h1>{verdict}</h1><button id="theme" hidden>Light / dark</button></header>
+<main>
+{body}</main>
+<script>{SCRIPT}</script>
+</html>
+"#
+    )
+}
+
+fn code(text: &str) -> String {
+    format!("<code>{}</code>", html(text))
+}
+
+fn on(clusters: &[&str]) -> String {
+    if clusters.is_empty() { String::new() } else { format!(" on {}", html(&clusters.join(", "))) }
+}
+
+fn boxed(tone: &str, heading: &str, items: String) -> String {
+    if items.is_empty() {
+        items
+    } else {
+        format!("<section class=\"box {tone}\"><h2>{heading}</h2><ul>\n{items}</ul></section>\n")
+    }
+}
+
+fn destruction((id, group): (usize, &Group)) -> Option<String> {
+    let (action, destroyed) = (group.first.action, group.destroyed());
+    let line = |object: &&ObjectChange| {
+        let loss = if object.loses_data() { ", <span class=\"loss\">with all that it holds</span>" } else { "" };
+        format!("<li>{} is {}{loss}</li>", code(&object.object.to_string()), look(object.action).done)
+    };
+    let named: String =
+        destroyed.iter().filter(|object| object.loses_data() || action != Action::Delete).map(line).collect();
+    let what =
+        if destroyed.is_empty() { String::new() } else { format!(" removes {}", count(destroyed.len(), "object")) };
+    let (action, label, on) = (action.as_str(), code(&group.label()), on(&group.clusters()));
+    let item = format!("<li><b>{action}</b> <a href=\"#change-{id}\">{label}</a>{on}{what}<ul>{named}</ul></li>\n");
+    group.is_destructive().then_some(item)
+}
+
+/// Those of a first install would bury the rest, and stand with its objects.
+fn effects(changes: &[Change]) -> String {
+    let (changes, mut items) =
+        (Vec::from_iter(changes.iter().filter(|it| it.action != Action::Create).cloned()), String::new());
+    for (kind, heading) in EFFECT_HEADINGS {
+        for highlight in highlights::effects(&changes, kind) {
+            let lines = highlight
+                .items
+                .iter()
+                .map(|(object, detail)| format!("<li>{} {}</li>", code(&object.to_string()), html(detail)));
+            let whose = code(&highlight.address()) + &on(&highlight.clusters());
+            items += &format!("<li><b>{heading}</b> in {whose}<ul>{}</ul></li>\n", lines.collect::<String>());
+        }
+    }
+    boxed("update", "Effects", items)
+}
+
+/// A cluster goes by its position, so that the script handles no name.
+fn filters(clusters: &[&str], changes: &[Change]) -> String {
+    let clusters: String =
+        clusters.iter().enumerate().map(|(at, name)| format!("<option value=\"{at}\">{}", html(name))).collect();
+    let actions = BTreeSet::from_iter(changes.iter().map(|change| change.action));
+    let actions: String = actions.iter().map(|action| format!("<option>{}", action.as_str())).collect();
+    format!(
+        r#"<div id="filters" hidden>
+<input id="search" type="search" placeholder="Search resources, objects and diffs" aria-label="Search">
+<select id="cluster" aria-label="Cluster"><option value="">All clusters{clusters}</select>
+<select id="action" aria-label="Action"><option value="">All actions{actions}</select>
+<button id="fold">Open / close all</button> <span id="shown" class="dim" role="status"></span>
+</div>
+"#
+    )
+}
+
+fn details(id: usize, group: &Group, all_clusters: &[&str], verbose: bool) -> String {
+    let (change, clusters, addresses) = (group.first, group.clusters(), group.addresses());
+    let positions =
+        Vec::from_iter(clusters.iter().filter_map(|it| Some(all_clusters.binary_search(it).ok()?.to_string())));
+    // Only the bodies of a first install wait for --verbose.
+    let depth = if verbose || change.action != Action::Create { Depth::Everything } else { Depth::Lines(usize::MAX) };
+    let members = (addresses.len() > 1).then(|| format!("# the same in {}", addresses.join(", ")));
+    let line = |line: String| {
+        let class = match line.chars().next() {
+            Some('+') => " class=\"added\"",
+            Some('-') => " class=\"removed\"",
+            Some('!') => " class=\"edited\"",
+            Some('#') => " class=\"dim\"",
+            _ => "",
+        };
+        format!("<span{class}>{}</span>", html(&line))
+    };
+    let lines: String = members.into_iter().chain(patch::lines(change, depth)).map(line).collect();
+    let (action, loss) =
+        (change.action.as_str(), if change.loses_data() { " <span class=\"loss\">data loss</span>" } else { "" });
+    let why = [object_counts(change), verdict::reasons(change, html)];
+    format!(
+        "<details class=\"change {action}\" id=\"change-{id}\" data-clusters=\"{}\"{}><summary>\
+         <span class=\"badge\">{action}</span> <b>{}</b> <span class=\"dim\">{}{}</span>{loss} \
+         <span class=\"why dim\">{}</span></summary> <pre>{lines}</pre></details>\n",
+        positions.join(" "),
+        if matches!(change.action, Action::Update | Action::Replace) { " open" } else { "" },
+        code(&group.label()),
+        html(&change.type_name),
+        on(&clusters),
+        Vec::from_iter(why.into_iter().filter(|part| !part.is_empty())).join(" · "),
+    )
+}

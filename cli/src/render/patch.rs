@@ -1,0 +1,97 @@
+//! A change as the lines of a diff, for Markdown and HTML. Every line begins with a mark of ours, and is escaped.
+
+use egs_engine::provider::ObjectChange;
+use egs_engine::{Action, Change};
+
+use super::escape;
+use super::excerpt::{clip, drift, excerpts, is_body, parts, texts};
+use super::words::{count, tally};
+
+/// How much is shown.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    /// How many objects of each kind.
+    Kinds,
+    Names,
+    /// Up to this many lines for each object.
+    Lines(usize),
+    /// All that `--verbose` shows.
+    Everything,
+}
+
+pub fn lines(change: &Change, depth: Depth) -> Vec<String> {
+    let text =
+        |text: &str| if matches!(depth, Depth::Kinds | Depth::Names) { clip(text, 0) } else { escape::line(text) };
+    let mut lines = Vec::from_iter(change.notes.iter().map(|note| format!("# {}", text(note))));
+    if depth == Depth::Kinds {
+        let kinds = tally(change.objects.iter().map(|object| (object.action, &object.object.kind)));
+        lines.extend(kinds.iter().map(|((action, kind), number)| format!("{} {number} {}", mark(*action), text(kind))));
+        return lines;
+    }
+    for object in &change.objects {
+        lines.push(format!("{} {}{}", mark(object.action), text(&object.object.to_string()), remarks(object)));
+        lines.extend(drift(object).iter().chain(&object.note).map(|note| format!("#   {}", text(note))));
+        lines.extend(fields(object, change.action, depth));
+    }
+    // Those of an update stand above the diffs.
+    let effects = change.effects.iter().filter(|_| change.action == Action::Create && depth != Depth::Names);
+    lines.extend(
+        effects.map(|it| format!("# {}: {}", it.kind.as_str(), clip(&format!("{} {}", it.object, it.detail), 0))),
+    );
+    lines
+}
+
+fn mark(action: Action) -> char {
+    match action {
+        Action::Create => '+',
+        Action::Delete => '-',
+        _ => '!',
+    }
+}
+
+fn remarks(object: &ObjectChange) -> String {
+    let all = [
+        (object.action == Action::Replace, "replaced"),
+        (object.action == Action::Adopt, "adopted"),
+        (object.loses_data(), "data loss"),
+        (object.unverified, "unverified"),
+    ];
+    let held = Vec::from_iter(all.iter().filter(|(holds, _)| *holds).map(|(_, remark)| *remark));
+    if held.is_empty() { String::new() } else { format!(" ({})", held.join(", ")) }
+}
+
+fn fields(object: &ObjectChange, of_resource: Action, depth: Depth) -> Vec<String> {
+    let (verbose, mut lines) = (depth == Depth::Everything, Vec::new());
+    let mut room = match depth {
+        Depth::Kinds | Depth::Names => 0,
+        Depth::Lines(most) => most,
+        Depth::Everything => usize::MAX,
+    };
+    let mut left_out = 0;
+    for mut excerpt in excerpts(object, of_resource, verbose) {
+        // A third of the room for each field, so that a long one hides few after it.
+        let most = if let Depth::Lines(most) = depth { room.min(most / 3) } else { room };
+        excerpt.lines = &excerpt.lines[..excerpt.lines.len().min(most)];
+        room = room.saturating_sub(excerpt.lines.len() + 1);
+        if excerpt.lines.is_empty() {
+            left_out += excerpt.left_out();
+            continue;
+        }
+        if !is_body(excerpt.field) {
+            lines.push(format!("    {}:", clip(&excerpt.field.path, 0)));
+        }
+        let texts = excerpt.lines.iter().zip(texts(&excerpt, verbose));
+        lines.extend(texts.map(|(line, text)| format!("{}     {text}", parts(line).0)));
+        lines.extend(
+            (excerpt.left_out() > 0).then(|| format!("#     {} not shown", count(excerpt.left_out(), "more line"))),
+        );
+    }
+    lines.extend((left_out > 0).then(|| format!("#   {} not shown", count(left_out, "line"))));
+    lines
+}
+
+/// As in `2 to create, 1 to delete`.
+pub fn object_counts(change: &Change) -> String {
+    let actions = tally(change.objects.iter().map(|object| object.action));
+    Vec::from_iter(actions.iter().map(|(action, number)| format!("{number} to {}", action.as_str()))).join(", ")
+}

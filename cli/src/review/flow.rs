@@ -1,0 +1,46 @@
+//! What changes in which order, small enough to draw.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::groups::Group;
+
+/// Pairs of positions in `groups`, first and then, with no cycle and no edge that others imply.
+pub fn edges(groups: &[Group], order: &[(usize, usize)]) -> BTreeSet<(usize, usize)> {
+    let members = groups.iter().enumerate().flat_map(|(at, group)| group.members.iter().map(move |it| (it.0, at)));
+    let group_of: HashMap<usize, usize> = members.collect();
+    let wanted = order.iter().filter_map(|(first, then)| Some((*group_of.get(first)?, *group_of.get(then)?)));
+    let mut edges = BTreeSet::new();
+    // The batches of a rollout are one group, which would wait for itself.
+    for (first, then) in BTreeSet::from_iter(wanted) {
+        if !leads(&edges, then, first) {
+            edges.insert((first, then));
+        }
+    }
+    for (first, then) in edges.clone() {
+        edges.remove(&(first, then));
+        if !leads(&edges, first, then) {
+            edges.insert((first, then));
+        }
+    }
+    edges
+}
+
+/// For each group, the length of the longest chain before it. One that waits for none stands next to what it is for.
+pub fn depths(groups: usize, edges: &BTreeSet<(usize, usize)>) -> Vec<usize> {
+    let mut depths = vec![0; groups];
+    while let Some((first, then)) = edges.iter().find(|(first, then)| depths[*then] <= depths[*first]) {
+        depths[*then] = depths[*first] + 1;
+    }
+    for start in Vec::from_iter((0..groups).filter(|group| depths[*group] == 0)) {
+        depths[start] = edges.range((start, 0)..(start + 1, 0)).map(|(_, then)| depths[*then] - 1).min().unwrap_or(0);
+    }
+    depths
+}
+
+fn leads(edges: &BTreeSet<(usize, usize)>, from: usize, to: usize) -> bool {
+    let (mut seen, mut open) = (BTreeSet::from([from]), vec![from]);
+    while let Some(node) = open.pop() {
+        open.extend(edges.range((node, 0)..(node + 1, 0)).map(|(_, next)| *next).filter(|next| seen.insert(*next)));
+    }
+    seen.contains(&to)
+}

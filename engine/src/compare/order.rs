@@ -1,0 +1,61 @@
+//! The order among the changes: along the new graph for what stays, and against the old one for what goes.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::pairing::Pair;
+use crate::graph::{FactIndex, Graph};
+use crate::provider::Facts;
+use crate::schedule::Dag;
+
+/// A graph, and the facts of each of its nodes.
+type Known<'a> = (&'a Graph, &'a [Facts]);
+
+pub(super) fn index(graph: &Graph, facts: &[Facts]) -> FactIndex {
+    let mut index = FactIndex::default();
+    facts.iter().enumerate().for_each(|(node, facts)| index.add(node, &graph.places[node], facts));
+    index
+}
+
+pub(super) fn order(old: Option<Known>, new: Known, changed: &[&Pair]) -> Vec<(usize, usize)> {
+    let pairs = || changed.iter().enumerate();
+    let staying = pairs().filter_map(|(change, pair)| Some((pair.new?.node, change)));
+    let going =
+        pairs().filter(|(_, pair)| pair.new.is_none()).filter_map(|(change, pair)| Some((pair.old?.node, change)));
+    let mut order = among(&forwards(new), staying.collect());
+    order.extend(old.map(|old| among(&backwards(old), going.collect())).unwrap_or_default());
+    order.into_iter().collect()
+}
+
+fn forwards((graph, facts): Known) -> Dag<()> {
+    let (mut dag, index) = (Dag::new(graph.nodes.len()), index(graph, facts));
+    graph.dag.edges().for_each(|(first, then, _)| _ = dag.order(first, then, ()));
+    for (node, resource) in graph.nodes.iter().enumerate() {
+        let batch = resource.meta.follows.iter().filter_map(|address| graph.position(address));
+        let supplies = index.supplies(node, &graph.places[node], &facts[node]);
+        batch.chain(supplies.iter().map(|(supply, _)| supply.node)).for_each(|first| _ = dag.order(first, node, ()));
+    }
+    dag
+}
+
+fn backwards((graph, facts): Known) -> Dag<()> {
+    let mut dag = Dag::new(graph.nodes.len());
+    for (node, resource) in graph.nodes.iter().enumerate() {
+        let turned = resource.meta.remove_after.iter().filter_map(|address| graph.position(address));
+        turned.for_each(|first| _ = dag.order(first, node, ()));
+    }
+    forwards((graph, facts)).edges().for_each(|(first, then, _)| _ = dag.order(then, first, ()));
+    dag
+}
+
+/// `changes` holds the position of each node that has one.
+fn among(dag: &Dag<()>, changes: HashMap<usize, usize>) -> BTreeSet<(usize, usize)> {
+    let (mut nearest, mut order) = (HashMap::<usize, BTreeSet<usize>>::new(), BTreeSet::new());
+    for node in dag.sorted() {
+        let mut before: BTreeSet<usize> = dag.prerequisites(node).flat_map(|first| nearest[&first].clone()).collect();
+        if let Some(then) = changes.get(&node) {
+            order.extend(std::mem::replace(&mut before, [*then].into()).into_iter().map(|first| (first, *then)));
+        }
+        nearest.insert(node, before);
+    }
+    order
+}

@@ -1,0 +1,152 @@
+//! Which resource of the old revision is which of the new, by the rules that match records to resources.
+
+use std::collections::{HashMap, HashSet};
+
+use egs_state::{Memory, State, Status};
+
+use super::sources::{self, Sources};
+use crate::config::Resource;
+use crate::graph::Graph;
+use crate::plan::matching;
+use crate::provider::Facts;
+use crate::{Address, Config, Context, Diagnostic, Provider};
+
+pub(super) struct Side<'a> {
+    pub config: &'a Config,
+    pub graph: Graph,
+    sources: HashMap<Address, Sources>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Member<'a> {
+    side: &'a Side<'a>,
+    pub node: usize,
+}
+
+/// At least one of the two is there.
+pub(super) struct Pair<'a> {
+    pub old: Option<Member<'a>>,
+    pub new: Option<Member<'a>>,
+    subject: Member<'a>,
+    /// The old one's cluster, by its name in the new revision.
+    pub old_place: String,
+    pub is_replaced: bool,
+    pub is_gone: bool,
+    pub was_skipped: bool,
+}
+
+impl<'a> Side<'a> {
+    pub fn of(config: &'a Config, provider: &dyn Provider) -> Result<Side<'a>, Vec<Diagnostic>> {
+        let graph = Graph::build(config, provider, |cluster| cluster.unwrap_or_default().to_owned())?;
+        Ok(Side { config, graph, sources: sources::of(config) })
+    }
+
+    pub fn described_facts(&self) -> Vec<Facts> {
+        self.graph.nodes.iter().map(|resource| resource.description.facts.clone()).collect()
+    }
+
+    /// Those that write, and of several with one identity the first.
+    fn managed(&self) -> impl Iterator<Item = Member<'_>> {
+        let is_managed = |node: &usize| !self.graph.nodes[*node].spec.reads_only && self.graph.twins[*node].is_none();
+        (0..self.graph.nodes.len()).filter(is_managed).map(|node| Member { side: self, node })
+    }
+}
+
+impl<'a> Member<'a> {
+    pub fn resource(self) -> &'a Resource {
+        &self.side.graph.nodes[self.node]
+    }
+
+    pub fn sources(self) -> &'a Sources {
+        const NONE: &Sources = &Sources::new();
+        self.side.sources.get(&self.resource().address).unwrap_or(NONE)
+    }
+
+    /// An implied resource is skipped with the last of its users.
+    fn is_skipped(self) -> bool {
+        let graph = &self.side.graph;
+        let is_unused = || graph.dag.dependents(self.node).all(|user| graph.nodes[user].meta.skip);
+        self.resource().meta.skip || (self.resource().implied && is_unused())
+    }
+}
+
+impl Pair<'_> {
+    pub fn subject(&self) -> &Resource {
+        self.subject.resource()
+    }
+
+    /// A line of the old revision is in no file that the reader has.
+    pub fn warning(&self, text: String) -> Diagnostic {
+        let warning = Diagnostic::warning(text).within(&self.subject().address);
+        self.new.iter().fold(warning, |warning, new| warning.at(&new.resource().origin))
+    }
+}
+
+pub(super) fn pairs<'a>(old: Option<&'a Side<'a>>, new: &'a Side<'a>) -> Vec<Pair<'a>> {
+    let olds: Vec<Member> = old.into_iter().flat_map(Side::managed).collect();
+    let by_address: HashMap<&str, Member> = olds.iter().map(|old| (old.resource().address.as_str(), *old)).collect();
+    let mut state = State::new(String::new(), String::new());
+    state.resources.extend(olds.iter().map(|old| (old.resource().address.to_string(), record(*old, new.config))));
+    let candidates = matching::candidates(&new.graph, &state);
+    let pair = |old: Option<Member<'a>>, subject, present: bool| {
+        let old_place = old.and_then(|old| renamed_cluster(old, new.config)).unwrap_or_default();
+        let is_gone = new.config.clusters.get(&old_place).is_some_and(|cluster| cluster.gone);
+        let was_skipped = old.is_some_and(Member::is_skipped);
+        Pair { old, new: present.then_some(subject), subject, old_place, is_replaced: false, is_gone, was_skipped }
+    };
+
+    let (mut pairs, mut claimed) = (Vec::new(), HashSet::new());
+    for member in new.managed() {
+        let candidate = &candidates[member.node];
+        let address = candidate.same.as_ref().or(candidate.displaced.as_ref());
+        let found = pair(address.and_then(|address| by_address.get(address.as_str())).copied(), member, true);
+        claimed.extend(found.old.filter(|_| !found.is_gone).map(|old| old.node));
+        pairs.push(match () {
+            () if member.is_skipped() => continue,
+            () if found.is_gone || found.was_skipped => Pair { old: None, is_gone: false, ..found },
+            () => Pair { is_replaced: found.old.is_some() && candidate.same.is_none(), ..found },
+        });
+    }
+    pairs.extend(olds.iter().filter(|old| !claimed.contains(&old.node)).map(|old| pair(Some(*old), *old, false)));
+    pairs
+}
+
+pub(super) fn targeted<'a>(mut pairs: Vec<Pair<'a>>, targets: &[String]) -> Result<Vec<Pair<'a>>, Diagnostic> {
+    let covers = |target: &String, pair: &Pair| pair.subject().address.is_within(target);
+    if let Some(unknown) = targets.iter().find(|target| !pairs.iter().any(|pair| covers(target, pair))) {
+        let known = pairs.iter().map(|pair| pair.subject().address.as_str());
+        return Err(Diagnostic::unknown("resource", unknown, known).within("--target"));
+    }
+    pairs.retain(|pair| targets.is_empty() || targets.iter().any(|target| covers(target, pair)));
+    Ok(pairs)
+}
+
+/// A name that is dropped for a new one with the same context is the same cluster.
+fn renamed_cluster(old: Member, new: &Config) -> Option<String> {
+    let (name, before) = (old.resource().meta.cluster.as_ref()?, &old.side.config.clusters);
+    let dropped = before.get(name).filter(|was| !new.clusters.contains_key(name) && was.context != Context::Unstated);
+    let successor = dropped
+        .and_then(|was| new.clusters().find(|now| (&now.context, &now.kubeconfig) == (&was.context, &was.kubeconfig)));
+    Some(successor.map_or(name, |cluster| &cluster.name).clone())
+}
+
+/// As much of what an apply would have recorded as matching reads.
+fn record(old: Member, new: &Config) -> egs_state::Resource {
+    let resource = old.resource();
+    egs_state::Resource {
+        type_name: resource.spec.name.to_owned(),
+        cluster: renamed_cluster(old, new),
+        identity: resource.description.identity.clone(),
+        likeness: resource.likeness(),
+        status: Status::Applied,
+        protect: resource.meta.protect,
+        implied: resource.implied,
+        timeout_seconds: 0,
+        needs: Vec::new(),
+        remove_after: Vec::new(),
+        provides: resource.description.facts.provides.clone(),
+        requires: Vec::new(),
+        outputs: Default::default(),
+        memory: Memory::default(),
+    }
+}

@@ -1,0 +1,119 @@
+//! The config as a JSON Schema, for editors. It is made from the tables and modules that the compiler reads.
+
+use serde_json::{Value as Json, json};
+
+use super::head::{CLUSTER_KEYS, SECRET_KEYS};
+use super::module::Module;
+use super::storage::BACKENDS;
+use super::{KEYS, meta};
+use crate::schema::{Field, Shape, TypeSpec};
+use crate::yaml::Node;
+use crate::{Diagnostic, Provider, Source};
+
+/// In draft 7, which editors know best.
+pub fn json_schema(provider: &dyn Provider) -> Result<Json, Diagnostic> {
+    let mut types: Vec<(&str, Json)> = provider.types().iter().map(|spec| (spec.name, primitive(spec))).collect();
+    for (name, text) in provider.modules() {
+        types.push((name, module(&Module::parse(&Source::built_in(name, text), provider, &mut Vec::new())?)));
+    }
+    let names = Vec::from_iter(types.iter().map(|(name, _)| *name));
+    let path = json!({"type": "string", "pattern": "[/.]", "description": "The path of a module"});
+    let mut cases = Vec::from_iter(types.iter().map(|(name, then)| case("type", json!({"const": name}), then)));
+    cases.push(case("type", path.clone(), &closed(meta::KEYS, [("with", shaped(Shape::Map(&Shape::Any)))])));
+    let resource = json!({
+        "type": "object", "required": ["type"], "properties": {"type": {"anyOf": [{"enum": names}, path]}}, "allOf": cases,
+    });
+    let top: Json = KEYS.into_iter().map(|key| (key, top_key(key, &resource))).collect();
+    Ok(json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "egs.yaml",
+        "type": "object",
+        "required": ["version", "name"],
+        "properties": top,
+        "additionalProperties": false,
+        "definitions": {"expression": {"type": "string", "pattern": r"\$\{\{", "description": "An expression"}},
+    }))
+}
+
+fn top_key(key: &str, resource: &Json) -> Json {
+    let each = |entry: Json| json!({"type": ["object", "null"], "additionalProperties": entry});
+    let (mut schema, description) = match key {
+        "version" => (json!({"enum": [1, "1"]}), "The version of this format"),
+        "name" => (shaped(Shape::Text), "The stack's identity. It marks what the stack owns"),
+        "state" => (state(), "Where the state is kept"),
+        "vars" => (each(json!(true)), "Values that --var and --var-file can override"),
+        "secrets" => (each(closed(SECRET_KEYS, [])), "Where each secret is read from"),
+        "clusters" => (each(closed(CLUSTER_KEYS, [])), "The clusters, by the names that resources use"),
+        "resources" => (each(resource.clone()), "What to install"),
+        _ => (each(json!(true)), "Values to show after an apply"),
+    };
+    schema["description"] = description.into();
+    schema
+}
+
+fn state() -> Json {
+    let cases = BACKENDS.map(|(name, fields)| case("backend", json!({"const": name}), &closed(fields, [])));
+    let backend = shaped(BACKENDS[0].1[0].shape);
+    json!({"type": ["object", "null"], "properties": {"backend": backend}, "allOf": cases})
+}
+
+fn primitive(spec: &TypeSpec) -> Json {
+    closed(&[spec.fields, meta::KEYS].concat(), spec.reads_only.then_some(("until", json!(true))))
+}
+
+fn module(module: &Module) -> Json {
+    let description = |node: Option<&Node>| node?.get("description")?.to_value().to_text();
+    let inputs = module.inputs.iter().map(|input| {
+        let mut schema = shaped(input.shape);
+        let declared = module.file.get("inputs").and_then(|inputs| inputs.get(&input.name));
+        description(declared).into_iter().for_each(|text| schema["description"] = text.into());
+        let default = input.default.as_ref().map(|default| default.to_value().reveal());
+        let is_plain = |default: &Json| !default.is_null() && !default.to_string().contains("${{");
+        default.filter(is_plain).into_iter().for_each(|default| schema["default"] = default);
+        (&input.name, schema)
+    });
+    let required =
+        Vec::from_iter(module.inputs.iter().filter(|input| input.default.is_none()).map(|input| &input.name));
+    let inputs = json!({
+        "type": ["object", "null"], "properties": Json::from_iter(inputs), "required": required, "additionalProperties": false,
+    });
+    let with = json!({"if": {"type": "string"}, "then": expression(), "else": inputs});
+    let mut schema = closed(meta::KEYS, [("with", with)]);
+    schema["required"] = if required.is_empty() { json!(["type"]) } else { json!(["type", "with"]) };
+    description(Some(&module.file)).into_iter().for_each(|text| schema["description"] = text.into());
+    schema
+}
+
+fn case(key: &str, condition: Json, then: &Json) -> Json {
+    json!({"if": {"type": "object", "properties": {key: condition}, "required": [key]}, "then": then})
+}
+
+/// A map with these keys and no others.
+fn closed(fields: &[Field], more: impl IntoIterator<Item = (&'static str, Json)>) -> Json {
+    let properties: Json = fields.iter().map(|field| (field.name, shaped(field.shape))).chain(more).collect();
+    let required = Vec::from_iter(fields.iter().filter(|field| field.required).map(|field| field.name));
+    json!({"type": ["object", "null"], "properties": properties, "required": required, "additionalProperties": false})
+}
+
+fn expression() -> Json {
+    json!({"$ref": "#/definitions/expression"})
+}
+
+/// With all that the compiler converts: a number for text, a quoted `true`, an expression for anything.
+fn shaped(shape: Shape) -> Json {
+    let matching = |pattern: &str| json!({"type": "string", "pattern": pattern});
+    let mut forms = match shape {
+        Shape::Any => return json!({}),
+        Shape::Text => return json!({"type": ["string", "number", "boolean", "null"]}),
+        Shape::Bool => {
+            vec![json!({"type": "boolean"}), matching("^([Tt]rue|TRUE|[Ff]alse|FALSE|[Yy]es|[Nn]o|[Oo]n|[Oo]ff)$")]
+        }
+        Shape::Count => vec![json!({"type": "integer", "minimum": 0}), matching("^[0-9]+$")],
+        Shape::Duration => vec![matching("^([0-9.]+(ms|s|m|h))+$")],
+        Shape::OneOf(choices) => vec![json!({"enum": choices})],
+        Shape::List(item) => vec![json!({"type": "array", "items": shaped(*item)})],
+        Shape::Map(entry) => vec![json!({"type": "object", "additionalProperties": shaped(*entry)})],
+    };
+    forms.extend([expression(), json!({"type": "null"})]);
+    json!({"anyOf": forms})
+}

@@ -1,0 +1,82 @@
+//! A release as its chart renders with no cluster.
+
+use egs_engine::Value;
+use egs_engine::provider::{Draft, Failure};
+use serde_json::json;
+
+use super::compare::is_kept;
+use super::preview::{Preview, Renderer};
+use super::wish::{self, Origin, Wish};
+use super::{facts, scrubbed};
+use crate::diff::Masks;
+use crate::host::Host;
+use crate::lock::Fetch;
+use crate::object::Desired;
+use crate::types::input::{filled, known_part, text};
+use crate::types::portrait::{Figure, Portrait, Role, Sitting, shaping_inputs};
+use crate::words::listed;
+
+/// A login is a secret, and so unknown. The cache may hold the chart all the same.
+async fn wish(host: &Host, draft: &Draft) -> Result<Option<Wish>, Failure> {
+    if let Some(wish) = Wish::of(draft)? {
+        return Ok(Some(wish));
+    }
+    let inputs = draft.inputs.with("username", Value::NULL).with("password", Value::NULL);
+    let Some(wish) = Wish::of(&Draft { inputs, ..draft.clone() })? else { return Ok(None) };
+    let Origin::Remote(remote) = &wish.origin else { return Ok(Some(wish)) };
+    Ok(host.lock.is_cached(&remote.subject()).await.then_some(wish))
+}
+
+pub(super) async fn essence(host: &Host, draft: &Draft) -> Result<Value, Failure> {
+    let exact = Wish::of(draft)?;
+    let is_exact = exact.is_some();
+    let Some(wish) = exact.or_else(|| Wish::of(&known_part(draft)).ok().flatten()) else {
+        return Ok(shaping_inputs(&draft.inputs));
+    };
+    let chart = match (wish.pinned(host), &wish.origin) {
+        (Some(pinned), _) => pinned,
+        (None, Origin::Remote(remote)) if !is_exact => remote.subject().to_string(),
+        (None, _) => wish.fingerprint(&*wish.package(host).await?),
+    };
+    let flags = json!([wish.flags.render, wish.flags.no_hooks]);
+    let values = if draft.inputs.get("values").is_unknown() { Value::list([wish.values]) } else { wish.values };
+    Ok(Value::from(json!({"chart": chart, "crds": wish.creates_crds, "helm_flags": flags})).with("values", values))
+}
+
+pub(super) async fn portray(host: &Host, draft: &Draft, sitting: Sitting) -> Result<Portrait, Failure> {
+    let (inputs, release) = (&draft.inputs, &wish::release(&draft.inputs));
+    let Some(wish) = &wish(host, draft).await? else {
+        let title = filled(inputs, "version").zip(text(inputs, "chart"));
+        return Ok(Portrait {
+            title: title.map(|(version, name)| format!("chart {name} {version}")),
+            ..Portrait::default()
+        });
+    };
+    let (package, helm) = (&wish.package(host).await?, host.helm().await?);
+    let portrait =
+        Portrait { title: Some(format!("chart {} {}", package.name, package.version)), ..Portrait::default() };
+    let Sitting { is_update: is_upgrade, is_shown } = sitting;
+    let renderer = Renderer { helm, api: None, coming: &[], is_shown, release, package, wish, is_upgrade };
+    let preview = match renderer.preview().await.map_err(|error| scrubbed(error, wish)) {
+        Ok(preview) => preview,
+        Err(error) if !wish.values.is_known() || package.blames_the_cluster(error.message()) => {
+            return Ok(Portrait { caveats: vec![format!("it does not render offline: {error}")], ..portrait });
+        }
+        Err(error) => return Err(error.help("correct the values or the chart").into()),
+    };
+    let facts = Some(facts(release, &preview.rendered));
+    let Preview { rendered, masks, names, looks_up, notes: mut caveats, .. } = preview;
+    caveats.extend(looks_up.then(|| "what the chart looks up is known only live, and finds nothing here".into()));
+    caveats.extend(listed("rendered without asking for these APIs", Vec::from_iter(package.habits.apis.clone())));
+
+    let crd_role = if text(inputs, "crds") == Some("create") { Role::Seed } else { Role::Lasting };
+    let crds = rendered.crds.into_iter().filter(|_| wish.creates_crds).map(|crd| ((crd, crd_role), Masks::default()));
+    let role = |desired: &Desired| if is_kept(&desired.body) { Role::Lasting } else { Role::Owned };
+    let objects = rendered.objects.into_iter().map(|desired| (role(&desired), desired)).map(|(role, it)| (it, role));
+    let all = objects.chain(rendered.hooks.into_iter().map(|hook| (hook, Role::Hook))).zip(masks);
+    let figure = |((mut desired, role), masks): ((Desired, Role), Masks)| {
+        desired.object.name = names.get(&desired.object).unwrap_or(&desired.object.name).clone();
+        Figure { desired, masks, role }
+    };
+    Ok(Portrait { figures: Some(crds.chain(all).map(figure).collect()), caveats, facts, looks_up, ..portrait })
+}

@@ -1,0 +1,102 @@
+//! The one value that changes. It names parts, which never do, so a reader cannot mix two versions.
+
+use std::collections::HashSet;
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use flate2::Compression;
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::format::{self, FORMAT_VERSION};
+use crate::{Entry, Error, Revision};
+
+pub(super) const HEAD: &str = "head";
+/// A Secret holds 1 MiB.
+const PART_BYTES: usize = 768 << 10;
+const MOST_UNPACKED_BYTES: u64 = 1 << 30;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Head {
+    pub format_version: u64,
+    /// The token of the only lease that may write.
+    pub writer: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_to: Option<String>,
+    /// Oldest first.
+    pub snapshots: Vec<Snapshot>,
+    /// How many parts the last snapshot's journal has.
+    pub journal_parts: usize,
+    /// The entries after those parts.
+    pub journal_tail: Vec<Entry>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Snapshot {
+    pub revision: Revision,
+    pub id: String,
+    pub parts: usize,
+}
+
+impl Snapshot {
+    pub fn part(&self, number: usize) -> String {
+        format!("state-{}-{number}", self.id)
+    }
+
+    pub fn journal_part(&self, number: usize) -> String {
+        format!("journal-{}-{number}", self.id)
+    }
+}
+
+impl Head {
+    pub fn empty() -> Head {
+        Head {
+            format_version: FORMAT_VERSION,
+            writer: String::new(),
+            moved_to: None,
+            snapshots: Vec::new(),
+            journal_parts: 0,
+            journal_tail: Vec::new(),
+        }
+    }
+
+    pub fn parts_in_use(&self) -> HashSet<String> {
+        let snapshots = self.snapshots.iter().flat_map(|one| (0..one.parts).map(|number| one.part(number)));
+        let last = self.snapshots.last().into_iter();
+        snapshots.chain(last.flat_map(|last| (0..self.journal_parts).map(|number| last.journal_part(number)))).collect()
+    }
+}
+
+pub(super) fn is_part(name: &str) -> bool {
+    name.starts_with("state-") || name.starts_with("journal-")
+}
+
+pub(super) fn damaged(place: &str, reason: impl ToString) -> Error {
+    Error::DamagedShared { place: place.to_owned(), reason: reason.to_string() }
+}
+
+pub(super) fn decode<T: DeserializeOwned>(place: &str, bytes: &[u8]) -> Result<T, Error> {
+    format::decode(Path::new(&format!("the state in {place}")), bytes).map_err(|error| match error {
+        Error::Damaged { reason, .. } => damaged(place, reason),
+        other => other,
+    })
+}
+
+/// As lines of JSON, compressed and split. The parts of several calls can be unpacked as one.
+pub(super) fn pack<T: Serialize>(values: &[T]) -> io::Result<Vec<Vec<u8>>> {
+    let mut packer = GzEncoder::new(Vec::new(), Compression::default());
+    for value in values {
+        packer.write_all(&serde_json::to_vec(value)?)?;
+        packer.write_all(b"\n")?;
+    }
+    Ok(packer.finish()?.chunks(PART_BYTES).map(<[u8]>::to_vec).collect())
+}
+
+/// gzip's checksum finds a part that was changed or cut.
+pub(super) fn unpack(packed: &[u8]) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    MultiGzDecoder::new(packed).take(MOST_UNPACKED_BYTES).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

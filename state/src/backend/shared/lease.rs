@@ -1,0 +1,147 @@
+//! A lock that lasts while its holder renews it. Each side goes by its own stopwatch, so clocks need not agree.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{Lease, Store, Version};
+use crate::Error;
+use crate::backend::this_second;
+
+const RENEWALS_IN_A_TERM: u32 = 6;
+const POLL: Duration = Duration::from_millis(300);
+/// Whatever a stored lease claims.
+const LONGEST_TERM: Duration = Duration::from_secs(3600);
+
+impl Lease {
+    pub(super) fn held_by(&self) -> Option<String> {
+        self.holder.as_ref().map(|holder| format!("{holder}, since {}", self.acquired))
+    }
+
+    fn term(&self) -> Duration {
+        Duration::from_secs(self.seconds).min(LONGEST_TERM)
+    }
+}
+
+/// One run's hold on the lease.
+pub(super) struct Tenure {
+    store: Arc<dyn Store>,
+    lease: Lease,
+    /// `None` once it is lost or given up.
+    grip: Mutex<Option<Grip>>,
+}
+
+struct Grip {
+    version: Version,
+    /// When the write that gave it was sent, which is before any rival saw it.
+    renewed: Instant,
+}
+
+impl Tenure {
+    /// Watches a lease that is held until it is freed, expires, or shows that its holder lives.
+    pub async fn acquire(store: &Arc<dyn Store>, holder: &str, term: Duration) -> Result<Tenure, Error> {
+        let mut watched: Option<(Version, Instant)> = None;
+        loop {
+            let found = store.get_lease().await?;
+            let may_take = match found.as_ref().and_then(|(lease, version)| Some((lease.held_by()?, lease, version))) {
+                None => true,
+                Some((holder, lease, version)) => {
+                    let (first, since) = watched.get_or_insert_with(|| (version.clone(), Instant::now()));
+                    if first != version {
+                        return Err(Error::Locked { holder });
+                    }
+                    since.elapsed() >= lease.term()
+                }
+            };
+            let over = found.as_ref().map(|(_, version)| version);
+            if may_take && let Some(tenure) = Tenure::take(store, holder, term, over).await? {
+                return Ok(tenure);
+            }
+            sleep(POLL.mul_f64(0.5 + fastrand::f64())).await;
+        }
+    }
+
+    /// `None` if another run was quicker.
+    pub async fn take(
+        store: &Arc<dyn Store>,
+        holder: &str,
+        term: Duration,
+        over: Option<&Version>,
+    ) -> Result<Option<Tenure>, Error> {
+        let lease = Lease {
+            holder: Some(holder.to_owned()),
+            token: format!("{:016x}", fastrand::u64(..)),
+            acquired: this_second(),
+            renewed: Timestamp::now(),
+            seconds: term.as_secs().max(1),
+        };
+        let renewed = Instant::now();
+        let version = match store.put_lease(&lease, over).await? {
+            Some(version) => Some(version),
+            // A request that was sent twice conflicts with itself.
+            None => version_if_ours(store.as_ref(), &lease).await?,
+        };
+        Ok(version.map(|version| Tenure { store: store.clone(), lease, grip: Some(Grip { version, renewed }).into() }))
+    }
+
+    pub fn token(&self) -> &str {
+        &self.lease.token
+    }
+
+    /// Ends only if the lease is lost. A renewal that fails is simply tried again.
+    pub async fn keep(&self) {
+        let term = self.lease.term();
+        loop {
+            sleep(term / RENEWALS_IN_A_TERM).await;
+            if let Ok(Err(Error::LockLost { .. })) = timeout(term, self.renew()).await {
+                return;
+            }
+        }
+    }
+
+    pub async fn renew(&self) -> Result<(), Error> {
+        self.write(&mut *self.grip.lock().await, self.lease.holder.clone()).await
+    }
+
+    /// Fails unless the lease is certain to hold for a while yet.
+    pub async fn confirm(&self) -> Result<(), Error> {
+        let mut grip = self.grip.lock().await;
+        match &*grip {
+            Some(fresh) if fresh.renewed.elapsed() < self.lease.term() / 2 => Ok(()),
+            _ => self.write(&mut grip, self.lease.holder.clone()).await,
+        }
+    }
+
+    pub async fn release(&self) -> Result<(), Error> {
+        let mut grip = self.grip.lock().await;
+        let freed = self.write(&mut grip, None).await;
+        *grip = None;
+        if matches!(freed, Err(Error::LockLost { .. })) { Ok(()) } else { freed }
+    }
+
+    async fn write(&self, grip: &mut Option<Grip>, holder: Option<String>) -> Result<(), Error> {
+        const ATTEMPTS: usize = 3;
+        let mut over = grip.as_ref().map(|grip| grip.version.clone());
+        for _ in 0..ATTEMPTS {
+            let Some(version) = &over else { break };
+            let lease = Lease { holder: holder.clone(), renewed: Timestamp::now(), ..self.lease.clone() };
+            let renewed = Instant::now();
+            if let Some(version) = self.store.put_lease(&lease, Some(version)).await? {
+                *grip = Some(Grip { version, renewed });
+                return Ok(());
+            }
+            // An earlier write may have arrived though its answer did not.
+            over = version_if_ours(self.store.as_ref(), &self.lease).await?;
+        }
+        *grip = None;
+        Err(Error::LockLost { place: self.store.place() })
+    }
+}
+
+async fn version_if_ours(store: &dyn Store, ours: &Lease) -> Result<Option<Version>, Error> {
+    let found = store.get_lease().await?;
+    Ok(found.filter(|(lease, _)| lease.token == ours.token && lease.holder.is_some()).map(|(_, version)| version))
+}

@@ -1,0 +1,86 @@
+//! State that several machines share, on any service that has conditional writes.
+
+mod head;
+mod lease;
+mod reader;
+mod store;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::sync::Mutex;
+
+pub use store::{Lease, Store, Version};
+
+use self::lease::Tenure;
+use self::writer::SharedWriter;
+use crate::{Backend, Error, Revision, State, Writer};
+
+const CALLS_AT_ONCE: usize = 8;
+
+pub struct SharedBackend {
+    store: Arc<dyn Store>,
+    term: Duration,
+    tenure: Mutex<Option<Arc<Tenure>>>,
+}
+
+impl SharedBackend {
+    /// A lock that it takes expires if it is not renewed for `term`.
+    pub fn new(store: Arc<dyn Store>, term: Duration) -> SharedBackend {
+        SharedBackend { store, term, tenure: Mutex::default() }
+    }
+}
+
+#[async_trait]
+impl Backend for SharedBackend {
+    async fn read(&self) -> Result<Option<State>, Error> {
+        reader::state(self.store.as_ref(), None).await
+    }
+
+    /// It waits until a holder has shown a sign of life, or for one term.
+    async fn lock(&self, holder: &str) -> Result<Box<dyn Writer>, Error> {
+        self.store.prepare().await?;
+        let tenure = Arc::new(Tenure::acquire(&self.store, holder, self.term).await?);
+        *self.tenure.lock().await = Some(tenure.clone());
+        Ok(Box::new(SharedWriter::take_over(self.store.clone(), tenure, holder).await?))
+    }
+
+    async fn release(&self) -> Result<(), Error> {
+        let Some(tenure) = self.tenure.lock().await.take() else { return Ok(()) };
+        tenure.release().await
+    }
+
+    async fn holder(&self) -> Result<Option<String>, Error> {
+        Ok(self.store.get_lease().await?.and_then(|(lease, _)| lease.held_by()))
+    }
+
+    async fn break_lock(&self, holder: &str) -> Result<(), Error> {
+        const ATTEMPTS: usize = 10;
+        for _ in 0..ATTEMPTS {
+            let Some((lease, version)) = self.store.get_lease().await? else { return Ok(()) };
+            match lease.held_by() {
+                None => return Ok(()),
+                Some(other) if other != holder => return Err(Error::Locked { holder: other }),
+                Some(_) => {}
+            }
+            if let Some(tenure) = Tenure::take(&self.store, "`egs state unlock`", self.term, Some(&version)).await? {
+                let fenced = writer::fence(self.store.as_ref(), &tenure).await;
+                return tenure.release().await.and(fenced.map(drop));
+            }
+        }
+        Err(Error::Locked { holder: holder.to_owned() })
+    }
+
+    async fn history(&self) -> Result<Vec<Revision>, Error> {
+        let snapshots = reader::head(self.store.as_ref()).await?.into_iter().flat_map(|(head, _)| head.snapshots);
+        Ok(snapshots.map(|snapshot| snapshot.revision).collect())
+    }
+
+    async fn read_revision(&self, serial: u64) -> Result<Option<State>, Error> {
+        reader::state(self.store.as_ref(), Some(serial)).await
+    }
+}

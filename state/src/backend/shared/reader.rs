@@ -1,0 +1,73 @@
+//! Reads without the lock.
+
+use futures::stream::{self, StreamExt, TryStreamExt};
+
+use super::head::{self, HEAD, Head, Snapshot, damaged};
+use super::{CALLS_AT_ONCE, Store, Version};
+use crate::{Entry, Error, State};
+
+/// A writer removes parts only when it takes a snapshot, which an apply does a few times.
+const ATTEMPTS: usize = 10;
+
+/// `None` if nothing was ever stored.
+pub(super) async fn head(store: &dyn Store) -> Result<Option<(Head, Version)>, Error> {
+    let mut found = store.get(HEAD).await?;
+    // Listing also tells a missing value from a missing bucket.
+    if found.is_none() && store.list().await?.iter().any(|name| head::is_part(name)) {
+        let missing = || damaged(&store.place(), "its parts are there, and its head is missing");
+        found = Some(store.get(HEAD).await?.ok_or_else(missing)?);
+    }
+    found.map(|(bytes, version)| Ok((head::decode(&store.place(), &bytes)?, version))).transpose()
+}
+
+/// The snapshot with this serial, or else the last with its journal.
+pub(super) async fn state(store: &dyn Store, serial: Option<u64>) -> Result<Option<State>, Error> {
+    let mut latest = head(store).await?;
+    for _ in 0..ATTEMPTS {
+        let Some((head, version)) = latest else { return Ok(None) };
+        let error = match assemble(store, head, serial).await {
+            Err(error @ Error::DamagedShared { .. }) => error,
+            other => return other,
+        };
+        latest = self::head(store).await?;
+        if latest.as_ref().is_none_or(|(_, now)| *now == version) {
+            return Err(error);
+        }
+    }
+    let (reason, help) = ("it kept changing while it was read".into(), "try again".into());
+    Err(Error::Unavailable { place: store.place(), reason, help })
+}
+
+async fn assemble(store: &dyn Store, head: Head, serial: Option<u64>) -> Result<Option<State>, Error> {
+    if let Some(serial) = serial {
+        let Some(kept) = head.snapshots.iter().find(|kept| kept.revision.serial == serial) else { return Ok(None) };
+        return snapshot(store, kept).await.map(Some);
+    }
+    if let Some(to) = head.moved_to {
+        return Err(Error::Moved { to });
+    }
+    let Some(last) = head.snapshots.last() else { return Ok(None) };
+    let journal = joined(store, head.journal_parts, |number| last.journal_part(number));
+    let (mut state, journal) = futures::try_join!(snapshot(store, last), journal)?;
+    for entry in serde_json::Deserializer::from_slice(&journal).into_iter::<Entry>() {
+        entry.map_err(|error| damaged(&store.place(), format!("its journal: {error}")))?.apply_to(&mut state);
+    }
+    head.journal_tail.into_iter().for_each(|entry| entry.apply_to(&mut state));
+    Ok(Some(state))
+}
+
+async fn snapshot(store: &dyn Store, snapshot: &Snapshot) -> Result<State, Error> {
+    head::decode(&store.place(), &joined(store, snapshot.parts, |number| snapshot.part(number)).await?)
+}
+
+async fn joined(store: &dyn Store, parts: usize, name: impl Fn(usize) -> String) -> Result<Vec<u8>, Error> {
+    if parts == 0 {
+        return Ok(Vec::new());
+    }
+    let read = |name: String| async move {
+        let missing = || damaged(&store.place(), format!("its part {name} is missing"));
+        store.get(&name).await?.map(|(bytes, _)| bytes).ok_or_else(missing)
+    };
+    let packed: Vec<u8> = stream::iter(0..parts).map(&name).map(read).buffered(CALLS_AT_ONCE).try_concat().await?;
+    head::unpack(&packed).map_err(|error| damaged(&store.place(), format!("{} does not unpack: {error}", name(0))))
+}

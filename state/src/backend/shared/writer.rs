@@ -1,0 +1,159 @@
+//! Every change ends in one conditional write of the head. Whoever takes the lease first puts its token there, so the
+//! writes of an earlier holder fail, however long that one was asleep.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::stream::{self, StreamExt};
+use tokio::task::JoinSet;
+
+use super::head::{self, HEAD, Head, Snapshot};
+use super::lease::Tenure;
+use super::{CALLS_AT_ONCE, Store, Version, reader};
+use crate::backend::REVISIONS_KEPT;
+use crate::{Entry, Error, Revision, State, Writer};
+
+/// A longer tail moves to a part, so that a step costs the same in any size of stack.
+const MOST_TAIL_BYTES: usize = 16 << 10;
+const PAUSES: [Duration; 3] = [Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
+
+pub(super) struct SharedWriter {
+    store: Arc<dyn Store>,
+    tenure: Arc<Tenure>,
+    holder: String,
+    head: Head,
+    /// `None` while there is no head.
+    version: Option<Version>,
+    /// From a snapshot until a write fails, after which it is not known where the journal ends.
+    is_journal_open: bool,
+    /// The renewals end when this is dropped.
+    _renewing: JoinSet<()>,
+}
+
+impl SharedWriter {
+    pub async fn take_over(store: Arc<dyn Store>, tenure: Arc<Tenure>, holder: &str) -> Result<SharedWriter, Error> {
+        let (mut renewing, kept) = (JoinSet::new(), tenure.clone());
+        renewing.spawn(async move { kept.keep().await });
+        let (head, version) = fence(store.as_ref(), &tenure).await?;
+        let holder = holder.to_owned();
+        Ok(SharedWriter { store, tenure, holder, head, version, is_journal_open: false, _renewing: renewing })
+    }
+
+    async fn commit(&mut self, head: Head) -> Result<(), Error> {
+        let (store, mut pauses) = (self.store.as_ref(), PAUSES.into_iter());
+        let bytes = serde_json::to_vec(&head).map_err(|error| unwritable(store, error))?;
+        let version = loop {
+            let failure = match store.put(HEAD, &bytes, self.version.as_ref()).await {
+                Ok(Some(version)) => break version,
+                Ok(None) => unwritable(store, "its head keeps changing"),
+                Err(error) => error,
+            };
+            // The write may have arrived though its answer did not.
+            let is_ours = |found: &[u8]| head::decode::<Head>("", found).is_ok_and(|found| found.writer == head.writer);
+            match store.get(HEAD).await {
+                Ok(Some((found, version))) if found == bytes => break version,
+                Ok(Some((found, version))) if is_ours(&found) => self.version = Some(version),
+                Ok(found) if found.as_ref().map(|(_, version)| version) != self.version.as_ref() => {
+                    return Err(Error::LockLost { place: store.place() });
+                }
+                _ => {}
+            }
+            tokio::time::sleep(pauses.next().ok_or(failure)?).await;
+        };
+        (self.head, self.version) = (head, Some(version));
+        Ok(())
+    }
+
+    async fn write_part(&self, name: String, bytes: &[u8]) -> Result<(), Error> {
+        let (store, mut pauses) = (self.store.as_ref(), PAUSES.into_iter());
+        loop {
+            let failure = match store.put(&name, bytes, None).await {
+                Ok(Some(_)) => return Ok(()),
+                Ok(None) if store.get(&name).await?.is_some_and(|(found, _)| found == bytes) => return Ok(()),
+                Ok(None) => unwritable(store, format!("the name {name} is taken")),
+                Err(error) => error,
+            };
+            tokio::time::sleep(pauses.next().ok_or(failure)?).await;
+        }
+    }
+}
+
+/// Makes the head this tenure's. A damaged one is left as it is, for a snapshot to replace on purpose.
+pub(super) async fn fence(store: &dyn Store, tenure: &Tenure) -> Result<(Head, Option<Version>), Error> {
+    const ATTEMPTS: usize = 20;
+    let ours = |head| Head { writer: tenure.token().to_owned(), ..head };
+    for _ in 0..ATTEMPTS {
+        let (head, over) = match reader::head(store).await {
+            Ok(Some((head, version))) => (ours(head), Some(version)),
+            Ok(None) => (ours(Head::empty()), None),
+            Err(Error::DamagedShared { .. }) => {
+                let version = store.get(HEAD).await?.map(|(_, version)| version);
+                return tenure.renew().await.map(|()| (ours(Head::empty()), version));
+            }
+            Err(error) => return Err(error),
+        };
+        // Between the read and the write: a later holder has then either changed that version, or is yet to fence.
+        tenure.renew().await?;
+        let bytes = serde_json::to_vec(&head).map_err(|error| unwritable(store, error))?;
+        if let Some(version) = store.put(HEAD, &bytes, over.as_ref()).await? {
+            return Ok((head, Some(version)));
+        }
+    }
+    Err(unwritable(store, "its head keeps changing"))
+}
+
+#[async_trait]
+impl Writer for SharedWriter {
+    async fn snapshot(&mut self, state: &mut State) -> Result<(), Error> {
+        self.is_journal_open = false;
+        self.tenure.confirm().await?;
+        let last = self.head.snapshots.last().map_or(0, |last| last.revision.serial);
+        state.serial = state.serial.max(last).saturating_add(1);
+        let parts = head::pack(&[&*state]).map_err(|error| unwritable(self.store.as_ref(), error))?;
+        let id = format!("{}-{:08x}", state.serial, fastrand::u32(..));
+        let snapshot = Snapshot { revision: Revision::of(state, &self.holder), id, parts: parts.len() };
+        for (number, part) in parts.iter().enumerate() {
+            self.write_part(snapshot.part(number), part).await?;
+        }
+        // Listed first: if the commit then succeeds, none of these is a later holder's.
+        let mut unused = self.store.list().await.unwrap_or_default();
+        let mut snapshots = [&self.head.snapshots[..], &[snapshot]].concat();
+        snapshots.drain(..snapshots.len().saturating_sub(REVISIONS_KEPT));
+        self.commit(Head { writer: self.head.writer.clone(), snapshots, ..Head::empty() }).await?;
+        self.is_journal_open = true;
+
+        let (store, in_use) = (self.store.as_ref(), self.head.parts_in_use());
+        unused.retain(|name| head::is_part(name) && !in_use.contains(name));
+        // What cannot be deleted now goes with the next snapshot.
+        let delete = |name: String| async move { _ = store.delete(&name).await };
+        stream::iter(unused).for_each_concurrent(CALLS_AT_ONCE, delete).await;
+        Ok(())
+    }
+
+    async fn append(&mut self, entry: &Entry) -> Result<(), Error> {
+        self.tenure.confirm().await?;
+        let (store, mut head) = (self.store.as_ref(), self.head.clone());
+        let last = self.head.snapshots.last().filter(|_| std::mem::take(&mut self.is_journal_open));
+        let last = last.ok_or_else(|| unwritable(store, "an earlier write of this run has failed"))?;
+        head.journal_tail.push(entry.clone());
+        if serde_json::to_vec(&head.journal_tail).map_or(0, |tail| tail.len()) > MOST_TAIL_BYTES {
+            for part in head::pack(&std::mem::take(&mut head.journal_tail)).map_err(|error| unwritable(store, error))? {
+                self.write_part(last.journal_part(head.journal_parts), &part).await?;
+                head.journal_parts += 1;
+            }
+        }
+        self.commit(head).await?;
+        self.is_journal_open = true;
+        Ok(())
+    }
+
+    async fn retire(&mut self, to: &str) -> Result<(), Error> {
+        self.commit(Head { moved_to: Some(to.to_owned()), ..self.head.clone() }).await
+    }
+}
+
+fn unwritable(store: &dyn Store, reason: impl ToString) -> Error {
+    let help = "run the command again; the next plan says what is left to do".into();
+    Error::Unavailable { place: store.place(), reason: reason.to_string(), help }
+}
