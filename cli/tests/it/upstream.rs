@@ -2,6 +2,7 @@
 //! `kubeslice-ent/egs-installation`; the comparisons also need bash, helm, kubectl, jq and the Go yq on `PATH`.
 
 mod checkout;
+mod comments;
 mod plans;
 mod snapshot;
 

@@ -15,9 +15,9 @@ use super::{Project, eventually};
 
 pub struct Cluster<'a> {
     project: &'a Project,
-    kubeconfig: PathBuf,
-    context: String,
-    client: Client,
+    pub(super) kubeconfig: PathBuf,
+    pub(super) context: String,
+    pub(super) client: Client,
 }
 
 impl<'a> Cluster<'a> {

@@ -40,6 +40,43 @@ pub fn helm(major: HelmMajor) -> PathBuf {
     block_on(tools.pinned_helm(major)).unwrap_or_else(|error| panic!("{error}"))
 }
 
+/// A program that only tests run.
+#[derive(Clone, Copy)]
+pub enum Helper {
+    Actionlint,
+    Gh,
+    SeaweedFs,
+    Shellcheck,
+}
+
+impl Helper {
+    /// The pinned build, fetched if need be.
+    pub fn path(self) -> PathBuf {
+        let (stem, sha256, programs): (_, _, &[&str]) = match self {
+            Helper::Actionlint => (
+                "actionlint-1.7.12-h8bc977c_0",
+                "1fff5ee0d83045ef90104ca83f52b4c44feb4ab2036fc7903fe9733f50721209",
+                &["actionlint"],
+            ),
+            Helper::Gh => {
+                ("gh-2.102.0-hfc2019e_0", "7c7d9b68063b4a3588190fd82efba2c81a13d361250f4e09e57888ae2ea2cb6f", &["gh"])
+            }
+            Helper::SeaweedFs => (
+                "seaweedfs-4.18-hfc2019e_0",
+                "9267bfd6eaa3b3c0fd8278f28cca98b8f63c8593b1ab02b309aad26043445288",
+                &["weed"],
+            ),
+            Helper::Shellcheck => (
+                "shellcheck-0.11.0-ha770c72_1",
+                "09335c4ce927c3c47ffbe4f13c18b21cc0bf7b661dba8f7caba699f9e9f26bf3",
+                &["shellcheck"],
+            ),
+        };
+        let tools = Tools::new(None, cache(), Arc::new(Silent));
+        block_on(tools.package(stem, sha256, programs)).unwrap_or_else(|error| panic!("{error}")).join(programs[0])
+    }
+}
+
 struct Silent;
 
 impl Download for Silent {

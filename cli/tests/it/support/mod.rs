@@ -11,6 +11,8 @@
 //! ```
 
 mod cluster;
+mod git;
+mod login;
 mod machine;
 mod plan;
 mod process;
@@ -20,6 +22,7 @@ use std::time::{Duration, Instant};
 
 pub use cluster::Cluster;
 pub use egs_providers::tools::HelmMajor;
+pub use machine::{Helper, block_on, scratch};
 pub use plan::Plan;
 pub use process::{Outcome, Running};
 pub use project::{Project, files};

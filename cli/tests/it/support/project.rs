@@ -79,6 +79,14 @@ impl Project {
         project
     }
 
+    /// The same files but for `.egs/`, on a machine that shares nothing else but the variables.
+    pub fn checkout_elsewhere(&self) -> Project {
+        let mut other = Project::new();
+        (other.name, other.variables) = (self.name.clone(), self.variables.clone());
+        other.copy_fixture(self.path("").to_str().unwrap());
+        other
+    }
+
     /// Good for a stack or a namespace. No other project's name contains it.
     pub fn name(&self) -> &str {
         &self.name
@@ -168,6 +176,11 @@ impl Project {
         self.invoke(&self.bin().join("helm"), arguments)
     }
 
+    /// Another program, where and as egs would run.
+    pub fn program(&self, program: impl AsRef<Path>, arguments: &str) -> Invocation {
+        self.invoke(program.as_ref(), arguments)
+    }
+
     /// Plans, which must succeed.
     #[track_caller]
     pub fn plan(&self) -> Plan {
@@ -247,7 +260,7 @@ impl Project {
         self.root.path().join("bin")
     }
 
-    fn put_on_path(&self, program: &Path) {
+    pub fn put_on_path(&self, program: &Path) {
         symlink(program, self.bin().join(program.file_name().unwrap())).unwrap();
     }
 }

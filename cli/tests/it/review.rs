@@ -1,0 +1,43 @@
+//! A change as a pull request: its comment, its page, and the jobs that make and apply them.
+
+mod action;
+mod base;
+mod browser;
+mod comment;
+mod forge;
+mod gitlab;
+mod read_only;
+mod runner;
+
+use std::path::{Path, PathBuf};
+
+use crate::support::Project;
+
+fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
+}
+
+/// The demo on a branch that gives the controller another image, and drops the worker `west`.
+fn change_the_demo(project: &Project) {
+    project.branch_off();
+    project.replace("egs.yaml", "  west: {context: west, labels: {role: worker}}\n", "");
+    project.replace(
+        "egs.yaml",
+        "chart: ./charts/controller}",
+        "chart: ./charts/controller, values: {kubeslice: {controller: {tag: 1.18.0}}}}",
+    );
+    project.commit();
+}
+
+/// One ConfigMap, whose `size` is 1.
+const SMALL: &str = "resources:
+  conf:
+    type: manifest
+    cluster: hub
+    namespace: $NAME
+    objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: conf}, data: {size: '1'}}]";
+
+fn size_on_the_cluster(project: &Project) -> String {
+    let live = project.cluster("hub").get("v1", "ConfigMap", Some(project.name()), "conf").unwrap();
+    live["data"]["size"].as_str().unwrap().to_owned()
+}

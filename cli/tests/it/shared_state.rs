@@ -1,0 +1,81 @@
+//! State that a team shares, in real API servers and in SeaweedFS.
+
+mod bucket;
+mod commands;
+mod locks;
+mod storage;
+
+use std::fs;
+
+use self::bucket::Bucket;
+use crate::support::Project;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Backend {
+    Local,
+    Kubernetes,
+    S3,
+}
+
+macro_rules! on_each_shared_backend {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use crate::shared_state::Backend;
+
+            #[test]
+            fn kubernetes() {
+                super::$test(Backend::Kubernetes);
+            }
+
+            #[test]
+            fn s3() {
+                super::$test(Backend::S3);
+            }
+        }
+    )*};
+}
+use on_each_shared_backend;
+
+impl Backend {
+    /// The value of `state`, with `more` keys.
+    fn place(self, more: &str) -> String {
+        match self {
+            Backend::Local => "{backend: local}".into(),
+            Backend::Kubernetes => format!("{{backend: kubernetes, cluster: hub, namespace: $NAME-state, {more}}}"),
+            Backend::S3 => {
+                format!("{{backend: s3, url: s3://states/team, endpoint: '{}', {more}}}", Bucket::shared().endpoint)
+            }
+        }
+    }
+}
+
+/// With the keys to the bucket, so that no client looks for any elsewhere.
+fn with_keys() -> Project {
+    let mut project = Project::on_shared_clusters();
+    project.set_env("AWS_ACCESS_KEY_ID", bucket::KEY);
+    project.set_env("AWS_SECRET_ACCESS_KEY", bucket::SECRET);
+    project
+}
+
+fn stack(backend: Backend, more: &str, body: &str) -> Project {
+    let project = with_keys();
+    project.config(&format!("state: {}\n{body}", backend.place(more)));
+    project
+}
+
+const TWO: &str = "resources:
+  ns: {type: namespace, cluster: hub, name: $NAME}
+  conf:
+    type: manifest
+    cluster: hub
+    namespace: $NAME
+    objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}]";
+
+/// A step that says that it has begun, and ends once the file `go` is there.
+const GATED: &str = "resources:
+  gate: {type: command, run: [sh, -c, 'echo >>begun; for i in $(seq 2400); do [ -e go ] || [ ! -e begun ] && break; sleep 0.1; done']}
+  after: {type: command, needs: [gate], run: [sh, -c, 'echo >>after']}";
+
+fn lines_in(project: &Project, file: &str) -> usize {
+    fs::read_to_string(project.path(file)).map_or(0, |text| text.lines().count())
+}

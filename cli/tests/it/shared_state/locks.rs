@@ -1,0 +1,117 @@
+//! Who may write, and what becomes of a holder that dies or sleeps.
+
+use rustix::process::Signal;
+
+use super::{Backend, GATED, lines_in, on_each_shared_backend, stack};
+use crate::support::{Project, Running, eventually};
+
+on_each_shared_backend!(
+    of_eight_applies_at_once_no_two_hold_the_lock_together,
+    p25_after_a_kill_of_the_holder_the_next_run_goes_on,
+    a_holder_is_named_keeps_its_lock_beyond_one_term_and_stops_no_plan,
+    a_writer_that_slept_through_its_term_cannot_overwrite,
+    unlock_shuts_out_a_living_holder,
+    an_interrupt_gives_the_lock_back,
+);
+
+fn holding(project: &Project) -> Running {
+    let running = project.egs("apply --auto-approve").spawn();
+    eventually("the step has begun", || lines_in(project, "begun") == 1);
+    running
+}
+
+fn of_eight_applies_at_once_no_two_hold_the_lock_together(backend: Backend) {
+    let body = "vars: {run: 0}
+resources:
+  work: {type: command, run: [sh, -c, 'echo in >>trace; sleep 0.3; echo out >>trace'], triggers: '${{ vars.run }}'}";
+    let project = stack(backend, "", body);
+    let start = |run| project.egs(&format!("apply --auto-approve --lock-timeout 4m --var run={run}")).spawn();
+    Vec::from_iter((1..=8).map(start)).into_iter().for_each(|running| _ = running.finish().assert_success());
+    assert_eq!(project.read("trace"), "in\nout\n".repeat(8));
+
+    // Each holder's versions follow one another, and none is lost.
+    let history = project.egs("state history --format json").run().assert_success().json();
+    let mut holders = Vec::from_iter(history.as_array().unwrap().iter().map(|version| &version["by"]));
+    assert_eq!(history[0]["serial"], holders.len());
+    holders.dedup();
+    assert_eq!(holders.len(), 8, "{history:#}");
+}
+
+fn p25_after_a_kill_of_the_holder_the_next_run_goes_on(backend: Backend) {
+    let project = stack(backend, "lock_ttl: 3s", GATED);
+    let holder = holding(&project);
+    holder.signal(Signal::KILL);
+    assert_eq!(holder.finish().code, None);
+    let other = project.checkout_elsewhere();
+    assert_eq!(other.plan().change("gate")["reasons"][0], "incomplete");
+    other.write("go", "");
+    other.apply().assert_stderr("Waiting for the lock of `egs apply`");
+    other.plan().assert_empty();
+}
+
+fn a_holder_is_named_keeps_its_lock_beyond_one_term_and_stops_no_plan(backend: Backend) {
+    let project = stack(backend, "lock_ttl: 6s", GATED);
+    let holder = holding(&project);
+    project
+        .egs("apply --auto-approve --lock-timeout 8s")
+        .run()
+        .assert_failure()
+        .assert_stderr("locked by `egs apply`, process");
+    assert_eq!(project.plan().actions(), ["create after", "update gate"]);
+    let mut waiting = project.egs("apply --auto-approve --lock-timeout 4m").spawn();
+    waiting.await_stderr("Waiting for the lock");
+    project.write("go", "");
+    holder.finish().assert_success();
+    waiting.finish().assert_success().assert_stdout("No changes");
+}
+
+fn a_writer_that_slept_through_its_term_cannot_overwrite(backend: Backend) {
+    let project = stack(backend, "lock_ttl: 3s", GATED);
+    let sleeper = holding(&project);
+    sleeper.signal(Signal::STOP);
+    let other = project.checkout_elsewhere();
+    other.config(&format!("state: {}\nresources: {{other: {{type: command, run: ['true']}}}}", backend.place("")));
+    other.apply();
+    let stored = other.egs("state pull").run().assert_success().stdout;
+    project.write("go", "");
+    sleeper.signal(Signal::CONT);
+    let woken = sleeper.finish().assert_failure();
+    assert_eq!(woken.stderr.matches("has lost the lock").count(), 1, "{}", woken.stderr);
+    assert_eq!((other.egs("state pull").run().stdout, lines_in(&project, "after")), (stored, 0));
+}
+
+fn unlock_shuts_out_a_living_holder(backend: Backend) {
+    let project = stack(backend, "lock_ttl: 1h", GATED);
+    project.egs("state unlock").run().assert_success().assert_stdout("is not locked");
+    let holder = holding(&project);
+    project.egs("state unlock").run().assert_failure().assert_stderr("locked by `egs apply`").assert_stderr("--force");
+    project.egs("state unlock --force").run().assert_success();
+    project.write("go", "");
+    holder.finish().assert_failure().assert_stderr("has lost the lock");
+    assert_eq!(lines_in(&project, "after"), 0);
+    project.apply();
+    assert_eq!(lines_in(&project, "after"), 1);
+}
+
+fn an_interrupt_gives_the_lock_back(backend: Backend) {
+    let project = stack(backend, "lock_ttl: 1h", GATED);
+    project.egs("apply").run().assert_failure().assert_stderr("--auto-approve");
+    let mut holder = holding(&project);
+    holder.signal(Signal::INT);
+    holder.await_stderr("Interrupt again");
+    holder.signal(Signal::INT);
+    holder.finish().assert_failure();
+    project.egs("state unlock").run().assert_success().assert_stdout("is not locked");
+}
+
+#[test]
+fn a_local_lock_is_waited_for_and_cannot_be_broken() {
+    let project = stack(Backend::Local, "", GATED);
+    let holder = holding(&project);
+    project.egs("state unlock --force").run().assert_failure().assert_stderr("still running");
+    let mut waiting = project.egs("apply --auto-approve --lock-timeout 4m").spawn();
+    waiting.await_stderr("Waiting for the lock of `egs apply`");
+    project.write("go", "");
+    holder.finish().assert_success();
+    waiting.finish().assert_success().assert_stdout("No changes");
+}

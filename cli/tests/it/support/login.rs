@@ -1,0 +1,36 @@
+//! Credentials with fewer rights.
+
+use std::fs;
+use std::path::Path;
+
+use kube::api::PostParams;
+use kube::core::Request;
+use serde_json::{Value, json};
+
+use super::{Cluster, block_on};
+
+impl Cluster<'_> {
+    /// Writes a kubeconfig for an account that has `role`, a Role or a ClusterRole under a name of the test's own.
+    pub fn login_with(&self, role: Value, kubeconfig: &Path) {
+        let (name, kind) = (role["metadata"]["name"].as_str().unwrap().to_owned(), role["kind"].as_str().unwrap());
+        self.apply(
+            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": "default"}}),
+        );
+        self.apply(json!({
+            "apiVersion": role["apiVersion"], "kind": format!("{kind}Binding"), "metadata": role["metadata"],
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name},
+            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": "default"}],
+        }));
+        self.apply(role);
+        let asking = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}}).to_string();
+        let accounts = Request::new("/api/v1/namespaces/default/serviceaccounts");
+        let request = accounts.create_subresource("token", &name, &PostParams::default(), asking.into_bytes()).unwrap();
+        let answer: Value = block_on(self.client.request(request)).unwrap();
+
+        let mut config: Value = serde_yaml::from_slice(&fs::read(&self.kubeconfig).unwrap()).unwrap();
+        let context = config["contexts"].as_array().unwrap().iter().find(|it| it["name"] == *self.context).unwrap();
+        let user = context["context"]["user"].clone();
+        config["users"] = json!([{"name": user, "user": {"token": answer["status"]["token"]}}]);
+        fs::write(kubeconfig, config.to_string()).unwrap();
+    }
+}

@@ -1,0 +1,46 @@
+//! Comments on the vendor's config and charts.
+
+use std::io::Write;
+
+use serde_json::{Value, json};
+
+use super::checkout::{CONFIG, Checkout};
+use super::{REGISTRY_PASSWORD, with_credentials, with_workers_on};
+use crate::support::Plan;
+
+#[test]
+fn a_first_install_on_three_clusters_fits_one_comment_and_a_branch_is_compared_offline() {
+    let Some(checkout) = Checkout::take() else { return };
+    let project = checkout.project(Some(&|config: &mut Value| {
+        with_credentials(config);
+        with_workers_on(config, &["east", "west"]);
+    }));
+    let run = |command: &str| project.egs(command).run().assert_success().assert_never_shows(REGISTRY_PASSWORD);
+    let plan = Plan { json: run("plan --format json --out first").json() };
+    let comment = run("show first --format markdown").stdout;
+    assert!(comment.chars().count() < 65_536 && !comment.contains("Left out"), "{comment}");
+    for action in plan.actions() {
+        assert!(comment.contains(&format!("`{}`", action.split_once(' ').unwrap().1)), "{action} is not in {comment}");
+    }
+    let (resources, objects, size) = (plan.actions().len(), plan.all_objects().count(), comment.chars().count());
+    writeln!(std::io::stderr(), "the comment: {resources} resources, {objects} objects, {size} characters").unwrap();
+
+    project.branch_off();
+    run("plan --base main --detailed-exitcode");
+    project.edit(CONFIG, |config| {
+        config["kubeslice_controller_egs"]["inline_values"]["kubeslice"]["controller"]["tag"] = json!("99");
+        config["kubeslice_worker_egs"].as_array_mut().unwrap().pop();
+        config["cluster_registration"].as_array_mut().unwrap().pop();
+    });
+    let offline = Plan { json: run("plan --base main --format json").json() };
+    assert!(
+        offline.effects("controller/release").contains(&"image Deployment kubeslice-controller-manager".to_owned())
+    );
+    assert!(offline.objects("worker[west]/release").contains(&"delete Deployment egs-agent".to_owned()));
+    assert!(
+        offline.actions().iter().all(|it| it == "update controller/release" || it.contains("west")),
+        "{:?}",
+        offline.actions()
+    );
+    assert_eq!(run("plan --base main --format markdown").stdout, run("plan --base main --format markdown").stdout);
+}
