@@ -17,5 +17,6 @@ found=$(our_comment "$number")
 read -r _ _ _ _ planned run plan_digest _ <<<"$found"
 [ "$planned" = "$head" ] || object "The plan of pull request $number is not that of its last commit."
 [[ $run =~ ^[0-9]+$ && $plan_digest =~ ^[0-9a-f]{64}$ ]] || object "The plan of pull request $number failed, or was offline."
+[ "$(api "actions/runs/$run" --jq .head_sha)" = "$head" ] || object "The comment names a run of another commit."
 output run "$run"
 output digest "$plan_digest"

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::{Number, Value as Json};
 
-use crate::expr::Pending;
+use crate::expr::{Op, Pending};
 
 /// Cheap to clone. `Debug` hides secrets.
 #[derive(Clone)]
@@ -124,6 +124,15 @@ impl Value {
             (Data::Number(number), _) => Some(number.to_string()),
             _ => None,
         }
+    }
+
+    /// For text that is joined from known and unknown parts: the text with `stand_in` for each unknown one, as a secret.
+    pub fn joined_with(&self, stand_in: &str) -> Option<Value> {
+        let Data::Pending(pending) = &self.data else { return None };
+        let Pending::Call(Op::Join, parts, _) = &**pending else { return None };
+        let part = |part: &Value| part.joined_with(stand_in).as_ref().unwrap_or(part).to_text();
+        let text: String = parts.iter().map(|it| part(it).unwrap_or_else(|| stand_in.to_owned())).collect();
+        Some(Value::from(text).into_secret())
     }
 
     /// A map's entry; null where there is none.

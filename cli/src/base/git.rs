@@ -48,6 +48,7 @@ impl Repository {
         let entries = Vec::from_iter(listing.split(|byte| *byte == 0).filter_map(Entry::parse));
         let (modules, files): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.mode == "160000");
         let mut links = self.write_files(&files, into).map_err(|error| failed(error.to_string()))?;
+        self.convert_line_ends(into)?;
         for module in modules.into_iter().filter(|module| self.root.join(module.path).join(".git").exists()) {
             Repository { root: self.root.join(module.path) }.export(module.id, &into.join(module.path))?;
         }
@@ -67,6 +68,21 @@ impl Repository {
                 let link = into.join(&path);
                 // A file may stand where the work tree has a folder.
                 _ = fs::create_dir_all(link.parent().unwrap_or(into)).and_then(|()| symlink(target, &link));
+            }
+        }
+        Ok(())
+    }
+
+    /// Where a checkout has turned LF into CRLF, the base would otherwise differ in every line.
+    fn convert_line_ends(&self, into: &Path) -> Result<(), Diagnostic> {
+        let listing = run(&self.root, &["ls-files", "-z", "--eol"])?.unwrap_or_default();
+        for line in listing.split(|byte| *byte == 0).filter_map(|line| str::from_utf8(line).ok()) {
+            if let Some((ends, path)) = line.split_once('\t')
+                && ends.split_whitespace().take(2).eq(["i/lf", "w/crlf"])
+                && let Ok(text) = fs::read_to_string(into.join(path))
+            {
+                let converted = text.replace("\r\n", "\n").replace('\n', "\r\n");
+                fs::write(into.join(path), converted).map_err(crate::layout::cannot_use(into))?;
             }
         }
         Ok(())

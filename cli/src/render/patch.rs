@@ -1,6 +1,6 @@
 //! A change as the lines of a diff, for Markdown and HTML. Every line begins with a mark of ours, and is escaped.
 
-use egs_engine::provider::ObjectChange;
+use egs_engine::provider::{EffectKind, ObjectChange};
 use egs_engine::{Action, Change};
 
 use super::escape;
@@ -33,8 +33,9 @@ pub fn lines(change: &Change, depth: Depth) -> Vec<String> {
         lines.extend(drift(object).iter().chain(&object.note).map(|note| format!("#   {}", text(note))));
         lines.extend(fields(object, change.action, depth));
     }
-    // Those of an update stand above the diffs.
-    let effects = change.effects.iter().filter(|_| change.action == Action::Create && depth != Depth::Names);
+    // Those of an update stand above the diffs, but not all of its hooks.
+    let is_listed = |kind| depth != Depth::Names && (change.action == Action::Create || kind == EffectKind::Hook);
+    let effects = change.effects.iter().filter(|effect| is_listed(effect.kind));
     lines.extend(
         effects.map(|it| format!("# {}: {}", it.kind.as_str(), clip(&format!("{} {}", it.object, it.detail), 0))),
     );

@@ -40,6 +40,8 @@ struct ChangeJson<'a> {
     deferred: bool,
     data_loss: bool,
     moved_from: Option<&'a str>,
+    /// The cluster that a replacement leaves.
+    from_cluster: Option<&'a str>,
     notes: &'a [String],
     objects: Vec<ObjectJson<'a>>,
     effects: Vec<EffectJson<'a>>,
@@ -99,6 +101,7 @@ fn change(change: &Change, verbose: bool) -> ChangeJson<'_> {
         deferred: change.deferred,
         data_loss: change.loses_data(),
         moved_from: change.moved_from.as_ref().map(Address::as_str),
+        from_cluster: change.from_cluster.as_deref(),
         notes: &change.notes,
         objects: change.objects.iter().map(|one| object(one, change.action, verbose)).collect(),
         effects: change.effects.iter().map(effect).collect(),

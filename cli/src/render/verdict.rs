@@ -48,6 +48,7 @@ pub fn reasons(change: &Change, quote: Quote) -> String {
 fn explain(reason: Reason, change: &Change, quote: Quote) -> String {
     match (reason, &change.moved_from) {
         (Reason::Moved, Some(old)) => return format!("was {}", quote(old.as_str())),
+        (Reason::Identity, _) if let Some(old) = &change.from_cluster => return format!("was on {}", quote(old)),
         (Reason::Exists, _) => "exists already",
         (Reason::Config, _) => "config changed",
         (Reason::Drift, _) => "drifted",

@@ -22,7 +22,18 @@ pub fn groups(changes: &[Change]) -> Vec<Group<'_>> {
         let Change { type_name, action, reasons, moved_from, deferred, notes, objects, effects, .. } = change;
         // Without objects, only the address says that two are alike.
         let address = (objects.is_empty() || change.cluster.is_none()).then(|| fleet_address(change));
-        let key = json!([address, type_name, action, reasons, moved_from, deferred, notes, objects, effects]);
+        let key = json!([
+            address,
+            change.from_cluster,
+            type_name,
+            action,
+            reasons,
+            moved_from,
+            deferred,
+            notes,
+            objects,
+            effects
+        ]);
         let group = *positions.entry(key.to_string()).or_insert(groups.len());
         if group == groups.len() {
             groups.push(Group { first: change, members: Vec::new() });
@@ -39,6 +50,11 @@ impl<'a> Group<'a> {
 
     pub fn clusters(&self) -> Vec<&'a str> {
         Vec::from_iter(BTreeSet::from_iter(self.members.iter().filter_map(|(_, change)| change.cluster.as_deref())))
+    }
+
+    /// With the one that a replacement leaves.
+    pub fn touched_clusters(&self) -> BTreeSet<&'a str> {
+        self.clusters().into_iter().chain(self.first.from_cluster.as_deref()).collect()
     }
 
     /// One name for all, with `*` for the part in which they differ.

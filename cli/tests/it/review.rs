@@ -2,6 +2,7 @@
 
 mod action;
 mod base;
+mod blind_spots;
 mod browser;
 mod comment;
 mod forge;

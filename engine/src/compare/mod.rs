@@ -1,17 +1,21 @@
 //! What one revision of a config changes in another, with no cluster, no state and no secrets.
 
+mod judge;
 mod order;
 mod pairing;
 mod sources;
+mod surroundings;
+
+use std::collections::HashMap;
 
 use async_trait::async_trait;
 use futures::stream::{self, StreamExt};
 
+use self::judge::judge;
 use self::pairing::{Pair, Side};
-use crate::config::Resource;
-use crate::plan::fold_deletions;
+use crate::graph::FactIndex;
 use crate::provider::{Draft, Effect, Facts, Failure, ObjectChange};
-use crate::{Action, Change, Config, Diagnostic, Provider, Reason};
+use crate::{Action, Change, Config, Diagnostic, Provider};
 
 const AT_ONCE: usize = 8;
 
@@ -53,8 +57,9 @@ pub async fn compare(
     revisions: &dyn Revisions,
     targets: &[String],
 ) -> Result<Comparison, Vec<Diagnostic>> {
+    let mut warnings = old.map(|old| surroundings::warnings(old, new)).unwrap_or_default();
+    let old = old.filter(|old| old.name() == new.name());
     let (old, new) = (old.map(|old| Side::of(old, provider)).transpose()?, Side::of(new, provider)?);
-    let mut warnings = old.as_ref().map(|old| surroundings(old.config, new.config)).unwrap_or_default();
     let pairs = pairing::targeted(pairing::pairs(old.as_ref(), &new), targets)?;
     let judgements = Vec::from_iter(pairs.iter().map(|pair| judge(pair, revisions)));
     let (mut found, mut errors) = (Vec::new(), Vec::new());
@@ -76,76 +81,28 @@ pub async fn compare(
     }
 
     let index = order::index(&new.graph, &facts);
-    for (pair, change) in &mut found {
-        if let Some(change) = change {
-            change.objects.retain(|object| !object.is_spared(|fact| index.is_provided(&pair.old_place, fact)));
-        }
-        warnings.extend(protection(pair, change.as_ref()));
-    }
+    hand_over(&mut found, &index);
+    warnings.extend(found.iter().filter_map(|(pair, change)| protection(pair, change.as_ref())));
     let (changed, changes): (Vec<&Pair>, _) = found.into_iter().filter_map(|(pair, it)| Some((pair, it?))).unzip();
     let order = order::order(old.as_ref().map(|old| (&old.graph, &old_facts[..])), (&new.graph, &facts), &changed);
     Ok(Comparison { changes, warnings, order })
 }
 
-fn draft(resource: &Resource) -> Draft {
-    resource.draft(resource.preview.clone())
-}
-
-/// The change, if there is one, and what is left of the contrast.
-async fn judge(pair: &Pair<'_>, revisions: &dyn Revisions) -> Result<(Option<Change>, Contrast), Diagnostic> {
-    let (old, new) = (pair.old.map(|old| old.resource()), pair.new.map(|new| new.resource()));
-    let subject = pair.subject();
-    let contrast = async |old: Option<&Resource>, new: Option<&Resource>| {
-        let found = revisions.contrast(old.map(draft).as_ref(), new.map(draft).as_ref()).await;
-        found.map_err(|failure| subject.explain(failure))
-    };
-    let mut own = match () {
-        () if pair.is_gone => Contrast { differs: true, forget: true, ..Contrast::default() },
-        () => contrast(old.filter(|_| !pair.is_replaced), new).await?,
-    };
-    let redirected = pair.old.zip(pair.new).map(|(old, new)| sources::redirected(old.sources(), new.sources()));
-    let redirected = redirected.flatten().filter(|_| !pair.is_replaced);
-    let was = old.filter(|old| old.address != subject.address && !pair.is_replaced).map(|old| old.address.clone());
-    let (action, reason) = match (old, new) {
-        (_, None) if pair.is_gone => (Action::Forget, Reason::Gone),
-        (_, None) if !own.differs => return Ok((None, own)),
-        (_, None) => (if own.forget { Action::Forget } else { Action::Delete }, Reason::Dropped),
-        _ if pair.is_replaced => (Action::Replace, Reason::Identity),
-        (None, _) if own.differs => (Action::Create, Reason::New),
-        (Some(_), _) if own.differs || redirected.is_some() => (Action::Update, Reason::Config),
-        _ if was.is_some() => (Action::Move, Reason::Moved),
-        _ => return Ok((None, own)),
-    };
-    let live = pair.new.filter(|_| action != Action::Move).and_then(|new| sources::known_only_live(new.sources()));
-    let mut change = Change {
-        address: subject.address.clone(),
-        type_name: subject.spec.name.to_owned(),
-        cluster: subject.meta.cluster.clone(),
-        action,
-        reasons: [reason]
-            .into_iter()
-            .chain((was.is_some() && action != Action::Move).then_some(Reason::Moved))
-            .collect(),
-        moved_from: was,
-        deferred: live.is_some(),
-        notes: std::mem::take(&mut own.notes).into_iter().chain(redirected).chain(live).collect(),
-        objects: std::mem::take(&mut own.objects),
-        effects: std::mem::take(&mut own.effects),
-    };
-    if pair.was_skipped {
-        change.notes.push("it was skipped before, so what is installed is known only live".into());
+/// An object that another resource takes on is adopted by that one, and not deleted.
+fn hand_over(found: &mut [(&Pair<'_>, Option<Change>)], index: &FactIndex) {
+    let mut givers = HashMap::new();
+    for (pair, change) in found.iter_mut().filter_map(|(pair, change)| Some((*pair, change.as_mut()?))) {
+        let spared = change.objects.extract_if(.., |it| it.is_spared(|fact| index.is_provided(&pair.old_place, fact)));
+        givers.extend(spared.map(|spared| ((pair.old_place.clone(), spared.object), change.address.clone())));
     }
-    if let Some(old) = old.filter(|_| pair.is_replaced) {
-        let (removal, identity) = (contrast(Some(old), None).await?, old.description.identity.as_deref());
-        let on = old.meta.cluster.as_ref().map(|cluster| format!(" on {cluster}")).unwrap_or_default();
-        change
-            .notes
-            .insert(0, format!("first removes {} {}{on}", old.spec.name, identity.unwrap_or(old.address.as_str())));
-        let same_cluster = pair.old_place == subject.meta.cluster.as_deref().unwrap_or_default();
-        fold_deletions(&mut change, &removal.objects, same_cluster, false);
-        own.warnings.extend(removal.warnings);
+    for change in found.iter_mut().filter_map(|(_, change)| change.as_mut()) {
+        for object in change.objects.iter_mut().filter(|object| object.action == Action::Create) {
+            if let Some(giver) = givers.get(&(change.cluster.clone().unwrap_or_default(), object.object.clone())) {
+                object.action = Action::Adopt;
+                object.note = Some(format!("it comes from {giver}, and only a live plan compares its fields"));
+            }
+        }
     }
-    Ok((Some(change), own))
 }
 
 fn protection(pair: &Pair<'_>, change: Option<&Change>) -> Option<Diagnostic> {
@@ -154,26 +111,4 @@ fn protection(pair: &Pair<'_>, change: Option<&Change>) -> Option<Diagnostic> {
         return Some(pair.warning("it is protected, so a live plan will refuse this".into()));
     }
     pair.new.filter(|new| !new.resource().meta.protect).map(|_| pair.warning("this lifts its protection".into()))
-}
-
-/// What has changed around the resources, and that only a live run can judge.
-fn surroundings(old: &Config, new: &Config) -> Vec<Diagnostic> {
-    let mut warnings = Vec::new();
-    if old.name() != new.name() {
-        let warning =
-            format!("the stack's name changes from {} to {}, which makes it another stack", old.name(), new.name());
-        warnings.push(Diagnostic::warning(warning).help("it will not know what the old one has installed"));
-    }
-    if old.storage().to_string() != new.storage().to_string() {
-        let warning = format!("the state moves from {} to {}", old.storage(), new.storage());
-        warnings.push(Diagnostic::warning(warning).help("run `egs state migrate` before the next plan"));
-    }
-    for (cluster, was) in new.clusters().filter_map(|cluster| Some((cluster, old.clusters.get(&cluster.name)?))) {
-        if (&cluster.context, &cluster.kubeconfig) != (&was.context, &was.kubeconfig) {
-            let warning =
-                format!("the cluster {} is reached in another way, and is taken to be the same", cluster.name);
-            warnings.push(cluster.span.iter().fold(Diagnostic::warning(warning), Diagnostic::at));
-        }
-    }
-    warnings
 }

@@ -9,7 +9,7 @@ use crate::config::Resource;
 use crate::graph::Graph;
 use crate::plan::matching;
 use crate::provider::Facts;
-use crate::{Address, Config, Context, Diagnostic, Provider};
+use crate::{Address, Config, Diagnostic, Provider};
 
 pub(super) struct Side<'a> {
     pub config: &'a Config,
@@ -103,7 +103,7 @@ pub(super) fn pairs<'a>(old: Option<&'a Side<'a>>, new: &'a Side<'a>) -> Vec<Pai
         claimed.extend(found.old.filter(|_| !found.is_gone).map(|old| old.node));
         pairs.push(match () {
             () if member.is_skipped() => continue,
-            () if found.is_gone || found.was_skipped => Pair { old: None, is_gone: false, ..found },
+            () if found.is_gone => Pair { old: None, is_gone: false, was_skipped: false, ..found },
             () => Pair { is_replaced: found.old.is_some() && candidate.same.is_none(), ..found },
         });
     }
@@ -124,9 +124,8 @@ pub(super) fn targeted<'a>(mut pairs: Vec<Pair<'a>>, targets: &[String]) -> Resu
 /// A name that is dropped for a new one with the same context is the same cluster.
 fn renamed_cluster(old: Member, new: &Config) -> Option<String> {
     let (name, before) = (old.resource().meta.cluster.as_ref()?, &old.side.config.clusters);
-    let dropped = before.get(name).filter(|was| !new.clusters.contains_key(name) && was.context != Context::Unstated);
-    let successor = dropped
-        .and_then(|was| new.clusters().find(|now| (&now.context, &now.kubeconfig) == (&was.context, &was.kubeconfig)));
+    let dropped = before.get(name).filter(|_| !new.clusters.contains_key(name));
+    let successor = dropped.and_then(|was| new.clusters().find(|now| now.is_reached_as(was)));
     Some(successor.map_or(name, |cluster| &cluster.name).clone())
 }
 

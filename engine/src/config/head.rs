@@ -42,6 +42,13 @@ pub struct Cluster {
     pub(crate) span: Option<Span>,
 }
 
+impl Cluster {
+    /// A context that is not stated goes by the cluster's name, and so says nothing of another name.
+    pub(crate) fn is_reached_as(&self, other: &Cluster) -> bool {
+        self.context != Context::Unstated && (&self.context, &self.kubeconfig) == (&other.context, &other.kubeconfig)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Context {
     Named(String),

@@ -98,6 +98,9 @@ pub struct Change {
     pub action: Action,
     pub reasons: Vec<Reason>,
     pub moved_from: Option<Address>,
+    /// For a replacement: the cluster that the old one is removed from, if that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from_cluster: Option<String>,
     /// It is a preview, planned again during apply.
     pub deferred: bool,
     pub notes: Vec<String>,
@@ -145,6 +148,7 @@ pub(super) fn list(
             action,
             reasons: reasons.chain(moved_from.as_ref().map(|_| Reason::Moved)).collect(),
             moved_from,
+            from_cluster: None,
             deferred: intent.is_some_and(|intent| intent.deferred),
             notes: intent.map(|intent| intent.notes.clone()).unwrap_or_default(),
             objects: intent.map(|intent| intent.objects.clone()).unwrap_or_default(),
@@ -165,6 +169,7 @@ pub(super) fn list(
             action,
             reasons: vec![old.reason],
             moved_from: None,
+            from_cluster: None,
             deferred: false,
             notes: notes.to_vec(),
             objects: objects.to_vec(),
@@ -185,6 +190,7 @@ fn replacing(change: &mut Change, old: &Doomed, state: &State, place: &str) {
         format!("first removes {} {}{on}", record.type_name, record.identity.as_deref().unwrap_or(&old.address)),
     );
     let same_cluster = super::sites::recorded_place(state, record) == place;
+    change.from_cluster = record.cluster.clone().filter(|_| !same_cluster);
     fold_deletions(change, old.shown().map_or(&[][..], |(_, _, objects)| objects), same_cluster, is_renewal);
     change.effects.splice(0..0, old.effects().iter().cloned());
 }

@@ -47,6 +47,8 @@ pub(crate) struct Rendered {
     pub objects: Vec<Desired>,
     /// Those that this install or upgrade runs.
     pub hooks: Vec<Desired>,
+    /// Those that an uninstall would run.
+    pub delete_hooks: Vec<Desired>,
     pub mode: Mode,
 }
 
@@ -175,7 +177,11 @@ fn sort(output: &str, namespace: &str, event: &str) -> Result<Rendered, Diagnost
     for (path, text) in files(output) {
         for desired in documents(&text, namespace).map_err(|error| error.within(&path))? {
             let desired = desired.map_err(|error| error.within(&path))?;
-            match desired.body["metadata"]["annotations"]["helm.sh/hook"].as_str() {
+            let events = desired.body["metadata"]["annotations"]["helm.sh/hook"].as_str();
+            if events.is_some_and(|events| events.contains("delete")) {
+                rendered.delete_hooks.push(desired.clone());
+            }
+            match events {
                 _ if is_in_crds(&path) => rendered.crds.push(desired),
                 Some(events) if events.split(',').any(|name| name.trim().ends_with(event)) => {
                     rendered.hooks.push(desired)

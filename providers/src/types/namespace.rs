@@ -140,10 +140,14 @@ impl Managed for Namespace {
         let (inputs, name) = (&draft.inputs, text(&draft.inputs, "name").unwrap_or_default());
         let set = inputs.entries().filter(|(key, _)| *key == "name" || METADATA.contains(key));
         let metadata = Value::map(set.map(|(key, value)| (key, value.clone())));
-        let is_given = metadata.entries().count() == 1 && ["default", "kube-system", "kube-public"].contains(&name);
+        let ending = match (["default", "kube-system", "kube-public"].contains(&name), metadata.entries().count()) {
+            (false, _) => Ending::Deletes,
+            (true, 1) => Ending::None,
+            (true, _) => Ending::Leaves("egs did not create it, so it stays"),
+        };
         let marked = Value::from(json!({"apiVersion": "v1", "kind": "Namespace"})).with("metadata", metadata);
         let desired = Desired { object: object::core("Namespace", None, name), body: with_placeholders(&marked) };
-        let ending = if is_given { Ending::None } else { Ending::Deletes };
+
         Ok(Portrait { ending, ..Portrait::of(&[owned::Member { desired, marked }], inputs, Role::Owned) })
     }
 

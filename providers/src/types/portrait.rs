@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use egs_engine::Value;
-use egs_engine::provider::Facts;
+use egs_engine::provider::{Effect, Facts};
 
 use super::owned::Member;
 use crate::diff::{Masks, secret_texts};
-use crate::object::Desired;
+use crate::object::{self, Desired, handover_fact};
 use crate::sync::Care;
 
 #[derive(Clone, Copy)]
@@ -23,9 +23,13 @@ pub(crate) struct Portrait {
     pub title: Option<String>,
     /// `None` if they are known only live.
     pub figures: Option<Vec<Figure>>,
+    /// Why they are not known, where that may be a mistake.
+    pub failure: Option<String>,
     /// What may be otherwise on a cluster.
     pub caveats: Vec<String>,
     pub ending: Ending,
+    /// What runs when it is removed.
+    pub farewell: Vec<Effect>,
     pub facts: Option<Facts>,
     /// A value that it generates here may be looked up, and kept, there.
     pub looks_up: bool,
@@ -51,23 +55,37 @@ pub(crate) struct Figure {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
+    /// Another resource may take it on.
     Owned,
+    /// Helm deletes it, whoever wants it next.
+    Released,
     /// Its removal takes a namespace along.
     Operator,
     /// It outlasts its resource.
     Lasting,
     /// It is only created.
     Seed,
-    Hook,
+    /// Whether it stays once it has run.
+    Hook(bool),
     /// Someone else's, of which the body holds the fields that are set.
     Patched,
+}
+
+impl Figure {
+    pub fn is_hook(&self) -> bool {
+        matches!(self.role, Role::Hook(_))
+    }
 }
 
 impl Portrait {
     pub(super) fn of(members: &[Member], inputs: &Value, role: Role) -> Portrait {
         let texts = Arc::new(secret_texts(inputs));
         let figure = |member: &Member| Figure { desired: member.desired.clone(), masks: member.masks(&texts), role };
-        Portrait { figures: Some(members.iter().map(figure).collect()), ..Portrait::default() }
+        let objects = || members.iter().map(|member| &member.desired);
+        let mut facts = object::facts(objects(), &[]);
+        facts.provides.extend(objects().map(|desired| handover_fact(&desired.object)));
+        let facts = (role != Role::Patched).then_some(facts);
+        Portrait { figures: Some(members.iter().map(figure).collect()), facts, ..Portrait::default() }
     }
 }
 

@@ -40,7 +40,7 @@ pub fn render(review: &Review, verbose: bool) -> String {
     body += &effects(&review.changes);
     body += &boxed("update", "Warnings", remarks(&review.warnings));
     if !groups.is_empty() {
-        let clusters = Vec::from_iter(BTreeSet::from_iter(groups.iter().flat_map(Group::clusters)));
+        let clusters = Vec::from_iter(BTreeSet::from_iter(groups.iter().flat_map(Group::touched_clusters)));
         body += &format!("<h2>Order</h2>\n{}", drawing::draw(&groups, &review.order));
         body += &format!("<h2>Changes</h2>\n{}", filters(&clusters, &review.changes));
         body.extend(groups.iter().enumerate().map(|(id, group)| details(id, group, &clusters, verbose)));
@@ -90,7 +90,9 @@ fn destruction((id, group): (usize, &Group)) -> Option<String> {
     let what =
         if destroyed.is_empty() { String::new() } else { format!(" removes {}", count(destroyed.len(), "object")) };
     let (action, label, on) = (action.as_str(), code(&group.label()), on(&group.clusters()));
-    let item = format!("<li><b>{action}</b> <a href=\"#change-{id}\">{label}</a>{on}{what}<ul>{named}</ul></li>\n");
+    let from = group.first.from_cluster.as_ref().map(|old| format!(", leaving {},", html(old))).unwrap_or_default();
+    let item =
+        format!("<li><b>{action}</b> <a href=\"#change-{id}\">{label}</a>{on}{from}{what}<ul>{named}</ul></li>\n");
     group.is_destructive().then_some(item)
 }
 
@@ -130,8 +132,9 @@ fn filters(clusters: &[&str], changes: &[Change]) -> String {
 
 fn details(id: usize, group: &Group, all_clusters: &[&str], verbose: bool) -> String {
     let (change, clusters, addresses) = (group.first, group.clusters(), group.addresses());
-    let positions =
-        Vec::from_iter(clusters.iter().filter_map(|it| Some(all_clusters.binary_search(it).ok()?.to_string())));
+    let positions = Vec::from_iter(
+        group.touched_clusters().iter().filter_map(|it| Some(all_clusters.binary_search(it).ok()?.to_string())),
+    );
     // Only the bodies of a first install wait for --verbose.
     let depth = if verbose || change.action != Action::Create { Depth::Everything } else { Depth::Lines(usize::MAX) };
     let members = (addresses.len() > 1).then(|| format!("# the same in {}", addresses.join(", ")));

@@ -101,7 +101,8 @@ fn destruction(group: &Group) -> Piece {
     let form = |(clusters, most): (usize, usize)| {
         let (label, on) = (code(&group.label()), on(&group.clusters(), clusters, code));
         let lines = if most > 0 { sublist(destroyed[..named].iter().map(|it| fate(it)), most) } else { String::new() };
-        format!("- **{}** {label}{on}{what}\n{lines}", change.action.as_str())
+        let from = change.from_cluster.as_ref().map(|old| format!(", leaving {}", code(old))).unwrap_or_default();
+        format!("- **{}** {label}{on}{from}{what}\n{lines}", change.action.as_str())
     };
     let forms = [(FEW, 0), (usize::MAX, 10), (usize::MAX, usize::MAX)].map(form).into();
     Piece { section: Section::Destructive, forms, resources: group.members.len() }

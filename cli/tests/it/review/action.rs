@@ -86,6 +86,8 @@ fn p21_a_plan_that_is_no_longer_the_reviewed_one_is_refused() {
     merge(&project, &mut runner).assert(false, "the plan is out of date");
     project.egs(&format!("plan --out {}", artifact.display())).run().assert_success();
     merge(&project, &mut runner).assert(false, "not the plan that the comment shows");
+    runner.forge.pull().runs.values_mut().for_each(String::clear);
+    merge(&project, &mut runner).assert(false, "a run of another commit");
     assert_eq!(size_on_the_cluster(&project), "1");
 
     runner.run("workflow_dispatch", &[("command", "plan")]).assert(true, "");

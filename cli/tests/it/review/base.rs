@@ -5,15 +5,15 @@ use std::os::unix::fs::symlink;
 use crate::support::{Plan, Project, files};
 use crate::types::{DEPLOYMENT, resources, write_chart};
 
-fn compare(project: &Project) -> Plan {
+pub(super) fn compare(project: &Project) -> Plan {
     project.plan_with("--base main")
 }
 
-fn web(values: &str) -> String {
+pub(super) fn web(values: &str) -> String {
     format!("web: {{type: chart, chart: ./web, values: {{{values}}}}}")
 }
 
-fn with_chart(more: &str) -> Project {
+pub(super) fn with_chart(more: &str) -> Project {
     let project = Project::new();
     project.write("web/Chart.yaml", "apiVersion: v2\nname: web\nversion: 1.0.0\n");
     project.write(
@@ -104,7 +104,7 @@ fn resources_are_matched_and_objects_handed_over_as_in_a_live_plan() {
     let plan = compare(&project);
     assert_eq!(plan.actions(), ["create more", "move a2", "replace b", "update m"]);
     assert_eq!(plan.objects("b"), ["create ConfigMap b2", "delete ConfigMap b"]);
-    assert_eq!(plan.objects("m"), ["delete ConfigMap z"]);
+    assert_eq!([plan.objects("m"), plan.objects("more")], [["delete ConfigMap z"], ["adopt ConfigMap y"]]);
     assert!(plan.json["warnings"][0].as_str().unwrap().contains("b: it is protected"), "{}", plan.json);
     assert_eq!(project.plan_with("--base main --target m").actions(), ["update m"]);
 

@@ -26,6 +26,8 @@ pub struct Pull {
     pub comments: Vec<(String, String)>,
     /// The token cannot write.
     pub is_from_a_fork: bool,
+    /// The commit of each run.
+    pub runs: HashMap<String, String>,
     /// GitLab's, by job.
     pub artifacts: HashMap<String, String>,
 }
@@ -71,6 +73,7 @@ fn answer(pull: &mut Pull, method: &str, path: &str, page: usize, text: &str) ->
     let path = path.trim_start_matches("/repos/team/platform").trim_start_matches("/projects/1");
     let found = match (method, &Vec::from_iter(path.split('/').skip(1))[..]) {
         ("GET", ["user"]) => json!({"id": 1}),
+        ("GET", ["actions", "runs", run]) if pull.runs.contains_key(*run) => json!({"head_sha": pull.runs[*run]}),
         ("GET", ["pulls", "7"]) => json!({"head": {"sha": pull.head}}),
         ("GET", ["commits", commit, "pulls"] | ["repository", "commits", commit, "merge_requests"]) => {
             let merged = json!({

@@ -62,4 +62,10 @@ fn system_the_recipe_keeps_one_note_and_applies_only_that_plan() {
     assert!(notes.len() == 1 && notes[0].contains("+     '5'"), "{notes:?}");
     merge().assert_success();
     assert_eq!(size_on_the_cluster(&project), "5");
+    project.commit();
+    job("apply", "5").run().assert_success().assert_stdout("No changes");
+    push("6");
+    job("plan-by-hand", "6").run().assert_success();
+    job("apply-by-hand", "7").env("EGS_ALLOW_DATA_LOSS", "true").run().assert_success();
+    assert_eq!(size_on_the_cluster(&project), "6");
 }

@@ -84,6 +84,7 @@ impl<'a> Runner<'a> {
     pub fn next_job(&self, event: &str, inputs: &[(&str, &str)]) -> Job {
         let (project, action, temp) = (self.project, action(), crate::support::scratch());
         let (commit, run) = (project.git("rev-parse HEAD"), self.runs.to_string());
+        self.forge.pull().runs.insert(run.clone(), commit.clone());
         let mut facts = vec![("github.token", TOKEN), ("github.run_id", &run)];
         if event.starts_with("pull_request") {
             facts.extend([("github.event.pull_request.number", "7"), ("github.event.pull_request.head.sha", &commit)]);

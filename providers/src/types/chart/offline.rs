@@ -4,25 +4,30 @@ use egs_engine::Value;
 use egs_engine::provider::{Draft, Failure};
 use serde_json::json;
 
-use super::compare::is_kept;
+use super::compare::{hook_effects, is_kept};
+use super::members::persists;
 use super::preview::{Preview, Renderer};
 use super::wish::{self, Origin, Wish};
 use super::{facts, scrubbed};
 use crate::diff::Masks;
+use crate::helm::Package;
 use crate::host::Host;
 use crate::lock::Fetch;
-use crate::object::Desired;
+use crate::object::{Desired, PLACEHOLDER};
 use crate::types::input::{filled, known_part, text};
 use crate::types::portrait::{Figure, Portrait, Role, Sitting, shaping_inputs};
 use crate::words::listed;
+
+fn without_login(draft: &Draft) -> Draft {
+    Draft { inputs: draft.inputs.with("username", Value::NULL).with("password", Value::NULL), ..draft.clone() }
+}
 
 /// A login is a secret, and so unknown. The cache may hold the chart all the same.
 async fn wish(host: &Host, draft: &Draft) -> Result<Option<Wish>, Failure> {
     if let Some(wish) = Wish::of(draft)? {
         return Ok(Some(wish));
     }
-    let inputs = draft.inputs.with("username", Value::NULL).with("password", Value::NULL);
-    let Some(wish) = Wish::of(&Draft { inputs, ..draft.clone() })? else { return Ok(None) };
+    let Some(wish) = Wish::of(&without_login(draft))? else { return Ok(None) };
     let Origin::Remote(remote) = &wish.origin else { return Ok(Some(wish)) };
     Ok(host.lock.is_cached(&remote.subject()).await.then_some(wish))
 }
@@ -30,9 +35,9 @@ async fn wish(host: &Host, draft: &Draft) -> Result<Option<Wish>, Failure> {
 pub(super) async fn essence(host: &Host, draft: &Draft) -> Result<Value, Failure> {
     let exact = Wish::of(draft)?;
     let is_exact = exact.is_some();
-    let Some(wish) = exact.or_else(|| Wish::of(&known_part(draft)).ok().flatten()) else {
-        return Ok(shaping_inputs(&draft.inputs));
-    };
+    let names_its_chart = ["chart", "repo"].iter().all(|field| draft.inputs.get(field).is_known());
+    let rough = if is_exact || !names_its_chart { None } else { Wish::of(&known_part(&without_login(draft)))? };
+    let Some(wish) = exact.or(rough) else { return Ok(shaping_inputs(&draft.inputs)) };
     let chart = match (wish.pinned(host), &wish.origin) {
         (Some(pinned), _) => pinned,
         (None, Origin::Remote(remote)) if !is_exact => remote.subject().to_string(),
@@ -59,8 +64,8 @@ pub(super) async fn portray(host: &Host, draft: &Draft, sitting: Sitting) -> Res
     let renderer = Renderer { helm, api: None, coming: &[], is_shown, release, package, wish, is_upgrade };
     let preview = match renderer.preview().await.map_err(|error| scrubbed(error, wish)) {
         Ok(preview) => preview,
-        Err(error) if !wish.values.is_known() || package.blames_the_cluster(error.message()) => {
-            return Ok(Portrait { caveats: vec![format!("it does not render offline: {error}")], ..portrait });
+        Err(error) if may_render_live(wish, package, error.message()) => {
+            return Ok(Portrait { failure: Some(format!("it does not render offline: {error}")), ..portrait });
         }
         Err(error) => return Err(error.help("correct the values or the chart").into()),
     };
@@ -69,14 +74,30 @@ pub(super) async fn portray(host: &Host, draft: &Draft, sitting: Sitting) -> Res
     caveats.extend(looks_up.then(|| "what the chart looks up is known only live, and finds nothing here".into()));
     caveats.extend(listed("rendered without asking for these APIs", Vec::from_iter(package.habits.apis.clone())));
 
+    let farewell = hook_effects(&rendered.delete_hooks, "delete");
     let crd_role = if text(inputs, "crds") == Some("create") { Role::Seed } else { Role::Lasting };
     let crds = rendered.crds.into_iter().filter(|_| wish.creates_crds).map(|crd| ((crd, crd_role), Masks::default()));
-    let role = |desired: &Desired| if is_kept(&desired.body) { Role::Lasting } else { Role::Owned };
+    let role = |desired: &Desired| if is_kept(&desired.body) { Role::Lasting } else { Role::Released };
     let objects = rendered.objects.into_iter().map(|desired| (role(&desired), desired)).map(|(role, it)| (it, role));
-    let all = objects.chain(rendered.hooks.into_iter().map(|hook| (hook, Role::Hook))).zip(masks);
+    let all = objects
+        .chain(rendered.hooks.into_iter().map(|hook| (Role::Hook(persists(&hook)), hook)).map(|(role, it)| (it, role)))
+        .zip(masks);
     let figure = |((mut desired, role), masks): ((Desired, Role), Masks)| {
         desired.object.name = names.get(&desired.object).unwrap_or(&desired.object.name).clone();
         Figure { desired, masks, role }
     };
-    Ok(Portrait { figures: Some(crds.chain(all).map(figure).collect()), caveats, facts, looks_up, ..portrait })
+    Ok(Portrait {
+        figures: Some(crds.chain(all).map(figure).collect()),
+        farewell,
+        caveats,
+        facts,
+        looks_up,
+        ..portrait
+    })
+}
+
+/// A template that does not parse is wrong whatever the values are.
+fn may_render_live(wish: &Wish, package: &Package, error: &str) -> bool {
+    let has_stand_ins = !wish.values.is_known() || wish.values_for_helm().contains(PLACEHOLDER);
+    (has_stand_ins && !error.contains("parse error at")) || package.blames_the_cluster(error)
 }

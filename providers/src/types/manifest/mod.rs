@@ -128,14 +128,22 @@ impl Managed for Manifest {
 
     async fn essence(&self, host: &Host, draft: &Draft) -> Result<Value, Failure> {
         let entry = |member: Member| (member.desired.object.to_string(), member.marked);
-        let Some(members) = documents::all(host, draft).await? else { return Ok(shaping_inputs(&draft.inputs)) };
-        Ok(Value::map(members.into_iter().map(entry)))
+        if let Some(members) = documents::all(host, draft).await? {
+            return Ok(Value::map(members.into_iter().map(entry)));
+        }
+        let read = documents::all(host, &known_part(draft)).await?.unwrap_or_default();
+        Ok(shaping_inputs(&draft.inputs).with("documents", Value::map(read.into_iter().map(entry))))
     }
 
     async fn portray(&self, host: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
         let Some(members) = documents::all(host, draft).await? else { return Ok(Portrait::default()) };
         let role = if operated(&draft.inputs).is_empty() { Role::Owned } else { Role::Operator };
-        Ok(Portrait { facts: Some(facts(&draft.inputs, &members)), ..Portrait::of(&members, &draft.inputs, role) })
+        let mut portrait = Portrait::of(&members, &draft.inputs, role);
+        portrait
+            .facts
+            .iter_mut()
+            .for_each(|facts| facts.provides.extend(operated(&draft.inputs).iter().map(|it| namespace_fact(it))));
+        Ok(portrait)
     }
 
     async fn plan_removal(&self, place: &Place, record: &Resource, _: &Key) -> Result<Removal, Failure> {

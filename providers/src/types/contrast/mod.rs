@@ -1,0 +1,118 @@
+//! One resource in two checkouts.
+
+mod objects;
+
+use std::path::Path;
+
+use async_trait::async_trait;
+use egs_engine::provider::{Draft, Failure};
+use egs_engine::{Contrast, Revisions, Value};
+
+use super::portrait::{Portrait, Sitting, changed_paths};
+use super::{Managed, managed};
+use crate::Kubernetes;
+use crate::object::PLACEHOLDER;
+use crate::words::listed;
+
+/// Two revisions of a repository, each with its root folder and a provider for the config in it.
+#[derive(Clone, Copy)]
+pub struct Checkouts<'a> {
+    pub old: (&'a Path, &'a Kubernetes),
+    pub new: (&'a Path, &'a Kubernetes),
+    /// The bodies of a new resource's objects are wanted.
+    pub detailed: bool,
+}
+
+#[async_trait]
+impl Revisions for Checkouts<'_> {
+    async fn contrast(&self, old: Option<&Draft>, new: Option<&Draft>) -> Result<Contrast, Failure> {
+        let Some(either) = new.or(old) else { return Ok(Contrast::default()) };
+        let (kind, mut contrast) = (managed(either.type_name)?, Contrast { differs: true, ..Contrast::default() });
+        let (mut paths, mut drafts) = (Vec::new(), [old.map(|old| self.as_in_the_old(old)), new.cloned()]);
+        for (draft, (_, provider)) in drafts.iter_mut().zip([self.old, self.new]) {
+            if let Some(filled) = draft.as_ref().and_then(with_stand_ins)
+                && kind.essence(&provider.0, &filled).await.is_ok()
+            {
+                *draft = Some(filled);
+            }
+        }
+        let [old, new] = drafts.each_ref().map(Option::as_ref);
+        if let Some((old, new)) = old.zip(new) {
+            let (before, after) = (self.old_essence(kind, old).await, kind.essence(&self.new.1.0, new).await?);
+            if before.as_ref() == Some(&after) {
+                return Ok(Contrast::default());
+            }
+            before.iter().for_each(|before| changed_paths(before, &after, "", &mut paths));
+        }
+        let is_update = old.is_some() && new.is_some();
+        let sitting = Sitting { is_update, is_shown: is_update || (self.detailed && new.is_some()) };
+        // The new one first: if it reads the clock, that has moved on by the time that the old one does.
+        let after = match new {
+            Some(new) => Some(kind.portray(&self.new.1.0, new, sitting).await?),
+            None => None,
+        };
+        let before = match old {
+            Some(old) => Some(kind.portray(&self.old.1.0, old, sitting).await.unwrap_or_else(|failure| {
+                let cause = self.as_in_the_new(failure.diagnostic.message());
+                contrast.warnings.push(format!("its objects are not compared, since it fails at the base: {cause}"));
+                Portrait::default()
+            })),
+            None => None,
+        };
+        let titles = [&before, &after].map(|side| Some(self.as_in_the_new(side.as_ref()?.title.as_ref()?)));
+        contrast.notes.extend(match titles {
+            [Some(old), Some(new)] if old != new => Some(format!("{new}, and was {old}")),
+            [_, new] => new,
+        });
+        contrast.notes.extend(listed("inputs that change", paths));
+        contrast.notes.extend(old.zip(new).into_iter().flat_map(|(old, new)| self.unseen_inputs(old, new)));
+        objects::draw(&mut contrast, before, after, sitting);
+        Ok(contrast)
+    }
+}
+
+impl Checkouts<'_> {
+    async fn old_essence(&self, kind: &dyn Managed, old: &Draft) -> Option<Value> {
+        let moved = |leaf: &Value| leaf.as_str().map_or_else(|| leaf.clone(), |text| self.as_in_the_new(text).into());
+        Some(kind.essence(&self.old.1.0, old).await.ok()?.map_leaves(&moved))
+    }
+
+    /// An absolute path into the work tree means the base's file at the base.
+    fn as_in_the_old(&self, draft: &Draft) -> Draft {
+        let moved = |leaf: &Value| match leaf.as_str().and_then(|path| Path::new(path).strip_prefix(self.new.0).ok()) {
+            Some(inside) if !leaf.as_str().is_some_and(|path| Path::new(path).starts_with(self.old.0)) => {
+                self.old.0.join(inside).display().to_string().into()
+            }
+            _ => leaf.clone(),
+        };
+        changed(draft, &["chart", "file", "values_files"], &moved)
+    }
+
+    /// The old and the new value of inputs that no object shows, and that are never secret.
+    fn unseen_inputs(&self, old: &Draft, new: &Draft) -> Vec<String> {
+        let told = |field: &&str| {
+            let [old, new] = [old, new].map(|draft| self.as_in_the_new(&format!("{:?}", draft.inputs.get(field))));
+            (old != new).then(|| format!("{field}: {old} -> {new}"))
+        };
+        ["selector", "limit", "unless", "destroy"].iter().filter_map(told).collect()
+    }
+
+    fn as_in_the_new(&self, text: &str) -> String {
+        text.replace(&*self.old.0.to_string_lossy(), &self.new.0.to_string_lossy())
+    }
+}
+
+fn changed(draft: &Draft, fields: &[&str], change: &impl Fn(&Value) -> Value) -> Draft {
+    let inputs = draft
+        .inputs
+        .entries()
+        .map(|(key, value)| (key, if fields.contains(&key) { value.map_leaves(change) } else { value.clone() }));
+    Draft { inputs: Value::map(inputs), ..draft.clone() }
+}
+
+/// One secret in a text of objects or flags would hide all the rest of it. `None` if there is no such text.
+fn with_stand_ins(draft: &Draft) -> Option<Draft> {
+    let filled =
+        changed(draft, &["yaml", "helm_flags"], &|leaf| leaf.joined_with(PLACEHOLDER).unwrap_or_else(|| leaf.clone()));
+    (filled.inputs != draft.inputs).then_some(filled)
+}
