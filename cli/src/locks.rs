@@ -32,6 +32,9 @@ impl Locks {
         let taking = async {
             loop {
                 match backend.lock(&us).await {
+                    Err(Error::Locked { holder }) if self.count() > 1 && holder.starts_with(&us) => {
+                        return Err(Diagnostic::error("those are two names for the same place").help("name another"));
+                    }
                     Err(Error::Locked { holder }) if began.elapsed() < patience => {
                         *rival.lock().unwrap_or_else(PoisonError::into_inner) = Some(holder);
                         sleep(POLL).await;
@@ -53,6 +56,10 @@ impl Locks {
             taken = taking => taken,
             never = announcing => never,
         }
+    }
+
+    fn count(&self) -> usize {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).len()
     }
 
     pub async fn release(self, ui: &Ui) {

@@ -4,7 +4,8 @@ use std::env;
 use std::sync::Arc;
 use std::time::Duration;
 
-use egs_engine::{Config, Diagnostic, LoadOptions, Plan, PlanOptions, Source, StatePlace, Storage, yaml};
+use egs_engine::provider::ObjectChange;
+use egs_engine::{Change, Config, Diagnostic, LoadOptions, Plan, PlanOptions, Source, StatePlace, Storage, yaml};
 use egs_providers::tools::Tools;
 use egs_providers::{Kubernetes, Settings, installer};
 use egs_state::{Backend, LocalBackend, State, Writer};
@@ -182,6 +183,25 @@ impl<'a> Stack<'a> {
         let state = self.state().await?;
         self.provider.save_new_pins();
         let _spinner = self.ui.spinner("Planning");
-        egs_engine::plan(&self.config, state, &self.provider, options).await
+        let plan = egs_engine::plan(&self.config, state, &self.provider, options).await?;
+        self.check_spares_its_state(&plan)?;
+        Ok(plan)
+    }
+
+    fn check_spares_its_state(&self, plan: &Plan) -> Result<(), Diagnostic> {
+        let storage = self.config.storage();
+        let (StatePlace::Kubernetes { namespace }, [home]) = (&storage.place, &storage.clusters[..]) else {
+            return Ok(());
+        };
+        let is_home =
+            |it: &ObjectChange| it.is_destructive() && it.object.kind == "Namespace" && it.object.name == *namespace;
+        let on_its_cluster = |it: &&Change| it.from_cluster.as_ref().or(it.cluster.as_ref()) == Some(&home.name);
+        let Some(change) = plan.changes().iter().filter(on_its_cluster).find(|it| it.objects.iter().any(is_home))
+        else {
+            return Ok(());
+        };
+        let error = format!("{} would delete the namespace {namespace}, which holds the state", change.address);
+        Err(Diagnostic::error(error)
+            .help("first move the state with `egs state migrate`, or forget that resource with `egs state rm`"))
     }
 }

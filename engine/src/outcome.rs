@@ -24,6 +24,9 @@ pub struct ObjectChange {
     /// The credentials may not write it, so it had no dry run, and its diff was worked out locally.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unverified: bool,
+    /// The paths in `diff` that the write does not ask for, and that the server changes by itself.
+    #[serde(skip)]
+    pub by_server: Vec<String>,
     /// Why the action is what it is, where that is not plain.
     pub note: Option<String>,
     /// A created object has one entry, with an empty path, or none if its body is not shown.
@@ -40,6 +43,7 @@ impl ObjectChange {
             contains: None,
             drifted: false,
             unverified: false,
+            by_server: Vec::new(),
             note: None,
             diff: Vec::new(),
         }
@@ -65,6 +69,19 @@ pub struct FieldChange {
     pub lines: Vec<DiffLine>,
     /// Who else set the value that is there now.
     pub changed_by: Option<String>,
+}
+
+impl FieldChange {
+    /// Whether it is that field, holds it or lies within it. An item may have gained keys, as in `[a=1]` and `[a=1,b=2]`.
+    pub fn overlaps(&self, path: &str) -> bool {
+        let leads_to = |outer: &str, inner: &str| {
+            let is_within =
+                inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']));
+            let gained = outer.strip_suffix(']').and_then(|open| inner.strip_prefix(open));
+            is_within || gained.is_some_and(|rest| rest.starts_with(','))
+        };
+        leads_to(&self.path, path) || leads_to(path, &self.path)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

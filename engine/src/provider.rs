@@ -168,6 +168,8 @@ pub struct Intent {
     pub basis: Option<Value>,
     /// It is a preview, to be planned again when its prerequisites are done.
     pub deferred: bool,
+    /// A dry run was forbidden.
+    pub read_only: bool,
     /// A guess, used only to start the longest chain first.
     pub cost: Duration,
     pub operation: Arc<dyn Operation>,

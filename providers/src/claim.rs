@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use egs_engine::provider::Claim;
-use egs_engine::{Diagnostic, Key, StatePlace, Storage};
+use egs_engine::{Cluster, Diagnostic, Key, StatePlace, Storage};
 use egs_state::Object;
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
@@ -72,13 +72,26 @@ pub(crate) enum Keeper {
 
 impl Keeper {
     pub async fn of(settings: &Settings, stack: &str, storage: &Storage) -> Result<Keeper, Diagnostic> {
-        let Some(cluster) = &storage.cluster else { return Ok(Keeper::Cache(LocalRecord::of(settings, stack))) };
         let namespace = match &storage.place {
             StatePlace::Kubernetes { namespace } => namespace,
             _ => "kube-system",
         };
-        let api = Api::connect(Access::resolve(cluster, settings)?, stack).await?;
-        Ok(Keeper::Cluster(Box::new(api), object::core("Secret", Some(namespace), &format!("egs-key-{stack}"))))
+        let record = &object::core("Secret", Some(namespace), &format!("egs-key-{stack}"));
+        let ask = async |cluster: &Cluster| {
+            let api = Api::connect(Access::resolve(cluster, settings)?, stack).await?;
+            let has_it = read(&api, record).await?.is_some();
+            Ok::<_, Diagnostic>((Keeper::Cluster(Box::new(api), record.clone()), has_it))
+        };
+        // Whichever has it, so that the order of the clusters does not count. One that cannot be asked may be that one.
+        let (mut first, mut doubt) = (None, None);
+        for cluster in &storage.clusters {
+            match ask(cluster).await {
+                Ok((keeper, true)) => return Ok(keeper),
+                Ok((keeper, false)) => first = first.or(Some(keeper)),
+                Err(error) => doubt = doubt.or(Some(error.within(format!("its key may be on {}", cluster.name)))),
+            }
+        }
+        doubt.map_or_else(|| Ok(first.unwrap_or_else(|| Keeper::Cache(LocalRecord::of(settings, stack)))), Err)
     }
 
     pub async fn read(&self) -> Result<Option<Claim>, Diagnostic> {

@@ -67,7 +67,7 @@ pub async fn destroy(
     }
     let options = PlanOptions { destroy: true, ..args.planning.options() };
     let run = Run { stack, args, options, saved: None, allow_data_loss: true, ui, interrupts, locks };
-    stack.with_clusters(None, run.execute()).await
+    stack.with_clusters(None, run.destroy()).await
 }
 
 struct Run<'a> {
@@ -83,6 +83,22 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
+    /// With no state, it takes no lock: that would create the backend's namespace.
+    async fn destroy(&self) -> Outcome {
+        if self.stack.state().await?.is_some() {
+            return self.execute().await;
+        }
+        let plan = self.stack.plan(&self.options).await?;
+        self.show(&plan)?;
+        if plan.is_complete() { Ok(Exit::Success) } else { Err(plan.unreachable().to_vec()) }
+    }
+
+    fn show(&self, plan: &Plan) -> Result<Review, Diagnostic> {
+        let (review, verbose) = (Review::of(plan, self.stack, &self.options), self.args.planning.verbose);
+        self.ui.emit(&Line::Plan { plan: plan_json::of(&review, verbose) });
+        self.ui.print_for_people(&plan_text::render(&review, verbose)).map(|()| review)
+    }
+
     async fn execute(&self) -> Outcome {
         let Run { stack, args, options, ui, .. } = self;
         let command = if options.destroy { "destroy" } else { "apply" };
@@ -91,10 +107,7 @@ impl Run<'_> {
             Some(saved) => saved.plan_again(stack, options).await?,
             None => stack.plan(options).await?,
         };
-        let review = Review::of(&plan, stack, options);
-        ui.emit(&Line::Plan { plan: plan_json::of(&review, args.planning.verbose) });
-        ui.print_for_people(&plan_text::render(&review, args.planning.verbose))?;
-        let changes = review.changes;
+        let changes = self.show(&plan)?.changes;
         // An empty plan needs no approval, and is still applied: that stores outputs and `protect`.
         if !changes.is_empty() {
             ui.print_for_people("\n")?;

@@ -40,7 +40,7 @@ pub const READ_ONLY: &str = "This is a read-only plan. What is marked unverified
 
 pub fn reasons(change: &Change, quote: Quote) -> String {
     let explained = change.reasons.iter().map(|reason| explain(*reason, change, quote));
-    let marks = [(change.deferred, "preview"), (change.unverified().next().is_some(), "unverified")];
+    let marks = [(change.deferred, "preview"), (change.read_only, "unverified")];
     Vec::from_iter(explained.chain(marks.iter().filter(|(holds, _)| *holds).map(|(_, mark)| mark.to_string())))
         .join(", ")
 }

@@ -83,7 +83,7 @@ impl Review {
     pub fn tier(&self) -> Tier {
         match () {
             () if self.base.is_some() => Tier::Offline,
-            () if self.changes.iter().any(|change| change.unverified().next().is_some()) => Tier::Read,
+            () if self.changes.iter().any(|change| change.read_only) => Tier::Read,
             () => Tier::DryRun,
         }
     }

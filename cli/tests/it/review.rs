@@ -7,7 +7,7 @@ mod browser;
 mod comment;
 mod forge;
 mod gitlab;
-mod read_only;
+pub mod read_only;
 mod runner;
 
 use std::path::{Path, PathBuf};

@@ -57,6 +57,8 @@ fn the_configs_schema_agrees_with_validate() {
         (resource("type: registration"), false),
         ("state: {backend: kubernetes, cluster: hub, url: x}".into(), false),
         ("secrets: {s: {value: x}}".into(), false),
+        ("secrets: {s: {env: A, file: b}}".into(), false),
+        ("state: {bakend: s3}".into(), false),
         ("resource: {}".into(), false),
     ];
     for (body, is_valid) in cases {

@@ -111,7 +111,7 @@ impl Run {
         {
             keep_ties(record, before);
         }
-        Ok(ledger.set(address, record).await?)
+        ledger.set(address, record).await
     }
 
     async fn prelude(&self, job: usize, node: usize) -> Result<(), Diagnostic> {
@@ -180,7 +180,7 @@ impl Run {
     async fn protect(&self, node: usize) -> Result<(), Diagnostic> {
         let (address, mut ledger) = (self.plan.world.graph.nodes[node].address.as_str(), self.ledger.lock().await);
         let Some(record) = ledger.state.resources.get(address).cloned() else { return Ok(()) };
-        Ok(ledger.set(address, Some(egs_state::Resource { protect: true, ..record })).await?)
+        ledger.set(address, Some(egs_state::Resource { protect: true, ..record })).await
     }
 
     /// Two resources that agreed while their values were unknown must still agree.
@@ -266,6 +266,6 @@ impl Run {
             let step = reporter.step(&removal.objects);
             removal.operation.run(&step).await.map_err(|failure| failure.diagnostic.within(&old.address))?;
         }
-        Ok(self.ledger.lock().await.set(address, None).await?)
+        self.ledger.lock().await.set(address, None).await
     }
 }

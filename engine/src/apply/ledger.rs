@@ -1,33 +1,52 @@
 //! The state during an apply. Each change is durable before the call returns.
 
-use egs_state::{Entry, Error, Resource, State, Writer};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use egs_state::{Entry, Error, Resource, State, Status, Writer};
+
+use crate::Diagnostic;
 
 pub(super) struct Ledger {
     pub state: State,
     /// What the backend holds; `None` once the journal is in use.
     stored: Option<State>,
     writer: Box<dyn Writer>,
+    /// After one, nothing but the closing snapshot is tried.
+    failure: Option<Diagnostic>,
+    /// The same, for whoever cannot wait for the ledger.
+    pub has_failed: Arc<AtomicBool>,
 }
 
 impl Ledger {
     pub fn new(state: State, writer: Box<dyn Writer>) -> Ledger {
-        Ledger { stored: Some(state.clone()), state, writer }
+        Ledger { stored: Some(state.clone()), state, writer, failure: None, has_failed: Arc::default() }
     }
 
     /// Stores what was changed directly in `state`, and opens the journal.
-    pub async fn snapshot(&mut self) -> Result<(), Error> {
+    pub async fn snapshot(&mut self) -> Result<(), Diagnostic> {
         self.stored = None;
-        self.writer.snapshot(&mut self.state).await
+        let written = self.writer.snapshot(&mut self.state).await;
+        self.note(written)
     }
 
     /// Folds the journal into a snapshot, unless the run changed nothing at all.
-    pub async fn close(&mut self) -> Result<(), Error> {
+    pub async fn close(&mut self) -> Result<(), Diagnostic> {
         if self.stored.as_ref() == Some(&self.state) { Ok(()) } else { self.snapshot().await }
     }
 
-    pub async fn set(&mut self, address: &str, record: Option<Resource>) -> Result<(), Error> {
+    /// Fails unless this run may still change things.
+    pub async fn confirm(&mut self) -> Result<(), Diagnostic> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        let confirmed = self.writer.confirm().await;
+        self.note(confirmed)
+    }
+
+    pub async fn set(&mut self, address: &str, record: Option<Resource>) -> Result<(), Diagnostic> {
         if self.state.resources.get(address) == record.as_ref() {
-            return Ok(());
+            // A step that is tried again is announced by the record that is there.
+            let begins_a_step = record.is_some_and(|record| record.status == Status::Incomplete);
+            return if begins_a_step { self.confirm().await } else { Ok(()) };
         }
         if self.stored.is_some() {
             self.snapshot().await?;
@@ -39,6 +58,15 @@ impl Ledger {
         };
         // Memory first: if the journal cannot be written, the closing snapshot may still keep what was done.
         entry.clone().apply_to(&mut self.state);
-        self.writer.append(&entry).await
+        self.failure.clone().map_or(Ok(()), Err)?;
+        let written = self.writer.append(&entry).await;
+        self.note(written)
+    }
+
+    fn note(&mut self, outcome: Result<(), Error>) -> Result<(), Diagnostic> {
+        outcome.map_err(|error| {
+            self.has_failed.store(true, Ordering::Relaxed);
+            self.failure.insert(error.into()).clone()
+        })
     }
 }

@@ -59,8 +59,12 @@ pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, 
             Err(error) => report.errors.push(error),
         }
     }
-    report.errors.extend(release_clusters(&run.plan, &mut ledger.state).await);
-    report.errors.extend(ledger.close().await.err().map(Diagnostic::from));
+    // The stack's note on a cluster may be another run's by now.
+    match ledger.confirm().await {
+        Ok(()) => report.errors.extend(release_clusters(&run.plan, &mut ledger.state).await),
+        Err(error) => report.errors.push(error),
+    }
+    report.errors.extend(ledger.close().await.err());
     // A state that cannot be written fails every step alike.
     let mut said = HashSet::new();
     report.errors.retain(|error| said.insert(format!("{error:?}")));
@@ -76,11 +80,13 @@ async fn run_jobs(
 ) {
     run.observer.event(Event::Scheduled(&run.order.tasks));
     let mut schedule = Schedule::new(&run.order.dag, run.order.costs.clone(), options.parallelism);
+    let has_lost_its_state = run.ledger.lock().await.has_failed.clone();
+    let is_stopped = || options.stop.load(Ordering::Relaxed) || has_lost_its_state.load(Ordering::Relaxed);
     let (mut running, mut ended) = (JoinSet::new(), vec![false; run.order.tasks.len()]);
     loop {
         while let Some(job) = schedule.start() {
             // A job that is no task only passes on outputs and refreshes a record, so a stop lets it through.
-            if run.is_blocked(job) || (run.task(job).is_some() && options.stop.load(Ordering::Relaxed)) {
+            if run.is_blocked(job) || (run.task(job).is_some() && is_stopped()) {
                 schedule.finish(job, false);
                 continue;
             }

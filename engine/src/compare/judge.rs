@@ -44,6 +44,7 @@ pub(super) async fn judge(
         reasons: [reason].into_iter().chain(also_moved).collect(),
         moved_from: was,
         from_cluster: None,
+        read_only: false,
         deferred: live.is_some(),
         notes: std::mem::take(&mut own.notes).into_iter().chain(redirected).chain(live).collect(),
         objects: std::mem::take(&mut own.objects),

@@ -42,7 +42,7 @@ fn top_key(key: &str, resource: &Json) -> Json {
         "name" => (shaped(Shape::Text), "The stack's identity. It marks what the stack owns"),
         "state" => (state(), "Where the state is kept"),
         "vars" => (each(json!(true)), "Values that --var and --var-file can override"),
-        "secrets" => (each(closed(SECRET_KEYS, [])), "Where each secret is read from"),
+        "secrets" => (each(secret()), "Where each secret is read from"),
         "clusters" => (each(closed(CLUSTER_KEYS, [])), "The clusters, by the names that resources use"),
         "resources" => (each(resource.clone()), "What to install"),
         _ => (each(json!(true)), "Values to show after an apply"),
@@ -54,7 +54,14 @@ fn top_key(key: &str, resource: &Json) -> Json {
 fn state() -> Json {
     let cases = BACKENDS.map(|(name, fields)| case("backend", json!({"const": name}), &closed(fields, [])));
     let backend = shaped(BACKENDS[0].1[0].shape);
-    json!({"type": ["object", "null"], "properties": {"backend": backend}, "allOf": cases})
+    let named = json!([{"maxProperties": 0}, {"required": ["backend"]}]);
+    json!({"type": ["object", "null"], "properties": {"backend": backend}, "anyOf": named, "allOf": cases})
+}
+
+fn secret() -> Json {
+    let mut schema = closed(SECRET_KEYS, []);
+    schema["oneOf"] = ["env", "file", "command"].iter().map(|source| json!({"required": [source]})).collect();
+    schema
 }
 
 fn primitive(spec: &TypeSpec) -> Json {

@@ -42,8 +42,9 @@ pub(super) const BACKENDS: [(&str, &[Field]); 3] = [
 #[non_exhaustive]
 pub struct Storage {
     pub place: StatePlace,
-    /// For shared state: it keeps the key of the resources that have no cluster, and the state if that is in one.
-    pub cluster: Option<Cluster>,
+    /// For shared state: one of these keeps the key of the resources that have no cluster. A state that is in a
+    /// cluster has only that one.
+    pub clusters: Vec<Cluster>,
     pub lock_ttl: Duration,
 }
 
@@ -70,7 +71,7 @@ pub struct Bucket {
 type Mistake = (&'static str, Diagnostic);
 
 impl Storage {
-    pub const LOCAL: Storage = Storage { place: StatePlace::Local, cluster: None, lock_ttl: DEFAULT_LOCK_TTL };
+    pub const LOCAL: Storage = Storage { place: StatePlace::Local, clusters: Vec::new(), lock_ttl: DEFAULT_LOCK_TTL };
 
     pub(super) fn read(
         node: Option<&Node>,
@@ -108,28 +109,28 @@ impl Storage {
             return Err(wrong("lock_ttl", "`lock_ttl` is out of range", "write a duration from 2s to 1h"));
         }
         let living = || clusters.values().filter(|cluster| !cluster.gone);
-        let cluster = match given.get("cluster").as_str() {
-            None => living().next(),
+        let holders = match given.get("cluster").as_str() {
+            None => Vec::from_iter(living().cloned()),
             Some(name) if clusters.get(name).is_some_and(|cluster| cluster.gone) => {
                 let help = "name another place, and store a copy of the state there with `egs state push`";
                 return Err(wrong("cluster", format!("`state` is on the cluster {name}, which is gone"), help));
             }
             Some(name) => {
                 let unknown = || ("cluster", Diagnostic::unknown("cluster", name, living().map(|it| it.name.as_str())));
-                Some(clusters.get(name).ok_or_else(unknown)?)
+                vec![clusters.get(name).ok_or_else(unknown)?.clone()]
             }
         };
         if backend == "s3" {
-            return Ok(Storage { place: StatePlace::S3(Bucket::of(given)?), cluster: cluster.cloned(), lock_ttl });
+            return Ok(Storage { place: StatePlace::S3(Bucket::of(given)?), clusters: holders, lock_ttl });
         }
-        if given.get("cluster").is_null() && (clusters.len() != 1 || cluster.is_none()) {
+        if given.get("cluster").is_null() && (clusters.len() != 1 || holders.is_empty()) {
             return Err(wrong("cluster", "`state` names no cluster", "add `cluster:` with one of `clusters`"));
         }
         let namespace = given.get("namespace").as_str().unwrap_or(DEFAULT_NAMESPACE).to_owned();
         if !is_label(&namespace) {
             return Err(wrong("namespace", format!("`{namespace}` cannot name a namespace"), LABEL_RULE));
         }
-        Ok(Storage { place: StatePlace::Kubernetes { namespace }, cluster: cluster.cloned(), lock_ttl })
+        Ok(Storage { place: StatePlace::Kubernetes { namespace }, clusters: holders, lock_ttl })
     }
 }
 
@@ -170,18 +171,22 @@ fn wrong(key: &'static str, message: impl Into<String>, help: &str) -> Mistake {
     (key, Diagnostic::error(message).help(help))
 }
 
-/// As the config would write it, with only the keys that say where.
+/// As the config would write it, with only the keys that say where; with `{:#}`, also those that say how.
 impl fmt::Display for Storage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.place {
             StatePlace::Local => write!(f, "{{backend: local}}"),
             StatePlace::Kubernetes { namespace } => {
-                let cluster = self.cluster.as_ref().map_or("", |cluster| &cluster.name);
+                let cluster = self.clusters.first().map_or("", |cluster| &cluster.name);
                 write!(f, "{{backend: kubernetes, cluster: {cluster}, namespace: {namespace}}}")
             }
-            StatePlace::S3(Bucket { name, prefix, endpoint, .. }) => {
+            StatePlace::S3(Bucket { name, prefix, endpoint, region, .. }) => {
                 let endpoint = endpoint.as_ref().map(|url| format!(", endpoint: \"{url}\"")).unwrap_or_default();
-                write!(f, "{{backend: s3, url: \"s3://{name}/{prefix}\"{endpoint}}}")
+                write!(f, "{{backend: s3, url: \"s3://{name}/{prefix}\"{endpoint}")?;
+                if f.alternate() {
+                    region.iter().try_for_each(|region| write!(f, ", region: {region}"))?;
+                }
+                write!(f, "}}")
             }
         }
     }

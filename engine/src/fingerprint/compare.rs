@@ -6,7 +6,7 @@ use egs_state::Object;
 
 use super::paired;
 use crate::Change;
-use crate::provider::{DiffLine, Effect, ObjectChange};
+use crate::provider::{DiffLine, Effect, FieldChange, ObjectChange};
 
 /// Each difference, with the address of its resource. None quotes a value.
 pub(super) fn changes<'a>(then: &'a [Change], now: &'a [Change]) -> Vec<(&'a str, String)> {
@@ -26,7 +26,7 @@ pub(super) fn changes<'a>(then: &'a [Change], now: &'a [Change]) -> Vec<(&'a str
 }
 
 /// `then` as a dry run would have shown it, if all that the server adds in `now` is its own way to write the same:
-/// other lines for an unverified object, or no change to it at all.
+/// other lines for an unverified object's fields, defaults beside them, or no change to it at all.
 pub(super) fn verified(then: &[Change], now: &[Change]) -> Vec<Change> {
     let verify = |then: &Change| {
         let now = now.iter().find(|now| now.address == then.address && now.is_removal() == then.is_removal());
@@ -37,7 +37,10 @@ pub(super) fn verified(then: &[Change], now: &[Change]) -> Vec<Change> {
             let found =
                 objects.iter().find(|found| found.object == shown.object && found.action != crate::Action::Delete);
             if let (true, Some(found)) = (shown.unverified, found) {
-                shown.diff.clone_from(&found.diff);
+                let is_covered = |field: &&FieldChange| {
+                    found.by_server.contains(&field.path) || shown.diff.iter().any(|it| it.overlaps(&field.path))
+                };
+                shown.diff = found.diff.iter().filter(is_covered).cloned().collect();
             }
             !shown.unverified || found.is_some()
         });

@@ -103,6 +103,9 @@ pub struct Change {
     pub from_cluster: Option<String>,
     /// It is a preview, planned again during apply.
     pub deferred: bool,
+    /// A dry run was forbidden.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
     pub notes: Vec<String>,
     pub objects: Vec<ObjectChange>,
     pub effects: Vec<Effect>,
@@ -149,6 +152,7 @@ pub(super) fn list(
             reasons: reasons.chain(moved_from.as_ref().map(|_| Reason::Moved)).collect(),
             moved_from,
             from_cluster: None,
+            read_only: intent.is_some_and(|intent| intent.read_only),
             deferred: intent.is_some_and(|intent| intent.deferred),
             notes: intent.map(|intent| intent.notes.clone()).unwrap_or_default(),
             objects: intent.map(|intent| intent.objects.clone()).unwrap_or_default(),
@@ -170,6 +174,7 @@ pub(super) fn list(
             reasons: vec![old.reason],
             moved_from: None,
             from_cluster: None,
+            read_only: false,
             deferred: false,
             notes: notes.to_vec(),
             objects: objects.to_vec(),

@@ -203,12 +203,12 @@ pub async fn plan(
 }
 
 fn read_only_warning(changes: &[Change]) -> Option<Diagnostic> {
-    let unverified = changes.iter().flat_map(|change| change.unverified().map(|_| change.cluster.as_deref()));
-    let unverified = Vec::from_iter(unverified);
-    let (count, clusters) = (unverified.len(), BTreeSet::from_iter(unverified.into_iter().flatten()));
-    let objects = if count == 1 { "1 object is".to_owned() } else { format!("{count} objects are") };
+    let unverified = Vec::from_iter(changes.iter().filter(|change| change.read_only));
+    let (count, clusters) =
+        (unverified.len(), BTreeSet::from_iter(unverified.iter().filter_map(|it| it.cluster.as_deref())));
+    let resources = if count == 1 { "1 resource is".to_owned() } else { format!("{count} resources are") };
     let warning = format!(
-        "{objects} unverified: the credentials for {} may not write, so there was no dry run to check schemas, \
+        "{resources} unverified: the credentials for {} may not write, so there was no dry run to check schemas, \
          admission, defaults and immutable fields",
         Vec::from_iter(clusters).join(", ")
     );

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value as Json};
 
+use super::defaults::{is_default, is_selector, is_stored_empty};
 use super::owners::{Identity, Owners};
 use super::quantity::is_same;
 
@@ -26,12 +27,15 @@ pub(crate) enum Rigor<'a> {
 
 pub(crate) fn merged(past: Past, wanted: &Json, live: &Json, rigor: Rigor) -> Json {
     let old = if let Past::Body { body, .. } = past { body } else { wanted };
-    Merge { past, rigor }.value(("", ""), old, wanted, live, &Owners::of(live))
+    Merge { past, rigor, is_in_one_piece: false }.value(("", ""), old, wanted, live, &Owners::of(live))
 }
 
+#[derive(Clone, Copy)]
 struct Merge<'a> {
     past: Past<'a>,
     rigor: Rigor<'a>,
+    /// Within a map or a list that an apply replaces whole.
+    is_in_one_piece: bool,
 }
 
 impl Merge<'_> {
@@ -41,6 +45,11 @@ impl Merge<'_> {
 
     /// `place` is the keys of its parent and of itself.
     fn value(&self, place: (&str, &str), old: &Json, wanted: &Json, live: &Json, owners: &Owners) -> Json {
+        // An empty map is owned in one piece too, whatever the server has put in it.
+        let is_piece = owners.is_whole() && (!is_empty(wanted) || is_selector(place.1));
+        if is_piece && !self.is_in_one_piece && !self.is_exact() {
+            return Merge { is_in_one_piece: true, ..*self }.value(place, old, wanted, live, owners);
+        }
         match (wanted, live) {
             _ if matches!(self.rigor, Rigor::Trusting(name) if owners.is_whole() && owners.includes(name)) => {
                 live.clone()
@@ -68,6 +77,7 @@ impl Merge<'_> {
             let kept = match (wanted.get(key), self.past) {
                 (Some(Json::Null), Past::Body { nulls_clear: true, .. }) => None,
                 (None | Some(Json::Null), Past::Body { .. }) => old[key].is_null().then(|| value.clone()),
+                (None | Some(Json::Null), _) if self.is_in_one_piece => is_default(key, value).then(|| value.clone()),
                 (None | Some(Json::Null), Past::Fields(manager)) => self.withdrawn(manager, value, &owners.key(key)),
                 (Some(wanted), _) => Some(self.value((name, key), &old[key], wanted, value, &owners.key(key))),
             };
@@ -75,7 +85,12 @@ impl Merge<'_> {
         }
         for (key, value) in wanted.iter().filter(|(key, value)| !live.contains_key(*key) && !value.is_null()) {
             let is_text_map = matches!(name, "data" | "labels" | "annotations");
-            if self.is_exact() || is_text_map || !(is_empty(value) && old[key] == *value) {
+            let was_written = match self.past {
+                Past::Body { .. } => old[key] == *value,
+                // An apply owns even the fields that the server did not store.
+                Past::Fields(manager) => owners.key(key).includes(manager),
+            };
+            if self.is_exact() || is_text_map || !(is_empty(value) && was_written && !is_stored_empty(key)) {
                 result.insert(key.clone(), without_nulls(value));
             }
         }

@@ -1,6 +1,7 @@
 //! Objects compared as data: what a write makes of a live one, and how that is shown. Nothing here reaches a cluster.
 
 mod access;
+mod defaults;
 mod effects;
 mod fields;
 mod lines;

@@ -17,7 +17,7 @@ pub(crate) fn backend(host: &Arc<Host>, stack: &str, storage: &Storage) -> Optio
     let store: Arc<dyn Store> = match &storage.place {
         StatePlace::Local => return None,
         StatePlace::Kubernetes { namespace } => {
-            Arc::new(secrets::Secrets::new(host, stack, storage.cluster.as_ref()?, namespace))
+            Arc::new(secrets::Secrets::new(host, stack, storage.clusters.first()?, namespace))
         }
         StatePlace::S3(bucket) => Arc::new(s3::S3::new(bucket, stack)),
     };

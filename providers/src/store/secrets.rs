@@ -56,10 +56,14 @@ impl Secrets {
 
     async fn call<T>(&self, call: impl Future<Output = Result<T, ApiError>>) -> Result<T, Error> {
         let silence = |_| Err(ApiError::Unreachable(format!("no answer in {CALL_TIMEOUT:?}")));
+        let explain = |error: ApiError| match error {
+            ApiError::NoKind { .. } => Diagnostic::from(error).help("check that the context leads to an API server"),
+            _ => error.into(),
+        };
         tokio::time::timeout(CALL_TIMEOUT, call)
             .await
             .unwrap_or_else(silence)
-            .map_err(|it| unavailable(self, it.into()))
+            .map_err(|it| unavailable(self, explain(it)))
     }
 
     async fn write(&self, object: &Object, mut body: Json, over: Option<&Version>) -> Result<Option<Version>, Error> {

@@ -36,6 +36,12 @@ impl Causes<'_> {
         diff.iter().any(|field| edited.iter().any(|path| path.starts_with(&field.path) || field.path.starts_with(path)))
     }
 
+    pub fn by_server(&self, spared: &[Pattern]) -> Vec<String> {
+        let asked = self.paths_to(&self.target.onto(self.live, spared, Rigor::Exact));
+        let unasked = self.diff.iter().filter(|field| !asked.iter().any(|path| field.overlaps(path)));
+        unasked.map(|field| field.path.clone()).collect()
+    }
+
     /// What Helm does besides that which was asked of it.
     pub fn side_effect(&self, spared: &[Pattern]) -> Option<String> {
         let Causes { target, live, others, diff } = *self;

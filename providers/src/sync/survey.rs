@@ -151,7 +151,8 @@ impl Survey {
 
     /// Puts what it found into the proposal, and into its intent if it has one.
     pub fn report(self, mut proposal: Proposal) -> Proposal {
-        if let Some(Intent { objects, effects, notes, deferred, .. }) = &mut proposal.intent {
+        if let Some(Intent { objects, effects, notes, deferred, read_only, .. }) = &mut proposal.intent {
+            *read_only = self.unchecked.contains_key(READ_ONLY);
             let unchecked = self.unchecked.iter().map(|(why, count)| {
                 format!(
                     "{count} {} not fully checked by the server: {why}",

@@ -65,6 +65,7 @@ impl Forecaster<'_> {
         if !diff.is_empty() {
             let causes = Causes { target, live, others: &others, diff: &diff };
             change.drifted = !self.care.ignores_all_of(object) && causes.include_drift();
+            change.by_server = causes.by_server(spared);
             change.note = change.note.or_else(|| causes.side_effect(spared));
         }
         forecast.change =

@@ -109,6 +109,7 @@ fn intent(action: Action, reasons: Vec<Reason>, operation: impl Operation + 'sta
         notes: Vec::new(),
         objects: Vec::new(),
         deferred: false,
+        read_only: false,
         cost: Duration::from_secs(1),
         operation: Arc::new(operation),
         effects: Vec::new(),

@@ -55,6 +55,11 @@ pub trait Writer: Send {
     /// Makes one change durable. A snapshot must have come first.
     async fn append(&mut self, entry: &Entry) -> Result<(), Error>;
 
+    /// Fails if the lock has been lost. It is for work that no write comes before.
+    async fn confirm(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Until the next snapshot, whoever reads here is told that the state has moved `to` another place.
     async fn retire(&mut self, _to: &str) -> Result<(), Error> {
         Ok(())

@@ -35,12 +35,12 @@ fn within(state: &State, target: &str) -> Result<Vec<String>, Diagnostic> {
 }
 
 pub fn rename(state: &mut State, from: &str, to: &str) -> Result<Vec<String>, Diagnostic> {
-    if !is_address(to) {
-        let error = Diagnostic::error(format!("`{to}` is not an address"));
-        return Err(error.help("write it as in `db`, `worker[west]` or `platform/controller`"));
-    }
     let moved = |old: String| (old.clone(), format!("{to}{}", &old[from.len()..]));
     let moves: BTreeMap<String, String> = within(state, from)?.into_iter().map(moved).collect();
+    if let Some(odd) = moves.values().find(|new| !is_address(new)) {
+        let error = Diagnostic::error(format!("`{odd}` is not an address"));
+        return Err(error.help("write it as in `db`, `worker[west]` or `platform/controller`"));
+    }
     if let Some(taken) = moves.values().find(|new| state.resources.contains_key(*new)) {
         let error = Diagnostic::error(format!("the state has `{taken}` already"));
         return Err(error.help("choose another address, or move that one first"));

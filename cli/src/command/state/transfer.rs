@@ -23,12 +23,19 @@ pub async fn push(
         let error = format!("that is the state of the stack `{}`, not `{}`", state.name, stack.config.name());
         return Err(Diagnostic::error(error).help("name that stack's config with -f"));
     }
+    if state.serial > u64::from(u32::MAX) {
+        return Err(Diagnostic::error("its serial is too large to count on from").help("write a smaller one"));
+    }
     let mut writer = stack.lock(stack.config.storage(), "state push", &args.locking, locks).await?;
     let stored = match stack.backend.read().await {
         Err(Error::Damaged { .. } | Error::DamagedShared { .. } | Error::Moved { .. }) if force => None,
         stored => stored?,
     };
-    if let Some(stored) = stored {
+    if let Some(mut stored) = stored {
+        // A journal moves no serial, and is in no history, until it is folded in.
+        if stack.backend.read_revision(stored.serial).await?.is_some_and(|snapshot| snapshot != stored) {
+            writer.snapshot(&mut stored).await?;
+        }
         let objection = match () {
             () if stored.lineage != state.lineage => Some("the stored state has another lineage".to_owned()),
             () if stored.serial > state.serial => {
@@ -95,7 +102,7 @@ pub async fn migrate(stack: &Stack<'_>, args: &MigrateArgs, locks: &Locks) -> Re
             return Err(Diagnostic::error(format!("{to} does not give back what was written"))
                 .help("the old state is still good"));
         }
-        old.retire(&to.to_string()).await?;
+        old.retire(&format!("{to:#}")).await?;
         Ok(state.resources.len())
     };
     let mut done = vec![format!("Moved the state of {name}, with {}, to {to}.", count(moving.await?, "resource"))];

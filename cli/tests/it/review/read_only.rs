@@ -6,12 +6,16 @@ use super::in_repository;
 use crate::support::{HelmMajor, Outcome, Plan, Project};
 use crate::types::{DEPLOYMENT, own, resources, with_namespace, write_chart};
 
-fn with_reader() -> Project {
-    let project = with_namespace();
+pub fn reader_role(project: &Project) -> Value {
     let mut role: Value =
         serde_yaml::from_slice(&std::fs::read(in_repository("fixtures/rbac/read.yaml")).unwrap()).unwrap();
     role["metadata"]["name"] = project.name().into();
-    project.cluster("hub").login_with(role, &project.path("reader"));
+    role
+}
+
+fn with_reader() -> Project {
+    let project = with_namespace();
+    project.cluster("hub").login_with(reader_role(&project), &project.path("reader"));
     project
 }
 
@@ -50,7 +54,7 @@ fn p23_a_reader_gets_the_whole_plan_and_it_can_be_applied(helm: HelmMajor) {
     assert!(read.diff("web", "Deployment web").contains("- web:1\n+ web:2\n"));
     assert_ne!(read.diff("web", "Deployment web"), tried.diff("web", "Deployment web"));
     assert!(read.all_objects().all(|object| object["unverified"] == true));
-    assert!(read.json["warnings"][0].as_str().unwrap().starts_with("3 objects are unverified"), "{}", read.json);
+    assert!(read.json["warnings"][0].as_str().unwrap().starts_with("2 resources are unverified"), "{}", read.json);
     project.egs("show reviewed --format markdown").run().assert_stdout("read-only plan").assert_stdout("(unverified)");
     as_reader(&project, "apply reviewed").assert_failure().assert_stderr("forbidden");
     project.egs("apply reviewed").run().assert_success();
@@ -86,4 +90,98 @@ fn a_read_only_plan_does_not_cover_what_it_could_not_see() {
     assert_eq!(review(&project).objects("web"), ["update Deployment web"]);
     project.egs("apply reviewed").run().assert_failure().assert_stderr("now it is `replace`");
     assert_eq!(live()["metadata"]["uid"], uid);
+}
+
+const GUARDED: &str = "
+apiVersion: v1
+kind: Service
+metadata: {name: web}
+spec: {selector: {app: web}, ports: [{name: a, port: 80}], publishNotReadyAddresses: false}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: web}
+spec: {podSelector: {matchLabels: {a: b}}, ingress: [{ports: [{port: 80}], from: [{podSelector: {matchLabels: {c: d}}}]}]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: web}
+rules: [{apiGroups: [''], resources: [secrets], verbs: [get], resourceNames: [one]}]
+---";
+
+#[test]
+fn a_reader_sees_the_same_fields_change_when_a_value_is_empty_or_is_taken_out() {
+    let project = with_reader();
+    project.write("all.yaml", &format!("{GUARDED}{}", DEPLOYMENT.replace("IMAGE}]", "web}], hostNetwork: false")));
+    resources(&project, "", &["all: {type: manifest, file: all.yaml, namespace: $NAME}"]);
+    project.apply();
+    let assert_same_then_apply = |what: &str| {
+        let diffs =
+            |plan: Plan| Vec::from_iter(plan.all_objects().map(|object| object["diff"].as_str().unwrap().to_owned()));
+        let paths = |diffs: Vec<String>| {
+            Vec::from_iter(diffs.concat().lines().filter(|it| it.starts_with(char::is_alphabetic)).map(str::to_owned))
+        };
+        let (read, tried) = (paths(diffs(review(&project))), paths(diffs(project.plan())));
+        assert!(!read.is_empty() && read == tried, "{what}: {read:?} {tried:?}");
+        project.egs("apply reviewed").run().assert_success();
+    };
+    let edits = [
+        ("hostNetwork: false", "hostNetwork: false, automountServiceAccountToken: false"),
+        ("image: web}]", "image: web}], securityContext: {runAsUser: 0}"),
+        ("{matchLabels: {a: b}}", "{}"),
+        ("{podSelector: {matchLabels: {c: d}}}", "{podSelector: {}}"),
+        ("from: [{", "from: [{namespaceSelector: {}, "),
+        (", resourceNames: [one]", ""),
+    ];
+    for (old, new) in edits {
+        project.replace("all.yaml", old, new);
+        assert_same_then_apply(new);
+    }
+    let removal = json!({"spec": {"template": {"spec": {"automountServiceAccountToken": null}}}});
+    project.cluster("hub").edit("ops", &own(&project, "apps/v1", "Deployment", "web").unwrap(), removal);
+    assert_same_then_apply("drift");
+
+    // The server adds fields beside these, and a key to the new port.
+    project.replace(
+        "all.yaml",
+        "port: 80}], publish",
+        "port: 80}, {name: b, port: 81}], sessionAffinity: ClientIP, publish",
+    );
+    review(&project);
+    project.egs("apply reviewed").run().assert_success();
+}
+
+#[test]
+fn a_field_that_the_review_did_not_show_is_refused() {
+    let project = with_reader();
+    let config = |spec: &str| {
+        let job = format!(
+            "{{apiVersion: batch/v1, kind: CronJob, metadata: {{name: c}}, spec: {{{spec}, jobTemplate: {{spec: {{ttlSecondsAfterFinished: 0, template: {{spec: {{restartPolicy: Never, containers: [{{name: c, image: c}}]}}}}}}}}}}}}"
+        );
+        write_chart(&project, "c", "1.0.0", &job);
+    };
+    config("schedule: '0 0 1 1 *'");
+    resources(&project, "", &["c: {type: chart, chart: ./c, namespace: $NAME}"]);
+    project.apply();
+    // Of a zero that is gone, a reader cannot tell whether the server ever stored it.
+    let removal = json!({"spec": {"jobTemplate": {"spec": {"ttlSecondsAfterFinished": null}}}});
+    project.cluster("hub").edit("ops", &own(&project, "batch/v1", "CronJob", "c").unwrap(), removal);
+    config("schedule: '0 0 2 1 *'");
+    assert!(!review(&project).diff("c", "CronJob c").contains("ttl"));
+    project.egs("apply reviewed").run().assert_failure().assert_stderr("ttlSecondsAfterFinished` would change too");
+}
+
+#[test]
+fn a_plan_whose_only_unchecked_object_is_a_hook_is_read_only_too() {
+    let project = with_reader();
+    write_chart(&project, "c", "1.0.0", "");
+    resources(&project, "", &["c: {type: chart, chart: ./c, namespace: $NAME}"]);
+    project.apply();
+    write_chart(
+        &project,
+        "c",
+        "1.0.0",
+        "{apiVersion: v1, kind: Pod, metadata: {name: h, annotations: {helm.sh/hook: pre-upgrade}}}",
+    );
+    assert_eq!(review(&project).json["tier"], "read");
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::bucket::Bucket;
 use super::{Backend, TWO, lines_in, on_each_shared_backend, stack};
 use crate::support::Project;
 
@@ -24,6 +25,7 @@ fn the_state_is_edited_and_restored(backend: Backend) {
     assert_eq!(pull(&project), first);
     project.egs("state mv ns base/home[a]").run().assert_success();
     assert_eq!(pull(&project)["resources"]["conf"]["needs"], json!(["base/home[a]"]));
+    project.egs("state mv base/home x[b]").run().assert_failure().assert_stderr("`x[b][a]` is not an address");
     project.egs("state rm base").run().assert_success().assert_stdout("Forgot base/home[a]");
     assert_eq!(project.plan().actions(), ["adopt ns"]);
 
@@ -40,6 +42,7 @@ fn the_state_is_edited_and_restored(backend: Backend) {
     project.egs("state push state.json").run().assert_success();
     for (key, value, complaint) in [
         ("lineage", json!("x"), "another lineage"),
+        ("serial", json!(u64::MAX), "too large"),
         ("name", json!("x"), "stack `x`"),
         ("format_version", json!(9), "upgrade egs"),
     ] {
@@ -81,6 +84,9 @@ fn the_state_moves_through_each_backend_with_its_key_and_the_old_place_says_wher
     project.egs(&format!("state migrate --to \"{}\"", Backend::S3.place(""))).run().assert_success();
     colleague.egs("apply --auto-approve").run().assert_failure().assert_stderr("has moved to {backend: s3");
     configure(Backend::S3);
+    let respelt =
+        project.egs("state migrate --from s3://states/team").env("AWS_ENDPOINT_URL", &Bucket::shared().endpoint);
+    respelt.run().assert_failure().assert_stderr("two names for the same place");
     project.checkout_elsewhere().plan().assert_empty();
 
     configure(Backend::Local);

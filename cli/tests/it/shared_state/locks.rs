@@ -12,6 +12,7 @@ on_each_shared_backend!(
     a_writer_that_slept_through_its_term_cannot_overwrite,
     unlock_shuts_out_a_living_holder,
     an_interrupt_gives_the_lock_back,
+    a_run_without_its_lock_retries_no_step_and_leaves_the_stack_record,
 );
 
 fn holding(project: &Project) -> Running {
@@ -114,4 +115,37 @@ fn a_local_lock_is_waited_for_and_cannot_be_broken() {
     project.write("go", "");
     holder.finish().assert_success();
     waiting.finish().assert_success().assert_stdout("No changes");
+}
+
+fn a_run_without_its_lock_retries_no_step_and_leaves_the_stack_record(backend: Backend) {
+    const WAIT: &str = "echo >>begun; until [ -e go ] || [ ! -e begun ]; do sleep 0.1; done";
+    let step = format!(
+        "{{type: command, cluster: hub, run: [sh, -c, 'test -e ok || exit; {WAIT}'], destroy: [sh, -c, '{WAIT}']}}"
+    );
+    let project = stack(backend, "lock_ttl: 1h", &format!("resources: {{a: {step}, b: {step}}}"));
+    project.egs("apply --auto-approve").run().assert_failure();
+    project.write("ok", "");
+    let record = format!("egs-stack-{}", project.name());
+    for (command, steps) in [("apply --parallelism 1", 1), ("destroy", 2)] {
+        let running = project.egs(&format!("{command} --auto-approve")).spawn();
+        eventually("the steps have begun", || lines_in(&project, "begun") == steps);
+        project.egs("state unlock --force").run().assert_success();
+        project.write("go", "");
+        running.finish().assert_failure().assert_stderr("has lost the lock");
+        assert_eq!(lines_in(&project, "begun"), steps);
+        assert!(project.cluster("hub").get("v1", "Secret", Some("kube-system"), &record).is_some());
+        ["begun", "go"].into_iter().for_each(|file| std::fs::remove_file(project.path(file)).unwrap());
+    }
+}
+
+#[test]
+fn a_push_does_not_drop_what_a_killed_run_has_journalled() {
+    let project = stack(Backend::Local, "", GATED);
+    let holder = holding(&project);
+    let mut early = project.egs("state pull").run().assert_success().json();
+    early["resources"] = serde_json::json!({});
+    holder.signal(Signal::KILL);
+    holder.finish();
+    project.egs("state push -").stdin(&early.to_string()).run().assert_failure().assert_stderr("pull it again");
+    project.egs("state history").run().assert_stdout("1 resource ");
 }

@@ -24,11 +24,17 @@ secrets: {pw: {env: PASSWORD}}";
     let mut project = stack(backend, "", &format!("{TWO}{more}"));
     project.set_env("PASSWORD", "a-planted-password");
     assert_eq!(project.plan().actions().len(), 4);
+    project.destroy().assert_stdout("nothing of");
     assert!(project.cluster("hub").get("v1", "Namespace", None, &format!("{}-state", project.name())).is_none());
     project.apply();
     assert!(!project.path(".egs").exists());
 
     let other = project.checkout_elsewhere();
+    other.replace(
+        "egs.yaml",
+        "hub: {context: hub}, west: {context: west}",
+        "west: {context: west}, hub: {context: hub}",
+    );
     other.plan().assert_empty();
     let pulled = other.egs("state pull").run().assert_success().assert_never_shows("a-planted-password").stdout;
     other.apply();
@@ -85,7 +91,7 @@ fn a_backend_that_cannot_be_read_is_an_error_and_never_an_empty_state() {
             "egs.yaml",
             &format!("version: 1\nname: $NAME\n{state}\nresources: {{c: {{type: command, run: [touch, ran]}}}}"),
         );
-        for command in ["plan", "apply --auto-approve", "state list"] {
+        for command in ["plan", "apply --auto-approve", "state list", "state unlock"] {
             let outcome = variable.iter().fold(project.egs(command), |egs, (name, value)| egs.env(name, value)).run();
             let outcome = outcome.assert_failure().assert_stderr("cannot use the state").assert_never_shows("another");
             assert!(outcome.stdout.is_empty() && !project.path("ran").exists());
@@ -138,4 +144,17 @@ fn a_wrong_state_section_is_reported_at_its_line() {
         project.config(&format!("state: {state}"));
         project.egs("validate").run().assert_failure().assert_stderr(complaint).assert_stderr("egs.yaml:4:");
     }
+}
+
+#[test]
+fn a_stack_does_not_delete_the_namespace_of_its_own_state() {
+    let home = "{apiVersion: v1, kind: Namespace, metadata: {name: $NAME-state}}";
+    let project = stack(
+        Backend::Kubernetes,
+        "",
+        &format!("resources: {{m: {{type: manifest, cluster: hub, objects: [{home}]}}}}"),
+    );
+    project.apply();
+    project.egs("destroy --auto-approve").run().assert_failure().assert_stderr("which holds the state");
+    project.plan().assert_empty();
 }

@@ -5,7 +5,8 @@ use std::io::Write;
 use serde_json::{Value, json};
 
 use super::checkout::{CONFIG, Checkout};
-use super::{REGISTRY_PASSWORD, with_credentials, with_workers_on};
+use super::{REGISTRY_PASSWORD, install, with_credentials, with_workers_on};
+use crate::review::read_only::reader_role;
 use crate::support::Plan;
 
 #[test]
@@ -43,4 +44,33 @@ fn a_first_install_on_three_clusters_fits_one_comment_and_a_branch_is_compared_o
         offline.actions()
     );
     assert_eq!(run("plan --base main --format markdown").stdout, run("plan --base main --format markdown").stdout);
+}
+
+#[test]
+fn an_install_and_an_upgrade_that_a_reader_planned_are_applied() {
+    let Some(checkout) = Checkout::take() else { return };
+    let project = checkout.project(None);
+    project.cluster("hub").login_with(reader_role(&project), &project.path("reader"));
+    let admin = project.read("kubeconfig");
+    let review = || {
+        project.write("kubeconfig", &project.read("reader"));
+        let plan = Plan { json: project.egs("plan --format json --out reviewed").run().assert_success().json() };
+        project.write("kubeconfig", &admin);
+        plan
+    };
+    assert_eq!(review().json["tier"], "read");
+    project.egs("apply reviewed").run().assert_success();
+    review().assert_empty();
+    install(&project);
+
+    project.edit(CONFIG, |config| {
+        config["kubeslice_controller_egs"]["inline_values"]["kubeslice"]["controller"]["tag"] = json!("99");
+        config["kubeslice_worker_egs"][0]["inline_values"]["egs"]["prometheusEndpoint"] = json!("http://other:9090");
+    });
+    let (read, tried) = (review(), Plan { json: project.egs("plan --format json").run().assert_success().json() });
+    for address in ["controller/release", "worker[worker-1]/release"] {
+        assert_eq!(read.objects(address), tried.objects(address));
+    }
+    project.egs("apply reviewed").run().assert_success();
+    review().assert_empty();
 }

@@ -30,6 +30,7 @@ fn change(action: Action, name: &str) -> ObjectChange {
     let is_container = name.ends_with('!');
     ObjectChange {
         unverified: false,
+        by_server: Vec::new(),
         action,
         object: object(name),
         holds_data: name.ends_with('/'),
@@ -133,6 +134,7 @@ impl Site for FakeSite {
         };
         let left = held.iter().filter(|old| !memory.objects.contains(old) && draft.inputs.get("parts").is_known());
         let intent = need.map(|(action, reason)| Intent {
+            read_only: false,
             action,
             reasons: vec![reason],
             notes: Vec::new(),

@@ -38,7 +38,7 @@ impl SharedBackend {
 #[async_trait]
 impl Backend for SharedBackend {
     async fn read(&self) -> Result<Option<State>, Error> {
-        reader::state(self.store.as_ref(), None).await
+        reader::state(self.store.as_ref()).await
     }
 
     /// It waits until a holder has shown a sign of life, or for one term.
@@ -55,7 +55,11 @@ impl Backend for SharedBackend {
     }
 
     async fn holder(&self) -> Result<Option<String>, Error> {
-        Ok(self.store.get_lease().await?.and_then(|(lease, _)| lease.held_by()))
+        match self.store.get_lease().await? {
+            Some((lease, _)) => Ok(lease.held_by()),
+            // A server that is not the backend may have no lease either.
+            None => self.store.list().await.map(|_| None),
+        }
     }
 
     async fn break_lock(&self, holder: &str) -> Result<(), Error> {
@@ -76,11 +80,12 @@ impl Backend for SharedBackend {
     }
 
     async fn history(&self) -> Result<Vec<Revision>, Error> {
-        let snapshots = reader::head(self.store.as_ref()).await?.into_iter().flat_map(|(head, _)| head.snapshots);
-        Ok(snapshots.map(|snapshot| snapshot.revision).collect())
+        Ok(reader::kept(self.store.as_ref()).await?.into_iter().map(|snapshot| snapshot.revision).collect())
     }
 
     async fn read_revision(&self, serial: u64) -> Result<Option<State>, Error> {
-        reader::state(self.store.as_ref(), Some(serial)).await
+        let kept = reader::kept(self.store.as_ref()).await?;
+        let Some(snapshot) = kept.iter().rfind(|kept| kept.revision.serial == serial) else { return Ok(None) };
+        reader::snapshot(self.store.as_ref(), snapshot).await.map(Some)
     }
 }

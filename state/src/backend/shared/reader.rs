@@ -1,10 +1,12 @@
 //! Reads without the lock.
 
+use std::collections::BTreeMap;
+
 use futures::stream::{self, StreamExt, TryStreamExt};
 
 use super::head::{self, HEAD, Head, Snapshot, damaged};
 use super::{CALLS_AT_ONCE, Store, Version};
-use crate::{Entry, Error, State};
+use crate::{Entry, Error, Revision, State};
 
 /// A writer removes parts only when it takes a snapshot, which an apply does a few times.
 const ATTEMPTS: usize = 10;
@@ -20,12 +22,41 @@ pub(super) async fn head(store: &dyn Store) -> Result<Option<(Head, Version)>, E
     found.map(|(bytes, version)| Ok((head::decode(&store.place(), &bytes)?, version))).transpose()
 }
 
-/// The snapshot with this serial, or else the last with its journal.
-pub(super) async fn state(store: &dyn Store, serial: Option<u64>) -> Result<Option<State>, Error> {
+/// For a head that is lost: one that names the snapshots which are still whole.
+pub(super) async fn salvage(store: &dyn Store) -> Result<Head, Error> {
+    let names = store.list().await?;
+    let (mut head, mut parts) = (Head::empty(), BTreeMap::<&str, usize>::new());
+    for (id, _) in names.iter().filter_map(|name| name.strip_prefix("state-")?.rsplit_once('-')) {
+        *parts.entry(id).or_default() += 1;
+    }
+    for (id, parts) in parts {
+        let revision = Revision { serial: 0, written: Default::default(), by: "unknown".into(), resources: 0 };
+        let mut found = Snapshot { revision, id: id.to_owned(), parts };
+        match snapshot(store, &found).await {
+            Ok(state) => (found.revision.serial, found.revision.resources) = (state.serial, state.resources.len()),
+            Err(Error::DamagedShared { .. }) => continue,
+            Err(error) => return Err(error),
+        }
+        head.snapshots.push(found);
+    }
+    head.snapshots.sort_by_key(|found| found.revision.serial);
+    Ok(head)
+}
+
+/// Oldest first.
+pub(super) async fn kept(store: &dyn Store) -> Result<Vec<Snapshot>, Error> {
+    match head(store).await {
+        Err(Error::DamagedShared { .. }) => Ok(salvage(store).await?.snapshots),
+        found => Ok(found?.map(|(head, _)| head.snapshots).unwrap_or_default()),
+    }
+}
+
+/// The last snapshot with its journal.
+pub(super) async fn state(store: &dyn Store) -> Result<Option<State>, Error> {
     let mut latest = head(store).await?;
     for _ in 0..ATTEMPTS {
         let Some((head, version)) = latest else { return Ok(None) };
-        let error = match assemble(store, head, serial).await {
+        let error = match assemble(store, head).await {
             Err(error @ Error::DamagedShared { .. }) => error,
             other => return other,
         };
@@ -38,11 +69,7 @@ pub(super) async fn state(store: &dyn Store, serial: Option<u64>) -> Result<Opti
     Err(Error::Unavailable { place: store.place(), reason, help })
 }
 
-async fn assemble(store: &dyn Store, head: Head, serial: Option<u64>) -> Result<Option<State>, Error> {
-    if let Some(serial) = serial {
-        let Some(kept) = head.snapshots.iter().find(|kept| kept.revision.serial == serial) else { return Ok(None) };
-        return snapshot(store, kept).await.map(Some);
-    }
+async fn assemble(store: &dyn Store, head: Head) -> Result<Option<State>, Error> {
     if let Some(to) = head.moved_to {
         return Err(Error::Moved { to });
     }
@@ -56,7 +83,7 @@ async fn assemble(store: &dyn Store, head: Head, serial: Option<u64>) -> Result<
     Ok(Some(state))
 }
 
-async fn snapshot(store: &dyn Store, snapshot: &Snapshot) -> Result<State, Error> {
+pub(super) async fn snapshot(store: &dyn Store, snapshot: &Snapshot) -> Result<State, Error> {
     head::decode(&store.place(), &joined(store, snapshot.parts, |number| snapshot.part(number)).await?)
 }
 

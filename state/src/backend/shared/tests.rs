@@ -237,7 +237,7 @@ async fn damage_is_never_an_empty_state_and_a_snapshot_mends_it() {
         |name, bytes| (bytes.truncate(if name == "head" { 9 } else { usize::MAX }), true).1,
         |name, bytes| (bytes[30] ^= u8::from(name.starts_with("state-")), true).1,
     ];
-    for harm in harms {
+    for (position, harm) in harms.into_iter().enumerate() {
         let service = Arc::<Service>::default();
         let backend = machine(&service);
         let (_, mut state) = begin(&backend, "me").await.unwrap();
@@ -245,7 +245,10 @@ async fn damage_is_never_an_empty_state_and_a_snapshot_mends_it() {
         service.values.lock().unwrap().retain(|name, (bytes, _)| harm(name, bytes));
         let mut writer = backend.lock("me").await.unwrap();
         assert!(matches!(backend.read().await, Err(Error::DamagedShared { .. })));
+        let before = backend.read_revision(1).await.ok().flatten();
+        assert_eq!(before.as_ref(), (position % 2 == 0).then_some(&state), "only the head is harmed");
         writer.snapshot(&mut state).await.unwrap();
+        assert_eq!(backend.read_revision(1).await.ok().flatten(), before);
         assert_eq!(backend.read().await.unwrap(), Some(state));
     }
 }

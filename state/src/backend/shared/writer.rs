@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::stream::{self, StreamExt};
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use super::head::{self, HEAD, Head, Snapshot};
 use super::lease::Tenure;
@@ -16,6 +17,8 @@ use crate::{Entry, Error, Revision, State, Writer};
 
 /// A longer tail moves to a part, so that a step costs the same in any size of stack.
 const MOST_TAIL_BYTES: usize = 16 << 10;
+/// No write is tried again after this long.
+const PATIENCE: Duration = Duration::from_secs(45);
 const PAUSES: [Duration; 3] = [Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
 
 pub(super) struct SharedWriter {
@@ -41,7 +44,7 @@ impl SharedWriter {
     }
 
     async fn commit(&mut self, head: Head) -> Result<(), Error> {
-        let (store, mut pauses) = (self.store.as_ref(), PAUSES.into_iter());
+        let (store, mut pauses) = (self.store.as_ref(), pauses());
         let bytes = serde_json::to_vec(&head).map_err(|error| unwritable(store, error))?;
         let version = loop {
             let failure = match store.put(HEAD, &bytes, self.version.as_ref()).await {
@@ -66,7 +69,7 @@ impl SharedWriter {
     }
 
     async fn write_part(&self, name: String, bytes: &[u8]) -> Result<(), Error> {
-        let (store, mut pauses) = (self.store.as_ref(), PAUSES.into_iter());
+        let (store, mut pauses) = (self.store.as_ref(), pauses());
         loop {
             let failure = match store.put(&name, bytes, None).await {
                 Ok(Some(_)) => return Ok(()),
@@ -89,7 +92,8 @@ pub(super) async fn fence(store: &dyn Store, tenure: &Tenure) -> Result<(Head, O
             Ok(None) => (ours(Head::empty()), None),
             Err(Error::DamagedShared { .. }) => {
                 let version = store.get(HEAD).await?.map(|(_, version)| version);
-                return tenure.renew().await.map(|()| (ours(Head::empty()), version));
+                let head = ours(reader::salvage(store).await?);
+                return tenure.renew().await.map(|()| (head, version));
             }
             Err(error) => return Err(error),
         };
@@ -148,9 +152,18 @@ impl Writer for SharedWriter {
         Ok(())
     }
 
+    async fn confirm(&mut self) -> Result<(), Error> {
+        self.tenure.renew().await
+    }
+
     async fn retire(&mut self, to: &str) -> Result<(), Error> {
         self.commit(Head { moved_to: Some(to.to_owned()), ..self.head.clone() }).await
     }
+}
+
+fn pauses() -> impl Iterator<Item = Duration> {
+    let began = Instant::now();
+    PAUSES.into_iter().take_while(move |_| began.elapsed() < PATIENCE)
 }
 
 fn unwritable(store: &dyn Store, reason: impl ToString) -> Error {
