@@ -75,7 +75,10 @@ impl Merge<'_> {
         let mut result = Map::new();
         for (key, value) in live {
             let kept = match (wanted.get(key), self.past) {
-                (Some(Json::Null), Past::Body { nulls_clear: true, .. }) => None,
+                // The server puts an empty struct back.
+                (Some(Json::Null), Past::Body { nulls_clear: true, .. }) => {
+                    (!self.is_exact() && value.as_object().is_some_and(Map::is_empty)).then(|| value.clone())
+                }
                 (None | Some(Json::Null), Past::Body { .. }) => old[key].is_null().then(|| value.clone()),
                 (None | Some(Json::Null), _) if self.is_in_one_piece => is_default(key, value).then(|| value.clone()),
                 (None | Some(Json::Null), Past::Fields(manager)) => self.withdrawn(manager, value, &owners.key(key)),

@@ -31,7 +31,7 @@ impl Causes<'_> {
         let Some(last) = target.last().map(|last| diff::spared(&last, live, others)) else {
             return matches!(target.history, History::Other) && diff.iter().any(|field| field.changed_by.is_some());
         };
-        let rigor = if live["kind"] == "Secret" { Rigor::Guessing } else { Rigor::Trusting(&target.manager) };
+        let rigor = target.trust();
         let edited = self.paths_to(&diff::merged(Past::Body { body: &last, nulls_clear: false }, &last, live, rigor));
         diff.iter().any(|field| edited.iter().any(|path| path.starts_with(&field.path) || field.path.starts_with(path)))
     }

@@ -119,11 +119,14 @@ impl Target {
 
     /// Whether `live` is what our own write has just made of it.
     pub fn is_met_by(&self, live: &Json) -> bool {
+        let body = &self.desired.body;
+        diff::merged(Past::Body { body, nulls_clear: false }, body, live, self.trust()) == *live
+    }
+
+    pub(super) fn trust(&self) -> Rigor<'_> {
         let is_secret = object::is_secret(&self.desired.object.api_version, &self.desired.object.kind);
         // The owner of a Secret's `data` says nothing of a write to its `stringData`.
-        let rigor = if is_secret { Rigor::Guessing } else { Rigor::Trusting(&self.manager) };
-        let body = &self.desired.body;
-        diff::merged(Past::Body { body, nulls_clear: false }, body, live, rigor) == *live
+        if is_secret { Rigor::Guessing } else { Rigor::Trusting(&self.manager) }
     }
 
     pub(super) fn creation(&self) -> Write<'_> {

@@ -42,6 +42,10 @@ impl Forecaster<'_> {
                         format!("Helm's upgrade would fail on {object}: it resets {fields}, which cannot change");
                     *doubt = Some(Doubt::Unfit(Diagnostic::error(error).help("give the chart the value that is live")));
                 }
+                // Helm 3 still removes what the chart leaves null.
+                Setback::Doubt(Doubt::Unchecked(_)) if is_met && !is_by_egs => {
+                    *after = target.onto(live, spared, target.trust())
+                }
                 Setback::Immutable(_) | Setback::Doubt(Doubt::Unchecked(_)) if is_met => *after = live.clone(),
                 _ if is_met && is_by_egs => *after = live.clone(),
                 Setback::Immutable(fields) if is_same && holds_data => {

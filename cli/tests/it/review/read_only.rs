@@ -185,3 +185,17 @@ fn a_plan_whose_only_unchecked_object_is_a_hook_is_read_only_too() {
     );
     assert_eq!(review(&project).json["tier"], "read");
 }
+
+#[test]
+fn a_reader_sees_helm_3_remove_what_the_chart_leaves_null() {
+    let project = with_reader();
+    let workload = DEPLOYMENT.replace("IMAGE}", "web, resources: null}");
+    let templates =
+        format!("{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, data: {{a: YQ==, b: null}}}}\n---{workload}");
+    write_chart(&project, "c", "1.0.0", &templates);
+    resources(&project, "", &["c: {type: chart, chart: ./c, namespace: $NAME}"]);
+    project.apply();
+    write_chart(&project, "c", "1.0.1", &templates);
+    assert_eq!(review(&project).objects("c"), ["update ConfigMap c", "update Secret s"]);
+    project.egs("apply reviewed").run().assert_success();
+}

@@ -65,7 +65,7 @@ fn an_install_and_an_upgrade_that_a_reader_planned_are_applied() {
 
     project.edit(CONFIG, |config| {
         config["kubeslice_controller_egs"]["inline_values"]["kubeslice"]["controller"]["tag"] = json!("99");
-        config["kubeslice_worker_egs"][0]["inline_values"]["egs"]["prometheusEndpoint"] = json!("http://other:9090");
+        config["kubeslice_worker_egs"][0]["inline_values"]["operator"]["tag"] = json!("99");
     });
     let (read, tried) = (review(), Plan { json: project.egs("plan --format json").run().assert_success().json() });
     for address in ["controller/release", "worker[worker-1]/release"] {
