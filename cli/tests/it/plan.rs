@@ -12,16 +12,18 @@ fn the_json_has_the_shape_of_the_contract_and_nothing_is_created() {
     project.config(NAMESPACE);
     let namespace = json!({
         "action": "create", "api_version": "v1", "kind": "Namespace", "namespace": null, "name": project.name(),
-        "diff": "", "drift": false, "changed_by": [], "note": null,
+        "diff": "", "drift": false, "changed_by": [], "note": null, "unverified": false,
     });
     let change = json!({
         "address": "apps", "type": "namespace", "cluster": "hub", "action": "create", "reasons": ["new"],
         "deferred": false, "data_loss": false, "moved_from": null, "notes": [], "objects": [namespace], "effects": [],
+        "from_cluster": null,
     });
-    assert_eq!(
-        project.plan().json,
-        json!({"format_version": 1, "complete": true, "changes": [change], "warnings": []})
-    );
+    let whole = json!({
+        "format_version": 1, "stack": project.name(), "complete": true, "tier": "dry_run", "base": null,
+        "changes": [change], "warnings": [],
+    });
+    assert_eq!(project.plan().json, whole);
     assert!(!project.path(".egs").exists());
     assert_eq!(project.cluster("hub").get("v1", "Namespace", None, project.name()), None);
 }
