@@ -47,6 +47,13 @@ impl Layout {
         Ok(())
     }
 
+    /// Where there is no config: the one stack that has its state here.
+    pub fn orphaned_stack(&self) -> Option<String> {
+        let entries = fs::read_dir(self.state_root()).ok().filter(|_| !self.named && !self.file.exists())?;
+        let mut stacks = entries.flatten().filter(|entry| entry.path().join("state.json").is_file());
+        stacks.next().filter(|_| stacks.next().is_none())?.file_name().into_string().ok()
+    }
+
     /// A command for the user to type, on this same config.
     pub fn command(&self, words: &str) -> String {
         match self.named {

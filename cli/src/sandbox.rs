@@ -14,6 +14,7 @@ use crate::render::words::duration;
 use crate::ui::Ui;
 
 const POD_DELAY_VARIABLE: &str = "EGS_SANDBOX_POD_DELAY";
+const ADMISSION_VARIABLE: &str = "EGS_SANDBOX_ADMISSION";
 const AUDIT_VARIABLE: &str = "EGS_SANDBOX_AUDIT_DIR";
 
 pub struct Sandbox<'a> {
@@ -38,7 +39,8 @@ impl<'a> Sandbox<'a> {
     /// Starts those of the config's clusters that are not up. A cluster that only the state still names is up
     /// already: none stops before the sandbox does, and the state ends with the sandbox.
     pub async fn up(&self, config: &Config, delay: Option<Duration>, tools: &Tools, ui: &Ui) -> Result<(), Diagnostic> {
-        let mut settings = Settings::default();
+        let admission_webhooks = env::var_os(ADMISSION_VARIABLE).is_some_and(|value| value == "1");
+        let mut settings = Settings { admission_webhooks, ..Settings::default() };
         if let Some(delay) = delay.map(Ok).or_else(pod_delay_from_environment) {
             settings.pod_delay = delay?;
         }

@@ -5,6 +5,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use egs_engine::provider::RemovalOptions;
 use egs_engine::{Diagnostic, Fingerprint, Plan, PlanOptions};
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +40,8 @@ struct Asked {
     contexts: Vec<(String, String)>,
     replace: Vec<String>,
     adopt: bool,
+    #[serde(default)]
+    removal: RemovalOptions,
 }
 
 impl SavedPlan {
@@ -51,6 +54,7 @@ impl SavedPlan {
             contexts: overrides.contexts.clone(),
             replace: args.replace.clone(),
             adopt: args.adopt,
+            removal: args.planning.removal.options(),
         };
         SavedPlan { egs_plan_version: VERSION, asked, review, fingerprint }
     }
@@ -108,7 +112,8 @@ impl SavedPlan {
 
     /// How to plan it again. Flags that say what to plan may only repeat what it was made with.
     pub fn options(&self, args: &ApplyArgs) -> Result<PlanOptions, Diagnostic> {
-        let (Asked { replace, adopt, .. }, review, given) = (&self.asked, &self.review, &args.execution.planning);
+        let (Asked { replace, adopt, removal, .. }, review, given) =
+            (&self.asked, &self.review, &args.execution.planning);
         self.fingerprint()?;
         if let Some(missing) = review.unreachable.first() {
             let error =
@@ -123,6 +128,10 @@ impl SavedPlan {
             ("--target", differs(&given.targets, &review.targets)),
             ("--replace", differs(&args.replace, replace)),
             ("--adopt", args.adopt && !adopt),
+            ("--keep-data", given.removal.keep_data && !removal.keep_data),
+            ("--remove-finalizers", given.removal.remove_finalizers && !removal.remove_finalizers),
+            ("--sweep", given.removal.sweep && !removal.sweep),
+            ("--skip-delete-hooks", given.removal.skip_delete_hooks && !removal.skip_delete_hooks),
             ("--sandbox", given.stack.sandbox && !review.sandbox),
         ];
         if let Some((flag, _)) = flags.iter().find(|(_, differs)| *differs) {
@@ -130,7 +139,15 @@ impl SavedPlan {
                 .help("drop the flag, or make a new plan with it"));
         }
         let (destroy, targets, replace) = (review.destroy, review.targets.clone(), replace.clone());
-        Ok(PlanOptions { destroy, targets, replace, adopt: *adopt, detailed: true, ..PlanOptions::default() })
+        Ok(PlanOptions {
+            destroy,
+            targets,
+            replace,
+            adopt: *adopt,
+            removal: *removal,
+            detailed: true,
+            ..PlanOptions::default()
+        })
     }
 
     /// Those that it was made with, where `given` says nothing else.

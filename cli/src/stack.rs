@@ -43,6 +43,13 @@ pub fn provider(layout: &Layout, sandbox: Option<&Sandbox<'_>>, ui: &Ui) -> (Kub
     (Kubernetes::new(settings), tools)
 }
 
+/// For a stack whose config is lost. The state has the rest.
+fn stand_in_config(name: &str) -> Result<(yaml::Node, Vec<Diagnostic>), Diagnostic> {
+    let text = serde_json::json!({"version": 1, "name": name}).to_string();
+    let warning = Diagnostic::warning(format!("there is no config, so this goes by the state of `{name}` in .egs/"));
+    Ok((yaml::single(&Source::new(".egs", text), yaml::Duplicates::Refuse)?, vec![warning]))
+}
+
 pub struct Stack<'a> {
     pub config: Config,
     pub provider: Kubernetes,
@@ -70,9 +77,12 @@ impl<'a> Stack<'a> {
         scope: Scope,
         ui: &'a Ui,
     ) -> Result<Self, Vec<Diagnostic>> {
-        layout.require_config()?;
         let read = |path| yaml::single(&Source::read(path)?, yaml::Duplicates::Refuse);
-        let (mut root, mut warnings) = (read(&layout.file)?, Vec::new());
+        let (mut root, mut warnings) =
+            match layout.orphaned_stack().filter(|_| scope == Scope::StateOnly && sandbox.is_none()) {
+                Some(name) => stand_in_config(&name)?,
+                None => (layout.require_config().and_then(|()| read(&layout.file))?, Vec::new()),
+            };
         if installer::recognises(&root) {
             let translation = installer::translate(&root, &layout.file)?;
             (root, warnings) = (translation.root, translation.warnings);

@@ -78,7 +78,8 @@ impl Diagnostic {
         self
     }
 
-    pub(crate) fn followed_by(mut self, line: &str) -> Diagnostic {
+    /// Adds a line to the message.
+    pub fn followed_by(mut self, line: &str) -> Diagnostic {
         self.0.message = format!("{}\n{line}", self.0.message);
         self
     }

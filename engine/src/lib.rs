@@ -10,6 +10,7 @@ mod expr;
 mod fingerprint;
 mod graph;
 mod key;
+mod leaving;
 mod outcome;
 mod plan;
 pub mod provider;

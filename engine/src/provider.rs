@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use egs_state::Memory;
 
+pub use crate::leaving::{Leaving, Parting, RemovalOptions};
 pub use crate::outcome::{DiffLine, Effect, EffectKind, FieldChange, ObjectChange};
 use crate::schema::TypeSpec;
 use crate::{Action, Cluster, Diagnostic, Key, Reason, SecretSource, Value};
@@ -41,7 +42,7 @@ pub trait Site: Send + Sync {
     async fn plan(&self, request: &Request) -> Result<Proposal, Failure>;
 
     /// Says what removing a recorded resource would do. Changes nothing.
-    async fn plan_removal(&self, record: &egs_state::Resource, key: &Key) -> Result<Removal, Failure>;
+    async fn plan_removal(&self, leaving: &Leaving<'_>) -> Result<Removal, Failure>;
 
     /// Reads for a type that only reads. With `progress` it waits, up to the timeout, for `accept` to agree.
     async fn read(
@@ -117,6 +118,8 @@ pub struct Facts {
     pub requires: Vec<String>,
     /// What no other resource may own too. Not stored.
     pub owns: Vec<String>,
+    /// Those of `owns` that it takes over from another resource, which must let go of them in this run. Not stored.
+    pub takes: Vec<String>,
     /// What its step will change, for the sake of others' `probes`. Not stored.
     pub brings: Vec<String>,
     /// If another resource brings one of these, that one goes first, and this one is planned again with
@@ -128,6 +131,10 @@ pub struct Facts {
 pub struct Request {
     pub draft: Draft,
     pub prior: Option<egs_state::Resource>,
+    /// The record that is removed to make way for it.
+    pub displaced: Option<egs_state::Resource>,
+    /// That removal leaves what holds data.
+    pub keeps_data: bool,
     /// All of the stack's on this cluster, for what is remembered of an object that changes hands.
     pub records: Arc<[egs_state::Resource]>,
     pub implied: bool,
@@ -192,7 +199,8 @@ pub trait Operation: Send + Sync {
         false
     }
 
-    /// Work that needs none of the unknown inputs, and so runs ahead of the rest.
+    /// Work that needs none of the unknown inputs, and so runs ahead of the rest. A removal's runs before whatever
+    /// depends on the resource is removed.
     async fn prelude(&self, _step: &Step<'_>) -> Result<(), Failure> {
         Ok(())
     }

@@ -10,6 +10,13 @@ resources:
   object:
     type: manifest
     operated_namespaces: ["kubeslice-${{ inputs.name }}"]
+    # The controller keeps a project that has slices, and a slice that has requests, exports or application namespaces.
+    remove_first:
+      - {api_version: gpr.kubeslice.io/v1alpha1, kind: GPUProvisioningRequest}
+      - {api_version: controller.kubeslice.io/v1alpha1, kind: ServiceExportConfig}
+      - api_version: controller.kubeslice.io/v1alpha1
+        kind: SliceConfig
+        patch: {spec: {namespaceIsolationProfile: {applicationNamespaces: null}}}
     objects:
       - apiVersion: controller.kubeslice.io/v1alpha1
         kind: Project

@@ -16,6 +16,7 @@ resources:
   object:
     type: manifest
     needs: ${{ inputs.project }}
+    remote_finalizers: [worker.kubeslice.io/cluster-deregister-finalizer]
     objects:
       - apiVersion: controller.kubeslice.io/v1alpha1
         kind: Cluster

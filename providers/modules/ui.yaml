@@ -13,6 +13,7 @@ inputs:
   values_files: {type: list, default: null, description: These yield to the generated values}
   values: {type: map, default: {}, description: These win over the generated values}
   wait: {type: bool, default: true}
+  on_failure: {type: string, default: null, description: "With `rollback`, a failed change is undone"}
   helm_flags: {default: null}
   ignore: {type: list, default: null, description: Fields and objects that are left to others}
   dry_run: {type: string, default: fail, description: "With `warn`, what a dry run refuses is tried anyway"}
@@ -41,6 +42,7 @@ resources:
     namespace: ${{ inputs.namespace }}
     release: ${{ inputs.release }}
     wait: ${{ inputs.wait }}
+    on_failure: ${{ inputs.on_failure }}
     helm_flags: ${{ inputs.helm_flags }}
     ignore: ${{ inputs.ignore }}
     dry_run: ${{ inputs.dry_run }}

@@ -13,6 +13,7 @@ inputs:
   values_files: {type: list, default: null, description: These yield to the generated values}
   values: {type: map, default: {}, description: These win over the generated values}
   wait: {type: bool, default: true}
+  on_failure: {type: string, default: null, description: "With `rollback`, a failed change is undone"}
   helm_flags: {default: null}
   ignore: {type: list, default: null, description: Fields and objects that are left to others}
   dry_run: {type: string, default: fail, description: "With `warn`, what a dry run refuses is tried anyway"}
@@ -58,11 +59,11 @@ resources:
     limit: 2
     unless: kubeslice.io/node-type=gateway
     fields: {metadata: {labels: {kubeslice.io/node-type: gateway}}}
-  # With registry credentials, the chart puts Secrets in these before its own hook makes them. They are made without
-  # credentials too, or else withdrawing the credentials would delete them from under the running worker.
+  # The chart's hook would make these and never remove them. With registry credentials, it also puts Secrets in the
+  # first two before that hook runs.
   namespace:
     type: namespace
-    for_each: [spire, kubeslice-nsm-webhook-system]
+    for_each: [spire, kubeslice-nsm-webhook-system, kserve-localmodel-jobs]
     name: ${{ each.key }}
   # The operator uses this kind, though the chart renders none. Asking for it puts whatever brings its CRD first.
   envoy-proxies:
@@ -85,6 +86,7 @@ resources:
     namespace: ${{ inputs.namespace }}
     release: ${{ inputs.release }}
     wait: ${{ inputs.wait }}
+    on_failure: ${{ inputs.on_failure }}
     helm_flags: ${{ inputs.helm_flags }}
     ignore: ${{ inputs.ignore }}
     dry_run: ${{ inputs.dry_run }}

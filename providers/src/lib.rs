@@ -3,6 +3,7 @@
 mod audience;
 mod claim;
 mod cluster;
+mod diagnosis;
 mod diff;
 mod helm;
 mod host;
@@ -17,6 +18,7 @@ mod provider;
 mod secret;
 mod store;
 mod sync;
+mod teardown;
 pub mod tools;
 mod types;
 mod words;

@@ -1,14 +1,16 @@
 //! One stack on one cluster, or on this machine.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
-use egs_engine::provider::{Accept, Claim, Failure, Progress, Proposal, Reading, Removal, Request, Site};
-use egs_engine::{Diagnostic, Key};
-use egs_state::Resource;
+use egs_engine::Diagnostic;
+use egs_engine::provider::{
+    Accept, Applied, Claim, Failure, Leaving, Operation, Progress, Proposal, Reading, Removal, Request, Site, Step,
+};
 
 use crate::claim;
-use crate::cluster::Api;
+use crate::cluster::{Allowance, Api};
 use crate::host::Host;
 use crate::types;
 
@@ -43,11 +45,19 @@ impl Site for Place {
     }
 
     async fn plan(&self, request: &Request) -> Result<Proposal, Failure> {
-        types::managed(request.draft.type_name)?.plan(self, request).await
+        let mut proposal = types::managed(request.draft.type_name)?.plan(self, request).await?;
+        if let Some(intent) = &mut proposal.intent {
+            intent.operation = Arc::new(Persistent(intent.operation.clone(), request.timeout));
+        }
+        Ok(proposal)
     }
 
-    async fn plan_removal(&self, record: &Resource, key: &Key) -> Result<Removal, Failure> {
-        types::managed(&record.type_name)?.plan_removal(self, record, key).await
+    async fn plan_removal(&self, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
+        let removal = types::managed(&leaving.record.type_name)?.plan_removal(self, leaving).await?;
+        Ok(Removal {
+            operation: Arc::new(Persistent(removal.operation, types::recorded_timeout(leaving.record))),
+            ..removal
+        })
     }
 
     async fn read(
@@ -56,6 +66,28 @@ impl Site for Place {
         accept: &Accept<'_>,
         progress: Option<&dyn Progress>,
     ) -> Result<Reading, Failure> {
-        types::lookup::read(self.api()?, request, accept, progress).await
+        let reading = types::lookup::read(self.api()?, request, accept, progress);
+        match progress {
+            Some(progress) => Allowance::grant(request.timeout, progress, reading).await,
+            None => reading.await,
+        }
+    }
+}
+
+/// An operation whose calls wait out faults for as long as its timeout.
+struct Persistent(Arc<dyn Operation>, Duration);
+
+#[async_trait]
+impl Operation for Persistent {
+    fn has_prelude(&self) -> bool {
+        self.0.has_prelude()
+    }
+
+    async fn prelude(&self, step: &Step<'_>) -> Result<(), Failure> {
+        Allowance::grant(self.1, step.progress, self.0.prelude(step)).await
+    }
+
+    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        Allowance::grant(self.1, step.progress, self.0.run(step)).await
     }
 }

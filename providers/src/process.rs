@@ -1,12 +1,13 @@
 //! Runs a child to its end, against a deadline.
 
+use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use egs_engine::Diagnostic;
 use rustix::process::{Pid, Signal, kill_process_group, setpriority_pgrp};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 const YIELDING_NICENESS: i32 = 15;
@@ -26,30 +27,65 @@ pub(crate) struct Ended {
     pub stderr: String,
 }
 
-/// Kills a child and all that it started, unless it ended by itself.
-struct Group(Option<Pid>);
+/// A process group that is killed when this is dropped, or when egs ends in any way, even by SIGKILL.
+///
+/// Its leader is a shell that waits for the end of a pipe which only egs holds open.
+struct Group {
+    leader: Child,
+    /// `None` once the child has ended by itself: what it left running is then its own affair.
+    id: Option<Pid>,
+}
+
+impl Group {
+    /// `litter` is removed if egs dies.
+    fn new(litter: Option<&Path>) -> std::io::Result<Group> {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", r#"read -r _; [ $# = 0 ] || rm -f -- "$@"; kill -s KILL 0"#, "egs"]).args(litter);
+        shell.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let leader = shell.spawn()?;
+        Ok(Group { id: leader.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), leader })
+    }
+}
 
 impl Drop for Group {
     fn drop(&mut self) {
-        if let Some(leader) = self.0 {
-            // It can only fail if the group is gone.
-            let _ = kill_process_group(leader, Signal::KILL);
+        // Either can only fail if the processes are gone.
+        match self.id {
+            Some(group) => _ = kill_process_group(group, Signal::KILL),
+            None => _ = self.leader.start_kill(),
         }
     }
 }
 
+/// How a child is run.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms<'a> {
+    pub stdin: &'a str,
+    pub timeout: Duration,
+    pub pace: Pace,
+    /// A temporary file that only the child needs.
+    pub litter: Option<&'a Path>,
+}
+
+impl Terms<'_> {
+    pub fn within(timeout: Duration) -> Terms<'static> {
+        Terms { stdin: "", timeout, pace: Pace::Normal, litter: None }
+    }
+}
+
 /// The child has a process group of its own, so that a first Ctrl-C lets it finish.
-pub(crate) async fn run(mut command: Command, stdin: &str, timeout: Duration, pace: Pace) -> Result<Ended, Diagnostic> {
+pub(crate) async fn run(mut command: Command, terms: Terms<'_>) -> Result<Ended, Diagnostic> {
+    let Terms { stdin, timeout, pace, litter } = terms;
     let program = command.as_std().get_program().display().to_string();
     let cannot = |error: std::io::Error| {
         Diagnostic::error(format!("cannot run {program}: {error}")).help("check that it is installed and executable")
     };
-    command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut group = Group::new(litter).map_err(|error| Diagnostic::error(format!("cannot run /bin/sh: {error}")))?;
+    command.process_group(Pid::as_raw(group.id)).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().map_err(cannot)?;
-    let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
-    if let (Pace::Yielding, Some(leader)) = (pace, group.0) {
+    if let (Pace::Yielding, Some(id)) = (pace, group.id) {
         // Only a matter of speed, so a refusal is passed over.
-        let _ = setpriority_pgrp(Some(leader), YIELDING_NICENESS);
+        let _ = setpriority_pgrp(Some(id), YIELDING_NICENESS);
     }
     let (input, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let feed = async move {
@@ -67,7 +103,7 @@ pub(crate) async fn run(mut command: Command, stdin: &str, timeout: Duration, pa
                 .help("raise `timeout` if it needs longer")
         })?
         .map_err(cannot)?;
-    group.0 = None;
+    group.id = None;
     Ok(Ended { status, stdout, stderr })
 }
 

@@ -116,7 +116,7 @@ impl Provider for Kubernetes {
             });
         };
         let api = Api::connect(Access::resolve(cluster, &self.0.settings)?, stack).await?;
-        let (server, context) = (api.access.server(), api.access.context.clone());
+        let (server, context) = (api.access().server(), api.access().context.clone());
         let salt = async { Ok(uid_of(&api, "default").await.ok()) };
         let record = claim::record(stack);
         let first_calls =

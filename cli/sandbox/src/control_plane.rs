@@ -111,6 +111,8 @@ impl Launcher<'_> {
             "--profiling=false",
             // Calls to a Service then fail at once, for want of an endpoint.
             "--enable-aggregator-routing",
+            // A node's name would be looked up. Its address is on loopback, where a call for a log fails at once.
+            "--kubelet-preferred-address-types=InternalIP",
         ]);
         // New nodes would keep a not-ready taint, as the controller that lifts it is off.
         let mut disabled = "--disable-admission-plugins=TaintNodesByCondition".to_owned();

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use egs_engine::PlanOptions;
+use egs_engine::provider::RemovalOptions;
 
 pub use self::state::{EditArgs, MigrateArgs, StateCommand};
 use crate::render::markdown::LEAST_SIZE;
@@ -102,11 +103,42 @@ pub struct PlanningArgs {
     /// Show every object and every line, however many
     #[arg(short, long)]
     pub verbose: bool,
+    #[command(flatten)]
+    pub removal: RemovalArgs,
+}
+
+/// How resources are removed.
+#[derive(Args)]
+pub struct RemovalArgs {
+    /// Keep volumes, CRDs with their objects, and the namespaces that hold those
+    #[arg(long)]
+    pub keep_data: bool,
+    /// Clear the finalizers that hold up a deletion, once their operators have had their time
+    #[arg(long)]
+    pub remove_finalizers: bool,
+    /// Delete the stack's namespaces and CRDs even if that takes other people's objects along
+    #[arg(long)]
+    pub sweep: bool,
+    /// Uninstall releases without running their hooks
+    #[arg(long)]
+    pub skip_delete_hooks: bool,
+}
+
+impl RemovalArgs {
+    pub fn options(&self) -> RemovalOptions {
+        let RemovalArgs { keep_data, remove_finalizers, sweep, skip_delete_hooks } = *self;
+        RemovalOptions { keep_data, remove_finalizers, sweep, skip_delete_hooks }
+    }
 }
 
 impl PlanningArgs {
     pub fn options(&self) -> PlanOptions {
-        PlanOptions { targets: self.targets.clone(), detailed: self.verbose, ..PlanOptions::default() }
+        PlanOptions {
+            targets: self.targets.clone(),
+            detailed: self.verbose,
+            removal: self.removal.options(),
+            ..PlanOptions::default()
+        }
     }
 }
 
@@ -137,7 +169,7 @@ pub struct PlanArgs {
     #[command(flatten)]
     pub form: FormArgs,
     /// Show what has changed since the branch left this ref, with no cluster, state or secret
-    #[arg(long, value_name = "GIT_REF", conflicts_with_all = ["destroy", "replace", "adopt", "sandbox"])]
+    #[arg(long, value_name = "GIT_REF", conflicts_with_all = ["destroy", "replace", "adopt", "sandbox", "RemovalArgs"])]
     pub base: Option<String>,
     /// Exit with 2 if there are changes
     #[arg(long)]

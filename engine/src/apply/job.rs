@@ -74,7 +74,7 @@ impl Run {
     pub fn is_blocked(&self, job: usize) -> bool {
         match self.order.jobs[job] {
             Job::Node(node) | Job::Prelude(node) => matches!(self.plan.nodes[node].decision, Decision::Blocked),
-            Job::Remove(position) => matches!(self.plan.doomed[position].fate, Fate::Blocked),
+            Job::Remove(position) | Job::Vacate(position) => matches!(self.plan.doomed[position].fate, Fate::Blocked),
         }
     }
 
@@ -83,13 +83,14 @@ impl Run {
             Job::Node(node) => self.node(node).await,
             Job::Prelude(node) => self.prelude(job, node).await,
             Job::Remove(position) => self.remove(job, position).await,
+            Job::Vacate(position) => self.vacate(job, position).await,
         }
     }
 
     fn reporter(&self, job: usize, inputs: &Value) -> Reporter<'_> {
         let secrets = match self.order.jobs[job] {
             Job::Node(node) | Job::Prelude(node) => self.plan.world.secrets_of(node, inputs),
-            Job::Remove(_) => Value::NULL,
+            Job::Remove(_) | Job::Vacate(_) => Value::NULL,
         };
         Reporter { run: self, job, secrets }
     }
@@ -249,6 +250,16 @@ impl Run {
         self.store(node, facts, Status::Applied, memory, &outputs).await?;
         self.plan.world.set_outputs(node, outputs);
         Ok(())
+    }
+
+    /// It leaves the resource itself as it is, and so its record too.
+    async fn vacate(&self, job: usize, position: usize) -> Result<(), Diagnostic> {
+        let old = &self.plan.doomed[position];
+        let Fate::Remove(removal) = &old.fate else { return Ok(()) };
+        self.ledger.lock().await.confirm().await?;
+        let reporter = self.reporter(job, &Value::NULL);
+        let vacated = removal.operation.prelude(&reporter.step(&removal.objects)).await;
+        vacated.map_err(|failure| failure.diagnostic.within(&old.address))
     }
 
     async fn remove(&self, job: usize, position: usize) -> Result<(), Diagnostic> {

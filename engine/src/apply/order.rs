@@ -1,12 +1,12 @@
 //! The steps of an apply and the order among them.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use super::event::{Task, Work};
 use crate::Action;
 use crate::graph::Edge;
-use crate::plan::{Decision, Plan, Sight, recorded_place};
+use crate::plan::{Decision, Fate, Plan, Sight, recorded_place};
 use crate::schedule::Dag;
 
 #[derive(Clone, Copy)]
@@ -15,6 +15,8 @@ pub(super) enum Job {
     Prelude(usize),
     /// A position in the plan's doomed records.
     Remove(usize),
+    /// The prelude of that removal.
+    Vacate(usize),
 }
 
 pub(super) struct Order {
@@ -41,6 +43,13 @@ impl Order {
             opening[node] = jobs.len();
             jobs.push(Job::Prelude(node));
         }
+        let mut vacating = BTreeMap::new();
+        for (position, old) in plan.doomed.iter().enumerate() {
+            if matches!(&old.fate, Fate::Remove(removal) if removal.operation.has_prelude()) {
+                vacating.insert(&old.address, jobs.len());
+                jobs.push(Job::Vacate(position));
+            }
+        }
         let mut dag = Dag::new(jobs.len());
         required_edges(plan, &opening, &mut dag);
         for (first, then) in &plan.awaited {
@@ -51,6 +60,7 @@ impl Order {
             dag.order(if *early { opening[*first] } else { *first }, *then, ());
         }
         courtesy_edges(plan, &opening, &mut dag);
+        vacating_edges(plan, &vacating, &mut dag);
         let mut order = Order {
             costs: vec![Duration::ZERO; jobs.len()],
             task_of: vec![None; jobs.len()],
@@ -84,15 +94,13 @@ impl Order {
                     (_, Some(intent)) => of_node(node, Work::Change(intent.action), intent.cost.max(BRIEF)),
                     _ => None,
                 },
-                Job::Remove(position) => {
+                Job::Remove(position) | Job::Vacate(position) => {
                     let old = &plan.doomed[position];
-                    let action = old.shown().map_or(Action::Delete, |(action, _, _)| action);
-                    Some((
-                        old.address.as_str().into(),
-                        plan.state.resources[&old.address].cluster.clone(),
-                        Work::Change(action),
-                        BRIEF,
-                    ))
+                    let work = match self.jobs[job] {
+                        Job::Vacate(_) => Work::Prepare,
+                        _ => Work::Change(old.shown().map_or(Action::Delete, |(action, _, _)| action)),
+                    };
+                    Some((old.address.as_str().into(), plan.state.resources[&old.address].cluster.clone(), work, BRIEF))
                 }
             };
             nearest[job] = match task {
@@ -222,5 +230,23 @@ fn courtesy_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
     // A replaced resource stays until its successor could start.
     for (old, node) in plan.doomed.iter().filter_map(|old| Some((old, old.replaced_by?))) {
         graph.dag.prerequisites(node).for_each(|first| _ = dag.order(first, jobs[&old.address], ()));
+    }
+}
+
+/// A removal's prelude runs while the resource and all that depends on it still stand. `preludes` are by address.
+fn vacating_edges(plan: &Plan, preludes: &BTreeMap<&String, usize>, dag: &mut Dag<()>) {
+    let jobs = removal_jobs(plan);
+    let vacated = || plan.doomed.iter().filter_map(|old| Some((old, *preludes.get(&old.address)?)));
+    for (old, prelude) in vacated() {
+        for address in old.dependents.iter().chain([&old.address]) {
+            dag.order(prelude, jobs[address], ());
+        }
+        old.dependents
+            .iter()
+            .filter_map(|address| preludes.get(address))
+            .for_each(|first| _ = dag.order(*first, prelude, ()));
+    }
+    for (node, prelude) in vacated().filter_map(|(old, prelude)| Some((old.replaced_by?, prelude))) {
+        plan.world.graph.dag.prerequisites(node).for_each(|first| _ = dag.order(first, prelude, ()));
     }
 }

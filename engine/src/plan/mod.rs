@@ -30,7 +30,7 @@ use self::fallout::Fallout;
 use self::probes::Probes;
 use self::sites::ClusterName;
 use crate::graph::{Edge, FactIndex, Graph};
-use crate::provider::ObjectChange;
+use crate::provider::{ObjectChange, RemovalOptions};
 use crate::{Address, Config, Diagnostic, Provider, Value};
 
 #[derive(Clone, Default)]
@@ -42,6 +42,7 @@ pub struct PlanOptions {
     pub adopt: bool,
     /// Addresses, read as `targets` are, to remove and make anew even if nothing has changed.
     pub replace: Vec<String>,
+    pub removal: RemovalOptions,
     /// Also find the bodies of a first install's objects.
     pub detailed: bool,
     /// By address, objects to plan without a dry run, as an earlier plan with fewer rights did.
@@ -163,6 +164,7 @@ pub async fn plan(
     };
     let mut errors = replace::unmet(&world.graph, &nodes, &candidates, &doomed, options);
     errors.extend(objections::shared_objects(&world.graph, &nodes));
+    errors.extend(objections::unreleased(&world.graph, &nodes));
     errors.extend(objections::raised(&world, &mut nodes));
     if !errors.is_empty() {
         Diagnostic::tidy(&mut errors);

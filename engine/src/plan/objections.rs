@@ -43,3 +43,25 @@ pub(super) fn shared_objects(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic
     };
     shared.into_iter().map(error).collect()
 }
+
+/// A resource that this run leaves as it is cannot let go of anything.
+pub(super) fn unreleased(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic> {
+    let is_left = |node: &usize| matches!(nodes[*node].decision, Decision::Leave | Decision::Blocked);
+    let error = |(node, planned): (usize, &Planned)| {
+        let (holder, taken) = planned.facts.takes.iter().find_map(|taken| {
+            let holds = |other: &usize| {
+                graph.places[*other] == graph.places[node] && nodes[*other].facts.provides.contains(taken)
+            };
+            Some((&graph.nodes[(0..nodes.len()).filter(is_left).find(holds)?], taken))
+        })?;
+        let resource = &graph.nodes[node];
+        let error =
+            format!("`{}` would take {taken} from `{}`, which is left as it is", resource.address, holder.address);
+        Some(
+            Diagnostic::error(error)
+                .at(&resource.origin)
+                .help("stop skipping that resource, or take it into the targets"),
+        )
+    };
+    nodes.iter().enumerate().filter_map(error).collect()
+}

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use egs_state::State;
+use egs_state::{Resource, State};
 use futures::stream::{self, StreamExt};
 
 use super::matching::Claims;
 use super::sites::recorded_place;
 use super::{PlanOptions, World};
 use crate::graph::FactIndex;
-use crate::provider::{Effect, ObjectChange, Removal};
+use crate::provider::{Effect, Leaving, ObjectChange, Parting, Removal};
 use crate::{Action, Diagnostic, Reason};
 
 const AT_ONCE: usize = 32;
@@ -19,6 +19,8 @@ pub(crate) struct Doomed {
     pub reason: Reason,
     pub replaced_by: Option<usize>,
     pub fate: Fate,
+    /// The addresses of the doomed records that need it, directly or not.
+    pub dependents: Vec<String>,
 }
 
 pub(crate) enum Fate {
@@ -116,6 +118,37 @@ pub(super) fn orphans<'a>(
     going.into_iter().collect()
 }
 
+/// The records around those that go, by place.
+#[derive(Default)]
+struct Company<'a> {
+    going: HashMap<&'a str, Vec<&'a Resource>>,
+    staying: HashMap<&'a str, Vec<&'a Resource>>,
+    /// By address, among those that go.
+    users: HashMap<&'a String, Vec<&'a String>>,
+}
+
+impl<'a> Company<'a> {
+    fn of(orphans: &[&String], state: &'a State) -> Company<'a> {
+        let (mut company, orphans) = (Company::default(), HashSet::<&String>::from_iter(orphans.iter().copied()));
+        for (address, record) in &state.resources {
+            let goes = orphans.contains(address);
+            let records = if goes { &mut company.going } else { &mut company.staying };
+            records.entry(recorded_place(state, record)).or_default().push(record);
+            record
+                .needs
+                .iter()
+                .filter(|_| goes)
+                .for_each(|first| company.users.entry(first).or_default().push(address));
+        }
+        company
+    }
+
+    fn dependents(&self, address: &String) -> BTreeSet<&'a String> {
+        let users = |address: &String| self.users.get(address).into_iter().flatten().copied();
+        closure(users(address), users)
+    }
+}
+
 pub(super) async fn plan(
     orphans: &[&String],
     state: &State,
@@ -124,6 +157,7 @@ pub(super) async fn plan(
     index: &FactIndex,
     options: &PlanOptions,
 ) -> Result<Vec<Doomed>, Vec<Diagnostic>> {
+    let company = Company::of(orphans, state);
     let one = async |address: &&String| {
         let record = &state.resources[*address];
         let (replaced_by, renewal) = (claims.replaced.get(*address).copied(), claims.renewed.get(*address).copied());
@@ -137,14 +171,36 @@ pub(super) async fn plan(
             let error = configured.into_iter().fold(error, |error, resource| error.at(&resource.origin));
             return Err(error.help("apply it with `protect: false` first"));
         }
+        let (place, dependents) = (recorded_place(state, record), company.dependents(address));
         let fate = match world.sites.get(&record.cluster) {
             _ if gone => Fate::Forget,
             None => Fate::Blocked,
             Some(reached) => {
-                let removal = reached.site.plan_removal(record, &reached.claim.key).await;
+                let parting = match () {
+                    () if options.destroy => Parting::Destroyed,
+                    () if renewal.is_some() => Parting::Renewed,
+                    () if replaced_by.is_some() => Parting::Replaced,
+                    () => Parting::Dropped,
+                };
+                let records = dependents.iter().map(|address| &state.resources[*address]);
+                let near: Vec<&Resource> = records.filter(|other| recorded_place(state, other) == place).collect();
+                let awaits_it =
+                    |other: &Resource| world.sites.is_gone(&other.cluster) && other.remove_after.contains(address);
+                let leaving = Leaving {
+                    record,
+                    key: &reached.claim.key,
+                    parting,
+                    options: options.removal,
+                    going: company.going.get(place).map_or(&[], Vec::as_slice),
+                    staying: company.staying.get(place).map_or(&[], Vec::as_slice),
+                    dependents: &near,
+                    is_provided: &|fact| renewal.is_none() && index.is_provided(place, fact),
+                    is_abandoned: state.resources.values().any(awaits_it),
+                };
+                let removal = reached.site.plan_removal(&leaving).await;
                 let mut removal = removal.map_err(|failure| failure.diagnostic.within(address))?;
                 if renewal.is_none() {
-                    super::spare(&mut removal.objects, index, recorded_place(state, record));
+                    super::spare(&mut removal.objects, index, place);
                 }
                 Fate::Remove(removal)
             }
@@ -154,7 +210,8 @@ pub(super) async fn plan(
             () if options.destroy => Reason::Destroy,
             () => renewal.unwrap_or(Reason::Dropped),
         };
-        Ok(Doomed { address: (*address).clone(), reason, replaced_by, fate })
+        let dependents = dependents.into_iter().cloned().collect();
+        Ok(Doomed { address: (*address).clone(), reason, replaced_by, fate, dependents })
     };
     let (mut doomed, mut errors) = (Vec::new(), Vec::new());
     for result in stream::iter(orphans).map(one).buffered(AT_ONCE).collect::<Vec<_>>().await {

@@ -62,6 +62,7 @@ impl Planned {
 struct Situation {
     active: bool,
     prior: Option<egs_state::Resource>,
+    displaced: Option<egs_state::Resource>,
     outlook: Outlook,
     /// Something that it reads will give more during the apply.
     awaits_values: bool,
@@ -70,6 +71,7 @@ struct Situation {
     /// What stands in its name now is removed first.
     renewed: bool,
     coming: Vec<String>,
+    keeps_data: bool,
     detailed: bool,
     unverified: Vec<egs_state::Object>,
     /// What an earlier walk decided.
@@ -91,6 +93,7 @@ pub(super) async fn walk(
     let mut outlooks = vec![Outlook::default(); nodes.len()];
     let mut schedule = Schedule::new(&graph.dag, vec![Duration::from_secs(1); nodes.len()], AT_ONCE);
     let (mut running, mut errors) = (JoinSet::new(), Vec::new());
+    let record = |address: &Option<String>| state.resources.get(address.as_ref()?).cloned();
     loop {
         while let Some(node) = schedule.start() {
             let mut twins = std::iter::successors(graph.twins[node], |twin| graph.twins[*twin]);
@@ -104,9 +107,11 @@ pub(super) async fn walk(
                 active: active[node],
                 renewed: candidates[node].renewed.is_some(),
                 coming: probes.coming(node, &nodes),
+                keeps_data: options.removal.keep_data,
                 detailed: options.detailed,
                 unverified: options.unverified.get(&graph.nodes[node].address).cloned().unwrap_or_default(),
-                prior: candidates[node].same.as_ref().and_then(|address| state.resources.get(address)).cloned(),
+                prior: record(&candidates[node].same),
+                displaced: record(&candidates[node].displaced),
                 outlook,
                 owner: owner.map(|owner| (owner, nodes[owner].inputs.clone())),
                 earlier: std::mem::replace(&mut nodes[node], Planned::new(Decision::Blocked)),
@@ -136,8 +141,8 @@ pub(super) async fn walk(
 }
 
 async fn decide(world: &World, node: usize, situation: Situation) -> Result<Planned, Diagnostic> {
-    let Situation { active, prior, outlook, awaits_values, owner, renewed, coming, detailed, unverified, earlier } =
-        situation;
+    let Situation { active, prior, outlook, awaits_values, owner, renewed, coming, earlier, .. } = situation;
+    let Situation { displaced, keeps_data, detailed, unverified, .. } = situation;
     let resource = &world.graph.nodes[node];
     world.set_outputs(node, resource.description.outputs.clone());
     let Some(reached) = world.site(node).filter(|_| active && !outlook.blocked) else {
@@ -149,6 +154,8 @@ async fn decide(world: &World, node: usize, situation: Situation) -> Result<Plan
     }
     let request = Request {
         after_changes: outlook.changes,
+        displaced,
+        keeps_data,
         coming,
         detailed,
         unverified,

@@ -131,6 +131,8 @@ impl World {
         Ok(Request {
             draft: resource.draft(inputs),
             prior,
+            displaced: None,
+            keeps_data: false,
             records: self.records.get(&self.graph.places[node]).cloned().unwrap_or_default(),
             implied: resource.implied,
             after_changes: false,

@@ -14,8 +14,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(180);
 
 pub(crate) struct Access {
-    /// `None` for the default kubeconfig, which may be several files.
-    pub file: Option<PathBuf>,
+    files: Vec<PathBuf>,
     pub context: String,
     /// Holds that context and nothing else.
     kubeconfig: Kubeconfig,
@@ -28,10 +27,7 @@ impl Access {
             None => (cluster.kubeconfig.as_ref().map(|file| paths::resolve(&settings.dir, file)), &cluster.context),
         };
         let files = file.clone().map_or_else(default_files, |file| Ok(vec![file]))?;
-        let mut all = Kubeconfig::default();
-        for file in &files {
-            all = read(file).and_then(|next| all.merge(next).map_err(|error| unusable(file, &error)))?;
-        }
+        let all = merged(&files)?;
         let names: Vec<&str> = all.contexts.iter().map(|context| context.name.as_str()).collect();
         let place = files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(", ");
         let context = match (context, &names[..]) {
@@ -46,7 +42,14 @@ impl Access {
             let help = format!("name the context in the config or with --context; {}", suggestion(&context, names));
             return Err(Diagnostic::error(format!("there is no context `{context}` in {place}")).help(help));
         }
-        Ok(Access { file, kubeconfig: narrowed(all, &context), context })
+        Ok(Access { files, kubeconfig: narrowed(all, &context), context })
+    }
+
+    /// With the credentials that the kubeconfig has now. `None` unless it still leads to the same server.
+    pub(super) fn read_again(&self) -> Option<Access> {
+        let kubeconfig = narrowed(merged(&self.files).ok()?, &self.context);
+        let again = Access { files: self.files.clone(), context: self.context.clone(), kubeconfig };
+        (again.server() == self.server()).then_some(again)
     }
 
     pub fn server(&self) -> String {
@@ -66,7 +69,18 @@ impl Access {
                 Diagnostic::error(format!("cannot use context `{}`: {error}: {}", self.context, root_cause(&error)));
             error.help("correct its entry in the kubeconfig")
         })?;
-        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        (config.connect_timeout, config.default_retry) = (Some(CONNECT_TIMEOUT), false);
+        // As in kubectl: the context's own proxy always counts, and the environment's never does for loopback.
+        match self
+            .kubeconfig
+            .clusters
+            .first()
+            .and_then(|named| named.cluster.as_ref()?.proxy_url.as_ref()?.parse().ok())
+        {
+            Some(own) => config.proxy_url = Some(own),
+            None if config.cluster_url.host().is_some_and(is_loopback) => config.proxy_url = None,
+            None => {}
+        }
         // Building a client runs the credential plugin, and blocks on it.
         let building = tokio::task::spawn_blocking(|| kube::Client::try_from(config).map_err(ApiError::from));
         match tokio::time::timeout(LOGIN_TIMEOUT, building).await {
@@ -93,8 +107,15 @@ fn default_files() -> Result<Vec<PathBuf>, Diagnostic> {
     Ok(found)
 }
 
-fn read(file: &Path) -> Result<Kubeconfig, Diagnostic> {
-    Kubeconfig::read_from(file).map_err(|error| unusable(file, &error))
+fn merged(files: &[PathBuf]) -> Result<Kubeconfig, Diagnostic> {
+    files.iter().try_fold(Kubeconfig::default(), |all, file| {
+        Kubeconfig::read_from(file).and_then(|next| all.merge(next)).map_err(|error| unusable(file, &error))
+    })
+}
+
+fn is_loopback(host: &str) -> bool {
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
 }
 
 fn unusable(file: &Path, error: &KubeconfigError) -> Diagnostic {

@@ -28,6 +28,16 @@ impl ApiError {
         self.is_absence() || lost_a_race || says("failed calling webhook") || says("because it is being terminated")
     }
 
+    /// The name of the webhook that did not answer.
+    pub fn silent_webhook(&self) -> Option<&str> {
+        let ApiError::Refused { message, .. } = self else { return None };
+        message.split_once("failed calling webhook \"")?.1.split('"').next()
+    }
+
+    pub fn is_denial(&self) -> bool {
+        matches!(self, ApiError::Refused { message, .. } if message.contains("denied the request"))
+    }
+
     /// The error, as that of doing something to `subject`.
     pub fn on(self, verb: &str, subject: impl std::fmt::Display) -> Diagnostic {
         Diagnostic::from(self).within(format!("cannot {verb} {subject}"))

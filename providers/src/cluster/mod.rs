@@ -1,30 +1,34 @@
 //! One Kubernetes API server, spoken to in plain JSON. Every call has a deadline.
 
 mod access;
+mod allowance;
 mod discovery;
 mod error;
+mod exchange;
 mod quotes;
+mod transport;
 mod watch;
 mod write;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use egs_state::Object;
-use http::{Method, header};
+use http::{HeaderValue, Method, header};
 use reqwest::Url;
 use serde_json::{Value as Json, json};
 
 pub(crate) use access::Access;
+pub(crate) use allowance::Allowance;
+pub(crate) use discovery::Kind;
 pub(crate) use error::{ApiError, root_cause};
+pub(crate) use exchange::{Answer, Call};
 pub(crate) use quotes::without_quoted_objects;
+pub(crate) use transport::Transport;
 pub(crate) use watch::Patience;
 pub(crate) use write::{Verb, Write};
 
 use crate::once::Once;
 
-/// Above the server's own limit of a minute, whose error says more.
-const CALL_TIMEOUT: Duration = Duration::from_secs(75);
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
@@ -33,8 +37,8 @@ const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=met
 pub(crate) const CALLS_AT_ONCE: usize = 8;
 
 pub(crate) struct Api {
-    pub access: Access,
-    client: kube::Client,
+    /// Shared with the relay, which runs in tasks of its own.
+    pub transport: Arc<Transport>,
     /// Names the stack, so an object's managed fields tell who owns it.
     pub field_manager: String,
     patch_manager: String,
@@ -93,17 +97,24 @@ pub(crate) fn applying_stacks(live: &Json) -> impl Iterator<Item = &str> {
 
 impl Api {
     pub async fn connect(access: Access, stack: &str) -> Result<Api, egs_engine::Diagnostic> {
-        let client = access.client().await?;
+        let transport = Arc::new(Transport::connect(access).await?);
         let (field_manager, patch_manager) =
             (format!("{MANAGER_PREFIX}{stack}"), format!("{PATCH_MANAGER_PREFIX}{stack}"));
-        Ok(Api {
-            access,
-            client,
-            field_manager,
-            patch_manager,
-            groups: Default::default(),
-            first_lists: Once::default(),
-        })
+        Ok(Api { transport, field_manager, patch_manager, groups: Default::default(), first_lists: Once::default() })
+    }
+
+    pub fn access(&self) -> Arc<Access> {
+        self.transport.access()
+    }
+
+    pub async fn path_of(&self, object: &Object) -> Result<String, ApiError> {
+        self.path(&object.into(), Some(&object.name), &[]).await
+    }
+
+    /// The objects of a kind in a namespace for which a field has a value. The server knows few fields.
+    pub async fn list_where(&self, kind: &str, namespace: &str, field: &str) -> Result<Vec<Json>, ApiError> {
+        let query = Query { name: None, ..Query::from(&crate::object::core(kind, Some(namespace), "")) };
+        Ok(self.listing(&query, &[("fieldSelector", field.to_owned())], JSON).await?.items)
     }
 
     /// `None` if the object, or its kind, does not exist.
@@ -122,11 +133,11 @@ impl Api {
 
     /// `None` if the kind does not exist.
     pub async fn list(&self, query: &Query) -> Result<Option<Listing>, ApiError> {
-        absent_as_none(self.listing(query, JSON).await)
+        absent_as_none(self.listing(query, &query.parameters(), JSON).await)
     }
 
     pub async fn list_metadata(&self, query: &Query) -> Result<Vec<Json>, ApiError> {
-        Ok(self.listing(query, METADATA_LIST).await?.items)
+        Ok(self.listing(query, &query.parameters(), METADATA_LIST).await?.items)
     }
 
     pub async fn list_metadata_of_age(&self, query: &Query, age: Age) -> Result<Arc<[Json]>, ApiError> {
@@ -170,8 +181,8 @@ impl Api {
         absent_as_none(self.on_object(Method::DELETE, object, &[], JSON, Some((JSON, &options))).await).map(drop)
     }
 
-    async fn listing(&self, query: &Query, accept: &str) -> Result<Listing, ApiError> {
-        let path = self.path(query, None, &query.parameters()).await?;
+    async fn listing(&self, query: &Query, parameters: &[(&str, String)], accept: &str) -> Result<Listing, ApiError> {
+        let path = self.path(query, None, parameters).await?;
         let mut list = parse(&self.call(Method::GET, &path, accept, None).await?)?;
         let version = list["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
         let mut items = list.get_mut("items").and_then(Json::as_array_mut).map(std::mem::take).unwrap_or_default();
@@ -212,14 +223,15 @@ impl Api {
         accept: &str,
         body: Option<(&str, &Json)>,
     ) -> Result<String, ApiError> {
-        let mut request = http::Request::builder().method(method).uri(path).header(header::ACCEPT, accept);
-        if let Some((content_type, _)) = body {
-            request = request.header(header::CONTENT_TYPE, content_type);
+        let header = |text| HeaderValue::from_str(text).map_err(|error| ApiError::Invalid(error.to_string()));
+        let mut call = Call { method, ..Call::get(path.to_owned()) };
+        call.headers.insert(header::ACCEPT, header(accept)?);
+        if let Some((content_type, json)) = body {
+            call.headers.insert(header::CONTENT_TYPE, header(content_type)?);
+            call.body = crate::object::yaml_safe_json(json).into();
         }
-        let bytes = body.map(|(_, json)| crate::object::yaml_safe_json(json).into_bytes()).unwrap_or_default();
-        let request = request.body(bytes).map_err(|error| ApiError::Invalid(error.to_string()))?;
-        let reply = tokio::time::timeout(CALL_TIMEOUT, self.client.request_text(request)).await;
-        Ok(reply.map_err(|_| ApiError::Unreachable(format!("no answer in {}s", CALL_TIMEOUT.as_secs())))??)
+        let answer = self.transport.exchange(&call).await?;
+        answer.error().map_or_else(|| Ok(String::from_utf8_lossy(&answer.body).into_owned()), Err)
     }
 }
 

@@ -40,6 +40,23 @@ impl<'a> Patience<'a> {
         Patience { started: Instant::now(), timeout, progress: None, told: Mutex::default() }
     }
 
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// A wait within this one that tells nobody, and ends after `span` at the latest.
+    pub fn quietly_for(&self, span: Duration) -> Patience<'a> {
+        Patience::silent(span.min(self.timeout.saturating_sub(self.elapsed())))
+    }
+
+    pub fn warn(&self, warning: &str) {
+        self.progress.inspect(|progress| progress.warn(warning));
+    }
+
     fn deadline(&self) -> Instant {
         self.started + self.timeout
     }
@@ -133,7 +150,8 @@ impl Api {
         let parameters =
             [query.parameters(), vec![("watch", "true".into()), ("resourceVersion", version.into())]].concat();
         let request = http::Request::get(self.path(query, None, &parameters).await.ok()?).body(Vec::new()).ok()?;
-        let events = self.client.request_events::<IgnoredAny>(request).await.ok()?;
+        let client = self.transport.client();
+        let events = client.request_events::<IgnoredAny>(request).await.ok()?;
         match pin!(events).next().await?.ok()? {
             WatchEvent::Error(_) => None,
             _ => Some(()),

@@ -21,6 +21,7 @@ pub(crate) use merge::{Past, Rigor, merge_patch, merged};
 pub(crate) use overrule::{conflicts, overruled};
 pub(crate) use owners::{Manager, Owners};
 pub(crate) use path::Pattern;
+pub(crate) use prose::guarded;
 pub(crate) use spare::{disputed, spared};
 
 #[cfg(test)]

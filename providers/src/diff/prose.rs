@@ -5,7 +5,7 @@ use egs_engine::names_a_secret;
 use super::mask::SECRET;
 
 /// One line for each.
-pub(super) fn guarded<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
+pub(crate) fn guarded<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
     // The indentation of a password's key, while its value goes on below.
     let mut open: Option<usize> = None;
     let guard = |line: &str| {

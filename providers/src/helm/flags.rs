@@ -206,6 +206,11 @@ impl Flags {
         self.atomic || self.wait.unwrap_or(otherwise)
     }
 
+    /// egs does that itself, after it has seen what went wrong.
+    pub fn rolls_back(&self) -> bool {
+        self.atomic
+    }
+
     pub fn replaces_objects(&self) -> bool {
         self.force
     }
@@ -220,9 +225,8 @@ impl Flags {
 
     /// In the spelling of the Helm in use.
     pub(super) fn for_deployment(&self, is_four: bool, is_upgrade: bool) -> Vec<&str> {
-        let translated: [(bool, &[&str]); 4] = [
+        let translated: [(bool, &[&str]); 3] = [
             (self.no_hooks, &["--no-hooks"]),
-            (self.atomic, if is_four { &["--rollback-on-failure"] } else { &["--atomic"] }),
             // Helm 4 cannot replace what it applies on the server's side.
             (
                 self.force && is_upgrade,
@@ -296,14 +300,9 @@ mod tests {
     fn flags_are_spelt_for_the_helm_in_use() {
         let flags = parse("--debug --atomic --timeout=90s --force --history-max 3 --description 'a $b'").unwrap();
         assert_eq!((flags.waits(false), flags.timeout), (true, Some(Duration::from_secs(90))));
-        assert_eq!(flags.for_deployment(false, false), ["--atomic", "--description=a $b"]);
-        let upgrade = [
-            "--rollback-on-failure",
-            "--force-replace",
-            "--server-side=false",
-            "--description=a $b",
-            "--history-max=3",
-        ];
+        assert_eq!(flags.for_deployment(false, false), ["--description=a $b"]);
+        assert!(flags.rolls_back());
+        let upgrade = ["--force-replace", "--server-side=false", "--description=a $b", "--history-max=3"];
         assert_eq!(flags.for_deployment(true, true), upgrade);
     }
 

@@ -5,11 +5,13 @@ mod flags;
 mod habits;
 mod package;
 mod pull;
+mod relay;
 mod release;
 mod render;
 mod zone;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use egs_engine::Diagnostic;
@@ -20,12 +22,12 @@ pub(crate) use flags::{Flags, Overlay};
 pub(crate) use habits::Habits;
 pub(crate) use package::Package;
 pub(crate) use pull::Remote;
+pub(crate) use relay::{Relay, Rules};
 pub(crate) use release::{Head, Record, Status};
 pub(crate) use render::{Mode, Rendered, Rendering};
 
-use crate::claim::STACK_MARK;
-use crate::cluster::Access;
-use crate::process::{self, Ended, Pace};
+use crate::cluster::Api;
+use crate::process::{self, Ended, Pace, Terms};
 use crate::tools::{Tool, Tools};
 
 const OLDEST: (u32, u32) = (3, 15);
@@ -37,13 +39,25 @@ pub(crate) struct Helm {
     is_four: bool,
     /// Rendering is bound by the processor.
     renders: Semaphore,
+    identity: relay::Identity,
 }
 
 /// Names a release within a cluster.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Release {
     pub name: String,
     pub namespace: String,
+}
+
+impl Release {
+    pub const NAME_MARK: &str = "meta.helm.sh/release-name";
+    pub const NAMESPACE_MARK: &str = "meta.helm.sh/release-namespace";
+
+    /// The one that a live object says it belongs to.
+    pub fn owning(live: &serde_json::Value) -> Option<Release> {
+        let mark = |name: &str| live["metadata"]["annotations"][name].as_str().map(str::to_owned);
+        mark(Self::NAME_MARK).zip(mark(Self::NAMESPACE_MARK)).map(|(name, namespace)| Release { name, namespace })
+    }
 }
 
 impl std::fmt::Display for Release {
@@ -52,26 +66,36 @@ impl std::fmt::Display for Release {
     }
 }
 
-/// One install or upgrade.
-pub(crate) struct Deployment<'a> {
+/// One run of Helm that changes a release.
+#[derive(Clone, Copy)]
+pub(crate) struct Order<'a> {
     pub release: &'a Release,
+    pub timeout: Duration,
+    pub hooks: usize,
+    pub pace: Pace,
+}
+
+/// One install or upgrade.
+#[derive(Clone, Copy)]
+pub(crate) struct Deployment<'a> {
     pub package: &'a Package,
     pub values: &'a str,
     pub flags: &'a Flags,
     pub stack: &'a str,
+    /// The one that it will make.
+    pub revision: u64,
     pub is_upgrade: bool,
     pub is_server_side: bool,
     pub wait: bool,
-    pub timeout: Duration,
-    pub hooks: usize,
-    pub pace: Pace,
 }
 
 impl Helm {
     pub async fn locate(tools: &Tools) -> Result<Helm, Diagnostic> {
         let program = tools.locate(Tool::Helm).await.map_err(|error| Diagnostic::error(error.to_string()))?;
         let cores = std::thread::available_parallelism().map_or(2, usize::from);
-        let helm = Helm { program, is_four: false, renders: Semaphore::new(cores) };
+        let identity =
+            relay::Identity::generate().map_err(|error| Diagnostic::error(format!("cannot make a key: {error}")))?;
+        let helm = Helm { program, is_four: false, renders: Semaphore::new(cores), identity };
         let version = run(helm.command(["version", "--template", "{{.Version}}"]), "", WORK_TIMEOUT).await?;
         match major_and_minor(&version) {
             Some(found) if found >= OLDEST => Ok(Helm { is_four: found.0 >= 4, ..helm }),
@@ -94,15 +118,15 @@ impl Helm {
         command
     }
 
-    fn on_release(&self, verb: &str, release: &Release, access: Option<&Access>) -> Command {
+    pub async fn relay(&self, api: &Arc<Api>, rules: Rules) -> Result<Relay, Diagnostic> {
+        Relay::open(&self.identity, api, rules).await
+    }
+
+    /// Without a relay it reaches no cluster.
+    fn on_release(&self, verb: &str, release: &Release, relay: Option<&Relay>) -> Command {
         let mut command = self.command([verb, &release.name]);
-        command.arg(format!("--namespace={}", release.namespace));
-        match access {
-            Some(access) => command
-                .arg(format!("--kube-context={}", access.context))
-                .args(access.file.iter().flat_map(|file| ["--kubeconfig".as_ref(), file.as_os_str()])),
-            None => command.env("KUBECONFIG", "/dev/null"),
-        };
+        command.arg(format!("--namespace={}", release.namespace)).env("KUBECONFIG", "/dev/null");
+        relay.inspect(|relay| relay.lead(&mut command));
         command
     }
 
@@ -116,34 +140,44 @@ impl Helm {
         self.is_four && last.is_none_or(|last| last.is_server_side && !flags.replaces_objects())
     }
 
-    pub async fn deploy(&self, access: &Access, deployment: &Deployment<'_>) -> Result<(), Diagnostic> {
-        let Deployment { release, flags, is_upgrade, timeout, .. } = *deployment;
-        let mut command = self.on_release(if is_upgrade { "upgrade" } else { "install" }, release, Some(access));
+    pub async fn deploy(&self, relay: &Relay, order: Order<'_>, deployment: Deployment<'_>) -> Result<(), Diagnostic> {
+        let Deployment { flags, is_upgrade, stack, revision, .. } = deployment;
+        let mut command = self.on_release(if is_upgrade { "upgrade" } else { "install" }, order.release, Some(relay));
         // egs has created the CRDs. Without `--reset-values`, empty values would mean the last release's.
         command.arg(deployment.package.path()).args([
             "--values=-",
             "--skip-crds",
             if is_upgrade { "--reset-values" } else { "--replace" },
         ]);
-        command.arg(format!("--labels={STACK_MARK}={}", deployment.stack)).arg(timeout_flag(timeout));
+        command.arg(format!("--labels={}", release::labels(stack, revision)));
         command.args(deployment.wait.then(|| flags.wait_strategy(self.is_four).unwrap_or(self.wait_flag())));
         command.args(flags.for_deployment(self.is_four, is_upgrade));
         // The plan has shown which of others' fields this overwrites.
         command.args(deployment.is_server_side.then_some("--force-conflicts"));
-        stdout(process::run(command, deployment.values, overall(timeout, deployment.hooks), deployment.pace).await?)
-            .map(drop)
+        order.carry_out(command, deployment.values, relay).await
     }
 
-    pub async fn uninstall(
-        &self,
-        access: &Access,
-        release: &Release,
-        timeout: Duration,
-        hooks: usize,
-    ) -> Result<(), Diagnostic> {
-        let mut command = self.on_release("uninstall", release, Some(access));
-        command.args(["--ignore-not-found", self.wait_flag()]).arg(timeout_flag(timeout));
-        run(command, "", overall(timeout, hooks)).await.map(drop)
+    pub async fn roll_back(&self, relay: &Relay, order: Order<'_>, to: &Record, hooks: bool) -> Result<(), Diagnostic> {
+        let mut command = self.on_release("rollback", order.release, Some(relay));
+        command.arg(to.revision.to_string()).arg(self.wait_flag()).args((!hooks).then_some("--no-hooks"));
+        command.args((self.is_four && to.is_server_side).then_some("--force-conflicts"));
+        order.carry_out(command, "", relay).await
+    }
+
+    /// It asks for each deletion and waits for none, since it would not say what holds one up.
+    pub async fn uninstall(&self, relay: &Relay, order: Order<'_>, hooks: bool) -> Result<(), Diagnostic> {
+        let mut command = self.on_release("uninstall", order.release, Some(relay));
+        command.args((!hooks).then_some("--no-hooks"));
+        order.carry_out(command, "", relay).await
+    }
+}
+
+impl Order<'_> {
+    async fn carry_out(self, mut command: Command, stdin: &str, relay: &Relay) -> Result<(), Diagnostic> {
+        command.arg(timeout_flag(self.timeout));
+        let terms =
+            Terms { stdin, timeout: overall(self.timeout, self.hooks), pace: self.pace, litter: Some(relay.litter()) };
+        stdout(process::run(command, terms).await?).map(drop)
     }
 }
 
@@ -157,9 +191,9 @@ fn timeout_flag(timeout: Duration) -> String {
     format!("--timeout={}ms", timeout.as_millis().max(1))
 }
 
-/// Helm allows each hook the whole timeout, and then the wait, and then a rollback.
+/// Helm allows each hook the whole timeout, and then the wait.
 fn overall(timeout: Duration, hooks: usize) -> Duration {
-    timeout * (u32::try_from(hooks).unwrap_or(0).min(100) + 2) + WORK_TIMEOUT
+    timeout * (u32::try_from(hooks).unwrap_or(0).min(100) + 1) + WORK_TIMEOUT
 }
 
 /// These would send Helm to another cluster than the context's.
@@ -172,7 +206,7 @@ pub(crate) fn clear_cluster_overrides(command: &mut Command) {
 }
 
 async fn run(command: Command, stdin: &str, timeout: Duration) -> Result<String, Diagnostic> {
-    stdout(process::run(command, stdin, timeout, Pace::Normal).await?)
+    stdout(process::run(command, Terms { stdin, ..Terms::within(timeout) }).await?)
 }
 
 fn stdout(ended: Ended) -> Result<String, Diagnostic> {

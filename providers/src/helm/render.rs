@@ -1,14 +1,16 @@
 //! `helm template`, and its output sorted into CRDs, hooks and the release's own objects.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use egs_engine::yaml::{self, Duplicates};
 use egs_engine::{Diagnostic, Source};
 use serde_json::Value as Json;
 
-use super::{Flags, Habits, Helm, Package, Release, WORK_TIMEOUT, run, zone};
+use super::{Flags, Habits, Helm, Package, Relay, Release, Rules, WORK_TIMEOUT, stdout, zone};
 use crate::cluster::Api;
 use crate::object::{Desired, is_built_in};
+use crate::process::{self, Terms};
 
 /// Helm puts this before each file's output.
 const SOURCE: &str = "\n---\n# Source: ";
@@ -32,11 +34,12 @@ impl<'a> Rendering<'a> {
         Rendering { release, package, values, flags, is_upgrade: false, habits, apis: &[], shifts_the_clock: false }
     }
 
-    async fn run(&self, mut command: tokio::process::Command) -> Result<String, Diagnostic> {
+    async fn run(&self, mut command: tokio::process::Command, relay: Option<&Relay>) -> Result<String, Diagnostic> {
         let zone = self.shifts_the_clock.then(zone::far_away).transpose();
         let zone = zone.map_err(|error| Diagnostic::error(format!("cannot write a temporary file: {error}")))?;
         command.envs(zone.iter().map(|file| ("TZ", file.path())));
-        run(command, self.values, WORK_TIMEOUT).await
+        let terms = Terms { stdin: self.values, litter: relay.map(Relay::litter), ..Terms::within(WORK_TIMEOUT) };
+        stdout(process::run(command, terms).await?)
     }
 }
 
@@ -74,7 +77,7 @@ pub(crate) enum Mode {
 
 impl Helm {
     /// As exactly as the cluster allows.
-    pub async fn render(&self, api: &Api, rendering: &Rendering<'_>) -> Result<Rendered, Diagnostic> {
+    pub async fn render(&self, api: &Arc<Api>, rendering: &Rendering<'_>) -> Result<Rendered, Diagnostic> {
         let once = |mode| self.again(Some(api), rendering, mode);
         if !rendering.apis.is_empty() {
             return once(Mode::Unchecked).await;
@@ -108,7 +111,7 @@ impl Helm {
     /// In one mode. Without a cluster it is told nothing.
     pub async fn again(
         &self,
-        api: Option<&Api>,
+        api: Option<&Arc<Api>>,
         rendering: &Rendering<'_>,
         mode: Mode,
     ) -> Result<Rendered, Diagnostic> {
@@ -127,8 +130,17 @@ impl Helm {
         Ok(Rendered { mode, ..sorted })
     }
 
-    async fn template(&self, api: Option<&Api>, rendering: &Rendering<'_>, mode: Mode) -> Result<String, Diagnostic> {
-        let mut command = self.on_release("template", rendering.release, api.map(|api| &api.access));
+    async fn template(
+        &self,
+        api: Option<&Arc<Api>>,
+        rendering: &Rendering<'_>,
+        mode: Mode,
+    ) -> Result<String, Diagnostic> {
+        let relay = match api.filter(|_| mode != Mode::Blind) {
+            Some(api) => Some(self.relay(api, Rules::default()).await?),
+            None => None,
+        };
+        let mut command = self.on_release("template", rendering.release, relay.as_ref());
         command
             .arg(rendering.package.path())
             .args(["--values=-", "--include-crds", "--skip-tests"])
@@ -150,12 +162,13 @@ impl Helm {
                 command.args(apis.map(|version| format!("--api-versions={version}")));
             }
         }
-        rendering.run(command).await
+        rendering.run(command, relay.as_ref()).await
     }
 
     /// In the form that `helm template` gives.
-    async fn rehearse(&self, api: &Api, rendering: &Rendering<'_>) -> Result<String, Diagnostic> {
-        let mut command = self.on_release("upgrade", rendering.release, Some(&api.access));
+    async fn rehearse(&self, api: &Arc<Api>, rendering: &Rendering<'_>) -> Result<String, Diagnostic> {
+        let relay = self.relay(api, Rules::default()).await?;
+        let mut command = self.on_release("upgrade", rendering.release, Some(&relay));
         command.arg(rendering.package.path()).args([
             "--values=-",
             "--reset-values",
@@ -163,7 +176,7 @@ impl Helm {
             "--output=json",
         ]);
         command.args(&rendering.flags.render);
-        let output = rendering.run(command).await?;
+        let output = rendering.run(command, Some(&relay)).await?;
         let release: Json =
             serde_json::from_str(&output).map_err(|_| Diagnostic::error("Helm's dry run gave no JSON"))?;
         let hooks = release["hooks"].as_array().into_iter().flatten().filter(|_| !rendering.flags.no_hooks);

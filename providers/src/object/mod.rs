@@ -10,6 +10,7 @@ use std::fmt::Write;
 use egs_engine::provider::ObjectChange;
 use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::Value as Json;
 
 pub(crate) use facts::{
@@ -132,6 +133,40 @@ pub(crate) fn is_built_in(api_version: &str) -> bool {
 
 pub(crate) fn is_terminating(live: &Json) -> bool {
     !live["metadata"]["deletionTimestamp"].is_null()
+}
+
+pub(crate) fn created(live: &Json) -> Option<Timestamp> {
+    live["metadata"]["creationTimestamp"].as_str()?.parse().ok()
+}
+
+/// What names an item of a list.
+pub(crate) fn named(live: &Json) -> Object {
+    let text = |json: &Json| json.as_str().unwrap_or_default().to_owned();
+    let namespace = live["metadata"]["namespace"].as_str().map(str::to_owned);
+    Object {
+        api_version: text(&live["apiVersion"]),
+        kind: text(&live["kind"]),
+        namespace,
+        name: text(&live["metadata"]["name"]),
+    }
+}
+
+pub(crate) fn each(list: &Json) -> impl Iterator<Item = &Json> {
+    list.as_array().into_iter().flatten()
+}
+
+pub(crate) fn is_namespace(object: &Object) -> bool {
+    (&*object.api_version, &*object.kind) == ("v1", "Namespace")
+}
+
+pub(crate) fn is_volume(object: &Object) -> bool {
+    object.api_version == "v1" && matches!(&*object.kind, "PersistentVolumeClaim" | "PersistentVolume")
+}
+
+/// By Helm's resource policy.
+pub(crate) fn is_kept(body: &Json) -> bool {
+    let policy = body["metadata"]["annotations"]["helm.sh/resource-policy"].as_str();
+    policy.is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
 }
 
 /// Whether it deletes itself when it is done, so that its absence is no drift.

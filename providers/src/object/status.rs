@@ -63,8 +63,13 @@ pub(crate) fn readiness(live: &Json) -> Readiness {
 pub(crate) fn why_still_there(live: &Json) -> String {
     let finalizers: Vec<&str> =
         live["metadata"]["finalizers"].as_array().into_iter().flatten().filter_map(Json::as_str).collect();
-    let held = conditions(live).find(|condition| condition["type"] == "NamespaceFinalizersRemaining");
-    match held.and_then(|condition| condition["message"].as_str()) {
+    let held =
+        conditions(live).filter(|condition| condition["type"].as_str().is_some_and(|it| it.starts_with("Namespace")));
+    match held
+        .filter_map(|condition| condition["message"].as_str())
+        .map(str::to_owned)
+        .reduce(|all, next| all + "; " + &next)
+    {
         Some(message) => format!("is still there: {message}"),
         None if finalizers.is_empty() => "is still there".into(),
         None => format!("is held by {}", finalizers.join(", ")),

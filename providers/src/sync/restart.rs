@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::survey::Survey;
-use super::write::wait_until_ready;
+use super::wait_until_ready;
 use crate::cluster::{Api, Patience, Verb, Write};
 use crate::diff::is_workload;
-use crate::object::{self, Desired, fact};
+use crate::object::{self, Desired, each, fact};
 
 /// The one that `kubectl rollout restart` sets.
 const ANNOTATION: &str = "kubectl.kubernetes.io/restartedAt";
@@ -81,7 +81,11 @@ pub(crate) struct Restarts {
 
 impl Restarts {
     pub fn readers<'a>(objects: impl IntoIterator<Item = &'a Desired>) -> Vec<Reader> {
-        objects.into_iter().filter(|desired| is_workload(&desired.object)).flat_map(readers_in).collect()
+        objects
+            .into_iter()
+            .filter(|desired| is_workload(&desired.object))
+            .flat_map(|it| readers_in(&it.object, &it.body["spec"]["template"]["spec"]))
+            .collect()
     }
 
     /// Adds to the survey the restarts that `readers` need.
@@ -200,11 +204,11 @@ async fn read_secrets(api: &Api, readers: &[Reader]) -> Result<HashMap<Object, J
     Ok(try_join_all(secrets.into_iter().map(read)).await?.into_iter().collect())
 }
 
-fn readers_in(workload: &Desired) -> Vec<Reader> {
-    fn each(list: &Json) -> impl Iterator<Item = &Json> {
-        list.as_array().into_iter().flatten()
-    }
-    let pod = &workload.body["spec"]["template"]["spec"];
+pub(crate) fn secrets_read_by(pod: &Json) -> Vec<Object> {
+    readers_in(&object::named(pod), &pod["spec"]).iter().map(Reader::source).collect()
+}
+
+fn readers_in(workload: &Object, pod: &Json) -> Vec<Reader> {
     let mut readers: BTreeMap<&str, Reader> = BTreeMap::new();
     // Each is a reference, the key of its name, the keys that it reads, and whether they become variables.
     let mut uses: Vec<(&Json, &str, Vec<&Json>, bool)> = Vec::new();
@@ -223,7 +227,7 @@ fn readers_in(workload: &Desired) -> Vec<Reader> {
         let Some(name) = reference[name].as_str().filter(|name| object::is_path_segment(name)) else { continue };
         let keys: BTreeSet<String> = keys.into_iter().filter_map(Json::as_str).map(str::to_owned).collect();
         let first = || Reader {
-            workload: workload.object.clone(),
+            workload: workload.clone(),
             secret: name.to_owned(),
             keys: keys.clone(),
             required: BTreeSet::new(),

@@ -53,7 +53,7 @@ pub(super) fn fields(target: &Target, live: &Json, is_autoscaled: bool) -> Vec<P
     diff::disputed(body, live, &judge)
 }
 
-fn is_a_person(manager: Manager) -> bool {
+pub(crate) fn is_a_person(manager: Manager) -> bool {
     ["kubectl", "k9s", "oc", "Mozilla", "dashboard", "node-fetch"]
         .iter()
         .any(|tool| manager.name.strip_prefix(tool).is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '.'])))

@@ -134,10 +134,6 @@ impl Survey {
         self.objections.push(error);
     }
 
-    pub fn warn(&mut self, warning: String) {
-        self.warnings.push(warning);
-    }
-
     /// Adds what was found without a forecast.
     pub fn take_in(&mut self, other: Survey) {
         self.changes.extend(other.changes);

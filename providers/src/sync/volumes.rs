@@ -6,13 +6,9 @@ use egs_state::Object;
 use serde_json::Value as Json;
 
 use crate::cluster::{Api, Query};
-use crate::object;
+use crate::object::{self, each};
 
 const CLAIM: &str = "PersistentVolumeClaim";
-
-fn each(list: &Json) -> impl Iterator<Item = &Json> {
-    list.as_array().into_iter().flatten()
-}
 
 /// The claims that a StatefulSet deletes as it loses pods.
 pub(super) fn lost_in_scaling(set: &Object, live: &Json, after: &Json) -> Vec<ObjectChange> {

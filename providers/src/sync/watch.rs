@@ -106,6 +106,15 @@ pub(crate) async fn glance(api: &Api, objects: &[Object]) -> Result<Vec<Option<J
 }
 
 pub(crate) async fn glance_of_age(api: &Api, objects: &[Object], age: Age) -> Result<Vec<Option<Json>>, Diagnostic> {
+    let lives = glance_with_terminating(api, objects, age).await?;
+    Ok(lives.into_iter().map(|live| live.filter(|live| !object::is_terminating(live))).collect())
+}
+
+pub(crate) async fn glance_with_terminating(
+    api: &Api,
+    objects: &[Object],
+    age: Age,
+) -> Result<Vec<Option<Json>>, Diagnostic> {
     let mut kinds: BTreeMap<_, Vec<&Object>> = BTreeMap::new();
     for object in objects {
         kinds.entry((&object.api_version, &object.kind, &object.namespace)).or_default().push(object);
@@ -113,7 +122,7 @@ pub(crate) async fn glance_of_age(api: &Api, objects: &[Object], age: Age) -> Re
     let reads: Vec<_> = kinds.into_values().map(|alike| glance_alike(api, alike, age)).collect();
     let found: Vec<Vec<_>> = stream::iter(reads).buffer_unordered(CALLS_AT_ONCE).try_collect().await?;
     let found: HashMap<&Object, Json> = found.into_iter().flatten().collect();
-    Ok(objects.iter().map(|object| found.get(object).filter(|live| !object::is_terminating(live)).cloned()).collect())
+    Ok(objects.iter().map(|object| found.get(object).cloned()).collect())
 }
 
 async fn glance_alike<'a>(api: &Api, alike: Vec<&'a Object>, age: Age) -> Result<Vec<(&'a Object, Json)>, Diagnostic> {

@@ -13,7 +13,8 @@ use super::target::{Author, Method, Target};
 use super::watch::glance;
 use crate::cluster::{Api, ApiError, Patience, Verb, Write};
 use crate::diff::{self, Pattern, Rigor};
-use crate::object::{self, Readiness};
+use crate::object;
+use crate::teardown::delete_all;
 use crate::words::some_of;
 
 /// Large CRDs are heavy work for the API server.
@@ -188,6 +189,11 @@ impl Work {
         delete_all(api, replaced.map(Planned::object).collect(), patience).await
     }
 
+    /// The objects that are replaced, and whose former selves can be made again.
+    pub fn restorable(&self) -> Vec<&Object> {
+        self.0.iter().filter(|planned| planned.former.is_some()).map(Planned::object).collect()
+    }
+
     /// After a failure: makes again, as they were, the objects that were deleted and have no successor. Gives those.
     pub async fn put_back(&self, api: &Api) -> Vec<&Object> {
         let mut restored = Vec::new();
@@ -214,7 +220,7 @@ impl Work {
     }
 }
 
-/// Objects of a lower stage are written first, and deleted last.
+/// Objects of a lower stage are written first.
 fn stage(object: &Object) -> u8 {
     match object::group(&object.api_version) {
         _ if object.kind == "Namespace" || object::is_definition(object) => 0,
@@ -224,36 +230,4 @@ fn stage(object: &Object) -> u8 {
         group if group.ends_with(".k8s.io") && group != "admissionregistration.k8s.io" => 2,
         _ => 3,
     }
-}
-
-/// Stage by stage, so that a custom resource goes while its operator still runs.
-pub(crate) async fn delete_all(api: &Api, mut doomed: Vec<&Object>, patience: &Patience<'_>) -> Result<(), Diagnostic> {
-    doomed.sort_by_key(|object| stage(object));
-    doomed.reverse();
-    for together in doomed.chunk_by(|a, b| stage(a) == stage(b)) {
-        for object in together {
-            patience.retry("delete", object, || api.delete(object)).await?;
-        }
-        for object in together {
-            api.wait_until_gone(object, patience).await?;
-        }
-    }
-    Ok(())
-}
-
-pub(crate) async fn wait_until_ready(api: &Api, object: &Object, patience: &Patience<'_>) -> Result<(), Diagnostic> {
-    if !object::has_readiness(object) {
-        return Ok(());
-    }
-    // What has gone since it was written, as a Job with a short life does, is not waited for.
-    let check =
-        |items: Option<&[Json]>| match items.and_then(<[Json]>::first).map_or(Readiness::Ready, object::readiness) {
-            Readiness::Ready => Ok(Ok(())),
-            Readiness::Failed(reason) => Ok(Err(
-                Diagnostic::error(format!("{object} {reason}")).help("read its logs, delete it, and apply again")
-            )),
-            Readiness::NotYet(reason) => Err(format!("{object} {reason}")),
-        };
-    let outcome = api.watch(&object.into(), patience, check).await.map_err(|error| error.on("read", object))?;
-    outcome.map_err(|reason| patience.exhausted(&reason))?
 }

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Applied, Description, Draft, Facts, Failure, Intent, Operation, Progress, Proposal, Removal, Request, Step,
+    Applied, Description, Draft, Facts, Failure, Intent, Leaving, Operation, Progress, Proposal, Removal, Request, Step,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Diagnostic, Key, Reason, Value};
-use egs_state::{Memory, Resource};
+use egs_state::Memory;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -165,7 +165,11 @@ impl Managed for Command {
         Ok(Portrait { title: runs("run"), figures: Some(Vec::new()), ending, ..Portrait::default() })
     }
 
-    async fn plan_removal(&self, place: &Place, record: &Resource, key: &Key) -> Result<Removal, Failure> {
+    async fn plan_removal(
+        &self,
+        place: &Place,
+        &Leaving { record, key, .. }: &Leaving<'_>,
+    ) -> Result<Removal, Failure> {
         let Details { destroy, env, .. } = details(Some(record))?;
         if destroy.is_empty() {
             return Ok(forget(NO_DESTROY));
@@ -225,7 +229,8 @@ impl Program {
             .envs(&self.environment.plain)
             .envs(&self.environment.secret)
             .env("KUBECONFIG", kubeconfig.path());
-        let ended = process::run(command, "", self.timeout, process::Pace::Normal).await?;
+        let terms = process::Terms { litter: Some(kubeconfig.path()), ..process::Terms::within(self.timeout) };
+        let ended = process::run(command, terms).await?;
         if ended.status.success() {
             return Ok(ended.stdout.trim_end_matches(['\r', '\n']).to_owned());
         }
@@ -238,7 +243,7 @@ impl Program {
 
     /// A private file that lasts as long as the command. Without a cluster it is empty, which hides the default one.
     fn kubeconfig(&self) -> Result<tempfile::NamedTempFile, Diagnostic> {
-        let text = self.place.cluster.as_ref().map(|api| api.access.standalone()).transpose()?.unwrap_or_default();
+        let text = self.place.cluster.as_ref().map(|api| api.access().standalone()).transpose()?.unwrap_or_default();
         let file = tempfile::NamedTempFile::with_prefix("egs-")
             .and_then(|mut file| file.write_all(text.as_bytes()).map(|()| file));
         file.map_err(|error| Diagnostic::error(format!("cannot write its kubeconfig: {error}")).help("check TMPDIR"))

@@ -15,15 +15,17 @@ mod pull_secret;
 mod sample;
 mod selection;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Applied, Description, Draft, Facts, Failure, Intent, Operation, Proposal, Removal, Request, Step,
+    Applied, Description, Draft, Facts, Failure, Intent, Leaving, ObjectChange, Operation, Proposal, Removal, Request,
+    Step,
 };
 use egs_engine::schema::TypeSpec;
-use egs_engine::{Action, Diagnostic, Key, Reason, Value};
+use egs_engine::{Action, Diagnostic, Reason, Value};
 use egs_state::{Resource, Status};
 use serde::de::DeserializeOwned;
 
@@ -31,7 +33,9 @@ pub use self::contrast::Checkouts;
 use self::portrait::{Portrait, Sitting};
 use crate::host::Host;
 use crate::lock::Need;
+use crate::object::{fact, handover_fact};
 use crate::place::Place;
+use crate::teardown::{Holdings, Outline};
 
 pub(crate) static SPECS: [TypeSpec; 7] =
     [namespace::SPEC, pull_secret::SPEC, chart::SPEC, manifest::SPEC, lookup::SPEC, patch::SPEC, command::SPEC];
@@ -54,7 +58,11 @@ pub(crate) trait ResourceType: Sync {
 pub(crate) trait Managed: ResourceType {
     async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure>;
 
-    async fn plan_removal(&self, place: &Place, record: &Resource, key: &Key) -> Result<Removal, Failure>;
+    async fn plan_removal(&self, place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure>;
+
+    fn holdings(&self, _record: &Resource) -> Holdings {
+        Holdings::default()
+    }
 
     /// All that shapes what it writes, as far as files give it. Two drafts with one essence need no portraits.
     async fn essence(&self, _host: &Host, draft: &Draft) -> Result<Value, Failure> {
@@ -84,6 +92,10 @@ pub(crate) fn managed(name: &str) -> Result<&'static dyn Managed, Failure> {
             .help("use the egs that wrote this state, or a later one")
             .into()
     })
+}
+
+pub(crate) fn holdings(record: &Resource) -> Holdings {
+    managed(&record.type_name).map(|managed| managed.holdings(record)).unwrap_or_default()
 }
 
 /// Why the record alone calls for a step. `digest` is `None` while some inputs are unknown.
@@ -138,17 +150,40 @@ fn forget(note: impl Into<String>) -> Removal {
     }
 }
 
+/// With nothing to delete, the record is only forgotten.
+fn removal(Outline { objects, notes, teardown }: Outline, record: &Resource) -> Removal {
+    let stays = outlasting(record, &objects);
+    Removal {
+        forget: objects.is_empty() && !notes.is_empty(),
+        stays,
+        notes,
+        objects,
+        effects: Vec::new(),
+        operation: Arc::new(teardown),
+    }
+}
+
+/// The facts of a record that these deletions leave.
+fn outlasting(record: &Resource, deletions: &[ObjectChange]) -> Vec<String> {
+    let ended = |change: &ObjectChange| {
+        change.contains.clone().into_iter().chain([fact(&change.object), handover_fact(&change.object)])
+    };
+    let ended: HashSet<String> = deletions.iter().flat_map(ended).collect();
+    record.provides.iter().filter(|fact| !ended.contains(*fact)).cloned().collect()
+}
+
 /// The part of a record that only its type understands.
 fn details<T: DeserializeOwned + Default>(record: Option<&Resource>) -> Result<T, Diagnostic> {
     let Some(details) = record.map(|record| &record.memory.details).filter(|details| !details.is_null()) else {
         return Ok(T::default());
     };
     T::deserialize(details).map_err(|error| {
-        Diagnostic::error(format!("its record in the state is damaged: {error}")).help("restore state.backup.json")
+        Diagnostic::error(format!("its record in the state is damaged: {error}"))
+            .help("go back to a version that `egs state history` lists")
     })
 }
 
-fn recorded_timeout(record: &Resource) -> Duration {
+pub(crate) fn recorded_timeout(record: &Resource) -> Duration {
     const YEAR: u64 = 365 * 86_400;
     Duration::from_secs(record.timeout_seconds.min(YEAR))
 }

@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Applied, Description, Draft, Facts, Failure, Implied, Operation, Proposal, Removal, Request, Step,
+    Applied, Description, Draft, Facts, Failure, Implied, Leaving, Operation, Proposal, Removal, Request, Step,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
-use egs_engine::{Action, Key, Reason, Value};
-use egs_state::{Memory, Object, Resource};
+use egs_engine::{Action, Reason, Value};
+use egs_state::{Memory, Object};
 use serde_json::{Value as Json, json};
 
 use super::input::{Name, all_clear, text, with_placeholders};
 use super::portrait::{Ending, Portrait, Role, Sitting};
 
-use super::{Managed, ResourceType, forget, intent, owned, preview, reasons, recorded_timeout};
+use super::{Managed, ResourceType, forget, intent, owned, preview, reasons, removal};
 use crate::claim::STACK_MARK;
 use crate::cluster::{Api, ApiError, Patience};
 use crate::diff::Masks;
@@ -23,6 +23,7 @@ use crate::host::Host;
 use crate::object::{self, Desired, handover_fact, is_terminating, namespace_fact};
 use crate::place::Place;
 use crate::sync::{Care, History, Method, Presence, Target, Work, survey};
+use crate::teardown::{self, Estate};
 
 pub(super) const SPEC: TypeSpec = TypeSpec::new(
     "namespace",
@@ -70,7 +71,7 @@ impl ResourceType for Namespace {
 }
 
 /// The mark is on the live object, so it says nothing of a namespace that someone has made anew.
-fn was_created_by(live: &Json, stack: &str) -> bool {
+pub(super) fn was_created_by(live: &Json, stack: &str) -> bool {
     live["metadata"]["annotations"][STACK_MARK] == stack
 }
 
@@ -151,13 +152,15 @@ impl Managed for Namespace {
         Ok(Portrait { ending, ..Portrait::of(&[owned::Member { desired, marked }], inputs, Role::Owned) })
     }
 
-    async fn plan_removal(&self, place: &Place, record: &Resource, _: &Key) -> Result<Removal, Failure> {
-        let (api, timeout) = (place.api()?, recorded_timeout(record));
+    async fn plan_removal(&self, place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
+        let (api, record) = (place.api()?, leaving.record);
         let object = object::core("Namespace", None, record.identity.as_deref().unwrap_or_default());
         match api.metadata(&object).await.map_err(|error| error.on("read", &object))? {
             None => Ok(forget("it is gone already")),
             Some(live) if was_created_by(&live, &place.stack) => {
-                Ok(owned::deletion(api, &Desired { object, body: live }, timeout))
+                let estate =
+                    Estate { own: vec![owned::deletion_of(&Desired { object, body: live })], ..Estate::default() };
+                Ok(removal(teardown::plan(api, leaving, estate).await?, record))
             }
             Some(_) => {
                 let withdrawal = Withdraw { api: api.clone(), object };

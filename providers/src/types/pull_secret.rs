@@ -5,14 +5,13 @@ use std::collections::BTreeSet;
 use async_trait::async_trait;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use egs_engine::provider::{Description, Draft, Failure, Proposal, Removal, Request};
+use egs_engine::Value;
+use egs_engine::provider::{Description, Draft, Failure, Leaving, Proposal, Removal, Request};
 use egs_engine::schema::{Field, Shape, TypeSpec};
-use egs_engine::{Key, Value};
-use egs_state::Resource;
 use serde_json::json;
 
 use super::input::{Name, all_clear, filled, text, texts, with_placeholders, wrong};
-use super::owned::{self, Member, Set};
+use super::owned::{self, Exit, Member, Set};
 use super::portrait::{Portrait, Role, Sitting};
 use super::{Managed, ResourceType, namespace};
 use crate::host::Host;
@@ -93,7 +92,7 @@ impl ResourceType for PullSecret {
 impl Managed for PullSecret {
     async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
         let inputs = &request.draft.inputs;
-        let set = Set { members: members(inputs), wait: false, operated: Vec::new() };
+        let set = Set { members: members(inputs), wait: false, exit: Exit::default() };
         owned::plan(place, request, set, |_| outputs(inputs)).await
     }
 
@@ -101,7 +100,7 @@ impl Managed for PullSecret {
         Ok(Portrait::of(&members(&draft.inputs), &draft.inputs, Role::Owned))
     }
 
-    async fn plan_removal(&self, place: &Place, record: &Resource, _: &Key) -> Result<Removal, Failure> {
-        owned::plan_removal(place, record).await
+    async fn plan_removal(&self, place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
+        owned::plan_removal(place, leaving).await
     }
 }

@@ -21,6 +21,8 @@ fn node(name: &str, address: &str, version: &str) -> Value {
         },
         "status": {
             "addresses": [{"type": "InternalIP", "address": address}, {"type": "Hostname", "address": name}],
+            // Not the usual port, on which this machine may have a real kubelet.
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": 1}},
             "capacity": resources,
             "allocatable": resources,
             "conditions": [{"type": "Ready", "status": "True", "reason": "Simulated", "lastTransitionTime": super::now()}],

@@ -4,17 +4,21 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
-use kube::ResourceExt;
+use k8s_openapi::api::core::v1::{Container, Event, PersistentVolumeClaim, Pod, PodSpec};
 use kube::api::{DeleteParams, PostParams, Preconditions};
 use kube::runtime::controller::Action;
+use kube::{Api, Resource, ResourceExt};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
+use super::volumes::NEVER_BOUND;
 use super::{Simulator, nodes, now};
 
-/// An image with this in its name cannot be pulled.
+/// An image with one of these in its name cannot be pulled: for no stated reason, or because it does not exist.
 const NEVER_READY: &str = "never-ready";
+const NO_SUCH_IMAGE: &str = "no-such-image";
+const NEVER_SCHEDULED: &str = "never-scheduled";
+const ALWAYS_FAILS: &str = "always-fails";
 
 /// When each starting pod was first seen. Its own timestamps are only good to the second.
 pub(super) struct Starts {
@@ -46,7 +50,15 @@ pub(super) async fn reconcile(pod: Arc<Pod>, simulator: Arc<Simulator>) -> kube:
     let Some(spec) = pod.spec.as_ref().filter(|_| !has_started(&pod)) else { return Ok(Action::await_change()) };
 
     let remaining = simulator.starts.remaining(&pod);
-    if spec.node_name.is_none() {
+    if let Some(obstacle) = obstacle(&pod, spec, &simulator).await? {
+        if pod.status.as_ref().is_none_or(|status| status.conditions.is_none()) {
+            let message = format!("0/{} nodes are available: {obstacle}.", nodes::NAMES.len());
+            let condition =
+                json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message});
+            simulator.set_status(&*pod, json!({"conditions": [condition]})).await?;
+            warn(&pod, "FailedScheduling", &message, &simulator).await?;
+        }
+    } else if spec.node_name.is_none() {
         let binding = json!({
             "apiVersion": "v1",
             "kind": "Binding",
@@ -56,10 +68,40 @@ pub(super) async fn reconcile(pod: Arc<Pod>, simulator: Arc<Simulator>) -> kube:
         api.create_subresource::<_, IgnoredAny>("binding", &name, &PostParams::default(), &binding).await?;
     } else if remaining.is_zero() {
         simulator.set_status(&*pod, Outcome::of(spec).status(spec)).await?;
+        if let Some(image) = containers(spec).filter_map(|it| it.image.as_ref()).find(|it| it.contains(NO_SUCH_IMAGE)) {
+            warn(&pod, "Failed", &format!("Failed to pull image {image:?}: {image}: not found"), &simulator).await?;
+        }
     } else {
         return Ok(Action::requeue(remaining));
     }
     Ok(Action::await_change())
+}
+
+/// Why it gets no node.
+async fn obstacle(pod: &Pod, spec: &PodSpec, simulator: &Simulator) -> kube::Result<Option<&'static str>> {
+    if spec.node_name.is_some() {
+        return Ok(None);
+    }
+    let claims =
+        Api::<PersistentVolumeClaim>::namespaced(simulator.client.clone(), &pod.namespace().unwrap_or_default());
+    for source in spec.volumes.iter().flatten().filter_map(|volume| volume.persistent_volume_claim.as_ref()) {
+        let class = claims.get_opt(&source.claim_name).await?.and_then(|claim| claim.spec?.storage_class_name);
+        if class.as_deref() == Some(NEVER_BOUND) {
+            return Ok(Some("pod has unbound immediate PersistentVolumeClaims"));
+        }
+    }
+    Ok(containers(spec).any(|container| is_named(container, NEVER_SCHEDULED)).then_some("Insufficient nvidia.com/gpu"))
+}
+
+async fn warn(pod: &Pod, reason: &str, message: &str, simulator: &Simulator) -> kube::Result<()> {
+    let event = json!({
+        "metadata": {"generateName": format!("{}-", pod.name_any())},
+        "involvedObject": pod.object_ref(&()),
+        "type": "Warning", "reason": reason, "message": message, "lastTimestamp": now(),
+    });
+    let event: Event = serde_json::from_value(event).map_err(kube::Error::SerdeError)?;
+    let events = Api::namespaced(simulator.client.clone(), &pod.namespace().unwrap_or_default());
+    events.create(&PostParams::default(), &event).await.map(drop)
 }
 
 /// A pod's status is written once, so that a test may go on to change it.
@@ -87,12 +129,16 @@ enum Outcome {
     Running,
     Succeeded,
     CannotPull,
+    Failed,
+    Crashing,
 }
 
 impl Outcome {
     fn of(spec: &PodSpec) -> Self {
-        if spec.containers.iter().chain(spec.init_containers.iter().flatten()).any(cannot_be_pulled) {
+        if containers(spec).any(cannot_be_pulled) {
             Self::CannotPull
+        } else if containers(spec).any(|container| is_named(container, ALWAYS_FAILS)) {
+            if spec.restart_policy.as_deref() == Some("Never") { Self::Failed } else { Self::Crashing }
         } else if matches!(spec.restart_policy.as_deref(), Some("Never" | "OnFailure")) {
             Self::Succeeded
         } else {
@@ -103,7 +149,8 @@ impl Outcome {
     /// It has no pod IP, so Services get no endpoints and the API server has nothing to dial.
     fn status(self, spec: &PodSpec) -> Value {
         let phase = match self {
-            Self::Running => "Running",
+            Self::Running | Self::Crashing => "Running",
+            Self::Failed => "Failed",
             Self::Succeeded => "Succeeded",
             Self::CannotPull => "Pending",
         };
@@ -128,7 +175,13 @@ impl Outcome {
 
     fn container_status(self, container: &Container) -> Value {
         let image = container.image.as_deref().unwrap_or_default();
+        let failure =
+            json!({"terminated": {"exitCode": 1, "reason": "Error", "startedAt": now(), "finishedAt": now()}});
         let state = match self {
+            Self::Failed => failure.clone(),
+            Self::Crashing => {
+                json!({"waiting": {"reason": "CrashLoopBackOff", "message": "back-off restarting failed container"}})
+            }
             Self::Running => json!({"running": {"startedAt": now()}}),
             Self::Succeeded => {
                 json!({"terminated": {"exitCode": 0, "reason": "Completed", "startedAt": now(), "finishedAt": now()}})
@@ -144,14 +197,23 @@ impl Outcome {
             "imageID": "",
             "ready": self == Self::Running,
             "started": self == Self::Running,
-            "restartCount": 0,
+            "restartCount": u8::from(self == Self::Crashing),
+            "lastState": if self == Self::Crashing { failure } else { json!({}) },
             "state": state,
         })
     }
 }
 
 fn cannot_be_pulled(container: &Container) -> bool {
-    container.image.as_ref().is_some_and(|image| image.contains(NEVER_READY))
+    is_named(container, NEVER_READY) || is_named(container, NO_SUCH_IMAGE)
+}
+
+fn is_named(container: &Container, word: &str) -> bool {
+    container.image.as_ref().is_some_and(|image| image.contains(word))
+}
+
+fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
+    spec.containers.iter().chain(spec.init_containers.iter().flatten())
 }
 
 #[cfg(test)]

@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 use super::{Simulator, create};
 
 const DRIVER: &str = "storage.sandbox.invalid";
+/// A claim of this class gets no volume.
+pub(super) const NEVER_BOUND: &str = "never-bound";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 
 pub(super) fn default_class() -> Value {
@@ -23,6 +25,7 @@ pub(super) fn default_class() -> Value {
 
 pub(super) async fn provision(claim: Arc<PersistentVolumeClaim>, simulator: Arc<Simulator>) -> kube::Result<Action> {
     let unbound = claim.spec.as_ref().filter(|spec| spec.volume_name.as_ref().is_none_or(String::is_empty));
+    let unbound = unbound.filter(|spec| spec.storage_class_name.as_deref() != Some(NEVER_BOUND));
     if let (Some(spec), None) = (unbound, &claim.metadata.deletion_timestamp) {
         let name = format!("pvc-{}", claim.uid().unwrap_or_default());
         let volume = json!({

@@ -10,8 +10,8 @@ use egs_state::{Memory, Object, Status};
 use super::cloud::Live;
 use super::{Cloud, namespace, object_name, outputs, planned_facts, texts};
 use crate::provider::{
-    Accept, Applied, Claim, DiffLine, Draft, Effect, EffectKind, Failure, FieldChange, Intent, ObjectChange, Operation,
-    Progress, Proposal, Reading, Removal, Request, Site, Step,
+    Accept, Applied, Claim, DiffLine, Draft, Effect, EffectKind, Failure, FieldChange, Intent, Leaving, ObjectChange,
+    Operation, Progress, Proposal, Reading, Removal, Request, Site, Step,
 };
 use crate::{Action, Diagnostic, Key, Reason, Value};
 
@@ -157,7 +157,7 @@ impl Site for FakeSite {
         })
     }
 
-    async fn plan_removal(&self, record: &egs_state::Resource, _key: &Key) -> Result<Removal, Failure> {
+    async fn plan_removal(&self, &Leaving { record, .. }: &Leaving<'_>) -> Result<Removal, Failure> {
         Ok(Removal {
             forget: false,
             stays: Vec::new(),

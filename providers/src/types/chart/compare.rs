@@ -2,12 +2,11 @@
 
 use egs_engine::Value;
 use egs_engine::provider::{Effect, EffectKind, ObjectChange};
-use serde_json::Value as Json;
 
 use super::members::runs;
 use super::wish::Wish;
 use crate::helm::{Package, Record};
-use crate::object::{Desired, deletion};
+use crate::object::{Desired, deletion, fact};
 use crate::types::portrait::changed_paths;
 use crate::words::listed;
 
@@ -38,18 +37,11 @@ pub(crate) fn hook_effects<'a>(hooks: impl IntoIterator<Item = &'a Desired>, eve
     hooks.into_iter().filter_map(effect).collect()
 }
 
-pub(super) fn is_kept(body: &Json) -> bool {
-    let policy = body["metadata"]["annotations"]["helm.sh/resource-policy"].as_str();
-    policy.is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
+/// For an object that leaves a release. Another release may take it over instead.
+pub(super) fn departure(desired: &Desired) -> ObjectChange {
+    ObjectChange { unless_provided: Some(fact(&desired.object)), ..deletion(desired) }
 }
 
-/// The deletions of objects that leave a release, and a note on those that Helm keeps. Each comes with the body whose
-/// resource policy counts: the live one in an upgrade, the stored one in an uninstall.
-pub(super) fn removed<'a>(
-    leaving: impl Iterator<Item = (&'a Desired, &'a Json)>,
-) -> (Vec<ObjectChange>, Option<String>) {
-    let (kept, deleted): (Vec<_>, Vec<_>) = leaving.partition(|(_, body)| is_kept(body));
-    let note =
-        listed("kept by their resource policy", kept.iter().map(|(desired, _)| desired.object.to_string()).collect());
-    (deleted.into_iter().map(|(desired, _)| deletion(desired)).collect(), note)
+pub(super) fn kept_note<'a>(kept: impl IntoIterator<Item = &'a Desired>) -> Option<String> {
+    listed("kept by their resource policy", kept.into_iter().map(|desired| desired.object.to_string()).collect())
 }

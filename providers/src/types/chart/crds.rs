@@ -4,18 +4,24 @@ use std::collections::HashSet;
 
 use egs_engine::provider::Request;
 use egs_engine::{Diagnostic, Value};
+use k8s_openapi::jiff::Timestamp;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
+use super::members::MANAGER;
 use super::tracked::{Crd, Tracked};
 use crate::cluster::{Api, Patience, applying_stacks};
 use crate::diff::{Masks, Owners};
 use crate::helm::{Head, Release};
-use crate::object::{Definition, Desired};
+use crate::object::{self, Definition, Desired};
 use crate::sync::{Care, History, Method, Presence, Target, Work, glance};
 use crate::words::listed;
 
 const MANAGER_PREFIX: &str = "egs-crds/";
+
+pub(super) fn manager(release: &Release) -> String {
+    format!("{MANAGER_PREFIX}{release}")
+}
 
 pub(super) fn are_upgraded(inputs: &Value) -> bool {
     inputs.get("crds").as_str() != Some("create")
@@ -26,6 +32,8 @@ pub(super) struct Folder<'a> {
     pub request: &'a Request,
     pub care: &'a Care,
     pub release: &'a Release,
+    /// When the release was first installed, if it is being adopted.
+    pub installed: Option<Timestamp>,
 }
 
 impl Folder<'_> {
@@ -35,22 +43,26 @@ impl Folder<'_> {
         mut crds: Vec<Desired>,
         tracked: &mut Tracked,
     ) -> Result<(Vec<Target>, Option<String>), Diagnostic> {
-        let Folder { api, request, care, release } = *self;
+        let Folder { api, request, care, release, .. } = *self;
         let mut seen = HashSet::new();
         crds.retain(|desired| seen.insert(desired.object.clone()));
         let lives = glance(api, &Vec::from_iter(crds.iter().map(|desired| desired.object.clone()))).await?;
-        let (manager, earlier) = (format!("{MANAGER_PREFIX}{release}"), std::mem::take(&mut tracked.crds));
+        let (manager, earlier) = (manager(release), std::mem::take(&mut tracked.crds));
         let (mut targets, mut foreign) = (Vec::new(), Vec::new());
         for (desired, live) in crds.into_iter().zip(lives) {
             let object = desired.object.clone();
             let digest = Some(hex::encode(&Sha256::digest(desired.body.to_string())[..16]));
-            let history = match earlier.iter().find(|crd| crd.object == object) {
+            let before = earlier.iter().find(|crd| crd.object == object);
+            let history = match before {
                 Some(crd) if crd.digest == digest => History::Same,
                 Some(Crd { digest: Some(_), .. }) => History::Other,
                 _ => History::Nothing,
             };
             let is_compared = live.is_none() || are_upgraded(&request.draft.inputs);
-            tracked.crds.push(Crd { object: object.clone(), digest: digest.filter(|_| is_compared) });
+            let is_own = live
+                .as_ref()
+                .is_none_or(|live| before.map_or_else(|| self.came_with_it(live, &manager), |crd| crd.is_own));
+            tracked.crds.push(Crd { object: object.clone(), digest: digest.filter(|_| is_compared), is_own });
             if let Some(live) = &live {
                 let is_same =
                     matches!(history, History::Same) && tracked.watch.is_unmoved(&object, live, &request.key, care);
@@ -71,10 +83,19 @@ impl Folder<'_> {
         }
         Ok((targets, listed("CRDs that are left to their owners", foreign)))
     }
+
+    /// Helm keeps no list of the CRDs that it has created, but it does so just before it notes the time of an install.
+    fn came_with_it(&self, live: &Json, manager: &str) -> bool {
+        let (owners, lead) = (Owners::of(live), self.installed.zip(object::created(live)));
+        let is_timely =
+            lead.is_some_and(|(installed, created)| (-2..=120).contains(&installed.duration_since(created).as_secs()));
+        let is_ours_alone = owners.includes(manager) && owners.managers().all(|other| other.name == manager);
+        is_ours_alone || (is_timely && (owners.includes(MANAGER) || owners.includes(manager)))
+    }
 }
 
 /// Two owners would undo each other's version at every apply.
-async fn other_owner(api: &Api, live: &Json, ours: &str) -> Result<Option<String>, Diagnostic> {
+pub(super) async fn other_owner(api: &Api, live: &Json, ours: &str) -> Result<Option<String>, Diagnostic> {
     let (metadata, owners) = (&live["metadata"], Owners::of(live));
     if let Some(release) = metadata["annotations"]["meta.helm.sh/release-name"].as_str() {
         return Ok(Some(format!("the release {release}")));

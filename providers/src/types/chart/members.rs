@@ -6,26 +6,25 @@ use egs_engine::{Diagnostic, Value};
 use egs_state::Object;
 use serde_json::Value as Json;
 
+use super::plan::Case;
 use super::tracked::Tracked;
-use crate::cluster::applying_stacks;
+use crate::cluster::{Api, applying_stacks};
 use crate::diff::{Masks, Pattern, former_secret_texts, secret_texts};
 use crate::helm::{Head, Record, Release};
-use crate::object::Desired;
-use crate::place::Place;
-use crate::sync::{History, Method, Presence, Target};
+use crate::object::{self, Desired};
+use crate::sync::{History, Method, Presence, Target, glance};
+use crate::teardown::Rank;
 use crate::types::input::guarding_passwords;
 
 /// Under any other, Helm 4's next upgrade would meet conflicts.
 pub(super) const MANAGER: &str = "helm";
-const NAME_MARK: &str = "meta.helm.sh/release-name";
-const NAMESPACE_MARK: &str = "meta.helm.sh/release-namespace";
 
 /// With the marks that Helm adds to each object of a release.
 pub(super) fn marked(mut body: Json, release: &Release) -> Json {
     let marks = [
         ("labels", "app.kubernetes.io/managed-by", "Helm"),
-        ("annotations", NAME_MARK, &release.name),
-        ("annotations", NAMESPACE_MARK, &release.namespace),
+        ("annotations", Release::NAME_MARK, &release.name),
+        ("annotations", Release::NAMESPACE_MARK, &release.namespace),
     ];
     for (map, key, value) in marks {
         let map = &mut body["metadata"][map];
@@ -37,7 +36,11 @@ pub(super) fn marked(mut body: Json, release: &Release) -> Json {
 }
 
 pub(super) fn is_hook(desired: &Desired) -> bool {
-    desired.body["metadata"]["annotations"]["helm.sh/hook"].is_string()
+    was_a_hook(&desired.body)
+}
+
+pub(super) fn was_a_hook(live: &Json) -> bool {
+    live["metadata"]["annotations"]["helm.sh/hook"].is_string()
 }
 
 pub(super) fn events(hook: &Desired) -> &str {
@@ -56,13 +59,18 @@ pub(super) fn persists(hook: &Desired) -> bool {
     !runs(hook) && !policy(hook).contains("hook-succeeded")
 }
 
+/// `event` is without its `pre-` or `post-`.
+pub(super) fn hooks_for(record: &Record, event: &str) -> Vec<Desired> {
+    record.hooks.iter().filter(|hook| events(hook).contains(event)).cloned().collect()
+}
+
 pub(super) fn lasting_hooks(record: &Record) -> impl Iterator<Item = &Desired> {
     record.hooks_run().filter(|hook| persists(hook))
 }
 
 /// Helm never deletes a CRD for a hook's sake.
 pub(super) fn is_made_anew(hook: &Desired) -> bool {
-    policy(hook).contains("before-hook-creation") && !crate::object::is_definition(&hook.object)
+    policy(hook).contains("before-hook-creation") && !object::is_definition(&hook.object)
 }
 
 /// An object of a stored revision, for egs to restore.
@@ -87,37 +95,57 @@ pub(super) fn known_secrets(values: &Value, record: Option<&Record>) -> Arc<Vec<
     Arc::new([secret_texts(&values), former_secret_texts(&guarding_passwords(&stored), &values)].concat())
 }
 
-pub(super) fn owner(live: &Json) -> Option<Release> {
-    let mark = |name: &str| live["metadata"]["annotations"][name].as_str().map(str::to_owned);
-    mark(NAME_MARK).zip(mark(NAMESPACE_MARK)).map(|(name, namespace)| Release { name, namespace })
-}
-
 /// How Helm will find an object that exists. `is_listed` says whether the release has it already.
 pub(super) async fn presence(
-    place: &Place,
-    release: &Release,
+    case: &Case,
     object: &Object,
     live: &Json,
     is_listed: bool,
 ) -> Result<Result<Presence, Diagnostic>, Diagnostic> {
-    let error = match owner(live) {
-        Some(owner) if owner == *release => return Ok(Ok(if is_listed { Presence::Ours } else { Presence::Adopted })),
-        None if is_listed => return Ok(Ok(Presence::Ours)),
-        // Another resource of this stack deletes it first, or else the engine finds that both own it.
-        None if applying_stacks(live).any(|stack| stack == place.stack) => return Ok(Ok(Presence::Absent)),
-        None => Diagnostic::error(format!("{object} exists, and is no part of the release {release}")).help(format!(
-            "delete it, or hand it to Helm with the label app.kubernetes.io/managed-by=Helm and the annotations \
-             {NAME_MARK}={} and {NAMESPACE_MARK}={}",
-            release.name, release.namespace
-        )),
-        Some(owner) => {
-            let stack = Head::read(place.api()?, &owner).await?.and_then(|head| head.stack);
-            if !is_listed && stack.as_ref() == Some(&place.stack) && !super::compare::is_kept(live) {
-                return Ok(Ok(Presence::Absent));
-            }
-            Diagnostic::error(format!("{object} belongs to the Helm release {owner}"))
-                .help("take it out of one of the two releases, or give it another name")
-        }
+    let Case { place, release, request, .. } = case;
+    let refusal = |owner: String| {
+        let error = Diagnostic::error(format!("{object} belongs to {owner}"));
+        Ok(Err(error.help("take it out of one of the two, or give it another name")))
     };
-    Ok(Err(error))
+    let Some(owner) = Release::owning(live) else {
+        let controller = object::each(&live["metadata"]["ownerReferences"]).find(|owner| owner["controller"] == true);
+        return match (applying_stacks(live).next(), controller) {
+            _ if is_listed => Ok(Ok(Presence::Ours)),
+            // Another resource of this stack deletes it first, or else the engine finds that both own it.
+            (Some(stack), _) if stack == place.stack => Ok(Ok(Presence::Absent)),
+            (Some(stack), _) => refusal(format!("the stack `{stack}`")),
+            (None, Some(it)) => refusal(format!(
+                "the {} {}",
+                it["kind"].as_str().unwrap_or_default(),
+                it["name"].as_str().unwrap_or_default()
+            )),
+            (None, None) => Ok(Ok(Presence::Adopted)),
+        };
+    };
+    if owner == *release {
+        return Ok(Ok(if is_listed { Presence::Ours } else { Presence::Adopted }));
+    }
+    let is_replaced = request.displaced.as_ref().is_some_and(|old| old.identity == Some(owner.to_string()));
+    let outlasts = object::is_kept(live) || (request.keeps_data && Rank::of(object).holds_data());
+    match Head::read(place.api()?, &owner).await?.map(|head| head.stack) {
+        Some(Some(stack)) if stack != place.stack => {
+            refusal(format!("the Helm release {owner} of the stack `{stack}`"))
+        }
+        Some(None) => refusal(format!("the Helm release {owner}")),
+        _ if is_replaced && !outlasts => Ok(Ok(Presence::Absent)),
+        // Its release has gone; or that is this stack's, and the engine sees to it that it lets go.
+        _ => Ok(Ok(Presence::Adopted)),
+    }
+}
+
+/// Those of `objects` that have passed to another release.
+pub(super) async fn handed_on<'a>(
+    api: &Api,
+    release: &Release,
+    objects: &[&'a Object],
+) -> Result<Vec<&'a Object>, Diagnostic> {
+    let lives = glance(api, &Vec::from_iter(objects.iter().copied().cloned())).await?;
+    let is_others =
+        |live: &Option<Json>| live.as_ref().and_then(Release::owning).is_some_and(|owner| owner != *release);
+    Ok(objects.iter().zip(lives).filter(|(_, live)| is_others(live)).map(|(object, _)| *object).collect())
 }

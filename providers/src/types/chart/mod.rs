@@ -1,5 +1,7 @@
 //! `chart`: a Helm release.
 
+mod adopt;
+mod attempt;
 mod compare;
 mod crds;
 mod deploy;
@@ -8,18 +10,21 @@ mod offline;
 mod past;
 mod plan;
 mod preview;
+mod recovery;
 mod removal;
 mod repair;
 mod settle;
+mod supervise;
 mod targets;
 mod tracked;
+mod uninstall;
 mod upgrade;
 mod wish;
 
 use async_trait::async_trait;
-use egs_engine::provider::{Description, Draft, Facts, Failure, Proposal, Removal, Request};
+use egs_engine::provider::{Description, Draft, Facts, Failure, Leaving, Proposal, Removal, Request};
 use egs_engine::schema::{Field, Shape, TypeSpec};
-use egs_engine::{Diagnostic, Key, Value};
+use egs_engine::{Diagnostic, Value};
 use egs_state::{Memory, Object, Resource};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -36,6 +41,7 @@ use crate::lock::Need;
 use crate::object::{self, Definition, namespace_fact};
 use crate::place::Place;
 use crate::sync::Care;
+use crate::teardown::Holdings;
 
 pub(super) const SPEC: TypeSpec = TypeSpec::new(
     "chart",
@@ -50,6 +56,7 @@ pub(super) const SPEC: TypeSpec = TypeSpec::new(
         Field::new("values_files", Shape::List(&Shape::Text)),
         Field::new("values", Shape::Map(&Shape::Any)).may_be_secret(),
         Field::new("wait", Shape::Bool),
+        Field::new("on_failure", Shape::OneOf(&["keep", "rollback"])),
         Field::new("crds", Shape::OneOf(&["upgrade", "create", "skip"])),
         Field::new("helm_flags", Shape::Any).may_be_secret(),
         Care::IGNORE,
@@ -169,8 +176,19 @@ impl Managed for Chart {
         plan::plan(place, request).await
     }
 
-    async fn plan_removal(&self, place: &Place, record: &Resource, _: &Key) -> Result<Removal, Failure> {
-        removal::plan(place, record).await
+    async fn plan_removal(&self, place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
+        removal::plan(place, leaving).await
+    }
+
+    fn holdings(&self, record: &Resource) -> Holdings {
+        let Details { release: name, namespace, tracked, .. } = super::details(Some(record)).unwrap_or_default();
+        let Tracked { hooks, traces, claim_stems, .. } = tracked.unwrap_or_default();
+        Holdings {
+            release: Some(Release { name, namespace }),
+            hooks: [hooks, traces].concat(),
+            claim_stems,
+            operated: Vec::new(),
+        }
     }
 
     async fn essence(&self, host: &Host, draft: &Draft) -> Result<Value, Failure> {

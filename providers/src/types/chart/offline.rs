@@ -4,7 +4,7 @@ use egs_engine::Value;
 use egs_engine::provider::{Draft, Failure};
 use serde_json::json;
 
-use super::compare::{hook_effects, is_kept};
+use super::compare::hook_effects;
 use super::members::persists;
 use super::preview::{Preview, Renderer};
 use super::wish::{self, Origin, Wish};
@@ -13,7 +13,7 @@ use crate::diff::Masks;
 use crate::helm::Package;
 use crate::host::Host;
 use crate::lock::Fetch;
-use crate::object::{Desired, PLACEHOLDER};
+use crate::object::{Desired, PLACEHOLDER, is_kept};
 use crate::types::input::{filled, known_part, text};
 use crate::types::portrait::{Figure, Portrait, Role, Sitting, shaping_inputs};
 use crate::words::listed;

@@ -3,28 +3,40 @@
 use std::collections::HashSet;
 
 use egs_engine::Diagnostic;
-use egs_state::Object;
+use egs_state::{Object, Resource, Status};
 use serde_json::Value as Json;
 
-use super::members;
 use super::plan::Case;
-use crate::helm::{Head, Record};
+use crate::helm::Record;
 use crate::object::{Definition, Desired, fact};
-use crate::words::some_of;
 
 #[derive(Default)]
 pub(super) struct Past {
     /// The revision that Helm upgrades from.
     pub record: Option<Record>,
-    /// What failed upgrades have written since.
+    /// What failed revisions have written since.
     pub strays: Vec<Desired>,
 }
 
 impl Past {
     pub async fn read(case: &Case) -> Result<Past, Diagnostic> {
         let (api, Some(head)) = (case.place.api()?, &case.head) else { return Ok(Past::default()) };
-        let record = Some(head.base_record(api, &case.release).await?);
-        Ok(Past { record, strays: head.strays(api, &case.release).await? })
+        let record = match case.is_upgrade {
+            true => Some(head.base_record(api, &case.release).await?),
+            false => None,
+        };
+        let failures = head.failures(api, &case.release, case.is_upgrade).await?;
+        Ok(Past { record, strays: failures.into_iter().flat_map(|failure| failure.objects).collect() })
+    }
+
+    /// A step that was cut short after Helm's part may have left objects that no revision has any more.
+    pub fn recall(&mut self, prior: Option<&Resource>, wanted: &[Desired]) {
+        let known: HashSet<String> =
+            wanted.iter().chain(self.objects()).chain(&self.strays).map(|it| fact(&it.object)).collect();
+        let recorded =
+            prior.filter(|prior| prior.status == Status::Incomplete).into_iter().flat_map(|it| &it.memory.objects);
+        let forgotten = recorded.filter(|object| !known.contains(&fact(object)));
+        self.strays.extend(forgotten.map(|object| Desired { object: object.clone(), body: Json::Null }));
     }
 
     pub fn objects(&self) -> &[Desired] {
@@ -59,23 +71,6 @@ impl Past {
             }
         }
         Ok(())
-    }
-
-    /// To Helm, the run after a failed install is an upgrade.
-    pub fn skipped_hooks(&self, head: &Head) -> Option<String> {
-        let record = self.record.as_ref().filter(|_| !head.was_ever_deployed)?;
-        let done: HashSet<&Object> = record.hooks_run().map(|hook| &hook.object).collect();
-        let skipped = record.hooks.iter().filter(|hook| {
-            let events = members::events(hook);
-            events.contains("install") && !events.contains("upgrade") && !done.contains(&hook.object)
-        });
-        let names: Vec<String> = skipped.map(|hook| hook.object.to_string()).collect();
-        (!names.is_empty()).then(|| {
-            let names = some_of(names, 4);
-            format!(
-                "its install failed, and an upgrade does not run the install hooks {names}; `--replace` installs anew"
-            )
-        })
     }
 
     pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Desired> {

@@ -6,9 +6,10 @@ use egs_engine::provider::{Failure, Intent, Proposal, Request};
 use egs_engine::{Action, Diagnostic, Reason};
 
 use super::preview::Renderer;
+use super::repair::{self, Installed};
 use super::upgrade::{self, Upgrade};
 use super::wish::{self, Wish};
-use super::{Details, Seen, facts, outputs, repair, scrubbed};
+use super::{Details, Seen, adopt, facts, outputs, recovery, scrubbed};
 use crate::helm::{Head, Mode, Record, Release, Rendered, Rendering, Status};
 use crate::object::{self, Desired};
 use crate::place::Place;
@@ -22,6 +23,9 @@ pub(super) struct Case {
     pub request: Request,
     pub release: Release,
     pub head: Option<Head>,
+    pub next_revision: u64,
+    /// If not, Helm installs, perhaps over an install that has failed.
+    pub is_upgrade: bool,
     pub wish: Wish,
     pub care: Care,
     pub details: Details,
@@ -30,30 +34,40 @@ pub(super) struct Case {
 pub(super) async fn plan(place: &Place, request: &Request) -> Result<Proposal, Failure> {
     let (api, inputs) = (place.api()?, &request.draft.inputs);
     let release = wish::release(inputs);
-    let head = Head::read(api, &release).await?;
+    let (head, next_revision) = Head::read_with_next(api, &release).await?;
     head.iter().try_for_each(|head| check_is_free(head, &release, &place.stack))?;
     let Some(wish) = Wish::of(&request.draft)? else { return blind(place, request, head.as_ref(), None).await };
     let (care, details) = (Care::of(inputs)?, details(request.prior.as_ref())?);
-    let case =
-        Case { place: place.clone(), request: request.clone(), release, head: head.clone(), wish, care, details };
+    let is_upgrade = recovery::goes_on_as_upgrade(api, &release, head.as_ref()).await?;
+    let case = Case {
+        place: place.clone(),
+        request: request.clone(),
+        release,
+        head: head.clone(),
+        next_revision,
+        is_upgrade,
+        wish,
+        care,
+        details,
+    };
     let (Case { release, wish, .. }, installed) = (&case, head.as_ref().zip(request.prior.as_ref()));
 
     let digest_of = |fingerprint: &str| wish.values.is_known().then(|| wish.digest(fingerprint, &request.key));
     if let (Some(pinned), Some((head, prior))) = (wish.pinned(&place.host), installed)
         && verdict(request, Some(head), digest_of(&pinned).as_deref())?.1.is_empty()
     {
-        return repair::plan(case, head, prior, Vec::new()).await;
+        return repair::plan(case, head, Installed::as_recorded(prior, Vec::new())).await;
     }
     let package = wish.package(&place.host).await?;
     let digest = digest_of(&wish.fingerprint(&package));
     let (action, reasons) = verdict(request, head.as_ref(), digest.as_deref())?;
     if let Some((head, prior)) = installed.filter(|_| reasons.is_empty()) {
         let warnings = wish.warnings(inputs, &package);
-        return repair::plan(case, head, prior, warnings).await;
+        return repair::plan(case, head, Installed::as_recorded(prior, warnings)).await;
     }
 
-    let (helm, is_upgrade) = (place.host.helm().await?, head.is_some());
-    let (coming, is_shown) = (&request.coming, is_upgrade || request.detailed || request.prior.is_some());
+    let helm = place.host.helm().await?;
+    let (coming, is_shown) = (&request.coming, head.is_some() || request.detailed || request.prior.is_some());
     let renderer = Renderer { helm, api: Some(api), coming, is_shown, release, package: &package, wish, is_upgrade };
     let preview = match renderer.preview().await.map_err(|error| scrubbed(error, wish)) {
         Ok(preview) => preview,
@@ -63,7 +77,13 @@ pub(super) async fn plan(place: &Place, request: &Request) -> Result<Proposal, F
         }
         Err(error) => return Err(error.help("correct the values or the chart").into()),
     };
-    upgrade::plan(case, Upgrade { action, reasons, package, digest, preview }).await
+    let mut upgrade = Upgrade { action, reasons, package, digest, preview };
+    if let Some(head) = head.as_ref().filter(|_| action == Action::Adopt)
+        && let Some(installed) = adopt::as_it_stands(&case, head, &mut upgrade).await?
+    {
+        return repair::plan(case, head, installed).await;
+    }
+    upgrade::plan(case, upgrade).await
 }
 
 impl Case {
@@ -103,13 +123,7 @@ fn check_is_free(head: &Head, release: &Release, stack: &str) -> Result<(), Diag
         return Err(Diagnostic::error(format!("the release {release} belongs to the stack `{other}`"))
             .help("remove it from one of the two stacks"));
     }
-    let Status::Busy(status) = &head.status else { return Ok(()) };
-    let verb = if head.revision > 1 && status != "uninstalling" { "rollback" } else { "uninstall" };
-    let help = format!(
-        "wait for whoever is changing it; if nobody is, run `helm {verb} {} -n {}`",
-        release.name, release.namespace
-    );
-    Err(Diagnostic::error(format!("the release {release} is {status}")).help(help))
+    recovery::check_is_idle(head, release)
 }
 
 /// What Helm is to do and why; no reason means nothing. `digest` is `None` while some inputs are unknown.

@@ -30,7 +30,7 @@ pub(super) struct Preview {
 pub(super) struct Renderer<'a> {
     pub helm: &'a Helm,
     /// Without one, the chart finds only what Helm was built with.
-    pub api: Option<&'a Api>,
+    pub api: Option<&'a Arc<Api>>,
     /// The facts that earlier steps bring.
     pub coming: &'a [String],
     /// Fields will be shown, and not just the objects' names.

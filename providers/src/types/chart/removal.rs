@@ -1,101 +1,181 @@
-//! Uninstalls a release.
+//! Plans the removal of a release, or of what is left of one.
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
-use async_trait::async_trait;
-use egs_engine::Diagnostic;
-use egs_engine::provider::{Applied, Failure, Operation, Removal, Step};
-use egs_state::{Object, Resource};
+use egs_engine::provider::{Failure, Leaving, ObjectChange, Parting, Removal};
+use egs_engine::{Action, Diagnostic};
+use egs_state::Object;
+use serde_json::Value as Json;
 
-use super::compare::{hook_effects, removed};
-use super::{Details, Seen};
-use crate::helm::{Head, Release};
-use crate::object;
+use super::compare::{self, hook_effects};
+use super::tracked::Tracked;
+use super::uninstall::Uninstall;
+use super::{Details, Seen, crds, members, recovery};
+use crate::cluster::{Age, Api};
+use crate::helm::{Head, Release, Status};
+use crate::object::{self, Desired, fact};
 use crate::place::Place;
-use crate::sync::glance;
-use crate::types::{details, forget, recorded_timeout};
+use crate::sync::glance_with_terminating;
+use crate::teardown::{self, Estate, Outline, Rank};
+use crate::types::{details, forget, holdings, outlasting};
 use crate::words::listed;
 
-pub(super) async fn plan(place: &Place, record: &Resource) -> Result<Removal, Failure> {
-    let (api, Details { release: name, namespace, seen, crds, .. }) = (place.api()?, details(Some(record))?);
-    let release = Release { name, namespace };
-    let Some(head) = Head::read(api, &release).await? else { return Ok(forget("its release is gone already")) };
-    let is_ours = head.stack.as_ref().map_or(seen == Some(Seen::from(&head)), |stack| *stack == place.stack);
-    if !is_ours {
-        return Ok(forget(format!("the release {release} stays: someone else has installed it since")));
+pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
+    let (api, record) = (place.api()?, leaving.record);
+    let Details { release: name, namespace, seen, tracked, .. } = details(Some(record))?;
+    let (release, mut tracked) = (Release { name, namespace }, tracked.unwrap_or_default());
+    let head = Head::read(api, &release).await?;
+    let (mut stored, mut hooks) = (Vec::new(), Vec::new());
+    if let Some(head) = &head {
+        if !head.stack.as_ref().map_or(seen == Some(Seen::from(head)), |stack| *stack == place.stack) {
+            return Ok(forget(format!("the release {release} stays: someone else has installed it since")));
+        }
+        // An operator may be uninstalling its own release, or have died doing so.
+        if !head.is_uninstalling() {
+            recovery::check_is_idle(head, &release)?;
+        }
+        let newest = head.record(api, &release).await?;
+        (stored, hooks) = (newest.objects, newest.hooks);
+        object::rescope(api, &[], stored.iter_mut().chain(&mut hooks).map(|desired| &mut desired.object).collect())
+            .await?;
+        tracked.expect_remains(&stored, &hooks);
     }
-    let mut stored = head.record(api, &release).await?;
-    object::rescope(
-        api,
-        &[],
-        stored.objects.iter_mut().chain(&mut stored.hooks).map(|desired| &mut desired.object).collect(),
-    )
-    .await?;
-    let (mut objects, kept) = removed(stored.objects.iter().map(|desired| (desired, &desired.body)));
-    let deleted: HashSet<String> = objects
-        .iter()
-        .flat_map(|change| change.contains.clone().into_iter().chain([object::fact(&change.object)]))
-        .collect();
-    let stays = record.provides.iter().filter(|fact| !deleted.contains(*fact)).cloned().collect();
-    let mut lives = glance(api, &Vec::from_iter(objects.iter().map(|change| change.object.clone()))).await?.into_iter();
-    objects.retain(|_| lives.next().flatten().is_some());
-    let effects = hook_effects(&stored.hooks, "delete");
-    let hooks = effects.len();
-    let crds = (crds > 0).then(|| format!("the CRDs of its crds/ folders stay, as with Helm: {crds}"));
-    let notes = [kept, crds].into_iter().flatten().collect();
-    // Found now, so that a missing Helm stops the run before anything is removed.
-    place.host.helm().await?;
-    let uninstall = Uninstall { place: place.clone(), release, head, hooks, timeout: recorded_timeout(record) };
-    Ok(Removal { forget: false, stays, notes, objects, operation: Arc::new(uninstall), effects })
+
+    let mut finder = Finder { api, leaving, release: &release, estate: Estate::default(), notes: Vec::new() };
+    finder.members(head.as_ref(), &stored, &tracked).await?;
+    finder.hooks(&tracked).await?;
+    finder.crds(&tracked).await?;
+    let Finder { estate, notes: found, .. } = finder;
+    let has_definitions = !tracked.crds.is_empty() || stored.iter().any(|it| object::is_definition(&it.object));
+    let estate = Estate { claim_stems: tracked.claim_stems, ..estate };
+    let Outline { objects, mut notes, teardown } = teardown::plan(api, leaving, estate).await?;
+    notes.splice(0..0, found);
+    if head.is_none() {
+        notes.insert(0, "its release is gone already".into());
+    }
+
+    hooks.retain(|hook| members::events(hook).contains("delete"));
+    // An operator's farewell is there to delete its custom resources.
+    let skips_hooks = leaving.options.skip_delete_hooks || (leaving.options.keep_data && has_definitions);
+    if skips_hooks {
+        notes.extend(listed("hooks that do not run", hooks.drain(..).map(|hook| hook.object.to_string()).collect()));
+    }
+    if head.is_some() {
+        // Found now, so that a missing Helm stops the run before anything is removed.
+        place.host.helm().await?;
+    }
+    let (effects, stays, forget) =
+        (hook_effects(&hooks, "delete"), outlasting(record, &objects), head.is_none() && objects.is_empty());
+    let stored = stored.into_iter().map(|desired| desired.object).collect();
+    let uninstall =
+        Uninstall { place: place.clone(), release, head, stored, hooks: (!skips_hooks).then_some(hooks), teardown };
+    Ok(Removal { forget, stays, notes, objects, operation: Arc::new(uninstall), effects })
 }
 
-struct Uninstall {
-    place: Place,
-    release: Release,
-    head: Head,
-    hooks: usize,
-    timeout: Duration,
+struct Finder<'a> {
+    api: &'a Api,
+    leaving: &'a Leaving<'a>,
+    release: &'a Release,
+    estate: Estate,
+    notes: Vec<String>,
 }
 
-#[async_trait]
-impl Operation for Uninstall {
-    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let (api, release) = (self.place.api()?, &self.release);
-        // An operator may uninstall its own release once its registration has gone.
-        match Head::read(api, release).await? {
-            None => return Ok(None),
-            Some(head) if head.uid == self.head.uid => {}
-            Some(_) => {
-                return Err(Diagnostic::error(format!("the release {release} has changed since the plan"))
-                    .help("it was not touched; plan again")
-                    .into());
+impl Finder<'_> {
+    /// Each once, with its metadata.
+    async fn existing(&self, mut all: Vec<Desired>) -> Result<Vec<(Desired, Json)>, Diagnostic> {
+        object::rescope(self.api, &[], all.iter_mut().map(|desired| &mut desired.object).collect()).await?;
+        let mut seen = HashSet::new();
+        all.retain(|desired| seen.insert(fact(&desired.object)));
+        let objects: Vec<Object> = all.iter().map(|desired| desired.object.clone()).collect();
+        let lives = glance_with_terminating(self.api, &objects, Age::Fresh).await?;
+        Ok(all.into_iter().zip(lives).filter_map(|(desired, live)| Some((desired, live?))).collect())
+    }
+
+    /// Helm knows only the newest revision's. After a failure, those of others are there too.
+    async fn members(&mut self, head: Option<&Head>, stored: &[Desired], tracked: &Tracked) -> Result<(), Diagnostic> {
+        let (mut all, is_deployed) = (stored.to_vec(), head.is_some_and(|head| head.status == Status::Deployed));
+        if let Some(head) = head.filter(|_| !is_deployed) {
+            all.extend(head.base_record(self.api, self.release).await?.objects);
+            all.extend(
+                head.failures(self.api, self.release, true).await?.into_iter().flat_map(|failure| failure.objects),
+            );
+        }
+        all.extend(self.leaving.record.memory.objects.iter().map(bodiless));
+        let mut found = self.existing(all).await?;
+        let is_listed = |desired: &Desired| is_deployed && !desired.body.is_null();
+        found
+            .retain(|(desired, live)| Release::owning(live).map_or(is_listed(desired), |owner| owner == *self.release));
+        let (borrowed, found): (Vec<_>, Vec<_>) =
+            found.into_iter().partition(|(it, _)| tracked.borrowed.contains(&it.object));
+        self.notes.extend(listed(
+            "stays, since egs did not create it",
+            borrowed.iter().map(|(it, _)| it.object.to_string()).collect(),
+        ));
+        let (kept, deleted): (Vec<_>, Vec<_>) =
+            found.iter().partition(|(it, live)| object::is_kept(&it.body) || object::is_kept(live));
+        self.notes.extend(compare::kept_note(kept.into_iter().map(|(desired, _)| desired)));
+        self.estate.own.extend(deleted.into_iter().map(|(desired, _)| deletion(desired, self.leaving)));
+        Ok(())
+    }
+
+    async fn hooks(&mut self, tracked: &Tracked) -> Result<(), Diagnostic> {
+        let shared: HashSet<String> =
+            self.leaving.staying.iter().flat_map(|it| holdings(it).hooks).map(|it| fact(&it)).collect();
+        for (hook, live) in self.existing(tracked.traces.iter().chain(&tracked.hooks).map(bodiless).collect()).await? {
+            let rank = Rank::of(&hook.object);
+            let stays = shared.contains(&fact(&hook.object))
+                || (rank.holds_data() && self.leaving.parting != Parting::Destroyed);
+            if members::was_a_hook(&live) && !object::is_kept(&live) && !stays {
+                self.estate.shared.extend((rank == Rank::Definition).then(|| hook.object.clone()));
+                self.estate
+                    .own
+                    .push(ObjectChange { note: Some("left by a hook".into()), ..deletion(&hook, self.leaving) });
             }
         }
-        let Err(error) = self.place.host.helm().await?.uninstall(&api.access, release, self.timeout, self.hooks).await
-        else {
-            return Ok(None);
-        };
-        let mut left = Vec::new();
-        for object in step.objects.iter().map(|change| &change.object) {
-            left.extend(self.why_left(object).await);
+        Ok(())
+    }
+
+    /// As with Helm, they outlast a release that only leaves the config.
+    async fn crds(&mut self, tracked: &Tracked) -> Result<(), Diagnostic> {
+        if self.leaving.parting != Parting::Destroyed {
+            let count = tracked.crds.len();
+            self.notes
+                .extend((count > 0).then(|| format!("the CRDs of its crds/ folders stay, as with Helm: {count}")));
+            return Ok(());
         }
-        if left.is_empty() && Head::read(api, release).await?.is_none() {
-            step.progress.warn(&format!("its release and objects are gone, despite this: {error}"));
-            return Ok(None);
+        let is_own = |object: &Object| tracked.crds.iter().any(|crd| crd.is_own && crd.object == *object);
+        let (manager, mut left) = (crds::manager(self.release), Vec::new());
+        for (Desired { object, .. }, live) in
+            self.existing(tracked.crds.iter().map(|crd| bodiless(&crd.object)).collect()).await?
+        {
+            if is_own(&object)
+                && !object::is_kept(&live)
+                && crds::other_owner(self.api, &live, &manager).await?.is_none()
+            {
+                self.estate.own.push(ObjectChange {
+                    unless_provided: Some(fact(&object)),
+                    ..object::change(Action::Delete, &object)
+                });
+                self.estate.shared.push(object);
+            } else {
+                left.push(object.name);
+            }
         }
-        let message =
-            [Some(error.to_string()), listed("left", left)].into_iter().flatten().collect::<Vec<_>>().join("\n");
-        Err(Diagnostic::error(message).help("mend the cause, then run egs again").into())
+        self.notes.extend(listed("CRDs that are not its own to delete", left));
+        Ok(())
     }
 }
 
-impl Uninstall {
-    async fn why_left(&self, object: &Object) -> Option<String> {
-        match self.place.api().ok()?.metadata(object).await {
-            Ok(live) => live.map(|live| format!("{object} {}", object::why_still_there(&live))),
-            Err(error) => Some(format!("{object} cannot be read: {error}")),
-        }
+/// For an object of which only the name is on record.
+fn bodiless(object: &Object) -> Desired {
+    Desired { object: object.clone(), body: Json::Null }
+}
+
+/// What takes a resource's place starts afresh, and so takes nothing over.
+fn deletion(desired: &Desired, leaving: &Leaving<'_>) -> ObjectChange {
+    match leaving.parting {
+        Parting::Destroyed | Parting::Dropped => compare::departure(desired),
+        Parting::Replaced | Parting::Renewed => object::deletion(desired),
     }
 }

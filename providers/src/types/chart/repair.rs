@@ -13,32 +13,65 @@ use super::tracked::Tracked;
 use super::{Details, crds, members, outputs};
 use crate::cluster::{Age, Patience};
 use crate::helm::{Head, Record};
-use crate::object;
+use crate::object::{self, Desired};
 use crate::sync::{Restarts, Survey, Target, Work, glance_of_age, survey, wait_until_ready};
 use crate::types::intent;
 
-pub(super) async fn plan(
-    case: Case,
-    head: &Head,
-    prior: &Resource,
-    warnings: Vec<String>,
-) -> Result<Proposal, Failure> {
+/// A release that needs no upgrade.
+pub(super) struct Installed {
+    pub digest: String,
+    pub objects: Vec<Object>,
+    pub facts: Facts,
+    pub warnings: Vec<String>,
+    pub adoption: Option<Adoption>,
+}
+
+/// What stands in for a record that the state does not have yet.
+pub(super) struct Adoption {
+    pub record: Record,
+    pub tracked: Tracked,
+    pub crds: Vec<Desired>,
+    pub notes: Vec<String>,
+    pub basis: Value,
+}
+
+impl Installed {
+    pub fn as_recorded(prior: &Resource, warnings: Vec<String>) -> Installed {
+        let facts = Facts { provides: prior.provides.clone(), requires: prior.requires.clone(), ..Facts::default() };
+        let Memory { digest, objects, .. } = prior.memory.clone();
+        Installed { digest, objects, facts, warnings, adoption: None }
+    }
+}
+
+pub(super) async fn plan(mut case: Case, head: &Head, installed: Installed) -> Result<Proposal, Failure> {
+    let Installed { digest, objects, mut facts, warnings, adoption } = installed;
+    let (mut action, mut basis, mut found) = (Action::Update, Value::NULL, Survey::default());
+    let (mut record, mut crds) = (None, None);
+    if let Some(adoption) = adoption {
+        (action, basis, found.notes) = (Action::Adopt, adoption.basis, adoption.notes);
+        (record, crds, case.details.tracked) = (Some(adoption.record), Some(adoption.crds), Some(adoption.tracked));
+    }
     let Case { place, request, release, care, .. } = &case;
-    let (api, objects) = (place.api()?, &prior.memory.objects);
+    let (api, installed) = (place.api()?, record.as_ref().and_then(|record| record.first_deployed));
     let mut tracked = case.details.tracked.clone().unwrap_or_default();
-    let (moved, crds_moved) = moved(&case, objects, &tracked).await?;
+    let (moved, crds_moved) = moved(&case, &objects, &tracked).await?;
 
     let mut readers = tracked.watch.readers.take().filter(|_| care.restarts);
-    let earlier = readers.clone().unwrap_or_default();
-    let (mut targets, mut found) = (Vec::new(), Survey::default());
+    let (earlier, mut targets) = (readers.clone().unwrap_or_default(), Vec::new());
     if !moved.is_empty() || (care.restarts && readers.is_none()) {
-        let record = case.scoped(head.record(api, release).await?).await?;
+        let record = match record {
+            Some(record) => record,
+            None => case.scoped(head.record(api, release).await?).await?,
+        };
         readers = care.restarts.then(|| Restarts::readers(&record.objects));
         targets = stored_targets(&case, &record, &moved, case.details.tracked.as_ref(), &mut found).await?;
     }
     if crds_moved {
-        let folder = crds::Folder { api, request, care, release };
-        targets.extend(folder.targets(case.crds().await?, &mut tracked).await?.0);
+        crds = Some(case.crds().await?);
+    }
+    if let Some(crds) = crds {
+        let folder = crds::Folder { api, request, care, release, installed };
+        targets.extend(folder.targets(crds, &mut tracked).await?.0);
     }
     let mut survey = survey(api, request, care, targets).await?;
     survey.take_in(found);
@@ -53,25 +86,38 @@ pub(super) async fn plan(
     }
     tracked.watch.readers.clone_from(&restarts.readers);
 
-    let (provides, requires) = (prior.provides.clone(), prior.requires.clone());
-    let facts = Facts { provides, requires, owns: object::ownership(objects), ..Facts::default() };
+    let is_repaired = reasons.contains(&Reason::Drift);
+    if action == Action::Adopt {
+        reasons = vec![Reason::Exists];
+        show_as_adopted(&mut survey, &objects);
+    } else if head.stack.is_none() && reasons.is_empty() {
+        // An adoption was cut short before it had marked the release.
+        reasons.push(Reason::Incomplete);
+    }
+
+    facts.owns = object::ownership(&objects);
     let mut details = Details { repairing: !reasons.is_empty(), ..Details::of(release, Some(head), tracked) };
     // Until a render says which of its fields are secret, an older record must not pass for one that has none.
     if case.details.tracked.is_none() {
         (details.tracked, details.crds) = (None, case.details.crds);
     }
-    let memory = details.memory(&prior.memory.digest, objects.clone());
+    let memory = details.memory(&digest, objects);
     let outputs = outputs(release, Some(head.revision));
     let mut proposal =
         Proposal { intent: None, outputs, facts, memory: Some(memory.clone()), warnings, objections: Vec::new() };
     if !reasons.is_empty() {
-        survey
-            .notes
-            .extend(reasons.contains(&Reason::Drift).then(|| "repaired without an upgrade, so no hook runs".into()));
+        survey.notes.extend(is_repaired.then(|| "repaired without an upgrade, so no hook runs".into()));
         let repair = Repair { case, work: std::mem::take(&mut survey.work), restarts, details, memory };
-        proposal.intent = Some(Intent { basis: Some(Value::NULL), ..intent(Action::Update, reasons, repair) });
+        proposal.intent = Some(Intent { basis: Some(basis), ..intent(action, reasons, repair) });
     }
     Ok(survey.report(proposal))
+}
+
+fn show_as_adopted(survey: &mut Survey, objects: &[Object]) {
+    let updates = survey.changes.iter_mut().filter(|change| change.action == Action::Update);
+    updates.filter(|change| objects.contains(&change.object)).for_each(|change| change.action = Action::Adopt);
+    let settled = survey.settled.iter().filter(|(object, live)| !live.is_null() && objects.contains(object));
+    survey.changes.extend(settled.map(|(object, _)| object::change(Action::Adopt, object)));
 }
 
 /// The objects that are not as they were last seen, with their metadata; and whether any from `crds/` is not.
@@ -113,7 +159,7 @@ pub(super) async fn stored_targets(
             continue;
         };
         if let Some(live) = live.as_ref().filter(|_| !members::is_hook(desired))
-            && let Err(error) = members::presence(&case.place, &case.release, &desired.object, live, true).await?
+            && let Err(error) = members::presence(case, &desired.object, live, true).await?
         {
             found.object(error);
             continue;
@@ -140,6 +186,9 @@ impl Operation for Repair {
         let (api, patience) =
             (place.api()?, Patience::new(wish.flags.timeout.unwrap_or(request.timeout), step.progress));
         self.case.check_release_unmoved().await?;
+        if let Some(head) = head.as_ref().filter(|head| head.stack.is_none()) {
+            head.claim(api, release, &place.stack).await?;
+        }
         let written = self.work.carry_out(api, &patience).await?;
         crds::wait_until_served(api, &self.work, &patience).await?;
         self.restarts.begin(api, &patience).await?;

@@ -14,13 +14,14 @@ use super::tracked::Tracked;
 use super::{members, repair};
 use crate::cluster::{CALLS_AT_ONCE, Patience};
 use crate::diff::{Masks, differing, disputed};
-use crate::helm::Record;
+use crate::helm::{Record, Release};
 use crate::object::{self, Desired, fact};
-use crate::sync::{Survey, delete_all, glance, survey};
+use crate::sync::{Survey, glance, survey};
+use crate::teardown::delete_all;
 use crate::words::some_of;
 
 /// Whether a Job ran after the release's objects were written.
-fn is_touched_up(record: &Record) -> bool {
+pub(super) fn is_touched_up(record: &Record) -> bool {
     record.hooks_run().any(|hook| members::runs(hook) && members::events(hook).contains("post-"))
 }
 
@@ -43,10 +44,17 @@ pub(super) async fn finish(
     targets.iter_mut().for_each(|target| target.strays = past.stray_bodies(&target.desired.object));
     survey(api, &case.request, &case.care, targets).await?.work.only_updates().carry_out(api, patience).await?;
 
+    // Helm only logs a deletion that fails.
     let is_shown =
         |object: &&Object| step.objects.iter().any(|it| it.action == Action::Delete && it.object == **object);
-    let orphans = past.orphans(&record.objects).into_iter().map(|orphan| &orphan.object);
-    Ok(delete_all(api, orphans.filter(is_shown).collect(), patience).await?)
+    let has_left =
+        |object: &&Object| record.objects.iter().chain(&record.hooks).all(|it| fact(&it.object) != fact(object));
+    let former = past.objects().iter().chain(&past.strays).map(|old| &old.object);
+    let former: Vec<Object> = former.filter(is_shown).filter(has_left).cloned().collect();
+    let is_ours =
+        |live: &Json| Release::owning(live).is_none_or(|owner| owner == case.release) && !object::is_kept(live);
+    let left = former.iter().zip(glance(api, &former).await?).filter(|(_, live)| live.as_ref().is_some_and(is_ours));
+    Ok(delete_all(api, left.map(|(object, _)| object).collect(), patience).await?)
 }
 
 /// Whatever Helm rendered otherwise than the plan did is generated, and may be a password.
@@ -123,5 +131,12 @@ pub(super) async fn take_stock(
         }
     }
     tracked.watch.keep_only(objects.iter().chain(idle.iter().map(|hook| &hook.object)));
+
+    let mut former = std::mem::take(&mut tracked.traces);
+    former.retain(|object| record.hooks.iter().all(|hook| hook.object != *object));
+    let lives = glance(api, &former).await?;
+    tracked.traces =
+        former.into_iter().zip(lives).filter(|(_, live)| live.is_some()).map(|(object, _)| object).collect();
+    tracked.expect_remains(&record.objects, &record.hooks);
     Ok(())
 }

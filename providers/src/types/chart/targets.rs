@@ -14,6 +14,7 @@ use super::plan::Case;
 use super::preview::Preview;
 use super::tracked::Tracked;
 use crate::diff::Masks;
+use crate::helm::Release;
 use crate::object::{self, Desired, fact};
 use crate::sync::{Author, History, Method, Presence, Survey, Target, glance};
 
@@ -24,6 +25,10 @@ pub(super) struct Members<'a> {
     pub tracked: &'a mut Tracked,
     /// What needs no forecast: deletions, and objects that are someone else's.
     pub found: Survey,
+    /// The objects that exist and lack the release's marks, without which Helm would refuse them.
+    pub unmarked: Vec<Object>,
+    /// Those of them that another release has, as facts.
+    pub taken: Vec<String>,
 }
 
 impl Members<'_> {
@@ -38,12 +43,15 @@ impl Members<'_> {
             rendered.all().chain(leaving.iter().copied()).map(|desired| desired.object.clone()).collect();
         let mut lives = glance(place.api()?, &objects).await?;
         let left = lives.split_off(lives.len() - leaving.len());
-        let is_ours = |(old, live): &(&Desired, &Json)| {
-            stored.iter().any(|it| it.object == old.object) || members::owner(live).as_ref() == Some(release)
+        let is_ours = |(old, live): &(&Desired, &Json)| match Release::owning(live) {
+            _ if self.tracked.borrowed.contains(&old.object) => false,
+            Some(owner) => owner == *release,
+            None => stored.iter().any(|it| it.object == old.object),
         };
         let left = leaving.into_iter().zip(&left).filter_map(|(old, live)| Some((old, live.as_ref()?)));
-        let (deletions, kept) = compare::removed(left.filter(is_ours));
-        (self.found.changes, self.found.notes) = (deletions, Vec::from_iter(kept));
+        let (kept, deleted): (Vec<_>, Vec<_>) = left.filter(is_ours).partition(|(_, live)| object::is_kept(live));
+        self.found.changes = deleted.into_iter().map(|(old, _)| compare::departure(old)).collect();
+        self.found.notes = Vec::from_iter(compare::kept_note(kept.into_iter().map(|(old, _)| old)));
 
         let by_fact =
             |all: &'_ [Desired]| all.iter().map(|old| (fact(&old.object), old.body.clone())).collect::<HashMap<_, _>>();
@@ -72,13 +80,14 @@ impl Members<'_> {
                     continue;
                 }
                 let is_listed = !matches!(history, History::Nothing) || !strays.is_empty();
-                match members::presence(place, release, object, live, is_listed).await? {
+                match members::presence(self.case, object, live, is_listed).await? {
                     Ok(found) => presence = found,
                     Err(error) => {
                         self.found.object(error);
                         continue;
                     }
                 }
+                self.note_owner(object, live, presence);
             }
             self.tracked.watch.unstamp(object);
             let desired = Desired { object: object.clone(), body: marked(desired.body.clone(), release) };
@@ -87,6 +96,18 @@ impl Members<'_> {
             targets.push(Target { presence, history, strays, tolerated, ..target });
         }
         Ok(targets)
+    }
+
+    fn note_owner(&mut self, object: &Object, live: &Json, presence: Presence) {
+        let owner = Release::owning(live);
+        if presence == Presence::Absent || owner.as_ref() == Some(&self.case.release) {
+            return;
+        }
+        self.unmarked.push(object.clone());
+        self.taken.extend(owner.is_some().then(|| fact(object)));
+        if presence == Presence::Adopted && object::is_namespace(object) && !self.tracked.borrowed.contains(object) {
+            self.tracked.borrowed.push(object.clone());
+        }
     }
 
     fn target(&self, desired: Desired, method: Method, author: Author, masks: Masks) -> Target {

@@ -1,9 +1,11 @@
-//! What a release's record remembers, besides its objects, to find drift without Helm.
+//! What a release's record remembers, besides its objects, to find drift without Helm and to leave nothing behind.
 
 use egs_state::Object;
 use serde::{Deserialize, Serialize};
 
+use crate::object::Desired;
 use crate::sync::Watch;
+use crate::teardown::claim_stems;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Tracked {
@@ -14,6 +16,14 @@ pub(super) struct Tracked {
     pub hooks: Vec<Object>,
     /// Jobs that delete themselves.
     pub expiring: Vec<Object>,
+    /// Every hook that may have left its object behind.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub traces: Vec<Object>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub claim_stems: Vec<Object>,
+    /// Namespaces among its objects that were there before it, and so are never deleted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub borrowed: Vec<Object>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -21,9 +31,22 @@ pub(super) struct Crd {
     pub object: Object,
     /// Of the chart's version of it. `None` if the live one was not compared with that.
     pub digest: Option<String>,
+    /// It was created for this release, so destroy may delete it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_own: bool,
 }
 
 impl Tracked {
+    /// Adds what these objects and hooks may leave behind.
+    pub fn expect_remains<'a>(&mut self, objects: &[Desired], hooks: impl IntoIterator<Item = &'a Desired>) {
+        self.traces.extend(hooks.into_iter().map(|hook| hook.object.clone()).filter(|hook| !hook.name.ends_with('*')));
+        self.claim_stems.extend(claim_stems(objects));
+        for list in [&mut self.traces, &mut self.claim_stems] {
+            list.sort();
+            list.dedup();
+        }
+    }
+
     /// Those that are no part of the release.
     pub fn extras(&self) -> impl Iterator<Item = &Object> {
         self.crds.iter().map(|crd| &crd.object).chain(&self.hooks)

@@ -13,7 +13,7 @@ use super::past::Past;
 use super::plan::Case;
 use super::preview::Preview;
 use super::targets::Members;
-use super::{Details, compare, crds, facts, outputs};
+use super::{Details, compare, crds, facts, outputs, recovery};
 use crate::helm::{Mode, Package, Record, Rendered};
 use crate::object::{self, Definition, fact};
 use crate::sync::{Method, Restarts, Survey, survey};
@@ -31,15 +31,16 @@ pub(super) struct Upgrade {
 pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failure> {
     let Upgrade { action, mut reasons, package, digest, mut preview } = upgrade;
     let Case { place, request, release, head, wish, care, .. } = &case;
-    let (api, event) = (place.api()?, if head.is_some() { "upgrade" } else { "install" });
+    let (api, event) = (place.api()?, if case.is_upgrade { "upgrade" } else { "install" });
     let mut past = Past::read(&case).await?;
     rescope(&case, &mut preview, &mut past).await?;
+    past.recall(request.prior.as_ref(), &preview.rendered.objects);
     let record = &past.record;
     let unreadable = past.check_stays_readable(&preview.rendered.crds).err();
     let is_server_side = place.host.helm().await?.applies_on_the_server(&wish.flags, record.as_ref());
     let method = match () {
         () if is_server_side => Method::Apply,
-        () if wish.flags.replaces_objects() && head.is_some() => Method::Replace,
+        () if wish.flags.replaces_objects() && case.is_upgrade => Method::Replace,
         () => Method::Patch,
     };
 
@@ -54,11 +55,18 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     facts.probes.clone_from(&preview.probes);
 
     let mut tracked = case.details.tracked.clone().unwrap_or_default();
-    let folder = crds::Folder { api, request, care, release };
+    tracked.expect_remains(&rendered.objects, rendered.hooks.iter().chain(&rendered.delete_hooks));
+    let installed = record.as_ref().and_then(|record| record.first_deployed).filter(|_| action == Action::Adopt);
+    let folder = crds::Folder { api, request, care, release, installed };
     let (mut targets, crd_note) = folder.targets(std::mem::take(&mut preview.rendered.crds), &mut tracked).await?;
-    let mut members = Members { case: &case, past: &past, method, tracked: &mut tracked, found: Survey::default() };
+    let (found, unmarked, taken) = (Survey::default(), Vec::new(), Vec::new());
+    let mut members = Members { case: &case, past: &past, method, tracked: &mut tracked, found, unmarked, taken };
     targets.extend(members.targets(&preview).await?);
-    let found = members.found;
+    let Members { found, unmarked, taken, .. } = members;
+    facts.takes = taken;
+    // Until the step has ended, the record must still name what it is to delete.
+    let leaving = found.changes.iter().filter(|change| change.action == Action::Delete).map(|change| &change.object);
+    let recorded = Vec::from_iter(objects.iter().chain(leaving).cloned());
     let mut survey = survey(api, request, care, targets).await?;
     let rendered = &preview.rendered;
 
@@ -66,14 +74,17 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     survey.notes.extend(preview.notes.iter().cloned().chain(crd_note));
     survey.take_in(found);
     unreadable.filter(|_| crds::are_upgraded(&request.draft.inputs)).into_iter().for_each(|error| survey.object(error));
-    head.iter().filter_map(|head| past.skipped_hooks(head)).for_each(|warning| survey.warn(warning));
+    survey.notes.extend(head.as_ref().and_then(recovery::note));
+    if action == Action::Adopt && digest.is_none() {
+        survey.notes.push("if its real values render what is installed, it is adopted without an upgrade".into());
+    }
     survey.effects.extend(compare::hook_effects(&rendered.hooks, event));
     if preview.looks_up && (rendered.mode == Mode::Blind || (request.after_changes && head.is_some())) {
         survey.notes.push("what its templates look up is known only during apply".into());
         survey.deferred |= head.is_some();
     }
     if reasons.contains(&Reason::Drift) {
-        blame_helm(&mut survey, record.as_ref(), reasons.len() == 1);
+        blame_helm(&mut survey, head.is_some(), record.as_ref(), reasons.len() == 1);
     } else if survey.has_drift() && action == Action::Update {
         reasons.push(Reason::Drift);
     }
@@ -97,10 +108,10 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
         }
     }
 
-    let (deferred, digest, hooks) = (digest.is_none(), digest.unwrap_or_default(), rendered.hooks.len());
-    let memory = Some(Details::of(release, head.as_ref(), tracked.clone()).memory(&digest, objects.clone()));
+    let (deferred, digest, hooks) = (digest.is_none(), digest.unwrap_or_default(), rendered.hooks.clone());
+    let memory = Some(Details::of(release, head.as_ref(), tracked.clone()).memory(&digest, recorded));
     let (outputs, timeout) = (outputs(release, None), wish.flags.timeout.unwrap_or(request.timeout));
-    let cost = Duration::from_secs(if wish.wait { 10 } else { 3 } + 2 * hooks as u64);
+    let cost = Duration::from_secs(if wish.wait { 10 } else { 3 } + 2 * hooks.len() as u64);
     let basis = Some(wish.basis(&request.draft.inputs, &package));
     let warnings = wish.warnings(&request.draft.inputs, &package);
     let (crds, work) = std::mem::take(&mut survey.work).split();
@@ -111,6 +122,7 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
         objects,
         services,
         hooks,
+        unmarked,
         timeout,
         is_server_side,
         crds: crds.into(),
@@ -124,15 +136,21 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     Ok(survey.report(Proposal { intent, outputs, facts, memory, warnings, objections: Vec::new() }))
 }
 
-async fn rescope(case: &Case, preview: &mut Preview, past: &mut Past) -> Result<(), Failure> {
-    let Rendered { crds, objects, hooks, .. } = &mut preview.rendered;
+pub(super) async fn rescope(case: &Case, preview: &mut Preview, past: &mut Past) -> Result<(), Failure> {
+    let Rendered { crds, objects, hooks, delete_hooks, .. } = &mut preview.rendered;
     if !case.wish.creates_crds {
         crds.clear();
     }
     let definitions: Vec<Definition> = crds.iter().chain(&*objects).filter_map(Definition::of).collect();
     let stored = past.all_mut();
     let mut names: Vec<(Object, String)> = preview.names.drain().collect();
-    let everything = crds.iter_mut().chain(objects).chain(hooks).chain(stored).map(|desired| &mut desired.object);
+    let everything = crds
+        .iter_mut()
+        .chain(objects)
+        .chain(hooks)
+        .chain(delete_hooks)
+        .chain(stored)
+        .map(|desired| &mut desired.object);
     let everything = everything.chain(names.iter_mut().map(|(object, _)| object)).collect();
     object::rescope(case.place.api()?, &definitions, everything).await?;
     preview.names.extend(names);
@@ -140,8 +158,9 @@ async fn rescope(case: &Case, preview: &mut Preview, past: &mut Past) -> Result<
 }
 
 /// Someone has used Helm on the release. If that is all that has happened, every change undoes it.
-fn blame_helm(survey: &mut Survey, record: Option<&Record>, is_all: bool) {
+fn blame_helm(survey: &mut Survey, exists: bool, record: Option<&Record>, is_all: bool) {
     survey.notes.push(match record {
+        None if exists => "the release was installed anew outside egs".into(),
         None => "the release was uninstalled outside egs".into(),
         Some(record) if record.is_rollback => {
             format!("the release was rolled back outside egs, as revision {}", record.revision)

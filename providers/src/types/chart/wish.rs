@@ -29,6 +29,7 @@ pub(super) struct Wish {
     pub flags: Flags,
     pub wait: bool,
     pub creates_crds: bool,
+    pub rolls_back: bool,
 }
 
 pub(super) fn release(inputs: &Value) -> Release {
@@ -78,13 +79,16 @@ impl Wish {
             flags.waits(inputs.get("wait").as_bool() != Some(false)),
             !flags.skip_crds && text(inputs, "crds") != Some("skip"),
         );
-        Ok((all_known(inputs, LOGIN) || matches!(origin, Origin::Local(_))).then_some(Wish {
-            origin,
-            values,
-            flags,
-            wait,
-            creates_crds,
-        }))
+        if flags.rolls_back() && text(inputs, "on_failure") == Some("keep") {
+            return Err(wrong(
+                "on_failure",
+                "`on_failure` is `keep`, and `helm_flags` asks for a rollback",
+                "remove one",
+            ));
+        }
+        let rolls_back = flags.rolls_back() || text(inputs, "on_failure") == Some("rollback");
+        let is_fetchable = all_known(inputs, LOGIN) || matches!(origin, Origin::Local(_));
+        Ok(is_fetchable.then_some(Wish { origin, values, flags, wait, creates_crds, rolls_back }))
     }
 
     pub async fn package(&self, host: &Host) -> Result<Arc<Package>, Failure> {

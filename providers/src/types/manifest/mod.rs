@@ -6,15 +6,15 @@ mod download;
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use egs_engine::provider::{Description, Draft, Facts, Failure, Intent, Proposal, Removal, Request};
+use egs_engine::Value;
+use egs_engine::provider::{Description, Draft, Facts, Failure, Intent, Leaving, Proposal, Removal, Request};
 use egs_engine::schema::{Field, Shape, TypeSpec};
-use egs_engine::{Key, Value};
 use egs_state::{Object, Resource};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::input::{Name, PLACEHOLDER, all_clear, known_part, text, texts};
-use super::owned::{self, Member, Set};
+use super::input::{Name, PLACEHOLDER, all_clear, known_part, text, texts, wrong};
+use super::owned::{self, Exit, Member, Set};
 use super::portrait::{Portrait, Role, Sitting, shaping_inputs};
 use super::{Managed, ResourceType, namespace, preview, prior_memory};
 use crate::host::Host;
@@ -22,6 +22,7 @@ use crate::lock::Need;
 use crate::object::{self, fact, namespace_fact};
 use crate::place::Place;
 use crate::sync::Care;
+use crate::teardown::Holdings;
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     identity_may_change: true,
@@ -39,6 +40,8 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
             Care::DRY_RUN,
             Care::RESTART,
             Field::new("operated_namespaces", Shape::List(&Shape::Text)).identity(),
+            Field::new("remove_first", Shape::List(&Shape::Map(&Shape::Any))).identity(),
+            Field::new("remote_finalizers", Shape::List(&Shape::Text)).identity(),
         ],
     )
 };
@@ -55,6 +58,21 @@ fn facts(inputs: &Value, members: &[Member]) -> Facts {
 
 fn operated(inputs: &Value) -> Vec<String> {
     texts(inputs.get("operated_namespaces"))
+}
+
+fn exit(inputs: &Value) -> Result<Exit, Failure> {
+    let unfit = |why: String| wrong("remove_first", why, "give each entry `api_version`, `kind` and perhaps `patch`");
+    let first = inputs.get("remove_first").items().iter().map(|entry| serde_json::from_value(entry.reveal()));
+    let first: Vec<_> =
+        first.collect::<Result<_, _>>().map_err(|error| unfit(format!("in `remove_first`: {error}")))?;
+    if !first.is_empty() && operated(inputs).is_empty() {
+        return Err(wrong(
+            "remove_first",
+            "`remove_first` applies to `operated_namespaces`, and there are none",
+            "add them, or remove it",
+        ));
+    }
+    Ok(Exit { operated: operated(inputs), first, remote_finalizers: texts(inputs.get("remote_finalizers")) })
 }
 
 fn is_named(object: &Object) -> bool {
@@ -85,6 +103,7 @@ impl ResourceType for Manifest {
             documents::check_source(inputs),
             Name::Namespace.check("namespace", inputs.get("namespace")),
             Care::of(inputs).err(),
+            exit(inputs).err().filter(|_| inputs.get("remove_first").is_known()),
         ])?;
         let members = documents::local(draft)?.unwrap_or_default();
         Ok(Description {
@@ -122,7 +141,7 @@ impl Managed for Manifest {
                 objections: Vec::new(),
             });
         };
-        let set = Set { members, wait: inputs.get("wait").as_bool() != Some(false), operated: operated(inputs) };
+        let set = Set { members, wait: inputs.get("wait").as_bool() != Some(false), exit: exit(inputs)? };
         owned::plan(place, request, set, outputs).await
     }
 
@@ -146,7 +165,11 @@ impl Managed for Manifest {
         Ok(portrait)
     }
 
-    async fn plan_removal(&self, place: &Place, record: &Resource, _: &Key) -> Result<Removal, Failure> {
-        owned::plan_removal(place, record).await
+    async fn plan_removal(&self, place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
+        owned::plan_removal(place, leaving).await
+    }
+
+    fn holdings(&self, record: &Resource) -> Holdings {
+        owned::holdings(record)
     }
 }

@@ -1,32 +1,45 @@
 //! A set of whole objects that a resource owns: written by server-side apply, and deleted when they leave the set.
 
+mod removal;
 mod steps;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use egs_engine::provider::{Failure, Intent, ObjectChange, Proposal, Removal, Request};
+use egs_engine::provider::{Failure, Intent, ObjectChange, Proposal, Request};
 use egs_engine::{Action, Diagnostic, Reason, Value};
 use egs_state::{Memory, Object, Resource, Status};
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use self::steps::{Delete, Write};
+pub(super) use self::removal::{holdings, plan_removal};
+use self::steps::Write;
 use super::input::{guarding_passwords, with_other_placeholders, with_placeholders};
-use super::{details, forget, intent, reasons, recorded_timeout};
+use super::{details, intent, namespace, reasons};
 use crate::cluster::{Api, CALLS_AT_ONCE, applying_stacks};
 use crate::diff::{Masks, differing, secret_texts, stand_ins};
-use crate::object::{self, Definition, Desired, change, fact, handover_fact, namespace_fact};
+use crate::object::{self, Definition, Desired, fact, handover_fact, namespace_fact};
 use crate::place::Place;
 use crate::sync::{Care, History, Method, Presence, Restarts, Target, Watch, glance, survey};
+use crate::teardown::{First, claim_stems};
 
 pub(super) struct Set {
     pub members: Vec<Member>,
     pub wait: bool,
+    pub exit: Exit,
+}
+
+/// What it takes to remove the set, beyond deleting its members.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Exit {
     /// Namespaces that an operator makes for the members, and deletes with them.
     pub operated: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub first: Vec<First>,
+    /// Those that an operator on another cluster lifts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remote_finalizers: Vec<String>,
 }
 
 /// One object of the set. `marked` is its body with the marks of what is secret or unknown.
@@ -58,9 +71,12 @@ impl Member {
 struct Details {
     /// By each object's fact.
     written: BTreeMap<String, Written>,
-    operated: Vec<String>,
+    #[serde(flatten)]
+    exit: Exit,
     #[serde(default)]
     watch: Watch,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    claim_stems: Vec<Object>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -68,6 +84,9 @@ struct Written {
     digest: String,
     /// `None` until a write has been seen to end.
     uid: Option<String>,
+    /// A namespace that egs did not create, and so never deletes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    stays: bool,
 }
 
 impl Details {
@@ -78,11 +97,12 @@ impl Details {
             || applying_stacks(live).any(|other| other == stack)
     }
 
-    /// Those of `objects` that exist and are ours, as they are now.
+    /// Those of `objects` that exist and are ours to delete, as they are now.
     async fn owned(&self, place: &Place, objects: &[Object]) -> Result<Vec<Desired>, Diagnostic> {
         let lives = objects.iter().zip(read_all(place.api()?, objects).await?);
         let existing = lives.filter_map(|(object, live)| Some(Desired { object: object.clone(), body: live? }));
-        Ok(existing.filter(|live| self.owns(&live.object, &live.body, &place.stack)).collect())
+        let stays = |object: &Object| self.written.get(&fact(object)).is_some_and(|written| written.stays);
+        Ok(existing.filter(|live| self.owns(&live.object, &live.body, &place.stack) && !stays(&live.object)).collect())
     }
 }
 
@@ -93,7 +113,8 @@ pub(super) async fn plan(
     set: Set,
     outputs: impl Fn(&[Object]) -> Value,
 ) -> Result<Proposal, Failure> {
-    let (api, prior, Set { mut members, wait, operated }) = (place.api()?, request.prior.as_ref(), set);
+    let (api, prior, Set { mut members, wait, exit }) = (place.api()?, request.prior.as_ref(), set);
+    let operated = &exit.operated;
     let definitions: Vec<_> = members.iter().filter_map(|member| Definition::of(&member.desired)).collect();
     object::rescope(api, &definitions, members.iter_mut().map(|member| &mut member.desired.object).collect()).await?;
     let objects: Vec<Object> = members.iter().map(|member| member.desired.object.clone()).collect();
@@ -114,7 +135,11 @@ pub(super) async fn plan(
             Some(Written { uid: Some(_), .. }) => History::Other,
             _ => History::Nothing,
         };
-        written.insert(fact(object), Written { digest, uid: before.and_then(|before| before.uid.clone()) });
+        let stays = live.as_ref().filter(|_| object::is_namespace(object)).is_some_and(|live| match before {
+            Some(before) if earlier.owns(object, live, &place.stack) => before.stays,
+            _ => !namespace::was_created_by(live, &place.stack) && !is_handed_over(object, request),
+        });
+        written.insert(fact(object), Written { digest, uid: before.and_then(|before| before.uid.clone()), stays });
         let presence = match &live {
             None => Presence::Absent,
             Some(live) if !earlier.owns(object, live, &place.stack) => adoption(object, live, &place.stack)?,
@@ -161,7 +186,8 @@ pub(super) async fn plan(
     let mut facts = object::facts(members.iter().map(|member| &member.desired), &[]);
     facts.provides.extend(objects.iter().map(handover_fact).chain(operated.iter().map(|name| namespace_fact(name))));
     facts.owns = object::ownership(&objects);
-    let details = Details { written, operated, watch };
+    let claim_stems = claim_stems(members.iter().map(|member| &member.desired));
+    let details = Details { written, exit, watch, claim_stems };
     let memory = Memory { digest, objects: objects.clone(), details: json!(details) };
     let (outputs, warnings, objections) = (outputs(&objects), Vec::new(), Vec::new());
     let mut proposal = Proposal { intent: None, outputs, facts, memory: Some(memory.clone()), warnings, objections };
@@ -204,6 +230,12 @@ async fn recorded(api: &Api, record: Option<&Resource>) -> Result<(Vec<Object>, 
     Ok((objects, details))
 }
 
+/// Whether another set of the stack had made it.
+fn is_handed_over(object: &Object, request: &Request) -> bool {
+    let mut entries = request.records.iter().filter_map(|record| record.memory.details["written"].get(fact(object)));
+    entries.any(|written| written["uid"].is_string() && written["stays"] != true)
+}
+
 fn adoption(object: &Object, live: &Json, stack: &str) -> Result<Presence, Diagnostic> {
     if let Some(other) = applying_stacks(live).find(|other| *other != stack) {
         return Err(Diagnostic::error(format!("{object} belongs to the stack `{other}`"))
@@ -227,37 +259,8 @@ async fn read_all(api: &Api, objects: &[Object]) -> Result<Vec<Option<Json>>, Di
     stream::iter(objects.iter().map(read).collect::<Vec<_>>()).buffered(CALLS_AT_ONCE).try_collect().await
 }
 
-fn deletion_of(live: &Desired) -> ObjectChange {
+pub(super) fn deletion_of(live: &Desired) -> ObjectChange {
     ObjectChange { unless_provided: Some(handover_fact(&live.object)), ..object::deletion(live) }
-}
-
-pub(super) async fn plan_removal(place: &Place, record: &Resource) -> Result<Removal, Failure> {
-    let api = place.api()?;
-    let (objects, details) = recorded(api, Some(record)).await?;
-    let owned = details.owned(place, &objects).await?;
-    let Some(first) = owned.first() else { return Ok(forget("none of the objects that it wrote is left")) };
-    let operated: Vec<Object> = details.operated.iter().map(|name| object::core("Namespace", None, name)).collect();
-    let mut objects: Vec<ObjectChange> = owned.iter().map(deletion_of).collect();
-    for (namespace, _) in operated.iter().zip(read_all(api, &operated).await?).filter(|(_, live)| live.is_some()) {
-        objects.push(ObjectChange {
-            unless_provided: Some(handover_fact(&first.object)),
-            ..change(Action::Delete, namespace)
-        });
-    }
-    let operation = Arc::new(Delete { api: api.clone(), timeout: recorded_timeout(record), operated });
-    Ok(Removal { forget: false, stays: Vec::new(), notes: Vec::new(), objects, operation, effects: Vec::new() })
-}
-
-pub(super) fn deletion(api: &Arc<Api>, live: &Desired, timeout: Duration) -> Removal {
-    let operation = Arc::new(Delete { api: api.clone(), timeout, operated: Vec::new() });
-    Removal {
-        forget: false,
-        stays: Vec::new(),
-        notes: Vec::new(),
-        objects: vec![deletion_of(live)],
-        operation,
-        effects: Vec::new(),
-    }
 }
 
 #[cfg(test)]

@@ -1,19 +1,19 @@
-//! Writes and deletes the objects of a set.
+//! Writes the objects of a set, and deletes those that have left it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
+use egs_engine::Value;
 use egs_engine::provider::{Applied, Failure, Operation, Request, Step};
-use egs_engine::{Action, Diagnostic, Value};
 use egs_state::{Memory, Object};
 use serde_json::json;
 
 use super::Details;
 use crate::cluster::{Api, Patience};
 use crate::object::{self, fact};
-use crate::sync::{Care, Restarts, Work, delete_all, wait_until_ready};
+use crate::sync::{Care, Restarts, Work, wait_until_ready};
+use crate::teardown::{Teardown, delete_all};
 
 pub(super) struct Write {
     pub api: Arc<Api>,
@@ -41,7 +41,9 @@ impl Operation for Write {
         for object in &self.awaited {
             wait_until_ready(api, object, &patience).await?;
         }
-        delete_shown(api, step, &self.collateral, &patience).await?;
+        let mut doomed = Teardown::shown(step);
+        doomed.retain(|object| !self.collateral.contains(object));
+        delete_all(api, doomed, &patience).await?;
         let mut memory = self.memory.clone();
         object::rescope(api, &[], memory.objects.iter_mut().collect()).await?;
         // A kind that was unknown at plan time may have turned out to have no namespace.
@@ -55,34 +57,7 @@ impl Operation for Write {
             watch.mask(settled, watch.masked(planned));
             written.insert(fact(settled), entry);
         }
-        memory.details = json!(Details { written, operated: self.details.operated.clone(), watch });
+        memory.details = json!(Details { written, watch, ..self.details.clone() });
         Ok(Some(Applied { outputs: self.outputs.clone(), memory }))
     }
-}
-
-pub(super) struct Delete {
-    pub api: Arc<Api>,
-    pub timeout: Duration,
-    /// Shown as deleted, which their operator sees to.
-    pub operated: Vec<Object>,
-}
-
-#[async_trait]
-impl Operation for Delete {
-    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        delete_shown(&self.api, step, &self.operated, &Patience::new(self.timeout, step.progress)).await?;
-        Ok(None)
-    }
-}
-
-async fn delete_shown(
-    api: &Api,
-    step: &Step<'_>,
-    except: &[Object],
-    patience: &Patience<'_>,
-) -> Result<(), Diagnostic> {
-    let mut doomed: Vec<&Object> =
-        step.objects.iter().filter(|change| change.action == Action::Delete).map(|change| &change.object).collect();
-    doomed.retain(|object| !except.contains(object));
-    delete_all(api, doomed, patience).await
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Applied, Description, Draft, Facts, Failure, ObjectChange, Operation, Proposal, Removal, Request, Step,
+    Applied, Description, Draft, Facts, Failure, Leaving, ObjectChange, Operation, Proposal, Removal, Request, Step,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Action, Diagnostic, Key, Reason, Value};
@@ -195,7 +195,11 @@ impl Managed for Patch {
         Ok(Portrait { ending: Ending::DeletesSo("its fields are withdrawn".into()), ..portrait })
     }
 
-    async fn plan_removal(&self, place: &Place, record: &Resource, key: &Key) -> Result<Removal, Failure> {
+    async fn plan_removal(
+        &self,
+        place: &Place,
+        &Leaving { record, key, .. }: &Leaving<'_>,
+    ) -> Result<Removal, Failure> {
         let api = place.api()?;
         let Some(recorded) = recorded_edits(Some(record), key)? else {
             return Ok(forget("its fields stay: the key to what they were before went with the stack record"));

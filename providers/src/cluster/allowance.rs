@@ -1,0 +1,54 @@
+//! How long calls go on trying through a fault. A step sets it for all the calls that it makes.
+
+use std::time::Duration;
+
+use egs_engine::provider::Progress;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+/// While planning, and for whatever a step still has to do when its time is up.
+const LEAST: Duration = Duration::from_secs(20);
+
+tokio::task_local! {
+    static CURRENT: Allowance;
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Allowance {
+    deadline: Option<Instant>,
+    faults: Option<watch::Sender<String>>,
+}
+
+impl Allowance {
+    pub fn current() -> Allowance {
+        CURRENT.try_with(Allowance::clone).unwrap_or_default()
+    }
+
+    /// Runs a step, and says which fault its calls are waiting out.
+    pub async fn grant<T>(timeout: Duration, progress: &dyn Progress, step: impl Future<Output = T>) -> T {
+        let (faults, mut told) = watch::channel(String::new());
+        let telling = async {
+            while told.changed().await.is_ok() {
+                progress.doing(&format!("waiting: {}", *told.borrow_and_update()));
+            }
+            std::future::pending().await
+        };
+        let allowance = Allowance { deadline: Some(Instant::now() + timeout), faults: Some(faults) };
+        tokio::select! { outcome = allowance.cover(step) => outcome, never = telling => never }
+    }
+
+    /// For work in another task.
+    pub async fn cover<T>(self, work: impl Future<Output = T>) -> T {
+        CURRENT.scope(self, work).await
+    }
+
+    pub(super) fn outlasts(&self, fault_began: Instant) -> bool {
+        Instant::now() < self.deadline.unwrap_or(fault_began).max(fault_began + LEAST)
+    }
+
+    pub fn tell(&self, fault: &str) {
+        if let Some(faults) = self.faults.as_ref().filter(|faults| *faults.borrow() != fault) {
+            faults.send_replace(fault.to_owned());
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! One request and its answer, whole.
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use k8s_openapi::jiff::Timestamp;
+use kube::core::Status;
+use serde_json::Value as Json;
+
+use super::{ApiError, JSON};
+
+/// Faults of the request or of a webhook, which the server reports as its own.
+const LASTING: [&str; 6] = [
+    "failed calling webhook",
+    "conversion webhook",
+    "denied the request",
+    "denied request",
+    "typed patch",
+    "too large",
+];
+
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub method: Method,
+    /// With the query.
+    pub path: String,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+pub(crate) struct Answer {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Call {
+    pub fn get(path: String) -> Call {
+        let headers = HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static(JSON))]);
+        Call { method: Method::GET, path, headers, body: Bytes::new() }
+    }
+
+    pub fn bare_path(&self) -> &str {
+        self.path.split('?').next().unwrap_or_default()
+    }
+
+    pub fn has_parameter(&self, parameter: &str) -> bool {
+        self.path.split(['?', '&']).skip(1).any(|given| given == parameter)
+    }
+
+    pub fn is_write(&self) -> bool {
+        self.method != Method::GET && !self.has_parameter("dryRun=All")
+    }
+
+    /// The discovery of one group, which fails for as long as its own server is down. Most callers can do without.
+    pub(super) fn is_dispensable(&self) -> bool {
+        let path = self.bare_path();
+        (path.starts_with("/apis/") && path.matches('/').count() == 3) || path.ends_with("/log")
+    }
+
+    /// Sent twice, it would make two objects.
+    pub(super) fn draws_a_name(&self) -> bool {
+        let is_nameless =
+            |body: Json| body["metadata"]["generateName"].is_string() && body["metadata"]["name"].is_null();
+        self.method == Method::POST && self.is_write() && serde_json::from_slice(&self.body).is_ok_and(is_nameless)
+    }
+
+    /// Whether `live` is this call's own work. `sent` is when it first went out, by the server's clock.
+    pub(super) fn has_made(&self, live: &Json, sent: Timestamp) -> bool {
+        let mut body: Json = serde_json::from_slice(&self.body).unwrap_or_default();
+        if let Some(metadata) = body.get_mut("metadata").and_then(Json::as_object_mut) {
+            metadata.shift_remove("resourceVersion");
+        }
+        let is_new = self.method == Method::POST && crate::object::created(live).is_some_and(|created| created >= sent);
+        // Locks rest on such writes, so only their content tells whose they are.
+        match (live["kind"].as_str(), live["data"]["release"].as_str()) {
+            (Some("Secret"), Some(release)) if body.is_null() => {
+                let release = STANDARD.decode(release).unwrap_or_default();
+                !release.is_empty() && self.body.windows(release.len()).any(|window| window == release)
+            }
+            (Some("Secret" | "Lease"), _) if body.is_object() && body["stringData"].is_null() => holds(live, &body),
+            _ => is_new || (self.method == Method::PUT && body.is_object() && holds(live, &body)),
+        }
+    }
+}
+
+fn holds(live: &Json, sent: &Json) -> bool {
+    match sent {
+        Json::Null => true,
+        Json::Object(fields) => fields.iter().all(|(key, value)| holds(&live[key], value)),
+        _ => live == sent,
+    }
+}
+
+impl Answer {
+    /// As the API server words one.
+    pub fn status(status: StatusCode, message: &str) -> Answer {
+        let outcome = if status.is_success() { "Success" } else { "Failure" };
+        let body = serde_json::json!(
+            {"apiVersion": "v1", "kind": "Status", "status": outcome, "code": status.as_u16(), "message": message}
+        );
+        let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static(JSON))]);
+        Answer { status, headers, body: body.to_string().into() }
+    }
+
+    pub fn json(&self) -> Json {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+
+    pub fn error(&self) -> Option<ApiError> {
+        if self.status.is_success() {
+            return None;
+        }
+        let (code, text) = (self.status.as_u16(), String::from_utf8_lossy(&self.body));
+        let own = serde_json::from_slice::<Status>(&self.body).ok().filter(|status| !status.message.is_empty());
+        let status = match own {
+            Some(status) => Status { code, ..status },
+            // The API server says so of a path that it has no handler for. Any other 404 is a gateway's.
+            None if code == 404 && text.trim() != "404 page not found" => {
+                return Some(ApiError::Unreachable("something else answers in its place, with 404".into()));
+            }
+            None => {
+                let line =
+                    text.lines().next().filter(|line| !line.is_empty() && line.len() < 200 && !line.starts_with('<'));
+                Status::failure(line.unwrap_or(&self.status.to_string()), "").with_code(code)
+            }
+        };
+        Some(kube::Error::Api(status.boxed()).into())
+    }
+
+    /// Whether the same call may get another answer soon.
+    pub(super) fn is_transient(&self) -> bool {
+        let is_lasting = || LASTING.iter().any(|words| String::from_utf8_lossy(&self.body).contains(words));
+        match self.status.as_u16() {
+            404 => matches!(self.error(), Some(ApiError::Unreachable(_))),
+            408 | 429 | 502.. => true,
+            500 => !is_lasting(),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Gets a call through to the server: again after a fault, with fresh credentials, and once if its answer was lost.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use egs_engine::Diagnostic;
+use http::{Method, StatusCode, header};
+use k8s_openapi::jiff::fmt::rfc2822::DateTimeParser;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kube::client::Body;
+use tokio::time::Instant;
+
+use super::{Access, Allowance, Answer, ApiError, Call};
+
+/// Above the server's own limit of a minute, whose error says more.
+const CALL_TIMEOUT: Duration = Duration::from_secs(75);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// For a server that has never answered, and for a call that can be done without.
+const FEW_TRIES: u32 = 6;
+const RENEWALS: u32 = 3;
+/// A shorter fault is not worth a line.
+const WORTH_TELLING: Duration = Duration::from_secs(2);
+
+pub(crate) struct Transport {
+    line: Mutex<Line>,
+    /// Held while the credentials are renewed, so that a plugin runs once for all calls.
+    renewing: tokio::sync::Mutex<()>,
+}
+
+struct Line {
+    access: Arc<Access>,
+    client: kube::Client,
+    has_answered: bool,
+    /// Since when no call has got through.
+    down_since: Option<Instant>,
+    /// What to add to this machine's clock to get the server's, or up to a second less.
+    clock_offset: SignedDuration,
+}
+
+/// The tries of one call.
+struct Tries {
+    began: Instant,
+    made: u32,
+    renewals: u32,
+    allowance: Allowance,
+}
+
+impl Transport {
+    pub async fn connect(access: Access) -> Result<Transport, Diagnostic> {
+        let (client, access) = (access.client().await?, Arc::new(access));
+        let line = Line { access, client, has_answered: false, down_since: None, clock_offset: SignedDuration::ZERO };
+        Ok(Transport { line: Mutex::new(line), renewing: Default::default() })
+    }
+
+    fn line(&self) -> MutexGuard<'_, Line> {
+        self.line.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn access(&self) -> Arc<Access> {
+        self.line().access.clone()
+    }
+
+    pub fn client(&self) -> kube::Client {
+        self.line().client.clone()
+    }
+
+    /// No object that the server has created within the last `span` is stamped with an earlier time.
+    pub fn time_before(&self, span: Duration) -> Timestamp {
+        let now = Timestamp::now().as_duration() + self.line().clock_offset;
+        Timestamp::from_second((now - SignedDuration::try_from(span).unwrap_or_default()).as_secs()).unwrap_or_default()
+    }
+
+    /// An error is the lack of any answer. What the server refuses is an answer.
+    pub async fn exchange(&self, call: &Call) -> Result<Answer, ApiError> {
+        let (mut tries, mut may_have_landed) = (Tries::new(), false);
+        loop {
+            let access = self.access();
+            let outcome = self.once(call, async |response| whole(response).await).await;
+            let is_doubtful = outcome.as_ref().map_or(true, |answer| answer.status.is_server_error());
+            if (is_doubtful && call.draws_a_name()) || !self.tries_again(call, &outcome, &access, &mut tries).await {
+                return match outcome {
+                    Ok(answer) if may_have_landed && call.is_write() => self.own_work(call, answer, &tries).await,
+                    outcome => outcome.map_err(ApiError::from),
+                };
+            }
+            may_have_landed |= is_doubtful;
+        }
+    }
+
+    /// For an answer that has no end. `Err` holds a refusal.
+    pub async fn stream(&self, call: &Call) -> Result<Result<http::Response<Body>, Answer>, ApiError> {
+        let mut tries = Tries::new();
+        loop {
+            let access = self.access();
+            let begun = async |response: http::Response<Body>| match response.status().is_success() {
+                true => Ok(Ok(response)),
+                false => whole(response).await.map(Err),
+            };
+            let outcome = match self.once(call, begun).await {
+                Ok(Ok(response)) => return Ok(Ok(response)),
+                Ok(Err(refusal)) => Ok(refusal),
+                Err(error) => Err(error),
+            };
+            if !self.tries_again(call, &outcome, &access, &mut tries).await {
+                return Ok(Err(outcome?));
+            }
+        }
+    }
+
+    async fn once<T>(
+        &self,
+        call: &Call,
+        read: impl AsyncFnOnce(http::Response<Body>) -> kube::Result<T>,
+    ) -> kube::Result<T> {
+        let request = http::Request::builder().method(&call.method).uri(&call.path).body(Body::from(call.body.clone()));
+        let mut request = request.map_err(kube::Error::HttpError)?;
+        *request.headers_mut() = call.headers.clone();
+        let attempt = async {
+            let response = self.client().send(request).await?;
+            self.note(&response);
+            read(response).await
+        };
+        let silence = |_| Err(kube::Error::Service(format!("no answer in {}s", CALL_TIMEOUT.as_secs()).into()));
+        tokio::time::timeout(CALL_TIMEOUT, attempt).await.unwrap_or_else(silence)
+    }
+
+    fn note(&self, response: &http::Response<Body>) {
+        if response.status().is_success() {
+            let date =
+                response.headers().get(header::DATE).and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
+            let mut line = self.line();
+            (line.has_answered, line.down_since) = (true, None);
+            line.clock_offset = date.map_or(line.clock_offset, |date| date.duration_since(Timestamp::now()));
+        }
+    }
+
+    /// Pauses if it says yes. `used` is the access that the call was made with.
+    async fn tries_again(
+        &self,
+        call: &Call,
+        outcome: &kube::Result<Answer>,
+        used: &Arc<Access>,
+        tries: &mut Tries,
+    ) -> bool {
+        let has_answered = self.line().has_answered;
+        let (fault, asked_pause) = match outcome {
+            Ok(answer) if answer.status == StatusCode::UNAUTHORIZED && has_answered && tries.renewals < RENEWALS => {
+                tokio::time::sleep(Duration::from_secs(tries.renewals.into())).await;
+                tries.renewals += 1;
+                return self.renew(used).await;
+            }
+            Ok(answer) if answer.is_transient() => {
+                let seconds =
+                    answer.headers.get(header::RETRY_AFTER).and_then(|after| after.to_str().ok()?.parse().ok());
+                (answer.error().map(|error| error.to_string()).unwrap_or_default(), seconds.map(Duration::from_secs))
+            }
+            Ok(_) | Err(kube::Error::Auth(_) | kube::Error::HttpError(_)) => return false,
+            Err(error) => (ApiError::Unreachable(super::root_cause(error)).to_string(), None),
+        };
+        tries.made += 1;
+        // An outage counts from its start, so that each later call does not wait it out again.
+        let began = tries.began.min(*self.line().down_since.get_or_insert(tries.began));
+        let is_overloaded = outcome.as_ref().is_ok_and(|answer| answer.status == StatusCode::TOO_MANY_REQUESTS);
+        let is_brief = !is_overloaded && (!has_answered || (outcome.is_ok() && call.is_dispensable()));
+        let is_spent = tries.made >= FEW_TRIES || tries.began.elapsed() >= CALL_TIMEOUT;
+        if is_spent && (is_brief || !tries.allowance.outlasts(began)) {
+            return false;
+        }
+        if began.elapsed() > WORTH_TELLING && !is_brief {
+            tries.allowance.tell(&fault);
+        }
+        let pause =
+            (FIRST_PAUSE * 2u32.pow(tries.made.min(10) - 1)).min(LONGEST_PAUSE).mul_f64(0.5 + fastrand::f64() / 2.0);
+        tokio::time::sleep(asked_pause.unwrap_or_default().min(LONGEST_PAUSE * 2).max(pause)).await;
+        true
+    }
+
+    /// Reads the kubeconfig again and runs its plugin, unless another call just has.
+    async fn renew(&self, used: &Arc<Access>) -> bool {
+        let _alone = self.renewing.lock().await;
+        if !Arc::ptr_eq(used, &self.access()) {
+            return true;
+        }
+        let Some(access) = used.read_again() else { return false };
+        let Ok(client) = access.client().await else { return false };
+        let mut line = self.line();
+        (line.access, line.client) = (Arc::new(access), client);
+        true
+    }
+
+    /// A write that is sent again may run into its own first try, and has then succeeded.
+    async fn own_work(&self, call: &Call, answer: Answer, tries: &Tries) -> Result<Answer, ApiError> {
+        let status = answer.json();
+        let path = match (&call.method, answer.status, status["details"]["name"].as_str()) {
+            (&Method::DELETE, StatusCode::NOT_FOUND, _) => return Ok(Answer::status(StatusCode::OK, "")),
+            (&Method::POST, StatusCode::CONFLICT, Some(name)) => {
+                format!("{}{}", call.bare_path(), super::url([name].into_iter(), &[])?)
+            }
+            (&Method::PUT, StatusCode::CONFLICT, _) => call.bare_path().to_owned(),
+            _ => return Ok(answer),
+        };
+        let (reading, mut reads) = (Call::get(path), Tries::new());
+        let live = loop {
+            let access = self.access();
+            let outcome = self.once(&reading, async |response| whole(response).await).await;
+            if !self.tries_again(&reading, &outcome, &access, &mut reads).await {
+                break outcome?;
+            }
+        };
+        let is_ours = live.status.is_success() && call.has_made(&live.json(), self.time_before(tries.began.elapsed()));
+        Ok(if is_ours { live } else { answer })
+    }
+}
+
+impl Tries {
+    fn new() -> Tries {
+        Tries { began: Instant::now(), made: 0, renewals: 0, allowance: Allowance::current() }
+    }
+}
+
+async fn whole(response: http::Response<Body>) -> kube::Result<Answer> {
+    let (head, body) = response.into_parts();
+    Ok(Answer { status: head.status, headers: head.headers, body: body.collect_bytes().await? })
+}

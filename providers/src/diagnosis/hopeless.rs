@@ -1,0 +1,115 @@
+//! Ends a wait early where nothing but a person can help.
+//!
+//! A pod that crashes or finds no node is not such a case: what it needs may be starting, and so may a node.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use egs_engine::Diagnostic;
+use egs_state::Object;
+use serde_json::Value as Json;
+use tokio::time::Instant;
+
+use super::pods;
+use crate::cluster::{Api, Patience};
+use crate::object::{self, each};
+
+const POLL: Duration = Duration::from_secs(2);
+const NO_SUCH_IMAGE: [&str; 4] = ["not found", "manifest unknown", "name unknown", "does not exist"];
+const NO_ACCESS: [&str; 5] =
+    ["unauthorized", "access denied", "403 forbidden", "no basic auth", "authorization failed"];
+
+/// A fault, and how long it must last to be believed: a push, a pull secret or a storage class may be on its way.
+type Sign = (String, Duration);
+
+/// Runs `wait`, unless one of `awaited` turns out to have no hope.
+pub(crate) async fn unless_hopeless<T>(
+    api: &Api,
+    awaited: &[Object],
+    patience: &Patience<'_>,
+    wait: impl Future<Output = Result<T, Diagnostic>>,
+) -> Result<T, Diagnostic> {
+    let watch = async {
+        let mut first_seen = HashMap::new();
+        loop {
+            tokio::time::sleep(POLL).await;
+            let signs = signs(api, awaited, patience).await;
+            first_seen.retain(|fault: &String, _| signs.iter().any(|(other, _)| other == fault));
+            for (fault, grace) in signs {
+                if first_seen.entry(fault.clone()).or_insert_with(Instant::now).elapsed() >= grace {
+                    return Diagnostic::error(format!("waiting cannot help: {fault}"))
+                        .help("mend that, then run egs again");
+                }
+            }
+        }
+    };
+    tokio::select! { outcome = wait => outcome, error = watch => Err(error) }
+}
+
+async fn signs(api: &Api, awaited: &[Object], patience: &Patience<'_>) -> Vec<Sign> {
+    let (mut signs, mut claims) =
+        (Vec::new(), BTreeSet::from_iter(awaited.iter().filter(|it| object::is_volume(it)).cloned()));
+    let workloads = || awaited.iter().filter(|object| object::has_readiness(object));
+    // An older pod may be about to be replaced, or to try again with what this step has mended.
+    let began = api.transport.time_before(patience.elapsed());
+    for namespace in BTreeSet::from_iter(workloads().filter_map(|object| object.namespace.as_deref())) {
+        for pod in api.list_where("Pod", namespace, "status.phase=Pending").await.unwrap_or_default() {
+            let is_new = !object::is_terminating(&pod) && object::created(&pod).is_some_and(|created| created >= began);
+            if let Some(workload) = workloads().find(|workload| is_new && has_made(workload, &pod)) {
+                signs.extend(image_sign(api, workload, &pod).await);
+                claims.extend(pods::claims(&pod));
+            }
+        }
+    }
+    for claim in claims {
+        signs.extend(class_sign(api, &claim).await);
+    }
+    signs
+}
+
+fn has_made(workload: &Object, pod: &Json) -> bool {
+    let metadata = &pod["metadata"];
+    let (kind, name) = match &*workload.kind {
+        "Pod" => return *workload == object::named(pod),
+        "Deployment" => (
+            "ReplicaSet",
+            format!("{}-{}", workload.name, metadata["labels"]["pod-template-hash"].as_str().unwrap_or_default()),
+        ),
+        kind => (kind, workload.name.clone()),
+    };
+    metadata["namespace"].as_str() == workload.namespace.as_deref()
+        && each(&metadata["ownerReferences"]).any(|owner| owner["kind"] == kind && owner["name"] == *name)
+}
+
+async fn image_sign(api: &Api, workload: &Object, pod: &Json) -> Option<Sign> {
+    let (container, reason) = pods::containers(pod).find_map(|container| {
+        let reason = container["state"]["waiting"]["reason"].as_str()?;
+        reason.contains("Image").then_some((container, reason))
+    })?;
+    let fault =
+        |what: &str| format!("the image {} of {workload} {what}", container["image"].as_str().unwrap_or_default());
+    match reason {
+        "InvalidImageName" => return Some((fault("has no valid name"), Duration::ZERO)),
+        "ErrImageNeverPull" => return Some((fault("is not on its node, and may not be pulled"), Duration::ZERO)),
+        _ => {}
+    }
+    // During a back-off only the events may say why.
+    let pulls = super::events(api, pod).await.into_iter().filter(|event| event.contains("Failed to pull image"));
+    let said =
+        format!("{} {}", super::cause(&container["state"]["waiting"]), pulls.last().unwrap_or_default()).to_lowercase();
+    let says = |phrases: &[&str]| phrases.iter().any(|words| said.contains(words));
+    match () {
+        () if says(&NO_ACCESS) => Some((fault("is refused by its registry"), Duration::from_secs(45))),
+        () if says(&NO_SUCH_IMAGE) => Some((fault("does not exist"), Duration::from_secs(10))),
+        () => None,
+    }
+}
+
+async fn class_sign(api: &Api, claim: &Object) -> Option<Sign> {
+    let live = api.get(claim).await.ok()?.filter(|live| live["status"]["phase"] == "Pending")?;
+    let name = live["spec"]["storageClassName"].as_str().filter(|name| !name.is_empty())?;
+    let class = Object { api_version: "storage.k8s.io/v1".into(), ..object::core("StorageClass", None, name) };
+    let is_missing = api.metadata(&class).await.ok()?.is_none();
+    is_missing
+        .then(|| (format!("{claim} asks for the storage class {name}, which does not exist"), Duration::from_secs(30)))
+}

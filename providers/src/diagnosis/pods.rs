@@ -1,0 +1,93 @@
+//! What a pod's status says against it.
+
+use egs_state::Object;
+use serde_json::Value as Json;
+
+use super::{cause, complaint, events, indented, logs};
+use crate::cluster::{Api, Query};
+use crate::object::{self, each};
+
+pub(super) fn containers(pod: &Json) -> impl Iterator<Item = &Json> {
+    each(&pod["status"]["initContainerStatuses"]).chain(each(&pod["status"]["containerStatuses"]))
+}
+
+pub(super) fn claims(pod: &Json) -> impl Iterator<Item = Object> {
+    let names =
+        each(&pod["spec"]["volumes"]).filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
+    names.map(|name| object::core("PersistentVolumeClaim", pod["metadata"]["namespace"].as_str(), name))
+}
+
+/// Those that a workload has now, the newest last.
+pub(crate) async fn of(api: &Api, workload: &Json) -> Vec<Json> {
+    let Some(labels) = workload["spec"]["selector"]["matchLabels"].as_object() else { return Vec::new() };
+    let labels =
+        Vec::from_iter(labels.iter().map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())));
+    let pods = object::core("Pod", workload["metadata"]["namespace"].as_str(), "");
+    let query = Query { name: None, labels: Some(labels.join(",")), ..Query::from(&pods) };
+    let mut pods = api.list(&query).await.ok().flatten().map(|listing| listing.items).unwrap_or_default();
+    pods.retain(|pod| !object::is_terminating(pod));
+    pods.sort_by_key(object::created);
+    pods
+}
+
+/// The newest pod that is not ready, and for choice one that says why.
+pub(super) async fn holding_up(api: &Api, workload: &Json) -> Option<Json> {
+    let is_unfinished = |pod: &Json| workload["kind"] == "Job" && pod["status"]["phase"] == "Running";
+    let unready = of(api, workload).await.into_iter().filter(|pod| complaint(pod).is_some() || is_unfinished(pod));
+    unready.max_by_key(|pod| reason(pod).is_some())
+}
+
+fn unscheduled(pod: &Json) -> Option<&Json> {
+    each(&pod["status"]["conditions"])
+        .find(|condition| condition["type"] == "PodScheduled" && condition["status"] == "False")
+}
+
+/// The state that keeps a container from being ready, where it has one.
+fn trouble(container: &Json) -> Option<&Json> {
+    let (waiting, ended) = (&container["state"]["waiting"], &container["state"]["terminated"]);
+    let is_starting = matches!(waiting["reason"].as_str(), None | Some("PodInitializing" | "ContainerCreating"));
+    if is_starting {
+        Some(ended).filter(|ended| ended["exitCode"].as_i64().is_some_and(|code| code != 0))
+    } else {
+        Some(waiting)
+    }
+}
+
+/// In one word.
+pub(super) fn reason(pod: &Json) -> Option<String> {
+    Some(unscheduled(pod).or_else(|| containers(pod).find_map(trouble))?["reason"].as_str()?.to_owned())
+}
+
+pub(super) async fn details(api: &Api, pod: &Json) -> Vec<String> {
+    let mut lines = Vec::from_iter(unscheduled(pod).map(cause));
+    lines.extend(pod["status"]["reason"].is_string().then(|| cause(&pod["status"])));
+    for (container, state) in containers(pod).filter_map(|container| Some((container, trouble(container)?))) {
+        let ended =
+            [state, &container["lastState"]["terminated"]].into_iter().find(|state| state["exitCode"].is_number());
+        let code = ended.map(|ended| format!(", exit code {}", ended["exitCode"])).unwrap_or_default();
+        // A container's last words may be its log, which is guarded below.
+        let said = if state["exitCode"].is_number() {
+            state["reason"].as_str().unwrap_or("Error").into()
+        } else {
+            cause(state)
+        };
+        lines.push(format!("container {}: {said}{code}", container["name"].as_str().unwrap_or_default()));
+    }
+    lines.extend(events(api, pod).await);
+    for claim in claims(pod) {
+        if let Ok(Some(live)) = api.get(&claim).await
+            && let Some(complaint) = complaint(&live)
+        {
+            lines.push(format!("{claim} {complaint}"));
+            lines.extend(indented(events(api, &live).await));
+        }
+    }
+    let has_run =
+        |container: &&Json| container["state"]["waiting"].is_null() || container["lastState"]["terminated"].is_object();
+    let is_done = |container: &Json| container["state"]["terminated"]["exitCode"] == 0;
+    let ran = containers(pod).filter(has_run).filter(|container| !is_done(container));
+    if let Some(container) = ran.min_by_key(|container| (trouble(container).is_none(), container["ready"] == true)) {
+        lines.extend(logs::last_lines(api, pod, container).await);
+    }
+    logs::without_secrets(api, pod, lines).await
+}

@@ -1,0 +1,94 @@
+//! The API server as Helm sees it: a server on loopback that passes each request on, for one run of Helm.
+//!
+//! Helm gives up at the first fault and cannot renew a token. Through here its calls are as patient as those of egs,
+//! it holds none of the user's credentials, and it loses the cluster the instant that egs dies.
+
+mod forward;
+mod identity;
+
+use std::io::{self, Write};
+use std::net::Ipv4Addr;
+use std::path::Path;
+use std::sync::Arc;
+
+use egs_engine::Diagnostic;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tempfile::NamedTempFile;
+use tokio::net::TcpListener;
+use tokio::process::Command;
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+
+use self::forward::Forwarder;
+pub(crate) use self::forward::Rules;
+pub(super) use self::identity::Identity;
+use crate::cluster::{Allowance, Api};
+
+pub(crate) struct Relay {
+    port: u16,
+    token: String,
+    certificate: NamedTempFile,
+    forwarder: Arc<Forwarder>,
+    /// Dropping it ends every connection.
+    _serving: JoinSet<()>,
+}
+
+impl Relay {
+    pub(super) async fn open(identity: &Identity, api: &Arc<Api>, rules: Rules) -> Result<Relay, Diagnostic> {
+        let cannot = |error: io::Error| {
+            Diagnostic::error(format!("cannot give Helm a way to the cluster: {error}"))
+                .help("check TMPDIR and its free space, and that programs may listen on 127.0.0.1")
+        };
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(cannot)?;
+        let (port, token) = (listener.local_addr().map_err(cannot)?.port(), identity::token().map_err(cannot)?);
+        let mut certificate = NamedTempFile::with_prefix("egs-").map_err(cannot)?;
+        certificate.write_all(identity.certificate.as_bytes()).map_err(cannot)?;
+        let (forwarder, mut serving) = (Arc::new(Forwarder::new(api, &token, rules).await?), JoinSet::new());
+        serving.spawn(serve(listener, identity.acceptor.clone(), forwarder.clone(), Allowance::current()));
+        Ok(Relay { port, token, certificate, forwarder, _serving: serving })
+    }
+
+    pub(super) fn lead(&self, command: &mut Command) {
+        command
+            .env("HELM_KUBEAPISERVER", format!("https://{}:{}", Ipv4Addr::LOCALHOST, self.port))
+            .env("HELM_KUBETOKEN", &self.token)
+            .env("HELM_KUBECAFILE", self.certificate.path())
+            // The cache goes by port, so it would only grow. Helm does without one that it cannot make.
+            .env("KUBECACHEDIR", "/dev/null/none");
+    }
+
+    pub(super) fn litter(&self) -> &Path {
+        self.certificate.path()
+    }
+
+    /// What was wrong with the hooks that Helm deleted because they had failed.
+    pub fn post_mortems(&self) -> Vec<String> {
+        self.forwarder.post_mortems()
+    }
+
+    /// Whether Helm gave up on a request that was waiting out a fault.
+    pub fn was_cut_off(&self) -> bool {
+        self.forwarder.was_cut_off()
+    }
+}
+
+async fn serve(listener: TcpListener, acceptor: TlsAcceptor, forwarder: Arc<Forwarder>, allowance: Allowance) {
+    let mut connections = JoinSet::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Out of descriptors, most likely.
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+            continue;
+        };
+        let (acceptor, forwarder) = (acceptor.clone(), forwarder.clone());
+        while connections.try_join_next().is_some() {}
+        connections.spawn(allowance.clone().cover(async move {
+            stream.set_nodelay(true).ok()?;
+            let stream = TokioIo::new(acceptor.accept(stream).await.ok()?);
+            let service = service_fn(|request| forwarder.clone().answer(request));
+            http1::Builder::new().serve_connection(stream, service).await.ok()
+        }));
+    }
+}

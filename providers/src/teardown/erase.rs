@@ -1,0 +1,233 @@
+//! Deletes objects, sees them go, and names what holds them.
+
+use std::time::Duration;
+
+use egs_engine::Diagnostic;
+use egs_state::Object;
+use futures::stream::{self, StreamExt};
+use serde_json::{Value as Json, json};
+use tokio::time::Instant;
+
+use super::{Rank, census, instances, webhooks};
+use crate::cluster::{Age, Api, ApiError, CALLS_AT_ONCE, Patience, Verb, Write};
+use crate::object::{self, each};
+use crate::sync::glance_with_terminating;
+
+/// How long an operator has before it counts as stuck, unless the timeout is short.
+const GRACE: Duration = Duration::from_secs(30);
+const MOST_NAMED: usize = 10;
+const FLAG: &str = "--remove-finalizers";
+
+pub(super) struct Eraser<'a> {
+    pub api: &'a Api,
+    pub patience: &'a Patience<'a>,
+    /// Whether to clear what is stuck. `None` where the user has no flag for that.
+    pub forces: Option<bool>,
+    /// Webhook configurations that this run deletes in any case.
+    pub gates: &'a [Object],
+    /// Finalizers that nobody is left to lift.
+    pub forsaken: &'a [String],
+    /// A webhook's denial is expected to pass, however long that takes.
+    pub insists: bool,
+}
+
+pub(crate) async fn delete_all(api: &Api, doomed: Vec<&Object>, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+    Eraser { api, patience, forces: None, gates: &[], forsaken: &[], insists: false }.erase(doomed).await
+}
+
+/// Kubernetes lifts these when it is safe to. Clearing one could pull a volume from under a pod.
+fn is_kubernetes_own(finalizer: &str) -> bool {
+    let domain = finalizer.split('/').next().unwrap_or_default();
+    let group = domain.trim_start_matches("customresourcecleanup.");
+    matches!(domain, "foregroundDeletion" | "orphan" | "kubernetes.io")
+        || domain.ends_with(".kubernetes.io")
+        || (group.ends_with(".k8s.io") && object::is_built_in(&format!("{group}/v1")))
+}
+
+fn finalizers(live: &Json) -> impl Iterator<Item = &str> {
+    each(&live["metadata"]["finalizers"]).filter_map(Json::as_str)
+}
+
+impl Eraser<'_> {
+    pub async fn erase(&self, mut doomed: Vec<&Object>) -> Result<(), Diagnostic> {
+        doomed.sort_by_key(|object| (Rank::of(object), *object));
+        doomed.dedup();
+        for together in doomed.chunk_by(|a, b| Rank::of(a) == Rank::of(b)) {
+            self.ask(together.to_vec()).await?;
+            self.see_off(together.iter().copied().cloned().collect()).await?;
+        }
+        Ok(())
+    }
+
+    fn grace(&self) -> Duration {
+        GRACE.min(self.patience.timeout() / 2)
+    }
+
+    /// In rounds, since an operator may let one object go only after another.
+    async fn ask(&self, mut left: Vec<&Object>) -> Result<(), Diagnostic> {
+        let began = Instant::now();
+        loop {
+            let deletions: Vec<_> = left.iter().map(|object| self.api.delete(object)).collect();
+            let outcomes: Vec<_> = stream::iter(deletions).buffered(CALLS_AT_ONCE).collect().await;
+            let mut refused: Vec<_> =
+                left.into_iter().zip(outcomes).filter_map(|(object, it)| Some((object, it.err()?))).collect();
+            left = refused.iter().map(|(object, _)| *object).collect();
+            refused.sort_by_key(|(_, error)| error.is_premature() || error.is_denial());
+            let Some((object, error)) = refused.into_iter().next() else { return Ok(()) };
+            let is_overdue = began.elapsed() >= self.grace();
+            if !error.is_premature() && !(error.is_denial() && (self.insists || !is_overdue)) {
+                return Err(error.on("delete", object));
+            }
+            if is_overdue && self.open_gate(&error).await? {
+                continue;
+            }
+            let reason = format!("cannot delete {object}: {error}");
+            if !self.patience.waits(&reason) {
+                let way_out = error.silent_webhook().filter(|_| self.forces == Some(false) && !self.gates.is_empty());
+                return Err(way_out.into_iter().fold(self.patience.exhausted(&reason), |error, _| {
+                    error.help(format!(
+                        "bring that webhook back; or, if it is this stack's, pass {FLAG} to remove it first"
+                    ))
+                }));
+            }
+            self.patience.pause().await;
+        }
+    }
+
+    /// Removes a dead webhook ahead of its turn. Says whether there was one.
+    async fn open_gate(&self, error: &ApiError) -> Result<bool, Diagnostic> {
+        let Some(name) = error.silent_webhook().filter(|_| self.forces == Some(true)) else { return Ok(false) };
+        let gates = webhooks::having(self.api, self.gates, name).await?;
+        for gate in &gates {
+            self.api.delete(gate).await.map_err(|error| error.on("delete", gate))?;
+            self.patience.warn(&format!("deleted {gate} early, since its webhook {name} does not answer"));
+        }
+        Ok(!gates.is_empty())
+    }
+
+    /// One that is there and is not being deleted is a successor.
+    async fn see_off(&self, mut left: Vec<Object>) -> Result<(), Diagnostic> {
+        let mut round = Duration::ZERO;
+        loop {
+            let lives = glance_with_terminating(self.api, &left, Age::Fresh).await?;
+            let lingering = left.into_iter().zip(lives).filter_map(|(object, live)| Some((object, live?)));
+            let lingering: Vec<(Object, Json)> = lingering.filter(|(_, live)| object::is_terminating(live)).collect();
+            left = lingering.iter().map(|(object, _)| object.clone()).collect();
+            let Some(first) = left.first() else { return Ok(()) };
+            let is_over = self.patience.elapsed() >= self.patience.timeout();
+            let holds = self.holds(lingering, !round.is_zero() || is_over).await?;
+            if self.lift(&holds).await? {
+                continue;
+            }
+            let reasons = Vec::from_iter(
+                holds.iter().map(|(object, live)| format!("{object} {}", object::why_still_there(live))),
+            );
+            if (!round.is_zero() || is_over) && !self.patience.waits(reasons.first().map_or("", String::as_str)) {
+                return Err(self.stuck(&holds, reasons));
+            }
+            round = (self.patience.elapsed() / 2).clamp(Duration::from_secs(1), Duration::from_secs(10));
+            let is_gone = |items: Option<&[Json]>| match items.and_then(<[Json]>::first) {
+                Some(live) if object::is_terminating(live) => Err(String::new()),
+                _ => Ok(()),
+            };
+            let pause = self.patience.quietly_for(round);
+            let _ = self.api.watch(&first.into(), &pause, is_gone).await.map_err(|error| error.on("read", first))?;
+        }
+    }
+
+    /// Each of `lingering`, after whatever in it has a finalizer, if it `looks_inside`.
+    async fn holds(
+        &self,
+        lingering: Vec<(Object, Json)>,
+        looks_inside: bool,
+    ) -> Result<Vec<(Object, Json)>, Diagnostic> {
+        let mut holds = Vec::new();
+        for (object, mut live) in lingering {
+            let inside = match Rank::of(&object) {
+                Rank::Namespace if looks_inside => {
+                    live = self.api.get(&object).await.map_err(|error| error.on("read", &object))?.unwrap_or(live);
+                    let is_held = |it: &Json| it["type"] == "NamespaceFinalizersRemaining" && it["status"] == "True";
+                    match each(&live["status"]["conditions"]).any(is_held) {
+                        true => census::contents(self.api, &object.name).await?.objects,
+                        false => Vec::new(),
+                    }
+                }
+                Rank::Definition if looks_inside => {
+                    let found = instances::of(self.api, &[&object]).await?;
+                    found.into_iter().flat_map(|found| found.objects.unwrap_or_default()).collect()
+                }
+                _ => Vec::new(),
+            };
+            let held =
+                inside.into_iter().filter(|live| object::is_terminating(live) && finalizers(live).next().is_some());
+            holds.extend(held.map(|live| (object::named(&live), live)).chain([(object, live)]));
+        }
+        Ok(holds)
+    }
+
+    /// Clears the finalizers that may be cleared. Says whether there was one.
+    async fn lift(&self, holds: &[(Object, Json)]) -> Result<bool, Diagnostic> {
+        let (mut has_lifted, long_ago) = (false, self.api.transport.time_before(self.grace()));
+        for (object, live) in holds {
+            let since = live["metadata"]["deletionTimestamp"].as_str().and_then(|time| time.parse().ok());
+            let is_stuck = self.forces == Some(true) && since.is_some_and(|since| long_ago >= since);
+            let goes =
+                |name: &&str| self.forsaken.iter().any(|it| it == name) || (is_stuck && !is_kubernetes_own(name));
+            let (lifted, kept): (Vec<&str>, Vec<&str>) = finalizers(live).partition(goes);
+            if lifted.is_empty() {
+                continue;
+            }
+            let write = Write {
+                verb: Verb::Patch,
+                manager: "egs",
+                body: json!({"metadata": {"finalizers": kept}}),
+                is_strict: false,
+            };
+            match self.api.write(object, &write.at_version_of(live)).await {
+                Ok(_) => {
+                    self.patience.warn(&format!("removed the finalizer {} from {object}", lifted.join(", ")));
+                    has_lifted = true;
+                }
+                Err(error) if error.is_premature() => _ = self.open_gate(&error).await?,
+                Err(error) => return Err(error.on("remove the finalizers of", object)),
+            }
+        }
+        Ok(has_lifted && self.patience.elapsed() < self.patience.timeout() * 2)
+    }
+
+    fn stuck(&self, holds: &[(Object, Json)], mut reasons: Vec<String>) -> Diagnostic {
+        let more = reasons.split_off(MOST_NAMED.min(reasons.len())).len();
+        reasons.extend((more > 0).then(|| format!("and {more} more")));
+        let error = self.patience.exhausted(&reasons.join("\n"));
+        let can_be_cleared = holds.iter().flat_map(|(_, live)| finalizers(live)).any(|name| !is_kubernetes_own(name));
+        if self.forces != Some(false) || !can_be_cleared {
+            return error;
+        }
+        error.help(format!(
+            "see why its operator does not let go; or pass {FLAG}, and do without that operator's clean-up"
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_kubernetes_own;
+
+    #[test]
+    fn the_finalizers_of_kubernetes_are_told_from_those_of_operators() {
+        let own = [
+            "foregroundDeletion",
+            "kubernetes.io/pvc-protection",
+            "service.kubernetes.io/load-balancer-cleanup",
+            "customresourcecleanup.apiextensions.k8s.io",
+            "networking.k8s.io/service-cidr-finalizer",
+        ];
+        let others = [
+            "gateway-exists-finalizer.gateway.networking.k8s.io",
+            "example.com/kubernetes.io",
+            "cluster.x-k8s.io",
+            "mine",
+        ];
+        assert_eq!((own.map(is_kubernetes_own), others.map(is_kubernetes_own)), ([true; 5], [false; 4]));
+    }
+}

@@ -1,0 +1,62 @@
+//! Takes a resource's objects away, with all that goes along: custom resources while their operator runs, then the
+//! operator, then volumes, CRDs and namespaces.
+
+mod census;
+mod erase;
+mod household;
+mod instances;
+mod plan;
+mod run;
+mod volumes;
+mod webhooks;
+
+use egs_state::Object;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+pub(crate) use self::erase::delete_all;
+pub(crate) use self::household::{Holdings, is_kept_with_data};
+pub(crate) use self::plan::{Estate, Outline, plan};
+pub(crate) use self::run::Teardown;
+pub(crate) use self::volumes::claim_stems;
+use crate::object;
+
+/// A kind whose objects must leave an operated namespace before anything else does. State holds it.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct First {
+    pub api_version: String,
+    pub kind: String,
+    /// Merged into each before it is deleted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patch: Option<serde_json::Map<String, Json>>,
+}
+
+/// In the order of deletion.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Rank {
+    Custom,
+    /// It has the API server call a pod, which must not go first.
+    Gate,
+    Plain,
+    Volume,
+    Definition,
+    Namespace,
+}
+
+impl Rank {
+    pub fn of(object: &Object) -> Rank {
+        match object::group(&object.api_version) {
+            _ if !object::is_built_in(&object.api_version) => Rank::Custom,
+            "admissionregistration.k8s.io" | "apiregistration.k8s.io" => Rank::Gate,
+            _ if object::is_volume(object) => Rank::Volume,
+            _ if object::is_definition(object) => Rank::Definition,
+            _ if object::is_namespace(object) => Rank::Namespace,
+            _ => Rank::Plain,
+        }
+    }
+
+    pub fn holds_data(self) -> bool {
+        self >= Rank::Volume
+    }
+}

@@ -1,0 +1,134 @@
+//! Helm's part of an install or upgrade: tried again while that may help, and undone if it fails and the config says so.
+
+use std::time::Duration;
+
+use egs_engine::provider::Step;
+use egs_engine::{Action, Diagnostic, Value};
+use egs_state::Object;
+
+use super::deploy::Deploy;
+use super::plan::Case;
+use super::supervise::{Errand, Mishap, Supervisor};
+use super::{members, recovery, scrubbed};
+use crate::cluster::{Api, Patience};
+use crate::helm::{Deployment, Head, Order, Status};
+use crate::object::{Desired, fact};
+use crate::process::Pace;
+use crate::teardown::{Rank, Teardown, delete_all};
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+
+impl Deploy {
+    pub(super) async fn run_helm(&self, api: &Api, step: &Step<'_>) -> Result<(), Diagnostic> {
+        let Err(mut error) = self.persist(api, step).await else { return Ok(()) };
+        if self.case.wish.rolls_back {
+            match self.roll_back(api, step).await {
+                Ok(outcome) => outcome.iter().for_each(|outcome| step.progress.warn(outcome)),
+                Err(second) => error = error.followed_by(&format!("and it could not be rolled back: {second}")),
+            }
+        }
+        for object in self.work.put_back(api).await {
+            step.progress.warn(&format!("{object} was deleted to be replaced, and is back as it was"));
+        }
+        Err(self.hidden(error))
+    }
+
+    fn supervisor<'a>(&'a self, step: &Step<'a>, hooks: &'a [Desired], spared: Vec<Object>) -> Supervisor<'a> {
+        let Case { place, release, wish, .. } = &self.case;
+        let pace = if step.has_slack { Pace::Yielding } else { Pace::Normal };
+        Supervisor {
+            place,
+            order: Order { release, timeout: self.timeout, hooks: hooks.len(), pace },
+            progress: step.progress,
+            hooks: (!wish.flags.no_hooks).then_some(hooks),
+            awaited: if wish.wait { &self.objects } else { &[] },
+            spared,
+        }
+    }
+
+    async fn persist(&self, api: &Api, step: &Step<'_>) -> Result<(), Diagnostic> {
+        let (Case { place, release, wish, .. }, values) = (&self.case, self.case.wish.values_for_helm());
+        let supervisor = self.supervisor(step, &self.hooks, self.spared(api, step).await?);
+        let (patience, mut pause) = (Patience::new(self.timeout, step.progress), Duration::from_secs(1));
+        let mut deployment = Deployment {
+            package: &self.package,
+            values: &values,
+            flags: &wish.flags,
+            stack: &place.stack,
+            revision: self.case.next_revision,
+            is_upgrade: self.case.is_upgrade,
+            is_server_side: self.is_server_side,
+            wait: wish.wait,
+        };
+        loop {
+            let Err(Mishap { error, may_pass }) = supervisor.run(Errand::Deploy(deployment)).await else {
+                return Ok(());
+            };
+            // Whatever fails from here on, the next run mends; the first error is the one to tell.
+            let Ok((head, next)) = Head::read_with_next(api, release).await else { return Err(error) };
+            if let Some(head) = &head
+                && (head.close(api, release, false).await.is_err() || matches!(head.status, Status::Busy(_)))
+            {
+                return Err(error);
+            }
+            let is_ours = next == deployment.revision || head.as_ref().is_some_and(|head| head.is_by_egs);
+            let cause = self.hidden(error.clone()).message().lines().next().unwrap_or_default().to_owned();
+            if !may_pass || !is_ours || patience.elapsed() + pause >= self.timeout || !patience.waits(&cause) {
+                return Err(error);
+            }
+            tokio::time::sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+            if next != deployment.revision {
+                recovery::clear_hooks(api, &self.hooks, &patience).await?;
+                deployment.is_upgrade = recovery::goes_on_as_upgrade(api, release, head.as_ref()).await?;
+                deployment.revision = next;
+            }
+        }
+    }
+
+    fn hidden(&self, error: Diagnostic) -> Diagnostic {
+        let hidden = self.work.targets().map(|target| target.masks.hidden(&target.desired.body));
+        egs_engine::scrub(scrubbed(error, &self.case.wish), &Value::list(hidden))
+    }
+
+    /// Helm deletes whatever has left the chart, also what the plan has left to another owner.
+    async fn spared(&self, api: &Api, step: &Step<'_>) -> Result<Vec<Object>, Diagnostic> {
+        let (mut shown, wanted) = (Teardown::shown(step), Vec::from_iter(self.objects.iter().map(fact)));
+        let handed_on = members::handed_on(api, &self.case.release, &shown).await?;
+        shown.retain(|object| !handed_on.contains(object));
+        let leaving =
+            self.past.objects().iter().map(|old| &old.object).filter(|object| !wanted.contains(&fact(object)));
+        let is_a_hook_now = |object: &Object| self.hooks.iter().any(|hook| hook.object == *object);
+        Ok(leaving.filter(|object| !shown.contains(object) && !is_a_hook_now(object)).cloned().collect())
+    }
+
+    /// Gives what was done, or `None` if Helm had written no revision.
+    async fn roll_back(&self, api: &Api, step: &Step<'_>) -> Result<Option<String>, Diagnostic> {
+        let Case { place, release, head: before, next_revision, .. } = &self.case;
+        let is_ours = |head: &Head| head.is_by_egs && head.status == Status::Failed && head.revision >= *next_revision;
+        let Some(head) = Head::read(api, release).await?.filter(is_ours) else { return Ok(None) };
+        let (failed, patience) =
+            (self.case.scoped(head.record(api, release).await?).await?, Patience::new(self.timeout, step.progress));
+        // Only what this step has created may be deleted with its data, and nothing that it found.
+        let did = |action, object: &Object| step.objects.iter().any(|it| it.action == action && it.object == *object);
+        let stays = |it: &&Object| did(Action::Adopt, it) || (Rank::of(it).holds_data() && !did(Action::Create, it));
+        let spared = failed.objects.iter().map(|desired| &desired.object).filter(stays).cloned().collect();
+        step.progress.doing("rolling back");
+        let Some(base) =
+            self.past.record.as_ref().filter(|_| before.as_ref().is_some_and(|head| head.was_ever_deployed))
+        else {
+            let hooks = members::hooks_for(&failed, "delete");
+            head.announce_removal(api, release, &place.stack).await?;
+            let supervisor = Supervisor { awaited: &[], ..self.supervisor(step, &hooks, spared) };
+            supervisor.run(Errand::Uninstall).await.map_err(|mishap| mishap.error)?;
+            return Ok(Some("the install has failed, and was uninstalled".into()));
+        };
+        delete_all(api, self.work.restorable(), &patience).await?;
+        head.announce_rollback(api, release, base.revision).await?;
+        let (hooks, awaited) =
+            (members::hooks_for(base, "rollback"), Vec::from_iter(base.objects.iter().map(|it| it.object.clone())));
+        let supervisor = Supervisor { awaited: &awaited, ..self.supervisor(step, &hooks, spared) };
+        supervisor.run(Errand::RollBack(base)).await.map_err(|mishap| mishap.error)?;
+        Ok(Some(format!("the upgrade has failed, and was rolled back to revision {}", base.revision)))
+    }
+}

@@ -1,0 +1,101 @@
+//! Watches over one run of Helm: says what it waits for, ends it when that is hopeless, and explains a failure.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use egs_engine::Diagnostic;
+use egs_engine::provider::Progress;
+use egs_state::Object;
+
+use super::members;
+use crate::cluster::{Api, Patience};
+use crate::diagnosis;
+use crate::helm::{Deployment, Order, Record, Rules};
+use crate::object::Desired;
+use crate::place::Place;
+
+const NARRATION_INTERVAL: Duration = Duration::from_secs(5);
+const LONGEST_WEBHOOK_WAIT: Duration = Duration::from_secs(60);
+const WAIT_FAILED: [&str; 6] =
+    ["deadline", "timed out", "not ready", "cannot help", "failed calling webhook", "Failed"];
+/// How Helm words what another try may get past.
+const PASSING: [&str; 6] = [
+    "failed calling webhook",
+    "no matches for kind",
+    "could not find the requested resource",
+    "the object has been modified",
+    "is being terminated",
+    "object is being deleted",
+];
+
+#[derive(Clone, Copy)]
+pub(super) enum Errand<'a> {
+    Deploy(Deployment<'a>),
+    RollBack(&'a Record),
+    Uninstall,
+}
+
+pub(super) struct Supervisor<'a> {
+    pub place: &'a Place,
+    pub order: Order<'a>,
+    pub progress: &'a dyn Progress,
+    /// Those that may run. `None` turns hooks off.
+    pub hooks: Option<&'a [Desired]>,
+    /// The objects that Helm waits for.
+    pub awaited: &'a [Object],
+    pub spared: Vec<Object>,
+}
+
+pub(super) struct Mishap {
+    pub error: Diagnostic,
+    pub may_pass: bool,
+}
+
+impl From<Diagnostic> for Mishap {
+    fn from(error: Diagnostic) -> Mishap {
+        Mishap { error, may_pass: false }
+    }
+}
+
+impl Supervisor<'_> {
+    pub async fn run(&self, errand: Errand<'_>) -> Result<(), Mishap> {
+        let (api, helm, order) = (self.place.api()?, self.place.host.helm().await?, self.order);
+        let hooks = self.hooks.into_iter().flatten().filter(|hook| members::runs(hook));
+        let hooks: Vec<Object> = hooks.map(|hook| hook.object.clone()).collect();
+        // Helm does not wait for a Job that is no hook.
+        let awaited = self.awaited.iter().filter(|object| diagnosis::may_hold_up(object) && object.kind != "Job");
+        let suspects: Vec<Object> = hooks.iter().chain(awaited).cloned().collect();
+        let webhook_wait = LONGEST_WEBHOOK_WAIT.min(order.timeout / 4);
+        let relay = helm.relay(api, Rules { spared: self.spared.clone(), hooks: hooks.clone(), webhook_wait }).await?;
+        let patience = Patience::new(order.timeout, self.progress);
+        let running = async {
+            match errand {
+                Errand::Deploy(deployment) => helm.deploy(&relay, order, deployment).await,
+                Errand::RollBack(to) => helm.roll_back(&relay, order, to, self.hooks.is_some()).await,
+                Errand::Uninstall => helm.uninstall(&relay, order, self.hooks.is_some()).await,
+            }
+        };
+        let outcome = tokio::select! {
+            outcome = diagnosis::unless_hopeless(api, &suspects, &patience, running) => outcome,
+            never = narrate(api, &suspects, &patience) => match never {},
+        };
+        let Err(error) = outcome else { return Ok(()) };
+        let says = |phrases: &[&str]| phrases.iter().any(|words| error.message().contains(words));
+        let (may_pass, has_waited) = (says(&PASSING) || relay.was_cut_off(), says(&WAIT_FAILED));
+        let jobs = self.awaited.iter().filter(|object| object.kind == "Job" && error.message().contains(&object.name));
+        let report = diagnosis::report(api, if has_waited { &suspects } else { &hooks }.iter().chain(jobs)).await;
+        let help = if says(&WAIT_FAILED[..3]) { "mend the cause or raise `timeout`" } else { "mend the cause" };
+        let error = diagnosis::added_to(error, [relay.post_mortems(), report].concat());
+        Err(Mishap { error: error.help(format!("{help}, then run egs again")), may_pass })
+    }
+}
+
+/// Says how far Helm has come, since Helm does not.
+async fn narrate(api: &Api, suspects: &[Object], patience: &Patience<'_>) -> Infallible {
+    loop {
+        tokio::time::sleep(NARRATION_INTERVAL).await;
+        if let Some(headline) = diagnosis::headline(api, suspects).await {
+            patience.waits(&headline);
+        }
+    }
+}

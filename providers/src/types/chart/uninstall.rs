@@ -1,0 +1,148 @@
+//! Uninstalls a release. Helm runs the hooks and deletes the plain objects; egs does what comes before and after.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use egs_engine::Diagnostic;
+use egs_engine::provider::{Applied, Failure, Operation, Step};
+use egs_state::Object;
+
+use super::supervise::{Errand, Mishap, Supervisor};
+use super::{members, recovery};
+use crate::cluster::{Api, Patience};
+use crate::helm::{Head, Order, Release, Status};
+use crate::object::{self, Desired};
+use crate::place::Place;
+use crate::process::Pace;
+use crate::sync::glance;
+use crate::teardown::{Rank, Teardown};
+
+/// How long someone else's uninstall has to end by itself.
+const OTHERS_TURN: Duration = Duration::from_secs(60);
+
+pub(super) struct Uninstall {
+    pub place: Place,
+    pub release: Release,
+    /// As the plan saw it.
+    pub head: Option<Head>,
+    /// The objects that Helm would delete.
+    pub stored: Vec<Object>,
+    /// `None` if hooks are turned off.
+    pub hooks: Option<Vec<Desired>>,
+    pub teardown: Teardown,
+}
+
+#[async_trait]
+impl Operation for Uninstall {
+    fn has_prelude(&self) -> bool {
+        self.teardown.has_prelude()
+    }
+
+    async fn prelude(&self, step: &Step<'_>) -> Result<(), Failure> {
+        self.current(self.place.api()?).await?;
+        self.teardown.prelude(step).await
+    }
+
+    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        let (api, mut shown) = (self.place.api()?, Teardown::shown(step));
+        self.let_others_finish(api, step).await?;
+        let own: Vec<&Object> = shown.iter().copied().filter(|object| self.stored.contains(object)).collect();
+        let handed_on = members::handed_on(api, &self.release, &own).await?;
+        shown.retain(|object| !handed_on.contains(object));
+
+        self.teardown.custom_resources(&shown, step).await?;
+        if let Some(head) = self.current(api).await? {
+            self.uninstall(api, &head, &shown, step).await?;
+        }
+        let farewell = self
+            .hooks
+            .iter()
+            .flatten()
+            .filter(|hook| !Rank::of(&hook.object).holds_data() && !object::is_kept(&hook.body));
+        let farewell: Vec<Object> = farewell.map(|hook| hook.object.clone()).collect();
+        let lives = glance(api, &farewell).await?;
+        shown.extend(
+            farewell
+                .iter()
+                .zip(lives)
+                .filter(|(_, live)| live.as_ref().is_some_and(members::was_a_hook))
+                .map(|(it, _)| it),
+        );
+        self.teardown.rest(&shown, step).await?;
+        Ok(None)
+    }
+}
+
+impl Uninstall {
+    /// `None` if it has gone since the plan.
+    async fn current(&self, api: &Api) -> Result<Option<Head>, Diagnostic> {
+        let (head, release) = (Head::read(api, &self.release).await?, &self.release);
+        if head.as_ref().is_some_and(|head| self.head.as_ref().is_none_or(|planned| planned.uid != head.uid)) {
+            let error = Diagnostic::error(format!("the release {release} has changed since the plan"));
+            return Err(error.help("it was not touched; plan again"));
+        }
+        Ok(head)
+    }
+
+    /// An operator may uninstall its own release once its registration has gone.
+    async fn let_others_finish(&self, api: &Api, step: &Step<'_>) -> Result<(), Diagnostic> {
+        let patience = Patience::new(OTHERS_TURN.min(self.teardown.timeout), step.progress);
+        let is_busy = |head: Head| matches!(head.status, Status::Busy(_));
+        while self.current(api).await?.is_some_and(is_busy) && patience.waits("someone else is uninstalling it") {
+            patience.pause().await;
+        }
+        Ok(())
+    }
+
+    async fn uninstall(&self, api: &Api, head: &Head, shown: &[&Object], step: &Step<'_>) -> Result<(), Diagnostic> {
+        let (Uninstall { place, release, .. }, timeout) = (self, self.teardown.timeout);
+        let (hooks, patience) = (self.hooks.as_deref(), Patience::new(timeout, step.progress));
+        head.announce_removal(api, release, &place.stack).await?;
+        if let Some(why) = self.why_helm_cannot(api).await? {
+            step.progress.warn(&format!("removed without Helm, and so without hooks, since {why}"));
+            let plain = shown.iter().copied().filter(|object| !Rank::of(object).holds_data());
+            self.teardown.rest(&Vec::from_iter(plain), step).await?;
+            return Head::purge(api, release).await;
+        }
+        for hook in hooks.into_iter().flatten().filter(|hook| head.is_uninstalling() && members::runs(hook)) {
+            recovery::let_it_end(api, &hook.object, &patience).await?;
+        }
+        recovery::clear_hooks(api, hooks.unwrap_or_default(), &patience).await?;
+        let is_helms = |object: &Object| shown.contains(&object) && Rank::of(object) < Rank::Definition;
+        let spared = self.stored.iter().filter(|object| !is_helms(object)).cloned().collect();
+        let order = Order { release, timeout, hooks: hooks.map_or(0, <[_]>::len), pace: Pace::Normal };
+        let supervisor = Supervisor { place, order, progress: step.progress, hooks, awaited: &[], spared };
+        let Err(Mishap { error, .. }) = supervisor.run(Errand::Uninstall).await else { return Ok(()) };
+        // Helm forgets the release even if a hook fails after the deletions, so that hook cannot be tried again.
+        if Head::read(api, release).await?.is_none() {
+            step.progress.warn(&format!("its release is gone, despite this: {error}"));
+            return Ok(());
+        }
+        Err(match hooks {
+            Some([_, ..]) => {
+                error.help("mend the cause and run egs again; if a hook cannot be mended, pass --skip-delete-hooks")
+            }
+            _ => error,
+        })
+    }
+
+    async fn why_helm_cannot(&self, api: &Api) -> Result<Option<String>, Diagnostic> {
+        let hooks = self.hooks.iter().flatten().map(|hook| &hook.object);
+        for (api_version, kind) in
+            BTreeSet::from_iter(self.stored.iter().chain(hooks).map(|it| (&it.api_version, &it.kind)))
+        {
+            let is_served = match object::is_built_in(api_version) {
+                true => api.kind(api_version, kind).await?.is_some(),
+                false => api.serves(api_version, kind).await?,
+            };
+            if !is_served {
+                return Ok(Some(format!("the cluster no longer serves {kind} in {api_version}")));
+            }
+        }
+        let home = object::core("Namespace", None, &self.release.namespace);
+        // Without the right to look, Helm itself will tell.
+        let is_going = api.metadata(&home).await.ok().flatten().is_some_and(|live| object::is_terminating(&live));
+        Ok(is_going.then(|| format!("{home} is being deleted")))
+    }
+}
