@@ -133,8 +133,8 @@ pub struct Request {
     pub prior: Option<egs_state::Resource>,
     /// The record that is removed to make way for it.
     pub displaced: Option<egs_state::Resource>,
-    /// That removal leaves what holds data.
-    pub keeps_data: bool,
+    /// For that removal, and for the objects that leave the resource.
+    pub removal: RemovalOptions,
     /// All of the stack's on this cluster, for what is remembered of an object that changes hands.
     pub records: Arc<[egs_state::Resource]>,
     pub implied: bool,

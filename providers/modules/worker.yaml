@@ -23,6 +23,7 @@ inputs:
   endpoint: {type: string, default: "${{ cluster.endpoint }}", description: This API server as the hub reaches it}
   prometheus_url: {type: string, default: null}
   grafana_url: {type: string, default: null, description: "The dashboard's URL, with its path"}
+  hook_namespaces: {type: list, default: [], description: "More that the values have a hook make, to remove with it"}
   label_gateway_nodes: {type: bool, default: true, description: Labels two nodes if none is a gateway}
 
 vars:
@@ -59,11 +60,15 @@ resources:
     limit: 2
     unless: kubeslice.io/node-type=gateway
     fields: {metadata: {labels: {kubeslice.io/node-type: gateway}}}
-  # The chart's hook would make these and never remove them. With registry credentials, it also puts Secrets in the
-  # first two before that hook runs.
+  # With registry credentials, the chart puts Secrets in these before its own hook makes them. They are made without
+  # credentials too, or else withdrawing the credentials would delete them from under the running worker.
   namespace:
     type: namespace
-    for_each: [spire, kubeslice-nsm-webhook-system, kserve-localmodel-jobs]
+    for_each: [spire, kubeslice-nsm-webhook-system]
+    name: ${{ each.key }}
+  hook-namespace:
+    type: namespace
+    for_each: ${{ inputs.hook_namespaces }}
     name: ${{ each.key }}
   # The operator uses this kind, though the chart renders none. Asking for it puts whatever brings its CRD first.
   envoy-proxies:
@@ -74,7 +79,7 @@ resources:
     optional: true
   release:
     type: chart
-    needs: [gateway-nodes, namespace, envoy-proxies]
+    needs: [gateway-nodes, namespace, hook-namespace, envoy-proxies]
     # Only a running worker lifts its finalizer from its Cluster object.
     remove_after: ${{ inputs.registration.objects }}
     chart: ${{ inputs.chart }}

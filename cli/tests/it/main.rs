@@ -19,6 +19,7 @@ mod schemas;
 mod secret_command;
 mod shared_state;
 mod support;
+mod survival;
 mod truth;
 mod types;
 mod upstream;

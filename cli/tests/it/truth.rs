@@ -18,6 +18,7 @@ macro_rules! on_each_helm {
         }
     )*};
 }
+pub(crate) use on_each_helm;
 
 mod approvals;
 mod clashes;
@@ -37,47 +38,47 @@ use serde_json::Value;
 use crate::support::{HelmMajor, Project};
 use crate::types::{WIDGET_CRD, own, resources, with_namespace};
 
-fn project(helm: HelmMajor) -> Project {
+pub fn project(helm: HelmMajor) -> Project {
     let project = with_namespace();
     project.use_helm(helm);
     project
 }
 
 /// Writes the chart `./chart`, of these templates alone.
-fn chart(project: &Project, templates: &[&str]) {
+pub fn chart(project: &Project, templates: &[&str]) {
     project.write("chart/Chart.yaml", "apiVersion: v2\nname: chart\nversion: 1.0.0\n");
     project.write("chart/templates/all.yaml", &templates.join("\n---\n"));
 }
 
 /// The resource `app`, of `./chart`.
-fn app_with(more: &str) -> String {
+pub fn app_with(more: &str) -> String {
     format!("app: {{type: chart, namespace: $NAME, chart: ./chart, {more}}}")
 }
 
-fn app(project: &Project, more: &str) {
+pub fn app(project: &Project, more: &str) {
     resources(project, "", &[&app_with(more)]);
 }
 
 /// Applies, and checks that nothing is left to do.
 #[track_caller]
-fn converge(project: &Project) {
+pub fn converge(project: &Project) {
     project.apply();
     project.plan().assert_empty();
 }
 
-fn revisions(project: &Project) -> usize {
+pub fn revisions(project: &Project) -> usize {
     project.cluster("hub").helm("history app -n $NAME -o json").run().json().as_array().unwrap().len()
 }
 
-fn web(project: &Project) -> Value {
+pub fn web(project: &Project) -> Value {
     own(project, "apps/v1", "Deployment", "web").unwrap()
 }
 
-fn widget(project: &Project) -> Value {
+pub fn widget(project: &Project) -> Value {
     project.cluster("hub").get(&format!("{}.example.com/v1", project.name()), "Widget", None, "w").unwrap()
 }
 
-const WEB: &str = r#"
+pub const WEB: &str = r#"
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: web}
@@ -94,15 +95,15 @@ spec:
           ports: [{containerPort: 80}]
           env: {{ .Values.env | default list | toJson }}"#;
 
-const SERVICE: &str = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}]}}";
+pub const SERVICE: &str = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}]}}";
 
-const SETTINGS: &str = r#"
+pub const SETTINGS: &str = r#"
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: settings}
 data: {greeting: {{ .Values.greeting | default "hello" }}, other: same}"#;
 
-const WIDGET: &str = "
+pub const WIDGET: &str = "
 apiVersion: $NAME.example.com/v1
 kind: Widget
 metadata: {name: w}

@@ -61,7 +61,15 @@ fn install(project: &Project) -> Duration {
 fn destroy(project: &Project, clusters: &[&str]) {
     project.egs("destroy --auto-approve").run().assert_success();
     for cluster in clusters {
-        assert_eq!(Site::of(project, cluster).releases(), json!({}), "on {cluster}");
+        let site = Site::of(project, cluster);
+        assert_eq!(site.releases(), json!({}), "on {cluster}");
+        let names =
+            |objects: Vec<Value>| Vec::from_iter(objects.iter().map(|object| object["metadata"]["name"].to_string()));
+        let mut terminating = site.list("v1", "Namespace", None);
+        terminating.retain(|namespace| namespace["status"]["phase"] != "Active");
+        let webhooks = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
+        let webhooks = webhooks.map(|kind| site.list("admissionregistration.k8s.io/v1", kind, None)).concat();
+        assert_eq!((names(webhooks), names(terminating)), (vec![], vec![]), "on {cluster}");
     }
 }
 
@@ -156,4 +164,38 @@ fn credentials_a_values_file_and_a_second_cluster_give_what_the_scripts_give() {
     let project = prepared();
     install(&project);
     Snapshot::of(&project, clusters).assert_same_as(&by_scripts);
+}
+
+/// What an upgrade or a restart would change: each release's revision, each workload's generation, and each pod.
+fn signs_of_life(hub: &Site) -> Value {
+    let kinds = [("apps/v1", "Deployment"), ("apps/v1", "StatefulSet"), ("apps/v1", "DaemonSet"), ("v1", "Pod")];
+    let objects = kinds.into_iter().flat_map(|(api_version, kind)| hub.list(api_version, kind, None));
+    let signs = objects.map(|object| json!(["name", "uid", "generation"].map(|key| &object["metadata"][key])));
+    json!([hub.releases(), Vec::from_iter(signs)])
+}
+
+#[test]
+fn what_the_scripts_installed_is_adopted_as_it_stands_and_then_destroyed() {
+    let Some(checkout) = Checkout::take() else { return };
+    let project = checkout.project(None);
+    checkout::run_scripts(&project);
+    let hub = Site::of(&project, "hub");
+    let before = signs_of_life(&hub);
+    assert_eq!(release_counts(&project, ["hub"]), [7]);
+
+    let plan = project.egs("plan --format json").run().assert_success().json();
+    let charts = plan["changes"].as_array().unwrap().iter().filter(|change| change["type"] == "chart");
+    let verdicts =
+        Vec::from_iter(charts.map(|change| json!([change["action"], change["deferred"], change["effects"]])));
+    assert_eq!(verdicts, vec![json!(["adopt", false, []]); 7], "{plan:#}");
+    install(&project);
+    assert_eq!(signs_of_life(&hub), before);
+
+    let slice = json!({"name": "red", "namespace": "kubeslice-avesha"});
+    let spec = json!({"sliceSubnet": "10.1.0.0/16", "maxClusters": 16, "namespaceIsolationProfile": {"applicationNamespaces": [{"namespace": "a"}]}});
+    project
+        .cluster("hub")
+        .apply(json!({"apiVersion": platform::API, "kind": "SliceConfig", "metadata": slice, "spec": spec}));
+    project.egs("plan --destroy -v").run().assert_success().assert_stdout("SliceConfig kubeslice-avesha/red");
+    destroy(&project, &["hub"]);
 }

@@ -132,7 +132,7 @@ impl World {
             draft: resource.draft(inputs),
             prior,
             displaced: None,
-            keeps_data: false,
+            removal: Default::default(),
             records: self.records.get(&self.graph.places[node]).cloned().unwrap_or_default(),
             implied: resource.implied,
             after_changes: false,

@@ -13,4 +13,5 @@ mod probes;
 mod properties;
 mod saved;
 mod secrets;
+mod simulation;
 mod stack;

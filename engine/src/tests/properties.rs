@@ -1,11 +1,10 @@
 //! What holds of every graph and every edit. `EGS_TEST_SEEDS` runs more of them.
 
-use super::fake::Fuse;
 use super::model::{Link, Model, Random};
 use super::stack::Stack;
 
 /// Runs `check` on an applied random stack for each seed, and names the seed that fails.
-fn for_each_seed(seeds: u64, most: usize, check: impl Fn(&mut Random, &mut Model, &mut Stack)) {
+pub(super) fn for_each_seed(seeds: u64, most: usize, check: impl Fn(&mut Random, &mut Model, &mut Stack)) {
     struct Witness(u64);
     impl Drop for Witness {
         #[expect(clippy::print_stderr, reason = "the test harness shows it with the failure")]
@@ -71,53 +70,6 @@ fn destroy_runs_backwards_from_state_alone_and_leaves_nothing() {
         }
         Model::default().assert_matches(stack);
         assert!(stack.state().clusters.is_empty());
-    });
-}
-
-/// For each write of the stack's next apply: a copy of it after that write failed, and one after dying there.
-fn broken_runs(stack: &Stack) -> impl Iterator<Item = Stack> {
-    let whole = stack.fork();
-    whole.converge();
-    let ticks = whole.cloud.lock().ticks;
-    (1..=ticks).flat_map(|tick| [Fuse::FailAt(tick), Fuse::DieAt(tick)]).map(|fuse| {
-        let fork = stack.fork();
-        fork.cloud.lock().fuse = Some(fuse);
-        assert!(!fork.apply().succeeded(), "{fuse:?} went unnoticed\n{}", fork.text);
-        fork.cloud.lock().fuse = None;
-        fork
-    })
-}
-
-#[test]
-fn after_a_failure_or_a_kill_at_any_step_the_next_apply_finishes() {
-    for_each_seed(6, 5, |random, model, stack| {
-        for _ in 0..2 {
-            for broken in broken_runs(stack) {
-                broken.converge();
-                model.assert_matches(&broken);
-            }
-            stack.converge();
-            model.edit(random);
-            model.write_to(stack);
-        }
-    });
-}
-
-#[test]
-fn after_a_failure_or_a_kill_another_config_or_a_destroy_orphans_nothing() {
-    for_each_seed(8, 5, |random, model, stack| {
-        stack.converge();
-        model.edit(random);
-        model.write_to(stack);
-        stack.options.destroy = random.below(4) == 0;
-        for mut broken in broken_runs(stack) {
-            let mut next = model.clone();
-            next.edit(random);
-            next.write_to(&mut broken);
-            broken.options.destroy = random.below(3) == 0;
-            broken.converge();
-            if broken.options.destroy { Model::default() } else { next }.assert_matches(&broken);
-        }
     });
 }
 

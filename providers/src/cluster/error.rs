@@ -25,7 +25,11 @@ impl ApiError {
     pub fn is_premature(&self) -> bool {
         let says = |words| matches!(self, ApiError::Refused { message, .. } if message.contains(words));
         let lost_a_race = matches!(self, ApiError::Refused { code: 409, .. });
-        self.is_absence() || lost_a_race || says("failed calling webhook") || says("because it is being terminated")
+        self.is_absence()
+            || lost_a_race
+            || says("failed calling webhook")
+            || says("conversion webhook")
+            || says("because it is being terminated")
     }
 
     /// The name of the webhook that did not answer.

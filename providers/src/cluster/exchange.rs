@@ -113,7 +113,7 @@ impl Answer {
             return None;
         }
         let (code, text) = (self.status.as_u16(), String::from_utf8_lossy(&self.body));
-        let own = serde_json::from_slice::<Status>(&self.body).ok().filter(|status| !status.message.is_empty());
+        let own = serde_json::from_slice::<Status>(&self.body).ok().filter(|_| self.json()["kind"] == "Status");
         let status = match own {
             Some(status) => Status { code, ..status },
             // The API server says so of a path that it has no handler for. Any other 404 is a gateway's.

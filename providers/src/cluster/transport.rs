@@ -117,7 +117,7 @@ impl Transport {
         let mut request = request.map_err(kube::Error::HttpError)?;
         *request.headers_mut() = call.headers.clone();
         let attempt = async {
-            let response = self.client().send(request).await?;
+            let response = self.client().send(request).await.map_err(unwrapped)?;
             self.note(&response);
             read(response).await
         };
@@ -222,4 +222,14 @@ impl Tries {
 async fn whole(response: http::Response<Body>) -> kube::Result<Answer> {
     let (head, body) = response.into_parts();
     Ok(Answer { status: head.status, headers: head.headers, body: body.collect_bytes().await? })
+}
+
+/// A token that cannot be refreshed comes as a fault of the service, in words that quote the credential plugin.
+fn unwrapped(error: kube::Error) -> kube::Error {
+    match error {
+        kube::Error::Service(cause) => {
+            cause.downcast().map_or_else(kube::Error::Service, |auth| kube::Error::Auth(*auth))
+        }
+        other => other,
+    }
 }

@@ -40,6 +40,11 @@ impl<'a> Patience<'a> {
         Patience { started: Instant::now(), timeout, progress: None, told: Mutex::default() }
     }
 
+    /// With the whole timeout again.
+    pub fn anew(&self) -> Patience<'a> {
+        Patience { progress: self.progress, ..Patience::silent(self.timeout) }
+    }
+
     pub fn timeout(&self) -> Duration {
         self.timeout
     }

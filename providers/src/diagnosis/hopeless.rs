@@ -16,6 +16,8 @@ use crate::object::{self, each};
 
 const POLL: Duration = Duration::from_secs(2);
 const NO_SUCH_IMAGE: [&str; 4] = ["not found", "manifest unknown", "name unknown", "does not exist"];
+/// The runtime says "not found" of these too.
+const OF_THE_NODE: [&str; 4] = ["lease does not", "content digest", "parent snapshot", "no match for platform"];
 const NO_ACCESS: [&str; 5] =
     ["unauthorized", "access denied", "403 forbidden", "no basic auth", "authorization failed"];
 
@@ -93,14 +95,21 @@ async fn image_sign(api: &Api, workload: &Object, pod: &Json) -> Option<Sign> {
         "ErrImageNeverPull" => return Some((fault("is not on its node, and may not be pulled"), Duration::ZERO)),
         _ => {}
     }
-    // During a back-off only the events may say why.
-    let pulls = super::events(api, pod).await.into_iter().filter(|event| event.contains("Failed to pull image"));
-    let said =
-        format!("{} {}", super::cause(&container["state"]["waiting"]), pulls.last().unwrap_or_default()).to_lowercase();
+    // The state outlasts the start of the next pull, and during a back-off only the events may say why.
+    let events = super::events_of(api, pod).await;
+    let is_a_failure =
+        |event: &&Json| event["message"].as_str().is_some_and(|it| it.starts_with("Failed to pull image"));
+    let (failure, pull) =
+        (events.iter().rfind(is_a_failure)?, events.iter().rfind(|event| event["reason"] == "Pulling"));
+    if pull.is_some_and(|pull| super::time_of(pull) > super::time_of(failure)) {
+        return None;
+    }
+    let said = failure["message"].as_str()?.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|words| said.contains(words));
     match () {
+        () if says(&OF_THE_NODE) => None,
         () if says(&NO_ACCESS) => Some((fault("is refused by its registry"), Duration::from_secs(45))),
-        () if says(&NO_SUCH_IMAGE) => Some((fault("does not exist"), Duration::from_secs(10))),
+        () if says(&NO_SUCH_IMAGE) => Some((fault("does not exist"), Duration::from_secs(20))),
         () => None,
     }
 }

@@ -23,11 +23,15 @@ pub(super) async fn last_lines(api: &Api, pod: &Json, container: &Json) -> Vec<S
 /// A log is left out unless every Secret that the pod reads can be looked for in it.
 pub(super) async fn without_secrets(api: &Api, pod: &Json, mut lines: Vec<String>) -> Vec<String> {
     let mut secrets = Vec::new();
-    for secret in sync::secrets_read_by(pod) {
-        let Ok(live) = api.get(&secret).await else {
+    for (secret, is_optional) in sync::secrets_read_by(pod) {
+        // A hook's own Secret may have been deleted since the pod read it.
+        let Some(live) = api.get(&secret).await.ok().filter(|live| live.is_some() || is_optional) else {
+            let count = lines.len();
             lines.retain(|line| !line.starts_with(LOG_LINE));
-            lines.push(format!("its log is left out, since {secret} cannot be read to hide it there"));
-            return lines;
+            if lines.len() < count {
+                lines.push(format!("(left out, since {secret} cannot be read to hide it there)"));
+            }
+            continue;
         };
         let data = live.iter().filter_map(|live| live["data"].as_object()).flat_map(|data| data.values());
         let texts = data.filter_map(|value| String::from_utf8(STANDARD.decode(value.as_str()?).ok()?).ok());
@@ -35,4 +39,16 @@ pub(super) async fn without_secrets(api: &Api, pod: &Json, mut lines: Vec<String
     }
     let hidden = egs_engine::scrub(Diagnostic::error(lines.join("\n")), &Value::list(secrets));
     hidden.message().lines().map(str::to_owned).collect()
+}
+
+/// Hides from the log lines of a report each text among `values` that is long enough to be a secret.
+pub(crate) fn hide_in_logs(report: Vec<String>, values: &Value) -> Vec<String> {
+    const SHORTEST: usize = 8;
+    let texts =
+        values.map_leaves(&|leaf| leaf.clone().secret_if(leaf.as_str().is_some_and(|text| text.len() >= SHORTEST)));
+    let hide = |line: String| match line.trim_start().starts_with(LOG_LINE) {
+        true => egs_engine::scrub(Diagnostic::error(line), &texts).to_string(),
+        false => line,
+    };
+    report.into_iter().map(hide).collect()
 }

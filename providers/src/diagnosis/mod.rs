@@ -13,7 +13,8 @@ use egs_state::Object;
 use serde_json::Value as Json;
 
 pub(crate) use self::hopeless::unless_hopeless;
-pub(crate) use self::pods::of as pods_of;
+pub(crate) use self::logs::hide_in_logs;
+pub(crate) use self::pods::{containers, of as pods_of, reason as trouble_of};
 use crate::cluster::Api;
 use crate::object::{self, Readiness, each};
 use crate::sync::glance;
@@ -104,13 +105,22 @@ async fn details(api: &Api, live: &Json) -> Vec<String> {
     lines
 }
 
-/// Its latest warnings. For a claim any event counts, since waiting for a provisioner is no warning.
-async fn events(api: &Api, live: &Json) -> Vec<String> {
+fn time_of(event: &Json) -> Option<&str> {
+    event["lastTimestamp"].as_str().or(event["eventTime"].as_str())
+}
+
+/// Oldest first.
+async fn events_of(api: &Api, live: &Json) -> Vec<Json> {
     let [namespace, uid] = ["namespace", "uid"].map(|key| live["metadata"][key].as_str().unwrap_or_default());
     let mut events = api.list_where("Event", namespace, &format!("involvedObject.uid={uid}")).await.unwrap_or_default();
-    events.retain(|event| event["type"] == "Warning" || live["kind"] == "PersistentVolumeClaim");
+    events.sort_by(|a, b| time_of(a).cmp(&time_of(b)));
     events
-        .sort_by_cached_key(|event| event["lastTimestamp"].as_str().or(event["eventTime"].as_str()).map(str::to_owned));
+}
+
+/// Its latest warnings. For a claim any event counts, since waiting for a provisioner is no warning.
+async fn events(api: &Api, live: &Json) -> Vec<String> {
+    let mut events = events_of(api, live).await;
+    events.retain(|event| event["type"] == "Warning" || live["kind"] == "PersistentVolumeClaim");
     let mut lines: Vec<String> = events.iter().map(|event| format!("event {}", cause(event))).collect();
     lines.dedup();
     lines.split_off(lines.len().saturating_sub(MOST_EVENTS))

@@ -7,7 +7,7 @@ use super::{cause, complaint, events, indented, logs};
 use crate::cluster::{Api, Query};
 use crate::object::{self, each};
 
-pub(super) fn containers(pod: &Json) -> impl Iterator<Item = &Json> {
+pub(crate) fn containers(pod: &Json) -> impl Iterator<Item = &Json> {
     each(&pod["status"]["initContainerStatuses"]).chain(each(&pod["status"]["containerStatuses"]))
 }
 
@@ -54,7 +54,7 @@ fn trouble(container: &Json) -> Option<&Json> {
 }
 
 /// In one word.
-pub(super) fn reason(pod: &Json) -> Option<String> {
+pub(crate) fn reason(pod: &Json) -> Option<String> {
     Some(unscheduled(pod).or_else(|| containers(pod).find_map(trouble))?["reason"].as_str()?.to_owned())
 }
 

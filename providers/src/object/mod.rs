@@ -155,6 +155,12 @@ pub(crate) fn each(list: &Json) -> impl Iterator<Item = &Json> {
     list.as_array().into_iter().flatten()
 }
 
+/// As in `the Deployment web`.
+pub(crate) fn controller(live: &Json) -> Option<String> {
+    let owner = each(&live["metadata"]["ownerReferences"]).find(|owner| owner["controller"] == true)?;
+    Some(format!("the {} {}", owner["kind"].as_str()?, owner["name"].as_str()?))
+}
+
 pub(crate) fn is_namespace(object: &Object) -> bool {
     (&*object.api_version, &*object.kind) == ("v1", "Namespace")
 }

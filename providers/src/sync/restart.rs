@@ -204,8 +204,9 @@ async fn read_secrets(api: &Api, readers: &[Reader]) -> Result<HashMap<Object, J
     Ok(try_join_all(secrets.into_iter().map(read)).await?.into_iter().collect())
 }
 
-pub(crate) fn secrets_read_by(pod: &Json) -> Vec<Object> {
-    readers_in(&object::named(pod), &pod["spec"]).iter().map(Reader::source).collect()
+/// Each with whether the pod starts without it.
+pub(crate) fn secrets_read_by(pod: &Json) -> Vec<(Object, bool)> {
+    readers_in(&object::named(pod), &pod["spec"]).iter().map(|reader| (reader.source(), reader.is_optional)).collect()
 }
 
 fn readers_in(workload: &Object, pod: &Json) -> Vec<Reader> {

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::household::Household;
 use super::{instances, volumes};
-use crate::cluster::{Api, CALLS_AT_ONCE};
+use crate::cluster::{Api, CALLS_AT_ONCE, Kind};
 use crate::object::{self, fact, kind_fact};
 use crate::words::some_of;
 
@@ -28,6 +28,7 @@ pub(super) struct Contents {
     pub objects: Vec<Json>,
     /// The kinds that could not be listed.
     pub unseen: Vec<String>,
+    kinds: Vec<Kind>,
 }
 
 pub(super) async fn contents(api: &Api, namespace: &str) -> Result<Contents, Diagnostic> {
@@ -35,9 +36,9 @@ pub(super) async fn contents(api: &Api, namespace: &str) -> Result<Contents, Dia
     kinds.retain(|kind| kind.served.namespaced && !FLEETING.contains(&&*kind.definition()));
     let lists: Vec<_> = kinds.iter().map(|kind| instances::list(api, kind, Some(namespace))).collect();
     let lists: Vec<_> = stream::iter(lists).buffered(CALLS_AT_ONCE).try_collect().await?;
-    let mut contents = Contents { objects: Vec::new(), unseen: Vec::new() };
-    for (kind, list) in kinds.into_iter().zip(lists) {
-        list.map_or_else(|_| contents.unseen.push(kind.kind), |objects| contents.objects.extend(objects));
+    let mut contents = Contents { objects: Vec::new(), unseen: Vec::new(), kinds };
+    for (kind, list) in contents.kinds.iter().zip(lists) {
+        list.map_or_else(|_| contents.unseen.push(kind.kind.clone()), |objects| contents.objects.extend(objects));
     }
     Ok(contents)
 }
@@ -67,13 +68,16 @@ enum Stake {
 
 impl Census<'_> {
     pub async fn judge(&self, api: &Api, namespace: &Object) -> Result<Verdict, Diagnostic> {
-        let Contents { objects, unseen } = contents(api, &namespace.name).await?;
+        let Contents { objects, unseen, mut kinds } = contents(api, &namespace.name).await?;
+        kinds.retain(|kind| self.household.definitions.contains(&kind.definition()));
         let is_ours = |live: &&Json| self.household.has(live) || is_dependent(live);
         let sets = objects.iter().filter(|live| live["kind"] == "StatefulSet").filter(is_ours);
         let sets: Vec<String> = sets.map(|set| object::named(set).name).collect();
         let (mut lost, mut data, mut kept, mut foreign) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for live in objects.iter().filter(|live| !object::is_terminating(live)) {
-            match self.stake(live, &sets) {
+            let loses_its_kind =
+                kinds.iter().any(|kind| live["kind"] == *kind.kind && live["apiVersion"] == *kind.api_version);
+            match self.stake(live, &sets, loses_its_kind) {
                 Stake::None => continue,
                 Stake::Foreign | Stake::Kept if self.options.sweep => &mut lost,
                 Stake::Lost => &mut lost,
@@ -101,24 +105,20 @@ impl Census<'_> {
     }
 
     /// `sets` are the StatefulSets that go with the namespace.
-    fn stake(&self, live: &Json, sets: &[String]) -> Stake {
+    fn stake(&self, live: &Json, sets: &[String], loses_its_kind: bool) -> Stake {
         let (household, object) = (self.household, object::named(live));
         let is_ending = household.ending.contains(&kind_fact(&object.api_version, &object.kind));
         let is_data = object::is_volume(&object) || household.retained.contains(&fact(&object));
         let is_claimed = household.claim_stems.iter().any(|stem| volumes::is_from(&object, stem));
+        let is_of_a_set = is_dependent(live) || sets.iter().any(|set| volumes::may_be_of(&object, set));
+        let is_made_by_us = is_of_a_set || live["metadata"]["annotations"]["helm.sh/hook"].is_string();
         match () {
-            () if self.options.keep_data && (is_data || (is_ending && !household.has(live) && !is_dependent(live))) => {
-                Stake::Data
-            }
+            () if self.options.keep_data && (is_data || (is_ending && !is_dependent(live))) => Stake::Data,
             () if self.shown.is_some_and(|shown| shown.contains(&&object)) => Stake::None,
-            () if object::is_kept(live) && household.has(live) && !is_ending => Stake::Kept,
+            () if object::is_kept(live) && !is_dependent(live) => Stake::Kept,
             () if household.has(live) || is_furniture(&object, live) || is_claimed => Stake::None,
-            () if object::is_volume(&object)
-                && (is_dependent(live) || sets.iter().any(|set| volumes::may_be_of(&object, set))) =>
-            {
-                Stake::Lost
-            }
-            () if is_dependent(live) || (is_ending && self.shown.is_none()) => Stake::None,
+            () if object::is_volume(&object) && is_made_by_us => Stake::Lost,
+            () if is_dependent(live) || (loses_its_kind && self.shown.is_none()) => Stake::None,
             () => Stake::Foreign,
         }
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use egs_engine::Diagnostic;
+use egs_engine::provider::RemovalOptions;
 use egs_state::Object;
 use futures::stream::{self, StreamExt};
 use serde_json::{Value as Json, json};
@@ -33,6 +34,17 @@ pub(super) struct Eraser<'a> {
 
 pub(crate) async fn delete_all(api: &Api, doomed: Vec<&Object>, patience: &Patience<'_>) -> Result<(), Diagnostic> {
     Eraser { api, patience, forces: None, gates: &[], forsaken: &[], insists: false }.erase(doomed).await
+}
+
+/// For objects that leave a resource which stays.
+pub(crate) async fn delete_as_asked(
+    api: &Api,
+    doomed: Vec<&Object>,
+    options: RemovalOptions,
+    patience: &Patience<'_>,
+) -> Result<(), Diagnostic> {
+    let forces = Some(options.remove_finalizers);
+    Eraser { api, patience, forces, gates: &[], forsaken: &[], insists: false }.erase(doomed).await
 }
 
 /// Kubernetes lifts these when it is safe to. Clearing one could pull a volume from under a pod.

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use egs_engine::provider::Leaving;
+use egs_engine::provider::{Leaving, Parting};
 use egs_state::{Object, Resource};
 use serde_json::Value as Json;
 
@@ -17,6 +17,8 @@ pub(crate) struct Holdings {
     pub hooks: Vec<Object>,
     pub claim_stems: Vec<Object>,
     pub operated: Vec<String>,
+    /// The names of the CRDs that it has brought along, and that a destroy deletes.
+    pub definitions: Vec<String>,
 }
 
 /// Some of the stack's records, taken together.
@@ -33,10 +35,15 @@ pub(super) struct Household {
     pub staying: Party,
     /// The facts of what the records that go provide, among them kinds.
     pub ending: HashSet<String>,
+    /// Of the claims that their own resources delete.
     pub claim_stems: Vec<Object>,
     pub operated: HashSet<String>,
-    /// The namespaces that are there for what goes.
-    pub homes: HashSet<String>,
+    /// The names of the CRDs that go.
+    pub definitions: HashSet<String>,
+    /// The namespaces that go too.
+    made: HashSet<String>,
+    /// Those that the going releases are in.
+    homes: HashSet<String>,
     /// Those of the going objects that `--keep-data` keeps, as facts.
     pub retained: HashSet<String>,
 }
@@ -52,7 +59,9 @@ pub(crate) fn is_kept_with_data(record: &Resource, going: &[&Resource]) -> bool 
 
 impl Party {
     fn add(&mut self, record: &Resource, holdings: &Holdings) {
-        self.objects.extend(record.memory.objects.iter().chain(&holdings.hooks).map(fact));
+        // A hook's volume is not always deleted with its release.
+        let hooks = holdings.hooks.iter().filter(|hook| !object::is_volume(hook));
+        self.objects.extend(record.memory.objects.iter().chain(hooks).map(fact));
         self.releases.extend(holdings.release.clone());
     }
 
@@ -70,9 +79,14 @@ impl Party {
 }
 
 impl Household {
-    pub fn of(leaving: &Leaving<'_>) -> Household {
+    pub fn unchanged<'a>(records: impl IntoIterator<Item = &'a Resource>) -> Household {
         let mut household = Household::default();
-        leaving.staying.iter().for_each(|record| household.staying.add(record, &holdings(record)));
+        records.into_iter().for_each(|record| household.staying.add(record, &holdings(record)));
+        household
+    }
+
+    pub fn of(leaving: &Leaving<'_>) -> Household {
+        let mut household = Household::unchanged(leaving.staying.iter().copied());
         for record in leaving.going {
             let (holdings, objects) = (holdings(record), &record.memory.objects);
             household.going.add(record, &holdings);
@@ -80,10 +94,16 @@ impl Household {
             if leaving.options.keep_data && is_kept_with_data(record, leaving.going) {
                 household.retained.extend(objects.iter().map(fact));
             }
-            let made = objects.iter().filter(|object| object::is_namespace(object)).map(|object| object.name.clone());
-            let homes = made.chain(holdings.release.map(|release| release.namespace)).chain(holdings.operated.clone());
-            household.homes.extend(homes.filter(|name| name != "default" && !name.starts_with("kube-")));
-            household.claim_stems.extend(holdings.claim_stems);
+            let names = |is_wanted: fn(&Object) -> bool| {
+                objects.iter().filter(move |it| is_wanted(it)).map(|it| it.name.clone())
+            };
+            household.made.extend(names(object::is_namespace).chain(holdings.operated.clone()));
+            household.homes.extend(holdings.release.map(|release| release.namespace));
+            household.definitions.extend(names(object::is_definition));
+            if leaving.parting == Parting::Destroyed {
+                household.claim_stems.extend(holdings.claim_stems);
+                household.definitions.extend(holdings.definitions);
+            }
             household.operated.extend(holdings.operated);
         }
         household
@@ -95,7 +115,10 @@ impl Household {
 
     /// Whether an object of a CRD that others may use too would be lost to someone who is not asked.
     pub fn is_outsider(&self, live: &Json) -> bool {
-        let is_at_home = live["metadata"]["namespace"].as_str().is_some_and(|name| self.homes.contains(name));
-        !self.going.has(live) && (self.staying.has(live) || Release::owning(live).is_some() || !is_at_home)
+        let (metadata, is_claimed) = (&live["metadata"], self.staying.has(live) || Release::owning(live).is_some());
+        let is_in =
+            |namespaces: &HashSet<String>| metadata["namespace"].as_str().is_some_and(|name| namespaces.contains(name));
+        let is_at_home = is_in(&self.made) || (is_in(&self.homes) && metadata["ownerReferences"][0].is_object());
+        object::is_kept(live) || (!self.going.has(live) && (is_claimed || !is_at_home))
     }
 }

@@ -7,6 +7,7 @@ mod household;
 mod instances;
 mod plan;
 mod run;
+mod vet;
 mod volumes;
 mod webhooks;
 
@@ -14,10 +15,11 @@ use egs_state::Object;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-pub(crate) use self::erase::delete_all;
+pub(crate) use self::erase::{delete_all, delete_as_asked};
 pub(crate) use self::household::{Holdings, is_kept_with_data};
 pub(crate) use self::plan::{Estate, Outline, plan};
 pub(crate) use self::run::Teardown;
+pub(crate) use self::vet::vet;
 pub(crate) use self::volumes::claim_stems;
 use crate::object;
 

@@ -60,7 +60,8 @@ pub(crate) async fn plan(api: &Arc<Api>, leaving: &Leaving<'_>, estate: Estate) 
         .filter(|object| (&*object.api_version, &*object.kind) == ("v1", "Service"));
     let services: Vec<&Object> = services.filter(|it| is_ending && !(leaving.is_provided)(&object::fact(it))).collect();
     let is_plain = objects.iter().all(|change| Rank::of(&change.object) < Rank::Definition);
-    let is_alone = is_plain && operated.is_empty() && services.is_empty() && claim_stems.is_empty();
+    let is_alone =
+        is_plain && !leaving.options.keep_data && operated.is_empty() && services.is_empty() && claim_stems.is_empty();
     let going = leaving.going.iter().flat_map(|record| &record.memory.objects);
     let teardown = Teardown {
         api: api.clone(),
@@ -95,7 +96,7 @@ pub(crate) async fn plan(api: &Arc<Api>, leaving: &Leaving<'_>, estate: Estate) 
     Ok(outline)
 }
 
-fn loss(object: &Object) -> ObjectChange {
+pub(super) fn loss(object: &Object) -> ObjectChange {
     ObjectChange { holds_data: true, ..change(Action::Delete, object) }
 }
 
@@ -109,7 +110,9 @@ impl Planner<'_> {
     }
 
     fn keep_data(&mut self) {
-        let kept = [self.own(Rank::Volume), self.own(Rank::Definition)].concat();
+        let mut custom = self.own(Rank::Custom);
+        custom.retain(|it| self.outline.teardown.household.ending.contains(&kind_fact(&it.api_version, &it.kind)));
+        let kept = [self.own(Rank::Volume), self.own(Rank::Definition), custom].concat();
         kept.iter().for_each(|object| self.spare(object));
         for change in self.outline.objects.iter_mut().filter(|change| change.object.kind == "StatefulSet") {
             change.holds_data = false;
@@ -168,18 +171,25 @@ impl Planner<'_> {
     /// As with Helm, they outlast a resource that only leaves the config.
     async fn claims(&mut self, stems: &[Object]) -> Result<(), Diagnostic> {
         let Outline { objects, notes, teardown } = &mut self.outline;
-        let mut claims = volumes::beside(self.api, stems.iter()).await?;
-        claims.retain(|live| stems.iter().any(|stem| volumes::is_from(&object::named(live), stem)));
+        let mut claims = volumes::beside(self.api, volumes::CLAIM, stems.iter()).await?;
+        let mut sets =
+            Vec::from_iter(volumes::beside(self.api, volumes::SET, stems.iter()).await?.iter().map(object::named));
+        sets.retain(|set| objects.iter().all(|change| change.object != *set));
+        claims.retain(|live| {
+            let claim = object::named(live);
+            let is_in_use =
+                sets.iter().any(|set| set.namespace == claim.namespace && volumes::may_be_of(&claim, &set.name));
+            !is_in_use && stems.iter().any(|stem| volumes::is_from(&claim, stem))
+        });
         let goes = |live: &&Json| {
             let is_kept = teardown.options.keep_data || object::is_kept(live) || Release::owning(live).is_some();
-            !is_kept
-                && !teardown.household.has(live)
-                && (self.leaving.parting == Parting::Destroyed || live["metadata"]["ownerReferences"][0].is_object())
+            let is_tied = live["metadata"]["ownerReferences"][0].is_object();
+            !is_kept && !teardown.household.has(live) && (self.leaving.parting == Parting::Destroyed || is_tied)
         };
         let (lost, kept): (Vec<&Json>, Vec<&Json>) = claims.iter().partition(goes);
         objects.extend(lost.into_iter().map(|live| loss(&object::named(live))));
         notes.extend(listed(
-            "volumes that it leaves",
+            "volumes that last as long as their namespace",
             kept.into_iter().map(|live| object::named(live).to_string()).collect(),
         ));
         Ok(())

@@ -157,6 +157,7 @@ impl Managed for Namespace {
         let object = object::core("Namespace", None, record.identity.as_deref().unwrap_or_default());
         match api.metadata(&object).await.map_err(|error| error.on("read", &object))? {
             None => Ok(forget("it is gone already")),
+            Some(live) if object::is_kept(&live) => Ok(forget("it is kept by its resource policy")),
             Some(live) if was_created_by(&live, &place.stack) => {
                 let estate =
                     Estate { own: vec![owned::deletion_of(&Desired { object, body: live })], ..Estate::default() };

@@ -72,6 +72,14 @@ impl<'a> Cluster<'a> {
         block_on(api.patch(text("/metadata/name").unwrap(), &options, &Patch::Merge(patch))).unwrap();
     }
 
+    /// As a kubelet would.
+    pub fn edit_status(&self, object: &Value, status: Value) {
+        let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
+        let api = self.api(text("/apiVersion").unwrap(), text("/kind").unwrap(), text("/metadata/namespace")).unwrap();
+        let patch = Patch::Merge(serde_json::json!({"status": status}));
+        block_on(api.patch_status(text("/metadata/name").unwrap(), &PatchParams::default(), &patch)).unwrap();
+    }
+
     /// Asks for the deletion of an object that must exist, and does not wait for its finalizers.
     pub fn delete(&self, api_version: &str, kind: &str, namespace: Option<&str>, name: &str) {
         let api = self.api(api_version, kind, namespace).unwrap();

@@ -92,7 +92,7 @@ impl Running {
         self.so_far().check(ended, "it to end")
     }
 
-    fn has_ended(&mut self) -> bool {
+    pub fn has_ended(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }
 

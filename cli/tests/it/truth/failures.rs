@@ -62,14 +62,14 @@ fn hooks_are_named_and_watched(project: Project) {
 }
 
 #[test]
-fn install_hooks_that_a_failed_install_skipped_are_named() {
+fn install_hooks_that_a_failed_install_did_not_reach_run_with_the_next() {
     let project = crate::types::with_namespace();
     chart(&project, &[WEB, &hook("name: init", "post-install", "init")]);
     app(&project, "timeout: 3s, values: {image: never-ready}");
     project.apply_until_it_says("pods ready").assert_failure();
     app(&project, "");
-    assert!(project.plan().json["warnings"].to_string().contains("does not run the install hooks Job"));
-    project.apply_with("--replace app");
+    assert!(project.plan().effects("app").contains(&"hook Job init".into()));
+    converge(&project);
     assert!(own(&project, "batch/v1", "Job", "init").is_some());
 }
 

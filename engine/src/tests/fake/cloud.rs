@@ -19,6 +19,8 @@ pub struct Contents {
     pub failing: BTreeSet<String>,
     /// Names whose steps last until a line is in the log.
     pub gates: BTreeMap<String, String>,
+    /// Whether removals have preludes.
+    pub vacates: bool,
     pub fuse: Option<Fuse>,
     pub ticks: usize,
     pub serials: u64,

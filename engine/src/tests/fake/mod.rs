@@ -75,6 +75,7 @@ fn planned_facts(draft: &Draft) -> Facts {
         midway: texts(draft.inputs.get("midway")).collect(),
         requires: texts(draft.inputs.get("requires")).chain(namespace(draft)).collect(),
         owns: texts(draft.inputs.get("owns")).collect(),
+        takes: Vec::new(),
         brings: vec![object_name(draft)],
         probes: texts(draft.inputs.get("watches")).chain(texts(draft.inputs.get("expects"))).collect(),
     }

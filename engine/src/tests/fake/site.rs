@@ -13,7 +13,7 @@ use crate::provider::{
     Accept, Applied, Claim, DiffLine, Draft, Effect, EffectKind, Failure, FieldChange, Intent, Leaving, ObjectChange,
     Operation, Progress, Proposal, Reading, Removal, Request, Site, Step,
 };
-use crate::{Action, Diagnostic, Key, Reason, Value};
+use crate::{Action, Diagnostic, Reason, Value};
 
 #[derive(Clone)]
 pub struct FakeSite {
@@ -248,6 +248,16 @@ struct Remove {
 
 #[async_trait]
 impl Operation for Remove {
+    fn has_prelude(&self) -> bool {
+        self.site.cloud.lock().vacates && self.name.bytes().last().is_some_and(|last| last % 2 == 0)
+    }
+
+    async fn prelude(&self, _step: &Step<'_>) -> Result<(), Failure> {
+        self.site.begin("vacating", &self.name, &Value::NULL).await?;
+        self.site.cloud.note(format!("vacated {}", self.name));
+        Ok(())
+    }
+
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
         self.site.begin("removing", &self.name, &Value::NULL).await?;
         self.site.delete_shown(step)?;

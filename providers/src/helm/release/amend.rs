@@ -8,7 +8,9 @@ use egs_engine::Diagnostic;
 use flate2::write::GzEncoder;
 use serde_json::{Value as Json, json};
 
-use super::{Head, REMOVAL_MARK, REVISION_MARK, Release, Status, damaged, decode, history, label, secret};
+use super::{
+    Head, REMOVAL_MARK, REVISION_MARK, Release, Status, UNINSTALLING, damaged, decode, history, label, secret,
+};
 use crate::claim::STACK_MARK;
 use crate::cluster::{Api, Verb, Write};
 
@@ -38,21 +40,44 @@ impl Head {
     /// Ends a revision that egs left unfinished, as Helm would have, so that Helm takes the release on again.
     pub async fn close(&self, api: &Api, release: &Release, has_succeeded: bool) -> Result<(), Diagnostic> {
         let Status::Interrupted(word) = &self.status else { return Ok(()) };
-        let secret = secret(release, self.revision);
-        let live = api.get(&secret).await.map_err(|error| error.on("read", &secret))?.unwrap_or_default();
-        if label(&live, "status") != word {
-            return Ok(());
-        }
-        let mut stored = decode::<Json>(&live["data"]["release"])
-            .filter(|it| it["info"].is_object())
-            .ok_or_else(|| damaged(&secret))?;
         let (status, description) =
             if has_succeeded { ("deployed", "Complete".into()) } else { ("failed", format!("Cut short while {word}")) };
-        (stored["info"]["status"], stored["info"]["description"]) = (status.into(), description.into());
+        self.rewrite(api, release, word, status, |stored| stored["info"]["description"] = description.into()).await
+    }
+
+    /// For an uninstall that is past its `pre-delete` hooks. Helm would run them again, without the objects that they need.
+    pub async fn drop_first_farewell(&self, api: &Api, release: &Release) -> Result<(), Diagnostic> {
+        let edit = |stored: &mut Json| {
+            let hooks = stored.get_mut("hooks").and_then(Json::as_array_mut).into_iter().flatten();
+            hooks
+                .filter_map(|hook| hook.get_mut("events")?.as_array_mut())
+                .for_each(|events| events.retain(|it| it != "pre-delete"));
+        };
+        self.rewrite(api, release, UNINSTALLING, UNINSTALLING, edit).await
+    }
+
+    /// Does nothing unless the status is still `from`.
+    async fn rewrite(
+        &self,
+        api: &Api,
+        release: &Release,
+        from: &str,
+        to: &str,
+        edit: impl FnOnce(&mut Json),
+    ) -> Result<(), Diagnostic> {
+        let secret = secret(release, self.revision);
+        let live = api.get(&secret).await.map_err(|error| error.on("read", &secret))?.unwrap_or_default();
+        if label(&live, "status") != from {
+            return Ok(());
+        }
+        let stored = decode::<Json>(&live["data"]["release"]).filter(|stored| stored["info"].is_object());
+        let mut stored = stored.ok_or_else(|| damaged(&secret))?;
+        stored["info"]["status"] = to.into();
+        edit(&mut stored);
         let mut gzip = GzEncoder::new(Vec::new(), flate2::Compression::best());
         let gzipped =
             gzip.write_all(stored.to_string().as_bytes()).and_then(|()| gzip.finish()).map_err(|_| damaged(&secret))?;
-        let metadata = json!({"uid": self.uid, "labels": {"status": status}});
+        let metadata = json!({"uid": self.uid, "labels": {"status": to}});
         let body = json!({"metadata": metadata, "data": {"release": STANDARD.encode(STANDARD.encode(gzipped))}});
         patch(api, release, self.revision, body).await
     }

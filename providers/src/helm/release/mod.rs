@@ -54,6 +54,9 @@ pub(crate) struct Head {
     revisions: Vec<u64>,
     pub was_ever_deployed: bool,
     pub is_by_egs: bool,
+    /// When its oldest and its newest revision were recorded, by the server's clock.
+    pub began: Option<Timestamp>,
+    pub last_began: Option<Timestamp>,
 }
 
 /// What a revision holds.
@@ -151,8 +154,14 @@ impl Head {
             stack: stack.map(str::to_owned),
             base: newest_that_is("deployed").map_or(*revision, |(revision, _)| *revision),
             is_by_egs: is_marked(REVISION_MARK),
+            began: object::created(&records.first()?.1),
+            last_began: object::created(newest),
             revisions: records.iter().map(|(revision, _)| *revision).collect(),
-            was_ever_deployed: newest_that_is("deployed").or(newest_that_is("superseded")).is_some(),
+            // An uninstall overwrites the status that it finds.
+            was_ever_deployed: ["deployed", "superseded", UNINSTALLING]
+                .into_iter()
+                .any(|status| newest_that_is(status).is_some())
+                || records.iter().any(|(_, record)| !label(record, REMOVAL_MARK).is_empty()),
         })
     }
 

@@ -6,6 +6,7 @@ use super::prerequisites::Prerequisites;
 use super::resources::{Resources, distinct_names, with_chart};
 use super::tree::{Expression, Secret, Tree};
 use crate::installer::model::{Agent, GatewayNodes, Installer, Monitoring, Registration, Release, Service, Worker};
+use crate::installer::values;
 
 const PROMETHEUS_PORT: u16 = 9090;
 /// The GPU dashboard that the UI links to.
@@ -117,7 +118,12 @@ impl Platform<'_, '_> {
     fn worker(&mut self, worker: &Worker, registration: &str, fetched: Option<&Fetched>) {
         let (release, step) = (&worker.release, &worker.release.step);
         let ui = worker.agent.as_ref().map(|agent| self.ui_for(worker, agent));
+        let local_model = |key| values::text_at(&release.values.value, &["kserve", "localmodel", key]);
+        let model_jobs = local_model("enabled").filter(|enabled| enabled == "true");
+        let model_jobs =
+            model_jobs.map(|_| vec![local_model("jobNamespace").unwrap_or("kserve-localmodel-jobs".into())]);
         let with = inputs(release)
+            .set("hook_namespaces", model_jobs)
             .set("registration", Expression::output(registration, ""))
             .set("ui", ui.map(|key| Expression::output(&key, "")))
             .set("endpoint", worker.endpoint.as_ref())

@@ -3,8 +3,10 @@
 
 use std::collections::HashMap;
 
-use egs_engine::Diagnostic;
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
 use egs_engine::provider::Failure;
+use egs_engine::{Diagnostic, Value};
 use egs_state::Object;
 use serde_json::Value as Json;
 
@@ -19,6 +21,7 @@ use crate::diff::{self, Pattern, differing, disputed};
 use crate::helm::{Head, Mode, Record, Rendered, Rendering, Status};
 use crate::object::{self, Desired, fact};
 use crate::sync::{glance, is_a_person};
+use crate::types::portrait::changed_paths;
 
 /// `None` if it takes an upgrade.
 pub(super) async fn as_it_stands(
@@ -42,7 +45,12 @@ pub(super) async fn as_it_stands(
     let mut other = place.host.helm().await?.again(Some(api), &rendering, Mode::Blind).await.unwrap_or_default();
     let all = other.objects.iter_mut().chain(&mut other.hooks).chain(&mut other.delete_hooks);
     object::rescope(api, &[], all.map(|desired| &mut desired.object).collect()).await?;
-    if !is_what_is_stored(preview, &other, &record) {
+    let mut changed = Vec::new();
+    changed_paths(&Value::from(&record.values), &wish.values, "", &mut changed);
+    if wish.flags.no_hooks {
+        other.delete_hooks = members::hooks_for(&record, "delete");
+    }
+    if !is_what_is_stored(preview, &other, &record, changed.is_empty()) {
         return Ok(None);
     }
 
@@ -82,7 +90,7 @@ fn by_key<'a>(all: impl Iterator<Item = &'a Desired>, preview: &Preview) -> Hash
 }
 
 /// But for the fields that vary from one render to the next.
-fn is_what_is_stored(preview: &Preview, other: &Rendered, record: &Record) -> bool {
+fn is_what_is_stored(preview: &Preview, other: &Rendered, record: &Record, has_same_values: bool) -> bool {
     let (rendered, stored) = (&preview.rendered, by_key(record.objects.iter().chain(&record.hooks), preview));
     let wanted = by_key(rendered.all().chain(&rendered.delete_hooks), preview);
     let others = by_key(other.all().chain(&other.delete_hooks), preview);
@@ -94,10 +102,27 @@ fn is_what_is_stored(preview: &Preview, other: &Rendered, record: &Record) -> bo
         varying.extend(generated.get(key).into_iter().copied().flatten().cloned());
         // A render that failed has masked everything, which proves nothing.
         varying.remove(&Pattern::every_value());
+        varying.retain(|field| has_same_values || holds_nothing_else(field, body));
         body == old || others.get(key) == Some(old) || diff::spared(body, old, &Vec::from_iter(varying)) == *old
     };
     let is_wanted = |old: &Desired| [&wanted, &others].iter().any(|render| render.contains_key(&key(old, preview)));
-    wanted.iter().all(is_stored) && record.objects.iter().all(is_wanted)
+    // A removal would run the hooks on record.
+    wanted.iter().all(is_stored) && record.objects.iter().chain(&members::hooks_for(record, "delete")).all(is_wanted)
+}
+
+/// Whether a field that varies is a mere stamp or password. In any other, a changed value could hide beside what varies.
+fn holds_nothing_else(field: &Pattern, body: &Json) -> bool {
+    let path = field.to_string();
+    let is_a_password = |text: &str| {
+        STANDARD
+            .decode(text)
+            .is_ok_and(|bytes| !bytes.iter().any(|byte| byte.is_ascii_whitespace() || b":@,".contains(byte)))
+    };
+    let is_bare = |text| {
+        ["metadata.annotations", "metadata.labels"].iter().any(|map| path.contains(map))
+            || (body["kind"] == "Secret" && is_a_password(text))
+    };
+    field.pick(body).iter().all(|value| value.as_str().is_some_and(is_bare))
 }
 
 /// As an apply of its own would have left it, less the stamps.

@@ -43,6 +43,8 @@ impl Deploy {
             hooks: (!wish.flags.no_hooks).then_some(hooks),
             awaited: if wish.wait { &self.objects } else { &[] },
             spared,
+            stored_values: self.past.record.as_ref().map_or(&serde_json::Value::Null, |record| &record.values),
+            follows_a_failure: self.case.head.as_ref().is_some_and(|head| head.status != Status::Deployed),
         }
     }
 
@@ -78,9 +80,10 @@ impl Deploy {
             }
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
-            if next != deployment.revision {
-                recovery::clear_hooks(api, &self.hooks, &patience).await?;
-                deployment.is_upgrade = recovery::goes_on_as_upgrade(api, release, head.as_ref()).await?;
+            if let Some(head) = head.as_ref().filter(|_| next != deployment.revision) {
+                recovery::resume(api, release, head, &self.hooks, &patience).await?;
+                deployment.is_upgrade =
+                    deployment.is_upgrade || recovery::goes_on_as_upgrade(api, release, Some(head)).await?;
                 deployment.revision = next;
             }
         }
@@ -117,6 +120,11 @@ impl Deploy {
         let Some(base) =
             self.past.record.as_ref().filter(|_| before.as_ref().is_some_and(|head| head.was_ever_deployed))
         else {
+            if before.is_some() {
+                return Ok(Some(
+                    "it stays as it is: it was there before, and has no good revision to go back to".into(),
+                ));
+            }
             let hooks = members::hooks_for(&failed, "delete");
             head.announce_removal(api, release, &place.stack).await?;
             let supervisor = Supervisor { awaited: &[], ..self.supervisor(step, &hooks, spared) };
@@ -127,7 +135,8 @@ impl Deploy {
         head.announce_rollback(api, release, base.revision).await?;
         let (hooks, awaited) =
             (members::hooks_for(base, "rollback"), Vec::from_iter(base.objects.iter().map(|it| it.object.clone())));
-        let supervisor = Supervisor { awaited: &awaited, ..self.supervisor(step, &hooks, spared) };
+        let supervisor =
+            Supervisor { awaited: &awaited, follows_a_failure: true, ..self.supervisor(step, &hooks, spared) };
         supervisor.run(Errand::RollBack(base)).await.map_err(|mishap| mishap.error)?;
         Ok(Some(format!("the upgrade has failed, and was rolled back to revision {}", base.revision)))
     }

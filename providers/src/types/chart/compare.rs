@@ -42,6 +42,6 @@ pub(super) fn departure(desired: &Desired) -> ObjectChange {
     ObjectChange { unless_provided: Some(fact(&desired.object)), ..deletion(desired) }
 }
 
-pub(super) fn kept_note<'a>(kept: impl IntoIterator<Item = &'a Desired>) -> Option<String> {
+pub(crate) fn kept_note<'a>(kept: impl IntoIterator<Item = &'a Desired>) -> Option<String> {
     listed("kept by their resource policy", kept.into_iter().map(|desired| desired.object.to_string()).collect())
 }

@@ -30,6 +30,8 @@ pub(super) struct Deploy {
     pub hooks: Vec<Desired>,
     /// Those that exist, and that Helm would refuse as they are.
     pub unmarked: Vec<Object>,
+    /// The namespaces among them that no release has made.
+    pub borrowed: Vec<Object>,
     pub timeout: Duration,
     pub is_server_side: bool,
     /// What is still to be written of `crds/`.
@@ -67,6 +69,7 @@ impl Operation for Deploy {
         if let Some(head) = head.as_ref().filter(|head| head.status != Status::Deployed) {
             recovery::resume(api, release, head, &self.hooks, &patience).await?;
         }
+        let patience = patience.anew();
         self.work.clear_the_way(api, &patience).await?;
         self.take_over(api, &patience).await?;
         self.restarts.begin(api, &patience).await?;
@@ -104,8 +107,13 @@ impl Deploy {
     async fn take_over(&self, api: &Api, patience: &Patience<'_>) -> Result<(), Diagnostic> {
         let body = members::marked(json!({"metadata": {}}), &self.case.release);
         let write = Write { verb: Verb::Patch, manager: members::MANAGER, body, is_strict: false };
+        let body = json!({"metadata": {"annotations": {members::BORROWED_MARK: "true"}}});
+        let borrow = Write { verb: Verb::Patch, manager: "egs", body, is_strict: false };
         let lives = glance(api, &self.unmarked).await?;
         for (object, _) in self.unmarked.iter().zip(lives).filter(|(_, live)| live.is_some()) {
+            if self.borrowed.contains(object) {
+                patience.retry("adopt", object, || api.write(object, &borrow)).await?;
+            }
             patience.retry("adopt", object, || api.write(object, &write)).await?;
         }
         Ok(())

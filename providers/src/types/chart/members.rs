@@ -19,6 +19,13 @@ use crate::types::input::guarding_passwords;
 /// Under any other, Helm 4's next upgrade would meet conflicts.
 pub(super) const MANAGER: &str = "helm";
 
+/// On a namespace that was there before the release that has it, and so is never deleted.
+pub(super) const BORROWED_MARK: &str = "egs/borrowed";
+
+pub(super) fn is_borrowed(live: &Json) -> bool {
+    live["metadata"]["annotations"][BORROWED_MARK].is_string()
+}
+
 /// With the marks that Helm adds to each object of a release.
 pub(super) fn marked(mut body: Json, release: &Release) -> Json {
     let marks = [
@@ -108,17 +115,12 @@ pub(super) async fn presence(
         Ok(Err(error.help("take it out of one of the two, or give it another name")))
     };
     let Some(owner) = Release::owning(live) else {
-        let controller = object::each(&live["metadata"]["ownerReferences"]).find(|owner| owner["controller"] == true);
-        return match (applying_stacks(live).next(), controller) {
+        return match (applying_stacks(live).next(), object::controller(live)) {
             _ if is_listed => Ok(Ok(Presence::Ours)),
             // Another resource of this stack deletes it first, or else the engine finds that both own it.
             (Some(stack), _) if stack == place.stack => Ok(Ok(Presence::Absent)),
             (Some(stack), _) => refusal(format!("the stack `{stack}`")),
-            (None, Some(it)) => refusal(format!(
-                "the {} {}",
-                it["kind"].as_str().unwrap_or_default(),
-                it["name"].as_str().unwrap_or_default()
-            )),
+            (None, Some(controller)) => refusal(controller),
             (None, None) => Ok(Ok(Presence::Adopted)),
         };
     };
@@ -126,7 +128,7 @@ pub(super) async fn presence(
         return Ok(Ok(if is_listed { Presence::Ours } else { Presence::Adopted }));
     }
     let is_replaced = request.displaced.as_ref().is_some_and(|old| old.identity == Some(owner.to_string()));
-    let outlasts = object::is_kept(live) || (request.keeps_data && Rank::of(object).holds_data());
+    let outlasts = object::is_kept(live) || (request.removal.keep_data && Rank::of(object).holds_data());
     match Head::read(place.api()?, &owner).await?.map(|head| head.stack) {
         Some(Some(stack)) if stack != place.stack => {
             refusal(format!("the Helm release {owner} of the stack `{stack}`"))

@@ -29,7 +29,7 @@ use egs_state::{Memory, Object, Resource};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub(super) use self::compare::hook_effects;
+pub(super) use self::compare::{hook_effects, kept_note};
 use self::tracked::Tracked;
 use self::wish::Wish;
 use super::input::{Name, all_clear, guarding_passwords};
@@ -182,12 +182,14 @@ impl Managed for Chart {
 
     fn holdings(&self, record: &Resource) -> Holdings {
         let Details { release: name, namespace, tracked, .. } = super::details(Some(record)).unwrap_or_default();
-        let Tracked { hooks, traces, claim_stems, .. } = tracked.unwrap_or_default();
+        let Tracked { hooks, traces, claim_stems, crds, .. } = tracked.unwrap_or_default();
+        let definitions = crds.into_iter().filter(|crd| crd.is_own).map(|crd| crd.object.name).collect();
         Holdings {
             release: Some(Release { name, namespace }),
             hooks: [hooks, traces].concat(),
             claim_stems,
             operated: Vec::new(),
+            definitions,
         }
     }
 

@@ -21,10 +21,10 @@ pub(super) fn check_is_idle(head: &Head, release: &Release) -> Result<(), Diagno
     Err(Diagnostic::error(format!("the release {release} is {status}, and not by egs")).help(help))
 }
 
-/// An install that never succeeded is made again as an install, or its install hooks would never run. The exception
+/// An install by egs that never succeeded is made again, or its install hooks would never run. The exception
 /// is one that has passed a check which only an install makes: that check may now find the release's own objects.
 pub(super) async fn goes_on_as_upgrade(api: &Api, release: &Release, head: Option<&Head>) -> Result<bool, Diagnostic> {
-    let Some(head) = head.filter(|head| !head.was_ever_deployed) else { return Ok(head.is_some()) };
+    let Some(head) = head.filter(|head| head.is_by_egs && !head.was_ever_deployed) else { return Ok(head.is_some()) };
     let record = head.record(api, release).await?;
     let only_on_install = |phase: &str| {
         let (install, upgrade) = (format!("{phase}-install"), format!("{phase}-upgrade"));
@@ -36,10 +36,12 @@ pub(super) async fn goes_on_as_upgrade(api: &Api, release: &Release, head: Optio
     if !only_on_install("pre").any(members::runs) || only_on_install("post").next().is_some() {
         return Ok(false);
     }
-    let objects = record.objects.iter().map(|desired| desired.object.clone());
-    // Those that hold data may be left from an earlier life.
-    let lives = glance(api, &Vec::from_iter(objects.filter(|object| !Rank::of(object).holds_data()))).await?;
-    Ok(lives.iter().flatten().any(|live| !object::is_kept(live) && Release::owning(live).as_ref() == Some(release)))
+    let lives = glance(api, &Vec::from_iter(record.objects.iter().map(|desired| desired.object.clone()))).await?;
+    // An older one was only adopted.
+    Ok(lives
+        .iter()
+        .flatten()
+        .any(|live| object::created(live) >= head.began && Release::owning(live).as_ref() == Some(release)))
 }
 
 pub(super) fn note(head: &Head) -> Option<String> {
@@ -60,27 +62,46 @@ pub(super) async fn resume(
     hooks: &[Desired],
     patience: &Patience<'_>,
 ) -> Result<(), Diagnostic> {
-    if matches!(head.status, Status::Interrupted(_)) {
-        for hook in hooks.iter().filter(|hook| members::runs(hook)) {
-            let_it_end(api, &hook.object, patience).await?;
-        }
-        head.close(api, release, false).await?;
+    let record = head.record(api, release).await?;
+    for hook in record.hooks.iter().filter(|hook| members::runs(hook)) {
+        let_it_end(api, &hook.object, patience).await?;
     }
-    clear_hooks(api, hooks, patience).await
+    head.close(api, release, false).await?;
+    clear_hooks(api, head, hooks, &patience.anew()).await
+}
+
+/// The same before an uninstall.
+pub(super) async fn resume_uninstall(
+    api: &Api,
+    release: &Release,
+    head: &Head,
+    hooks: &[Desired],
+    patience: &Patience<'_>,
+) -> Result<(), Diagnostic> {
+    for hook in hooks.iter().filter(|hook| members::runs(hook)) {
+        let_it_end(api, &hook.object, patience).await?;
+    }
+    let record = head.record(api, release).await?;
+    let is_first = |hook: &&Desired| members::events(hook).contains("pre-delete");
+    let count = record.hooks.iter().filter(is_first).count();
+    if head.is_uninstalling() && count > 0 && record.hooks_run().filter(is_first).count() == count {
+        head.drop_first_farewell(api, release).await?;
+    }
+    clear_hooks(api, head, hooks, &patience.anew()).await
 }
 
 /// Helm would delete it to start it again, and it may be halfway through a migration.
-pub(super) async fn let_it_end(api: &Api, hook: &Object, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+async fn let_it_end(api: &Api, hook: &Object, patience: &Patience<'_>) -> Result<(), Diagnostic> {
     loop {
         let Some(live) = api.get(hook).await.map_err(|error| error.on("read", hook))? else { return Ok(()) };
         let pods = if hook.kind == "Pod" { vec![live] } else { diagnosis::pods_of(api, &live).await };
         let is_at_work = |pod: &serde_json::Value| {
-            object::each(&pod["status"]["containerStatuses"]).any(|container| container["state"]["running"].is_object())
+            diagnosis::containers(pod).any(|container| container["state"]["running"].is_object())
         };
         if !pods.iter().any(is_at_work) {
             return Ok(());
         }
-        if !patience.waits(&format!("{hook}, a hook of the run that was cut short, is still running")) {
+        if !patience.waits(&format!("{hook}, a hook of the last run, is still running")) {
             patience.warn(&format!("{hook} has outlasted the timeout, and is started anew"));
             return Ok(());
         }
@@ -89,10 +110,13 @@ pub(super) async fn let_it_end(api: &Api, hook: &Object, patience: &Patience<'_>
 }
 
 /// Helm fails on a hook whose object is still there, unless its policy is to delete that first.
-pub(super) async fn clear_hooks(api: &Api, hooks: &[Desired], patience: &Patience<'_>) -> Result<(), Diagnostic> {
+async fn clear_hooks(api: &Api, head: &Head, hooks: &[Desired], patience: &Patience<'_>) -> Result<(), Diagnostic> {
     let in_the_way = hooks.iter().filter(|hook| !members::is_made_anew(hook) && !Rank::of(&hook.object).holds_data());
     let objects: Vec<Object> = in_the_way.map(|hook| hook.object.clone()).collect();
     let left = objects.iter().zip(glance(api, &objects).await?);
-    let left = left.filter(|(_, live)| live.as_ref().is_some_and(members::was_a_hook));
+    let is_its_own = |live: &serde_json::Value| {
+        members::was_a_hook(live) && !object::is_kept(live) && object::created(live) >= head.last_began
+    };
+    let left = left.filter(|(_, live)| live.as_ref().is_some_and(is_its_own));
     delete_all(api, left.map(|(object, _)| object).collect(), patience).await
 }

@@ -26,7 +26,7 @@ pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal
     let Details { release: name, namespace, seen, tracked, .. } = details(Some(record))?;
     let (release, mut tracked) = (Release { name, namespace }, tracked.unwrap_or_default());
     let head = Head::read(api, &release).await?;
-    let (mut stored, mut hooks) = (Vec::new(), Vec::new());
+    let (mut stored, mut hooks, mut values) = (Vec::new(), Vec::new(), Json::Null);
     if let Some(head) = &head {
         if !head.stack.as_ref().map_or(seen == Some(Seen::from(head)), |stack| *stack == place.stack) {
             return Ok(forget(format!("the release {release} stays: someone else has installed it since")));
@@ -36,14 +36,14 @@ pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal
             recovery::check_is_idle(head, &release)?;
         }
         let newest = head.record(api, &release).await?;
-        (stored, hooks) = (newest.objects, newest.hooks);
+        (stored, hooks, values) = (newest.objects, newest.hooks, newest.values);
         object::rescope(api, &[], stored.iter_mut().chain(&mut hooks).map(|desired| &mut desired.object).collect())
             .await?;
         tracked.expect_remains(&stored, &hooks);
     }
 
     let mut finder = Finder { api, leaving, release: &release, estate: Estate::default(), notes: Vec::new() };
-    finder.members(head.as_ref(), &stored, &tracked).await?;
+    finder.members(head.as_ref(), &stored).await?;
     finder.hooks(&tracked).await?;
     finder.crds(&tracked).await?;
     let Finder { estate, notes: found, .. } = finder;
@@ -68,8 +68,15 @@ pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal
     let (effects, stays, forget) =
         (hook_effects(&hooks, "delete"), outlasting(record, &objects), head.is_none() && objects.is_empty());
     let stored = stored.into_iter().map(|desired| desired.object).collect();
-    let uninstall =
-        Uninstall { place: place.clone(), release, head, stored, hooks: (!skips_hooks).then_some(hooks), teardown };
+    let uninstall = Uninstall {
+        place: place.clone(),
+        release,
+        head,
+        stored,
+        values,
+        hooks: (!skips_hooks).then_some(hooks),
+        teardown,
+    };
     Ok(Removal { forget, stays, notes, objects, operation: Arc::new(uninstall), effects })
 }
 
@@ -93,7 +100,7 @@ impl Finder<'_> {
     }
 
     /// Helm knows only the newest revision's. After a failure, those of others are there too.
-    async fn members(&mut self, head: Option<&Head>, stored: &[Desired], tracked: &Tracked) -> Result<(), Diagnostic> {
+    async fn members(&mut self, head: Option<&Head>, stored: &[Desired]) -> Result<(), Diagnostic> {
         let (mut all, is_deployed) = (stored.to_vec(), head.is_some_and(|head| head.status == Status::Deployed));
         if let Some(head) = head.filter(|_| !is_deployed) {
             all.extend(head.base_record(self.api, self.release).await?.objects);
@@ -106,8 +113,7 @@ impl Finder<'_> {
         let is_listed = |desired: &Desired| is_deployed && !desired.body.is_null();
         found
             .retain(|(desired, live)| Release::owning(live).map_or(is_listed(desired), |owner| owner == *self.release));
-        let (borrowed, found): (Vec<_>, Vec<_>) =
-            found.into_iter().partition(|(it, _)| tracked.borrowed.contains(&it.object));
+        let (borrowed, found): (Vec<_>, Vec<_>) = found.into_iter().partition(|(_, live)| members::is_borrowed(live));
         self.notes.extend(listed(
             "stays, since egs did not create it",
             borrowed.iter().map(|(it, _)| it.object.to_string()).collect(),

@@ -3,8 +3,8 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use egs_engine::Diagnostic;
 use egs_engine::provider::Progress;
+use egs_engine::{Diagnostic, Value};
 use egs_state::Object;
 
 use super::members;
@@ -13,13 +13,16 @@ use crate::diagnosis;
 use crate::helm::{Deployment, Order, Record, Rules};
 use crate::object::Desired;
 use crate::place::Place;
+use crate::sync;
+use crate::types::input::guarding_passwords;
 
 const NARRATION_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_WEBHOOK_WAIT: Duration = Duration::from_secs(60);
 const WAIT_FAILED: [&str; 6] =
     ["deadline", "timed out", "not ready", "cannot help", "failed calling webhook", "Failed"];
 /// How Helm words what another try may get past.
-const PASSING: [&str; 6] = [
+const PASSING: [&str; 7] = [
+    "conversion webhook",
     "failed calling webhook",
     "no matches for kind",
     "could not find the requested resource",
@@ -44,6 +47,9 @@ pub(super) struct Supervisor<'a> {
     /// The objects that Helm waits for.
     pub awaited: &'a [Object],
     pub spared: Vec<Object>,
+    /// Those of a revision that is on record. Nothing says any more which of them are secret.
+    pub stored_values: &'a serde_json::Value,
+    pub follows_a_failure: bool,
 }
 
 pub(super) struct Mishap {
@@ -76,16 +82,20 @@ impl Supervisor<'_> {
             }
         };
         let outcome = tokio::select! {
-            outcome = diagnosis::unless_hopeless(api, &suspects, &patience, running) => outcome,
-            never = narrate(api, &suspects, &patience) => match never {},
-        };
+                    outcome = diagnosis::unless_hopeless(api, &suspects, &patience, running) => outcome,
+                    never = narrate(api, &suspects, &patience) => match never {},
+        never = sync::revive(api, self.awaited, &patience), if self.follows_a_failure => match never {},
+                };
         let Err(error) = outcome else { return Ok(()) };
         let says = |phrases: &[&str]| phrases.iter().any(|words| error.message().contains(words));
         let (may_pass, has_waited) = (says(&PASSING) || relay.was_cut_off(), says(&WAIT_FAILED));
         let jobs = self.awaited.iter().filter(|object| object.kind == "Job" && error.message().contains(&object.name));
         let report = diagnosis::report(api, if has_waited { &suspects } else { &hooks }.iter().chain(jobs)).await;
         let help = if says(&WAIT_FAILED[..3]) { "mend the cause or raise `timeout`" } else { "mend the cause" };
-        let error = diagnosis::added_to(error, [relay.post_mortems(), report].concat());
+        let stored = Value::from(self.stored_values);
+        let error =
+            diagnosis::added_to(error, diagnosis::hide_in_logs([relay.post_mortems(), report].concat(), &stored));
+        let error = egs_engine::scrub(error, &guarding_passwords(&stored));
         Err(Mishap { error: error.help(format!("{help}, then run egs again")), may_pass })
     }
 }

@@ -17,6 +17,7 @@ use crate::diff::Masks;
 use crate::helm::Release;
 use crate::object::{self, Desired, fact};
 use crate::sync::{Author, History, Method, Presence, Survey, Target, glance};
+use crate::teardown;
 
 pub(super) struct Members<'a> {
     pub case: &'a Case,
@@ -29,6 +30,8 @@ pub(super) struct Members<'a> {
     pub unmarked: Vec<Object>,
     /// Those of them that another release has, as facts.
     pub taken: Vec<String>,
+    /// The namespaces among them that no release has.
+    pub borrowed: Vec<Object>,
 }
 
 impl Members<'_> {
@@ -44,7 +47,7 @@ impl Members<'_> {
         let mut lives = glance(place.api()?, &objects).await?;
         let left = lives.split_off(lives.len() - leaving.len());
         let is_ours = |(old, live): &(&Desired, &Json)| match Release::owning(live) {
-            _ if self.tracked.borrowed.contains(&old.object) => false,
+            _ if members::is_borrowed(live) => false,
             Some(owner) => owner == *release,
             None => stored.iter().any(|it| it.object == old.object),
         };
@@ -52,6 +55,7 @@ impl Members<'_> {
         let (kept, deleted): (Vec<_>, Vec<_>) = left.filter(is_ours).partition(|(_, live)| object::is_kept(live));
         self.found.changes = deleted.into_iter().map(|(old, _)| compare::departure(old)).collect();
         self.found.notes = Vec::from_iter(compare::kept_note(kept.into_iter().map(|(old, _)| old)));
+        self.found.notes.extend(teardown::vet(place.api()?, request, &mut self.found.changes).await?);
 
         let by_fact =
             |all: &'_ [Desired]| all.iter().map(|old| (fact(&old.object), old.body.clone())).collect::<HashMap<_, _>>();
@@ -105,9 +109,8 @@ impl Members<'_> {
         }
         self.unmarked.push(object.clone());
         self.taken.extend(owner.is_some().then(|| fact(object)));
-        if presence == Presence::Adopted && object::is_namespace(object) && !self.tracked.borrowed.contains(object) {
-            self.tracked.borrowed.push(object.clone());
-        }
+        let is_borrowed = presence == Presence::Adopted && owner.is_none() && object::is_namespace(object);
+        self.borrowed.extend(is_borrowed.then(|| object.clone()));
     }
 
     fn target(&self, desired: Desired, method: Method, author: Author, masks: Masks) -> Target {

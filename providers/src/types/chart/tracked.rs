@@ -21,9 +21,6 @@ pub(super) struct Tracked {
     pub traces: Vec<Object>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub claim_stems: Vec<Object>,
-    /// Namespaces among its objects that were there before it, and so are never deleted.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub borrowed: Vec<Object>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

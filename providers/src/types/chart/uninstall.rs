@@ -28,6 +28,7 @@ pub(super) struct Uninstall {
     pub head: Option<Head>,
     /// The objects that Helm would delete.
     pub stored: Vec<Object>,
+    pub values: serde_json::Value,
     /// `None` if hooks are turned off.
     pub hooks: Option<Vec<Desired>>,
     pub teardown: Teardown,
@@ -105,14 +106,22 @@ impl Uninstall {
             self.teardown.rest(&Vec::from_iter(plain), step).await?;
             return Head::purge(api, release).await;
         }
-        for hook in hooks.into_iter().flatten().filter(|hook| head.is_uninstalling() && members::runs(hook)) {
-            recovery::let_it_end(api, &hook.object, &patience).await?;
+        if let Some(hooks) = hooks.filter(|_| head.status != Status::Deployed) {
+            recovery::resume_uninstall(api, release, head, hooks, &patience).await?;
         }
-        recovery::clear_hooks(api, hooks.unwrap_or_default(), &patience).await?;
         let is_helms = |object: &Object| shown.contains(&object) && Rank::of(object) < Rank::Definition;
         let spared = self.stored.iter().filter(|object| !is_helms(object)).cloned().collect();
         let order = Order { release, timeout, hooks: hooks.map_or(0, <[_]>::len), pace: Pace::Normal };
-        let supervisor = Supervisor { place, order, progress: step.progress, hooks, awaited: &[], spared };
+        let supervisor = Supervisor {
+            place,
+            order,
+            progress: step.progress,
+            hooks,
+            awaited: &[],
+            spared,
+            stored_values: &self.values,
+            follows_a_failure: false,
+        };
         let Err(Mishap { error, .. }) = supervisor.run(Errand::Uninstall).await else { return Ok(()) };
         // Helm forgets the release even if a hook fails after the deletions, so that hook cannot be tried again.
         if Head::read(api, release).await?.is_none() {

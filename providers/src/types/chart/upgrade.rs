@@ -59,10 +59,11 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     let installed = record.as_ref().and_then(|record| record.first_deployed).filter(|_| action == Action::Adopt);
     let folder = crds::Folder { api, request, care, release, installed };
     let (mut targets, crd_note) = folder.targets(std::mem::take(&mut preview.rendered.crds), &mut tracked).await?;
-    let (found, unmarked, taken) = (Survey::default(), Vec::new(), Vec::new());
-    let mut members = Members { case: &case, past: &past, method, tracked: &mut tracked, found, unmarked, taken };
+    let (found, unmarked, taken, borrowed) = Default::default();
+    let mut members =
+        Members { case: &case, past: &past, method, tracked: &mut tracked, found, unmarked, taken, borrowed };
     targets.extend(members.targets(&preview).await?);
-    let Members { found, unmarked, taken, .. } = members;
+    let Members { found, unmarked, taken, borrowed, .. } = members;
     facts.takes = taken;
     // Until the step has ended, the record must still name what it is to delete.
     let leaving = found.changes.iter().filter(|change| change.action == Action::Delete).map(|change| &change.object);
@@ -123,6 +124,7 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
         services,
         hooks,
         unmarked,
+        borrowed,
         timeout,
         is_server_side,
         crds: crds.into(),

@@ -15,6 +15,7 @@ use serde_json::{Value as Json, json};
 
 pub(super) use self::removal::{holdings, plan_removal};
 use self::steps::Write;
+use super::chart::kept_note;
 use super::input::{guarding_passwords, with_other_placeholders, with_placeholders};
 use super::{details, intent, namespace, reasons};
 use crate::cluster::{Api, CALLS_AT_ONCE, applying_stacks};
@@ -22,7 +23,7 @@ use crate::diff::{Masks, differing, secret_texts, stand_ins};
 use crate::object::{self, Definition, Desired, fact, handover_fact, namespace_fact};
 use crate::place::Place;
 use crate::sync::{Care, History, Method, Presence, Restarts, Target, Watch, glance, survey};
-use crate::teardown::{First, claim_stems};
+use crate::teardown::{self, First, claim_stems};
 
 pub(super) struct Set {
     pub members: Vec<Member>,
@@ -160,9 +161,14 @@ pub(super) async fn plan(
     let mut survey = survey(api, request, &care, targets).await?;
     let collateral = survey.collateral.clone();
     survey.settled.iter().for_each(|(object, live)| watch.stamp(object, live, key, &care));
+    let (kept, deleted): (Vec<_>, Vec<_>) =
+        earlier.owned(place, &dropped).await?.into_iter().partition(|it| object::is_kept(&it.body));
+    let mut deletions: Vec<ObjectChange> = deleted.iter().map(deletion_of).collect();
+    survey.notes.extend(kept_note(&kept).into_iter().chain(teardown::vet(api, request, &mut deletions).await?));
+    survey.changes.extend(deletions);
     // Its operator takes the namespaces along, also when the object is only made anew.
-    survey.changes.iter_mut().for_each(|change| change.holds_data |= !operated.is_empty());
-    survey.changes.extend(earlier.owned(place, &dropped).await?.iter().map(deletion_of));
+    let is_operated = !operated.is_empty() || !earlier.exit.operated.is_empty();
+    survey.changes.iter_mut().for_each(|change| change.holds_data |= is_operated);
 
     let known = members.iter().all(|member| member.marked.is_known());
     // Of the bodies alone, since an object's scope may be only a guess until its CRD is there.
@@ -245,6 +251,10 @@ fn adoption(object: &Object, live: &Json, stack: &str) -> Result<Presence, Diagn
         Some(release) if applying_stacks(live).next().is_none() => {
             Err(Diagnostic::error(format!("{object} belongs to the Helm release `{release}`"))
                 .help("change it with a `patch`, or take it out of that release in an apply of its own"))
+        }
+        _ if let Some(controller) = object::controller(live).filter(|_| applying_stacks(live).next().is_none()) => {
+            Err(Diagnostic::error(format!("{object} belongs to {controller}"))
+                .help("change it with a `patch`, or give yours another name"))
         }
         _ => Ok(Presence::Adopted),
     }

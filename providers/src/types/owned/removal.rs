@@ -8,6 +8,7 @@ use super::{Details, deletion_of, read_all, recorded};
 use crate::object::{self, change, handover_fact};
 use crate::place::Place;
 use crate::teardown::{self, Estate, Holdings};
+use crate::types::chart::kept_note;
 use crate::types::{details, forget, removal};
 use crate::words::listed;
 
@@ -22,7 +23,8 @@ pub async fn plan_removal(place: &Place, leaving: &Leaving<'_>) -> Result<Remova
         return Ok(forget("its objects stay, for their data"));
     }
     let (objects, details) = recorded(api, Some(record)).await?;
-    let owned = details.owned(place, &objects).await?;
+    let (kept, owned): (Vec<_>, Vec<_>) =
+        details.owned(place, &objects).await?.into_iter().partition(|it| object::is_kept(&it.body));
     let is_left = |object: &&Object| details.written.get(&object::fact(object)).is_some_and(|written| written.stays);
     let left =
         listed("stays, since egs did not create it", objects.iter().filter(is_left).map(Object::to_string).collect());
@@ -39,13 +41,17 @@ pub async fn plan_removal(place: &Place, leaving: &Leaving<'_>) -> Result<Remova
             |(it, _)| ObjectChange { unless_provided: unless_provided.clone(), ..change(Action::Delete, it) };
         (estate.operated, estate.first) = (existing.map(deletion).collect(), details.exit.first);
         estate.claim_stems = details.claim_stems;
+        // The operator keeps its namespaces for what is kept.
+        estate.operated.retain(|_| kept.is_empty());
     }
     if leaving.is_abandoned {
         estate.forsaken = details.exit.remote_finalizers;
     }
     let lifted = listed("its cluster is gone, so egs lifts these finalizers", estate.forsaken.clone());
     let mut outline = teardown::plan(api, leaving, estate).await?;
-    outline.notes.extend(left.into_iter().chain(lifted.filter(|_| !outline.objects.is_empty())));
+    outline
+        .notes
+        .extend(left.into_iter().chain(kept_note(&kept)).chain(lifted.filter(|_| !outline.objects.is_empty())));
     if owned.is_empty() && outline.objects.is_empty() && outline.notes.is_empty() {
         return Ok(forget("none of the objects that it wrote is left"));
     }

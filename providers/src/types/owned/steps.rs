@@ -6,14 +6,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use egs_engine::Value;
 use egs_engine::provider::{Applied, Failure, Operation, Request, Step};
-use egs_state::{Memory, Object};
+use egs_state::{Memory, Object, Status};
 use serde_json::json;
 
 use super::Details;
 use crate::cluster::{Api, Patience};
 use crate::object::{self, fact};
-use crate::sync::{Care, Restarts, Work, wait_until_ready};
-use crate::teardown::{Teardown, delete_all};
+use crate::sync::{Care, Restarts, Work, revive, wait_until_ready};
+use crate::teardown::{Teardown, delete_as_asked};
 
 pub(super) struct Write {
     pub api: Arc<Api>,
@@ -38,12 +38,16 @@ impl Operation for Write {
         let (lives, mut watch) = (self.work.carry_out(api, &patience).await?, self.details.watch.clone());
         self.restarts.begin(api, &patience).await?;
         watch.readers = self.restarts.finish(api, key, self.wait, &patience).await?;
+        let follows_a_failure = self.request.prior.as_ref().is_some_and(|prior| prior.status == Status::Incomplete);
         for object in &self.awaited {
-            wait_until_ready(api, object, &patience).await?;
+            tokio::select! {
+                outcome = wait_until_ready(api, object, &patience) => outcome?,
+                never = revive(api, std::slice::from_ref(object), &patience), if follows_a_failure => match never {},
+            }
         }
         let mut doomed = Teardown::shown(step);
         doomed.retain(|object| !self.collateral.contains(object));
-        delete_all(api, doomed, &patience).await?;
+        delete_as_asked(api, doomed, self.request.removal, &patience).await?;
         let mut memory = self.memory.clone();
         object::rescope(api, &[], memory.objects.iter_mut().collect()).await?;
         // A kind that was unknown at plan time may have turned out to have no namespace.

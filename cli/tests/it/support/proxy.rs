@@ -1,0 +1,164 @@
+//! A server on loopback in front of an API server, which fails or answers the requests that a test picks.
+
+use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use http::{Request, Response, header};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use kube::client::Body;
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio::task::{AbortHandle, JoinSet};
+use tokio_rustls::TlsAcceptor;
+
+use super::{Cluster, Project, block_on};
+
+pub enum Fault {
+    /// A refusal as the API server words one.
+    Status(u16),
+    /// A code and a body of the test's own.
+    Answer(u16, String),
+    /// The connection ends, and the server never hears of the request.
+    Reset,
+    /// The connection ends once the server has answered.
+    LostAnswer,
+}
+
+pub struct Seen<'a> {
+    pub method: &'a str,
+    /// With the query.
+    pub path: &'a str,
+    pub token: &'a str,
+    pub is_helm: bool,
+    pub body: &'a Bytes,
+}
+
+type Rule = Box<dyn FnMut(&Seen) -> Option<Fault> + Send>;
+
+struct Shared {
+    upstream: kube::Client,
+    rule: Mutex<Rule>,
+    requests: AtomicUsize,
+    faults: AtomicUsize,
+}
+
+pub struct Proxy {
+    pub url: String,
+    /// PEM, in base64.
+    pub certificate: String,
+    shared: Arc<Shared>,
+    serving: AbortHandle,
+}
+
+impl Proxy {
+    /// It takes any token, and speaks to the cluster as its administrator.
+    pub fn before(cluster: &Cluster) -> Proxy {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
+        let config = rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let acceptor = Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key.into()).unwrap()).into();
+        let (upstream, rule): (_, Rule) = (cluster.client.clone(), Box::new(|_| None));
+        let shared = Arc::new(Shared { upstream, rule: rule.into(), requests: 0.into(), faults: 0.into() });
+        block_on(async {
+            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let url = format!("https://{}", listener.local_addr().unwrap());
+            let serving = tokio::spawn(serve(listener, acceptor, shared.clone())).abort_handle();
+            Proxy { url, certificate: STANDARD.encode(made.cert.pem()), shared, serving }
+        })
+    }
+
+    pub fn rule(&self, rule: impl FnMut(&Seen) -> Option<Fault> + Send + 'static) {
+        *self.shared.rule.lock().unwrap() = Box::new(rule);
+    }
+
+    /// How many requests it has had, and how many of those its rules have picked.
+    pub fn counts(&self) -> [usize; 2] {
+        [&self.shared.requests, &self.shared.faults].map(|count| count.load(Ordering::SeqCst))
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.serving.abort();
+    }
+}
+
+impl Project {
+    /// From now on egs reaches `hub` and `west` through these, by the file `kubeconfig`.
+    pub fn behind_proxies(&mut self) -> [Proxy; 2] {
+        let names = ["hub", "west"];
+        let proxies = names.map(|name| Proxy::before(&self.cluster(name)));
+        let cluster = |(name, it): (&&str, &Proxy)| json!({"name": name, "cluster": {"server": it.url, "certificate-authority-data": it.certificate}});
+        let config: Value = json!({
+            "apiVersion": "v1", "kind": "Config",
+            "clusters": Vec::from_iter(names.iter().zip(&proxies).map(cluster)),
+            "users": [{"name": "me", "user": {"token": "first-token"}}],
+            "contexts": names.map(|name| json!({"name": name, "context": {"cluster": name, "user": "me"}})),
+        });
+        self.write("kubeconfig", &config.to_string());
+        self.set_env("KUBECONFIG", self.path("kubeconfig"));
+        proxies
+    }
+}
+
+async fn serve(listener: TcpListener, acceptor: TlsAcceptor, shared: Arc<Shared>) {
+    let mut connections = JoinSet::new();
+    while let Ok((stream, _)) = listener.accept().await {
+        let (acceptor, shared) = (acceptor.clone(), shared.clone());
+        connections.spawn(async move {
+            stream.set_nodelay(true).ok()?;
+            let stream = TokioIo::new(acceptor.accept(stream).await.ok()?);
+            http1::Builder::new()
+                .serve_connection(stream, service_fn(|request| answer(shared.clone(), request)))
+                .await
+                .ok()
+        });
+    }
+}
+
+async fn answer(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<Response<Body>> {
+    let (mut head, body) = request.into_parts();
+    let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
+    let text = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let seen = Seen {
+        method: head.method.as_str(),
+        path: head.uri.path_and_query().unwrap().as_str(),
+        token: text(header::AUTHORIZATION).trim_start_matches("Bearer "),
+        is_helm: text(header::USER_AGENT).starts_with("Helm"),
+        body: &body,
+    };
+    let fault = shared.rule.lock().unwrap()(&seen);
+    shared.requests.fetch_add(1, Ordering::SeqCst);
+    shared.faults.fetch_add(fault.is_some().into(), Ordering::SeqCst);
+    let own = |code: u16, body: String| {
+        Ok(Response::builder()
+            .status(code)
+            .header(header::CONTENT_TYPE, "application/json")
+            .body(body.into_bytes().into())
+            .unwrap())
+    };
+    match fault {
+        Some(Fault::Reset) => return Err(io::ErrorKind::ConnectionReset.into()),
+        Some(Fault::Answer(code, body)) => return own(code, body),
+        Some(Fault::Status(code)) => {
+            let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "message": "injected fault"});
+            return own(code, status.to_string());
+        }
+        Some(Fault::LostAnswer) | None => {}
+    }
+    head.headers.remove(header::HOST);
+    head.headers.remove(header::AUTHORIZATION);
+    head.headers.insert(header::ACCEPT_ENCODING, "identity".parse().unwrap());
+    let response = shared.upstream.send(Request::from_parts(head, body.into())).await.map_err(io::Error::other)?;
+    if fault.is_some() { Err(io::ErrorKind::ConnectionReset.into()) } else { Ok(response) }
+}

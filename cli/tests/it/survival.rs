@@ -1,0 +1,108 @@
+//! Crashes, faults, adoption and destruction. `Pn` names a pitfall that users of other tools report.
+
+mod adoption;
+mod chaos;
+mod crashes;
+mod custom_resources;
+mod explanations;
+mod faults;
+mod leftovers;
+mod namespaces;
+mod rollback;
+
+use serde_json::{Value, json};
+
+use crate::support::{Outcome, Project};
+use crate::types::own;
+
+/// A Job that is a hook for `events`, which may go on to more annotations.
+fn hook(name: &str, events: &str, image: &str) -> String {
+    format!(
+        "apiVersion: batch/v1\nkind: Job\nmetadata: {{name: {name}, annotations: {{helm.sh/hook: {events}}}}}\n\
+         spec: {{backoffLimit: 0, template: {{spec: {{restartPolicy: Never, containers: [{{name: run, image: {image}}}]}}}}}}"
+    )
+}
+
+/// It waits until [`let_run`].
+fn held(job: &str) -> String {
+    job.replace("spec: {backoffLimit", "spec: {suspend: true, backoffLimit")
+}
+
+fn job(project: &Project, name: &str) -> Option<Value> {
+    own(project, "batch/v1", "Job", name)
+}
+
+fn let_run(project: &Project, name: &str) {
+    project.cluster("hub").edit("test", &job(project, name).unwrap(), json!({"spec": {"suspend": false}}));
+}
+
+/// The status of each revision of a release on `hub`, oldest first.
+fn history(project: &Project, release: &str) -> Vec<String> {
+    let mut records = project.cluster("hub").list("v1", "Secret", Some(project.name()));
+    records.retain(|record| record["metadata"]["labels"]["name"] == release);
+    let label = |record: &Value, name: &str| record["metadata"]["labels"][name].as_str().unwrap().to_owned();
+    records.sort_by_key(|record| label(record, "version").parse::<u32>().unwrap());
+    records.iter().map(|record| label(record, "status")).collect()
+}
+
+#[track_caller]
+fn failing(project: &Project, command: &str) -> Outcome {
+    project.egs(&format!("{command} --auto-approve")).run().assert_failure()
+}
+
+fn uid(object: &Value) -> &Value {
+    &object["metadata"]["uid"]
+}
+
+/// Makes an object in the project's namespace on `hub`, as someone else.
+fn plant(project: &Project, yaml: &str) -> Value {
+    let mut object: Value = serde_yaml::from_str(&yaml.replace("$NAME", project.name())).unwrap();
+    if object["metadata"]["namespace"].is_null() && !object["kind"].as_str().unwrap().ends_with("Configuration") {
+        object["metadata"]["namespace"] = project.name().into();
+    }
+    project.cluster("hub").apply(object)
+}
+
+fn namespace(project: &Project, name: &str) -> Option<Value> {
+    project.cluster("hub").get("v1", "Namespace", None, &name.replace("$NAME", project.name()))
+}
+
+const GADGET_CRD: &str = "
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: gadgets.$NAME.example.com}
+spec:
+  group: $NAME.example.com
+  scope: Namespaced
+  names: {kind: Gadget, plural: gadgets}
+  versions:
+    - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}";
+
+/// `metadata` holds at least the name.
+fn gadget_yaml(metadata: &str) -> String {
+    format!("{{apiVersion: $NAME.example.com/v1, kind: Gadget, metadata: {{{metadata}}}}}")
+}
+
+fn gadget(project: &Project, name: &str) -> Option<Value> {
+    own(project, &format!("{}.example.com/v1", project.name()), "Gadget", name)
+}
+
+fn gadget_crd(project: &Project) -> Option<Value> {
+    let name = format!("gadgets.{}.example.com", project.name());
+    project.cluster("hub").get("apiextensions.k8s.io/v1", "CustomResourceDefinition", None, &name)
+}
+
+const DATABASE: &str = "
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: db}
+spec:
+  serviceName: db
+  selector: {matchLabels: {app: db}}
+  template: {metadata: {labels: {app: db}}, spec: {containers: [{name: db, image: db}]}}
+  volumeClaimTemplates:
+    - {metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
+
+fn claim(project: &Project, name: &str) -> Option<Value> {
+    own(project, "v1", "PersistentVolumeClaim", name)
+}

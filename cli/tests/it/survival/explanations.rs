@@ -1,0 +1,98 @@
+//! A failure says which object, and why.
+
+use serde_json::json;
+
+use super::{DATABASE, failing, hook, plant};
+use crate::support::{Fault, Project};
+use crate::truth::{WEB, app, chart, on_each_helm};
+use crate::types::{DEPLOYMENT, resources, with_namespace};
+
+on_each_helm!(a_failed_hook_is_shown_with_its_log_even_though_helm_deletes_it);
+
+fn a_failed_hook_is_shown_with_its_log_even_though_helm_deletes_it(mut project: Project) {
+    let [hub, _west] = project.behind_proxies();
+    // The sandbox has no kubelet to give a log.
+    let log = "connecting with the-login-itself\npassword: never-told-of\nrelation \"users\" does not exist\n";
+    hub.rule(move |it| it.path.contains("/log?container=run").then(|| Fault::Answer(200, log.into())));
+    plant(&project, &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"a": "the-login-itself"}}).to_string());
+    let migrate = hook(
+        "migrate",
+        "pre-install, helm.sh/hook-delete-policy: hook-failed",
+        "always-fails, envFrom: [{secretRef: {name: login}}]",
+    );
+    chart(&project, &[WEB, &migrate]);
+    app(&project, "");
+    failing(&project, "apply")
+        .assert_stderr(&format!("Job {}/migrate has failed", project.name()))
+        .assert_stderr("BackoffLimitExceeded")
+        .assert_stderr("container run: Error, exit code 1")
+        .assert_stderr("| relation \"users\" does not exist")
+        .assert_never_shows("the-login-itself")
+        .assert_never_shows("never-told-of");
+    assert!(super::job(&project, "migrate").is_none());
+}
+
+#[test]
+fn an_image_that_does_not_exist_ends_the_wait_early() {
+    let project = with_namespace();
+    chart(&project, &[&WEB.replace("web}", "other}")]);
+    project.write("web.yaml", &DEPLOYMENT.replace("IMAGE", "no-such-image:1"));
+    // The test would give up long before these timeouts.
+    let lines = [
+        "app: {type: chart, namespace: $NAME, chart: ./chart, timeout: 1h, values: {image: 'no-such-image:2'}}",
+        "web: {type: manifest, namespace: $NAME, file: web.yaml, timeout: 1h}",
+    ];
+    resources(&project, "", &lines);
+    failing(&project, "apply")
+        .assert_stderr(&format!(
+            "waiting cannot help: the image no-such-image:1 of Deployment {}/web does not exist",
+            project.name()
+        ))
+        .assert_stderr("container web: ImagePullBackOff")
+        .assert_stderr("event Failed: Failed to pull image \"no-such-image:2\"")
+        .assert_stdout("0 done, 2 failed");
+    assert_eq!(super::history(&project, "app"), ["failed"]);
+}
+
+#[test]
+fn a_wait_that_runs_out_names_the_pod_the_claim_and_their_events() {
+    let project = with_namespace();
+    let crashing = DEPLOYMENT.replace("IMAGE", "always-fails").replace("web", "crashing");
+    chart(&project, &[WEB, &DATABASE.replace("accessModes", "storageClassName: never-bound, accessModes"), &crashing]);
+    app(&project, "timeout: 4s, values: {image: never-scheduled}");
+    project
+        .apply_until_it_says("event ProvisioningFailed")
+        .assert_stderr(&format!("Deployment {}/web has 0 of 1 pods ready", project.name()))
+        .assert_stderr("event FailedScheduling: 0/3 nodes are available: Insufficient nvidia.com/gpu")
+        .assert_stderr(&format!("PersistentVolumeClaim {}/data-db-0 is not bound", project.name()))
+        .assert_stderr("container crashing: CrashLoopBackOff")
+        .assert_failure();
+}
+
+#[test]
+fn a_storage_class_that_does_not_exist_ends_the_wait_early() {
+    let project = with_namespace();
+    chart(&project, &[&DATABASE.replace("accessModes", "storageClassName: never-bound, accessModes")]);
+    app(&project, "timeout: 1h");
+    failing(&project, "apply").assert_stderr("asks for the storage class never-bound, which does not exist");
+}
+
+#[test]
+fn a_log_shows_no_secret_that_egs_can_no_longer_tell() {
+    let mut project = with_namespace();
+    let [hub, _west] = project.behind_proxies();
+    hub.rule(|it| {
+        it.path.contains("/log?").then(|| Fault::Answer(200, "+ curl drawn-at-install a-licence-text\n".into()))
+    });
+    let passing = "pre-install, helm.sh/hook-delete-policy: hook-succeeded";
+    let secret = format!(
+        "{{apiVersion: v1, kind: Secret, metadata: {{name: a, annotations: {{helm.sh/hook: {passing}}}}}, stringData: {{a: drawn-at-install}}}}"
+    );
+    chart(&project, &[&secret, &hook("migrate", passing, "always-fails, envFrom: [{secretRef: {name: a}}]")]);
+    app(&project, "values: {licence: a-licence-text}");
+    failing(&project, "apply").assert_stderr("left out, since Secret").assert_never_shows("drawn-at-install");
+
+    chart(&project, &[&hook("farewell", "pre-delete", "always-fails")]);
+    project.apply();
+    failing(&project, "destroy").assert_stderr("| + curl").assert_never_shows("a-licence-text");
+}

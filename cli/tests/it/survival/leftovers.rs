@@ -1,0 +1,160 @@
+//! What an uninstall by Helm alone would leave, and uninstalls that Helm cannot finish.
+
+use super::{DATABASE, GADGET_CRD, claim, failing, gadget_yaml, history, hook, job, plant};
+use crate::support::{Fault, Project, eventually};
+use crate::truth::{SERVICE, SETTINGS, app, chart, converge, on_each_helm};
+use crate::types::{config_map, own, with_namespace};
+
+on_each_helm!(p33_a_failed_delete_hook_is_named_and_tried_again, p34_hook_objects_claims_and_dead_webhooks_go_too);
+
+fn p33_a_failed_delete_hook_is_named_and_tried_again(project: Project) {
+    chart(
+        &project,
+        &[SETTINGS, &hook("farewell", "pre-delete, helm.sh/hook-delete-policy: hook-succeeded", "always-fails")],
+    );
+    app(&project, "");
+    project.apply();
+    let mut tries = Vec::new();
+    for _ in 0..2 {
+        failing(&project, "destroy")
+            .assert_stderr(&format!("Job {}/farewell has failed", project.name()))
+            .assert_stderr("--skip-delete-hooks");
+        tries.push(super::uid(&job(&project, "farewell").unwrap()).clone());
+    }
+    assert_eq!(history(&project, "app"), ["uninstalling"]);
+    assert_ne!(tries[0], tries[1]);
+
+    // A change of mind.
+    converge(&project);
+    assert_eq!(history(&project, "app").last().unwrap(), "deployed");
+    project.egs("destroy --auto-approve --skip-delete-hooks").run().assert_success();
+    assert!(
+        history(&project, "app").is_empty()
+            && config_map(&project, "settings").is_none()
+            && job(&project, "farewell").is_none()
+    );
+}
+
+fn p34_hook_objects_claims_and_dead_webhooks_go_too(project: Project) {
+    let map = |name: &str, more: &str| {
+        format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, annotations: {{helm.sh/hook: pre-install{more}}}}}}}"
+        )
+    };
+    let (left, kept) = (map("left", ""), map("kept", ", helm.sh/resource-policy: keep"));
+    chart(
+        &project,
+        &[
+            DATABASE,
+            SERVICE,
+            &left,
+            &kept,
+            &hook("setup", "pre-install", "setup"),
+            &hook("farewell", "post-delete", "bye"),
+        ],
+    );
+    app(&project, "");
+    project.apply();
+    plant(
+        &project,
+        "{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: $NAME}, webhooks: [\
+         {name: a.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {name: web, namespace: $NAME}}}]}",
+    );
+    let webhook = format!("delete MutatingWebhookConfiguration {}", project.name());
+    let listed = [
+        "delete ConfigMap left",
+        "delete Job setup",
+        &webhook,
+        "delete PersistentVolumeClaim data-db-0",
+        "delete Service web",
+        "delete StatefulSet db",
+    ];
+    assert_eq!(project.plan_with("--destroy").objects("app"), listed);
+
+    // From the state alone.
+    std::fs::remove_file(project.path("egs.yaml"))
+        .and_then(|()| std::fs::remove_dir_all(project.path("chart")))
+        .unwrap();
+    project.destroy().assert_stderr("there is no config");
+    assert!(config_map(&project, "kept").is_some() && config_map(&project, "left").is_none());
+    assert!(
+        claim(&project, "data-db-0").is_none()
+            && job(&project, "setup").is_none()
+            && job(&project, "farewell").is_none()
+    );
+    let hub = project.cluster("hub");
+    assert!(hub.get("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", None, project.name()).is_none());
+}
+
+#[test]
+fn a_release_goes_even_if_one_of_its_kinds_has_gone_before_it() {
+    let project = with_namespace();
+    let hub = project.cluster("hub");
+    hub.apply(serde_yaml::from_str(&GADGET_CRD.replace("$NAME", project.name())).unwrap());
+    chart(&project, &[SETTINGS, &gadget_yaml("name: g")]);
+    app(&project, "");
+    project.apply();
+    hub.delete(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        None,
+        &format!("gadgets.{}.example.com", project.name()),
+    );
+    eventually("the CRD has gone", || super::gadget_crd(&project).is_none());
+    project.destroy().assert_stderr("removed without Helm");
+    assert!(history(&project, "app").is_empty() && config_map(&project, "settings").is_none());
+}
+
+#[test]
+fn what_is_left_of_a_release_that_has_gone_is_still_removed() {
+    let project = with_namespace();
+    chart(&project, &[SETTINGS, SERVICE]);
+    app(&project, "");
+    project.apply();
+    project.cluster("hub").delete("v1", "Secret", Some(project.name()), "sh.helm.release.v1.app.v1");
+    assert_eq!(project.plan_with("--destroy").objects("app"), ["delete ConfigMap settings", "delete Service web"]);
+    project.destroy();
+    assert!(own(&project, "v1", "Service", "web").is_none());
+}
+
+#[test]
+fn an_uninstall_that_is_past_its_first_hooks_does_not_run_them_again() {
+    let mut project = with_namespace();
+    let [hub, _west] = project.behind_proxies();
+    chart(&project, &[SETTINGS, &hook("first", "pre-delete", "bye"), &hook("last", "post-delete", "bye")]);
+    app(&project, "");
+    project.apply();
+    hub.rule(|it| (it.method == "DELETE" && it.path.contains("configmaps")).then_some(Fault::Status(403)));
+    failing(&project, "destroy");
+    let (sender, created) = std::sync::mpsc::channel();
+    hub.rule(move |it| {
+        if it.method == "POST" && it.path.contains("/jobs") {
+            sender.send(String::from_utf8_lossy(it.body).contains("pre-delete")).unwrap();
+        }
+        None
+    });
+    project.destroy();
+    assert_eq!(Vec::from_iter(created.try_iter()), [false]);
+}
+
+#[test]
+fn what_is_marked_to_be_kept_stays_with_its_claims() {
+    let project = with_namespace();
+    let kept = |yaml: &str, name: &str| {
+        yaml.replacen(
+            &format!("{{name: {name}}}"),
+            &format!("{{name: {name}, annotations: {{helm.sh/resource-policy: keep}}}}"),
+            1,
+        )
+    };
+    chart(&project, &[&kept(DATABASE, "db"), SERVICE]);
+    project.write("map.yaml", &kept("{apiVersion: v1, kind: ConfigMap, metadata: {name: map}}", "map"));
+    crate::types::resources(
+        &project,
+        "",
+        &[&crate::truth::app_with(""), "map: {type: manifest, namespace: $NAME, file: map.yaml}"],
+    );
+    project.apply();
+    let plan = project.plan_with("--destroy");
+    assert_eq!((plan.objects("app"), plan.objects("map")), (vec!["delete Service web".into()], vec![]));
+}

@@ -1,0 +1,140 @@
+//! Which namespaces and which data outlast a destroy.
+
+use serde_json::json;
+
+use super::{DATABASE, GADGET_CRD, claim, gadget, gadget_crd, gadget_yaml, history, hook, namespace, plant, uid};
+use crate::support::{Project, eventually};
+use crate::truth::{SETTINGS, app, chart, converge};
+use crate::types::{config_map, own, resources, with_namespace};
+
+const THEIRS: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs}}";
+
+#[track_caller]
+fn assert_stands(project: &Project) {
+    assert_eq!(namespace(project, "$NAME").unwrap()["status"]["phase"], "Active");
+}
+
+#[test]
+fn other_peoples_objects_keep_a_namespace_that_egs_created() {
+    let project = Project::on_shared_clusters();
+    resources(&project, "", &["ns: {type: namespace, name: $NAME}"]);
+    project.apply();
+    plant(&project, THEIRS);
+    let plan = project.plan_with("--destroy");
+    assert_eq!(plan.actions(), ["forget ns"]);
+    assert!(plan.change("ns")["notes"].to_string().contains("not this stack's: ConfigMap theirs"));
+    project.egs("plan --replace ns").run().assert_failure().assert_stderr("ConfigMap theirs");
+    project.destroy();
+    assert_stands(&project);
+
+    // One that comes after the plan counts too.
+    project.cluster("hub").delete("v1", "ConfigMap", Some(project.name()), "theirs");
+    project.write_script("wait", "touch waiting; while [ -e waiting ]; do sleep 0.05; done");
+    resources(
+        &project,
+        "",
+        &["ns: {type: namespace, name: $NAME}", "last: {type: command, needs: [ns], run: ['true'], destroy: [./wait]}"],
+    );
+    project.apply();
+    let destroy = project.egs("destroy --auto-approve").spawn();
+    eventually("the destroy is under way", || project.path("waiting").exists());
+    plant(&project, THEIRS);
+    std::fs::remove_file(project.path("waiting")).unwrap();
+    destroy.finish().assert_success().assert_stderr("stays, for what is not this stack's: ConfigMap theirs");
+    assert_stands(&project);
+}
+
+#[test]
+fn sweep_lists_them_and_a_finalizer_inside_is_named_and_cleared() {
+    let project = Project::on_shared_clusters();
+    resources(&project, "", &["ns: {type: namespace, name: $NAME, timeout: 12s}"]);
+    project.apply();
+    plant(&project, &THEIRS.replace("theirs", "theirs, finalizers: [example.com/hold]"));
+    assert_eq!(
+        project.plan_with("--destroy --sweep").objects("ns"),
+        ["delete ConfigMap theirs".into(), format!("delete Namespace {}", project.name())]
+    );
+    let named = format!("ConfigMap {}/theirs is held by example.com/hold", project.name());
+    let destroy = |flags: &str| project.egs(&format!("destroy --auto-approve --sweep {flags}")).run();
+    // On a busy machine the namespace's controller may take longer than the timeout.
+    (0..5).map(|_| destroy("").assert_failure()).find(|it| it.stderr.contains(&named)).unwrap();
+    (0..5).map(|_| destroy("--remove-finalizers")).find(|it| it.code == Some(0)).unwrap();
+    assert!(namespace(&project, "$NAME").is_none());
+}
+
+#[test]
+fn a_namespace_that_a_manifest_has_adopted_stays() {
+    let project = with_namespace();
+    resources(
+        &project,
+        "",
+        &["all: {type: manifest, objects: [{apiVersion: v1, kind: Namespace, metadata: {name: $NAME}}]}"],
+    );
+    converge(&project);
+    assert_eq!(project.plan_with("--destroy").actions(), ["forget all"]);
+    project.destroy();
+    assert_stands(&project);
+}
+
+#[test]
+fn keep_data_keeps_volumes_crds_and_their_namespace_for_the_next_apply() {
+    let project = Project::on_shared_clusters();
+    let tied = DATABASE.replace(
+        "  serviceName: db",
+        "  serviceName: db\n  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}",
+    );
+    let volume = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: files}, \
+                  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
+    chart(&project, &[GADGET_CRD, &tied, volume, SETTINGS, &hook("purge", "pre-delete", "always-fails")]);
+    app(&project, "");
+    project.apply();
+    plant(&project, &gadget_yaml("name: slice"));
+    let data =
+        || [claim(&project, "data-db-0"), claim(&project, "files"), gadget_crd(&project), gadget(&project, "slice")];
+    let identities =
+        || data().map(|live| live.map(|live| (uid(&live).clone(), live["metadata"]["deletionTimestamp"].clone())));
+    let before = identities();
+
+    project.egs("plan --destroy --keep-data --out saved").run().assert_success();
+    let plan = project.plan_with("--destroy --keep-data");
+    assert_eq!(
+        (plan.objects("app"), &plan.change("app")["data_loss"]),
+        (vec!["delete ConfigMap settings".into(), "delete StatefulSet db".into()], &json!(false))
+    );
+    project.egs("apply saved --sweep").run().assert_failure().assert_stderr("not made with this --sweep");
+    project.egs("apply saved").run().assert_success();
+    assert!(history(&project, "app").is_empty() && config_map(&project, "settings").is_none());
+    eventually("its pod has gone", || own(&project, "v1", "Pod", "db-0").is_none());
+    assert_stands(&project);
+
+    chart(&project, &[GADGET_CRD, &tied, volume, SETTINGS]);
+    converge(&project);
+    assert_eq!(identities(), before);
+    project.destroy();
+    assert!(namespace(&project, "$NAME").is_none() && gadget_crd(&project).is_none());
+}
+
+#[test]
+fn what_an_apply_would_take_along_is_listed_or_stays() {
+    let project = Project::on_shared_clusters();
+    let extra = "{apiVersion: v1, kind: Namespace, metadata: {name: $NAME-extra}}";
+    chart(&project, &[GADGET_CRD, DATABASE, extra]);
+    app(&project, "");
+    project.apply();
+    plant(&project, &gadget_yaml("name: slice"));
+    plant(&project, &THEIRS.replace("theirs", "theirs, namespace: $NAME-extra"));
+
+    resources(&project, "", &["none: {type: command, run: ['true']}"]);
+    let home = format!("namespace[hub/{}]", project.name());
+    assert!(project.plan().objects(&home).contains(&"delete PersistentVolumeClaim data-db-0".into()));
+
+    chart(&project, &[DATABASE]);
+    app(&project, "");
+    assert_eq!(
+        project.plan().objects("app"),
+        [&format!("delete CustomResourceDefinition gadgets.{}.example.com", project.name()), "delete Gadget slice"]
+    );
+    project.apply_with("--keep-data");
+    assert!(gadget(&project, "slice").is_some());
+    assert_eq!(namespace(&project, "$NAME-extra").unwrap()["status"]["phase"], "Active");
+}

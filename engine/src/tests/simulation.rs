@@ -1,0 +1,91 @@
+//! Random graphs, each broken at every one of its writes: once by a failure there, and once by a crash.
+
+use super::fake::Fuse;
+use super::model::{Link, Model};
+use super::properties::for_each_seed;
+use super::stack::Stack;
+
+/// For each write of the stack's next apply: a copy of it after that write failed, and one after dying there.
+fn broken_runs(stack: &Stack) -> impl Iterator<Item = Stack> {
+    let whole = stack.fork();
+    whole.converge();
+    let ticks = whole.cloud.lock().ticks;
+    (1..=ticks).flat_map(|tick| [Fuse::FailAt(tick), Fuse::DieAt(tick)]).map(|fuse| {
+        let fork = Stack { parallelism: stack.parallelism, ..stack.fork() };
+        fork.cloud.lock().fuse = Some(fuse);
+        assert!(!fork.apply().succeeded(), "{fuse:?} went unnoticed\n{}", fork.text);
+        fork.cloud.lock().fuse = None;
+        fork
+    })
+}
+
+/// If `then` is in the log, `first` is there before it.
+#[track_caller]
+fn assert_waits(log: &[String], first: String, then: String, stack: &Stack) {
+    if let Some(at) = log.iter().position(|line| *line == then) {
+        assert!(log[..at].contains(&first), "`{then}` did not wait for `{first}` in {log:?}\n{}", stack.text);
+    }
+}
+
+/// Nothing is begun while what it needs is being written, or has failed.
+fn assert_writes_in_order(model: &Model, stack: &Stack) {
+    let log = stack.log();
+    for (first, then, _) in model.edges().filter(|(first, _, _)| log.contains(&format!("writing {}", first.object()))) {
+        assert_waits(&log, format!("wrote {}", first.object()), format!("writing {}", then.object()), stack);
+    }
+}
+
+/// `log` is of all the runs that it took to destroy the whole model.
+fn assert_removes_in_order(model: &Model, log: &[String], stack: &Stack) {
+    let goes_first =
+        |object: String| model.edges().any(|(first, _, link)| link == Link::Turned && first.object() == object);
+    for (first, then, link) in model.edges() {
+        let [first, then] = [first.object(), then.object()];
+        if log.contains(&format!("vacating {first}")) {
+            assert_waits(log, format!("vacated {first}"), format!("removing {then}"), stack);
+            assert_waits(log, format!("vacated {first}"), format!("removing {first}"), stack);
+        }
+        match link {
+            Link::Turned => assert_waits(log, format!("removed {first}"), format!("removing {then}"), stack),
+            _ if goes_first(first.clone()) => {}
+            _ => assert_waits(log, format!("removed {then}"), format!("removing {first}"), stack),
+        }
+    }
+}
+
+#[test]
+fn after_a_failure_or_a_crash_at_any_step_the_next_run_keeps_order_converges_and_orphans_nothing() {
+    for_each_seed(30, 6, |random, model, stack| {
+        stack.cloud.lock().vacates = true;
+        // A first install, an edit, or a destroy.
+        let (is_edited, is_destroyed) = [(false, false), (true, false), (true, false), (false, true)][random.below(4)];
+        if is_edited || is_destroyed {
+            stack.converge();
+        }
+        if is_edited {
+            model.edit(random);
+            model.write_to(stack);
+        }
+        stack.options.destroy = is_destroyed;
+        for mut broken in broken_runs(stack) {
+            let (mut next, before) = (model.clone(), broken.log());
+            assert_writes_in_order(model, &broken);
+            // The user tries again, changes the config, or gives up.
+            match random.below(4) {
+                0 => {
+                    next.edit(random);
+                    next.write_to(&mut broken);
+                    broken.options.destroy = false;
+                }
+                1 => broken.options.destroy = true,
+                _ => {}
+            }
+            broken.converge();
+            assert_writes_in_order(&next, &broken);
+            if is_destroyed && broken.options.destroy {
+                assert_removes_in_order(model, &[before, broken.log()].concat(), &broken);
+            }
+            if broken.options.destroy { Model::default() } else { next }.assert_matches(&broken);
+        }
+    });
+}
