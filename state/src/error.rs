@@ -28,18 +28,17 @@ impl Error {
     pub fn help(&self) -> &str {
         match self {
             Error::Io { .. } => "check the folder's permissions and free space",
-            Error::Damaged { .. } => {
-                "egs left the file as it is; to go back to the last good version, copy state.backup.json over \
-                 state.json and delete journal.jsonl"
+            Error::Damaged { .. } | Error::DamagedShared { .. } => {
+                "egs left it as it is; to go back, run `egs state pull --serial N > good.json` and `egs state push \
+                 --force good.json`, or push a backup; `egs state history` lists the serials"
             }
-            Error::TooNew { .. } => "upgrade egs; the file was left as it is",
+            Error::TooNew { .. } => {
+                "upgrade egs; it was left as it is, and `egs state history` and `egs state pull --serial N` give the \
+                 earlier versions that this egs can read"
+            }
             Error::Locked { .. } => "wait for that run to end, or pass --lock-timeout; the lock goes when its run does",
             Error::LockLost { .. } => "another run has taken over; once it has ended, plan again",
             Error::Unavailable { help, .. } => help,
-            Error::DamagedShared { .. } => {
-                "egs left it as it is; find a good version with `egs state history` and `egs state pull --serial N`, \
-                 or in a backup, and store it with `egs state push --force`"
-            }
             Error::Moved { .. } => "name that place under `state` in the config",
         }
     }

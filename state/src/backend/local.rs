@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::{REVISIONS_KEPT, Revision};
+use super::{REVISIONS_KEPT, Revision, with_last_good};
 use crate::journal::{self, Header};
 use crate::{Backend, Entry, Error, State, Writer, format};
 
@@ -18,6 +18,8 @@ const LOCK: &str = "lock";
 const HISTORY: &str = "history";
 /// Holds the place that the state has moved to.
 const MOVED: &str = "moved";
+/// Begins the name of a file while it is written.
+const DRAFT: &str = ".tmp";
 
 /// A file of the history.
 #[derive(Serialize, Deserialize)]
@@ -35,11 +37,8 @@ impl LocalBackend {
     pub fn new(dir: PathBuf) -> LocalBackend {
         LocalBackend { dir }
     }
-}
 
-#[async_trait]
-impl Backend for LocalBackend {
-    async fn read(&self) -> Result<Option<State>, Error> {
+    fn latest(&self) -> Result<Option<State>, Error> {
         if let Some(to) = read_if_present(&self.dir.join(MOVED))? {
             return Err(Error::Moved { to: String::from_utf8_lossy(&to).into_owned() });
         }
@@ -57,6 +56,34 @@ impl Backend for LocalBackend {
         Ok(Some(state))
     }
 
+    fn kept(&self, serial: u64) -> Result<Option<Kept<State>>, Error> {
+        let path = kept_path(&self.dir, serial);
+        let Some(bytes) = read_if_present(&path)? else { return Ok(None) };
+        let Kept { revision, state } = serde_json::from_slice::<Kept<serde_json::Value>>(&bytes)
+            .map_err(|error| Error::Damaged { path: path.clone(), reason: error.to_string() })?;
+        Ok(Some(Kept { revision, state: format::decode(&path, state.to_string().as_bytes())? }))
+    }
+
+    /// Removes the half-written files of runs that were killed. Only the holder of the lock writes any.
+    fn sweep(&self) {
+        for entry in fs::read_dir(&self.dir).into_iter().flatten().flatten() {
+            if entry.file_name().to_string_lossy().starts_with(DRAFT) {
+                // What stays does no harm.
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Backend for LocalBackend {
+    async fn read(&self) -> Result<Option<State>, Error> {
+        match self.latest() {
+            Err(error) => Err(with_last_good(self, error).await),
+            found => found,
+        }
+    }
+
     async fn lock(&self, holder: &str) -> Result<Box<dyn Writer>, Error> {
         fs::create_dir_all(&self.dir).map_err(at(&self.dir))?;
         let path = self.dir.join(LOCK);
@@ -67,6 +94,7 @@ impl Backend for LocalBackend {
             Err(TryLockError::WouldBlock) => return Err(Error::Locked { holder: named_in(&path) }),
         }
         lock.set_len(0).and_then(|()| lock.write_all(holder.as_bytes())).map_err(at(&path))?;
+        self.sweep();
         let (dir, holder) = (self.dir.clone(), holder.to_owned());
         Ok(Box::new(LocalWriter { dir, holder, _lock: lock, header: None, journal: None }))
     }
@@ -82,19 +110,12 @@ impl Backend for LocalBackend {
 
     /// A file that cannot be read is no version to go back to, and is left out.
     async fn history(&self) -> Result<Vec<Revision>, Error> {
-        let revision = |serial| {
-            let bytes = fs::read(kept_path(&self.dir, serial)).ok()?;
-            Some(serde_json::from_slice::<Kept<serde::de::IgnoredAny>>(&bytes).ok()?.revision)
-        };
+        let revision = |serial| Some(self.kept(serial).ok()??.revision);
         Ok(kept_serials(&self.dir)?.into_iter().filter_map(revision).collect())
     }
 
     async fn read_revision(&self, serial: u64) -> Result<Option<State>, Error> {
-        let path = kept_path(&self.dir, serial);
-        let Some(bytes) = read_if_present(&path)? else { return Ok(None) };
-        let kept: Kept<serde_json::Value> = serde_json::from_slice(&bytes)
-            .map_err(|error| Error::Damaged { path: path.clone(), reason: error.to_string() })?;
-        format::decode(&path, kept.state.to_string().as_bytes()).map(Some)
+        Ok(self.kept(serial)?.map(|kept| kept.state))
     }
 }
 
@@ -170,7 +191,7 @@ impl LocalWriter {
         let (path, revision) = (kept_path(&self.dir, state.serial), Revision::of(state, &self.holder));
         let write = || {
             fs::create_dir_all(self.dir.join(HISTORY))?;
-            let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
+            let mut file = tempfile::NamedTempFile::with_prefix_in(DRAFT, &self.dir)?;
             file.write_all(&line(&Kept { revision, state })?)?;
             file.persist(&path).map(drop).map_err(|error| error.error)
         };
@@ -182,7 +203,7 @@ impl LocalWriter {
     fn replace(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
         let path = self.dir.join(name);
         let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
+            let mut file = tempfile::NamedTempFile::with_prefix_in(DRAFT, &self.dir)?;
             file.write_all(bytes)?;
             file.as_file().sync_all()?;
             file.persist(&path)?;
@@ -275,6 +296,18 @@ mod tests {
         assert!(matches!(block_on(backend.lock("second")), Err(Error::Locked { holder }) if holder == "first"));
         drop(writer);
         assert!(block_on(backend.lock("second")).is_ok());
+    }
+
+    #[test]
+    fn taking_the_lock_clears_away_what_a_killed_run_left() {
+        let (dir, backend) = crashed();
+        let (writer, draft) = (block_on(backend.lock("alive")).unwrap(), dir.path().join(".tmpAbC123"));
+        fs::write(&draft, "{").unwrap();
+        assert!(block_on(backend.lock("turned away")).is_err() && draft.exists());
+        drop(writer);
+        block_on(backend.lock("next")).unwrap();
+        assert!(!draft.exists());
+        assert_eq!(addresses(&backend), ["a", "b"]);
     }
 
     #[test]

@@ -46,6 +46,20 @@ pub trait Backend: Send + Sync {
     }
 }
 
+/// Has an error about damage name the version to go back to.
+async fn with_last_good(backend: &dyn Backend, mut error: Error) -> Error {
+    let (Error::Damaged { reason, .. } | Error::DamagedShared { reason, .. }) = &mut error else { return error };
+    for revision in backend.history().await.unwrap_or_default().iter().rev() {
+        match backend.read_revision(revision.serial).await {
+            Ok(Some(_)) => *reason += &format!("; the last good version is serial {}", revision.serial),
+            Ok(None) | Err(Error::Damaged { .. } | Error::DamagedShared { .. }) => continue,
+            Err(_) => {}
+        }
+        break;
+    }
+    error
+}
+
 /// The right to change the state.
 #[async_trait]
 pub trait Writer: Send {

@@ -62,6 +62,15 @@ impl Head {
         }
     }
 
+    pub fn decode(place: &str, bytes: &[u8]) -> Result<Head, Error> {
+        let head: Head = decode(place, bytes)?;
+        let is_possible = |one: &Snapshot| (1..=MOST_UNPACKED_BYTES as usize / PART_BYTES).contains(&one.parts);
+        if !head.snapshots.iter().all(is_possible) {
+            return Err(damaged(place, "its head gives a snapshot a number of parts that none can have"));
+        }
+        Ok(head)
+    }
+
     pub fn parts_in_use(&self) -> HashSet<String> {
         let snapshots = self.snapshots.iter().flat_map(|one| (0..one.parts).map(|number| one.part(number)));
         let last = self.snapshots.last().into_iter();

@@ -38,7 +38,10 @@ impl SharedBackend {
 #[async_trait]
 impl Backend for SharedBackend {
     async fn read(&self) -> Result<Option<State>, Error> {
-        reader::state(self.store.as_ref()).await
+        match reader::state(self.store.as_ref()).await {
+            Err(error) => Err(super::with_last_good(self, error).await),
+            found => found,
+        }
     }
 
     /// It waits until a holder has shown a sign of life, or for one term.

@@ -19,7 +19,7 @@ pub(super) async fn head(store: &dyn Store) -> Result<Option<(Head, Version)>, E
         let missing = || damaged(&store.place(), "its parts are there, and its head is missing");
         found = Some(store.get(HEAD).await?.ok_or_else(missing)?);
     }
-    found.map(|(bytes, version)| Ok((head::decode(&store.place(), &bytes)?, version))).transpose()
+    found.map(|(bytes, version)| Ok((Head::decode(&store.place(), &bytes)?, version))).transpose()
 }
 
 /// For a head that is lost: one that names the snapshots which are still whole.
@@ -34,7 +34,7 @@ pub(super) async fn salvage(store: &dyn Store) -> Result<Head, Error> {
         let mut found = Snapshot { revision, id: id.to_owned(), parts };
         match snapshot(store, &found).await {
             Ok(state) => (found.revision.serial, found.revision.resources) = (state.serial, state.resources.len()),
-            Err(Error::DamagedShared { .. }) => continue,
+            Err(Error::DamagedShared { .. } | Error::TooNew { .. }) => continue,
             Err(error) => return Err(error),
         }
         head.snapshots.push(found);
@@ -46,7 +46,7 @@ pub(super) async fn salvage(store: &dyn Store) -> Result<Head, Error> {
 /// Oldest first.
 pub(super) async fn kept(store: &dyn Store) -> Result<Vec<Snapshot>, Error> {
     match head(store).await {
-        Err(Error::DamagedShared { .. }) => Ok(salvage(store).await?.snapshots),
+        Err(Error::DamagedShared { .. } | Error::TooNew { .. }) => Ok(salvage(store).await?.snapshots),
         found => Ok(found?.map(|(head, _)| head.snapshots).unwrap_or_default()),
     }
 }

@@ -268,3 +268,41 @@ async fn the_released_layout_is_read() {
     assert!(backend.holder().await.unwrap().unwrap().starts_with("`egs apply`"));
     assert_eq!(backend.read_revision(backend.history().await.unwrap()[0].serial).await.unwrap().unwrap().serial, 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_or_newer_state_is_left_alone_and_leads_to_its_last_good_version() {
+    let rewrite = |old: &'static str, new: &'static str| {
+        move |bytes: &mut Vec<u8>| *bytes = String::from_utf8_lossy(bytes).replace(old, new).into_bytes()
+    };
+    type Harm<'a> = &'a dyn Fn(&mut Vec<u8>);
+    let cases: [(&str, Harm, &str, u64); 4] = [
+        ("state-2", &|bytes| bytes.truncate(20), "the last good version is serial 1", 1),
+        ("head", &|bytes| bytes.truncate(20), "the last good version is serial 2", 2),
+        ("head", &rewrite("\"parts\":1", "\"parts\":99999999999"), "the last good version is serial 2", 2),
+        ("head", &rewrite("\"format_version\":1", "\"format_version\":2"), "has format version 2", 2),
+    ];
+    for (harmed, harm, words, serial) in cases {
+        let service = Arc::<Service>::default();
+        let backend = machine(&service);
+        let (mut writer, mut state) = begin(&backend, "me").await.unwrap();
+        writer.snapshot(&mut state).await.unwrap();
+        backend.release().await.unwrap();
+        let stored = || service.values.lock().unwrap();
+        harm(&mut stored().iter_mut().find(|(name, _)| name.starts_with(harmed)).unwrap().1.0);
+        let harmed_value = || stored().iter().find(|(name, _)| name.starts_with(harmed)).unwrap().1.clone();
+        let before = harmed_value();
+
+        let error = begin(&backend, "me").await.err().unwrap();
+        backend.release().await.unwrap();
+        assert!(error.to_string().contains(words), "{error}");
+        assert_eq!(harmed_value(), before);
+        let mut good = backend.read_revision(serial).await.unwrap().unwrap();
+        match backend.lock("me").await {
+            Ok(mut writer) => {
+                writer.snapshot(&mut good).await.unwrap();
+                assert_eq!(backend.read().await.unwrap(), Some(good));
+            }
+            Err(refusal) => assert!(matches!((error, refusal), (Error::TooNew { .. }, Error::TooNew { .. }))),
+        }
+    }
+}
