@@ -1,6 +1,7 @@
 //! A compiled config, joined to its provider and its state.
 
 use std::env;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -50,6 +51,12 @@ fn stand_in_config(name: &str) -> Result<(yaml::Node, Vec<Diagnostic>), Diagnost
     Ok((yaml::single(&Source::new(".egs", text), yaml::Duplicates::Refuse)?, vec![warning]))
 }
 
+/// A shell leaves the `~` of `--var-file=~/vars.yaml` as it is.
+fn in_home(path: &Path) -> PathBuf {
+    let expanded = path.strip_prefix("~").ok().and_then(|rest| Some(env::home_dir()?.join(rest)));
+    expanded.unwrap_or_else(|| path.to_owned())
+}
+
 pub struct Stack<'a> {
     pub config: Config,
     pub provider: Kubernetes,
@@ -77,7 +84,7 @@ impl<'a> Stack<'a> {
         scope: Scope,
         ui: &'a Ui,
     ) -> Result<Self, Vec<Diagnostic>> {
-        let read = |path| yaml::single(&Source::read(path)?, yaml::Duplicates::Refuse);
+        let read = |path: &Path| yaml::single(&Source::read(path)?, yaml::Duplicates::Refuse);
         let (mut root, mut warnings) =
             match layout.orphaned_stack().filter(|_| scope == Scope::StateOnly && sandbox.is_none()) {
                 Some(name) => stand_in_config(&name)?,
@@ -88,7 +95,7 @@ impl<'a> Stack<'a> {
             (root, warnings) = (translation.root, translation.warnings);
         }
         let options = LoadOptions {
-            var_files: overrides.var_files.iter().map(|path| read(path)).collect::<Result<_, _>>()?,
+            var_files: overrides.var_files.iter().map(|path| read(&in_home(path))).collect::<Result<_, _>>()?,
             vars: overrides.vars.clone(),
             contexts: overrides.contexts.clone(),
             state_only: scope == Scope::StateOnly,

@@ -107,13 +107,16 @@ impl Diagnostic {
 /// "did you mean", or else the choices.
 pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     const MOST_LISTED: usize = 24;
+    /// A comparison takes time and memory by the product of the two lengths.
+    const LONGEST_COMPARED: usize = 256;
     let known: Vec<&str> = known.into_iter().collect();
     let distance = |other: &str| strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
-    match known.iter().map(|other| (distance(other), other)).min() {
-        None => "there are none to choose from".into(),
+    let comparable = known.iter().filter(|other| name.len().max(other.len()) <= LONGEST_COMPARED);
+    match comparable.map(|other| (distance(other), other)).min() {
+        _ if known.is_empty() => "there are none to choose from".into(),
         Some((distance, nearest)) if distance <= name.len().div_ceil(3) => format!("did you mean `{nearest}`?"),
-        Some(_) if known.len() > MOST_LISTED => format!("expected one of: {}, …", known[..MOST_LISTED].join(", ")),
-        Some(_) => format!("expected one of: {}", known.join(", ")),
+        _ if known.len() > MOST_LISTED => format!("expected one of: {}, …", known[..MOST_LISTED].join(", ")),
+        _ => format!("expected one of: {}", known.join(", ")),
     }
 }
 

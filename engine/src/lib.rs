@@ -11,6 +11,7 @@ mod fingerprint;
 mod graph;
 mod key;
 mod leaving;
+mod limits;
 mod outcome;
 mod plan;
 pub mod provider;

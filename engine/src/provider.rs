@@ -19,6 +19,11 @@ pub trait Provider: Send + Sync {
     /// The built-in modules, as name and YAML.
     fn modules(&self) -> &'static [(&'static str, &'static str)];
 
+    /// The folder that `~` stands for in a module's path.
+    fn home(&self) -> Option<PathBuf> {
+        None
+    }
+
     /// What can be said from the config and local files alone. Secrets and live values are unknown here.
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>>;
 

@@ -81,6 +81,7 @@ pub(crate) fn mask_source(text: &str) -> String {
 /// Where a line's first literal secret may begin. It is generous, since the error may be a misspelt key.
 fn secret_start(line: &str) -> Option<usize> {
     let in_key = |character: char| character.is_alphanumeric() || "_-.".contains(character);
+    let names_the_kind = line.contains("Secret");
     line.match_indices([':', '=']).find_map(|(separator, _)| {
         let key = line[..separator].trim_end_matches(['"', '\'', ' ']).rsplit(|c| !in_key(c)).next()?.to_lowercase();
         let tail = key.rsplit(['_', '-', '.']).next()?;
@@ -91,15 +92,17 @@ fn secret_start(line: &str) -> Option<usize> {
         let value = line[separator + 1..].trim_start();
         let harmless =
             value.is_empty() || value.trim_start_matches(['"', '\'']).starts_with("${{") || value.starts_with('{');
-        let is_secret_data = key == "stringdata" || (key == "data" && line.contains("Secret"));
+        let is_secret_data = key == "stringdata" || (key == "data" && names_the_kind);
         (suspect && !harmless || is_secret_data).then(|| line.len() - value.len())
     })
 }
 
 /// Where the word after a flag such as `--password` begins.
 fn flag_value_start(line: &str) -> Option<usize> {
+    /// Or a line of dashes would take time by the square of its length.
+    const LONGEST_FLAG: usize = 100;
     line.match_indices("--").find_map(|(at, _)| {
-        let flag = line[at..].split([' ', ',']).next()?;
+        let flag = line[at..line.floor_char_boundary(at + LONGEST_FLAG)].split([' ', ',']).next()?;
         Some(at + flag.len() + 1)
             .filter(|start| *start < line.len() && names_a_secret(flag.trim_end_matches(['"', '\''])))
     })

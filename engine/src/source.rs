@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{fmt, fs};
 
 use crate::Diagnostic;
@@ -15,15 +15,21 @@ pub struct Source {
     name: String,
     text: String,
     built_in: bool,
+    newlines: OnceLock<Vec<usize>>,
 }
 
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Source> {
-        Arc::new(Source { name: name.into(), text: text.into(), built_in: false })
+        Arc::new(Source { name: name.into(), text: text.into(), built_in: false, newlines: OnceLock::new() })
     }
 
     pub(crate) fn built_in(name: &str, text: &str) -> Arc<Source> {
-        Arc::new(Source { name: format!("built-in module {name}"), text: text.into(), built_in: true })
+        Arc::new(Source {
+            name: format!("built-in module {name}"),
+            text: text.into(),
+            built_in: true,
+            newlines: OnceLock::new(),
+        })
     }
 
     /// Reads UTF-8, or UTF-16 with a byte order mark.
@@ -36,7 +42,7 @@ impl Source {
         if bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(fail(&"it is larger than 64 MiB").help("split it"));
         }
-        let text = decode(bytes).ok_or_else(|| fail(&"it is not UTF-8 or UTF-16 text").help("save it as UTF-8"))?;
+        let text = decode(&bytes).map_err(|reason| fail(&reason).help("save it as UTF-8"))?;
         Ok(Source::new(path.strip_prefix(".").unwrap_or(path).display().to_string(), text))
     }
 
@@ -49,16 +55,27 @@ impl Source {
     }
 }
 
-fn decode(bytes: Vec<u8>) -> Option<String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| match rest.as_chunks() {
-        (pairs, []) => char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok(),
-        _ => None,
+/// The text, or why there is none. No encoding is guessed.
+fn decode(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = rest.as_chunks();
+        let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>();
+        text.ok().filter(|_| odd.is_empty()).ok_or_else(|| "it begins as UTF-16, and does not go on so".to_owned())
     };
-    match bytes.as_slice() {
+    match bytes {
+        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => Err("it is UTF-32".into()),
         [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] => String::from_utf8(rest.to_vec()).ok(),
-        _ => String::from_utf8(bytes).ok(),
+        [1..=0x7F, 0, _, 0, ..] | [0, 1..=0x7F, 0, _, ..] => {
+            Err("it looks like UTF-16, and has no byte order mark".into())
+        }
+        _ => {
+            let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+            str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
+                let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
+                format!("line {line} is not UTF-8 text")
+            })
+        }
     }
 }
 
@@ -100,7 +117,8 @@ impl Span {
 
     /// Counted from 1.
     pub fn line(&self) -> usize {
-        self.source.text[..self.range.start].matches('\n').count() + 1
+        let find = || self.source.text.match_indices('\n').map(|(at, _)| at).collect();
+        self.source.newlines.get_or_init(find).partition_point(|at| *at < self.range.start) + 1
     }
 
     /// In characters, counted from 1.

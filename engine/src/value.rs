@@ -1,19 +1,23 @@
 //! The values of a config. Any leaf may be secret, and any part may be not yet known.
 
+mod summary;
+
 use std::fmt;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde_json::{Number, Value as Json};
 
+use self::summary::Summary;
 use crate::expr::{Op, Pending};
+use crate::{Diagnostic, limits};
 
 /// Cheap to clone. `Debug` hides secrets.
 #[derive(Clone)]
 pub struct Value {
     pub(crate) data: Data,
-    /// Only ever set on a leaf; a list or map is secret through its leaves.
-    secret: bool,
+    /// Only a leaf is ever marked secret; a list or map is so through its leaves.
+    summary: Summary,
     /// How a number or boolean was spelt, so that `1.10` stays `1.10` where text is wanted.
     written: Option<Arc<str>>,
 }
@@ -32,10 +36,10 @@ pub(crate) enum Data {
 static NULL: Value = Value::NULL;
 
 impl Value {
-    pub const NULL: Value = Value::of(Data::Null);
+    pub const NULL: Value = Value { data: Data::Null, summary: Summary::LEAF, written: None };
 
-    const fn of(data: Data) -> Value {
-        Value { data, secret: false, written: None }
+    fn of(data: Data) -> Value {
+        Value { summary: Summary::of(&data), data, written: None }
     }
 
     /// A value that is known after apply.
@@ -66,7 +70,10 @@ impl Value {
 
     /// Marks every leaf as secret.
     pub fn into_secret(self) -> Value {
-        self.map_leaves(&|leaf| Value { secret: !leaf.is_null(), ..leaf.clone() })
+        self.map_leaves(&|leaf| Value {
+            summary: Summary { has_secret: !leaf.is_null(), ..leaf.summary },
+            ..leaf.clone()
+        })
     }
 
     pub fn secret_if(self, secret: bool) -> Value {
@@ -84,16 +91,30 @@ impl Value {
 
     /// Whether all of it is known.
     pub fn is_known(&self) -> bool {
-        !self.any_leaf(&Value::is_unknown)
+        !self.summary.has_unknown
     }
 
     /// Whether any of it is secret.
     pub fn has_secret(&self) -> bool {
-        self.any_leaf(&|leaf| leaf.secret)
+        self.summary.has_secret
     }
 
     pub(crate) fn has_invalid(&self) -> bool {
-        self.any_leaf(&|leaf| matches!(&leaf.data, Data::Pending(pending) if matches!(**pending, Pending::Invalid)))
+        self.summary.has_invalid
+    }
+
+    /// About how many bytes it would take if none of its parts were shared.
+    pub(crate) fn size(&self) -> usize {
+        self.summary.bytes as usize
+    }
+
+    pub(crate) fn depth(&self) -> usize {
+        self.summary.depth.into()
+    }
+
+    /// Refuses a value that has grown larger or deeper than a config may make one.
+    pub fn check_limits(&self) -> Result<(), Diagnostic> {
+        limits::check_size(self.size()).and_then(|()| limits::check_depth(self.depth()))
     }
 
     pub fn as_bool(&self) -> Option<bool> {
@@ -137,7 +158,7 @@ impl Value {
 
     /// A map's entry; null where there is none.
     pub fn get(&self, key: &str) -> &Value {
-        if let Data::Map(entries) = &self.data { entries.get(key).unwrap_or(&NULL) } else { &NULL }
+        self.entry(key).unwrap_or(&NULL)
     }
 
     /// A list's items; none for anything else.
@@ -154,6 +175,19 @@ impl Value {
     /// A copy of a map with one entry set.
     pub fn with(&self, key: &str, value: Value) -> Value {
         Value::map(self.entries().map(|(key, value)| (key, value.clone())).chain([(key, value)]))
+    }
+
+    /// Adds a key that the map lacks. It copies the map only if that is shared.
+    pub(crate) fn push_entry(&mut self, key: &str, value: Value) {
+        if let Data::Map(entries) = &mut self.data {
+            self.summary = self.summary.holding(key, &value);
+            Arc::make_mut(entries).insert(key.to_owned(), value);
+        }
+    }
+
+    /// Unlike [`Value::get`], it tells null from absent.
+    pub(crate) fn entry(&self, key: &str) -> Option<&Value> {
+        if let Data::Map(entries) = &self.data { entries.get(key) } else { None }
     }
 
     /// `over` laid on this value as Helm lays one values file on another: maps merge, and all else, null too, replaces.
@@ -201,15 +235,8 @@ impl Value {
         self.items().iter().chain(self.entries().map(|(_, value)| value))
     }
 
-    fn any_leaf(&self, test: &impl Fn(&Value) -> bool) -> bool {
-        match self.data {
-            Data::List(_) | Data::Map(_) => self.children().any(|child| child.any_leaf(test)),
-            _ => test(self),
-        }
-    }
-
     pub(crate) fn secret_texts(&self) -> Vec<String> {
-        let own = self.to_text().filter(|_| self.secret && self.as_bool().is_none());
+        let own = self.to_text().filter(|_| self.has_secret() && self.as_bool().is_none());
         own.into_iter().chain(self.children().flat_map(Value::secret_texts)).collect()
     }
 
@@ -268,7 +295,7 @@ impl fmt::Debug for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let shown = self.to_json(&|leaf| match leaf {
             _ if leaf.is_unknown() => "(known after apply)".into(),
-            _ if leaf.secret => "(secret)".into(),
+            _ if leaf.has_secret() => "(secret)".into(),
             _ => leaf.reveal(),
         });
         write!(f, "{shown}")

@@ -1,7 +1,7 @@
 description: An EGS project and its administrator, on the controller's cluster.
 
 inputs:
-  name: {type: string, default: "${{ module.key }}"}
+  name: {type: name, default: "${{ module.key }}"}
   username: {type: string, default: admin, description: The user with read and write access}
   namespace: {type: string, default: kubeslice-controller, description: The controller's}
   spec: {type: map, default: {}, description: Merged over the generated spec}

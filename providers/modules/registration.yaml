@@ -1,7 +1,7 @@
 description: A worker's Cluster object in a project, on the controller's cluster, and the credentials issued for it.
 
 inputs:
-  name: {type: string, default: "${{ module.key }}"}
+  name: {type: name, default: "${{ module.key }}"}
   project: {type: map, description: "A project's outputs, or {name: NAME} for one that is made elsewhere"}
   telemetry: {type: map, default: {}, description: "enabled, endpoint, telemetryProvider"}
   geo_location: {type: map, default: {}, description: "cloudProvider, cloudRegion"}

@@ -90,6 +90,10 @@ impl Provider for Kubernetes {
         &MODULES
     }
 
+    fn home(&self) -> Option<PathBuf> {
+        std::env::home_dir()
+    }
+
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
         types::named(draft.type_name)?.describe(draft)
     }

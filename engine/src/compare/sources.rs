@@ -28,7 +28,12 @@ pub(super) fn of(config: &Config) -> HashMap<Address, Sources> {
             })
         };
         let conditions = Value::list(resource.meta.when.iter().map(|(condition, _)| condition.clone()));
-        let inputs = expr::evaluate_all(&resource.inputs.with("when", conditions), &bindings, &mut Vec::new());
+        let inputs = expr::evaluate_all(
+            &resource.inputs.with("when", conditions),
+            &bindings,
+            &Default::default(),
+            &mut Vec::new(),
+        );
         let identity = resource.description.identity.clone().unwrap_or_else(|| digest(&inputs));
         let named = |(name, output): (&str, &Value)| {
             let source =

@@ -9,6 +9,7 @@ use petgraph::visit::{DfsPostOrder, EdgeRef};
 use super::head::section;
 use super::meta;
 use crate::expr::{self, Reference};
+use crate::limits::{Budget, MAX_ERRORS};
 use crate::schema::{TypeSpec, names};
 use crate::yaml::{Entry, Node};
 use crate::{Diagnostic, Provider, Span, Value};
@@ -39,12 +40,12 @@ pub(super) enum ModuleSource {
 }
 
 impl Body {
-    pub fn parse(file: &Node, provider: &dyn Provider, errors: &mut Vec<Diagnostic>) -> Body {
+    pub fn parse(file: &Node, provider: &dyn Provider, budget: &Budget, errors: &mut Vec<Diagnostic>) -> Body {
         let items: Vec<Item> =
-            section(file, "resources", errors).iter().map(|entry| item(entry, provider, errors)).collect();
+            section(file, "resources", errors).iter().map(|entry| item(entry, provider, budget, errors)).collect();
         let outputs: Vec<_> = section(file, "outputs", errors)
             .iter()
-            .map(|entry| (entry.key.clone(), expr::parse_node(&entry.value, errors)))
+            .map(|entry| (entry.key.clone(), expr::parse_node(&entry.value, budget, errors)))
             .collect();
         let order = order(&items, &outputs, errors);
         let mut items: Vec<_> = items.into_iter().map(Some).collect();
@@ -52,7 +53,7 @@ impl Body {
     }
 }
 
-fn item(entry: &Entry, provider: &dyn Provider, errors: &mut Vec<Diagnostic>) -> Item {
+fn item(entry: &Entry, provider: &dyn Provider, budget: &Budget, errors: &mut Vec<Diagnostic>) -> Item {
     let bare =
         entry.key.strip_suffix(']').and_then(|key| key.split_once('[')).map_or(entry.key.as_str(), |(bare, _)| bare);
     if bare.is_empty() || !bare.chars().all(|character| character.is_ascii_alphanumeric() || "_-".contains(character)) {
@@ -75,7 +76,13 @@ fn item(entry: &Entry, provider: &dyn Provider, errors: &mut Vec<Diagnostic>) ->
             },
         ));
     }
-    Item { entry: entry.clone(), kind, parsed: expr::parse_node(&entry.value, errors) }
+    Item { entry: entry.clone(), kind, parsed: expr::parse_node(&with_helm_keys(&entry.value), budget, errors) }
+}
+
+/// Under `values`, a resource's own or a module's input, a bare key is what Helm would make of it.
+fn with_helm_keys(resource: &Node) -> Node {
+    let in_values = |map: &Node| map.with_entry("values", Node::with_typed_keys);
+    in_values(resource).with_entry("with", in_values)
 }
 
 fn kind(entry: &Entry, provider: &dyn Provider) -> Result<ItemKind, Diagnostic> {
@@ -119,7 +126,11 @@ fn order(items: &[Item], outputs: &[(String, Value)], errors: &mut Vec<Diagnosti
         items.iter().map(|item| (item.entry.key.as_str(), graph.add_node(()))).collect();
     let mut find = |key: &str, span: &Span| {
         let known = items.iter().map(|item| item.entry.key.as_str());
-        nodes.get(key).copied().ok_or_else(|| errors.push(Diagnostic::unknown("resource", key, known).at(span))).ok()
+        let found = nodes.get(key).copied();
+        if found.is_none() && errors.len() < MAX_ERRORS {
+            errors.push(Diagnostic::unknown("resource", key, known).at(span));
+        }
+        found
     };
     for (position, item) in items.iter().enumerate() {
         let listed = meta::ORDER_KEYS.iter().filter_map(|key| item.entry.value.get(key)).flat_map(Node::items);

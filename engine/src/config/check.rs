@@ -6,21 +6,30 @@ use std::sync::Arc;
 
 use super::Resource;
 use crate::expr::{self, Reference};
+use crate::limits::Budget;
+use crate::yaml::Node;
 use crate::{Address, Diagnostic, Provider, Span, Value, schema};
 
-/// Fills in each resource's preview and description, in order.
+/// The state is JSON, whose reader stops at 128 levels.
+const MAX_OUTPUT_DEPTH: usize = 64;
+
+/// Fills in each resource's preview and description, in order. It fails if they are too large.
 pub(super) fn describe_all(
     resources: &mut [Resource],
     outputs: &[(String, Value)],
     provider: &dyn Provider,
     state_only: bool,
     errors: &mut Vec<Diagnostic>,
-) {
+) -> Result<(), Diagnostic> {
+    let budget = &Budget::default();
     let mut previews: HashMap<Address, Value> = HashMap::new();
     let mut reported = HashSet::new();
     for resource in resources {
         let mut found = Vec::new();
-        let inputs = preview(&resource.inputs, &previews, &Value::NULL, &mut found);
+        let inputs = preview(&resource.inputs, &previews, &Value::NULL, budget, &mut found);
+        if budget.stops_at(&resource.origin) {
+            break;
+        }
         let mut failures = Vec::new();
         resource.preview = schema::conform(resource.spec.fields, &inputs, &mut failures);
         if !resource.preview.has_invalid() {
@@ -32,7 +41,7 @@ pub(super) fn describe_all(
             }
         }
         for value in resource.meta.when.iter().map(|(condition, _)| condition).chain([&resource.until]) {
-            preview(value, &previews, &resource.description.outputs, &mut found);
+            preview(value, &previews, &resource.description.outputs, budget, &mut found);
         }
         errors.extend(found.into_iter().map(|error| error.or_at(&resource.origin)));
         for failure in failures {
@@ -45,11 +54,26 @@ pub(super) fn describe_all(
         previews.insert(resource.address.clone(), resource.description.outputs.clone());
     }
     for (_, value) in outputs {
-        preview(value, &previews, &Value::NULL, errors);
+        preview(value, &previews, &Value::NULL, budget, errors);
     }
+    budget.check()
 }
 
-fn preview(value: &Value, previews: &HashMap<Address, Value>, own: &Value, errors: &mut Vec<Diagnostic>) -> Value {
+pub(super) fn deep_outputs(root: &Node, outputs: &[(String, Value)]) -> Vec<Diagnostic> {
+    let error = |(name, _): &(String, Value)| {
+        let error = Diagnostic::error(format!("the output `{name}` is nested more than {MAX_OUTPUT_DEPTH} deep"));
+        error.at(root.locate(&["outputs".into(), name.clone()]).unwrap_or(&root.span)).help("add `| to_json`")
+    };
+    outputs.iter().filter(|(_, value)| value.depth() > MAX_OUTPUT_DEPTH).map(error).collect()
+}
+
+fn preview(
+    value: &Value,
+    previews: &HashMap<Address, Value>,
+    own: &Value,
+    budget: &Budget,
+    errors: &mut Vec<Diagnostic>,
+) -> Value {
     let bindings = |reference: &Reference, _: &Span| {
         Ok(Some(match reference {
             Reference::Outputs(address) => previews.get(address).cloned().unwrap_or_else(Value::invalid),
@@ -57,7 +81,7 @@ fn preview(value: &Value, previews: &HashMap<Address, Value>, own: &Value, error
             _ => Value::unknown(),
         }))
     };
-    expr::evaluate_all(value, &bindings, errors)
+    expr::evaluate_all(value, &bindings, budget, errors)
 }
 
 /// The clashes that the config alone proves. Planning finds the rest.

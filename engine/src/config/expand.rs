@@ -12,6 +12,7 @@ use super::module::Module;
 use super::resource::Resource;
 use super::scope::Scope;
 use crate::expr::{self, Reference};
+use crate::limits::MAX_ERRORS;
 use crate::schema::{Shape, TypeSpec, parse_duration};
 use crate::yaml::{Entry, Node};
 use crate::{Address, Diagnostic, Provider, Source, Span, Value};
@@ -80,6 +81,9 @@ impl Expander<'_> {
         for item in &body.items {
             let first = self.resources.len();
             let value = self.item(item, frame, &scope.among(&siblings.values), &siblings);
+            if self.must_stop(0, item, frame) {
+                return Vec::new();
+            }
             siblings.values.insert(item.entry.key.clone(), value);
             siblings.ranges.insert(item.entry.key.clone(), first..self.resources.len());
         }
@@ -90,6 +94,16 @@ impl Expander<'_> {
     fn fail(&mut self, error: Diagnostic) -> Value {
         self.errors.push(error);
         Value::invalid()
+    }
+
+    /// Whether a limit has been met, or would be by `more` instances.
+    fn must_stop(&self, more: usize, item: &Item, frame: &Frame) -> bool {
+        let (budget, at) = (&self.head.scope.budget, &frame.call.as_ref().unwrap_or(&item.entry).key_span);
+        if self.taken.len() + more > MAX_INSTANCES {
+            let error = Diagnostic::error(format!("the config expands to more than {MAX_INSTANCES} resources"));
+            budget.refuse(error.at(at).help("split it into stacks"));
+        }
+        budget.stops_at(at) || self.errors.len() >= MAX_ERRORS
     }
 
     /// What `resources.KEY` gives for this item.
@@ -108,6 +122,7 @@ impl Expander<'_> {
         let each = scope.bind(item.parsed.get("for_each"), self.errors);
         let instances = match instances(&each) {
             _ if each.has_invalid() => return Value::invalid(),
+            Ok(instances) if self.must_stop(instances.len(), item, frame) => return Value::invalid(),
             Ok(instances) => instances,
             Err(error) => return self.fail(error.at(&for_each.value.span)),
         };
@@ -115,6 +130,9 @@ impl Expander<'_> {
         for batch in instances.chunks(batch) {
             let first = self.resources.len();
             for (key, value) in batch {
+                if self.must_stop(1, item, frame) {
+                    return Value::invalid();
+                }
                 let mut meta = meta.clone();
                 meta.moved_from = meta.moved_from.map(|old| old.instance(key));
                 meta.follows.extend_from_slice(&previous_batch);
@@ -155,12 +173,6 @@ impl Expander<'_> {
         siblings: &Siblings,
     ) -> Value {
         let (node, at) = (&item.entry.value, &item.entry.key_span);
-        if self.taken.len() >= MAX_INSTANCES {
-            return self.fail(
-                Diagnostic::error(format!("the config expands to more than {MAX_INSTANCES} resources"))
-                    .help("split it into stacks"),
-            );
-        }
         if !self.taken.insert(address.clone()) {
             return self.fail(
                 Diagnostic::error(format!("two resources have the address `{address}`")).at(at).help("rename one"),
@@ -197,6 +209,8 @@ impl Expander<'_> {
             .or(meta.timeout);
         meta.needs.extend(self.listed(item, "needs", frame, scope, siblings));
         meta.remove_after.extend(self.listed(item, "remove_after", frame, scope, siblings));
+        let edges = meta.needs.len() + meta.remove_after.len() + meta.follows.len();
+        scope.budget.spend(edges * size_of::<Address>() + address.as_str().len());
         match &item.kind {
             None => Value::invalid(),
             Some(ItemKind::Primitive(spec)) => self.primitive(item, spec, address, meta, frame, scope),
@@ -311,14 +325,15 @@ impl Expander<'_> {
         let cluster =
             meta.cluster.as_ref().map(|name| self.head.cluster_values.get(name)).filter(|cluster| !cluster.is_null());
         let key = meta.moved_from.as_ref().unwrap_or(&address).bare_key();
-        let inner = Scope::default()
+        let inner = scope
+            .blank()
             .with("clusters", self.head.cluster_values.clone())
             .with("module", Value::map([("key", Value::from(key))]))
             .with("cluster", cluster.cloned().unwrap_or(Value::NULL));
         let inputs = module.bind(&item.entry, &given, &frame.dir, &inner, self.errors);
         let (dir, call) = match kind {
             ModuleSource::File { path, .. } => {
-                (frame.dir.join(path).parent().map(Path::to_owned).unwrap_or_default(), None)
+                (self.locate(&frame.dir, path).parent().map(Path::to_owned).unwrap_or_default(), None)
             }
             _ => (frame.dir.clone(), frame.call.clone().or_else(|| Some(item.entry.clone()))),
         };
@@ -332,12 +347,21 @@ impl Expander<'_> {
             let relocate = |error: &mut Diagnostic| *error = relocated(error.clone(), call);
             self.errors[errors_before..].iter_mut().for_each(relocate);
         }
-        Ok(Value::map(outputs))
+        Ok(if self.must_stop(0, item, frame) { Value::invalid() } else { Value::map(outputs) })
+    }
+
+    /// Where a module is that a file in `dir` names.
+    fn locate(&self, dir: &Path, path: &str) -> PathBuf {
+        let in_home = path.strip_prefix("~/").and_then(|rest| Some(self.provider.home()?.join(rest)));
+        in_home.unwrap_or_else(|| dir.join(path.strip_prefix("./").unwrap_or(path)))
     }
 
     fn load(&mut self, kind: &ModuleSource, dir: &Path) -> Result<(PathBuf, Rc<Module>), Diagnostic> {
         let id = match kind {
-            ModuleSource::File { path, .. } => dir.join(path).canonicalize().unwrap_or_else(|_| dir.join(path)),
+            ModuleSource::File { path, .. } => {
+                let path = self.locate(dir, path);
+                path.canonicalize().unwrap_or(path)
+            }
             ModuleSource::BuiltIn { name, .. } => PathBuf::from(name),
         };
         if let Some(module) = self.modules.get(&id) {
@@ -345,11 +369,11 @@ impl Expander<'_> {
         }
         let source = match kind {
             ModuleSource::File { path, span } => {
-                Source::read(&dir.join(path.strip_prefix("./").unwrap_or(path))).map_err(|error| error.at(span))?
+                Source::read(&self.locate(dir, path)).map_err(|error| error.at(span))?
             }
             ModuleSource::BuiltIn { name, text } => Source::built_in(name, text),
         };
-        let module = Rc::new(Module::parse(&source, self.provider, self.errors)?);
+        let module = Rc::new(Module::parse(&source, self.provider, &self.head.scope.budget, self.errors)?);
         self.modules.insert(id.clone(), module.clone());
         Ok((id, module))
     }

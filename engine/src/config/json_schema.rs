@@ -14,7 +14,10 @@ use crate::{Diagnostic, Provider, Source};
 pub fn json_schema(provider: &dyn Provider) -> Result<Json, Diagnostic> {
     let mut types: Vec<(&str, Json)> = provider.types().iter().map(|spec| (spec.name, primitive(spec))).collect();
     for (name, text) in provider.modules() {
-        types.push((name, module(&Module::parse(&Source::built_in(name, text), provider, &mut Vec::new())?)));
+        types.push((
+            name,
+            module(&Module::parse(&Source::built_in(name, text), provider, &Default::default(), &mut Vec::new())?),
+        ));
     }
     let names = Vec::from_iter(types.iter().map(|(name, _)| *name));
     let path = json!({"type": "string", "pattern": "[/.]", "description": "The path of a module"});

@@ -50,6 +50,8 @@ pub struct Config {
     pub(crate) outputs: Vec<(String, Value)>,
 }
 
+const MOST_ERRORS_SHOWN: usize = 100;
+
 const KEYS: [&str; 8] = ["version", "name", "state", "vars", "secrets", "clusters", "resources", "outputs"];
 
 impl Config {
@@ -62,9 +64,13 @@ impl Config {
     ) -> Result<Config, Vec<Diagnostic>> {
         let mut errors = root.check_keys("the config", &KEYS);
         let head = head::Head::read(root, options, &mut errors);
-        let body = body::Body::parse(root, provider, &mut errors);
+        let body = body::Body::parse(root, provider, &head.scope.budget, &mut errors);
         let (mut resources, outputs) = expand::expand(&head, &body, dir, provider, &mut errors);
-        check::describe_all(&mut resources, &outputs, provider, options.state_only, &mut errors);
+        // Past a limit, the other errors may be of its making.
+        let at_the_top = |error: Diagnostic| error.or_at(&root.span);
+        head.scope.budget.check().map_err(at_the_top)?;
+        check::describe_all(&mut resources, &outputs, provider, options.state_only, &mut errors).map_err(at_the_top)?;
+        errors.extend(check::deep_outputs(root, &outputs));
         let config = Config {
             name: head.name,
             dir: dir.to_owned(),
@@ -78,6 +84,10 @@ impl Config {
             errors.extend(check::conflicts(&config.resources));
         }
         Diagnostic::tidy(&mut errors);
+        if errors.len() > MOST_ERRORS_SHOWN {
+            errors.truncate(MOST_ERRORS_SHOWN);
+            errors.push(Diagnostic::error("there are more errors").help("correct those above, and try again"));
+        }
         if errors.is_empty() { Ok(config) } else { Err(errors) }
     }
 

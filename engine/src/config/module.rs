@@ -4,8 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::body::Body;
-use super::head::section;
+use super::head::{is_label, section};
 use super::scope::Scope;
+use crate::limits::Budget;
 use crate::schema::Shape;
 use crate::yaml::{self, Duplicates, Entry, Node};
 use crate::{Diagnostic, Provider, Source, Value};
@@ -20,14 +21,16 @@ pub(super) struct Input {
     pub name: String,
     pub shape: Shape,
     is_path: bool,
+    is_name: bool,
     secret: bool,
     /// `None` if the input is required.
     pub default: Option<Node>,
 }
 
-const TYPES: [(&str, Shape); 8] = [
+const TYPES: [(&str, Shape); 9] = [
     ("any", Shape::Any),
     ("string", Shape::Text),
+    ("name", Shape::Text),
     ("path", Shape::Text),
     ("bool", Shape::Bool),
     ("integer", Shape::Count),
@@ -40,13 +43,14 @@ impl Module {
     pub fn parse(
         source: &Arc<Source>,
         provider: &dyn Provider,
+        budget: &Budget,
         errors: &mut Vec<Diagnostic>,
     ) -> Result<Module, Diagnostic> {
         let file = yaml::single(source, Duplicates::Refuse)?;
         errors
             .extend(file.check_keys("a module", &["version", "description", "inputs", "vars", "resources", "outputs"]));
         let inputs = section(&file, "inputs", errors).iter().map(|entry| input(entry, errors)).collect();
-        Ok(Module { body: Body::parse(&file, provider, errors), inputs, file })
+        Ok(Module { body: Body::parse(&file, provider, budget, errors), inputs, file })
     }
 
     /// What `inputs` gives inside the module. `call` is the resource that uses it, and `given` its evaluated `with`.
@@ -69,10 +73,8 @@ impl Module {
             let name = &input.name;
             let span = with.and_then(|with| with.get(name)).map_or(fallback, |node| &node.span);
             let value = match (given.get(name), &input.default) {
-                (value, _) if !value.is_null() => {
-                    input.shape.check(name, value).map(|value| input.anchored(value, dir))
-                }
-                (_, Some(default)) => input.shape.check(name, &scope.evaluate(default, errors)),
+                (value, _) if !value.is_null() => input.check(value).map(|value| input.anchored(value, dir)),
+                (_, Some(default)) => input.check(&scope.evaluate(default, errors)),
                 (_, None) => Err(Diagnostic::error(format!("`{}` lacks the input `{name}`", call.key))
                     .help(format!("add `{name}:` under `with:`"))),
             };
@@ -86,6 +88,18 @@ impl Module {
 }
 
 impl Input {
+    fn check(&self, value: &Value) -> Result<Value, Diagnostic> {
+        let value = self.shape.check(&self.name, value)?;
+        let is_name = |text: &str| text.len() <= 253 && text.split('.').all(is_label);
+        if self.is_name && value.as_str().is_some_and(|text| !is_name(text)) {
+            let error = Diagnostic::error(format!("this `{}` cannot name a Kubernetes object", self.name));
+            return Err(
+                error.help(format!("set `{}` to lower-case letters, digits, and inner hyphens or dots", self.name))
+            );
+        }
+        Ok(value)
+    }
+
     /// A path starts at the file that wrote it, not at the module's.
     fn anchored(&self, value: Value, dir: &Path) -> Value {
         let path = value.as_str().filter(|path| self.is_path && !path.starts_with('~') && !path.contains("://"));
@@ -113,6 +127,7 @@ fn input(entry: &Entry, errors: &mut Vec<Diagnostic>) -> Input {
         name: entry.key.clone(),
         shape: shape.unwrap_or(Shape::Any),
         is_path: type_name == "path",
+        is_name: type_name == "name",
         secret: Scope::default().fixed(node, "secret", Shape::Bool, errors).as_bool() == Some(true),
         default: node.entry("default").map(|default| default.value.clone()),
     }

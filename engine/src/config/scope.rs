@@ -1,10 +1,12 @@
 //! The names that expressions see while a file is compiled.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use indexmap::IndexMap;
 
 use crate::expr::{self, Reference};
+use crate::limits::Budget;
 use crate::schema::Shape;
 use crate::yaml::Node;
 use crate::{Diagnostic, Span, Value};
@@ -14,24 +16,36 @@ pub(super) struct Scope<'a> {
     names: IndexMap<&'static str, Value>,
     /// What `resources.KEY` gives, for the keys expanded so far.
     siblings: Option<&'a HashMap<String, Value>>,
+    /// One for all the scopes of a config.
+    pub budget: Rc<Budget>,
 }
 
 impl<'a> Scope<'a> {
+    /// With no names.
+    pub fn blank(&self) -> Scope<'static> {
+        Scope { budget: self.budget.clone(), ..Scope::default() }
+    }
+
     pub fn with(mut self, name: &'static str, value: Value) -> Scope<'a> {
         self.names.insert(name, value);
         self
     }
 
     pub fn among<'b>(&self, siblings: &'b HashMap<String, Value>) -> Scope<'b> {
-        Scope { names: self.names.clone(), siblings: Some(siblings) }
+        Scope { names: self.names.clone(), siblings: Some(siblings), budget: self.budget.clone() }
     }
 
     pub fn bind(&self, parsed: &Value, errors: &mut Vec<Diagnostic>) -> Value {
-        expr::evaluate_all(parsed, &|reference: &Reference, span: &Span| self.resolve(reference, span), errors)
+        expr::evaluate_all(
+            parsed,
+            &|reference: &Reference, span: &Span| self.resolve(reference, span),
+            &self.budget,
+            errors,
+        )
     }
 
     pub fn evaluate(&self, node: &Node, errors: &mut Vec<Diagnostic>) -> Value {
-        let parsed = expr::parse_node(node, errors);
+        let parsed = expr::parse_node(node, &self.budget, errors);
         self.bind(&parsed, errors)
     }
 
@@ -56,13 +70,15 @@ impl<'a> Scope<'a> {
     /// Adds `vars`, each of which may use those above it.
     pub fn with_vars(mut self, declared: Option<&Node>, overrides: &Value, errors: &mut Vec<Diagnostic>) -> Scope<'a> {
         errors.extend(declared.and_then(|node| node.check_map("`vars`")));
-        let mut vars = Value::map::<String>([]);
+        self = self.with("vars", Value::map::<String>([]));
         for entry in declared.map_or(&[][..], Node::entries) {
-            self = self.with("vars", vars.clone());
-            let overridden = overrides.entries().find(|(name, _)| *name == entry.key).map(|(_, value)| value.clone());
-            vars = vars.with(&entry.key, overridden.unwrap_or_else(|| self.evaluate(&entry.value, errors)));
+            let value = overrides.entry(&entry.key).cloned().unwrap_or_else(|| self.evaluate(&entry.value, errors));
+            if self.budget.stops_at(&entry.key_span) {
+                break;
+            }
+            self.names["vars"].push_entry(&entry.key, value);
         }
-        self.with("vars", vars)
+        self
     }
 
     fn resolve(&self, reference: &Reference, span: &Span) -> Result<Option<Value>, Diagnostic> {

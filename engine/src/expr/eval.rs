@@ -2,7 +2,8 @@
 
 use super::function::Function;
 use super::operator::{self, Fault, truthy};
-use super::{Op, Pending, Reference};
+use super::{Op, Pending, Reference, growth};
+use crate::limits::{self, Budget, MAX_ERRORS};
 use crate::value::Data;
 use crate::{Diagnostic, Span, Value};
 
@@ -13,28 +14,49 @@ impl<F: Fn(&Reference, &Span) -> Result<Option<Value>, Diagnostic>> Bindings for
 
 /// Stops at the first error. Under a condition that is unknown, a branch that fails is unknown too.
 pub(crate) fn evaluate(value: &Value, bindings: &dyn Bindings) -> Result<Value, Diagnostic> {
-    Evaluator { bindings, report_branches: false }.value(value).map_err(|fault| fault.diagnostic)
+    let evaluator = Evaluator { bindings, budget: &Budget::default(), report_branches: false };
+    evaluator.value(value).map_err(|fault| fault.diagnostic)
 }
 
 /// Goes on after an error, leaving an invalid leaf. A branch that may be taken must not fail.
-pub(crate) fn evaluate_all(value: &Value, bindings: &dyn Bindings, errors: &mut Vec<Diagnostic>) -> Value {
-    match &value.data {
-        _ if value.is_known() => value.clone(),
-        Data::List(items) => Value::list(items.iter().map(|item| evaluate_all(item, bindings, errors))),
-        Data::Map(_) => Value::map(value.entries().map(|(key, item)| (key, evaluate_all(item, bindings, errors)))),
-        _ => Evaluator { bindings, report_branches: true }.value(value).unwrap_or_else(|fault| {
-            errors.push(fault.diagnostic);
-            Value::invalid()
-        }),
-    }
+pub(crate) fn evaluate_all(
+    value: &Value,
+    bindings: &dyn Bindings,
+    budget: &Budget,
+    errors: &mut Vec<Diagnostic>,
+) -> Value {
+    let result = Evaluator { bindings, budget, report_branches: true }.each_leaf(value, errors);
+    budget.spend(result.size());
+    if budget.is_over() { Value::invalid() } else { result }
 }
 
 struct Evaluator<'a> {
     bindings: &'a dyn Bindings,
+    budget: &'a Budget,
     report_branches: bool,
 }
 
 impl Evaluator<'_> {
+    fn each_leaf(&self, value: &Value, errors: &mut Vec<Diagnostic>) -> Value {
+        let pending = match &value.data {
+            _ if value.is_known() => return value.clone(),
+            _ if self.budget.is_over() || errors.len() >= MAX_ERRORS => return Value::invalid(),
+            Data::Pending(pending) => pending,
+            Data::List(items) => return Value::list(items.iter().map(|item| self.each_leaf(item, errors))),
+            _ => return Value::map(value.entries().map(|(key, item)| (key, self.each_leaf(item, errors)))),
+        };
+        let (Pending::Reference(_, span) | Pending::Call(_, _, span)) = &**pending else { return value.clone() };
+        let result = self.value(value).unwrap_or_else(|fault| {
+            errors.push(fault.diagnostic);
+            Value::invalid()
+        });
+        // What is merely read can grow too: each var may be a list that holds the one above it twice.
+        if let Err(error) = result.check_limits() {
+            self.budget.refuse(error.at(span));
+        }
+        result
+    }
+
     fn value(&self, value: &Value) -> Result<Value, Fault> {
         let pending = match &value.data {
             _ if value.is_known() => return Ok(value.clone()),
@@ -53,8 +75,30 @@ impl Evaluator<'_> {
         Ok(evaluated.map_or_else(|| value.clone(), |evaluated| evaluated.secret_if(value.has_secret())))
     }
 
+    /// A plain loop: `collect` would put a dozen frames on the stack for each operator of a long chain.
     fn all(&self, values: &[Value]) -> Result<Vec<Value>, Fault> {
-        values.iter().map(|value| self.value(value)).collect()
+        let mut results = Vec::with_capacity(values.len());
+        for value in values {
+            results.push(self.value(value)?);
+        }
+        Ok(results)
+    }
+
+    /// The result within the limits, or `None` while too little is known.
+    fn apply(&self, op: Op, arguments: &[Value], span: &Span) -> Result<Option<Value>, Fault> {
+        // It makes nothing, and what a lookup has found may be of any size.
+        if op == Op::Index {
+            return operator::apply(op, arguments);
+        }
+        if self.budget.stops_at(span) {
+            self.budget.check()?;
+        }
+        let refuse = |error: Diagnostic| self.budget.refuse(error.at(span));
+        limits::check_size(growth::foreseen(op, arguments)).map_err(refuse)?;
+        let Some(result) = operator::apply(op, arguments)? else { return Ok(None) };
+        result.check_limits().map_err(refuse)?;
+        self.budget.spend(result.size());
+        Ok(Some(result))
     }
 
     fn call(&self, op: Op, arguments: &[Value], span: &Span) -> Result<Value, Fault> {
@@ -63,7 +107,7 @@ impl Evaluator<'_> {
             (arguments.split_first(), is_default || matches!(op, Op::If | Op::And | Op::Or))
         else {
             let arguments = self.all(arguments)?;
-            let result = operator::apply(op, &arguments).map_err(|fault| fault.at(span))?;
+            let result = self.apply(op, &arguments, span).map_err(|fault| fault.at(span))?;
             return Ok(result.unwrap_or_else(|| deferred(op, arguments, span)));
         };
         let first = match self.value(first) {

@@ -205,6 +205,9 @@ impl Function {
             (Function::Labelled | Function::Where | Function::Reject, [items, wanted])
                 if collection(items) && wanted.is_map() =>
             {
+                if self == Function::Labelled {
+                    check_near_labels(items, wanted)?;
+                }
                 self.filter(items, wanted)
             }
             _ => return Err(self.misuse(&arguments.iter().map(Value::kind).collect::<Vec<_>>().join(" and "))),
@@ -247,6 +250,23 @@ impl Function {
             Value::list(items.children().zip(verdicts).filter(|(_, keep)| *keep).map(|(item, _)| item.clone()))
         })
     }
+}
+
+/// A slip in a label would take its cluster out of the fleet, and so remove all that is on it.
+fn check_near_labels(items: &Value, wanted: &Value) -> Result<(), Diagnostic> {
+    let plain = |value: &Value| value.as_str().filter(|_| !value.has_secret()).map(str::to_owned);
+    let loose = |text: &str| text.trim().to_lowercase();
+    for (key, wanted) in wanted.entries() {
+        let wanted: Vec<String> = wanted.items().iter().chain([wanted]).filter_map(plain).collect();
+        let labels = items.children().filter_map(|item| plain(item.get("labels").get(key)));
+        for found in labels.filter(|found| !wanted.contains(found)) {
+            if let Some(near) = wanted.iter().find(|wanted| loose(wanted) == loose(&found)) {
+                let error = format!("a label `{key}` is {found:?}, which differs from {near:?} only in case or spaces");
+                return Err(Diagnostic::error(error).help("spell the two alike, or give the label another value"));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// A map without its nulls, or the maps that hold nothing else. What is unknown stays, so the shape is known.

@@ -20,6 +20,9 @@ pub(super) struct LexError {
     pub at: usize,
 }
 
+/// Bounds how deep evaluation recurses.
+const MAX_TOKENS: usize = 1000;
+
 const SYMBOLS: [&str; 24] = [
     "==", "!=", "<=", ">=", "<", ">", "(", ")", "[", "]", "{", "}", ".", ",", ":", "|", "=", "+", "-", "*", "//", "/",
     "%", "~",
@@ -35,6 +38,13 @@ pub(super) fn tokens(text: &str) -> Result<Vec<(Token, Range<usize>)>, LexError>
         let fail = |message, help| LexError { message, help, at };
         let after_dot = matches!(tokens.last(), Some((Token::Symbol("."), _)));
         let (token, length) = match rest.chars().next() {
+            _ if tokens.len() == MAX_TOKENS => {
+                return Err(LexError {
+                    message: "this expression is too long",
+                    help: "move parts of it to `vars`",
+                    at: 0,
+                });
+            }
             None => return Err(LexError { message: "`${{` is never closed", help: "end it with `}}`", at: 0 }),
             Some('}') if open_braces == 0 && rest.starts_with("}}") => (Token::End, 2),
             Some(quote @ ('"' | '\'')) => {

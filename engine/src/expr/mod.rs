@@ -6,6 +6,7 @@
 
 mod eval;
 mod function;
+mod growth;
 mod lex;
 mod operator;
 mod parse;

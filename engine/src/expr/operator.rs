@@ -64,7 +64,7 @@ pub(super) fn apply(op: Op, arguments: &[Value]) -> Result<Option<Value>, Fault>
             return Ok(Some(Value::list(left.items().iter().chain(right.items()).cloned())));
         }
         (Op::Binary(Binary::In), [key, map]) if map.is_map() => {
-            let found = map.entries().any(|(name, _)| Some(name) == key.as_str());
+            let found = key.as_str().and_then(|name| map.entry(name)).is_some();
             return Ok(Some(Value::from(found).secret_if(key.has_secret())));
         }
         (Op::Not, [operand]) => (!truthy(operand)).into(),

@@ -6,11 +6,11 @@ use super::function::Function;
 use super::lex::{self, Token};
 use super::operator::Binary;
 use super::{Op, Pending, Reference};
+use crate::limits::{Budget, MAX_ERRORS};
 use crate::yaml::{Kind, Node};
 use crate::{Diagnostic, Span, Value};
 
-/// Bounds how deep parsing and evaluation recurse.
-const MAX_TOKENS: usize = 1000;
+/// Bounds how deep parsing recurses.
 const MAX_DEPTH: usize = 32;
 
 /// Binary operators, loosest first. `not` stands between the second level and the third.
@@ -38,23 +38,26 @@ const LEVELS: [&[(&str, Op)]; 6] = [
 const COMPARISON: usize = 2;
 
 /// A node's value, with an invalid leaf and an error for each expression that does not parse.
-pub(crate) fn parse_node(node: &Node, errors: &mut Vec<Diagnostic>) -> Value {
+pub(crate) fn parse_node(node: &Node, budget: &Budget, errors: &mut Vec<Diagnostic>) -> Value {
     match &node.kind {
         Kind::Scalar(value) => match value.as_str().filter(|text| text.contains("${{")) {
             None => value.clone(),
-            Some(text) => template(text, &node.span).unwrap_or_else(|error| {
-                errors.push(error);
-                Value::invalid()
-            }),
+            Some(_) if budget.stops_at(&node.span) || errors.len() >= MAX_ERRORS => Value::invalid(),
+            Some(text) => {
+                template(text, &node.span).inspect(|parsed| budget.spend(parsed.size())).unwrap_or_else(|error| {
+                    errors.push(error);
+                    Value::invalid()
+                })
+            }
         },
         Kind::Literal(value) => value.clone(),
-        Kind::List(items) => Value::list(items.iter().map(|item| parse_node(item, errors))),
+        Kind::List(items) => Value::list(items.iter().map(|item| parse_node(item, budget, errors))),
         Kind::Map(entries) => Value::map(entries.iter().map(|entry| {
-            if entry.key.contains("${{") {
+            if entry.key.contains("${{") && errors.len() < MAX_ERRORS {
                 let error = Diagnostic::error("a key cannot hold an expression").at(&entry.key_span);
                 errors.push(error.help("make the whole map an expression: `\"${{ {vars.name: 1} }}\"`"));
             }
-            (&entry.key, parse_node(&entry.value, errors))
+            (&entry.key, parse_node(&entry.value, budget, errors))
         })),
     }
 }
@@ -72,9 +75,6 @@ fn template(text: &str, span: &Span) -> Result<Value, Diagnostic> {
             .map_err(|error| Diagnostic::error(error.message).at(&place.of(error.at..error.at + 1)).help(error.help))?;
         let length = tokens.last().map_or(0, |(_, range)| range.end);
         let mut parser = Parser { tokens, next: 0, depth: 0, place };
-        if parser.tokens.len() > MAX_TOKENS {
-            return Err(parser.too_complex());
-        }
         parts.push(parser.expression()?);
         if *parser.peek() != Token::End {
             return Err(parser.expected("`}}`"));
@@ -154,9 +154,7 @@ impl Parser<'_> {
     }
 
     fn too_complex(&self) -> Diagnostic {
-        Diagnostic::error("this expression is too long or too deeply nested")
-            .at(&self.since(0))
-            .help("move parts of it to `vars`")
+        Diagnostic::error("this expression is too deeply nested").at(&self.since(0)).help("move parts of it to `vars`")
     }
 
     fn call(&self, op: Op, arguments: impl Into<Vec<Value>>, first: usize) -> Value {

@@ -27,7 +27,10 @@ pub(super) fn has_references(value: &Value) -> bool {
 
 fn collect(value: &Value, required: bool, mut path: Vec<String>, found: &mut Vec<Read>) {
     let Data::Pending(pending) = &value.data else {
-        return value.children().for_each(|child| collect(child, required, Vec::new(), found));
+        return value
+            .children()
+            .filter(|child| !child.is_known())
+            .for_each(|child| collect(child, required, Vec::new(), found));
     };
     let (op, arguments) = match &**pending {
         Pending::Unknown | Pending::Invalid => return,

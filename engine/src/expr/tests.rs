@@ -7,7 +7,7 @@ use crate::{Diagnostic, Source};
 fn parse(text: &str) -> Result<Value, Diagnostic> {
     let node = yaml::single(&Source::new("f", format!("|-\n  {text}\n")), Duplicates::Refuse)?;
     let mut errors = Vec::new();
-    let value = parse_node(&node, &mut errors);
+    let value = parse_node(&node, &Default::default(), &mut errors);
     errors.pop().map_or(Ok(value), Err)
 }
 

@@ -138,6 +138,26 @@ fn labels_choose_clusters() {
 }
 
 #[test]
+fn a_label_that_nearly_matches_does_not_drop_its_cluster() {
+    for slip in ["role: Worker", "role: 'worker '"] {
+        let mut stack =
+            Stack::new(FLEET, "\n  a:\n    type: thing\n    for_each: ${{ clusters | labelled(role='worker') }}");
+        stack.edit("east: {labels: {role: worker", &format!("east: {{labels: {{{slip}"));
+        assert_says(&stack.errors(), "only in case or spaces");
+    }
+}
+
+#[test]
+fn an_input_that_names_an_object_is_checked_at_the_call() {
+    let module = [("m.yaml", "inputs: {of: name}")];
+    assert!(with_files(" {m: {type: ./m.yaml, with: {of: gpu-1.west}}}", &module).0.compile().is_ok());
+    for name in ["West", "'a b'", "zoë", "''", "a-"] {
+        let (stack, _dir) = with_files(&format!("\n  m:\n    type: ./m.yaml\n    with: {{of: {name}}}"), &module);
+        assert_says(&stack.errors(), "egs.yaml:7: this `of` cannot name a Kubernetes object");
+    }
+}
+
+#[test]
 fn when_false_removes_and_skip_leaves() {
     let mut stack = Stack::applied(
         ONE_CLUSTER,

@@ -6,6 +6,7 @@ mod fake;
 mod fallout;
 mod guards;
 mod lifecycle;
+mod limits;
 mod lookups;
 mod model;
 mod ordering;

@@ -2,9 +2,11 @@
 
 mod read;
 mod scalar;
+mod syntax;
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 pub use read::{Duplicates, documents, single};
 pub(crate) use scalar::plain as plain_scalar;
 
@@ -54,20 +56,40 @@ impl Node {
         Node { span: span.clone(), kind: Kind::Map(entries.into_iter().map(entry).collect()) }
     }
 
-    /// As Helm and kubectl turn it into JSON: a bare key is typed like a value, so `on` becomes `true`.
+    /// As Helm and kubectl turn it into JSON.
     pub fn to_json_with_typed_keys(&self) -> serde_json::Value {
-        let key = |entry: &Entry| match scalar::plain(&entry.key).reveal() {
-            typed if (typed.is_boolean() || typed.is_number()) && entry.key_span.text() == entry.key => {
-                typed.to_string()
+        self.with_typed_keys().to_value().reveal()
+    }
+
+    /// As Helm and kubectl read it: a bare key is typed like a value, so `on` becomes `true`.
+    pub fn with_typed_keys(&self) -> Node {
+        let typed = |entry: &Entry| {
+            let is_bare = entry.key_span.text() == entry.key;
+            let key =
+                is_bare.then(|| scalar::key(&scalar::plain(&entry.key))).flatten().unwrap_or_else(|| entry.key.clone());
+            (key.clone(), Entry { key, key_span: entry.key_span.clone(), value: entry.value.with_typed_keys() })
+        };
+        let kind = match &self.kind {
+            Kind::List(items) => Kind::List(items.iter().map(Node::with_typed_keys).collect()),
+            Kind::Map(entries) => {
+                Kind::Map(entries.iter().map(typed).collect::<IndexMap<_, _>>().into_values().collect())
             }
-            _ => entry.key.clone(),
+            leaf => leaf.clone(),
+        };
+        Node { span: self.span.clone(), kind }
+    }
+
+    /// A copy in which the value of `key`, if it has one, is what `change` makes of it.
+    pub(crate) fn with_entry(&self, key: &str, change: impl Fn(&Node) -> Node) -> Node {
+        let changed = |entry: &Entry| match entry.key == key {
+            true => Entry { value: change(&entry.value), ..entry.clone() },
+            false => entry.clone(),
         };
         match &self.kind {
-            Kind::List(items) => items.iter().map(Node::to_json_with_typed_keys).collect(),
             Kind::Map(entries) => {
-                entries.iter().map(|entry| (key(entry), entry.value.to_json_with_typed_keys())).collect()
+                Node { span: self.span.clone(), kind: Kind::Map(entries.iter().map(changed).collect()) }
             }
-            _ => self.to_value().reveal(),
+            _ => self.clone(),
         }
     }
 

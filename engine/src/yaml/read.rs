@@ -3,29 +3,39 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use granit_parser::{Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag};
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use granit_parser::{Event, Marker, Parser, ScalarStyle, StrInput, Tag};
 use indexmap::IndexMap;
 
-use super::{Entry, Kind, Node, scalar};
+use super::{Entry, Kind, Node, scalar, syntax};
 use crate::{Diagnostic, Source, Span, Value};
 
 /// Counted with aliases expanded, so that a small file cannot stand for a huge one.
 const MAX_NODES: usize = 4_000_000;
+const MAX_TEXT_BYTES: usize = 64 << 20;
 const MAX_DEPTH: usize = 128;
 
 /// What a key means when its map already has it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Duplicates {
     Refuse,
-    /// As in Helm, for files that are not ours.
+    /// For files that are not ours, which are read as Helm and kubectl read them in other ways too: a bare key is
+    /// typed like a value, and `<<` wins over the keys above it.
     LastWins,
 }
 
 /// Every document that is not empty.
 pub fn documents(source: &Arc<Source>, duplicates: Duplicates) -> Result<Vec<Node>, Diagnostic> {
+    // The parser would take it for the end, and drop the rest.
+    if let Some(at) = source.text().find('\0') {
+        let error = Diagnostic::error("invalid YAML: there is a NUL character here").at(&Span::new(source, at..at + 1));
+        return Err(error.help("save the file as UTF-8 text"));
+    }
     let options = granit_parser::options! { block_scalar_eof_without_line_feed: true };
     let parser = Parser::new_from_str_with_options(source.text(), options);
-    let mut reader = Reader { source, parser, duplicates, anchors: HashMap::new(), nodes: 0, deepest: 0 };
+    let mut reader =
+        Reader { source, parser, duplicates, anchors: HashMap::new(), size: Size::default(), deepest: 0, sound: 0 };
     let mut documents = Vec::new();
     loop {
         match reader.next()? {
@@ -47,9 +57,16 @@ pub fn single(source: &Arc<Source>, duplicates: Duplicates) -> Result<Node, Diag
     }
 }
 
+#[derive(Clone, Copy, Default)]
+struct Size {
+    nodes: usize,
+    /// In bytes.
+    text: usize,
+}
+
 struct Anchor {
     node: Node,
-    nodes: usize,
+    size: Size,
     height: usize,
 }
 
@@ -58,17 +75,25 @@ struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     duplicates: Duplicates,
     anchors: HashMap<usize, Anchor>,
-    nodes: usize,
+    size: Size,
     deepest: usize,
+    /// The offset up to which the text is known to be in order.
+    sound: usize,
 }
 
 impl<'a> Reader<'a> {
     fn next(&mut self) -> Result<(Event<'a>, Span), Diagnostic> {
         match self.parser.next() {
             Some(Ok((event, span))) => {
-                Ok((event, Span::new(self.source, self.offset(&span.start)..self.offset(&span.end))))
+                let span = Span::new(self.source, self.offset(&span.start)..self.offset(&span.end));
+                // A quote that was left open is closed by the next one, and the trouble shows only after that.
+                let is_quoted = matches!(event, Event::Scalar { .. }) && span.text().starts_with(['"', '\'']);
+                self.sound = self.sound.max(if is_quoted { span.range.start } else { span.range.end });
+                Ok((event, span))
             }
-            Some(Err(error)) => Err(self.syntax_error(&error)),
+            Some(Err(error)) => {
+                Err(syntax::explain(self.source, &error.info(), self.sound, self.offset(error.marker())))
+            }
             None => Ok((Event::stream_end(), Span::new(self.source, 0..0))),
         }
     }
@@ -78,28 +103,14 @@ impl<'a> Reader<'a> {
         marker.byte_offset().unwrap_or_else(|| text.char_indices().nth(marker.index()).map_or(text.len(), |(at, _)| at))
     }
 
-    fn syntax_error(&self, error: &ScanError) -> Diagnostic {
-        let text = self.source.text();
-        let at = Span::new(self.source, self.offset(error.marker())..text.len());
-        let line_start = text[..at.range.start].rfind('\n').map_or(0, |newline| newline + 1);
-        let line = Span::new(self.source, line_start..text.len()).first_line();
-        let help = if line.text().contains("${{") {
-            "put quotes around a `${{ }}` that stands inside `{…}` or `[…]`, or that holds `: `"
-        } else if line.text().trim_start_matches(' ').starts_with('\t') {
-            "indent with spaces; YAML does not allow tabs there"
-        } else if text[..line.range.end].lines().rev().take(3).any(|line| line.contains('\u{a0}')) {
-            "this line or one just above has a no-break space (U+00A0), as text from a web page often does; retype it"
-        } else {
-            "check the quotes and the indentation here and on the lines above"
-        };
-        Diagnostic::error(format!("invalid YAML: {}", error.info())).at(&at).help(help)
-    }
-
-    fn count(&mut self, nodes: usize, depth: usize, span: &Span) -> Result<(), Diagnostic> {
-        self.nodes += nodes;
+    fn count(&mut self, size: Size, depth: usize, span: &Span) -> Result<(), Diagnostic> {
+        self.size = Size { nodes: self.size.nodes + size.nodes, text: self.size.text + size.text };
         self.deepest = self.deepest.max(depth);
         let problem = match () {
-            () if self.nodes > MAX_NODES => format!("expands to more than {MAX_NODES} values"),
+            () if self.size.nodes > MAX_NODES => format!("expands to more than {MAX_NODES} values"),
+            () if self.size.text > MAX_TEXT_BYTES => {
+                format!("expands to more than {} MiB of text", MAX_TEXT_BYTES >> 20)
+            }
             () if depth > MAX_DEPTH => format!("is nested more than {MAX_DEPTH} deep"),
             () => return Ok(()),
         };
@@ -107,8 +118,9 @@ impl<'a> Reader<'a> {
     }
 
     fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Node, Diagnostic> {
-        let (nodes_before, deepest_before) = (self.nodes, std::mem::take(&mut self.deepest));
-        self.count(1, depth, &span)?;
+        let (before, deepest_before) = (self.size, std::mem::take(&mut self.deepest));
+        let text = if let Event::Scalar { value, .. } = &event { value.len() } else { 0 };
+        self.count(Size { nodes: 1, text }, depth, &span)?;
         let anchor = event.anchor_id();
         let node = match event {
             Event::Scalar { value, style, tag, .. } => {
@@ -123,14 +135,14 @@ impl<'a> Reader<'a> {
                         .help("remove it"));
                 };
                 let node = anchor.node.clone();
-                self.count(anchor.nodes, depth + anchor.height, &span)?;
+                self.count(anchor.size, depth + anchor.height, &span)?;
                 node
             }
             _ => return Err(Diagnostic::error("invalid YAML: a value was expected").at(&span)),
         };
         if let Some(id) = anchor {
-            let (nodes, height) = (self.nodes - nodes_before, self.deepest - depth);
-            self.anchors.insert(id, Anchor { node: node.clone(), nodes, height });
+            let size = Size { nodes: self.size.nodes - before.nodes, text: self.size.text - before.text };
+            self.anchors.insert(id, Anchor { node: node.clone(), size, height: self.deepest - depth });
         }
         self.deepest = self.deepest.max(deepest_before);
         Ok(node)
@@ -160,10 +172,19 @@ impl<'a> Reader<'a> {
                 value.span = key.span.clone();
             }
             if key.span.text() == "<<" {
-                inherited.extend(merge_sources(&value)?.iter().flat_map(Node::entries).cloned());
+                let sources = merge_sources(&value)?.iter();
+                match self.duplicates {
+                    Duplicates::Refuse => inherited.extend(sources.flat_map(Node::entries).cloned()),
+                    Duplicates::LastWins => {
+                        entries.extend(sources.rev().flat_map(Node::entries).map(|it| (it.key.clone(), it.clone())))
+                    }
+                }
                 continue;
             }
-            let name = key.to_value().to_text().or_else(|| key.is_null().then(|| key.span.text().to_owned()));
+            let typed = (self.duplicates == Duplicates::LastWins).then(|| scalar::key(&key.to_value())).flatten();
+            let name = typed
+                .or_else(|| key.to_value().to_text())
+                .or_else(|| key.is_null().then(|| key.span.text().to_owned()));
             let name = name.ok_or_else(|| {
                 Diagnostic::error("a key must be text")
                     .at(&key.span)
@@ -195,12 +216,25 @@ fn merge_sources(value: &Node) -> Result<&[Node], Diagnostic> {
 }
 
 fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>, span: &Span) -> Result<Value, Diagnostic> {
-    match tag.map(|tag| (tag, tag.core_suffix())) {
-        None if matches!(style, ScalarStyle::Plain { .. }) => Ok(scalar::plain(text)),
-        None | Some((_, Some("str"))) => Ok(text.into()),
-        Some((_, Some("int" | "float" | "bool" | "null"))) => Ok(scalar::plain(text)),
-        Some((tag, _)) if tag.suffix() == "value" || tag.suffix() == "timestamp" => Ok(text.into()),
-        Some(_) => Err(Diagnostic::error("egs does not read this YAML tag")
+    let Some(tag) = tag else {
+        return Ok(if matches!(style, ScalarStyle::Plain { .. }) { scalar::plain(text) } else { text.into() });
+    };
+    let unfit =
+        |what: &str, help| Diagnostic::error(format!("this is not {what}, as its tag says")).at(span).help(help);
+    match (tag.core_suffix(), tag.suffix()) {
+        (Some("str"), _) | (_, "value" | "timestamp") => Ok(text.into()),
+        (Some(name @ ("int" | "float" | "bool" | "null")), _) => Some(scalar::plain(text))
+            .filter(|value| value.as_str().is_none())
+            .ok_or_else(|| unfit(&format!("`{name}`"), "correct it, or remove the tag")),
+        (_, "binary") => {
+            let bytes = STANDARD.decode(text.split_ascii_whitespace().collect::<String>()).ok();
+            let help = "remove the tag to pass the base64 on; Helm would garble bytes that are not text";
+            bytes
+                .and_then(|bytes| String::from_utf8(bytes).ok())
+                .map(Value::from)
+                .ok_or_else(|| unfit("the base64 of text", help))
+        }
+        _ => Err(Diagnostic::error("egs does not read this YAML tag")
             .at(span)
             .help("remove the tag, or put quotes around text that starts with `!`")),
     }
@@ -222,6 +256,7 @@ mod tests {
         assert_eq!(read["c"], json!({"x": 1, "z": 3, "w": 2}));
     }
 
+    /// P35, P37
     #[test]
     fn quotes_keep_text_and_dashes_in_a_value_split_nothing() {
         assert_eq!(
@@ -241,10 +276,27 @@ mod tests {
     }
 
     #[test]
-    fn an_alias_bomb_is_refused() {
-        let levels = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1));
-        let error = read(&format!("a0: &a0 [x]\n{}", levels.collect::<String>())).unwrap_err();
-        assert!(error.message().contains("expands to more than"), "{error}");
+    fn what_is_too_large_or_too_deep_is_refused() {
+        let levels: String = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
+        let wraps: String = (1..200).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
+        for (text, words) in [
+            (format!("a0: &a0 [x]\n{levels}"), "more than 4000000 values"),
+            (format!("a0: &a0 {}\n{levels}", "x".repeat(10_000)), "more than 64 MiB of text"),
+            (format!("a0: &a0 x\n{wraps}"), "nested more than 128 deep"),
+            (format!("{}x", "- ".repeat(200)), "nested more than 128 deep"),
+            ("[".repeat(100_000), "limit exceeded"),
+        ] {
+            let error = read(&text).unwrap_err();
+            assert!(error.message().contains(words), "{error}");
+        }
+    }
+
+    #[test]
+    fn what_would_be_misread_is_refused_at_its_line() {
+        for (line, words) in [("\0b: 2", "NUL"), ("b: !!int x", "not `int`"), ("b: !!binary /w==", "base64 of text")] {
+            let error = read(&format!("a: 1\n{line}")).unwrap_err();
+            assert!(error.message().contains(words) && error.span().unwrap().line() == 2, "{error:?}");
+        }
     }
 
     #[test]

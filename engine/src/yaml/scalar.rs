@@ -17,8 +17,26 @@ pub(crate) fn plain(text: &str) -> Value {
     }
 }
 
+/// The text that Helm makes of a key that is a boolean or a number.
+pub(super) fn key(value: &Value) -> Option<String> {
+    match value.reveal() {
+        Json::Number(number) if number.is_f64() => Some(as_go_prints(number.as_f64()? as f32)),
+        typed @ (Json::Number(_) | Json::Bool(_)) => Some(typed.to_string()),
+        _ => None,
+    }
+}
+
+fn as_go_prints(number: f32) -> String {
+    let scientific = format!("{number:e}");
+    match scientific.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
+        Some((_, -4..6)) => number.to_string(),
+        Some((digits, exponent)) => format!("{digits}e{exponent:+03}"),
+        None => scientific.replace("inf", ".inf"),
+    }
+}
+
 fn number(text: &str) -> Option<Number> {
-    if !text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) {
+    if !text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) || text.starts_with("._") {
         return None;
     }
     let text = text.replace('_', "");

@@ -1,6 +1,5 @@
 //! Helm's `--set` family, worked out here so that no value becomes a process argument.
 
-use std::iter::Peekable;
 use std::path::Path;
 use std::str::Chars;
 
@@ -36,16 +35,14 @@ pub(crate) struct Assignment {
 
 impl Assignment {
     pub fn parse(text: &str, typing: Typing, secret: bool) -> Result<Vec<Assignment>, Diagnostic> {
-        let (mut rest, mut all) = (text.to_owned(), Vec::new());
-        while !rest.is_empty() {
-            let mut characters = rest.chars().peekable();
-            let parsed = path(&mut characters).and_then(|path| Some((path, value(characters, typing)?)));
-            let (path, (value, after)) = parsed.ok_or_else(|| {
+        let (mut rest, mut all) = (text.chars(), Vec::new());
+        while !rest.as_str().is_empty() {
+            let parsed = path(&mut rest).and_then(|path| Some((path, value(&mut rest, typing)?)));
+            let (path, value) = parsed.ok_or_else(|| {
                 Diagnostic::error("its value is not understood")
                     .help("write it as in `a.b[0]=x,c={y,z}`, or use `values`")
             })?;
             all.push(Assignment { typing, path, value: value.secret_if(secret) });
-            rest = after;
         }
         Ok(all)
     }
@@ -55,7 +52,9 @@ impl Assignment {
             Some(file) => Value::from(Source::read(&paths::resolve(dir, file))?.text()).into_secret(),
             None => self.value.clone(),
         };
-        Ok(set(values, &self.path, value))
+        // A high index fills a list with nulls.
+        let values = set(values, &self.path, value);
+        values.check_limits().map(|()| values)
     }
 }
 
@@ -74,7 +73,7 @@ fn set(within: &Value, path: &[Step], value: Value) -> Value {
 }
 
 /// The text up to the first of `ends` that no backslash guards, and that end.
-fn until(characters: &mut Peekable<Chars>, ends: &[char]) -> (String, Option<char>) {
+fn until(characters: &mut Chars, ends: &[char]) -> (String, Option<char>) {
     let mut text = String::new();
     while let Some(character) = characters.next() {
         match character {
@@ -87,7 +86,7 @@ fn until(characters: &mut Peekable<Chars>, ends: &[char]) -> (String, Option<cha
 }
 
 /// Reads through the `=`.
-fn path(characters: &mut Peekable<Chars>) -> Option<Vec<Step>> {
+fn path(characters: &mut Chars) -> Option<Vec<Step>> {
     let mut steps = Vec::new();
     while steps.len() <= MAX_DEPTH {
         let (key, mut end) = until(characters, &['=', '.', '[', ',']);
@@ -105,31 +104,36 @@ fn path(characters: &mut Peekable<Chars>) -> Option<Vec<Step>> {
     None
 }
 
-/// A value, and the text after its comma.
-fn value(mut characters: Peekable<Chars>, typing: Typing) -> Option<(Value, String)> {
+/// Reads through the comma.
+fn value(characters: &mut Chars, typing: Typing) -> Option<Value> {
     let scalar = |text: String| if typing == Typing::Guessed { guessed(&text) } else { text.into() };
-    let value = match typing {
-        Typing::Literal => characters.by_ref().collect::<String>().into(),
+    Some(match typing {
+        Typing::Literal => characters.collect::<String>().into(),
         Typing::Json => {
-            let text: String = characters.collect();
-            let mut ends = text.match_indices(',').map(|(at, _)| at).chain([text.len()]);
-            let (json, end) = ends.find_map(|end| Some((serde_json::from_str::<Json>(&text[..end]).ok()?, end)))?;
-            return Some((json.into(), text.get(end + 1..).unwrap_or_default().to_owned()));
+            let text = characters.as_str();
+            let mut values = serde_json::Deserializer::from_str(text).into_iter::<Json>();
+            let json = values.next()?.ok()?;
+            *characters = text[values.byte_offset()..].trim_start().chars();
+            characters.next().is_none_or(|next| next == ',').then_some(json)?.into()
         }
-        _ if typing != Typing::File && characters.next_if_eq(&'{').is_some() => {
+        _ if typing != Typing::File && skip(characters, '{') => {
             let mut items = Vec::new();
             loop {
-                let (item, end) = until(&mut characters, &[',', '}']);
+                let (item, end) = until(characters, &[',', '}']);
                 items.push(scalar(item));
                 if end? == '}' {
-                    characters.next_if_eq(&',');
+                    skip(characters, ',');
                     break Value::list(items);
                 }
             }
         }
-        _ => scalar(until(&mut characters, &[',']).0),
-    };
-    Some((value, characters.collect()))
+        _ => scalar(until(characters, &[',']).0),
+    })
+}
+
+/// Whether `wanted` came next.
+fn skip(characters: &mut Chars, wanted: char) -> bool {
+    characters.as_str().starts_with(wanted) && characters.next().is_some()
 }
 
 fn guessed(text: &str) -> Value {
@@ -169,6 +173,14 @@ mod tests {
             json!({"list": [1, 2], "b": {"c": "x,y"}, "d": 3})
         );
         assert_eq!(assigned(r"list=a,b\c", Typing::Literal), json!({"list": r"a,b\c"}));
+    }
+
+    #[test]
+    fn indexes_cannot_fill_the_memory() {
+        let text = format!("a{0}=1,b{0}=1", "[65536]".repeat(20));
+        let set = |values, assignment: &Assignment| assignment.applied_to(&values, Path::new("."));
+        let outcome = Assignment::parse(&text, Typing::Guessed, false).unwrap().iter().try_fold(Value::NULL, set);
+        assert!(outcome.err().unwrap().message().contains("more than 64 MiB"));
     }
 
     #[test]

@@ -44,6 +44,12 @@ impl<'a> Fields<'a> {
         self.checked(self.filled(key)?, shape)
     }
 
+    /// A map whose bare keys are typed, as Helm would do it.
+    pub fn helm_values(&self, key: &'static str) -> Option<Given<Value>> {
+        let entry = self.filled(key)?;
+        self.checked(&Entry { value: entry.value.with_typed_keys(), ..entry.clone() }, Shape::Map(&Shape::Any))
+    }
+
     pub fn text(&self, key: &'static str) -> Option<Text> {
         self.text_or_blank(key).filter(|text| !text.value.is_empty())
     }

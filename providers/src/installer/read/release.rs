@@ -1,7 +1,6 @@
 //! The block of a Helm release: its chart, values and flags.
 
 use egs_engine::Value;
-use egs_engine::schema::Shape;
 
 use super::Globals;
 use super::fields::Fields;
@@ -33,7 +32,7 @@ pub(super) fn release(fields: &Fields, globals: &Globals, role: Role, enabled: b
     }
     let defaults = StepDefaults { enabled, namespace, verification, inherits_context: role.is_on_hub() };
     let step = step::step(fields, globals, defaults);
-    let inline = fields.value("inline_values", Shape::Map(&Shape::Any));
+    let inline = fields.helm_values("inline_values");
     let inline = inline.unwrap_or_else(|| Given::new(values::empty(), &fields.span));
     let login = PartialLogin::of_release(fields, &inline, role).or(&globals.login).complete(fields.notes);
     let mut merged = inline.value;

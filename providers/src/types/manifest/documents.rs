@@ -141,5 +141,6 @@ fn lay_over(documents: &mut [Value], overlay: &Value) -> Result<(), Diagnostic> 
             .help("correct its kind and metadata.name, or leave them out to cover all"));
     }
     documents.iter_mut().filter(|document| fits(document)).for_each(|document| *document = document.merged(overlay));
-    Ok(())
+    // Each object now holds a copy of it.
+    Value::list(documents.iter().cloned()).check_limits()
 }

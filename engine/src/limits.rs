@@ -1,0 +1,68 @@
+//! How large a config may grow while it is evaluated. A few lines can stand for more than any machine holds.
+
+use std::cell::{Cell, RefCell};
+
+use crate::{Diagnostic, Span};
+
+/// What each value counts for, beside its text.
+pub(crate) const VALUE_BYTES: usize = 32;
+const MAX_VALUE_BYTES: usize = 64 << 20;
+/// Bounds every recursion over a value. An operation that has to wait for its arguments is a level too.
+const MAX_DEPTH: usize = 200;
+const MAX_TOTAL_BYTES: usize = 512 << 20;
+/// No more errors are looked for. It counts repeats, of which each instance of a `for_each` adds one.
+pub(crate) const MAX_ERRORS: usize = 1000;
+
+pub(crate) fn check_size(bytes: usize) -> Result<(), Diagnostic> {
+    if bytes <= MAX_VALUE_BYTES {
+        return Ok(());
+    }
+    let error = Diagnostic::error(format!("this gives a value of more than {} MiB", MAX_VALUE_BYTES >> 20));
+    Err(error.help("look for a value that is repeated or doubled on the way here"))
+}
+
+pub(crate) fn check_depth(depth: usize) -> Result<(), Diagnostic> {
+    if depth <= MAX_DEPTH {
+        return Ok(());
+    }
+    let error = Diagnostic::error(format!("this gives a value that is nested more than {MAX_DEPTH} deep"));
+    Err(error.help("build it in fewer steps"))
+}
+
+/// Adds up what one pass over a config makes, and remembers the first limit that it met.
+#[derive(Default)]
+pub(crate) struct Budget {
+    spent: Cell<usize>,
+    refusal: RefCell<Option<Diagnostic>>,
+}
+
+impl Budget {
+    pub fn spend(&self, bytes: usize) {
+        self.spent.set(self.spent.get().saturating_add(bytes));
+    }
+
+    /// Ends the pass, and gives its first refusal.
+    pub fn refuse(&self, error: Diagnostic) -> Diagnostic {
+        self.refusal.borrow_mut().get_or_insert(error).clone()
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.spent.get() > MAX_TOTAL_BYTES || self.refusal.borrow().is_some()
+    }
+
+    /// Whether it is over. The first line of the user's at which it is found so gets the blame.
+    pub fn stops_at(&self, span: &Span) -> bool {
+        let Err(refusal) = self.check() else { return false };
+        self.refusal.replace(Some(refusal.or_at(span)));
+        true
+    }
+
+    pub fn check(&self) -> Result<(), Diagnostic> {
+        if self.is_over() { Err(self.refuse(too_much())) } else { Ok(()) }
+    }
+}
+
+fn too_much() -> Diagnostic {
+    Diagnostic::error(format!("the config expands to more than {} MiB of values", MAX_TOTAL_BYTES >> 20))
+        .help("pass each resource only what it uses, or split the config into stacks")
+}

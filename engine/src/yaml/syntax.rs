@@ -1,0 +1,158 @@
+//! From the place where the parser gave up to the mistake, which may be many lines above.
+
+use std::sync::Arc;
+
+use crate::{Diagnostic, Source, Span};
+
+const NO_BREAK_SPACE: char = '\u{a0}';
+
+/// The parser complained `at` that offset, and had found nothing wrong before `sound`.
+pub(super) fn explain(source: &Arc<Source>, complaint: &str, sound: usize, at: usize) -> Diagnostic {
+    let text = source.text();
+    let (sound, at) = (text.floor_char_boundary(sound.min(at)), text.floor_char_boundary(at));
+    let error =
+        |what: &str, at| Diagnostic::error(format!("invalid YAML: {what}")).at(&Span::new(source, at..text.len()));
+    if let Some(quote) = unclosed_quote(text, sound, at) {
+        return error("this quote is not closed", quote).help("add the closing quote");
+    }
+    let (start, end) = (line_start(text, at), line_end(text, at));
+    // Of a tab below a value, the parser complains where that value begins.
+    let reach = if complaint.ends_with("found a tab") { text.len() } else { end };
+    if let Some(tab) = indenting_tab(text, line_start(text, sound), reach, start) {
+        return error("this line is indented with a tab", tab)
+            .help("indent with spaces; YAML does not allow tabs there");
+    }
+    let begins_a_line = |marker| text[..end].lines().rev().take(3).any(|line| line.trim_start().starts_with(marker));
+    let help = if begins_a_line("```") {
+        "remove the ``` lines, which are Markdown's"
+    } else if begins_a_line("//") {
+        "begin a comment with `#`, in JSON too"
+    } else if text[start..end].contains("${{") {
+        "put quotes around a `${{ }}` that stands inside `{…}` or `[…]`, or that holds `: `"
+    } else if text[..end].lines().rev().take(3).any(|line| line.contains(NO_BREAK_SPACE)) {
+        "this line or one just above has a no-break space (U+00A0), as text from a web page often does; retype it"
+    } else {
+        "check the quotes and the indentation here and on the lines above"
+    };
+    error(complaint, at).help(help)
+}
+
+fn line_start(text: &str, at: usize) -> usize {
+    text[..at].rfind(['\r', '\n']).map_or(0, |newline| newline + 1)
+}
+
+fn line_end(text: &str, at: usize) -> usize {
+    text[at..].find(['\r', '\n']).map_or(text.len(), |newline| at + newline)
+}
+
+/// On the line that begins at `last` or, since such a line can pass for more of the value above, one after `from`.
+fn indenting_tab(text: &str, from: usize, to: usize, last: usize) -> Option<usize> {
+    let later_lines = text[from..to].match_indices('\n').map(|(newline, _)| from + newline + 1);
+    later_lines.chain([last]).find_map(|start| {
+        let rest = text[start..to].trim_start_matches(' ');
+        let is_blank = rest.trim_start_matches([' ', '\t']).starts_with(['\r', '\n', '#']);
+        (rest.starts_with('\t') && !is_blank).then(|| to - rest.len())
+    })
+}
+
+/// The first quote in `from..=to` that opens a value, runs past its line, and does not end as a value does.
+fn unclosed_quote(text: &str, from: usize, to: usize) -> Option<usize> {
+    let bytes = text.as_bytes();
+    let (mut at, mut value_may_start) = (from, true);
+    while at <= to {
+        match *bytes.get(at)? {
+            b'"' | b'\'' if value_may_start => {
+                let Some(close) = closing_quote(bytes, at) else { return Some(at) };
+                let after = &text[close + 1..];
+                let rest = after.trim_start_matches([' ', '\t']);
+                let ends_well = rest.is_empty()
+                    || rest.starts_with(['\r', '\n', ',', ']', '}'])
+                    || (rest.starts_with('#') && rest.len() < after.len());
+                if !ends_well && text[at..close].contains(['\r', '\n']) {
+                    return Some(at);
+                }
+                (at, value_may_start) = (close, false);
+            }
+            b'#' if at == 0 || bytes[at - 1].is_ascii_whitespace() => at = line_end(text, at) - 1,
+            b' ' | b'\t' => {}
+            other => value_may_start = b":-[{,\r\n".contains(&other),
+        }
+        at += 1;
+    }
+    None
+}
+
+fn closing_quote(bytes: &[u8], open: usize) -> Option<usize> {
+    let mut at = open + 1;
+    loop {
+        match (bytes[open], bytes.get(at..)?) {
+            (b'"', [b'\\', ..]) | (b'\'', [b'\'', b'\'', ..]) => at += 2,
+            (quote, [found, ..]) if *found == quote => return Some(at),
+            _ => at += 1,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Duplicates, single};
+    use super::*;
+
+    const SAMPLES: [&str; 3] = [
+        include_str!("../../../fixtures/demo/egs.yaml"),
+        include_str!("../../../fixtures/demo/egs-installer-config.yaml"),
+        "a: \"two\n  lines\"\nb:\n  c: \"/x\"\n  # it's \"here\"\n  d: ['p', 'q']\n  e: |\n    don't\n  f: \"\"\n  g: 'z' # end\n",
+    ];
+
+    fn error(text: &str) -> Option<Diagnostic> {
+        single(&Source::new("f", text), Duplicates::Refuse).err()
+    }
+
+    /// Harms each line in turn, and counts the harms that made an error.
+    fn assert_found_at_its_line(harm: impl Fn(&str) -> Option<String>, words: &str) -> usize {
+        let mut found = 0;
+        for (sample, newline) in SAMPLES.into_iter().flat_map(|sample| [(sample, "\n"), (sample, "\r\n")]) {
+            for (position, line) in sample.lines().enumerate().filter(|(_, line)| !line.trim().starts_with('#')) {
+                let Some(harmed) = harm(line) else { continue };
+                let mut lines: Vec<&str> = sample.lines().collect();
+                lines[position] = &harmed;
+                let Some(error) = error(&lines.join(newline)) else { continue };
+                assert_eq!(error.span().unwrap().line(), position + 1, "{harmed}: {error:?}");
+                assert!(error.message().contains(words), "{harmed}: {error:?}");
+                found += 1;
+            }
+        }
+        found
+    }
+
+    #[test]
+    fn a_quote_that_is_not_closed_is_found_where_it_opens() {
+        let unclosed = |line: &str| {
+            let close = line.rfind(['"', '\''])?;
+            let open = line[..close].rfind(&line[close..=close])?;
+            line[..open].ends_with([' ', '[']).then(|| format!("{}{}", &line[..close], &line[close + 1..]))
+        };
+        assert!(assert_found_at_its_line(unclosed, "quote is not closed") > 10);
+    }
+
+    #[test]
+    fn a_tab_is_found_on_its_own_line() {
+        let in_place_of_spaces = |line: &str| line.starts_with(' ').then(|| format!("\t{}", line.trim_start()));
+        assert!(assert_found_at_its_line(in_place_of_spaces, "tab") > 100);
+        let for_the_last_level = |line: &str| line.starts_with("    ").then(|| format!("  \t{}", line.trim_start()));
+        assert!(assert_found_at_its_line(for_the_last_level, "tab") > 50);
+    }
+
+    #[test]
+    fn what_was_pasted_along_is_named() {
+        for (text, words) in [("```yaml\na: 1\n```", "Markdown"), ("// note\n{\n  \"a\": 1\n}", "a comment with `#`")] {
+            assert!(error(text).unwrap().way_out().unwrap().contains(words), "{text}");
+        }
+    }
+
+    #[test]
+    fn text_that_rightly_spans_lines_is_not_blamed() {
+        let error = error("a: \"two\n  lines\"\nb: [1, 2}\n").unwrap();
+        assert!(error.span().unwrap().line() == 3 && !error.message().contains("quote"), "{error:?}");
+    }
+}
