@@ -7,6 +7,7 @@ mod demo;
 mod diagnostics;
 mod graph;
 mod guards;
+mod input;
 mod installer;
 mod interrupt;
 mod oracle;

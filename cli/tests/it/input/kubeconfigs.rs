@@ -1,0 +1,99 @@
+//! Kubeconfigs as kubectl takes them. Each is used by egs's own client and by Helm.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::{env, fs, thread};
+
+use serde_json::{Value, json};
+
+use crate::support::Project;
+use crate::types::{decoded, write_chart};
+
+/// A proxy on loopback that leads every CONNECT to `target`. It gives its own address.
+fn tunnel(target: String) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let target = target.clone();
+            thread::spawn(move || relay(&client, &target));
+        }
+    });
+    address
+}
+
+fn relay(mut client: &TcpStream, target: &str) -> io::Result<()> {
+    let mut request = BufReader::new(client);
+    if !request.fill_buf()?.starts_with(b"C") {
+        return Ok(());
+    }
+    (&mut request).lines().map_while(Result::ok).find(String::is_empty);
+    let server = TcpStream::connect(target)?;
+    client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+    thread::scope(|scope| {
+        scope.spawn(|| (io::copy(&mut request, &mut &server), server.shutdown(Shutdown::Both)));
+        io::copy(&mut &server, &mut client).and(client.shutdown(Shutdown::Both))
+    })
+}
+
+/// P39: one release name and namespace on two clusters.
+#[test]
+fn path_lists_plugins_proxies_and_relative_paths_work_as_in_kubectl() {
+    let mut project = Project::on_shared_clusters();
+    let shared = project.program("sh", "-c 'cat \"$KUBECONFIG\"'").run().assert_success().stdout;
+    let shared: Value = serde_yaml::from_str(&shared).unwrap();
+    let field = |list: &str, name: &str, pointer: &str| {
+        let entry = shared[list].as_array().unwrap().iter().find(|entry| entry["name"] == name).unwrap();
+        entry.pointer(pointer).unwrap().as_str().unwrap().to_owned()
+    };
+    let server = |name| field("clusters", name, "/cluster/server");
+    let authority = |name| decoded(&field("clusters", name, "/cluster/certificate-authority-data").into());
+    let token = |name| field("users", name, "/user/token");
+    let context = |name: &str| json!([{"name": name, "context": {"cluster": name, "user": name}}]);
+
+    // Only the proxy leads to the server: the address that stands for it speaks no TLS.
+    let proxy = tunnel(server("hub").replace("https://", ""));
+    let cluster = json!({"server": format!("https://{proxy}"), "proxy-url": format!("http://{proxy}"), "certificate-authority": "pki/ca.crt"});
+    project.write(
+        "one/config",
+        &json!({"clusters": [{"name": "hub", "cluster": cluster}], "contexts": context("hub"), "users": null})
+            .to_string(),
+    );
+    project.write("one/pki/ca.crt", &authority("hub"));
+
+    let version = "client.authentication.k8s.io/v1";
+    let plugin = json!({"apiVersion": version, "command": "./bin/log in", "interactiveMode": "Never", "args": ["ExecCredential"],
+                        "env": [{"name": "TOKEN", "value": token("hub")}]});
+    let loser = json!({"name": "hub", "cluster": {"server": server("west")}});
+    project.write(
+        "the other/config",
+        &json!({"clusters": [loser], "users": [{"name": "hub", "user": {"exec": plugin}}]}).to_string(),
+    );
+    let answer =
+        format!(r#"printf '{{"apiVersion": "{version}", "kind": "%s", "status": {{"token": "%s"}}}}' "$1" "$TOKEN""#);
+    project.write_script("the other/bin/log in", &answer);
+    let list = [project.path("absent"), "one/config".into(), "".into(), project.path("the other/config")];
+    project.set_env("KUBECONFIG", env::join_paths(list).unwrap());
+
+    let own = json!({"clusters": [{"name": "west", "cluster": {"server": server("west"), "certificate-authority": "../ca.crt"}}],
+                     "users": [{"name": "west", "user": {"tokenFile": "token"}}], "contexts": context("west")});
+    let saved_on_windows = format!("\u{feff}{}", serde_yaml::to_string(&own).unwrap().replace('\n', "\r\n"));
+    project.write("../home/.kube/west", &saved_on_windows);
+    project.write("../home/.kube/token", &token("west"));
+    fs::write(project.path("../home/ca.crt"), authority("west")).unwrap();
+
+    write_chart(&project, "stack/echo", "1.0.0", "");
+    project.write(
+        "stack/egs.yaml",
+        "version: 1
+name: $NAME
+clusters: {hub: {}, west: {kubeconfig: ~/.kube/west}}
+resources:
+  $NAME: {type: chart, chart: ./echo, for_each: [hub, west], cluster: '${{ each.key }}', values: {at: '${{ each.key }}'}}",
+    );
+    project.apply_with("-f stack/egs.yaml").assert_never_shows(&token("hub"));
+    for name in ["hub", "west"] {
+        let made = project.cluster(name).get("v1", "ConfigMap", Some("default"), project.name()).unwrap();
+        assert_eq!(decoded(&made["data"]["values"]), json!({"at": name}).to_string());
+    }
+}
