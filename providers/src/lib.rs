@@ -5,6 +5,8 @@ mod claim;
 mod cluster;
 mod diagnosis;
 mod diff;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod helm;
 mod host;
 pub mod installer;

@@ -22,6 +22,8 @@ pub(crate) use overrule::{conflicts, overruled};
 pub(crate) use owners::{Manager, Owners};
 pub(crate) use path::Pattern;
 pub(crate) use prose::guarded;
+#[cfg(any(test, fuzzing))]
+pub(crate) use quantity::is_same;
 pub(crate) use spare::{disputed, spared};
 
 #[cfg(test)]

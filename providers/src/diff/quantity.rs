@@ -8,7 +8,7 @@ const MAPS: [&str; 10] =
 const FIELDS: [&str; 4] = ["sizeLimit", "divisor", "averageValue", "storage"];
 
 /// Whether two values under `parent.key` mean the same.
-pub(super) fn is_same(parent: &str, key: &str, a: &Json, b: &Json) -> bool {
+pub(crate) fn is_same(parent: &str, key: &str, a: &Json, b: &Json) -> bool {
     if let (Json::Number(a), Json::Number(b)) = (a, b) {
         return a == b || ((a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64());
     }

@@ -13,12 +13,12 @@ const VERSION: u64 = 1;
 const HEADING: &str = "# Written by egs. Commit this file; `egs lock --upgrade` moves its pins.";
 const REPAIR: &str = "restore the file from version control, or delete it to pin everything anew";
 
-pub(super) type Entries = BTreeMap<Subject, Pin>;
+pub(crate) type Entries = BTreeMap<Subject, Pin>;
 
 /// By the stack's name, so that stacks in one folder move apart.
-pub(super) type Stacks = BTreeMap<String, Entries>;
+pub(crate) type Stacks = BTreeMap<String, Entries>;
 
-pub(super) fn render(stacks: &Stacks) -> String {
+pub(crate) fn render(stacks: &Stacks) -> String {
     let quoted = |text: &str| yaml_safe_json(&text.into());
     let mut text = format!("{HEADING}\nversion: {VERSION}\nstacks:");
     for (stack, entries) in stacks {
@@ -42,7 +42,7 @@ pub(super) fn render(stacks: &Stacks) -> String {
 }
 
 /// `name` is that of the file.
-pub(super) fn parse(name: &str, source: &Arc<Source>) -> Result<Stacks, Diagnostic> {
+pub(crate) fn parse(name: &str, source: &Arc<Source>) -> Result<Stacks, Diagnostic> {
     let is_marker = |line: &str| ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|marker| line.starts_with(marker));
     if let Some(before) = source.text().lines().position(is_marker) {
         return Err(Diagnostic::error(format!("{name}:{}: the file holds a merge conflict", before + 1))

@@ -2,7 +2,7 @@
 
 mod cache;
 mod file;
-mod format;
+pub(crate) mod format;
 mod pin;
 mod refresh;
 

@@ -1,0 +1,57 @@
+//! The entry points of `fuzz/`. Each takes any bytes, and may refuse them, but must neither panic nor hang.
+
+mod config;
+mod stored;
+mod text;
+
+use egs_engine::Diagnostic;
+
+pub type Target = fn(&[u8]) -> Result<(), Vec<Diagnostic>>;
+
+const TARGETS: [(&str, Target); 6] = [
+    ("config", config::stack),
+    ("expression", config::expression),
+    ("helm_flags", text::helm_flags),
+    ("installer", config::installer),
+    ("stored", stored::files),
+    ("text", text::small_parsers),
+];
+
+pub fn target(name: &str) -> Option<Target> {
+    TARGETS.iter().find(|(known, _)| *known == name).map(|(_, target)| *target)
+}
+
+/// The only folder whose files an input gets to name.
+const DEMO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/demo");
+
+/// Refuses text that may hold a path to anywhere else, such as a device that never ends.
+fn stays_inside(text: &str) -> Result<(), Diagnostic> {
+    let text = text.replace("://", "");
+    let is_rooted = |(at, _)| !text[..at].ends_with(|before: char| before.is_alphanumeric() || before == '.');
+    if text.contains("..") || text.match_indices('/').any(is_rooted) {
+        return Err(Diagnostic::error("the input may name a file outside its folder"));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+
+    use super::*;
+
+    #[test]
+    fn each_seed_is_accepted_and_its_beginnings_do_no_harm() {
+        for (name, target) in TARGETS {
+            let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds").join(name);
+            let seeds: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+            assert!(!seeds.is_empty(), "{name}");
+            for path in seeds {
+                let seed = fs::read(&path).unwrap();
+                target(&seed).unwrap_or_else(|errors| panic!("{}: {errors:#?}", path.display()));
+                (0..8).for_each(|eighths| _ = target(&seed[..seed.len() * eighths / 8]));
+            }
+        }
+    }
+}

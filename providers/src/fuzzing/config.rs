@@ -1,0 +1,87 @@
+//! YAML, expressions and both kinds of config, compiled with the real resource types. Nothing reaches a cluster.
+
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use egs_engine::yaml::{self, Duplicates, Node};
+use egs_engine::{Config, Diagnostic, LoadOptions, Source};
+
+use super::{DEMO, stays_inside};
+use crate::tools::{Download, Tools};
+use crate::{Audience, Kubernetes, Settings};
+
+type Outcome = Result<(), Vec<Diagnostic>>;
+
+pub(super) fn stack(input: &[u8]) -> Outcome {
+    let source = Source::new("egs.yaml", String::from_utf8_lossy(input));
+    // As a rendered chart is read.
+    for document in yaml::documents(&source, Duplicates::LastWins)? {
+        document.to_json_with_typed_keys();
+    }
+    compile(&harmless(&source)?)
+}
+
+pub(super) fn installer(input: &[u8]) -> Outcome {
+    let root = harmless(&Source::new("config.yaml", String::from_utf8_lossy(input)))?;
+    compile(&crate::installer::translate(&root, &Path::new(DEMO).join("config.yaml"))?.root)
+}
+
+/// Each line is a var, so it can use those above it. The last is an output too.
+pub(super) fn expression(input: &[u8]) -> Outcome {
+    const HEAD: &str = "
+version: 1
+name: fuzz
+secrets: {key: {env: KEY}}
+clusters: {hub: {labels: {role: worker}}}
+resources: {found: {type: lookup, api_version: v1, kind: Secret, namespace: a, name: a}}
+vars:
+  text: a,b c
+  list: [{type: Ready, n: 1}, [2.5, null]]
+";
+    let text = String::from_utf8_lossy(input);
+    let mut lines: Vec<_> = text.lines().map(|line| serde_json::Value::from(format!("${{{{ {line} }}}}"))).collect();
+    let output = lines.pop().unwrap_or_default();
+    let vars: String = lines.iter().enumerate().map(|(number, line)| format!("  v{number}: {line}\n")).collect();
+    let source = Source::new("egs.yaml", format!("{HEAD}{vars}outputs:\n  out: {output}\n"));
+    compile(&yaml::single(&source, Duplicates::Refuse)?)
+}
+
+fn harmless(source: &Arc<Source>) -> Result<Node, Diagnostic> {
+    let root = yaml::single(source, Duplicates::Refuse)?;
+    stays_inside(&root.to_value().reveal().to_string()).map(|()| root)
+}
+
+fn compile(root: &Node) -> Outcome {
+    static PROVIDER: LazyLock<Kubernetes> = LazyLock::new(|| {
+        let cache = Path::new(DEMO).join(".egs");
+        let tools = Tools::new(None, cache.clone(), Arc::new(Nobody));
+        Kubernetes::new(Settings {
+            dir: DEMO.into(),
+            tools,
+            cache,
+            sandbox_kubeconfig: None,
+            audience: Arc::new(Nobody),
+        })
+    });
+    Config::compile(root, Path::new(DEMO), &*PROVIDER, &LoadOptions::default()).map(drop)
+}
+
+struct Nobody;
+
+impl Audience for Nobody {
+    fn note(&self, _: &str) {}
+
+    fn warn(&self, _: Diagnostic) {}
+
+    fn lend_terminal(&self) -> Box<dyn Send> {
+        Box::new(())
+    }
+}
+
+impl Download for Nobody {
+    fn started(&self, _: &str, _: Option<u64>) {}
+
+    fn advanced(&self, _: &str, _: u64) {}
+
+    fn finished(&self, _: &str) {}
+}

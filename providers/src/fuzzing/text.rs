@@ -1,0 +1,44 @@
+//! The parsers of single lines.
+
+use std::path::Path;
+
+use egs_engine::schema::parse_duration;
+use egs_engine::{Diagnostic, Value, scrub};
+use serde_json::json;
+
+use super::{DEMO, stays_inside};
+use crate::cluster::without_quoted_objects;
+use crate::diff::{self, Pattern};
+use crate::helm::{Flags, Overlay};
+use crate::lock::Digest;
+
+pub(super) fn helm_flags(input: &[u8]) -> Result<(), Vec<Diagnostic>> {
+    let text = String::from_utf8_lossy(input);
+    let flags = Flags::parse(&Value::from(&*text))?;
+    stays_inside(&text)?;
+    let mut values = Value::from(json!({"list": [{"a": 1}], "map": {"b": "c"}}));
+    for overlay in &flags.overlays {
+        if let Overlay::Set(assignment) = overlay {
+            values = assignment.applied_to(&values, Path::new(DEMO))?;
+        }
+    }
+    Ok(())
+}
+
+/// Each line as a duration, a quantity, a digest, a server's message, a secret in one, and a field's path.
+pub(super) fn small_parsers(input: &[u8]) -> Result<(), Vec<Diagnostic>> {
+    let text = String::from_utf8_lossy(input);
+    let object = json!({"spec": {"containers": [{"name": "web", "args": ["a"]}], "a.b": 1}});
+    for line in text.lines().take(16) {
+        parse_duration(line);
+        Digest::parse(line);
+        diff::is_same("limits", "cpu", &json!(line), &json!(1));
+        scrub(Diagnostic::error(without_quoted_objects(&text)), &Value::from(line).into_secret());
+        if let Ok(pattern) = Pattern::parse(line) {
+            pattern.pick(&object);
+            // The state holds a path as text.
+            assert_eq!(Pattern::parse(&pattern.to_string()), Ok(pattern));
+        }
+    }
+    Ok(())
+}
