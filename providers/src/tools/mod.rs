@@ -127,11 +127,14 @@ impl Tools {
 
 /// Makes ring the process's TLS provider, unless it has one. Building an HTTP client panics without one.
 pub fn install_crypto_provider() {
+    // The only failure is that a provider is installed already.
+    let _ = crypto_provider().install_default();
+}
+
+pub(crate) fn crypto_provider() -> rustls::crypto::CryptoProvider {
     // Deprecated for want of post-quantum key exchange; the alternative is a large C build.
     #[allow(deprecated)]
-    let provider = rustls::crypto::ring::default_provider();
-    // The only failure is that a provider is installed already.
-    let _ = provider.install_default();
+    rustls::crypto::ring::default_provider()
 }
 
 /// Programs are run from other working folders, where a relative path would point elsewhere.

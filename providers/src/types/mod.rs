@@ -179,7 +179,7 @@ fn details<T: DeserializeOwned + Default>(record: Option<&Resource>) -> Result<T
     };
     T::deserialize(details).map_err(|error| {
         Diagnostic::error(format!("its record in the state is damaged: {error}"))
-            .help("go back to a version that `egs state history` lists")
+            .help("find a good version with `egs state history`, and bring it back with `egs state pull` and `push`")
     })
 }
 

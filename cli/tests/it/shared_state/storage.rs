@@ -83,7 +83,7 @@ fn a_backend_that_cannot_be_read_is_an_error_and_never_an_empty_state() {
         (s3("states", endpoint), Some(("AWS_SECRET_ACCESS_KEY", "another-secret")), "SignatureDoesNotMatch"),
         (s3("states", endpoint), Some(("AWS_SESSION_TOKEN", "another\nsecret")), "AWS_SESSION_TOKEN is malformed"),
         (secrets("kubeconfig: closed"), None, "cannot reach"),
-        (secrets("kubeconfig: stranger"), None, "does not serve Secret"),
+        (secrets("kubeconfig: stranger"), None, "something else answers"),
         (secrets("kubeconfig: powerless, context: hub"), None, "forbidden"),
     ];
     for (state, variable, cause) in cases {
@@ -149,12 +149,10 @@ fn a_wrong_state_section_is_reported_at_its_line() {
 #[test]
 fn a_stack_does_not_delete_the_namespace_of_its_own_state() {
     let home = "{apiVersion: v1, kind: Namespace, metadata: {name: $NAME-state}}";
-    let project = stack(
-        Backend::Kubernetes,
-        "",
-        &format!("resources: {{m: {{type: manifest, cluster: hub, objects: [{home}]}}}}"),
-    );
+    let project = stack(Backend::Kubernetes, "", "resources: {$NAME: {type: chart, cluster: hub, chart: ./chart}}");
+    crate::truth::chart(&project, &[home]);
+    project.cluster("hub").helm("install $NAME ./chart -n default").run().assert_success();
     project.apply();
-    project.egs("destroy --auto-approve").run().assert_failure().assert_stderr("which holds the state");
+    project.egs("destroy --auto-approve --sweep").run().assert_failure().assert_stderr("which holds the state");
     project.plan().assert_empty();
 }

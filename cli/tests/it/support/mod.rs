@@ -27,7 +27,7 @@ pub use machine::{Helper, block_on, scratch};
 pub use plan::Plan;
 pub use process::{Outcome, Running};
 pub use project::{Project, files};
-pub use proxy::{Fault, Proxy, Seen};
+pub use proxy::{Fault, Proxy};
 
 /// Generous, since a wait that ends well costs nothing and the machine may be busy.
 const PATIENCE: Duration = Duration::from_secs(240);

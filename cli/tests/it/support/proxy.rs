@@ -38,7 +38,6 @@ pub struct Seen<'a> {
     /// With the query.
     pub path: &'a str,
     pub token: &'a str,
-    pub is_helm: bool,
     pub body: &'a Bytes,
 }
 
@@ -64,7 +63,8 @@ impl Proxy {
     pub fn before(cluster: &Cluster) -> Proxy {
         let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
-        let config = rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        let config =
+            rustls::ServerConfig::builder_with_provider(rustls::crypto::CryptoProvider::get_default().unwrap().clone());
         let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let acceptor = Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key.into()).unwrap()).into();
         let (upstream, rule): (_, Rule) = (cluster.client.clone(), Box::new(|_| None));
@@ -134,7 +134,6 @@ async fn answer(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
         method: head.method.as_str(),
         path: head.uri.path_and_query().unwrap().as_str(),
         token: text(header::AUTHORIZATION).trim_start_matches("Bearer "),
-        is_helm: text(header::USER_AGENT).starts_with("Helm"),
         body: &body,
     };
     let fault = shared.rule.lock().unwrap()(&seen);

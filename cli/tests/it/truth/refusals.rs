@@ -43,7 +43,7 @@ fn an_object_of_another_owner_stops_the_plan(project: Project) {
     project.cluster("hub").helm("uninstall other -n $NAME").run().assert_success();
     let metadata = json!({"name": "settings", "namespace": project.name()});
     project.cluster("hub").apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
-    refused("exists, and is no part of the release");
+    assert_eq!(project.plan().objects("app"), ["adopt ConfigMap settings"]);
 }
 
 const JOB: &str = "

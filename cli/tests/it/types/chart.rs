@@ -183,7 +183,7 @@ fn a_crd_from_one_chart_comes_before_its_objects_in_another() {
     let api_version = format!("{}.example.com/v1", project.name());
     assert!(project.cluster("hub").get(&api_version, "Widget", None, "w").is_some());
     project.plan().assert_empty();
-    project.destroy().assert_stdout("crds/ folders stay");
+    project.destroy().assert_stdout("- CustomResourceDefinition widgets.");
     assert!(project.cluster("hub").list(&api_version, "Widget", None).is_empty());
 }
 

@@ -281,9 +281,9 @@ mod tests {
     #[test]
     fn a_released_record_is_read() {
         let (record, _) = sample::record("project/object");
-        let Details { written, operated, .. } = details(Some(&record)).unwrap();
+        let Details { written, exit, .. } = details(Some(&record)).unwrap();
         assert!(written[&fact(&record.memory.objects[0])].uid.is_some());
-        assert_eq!(operated, ["kubeslice-demo"]);
+        assert_eq!(exit.operated, ["kubeslice-demo"]);
         sample::assert_keeps_what_is_watched::<Details>("extras");
     }
 }
