@@ -143,7 +143,7 @@ impl Stack {
     }
 
     pub fn recorded(&self) -> Vec<String> {
-        self.state().resources.into_keys().collect()
+        block_on(self.backend.read()).unwrap().into_iter().flat_map(|state| state.resources.into_keys()).collect()
     }
 
     /// What exists, as `cluster:name`.

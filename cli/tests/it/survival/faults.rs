@@ -56,7 +56,8 @@ fn p28_a_release_that_cannot_be_read_is_not_taken_for_absent() {
     chart(&project, &[SETTINGS]);
     app(&project, "");
     project.apply();
-    let stored = project.stored_text();
+    let state = || project.read(&format!(".egs/{}/state.json", project.name()));
+    let stored = state();
     let is_of_a_release = |path: &str| path.contains("owner%3Dhelm");
 
     let mut faults =
@@ -69,7 +70,7 @@ fn p28_a_release_that_cannot_be_read_is_not_taken_for_absent() {
         is_of_a_release(it.path).then(|| Fault::Answer(404, r#"{"message":"no route matched"}"#.into()))
     });
     failing(&project, "destroy").assert_stderr("cannot read the release").assert_stderr("something else answers");
-    assert_eq!(project.stored_text(), stored);
+    assert_eq!(state(), stored);
 }
 
 #[test]
@@ -231,7 +232,7 @@ fn webhooks_and_api_services_that_do_not_answer() {
         .assert_stderr("failed calling webhook \"guard.example.com\"")
         .assert_stderr("--remove-finalizers");
     (0..4)
-        .map(|_| project.egs("destroy --auto-approve --remove-finalizers").run())
+        .map(|_| project.egs("destroy --auto-approve --sweep --remove-finalizers").run())
         .find(|it| it.code == Some(0))
         .unwrap();
     assert!(super::gadget_crd(&project).is_none() && history(&project, "app").is_empty());
