@@ -19,7 +19,8 @@ use crate::types::own;
 fn hook(name: &str, events: &str, image: &str) -> String {
     format!(
         "apiVersion: batch/v1\nkind: Job\nmetadata: {{name: {name}, annotations: {{helm.sh/hook: {events}}}}}\n\
-         spec: {{backoffLimit: 0, template: {{spec: {{restartPolicy: Never, containers: [{{name: run, image: {image}}}]}}}}}}"
+         spec: {{backoffLimit: 0, template: {{spec: {{restartPolicy: Never, containers: [{{name: run, \
+             image: {image}}}]}}}}}}"
     )
 }
 
@@ -76,7 +77,8 @@ spec:
   scope: Namespaced
   names: {kind: Gadget, plural: gadgets}
   versions:
-    - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}";
+    - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, \
+        x-kubernetes-preserve-unknown-fields: true}}}";
 
 /// `metadata` holds at least the name.
 fn gadget_yaml(metadata: &str) -> String {

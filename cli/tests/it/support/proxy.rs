@@ -98,7 +98,10 @@ impl Project {
     pub fn behind_proxies(&mut self) -> [Proxy; 2] {
         let names = ["hub", "west"];
         let proxies = names.map(|name| Proxy::before(&self.cluster(name)));
-        let cluster = |(name, it): (&&str, &Proxy)| json!({"name": name, "cluster": {"server": it.url, "certificate-authority-data": it.certificate}});
+        let cluster = |(name, it): (&&str, &Proxy)| {
+            json!({"name": name, "cluster": {"server": it.url,
+            "certificate-authority-data": it.certificate}})
+        };
         let config: Value = json!({
             "apiVersion": "v1", "kind": "Config",
             "clusters": Vec::from_iter(names.iter().zip(&proxies).map(cluster)),
@@ -150,7 +153,8 @@ async fn answer(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
         Some(Fault::Reset) => return Err(io::ErrorKind::ConnectionReset.into()),
         Some(Fault::Answer(code, body)) => return own(code, body),
         Some(Fault::Status(code)) => {
-            let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "message": "injected fault"});
+            let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code,
+                "message": "injected fault"});
             return own(code, status.to_string());
         }
         Some(Fault::LostAnswer) | None => {}

@@ -71,7 +71,8 @@ fn a_release_that_differs_from_the_config_is_adopted_by_an_upgrade() {
         assert!(!project.plan().change("app")["notes"].to_string().contains("not upgraded"), "{templates:?}");
     }
     // A changed value that hides beside a random one, and a hook that has been turned off.
-    let mixed = "{apiVersion: v1, kind: ConfigMap, metadata: {name: mixed}, data: {a: '{{ .Values.level }} {{ randAlpha 9 }}'}}";
+    let mixed = "{apiVersion: v1, kind: ConfigMap, metadata: {name: mixed}, \
+        data: {a: '{{ .Values.level }} {{ randAlpha 9 }}'}}";
     let optional = format!("{{{{ if .Values.purge }}}}\n{}\n{{{{ end }}}}", hook("purge", "pre-delete", "purge"));
     for (release, template) in [("level", mixed), ("purge", &optional)] {
         let other = project.checkout_elsewhere();
@@ -173,9 +174,15 @@ fn an_object_that_a_controller_owns_is_refused() {
     let owner = plant(&project, "{apiVersion: v1, kind: ConfigMap, metadata: {name: source}}");
     let reference =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "source", "uid": uid(&owner), "controller": true});
-    plant(&project, &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings", "ownerReferences": [reference]}}).to_string());
+    plant(
+        &project,
+        &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings",
+        "ownerReferences": [reference]}})
+        .to_string(),
+    );
     chart(&project, &[SETTINGS]);
-    let plain = "plain: {type: manifest, namespace: $NAME, objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}]}";
+    let plain = "plain: {type: manifest, namespace: $NAME, objects: [{apiVersion: v1, kind: ConfigMap, \
+        metadata: {name: settings}}]}";
     for resource in [plain, &app_with("")] {
         resources(&project, "", &[resource]);
         project.egs("plan").run().assert_failure().assert_stderr("belongs to the ConfigMap source");

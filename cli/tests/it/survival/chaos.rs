@@ -17,11 +17,14 @@ use crate::truth::{WEB, chart};
 const CONFIG: &str = "
 vars: {round: 1}
 resources:
-  app: {type: chart, cluster: hub, namespace: $NAME, chart: ./chart, values: {round: '${{ vars.round }}', image: 'web:${{ vars.round }}'}}
+  app: {type: chart, cluster: hub, namespace: $NAME, chart: ./chart, values: {round: '${{ vars.round }}', \
+      image: 'web:${{ vars.round }}'}}
   gadget: {type: manifest, cluster: hub, namespace: $NAME, objects: [GADGET]}
   issued: {type: lookup, cluster: hub, needs: [app], api_version: v1, kind: Secret, namespace: $NAME, name: issued}
-  pull: {type: pull_secret, cluster: west, namespaces: [$NAME], registry: r.invalid, username: ci, password: 'round-${{ vars.round }}-password'}
-  agent: {type: chart, cluster: west, namespace: $NAME, chart: ./agent, values: {round: '${{ vars.round }}', token: '${{ resources.issued.data.token }}'}}";
+  pull: {type: pull_secret, cluster: west, namespaces: [$NAME], registry: r.invalid, username: ci, \
+      password: 'round-${{ vars.round }}-password'}
+  agent: {type: chart, cluster: west, namespace: $NAME, chart: ./agent, values: {round: '${{ vars.round }}', \
+      token: '${{ resources.issued.data.token }}'}}";
 /// Each round replaces it with another.
 const OF_THE_ROUND: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: round-{{ .Values.round }}}}";
 const AT_ONCE: usize = 3;

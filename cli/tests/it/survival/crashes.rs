@@ -102,7 +102,10 @@ fn a_hook_that_is_still_at_work_is_waited_for() {
     kill(apply_until_hook(&project, "migrate"));
     let pod = || hub.list("v1", "Pod", Some(project.name())).pop().filter(|pod| pod["status"]["conditions"].is_array());
     eventually("its pod is there", || pod().is_some());
-    let state = |state| json!({"containerStatuses": [{"name": "run", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state}]});
+    let state = |state| {
+        json!({"containerStatuses": [{"name": "run", "image": "", "imageID": "", "ready": false,
+        "restartCount": 0, "state": state}]})
+    };
     hub.edit_status(&pod().unwrap(), state(json!({"running": {}})));
 
     let first = job(&project, "migrate").unwrap();
@@ -133,7 +136,8 @@ fn after_a_full_disk_the_next_apply_finishes() {
     let project = with_namespace();
     let map = |n| {
         format!(
-            "m{n}: {{type: manifest, objects: [{{apiVersion: v1, kind: ConfigMap, metadata: {{name: m{n}, namespace: $NAME}}}}]}}"
+            "m{n}: {{type: manifest, objects: [{{apiVersion: v1, kind: ConfigMap, metadata: {{name: m{n}, \
+                namespace: $NAME}}}}]}}"
         )
     };
     let lines: Vec<String> = (0..12).map(map).collect();

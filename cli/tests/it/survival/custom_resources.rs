@@ -105,7 +105,8 @@ fn an_operated_namespace_is_emptied_in_order_and_listed_in_the_plan() {
     };
     let first = "{api_version: $NAME.example.com/v1, kind: Gadget, patch: {spec: {users: null}}}";
     let owner = format!(
-        "owner: {{type: manifest, namespace: $NAME, objects: [{}], operated_namespaces: [$NAME-made], remove_first: [{first}]}}",
+        "owner: {{type: manifest, namespace: $NAME, objects: [{}], operated_namespaces: [$NAME-made], \
+            remove_first: [{first}]}}",
         gadget_yaml("name: owner")
     );
     resources(&project, "", &[&owner]);

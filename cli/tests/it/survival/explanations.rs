@@ -14,7 +14,12 @@ fn a_failed_hook_is_shown_with_its_log_even_though_helm_deletes_it(mut project: 
     // The sandbox has no kubelet to give a log.
     let log = "connecting with the-login-itself\npassword: never-told-of\nrelation \"users\" does not exist\n";
     hub.rule(move |it| it.path.contains("/log?container=run").then(|| Fault::Answer(200, log.into())));
-    plant(&project, &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"a": "the-login-itself"}}).to_string());
+    plant(
+        &project,
+        &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"},
+        "stringData": {"a": "the-login-itself"}})
+        .to_string(),
+    );
     let migrate = hook(
         "migrate",
         "pre-install, helm.sh/hook-delete-policy: hook-failed",
@@ -86,7 +91,8 @@ fn a_log_shows_no_secret_that_egs_can_no_longer_tell() {
     });
     let passing = "pre-install, helm.sh/hook-delete-policy: hook-succeeded";
     let secret = format!(
-        "{{apiVersion: v1, kind: Secret, metadata: {{name: a, annotations: {{helm.sh/hook: {passing}}}}}, stringData: {{a: drawn-at-install}}}}"
+        "{{apiVersion: v1, kind: Secret, metadata: {{name: a, annotations: {{helm.sh/hook: {passing}}}}}, \
+            stringData: {{a: drawn-at-install}}}}"
     );
     chart(&project, &[&secret, &hook("migrate", passing, "always-fails, envFrom: [{secretRef: {name: a}}]")]);
     app(&project, "values: {licence: a-licence-text}");

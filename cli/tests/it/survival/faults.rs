@@ -86,9 +86,11 @@ fn a_credential_plugin_that_fails_midway_is_not_quoted() {
             project.path("expired").display()
         ),
     );
-    let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": project.path("login"), "interactiveMode": "Never"});
+    let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": project.path("login"),
+        "interactiveMode": "Never"});
     project.edit("kubeconfig", |config| config["users"][0]["user"] = json!({"exec": exec}));
-    let map = "map: {type: manifest, needs: [first], objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: m, namespace: $NAME}}]}";
+    let map = "map: {type: manifest, needs: [first], objects: [{apiVersion: v1, kind: ConfigMap, \
+        metadata: {name: m, namespace: $NAME}}]}";
     resources(&project, "", &["first: {type: command, run: [touch, expired]}", map]);
     failing(&project, "apply").assert_stderr("log in again").assert_never_shows("the-refresh-token");
 }
@@ -185,12 +187,15 @@ fn webhooks_and_api_services_that_do_not_answer() {
     hub.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": project.name()}}));
 
     // P30: an aggregated API without a server fails nothing that does not use it.
-    let spec = json!({"group": "dead.example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1, "insecureSkipTLSVerify": true, "service": {"name": "none", "namespace": "default"}});
-    hub.apply(json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": "v1.dead.example.com"}, "spec": spec}));
+    let spec = json!({"group": "dead.example.com", "version": "v1", "groupPriorityMinimum": 1,
+        "versionPriority": 1, "insecureSkipTLSVerify": true, "service": {"name": "none", "namespace": "default"}});
+    hub.apply(json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
+        "metadata": {"name": "v1.dead.example.com"}, "spec": spec}));
 
     // The EGS worker's shape: Helm 4 writes the webhook, and then objects that it guards, before its pod is up.
     project.write("chart/crds/gadgets.yaml", GADGET_CRD);
-    let operator = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {selector: {matchLabels: {a: b}}, \
+    let operator = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, \
+        spec: {selector: {matchLabels: {a: b}}, \
                     template: {metadata: {labels: {a: b}}, spec: {containers: [{name: web, image: web}]}}}}";
     let many: Vec<String> = (0..14).map(|n| gadget_yaml(&format!("name: runtime-{n}"))).collect();
     // The server takes a moment to learn of a webhook, which these give it.

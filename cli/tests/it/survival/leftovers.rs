@@ -38,7 +38,8 @@ fn p33_a_failed_delete_hook_is_named_and_tried_again(project: Project) {
 fn p34_hook_objects_claims_and_dead_webhooks_go_too(project: Project) {
     let map = |name: &str, more: &str| {
         format!(
-            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, annotations: {{helm.sh/hook: pre-install{more}}}}}}}"
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, \
+                annotations: {{helm.sh/hook: pre-install{more}}}}}}}"
         )
     };
     let (left, kept) = (map("left", ""), map("kept", ", helm.sh/resource-policy: keep"));
@@ -57,8 +58,10 @@ fn p34_hook_objects_claims_and_dead_webhooks_go_too(project: Project) {
     project.apply();
     plant(
         &project,
-        "{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: $NAME}, webhooks: [\
-         {name: a.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {name: web, namespace: $NAME}}}]}",
+        "{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, \
+            metadata: {name: $NAME}, webhooks: [\
+         {name: a.example.com, sideEffects: None, admissionReviewVersions: [v1], \
+             clientConfig: {service: {name: web, namespace: $NAME}}}]}",
     );
     let webhook = format!("delete MutatingWebhookConfiguration {}", project.name());
     let listed = [

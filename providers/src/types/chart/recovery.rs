@@ -6,7 +6,7 @@ use egs_state::Object;
 use super::members;
 use crate::cluster::{Api, Patience};
 use crate::diagnosis;
-use crate::helm::{Head, Release, Status};
+use crate::helm::{Head, Record, Release, Status};
 use crate::object::{self, Desired};
 use crate::sync::glance;
 use crate::teardown::{Rank, delete_all};
@@ -62,10 +62,7 @@ pub(super) async fn resume(
     hooks: &[Desired],
     patience: &Patience<'_>,
 ) -> Result<(), Diagnostic> {
-    let record = head.record(api, release).await?;
-    for hook in record.hooks.iter().filter(|hook| members::runs(hook)) {
-        let_it_end(api, &hook.object, patience).await?;
-    }
+    let_hooks_end(api, &head.record(api, release).await?, patience).await?;
     head.close(api, release, false).await?;
     clear_hooks(api, head, hooks, &patience.anew()).await
 }
@@ -78,16 +75,21 @@ pub(super) async fn resume_uninstall(
     hooks: &[Desired],
     patience: &Patience<'_>,
 ) -> Result<(), Diagnostic> {
-    for hook in hooks.iter().filter(|hook| members::runs(hook)) {
-        let_it_end(api, &hook.object, patience).await?;
-    }
     let record = head.record(api, release).await?;
+    let_hooks_end(api, &record, patience).await?;
     let is_first = |hook: &&Desired| members::events(hook).contains("pre-delete");
     let count = record.hooks.iter().filter(is_first).count();
     if head.is_uninstalling() && count > 0 && record.hooks_run().filter(is_first).count() == count {
         head.drop_first_farewell(api, release).await?;
     }
     clear_hooks(api, head, hooks, &patience.anew()).await
+}
+
+async fn let_hooks_end(api: &Api, record: &Record, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+    for hook in record.hooks.iter().filter(|hook| members::runs(hook)) {
+        let_it_end(api, &hook.object, patience).await?;
+    }
+    Ok(())
 }
 
 /// Helm would delete it to start it again, and it may be halfway through a migration.
