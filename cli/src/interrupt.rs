@@ -3,11 +3,17 @@
 use std::io::{self, IsTerminal};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use egs_engine::Diagnostic;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
 
+use crate::render::event::Line;
 use crate::ui::Ui;
+
+const GRACE: Duration = Duration::from_secs(5);
 
 /// A signal ends the command at once, unless the command has asked to [wind down](Interrupts::wind_down).
 #[derive(Default)]
@@ -21,8 +27,21 @@ impl Interrupts {
         self.stop.get_or_init(Arc::default).clone()
     }
 
-    /// Resolves when the command must be dropped.
-    pub async fn abort(&self, ui: &Ui) -> Diagnostic {
+    /// Resolves when the command must be dropped. If that is too busy to be, as in reading a file, egs just ends.
+    pub async fn abort(self: Arc<Self>, ui: Ui) -> Option<Diagnostic> {
+        let (sender, mut receiver) = mpsc::channel(1);
+        tokio::spawn(async move {
+            let reason = self.reason(&ui).await;
+            if sender.send(reason.clone()).await.is_ok() && timeout(GRACE, sender.closed()).await.is_err() {
+                let exit = ui.conclude(Err(reason.into())) as u8;
+                ui.emit(&Line::End { exit_code: exit });
+                std::process::exit(exit.into());
+            }
+        });
+        receiver.recv().await
+    }
+
+    async fn reason(&self, ui: &Ui) -> Diagnostic {
         if let Err(error) = self.listen(ui).await {
             return Diagnostic::error(format!("cannot listen for signals: {error}"));
         }

@@ -16,6 +16,7 @@ mod stack;
 mod ui;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Parser;
@@ -50,11 +51,11 @@ fn main() -> ExitCode {
 fn run(cli: Cli, ui: &Ui) -> Outcome {
     let runtime =
         tokio::runtime::Runtime::new().map_err(|error| Diagnostic::error(format!("cannot start: {error}")))?;
-    let (interrupts, locks) = (Interrupts::default(), Locks::default());
+    let (interrupts, locks) = (Arc::new(Interrupts::default()), Locks::default());
     let outcome = runtime.block_on(async {
         tokio::select! {
             biased;
-            exit = async { ui.conclude(Err(interrupts.abort(ui).await.into())) } => Ok(exit),
+            Some(reason) = interrupts.clone().abort(ui.clone()) => Err(reason.into()),
             outcome = command::run(cli, ui, &interrupts, &locks) => outcome,
         }
     });

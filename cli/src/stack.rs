@@ -1,7 +1,7 @@
 //! A compiled config, joined to its provider and its state.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -51,12 +51,6 @@ fn stand_in_config(name: &str) -> Result<(yaml::Node, Vec<Diagnostic>), Diagnost
     Ok((yaml::single(&Source::new(".egs", text), yaml::Duplicates::Refuse)?, vec![warning]))
 }
 
-/// A shell leaves the `~` of `--var-file=~/vars.yaml` as it is.
-fn in_home(path: &Path) -> PathBuf {
-    let expanded = path.strip_prefix("~").ok().and_then(|rest| Some(env::home_dir()?.join(rest)));
-    expanded.unwrap_or_else(|| path.to_owned())
-}
-
 pub struct Stack<'a> {
     pub config: Config,
     pub provider: Kubernetes,
@@ -95,7 +89,7 @@ impl<'a> Stack<'a> {
             (root, warnings) = (translation.root, translation.warnings);
         }
         let options = LoadOptions {
-            var_files: overrides.var_files.iter().map(|path| read(&in_home(path))).collect::<Result<_, _>>()?,
+            var_files: overrides.var_files.iter().map(|path| read(path)).collect::<Result<_, _>>()?,
             vars: overrides.vars.clone(),
             contexts: overrides.contexts.clone(),
             state_only: scope == Scope::StateOnly,

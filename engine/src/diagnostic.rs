@@ -1,11 +1,10 @@
 //! Errors and warnings for people: what is wrong, where, and the way out.
 
 use std::fmt;
-use std::sync::OnceLock;
 
-use miette::{LabeledSpan, NamedSource, Severity};
+use miette::{LabeledSpan, Severity};
 
-use crate::{Span, redact};
+use crate::Span;
 
 #[derive(Clone)]
 pub struct Diagnostic(Box<Parts>);
@@ -17,7 +16,6 @@ struct Parts {
     help: Option<String>,
     /// The first is the diagnostic's own place.
     labels: Vec<(Span, Option<String>)>,
-    quoted: OnceLock<NamedSource<String>>,
 }
 
 impl Diagnostic {
@@ -30,7 +28,7 @@ impl Diagnostic {
     }
 
     fn new(severity: Severity, message: String) -> Diagnostic {
-        Diagnostic(Box::new(Parts { severity, message, help: None, labels: Vec::new(), quoted: OnceLock::new() }))
+        Diagnostic(Box::new(Parts { severity, message, help: None, labels: Vec::new() }))
     }
 
     /// An error for a name that is not among `known`, with the nearest spelling as its help.
@@ -41,7 +39,6 @@ impl Diagnostic {
     /// Sets the place, in the stead of any that it had.
     pub fn at(mut self, span: &Span) -> Diagnostic {
         self.0.labels = vec![(span.first_line(), None)];
-        self.0.quoted = OnceLock::new();
         self
     }
 
@@ -160,8 +157,7 @@ impl miette::Diagnostic for Diagnostic {
     }
 
     fn source_code(&self) -> Option<&dyn miette::SourceCode> {
-        let source = &self.span()?.source;
-        Some(self.0.quoted.get_or_init(|| NamedSource::new(source.name(), redact::mask_source(source.text()))))
+        Some(self.span()?.source.quotable())
     }
 
     fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {

@@ -6,7 +6,9 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::{fmt, fs};
 
-use crate::Diagnostic;
+use miette::NamedSource;
+
+use crate::{Diagnostic, redact};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -16,20 +18,20 @@ pub struct Source {
     text: String,
     built_in: bool,
     newlines: OnceLock<Vec<usize>>,
+    quotable: OnceLock<NamedSource<String>>,
 }
 
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Source> {
-        Arc::new(Source { name: name.into(), text: text.into(), built_in: false, newlines: OnceLock::new() })
+        Source::of(name.into(), text.into(), false)
     }
 
     pub(crate) fn built_in(name: &str, text: &str) -> Arc<Source> {
-        Arc::new(Source {
-            name: format!("built-in module {name}"),
-            text: text.into(),
-            built_in: true,
-            newlines: OnceLock::new(),
-        })
+        Source::of(format!("built-in module {name}"), text.into(), true)
+    }
+
+    fn of(name: String, text: String, built_in: bool) -> Arc<Source> {
+        Arc::new(Source { name, text, built_in, newlines: OnceLock::new(), quotable: OnceLock::new() })
     }
 
     /// Reads UTF-8, or UTF-16 with a byte order mark.
@@ -50,8 +52,9 @@ impl Source {
         &self.text
     }
 
-    pub(crate) fn name(&self) -> &str {
-        &self.name
+    /// With its passwords masked.
+    pub(crate) fn quotable(&self) -> &NamedSource<String> {
+        self.quotable.get_or_init(|| NamedSource::new(&self.name, redact::mask_source(&self.text)))
     }
 }
 

@@ -104,7 +104,7 @@ impl Value {
     }
 
     /// About how many bytes it would take if none of its parts were shared.
-    pub(crate) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         self.summary.bytes as usize
     }
 

@@ -6,6 +6,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use egs_engine::PlanOptions;
 use egs_engine::provider::RemovalOptions;
@@ -19,7 +20,7 @@ use crate::sandbox::parse_pod_delay;
 #[command(name = "egs", version, max_term_width = 120)]
 pub struct Cli {
     /// The config [default: egs.yaml, then egs-installer-config.yaml]
-    #[arg(short, long, visible_alias = "input-yaml", global = true, display_order = 100)]
+    #[arg(short, long, visible_alias = "input-yaml", global = true, display_order = 100, value_parser = path())]
     pub file: Option<PathBuf>,
     #[command(subcommand)]
     pub command: Command,
@@ -75,7 +76,7 @@ pub struct Overrides {
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = assignment)]
     pub vars: Vec<(String, String)>,
     /// Set vars from a YAML or JSON map; a later file wins
-    #[arg(long = "var-file", value_name = "FILE")]
+    #[arg(long = "var-file", value_name = "FILE", value_parser = path())]
     pub var_files: Vec<PathBuf>,
     /// Reach a cluster through another kubeconfig context
     #[arg(long = "context", value_name = "CLUSTER=CONTEXT", value_parser = assignment)]
@@ -164,7 +165,7 @@ pub struct LockingArgs {
 #[derive(Args)]
 pub struct PlanArgs {
     /// Also save the plan, for show and apply
-    #[arg(long, value_name = "PLAN")]
+    #[arg(long, value_name = "PLAN", value_parser = path())]
     pub out: Option<PathBuf>,
     #[command(flatten)]
     pub form: FormArgs,
@@ -208,6 +209,7 @@ pub struct ExecutionArgs {
 #[derive(Args)]
 pub struct ApplyArgs {
     /// A file from plan --out. It is carried out without asking, or refused if it is out of date
+    #[arg(value_parser = path())]
     pub plan: Option<PathBuf>,
     /// Remove this resource or module and make it anew, even if nothing has changed
     #[arg(long, value_name = "ADDRESS")]
@@ -225,6 +227,7 @@ pub struct ApplyArgs {
 #[derive(Args)]
 pub struct ShowArgs {
     /// A file from plan --out
+    #[arg(value_parser = path())]
     pub plan: PathBuf,
     #[command(flatten)]
     pub form: FormArgs,
@@ -320,6 +323,14 @@ pub enum GraphFormat {
     #[default]
     Dot,
     Mermaid,
+}
+
+/// A shell leaves the `~` of `--file=~/egs.yaml` as it is.
+fn path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().map(|path| {
+        let expanded = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+        expanded.unwrap_or(path)
+    })
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

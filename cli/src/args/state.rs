@@ -30,7 +30,7 @@ pub enum StateCommand {
     /// Store a state that `state pull` printed
     Push {
         /// The file, or - for standard input
-        #[arg(value_name = "STATE")]
+        #[arg(value_name = "STATE", value_parser = super::path())]
         source: PathBuf,
         /// Even over a later, a damaged or another state
         #[arg(long)]

@@ -13,7 +13,16 @@ use crate::render::escape;
 /// Of a line longer than this on either side of a label, as minified JSON has, only that much is quoted.
 const MOST_BYTES_AROUND: usize = 160;
 
-pub fn render(diagnostic: &Diagnostic, colour: bool) -> String {
+/// A file is made ready for quoting once for all the neighbours that point into it.
+pub fn render_all(diagnostics: &[Diagnostic], colour: bool) -> impl Iterator<Item = String> {
+    let source = |diagnostic: &Diagnostic| diagnostic.source_code().map(|it| std::ptr::from_ref(it).addr());
+    diagnostics.chunk_by(move |a, b| source(a) == source(b)).flat_map(move |neighbours| {
+        let file = neighbours.first().and_then(QuotedFile::of);
+        neighbours.iter().map(move |diagnostic| render(diagnostic, file.as_ref(), colour))
+    })
+}
+
+fn render(diagnostic: &Diagnostic, file: Option<&QuotedFile>, colour: bool) -> String {
     let mut theme = GraphicalTheme::unicode_nocolor();
     (theme.characters.error, theme.characters.warning) = ("error:".into(), "warning:".into());
     if colour {
@@ -21,7 +30,7 @@ pub fn render(diagnostic: &Diagnostic, colour: bool) -> String {
     }
     let handler = GraphicalReportHandler::new_themed(theme).with_context_lines(0).with_wrap_lines(false);
     let mut drawn = String::new();
-    match handler.render_report(&mut drawn, &Printable { diagnostic, file: QuotedFile::of(diagnostic) }) {
+    match handler.render_report(&mut drawn, &Printable { diagnostic, file }) {
         Ok(()) => drawn + "\n",
         Err(fmt::Error) => format!("{}\n", escape::lines(&format!("{diagnostic:?}"))),
     }
@@ -31,7 +40,7 @@ pub fn render(diagnostic: &Diagnostic, colour: bool) -> String {
 #[derive(Debug)]
 struct Printable<'a> {
     diagnostic: &'a Diagnostic,
-    file: Option<QuotedFile>,
+    file: Option<&'a QuotedFile>,
 }
 
 impl fmt::Display for Printable<'_> {
@@ -52,7 +61,7 @@ impl miette::Diagnostic for Printable<'_> {
     }
 
     fn source_code(&self) -> Option<&dyn SourceCode> {
-        Some(self.file.as_ref()?)
+        Some(self.file?)
     }
 
     fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {
@@ -109,7 +118,10 @@ mod tests {
         let source = Source::new("egs.yaml", "above: 1\nfirst: one # why\nbetween: 2\nsecond: two\nbelow: 3\n");
         let root = yaml::single(&source, yaml::Duplicates::Refuse).unwrap();
         let span = |key| &root.get(key).unwrap().span;
-        let drawn = render(&Diagnostic::error("clash").at(span("second")).also(span("first"), "here"), false);
+        let drawn = String::from_iter(render_all(
+            &[Diagnostic::error("clash").at(span("second")).also(span("first"), "here")],
+            false,
+        ));
         for shown in ["egs.yaml:2:8", "2 │ first: one # why", "egs.yaml:4:9", "4 │ second: two"] {
             assert!(drawn.contains(shown), "{drawn}");
         }
@@ -119,7 +131,7 @@ mod tests {
     #[test]
     fn a_message_is_neither_wrapped_nor_able_to_steer_the_terminal() {
         let path = "/a-long folder".repeat(30);
-        let drawn = render(&Diagnostic::error(format!("cannot read {path}\u{1b}[2J")).help("ring\u{7}"), false);
+        let drawn = render(&Diagnostic::error(format!("cannot read {path}\u{1b}[2J")).help("ring\u{7}"), None, false);
         assert!(drawn.contains(&format!("{path}\\u{{1b}}[2J")) && drawn.contains("ring\\u{7}"), "{drawn}");
     }
 }

@@ -76,8 +76,10 @@ impl Ui {
     }
 
     pub fn report(&self, diagnostics: &[Diagnostic]) {
-        for diagnostic in diagnostics {
-            self.tell(&diagnostic::render(diagnostic, console::colors_enabled_stderr()));
+        for (diagnostic, drawn) in
+            diagnostics.iter().zip(diagnostic::render_all(diagnostics, console::colors_enabled_stderr()))
+        {
+            self.tell(&drawn);
             self.emit(&Line::diagnostic(diagnostic));
             annotation::of(diagnostic).inspect(|command| self.annotate(command));
         }

@@ -72,3 +72,14 @@ fn a_signal_at_the_prompt_ends_the_run() {
     apply.finish().assert_failure().assert_stderr("interrupted");
     assert_eq!(project.plan().actions(), ["create after", "create slow"]);
 }
+
+#[test]
+fn a_signal_ends_a_run_that_is_stuck_in_reading_its_config() {
+    let project = Project::new();
+    project.program("mkfifo", "egs.yaml").run().assert_success();
+    let run = project.egs("validate").spawn();
+    // This returns once egs has opened the other end.
+    let _silent = fs::File::options().write(true).open(project.path("egs.yaml")).unwrap();
+    run.signal(Signal::TERM);
+    assert_ne!(run.finish().code, Some(0));
+}

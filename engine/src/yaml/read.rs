@@ -174,7 +174,8 @@ impl<'a> Reader<'a> {
             if key.span.text() == "<<" {
                 let sources = merge_sources(&value)?.iter();
                 match self.duplicates {
-                    Duplicates::Refuse => inherited.extend(sources.flat_map(Node::entries).cloned()),
+                    // Of two `<<` the later wins, as in Helm.
+                    Duplicates::Refuse => inherited.push(Vec::from_iter(sources.flat_map(Node::entries).cloned())),
                     Duplicates::LastWins => {
                         entries.extend(sources.rev().flat_map(Node::entries).map(|it| (it.key.clone(), it.clone())))
                     }
@@ -198,7 +199,7 @@ impl<'a> Reader<'a> {
                     .help("keep one of the two"));
             }
         }
-        for entry in inherited {
+        for entry in inherited.into_iter().rev().flatten() {
             entries.entry(entry.key.clone()).or_insert(entry);
         }
         Ok(Kind::Map(entries.into_values().collect()))
@@ -254,6 +255,12 @@ mod tests {
     fn own_keys_beat_merged_ones_and_earlier_merges_beat_later() {
         let read = read("a: &a {x: 1, z: 1}\nb: &b {x: 2, w: 2}\nc: {z: 3, <<: [*a, *b]}").unwrap();
         assert_eq!(read["c"], json!({"x": 1, "z": 3, "w": 2}));
+    }
+
+    #[test]
+    fn of_two_merge_keys_the_later_wins() {
+        let read = read("a: &a {x: 1, z: 1}\nb: &b {x: 2}\nc:\n  <<: *a\n  <<: *b").unwrap();
+        assert_eq!(read["c"], json!({"x": 2, "z": 1}));
     }
 
     /// P35, P37

@@ -18,7 +18,8 @@ pub(super) fn explain(source: &Arc<Source>, complaint: &str, sound: usize, at: u
     let (start, end) = (line_start(text, at), line_end(text, at));
     // Of a tab below a value, the parser complains where that value begins.
     let reach = if complaint.ends_with("found a tab") { text.len() } else { end };
-    if let Some(tab) = indenting_tab(text, line_start(text, sound), reach, start) {
+    let is_json = text.trim_start().starts_with('{');
+    if let Some(tab) = indenting_tab(text, line_start(text, sound), reach, start).filter(|_| !is_json) {
         return error("this line is indented with a tab", tab)
             .help("indent with spaces; YAML does not allow tabs there");
     }
@@ -74,6 +75,8 @@ fn unclosed_quote(text: &str, from: usize, to: usize) -> Option<usize> {
                 (at, value_may_start) = (close, false);
             }
             b'#' if at == 0 || bytes[at - 1].is_ascii_whitespace() => at = line_end(text, at) - 1,
+            // An anchor or a tag, which the value follows.
+            b'&' | b'!' if value_may_start => at += bytes[at..].iter().position(u8::is_ascii_whitespace)? - 1,
             b' ' | b'\t' => {}
             other => value_may_start = b":-[{,\r\n".contains(&other),
         }
@@ -141,6 +144,23 @@ mod tests {
         assert!(assert_found_at_its_line(in_place_of_spaces, "tab") > 100);
         let for_the_last_level = |line: &str| line.starts_with("    ").then(|| format!("  \t{}", line.trim_start()));
         assert!(assert_found_at_its_line(for_the_last_level, "tab") > 50);
+    }
+
+    #[test]
+    fn a_quote_is_found_behind_an_anchor_or_a_tag() {
+        for before in ["&q", "!!str", "&q !!str"] {
+            let error = error(&format!("a: {before} \"x\n b: 1\n c: \"y\"\n"));
+            assert_eq!(
+                format!("{:?}", error.unwrap()),
+                "f:1: invalid YAML: this quote is not closed (add the closing quote)"
+            );
+        }
+    }
+
+    #[test]
+    fn the_tabs_of_json_are_not_blamed() {
+        let error = error("{\n\t\"a\": \"x\"\n\t\"b\": 2\n}").unwrap();
+        assert!(!error.message().contains("tab"), "{error:?}");
     }
 
     #[test]

@@ -32,7 +32,7 @@ impl Access {
         let place = files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(", ");
         let context = match (context, &names[..]) {
             (Context::Named(name), _) => name.clone(),
-            (Context::Current, _) => all.current_context.clone().filter(|name| !name.is_empty()).ok_or_else(|| {
+            (Context::Current, _) => all.current_context.clone().ok_or_else(|| {
                 Diagnostic::error(format!("{place} has no current context")).help("name one in the config")
             })?,
             (Context::Unstated, [only]) if file.is_some() => (*only).to_owned(),
@@ -109,7 +109,10 @@ fn default_files() -> Result<Vec<PathBuf>, Diagnostic> {
 
 fn merged(files: &[PathBuf]) -> Result<Kubeconfig, Diagnostic> {
     files.iter().try_fold(Kubeconfig::default(), |all, file| {
-        Kubeconfig::read_from(file).and_then(|next| all.merge(next)).map_err(|error| unusable(file, &error))
+        // kubectl writes an empty one for none, and that must not hide a later file's.
+        let named =
+            |next: Kubeconfig| Kubeconfig { current_context: next.current_context.filter(|it| !it.is_empty()), ..next };
+        Kubeconfig::read_from(file).and_then(|next| all.merge(named(next))).map_err(|error| unusable(file, &error))
     })
 }
 
@@ -138,5 +141,20 @@ fn narrowed(mut all: Kubeconfig, name: &str) -> Kubeconfig {
         api_version: Some("v1".into()),
         kind: Some("Config".into()),
         ..all
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_current_context_that_is_not_empty_wins() {
+        let dir = tempfile::tempdir().unwrap();
+        let files = ["''", "second", "third"].map(|name| {
+            let file = dir.path().join(name);
+            std::fs::write(&file, format!("current-context: {name}")).map(|()| file).unwrap()
+        });
+        assert_eq!(merged(&files).unwrap().current_context.as_deref(), Some("second"));
     }
 }

@@ -4,6 +4,9 @@ use std::cell::RefCell;
 
 use egs_engine::{Diagnostic, Span};
 
+/// Of errors, and of warnings.
+const MOST_SHOWN: usize = 100;
+
 #[derive(Default)]
 pub(super) struct Notes {
     diagnostics: RefCell<Vec<Diagnostic>>,
@@ -64,6 +67,14 @@ fn in_file_order(diagnostics: impl Iterator<Item = Diagnostic>) -> Vec<Diagnosti
     let mut diagnostics: Vec<_> = diagnostics.collect();
     diagnostics.sort_by_cached_key(place);
     diagnostics.dedup_by_key(|diagnostic| place(diagnostic));
+    let (all, mut shown) = (diagnostics.len(), [0; 2]);
+    diagnostics.retain(|diagnostic| {
+        let count = &mut shown[usize::from(diagnostic.is_error())];
+        *count += 1;
+        *count <= MOST_SHOWN
+    });
+    let more = all - diagnostics.len();
+    diagnostics.extend((more > 0).then(|| Diagnostic::warning(format!("{more} more of these are not shown"))));
     diagnostics
 }
 

@@ -45,11 +45,10 @@ impl LocalBackend {
         let (journal_path, snapshot_path) = (self.dir.join(JOURNAL), self.dir.join(SNAPSHOT));
         // In this order a concurrent snapshot can only make the journal stale, which replay notices.
         let journal = read_if_present(&journal_path)?;
+        let has_had_one = journal.is_some() || self.dir.join(HISTORY).exists();
         let Some(snapshot) = read_if_present(&snapshot_path)? else {
-            return match journal {
-                None => Ok(None),
-                Some(_) => Err(Error::Damaged { path: journal_path, reason: format!("{SNAPSHOT} is missing") }),
-            };
+            let missing = Error::Damaged { path: self.dir.clone(), reason: format!("{SNAPSHOT} is missing") };
+            return if has_had_one { Err(missing) } else { Ok(None) };
         };
         let mut state = format::decode(&snapshot_path, &snapshot)?;
         journal::replay(&journal_path, &journal.unwrap_or_default(), &mut state)?;
@@ -330,7 +329,9 @@ mod tests {
         assert!(matches!(block_on(backend.read()), Err(Error::Damaged { .. })));
         fs::write(dir.path().join(SNAPSHOT), r#"{"format_version": 2, "other": []}"#).unwrap();
         assert!(matches!(block_on(backend.read()), Err(Error::TooNew { found: 2, .. })));
-        fs::remove_file(dir.path().join(SNAPSHOT)).unwrap();
-        assert!(matches!(block_on(backend.read()), Err(Error::Damaged { .. })));
+        for file in [SNAPSHOT, JOURNAL] {
+            fs::remove_file(dir.path().join(file)).unwrap();
+            assert!(matches!(block_on(backend.read()), Err(Error::Damaged { .. })));
+        }
     }
 }

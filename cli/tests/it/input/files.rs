@@ -64,14 +64,14 @@ fn paths_may_hold_spaces_and_begin_in_the_home_folder() {
             "inputs: {tag: string}\nresources:\n  app: {type: chart, namespace: $NAME, chart: ./a chart, \
              values_files: [~/my things/values.yaml], values: {tag: '${{ inputs.tag }}'}}",
         ),
-        ("values.yaml", "from: home"),
+        ("values.yaml", "from: the first document\n---\nfrom: home"),
         ("vars.yaml", "tag: 1.10"),
     ] {
         project.write(&format!("../home/my things/{file}"), text);
     }
     resources(&project, "vars: {tag: none}", &["m: {type: ~/my things/module.yaml, with: {tag: '${{ vars.tag }}'}}"]);
-    project.write("a folder/my stack.yaml", &project.read("egs.yaml"));
-    project.apply_with("-f 'a folder/my stack.yaml' '--var-file=~/my things/vars.yaml'");
+    project.write("../home/a folder/my stack.yaml", &project.read("egs.yaml"));
+    project.apply_with("-f '~/a folder/my stack.yaml' '--var-file=~/my things/vars.yaml'");
     let values = crate::types::decoded(&config_map(&project, "app").unwrap()["data"]["values"]);
     assert_eq!(values, r#"{"from":"home","tag":"1.10"}"#);
 }

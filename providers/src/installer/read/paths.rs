@@ -1,23 +1,31 @@
 //! Where a config's paths start, and the files that are read while translating.
 
+use std::cell::Cell;
 use std::path::{Component, Path, PathBuf};
 
 use egs_engine::yaml::{self, Duplicates, Node};
-use egs_engine::{Diagnostic, Source};
+use egs_engine::{Diagnostic, Source, Value};
 
 use crate::installer::model::Text;
 use crate::installer::notes::Notes;
+
+const MAX_BYTES_EXPANDED: usize = 64 << 20;
 
 /// Its results are relative to the config's folder wherever the config's own are, so that a checkout can move.
 pub(super) struct Paths {
     pub dir: PathBuf,
     base: PathBuf,
+    bytes_expanded: Cell<usize>,
 }
 
 impl Paths {
     pub fn new(file: &Path, base_path: Option<Text>) -> Paths {
         let dir = file.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        Paths { dir: dir.to_owned(), base: base_path.map(|base| base.value.into()).unwrap_or_default() }
+        Paths {
+            dir: dir.to_owned(),
+            base: base_path.map(|base| base.value.into()).unwrap_or_default(),
+            bytes_expanded: Cell::new(0),
+        }
     }
 
     /// The scripts put `base_path` before an absolute path too, so that reading is kept where only it finds a file.
@@ -36,6 +44,20 @@ impl Paths {
 
     pub fn exists(&self, path: &Text) -> bool {
         self.locate(&path.value).exists()
+    }
+
+    /// The document's data, or null once all that was read so has grown too large.
+    pub fn expanded(&self, document: &Node, origin: &Text, notes: &Notes) -> Value {
+        if self.bytes_expanded.get() > MAX_BYTES_EXPANDED {
+            return Value::NULL;
+        }
+        let value = document.to_value();
+        self.bytes_expanded.update(|bytes| bytes + value.size());
+        if self.bytes_expanded.get() > MAX_BYTES_EXPANDED {
+            let message = format!("the values and manifests expand to more than {} MiB", MAX_BYTES_EXPANDED >> 20);
+            notes.error(&origin.span, message, "use fewer aliases, or split the config");
+        }
+        value
     }
 
     /// The documents of a YAML file. A missing one is only a warning, since the scripts go on without it.

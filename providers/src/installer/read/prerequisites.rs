@@ -26,7 +26,7 @@ fn own_step(fields: &Fields, globals: &Globals, enabled: bool) -> Step {
 pub(super) fn manifest(fields: &Fields, globals: &Globals, enabled: bool) -> Option<Manifest> {
     let (name, step) = (fields.text_or("appname", "manifest"), own_step(fields, globals, enabled));
     let inline = fields.text("inline_yaml");
-    let mut overlays = inline.as_ref().map(|text| inline_documents(text, fields.notes)).unwrap_or_default();
+    let mut overlays = inline.as_ref().map(|text| inline_documents(text, globals, fields.notes)).unwrap_or_default();
     let overrides = fields.text("overrides_yaml").filter(|_| !step.skip);
     let source = match (fields.text("manifest"), inline) {
         (Some(url), _) if url.value.contains("://") => ManifestSource::Url(url),
@@ -43,14 +43,14 @@ pub(super) fn manifest(fields: &Fields, globals: &Globals, enabled: bool) -> Opt
     };
     if let Some(path) = overrides {
         let documents = globals.paths.documents(&globals.paths.under_base(&path), fields.notes);
-        overlays.extend(objects(&documents, &path));
+        overlays.extend(objects(&documents, &path, globals, fields.notes));
     }
     Some(Manifest { name, step, source, overlays })
 }
 
-fn inline_documents(text: &Text, notes: &Notes) -> Vec<Given<Value>> {
+fn inline_documents(text: &Text, globals: &Globals, notes: &Notes) -> Vec<Given<Value>> {
     match yaml::documents(&Source::new("inline_yaml", &*text.value), Duplicates::LastWins) {
-        Ok(documents) => objects(&documents, text),
+        Ok(documents) => objects(&documents, text, globals, notes),
         Err(error) => {
             let line = error.span().map_or(1, |span| span.line());
             notes.add(Diagnostic::within(error, format!("line {line} of `inline_yaml`")).at(&text.span));
@@ -59,8 +59,9 @@ fn inline_documents(text: &Text, notes: &Notes) -> Vec<Given<Value>> {
     }
 }
 
-fn objects(documents: &[Node], origin: &Text) -> Vec<Given<Value>> {
-    documents.iter().map(|document| Given::new(secrets::marked(&document.to_value()), &origin.span)).collect()
+fn objects(documents: &[Node], origin: &Text, globals: &Globals, notes: &Notes) -> Vec<Given<Value>> {
+    let values = documents.iter().map(|document| globals.paths.expanded(document, origin, notes));
+    values.map(|value| Given::new(secrets::marked(&value), &origin.span)).collect()
 }
 
 pub(super) fn commands(fields: &Fields, globals: &Globals, enabled: bool) -> Option<Commands> {

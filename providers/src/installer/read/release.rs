@@ -80,7 +80,7 @@ fn values_file(fields: &Fields, globals: &Globals, role: Role, skip: bool) -> Ve
     let documents = globals.paths.documents(&path, fields.notes);
     let errors = documents.iter().filter_map(|document| document.check_map("a values file"));
     errors.for_each(|error| fields.notes.add(error));
-    documents.iter().filter(|document| document.is_map()).map(|document| document.to_value()).collect()
+    documents.iter().map(|it| globals.paths.expanded(it, &path, fields.notes)).filter(Value::is_map).collect()
 }
 
 fn chart(fields: &Fields, globals: &Globals, role: Role, name: Text, skip: bool) -> Chart {

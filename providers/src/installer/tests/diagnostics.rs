@@ -64,3 +64,18 @@ fn broken_inline_yaml_is_reported_in_the_config() {
     let errors = errors("manifests:\n  - inline_yaml: |\n      a: 1\n      b: [\n");
     assert!(errors[0].starts_with("config.yaml:") && errors[0].contains("of `inline_yaml`"), "{errors:?}");
 }
+
+#[test]
+fn no_more_than_a_hundred_errors_are_shown() {
+    let errors = errors(&format!("additional_apps:\n{}", "- 5\n".repeat(300)));
+    assert_eq!((errors.len(), errors[100].as_str()), (101, "200 more of these are not shown"));
+}
+
+#[test]
+fn values_files_that_are_too_large_together_are_refused_once() {
+    let app = |n| format!("- {{namespace: n, release: r{n}, chart: a/b, values_file: v.yaml}}\n");
+    let text = format!("additional_apps:\n{}", String::from_iter((0..60).map(app)));
+    let values = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a, ".repeat(200));
+    let errors = attempt(&text, &[("v.yaml", &values)]).err().unwrap();
+    assert!(errors.len() == 1 && errors[0].message().contains("more than 64 MiB"), "{errors:?}");
+}

@@ -105,3 +105,14 @@ additional_apps:
     assert_eq!(resources["worker[w]"]["needs"], Json::Null);
     assert_eq!(resources["prometheus[w]"]["needs"], json!(null));
 }
+
+#[test]
+fn the_namespace_of_kserves_model_jobs_goes_with_the_worker() {
+    let namespaces = |local_model: &str| {
+        let text = format!("{WORKER}    inline_values: {{kserve: {{localmodel: {{{local_model}}}}}}}");
+        resources(&text)["worker[w]"]["with"]["hook_namespaces"].clone()
+    };
+    assert_eq!(namespaces("enabled: true"), json!(["kserve-localmodel-jobs"]));
+    assert_eq!(namespaces("enabled: true, jobNamespace: models"), json!(["models"]));
+    assert_eq!(namespaces("enabled: false, jobNamespace: models"), Json::Null);
+}

@@ -226,10 +226,8 @@ fn values(draft: &Draft, flags: &Flags) -> Result<Value, Failure> {
 }
 
 fn values_file(dir: &Path, file: &str) -> Result<Value, Diagnostic> {
-    let root = yaml::single(&Source::read(&paths::resolve(dir, file))?, Duplicates::LastWins)?;
-    match root.check_map("a values file") {
-        Some(error) => Err(error),
-        None if root.is_null() => Ok(Value::map::<String>([])),
-        None => Ok(root.to_value()),
-    }
+    let documents = yaml::documents(&Source::read(&paths::resolve(dir, file))?, Duplicates::LastWins)?;
+    documents.iter().try_fold(Value::map::<String>([]), |values, document| {
+        document.check_map("a values file").map_or_else(|| Ok(values.merged(&document.to_value())), Err)
+    })
 }
