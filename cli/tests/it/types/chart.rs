@@ -27,7 +27,7 @@ fn life_of_a_release(helm: HelmMajor) {
                 apiVersion: v1\nkind: Secret\nmetadata: {name: kept, annotations: {helm.sh/resource-policy: keep}}\n\
                 stringData: {random: {{ randAlpha 9 }}}\n---";
     write_chart(&project, "echo", "1.0.0", &format!("{more}{}", DEPLOYMENT.replace("IMAGE", "web")));
-    app(&project, "values: {disk: true, deep: {n: 1}}");
+    app(&project, "values: {disk: true, deep: {size: 1}}");
     assert_eq!(
         project.plan().objects("app"),
         ["create ConfigMap app", "create Deployment web", "create PersistentVolumeClaim disk", "create Secret kept"]
@@ -42,7 +42,7 @@ fn life_of_a_release(helm: HelmMajor) {
         plan.objects("app"),
         ["delete PersistentVolumeClaim disk", "update ConfigMap app", "update Secret kept"]
     );
-    assert_eq!(plan.change("app")["notes"][1], "values that change: deep.n, disk");
+    assert_eq!(plan.change("app")["notes"][1], "values that change: deep.size, disk");
     project.egs("apply --auto-approve").run().assert_failure().assert_stderr("--allow-data-loss");
     project.apply_with("--allow-data-loss");
     assert_eq!((values_seen(&project), revisions(&project)), (json!({}), 2));
