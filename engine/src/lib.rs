@@ -26,8 +26,8 @@ pub use address::Address;
 pub use apply::{ApplyOptions, Event, Observer, Report, Task, Work, apply};
 pub use compare::{Comparison, Contrast, Revisions, compare};
 pub use config::{
-    Bucket, Cluster, Config, Context, LoadOptions, SecretCommand, SecretSource, Sketch, StatePlace, Storage,
-    json_schema,
+    Bucket, Cluster, Config, Context, InputInfo, LoadOptions, ModuleInfo, SecretCommand, SecretSource, Sketch,
+    StatePlace, Storage, built_in_modules, json_schema,
 };
 pub use diagnostic::{Diagnostic, suggestion};
 pub use fingerprint::Fingerprint;

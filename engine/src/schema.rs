@@ -11,6 +11,8 @@ pub struct TypeSpec {
     /// It only reads: it takes `until`, and is in neither plans nor state.
     pub reads_only: bool,
     pub needs_cluster: bool,
+    /// It is on this machine, whatever cluster its module has.
+    pub is_local: bool,
     /// It is a set of things, so a new identity at the same address is an update if the two sets overlap.
     pub identity_may_change: bool,
 }
@@ -18,7 +20,7 @@ pub struct TypeSpec {
 impl TypeSpec {
     /// A type that manages something on a cluster.
     pub const fn new(name: &'static str, fields: &'static [Field]) -> TypeSpec {
-        TypeSpec { name, fields, reads_only: false, needs_cluster: true, identity_may_change: false }
+        TypeSpec { name, fields, reads_only: false, needs_cluster: true, is_local: false, identity_may_change: false }
     }
 }
 

@@ -65,10 +65,10 @@ fn item(entry: &Entry, provider: &dyn Provider, budget: &Budget, errors: &mut Ve
         ItemKind::Primitive(spec) => {
             spec.fields.iter().map(|field| field.name).chain(spec.reads_only.then_some("until")).collect()
         }
-        ItemKind::Module(_) => vec!["with"],
+        ItemKind::Module(_) => vec!["with", "fallback"],
     });
     if let Some(own) = own {
-        let is_module = own == ["with"];
+        let is_module = matches!(kind, Some(ItemKind::Module(_)));
         errors.extend(entry.value.check_keys("a resource", &[&own[..], &names(meta::KEYS)].concat()).into_iter().map(
             |error| {
                 let has_near_spelling = error.way_out().is_some_and(|help| help.starts_with("did you mean"));

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::body::{Body, Item, ItemKind, ModuleSource, sibling_key};
+use super::fallback::{self, Use};
 use super::head::Head;
+use super::input::Binder;
 use super::meta::{self, Meta};
 use super::module::Module;
 use super::resource::Resource;
@@ -35,6 +37,7 @@ pub(super) fn expand(
         open: Vec::new(),
         taken: HashSet::new(),
         resources: Vec::new(),
+        uses: Vec::new(),
     };
     let only_cluster = head.clusters.keys().next().filter(|_| head.clusters.len() == 1).cloned();
     let frame = Frame {
@@ -44,7 +47,7 @@ pub(super) fn expand(
         call: None,
     };
     let outputs = expander.body(body, &frame, &head.scope);
-    (expander.resources, outputs)
+    (fallback::settle(expander.resources, &expander.uses, expander.errors), outputs)
 }
 
 /// The file being expanded, and what it inherits.
@@ -73,6 +76,7 @@ struct Expander<'a> {
     open: Vec<PathBuf>,
     taken: HashSet<Address>,
     resources: Vec<Resource>,
+    uses: Vec<Use>,
 }
 
 impl Expander<'_> {
@@ -80,7 +84,8 @@ impl Expander<'_> {
         let mut siblings = Siblings::default();
         for item in &body.items {
             let first = self.resources.len();
-            let value = self.item(item, frame, &scope.among(&siblings.values), &siblings);
+            let own = Value::map([("key", Value::from(item.entry.key.as_str()))]);
+            let value = self.item(item, frame, &scope.among(&siblings.values).with("resource", own), &siblings);
             if self.must_stop(0, item, frame) {
                 return Vec::new();
             }
@@ -267,10 +272,11 @@ impl Expander<'_> {
         item: &Item,
         spec: &'static TypeSpec,
         address: Address,
-        meta: Meta,
+        mut meta: Meta,
         frame: &Frame,
         scope: &Scope,
     ) -> Value {
+        meta.cluster.take_if(|_| spec.is_local);
         let origin = frame.call.as_ref().unwrap_or(&item.entry).key_span.clone();
         if spec.needs_cluster && meta.cluster.is_none() {
             let names: Vec<&str> = self.head.clusters.keys().map(String::as_str).collect();
@@ -328,9 +334,13 @@ impl Expander<'_> {
         let inner = scope
             .blank()
             .with("clusters", self.head.cluster_values.clone())
-            .with("module", Value::map([("key", Value::from(key))]))
+            .with("module", Value::map([("key", Value::from(key)), ("stack", self.head.name.as_str().into())]))
             .with("cluster", cluster.cloned().unwrap_or(Value::NULL));
-        let inputs = module.bind(&item.entry, &given, &frame.dir, &inner, self.errors);
+        let clusters = &Vec::from_iter(self.head.clusters.keys().map(String::as_str));
+        let binder = Binder { caller: &item.entry.key, dir: &frame.dir, scope: &inner, clusters, errors: self.errors };
+        let inputs = module.bind(&item.entry, &given, binder);
+        let is_fallback = scope.fixed(&item.entry.value, "fallback", Shape::Bool, self.errors).as_bool() == Some(true);
+        let (first, cluster_name, is_certain) = (self.resources.len(), meta.cluster.clone(), meta.when.is_empty());
         let (dir, call) = match kind {
             ModuleSource::File { path, .. } => {
                 (self.locate(&frame.dir, path).parent().map(Path::to_owned).unwrap_or_default(), None)
@@ -340,14 +350,26 @@ impl Expander<'_> {
         let errors_before = self.errors.len();
         let inner = inner.with("inputs", inputs).with_vars(module.file.get("vars"), &Value::NULL, self.errors);
         let inner_frame = Frame { address: Some(address), dir, meta, call };
-        self.open.push(id);
+        self.open.push(id.clone());
         let outputs = self.body(&module.body, &inner_frame, &inner);
         self.open.pop();
+        self.uses.push(Use {
+            module: id,
+            cluster: cluster_name,
+            is_fallback,
+            is_certain,
+            range: first..self.resources.len(),
+        });
         if let (Some(call), None) = (&inner_frame.call, &frame.call) {
             let relocate = |error: &mut Diagnostic| *error = relocated(error.clone(), call);
             self.errors[errors_before..].iter_mut().for_each(relocate);
         }
-        Ok(if self.must_stop(0, item, frame) { Value::invalid() } else { Value::map(outputs) })
+        Ok(match () {
+            () if self.must_stop(0, item, frame) => Value::invalid(),
+            // Its resources may yet be dropped, so nothing can read them.
+            () if is_fallback => Value::NULL,
+            () => Value::map(outputs),
+        })
     }
 
     /// Where a module is that a file in `dir` names.

@@ -3,26 +3,23 @@
 use serde_json::{Value as Json, json};
 
 use super::head::{CLUSTER_KEYS, SECRET_KEYS};
+use super::input::Input;
 use super::module::Module;
 use super::storage::BACKENDS;
 use super::{KEYS, meta};
 use crate::schema::{Field, Shape, TypeSpec};
-use crate::yaml::Node;
-use crate::{Diagnostic, Provider, Source};
+use crate::{Diagnostic, Provider};
 
 /// In draft 7, which editors know best.
 pub fn json_schema(provider: &dyn Provider) -> Result<Json, Diagnostic> {
     let mut types: Vec<(&str, Json)> = provider.types().iter().map(|spec| (spec.name, primitive(spec))).collect();
     for (name, text) in provider.modules() {
-        types.push((
-            name,
-            module(&Module::parse(&Source::built_in(name, text), provider, &Default::default(), &mut Vec::new())?),
-        ));
+        types.push((name, module(&Module::built_in(name, text, provider)?)));
     }
     let names = Vec::from_iter(types.iter().map(|(name, _)| *name));
     let path = json!({"type": "string", "pattern": "[/.]", "description": "The path of a module"});
     let mut cases = Vec::from_iter(types.iter().map(|(name, then)| case("type", json!({"const": name}), then)));
-    cases.push(case("type", path.clone(), &closed(meta::KEYS, [("with", shaped(Shape::Map(&Shape::Any)))])));
+    cases.push(case("type", path.clone(), &use_of_a_module(shaped(Shape::Map(&Shape::Any)))));
     let resource = json!({
         "type": "object", "required": ["type"], "properties": {"type": {"anyOf": [{"enum": names}, path]}}, "allOf": cases,
     });
@@ -72,25 +69,47 @@ fn primitive(spec: &TypeSpec) -> Json {
 }
 
 fn module(module: &Module) -> Json {
-    let description = |node: Option<&Node>| node?.get("description")?.to_value().to_text();
-    let inputs = module.inputs.iter().map(|input| {
-        let mut schema = shaped(input.shape);
-        let declared = module.file.get("inputs").and_then(|inputs| inputs.get(&input.name));
-        description(declared).into_iter().for_each(|text| schema["description"] = text.into());
-        let default = input.default.as_ref().map(|default| default.to_value().reveal());
-        let is_plain = |default: &Json| !default.is_null() && !default.to_string().contains("${{");
-        default.filter(is_plain).into_iter().for_each(|default| schema["default"] = default);
-        (&input.name, schema)
-    });
-    let required =
-        Vec::from_iter(module.inputs.iter().filter(|input| input.default.is_none()).map(|input| &input.name));
-    let inputs = json!({
-        "type": ["object", "null"], "properties": Json::from_iter(inputs), "required": required, "additionalProperties": false,
-    });
-    let with = json!({"if": {"type": "string"}, "then": expression(), "else": inputs});
-    let mut schema = closed(meta::KEYS, [("with", with)]);
-    schema["required"] = if required.is_empty() { json!(["type"]) } else { json!(["type", "with"]) };
-    description(Some(&module.file)).into_iter().for_each(|text| schema["description"] = text.into());
+    let mut schema = use_of_a_module(fields(&module.inputs));
+    let takes_inputs = module.inputs.iter().any(|input| input.default.is_none());
+    schema["required"] = if takes_inputs { json!(["type", "with"]) } else { json!(["type"]) };
+    module.description().into_iter().for_each(|text| schema["description"] = text.into());
+    schema
+}
+
+fn use_of_a_module(with: Json) -> Json {
+    closed(meta::KEYS, [("with", with), ("fallback", shaped(Shape::Bool))])
+}
+
+fn or_expression(schema: Json) -> Json {
+    json!({"if": {"type": "string"}, "then": expression(), "else": schema})
+}
+
+fn fields(inputs: &[Input]) -> Json {
+    let required = Vec::from_iter(inputs.iter().filter(|input| input.default.is_none()).map(|input| &input.name));
+    or_expression(json!({
+        "type": ["object", "null"],
+        "properties": Json::from_iter(inputs.iter().map(|it| (&it.name, input(it)))),
+        "required": required,
+        "additionalProperties": false,
+    }))
+}
+
+fn input(declared: &Input) -> Json {
+    let mut schema = match (&declared.each, declared.shape()) {
+        _ if !declared.fields.is_empty() => fields(&declared.fields),
+        (_, Shape::Text) if !declared.one_of.is_empty() => {
+            json!({"anyOf": [{"enum": declared.one_of}, expression(), {"type": "null"}]})
+        }
+        (Some(each), Shape::List(_)) => or_expression(json!({"type": ["array", "null"], "items": input(each)})),
+        (Some(each), Shape::Map(_)) => {
+            or_expression(json!({"type": ["object", "null"], "additionalProperties": input(each)}))
+        }
+        (_, shape) => shaped(shape),
+    };
+    declared.description.iter().for_each(|text| schema["description"] = text.as_str().into());
+    let default = declared.default.as_ref().map(|default| default.to_value().reveal());
+    let is_plain = |default: &Json| !default.is_null() && !default.to_string().contains("${{");
+    default.filter(is_plain).into_iter().for_each(|default| schema["default"] = default);
     schema
 }
 

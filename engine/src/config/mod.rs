@@ -1,9 +1,12 @@
 //! A config, compiled: modules and `for_each` expanded, names bound, and every error found that needs no cluster.
 
 mod body;
+mod catalogue;
 mod check;
 mod expand;
+mod fallback;
 mod head;
+mod input;
 mod json_schema;
 mod meta;
 mod module;
@@ -17,6 +20,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+pub use catalogue::{InputInfo, ModuleInfo, built_in_modules};
 pub use head::{Cluster, Context, SecretCommand, SecretSource};
 pub use json_schema::json_schema;
 pub(crate) use meta::Meta;

@@ -95,6 +95,9 @@ impl<'a> Scope<'a> {
             (Reference::Sibling(_), None) => Err(Diagnostic::error("resources cannot be read here")
                 .at(span)
                 .help("read it in a resource or an output")),
+            (Reference::Item, _) => {
+                Err(Diagnostic::error("`item` exists only in `map`").at(span).help("write `list | map(item.name)`"))
+            }
             _ => Ok(None),
         }
     }

@@ -101,7 +101,39 @@ impl Evaluator<'_> {
         Ok(Some(result))
     }
 
+    fn map(&self, items: &Value, body: &Value, span: &Span) -> Result<Value, Fault> {
+        let body_for = |item: Option<Value>| {
+            let bindings = |reference: &Reference, span: &Span| match reference {
+                Reference::Item => Ok(item.clone()),
+                other => (self.bindings)(other, span),
+            };
+            Evaluator { bindings: &bindings, ..*self }.value(body)
+        };
+        let items = self.value(items)?;
+        if items.is_unknown() {
+            return Ok(deferred(Op::Function(Function::Map), vec![items, body_for(None)?], span));
+        }
+        if !items.is_list() && !items.is_map() {
+            return Err(Function::Map.misuse(items.kind()).at(span).into());
+        }
+        let entries = items.entries().map(|(key, value)| Value::map([("key", key.into()), ("value", value.clone())]));
+        let (mut results, mut size) = (Vec::new(), 0usize);
+        for item in items.items().iter().cloned().chain(entries) {
+            let result = body_for(Some(item))?;
+            size = size.saturating_add(result.size());
+            self.budget.spend(result.size());
+            limits::check_size(size)
+                .and_then(|()| self.budget.check())
+                .map_err(|error| self.budget.refuse(error.at(span)))?;
+            results.push(result);
+        }
+        Ok(Value::list(results))
+    }
+
     fn call(&self, op: Op, arguments: &[Value], span: &Span) -> Result<Value, Fault> {
+        if let (Op::Function(Function::Map), [items, body]) = (op, arguments) {
+            return self.map(items, body, span);
+        }
         let is_default = op == Op::Function(Function::Default);
         let (Some((first, branches)), true) =
             (arguments.split_first(), is_default || matches!(op, Op::If | Op::And | Op::Or))

@@ -24,6 +24,8 @@ pub(crate) enum Function {
     Labelled,
     Length,
     Lower,
+    /// The evaluator does it, since its second argument is evaluated anew for each item.
+    Map,
     Merge,
     /// A map literal: one `[key, value]` per argument.
     Pairs,
@@ -43,7 +45,7 @@ pub(crate) enum Function {
 const MANY: usize = usize::MAX;
 
 /// Name, function, fewest and most arguments, and an example.
-const TABLE: [(&str, Function, usize, usize, &str); 26] = [
+const TABLE: [(&str, Function, usize, usize, &str); 27] = [
     ("after", Function::After, 2, MANY, "\"name\" | after(resources.other)"),
     ("b64decode", Function::Base64Decode, 1, 1, "text | b64decode"),
     ("b64encode", Function::Base64Encode, 1, 1, "text | b64encode"),
@@ -58,6 +60,7 @@ const TABLE: [(&str, Function, usize, usize, &str); 26] = [
     ("labelled", Function::Labelled, 2, 2, "clusters | labelled(role=\"worker\")"),
     ("length", Function::Length, 1, 1, "list | length"),
     ("lower", Function::Lower, 1, 1, "text | lower"),
+    ("map", Function::Map, 2, 2, "list | map(item.name)"),
     ("merge", Function::Merge, 1, MANY, "base | merge(overrides)"),
     ("pluck", Function::Pluck, 2, 2, "list | pluck(\"metadata.name\")"),
     ("reject", Function::Reject, 2, 2, "list | reject(type=\"Ready\")"),
@@ -87,7 +90,7 @@ impl Function {
         }
     }
 
-    fn misuse(self, given: &str) -> Diagnostic {
+    pub(super) fn misuse(self, given: &str) -> Diagnostic {
         let (name, example) =
             TABLE.iter().find(|row| row.1 == self).map_or(("{}", "{\"key\": 1}"), |row| (row.0, row.4));
         Diagnostic::error(format!("`{name}` cannot take {given}")).help(format!("use it as in `{example}`"))
@@ -105,6 +108,7 @@ impl Function {
                 | Keys
                 | Labelled
                 | Length
+                | Map
                 | Merge
                 | Pairs
                 | Pluck
@@ -170,6 +174,9 @@ impl Function {
             }
             (Function::Pairs, pairs) => self.pairs(pairs)?,
             _ if arguments.iter().any(Value::is_unknown) => None,
+            (Function::Merge, [layers]) if layers.is_list() && !layers.children().any(Value::is_list) => {
+                self.rearrange(layers.items())?
+            }
             (Function::Merge, layers) => match layers.iter().find(|layer| !layer.is_map() && !layer.is_null()) {
                 Some(wrong) => return Err(self.misuse(wrong.kind())),
                 None => layers

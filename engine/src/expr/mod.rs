@@ -38,6 +38,8 @@ pub(crate) enum Reference {
     Server(String),
     /// `self`, in `until`.
     Own,
+    /// `item`, in `map`.
+    Item,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

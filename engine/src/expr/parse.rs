@@ -246,6 +246,7 @@ impl Parser<'_> {
                 "false" | "False" => false.into(),
                 "null" | "none" | "None" => Value::NULL,
                 "resources" => self.sibling()?,
+                "item" => Reference::Item.at(&self.since(first)),
                 _ => Reference::Name(word).at(&self.since(first)),
             },
             Token::Symbol("(") => {

@@ -125,3 +125,21 @@ fn reads_know_their_path_and_whether_they_can_do_without() {
         ]
     );
 }
+
+#[test]
+fn map_gives_a_list_and_each_item_belongs_to_the_nearest_map() {
+    for (text, expected) in [
+        ("${{ vars.list | map(item.t ~ item.v * vars.n) }}", json!(["a2", "b4"])),
+        ("${{ vars.db-login | map([item.key, item.value]) }}", json!([["port", 5432]])),
+        ("${{ vars.list | map({item.t: item.v}) | merge }}", json!({"a": 1, "b": 2})),
+        ("${{ [[1, 2], [3]] | map(item | map(item + 1)) }}", json!([[2, 3], [4]])),
+    ] {
+        assert_eq!(eval(text).unwrap().reveal(), expected, "{text}");
+    }
+    assert!(eval("${{ vars.later | map(item.a) }}").unwrap().is_unknown());
+    assert!(eval("${{ [vars.hidden] | map(item ~ 1) }}").unwrap().has_secret());
+    assert!(eval("${{ 1 | map(item) }}").unwrap_err().message().contains("`map` cannot take a number"));
+    let thousand = format!("('{}' | split(''))", "x".repeat(1000));
+    let cube = format!("${{{{ {thousand} | map({thousand} | map({thousand})) }}}}");
+    assert!(eval(&cube).unwrap_err().message().contains("more than 64 MiB"));
+}

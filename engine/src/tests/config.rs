@@ -246,3 +246,72 @@ fn the_outline_has_written_and_inferred_edges() {
         outline.edges.iter().map(|edge| (address(edge.first), address(edge.then), edge.inferred.as_deref())).collect();
     assert_eq!(edges, [("space[hub/ns]", "a", Some("space")), ("a", "b", Some("crd")), ("b", "c", None)]);
 }
+
+#[test]
+fn the_parts_of_an_input_are_checked_at_their_lines_and_get_their_defaults() {
+    let module = "
+inputs:
+  sites: {type: map, each: {fields: {cluster: cluster, size: {one_of: [small, big], default: small}}}}
+resources:
+  all: {type: thing, value: '${{ inputs.sites | map(resource.key ~ item.key ~ item.value.size) }}'}";
+    let sites = "
+  m:
+    type: ./m.yaml
+    with:
+      sites:
+        a: {cluster: hbu}
+        b: {cluster: hub, size: huge}
+        c: {clutser: hub}";
+    let (mut stack, _dir) = with_files(sites, &[("m.yaml", module)]);
+    let expected = [
+        "egs.yaml:9: unknown cluster `hbu` (did you mean `hub`?)",
+        "egs.yaml:10: `sites.b.size` cannot have this value (write one of: small, big)",
+        "egs.yaml:11: `m` lacks the input `sites.c.cluster` (add `cluster:` under `sites.c:`)",
+        "egs.yaml:11: unknown key `clutser` (did you mean `cluster`?)",
+    ];
+    assert_eq!(stack.errors(), expected);
+    [("hbu", "hub"), ("huge", "big"), ("clutser", "cluster")].into_iter().for_each(|(old, new)| stack.edit(old, new));
+    stack.converge();
+    assert_eq!(stack.value("hub", "all"), json!(["allasmall", "allbbig", "allcsmall"]));
+}
+
+#[test]
+fn a_fallback_gives_way_to_another_use_of_its_module_and_its_users_wait_for_that() {
+    let base = "inputs: {name: string}\nresources: {it: {type: thing, name: '${{ inputs.name }}'}}";
+    let user = "
+resources:
+  base: {type: ./base.yaml, fallback: true, with: {name: 'of-${{ module.key }}'}}
+  it: {type: thing, needs: [base], name: '${{ module.key }}'}";
+    let users = "\n  a: {type: ./user.yaml}\n  b: {type: ./user.yaml}";
+    let (mut stack, _dir) = with_files(users, &[("base.yaml", base), ("user.yaml", user)]);
+    assert_eq!(stack.changes(), ["create a/base/it", "create a/it", "create b/it"]);
+    stack.text += "  own: {type: ./base.yaml, with: {name: own}}\n";
+    stack.converge();
+    assert_eq!(stack.objects(), ["hub:a", "hub:b", "hub:own"]);
+    assert_eq!(["a/it", "b/it"].map(|address| stack.state().resources[address].needs.clone()), [["own/it"]; 2]);
+}
+
+#[test]
+fn a_constraint_is_enforced_or_refused() {
+    for (declared, given, words) in [
+        ("{type: integer, one_of: [1, 2]}", "7", "write one of: 1, 2"),
+        ("{type: list, one_of: [a]}", "[b]", "`one_of` does not apply to the type `list`"),
+        ("{type: list, fields: {k: string}}", "[]", "`fields` does not apply to the type `list`"),
+        ("{each: string}", "hello", "must be a list or a map"),
+        ("{one_of: [a]}", "'${{ resources.t.value }}'", "cannot be a secret or come from a resource"),
+    ] {
+        let uses = format!("\n  t: {{type: thing}}\n  m: {{type: ./m.yaml, with: {{x: {given}}}}}");
+        let (stack, _dir) = with_files(&uses, &[("m.yaml", &format!("inputs: {{x: {declared}}}"))]);
+        assert!(stack.errors().concat().contains(words), "{declared}: {:?}", stack.errors());
+    }
+}
+
+#[test]
+fn the_heir_of_a_fallback_cannot_wait_for_its_users() {
+    let uses = "
+  a: {type: ./m.yaml, fallback: true}
+  user: {type: thing, needs: [a]}
+  b: {type: ./m.yaml, needs: [user]}";
+    let (stack, _dir) = with_files(uses, &[("m.yaml", "resources: {it: {type: thing}}")]);
+    assert!(stack.errors().concat().contains("`b/it` takes the place of `a/it`, and waits for what needs that"));
+}
