@@ -11,14 +11,28 @@ use egs_state::Object;
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
-use crate::cluster::{Access, Api};
+use crate::cluster::{Access, Api, ApiError};
 use crate::{Settings, object, paths};
 
 /// Marks a Namespace, a release or a stack record with its stack's name.
 pub(crate) const STACK_MARK: &str = "egs/stack";
 
-pub(crate) fn record(stack: &str) -> Object {
-    object::core("Secret", Some("kube-system"), &format!("egs-stack-{stack}"))
+/// The second is for a cluster that lets nobody write to the first, as GKE Autopilot does.
+fn homes(stack: &str) -> [Object; 2] {
+    ["kube-system", "default"].map(|namespace| object::core("Secret", Some(namespace), &format!("egs-stack-{stack}")))
+}
+
+pub(crate) async fn find(api: &Api, stack: &str) -> Result<Option<(Object, Claim)>, Diagnostic> {
+    let [first, second] = homes(stack);
+    if let Some(claim) = read(api, &first).await? {
+        return Ok(Some((first, claim)));
+    }
+    match api.get(&second).await {
+        // Credentials that cannot read there have not written there.
+        Ok(None) | Err(ApiError::Refused { code: 403, .. }) => Ok(None),
+        Ok(Some(live)) => decode(&live["data"], &second).map(|claim| Some((second, claim))),
+        Err(error) => Err(error.on("read", &second)),
+    }
 }
 
 fn encode(claim: &Claim) -> Json {
@@ -35,7 +49,7 @@ fn decode(data: &Json, place: impl std::fmt::Display) -> Result<Claim, Diagnosti
     })
 }
 
-pub(crate) async fn read(api: &Api, record: &Object) -> Result<Option<Claim>, Diagnostic> {
+async fn read(api: &Api, record: &Object) -> Result<Option<Claim>, Diagnostic> {
     let live = api.get(record).await.map_err(|error| error.on("read", record))?;
     live.map(|live| decode(&live["data"], record)).transpose()
 }
@@ -46,9 +60,14 @@ fn body(record: &Object, stack: &str, claim: &Claim) -> Json {
 }
 
 pub(crate) async fn write(api: &Api, stack: &str, claim: &Claim) -> Result<(), Diagnostic> {
-    let record = record(stack);
+    let [mut record, second] = homes(stack);
     let body = body(&record, stack, claim);
-    if api.create(&record, &body).await.map_err(|error| error.on("create", &record))? {
+    let mut created = api.create(&record, &body).await;
+    if matches!(&created, Err(ApiError::Refused { code: 403, message, .. }) if message.contains("is managed")) {
+        record = second;
+        created = api.create(&record, &body).await;
+    }
+    if created.map_err(|error| error.on("create", &record))? {
         return Ok(());
     }
     // An adoption keeps the key that it found, so another key means that another run came first.
@@ -59,7 +78,7 @@ pub(crate) async fn write(api: &Api, stack: &str, claim: &Claim) -> Result<(), D
 }
 
 pub(crate) async fn remove(api: &Api, stack: &str) -> Result<(), Diagnostic> {
-    let record = record(stack);
+    let Some((record, _)) = find(api, stack).await? else { return Ok(()) };
     api.delete(&record).await.map_err(|error| error.on("delete", &record))
 }
 

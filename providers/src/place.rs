@@ -26,6 +26,10 @@ impl Place {
         Place { host: host.clone(), stack: stack.to_owned(), cluster: cluster.map(Arc::new) }
     }
 
+    pub fn is_in_sandbox(&self) -> bool {
+        self.host.settings.sandbox_kubeconfig.is_some()
+    }
+
     pub fn api(&self) -> Result<&Arc<Api>, Diagnostic> {
         self.cluster.as_ref().ok_or_else(|| Diagnostic::error("it has no cluster").help("add `cluster:`"))
     }
@@ -66,7 +70,8 @@ impl Site for Place {
         accept: &Accept<'_>,
         progress: Option<&dyn Progress>,
     ) -> Result<Reading, Failure> {
-        let reading = types::lookup::read(self.api()?, request, accept, progress);
+        let reader = types::reader(request.draft.type_name).ok_or_else(|| Diagnostic::error("it cannot be read"))?;
+        let reading = reader.read(self, request, accept, progress);
         match progress {
             Some(progress) => Allowance::grant(request.timeout, progress, reading).await,
             None => reading.await,

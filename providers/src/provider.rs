@@ -20,13 +20,21 @@ use crate::{Audience, object, secret, store, types};
 
 const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 
-const MODULES: [(&str, &str); 6] = [
+const MODULES: [(&str, &str); 14] = [
     ("controller", include_str!("../modules/controller.yaml")),
     ("ui", include_str!("../modules/ui.yaml")),
     ("project", include_str!("../modules/project.yaml")),
     ("registration", include_str!("../modules/registration.yaml")),
     ("worker", include_str!("../modules/worker.yaml")),
     ("service_url", include_str!("../modules/service_url.yaml")),
+    ("cert_manager", include_str!("../modules/cert_manager.yaml")),
+    ("gateway", include_str!("../modules/gateway.yaml")),
+    ("tpu_webhook", include_str!("../modules/tpu_webhook.yaml")),
+    ("arena", include_str!("../modules/arena.yaml")),
+    ("nvcf", include_str!("../modules/nvcf.yaml")),
+    ("nvcf_control_plane", include_str!("../modules/nvcf_control_plane.yaml")),
+    ("nvcf_compute", include_str!("../modules/nvcf_compute.yaml")),
+    ("kkp", include_str!("../modules/kkp.yaml")),
 ];
 
 /// Where a run takes place.
@@ -122,13 +130,13 @@ impl Provider for Kubernetes {
         let api = Api::connect(Access::resolve(cluster, &self.0.settings)?, stack).await?;
         let (server, context) = (api.access().server(), api.access().context.clone());
         let salt = async { Ok(uid_of(&api, "default").await.ok()) };
-        let record = claim::record(stack);
         let first_calls =
-            async { tokio::try_join!(biased; uid_of(&api, "kube-system"), claim::read(&api, &record), salt) };
+            async { tokio::try_join!(biased; uid_of(&api, "kube-system"), claim::find(&api, stack), salt) };
         let silence = || ApiError::Unreachable(format!("no answer in {FIRST_ANSWER_TIMEOUT:?}")).into();
         let answers = tokio::time::timeout(FIRST_ANSWER_TIMEOUT, first_calls).await.unwrap_or_else(|_| Err(silence()));
         let (id, claim, salt) = answers.map_err(|error| error.within(format!("context `{context}`")))?;
 
+        let claim = claim.map(|(_, claim)| claim);
         Ok(Connection { id, server, context, claim, salt, site: Arc::new(Place::new(&self.0, stack, Some(api))) })
     }
 }

@@ -47,6 +47,8 @@ pub enum Command {
     /// Look into the stored state, change it, or move it
     #[command(subcommand)]
     State(StateCommand),
+    /// List the built-in modules, or the inputs and outputs of one
+    Modules(ModulesArgs),
     /// Print a JSON Schema
     Schema {
         /// What it describes
@@ -252,6 +254,18 @@ pub struct LockArgs {
     pub upgrade: bool,
     #[command(flatten)]
     pub overrides: Overrides,
+}
+
+#[derive(Args)]
+pub struct ModulesArgs {
+    /// Show only this module
+    pub name: Option<String>,
+    /// Print its YAML, to copy and change
+    #[arg(long, requires = "name", conflicts_with = "format")]
+    pub source: bool,
+    /// How to write the result
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
 }
 
 #[derive(Args)]

@@ -3,6 +3,7 @@
 mod apply;
 mod graph;
 mod lock;
+mod modules;
 mod output;
 mod plan;
 mod sandbox;
@@ -30,6 +31,7 @@ pub async fn run(cli: Cli, ui: &Ui, interrupts: &Interrupts, locks: &Locks) -> O
         Command::Lock(args) => lock::run(layout, args, ui).await,
         Command::Output(args) => output::run(layout, args, ui).await,
         Command::State(command) => state::run(layout, command, ui, locks).await,
+        Command::Modules(args) => modules::run(layout, args, ui),
         Command::Schema { subject } => schema::run(layout, *subject, ui),
         Command::Sandbox(SandboxCommand::Up { pod_delay, overrides }) => {
             sandbox::up(layout, *pod_delay, overrides, ui).await

@@ -6,6 +6,7 @@ mod excerpt;
 pub mod graph;
 mod html;
 pub mod markdown;
+pub mod modules;
 pub mod outputs;
 mod patch;
 pub mod plan_json;

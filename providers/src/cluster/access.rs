@@ -56,6 +56,12 @@ impl Access {
         self.kubeconfig.clusters.first().and_then(|named| named.cluster.as_ref()?.server.clone()).unwrap_or_default()
     }
 
+    /// Where a sandbox serves its stand-ins for APIs.
+    pub fn stand_ins(&self) -> Option<String> {
+        let named = self.kubeconfig.extensions.iter().flatten().find(|named| named.name == "egs-stand-ins")?;
+        named.extension["url"].as_str().map(str::to_owned)
+    }
+
     /// A kubeconfig that reaches this cluster alone. It holds credentials.
     pub fn standalone(&self) -> Result<String, Diagnostic> {
         serde_json::to_string(&self.kubeconfig).map_err(|_| Diagnostic::error("cannot write out the kubeconfig"))
@@ -116,7 +122,7 @@ fn merged(files: &[PathBuf]) -> Result<Kubeconfig, Diagnostic> {
     })
 }
 
-fn is_loopback(host: &str) -> bool {
+pub(crate) fn is_loopback(host: &str) -> bool {
     host == "localhost"
         || host.trim_matches(['[', ']']).parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
 }

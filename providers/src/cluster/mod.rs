@@ -17,7 +17,7 @@ use http::{HeaderValue, Method, header};
 use reqwest::Url;
 use serde_json::{Value as Json, json};
 
-pub(crate) use access::Access;
+pub(crate) use access::{Access, is_loopback};
 pub(crate) use allowance::Allowance;
 pub(crate) use discovery::Kind;
 pub(crate) use error::{ApiError, root_cause};

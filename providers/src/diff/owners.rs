@@ -56,7 +56,7 @@ impl<'a> Owners<'a> {
         self.managers().any(|manager| manager.name == name)
     }
 
-    pub(super) fn is_only(&self, name: &str) -> bool {
+    pub fn is_only(&self, name: &str) -> bool {
         self.includes(name) && self.managers().all(|manager| manager.name == name)
     }
 

@@ -17,7 +17,7 @@ pub(crate) use facts::{
     Definition, api_fact, fact, facts, handover_fact, kind_fact, namespace_fact, needs_of, ownership, unpatched_fact,
 };
 pub(crate) use secret::{check_secret_data, with_plain_data};
-pub(crate) use status::{Readiness, has_readiness, readiness, why_still_there};
+pub(crate) use status::{Readiness, has_readiness, readiness, unmet_condition, why_still_there};
 
 use crate::cluster::{Api, ApiError};
 
@@ -159,6 +159,11 @@ pub(crate) fn each(list: &Json) -> impl Iterator<Item = &Json> {
 pub(crate) fn controller(live: &Json) -> Option<String> {
     let owner = each(&live["metadata"]["ownerReferences"]).find(|owner| owner["controller"] == true)?;
     Some(format!("the {} {}", owner["kind"].as_str()?, owner["name"].as_str()?))
+}
+
+/// The application that would undo whatever egs wrote.
+pub(crate) fn argo_application(live: &Json) -> Option<&str> {
+    live["metadata"]["annotations"]["argocd.argoproj.io/tracking-id"].as_str()?.split(':').next()
 }
 
 pub(crate) fn is_namespace(object: &Object) -> bool {

@@ -76,6 +76,13 @@ pub(crate) fn why_still_there(live: &Json) -> String {
     }
 }
 
+/// The first that is false, as in `Programmed is False (Pending)`. Its message may quote a secret.
+pub(crate) fn unmet_condition(live: &Json) -> Option<String> {
+    let unmet = super::each(&live["status"]["conditions"]).find(|condition| condition["status"] == "False")?;
+    let reason = unmet["reason"].as_str().map(|reason| format!(" ({reason})")).unwrap_or_default();
+    Some(format!("{} is False{reason}", unmet["type"].as_str()?))
+}
+
 /// Those that are true.
 fn conditions(live: &Json) -> impl Iterator<Item = &Json> {
     live["status"]["conditions"].as_array().into_iter().flatten().filter(|condition| condition["status"] == "True")

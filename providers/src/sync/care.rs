@@ -47,6 +47,17 @@ impl Care {
         })
     }
 
+    pub fn ignoring(mut self, objects: Vec<Object>) -> Care {
+        let rule = |Object { kind, namespace, name, .. }| Rule {
+            kind: Some(kind),
+            namespace,
+            name: Some(name),
+            fields: Vec::new(),
+        };
+        self.ignored.extend(objects.into_iter().map(rule));
+        self
+    }
+
     fn rules(&self, object: &Object) -> impl Iterator<Item = &Rule> {
         self.ignored.iter().filter(move |rule| {
             rule.kind.as_ref().is_none_or(|kind| kind.eq_ignore_ascii_case(&object.kind))

@@ -1,28 +1,29 @@
 //! `command`: a program that runs once, and again when its inputs change.
 
-use std::collections::BTreeMap;
-use std::io::Write;
-use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Applied, Description, Draft, Facts, Failure, Intent, Leaving, Operation, Progress, Proposal, Removal, Request, Step,
+    Applied, Description, Draft, Failure, Intent, Leaving, Operation, Progress, Proposal, Removal, Request, Step,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Diagnostic, Key, Reason, Value};
 use egs_state::Memory;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
-use super::input::{all_clear, guarding_passwords, texts, wrong};
+use super::input::{Name, all_clear, guarding_passwords, text, texts, wrong};
 use super::portrait::{Ending, Portrait, Sitting};
+use super::program::{self, Environment, Program};
 use super::{
-    Managed, ResourceType, create_or_update, details, forget, intent, preview, prior_memory, reasons, recorded_timeout,
+    Managed, ResourceType, carried_out, create_or_update, description, details, forget, intent, preview, prior_memory,
+    proposal, reasons, recorded_timeout,
 };
 use crate::host::Host;
 use crate::place::Place;
-use crate::{paths, process};
+use crate::process::Ended;
+use crate::{object, paths};
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     needs_cluster: false,
@@ -33,7 +34,9 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
             Field::new("destroy", Shape::List(&Shape::Text)),
             Field::new("env", Shape::Map(&Shape::Text)).may_be_secret(),
             Field::new("triggers", Shape::Any).may_be_secret(),
+            Field::new("files", Shape::List(&Shape::Text)),
             Field::new("secret", Shape::Bool),
+            Field::new("stand_in", Shape::Text),
         ],
     )
 };
@@ -51,25 +54,6 @@ struct Details {
     stdout: Option<String>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-struct Environment {
-    plain: BTreeMap<String, String>,
-    secret: BTreeMap<String, String>,
-}
-
-impl Environment {
-    fn of(env: &Value) -> Environment {
-        let env = guarding_passwords(env);
-        let part = |secret| {
-            env.entries()
-                .filter(|(_, value)| value.has_secret() == secret)
-                .filter_map(|(name, value)| Some((name.to_owned(), value.to_text()?)))
-                .collect()
-        };
-        Environment { plain: part(false), secret: part(true) }
-    }
-}
-
 fn outputs(inputs: &Value, stdout: Value) -> Value {
     Value::map([(
         "stdout",
@@ -80,32 +64,9 @@ fn outputs(inputs: &Value, stdout: Value) -> Value {
 impl ResourceType for Command {
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
         let inputs = &draft.inputs;
-        let no_program = |field: &str| {
-            let arguments = inputs.get(field);
-            let is_empty =
-                arguments.is_list() && arguments.items().first().is_none_or(|program| program.as_str() == Some(""));
-            is_empty.then(|| {
-                wrong(field, format!("`{field}` names no program"), "write it as in `[sh, -c, \"echo done\"]`")
-            })
-        };
-        let odd_name = inputs
-            .get("env")
-            .entries()
-            .find(|(name, _)| name.is_empty() || name.contains(['=', '\0']) || *name == "KUBECONFIG");
-        let odd_name = odd_name.map(|(name, _)| {
-            wrong(
-                "env",
-                format!("`{name}` cannot be set"),
-                "a name has no `=`, and egs sets KUBECONFIG to the command's own cluster",
-            )
-        });
-        all_clear([no_program("run"), no_program("destroy"), odd_name])?;
-        Ok(Description {
-            identity: None,
-            outputs: outputs(inputs, Value::unknown()),
-            facts: Facts::default(),
-            implied: Vec::new(),
-        })
+        program::check(inputs)?;
+        all_clear([Name::Secret.check("stand_in", inputs.get("stand_in"))])?;
+        Ok(description(None, outputs(inputs, Value::unknown())))
     }
 }
 
@@ -114,23 +75,19 @@ impl Managed for Command {
     async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
         let (inputs, prior, key) = (&request.draft.inputs, request.prior.as_ref(), &request.key);
         let unknown = outputs(inputs, Value::unknown());
-        let mut proposal = Proposal {
-            intent: None,
-            outputs: unknown,
-            facts: Facts::default(),
-            memory: Some(prior_memory(request)),
-            warnings: Vec::new(),
-            objections: Vec::new(),
-        };
+        let mut proposal = proposal(unknown, Some(prior_memory(request)));
         let shown =
             inputs.get("run").items().iter().map(|word| word.to_text().unwrap_or_else(|| "(known after apply)".into()));
-        let notes = notes(place, &shown.collect::<Vec<_>>());
+        let stand_in = text(inputs, "stand_in").filter(|_| place.is_in_sandbox() && place.cluster.is_some());
+        let notes = notes(place, &shown.collect::<Vec<_>>(), stand_in);
+        let inputs = &with_contents(&place.host, inputs)?;
+        let basis = inputs.get("files").is_map().then(|| inputs.clone());
         if !inputs.is_known() {
-            return Ok(Proposal { intent: Some(Intent { notes, ..preview(request) }), ..proposal });
+            return Ok(Proposal { intent: Some(Intent { notes, basis, ..preview(request) }), ..proposal });
         }
-        let digest = key.digest(&guarding_passwords(&Value::map(
-            ["run", "destroy", "env", "triggers"].map(|field| (field, inputs.get(field).clone())),
-        )));
+        let fields = ["run", "destroy", "env", "triggers"].into_iter().chain(basis.as_ref().map(|_| "files"));
+        let digest =
+            key.digest(&guarding_passwords(&Value::map(fields.map(|field| (field, inputs.get(field).clone())))));
         let mut reasons = reasons(prior, Some(&digest));
         // Output that nothing reads stays sealed, since it may hold anything.
         let is_read = !request.outputs_read.is_empty();
@@ -148,10 +105,20 @@ impl Managed for Command {
         proposal.memory = Some(Memory { digest: digest.clone(), objects: Vec::new(), details: json!(details) });
         let program =
             Program { place: place.clone(), words: texts(inputs.get("run")), environment, timeout: request.timeout };
-        let run = Run { program, inputs: inputs.clone(), key: key.clone(), digest, details, is_read };
-        proposal.intent =
-            Some(Intent { notes, cost: Duration::from_secs(5), ..intent(create_or_update(prior), reasons, run) });
+        let stand_in = stand_in.map(str::to_owned);
+        let run = Run { program, stand_in, inputs: inputs.clone(), key: key.clone(), digest, details, is_read };
+        proposal.intent = Some(Intent {
+            notes,
+            basis,
+            cost: Duration::from_secs(5),
+            ..intent(create_or_update(prior), reasons, run)
+        });
         Ok(proposal)
+    }
+
+    async fn essence(&self, host: &Host, draft: &Draft) -> Result<Value, Failure> {
+        // Such a file may be kept out of the repository.
+        Ok(with_contents(host, &draft.inputs).unwrap_or_else(|_| draft.inputs.clone()))
     }
 
     async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
@@ -161,7 +128,7 @@ impl Managed for Command {
             let words = words.iter().map(|word| word.to_text().unwrap_or_else(|| "(known only live)".into()));
             (!list.is_null()).then(|| format!("runs {}", shell_words::join(words)))
         };
-        let ending = runs("destroy").map_or(Ending::Leaves(NO_DESTROY), Ending::DeletesSo);
+        let ending = runs("destroy").map_or(Ending::Leaves(NO_DESTROY.into()), Ending::DeletesSo);
         Ok(Portrait { title: runs("run"), figures: Some(Vec::new()), ending, ..Portrait::default() })
     }
 
@@ -179,87 +146,57 @@ impl Managed for Command {
             Diagnostic::error("the key to its stored `env` is not here")
                 .help("apply it once more from this machine, and then remove it")
         })?;
-        let notes = notes(place, &destroy);
+        let notes = notes(place, &destroy, None);
         let program = Program { place: place.clone(), words: destroy, environment, timeout: recorded_timeout(record) };
-        Ok(Removal {
-            forget: false,
-            stays: Vec::new(),
-            notes,
-            objects: Vec::new(),
-            operation: Arc::new(program),
-            effects: Vec::new(),
-        })
+        Ok(carried_out(Vec::new(), notes, program))
     }
 }
 
-fn is_sandbox(place: &Place) -> bool {
-    place.host.settings.sandbox_kubeconfig.is_some()
+/// With a digest of each of `files` beside its path. A file may hold passwords.
+fn with_contents(host: &Host, inputs: &Value) -> Result<Value, Failure> {
+    let entry = |path: String| {
+        let bytes = paths::read_plain_file(&paths::resolve(&host.settings.dir, &path));
+        let bytes = bytes.map_err(|error| wrong("files", format!("cannot read {path}: {error}"), "check the path"))?;
+        Ok((path, Value::from(hex::encode(Sha256::digest(bytes))).into_secret()))
+    };
+    let entries = texts(inputs.get("files")).into_iter().map(entry).collect::<Result<Vec<_>, Failure>>()?;
+    let is_whole = !entries.is_empty() && inputs.get("files").is_known();
+    Ok(if is_whole { inputs.with("files", Value::map(entries)) } else { inputs.clone() })
 }
 
-fn notes(place: &Place, words: &[String]) -> Vec<String> {
-    [format!("runs {}", shell_words::join(words))]
-        .into_iter()
-        .chain(is_sandbox(place).then(|| SKIPPED.into()))
-        .collect()
+fn notes(place: &Place, words: &[String], stand_in: Option<&str>) -> Vec<String> {
+    let instead = stand_in.map_or(SKIPPED.into(), |name| format!("in the sandbox, the stand-in {name} plays it"));
+    [format!("runs {}", shell_words::join(words))].into_iter().chain(place.is_in_sandbox().then_some(instead)).collect()
 }
 
-struct Program {
-    place: Place,
-    words: Vec<String>,
-    environment: Environment,
-    timeout: Duration,
-}
-
-impl Program {
-    async fn stdout(&self, progress: &dyn Progress) -> Result<String, Diagnostic> {
-        let Some((program, arguments)) = self.words.split_first().filter(|_| !is_sandbox(&self.place)) else {
-            progress.warn(SKIPPED);
-            return Ok(String::new());
-        };
-        let (dir, kubeconfig) = (paths::resolve(&self.place.host.settings.dir, "."), self.kubeconfig()?);
-        let mut command = tokio::process::Command::new(if program.contains('/') {
-            paths::resolve(&dir, program)
-        } else {
-            program.into()
-        });
-        crate::helm::clear_cluster_overrides(&mut command);
-        command
-            .args(arguments)
-            .current_dir(dir)
-            .envs(&self.environment.plain)
-            .envs(&self.environment.secret)
-            .env("KUBECONFIG", kubeconfig.path());
-        let terms = process::Terms { litter: Some(kubeconfig.path()), ..process::Terms::within(self.timeout) };
-        let ended = process::run(command, terms).await?;
-        if ended.status.success() {
-            return Ok(ended.stdout.trim_end_matches(['\r', '\n']).to_owned());
-        }
-        let secrets = Value::from(json!(self.environment.secret)).into_secret();
-        let error = Diagnostic::error(
-            format!("{program} failed ({})\n{}", ended.status, process::tail(&ended.stderr)).trim_end(),
-        );
-        Err(egs_engine::scrub(error, &secrets))
+async fn stdout(program: &Program, progress: &dyn Progress) -> Result<String, Diagnostic> {
+    if program.place.is_in_sandbox() {
+        progress.warn(SKIPPED);
+        return Ok(String::new());
     }
+    let Ended { status, stdout, stderr } = program.output().await?;
+    let error = || Diagnostic::error(format!("{} failed ({status})\n{stderr}", program.name()).trim_end());
+    if status.success() { Ok(stdout) } else { Err(error()) }
+}
 
-    /// A private file that lasts as long as the command. Without a cluster it is empty, which hides the default one.
-    fn kubeconfig(&self) -> Result<tempfile::NamedTempFile, Diagnostic> {
-        let text = self.place.cluster.as_ref().map(|api| api.access().standalone()).transpose()?.unwrap_or_default();
-        let file = tempfile::NamedTempFile::with_prefix("egs-")
-            .and_then(|mut file| file.write_all(text.as_bytes()).map(|()| file));
-        file.map_err(|error| Diagnostic::error(format!("cannot write its kubeconfig: {error}")).help("check TMPDIR"))
-    }
+/// The sandbox's rules act on this ConfigMap.
+async fn call_stand_in(place: &Place, name: &str) -> Result<String, Diagnostic> {
+    let cue = object::core("ConfigMap", Some("kube-system"), &format!("stand-in-{name}"));
+    let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": cue.name}});
+    place.api()?.apply(&cue, &body).await.map(|_| String::new()).map_err(|error| error.on("write", &cue))
 }
 
 #[async_trait]
 impl Operation for Program {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        self.stdout(step.progress).await?;
+        stdout(self, step.progress).await?;
         Ok(None)
     }
 }
 
 struct Run {
     program: Program,
+    stand_in: Option<String>,
     inputs: Value,
     key: Key,
     digest: String,
@@ -272,7 +209,10 @@ impl Operation for Run {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
         /// Longer output that nothing reads is a log, and would only swell the state.
         const MOST_KEPT_UNREAD: usize = 16 << 10;
-        let stdout = self.program.stdout(step.progress).await?;
+        let stdout = match &self.stand_in {
+            Some(name) => call_stand_in(&self.program.place, name).await?,
+            None => stdout(&self.program, step.progress).await?,
+        };
         let sealed = (self.is_read || stdout.len() <= MOST_KEPT_UNREAD).then(|| self.key.seal(&stdout)).transpose()?;
         let memory = Memory {
             digest: self.digest.clone(),

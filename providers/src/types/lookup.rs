@@ -1,5 +1,6 @@
 //! `lookup`: reads what is on a cluster, and waits for it.
 
+use async_trait::async_trait;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use egs_engine::Value;
@@ -7,10 +8,11 @@ use egs_engine::provider::{Accept, Description, Draft, Failure, Progress, Readin
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use serde_json::Value as Json;
 
-use super::input::{all_clear, text, wrong};
-use super::{ResourceType, selection};
-use crate::cluster::{Api, ApiError, Patience, Query};
-use crate::object::{self, Readiness};
+use super::input::{all_clear, text, with_placeholders, wrong};
+use super::{Reader, ResourceType, selection};
+use crate::cluster::{Api, ApiError, Patience, Query, Verb, Write};
+use crate::object::{self, Desired, Readiness};
+use crate::place::Place;
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     reads_only: true,
@@ -23,6 +25,7 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
             selection::NAME,
             selection::SELECTOR,
             Field::new("path", Shape::Text),
+            Field::new("admits", Shape::Map(&Shape::Any)),
             Field::new("optional", Shape::Bool),
             Field::new("on_timeout", Shape::OneOf(&["fail", "warn"])),
         ],
@@ -34,23 +37,36 @@ pub(super) struct Lookup;
 impl ResourceType for Lookup {
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
         let inputs = &draft.inputs;
-        all_clear(if inputs.get("path").is_null() { selection::check(inputs) } else { check_path(inputs) })?;
+        let mut facts = selection::facts(inputs);
+        match ["path", "admits"].into_iter().find(|field| !inputs.get(field).is_null()) {
+            None => all_clear(selection::check(inputs))?,
+            Some(field) => all_clear(check_alone(inputs, field))?,
+        }
+        if let Some(Desired { object, .. }) = trial(inputs)? {
+            facts.requires = object::needs_of(&object.api_version, &object.kind, object.namespace.as_deref());
+        }
         let is_secret = text(inputs, "kind") == Some("Secret");
         let outputs = Value::map(
             nothing().entries().map(|(name, _)| (name, Value::unknown().secret_if(is_secret && name == "data"))),
         );
-        Ok(Description { identity: None, outputs, facts: selection::facts(inputs), implied: Vec::new() })
+        Ok(Description { identity: None, outputs, facts, implied: Vec::new() })
     }
 }
 
-fn check_path(inputs: &Value) -> Vec<Option<Failure>> {
-    let beside =
-        ["api_version", "kind", "namespace", "name", "selector"].into_iter().find(|field| !inputs.get(field).is_null());
+/// The object of `admits`.
+fn trial(inputs: &Value) -> Result<Option<Desired>, Failure> {
+    let body = Some(inputs.get("admits")).filter(|body| body.is_map()).map(with_placeholders);
+    body.map(|body| Desired::new(body, "default")).transpose().map_err(|error| Failure::from(error).field(["admits"]))
+}
+
+fn check_alone(inputs: &Value, alone: &str) -> Vec<Option<Failure>> {
+    let others = ["api_version", "kind", "namespace", "name", "selector", "path", "admits"];
+    let beside = others.into_iter().find(|field| *field != alone && !inputs.get(field).is_null());
     let is_path = |path: &str| {
         path.starts_with('/') && !path.starts_with("//") && path.parse::<http::uri::PathAndQuery>().is_ok()
     };
     vec![
-        beside.map(|field| wrong(field, format!("`path` and `{field}` exclude each other"), "remove one")),
+        beside.map(|field| wrong(field, format!("`{alone}` and `{field}` exclude each other"), "remove one")),
         text(inputs, "path")
             .filter(|path| !is_path(path))
             .map(|_| wrong("path", "`path` is no path on the API server", "write it as in `/version`")),
@@ -72,7 +88,20 @@ impl From<Value> for Sight {
     }
 }
 
-pub(crate) async fn read(
+#[async_trait]
+impl Reader for Lookup {
+    async fn read(
+        &self,
+        place: &Place,
+        request: &Request,
+        accept: &Accept<'_>,
+        progress: Option<&dyn Progress>,
+    ) -> Result<Reading, Failure> {
+        read(place.api()?, request, accept, progress).await
+    }
+}
+
+async fn read(
     api: &Api,
     request: &Request,
     accept: &Accept<'_>,
@@ -80,7 +109,15 @@ pub(crate) async fn read(
 ) -> Result<Reading, Failure> {
     let inputs = &request.draft.inputs;
     let (query, path) = (selection::query(inputs), text(inputs, "path"));
-    let subject = path.map_or_else(|| subject(&query), str::to_owned);
+    let trial = trial(inputs)?;
+    let subject = match &trial {
+        Some(trial) => format!("a dry run of {} {}", trial.object.kind, trial.object.name),
+        None => path.map_or_else(|| subject(&query), str::to_owned),
+    };
+    let glance = async || match &trial {
+        Some(trial) => try_out(api, trial, progress.is_none()).await,
+        None => look(api, &query, path).await,
+    };
     let optional = inputs.get("optional").as_bool() == Some(true);
     let mut last = nothing();
     let mut judge = |Sight { outputs, missing, unready }| {
@@ -98,13 +135,13 @@ pub(crate) async fn read(
         }
     };
     let cannot = |error: ApiError| error.on("read", &subject);
-    let mut outcome = judge(look(api, &query, path).await.map_err(cannot)?);
+    let mut outcome = judge(glance().await.map_err(cannot)?);
     let Some(progress) = progress else { return Ok(outcome.unwrap_or_else(Reading::NotYet)) };
     let patience = Patience::new(request.timeout, progress);
     while outcome.as_ref().is_err_and(|reason| patience.waits(reason)) {
-        outcome = if path.is_some() {
+        outcome = if path.is_some() || trial.is_some() {
             patience.pause().await;
-            judge(look(api, &query, path).await.map_err(cannot)?)
+            judge(glance().await.map_err(cannot)?)
         } else {
             api.watch(&query, &patience, |items| judge(sight(&query, items))).await.map_err(cannot)?
         };
@@ -143,6 +180,19 @@ async fn look(api: &Api, query: &Query, path: Option<&str>) -> Result<Sight, Api
     Ok(sight(query, items.as_deref()))
 }
 
+/// A plan must do without the right to write, and so takes it on trust if it lacks that.
+async fn try_out(api: &Api, trial: &Desired, is_planning: bool) -> Result<Sight, ApiError> {
+    let write = Write { verb: Verb::Create, manager: &api.field_manager, body: trial.body.clone(), is_strict: true };
+    match api.rehearse(&trial.object, &write, false).await {
+        Ok(_) => {}
+        Err(ApiError::Refused { reason, .. }) if reason == "AlreadyExists" => {}
+        Err(ApiError::Refused { code: 403, message, .. }) if is_planning && message.contains(" cannot ") => {}
+        Err(error) if error.is_premature() || error.is_denial() => return Ok(absent(&format!("is refused: {error}"))),
+        Err(error) => return Err(error),
+    }
+    Ok(nothing().with("found", true.into()).into())
+}
+
 fn nothing() -> Value {
     let empty = Value::map::<String>([]);
     Value::map([
@@ -175,7 +225,7 @@ fn sight(query: &Query, items: Option<&[Json]>) -> Sight {
         ("address", address(first).map_or(Value::NULL, Value::from)),
     ]);
     let unready = items.iter().find_map(|item| match object::readiness(item) {
-        Readiness::Ready => None,
+        Readiness::Ready => object::unmet_condition(item),
         Readiness::NotYet(why) | Readiness::Failed(why) => {
             Some(format!("{} {why}", item["metadata"]["name"].as_str()?))
         }

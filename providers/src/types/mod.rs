@@ -3,14 +3,19 @@
 mod chart;
 mod command;
 mod contrast;
+mod file;
 mod input;
-pub(crate) mod lookup;
+mod lookup;
 mod manifest;
 mod namespace;
+mod notice;
 mod owned;
 mod patch;
 mod portrait;
+mod probe;
+mod program;
 mod pull_secret;
+mod remote;
 #[cfg(test)]
 mod sample;
 mod selection;
@@ -21,8 +26,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Applied, Description, Draft, Facts, Failure, Intent, Leaving, ObjectChange, Operation, Proposal, Removal, Request,
-    Step,
+    Accept, Applied, Description, Draft, Facts, Failure, Intent, Leaving, ObjectChange, Operation, Progress, Proposal,
+    Reading, Removal, Request, Step,
 };
 use egs_engine::schema::TypeSpec;
 use egs_engine::{Action, Diagnostic, Reason, Value};
@@ -37,8 +42,19 @@ use crate::object::{fact, handover_fact};
 use crate::place::Place;
 use crate::teardown::{Holdings, Outline};
 
-pub(crate) static SPECS: [TypeSpec; 7] =
-    [namespace::SPEC, pull_secret::SPEC, chart::SPEC, manifest::SPEC, lookup::SPEC, patch::SPEC, command::SPEC];
+pub(crate) static SPECS: [TypeSpec; 11] = [
+    namespace::SPEC,
+    pull_secret::SPEC,
+    chart::SPEC,
+    manifest::SPEC,
+    lookup::SPEC,
+    patch::SPEC,
+    command::SPEC,
+    remote::SPEC,
+    file::SPEC,
+    probe::SPEC,
+    notice::SPEC,
+];
 
 #[async_trait]
 pub(crate) trait ResourceType: Sync {
@@ -51,6 +67,18 @@ pub(crate) trait ResourceType: Sync {
     async fn survey(&self, _host: &Host, _draft: &Draft) -> Result<Option<Facts>, Failure> {
         Ok(None)
     }
+}
+
+/// A type that only reads.
+#[async_trait]
+pub(crate) trait Reader: ResourceType {
+    async fn read(
+        &self,
+        place: &Place,
+        request: &Request,
+        accept: &Accept<'_>,
+        progress: Option<&dyn Progress>,
+    ) -> Result<Reading, Failure>;
 }
 
 /// A type that writes.
@@ -74,17 +102,25 @@ pub(crate) trait Managed: ResourceType {
 }
 
 pub(crate) fn named(name: &str) -> Result<&'static dyn ResourceType, Failure> {
-    if name == lookup::SPEC.name { Ok(&lookup::Lookup) } else { Ok(managed(name)?) }
+    if let Some(reader) = reader(name) { Ok(reader) } else { Ok(managed(name)?) }
+}
+
+pub(crate) fn reader(name: &str) -> Option<&'static dyn Reader> {
+    let all: [(_, &dyn Reader); 2] = [(lookup::SPEC.name, &lookup::Lookup), (probe::SPEC.name, &probe::Probe)];
+    all.into_iter().find(|(known, _)| *known == name).map(|(_, reader)| reader)
 }
 
 pub(crate) fn managed(name: &str) -> Result<&'static dyn Managed, Failure> {
-    let all: [(_, &dyn Managed); 6] = [
+    let all: [(_, &dyn Managed); 9] = [
         (namespace::SPEC.name, &namespace::Namespace),
         (pull_secret::SPEC.name, &pull_secret::PullSecret),
         (chart::SPEC.name, &chart::Chart),
         (manifest::SPEC.name, &manifest::Manifest),
         (patch::SPEC.name, &patch::Patch),
         (command::SPEC.name, &command::Command),
+        (remote::SPEC.name, &remote::Http),
+        (file::SPEC.name, &file::File),
+        (notice::SPEC.name, &notice::Notice),
     ];
     let found = all.into_iter().find(|(known, _)| *known == name).map(|(_, managed)| managed);
     found.ok_or_else(|| {
@@ -137,6 +173,24 @@ fn preview(request: &Request) -> Intent {
 
 fn prior_memory(request: &Request) -> egs_state::Memory {
     request.prior.as_ref().map(|prior| prior.memory.clone()).unwrap_or_default()
+}
+
+/// With nothing to do, and nothing that others wait for.
+fn proposal(outputs: Value, memory: Option<egs_state::Memory>) -> Proposal {
+    Proposal { intent: None, outputs, facts: Facts::default(), memory, warnings: Vec::new(), objections: Vec::new() }
+}
+
+fn description(identity: Option<String>, outputs: Value) -> Description {
+    Description { identity, outputs, facts: Facts::default(), implied: Vec::new() }
+}
+
+/// How a plan names something that is no Kubernetes object.
+fn outsider(kind: &str, name: &str) -> egs_state::Object {
+    egs_state::Object { api_version: "egs".into(), kind: kind.into(), namespace: None, name: name.into() }
+}
+
+fn carried_out(objects: Vec<ObjectChange>, notes: Vec<String>, operation: impl Operation + 'static) -> Removal {
+    Removal { forget: false, stays: Vec::new(), notes, objects, effects: Vec::new(), operation: Arc::new(operation) }
 }
 
 fn forget(note: impl Into<String>) -> Removal {

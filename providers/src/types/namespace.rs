@@ -144,7 +144,7 @@ impl Managed for Namespace {
         let ending = match (["default", "kube-system", "kube-public"].contains(&name), metadata.entries().count()) {
             (false, _) => Ending::Deletes,
             (true, 1) => Ending::None,
-            (true, _) => Ending::Leaves("egs did not create it, so it stays"),
+            (true, _) => Ending::Leaves("egs did not create it, so it stays".into()),
         };
         let marked = Value::from(json!({"apiVersion": "v1", "kind": "Namespace"})).with("metadata", metadata);
         let desired = Desired { object: object::core("Namespace", None, name), body: with_placeholders(&marked) };

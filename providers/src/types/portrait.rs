@@ -42,7 +42,7 @@ pub(crate) enum Ending {
     Deletes,
     /// With a note.
     DeletesSo(String),
-    Leaves(&'static str),
+    Leaves(String),
     /// It is there with or without egs.
     None,
 }
@@ -91,7 +91,7 @@ impl Portrait {
 
 /// Without those that only say how to wait or to check.
 pub(super) fn shaping_inputs(inputs: &Value) -> Value {
-    let beside = ["wait", Care::IGNORE.name, Care::DRY_RUN.name, Care::RESTART.name];
+    let beside = ["wait", "stand_in", Care::IGNORE.name, Care::DRY_RUN.name, Care::RESTART.name];
     Value::map(inputs.entries().filter(|(key, _)| !beside.contains(key)).map(|(key, value)| (key, value.clone())))
 }
 

@@ -21,7 +21,16 @@ pub(super) fn record(address: &str) -> (Resource, Key) {
 
 /// Checks that `T` keeps all of a record's details, in a frozen state that has stamps, masks and readers.
 pub(super) fn assert_keeps_what_is_watched<T: Serialize + DeserializeOwned>(address: &str) {
-    let state: State = serde_json::from_str(include_str!("../../../fixtures/state/v1-watched/state.json")).unwrap();
+    assert_keeps::<T>(include_str!("../../../fixtures/state/v1-watched/state.json"), address);
+}
+
+/// The same, in a frozen state of the types that need no cluster.
+pub(super) fn assert_keeps_what_is_local<T: Serialize + DeserializeOwned>(address: &str) {
+    assert_keeps::<T>(include_str!("../../../fixtures/state/v1-local/state.json"), address);
+}
+
+fn assert_keeps<T: Serialize + DeserializeOwned>(state: &str, address: &str) {
+    let state: State = serde_json::from_str(state).unwrap();
     let stored = &state.resources[address].memory.details;
     assert_eq!(&serde_json::to_value(T::deserialize(stored).unwrap()).unwrap(), stored);
 }

@@ -27,6 +27,8 @@ const PASSED_ON: [HeaderName; 3] = [header::ACCEPT, header::CONTENT_TYPE, header
 pub(crate) struct Rules {
     /// Helm is told that it has deleted these, and they stay.
     pub spared: Vec<Object>,
+    /// Helm is told that it has written these if they exist, and they stay as they are.
+    pub filled: Vec<Object>,
     /// Jobs and Pods that are looked at before Helm deletes them.
     pub hooks: Vec<Object>,
     /// How long writes wait, in all, for a webhook that does not answer. Its pods may be starting; or they may be
@@ -38,7 +40,8 @@ pub(super) struct Forwarder {
     api: Arc<Api>,
     /// Of the one `Authorization` header that counts. Comparing digests tells nothing through its timing.
     authorization: Vec<u8>,
-    /// These two go by path.
+    /// These three go by path.
+    filled: HashSet<String>,
     spared: HashSet<String>,
     hooks: HashMap<String, Object>,
     webhook_wait: Duration,
@@ -62,6 +65,7 @@ impl Forwarder {
             api: api.clone(),
             authorization: Sha256::digest(format!("Bearer {token}")).to_vec(),
             spared: by_path(api, rules.spared).await?.into_keys().collect(),
+            filled: by_path(api, rules.filled).await?.into_keys().collect(),
             hooks: by_path(api, rules.hooks).await?,
             webhook_wait: rules.webhook_wait,
             webhook_silent_since: OnceLock::new(),
@@ -114,10 +118,28 @@ impl Forwarder {
         })
     }
 
+    /// Helm 3 creates a hook with POST, and Helm 4 applies it.
+    fn filled_by(&self, call: &Call, path: &str) -> Option<&String> {
+        match call.method {
+            Method::PATCH => self.filled.get(path),
+            Method::POST if !self.filled.is_empty() => {
+                let body: serde_json::Value = serde_json::from_slice(&call.body).ok()?;
+                self.filled.get(&format!("{path}/{}", body["metadata"]["name"].as_str()?))
+            }
+            _ => None,
+        }
+    }
+
     async fn exchange(&self, call: &Call) -> Result<Answer, ApiError> {
         let path = decoded(call.bare_path());
         if call.method == Method::DELETE && self.spared.contains(&path) {
             return Ok(Answer::status(StatusCode::OK, ""));
+        }
+        if let Some(filled) = self.filled_by(call, &path) {
+            let answer = self.api.transport.exchange(&Call::get(filled.clone())).await?;
+            if answer.status != StatusCode::NOT_FOUND {
+                return Ok(answer);
+            }
         }
         if let Some(hook) = self.hooks.get(&path).filter(|_| call.method == Method::DELETE) {
             let report = diagnosis::report(&self.api, [hook]).await;

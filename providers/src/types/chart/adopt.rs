@@ -144,7 +144,8 @@ async fn tracked(case: &Case, preview: &Preview, record: &Record) -> Result<Trac
         if settle::is_touched_up(record) && !object::is_definition(object) {
             let live = api.get(object).await.map_err(|error| error.on("read", object))?.unwrap_or_default();
             let by_a_hook = |_: &[&str], _: &Json, owners: &diff::Owners| {
-                !owners.includes(members::MANAGER) && !owners.managers().any(is_a_person)
+                // A Job may fill a hook's object with kubectl, and what it wrote may be the only copy.
+                !owners.includes(members::MANAGER) && (members::was_a_hook(body) || !owners.managers().any(is_a_person))
             };
             tracked.watch.touch(object, disputed(&plain(body), &live, &by_a_hook));
         }

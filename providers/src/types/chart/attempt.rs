@@ -43,6 +43,7 @@ impl Deploy {
             hooks: (!wish.flags.no_hooks).then_some(hooks),
             awaited: if wish.wait { &self.objects } else { &[] },
             spared,
+            filled: hooks.iter().filter(|hook| self.case.is_filled(hook)).map(|hook| hook.object.clone()).collect(),
             stored_values: self.past.record.as_ref().map_or(&serde_json::Value::Null, |record| &record.values),
             follows_a_failure: self.case.head.as_ref().is_some_and(|head| head.status != Status::Deployed),
         }
@@ -81,7 +82,7 @@ impl Deploy {
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
             if let Some(head) = head.as_ref().filter(|_| next != deployment.revision) {
-                recovery::resume(api, release, head, &self.hooks, &patience).await?;
+                recovery::resume(api, release, head, &self.hooks_to_clear(), &patience).await?;
                 deployment.is_upgrade =
                     deployment.is_upgrade || recovery::goes_on_as_upgrade(api, release, Some(head)).await?;
                 deployment.revision = next;

@@ -69,7 +69,8 @@ impl Folder<'_> {
                 if is_same || !is_compared {
                     continue;
                 }
-                if let Some(owner) = other_owner(api, live, &manager).await? {
+                let newer = if is_own { None } else { newer_bundle(live, &desired.body) };
+                if let Some(owner) = other_owner(api, live, &manager).await?.or(newer) {
                     tracked.watch.stamp(&object, live, &request.key, care);
                     foreign.push(format!("{} ({owner})", object.name));
                     continue;
@@ -89,9 +90,18 @@ impl Folder<'_> {
         let (owners, lead) = (Owners::of(live), self.installed.zip(object::created(live)));
         let is_timely =
             lead.is_some_and(|(installed, created)| (-2..=120).contains(&installed.duration_since(created).as_secs()));
-        let is_ours_alone = owners.includes(manager) && owners.managers().all(|other| other.name == manager);
-        is_ours_alone || (is_timely && (owners.includes(MANAGER) || owners.includes(manager)))
+        owners.is_only(manager) || (is_timely && (owners.includes(MANAGER) || owners.includes(manager)))
     }
+}
+
+/// The Gateway API marks its CRDs with their release. Whoever has put in a later one relies on its fields.
+fn newer_bundle(live: &Json, ours: &Json) -> Option<String> {
+    let [theirs, ours] =
+        [live, ours].map(|crd| crd["metadata"]["annotations"]["gateway.networking.k8s.io/bundle-version"].as_str());
+    let numbers = |version: &str| {
+        Vec::from_iter(version.split(['v', '.', '-']).filter_map(|part| part.parse::<u64>().ok()).take(3))
+    };
+    (numbers(theirs?) > numbers(ours?)).then_some(format!("whoever has installed {}", theirs?))
 }
 
 /// Two owners would undo each other's version at every apply.

@@ -67,7 +67,7 @@ impl Operation for Deploy {
         self.check_nothing_moved(api).await?;
         self.prelude(step).await?;
         if let Some(head) = head.as_ref().filter(|head| head.status != Status::Deployed) {
-            recovery::resume(api, release, head, &self.hooks, &patience).await?;
+            recovery::resume(api, release, head, &self.hooks_to_clear(), &patience).await?;
         }
         let patience = patience.anew();
         self.work.clear_the_way(api, &patience).await?;
@@ -88,12 +88,16 @@ impl Operation for Deploy {
         tracked.watch.readers = self.restarts.finish(api, &request.key, wish.wait, &patience).await?;
         settle::take_stock(self, &record, &mut tracked, step.progress).await?;
         let objects = record.objects.into_iter().map(|desired| desired.object).collect();
-        let memory = Details::of(release, Some(&head), tracked).memory(&self.digest, objects);
+        let memory = Details::of(request, Some(&head), tracked).memory(&self.digest, objects);
         Ok(Some(Applied { outputs: outputs(release, Some(head.revision)), memory }))
     }
 }
 
 impl Deploy {
+    pub(super) fn hooks_to_clear(&self) -> Vec<Desired> {
+        self.hooks.iter().filter(|hook| !self.case.is_filled(hook)).cloned().collect()
+    }
+
     async fn check_nothing_moved(&self, api: &Api) -> Result<(), Failure> {
         self.case.check_release_unmoved().await?;
         if self.case.wish.package(&self.case.place.host).await?.digest != self.package.digest {

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use super::plan::Case;
 use super::tracked::Tracked;
 use crate::cluster::{Api, applying_stacks};
-use crate::diff::{Masks, Pattern, former_secret_texts, secret_texts};
+use crate::diff::{Masks, Owners, Pattern, former_secret_texts, secret_texts};
 use crate::helm::{Head, Record, Release};
 use crate::object::{self, Desired};
 use crate::sync::{History, Method, Presence, Target, glance};
@@ -24,6 +24,13 @@ pub(super) const BORROWED_MARK: &str = "egs/borrowed";
 
 pub(super) fn is_borrowed(live: &Json) -> bool {
     live["metadata"]["annotations"][BORROWED_MARK].is_string()
+}
+
+/// By the chart or by a person. Helm 3 leaves an earlier release's policy on what it takes over, and ignores it.
+pub(super) fn is_kept(stored: &Desired, live: &Json) -> bool {
+    let policy = Owners::of(live).key("metadata").key("annotations").key("helm.sh/resource-policy");
+    let is_outdated = !stored.body.is_null() && policy.is_only(MANAGER);
+    object::is_kept(&stored.body) || (object::is_kept(live) && !is_outdated)
 }
 
 /// With the marks that Helm adds to each object of a release.

@@ -58,6 +58,9 @@ pub(super) const SPEC: TypeSpec = TypeSpec::new(
         Field::new("wait", Shape::Bool),
         Field::new("on_failure", Shape::OneOf(&["keep", "rollback"])),
         Field::new("crds", Shape::OneOf(&["upgrade", "create", "skip"])),
+        Field::new("skip_crds", Shape::List(&Shape::Text)),
+        Field::new("keep_crds", Shape::Bool),
+        Field::new("runtime_secrets", Shape::List(&Shape::Text)).identity(),
         Field::new("helm_flags", Shape::Any).may_be_secret(),
         Care::IGNORE,
         Care::DRY_RUN,
@@ -80,6 +83,11 @@ struct Details {
     /// The step under way does not run Helm.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     repairing: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    keeps_crds: bool,
+    /// Those that its pods and Jobs make.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    runtime_secrets: Vec<Object>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -95,10 +103,22 @@ impl From<&Head> for Seen {
 }
 
 impl Details {
-    fn of(release: &Release, head: Option<&Head>, tracked: Tracked) -> Details {
-        let Release { name: release, namespace } = release.clone();
+    fn of(request: &Request, head: Option<&Head>, tracked: Tracked) -> Details {
+        let inputs = &request.draft.inputs;
+        let Release { name: release, namespace } = wish::release(inputs);
+        let (keeps_crds, runtime_secrets) =
+            (inputs.get("keep_crds").as_bool() == Some(true), wish::runtime_secrets(inputs));
         let (seen, crds) = (head.map(Seen::from), tracked.crds.len());
-        Details { release, namespace, seen, crds, tracked: Some(tracked), repairing: false }
+        Details {
+            release,
+            namespace,
+            seen,
+            crds,
+            tracked: Some(tracked),
+            repairing: false,
+            keeps_crds,
+            runtime_secrets,
+        }
     }
 
     fn memory(&self, digest: &str, objects: Vec<Object>) -> Memory {
@@ -146,6 +166,11 @@ impl ResourceType for Chart {
             Wish::of(draft).err(),
             Care::of(inputs).err(),
         ])?;
+        all_clear(
+            wish::runtime_secrets(inputs)
+                .iter()
+                .map(|it| Name::Secret.check("runtime_secrets", &it.name.as_str().into())),
+        )?;
         let release = wish::release(inputs);
         Ok(Description {
             identity: Some(release.to_string()),
@@ -165,7 +190,8 @@ impl ResourceType for Chart {
         let values = wish.values_for_helm();
         let rendering = Rendering::new(&release, &package, &values, &wish.flags);
         let rendered = host.helm().await?.again(None, &rendering, Mode::Blind).await;
-        let rendered = rendered.map_err(|error| scrubbed(error, &wish))?;
+        let mut rendered = rendered.map_err(|error| scrubbed(error, &wish))?;
+        rendered.crds.retain(|crd| !wish.skips(crd));
         Ok(Some(facts(&release, &rendered)))
     }
 }
@@ -181,12 +207,13 @@ impl Managed for Chart {
     }
 
     fn holdings(&self, record: &Resource) -> Holdings {
-        let Details { release: name, namespace, tracked, .. } = super::details(Some(record)).unwrap_or_default();
+        let Details { release: name, namespace, tracked, keeps_crds, runtime_secrets, .. } =
+            super::details(Some(record)).unwrap_or_default();
         let Tracked { hooks, traces, claim_stems, crds, .. } = tracked.unwrap_or_default();
-        let definitions = crds.into_iter().filter(|crd| crd.is_own).map(|crd| crd.object.name).collect();
+        let definitions = crds.into_iter().filter(|crd| crd.is_own && !keeps_crds).map(|crd| crd.object.name).collect();
         Holdings {
             release: Some(Release { name, namespace }),
-            hooks: [hooks, traces].concat(),
+            hooks: [hooks, traces, runtime_secrets].concat(),
             claim_stems,
             operated: Vec::new(),
             definitions,

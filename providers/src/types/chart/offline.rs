@@ -45,7 +45,10 @@ pub(super) async fn essence(host: &Host, draft: &Draft) -> Result<Value, Failure
     };
     let flags = json!([wish.flags.render, wish.flags.no_hooks]);
     let values = if draft.inputs.get("values").is_unknown() { Value::list([wish.values]) } else { wish.values };
-    Ok(Value::from(json!({"chart": chart, "crds": wish.creates_crds, "helm_flags": flags})).with("values", values))
+    Ok(Value::from(
+        json!({"chart": chart, "crds": wish.creates_crds, "skip_crds": wish.skipped_crds, "helm_flags": flags}),
+    )
+    .with("values", values))
 }
 
 pub(super) async fn portray(host: &Host, draft: &Draft, sitting: Sitting) -> Result<Portrait, Failure> {
@@ -76,7 +79,11 @@ pub(super) async fn portray(host: &Host, draft: &Draft, sitting: Sitting) -> Res
 
     let farewell = hook_effects(&rendered.delete_hooks, "delete");
     let crd_role = if text(inputs, "crds") == Some("create") { Role::Seed } else { Role::Lasting };
-    let crds = rendered.crds.into_iter().filter(|_| wish.creates_crds).map(|crd| ((crd, crd_role), Masks::default()));
+    let crds = rendered
+        .crds
+        .into_iter()
+        .filter(|crd| wish.creates_crds && !wish.skips(crd))
+        .map(|crd| ((crd, crd_role), Masks::default()));
     let role = |desired: &Desired| if is_kept(&desired.body) { Role::Lasting } else { Role::Released };
     let objects = rendered.objects.into_iter().map(|desired| (role(&desired), desired)).map(|(role, it)| (it, role));
     let all = objects

@@ -9,7 +9,7 @@ use super::preview::Renderer;
 use super::repair::{self, Installed};
 use super::upgrade::{self, Upgrade};
 use super::wish::{self, Wish};
-use super::{Details, Seen, adopt, facts, outputs, recovery, scrubbed};
+use super::{Details, Seen, adopt, facts, members, outputs, recovery, scrubbed};
 use crate::helm::{Head, Mode, Record, Release, Rendered, Rendering, Status};
 use crate::object::{self, Desired};
 use crate::place::Place;
@@ -37,7 +37,7 @@ pub(super) async fn plan(place: &Place, request: &Request) -> Result<Proposal, F
     let (head, next_revision) = Head::read_with_next(api, &release).await?;
     head.iter().try_for_each(|head| check_is_free(head, &release, &place.stack))?;
     let Some(wish) = Wish::of(&request.draft)? else { return blind(place, request, head.as_ref(), None).await };
-    let (care, details) = (Care::of(inputs)?, details(request.prior.as_ref())?);
+    let (care, details) = (Care::of(inputs)?.ignoring(wish::runtime_secrets(inputs)), details(request.prior.as_ref())?);
     let is_upgrade = recovery::goes_on_as_upgrade(api, &release, head.as_ref()).await?;
     let case = Case {
         place: place.clone(),
@@ -98,8 +98,14 @@ impl Case {
             rendered => rendered,
         };
         let mut crds = rendered.map_err(|error| scrubbed(error, wish))?.crds;
+        crds.retain(|crd| !wish.skips(crd));
         object::rescope(api, &[], crds.iter_mut().map(|desired| &mut desired.object).collect()).await?;
         Ok(crds)
+    }
+
+    /// Whether the hook is a Secret that the chart makes blank, for a Job or a pod to fill.
+    pub fn is_filled(&self, hook: &Desired) -> bool {
+        !members::is_made_anew(hook) && wish::runtime_secrets(&self.request.draft.inputs).contains(&hook.object)
     }
 
     pub async fn scoped(&self, mut record: Record) -> Result<Record, Diagnostic> {
@@ -164,7 +170,7 @@ async fn blind(
     }
     let intent = Intent { deferred: true, notes, cost, basis, ..intent(action, reasons, Nothing) };
     let memory = request.prior.as_ref().map_or_else(
-        || Details::of(release, head, Default::default()).memory("", Vec::new()),
+        || Details::of(request, head, Default::default()).memory("", Vec::new()),
         |prior| prior.memory.clone(),
     );
     let warnings = cause

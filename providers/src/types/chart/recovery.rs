@@ -21,8 +21,9 @@ pub(super) fn check_is_idle(head: &Head, release: &Release) -> Result<(), Diagno
     Err(Diagnostic::error(format!("the release {release} is {status}, and not by egs")).help(help))
 }
 
-/// An install by egs that never succeeded is made again, or its install hooks would never run. The exception
-/// is one that has passed a check which only an install makes: that check may now find the release's own objects.
+/// An install by egs that never succeeded is made again, or its install hooks would never run. The exceptions
+/// are one whose install hooks have done their work, which may not bear repeating, and one that has passed a check
+/// which only an install makes: that check may now find the release's own objects.
 pub(super) async fn goes_on_as_upgrade(api: &Api, release: &Release, head: Option<&Head>) -> Result<bool, Diagnostic> {
     let Some(head) = head.filter(|head| head.is_by_egs && !head.was_ever_deployed) else { return Ok(head.is_some()) };
     let record = head.record(api, release).await?;
@@ -33,7 +34,11 @@ pub(super) async fn goes_on_as_upgrade(api: &Api, release: &Release, head: Optio
             .iter()
             .filter(move |hook| members::events(hook).contains(&install) && !members::events(hook).contains(&upgrade))
     };
-    if !only_on_install("pre").any(members::runs) || only_on_install("post").next().is_some() {
+    let last = Vec::from_iter(only_on_install("post").map(|hook| hook.object.clone()));
+    if !last.is_empty() {
+        return are_done(api, &last, head).await;
+    }
+    if !only_on_install("pre").any(members::runs) {
         return Ok(false);
     }
     let lives = glance(api, &Vec::from_iter(record.objects.iter().map(|desired| desired.object.clone()))).await?;
@@ -42,6 +47,24 @@ pub(super) async fn goes_on_as_upgrade(api: &Api, release: &Release, head: Optio
         .iter()
         .flatten()
         .any(|live| object::created(live) >= head.began && Release::owning(live).as_ref() == Some(release)))
+}
+
+/// By the objects, since Helm's record of a later attempt no longer says.
+async fn are_done(api: &Api, hooks: &[Object], head: &Head) -> Result<bool, Diagnostic> {
+    for hook in hooks {
+        let live = api.get(hook).await.map_err(|error| error.on("read", hook))?.unwrap_or_default();
+        let has_ended = match &*hook.kind {
+            "Job" => {
+                object::each(&live["status"]["conditions"]).any(|it| it["type"] == "Complete" && it["status"] == "True")
+            }
+            "Pod" => live["status"]["phase"] == "Succeeded",
+            _ => !live.is_null(),
+        };
+        if !has_ended || object::created(&live) < head.began {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 pub(super) fn note(head: &Head) -> Option<String> {

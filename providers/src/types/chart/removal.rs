@@ -23,7 +23,7 @@ use crate::words::listed;
 
 pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
     let (api, record) = (place.api()?, leaving.record);
-    let Details { release: name, namespace, seen, tracked, .. } = details(Some(record))?;
+    let Details { release: name, namespace, seen, tracked, keeps_crds, runtime_secrets, .. } = details(Some(record))?;
     let (release, mut tracked) = (Release { name, namespace }, tracked.unwrap_or_default());
     let head = Head::read(api, &release).await?;
     let (mut stored, mut hooks, mut values) = (Vec::new(), Vec::new(), Json::Null);
@@ -45,7 +45,8 @@ pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal
     let mut finder = Finder { api, leaving, release: &release, estate: Estate::default(), notes: Vec::new() };
     finder.members(head.as_ref(), &stored).await?;
     finder.hooks(&tracked).await?;
-    finder.crds(&tracked).await?;
+    finder.runtime_secrets(&runtime_secrets).await?;
+    finder.crds(&tracked, keeps_crds).await?;
     let Finder { estate, notes: found, .. } = finder;
     let has_definitions = !tracked.crds.is_empty() || stored.iter().any(|it| object::is_definition(&it.object));
     let estate = Estate { claim_stems: tracked.claim_stems, ..estate };
@@ -118,8 +119,7 @@ impl Finder<'_> {
             "stays, since egs did not create it",
             borrowed.iter().map(|(it, _)| it.object.to_string()).collect(),
         ));
-        let (kept, deleted): (Vec<_>, Vec<_>) =
-            found.iter().partition(|(it, live)| object::is_kept(&it.body) || object::is_kept(live));
+        let (kept, deleted): (Vec<_>, Vec<_>) = found.iter().partition(|(it, live)| members::is_kept(it, live));
         self.notes.extend(compare::kept_note(kept.into_iter().map(|(desired, _)| desired)));
         self.estate.own.extend(deleted.into_iter().map(|(desired, _)| deletion(desired, self.leaving)));
         Ok(())
@@ -142,9 +142,26 @@ impl Finder<'_> {
         Ok(())
     }
 
+    /// One may be the key to a volume, so they stay whenever those do.
+    async fn runtime_secrets(&mut self, secrets: &[Object]) -> Result<(), Diagnostic> {
+        self.estate.own.retain(|change| !secrets.contains(&change.object));
+        let found = self.existing(secrets.iter().map(bodiless).collect()).await?;
+        let found = found.iter().filter(|(_, live)| !object::is_kept(live)).map(|(secret, _)| secret);
+        if self.leaving.parting == Parting::Destroyed && !self.leaving.options.keep_data {
+            let note = || Some("made at run time".into());
+            self.estate.own.extend(found.map(|secret| ObjectChange { note: note(), ..deletion(secret, self.leaving) }));
+        } else {
+            self.notes.extend(listed(
+                "Secrets that last as long as their namespace",
+                found.map(|it| it.object.to_string()).collect(),
+            ));
+        }
+        Ok(())
+    }
+
     /// As with Helm, they outlast a release that only leaves the config.
-    async fn crds(&mut self, tracked: &Tracked) -> Result<(), Diagnostic> {
-        if self.leaving.parting != Parting::Destroyed {
+    async fn crds(&mut self, tracked: &Tracked, are_kept: bool) -> Result<(), Diagnostic> {
+        if are_kept || self.leaving.parting != Parting::Destroyed {
             let count = tracked.crds.len();
             self.notes
                 .extend((count > 0).then(|| format!("the CRDs of its crds/ folders stay, as with Helm: {count}")));

@@ -96,7 +96,7 @@ pub(super) async fn plan(mut case: Case, head: &Head, installed: Installed) -> R
     }
 
     facts.owns = object::ownership(&objects);
-    let mut details = Details { repairing: !reasons.is_empty(), ..Details::of(release, Some(head), tracked) };
+    let mut details = Details { repairing: !reasons.is_empty(), ..Details::of(request, Some(head), tracked) };
     // Until a render says which of its fields are secret, an older record must not pass for one that has none.
     if case.details.tracked.is_none() {
         (details.tracked, details.crds) = (None, case.details.crds);

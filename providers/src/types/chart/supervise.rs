@@ -47,6 +47,7 @@ pub(super) struct Supervisor<'a> {
     /// The objects that Helm waits for.
     pub awaited: &'a [Object],
     pub spared: Vec<Object>,
+    pub filled: Vec<Object>,
     /// Those of a revision that is on record. Nothing says any more which of them are secret.
     pub stored_values: &'a serde_json::Value,
     pub follows_a_failure: bool,
@@ -72,7 +73,12 @@ impl Supervisor<'_> {
         let awaited = self.awaited.iter().filter(|object| diagnosis::may_hold_up(object) && object.kind != "Job");
         let suspects: Vec<Object> = hooks.iter().chain(awaited).cloned().collect();
         let webhook_wait = LONGEST_WEBHOOK_WAIT.min(order.timeout / 4);
-        let relay = helm.relay(api, Rules { spared: self.spared.clone(), hooks: hooks.clone(), webhook_wait }).await?;
+        let relay = helm
+            .relay(
+                api,
+                Rules { spared: self.spared.clone(), filled: self.filled.clone(), hooks: hooks.clone(), webhook_wait },
+            )
+            .await?;
         let patience = Patience::new(order.timeout, self.progress);
         let running = async {
             match errand {

@@ -66,7 +66,9 @@ impl Members<'_> {
             let object = &desired.object;
             let masks = Masks { texts: texts.clone(), ..self.masks(object, masks) };
             if members::is_hook(desired) {
-                targets.push(self.hook(desired, hooks_before.remove(&fact(object)), masks, live.is_some()));
+                if live.is_none() || !self.case.is_filled(desired) {
+                    targets.push(self.hook(desired, hooks_before.remove(&fact(object)), masks, live.is_some()));
+                }
                 continue;
             }
             let history = match before.remove(&fact(object)) {

@@ -119,6 +119,7 @@ impl Uninstall {
             hooks,
             awaited: &[],
             spared,
+            filled: Vec::new(),
             stored_values: &self.values,
             follows_a_failure: false,
         };

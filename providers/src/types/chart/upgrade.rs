@@ -110,7 +110,7 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     }
 
     let (deferred, digest, hooks) = (digest.is_none(), digest.unwrap_or_default(), rendered.hooks.clone());
-    let memory = Some(Details::of(release, head.as_ref(), tracked.clone()).memory(&digest, recorded));
+    let memory = Some(Details::of(request, head.as_ref(), tracked.clone()).memory(&digest, recorded));
     let (outputs, timeout) = (outputs(release, None), wish.flags.timeout.unwrap_or(request.timeout));
     let cost = Duration::from_secs(if wish.wait { 10 } else { 3 } + 2 * hooks.len() as u64);
     let basis = Some(wish.basis(&request.draft.inputs, &package));
@@ -140,9 +140,7 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
 
 pub(super) async fn rescope(case: &Case, preview: &mut Preview, past: &mut Past) -> Result<(), Failure> {
     let Rendered { crds, objects, hooks, delete_hooks, .. } = &mut preview.rendered;
-    if !case.wish.creates_crds {
-        crds.clear();
-    }
+    crds.retain(|crd| case.wish.creates_crds && !case.wish.skips(crd));
     let definitions: Vec<Definition> = crds.iter().chain(&*objects).filter_map(Definition::of).collect();
     let stored = past.all_mut();
     let mut names: Vec<(Object, String)> = preview.names.drain().collect();

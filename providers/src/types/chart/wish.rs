@@ -6,12 +6,13 @@ use std::sync::Arc;
 use egs_engine::provider::{Draft, Failure};
 use egs_engine::yaml::{self, Duplicates};
 use egs_engine::{Diagnostic, Key, Source, Value};
+use egs_state::Object;
 use serde_json::json;
 
 use crate::helm::{Flags, Overlay, Package, Release, Remote};
 use crate::host::Host;
 use crate::lock::{Digest, Fetch, Kind, Need};
-use crate::object::yaml_safe_json;
+use crate::object::{self, Desired, yaml_safe_json};
 use crate::paths;
 use crate::types::input::{filled, guarding_passwords, text, texts, with_placeholders, wrong};
 
@@ -29,6 +30,8 @@ pub(super) struct Wish {
     pub flags: Flags,
     pub wait: bool,
     pub creates_crds: bool,
+    /// Names, in which a leading `*` stands for any text.
+    pub skipped_crds: Vec<String>,
     pub rolls_back: bool,
 }
 
@@ -37,6 +40,16 @@ pub(super) fn release(inputs: &Value) -> Release {
         name: text(inputs, "release").unwrap_or_default().to_owned(),
         namespace: text(inputs, "namespace").unwrap_or("default").to_owned(),
     }
+}
+
+/// Each is `NAME`, in the release's namespace, or `NAMESPACE/NAME`.
+pub(super) fn runtime_secrets(inputs: &Value) -> Vec<Object> {
+    let home = release(inputs).namespace;
+    let secret = |written: &String| {
+        let (namespace, name) = written.split_once('/').unwrap_or((&home, written));
+        object::core("Secret", Some(namespace), name)
+    };
+    texts(inputs.get("runtime_secrets")).iter().map(secret).collect()
 }
 
 fn at(field: &str) -> impl Fn(Diagnostic) -> Failure {
@@ -88,7 +101,15 @@ impl Wish {
         }
         let rolls_back = flags.rolls_back() || text(inputs, "on_failure") == Some("rollback");
         let is_fetchable = all_known(inputs, LOGIN) || matches!(origin, Origin::Local(_));
-        Ok(is_fetchable.then_some(Wish { origin, values, flags, wait, creates_crds, rolls_back }))
+        let skipped_crds = texts(inputs.get("skip_crds"));
+        Ok(is_fetchable.then_some(Wish { origin, values, flags, wait, creates_crds, skipped_crds, rolls_back }))
+    }
+
+    pub fn skips(&self, crd: &Desired) -> bool {
+        let name = &crd.object.name;
+        self.skipped_crds
+            .iter()
+            .any(|skipped| skipped.strip_prefix('*').map_or(name == skipped, |end| name.ends_with(end)))
     }
 
     pub async fn package(&self, host: &Host) -> Result<Arc<Package>, Failure> {
@@ -116,7 +137,10 @@ impl Wish {
 
     /// Of all that shapes the release. How long to wait does not.
     pub fn digest(&self, fingerprint: &str, key: &Key) -> String {
-        let fixed = json!({"chart": fingerprint, "crds": self.creates_crds, "hooks": !self.flags.no_hooks, "flags": self.flags.render});
+        let mut fixed = json!({"chart": fingerprint, "crds": self.creates_crds, "hooks": !self.flags.no_hooks, "flags": self.flags.render});
+        if !self.skipped_crds.is_empty() {
+            fixed["skip_crds"] = json!(self.skipped_crds);
+        }
         key.digest(&Value::from(fixed).with("values", self.values.clone().into_secret()))
     }
 

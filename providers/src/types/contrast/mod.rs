@@ -85,7 +85,7 @@ impl Checkouts<'_> {
             }
             _ => leaf.clone(),
         };
-        changed(draft, &["chart", "file", "values_files"], &moved)
+        changed(draft, &["chart", "file", "source", "values_files"], &moved)
     }
 
     /// The old and the new value of inputs that no object shows, and that are never secret.

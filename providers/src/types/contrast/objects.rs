@@ -27,7 +27,7 @@ pub(super) fn draw(
         }
         (Some(Portrait { ending: Ending::Leaves(note), .. }), None) => {
             contrast.forget = true;
-            return contrast.notes.push((*note).to_owned());
+            return contrast.notes.push(note.clone());
         }
         (Some(Portrait { ending: Ending::DeletesSo(note), .. }), None) => contrast.notes.push(note.clone()),
         _ => {}

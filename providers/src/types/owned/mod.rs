@@ -247,6 +247,10 @@ fn adoption(object: &Object, live: &Json, stack: &str) -> Result<Presence, Diagn
         return Err(Diagnostic::error(format!("{object} belongs to the stack `{other}`"))
             .help("remove it from one of the two stacks"));
     }
+    if let Some(application) = object::argo_application(live).filter(|_| applying_stacks(live).next().is_none()) {
+        return Err(Diagnostic::error(format!("{object} belongs to the Argo CD application `{application}`"))
+            .help("take it out of git, and then remove its annotation argocd.argoproj.io/tracking-id"));
+    }
     match live["metadata"]["annotations"]["meta.helm.sh/release-name"].as_str() {
         Some(release) if applying_stacks(live).next().is_none() => {
             Err(Diagnostic::error(format!("{object} belongs to the Helm release `{release}`"))

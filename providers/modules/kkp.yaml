@@ -1,0 +1,287 @@
+description: Kubermatic Kubernetes Platform with Argo CD. The resource's cluster is the master.
+
+inputs:
+  version: {type: string, description: "Of KKP, as in v2.29.7"}
+  domain: string
+  repo_url: {type: string, description: The git repository from which Argo CD takes the values}
+  environment: {type: string, default: dev, description: "Its folder there, and the start of the tag"}
+  check_tag: {type: bool, default: true, description: The plan asks git for the tag ENVIRONMENT-kkp-VERSION}
+  installer:
+    type: string
+    default: null
+    description: The unpacked release, from the config's folder. By default kubermatic-VERSION
+  config: {type: string, description: "The KubermaticConfiguration's file, from the config's folder"}
+  helm_values: {type: string, description: "The installer's values file, from the config's folder"}
+  installer_flags: {type: list, each: string, default: [], description: "More for `deploy`, such as --storageclass=aws"}
+  installer_timeout: {type: duration, default: 30m}
+  seeds:
+    type: map
+    description: By name. One must be on the master
+    each:
+      fields:
+        cluster: cluster
+        folder: {type: string, default: null, description: In the environment's. By default its name}
+        server: {type: string, default: null, description: As the master reaches it. By default the cluster's endpoint}
+        spec: {type: map, default: {}, description: "Of the Seed: country, location, datacenters and so on"}
+        apps: {type: map, default: {}, description: Over `apps`}
+  apps: {type: map, default: {}, description: "Values for the apps chart. nginx, certManager and the master's dex are on"}
+  apps_chart: {type: string, default: null, description: By default the installer's}
+  argocd:
+    default: {}
+    fields:
+      chart: {type: string, default: null, description: "A path or oci://…, in the place of the project's"}
+      version: {type: string, default: null, description: "By default the newest, which egs.lock then pins"}
+      cluster_issuer: {type: name, default: letsencrypt-prod}
+      values: {type: map, default: {}}
+  dns: {one_of: [outputs, external-dns], default: outputs, description: "With external-dns, the master gets a DNSEndpoint too"}
+
+vars:
+  version: v${{ inputs.version | replace("v", "") }}
+  tag: ${{ inputs.environment }}-kkp-${{ vars.version }}
+  installer: ${{ inputs.installer or "./kubermatic-" ~ vars.version }}
+  placed: '${{ inputs.seeds | map(item.value | merge({"name": item.key})) }}'
+  master: >-
+    ${{ (vars.placed | where(cluster=cluster.name))[0].name | default(null)
+    | required("no seed is on the master; give one the `cluster` of this resource") }}
+  # One on a cluster that is `gone` drops out.
+  present: ${{ vars.placed | where(cluster=clusters | keys) }}
+  core: {enable: true, autoSync: true}
+  seeds: >-
+    ${{ vars.present | map({item.name: item | merge({
+      "host": inputs.domain if item.name == vars.master else item.name ~ "." ~ inputs.domain,
+      "zone": ("self" if item.name == vars.master else item.name) ~ ".seed." ~ inputs.domain,
+      "apps": merge({"nginx": vars.core, "certManager": vars.core, "dex": vars.core}, inputs.apps,
+        {"dex": {"enable": false}} if item.name != vars.master else null, item.apps)})}) | merge }}
+  argo_runs_nginx: ${{ vars.seeds[vars.master].apps.nginx.enable }}
+  # Where Argo CD runs no cert-manager, egs sees to one.
+  skipped_charts: >-
+    ${{ ["cert-manager"] + {"nginx": "nginx-ingress-controller", "dex": "dex"}
+    | map(item.value if vars.seeds[vars.master].apps[item.key].enable else []) | flatten }}
+  names: >-
+    ${{ [{"name": inputs.domain, "seed": vars.master, "to": "ingress"}] + vars.seeds | map([
+      {"name": "*." ~ item.value.host, "seed": item.key, "to": "ingress"},
+      {"name": "grafana-user." ~ item.value.zone, "seed": item.key, "to": "ingress"},
+      {"name": "alertmanager-user." ~ item.value.zone, "seed": item.key, "to": "ingress"},
+      {"name": "*." ~ item.value.zone, "seed": item.key, "to": "proxy"}]) | flatten }}
+
+resources:
+  tag:
+    type: probe
+    when: ${{ inputs.check_tag }}
+    timeout: 1m
+    run: [git, ls-remote, --exit-code, --tags, --, "${{ inputs.repo_url }}", "refs/tags/${{ vars.tag }}"]
+    env: {GIT_TERMINAL_PROMPT: "0"}
+  no-tag:
+    type: notice
+    when: ${{ inputs.check_tag and resources.tag.code != 0 }}
+    error: >-
+      ${{ "the repository has no tag " ~ vars.tag if resources.tag.code == 2
+      else "git cannot look for the tag " ~ vars.tag ~ ": " ~ resources.tag.stderr }}
+    help: "push the tag; if this machine cannot reach the repository, write `check_tag: false`"
+  installer-version:
+    type: probe
+    timeout: 1m
+    run: ["${{ vars.installer }}/kubermatic-installer", version, --short]
+  other-installer:
+    type: notice
+    when: ${{ resources.installer-version.ran and (resources.installer-version.stdout | split(" "))[-1] != vars.version }}
+    error: >-
+      `version` is ${{ vars.version }}, and the installer says:
+      ${{ resources.installer-version.stdout or resources.installer-version.stderr }}
+    help: unpack that release, and name its folder under `installer`
+  unchecked:
+    type: notice
+    when: ${{ not resources.installer-version.ran }}
+    warning: the sandbox runs no programs, so the git tag and the installer are not checked
+  installed:
+    type: lookup
+    api_version: kubermatic.k8c.io/v1
+    kind: KubermaticConfiguration
+    optional: true
+  skipped-minor:
+    type: notice
+    when: >-
+      ${{ (vars.version | split("."))[1] | int
+      > (resources.installed.object.status.kubermaticVersion | default(vars.version) | split("."))[1] | int + 1 }}
+    error: KKP ${{ resources.installed.object.status.kubermaticVersion }} cannot skip a minor version to ${{ vars.version }}
+    help: upgrade by one minor version at a time
+
+  cert-managers:
+    <<: &on-each-seed
+      for_each: ${{ vars.seeds }}
+      cluster: ${{ each.value.cluster }}
+    type: lookup
+    when: ${{ each.value.apps.certManager.enable }}
+    api_version: apps/v1
+    kind: Deployment
+    selector: app.kubernetes.io/name=cert-manager
+  second-cert-manager:
+    <<: *on-each-seed
+    type: notice
+    when: >-
+      ${{ each.value.apps.certManager.enable
+      and "meta.helm.sh/release-name" in resources.cert-managers[each.key].object.metadata.annotations | default({}) }}
+    error: the seed ${{ each.key }} has cert-manager as a Helm release, and Argo CD would install its own over that
+    help: "write `certManager: {enable: false}` under its `apps`"
+
+  argocd:
+    <<: *on-each-seed
+    type: chart
+    chart: ${{ inputs.argocd.chart or "argo-cd" }}
+    repo: ${{ null if inputs.argocd.chart else "https://argoproj.github.io/argo-helm" }}
+    version: ${{ inputs.argocd.version }}
+    namespace: argocd
+    runtime_secrets: [argocd-initial-admin-secret, argocd-redis, argocd-server-tls]
+    values: >-
+      ${{ {"dex": {"enabled": false}, "configs": {"params": {"server.insecure": true}},
+      "global": {"domain": "argocd." ~ each.value.host},
+      "server": {"ingress": {"enabled": true, "ingressClassName": "nginx", "hostname": "argocd." ~ each.value.host,
+        "tls": true, "annotations": {"cert-manager.io/cluster-issuer": inputs.argocd.cluster_issuer}}}}
+      | merge(inputs.argocd.values) }}
+  apps:
+    <<: *on-each-seed
+    type: chart
+    needs: ["argocd[${{ each.key }}]"]
+    chart: ${{ inputs.apps_chart or vars.installer ~ "/charts/gitops/kkp-argocd-apps" }}
+    release: kkp-argo-apps
+    # Its Job for MinIO waits for a Secret that Argo CD brings later.
+    wait: false
+    values: >-
+      ${{ {"kkpVersion": vars.version, "environment": inputs.environment, "seed": each.value.folder or each.key,
+      "isMasterSeed": each.key == vars.master, "repoURL": inputs.repo_url, "valuesPathPrefix": "."}
+      | merge(each.value.apps) }}
+  left-by-argocd:
+    <<: *on-each-seed
+    type: notice
+    needs: ["apps[${{ each.key }}]"]
+    on_removal: >-
+      what Argo CD has installed stays, with its volumes and load balancers:
+      ${{ each.value.apps | where(enable=true) | keys | join(", ") }}
+  cert-manager:
+    <<: *on-each-seed
+    type: cert_manager
+    needs: ["apps[${{ each.key }}]"]
+    fallback: ${{ not each.value.apps.certManager.enable }}
+    with: {existing: '${{ "always" if each.value.apps.certManager.enable else "auto" }}'}
+  first-ingress:
+    <<: &nginx
+      type: lookup
+      api_version: v1
+      kind: Service
+      namespace: nginx-ingress-controller
+      name: nginx-ingress-controller
+      until: ${{ self.address }}
+    when: ${{ vars.argo_runs_nginx }}
+    needs: ["apps[${{ vars.master }}]"]
+
+  installer:
+    type: command
+    needs: [skipped-minor, "cert-manager[${{ vars.master }}]", first-ingress]
+    timeout: ${{ inputs.installer_timeout }}
+    stand_in: kubermatic-installer
+    run: >-
+      ${{ [vars.installer ~ "/kubermatic-installer", "deploy", "--charts-directory=" ~ vars.installer ~ "/charts",
+      "--config=" ~ inputs.config, "--helm-values=" ~ inputs.helm_values,
+      "--skip-charts=" ~ vars.skipped_charts | join(",")] + inputs.installer_flags }}
+    files: ["${{ inputs.config }}", "${{ inputs.helm_values }}"]
+    triggers: ${{ vars.version }}
+  left-by-installer:
+    type: notice
+    needs: [installer]
+    on_removal: >-
+      KKP has no uninstaller, so its operator, its CRDs, the namespace kubermatic and the load balancer nodeport-proxy
+      stay. It refuses to delete a Seed that still has user clusters
+  ingress:
+    <<: [*on-each-seed, *nginx]
+    needs:
+      - apps[${{ each.key }}]
+      - ${{ resources.installer if each.key == vars.master and not vars.argo_runs_nginx else null }}
+
+  # What `kubermatic-installer convert-kubeconfig` makes.
+  account:
+    <<: *on-each-seed
+    type: manifest
+    objects:
+      - {apiVersion: v1, kind: ServiceAccount, metadata: &account {name: kubermatic, namespace: kube-system}}
+      - apiVersion: rbac.authorization.k8s.io/v1
+        kind: ClusterRoleBinding
+        metadata: {name: "kubermatic:cluster-admin"}
+        roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+        subjects: [{<<: *account, kind: ServiceAccount}]
+  # On its own, since Kubernetes deletes it if it comes before its account.
+  token-secret:
+    <<: *on-each-seed
+    type: manifest
+    needs: ["account[${{ each.key }}]"]
+    objects:
+      - apiVersion: v1
+        kind: Secret
+        type: kubernetes.io/service-account-token
+        metadata:
+          name: kubermatic-sa-token
+          namespace: kube-system
+          annotations: {kubernetes.io/service-account.name: kubermatic}
+  token:
+    <<: *on-each-seed
+    type: lookup
+    needs: ["token-secret[${{ each.key }}]"]
+    api_version: v1
+    kind: Secret
+    namespace: kube-system
+    name: kubermatic-sa-token
+  kubeconfig:
+    type: manifest
+    for_each: ${{ vars.seeds }}
+    needs: [installer]
+    objects:
+      - apiVersion: v1
+        kind: Secret
+        metadata: {name: "kubeconfig-${{ each.key }}", namespace: kubermatic}
+        data:
+          kubeconfig: >-
+            ${{ {"apiVersion": "v1", "kind": "Config", "current-context": "seed",
+            "clusters": [{"name": "seed", "cluster": {"server": each.value.server or clusters[each.value.cluster].endpoint,
+              "certificate-authority-data": resources.token[each.key].data["ca.crt"] | b64encode}}],
+            "users": [{"name": "seed", "user": {"token": resources.token[each.key].data.token}}],
+            "contexts": [{"name": "seed", "context": {"cluster": "seed", "user": "seed"}}]} | to_json | b64encode }}
+  seed:
+    type: manifest
+    for_each: ${{ vars.seeds }}
+    needs: ["kubeconfig[${{ each.key }}]"]
+    objects:
+      - apiVersion: kubermatic.k8c.io/v1
+        kind: Seed
+        metadata: {name: "${{ each.key }}", namespace: kubermatic, annotations: {egs/cluster: "${{ each.value.cluster }}"}}
+        spec: >-
+          ${{ {"seedDNSOverwrite": each.value.zone} | merge(each.value.spec,
+          {"kubeconfig": {"name": "kubeconfig-" ~ each.key, "namespace": "kubermatic", "fieldPath": "kubeconfig"}}) }}
+  proxy:
+    <<: *on-each-seed
+    type: lookup
+    needs: ["seed[${{ each.key }}]"]
+    api_version: v1
+    kind: Service
+    namespace: kubermatic
+    name: nodeport-proxy
+    until: ${{ self.address }}
+  dns:
+    type: manifest
+    when: ${{ inputs.dns == "external-dns" }}
+    # User clusters are reached by these names, for as long as KKP refuses to let their Seed go.
+    remove_after: [seed]
+    objects:
+      - apiVersion: externaldns.k8s.io/v1alpha1
+        kind: DNSEndpoint
+        metadata: {name: "${{ module.key }}", namespace: kubermatic}
+        spec:
+          endpoints: &records >-
+            ${{ vars.names
+            | map({"name": item.name, "at": (resources.ingress if item.to == "ingress" else resources.proxy)[item.seed]})
+            | map({"dnsName": item.name, "targets": [item.at.address],
+            "recordType": "CNAME" if item.at.object.status.loadBalancer.ingress[0].hostname | default(null)
+            else "AAAA" if ":" in item.at.address else "A"}) }}
+
+outputs:
+  records: *records
+  url: https://${{ inputs.domain }}
+  argocd: '${{ vars.seeds | map({item.key: "https://argocd." ~ item.value.host}) | merge }}'

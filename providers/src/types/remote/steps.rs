@@ -1,0 +1,153 @@
+//! Finds, makes, changes and deletes the thing, each so that it can be cut short and done again.
+
+use egs_engine::{Diagnostic, Value};
+use serde_json::{Map, Value as Json};
+
+use super::client::{Client, Fault, FaultKind};
+use super::wish::{Call, Wish, overlaid};
+use crate::cluster::Patience;
+
+pub(super) enum Sight {
+    Found(Json),
+    Absent,
+    /// There is no way to look.
+    Blind,
+}
+
+pub(super) struct Errand<'a> {
+    pub client: &'a Client,
+    pub wish: &'a Wish,
+    /// The `read` of the last apply.
+    pub former_read: Option<&'a Call>,
+    pub patience: &'a Patience<'a>,
+}
+
+impl Errand<'_> {
+    /// Returns when it is time for another try.
+    async fn wait_out(&self, fault: Fault) -> Result<(), Diagnostic> {
+        if fault.kind == FaultKind::Lasting {
+            return Err(Diagnostic::error(fault.reason));
+        }
+        if !self.patience.waits(&fault.reason) {
+            return Err(self.patience.exhausted(&fault.reason));
+        }
+        self.patience.pause().await;
+        Ok(())
+    }
+
+    /// `known` is the thing as it was last seen.
+    pub async fn look(&self, known: Option<&Json>) -> Result<Sight, Diagnostic> {
+        let sight = self.look_with(self.wish.read.as_ref(), known).await?;
+        if !matches!(sight, Sight::Absent) || self.former_read.is_none_or(|read| Some(read) == self.wish.read.as_ref())
+        {
+            return Ok(sight);
+        }
+        // It goes by its old name until it is changed. The old request may be the very thing that was mended.
+        Ok(match self.look_with(self.former_read, known).await {
+            Ok(Sight::Found(thing)) if known.is_none_or(|ours| self.wish.is_same(ours, &thing)) => Sight::Found(thing),
+            _ => Sight::Absent,
+        })
+    }
+
+    async fn look_with(&self, read: Option<&Call>, known: Option<&Json>) -> Result<Sight, Diagnostic> {
+        let Some(read) = read.filter(|read| known.is_some() || read.keys().next().is_none()) else {
+            return Ok(Sight::Blind);
+        };
+        let found = |thing| self.wish.whole(thing).map(Sight::Found);
+        loop {
+            let fault = match (self.client.send(read, known.unwrap_or(&Json::Null)).await, &read.wanted) {
+                (Ok(Json::Null) | Err(Fault { kind: FaultKind::NotFound, .. }), None) => return Ok(Sight::Absent),
+                (Ok(Json::Array(all)), _) if all.is_empty() => return Ok(Sight::Absent),
+                (Ok(Json::Array(_)), None) => Fault::lasting(format!("{read} gave a list, so it needs a `where`")),
+                (Ok(thing), None) => return found(overlaid(known.unwrap_or(&Json::Null), &thing)),
+                (Ok(Json::Array(mut all)), Some(wanted)) => {
+                    all.retain(|item| has_all(item, wanted));
+                    match (all.pop(), all.is_empty()) {
+                        (None, _) => return Ok(Sight::Absent),
+                        (Some(thing), true) => return found(thing),
+                        (Some(_), false) => Fault::lasting(format!("several items of {read} match its `where`")),
+                    }
+                }
+                (Ok(_), Some(_)) => Fault::lasting(format!("{read} gave no list, which its `where` needs")),
+                (Err(fault), _) => fault,
+            };
+            self.wait_out(fault).await?;
+        }
+    }
+
+    /// Gives the thing as it then is.
+    pub async fn ensure(&self, known: Option<&Json>) -> Result<Json, Diagnostic> {
+        let mut refusal: Option<Fault> = None;
+        loop {
+            match (self.look(known).await?, known) {
+                (Sight::Found(thing), _) => return self.update(thing).await,
+                (Sight::Blind, Some(thing)) => return self.update(thing.clone()).await,
+                _ => {}
+            }
+            // The look has shown that it was not the thing itself that stood in the way.
+            if let Some(fault) = refusal {
+                return Err(Diagnostic::error(fault.reason));
+            }
+            let fault = match self.client.send(&self.wish.create, &Json::Null).await {
+                Ok(answer) => return self.made(answer).await,
+                Err(fault) => fault.on_a_fixed_path(),
+            };
+            match fault.kind {
+                FaultKind::Doubtful if !self.wish.can_search() => {
+                    let help = "it may have been made; give it a `read` that finds it, so that it is not made twice";
+                    return Err(Diagnostic::error(fault.reason).help(help));
+                }
+                FaultKind::Conflict | FaultKind::Lasting => refusal = Some(fault),
+                _ => self.wait_out(fault).await?,
+            }
+        }
+    }
+
+    /// The answer to a `create` may hold less than a `read` gives, or more. A failed look must not lose it.
+    async fn made(&self, answer: Json) -> Result<Json, Diagnostic> {
+        self.wish.whole(match self.look_with(self.wish.read.as_ref(), Some(&answer)).await {
+            Ok(Sight::Found(thing)) => overlaid(&answer, &thing),
+            _ => answer,
+        })
+    }
+
+    async fn update(&self, thing: Json) -> Result<Json, Diagnostic> {
+        while let Some(update) = &self.wish.update {
+            match self.client.send(update, &thing).await {
+                Ok(_) => break,
+                Err(fault) if matches!(fault.kind, FaultKind::Early | FaultKind::Doubtful) => {
+                    self.wait_out(fault).await?
+                }
+                Err(fault) => return Err(Diagnostic::error(fault.reason)),
+            }
+        }
+        Ok(thing)
+    }
+
+    pub async fn delete(&self, known: Option<&Json>) -> Result<(), Diagnostic> {
+        let Some(delete) = &self.wish.delete else { return Ok(()) };
+        loop {
+            let (thing, was_seen) = match (self.look(known).await?, known) {
+                // Another has taken its name since, and is not ours.
+                (Sight::Found(thing), Some(ours)) if !self.wish.is_same(ours, &thing) => return Ok(()),
+                (Sight::Found(thing), _) => (thing, true),
+                (Sight::Blind, Some(thing)) => (thing.clone(), false),
+                _ => return Ok(()),
+            };
+            match self.client.send(delete, &thing).await {
+                Ok(_) => return Ok(()),
+                Err(Fault { kind: FaultKind::NotFound, .. }) if !was_seen => return Ok(()),
+                Err(fault) => self.wait_out(fault).await?,
+            }
+        }
+    }
+}
+
+/// A number equals its text, since APIs and configs spell IDs in both ways.
+fn has_all(item: &Json, wanted: &Map<String, Json>) -> bool {
+    wanted.iter().all(|(key, value)| match (value, Value::from(value).to_text()) {
+        (Json::Object(inner), _) => has_all(&item[key], inner),
+        (_, Some(text)) => Value::from(&item[key]).to_text() == Some(text),
+        (_, None) => item[key] == *value,
+    })
+}
