@@ -29,7 +29,7 @@ pub async fn serve(dir: &Path) -> Result<(), Error> {
         etcd: None,
         control_planes: Vec::new(),
         simulators: JoinSet::new(),
-        stand_ins: StandIns::start()?,
+        stand_ins: StandIns::start().await?,
     };
     let dismissed = async {
         while lock.is_in_place() && folder.request().exists() {
@@ -93,10 +93,12 @@ impl Supervisor {
         };
         for plane in started {
             self.simulators.spawn(simulator::run(plane.client.clone(), plane.cluster.name.clone(), settings.pod_delay));
-            self.stand_ins.attach(&plane.cluster, &plane.client);
+            self.stand_ins.attach(&plane.cluster, &plane.client).await?;
             self.control_planes.push(plane);
         }
-        let kubeconfig = cluster::kubeconfig(self.control_planes.iter().map(|plane| &plane.cluster));
+        let mut kubeconfig = cluster::kubeconfig(self.control_planes.iter().map(|plane| &plane.cluster));
+        kubeconfig["extensions"] =
+            serde_json::json!([{"name": "egs-stand-ins", "extension": {"url": self.stand_ins.url}}]);
         folder::write_json(&self.folder.kubeconfig(), &kubeconfig)
     }
 

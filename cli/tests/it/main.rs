@@ -12,6 +12,7 @@ mod installer;
 mod interrupt;
 mod oracle;
 mod plan;
+mod platforms;
 mod queries;
 mod review;
 mod sandbox;

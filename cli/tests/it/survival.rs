@@ -9,6 +9,7 @@ mod faults;
 mod leftovers;
 mod namespaces;
 mod rollback;
+mod runtime_secrets;
 
 use serde_json::{Value, json};
 

@@ -4,10 +4,13 @@ mod chart;
 pub mod chart_sources;
 mod clusters;
 mod command;
+mod file;
+mod http;
 mod lock;
 mod lookup;
 mod manifest;
 mod namespace;
+mod notice;
 mod patch;
 pub mod server;
 

@@ -3,8 +3,11 @@
 
 mod checkout;
 mod comments;
+mod helmfile;
 mod plans;
+mod platforms;
 mod snapshot;
+mod sources;
 
 use std::io::Write;
 use std::time::{Duration, Instant};

@@ -74,15 +74,32 @@ pub(super) async fn perform(client: &Client, step: &Step) -> kube::Result<bool> 
             let written = api.patch(name, &manager, &Patch::Apply(fields)).await;
             written.map(|object| object.metadata.deletion_timestamp.is_none())
         }
+        // Only this kind of patch merges a list of webhooks by name.
+        Verb::Merge if fields["webhooks"].is_array() => {
+            api.patch(name, &PatchParams::default(), &Patch::Strategic(fields)).await.map(|_| true)
+        }
         Verb::Merge => api.patch(name, &PatchParams::default(), &Patch::Merge(fields)).await.map(|_| true),
+        Verb::Status => match api.patch_status(name, &PatchParams::default(), &Patch::Merge(fields)).await {
+            // Not every kind keeps its status apart.
+            Err(kube::Error::Api(status)) if status.code == 404 => {
+                api.patch(name, &PatchParams::default(), &Patch::Merge(fields)).await.map(|_| true)
+            }
+            outcome => outcome.map(|_| true),
+        },
         Verb::Delete => api.delete(name, &DeleteParams::background()).await.map(|_| true),
     };
     match outcome {
-        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(step.verb != Verb::Apply),
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(step.verb != Verb::Apply),
         // A terminating namespace forbids new objects.
         Err(kube::Error::Api(status)) if status.is_conflict() || status.is_forbidden() => Ok(false),
         outcome => outcome,
     }
+}
+
+/// Those with which the cluster signs its service accounts' tokens.
+pub(super) async fn signing_keys(client: &Client) -> kube::Result<Value> {
+    let request = http::Request::get("/openid/v1/jwks").body(Vec::new()).map_err(kube::Error::HttpError)?;
+    Ok(client.request::<Value>(request).await?["keys"].take())
 }
 
 /// The plural is guessed from the kind, because discovery knows nothing of a CRD that is still to come.

@@ -23,12 +23,14 @@ pub(super) struct Case {
 pub(super) enum Verb {
     Apply,
     Merge,
+    Status,
     Delete,
 }
 
 #[derive(Debug)]
 pub(super) struct Step {
     pub case: Case,
+    pub cluster: String,
     pub verb: Verb,
     pub object: Object,
 }
@@ -46,6 +48,10 @@ struct Entry {
     conditions: Vec<Condition>,
     holding_since: Option<Instant>,
     made: Vec<Object>,
+    /// Where those are.
+    cluster: String,
+    /// Each is written once, so that a test or a user can write something else.
+    patched: Vec<Object>,
     keep: bool,
 }
 
@@ -71,7 +77,12 @@ impl Ledger {
         });
         let ended = self.entries.iter().filter(|(case, _)| !current.contains(case));
         let removals = ended.flat_map(|(case, entry)| {
-            entry.made.iter().map(|object| Step { case: case.clone(), verb: Verb::Delete, object: object.clone() })
+            entry.made.iter().map(|object| Step {
+                case: case.clone(),
+                cluster: entry.cluster.clone(),
+                verb: Verb::Delete,
+                object: object.clone(),
+            })
         });
         // First, because a successor of the subject makes objects of the same names.
         agenda.steps.splice(..0, removals);
@@ -84,7 +95,7 @@ impl Ledger {
         match step.verb {
             Verb::Apply => entry.made.push(step.object),
             Verb::Delete => entry.made.retain(|object| *object != step.object),
-            Verb::Merge => {}
+            Verb::Merge | Verb::Status => entry.patched.push(step.object),
         }
     }
 
@@ -105,6 +116,12 @@ impl Ledger {
                 conditions: Vec::new(),
                 holding_since: None,
                 made: Vec::new(),
+                cluster: rule
+                    .on_cluster
+                    .as_ref()
+                    .and_then(|name| template::fill_text(name, &scope))
+                    .unwrap_or_else(|| case.cluster.clone()),
+                patched: Vec::new(),
                 keep: rule.keep,
             }),
         };
@@ -122,12 +139,18 @@ impl Ledger {
             return Ok(());
         }
 
-        let step = |verb, object| Step { case: case.clone(), verb, object };
+        let step = |verb, object| Step { case: case.clone(), cluster: case.cluster.clone(), verb, object };
         agenda.steps.extend(finalizer_patch(rule, &scope["object"]).map(|patch| step(Verb::Merge, patch)));
         if !world::is_terminating(&scope["object"]) {
             let wanted = rule.create.iter().filter_map(|object| template::fill(object, &scope));
             let missing = wanted.filter(|object| !entry.made.contains(object));
-            agenda.steps.extend(missing.map(|object| step(Verb::Apply, object)));
+            agenda
+                .steps
+                .extend(missing.map(|object| Step { cluster: entry.cluster.clone(), ..step(Verb::Apply, object) }));
+            let patches = rule.patch.iter().filter_map(|patch| Some((Verb::Merge, template::fill(patch, &scope)?)));
+            let patches = patches.chain(status_patch(rule, &scope).map(|patch| (Verb::Status, patch)));
+            let due = patches.filter(|(_, patch)| !entry.patched.contains(patch));
+            agenda.steps.extend(due.map(|(verb, patch)| step(verb, patch)));
         }
         Ok(())
     }
@@ -138,6 +161,8 @@ fn cases(rule: &Rule, world: &World) -> Vec<(Case, Value)> {
     let mut cases = Vec::new();
     for (cluster, subject) in world.matching(&rule.subject) {
         let mut scope = json!({"object": subject, "cluster": world.clusters.get(cluster)});
+        let text = rule.parse.as_ref().and_then(|pointer| subject.pointer(pointer)?.as_str());
+        scope["parsed"] = text.and_then(|text| serde_saphyr::from_str(text).ok()).unwrap_or_default();
         let items = match &rule.each {
             Some(path) => template::look_up(path, &scope).and_then(Value::as_array).cloned().unwrap_or_default(),
             None => vec![Value::Null],
@@ -150,6 +175,12 @@ fn cases(rule: &Rule, world: &World) -> Vec<(Case, Value)> {
         }
     }
     cases
+}
+
+fn status_patch(rule: &Rule, scope: &Value) -> Option<Object> {
+    let (status, metadata) = (template::fill_value(rule.status.as_ref()?, scope)?, &scope["object"]["metadata"]);
+    let fields = json!({"metadata": {"name": metadata["name"], "namespace": metadata["namespace"]}, "status": status});
+    Some(Object { kind: rule.subject.kind.clone(), fields })
 }
 
 /// The patch that puts the rule's finalizer on a living subject, or takes it off a terminating one.

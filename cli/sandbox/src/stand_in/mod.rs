@@ -4,8 +4,10 @@
 
 mod api;
 mod ledger;
+mod nvcf;
 mod pattern;
 mod rule;
+mod server;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -14,6 +16,7 @@ mod world;
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::Client;
 use serde_json::json;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
@@ -23,15 +26,20 @@ use self::ledger::{Ledger, Step};
 use self::rule::{Kind, Rule};
 use self::world::{Change, World};
 use crate::Error;
-use crate::cluster::Cluster;
+use crate::cluster::{self, Cluster};
 use crate::process::log;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(250);
 
 enum Message {
-    Attached(Cluster, Client),
-    Changed { cluster: String, kind: Kind, change: Change },
+    /// With what rules know as `cluster`.
+    Attached(String, Client, serde_json::Value),
+    Changed {
+        cluster: String,
+        kind: Kind,
+        change: Change,
+    },
 }
 
 /// The running stand-ins, which stop when this is dropped.
@@ -39,26 +47,40 @@ pub(crate) struct StandIns {
     kinds: BTreeSet<Kind>,
     inbox: UnboundedSender<Message>,
     tasks: JoinSet<()>,
+    /// Where the stand-ins for APIs are served.
+    pub url: String,
 }
 
 impl StandIns {
-    pub fn start() -> Result<Self, Error> {
+    pub async fn start() -> Result<Self, Error> {
         let rules = rule::built_in()?;
         let (inbox, messages) = mpsc::unbounded_channel();
-        let mut stand_ins = Self { kinds: rule::kinds_to_watch(&rules), inbox, tasks: JoinSet::new() };
+        let (mut tasks, news) = (JoinSet::new(), inbox.clone());
+        let api = nvcf::Api::new(move |all| {
+            let _ =
+                news.send(Message::Changed { cluster: String::new(), kind: nvcf::kind(), change: Change::Listed(all) });
+        });
+        let url = server::start(api, &mut tasks).await?;
+        let mut stand_ins = Self { kinds: rule::kinds_to_watch(&rules), inbox, tasks, url };
         stand_ins.tasks.spawn(Operator { rules, ..Operator::default() }.run(messages));
         Ok(stand_ins)
     }
 
-    pub fn attach(&mut self, cluster: &Cluster, client: &Client) {
+    pub async fn attach(&mut self, cluster: &Cluster, client: &Client) -> Result<(), Error> {
+        let Cluster { name, server, ca, .. } = cluster;
+        let keys = api::signing_keys(client).await.map_err(|error| Error::cluster(name, error))?;
+        let (label, ca_base64) = (cluster::label(name), BASE64_STANDARD.encode(ca));
+        let facts =
+            json!({"name": name, "label": label, "server": server, "ca": ca, "ca_base64": ca_base64, "keys": keys});
         // Sending fails only while the tasks are being dropped.
-        let _ = self.inbox.send(Message::Attached(cluster.clone(), client.clone()));
+        let _ = self.inbox.send(Message::Attached(name.clone(), client.clone(), facts));
         for kind in &self.kinds {
             let (inbox, cluster, kind) = (self.inbox.clone(), cluster.name.clone(), kind.clone());
             self.tasks.spawn(api::watch(client.clone(), kind.clone(), move |change| {
                 let _ = inbox.send(Message::Changed { cluster: cluster.clone(), kind: kind.clone(), change });
             }));
         }
+        Ok(())
     }
 }
 
@@ -79,7 +101,16 @@ impl Operator {
                 count = messages.recv_many(&mut batch, 1024) => if count == 0 { return },
                 () = tokio::time::sleep_until(wake.unwrap_or_else(Instant::now).into()), if wake.is_some() => {}
             }
-            batch.drain(..).for_each(|message| self.hear(message));
+            let mut has_news = false;
+            for message in batch.drain(..) {
+                // A hook's Job may come and go within one batch, and must be seen all the same.
+                let is_an_end = matches!(message, Message::Changed { change: Change::Deleted(_), .. });
+                if is_an_end && has_news {
+                    let _ = self.act().await;
+                }
+                has_news = !is_an_end;
+                self.hear(message);
+            }
             wake = self.act().await.unwrap_or_else(|error| {
                 log(&error.to_string());
                 Some(Instant::now() + RETRY)
@@ -89,8 +120,8 @@ impl Operator {
 
     fn hear(&mut self, message: Message) {
         match message {
-            Message::Attached(Cluster { name, server, ca, .. }, client) => {
-                self.world.clusters.insert(name.clone(), json!({"name": name, "server": server, "ca": ca}));
+            Message::Attached(name, client, facts) => {
+                self.world.clusters.insert(name.clone(), facts);
                 self.clients.insert(name, client);
             }
             Message::Changed { cluster, kind, change } => self.world.record(cluster, kind, change),
@@ -112,7 +143,7 @@ impl Operator {
     }
 
     async fn perform(&self, step: &Step) -> bool {
-        let Some(client) = self.clients.get(&step.case.cluster) else { return false };
+        let Some(client) = self.clients.get(&step.cluster) else { return false };
         let reason = match tokio::time::timeout(CALL_TIMEOUT, api::perform(client, step)).await {
             Ok(Ok(took_effect)) => return took_effect,
             Ok(Err(error)) => error.to_string(),

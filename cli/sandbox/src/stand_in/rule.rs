@@ -7,7 +7,14 @@ use serde_json::Value;
 
 use crate::Error;
 
-const FILES: [(&str, &str); 1] = [("kubeslice", include_str!("../../stand-ins/kubeslice.yaml"))];
+const FILES: [(&str, &str); 6] = [
+    ("kubeslice", include_str!("../../stand-ins/kubeslice.yaml")),
+    ("cert-manager", include_str!("../../stand-ins/cert-manager.yaml")),
+    ("envoy-gateway", include_str!("../../stand-ins/envoy-gateway.yaml")),
+    ("nvca", include_str!("../../stand-ins/nvca.yaml")),
+    ("argo-cd", include_str!("../../stand-ins/argo-cd.yaml")),
+    ("kubermatic", include_str!("../../stand-ins/kubermatic.yaml")),
+];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,6 +25,8 @@ pub(super) struct Rule {
     pub subject: Object,
     /// The path of a list. The rule then applies once for each item.
     pub each: Option<String>,
+    /// A JSON pointer to YAML text in the subject, which references then read as `parsed`.
+    pub parse: Option<String>,
     #[serde(default, rename = "while")]
     pub conditions: Vec<Condition>,
     #[serde(default)]
@@ -27,6 +36,13 @@ pub(super) struct Rule {
     /// Whether what was created outlives the subject.
     #[serde(default)]
     pub keep: bool,
+    /// The cluster to create on, if that is not the subject's.
+    pub on_cluster: Option<String>,
+    /// Merged into objects that exist.
+    #[serde(default)]
+    pub patch: Vec<Object>,
+    /// Merged into the subject's.
+    pub status: Option<Value>,
     pub finalizer: Option<String>,
 }
 
@@ -77,5 +93,5 @@ pub(super) fn built_in() -> Result<Vec<Rule>, Error> {
 pub(super) fn kinds_to_watch(rules: &[Rule]) -> BTreeSet<Kind> {
     let subjects = rules.iter().map(|rule| &rule.subject);
     let conditions = rules.iter().flat_map(|rule| &rule.conditions).map(|condition| &condition.object);
-    subjects.chain(conditions).map(|pattern| pattern.kind.clone()).collect()
+    subjects.chain(conditions).map(|pattern| pattern.kind.clone()).filter(|kind| *kind != super::nvcf::kind()).collect()
 }

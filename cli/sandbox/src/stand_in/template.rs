@@ -13,8 +13,12 @@ pub(super) fn look_up<'a>(path: &str, scope: &'a Value) -> Option<&'a Value> {
     path.split('.').try_fold(scope, |value, key| value.get(key))
 }
 
-fn fill_value(value: &Value, scope: &Value) -> Option<Value> {
+/// A reference that stands alone keeps its type.
+pub(super) fn fill_value(value: &Value, scope: &Value) -> Option<Value> {
+    let alone =
+        value.as_str().and_then(|text| text.strip_prefix("${")?.strip_suffix('}')).filter(|path| !path.contains('}'));
     match value {
+        _ if let Some(path) = alone => look_up(path, scope).filter(|found| !found.is_null()).cloned(),
         Value::String(text) => fill_text(text, scope).map(Value::String),
         Value::Array(items) => items.iter().map(|item| fill_value(item, scope)).collect(),
         Value::Object(fields) => fields.iter().map(|(key, field)| Some((key, fill_value(field, scope)?))).collect(),
@@ -22,7 +26,7 @@ fn fill_value(value: &Value, scope: &Value) -> Option<Value> {
     }
 }
 
-fn fill_text(mut text: &str, scope: &Value) -> Option<String> {
+pub(super) fn fill_text(mut text: &str, scope: &Value) -> Option<String> {
     let mut filled = String::new();
     while let Some((before, reference)) = text.split_once("${") {
         let (path, after) = reference.split_once('}')?;

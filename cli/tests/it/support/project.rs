@@ -132,12 +132,16 @@ impl Project {
 
     /// Copies what is in a folder of `fixtures/` into the project.
     pub fn copy_fixture(&self, fixture: &str) {
+        self.copy_fixture_to(fixture, "");
+    }
+
+    pub fn copy_fixture_to(&self, fixture: &str, folder: &str) {
         let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures").join(fixture);
         for file in files(&source) {
             let relative = file.strip_prefix(&source).unwrap();
             // State is left there by whoever tries the fixture by hand.
             if !relative.starts_with(".egs") {
-                let copy = self.path("").join(relative);
+                let copy = self.path(folder).join(relative);
                 fs::create_dir_all(copy.parent().unwrap()).and_then(|()| fs::copy(&file, copy)).unwrap();
             }
         }

@@ -14,7 +14,7 @@ pub const CONFIG: &str = "egs-installer-config.yaml";
 const SCRIPTS: [&str; 2] = ["egs-install-prerequisites.sh", "egs-installer.sh"];
 
 pub struct Checkout {
-    path: PathBuf,
+    pub path: PathBuf,
     /// One such test fills a small machine.
     _alone: MutexGuard<'static, ()>,
 }

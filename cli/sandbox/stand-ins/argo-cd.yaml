@@ -1,0 +1,46 @@
+# What an installer can see of Argo CD. As there, what an Application has installed outlives it.
+
+- name: application
+  for: {apiVersion: argoproj.io/v1alpha1, kind: Application}
+  while: &argo-runs
+    - available: true
+      object: {apiVersion: apps/v1, kind: Deployment, metadata: {name: argocd-server}}
+  status: {sync: {status: Synced}, health: {status: Healthy}}
+
+- name: app-project
+  for: {apiVersion: argoproj.io/v1alpha1, kind: AppProject, metadata: {finalizers: [resources-finalizer.argocd.argoproj.io]}}
+  while: *argo-runs
+  finalizer: resources-finalizer.argocd.argoproj.io
+
+- name: nginx-application
+  for: {apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: nginx-ingress-controller}}
+  while: *argo-runs
+  keep: true
+  create:
+    - {apiVersion: v1, kind: Namespace, metadata: {name: nginx-ingress-controller}}
+    - apiVersion: v1
+      kind: Service
+      metadata: {name: nginx-ingress-controller, namespace: nginx-ingress-controller}
+      spec: {type: LoadBalancer, ports: [{port: 443}]}
+
+- name: cert-manager-application
+  for: {apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: cert-manager}}
+  while: *argo-runs
+  keep: true
+  create:
+    - &definition
+      apiVersion: apiextensions.k8s.io/v1
+      kind: CustomResourceDefinition
+      metadata: {name: clusterissuers.cert-manager.io}
+      spec: &spec
+        group: cert-manager.io
+        scope: Cluster
+        names: {kind: ClusterIssuer, plural: clusterissuers}
+        versions:
+          - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+    - <<: *definition
+      metadata: {name: issuers.cert-manager.io}
+      spec: {<<: *spec, scope: Namespaced, names: {kind: Issuer, plural: issuers}}
+    - <<: *definition
+      metadata: {name: certificates.cert-manager.io}
+      spec: {<<: *spec, scope: Namespaced, names: {kind: Certificate, plural: certificates}}

@@ -1,0 +1,35 @@
+# What an installer can see of the NVCA operator and its agent.
+
+- name: nvca-backend
+  for: {apiVersion: v1, kind: ConfigMap, metadata: {name: nvcfbackend-self-managed}}
+  parse: /data/cluster-dto.yaml
+  while:
+    - &operator-runs
+      available: true
+      object: {apiVersion: apps/v1, kind: Deployment, metadata: {name: nvca-operator}}
+  create:
+    - apiVersion: nvcf.nvidia.io/v1
+      kind: NVCFBackend
+      metadata: {name: "${parsed.clusterName}", namespace: "${object.metadata.namespace}"}
+      spec: {clusterConfig: {clusterId: "${parsed.clusterId}"}}
+
+- name: nvca-agent
+  for: {apiVersion: nvcf.nvidia.io/v1, kind: NVCFBackend}
+  while:
+    - *operator-runs
+    - on_any_cluster: true
+      object:
+        apiVersion: stand-in/v1
+        kind: NvcfRegistration
+        metadata: {uid: "${object.spec.clusterConfig.clusterId}"}
+        keys: ${cluster.keys}
+  status: {agentStatus: healthy}
+
+- name: nvca-cleanup
+  for: {apiVersion: batch/v1, kind: Job, metadata: {name: nvca-operator-pre-delete-cleanup}}
+  patch:
+    - apiVersion: v1
+      kind: ConfigMap
+      metadata: {name: nvca-operator-shutdown-sentinel, namespace: "${object.metadata.namespace}", finalizers: []}
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: &freed {name: nvca-operator, finalizers: []}}
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: *freed}

@@ -1,0 +1,108 @@
+//! The modules for other platforms than EGS, each on its example.
+
+mod arena;
+mod catalogue;
+mod certificates;
+mod gateway;
+pub mod kkp;
+mod nvcf;
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::support::{Project, eventually};
+
+/// The cluster's own doing.
+const FLEETING: [&str; 6] = ["Event", "Lease", "Endpoints", "EndpointSlice", "IPAddress", "ComponentStatus"];
+
+pub struct Example {
+    pub project: Project,
+    before: BTreeSet<String>,
+}
+
+impl Example {
+    /// With its sandbox up, and empty.
+    pub fn start(name: &str) -> Example {
+        let project = copy(name, Project::with_own_sandbox());
+        project.egs("sandbox up").run().assert_success();
+        let has_settled = |cluster: &String| {
+            let mut namespaces = ["default", "kube-system", "kube-public", "kube-node-lease"].into_iter();
+            let cluster = project.cluster(cluster);
+            namespaces.all(|it| cluster.get("v1", "ConfigMap", Some(it), "kube-root-ca.crt").is_some())
+        };
+        eventually("the clusters have furnished themselves", || clusters(&project).iter().all(has_settled));
+        Example { before: inventory(&project), project }
+    }
+
+    /// Changes the inputs of the example's one resource.
+    pub fn with(&self, change: impl FnOnce(&mut Value)) {
+        with(&self.project, change);
+    }
+
+    /// Applies once, after which the plan is empty. Gives all that was shown.
+    #[track_caller]
+    pub fn converge(&self) -> String {
+        let applied = self.project.apply_with("--verbose");
+        self.project.plan().assert_empty();
+        applied.stdout + &applied.stderr
+    }
+
+    #[track_caller]
+    pub fn output(&self, name: &str) -> Value {
+        self.project.egs(&format!("output {name} --sandbox --format json")).run().assert_success().json()
+    }
+
+    /// Destroys, which may leave only what has one of `staying` in its kind, namespace or name. Gives what was shown.
+    #[track_caller]
+    pub fn destroy(&self, staying: &[&str]) -> String {
+        let destroyed = self.project.destroy().stdout;
+        let left = || {
+            let all = inventory(&self.project).into_iter().filter(|it| !self.before.contains(it));
+            Vec::from_iter(all.filter(|it| staying.iter().all(|words| !it.contains(words))))
+        };
+        // The garbage collector and the simulator take a moment.
+        let lasting = (0..20).map(|_| left()).enumerate().find(|(round, left)| left.is_empty() || *round == 19);
+        assert_eq!(lasting.unwrap().1, [""; 0], "{destroyed}");
+        destroyed
+    }
+}
+
+pub fn copy(name: &str, project: Project) -> Project {
+    project.copy_fixture(&format!("platforms/{name}"));
+    project.copy_fixture_to("platforms/charts", "../charts");
+    project
+}
+
+fn with(project: &Project, change: impl FnOnce(&mut Value)) {
+    project.edit("egs.yaml", |config| {
+        change(&mut config["resources"].as_object_mut().unwrap().values_mut().next().unwrap()["with"]);
+    });
+}
+
+fn clusters(project: &Project) -> Vec<String> {
+    let config: Value = serde_yaml::from_str(&project.read("egs.yaml")).unwrap();
+    config["clusters"].as_object().unwrap().keys().cloned().collect()
+}
+
+fn inventory(project: &Project) -> BTreeSet<String> {
+    let on = |cluster: String| {
+        project.cluster(&cluster).everything(&FLEETING).into_iter().map(move |it| {
+            let [kind, namespace, name] = [&it["kind"], &it["metadata"]["namespace"], &it["metadata"]["name"]];
+            let [kind, namespace, name] = [kind, namespace, name].map(|part| part.as_str().unwrap_or_default());
+            format!("{cluster} {kind} {namespace}/{name}")
+        })
+    };
+    clusters(project).into_iter().flat_map(on).collect()
+}
+
+pub fn names(objects: Vec<Value>) -> Vec<String> {
+    objects.iter().map(|it| it["metadata"]["name"].as_str().unwrap().to_owned()).collect()
+}
+
+/// As `NAMESPACE/NAME`, sorted.
+pub fn releases(project: &Project, cluster: &str) -> Vec<String> {
+    let all = project.cluster(cluster).helm("list --all-namespaces --output json").run().assert_success().json();
+    let name = |it: &Value| format!("{}/{}", it["namespace"].as_str().unwrap(), it["name"].as_str().unwrap());
+    BTreeSet::from_iter(all.as_array().unwrap().iter().map(name)).into_iter().collect()
+}

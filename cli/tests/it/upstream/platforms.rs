@@ -1,0 +1,141 @@
+//! The examples of the other platforms, with the projects' own charts in the place of the stand-ins.
+
+use serde_json::json;
+
+use super::checkout::Checkout;
+use super::helmfile;
+use super::sources::Sources;
+use crate::platforms::{Example, kkp, releases};
+use crate::support::files;
+
+fn with_real_charts(name: &str, test: impl FnOnce(&Example, Sources<'_>)) {
+    let Some(checkout) = Checkout::take() else { return };
+    let example = Example::start(name);
+    test(&example, Sources(&checkout, &example.project));
+}
+
+#[test]
+fn cert_manager_twice() {
+    with_real_charts("cert-manager", |example, sources| {
+        sources.cert_manager();
+        example.converge();
+        example.destroy(&["cert-manager.io"]);
+        example.with(|with| with["keep_crds"] = json!(false));
+        example.converge();
+        example.destroy(&[]);
+    });
+}
+
+#[test]
+fn envoy_gateway_old_and_new() {
+    with_real_charts("gateway", |example, sources| {
+        for version in ["v1.1.3", "v1.9.0"] {
+            sources.envoy_gateway(version);
+            example.converge();
+            assert!(example.output("address").as_str().unwrap().ends_with(".invalid"));
+            example.destroy(&[]);
+        }
+    });
+}
+
+#[test]
+fn tpu_webhook() {
+    with_real_charts("tpu-webhook", |example, sources| {
+        sources.cert_manager();
+        sources.export("kuberay-tpu-webhook", "ef658db:helm-chart", "", "../charts/tpu-webhook");
+        example.converge();
+        example.destroy(&["cert-manager.io"]);
+    });
+}
+
+#[test]
+fn arena_with_the_job_charts_that_its_script_makes() {
+    with_real_charts("arena", |example, sources| {
+        let project = &example.project;
+        sources.export("arena", "e30882c", "install.sh charts", "script");
+        for folder in ["charts", "arena-artifacts"] {
+            sources.export("arena", &format!("e30882c:{folder}"), "", &format!("arena-installer/{folder}"));
+        }
+        let options = json!({"rdma": true, "load_balancer": true, "region_id": "near.invalid", "registry_repo_namespace": "team", "keep_crds": false});
+        example.with(|with| with.as_object_mut().unwrap().extend(options.as_object().unwrap().clone()));
+        example.converge();
+        assert_eq!(project.cluster("hub").list("apps/v1", "Deployment", Some("arena-system")).len(), 7);
+
+        project.replace("script/install.sh", "main \"$@\"", "parse_args \"$@\"; set_sed_option; custom_charts");
+        let flags = "--host-network --rdma --loadbalancer --region-id near.invalid --registry-repo-namespace team";
+        project.program("bash", &format!("script/install.sh {flags}")).run().assert_success();
+        let kept =
+            project.sandbox_kubeconfig().with_file_name("files").join(project.path("").strip_prefix("/").unwrap());
+        let expected = files(&project.path("script/charts"));
+        assert!(expected.len() > 100);
+        for file in expected {
+            let ours = kept.join("client").join(file.strip_prefix(project.path("script")).unwrap());
+            assert!(std::fs::read(&file).unwrap() == std::fs::read(ours).unwrap(), "{file:?} differs");
+        }
+        example.destroy(&[]);
+    });
+}
+
+#[test]
+fn nvcf_on_two_clusters_renders_what_helmfile_renders() {
+    with_real_charts("nvcf", |example, sources| {
+        sources.nvcf();
+        example.converge();
+        assert_eq!(helmfile::assert_renders_alike(example, &json!({})), releases(&example.project, "hub").len() - 1);
+        example.destroy(&["cert-manager.io"]);
+    });
+}
+
+#[test]
+fn nvcf_on_one_cluster_with_every_option_renders_what_helmfile_renders() {
+    with_real_charts("nvcf", |example, sources| {
+        sources.nvcf();
+        let tolerations = json!([{"key": "dedicated", "operator": "Exists"}]);
+        let options = json!({
+            "compute": {"near": {"cluster": "hub"}},
+            "domain": "nvcf.example.com",
+            "storage_size": "20Gi",
+            "node_selectors": true,
+            "tolerations": tolerations,
+            "tracing": {"endpoint": "collector.invalid"},
+            "limits": {"maxFunctions": 20},
+            "addons": ["ratelimiter", "llm", "vanity-gateway"],
+        });
+        example.with(|with| with.as_object_mut().unwrap().extend(options.as_object().unwrap().clone()));
+        example.converge();
+        let unmonitored = json!({"metrics": {"enabled": false}});
+        let environment = json!({
+            "global": {
+                "domain": "nvcf.example.com",
+                "storageSize": "20Gi",
+                "nodeSelectors": {"enabled": true},
+                "tolerations": {"enabled": true, "all": tolerations},
+                "observability": {"tracing": {"enabled": true, "collectorEndpoint": "collector.invalid"}},
+            },
+            "accounts": {"limits": {"maxFunctions": 20}},
+            "rateLimiter": {"enabled": true},
+            "addons": {"llm": {"enabled": true, "gateway": unmonitored, "requestRouter": unmonitored}, "vanityGateway": {"enabled": true}},
+        });
+        assert_eq!(helmfile::assert_renders_alike(example, &environment), 21);
+        example.destroy(&["cert-manager.io"]);
+    });
+}
+
+#[test]
+fn kkp_with_argo_cd_and_its_apps() {
+    with_real_charts("kkp", |example, sources| {
+        sources.export("argo-helm", "argo-cd-9.3.0:charts/argo-cd", "", "../charts/argo-cd");
+        // Its one dependency is optional, and not in the repository.
+        example.project.edit("../charts/argo-cd/Chart.yaml", |chart| chart["dependencies"] = json!([]));
+        let apps = "charts/gitops/kkp-argocd-apps";
+        sources.export(
+            "kubermatic",
+            &format!("v2.29.7:{apps}"),
+            "Chart.yaml values.yaml templates",
+            &format!("kubermatic-v2.29.7/{apps}"),
+        );
+        example.with(|with| with["apps"] = json!({"prometheus": {"enable": true}, "seedExtras": {"enable": true}}));
+        example.converge();
+        example.destroy(&kkp::STAYING);
+    });
+}
