@@ -162,6 +162,8 @@ vars:
         image: {registry: *registry, repository: "${{ vars.from }}/nvct-service-oss"}
         env:
           <<: *traced
+          # The chart hashes these before it quotes them.
+          MANAGEMENT_TRACING_ENABLED: ${{ vars.is_traced }}
           NVCT_SIDECARS_HOSTNAME: *registry
           NVCT_SIDECARS_REPOSITORY: ${{ vars.from }}
           NVCT_FQDN: ${{ vars.workers.tasks }}

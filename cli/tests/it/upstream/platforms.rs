@@ -61,7 +61,9 @@ fn arena_with_the_job_charts_that_its_script_makes() {
         example.converge();
         assert_eq!(project.cluster("hub").list("apps/v1", "Deployment", Some("arena-system")).len(), 7);
 
-        project.replace("script/install.sh", "main \"$@\"", "parse_args \"$@\"; set_sed_option; custom_charts");
+        // Its unquoted `*.yaml` would match the config.
+        let charts_alone = "cd script; parse_args \"$@\"; set_sed_option; custom_charts";
+        project.replace("script/install.sh", "main \"$@\"", charts_alone);
         let flags = "--host-network --rdma --loadbalancer --region-id near.invalid --registry-repo-namespace team";
         project.program("bash", &format!("script/install.sh {flags}")).run().assert_success();
         let kept =
