@@ -4,6 +4,7 @@
 use std::sync::{Arc, OnceLock};
 
 use egs_engine::{Diagnostic, Source, Storage};
+use futures::future::BoxFuture;
 use tokio::sync::OnceCell;
 
 use crate::Settings;
@@ -42,7 +43,7 @@ impl Host {
     }
 
     /// Found at first use, so that a run with no chart to change starts no Helm.
-    pub async fn helm(&self) -> Result<&Helm, Diagnostic> {
-        self.helm.get_or_try_init(|| Helm::locate(&self.settings.tools)).await
+    pub fn helm(&self) -> BoxFuture<'_, Result<&Helm, Diagnostic>> {
+        Box::pin(async move { self.helm.get_or_try_init(|| Helm::locate(&self.settings.tools)).await })
     }
 }

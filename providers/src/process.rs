@@ -5,6 +5,7 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use egs_engine::Diagnostic;
+use futures::future::BoxFuture;
 use rustix::process::{Pid, Signal, kill_process_group, setpriority_pgrp};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
@@ -74,37 +75,45 @@ impl Terms<'_> {
 }
 
 /// The child has a process group of its own, so that a first Ctrl-C lets it finish.
-pub(crate) async fn run(mut command: Command, terms: Terms<'_>) -> Result<Ended, Diagnostic> {
-    let Terms { stdin, timeout, pace, litter } = terms;
-    let program = command.as_std().get_program().display().to_string();
-    let cannot = |error: std::io::Error| {
-        Diagnostic::error(format!("cannot run {program}: {error}")).help("check that it is installed and executable")
-    };
-    let mut group = Group::new(litter).map_err(|error| Diagnostic::error(format!("cannot run /bin/sh: {error}")))?;
-    command.process_group(Pid::as_raw(group.id)).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().map_err(cannot)?;
-    if let (Pace::Yielding, Some(id)) = (pace, group.id) {
-        // Only a matter of speed, so a refusal is passed over.
-        let _ = setpriority_pgrp(Some(id), YIELDING_NICENESS);
-    }
-    let (input, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    let feed = async move {
-        if let Some(mut input) = input {
-            // A child may end without reading; its status then says why.
-            let _ = input.write_all(stdin.as_bytes()).await;
+pub(crate) fn run(mut command: Command, terms: Terms<'_>) -> BoxFuture<'_, Result<Ended, Diagnostic>> {
+    Box::pin(async move {
+        let Terms { stdin, timeout, pace, litter } = terms;
+        let program = command.as_std().get_program().display().to_string();
+        let cannot = |error: std::io::Error| {
+            Diagnostic::error(format!("cannot run {program}: {error}"))
+                .help("check that it is installed and executable")
+        };
+        let mut group =
+            Group::new(litter).map_err(|error| Diagnostic::error(format!("cannot run /bin/sh: {error}")))?;
+        command
+            .process_group(Pid::as_raw(group.id))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut child = command.spawn().map_err(cannot)?;
+        if let (Pace::Yielding, Some(id)) = (pace, group.id) {
+            // Only a matter of speed, so a refusal is passed over.
+            let _ = setpriority_pgrp(Some(id), YIELDING_NICENESS);
         }
-        Ok(())
-    };
-    let all = async { tokio::try_join!(feed, text(stdout), text(stderr), child.wait()) };
-    let ((), stdout, stderr, status) = tokio::time::timeout(timeout, all)
-        .await
-        .map_err(|_| {
-            Diagnostic::error(format!("{program} did not end within {timeout:?}, and was killed"))
-                .help("raise `timeout` if it needs longer")
-        })?
-        .map_err(cannot)?;
-    group.id = None;
-    Ok(Ended { status, stdout, stderr })
+        let (input, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let feed = async move {
+            if let Some(mut input) = input {
+                // A child may end without reading; its status then says why.
+                let _ = input.write_all(stdin.as_bytes()).await;
+            }
+            Ok(())
+        };
+        let all = async { tokio::try_join!(feed, text(stdout), text(stderr), child.wait()) };
+        let ((), stdout, stderr, status) = tokio::time::timeout(timeout, all)
+            .await
+            .map_err(|_| {
+                Diagnostic::error(format!("{program} did not end within {timeout:?}, and was killed"))
+                    .help("raise `timeout` if it needs longer")
+            })?
+            .map_err(cannot)?;
+        group.id = None;
+        Ok(Ended { status, stdout, stderr })
+    })
 }
 
 async fn text(stream: Option<impl AsyncRead + Unpin>) -> std::io::Result<String> {

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use futures::future::BoxFuture;
 use http::Method;
 use serde_json::{Value as Json, json};
 use tokio::time::Instant;
@@ -55,22 +56,24 @@ pub(crate) struct Capabilities {
 
 impl Api {
     /// A miss is always checked with the server, since a CRD may have arrived.
-    pub async fn kind(&self, api_version: &str, kind: &str) -> Result<Option<Served>, ApiError> {
-        let wanted_at = Instant::now();
-        let group = self
-            .groups
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(api_version.to_owned())
-            .or_default()
-            .clone();
-        let mut group = group.lock().await;
-        if !group.kinds.contains_key(kind) && group.asked.is_none_or(|asked| asked < wanted_at) {
-            let asked = Some(Instant::now());
-            *group = Group { kinds: self.resources(api_version).await?.iter().filter_map(served).collect(), asked };
-        }
-        Ok(group.kinds.get(kind).cloned())
+    pub fn kind<'a>(&'a self, api_version: &'a str, kind: &'a str) -> BoxFuture<'a, Result<Option<Served>, ApiError>> {
+        Box::pin(async move {
+            let wanted_at = Instant::now();
+            let group = self
+                .groups
+                .0
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .entry(api_version.to_owned())
+                .or_default()
+                .clone();
+            let mut group = group.lock().await;
+            if !group.kinds.contains_key(kind) && group.asked.is_none_or(|asked| asked < wanted_at) {
+                let asked = Some(Instant::now());
+                *group = Group { kinds: self.resources(api_version).await?.iter().filter_map(served).collect(), asked };
+            }
+            Ok(group.kinds.get(kind).cloned())
+        })
     }
 
     /// Another version of the same group in which the kind is served.

@@ -1,4 +1,6 @@
 //! One Kubernetes API server, spoken to in plain JSON. Every call has a deadline.
+//!
+//! The futures that most others await are boxed. Proving each caller `Send` through them doubles the crate's build time.
 
 mod access;
 mod allowance;
@@ -13,6 +15,7 @@ mod write;
 use std::sync::Arc;
 
 use egs_state::Object;
+use futures::future::BoxFuture;
 use http::{HeaderValue, Method, header};
 use reqwest::Url;
 use serde_json::{Value as Json, json};
@@ -206,32 +209,41 @@ impl Api {
         parse(&self.call(method, &path, accept, body).await?)
     }
 
-    async fn path(&self, query: &Query, name: Option<&str>, parameters: &[(&str, String)]) -> Result<String, ApiError> {
-        let no_kind = || ApiError::NoKind { api_version: query.api_version.clone(), kind: query.kind.clone() };
-        let served = self.kind(&query.api_version, &query.kind).await?.ok_or_else(no_kind)?;
-        // An object without a namespace must not be taken for the whole collection.
-        let namespace =
-            query.namespace.as_deref().or(query.name.as_ref().map(|_| "default")).filter(|_| served.namespaced);
-        let scope = namespace.into_iter().flat_map(|namespace| ["namespaces", namespace]);
-        url(group_segments(&query.api_version).chain(scope).chain([served.plural.as_str()]).chain(name), parameters)
+    fn path<'a>(
+        &'a self,
+        query: &'a Query,
+        name: Option<&'a str>,
+        parameters: &'a [(&'a str, String)],
+    ) -> BoxFuture<'a, Result<String, ApiError>> {
+        Box::pin(async move {
+            let no_kind = || ApiError::NoKind { api_version: query.api_version.clone(), kind: query.kind.clone() };
+            let served = self.kind(&query.api_version, &query.kind).await?.ok_or_else(no_kind)?;
+            // An object without a namespace must not be taken for the whole collection.
+            let namespace =
+                query.namespace.as_deref().or(query.name.as_ref().map(|_| "default")).filter(|_| served.namespaced);
+            let scope = namespace.into_iter().flat_map(|namespace| ["namespaces", namespace]);
+            url(group_segments(&query.api_version).chain(scope).chain([served.plural.as_str()]).chain(name), parameters)
+        })
     }
 
-    async fn call(
-        &self,
+    fn call<'a>(
+        &'a self,
         method: Method,
-        path: &str,
-        accept: &str,
-        body: Option<(&str, &Json)>,
-    ) -> Result<String, ApiError> {
-        let header = |text| HeaderValue::from_str(text).map_err(|error| ApiError::Invalid(error.to_string()));
-        let mut call = Call { method, ..Call::get(path.to_owned()) };
-        call.headers.insert(header::ACCEPT, header(accept)?);
-        if let Some((content_type, json)) = body {
-            call.headers.insert(header::CONTENT_TYPE, header(content_type)?);
-            call.body = crate::object::yaml_safe_json(json).into();
-        }
-        let answer = self.transport.exchange(&call).await?;
-        answer.error().map_or_else(|| Ok(String::from_utf8_lossy(&answer.body).into_owned()), Err)
+        path: &'a str,
+        accept: &'a str,
+        body: Option<(&'a str, &'a Json)>,
+    ) -> BoxFuture<'a, Result<String, ApiError>> {
+        Box::pin(async move {
+            let header = |text| HeaderValue::from_str(text).map_err(|error| ApiError::Invalid(error.to_string()));
+            let mut call = Call { method, ..Call::get(path.to_owned()) };
+            call.headers.insert(header::ACCEPT, header(accept)?);
+            if let Some((content_type, json)) = body {
+                call.headers.insert(header::CONTENT_TYPE, header(content_type)?);
+                call.body = crate::object::yaml_safe_json(json).into();
+            }
+            let answer = self.transport.exchange(&call).await?;
+            answer.error().map_or_else(|| Ok(String::from_utf8_lossy(&answer.body).into_owned()), Err)
+        })
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use egs_engine::Diagnostic;
+use futures::future::BoxFuture;
 use http::{Method, StatusCode, header};
 use k8s_openapi::jiff::fmt::rfc2822::DateTimeParser;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -72,20 +73,23 @@ impl Transport {
     }
 
     /// An error is the lack of any answer. What the server refuses is an answer.
-    pub async fn exchange(&self, call: &Call) -> Result<Answer, ApiError> {
-        let (mut tries, mut may_have_landed) = (Tries::new(), false);
-        loop {
-            let access = self.access();
-            let outcome = self.once(call, async |response| whole(response).await).await;
-            let is_doubtful = outcome.as_ref().map_or(true, |answer| answer.status.is_server_error());
-            if (is_doubtful && call.draws_a_name()) || !self.tries_again(call, &outcome, &access, &mut tries).await {
-                return match outcome {
-                    Ok(answer) if may_have_landed && call.is_write() => self.own_work(call, answer, &tries).await,
-                    outcome => outcome.map_err(ApiError::from),
-                };
+    pub fn exchange<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Result<Answer, ApiError>> {
+        Box::pin(async move {
+            let (mut tries, mut may_have_landed) = (Tries::new(), false);
+            loop {
+                let access = self.access();
+                let outcome = self.once(call, async |response| whole(response).await).await;
+                let is_doubtful = outcome.as_ref().map_or(true, |answer| answer.status.is_server_error());
+                if (is_doubtful && call.draws_a_name()) || !self.tries_again(call, &outcome, &access, &mut tries).await
+                {
+                    return match outcome {
+                        Ok(answer) if may_have_landed && call.is_write() => self.own_work(call, answer, &tries).await,
+                        outcome => outcome.map_err(ApiError::from),
+                    };
+                }
+                may_have_landed |= is_doubtful;
             }
-            may_have_landed |= is_doubtful;
-        }
+        })
     }
 
     /// For an answer that has no end. `Err` holds a refusal.

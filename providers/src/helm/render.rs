@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use egs_engine::yaml::{self, Duplicates};
 use egs_engine::{Diagnostic, Source};
+use futures::future::BoxFuture;
 use serde_json::Value as Json;
 
 use super::{Flags, Habits, Helm, Package, Relay, Release, Rules, WORK_TIMEOUT, stdout, zone};
@@ -109,25 +110,27 @@ impl Helm {
     }
 
     /// In one mode. Without a cluster it is told nothing.
-    pub async fn again(
-        &self,
-        api: Option<&Arc<Api>>,
-        rendering: &Rendering<'_>,
+    pub fn again<'a>(
+        &'a self,
+        api: Option<&'a Arc<Api>>,
+        rendering: &'a Rendering<'a>,
         mode: Mode,
-    ) -> Result<Rendered, Diagnostic> {
-        let mode = if mode == Mode::Unchecked && self.is_four { Mode::Blind } else { mode };
-        let _turn = self.renders.acquire().await;
-        let output = match api.filter(|_| mode == Mode::Rehearsed) {
-            Some(api) => self.rehearse(api, rendering).await?,
-            None => self.template(api, rendering, mode).await?,
-        };
-        let (namespace, event) =
-            (rendering.release.namespace.clone(), if rendering.is_upgrade { "upgrade" } else { "install" });
-        let sorting = tokio::task::spawn_blocking(move || sort(&output, &namespace, event));
-        let sorted = sorting
-            .await
-            .map_err(|error| Diagnostic::error(format!("reading the render ended abnormally: {error}")))??;
-        Ok(Rendered { mode, ..sorted })
+    ) -> BoxFuture<'a, Result<Rendered, Diagnostic>> {
+        Box::pin(async move {
+            let mode = if mode == Mode::Unchecked && self.is_four { Mode::Blind } else { mode };
+            let _turn = self.renders.acquire().await;
+            let output = match api.filter(|_| mode == Mode::Rehearsed) {
+                Some(api) => self.rehearse(api, rendering).await?,
+                None => self.template(api, rendering, mode).await?,
+            };
+            let (namespace, event) =
+                (rendering.release.namespace.clone(), if rendering.is_upgrade { "upgrade" } else { "install" });
+            let sorting = tokio::task::spawn_blocking(move || sort(&output, &namespace, event));
+            let sorted = sorting
+                .await
+                .map_err(|error| Diagnostic::error(format!("reading the render ended abnormally: {error}")))??;
+            Ok(Rendered { mode, ..sorted })
+        })
     }
 
     async fn template(
