@@ -256,6 +256,8 @@ impl Project {
             .env("TMPDIR", root.join("tmp"))
             .env("EGS_CACHE_DIR", root.join("cache"))
             .env("EGS_SANDBOX_POD_DELAY", "50ms")
+            // Helm and the servers spend a third of their time collecting garbage otherwise.
+            .env("GOGC", "400")
             .envs(self.variables.iter().map(|(name, value)| (name, value)));
         Invocation::new(command)
     }
