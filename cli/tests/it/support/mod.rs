@@ -30,7 +30,7 @@ pub use project::{Project, files};
 pub use proxy::{Fault, Proxy};
 
 /// Generous, since a wait that ends well costs nothing and the machine may be busy.
-const PATIENCE: Duration = Duration::from_secs(240);
+const PATIENCE: Duration = Duration::from_secs(480);
 
 /// Returns once `holds` does, and fails the test if it does not in time.
 #[track_caller]

@@ -257,7 +257,7 @@ impl Project {
             .env("EGS_CACHE_DIR", root.join("cache"))
             .env("EGS_SANDBOX_POD_DELAY", "50ms")
             // Helm and the servers spend a third of their time collecting garbage otherwise.
-            .env("GOGC", "400")
+            .envs([("GOGC", "400"), ("GOMEMLIMIT", "1536MiB")])
             .envs(self.variables.iter().map(|(name, value)| (name, value)));
         Invocation::new(command)
     }
