@@ -27,7 +27,7 @@ pub use apply::{ApplyOptions, Event, Observer, Report, Task, Work, apply};
 pub use compare::{Comparison, Contrast, Revisions, compare};
 pub use config::{
     Bucket, Cluster, Config, Context, InputInfo, LoadOptions, ModuleInfo, SecretCommand, SecretSource, Sketch,
-    StatePlace, Storage, built_in_modules, json_schema,
+    StatePlace, Storage, View, built_in_modules, json_schema,
 };
 pub use diagnostic::{Diagnostic, suggestion};
 pub use fingerprint::Fingerprint;

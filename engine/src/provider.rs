@@ -27,6 +27,11 @@ pub trait Provider: Send + Sync {
     /// What can be said from the config and local files alone. Secrets and live values are unknown here.
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>>;
 
+    /// The mistakes that show only across resources, as errors and warnings.
+    fn review(&self, _views: &[crate::View<'_>]) -> Vec<Diagnostic> {
+        Vec::new()
+    }
+
     /// The facts that take work to find, such as a render, but no cluster.
     async fn survey(&self, draft: &Draft) -> Result<Option<Facts>, Failure>;
 

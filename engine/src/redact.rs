@@ -54,7 +54,14 @@ fn hide(text: &str, secret: &str) -> String {
 
 /// A file's text for quoting, with every byte where it was: values at passwords' places starred, controls blanked.
 pub(crate) fn mask_source(text: &str) -> String {
+    text.split_inclusive("\n---").map(mask_document).collect()
+}
+
+fn mask_document(text: &str) -> String {
     let mut masked = String::with_capacity(text.len());
+    // Where its YAML is broken, nothing says which lines are a Secret's data.
+    let is_secret = text.lines().any(|line| line.trim_end() == "kind: Secret");
+    let any_value_start = |line: &str| line.find(':').map_or(0, |colon| colon + 1);
     // The indentation of a secret's key, while its value goes on in the lines below.
     let mut open: Option<usize> = None;
     for line in text.split_inclusive('\n') {
@@ -65,7 +72,8 @@ pub(crate) fn mask_source(text: &str) -> String {
             open = start.filter(|start| line[*start..].starts_with(['|', '>'])).map(|_| indentation);
         }
         let starts = [start, url_login_start(line), flag_value_start(line), continues.then_some(indentation)];
-        let secret_from = starts.into_iter().flatten().min().unwrap_or(line.len());
+        let in_a_secret = (is_secret && !line.starts_with("---")).then(|| any_value_start(line));
+        let secret_from = starts.into_iter().chain([in_a_secret]).flatten().min().unwrap_or(line.len());
         for (offset, character) in line.char_indices() {
             match character {
                 '\r' | '\n' | '\t' => masked.push(character),
@@ -143,6 +151,7 @@ mod tests {
         assert_eq!(mask_source("token: |\n  abc\n\n  d\nname: x"), "token: *\n  ***\n\n  *\nname: x");
         assert_eq!(mask_source("repo: https://u:p@h/x"), "repo: https://*******");
         assert_eq!(mask_source("- {kind: Secret, data: {a: b}}"), "- {kind: Secret, data: *******");
+        assert_eq!(mask_source("a: b\n---\nkind: Secret\n c: d\nef\n"), "a: b\n---\nkind:*******\n c:**\n**\n");
         assert_eq!(mask_source("password: ${{ secrets.x }}"), "password: ${{ secrets.x }}");
     }
 }

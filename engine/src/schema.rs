@@ -15,12 +15,22 @@ pub struct TypeSpec {
     pub is_local: bool,
     /// It is a set of things, so a new identity at the same address is an update if the two sets overlap.
     pub identity_may_change: bool,
+    /// One with no input but its identity asks only that the thing exist, and leaves the rest to another.
+    pub bare_one_yields: bool,
 }
 
 impl TypeSpec {
     /// A type that manages something on a cluster.
     pub const fn new(name: &'static str, fields: &'static [Field]) -> TypeSpec {
-        TypeSpec { name, fields, reads_only: false, needs_cluster: true, is_local: false, identity_may_change: false }
+        TypeSpec {
+            name,
+            fields,
+            reads_only: false,
+            needs_cluster: true,
+            is_local: false,
+            identity_may_change: false,
+            bare_one_yields: false,
+        }
     }
 }
 
@@ -30,14 +40,22 @@ pub struct Field {
     pub(crate) shape: Shape,
     pub(crate) required: bool,
     may_be_secret: bool,
-    is_identity: bool,
-    defaults_to_key: bool,
+    pub(crate) is_identity: bool,
+    default: Fallback,
+}
+
+/// What a field is where it is left out.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Fallback {
+    Nothing,
+    Key,
+    Mirror,
 }
 
 impl Field {
     /// An optional field that refuses secrets, since it may be shown, stored or put in an argument.
     pub const fn new(name: &'static str, shape: Shape) -> Field {
-        Field { name, shape, required: false, may_be_secret: false, is_identity: false, defaults_to_key: false }
+        Field { name, shape, required: false, may_be_secret: false, is_identity: false, default: Fallback::Nothing }
     }
 
     pub const fn required(self) -> Field {
@@ -54,11 +72,14 @@ impl Field {
     }
 
     pub const fn defaults_to_key(self) -> Field {
-        Field { defaults_to_key: true, ..self }
+        Field { default: Fallback::Key, ..self }
     }
 
-    pub(crate) fn takes_key(&self) -> bool {
-        self.defaults_to_key
+    /// It defaults to the config's own `mirror`.
+    pub const MIRROR: Field = Field { default: Fallback::Mirror, ..Field::new("mirror", Shape::Registry) };
+
+    pub(crate) fn fallback(&self) -> Fallback {
+        self.default
     }
 
     fn conform(&self, value: &Value, failures: &mut Vec<Failure>) -> Value {
@@ -105,6 +126,8 @@ pub enum Shape {
     Bool,
     Count,
     Duration,
+    /// A host with perhaps a port and a path, or empty text.
+    Registry,
     OneOf(&'static [&'static str]),
     List(&'static Shape),
     Map(&'static Shape),
@@ -118,6 +141,7 @@ impl Shape {
             Shape::Bool => "true or false".into(),
             Shape::Count => "a whole number".into(),
             Shape::Duration => "a duration such as 90s or 5m".into(),
+            Shape::Registry => "a registry, as in registry.example.com:5000/team".into(),
             Shape::OneOf(choices) => format!("one of {}", choices.join(", ")),
             Shape::List(_) => "a list".into(),
             Shape::Map(_) => "a map".into(),
@@ -158,6 +182,7 @@ impl Shape {
                 value.as_u64().or_else(|| text?.parse().ok()).map(|count| serde_json::Value::from(count).into())
             }
             Shape::Duration => text.filter(|text| parse_duration(text).is_some()).map(Value::from),
+            Shape::Registry => text.as_deref().and_then(registry).map(Value::from),
             Shape::OneOf(choices) => text.filter(|text| choices.contains(&text.as_str())).map(Value::from),
         };
         scalar.map(|scalar| scalar.secret_if(value.has_secret())).unwrap_or_else(|| {
@@ -173,6 +198,7 @@ impl Shape {
             (Shape::Bool | Shape::Count | Shape::Duration | Shape::OneOf(_), Some(text)) if !value.has_secret() => {
                 format!("`{text}`")
             }
+            (Shape::Registry, Some(_)) => "this text".into(),
             _ => value.kind().into(),
         }
     }
@@ -184,6 +210,21 @@ impl Shape {
             other => format!("write {}", other.name()),
         }
     }
+}
+
+/// Without a closing slash. A first part with no dot or port would be taken for a user of Docker Hub.
+fn registry(text: &str) -> Option<&str> {
+    let text = text.strip_suffix('/').unwrap_or(text);
+    let is_plain = |part: &str| {
+        let is_edge = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
+        part.starts_with(is_edge) && part.ends_with(is_edge) && part.chars().all(|c| is_edge(c) || "._-".contains(c))
+    };
+    let mut parts = text.split('/');
+    let is_host = match parts.next().map(|first| first.split_once(':').ok_or(first))? {
+        Ok((host, port)) => is_plain(host) && port.parse::<u16>().is_ok(),
+        Err(host) => is_plain(host) && (host.contains('.') || host == "localhost"),
+    };
+    (text.is_empty() || (is_host && parts.all(is_plain))).then_some(text)
 }
 
 /// `90s`, `5m`, `1h30m`, `500ms`; up to a year.

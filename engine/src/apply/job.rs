@@ -188,7 +188,7 @@ impl Run {
     fn share(&self, node: usize, owner: usize) -> Result<(), Diagnostic> {
         let world = &self.plan.world;
         let (ours, theirs) = (&world.graph.nodes[node], &world.graph.nodes[owner]);
-        if !ours.implied && ours.evaluate(&world.bindings())? != theirs.evaluate(&world.bindings())? {
+        if !ours.yields() && ours.evaluate(&world.bindings())? != theirs.evaluate(&world.bindings())? {
             return Err(ours.clash_with(theirs));
         }
         world.set_outputs(node, world.outputs(owner));

@@ -87,19 +87,30 @@ fn preview(
 /// The clashes that the config alone proves. Planning finds the rest.
 pub(super) fn conflicts(resources: &[Arc<Resource>]) -> Vec<Diagnostic> {
     let (mut first, mut errors) = (HashMap::new(), Vec::new());
-    for resource in resources.iter().filter(|resource| resource.meta.when.is_empty() && !resource.meta.skip) {
+    for resource in resources.iter().filter(|it| it.meta.when.is_empty() && !it.meta.skip && !it.yields()) {
         let Some(identity) = &resource.description.identity else { continue };
         match first.entry((&resource.meta.cluster, resource.spec.name, identity)) {
             Entry::Vacant(slot) => _ = slot.insert(resource),
             Entry::Occupied(owner) => {
                 let (ours, theirs) = (&resource.preview, &owner.get().preview);
-                errors.extend(
-                    (ours.is_known() && theirs.is_known() && ours != theirs).then(|| resource.clash_with(owner.get())),
-                );
+                errors.extend(contradict(ours, theirs).then(|| resource.clash_with(owner.get())));
             }
         }
     }
     errors
+}
+
+/// Whether the two differ whatever their unknown parts turn out to be.
+fn contradict(ours: &Value, theirs: &Value) -> bool {
+    match (ours.is_known() && theirs.is_known(), ours.is_map() && theirs.is_map()) {
+        (true, _) => ours != theirs,
+        (false, true) => {
+            let mut only_theirs = theirs.entries().filter(|(key, _)| ours.entry(key).is_none());
+            ours.entries().any(|(key, value)| contradict(value, theirs.get(key)))
+                || only_theirs.any(|(_, value)| value.is_known() && !value.is_null())
+        }
+        (false, false) => ours.items().iter().zip(theirs.items()).any(|(ours, theirs)| contradict(ours, theirs)),
+    }
 }
 
 impl Resource {

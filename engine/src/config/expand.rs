@@ -15,7 +15,7 @@ use super::resource::Resource;
 use super::scope::Scope;
 use crate::expr::{self, Reference};
 use crate::limits::MAX_ERRORS;
-use crate::schema::{Shape, TypeSpec, parse_duration};
+use crate::schema::{Fallback, Shape, TypeSpec, parse_duration};
 use crate::yaml::{Entry, Node};
 use crate::{Address, Diagnostic, Provider, Source, Span, Value};
 
@@ -45,6 +45,7 @@ pub(super) fn expand(
         dir: dir.to_owned(),
         meta: Meta { cluster: only_cluster, ..Meta::default() },
         call: None,
+        built_in: None,
     };
     let outputs = expander.body(body, &frame, &head.scope);
     (fallback::settle(expander.resources, &expander.uses, expander.errors), outputs)
@@ -57,6 +58,8 @@ struct Frame {
     meta: Meta,
     /// Inside a built-in module: the user's resource that led here.
     call: Option<Entry>,
+    /// The name of the file, if it is a built-in module.
+    built_in: Option<&'static str>,
 }
 
 /// What is known of a file's items so far.
@@ -157,7 +160,7 @@ impl Expander<'_> {
         let Some(rollout) = node.get("rollout") else { return usize::MAX };
         self.errors.extend(rollout.check_keys("`rollout`", &["batch"]));
         let batch = scope.fixed(rollout, "batch", Shape::Count, self.errors).as_u64();
-        if batch == Some(0) || node.entry("for_each").is_none() {
+        if batch == Some(0) || rollout.get("batch").is_none() || node.entry("for_each").is_none() {
             self.fail(
                 Diagnostic::error("`rollout` needs `for_each` and a `batch` of at least 1")
                     .at(&rollout.span)
@@ -290,7 +293,11 @@ impl Expander<'_> {
         let key = meta.moved_from.as_ref().unwrap_or(&address).bare_key();
         let inputs = Value::map(spec.fields.iter().map(|field| {
             let value = scope.bind(item.parsed.get(field.name), self.errors);
-            (field.name, if value.is_null() && field.takes_key() { key.into() } else { value })
+            match field.fallback() {
+                Fallback::Key if value.is_null() => (field.name, key.into()),
+                Fallback::Mirror if value.is_null() => (field.name, self.head.mirror.clone()),
+                _ => (field.name, value),
+            }
         }));
         let until = scope.clone().with("self", Reference::Own.at(&origin)).bind(item.parsed.get("until"), self.errors);
         let outputs = Reference::Outputs(address.clone()).at(&origin);
@@ -302,6 +309,7 @@ impl Expander<'_> {
             until,
             dir: frame.dir.clone(),
             implied: false,
+            built_in: frame.built_in,
             node: item.entry.value.clone(),
             origin,
             arguments: frame.call.as_ref().and_then(|call| call.value.get("with").cloned()),
@@ -337,7 +345,8 @@ impl Expander<'_> {
             .with("module", Value::map([("key", Value::from(key)), ("stack", self.head.name.as_str().into())]))
             .with("cluster", cluster.cloned().unwrap_or(Value::NULL));
         let clusters = &Vec::from_iter(self.head.clusters.keys().map(String::as_str));
-        let binder = Binder { caller: &item.entry.key, dir: &frame.dir, scope: &inner, clusters, errors: self.errors };
+        let (caller, home) = (&item.entry.key, self.provider.home());
+        let binder = Binder { caller, dir: &frame.dir, home, scope: &inner, clusters, errors: self.errors };
         let inputs = module.bind(&item.entry, &given, binder);
         let is_fallback = scope.fixed(&item.entry.value, "fallback", Shape::Bool, self.errors).as_bool() == Some(true);
         let (first, cluster_name, is_certain) = (self.resources.len(), meta.cluster.clone(), meta.when.is_empty());
@@ -349,7 +358,8 @@ impl Expander<'_> {
         };
         let errors_before = self.errors.len();
         let inner = inner.with("inputs", inputs).with_vars(module.file.get("vars"), &Value::NULL, self.errors);
-        let inner_frame = Frame { address: Some(address), dir, meta, call };
+        let built_in = if let ModuleSource::BuiltIn { name, .. } = kind { Some(*name) } else { None };
+        let inner_frame = Frame { address: Some(address), dir, meta, call, built_in };
         self.open.push(id.clone());
         let outputs = self.body(&module.body, &inner_frame, &inner);
         self.open.pop();
@@ -374,8 +384,7 @@ impl Expander<'_> {
 
     /// Where a module is that a file in `dir` names.
     fn locate(&self, dir: &Path, path: &str) -> PathBuf {
-        let in_home = path.strip_prefix("~/").and_then(|rest| Some(self.provider.home()?.join(rest)));
-        in_home.unwrap_or_else(|| dir.join(path.strip_prefix("./").unwrap_or(path)))
+        super::locate(dir, self.provider.home().as_deref(), path)
     }
 
     fn load(&mut self, kind: &ModuleSource, dir: &Path) -> Result<(PathBuf, Rc<Module>), Diagnostic> {

@@ -43,6 +43,11 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// One that no config names.
+    pub fn new(name: &str, context: Context, kubeconfig: Option<PathBuf>) -> Cluster {
+        Cluster { name: name.to_owned(), context, kubeconfig, gone: false, span: None }
+    }
+
     /// A context that is not stated goes by the cluster's name, and so says nothing of another name.
     pub(crate) fn is_reached_as(&self, other: &Cluster) -> bool {
         self.context != Context::Unstated && (&self.context, &self.kubeconfig) == (&other.context, &other.kubeconfig)
@@ -76,6 +81,8 @@ pub struct SecretCommand {
 pub(super) struct Head {
     pub name: String,
     pub storage: Storage,
+    /// Null if there is none.
+    pub mirror: Value,
     pub clusters: IndexMap<String, Cluster>,
     pub secrets: IndexMap<String, (SecretSource, Span)>,
     /// What `clusters` gives in an expression.
@@ -108,6 +115,7 @@ impl Head {
         Head {
             name: name(root, &scope, errors),
             storage: Storage::read(root.get("state"), &scope, &clusters, errors),
+            mirror: scope.fixed(root, "mirror", Shape::Registry, errors),
             clusters,
             secrets,
             scope: scope.with("clusters", cluster_values.clone()),

@@ -29,6 +29,8 @@ enum Kind {
     Text,
     Name,
     Path,
+    /// A map, or the path of a YAML file that holds one.
+    Document,
     Cluster,
     Bool,
     Integer,
@@ -37,11 +39,12 @@ enum Kind {
     Map,
 }
 
-const KINDS: [(&str, Kind, Shape); 10] = [
+const KINDS: [(&str, Kind, Shape); 11] = [
     ("any", Kind::Any, Shape::Any),
     ("string", Kind::Text, Shape::Text),
     ("name", Kind::Name, Shape::Text),
     ("path", Kind::Path, Shape::Text),
+    ("document", Kind::Document, Shape::Any),
     ("cluster", Kind::Cluster, Shape::Text),
     ("bool", Kind::Bool, Shape::Bool),
     ("integer", Kind::Integer, Shape::Count),
@@ -76,7 +79,7 @@ impl Input {
             errors.push(Diagnostic::unknown("input type", &type_name, KINDS.map(|(name, ..)| name)).at(&node.span));
         }
         let applying: &[&str] = match kind {
-            Some(Kind::Map) | None => &["one_of", "fields", "each"],
+            Some(Kind::Map | Kind::Document) | None => &["one_of", "fields", "each"],
             Some(Kind::Any | Kind::List) => &["each"],
             Some(_) => &["one_of"],
         };
@@ -126,6 +129,7 @@ pub(super) struct Binder<'a> {
     pub caller: &'a str,
     /// The caller's folder.
     pub dir: &'a Path,
+    pub home: Option<std::path::PathBuf>,
     /// What defaults can read.
     pub scope: &'a Scope<'a>,
     pub clusters: &'a [&'a str],
@@ -170,6 +174,7 @@ impl Binder<'_> {
 
     fn one(&mut self, input: &Input, given: &Value, spot: &Spot<'_>) -> Value {
         let checked = match &input.default {
+            _ if input.kind == Kind::Document && !given.is_null() => self.document(input, given, spot),
             _ if !given.is_null() => self.check(input, given, spot).map(|value| self.anchored(input, value)),
             Some(default) => {
                 let default = self.scope.evaluate(default, self.errors);
@@ -186,6 +191,24 @@ impl Binder<'_> {
             Value::invalid()
         });
         value.secret_if(input.secret)
+    }
+
+    /// A mistake in a file is reported at that file's line.
+    fn document(&mut self, input: &Input, given: &Value, spot: &Spot<'_>) -> Result<Value, Diagnostic> {
+        let Some(path) = given.as_str() else {
+            return self.check(input, &Shape::Map(&Shape::Any).check(&spot.path, given)?, spot);
+        };
+        let source = crate::Source::read(&super::locate(self.dir, self.home.as_deref(), path))?;
+        let checked = crate::yaml::single(&source, crate::yaml::Duplicates::Refuse).and_then(|node| {
+            let not_a_map = || Diagnostic::error("this file must hold a map").help("write it as `key: value` lines");
+            let value = Some(node.to_value()).filter(Value::is_map).ok_or_else(not_a_map);
+            let spot = Spot { path: spot.path.clone(), node: Some(&node), span: &node.span };
+            value.and_then(|value| self.check(input, &value, &spot)).map_err(|error| error.at(&node.span))
+        });
+        Ok(checked.unwrap_or_else(|error| {
+            self.errors.push(error);
+            Value::invalid()
+        }))
     }
 
     fn check(&mut self, input: &Input, value: &Value, spot: &Spot<'_>) -> Result<Value, Diagnostic> {

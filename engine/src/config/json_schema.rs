@@ -41,6 +41,7 @@ fn top_key(key: &str, resource: &Json) -> Json {
         "version" => (json!({"enum": [1, "1"]}), "The version of this format"),
         "name" => (shaped(Shape::Text), "The stack's identity. It marks what the stack owns"),
         "state" => (state(), "Where the state is kept"),
+        "mirror" => (shaped(Shape::Registry), "A registry from which all images are pulled"),
         "vars" => (each(json!(true)), "Values that --var and --var-file can override"),
         "secrets" => (each(secret()), "Where each secret is read from"),
         "clusters" => (each(closed(CLUSTER_KEYS, [])), "The clusters, by the names that resources use"),
@@ -96,6 +97,7 @@ fn fields(inputs: &[Input]) -> Json {
 
 fn input(declared: &Input) -> Json {
     let mut schema = match (&declared.each, declared.shape()) {
+        (_, Shape::Any) => shaped(Shape::Any),
         _ if !declared.fields.is_empty() => fields(&declared.fields),
         (_, Shape::Text) if !declared.one_of.is_empty() => {
             json!({"anyOf": [{"enum": declared.one_of}, expression(), {"type": "null"}]})
@@ -133,7 +135,7 @@ fn shaped(shape: Shape) -> Json {
     let matching = |pattern: &str| json!({"type": "string", "pattern": pattern});
     let mut forms = match shape {
         Shape::Any => return json!({}),
-        Shape::Text => return json!({"type": ["string", "number", "boolean", "null"]}),
+        Shape::Text | Shape::Registry => return json!({"type": ["string", "number", "boolean", "null"]}),
         Shape::Bool => {
             vec![json!({"type": "boolean"}), matching("^([Tt]rue|TRUE|[Ff]alse|FALSE|[Yy]es|[Nn]o|[Oo]n|[Oo]ff)$")]
         }

@@ -14,6 +14,7 @@ mod resource;
 mod scope;
 mod sketch;
 mod storage;
+mod view;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -27,6 +28,7 @@ pub(crate) use meta::Meta;
 pub(crate) use resource::Resource;
 pub use sketch::Sketch;
 pub use storage::{Bucket, StatePlace, Storage};
+pub use view::View;
 
 use crate::yaml::Node;
 use crate::{Diagnostic, Provider, Span, Value};
@@ -56,7 +58,13 @@ pub struct Config {
 
 const MOST_ERRORS_SHOWN: usize = 100;
 
-const KEYS: [&str; 8] = ["version", "name", "state", "vars", "secrets", "clusters", "resources", "outputs"];
+const KEYS: [&str; 9] = ["version", "name", "state", "mirror", "vars", "secrets", "clusters", "resources", "outputs"];
+
+/// Where the file is that one in `dir` names.
+fn locate(dir: &Path, home: Option<&Path>, path: &str) -> PathBuf {
+    let in_home = path.strip_prefix("~/").and_then(|rest| Some(home?.join(rest)));
+    in_home.unwrap_or_else(|| dir.join(path.strip_prefix("./").unwrap_or(path)))
+}
 
 impl Config {
     /// Compiles `root`, whose relative paths start at `dir`.
@@ -117,6 +125,10 @@ impl Config {
     /// Those that are not `gone`.
     pub fn clusters(&self) -> impl Iterator<Item = &Cluster> {
         self.clusters.values().filter(|cluster| !cluster.gone)
+    }
+
+    pub fn secret_sources(&self) -> impl Iterator<Item = (&str, &SecretSource)> {
+        self.secrets.iter().map(|(name, (source, _))| (name.as_str(), source))
     }
 
     pub fn resource_count(&self) -> usize {

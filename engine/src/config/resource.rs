@@ -19,6 +19,8 @@ pub(crate) struct Resource {
     pub until: Value,
     pub dir: PathBuf,
     pub implied: bool,
+    /// The built-in module in whose file it stands.
+    pub built_in: Option<&'static str>,
     /// The resource as written, which may be in a module's file.
     pub node: Node,
     /// Its key, or that of the built-in module that it came from.
@@ -47,6 +49,12 @@ impl Resource {
         (self.description.identity.is_none() && is_plain).then(|| crate::fingerprint::plain_digest(&self.preview))
     }
 
+    /// Whether it shares what another with its identity asks for, whatever that is.
+    pub fn yields(&self) -> bool {
+        let is_bare = || self.spec.fields.iter().all(|it| it.is_identity || self.preview.get(it.name).is_null());
+        self.implied || (self.spec.bare_one_yields && is_bare())
+    }
+
     pub fn draft(&self, inputs: Value) -> Draft {
         Draft { type_name: self.spec.name, inputs, dir: self.dir.clone() }
     }
@@ -72,10 +80,14 @@ impl Resource {
         failures.into_iter().next().map_or(Ok(inputs), |failure| Err(self.explain(failure)))
     }
 
+    /// The inputs as the user gave them, to it or to its built-in module.
+    pub fn written(&self) -> Option<&Node> {
+        if self.node.span.is_built_in() { self.arguments.as_ref() } else { Some(&self.node) }
+    }
+
     /// Names the resource, and points at the nearest line of the user's.
     pub fn explain(&self, failure: Failure) -> Diagnostic {
-        let written = if self.node.span.is_built_in() { self.arguments.as_ref() } else { Some(&self.node) };
-        let span = written.and_then(|node| node.locate(&failure.field)).unwrap_or(&self.origin);
+        let span = self.written().and_then(|node| node.locate(&failure.field)).unwrap_or(&self.origin);
         failure.diagnostic.or_at(span).within(&self.address)
     }
 }

@@ -23,6 +23,10 @@ impl Config {
 }
 
 impl Sketch<'_> {
+    pub fn address(&self) -> &crate::Address {
+        &self.resource.address
+    }
+
     pub fn is_skipped(&self) -> bool {
         self.resource.meta.skip
     }

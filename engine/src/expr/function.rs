@@ -14,6 +14,7 @@ pub(crate) enum Function {
     Base64Decode,
     Base64Encode,
     Compact,
+    Csv,
     Default,
     Excluding,
     Flatten,
@@ -45,11 +46,12 @@ pub(crate) enum Function {
 const MANY: usize = usize::MAX;
 
 /// Name, function, fewest and most arguments, and an example.
-const TABLE: [(&str, Function, usize, usize, &str); 27] = [
+const TABLE: [(&str, Function, usize, usize, &str); 28] = [
     ("after", Function::After, 2, MANY, "\"name\" | after(resources.other)"),
     ("b64decode", Function::Base64Decode, 1, 1, "text | b64decode"),
     ("b64encode", Function::Base64Encode, 1, 1, "text | b64encode"),
     ("compact", Function::Compact, 1, 1, "map | compact"),
+    ("csv", Function::Csv, 1, 1, "list | csv"),
     ("default", Function::Default, 2, 2, "vars.name | default(\"x\")"),
     ("excluding", Function::Excluding, 2, 2, "list | excluding(\":\")"),
     ("flatten", Function::Flatten, 1, 1, "lists | flatten"),
@@ -139,7 +141,15 @@ impl Function {
                 let decoded = STANDARD.decode(text(0)?.trim()).ok().and_then(|bytes| String::from_utf8(bytes).ok());
                 decoded.ok_or_else(|| self.misuse("what is not the base64 of UTF-8 text"))?.into()
             }
-            Function::Excluding if !subject.is_list() => return Err(self.misuse(subject.kind())),
+            Function::Csv | Function::Excluding if !subject.is_list() => return Err(self.misuse(subject.kind())),
+            Function::Csv => {
+                let quoted = |text: String| match text.contains([',', '"', '\r', '\n']) {
+                    true => format!("\"{}\"", text.replace('"', "\"\"")),
+                    false => text,
+                };
+                let cells = subject.items().iter().map(|item| text_of(item).map(quoted));
+                cells.collect::<Result<Vec<_>, _>>()?.join(",").into()
+            }
             Function::Excluding => {
                 let (texts, part) = (subject.items().iter().map(text_of).collect::<Result<Vec<_>, _>>()?, text(1)?);
                 Value::list(texts.into_iter().filter(|text| !text.contains(&part)).map(Value::from))

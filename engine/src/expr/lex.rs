@@ -106,6 +106,7 @@ fn quoted(text: &str, quote: char) -> Option<(Token, usize)> {
             (at, character) if character == quote => return Some((Token::Text(content), at + 1)),
             (_, '\\') => match characters.next()?.1 {
                 'n' => content.push('\n'),
+                'r' => content.push('\r'),
                 't' => content.push('\t'),
                 escaped @ ('\\' | '"' | '\'') => content.push(escaped),
                 other => content.extend(['\\', other]),

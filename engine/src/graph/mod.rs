@@ -74,10 +74,12 @@ impl Graph {
         Ok(graph)
     }
 
-    /// Chains the nodes of each identity. An implied one is a fallback, so it goes last unless the others wait for it.
+    /// Chains the nodes of each identity. One that yields goes last, unless the others wait for it.
     fn link_twins(&mut self, first_written: usize) {
         let mut ends: HashMap<Identity, (usize, usize)> = HashMap::new();
-        for node in (first_written..self.nodes.len()).chain(0..first_written) {
+        let mut nodes = Vec::from_iter((first_written..self.nodes.len()).chain(0..first_written));
+        nodes.sort_by_key(|node| self.nodes[*node].yields());
+        for node in nodes {
             let Some(identity) = self.identity(node) else { continue };
             let (head, tail) = ends.entry(identity).or_insert((node, node));
             if *tail == node {
@@ -143,6 +145,7 @@ fn implied_resource(user: &Resource, implied: &Implied, provider: &dyn Provider)
         until: Value::NULL,
         dir: user.dir.clone(),
         implied: true,
+        built_in: None,
         node: crate::yaml::Node::literal(Value::NULL, &user.origin),
         origin: user.origin.clone(),
         arguments: None,

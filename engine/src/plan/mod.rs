@@ -95,6 +95,15 @@ impl Plan {
         &self.world.sites.unreachable
     }
 
+    /// One of the config's outputs, secrets and all, unless it is known only after apply.
+    pub fn output(&self, name: &str) -> Result<Value, Diagnostic> {
+        let unknown = || Diagnostic::unknown("output", name, self.outputs.iter().map(|(name, _)| name.as_str()));
+        let (_, value) = self.outputs.iter().find(|(other, _)| other == name).ok_or_else(unknown)?;
+        let value = crate::expr::evaluate(value, &self.world.bindings())?;
+        let early = || Diagnostic::error(format!("the output `{name}` is known only after apply")).help("apply first");
+        value.is_known().then_some(value).ok_or_else(early)
+    }
+
     pub fn is_complete(&self) -> bool {
         self.unreachable().is_empty()
     }
@@ -185,7 +194,7 @@ pub async fn plan(
     }));
     let changes = change::list(&world.graph, &nodes, &doomed, &claims.moves, &state);
     warnings.extend(read_only_warning(&changes));
-    Ok(Plan {
+    let mut plan = Plan {
         changes,
         warnings,
         options: options.clone(),
@@ -201,7 +210,10 @@ pub async fn plan(
         inferred,
         facts: index,
         outputs,
-    })
+    };
+    let (errors, warnings): (Vec<_>, _) = provider.review(&plan.views()).into_iter().partition(Diagnostic::is_error);
+    plan.warnings.extend(warnings);
+    if errors.is_empty() { Ok(plan) } else { Err(errors) }
 }
 
 fn read_only_warning(changes: &[Change]) -> Option<Diagnostic> {

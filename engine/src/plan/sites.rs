@@ -119,13 +119,8 @@ impl Sites {
     fn access(&self, name: &str) -> Cluster {
         self.configured.get(name).cloned().unwrap_or_else(|| {
             let record = self.recorded.get(name);
-            Cluster {
-                name: name.to_owned(),
-                context: record.map_or(Context::Unstated, |record| Context::Named(record.context.clone())),
-                kubeconfig: record.and_then(|record| record.kubeconfig.clone()),
-                gone: false,
-                span: None,
-            }
+            let context = record.map_or(Context::Unstated, |record| Context::Named(record.context.clone()));
+            Cluster::new(name, context, record.and_then(|record| record.kubeconfig.clone()))
         })
     }
 

@@ -170,7 +170,7 @@ async fn decide(world: &World, node: usize, situation: Situation) -> Result<Plan
     }
     let inputs = request.draft.inputs.clone();
     if let Some((owner, theirs)) = owner {
-        if theirs != inputs && !resource.implied {
+        if theirs != inputs && !resource.yields() {
             return Err(resource.clash_with(&world.graph.nodes[owner]));
         }
         world.set_outputs(node, world.outputs(owner));

@@ -3,12 +3,14 @@
 mod read;
 mod scalar;
 mod syntax;
+mod write;
 
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 pub use read::{Duplicates, documents, single};
 pub(crate) use scalar::plain as plain_scalar;
+pub use write::{quote, write};
 
 use crate::{Diagnostic, Span, Value};
 
@@ -40,6 +42,28 @@ impl Node {
     /// Data in which `${{ }}` is plain text.
     pub fn literal(value: impl Into<Value>, span: &Span) -> Node {
         Node { span: span.clone(), kind: Kind::Literal(value.into()) }
+    }
+
+    /// The same, with each part at the place that it has in the first of `guides` to have it.
+    pub fn literal_like(value: &Value, guides: &[&Node], span: &Span) -> Node {
+        let kind = if guides.is_empty() || value.children().next().is_none() || has_template_key(value) {
+            Kind::Literal(value.clone())
+        } else if value.is_list() {
+            let item = |(at, item): (usize, &Value)| {
+                let guides = Vec::from_iter(guides.iter().filter_map(|guide| guide.items().get(at)));
+                Node::literal_like(item, &guides, guides.first().map_or(span, |guide| &guide.span))
+            };
+            Kind::List(value.items().iter().enumerate().map(item).collect())
+        } else {
+            let entry = |(key, child): (&str, &Value)| {
+                let written = Vec::from_iter(guides.iter().filter_map(|guide| guide.entry(key)));
+                let (key_span, span) = written.first().map_or((span, span), |it| (&it.key_span, &it.value.span));
+                let value = Node::literal_like(child, &Vec::from_iter(written.iter().map(|it| &it.value)), span);
+                Entry { key: key.to_owned(), key_span: key_span.clone(), value }
+            };
+            Kind::Map(value.entries().map(entry).collect())
+        };
+        Node { span: span.clone(), kind }
     }
 
     /// Text in which `${{ }}` is evaluated.
@@ -142,6 +166,15 @@ impl Node {
         node.locate(rest).or(Some(span))
     }
 
+    /// The place of the first value that is this text.
+    pub(crate) fn find(&self, text: &str) -> Option<&Span> {
+        match &self.kind {
+            Kind::Scalar(value) | Kind::Literal(value) => (value.as_str() == Some(text)).then_some(&self.span),
+            Kind::List(items) => items.iter().find_map(|item| item.find(text)),
+            Kind::Map(entries) => entries.iter().find_map(|entry| entry.value.find(text)),
+        }
+    }
+
     /// Errors for a node that is not a map, or for its keys outside `known`. Null passes, as an empty map.
     pub fn check_keys(&self, what: &str, known: &[&str]) -> Vec<Diagnostic> {
         let unknown = self.entries().iter().filter(|entry| !known.contains(&entry.key.as_str()));
@@ -158,4 +191,9 @@ impl Node {
                 .help("write it as `key: value` lines")
         })
     }
+}
+
+/// No config can spell such a key.
+fn has_template_key(value: &Value) -> bool {
+    value.entries().any(|(key, _)| key.contains("${{"))
 }
