@@ -44,7 +44,9 @@ vars:
   given: ${{ inputs | compact }}
   database: >-
     ${{ vars.secret_database if "postgres_secret" in vars.given
-    else vars.own_database if "postgres_host" in vars.given else null }}
+    else vars.own_database if "postgres_host" in vars.given
+    else null | required("`postgres_password` has no use without `postgres_host`") if "postgres_password" in vars.given
+    else null }}
   generated:
     global:
       imageRegistry: ${{ inputs.image_registry }}

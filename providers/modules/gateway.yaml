@@ -14,6 +14,7 @@ inputs:
     description: With `existing`, the chart's copy of them is left out
   class: {type: name, default: eg}
   replicas: {type: integer, default: 2, description: Of the proxy}
+  proxy_image: {type: string, default: null, description: By default the one that is built into the controller}
   name: {type: name, default: "${{ module.key }}", description: Of the Gateway}
   namespace: {type: name, default: envoy-gateway}
   listeners:
@@ -70,7 +71,13 @@ resources:
       - apiVersion: gateway.envoyproxy.io/v1alpha1
         kind: EnvoyProxy
         metadata: {name: "${{ inputs.class }}", namespace: "${{ inputs.controller_namespace }}"}
-        spec: {provider: {type: Kubernetes, kubernetes: {envoyDeployment: {replicas: "${{ inputs.replicas }}"}}}}
+        spec:
+          provider:
+            type: Kubernetes
+            kubernetes:
+              envoyDeployment: >-
+                ${{ {"replicas": inputs.replicas, "container": {"image": inputs.proxy_image} if inputs.proxy_image else null}
+                | compact }}
       - apiVersion: gateway.networking.k8s.io/v1
         kind: GatewayClass
         metadata: {name: "${{ inputs.class }}"}

@@ -5,10 +5,12 @@ inputs:
   username: {type: string, default: admin, description: The user with read and write access}
   namespace: {type: string, default: kubeslice-controller, description: The controller's}
   spec: {type: map, default: {}, description: Merged over the generated spec}
+  existing: {type: bool, default: false, description: "It is someone else's, and only its token is read"}
 
 resources:
   object:
     type: manifest
+    when: ${{ not inputs.existing }}
     operated_namespaces: ["kubeslice-${{ inputs.name }}"]
     # The controller keeps a project that has slices, and a slice that has requests, exports or application namespaces.
     remove_first:
@@ -34,5 +36,5 @@ resources:
 outputs:
   name: ${{ inputs.name }}
   namespace: kubeslice-${{ inputs.name }}
-  objects: ${{ resources.object.objects }}
+  objects: ${{ [] if inputs.existing else resources.object.objects }}
   token: ${{ resources.login.data.token }}

@@ -18,6 +18,11 @@ inputs:
   ignore: {type: list, default: null, description: Fields and objects that are left to others}
   dry_run: {type: string, default: fail, description: "With `warn`, what a dry run refuses is tried anyway"}
   restart_on_change: {type: bool, default: true, description: A changed Secret restarts the pods that read it}
+  service_type:
+    one_of: [ClusterIP, NodePort, LoadBalancer]
+    default: null
+    description: Workers on other clusters cannot reach a ClusterIP, which is the vendor's default
+  existing: {type: bool, default: false, description: "It is someone else's, and only its URL is read"}
 
 vars:
   vendor_repo: https://kubeslice.aveshalabs.io/repository/kubeslice-egs-helm-ent-prod/
@@ -29,10 +34,12 @@ vars:
         ${{ {"create": true, "registry": inputs.pull_secret.registry, "email": inputs.pull_secret.email | default(""),
         "username": inputs.pull_secret.username, "password": inputs.pull_secret.password}
         if inputs.pull_secret else null }}
+    kubeslice: {uiproxy: {service: {type: "${{ inputs.service_type }}"}}}
 
 resources:
   release:
     type: chart
+    when: ${{ not inputs.existing }}
     chart: ${{ inputs.chart }}
     repo: ${{ vars.repo }}
     version: >-
@@ -56,6 +63,6 @@ resources:
     with: {namespace: "${{ inputs.namespace }}", name: kubeslice-ui-proxy, scheme: https, prefer_external_ip: false}
 
 outputs:
-  namespace: ${{ resources.release.namespace }}
-  release: ${{ resources.release.release }}
+  namespace: ${{ inputs.namespace if inputs.existing else resources.release.namespace }}
+  release: ${{ inputs.release if inputs.existing else resources.release.release }}
   url: ${{ resources.proxy.url }}

@@ -1,5 +1,6 @@
 //! The resource types of egs, on Kubernetes and Helm.
 
+mod archive;
 mod audience;
 mod claim;
 mod cluster;
@@ -9,7 +10,10 @@ mod diff;
 pub mod fuzzing;
 mod helm;
 mod host;
+pub mod images;
+pub mod inspect;
 pub mod installer;
+mod lint;
 mod lock;
 mod object;
 mod once;
@@ -26,6 +30,6 @@ mod types;
 mod words;
 
 pub use audience::Audience;
-pub use lock::{Moved, Refreshed};
+pub use lock::{Moved, Refreshed, Unpacked};
 pub use provider::{Kubernetes, Settings};
 pub use types::Checkouts;

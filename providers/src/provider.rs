@@ -1,31 +1,34 @@
 //! The engine's provider: it hands each resource to its type, and connects to clusters.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{Connection, Description, Draft, Facts, Failure};
 use egs_engine::schema::TypeSpec;
-use egs_engine::{Cluster, Config, Diagnostic, Provider, SecretSource, Storage};
+use egs_engine::{Cluster, Config, Diagnostic, Provider, SecretSource, Storage, View};
 use egs_state::Backend;
 
 use crate::claim::{self, Keeper};
 use crate::cluster::{Access, Api, ApiError};
 use crate::host::Host;
-use crate::lock::{self, Refreshed};
+use crate::lock::{self, Refreshed, Unpacked};
 use crate::place::Place;
 use crate::tools::Tools;
-use crate::{Audience, object, secret, store, types};
+use crate::{Audience, lint, object, secret, store, types};
 
 const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 
-const MODULES: [(&str, &str); 14] = [
+const MODULES: [(&str, &str); 17] = [
     ("controller", include_str!("../modules/controller.yaml")),
     ("ui", include_str!("../modules/ui.yaml")),
     ("project", include_str!("../modules/project.yaml")),
     ("registration", include_str!("../modules/registration.yaml")),
     ("worker", include_str!("../modules/worker.yaml")),
+    ("license", include_str!("../modules/license.yaml")),
+    ("pricing", include_str!("../modules/pricing.yaml")),
+    ("namespaces", include_str!("../modules/namespaces.yaml")),
     ("service_url", include_str!("../modules/service_url.yaml")),
     ("cert_manager", include_str!("../modules/cert_manager.yaml")),
     ("gateway", include_str!("../modules/gateway.yaml")),
@@ -43,12 +46,15 @@ pub struct Settings {
     pub dir: PathBuf,
     pub tools: Tools,
     pub cache: PathBuf,
+    /// For the clusters that name none, in the place of `KUBECONFIG`.
+    pub kubeconfig: Option<PathBuf>,
     /// If set, each cluster is the context of its own name in this file, and commands are skipped.
     pub sandbox_kubeconfig: Option<PathBuf>,
     pub audience: Arc<dyn Audience>,
 }
 
 /// The resource types, on Kubernetes and Helm.
+#[derive(Clone)]
 pub struct Kubernetes(pub(crate) Arc<Host>);
 
 impl Kubernetes {
@@ -86,6 +92,21 @@ impl Kubernetes {
     pub async fn refresh_pins(&self, config: &Config, upgrade: bool) -> Result<Refreshed, Vec<Diagnostic>> {
         lock::refresh(&self.0, config, self, upgrade).await
     }
+
+    /// Writes the stack's pins and their content, which must be in the cache, into one file. Gives their number.
+    pub async fn pack(&self, out: &Path) -> Result<usize, Diagnostic> {
+        self.0.lock.pack(out).await
+    }
+
+    /// Fills the cache from such a file.
+    pub async fn unpack(&self, bundle: &Path) -> Result<Unpacked, Diagnostic> {
+        self.0.lock.unpack(bundle).await
+    }
+
+    /// The contexts of the default kubeconfig.
+    pub fn contexts(&self) -> Result<Vec<String>, Diagnostic> {
+        Access::contexts(&self.0.settings)
+    }
 }
 
 #[async_trait]
@@ -104,6 +125,10 @@ impl Provider for Kubernetes {
 
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
         types::named(draft.type_name)?.describe(draft)
+    }
+
+    fn review(&self, views: &[View<'_>]) -> Vec<Diagnostic> {
+        lint::review(views)
     }
 
     async fn survey(&self, draft: &Draft) -> Result<Option<Facts>, Failure> {
@@ -132,17 +157,25 @@ impl Provider for Kubernetes {
         let salt = async { Ok(uid_of(&api, "default").await.ok()) };
         let first_calls =
             async { tokio::try_join!(biased; uid_of(&api, "kube-system"), claim::find(&api, stack), salt) };
-        let silence = || ApiError::Unreachable(format!("no answer in {FIRST_ANSWER_TIMEOUT:?}")).into();
-        let answers = tokio::time::timeout(FIRST_ANSWER_TIMEOUT, first_calls).await.unwrap_or_else(|_| Err(silence()));
-        let (id, claim, salt) = answers.map_err(|error| error.within(format!("context `{context}`")))?;
+        let (id, claim, salt) = first_answer(&api, first_calls).await?;
 
         let claim = claim.map(|(_, claim)| claim);
         Ok(Connection { id, server, context, claim, salt, site: Arc::new(Place::new(&self.0, stack, Some(api))) })
     }
 }
 
+/// A server that has never answered is not waited for long.
+pub(crate) async fn first_answer<T>(
+    api: &Api,
+    calls: impl Future<Output = Result<T, Diagnostic>>,
+) -> Result<T, Diagnostic> {
+    let silence = || ApiError::Unreachable(format!("no answer in {FIRST_ANSWER_TIMEOUT:?}")).into();
+    let answer = tokio::time::timeout(FIRST_ANSWER_TIMEOUT, calls).await.unwrap_or_else(|_| Err(silence()));
+    answer.map_err(|error| error.within(format!("context `{}`", api.access().context)))
+}
+
 /// For a namespace that cannot be deleted, this lasts as long as the cluster.
-async fn uid_of(api: &Api, namespace: &str) -> Result<String, Diagnostic> {
+pub(crate) async fn uid_of(api: &Api, namespace: &str) -> Result<String, Diagnostic> {
     let live = api.metadata(&object::core("Namespace", None, namespace)).await?.unwrap_or_default();
     let uid = live["metadata"]["uid"].as_str().map(str::to_owned);
     uid.ok_or_else(|| {

@@ -26,7 +26,7 @@ impl Access {
             Some(file) => (Some(file.clone()), &Context::Named(cluster.name.clone())),
             None => (cluster.kubeconfig.as_ref().map(|file| paths::resolve(&settings.dir, file)), &cluster.context),
         };
-        let files = file.clone().map_or_else(default_files, |file| Ok(vec![file]))?;
+        let files = file.clone().map_or_else(|| default_files(settings), |file| Ok(vec![file]))?;
         let all = merged(&files)?;
         let names: Vec<&str> = all.contexts.iter().map(|context| context.name.as_str()).collect();
         let place = files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(", ");
@@ -43,6 +43,10 @@ impl Access {
             return Err(Diagnostic::error(format!("there is no context `{context}` in {place}")).help(help));
         }
         Ok(Access { files, kubeconfig: narrowed(all, &context), context })
+    }
+
+    pub fn contexts(settings: &Settings) -> Result<Vec<String>, Diagnostic> {
+        Ok(merged(&default_files(settings)?)?.contexts.into_iter().map(|context| context.name).collect())
     }
 
     /// With the credentials that the kubeconfig has now. `None` unless it still leads to the same server.
@@ -98,7 +102,10 @@ impl Access {
 }
 
 /// As kubectl finds them: those of `KUBECONFIG` that exist, or else the one in the home folder.
-fn default_files() -> Result<Vec<PathBuf>, Diagnostic> {
+fn default_files(settings: &Settings) -> Result<Vec<PathBuf>, Diagnostic> {
+    if let Some(file) = &settings.kubeconfig {
+        return Ok(vec![paths::resolve(Path::new("."), file)]);
+    }
     let named: Vec<PathBuf> = match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
         Some(list) => std::env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect(),
         None => vec!["~/.kube/config".into()],
@@ -130,7 +137,7 @@ pub(crate) fn is_loopback(host: &str) -> bool {
 fn unusable(file: &Path, error: &KubeconfigError) -> Diagnostic {
     match error {
         KubeconfigError::ReadConfig(cause, _) => Diagnostic::error(format!("cannot read {}: {cause}", file.display()))
-            .help("check the path; a relative one starts at the config's folder"),
+            .help("check the path; a relative one in a config starts at its folder"),
         // The parser's own words would quote the file, tokens and all.
         _ => Diagnostic::error(format!("{} is not a valid kubeconfig", file.display()))
             .help("`kubectl config view --kubeconfig FILE` says what is wrong"),

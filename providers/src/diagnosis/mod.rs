@@ -10,12 +10,13 @@ use std::time::Duration;
 
 use egs_engine::Diagnostic;
 use egs_state::Object;
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value as Json;
 
 pub(crate) use self::hopeless::unless_hopeless;
 pub(crate) use self::logs::hide_in_logs;
 pub(crate) use self::pods::{containers, of as pods_of, reason as trouble_of};
-use crate::cluster::Api;
+use crate::cluster::{Api, CALLS_AT_ONCE};
 use crate::object::{self, Readiness, each};
 use crate::sync::glance;
 
@@ -57,6 +58,42 @@ async fn unready(api: &Api, objects: &[Object], most: usize) -> Vec<(Json, Strin
         }
     }
     found
+}
+
+/// A line for each object that is not ready. Unlike the rest here, it fails if one cannot be read.
+pub(crate) async fn complaints(api: &Api, objects: &[Object]) -> Result<Vec<String>, Diagnostic> {
+    let of_one = |object: Object| async move {
+        let live = api.get(&object).await.map_err(|error| error.on("read", &object))?.unwrap_or_default();
+        let is_unready = |it: &&Json| it["type"] == "Ready" && it["status"] == "False";
+        let unready = each(&live["status"]["conditions"])
+            .find(is_unready)
+            .map(|it| format!("is not ready ({})", it["reason"].as_str().unwrap_or("no reason given")));
+        // How KubeSlice says it of a worker.
+        let health = live["status"]["clusterHealth"]["clusterHealthStatus"].as_str().filter(|it| *it != "Normal");
+        let stopped = was_stopped(&live).then(|| "has been scaled to 0".to_owned());
+        let Some(complaint) =
+            complaint(&live).or(stopped).or(unready).or(health.map(|it| format!("has the health {it}")))
+        else {
+            return Ok(None);
+        };
+        let reason = pods::holding_up(api, &live).await.and_then(|pod| pods::reason(&pod));
+        Ok::<_, Diagnostic>(Some(format!(
+            "{object} {complaint}{}",
+            reason.map(|it| format!(" ({it})")).unwrap_or_default()
+        )))
+    };
+    let telling = objects.iter().filter(|object| may_hold_up(object) || !object::is_built_in(&object.api_version));
+    let found: Vec<_> = stream::iter(telling.cloned()).map(of_one).buffered(CALLS_AT_ONCE).try_collect().await?;
+    Ok(found.into_iter().flatten().collect())
+}
+
+/// It has no pods, and that is not as it was applied.
+fn was_stopped(live: &Json) -> bool {
+    let is_ours = |entry: &Json| entry["manager"].as_str().is_some_and(|it| it == "helm" || it.starts_with("egs"));
+    let sets_replicas = |entry: &&Json| entry["fieldsV1"]["f:spec"]["f:replicas"].is_object();
+    live["apiVersion"] == "apps/v1"
+        && live["spec"]["replicas"] == 0
+        && !each(&live["metadata"]["managedFields"]).filter(sets_replicas).any(is_ours)
 }
 
 /// One line on the first object that is not ready.

@@ -24,6 +24,7 @@ pub(crate) use path::Pattern;
 pub(crate) use prose::guarded;
 #[cfg(any(test, fuzzing))]
 pub(crate) use quantity::is_same;
+pub(crate) use quantity::nanos;
 pub(crate) use spare::{disputed, spared};
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ pub(crate) fn is_same(parent: &str, key: &str, a: &Json, b: &Json) -> bool {
     a == b || (is_quantity && nanos(a).is_some() && nanos(a) == nanos(b))
 }
 
-fn nanos(value: &Json) -> Option<i128> {
+pub(crate) fn nanos(value: &Json) -> Option<i128> {
     let text = value.as_str().map(str::to_owned).or_else(|| Some(value.as_number()?.to_string()))?;
     let (number, suffix) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));

@@ -59,6 +59,7 @@ fn compile(root: &Node) -> Outcome {
             dir: DEMO.into(),
             tools,
             cache,
+            kubeconfig: None,
             sandbox_kubeconfig: None,
             audience: Arc::new(Nobody),
         })

@@ -36,6 +36,7 @@ const WORK_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub(crate) struct Helm {
     program: PathBuf,
+    pub version: String,
     is_four: bool,
     /// Rendering is bound by the processor.
     renders: Semaphore,
@@ -95,10 +96,12 @@ impl Helm {
         let cores = std::thread::available_parallelism().map_or(2, usize::from);
         let identity =
             relay::Identity::generate().map_err(|error| Diagnostic::error(format!("cannot make a key: {error}")))?;
-        let helm = Helm { program, is_four: false, renders: Semaphore::new(cores), identity };
+        let helm = Helm { program, version: String::new(), is_four: false, renders: Semaphore::new(cores), identity };
         let version = run(helm.command(["version", "--template", "{{.Version}}"]), "", WORK_TIMEOUT).await?;
         match major_and_minor(&version) {
-            Some(found) if found >= OLDEST => Ok(Helm { is_four: found.0 >= 4, ..helm }),
+            Some(found) if found >= OLDEST => {
+                Ok(Helm { version: version.trim().to_owned(), is_four: found.0 >= 4, ..helm })
+            }
             _ => Err(Diagnostic::error(format!(
                 "{} is Helm {}, and egs needs {}.{} or later",
                 helm.program.display(),

@@ -7,6 +7,8 @@ use std::path::{Component, Path, PathBuf};
 
 use egs_engine::yaml::{self, Duplicates};
 use egs_engine::{Diagnostic, Source};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
@@ -23,7 +25,7 @@ pub(crate) struct Package {
     path: PathBuf,
     pub name: String,
     pub version: String,
-    /// Of every file's path and content.
+    /// Of every file's path and content. An edited copy keeps that of its original.
     pub digest: String,
     pub habits: Habits,
     /// The templates that ask the cluster something, by their paths within the chart.
@@ -93,13 +95,37 @@ impl Package {
     /// A copy to render, whose templates do not find these APIs. Off the cluster Helm claims all that it was built
     /// with, removed ones too, and no flag takes one away.
     pub async fn denying(&self, apis: Vec<String>) -> Result<Package, Diagnostic> {
+        self.edited(move |name, bytes| match str::from_utf8(&bytes).ok().filter(|_| name.contains("templates/")) {
+            Some(text) => vec![(name, habits::denying(text, &apis).into())],
+            None => vec![(name, bytes)],
+        })
+        .await
+    }
+
+    /// A copy in which each template has become a partial. `wrapper` is given that partial's path under `templates/`,
+    /// and gives what takes the template's place.
+    pub async fn wrapping(&self, wrapper: impl Fn(&str) -> String + Send + 'static) -> Result<Package, Diagnostic> {
+        self.edited(move |name, bytes| {
+            let within = path_in_templates(&name).map(|path| (path, path.rsplit('/').next().unwrap_or(path)));
+            let Some((path, file)) = within.filter(|(_, file)| !file.starts_with(['_', '.']) && *file != "NOTES.txt")
+            else {
+                return vec![(name, bytes)];
+            };
+            let renamed = |path: &str| format!("{}_egs-{file}", &path[..path.len() - file.len()]);
+            vec![(renamed(&name), bytes), (name.clone(), wrapper(&renamed(path)).into())]
+        })
+        .await
+    }
+
+    async fn edited(&self, edit: impl Fn(String, Vec<u8>) -> Files + Send + 'static) -> Result<Package, Diagnostic> {
         let path = self.path.clone();
-        let writing = tokio::task::spawn_blocking(move || write_denying(&path, &apis));
+        let writing = tokio::task::spawn_blocking(move || write_edited(&path, edit));
         let folder =
             writing.await.map_err(io::Error::other).flatten().map_err(|error| {
                 Diagnostic::error(format!("cannot copy the chart {}: {error}", self.path.display()))
             })?;
-        Package::open(folder.path().to_owned(), Some(folder)).await
+        let copy = Package::open(folder.path().to_owned(), Some(folder)).await?;
+        Ok(Package { digest: self.digest.clone(), ..copy })
     }
 
     /// Whether a render's error is a template's own verdict on what it found in the cluster.
@@ -109,19 +135,52 @@ impl Package {
     }
 }
 
-fn write_denying(chart: &Path, apis: &[String]) -> io::Result<TempDir> {
+/// In the chart itself, or in a subchart.
+fn path_in_templates(name: &str) -> Option<&str> {
+    name.strip_prefix("templates/").or_else(|| path_in_templates(name.strip_prefix("charts/")?.split_once('/')?.1))
+}
+
+/// An archive's files are past `.helmignore`, which in a folder would weed them a second time. So a subchart that is an
+/// archive stays one, and a chart that is one loses that file.
+fn write_edited(chart: &Path, edit: impl Fn(String, Vec<u8>) -> Files) -> io::Result<TempDir> {
     let (folder, mut budget) = (tempfile::tempdir()?, MAX_BYTES);
-    for (name, mut bytes) in unpacked(read_files(chart, &mut budget)?, &mut budget)? {
+    let mut files = read_files(chart, &mut budget)?;
+    files.retain(|(name, _)| name != ".helmignore" || chart.is_dir());
+    for (name, bytes) in edit_all(files, &edit, &mut budget)? {
         if !Path::new(&name).components().all(|part| matches!(part, Component::Normal(_))) {
             return Err(io::Error::other(format!("its file {name} lies outside it")));
         }
-        if let Some(text) = str::from_utf8(&bytes).ok().filter(|_| name.contains("templates/")) {
-            bytes = habits::denying(text, apis).into();
-        }
+
         let path = folder.path().join(name);
         path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, bytes))?;
     }
     Ok(folder)
+}
+
+fn edit_all(files: Files, edit: &dyn Fn(String, Vec<u8>) -> Files, budget: &mut u64) -> io::Result<Files> {
+    let mut edited = Files::new();
+    for (name, bytes) in files {
+        if subchart_folder(&name).is_none() {
+            edited.extend(edit(name, bytes));
+            continue;
+        }
+        let mut inner = Files::new();
+        read_archive(&bytes[..], &mut inner, budget)?;
+        let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+        for (name, bytes) in edit_all(inner, edit, budget)? {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(bytes.len() as u64);
+            header.set_mode(0o644);
+            archive.append_data(&mut header, format!("chart/{name}"), &bytes[..])?;
+        }
+        edited.push((name, archive.into_inner()?.finish()?));
+    }
+    Ok(edited)
+}
+
+/// Where a subchart that is an archive would be unpacked.
+fn subchart_folder(name: &str) -> Option<&str> {
+    name.strip_suffix(".tgz").filter(|stem| Path::new(stem).parent().is_some_and(|folder| folder.ends_with("charts")))
 }
 
 fn read_files(chart: &Path, budget: &mut u64) -> io::Result<Files> {
@@ -139,8 +198,7 @@ fn read_files(chart: &Path, budget: &mut u64) -> io::Result<Files> {
 fn unpacked(files: Files, budget: &mut u64) -> io::Result<Files> {
     let mut all = Files::new();
     for (name, bytes) in files {
-        let is_subchart = |stem: &&str| Path::new(stem).parent().is_some_and(|folder| folder.ends_with("charts"));
-        match name.strip_suffix(".tgz").filter(is_subchart) {
+        match subchart_folder(&name) {
             Some(folder) => {
                 let mut inner = Files::new();
                 read_archive(&bytes[..], &mut inner, budget)?;

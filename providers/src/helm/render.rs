@@ -152,7 +152,7 @@ impl Helm {
             .args(rendering.is_upgrade.then_some("--is-upgrade"))
             .args(rendering.flags.no_hooks.then_some("--no-hooks"));
         match (api, mode) {
-            (None, _) => {}
+            (None, _) => _ = command.args(rendering.apis.iter().map(|version| format!("--api-versions={version}"))),
             (Some(_), Mode::Checked | Mode::Rehearsed) => {
                 _ = command.arg("--dry-run=server").args((!self.is_four).then_some("--validate"))
             }

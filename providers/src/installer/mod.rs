@@ -4,6 +4,7 @@
 //! resources and the edges between them.
 
 mod clusters;
+mod convert;
 mod emit;
 mod model;
 mod notes;
@@ -17,6 +18,8 @@ use egs_engine::Diagnostic;
 use egs_engine::yaml::Node;
 
 use notes::Notes;
+
+pub use self::convert::{Conversion, convert};
 
 pub struct Translation {
     /// The tree of an `egs.yaml`, whose spans are in the installer config.

@@ -24,6 +24,7 @@ pub(super) struct Installer {
     pub span: Span,
     pub name: Text,
     pub state: Option<Node>,
+    pub companions: Companions,
     /// The names of the clusters that no longer exist.
     pub gone: Vec<Text>,
     pub clusters: Clusters,
@@ -37,6 +38,14 @@ pub(super) struct Installer {
     pub apps: Vec<App>,
     pub manifests: Vec<Manifest>,
     pub commands: Vec<Commands>,
+}
+
+/// egs's own keys, for what the vendor's other scripts do.
+pub(super) struct Companions {
+    pub mirror: Option<Text>,
+    pub license_file: Option<Text>,
+    pub pricing_file: Option<Text>,
+    pub namespaces_file: Option<Text>,
 }
 
 pub(super) struct Hub {
@@ -65,6 +74,8 @@ pub(super) struct Release {
     pub chart: Chart,
     pub login: Option<RegistryLogin>,
     pub values: Given<Value>,
+    /// For the lines of the values.
+    pub inline_values: Option<Node>,
     pub helm_flags: Option<Given<Value>>,
 }
 

@@ -26,6 +26,19 @@ fn marked_under(parent: &str, value: &Value) -> Value {
     }))
 }
 
+/// More generous than [`marked`], for what is about to be committed.
+pub(super) fn may_hold_one(path: &[String], value: &Value) -> bool {
+    let Some(text) = value.to_text().filter(|text| !text.is_empty() && value.as_bool().is_none()) else { return false };
+    let mut keys = path.iter().rev().filter(|key| *key != "value" && key.parse::<usize>().is_err());
+    let is_named = keys.next().is_some_and(|key| {
+        let is_short_form = key.ends_with("Pass") || key.to_lowercase().rsplit(['_', '-', '.']).next() == Some("pass");
+        is_short_form
+            || is_secret_name(key)
+            || ["passwords", "tokens"].iter().any(|end| key.to_lowercase().ends_with(end))
+    });
+    is_named || text.contains("PRIVATE KEY-----") || crate::diff::guarded(text.split('\n')).join("\n") != text
+}
+
 fn is_secret_name(name: &str) -> bool {
     let letters = name.to_lowercase().replace(['_', '-', '.'], "");
     names_a_secret(name) || ["licensekey", "tlskey", "gwkey", "signingkey"].iter().any(|end| letters.ends_with(end))

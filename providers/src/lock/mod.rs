@@ -1,5 +1,6 @@
 //! Remote charts and manifests, pinned by digest in `egs.lock` and cached by content.
 
+mod bundle;
 mod cache;
 mod file;
 pub(crate) mod format;
@@ -12,6 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use async_trait::async_trait;
 use egs_engine::Diagnostic;
 
+pub use self::bundle::Unpacked;
 use self::cache::{Cache, Content};
 use self::file::{LockFile, Written};
 use self::format::Entries;

@@ -41,7 +41,7 @@ pub(super) fn known_part(draft: &Draft) -> Draft {
 }
 
 /// Marks what stands at a password's place, so that a digest of it cannot be guessed even if it was written plainly.
-pub(super) fn guarding_passwords(value: &Value) -> Value {
+pub(crate) fn guarding_passwords(value: &Value) -> Value {
     if value.is_map() {
         // As in a container's `env`.
         let is_named_secret = value.get("name").as_str().is_some_and(names_a_secret);

@@ -34,11 +34,13 @@ use egs_engine::{Action, Diagnostic, Reason, Value};
 use egs_state::{Resource, Status};
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::chart::values_of;
 pub use self::contrast::Checkouts;
+pub(crate) use self::input::guarding_passwords;
 use self::portrait::{Portrait, Sitting};
 use crate::host::Host;
 use crate::lock::Need;
-use crate::object::{fact, handover_fact};
+use crate::object::{Desired, fact, handover_fact};
 use crate::place::Place;
 use crate::teardown::{Holdings, Outline};
 
@@ -62,6 +64,15 @@ pub(crate) trait ResourceType: Sync {
 
     fn need(&self, _draft: &Draft) -> Result<Need, Failure> {
         Ok(Need::Nothing)
+    }
+
+    fn may_run_images(&self) -> bool {
+        false
+    }
+
+    /// All that it may ever write, hooks too, found with no cluster. `None` while too little is known.
+    async fn objects(&self, _host: &Host, _draft: &Draft) -> Result<Option<Vec<Desired>>, Failure> {
+        Ok(Some(Vec::new()))
     }
 
     async fn survey(&self, _host: &Host, _draft: &Draft) -> Result<Option<Facts>, Failure> {

@@ -25,16 +25,19 @@ use crate::place::Place;
 use crate::sync::{Care, History, Method, Presence, Target, Work, survey};
 use crate::teardown::{self, Estate};
 
-pub(super) const SPEC: TypeSpec = TypeSpec::new(
-    "namespace",
-    &[
-        Field::new("name", Shape::Text).identity().defaults_to_key(),
-        Field::new("labels", Shape::Map(&Shape::Text)),
-        Field::new("annotations", Shape::Map(&Shape::Text)),
-        Care::IGNORE,
-        Care::DRY_RUN,
-    ],
-);
+pub(super) const SPEC: TypeSpec = TypeSpec {
+    bare_one_yields: true,
+    ..TypeSpec::new(
+        "namespace",
+        &[
+            Field::new("name", Shape::Text).identity().defaults_to_key(),
+            Field::new("labels", Shape::Map(&Shape::Text)),
+            Field::new("annotations", Shape::Map(&Shape::Text)),
+            Care::IGNORE,
+            Care::DRY_RUN,
+        ],
+    )
+};
 
 const METADATA: [&str; 2] = ["labels", "annotations"];
 
@@ -63,7 +66,13 @@ fn description(inputs: &Value) -> Description {
     }
 }
 
+#[async_trait]
 impl ResourceType for Namespace {
+    async fn objects(&self, host: &Host, draft: &Draft) -> Result<Option<Vec<Desired>>, Failure> {
+        let portrait = self.portray(host, draft, Sitting { is_update: false, is_shown: false }).await?;
+        Ok(portrait.figures.map(|figures| figures.into_iter().map(|figure| figure.desired).collect()))
+    }
+
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
         all_clear([Name::Namespace.check("name", draft.inputs.get("name")), Care::of(&draft.inputs).err()])?;
         Ok(description(&draft.inputs))

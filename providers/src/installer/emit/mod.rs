@@ -1,5 +1,6 @@
 //! From an [`Installer`] to the tree of an `egs.yaml`.
 
+mod companions;
 mod platform;
 mod prerequisites;
 mod resources;
@@ -18,10 +19,12 @@ pub(super) fn config(installer: &Installer, notes: &Notes) -> Node {
     let mut resources = Resources::new(&installer.span, &installer.clusters, notes);
     let prerequisites = prerequisites::add(installer, &mut resources);
     Platform { installer, prerequisites: &prerequisites, resources: &mut resources }.add();
+    companions::add(installer, &mut resources);
     Tree::new(&installer.span)
         .set("version", Value::from(serde_json::json!(1)))
         .set("name", &installer.name)
         .set("state", installer.state.clone())
+        .set("mirror", installer.companions.mirror.as_ref())
         .set("clusters", clusters(installer, &resources))
         .set("resources", resources.tree)
         .set("outputs", outputs(installer))

@@ -1,5 +1,6 @@
 //! EGS itself, as calls of the built-in modules.
 
+use egs_engine::yaml::Node;
 use serde_json::json;
 
 use super::prerequisites::Prerequisites;
@@ -186,7 +187,9 @@ fn inputs(release: &Release) -> Tree {
             .set("password", Secret(&login.password))
             .set("email", login.email.as_ref())
     });
-    with_chart(Tree::new(&release.step.span), release).set("pull_secret", pull_secret).set("values", &release.values)
+    let values =
+        Node::literal_like(&release.values.value, &Vec::from_iter(&release.inline_values), &release.values.span);
+    with_chart(Tree::new(&release.step.span), release).set("pull_secret", pull_secret).set("values", values)
 }
 
 fn service_inputs(service: &Service) -> Tree {

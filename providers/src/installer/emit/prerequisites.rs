@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use egs_engine::Value;
+use egs_engine::yaml::Node;
 
 use super::resources::{Resources, distinct_names, with_chart};
 use super::tree::{Secret, Tree};
 use crate::installer::clusters::{ClusterId, plain_name, short_digest};
-use crate::installer::model::{App, Commands, Installer, Manifest, ManifestSource, Release};
+use crate::installer::model::{App, Commands, Given, Installer, Manifest, ManifestSource, Release};
 use crate::installer::secrets;
 
 /// Each line is evaluated alone, and the first that fails ends the run.
@@ -97,14 +98,17 @@ fn content_name(entry: &Manifest) -> String {
 }
 
 /// The scripts hand every app the registry's credentials, whether or not its chart reads them.
-fn app_values(release: &Release) -> Value {
-    let Some(login) = &release.login else { return release.values.value.clone() };
-    let credentials = Value::map([
-        ("repository", Value::from(login.registry.value.as_str())),
-        ("username", Value::from(login.username.value.as_str())),
-        ("password", Value::from(login.password.value.as_str()).into_secret()),
-    ]);
-    Value::map([("imagePullSecrets", credentials)]).merged(&release.values.value)
+fn app_values(release: &Release) -> Node {
+    let Given { value, span } = &release.values;
+    let login = release.login.as_ref().map(|login| {
+        let credentials = Tree::new(span)
+            .set("repository", &login.registry)
+            .set("username", &login.username)
+            .set("password", Secret(&login.password));
+        Tree::new(span).set("imagePullSecrets", credentials).into_node()
+    });
+    let merged = login.as_ref().map_or_else(|| value.clone(), |login| login.to_value().merged(value));
+    Node::literal_like(&merged, &Vec::from_iter(release.inline_values.iter().chain(&login)), span)
 }
 
 /// An entry has no name, so its text stands for it; less any secret, which a digest would let one guess.

@@ -14,7 +14,7 @@ use std::path::Path;
 use egs_engine::yaml::{Entry, Node};
 
 use super::clusters::{Access, Clusters};
-use super::model::{Hub, Installer, Release, Text};
+use super::model::{Companions, Hub, Installer, Release, Text};
 use super::notes::Notes;
 use super::values;
 use fields::Fields;
@@ -102,10 +102,17 @@ fn top_level(top: &Fields, file: &Path) -> Installer {
         Some(Release { step, .. }) => Hub { cluster: step.cluster, namespace: step.namespace.clone() },
         None => Hub { cluster: Clusters::GLOBAL, namespace: Text::new("kubeslice-controller", &top.span) },
     };
+    let file_of = |key| top.text(key).map(|path| globals.paths.under_base(&path));
     Installer {
         span: top.entry("global_kubecontext").map_or(&top.span, |entry| &entry.key_span).clone(),
         name: top.text_or("name", &stack_name(file)),
         state: top.entry("state").map(|entry| entry.value.clone()),
+        companions: Companions {
+            mirror: top.text("mirror"),
+            license_file: file_of("license_file"),
+            pricing_file: file_of("custom_pricing_file"),
+            namespaces_file: file_of("namespaces_file"),
+        },
         gone: gone_clusters(top),
         clusters: globals.clusters.into_inner(),
         hub,

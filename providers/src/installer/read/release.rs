@@ -45,6 +45,7 @@ pub(super) fn release(fields: &Fields, globals: &Globals, role: Role, enabled: b
         name,
         login,
         values: Given::new(secrets::marked(&merged), &inline.span),
+        inline_values: fields.entry("inline_values").map(|entry| entry.value.clone()),
         helm_flags: helm_flags(fields),
     }
 }

@@ -6,6 +6,7 @@ mod compare;
 mod crds;
 mod deploy;
 mod members;
+mod mirror;
 mod offline;
 mod past;
 mod plan;
@@ -32,13 +33,13 @@ use serde_json::json;
 pub(super) use self::compare::{hook_effects, kept_note};
 use self::tracked::Tracked;
 use self::wish::Wish;
-use super::input::{Name, all_clear, guarding_passwords};
+use super::input::{Name, all_clear, guarding_passwords, known_part};
 use super::portrait::{Portrait, Sitting};
 use super::{Managed, ResourceType, namespace};
 use crate::helm::{Head, Mode, Release, Rendered, Rendering};
 use crate::host::Host;
 use crate::lock::Need;
-use crate::object::{self, Definition, namespace_fact};
+use crate::object::{self, Definition, Desired, namespace_fact};
 use crate::place::Place;
 use crate::sync::Care;
 use crate::teardown::Holdings;
@@ -62,6 +63,7 @@ pub(super) const SPEC: TypeSpec = TypeSpec::new(
         Field::new("keep_crds", Shape::Bool),
         Field::new("runtime_secrets", Shape::List(&Shape::Text)).identity(),
         Field::new("helm_flags", Shape::Any).may_be_secret(),
+        Field::MIRROR,
         Care::IGNORE,
         Care::DRY_RUN,
         Care::RESTART,
@@ -151,6 +153,12 @@ fn facts(release: &Release, rendered: &Rendered) -> Facts {
     facts
 }
 
+/// With all layers that are known merged. Null for anything but a chart.
+pub(crate) fn values_of(draft: &Draft) -> Value {
+    let wish = (draft.type_name == SPEC.name).then(|| Wish::of(&known_part(&offline::without_login(draft))));
+    wish.and_then(Result::ok).flatten().map_or_else(|| draft.inputs.get("values").clone(), |wish| wish.values)
+}
+
 /// The engine hides only the secrets of the inputs, and knows nothing of values files or flags.
 fn scrubbed(error: Diagnostic, wish: &Wish) -> Diagnostic {
     egs_engine::scrub(error, &guarding_passwords(&wish.values))
@@ -182,6 +190,14 @@ impl ResourceType for Chart {
 
     fn need(&self, draft: &Draft) -> Result<Need, Failure> {
         wish::need(draft)
+    }
+
+    fn may_run_images(&self) -> bool {
+        true
+    }
+
+    async fn objects(&self, host: &Host, draft: &Draft) -> Result<Option<Vec<Desired>>, Failure> {
+        offline::objects(host, draft).await
     }
 
     async fn survey(&self, host: &Host, draft: &Draft) -> Result<Option<Facts>, Failure> {

@@ -10,7 +10,7 @@ use super::preview::{Preview, Renderer};
 use super::wish::{self, Origin, Wish};
 use super::{facts, scrubbed};
 use crate::diff::Masks;
-use crate::helm::Package;
+use crate::helm::{Package, Rendered};
 use crate::host::Host;
 use crate::lock::Fetch;
 use crate::object::{Desired, PLACEHOLDER, is_kept};
@@ -18,7 +18,7 @@ use crate::types::input::{filled, known_part, text};
 use crate::types::portrait::{Figure, Portrait, Role, Sitting, shaping_inputs};
 use crate::words::listed;
 
-fn without_login(draft: &Draft) -> Draft {
+pub(super) fn without_login(draft: &Draft) -> Draft {
     Draft { inputs: draft.inputs.with("username", Value::NULL).with("password", Value::NULL), ..draft.clone() }
 }
 
@@ -46,7 +46,7 @@ pub(super) async fn essence(host: &Host, draft: &Draft) -> Result<Value, Failure
     let flags = json!([wish.flags.render, wish.flags.no_hooks]);
     let values = if draft.inputs.get("values").is_unknown() { Value::list([wish.values]) } else { wish.values };
     Ok(Value::from(
-        json!({"chart": chart, "crds": wish.creates_crds, "skip_crds": wish.skipped_crds, "helm_flags": flags}),
+        json!({"chart": chart, "crds": wish.creates_crds, "skip_crds": wish.skipped_crds, "helm_flags": flags, "mirror": wish.mirror}),
     )
     .with("values", values))
 }
@@ -65,8 +65,8 @@ pub(super) async fn portray(host: &Host, draft: &Draft, sitting: Sitting) -> Res
         Portrait { title: Some(format!("chart {} {}", package.name, package.version)), ..Portrait::default() };
     let Sitting { is_update: is_upgrade, is_shown } = sitting;
     let renderer = Renderer { helm, api: None, coming: &[], is_shown, release, package, wish, is_upgrade };
-    let preview = match renderer.preview().await.map_err(|error| scrubbed(error, wish)) {
-        Ok(preview) => preview,
+    let preview = match renderer.mirrored().await.map_err(|error| scrubbed(error, wish)) {
+        Ok(mirrored) => mirrored.preview,
         Err(error) if may_render_live(wish, package, error.message()) => {
             return Ok(Portrait { failure: Some(format!("it does not render offline: {error}")), ..portrait });
         }
@@ -101,6 +101,28 @@ pub(super) async fn portray(host: &Host, draft: &Draft, sitting: Sitting) -> Res
         looks_up,
         ..portrait
     })
+}
+
+/// Those of an install, and what an upgrade and an uninstall add.
+pub(super) async fn objects(host: &Host, draft: &Draft) -> Result<Option<Vec<Desired>>, Failure> {
+    let Some(wish) = &wish(host, draft).await? else { return Ok(None) };
+    let (release, package, helm) = (wish::release(&draft.inputs), wish.package(host).await?, host.helm().await?);
+    let (release, package) = (&release, &package);
+    let render = async |is_upgrade| {
+        Renderer { helm, api: None, coming: &[], is_shown: false, release, package, wish, is_upgrade }
+            .first_render()
+            .await
+    };
+    let (install, upgrade) = tokio::join!(render(false), render(true));
+    let unrendered = |error| scrubbed(error, wish).within("it does not render offline");
+    let Rendered { mut crds, objects, hooks, delete_hooks, .. } = install.map_err(unrendered)?;
+    crds.retain(|crd| wish.creates_crds && !wish.skips(crd));
+    // An upgrade may insist on finding what the install has made.
+    let (mut all, upgrade) = ([crds, objects, hooks].concat(), upgrade.unwrap_or_default());
+    for later in [upgrade.objects, upgrade.hooks, delete_hooks].concat() {
+        all.extend(all.iter().all(|known| known.object != later.object).then_some(later));
+    }
+    Ok(Some(all))
 }
 
 /// A template that does not parse is wrong whatever the values are.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use egs_engine::provider::{Failure, Intent, Proposal, Request};
 use egs_engine::{Action, Diagnostic, Reason};
 
+use super::mirror::Mirrored;
 use super::preview::Renderer;
 use super::repair::{self, Installed};
 use super::upgrade::{self, Upgrade};
@@ -69,15 +70,16 @@ pub(super) async fn plan(place: &Place, request: &Request) -> Result<Proposal, F
     let helm = place.host.helm().await?;
     let (coming, is_shown) = (&request.coming, head.is_some() || request.detailed || request.prior.is_some());
     let renderer = Renderer { helm, api: Some(api), coming, is_shown, release, package: &package, wish, is_upgrade };
-    let preview = match renderer.preview().await.map_err(|error| scrubbed(error, wish)) {
-        Ok(preview) => preview,
+    let Mirrored { package: copy, preview, warning } = match renderer.mirrored().await.map_err(|it| scrubbed(it, wish))
+    {
+        Ok(mirrored) => mirrored,
         // A stand-in value, or something that an earlier step has yet to make, may be all that is wrong.
         Err(error) if digest.is_none() || (request.after_changes && package.blames_the_cluster(error.message())) => {
             return blind(place, request, head.as_ref(), Some(error)).await;
         }
         Err(error) => return Err(error.help("correct the values or the chart").into()),
     };
-    let mut upgrade = Upgrade { action, reasons, package, digest, preview };
+    let mut upgrade = Upgrade { action, reasons, package: copy.unwrap_or(package), digest, preview, warning };
     if let Some(head) = head.as_ref().filter(|_| action == Action::Adopt)
         && let Some(installed) = adopt::as_it_stands(&case, head, &mut upgrade).await?
     {

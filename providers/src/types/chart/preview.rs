@@ -41,6 +41,15 @@ pub(super) struct Renderer<'a> {
     pub is_upgrade: bool,
 }
 
+struct Setting {
+    values: String,
+    habits: Habits,
+    /// The APIs that the chart asks for and the cluster lacks.
+    missing: BTreeSet<String>,
+    /// One that does not find those of them that Helm claims.
+    copy: Option<Package>,
+}
+
 impl Renderer<'_> {
     fn rendering<'a>(&'a self, values: &'a str, habits: &'a Habits, apis: &'a [String]) -> Rendering<'a> {
         let Renderer { release, package, is_upgrade, .. } = *self;
@@ -57,6 +66,20 @@ impl Renderer<'_> {
     }
 
     pub async fn preview(&self) -> Result<Preview, Diagnostic> {
+        let Setting { values, habits, missing, copy } = self.setting().await?;
+        let renderer = Renderer { package: copy.as_ref().unwrap_or(self.package), ..*self };
+        let (rendered, apis) = renderer.render(&values, &habits, &missing).await?;
+        Ok(renderer.examine(rendered, &habits, &apis, &missing).await)
+    }
+
+    /// The objects of [`Renderer::preview`], at less cost.
+    pub async fn first_render(&self) -> Result<Rendered, Diagnostic> {
+        let Setting { values, habits, missing, copy } = self.setting().await?;
+        let renderer = Renderer { package: copy.as_ref().unwrap_or(self.package), ..*self };
+        Ok(renderer.render(&values, &habits, &missing).await?.0)
+    }
+
+    async fn setting(&self) -> Result<Setting, Diagnostic> {
         let (values, mut habits) = (self.wish.values_for_helm(), self.package.habits.clone());
         habits.note(&values.replace("\\\"", "\""));
         let mut missing = if self.api.is_some() { habits.apis.clone() } else { BTreeSet::new() };
@@ -67,12 +90,16 @@ impl Renderer<'_> {
             |name: &&String| name.matches('/').count() == 1 && !name.starts_with("v1/") && is_built_in(name);
         let removed: Vec<String> = missing.iter().filter(is_removed).cloned().collect();
         let copy = if removed.is_empty() { None } else { Some(self.package.denying(removed).await?) };
-        let renderer = Renderer { package: copy.as_ref().unwrap_or(self.package), ..*self };
-        renderer.render(&values, &habits, &missing).await
+        Ok(Setting { values, habits, missing, copy })
     }
 
-    /// `missing` holds the APIs that the chart asks for and the cluster lacks.
-    async fn render(&self, values: &str, habits: &Habits, missing: &BTreeSet<String>) -> Result<Preview, Diagnostic> {
+    /// With the APIs that it was told of.
+    async fn render(
+        &self,
+        values: &str,
+        habits: &Habits,
+        missing: &BTreeSet<String>,
+    ) -> Result<(Rendered, Vec<String>), Diagnostic> {
         let mut apis: Vec<String> =
             missing.iter().filter(|name| self.coming.contains(&api_fact(name))).cloned().collect();
         let mut rendered = self.exactly(&self.rendering(values, habits, &apis)).await?;
@@ -80,13 +107,22 @@ impl Renderer<'_> {
         // Its own CRDs are there by the time that Helm renders it.
         let definitions = rendered.crds.iter().filter(|_| self.wish.creates_crds).filter_map(Definition::of);
         let own: Vec<String> = definitions.flat_map(|definition| Vec::from_iter(definition.apis())).collect();
-        if own.iter().any(|name| missing.contains(name)) {
+        let lacking = if self.api.is_some() { missing } else { &habits.apis };
+        if own.iter().any(|name| lacking.contains(name)) {
             apis.extend(own);
             rendered = self.exactly(&self.rendering(values, habits, &apis)).await?;
         }
+        Ok((rendered, apis))
+    }
 
-        let (twin, stand_in) =
-            tokio::join!(self.twin(&rendered, habits, &apis), self.stand_in(&rendered, habits, &apis));
+    async fn examine(
+        &self,
+        rendered: Rendered,
+        habits: &Habits,
+        apis: &[String],
+        missing: &BTreeSet<String>,
+    ) -> Preview {
+        let (twin, stand_in) = tokio::join!(self.twin(&rendered, habits, apis), self.stand_in(&rendered, habits, apis));
         let mut preview = Preview {
             masks: Vec::new(),
             names: HashMap::new(),
@@ -96,7 +132,7 @@ impl Renderer<'_> {
             rendered,
         };
         preview.compare(self.wish, twin, stand_in);
-        Ok(preview)
+        preview
     }
 
     async fn exactly(&self, rendering: &Rendering<'_>) -> Result<Rendered, Diagnostic> {

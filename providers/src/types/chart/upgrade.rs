@@ -26,10 +26,11 @@ pub(super) struct Upgrade {
     /// `None` while some values are unknown.
     pub digest: Option<String>,
     pub preview: Preview,
+    pub warning: Option<String>,
 }
 
 pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failure> {
-    let Upgrade { action, mut reasons, package, digest, mut preview } = upgrade;
+    let Upgrade { action, mut reasons, package, digest, mut preview, warning } = upgrade;
     let Case { place, request, release, head, wish, care, .. } = &case;
     let (api, event) = (place.api()?, if case.is_upgrade { "upgrade" } else { "install" });
     let mut past = Past::read(&case).await?;
@@ -114,7 +115,8 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     let (outputs, timeout) = (outputs(release, None), wish.flags.timeout.unwrap_or(request.timeout));
     let cost = Duration::from_secs(if wish.wait { 10 } else { 3 } + 2 * hooks.len() as u64);
     let basis = Some(wish.basis(&request.draft.inputs, &package));
-    let warnings = wish.warnings(&request.draft.inputs, &package);
+    let mut warnings = wish.warnings(&request.draft.inputs, &package);
+    warnings.extend(warning);
     let (crds, work) = std::mem::take(&mut survey.work).split();
     let deploy = Deploy {
         case,

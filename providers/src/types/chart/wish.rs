@@ -33,6 +33,7 @@ pub(super) struct Wish {
     /// Names, in which a leading `*` stands for any text.
     pub skipped_crds: Vec<String>,
     pub rolls_back: bool,
+    pub mirror: Option<String>,
 }
 
 pub(super) fn release(inputs: &Value) -> Release {
@@ -101,8 +102,8 @@ impl Wish {
         }
         let rolls_back = flags.rolls_back() || text(inputs, "on_failure") == Some("rollback");
         let is_fetchable = all_known(inputs, LOGIN) || matches!(origin, Origin::Local(_));
-        let skipped_crds = texts(inputs.get("skip_crds"));
-        Ok(is_fetchable.then_some(Wish { origin, values, flags, wait, creates_crds, skipped_crds, rolls_back }))
+        let (skipped_crds, mirror) = (texts(inputs.get("skip_crds")), filled(inputs, "mirror").map(str::to_owned));
+        Ok(is_fetchable.then_some(Wish { origin, values, flags, wait, creates_crds, skipped_crds, rolls_back, mirror }))
     }
 
     pub fn skips(&self, crd: &Desired) -> bool {
@@ -140,6 +141,9 @@ impl Wish {
         let mut fixed = json!({"chart": fingerprint, "crds": self.creates_crds, "hooks": !self.flags.no_hooks, "flags": self.flags.render});
         if !self.skipped_crds.is_empty() {
             fixed["skip_crds"] = json!(self.skipped_crds);
+        }
+        if let Some(mirror) = &self.mirror {
+            fixed["mirror"] = json!(mirror);
         }
         key.digest(&Value::from(fixed).with("values", self.values.clone().into_secret()))
     }

@@ -9,9 +9,10 @@ use egs_engine::{Diagnostic, Source, Value};
 
 use super::download::download;
 use crate::host::Host;
+use crate::images::{Rewriter, mentions};
 use crate::object::{Desired, check_secret_data, fact};
 use crate::paths;
-use crate::types::input::{text, with_placeholders, wrong};
+use crate::types::input::{filled, text, with_placeholders, wrong};
 use crate::types::owned::Member;
 
 const SOURCES: [&str; 4] = ["objects", "yaml", "file", "url"];
@@ -60,6 +61,14 @@ pub(super) async fn all(host: &Host, draft: &Draft) -> Result<Option<Vec<Member>
     members(parse(&source).map_err(|error| unquoted(error, "url"))?, &draft.inputs)
 }
 
+/// A warning of the images in `members` that `mirror` has not moved.
+pub(super) async fn strays(host: &Host, draft: &Draft, members: &[Member]) -> Result<Option<String>, Failure> {
+    let Some(mirror) = filled(&draft.inputs, "mirror") else { return Ok(None) };
+    let images = |members: &[Member]| mentions(members.iter().map(|member| &member.desired.body));
+    let as_written = all(host, &Draft { inputs: draft.inputs.with("mirror", Value::NULL), ..draft.clone() }).await?;
+    Ok(Rewriter::new(&images(&as_written.unwrap_or_default()), mirror).strays(&images(members)))
+}
+
 fn parse(source: &Arc<Source>) -> Result<Vec<Value>, Diagnostic> {
     Ok(yaml::documents(source, Duplicates::LastWins)?.iter().map(yaml::Node::to_value).collect())
 }
@@ -100,6 +109,10 @@ fn members(documents: Vec<Value>, inputs: &Value) -> Result<Option<Vec<Member>>,
     for (position, overlay) in overlays.items().iter().enumerate() {
         lay_over(&mut documents, overlay)
             .map_err(|error| Failure::from(error).field(["overlays".to_owned(), position.to_string()]))?;
+    }
+    if let Some(mirror) = filled(inputs, "mirror") {
+        let rewriter = Rewriter::new(&mentions(&Vec::from_iter(documents.iter().map(Value::reveal))), mirror);
+        documents = rewriter.rewrite(&Value::list(documents)).items().to_vec();
     }
     let (namespace, mut seen) = (text(inputs, "namespace").unwrap_or("default"), HashSet::new());
     let member = |(position, marked): (usize, Value)| {

@@ -19,7 +19,7 @@ use super::portrait::{Portrait, Role, Sitting, shaping_inputs};
 use super::{Managed, ResourceType, namespace, preview, prior_memory};
 use crate::host::Host;
 use crate::lock::Need;
-use crate::object::{self, fact, namespace_fact};
+use crate::object::{self, Desired, fact, namespace_fact};
 use crate::place::Place;
 use crate::sync::Care;
 use crate::teardown::Holdings;
@@ -36,6 +36,7 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
             Field::new("overlays", Shape::List(&Shape::Map(&Shape::Any))).may_be_secret(),
             Field::new("namespace", Shape::Text).identity(),
             Field::new("wait", Shape::Bool),
+            Field::MIRROR,
             Care::IGNORE,
             Care::DRY_RUN,
             Care::RESTART,
@@ -118,6 +119,14 @@ impl ResourceType for Manifest {
         Ok(download::need(&draft.inputs))
     }
 
+    fn may_run_images(&self) -> bool {
+        true
+    }
+
+    async fn objects(&self, host: &Host, draft: &Draft) -> Result<Option<Vec<Desired>>, Failure> {
+        Ok(documents::all(host, draft).await?.map(|members| members.into_iter().map(|it| it.desired).collect()))
+    }
+
     async fn survey(&self, host: &Host, draft: &Draft) -> Result<Option<Facts>, Failure> {
         Ok(documents::all(host, draft).await?.map(|members| facts(&draft.inputs, &members)))
     }
@@ -141,8 +150,11 @@ impl Managed for Manifest {
                 objections: Vec::new(),
             });
         };
+        let strays = documents::strays(&place.host, &request.draft, &members).await?;
         let set = Set { members, wait: inputs.get("wait").as_bool() != Some(false), exit: exit(inputs)? };
-        owned::plan(place, request, set, outputs).await
+        let mut proposal = owned::plan(place, request, set, outputs).await?;
+        proposal.warnings.extend(strays);
+        Ok(proposal)
     }
 
     async fn essence(&self, host: &Host, draft: &Draft) -> Result<Value, Failure> {

@@ -235,6 +235,7 @@ impl Wish {
             (Json::Object(body), Json::Object(later)) => {
                 body.into_iter().filter(|(key, _)| !later.contains_key(key)).collect()
             }
+            (_, later) if later == self.create.body => Json::Null,
             (body, _) => body,
         };
         let mut lasting = between(&fixed(&old.create), &fixed(&self.create));

@@ -1,0 +1,51 @@
+//! A `.tar.gz` that is written whole or not at all, and that only its owner can read.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use egs_engine::Diagnostic;
+use flate2::write::GzEncoder;
+use tempfile::NamedTempFile;
+
+const GZIP: [u8; 2] = [0x1f, 0x8b];
+
+pub(crate) struct Archive {
+    path: PathBuf,
+    builder: tar::Builder<GzEncoder<NamedTempFile>>,
+}
+
+impl Archive {
+    pub fn create(path: &Path) -> Result<Archive, Diagnostic> {
+        if path.exists() && !path.is_file() {
+            return Err(unwritable(path, io::Error::other("it is not a regular file")));
+        }
+        let mut start = Vec::new();
+        if File::open(path).and_then(|old| old.take(2).read_to_end(&mut start)).is_ok_and(|n| n > 0) && start != GZIP {
+            return Err(unwritable(path, io::Error::other("it exists, and is no archive")));
+        }
+        let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        let draft =
+            NamedTempFile::with_prefix_in(".egs-", folder).map_err(|error| unwritable(path, error.kind().into()))?;
+        Ok(Archive { path: path.to_owned(), builder: tar::Builder::new(GzEncoder::new(draft, Default::default())) })
+    }
+
+    pub fn add(&mut self, name: &str, bytes: &[u8]) -> Result<(), Diagnostic> {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(bytes.len() as u64);
+        header.set_mode(0o600);
+        header.set_mtime(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
+        self.builder.append_data(&mut header, name, bytes).map_err(|error| unwritable(&self.path, error))
+    }
+
+    pub fn finish(self) -> Result<(), Diagnostic> {
+        let Archive { path, builder } = self;
+        let store = || builder.into_inner()?.finish()?.persist(&path)?.sync_all();
+        store().map_err(|error| unwritable(&path, error))
+    }
+}
+
+fn unwritable(path: &Path, error: io::Error) -> Diagnostic {
+    Diagnostic::error(format!("cannot write {}: {error}", path.display())).help("give --out another file")
+}

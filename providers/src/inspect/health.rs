@@ -1,0 +1,188 @@
+//! Whether what a stack has installed is there and running.
+
+use std::collections::{BTreeMap, HashSet};
+
+use egs_engine::{Cluster, Config, Context, Diagnostic, View};
+use egs_state::{Object, Resource, State};
+use futures::future::join_all;
+use serde::Serialize;
+
+use super::{list, reach};
+use crate::cluster::Api;
+use crate::helm::{self, Head};
+use crate::object::{self, each};
+use crate::provider::uid_of;
+use crate::sync::glance;
+use crate::{Kubernetes, diagnosis, types};
+
+const UI_SERVICE: &str = "kubeslice-ui-proxy";
+const CONTROLLER: &str = "kubeslice-controller-manager";
+const LICENSE: &str = "egs-license-file";
+
+#[derive(Serialize)]
+pub struct Status {
+    pub healthy: bool,
+    pub resources: Vec<Health>,
+    /// `None` unless the stack has installed one, and it has an address.
+    pub ui: Option<String>,
+    /// Whether its Secret is there. `None` unless the stack has installed a controller, and that is in reach.
+    pub license: Option<bool>,
+}
+
+#[derive(Serialize)]
+pub struct Health {
+    pub address: String,
+    #[serde(rename = "type")]
+    pub type_name: String,
+    pub cluster: Option<String>,
+    pub health: Condition,
+    pub problems: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Condition {
+    Healthy,
+    /// It was applied, and has nothing in a cluster to look at.
+    Applied,
+    Unhealthy,
+    /// It is in the config and not in the state.
+    Absent,
+    Unknown,
+}
+
+/// Those that the state has something on, reached as the config says or else as the state remembers.
+pub(super) fn clusters_of(config: &Config, state: &State) -> Vec<Cluster> {
+    let cluster = |(name, record): (&String, &egs_state::Cluster)| {
+        let remembered = || Cluster::new(name, Context::Named(record.context.clone()), record.kubeconfig.clone());
+        config.clusters().find(|cluster| cluster.name == *name).cloned().unwrap_or_else(remembered)
+    };
+    state.clusters.iter().map(cluster).collect()
+}
+
+pub async fn status(provider: &Kubernetes, config: &Config, state: &State) -> Status {
+    let connect = async |cluster: Cluster| {
+        let api = async {
+            let api = reach(provider, &cluster).await?;
+            let is_it = uid_of(&api, "kube-system").await? == state.clusters[&cluster.name].id;
+            is_it
+                .then_some(api)
+                .ok_or_else(|| Diagnostic::error("its context leads to another cluster than the state's"))
+        };
+        (cluster.name.clone(), api.await)
+    };
+    let apis = BTreeMap::from_iter(join_all(clusters_of(config, state).into_iter().map(connect)).await);
+    let api_of = |record: &Resource| apis.get(record.cluster.as_ref()?);
+    let judged = state.resources.iter().map(async |(address, record)| {
+        let problems = match api_of(record) {
+            Some(Ok(api)) => problems(api, record).await,
+            Some(Err(error)) => Err(error.clone()),
+            None => Ok(Vec::new()),
+        };
+        health(address, record, problems)
+    });
+    let mut resources = join_all(judged).await;
+    resources.extend(unapplied(&config.views(), state));
+
+    let find = |kind: &str, name: &str| {
+        state.resources.values().find_map(|record| {
+            let object = record.memory.objects.iter().find(|it| it.kind == kind && it.name == name)?;
+            Some((api_of(record)?.as_ref().ok()?, object))
+        })
+    };
+    let (ui, controller) = (find("Service", UI_SERVICE), find("Deployment", CONTROLLER));
+    let ui = async { url(ui?.0, ui?.1).await }.await;
+    let license = async {
+        let (api, controller) = controller?;
+        Some(api.metadata(&object::core("Secret", controller.namespace.as_deref(), LICENSE)).await.ok()?.is_some())
+    };
+    let healthy = resources.iter().all(|it| matches!(it.health, Condition::Healthy | Condition::Applied));
+    Status { healthy, resources, ui, license: license.await }
+}
+
+fn health(address: &str, record: &Resource, found: Result<Vec<String>, Diagnostic>) -> Health {
+    let is_incomplete = record.status == egs_state::Status::Incomplete;
+    let mut problems = Vec::from_iter(is_incomplete.then(|| "its last step did not finish".to_owned()));
+    let health = match &found {
+        Err(_) => Condition::Unknown,
+        Ok(found) if is_incomplete || !found.is_empty() => Condition::Unhealthy,
+        Ok(_) if record.cluster.is_none() || record.memory.objects.is_empty() => Condition::Applied,
+        Ok(_) => Condition::Healthy,
+    };
+    problems.extend(found.unwrap_or_else(|error| vec![error.to_string()]));
+    Health {
+        address: address.to_owned(),
+        type_name: record.type_name.clone(),
+        cluster: record.cluster.clone(),
+        health,
+        problems,
+    }
+}
+
+async fn problems(api: &Api, record: &Resource) -> Result<Vec<String>, Diagnostic> {
+    let mut problems = Vec::new();
+    if let Some(release) = types::holdings(record).release {
+        let word = match Head::read(api, &release).await?.map(|head| head.status) {
+            None => return Ok(vec![format!("the release {release} is not installed")]),
+            Some(helm::Status::Deployed) => None,
+            Some(helm::Status::Failed) => Some("failed".to_owned()),
+            Some(helm::Status::Interrupted(word) | helm::Status::Busy(word)) => Some(word),
+        };
+        problems.extend(word.map(|word| format!("the release {release} is {word}")));
+    }
+    // A patch's objects are someone else's, and nodes come and go.
+    let objects = if record.type_name == "patch" { &[][..] } else { &record.memory.objects };
+    let mut present = Vec::new();
+    for (object, live) in objects.iter().zip(glance(api, objects).await?) {
+        match live {
+            Some(_) => present.push(object.clone()),
+            // It may have expired.
+            None if object.kind == "Job" => {}
+            None => problems.push(format!("{object} is missing")),
+        }
+    }
+    problems.extend(diagnosis::complaints(api, &present).await?);
+    Ok(problems)
+}
+
+/// What a live `when` decides is left out, and so is a notice, which may have no record.
+fn unapplied(views: &[View<'_>], state: &State) -> Vec<Health> {
+    let id = |cluster: Option<&str>| state.clusters.get(cluster?).map(|cluster| cluster.id.as_str());
+    let identities = state
+        .resources
+        .values()
+        .filter_map(|it| Some((id(it.cluster.as_deref()), &*it.type_name, it.identity.as_deref()?)));
+    let identities: HashSet<_> = identities.collect();
+    let is_absent = |view: &&View<'_>| {
+        let is_expected =
+            view.is_active && !view.reads_only() && !view.is_conditional() && view.draft.type_name != "notice";
+        let is_shared =
+            view.identity().is_some_and(|it| identities.contains(&(id(view.cluster()), view.draft.type_name, it)));
+        is_expected && !is_shared && !state.resources.contains_key(view.address().as_str())
+    };
+    let absent = |view: &View<'_>| Health {
+        address: view.address().to_string(),
+        type_name: view.draft.type_name.to_owned(),
+        cluster: view.cluster().map(str::to_owned),
+        health: Condition::Absent,
+        problems: vec!["it has not been applied".to_owned()],
+    };
+    views.iter().filter(is_absent).map(absent).collect()
+}
+
+/// As the `ui` module gives it.
+async fn url(api: &Api, service: &Object) -> Option<String> {
+    let service = api.get(service).await.ok()??;
+    let (spec, ingress) = (&service["spec"], &service["status"]["loadBalancer"]["ingress"][0]);
+    let address = match spec["type"].as_str()? {
+        "LoadBalancer" => ingress["hostname"].as_str().or(ingress["ip"].as_str())?.to_owned(),
+        "NodePort" => {
+            let nodes = list(api, "v1", "Node", None).await.ok()?;
+            let internal = each(&nodes.first()?["status"]["addresses"]).filter(|it| it["type"] == "InternalIP");
+            let address = internal.filter_map(|it| it["address"].as_str()).find(|it| !it.contains(':'))?;
+            format!("{address}:{}", spec["ports"][0]["nodePort"])
+        }
+        _ => format!("{}:{}", spec["clusterIP"].as_str()?, spec["ports"][0]["port"]),
+    };
+    Some(format!("https://{address}"))
+}

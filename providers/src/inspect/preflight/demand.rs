@@ -1,0 +1,149 @@
+//! What a plan asks of one cluster.
+
+use std::collections::BTreeSet;
+
+use egs_engine::provider::EffectKind;
+use egs_engine::{Action, Change, StatePlace, View};
+use egs_state::Object;
+use futures::future::join_all;
+
+use super::Subject;
+use crate::cluster::Api;
+use crate::host::Host;
+use crate::object::{self, Definition, Desired};
+use crate::types;
+
+#[derive(Default)]
+pub(super) struct Demand {
+    /// If not, no config has this cluster, and it is checked as one that is to hold all of EGS.
+    pub is_known: bool,
+    pub has_worker: bool,
+    pub labels_gateways: bool,
+    /// Those that its charts go into.
+    pub namespaces: BTreeSet<String>,
+    /// Of the resources that change, hooks included.
+    pub objects: Vec<Desired>,
+    /// Those of `objects` that are not there yet.
+    pub created: BTreeSet<Object>,
+    pub unrendered: Vec<String>,
+    /// Verbs, each on the kind and in the namespace of an object.
+    pub calls: BTreeSet<(&'static str, Object)>,
+}
+
+impl Demand {
+    pub async fn of(host: &Host, api: &Api, cluster: &str, subject: Option<Subject<'_>>) -> Demand {
+        let Some((config, plan)) = subject.filter(|(config, _)| config.clusters().any(|it| it.name == cluster)) else {
+            return Demand { has_worker: true, ..Demand::default() };
+        };
+        let plan = plan.as_ref().ok();
+        let mut views = plan.map_or_else(|| config.views(), |plan| plan.views());
+        views.retain(|view| view.is_active && view.cluster() == Some(cluster));
+        let changes = Vec::from_iter(plan.iter().flat_map(|plan| plan.changes()));
+        let is_changing = |view: &&View<'_>| {
+            plan.is_none() || changes.iter().any(|it| it.address == *view.address() && !it.is_removal())
+        };
+        let mut demand = Demand {
+            is_known: true,
+            has_worker: views.iter().any(|view| view.is("worker", "chart")),
+            labels_gateways: views.iter().any(|view| view.is("worker", "patch")),
+            namespaces: views.iter().filter_map(release_namespace).map(str::to_owned).collect(),
+            ..Demand::default()
+        };
+        let renders = views.iter().filter(is_changing).map(async |view| {
+            (view, async { types::named(view.draft.type_name).ok()?.objects(host, &view.draft).await.ok()? }.await)
+        });
+        for (view, objects) in join_all(renders).await {
+            demand.unrendered.extend(objects.is_none().then(|| view.address().to_string()));
+            demand.objects.extend(objects.into_iter().flatten());
+        }
+        let definitions = Vec::from_iter(demand.objects.iter().filter_map(Definition::of));
+        // If discovery fails, so do the checks that follow, and they say why.
+        let _ = object::rescope(api, &definitions, demand.objects.iter_mut().map(|it| &mut it.object).collect()).await;
+
+        views.iter().for_each(|view| demand.add_reads(view));
+        for change in
+            changes.iter().filter(|it| [&it.cluster, &it.from_cluster].iter().any(|it| it.as_deref() == Some(cluster)))
+        {
+            demand.add_change(change, views.iter().find(|view| *view.address() == change.address));
+        }
+        if plan.is_none() {
+            demand.created = demand.objects.iter().map(|it| it.object.clone()).collect();
+            demand.created.clone().iter().for_each(|object| demand.add(&["get", "create", "patch"], object));
+        }
+        demand.add(&["get"], &object::core("Namespace", None, ""));
+        demand.add(&["get", "create"], &object::core("Secret", Some("kube-system"), ""));
+        if let (StatePlace::Kubernetes { namespace }, [home]) =
+            (&config.storage().place, &config.storage().clusters[..])
+            && home.name == cluster
+        {
+            demand.add(&["get", "list", "create", "update", "delete"], &object::core("Secret", Some(namespace), ""));
+            demand.add(&["get", "create", "update"], &of_kind("coordination.k8s.io/v1", "Lease", Some(namespace)));
+        }
+        demand
+    }
+
+    fn add(&mut self, verbs: &[&'static str], object: &Object) {
+        self.calls.extend(verbs.iter().map(|verb| (*verb, Object { name: String::new(), ..object.clone() })));
+    }
+
+    fn add_reads(&mut self, view: &View<'_>) {
+        let text = |field| view.draft.inputs.get(field).as_str();
+        if let (Some(api_version), Some(kind)) = (text("api_version"), text("kind")) {
+            self.add(&["get", "list"], &of_kind(api_version, kind, text("namespace")));
+        }
+        if let Some(namespace) = release_namespace(view) {
+            self.add(&["get", "list"], &object::core("Secret", Some(namespace), ""));
+        }
+        if view.is("service_url", "lookup") {
+            self.add(&["list"], &object::core("Node", None, ""));
+        }
+    }
+
+    fn add_change(&mut self, change: &Change, view: Option<&View<'_>>) {
+        for object in &change.objects {
+            // A server-side apply is a patch, also where it creates. Waiting takes a list.
+            self.add(&["get", "list"], &object.object);
+            self.add(
+                match object.action {
+                    Action::Create => &["create", "patch"],
+                    Action::Replace => &["delete", "create", "patch"],
+                    Action::Delete => &["delete"],
+                    _ => &["patch"],
+                },
+                &object.object,
+            );
+            self.created.extend((object.action == Action::Create).then(|| object.object.clone()));
+            if change.type_name == "chart" && crate::diff::is_workload(&object.object) {
+                let namespace = object.object.namespace.as_deref();
+                self.add(&["list"], &of_kind("apps/v1", "ReplicaSet", namespace));
+                self.add(&["list"], &object::core("Pod", namespace, ""));
+            }
+        }
+        for hook in change.effects.iter().filter(|effect| effect.kind == EffectKind::Hook) {
+            self.add(&["get", "list", "watch", "create", "patch", "delete"], &hook.object);
+        }
+        if change.type_name == "chart" {
+            let of_its_objects = || change.objects.iter().find_map(|it| it.object.namespace.as_deref());
+            let records = object::core("Secret", view.and_then(release_namespace).or_else(of_its_objects), "");
+            self.add(
+                if change.action == Action::Create {
+                    &["create", "update"]
+                } else {
+                    &["create", "update", "patch", "delete"]
+                },
+                &records,
+            );
+        }
+        if let Some(namespace) = view.and_then(|view| view.draft.inputs.get("service").get("namespace").as_str()) {
+            self.add(&["get", "create"], &object::core("Service/proxy", Some(namespace), ""));
+        }
+    }
+}
+
+fn release_namespace<'a>(view: &'a View<'_>) -> Option<&'a str> {
+    (view.draft.type_name == "chart").then(|| view.draft.inputs.get("namespace").as_str().unwrap_or("default"))
+}
+
+fn of_kind(api_version: &str, kind: &str, namespace: Option<&str>) -> Object {
+    Object { api_version: api_version.to_owned(), ..object::core(kind, namespace, "") }
+}

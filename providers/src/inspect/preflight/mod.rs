@@ -1,0 +1,178 @@
+//! Whether the clusters can take what a plan would install.
+
+mod demand;
+mod permissions;
+mod pods;
+mod probe;
+mod quotas;
+mod storage;
+mod surroundings;
+
+use std::time::Duration;
+
+use egs_engine::{Cluster, Config, Diagnostic, Plan};
+use futures::future::join_all;
+use serde::Serialize;
+
+use self::demand::Demand;
+pub use self::permissions::Permission;
+use super::reach;
+use crate::cluster::Api;
+use crate::{Kubernetes, object};
+
+/// The first with strict field validation, which a plan's dry runs rest on.
+const OLDEST_MINOR: u32 = 27;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub passed: bool,
+    /// Those that are of no one cluster.
+    pub checks: Vec<Check>,
+    pub clusters: Vec<ClusterReport>,
+}
+
+#[derive(Default, Serialize)]
+pub struct ClusterReport {
+    pub name: String,
+    /// What an EGS licence is issued for.
+    pub fingerprint: Option<String>,
+    pub checks: Vec<Check>,
+    pub permissions: Vec<Permission>,
+}
+
+#[derive(Serialize)]
+pub struct Check {
+    pub check: &'static str,
+    pub result: Verdict,
+    pub detail: String,
+    /// There unless it passed.
+    pub fix: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Pass,
+    Warn,
+    Fail,
+}
+
+/// The checks that create something.
+pub struct Probe {
+    /// It must not exist. By default a name is drawn.
+    pub namespace: Option<String>,
+    pub timeout: Duration,
+}
+
+pub struct Options {
+    /// To check in the place of the default one.
+    pub storage_class: Option<String>,
+    pub probe: Option<Probe>,
+}
+
+/// A config, and its plan or why it has none.
+pub type Subject<'a> = (&'a Config, &'a Result<Plan, Vec<Diagnostic>>);
+
+impl Check {
+    fn pass(check: &'static str, detail: impl Into<String>) -> Check {
+        Check { check, result: Verdict::Pass, detail: detail.into(), fix: None }
+    }
+
+    fn warn(check: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> Check {
+        Check { check, result: Verdict::Warn, detail: detail.into(), fix: Some(fix.into()) }
+    }
+
+    fn fail(check: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> Check {
+        Check { result: Verdict::Fail, ..Check::warn(check, detail, fix) }
+    }
+
+    fn of_error(check: &'static str, error: &Diagnostic) -> Check {
+        let place = error.span().map(|span| format!("{}:{}: ", span.file(), span.line())).unwrap_or_default();
+        Check::fail(check, format!("{place}{error}"), error.way_out().unwrap_or("mend that, and check again"))
+    }
+
+    /// What could not be looked at has neither passed nor failed.
+    fn or_unknown(check: &'static str, outcome: Result<Vec<Check>, Diagnostic>) -> Vec<Check> {
+        outcome.unwrap_or_else(|error| {
+            let failed = Check::of_error(check, &error.within("not checked"));
+            vec![Check { result: Verdict::Warn, ..failed }]
+        })
+    }
+}
+
+pub async fn run(
+    provider: &Kubernetes,
+    clusters: &[Cluster],
+    subject: Option<Subject<'_>>,
+    options: &Options,
+) -> Report {
+    let mut checks = vec![match provider.0.helm().await {
+        Ok(helm) => Check::pass("helm", &helm.version),
+        Err(error) => Check::of_error("helm", &error),
+    }];
+    match subject.map(|(_, plan)| plan) {
+        Some(Ok(plan)) => checks.push(Check::pass("plan", format!("{} resources would change", plan.changes().len()))),
+        Some(Err(errors)) => checks.extend(errors.iter().map(|error| Check::of_error("plan", error))),
+        None => {}
+    }
+    let one = async |cluster: &Cluster| {
+        let api = match reach(provider, cluster).await {
+            Ok(reached) => reached,
+            Err(error) => {
+                let checks = vec![Check::of_error("reach", &error)];
+                return ClusterReport { name: cluster.name.clone(), checks, ..ClusterReport::default() };
+            }
+        };
+        let demand = Demand::of(&provider.0, &api, &cluster.name, subject).await;
+        ClusterReport { name: cluster.name.clone(), ..examine(&api, &demand, options).await }
+    };
+    let clusters = join_all(clusters.iter().map(one)).await;
+    let passed = clusters.iter().flat_map(|it| &it.checks).chain(&checks).all(|check| check.result != Verdict::Fail);
+    Report { passed, checks, clusters }
+}
+
+async fn examine(api: &Api, demand: &Demand, options: &Options) -> ClusterReport {
+    let (version, permissions, storage, nodes, quotas, security, software, system) = tokio::join!(
+        version(api),
+        permissions::check(api, demand),
+        storage::check(api, demand, options.storage_class.as_deref()),
+        surroundings::nodes(api, demand),
+        quotas::check(api, demand),
+        pods::security(api, demand),
+        surroundings::software(api, demand),
+        async { api.metadata(&object::core("Namespace", None, "kube-system")).await.ok().flatten() },
+    );
+    let access = api.access();
+    let mut checks = vec![Check::pass("reach", format!("context {} at {}", access.context, access.server()))];
+    let (rights, permissions) =
+        permissions.map_or_else(|error| (Err(error), Vec::new()), |(checks, all)| (Ok(checks), all));
+    let outcomes = [
+        ("version", version),
+        ("permissions", rights),
+        ("storage", storage),
+        ("nodes", nodes),
+        ("quotas", quotas),
+        ("pod-security", security),
+        ("software", software),
+    ];
+    checks.extend(outcomes.into_iter().flat_map(|(name, outcome)| Check::or_unknown(name, outcome)));
+    let unrendered =
+        crate::words::listed("the objects of these are known only during apply", demand.unrendered.clone());
+    checks
+        .extend(unrendered.map(|detail| Check::warn("objects", detail, "check again once what they read is applied")));
+    if let Some(probe) = &options.probe {
+        checks.extend(probe::run(api, probe, options.storage_class.as_deref()).await);
+    }
+    let part = |key: &str| system.as_ref()?["metadata"][key].as_str();
+    let fingerprint = part("creationTimestamp").zip(part("uid")).map(|(created, uid)| format!("{created}{uid}"));
+    ClusterReport { name: String::new(), fingerprint, checks, permissions }
+}
+
+async fn version(api: &Api) -> Result<Vec<Check>, Diagnostic> {
+    let version = api.capabilities().await?.version;
+    let is_recent =
+        version.split('.').nth(1).and_then(|minor| minor.parse().ok()).is_some_and(|minor: u32| minor >= OLDEST_MINOR);
+    let detail = format!("Kubernetes {version}");
+    let fix = format!("upgrade it to 1.{OLDEST_MINOR} or later; before that, a dry run lets unknown fields pass");
+    Ok(vec![if is_recent { Check::pass("version", detail) } else { Check::warn("version", detail, fix) }])
+}

@@ -1,0 +1,115 @@
+//! Asks the API server about each right that the plan needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use egs_engine::Diagnostic;
+use egs_state::Object;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Check, Demand};
+use crate::cluster::{Api, CALLS_AT_ONCE, Call};
+use crate::object::{self, Definition};
+use crate::words::some_of;
+
+const NAME: &str = "permissions";
+const RBAC: &str = "rbac.authorization.k8s.io";
+const MOST_NAMED: usize = 20;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Permission {
+    pub group: String,
+    /// With its subresource, as in `services/proxy`.
+    pub resource: String,
+    /// `None` is the whole cluster.
+    pub namespace: Option<String>,
+    pub verb: &'static str,
+    pub allowed: bool,
+}
+
+impl Permission {
+    fn new(verb: &'static str, group: &str, resource: &str) -> Permission {
+        Permission { group: group.into(), resource: resource.into(), namespace: None, verb, allowed: true }
+    }
+
+    async fn is_allowed(&self, api: &Api) -> Result<bool, Diagnostic> {
+        let (resource, subresource) = self.resource.split_once('/').unwrap_or((&self.resource, ""));
+        let asked = json!({
+            "group": self.group, "resource": resource, "subresource": subresource, "namespace": self.namespace, "verb": self.verb,
+        });
+        let review = json!({
+            "apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": asked},
+        });
+        let mut call = Call::get("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".into());
+        (call.method, call.body) = (http::Method::POST, review.to_string().into());
+        call.headers.insert(http::header::CONTENT_TYPE, http::HeaderValue::from_static("application/json"));
+        let answer = api.transport.exchange(&call).await?;
+        answer.error().map_or_else(|| Ok(answer.json()["status"]["allowed"] == true), |error| Err(error.into()))
+    }
+}
+
+pub(super) async fn check(api: &Api, demand: &Demand) -> Result<(Vec<Check>, Vec<Permission>), Diagnostic> {
+    let is_admin = Permission::new("*", "*", "*").is_allowed(api).await?;
+    if !demand.is_known {
+        let fix = "check with the config, which gives the exact rights";
+        let partial = Check::warn(NAME, "these credentials may not do everything", fix);
+        return Ok((
+            vec![if is_admin { Check::pass(NAME, "these credentials may do everything") } else { partial }],
+            Vec::new(),
+        ));
+    }
+    let (definitions, mut needed) = (Vec::from_iter(demand.objects.iter().filter_map(Definition::of)), BTreeSet::new());
+    for (verb, object) in &demand.calls {
+        needed.insert(permission(api, verb, object, &definitions).await?);
+    }
+    let ask =
+        async |it: Permission| Ok::<_, Diagnostic>(Permission { allowed: is_admin || it.is_allowed(api).await?, ..it });
+    let all: Vec<Permission> = stream::iter(needed).map(ask).buffered(CALLS_AT_ONCE).try_collect().await?;
+    let mut checks = vec![match lacking(&all) {
+        lacking if lacking.is_empty() => Check::pass(NAME, format!("all {} that the plan needs", all.len())),
+        lacking => Check::fail(
+            NAME,
+            format!("these credentials may not {}", some_of(lacking, MOST_NAMED)),
+            "grant these, or use other credentials; --format json lists every right that the plan needs",
+        ),
+    }];
+    if !is_admin && all.iter().any(|it| it.group == RBAC && it.verb == "patch") {
+        let [escalate, bind] = ["escalate", "bind"].map(|verb| Permission::new(verb, RBAC, "clusterroles"));
+        if !escalate.is_allowed(api).await? || !bind.is_allowed(api).await? {
+            let detail = "the plan writes roles, which takes every right that they give";
+            checks.push(Check::warn(
+                NAME,
+                detail,
+                "hold those rights, or `escalate` and `bind` on roles and clusterroles",
+            ));
+        }
+    }
+    Ok((checks, all))
+}
+
+async fn permission(
+    api: &Api,
+    verb: &'static str,
+    object: &Object,
+    definitions: &[Definition],
+) -> Result<Permission, Diagnostic> {
+    let (kind, subresource) = object.kind.split_at(object.kind.find('/').unwrap_or(object.kind.len()));
+    let served = api.kind(&object.api_version, kind).await?.map(|it| (it.plural, it.namespaced));
+    let defined = || definitions.iter().find(|it| it.defines(object)).map(|it| (it.plural.clone(), it.namespaced));
+    // Of a kind that nothing defines, only the usual plural can be assumed.
+    let guessed = || (super::quotas::usual_plural(kind), true);
+    let (plural, is_namespaced) = served.or_else(defined).unwrap_or_else(guessed);
+    let namespace = object.namespace.clone().filter(|_| is_namespaced);
+    Ok(Permission { namespace, ..Permission::new(verb, object::group(&object.api_version), &(plural + subresource)) })
+}
+
+/// As in `create/patch deployments.apps in web`.
+fn lacking(all: &[Permission]) -> Vec<String> {
+    let mut verbs: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    for Permission { group, resource, namespace, verb, .. } in all.iter().filter(|it| !it.allowed) {
+        let place = namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+        verbs.entry(format!("{}{place}", format!("{resource}.{group}").trim_end_matches('.'))).or_default().push(verb);
+    }
+    verbs.into_iter().map(|(what, verbs)| format!("{} {what}", verbs.join("/"))).collect()
+}

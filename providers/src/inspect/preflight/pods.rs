@@ -1,0 +1,119 @@
+//! The pods that a plan's workloads will ask for, and whether Pod Security admits them.
+
+use std::collections::BTreeMap;
+
+use egs_engine::Diagnostic;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value as Json, json};
+
+use super::{Check, Demand};
+use crate::cluster::{Api, ApiError, CALLS_AT_ONCE, Verb, Write};
+use crate::object::{self, Desired, each};
+use crate::words::{listed, some_of};
+
+const NAME: &str = "pod-security";
+const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
+
+enum Trial {
+    Admitted,
+    /// By this level.
+    Refused(String),
+    Untried,
+}
+
+pub(super) fn template(desired: &Desired) -> Option<&Json> {
+    let spec = &desired.body["spec"];
+    match (object::group(&desired.object.api_version), &*desired.object.kind) {
+        ("", "Pod") => Some(&desired.body),
+        ("batch", "CronJob") => Some(&spec["jobTemplate"]["spec"]["template"]),
+        ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") | ("batch", "Job") => {
+            Some(&spec["template"])
+        }
+        _ => None,
+    }
+}
+
+/// The server judges a dry run of each pod, so a default for the whole cluster counts too.
+pub(super) async fn security(api: &Api, demand: &Demand) -> Result<Vec<Check>, Diagnostic> {
+    let namespaces = api.list_metadata(&super::super::query("v1", "Namespace", None)).await?;
+    let level = |it: &Json| it["metadata"]["labels"][ENFORCE].as_str().map(str::to_owned);
+    let levels = BTreeMap::from_iter(namespaces.iter().map(|it| (super::super::name(it), level(it))));
+    let planned =
+        |name: &str| demand.objects.iter().find(|it| object::is_namespace(&it.object) && it.object.name == name);
+    // One that is yet to be made, or relabelled, is stood in for by one that has the level that it will have.
+    let judge_of = |name: &'_ str| match (planned(name).and_then(|it| level(&it.body)), levels.get(name)) {
+        (None, Some(_)) => Some(name.to_owned()),
+        (level, _) => {
+            let alike = levels.iter().filter(|(name, other)| **other == level && !name.starts_with("kube-"));
+            alike.map(|(name, _)| name.to_string()).max_by_key(|name| name == "default")
+        }
+    };
+    let workloads = demand.objects.iter().filter(|it| template(it).is_some());
+    let tried = workloads.map(async |workload| {
+        let namespace = workload.object.namespace.as_deref().unwrap_or_default();
+        let trial = match (judge_of(namespace), planned(namespace).and_then(|it| level(&it.body))) {
+            (Some(judge), _) => trial(api, workload, &judge).await?,
+            (None, Some(level)) if level == "privileged" => Trial::Admitted,
+            (None, _) => Trial::Untried,
+        };
+        Ok::<_, Diagnostic>((workload, namespace, trial))
+    });
+    let verdicts: Vec<_> = stream::iter(tried).buffered(CALLS_AT_ONCE).try_collect().await?;
+    let (mut refused, mut untried) = (BTreeMap::<_, Vec<String>>::new(), Vec::new());
+    for (Desired { object, .. }, namespace, trial) in &verdicts {
+        match trial {
+            Trial::Refused(level) => {
+                refused.entry((*namespace, level)).or_default().push(format!("{} {}", object.kind, object.name));
+            }
+            Trial::Untried => untried.push(object.to_string()),
+            Trial::Admitted => {}
+        }
+    }
+    let failure = |((namespace, level), names): ((&str, &String), Vec<String>)| {
+        let detail = format!("{namespace} enforces {level}, which refuses the pods of {}", some_of(names, 8));
+        Check::fail(NAME, detail, format!("give it the label {ENFORCE}=privileged, with a `namespace` resource"))
+    };
+    let unknown = listed("no dry run could try the pods of these", untried)
+        .map(|detail| Check::warn(NAME, detail, "apply their namespaces with --target, and check again"));
+    if !refused.is_empty() || unknown.is_some() {
+        return Ok(refused.into_iter().map(failure).chain(unknown).collect());
+    }
+    let enforcing =
+        Vec::from_iter(levels.iter().filter_map(|(name, level)| Some(format!("{name} ({})", level.as_ref()?))));
+    Ok(vec![Check::pass(
+        NAME,
+        match (verdicts.len(), enforcing.is_empty()) {
+            (0, true) => "no namespace enforces a level".to_owned(),
+            (0, false) => format!("these namespaces enforce a level: {}", some_of(enforcing, 8)),
+            (count, _) => format!("it refuses none of {count} workloads"),
+        },
+    )])
+}
+
+/// What the pod names beside itself may not exist yet, and is left out.
+async fn trial(api: &Api, workload: &Desired, namespace: &str) -> Result<Trial, Diagnostic> {
+    let template = template(workload).cloned().unwrap_or_default();
+    let Some(mut spec) = template["spec"].as_object().cloned() else { return Ok(Trial::Untried) };
+    spec.retain(|key, _| {
+        !matches!(&**key, "serviceAccount" | "serviceAccountName" | "priorityClassName" | "runtimeClassName")
+    });
+    let claims = each(&workload.body["spec"]["volumeClaimTemplates"])
+        .map(|it| json!({"name": it["metadata"]["name"], "emptyDir": {}}));
+    spec.insert("volumes".into(), each(&template["spec"]["volumes"]).cloned().chain(claims).collect());
+    let pod = object::core("Pod", Some(namespace), "egs-preflight");
+    let metadata = json!({"name": pod.name, "annotations": template["metadata"]["annotations"]});
+    let body = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+    match api.rehearse(&pod, &Write { verb: Verb::Create, manager: "egs", body, is_strict: false }, false).await {
+        Err(ApiError::Refused { ref message, .. })
+            if let Some((_, rest)) = message.split_once("violates PodSecurity \"") =>
+        {
+            Ok(Trial::Refused(rest.split(['"', ':']).next().unwrap_or_default().to_owned()))
+        }
+        Err(error) if matches!(&error, ApiError::Unreachable(_)) || error.to_string().contains(" cannot create ") => {
+            Err(error.on("try a pod in", namespace))
+        }
+        // Quotas come after Pod Security.
+        Err(error) if !error.to_string().contains("quota") => Ok(Trial::Untried),
+        _ => Ok(Trial::Admitted),
+    }
+}

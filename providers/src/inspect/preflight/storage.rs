@@ -1,0 +1,69 @@
+//! Storage classes, against the claims that the plan creates.
+
+use std::collections::BTreeMap;
+
+use egs_engine::Diagnostic;
+use serde_json::Value as Json;
+
+use super::{Check, Demand};
+use crate::cluster::Api;
+use crate::inspect::{list, name};
+use crate::object::{Desired, PLACEHOLDER, each};
+use crate::words::some_of;
+
+/// The specs of the claims that it is or makes.
+pub(super) fn claims(desired: &Desired) -> Vec<&Json> {
+    match &*desired.object.kind {
+        "PersistentVolumeClaim" => vec![&desired.body["spec"]],
+        "StatefulSet" => each(&desired.body["spec"]["volumeClaimTemplates"]).map(|it| &it["spec"]).collect(),
+        _ => Vec::new(),
+    }
+}
+
+pub(super) async fn check(api: &Api, demand: &Demand, asked: Option<&str>) -> Result<Vec<Check>, Diagnostic> {
+    let mut classes = list(api, "storage.k8s.io/v1", "StorageClass", None).await?;
+    classes.extend(demand.objects.iter().filter(|it| it.object.kind == "StorageClass").map(|it| it.body.clone()));
+    let is_default =
+        |it: &&Json| it["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"] == "true";
+    let (default, names) = (classes.iter().find(is_default).map(name), Vec::from_iter(classes.iter().map(name)));
+    let mut wanted: BTreeMap<Option<&str>, Vec<String>> =
+        asked.map(|it| (Some(it), vec!["--storage-class".into()])).into_iter().collect();
+    for desired in demand.objects.iter().filter(|it| demand.created.contains(&it.object)) {
+        // Such a claim brings its own volume.
+        let provisioned =
+            claims(desired).into_iter().filter(|it| it["storageClassName"] != "" && it["volumeName"].is_null());
+        provisioned
+            .for_each(|it| wanted.entry(it["storageClassName"].as_str()).or_default().push(desired.object.to_string()));
+    }
+    // A class needs no object where its volumes are made by hand.
+    let mut volumes = list(api, "v1", "PersistentVolume", None).await.unwrap_or_default();
+    volumes.retain(|it| it["status"]["phase"] == "Available");
+    volumes.extend(demand.objects.iter().filter(|it| it.object.kind == "PersistentVolume").map(|it| it.body.clone()));
+    wanted.retain(|class, _| volumes.iter().all(|it| it["spec"]["storageClassName"].as_str() != *class));
+    let make_one = "mark one with the annotation storageclass.kubernetes.io/is-default-class=true";
+    let failure = |(class, users): (Option<&str>, Vec<String>)| match class {
+        None if default.is_none() => Some(Check::fail(
+            "storage",
+            format!("there is no default storage class for {}", some_of(users, 4)),
+            make_one,
+        )),
+        Some(class) if !names.contains(&class) && !class.contains(PLACEHOLDER) => {
+            let detail = format!("there is no storage class {class} for {}", some_of(users, 4));
+            Some(Check::fail(
+                "storage",
+                detail,
+                format!("create it, or name another; {}", egs_engine::suggestion(class, names.clone())),
+            ))
+        }
+        _ => None,
+    };
+    let failures = Vec::from_iter(wanted.into_iter().filter_map(failure));
+    Ok(match default {
+        _ if !failures.is_empty() => failures,
+        Some(default) => vec![Check::pass("storage", format!("the default storage class is {default}"))],
+        None if demand.is_known || asked.is_some() => {
+            vec![Check::pass("storage", "nothing needs a default storage class")]
+        }
+        None => vec![Check::warn("storage", "there is no default storage class, which PostgreSQL needs", make_one)],
+    })
+}

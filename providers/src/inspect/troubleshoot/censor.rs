@@ -1,0 +1,170 @@
+//! Takes the secrets out: by their place, by their value wherever that stands, and by their look.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use egs_engine::{Config, Diagnostic, Value};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde_json::Value as Json;
+
+use super::collect::Collection;
+use super::signs;
+use crate::diff::Masks;
+use crate::inspect::name;
+use crate::object::each;
+use crate::{Kubernetes, secret, types};
+
+/// A Secret holds such things beside its secrets, and hiding them everywhere would leave nothing to read.
+const PUBLIC_KEYS: [&str; 13] = [
+    "name",
+    "username",
+    "namespace",
+    "endpoint",
+    "host",
+    "addr",
+    "port",
+    "user",
+    "db",
+    "database",
+    "sslmode",
+    "ca.crt",
+    "type",
+];
+/// For a key that does not say what it holds.
+const SHORTEST: usize = 6;
+const IN_A_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+pub(super) struct Censor {
+    masks: Masks,
+    secrets: Value,
+}
+
+impl Censor {
+    /// `gaps` is told of a secret that cannot be read, and so not be looked for.
+    pub async fn new<'a>(
+        provider: &Kubernetes,
+        config: Option<&Config>,
+        collections: impl Iterator<Item = &'a Collection> + Clone,
+        gaps: &mut Vec<String>,
+    ) -> Censor {
+        let mut texts = BTreeSet::new();
+        for (name, source) in config.iter().flat_map(|config| config.secret_sources()) {
+            match secret::read(source, &provider.0).await {
+                Ok(text) => _ = texts.insert(text),
+                Err(error) => {
+                    gaps.push(format!("the secret {name}, which is hidden only where a Secret holds it: {error}"))
+                }
+            }
+        }
+        for view in config.map(Config::views).unwrap_or_default() {
+            let inputs = types::guarding_passwords(&Value::list([types::values_of(&view.draft), view.draft.inputs]));
+            marked(&inputs, &mut texts);
+        }
+        let data = collections
+            .clone()
+            .flat_map(|it| it.all("Secret"))
+            .filter_map(|secret| secret["data"].as_object())
+            .flatten();
+        for (key, encoded) in data {
+            let decoded = encoded.as_str().and_then(|it| String::from_utf8(STANDARD.decode(it).ok()?).ok());
+            decoded.into_iter().for_each(|text| held(key, &text, &mut texts));
+        }
+        let public = BTreeSet::from_iter(collections.flat_map(public_words));
+        texts.retain(|text| !text.trim().is_empty() && !public.contains(text.trim()));
+        let in_urls = Vec::from_iter(texts.iter().map(|text| utf8_percent_encode(text, IN_A_URL).to_string()));
+        texts.extend(in_urls.into_iter().flat_map(|text| [text.replace("%20", "+"), text]));
+        let forms = texts.iter().flat_map(|text| [text.trim().to_owned(), STANDARD.encode(text)]);
+        let masks = Masks { texts: Arc::new(forms.collect()), ..Masks::default() };
+        Censor { masks, secrets: Value::list(texts.into_iter().map(Value::from)).into_secret() }
+    }
+
+    pub fn object(&self, object: &Json) -> Json {
+        let mut object = object.clone();
+        if let Some(metadata) = object.get_mut("metadata").and_then(Json::as_object_mut) {
+            metadata.shift_remove("managedFields");
+        }
+        let mut object = self.masks.veil(&object);
+        signs::hide_in(&mut object, false);
+        object
+    }
+
+    pub fn text(&self, text: &str) -> String {
+        signs::hide_in_text(egs_engine::scrub(Diagnostic::error(text), &self.secrets).message())
+    }
+}
+
+/// Such as the password `postgres`. The holes that hiding it left in names and images would give it away.
+fn public_words(collection: &Collection) -> impl Iterator<Item = &str> {
+    let containers = collection.all("Pod").flat_map(|pod| each(&pod["spec"]["containers"]));
+    let images = containers.filter_map(|container| container["image"].as_str());
+    let names = ["Namespace", "Deployment", "StatefulSet", "DaemonSet", "Service"]
+        .into_iter()
+        .flat_map(|kind| collection.all(kind))
+        .map(name);
+    let whole = names.chain(images).chain(collection.namespaces.iter().map(String::as_str));
+    whole.flat_map(|text| text.split(['-', '/', ':']).chain([text]))
+}
+
+fn marked(value: &Value, texts: &mut BTreeSet<String>) {
+    let own = value.to_text().filter(|_| value.has_secret() && value.as_bool().is_none());
+    texts.extend(own);
+    value.items().iter().chain(value.entries().map(|(_, child)| child)).for_each(|child| marked(child, texts));
+}
+
+/// One value of a Secret. It may be a file, such as a registry's login, with secrets of its own in it.
+fn held(key: &str, text: &str, texts: &mut BTreeSet<String>) {
+    let is_secret = |key: &str, text: &str| signs::is_telling(key) || (!is_public(key) && text.len() >= SHORTEST);
+    texts.extend((is_secret(key, text) || text.contains('@')).then(|| text.to_owned()));
+    for line in text.lines().map(str::trim).filter(|_| key != "ca.crt") {
+        let logins = line.split("://").skip(1).filter_map(|rest| rest.rsplit_once('@')?.0.split_once(':'));
+        for (_, password) in logins {
+            texts.extend([password.to_owned(), percent_decode_str(password).decode_utf8_lossy().into_owned()]);
+        }
+        let setting =
+            line.split_once(['=', ':']).map(|(key, value)| (key.trim(), value.trim_matches([' ', '"', '\''])));
+        texts.extend(match setting.filter(|(_, value)| !value.trim_matches('=').is_empty()) {
+            Some((key, value)) => (signs::is_telling(key) && value.len() >= SHORTEST).then(|| value.to_owned()),
+            None => {
+                (is_secret(key, line) && line.len() >= SHORTEST && !line.contains([' ', ':'])).then(|| line.to_owned())
+            }
+        });
+    }
+    if let Ok(file @ Json::Object(_)) = serde_yaml::from_str::<Json>(text) {
+        marked(&types::guarding_passwords(&(&file).into()), texts);
+        let logins = file["auths"].as_object().into_iter().flat_map(|auths| auths.values());
+        texts.extend(logins.filter_map(|login| login["auth"].as_str()).map(str::to_owned));
+    }
+}
+
+/// By its last word, as in `postgresUser` or `db.user`.
+fn is_public(key: &str) -> bool {
+    let begins_a_word =
+        |at: usize| !key[..at].ends_with(char::is_alphanumeric) || key[at..].starts_with(char::is_uppercase);
+    key.is_ascii()
+        && PUBLIC_KEYS.iter().any(|end| key.to_lowercase().ends_with(end) && begins_a_word(key.len() - end.len()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_secrets_within_a_value_are_looked_for_too() {
+        let found = |key: &str, text: &str| {
+            let mut texts = BTreeSet::new();
+            held(key, text, &mut texts);
+            texts
+        };
+        for (key, text) in [
+            ("url", "postgres://bob:pl%61nted@db/x"),
+            ("app.env", "MODE=production\nexport DB_PASS='planted'\n"),
+            ("keys", "planted\nanother"),
+            ("mongodb", "planted"),
+        ] {
+            assert!(found(key, text).contains("planted") && !found(key, text).contains("production"), "{key}");
+        }
+        assert!(["postgresDB", "db.user", "namespace"].iter().all(|key| found(key, "ordinary").is_empty()));
+    }
+}

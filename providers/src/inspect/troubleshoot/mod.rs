@@ -1,0 +1,139 @@
+//! One archive of all that helps to find a fault, without the secrets.
+
+mod censor;
+mod collect;
+mod signs;
+mod summary;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use egs_engine::{Cluster, Config, Diagnostic};
+use egs_state::{Backend, Resource, State};
+use futures::future::join_all;
+use futures::{StreamExt, stream};
+use serde_json::{Value as Json, json};
+
+use self::censor::Censor;
+use self::collect::Collection;
+use super::health;
+use crate::Kubernetes;
+use crate::archive::Archive;
+use crate::cluster::CALLS_AT_ONCE;
+
+const ROOT: &str = "egs-troubleshoot";
+
+pub struct Options {
+    /// Beside the stack's.
+    pub namespaces: Vec<String>,
+    pub all_namespaces: bool,
+    /// Of each container. With 0 no log is read.
+    pub log_lines: u32,
+    pub previous_logs: bool,
+    /// `clusters` are all that is wanted, whatever the state has.
+    pub only_these_clusters: bool,
+}
+
+pub struct Outcome {
+    /// As in the archive, and not yet escaped.
+    pub summary: String,
+    pub reached_any: bool,
+}
+
+pub async fn run(
+    provider: &Kubernetes,
+    clusters: &[Cluster],
+    stack: Option<(&Config, &dyn Backend)>,
+    options: &Options,
+    out: &Path,
+) -> Result<Outcome, Diagnostic> {
+    let (mut archive, mut gaps, config) = (Archive::create(out)?, Vec::new(), stack.map(|(config, _)| config));
+    let mut state = None;
+    if let Some((_, backend)) = stack {
+        state = backend.read().await.unwrap_or_else(|error| {
+            gaps.push(format!("the state: {error}"));
+            None
+        });
+    }
+    let mut clusters = clusters.to_vec();
+    let remembered = config.zip(state.as_ref()).filter(|_| !options.only_these_clusters);
+    for cluster in remembered.into_iter().flat_map(|(config, state)| health::clusters_of(config, state)) {
+        clusters.extend(clusters.iter().all(|it| it.name != cluster.name).then_some(cluster));
+    }
+    let collect = async |cluster: &Cluster| {
+        Collection::of(provider, cluster, &namespaces(&cluster.name, config, state.as_ref()), options).await
+    };
+    let status = async { Some(health::status(provider, config?, state.as_ref()?).await) };
+    let (collections, status) = tokio::join!(join_all(clusters.iter().map(collect)), status);
+    let censor = Censor::new(provider, config, collections.iter().flatten(), &mut gaps).await;
+
+    let mut add = |name: String, text: String| archive.add(&format!("{ROOT}/{name}"), text.as_bytes());
+    let yaml = |json: &Json| serde_yaml::to_string(json).unwrap_or_default();
+    if let Some(((_, backend), state)) = stack.zip(state.as_ref()) {
+        for (name, json) in stored(backend, state).await {
+            add(format!("state/{name}.yaml"), yaml(&censor.object(&json)))?;
+        }
+    }
+    for (cluster, collection) in clusters.iter().zip(&collections) {
+        let (Ok(collection), folder) = (collection, format!("clusters/{}", file_name(&cluster.name))) else { continue };
+        for (name, objects) in &collection.files {
+            add(format!("{folder}/{name}.yaml"), yaml(&objects.iter().map(|it| censor.object(it)).collect()))?;
+        }
+        let mut logs = stream::iter(&collection.logs).map(|log| collection.read(log, options)).buffered(CALLS_AT_ONCE);
+        let mut unread = Vec::new();
+        while let Some((name, text)) = logs.next().await {
+            match text {
+                Ok(text) => add(format!("{folder}/{name}"), censor.text(&text))?,
+                Err(error) => unread.push(error),
+            }
+        }
+        gaps.extend(
+            unread.first().map(|first| format!("{}: {} logs, the first since {first}", cluster.name, unread.len())),
+        );
+    }
+    let is_collected = |name: &&String| collections.iter().flatten().any(|it| it.namespaces.contains(name));
+    gaps.extend(
+        options.namespaces.iter().filter(|it| !is_collected(it)).map(|it| format!("no cluster has a namespace {it}")),
+    );
+    let named = Vec::from_iter(clusters.iter().map(|it| it.name.as_str()).zip(&collections));
+    let summary = censor.text(&summary::write(status.as_ref(), &named, &gaps));
+    add("summary.txt".into(), summary.clone())?;
+    archive.finish().map(|()| Outcome { summary, reached_any: collections.iter().any(Result::is_ok) })
+}
+
+/// Those that the stack has something in, or would have.
+fn namespaces(cluster: &str, config: Option<&Config>, state: Option<&State>) -> BTreeSet<String> {
+    let records =
+        state.iter().flat_map(|state| state.resources.values()).filter(|it| it.cluster.as_deref() == Some(cluster));
+    let objects = records.flat_map(|record| &record.memory.objects);
+    let held =
+        objects.filter_map(|it| it.namespace.clone().or(crate::object::is_namespace(it).then(|| it.name.clone())));
+    let views = config.map(Config::views).unwrap_or_default();
+    let named = views.iter().filter(|view| view.cluster() == Some(cluster));
+    held.chain(named.filter_map(|view| view.draft.inputs.get("namespace").to_text())).collect()
+}
+
+/// Without what only a provider can read, some of which is sealed. The journal is what has changed since the last
+/// snapshot: the steps of a run that is under way, or was cut short.
+async fn stored(backend: &dyn Backend, state: &State) -> [(&'static str, Json); 3] {
+    let plain = |record: &Resource| {
+        let Resource { type_name, cluster, identity, status, needs, memory, .. } = record;
+        let objects = Vec::from_iter(memory.objects.iter().map(ToString::to_string));
+        json!({"type": type_name, "cluster": cluster, "identity": identity, "status": status, "needs": needs, "objects": objects})
+    };
+    let snapshot = backend.read_revision(state.serial).await.ok().flatten().unwrap_or_else(|| state.clone());
+    let addresses = BTreeSet::from_iter(state.resources.keys().chain(snapshot.resources.keys()));
+    let journal = addresses.into_iter().filter(|it| state.resources.get(*it) != snapshot.resources.get(*it));
+    let journal = journal.map(|address| json!({"address": address, "now": state.resources.get(address).map(plain)}));
+    let resources = BTreeMap::from_iter(state.resources.iter().map(|(address, record)| (address, plain(record))));
+    [
+        ("resources", json!({"stack": state.name, "serial": state.serial, "resources": resources})),
+        ("journal", journal.collect()),
+        ("history", json!(backend.history().await.unwrap_or_default())),
+    ]
+}
+
+fn file_name(name: &str) -> String {
+    let name = name.replace(|character: char| !character.is_ascii_alphanumeric() && !"-.".contains(character), "_");
+    if name.starts_with('.') { format!("_{name}") } else { name }
+}

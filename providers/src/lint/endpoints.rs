@@ -1,0 +1,112 @@
+//! Addresses that hold within one cluster, and are given to another.
+
+use egs_engine::Diagnostic;
+
+use super::{Part, Platform};
+
+/// That of `default/kubernetes` in kubeadm's default range.
+const USUAL_API_SERVER_IP: &str = "10.96.0.1";
+
+/// An address, and the two clusters that it must join.
+struct Link<'a> {
+    holder: &'a Part<'a>,
+    path: &'static str,
+    /// The module's input that sets it, if the values do not.
+    input: &'static [&'static str],
+    server: &'a Part<'a>,
+    client: &'a Part<'a>,
+    target: Target,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Target {
+    ApiServer,
+    Ui,
+    Prometheus,
+}
+
+pub(super) fn review(platform: &Platform<'_>) -> Vec<Diagnostic> {
+    let mut links = Vec::new();
+    for worker in platform.releases("worker").filter(|worker| worker.view.is_active) {
+        let Some(hub) = platform.registration_of(worker).filter(|hub| hub.view.place != worker.view.place) else {
+            continue;
+        };
+        let to_hub = |holder, path, input, target| Link { holder, path, input, server: hub, client: worker, target };
+        let from_hub = |holder, path, input, target| Link { holder, path, input, server: worker, client: hub, target };
+        let controllers = platform.releases("controller").filter(|it| it.view.place == hub.view.place);
+        links.extend(
+            controllers.map(|it| to_hub(it, "kubeslice.controller.endpoint", &["endpoint"], Target::ApiServer)),
+        );
+        links.extend([
+            to_hub(worker, "egsAgent.agentSecret.endpoint", &["ui"], Target::Ui),
+            from_hub(worker, "cluster.endpoint", &["endpoint"], Target::ApiServer),
+            from_hub(worker, "egs.prometheusEndpoint", &["prometheus_url"], Target::Prometheus),
+            from_hub(hub, "spec.clusterProperty.telemetry.endpoint", &["telemetry", "endpoint"], Target::Prometheus),
+        ]);
+    }
+    let mut found = Vec::from_iter(links.iter().filter_map(|link| link.judge(platform)));
+    // The controller's endpoint is wrong for every worker alike.
+    let mut said = std::collections::HashSet::new();
+    found.retain(|finding| said.insert(finding.message().to_owned()));
+    found
+}
+
+impl Link<'_> {
+    fn judge(&self, platform: &Platform<'_>) -> Option<Diagnostic> {
+        let (value, path) = (self.holder.at(self.path), self.path);
+        let host = value.as_str().map(host_of);
+        let host = host.as_deref();
+        let is_internal = host.is_some_and(|host| {
+            matches!(host, "kubernetes" | "kubernetes.default")
+                || [".svc", ".svc.cluster.local"].iter().any(|end| host.ends_with(end))
+        });
+        // A cluster may have a domain of its own, and a company a `svc` in its DNS.
+        let seems_internal = is_internal || host.is_some_and(|host| host.split('.').nth(2) == Some("svc"));
+        let is_cluster_ip = match host {
+            Some(host) => host == USUAL_API_SERVER_IP || self.is_a_cluster_ip(platform, host),
+            None => value.is_unknown() && self.will_be_a_cluster_ip(platform),
+        };
+        let what = seems_internal.then_some("a name").or(is_cluster_ip.then_some("a ClusterIP"))?;
+        let [server, client] = [self.server, self.client].map(|part| part.view.cluster().unwrap_or_default());
+        let client = if self.holder.view.is("controller", "chart") { "the other clusters" } else { client };
+        let message = format!("`{path}` is {what} that holds only within {server}, and {client} must reach it");
+        // A flat network may route a ClusterIP, and all but the graphs works without Prometheus.
+        let is_fatal = is_internal && self.target != Target::Prometheus;
+        let finding = if is_fatal { Diagnostic::error(message) } else { Diagnostic::warning(message) };
+        let finding = finding.help(match self.target {
+            Target::ApiServer => "give the address at which that API server is reached from outside",
+            Target::Ui => "make the UI's Service a LoadBalancer or a NodePort, or give the URL of its ingress",
+            Target::Prometheus => "make Prometheus's Service a LoadBalancer or a NodePort, and give that address",
+        });
+        let by_input = self.holder.report(self.input.iter().copied(), finding.clone())?;
+        let by_value = self.holder.report_value(path, finding)?;
+        // Whichever of the two is written out lies below the resource's own line.
+        [by_input, by_value].into_iter().max_by_key(|finding| finding.span().map(|span| (span.line(), span.column())))
+    }
+
+    /// By what the lookups have found.
+    fn is_a_cluster_ip(&self, platform: &Platform<'_>, host: &str) -> bool {
+        let mut there = platform.views.iter().filter(|view| view.place == self.server.view.place);
+        there.any(|view| view.outputs.get("object").get("spec").get("clusterIP").as_str() == Some(host))
+    }
+
+    /// By the values of the chart that makes the Service.
+    fn will_be_a_cluster_ip(&self, platform: &Platform<'_>) -> bool {
+        let mut there = platform.charts.iter().filter(|chart| chart.view.place == self.server.view.place);
+        there.any(|chart| {
+            let (usual_chart, path) = match self.target {
+                Target::Ui if chart.view.is("ui", "chart") => ("kubeslice-ui-egs", "kubeslice.uiproxy.service.type"),
+                Target::Prometheus => ("kube-prometheus-stack", "prometheus.service.type"),
+                _ => return false,
+            };
+            // That is their default.
+            let is_usual = chart.view.draft.inputs.get("chart").as_str().is_some_and(|it| it.ends_with(usual_chart));
+            chart.at(path).as_str() == Some("ClusterIP") || (chart.at(path).is_null() && is_usual)
+        })
+    }
+}
+
+fn host_of(url: &str) -> String {
+    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+    rest.split(['/', ':']).next().unwrap_or(rest).trim_end_matches('.').to_lowercase()
+}

@@ -1,0 +1,57 @@
+//! Workers, registrations and projects that do not line up.
+
+use std::collections::HashMap;
+
+use egs_engine::{Diagnostic, suggestion};
+
+use super::Platform;
+
+pub(super) fn review(platform: &Platform<'_>) -> Vec<Diagnostic> {
+    [workers(platform), projects(platform)].concat()
+}
+
+fn workers(platform: &Platform<'_>) -> Vec<Diagnostic> {
+    let (mut first, mut found) = (HashMap::new(), Vec::new());
+    for worker in platform.releases("worker") {
+        let (Some(name), registration) = (worker.at("cluster.name").as_str(), platform.registration_of(worker)) else {
+            continue;
+        };
+        match registration.map(|it| it.at("metadata.name").as_str()) {
+            None => {
+                let warning = Diagnostic::warning(format!("nothing in this config registers the worker `{name}`"));
+                found.extend(worker.report(["registration"], warning.help("give it the outputs of a `registration`")));
+            }
+            Some(Some(registered)) if registered != name => {
+                let error =
+                    Diagnostic::error(format!("the worker is named `{name}`, and its registration `{registered}`"));
+                found.extend(worker.report_value("cluster.name", error.help("remove `cluster.name` from its values")));
+            }
+            Some(_) => {}
+        }
+        let project = registration.map(|it| (&it.view.place, it.at("metadata.namespace").as_str()));
+        let other = first.entry((project, name)).or_insert(worker.view);
+        if other.address() != worker.view.address() && other.is_active && !other.is_conditional() {
+            let error = Diagnostic::error(format!("`{}` is the worker `{name}` too", other.address()));
+            found.extend(worker.report(["registration"], error.help("give each worker a registration of its own")));
+        }
+    }
+    found
+}
+
+/// On a hub whose controller is another stack's, so are the projects.
+fn projects(platform: &Platform<'_>) -> Vec<Diagnostic> {
+    let finding = |registration: &super::Part<'_>| {
+        let (place, namespace) = (&registration.view.place, registration.at("metadata.namespace").as_str()?);
+        platform.releases("controller").find(|it| it.view.place == *place && it.view.is_active)?;
+        let logins = platform.views.iter().filter(|view| view.is("project", "lookup") && view.place == *place);
+        let known = Vec::from_iter(
+            logins.filter_map(|it| it.draft.inputs.get("namespace").as_str()?.strip_prefix("kubeslice-")),
+        );
+        let name = namespace.strip_prefix("kubeslice-").filter(|name| !known.contains(name))?;
+        let warning =
+            Diagnostic::warning(format!("this config has no project `{name}`, so apply waits for someone to make it"));
+        let help = if known.is_empty() { "add that project".into() } else { suggestion(name, known) };
+        registration.report(["project"], warning.help(help))
+    };
+    platform.registrations.iter().filter_map(finding).collect()
+}

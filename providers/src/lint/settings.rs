@@ -1,0 +1,58 @@
+//! Settings that are half filled in, or that name nothing.
+
+use std::collections::BTreeSet;
+
+use egs_engine::{Diagnostic, Value, suggestion};
+
+use super::{Part, Platform, walk};
+
+const POSTGRES: [&str; 5] = ["postgresAddr", "postgresPort", "postgresUser", "postgresPassword", "postgresDB"];
+/// The module, the list of variables, and the one that names the job.
+const DCGM_JOBS: [(&str, &str, &str); 2] =
+    [("worker", "operator.env", "DCGM_EXPORTER_JOB_NAME"), ("ui", "kubeslice.apigw.env", "DCGM_METRIC_JOB_VALUE")];
+/// What the vendor's charts take without such a variable.
+const DEFAULT_DCGM_JOB: &str = "gpu-metrics";
+/// What the GPU Operator's own ServiceMonitor gives.
+const MONITORED_DCGM_JOB: &str = "nvidia-dcgm-exporter";
+
+pub(super) fn review(platform: &Platform<'_>) -> Vec<Diagnostic> {
+    platform.releases("controller").filter_map(postgres).chain(dcgm_jobs(platform)).collect()
+}
+
+fn postgres(controller: &Part<'_>) -> Option<Diagnostic> {
+    let tally = Some(controller.at("global.kubeTally")).filter(|tally| tally.get("enabled").as_bool() == Some(true))?;
+    let is_blank = |value: &Value| value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty());
+    let missing = Vec::from_iter(POSTGRES.into_iter().filter(|key| is_blank(tally.get(key))));
+    let has_secret = tally.get("existingSecret").is_unknown() || tally.get("existingSecret").as_bool() == Some(true);
+    let error = Diagnostic::error(format!("KubeTally is on, and `global.kubeTally` lacks {}", missing.join(", ")))
+        .help("fill them in, or set `existingSecret: true` and name a Secret that has them in `postgresSecretName`");
+    controller.report_value("global.kubeTally", error).filter(|_| !missing.is_empty() && !has_secret)
+}
+
+/// Nothing is said where the config writes no scrape job, since that Prometheus is someone else's.
+fn dcgm_jobs(platform: &Platform<'_>) -> Vec<Diagnostic> {
+    let jobs_of = |chart: &Part<'_>| {
+        let mut jobs = Vec::new();
+        walk(&chart.data, &mut Vec::new(), &mut |_, value| {
+            jobs.extend(value.get("job_name").as_str().map(str::to_owned))
+        });
+        let is_monitored = chart.at("dcgmExporter.serviceMonitor.enabled").as_bool() == Some(true);
+        jobs.extend(is_monitored.then(|| MONITORED_DCGM_JOB.to_owned()));
+        Some((chart.view.place.clone(), jobs)).filter(|(_, jobs)| !jobs.is_empty())
+    };
+    let (scraped, mut found) = (Vec::from_iter(platform.charts.iter().filter_map(jobs_of)), Vec::new());
+    for (module, list, variable) in DCGM_JOBS {
+        for release in platform.releases(module).filter(|release| release.at(list).is_known()) {
+            let near = scraped.iter().filter(|(place, _)| module == "ui" || *place == release.view.place);
+            let jobs = BTreeSet::from_iter(near.flat_map(|(_, jobs)| jobs).map(String::as_str));
+            let written = release.at(list).items().iter().find(|item| item.get("name").as_str() == Some(variable));
+            let name = written.and_then(|item| item.get("value").as_str()).unwrap_or(DEFAULT_DCGM_JOB);
+            if !jobs.is_empty() && !jobs.contains(name) {
+                let warning =
+                    format!("{variable} is `{name}`, which is no scrape job's name, so it finds no GPU metrics");
+                found.extend(release.report_value(list, Diagnostic::warning(warning).help(suggestion(name, jobs))));
+            }
+        }
+    }
+    found
+}
