@@ -17,6 +17,8 @@ pub struct Layout {
     /// The config's folder, absolute.
     pub dir: PathBuf,
     pub cache: PathBuf,
+    /// As --kubeconfig named it.
+    pub kubeconfig: Option<PathBuf>,
 }
 
 impl Layout {
@@ -27,7 +29,22 @@ impl Layout {
         let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
         // A sandbox can still be stopped when its config's folder is gone.
         let dir = folder.canonicalize().or_else(|_| path::absolute(folder)).map_err(cannot_use(folder))?;
-        Ok(Layout { file, named, dir, cache: cache()? })
+        Ok(Layout { file, named, dir, cache: cache()?, kubeconfig: None })
+    }
+
+    /// The same for another config.
+    pub fn of(&self, file: Option<PathBuf>) -> Result<Layout, Diagnostic> {
+        Ok(Layout { kubeconfig: self.kubeconfig.clone(), ..Layout::find(file)? })
+    }
+
+    /// For a config that is to be written: the one that the user named, or else the first default.
+    pub fn or_default(&self) -> Result<Layout, Diagnostic> {
+        let file = self.named_file().unwrap_or(Path::new(DEFAULT_FILES[0]));
+        Ok(Layout { named: self.named, ..self.of(Some(file.to_owned()))? })
+    }
+
+    pub fn has_config(&self) -> bool {
+        self.named || self.file.exists()
     }
 
     /// The config, if the user named it.
@@ -40,16 +57,16 @@ impl Layout {
             let error = Diagnostic::error(format!("{} is a folder", self.file.display()));
             return Err(error.help(format!("name the config, as in -f {}", self.file.join("egs.yaml").display())));
         }
-        if !self.named && !self.file.exists() {
+        if !self.has_config() {
             let error = Diagnostic::error(format!("there is no {} in this folder", DEFAULT_FILES.join(" or ")));
-            return Err(error.help("name the config with -f FILE"));
+            return Err(error.help("name the config with -f FILE, or write one with `egs init`"));
         }
         Ok(())
     }
 
     /// Where there is no config: the one stack that has its state here.
     pub fn orphaned_stack(&self) -> Option<String> {
-        let entries = fs::read_dir(self.state_root()).ok().filter(|_| !self.named && !self.file.exists())?;
+        let entries = fs::read_dir(self.state_root()).ok().filter(|_| !self.has_config())?;
         let mut stacks = entries.flatten().filter(|entry| entry.path().join("state.json").is_file());
         stacks.next().filter(|_| stacks.next().is_none())?.file_name().into_string().ok()
     }
@@ -88,8 +105,23 @@ impl Layout {
         self.dir.join(".egs")
     }
 
-    /// The cache is part of it, since each cache has sandboxes of its own.
+    /// For a config that is the same stack as `other`, in the same folder.
+    pub fn share_sandbox_of(&self, other: &Layout) -> Result<(), Diagnostic> {
+        let alias = self.sandbox_alias();
+        fs::write(&alias, other.sandbox_id()).map_err(cannot_use(&alias))
+    }
+
+    fn sandbox_alias(&self) -> PathBuf {
+        self.state_root().join("sandbox").join(format!("{}.alias", self.own_sandbox_id()))
+    }
+
     fn sandbox_id(&self) -> String {
+        let shared = fs::read_to_string(self.sandbox_alias()).ok();
+        shared.filter(|id| hex::decode(id).is_ok_and(|bytes| bytes.len() == 8)).unwrap_or_else(|| self.own_sandbox_id())
+    }
+
+    /// The cache is part of it, since each cache has sandboxes of its own.
+    fn own_sandbox_id(&self) -> String {
         let parts = [self.cache.as_os_str(), self.dir.as_os_str(), self.file.file_name().unwrap_or_default()];
         hex::encode(&Sha256::digest(parts.map(OsStr::as_encoded_bytes).join(&0))[..8])
     }

@@ -4,6 +4,7 @@ mod args;
 mod base;
 mod command;
 mod exit;
+mod fleet;
 mod interrupt;
 mod layout;
 mod locks;
@@ -19,7 +20,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::Parser;
+use clap::FromArgMatches;
 use egs_engine::Diagnostic;
 
 use crate::args::Cli;
@@ -34,7 +35,7 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
 fn main() -> ExitCode {
     egs_providers::tools::install_crypto_provider();
-    let cli = match Cli::try_parse() {
+    let cli = match args::command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(usage) => {
             // Nobody is left to tell if the stream is closed.

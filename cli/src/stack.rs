@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use egs_engine::provider::ObjectChange;
-use egs_engine::{Change, Config, Diagnostic, LoadOptions, Plan, PlanOptions, Source, StatePlace, Storage, yaml};
+use egs_engine::{
+    Change, Config, Diagnostic, LoadOptions, Plan, PlanOptions, Provider, Source, StatePlace, Storage, yaml,
+};
 use egs_providers::tools::Tools;
 use egs_providers::{Kubernetes, Settings, installer};
 use egs_state::{Backend, LocalBackend, State, Writer};
@@ -38,6 +40,7 @@ pub fn provider(layout: &Layout, sandbox: Option<&Sandbox<'_>>, ui: &Ui) -> (Kub
         dir: layout.dir.clone(),
         tools: tools.clone(),
         cache: layout.cache.clone(),
+        kubeconfig: layout.kubeconfig.clone(),
         sandbox_kubeconfig: sandbox.map(Sandbox::kubeconfig),
         audience: Arc::new(ui.clone()),
     };
@@ -146,6 +149,27 @@ impl<'a> Stack<'a> {
         }
     }
 
+    /// For a command that starts no sandbox.
+    pub async fn require_clusters(&self) -> Result<(), Diagnostic> {
+        if !self.is_in_stopped_sandbox().await {
+            return Ok(());
+        }
+        let help = format!("start it with `{}`", self.layout.command("sandbox up"));
+        Err(Diagnostic::error("the sandbox is not running").help(help))
+    }
+
+    /// The warnings about the config as a whole, unless there are errors.
+    pub fn review(&self) -> Result<Vec<Diagnostic>, Vec<Diagnostic>> {
+        let findings = self.provider.review(&self.config.views());
+        if findings.iter().any(Diagnostic::is_error) { Err(findings) } else { Ok(findings) }
+    }
+
+    /// For a command that only looks: it writes no pin, and takes an install whose state is elsewhere as it is.
+    pub async fn plan_in_passing(&self) -> Result<Plan, Vec<Diagnostic>> {
+        let options = PlanOptions { adopt: true, ..PlanOptions::default() };
+        egs_engine::plan(&self.config, self.state().await?, &self.provider, &options).await
+    }
+
     /// What is stored, without taking the lock.
     pub async fn state(&self) -> Result<Option<State>, Diagnostic> {
         // A sandbox that died has left its state behind, and that describes nothing.
@@ -171,10 +195,7 @@ impl<'a> Stack<'a> {
         args: &LockingArgs,
         locks: &Locks,
     ) -> Result<Box<dyn Writer>, Diagnostic> {
-        if self.is_in_stopped_sandbox().await {
-            let help = format!("start it with `{}`", self.layout.command("sandbox up"));
-            return Err(Diagnostic::error("the sandbox is not running").help(help));
-        }
+        self.require_clusters().await?;
         if self.in_effect(storage).place == StatePlace::Local {
             self.layout.create_state_root()?;
         }

@@ -1,6 +1,8 @@
 //! The command line.
 
+mod examples;
 mod state;
+mod toolbox;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -11,7 +13,9 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use egs_engine::PlanOptions;
 use egs_engine::provider::RemovalOptions;
 
+pub use self::examples::command;
 pub use self::state::{EditArgs, MigrateArgs, StateCommand};
+pub use self::toolbox::*;
 use crate::render::markdown::LEAST_SIZE;
 use crate::sandbox::parse_pod_delay;
 
@@ -22,12 +26,25 @@ pub struct Cli {
     /// The config [default: egs.yaml, then egs-installer-config.yaml]
     #[arg(short, long, visible_alias = "input-yaml", global = true, display_order = 100, value_parser = path())]
     pub file: Option<PathBuf>,
+    /// For the clusters that name none [default: $KUBECONFIG, then ~/.kube/config]
+    #[arg(short, long, value_name = "FILE", global = true, display_order = 101, value_parser = path())]
+    pub kubeconfig: Option<PathBuf>,
     #[command(subcommand)]
     pub command: Command,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write an egs.yaml to start from
+    Init(InitArgs),
+    /// Write an egs.yaml that does what an egs-installer-config.yaml does
+    Convert {
+        /// Overwrite an egs.yaml and secrets that are there
+        #[arg(long)]
+        force: bool,
+    },
+    /// Check that the clusters can take the install
+    Preflight(PreflightArgs),
     /// Show what apply would do, and change nothing
     Plan(PlanArgs),
     /// Show the plan, ask, and carry it out; or carry out a saved plan
@@ -44,6 +61,16 @@ pub enum Command {
     Lock(LockArgs),
     /// Show the outputs of the last apply
     Output(OutputArgs),
+    /// Show whether each resource is healthy, and exit with 1 if one is not
+    Status(QueryArgs),
+    /// Print an EGS user's token, or a slice's
+    Token(TokenArgs),
+    /// Pack objects, events, logs and history into one archive, without the secrets
+    Troubleshoot(TroubleshootArgs),
+    /// List the images that the config needs, or copy them to a registry
+    Images(ImagesArgs),
+    /// Pack the pinned charts and manifests for a machine with no network, or load them there
+    Bundle(BundleArgs),
     /// Look into the stored state, change it, or move it
     #[command(subcommand)]
     State(StateCommand),
@@ -58,6 +85,14 @@ pub enum Command {
     /// Run throwaway local clusters
     #[command(subcommand)]
     Sandbox(SandboxCommand),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man {
+        /// Write a page for each command into this folder instead
+        #[arg(long, value_name = "FOLDER", value_parser = path())]
+        out: Option<PathBuf>,
+    },
 }
 
 impl Command {
@@ -72,7 +107,7 @@ impl Command {
 }
 
 /// What the command line changes in the config.
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Overrides {
     /// Set one of the config's vars; wins over --var-file
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = assignment)]
@@ -81,7 +116,7 @@ pub struct Overrides {
     #[arg(long = "var-file", value_name = "FILE", value_parser = path())]
     pub var_files: Vec<PathBuf>,
     /// Reach a cluster through another kubeconfig context
-    #[arg(long = "context", value_name = "CLUSTER=CONTEXT", value_parser = assignment)]
+    #[arg(long = "context", value_name = "CLUSTER=CONTEXT", value_parser = context)]
     pub contexts: Vec<(String, String)>,
 }
 
@@ -272,6 +307,9 @@ pub struct ModulesArgs {
 pub struct OutputArgs {
     /// Show only this output's value
     pub name: Option<String>,
+    /// Show it even if it is secret, by reading it again from its source
+    #[arg(long, requires = "name")]
+    pub reveal: bool,
     #[command(flatten)]
     pub query: QueryArgs,
 }
@@ -352,6 +390,11 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
         Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.to_owned())),
         _ => Err("expected a name, `=` and a value"),
     }
+}
+
+fn context(text: &str) -> Result<(String, String), String> {
+    assignment(text)
+        .map_err(|error| format!("{error}; preflight, token and troubleshoot take one alone as --kubecontext"))
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

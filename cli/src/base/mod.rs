@@ -34,6 +34,7 @@ pub async fn compare(
     ui: &Ui,
 ) -> Result<Review, Vec<Diagnostic>> {
     ui.report(&stack.warnings);
+    let findings = stack.review()?;
     let spinner = ui.spinner("Comparing");
     let (dir, reference) = (layout.dir.clone(), reference.to_owned());
     let copy = tokio::task::spawn_blocking(move || Checkout::make(&dir, reference)).await;
@@ -51,6 +52,7 @@ pub async fn compare(
         let warning = format!("{} is not in {}, so all of it is new", layout.file.display(), copy.base.reference);
         found.warnings.insert(0, Diagnostic::warning(warning).help("if it was renamed, only a live plan can tell"));
     }
+    found.warnings.extend(findings);
     ui.report(&found.warnings);
     Ok(Review {
         stack: stack.config.name().to_owned(),

@@ -44,7 +44,7 @@ async fn apply_saved(
     let ApplyArgs { allow_data_loss, execution: args, .. } = args;
     let given = &args.planning.stack.overrides;
     ui.report(&saved.missing_vars(given));
-    let layout = &Layout::find(layout.named_file().or(saved.config()).map(Path::to_owned))?;
+    let layout = &layout.of(layout.named_file().or(saved.config()).map(Path::to_owned))?;
     let scope = if options.destroy { Scope::StateOnly } else { Scope::Resources };
     let stack = &Stack::open(layout, &saved.stack_args(given), scope, ui)?;
     saved.check_stack(stack.config.name())?;

@@ -1,17 +1,28 @@
 //! One module for each command.
 
 mod apply;
+mod bundle;
+mod convert;
 mod graph;
+mod images;
+mod init;
 mod lock;
+mod manual;
 mod modules;
+mod new_files;
 mod output;
 mod plan;
+mod preflight;
 mod sandbox;
 mod schema;
 mod show;
 mod state;
+mod status;
+mod token;
+mod troubleshoot;
 mod validate;
 
+pub use self::troubleshoot::TROUBLESHOOT_FILE;
 use crate::args::{Cli, Command, SandboxCommand};
 use crate::exit::Outcome;
 use crate::interrupt::Interrupts;
@@ -20,8 +31,19 @@ use crate::locks::Locks;
 use crate::ui::Ui;
 
 pub async fn run(cli: Cli, ui: &Ui, interrupts: &Interrupts, locks: &Locks) -> Outcome {
-    let layout = &Layout::find(cli.file)?;
+    let layout = &mut Layout::find(cli.file)?;
+    layout.kubeconfig = cli.kubeconfig;
     match &cli.command {
+        Command::Init(args) => init::run(layout, args, ui).await,
+        Command::Convert { force } => convert::run(layout, *force, ui).await,
+        Command::Preflight(args) => preflight::run(layout, args, ui, interrupts).await,
+        Command::Status(args) => status::run(layout, args, ui).await,
+        Command::Token(args) => token::run(layout, args, ui).await,
+        Command::Troubleshoot(args) => troubleshoot::run(layout, args, ui).await,
+        Command::Images(args) => images::run(layout, args, ui).await,
+        Command::Bundle(args) => bundle::run(layout, args, ui).await,
+        Command::Completions { shell } => manual::completions(*shell, ui),
+        Command::Man { out } => manual::man(out.as_deref(), ui),
         Command::Plan(args) => plan::run(layout, args, ui).await,
         Command::Apply(args) => apply::apply(layout, args, ui, interrupts, locks).await,
         Command::Show(args) => show::run(args, ui),

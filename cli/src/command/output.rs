@@ -10,10 +10,18 @@ use crate::args::{Format, OutputArgs};
 use crate::exit::{Exit, Outcome};
 use crate::layout::Layout;
 use crate::render::{self, outputs};
+use crate::stack::{Scope, Stack};
 use crate::ui::Ui;
 
 pub async fn run(layout: &Layout, args: &OutputArgs, ui: &Ui) -> Outcome {
-    let all = state::read(layout, &args.query, ui).await?.map(|state| state.outputs).unwrap_or_default();
+    let mut all = state::read(layout, &args.query, ui).await?.map(|state| state.outputs).unwrap_or_default();
+    if let Some(name) = args.name.as_ref().filter(|name| args.reveal && all.get(*name) == Some(&Output::Secret)) {
+        let plan = Stack::open(layout, &args.query.stack, Scope::Resources, ui)?.plan_in_passing().await?;
+        let value = plan
+            .output(name)
+            .map_err(|error| if plan.is_complete() { vec![error] } else { plan.unreachable().to_vec() })?;
+        all.insert(name.clone(), Output::Value(value.reveal()));
+    }
     ui.print(&match (&args.name, args.query.format) {
         (None, Format::Text) => outputs::text(&all),
         (None, Format::Json) => render::json(&outputs::described(&all))?,
@@ -27,7 +35,7 @@ fn value<'a>(all: &'a BTreeMap<String, Output>, name: &str) -> Result<&'a serde_
     match all.get(name) {
         Some(Output::Value(value)) => Ok(value),
         Some(Output::Secret) => Err(Diagnostic::error(format!("the output `{name}` is secret"))
-            .help("egs neither stores nor shows secrets; read it from its source")),
+            .help("pass --reveal to read it from its source and show it")),
         None => Err(Diagnostic::unknown("output", name, all.keys().map(String::as_str))),
     }
 }

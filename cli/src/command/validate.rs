@@ -9,8 +9,10 @@ use crate::stack::{Scope, Stack};
 use crate::ui::Ui;
 
 pub fn run(layout: &Layout, overrides: &Overrides, ui: &Ui) -> Outcome {
-    let Stack { config, warnings, .. } = Stack::load(layout, overrides, None, Scope::Resources, ui)?;
-    ui.report(&warnings);
+    let stack = Stack::load(layout, overrides, None, Scope::Resources, ui)?;
+    ui.report(&stack.warnings);
+    ui.report(&stack.review()?);
+    let config = stack.config;
     ui.print(&format!(
         "{} is valid: stack {} has {} on {}.\n",
         escape::line(&layout.file.to_string_lossy()),

@@ -5,6 +5,7 @@ pub mod event;
 mod excerpt;
 pub mod graph;
 mod html;
+pub mod inspection;
 pub mod markdown;
 pub mod modules;
 pub mod outputs;

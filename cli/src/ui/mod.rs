@@ -117,16 +117,26 @@ impl Ui {
 
     /// Asks for a yes. `flag` is how to give one where nobody can be asked.
     pub async fn confirm(&self, question: &str, flag: &str) -> Result<bool, Diagnostic> {
-        if !io::stdin().is_terminal() {
+        if !self.can_ask() {
             let error = Diagnostic::error("this needs approval, and there is no terminal to ask on");
             return Err(error.help(format!("pass {flag}")));
         }
-        self.tell(&format!("{} [yes/no] ", console::style(question).for_stderr().bold()));
+        let answer = self.ask(question, "yes/no").await;
+        self.tell("\n");
+        Ok(answer.is_some_and(|answer| matches!(answer.to_lowercase().as_str(), "y" | "yes")))
+    }
+
+    pub fn can_ask(&self) -> bool {
+        io::stdin().is_terminal()
+    }
+
+    /// `None` at the end of the input.
+    pub async fn ask(&self, question: &str, hint: &str) -> Option<String> {
+        let hint = if hint.is_empty() { String::new() } else { format!(" [{}]", escape::line(hint)) };
+        self.tell(&format!("{}{hint} ", console::style(question).for_stderr().bold()));
         let (sender, answer) = oneshot::channel();
         // Not the runtime's thread: a read cannot be cancelled, and Ctrl-C should not wait for it.
         std::thread::spawn(move || sender.send(io::stdin().lines().next()));
-        let answer = answer.await.ok().flatten().and_then(Result::ok);
-        self.tell("\n");
-        Ok(answer.is_some_and(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")))
+        Some(answer.await.ok()??.ok()?.trim().to_owned())
     }
 }

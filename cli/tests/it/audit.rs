@@ -22,10 +22,10 @@ existing: {type: manifest, objects: [{apiVersion: v1, kind: ConfigMap, metadata:
 ";
 
 /// What the API server was asked while one command ran, by whichever client.
-struct Requests {
+pub struct Requests {
     reads: usize,
-    dry_runs: Vec<String>,
-    writes: Vec<String>,
+    pub dry_runs: Vec<String>,
+    pub writes: Vec<String>,
 }
 
 /// A request is logged as received before it is served, so none of a command that has ended can be missing.
@@ -37,7 +37,7 @@ fn received(project: &Project) -> Vec<Value> {
     events.filter(|event| event["stage"] == "RequestReceived").collect()
 }
 
-fn audited(project: &Project, arguments: &str) -> (Outcome, Requests) {
+pub fn audited(project: &Project, arguments: &str) -> (Outcome, Requests) {
     let earlier = received(project).len();
     let outcome = project.egs(arguments).run();
     let mut requests = Requests { reads: 0, dry_runs: Vec::new(), writes: Vec::new() };

@@ -22,6 +22,7 @@ mod secret_command;
 mod shared_state;
 mod support;
 mod survival;
+mod toolbox;
 mod truth;
 mod types;
 mod upstream;

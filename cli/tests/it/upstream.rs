@@ -8,6 +8,7 @@ mod plans;
 mod platforms;
 mod snapshot;
 mod sources;
+mod toolbox;
 
 use std::io::Write;
 use std::time::{Duration, Instant};

@@ -35,8 +35,8 @@ fn help_and_version_are_results() {
 #[test]
 fn the_manual_names_every_flag() {
     let (project, manual) = (Project::new(), include_str!("../../../docs/commands.md"));
-    let commands =
-        "plan,apply,destroy,validate,graph,lock,output,state list,state show,sandbox up,sandbox down,sandbox env";
+    let commands = "init,convert,preflight,status,token,troubleshoot,images,bundle,completions,man,\
+        plan,apply,destroy,validate,graph,lock,output,state list,state show,sandbox up,sandbox down,sandbox env";
     for command in commands.split(',') {
         assert!(manual.contains(&format!("egs {command}")), "the manual lacks {command}");
         let help = project.egs(&format!("{command} --help")).run().assert_success().stdout;

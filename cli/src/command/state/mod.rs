@@ -56,6 +56,6 @@ async fn unlock(stack: &Stack<'_>, force: bool, ui: &Ui) -> Result<String, Diagn
     Ok(format!("Unlocked the state of {}.", stack.title()))
 }
 
-fn no_state(stack: &Stack<'_>) -> Diagnostic {
+pub fn no_state(stack: &Stack<'_>) -> Diagnostic {
     Diagnostic::error(format!("there is no state for {} yet", stack.title())).help("the first apply makes it")
 }

@@ -1,0 +1,85 @@
+//! The examples at the end of each `--help`.
+
+use clap::CommandFactory;
+
+use super::Cli;
+
+/// The command, and lines with what each is for.
+const EXAMPLES: [(&str, &[(&str, &str)]); 22] = [
+    (
+        "",
+        &[
+            ("init demo", "Write a stack to try"),
+            ("apply --sandbox", "Install it on throwaway local clusters"),
+            ("plan", "See what would change on the real ones"),
+        ],
+    ),
+    (
+        "init",
+        &[
+            ("init", "Ask what it needs to know"),
+            ("init egs --hub hub --workers east,west", "Ask nothing"),
+            ("init egs --hub hub --workers north --register-worker", "Add a worker to someone else's controller"),
+        ],
+    ),
+    (
+        "convert",
+        &[("convert -f egs-installer-config.yaml", "Write egs.yaml beside it, with its passwords in private files")],
+    ),
+    (
+        "preflight",
+        &[
+            ("preflight", "Check the config's clusters against its plan"),
+            ("preflight --probe --kubecontext-list east,west", "Try out two clusters"),
+        ],
+    ),
+    (
+        "plan",
+        &[
+            ("plan --out change.plan", "Save it for apply"),
+            ("plan --base main --format markdown", "Write a pull request's comment, offline"),
+        ],
+    ),
+    ("apply", &[("apply", "Plan, ask and install"), ("apply change.plan", "Do exactly what was reviewed")]),
+    ("show", &[("show change.plan --format html", "Write a saved plan as a page")]),
+    ("destroy", &[("destroy --keep-data", "Remove all but volumes and CRDs")]),
+    ("validate", &[("validate -f prod.yaml", "Check one config")]),
+    ("graph", &[("graph --format mermaid", "Draw it for Markdown")]),
+    ("lock", &[("lock --upgrade", "Take the newest versions that the config allows")]),
+    ("output", &[("output ui", "Print one value"), ("output admin_token --reveal", "Print a secret one")]),
+    ("status", &[("status --format json", "For a monitor")]),
+    ("token", &[("token", "The administrator's"), ("token --project avesha --slice red --read-only", "A slice's")]),
+    ("troubleshoot", &[("troubleshoot --out support.tar.gz --log-lines 200", "From all clusters")]),
+    ("images", &[("images", "List them"), ("images --push registry.example.com/egs", "Copy them to a mirror")]),
+    ("bundle", &[("bundle", "Where there is a network"), ("bundle --load egs-bundle.tar.gz", "Where there is none")]),
+    ("state", &[("state list", "See what egs manages"), ("state rm old-app", "Leave a resource to others")]),
+    ("modules", &[("modules worker", "List its inputs")]),
+    ("schema", &[("schema plan", "Describe the JSON of a plan")]),
+    ("sandbox", &[("sandbox up --pod-delay 500ms", "Start it"), ("sandbox down", "Stop it")]),
+    ("completions", &[("completions zsh", "Save this as _egs in a folder of $fpath")]),
+];
+
+/// The whole command line, with its examples.
+pub fn command() -> clap::Command {
+    EXAMPLES.into_iter().fold(Cli::command(), |root, (name, examples)| {
+        let lines = examples.iter().map(|(line, purpose)| format!("\n  # {purpose}\n  egs {line}"));
+        let text = format!("Examples:{}", String::from_iter(lines));
+        if name.is_empty() { root.after_help(text) } else { root.mut_subcommand(name, |it| it.after_help(text)) }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_example_is_a_command_line_of_its_command() {
+        command().debug_assert();
+        for (name, examples) in EXAMPLES {
+            for (line, _) in examples {
+                command().try_get_matches_from(format!("egs {line}").split(' ')).unwrap();
+                assert!(line.starts_with(name), "{line}");
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! `egs init`.
+
+mod demo;
+mod egs;
+mod interview;
+mod platforms;
+
+use std::path::Path;
+
+use clap::ValueEnum;
+use egs_engine::Diagnostic;
+
+use self::interview::Interview;
+use super::new_files::{self, NewFile};
+use crate::args::{InitArgs, Platform};
+use crate::exit::{Exit, Outcome};
+use crate::layout::{DEFAULT_FILES, Layout, cannot_use};
+use crate::render::escape;
+use crate::stack;
+use crate::ui::Ui;
+
+pub async fn run(layout: &Layout, args: &InitArgs, ui: &Ui) -> Outcome {
+    check(layout, args)?;
+    let layout = &layout.or_default()?;
+    let (config, others, next) = if args.platform == Platform::Demo {
+        let charts = demo::CHARTS.iter().map(|(path, text)| NewFile {
+            path: path.into(),
+            text: (*text).into(),
+            is_private: false,
+        });
+        (demo::config(), charts.collect(), "apply --sandbox")
+    } else {
+        (compose(layout, args, ui).await?, Vec::new(), "preflight")
+    };
+    std::fs::create_dir_all(&layout.dir).map_err(cannot_use(&layout.dir))?;
+    new_files::write(layout, &config, others, args.force, ui)?;
+    ui.print(&format!("Wrote {}.\n", escape::line(&layout.file.to_string_lossy())))?;
+    ui.note(&format!("Read it, and then run `{}`.", layout.command(next)));
+    Ok(Exit::Success)
+}
+
+/// Before any question is asked.
+fn check(layout: &Layout, args: &InitArgs) -> Result<(), Diagnostic> {
+    let InitArgs { platform, name, hub, workers, answers, register_worker, force } = args;
+    let idle = [
+        ("--register-worker", *register_worker && *platform != Platform::Egs),
+        ("--workers", !workers.is_empty() && !has_workers(*platform)),
+        (
+            "--name, --hub or --set",
+            *platform == Platform::Demo && (name.is_some() || hub.is_some() || !answers.is_empty()),
+        ),
+    ];
+    if let Some((flag, _)) = idle.iter().find(|(_, is_idle)| *is_idle) {
+        return Err(Diagnostic::error(format!("{} takes no {flag}", name_of(*platform))).help("drop it"));
+    }
+    let blank_answers =
+        answers.iter().filter(|(_, answer)| answer.trim().is_empty()).map(|(it, _)| format!("--set {it}"));
+    if let Some(flag) = hub.iter().filter(|it| it.trim().is_empty()).map(|_| "--hub".into()).chain(blank_answers).next()
+    {
+        return Err(Diagnostic::error(format!("{flag} is empty")).help("give it a value, or drop it"));
+    }
+    if layout.file.exists() && !force {
+        let is_installers = layout.file.ends_with(DEFAULT_FILES[1]);
+        let help = if is_installers {
+            "egs reads that as it is, and `egs convert` makes an egs.yaml of it"
+        } else {
+            "pass --force to overwrite it"
+        };
+        return Err(Diagnostic::error(format!("{} exists already", layout.file.display())).help(help));
+    }
+    Ok(())
+}
+
+fn has_workers(platform: Platform) -> bool {
+    matches!(platform, Platform::Egs | Platform::Nvcf | Platform::Kkp)
+}
+
+/// That of its module, where it is one.
+fn name_of(platform: Platform) -> String {
+    platform.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}
+
+async fn compose(layout: &Layout, args: &InitArgs, ui: &Ui) -> Result<String, Diagnostic> {
+    let (provider, module) = (stack::provider(layout, None, ui).0, name_of(args.platform));
+    let mut interview = Interview::new(args, ui);
+    let clusters = interview.clusters(provider.contexts(), kubeconfig(layout), has_workers(args.platform)).await?;
+    let body = match args.platform {
+        Platform::Egs => egs::body(&mut interview, &clusters, args.register_worker).await?,
+        _ => platforms::body(&mut interview, &clusters, &module, &egs_engine::built_in_modules(&provider)?).await?,
+    };
+    interview.check_all_answers_were_asked_for()?;
+    // Two stacks on one hub cannot share a name.
+    let joiner = clusters.workers().next().filter(|_| args.register_worker).map(|worker| format!("egs-{worker}"));
+    // Nor can two configs in one folder.
+    let stem = layout.named_file().filter(|file| !file.ends_with(DEFAULT_FILES[0])).and_then(Path::file_stem);
+    let stem = stem.map(|it| it.to_string_lossy().to_lowercase().replace(|it: char| !it.is_ascii_alphanumeric(), "-"));
+    let name = args.name.clone().or(joiner).or(stem).unwrap_or_else(|| module.replace('_', "-"));
+    Ok(format!("version: 1\nname: {}\n\n{body}", egs_engine::yaml::quote(&name)))
+}
+
+/// The one of --kubeconfig, as the config must spell it: a relative path in a config starts at its folder.
+fn kubeconfig(layout: &Layout) -> Option<String> {
+    let given = layout.kubeconfig.as_deref()?;
+    let whole = given.canonicalize().unwrap_or_else(|_| given.to_owned());
+    Some(whole.strip_prefix(&layout.dir).unwrap_or(&whole).to_string_lossy().into_owned())
+}

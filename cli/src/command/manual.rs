@@ -1,0 +1,33 @@
+//! `egs completions` and `egs man`.
+
+use std::path::Path;
+
+use clap_complete::Shell;
+use egs_engine::Diagnostic;
+
+use crate::args;
+use crate::exit::{Exit, Outcome};
+use crate::layout::cannot_use;
+use crate::ui::Ui;
+
+pub fn completions(shell: Shell, ui: &Ui) -> Outcome {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut args::command(), "egs", &mut script);
+    ui.print(&String::from_utf8_lossy(&script))?;
+    Ok(Exit::Success)
+}
+
+pub fn man(folder: Option<&Path>, ui: &Ui) -> Outcome {
+    let command = args::command().disable_help_subcommand(true);
+    if let Some(folder) = folder {
+        std::fs::create_dir_all(folder)
+            .and_then(|()| clap_mangen::generate_to(command, folder))
+            .map_err(cannot_use(folder))?;
+        return Ok(Exit::Success);
+    }
+    let mut page = Vec::new();
+    let rendered = clap_mangen::Man::new(command).render(&mut page);
+    rendered.map_err(|error| Diagnostic::error(format!("cannot write the page: {error}")))?;
+    ui.print(&String::from_utf8_lossy(&page))?;
+    Ok(Exit::Success)
+}

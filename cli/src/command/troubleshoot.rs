@@ -1,0 +1,40 @@
+//! `egs troubleshoot`.
+
+use egs_providers::inspect::troubleshoot::{self, Options};
+
+use crate::args::TroubleshootArgs;
+use crate::exit::{Exit, Outcome};
+use crate::fleet::Fleet;
+use crate::layout::{Layout, cannot_use};
+use crate::render::escape;
+use crate::stack::Scope;
+use crate::ui::Ui;
+
+pub const TROUBLESHOOT_FILE: &str = "egs-troubleshoot.tar.gz";
+
+pub async fn run(layout: &Layout, args: &TroubleshootArgs, ui: &Ui) -> Outcome {
+    let fleet = Fleet::open(layout, &args.fleet, Scope::StateOnly, ui)?;
+    fleet.require_clusters().await?;
+    let mut out = args.out.clone();
+    if out.is_dir() || out.extension().is_none_or(|extension| extension != "gz" && extension != "tgz") {
+        std::fs::create_dir_all(&out).map_err(cannot_use(&out))?;
+        out.push(TROUBLESHOOT_FILE);
+    }
+    let options = Options {
+        namespaces: args.namespaces.clone(),
+        all_namespaces: args.all_namespaces,
+        log_lines: if args.skip_logs { 0 } else { args.log_lines },
+        previous_logs: !args.no_previous_logs,
+        only_these_clusters: !args.fleet.kubecontexts.is_empty(),
+    };
+    let spinner = ui.spinner("Collecting");
+    let stack = fleet.stack.as_ref().map(|stack| (&stack.config, &*stack.backend));
+    let outcome = troubleshoot::run(&fleet.provider, &fleet.clusters, stack, &options, &out).await?;
+    drop(spinner);
+    ui.print(&escape::lines(&outcome.summary))?;
+    ui.note(&format!(
+        "\nWrote {}. egs has taken out the secrets that it can tell; look before you share it.",
+        out.display()
+    ));
+    Ok(if outcome.reached_any { Exit::Success } else { Exit::Failure })
+}

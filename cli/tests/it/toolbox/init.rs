@@ -1,0 +1,131 @@
+//! `egs init`.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::support::{Project, files};
+
+const CONTEXTS: [&str; 4] = ["arn:aws:eks:eu-west-1:1:cluster/Main", "gke_a_b_west", "me@west", "no: ${{ 1 }}"];
+
+fn with_kubeconfig(contexts: &[&str]) -> Project {
+    let mut project = Project::new();
+    let contexts = Vec::from_iter(contexts.iter().map(|name| json!({"name": name, "context": {"cluster": "c"}})));
+    project.write("../home/kubeconfig", &json!({"contexts": contexts}).to_string());
+    project.set_env("KUBECONFIG", project.path("../home/kubeconfig"));
+    project
+}
+
+fn written(project: &Project) -> Value {
+    project.egs("validate").run().assert_success().assert_never_shows("warning");
+    serde_yaml::from_str(&project.read("egs.yaml")).unwrap()
+}
+
+#[test]
+fn the_demo_is_whole_asks_nothing_and_keeps_its_state_out_of_git() {
+    let project = Project::new();
+    project.git("init --quiet");
+    project.egs("init demo").run().assert_success().assert_stderr("egs apply --sandbox");
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures/demo");
+    for file in files(&source.join("charts")) {
+        assert_eq!(
+            fs::read(project.path("").join(file.strip_prefix(&source).unwrap())).unwrap(),
+            fs::read(&file).unwrap()
+        );
+    }
+    assert!(!project.read("egs.yaml").contains("fixtures"));
+    project.write(".egs/demo/state.json", "{}");
+    assert_eq!(project.git("status --porcelain"), "?? charts/\n?? egs.yaml");
+}
+
+#[test]
+fn nothing_is_overwritten_unasked() {
+    for (file, advice) in
+        [("egs.yaml", "--force"), ("charts/ui/values.yaml", "--force"), ("egs-installer-config.yaml", "egs convert")]
+    {
+        let project = Project::new();
+        project.write(file, "mine");
+        project.egs("init demo").run().assert_failure().assert_stderr("exists already").assert_stderr(advice);
+        assert_eq!(files(&project.path("")), [project.path(file)]);
+        project.egs("init demo --force").run().assert_success();
+        written(&project);
+    }
+}
+
+#[test]
+fn flags_give_a_fleet_whatever_its_contexts_are_called() {
+    let project = with_kubeconfig(&CONTEXTS);
+    let [hub, workers] = [CONTEXTS[0].to_owned(), CONTEXTS.join(",")].map(|it| shell_words::quote(&it).into_owned());
+    project
+        .egs(&format!("init --hub {hub} --kubecontext-list {workers} --set version=1.20 --name prod"))
+        .run()
+        .assert_success();
+    let config = written(&project);
+    assert_eq!(Vec::from_iter(config["clusters"].as_object().unwrap().keys()), ["hub", "west", "west-2", "worker-1"]);
+    assert_eq!((&config["name"], &config["vars"]["version"]), (&json!("prod"), &json!("1.20")));
+    assert_eq!(config["clusters"]["hub"], json!({"context": CONTEXTS[0], "labels": {"role": "worker"}}));
+}
+
+#[test]
+fn a_named_kubeconfig_is_kept_and_a_second_config_is_a_stack_of_its_own() {
+    let project = with_kubeconfig(&["a"]);
+    project.write("other/kubeconfig", &project.read("../home/kubeconfig"));
+    project.egs("init --hub a --kubeconfig other/kubeconfig -f other/Staging.yaml").run().assert_success();
+    let config: Value = serde_yaml::from_str(&project.read("other/Staging.yaml")).unwrap();
+    assert_eq!((&config["name"], &config["clusters"]["hub"]["kubeconfig"]), (&json!("staging"), &json!("kubeconfig")));
+}
+
+#[test]
+fn questions_take_names_numbers_and_defaults() {
+    let project = with_kubeconfig(&["a", "b", "c"]);
+    project.egs("init").typing("2\n1, c\n\nteam\n").run().assert_success().assert_stderr("  3  c");
+    let config = written(&project);
+    let worker = |context| json!({"context": context, "labels": {"role": "worker"}});
+    assert_eq!(config["clusters"], json!({"hub": {"context": "b"}, "a": worker("a"), "c": worker("c")}));
+    assert_eq!(config["resources"]["project"]["with"]["name"], "team");
+}
+
+#[test]
+fn each_platform_gets_a_valid_config() {
+    for arguments in [
+        "egs",
+        "egs --workers only --register-worker",
+        "cert-manager --set keep_crds=false",
+        "gateway",
+        "tpu_webhook",
+        "arena --set installer=arena-installer",
+        "nvcf --set repository=org/team --set storage_class=fast",
+        "kkp --set version=v2.29.7 --set domain=a.example --set repo_url=https://git.invalid/a --set config=kubermatic.yaml --set helm_values=values.yaml",
+    ] {
+        let project = with_kubeconfig(&["only"]);
+        project.egs(&format!("init {arguments}")).run().assert_success();
+        let config = project.read("egs.yaml");
+        // What the user has unpacked beside it.
+        ["platforms/arena", "platforms/kkp"].iter().for_each(|fixture| project.copy_fixture(fixture));
+        project.write("egs.yaml", &config);
+        written(&project);
+    }
+}
+
+#[test]
+fn what_cannot_be_answered_names_its_flag_and_writes_nothing() {
+    let project = with_kubeconfig(&["east", "west"]);
+    for (arguments, complaint) in [
+        ("", "--hub CONTEXT"),
+        ("--hub eats", "did you mean `east`?"),
+        ("--hub east --set projetc=a", "did you mean `project`?"),
+        ("--hub east --set project=A_B", "cannot name a Kubernetes object"),
+        ("--hub east --name 'My Stack'", "cannot name a stack"),
+        ("--hub east --register-worker", "--workers CONTEXTS"),
+        ("--hub ''", "--hub is empty"),
+        ("--hub east --set version=", "--set version is empty"),
+        ("--hub east --workers ,", "--workers CONTEXTS"),
+        ("--hub east --kubeconfig absent", "cannot read"),
+        ("nvcf --hub east", "--set repository=VALUE"),
+        ("gateway --hub east --workers west", "takes no --workers"),
+    ] {
+        project.egs(&format!("init {arguments}")).run().assert_failure().assert_stderr(complaint);
+        assert_eq!(files(&project.path("")).len(), 0, "{arguments}");
+    }
+}
