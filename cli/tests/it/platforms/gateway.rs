@@ -18,8 +18,16 @@ fn the_gateway_gives_its_address_of_either_type_and_is_named_if_it_never_gets_on
         json!({"name": "grpc", "port": 10081, "protocol": "TCP", "allowedRoutes": routes})
     );
 
+    let proxy = || {
+        let proxy = hub.get("gateway.envoyproxy.io/v1alpha1", "EnvoyProxy", Some("envoy-gateway-system"), "eg");
+        proxy.unwrap()["spec"]["provider"]["kubernetes"]["envoyDeployment"].clone()
+    };
+    assert_eq!(proxy(), json!({"replicas": 2}));
+    project.edit("egs.yaml", |config| config["resources"]["edge"]["with"]["proxy_image"] = json!("r.invalid/envoy:1"));
+    project.egs("images").run().assert_success().assert_stdout("r.invalid/envoy:1");
     hub.edit_status(&gateway, json!({"addresses": [{"type": "IPAddress", "value": "192.0.2.7"}]}));
     example.converge();
+    assert_eq!(proxy()["container"]["image"], "r.invalid/envoy:1");
     assert_eq!(example.output("address"), "192.0.2.7");
 
     hub.edit_status(
