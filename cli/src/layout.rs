@@ -108,7 +108,8 @@ impl Layout {
     /// For a config that is the same stack as `other`, in the same folder.
     pub fn share_sandbox_of(&self, other: &Layout) -> Result<(), Diagnostic> {
         let alias = self.sandbox_alias();
-        fs::write(&alias, other.sandbox_id()).map_err(cannot_use(&alias))
+        let made = alias.parent().map_or(Ok(()), fs::create_dir_all);
+        made.and_then(|()| fs::write(&alias, other.sandbox_id())).map_err(cannot_use(&alias))
     }
 
     fn sandbox_alias(&self) -> PathBuf {

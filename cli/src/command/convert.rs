@@ -41,7 +41,8 @@ pub async fn run(layout: &Layout, force: bool, ui: &Ui) -> Outcome {
     let files =
         ignore.into_iter().chain(secrets).map(|(path, text)| NewFile { path: path.into(), text, is_private: true });
     new_files::write(new, &config, files.collect(), force, ui)?;
-    if old.sandbox_states().exists() && Sandbox::of(new).running().await.is_none() {
+    let has_sandbox = old.sandbox_states().exists() || Sandbox::of(old).running().await.is_some();
+    if has_sandbox && Sandbox::of(new).running().await.is_none() {
         new.share_sandbox_of(old)?;
     }
 

@@ -90,21 +90,19 @@ fn the_sample_installs_from_a_mirror_with_its_other_files_and_converts_to_an_emp
     let containers =
         pods.iter().flat_map(|pod| ["containers", "initContainers"].map(|key| pod["spec"][key].as_array())).flatten();
     containers.flatten().for_each(|it| assert!(copies.contains(it["image"].as_str().unwrap()), "{}", it["image"]));
-    for release in hub.release_list() {
+    let stored = |release: &serde_json::Value| {
         let get = |part| format!("get {part} {} --namespace {}", release["name"], release["namespace"]);
-        let text = ["manifest", "hooks"]
-            .map(|part| project.cluster("hub").helm(&get(part)).run().assert_success().stdout)
-            .concat();
-        let is_stray = |line: &&str| {
-            ["harbor.", "nvcr.io/", "quay.io/", "registry.k8s.io/"].iter().any(|host| line.contains(host))
-        };
-        let strays = Vec::from_iter(
-            text.lines()
-                .filter(is_stray)
-                .filter(|line| !line.trim_start().starts_with('#') && !line.contains("-registry: ")),
-        );
-        assert_eq!(strays, [""; 0], "in {}", release["name"]);
-    }
+        ["manifest", "hooks"].map(|part| project.cluster("hub").helm(&get(part)).run().assert_success().stdout).concat()
+    };
+    let text = String::from_iter(hub.release_list().iter().map(stored));
+    let hosts = ["harbor.", "nvcr.io/", "quay.io/", "registry.k8s.io/"];
+    // A record of the setting; a Python class, before which the chart puts its registry; what the idle Kata manager would fetch.
+    let never_pulled = ["-registry: ", "{{.Labels.modelClass}}", "/kata-gpu-artifacts:"];
+    let strays = text.lines().filter(|line| {
+        let has_any = |parts: &[&str]| parts.iter().any(|part| line.contains(part));
+        has_any(&hosts) && !has_any(&never_pulled) && !line.trim_start().starts_with('#')
+    });
+    let strays = Vec::from_iter(strays);
     assert_eq!(
         hub.get("v1", "Namespace", None, "kubeslice-avesha").unwrap()["metadata"]["labels"]["application"],
         "egs"
@@ -125,4 +123,5 @@ fn the_sample_installs_from_a_mirror_with_its_other_files_and_converts_to_an_emp
     project.write("prices.yaml", &json!({"version": 1, "name": "prices", "clusters": {"hub": {}}, "resources": {"prices": {"type": "pricing", "with": {"file": prices}}}}).to_string());
     project.egs("validate -f prices.yaml").run().assert_success();
     destroy(&project, &["hub"]);
+    assert_eq!(strays, [""; 0]);
 }
