@@ -48,6 +48,11 @@ pub trait Site: Send + Sync {
 
     async fn release(&self) -> Result<(), Diagnostic>;
 
+    /// Planning begins, or goes on, and is likely to ask about these. Until it ends, one reading may serve many.
+    fn begin_planning(&self, _expected: &[Expected<'_>]) {}
+
+    fn end_planning(&self) {}
+
     /// Compares a resource with its record and with what exists. Changes nothing.
     async fn plan(&self, request: &Request) -> Result<Proposal, Failure>;
 
@@ -61,6 +66,13 @@ pub trait Site: Send + Sync {
         accept: &Accept<'_>,
         progress: Option<&dyn Progress>,
     ) -> Result<Reading, Failure>;
+}
+
+/// A resource that is yet to be planned, with the inputs that the config alone gives.
+#[non_exhaustive]
+pub struct Expected<'a> {
+    pub draft: Draft,
+    pub prior: Option<&'a egs_state::Resource>,
 }
 
 /// Says why outputs will not do yet.
@@ -209,6 +221,16 @@ pub trait Operation: Send + Sync {
         false
     }
 
+    /// A guess, as [`Intent::cost`] is.
+    fn prelude_cost(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    /// The facts whose providers go before the prelude. Those of [`Facts::requires`] go only before the rest.
+    fn prelude_requires(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Work that needs none of the unknown inputs, and so runs ahead of the rest. A removal's runs before whatever
     /// depends on the resource is removed.
     async fn prelude(&self, _step: &Step<'_>) -> Result<(), Failure> {
@@ -225,6 +247,8 @@ pub struct Step<'a> {
     pub progress: &'a dyn Progress,
     /// A much longer chain of steps is under way, so this one should leave the processor to that.
     pub has_slack: bool,
+    /// A guess at how long this step and the longest chain after it take.
+    pub remaining_path: Duration,
 }
 
 pub struct Applied {

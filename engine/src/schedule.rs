@@ -69,6 +69,13 @@ impl<E> Dag<E> {
     }
 }
 
+/// How much hangs on a node.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Standing {
+    pub has_slack: bool,
+    pub remaining_path: Duration,
+}
+
 /// Which nodes may start. Those that cost something share a limit, and go longest remaining path first.
 pub(crate) struct Schedule<'a, E> {
     dag: &'a Dag<E>,
@@ -127,8 +134,12 @@ impl<'a, E> Schedule<'a, E> {
         Some(node)
     }
 
+    pub fn standing(&self, node: usize) -> Standing {
+        Standing { has_slack: self.has_slack(node), remaining_path: self.remaining_path[node] }
+    }
+
     /// Whether the path from `node` is less than half as long as that from another that is running.
-    pub fn has_slack(&self, node: usize) -> bool {
+    fn has_slack(&self, node: usize) -> bool {
         self.running.last().is_some_and(|(longest, _)| self.remaining_path[node] * 2 < *longest)
     }
 

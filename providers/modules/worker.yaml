@@ -18,6 +18,7 @@ inputs:
   ignore: {type: list, default: null, description: Fields and objects that are left to others}
   dry_run: {type: string, default: fail, description: "With `warn`, what a dry run refuses is tried anyway"}
   restart_on_change: {type: bool, default: true, description: A changed Secret restarts the pods that read it}
+  early_hooks: {type: bool, default: true, description: "A first install's hooks do not wait for the hub"}
   registration: {type: map, description: A registration's outputs}
   ui: {type: map, default: null, description: "The UI's outputs, or {url: URL}, for the agent"}
   endpoint: {type: string, default: "${{ cluster.endpoint }}", description: This API server as the hub reaches it}
@@ -70,16 +71,12 @@ resources:
     type: namespace
     for_each: ${{ inputs.hook_namespaces }}
     name: ${{ each.key }}
-  # The operator uses this kind, though the chart renders none. Asking for it puts whatever brings its CRD first.
-  envoy-proxies:
-    type: lookup
-    api_version: gateway.envoyproxy.io/v1alpha1
-    kind: EnvoyProxy
-    namespace: ${{ inputs.namespace }}
-    optional: true
   release:
     type: chart
-    needs: [gateway-nodes, namespace, hook-namespace, envoy-proxies]
+    needs: [gateway-nodes, namespace, hook-namespace]
+    # The operator uses this kind, though the chart renders none.
+    uses_kinds: [gateway.envoyproxy.io/v1alpha1/EnvoyProxy]
+    early_hooks: ${{ inputs.early_hooks }}
     # Only a running worker lifts its finalizer from its Cluster object.
     remove_after: ${{ inputs.registration.objects }}
     chart: ${{ inputs.chart }}

@@ -1,6 +1,8 @@
 //! What all clusters of a run share: Helm, the pins, and whatever was fetched, so that apply uses the very bytes
 //! that were planned.
 
+use std::path::PathBuf;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 
 use egs_engine::{Diagnostic, Source, Storage};
@@ -19,6 +21,9 @@ pub(crate) struct Host {
     pub lock: Lock,
     /// Local unless it is set.
     pub storage: OnceLock<Storage>,
+    pub clusters_reached: AtomicUsize,
+    /// Local charts, by path.
+    pub opened: Once<PathBuf, Arc<Package>>,
     pub pulled: Once<Subject, Arc<Package>>,
     pub downloaded: Once<Subject, Arc<Source>>,
     /// What secrets' commands gave, by program and arguments.
@@ -32,6 +37,8 @@ impl Host {
             settings,
             helm: OnceCell::new(),
             storage: OnceLock::new(),
+            clusters_reached: AtomicUsize::new(0),
+            opened: Once::default(),
             pulled: Once::default(),
             downloaded: Once::default(),
             printed: Once::default(),

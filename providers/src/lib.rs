@@ -6,6 +6,7 @@ mod claim;
 mod cluster;
 mod diagnosis;
 mod diff;
+mod foresight;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod helm;

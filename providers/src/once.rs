@@ -1,6 +1,7 @@
 //! Fetches each thing once per run, however many ask for it at the same time.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::OnceCell;
@@ -17,5 +18,15 @@ impl<K: Ord, T: Clone> Once<K, T> {
     pub async fn get<E>(&self, key: K, fetch: impl Future<Output = Result<T, E>>) -> Result<T, E> {
         let cell = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
         cell.get_or_try_init(|| fetch).await.cloned()
+    }
+
+    /// Unlike [`Once::get`], it remembers a failure too, if `T` holds one.
+    pub async fn keep(&self, key: K, fetch: impl Future<Output = T>) -> T {
+        let Ok(kept) = self.get(key, async { Ok::<_, Infallible>(fetch.await) }).await;
+        kept
+    }
+
+    pub fn forget(&self, key: &K) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(key);
     }
 }

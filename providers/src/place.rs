@@ -1,29 +1,50 @@
 //! One stack on one cluster, or on this machine.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::Diagnostic;
 use egs_engine::provider::{
-    Accept, Applied, Claim, Failure, Leaving, Operation, Progress, Proposal, Reading, Removal, Request, Site, Step,
+    Accept, Applied, Claim, Expected, Failure, Leaving, Operation, Progress, Proposal, Reading, Removal, Request, Site,
+    Step,
 };
 
 use crate::claim;
 use crate::cluster::{Allowance, Api};
+use crate::foresight::Foresight;
 use crate::host::Host;
 use crate::types;
+
+/// On all clusters together, to stay within a usual limit of 1,024 open files.
+const MOST_READS_AT_ONCE: usize = 256;
 
 #[derive(Clone)]
 pub(crate) struct Place {
     pub host: Arc<Host>,
     pub stack: String,
     pub cluster: Option<Arc<Api>>,
+    /// How long its first answers took.
+    pub distance: Duration,
+    pub ran_ahead: types::RanAhead,
 }
 
 impl Place {
-    pub fn new(host: &Arc<Host>, stack: &str, cluster: Option<Api>) -> Place {
-        Place { host: host.clone(), stack: stack.to_owned(), cluster: cluster.map(Arc::new) }
+    pub fn new(host: &Arc<Host>, stack: &str, cluster: Option<Arc<Api>>) -> Place {
+        Place {
+            host: host.clone(),
+            stack: stack.to_owned(),
+            cluster,
+            distance: Duration::ZERO,
+            ran_ahead: Default::default(),
+        }
+    }
+
+    /// Each takes a connection, whose handshake pays only if the server is far.
+    fn reads_at_once(&self) -> usize {
+        let share = MOST_READS_AT_ONCE / self.host.clusters_reached.load(Ordering::Relaxed).max(1);
+        usize::try_from(self.distance.as_millis() / 4).unwrap_or(share).min(share.min(64)).max(4)
     }
 
     pub fn is_in_sandbox(&self) -> bool {
@@ -46,6 +67,18 @@ impl Site for Place {
 
     async fn release(&self) -> Result<(), Diagnostic> {
         claim::remove(self.api()?, &self.stack).await
+    }
+
+    fn begin_planning(&self, expected: &[Expected<'_>]) {
+        let (Some(api), mut foresight) = (&self.cluster, Foresight::default()) else { return };
+        for resource in expected {
+            types::named(resource.draft.type_name).into_iter().for_each(|it| it.foresee(resource, &mut foresight));
+        }
+        foresight.read_ahead(api, self.reads_at_once());
+    }
+
+    fn end_planning(&self) {
+        self.cluster.iter().for_each(|api| api.end_planning());
     }
 
     async fn plan(&self, request: &Request) -> Result<Proposal, Failure> {
@@ -73,7 +106,7 @@ impl Site for Place {
         let reader = types::reader(request.draft.type_name).ok_or_else(|| Diagnostic::error("it cannot be read"))?;
         let reading = reader.read(self, request, accept, progress);
         match progress {
-            Some(progress) => Allowance::grant(request.timeout, progress, reading).await,
+            Some(progress) => Allowance::grant(request.timeout, Duration::ZERO, progress, reading).await,
             None => reading.await,
         }
     }
@@ -88,11 +121,19 @@ impl Operation for Persistent {
         self.0.has_prelude()
     }
 
+    fn prelude_cost(&self) -> Duration {
+        self.0.prelude_cost()
+    }
+
+    fn prelude_requires(&self) -> Vec<String> {
+        self.0.prelude_requires()
+    }
+
     async fn prelude(&self, step: &Step<'_>) -> Result<(), Failure> {
-        Allowance::grant(self.1, step.progress, self.0.prelude(step)).await
+        Allowance::grant(self.1, step.remaining_path, step.progress, self.0.prelude(step)).await
     }
 
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        Allowance::grant(self.1, step.progress, self.0.run(step)).await
+        Allowance::grant(self.1, step.remaining_path, step.progress, self.0.run(step)).await
     }
 }

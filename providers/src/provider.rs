@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use egs_engine::provider::{Connection, Description, Draft, Facts, Failure};
@@ -152,7 +153,9 @@ impl Provider for Kubernetes {
                 site,
             });
         };
-        let api = Api::connect(Access::resolve(cluster, &self.0.settings)?, stack).await?;
+        let api = Arc::new(Api::connect(Access::resolve(cluster, &self.0.settings)?, stack).await?);
+        let began = Instant::now();
+        api.survey_kinds();
         let (server, context) = (api.access().server(), api.access().context.clone());
         let salt = async { Ok(uid_of(&api, "default").await.ok()) };
         let first_calls =
@@ -160,7 +163,9 @@ impl Provider for Kubernetes {
         let (id, claim, salt) = first_answer(&api, first_calls).await?;
 
         let claim = claim.map(|(_, claim)| claim);
-        Ok(Connection { id, server, context, claim, salt, site: Arc::new(Place::new(&self.0, stack, Some(api))) })
+        self.0.clusters_reached.fetch_add(1, Ordering::Relaxed);
+        let site = Arc::new(Place { distance: began.elapsed(), ..Place::new(&self.0, stack, Some(api)) });
+        Ok(Connection { id, server, context, claim, salt, site })
     }
 }
 

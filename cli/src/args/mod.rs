@@ -234,6 +234,9 @@ pub struct ExecutionArgs {
     /// How many steps may work at once
     #[arg(long, value_name = "N", default_value = "10")]
     pub parallelism: NonZeroUsize,
+    /// Draw when each step ran, and mark the critical path
+    #[arg(long)]
+    pub timings: bool,
     /// With json, write events, one on each line
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,

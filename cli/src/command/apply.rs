@@ -15,7 +15,7 @@ use crate::locks::Locks;
 use crate::progress::Steps;
 use crate::render::event::Line;
 use crate::render::summary::Summary;
-use crate::render::{outputs, plan_json, plan_text};
+use crate::render::{outputs, plan_json, plan_text, timings};
 use crate::review::Review;
 use crate::saved_plan::SavedPlan;
 use crate::stack::{Scope, Stack};
@@ -103,10 +103,12 @@ impl Run<'_> {
         let Run { stack, args, options, ui, .. } = self;
         let command = if options.destroy { "destroy" } else { "apply" };
         let writer = stack.lock(stack.config.storage(), command, &args.locking, self.locks).await?;
+        let began_planning = Instant::now();
         let plan = match self.saved {
             Some(saved) => saved.plan_again(stack, options).await?,
             None => stack.plan(options).await?,
         };
+        let planning = began_planning.elapsed();
         let changes = self.show(&plan)?.changes;
         // An empty plan needs no approval, and is still applied: that stores outputs and `protect`.
         if !changes.is_empty() {
@@ -120,6 +122,11 @@ impl Run<'_> {
         let steps = Arc::new(Steps::new((*ui).clone()));
         let report = steps.show_while(&stop, egs_engine::apply(plan, writer, &how, steps.clone())).await;
 
+        if args.timings {
+            let measured = steps.timings(planning);
+            ui.emit(&Line::timings(&measured));
+            ui.print_for_people(&(timings::render(&measured) + "\n"))?;
+        }
         ui.report(&report.errors);
         let (destroy, stopped) = (options.destroy, stop.load(Ordering::Relaxed));
         let summary = Summary { changes: &changes, report: &report, destroy, stopped, took: began.elapsed() };

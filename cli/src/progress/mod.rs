@@ -3,6 +3,8 @@
 mod board;
 mod downloads;
 mod steps;
+mod timeline;
 
 pub use downloads::Downloads;
 pub use steps::Steps;
+pub use timeline::{Span, Timings};

@@ -9,6 +9,7 @@ use egs_engine::{Diagnostic, Event, Observer};
 use indicatif::ProgressBar;
 
 use super::board::{Board, Phase};
+use super::timeline::{Timeline, Timings};
 use crate::render::event::Line;
 use crate::render::words::duration;
 use crate::ui::{FRAME, MutedControls, Ui};
@@ -22,13 +23,23 @@ pub struct Steps {
     ui: Ui,
     began: Instant,
     board: Mutex<Board>,
+    timeline: Mutex<Timeline>,
     /// There from when it is known that there are steps. Its message is the board.
     bar: OnceLock<ProgressBar>,
 }
 
 impl Steps {
     pub fn new(ui: Ui) -> Steps {
-        Steps { ui, began: Instant::now(), board: Mutex::default(), bar: OnceLock::new() }
+        Steps { ui, began: Instant::now(), board: Mutex::default(), timeline: Mutex::default(), bar: OnceLock::new() }
+    }
+
+    /// For when the apply has ended.
+    pub fn timings(&self, planning: Duration) -> Timings {
+        std::mem::take(&mut *self.timeline()).timings(planning)
+    }
+
+    fn timeline(&self) -> MutexGuard<'_, Timeline> {
+        self.timeline.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Keeps the display fresh until `work` ends. `stop` is the flag that keeps it from starting more.
@@ -85,6 +96,7 @@ impl Steps {
 
 impl Observer for Steps {
     fn event(&self, event: Event<'_>) {
+        self.timeline().note(&event, self.began.elapsed());
         let mut board = self.board();
         Line::progress(&event).inspect(|line| self.ui.emit(line));
         match event {

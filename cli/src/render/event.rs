@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use egs_engine::{Diagnostic, Event, Span, Task, Work};
+use egs_engine::{Diagnostic, Event, Span, Task};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::outputs::{self, OutputJson};
 use super::plan_json::PlanJson;
 use super::summary::Summary;
+use super::words;
+use crate::progress::Timings;
 
 /// One line. A later egs may add kinds and keys.
 #[derive(Serialize, JsonSchema)]
@@ -51,6 +53,12 @@ pub enum Line<'a> {
         outputs: BTreeMap<&'a str, OutputJson<'a>>,
         seconds: f64,
     },
+    /// With `--timings`: the steps that ran, in the order of their starts.
+    Timings {
+        planning_seconds: f64,
+        critical_path_seconds: f64,
+        steps: Vec<Timed<'a>>,
+    },
     /// Always the last.
     End {
         exit_code: u8,
@@ -71,6 +79,16 @@ pub struct Scheduled<'a> {
     #[serde(flatten)]
     step: Step<'a>,
     waits_for: &'a [usize],
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Timed<'a> {
+    #[serde(flatten)]
+    step: Step<'a>,
+    /// Seconds from the start of the apply.
+    start: f64,
+    seconds: f64,
+    critical: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -101,6 +119,20 @@ impl<'a> Line<'a> {
         if diagnostic.is_error() { Line::Error(message) } else { Line::Warning(message) }
     }
 
+    pub fn timings(timings: &'a Timings) -> Line<'a> {
+        let steps = timings.spans.iter().map(|span| Timed {
+            step: step(&span.task),
+            start: span.start.as_secs_f64(),
+            seconds: span.end.saturating_sub(span.start).as_secs_f64(),
+            critical: span.is_critical,
+        });
+        Line::Timings {
+            planning_seconds: timings.planning.as_secs_f64(),
+            critical_path_seconds: timings.critical_path.as_secs_f64(),
+            steps: steps.collect(),
+        }
+    }
+
     pub fn summary(summary: &'a Summary<'_>) -> Line<'a> {
         let [done, failed, held] = summary.fates().map(|all| all.into_iter().map(|it| it.as_str()).collect());
         let (succeeded, outputs) = (summary.report.succeeded(), outputs::described(&summary.report.outputs));
@@ -109,10 +141,6 @@ impl<'a> Line<'a> {
 }
 
 fn step(task: &Task) -> Step<'_> {
-    let action = match task.work {
-        Work::Prepare => "prepare",
-        Work::Read => "read",
-        Work::Change(action) => action.as_str(),
-    };
+    let action = words::work(task.work);
     Step { id: task.id, address: task.address.as_str(), cluster: task.cluster.as_deref(), action }
 }

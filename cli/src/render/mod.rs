@@ -14,6 +14,7 @@ pub mod plan_json;
 pub mod plan_text;
 pub mod record;
 pub mod summary;
+pub mod timings;
 mod verdict;
 pub mod words;
 

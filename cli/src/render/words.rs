@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use console::Style;
-use egs_engine::Action;
 use egs_engine::provider::EffectKind;
+use egs_engine::{Action, Work};
 
 pub const EFFECT_HEADINGS: [(EffectKind, &str); 5] = [
     (EffectKind::Access, "Access that widens"),
@@ -34,6 +34,14 @@ pub fn look(action: Action) -> Look {
         Action::Forget => ('.', Style::new().cyan(), "forgetting", "forgotten"),
     };
     Look { sign, style, doing, done }
+}
+
+pub fn work(work: Work) -> &'static str {
+    match work {
+        Work::Prepare => "prepare",
+        Work::Read => "read",
+        Work::Change(action) => action.as_str(),
+    }
 }
 
 /// How often each item occurs, in the items' order.

@@ -20,6 +20,7 @@ mod saved_plan;
 mod schemas;
 mod secret_command;
 mod shared_state;
+mod speed;
 mod support;
 mod survival;
 mod toolbox;

@@ -21,6 +21,7 @@ macro_rules! on_each_helm {
 pub(crate) use on_each_helm;
 
 mod approvals;
+mod capabilities;
 mod clashes;
 mod crds;
 mod diffs;

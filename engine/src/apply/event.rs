@@ -34,6 +34,8 @@ pub enum Event<'a> {
     Started(&'a Task),
     Doing(&'a Task, &'a str),
     Warned(&'a Task, &'a str),
+    /// It goes on, and the lookups that need only its first part may start.
+    Midway(&'a Task),
     Done(&'a Task, Duration),
     Failed(&'a Task, Duration),
 }

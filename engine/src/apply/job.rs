@@ -1,8 +1,7 @@
 //! One job of an apply: journal the intent, do the work, journal the result.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use egs_state::Status;
 use tokio::sync::Mutex;
@@ -15,6 +14,7 @@ use super::order::{Job, Order};
 use super::record::{Recording, keep_ties};
 use crate::plan::{Decision, Fate, Plan};
 use crate::provider::{Facts, Failure, Intent, ObjectChange, Progress, Proposal, Reading, Request, Step};
+use crate::schedule::Standing;
 use crate::{Action, Diagnostic, Value, redact};
 
 pub(super) struct Run {
@@ -24,7 +24,7 @@ pub(super) struct Run {
     pub observer: Arc<dyn Observer>,
     pub links: Vec<Links>,
     /// For each job, set as it starts.
-    pub slack: Vec<AtomicBool>,
+    pub standings: Vec<OnceLock<Standing>>,
     /// Takes each job that is midway.
     pub midway: UnboundedSender<usize>,
     /// Where each doomed record stands after the moves.
@@ -47,7 +47,8 @@ impl Reporter<'_> {
     }
 
     fn step<'a>(&'a self, objects: &'a [ObjectChange]) -> Step<'a> {
-        Step { objects, progress: self, has_slack: self.run.slack[self.job].load(Ordering::Relaxed) }
+        let Standing { has_slack, remaining_path } = self.run.standings[self.job].get().copied().unwrap_or_default();
+        Step { objects, progress: self, has_slack, remaining_path }
     }
 }
 

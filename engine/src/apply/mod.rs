@@ -10,8 +10,8 @@ mod sequence;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use egs_state::{Output, State, Writer};
@@ -47,9 +47,18 @@ pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, 
     let priors = plan.records.iter().map(|address| plan.state.resources.get(address.as_ref()?).cloned()).collect();
     let (order, links) = (order::Order::of(&plan), links::links(&plan, &ledger.state));
     let (midway, midway_jobs) = mpsc::unbounded_channel();
-    let slack = order.jobs.iter().map(|_| AtomicBool::new(false)).collect();
-    let run =
-        Arc::new(Run { plan, slack, midway, order, ledger: Mutex::new(ledger), observer, links, doomed_at, priors });
+    let standings = order.jobs.iter().map(|_| OnceLock::new()).collect();
+    let run = Arc::new(Run {
+        plan,
+        standings,
+        midway,
+        order,
+        ledger: Mutex::new(ledger),
+        observer,
+        links,
+        doomed_at,
+        priors,
+    });
     run_jobs(&run, midway_jobs, options, &mut report).await;
 
     let mut ledger = run.ledger.lock().await;
@@ -91,7 +100,7 @@ async fn run_jobs(
                 continue;
             }
             run.task(job).into_iter().for_each(|task| run.observer.event(Event::Started(task)));
-            run.slack[job].store(schedule.has_slack(job), Ordering::Relaxed);
+            run.standings[job].get_or_init(|| schedule.standing(job));
             let (run, started) = (run.clone(), Instant::now());
             running.spawn(async move {
                 let result = AssertUnwindSafe(run.job(job)).catch_unwind().await;
@@ -102,6 +111,7 @@ async fn run_jobs(
         let joined = tokio::select! {
             biased;
             Some(job) = midway_jobs.recv() => {
+                run.task(job).into_iter().for_each(|task| run.observer.event(Event::Midway(task)));
                 run.order.midway_readers.get(&job).into_iter().flatten().for_each(|reader| schedule.release(job, *reader));
                 continue;
             }

@@ -59,6 +59,7 @@ impl Order {
         for (first, then, early) in &plan.inferred {
             dag.order(if *early { opening[*first] } else { *first }, *then, ());
         }
+        prelude_edges(plan, &opening, &mut dag);
         courtesy_edges(plan, &opening, &mut dag);
         vacating_edges(plan, &vacating, &mut dag);
         let mut order = Order {
@@ -85,7 +86,10 @@ impl Order {
                 Some((resource.address.clone(), resource.meta.cluster.clone(), work, cost))
             };
             let task = match self.jobs[job] {
-                Job::Prelude(node) => of_node(node, Work::Prepare, BRIEF),
+                Job::Prelude(node) => {
+                    let cost = plan.nodes[node].intent().map(|intent| intent.operation.prelude_cost());
+                    of_node(node, Work::Prepare, cost.unwrap_or_default().max(BRIEF))
+                }
                 Job::Node(node) => match (&plan.nodes[node].decision, plan.nodes[node].intent()) {
                     // Waiting takes no slot, or a read could starve what it waits for.
                     (Decision::Read(sight), _) if *sight == Sight::Deferred || !before.is_empty() => {
@@ -139,6 +143,16 @@ fn required_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
     }
     for (position, old) in plan.doomed.iter().enumerate() {
         old.replaced_by.into_iter().for_each(|node| _ = dag.order(plan.nodes.len() + position, opening[node], ()));
+    }
+}
+
+fn prelude_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
+    for (node, planned) in plan.nodes.iter().enumerate() {
+        for fact in planned.intent().into_iter().flat_map(|intent| intent.operation.prelude_requires()) {
+            for supply in plan.facts.providers(&plan.world.graph.places[node], &fact) {
+                dag.order(if supply.early { opening[supply.node] } else { supply.node }, opening[node], ());
+            }
+        }
     }
 }
 

@@ -13,7 +13,7 @@ mod sites;
 mod walk;
 mod world;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use egs_state::State;
@@ -30,7 +30,7 @@ use self::fallout::Fallout;
 use self::probes::Probes;
 use self::sites::ClusterName;
 use crate::graph::{Edge, FactIndex, Graph};
-use crate::provider::{ObjectChange, RemovalOptions};
+use crate::provider::{Expected, ObjectChange, RemovalOptions};
 use crate::{Address, Config, Diagnostic, Provider, Value};
 
 #[derive(Clone, Default)]
@@ -132,6 +132,7 @@ pub async fn plan(
 
     let mut candidates = matching::candidates(&graph, &state);
     replace::mark(&graph, &active, &mut candidates, options);
+    announce(&graph, &sites, &active, &candidates, &state);
     let mut world = World::new(graph, sites, &active, &outputs, config, provider).await?;
     world.remember(&state);
     let (mut nodes, mut probes) = (Vec::new(), Probes::default());
@@ -156,6 +157,7 @@ pub async fn plan(
         let mut warnings = Vec::new();
         let orphans = removal::orphans(&state, &claims, &index, options, &mut warnings);
         world.sites.connect(clusters_to_leave(&state, &orphans, options), provider).await?;
+        world.sites.reached().for_each(|(_, reached)| reached.site.begin_planning(&[]));
         let doomed = removal::plan(&orphans, &state, &claims, &world, &index, options).await?;
         let fallout = Fallout {
             state: &state,
@@ -171,6 +173,7 @@ pub async fn plan(
         }
         renewals.into_iter().for_each(|node| candidates[node].renew(Reason::Dependency));
     };
+    world.sites.reached().for_each(|(_, reached)| reached.site.end_planning());
     let mut errors = replace::unmet(&world.graph, &nodes, &candidates, &doomed, options);
     errors.extend(objections::shared_objects(&world.graph, &nodes));
     errors.extend(objections::unreleased(&world.graph, &nodes));
@@ -214,6 +217,20 @@ pub async fn plan(
     let (errors, warnings): (Vec<_>, _) = provider.review(&plan.views()).into_iter().partition(Diagnostic::is_error);
     plan.warnings.extend(warnings);
     if errors.is_empty() { Ok(plan) } else { Err(errors) }
+}
+
+/// Tells each site what is coming. A resource that `when` may switch off, and that has no record, may never be read.
+fn announce(graph: &Graph, sites: &Sites, active: &[bool], candidates: &[matching::Candidate], state: &State) {
+    let mut by_cluster: HashMap<&ClusterName, Vec<Expected>> = HashMap::new();
+    for (node, resource) in graph.nodes.iter().enumerate().filter(|(node, _)| active[*node]) {
+        let prior = candidates[node].same.as_ref().and_then(|address| state.resources.get(address));
+        let is_likely = prior.is_some() || resource.meta.when.is_empty();
+        let expected = is_likely.then(|| Expected { draft: resource.draft(resource.preview.clone()), prior });
+        by_cluster.entry(&resource.meta.cluster).or_default().extend(expected);
+    }
+    for (cluster, expected) in by_cluster {
+        sites.get(cluster).into_iter().for_each(|reached| reached.site.begin_planning(&expected));
+    }
 }
 
 fn read_only_warning(changes: &[Change]) -> Option<Diagnostic> {

@@ -1,17 +1,25 @@
-//! Which kinds a cluster serves. Each group is asked on its own, so a broken one harms only those who use it.
+//! Which kinds a cluster serves. One overview tells most. A group that it lacks is asked on its own, so a broken one
+//! harms only those who use it.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
+use futures::stream::{self, StreamExt, TryStreamExt};
 use http::Method;
 use serde_json::{Value as Json, json};
 use tokio::time::Instant;
 
-use super::{Api, ApiError, JSON, Query, absent_as_none, group_segments, parse, url};
+use super::{Api, ApiError, CALLS_AT_ONCE, JSON, Query, absent_as_none, group_segments, parse, url};
 use crate::object::each;
 
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
+pub(super) const AGGREGATED: &str =
+    "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
+/// Beyond this, asking each group is quicker.
+const OVERVIEW_TIMEOUT: Duration = Duration::from_secs(3);
+/// The first calls are for these, which every cluster has. Each has its plural, and whether it is namespaced.
+const CERTAIN: [(&str, &str, bool); 2] = [("Namespace", "namespaces", false), ("Secret", "secrets", true)];
 
 #[derive(Clone)]
 pub(crate) struct Served {
@@ -26,7 +34,22 @@ struct Group {
 }
 
 #[derive(Default)]
-pub(super) struct Groups(Mutex<HashMap<String, Arc<tokio::sync::Mutex<Group>>>>);
+pub(super) struct Groups {
+    by_version: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Group>>>>,
+    /// Held while the overview is on its way.
+    surveying: Arc<tokio::sync::RwLock<()>>,
+}
+
+impl Groups {
+    fn of(&self, api_version: &str) -> Arc<tokio::sync::Mutex<Group>> {
+        self.by_version
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(api_version.to_owned())
+            .or_default()
+            .clone()
+    }
+}
 
 /// A kind whose objects can be listed and deleted, in the version that the server prefers.
 #[derive(Clone)]
@@ -55,18 +78,31 @@ pub(crate) struct Capabilities {
 }
 
 impl Api {
+    /// Learns all groups at once, in the background.
+    pub fn survey_kinds(self: &Arc<Api>) {
+        let (api, Ok(surveying)) = (self.clone(), self.groups.surveying.clone().try_write_owned()) else { return };
+        tokio::spawn(async move {
+            let overview = async { tokio::try_join!(api.resources("v1"), api.overview()) };
+            let Ok(Ok((core, groups))) = tokio::time::timeout(OVERVIEW_TIMEOUT, overview).await else { return };
+            for (api_version, resources) in listed(&groups).chain([("v1".to_owned(), core)]) {
+                api.groups.of(&api_version).lock().await.kinds = resources.iter().filter_map(served).collect();
+            }
+            drop(surveying);
+        });
+    }
+
+    async fn overview(&self) -> Result<Json, ApiError> {
+        parse(&self.call(Method::GET, "/apis", AGGREGATED, None).await?)
+    }
+
     /// A miss is always checked with the server, since a CRD may have arrived.
     pub fn kind<'a>(&'a self, api_version: &'a str, kind: &'a str) -> BoxFuture<'a, Result<Option<Served>, ApiError>> {
         Box::pin(async move {
-            let wanted_at = Instant::now();
-            let group = self
-                .groups
-                .0
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .entry(api_version.to_owned())
-                .or_default()
-                .clone();
+            if let Some((_, plural, namespaced)) = CERTAIN.iter().find(|(it, ..)| api_version == "v1" && *it == kind) {
+                return Ok(Some(Served { plural: (*plural).to_owned(), namespaced: *namespaced }));
+            }
+            drop(self.groups.surveying.read().await);
+            let (wanted_at, group) = (Instant::now(), self.groups.of(api_version));
             let mut group = group.lock().await;
             if !group.kinds.contains_key(kind) && group.asked.is_none_or(|asked| asked < wanted_at) {
                 let asked = Some(Instant::now());
@@ -108,30 +144,23 @@ impl Api {
         Ok(each(&body.as_deref().map(parse).transpose()?.unwrap_or_default()["resources"]).cloned().collect())
     }
 
+    /// Before Kubernetes 1.30 the overview names no kinds. A group whose own server is down has none.
+    async fn ask_each_group(&self, overview: &Json) -> Result<Vec<(String, Vec<Json>)>, ApiError> {
+        let ask = async |name: &str| match self.resources(name).await {
+            Err(ApiError::Refused { code: 503, .. }) => Ok((name.to_owned(), Vec::new())),
+            resources => Ok((name.to_owned(), resources?)),
+        };
+        let versions = each(&overview["groups"]).flat_map(|group| each(&group["versions"]));
+        let calls: Vec<_> = versions.filter_map(|it| it["groupVersion"].as_str()).map(ask).collect();
+        stream::iter(calls).buffered(CALLS_AT_ONCE).try_collect().await
+    }
+
     /// A group whose own server is down is left out: such servers, as for metrics, keep nothing in the cluster.
     pub async fn all_kinds(&self) -> Result<Vec<Kind>, ApiError> {
-        let groups = parse(&self.call(Method::GET, "/apis", AGGREGATED, None).await?)?;
+        let groups = self.overview().await?;
         let mut versions = vec![("v1".to_owned(), self.resources("v1").await?)];
-        for name in each(&groups["groups"])
-            .flat_map(|group| each(&group["versions"]))
-            .filter_map(|it| it["groupVersion"].as_str())
-        {
-            match self.resources(name).await {
-                Err(ApiError::Refused { code: 503, .. }) => {}
-                resources => versions.push((name.to_owned(), resources?)),
-            }
-        }
-        let as_listed = |resource: &Json| {
-            let (name, kind) = (&resource["resource"], &resource["responseKind"]["kind"]);
-            json!({"name": name, "kind": kind, "namespaced": resource["scope"] == "Namespaced", "verbs": resource["verbs"]})
-        };
-        for group in each(&groups["items"]) {
-            for version in each(&group["versions"]).filter(|version| version["freshness"] != "Stale") {
-                let name =
-                    [&group["metadata"]["name"], &version["version"]].map(|part| part.as_str().unwrap_or_default());
-                versions.push((name.join("/"), each(&version["resources"]).map(as_listed).collect()));
-            }
-        }
+        versions.extend(self.ask_each_group(&groups).await?);
+        versions.extend(listed(&groups));
         let (mut kinds, mut seen) = (Vec::new(), HashSet::new());
         let is_stored =
             |resource: &&Json| ["list", "delete"].iter().all(|verb| each(&resource["verbs"]).any(|it| it == verb));
@@ -148,13 +177,12 @@ impl Api {
         let (version, core, groups) =
             tokio::try_join!(read("/version", JSON), read("/api/v1", JSON), read("/apis", AGGREGATED))?;
         let text = |json: &Json| json.as_str().unwrap_or_default().to_owned();
-        // Servers before 1.30 answer with `groups`, which names no kinds.
-        let mut api_versions: Vec<String> = each(&groups["groups"])
-            .flat_map(|group| each(&group["versions"]))
-            .map(|version| text(&version["groupVersion"]))
-            .collect();
+        let mut api_versions = vec!["v1".to_owned()];
         api_versions.extend(each(&core["resources"]).filter_map(served).map(|(kind, _)| format!("v1/{kind}")));
-        api_versions.push("v1".into());
+        for (name, resources) in self.ask_each_group(&groups).await? {
+            api_versions.extend(resources.iter().filter_map(served).map(|(kind, _)| format!("{name}/{kind}")));
+            api_versions.push(name);
+        }
         for group in each(&groups["items"]) {
             for version in each(&group["versions"]) {
                 let name = format!("{}/{}", text(&group["metadata"]["name"]), text(&version["version"]));
@@ -167,6 +195,20 @@ impl Api {
         }
         Ok(Capabilities { version: text(&version["gitVersion"]), api_versions })
     }
+}
+
+/// Each API version of an overview, with its resources as its own discovery lists them.
+fn listed(overview: &Json) -> impl Iterator<Item = (String, Vec<Json>)> {
+    let as_listed = |resource: &Json| {
+        let (name, kind) = (&resource["resource"], &resource["responseKind"]["kind"]);
+        json!({"name": name, "kind": kind, "namespaced": resource["scope"] == "Namespaced", "verbs": resource["verbs"]})
+    };
+    each(&overview["items"]).flat_map(move |group| {
+        each(&group["versions"]).filter(|version| version["freshness"] != "Stale").map(move |version| {
+            let name = [&group["metadata"]["name"], &version["version"]].map(|part| part.as_str().unwrap_or_default());
+            (name.join("/"), each(&version["resources"]).map(as_listed).collect())
+        })
+    })
 }
 
 fn served(resource: &Json) -> Option<(String, Served)> {

@@ -3,7 +3,7 @@ use std::error::Error;
 use egs_engine::Diagnostic;
 use egs_engine::provider::Failure;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum ApiError {
     #[error("{message}")]
     Refused { code: u16, reason: String, message: String, fields: Vec<String> },

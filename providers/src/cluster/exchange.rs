@@ -29,6 +29,7 @@ pub(crate) struct Call {
     pub body: Bytes,
 }
 
+#[derive(Clone)]
 pub(crate) struct Answer {
     pub status: StatusCode,
     pub headers: HeaderMap,

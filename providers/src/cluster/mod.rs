@@ -7,12 +7,15 @@ mod allowance;
 mod discovery;
 mod error;
 mod exchange;
+mod queue;
 mod quotes;
 mod transport;
+mod view;
 mod watch;
 mod write;
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
 
 use egs_state::Object;
 use futures::future::BoxFuture;
@@ -30,8 +33,6 @@ pub(crate) use transport::Transport;
 pub(crate) use watch::Patience;
 pub(crate) use write::{Verb, Write};
 
-use crate::once::Once;
-
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
@@ -46,14 +47,12 @@ pub(crate) struct Api {
     pub field_manager: String,
     patch_manager: String,
     groups: discovery::Groups,
-    first_lists: Once<Query, Arc<[Json]>>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Age {
-    Fresh,
-    /// As it was when this run first asked. A list of CRDs is heavy work for the server, and most charts want it.
-    OfThisRun,
+    /// There while a plan is made.
+    view: Mutex<Option<Arc<view::View>>>,
+    /// For writing CRDs.
+    definitions: queue::Queue,
+    /// Digests of the new CRDs that have passed a dry run.
+    accepted: Mutex<HashSet<Vec<u8>>>,
 }
 
 /// Some objects of one kind.
@@ -103,7 +102,8 @@ impl Api {
         let transport = Arc::new(Transport::connect(access).await?);
         let (field_manager, patch_manager) =
             (format!("{MANAGER_PREFIX}{stack}"), format!("{PATCH_MANAGER_PREFIX}{stack}"));
-        Ok(Api { transport, field_manager, patch_manager, groups: Default::default(), first_lists: Once::default() })
+        let (groups, view, definitions, accepted) = Default::default();
+        Ok(Api { transport, field_manager, patch_manager, groups, view, definitions, accepted })
     }
 
     pub fn access(&self) -> Arc<Access> {
@@ -141,14 +141,6 @@ impl Api {
 
     pub async fn list_metadata(&self, query: &Query) -> Result<Vec<Json>, ApiError> {
         Ok(self.listing(query, &query.parameters(), METADATA_LIST).await?.items)
-    }
-
-    pub async fn list_metadata_of_age(&self, query: &Query, age: Age) -> Result<Arc<[Json]>, ApiError> {
-        let list = async { self.list_metadata(query).await.map(Arc::from) };
-        match age {
-            Age::Fresh => list.await,
-            Age::OfThisRun => self.first_lists.get(query.clone(), list).await,
-        }
     }
 
     /// Server-side apply, as the stack.
@@ -241,8 +233,14 @@ impl Api {
                 call.headers.insert(header::CONTENT_TYPE, header(content_type)?);
                 call.body = crate::object::yaml_safe_json(json).into();
             }
-            let answer = self.transport.exchange(&call).await?;
-            answer.error().map_or_else(|| Ok(String::from_utf8_lossy(&answer.body).into_owned()), Err)
+            let fetch = async {
+                let answer = self.transport.exchange(&call).await?;
+                answer.error().map_or_else(|| Ok(String::from_utf8_lossy(&answer.body).into_owned()), Err)
+            };
+            match self.view().filter(|_| call.method == Method::GET) {
+                Some(view) => view.read(path, accept, fetch).await,
+                None => fetch.await,
+            }
         })
     }
 }

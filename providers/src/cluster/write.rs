@@ -1,10 +1,13 @@
 //! Writes under any field manager, and their dry runs.
 
+use std::sync::PoisonError;
+
 use egs_state::Object;
 use http::Method;
 use serde_json::Value as Json;
+use sha2::{Digest, Sha256};
 
-use super::{Api, ApiError, JSON, METADATA, parse};
+use super::{Allowance, Api, ApiError, JSON, METADATA, parse};
 
 pub(crate) struct Write<'a> {
     pub verb: Verb,
@@ -35,12 +38,29 @@ impl Write<'_> {
 impl Api {
     /// Gives the object's metadata.
     pub async fn write(&self, object: &Object, write: &Write<'_>) -> Result<Json, ApiError> {
+        // A large CRD is heavy work for the server, and all the charts of a first install bring theirs at once.
+        let _turn = match crate::object::is_definition(object) {
+            true => Some(self.definitions.turn(Allowance::current().urgency).await),
+            false => None,
+        };
         self.send(object, write, None, METADATA).await
     }
 
     /// A dry run. It gives the object as it would be stored: all of it if `whole`, or else its metadata.
     pub async fn rehearse(&self, object: &Object, write: &Write<'_>, whole: bool) -> Result<Json, ApiError> {
         self.send(object, write, Some(("dryRun", "All".into())), if whole { JSON } else { METADATA }).await
+    }
+
+    /// For an object that does not exist. A CRD is heavy work for the server and rests on nothing that a step brings,
+    /// so one that has passed is not tried again when its resource is planned a second time.
+    pub async fn rehearse_creation(&self, object: &Object, write: &Write<'_>) -> Result<(), ApiError> {
+        let digest = crate::object::is_definition(object).then(|| Sha256::digest(write.body.to_string()).to_vec());
+        let accepted = || self.accepted.lock().unwrap_or_else(PoisonError::into_inner);
+        if !digest.as_ref().is_some_and(|digest| accepted().contains(digest)) {
+            self.rehearse(object, write, false).await?;
+            accepted().extend(digest);
+        }
+        Ok(())
     }
 
     async fn send(

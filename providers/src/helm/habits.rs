@@ -17,6 +17,13 @@ const RANDOM: [&str; 10] = [
 const RANDOM_FAMILIES: [&str; 3] = ["rand", "genSelfSigned", "genSigned"];
 
 const ASKING: &str = "APIVersions.Has";
+/// The uses of `.Capabilities` that can be answered without Helm's own look at the cluster.
+const PLAIN_QUESTIONS: [&str; 4] = [
+    "Capabilities.APIVersions.Has \"",
+    "Capabilities.KubeVersion.Version",
+    "Capabilities.KubeVersion.GitVersion",
+    "Capabilities.HelmVersion",
+];
 
 #[derive(Clone, Default)]
 pub(crate) struct Habits {
@@ -27,13 +34,20 @@ pub(crate) struct Habits {
     pub looks_up: bool,
     pub looks_up_secrets: bool,
     pub reads_its_revision: bool,
+    pub reads_the_version: bool,
     /// What it asks of `.Capabilities.APIVersions`, where that is written out.
     pub apis: BTreeSet<String>,
+    /// It uses `.Capabilities` in some other way too.
+    pub asks_obliquely: bool,
 }
 
 impl Habits {
     /// Values count too, since a chart may pass them through `tpl`.
     pub fn note(&mut self, text: &str) {
+        // Much quicker than splitting, and most of a large chart is CRDs.
+        if !text.contains("{{") {
+            return;
+        }
         let mut pieces = text.split("{{");
         let mut before = pieces.next().unwrap_or_default();
         for piece in pieces {
@@ -61,6 +75,9 @@ impl Habits {
             let may_be_secret = |kind: Option<&str>| kind.is_none_or(|kind| !kind.starts_with('"'));
             self.looks_up_secrets |= action.contains("Secret") || kinds.into_iter().any(may_be_secret);
         }
+        let is_plain = |at: usize| PLAIN_QUESTIONS.iter().any(|question| action[at..].starts_with(question));
+        self.asks_obliquely |= action.match_indices("Capabilities").any(|(at, _)| !is_plain(at));
+        self.reads_the_version |= action.contains("KubeVersion");
         self.reads_its_revision |= action.contains("Release.Revision");
         let asked = action.split(ASKING).skip(1).filter_map(|rest| rest.trim_start().strip_prefix('"'));
         self.apis.extend(asked.filter_map(|rest| Some(rest.split_once('"')?.0.to_owned())));
@@ -104,6 +121,9 @@ mod tests {
         assert!(habits(r#"{{ lookup "v1" $kind "" "" }}"#).looks_up_secrets);
         assert!(!habits(r#"{{ lookup "v1" "Node" "" "" }}"#).looks_up_secrets);
         let asking = habits(r#"{{ if and (.Capabilities.APIVersions.Has "a/v1") (lookup "v1" "Secret" "" "") }}"#);
-        assert!(asking.looks_up_secrets && asking.apis.contains("a/v1"));
+        assert!(asking.looks_up_secrets && asking.apis.contains("a/v1") && !asking.asks_obliquely);
+        for question in ["APIVersions.Has $name", "APIVersions | toYaml", "KubeVersion.Minor"] {
+            assert!(habits(&format!("{{{{ .Capabilities.{question} }}}}")).asks_obliquely, "{question}");
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod assign;
 mod flags;
 mod habits;
+mod keys;
 mod package;
 mod pull;
 mod relay;
@@ -22,7 +23,7 @@ pub(crate) use flags::{Flags, Overlay};
 pub(crate) use habits::Habits;
 pub(crate) use package::Package;
 pub(crate) use pull::Remote;
-pub(crate) use relay::{Relay, Rules};
+pub(crate) use relay::{Groups, Relay, Rules};
 pub(crate) use release::{Head, Record, Status};
 pub(crate) use render::{Mode, Rendered, Rendering};
 
@@ -31,6 +32,10 @@ use crate::process::{self, Ended, Pace, Terms};
 use crate::tools::{Tool, Tools};
 
 const OLDEST: (u32, u32) = (3, 15);
+/// Its source shows that up to here Helm has no use for the schemas of OpenAPI 3.
+const NEWEST_KNOWN: (u32, u32) = (4, 2);
+/// Helm lives briefly and allocates much. With Go's default, a third of its time goes to collecting garbage.
+const GC_PERCENT: &str = "400";
 /// For what Helm does besides waiting.
 const WORK_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -38,13 +43,14 @@ pub(crate) struct Helm {
     program: PathBuf,
     pub version: String,
     is_four: bool,
+    is_known: bool,
     /// Rendering is bound by the processor.
     renders: Semaphore,
     identity: relay::Identity,
 }
 
 /// Names a release within a cluster.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Release {
     pub name: String,
     pub namespace: String,
@@ -88,6 +94,9 @@ pub(crate) struct Deployment<'a> {
     pub is_upgrade: bool,
     pub is_server_side: bool,
     pub wait: bool,
+    pub skips_hooks: bool,
+    /// If not, the cluster gets no record, and Helm prints it instead.
+    pub is_recorded: bool,
 }
 
 impl Helm {
@@ -96,12 +105,22 @@ impl Helm {
         let cores = std::thread::available_parallelism().map_or(2, usize::from);
         let identity =
             relay::Identity::generate().map_err(|error| Diagnostic::error(format!("cannot make a key: {error}")))?;
-        let helm = Helm { program, version: String::new(), is_four: false, renders: Semaphore::new(cores), identity };
+        let helm = Helm {
+            program,
+            version: String::new(),
+            is_four: false,
+            is_known: false,
+            renders: Semaphore::new(cores),
+            identity,
+        };
         let version = run(helm.command(["version", "--template", "{{.Version}}"]), "", WORK_TIMEOUT).await?;
         match major_and_minor(&version) {
-            Some(found) if found >= OLDEST => {
-                Ok(Helm { version: version.trim().to_owned(), is_four: found.0 >= 4, ..helm })
-            }
+            Some(found) if found >= OLDEST => Ok(Helm {
+                version: version.trim().to_owned(),
+                is_four: found.0 >= 4,
+                is_known: found <= NEWEST_KNOWN,
+                ..helm
+            }),
             _ => Err(Diagnostic::error(format!(
                 "{} is Helm {}, and egs needs {}.{} or later",
                 helm.program.display(),
@@ -118,11 +137,12 @@ impl Helm {
         clear_cluster_overrides(&mut command);
         // Debug output holds the values and the rendered Secrets.
         command.env_remove("HELM_DEBUG").args(arguments);
+        command.envs(std::env::var_os("GOGC").is_none().then_some(("GOGC", GC_PERCENT)));
         command
     }
 
     pub async fn relay(&self, api: &Arc<Api>, rules: Rules) -> Result<Relay, Diagnostic> {
-        Relay::open(&self.identity, api, rules).await
+        Relay::open(&self.identity, api, Rules { abridges_schemas: self.is_known, ..rules }).await
     }
 
     /// Without a relay it reaches no cluster.
@@ -143,7 +163,12 @@ impl Helm {
         self.is_four && last.is_none_or(|last| last.is_server_side && !flags.replaces_objects())
     }
 
-    pub async fn deploy(&self, relay: &Relay, order: Order<'_>, deployment: Deployment<'_>) -> Result<(), Diagnostic> {
+    pub async fn deploy(
+        &self,
+        relay: &Relay,
+        order: Order<'_>,
+        deployment: Deployment<'_>,
+    ) -> Result<String, Diagnostic> {
         let Deployment { flags, is_upgrade, stack, revision, .. } = deployment;
         let mut command = self.on_release(if is_upgrade { "upgrade" } else { "install" }, order.release, Some(relay));
         // egs has created the CRDs. Without `--reset-values`, empty values would mean the last release's.
@@ -155,12 +180,20 @@ impl Helm {
         command.arg(format!("--labels={}", release::labels(stack, revision)));
         command.args(deployment.wait.then(|| flags.wait_strategy(self.is_four).unwrap_or(self.wait_flag())));
         command.args(flags.for_deployment(self.is_four, is_upgrade));
+        command.args(deployment.skips_hooks.then_some("--no-hooks"));
+        command.args((!deployment.is_recorded).then_some("--output=json"));
         // The plan has shown which of others' fields this overwrites.
         command.args(deployment.is_server_side.then_some("--force-conflicts"));
         order.carry_out(command, deployment.values, relay).await
     }
 
-    pub async fn roll_back(&self, relay: &Relay, order: Order<'_>, to: &Record, hooks: bool) -> Result<(), Diagnostic> {
+    pub async fn roll_back(
+        &self,
+        relay: &Relay,
+        order: Order<'_>,
+        to: &Record,
+        hooks: bool,
+    ) -> Result<String, Diagnostic> {
         let mut command = self.on_release("rollback", order.release, Some(relay));
         command.arg(to.revision.to_string()).arg(self.wait_flag()).args((!hooks).then_some("--no-hooks"));
         command.args((self.is_four && to.is_server_side).then_some("--force-conflicts"));
@@ -168,7 +201,7 @@ impl Helm {
     }
 
     /// It asks for each deletion and waits for none, since it would not say what holds one up.
-    pub async fn uninstall(&self, relay: &Relay, order: Order<'_>, hooks: bool) -> Result<(), Diagnostic> {
+    pub async fn uninstall(&self, relay: &Relay, order: Order<'_>, hooks: bool) -> Result<String, Diagnostic> {
         let mut command = self.on_release("uninstall", order.release, Some(relay));
         command.args((!hooks).then_some("--no-hooks"));
         order.carry_out(command, "", relay).await
@@ -176,11 +209,11 @@ impl Helm {
 }
 
 impl Order<'_> {
-    async fn carry_out(self, mut command: Command, stdin: &str, relay: &Relay) -> Result<(), Diagnostic> {
+    async fn carry_out(self, mut command: Command, stdin: &str, relay: &Relay) -> Result<String, Diagnostic> {
         command.arg(timeout_flag(self.timeout));
         let terms =
             Terms { stdin, timeout: overall(self.timeout, self.hooks), pace: self.pace, litter: Some(relay.litter()) };
-        stdout(process::run(command, terms).await?).map(drop)
+        stdout(process::run(command, terms).await?)
     }
 }
 

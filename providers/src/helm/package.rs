@@ -11,8 +11,10 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
+use tokio::sync::OnceCell;
 
 use super::habits::{self, Habits};
+use super::keys::with_quick_keys;
 
 /// Beyond this a folder is a loop of links.
 const MAX_DEPTH: usize = 32;
@@ -30,6 +32,8 @@ pub(crate) struct Package {
     pub habits: Habits,
     /// The templates that ask the cluster something, by their paths within the chart.
     inquisitive: BTreeSet<String>,
+    draws_keys: bool,
+    for_previews: OnceCell<Option<Box<Package>>>,
     _download: Option<TempDir>,
 }
 
@@ -71,10 +75,12 @@ impl Package {
             .filter(|(name, bytes)| name.contains("templates/") && asks(bytes))
             .map(|(name, _)| name.clone())
             .collect();
-        let mut habits = Habits::default();
+        let (mut habits, mut draws_keys) = (Habits::default(), false);
         for (name, bytes) in unpacked(files, &mut budget).map_err(|error| unfit(error.to_string()))? {
             if !name.ends_with(".md") && !name.ends_with("NOTES.txt") {
-                habits.note(str::from_utf8(&bytes).unwrap_or_default());
+                let text = str::from_utf8(&bytes).unwrap_or_default();
+                habits.note(text);
+                draws_keys |= is_template(&name) && with_quick_keys(text) != text;
             }
         }
         Ok(Package {
@@ -83,9 +89,29 @@ impl Package {
             version: field("version")?,
             digest: hex::encode(digest.finalize()),
             inquisitive,
+            draws_keys,
+            for_previews: OnceCell::new(),
             _download: download,
             path,
         })
+    }
+
+    /// A chart that renders the texts in its value `hooks`, under the name and version of `original`.
+    pub async fn of_hooks(original: &Package) -> Result<Package, Diagnostic> {
+        let description = serde_json::json!({"apiVersion": "v2", "name": original.name, "version": original.version});
+        let write = || {
+            let folder = tempfile::tempdir()?;
+            fs::write(folder.path().join("Chart.yaml"), description.to_string())?;
+            fs::create_dir(folder.path().join("templates"))?;
+            fs::write(
+                folder.path().join("templates/hooks.yaml"),
+                "{{ range .Values.hooks }}\n---\n{{ . }}\n{{ end }}",
+            )?;
+            Ok(folder)
+        };
+        let folder =
+            write().map_err(|error: io::Error| Diagnostic::error(format!("cannot write a temporary file: {error}")))?;
+        Package::open(folder.path().to_owned(), Some(folder)).await
     }
 
     pub fn path(&self) -> &Path {
@@ -95,8 +121,18 @@ impl Package {
     /// A copy to render, whose templates do not find these APIs. Off the cluster Helm claims all that it was built
     /// with, removed ones too, and no flag takes one away.
     pub async fn denying(&self, apis: Vec<String>) -> Result<Package, Diagnostic> {
-        self.edited(move |name, bytes| match str::from_utf8(&bytes).ok().filter(|_| name.contains("templates/")) {
-            Some(text) => vec![(name, habits::denying(text, &apis).into())],
+        self.with_templates(move |text| habits::denying(text, &apis)).await
+    }
+
+    /// A copy that renders sooner, where there can be one.
+    pub(super) async fn for_previews(&self) -> Option<&Package> {
+        let copy = async || self.with_templates(|text| with_quick_keys(text).into_owned()).await.ok().map(Box::new);
+        if self.draws_keys { self.for_previews.get_or_init(copy).await.as_deref() } else { None }
+    }
+
+    async fn with_templates(&self, edit: impl Fn(&str) -> String + Send + 'static) -> Result<Package, Diagnostic> {
+        self.edited(move |name, bytes| match str::from_utf8(&bytes).ok().filter(|_| is_template(&name)) {
+            Some(text) => vec![(name, edit(text).into())],
             None => vec![(name, bytes)],
         })
         .await
@@ -133,6 +169,11 @@ impl Package {
         error.contains("execution error")
             && self.inquisitive.iter().any(|template| error.contains(&format!("/{template}:")))
     }
+}
+
+/// A file in any other folder of that name may be printed as it is.
+fn is_template(name: &str) -> bool {
+    path_in_templates(name).is_some()
 }
 
 /// In the chart itself, or in a subchart.

@@ -16,6 +16,7 @@ use crate::process::{self, Terms};
 /// Helm puts this before each file's output.
 const SOURCE: &str = "\n---\n# Source: ";
 
+#[derive(Clone, Copy)]
 pub(crate) struct Rendering<'a> {
     pub release: &'a Release,
     pub package: &'a Package,
@@ -27,12 +28,24 @@ pub(crate) struct Rendering<'a> {
     pub apis: &'a [String],
     /// Into another time zone, so that a timestamp differs even if it counts only minutes or days.
     pub shifts_the_clock: bool,
+    /// Those of `crds/` can be most of the output, and are the same whatever the secrets.
+    pub lists_crds: bool,
 }
 
 impl<'a> Rendering<'a> {
     pub fn new(release: &'a Release, package: &'a Package, values: &'a str, flags: &'a Flags) -> Rendering<'a> {
         let habits = &package.habits;
-        Rendering { release, package, values, flags, is_upgrade: false, habits, apis: &[], shifts_the_clock: false }
+        Rendering {
+            release,
+            package,
+            values,
+            flags,
+            is_upgrade: false,
+            habits,
+            apis: &[],
+            shifts_the_clock: false,
+            lists_crds: true,
+        }
     }
 
     async fn run(&self, mut command: tokio::process::Command, relay: Option<&Relay>) -> Result<String, Diagnostic> {
@@ -83,20 +96,29 @@ impl Helm {
         if !rendering.apis.is_empty() {
             return once(Mode::Unchecked).await;
         }
-        if rendering.is_upgrade {
+        let habits = rendering.habits;
+        // `--kube-version` loses a vendor's suffix, as in `v1.30.4-eks-a737599`.
+        let misreads_the_version = habits.reads_the_version && api.capabilities().await?.version.contains(['-', '+']);
+        // An upgrade shows fields, so it is checked wherever that could change one.
+        if rendering.is_upgrade
+            && (misreads_the_version
+                || habits.asks_obliquely
+                || habits.reads_its_revision
+                || (habits.looks_up && self.is_four))
+        {
             let Ok(checked) = once(Mode::Checked).await else { return once(Mode::Unchecked).await };
-            let rehearsed = if rendering.habits.reads_its_revision { once(Mode::Rehearsed).await.ok() } else { None };
+            let rehearsed = if habits.reads_its_revision { once(Mode::Rehearsed).await.ok() } else { None };
             return Ok(match rehearsed {
                 Some(rehearsed) => Rendered { crds: checked.crds, ..rehearsed },
                 None => checked,
             });
         }
-        // Before a first install kinds are often missing, and the check is slow, so it is made only where it matters.
+        // The check is slow, and before a first install kinds are often missing, so it is made only where it matters.
         let rough = match once(Mode::Unchecked).await {
             Ok(rough) => rough,
             Err(error) => return once(Mode::Checked).await.map_err(|_| error),
         };
-        let mut is_doubtful = rough.mode == Mode::Blind && rendering.habits.looks_up;
+        let mut is_doubtful = misreads_the_version || (rough.mode == Mode::Blind && habits.looks_up);
         let kinds: BTreeSet<_> =
             rough.objects.iter().map(|it| (it.object.api_version.clone(), it.object.kind.clone())).collect();
         for (api_version, kind) in &kinds {
@@ -119,9 +141,14 @@ impl Helm {
         Box::pin(async move {
             let mode = if mode == Mode::Unchecked && self.is_four { Mode::Blind } else { mode };
             let _turn = self.renders.acquire().await;
-            let output = match api.filter(|_| mode == Mode::Rehearsed) {
-                Some(api) => self.rehearse(api, rendering).await?,
-                None => self.template(api, rendering, mode).await?,
+            let quick = rendering.package.for_previews().await;
+            let package = quick.unwrap_or(rendering.package);
+            let output = match self.output(api, &Rendering { package, ..*rendering }, mode).await {
+                // Only the chart itself gives the true place of a template's error.
+                Err(error) if quick.is_some() && error.message().contains("templates/") => {
+                    self.output(api, rendering, mode).await?
+                }
+                output => output?,
             };
             let (namespace, event) =
                 (rendering.release.namespace.clone(), if rendering.is_upgrade { "upgrade" } else { "install" });
@@ -131,6 +158,18 @@ impl Helm {
                 .map_err(|error| Diagnostic::error(format!("reading the render ended abnormally: {error}")))??;
             Ok(Rendered { mode, ..sorted })
         })
+    }
+
+    async fn output(
+        &self,
+        api: Option<&Arc<Api>>,
+        rendering: &Rendering<'_>,
+        mode: Mode,
+    ) -> Result<String, Diagnostic> {
+        match api.filter(|_| mode == Mode::Rehearsed) {
+            Some(api) => self.rehearse(api, rendering).await,
+            None => self.template(api, rendering, mode).await,
+        }
     }
 
     async fn template(
@@ -146,7 +185,8 @@ impl Helm {
         let mut command = self.on_release("template", rendering.release, relay.as_ref());
         command
             .arg(rendering.package.path())
-            .args(["--values=-", "--include-crds", "--skip-tests"])
+            .args(["--values=-", "--skip-tests"])
+            .args(rendering.lists_crds.then_some("--include-crds"))
             .args(&rendering.flags.render);
         command
             .args(rendering.is_upgrade.then_some("--is-upgrade"))

@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 use super::care::Care;
 use super::refusal::Refusal;
 use super::target::{Author, History, Presence, Target};
-use crate::cluster::{Api, ApiError, Verb, Write};
+use crate::cluster::{Api, ApiError, Verb};
 use crate::diff::{self, Pattern};
 use crate::object;
 
@@ -68,18 +68,16 @@ pub(super) struct Forecaster<'a> {
 }
 
 impl Forecaster<'_> {
-    /// A dry run for `target`, which is tried as `object`.
-    pub async fn rehearse(
+    /// Runs a dry run for `target`, unless it is to go without.
+    pub async fn rehearse<T>(
         &self,
         target: &Target,
-        object: &Object,
-        write: &Write<'_>,
-        whole: bool,
-    ) -> Result<Json, ApiError> {
+        dry_run: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
         if self.unverified.contains(&target.desired.object) {
             return Err(Refusal::of_the_right_to_write());
         }
-        self.api.rehearse(object, write, whole).await
+        dry_run.await
     }
 
     pub async fn forecast(&self, target: Target) -> Result<Forecast, Diagnostic> {
@@ -135,8 +133,8 @@ impl Forecaster<'_> {
             write.body["metadata"]["resourceVersion"] = "1".into();
         }
         let homeless = is_homeless.then_some(Doubt::Unchecked("the namespace is not there yet"));
-        match self.rehearse(target, &object, &write, false).await {
-            Ok(_) | Err(ApiError::Refused { code: 409, .. }) => Ok(homeless),
+        match self.rehearse(target, self.api.rehearse_creation(&object, &write)).await {
+            Ok(()) | Err(ApiError::Refused { code: 409, .. }) => Ok(homeless),
             Err(error) => match self.doubt(target, &Json::Null, error)? {
                 Doubt::Denied(_) if is_homeless => Ok(homeless),
                 Doubt::Denied(error) if name_is_taken && error.message().contains("exceeded quota") => Ok(None),

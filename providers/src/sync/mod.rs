@@ -3,6 +3,7 @@
 mod care;
 mod causes;
 mod forecast;
+mod glance;
 mod patching;
 mod ready;
 mod refusal;
@@ -17,6 +18,7 @@ mod watch;
 mod write;
 
 pub(crate) use care::Care;
+pub(crate) use glance::{by_kind_and_namespace, glance, glance_with_terminating, roll_for};
 pub(crate) use patching::{Patching, survey_patches};
 pub(crate) use ready::wait_until_ready;
 pub(crate) use restart::{Restarts, secrets_read_by};
@@ -24,5 +26,5 @@ pub(crate) use revive::revive;
 pub(crate) use rightful::is_a_person;
 pub(crate) use survey::{Survey, survey};
 pub(crate) use target::{Author, History, Method, Presence, Target};
-pub(crate) use watch::{Watch, glance, glance_of_age, glance_with_terminating};
+pub(crate) use watch::Watch;
 pub(crate) use write::Work;

@@ -44,7 +44,7 @@ impl Patching {
         let (api, write) = (forecaster.api, forecaster.api.patch(&self.patch));
         let desired = Desired { object: self.object.clone(), body: self.guess() };
         let target = Target::new(desired, Method::Patch, write.manager, masks.clone());
-        let (after, doubt) = match forecaster.rehearse(&target, &self.object, &write, true).await {
+        let (after, doubt) = match forecaster.rehearse(&target, api.rehearse(&self.object, &write, true)).await {
             Ok(after) => (after, None),
             Err(error) => (self.guess(), Some(forecaster.doubt(&target, &self.live, error)?)),
         };

@@ -37,7 +37,7 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    fn source(&self) -> Object {
+    pub(super) fn source(&self) -> Object {
         object::core("Secret", self.workload.namespace.as_deref(), &self.secret)
     }
 

@@ -100,7 +100,7 @@ impl Forecaster<'_> {
         if let Some(doubt) = self.untriable(target).await? {
             return Ok(Some(Setback::Doubt(doubt)));
         }
-        let mut answer = self.rehearse(target, object, &target.update(live, spared), true).await;
+        let mut answer = self.rehearse(target, self.api.rehearse(object, &target.update(live, spared), true)).await;
         if let Err(error @ ApiError::Refused { fields, .. }) = &answer
             && matches!(Refusal::of(error), Refusal::Malformed)
             && let paths @ [_, ..] = &diff::conflicts(fields, after, body)[..]

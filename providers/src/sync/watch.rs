@@ -1,21 +1,17 @@
 //! What a record remembers of its objects, so that finding drift costs little and shows no secret.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
-use egs_engine::{Diagnostic, Key, Value};
+use egs_engine::{Key, Value};
 use egs_state::{Object, Resource};
-use futures::stream::{self, StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::care::Care;
 use super::restart::Reader;
-use crate::cluster::{Age, Api, ApiError, CALLS_AT_ONCE, Query};
 use crate::diff::{self, Pattern};
 use crate::object::{self, fact};
 
-/// Fewer objects of one kind are cheaper to get than to list.
-const WORTH_A_LIST: usize = 3;
 const STAMP_LENGTH: usize = 16;
 
 /// Its maps are by each object's fact.
@@ -76,6 +72,11 @@ impl Watch {
         self.touched.extend((!fields.is_empty()).then(|| (fact(object), fields)));
     }
 
+    /// Those that its workloads read.
+    pub fn secrets(&self) -> impl Iterator<Item = Object> {
+        self.readers.iter().flatten().map(Reader::source)
+    }
+
     pub fn keep_only<'a>(&mut self, objects: impl IntoIterator<Item = &'a Object>) {
         let kept: BTreeSet<String> = objects.into_iter().map(fact).collect();
         self.stamps.retain(|name, _| kept.contains(name));
@@ -98,53 +99,4 @@ fn stamp(object: &Object, live: &Json, key: &Key, care: &Care) -> String {
     let mut digest = key.digest(&Value::from(parts.to_string()).into_secret());
     digest.truncate(STAMP_LENGTH);
     digest
-}
-
-/// The metadata of each object, from one list for each kind and namespace. One that is being deleted counts as gone.
-pub(crate) async fn glance(api: &Api, objects: &[Object]) -> Result<Vec<Option<Json>>, Diagnostic> {
-    glance_of_age(api, objects, Age::Fresh).await
-}
-
-pub(crate) async fn glance_of_age(api: &Api, objects: &[Object], age: Age) -> Result<Vec<Option<Json>>, Diagnostic> {
-    let lives = glance_with_terminating(api, objects, age).await?;
-    Ok(lives.into_iter().map(|live| live.filter(|live| !object::is_terminating(live))).collect())
-}
-
-pub(crate) async fn glance_with_terminating(
-    api: &Api,
-    objects: &[Object],
-    age: Age,
-) -> Result<Vec<Option<Json>>, Diagnostic> {
-    let mut kinds: BTreeMap<_, Vec<&Object>> = BTreeMap::new();
-    for object in objects {
-        kinds.entry((&object.api_version, &object.kind, &object.namespace)).or_default().push(object);
-    }
-    let reads: Vec<_> = kinds.into_values().map(|alike| glance_alike(api, alike, age)).collect();
-    let found: Vec<Vec<_>> = stream::iter(reads).buffer_unordered(CALLS_AT_ONCE).try_collect().await?;
-    let found: HashMap<&Object, Json> = found.into_iter().flatten().collect();
-    Ok(objects.iter().map(|object| found.get(object).cloned()).collect())
-}
-
-async fn glance_alike<'a>(api: &Api, alike: Vec<&'a Object>, age: Age) -> Result<Vec<(&'a Object, Json)>, Diagnostic> {
-    let Some(first) = alike.first() else { return Ok(Vec::new()) };
-    let first = api.as_served(first).await.map_err(|error| error.on("read", first))?;
-    if alike.len() >= WORTH_A_LIST {
-        match api.list_metadata_of_age(&Query { name: None, ..Query::from(&first) }, age).await {
-            Ok(items) => {
-                let named: HashMap<_, _> = items.iter().map(|live| (live["metadata"]["name"].as_str(), live)).collect();
-                let live = |object: &Object| named.get(&Some(&object.name)).copied().cloned();
-                return Ok(alike.into_iter().filter_map(|object| Some((object, live(object)?))).collect());
-            }
-            Err(error) if error.is_absence() => return Ok(Vec::new()),
-            // The right to get these few does not give the right to list all.
-            Err(ApiError::Refused { code: 403, .. }) => {}
-            Err(error) => return Err(error.on("list", &first.kind)),
-        }
-    }
-    let mut found = Vec::new();
-    for object in alike {
-        let live = api.metadata(&Object { name: object.name.clone(), ..first.clone() }).await;
-        found.extend(live.map_err(|error| error.on("read", object))?.map(|live| (object, live)));
-    }
-    Ok(found)
 }

@@ -9,16 +9,16 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::{Value as Json, json};
 
 use super::forecast::Forecast;
+use super::glance;
 use super::target::{Author, Method, Target};
-use super::watch::glance;
 use crate::cluster::{Api, ApiError, Patience, Verb, Write};
 use crate::diff::{self, Pattern, Rigor};
 use crate::object;
 use crate::teardown::delete_all;
 use crate::words::some_of;
 
-/// Large CRDs are heavy work for the API server.
-const CRDS_AT_ONCE: usize = 4;
+/// Enough to keep the cluster's queue of CRDs filled, or a less urgent step would get the turns.
+const CRDS_AT_ONCE: usize = 16;
 
 /// The objects that a step writes, or has Helm write.
 #[derive(Default)]

@@ -1,5 +1,7 @@
 //! What is in a namespace, and whether all of it may go.
 
+use std::collections::HashSet;
+
 use egs_engine::Diagnostic;
 use egs_engine::provider::RemovalOptions;
 use egs_state::Object;
@@ -31,16 +33,34 @@ pub(super) struct Contents {
     kinds: Vec<Kind>,
 }
 
-pub(super) async fn contents(api: &Api, namespace: &str) -> Result<Contents, Diagnostic> {
+/// `ending` names the CRDs that go in this run.
+pub(super) async fn contents(api: &Api, namespace: &str, ending: &HashSet<String>) -> Result<Contents, Diagnostic> {
     let mut kinds = api.all_kinds().await?;
     kinds.retain(|kind| kind.served.namespaced && !FLEETING.contains(&&*kind.definition()));
-    let lists: Vec<_> = kinds.iter().map(|kind| instances::list(api, kind, Some(namespace))).collect();
+    let lists: Vec<_> = kinds.iter().map(|kind| list_within(api, kind, namespace, ending)).collect();
     let lists: Vec<_> = stream::iter(lists).buffered(CALLS_AT_ONCE).try_collect().await?;
     let mut contents = Contents { objects: Vec::new(), unseen: Vec::new(), kinds };
     for (kind, list) in contents.kinds.iter().zip(lists) {
         list.map_or_else(|_| contents.unseen.push(kind.kind.clone()), |objects| contents.objects.extend(objects));
     }
     Ok(contents)
+}
+
+async fn list_within(
+    api: &Api,
+    kind: &Kind,
+    namespace: &str,
+    ending: &HashSet<String>,
+) -> Result<Result<Vec<Json>, String>, Diagnostic> {
+    // A plan lists all objects of such a kind in any case.
+    if api.is_planning()
+        && ending.contains(&kind.definition())
+        && let Ok(mut objects) = instances::list(api, kind, None).await?
+    {
+        objects.retain(|live| live["metadata"]["namespace"] == namespace);
+        return Ok(Ok(objects));
+    }
+    instances::list(api, kind, Some(namespace)).await
 }
 
 pub(super) struct Census<'a> {
@@ -68,7 +88,8 @@ enum Stake {
 
 impl Census<'_> {
     pub async fn judge(&self, api: &Api, namespace: &Object) -> Result<Verdict, Diagnostic> {
-        let Contents { objects, unseen, mut kinds } = contents(api, &namespace.name).await?;
+        let Contents { objects, unseen, mut kinds } =
+            contents(api, &namespace.name, &self.household.definitions).await?;
         kinds.retain(|kind| self.household.definitions.contains(&kind.definition()));
         let is_ours = |live: &&Json| self.household.has(live) || is_dependent(live);
         let sets = objects.iter().filter(|live| live["kind"] == "StatefulSet").filter(is_ours);

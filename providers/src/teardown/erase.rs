@@ -1,5 +1,6 @@
 //! Deletes objects, sees them go, and names what holds them.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use egs_engine::Diagnostic;
@@ -10,7 +11,7 @@ use serde_json::{Value as Json, json};
 use tokio::time::Instant;
 
 use super::{Rank, census, instances, webhooks};
-use crate::cluster::{Age, Api, ApiError, CALLS_AT_ONCE, Patience, Verb, Write};
+use crate::cluster::{Api, ApiError, CALLS_AT_ONCE, Patience, Verb, Write};
 use crate::object::{self, each};
 use crate::sync::glance_with_terminating;
 
@@ -121,7 +122,7 @@ impl Eraser<'_> {
     async fn see_off(&self, mut left: Vec<Object>) -> Result<(), Diagnostic> {
         let mut round = Duration::ZERO;
         loop {
-            let lives = glance_with_terminating(self.api, &left, Age::Fresh).await?;
+            let lives = glance_with_terminating(self.api, &left).await?;
             let lingering = left.into_iter().zip(lives).filter_map(|(object, live)| Some((object, live?)));
             let lingering: Vec<(Object, Json)> = lingering.filter(|(_, live)| object::is_terminating(live)).collect();
             left = lingering.iter().map(|(object, _)| object.clone()).collect();
@@ -160,7 +161,7 @@ impl Eraser<'_> {
                     live = self.api.get(&object).await.map_err(|error| error.on("read", &object))?.unwrap_or(live);
                     let is_held = |it: &Json| it["type"] == "NamespaceFinalizersRemaining" && it["status"] == "True";
                     match each(&live["status"]["conditions"]).any(is_held) {
-                        true => census::contents(self.api, &object.name).await?.objects,
+                        true => census::contents(self.api, &object.name, &HashSet::new()).await?.objects,
                         false => Vec::new(),
                     }
                 }

@@ -233,7 +233,7 @@ impl Planner<'_> {
     async fn operated(&mut self, namespaces: Vec<ObjectChange>) -> Result<(), Diagnostic> {
         let Outline { objects, notes, teardown } = &mut self.outline;
         for namespace in namespaces {
-            let contents = census::contents(self.api, &namespace.object.name).await?;
+            let contents = census::contents(self.api, &namespace.object.name, &teardown.household.definitions).await?;
             teardown.has_first |=
                 contents.objects.iter().any(|live| teardown.first.iter().any(|it| live["kind"] == *it.kind));
             let others = contents.objects.iter().filter(|live| !teardown.household.has(live)).map(object::named);

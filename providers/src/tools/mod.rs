@@ -134,7 +134,10 @@ pub fn install_crypto_provider() {
 pub(crate) fn crypto_provider() -> rustls::crypto::CryptoProvider {
     // Deprecated for want of post-quantum key exchange; the alternative is a large C build.
     #[allow(deprecated)]
-    rustls::crypto::ring::default_provider()
+    let mut provider = rustls::crypto::ring::default_provider();
+    // As Go's clients do. The default's first choice, P-384, takes both sides ten times as long.
+    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    provider
 }
 
 /// Programs are run from other working folders, where a relative path would point elsewhere.

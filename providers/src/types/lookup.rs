@@ -4,13 +4,14 @@ use async_trait::async_trait;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use egs_engine::Value;
-use egs_engine::provider::{Accept, Description, Draft, Failure, Progress, Reading, Request};
+use egs_engine::provider::{Accept, Description, Draft, Expected, Failure, Progress, Reading, Request};
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use serde_json::Value as Json;
 
 use super::input::{all_clear, text, with_placeholders, wrong};
 use super::{Reader, ResourceType, selection};
 use crate::cluster::{Api, ApiError, Patience, Query, Verb, Write};
+use crate::foresight::{Foresight, Read};
 use crate::object::{self, Desired, Readiness};
 use crate::place::Place;
 
@@ -50,6 +51,13 @@ impl ResourceType for Lookup {
             nothing().entries().map(|(name, _)| (name, Value::unknown().secret_if(is_secret && name == "data"))),
         );
         Ok(Description { identity: None, outputs, facts, implied: Vec::new() })
+    }
+
+    fn foresee(&self, Expected { draft, .. }: &Expected<'_>, foresight: &mut Foresight) {
+        let query = selection::query(&draft.inputs);
+        if draft.inputs.is_known() && !query.kind.is_empty() {
+            foresight.reads.insert(selection::single(&query).map_or(Read::List(query), Read::Whole));
+        }
     }
 }
 

@@ -26,18 +26,19 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Accept, Applied, Description, Draft, Facts, Failure, Intent, Leaving, ObjectChange, Operation, Progress, Proposal,
-    Reading, Removal, Request, Step,
+    Accept, Applied, Description, Draft, Expected, Facts, Failure, Intent, Leaving, ObjectChange, Operation, Progress,
+    Proposal, Reading, Removal, Request, Step,
 };
 use egs_engine::schema::TypeSpec;
 use egs_engine::{Action, Diagnostic, Reason, Value};
 use egs_state::{Resource, Status};
 use serde::de::DeserializeOwned;
 
-pub(crate) use self::chart::values_of;
+pub(crate) use self::chart::{RanAhead, values_of};
 pub use self::contrast::Checkouts;
 pub(crate) use self::input::guarding_passwords;
 use self::portrait::{Portrait, Sitting};
+use crate::foresight::Foresight;
 use crate::host::Host;
 use crate::lock::Need;
 use crate::object::{Desired, fact, handover_fact};
@@ -65,6 +66,9 @@ pub(crate) trait ResourceType: Sync {
     fn need(&self, _draft: &Draft) -> Result<Need, Failure> {
         Ok(Need::Nothing)
     }
+
+    /// Adds what planning it will read if nothing has changed.
+    fn foresee(&self, _expected: &Expected<'_>, _foresight: &mut Foresight) {}
 
     fn may_run_images(&self) -> bool {
         false

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Applied, Description, Draft, Facts, Failure, Implied, Leaving, Operation, Proposal, Removal, Request, Step,
+    Applied, Description, Draft, Expected, Facts, Failure, Implied, Leaving, Operation, Proposal, Removal, Request,
+    Step,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Action, Reason, Value};
@@ -19,6 +20,7 @@ use super::{Managed, ResourceType, forget, intent, owned, preview, reasons, remo
 use crate::claim::STACK_MARK;
 use crate::cluster::{Api, ApiError, Patience};
 use crate::diff::Masks;
+use crate::foresight::{Foresight, Read};
 use crate::host::Host;
 use crate::object::{self, Desired, handover_fact, is_terminating, namespace_fact};
 use crate::place::Place;
@@ -76,6 +78,11 @@ impl ResourceType for Namespace {
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
         all_clear([Name::Namespace.check("name", draft.inputs.get("name")), Care::of(&draft.inputs).err()])?;
         Ok(description(&draft.inputs))
+    }
+
+    fn foresee(&self, expected: &Expected<'_>, foresight: &mut Foresight) {
+        let name = text(&expected.draft.inputs, "name");
+        foresight.reads.extend(name.map(|name| Read::Metadata(object::core("Namespace", None, name))));
     }
 }
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use egs_engine::Value;
-use egs_engine::provider::{Description, Draft, Failure, Leaving, Proposal, Removal, Request};
+use egs_engine::provider::{Description, Draft, Expected, Failure, Leaving, Proposal, Removal, Request};
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use serde_json::json;
 
@@ -14,6 +14,7 @@ use super::input::{Name, all_clear, filled, text, texts, with_placeholders, wron
 use super::owned::{self, Exit, Member, Set};
 use super::portrait::{Portrait, Role, Sitting};
 use super::{Managed, ResourceType, namespace};
+use crate::foresight::Foresight;
 use crate::host::Host;
 use crate::object::{self, Desired};
 use crate::place::Place;
@@ -71,6 +72,10 @@ fn members(inputs: &Value) -> Vec<Member> {
 }
 
 impl ResourceType for PullSecret {
+    fn foresee(&self, expected: &Expected<'_>, foresight: &mut Foresight) {
+        owned::foresee(expected.prior, foresight);
+    }
+
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
         let inputs = &draft.inputs;
         let names = inputs.get("namespaces").items().iter().map(|name| Name::Namespace.check("namespaces", name));

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
+use bytes::Bytes;
 use egs_state::Object;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
@@ -15,8 +16,13 @@ use percent_encoding::percent_decode_str;
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
+use super::discovery::{Discovery, Groups};
+use super::readiness::Awaited;
+use super::{openapi, unrecorded};
 use crate::cluster::{Allowance, Answer, Api, ApiError, Call};
 use crate::diagnosis;
+use crate::helm::Release;
+use crate::once::Once;
 
 const WEBHOOK_POLL: Duration = Duration::from_millis(500);
 /// Helm's shortest limit for a request is above this.
@@ -29,11 +35,19 @@ pub(crate) struct Rules {
     pub spared: Vec<Object>,
     /// Helm is told that it has written these if they exist, and they stay as they are.
     pub filled: Vec<Object>,
+    /// Helm is told that it has stored this one's records, and there are none.
+    pub unrecorded: Option<Release>,
     /// Jobs and Pods that are looked at before Helm deletes them.
     pub hooks: Vec<Object>,
     /// How long writes wait, in all, for a webhook that does not answer. Its pods may be starting; or they may be
     /// among what Helm has yet to write.
     pub webhook_wait: Duration,
+    /// The workloads that Helm waits for, and for how long.
+    pub awaited: Vec<Object>,
+    pub timeout: Duration,
+    pub abridges_schemas: bool,
+    /// The API groups that Helm is told of.
+    pub groups: Groups,
 }
 
 pub(super) struct Forwarder {
@@ -44,6 +58,12 @@ pub(super) struct Forwarder {
     filled: HashSet<String>,
     spared: HashSet<String>,
     hooks: HashMap<String, Object>,
+    unrecorded: Option<Release>,
+    awaited: Awaited,
+    discovery: Discovery,
+    abridges_schemas: bool,
+    /// By path, which holds a digest of the whole document.
+    schemas: Once<String, Bytes>,
     webhook_wait: Duration,
     webhook_silent_since: OnceLock<Instant>,
     post_mortems: Mutex<Vec<String>>,
@@ -67,6 +87,11 @@ impl Forwarder {
             spared: by_path(api, rules.spared).await?.into_keys().collect(),
             filled: by_path(api, rules.filled).await?.into_keys().collect(),
             hooks: by_path(api, rules.hooks).await?,
+            unrecorded: rules.unrecorded,
+            awaited: Awaited::new(by_path(api, rules.awaited).await?, rules.timeout),
+            discovery: Discovery::new(rules.groups),
+            abridges_schemas: rules.abridges_schemas,
+            schemas: Once::default(),
             webhook_wait: rules.webhook_wait,
             webhook_silent_since: OnceLock::new(),
             post_mortems: Mutex::default(),
@@ -98,8 +123,13 @@ impl Forwarder {
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str()).to_owned();
         let call = Call { method: head.method, path, headers: passed_on(&head.headers), body: body.to_bytes() };
         let stall = Stall(Instant::now(), &self.was_cut_off);
-        let outcome = if call.has_parameter("watch=true") {
+        self.discovery.note(&call);
+        let outcome = if Discovery::is_asked_by(&call) {
+            self.discovery.answer(&self.api, &call).await.map(response)
+        } else if call.has_parameter("watch=true") {
             self.watch(call).await
+        } else if self.abridges_schemas && call.path.starts_with("/openapi/v3/") && call.path.contains("hash=") {
+            self.schema(&call).await.map(response)
         } else {
             self.exchange(&call).await.map(response)
         };
@@ -116,6 +146,18 @@ impl Forwarder {
             }
             Err(refusal) => response(refusal),
         })
+    }
+
+    async fn schema(&self, call: &Call) -> Result<Answer, ApiError> {
+        let abridge = async {
+            let answer = self.api.transport.exchange(call).await.map_err(Err)?;
+            let abridged = openapi::abridged(&answer.body).filter(|_| answer.status.is_success());
+            abridged.map(Bytes::from).ok_or(Ok(answer))
+        };
+        match self.schemas.get(call.path.clone(), abridge).await {
+            Ok(body) => Ok(Answer { body, ..Answer::status(StatusCode::OK, "") }),
+            Err(as_it_came) => as_it_came,
+        }
     }
 
     /// Helm 3 creates a hook with POST, and Helm 4 applies it.
@@ -135,6 +177,9 @@ impl Forwarder {
         if call.method == Method::DELETE && self.spared.contains(&path) {
             return Ok(Answer::status(StatusCode::OK, ""));
         }
+        if let Some(answer) = self.unrecorded.as_ref().and_then(|release| unrecorded::answer(release, call, &path)) {
+            return Ok(answer);
+        }
         if let Some(filled) = self.filled_by(call, &path) {
             let answer = self.api.transport.exchange(&Call::get(filled.clone())).await?;
             if answer.status != StatusCode::NOT_FOUND {
@@ -145,8 +190,10 @@ impl Forwarder {
             let report = diagnosis::report(&self.api, [hook]).await;
             self.notes().extend(report);
         }
+        self.awaited.hold(&self.api, call, &path).await;
         loop {
             let answer = self.api.transport.exchange(call).await?;
+            self.awaited.note(call, &path, &answer);
             let error = answer.error().filter(|_| call.is_write());
             let Some(webhook) = error.as_ref().and_then(ApiError::silent_webhook) else {
                 // Helm has gone on, so what it deleted was left from an earlier run.

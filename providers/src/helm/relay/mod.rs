@@ -3,8 +3,12 @@
 //! Helm gives up at the first fault and cannot renew a token. Through here its calls are as patient as those of egs,
 //! it holds none of the user's credentials, and it loses the cluster the instant that egs dies.
 
+mod discovery;
 mod forward;
 mod identity;
+mod openapi;
+mod readiness;
+mod unrecorded;
 
 use std::io::{self, Write};
 use std::net::Ipv4Addr;
@@ -21,6 +25,7 @@ use tokio::process::Command;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
+pub(crate) use self::discovery::Groups;
 use self::forward::Forwarder;
 pub(crate) use self::forward::Rules;
 pub(super) use self::identity::Identity;

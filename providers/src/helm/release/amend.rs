@@ -13,6 +13,7 @@ use super::{
 };
 use crate::claim::STACK_MARK;
 use crate::cluster::{Api, Verb, Write};
+use crate::object::each;
 
 async fn patch(api: &Api, release: &Release, revision: u64, body: Json) -> Result<(), Diagnostic> {
     let (secret, write) =
@@ -54,6 +55,19 @@ impl Head {
                 .for_each(|events| events.retain(|it| it != "pre-delete"));
         };
         self.rewrite(api, release, UNINSTALLING, UNINSTALLING, edit).await
+    }
+
+    /// For hooks that ran ahead of the install. `reports` are Helm's own, from that run.
+    pub async fn note_hooks(&self, api: &Api, release: &Release, reports: &Json) -> Result<(), Diagnostic> {
+        let edit = |stored: &mut Json| {
+            for hook in stored.get_mut("hooks").and_then(Json::as_array_mut).into_iter().flatten() {
+                let is_its = |report: &&Json| ["kind", "name", "events"].iter().all(|key| report[key] == hook[key]);
+                if let Some(report) = each(reports).find(is_its) {
+                    hook["last_run"] = report["last_run"].clone();
+                }
+            }
+        };
+        self.rewrite(api, release, "deployed", "deployed", edit).await
     }
 
     /// Does nothing unless the status is still `from`.

@@ -96,8 +96,13 @@ struct StoredChart {
     metadata: Json,
 }
 
+/// The name of each of its records, up to the revision.
+pub(super) fn record_stem(release: &Release) -> String {
+    format!("sh.helm.release.v1.{}.v", release.name)
+}
+
 fn secret(release: &Release, revision: u64) -> Object {
-    object::core("Secret", Some(&release.namespace), &format!("sh.helm.release.v1.{}.v{revision}", release.name))
+    object::core("Secret", Some(&release.namespace), &format!("{}{revision}", record_stem(release)))
 }
 
 fn label<'a>(record: &'a Json, name: &str) -> &'a str {

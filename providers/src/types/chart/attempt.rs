@@ -5,13 +5,14 @@ use std::time::Duration;
 use egs_engine::provider::Step;
 use egs_engine::{Action, Diagnostic, Value};
 use egs_state::Object;
+use serde_json::Value as Json;
 
 use super::deploy::Deploy;
 use super::plan::Case;
-use super::supervise::{Errand, Mishap, Supervisor};
+use super::supervise::{Errand, Mishap, Supervisor, groups_of};
 use super::{members, recovery, scrubbed};
 use crate::cluster::{Api, Patience};
-use crate::helm::{Deployment, Head, Order, Status};
+use crate::helm::{Deployment, Groups, Head, Order, Status};
 use crate::object::{Desired, fact};
 use crate::process::Pace;
 use crate::teardown::{Rank, Teardown, delete_all};
@@ -19,8 +20,12 @@ use crate::teardown::{Rank, Teardown, delete_all};
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
 impl Deploy {
-    pub(super) async fn run_helm(&self, api: &Api, step: &Step<'_>) -> Result<(), Diagnostic> {
-        let Err(mut error) = self.persist(api, step).await else { return Ok(()) };
+    /// Gives the reports on hooks that Helm skipped, because they had run ahead.
+    pub(super) async fn run_helm(&self, api: &Api, step: &Step<'_>) -> Result<Option<Json>, Diagnostic> {
+        let mut error = match self.persist(api, step).await {
+            Ok(reports) => return Ok(reports),
+            Err(error) => error,
+        };
         if self.case.wish.rolls_back {
             match self.roll_back(api, step).await {
                 Ok(outcome) => outcome.iter().for_each(|outcome| step.progress.warn(outcome)),
@@ -33,7 +38,12 @@ impl Deploy {
         Err(self.hidden(error))
     }
 
-    fn supervisor<'a>(&'a self, step: &Step<'a>, hooks: &'a [Desired], spared: Vec<Object>) -> Supervisor<'a> {
+    pub(super) fn supervisor<'a>(
+        &'a self,
+        step: &Step<'a>,
+        hooks: &'a [Desired],
+        spared: Vec<Object>,
+    ) -> Supervisor<'a> {
         let Case { place, release, wish, .. } = &self.case;
         let pace = if step.has_slack { Pace::Yielding } else { Pace::Normal };
         Supervisor {
@@ -44,29 +54,47 @@ impl Deploy {
             awaited: if wish.wait { &self.objects } else { &[] },
             spared,
             filled: hooks.iter().filter(|hook| self.case.is_filled(hook)).map(|hook| hook.object.clone()).collect(),
-            stored_values: self.past.record.as_ref().map_or(&serde_json::Value::Null, |record| &record.values),
+            stored_values: self.past.record.as_ref().map_or(&Json::Null, |record| &record.values),
             follows_a_failure: self.case.head.as_ref().is_some_and(|head| head.status != Status::Deployed),
+            groups: Groups::All,
         }
     }
 
-    async fn persist(&self, api: &Api, step: &Step<'_>) -> Result<(), Diagnostic> {
-        let (Case { place, release, wish, .. }, values) = (&self.case, self.case.wish.values_for_helm());
-        let supervisor = self.supervisor(step, &self.hooks, self.spared(api, step).await?);
-        let (patience, mut pause) = (Patience::new(self.timeout, step.progress), Duration::from_secs(1));
-        let mut deployment = Deployment {
+    pub(super) fn deployment<'a>(&'a self, values: &'a str) -> Deployment<'a> {
+        let Case { place, wish, next_revision, is_upgrade, .. } = &self.case;
+        Deployment {
             package: &self.package,
-            values: &values,
+            values,
             flags: &wish.flags,
             stack: &place.stack,
-            revision: self.case.next_revision,
-            is_upgrade: self.case.is_upgrade,
+            revision: *next_revision,
+            is_upgrade: *is_upgrade,
             is_server_side: self.is_server_side,
             wait: wish.wait,
-        };
+            skips_hooks: false,
+            is_recorded: true,
+        }
+    }
+
+    /// Of all that Helm will read, if it renders what the plan did.
+    pub(super) fn groups(&self) -> Groups {
+        let others = self.hooks.iter().chain(self.past.objects()).chain(&self.past.strays).map(|it| &it.object);
+        Groups::AfterRendering(groups_of(self.objects.iter().chain(others)))
+    }
+
+    async fn persist(&self, api: &Api, step: &Step<'_>) -> Result<Option<Json>, Diagnostic> {
+        let (release, values, hooks_done) =
+            (&self.case.release, self.case.wish.values_for_helm(), self.hooks_done(step));
+        let supervisor = self.supervisor(step, &self.hooks, self.spared(api, step).await?);
+        let mut supervisor = Supervisor { groups: self.groups(), ..supervisor };
+        let (patience, mut pause) = (Patience::new(self.timeout, step.progress), Duration::from_secs(1));
+        let mut deployment = Deployment { skips_hooks: hooks_done.is_some(), ..self.deployment(&values) };
         loop {
             let Err(Mishap { error, may_pass }) = supervisor.run(Errand::Deploy(deployment)).await else {
-                return Ok(());
+                return Ok(hooks_done.filter(|_| deployment.skips_hooks));
             };
+            // Another try takes no short cuts.
+            (supervisor.groups, deployment.skips_hooks) = (Groups::All, false);
             // Whatever fails from here on, the next run mends; the first error is the one to tell.
             let Ok((head, next)) = Head::read_with_next(api, release).await else { return Err(error) };
             if let Some(head) = &head
@@ -90,7 +118,7 @@ impl Deploy {
         }
     }
 
-    fn hidden(&self, error: Diagnostic) -> Diagnostic {
+    pub(super) fn hidden(&self, error: Diagnostic) -> Diagnostic {
         let hidden = self.work.targets().map(|target| target.masks.hidden(&target.desired.body));
         egs_engine::scrub(scrubbed(error, &self.case.wish), &Value::list(hidden))
     }

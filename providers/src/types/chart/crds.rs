@@ -34,6 +34,8 @@ pub(super) struct Folder<'a> {
     pub release: &'a Release,
     /// When the release was first installed, if it is being adopted.
     pub installed: Option<Timestamp>,
+    /// This run has written them, and what its hooks have made of them since is the chart's own doing.
+    pub is_written: bool,
 }
 
 impl Folder<'_> {
@@ -64,6 +66,9 @@ impl Folder<'_> {
                 .is_none_or(|live| before.map_or_else(|| self.came_with_it(live, &manager), |crd| crd.is_own));
             tracked.crds.push(Crd { object: object.clone(), digest: digest.filter(|_| is_compared), is_own });
             if let Some(live) = &live {
+                if self.is_written && matches!(history, History::Same) {
+                    tracked.watch.stamp(&object, live, &request.key, care);
+                }
                 let is_same =
                     matches!(history, History::Same) && tracked.watch.is_unmoved(&object, live, &request.key, care);
                 if is_same || !is_compared {

@@ -17,7 +17,7 @@ use super::tracked::Tracked;
 use super::{Details, crds, members, outputs, recovery, settle};
 use crate::cluster::{Api, Patience, Verb, Write};
 use crate::helm::{Head, Package, Status};
-use crate::object::Desired;
+use crate::object::{self, Desired};
 use crate::sync::{Restarts, Work, glance};
 
 pub(super) struct Deploy {
@@ -28,6 +28,7 @@ pub(super) struct Deploy {
     /// Once these exist, the step is midway.
     pub services: Vec<Object>,
     pub hooks: Vec<Desired>,
+    pub runs_hooks_ahead: bool,
     /// Those that exist, and that Helm would refuse as they are.
     pub unmarked: Vec<Object>,
     /// The namespaces among them that no release has made.
@@ -48,7 +49,15 @@ pub(super) struct Deploy {
 #[async_trait]
 impl Operation for Deploy {
     fn has_prelude(&self) -> bool {
-        self.crds.try_lock().is_ok_and(|crds| !crds.is_empty())
+        self.runs_hooks_ahead || self.crds.try_lock().is_ok_and(|crds| !crds.is_empty())
+    }
+
+    fn prelude_cost(&self) -> Duration {
+        if self.runs_hooks_ahead { members::cost_of(&self.hooks) } else { Duration::ZERO }
+    }
+
+    fn prelude_requires(&self) -> Vec<String> {
+        object::facts([].into_iter(), if self.runs_hooks_ahead { &self.hooks } else { &[] }).requires
     }
 
     async fn prelude(&self, step: &Step<'_>) -> Result<(), Failure> {
@@ -58,7 +67,11 @@ impl Operation for Deploy {
         for (object, live) in crds.carry_out(api, &patience).await? {
             self.tracked.lock().await.watch.stamp(&object, &live, &request.key, care);
         }
-        Ok(crds::wait_until_served(api, &crds, &patience).await?)
+        crds::wait_until_served(api, &crds, &patience).await?;
+        if self.runs_hooks_ahead {
+            self.run_hooks_ahead(api, step).await?;
+        }
+        Ok(())
     }
 
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
@@ -73,18 +86,21 @@ impl Operation for Deploy {
         self.work.clear_the_way(api, &patience).await?;
         self.take_over(api, &patience).await?;
         self.restarts.begin(api, &patience).await?;
-        tokio::select! {
+        let reports = tokio::select! {
             outcome = self.run_helm(api, step) => outcome?,
             never = self.tell_midway(api, step.progress) => match never {},
-        }
+        };
 
         let gone = || Diagnostic::error(format!("the release {release} is gone again")).help("plan and apply again");
         let head = Head::read(api, release).await?.ok_or_else(gone)?;
         // Helm only logs it when it cannot store its last word.
         head.close(api, release, true).await?;
+        if let Some(reports) = &reports {
+            head.note_hooks(api, release, reports).await?;
+        }
         let record = self.case.scoped(head.record(api, release).await?).await?;
         let (mut tracked, patience) = (self.tracked.lock().await.clone(), Patience::new(self.timeout, step.progress));
-        settle::finish(self, &record, &tracked, step, &patience).await?;
+        settle::finish(self, &record, &tracked, reports.is_some(), step, &patience).await?;
         tracked.watch.readers = self.restarts.finish(api, &request.key, wish.wait, &patience).await?;
         settle::take_stock(self, &record, &mut tracked, step.progress).await?;
         let objects = record.objects.into_iter().map(|desired| desired.object).collect();
@@ -100,7 +116,7 @@ impl Deploy {
 
     async fn check_nothing_moved(&self, api: &Api) -> Result<(), Failure> {
         self.case.check_release_unmoved().await?;
-        if self.case.wish.package(&self.case.place.host).await?.digest != self.package.digest {
+        if !self.case.wish.still_has(&self.package).await? {
             let error = format!("the chart at {} has changed since the plan", self.package.path().display());
             return Err(Diagnostic::error(error).help("the release was not touched; plan and apply again").into());
         }

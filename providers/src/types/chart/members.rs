@@ -1,6 +1,7 @@
 //! A release's objects as Helm writes them, and whose they are.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use egs_engine::{Diagnostic, Value};
 use egs_state::Object;
@@ -63,6 +64,11 @@ pub(super) fn events(hook: &Desired) -> &str {
 
 pub(super) fn runs(hook: &Desired) -> bool {
     matches!(&*hook.object.kind, "Job" | "Pod")
+}
+
+/// A guess at how long they take.
+pub(super) fn cost_of(hooks: &[Desired]) -> Duration {
+    Duration::from_secs(2 * hooks.len() as u64)
 }
 
 fn policy(hook: &Desired) -> &str {

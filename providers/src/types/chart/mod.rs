@@ -5,6 +5,7 @@ mod attempt;
 mod compare;
 mod crds;
 mod deploy;
+mod early;
 mod members;
 mod mirror;
 mod offline;
@@ -23,7 +24,7 @@ mod upgrade;
 mod wish;
 
 use async_trait::async_trait;
-use egs_engine::provider::{Description, Draft, Facts, Failure, Leaving, Proposal, Removal, Request};
+use egs_engine::provider::{Description, Draft, Expected, Facts, Failure, Leaving, Proposal, Removal, Request};
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Diagnostic, Value};
 use egs_state::{Memory, Object, Resource};
@@ -31,11 +32,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub(super) use self::compare::{hook_effects, kept_note};
+pub(crate) use self::early::RanAhead;
 use self::tracked::Tracked;
 use self::wish::Wish;
-use super::input::{Name, all_clear, guarding_passwords, known_part};
+use super::input::{Name, all_clear, guarding_passwords, known_part, texts, wrong};
 use super::portrait::{Portrait, Sitting};
 use super::{Managed, ResourceType, namespace};
+use crate::foresight::{Foresight, Read};
 use crate::helm::{Head, Mode, Release, Rendered, Rendering};
 use crate::host::Host;
 use crate::lock::Need;
@@ -62,6 +65,8 @@ pub(super) const SPEC: TypeSpec = TypeSpec::new(
         Field::new("skip_crds", Shape::List(&Shape::Text)),
         Field::new("keep_crds", Shape::Bool),
         Field::new("runtime_secrets", Shape::List(&Shape::Text)).identity(),
+        Field::new("uses_kinds", Shape::List(&Shape::Text)).identity(),
+        Field::new("early_hooks", Shape::Bool),
         Field::new("helm_flags", Shape::Any).may_be_secret(),
         Field::MIRROR,
         Care::IGNORE,
@@ -153,6 +158,25 @@ fn facts(release: &Release, rendered: &Rendered) -> Facts {
     facts
 }
 
+/// Adds the kinds that its pods use, which no render shows.
+fn with_used_kinds(mut facts: Facts, inputs: &Value) -> Result<Facts, Failure> {
+    for name in texts(inputs.get("uses_kinds")) {
+        let (api_version, kind) =
+            name.rsplit_once('/').filter(|(api, kind)| api.contains('/') && !kind.is_empty()).ok_or_else(|| {
+                wrong(
+                    "uses_kinds",
+                    format!("`{name}` names no kind"),
+                    "write it as in `cert-manager.io/v1/Certificate`",
+                )
+            })?;
+        let fact = object::kind_fact(api_version, kind);
+        if !facts.requires.contains(&fact) {
+            facts.requires.push(fact);
+        }
+    }
+    Ok(facts)
+}
+
 /// With all layers that are known merged. Null for anything but a chart.
 pub(crate) fn values_of(draft: &Draft) -> Value {
     let wish = (draft.type_name == SPEC.name).then(|| Wish::of(&known_part(&offline::without_login(draft))));
@@ -183,13 +207,20 @@ impl ResourceType for Chart {
         Ok(Description {
             identity: Some(release.to_string()),
             outputs: outputs(&release, None),
-            facts: facts(&release, &Rendered::default()),
+            facts: with_used_kinds(facts(&release, &Rendered::default()), inputs)?,
             implied: vec![namespace::implied(&release.namespace)],
         })
     }
 
     fn need(&self, draft: &Draft) -> Result<Need, Failure> {
         wish::need(draft)
+    }
+
+    fn foresee(&self, Expected { draft, prior, .. }: &Expected<'_>, foresight: &mut Foresight) {
+        let tracked = super::details::<Details>(*prior).unwrap_or_default().tracked.unwrap_or_default();
+        foresight.reads.insert(Read::Release(wish::release(&draft.inputs)));
+        foresight.reads.extend(tracked.watch.secrets().map(Read::Whole));
+        foresight.glanced.extend(prior.iter().flat_map(|it| &it.memory.objects).chain(tracked.extras()).cloned());
     }
 
     fn may_run_images(&self) -> bool {
@@ -208,14 +239,15 @@ impl ResourceType for Chart {
         let rendered = host.helm().await?.again(None, &rendering, Mode::Blind).await;
         let mut rendered = rendered.map_err(|error| scrubbed(error, &wish))?;
         rendered.crds.retain(|crd| !wish.skips(crd));
-        Ok(Some(facts(&release, &rendered)))
+        with_used_kinds(facts(&release, &rendered), &draft.inputs).map(Some)
     }
 }
 
 #[async_trait]
 impl Managed for Chart {
     async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
-        plan::plan(place, request).await
+        let proposal = plan::plan(place, request).await?;
+        Ok(Proposal { facts: with_used_kinds(proposal.facts, &request.draft.inputs)?, ..proposal })
     }
 
     async fn plan_removal(&self, place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {

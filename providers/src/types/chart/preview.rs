@@ -62,6 +62,7 @@ impl Renderer<'_> {
             habits,
             apis,
             shifts_the_clock: false,
+            lists_crds: true,
         }
     }
 
@@ -154,7 +155,11 @@ impl Renderer<'_> {
             tokio::time::sleep(Duration::from_secs(1) - Duration::from_nanos(now.subsec_nanos().into())).await;
         }
         let values = yaml_safe_json(&with_other_placeholders(&self.wish.values));
-        let rendering = Rendering { shifts_the_clock: habits.reads_the_clock, ..self.rendering(&values, habits, apis) };
+        let rendering = Rendering {
+            shifts_the_clock: habits.reads_the_clock,
+            lists_crds: false,
+            ..self.rendering(&values, habits, apis)
+        };
         self.helm.again(self.api, &rendering, first.mode).await.ok().into()
     }
 
@@ -163,7 +168,7 @@ impl Renderer<'_> {
         let guarded = guarding_passwords(&self.wish.values);
         let (real, other) = (with_placeholders(&guarded), with_placeholders(&stand_ins(&guarded)));
         let values = yaml_safe_json(&other);
-        let rendering = self.rendering(&values, habits, apis);
+        let rendering = Rendering { lists_crds: false, ..self.rendering(&values, habits, apis) };
         if habits.looks_up_secrets && first.mode != Mode::Blind {
             return self.helm.again(self.api, &rendering, Mode::Blind).await.ok().into();
         }

@@ -6,7 +6,7 @@ use egs_state::Object;
 use super::members;
 use crate::cluster::{Api, Patience};
 use crate::diagnosis;
-use crate::helm::{Head, Record, Release, Status};
+use crate::helm::{Head, Release, Status};
 use crate::object::{self, Desired};
 use crate::sync::glance;
 use crate::teardown::{Rank, delete_all};
@@ -85,7 +85,7 @@ pub(super) async fn resume(
     hooks: &[Desired],
     patience: &Patience<'_>,
 ) -> Result<(), Diagnostic> {
-    let_hooks_end(api, &head.record(api, release).await?, patience).await?;
+    let_hooks_end(api, &head.record(api, release).await?.hooks, patience).await?;
     head.close(api, release, false).await?;
     clear_hooks(api, head, hooks, &patience.anew()).await
 }
@@ -99,7 +99,7 @@ pub(super) async fn resume_uninstall(
     patience: &Patience<'_>,
 ) -> Result<(), Diagnostic> {
     let record = head.record(api, release).await?;
-    let_hooks_end(api, &record, patience).await?;
+    let_hooks_end(api, &record.hooks, patience).await?;
     let is_first = |hook: &&Desired| members::events(hook).contains("pre-delete");
     let count = record.hooks.iter().filter(is_first).count();
     if head.is_uninstalling() && count > 0 && record.hooks_run().filter(is_first).count() == count {
@@ -108,8 +108,8 @@ pub(super) async fn resume_uninstall(
     clear_hooks(api, head, hooks, &patience.anew()).await
 }
 
-async fn let_hooks_end(api: &Api, record: &Record, patience: &Patience<'_>) -> Result<(), Diagnostic> {
-    for hook in record.hooks.iter().filter(|hook| members::runs(hook)) {
+pub(super) async fn let_hooks_end(api: &Api, hooks: &[Desired], patience: &Patience<'_>) -> Result<(), Diagnostic> {
+    for hook in hooks.iter().filter(|hook| members::runs(hook)) {
         let_it_end(api, &hook.object, patience).await?;
     }
     Ok(())

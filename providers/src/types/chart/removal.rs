@@ -12,7 +12,7 @@ use super::compare::{self, hook_effects};
 use super::tracked::Tracked;
 use super::uninstall::Uninstall;
 use super::{Details, Seen, crds, members, recovery};
-use crate::cluster::{Age, Api};
+use crate::cluster::Api;
 use crate::helm::{Head, Release, Status};
 use crate::object::{self, Desired, fact};
 use crate::place::Place;
@@ -53,7 +53,9 @@ pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal
     let Outline { objects, mut notes, teardown } = teardown::plan(api, leaving, estate).await?;
     notes.splice(0..0, found);
     if head.is_none() {
-        notes.insert(0, "its release is gone already".into());
+        let never_installed = "its install left no release, so no delete hook runs to undo what other hooks have done";
+        let may_have_run_hooks = seen.is_none() && !tracked.traces.is_empty();
+        notes.insert(0, if may_have_run_hooks { never_installed } else { "its release is gone already" }.into());
     }
 
     hooks.retain(|hook| members::events(hook).contains("delete"));
@@ -96,7 +98,7 @@ impl Finder<'_> {
         let mut seen = HashSet::new();
         all.retain(|desired| seen.insert(fact(&desired.object)));
         let objects: Vec<Object> = all.iter().map(|desired| desired.object.clone()).collect();
-        let lives = glance_with_terminating(self.api, &objects, Age::Fresh).await?;
+        let lives = glance_with_terminating(self.api, &objects).await?;
         Ok(all.into_iter().zip(lives).filter_map(|(desired, live)| Some((desired, live?))).collect())
     }
 

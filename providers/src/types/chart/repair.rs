@@ -11,10 +11,10 @@ use serde_json::Value as Json;
 use super::plan::Case;
 use super::tracked::Tracked;
 use super::{Details, crds, members, outputs};
-use crate::cluster::{Age, Patience};
+use crate::cluster::Patience;
 use crate::helm::{Head, Record};
 use crate::object::{self, Desired};
-use crate::sync::{Restarts, Survey, Target, Work, glance_of_age, survey, wait_until_ready};
+use crate::sync::{Restarts, Survey, Target, Work, glance, survey, wait_until_ready};
 use crate::types::intent;
 
 /// A release that needs no upgrade.
@@ -70,7 +70,7 @@ pub(super) async fn plan(mut case: Case, head: &Head, installed: Installed) -> R
         crds = Some(case.crds().await?);
     }
     if let Some(crds) = crds {
-        let folder = crds::Folder { api, request, care, release, installed };
+        let folder = crds::Folder { api, request, care, release, installed, is_written: false };
         targets.extend(folder.targets(crds, &mut tracked).await?.0);
     }
     let mut survey = survey(api, request, care, targets).await?;
@@ -127,7 +127,7 @@ async fn moved(
     tracked: &Tracked,
 ) -> Result<(HashMap<Object, Option<Json>>, bool), Diagnostic> {
     let all: Vec<Object> = objects.iter().chain(tracked.extras()).cloned().collect();
-    let lives = glance_of_age(case.place.api()?, &all, Age::OfThisRun).await?;
+    let lives = glance(case.place.api()?, &all).await?;
     let (mut moved, mut crds_moved) = (HashMap::new(), false);
     for (object, live) in all.into_iter().zip(lives) {
         let is_unmoved = match &live {

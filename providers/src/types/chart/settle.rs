@@ -12,11 +12,11 @@ use super::deploy::Deploy;
 use super::plan::Case;
 use super::tracked::Tracked;
 use super::{members, repair};
-use crate::cluster::{CALLS_AT_ONCE, Patience};
-use crate::diff::{Masks, differing, disputed};
+use crate::cluster::{Api, CALLS_AT_ONCE, Patience};
+use crate::diff::{Masks, Pattern, differing, disputed};
 use crate::helm::{Record, Release};
 use crate::object::{self, Desired, fact};
-use crate::sync::{Survey, glance, survey};
+use crate::sync::{Survey, Target, glance, survey};
 use crate::teardown::delete_all;
 use crate::words::some_of;
 
@@ -31,6 +31,7 @@ pub(super) async fn finish(
     deploy: &Deploy,
     record: &Record,
     tracked: &Tracked,
+    hooks_ran_ahead: bool,
     step: &Step<'_>,
     patience: &Patience<'_>,
 ) -> Result<(), Failure> {
@@ -38,10 +39,14 @@ pub(super) async fn finish(
     let is_doubtful = |(object, has_drifted): &&(Object, bool)| {
         *has_drifted || !past.stray_bodies(object).is_empty() || !(deploy.is_server_side || is_touched_up(record))
     };
-    let doubtful: Vec<Object> = updates.iter().filter(is_doubtful).map(|(object, _)| object.clone()).collect();
+    let mut doubtful: Vec<Object> = updates.iter().filter(is_doubtful).map(|(object, _)| object.clone()).collect();
+    // They may hold another time than the record does.
+    let ahead = Vec::from_iter(members::lasting_hooks(record).filter(|_| hooks_ran_ahead).map(|hook| &hook.object));
+    doubtful.extend(ahead.iter().copied().cloned());
     let wanted = doubtful.iter().cloned().zip(glance(api, &doubtful).await?).collect();
     let mut targets = repair::stored_targets(case, record, &wanted, Some(tracked), &mut Survey::default()).await?;
     targets.iter_mut().for_each(|target| target.strays = past.stray_bodies(&target.desired.object));
+    spare_others_writes(api, targets.iter_mut().filter(|it| ahead.contains(&&it.desired.object)).collect()).await?;
     survey(api, &case.request, &case.care, targets).await?.work.only_updates().carry_out(api, patience).await?;
 
     // Helm only logs a deletion that fails.
@@ -55,6 +60,20 @@ pub(super) async fn finish(
         |live: &Json| Release::owning(live).is_none_or(|owner| owner == case.release) && !object::is_kept(live);
     let left = former.iter().zip(glance(api, &former).await?).filter(|(_, live)| live.as_ref().is_some_and(is_ours));
     Ok(delete_all(api, left.map(|(object, _)| object).collect(), patience).await?)
+}
+
+/// What a hook's Job has written into another hook must stand, as it would had Helm run them in its turn.
+async fn spare_others_writes(api: &Api, hooks: Vec<&mut Target>) -> Result<(), Diagnostic> {
+    let reads: Vec<_> = hooks.iter().map(|hook| api.get(&hook.desired.object)).collect();
+    let lives: Vec<Option<Json>> = stream::iter(reads).buffered(CALLS_AT_ONCE).try_collect().await?;
+    for (hook, live) in hooks.into_iter().zip(lives) {
+        hook.tolerated.extend(changed_by_others(&hook.desired, &live.unwrap_or_default()));
+    }
+    Ok(())
+}
+
+fn changed_by_others(desired: &Desired, live: &Json) -> Vec<Pattern> {
+    disputed(&desired.body, live, &|_, _, owners| !owners.includes(members::MANAGER))
 }
 
 /// Whatever Helm rendered otherwise than the plan did is generated, and may be a password.
@@ -118,7 +137,7 @@ pub(super) async fn take_stock(
         let (object, live) = (&target.desired.object, live.unwrap_or_default());
         let (is_met, mut touched) = (!live.is_null() && target.is_met_by(&live), Vec::new());
         if !is_met && is_touched_up(record) {
-            touched = disputed(&target.desired.body, &live, &|_, _, owners| !owners.includes(members::MANAGER));
+            touched = changed_by_others(&target.desired, &live);
         }
         if !touched.is_empty() {
             let paths = some_of(touched.iter().map(ToString::to_string).collect(), 3);

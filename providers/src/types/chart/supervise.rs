@@ -1,5 +1,6 @@
 //! Watches over one run of Helm: says what it waits for, ends it when that is hopeless, and explains a failure.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -10,8 +11,9 @@ use egs_state::Object;
 use super::members;
 use crate::cluster::{Api, Patience};
 use crate::diagnosis;
-use crate::helm::{Deployment, Order, Record, Rules};
-use crate::object::Desired;
+use crate::diff::is_workload;
+use crate::helm::{Deployment, Groups, Order, Record, Rules};
+use crate::object::{self, Desired};
 use crate::place::Place;
 use crate::sync;
 use crate::types::input::guarding_passwords;
@@ -51,6 +53,7 @@ pub(super) struct Supervisor<'a> {
     /// Those of a revision that is on record. Nothing says any more which of them are secret.
     pub stored_values: &'a serde_json::Value,
     pub follows_a_failure: bool,
+    pub groups: Groups,
 }
 
 pub(super) struct Mishap {
@@ -65,7 +68,8 @@ impl From<Diagnostic> for Mishap {
 }
 
 impl Supervisor<'_> {
-    pub async fn run(&self, errand: Errand<'_>) -> Result<(), Mishap> {
+    /// Gives what Helm printed.
+    pub async fn run(&self, errand: Errand<'_>) -> Result<String, Mishap> {
         let (api, helm, order) = (self.place.api()?, self.place.host.helm().await?, self.order);
         let hooks = self.hooks.into_iter().flatten().filter(|hook| members::runs(hook));
         let hooks: Vec<Object> = hooks.map(|hook| hook.object.clone()).collect();
@@ -73,12 +77,18 @@ impl Supervisor<'_> {
         let awaited = self.awaited.iter().filter(|object| diagnosis::may_hold_up(object) && object.kind != "Job");
         let suspects: Vec<Object> = hooks.iter().chain(awaited).cloned().collect();
         let webhook_wait = LONGEST_WEBHOOK_WAIT.min(order.timeout / 4);
-        let relay = helm
-            .relay(
-                api,
-                Rules { spared: self.spared.clone(), filled: self.filled.clone(), hooks: hooks.clone(), webhook_wait },
-            )
-            .await?;
+        let rules = Rules {
+            spared: self.spared.clone(),
+            filled: self.filled.clone(),
+            unrecorded: matches!(errand, Errand::Deploy(it) if !it.is_recorded).then(|| order.release.clone()),
+            hooks: hooks.clone(),
+            webhook_wait,
+            awaited: self.awaited.iter().filter(|it| is_workload(it)).cloned().collect(),
+            timeout: order.timeout,
+            groups: self.groups.clone(),
+            ..Rules::default()
+        };
+        let relay = helm.relay(api, rules).await?;
         let patience = Patience::new(order.timeout, self.progress);
         let running = async {
             match errand {
@@ -88,11 +98,14 @@ impl Supervisor<'_> {
             }
         };
         let outcome = tokio::select! {
-                    outcome = diagnosis::unless_hopeless(api, &suspects, &patience, running) => outcome,
-                    never = narrate(api, &suspects, &patience) => match never {},
-        never = sync::revive(api, self.awaited, &patience), if self.follows_a_failure => match never {},
-                };
-        let Err(error) = outcome else { return Ok(()) };
+            outcome = diagnosis::unless_hopeless(api, &suspects, &patience, running) => outcome,
+            never = narrate(api, &suspects, &patience) => match never {},
+            never = sync::revive(api, self.awaited, &patience), if self.follows_a_failure => match never {},
+        };
+        let error = match outcome {
+            Ok(output) => return Ok(output),
+            Err(error) => error,
+        };
         let says = |phrases: &[&str]| phrases.iter().any(|words| error.message().contains(words));
         let (may_pass, has_waited) = (says(&PASSING) || relay.was_cut_off(), says(&WAIT_FAILED));
         let jobs = self.awaited.iter().filter(|object| object.kind == "Job" && error.message().contains(&object.name));
@@ -104,6 +117,10 @@ impl Supervisor<'_> {
         let error = egs_engine::scrub(error, &guarding_passwords(&stored));
         Err(Mishap { error: error.help(format!("{help}, then run egs again")), may_pass })
     }
+}
+
+pub(super) fn groups_of<'a>(objects: impl IntoIterator<Item = &'a Object>) -> BTreeSet<String> {
+    objects.into_iter().map(|object| object::group(&object.api_version).to_owned()).collect()
 }
 
 /// Says how far Helm has come, since Helm does not.

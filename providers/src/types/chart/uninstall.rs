@@ -8,10 +8,10 @@ use egs_engine::Diagnostic;
 use egs_engine::provider::{Applied, Failure, Operation, Step};
 use egs_state::Object;
 
-use super::supervise::{Errand, Mishap, Supervisor};
+use super::supervise::{Errand, Mishap, Supervisor, groups_of};
 use super::{members, recovery};
 use crate::cluster::{Api, Patience};
-use crate::helm::{Head, Order, Release, Status};
+use crate::helm::{Groups, Head, Order, Release, Status};
 use crate::object::{self, Desired};
 use crate::place::Place;
 use crate::process::Pace;
@@ -122,6 +122,7 @@ impl Uninstall {
             filled: Vec::new(),
             stored_values: &self.values,
             follows_a_failure: false,
+            groups: Groups::Only(groups_of(self.stored.iter().chain(hooks.into_iter().flatten().map(|it| &it.object)))),
         };
         let Err(Mishap { error, .. }) = supervisor.run(Errand::Uninstall).await else { return Ok(()) };
         // Helm forgets the release even if a hook fails after the deletions, so that hook cannot be tried again.

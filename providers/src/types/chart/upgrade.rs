@@ -8,12 +8,12 @@ use egs_engine::{Action, Reason};
 use egs_state::Object;
 
 use super::deploy::Deploy;
-use super::members::MANAGER;
+use super::members::{self, MANAGER};
 use super::past::Past;
 use super::plan::Case;
 use super::preview::Preview;
 use super::targets::Members;
-use super::{Details, compare, crds, facts, outputs, recovery};
+use super::{Details, compare, crds, early, facts, outputs, recovery};
 use crate::helm::{Mode, Package, Record, Rendered};
 use crate::object::{self, Definition, fact};
 use crate::sync::{Method, Restarts, Survey, survey};
@@ -58,7 +58,8 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     let mut tracked = case.details.tracked.clone().unwrap_or_default();
     tracked.expect_remains(&rendered.objects, rendered.hooks.iter().chain(&rendered.delete_hooks));
     let installed = record.as_ref().and_then(|record| record.first_deployed).filter(|_| action == Action::Adopt);
-    let folder = crds::Folder { api, request, care, release, installed };
+    let is_written = place.ran_ahead.crds(release).map(|written| tracked.crds = written).is_some();
+    let folder = crds::Folder { api, request, care, release, installed, is_written };
     let (mut targets, crd_note) = folder.targets(std::mem::take(&mut preview.rendered.crds), &mut tracked).await?;
     let (found, unmarked, taken, borrowed) = Default::default();
     let mut members =
@@ -70,10 +71,11 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     let leaving = found.changes.iter().filter(|change| change.action == Action::Delete).map(|change| &change.object);
     let recorded = Vec::from_iter(objects.iter().chain(leaving).cloned());
     let mut survey = survey(api, request, care, targets).await?;
-    let rendered = &preview.rendered;
+    let (rendered, runs_hooks_ahead) = (&preview.rendered, early::may_run_ahead(&case, &preview));
 
     survey.notes = compare::notes(wish, &package, record.as_ref());
     survey.notes.extend(preview.notes.iter().cloned().chain(crd_note));
+    survey.notes.extend(runs_hooks_ahead.then(|| early::NOTE.into()));
     survey.take_in(found);
     unreadable.filter(|_| crds::are_upgraded(&request.draft.inputs)).into_iter().for_each(|error| survey.object(error));
     survey.notes.extend(head.as_ref().and_then(recovery::note));
@@ -113,7 +115,7 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     let (deferred, digest, hooks) = (digest.is_none(), digest.unwrap_or_default(), rendered.hooks.clone());
     let memory = Some(Details::of(request, head.as_ref(), tracked.clone()).memory(&digest, recorded));
     let (outputs, timeout) = (outputs(release, None), wish.flags.timeout.unwrap_or(request.timeout));
-    let cost = Duration::from_secs(if wish.wait { 10 } else { 3 } + 2 * hooks.len() as u64);
+    let cost = Duration::from_secs(if wish.wait { 10 } else { 3 }) + members::cost_of(&hooks);
     let basis = Some(wish.basis(&request.draft.inputs, &package));
     let mut warnings = wish.warnings(&request.draft.inputs, &package);
     warnings.extend(warning);
@@ -125,6 +127,7 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
         objects,
         services,
         hooks,
+        runs_hooks_ahead,
         unmarked,
         borrowed,
         timeout,

@@ -115,11 +115,20 @@ impl Wish {
 
     pub async fn package(&self, host: &Host) -> Result<Arc<Package>, Failure> {
         let remote = match &self.origin {
-            Origin::Local(path) => return Package::open(path.clone(), None).await.map(Arc::new).map_err(at("chart")),
+            Origin::Local(path) => {
+                let open = async { Package::open(path.clone(), None).await.map(Arc::new) };
+                return host.opened.get(path.clone(), open).await.map_err(at("chart"));
+            }
             Origin::Remote(remote) => remote,
         };
         let open = async { Package::open(host.lock.content(host, remote).await?.path, None).await.map(Arc::new) };
         host.pulled.get(remote.subject(), open).await.map_err(at("chart"))
+    }
+
+    /// Whether a local chart is still what was planned.
+    pub async fn still_has(&self, planned: &Package) -> Result<bool, Failure> {
+        let Origin::Local(path) = &self.origin else { return Ok(true) };
+        Ok(Package::open(path.clone(), None).await.map_err(at("chart"))?.digest == planned.digest)
     }
 
     /// What stands for the chart in the digest, if that can be said without the package.

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use egs_engine::Value;
-use egs_engine::provider::{Description, Draft, Facts, Failure, Intent, Leaving, Proposal, Removal, Request};
+use egs_engine::provider::{Description, Draft, Expected, Facts, Failure, Intent, Leaving, Proposal, Removal, Request};
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_state::{Object, Resource};
 use serde_json::json;
@@ -17,6 +17,7 @@ use super::input::{Name, PLACEHOLDER, all_clear, known_part, text, texts, wrong}
 use super::owned::{self, Exit, Member, Set};
 use super::portrait::{Portrait, Role, Sitting, shaping_inputs};
 use super::{Managed, ResourceType, namespace, preview, prior_memory};
+use crate::foresight::Foresight;
 use crate::host::Host;
 use crate::lock::Need;
 use crate::object::{self, Desired, fact, namespace_fact};
@@ -98,6 +99,10 @@ fn outputs(objects: &[Object]) -> Value {
 
 #[async_trait]
 impl ResourceType for Manifest {
+    fn foresee(&self, expected: &Expected<'_>, foresight: &mut Foresight) {
+        owned::foresee(expected.prior, foresight);
+    }
+
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
         let inputs = &draft.inputs;
         all_clear([

@@ -20,6 +20,7 @@ use super::input::{guarding_passwords, with_other_placeholders, with_placeholder
 use super::{details, intent, namespace, reasons};
 use crate::cluster::{Api, CALLS_AT_ONCE, applying_stacks};
 use crate::diff::{Masks, differing, secret_texts, stand_ins};
+use crate::foresight::{Foresight, Read};
 use crate::object::{self, Definition, Desired, fact, handover_fact, namespace_fact};
 use crate::place::Place;
 use crate::sync::{Care, History, Method, Presence, Restarts, Target, Watch, glance, survey};
@@ -105,6 +106,11 @@ impl Details {
         let stays = |object: &Object| self.written.get(&fact(object)).is_some_and(|written| written.stays);
         Ok(existing.filter(|live| self.owns(&live.object, &live.body, &place.stack) && !stays(&live.object)).collect())
     }
+}
+
+pub(super) fn foresee(prior: Option<&Resource>, foresight: &mut Foresight) {
+    foresight.glanced.extend(prior.iter().flat_map(|prior| &prior.memory.objects).cloned());
+    foresight.reads.extend(details::<Details>(prior).unwrap_or_default().watch.secrets().map(Read::Whole));
 }
 
 /// `outputs` is given the objects once their scopes are settled.

@@ -29,6 +29,11 @@ fn object_of(live: &Json, query: &Query) -> Object {
     }
 }
 
+/// The objects that `unless` asks for.
+pub(super) fn rivals(inputs: &Value) -> Option<Query> {
+    Some(Query { name: None, labels: Some(selection::labels(inputs.get("unless"))?), ..selection::query(inputs) })
+}
+
 pub(super) async fn choose(
     api: &Api,
     inputs: &Value,
@@ -47,11 +52,8 @@ pub(super) async fn choose(
     };
     let earlier_of = |object: &Object| earlier.iter().find(|edit| edit.object == *object);
     let mut is_moot = false;
-    if let Some(labels) = selection::labels(inputs.get("unless")) {
-        is_moot = list(&Query { name: None, labels: Some(labels), ..query.clone() })
-            .await?
-            .iter()
-            .any(|(object, _)| earlier_of(object).is_none());
+    if let Some(rivals) = rivals(inputs) {
+        is_moot = list(&rivals).await?.iter().any(|(object, _)| earlier_of(object).is_none());
     }
     let mut chosen = list(&query).await?;
     let mut unmatched = Vec::new();

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Applied, Description, Draft, Facts, Failure, Leaving, ObjectChange, Operation, Proposal, Removal, Request, Step,
+    Applied, Description, Draft, Expected, Facts, Failure, Leaving, ObjectChange, Operation, Proposal, Removal,
+    Request, Step,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Action, Diagnostic, Key, Reason, Value};
@@ -29,6 +30,7 @@ use super::{
 };
 use crate::cluster::{Api, Patience};
 use crate::diff::{Masks, Pattern};
+use crate::foresight::{Foresight, Read};
 use crate::host::Host;
 use crate::object::{Desired, change, unpatched_fact};
 use crate::place::Place;
@@ -109,6 +111,11 @@ fn facts(inputs: &Value) -> Facts {
 }
 
 impl ResourceType for Patch {
+    fn foresee(&self, Expected { draft, .. }: &Expected<'_>, foresight: &mut Foresight) {
+        let queries = choice::rivals(&draft.inputs).into_iter().chain([selection::query(&draft.inputs)]);
+        foresight.reads.extend(queries.filter(|_| draft.inputs.is_known()).map(Read::List));
+    }
+
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
         let inputs = &draft.inputs;
         all_clear(selection::check(inputs).into_iter().chain([selection::check_selector(inputs, "unless")]))?;

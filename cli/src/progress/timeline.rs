@@ -1,0 +1,119 @@
+//! When each step of an apply ran, and which chain of steps bounded it.
+
+use std::time::Duration;
+
+use egs_engine::{Event, Task};
+
+/// Its times count from the start of the apply.
+pub struct Span {
+    pub task: Task,
+    pub start: Duration,
+    pub end: Duration,
+    pub has_failed: bool,
+    pub is_critical: bool,
+}
+
+pub struct Timings {
+    pub planning: Duration,
+    /// What the apply would have taken with no limit on parallelism, had each step taken as long as it did.
+    pub critical_path: Duration,
+    /// In the order of their starts.
+    pub spans: Vec<Span>,
+}
+
+#[derive(Clone, Default)]
+struct Run {
+    waits_for: Vec<usize>,
+    start: Duration,
+    /// When it let the lookups start that need only its first part.
+    midway: Option<Duration>,
+    end: Option<Duration>,
+}
+
+/// By the ids of tasks, in which each comes after those that it waits for.
+#[derive(Default)]
+pub struct Timeline {
+    tasks: Vec<Task>,
+    runs: Vec<Run>,
+    failed: Vec<usize>,
+}
+
+impl Timeline {
+    pub fn note(&mut self, event: &Event<'_>, now: Duration) {
+        match *event {
+            Event::Scheduled(tasks) => {
+                self.runs =
+                    tasks.iter().map(|task| Run { waits_for: task.waits_for.clone(), ..Run::default() }).collect();
+                self.tasks = tasks.to_vec();
+            }
+            Event::Started(task) => self.runs[task.id].start = now,
+            Event::Midway(task) => self.runs[task.id].midway = Some(now),
+            Event::Done(task, _) => self.runs[task.id].end = Some(now),
+            Event::Failed(task, _) => {
+                self.runs[task.id].end = Some(now);
+                self.failed.push(task.id);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn timings(self, planning: Duration) -> Timings {
+        let (critical_path, chain) = longest_chain(&self.runs);
+        let span = |(task, run): (Task, Run)| {
+            let (has_failed, is_critical) = (self.failed.contains(&task.id), chain.binary_search(&task.id).is_ok());
+            Some(Span { task, start: run.start, end: run.end?, has_failed, is_critical })
+        };
+        let mut spans: Vec<Span> = self.tasks.into_iter().zip(self.runs).filter_map(span).collect();
+        spans.sort_by_key(|span| span.start);
+        Timings { planning, critical_path, spans }
+    }
+}
+
+/// Its length, and its steps in order.
+fn longest_chain(runs: &[Run]) -> (Duration, Vec<usize>) {
+    // For each step, when it could have started, and the step that it would have waited for last.
+    let mut earliest: Vec<(Duration, Option<usize>)> = Vec::new();
+    for run in runs {
+        let release = |id: &usize| {
+            let first = &runs[*id];
+            let released = first.end.filter(|end| *end <= run.start).or(first.midway)?;
+            Some((earliest[*id].0 + released.saturating_sub(first.start), Some(*id)))
+        };
+        earliest.push(run.waits_for.iter().filter_map(release).max().unwrap_or_default());
+    }
+    let end = |(id, run): (usize, &Run)| Some((earliest[id].0 + run.end?.saturating_sub(run.start), Some(id)));
+    let (length, last) = runs.iter().enumerate().filter_map(end).max().unwrap_or_default();
+    let mut chain = Vec::from_iter(std::iter::successors(last, |id| earliest[*id].1));
+    chain.reverse();
+    (length, chain)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn run(waits_for: &[usize], start: u64, end: u64) -> Run {
+        let (start, end) = (Duration::from_secs(start), Some(Duration::from_secs(end)));
+        Run { waits_for: waits_for.to_vec(), start, midway: None, end }
+    }
+
+    #[test]
+    fn waiting_for_a_slot_is_no_part_of_the_path() {
+        let runs = [run(&[], 0, 4), run(&[], 4, 7), run(&[1], 7, 9), run(&[], 9, 10)];
+        assert_eq!(longest_chain(&runs), (Duration::from_secs(5), vec![1, 2]));
+    }
+
+    #[test]
+    fn a_lookup_that_started_midway_counts_only_that_part() {
+        let chart = Run { midway: Some(Duration::from_secs(3)), ..run(&[], 0, 10) };
+        let runs = [chart, run(&[0], 3, 4), run(&[1], 4, 12)];
+        assert_eq!(longest_chain(&runs), (Duration::from_secs(12), vec![0, 1, 2]));
+    }
+
+    #[test]
+    fn a_step_that_was_held_back_is_left_out() {
+        let runs = [run(&[], 0, 2), Run { waits_for: vec![0], ..Run::default() }];
+        assert_eq!(longest_chain(&runs), (Duration::from_secs(2), vec![0]));
+        assert_eq!(longest_chain(&[]), (Duration::ZERO, vec![]));
+    }
+}

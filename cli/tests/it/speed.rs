@@ -1,0 +1,87 @@
+//! What makes egs quick, shown by counts and by order. Times are for the benchmark.
+
+mod early_hooks;
+mod timings;
+
+use std::sync::{Arc, Mutex};
+
+use crate::support::{Project, Proxy};
+use crate::truth::{app, chart, converge, on_each_helm};
+use crate::types::{decoded, own, resources};
+
+on_each_helm!(helm_is_told_the_kinds_and_schemas_once, the_installed_keys_are_those_that_the_chart_asks_for);
+
+/// The paths that are read from now on.
+fn log_reads(proxy: &Proxy) -> Arc<Mutex<Vec<String>>> {
+    let log = Arc::<Mutex<Vec<String>>>::default();
+    let reads = log.clone();
+    proxy.rule(move |seen| {
+        reads.lock().unwrap().extend((seen.method == "GET").then(|| seen.path.to_owned()));
+        None
+    });
+    log
+}
+
+fn config_map(name: &str) -> String {
+    format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{k: v}}}}")
+}
+
+#[test]
+fn resources_share_their_reads_and_drift_is_still_found() {
+    let mut project = crate::types::with_namespace();
+    let [hub, _west] = project.behind_proxies();
+    let manifest = |name| format!("{name}: {{type: manifest, namespace: $NAME, objects: [{}]}}", config_map(name));
+    let lines = ["a", "b", "c", "d", "e"].map(manifest);
+    resources(&project, "", &lines.each_ref().map(String::as_str));
+    project.apply();
+
+    let log = log_reads(&hub);
+    project.plan().assert_empty();
+    let mut reads = log.lock().unwrap().clone();
+    let of_config_maps = Vec::from_iter(reads.iter().filter(|path| path.contains("/configmaps")));
+    assert_eq!(of_config_maps, [&format!("/api/v1/namespaces/{}/configmaps", project.name())]);
+    reads.sort();
+    assert!(reads.windows(2).all(|pair| pair[0] != pair[1]), "{reads:#?}");
+
+    project.cluster("hub").delete("v1", "ConfigMap", Some(project.name()), "c");
+    assert_eq!(project.plan().actions(), ["update c"]);
+    converge(&project);
+}
+
+fn helm_is_told_the_kinds_and_schemas_once(mut project: Project) {
+    const OBJECTS: usize = 60;
+    let [hub, _west] = project.behind_proxies();
+    let hook = |name| config_map(&format!("{name}, annotations: {{helm.sh/hook: pre-install}}"));
+    let asks = config_map("asks").replace("k: v", "k: '{{ .Capabilities.APIVersions.Has \"batch/v1/Job\" }}'");
+    let objects = (0..OBJECTS).map(|number| config_map(&format!("map-{number}")));
+    let templates = Vec::from_iter(objects.chain([hook("first"), hook("second"), asks]));
+    chart(&project, &Vec::from_iter(templates.iter().map(String::as_str)));
+    app(&project, "");
+
+    let log = log_reads(&hub);
+    project.apply();
+    let count = |start: &str| log.lock().unwrap().iter().filter(|path| path.starts_with(start)).count();
+    assert!((1..OBJECTS / 2).contains(&count("/apis?")), "{:#?}", log.lock().unwrap());
+    assert_eq!(count("/openapi/v3/"), 1);
+    assert_eq!(own(&project, "v1", "ConfigMap", "asks").unwrap()["data"]["k"], "true", "templates see every group");
+}
+
+const CERTIFICATE: &str = r#"
+{{- $ca := genCA "ca" 1 }}
+{{- $pair := genSignedCert (required "give a host" .Values.host) nil nil 1 $ca }}
+apiVersion: v1
+kind: Secret
+metadata: {name: tls}
+data: {key: {{ $pair.Key | b64enc }}}"#;
+
+fn the_installed_keys_are_those_that_the_chart_asks_for(project: Project) {
+    chart(&project, &[CERTIFICATE]);
+    app(&project, "");
+    project.egs("plan").run().assert_failure().assert_stderr("all.yaml:3:28").assert_stderr("give a host");
+
+    app(&project, "values: {host: a}");
+    converge(&project);
+    assert!(decoded(&own(&project, "v1", "Secret", "tls").unwrap()["data"]["key"]).contains("BEGIN RSA PRIVATE KEY"));
+    app(&project, "values: {host: b}");
+    assert_eq!(project.plan().effects("app"), ["rotation Secret tls"]);
+}

@@ -1,0 +1,157 @@
+//! `early_hooks` and `uses_kinds`.
+
+use serde_json::{Value, json};
+
+use crate::support::{HelmMajor, Project, eventually};
+use crate::truth::{self, app, app_with, chart, converge, on_each_helm};
+use crate::types::{WIDGET_CRD, config_map, own, resources};
+
+on_each_helm!(
+    hooks_run_once_while_the_values_are_awaited,
+    what_a_job_writes_into_a_hook_stands,
+    a_hook_that_fails_ahead_leaves_no_release
+);
+
+const AHEAD: &str = "its hooks run ahead";
+const LOGIN: &str = "login: {type: lookup, api_version: v1, kind: ConfigMap, namespace: $NAME, name: login}";
+const EARLY: &str = "early_hooks: true, values: {token: '${{ resources.login.data.token }}'}";
+const USER: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: user}, data: {token: '{{ .Values.token }}'}}";
+const SCRIPT: &str = "
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: script, annotations: {helm.sh/hook: pre-install, helm.sh/hook-weight: '2'}}
+data: {text: '{{ \"{{ left as it is }}\" }}', at: '{{ now | date \"2006-01-02T15:04:05.000Z\" }}'}";
+const NOTE: &str = "
+apiVersion: v1
+kind: Secret
+metadata: {name: note, annotations: {helm.sh/hook: pre-install, about: sh.helm.release.v1.app.v1}}";
+const JOB: &str = "
+apiVersion: batch/v1
+kind: Job
+metadata: {name: prepare, annotations: {helm.sh/hook: pre-install, helm.sh/hook-weight: '1'}}
+spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: prepare}]}}, backoffLimit: 0}";
+
+fn stack(project: &Project, templates: &[&str]) {
+    chart(project, &[templates, &[USER]].concat());
+    resources(project, "", &[LOGIN, &app_with(EARLY)]);
+}
+
+fn give_the_token(project: &Project) {
+    let metadata = json!({"name": "login", "namespace": project.name()});
+    project
+        .cluster("hub")
+        .apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"token": "t"}}));
+}
+
+fn job(project: &Project) -> Value {
+    own(project, "batch/v1", "Job", "prepare").unwrap()
+}
+
+fn releases(project: &Project) -> Value {
+    project.cluster("hub").helm("list -n $NAME --deployed --failed --pending -o json").run().json()
+}
+
+fn hooks_run_once_while_the_values_are_awaited(project: Project) {
+    stack(&project, &[SCRIPT, JOB, NOTE]);
+    project.write("chart/crds/widgets.yaml", WIDGET_CRD);
+    assert!(project.plan().change("app").to_string().contains(AHEAD));
+    let applying = project.egs("apply --auto-approve").spawn();
+    eventually("the last hook is there", || config_map(&project, "script").is_some());
+    let first = job(&project);
+    assert_eq!((&first["status"]["succeeded"], releases(&project)), (&json!(1), json!([])));
+    assert!(own(&project, "v1", "Secret", "note").is_some(), "a Secret that only names a record is none");
+    // As the Job might have.
+    let (hub, name) = (project.cluster("hub"), format!("widgets.{}.example.com", project.name()));
+    let crd = || hub.get("apiextensions.k8s.io/v1", "CustomResourceDefinition", None, &name);
+    let mut versions = crd().unwrap()["spec"]["versions"].clone();
+    versions[0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["size"]["maximum"] = json!(99);
+    hub.edit("kubectl", &crd().unwrap(), json!({"spec": {"versions": versions}}));
+
+    give_the_token(&project);
+    applying.finish().assert_success();
+    assert_eq!(job(&project)["metadata"]["uid"], first["metadata"]["uid"]);
+    assert_eq!(crd().unwrap()["spec"]["versions"], versions);
+    assert_eq!(config_map(&project, "user").unwrap()["data"]["token"], "t");
+    let status = hub.helm("status app -n $NAME -o json").run().json();
+    assert_eq!([0, 1].map(|at| &status["hooks"][at]["last_run"]["phase"]), ["Succeeded"; 2]);
+    project.plan().assert_empty();
+
+    hub.delete("v1", "ConfigMap", Some(project.name()), "script");
+    converge(&project);
+    assert_eq!(config_map(&project, "script").unwrap()["data"]["text"], "{{ left as it is }}");
+    project.destroy();
+    assert_eq!((crd(), config_map(&project, "script")), (None, None));
+}
+
+fn what_a_job_writes_into_a_hook_stands(project: Project) {
+    stack(&project, &[SCRIPT, JOB]);
+    let applying = project.egs("apply --auto-approve").spawn();
+    eventually("the last hook is there", || config_map(&project, "script").is_some());
+    let first = config_map(&project, "script").unwrap();
+    project.cluster("hub").edit("job", &first, json!({"data": {"text": "filled in"}}));
+    give_the_token(&project);
+    applying.finish().assert_success();
+    let last = config_map(&project, "script").unwrap();
+    assert_eq!(last["data"]["text"], "filled in");
+    assert_ne!(last["data"]["at"], first["data"]["at"], "the time is the record's");
+}
+
+fn a_hook_that_fails_ahead_leaves_no_release(project: Project) {
+    stack(&project, &[SCRIPT, &JOB.replace("image: prepare", "image: always-fails")]);
+    resources(&project, "", &[&LOGIN.replace('}', ", timeout: 1s}"), &app_with(EARLY)]);
+    project.egs("apply --auto-approve").run().assert_failure().assert_stderr("app on hub: failed");
+    assert_eq!((releases(&project), config_map(&project, "script")), (json!([]), None));
+    assert_eq!(job(&project)["status"]["failed"], 1);
+    project.destroy().assert_stdout("no delete hook runs");
+    assert_eq!(own(&project, "batch/v1", "Job", "prepare"), None);
+}
+
+#[test]
+fn hooks_that_the_real_values_change_run_again() {
+    let project = truth::project(HelmMajor::Three);
+    stack(&project, &[&SCRIPT.replace("\"{{ left as it is }}\"", "eq .Values.token \"t\"")]);
+    let applying = project.egs("apply --auto-approve").spawn();
+    eventually("the hook is there", || config_map(&project, "script").is_some());
+    give_the_token(&project);
+    applying.finish().assert_success().assert_stderr("run again");
+    assert_eq!(config_map(&project, "script").unwrap()["data"]["text"], "true");
+}
+
+#[test]
+fn hooks_wait_for_their_namespace_even_with_one_slot() {
+    let project = Project::on_shared_clusters();
+    chart(&project, &[SCRIPT, USER]);
+    let app = app_with("early_hooks: true, timeout: 20s, values: {token: '${{ resources.token.stdout }}'}");
+    let home = "home: {type: namespace, name: $NAME, needs: [token]}";
+    resources(&project, "", &["token: {type: command, run: [echo, t]}", home, &app]);
+    project.apply_with("--parallelism 1").assert_stdout(AHEAD).assert_stderr("app on hub: prepared");
+    assert!(config_map(&project, "script").is_some());
+}
+
+#[test]
+fn only_hooks_that_are_fully_known_and_bear_repeating_run_ahead() {
+    let project = truth::project(HelmMajor::Three);
+    let unfit = [
+        SCRIPT.replace("\"{{ left as it is }}\"", ".Values.token"),
+        SCRIPT.replace("\"{{ left as it is }}\"", "randAlpha 9"),
+        SCRIPT.replace("pre-install", "post-install"),
+        SCRIPT.replace("pre-install", "pre-install, helm.sh/hook-delete-policy: hook-failed"),
+    ];
+    for hook in unfit {
+        stack(&project, &[JOB, &hook]);
+        assert!(!project.plan().change("app").to_string().contains(AHEAD), "{hook}");
+    }
+    chart(&project, &[JOB, USER]);
+    resources(&project, "", &[LOGIN, &app_with(&EARLY.replace("true", "false"))]);
+    assert!(!project.plan().change("app").to_string().contains(AHEAD));
+}
+
+#[test]
+fn a_used_kind_needs_its_group_and_version() {
+    let project = Project::on_shared_clusters();
+    chart(&project, &[USER]);
+    for kind in ["Certificate", "v1/Certificate", "cert-manager.io/v1/"] {
+        app(&project, &format!("uses_kinds: [{kind}]"));
+        project.egs("validate").run().assert_failure().assert_stderr("names no kind").assert_stderr("egs.yaml:");
+    }
+}

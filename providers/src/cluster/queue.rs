@@ -1,0 +1,81 @@
+//! Turns at heavy work for a server, the most urgent first.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+const AT_ONCE: usize = 4;
+
+type Ticket = (Reverse<Duration>, u64);
+
+#[derive(Default)]
+struct Line {
+    waiting: BTreeSet<Ticket>,
+    served: BTreeSet<Ticket>,
+    issued: u64,
+}
+
+impl Line {
+    fn advance(&mut self) {
+        while self.served.len() < AT_ONCE
+            && let Some(next) = self.waiting.pop_first()
+        {
+            self.served.insert(next);
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Queue(watch::Sender<Line>);
+
+/// It ends when it is dropped.
+pub(super) struct Turn<'a>(&'a Queue, Ticket);
+
+impl Queue {
+    /// `urgency` is how long the chain of steps is that waits for the work.
+    pub async fn turn(&self, urgency: Duration) -> Turn<'_> {
+        let mut turn = Turn(self, (Reverse(urgency), 0));
+        self.0.send_modify(|line| {
+            line.issued += 1;
+            turn.1.1 = line.issued;
+            line.waiting.insert(turn.1);
+            line.advance();
+        });
+        // It fails only without a sender, and this is one.
+        let _ = self.0.subscribe().wait_for(|line| line.served.contains(&turn.1)).await;
+        turn
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.0.0.send_modify(|line| {
+            line.waiting.remove(&self.1);
+            line.served.remove(&self.1);
+            line.advance();
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::{FutureExt, poll};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_free_turn_goes_to_the_most_urgent_that_still_waits() {
+        let queue = Queue::default();
+        let mut busy = Vec::from_iter((0..AT_ONCE).map(|_| queue.turn(Duration::ZERO).now_or_never().unwrap()));
+        let [mut idle, mut urgent, mut gone] =
+            [1, 2, 3].map(|seconds| Box::pin(queue.turn(Duration::from_secs(seconds))));
+        assert!(poll!(&mut idle).is_pending() && poll!(&mut urgent).is_pending() && poll!(&mut gone).is_pending());
+        drop(gone);
+        busy.pop();
+        assert!(poll!(&mut idle).is_pending());
+        drop(urgent.now_or_never().unwrap());
+        assert!(poll!(&mut idle).is_ready());
+    }
+}

@@ -1,0 +1,75 @@
+//! The metadata of many objects, in few calls.
+
+use std::collections::{BTreeMap, HashMap};
+
+use egs_engine::Diagnostic;
+use egs_state::Object;
+use futures::stream::{self, StreamExt, TryStreamExt};
+use serde_json::Value as Json;
+
+use crate::cluster::{Api, ApiError, CALLS_AT_ONCE, Query};
+use crate::object;
+
+/// Fewer objects of one kind are cheaper to get than to list.
+const WORTH_A_LIST: usize = 3;
+
+/// From one list for each kind and namespace. An object that is being deleted counts as gone.
+pub(crate) async fn glance(api: &Api, objects: &[Object]) -> Result<Vec<Option<Json>>, Diagnostic> {
+    let lives = glance_with_terminating(api, objects).await?;
+    Ok(lives.into_iter().map(|live| live.filter(|live| !object::is_terminating(live))).collect())
+}
+
+pub(crate) async fn glance_with_terminating(api: &Api, objects: &[Object]) -> Result<Vec<Option<Json>>, Diagnostic> {
+    let reads: Vec<_> = by_kind_and_namespace(objects).map(|alike| glance_alike(api, alike)).collect();
+    let found: Vec<Vec<_>> = stream::iter(reads).buffer_unordered(CALLS_AT_ONCE).try_collect().await?;
+    let found: HashMap<&Object, Json> = found.into_iter().flatten().collect();
+    Ok(objects.iter().map(|object| found.get(object).cloned()).collect())
+}
+
+pub(crate) fn by_kind_and_namespace<'a>(
+    objects: impl IntoIterator<Item = &'a Object>,
+) -> impl Iterator<Item = Vec<&'a Object>> {
+    let mut kinds: BTreeMap<_, Vec<&Object>> = BTreeMap::new();
+    for object in objects {
+        kinds.entry((&object.api_version, &object.kind, &object.namespace)).or_default().push(object);
+    }
+    kinds.into_values()
+}
+
+/// The list that has them, if it is cheaper than getting each.
+pub(crate) fn roll_for(alike: &[&Object]) -> Option<Query> {
+    alike.first().filter(|_| alike.len() >= WORTH_A_LIST).map(|first| all_like(first))
+}
+
+fn all_like(object: &Object) -> Query {
+    Query { name: None, ..Query::from(object) }
+}
+
+async fn glance_alike<'a>(api: &Api, alike: Vec<&'a Object>) -> Result<Vec<(&'a Object, Json)>, Diagnostic> {
+    let Some(first) = alike.first() else { return Ok(Vec::new()) };
+    let first = &api.as_served(first).await.map_err(|error| error.on("read", first))?;
+    // To list CRDs the server decodes every schema, which pays only where a whole plan shares the list.
+    let is_worth_a_list = alike.len() >= WORTH_A_LIST && (api.is_planning() || !object::is_definition(first));
+    if is_worth_a_list || api.has_roll(&all_like(first)) {
+        match api.roll(&all_like(first)).await {
+            Ok(roll) => return Ok(alike.into_iter().filter_map(|it| Some((it, roll.get(&it.name)?))).collect()),
+            Err(error) if error.is_absence() => return Ok(Vec::new()),
+            // The right to get these few does not give the right to list all.
+            Err(ApiError::Refused { code: 403, .. }) => {}
+            Err(error) => return Err(error.on("list", &first.kind)),
+        }
+    }
+    let reads: Vec<_> = alike.into_iter().map(|object| glance_one(api, object, first)).collect();
+    let found: Vec<Option<_>> = stream::iter(reads).buffered(CALLS_AT_ONCE).try_collect().await?;
+    Ok(found.into_iter().flatten().collect())
+}
+
+/// `served` is one like it, in a version that can be read.
+async fn glance_one<'a>(
+    api: &Api,
+    object: &'a Object,
+    served: &Object,
+) -> Result<Option<(&'a Object, Json)>, Diagnostic> {
+    let live = api.metadata(&Object { name: object.name.clone(), ..served.clone() }).await;
+    Ok(live.map_err(|error| error.on("read", object))?.map(|live| (object, live)))
+}
