@@ -10,9 +10,6 @@ mod snapshot;
 mod sources;
 mod toolbox;
 
-use std::io::Write;
-use std::time::{Duration, Instant};
-
 use serde_json::{Value, json};
 
 use crate::installer::platform::{self, Site};
@@ -49,17 +46,14 @@ fn with_workers_on(config: &mut Value, clusters: &[&str]) {
 }
 
 /// Applies through the config's own kubeconfig, and checks all that must hold after any install.
-fn install(project: &Project) -> Duration {
+fn install(project: &Project) {
     let written = project.read(CONFIG);
-    let began = Instant::now();
     let applied = project.egs("apply --auto-approve").run().assert_success();
-    let took = began.elapsed();
     project.egs("plan --detailed-exitcode").run().assert_success();
     let mut secrets = Site::of(project, "hub").tokens("avesha");
     secrets.extend([REGISTRY_PASSWORD.to_owned()]);
     platform::assert_hidden(&secrets, &(applied.stdout + &applied.stderr + &project.stored_text()));
     assert_eq!(project.read(CONFIG), written);
-    took
 }
 
 fn destroy(project: &Project, clusters: &[&str]) {
@@ -114,19 +108,13 @@ fn the_sample_installs_with_workers_on_two_more_clusters() {
 #[test]
 fn the_sample_gives_what_the_scripts_give() {
     let Some(checkout) = Checkout::take() else { return };
-    let (by_scripts, scripts_took, rewritten) = {
+    let (by_scripts, rewritten) = {
         let project = checkout.project(None);
-        let took = checkout::run_scripts(&project);
-        (Snapshot::of(&project, &["hub"]), took, project.read(CONFIG))
+        checkout::run_scripts(&project);
+        (Snapshot::of(&project, &["hub"]), project.read(CONFIG))
     };
     let project = checkout.project(None);
-    let took = install(&project);
-    writeln!(
-        std::io::stderr(),
-        "the scripts took {scripts_took:.0?}, and egs {took:.0?}: {:.2} of that",
-        took.div_duration_f64(scripts_took)
-    )
-    .unwrap();
+    install(&project);
     assert_eq!(release_counts(&project, ["hub"]), [7]);
     Snapshot::of(&project, &["hub"]).assert_same_as(&by_scripts);
 

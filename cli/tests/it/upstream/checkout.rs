@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use serde_json::Value;
@@ -58,9 +57,7 @@ fn without_remote_manifest(config: &str) -> String {
     before.to_owned() + &after.collect::<String>()
 }
 
-/// Returns how long both took.
-pub fn run_scripts(project: &Project) -> Duration {
-    let began = Instant::now();
+pub fn run_scripts(project: &Project) {
     for script in SCRIPTS {
         let output = Command::new("bash")
             .args([script, "--input-yaml", CONFIG])
@@ -75,5 +72,4 @@ pub fn run_scripts(project: &Project) -> Duration {
         let lines: Vec<&str> = log.lines().collect();
         assert!(output.status.success(), "{script} failed:\n{}", lines[lines.len().saturating_sub(40)..].join("\n"));
     }
-    began.elapsed()
 }

@@ -1,0 +1,97 @@
+//! The engine alone: a large config compiled and planned, in a process of its own, on a provider that does nothing.
+
+mod idle;
+
+use std::fmt::Write;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+use std::{env, fs};
+
+use egs_engine::yaml::{self, Duplicates};
+use egs_engine::{ApplyOptions, Config, Diagnostic, LoadOptions, Plan, PlanOptions, Source};
+use egs_state::{Backend, LocalBackend, MemoryBackend};
+use tokio::runtime::Runtime;
+
+use self::idle::Idle;
+use crate::results::{Results, Tool, Work};
+use crate::{Result, meter};
+
+/// If it is set, the benchmark plans the config in that folder and ends.
+pub const FOLDER_VARIABLE: &str = "EGS_BENCH_PLAN";
+pub const SIZES: [usize; 2] = [1000, 10_000];
+
+/// Five resources for each cluster: one on the hub, and a module's four.
+const FLEET: &str = r#"
+  registration:
+    type: thing
+    for_each: ${{ clusters | labelled(role="worker") }}
+    cluster: hub
+    needs: [item-0]
+    name: ${{ each.key }}
+  worker:
+    type: ./worker.yaml
+    for_each: ${{ clusters | labelled(role="worker") }}
+    cluster: ${{ each.key }}
+    with: {id: "${{ resources.registration[each.key].id }}"}
+"#;
+const WORKER: &str = r#"
+inputs: {id: string}
+resources:
+  monitoring: {type: thing, value: {cluster: "${{ cluster.name }}"}}
+  login: {type: thing, value: "${{ inputs.id | b64encode }}"}
+  release: {type: thing, needs: [monitoring], value: '${{ {"replicas": 2} | merge({"login": resources.login.id}) }}'}
+  check: {type: thing, value: "${{ resources.release.id }}"}
+"#;
+
+pub fn measure(results: &mut Results) -> Result {
+    for size in SIZES {
+        let folder = tempfile::tempdir()?;
+        fs::write(folder.path().join("egs.yaml"), config(size)?)?;
+        fs::write(folder.path().join("worker.yaml"), WORKER)?;
+        let plan_of = |expected: usize| {
+            let (sample, changes) = meter::run(Command::new(env::current_exe()?).env(FOLDER_VARIABLE, folder.path()))?;
+            let is_right = changes == expected.to_string();
+            if is_right { Ok(sample) } else { Err(format!("the plan has {changes} changes, not {expected}").into()) }
+        };
+        results.repeat(Work::EngineFirst(size), Tool::Egs, || plan_of(size))?;
+        Runtime::new()?.block_on(apply(folder.path()))?;
+        results.repeat(Work::EngineNoChange(size), Tool::Egs, || plan_of(0))?;
+    }
+    Ok(())
+}
+
+/// Half is a fleet. The other half is written out, and each of those reads an earlier one.
+fn config(size: usize) -> Result<String> {
+    let mut text = "version: 1\nname: large\nclusters:\n  hub: {context: hub}\n".to_owned();
+    for number in 0..size / 10 {
+        writeln!(text, "  worker-{number}: {{context: worker-{number}, labels: {{role: worker}}}}")?;
+    }
+    text += "resources:\n  item-0: {type: thing, cluster: hub}\n";
+    for number in 1..size / 2 {
+        let value = format!("{{size: {number}, parent: \"${{{{ resources.item-{}.id }}}}\"}}", number / 2);
+        writeln!(text, "  item-{number}: {{type: thing, cluster: hub, value: {value}}}")?;
+    }
+    Ok(text + FLEET)
+}
+
+/// Prints the number of changes.
+pub fn plan_in(folder: &Path) -> Result {
+    let plan = Runtime::new()?.block_on(plan(folder))?;
+    Ok(std::io::Write::write_all(&mut std::io::stdout(), plan.changes().len().to_string().as_bytes())?)
+}
+
+async fn plan(folder: &Path) -> Result<Plan> {
+    let first = |errors: Vec<Diagnostic>| errors.first().map(ToString::to_string).unwrap_or_default();
+    let root = yaml::single(&Source::read(&folder.join("egs.yaml"))?, Duplicates::Refuse)?;
+    let config = Config::compile(&root, folder, &Idle, &LoadOptions::default()).map_err(first)?;
+    let state = LocalBackend::new(folder.join("state")).read().await?;
+    Ok(egs_engine::plan(&config, state, &Idle, &PlanOptions::default()).await.map_err(first)?)
+}
+
+async fn apply(folder: &Path) -> Result {
+    let (memory, options) = (MemoryBackend::default(), ApplyOptions { parallelism: 10, stop: Arc::default() });
+    let report = egs_engine::apply(plan(folder).await?, memory.lock("bench").await?, &options, Arc::new(Idle)).await;
+    let mut state = memory.read().await?.filter(|_| report.succeeded()).ok_or("the apply failed")?;
+    Ok(LocalBackend::new(folder.join("state")).lock("bench").await?.snapshot(&mut state).await?)
+}

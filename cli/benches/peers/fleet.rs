@@ -1,0 +1,54 @@
+//! A hub and twenty workers, each on an API server of its own, with the vendor's charts.
+
+use serde_json::{Map, json};
+
+use crate::installs::plan_without_helm;
+use crate::results::{Results, Tool, Work};
+use crate::sample::{self, HUB};
+use crate::site::Site;
+use crate::{Bench, Result, meter, tell};
+
+const WORKERS: usize = 20;
+/// All twenty-one control planes share this machine, and more at once would only time out.
+const PARALLELISM: &str = "3";
+
+pub fn measure(bench: &Bench, results: &mut Results) -> Result {
+    let mut site = Site::new(bench)?;
+    site.copy_from_upstream(&["charts"])?;
+    let names = Vec::from_iter((1..=WORKERS).map(|number| format!("worker-{number}")));
+    let mut clusters = Map::from_iter([(HUB.to_owned(), json!({"context": HUB}))]);
+    let resources = json!({
+        "controller": {"type": "controller", "cluster": HUB, "with": {"chart": "./charts/kubeslice-controller-egs"}},
+        "ui": {"type": "ui", "cluster": HUB, "with": {"chart": "./charts/kubeslice-ui-egs"}},
+        "project": {"type": "project", "cluster": HUB, "needs": ["controller"], "with": {"name": "fleet"}},
+        "registration": {
+            "type": "registration",
+            "for_each": "${{ clusters | labelled(role='worker') }}",
+            "cluster": HUB,
+            "with": {"name": "${{ each.key }}", "project": "${{ resources.project }}"},
+        },
+        "worker": {
+            "type": "worker",
+            "for_each": "${{ clusters | labelled(role='worker') }}",
+            "cluster": "${{ each.key }}",
+            "with": {
+                "chart": "./charts/kubeslice-worker-egs",
+                "registration": "${{ resources.registration[each.key] }}",
+                "ui": "${{ resources.ui }}",
+                "prometheus_url": "http://prometheus.invalid:9090",
+                "grafana_url": "http://grafana.invalid/d/gpus",
+                "values": {"monitoring": {"podMonitor": {"enabled": false}}},
+            },
+        },
+    });
+    for some in names.chunks(4) {
+        clusters.extend(some.iter().map(|name| (name.clone(), json!({"context": name, "labels": {"role": "worker"}}))));
+        site.write("egs.yaml", &json!({"version": 1, "name": "fleet", "clusters": clusters, "resources": resources}))?;
+        site.start()?;
+    }
+    tell("Installing a hub and 20 workers");
+    meter::run(site.egs("apply --auto-approve --parallelism").arg(PARALLELISM))?;
+    names.iter().try_for_each(|name| sample::check_releases(&site, name, 1))?;
+    (0..bench.repeats.get())
+        .try_for_each(|_| results.repeat(Work::FleetNoChange, Tool::Egs, || plan_without_helm(&site)))
+}

@@ -1,0 +1,74 @@
+//! The sample under Helmfile.
+
+use serde_json::json;
+
+use crate::results::{Change, Results, Sample, Tool, Work};
+use crate::sample::{self, HUB, Release};
+use crate::site::Site;
+use crate::{Bench, Result, meter};
+
+/// Helmfile installs in waves, and each waits for the whole wave before it. So a release that nothing needs would hold
+/// up the first wave; these are put beside the worker, which mostly waits.
+const DEFERRED: [&str; 2] = ["gpu-operator", "kt-postgresql"];
+const DEFERRED_UNTIL: [&str; 1] = ["egs-controller"];
+
+pub fn measure(bench: &Bench, releases: &[Release], results: &mut Results) -> Result {
+    let site = sample::site(bench, &[])?;
+    write(&site, releases)?;
+    let helmfile =
+        |arguments: &str| site.time(site.command("helmfile", arguments).env("HELMFILE_UPGRADE_NOTICE_DISABLED", "1"));
+    let install = helmfile("sync --skip-deps")?;
+    sample::check_installed(&site, &[])?;
+    results.add(Work::Install, Tool::Helmfile, install);
+
+    for change in Change::ALL {
+        let release = releases.iter().find(|release| release.name == change.release()).ok_or("a release is missing")?;
+        let (Release { name, namespace, chart, .. }, mut values) = (release, release.values.clone());
+        change.edit_values(&mut values);
+        site.write(&values_file(release), &values)?;
+        results.repeat(Work::Changed(change), Tool::HelmfileTemplate, || helmfile("template --skip-deps"))?;
+        let dry_run = format!("upgrade {name} {chart} --namespace {namespace} --kube-context {HUB} --dry-run=server");
+        results.repeat(Work::Changed(change), Tool::HelmDryRun, || {
+            site.time(site.command("helm", &dry_run).args(["--values", &values_file(release)]))
+        })?;
+        site.write(&values_file(release), &release.values)?;
+    }
+
+    let destroy = helmfile("destroy --skip-charts")?;
+    sample::check_releases(&site, HUB, 0)?;
+    results.add(Work::Destroy, Tool::Helmfile, destroy);
+    results.add(Work::Destroy, Tool::HelmfileAndKubectl, destroy.followed_by(delete_the_rest(&site)?));
+    Ok(())
+}
+
+/// The CRDs and namespaces, which egs removes and the peers leave.
+fn delete_the_rest(site: &Site) -> Result<Sample> {
+    let listing = format!("--context {HUB} get customresourcedefinitions,namespaces --output name");
+    let (_, names) = meter::run(&mut site.command("kubectl", &listing))?;
+    let is_the_clusters = |name: &&str| name.starts_with("namespace/kube-") || *name == "namespace/default";
+    let left = names.lines().filter(|name| !is_the_clusters(name));
+    site.time(site.command("kubectl", &format!("--context {HUB} delete")).args(left))
+}
+
+fn values_file(release: &Release) -> String {
+    format!("{}.yaml", release.name)
+}
+
+fn write(site: &Site, releases: &[Release]) -> Result {
+    let mut entries = Vec::new();
+    for release in releases {
+        site.write(&values_file(release), &release.values)?;
+        let needs = if DEFERRED.contains(&&*release.name) { &DEFERRED_UNTIL } else { release.needs };
+        let needed = releases.iter().filter(|other| needs.contains(&&*other.name));
+        entries.push(json!({
+            "name": release.name,
+            "namespace": release.namespace,
+            "chart": release.chart,
+            "wait": release.waits,
+            "values": [values_file(release)],
+            "needs": Vec::from_iter(needed.map(|other| format!("{}/{}", other.namespace, other.name))),
+        }));
+    }
+    let file = json!({"helmDefaults": {"kubeContext": HUB, "createNamespace": true}, "releases": entries});
+    Ok(std::fs::write(site.path("helmfile.yaml"), serde_yaml::to_string(&file)?)?)
+}

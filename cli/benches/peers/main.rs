@@ -1,0 +1,128 @@
+//! Runs egs and its peers side by side on fresh sandboxes. `.ci/bench` fetches the programs and starts this, and
+//! `docs/performance.md` has the method.
+
+mod bucket;
+mod chart;
+mod engine;
+mod fleet;
+mod helmfile;
+mod installs;
+mod journal;
+mod line;
+mod meter;
+mod report;
+mod results;
+mod sample;
+mod site;
+mod targets;
+mod tofu;
+
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::{env, fs, io};
+
+use clap::{Parser, ValueEnum};
+
+use crate::results::Results;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+#[derive(Parser)]
+#[command(name = ".ci/bench", bin_name = ".ci/bench", about = "Measures egs against its peers")]
+struct Bench {
+    /// The parts to run; all by default
+    parts: Vec<Part>,
+    /// How often each install is repeated
+    #[arg(long, default_value = "3")]
+    repeats: NonZeroUsize,
+    /// A checkout of kubeslice-ent/egs-installation
+    #[arg(long, env = "EGS_UPSTREAM", value_name = "DIR")]
+    upstream: Option<PathBuf>,
+    /// The conda environment that has the peers
+    #[arg(long, value_name = "DIR")]
+    tools: PathBuf,
+    /// Where the report, its chart and the samples go
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// The build to measure
+    #[arg(long, value_name = "FILE", default_value = env!("CARGO_BIN_EXE_egs"))]
+    egs: PathBuf,
+    /// `cargo bench` passes it
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// Install, plan and destroy on one cluster, with egs, Helmfile and OpenTofu
+    Sample,
+    /// Install on one cluster and on three, with egs and the Bash scripts
+    Scripts,
+    /// Plan a hub and 20 workers
+    Fleet,
+    /// Compile and plan 10,000 resources
+    Engine,
+    /// Apply 2,000 manifests on each state backend
+    Journal,
+}
+
+impl Bench {
+    fn has(&self, part: Part) -> bool {
+        self.parts.is_empty() || self.parts.contains(&part)
+    }
+
+    fn upstream(&self) -> Result<PathBuf> {
+        let checkout = self.upstream.as_ref().filter(|path| path.join(sample::CONFIG).is_file());
+        Ok(checkout.ok_or("set EGS_UPSTREAM to a checkout of kubeslice-ent/egs-installation")?.canonicalize()?)
+    }
+
+    fn measure(&self, results: &mut Results) -> Result {
+        if [Part::Sample, Part::Scripts, Part::Fleet].into_iter().any(|part| self.has(part)) {
+            self.upstream()?;
+        }
+        if self.has(Part::Engine) {
+            engine::measure(results)?;
+        }
+        // The tools take turns, so that a slow spell of the machine falls on all of them.
+        for _ in 0..self.repeats.get() {
+            if self.has(Part::Sample) {
+                installs::against_planners(self, results)?;
+            }
+            if self.has(Part::Scripts) {
+                installs::against_scripts(self, results)?;
+            }
+            if self.has(Part::Journal) {
+                journal::measure(self, results)?;
+            }
+        }
+        if self.has(Part::Fleet) { fleet::measure(self, results) } else { Ok(()) }
+    }
+
+    /// What was measured before a failure is still reported.
+    fn run(&self) -> Result {
+        fs::create_dir_all(&self.out)?;
+        let mut results = Results::default();
+        let outcome = self.measure(&mut results);
+        let report = report::markdown(self, &results)?;
+        fs::write(self.out.join("report.md"), &report)?;
+        fs::write(self.out.join("performance.svg"), chart::svg(&results))?;
+        fs::write(self.out.join("samples.json"), results.json()?)?;
+        io::stdout().write_all(report.as_bytes())?;
+        outcome
+    }
+}
+
+fn tell(text: &str) {
+    // Nobody is left to tell if the stream is closed.
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
+fn main() -> ExitCode {
+    let outcome = match env::var_os(engine::FOLDER_VARIABLE) {
+        Some(folder) => engine::plan_in(folder.as_ref()),
+        None => Bench::parse().run(),
+    };
+    outcome.inspect_err(|error| tell(&format!("error: {error}"))).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,176 @@
+//! The samples of a run, by what was done and by whom.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::{Result, tell};
+
+/// How often a command that changes nothing is repeated on each sandbox.
+pub const QUICK_REPEATS: usize = 5;
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Sample {
+    pub seconds: f64,
+    /// Of the command and its children.
+    pub cpu_seconds: f64,
+    /// Of the sandbox meanwhile.
+    pub server_cpu_seconds: f64,
+    pub memory_bytes: f64,
+    pub requests: f64,
+    pub disk_bytes: f64,
+    /// To a shared state's backend.
+    pub sent_bytes: f64,
+    /// These two are as `--timings` gives them.
+    pub planning_seconds: f64,
+    pub critical_path_seconds: f64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Work {
+    Install,
+    InstallThree,
+    Destroy,
+    NoChange,
+    NoChangeAfar,
+    Changed(Change),
+    FleetNoChange,
+    EngineFirst(usize),
+    EngineNoChange(usize),
+    Manifests(Backend, usize),
+}
+
+/// The release in which one value changes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Change {
+    Controller,
+    Worker,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Backend {
+    Local,
+    Kubernetes,
+    S3,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tool {
+    Egs,
+    Helmfile,
+    HelmfileAndKubectl,
+    HelmfileTemplate,
+    HelmDryRun,
+    OpenTofu,
+    Scripts,
+}
+
+impl Sample {
+    pub fn followed_by(self, next: Sample) -> Sample {
+        Sample {
+            seconds: self.seconds + next.seconds,
+            cpu_seconds: self.cpu_seconds + next.cpu_seconds,
+            server_cpu_seconds: self.server_cpu_seconds + next.server_cpu_seconds,
+            memory_bytes: self.memory_bytes.max(next.memory_bytes),
+            requests: self.requests + next.requests,
+            ..Sample::default()
+        }
+    }
+}
+
+impl Change {
+    pub const ALL: [Change; 2] = [Change::Controller, Change::Worker];
+}
+
+impl Backend {
+    pub const ALL: [Backend; 3] = [Backend::Local, Backend::Kubernetes, Backend::S3];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Backend::Local => "local",
+            Backend::Kubernetes => "kubernetes",
+            Backend::S3 => "s3",
+        }
+    }
+}
+
+impl fmt::Display for Work {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Work::Install => write!(f, "Fresh install"),
+            Work::InstallThree => write!(f, "Three clusters, fresh"),
+            Work::Destroy => write!(f, "Destroy"),
+            Work::NoChange => write!(f, "No-change plan"),
+            Work::NoChangeAfar => write!(f, "No-change plan, 100 ms away"),
+            Work::Changed(Change::Controller) => write!(f, "Plan, one controller value changed"),
+            Work::Changed(Change::Worker) => write!(f, "Plan, one worker value changed"),
+            Work::FleetNoChange => write!(f, "Hub and 20 workers, no-change plan"),
+            Work::EngineFirst(count) => write!(f, "Engine, first plan of {count}"),
+            Work::EngineNoChange(count) => write!(f, "Engine, no-change plan of {count}"),
+            Work::Manifests(backend, count) => write!(f, "{count} manifests, `{}`", backend.name()),
+        }
+    }
+}
+
+impl fmt::Display for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Tool::Egs => "egs",
+            Tool::Helmfile => "Helmfile",
+            Tool::HelmfileAndKubectl => "Helmfile, then kubectl",
+            Tool::HelmfileTemplate => "helmfile template",
+            Tool::HelmDryRun => "Helm's server dry run",
+            Tool::OpenTofu => "OpenTofu",
+            Tool::Scripts => "Bash scripts",
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct Results(pub BTreeMap<(Work, Tool), Vec<Sample>>);
+
+impl Results {
+    pub fn add(&mut self, work: Work, tool: Tool, sample: Sample) {
+        tell(&format!("{work}, {tool}: {:.2} s", sample.seconds));
+        self.0.entry((work, tool)).or_default().push(sample);
+    }
+
+    pub fn repeat(&mut self, work: Work, tool: Tool, measure: impl Fn() -> Result<Sample>) -> Result {
+        (0..QUICK_REPEATS).try_for_each(|_| measure().map(|sample| self.add(work, tool, sample)))
+    }
+
+    /// `None` for what this run has not measured.
+    pub fn median(&self, work: Work, tool: Tool, of: impl Fn(&Sample) -> f64) -> Option<f64> {
+        self.0.get(&(work, tool)).map(|samples| median(samples, of))
+    }
+
+    pub fn seconds(&self, work: Work, tool: Tool) -> Option<f64> {
+        self.median(work, tool, |sample| sample.seconds)
+    }
+
+    pub fn json(&self) -> Result<String> {
+        let named = self.0.iter().map(|((work, tool), samples)| (format!("{work}: {tool}"), samples));
+        Ok(serde_json::to_string_pretty(&BTreeMap::from_iter(named))?)
+    }
+}
+
+pub fn median(samples: &[Sample], of: impl Fn(&Sample) -> f64) -> f64 {
+    let mut values: Vec<f64> = samples.iter().map(of).collect();
+    values.sort_by(f64::total_cmp);
+    f64::midpoint(values[(values.len() - 1) / 2], values[values.len() / 2])
+}
+
+/// The least and the most.
+pub fn range(samples: &[Sample], of: impl Fn(&Sample) -> f64) -> (f64, f64) {
+    samples.iter().map(of).fold((f64::MAX, 0.0), |(least, most), value| (least.min(value), most.max(value)))
+}
+
+/// With as many digits as a measurement can bear.
+pub fn figure(value: f64) -> String {
+    match value.abs() {
+        ..10.0 => format!("{value:.2}"),
+        ..100.0 => format!("{value:.1}"),
+        _ => format!("{value:.0}"),
+    }
+}

@@ -1,0 +1,128 @@
+//! The vendor's sample config, and its seven releases as the peers are given them.
+
+use serde_json::{Value, json};
+
+use crate::results::Change;
+use crate::site::{KUBECONFIG, Site};
+use crate::{Bench, Result, meter};
+
+pub const CONFIG: &str = "egs-installer-config.yaml";
+pub const SCRIPTS: [&str; 2] = ["egs-install-prerequisites.sh", "egs-installer.sh"];
+pub const HUB: &str = "hub";
+const FOR_EACH_WORKER: [&str; 2] = ["prometheus", "envoy-gateway"];
+
+pub struct Release {
+    pub name: String,
+    pub namespace: String,
+    pub chart: String,
+    pub waits: bool,
+    /// As egs gave them to Helm, with the tokens and addresses that it fetched.
+    pub values: Value,
+    /// What must be installed first, for its CRDs or for those tokens and addresses.
+    pub needs: &'static [&'static str],
+}
+
+/// With its clusters up: the hub, and one for each of `workers`.
+pub fn site<'a>(bench: &'a Bench, workers: &[&str]) -> Result<Site<'a>> {
+    let mut site = Site::new(bench)?;
+    site.copy_from_upstream(&[&["charts", CONFIG], &SCRIPTS[..]].concat())?;
+    let mut config = site.read(CONFIG)?;
+    (config["global_kubeconfig"], config["global_kubecontext"]) = (KUBECONFIG.into(), HUB.into());
+    let is_remote = |entry: &Value| entry["manifest"].as_str().is_some_and(|url| url.starts_with("http"));
+    list(&mut config, "manifests")?.retain(|entry| !is_remote(entry));
+    for cluster in workers {
+        let there = json!({"use_global_kubeconfig": false, "kubeconfig": KUBECONFIG, "kubecontext": cluster});
+        copy(&mut config, "kubeslice_worker_egs", "worker-1", &there)?["name"] = json!(cluster);
+        copy(&mut config, "cluster_registration", "worker-1", &json!({"cluster_name": cluster}))?;
+        for app in FOR_EACH_WORKER {
+            copy(&mut config, "additional_apps", app, &there)?;
+        }
+    }
+    std::fs::write(site.path(CONFIG), serde_yaml::to_string(&config)?)?;
+    site.start().map(|()| site)
+}
+
+fn list<'a>(config: &'a mut Value, key: &str) -> Result<&'a mut Vec<Value>> {
+    Ok(config[key].as_array_mut().ok_or(format!("the sample has no list `{key}`"))?)
+}
+
+fn copy<'a>(config: &'a mut Value, key: &str, name: &str, changes: &Value) -> Result<&'a mut Value> {
+    let entries = list(config, key)?;
+    let original = entries.iter().find(|entry| entry["name"] == name || entry["cluster_name"] == name);
+    let mut entry = original.ok_or(format!("the sample has no `{name}` in `{key}`"))?.clone();
+    changes.as_object().into_iter().flatten().for_each(|(key, value)| entry[key] = value.clone());
+    Ok(entries.push_mut(entry))
+}
+
+/// Of a site on which egs has installed the sample.
+pub fn releases(site: &Site) -> Result<Vec<Release>> {
+    let mut config = site.read(CONFIG)?;
+    let mut entries = vec![config["kubeslice_controller_egs"].take(), config["kubeslice_ui_egs"].take()];
+    for key in ["kubeslice_worker_egs", "additional_apps"] {
+        entries.append(list(&mut config, key)?);
+    }
+    let release = |entry: &Value| {
+        let [name, namespace, chart, flags] = ["release", "namespace", "chart", "helm_flags"]
+            .map(|key| entry[key].as_str().unwrap_or_default().to_owned());
+        let values = helm(site, HUB, &format!("get values {name} --namespace {namespace} --output json"))?;
+        let needs: &[&str] = match &*name {
+            "egs-controller" => &["prometheus"],
+            "egs-worker" => &["egs-controller", "egs-ui", "prometheus", "eg"],
+            _ => &[],
+        };
+        Ok(Release {
+            name,
+            namespace,
+            chart: format!("./charts/{chart}"),
+            waits: flags.contains("--wait"),
+            values,
+            needs,
+        })
+    };
+    entries.iter().map(release).collect()
+}
+
+fn helm(site: &Site, context: &str, arguments: &str) -> Result<Value> {
+    let (_, json) = meter::run(site.command("helm", arguments).args(["--kube-context", context]))?;
+    Ok(serde_json::from_str(&json)?)
+}
+
+/// A time counts only if the work was done.
+pub fn check_releases(site: &Site, context: &str, expected: usize) -> Result {
+    let listed = helm(site, context, "list --all --all-namespaces --output json")?;
+    let statuses = Vec::from_iter(listed.as_array().into_iter().flatten().map(|release| &release["status"]));
+    if statuses.len() != expected || statuses.iter().any(|status| *status != "deployed") {
+        return Err(format!("{context} should have {expected} deployed releases, and has {listed}").into());
+    }
+    Ok(())
+}
+
+pub fn check_installed(site: &Site, workers: &[&str]) -> Result {
+    check_releases(site, HUB, 7)?;
+    workers.iter().try_for_each(|worker| check_releases(site, worker, 1 + FOR_EACH_WORKER.len()))
+}
+
+impl Change {
+    pub fn release(self) -> &'static str {
+        match self {
+            Change::Controller => "egs-controller",
+            Change::Worker => "egs-worker",
+        }
+    }
+
+    /// Each changes one Deployment.
+    pub fn edit_values(self, values: &mut Value) {
+        match self {
+            Change::Controller => values["kubeslice"]["controller"]["tag"] = "edited".into(),
+            Change::Worker => values["operator"]["tag"] = "edited".into(),
+        }
+    }
+
+    pub fn edit_config(self, config: &mut Value) {
+        let entry = match self {
+            Change::Controller => &mut config["kubeslice_controller_egs"],
+            Change::Worker => &mut config["kubeslice_worker_egs"][0],
+        };
+        self.edit_values(&mut entry["inline_values"]);
+    }
+}

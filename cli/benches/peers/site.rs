@@ -1,0 +1,112 @@
+//! A fresh folder and sandbox for one tool. Commands here see no other cluster, cache or setting.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::results::Sample;
+use crate::{Bench, Result, meter};
+
+pub const KUBECONFIG: &str = "kubeconfig";
+const POD_DELAY: &str = "2s";
+/// The share of a core below which a cluster has digested what was last done to it.
+const CALM: f64 = 0.15;
+const CALM_SPAN: Duration = Duration::from_millis(500);
+const MOST_CALM_SPANS: usize = 60;
+
+pub struct Site<'a> {
+    pub bench: &'a Bench,
+    folder: TempDir,
+    clusters: usize,
+}
+
+impl<'a> Site<'a> {
+    pub fn new(bench: &'a Bench) -> Result<Site<'a>> {
+        let site = Site { bench, folder: TempDir::with_prefix("egs-bench-")?, clusters: 0 };
+        fs::create_dir(site.path("home"))?;
+        Ok(site)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// JSON is YAML too.
+    pub fn write(&self, name: &str, content: &Value) -> Result {
+        Ok(fs::write(self.path(name), serde_json::to_string_pretty(content)?)?)
+    }
+
+    pub fn read(&self, name: &str) -> Result<Value> {
+        Ok(serde_yaml::from_str(&fs::read_to_string(self.path(name))?)?)
+    }
+
+    pub fn copy_from_upstream(&self, names: &[&str]) -> Result {
+        let upstream = self.bench.upstream()?;
+        meter::run(self.command("cp", "-R").args(names.iter().map(|name| upstream.join(name))).arg(".")).map(drop)
+    }
+
+    /// Starts the clusters of the folder's config.
+    pub fn start(&mut self) -> Result {
+        meter::run(self.egs("sandbox up --pod-delay").arg(POD_DELAY).env("EGS_SANDBOX_AUDIT_DIR", self.path("audit")))?;
+        let (_, export) = meter::run(&mut self.egs("sandbox env"))?;
+        let words = shell_words::split(&export)?;
+        let file = words.iter().find_map(|word| word.strip_prefix("KUBECONFIG="));
+        fs::copy(file.ok_or("the sandbox names no kubeconfig")?, self.path(KUBECONFIG))?;
+        self.clusters = self.read(KUBECONFIG)?["clusters"].as_array().map_or(0, Vec::len);
+        Ok(())
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>, arguments: &str) -> Command {
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        let first = [self.path("bin"), self.bench.tools.join("bin")];
+        let path = env::join_paths(first.into_iter().chain(env::split_paths(&inherited))).unwrap_or(inherited);
+        let mut command = Command::new(program);
+        command.args(arguments.split_whitespace()).current_dir(self.folder.path()).env_clear().env("PATH", path);
+        command.env("HOME", self.path("home")).env("KUBECONFIG", self.path(KUBECONFIG));
+        command.env("EGS_CACHE_DIR", self.path("cache"));
+        command
+    }
+
+    pub fn egs(&self, arguments: &str) -> Command {
+        self.command(&self.bench.egs, arguments)
+    }
+
+    /// Runs it once the servers are calm.
+    pub fn measure(&self, command: &mut Command) -> Result<(Sample, String)> {
+        let server_cpu = || meter::cpu_within(&self.path("cache"));
+        for _ in 0..MOST_CALM_SPANS {
+            let before = server_cpu();
+            thread::sleep(CALM_SPAN);
+            if server_cpu() - before < CALM * CALM_SPAN.as_secs_f64() * self.clusters as f64 {
+                break;
+            }
+        }
+        let (requests, cpu) = (self.requests()?, server_cpu());
+        let (sample, stdout) = meter::run(command)?;
+        Ok((Sample { server_cpu_seconds: server_cpu() - cpu, requests: self.requests()? - requests, ..sample }, stdout))
+    }
+
+    pub fn time(&self, command: &mut Command) -> Result<Sample> {
+        self.measure(command).map(|(sample, _)| sample)
+    }
+
+    fn requests(&self) -> Result<f64> {
+        let mut count = 0;
+        for log in fs::read_dir(self.path("audit"))? {
+            count += fs::read_to_string(log?.path())?.matches(r#""stage":"RequestReceived""#).count();
+        }
+        Ok(count as f64)
+    }
+}
+
+impl Drop for Site<'_> {
+    fn drop(&mut self) {
+        // Should this fail, the sandbox stops when its folder goes.
+        let _ = meter::run(&mut self.egs("sandbox down"));
+    }
+}
