@@ -46,6 +46,12 @@ impl Api {
         self.send(object, write, None, METADATA).await
     }
 
+    /// For `work` that writes CRDs and waits until they are served. The server takes them in the order of their
+    /// arrival, and spends more on that than on the writes.
+    pub async fn before_other_definitions<T>(&self, work: impl Future<Output = T>) -> T {
+        self.definitions.holding_back(Allowance::current().urgency, work).await
+    }
+
     /// A dry run. It gives the object as it would be stored: all of it if `whole`, or else its metadata.
     pub async fn rehearse(&self, object: &Object, write: &Write<'_>, whole: bool) -> Result<Json, ApiError> {
         self.send(object, write, Some(("dryRun", "All".into())), if whole { JSON } else { METADATA }).await

@@ -65,7 +65,8 @@ fn a_worker_comes_after_whatever_brings_envoy_gateways_crds() {
     project.copy_fixture("demo");
     let crd = project.read("charts/monitoring/crds/podmonitors.yaml");
     let crd = crd.replace("monitoring.coreos.com", "gateway.envoyproxy.io").replace("PodMonitor", "EnvoyProxy");
-    project.write("charts/monitoring/crds/envoy.yaml", &crd);
+    // In its place, since an edge shows only its first reason.
+    project.write("charts/monitoring/crds/podmonitors.yaml", &crd);
     let graph = project.egs("graph").run().assert_success().stdout;
     let is_edge = |line: &&str| line.contains("->") && line.contains("EnvoyProxy");
     assert_eq!(graph.lines().filter(is_edge).count(), 2, "one for each worker:\n{graph}");

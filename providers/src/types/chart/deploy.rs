@@ -64,10 +64,13 @@ impl Operation for Deploy {
         let Case { place, request, care, .. } = &self.case;
         let (api, patience) = (place.api()?, Patience::new(self.timeout, step.progress));
         let crds = std::mem::take(&mut *self.crds.lock().await);
-        for (object, live) in crds.carry_out(api, &patience).await? {
-            self.tracked.lock().await.watch.stamp(&object, &live, &request.key, care);
-        }
-        crds::wait_until_served(api, &crds, &patience).await?;
+        let establish = async {
+            for (object, live) in crds.carry_out(api, &patience).await? {
+                self.tracked.lock().await.watch.stamp(&object, &live, &request.key, care);
+            }
+            crds::wait_until_served(api, &crds, &patience).await
+        };
+        api.before_other_definitions(establish).await?;
         if self.runs_hooks_ahead {
             self.run_hooks_ahead(api, step).await?;
         }
