@@ -67,7 +67,6 @@ fn timed(site: &Site, command: &str) -> Result<Sample> {
 /// It fails if the plan is not empty, or if Helm is started.
 pub fn plan_without_helm(site: &Site) -> Result<Sample> {
     let trap = site.path("bin/helm");
-    fs::create_dir_all(site.path("bin"))?;
     fs::write(&trap, "#!/bin/sh\n: >\"$0.started\"\nexit 1\n")?;
     fs::set_permissions(&trap, fs::Permissions::from_mode(0o755))?;
     let outcome = site.time(&mut site.egs("plan --detailed-exitcode"));

@@ -24,6 +24,9 @@ pub fn measure(bench: &Bench, results: &mut Results) -> Result {
             Some(bucket) => Line::to(&bucket.endpoint, Duration::ZERO)?,
             None => add_state_context(&site)?,
         };
+        // A new SeaweedFS holds its first write for many seconds, which would flatter the larger stack.
+        site.write("egs.yaml", &config(backend, &line, 1))?;
+        site.time(site.egs("apply --auto-approve").envs(bucket::LOGIN))?;
         for size in SIZES {
             site.write("egs.yaml", &config(backend, &line, size))?;
             let before = line.sent_bytes();

@@ -46,6 +46,9 @@ struct Bench {
     /// Where the report, its chart and the samples go
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    /// Another etcd than the environment's
+    #[arg(long, value_name = "FILE")]
+    etcd: Option<PathBuf>,
     /// The build to measure
     #[arg(long, value_name = "FILE", default_value = env!("CARGO_BIN_EXE_egs"))]
     egs: PathBuf,
@@ -76,6 +79,11 @@ impl Bench {
     fn upstream(&self) -> Result<PathBuf> {
         let checkout = self.upstream.as_ref().filter(|path| path.join(sample::CONFIG).is_file());
         Ok(checkout.ok_or("set EGS_UPSTREAM to a checkout of kubeslice-ent/egs-installation")?.canonicalize()?)
+    }
+
+    fn etcd(&self) -> Result<PathBuf> {
+        let path = self.etcd.clone().unwrap_or_else(|| self.tools.join("bin/etcd"));
+        Ok(path.canonicalize().map_err(|error| format!("cannot find etcd at {}: {error}", path.display()))?)
     }
 
     fn measure(&self, results: &mut Results) -> Result {

@@ -53,9 +53,9 @@ fn machine() -> Result<String> {
 fn versions(bench: &Bench) -> String {
     let asked = [("helm", "version --short"), ("helmfile", "--version"), ("tofu", "version"), ("etcd", "--version")];
     let version = |(program, arguments): (&str, &str)| {
-        let (_, output) =
-            meter::run(Command::new(bench.tools.join("bin").join(program)).args(arguments.split(' '))).ok()?;
-        let word = output.split_whitespace().find(|word| word.contains('.'))?;
+        let path = if program == "etcd" { bench.etcd().ok()? } else { bench.tools.join("bin").join(program) };
+        let (_, output) = meter::run(Command::new(path).args(arguments.split(' '))).ok()?;
+        let word = output.split_whitespace().find(|word| word.contains('.'))?.split('+').next()?;
         Some(format!("{program} {}", word.trim_start_matches('v')))
     };
     format!(

@@ -28,7 +28,8 @@ pub struct Site<'a> {
 impl<'a> Site<'a> {
     pub fn new(bench: &'a Bench) -> Result<Site<'a>> {
         let site = Site { bench, folder: TempDir::with_prefix("egs-bench-")?, clusters: 0 };
-        fs::create_dir(site.path("home"))?;
+        ["home", "bin"].into_iter().try_for_each(|name| fs::create_dir(site.path(name)))?;
+        std::os::unix::fs::symlink(bench.etcd()?, site.path("bin/etcd"))?;
         Ok(site)
     }
 
