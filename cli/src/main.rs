@@ -22,6 +22,7 @@ use std::time::Duration;
 
 use clap::FromArgMatches;
 use egs_engine::Diagnostic;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::args::Cli;
 use crate::exit::{Exit, Outcome};
@@ -32,8 +33,11 @@ use crate::ui::Ui;
 
 /// How long work that cannot be dropped, such as unpacking a tool, may hold up the exit.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
+/// Children inherit it, and some are slow to start with no limit at all.
+const OPEN_FILES: u64 = 1 << 16;
 
 fn main() -> ExitCode {
+    allow_more_open_files();
     egs_providers::tools::install_crypto_provider();
     let cli = match args::command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
@@ -47,6 +51,16 @@ fn main() -> ExitCode {
     let exit = ui.conclude(run(cli, &ui));
     ui.emit(&Line::End { exit_code: exit as u8 });
     exit.into()
+}
+
+/// Each cluster keeps a few connections, so a fleet outgrows the usual 1,024.
+fn allow_more_open_files() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = OPEN_FILES.min(maximum.unwrap_or(u64::MAX));
+    if current.is_some_and(|current| current < wanted) {
+        // A small stack does without.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
 }
 
 fn run(cli: Cli, ui: &Ui) -> Outcome {

@@ -17,7 +17,7 @@ use crate::foresight::Foresight;
 use crate::host::Host;
 use crate::types;
 
-/// On all clusters together, to stay within a usual limit of 1,024 open files.
+/// On all clusters together, since each takes an open file.
 const MOST_READS_AT_ONCE: usize = 256;
 
 #[derive(Clone)]

@@ -1,12 +1,12 @@
 //! A hub and twenty workers, each on an API server of its own, with the vendor's charts.
 
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 
 use crate::installs::plan_without_helm;
-use crate::results::{Results, Tool, Work};
+use crate::results::{Change, Results, Sample, Tool, Work};
 use crate::sample::{self, HUB};
 use crate::site::Site;
-use crate::{Bench, Result, meter, tell};
+use crate::{Bench, Result, tell};
 
 const WORKERS: usize = 20;
 /// All twenty-one control planes share this machine, and more at once would only time out.
@@ -47,8 +47,20 @@ pub fn measure(bench: &Bench, results: &mut Results) -> Result {
         site.start()?;
     }
     tell("Installing a hub and 20 workers");
-    meter::run(site.egs("apply --auto-approve --parallelism").arg(PARALLELISM))?;
+    let install = site.time(site.egs("apply --auto-approve --parallelism").arg(PARALLELISM))?;
     names.iter().try_for_each(|name| sample::check_releases(&site, name, 1))?;
-    (0..bench.repeats.get())
-        .try_for_each(|_| results.repeat(Work::FleetNoChange, Tool::Egs, || plan_without_helm(&site)))
+    results.add(Work::FleetInstall, Tool::Egs, install);
+    for _ in 0..bench.repeats.get() {
+        results.repeat(Work::FleetNoChange, Tool::Egs, || plan_without_helm(&site))?;
+    }
+    plan_a_new_image(&site).map(|sample| results.add(Work::FleetChanged, Tool::Egs, sample))
+}
+
+fn plan_a_new_image(site: &Site) -> Result<Sample> {
+    let mut config = site.read("egs.yaml")?;
+    Change::Worker.edit_values(&mut config["resources"]["worker"]["with"]["values"]);
+    site.write("egs.yaml", &config)?;
+    let (sample, plan) = site.measure(&mut site.egs("plan --format json"))?;
+    let changes = serde_json::from_str::<Value>(&plan)?["changes"].as_array().map_or(0, Vec::len);
+    if changes == WORKERS { Ok(sample) } else { Err(format!("the plan has {changes} changes, not {WORKERS}").into()) }
 }

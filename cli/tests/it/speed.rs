@@ -48,6 +48,16 @@ fn resources_share_their_reads_and_drift_is_still_found() {
     converge(&project);
 }
 
+#[test]
+fn a_low_limit_on_open_files_is_raised_as_far_as_it_may_be() {
+    let project = Project::on_shared_clusters();
+    resources(&project, "", &["limit: {type: command, run: [/bin/sh, -c, 'ulimit -Sn >limit']}"]);
+    let script = "ulimit -Sn 64; ulimit -Hn 900; exec \"$0\" apply --auto-approve";
+    let arguments = shell_words::join(["-c", script, env!("CARGO_BIN_EXE_egs")]);
+    project.program("/bin/sh", &arguments).run().assert_success();
+    assert_eq!(project.read("limit"), "900\n");
+}
+
 fn helm_is_told_the_kinds_and_schemas_once(mut project: Project) {
     const OBJECTS: usize = 60;
     let [hub, _west] = project.behind_proxies();
