@@ -11,6 +11,8 @@ use crate::site::{KUBECONFIG, Site};
 use crate::{Bench, Result};
 
 pub const SIZES: [usize; 2] = [200, 2000];
+/// Cold servers would flatter the larger stack, above all SeaweedFS, which holds its first write for many seconds.
+const WARM_UP: usize = 300;
 /// The hub once more, by a line of its own, so that only the state's bytes are counted.
 const STATE_CLUSTER: &str = "state";
 
@@ -24,8 +26,7 @@ pub fn measure(bench: &Bench, results: &mut Results) -> Result {
             Some(bucket) => Line::to(&bucket.endpoint, Duration::ZERO)?,
             None => add_state_context(&site)?,
         };
-        // A new SeaweedFS holds its first write for many seconds, which would flatter the larger stack.
-        site.write("egs.yaml", &config(backend, &line, 1))?;
+        site.write("egs.yaml", &config(backend, &line, WARM_UP))?;
         site.time(site.egs("apply --auto-approve").envs(bucket::LOGIN))?;
         for size in SIZES {
             site.write("egs.yaml", &config(backend, &line, size))?;
@@ -34,6 +35,9 @@ pub fn measure(bench: &Bench, results: &mut Results) -> Result {
             // One more is the namespace.
             if !shown.contains(&format!("{} created", size + 1)) {
                 return Err(format!("egs did not create {size} manifests").into());
+            }
+            if backend == Backend::Local && sample.disk_bytes == 0.0 {
+                return Err("the temporary folder counts no written bytes; set TMPDIR to one on a disk".into());
             }
             let sample = Sample { sent_bytes: line.sent_bytes() - before, ..sample };
             results.add(Work::Manifests(backend, size), Tool::Egs, sample);

@@ -49,9 +49,12 @@ struct Bench {
     /// Another etcd than the environment's
     #[arg(long, value_name = "FILE")]
     etcd: Option<PathBuf>,
-    /// The build to measure
+    /// The build to measure, in every part but `engine`
     #[arg(long, value_name = "FILE", default_value = env!("CARGO_BIN_EXE_egs"))]
     egs: PathBuf,
+    /// Where relative paths start, since Cargo changes the folder
+    #[arg(long, hide = true, default_value = ".")]
+    from: PathBuf,
     /// `cargo bench` passes it
     #[arg(long, hide = true)]
     bench: bool,
@@ -81,9 +84,8 @@ impl Bench {
         Ok(checkout.ok_or("set EGS_UPSTREAM to a checkout of kubeslice-ent/egs-installation")?.canonicalize()?)
     }
 
-    fn etcd(&self) -> Result<PathBuf> {
-        let path = self.etcd.clone().unwrap_or_else(|| self.tools.join("bin/etcd"));
-        Ok(path.canonicalize().map_err(|error| format!("cannot find etcd at {}: {error}", path.display()))?)
+    fn etcd(&self) -> PathBuf {
+        self.etcd.clone().unwrap_or_else(|| self.tools.join("bin/etcd"))
     }
 
     fn measure(&self, results: &mut Results) -> Result {
@@ -110,6 +112,7 @@ impl Bench {
 
     /// What was measured before a failure is still reported.
     fn run(&self) -> Result {
+        env::set_current_dir(&self.from)?;
         fs::create_dir_all(&self.out)?;
         let mut results = Results::default();
         let outcome = self.measure(&mut results);

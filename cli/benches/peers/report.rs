@@ -53,7 +53,7 @@ fn machine() -> Result<String> {
 fn versions(bench: &Bench) -> String {
     let asked = [("helm", "version --short"), ("helmfile", "--version"), ("tofu", "version"), ("etcd", "--version")];
     let version = |(program, arguments): (&str, &str)| {
-        let path = if program == "etcd" { bench.etcd().ok()? } else { bench.tools.join("bin").join(program) };
+        let path = if program == "etcd" { bench.etcd() } else { bench.tools.join("bin").join(program) };
         let (_, output) = meter::run(Command::new(path).args(arguments.split(' '))).ok()?;
         let word = output.split_whitespace().find(|word| word.contains('.'))?.split('+').next()?;
         Some(format!("{program} {}", word.trim_start_matches('v')))

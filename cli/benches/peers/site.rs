@@ -10,12 +10,13 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::results::Sample;
-use crate::{Bench, Result, meter};
+use crate::{Bench, Result, meter, tell};
 
 pub const KUBECONFIG: &str = "kubeconfig";
 const POD_DELAY: &str = "2s";
-/// The share of a core below which a cluster has digested what was last done to it.
-const CALM: f64 = 0.15;
+/// The share of a core below which a sandbox has digested what was last done to it, and what each cluster adds to that.
+const CALM: f64 = 0.11;
+const IDLE_CLUSTER: f64 = 0.04;
 const CALM_SPAN: Duration = Duration::from_millis(500);
 const MOST_CALM_SPANS: usize = 60;
 
@@ -29,7 +30,11 @@ impl<'a> Site<'a> {
     pub fn new(bench: &'a Bench) -> Result<Site<'a>> {
         let site = Site { bench, folder: TempDir::with_prefix("egs-bench-")?, clusters: 0 };
         ["home", "bin"].into_iter().try_for_each(|name| fs::create_dir(site.path(name)))?;
-        std::os::unix::fs::symlink(bench.etcd()?, site.path("bin/etcd"))?;
+        for (name, program) in [("bin/etcd", bench.etcd()), ("bin/egs", bench.egs.clone())] {
+            let found =
+                program.canonicalize().map_err(|error| format!("cannot find {}: {error}", program.display()))?;
+            std::os::unix::fs::symlink(found, site.path(name))?;
+        }
         Ok(site)
     }
 
@@ -74,18 +79,19 @@ impl<'a> Site<'a> {
     }
 
     pub fn egs(&self, arguments: &str) -> Command {
-        self.command(&self.bench.egs, arguments)
+        self.command(self.path("bin/egs"), arguments)
     }
 
     /// Runs it once the servers are calm.
     pub fn measure(&self, command: &mut Command) -> Result<(Sample, String)> {
         let server_cpu = || meter::cpu_within(&self.path("cache"));
-        for _ in 0..MOST_CALM_SPANS {
+        let is_calm = |_| {
             let before = server_cpu();
             thread::sleep(CALM_SPAN);
-            if server_cpu() - before < CALM * CALM_SPAN.as_secs_f64() * self.clusters as f64 {
-                break;
-            }
+            (server_cpu() - before) / CALM_SPAN.as_secs_f64() < CALM + IDLE_CLUSTER * self.clusters as f64
+        };
+        if !(0..MOST_CALM_SPANS).any(is_calm) {
+            tell("warning: the servers are still busy, which slows the next command");
         }
         let (requests, cpu) = (self.requests()?, server_cpu());
         let (sample, stdout) = meter::run(command)?;

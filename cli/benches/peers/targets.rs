@@ -30,10 +30,8 @@ pub fn of(results: &Results) -> Vec<Target> {
         add(work, "of `helmfile template` and a server dry run", 0.5, share(work, peers));
     }
     add(Work::Install, "of Helmfile's time", 0.7, share(Work::Install, seconds(Work::Install, Helmfile)));
-    let steps = results.median(Work::Install, Egs, |it| (it.seconds - it.planning_seconds) / it.critical_path_seconds);
-    add(Work::Install, "of its critical path, after planning", 1.1, steps);
-    let all = results.median(Work::Install, Egs, |it| it.seconds / it.critical_path_seconds);
-    add(Work::Install, "of its critical path, planning included", 1.1, all);
+    let over_its_path = results.median(Work::Install, Egs, |it| it.seconds / it.critical_path_seconds);
+    add(Work::Install, "of its critical path, planning included", 1.1, over_its_path);
     add(
         Work::InstallThree,
         "of the scripts' time",

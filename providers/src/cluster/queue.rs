@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 const AT_ONCE: usize = 4;
-/// Urgency is a guess, so it may cost the others no more than this.
+/// Urgency is a guess, so one step's hold may cost the others no more than this.
 const LONGEST_HOLD: Duration = Duration::from_secs(5);
 
 type Ticket = (Reverse<Duration>, u64);

@@ -68,7 +68,7 @@ impl Operation for Deploy {
             for (object, live) in crds.carry_out(api, &patience).await? {
                 self.tracked.lock().await.watch.stamp(&object, &live, &request.key, care);
             }
-            crds::wait_until_served(api, &crds, &patience).await
+            crds::wait_until_served(api, &crds, &patience.anew()).await
         };
         api.before_other_definitions(establish).await?;
         if self.runs_hooks_ahead {
