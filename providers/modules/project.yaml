@@ -7,6 +7,12 @@ inputs:
   spec: {type: map, default: {}, description: Merged over the generated spec}
   existing: {type: bool, default: false, description: "It is someone else's, and only its token is read"}
 
+vars:
+  given: '${{ merge({"serviceAccount": {"readWrite": [inputs.username]}}, inputs.spec) }}'
+  # The controller drops `false` and empty lists whenever it updates the object, so writing those would be drift.
+  users: '${{ vars.given.serviceAccount | default({}) | map({item.key: item.value or null}) | merge }}'
+  rest: '${{ vars.given | merge({"serviceAccount": null}) | map({item.key: item.value or null}) | merge }}'
+
 resources:
   object:
     type: manifest
@@ -23,7 +29,7 @@ resources:
       - apiVersion: controller.kubeslice.io/v1alpha1
         kind: Project
         metadata: {name: "${{ inputs.name }}", namespace: "${{ inputs.namespace }}"}
-        spec: '${{ merge({"serviceAccount": {"readWrite": [inputs.username]}}, inputs.spec) }}'
+        spec: '${{ merge(vars.rest, {"serviceAccount": vars.users}) | compact }}'
   # The controller makes this Secret, and the namespace that it is in.
   login:
     type: lookup

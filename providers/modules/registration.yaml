@@ -9,8 +9,16 @@ inputs:
 
 vars:
   namespace: kubeslice-${{ inputs.project.name }}
-  spec:
-    clusterProperty: {telemetry: "${{ inputs.telemetry }}", geoLocation: "${{ inputs.geo_location }}"}
+  given: >-
+    ${{ merge({"clusterProperty": {"telemetry": inputs.telemetry, "geoLocation": inputs.geo_location}}, inputs.spec) }}
+  # The operators drop blanks and `false` whenever they update the object, so writing those would be drift.
+  property: ${{ vars.given.clusterProperty }}
+  telemetry: '${{ vars.property.telemetry | default({}) | map({item.key: item.value or null}) | merge | compact }}'
+  location: '${{ vars.property.geoLocation | default({}) | map({item.key: item.value or null}) | merge | compact }}'
+  monitoring: '${{ vars.property.monitoring | default({}) | map({item.key: item.value or null}) | merge }}'
+  rest: >-
+    ${{ vars.given | merge({"clusterProperty": {"telemetry": null, "geoLocation": null, "monitoring": null}})
+    | map({item.key: item.value or null}) | merge | merge({"clusterProperty": {"monitoring": vars.monitoring}}) | compact }}
 
 resources:
   object:
@@ -21,7 +29,7 @@ resources:
       - apiVersion: controller.kubeslice.io/v1alpha1
         kind: Cluster
         metadata: {name: "${{ inputs.name }}", namespace: "${{ vars.namespace }}"}
-        spec: ${{ merge(vars.spec, inputs.spec) }}
+        spec: '${{ merge(vars.rest, {"clusterProperty": {"telemetry": vars.telemetry, "geoLocation": vars.location}}) }}'
   credentials:
     type: lookup
     needs: [object]
