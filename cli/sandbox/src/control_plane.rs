@@ -19,6 +19,7 @@ use crate::{Error, Programs, Settings, audit, folder};
 const ETCD_SOCKET: &str = "etcd-clients:0";
 const ETCD_PEER_SOCKET: &str = "etcd-peers:0";
 const PORT_ATTEMPTS: usize = 5;
+pub(crate) const SERVICE_RANGE: &str = "127.96.0.0/16";
 
 pub(crate) async fn start_etcd(group: &Group, root: &Path, program: &Path) -> Result<Process, Error> {
     let mut command = Command::new(program);
@@ -91,6 +92,7 @@ impl Launcher<'_> {
         command.args([
             format!("--secure-port={port}"),
             format!("--etcd-servers=unix://{ETCD_SOCKET}"),
+            format!("--service-cluster-ip-range={SERVICE_RANGE}"),
             format!("--etcd-prefix=/{label}"),
             format!("--tls-cert-file={label}/serving.crt"),
             format!("--tls-private-key-file={label}/serving.key"),
@@ -103,7 +105,6 @@ impl Launcher<'_> {
             "--advertise-address=127.0.0.1",
             // Any other reconciler refuses to advertise a loopback address.
             "--endpoint-reconciler-type=none",
-            "--service-cluster-ip-range=127.96.0.0/16",
             "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
             "--authorization-mode=RBAC",
             "--anonymous-auth=false",

@@ -61,7 +61,8 @@ fn assert_generated_values(project: &Project) {
     assert_eq!(hub.values("kubeslice-system", "egs-worker"), near);
     let properties = json!({
         "telemetry": {"enabled": true, "endpoint": prometheus, "telemetryProvider": "prometheus"},
-        "geoLocation": {"cloudProvider": "", "cloudRegion": ""},
+        "geoLocation": {},
+        "monitoring": {"kubernetesDashboard": {}},
     });
     assert_eq!(hub.cluster_object("demo", "near").unwrap()["spec"], json!({"clusterProperty": properties}));
 

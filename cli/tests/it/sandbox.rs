@@ -1,5 +1,7 @@
 //! `egs sandbox` and `--sandbox`.
 
+mod kubeslice;
+
 use std::fs;
 
 use crate::support::{Project, eventually};

@@ -103,7 +103,7 @@ pub(super) async fn signing_keys(client: &Client) -> kube::Result<Value> {
 }
 
 /// The plural is guessed from the kind, because discovery knows nothing of a CRD that is still to come.
-fn resource(kind: &Kind) -> ApiResource {
+pub(super) fn resource(kind: &Kind) -> ApiResource {
     let (group, version) = kind.api_version.split_once('/').unwrap_or(("", &kind.api_version));
     ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &kind.kind))
 }

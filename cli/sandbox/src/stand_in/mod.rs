@@ -1,8 +1,9 @@
-//! Stands in for operators, by the rules in `stand-ins/`.
+//! Stands in for operators, by the rules in `stand-ins/` and, where rules cannot say it, by code.
 //!
 //! One task serves all clusters, since a rule may act on one because of what runs on another.
 
 mod api;
+mod kubeslice;
 mod ledger;
 mod nvcf;
 mod pattern;
@@ -22,6 +23,7 @@ use serde_json::json;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinSet;
 
+use self::kubeslice::KubeSlice;
 use self::ledger::{Ledger, Step};
 use self::rule::{Kind, Rule};
 use self::world::{Change, World};
@@ -61,7 +63,9 @@ impl StandIns {
                 news.send(Message::Changed { cluster: String::new(), kind: nvcf::kind(), change: Change::Listed(all) });
         });
         let url = server::start(api, &mut tasks).await?;
-        let mut stand_ins = Self { kinds: rule::kinds_to_watch(&rules), inbox, tasks, url };
+        let mut kinds = rule::kinds_to_watch(&rules);
+        kinds.extend(kubeslice::kinds_to_watch());
+        let mut stand_ins = Self { kinds, inbox, tasks, url };
         stand_ins.tasks.spawn(Operator { rules, ..Operator::default() }.run(messages));
         Ok(stand_ins)
     }
@@ -90,6 +94,7 @@ struct Operator {
     clients: HashMap<String, Client>,
     world: World,
     ledger: Ledger,
+    kubeslice: KubeSlice,
 }
 
 impl Operator {
@@ -139,7 +144,8 @@ impl Operator {
                 retry = Some(Instant::now() + RETRY);
             }
         }
-        Ok(agenda.wake.into_iter().chain(retry).min())
+        let next = self.kubeslice.reconcile(&self.world, &self.clients).await;
+        Ok([agenda.wake, retry, next].into_iter().flatten().min())
     }
 
     async fn perform(&self, step: &Step) -> bool {

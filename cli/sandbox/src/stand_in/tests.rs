@@ -1,4 +1,4 @@
-//! The built-in rules, played against a world in memory.
+//! Rules, played against a world in memory.
 
 use serde_json::Value;
 
@@ -6,18 +6,14 @@ use super::ledger::Verb;
 use super::rule::Object;
 use super::*;
 
-const FINALIZER: &str = "worker.kubeslice.io/cluster-deregister-finalizer";
-
 struct Stage {
     operator: Operator,
     now: Instant,
 }
 
 impl Stage {
-    fn new() -> Self {
-        let mut operator = Operator { rules: rule::built_in().unwrap(), ..Operator::default() };
-        operator.world.clusters.insert("hub".into(), json!({"server": "https://hub.invalid", "ca": "PEM"}));
-        Self { operator, now: Instant::now() }
+    fn new(rules: Vec<Rule>) -> Self {
+        Self { operator: Operator { rules, ..Operator::default() }, now: Instant::now() }
     }
 
     fn change(&mut self, cluster: &str, change: fn(Value) -> Change, object: Value) -> Vec<(Verb, Value)> {
@@ -40,100 +36,81 @@ fn names(steps: &[(Verb, Value)]) -> Vec<(Verb, &str)> {
     steps.iter().map(|(verb, object)| (*verb, object["metadata"]["name"].as_str().unwrap())).collect()
 }
 
-fn deployment(name: &str, worker: &str, available: u32) -> Value {
-    json!({
-        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "uid": name},
-        "spec": {"template": {"spec": {"containers": [{"env": [{"name": "CLUSTER_NAME", "value": worker}]}]}}},
-        "status": {"availableReplicas": available},
-    })
+/// Uses the keys that decide when a rule acts, and when what it made is deleted.
+const RULES: &str = r#"
+- name: accounts
+  for: &team {apiVersion: example.com/v1, kind: Team}
+  each: object.spec.members
+  while: &operator-runs
+    - available: true
+      object: {apiVersion: apps/v1, kind: Deployment}
+  create:
+    - {apiVersion: v1, kind: Secret, metadata: {name: "${item}"}, stringData: {token: "${token}"}}
+- name: finalizer
+  for: *team
+  while: *operator-runs
+  delay_ms: 500
+  finalizer: example.com/team
+"#;
+
+fn operator(available: u32) -> Value {
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "status": {"availableReplicas": available}})
 }
 
-fn controller(available: u32) -> Value {
-    deployment("kubeslice-controller-manager", "", available)
-}
-
-fn project(users: &[&str]) -> Value {
-    json!({
-        "apiVersion": "controller.kubeslice.io/v1alpha1", "kind": "Project", "metadata": {"name": "p", "uid": "p"},
-        "spec": {"serviceAccount": {"readWrite": users}},
-    })
-}
-
-fn registration() -> Value {
-    json!({
-        "apiVersion": "controller.kubeslice.io/v1alpha1", "kind": "Cluster",
-        "metadata": {"name": "w", "namespace": "kubeslice-p", "uid": "w"},
-    })
-}
-
-#[test]
-fn a_project_is_served_only_by_an_available_controller_on_its_cluster() {
-    let mut stage = Stage::new();
-    assert_eq!(stage.change("hub", Change::Applied, project(&["ann", "bob"])), []);
-    assert_eq!(stage.change("hub", Change::Applied, controller(0)), []);
-    assert_eq!(stage.change("west", Change::Applied, controller(1)), []);
-
-    let steps = stage.change("hub", Change::Applied, controller(1));
-    let expected = ["kubeslice-p", "kubeslice-rbac-rw-ann", "kubeslice-rbac-rw-bob"];
-    assert_eq!(names(&steps), expected.map(|name| (Verb::Apply, name)));
-    assert_ne!(steps[1].1["stringData"]["token"], steps[2].1["stringData"]["token"]);
-    assert_eq!(stage.wait(Duration::from_secs(9)), []);
+fn team(members: &[&str]) -> Value {
+    json!({"apiVersion": "example.com/v1", "kind": "Team", "metadata": {"name": "t"}, "spec": {"members": members}})
 }
 
 #[test]
-fn what_was_made_goes_with_its_user_or_its_project() {
-    let mut stage = Stage::new();
-    stage.change("hub", Change::Applied, controller(1));
-    stage.change("hub", Change::Applied, project(&["ann", "bob"]));
-    let steps = stage.change("hub", Change::Applied, project(&["ann"]));
-    assert_eq!(names(&steps), [(Verb::Delete, "kubeslice-rbac-rw-bob")]);
-    let steps = stage.change("hub", Change::Deleted, project(&["ann"]));
-    assert_eq!(names(&steps), [(Verb::Delete, "kubeslice-p"), (Verb::Delete, "kubeslice-rbac-rw-ann")]);
+fn a_rule_acts_once_and_only_while_its_operator_is_available_on_the_same_cluster() {
+    let mut stage = Stage::new(serde_saphyr::from_str(RULES).unwrap());
+    assert_eq!(stage.change("hub", Change::Applied, team(&["ann", "bob"])), []);
+    assert_eq!(stage.change("hub", Change::Applied, operator(0)), []);
+    assert_eq!(stage.change("west", Change::Applied, operator(1)), []);
+
+    let steps = stage.change("hub", Change::Applied, operator(1));
+    assert_eq!(names(&steps), [(Verb::Apply, "ann"), (Verb::Apply, "bob")]);
+    assert_ne!(steps[0].1["stringData"]["token"], steps[1].1["stringData"]["token"]);
+    assert_eq!(stage.wait(Duration::ZERO), []);
 }
 
 #[test]
-fn a_controller_that_is_gone_cleans_nothing_up() {
-    let mut stage = Stage::new();
-    stage.change("hub", Change::Applied, controller(1));
-    stage.change("hub", Change::Applied, project(&[]));
-    assert_eq!(stage.change("hub", Change::Deleted, controller(1)), []);
-    assert_eq!(stage.change("hub", Change::Deleted, project(&[])), []);
-    assert_eq!(stage.change("hub", Change::Applied, controller(1)), []);
+fn what_was_made_goes_with_its_item_or_its_subject() {
+    let mut stage = Stage::new(serde_saphyr::from_str(RULES).unwrap());
+    stage.change("hub", Change::Applied, operator(1));
+    stage.change("hub", Change::Applied, team(&["ann", "bob"]));
+    assert_eq!(names(&stage.change("hub", Change::Applied, team(&["ann"]))), [(Verb::Delete, "bob")]);
+    assert_eq!(names(&stage.change("hub", Change::Deleted, team(&["ann"]))), [(Verb::Delete, "ann")]);
 }
 
 #[test]
-fn the_secret_of_a_worker_is_filled_in_two_steps() {
-    let mut stage = Stage::new();
-    stage.change("hub", Change::Applied, controller(1));
-    let first = stage.change("hub", Change::Applied, registration());
-    assert_eq!(names(&first), [(Verb::Apply, "kubeslice-rbac-worker-w")]);
-    assert_eq!(first[0].1["stringData"]["ca.crt"], "PEM");
-    let second = stage.wait(Duration::from_secs(1));
-    assert_eq!(second[0].1["stringData"], json!({"clusterName": "w", "controllerEndpoint": "https://hub.invalid"}));
+fn an_operator_that_is_gone_cleans_nothing_up() {
+    let mut stage = Stage::new(serde_saphyr::from_str(RULES).unwrap());
+    stage.change("hub", Change::Applied, operator(1));
+    stage.change("hub", Change::Applied, team(&["ann"]));
+    assert_eq!(stage.change("hub", Change::Deleted, operator(1)), []);
+    assert_eq!(stage.change("hub", Change::Deleted, team(&["ann"])), []);
+    assert_eq!(stage.change("hub", Change::Applied, operator(1)), []);
 }
 
 #[test]
-fn only_the_running_operator_of_that_worker_moves_the_finalizer() {
-    let operator = |worker, available| deployment("kubeslice-operator", worker, available);
-    let mut stage = Stage::new();
-    stage.change("hub", Change::Applied, registration());
-    assert_eq!(stage.change("east", Change::Applied, operator("other", 1)), []);
-    let steps = stage.change("west", Change::Applied, operator("w", 1));
-    assert_eq!(steps[0].1["metadata"]["finalizers"], json!([FINALIZER]));
+fn a_finalizer_is_added_after_the_delay_and_lifted_without_touching_others() {
+    let mut stage = Stage::new(serde_saphyr::from_str(RULES).unwrap());
+    stage.change("hub", Change::Applied, operator(1));
+    assert_eq!(stage.change("hub", Change::Applied, team(&[])), []);
+    assert_eq!(stage.wait(Duration::from_secs(1))[0].1["metadata"]["finalizers"], json!(["example.com/team"]));
 
-    let mut terminating = registration();
-    terminating["metadata"]["finalizers"] = json!(["somebody/else", FINALIZER]);
+    let mut terminating = team(&[]);
+    terminating["metadata"]["finalizers"] = json!(["somebody/else", "example.com/team"]);
     terminating["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
-    stage.change("west", Change::Applied, operator("w", 0));
-    assert_eq!(stage.change("hub", Change::Applied, terminating), []);
-    let steps = stage.change("west", Change::Applied, operator("w", 1));
+    let steps = stage.change("hub", Change::Applied, terminating);
     assert_eq!(steps[0].1["metadata"]["finalizers"], json!(["somebody/else"]));
 }
 
 #[test]
 fn the_namespaces_of_a_hook_outlive_it() {
     let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "w-ensure-namespaces"}});
-    let mut stage = Stage::new();
+    let mut stage = Stage::new(rule::built_in().unwrap());
     let steps = stage.change("hub", Change::Applied, job.clone());
     assert_eq!(names(&steps), [(Verb::Apply, "spire"), (Verb::Apply, "kubeslice-nsm-webhook-system")]);
     assert_eq!(stage.change("hub", Change::Deleted, job), []);

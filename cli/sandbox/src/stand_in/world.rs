@@ -32,6 +32,11 @@ impl World {
         }
     }
 
+    /// The objects of one kind on one cluster.
+    pub fn all<'a>(&'a self, cluster: &str, kind: &Kind) -> impl Iterator<Item = &'a Value> + use<'a> {
+        self.objects.get(kind).and_then(|clusters| clusters.get(cluster)).into_iter().flat_map(BTreeMap::values)
+    }
+
     /// The objects that match, each with its cluster.
     pub fn matching<'a>(&'a self, wanted: &'a Object) -> impl Iterator<Item = (&'a str, &'a Value)> {
         let clusters = self.objects.get(&wanted.kind).into_iter().flatten();
@@ -59,6 +64,6 @@ pub(super) fn is_terminating(object: &Value) -> bool {
 }
 
 /// The `Available` condition would not do: it is also true of a Deployment that is scaled to zero.
-fn is_available(workload: &Value) -> bool {
+pub(super) fn is_available(workload: &Value) -> bool {
     !is_terminating(workload) && workload["status"]["availableReplicas"].as_u64().is_some_and(|count| count > 0)
 }

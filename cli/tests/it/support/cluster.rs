@@ -32,6 +32,11 @@ impl<'a> Cluster<'a> {
         Cluster { project, kubeconfig, context: context.to_owned(), client }
     }
 
+    /// For calls that have no method here.
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
     /// `None` if the object, or its kind, is not there.
     pub fn get(&self, api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> Option<Value> {
         let api = self.api(api_version, kind, namespace)?;

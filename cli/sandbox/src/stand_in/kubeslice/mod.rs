@@ -1,0 +1,82 @@
+//! Stands in for the KubeSlice controller and for each worker's operator.
+//!
+//! Each pass compares the watched objects with what the operators would make of them, and calls a cluster only where
+//! they differ.
+
+mod accounts;
+mod client;
+mod controller;
+mod deregistration;
+mod object;
+mod release;
+mod worker;
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use kube::Client;
+use serde_json::Value;
+
+use self::client::{CLUSTER, DEPLOYMENT, NAMESPACE, PROJECT, SLICE_CONFIG};
+use self::controller::{Controller, Hub};
+use self::worker::Workers;
+use super::rule::Kind;
+use super::world::{self, World};
+use super::{CALL_TIMEOUT, RETRY};
+use crate::process::log;
+
+const WORKER_FINALIZER: &str = "worker.kubeslice.io/cluster-deregister-finalizer";
+
+/// How soon to reconcile an object again even if nothing changes.
+type Requeue = Option<Duration>;
+
+pub(super) fn kinds_to_watch() -> [Kind; 5] {
+    [CLUSTER, DEPLOYMENT, NAMESPACE, PROJECT, SLICE_CONFIG].map(Kind::from)
+}
+
+#[derive(Default)]
+pub(super) struct KubeSlice {
+    controller: Controller,
+    workers: Workers,
+}
+
+impl KubeSlice {
+    /// Makes one pass over all clusters, and says when the next is due even if nothing changes.
+    pub async fn reconcile(&mut self, world: &World, clients: &HashMap<String, Client>) -> Option<Instant> {
+        let mut due = Vec::new();
+        for (name, client) in clients {
+            if available(world, name, "kubeslice-controller-manager").is_some() {
+                let hub = Hub { name, client, world };
+                for project in world.all(name, &PROJECT.into()) {
+                    due.extend(attempt(project, self.controller.project(&hub, project)).await);
+                }
+                for cluster in world.all(name, &CLUSTER.into()) {
+                    due.extend(attempt(cluster, self.controller.cluster(&hub, cluster)).await);
+                }
+                for slice in world.all(name, &SLICE_CONFIG.into()) {
+                    due.extend(attempt(slice, controller::slice(&hub, slice)).await);
+                }
+            }
+            if let Some(operator) = available(world, name, "kubeslice-operator") {
+                due.extend(attempt(operator, self.workers.reconcile(client, operator, world, clients)).await);
+            }
+        }
+        due.into_iter().min()
+    }
+}
+
+fn available<'a>(world: &'a World, cluster: &str, name: &str) -> Option<&'a Value> {
+    world.all(cluster, &DEPLOYMENT.into()).find(|it| object::name(it) == name && world::is_available(it))
+}
+
+async fn attempt(subject: &Value, work: impl Future<Output = kube::Result<Requeue>>) -> Option<Instant> {
+    let report = |reason: String| log(&format!("KubeSlice: {}: {reason}", object::name(subject)));
+    match tokio::time::timeout(CALL_TIMEOUT, work).await {
+        Ok(Ok(requeue)) => return requeue.map(|delay| Instant::now() + delay),
+        // These say only that a watch has yet to catch up, or that a namespace is terminating.
+        Ok(Err(kube::Error::Api(status))) if matches!(status.code, 403 | 404 | 409) => {}
+        Ok(Err(error)) => report(error.to_string()),
+        Err(elapsed) => report(elapsed.to_string()),
+    }
+    Some(Instant::now() + RETRY)
+}
