@@ -106,7 +106,7 @@ fn hand_over(found: &mut [(&Pair<'_>, Option<Change>)], index: &FactIndex) {
 }
 
 fn protection(pair: &Pair<'_>, change: Option<&Change>) -> Option<Diagnostic> {
-    pair.old.filter(|old| old.resource().meta.protect && !pair.is_gone)?;
+    pair.old.filter(|old| (old.resource().meta.protect || pair.is_protected) && !pair.is_gone)?;
     if change.is_some_and(|change| change.is_removal() || change.action == Action::Replace || change.loses_data()) {
         return Some(pair.warning("it is protected, so a live plan will refuse this".into()));
     }

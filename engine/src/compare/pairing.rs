@@ -33,6 +33,8 @@ pub(super) struct Pair<'a> {
     pub is_replaced: bool,
     pub is_gone: bool,
     pub was_skipped: bool,
+    /// The new revision protects the old resource, even if it no longer has that.
+    pub is_protected: bool,
 }
 
 impl<'a> Side<'a> {
@@ -92,7 +94,10 @@ pub(super) fn pairs<'a>(old: Option<&'a Side<'a>>, new: &'a Side<'a>) -> Vec<Pai
         let old_place = old.and_then(|old| renamed_cluster(old, new.config)).unwrap_or_default();
         let is_gone = new.config.clusters.get(&old_place).is_some_and(|cluster| cluster.gone);
         let was_skipped = old.is_some_and(Member::is_skipped);
-        Pair { old, new: present.then_some(subject), subject, old_place, is_replaced: false, is_gone, was_skipped }
+        let is_protected = (present && Member::resource(subject).meta.protect)
+            || old.is_some_and(|old| new.config.protection_of(old.resource().address.as_str(), &state).is_some());
+        let new = present.then_some(subject);
+        Pair { old, new, subject, old_place, is_replaced: false, is_gone, was_skipped, is_protected }
     };
 
     let (mut pairs, mut claimed) = (Vec::new(), HashSet::new());

@@ -5,12 +5,15 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use indexmap::IndexSet;
+
 use super::body::{Body, Item, ItemKind, ModuleSource, sibling_key};
 use super::fallback::{self, Use};
 use super::head::Head;
 use super::input::Binder;
 use super::meta::{self, Meta};
 use super::module::Module;
+use super::protection::Protection;
 use super::resource::Resource;
 use super::scope::Scope;
 use crate::expr::{self, Reference};
@@ -22,20 +25,27 @@ use crate::{Address, Diagnostic, Provider, Source, Span, Value};
 const MAX_MODULE_DEPTH: usize = 16;
 const MAX_INSTANCES: usize = 200_000;
 
+pub(super) struct Expansion {
+    pub resources: Vec<Resource>,
+    pub outputs: Vec<(String, Value)>,
+    pub protections: Vec<Protection>,
+}
+
 pub(super) fn expand(
     head: &Head,
     body: &Body,
     dir: &Path,
     provider: &dyn Provider,
     errors: &mut Vec<Diagnostic>,
-) -> (Vec<Resource>, Vec<(String, Value)>) {
+) -> Expansion {
     let mut expander = Expander {
         head,
         provider,
         errors,
         modules: HashMap::new(),
         open: Vec::new(),
-        taken: HashSet::new(),
+        taken: IndexSet::new(),
+        protections: Vec::new(),
         resources: Vec::new(),
         uses: Vec::new(),
     };
@@ -48,7 +58,8 @@ pub(super) fn expand(
         built_in: None,
     };
     let outputs = expander.body(body, &frame, &head.scope);
-    (fallback::settle(expander.resources, &expander.uses, expander.errors), outputs)
+    let resources = fallback::settle(expander.resources, &expander.uses, expander.errors);
+    Expansion { resources, outputs, protections: expander.protections }
 }
 
 /// The file being expanded, and what it inherits.
@@ -74,15 +85,38 @@ struct Expander<'a> {
     head: &'a Head,
     provider: &'a dyn Provider,
     errors: &'a mut Vec<Diagnostic>,
-    modules: HashMap<PathBuf, Rc<Module>>,
+    /// Each module with the errors in its file, which are reported wherever it is used.
+    modules: HashMap<PathBuf, (Rc<Module>, Vec<Diagnostic>)>,
     /// The modules being expanded, outermost first.
     open: Vec<PathBuf>,
-    taken: HashSet<Address>,
+    taken: IndexSet<Address>,
     resources: Vec<Resource>,
     uses: Vec<Use>,
+    protections: Vec<Protection>,
+}
+
+/// The lengths of an expander's lists, so that what was expanded after this point can be undone.
+struct Checkpoint {
+    errors: usize,
+    taken: usize,
+    resources: usize,
+    uses: usize,
 }
 
 impl Expander<'_> {
+    fn checkpoint(&self) -> Checkpoint {
+        let (errors, taken) = (self.errors.len(), self.taken.len());
+        Checkpoint { errors, taken, resources: self.resources.len(), uses: self.uses.len() }
+    }
+
+    /// Returns the resources that it has dropped.
+    fn roll_back(&mut self, to: Checkpoint) -> Vec<Resource> {
+        self.errors.truncate(to.errors);
+        self.taken.truncate(to.taken);
+        self.uses.truncate(to.uses);
+        self.resources.split_off(to.resources)
+    }
+
     fn body(&mut self, body: &Body, frame: &Frame, scope: &Scope) -> Vec<(String, Value)> {
         let mut siblings = Siblings::default();
         for item in &body.items {
@@ -127,6 +161,7 @@ impl Expander<'_> {
         let Some(for_each) = node.entry("for_each") else {
             return self.instance(item, address, meta, frame, scope, siblings);
         };
+        self.note_protection(item, &address, &meta, frame, scope);
         let each = scope.bind(item.parsed.get("for_each"), self.errors);
         let instances = match instances(&each) {
             _ if each.has_invalid() => return Value::invalid(),
@@ -154,6 +189,32 @@ impl Expander<'_> {
             }
         }
         Value::map(values)
+    }
+
+    /// Remembers that `address` is protected, if it is. A `protect` that cannot be evaluated here, as one that reads
+    /// `each` outside an instance, does not count.
+    fn note_protection(&mut self, item: &Item, address: &Address, meta: &Meta, frame: &Frame, scope: &Scope) {
+        let own = scope.fixed(&item.entry.value, "protect", Shape::Bool, &mut Vec::new());
+        if meta.protect || own.as_bool() == Some(true) {
+            let origin = frame.call.as_ref().unwrap_or(&item.entry).key_span.clone();
+            self.protections.push(Protection { address: address.clone(), moved_from: meta.moved_from.clone(), origin });
+        }
+    }
+
+    /// Finds what is protected in an instance that is switched off. A module's file may protect its own resources,
+    /// so it is expanded and dropped again. Its errors are dropped too, since it need not be in working order.
+    fn switch_off(&mut self, item: &Item, address: Address, meta: Meta, frame: &Frame, scope: &Scope) {
+        self.note_protection(item, &address, &meta, frame, scope);
+        let Some(ItemKind::Module(kind @ ModuleSource::File { .. })) = &item.kind else { return };
+        let checkpoint = self.checkpoint();
+        let _ = self.module(item, kind, address, meta, frame, scope);
+        for Resource { address, meta, origin, .. } in self.roll_back(checkpoint) {
+            self.protections.extend(meta.protect.then_some(Protection {
+                address,
+                moved_from: meta.moved_from,
+                origin,
+            }));
+        }
     }
 
     fn batch(&mut self, node: &Node, scope: &Scope) -> usize {
@@ -189,7 +250,10 @@ impl Expander<'_> {
         if let Some(when) = node.entry("when") {
             let condition = scope.bind(item.parsed.get("when"), self.errors);
             match Meta::holds(&condition, &when.value.span) {
-                Ok(Some(false)) => return Value::NULL,
+                Ok(Some(false)) => {
+                    self.switch_off(item, address, meta, frame, scope);
+                    return Value::NULL;
+                }
                 Ok(Some(true)) => {}
                 Ok(None) => meta.when.push((condition, when.value.span.clone())),
                 Err(error) => self.errors.push(error),
@@ -223,6 +287,7 @@ impl Expander<'_> {
             None => Value::invalid(),
             Some(ItemKind::Primitive(spec)) => self.primitive(item, spec, address, meta, frame, scope),
             Some(ItemKind::Module(kind)) => {
+                self.note_protection(item, &address, &meta, frame, scope);
                 self.module(item, kind, address, meta, frame, scope).unwrap_or_else(|error| self.fail(error.or_at(at)))
             }
         }
@@ -395,7 +460,8 @@ impl Expander<'_> {
             }
             ModuleSource::BuiltIn { name, .. } => PathBuf::from(name),
         };
-        if let Some(module) = self.modules.get(&id) {
+        if let Some((module, errors)) = self.modules.get(&id) {
+            self.errors.extend_from_slice(errors);
             return Ok((id, module.clone()));
         }
         let source = match kind {
@@ -404,8 +470,10 @@ impl Expander<'_> {
             }
             ModuleSource::BuiltIn { name, text } => Source::built_in(name, text),
         };
-        let module = Rc::new(Module::parse(&source, self.provider, &self.head.scope.budget, self.errors)?);
-        self.modules.insert(id.clone(), module.clone());
+        let mut errors = Vec::new();
+        let module = Rc::new(Module::parse(&source, self.provider, &self.head.scope.budget, &mut errors)?);
+        self.errors.extend_from_slice(&errors);
+        self.modules.insert(id.clone(), (module.clone(), errors));
         Ok((id, module))
     }
 }

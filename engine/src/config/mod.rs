@@ -10,6 +10,7 @@ mod input;
 mod json_schema;
 mod meta;
 mod module;
+mod protection;
 mod resource;
 mod scope;
 mod sketch;
@@ -54,6 +55,7 @@ pub struct Config {
     /// Each comes after all that it needs or reads.
     pub(crate) resources: Vec<Arc<Resource>>,
     pub(crate) outputs: Vec<(String, Value)>,
+    protections: Vec<protection::Protection>,
 }
 
 const MOST_ERRORS_SHOWN: usize = 100;
@@ -77,7 +79,8 @@ impl Config {
         let mut errors = root.check_keys("the config", &KEYS);
         let head = head::Head::read(root, options, &mut errors);
         let body = body::Body::parse(root, provider, &head.scope.budget, &mut errors);
-        let (mut resources, outputs) = expand::expand(&head, &body, dir, provider, &mut errors);
+        let expand::Expansion { mut resources, outputs, protections } =
+            expand::expand(&head, &body, dir, provider, &mut errors);
         // Past a limit, the other errors may be of its making.
         let at_the_top = |error: Diagnostic| error.or_at(&root.span);
         head.scope.budget.check().map_err(at_the_top)?;
@@ -91,6 +94,7 @@ impl Config {
             secrets: head.secrets,
             resources: resources.into_iter().map(Arc::new).collect(),
             outputs,
+            protections,
         };
         if !options.state_only {
             errors.extend(check::conflicts(&config.resources));

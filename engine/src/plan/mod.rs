@@ -158,7 +158,7 @@ pub async fn plan(
         let orphans = removal::orphans(&state, &claims, &index, options, &mut warnings);
         world.sites.connect(clusters_to_leave(&state, &orphans, options), provider).await?;
         world.sites.reached().for_each(|(_, reached)| reached.site.begin_planning(&[]));
-        let doomed = removal::plan(&orphans, &state, &claims, &world, &index, options).await?;
+        let doomed = removal::plan(&orphans, config, &state, &claims, &world, &index, options).await?;
         let fallout = Fallout {
             state: &state,
             graph: &world.graph,

@@ -10,7 +10,7 @@ use super::sites::recorded_place;
 use super::{PlanOptions, World};
 use crate::graph::FactIndex;
 use crate::provider::{Effect, Leaving, ObjectChange, Parting, Removal};
-use crate::{Action, Diagnostic, Reason};
+use crate::{Action, Config, Diagnostic, Reason};
 
 const AT_ONCE: usize = 32;
 
@@ -151,6 +151,7 @@ impl<'a> Company<'a> {
 
 pub(super) async fn plan(
     orphans: &[&String],
+    config: &Config,
     state: &State,
     claims: &Claims,
     world: &World,
@@ -165,10 +166,13 @@ pub(super) async fn plan(
         let configured = configured.or_else(|| world.graph.position(&address.as_str().into()));
         let configured = configured.map(|node| &world.graph.nodes[node]);
         let gone = world.sites.is_gone(&record.cluster);
-        if !gone && (record.protect || configured.is_some_and(|resource| resource.meta.protect)) {
+        let protection = configured.filter(|resource| resource.meta.protect).map(|resource| &resource.origin);
+        let protection = protection.or_else(|| config.protection_of(address, state));
+        if !gone && (record.protect || protection.is_some()) {
             let verb = if replaced_by.is_some() { "replace" } else { "remove" };
             let error = Diagnostic::error(format!("{address} is protected, and this plan would {verb} it"));
-            let error = configured.into_iter().fold(error, |error, resource| error.at(&resource.origin));
+            let origin = protection.or(configured.map(|resource| &resource.origin));
+            let error = origin.into_iter().fold(error, Diagnostic::at);
             return Err(error.help("apply it with `protect: false` first"));
         }
         let (place, dependents) = (recorded_place(state, record), company.dependents(address));

@@ -100,3 +100,45 @@ fn a_preview_never_grows_into_a_loss_of_data() {
     assert_says(&stack.carry_out(plan).errors, "it would lose the data of Fake disk, which the plan did not show");
     assert!(!stack.log().contains(&"writing b".to_owned()));
 }
+
+#[test]
+fn protection_holds_in_the_edit_that_also_takes_the_resource_away() {
+    let dir = tempfile::tempdir().unwrap();
+    let module = "inputs: {keep: {type: bool, default: false}, inner: {type: bool, default: true}}
+resources: {a: {type: thing, protect: '${{ inputs.keep }}', when: '${{ inputs.inner }}'}}";
+    std::fs::write(dir.path().join("m.yaml"), module).unwrap();
+    let (plain, in_module) = ("a: {type: thing}", "m: {type: ./m.yaml}");
+    let each = "a: {type: thing, name: '${{ each.key }}', for_each: [x, y]}";
+    let each_with = |more: &str| each.replace("[x, y]", more);
+    for (before, after, refused) in [
+        (plain, "a: {type: thing, protect: true, when: false}", "a"),
+        (plain, "b: {type: thing, moved_from: a, protect: true, when: false}", "a"),
+        (plain, "a: {type: thing, protect: true, when: '${{ resources.look.found }}'}", "a"),
+        (in_module, "m: {type: ./m.yaml, protect: true, when: false}", "m/a"),
+        (in_module, "m: {type: ./m.yaml, protect: true, with: {inner: false}}", "m/a"),
+        (in_module, "m: {type: ./m.yaml, with: {keep: true, inner: false}}", "m/a"),
+        (in_module, "m: {type: ./m.yaml, with: {keep: true}, when: false}", "m/a"),
+        (each, &each_with("[x], protect: true"), "a[y]"),
+        (each, &each_with("[x, y], protect: '${{ each.key == \"y\" }}', when: false"), "a[y]"),
+    ] {
+        let config = |resource| format!("\n  {resource}\n  look: {{type: probe, name: absent, optional: true}}");
+        let mut stack = Stack { dir: dir.path().to_owned(), ..Stack::new(ONE_CLUSTER, &config(before)) };
+        stack.converge();
+        stack.write(ONE_CLUSTER, &config(after));
+        assert_says(&stack.errors(), &format!(": {refused} is protected, and this plan would remove it"));
+        stack.options.destroy = true;
+        let refusal = format!(": {refused} is protected");
+        assert!(stack.errors().iter().any(|error| error.contains(&refusal)), "{after}");
+    }
+}
+
+#[test]
+fn a_protected_resource_that_is_switched_off_holds_back_nothing_else() {
+    let mut stack = Stack::applied(ONE_CLUSTER, "\n  ab: {type: thing, namespace: ns}");
+    let off = "
+  a: {type: thing, protect: true, when: false}
+  space: {type: thing, protect: true, when: false}
+  broken: {type: ./missing.yaml, when: false}";
+    stack.write(ONE_CLUSTER, off);
+    assert_eq!(stack.changes(), ["delete ab", "delete space[hub/ns]"]);
+}
