@@ -71,9 +71,10 @@ impl Habits {
         if words().any(|word| word == "lookup") {
             self.looks_up = true;
             // A kind that is not written out may be Secret.
-            let kinds = action.split("lookup ").skip(1).map(|arguments| arguments.split_whitespace().nth(1));
+            let kinds = action.split("lookup").skip(1).filter(|rest| rest.starts_with(char::is_whitespace));
+            let mut kinds = kinds.map(|arguments| arguments.split_whitespace().nth(1));
             let may_be_secret = |kind: Option<&str>| kind.is_none_or(|kind| !kind.starts_with('"'));
-            self.looks_up_secrets |= action.contains("Secret") || kinds.into_iter().any(may_be_secret);
+            self.looks_up_secrets |= action.contains("Secret") || kinds.any(may_be_secret);
         }
         let is_plain = |at: usize| PLAIN_QUESTIONS.iter().any(|question| action[at..].starts_with(question));
         self.asks_obliquely |= action.match_indices("Capabilities").any(|(at, _)| !is_plain(at));
@@ -119,6 +120,7 @@ mod tests {
         assert!(!habits("name: a\nb: {{ randAlpha 5 }}").draws_names);
         assert!(habits("x\n  name: {{ .Release.Name }}-{{ randAlpha 5 | lower }}").draws_names);
         assert!(habits(r#"{{ lookup "v1" $kind "" "" }}"#).looks_up_secrets);
+        assert!(habits("{{ lookup\n\"v1\" $kind $namespace $name }}").looks_up_secrets);
         assert!(!habits(r#"{{ lookup "v1" "Node" "" "" }}"#).looks_up_secrets);
         let asking = habits(r#"{{ if and (.Capabilities.APIVersions.Has "a/v1") (lookup "v1" "Secret" "" "") }}"#);
         assert!(asking.looks_up_secrets && asking.apis.contains("a/v1") && !asking.asks_obliquely);

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use egs_engine::yaml::{self, Duplicates};
 use egs_engine::{Diagnostic, Source};
@@ -15,6 +16,7 @@ use tokio::sync::OnceCell;
 
 use super::habits::{self, Habits};
 use super::keys::with_quick_keys;
+use super::render::SOURCE;
 
 /// Beyond this a folder is a loop of links.
 const MAX_DEPTH: usize = 32;
@@ -33,6 +35,8 @@ pub(crate) struct Package {
     /// The templates that ask the cluster something, by their paths within the chart.
     inquisitive: BTreeSet<String>,
     draws_keys: bool,
+    /// The texts of the files under `crds/` that hold a comment like the one with which Helm begins each file.
+    pub(super) crds_with_markers: Arc<[String]>,
     for_previews: OnceCell<Option<Box<Package>>>,
     _download: Option<TempDir>,
 }
@@ -67,20 +71,25 @@ impl Package {
             digest.update(part);
         }
         let asks = |bytes: &[u8]| {
-            str::from_utf8(bytes)
-                .is_ok_and(|text| text.contains("lookup ") || text.contains("Capabilities.APIVersions"))
+            let text = String::from_utf8_lossy(bytes);
+            text.contains("lookup ") || text.contains("Capabilities.APIVersions")
         };
         let inquisitive = files
             .iter()
             .filter(|(name, bytes)| name.contains("templates/") && asks(bytes))
             .map(|(name, _)| name.clone())
             .collect();
-        let (mut habits, mut draws_keys) = (Habits::default(), false);
+        let (mut habits, mut draws_keys, mut crds_with_markers) = (Habits::default(), false, Vec::new());
         for (name, bytes) in unpacked(files, &mut budget).map_err(|error| unfit(error.to_string()))? {
-            if !name.ends_with(".md") && !name.ends_with("NOTES.txt") {
-                let text = str::from_utf8(&bytes).unwrap_or_default();
+            // Helm renders a template whatever its encoding.
+            let text = &*String::from_utf8_lossy(&bytes);
+            if (is_template(&name) || !name.ends_with(".md")) && !name.ends_with("NOTES.txt") {
                 habits.note(text);
                 draws_keys |= is_template(&name) && with_quick_keys(text) != text;
+            }
+            if name.contains("crds/") && text.contains(SOURCE.trim_start()) {
+                // Helm drops the byte order mark of each file that it loads.
+                crds_with_markers.push(text.trim_start_matches('\u{feff}').trim_end().to_owned());
             }
         }
         Ok(Package {
@@ -90,6 +99,7 @@ impl Package {
             digest: hex::encode(digest.finalize()),
             inquisitive,
             draws_keys,
+            crds_with_markers: crds_with_markers.into(),
             for_previews: OnceCell::new(),
             _download: download,
             path,
@@ -131,9 +141,12 @@ impl Package {
     }
 
     async fn with_templates(&self, edit: impl Fn(&str) -> String + Send + 'static) -> Result<Package, Diagnostic> {
-        self.edited(move |name, bytes| match str::from_utf8(&bytes).ok().filter(|_| is_template(&name)) {
-            Some(text) => vec![(name, edit(text).into())],
-            None => vec![(name, bytes)],
+        self.edited(move |name, bytes| {
+            if !is_template(&name) {
+                return vec![(name, bytes)];
+            }
+            let chunks = bytes.utf8_chunks().map(|chunk| [edit(chunk.valid()).as_bytes(), chunk.invalid()].concat());
+            vec![(name, chunks.flatten().collect())]
         })
         .await
     }

@@ -14,7 +14,7 @@ use crate::object::{Desired, is_built_in};
 use crate::process::{self, Terms};
 
 /// Helm puts this before each file's output.
-const SOURCE: &str = "\n---\n# Source: ";
+pub(super) const SOURCE: &str = "\n---\n# Source: ";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Rendering<'a> {
@@ -152,7 +152,8 @@ impl Helm {
             };
             let (namespace, event) =
                 (rendering.release.namespace.clone(), if rendering.is_upgrade { "upgrade" } else { "install" });
-            let sorting = tokio::task::spawn_blocking(move || sort(&output, &namespace, event));
+            let crds = rendering.package.crds_with_markers.clone();
+            let sorting = tokio::task::spawn_blocking(move || sort(&output, &crds, &namespace, event));
             let sorted = sorting
                 .await
                 .map_err(|error| Diagnostic::error(format!("reading the render ended abnormally: {error}")))??;
@@ -228,9 +229,9 @@ impl Helm {
     }
 }
 
-fn sort(output: &str, namespace: &str, event: &str) -> Result<Rendered, Diagnostic> {
+fn sort(output: &str, crds_with_markers: &[String], namespace: &str, event: &str) -> Result<Rendered, Diagnostic> {
     let mut rendered = Rendered::default();
-    for (path, text) in files(output) {
+    for (path, text) in files(output, crds_with_markers) {
         for desired in documents(&text, namespace).map_err(|error| error.within(&path))? {
             let desired = desired.map_err(|error| error.within(&path))?;
             let events = desired.body["metadata"]["annotations"]["helm.sh/hook"].as_str();
@@ -252,17 +253,24 @@ fn sort(output: &str, namespace: &str, event: &str) -> Result<Rendered, Diagnost
 
 /// The objects of a release's manifest.
 pub(super) fn objects(manifest: &str, namespace: &str) -> Result<Vec<Desired>, Diagnostic> {
-    let each: Result<Vec<_>, _> = files(manifest).iter().map(|(_, text)| documents(text, namespace)).collect();
+    let each: Result<Vec<_>, _> = files(manifest, &[]).iter().map(|(_, text)| documents(text, namespace)).collect();
     Ok(each?.into_iter().flatten().flatten().collect())
 }
 
-/// Path and text. Text before the first marker has no path.
-fn files(output: &str) -> Vec<(String, String)> {
+/// Gives each file's path and text. Text before the first marker has no path.
+///
+/// Helm prints the files under `crds/` unchanged, so a marker within one of `crds_with_markers` is only a comment.
+fn files(output: &str, crds_with_markers: &[String]) -> Vec<(String, String)> {
     let output = format!("\n{}", output.strip_suffix('\n').unwrap_or(output));
-    let mut parts = output.split(SOURCE);
-    let unmarked = parts.next().map(|text| ("", text));
-    let marked = parts.map(|part| part.split_once('\n').unwrap_or((part, "")));
-    unmarked.into_iter().chain(marked).map(|(path, text)| (path.to_owned(), format!("{text}\n"))).collect()
+    let (mut files, mut path, mut rest) = (Vec::new(), "", output.as_str());
+    loop {
+        let printed = crds_with_markers.iter().filter(|text| is_in_crds(path) && rest.starts_with(*text));
+        let known = printed.map(String::len).max().unwrap_or(0);
+        let end = rest[known..].find(SOURCE).map_or(rest.len(), |at| known + at);
+        files.push((path.to_owned(), format!("{}\n", &rest[..end])));
+        let Some(next) = rest[end..].strip_prefix(SOURCE) else { return files };
+        (path, rest) = next.split_once('\n').unwrap_or((next, ""));
+    }
 }
 
 /// `CHART/crds/…`, or the same in a subchart.
@@ -313,9 +321,23 @@ mod tests {
             file("c/templates/a.yaml", "hook", ", annotations: {helm.sh/hook: 'pre-delete, post-install'}"),
             file("c/templates/a.yaml", "other", ", annotations: {helm.sh/hook: pre-upgrade}"),
         ];
-        let Rendered { crds, objects, hooks, .. } = sort(&output.concat(), "n", "install").unwrap();
+        let Rendered { crds, objects, hooks, .. } = sort(&output.concat(), &[], "n", "install").unwrap();
         let names =
             [crds, objects, hooks].map(|all| all.into_iter().map(|desired| desired.object.name).collect::<Vec<_>>());
         assert_eq!(names, [["crd"], ["templated"], ["hook"]]);
+    }
+
+    #[test]
+    fn a_comment_in_a_file_under_crds_starts_no_other_file() {
+        let file = |path: &str, name: &str| {
+            format!("---\n# Source: {path}\napiVersion: v1\nkind: A\nmetadata: {{name: {name}}}\n")
+        };
+        let (first, second) = (file("c/templates/a.yaml", "first"), file("c/templates/b.yaml", "second"));
+        let saved = format!("{first}{second}");
+        let output = format!("---\n# Source: c/crds/a.yaml\n{saved}\n{}", file("c/templates/a.yaml", "own"));
+        let crd_files = [first, saved].map(|text| text.trim_end().to_owned());
+        let Rendered { crds, objects, .. } = sort(&output, &crd_files, "n", "install").unwrap();
+        let names = [crds, objects].map(|all| Vec::from_iter(all.into_iter().map(|desired| desired.object.name)));
+        assert_eq!(names, [vec!["first", "second"], vec!["own"]]);
     }
 }

@@ -4,11 +4,23 @@ use super::{SETTINGS, WIDGET, WIDGET_CRD, app, chart, converge, widget};
 use crate::support::Project;
 use crate::types::with_namespace;
 
-on_each_helm!(the_crds_folder_is_diffed_and_upgraded, an_object_moves_to_a_new_version);
+on_each_helm!(
+    the_crds_folder_is_diffed_and_upgraded,
+    an_object_moves_to_a_new_version,
+    a_crd_that_was_saved_from_helm_template_is_created
+);
 
 fn crd(project: &Project, plural: &str) -> Option<Value> {
     let name = format!("{plural}.{}.example.com", project.name());
     project.cluster("hub").get("apiextensions.k8s.io/v1", "CustomResourceDefinition", None, &name)
+}
+
+fn a_crd_that_was_saved_from_helm_template_is_created(project: Project) {
+    chart(&project, &[WIDGET]);
+    project.write("chart/crds/widgets.yaml", &format!("---\n# Source: other/templates/crd.yaml{WIDGET_CRD}"));
+    app(&project, "");
+    converge(&project);
+    assert!(crd(&project, "widgets").is_some() && widget(&project)["spec"]["size"] == 1);
 }
 
 /// P7, P12
