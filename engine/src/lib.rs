@@ -35,7 +35,10 @@ pub use graph::{Outline, OutlineEdge, OutlineNode, outline};
 pub use key::Key;
 pub use plan::{Action, Change, Plan, PlanOptions, Reason, plan};
 pub use provider::Provider;
-pub use redact::{names_a_secret, scrub};
+pub use redact::{
+    DISTINCTIVE_LENGTH, Position, Secrecy, contains_secret, is_secret_key, map_by_secrecy, mark_passwords,
+    mark_secrets, mark_secrets_v1, mask_arguments, mask_lines, mask_text, mask_urls, scrub,
+};
 pub use source::{Source, Span};
 pub use value::Value;
 

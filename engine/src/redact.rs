@@ -1,157 +1,118 @@
-//! Backstops that keep secrets out of text that egs did not write: error messages, and quoted config lines.
+//! Decides what is secret although the config does not say so, and hides secrets in text.
+//!
+//! [`is_secret_key`] is the one rule for names. `tree` applies it to values and objects, and `text` to lines of text.
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
+mod known;
+mod scrub;
+mod source;
+mod text;
+mod tree;
 
-use crate::{Diagnostic, Value};
+use heck::ToSnakeCase;
+
+pub(crate) use self::known::KnownSecrets;
+pub use self::scrub::{DISTINCTIVE_LENGTH, contains_secret, scrub};
+pub(crate) use self::source::mask_source;
+pub use self::text::{mask_arguments, mask_lines, mask_text, mask_urls};
+pub(crate) use self::tree::map_from;
+pub use self::tree::{Position, Secrecy, map_by_secrecy, mark_passwords, mark_secrets, mark_secrets_v1};
 
 const MASK: &str = "(secret)";
 
-/// Below this length a secret is hidden only as a whole word: a hole in `kt-postgresql` would give `postgres` away.
-const DISTINCTIVE: usize = 12;
+/// These words name a secret anywhere in a key, unless one of [`ATTRIBUTES`] follows.
+const PASSWORDS: &[&str] = &["password", "passwords", "passwd", "passphrase", "dockerconfigjson", "keydata"];
 
-/// Whether a key's name says that its value is a password, a token or the like.
-pub fn names_a_secret(key: &str) -> bool {
+/// Before `key`, each of these words counts as one of [`PASSWORDS`] does.
+const KEY_KINDS: &[&str] =
+    &["api", "access", "secret", "private", "license", "licence", "tls", "gw", "signing", "encryption", "account"];
+
+/// These words also begin ordinary names such as `secretStore`, so only [`QUALIFIERS`] may follow them.
+const AMBIGUOUS: &[&str] = &["token", "tokens", "secret", "credential", "credentials", "pwd", "pass"];
+
+const ENDS_LIKE_PASS: &[&str] = &["bypass", "compass", "surpass", "multipass", "lowpass", "highpass", "bandpass"];
+
+/// These words say which secret is meant, or how it is encoded. Final digits are dropped, so `b64` is `b`.
+#[rustfmt::skip]
+const QUALIFIERS: &[&str] = &[
+    "prod", "production", "staging", "stage", "dev", "test", "qa", "old", "new", "current", "previous", "primary",
+    "secondary", "admin", "root", "value", "string", "txt", "b", "base",
+];
+
+/// These words make a key name something about a secret, such as where it is kept, and not the secret itself.
+#[rustfmt::skip]
+const ATTRIBUTES: &[&str] = &[
+    "name", "names", "namespace", "ref", "refs", "key", "keys", "id", "file", "files", "filename", "path", "dir",
+    "url", "uri", "endpoint", "env", "var", "header", "field", "prefix", "source", "from", "store", "provider", "type",
+    "mode", "method", "format", "encoding", "encryption", "algorithm", "size", "length", "count", "limit", "ttl",
+    "age", "timeout", "expiry", "expiration", "lifetime", "duration", "interval", "seconds", "days", "policy",
+    "rotation", "reset", "job", "auth", "authentication", "enabled", "disabled", "required", "stdin", "through",
+];
+
+/// With one of these words, a key counts a language model's tokens.
+const QUANTITIES: &[&str] = &["max", "min", "num", "total", "per"];
+
+/// A line of text may offer a key of any length, and the time for it must stay linear.
+const WORDS_EXAMINED: usize = 8;
+
+/// Whether the words of a key, a variable or a flag say that its value is a password, a token or the like.
+pub fn is_secret_key(key: &str) -> bool {
+    // Most keys have none of these, and a large CRD has a hundred thousand keys.
+    let lower = key.to_ascii_lowercase();
+    if !["pass", "pwd", "token", "secret", "credential", "key", "docker"].iter().any(|part| lower.contains(part)) {
+        return false;
+    }
+    let snake_case = key.to_snake_case();
+    let words = snake_case.split('_').map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit()));
+    let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+    // An environment variable holds a single value, so hiding one too many costs little.
+    let is_variable = !key.contains(char::is_lowercase);
+    (0..words.len()).rev().take(WORDS_EXAMINED).any(|at| {
+        // A name may be spelt as one word or as several, as `apikey` and `docker_config_json` are.
+        let (word, joined, rest) = (words[at], words[at.saturating_sub(2)..=at].concat(), &words[at + 1..]);
+        let ends_in = |text: &str, endings: &[&str]| endings.iter().any(|ending| text.ends_with(ending));
+        let has_attribute = || rest.iter().any(|word| ATTRIBUTES.contains(word));
+        if ends_in(&joined, PASSWORDS) || joined.strip_suffix("key").is_some_and(|kind| ends_in(kind, KEY_KINDS)) {
+            return !has_attribute();
+        }
+        let is_count = || word.starts_with("token") && words.iter().any(|word| QUANTITIES.contains(word));
+        ends_in(word, AMBIGUOUS)
+            && !ENDS_LIKE_PASS.contains(&word)
+            && !is_count()
+            && if is_variable { !has_attribute() } else { rest.iter().all(|word| QUALIFIERS.contains(word)) }
+    })
+}
+
+/// The narrower rule under which existing states were digested. It serves only to recognise those digests.
+fn is_secret_key_v1(key: &str) -> bool {
     let key = key.to_lowercase().replace(['_', '-', '.'], "");
     let ends = ["token", "secret", "credential", "credentials", "apikey", "accesskey", "secretkey", "privatekey"];
     let passwords = ["password", "passwd", "passphrase", "pwd", "dbpass", "dockerconfigjson"];
     passwords.iter().chain(&ends).any(|word| key.ends_with(word))
 }
 
-/// Hides the secrets of `inputs`, plain, encoded or decoded, in a diagnostic's text.
-pub fn scrub(diagnostic: Diagnostic, inputs: &Value) -> Diagnostic {
-    let mut forms = Vec::new();
-    for secret in inputs.secret_texts() {
-        forms.push(STANDARD.encode(&secret));
-        forms.extend(STANDARD.decode(&secret).ok().and_then(|bytes| String::from_utf8(bytes).ok()));
-        forms.extend(secret.lines().filter(|line| line.len() >= DISTINCTIVE).map(str::to_owned));
-        forms.push(serde_json::Value::from(secret.as_str()).to_string().trim_matches('"').to_owned());
-        forms.push(secret.trim().to_owned());
-        // As a schema's validator quotes it, and as YAML's parser does once it has taken a sign for syntax.
-        forms.push(secret.replace('\\', "\\\\").replace('\'', "\\'"));
-        forms.push(secret.replace('\'', "''"));
-        forms.push(secret.trim_matches(|c: char| !c.is_alphanumeric()).to_owned());
-    }
-    forms.retain(|form| !form.is_empty());
-    forms.sort_by_key(|form| std::cmp::Reverse(form.len()));
-    diagnostic.map_text(|text| forms.iter().fold(text.to_owned(), |text, form| hide(&text, form)))
-}
-
-fn hide(text: &str, secret: &str) -> String {
-    let (mut hidden, mut copied) = (String::new(), 0);
-    for (start, _) in text.match_indices(secret) {
-        let end = start + secret.len();
-        let inside_word =
-            text[..start].ends_with(char::is_alphanumeric) || text[end..].starts_with(char::is_alphanumeric);
-        if secret.len() >= DISTINCTIVE || !inside_word {
-            hidden += &text[copied..start];
-            hidden += MASK;
-            copied = end;
-        }
-    }
-    hidden + &text[copied..]
-}
-
-/// A file's text for quoting, with every byte where it was: values at passwords' places starred, controls blanked.
-pub(crate) fn mask_source(text: &str) -> String {
-    text.split_inclusive("\n---").map(mask_document).collect()
-}
-
-fn mask_document(text: &str) -> String {
-    let mut masked = String::with_capacity(text.len());
-    // Where its YAML is broken, nothing says which lines are a Secret's data.
-    let is_secret = text.lines().any(|line| line.trim_end() == "kind: Secret");
-    let any_value_start = |line: &str| line.find(':').map_or(0, |colon| colon + 1);
-    // The indentation of a secret's key, while its value goes on in the lines below.
-    let mut open: Option<usize> = None;
-    for line in text.split_inclusive('\n') {
-        let indentation = line.len() - line.trim_start().len();
-        let continues = open.is_some_and(|depth| indentation > depth || line.trim().is_empty());
-        let start = secret_start(line);
-        if !continues {
-            open = start.filter(|start| line[*start..].starts_with(['|', '>'])).map(|_| indentation);
-        }
-        let starts = [start, url_login_start(line), flag_value_start(line), continues.then_some(indentation)];
-        let in_a_secret = (is_secret && !line.starts_with("---")).then(|| any_value_start(line));
-        let secret_from = starts.into_iter().chain([in_a_secret]).flatten().min().unwrap_or(line.len());
-        for (offset, character) in line.char_indices() {
-            match character {
-                '\r' | '\n' | '\t' => masked.push(character),
-                _ if offset >= secret_from => masked += &"*".repeat(character.len_utf8()),
-                _ if character.is_control() => masked += &" ".repeat(character.len_utf8()),
-                _ => masked.push(character),
-            }
-        }
-    }
-    masked
-}
-
-/// Where a line's first literal secret may begin. It is generous, since the error may be a misspelt key.
-fn secret_start(line: &str) -> Option<usize> {
-    let in_key = |character: char| character.is_alphanumeric() || "_-.".contains(character);
-    let names_the_kind = line.contains("Secret");
-    line.match_indices([':', '=']).find_map(|(separator, _)| {
-        let key = line[..separator].trim_end_matches(['"', '\'', ' ']).rsplit(|c| !in_key(c)).next()?.to_lowercase();
-        let tail = key.rsplit(['_', '-', '.']).next()?;
-        let suspect = names_a_secret(&key)
-            || tail == "key"
-            || key.contains("pass")
-            || ["password", "token"].iter().any(|word| strsim::damerau_levenshtein(tail, word) <= word.len() / 4);
-        let value = line[separator + 1..].trim_start();
-        let harmless =
-            value.is_empty() || value.trim_start_matches(['"', '\'']).starts_with("${{") || value.starts_with('{');
-        let is_secret_data = key == "stringdata" || (key == "data" && names_the_kind);
-        (suspect && !harmless || is_secret_data).then(|| line.len() - value.len())
-    })
-}
-
-/// Where the word after a flag such as `--password` begins.
-fn flag_value_start(line: &str) -> Option<usize> {
-    /// Or a line of dashes would take time by the square of its length.
-    const LONGEST_FLAG: usize = 100;
-    line.match_indices("--").find_map(|(at, _)| {
-        let flag = line[at..line.floor_char_boundary(at + LONGEST_FLAG)].split([' ', ',']).next()?;
-        Some(at + flag.len() + 1)
-            .filter(|start| *start < line.len() && names_a_secret(flag.trim_end_matches(['"', '\''])))
-    })
-}
-
-/// Where `user:password@` begins in a URL.
-fn url_login_start(line: &str) -> Option<usize> {
-    let mut authorities = line.match_indices("://").map(|(at, marker)| at + marker.len());
-    authorities.find(|start| line[*start..].split(['/', ' ']).next().is_some_and(|authority| authority.contains('@')))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn scrubbed(text: &str, secret: &str) -> String {
-        scrub(Diagnostic::error(text), &Value::from(secret).into_secret()).to_string()
+    #[test]
+    fn a_key_is_secret_by_its_words() {
+        let keys = "password PGPASSWORD adminPassword SMTP_PASS smtpPass smtp.pass dbpass PGPASS EXAMPLE_COM_PASS \
+            REDIS_PASSWORD_PROD redisPasswordReplica password2 password.txt passwords passwordHash MYSQL_PWD passphrase \
+            token --token authtoken GITHUB_TOKEN_ACME tokenProd apiTokens clientSecret secretValue credentials \
+            apiKey APIKey api-key NGC_API_KEY AWS_SECRET_ACCESS_KEY SECRET_KEY_BASE privateKey tls.key licenseKey \
+            signing_key client-key-data .dockerconfigjson dockerConfigJson";
+        let missed = Vec::from_iter(keys.split_whitespace().filter(|key| !is_secret_key(key)));
+        assert_eq!(missed, [""; 0]);
     }
 
     #[test]
-    fn a_secret_is_hidden_plain_and_in_base64() {
-        assert_eq!(scrubbed("got hunter2 and aHVudGVyMg==", "hunter2"), "got (secret) and (secret)");
-        assert_eq!(scrubbed("got hunter2", "aHVudGVyMg=="), "got (secret)");
-        assert_eq!(scrubbed("xa-long-enough-tokenx", "a-long-enough-token"), "x(secret)x");
-    }
-
-    #[test]
-    fn a_short_secret_leaves_no_hole_in_a_longer_word() {
-        assert_eq!(scrubbed("kt-postgresql refused postgres", "postgres"), "kt-postgresql refused (secret)");
-    }
-
-    #[test]
-    fn quoted_lines_lose_their_passwords_and_keep_their_length() {
-        assert_eq!(mask_source("  pasword: hüñ\nname: x\n"), "  pasword: *****\nname: x\n");
-        assert_eq!(mask_source("a: {user: u, postgresPassword: p}"), "a: {user: u, postgresPassword: **");
-        assert_eq!(mask_source("flags: --set db.password=abc"), "flags: --set db.password=***");
-        assert_eq!(mask_source("flags: --password abc"), "flags: --password ***");
-        assert_eq!(mask_source("token: |\n  abc\n\n  d\nname: x"), "token: *\n  ***\n\n  *\nname: x");
-        assert_eq!(mask_source("repo: https://u:p@h/x"), "repo: https://*******");
-        assert_eq!(mask_source("- {kind: Secret, data: {a: b}}"), "- {kind: Secret, data: *******");
-        assert_eq!(mask_source("a: b\n---\nkind: Secret\n c: d\nef\n"), "a: b\n---\nkind:*******\n c:**\n**\n");
-        assert_eq!(mask_source("password: ${{ secrets.x }}"), "password: ${{ secrets.x }}");
+    fn a_key_that_only_mentions_a_secret_is_not() {
+        let keys = "bypass BYPASS compass passive passthrough PASS_THROUGH passHostHeader passwordless key publicKey \
+            secretName SECRET_NAME secretRef secretKeyRef secretStore secretProviderClass imagePullSecrets \
+            tokenTTL TOKEN_TTL tokenUrl tokenReview tokenizer max_tokens MAX_NUM_BATCHED_TOKENS \
+            passwordKey existingSecretPasswordKey POSTGRES_PASSWORD_FILE passwordPolicy password_encryption \
+            --password-stdin AWS_ACCESS_KEY_ID privateKeySecretRef credentialsFile topologyKey _ 1";
+        let hidden = Vec::from_iter(keys.split_whitespace().filter(|key| is_secret_key(key)));
+        assert_eq!(hidden, [""; 0]);
     }
 }

@@ -10,6 +10,8 @@ pub struct TypeSpec {
     pub fields: &'static [Field],
     /// It only reads: it takes `until`, and is in neither plans nor state.
     pub reads_only: bool,
+    /// Its outputs are what a program or an API answered, so they may repeat a secret.
+    pub has_foreign_outputs: bool,
     pub needs_cluster: bool,
     /// It is on this machine, whatever cluster its module has.
     pub is_local: bool,
@@ -26,6 +28,7 @@ impl TypeSpec {
             name,
             fields,
             reads_only: false,
+            has_foreign_outputs: false,
             needs_cluster: true,
             is_local: false,
             identity_may_change: false,

@@ -76,6 +76,11 @@ impl Value {
         })
     }
 
+    /// Marks a leaf even if it is null, which [`Value::into_secret`] leaves plain.
+    pub(crate) fn into_secret_leaf(self) -> Value {
+        Value { summary: Summary { has_secret: true, ..self.summary }, ..self }
+    }
+
     pub fn secret_if(self, secret: bool) -> Value {
         if secret { self.into_secret() } else { self }
     }
@@ -235,7 +240,8 @@ impl Value {
         self.items().iter().chain(self.entries().map(|(_, value)| value))
     }
 
-    pub(crate) fn secret_texts(&self) -> Vec<String> {
+    /// The text of each secret leaf, booleans aside.
+    pub fn secret_texts(&self) -> Vec<String> {
         let own = self.to_text().filter(|_| self.has_secret() && self.as_bool().is_none());
         own.into_iter().chain(self.children().flat_map(Value::secret_texts)).collect()
     }

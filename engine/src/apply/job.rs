@@ -248,6 +248,7 @@ impl Run {
                 (memory, outputs) = (Some(applied.memory), applied.outputs);
             }
         }
+        let outputs = self.plan.world.mark_outputs(node, outputs);
         self.store(node, facts, Status::Applied, memory, &outputs).await?;
         self.plan.world.set_outputs(node, outputs);
         Ok(())

@@ -44,9 +44,18 @@ impl Resource {
     /// Stands in for an identity. What is unknown, secret or at a password's place is left out, and if that is a
     /// required input, too little is left.
     pub fn likeness(&self) -> Option<String> {
+        self.likeness_from(crate::Position::default())
+    }
+
+    /// The likeness that a state holds if it was written before the rule for secret keys was widened.
+    pub fn likeness_v1(&self) -> Option<String> {
+        self.likeness_from(crate::Position::v1())
+    }
+
+    fn likeness_from(&self, root: crate::Position) -> Option<String> {
         let mut required = self.spec.fields.iter().filter(|field| field.required);
         let is_plain = required.all(|field| self.preview.get(field.name).is_known());
-        (self.description.identity.is_none() && is_plain).then(|| crate::fingerprint::plain_digest(&self.preview))
+        (self.description.identity.is_none() && is_plain).then(|| crate::fingerprint::plain_digest(&self.preview, root))
     }
 
     /// Whether it shares what another with its identity asks for, whatever that is.

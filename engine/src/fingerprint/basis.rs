@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
 use super::paired;
-use crate::{Key, Value, names_a_secret};
+use crate::{Key, Position, Secrecy, Value, redact};
 
 /// As deep as `values.image`.
 const NAMED_DEPTH: usize = 2;
@@ -23,7 +23,7 @@ pub(super) struct Basis {
 impl Basis {
     pub fn of(value: &Value, address: &str, key: Option<&Key>) -> Basis {
         let (mut secrets, mut parts) = (BTreeMap::new(), BTreeMap::new());
-        split(without_secrets(value, "", false, &mut secrets), "", NAMED_DEPTH, &mut parts);
+        split(without_secrets(&marked(value, Position::default()), "", &mut secrets), "", NAMED_DEPTH, &mut parts);
         // With its place in it, a digest does not tell that two values are the same.
         let digests = |values: BTreeMap<String, Vec<Json>>| {
             let one = |(path, values): (String, Vec<Json>)| {
@@ -61,9 +61,17 @@ impl Basis {
     }
 }
 
-/// Of all that is known and not secret.
-pub(crate) fn plain_digest(value: &Value) -> String {
-    digest(without_secrets(value, "", false, &mut BTreeMap::new()))
+/// Digests all that is known and not secret. `root` chooses the rule for secret keys.
+pub(crate) fn plain_digest(value: &Value, root: Position) -> String {
+    digest(without_secrets(&marked(value, root), "", &mut BTreeMap::new()))
+}
+
+/// A null under a secret key is marked too, so that a digest does not tell whether a password is set.
+fn marked(value: &Value, root: Position) -> Value {
+    redact::map_from(root, value, |_, secrecy, leaf| match secrecy {
+        Secrecy::Plain => leaf.clone(),
+        _ => leaf.clone().into_secret_leaf(),
+    })
 }
 
 pub(super) fn digest(mut json: Json) -> String {
@@ -75,25 +83,21 @@ fn child(path: &str, key: &str) -> String {
     if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") }
 }
 
-/// Moves the secret leaves to `secrets`, and with them whatever stands at a password's place. Each leaf becomes text
-/// that says what it is, so that no known value can pass for an unknown or a secret one.
-fn without_secrets(value: &Value, path: &str, is_guarded: bool, secrets: &mut BTreeMap<String, Vec<Json>>) -> Json {
+/// Moves the secret leaves to `secrets`. Each leaf becomes text that says what it is, so that no known value can pass
+/// for an unknown or a secret one.
+fn without_secrets(value: &Value, path: &str, secrets: &mut BTreeMap<String, Vec<Json>>) -> Json {
     if value.is_map() {
-        // As in a container's `env`.
-        let is_named_secret = value.get("name").as_str().is_some_and(names_a_secret);
-        let entries = BTreeMap::from_iter(value.entries()).into_iter().map(|(key, entry)| {
-            let is_guarded = is_guarded || names_a_secret(key) || (is_named_secret && key == "value");
-            (key, without_secrets(entry, &child(path, key), is_guarded, secrets))
-        });
+        let entries = BTreeMap::from_iter(value.entries()).into_iter();
+        let entries = entries.map(|(key, entry)| (key, without_secrets(entry, &child(path, key), secrets)));
         return entries.collect();
     }
     if value.is_list() {
-        let item = |(position, item)| without_secrets(item, &format!("{path}[{position}]"), is_guarded, secrets);
+        let item = |(position, item)| without_secrets(item, &format!("{path}[{position}]"), secrets);
         return value.items().iter().enumerate().map(item).collect();
     }
     match () {
         () if value.is_unknown() => "unknown".into(),
-        () if is_guarded || value.has_secret() => {
+        () if value.has_secret() => {
             secrets.entry(path.to_owned()).or_default().push(value.reveal());
             "secret".into()
         }

@@ -50,7 +50,8 @@ pub(crate) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
     let is_new = |node: &usize| identified[*node].is_none() && at_address[*node].is_none();
     let newcomers: Vec<usize> = (0..graph.nodes.len()).filter(is_new).collect();
     for node in newcomers.into_iter().filter(|node| graph.nodes[*node].description.identity.is_none()) {
-        let (resource, likeness) = (&graph.nodes[node], graph.nodes[node].likeness());
+        let resource = &graph.nodes[node];
+        let likenesses = [resource.likeness(), resource.likeness_v1()];
         let strays = state.resources.iter().filter(|(address, record)| {
             record.identity.is_none()
                 && record.type_name == resource.spec.name
@@ -58,7 +59,7 @@ pub(crate) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
                 && !taken.contains(address)
         });
         let mut alike = strays.filter(|(address, record)| {
-            let is_alike = likeness.is_some() && record.likeness == likeness;
+            let is_alike = record.likeness.is_some() && likenesses.contains(&record.likeness);
             (is_alike || is_nested(address, resource.address.as_str()))
                 && instances(address).eq(instances(resource.address.as_str()))
         });

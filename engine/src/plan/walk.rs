@@ -190,6 +190,7 @@ async fn decide(world: &World, node: usize, situation: Situation) -> Result<Plan
             (Action::Replace, true, resource.description.outputs.clone());
     }
     scrub_prose(&mut proposal, &world.secrets_of(node, &inputs));
+    proposal.outputs = world.mark_outputs(node, proposal.outputs);
     world.set_outputs(node, proposal.outputs.clone());
     let facts = std::mem::take(&mut proposal.facts);
     Ok(Planned { decision: Decision::Manage(Box::new(proposal)), inputs, facts, coming: request.coming })

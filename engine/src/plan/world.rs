@@ -1,7 +1,7 @@
 //! What references resolve to during one plan and its apply.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use super::outlook::Purpose;
 use super::sites::Reached;
@@ -10,6 +10,7 @@ use crate::config::Meta;
 use crate::expr::{self, Bindings, Read, Reference, truthy};
 use crate::graph::Graph;
 use crate::provider::{Failure, Progress, Reading, Request};
+use crate::redact::KnownSecrets;
 use crate::{Config, Diagnostic, Provider, Span, Value, redact};
 
 pub(crate) struct World {
@@ -17,6 +18,8 @@ pub(crate) struct World {
     pub sites: Sites,
     pub(super) purposes: Vec<Purpose>,
     secrets: HashMap<String, Value>,
+    /// The config's secrets, and what its resources make of them. They are gathered when first needed.
+    config_secrets: OnceLock<KnownSecrets>,
     /// For each node, what active resources read of it.
     readers: Vec<Vec<Read>>,
     outputs: RwLock<Vec<Value>>,
@@ -55,7 +58,8 @@ impl World {
         }
         let outputs = RwLock::new(graph.nodes.iter().map(|resource| resource.description.outputs.clone()).collect());
         let purposes = select::purposes(&graph, active);
-        let world = World { graph, sites, purposes, secrets, readers, outputs, records: HashMap::new() };
+        let (config_secrets, records) = (OnceLock::new(), HashMap::new());
+        let world = World { graph, sites, purposes, secrets, config_secrets, readers, outputs, records };
         if errors.is_empty() { Ok(world) } else { Err(errors) }
     }
 
@@ -170,9 +174,37 @@ impl World {
         Value::list(self.graph.nodes[node].reads().into_iter().filter_map(source).chain([inputs.clone()]))
     }
 
+    /// Marks the known secrets in outputs that come from a cluster, a program or an API.
+    pub fn mark_outputs(&self, node: usize, outputs: Value) -> Value {
+        let spec = &self.graph.nodes[node].spec;
+        if !(spec.reads_only || spec.has_foreign_outputs) || outputs.children().all(Value::is_unknown) {
+            return outputs;
+        }
+        let mut known = self.config_secrets.get_or_init(|| self.gather_config_secrets()).clone();
+        // Only the nodes before this one count, so that the marks do not depend on which other task ends first.
+        let (mut seen, mut pending) = (BTreeSet::from([node]), vec![node]);
+        while let Some(node) = pending.pop() {
+            let inputs = self.graph.nodes[node].evaluate(&self.bindings()).unwrap_or(Value::NULL);
+            known.add(&self.secrets_of(node, &inputs));
+            pending.extend(self.graph.dag.prerequisites(node).filter(|before| seen.insert(*before)));
+        }
+        known.mark(&outputs)
+    }
+
+    fn gather_config_secrets(&self) -> KnownSecrets {
+        let only_secrets = |reference: &Reference, _: &Span| match reference {
+            Reference::Secret(name) => Ok(self.secrets.get(name).cloned()),
+            _ => Ok(None),
+        };
+        let inputs = self.graph.nodes.iter().filter_map(|resource| resource.evaluate(&only_secrets).ok());
+        let mut known = KnownSecrets::default();
+        inputs.chain(self.secrets.values().cloned()).for_each(|value| known.add(&value));
+        known
+    }
+
     /// A provider's failure, placed, and with the resource's secrets hidden.
     pub fn explain(&self, node: usize, inputs: &Value, failure: Failure) -> Diagnostic {
-        let diagnostic = redact::scrub(failure.diagnostic, &self.secrets_of(node, inputs));
+        let diagnostic = redact::scrub(failure.diagnostic, &redact::mark_passwords(&self.secrets_of(node, inputs)));
         self.graph.nodes[node].explain(Failure { diagnostic, field: failure.field })
     }
 
@@ -208,10 +240,10 @@ impl World {
                 Err(error) => Err(format!("its `until` cannot be evaluated yet: {error}")),
             }
         };
-        reached
-            .site
-            .read(request, &accept, progress)
-            .await
-            .map_err(|failure| self.explain(node, &request.draft.inputs, failure))
+        let reading = reached.site.read(request, &accept, progress).await;
+        Ok(match reading.map_err(|failure| self.explain(node, &request.draft.inputs, failure))? {
+            Reading::Found(outputs) => Reading::Found(self.mark_outputs(node, outputs)),
+            other => other,
+        })
     }
 }

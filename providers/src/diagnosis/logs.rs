@@ -2,11 +2,11 @@
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use egs_engine::{Diagnostic, Value};
+use egs_engine::{Diagnostic, Value, mark_passwords, mask_lines};
 use serde_json::Value as Json;
 
 use crate::cluster::Api;
-use crate::{diff, object, process, sync};
+use crate::{object, process, sync};
 
 const LOG_LINE: &str = "| ";
 
@@ -17,12 +17,12 @@ pub(super) async fn last_lines(api: &Api, pod: &Json, container: &Json) -> Vec<S
     let log = api.get_raw(&format!("{path}/log?container={name}&tailLines=10&previous={previous}")).await;
     let log = process::tail(&log.ok().flatten().unwrap_or_default());
     let title = (!log.is_empty()).then(|| format!("the log of {name} ends:"));
-    title.into_iter().chain(diff::guarded(log.lines()).into_iter().map(|line| format!("{LOG_LINE}{line}"))).collect()
+    title.into_iter().chain(mask_lines(log.lines()).into_iter().map(|line| format!("{LOG_LINE}{line}"))).collect()
 }
 
 /// A log is left out unless every Secret that the pod reads can be looked for in it.
 pub(super) async fn without_secrets(api: &Api, pod: &Json, mut lines: Vec<String>) -> Vec<String> {
-    let mut secrets = Vec::new();
+    let mut secrets = vec![mark_passwords(&Value::from(&pod["spec"]))];
     for (secret, is_optional) in sync::secrets_read_by(pod) {
         // A hook's own Secret may have been deleted since the pod read it.
         let Some(live) = api.get(&secret).await.ok().filter(|live| live.is_some() || is_optional) else {

@@ -1,10 +1,9 @@
 //! One field's values as lines. They are masked before they come here.
 
+use egs_engine::mask_lines;
 use egs_engine::provider::DiffLine;
 use serde_json::Value as Json;
 use similar::{Algorithm, capture_diff_slices, group_diff_ops};
-
-use super::prose::guarded;
 
 const CONTEXT: usize = 2;
 
@@ -29,7 +28,7 @@ pub(super) fn of(value: &Json) -> Vec<String> {
         Json::String(text) if text.contains('\n') => text.clone(),
         _ => serde_yaml::to_string(value).unwrap_or_else(|_| value.to_string()),
     };
-    guarded(text.lines())
+    mask_lines(text.lines())
 }
 
 /// JSON or YAML that is written on one line, laid out on many.
@@ -47,7 +46,7 @@ fn by_line(old: &str, new: &str) -> Vec<DiffLine> {
         _ => (old, new),
     };
     let (old, new): (Vec<&str>, Vec<&str>) = (old.split('\n').collect(), new.split('\n').collect());
-    let (shown_old, shown_new) = (guarded(old.iter().copied()), guarded(new.iter().copied()));
+    let (shown_old, shown_new) = (mask_lines(old.iter().copied()), mask_lines(new.iter().copied()));
     let mut lines = Vec::new();
     for group in group_diff_ops(capture_diff_slices(Algorithm::Patience, &old, &new), CONTEXT) {
         lines.extend((!lines.is_empty()).then_some(DiffLine::Gap));

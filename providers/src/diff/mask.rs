@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use egs_engine::{Value, names_a_secret};
+use egs_engine::{DISTINCTIVE_LENGTH, Position, Secrecy, Value, contains_secret};
 use serde_json::Value as Json;
 
 use super::path::{Cursor, Pattern, Step, spelling};
 
-pub(super) const SECRET: &str = "(secret)";
+const SECRET: &str = "(secret)";
 pub(crate) const GENERATED: &str = "(generated)";
 pub(crate) const UNKNOWN: &str = "(known after apply)";
 
-/// A shorter secret may be an ordinary word, and hiding each field that holds it would give it away.
-const DISTINCTIVE: usize = 12;
+/// kubectl copies the whole object here, with its secrets.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Clone, Default)]
 pub(crate) struct Masks {
@@ -65,18 +65,8 @@ pub(super) struct Veil<'a> {
     generated: Cursor<'a>,
     unknown: Cursor<'a>,
     texts: &'a [String],
-    place: Place,
-}
-
-/// What a field's place says of it, whatever flows there.
-#[derive(Clone, Copy, PartialEq)]
-enum Place {
-    Plain,
-    SecretRoot,
-    SecretData,
-    /// An item such as an environment variable, named like a password.
-    PasswordItem,
-    Password,
+    position: Position,
+    is_last_applied: bool,
 }
 
 impl<'a> Veil<'a> {
@@ -86,50 +76,38 @@ impl<'a> Veil<'a> {
             generated: Cursor::new(&masks.generated),
             unknown: Cursor::new(&masks.unknown),
             texts: &masks.texts,
-            place: if is_secret(object) { Place::SecretRoot } else { Place::Plain },
+            position: Position::default().at_map(is_secret(object), None),
+            is_last_applied: false,
         }
     }
 
     pub fn key(&self, key: &str) -> Veil<'a> {
-        let place = match (self.place, key) {
-            (Place::SecretRoot, "data" | "stringData") | (Place::SecretData, _) => Place::SecretData,
-            (Place::PasswordItem, "value") | (_, "kubectl.kubernetes.io/last-applied-configuration") => Place::Password,
-            _ if names_a_secret(key) => Place::Password,
-            _ => Place::Plain,
-        };
-        self.moved(place, |cursor| cursor.key(key))
+        Veil { is_last_applied: key == LAST_APPLIED, ..self.moved(self.position.key(key), |cursor| cursor.key(key)) }
     }
 
     pub fn item(&self, index: usize, item: &Json) -> Veil<'a> {
-        let place = match self.place {
-            Place::SecretData => Place::SecretData,
-            _ if item["name"].as_str().is_some_and(names_a_secret) => Place::PasswordItem,
-            _ => Place::Plain,
-        };
-        self.moved(place, |cursor| cursor.item(index, item))
+        let position = self.position.at_map(item["kind"] == "Secret", item["name"].as_str());
+        self.moved(position, |cursor| cursor.item(index, item))
     }
 
     /// For the item at `index`: the word after a flag such as `--password` is one.
-    pub fn among(mut self, items: &[Json], index: usize) -> Veil<'a> {
-        let before = index.checked_sub(1).and_then(|before| items[before].as_str());
-        if before.is_some_and(|word| word.starts_with('-') && !word.contains('=') && names_a_secret(word)) {
-            self.place = Place::Password;
-        }
-        self
+    pub fn among(self, items: &[Json], index: usize) -> Veil<'a> {
+        let previous = index.checked_sub(1).and_then(|previous| items[previous].as_str());
+        Veil { position: self.position.after(previous, items[index].as_str()), ..self }
     }
 
-    fn moved(&self, place: Place, step: impl Fn(&Cursor<'a>) -> Cursor<'a>) -> Veil<'a> {
+    fn moved(&self, position: Position, step: impl Fn(&Cursor<'a>) -> Cursor<'a>) -> Veil<'a> {
         let (secret, generated, unknown) = (step(&self.secret), step(&self.generated), step(&self.unknown));
-        Veil { secret, generated, unknown, texts: self.texts, place }
+        Veil { secret, generated, unknown, texts: self.texts, position, is_last_applied: false }
     }
 
     /// What stands for the value, if it is hidden.
     pub fn label(&self, value: &Json, side: Side) -> Option<&'static str> {
         let is_secret = match value {
-            Json::String(_) if self.place == Place::Password => true,
             Json::Object(_) | Json::Array(_) | Json::Null => false,
-            _ if self.place == Place::SecretData => true,
-            _ => value.as_str().is_some_and(|text| self.texts.iter().any(|secret| holds(text, secret))),
+            Json::Bool(_) => self.position.secrecy() == Secrecy::SecretData,
+            _ if self.position.secrecy() >= Secrecy::Named || self.is_last_applied => true,
+            _ => value.as_str().is_some_and(|text| self.texts.iter().any(|secret| contains_secret(text, secret))),
         };
         match () {
             () if side == Side::New && self.unknown.covers(value) => Some(UNKNOWN),
@@ -152,12 +130,23 @@ impl<'a> Veil<'a> {
     }
 }
 
-fn holds(text: &str, secret: &str) -> bool {
-    text.match_indices(secret).any(|(at, _)| {
-        let is_in_a_word =
-            text[..at].ends_with(char::is_alphanumeric) || text[at + secret.len()..].starts_with(char::is_alphanumeric);
-        secret.len() >= DISTINCTIVE || !is_in_a_word
-    })
+/// Gives `object` with each of `fields` marked secret. Names stay plain, since other resources need them so.
+pub(crate) fn mark_fields(object: &Json, fields: &BTreeSet<Pattern>) -> Value {
+    fn mark(json: &Json, cursor: &Cursor) -> Value {
+        let is_name = |key: &str| key == "name" || ["Name", "_name", "_NAME"].iter().any(|end| key.ends_with(end));
+        let entry = |key: &str, child: &Json| match is_name(key) && child.is_string() {
+            true => child.into(),
+            false => mark(child, &cursor.key(key)),
+        };
+        match json {
+            _ if cursor.is_spent() || cursor.covers(json) => Value::from(json).secret_if(!cursor.is_spent()),
+            Json::Object(map) => Value::map(map.iter().map(|(key, child)| (key, entry(key, child)))),
+            Json::Array(items) => Value::list(items.iter().enumerate().map(|(at, it)| mark(it, &cursor.item(at, it)))),
+            _ => json.into(),
+        }
+    }
+    // A mask over every value only says that tracing failed.
+    mark(object, &Cursor::new(fields.iter().filter(|field| **field != Pattern::every_value())))
 }
 
 /// The fields of `ours` that are otherwise in `theirs`, a render of the same object from other values.
@@ -220,7 +209,7 @@ fn stand_in(secret: &str) -> String {
 
 /// For [`Masks::texts`]: the secrets in `value` that could be nothing else, plain and in base64.
 pub(crate) fn secret_texts(value: &Value) -> Vec<String> {
-    let distinctive = secrets_in(value).into_iter().filter(|text| text.len() >= DISTINCTIVE);
+    let distinctive = secrets_in(value).into_iter().filter(|text| text.len() >= DISTINCTIVE_LENGTH);
     distinctive.flat_map(|text| [text.to_owned(), STANDARD.encode(text)]).collect()
 }
 
@@ -228,7 +217,7 @@ pub(crate) fn secret_texts(value: &Value) -> Vec<String> {
 pub(crate) fn former_secret_texts(former: &Value, present: &Value) -> Vec<String> {
     let words = Value::from(present.reveal()).into_secret();
     let (mut gone, staying) = (secrets_in(former), secrets_in(&words));
-    gone.retain(|text| text.len() >= DISTINCTIVE || !staying.contains(text));
+    gone.retain(|text| text.len() >= DISTINCTIVE_LENGTH || !staying.contains(text));
     gone.into_iter().flat_map(|text| [text.to_owned(), STANDARD.encode(text)]).collect()
 }
 

@@ -10,18 +10,18 @@ mod merge;
 mod overrule;
 mod owners;
 mod path;
-mod prose;
 mod quantity;
 mod spare;
 
 pub(crate) use effects::{effects, is_workload, lost_fields};
 pub(crate) use fields::{body, changes, content};
-pub(crate) use mask::{GENERATED, Masks, UNKNOWN, differing, former_secret_texts, secret_texts, stand_ins};
+pub(crate) use mask::{
+    GENERATED, Masks, UNKNOWN, differing, former_secret_texts, mark_fields, secret_texts, stand_ins,
+};
 pub(crate) use merge::{Past, Rigor, merge_patch, merged};
 pub(crate) use overrule::{conflicts, overruled};
 pub(crate) use owners::{Manager, Owners};
 pub(crate) use path::Pattern;
-pub(crate) use prose::guarded;
 #[cfg(any(test, fuzzing))]
 pub(crate) use quantity::is_same;
 pub(crate) use quantity::nanos;

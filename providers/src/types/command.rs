@@ -7,13 +7,13 @@ use egs_engine::provider::{
     Applied, Description, Draft, Failure, Intent, Leaving, Operation, Progress, Proposal, Removal, Request, Step,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
-use egs_engine::{Diagnostic, Key, Reason, Value};
+use egs_engine::{Diagnostic, Key, Reason, Value, mark_secrets, mark_secrets_v1, mask_arguments};
 use egs_state::Memory;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::input::{Name, all_clear, guarding_passwords, text, texts, wrong};
+use super::input::{Name, all_clear, text, texts, wrong};
 use super::portrait::{Ending, Portrait, Sitting};
 use super::program::{self, Environment, Program};
 use super::{
@@ -27,6 +27,7 @@ use crate::{object, paths};
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     needs_cluster: false,
+    has_foreign_outputs: true,
     ..TypeSpec::new(
         "command",
         &[
@@ -50,15 +51,24 @@ pub(super) struct Command;
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Details {
     destroy: Vec<String>,
+    /// A `destroy` with a password among its arguments is kept here instead, sealed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sealed_destroy: Option<String>,
     env: Option<String>,
     stdout: Option<String>,
 }
 
+impl Details {
+    fn with_destroy(self, destroy: Vec<String>, key: &Key) -> Result<Details, Diagnostic> {
+        if mask_arguments(&destroy) == destroy {
+            return Ok(Details { destroy, sealed_destroy: None, ..self });
+        }
+        Ok(Details { destroy: Vec::new(), sealed_destroy: Some(key.seal(&json!(destroy).to_string())?), ..self })
+    }
+}
+
 fn outputs(inputs: &Value, stdout: Value) -> Value {
-    Value::map([(
-        "stdout",
-        stdout.secret_if(inputs.get("env").has_secret() || inputs.get("secret").as_bool() == Some(true)),
-    )])
+    Value::map([("stdout", stdout.secret_if(program::prints_secrets(inputs)))])
 }
 
 impl ResourceType for Command {
@@ -86,13 +96,22 @@ impl Managed for Command {
             return Ok(Proposal { intent: Some(Intent { notes, basis, ..preview(request) }), ..proposal });
         }
         let fields = ["run", "destroy", "env", "triggers"].into_iter().chain(basis.as_ref().map(|_| "files"));
-        let digest =
-            key.digest(&guarding_passwords(&Value::map(fields.map(|field| (field, inputs.get(field).clone())))));
-        let mut reasons = reasons(prior, Some(&digest));
+        let fields = Value::map(fields.map(|field| (field, inputs.get(field).clone())));
+        let digest = key.digest(&mark_secrets(&fields));
+        // An existing state may hold the digest of the same inputs with fewer of them taken for secrets: those that
+        // only the present rule names, and those that a lookup read back.
+        let older = [fields.clone(), fields.reveal().into()].map(|fields| key.digest(&mark_secrets_v1(&fields)));
+        let stored = prior.map(|prior| &prior.memory.digest).filter(|stored| older.contains(stored));
+        let mut reasons = reasons(prior, Some(stored.unwrap_or(&digest)));
         // Output that nothing reads stays sealed, since it may hold anything.
         let is_read = !request.outputs_read.is_empty();
         if reasons.is_empty() {
-            match details::<Details>(prior)?.stdout.and_then(|sealed| key.open(&sealed)) {
+            let mut details = details::<Details>(prior)?;
+            if details.sealed_destroy.as_ref().is_none_or(|sealed| key.open(sealed).is_none()) {
+                details = details.with_destroy(texts(inputs.get("destroy")), key)?;
+            }
+            proposal.memory = Some(Memory { digest: digest.clone(), objects: Vec::new(), details: json!(details) });
+            match details.stdout.and_then(|sealed| key.open(&sealed)) {
                 Some(stdout) if is_read => return Ok(Proposal { outputs: outputs(inputs, stdout.into()), ..proposal }),
                 None if is_read => reasons.push(Reason::Drift),
                 _ => return Ok(proposal),
@@ -101,7 +120,7 @@ impl Managed for Command {
         let (environment, destroy) = (Environment::of(inputs.get("env")), texts(inputs.get("destroy")));
         let is_needed = !destroy.is_empty() && inputs.get("env").entries().next().is_some();
         let env = is_needed.then(|| key.seal(&json!(environment).to_string())).transpose()?;
-        let details = Details { destroy, env, stdout: None };
+        let details = Details { env, ..Details::default() }.with_destroy(destroy, key)?;
         proposal.memory = Some(Memory { digest: digest.clone(), objects: Vec::new(), details: json!(details) });
         let program =
             Program { place: place.clone(), words: texts(inputs.get("run")), environment, timeout: request.timeout };
@@ -122,14 +141,14 @@ impl Managed for Command {
     }
 
     async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
-        let runs = |field| {
+        let title = |field| {
             let list = draft.inputs.get(field);
             let words = if list.is_unknown() { std::slice::from_ref(list) } else { list.items() };
             let words = words.iter().map(|word| word.to_text().unwrap_or_else(|| "(known only live)".into()));
-            (!list.is_null()).then(|| format!("runs {}", shell_words::join(words)))
+            (!list.is_null()).then(|| runs(&Vec::from_iter(words)))
         };
-        let ending = runs("destroy").map_or(Ending::Leaves(NO_DESTROY.into()), Ending::DeletesSo);
-        Ok(Portrait { title: runs("run"), figures: Some(Vec::new()), ending, ..Portrait::default() })
+        let ending = title("destroy").map_or(Ending::Leaves(NO_DESTROY.into()), Ending::DeletesSo);
+        Ok(Portrait { title: title("run"), figures: Some(Vec::new()), ending, ..Portrait::default() })
     }
 
     async fn plan_removal(
@@ -137,15 +156,18 @@ impl Managed for Command {
         place: &Place,
         &Leaving { record, key, .. }: &Leaving<'_>,
     ) -> Result<Removal, Failure> {
-        let Details { destroy, env, .. } = details(Some(record))?;
+        let Details { destroy, sealed_destroy, env, .. } = details(Some(record))?;
+        let lost = |field: &str| {
+            Diagnostic::error(format!("the key to its stored `{field}` is not here"))
+                .help("apply it once more from this machine, and then remove it")
+        };
+        let opened = sealed_destroy.map_or(Some(destroy), |sealed| serde_json::from_str(&key.open(&sealed)?).ok());
+        let destroy = opened.ok_or_else(|| lost("destroy"))?;
         if destroy.is_empty() {
             return Ok(forget(NO_DESTROY));
         }
         let opened = env.map_or(Some(Environment::default()), |sealed| serde_json::from_str(&key.open(&sealed)?).ok());
-        let environment = opened.ok_or_else(|| {
-            Diagnostic::error("the key to its stored `env` is not here")
-                .help("apply it once more from this machine, and then remove it")
-        })?;
+        let environment = opened.ok_or_else(|| lost("env"))?;
         let notes = notes(place, &destroy, None);
         let program = Program { place: place.clone(), words: destroy, environment, timeout: recorded_timeout(record) };
         Ok(carried_out(Vec::new(), notes, program))
@@ -164,9 +186,13 @@ fn with_contents(host: &Host, inputs: &Value) -> Result<Value, Failure> {
     Ok(if is_whole { inputs.with("files", Value::map(entries)) } else { inputs.clone() })
 }
 
+fn runs(words: &[String]) -> String {
+    format!("runs {}", shell_words::join(mask_arguments(words)))
+}
+
 fn notes(place: &Place, words: &[String], stand_in: Option<&str>) -> Vec<String> {
     let instead = stand_in.map_or(SKIPPED.into(), |name| format!("in the sandbox, the stand-in {name} plays it"));
-    [format!("runs {}", shell_words::join(words))].into_iter().chain(place.is_in_sandbox().then_some(instead)).collect()
+    [runs(words)].into_iter().chain(place.is_in_sandbox().then_some(instead)).collect()
 }
 
 async fn stdout(program: &Program, progress: &dyn Progress) -> Result<String, Diagnostic> {
@@ -234,7 +260,7 @@ mod tests {
     #[test]
     fn a_released_record_is_read() {
         let (record, key) = sample::record("note");
-        let Details { destroy, env, stdout } = details(Some(&record)).unwrap();
+        let Details { destroy, env, stdout, .. } = details(Some(&record)).unwrap();
         let Environment { plain, secret } = serde_json::from_str(&key.open(&env.unwrap()).unwrap()).unwrap();
         assert_eq!((destroy.join(" "), key.open(&stdout.unwrap())), ("echo undone".into(), Some("done".into())));
         assert_eq!([&plain["MODE"], &secret["TOKEN"]], ["plain", "sample"]);

@@ -1,7 +1,8 @@
 //! Reading a resource's inputs, which the engine has already fitted to their shapes.
 
+pub(super) use egs_engine::mark_secrets as guarding_passwords;
 use egs_engine::provider::{Draft, Failure};
-use egs_engine::{Diagnostic, Value, names_a_secret};
+use egs_engine::{Diagnostic, Value};
 use serde_json::Value as Json;
 
 pub(super) use crate::object::PLACEHOLDER;
@@ -38,20 +39,6 @@ pub(super) fn with_other_placeholders(value: &Value) -> Json {
 pub(super) fn known_part(draft: &Draft) -> Draft {
     let known = draft.inputs.entries().filter(|(key, value)| value.is_known() || (*key == "values" && value.is_map()));
     Draft { inputs: Value::map(known.map(|(key, value)| (key, value.clone()))), ..draft.clone() }
-}
-
-/// Marks what stands at a password's place, so that a digest of it cannot be guessed even if it was written plainly.
-pub(crate) fn guarding_passwords(value: &Value) -> Value {
-    if value.is_map() {
-        // As in a container's `env`.
-        let is_named_secret = value.get("name").as_str().is_some_and(names_a_secret);
-        let is_guarded = |key: &str| names_a_secret(key) || (is_named_secret && key == "value");
-        Value::map(value.entries().map(|(key, child)| (key, guarding_passwords(child).secret_if(is_guarded(key)))))
-    } else if value.is_list() {
-        Value::list(value.items().iter().map(guarding_passwords))
-    } else {
-        value.clone()
-    }
 }
 
 /// The sorts of name that Kubernetes and Helm restrict.

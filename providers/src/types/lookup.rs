@@ -6,6 +6,7 @@ use base64::engine::general_purpose::STANDARD;
 use egs_engine::Value;
 use egs_engine::provider::{Accept, Description, Draft, Expected, Failure, Progress, Reading, Request};
 use egs_engine::schema::{Field, Shape, TypeSpec};
+use egs_state::Resource;
 use serde_json::Value as Json;
 
 use super::input::{all_clear, text, with_placeholders, wrong};
@@ -14,6 +15,7 @@ use crate::cluster::{Api, ApiError, Patience, Query, Verb, Write};
 use crate::foresight::{Foresight, Read};
 use crate::object::{self, Desired, Readiness};
 use crate::place::Place;
+use crate::{diff, sync};
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     reads_only: true,
@@ -124,7 +126,7 @@ async fn read(
     };
     let glance = async || match &trial {
         Some(trial) => try_out(api, trial, progress.is_none()).await,
-        None => look(api, &query, path).await,
+        None => look(api, &query, path, &request.records).await,
     };
     let optional = inputs.get("optional").as_bool() == Some(true);
     let mut last = nothing();
@@ -151,7 +153,7 @@ async fn read(
             patience.pause().await;
             judge(glance().await.map_err(cannot)?)
         } else {
-            api.watch(&query, &patience, |items| judge(sight(&query, items))).await.map_err(cannot)?
+            api.watch(&query, &patience, |items| judge(sight(&query, items, &request.records))).await.map_err(cannot)?
         };
     }
     Ok(match outcome {
@@ -174,7 +176,7 @@ fn subject(query: &Query) -> String {
     selection::single(query).map_or_else(|| format!("any {}{within}{with}", query.kind), |object| object.to_string())
 }
 
-async fn look(api: &Api, query: &Query, path: Option<&str>) -> Result<Sight, ApiError> {
+async fn look(api: &Api, query: &Query, path: Option<&str>, records: &[Resource]) -> Result<Sight, ApiError> {
     if let Some(path) = path {
         let Some(body) = api.get_raw(path).await? else { return Ok(absent("does not exist yet")) };
         let is_secret = path.split(['/', '?']).any(|segment| segment == "secrets");
@@ -185,7 +187,7 @@ async fn look(api: &Api, query: &Query, path: Option<&str>) -> Result<Sight, Api
         Some(object) => Some(api.get(&object).await?.into_iter().collect()),
         None => api.list(query).await?.map(|listing| listing.items),
     };
-    Ok(sight(query, items.as_deref()))
+    Ok(sight(query, items.as_deref(), records))
 }
 
 /// A plan must do without the right to write, and so takes it on trust if it lacks that.
@@ -217,19 +219,20 @@ fn absent(reason: &str) -> Sight {
 }
 
 /// `object`, `data` and `address` are those of the first item.
-fn sight(query: &Query, items: Option<&[Json]>) -> Sight {
+fn sight(query: &Query, items: Option<&[Json]>, records: &[Resource]) -> Sight {
     let Some(items) = items else { return absent("is of a kind that the cluster does not serve yet") };
     let Some(first) = items.first() else {
         // An empty list is an answer, unless what is read of it or `until` says otherwise.
         return if query.name.is_some() { absent("does not exist yet") } else { nothing().into() };
     };
     let is_secret = object::is_secret(&query.api_version, &query.kind);
-    let marked: Vec<Value> = items.iter().map(|item| marked(item, is_secret)).collect();
+    let marked: Vec<Value> = items.iter().map(|item| marked(item, is_secret, records)).collect();
+    let data = data(&marked[0], is_secret);
     let outputs = Value::map([
         ("found", true.into()),
         ("object", marked[0].clone()),
         ("items", Value::list(marked)),
-        ("data", data(first, is_secret)),
+        ("data", data),
         ("address", address(first).map_or(Value::NULL, Value::from)),
     ]);
     let unready = items.iter().find_map(|item| match object::readiness(item) {
@@ -241,8 +244,11 @@ fn sight(query: &Query, items: Option<&[Json]>) -> Sight {
     Sight { unready, ..outputs.into() }
 }
 
-fn marked(item: &Json, is_secret: bool) -> Value {
-    let item = Value::from(item);
+/// Marks a Secret's data, and the fields of any object into which the stack has written a secret.
+fn marked(item: &Json, is_secret: bool, records: &[Resource]) -> Value {
+    let (object, mut watch) = (object::named(item), sync::Watch::default());
+    watch.inherit(&object, records);
+    let item = diff::mark_fields(item, &watch.masked(&object));
     // `kubectl apply` copies a Secret's data into an annotation.
     let kept = item.get("metadata").entries().filter(|(key, _)| *key != "managedFields");
     let metadata =
@@ -252,11 +258,12 @@ fn marked(item: &Json, is_secret: bool) -> Value {
 }
 
 /// A Secret's value that is not text is left out; `object.data` has its base64.
-fn data(item: &Json, is_secret: bool) -> Value {
-    let decoded =
-        |value: &Json| Some(Value::from(String::from_utf8(STANDARD.decode(value.as_str()?).ok()?).ok()?).into_secret());
-    let entries = item["data"].as_object().into_iter().flatten();
-    Value::map(entries.filter_map(|(key, value)| Some((key, if is_secret { decoded(value)? } else { value.into() }))))
+fn data(item: &Value, is_secret: bool) -> Value {
+    let decoded = |value: &Value| {
+        Some(Value::from(String::from_utf8(STANDARD.decode(value.as_str()?).ok()?).ok()?).into_secret())
+    };
+    let entries = item.get("data").entries();
+    Value::map(entries.filter_map(|(key, value)| Some((key, if is_secret { decoded(value)? } else { value.clone() }))))
 }
 
 fn address(item: &Json) -> Option<&str> {

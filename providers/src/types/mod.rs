@@ -36,7 +36,6 @@ use serde::de::DeserializeOwned;
 
 pub(crate) use self::chart::{RanAhead, values_of};
 pub use self::contrast::Checkouts;
-pub(crate) use self::input::guarding_passwords;
 use self::portrait::{Portrait, Sitting};
 use crate::foresight::Foresight;
 use crate::host::Host;

@@ -20,6 +20,7 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
         &[
             Field::new("run", Shape::List(&Shape::Text)).required(),
             Field::new("env", Shape::Map(&Shape::Text)).may_be_secret(),
+            Field::new("secret", Shape::Bool),
         ],
     )
 };
@@ -27,7 +28,7 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
 pub(super) struct Probe;
 
 fn outputs(inputs: &Value, ran: bool, code: i32, stdout: &str, stderr: &str) -> Value {
-    let printed = Value::from(json!({"stdout": stdout, "stderr": stderr})).secret_if(inputs.get("env").has_secret());
+    let printed = Value::from(json!({"stdout": stdout, "stderr": stderr})).secret_if(program::prints_secrets(inputs));
     Value::from(json!({"ran": ran, "code": code})).merged(&printed)
 }
 

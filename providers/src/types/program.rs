@@ -5,11 +5,11 @@ use std::io::Write;
 use std::time::Duration;
 
 use egs_engine::provider::Failure;
-use egs_engine::{Diagnostic, Value};
+use egs_engine::{Diagnostic, Value, mark_secrets};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::input::{all_clear, guarding_passwords, wrong};
+use super::input::{all_clear, wrong};
 use crate::paths;
 use crate::place::Place;
 use crate::process::{self, Ended};
@@ -22,7 +22,7 @@ pub(super) struct Environment {
 
 impl Environment {
     pub fn of(env: &Value) -> Environment {
-        let env = guarding_passwords(env);
+        let env = mark_secrets(env);
         let part = |secret| {
             env.entries()
                 .filter(|(_, value)| value.has_secret() == secret)
@@ -31,6 +31,11 @@ impl Environment {
         };
         Environment { plain: part(false), secret: part(true) }
     }
+}
+
+/// Whether all that the program prints is secret.
+pub(super) fn prints_secrets(inputs: &Value) -> bool {
+    inputs.get("env").has_secret() || inputs.get("secret").as_bool() == Some(true)
 }
 
 /// Checks `run`, `destroy` and `env`.

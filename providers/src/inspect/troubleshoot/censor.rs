@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use egs_engine::{Config, Diagnostic, Value};
+use egs_engine::{Config, Diagnostic, Value, is_secret_key, mark_secrets};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value as Json;
 
@@ -59,8 +59,8 @@ impl Censor {
             }
         }
         for view in config.map(Config::views).unwrap_or_default() {
-            let inputs = types::guarding_passwords(&Value::list([types::values_of(&view.draft), view.draft.inputs]));
-            marked(&inputs, &mut texts);
+            let inputs = mark_secrets(&Value::list([types::values_of(&view.draft), view.draft.inputs]));
+            texts.extend(inputs.secret_texts());
         }
         let data = collections
             .clone()
@@ -86,7 +86,7 @@ impl Censor {
             metadata.shift_remove("managedFields");
         }
         let mut object = self.masks.veil(&object);
-        signs::hide_in(&mut object, false);
+        signs::hide_in(&mut object);
         object
     }
 
@@ -107,15 +107,9 @@ fn public_words(collection: &Collection) -> impl Iterator<Item = &str> {
     whole.flat_map(|text| text.split(['-', '/', ':']).chain([text]))
 }
 
-fn marked(value: &Value, texts: &mut BTreeSet<String>) {
-    let own = value.to_text().filter(|_| value.has_secret() && value.as_bool().is_none());
-    texts.extend(own);
-    value.items().iter().chain(value.entries().map(|(_, child)| child)).for_each(|child| marked(child, texts));
-}
-
 /// One value of a Secret. It may be a file, such as a registry's login, with secrets of its own in it.
 fn held(key: &str, text: &str, texts: &mut BTreeSet<String>) {
-    let is_secret = |key: &str, text: &str| signs::is_telling(key) || (!is_public(key) && text.len() >= SHORTEST);
+    let is_secret = |key: &str, text: &str| is_secret_key(key) || (!is_public(key) && text.len() >= SHORTEST);
     texts.extend((is_secret(key, text) || text.contains('@')).then(|| text.to_owned()));
     for line in text.lines().map(str::trim).filter(|_| key != "ca.crt") {
         let logins = line.split("://").skip(1).filter_map(|rest| rest.rsplit_once('@')?.0.split_once(':'));
@@ -125,14 +119,14 @@ fn held(key: &str, text: &str, texts: &mut BTreeSet<String>) {
         let setting =
             line.split_once(['=', ':']).map(|(key, value)| (key.trim(), value.trim_matches([' ', '"', '\''])));
         texts.extend(match setting.filter(|(_, value)| !value.trim_matches('=').is_empty()) {
-            Some((key, value)) => (signs::is_telling(key) && value.len() >= SHORTEST).then(|| value.to_owned()),
+            Some((key, value)) => (is_secret_key(key) && value.len() >= SHORTEST).then(|| value.to_owned()),
             None => {
                 (is_secret(key, line) && line.len() >= SHORTEST && !line.contains([' ', ':'])).then(|| line.to_owned())
             }
         });
     }
     if let Ok(file @ Json::Object(_)) = serde_yaml::from_str::<Json>(text) {
-        marked(&types::guarding_passwords(&(&file).into()), texts);
+        texts.extend(mark_secrets(&(&file).into()).secret_texts());
         let logins = file["auths"].as_object().into_iter().flat_map(|auths| auths.values());
         texts.extend(logins.filter_map(|login| login["auth"].as_str()).map(str::to_owned));
     }

@@ -1,56 +1,39 @@
-//! Secrets that tell by their look or by their key. An archive is shared, so this hides more than a plan does.
+//! Secrets that tell by their look. An archive is shared, so this hides more than a plan does.
 
 use std::sync::LazyLock;
 
-use egs_engine::names_a_secret;
+use egs_engine::mask_text;
 use regex::Regex;
 use serde_json::Value as Json;
-
-use crate::diff;
 
 const HIDDEN: &str = "(secret)";
 
 /// The first group of each is what stays.
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    let key = r"[\w.-]*(?:passw|key-data)[\w.-]*|(?:[\w.-]*[_.-]|\b)pass";
     let patterns = [
-        r"()eyJ[\w-]{8,}\.[\w-]+\.[\w-]*".to_owned(),
-        r"()-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*-----|$)".to_owned(),
-        r#"((?i-u:authorization)["'\s:=\[]+\w+ |(?i-u:bearer) )[\w.~+/=-]{6,}"#.to_owned(),
-        r"(Basic )[\w.~+/=-]{12,}".to_owned(),
-        r"(<\w*(?i-u:passw|secret|token)\w*>)[^<]+".to_owned(),
-        format!(r#"((?:{})["']?[ \t]*[:=][ \t]*)[^\s|>].*"#, either_case(key)),
-        format!(r#"(name: ["']?(?:{})["']?\s+value: ).*"#, either_case(&format!(r"{key}|\w*(?:token|secret|_key)"))),
+        r"()eyJ[\w-]{8,}\.[\w-]+\.[\w-]*",
+        r"()-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*-----|$)",
+        r#"((?i-u:authorization)["'\s:=\[]+\w+ |(?i-u:bearer) )[\w.~+/=-]{6,}"#,
+        r"(Basic )[\w.~+/=-]{12,}",
+        r"(<\w*(?i-u:passw|secret|token)\w*>)[^<]+",
+        // Unlike a diff, this takes any key with `passw` in it, and a value that looks like a reference.
+        r#"((?i-u:[\w.-]*passw[\w.-]*)["']?[ \t]*[:=][ \t]*)[^\s|>].*"#,
+        r#"(name: ["']?(?i-u:\w*_key)["']?\s+value: ).*"#,
     ];
     patterns.iter().filter_map(|pattern| Regex::new(pattern).ok()).collect()
 });
 
-fn either_case(pattern: &str) -> String {
-    format!("(?i-u:{pattern})")
-}
-
-pub(super) fn is_telling(key: &str) -> bool {
-    let lower = key.to_lowercase();
-    names_a_secret(key)
-        || ["passw", "key-data"].iter().any(|part| lower.contains(part))
-        || lower.split(['_', '-', '.']).any(|word| word == "pass")
-        || key.ends_with("Pass")
-}
-
 pub(super) fn hide_in_text(text: &str) -> String {
     let hide = |text: String, pattern: &Regex| pattern.replace_all(&text, format!("${{1}}{HIDDEN}")).into_owned();
-    diff::guarded(PATTERNS.iter().fold(text.to_owned(), hide).split('\n')).join("\n")
+    mask_text(&PATTERNS.iter().fold(text.to_owned(), hide))
 }
 
-/// `is_secret` is what its key says.
-pub(super) fn hide_in(json: &mut Json, is_secret: bool) {
+/// Applies the patterns to each text in `json`. What its keys name as secret is masked as in a diff, before this.
+pub(super) fn hide_in(json: &mut Json) {
     match json {
-        Json::String(text) => *text = if is_secret { HIDDEN.into() } else { hide_in_text(text) },
-        Json::Array(items) => items.iter_mut().for_each(|item| hide_in(item, false)),
-        Json::Object(map) => {
-            let is_named = map.get("name").and_then(Json::as_str).is_some_and(is_telling);
-            map.iter_mut().for_each(|(key, child)| hide_in(child, is_telling(key) || (is_named && key == "value")));
-        }
+        Json::String(text) => *text = hide_in_text(text),
+        Json::Array(items) => items.iter_mut().for_each(hide_in),
+        Json::Object(map) => map.values_mut().for_each(hide_in),
         _ => {}
     }
 }
@@ -63,7 +46,7 @@ mod tests {
 
     #[test]
     fn each_sign_hides_its_secret() {
-        let mut object = json!({
+        let object = json!({
             "REDIS_PASSWORD_PROD": "planted", "ADMIN_PASS": "planted", "password.txt": "planted",
             "env": [{"name": "DB_PASS", "value": "planted"}],
             "texts": [
@@ -73,7 +56,8 @@ mod tests {
             ],
             "harmless": "bypass: true; all tests pass",
         });
-        hide_in(&mut object, false);
+        let mut object = crate::diff::Masks::default().veil(&object);
+        hide_in(&mut object);
         assert!(!object.to_string().contains("planted"), "{object:#}");
         assert_eq!(object["harmless"], "bypass: true; all tests pass");
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use egs_engine::Diagnostic;
+use egs_engine::{Diagnostic, mark_secrets};
 use egs_state::Object;
 use serde_json::Value as Json;
 
@@ -13,7 +13,7 @@ use crate::cluster::Api;
 use crate::diff::{Masks, Pattern, differing, secret_texts, stand_ins};
 use crate::helm::{Habits, Helm, Mode, Package, Release, Rendered, Rendering};
 use crate::object::{self, Definition, Desired, api_fact, is_built_in, yaml_safe_json};
-use crate::types::input::{guarding_passwords, with_other_placeholders, with_placeholders};
+use crate::types::input::{with_other_placeholders, with_placeholders};
 
 pub(super) struct Preview {
     pub rendered: Rendered,
@@ -165,7 +165,7 @@ impl Renderer<'_> {
 
     /// With other secrets, and with none of those that the chart looks up.
     async fn stand_in(&self, first: &Rendered, habits: &Habits, apis: &[String]) -> Second {
-        let guarded = guarding_passwords(&self.wish.values);
+        let guarded = mark_secrets(&self.wish.values);
         let (real, other) = (with_placeholders(&guarded), with_placeholders(&stand_ins(&guarded)));
         let values = yaml_safe_json(&other);
         let rendering = Rendering { lists_crds: false, ..self.rendering(&values, habits, apis) };
@@ -222,7 +222,7 @@ impl Preview {
         if matches!(stand_in, Second::Failed) {
             self.notes.push("no value is shown: the chart refuses stand-ins, so its secrets cannot be traced".into());
         }
-        let texts = Arc::new(secret_texts(&guarding_passwords(&wish.values)));
+        let texts = Arc::new(secret_texts(&mark_secrets(&wish.values)));
         let differences = twin.against(&self.rendered).into_iter().zip(stand_in.against(&self.rendered));
         for (Desired { object, .. }, ((name, varying), (_, secret))) in self.rendered.all().zip(differences) {
             if let Some(other) = name.filter(|name| *name != object.name) {

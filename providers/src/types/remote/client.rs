@@ -111,7 +111,7 @@ impl Client {
                 .flat_map(|word| word.chars().chain([' ']))
                 .take(CHARACTERS_QUOTED)
                 .collect();
-            Fault { kind, reason: format!("{} {path} {}", call.method, what.trim_end()) }
+            Fault { kind, reason: format!("{} {} {}", call.method, egs_engine::mask_urls(path), what.trim_end()) }
         };
         let request = self
             .request(call, path, token)

@@ -12,7 +12,7 @@ use egs_engine::provider::{
     Applied, Description, Draft, Failure, Leaving, ObjectChange, Operation, Proposal, Removal, Request, Step,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
-use egs_engine::{Action, Diagnostic, Key, Value};
+use egs_engine::{Action, Diagnostic, Key, Value, mark_secrets, mask_urls};
 use egs_state::{Memory, Resource};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -20,7 +20,7 @@ use serde_json::{Value as Json, json};
 use self::client::Client;
 use self::steps::Errand;
 use self::wish::Wish;
-use super::input::{PLACEHOLDER, guarding_passwords, text};
+use super::input::{PLACEHOLDER, text};
 use super::portrait::{Ending, Portrait, Sitting};
 use super::{Managed, ResourceType, carried_out, description, details, forget, outsider, recorded_timeout};
 use crate::cluster::Patience;
@@ -32,6 +32,7 @@ const CALL: Shape = Shape::Map(&Shape::Any);
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     needs_cluster: false,
+    has_foreign_outputs: true,
     ..TypeSpec::new(
         "http",
         &[
@@ -89,15 +90,15 @@ impl Known {
 
 /// What nothing reads is left unknown, and so out of the state.
 fn outputs(inputs: &Value, thing: Option<&Json>) -> Value {
-    let sent = guarding_passwords(inputs);
+    let sent = mark_secrets(inputs);
     let is_echo = |text: String| egs_engine::scrub(Diagnostic::error(&text), &sent).message() != text;
     let guarded = |leaf: &Value| leaf.clone().secret_if(leaf.to_text().is_some_and(is_echo));
-    let body = thing.map_or_else(Value::unknown, |thing| guarding_passwords(&thing.into()).map_leaves(&guarded));
+    let body = thing.map_or_else(Value::unknown, |thing| mark_secrets(&thing.into()).map_leaves(&guarded));
     Value::map([("body", body.secret_if(inputs.get("secret").as_bool() == Some(true)))])
 }
 
 fn shown(action: Action, name: Option<&str>, wish: &Wish) -> Vec<ObjectChange> {
-    vec![ObjectChange::new(action, outsider("Remote", name.unwrap_or(&wish.create.path)))]
+    vec![ObjectChange::new(action, outsider("Remote", name.unwrap_or(&mask_urls(&wish.create.path))))]
 }
 
 fn sends(call: &wish::Call, wish: &Wish) -> String {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use egs_engine::provider::Failure;
-use egs_engine::{Diagnostic, Value};
+use egs_engine::{Diagnostic, Value, mark_passwords, mark_secrets, mask_urls};
 use http::{HeaderName, HeaderValue, Method};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
@@ -83,7 +83,7 @@ impl Call {
 
 impl std::fmt::Display for Call {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}", self.method, self.path)
+        write!(f, "{} {}", self.method, mask_urls(&self.path))
     }
 }
 
@@ -137,7 +137,7 @@ impl Wish {
             update: call(inputs, "update", Method::PUT)?,
             delete: call(inputs, "delete", Method::DELETE)?,
             pick: texts(inputs.get("pick")),
-            secrets: crate::diff::secret_texts(&crate::types::input::guarding_passwords(inputs)),
+            secrets: [crate::diff::secret_texts(&mark_secrets(inputs)), mark_passwords(inputs).secret_texts()].concat(),
         };
         wish.check(inputs).map(|()| wish)
     }
