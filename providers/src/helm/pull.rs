@@ -1,25 +1,32 @@
 //! Fetches a chart from a repository or an OCI registry.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
+use egs_engine::provider::Failure;
 use egs_engine::{Diagnostic, Value, scrub};
 use serde_json::json;
 
-use super::{Helm, Package, WORK_TIMEOUT, run};
+use super::{Helm, Package, WORK_TIMEOUT, stdout};
 use crate::host::Host;
 use crate::lock::{Fetch, Fetched, Pin, Subject};
 use crate::object::yaml_safe_json;
+use crate::process::{self, Terms};
 
 /// A pin that was made without one of these does not stand for a chart that asks for it.
 const DECISIVE_FLAGS: [&str; 2] = ["--devel", "--verify"];
+/// Helm reads the credentials of a repository from this file in its private folder, and those of a registry from the next.
+const REPOSITORIES: &str = "repositories.yaml";
+const REGISTRIES: &str = "registry.json";
 
 pub(crate) struct Remote {
     /// A name in `repo`, or else a URL.
     pub chart: String,
     pub repo: Option<String>,
+    /// Whether its URL is made from a secret.
+    pub is_secret: bool,
     pub version: Option<String>,
     /// Username and password.
     pub login: Option<(String, String)>,
@@ -28,6 +35,33 @@ pub(crate) struct Remote {
 }
 
 impl Remote {
+    /// Refuses credentials in `chart` and `repo` that could not be kept out of Helm's arguments, and says whether the
+    /// URL is secret.
+    pub fn check_urls(inputs: &Value) -> Result<bool, Failure> {
+        for field in ["chart", "repo"] {
+            let value = inputs.get(field);
+            let (scheme, rest) = value.as_str().and_then(|url| url.split_once("://")).unwrap_or_default();
+            let problem = match scheme {
+                _ if rest.split('/').next().is_some_and(|authority| authority.contains('@')) => "holds a login",
+                "oci" if rest.contains('?') => "holds a query, which a registry does not take",
+                "oci" | "" if value.has_secret() => "can be secret only if it is a URL other than oci://",
+                _ => continue,
+            };
+            let error = Diagnostic::error(format!("`{field}` {problem}"));
+            return Err(Failure::from(error.help("move the credentials to `username` and `password`")).field([field]));
+        }
+        Ok(inputs.get("chart").has_secret() || inputs.get("repo").has_secret())
+    }
+
+    fn url(&self) -> &str {
+        self.repo.as_ref().unwrap_or(&self.chart)
+    }
+
+    /// Any part of a query may be a token, and so may any part of a secret URL.
+    fn may_hold_a_token(&self) -> bool {
+        self.is_secret || self.url().contains(['?', '#'])
+    }
+
     /// Whether it says only where to look, so that another day may bring another version.
     fn floats(&self) -> bool {
         let Some(reference) = self.chart.strip_prefix("oci://") else { return self.repo.is_some() };
@@ -40,10 +74,13 @@ impl Remote {
         !has_tag && !self.version.as_deref().is_some_and(is_tag)
     }
 
-    /// Helm quotes the URL, whose query may be a token.
-    fn without_query(&self, error: Diagnostic) -> Diagnostic {
-        let query = self.repo.as_ref().unwrap_or(&self.chart).split_once('?').map_or("", |(_, query)| query);
-        scrub(error, &Value::list(query.split('&').map(Value::from)).into_secret())
+    /// Helm quotes the URL, and may sort and encode its query anew.
+    fn without_tokens(&self, error: Diagnostic) -> Diagnostic {
+        let urls = error.message().split([' ', '\n', '"', '[', ']']).filter(|word| word.contains("://"));
+        let queries = urls.chain([self.url()]).filter_map(|url| url.split_once(['?', '#']));
+        let secret_path = self.url().split(['?', '#']).next().filter(|_| self.is_secret);
+        let secrets = Value::list(queries.flat_map(|(_, query)| query.split('&')).chain(secret_path).map(Value::from));
+        scrub(error, &secrets.into_secret())
     }
 }
 
@@ -52,14 +89,15 @@ impl Fetch for Remote {
     fn subject(&self) -> Subject {
         let is_given = |flag: &&str| self.flags.iter().any(|given| given == flag);
         let flags: Vec<&str> = DECISIVE_FLAGS.into_iter().filter(is_given).collect();
-        Subject::chart(&self.chart, self.repo.as_deref(), self.version.as_deref(), &flags)
+        let subject = Subject::chart(&self.chart, self.repo.as_deref(), self.version.as_deref(), &flags);
+        if self.is_secret { subject.hiding_secret_of(self.url()) } else { subject }
     }
 
     async fn fetch(&self, host: &Host, pin: Option<&Pin>) -> Result<Fetched, Diagnostic> {
         let resolved = pin.and_then(|pin| pin.resolved.as_deref()).filter(|_| self.floats());
         let pulled = host.helm().await?.pull(self, resolved.or(self.version.as_deref())).await;
         let package =
-            pulled.map_err(|error| self.without_query(error)).map_err(|error| match (resolved, error.way_out()) {
+            pulled.map_err(|error| self.without_tokens(error)).map_err(|error| match (resolved, error.way_out()) {
                 (Some(version), Some(help)) if self.version.as_deref() != resolved => {
                     let help = format!("{help}; egs.lock holds it at {version}, and `egs lock --upgrade` moves that");
                     error.help(help)
@@ -72,16 +110,16 @@ impl Fetch for Remote {
 }
 
 impl Helm {
-    /// A login rests in a private folder for the length of the call, since Helm's other way is an argument.
-    async fn pull(&self, remote: &Remote, version: Option<&str>) -> Result<Package, Diagnostic> {
+    /// A login or a token rests in a private folder for the length of the call, since Helm's other way is an argument.
+    async fn pull(&self, remote: &Remote, mut version: Option<&str>) -> Result<Package, Diagnostic> {
         let (scratch, target) = (private_folder().map_err(cannot)?, private_folder().map_err(cannot)?);
-        // In an empty folder, where no local chart can shadow the remote one.
-        let mut command = self.command(["pull", "--repository-config=repositories.yaml", "--repository-cache=cache"]);
-        command.current_dir(scratch.path()).arg("--destination").arg(target.path()).args(&remote.flags);
-        command.args(version.map(|version| format!("--version={version}")));
+        let mut command = self.in_folder(scratch.path(), &["pull"]);
+        command.arg("--destination").arg(target.path()).args(&remote.flags);
+        let mut credentials = scratch.path().join(REPOSITORIES);
         let chart = match (&remote.repo, &remote.login) {
-            (Some(repo), Some(login)) => {
-                self.add_repository(repo, login, remote, scratch.path()).await?;
+            (Some(repo), login) if login.is_some() || remote.may_hold_a_token() => {
+                write_repository(repo, remote, scratch.path())?;
+                self.update_repository(scratch.path()).await?;
                 format!("source/{}", remote.chart)
             }
             (None, Some((username, password))) => {
@@ -91,51 +129,74 @@ impl Helm {
                 if host.ends_with("docker.io") {
                     auths["https://index.docker.io/v1/"] = entry;
                 }
-                std::fs::write(scratch.path().join("registry.json"), json!({"auths": auths}).to_string())
-                    .map_err(cannot)?;
-                command.arg("--registry-config=registry.json");
+                credentials = scratch.path().join(REGISTRIES);
+                std::fs::write(&credentials, json!({"auths": auths}).to_string()).map_err(cannot)?;
+                command.arg(format!("--registry-config={REGISTRIES}"));
                 remote.chart.clone()
             }
-            (repo, None) => {
+            (None, None) if remote.may_hold_a_token() => {
+                let origin = remote.chart.split(['/', '?', '#']).take(3).collect::<Vec<_>>().join("/");
+                write_repository(&origin, remote, scratch.path())?;
+                credentials = write_index_of(&remote.chart, scratch.path()).map_err(cannot)?;
+                // Helm ignores a version beside a URL, too.
+                version = None;
+                "source/archive".to_owned()
+            }
+            (repo, _) => {
                 command.args(repo.iter().map(|repo| format!("--repo={repo}")));
                 remote.chart.clone()
             }
         };
-        command.args(["--", &chart]);
-        run(command, "", WORK_TIMEOUT)
-            .await
-            .map_err(|error| error.help("check `chart`, `repo`, `version` and the login"))?;
+        command.args(version.map(|version| format!("--version={version}"))).args(["--", &chart]);
+        let terms = Terms { litter: Some(&credentials), ..Terms::within(WORK_TIMEOUT) };
+        let pulled = process::run(command, terms).await.and_then(stdout);
+        pulled.map_err(|error| error.help("check `chart`, `repo`, `version` and the login"))?;
         let mut files = std::fs::read_dir(target.path()).map_err(cannot)?.flatten().map(|entry| entry.path());
         let archive = files.find(|path| path.extension().is_none_or(|extension| extension != "prov"));
         Package::open(archive.ok_or_else(|| Diagnostic::error("Helm pulled no file"))?, Some(target)).await
     }
 
-    /// Written here and not by `helm repo add`, which takes the username as an argument.
-    async fn add_repository(
-        &self,
-        repo: &str,
-        (username, password): &(String, String),
-        remote: &Remote,
-        scratch: &Path,
-    ) -> Result<(), Diagnostic> {
-        let has = |name: &str| remote.flags.iter().any(|flag| flag == name);
-        let value = |name: &str| remote.flags.iter().find_map(|flag| flag.strip_prefix(name)).unwrap_or_default();
-        let entry = json!({
-            "name": "source", "url": repo, "username": username, "password": password,
-            "caFile": value("--ca-file="), "certFile": value("--cert-file="), "keyFile": value("--key-file="),
-            "insecure_skip_tls_verify": has("--insecure-skip-tls-verify"), "pass_credentials_all": has("--pass-credentials"),
-        });
-        std::fs::write(scratch.join("repositories.yaml"), yaml_safe_json(&json!({"repositories": [entry]})))
-            .map_err(cannot)?;
-        let mut command =
-            self.command(["repo", "update", "--repository-config=repositories.yaml", "--repository-cache=cache"]);
-        // Helm 4 always fails, and has dropped the flag.
-        command.current_dir(scratch).args((!self.is_four).then_some("--fail-on-repo-update-fail"));
-        run(command, "", WORK_TIMEOUT)
-            .await
-            .map(drop)
-            .map_err(|error| error.help("check `repo`, `username` and `password`"))
+    /// The folder is Helm's alone, so that no local chart can shadow the remote one.
+    fn in_folder(&self, scratch: &Path, verb: &[&str]) -> tokio::process::Command {
+        let mut command = self.command(verb.iter().copied());
+        command.current_dir(scratch).arg(format!("--repository-config={REPOSITORIES}")).arg("--repository-cache=cache");
+        command
     }
+
+    async fn update_repository(&self, scratch: &Path) -> Result<(), Diagnostic> {
+        let mut command = self.in_folder(scratch, &["repo", "update"]);
+        // Helm 4 always fails, and has dropped the flag.
+        command.args((!self.is_four).then_some("--fail-on-repo-update-fail"));
+        let credentials = scratch.join(REPOSITORIES);
+        let mut ended =
+            process::run(command, Terms { litter: Some(&credentials), ..Terms::within(WORK_TIMEOUT) }).await?;
+        // Helm gives the reason only on standard output, in an indented line.
+        ended.stderr.extend(ended.stdout.lines().filter_map(|line| line.strip_prefix('\t')));
+        stdout(ended).map(drop).map_err(|error| error.help("check `repo`, `username` and `password`"))
+    }
+}
+
+/// Adds the repository `source`. `helm repo add` would take the URL and the username as arguments.
+fn write_repository(url: &str, remote: &Remote, scratch: &Path) -> Result<(), Diagnostic> {
+    let has = |name: &str| remote.flags.iter().any(|flag| flag == name);
+    let value = |name: &str| remote.flags.iter().find_map(|flag| flag.strip_prefix(name)).unwrap_or_default();
+    let (username, password) = remote.login.clone().unwrap_or_default();
+    let entry = json!({
+        "name": "source", "url": url, "username": username, "password": password,
+        "caFile": value("--ca-file="), "certFile": value("--cert-file="), "keyFile": value("--key-file="),
+        "insecure_skip_tls_verify": has("--insecure-skip-tls-verify"), "pass_credentials_all": has("--pass-credentials"),
+    });
+    std::fs::write(scratch.join(REPOSITORIES), yaml_safe_json(&json!({"repositories": [entry]}))).map_err(cannot)
+}
+
+/// Writes a cached index for `source` whose one chart, `archive`, is at `url`. Helm then fetches that URL as it would
+/// an argument, with the same flags.
+fn write_index_of(url: &str, scratch: &Path) -> std::io::Result<PathBuf> {
+    let entry = json!({"apiVersion": "v2", "name": "archive", "version": "1.0.0", "urls": [url]});
+    let path = scratch.join("cache/source-index.yaml");
+    std::fs::create_dir(scratch.join("cache"))?;
+    std::fs::write(&path, yaml_safe_json(&json!({"apiVersion": "v1", "entries": {"archive": [entry]}})))?;
+    Ok(path)
 }
 
 fn cannot(error: std::io::Error) -> Diagnostic {
@@ -155,7 +216,8 @@ mod tests {
     fn only_what_names_no_tag_or_file_floats() {
         let floats = |chart: &str, version: Option<&str>| {
             let version = version.map(str::to_owned);
-            Remote { chart: chart.to_owned(), repo: None, version, login: None, flags: Vec::new() }.floats()
+            Remote { chart: chart.to_owned(), repo: None, is_secret: false, version, login: None, flags: Vec::new() }
+                .floats()
         };
         for version in [None, Some("1.x"), Some("^1.2.0"), Some("1.0.0 - 2.0.0")] {
             assert!(floats("oci://host:5000/db", version), "{version:?}");

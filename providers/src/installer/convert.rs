@@ -7,6 +7,8 @@ use super::secrets::may_hold_one;
 
 /// The inputs in which any value may be a secret.
 const FREE_FORM: [&str; 4] = ["values", "objects", "overlays", "telemetry"];
+/// The inputs that take a URL, which may carry a token.
+const URLS: [&str; 3] = ["url", "repo", "chart"];
 
 pub struct Conversion {
     pub config: String,
@@ -21,7 +23,7 @@ pub fn convert(translation: &Node, folder: &str) -> Conversion {
     let (mut secrets, mut warnings) = (Vec::<(String, String)>::new(), Vec::new());
     let text = yaml::write(translation, &mut |path, secret: &Value, span| {
         let is_suspect = may_hold_one(path, secret);
-        let is_movable = is_suspect && path.iter().skip(2).any(|key| FREE_FORM.contains(&key.as_str()));
+        let is_movable = is_suspect && path.iter().skip(2).any(|key| FREE_FORM.iter().chain(&URLS).any(|it| it == key));
         if !secret.has_secret() && !secret.is_map() && !is_movable {
             let warning = Diagnostic::warning("this seems to hold a secret, and goes into egs.yaml as it is").at(span);
             warnings.extend(is_suspect.then(|| warning.help("take the secret out before you commit that file")));

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
+use egs_engine::mask_urls;
 use sha2::{Digest as _, Sha256};
 
 const ALGORITHM: &str = "sha256:";
@@ -86,6 +87,17 @@ impl Subject {
         let flags = (!flags.is_empty()).then(|| flags.join(" "));
         Subject { kind: Kind::Chart, name, repo, query, version: version.map(str::to_owned), flags }
     }
+
+    /// For a `url` that is made from a secret. Unless a login or a token shows where the secret is, it may be in the
+    /// path, so only the host stays readable.
+    pub fn hiding_secret_of(mut self, url: &str) -> Subject {
+        if mask_urls(url) == url {
+            let shown = self.repo.as_mut().unwrap_or(&mut self.name);
+            *shown = shown.split('/').take(3).chain(["(secret)"]).collect::<Vec<_>>().join("/");
+            self.query = Some(Digest::of(url.as_bytes()));
+        }
+        self
+    }
 }
 
 /// A URL without its login, query and fragment, and the digest of that query.
@@ -133,6 +145,15 @@ mod tests {
         assert_eq!((&*subject.name, &subject.query), ("https://example.com/a@1/b.yaml", &Some(Digest::of(b"token=x"))));
         assert_eq!(subject, Subject::manifest("https://example.com/a@1/b.yaml?token=x"));
         assert_ne!(subject, Subject::manifest("https://example.com/a@1/b.yaml?token=y"));
+    }
+
+    #[test]
+    fn a_secret_url_keeps_its_path_only_if_the_secret_shows_elsewhere() {
+        let secret = |url| Subject::manifest(url).hiding_secret_of(url);
+        assert_eq!(secret("https://example.com/x/a.yaml").name, "https://example.com/(secret)");
+        assert_ne!(secret("https://example.com/x/a.yaml"), secret("https://example.com/x/b.yaml"));
+        let with_token = "https://example.com/a.yaml?token=x";
+        assert_eq!(secret(with_token), Subject::manifest(with_token));
     }
 
     #[test]

@@ -82,6 +82,11 @@ fn each_stack_has_its_own_secrets_and_one_that_cannot_move_is_told_of() {
     project.write("prod.yaml", &project.read(OLD).replace("name: demo-installer", "name: prod"));
     project.egs("convert -f prod.yaml").run().assert_success().assert_never_shows("warning");
     project.edit(OLD, |config| config["manifests"][0]["manifest"] = json!("https://a.invalid/a.yaml?token=planted"));
+    project.egs("convert --force").run().assert_success().assert_never_shows("warning");
+    assert!(!project.read("egs.yaml").contains("planted"));
+    project.egs("validate").run().assert_success();
+    let endpoint = json!("https://west.invalid:6443?token=planted");
+    project.edit(OLD, |config| config["kubeslice_worker_egs"][1]["worker_endpoint_override"] = endpoint);
     project.egs("convert --force").run().assert_success().assert_stderr("goes into egs.yaml as it is");
     assert!(["prod", "demo-installer"].iter().all(|stack| project.path(&format!(".egs-secrets/{stack}")).is_dir()));
 

@@ -63,7 +63,10 @@ fn answer(mut stream: TcpStream, files: &Files, login: Option<&str>) -> std::io:
         BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let request: Vec<&str> = head.first().map_or("", String::as_str).split([' ', '?']).collect();
     let path = request.get(1).copied().unwrap_or_default();
-    let (status, body) = match files.lock().unwrap().get(path) {
+    // A file that was put with a query is served only to a request that has it.
+    let target = head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default();
+    let files = files.lock().unwrap();
+    let (status, body) = match files.get(target).or(files.get(path)) {
         _ if login.is_some_and(|login| !head.iter().any(|line| line.ends_with(login))) => {
             ("401 Unauthorized", Vec::new())
         }

@@ -50,8 +50,8 @@ use crate::teardown::Holdings;
 pub(super) const SPEC: TypeSpec = TypeSpec::new(
     "chart",
     &[
-        Field::new("chart", Shape::Text).required(),
-        Field::new("repo", Shape::Text),
+        Field::new("chart", Shape::Text).required().may_be_secret(),
+        Field::new("repo", Shape::Text).may_be_secret(),
         Field::new("username", Shape::Text).may_be_secret(),
         Field::new("password", Shape::Text).may_be_secret(),
         Field::new("version", Shape::Text),

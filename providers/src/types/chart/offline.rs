@@ -56,7 +56,7 @@ pub(super) async fn portray(host: &Host, draft: &Draft, sitting: Sitting) -> Res
     let Some(wish) = &wish(host, draft).await? else {
         let title = filled(inputs, "version").zip(text(inputs, "chart"));
         return Ok(Portrait {
-            title: title.map(|(version, name)| format!("chart {name} {version}")),
+            title: title.map(|(version, name)| egs_engine::mask_urls(&format!("chart {name} {version}"))),
             ..Portrait::default()
         });
     };

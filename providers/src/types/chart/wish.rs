@@ -185,12 +185,7 @@ impl Wish {
 fn origin(draft: &Draft, flags: &Flags) -> Result<Origin, Failure> {
     let inputs = &draft.inputs;
     let (chart, repo) = (text(inputs, "chart").unwrap_or_default(), filled(inputs, "repo"));
-    for (field, url) in [("chart", Some(chart)), ("repo", repo)] {
-        let authority = url.and_then(|url| url.split_once("://")?.1.split('/').next());
-        if authority.is_some_and(|authority| authority.contains('@')) {
-            return Err(wrong(field, format!("`{field}` holds a login"), "move it to `username` and `password`"));
-        }
-    }
+    let is_secret = Remote::check_urls(inputs)?;
     let (chart, repo) = match (chart.contains("://"), repo) {
         (false, None) => return local(&draft.dir, chart),
         (true, Some(_)) => {
@@ -227,7 +222,14 @@ fn origin(draft: &Draft, flags: &Flags) -> Result<Origin, Failure> {
         )
     };
     let version = flags.version.clone().or_else(|| filled(inputs, "version").map(str::to_owned));
-    Ok(Origin::Remote(Remote { chart, repo, version, login, flags: flags.fetch.iter().map(anchored).collect() }))
+    Ok(Origin::Remote(Remote {
+        chart,
+        repo,
+        is_secret,
+        version,
+        login,
+        flags: flags.fetch.iter().map(anchored).collect(),
+    }))
 }
 
 fn local(dir: &Path, chart: &str) -> Result<Origin, Failure> {

@@ -56,7 +56,7 @@ pub(super) fn local(draft: &Draft) -> Result<Option<Vec<Member>>, Failure> {
 
 /// `None` if too little is known.
 pub(super) async fn all(host: &Host, draft: &Draft) -> Result<Option<Vec<Member>>, Failure> {
-    let Some(url) = text(&draft.inputs, "url") else { return local(draft) };
+    let Some(url) = Some(draft.inputs.get("url")).filter(|url| url.as_str().is_some()) else { return local(draft) };
     let source = download(host, url).await.map_err(|error| Failure::from(error).field(["url"]))?;
     members(parse(&source).map_err(|error| unquoted(error, "url"))?, &draft.inputs)
 }

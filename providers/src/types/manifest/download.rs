@@ -15,30 +15,40 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_BYTES: usize = 64 << 20;
 
-struct Url(String);
+struct Url {
+    text: String,
+    is_secret: bool,
+}
+
+impl Url {
+    fn of(url: &Value) -> Url {
+        Url { text: url.to_text().unwrap_or_default(), is_secret: url.has_secret() }
+    }
+}
 
 pub(super) fn need(inputs: &Value) -> Need {
     match inputs.get("url").as_str() {
-        Some(url) => Need::Ready(Box::new(Url(url.to_owned())), "url"),
+        Some(_) => Need::Ready(Box::new(Url::of(inputs.get("url"))), "url"),
         None if inputs.get("url").is_null() => Need::Nothing,
         None => Need::Unknown(Kind::Manifest, &["url"]),
     }
 }
 
 /// The text that is pinned for `url`.
-pub(super) async fn download(host: &Host, url: &str) -> Result<Arc<Source>, Diagnostic> {
-    let url = Url(url.to_owned());
+pub(super) async fn download(host: &Host, url: &Value) -> Result<Arc<Source>, Diagnostic> {
+    let url = Url::of(url);
     host.downloaded.get(url.subject(), async { text(&host.lock.content(host, &url).await?.bytes) }).await
 }
 
 #[async_trait]
 impl Fetch for Url {
     fn subject(&self) -> Subject {
-        Subject::manifest(&self.0)
+        let subject = Subject::manifest(&self.text);
+        if self.is_secret { subject.hiding_secret_of(&self.text) } else { subject }
     }
 
     async fn fetch(&self, _: &Host, _: Option<&Pin>) -> Result<Fetched, Diagnostic> {
-        let bytes = get(&self.0).await?;
+        let bytes = get(&self.text).await?;
         check_holds_objects(&text(&bytes)?)?;
         Ok(Fetched { bytes, version: None })
     }

@@ -33,7 +33,7 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
             Field::new("objects", Shape::List(&Shape::Map(&Shape::Any))).may_be_secret(),
             Field::new("yaml", Shape::Text).may_be_secret(),
             Field::new("file", Shape::Text),
-            Field::new("url", Shape::Text),
+            Field::new("url", Shape::Text).may_be_secret(),
             Field::new("overlays", Shape::List(&Shape::Map(&Shape::Any))).may_be_secret(),
             Field::new("namespace", Shape::Text).identity(),
             Field::new("wait", Shape::Bool),
