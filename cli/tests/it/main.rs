@@ -10,6 +10,7 @@ mod guards;
 mod input;
 mod installer;
 mod interrupt;
+mod leaks;
 mod oracle;
 mod plan;
 mod platforms;
