@@ -1,6 +1,6 @@
 //! The stack record: a Secret on each cluster that names the state which owns the stack there, and holds its key.
 
-use std::io::{ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use base64::Engine as _;
@@ -11,7 +11,7 @@ use egs_state::Object;
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
-use crate::cluster::{Access, Api, ApiError};
+use crate::cluster::{Access, Api, ErrorKind};
 use crate::{Settings, object, paths};
 
 /// Marks a Namespace, a release or a stack record with its stack's name.
@@ -29,7 +29,8 @@ pub(crate) async fn find(api: &Api, stack: &str) -> Result<Option<(Object, Claim
     }
     match api.get(&second).await {
         // Credentials that cannot read there have not written there.
-        Ok(None) | Err(ApiError::Refused { code: 403, .. }) => Ok(None),
+        Err(error) if error.kind() == ErrorKind::Forbidden => Ok(None),
+        Ok(None) => Ok(None),
         Ok(Some(live)) => decode(&live["data"], &second).map(|claim| Some((second, claim))),
         Err(error) => Err(error.on("read", &second)),
     }
@@ -63,7 +64,7 @@ pub(crate) async fn write(api: &Api, stack: &str, claim: &Claim) -> Result<(), D
     let [mut record, second] = homes(stack);
     let body = body(&record, stack, claim);
     let mut created = api.create(&record, &body).await;
-    if matches!(&created, Err(ApiError::Refused { code: 403, message, .. }) if message.contains("is managed")) {
+    if created.as_ref().is_err_and(|error| error.kind() == ErrorKind::ManagedNamespace) {
         record = second;
         created = api.create(&record, &body).await;
     }
@@ -144,7 +145,7 @@ impl LocalRecord {
     fn read(&self) -> Result<Option<Claim>, Diagnostic> {
         match std::fs::read(&self.0) {
             Ok(bytes) => decode(&serde_json::from_slice(&bytes).unwrap_or_default(), self.0.display()).map(Some),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(self.unusable(error)),
         }
     }
@@ -160,7 +161,7 @@ impl LocalRecord {
         write().map_err(|error| self.unusable(error))
     }
 
-    fn unusable(&self, error: std::io::Error) -> Diagnostic {
+    fn unusable(&self, error: io::Error) -> Diagnostic {
         Diagnostic::error(format!("cannot use {}: {error}", self.0.display()))
             .help("set EGS_CACHE_DIR to a folder that you can write")
     }

@@ -8,7 +8,7 @@ use egs_state::Object;
 use futures::future;
 use futures::stream::{self, StreamExt};
 
-use crate::cluster::{Api, ApiError, Query};
+use crate::cluster::{Api, ApiError, ErrorKind, Query};
 use crate::helm::{Head, Release};
 use crate::sync;
 
@@ -57,6 +57,6 @@ impl Read {
             Read::Whole(object) => api.get(object).await.map(drop),
             Read::List(query) => api.list(query).await.map(drop),
         };
-        !matches!(outcome, Err(ApiError::Unreachable(_)))
+        !outcome.is_err_and(|error: ApiError| error.kind() == ErrorKind::Unreachable)
     }
 }

@@ -25,7 +25,6 @@ mod provider;
 mod secret;
 mod store;
 mod sync;
-mod teardown;
 pub mod tools;
 mod types;
 mod words;

@@ -174,7 +174,7 @@ pub(crate) async fn first_answer<T>(
     api: &Api,
     calls: impl Future<Output = Result<T, Diagnostic>>,
 ) -> Result<T, Diagnostic> {
-    let silence = || ApiError::Unreachable(format!("no answer in {FIRST_ANSWER_TIMEOUT:?}")).into();
+    let silence = || ApiError::unreachable(format!("no answer in {FIRST_ANSWER_TIMEOUT:?}")).into();
     let answer = tokio::time::timeout(FIRST_ANSWER_TIMEOUT, calls).await.unwrap_or_else(|_| Err(silence()));
     answer.map_err(|error| error.within(format!("context `{}`", api.access().context)))
 }

@@ -11,7 +11,7 @@ use http::Method;
 use serde_json::{Value as Json, json};
 use tokio::time::Instant;
 
-use super::{Api, ApiError, CALLS_AT_ONCE, JSON, Query, absent_as_none, group_segments, parse, url};
+use super::{Api, ApiError, CALLS_AT_ONCE, ErrorKind, JSON, Query, absent_as_none, group_segments, parse, url};
 use crate::object::each;
 
 pub(super) const AGGREGATED: &str =
@@ -147,7 +147,7 @@ impl Api {
     /// Before Kubernetes 1.30 the overview names no kinds. A group whose own server is down has none.
     async fn ask_each_group(&self, overview: &Json) -> Result<Vec<(String, Vec<Json>)>, ApiError> {
         let ask = async |name: &str| match self.resources(name).await {
-            Err(ApiError::Refused { code: 503, .. }) => Ok((name.to_owned(), Vec::new())),
+            Err(error) if error.kind() == ErrorKind::Unavailable => Ok((name.to_owned(), Vec::new())),
             resources => Ok((name.to_owned(), resources?)),
         };
         let versions = each(&overview["groups"]).flat_map(|group| each(&group["versions"]));

@@ -10,16 +10,6 @@ use serde_json::Value as Json;
 
 use super::{ApiError, JSON};
 
-/// Faults of the request or of a webhook, which the server reports as its own.
-const LASTING: [&str; 6] = [
-    "failed calling webhook",
-    "conversion webhook",
-    "denied the request",
-    "denied request",
-    "typed patch",
-    "too large",
-];
-
 #[derive(Clone)]
 pub(crate) struct Call {
     pub method: Method,
@@ -119,7 +109,7 @@ impl Answer {
             Some(status) => Status { code, ..status },
             // The API server says so of a path that it has no handler for. Any other 404 is a gateway's.
             None if code == 404 && text.trim() != "404 page not found" => {
-                return Some(ApiError::Unreachable("something else answers in its place, with 404".into()));
+                return Some(ApiError::unreachable("something else answers in its place, with 404"));
             }
             None => {
                 let line =
@@ -132,12 +122,6 @@ impl Answer {
 
     /// Whether the same call may get another answer soon.
     pub(super) fn is_transient(&self) -> bool {
-        let is_lasting = || LASTING.iter().any(|words| String::from_utf8_lossy(&self.body).contains(words));
-        match self.status.as_u16() {
-            404 => matches!(self.error(), Some(ApiError::Unreachable(_))),
-            408 | 429 | 502.. => true,
-            500 => !is_lasting(),
-            _ => false,
-        }
+        self.error().is_some_and(|error| error.kind().is_outage())
     }
 }

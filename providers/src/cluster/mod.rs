@@ -5,10 +5,8 @@
 mod access;
 mod allowance;
 mod discovery;
-mod error;
 mod exchange;
 mod queue;
-mod quotes;
 mod transport;
 mod view;
 mod watch;
@@ -23,12 +21,11 @@ use http::{HeaderValue, Method, header};
 use reqwest::Url;
 use serde_json::{Value as Json, json};
 
+pub(crate) use crate::object::{ApiError, ErrorKind, root_cause, without_quoted_objects};
 pub(crate) use access::{Access, is_loopback};
 pub(crate) use allowance::Allowance;
 pub(crate) use discovery::Kind;
-pub(crate) use error::{ApiError, root_cause};
 pub(crate) use exchange::{Answer, Call};
-pub(crate) use quotes::without_quoted_objects;
 pub(crate) use transport::Transport;
 pub(crate) use watch::Patience;
 pub(crate) use write::{Verb, Write};
@@ -165,7 +162,7 @@ impl Api {
     pub async fn create(&self, object: &Object, body: &Json) -> Result<bool, ApiError> {
         let write = Write { verb: Verb::Create, manager: &self.field_manager, body: body.clone(), is_strict: true };
         match self.write(object, &write).await {
-            Err(ApiError::Refused { reason, .. }) if reason == "AlreadyExists" => Ok(false),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
             other => other.map(|_| true),
         }
     }
@@ -208,7 +205,10 @@ impl Api {
         parameters: &'a [(&'a str, String)],
     ) -> BoxFuture<'a, Result<String, ApiError>> {
         Box::pin(async move {
-            let no_kind = || ApiError::NoKind { api_version: query.api_version.clone(), kind: query.kind.clone() };
+            let Query { api_version, kind, .. } = query;
+            let no_kind = || {
+                ApiError::new(ErrorKind::KindNotServed, format!("the cluster does not serve {kind} in {api_version}"))
+            };
             let served = self.kind(&query.api_version, &query.kind).await?.ok_or_else(no_kind)?;
             // An object without a namespace must not be taken for the whole collection.
             let namespace =
@@ -226,7 +226,9 @@ impl Api {
         body: Option<(&'a str, &'a Json)>,
     ) -> BoxFuture<'a, Result<String, ApiError>> {
         Box::pin(async move {
-            let header = |text| HeaderValue::from_str(text).map_err(|error| ApiError::Invalid(error.to_string()));
+            let header = |text| {
+                HeaderValue::from_str(text).map_err(|error| ApiError::new(ErrorKind::Invalid, error.to_string()))
+            };
             let mut call = Call { method, ..Call::get(path.to_owned()) };
             call.headers.insert(header::ACCEPT, header(accept)?);
             if let Some((content_type, json)) = body {
@@ -250,10 +252,13 @@ fn group_segments(api_version: &str) -> impl Iterator<Item = &str> {
 }
 
 fn url<'a>(segments: impl Iterator<Item = &'a str>, parameters: &[(&str, String)]) -> Result<String, ApiError> {
-    let mut url = Url::parse("http://server").map_err(|error| ApiError::Invalid(error.to_string()))?;
+    let mut url = Url::parse("http://server").map_err(|error| ApiError::new(ErrorKind::Invalid, error.to_string()))?;
     for segment in segments {
         if !crate::object::is_path_segment(segment) {
-            return Err(ApiError::Invalid(format!("`{segment}` cannot be part of an object's name or API version")));
+            return Err(ApiError::new(
+                ErrorKind::Invalid,
+                format!("`{segment}` cannot be part of an object's name or API version"),
+            ));
         }
         url.path_segments_mut().map(|mut path| _ = path.push(segment)).ok();
     }
@@ -265,12 +270,12 @@ fn url<'a>(segments: impl Iterator<Item = &'a str>, parameters: &[(&str, String)
 }
 
 fn parse(body: &str) -> Result<Json, ApiError> {
-    serde_json::from_str(body).map_err(|_| ApiError::Unreachable("its answer is not JSON".into()))
+    serde_json::from_str(body).map_err(|_| ApiError::unreachable("its answer is not JSON"))
 }
 
 fn absent_as_none<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     match result {
-        Err(error) if error.is_absence() => Ok(None),
+        Err(error) if error.kind().is_absence() => Ok(None),
         other => other.map(Some),
     }
 }

@@ -160,7 +160,7 @@ impl Transport {
                 (answer.error().map(|error| error.to_string()).unwrap_or_default(), seconds.map(Duration::from_secs))
             }
             Ok(_) | Err(kube::Error::Auth(_) | kube::Error::HttpError(_)) => return false,
-            Err(error) => (ApiError::Unreachable(super::root_cause(error)).to_string(), None),
+            Err(error) => (ApiError::unreachable(super::root_cause(error)).to_string(), None),
         };
         tries.made += 1;
         // An outage counts from its start, so that each later call does not wait it out again.

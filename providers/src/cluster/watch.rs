@@ -94,7 +94,7 @@ impl<'a> Patience<'a> {
     {
         loop {
             match write().await {
-                Err(error) if error.is_premature() => {
+                Err(error) if error.kind().is_retryable() => {
                     let reason = format!("cannot {verb} {object}: {error}");
                     if !self.waits(&reason) {
                         return Err(self.exhausted(&reason));

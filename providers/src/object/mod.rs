@@ -1,6 +1,8 @@
 //! Kubernetes objects as data: what names them, what they provide and need, and whether they are ready.
 
+mod error;
 mod facts;
+mod quotes;
 mod secret;
 mod status;
 
@@ -13,13 +15,15 @@ use egs_state::Object;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value as Json;
 
+pub(crate) use error::{ApiError, ErrorKind, root_cause};
 pub(crate) use facts::{
     Definition, api_fact, fact, facts, handover_fact, kind_fact, namespace_fact, needs_of, ownership, unpatched_fact,
 };
+pub(crate) use quotes::without_quoted_objects;
 pub(crate) use secret::{check_secret_data, with_plain_data};
 pub(crate) use status::{Readiness, has_readiness, readiness, unmet_condition, why_still_there};
 
-use crate::cluster::{Api, ApiError};
+use crate::cluster::Api;
 
 /// Stands in a preview for what is known after apply. It passes as a name and as base64.
 pub(crate) const PLACEHOLDER: &str = "knownafterapply0";

@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 
 use super::{CALL_TIMEOUT, unavailable};
 use crate::claim::STACK_MARK;
-use crate::cluster::{Access, Api, ApiError, Query, Verb, Write};
+use crate::cluster::{Access, Api, ApiError, ErrorKind, Query, Verb, Write};
 use crate::host::Host;
 use crate::object;
 
@@ -55,9 +55,9 @@ impl Secrets {
     }
 
     async fn call<T>(&self, call: impl Future<Output = Result<T, ApiError>>) -> Result<T, Error> {
-        let silence = |_| Err(ApiError::Unreachable(format!("no answer in {CALL_TIMEOUT:?}")));
-        let explain = |error: ApiError| match error {
-            ApiError::NoKind { .. } => Diagnostic::from(error).help("check that the context leads to an API server"),
+        let silence = |_| Err(ApiError::unreachable(format!("no answer in {CALL_TIMEOUT:?}")));
+        let explain = |error: ApiError| match error.kind() {
+            ErrorKind::KindNotServed => Diagnostic::from(error).help("check that the context leads to an API server"),
             _ => error.into(),
         };
         tokio::time::timeout(CALL_TIMEOUT, call)
@@ -78,8 +78,15 @@ impl Secrets {
         let write = Write { verb, manager: "egs-state", body, is_strict: true };
         self.call(async {
             match api.write(object, &write).await {
-                Err(ApiError::Refused { code: 409, .. }) => Ok(None),
-                Err(ApiError::Refused { code: 404, .. }) if over.is_some() => Ok(None),
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::AlreadyExists | ErrorKind::Conflict | ErrorKind::UidMismatch
+                    ) =>
+                {
+                    Ok(None)
+                }
+                Err(error) if error.kind().is_absence() && over.is_some() => Ok(None),
                 written => written.map(|live| Some(version(&live))),
             }
         })
@@ -104,7 +111,7 @@ impl Store for Secrets {
             match api.metadata(&namespace).await {
                 Ok(None) => api.create(&namespace, &body).await.map(|_| None),
                 // Rights within the namespace are enough, if someone else has made it.
-                Err(ApiError::Refused { code: 403, .. }) => Ok(None),
+                Err(error) if error.kind() == ErrorKind::Forbidden => Ok(None),
                 found => found,
             }
         });

@@ -8,14 +8,15 @@ use egs_state::Object;
 use serde_json::Value as Json;
 
 use super::care::Care;
-use super::refusal::Refusal;
 use super::target::{Author, History, Presence, Target};
-use crate::cluster::{Api, ApiError, Verb};
+use crate::cluster::{Api, ApiError, ErrorKind, Verb};
 use crate::diff::{self, Pattern};
 use crate::object;
 
 /// Where an object is tried whose own namespace is still to come. No cluster is without it.
 const STAND_IN_NAMESPACE: &str = "default";
+
+pub(super) const READ_ONLY: &str = "these credentials may not write";
 
 pub(super) struct Forecast {
     pub target: Target,
@@ -75,7 +76,7 @@ impl Forecaster<'_> {
         dry_run: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
         if self.unverified.contains(&target.desired.object) {
-            return Err(Refusal::of_the_right_to_write());
+            return Err(ApiError::new(ErrorKind::Forbidden, READ_ONLY));
         }
         dry_run.await
     }
@@ -134,10 +135,12 @@ impl Forecaster<'_> {
         }
         let homeless = is_homeless.then_some(Doubt::Unchecked("the namespace is not there yet"));
         match self.rehearse(target, self.api.rehearse_creation(&object, &write)).await {
-            Ok(()) | Err(ApiError::Refused { code: 409, .. }) => Ok(homeless),
+            Ok(()) => Ok(homeless),
+            Err(error) if matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::Conflict) => Ok(homeless),
+            // The object that has the name now holds the quota that its successor needs.
+            Err(error) if name_is_taken && error.kind() == ErrorKind::QuotaExceeded => Ok(None),
             Err(error) => match self.doubt(target, &Json::Null, error)? {
                 Doubt::Denied(_) if is_homeless => Ok(homeless),
-                Doubt::Denied(error) if name_is_taken && error.message().contains("exceeded quota") => Ok(None),
                 doubt => Ok(Some(doubt)),
             },
         }
@@ -168,16 +171,34 @@ impl Forecaster<'_> {
     }
 
     pub fn doubt(&self, target: &Target, live: &Json, error: ApiError) -> Result<Doubt, Diagnostic> {
-        let (object, refusal) = (&target.desired.object, Refusal::of(&error));
+        let object = &target.desired.object;
         let hidden = egs_engine::Value::list([&target.desired.body, live].map(|body| target.masks.hidden(body)));
         let told = |error: Diagnostic| egs_engine::scrub(error, &hidden);
         let refused = told(Diagnostic::error(error.to_string())).within(format!("the server would refuse {object}"));
-        Ok(match refusal {
-            Refusal::Fault => return Err(told(error.on("try", object))),
-            Refusal::Beside(why) => Doubt::Unchecked(why),
+        Ok(match error.kind() {
+            kind if let Some(why) = why_unchecked(kind) => Doubt::Unchecked(why),
+            ErrorKind::Unauthorized | ErrorKind::Unavailable | ErrorKind::Unreachable | ErrorKind::Other => {
+                return Err(told(error.on("try", object)));
+            }
             _ if !target.masks.unknown.is_empty() => Doubt::Unchecked("some values are known after apply"),
-            Refusal::Denied => Doubt::Denied(refused),
-            _ => Doubt::Unfit(refused),
+            ErrorKind::Invalid | ErrorKind::Immutable => Doubt::Unfit(refused),
+            _ => Doubt::Denied(refused),
         })
+    }
+}
+
+/// Why a dry run that failed says nothing against the object. `None` if it does, or if the call itself failed.
+pub(super) fn why_unchecked(kind: ErrorKind) -> Option<&'static str> {
+    use ErrorKind::*;
+    match kind {
+        Forbidden => Some(READ_ONLY),
+        WebhookDown => Some("a webhook does not answer"),
+        NoDryRun => Some("a webhook allows no dry run"),
+        NotFound | NamespaceNotFound | KindNotServed | ReferenceNotFound | Terminating => {
+            Some("something needed is not there yet")
+        }
+        AlreadyAllocated => Some("a port or an address is still in use"),
+        AlreadyExists | Conflict | UidMismatch => Some("someone else was writing"),
+        _ => None,
     }
 }

@@ -7,7 +7,7 @@ use egs_state::Object;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::Value as Json;
 
-use crate::cluster::{Api, ApiError, CALLS_AT_ONCE, Query};
+use crate::cluster::{Api, CALLS_AT_ONCE, ErrorKind, Query};
 use crate::object;
 
 /// Fewer objects of one kind are cheaper to get than to list.
@@ -53,9 +53,9 @@ async fn glance_alike<'a>(api: &Api, alike: Vec<&'a Object>) -> Result<Vec<(&'a 
     if is_worth_a_list || api.has_roll(&all_like(first)) {
         match api.roll(&all_like(first)).await {
             Ok(roll) => return Ok(alike.into_iter().filter_map(|it| Some((it, roll.get(&it.name)?))).collect()),
-            Err(error) if error.is_absence() => return Ok(Vec::new()),
+            Err(error) if error.kind().is_absence() => return Ok(Vec::new()),
             // The right to get these few does not give the right to list all.
-            Err(ApiError::Refused { code: 403, .. }) => {}
+            Err(error) if error.kind() == ErrorKind::Forbidden => {}
             Err(error) => return Err(error.on("list", &first.kind)),
         }
     }

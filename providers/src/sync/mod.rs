@@ -5,6 +5,7 @@ mod causes;
 mod forecast;
 mod glance;
 mod patching;
+pub(crate) mod prune;
 mod ready;
 mod refusal;
 mod restart;

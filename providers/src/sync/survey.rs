@@ -9,8 +9,7 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::Value as Json;
 
 use super::care::Care;
-use super::forecast::{Doubt, Forecast, Forecaster};
-use super::refusal::READ_ONLY;
+use super::forecast::{Doubt, Forecast, Forecaster, READ_ONLY};
 use super::target::{History, Presence, Target};
 use super::write::{Planned, Work};
 use super::{restart, volumes};

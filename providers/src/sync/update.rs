@@ -6,10 +6,10 @@ use serde_json::Value as Json;
 
 use super::causes::Causes;
 use super::forecast::{Doubt, Forecast, Forecaster};
-use super::refusal::{Refusal, check_stored_versions};
+use super::refusal::check_stored_versions;
 use super::target::{Author, History, Method, Presence, Target};
 use super::{rightful, volumes};
-use crate::cluster::ApiError;
+use crate::cluster::ErrorKind;
 use crate::diff::{self, Pattern, Rigor};
 use crate::object::{self, Definition};
 use crate::words::some_of;
@@ -101,9 +101,9 @@ impl Forecaster<'_> {
             return Ok(Some(Setback::Doubt(doubt)));
         }
         let mut answer = self.rehearse(target, self.api.rehearse(object, &target.update(live, spared), true)).await;
-        if let Err(error @ ApiError::Refused { fields, .. }) = &answer
-            && matches!(Refusal::of(error), Refusal::Malformed)
-            && let paths @ [_, ..] = &diff::conflicts(fields, after, body)[..]
+        if let Err(error) = &answer
+            && error.kind() == ErrorKind::Invalid
+            && let paths @ [_, ..] = &diff::conflicts(error.fields(), after, body)[..]
             && let Ok(forced) = self.api.rehearse(object, &target.overruling(live, after, paths), true).await
         {
             (*overruled, answer) = (paths.to_vec(), Ok(forced));
@@ -111,9 +111,9 @@ impl Forecaster<'_> {
         match answer {
             Ok(answer) => *after = answer,
             Err(error) => {
-                return Ok(Some(match Refusal::of(&error) {
-                    Refusal::Immutable(fields) if fields.is_empty() => Setback::Immutable("a field".into()),
-                    Refusal::Immutable(fields) => Setback::Immutable(some_of(fields, 3)),
+                return Ok(Some(match (error.kind(), error.fields()) {
+                    (ErrorKind::Immutable, []) => Setback::Immutable("a field".into()),
+                    (ErrorKind::Immutable, fields) => Setback::Immutable(some_of(fields.to_vec(), 3)),
                     _ => Setback::Doubt(self.doubt(target, live, error)?),
                 }));
             }

@@ -11,10 +11,10 @@ use serde_json::{Value as Json, json};
 use super::forecast::Forecast;
 use super::glance;
 use super::target::{Author, Method, Target};
-use crate::cluster::{Api, ApiError, Patience, Verb, Write};
+use crate::cluster::{Api, ApiError, ErrorKind, Patience, Verb, Write};
 use crate::diff::{self, Pattern, Rigor};
 use crate::object;
-use crate::teardown::delete_all;
+use crate::sync::prune::delete_all;
 use crate::words::some_of;
 
 /// Enough to keep the cluster's queue of CRDs filled, or a less urgent step would get the turns.
@@ -85,7 +85,7 @@ impl Planned {
         };
         match api.write(object, &write).await {
             // Two charts may bring the same CRD.
-            Err(ApiError::Refused { reason, .. }) if reason == "AlreadyExists" => {
+            Err(error) if matches!(error.kind(), ErrorKind::AlreadyExists) => {
                 Ok(api.metadata(object).await?.unwrap_or_default())
             }
             other => other,

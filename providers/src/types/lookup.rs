@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 
 use super::input::{all_clear, text, with_placeholders, wrong};
 use super::{Reader, ResourceType, selection};
-use crate::cluster::{Api, ApiError, Patience, Query, Verb, Write};
+use crate::cluster::{Api, ApiError, ErrorKind, Patience, Query, Verb, Write};
 use crate::foresight::{Foresight, Read};
 use crate::object::{self, Desired, Readiness};
 use crate::place::Place;
@@ -195,9 +195,11 @@ async fn try_out(api: &Api, trial: &Desired, is_planning: bool) -> Result<Sight,
     let write = Write { verb: Verb::Create, manager: &api.field_manager, body: trial.body.clone(), is_strict: true };
     match api.rehearse(&trial.object, &write, false).await {
         Ok(_) => {}
-        Err(ApiError::Refused { reason, .. }) if reason == "AlreadyExists" => {}
-        Err(ApiError::Refused { code: 403, message, .. }) if is_planning && message.contains(" cannot ") => {}
-        Err(error) if error.is_premature() || error.is_denial() => return Ok(absent(&format!("is refused: {error}"))),
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+        Err(error) if is_planning && error.kind() == ErrorKind::Forbidden => {}
+        Err(error) if error.kind().is_retryable() || error.kind() == ErrorKind::Denied => {
+            return Ok(absent(&format!("is refused: {error}")));
+        }
         Err(error) => return Err(error),
     }
     Ok(nothing().with("found", true.into()).into())

@@ -42,7 +42,7 @@ use crate::host::Host;
 use crate::lock::Need;
 use crate::object::{Desired, fact, handover_fact};
 use crate::place::Place;
-use crate::teardown::{Holdings, Outline};
+use crate::sync::prune::{Holdings, Outline};
 
 pub(crate) static SPECS: [TypeSpec; 11] = [
     namespace::SPEC,

@@ -24,8 +24,8 @@ use crate::foresight::{Foresight, Read};
 use crate::host::Host;
 use crate::object::{self, Desired, handover_fact, is_terminating, namespace_fact};
 use crate::place::Place;
+use crate::sync::prune::{self, Estate};
 use crate::sync::{Care, History, Method, Presence, Target, Work, survey};
-use crate::teardown::{self, Estate};
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     bare_one_yields: true,
@@ -177,7 +177,7 @@ impl Managed for Namespace {
             Some(live) if was_created_by(&live, &place.stack) => {
                 let estate =
                     Estate { own: vec![owned::deletion_of(&Desired { object, body: live })], ..Estate::default() };
-                Ok(removal(teardown::plan(api, leaving, estate).await?, record))
+                Ok(removal(prune::plan(api, leaving, estate).await?, record))
             }
             Some(_) => {
                 let withdrawal = Withdraw { api: api.clone(), object };

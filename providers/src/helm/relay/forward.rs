@@ -19,7 +19,7 @@ use tokio::time::Instant;
 use super::discovery::{Discovery, Groups};
 use super::readiness::Awaited;
 use super::{openapi, unrecorded};
-use crate::cluster::{Allowance, Answer, Api, ApiError, Call};
+use crate::cluster::{Allowance, Answer, Api, ApiError, Call, ErrorKind};
 use crate::diagnosis;
 use crate::helm::Release;
 use crate::once::Once;
@@ -215,7 +215,7 @@ async fn by_path(api: &Api, objects: Vec<Object>) -> Result<HashMap<String, Obje
     let mut paths = HashMap::new();
     for object in objects {
         match api.path_of(&object).await {
-            Err(error) if error.is_absence() => {}
+            Err(error) if error.kind().is_absence() => {}
             path => _ = paths.insert(decoded(&path?), object),
         }
     }
@@ -243,7 +243,7 @@ fn content_type(given: &HeaderMap) -> HeaderMap {
 
 fn response(mut answer: Answer) -> Response<Body> {
     // A gateway's 404 must not reach Helm as an absence.
-    if let Some(error @ ApiError::Unreachable(_)) = answer.error() {
+    if let Some(error) = answer.error().filter(|error| error.kind() == ErrorKind::Unreachable) {
         answer = Answer::status(StatusCode::BAD_GATEWAY, &error.to_string());
     }
     let mut response = Response::new(Body::from(answer.body));

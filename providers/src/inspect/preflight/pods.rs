@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value as Json, json};
 
 use super::{Check, Demand};
-use crate::cluster::{Api, ApiError, CALLS_AT_ONCE, Verb, Write};
+use crate::cluster::{Api, CALLS_AT_ONCE, ErrorKind, Verb, Write};
 use crate::object::{self, Desired, each};
 use crate::words::{listed, some_of};
 
@@ -104,16 +104,14 @@ async fn trial(api: &Api, workload: &Desired, namespace: &str) -> Result<Trial, 
     let metadata = json!({"name": pod.name, "annotations": template["metadata"]["annotations"]});
     let body = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
     match api.rehearse(&pod, &Write { verb: Verb::Create, manager: "egs", body, is_strict: false }, false).await {
-        Err(ApiError::Refused { ref message, .. })
-            if let Some((_, rest)) = message.split_once("violates PodSecurity \"") =>
-        {
-            Ok(Trial::Refused(rest.split(['"', ':']).next().unwrap_or_default().to_owned()))
+        Err(ref error) if let Some(level) = error.pod_security_level() => {
+            Ok(Trial::Refused(level.split(':').next().unwrap_or_default().to_owned()))
         }
-        Err(error) if matches!(&error, ApiError::Unreachable(_)) || error.to_string().contains(" cannot create ") => {
+        Err(error) if matches!(error.kind(), ErrorKind::Unreachable | ErrorKind::Forbidden) => {
             Err(error.on("try a pod in", namespace))
         }
         // Quotas come after Pod Security.
-        Err(error) if !error.to_string().contains("quota") => Ok(Trial::Untried),
+        Err(error) if error.kind() != ErrorKind::QuotaExceeded => Ok(Trial::Untried),
         _ => Ok(Trial::Admitted),
     }
 }

@@ -15,7 +15,7 @@ use crate::cluster::{Api, Patience};
 use crate::helm::{Deployment, Groups, Head, Order, Status};
 use crate::object::{Desired, fact};
 use crate::process::Pace;
-use crate::teardown::{Rank, Teardown, delete_all};
+use crate::sync::prune::{Rank, Teardown, delete_all};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 

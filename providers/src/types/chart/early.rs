@@ -21,7 +21,7 @@ use crate::cluster::{Api, Patience};
 use crate::diff::{Pattern, differing};
 use crate::helm::{Deployment, Package, Release};
 use crate::object::{Desired, yaml_safe_json};
-use crate::teardown::Rank;
+use crate::sync::prune::Rank;
 
 pub(super) const NOTE: &str = "its hooks run ahead, since they use none of the values that it waits for";
 

@@ -13,8 +13,8 @@ use crate::cluster::{Api, applying_stacks};
 use crate::diff::{Masks, Owners, Pattern, former_secret_texts, secret_texts};
 use crate::helm::{Head, Record, Release};
 use crate::object::{self, Desired};
+use crate::sync::prune::Rank;
 use crate::sync::{History, Method, Presence, Target, glance};
-use crate::teardown::Rank;
 use crate::types::input::guarding_passwords;
 
 /// Under any other, Helm 4's next upgrade would meet conflicts.

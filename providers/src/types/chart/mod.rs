@@ -45,7 +45,7 @@ use crate::lock::Need;
 use crate::object::{self, Definition, Desired, namespace_fact};
 use crate::place::Place;
 use crate::sync::Care;
-use crate::teardown::Holdings;
+use crate::sync::prune::Holdings;
 
 pub(super) const SPEC: TypeSpec = TypeSpec::new(
     "chart",

@@ -9,7 +9,7 @@ use crate::diagnosis;
 use crate::helm::{Head, Release, Status};
 use crate::object::{self, Desired};
 use crate::sync::glance;
-use crate::teardown::{Rank, delete_all};
+use crate::sync::prune::{Rank, delete_all};
 
 pub(super) fn check_is_idle(head: &Head, release: &Release) -> Result<(), Diagnostic> {
     let Status::Busy(status) = &head.status else { return Ok(()) };

@@ -17,7 +17,7 @@ use crate::helm::{Head, Release, Status};
 use crate::object::{self, Desired, fact};
 use crate::place::Place;
 use crate::sync::glance_with_terminating;
-use crate::teardown::{self, Estate, Outline, Rank};
+use crate::sync::prune::{self, Estate, Outline, Rank};
 use crate::types::{details, forget, holdings, outlasting};
 use crate::words::listed;
 
@@ -50,7 +50,7 @@ pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal
     let Finder { estate, notes: found, .. } = finder;
     let has_definitions = !tracked.crds.is_empty() || stored.iter().any(|it| object::is_definition(&it.object));
     let estate = Estate { claim_stems: tracked.claim_stems, ..estate };
-    let Outline { objects, mut notes, teardown } = teardown::plan(api, leaving, estate).await?;
+    let Outline { objects, mut notes, teardown } = prune::plan(api, leaving, estate).await?;
     notes.splice(0..0, found);
     if head.is_none() {
         let never_installed = "its install left no release, so no delete hook runs to undo what other hooks have done";

@@ -16,8 +16,8 @@ use crate::cluster::{Api, CALLS_AT_ONCE, Patience};
 use crate::diff::{Masks, Pattern, differing, disputed};
 use crate::helm::{Record, Release};
 use crate::object::{self, Desired, fact};
+use crate::sync::prune::delete_all;
 use crate::sync::{Survey, Target, glance, survey};
-use crate::teardown::delete_all;
 use crate::words::some_of;
 
 /// Whether a Job ran after the release's objects were written.

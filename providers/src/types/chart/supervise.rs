@@ -9,7 +9,7 @@ use egs_engine::{Diagnostic, Value};
 use egs_state::Object;
 
 use super::members;
-use crate::cluster::{Api, Patience};
+use crate::cluster::{Api, ErrorKind, Patience};
 use crate::diagnosis;
 use crate::diff::is_workload;
 use crate::helm::{Deployment, Groups, Order, Record, Rules};
@@ -20,18 +20,7 @@ use crate::types::input::guarding_passwords;
 
 const NARRATION_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_WEBHOOK_WAIT: Duration = Duration::from_secs(60);
-const WAIT_FAILED: [&str; 6] =
-    ["deadline", "timed out", "not ready", "cannot help", "failed calling webhook", "Failed"];
-/// How Helm words what another try may get past.
-const PASSING: [&str; 7] = [
-    "conversion webhook",
-    "failed calling webhook",
-    "no matches for kind",
-    "could not find the requested resource",
-    "the object has been modified",
-    "is being terminated",
-    "object is being deleted",
-];
+const WAIT_FAILED: [&str; 5] = ["deadline", "timed out", "not ready", "cannot help", "Failed"];
 
 #[derive(Clone, Copy)]
 pub(super) enum Errand<'a> {
@@ -107,7 +96,9 @@ impl Supervisor<'_> {
             Err(error) => error,
         };
         let says = |phrases: &[&str]| phrases.iter().any(|words| error.message().contains(words));
-        let (may_pass, has_waited) = (says(&PASSING) || relay.was_cut_off(), says(&WAIT_FAILED));
+        let kind = ErrorKind::of_text(error.message());
+        let may_pass = kind.is_retryable() || relay.was_cut_off();
+        let has_waited = says(&WAIT_FAILED) || kind == ErrorKind::WebhookDown;
         let jobs = self.awaited.iter().filter(|object| object.kind == "Job" && error.message().contains(&object.name));
         let report = diagnosis::report(api, if has_waited { &suspects } else { &hooks }.iter().chain(jobs)).await;
         let help = if says(&WAIT_FAILED[..3]) { "mend the cause or raise `timeout`" } else { "mend the cause" };

@@ -16,8 +16,8 @@ use super::tracked::Tracked;
 use crate::diff::Masks;
 use crate::helm::Release;
 use crate::object::{self, Desired, fact};
+use crate::sync::prune;
 use crate::sync::{Author, History, Method, Presence, Survey, Target, glance};
-use crate::teardown;
 
 pub(super) struct Members<'a> {
     pub case: &'a Case,
@@ -55,7 +55,7 @@ impl Members<'_> {
         let (kept, deleted): (Vec<_>, Vec<_>) = left.filter(is_ours).partition(|(_, live)| object::is_kept(live));
         self.found.changes = deleted.into_iter().map(|(old, _)| compare::departure(old)).collect();
         self.found.notes = Vec::from_iter(compare::kept_note(kept.into_iter().map(|(old, _)| old)));
-        self.found.notes.extend(teardown::vet(place.api()?, request, &mut self.found.changes).await?);
+        self.found.notes.extend(prune::vet(place.api()?, request, &mut self.found.changes).await?);
 
         let by_fact =
             |all: &'_ [Desired]| all.iter().map(|old| (fact(&old.object), old.body.clone())).collect::<HashMap<_, _>>();

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::object::Desired;
 use crate::sync::Watch;
-use crate::teardown::claim_stems;
+use crate::sync::prune::claim_stems;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Tracked {

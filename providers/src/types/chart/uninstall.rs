@@ -16,7 +16,7 @@ use crate::object::{self, Desired};
 use crate::place::Place;
 use crate::process::Pace;
 use crate::sync::glance;
-use crate::teardown::{Rank, Teardown};
+use crate::sync::prune::{Rank, Teardown};
 
 /// How long someone else's uninstall has to end by itself.
 const OTHERS_TURN: Duration = Duration::from_secs(60);

@@ -23,7 +23,7 @@ use crate::lock::Need;
 use crate::object::{self, Desired, fact, namespace_fact};
 use crate::place::Place;
 use crate::sync::Care;
-use crate::teardown::Holdings;
+use crate::sync::prune::Holdings;
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     identity_may_change: true,

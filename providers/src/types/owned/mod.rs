@@ -23,8 +23,8 @@ use crate::diff::{Masks, differing, secret_texts, stand_ins};
 use crate::foresight::{Foresight, Read};
 use crate::object::{self, Definition, Desired, fact, handover_fact, namespace_fact};
 use crate::place::Place;
+use crate::sync::prune::{self, First, claim_stems};
 use crate::sync::{Care, History, Method, Presence, Restarts, Target, Watch, glance, survey};
-use crate::teardown::{self, First, claim_stems};
 
 pub(super) struct Set {
     pub members: Vec<Member>,
@@ -170,7 +170,7 @@ pub(super) async fn plan(
     let (kept, deleted): (Vec<_>, Vec<_>) =
         earlier.owned(place, &dropped).await?.into_iter().partition(|it| object::is_kept(&it.body));
     let mut deletions: Vec<ObjectChange> = deleted.iter().map(deletion_of).collect();
-    survey.notes.extend(kept_note(&kept).into_iter().chain(teardown::vet(api, request, &mut deletions).await?));
+    survey.notes.extend(kept_note(&kept).into_iter().chain(prune::vet(api, request, &mut deletions).await?));
     survey.changes.extend(deletions);
     // Its operator takes the namespaces along, also when the object is only made anew.
     let is_operated = !operated.is_empty() || !earlier.exit.operated.is_empty();

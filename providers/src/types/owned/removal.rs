@@ -7,7 +7,7 @@ use egs_state::{Object, Resource, Status};
 use super::{Details, deletion_of, read_all, recorded};
 use crate::object::{self, change, handover_fact};
 use crate::place::Place;
-use crate::teardown::{self, Estate, Holdings};
+use crate::sync::prune::{self, Estate, Holdings};
 use crate::types::chart::kept_note;
 use crate::types::{details, forget, removal};
 use crate::words::listed;
@@ -19,7 +19,7 @@ pub fn holdings(record: &Resource) -> Holdings {
 
 pub async fn plan_removal(place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
     let (api, record) = (place.api()?, leaving.record);
-    if leaving.options.keep_data && teardown::is_kept_with_data(record, leaving.going) {
+    if leaving.options.keep_data && prune::is_kept_with_data(record, leaving.going) {
         return Ok(forget("its objects stay, for their data"));
     }
     let (objects, details) = recorded(api, Some(record)).await?;
@@ -48,7 +48,7 @@ pub async fn plan_removal(place: &Place, leaving: &Leaving<'_>) -> Result<Remova
         estate.forsaken = details.exit.remote_finalizers;
     }
     let lifted = listed("its cluster is gone, so egs lifts these finalizers", estate.forsaken.clone());
-    let mut outline = teardown::plan(api, leaving, estate).await?;
+    let mut outline = prune::plan(api, leaving, estate).await?;
     outline
         .notes
         .extend(left.into_iter().chain(kept_note(&kept)).chain(lifted.filter(|_| !outline.objects.is_empty())));

@@ -12,8 +12,8 @@ use serde_json::json;
 use super::Details;
 use crate::cluster::{Api, Patience};
 use crate::object::{self, fact};
+use crate::sync::prune::{Teardown, delete_as_asked};
 use crate::sync::{Care, Restarts, Work, revive, wait_until_ready};
-use crate::teardown::{Teardown, delete_as_asked};
 
 pub(super) struct Write {
     pub api: Arc<Api>,

@@ -4,7 +4,7 @@ use egs_engine::Diagnostic;
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use crate::cluster::{Api, ApiError, Query};
+use crate::cluster::{Api, ErrorKind, Query};
 use crate::object::{self, each};
 
 const KINDS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
@@ -40,7 +40,7 @@ pub(super) async fn served_by(api: &Api, services: &[&Object]) -> Result<Vec<Jso
         };
         match api.list(&all).await {
             // Whoever may not see them has given no operator the right to make one.
-            Err(ApiError::Refused { code: 403, .. }) => {}
+            Err(error) if error.kind() == ErrorKind::Forbidden => {}
             listing => {
                 found.extend(listing.map_err(|error| error.on("list", kind))?.into_iter().flat_map(|it| it.items))
             }

@@ -5,7 +5,7 @@ use egs_state::Object;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::Value as Json;
 
-use crate::cluster::{Api, ApiError, CALLS_AT_ONCE, Kind};
+use crate::cluster::{Api, CALLS_AT_ONCE, ErrorKind, Kind};
 
 pub(super) struct Instances {
     pub definition: Object,
@@ -37,8 +37,10 @@ pub(super) async fn list(
 ) -> Result<Result<Vec<Json>, String>, Diagnostic> {
     match api.list_metadata(&kind.query(namespace)).await {
         Ok(objects) => Ok(Ok(objects)),
-        Err(error) if error.is_absence() => Ok(Ok(Vec::new())),
-        Err(error @ ApiError::Refused { code: 403 | 500, .. }) => Ok(Err(error.to_string())),
+        Err(error) if error.kind().is_absence() => Ok(Ok(Vec::new())),
+        Err(error) if matches!(error.kind(), ErrorKind::Forbidden | ErrorKind::WebhookDown) => {
+            Ok(Err(error.to_string()))
+        }
         Err(error) => Err(error.on("list", &kind.kind)),
     }
 }

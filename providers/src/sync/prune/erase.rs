@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 use tokio::time::Instant;
 
 use super::{Rank, census, instances, webhooks};
-use crate::cluster::{Api, ApiError, CALLS_AT_ONCE, Patience, Verb, Write};
+use crate::cluster::{Api, ApiError, CALLS_AT_ONCE, ErrorKind, Patience, Verb, Write};
 use crate::object::{self, each};
 use crate::sync::glance_with_terminating;
 
@@ -85,10 +85,10 @@ impl Eraser<'_> {
             let mut refused: Vec<_> =
                 left.into_iter().zip(outcomes).filter_map(|(object, it)| Some((object, it.err()?))).collect();
             left = refused.iter().map(|(object, _)| *object).collect();
-            refused.sort_by_key(|(_, error)| error.is_premature() || error.is_denial());
+            refused.sort_by_key(|(_, error)| error.kind().is_retryable() || (error.kind() == ErrorKind::Denied));
             let Some((object, error)) = refused.into_iter().next() else { return Ok(()) };
             let is_overdue = began.elapsed() >= self.grace();
-            if !error.is_premature() && !(error.is_denial() && (self.insists || !is_overdue)) {
+            if !error.kind().is_retryable() && !((error.kind() == ErrorKind::Denied) && (self.insists || !is_overdue)) {
                 return Err(error.on("delete", object));
             }
             if is_overdue && self.open_gate(&error).await? {
@@ -201,7 +201,7 @@ impl Eraser<'_> {
                     self.patience.warn(&format!("removed the finalizer {} from {object}", lifted.join(", ")));
                     has_lifted = true;
                 }
-                Err(error) if error.is_premature() => _ = self.open_gate(&error).await?,
+                Err(error) if error.kind().is_retryable() => _ = self.open_gate(&error).await?,
                 Err(error) => return Err(error.on("remove the finalizers of", object)),
             }
         }

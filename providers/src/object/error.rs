@@ -1,0 +1,293 @@
+//! The errors of the API server, each classified once, when its response is parsed.
+
+use std::error::Error;
+
+use egs_engine::Diagnostic;
+use egs_engine::provider::Failure;
+
+use super::without_quoted_objects;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct ApiError {
+    kind: ErrorKind,
+    message: String,
+    /// The fields that the server objects to.
+    fields: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ErrorKind {
+    /// The object does not exist.
+    NotFound,
+    NamespaceNotFound,
+    KindNotServed,
+    /// Admission misses another object, such as a pod's ServiceAccount.
+    ReferenceNotFound,
+    /// The namespace, the CRD or an earlier object of this name is being deleted.
+    Terminating,
+    AlreadyExists,
+    /// Another writer came first.
+    Conflict,
+    /// The name now belongs to another object than the one whose UID was sent.
+    UidMismatch,
+    Unauthorized,
+    /// The credentials lack the right.
+    Forbidden,
+    /// The platform lets nobody write to this namespace, as GKE Autopilot does.
+    ManagedNamespace,
+    /// An admission webhook, policy or plugin refuses the request.
+    Denied,
+    QuotaExceeded,
+    /// An admission or conversion webhook does not answer.
+    WebhookDown,
+    /// An admission webhook has side effects, and so allows no dry run.
+    NoDryRun,
+    /// A node port or a cluster IP is in use.
+    AlreadyAllocated,
+    Immutable,
+    /// The object does not fit its schema, or the request is malformed.
+    Invalid,
+    /// The server is overloaded, is restarting, or has lost its storage.
+    Unavailable,
+    /// No API server has answered.
+    Unreachable,
+    Other,
+}
+
+/// A status code alone does not tell these apart. Each row has the codes to which it applies, or none for all.
+///
+/// The first match counts. A webhook chooses its own code and text, so admission comes first.
+const PHRASES: [(ErrorKind, &[u16], &[&str]); 16] = [
+    (ErrorKind::Denied, &[], &["denied the request", "denied request"]),
+    (ErrorKind::WebhookDown, &[], &["failed calling webhook", "conversion webhook"]),
+    (ErrorKind::NoDryRun, &[], &["does not support dry run"]),
+    (ErrorKind::ManagedNamespace, &[403], &["managed-namespaces-limitation", "is managed"]),
+    (ErrorKind::Forbidden, &[403], &["\" cannot "]),
+    (ErrorKind::Terminating, &[403, 405, 409], &["being terminated", "is being deleted", "is terminating"]),
+    (ErrorKind::QuotaExceeded, &[403], &["exceeded quota", "failed quota"]),
+    (ErrorKind::UidMismatch, &[409], &["UID in the precondition", "UID in precondition"]),
+    (ErrorKind::Conflict, &[409], &["the object has been modified"]),
+    (ErrorKind::AlreadyExists, &[409], &["already exists"]),
+    (ErrorKind::KindNotServed, &[404], &["no matches for kind", "find the requested resource", "404 page not found"]),
+    (ErrorKind::ReferenceNotFound, &[403], &["not found"]),
+    (ErrorKind::Denied, &[403], &["is forbidden"]),
+    (ErrorKind::AlreadyAllocated, &[422], &["already allocated"]),
+    (
+        ErrorKind::Immutable,
+        &[422],
+        &[
+            "immutable",
+            "pod updates may not change fields other than",
+            "may not change once set",
+            "may not be changed in an update",
+            "cannot change roleRef",
+            "Forbidden: updates to",
+            "is not allowed to be changed",
+        ],
+    ),
+    // The server reports these faults of the request as its own.
+    (
+        ErrorKind::Invalid,
+        &[500],
+        &["typed patch", "too large", "larger than max", "$setElementOrder", "merge key", "cannot unmarshal"],
+    ),
+];
+
+impl ErrorKind {
+    pub fn of(code: u16, message: &str) -> ErrorKind {
+        ErrorKind::by_phrase(Some(code), message).unwrap_or(match code {
+            401 => ErrorKind::Unauthorized,
+            403 => ErrorKind::Forbidden,
+            404 if message.starts_with("namespaces \"") => ErrorKind::NamespaceNotFound,
+            404 => ErrorKind::NotFound,
+            409 => ErrorKind::Conflict,
+            400 | 413 | 415 | 422 => ErrorKind::Invalid,
+            408 | 429 | 500 | 502.. => ErrorKind::Unavailable,
+            _ => ErrorKind::Other,
+        })
+    }
+
+    /// Classifies an error of which Helm has passed on the text and not the code.
+    pub fn of_text(message: &str) -> ErrorKind {
+        ErrorKind::by_phrase(None, message).unwrap_or(ErrorKind::Other)
+    }
+
+    fn by_phrase(code: Option<u16>, message: &str) -> Option<ErrorKind> {
+        let applies = |codes: &[u16]| codes.is_empty() || code.is_none_or(|code| codes.contains(&code));
+        let matches = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+        PHRASES.iter().find(|(_, codes, phrases)| applies(codes) && matches(phrases)).map(|(kind, ..)| *kind)
+    }
+
+    /// Whether the server has said that the object does not exist. Forbidden or unreachable never counts.
+    pub fn is_absence(self) -> bool {
+        matches!(self, ErrorKind::NotFound | ErrorKind::NamespaceNotFound | ErrorKind::KindNotServed)
+    }
+
+    /// Whether the same write may succeed once a kind, a namespace or a webhook is up, or another writer is done.
+    pub fn is_retryable(self) -> bool {
+        use ErrorKind::*;
+        matches!(self, NamespaceNotFound | KindNotServed | Terminating | Conflict | WebhookDown)
+    }
+
+    /// Whether the call itself has failed, and so says nothing about the object.
+    pub fn is_outage(self) -> bool {
+        matches!(self, ErrorKind::Unavailable | ErrorKind::Unreachable)
+    }
+}
+
+impl ApiError {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> ApiError {
+        ApiError { kind, message: message.into(), fields: Vec::new() }
+    }
+
+    pub fn unreachable(cause: impl std::fmt::Display) -> ApiError {
+        ApiError::new(ErrorKind::Unreachable, format!("cannot reach the API server: {cause}"))
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub fn fields(&self) -> &[String] {
+        &self.fields
+    }
+
+    /// The name of the admission webhook that did not answer.
+    pub fn silent_webhook(&self) -> Option<&str> {
+        self.quoted_after("failed calling webhook ").filter(|_| self.kind == ErrorKind::WebhookDown)
+    }
+
+    /// The Pod Security level that a refused pod violates, with its version.
+    pub fn pod_security_level(&self) -> Option<&str> {
+        self.quoted_after("violates PodSecurity ")
+    }
+
+    fn quoted_after(&self, words: &str) -> Option<&str> {
+        self.message.split_once(words)?.1.split('"').nth(1)
+    }
+
+    /// The error, as that of doing something to `subject`.
+    pub fn on(self, verb: &str, subject: impl std::fmt::Display) -> Diagnostic {
+        Diagnostic::from(self).within(format!("cannot {verb} {subject}"))
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> ApiError {
+        match error {
+            kube::Error::Api(status) => {
+                let causes = status.details.into_iter().flat_map(|details| details.causes);
+                let mut fields: Vec<String> =
+                    causes.map(|cause| cause.field).filter(|field| !field.is_empty()).collect();
+                fields.dedup();
+                let message = without_quoted_objects(&status.message);
+                ApiError { kind: ErrorKind::of(status.code, &message), message, fields }
+            }
+            // The text of this error may hold what a credential plugin printed.
+            kube::Error::Auth(_) => {
+                ApiError::unreachable("the kubeconfig's credentials could not be had; log in again")
+            }
+            other => ApiError::unreachable(root_cause(&other)),
+        }
+    }
+}
+
+/// The innermost error, since each wrapper names only its layer.
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+}
+
+impl From<ApiError> for Diagnostic {
+    fn from(error: ApiError) -> Diagnostic {
+        let diagnostic = Diagnostic::error(error.message);
+        match error.kind {
+            ErrorKind::Unauthorized => diagnostic.help("renew the credentials of this context"),
+            ErrorKind::Forbidden => diagnostic.help("use credentials that have this right"),
+            ErrorKind::KindNotServed => diagnostic.help("check the spelling, or install the CRD that defines it"),
+            ErrorKind::Unreachable => diagnostic.help("check the context's server, your network and your login"),
+            _ => diagnostic,
+        }
+    }
+}
+
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Failure {
+        Diagnostic::from(error).into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ErrorKind::{self, *};
+
+    const SAMPLES: [(u16, &str, ErrorKind); 30] = [
+        (404, r#"configmaps "a" not found"#, NotFound),
+        (404, r#"namespaces "a" not found"#, NamespaceNotFound),
+        (404, "the server could not find the requested resource", KindNotServed),
+        (
+            403,
+            r#"pods "a" is forbidden: error looking up service account n/s: serviceaccount "s" not found"#,
+            ReferenceNotFound,
+        ),
+        (403, "unable to create new content in namespace n because it is being terminated", Terminating),
+        (405, "create not allowed while custom resource definition is terminating", Terminating),
+        (409, r#"object is being deleted: jobs.batch "a" already exists"#, Terminating),
+        (409, r#"configmaps "a" already exists"#, AlreadyExists),
+        (409, "Operation cannot be fulfilled on configmaps \"a\": the object has been modified", Conflict),
+        (
+            409,
+            r#"Operation cannot be fulfilled on ConfigMap "a": the UID in the precondition (1) does not match"#,
+            UidMismatch,
+        ),
+        (409, "Precondition failed: UID in precondition: 1, UID in object meta: 2", UidMismatch),
+        (401, "Unauthorized", Unauthorized),
+        (403, "403 Forbidden", Forbidden),
+        (403, r#"secrets is forbidden: User "ci" cannot list resource "secrets" in API group """#, Forbidden),
+        (
+            403,
+            r#"User "a" cannot create resource "secrets": GKE Warden authz [denied by managed-namespaces-limitation]"#,
+            ManagedNamespace,
+        ),
+        (400, r#"admission webhook "v.example.com" denied the request: secret "s" not found"#, Denied),
+        (500, r#"admission webhook "v.example.com" denied the request: the field is immutable"#, Denied),
+        (404, r#"admission webhook "v.example.com" denied the request: no such slice"#, Denied),
+        (422, "ValidatingAdmissionPolicy 'p' with binding 'b' denied request: it is immutable", Denied),
+        (403, r#"namespaces "default" is forbidden: this namespace may not be deleted"#, Denied),
+        (403, r#"pods "a" is forbidden: exceeded quota: q, requested: pods=1"#, QuotaExceeded),
+        (500, r#"Internal error occurred: failed calling webhook "v.example.com": service "s" not found"#, WebhookDown),
+        (400, r#"admission webhook "v.example.com" does not support dry run"#, NoDryRun),
+        (422, "spec.ports[0].nodePort: Invalid value: 30000: provided port is already allocated", AlreadyAllocated),
+        (422, "spec: Forbidden: updates to statefulset spec for fields other than 'replicas' are forbidden", Immutable),
+        (422, "spec.size: Invalid value: 11: pool not found", Invalid),
+        (500, "The order in patch list: [map[name:A]] doesn't match $setElementOrder list", Invalid),
+        (500, "etcdserver: leader changed", Unavailable),
+        (429, "Too many requests", Unavailable),
+        (501, "Not Implemented", Other),
+    ];
+
+    #[test]
+    fn each_response_has_one_kind() {
+        for (code, message, kind) in SAMPLES {
+            assert_eq!(ErrorKind::of(code, message), kind, "{code} {message}");
+        }
+    }
+
+    #[test]
+    fn only_an_error_that_can_clear_is_retried() {
+        let mut retried =
+            Vec::from_iter(SAMPLES.iter().map(|it| it.2).filter(|it| it.is_retryable() || it.is_outage()));
+        retried.dedup();
+        assert_eq!(retried, [NamespaceNotFound, KindNotServed, Terminating, Conflict, WebhookDown, Unavailable]);
+    }
+
+    #[test]
+    fn helms_text_is_classified_by_the_same_phrases() {
+        assert_eq!(
+            ErrorKind::of_text(r#"unable to build objects: no matches for kind "A" in version "x/v1""#),
+            KindNotServed
+        );
+        assert_eq!(ErrorKind::of_text("webhook \"v\" denied the request: the object has been modified"), Denied);
+        assert_eq!(ErrorKind::of_text("context deadline exceeded"), Other);
+    }
+}
