@@ -42,6 +42,17 @@ pub struct Leaving<'a> {
     pub dependents: &'a [&'a Resource],
     /// Whether a resource that stays provides a fact.
     pub is_provided: &'a (dyn Fn(&str) -> bool + Sync),
+    /// Each record that an operator uninstalls in this run, with the one whose removal has it do so.
+    pub triggers: &'a [(&'a Resource, &'a Resource)],
+    /// Other steps come before it.
+    pub after_changes: bool,
     /// It was to go before a resource whose cluster is gone, so that one will do nothing more for it.
     pub is_abandoned: bool,
+}
+
+impl Leaving<'_> {
+    /// The records whose removal has an operator uninstall `record`.
+    pub fn triggers_of(&self, record: &Resource) -> Vec<&Resource> {
+        self.triggers.iter().filter(|(other, _)| std::ptr::eq(*other, record)).map(|(_, trigger)| *trigger).collect()
+    }
 }

@@ -33,7 +33,7 @@ pub use diagnostic::{Diagnostic, suggestion};
 pub use fingerprint::Fingerprint;
 pub use graph::{Outline, OutlineEdge, OutlineNode, outline};
 pub use key::Key;
-pub use plan::{Action, Change, Plan, PlanOptions, Reason, plan};
+pub use plan::{Action, Change, Plan, PlanOptions, Reason, disown, plan};
 pub use provider::Provider;
 pub use redact::{
     DISTINCTIVE_LENGTH, Position, Secrecy, contains_secret, is_secret_key, map_by_secrecy, mark_passwords,

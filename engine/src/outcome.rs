@@ -1,16 +1,29 @@
 //! What a provider says that a step will do: to each object, to each field, and to what runs. All of it is free of secrets.
 //! Saved plans hold these types, so their serialised form must stay readable.
 
+use std::collections::{HashMap, HashSet};
+
 use egs_state::Object;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Action;
+use crate::{Action, Diagnostic};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ObjectChange {
     pub action: Action,
     pub object: Object,
+    /// Of the object that is deleted or replaced. No other object of its name may be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+    /// The cluster or an operator deletes it, as a result of what egs does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub indirect: bool,
+    /// The deletion happens only if the objects with these UIDs all go, whichever resources delete them.
+    #[serde(skip)]
+    pub goes_with: Vec<String>,
+    #[serde(skip)]
+    pub blockers: Vec<Blocker>,
     /// Deleting it loses data.
     pub holds_data: bool,
     /// A deletion is dropped from the plan if another resource provides this.
@@ -38,6 +51,10 @@ impl ObjectChange {
         ObjectChange {
             action,
             object,
+            uid: None,
+            indirect: false,
+            goes_with: Vec::new(),
+            blockers: Vec::new(),
             holds_data: false,
             unless_provided: None,
             contains: None,
@@ -59,6 +76,61 @@ impl ObjectChange {
 
     pub fn loses_data(&self) -> bool {
         self.holds_data && self.is_destructive()
+    }
+
+    /// Whether an approval covers it by name. Other dependents come and go with their controllers.
+    pub(crate) fn needs_approval(&self) -> bool {
+        !self.indirect || self.loses_data()
+    }
+
+    /// `deleted` comes from [`deleted_uids`].
+    pub(crate) fn is_certain(&self, deleted: &HashSet<String>) -> bool {
+        self.goes_with.iter().all(|uid| deleted.contains(uid))
+    }
+}
+
+/// The UIDs of all objects that go if these changes are made.
+pub(crate) fn deleted_uids<'a>(changes: impl Iterator<Item = &'a ObjectChange>) -> HashSet<String> {
+    let (mut deleted, mut queue, mut waiting) = (HashSet::new(), Vec::new(), HashMap::<_, Vec<_>>::new());
+    for change in changes.filter(|change| change.is_destructive()) {
+        change.goes_with.iter().for_each(|uid| waiting.entry(uid).or_default().push(change));
+        queue.push(change);
+    }
+    while let Some(change) = queue.pop() {
+        if let Some(uid) = change.uid.as_ref().filter(|_| change.is_certain(&deleted))
+            && deleted.insert(uid.clone())
+        {
+            queue.extend(waiting.get(uid).into_iter().flatten());
+        }
+    }
+    deleted
+}
+
+/// Drops each dependent of which some owner is in none of the lists, and so survives.
+pub fn retain_certain(lists: Vec<&mut Vec<ObjectChange>>) {
+    let deleted = deleted_uids(lists.iter().flat_map(|list| list.iter()));
+    lists.into_iter().for_each(|list| list.retain(|change| change.is_certain(&deleted)));
+}
+
+/// Why a deletion would be refused, or would start and never finish.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Blocker {
+    pub message: String,
+    pub help: &'static str,
+    /// An earlier step may lift it in a way that no plan can see.
+    pub is_warning: bool,
+    /// It is lifted if the plan deletes one of these objects, or changes one of the fields beside it.
+    pub lifted_by: Vec<(Object, Vec<&'static str>)>,
+}
+
+impl Blocker {
+    pub fn error(message: String, help: &'static str) -> Blocker {
+        Blocker { message, help, is_warning: false, lifted_by: Vec::new() }
+    }
+
+    pub(crate) fn diagnostic(&self) -> Diagnostic {
+        let message = self.message.clone();
+        if self.is_warning { Diagnostic::warning(message) } else { Diagnostic::error(message) }.help(self.help)
     }
 }
 

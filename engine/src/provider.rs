@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use egs_state::Memory;
 
 pub use crate::leaving::{Leaving, Parting, RemovalOptions};
-pub use crate::outcome::{DiffLine, Effect, EffectKind, FieldChange, ObjectChange};
+pub use crate::outcome::{Blocker, DiffLine, Effect, EffectKind, FieldChange, ObjectChange, retain_certain};
 use crate::schema::TypeSpec;
 use crate::{Action, Cluster, Diagnostic, Key, Reason, SecretSource, Value};
 
@@ -58,6 +58,11 @@ pub trait Site: Send + Sync {
 
     /// Says what removing a recorded resource would do. Changes nothing.
     async fn plan_removal(&self, leaving: &Leaving<'_>) -> Result<Removal, Failure>;
+
+    /// Takes the stack's marks off what a record names, and deletes nothing.
+    async fn disown(&self, _record: &egs_state::Resource) -> Result<(), Diagnostic> {
+        Ok(())
+    }
 
     /// Reads for a type that only reads. With `progress` it waits, up to the timeout, for `accept` to agree.
     async fn read(
@@ -160,6 +165,8 @@ pub struct Request {
     /// All of the stack's on this cluster, for what is remembered of an object that changes hands.
     pub records: Arc<[egs_state::Resource]>,
     pub implied: bool,
+    /// An earlier step deletes what stands in its name now.
+    pub is_recreated: bool,
     /// Something before it has yet to be applied, so what is missing now may exist by then.
     pub after_changes: bool,
     /// Those of its [`Facts::probes`] that an earlier step brings.
@@ -207,6 +214,8 @@ pub struct Intent {
 pub struct Removal {
     /// The record goes and nothing else does.
     pub forget: bool,
+    /// An operator answers it by uninstalling each resource that has this one in `remove_after`.
+    pub uninstalls_dependents: bool,
     /// Those of its facts that outlast it.
     pub stays: Vec<String>,
     pub notes: Vec<String>,
@@ -244,6 +253,8 @@ pub trait Operation: Send + Sync {
 pub struct Step<'a> {
     /// As the plan showed them. An operation deletes nothing else.
     pub objects: &'a [ObjectChange],
+    /// As the approved plan showed them.
+    pub effects: &'a [Effect],
     pub progress: &'a dyn Progress,
     /// A much longer chain of steps is under way, so this one should leave the processor to that.
     pub has_slack: bool,

@@ -2,6 +2,7 @@
 
 mod archive;
 mod audience;
+mod avesha;
 mod claim;
 mod cluster;
 mod diagnosis;

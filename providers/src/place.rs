@@ -97,6 +97,10 @@ impl Site for Place {
         })
     }
 
+    async fn disown(&self, record: &egs_state::Resource) -> Result<(), Diagnostic> {
+        types::disown(self.api()?, &self.stack, record).await
+    }
+
     async fn read(
         &self,
         request: &Request,

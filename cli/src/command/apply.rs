@@ -113,12 +113,16 @@ impl Run<'_> {
         // An empty plan needs no approval, and is still applied: that stores outputs and `protect`.
         if !changes.is_empty() {
             ui.print_for_people("\n")?;
-            self.check_data_loss(&plan)?;
+            plan.check_data_loss(self.allow_data_loss)?;
             self.seek_approval().await?;
         }
 
         let (began, stop) = (Instant::now(), self.interrupts.wind_down());
-        let how = ApplyOptions { parallelism: args.parallelism.get(), stop: stop.clone() };
+        let how = ApplyOptions {
+            parallelism: args.parallelism.get(),
+            stop: stop.clone(),
+            allow_data_loss: self.allow_data_loss,
+        };
         let steps = Arc::new(Steps::new((*ui).clone()));
         let report = steps.show_while(&stop, egs_engine::apply(plan, writer, &how, steps.clone())).await;
 
@@ -141,16 +145,6 @@ impl Run<'_> {
             ui.print_for_people(&outputs::section(&report.outputs))?;
         }
         Ok(Exit::Success)
-    }
-
-    fn check_data_loss(&self, plan: &Plan) -> Result<(), Diagnostic> {
-        let losing = plan.changes().iter().filter(|change| change.loses_data());
-        let addresses: Vec<&str> = losing.map(|change| change.address.as_str()).collect();
-        if self.allow_data_loss || addresses.is_empty() {
-            return Ok(());
-        }
-        let error = Diagnostic::error(format!("nothing was changed: the plan loses data in {}", addresses.join(", ")));
-        Err(error.help("pass --allow-data-loss if that is meant"))
     }
 
     async fn seek_approval(&self) -> Result<(), Diagnostic> {

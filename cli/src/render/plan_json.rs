@@ -57,6 +57,10 @@ struct ObjectJson<'a> {
     diff: String,
     /// It had no dry run, for want of the right to write.
     unverified: bool,
+    /// Deleting or replacing it loses data.
+    data_loss: bool,
+    /// Kubernetes or an operator deletes it, as a result of what egs does.
+    indirect: bool,
     drift: bool,
     changed_by: Vec<&'a str>,
     note: Option<&'a str>,
@@ -114,6 +118,8 @@ fn object(change: &ObjectChange, of_resource: Action, verbose: bool) -> ObjectJs
         name: name(&change.object),
         diff: excerpts(change, of_resource, verbose).iter().map(diff).collect(),
         unverified: change.unverified,
+        data_loss: change.loses_data(),
+        indirect: change.indirect,
         drift: change.drifted,
         changed_by: editors(change),
         note: change.note.as_deref(),

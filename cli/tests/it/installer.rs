@@ -1,5 +1,6 @@
 //! The EGS modules and the reader of installer configs, on the demo charts.
 
+mod deregistration;
 mod modules;
 pub mod platform;
 mod removals;

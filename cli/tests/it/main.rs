@@ -16,6 +16,7 @@ mod plan;
 mod platforms;
 mod queries;
 mod review;
+mod safety;
 mod sandbox;
 mod saved_plan;
 mod schemas;

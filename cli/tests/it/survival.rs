@@ -17,7 +17,7 @@ use crate::support::{Outcome, Project};
 use crate::types::own;
 
 /// A Job that is a hook for `events`, which may go on to more annotations.
-fn hook(name: &str, events: &str, image: &str) -> String {
+pub fn hook(name: &str, events: &str, image: &str) -> String {
     format!(
         "apiVersion: batch/v1\nkind: Job\nmetadata: {{name: {name}, annotations: {{helm.sh/hook: {events}}}}}\n\
          spec: {{backoffLimit: 0, template: {{spec: {{restartPolicy: Never, containers: [{{name: run, \
@@ -39,7 +39,7 @@ fn let_run(project: &Project, name: &str) {
 }
 
 /// The status of each revision of a release on `hub`, oldest first.
-fn history(project: &Project, release: &str) -> Vec<String> {
+pub fn history(project: &Project, release: &str) -> Vec<String> {
     let mut records = project.cluster("hub").list("v1", "Secret", Some(project.name()));
     records.retain(|record| record["metadata"]["labels"]["name"] == release);
     let label = |record: &Value, name: &str| record["metadata"]["labels"][name].as_str().unwrap().to_owned();
@@ -48,16 +48,16 @@ fn history(project: &Project, release: &str) -> Vec<String> {
 }
 
 #[track_caller]
-fn failing(project: &Project, command: &str) -> Outcome {
+pub fn failing(project: &Project, command: &str) -> Outcome {
     project.egs(&format!("{command} --auto-approve")).run().assert_failure()
 }
 
-fn uid(object: &Value) -> &Value {
+pub fn uid(object: &Value) -> &Value {
     &object["metadata"]["uid"]
 }
 
 /// Makes an object in the project's namespace on `hub`, as someone else.
-fn plant(project: &Project, yaml: &str) -> Value {
+pub fn plant(project: &Project, yaml: &str) -> Value {
     let mut object: Value = serde_yaml::from_str(&yaml.replace("$NAME", project.name())).unwrap();
     if object["metadata"]["namespace"].is_null() && !object["kind"].as_str().unwrap().ends_with("Configuration") {
         object["metadata"]["namespace"] = project.name().into();
@@ -65,11 +65,11 @@ fn plant(project: &Project, yaml: &str) -> Value {
     project.cluster("hub").apply(object)
 }
 
-fn namespace(project: &Project, name: &str) -> Option<Value> {
+pub fn namespace(project: &Project, name: &str) -> Option<Value> {
     project.cluster("hub").get("v1", "Namespace", None, &name.replace("$NAME", project.name()))
 }
 
-const GADGET_CRD: &str = "
+pub const GADGET_CRD: &str = "
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: gadgets.$NAME.example.com}
@@ -82,20 +82,20 @@ spec:
         x-kubernetes-preserve-unknown-fields: true}}}";
 
 /// `metadata` holds at least the name.
-fn gadget_yaml(metadata: &str) -> String {
+pub fn gadget_yaml(metadata: &str) -> String {
     format!("{{apiVersion: $NAME.example.com/v1, kind: Gadget, metadata: {{{metadata}}}}}")
 }
 
-fn gadget(project: &Project, name: &str) -> Option<Value> {
+pub fn gadget(project: &Project, name: &str) -> Option<Value> {
     own(project, &format!("{}.example.com/v1", project.name()), "Gadget", name)
 }
 
-fn gadget_crd(project: &Project) -> Option<Value> {
+pub fn gadget_crd(project: &Project) -> Option<Value> {
     let name = format!("gadgets.{}.example.com", project.name());
     project.cluster("hub").get("apiextensions.k8s.io/v1", "CustomResourceDefinition", None, &name)
 }
 
-const DATABASE: &str = "
+pub const DATABASE: &str = "
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: db}
@@ -106,6 +106,6 @@ spec:
   volumeClaimTemplates:
     - {metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
 
-fn claim(project: &Project, name: &str) -> Option<Value> {
+pub fn claim(project: &Project, name: &str) -> Option<Value> {
     own(project, "v1", "PersistentVolumeClaim", name)
 }

@@ -11,11 +11,12 @@ use super::event::{Event, Observer, Task};
 use super::ledger::Ledger;
 use super::links::Links;
 use super::order::{Job, Order};
+use super::preview::hold_to_preview;
 use super::record::{Recording, keep_ties};
 use crate::plan::{Decision, Fate, Plan};
-use crate::provider::{Facts, Failure, Intent, ObjectChange, Progress, Proposal, Reading, Request, Step};
+use crate::provider::{Facts, ObjectChange, Progress, Proposal, Reading, Step};
 use crate::schedule::Standing;
-use crate::{Action, Diagnostic, Value, redact};
+use crate::{Diagnostic, Value, redact};
 
 pub(super) struct Run {
     pub plan: Plan,
@@ -48,7 +49,13 @@ impl Reporter<'_> {
 
     fn step<'a>(&'a self, objects: &'a [ObjectChange]) -> Step<'a> {
         let Standing { has_slack, remaining_path } = self.run.standings[self.job].get().copied().unwrap_or_default();
-        Step { objects, progress: self, has_slack, remaining_path }
+        let effects = match self.run.order.jobs[self.job] {
+            Job::Node(node) | Job::Prelude(node) => {
+                self.run.plan.nodes[node].intent().map_or(&[][..], |it| &it.effects)
+            }
+            Job::Remove(position) | Job::Vacate(position) => self.run.plan.doomed[position].effects(),
+        };
+        Step { objects, effects, progress: self, has_slack, remaining_path }
     }
 }
 
@@ -172,7 +179,17 @@ impl Run {
         match planned.intent().filter(|intent| intent.deferred) {
             None => self.carry_out(node, proposal, &planned.facts, inputs).await,
             Some(preview) => {
-                let actual = self.plan_again(node, &request, preview, reached.site.plan(&request).await)?;
+                let actual =
+                    reached.site.plan(&request).await.map_err(|failure| world.explain(node, inputs, failure))?;
+                let actual = hold_to_preview(&self.plan, node, preview, actual)
+                    .map_err(|failure| world.explain(node, inputs, failure))?;
+                let reporter = self.reporter(node, inputs);
+                for warning in &actual.warnings {
+                    let scrubbed = redact::scrub(Diagnostic::warning(warning), &reporter.secrets).to_string();
+                    if !proposal.warnings.contains(&scrubbed) {
+                        reporter.warn(warning);
+                    }
+                }
                 self.carry_out(node, &actual, &actual.facts, inputs).await
             }
         }
@@ -194,40 +211,6 @@ impl Run {
         }
         world.set_outputs(node, world.outputs(owner));
         Ok(())
-    }
-
-    /// The plan with real values, if nothing speaks against it and it destroys nothing that the preview did not show.
-    fn plan_again(
-        &self,
-        node: usize,
-        request: &Request,
-        preview: &Intent,
-        actual: Result<Proposal, Failure>,
-    ) -> Result<Proposal, Diagnostic> {
-        let explain = |failure| self.plan.world.explain(node, &request.draft.inputs, failure);
-        let mut actual = actual.map_err(explain)?;
-        if let Some(objection) = std::mem::take(&mut actual.objections).into_iter().reduce(Failure::and) {
-            return Err(explain(objection));
-        }
-        let Some(intent) = &mut actual.intent else { return Ok(actual) };
-        let place = &self.plan.world.graph.places[node];
-        intent.objects.retain(|change| !change.is_spared(|fact| self.plan.facts.is_provided(place, fact)));
-        for change in intent.objects.iter().filter(|change| change.is_destructive()) {
-            let covers = |shown: &&ObjectChange| {
-                shown.object == change.object && (shown.action == Action::Delete || shown.action == change.action)
-            };
-            let harm = match preview.objects.iter().find(covers) {
-                None => change.action.as_str(),
-                Some(shown) if change.loses_data() && !shown.loses_data() => "lose the data of",
-                Some(_) => continue,
-            };
-            let error = Diagnostic::error(format!(
-                "with its real values it would {harm} {}, which the plan did not show",
-                change.object
-            ));
-            return Err(explain(error.help("nothing was done to it; plan and apply again").into()));
-        }
-        Ok(actual)
     }
 
     async fn carry_out(

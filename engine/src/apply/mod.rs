@@ -5,6 +5,7 @@ mod job;
 mod ledger;
 mod links;
 mod order;
+mod preview;
 mod record;
 mod sequence;
 
@@ -33,11 +34,17 @@ pub struct ApplyOptions {
     pub parallelism: usize,
     /// Once set, running steps end and no new one starts.
     pub stop: Arc<AtomicBool>,
+    /// Without it, a plan that loses data is refused before anything is changed.
+    pub allow_data_loss: bool,
 }
 
 /// `writer` must have been held since the plan's state was read.
 pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, observer: Arc<dyn Observer>) -> Report {
     let mut report = Report { errors: plan.unreachable().to_vec(), ..Report::default() };
+    if let Err(error) = plan.check_data_loss(options.allow_data_loss) {
+        report.errors.push(error);
+        return report;
+    }
     let mut ledger = Ledger::new(plan.state.clone(), writer);
     let doomed_at = record::move_records(&plan, &mut ledger.state);
     if let Err(error) = claim_clusters(&plan, &mut ledger).await {

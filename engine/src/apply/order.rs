@@ -206,6 +206,15 @@ fn removal_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
             needs.filter_map(|address| jobs.get(address)).for_each(|then| _ = dag.order(job, *then, ()));
         }
     }
+    // What an operator deletes along with a resource comes back only after that removal has seen it go.
+    for (old, (job, record)) in plan.doomed.iter().zip(records()) {
+        let deletions = old.shown().into_iter().flat_map(|(_, _, objects)| objects).filter(|change| change.indirect);
+        for fact in deletions.filter_map(|change| change.contains.as_ref()) {
+            for supply in plan.facts.providers(recorded_place(&plan.state, record), fact) {
+                dag.order(job, opening[supply.node], ());
+            }
+        }
+    }
 }
 
 /// Orders between removals and the rest that are worth having wherever they close no cycle.

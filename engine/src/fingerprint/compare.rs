@@ -68,7 +68,10 @@ fn instead(then: impl Iterator<Item = String>, now: impl Iterator<Item = String>
 
 fn objects(then: &Change, now: &Change) -> Vec<String> {
     // A resource that changes its cluster has each object twice.
-    let (then, now) = (grouped(&then.objects, |one| &one.object), grouped(&now.objects, |one| &one.object));
+    let (mut then, mut now) = (grouped(&then.objects, |one| &one.object), grouped(&now.objects, |one| &one.object));
+    for changes in [&mut then, &mut now] {
+        changes.retain(|_, changes| changes.iter().any(|change| change.needs_approval()));
+    }
     let mut moved = Vec::new();
     for (object, then, now) in paired(&then, &now) {
         let [then, now] = [then, now].map(|changes| changes.map_or(&[][..], Vec::as_slice));
@@ -77,6 +80,9 @@ fn objects(then: &Change, now: &Change) -> Vec<String> {
             continue;
         }
         for (then, now) in then.iter().zip(now) {
+            if then.uid.is_some() && then.uid != now.uid {
+                moved.push(format!("{object}: it was recreated since the plan"));
+            }
             moved.extend(fields(then, now).into_iter().map(|what| format!("{object}: {what}")));
         }
     }

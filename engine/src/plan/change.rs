@@ -212,7 +212,7 @@ pub(crate) fn fold_deletions(change: &mut Change, deletions: &[ObjectChange], sa
                 let note = deletion.note.clone().or(note);
                 *creation = ObjectChange { action: Action::Replace, diff, note, ..deletion.clone() }
             }
-            None if is_renewal && deletion.is_destructive() => {
+            None if is_renewal && deletion.is_destructive() && !deletion.indirect => {
                 removed.push(ObjectChange { action: Action::Replace, ..deletion.clone() })
             }
             None => removed.push(deletion.clone()),

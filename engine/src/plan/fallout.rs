@@ -18,6 +18,8 @@ pub(super) struct Fallout<'a> {
     pub candidates: &'a [Candidate],
     pub doomed: &'a [Doomed],
     pub index: &'a FactIndex,
+    /// The UIDs of all objects that the plan deletes.
+    pub deleted: HashSet<String>,
 }
 
 /// The deletion of something that others live in.
@@ -25,6 +27,8 @@ struct Loss<'a> {
     by: &'a str,
     /// A whole resource goes, which is a step that others can be ordered around.
     is_removal: bool,
+    /// An operator or the cluster deletes it, and so does not spare it for a resource that provides it.
+    is_indirect: bool,
 }
 
 impl<'a> Fallout<'a> {
@@ -46,11 +50,12 @@ impl<'a> Fallout<'a> {
             let (place, node) = (recorded_place(self.state, record), planners.get(address).copied());
             let is_still_needed =
                 |fact: &&String| node.is_none_or(|node| self.nodes[node].facts.requires.contains(fact));
-            let mut lost = record
-                .requires
-                .iter()
-                .filter(is_still_needed)
-                .filter_map(|fact| Some((fact, losses.get(&(place, fact))?)));
+            let is_taken = |fact: &&String| {
+                losses.get(&(place, *fact)).is_some_and(|loss| loss.is_indirect)
+                    && node.is_none_or(|node| self.nodes[node].facts.provides.contains(fact))
+            };
+            let facts = record.requires.iter().filter(is_still_needed).chain(record.provides.iter().filter(is_taken));
+            let mut lost = facts.filter_map(|fact| Some((fact, losses.get(&(place, fact))?)));
             match (lost.find(|(_, loss)| loss.by != address), node) {
                 (None, _) => {}
                 (Some((fact, loss)), Some(node)) if loss.is_removal && self.index.is_provided(place, fact) => {
@@ -60,6 +65,35 @@ impl<'a> Fallout<'a> {
                     Diagnostic::error(format!("{by} would delete {fact}, and so destroy {address}, which stays"))
                         .help(format!("remove {address} too, or keep {by} as it is with `skip: true`")),
                 ),
+            }
+        }
+
+        // A namespace that was there before the stack has no record, and must come back all the same.
+        for (node, planned) in self.nodes.iter().enumerate() {
+            let Candidate { same, renewed, .. } = &self.candidates[node];
+            let is_idle = matches!(planned.decision, Decision::Manage(_)) && planned.intent().is_none();
+            let is_lost = |fact| {
+                losses.get(&(self.graph.places[node].as_str(), fact)).is_some_and(|it| it.is_indirect && it.is_removal)
+            };
+            if is_idle && same.is_none() && renewed.is_none() && planned.facts.provides.iter().any(is_lost) {
+                renewals.insert(node);
+            }
+        }
+
+        for trigger in self.doomed.iter().filter(|old| old.uninstalls_dependents()).map(|old| &old.address) {
+            let dependents = self.state.resources.iter().filter(|(_, record)| record.remove_after.contains(trigger));
+            for (address, _) in dependents.filter(|(address, _)| !going.contains(address)) {
+                match planners.get(address) {
+                    Some(node) => _ = renewals.insert(*node),
+                    None => errors.push(
+                        Diagnostic::error(format!(
+                            "removing {trigger} would uninstall {address}, which is left as it is"
+                        ))
+                        .help(format!(
+                            "stop skipping {address}, take it into the targets, or bring its cluster in reach"
+                        )),
+                    ),
+                }
             }
         }
 
@@ -104,9 +138,11 @@ impl<'a> Fallout<'a> {
     fn losses(&self) -> HashMap<(&'a str, &'a String), Loss<'a>> {
         let mut losses = HashMap::new();
         let mut add = |place, objects: &'a [ObjectChange], by, is_removal| {
-            let facts =
-                objects.iter().filter(|change| change.is_destructive()).filter_map(|change| change.contains.as_ref());
-            losses.extend(facts.map(|fact| ((place, fact), Loss { by, is_removal })));
+            for change in objects.iter().filter(|change| change.is_destructive() && change.is_certain(&self.deleted)) {
+                let Some(fact) = &change.contains else { continue };
+                let is_indirect = change.indirect || losses.get(&(place, fact)).is_some_and(|it: &Loss| it.is_indirect);
+                losses.insert((place, fact), Loss { by, is_removal, is_indirect });
+            }
         };
         for (address, record, removal) in self.removals() {
             add(recorded_place(self.state, record), &removal.objects, address.as_str(), true);
@@ -127,9 +163,9 @@ impl<'a> Fallout<'a> {
             let record = self.candidates[node].same.as_ref().and_then(|address| self.state.resources.get(address));
             let is_protected = resource.meta.protect || record.is_some_and(|record| record.protect);
             let is_guarded = |change: &&ObjectChange| {
-                change.action == Action::Replace
-                    || change.loses_data()
-                    || (change.is_destructive() && resource.spec.identity_may_change)
+                let is_member = change.is_destructive() && !change.indirect && resource.spec.identity_may_change;
+                change.is_certain(&self.deleted)
+                    && (change.action == Action::Replace || change.loses_data() || is_member)
             };
             let change = planned.intent().filter(|_| is_protected)?.objects.iter().find(is_guarded)?;
             let why = change.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();

@@ -1,6 +1,8 @@
 //! Compares the config with the state and with what exists. Planning changes nothing.
 
 mod change;
+pub(crate) mod deletions;
+mod disown;
 mod fallout;
 pub(crate) mod matching;
 mod objections;
@@ -20,6 +22,7 @@ use egs_state::State;
 
 pub(crate) use change::fold_deletions;
 pub use change::{Action, Change, Reason};
+pub use disown::disown;
 pub(crate) use outlook::Sight;
 pub(crate) use removal::{Doomed, Fate};
 pub(crate) use sites::{Reached, Sites, recorded_place};
@@ -30,6 +33,7 @@ use self::fallout::Fallout;
 use self::probes::Probes;
 use self::sites::ClusterName;
 use crate::graph::{Edge, FactIndex, Graph};
+use crate::outcome::deleted_uids;
 use crate::provider::{Expected, ObjectChange, RemovalOptions};
 use crate::{Address, Config, Diagnostic, Provider, Value};
 
@@ -104,6 +108,17 @@ impl Plan {
         value.is_known().then_some(value).ok_or_else(early)
     }
 
+    /// [`crate::apply`] makes this check itself. A caller may make it first, before it asks for approval.
+    pub fn check_data_loss(&self, is_allowed: bool) -> Result<(), Diagnostic> {
+        let losing = self.changes.iter().filter(|change| change.loses_data());
+        let addresses: Vec<&str> = losing.map(|change| change.address.as_str()).collect();
+        if is_allowed || addresses.is_empty() {
+            return Ok(());
+        }
+        let error = Diagnostic::error(format!("nothing was changed: the plan loses data in {}", addresses.join(", ")));
+        Err(error.help("pass --allow-data-loss if that is meant"))
+    }
+
     pub fn is_complete(&self) -> bool {
         self.unreachable().is_empty()
     }
@@ -134,9 +149,9 @@ pub async fn plan(
     replace::mark(&graph, &active, &mut candidates, options);
     announce(&graph, &sites, &active, &candidates, &state);
     let mut world = World::new(graph, sites, &active, &outputs, config, provider).await?;
-    world.remember(&state);
+    world.remember(&state, options);
     let (mut nodes, mut probes) = (Vec::new(), Probes::default());
-    let (claims, index, inferred, doomed, mut warnings) = loop {
+    let (claims, index, inferred, mut doomed, mut warnings) = loop {
         let shared = Arc::new(world);
         nodes = walk::walk(&shared, &active, &candidates, &state, &probes, options, nodes).await?;
         world = Arc::into_inner(shared).ok_or_else(|| Diagnostic::error("planning left a task running"))?;
@@ -162,6 +177,7 @@ pub async fn plan(
         let fallout = Fallout {
             state: &state,
             graph: &world.graph,
+            deleted: deleted_uids(deletions::lists(&world, &state, &nodes, &doomed).flat_map(|(_, list)| list)),
             nodes: &nodes,
             candidates: &candidates,
             doomed: &doomed,
@@ -178,6 +194,9 @@ pub async fn plan(
     errors.extend(objections::shared_objects(&world.graph, &nodes));
     errors.extend(objections::unreleased(&world.graph, &nodes));
     errors.extend(objections::raised(&world, &mut nodes));
+    for found in deletions::settle(&world, &state, &mut nodes, &mut doomed) {
+        if found.is_error() { &mut errors } else { &mut warnings }.push(found);
+    }
     if !errors.is_empty() {
         Diagnostic::tidy(&mut errors);
         return Err(errors);
@@ -195,7 +214,8 @@ pub async fn plan(
         let warning = Diagnostic::warning(format!("applying this lifts the protection of {}", resource.address));
         warning.at(&resource.origin).help("write `protect: true` to keep it")
     }));
-    let changes = change::list(&world.graph, &nodes, &doomed, &claims.moves, &state);
+    let mut changes = change::list(&world.graph, &nodes, &doomed, &claims.moves, &state);
+    deletions::show_once(&mut changes);
     warnings.extend(read_only_warning(&changes));
     let mut plan = Plan {
         changes,

@@ -42,6 +42,10 @@ impl Doomed {
         }
     }
 
+    pub fn uninstalls_dependents(&self) -> bool {
+        matches!(&self.fate, Fate::Remove(removal) if removal.uninstalls_dependents)
+    }
+
     pub fn effects(&self) -> &[Effect] {
         if let Fate::Remove(removal) = &self.fate { &removal.effects } else { &[] }
     }
@@ -159,10 +163,11 @@ pub(super) async fn plan(
     options: &PlanOptions,
 ) -> Result<Vec<Doomed>, Vec<Diagnostic>> {
     let company = Company::of(orphans, state);
-    let one = async |address: &&String| {
-        let record = &state.resources[*address];
-        let (replaced_by, renewal) = (claims.replaced.get(*address).copied(), claims.renewed.get(*address).copied());
-        let configured = claims.protected.get(*address).copied().or(replaced_by);
+    let needed: HashSet<&String> = state.resources.values().flat_map(|record| &record.needs).collect();
+    let one = async |address: &String, triggers: &[(&Resource, &Resource)]| {
+        let record = &state.resources[address];
+        let (replaced_by, renewal) = (claims.replaced.get(address).copied(), claims.renewed.get(address).copied());
+        let configured = claims.protected.get(address).copied().or(replaced_by);
         let configured = configured.or_else(|| world.graph.position(&address.as_str().into()));
         let configured = configured.map(|node| &world.graph.nodes[node]);
         let gone = world.sites.is_gone(&record.cluster);
@@ -199,6 +204,8 @@ pub(super) async fn plan(
                     staying: company.staying.get(place).map_or(&[], Vec::as_slice),
                     dependents: &near,
                     is_provided: &|fact| renewal.is_none() && index.is_provided(place, fact),
+                    triggers,
+                    after_changes: needed.contains(address) || !record.remove_after.is_empty(),
                     is_abandoned: state.resources.values().any(awaits_it),
                 };
                 let removal = reached.site.plan_removal(&leaving).await;
@@ -215,12 +222,24 @@ pub(super) async fn plan(
             () => renewal.unwrap_or(Reason::Dropped),
         };
         let dependents = dependents.into_iter().cloned().collect();
-        Ok(Doomed { address: (*address).clone(), reason, replaced_by, fate, dependents })
+        Ok(Doomed { address: address.clone(), reason, replaced_by, fate, dependents })
     };
     let (mut doomed, mut errors) = (Vec::new(), Vec::new());
-    for result in stream::iter(orphans).map(one).buffered(AT_ONCE).collect::<Vec<_>>().await {
-        result.map_or_else(|error| errors.push(error), |one| doomed.push(one));
+    // What goes first is planned first, since it may have an operator remove the rest.
+    let firsts: HashSet<&String> = state.resources.values().flat_map(|record| &record.remove_after).collect();
+    for are_first in [true, false] {
+        let mut triggers = Vec::new();
+        for Doomed { address, .. } in doomed.iter().filter(|old: &&Doomed| old.uninstalls_dependents()) {
+            let dependents = state.resources.values().filter(|record| record.remove_after.contains(address));
+            triggers.extend(dependents.map(|record| (record, &state.resources[address])));
+        }
+        let due = orphans.iter().filter(|address| firsts.contains(**address) == are_first);
+        let planned = Vec::from_iter(due.map(|address| one(address, &triggers)));
+        for result in stream::iter(planned).buffered(AT_ONCE).collect::<Vec<_>>().await {
+            result.map_or_else(|error| errors.push(error), |one| doomed.push(one));
+        }
     }
+    doomed.sort_by(|a, b| a.address.cmp(&b.address));
     hold_behind_blocked(&mut doomed, state);
     if errors.is_empty() { Ok(doomed) } else { Err(errors) }
 }
@@ -230,8 +249,12 @@ fn hold_behind_blocked(doomed: &mut [Doomed], state: &State) {
     let records = || doomed.iter().filter_map(|old| state.resources.get_key_value(&old.address));
     let mut later: HashMap<&String, Vec<&String>> = records().map(|(address, _)| (address, Vec::new())).collect();
     let turned: HashSet<&String> = records().flat_map(|(_, record)| &record.remove_after).collect();
+    // A removal that would have a blocked resource uninstalled unseen waits as well.
+    let triggers: HashSet<&String> =
+        doomed.iter().filter(|old| old.uninstalls_dependents()).map(|old| &old.address).collect();
     for (address, record) in records() {
-        let needs = record.needs.iter().filter(|first| !turned.contains(first)).map(|first| (address, first));
+        let needs = record.needs.iter().filter(|first| !turned.contains(first) || triggers.contains(first));
+        let needs = needs.map(|first| (address, first));
         for (first, then) in needs.chain(record.remove_after.iter().map(|first| (first, address))) {
             later.entry(first).and_modify(|later| later.push(then));
         }

@@ -12,7 +12,7 @@ use super::probes::Probes;
 use super::sites::Reached;
 use super::{PlanOptions, World};
 use crate::graph::Edge;
-use crate::provider::{Facts, Intent, Proposal, Reading, RemovalOptions, Request};
+use crate::provider::{Facts, Intent, Proposal, Reading, Request};
 use crate::schedule::Schedule;
 use crate::{Action, Diagnostic, Value, redact};
 
@@ -71,8 +71,6 @@ struct Situation {
     /// What stands in its name now is removed first.
     renewed: bool,
     coming: Vec<String>,
-    removal: RemovalOptions,
-    detailed: bool,
     unverified: Vec<egs_state::Object>,
     /// What an earlier walk decided.
     earlier: Planned,
@@ -107,8 +105,6 @@ pub(super) async fn walk(
                 active: active[node],
                 renewed: candidates[node].renewed.is_some(),
                 coming: probes.coming(node, &nodes),
-                removal: options.removal,
-                detailed: options.detailed,
                 unverified: options.unverified.get(&graph.nodes[node].address).cloned().unwrap_or_default(),
                 prior: record(&candidates[node].same),
                 displaced: record(&candidates[node].displaced),
@@ -142,7 +138,7 @@ pub(super) async fn walk(
 
 async fn decide(world: &World, node: usize, situation: Situation) -> Result<Planned, Diagnostic> {
     let Situation { active, prior, outlook, awaits_values, owner, renewed, coming, earlier, .. } = situation;
-    let Situation { displaced, removal, detailed, unverified, .. } = situation;
+    let Situation { displaced, unverified, .. } = situation;
     let resource = &world.graph.nodes[node];
     world.set_outputs(node, resource.description.outputs.clone());
     let Some(reached) = world.site(node).filter(|_| active && !outlook.blocked) else {
@@ -155,9 +151,8 @@ async fn decide(world: &World, node: usize, situation: Situation) -> Result<Plan
     let request = Request {
         after_changes: outlook.changes,
         displaced,
-        removal,
+        is_recreated: renewed,
         coming,
-        detailed,
         unverified,
         ..world.request(node, reached, prior)?
     };

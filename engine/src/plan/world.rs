@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use super::outlook::Purpose;
 use super::sites::Reached;
-use super::{Sites, select};
+use super::{PlanOptions, Sites, select};
 use crate::config::Meta;
 use crate::expr::{self, Bindings, Read, Reference, truthy};
 use crate::graph::Graph;
@@ -25,6 +25,7 @@ pub(crate) struct World {
     outputs: RwLock<Vec<Value>>,
     /// By place.
     records: HashMap<String, Arc<[egs_state::Resource]>>,
+    options: PlanOptions,
 }
 
 impl World {
@@ -58,12 +59,13 @@ impl World {
         }
         let outputs = RwLock::new(graph.nodes.iter().map(|resource| resource.description.outputs.clone()).collect());
         let purposes = select::purposes(&graph, active);
-        let (config_secrets, records) = (OnceLock::new(), HashMap::new());
-        let world = World { graph, sites, purposes, secrets, config_secrets, readers, outputs, records };
+        let (config_secrets, records, options) = Default::default();
+        let world = World { graph, sites, purposes, secrets, config_secrets, readers, outputs, records, options };
         if errors.is_empty() { Ok(world) } else { Err(errors) }
     }
 
-    pub(super) fn remember(&mut self, state: &egs_state::State) {
+    pub(super) fn remember(&mut self, state: &egs_state::State, options: &PlanOptions) {
+        self.options = options.clone();
         let mut records: HashMap<&str, Vec<_>> = HashMap::new();
         for record in state.resources.values() {
             records.entry(super::recorded_place(state, record)).or_default().push(record.clone());
@@ -120,7 +122,7 @@ impl World {
         Ok(true)
     }
 
-    /// As during the apply, when all that comes before the node is done.
+    /// The request of both the plan and the apply. The plan adds what the steps before the node have yet to do.
     pub fn request(
         &self,
         node: usize,
@@ -136,12 +138,13 @@ impl World {
             draft: resource.draft(inputs),
             prior,
             displaced: None,
-            removal: Default::default(),
+            removal: self.options.removal,
             records: self.records.get(&self.graph.places[node]).cloned().unwrap_or_default(),
             implied: resource.implied,
+            is_recreated: false,
             after_changes: false,
             coming: Vec::new(),
-            detailed: false,
+            detailed: self.options.detailed,
             unverified: Vec::new(),
             outputs_read: read.collect::<BTreeSet<_>>().into_iter().collect(),
             timeout: resource.timeout(),

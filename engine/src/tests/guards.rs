@@ -142,3 +142,15 @@ fn a_protected_resource_that_is_switched_off_holds_back_nothing_else() {
     stack.write(ONE_CLUSTER, off);
     assert_eq!(stack.changes(), ["delete ab", "delete space[hub/ns]"]);
 }
+
+#[test]
+fn the_engine_itself_refuses_to_lose_data_unless_that_is_allowed() {
+    let mut stack = Stack::applied(ONE_CLUSTER, "\n  set: {type: bundle, parts: [a, disk/]}");
+    stack.edit("[a, disk/]", "[a, b]");
+    let before = stack.objects();
+    stack.refuses_data_loss = true;
+    assert_eq!(stack.apply().errors[0].message(), "nothing was changed: the plan loses data in set");
+    assert_eq!(stack.objects(), before);
+    stack.refuses_data_loss = false;
+    stack.converge();
+}

@@ -23,6 +23,7 @@ pub struct Stack {
     pub dir: PathBuf,
     pub load: LoadOptions,
     pub options: PlanOptions,
+    pub refuses_data_loss: bool,
     pub parallelism: Option<usize>,
     /// The address after whose step the user presses Ctrl-C.
     pub stop_after: Option<&'static str>,
@@ -112,7 +113,11 @@ impl Stack {
         let mut contents = self.cloud.lock();
         (contents.log, contents.ticks) = (Vec::new(), 0);
         drop(contents);
-        let options = ApplyOptions { parallelism: self.parallelism.unwrap_or(8), stop: Arc::default() };
+        let options = ApplyOptions {
+            parallelism: self.parallelism.unwrap_or(8),
+            stop: Arc::default(),
+            allow_data_loss: !self.refuses_data_loss,
+        };
         let watcher = Watcher { told: self.told.clone(), stop: options.stop.clone(), stop_after: self.stop_after };
         block_on(async {
             let writer = FusedWriter(self.backend.lock("test").await.unwrap(), self.cloud.clone());

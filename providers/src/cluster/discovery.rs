@@ -65,6 +65,10 @@ impl Kind {
         format!("{}.{}", self.served.plural, crate::object::group(&self.api_version))
     }
 
+    pub fn is_of(&self, object: &egs_state::Object) -> bool {
+        self.kind == object.kind && self.api_version == object.api_version
+    }
+
     pub fn query(&self, namespace: Option<&str>) -> Query {
         let (api_version, kind) = (self.api_version.clone(), self.kind.clone());
         Query { api_version, kind, namespace: namespace.map(str::to_owned), name: None, labels: None }

@@ -7,6 +7,7 @@ mod allowance;
 mod discovery;
 mod exchange;
 mod queue;
+mod scan;
 mod transport;
 mod view;
 mod watch;
@@ -25,10 +26,15 @@ pub(crate) use crate::object::{ApiError, ErrorKind, root_cause, without_quoted_o
 pub(crate) use access::{Access, is_loopback};
 pub(crate) use allowance::Allowance;
 pub(crate) use discovery::Kind;
+#[cfg(test)]
+pub(crate) use discovery::Served;
 pub(crate) use exchange::{Answer, Call};
+pub(crate) use scan::Scan;
 pub(crate) use transport::Transport;
 pub(crate) use watch::Patience;
 pub(crate) use write::{Verb, Write};
+
+use crate::object::STACK_MANAGER_PREFIX;
 
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -80,25 +86,28 @@ impl Query {
 pub(crate) struct Listing {
     pub items: Vec<Json>,
     version: String,
+    /// The token that asks for the next page.
+    next: Option<String>,
 }
 
-const MANAGER_PREFIX: &str = "egs/";
 /// A `patch` has a manager of its own, so that its fields are not taken for drift.
 pub(crate) const PATCH_MANAGER_PREFIX: &str = "egs-patch/";
 
-/// The stacks that have applied a live object.
-pub(crate) fn applying_stacks(live: &Json) -> impl Iterator<Item = &str> {
-    let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
-    entries
-        .filter(|entry| entry["operation"] == "Apply")
-        .filter_map(|entry| entry["manager"].as_str()?.strip_prefix(MANAGER_PREFIX))
+/// How an object is deleted.
+#[derive(Default)]
+pub(crate) struct Deletion<'a> {
+    /// The server refuses to delete any other object of the same name.
+    pub uid: Option<&'a str>,
+    /// Its dependents stay.
+    pub orphans: bool,
+    pub is_dry_run: bool,
 }
 
 impl Api {
     pub async fn connect(access: Access, stack: &str) -> Result<Api, egs_engine::Diagnostic> {
         let transport = Arc::new(Transport::connect(access).await?);
         let (field_manager, patch_manager) =
-            (format!("{MANAGER_PREFIX}{stack}"), format!("{PATCH_MANAGER_PREFIX}{stack}"));
+            (format!("{STACK_MANAGER_PREFIX}{stack}"), format!("{PATCH_MANAGER_PREFIX}{stack}"));
         let (groups, view, definitions, accepted) = Default::default();
         Ok(Api { transport, field_manager, patch_manager, groups, view, definitions, accepted })
     }
@@ -167,23 +176,34 @@ impl Api {
         }
     }
 
-    /// Asks for the deletion, and does not wait for it.
+    /// Asks for the deletion of an object that no plan names, such as a record, and does not wait for it.
     pub async fn delete(&self, object: &Object) -> Result<(), ApiError> {
-        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background"});
-        absent_as_none(self.on_object(Method::DELETE, object, &[], JSON, Some((JSON, &options))).await).map(drop)
+        self.delete_with(object, Deletion::default()).await
+    }
+
+    pub async fn delete_with(&self, object: &Object, deletion: Deletion<'_>) -> Result<(), ApiError> {
+        let policy = if deletion.orphans { "Orphan" } else { "Background" };
+        let mut options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": policy});
+        options["preconditions"] = json!({"uid": deletion.uid});
+        // The server reads the options from the body alone. The query says it too, for proxies and audit logs.
+        options["dryRun"] = json!(deletion.is_dry_run.then_some(["All"]));
+        let parameters = Vec::from_iter(deletion.is_dry_run.then(|| ("dryRun", "All".to_owned())));
+        let deleted = self.on_object(Method::DELETE, object, &parameters, METADATA, Some((JSON, &options))).await;
+        absent_as_none(deleted).map(drop)
     }
 
     async fn listing(&self, query: &Query, parameters: &[(&str, String)], accept: &str) -> Result<Listing, ApiError> {
         let path = self.path(query, None, parameters).await?;
         let mut list = parse(&self.call(Method::GET, &path, accept, None).await?)?;
         let version = list["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
+        let next = list["metadata"]["continue"].as_str().filter(|token| !token.is_empty()).map(str::to_owned);
         let mut items = list.get_mut("items").and_then(Json::as_array_mut).map(std::mem::take).unwrap_or_default();
         // The items of a built-in kind come without these.
         for item in items.iter_mut().filter_map(Json::as_object_mut) {
             item.insert("apiVersion".into(), query.api_version.as_str().into());
             item.insert("kind".into(), query.kind.as_str().into());
         }
-        Ok(Listing { items, version })
+        Ok(Listing { items, version, next })
     }
 
     async fn on_object(

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use tokio::task::JoinSet;
 
 use super::discovery::AGGREGATED;
-use super::{Api, ApiError, Query};
+use super::{Api, ApiError, Query, Scan};
 use crate::once::Once;
 
 /// A larger answer, such as a release's record, has one reader and is not worth its memory.
@@ -18,6 +18,8 @@ pub(super) struct View {
     /// By path and `Accept`.
     answers: Once<(String, String), Result<String, ApiError>>,
     rolls: Once<Query, Result<Arc<Roll>, ApiError>>,
+    /// By namespace.
+    pub scans: Once<Option<String>, Result<Arc<Scan>, ApiError>>,
     foreseen_rolls: Mutex<BTreeSet<Query>>,
     reading_ahead: Mutex<JoinSet<()>>,
 }

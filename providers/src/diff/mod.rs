@@ -2,6 +2,7 @@
 
 mod access;
 mod defaults;
+mod dropped;
 mod effects;
 mod fields;
 mod lines;
@@ -13,6 +14,7 @@ mod path;
 mod quantity;
 mod spare;
 
+pub(crate) use dropped::{Extent, without_dropped};
 pub(crate) use effects::{effects, is_workload, lost_fields};
 pub(crate) use fields::{body, changes, content};
 pub(crate) use mask::{

@@ -19,6 +19,7 @@ use egs_engine::Diagnostic;
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 
+pub(crate) use crate::object::Release;
 pub(crate) use flags::{Flags, Overlay};
 pub(crate) use habits::Habits;
 pub(crate) use package::Package;
@@ -47,30 +48,6 @@ pub(crate) struct Helm {
     /// Rendering is bound by the processor.
     renders: Semaphore,
     identity: relay::Identity,
-}
-
-/// Names a release within a cluster.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Release {
-    pub name: String,
-    pub namespace: String,
-}
-
-impl Release {
-    pub const NAME_MARK: &str = "meta.helm.sh/release-name";
-    pub const NAMESPACE_MARK: &str = "meta.helm.sh/release-namespace";
-
-    /// The one that a live object says it belongs to.
-    pub fn owning(live: &serde_json::Value) -> Option<Release> {
-        let mark = |name: &str| live["metadata"]["annotations"][name].as_str().map(str::to_owned);
-        mark(Self::NAME_MARK).zip(mark(Self::NAMESPACE_MARK)).map(|(name, namespace)| Release { name, namespace })
-    }
-}
-
-impl std::fmt::Display for Release {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
-    }
 }
 
 /// One run of Helm that changes a release.

@@ -2,6 +2,8 @@
 
 mod error;
 mod facts;
+mod metadata;
+mod owner;
 mod quotes;
 mod secret;
 mod status;
@@ -18,6 +20,11 @@ use serde_json::Value as Json;
 pub(crate) use error::{ApiError, ErrorKind, root_cause};
 pub(crate) use facts::{
     Definition, api_fact, fact, facts, handover_fact, kind_fact, namespace_fact, needs_of, ownership, unpatched_fact,
+};
+pub(crate) use metadata::{Metadata, claims_of, deletes_its_claims, uid};
+pub(crate) use owner::{
+    CRDS_MANAGER_PREFIX, HELM_MANAGER, Owner, OwnerRef, Release, STACK_MANAGER_PREFIX, is_applied_by, owner_of,
+    owner_refs, release_of, without_owner_managers, without_owner_marks,
 };
 pub(crate) use quotes::without_quoted_objects;
 pub(crate) use secret::{check_secret_data, with_plain_data};
@@ -159,17 +166,6 @@ pub(crate) fn each(list: &Json) -> impl Iterator<Item = &Json> {
     list.as_array().into_iter().flatten()
 }
 
-/// As in `the Deployment web`.
-pub(crate) fn controller(live: &Json) -> Option<String> {
-    let owner = each(&live["metadata"]["ownerReferences"]).find(|owner| owner["controller"] == true)?;
-    Some(format!("the {} {}", owner["kind"].as_str()?, owner["name"].as_str()?))
-}
-
-/// The application that would undo whatever egs wrote.
-pub(crate) fn argo_application(live: &Json) -> Option<&str> {
-    live["metadata"]["annotations"]["argocd.argoproj.io/tracking-id"].as_str()?.split(':').next()
-}
-
 pub(crate) fn is_namespace(object: &Object) -> bool {
     (&*object.api_version, &*object.kind) == ("v1", "Namespace")
 }
@@ -178,7 +174,16 @@ pub(crate) fn is_volume(object: &Object) -> bool {
     object.api_version == "v1" && matches!(&*object.kind, "PersistentVolumeClaim" | "PersistentVolume")
 }
 
-/// By Helm's resource policy.
+pub(crate) fn is_claim(object: &Object) -> bool {
+    (&*object.api_version, &*object.kind) == ("v1", "PersistentVolumeClaim")
+}
+
+/// Whether deleting it is data loss in itself.
+pub(crate) fn holds_data(object: &Object) -> bool {
+    is_volume(object) || is_definition(object) || is_namespace(object)
+}
+
+/// Whether Helm's resource policy says to keep it.
 pub(crate) fn is_kept(body: &Json) -> bool {
     let policy = body["metadata"]["annotations"]["helm.sh/resource-policy"].as_str();
     policy.is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
@@ -189,25 +194,17 @@ pub(crate) fn expires(desired: &Desired) -> bool {
     desired.object.kind == "Job" && desired.body["spec"]["ttlSecondsAfterFinished"].is_number()
 }
 
-/// Whether deleting it deletes claims that it made.
-pub(crate) fn takes_volumes_along(body: &Json) -> bool {
-    body["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
-        && body["spec"]["volumeClaimTemplates"][0].is_object()
-}
-
 pub(crate) fn change(action: Action, object: &Object) -> ObjectChange {
-    let holds_data = is_definition(object)
-        || (object.api_version == "v1" && matches!(&*object.kind, "Namespace" | "PersistentVolumeClaim"));
-    let contains = (holds_data && object.kind == "Namespace").then(|| fact(object));
-    ObjectChange { holds_data, contains, ..ObjectChange::new(action, object.clone()) }
+    let contains = is_namespace(object).then(|| fact(object));
+    ObjectChange { holds_data: holds_data(object), contains, ..ObjectChange::new(action, object.clone()) }
 }
 
-/// The body says which kind goes with a CRD.
+/// The body says which kind goes with a CRD. Without a cluster, it alone tells that claims go with a StatefulSet.
 pub(crate) fn deletion(desired: &Desired) -> ObjectChange {
     let change = change(Action::Delete, &desired.object);
     ObjectChange {
         contains: Definition::of(desired).map(|definition| definition.fact()).or(change.contains.clone()),
-        holds_data: change.holds_data || takes_volumes_along(&desired.body),
+        holds_data: change.holds_data || deletes_its_claims(&desired.body),
         ..change
     }
 }

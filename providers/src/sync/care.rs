@@ -1,4 +1,5 @@
-//! The keys that say how a resource's objects are looked after: `ignore`, `dry_run` and `restart_on_change`.
+//! The keys that say how a resource's objects are looked after: `ignore`, `dry_run`, `restart_on_change` and
+//! `take_ownership`.
 
 use egs_engine::provider::Failure;
 use egs_engine::schema::{Field, Shape};
@@ -16,6 +17,9 @@ pub(crate) struct Care {
     pub tolerates_refusals: bool,
     #[serde(skip)]
     pub restarts: bool,
+    /// It is part of each stamp, so that setting it has what was left to other owners looked at again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub takes_ownership: bool,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -34,6 +38,7 @@ impl Care {
     pub const IGNORE: Field = Field::new("ignore", Shape::List(&Shape::Any));
     pub const DRY_RUN: Field = Field::new("dry_run", Shape::OneOf(&["fail", "warn"]));
     pub const RESTART: Field = Field::new("restart_on_change", Shape::Bool);
+    pub const TAKE_OWNERSHIP: Field = Field::new("take_ownership", Shape::Bool);
 
     pub fn of(inputs: &Value) -> Result<Care, Failure> {
         let written = inputs.get("ignore").items().iter().enumerate().filter(|(_, rule)| rule.is_known());
@@ -44,6 +49,7 @@ impl Care {
             ignored: written.map(rule).collect::<Result<_, _>>()?,
             tolerates_refusals: inputs.get("dry_run").as_str() == Some("warn"),
             restarts: inputs.get("restart_on_change").as_bool() == Some(true),
+            takes_ownership: inputs.get("take_ownership").as_bool() == Some(true),
         })
     }
 

@@ -8,9 +8,10 @@ use egs_state::Object;
 use serde_json::Value as Json;
 
 use super::care::Care;
+use super::expansion::Expansion;
 use super::target::{Author, History, Presence, Target};
 use crate::cluster::{Api, ApiError, ErrorKind, Verb};
-use crate::diff::{self, Pattern};
+use crate::diff::{self, Extent, Pattern};
 use crate::object;
 
 /// Where an object is tried whose own namespace is still to come. No cluster is without it.
@@ -28,6 +29,9 @@ pub(super) struct Forecast {
     pub spared: Vec<Pattern>,
     /// The lists and maps that are first set whole, since what else is in them clashes with the write.
     pub overruled: Vec<Pattern>,
+    /// Set if a patch must first remove fields that the config has dropped and another manager shares.
+    pub dropped: Option<Extent>,
+    pub expansion: Expansion,
     pub doubt: Option<Doubt>,
 }
 
@@ -40,6 +44,8 @@ impl Forecast {
             change: None,
             spared: Vec::new(),
             overruled: Vec::new(),
+            dropped: None,
+            expansion: Expansion::default(),
             doubt: None,
         }
     }

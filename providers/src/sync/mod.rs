@@ -1,7 +1,9 @@
 //! Brings live objects in line with wanted ones, for charts and manifests alike: first on paper, and then for real.
 
+mod adoption;
 mod care;
 mod causes;
+mod expansion;
 mod forecast;
 mod glance;
 mod patching;
@@ -14,18 +16,18 @@ mod rightful;
 mod survey;
 mod target;
 mod update;
-mod volumes;
 mod watch;
 mod write;
 
+pub(crate) use adoption::{TAKE_OWNERSHIP, adopt};
 pub(crate) use care::Care;
 pub(crate) use glance::{by_kind_and_namespace, glance, glance_with_terminating, roll_for};
 pub(crate) use patching::{Patching, survey_patches};
 pub(crate) use ready::wait_until_ready;
 pub(crate) use restart::{Restarts, secrets_read_by};
-pub(crate) use revive::revive;
+pub(crate) use revive::{StuckPod, approved_pods, delete_stuck_pods, stuck_pods};
 pub(crate) use rightful::is_a_person;
-pub(crate) use survey::{Survey, survey};
+pub(crate) use survey::{Deletions, Survey, survey};
 pub(crate) use target::{Author, History, Method, Presence, Target};
 pub(crate) use watch::Watch;
 pub(crate) use write::Work;

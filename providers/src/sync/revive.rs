@@ -1,42 +1,100 @@
 //! A StatefulSet replaces no pod until all are ready, so one that a bad template has broken waits for good, even once
-//! the template is mended.
+//! the template is fixed.
 
-use std::collections::HashSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
+use egs_engine::provider::{Effect, EffectKind, Step};
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use crate::cluster::{Api, Patience};
-use crate::{diagnosis, object};
+use super::survey::Survey;
+use crate::cluster::{Api, Deletion, Patience};
+use crate::diagnosis;
+use crate::object::{self, Owner, Readiness};
 
 const POLL: Duration = Duration::from_secs(2);
 
-/// Deletes, once each, the pods that are both out of date and broken. What it cannot do, the wait beside it reports.
-pub(crate) async fn revive(api: &Api, objects: &[Object], patience: &Patience<'_>) -> Infallible {
-    let mut deleted = HashSet::new();
-    loop {
-        tokio::time::sleep(POLL).await;
-        for set in objects.iter().filter(|object| (&*object.api_version, &*object.kind) == ("apps/v1", "StatefulSet")) {
-            let Some(live) = api.get(set).await.ok().flatten().filter(is_rolling) else { continue };
-            for pod in diagnosis::pods_of(api, &live).await {
-                let is_its_own = object::controller(&pod) == Some(format!("the StatefulSet {}", set.name));
-                let is_old = pod["metadata"]["labels"]["controller-revision-hash"] != live["status"]["updateRevision"];
-                let Some(trouble) = diagnosis::trouble_of(&pod).filter(|_| is_its_own && is_old) else { continue };
-                let pod = object::named(&pod);
-                if deleted.insert(pod.clone()) && api.delete(&pod).await.is_ok() {
-                    patience.warn(&format!("deleted {pod} ({trouble}), which {set} would never have replaced"));
-                }
+#[derive(Clone)]
+pub(crate) struct StuckPod {
+    pod: Object,
+    uid: String,
+    set: Object,
+}
+
+/// The pods of these StatefulSets that are not ready, and that are outdated or, by `gets_new_template`, will be.
+pub(crate) async fn stuck_pods(
+    api: &Api,
+    objects: &[Object],
+    gets_new_template: impl Fn(&Object) -> bool,
+) -> Vec<StuckPod> {
+    let mut stuck = Vec::new();
+    for set in objects.iter().filter(|object| (&*object.api_version, &*object.kind) == ("apps/v1", "StatefulSet")) {
+        // A set that cannot be read gives no pod to delete, and the wait reports the cause.
+        let Some(live) = api.get(set).await.ok().flatten().filter(is_rolling) else { continue };
+        for pod in diagnosis::pods_of(api, &live).await {
+            let is_its_own = matches!(object::owner_of(&pod), Some(Owner::Controller(owner)) if live["metadata"]["uid"] == owner.uid);
+            let is_ready = matches!(object::readiness(&pod), Readiness::Ready);
+            if is_its_own && !is_ready && (is_outdated(&pod, &live) || gets_new_template(set)) {
+                stuck.extend(object::uid(&pod).map(|uid| StuckPod { pod: object::named(&pod), uid, set: set.clone() }));
             }
         }
     }
+    stuck
 }
 
-/// Whether it is to bring every pod up to date, and knows to what.
+impl Survey {
+    /// For a step that follows a failure: names the pods of `objects` that it may delete.
+    pub async fn plan_stuck_pods(&mut self, api: &Api, objects: &[Object]) -> Vec<StuckPod> {
+        let gets_new_template = |set: &Object| {
+            let mut fields = self.changes.iter().filter(|change| change.object == *set).flat_map(|change| &change.diff);
+            fields.any(|field| field.overlaps("spec.template"))
+        };
+        let stuck = stuck_pods(api, objects, gets_new_template).await;
+        self.effects.extend(stuck.iter().map(|StuckPod { pod, set, .. }| Effect {
+            kind: EffectKind::Restart,
+            object: pod.clone(),
+            detail: format!("it is deleted if it stays broken, since {set} would never replace it"),
+        }));
+        stuck
+    }
+}
+
+/// Those of `pods` that the approved plan named.
+pub(crate) fn approved_pods(pods: &[StuckPod], step: &Step<'_>) -> Vec<StuckPod> {
+    pods.iter().filter(|stuck| step.effects.iter().any(|effect| effect.object == stuck.pod)).cloned().collect()
+}
+
+/// Deletes each of `pods` once it is both outdated and broken. What it cannot do, the wait beside it reports.
+pub(crate) async fn delete_stuck_pods(api: &Api, pods: &[StuckPod], patience: &Patience<'_>) -> Infallible {
+    let mut left = Vec::from_iter(pods);
+    while !left.is_empty() {
+        tokio::time::sleep(POLL).await;
+        for stuck @ StuckPod { pod, uid, set } in std::mem::take(&mut left) {
+            let (Ok(live), Ok(owner)) = (api.get(pod).await, api.get(set).await) else {
+                left.push(stuck);
+                continue;
+            };
+            let Some((live, owner)) = live.filter(|live| live["metadata"]["uid"] == *uid).zip(owner) else { continue };
+            let is_observed = owner["status"]["observedGeneration"] == owner["metadata"]["generation"];
+            let deletion = Deletion { uid: Some(uid), ..Deletion::default() };
+            match diagnosis::trouble_of(&live).filter(|_| is_observed && is_outdated(&live, &owner)) {
+                Some(trouble) if api.delete_with(pod, deletion).await.is_ok() => {
+                    patience.warn(&format!("deleted {pod} ({trouble}), which {set} would never have replaced"))
+                }
+                _ => left.push(stuck),
+            }
+        }
+    }
+    std::future::pending().await
+}
+
+fn is_outdated(pod: &Json, set: &Json) -> bool {
+    pod["metadata"]["labels"]["controller-revision-hash"] != set["status"]["updateRevision"]
+}
+
+/// Whether the StatefulSet is to bring every pod up to date.
 fn is_rolling(set: &Json) -> bool {
     let strategy = &set["spec"]["updateStrategy"];
-    strategy["type"] == "RollingUpdate"
-        && strategy["rollingUpdate"]["partition"].as_u64().unwrap_or(0) == 0
-        && set["status"]["observedGeneration"] == set["metadata"]["generation"]
+    strategy["type"] == "RollingUpdate" && strategy["rollingUpdate"]["partition"].as_u64().unwrap_or(0) == 0
 }

@@ -10,9 +10,10 @@ use serde_json::Value as Json;
 
 use super::care::Care;
 use super::forecast::{Doubt, Forecast, Forecaster, READ_ONLY};
-use super::target::{History, Presence, Target};
+use super::prune::{Pruner, Rank, claims_lost_in_scaling};
+use super::restart;
+use super::target::{Author, History, Presence, Target};
 use super::write::{Planned, Work};
-use super::{restart, volumes};
 use crate::cluster::{Api, CALLS_AT_ONCE, PATCH_MANAGER_PREFIX};
 use crate::diff;
 use crate::object::{self, Definition};
@@ -25,20 +26,35 @@ pub(crate) struct Survey {
     pub work: Work,
     /// The objects that are as they should be, as they were read; null for one that is rightly absent.
     pub settled: Vec<(Object, Json)>,
-    /// Among `changes` as deletions, which a controller carries out.
-    pub collateral: Vec<Object>,
     /// It should be planned again once the steps before it are done.
     pub deferred: bool,
     /// The `data` that the changed Secrets will have.
     pub(super) secrets: HashMap<Object, Json>,
     pub(super) probes: BTreeSet<String>,
     brings: BTreeSet<String>,
-    warnings: Vec<String>,
+    /// The objects whose dependents outlast their replacement.
+    orphaning: Vec<Object>,
+    pub warnings: Vec<String>,
     objections: Vec<Diagnostic>,
     unchecked: BTreeMap<&'static str, usize>,
 }
 
-pub(crate) async fn survey(api: &Api, request: &Request, care: &Care, targets: Vec<Target>) -> Result<Survey, Failure> {
+/// What a step deletes, besides the objects that it must replace.
+#[derive(Default)]
+pub(crate) struct Deletions {
+    pub objects: Vec<ObjectChange>,
+    /// What an operator deletes if one of the resource's custom resources is replaced.
+    pub with_replacement: Vec<ObjectChange>,
+}
+
+pub(crate) async fn survey(
+    api: &Api,
+    request: &Request,
+    care: &Care,
+    targets: Vec<Target>,
+    deletions: Deletions,
+) -> Result<Survey, Failure> {
+    let has_hooks = targets.iter().any(|target| target.author == Author::Hook);
     let mut forecaster = Forecaster {
         api,
         care,
@@ -57,6 +73,16 @@ pub(crate) async fn survey(api: &Api, request: &Request, care: &Care, targets: V
         forecasts.into_iter().for_each(|forecast| survey.add(forecast, request, care));
         forecaster.changing_kinds.extend(survey.brings.iter().cloned());
     }
+    let is_custom = |change: &&ObjectChange| Rank::of(&change.object) == Rank::Custom;
+    let replaces_custom = survey.changes.iter().filter(is_custom).any(|change| change.action == Action::Replace);
+    let mut pruner = Pruner::within(request);
+    let may_lift_a_refusal = |change: &ObjectChange| !change.is_destructive() && Rank::of(&change.object) <= Rank::Gate;
+    pruner.follows_other_work = request.after_changes || has_hooks || survey.changes.iter().any(may_lift_a_refusal);
+    (pruner.tolerates_refusals, pruner.orphaning) = (care.tolerates_refusals, std::mem::take(&mut survey.orphaning));
+    survey.changes.extend(deletions.objects);
+    survey.changes.extend(deletions.with_replacement.into_iter().filter(|_| replaces_custom));
+    survey.notes.extend(pruner.plan(api, &mut survey.changes).await?);
+    survey.work.pruner = pruner.into();
     Ok(survey)
 }
 
@@ -86,13 +112,22 @@ impl Survey {
                 return;
             }
         }
-        self.work.0.extend(Planned::of(&forecast));
-        let Forecast { target, live, after, change, .. } = forecast;
+        self.work.writes.extend(Planned::of(&forecast));
+        let Forecast { target, live, after, change, expansion, .. } = forecast;
         let Some(change) = change else { return self.settled.push((object, live)) };
-        self.effects.extend(diff::effects(&change, &live, &after, &target.masks));
-        self.warnings.extend(diff::lost_fields(&change));
-        let lost = volumes::lost_in_scaling(&object, &live, &after);
-        self.collateral.extend(lost.iter().map(|claim| claim.object.clone()));
+        let is_in_place = change.action != Action::Replace || expansion.keeps_pods;
+        self.effects.extend(match expansion.keeps_pods {
+            true => {
+                diff::effects(&ObjectChange { action: Action::Update, ..change.clone() }, &live, &after, &target.masks)
+            }
+            false => diff::effects(&change, &live, &after, &target.masks),
+        });
+        self.orphaning.extend(expansion.keeps_pods.then(|| object.clone()));
+        self.warnings.extend(diff::lost_fields(&change).into_iter().chain(expansion.warning));
+        let mut claims = Vec::from_iter(expansion.claims.into_iter().map(|(claim, _)| claim));
+        if is_in_place {
+            claims.extend(claims_lost_in_scaling(&object, &live, &after));
+        }
         self.brings.extend(Definition::of(&target.desired).iter().flat_map(Definition::facts));
         let mut editors = change.diff.iter().filter_map(|field| field.changed_by.as_ref());
         if change.action == Action::Replace || editors.any(|by| by.starts_with(PATCH_MANAGER_PREFIX)) {
@@ -104,7 +139,7 @@ impl Survey {
             }
             self.secrets.insert(object, after["data"].clone());
         }
-        self.changes.extend([change].into_iter().chain(lost));
+        self.changes.extend([change].into_iter().chain(claims));
     }
 
     fn weigh(&mut self, doubt: Doubt, object: &Object, request: &Request, care: &Care) {
@@ -135,7 +170,6 @@ impl Survey {
 
     /// Adds what was found without a forecast.
     pub fn take_in(&mut self, other: Survey) {
-        self.changes.extend(other.changes);
         self.notes.extend(other.notes);
         self.objections.extend(other.objections);
     }

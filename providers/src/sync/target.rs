@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value as Json;
 
 use crate::cluster::{Verb, Write};
-use crate::diff::{self, Masks, Past, Pattern, Rigor};
+use crate::diff::{self, Extent, Masks, Past, Pattern, Rigor};
 use crate::object::{self, Desired};
 
 #[derive(Clone)]
@@ -30,8 +30,10 @@ pub(crate) enum Presence {
     /// Or it will be, by the time of the write.
     Absent,
     Ours,
-    /// It is there, and is taken over.
+    /// It is there, and is nobody else's.
     Adopted,
+    /// It is there, and is taken from another owner.
+    Taken,
     /// A hook that is made, whatever is there, and does not stay.
     Passing,
 }
@@ -145,6 +147,12 @@ impl Target {
     /// A patch from `live` to `base` with only the wanted content at these paths.
     pub(super) fn overruling(&self, live: &Json, base: &Json, paths: &[Pattern]) -> Write<'_> {
         self.write(Verb::Patch, diff::merge_patch(live, &diff::overruled(base, &self.desired.body, paths)))
+    }
+
+    /// A patch from `live` to `base` without the fields that this manager has dropped.
+    pub(super) fn dropping(&self, live: &Json, base: &Json, extent: Extent) -> Write<'_> {
+        let after = diff::without_dropped(base, &self.desired.body, live, &self.manager, extent);
+        self.write(Verb::Patch, diff::merge_patch(live, &after))
     }
 
     fn write(&self, verb: Verb, body: Json) -> Write<'_> {

@@ -8,9 +8,9 @@ use super::causes::Causes;
 use super::forecast::{Doubt, Forecast, Forecaster};
 use super::refusal::check_stored_versions;
 use super::target::{Author, History, Method, Presence, Target};
-use super::{rightful, volumes};
+use super::{adoption, rightful};
 use crate::cluster::ErrorKind;
-use crate::diff::{self, Pattern, Rigor};
+use crate::diff::{self, Extent, Pattern, Rigor};
 use crate::object::{self, Definition};
 use crate::words::some_of;
 
@@ -27,12 +27,13 @@ impl Forecaster<'_> {
         let setback = self.try_update(forecast).await?;
         let Forecast { target, live, after, spared, doubt, .. } = forecast;
         let object = &target.desired.object;
-        let mut change =
-            object::change(if target.presence == Presence::Adopted { Action::Adopt } else { Action::Update }, object);
+        let is_adopted = matches!(target.presence, Presence::Adopted | Presence::Taken);
+        let mut change = object::change(if is_adopted { Action::Adopt } else { Action::Update }, object);
         if let Some(setback) = setback {
             *after = target.onto(live, spared, Rigor::Guessing);
             let (is_same, is_by_egs) = (matches!(target.history, History::Same), !target.overwrites_others());
-            let holds_data = change.holds_data || object::takes_volumes_along(live);
+            let is_kept = object::is_kept(live) || object::is_kept(&target.desired.body);
+            let holds_data = change.holds_data || object::deletes_its_claims(live) || is_kept;
             // Admission shaped it as it was created, and nobody has touched that since.
             let is_met = is_same && target.is_met_by(live);
             match setback {
@@ -53,17 +54,25 @@ impl Forecaster<'_> {
                         format!("{object} has drifted in {fields}, and stays so: a repair would lose its data");
                     (*after, *doubt) = (live.clone(), Some(Doubt::Left(Diagnostic::warning(warning))));
                 }
+                Setback::Immutable(fields) if is_kept => {
+                    let error = format!("{object} must be replaced to change {fields}, and is marked to be kept");
+                    let help = "undo the change, or give the new object another name";
+                    *doubt = Some(Doubt::Wrong(Diagnostic::error(error).help(help)));
+                }
                 Setback::Immutable(fields) => {
-                    (change.action, change.holds_data) = (Action::Replace, holds_data);
+                    change.action = Action::Replace;
                     change.note = Some(format!("{fields} cannot be changed in place"));
                     change.contains = Definition::of(&target.desired).map(|it| it.fact()).or(change.contains);
-                    *doubt = match volumes::check_is_replaceable(self.api, object, live, &fields).await {
-                        Ok(()) => self.try_creation(target, true).await?,
-                        Err(error) => Some(Doubt::Wrong(error)),
-                    };
+                    *doubt = self.try_creation(target, true).await?;
                 }
                 Setback::Doubt(found) => *doubt = Some(found),
             }
+        }
+        if target.presence == Presence::Taken {
+            json_patch::merge(after, &object::without_owner_marks(live, &target.desired.body));
+            change.note = change.note.or(object::owner_of(live).map(|owner| format!("it is taken from {owner}")));
+        } else if is_adopted && let Err(error) = adoption::check_crd_is_unchanged(object, live, after, self.care) {
+            *doubt = Some(Doubt::Wrong(error));
         }
         let diff = diff::changes(live, after, &target.masks, &target.manager);
         if !diff.is_empty() {
@@ -71,6 +80,12 @@ impl Forecaster<'_> {
             change.drifted = !self.care.ignores_all_of(object) && causes.include_drift();
             change.by_server = causes.by_server(spared);
             change.note = change.note.or_else(|| causes.side_effect(spared));
+        }
+        if change.action == Action::Replace {
+            forecast.expansion = self.expansion(forecast).await?;
+        }
+        if forecast.expansion.keeps_pods {
+            change.note = Some("its claim templates cannot be changed in place; its pods and claims stay".into());
         }
         forecast.change =
             (!diff.is_empty() || change.action != Action::Update).then_some(ObjectChange { diff, ..change });
@@ -86,7 +101,7 @@ impl Forecaster<'_> {
 
     /// Without a setback, `after` is certain.
     async fn try_update(&self, forecast: &mut Forecast) -> Result<Option<Setback>, Diagnostic> {
-        let Forecast { target, live, after, spared, overruled, .. } = forecast;
+        let Forecast { target, live, after, spared, overruled, dropped, .. } = forecast;
         let (object, body) = (&target.desired.object, &target.desired.body);
         *after = target.onto(live, spared, Rigor::Exact);
         if after == live
@@ -100,7 +115,14 @@ impl Forecaster<'_> {
         if let Some(doubt) = self.untriable(target).await? {
             return Ok(Some(Setback::Doubt(doubt)));
         }
-        let mut answer = self.rehearse(target, self.api.rehearse(object, &target.update(live, spared), true)).await;
+        let is_shared = diff::without_dropped(after, body, live, &target.manager, Extent::OwnFields) != *after;
+        *dropped = (is_shared && target.method == Method::Apply).then_some(Extent::OwnFields);
+        let write = dropped.map_or_else(|| target.update(live, spared), |extent| target.dropping(live, after, extent));
+        let mut answer = self.rehearse(target, self.api.rehearse(object, &write, true)).await;
+        if dropped.is_some() && answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Invalid) {
+            *dropped = Some(Extent::WholeStructs);
+            answer = self.api.rehearse(object, &target.dropping(live, after, Extent::WholeStructs), true).await;
+        }
         if let Err(error) = &answer
             && error.kind() == ErrorKind::Invalid
             && let paths @ [_, ..] = &diff::conflicts(error.fields(), after, body)[..]

@@ -1,20 +1,21 @@
 //! Carries out what a survey found.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
-use egs_engine::provider::ObjectChange;
+use egs_engine::provider::{ObjectChange, Step};
 use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::{Value as Json, json};
 
 use super::forecast::Forecast;
-use super::glance;
-use super::target::{Author, Method, Target};
+use super::prune::Pruner;
+use super::target::{Author, Method, Presence, Target};
+use super::{adoption, expansion, glance};
 use crate::cluster::{Api, ApiError, ErrorKind, Patience, Verb, Write};
-use crate::diff::{self, Pattern, Rigor};
+use crate::diff::{self, Extent, Pattern, Rigor};
 use crate::object;
-use crate::sync::prune::delete_all;
 use crate::words::some_of;
 
 /// Enough to keep the cluster's queue of CRDs filled, or a less urgent step would get the turns.
@@ -22,7 +23,11 @@ const CRDS_AT_ONCE: usize = 16;
 
 /// The objects that a step writes, or has Helm write.
 #[derive(Default)]
-pub(crate) struct Work(pub(super) Vec<Planned>);
+pub(crate) struct Work {
+    pub(super) writes: Vec<Planned>,
+    /// It has planned the step's deletions, and carries them out.
+    pub pruner: Arc<Pruner>,
+}
 
 pub(super) struct Planned {
     target: Target,
@@ -30,6 +35,9 @@ pub(super) struct Planned {
     action: Option<Action>,
     spared: Vec<Pattern>,
     overruled: Vec<Pattern>,
+    dropped: Option<Extent>,
+    /// The claims that grow with its templates, and their new sizes.
+    claims: Vec<(Object, Json)>,
     /// It was there, and has gone or is going.
     was_deleted: bool,
     /// The live object, if it is replaced and could be put back as it was.
@@ -42,7 +50,7 @@ pub(super) struct Planned {
 
 impl Planned {
     pub fn of(forecast: &Forecast) -> Option<Planned> {
-        let Forecast { target, live, change, spared, overruled, .. } = forecast;
+        let Forecast { target, live, change, spared, overruled, dropped, expansion, .. } = forecast;
         if change.is_none() && target.author == Author::Egs {
             return None;
         }
@@ -51,8 +59,11 @@ impl Planned {
             action: change.as_ref().map(|change| change.action),
             spared: spared.clone(),
             overruled: overruled.clone(),
+            dropped: dropped.filter(|_| change.iter().all(|change| change.action != Action::Replace)),
+            claims: expansion.claims.iter().map(|(claim, size)| (claim.object.clone(), size.clone())).collect(),
             was_deleted: live.is_null() && change.as_ref().is_some_and(|change| change.drifted),
-            former: change.iter().any(is_restorable).then(|| diff::content(live)),
+            former: (change.iter().any(is_restorable) && (expansion.keeps_pods || !object::deletes_its_claims(live)))
+                .then(|| diff::content(live)),
             version: live["metadata"].get("resourceVersion").cloned(),
             paths: BTreeSet::new(),
         };
@@ -96,7 +107,16 @@ impl Planned {
     async fn overrule(&self, api: &Api) -> Result<(), ApiError> {
         const MANAGER: &str = "egs-repair";
         let Some(live) = api.get(self.object()).await? else { return Ok(()) };
-        let write = Write { manager: MANAGER, ..self.target.overruling(&live, &live, &self.overruled) };
+        let target = &self.target;
+        let write = match self.dropped.filter(|_| self.overruled.is_empty()) {
+            // One write does it all, so that pods restart once. Helm's own write must wait for its hooks.
+            Some(extent) if target.author == Author::Egs => {
+                target.dropping(&live, &target.onto(&live, &self.spared, Rigor::Exact), extent)
+            }
+            Some(extent) => target.dropping(&live, &live, extent),
+            None => target.overruling(&live, &live, &self.overruled),
+        };
+        let write = Write { manager: MANAGER, ..write };
         let live = api.write(self.object(), &write.at_version_of(&live)).await?;
         let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
         let body =
@@ -129,27 +149,27 @@ fn is_restorable(change: &ObjectChange) -> bool {
 impl Work {
     /// Those that egs writes itself, and those that Helm does.
     pub fn split(self) -> (Work, Work) {
-        let (ours, helms) = self.0.into_iter().partition(|planned| planned.target.author == Author::Egs);
-        (Work(ours), Work(helms))
+        let (ours, helms) = self.writes.into_iter().partition(|planned| planned.target.author == Author::Egs);
+        (Work { writes: ours, pruner: self.pruner.clone() }, Work { writes: helms, pruner: self.pruner })
     }
 
     pub fn only_updates(mut self) -> Work {
-        self.0.retain(|planned| planned.action == Some(Action::Update));
+        self.writes.retain(|planned| planned.action == Some(Action::Update));
         self
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.writes.is_empty()
     }
 
     pub fn targets(&self) -> impl Iterator<Item = &Target> {
-        self.0.iter().map(|planned| &planned.target)
+        self.writes.iter().map(|planned| &planned.target)
     }
 
     /// Refuses to overwrite an edit that was made after the plan, and so was not shown.
     pub async fn check_nothing_moved(&self, api: &Api) -> Result<(), Diagnostic> {
         let seen: Vec<&Planned> = self
-            .0
+            .writes
             .iter()
             .filter(|planned| planned.version.is_some() && planned.target.author != Author::Hook)
             .collect();
@@ -173,31 +193,42 @@ impl Work {
         Ok(())
     }
 
-    /// Deletes what must be made anew, and takes out of other objects what clashes with their writes.
-    pub async fn clear_the_way(&self, api: &Api, patience: &Patience<'_>) -> Result<(), Diagnostic> {
-        for planned in self.0.iter().filter(|planned| planned.target.author != Author::Hook) {
+    /// Deletes what must be recreated, and takes out of other objects what clashes with their writes.
+    pub async fn clear_the_way(&self, api: &Api, step: &Step<'_>, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+        let writes = || self.writes.iter().filter(|planned| planned.target.author != Author::Hook);
+        let is_replaced = |change: &ObjectChange| {
+            change.action == Action::Replace && writes().any(|planned| *planned.object() == change.object)
+        };
+        let replaced = self.pruner.recheck(api, step.objects, is_replaced, patience).await?;
+        for planned in writes() {
             let object = planned.object();
-            if !planned.overruled.is_empty() {
+            if planned.target.presence == Presence::Taken {
+                let take_over = || adoption::take_over(api, object, &planned.target.desired.body);
+                patience.retry("take over", object, take_over).await?;
+            }
+            for (claim, size) in &planned.claims {
+                let write = expansion::growth(size);
+                patience.retry("grow", claim, || api.write(claim, &write)).await?;
+            }
+            if !planned.overruled.is_empty() || planned.dropped.is_some() {
                 patience.retry("write", object, || planned.overrule(api)).await.map_err(|error| planned.hide(error))?;
             }
             if planned.was_deleted && api.metadata(object).await?.is_some_and(|live| object::is_terminating(&live)) {
                 api.wait_until_gone(object, patience).await?;
             }
         }
-        let replaced = self.0.iter().filter(|planned| planned.action == Some(Action::Replace));
-        let replaced = replaced.filter(|planned| planned.target.author != Author::Hook);
-        delete_all(api, replaced.map(Planned::object).collect(), patience).await
+        self.pruner.prune(api, replaced, patience).await
     }
 
     /// The objects that are replaced, and whose former selves can be made again.
     pub fn restorable(&self) -> Vec<&Object> {
-        self.0.iter().filter(|planned| planned.former.is_some()).map(Planned::object).collect()
+        self.writes.iter().filter(|planned| planned.former.is_some()).map(Planned::object).collect()
     }
 
     /// After a failure: makes again, as they were, the objects that were deleted and have no successor. Gives those.
     pub async fn put_back(&self, api: &Api) -> Vec<&Object> {
         let mut restored = Vec::new();
-        for (planned, former) in self.0.iter().filter_map(|planned| Some((planned, planned.former.clone()?))) {
+        for (planned, former) in self.writes.iter().filter_map(|planned| Some((planned, planned.former.clone()?))) {
             let write = Write { verb: Verb::Create, manager: &planned.target.manager, body: former, is_strict: false };
             restored.extend(api.write(planned.object(), &write).await.is_ok().then(|| planned.object()));
         }
@@ -205,10 +236,15 @@ impl Work {
     }
 
     /// Gives each object's metadata after its write.
-    pub async fn carry_out(&self, api: &Api, patience: &Patience<'_>) -> Result<HashMap<Object, Json>, Diagnostic> {
+    pub async fn carry_out(
+        &self,
+        api: &Api,
+        step: &Step<'_>,
+        patience: &Patience<'_>,
+    ) -> Result<HashMap<Object, Json>, Diagnostic> {
         self.check_nothing_moved(api).await?;
-        self.clear_the_way(api, patience).await?;
-        let mut order: Vec<&Planned> = self.0.iter().collect();
+        self.clear_the_way(api, step, patience).await?;
+        let mut order: Vec<&Planned> = self.writes.iter().collect();
         order.sort_by_key(|planned| stage(planned.object()));
         let mut written = HashMap::new();
         for together in order.chunk_by(|a, b| object::is_definition(a.object()) && object::is_definition(b.object())) {

@@ -3,6 +3,7 @@
 mod chart;
 mod command;
 mod contrast;
+mod disown;
 mod file;
 mod input;
 mod lookup;
@@ -36,6 +37,7 @@ use serde::de::DeserializeOwned;
 
 pub(crate) use self::chart::{RanAhead, values_of};
 pub use self::contrast::Checkouts;
+pub(crate) use self::disown::disown;
 use self::portrait::{Portrait, Sitting};
 use crate::foresight::Foresight;
 use crate::host::Host;
@@ -204,12 +206,21 @@ fn outsider(kind: &str, name: &str) -> egs_state::Object {
 }
 
 fn carried_out(objects: Vec<ObjectChange>, notes: Vec<String>, operation: impl Operation + 'static) -> Removal {
-    Removal { forget: false, stays: Vec::new(), notes, objects, effects: Vec::new(), operation: Arc::new(operation) }
+    Removal {
+        forget: false,
+        uninstalls_dependents: false,
+        stays: Vec::new(),
+        notes,
+        objects,
+        effects: Vec::new(),
+        operation: Arc::new(operation),
+    }
 }
 
 fn forget(note: impl Into<String>) -> Removal {
     Removal {
         forget: true,
+        uninstalls_dependents: false,
         stays: Vec::new(),
         notes: vec![note.into()],
         objects: Vec::new(),
@@ -223,6 +234,7 @@ fn removal(Outline { objects, notes, teardown }: Outline, record: &Resource) -> 
     let stays = outlasting(record, &objects);
     Removal {
         forget: objects.is_empty() && !notes.is_empty(),
+        uninstalls_dependents: false,
         stays,
         notes,
         objects,

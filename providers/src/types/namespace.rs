@@ -25,7 +25,7 @@ use crate::host::Host;
 use crate::object::{self, Desired, handover_fact, is_terminating, namespace_fact};
 use crate::place::Place;
 use crate::sync::prune::{self, Estate};
-use crate::sync::{Care, History, Method, Presence, Target, Work, survey};
+use crate::sync::{Care, Deletions, History, Method, Presence, Target, Work, survey};
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     bare_one_yields: true,
@@ -114,7 +114,7 @@ impl Managed for Namespace {
             return Ok(Proposal { intent: Some(preview(request)), ..proposal });
         }
         let live = api.metadata(&object).await.map_err(|error| error.on("read", &object))?;
-        let live = live.filter(|live| !is_terminating(live));
+        let live = live.filter(|live| !is_terminating(live) && !request.is_recreated);
         let ours = live.as_ref().is_none_or(|live| was_created_by(live, &place.stack));
         let (action, presence) = match (&live, prior) {
             (None, _) => (Action::Create, Presence::Absent),
@@ -135,7 +135,7 @@ impl Managed for Namespace {
         let desired = Desired { object: object.clone(), body };
         let target = Target::new(desired, Method::Apply, &api.field_manager, Masks::default());
         let targets = vec![Target { presence, history, ..target }];
-        let mut survey = survey(api, request, &Care::of(inputs)?, targets).await?;
+        let mut survey = survey(api, request, &Care::of(inputs)?, targets, Deletions::default()).await?;
         reasons.retain(|reason| *reason != Reason::Config || !survey.changes.is_empty());
         reasons.extend(survey.has_drift().then_some(Reason::Drift));
         if action == Action::Adopt {
@@ -242,7 +242,7 @@ struct Update {
 #[async_trait]
 impl Operation for Update {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        self.work.carry_out(&self.api, &Patience::new(self.timeout, step.progress)).await?;
+        self.work.carry_out(&self.api, step, &Patience::new(self.timeout, step.progress)).await?;
         Ok(None)
     }
 }

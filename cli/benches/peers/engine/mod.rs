@@ -90,7 +90,8 @@ async fn plan(folder: &Path) -> Result<Plan> {
 }
 
 async fn apply(folder: &Path) -> Result {
-    let (memory, options) = (MemoryBackend::default(), ApplyOptions { parallelism: 10, stop: Arc::default() });
+    let (memory, options) =
+        (MemoryBackend::default(), ApplyOptions { parallelism: 10, stop: Arc::default(), allow_data_loss: false });
     let report = egs_engine::apply(plan(folder).await?, memory.lock("bench").await?, &options, Arc::new(Idle)).await;
     let mut state = memory.read().await?.filter(|_| report.succeeded()).ok_or("the apply failed")?;
     Ok(LocalBackend::new(folder.join("state")).lock("bench").await?.snapshot(&mut state).await?)

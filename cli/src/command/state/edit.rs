@@ -8,19 +8,20 @@ use egs_state::State;
 use crate::args::EditArgs;
 use crate::locks::Locks;
 use crate::stack::Stack;
+use crate::ui::Ui;
 
 pub async fn under_lock(
     stack: &Stack<'_>,
     command: &str,
     args: &EditArgs,
     locks: &Locks,
-    edit: impl FnOnce(&mut State) -> Result<Vec<String>, Diagnostic>,
+    edit: impl AsyncFnOnce(&mut State) -> Result<Vec<String>, Diagnostic>,
 ) -> Result<Vec<String>, Diagnostic> {
     // Taking the lock would create the backend's namespace or folder.
     stack.state().await?.ok_or_else(|| super::no_state(stack))?;
     let mut writer = stack.lock(stack.config.storage(), command, &args.locking, locks).await?;
     let mut state = stack.state().await?.ok_or_else(|| super::no_state(stack))?;
-    let done = edit(&mut state)?;
+    let done = edit(&mut state).await?;
     writer.snapshot(&mut state).await?;
     Ok(done)
 }
@@ -54,9 +55,15 @@ pub fn rename(state: &mut State, from: &str, to: &str) -> Result<Vec<String>, Di
     Ok(moves.iter().map(|(old, new)| format!("Moved {old} to {new}.")).collect())
 }
 
-pub fn forget(state: &mut State, targets: &[String]) -> Result<Vec<String>, Diagnostic> {
+pub async fn forget(
+    stack: &Stack<'_>,
+    state: &mut State,
+    targets: &[String],
+    ui: &Ui,
+) -> Result<Vec<String>, Diagnostic> {
     let found: Vec<Vec<String>> = targets.iter().map(|target| within(state, target)).collect::<Result<_, _>>()?;
-    let addresses: BTreeSet<String> = found.into_iter().flatten().collect();
+    let addresses = Vec::from_iter(BTreeSet::from_iter(found.into_iter().flatten()));
+    ui.report(&egs_engine::disown(&stack.config, state, &addresses, &stack.provider).await);
     for address in &addresses {
         let Some(gone) = state.resources.remove(address) else { continue };
         for record in state.resources.values_mut() {

@@ -28,12 +28,15 @@ pub async fn run(layout: &Layout, command: &StateCommand, ui: &Ui, locks: &Locks
         }
         StateCommand::Migrate(args) => transfer::migrate(&open(&args.edit.stack)?, args, locks).await?,
         StateCommand::Mv { from, to, edit } => {
-            edit::under_lock(&open(&edit.stack)?, "state mv", edit, locks, |state| edit::rename(state, from, to))
+            edit::under_lock(&open(&edit.stack)?, "state mv", edit, locks, async |state| edit::rename(state, from, to))
                 .await?
         }
         StateCommand::Rm { addresses, edit } => {
-            edit::under_lock(&open(&edit.stack)?, "state rm", edit, locks, |state| edit::forget(state, addresses))
-                .await?
+            let stack = &open(&edit.stack)?;
+            edit::under_lock(stack, "state rm", edit, locks, async |state| {
+                edit::forget(stack, state, addresses, ui).await
+            })
+            .await?
         }
         StateCommand::Unlock { force, stack } => vec![unlock(&open(stack)?, *force, ui).await?],
     };

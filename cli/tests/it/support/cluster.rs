@@ -91,6 +91,13 @@ impl<'a> Cluster<'a> {
         block_on(api.delete(name, &DeleteParams::background())).unwrap();
     }
 
+    /// Whether admission would let the object be deleted, by a dry run.
+    pub fn may_delete(&self, object: &Value) -> bool {
+        let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
+        let api = self.api(text("/apiVersion").unwrap(), text("/kind").unwrap(), text("/metadata/namespace")).unwrap();
+        block_on(api.delete(text("/metadata/name").unwrap(), &DeleteParams::background().dry_run())).is_ok()
+    }
+
     /// The project's Helm, on this cluster. `arguments` are split as a shell would split them.
     pub fn helm(&self, arguments: &str) -> Invocation {
         self.project.helm(arguments).env("KUBECONFIG", &self.kubeconfig).env("HELM_KUBECONTEXT", &self.context)

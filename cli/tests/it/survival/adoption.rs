@@ -54,7 +54,7 @@ fn a_release_is_adopted_as_it_stands_and_again_when_the_state_is_lost(project: P
     project.plan().assert_empty();
     assert_eq!((history(&project, "app"), untouched()), (vec!["deployed".into()], before));
 
-    project.destroy();
+    project.egs("destroy --auto-approve --sweep").run().assert_success();
     assert!(history(&project, "app").is_empty() && gadget_crd(&project).is_none());
 }
 

@@ -194,5 +194,8 @@ fn a_pod_that_a_bad_template_has_broken_does_not_block_its_statefulset() {
     chart(&project, &[super::DATABASE]);
     project.write("other.yaml", &super::DATABASE.replace("db", "other"));
     config("2m");
+    let plan = project.plan();
+    assert_eq!(plan.effects("app"), ["image StatefulSet db", "restart Pod db-0", "restart StatefulSet db"]);
+    assert!(plan.effects("other").contains(&"restart Pod other-0".into()));
     project.apply().assert_stderr("/db-0 (CrashLoopBackOff)").assert_stderr("/other-0 (CrashLoopBackOff)");
 }

@@ -29,16 +29,10 @@ fn change(action: Action, name: &str) -> ObjectChange {
     // A name that ends in `!` is like a chart's CRD: it holds what requires it, and nobody can take it over.
     let is_container = name.ends_with('!');
     ObjectChange {
-        unverified: false,
-        by_server: Vec::new(),
-        action,
-        object: object(name),
         holds_data: name.ends_with('/'),
         unless_provided: (!is_container).then(|| name.into()),
         contains: is_container.then(|| name.into()),
-        drifted: false,
-        note: None,
-        diff: Vec::new(),
+        ..ObjectChange::new(action, object(name))
     }
 }
 
@@ -159,6 +153,7 @@ impl Site for FakeSite {
 
     async fn plan_removal(&self, &Leaving { record, .. }: &Leaving<'_>) -> Result<Removal, Failure> {
         Ok(Removal {
+            uninstalls_dependents: false,
             forget: false,
             stays: Vec::new(),
             notes: Vec::new(),

@@ -27,6 +27,14 @@ impl Head {
         patch(api, release, self.revision, json!({"metadata": {"labels": {STACK_MARK: stack}}})).await
     }
 
+    /// Takes the stack's label off every revision, and makes no new one.
+    pub async fn disown(api: &Api, release: &Release, stack: &str) -> Result<(), Diagnostic> {
+        for (revision, _) in history(api, release).await?.iter().filter(|(_, live)| label(live, STACK_MARK) == stack) {
+            patch(api, release, *revision, json!({"metadata": {"labels": {STACK_MARK: null}}})).await?;
+        }
+        Ok(())
+    }
+
     pub async fn announce_removal(&self, api: &Api, release: &Release, stack: &str) -> Result<(), Diagnostic> {
         let labels = json!({STACK_MARK: stack, REMOVAL_MARK: self.revision.to_string()});
         patch(api, release, self.revision, json!({"metadata": {"labels": labels}})).await

@@ -71,7 +71,6 @@ pub(crate) struct Record {
     ran: Vec<bool>,
     pub is_server_side: bool,
     pub is_rollback: bool,
-    pub first_deployed: Option<Timestamp>,
 }
 
 #[derive(Deserialize)]
@@ -224,7 +223,6 @@ impl Record {
             ran,
             is_server_side: stored.apply_method == "ssa",
             is_rollback: stored.info["description"].as_str().is_some_and(|text| text.starts_with("Rollback")),
-            first_deployed: stored.info["first_deployed"].as_str().and_then(|time| time.parse().ok()),
             values: stored.config,
         })
     }

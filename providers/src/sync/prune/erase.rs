@@ -1,17 +1,17 @@
 //! Deletes objects, sees them go, and names what holds them.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
-use egs_engine::Diagnostic;
-use egs_engine::provider::RemovalOptions;
+use egs_engine::provider::ObjectChange;
+use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use futures::stream::{self, StreamExt};
 use serde_json::{Value as Json, json};
 use tokio::time::Instant;
 
-use super::{Rank, census, instances, webhooks};
-use crate::cluster::{Api, ApiError, CALLS_AT_ONCE, ErrorKind, Patience, Verb, Write};
+use super::recheck::instances;
+use super::{Rank, webhooks};
+use crate::cluster::{Api, ApiError, CALLS_AT_ONCE, Deletion, ErrorKind, Patience, Verb, Write};
 use crate::object::{self, each};
 use crate::sync::glance_with_terminating;
 
@@ -31,21 +31,27 @@ pub(super) struct Eraser<'a> {
     pub forsaken: &'a [String],
     /// A webhook's denial is expected to pass, however long that takes.
     pub insists: bool,
+    /// The objects whose dependents stay.
+    pub orphaning: &'a [Object],
 }
 
-pub(crate) async fn delete_all(api: &Api, doomed: Vec<&Object>, patience: &Patience<'_>) -> Result<(), Diagnostic> {
-    Eraser { api, patience, forces: None, gates: &[], forsaken: &[], insists: false }.erase(doomed).await
-}
-
-/// For objects that leave a resource which stays.
-pub(crate) async fn delete_as_asked(
+/// For deletions that have no flags of the user's to heed.
+pub(crate) async fn delete_all(
     api: &Api,
-    doomed: Vec<&Object>,
-    options: RemovalOptions,
+    doomed: Vec<&ObjectChange>,
     patience: &Patience<'_>,
 ) -> Result<(), Diagnostic> {
-    let forces = Some(options.remove_finalizers);
-    Eraser { api, patience, forces, gates: &[], forsaken: &[], insists: false }.erase(doomed).await
+    Eraser::new(api, patience).erase(doomed).await
+}
+
+/// Someone has recreated the object since the plan, so the one that has its name now is not ours to delete.
+pub(super) fn leave_successor(change: &ObjectChange, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+    let what = format!("{} stays: it was recreated since the plan", change.object);
+    if change.action == Action::Replace {
+        return Err(Diagnostic::error(what).help("plan and apply again"));
+    }
+    patience.warn(&what);
+    Ok(())
 }
 
 /// Kubernetes lifts these when it is safe to. Clearing one could pull a volume from under a pod.
@@ -61,15 +67,25 @@ fn finalizers(live: &Json) -> impl Iterator<Item = &str> {
     each(&live["metadata"]["finalizers"]).filter_map(Json::as_str)
 }
 
-impl Eraser<'_> {
-    pub async fn erase(&self, mut doomed: Vec<&Object>) -> Result<(), Diagnostic> {
-        doomed.sort_by_key(|object| (Rank::of(object), *object));
-        doomed.dedup();
-        for together in doomed.chunk_by(|a, b| Rank::of(a) == Rank::of(b)) {
+impl<'a> Eraser<'a> {
+    pub fn new(api: &'a Api, patience: &'a Patience<'a>) -> Eraser<'a> {
+        Eraser { api, patience, forces: None, gates: &[], forsaken: &[], insists: false, orphaning: &[] }
+    }
+
+    /// Each deletion carries the UID of its change.
+    pub async fn erase(&self, mut doomed: Vec<&ObjectChange>) -> Result<(), Diagnostic> {
+        doomed.sort_by_key(|change| (Rank::of(&change.object), &change.object));
+        doomed.dedup_by_key(|change| &change.object);
+        for together in doomed.chunk_by(|a, b| Rank::of(&a.object) == Rank::of(&b.object)) {
             self.ask(together.to_vec()).await?;
-            self.see_off(together.iter().copied().cloned().collect()).await?;
+            self.see_off(together.iter().map(|change| change.object.clone()).collect()).await?;
         }
         Ok(())
+    }
+
+    async fn delete(&self, ObjectChange { object, uid, .. }: &ObjectChange) -> Result<(), ApiError> {
+        let deletion = Deletion { uid: uid.as_deref(), orphans: self.orphaning.contains(object), is_dry_run: false };
+        self.api.delete_with(object, deletion).await
     }
 
     fn grace(&self) -> Duration {
@@ -77,18 +93,29 @@ impl Eraser<'_> {
     }
 
     /// In rounds, since an operator may let one object go only after another.
-    async fn ask(&self, mut left: Vec<&Object>) -> Result<(), Diagnostic> {
+    async fn ask(&self, mut left: Vec<&ObjectChange>) -> Result<(), Diagnostic> {
         let began = Instant::now();
         loop {
-            let deletions: Vec<_> = left.iter().map(|object| self.api.delete(object)).collect();
+            let deletions: Vec<_> = left.iter().map(|change| self.delete(change)).collect();
             let outcomes: Vec<_> = stream::iter(deletions).buffered(CALLS_AT_ONCE).collect().await;
-            let mut refused: Vec<_> =
-                left.into_iter().zip(outcomes).filter_map(|(object, it)| Some((object, it.err()?))).collect();
-            left = refused.iter().map(|(object, _)| *object).collect();
-            refused.sort_by_key(|(_, error)| error.kind().is_retryable() || (error.kind() == ErrorKind::Denied));
-            let Some((object, error)) = refused.into_iter().next() else { return Ok(()) };
+            let mut refused = Vec::new();
+            for (change, error) in left.into_iter().zip(outcomes).filter_map(|(change, it)| Some((change, it.err()?))) {
+                match error.kind() {
+                    ErrorKind::UidMismatch => leave_successor(change, self.patience)?,
+                    _ => refused.push((change, error)),
+                }
+            }
+            left = refused.iter().map(|(change, _)| *change).collect();
+            // An operator's webhook may lag behind the deletion that lifts its denial.
             let is_overdue = began.elapsed() >= self.grace();
-            if !error.kind().is_retryable() && !((error.kind() == ErrorKind::Denied) && (self.insists || !is_overdue)) {
+            let may_clear = |error: &ApiError| {
+                error.kind().is_retryable() || (error.kind() == ErrorKind::Denied && (self.insists || !is_overdue))
+            };
+            let Some((change, error)) = refused.into_iter().min_by_key(|(_, error)| may_clear(error)) else {
+                return Ok(());
+            };
+            let object = &change.object;
+            if !may_clear(&error) {
                 return Err(error.on("delete", object));
             }
             if is_overdue && self.open_gate(&error).await? {
@@ -118,7 +145,7 @@ impl Eraser<'_> {
         Ok(!gates.is_empty())
     }
 
-    /// One that is there and is not being deleted is a successor.
+    /// Waits until the objects are gone. One with no `deletionTimestamp` was recreated, and counts as gone.
     async fn see_off(&self, mut left: Vec<Object>) -> Result<(), Diagnostic> {
         let mut round = Duration::ZERO;
         loop {
@@ -161,19 +188,21 @@ impl Eraser<'_> {
                     live = self.api.get(&object).await.map_err(|error| error.on("read", &object))?.unwrap_or(live);
                     let is_held = |it: &Json| it["type"] == "NamespaceFinalizersRemaining" && it["status"] == "True";
                     match each(&live["status"]["conditions"]).any(is_held) {
-                        true => census::contents(self.api, &object.name, &HashSet::new()).await?.objects,
+                        true => self.api.scan(Some(&object.name)).await?.objects.clone(),
                         false => Vec::new(),
                     }
                 }
                 Rank::Definition if looks_inside => {
-                    let found = instances::of(self.api, &[&object]).await?;
-                    found.into_iter().flat_map(|found| found.objects.unwrap_or_default()).collect()
+                    let found = instances(self.api, [&object].into_iter()).await?;
+                    found.into_iter().flat_map(|(_, lives)| lives.unwrap_or_default()).collect()
                 }
                 _ => Vec::new(),
             };
-            let held =
-                inside.into_iter().filter(|live| object::is_terminating(live) && finalizers(live).next().is_some());
-            holds.extend(held.map(|live| (object::named(&live), live)).chain([(object, live)]));
+            let held = inside.into_iter().filter(|live| live.is_terminating && !live.finalizers.is_empty());
+            let held = Vec::from_iter(held.map(|live| live.object));
+            let lives = glance_with_terminating(self.api, &held).await?;
+            holds.extend(held.into_iter().zip(lives).filter_map(|(held, live)| Some((held, live?))));
+            holds.push((object, live));
         }
         Ok(holds)
     }

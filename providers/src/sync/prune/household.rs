@@ -1,22 +1,24 @@
 //! Tells the stack's objects on a cluster from other people's.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use egs_engine::provider::{Leaving, Parting};
 use egs_state::{Object, Resource};
-use serde_json::Value as Json;
 
-use crate::helm::Release;
-use crate::object::{self, fact};
+use super::{Rank, Uninstaller};
+use crate::object::{self, Metadata, Owner, Release, fact};
 use crate::types::holdings;
 
 /// What a record answers for, besides its objects.
 #[derive(Default)]
 pub(crate) struct Holdings {
     pub release: Option<Release>,
+    /// The UIDs of the objects that it wrote, by their facts.
+    pub uids: HashMap<String, String>,
     pub hooks: Vec<Object>,
     pub claim_stems: Vec<Object>,
     pub operated: Vec<String>,
+    pub remote_finalizers: Vec<String>,
     /// The names of the CRDs that it has brought along, and that a destroy deletes.
     pub definitions: Vec<String>,
 }
@@ -24,8 +26,9 @@ pub(crate) struct Holdings {
 /// Some of the stack's records, taken together.
 #[derive(Default)]
 pub(super) struct Party {
-    /// As facts.
-    objects: HashSet<String>,
+    /// The facts of their objects, each with its UID where a record has that.
+    objects: HashMap<String, Option<String>>,
+    hooks: HashSet<String>,
     releases: HashSet<Release>,
 }
 
@@ -33,72 +36,89 @@ pub(super) struct Party {
 pub(super) struct Household {
     pub going: Party,
     pub staying: Party,
+    /// A whole resource is removed, and not just some of its objects.
+    pub is_removal: bool,
+    /// The cluster whose operator would act on the removal is gone.
+    pub is_abandoned: bool,
+    /// Another record that goes has a webhook configuration or an admission policy.
+    pub has_gates: bool,
     /// The facts of what the records that go provide, among them kinds.
     pub ending: HashSet<String>,
     /// Of the claims that their own resources delete.
     pub claim_stems: Vec<Object>,
+    /// The namespaces that an operator deletes with the objects that go.
     pub operated: HashSet<String>,
+    /// The namespaces that an operator deletes as it uninstalls itself.
+    pub uninstalled: HashSet<String>,
     /// The names of the CRDs that go.
     pub definitions: HashSet<String>,
     /// The namespaces that go too.
     made: HashSet<String>,
-    /// Those that the going releases are in.
+    /// The namespaces that the going releases are in.
     homes: HashSet<String>,
-    /// Those of the going objects that `--keep-data` keeps, as facts.
+    /// The facts of the going objects that `--keep-data` keeps.
     pub retained: HashSet<String>,
 }
 
-/// An operator deletes a namespace with the object that it was made for, so such an object holds data. So does
-/// whatever is in that namespace.
+/// An object holds data if an operator deletes a namespace with it. So does whatever is in an operated namespace.
 pub(crate) fn is_kept_with_data(record: &Resource, going: &[&Resource]) -> bool {
     let is_inside = |name: &String| record.memory.objects.iter().all(|object| object.namespace.as_ref() == Some(name));
     let own = holdings(record);
+    let ends_a_namespace = !own.operated.is_empty() || Uninstaller::behind(&own.remote_finalizers).is_some();
     own.release.is_none()
-        && (!own.operated.is_empty() || going.iter().any(|other| holdings(other).operated.iter().any(is_inside)))
+        && (ends_a_namespace || going.iter().any(|other| holdings(other).operated.iter().any(is_inside)))
 }
 
 impl Party {
     fn add(&mut self, record: &Resource, holdings: &Holdings) {
+        let with_uid = |fact: String| (fact.clone(), holdings.uids.get(&fact).cloned());
+        self.objects.extend(record.memory.objects.iter().map(fact).map(with_uid));
         // A hook's volume is not always deleted with its release.
-        let hooks = holdings.hooks.iter().filter(|hook| !object::is_volume(hook));
-        self.objects.extend(record.memory.objects.iter().chain(hooks).map(fact));
+        self.hooks.extend(holdings.hooks.iter().filter(|hook| !object::is_volume(hook)).map(fact));
         self.releases.extend(holdings.release.clone());
     }
 
-    pub fn has(&self, live: &Json) -> bool {
-        let (object, labels) = (object::named(live), &live["metadata"]["labels"]);
-        let recorded = || {
-            let name = labels["name"].as_str().filter(|_| labels["owner"] == "helm")?.to_owned();
-            Some(Release { name, namespace: object.namespace.clone()? })
-        };
-        match Release::owning(live).or_else(recorded) {
-            Some(release) => self.releases.contains(&release),
-            None => self.objects.contains(&fact(&object)),
+    /// Whether a record names the object. One that someone else has recreated under that name does not count.
+    pub fn lists(&self, live: &Metadata) -> bool {
+        let is_applied = matches!(live.owner, Some(Owner::Stack(_)));
+        self.objects.get(&fact(&live.object)).is_some_and(|uid| is_applied || uid.iter().all(|uid| *uid == live.uid))
+    }
+
+    pub fn has(&self, live: &Metadata) -> bool {
+        match &live.release {
+            _ if live.owner.as_ref().is_some_and(Owner::reconciles) => false,
+            Some(release) => self.releases.contains(release),
+            None => self.lists(live) || self.hooks.contains(&fact(&live.object)),
         }
     }
 }
 
 impl Household {
-    pub fn unchanged<'a>(records: impl IntoIterator<Item = &'a Resource>) -> Household {
-        let mut household = Household::default();
-        records.into_iter().for_each(|record| household.staying.add(record, &holdings(record)));
-        household
+    pub fn add_staying<'a>(&mut self, records: impl IntoIterator<Item = &'a Resource>) {
+        records.into_iter().for_each(|record| self.staying.add(record, &holdings(record)));
     }
 
     pub fn of(leaving: &Leaving<'_>) -> Household {
-        let mut household = Household::unchanged(leaving.staying.iter().copied());
+        let mut household = Household { is_removal: true, is_abandoned: leaving.is_abandoned, ..Household::default() };
+        household.add_staying(leaving.staying.iter().copied());
         for record in leaving.going {
             let (holdings, objects) = (holdings(record), &record.memory.objects);
             household.going.add(record, &holdings);
             household.ending.extend(record.provides.iter().cloned());
+            household.has_gates |=
+                !std::ptr::eq(*record, leaving.record) && objects.iter().any(|it| Rank::of(it) == Rank::Gate);
             if leaving.options.keep_data && is_kept_with_data(record, leaving.going) {
                 household.retained.extend(objects.iter().map(fact));
             }
             let names = |is_wanted: fn(&Object) -> bool| {
                 objects.iter().filter(move |it| is_wanted(it)).map(|it| it.name.clone())
             };
+            if let Some(release) = holdings.release {
+                let uninstaller = Uninstaller::of(&release, &leaving.triggers_of(record));
+                household.uninstalled.extend(uninstaller.map(|it| it.namespace.to_owned()));
+                household.homes.insert(release.namespace);
+            }
             household.made.extend(names(object::is_namespace).chain(holdings.operated.clone()));
-            household.homes.extend(holdings.release.map(|release| release.namespace));
             household.definitions.extend(names(object::is_definition));
             if leaving.parting == Parting::Destroyed {
                 household.claim_stems.extend(holdings.claim_stems);
@@ -109,16 +129,19 @@ impl Household {
         household
     }
 
-    pub fn has(&self, live: &Json) -> bool {
+    pub fn has(&self, live: &Metadata) -> bool {
         self.going.has(live) || self.staying.has(live)
     }
 
+    pub fn is_operated(&self, live: &Metadata) -> bool {
+        live.object.namespace.as_ref().is_some_and(|namespace| self.operated.contains(namespace))
+    }
+
     /// Whether an object of a CRD that others may use too would be lost to someone who is not asked.
-    pub fn is_outsider(&self, live: &Json) -> bool {
-        let (metadata, is_claimed) = (&live["metadata"], self.staying.has(live) || Release::owning(live).is_some());
-        let is_in =
-            |namespaces: &HashSet<String>| metadata["namespace"].as_str().is_some_and(|name| namespaces.contains(name));
-        let is_at_home = is_in(&self.made) || (is_in(&self.homes) && metadata["ownerReferences"][0].is_object());
-        object::is_kept(live) || (!self.going.has(live) && (is_claimed || !is_at_home))
+    pub fn is_outsider(&self, live: &Metadata) -> bool {
+        let is_claimed = self.staying.has(live) || live.release.is_some();
+        let is_in = |namespaces: &HashSet<String>| live.object.namespace.iter().any(|name| namespaces.contains(name));
+        let is_at_home = is_in(&self.made) || (is_in(&self.homes) && live.is_dependent());
+        live.is_kept || (!self.going.has(live) && (is_claimed || !is_at_home))
     }
 }

@@ -1,13 +1,16 @@
-//! Takes a resource's objects away, with all that goes along: custom resources while their operator runs, then the
-//! operator, then volumes, CRDs and namespaces.
+//! Deletes objects with all that goes along: custom resources while their operator runs, then the operator, then
+//! volumes, CRDs and namespaces.
 
+mod blockers;
+mod cascade;
 mod census;
 mod erase;
 mod household;
-mod instances;
 mod plan;
+mod pruner;
+mod recheck;
 mod run;
-mod vet;
+mod uninstaller;
 mod volumes;
 mod webhooks;
 
@@ -15,12 +18,13 @@ use egs_state::Object;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-pub(crate) use self::erase::{delete_all, delete_as_asked};
+pub(crate) use self::erase::delete_all;
 pub(crate) use self::household::{Holdings, is_kept_with_data};
 pub(crate) use self::plan::{Estate, Outline, plan};
+pub(crate) use self::pruner::{Pruner, hooks_with_data};
 pub(crate) use self::run::Teardown;
-pub(crate) use self::vet::vet;
-pub(crate) use self::volumes::claim_stems;
+pub(crate) use self::uninstaller::Uninstaller;
+pub(crate) use self::volumes::{claim_stems, claims_lost_in_scaling, is_from};
 use crate::object;
 
 /// A kind whose objects must leave an operated namespace before anything else does. State holds it.
@@ -56,9 +60,5 @@ impl Rank {
             _ if object::is_namespace(object) => Rank::Namespace,
             _ => Rank::Plain,
         }
-    }
-
-    pub fn holds_data(self) -> bool {
-        self >= Rank::Volume
     }
 }

@@ -1,13 +1,16 @@
-//! The claims that StatefulSets make, which no release lists and nothing deletes.
+//! The volumes that no config names: the claims of StatefulSets, and those that other objects own.
 
 use std::collections::BTreeSet;
 
-use egs_engine::Diagnostic;
+use egs_engine::provider::ObjectChange;
+use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use serde_json::{Value as Json, json};
 
-use crate::cluster::{Api, Patience, Query, Verb, Write};
-use crate::object::{self, Desired, each};
+use super::cascade::Cascade;
+use super::pruner::scope;
+use crate::cluster::{Api, Patience, Query, Scan, Verb, Write};
+use crate::object::{self, Desired, Metadata, each};
 
 pub(super) const CLAIM: &str = "PersistentVolumeClaim";
 pub(super) const SET: &str = "StatefulSet";
@@ -29,7 +32,7 @@ fn stem(claim: &Object) -> Option<&str> {
     number.parse::<u32>().is_ok().then_some(stem)
 }
 
-pub(super) fn is_from(claim: &Object, wanted: &Object) -> bool {
+pub(crate) fn is_from(claim: &Object, wanted: &Object) -> bool {
     claim.namespace == wanted.namespace && stem(claim) == Some(&wanted.name)
 }
 
@@ -37,51 +40,89 @@ pub(super) fn may_be_of(claim: &Object, set: &str) -> bool {
     stem(claim).and_then(|stem| stem.strip_suffix(set)).is_some_and(|template| template.ends_with('-'))
 }
 
-/// The metadata of the claims or StatefulSets in the namespaces of these objects.
+/// The claims or StatefulSets in the namespaces of these objects.
 pub(super) async fn beside<'a>(
     api: &Api,
     kind: &str,
     objects: impl Iterator<Item = &'a Object>,
-) -> Result<Vec<Json>, Diagnostic> {
+) -> Result<Vec<Metadata>, Diagnostic> {
     let (api_version, mut found) = (if kind == SET { "apps/v1" } else { "v1" }, Vec::new());
-    for namespace in BTreeSet::from_iter(objects.filter_map(|object| object.namespace.clone())) {
-        let query = Query {
-            api_version: api_version.into(),
-            kind: kind.into(),
-            namespace: Some(namespace),
-            name: None,
-            labels: None,
-        };
-        found.extend(api.list_metadata(&query).await.map_err(|error| error.on("list", kind))?);
+    for namespace in BTreeSet::from_iter(objects.filter_map(|object| object.namespace.as_deref())) {
+        let query = Query { api_version: api_version.into(), ..all(kind, Some(namespace)) };
+        found.extend(api.list_metadata(&query).await.map_err(|error| error.on("list", kind))?.iter().map(Metadata::of));
     }
     Ok(found)
 }
 
-fn owner_among<'a>(live: &Json, owners: &[&'a Object]) -> Option<&'a Object> {
-    let owns = |owner: &&Object| {
-        let is_near = owner.namespace.is_none() || owner.namespace.as_deref() == live["metadata"]["namespace"].as_str();
-        is_near
-            && each(&live["metadata"]["ownerReferences"])
-                .any(|it| it["kind"] == *owner.kind && it["name"] == *owner.name)
-    };
-    owners.iter().copied().find(owns)
+fn all(kind: &str, namespace: Option<&str>) -> Query {
+    Query { name: None, ..Query::from(&object::core(kind, namespace, "")) }
 }
 
-/// Keeps Kubernetes from deleting claims along with their owners, which are among `doomed`.
-pub(super) async fn detach(api: &Api, doomed: &[&Object], patience: &Patience<'_>) -> Result<(), Diagnostic> {
+pub(super) fn all_volumes() -> Query {
+    all("PersistentVolume", None)
+}
+
+/// The volumes that an object in this namespace, or one in none, can own. Those that cannot be listed are left out.
+pub(super) async fn within(api: &Api, namespace: Option<&str>) -> Result<Vec<Metadata>, Diagnostic> {
+    let mut found = Vec::new();
+    for query in [all(CLAIM, namespace)].into_iter().chain(namespace.is_none().then(all_volumes)) {
+        found.extend(api.list_all(query).await.map_err(|error| error.on("list", "volumes"))?.unwrap_or_default());
+    }
+    Ok(found)
+}
+
+/// A cheap test that spares a scan. It is false only if no volume can go with any of `objects`.
+pub(super) async fn may_own_volumes(api: &Api, objects: &[&Object]) -> Result<bool, Diagnostic> {
+    Ok(!objects.is_empty() && within(api, scope(objects.iter().copied())).await?.iter().any(Metadata::is_dependent))
+}
+
+/// The claims that a StatefulSet's controller deletes as the update from `live` to `after` scales it down.
+pub(crate) fn claims_lost_in_scaling(set: &Object, live: &Json, after: &Json) -> Vec<ObjectChange> {
+    if set.kind != SET || after["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] != "Delete" {
+        return Vec::new();
+    }
+    let kept = BTreeSet::from_iter(object::claims_of(after));
+    let deletion = |name: String| ObjectChange {
+        indirect: true,
+        note: Some(format!("{set} deletes it when it is scaled down")),
+        ..object::change(Action::Delete, &object::core(CLAIM, set.namespace.as_deref(), &name))
+    };
+    object::claims_of(live).into_iter().filter(|name| !kept.contains(name)).map(deletion).collect()
+}
+
+/// Detaches the cascade's orphans from the owners that go, so that the garbage collector leaves them.
+pub(super) async fn orphan(
+    api: &Api,
+    scan: &Scan,
+    cascade: &Cascade<'_>,
+    patience: &Patience<'_>,
+) -> Result<(), Diagnostic> {
     let patch = |body| Write { verb: Verb::Patch, manager: "egs", body, is_strict: false };
+    let goes = |uid: &str| cascade.reached.contains(uid);
+    let has_orphans = |set: &&Metadata| {
+        let is_its = |claim: &Object| claim.namespace == set.object.namespace && may_be_of(claim, &set.object.name);
+        !set.deleted_claims.is_empty() && goes(&set.uid) && cascade.orphans.iter().any(|live| is_its(&live.object))
+    };
+    // The policy changes first, or the StatefulSet controller would restore the owner references.
     let retain = patch(json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}}}));
-    let disown = patch(json!({"metadata": {"ownerReferences": null}}));
-    let sets = beside(api, SET, doomed.iter().copied()).await?;
-    let sets: Vec<Object> = sets.iter().filter(|set| owner_among(set, doomed).is_some()).map(object::named).collect();
-    let owners: Vec<&Object> = doomed.iter().copied().chain(&sets).collect();
-    for live in beside(api, CLAIM, doomed.iter().copied()).await? {
-        let (Some(owner), claim) = (owner_among(&live, &owners), object::named(&live)) else { continue };
-        // Or its controller would tie the claim to it again.
-        if owner.kind == SET {
-            patience.retry("keep the volumes of", owner, || api.write(owner, &retain)).await?;
-        }
-        patience.retry("keep", &claim, || api.write(&claim, &disown)).await?;
+    for set in scan.objects.iter().filter(has_orphans).map(|set| &set.object) {
+        patience.retry("keep the volumes of", set, || api.write(set, &retain)).await?;
+        let is_observed = |live: Option<&Json>| match live {
+            Some(live) if live["status"]["observedGeneration"] != live["metadata"]["generation"] => {
+                Err("has not taken up its new retention policy".into())
+            }
+            _ => Ok(()),
+        };
+        api.wait_for(set, patience, is_observed).await?;
+    }
+    for object in cascade.orphans.iter().map(|live| &live.object) {
+        let detach = async || {
+            let Some(live) = api.metadata(object).await? else { return Ok(()) };
+            let owners = each(&live["metadata"]["ownerReferences"]).filter(|it| !it["uid"].as_str().is_some_and(goes));
+            let write = patch(json!({"metadata": {"ownerReferences": Vec::from_iter(owners)}}));
+            api.write(object, &write.at_version_of(&live)).await.map(drop)
+        };
+        patience.retry("keep", object, || detach()).await?;
     }
     Ok(())
 }

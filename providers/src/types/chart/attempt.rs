@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use egs_engine::provider::Step;
+use egs_engine::provider::{ObjectChange, Step};
 use egs_engine::{Action, Diagnostic, Value};
 use egs_state::Object;
 use serde_json::Value as Json;
@@ -13,16 +13,21 @@ use super::supervise::{Errand, Mishap, Supervisor, groups_of};
 use super::{members, recovery, scrubbed};
 use crate::cluster::{Api, Patience};
 use crate::helm::{Deployment, Groups, Head, Order, Status};
-use crate::object::{Desired, fact};
+use crate::object::{self, Desired, fact};
 use crate::process::Pace;
-use crate::sync::prune::{Rank, Teardown, delete_all};
+use crate::sync::{approved_pods, stuck_pods};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
 impl Deploy {
     /// Gives the reports on hooks that Helm skipped, because they had run ahead.
-    pub(super) async fn run_helm(&self, api: &Api, step: &Step<'_>) -> Result<Option<Json>, Diagnostic> {
-        let mut error = match self.persist(api, step).await {
+    pub(super) async fn run_helm(
+        &self,
+        api: &Api,
+        doomed: &[&ObjectChange],
+        step: &Step<'_>,
+    ) -> Result<Option<Json>, Diagnostic> {
+        let mut error = match self.persist(api, doomed, step).await {
             Ok(reports) => return Ok(reports),
             Err(error) => error,
         };
@@ -55,7 +60,7 @@ impl Deploy {
             spared,
             filled: hooks.iter().filter(|hook| self.case.is_filled(hook)).map(|hook| hook.object.clone()).collect(),
             stored_values: self.past.record.as_ref().map_or(&Json::Null, |record| &record.values),
-            follows_a_failure: self.case.head.as_ref().is_some_and(|head| head.status != Status::Deployed),
+            stuck_pods: approved_pods(&self.stuck_pods, step),
             groups: Groups::All,
         }
     }
@@ -82,10 +87,10 @@ impl Deploy {
         Groups::AfterRendering(groups_of(self.objects.iter().chain(others)))
     }
 
-    async fn persist(&self, api: &Api, step: &Step<'_>) -> Result<Option<Json>, Diagnostic> {
+    async fn persist(&self, api: &Api, doomed: &[&ObjectChange], step: &Step<'_>) -> Result<Option<Json>, Diagnostic> {
         let (release, values, hooks_done) =
             (&self.case.release, self.case.wish.values_for_helm(), self.hooks_done(step));
-        let supervisor = self.supervisor(step, &self.hooks, self.spared(api, step).await?);
+        let supervisor = self.supervisor(step, &self.hooks, self.spared(doomed));
         let mut supervisor = Supervisor { groups: self.groups(), ..supervisor };
         let (patience, mut pause) = (Patience::new(self.timeout, step.progress), Duration::from_secs(1));
         let mut deployment = Deployment { skips_hooks: hooks_done.is_some(), ..self.deployment(&values) };
@@ -124,14 +129,13 @@ impl Deploy {
     }
 
     /// Helm deletes whatever has left the chart, also what the plan has left to another owner.
-    async fn spared(&self, api: &Api, step: &Step<'_>) -> Result<Vec<Object>, Diagnostic> {
-        let (mut shown, wanted) = (Teardown::shown(step), Vec::from_iter(self.objects.iter().map(fact)));
-        let handed_on = members::handed_on(api, &self.case.release, &shown).await?;
-        shown.retain(|object| !handed_on.contains(object));
+    fn spared(&self, doomed: &[&ObjectChange]) -> Vec<Object> {
+        let wanted = Vec::from_iter(self.objects.iter().map(fact));
+        let is_doomed = |object: &Object| doomed.iter().any(|change| change.object == *object);
         let leaving =
             self.past.objects().iter().map(|old| &old.object).filter(|object| !wanted.contains(&fact(object)));
         let is_a_hook_now = |object: &Object| self.hooks.iter().any(|hook| hook.object == *object);
-        Ok(leaving.filter(|object| !shown.contains(object) && !is_a_hook_now(object)).cloned().collect())
+        leaving.filter(|object| !is_doomed(object) && !is_a_hook_now(object)).cloned().collect()
     }
 
     /// Gives what was done, or `None` if Helm had written no revision.
@@ -143,7 +147,7 @@ impl Deploy {
             (self.case.scoped(head.record(api, release).await?).await?, Patience::new(self.timeout, step.progress));
         // Only what this step has created may be deleted with its data, and nothing that it found.
         let did = |action, object: &Object| step.objects.iter().any(|it| it.action == action && it.object == *object);
-        let stays = |it: &&Object| did(Action::Adopt, it) || (Rank::of(it).holds_data() && !did(Action::Create, it));
+        let stays = |it: &&Object| did(Action::Adopt, it) || (object::holds_data(it) && !did(Action::Create, it));
         let spared = failed.objects.iter().map(|desired| &desired.object).filter(stays).cloned().collect();
         step.progress.doing("rolling back");
         let Some(base) =
@@ -160,12 +164,15 @@ impl Deploy {
             supervisor.run(Errand::Uninstall).await.map_err(|mishap| mishap.error)?;
             return Ok(Some("the install has failed, and was uninstalled".into()));
         };
-        delete_all(api, self.work.restorable(), &patience).await?;
+        // These and the pods below are this step's own work, so no plan could have named them.
+        let successors =
+            Vec::from_iter(self.work.restorable().into_iter().map(|it| object::change(Action::Delete, it)));
+        self.work.pruner.prune(api, successors.iter().collect(), &patience).await?;
         head.announce_rollback(api, release, base.revision).await?;
         let (hooks, awaited) =
             (members::hooks_for(base, "rollback"), Vec::from_iter(base.objects.iter().map(|it| it.object.clone())));
-        let supervisor =
-            Supervisor { awaited: &awaited, follows_a_failure: true, ..self.supervisor(step, &hooks, spared) };
+        let stuck_pods = stuck_pods(api, &awaited, |set| did(Action::Update, set)).await;
+        let supervisor = Supervisor { awaited: &awaited, stuck_pods, ..self.supervisor(step, &hooks, spared) };
         supervisor.run(Errand::RollBack(base)).await.map_err(|mishap| mishap.error)?;
         Ok(Some(format!("the upgrade has failed, and was rolled back to revision {}", base.revision)))
     }

@@ -4,23 +4,20 @@ use std::collections::HashSet;
 
 use egs_engine::provider::Request;
 use egs_engine::{Diagnostic, Value};
-use k8s_openapi::jiff::Timestamp;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
 use super::members::MANAGER;
 use super::tracked::{Crd, Tracked};
-use crate::cluster::{Api, Patience, applying_stacks};
+use crate::cluster::{Api, Patience};
 use crate::diff::{Masks, Owners};
 use crate::helm::{Head, Release};
-use crate::object::{self, Definition, Desired};
-use crate::sync::{Care, History, Method, Presence, Target, Work, glance};
+use crate::object::{self, CRDS_MANAGER_PREFIX, Definition, Desired, Owner, each};
+use crate::sync::{Care, History, Method, Presence, TAKE_OWNERSHIP, Target, Work, glance};
 use crate::words::listed;
 
-const MANAGER_PREFIX: &str = "egs-crds/";
-
 pub(super) fn manager(release: &Release) -> String {
-    format!("{MANAGER_PREFIX}{release}")
+    format!("{CRDS_MANAGER_PREFIX}{release}")
 }
 
 pub(super) fn are_upgraded(inputs: &Value) -> bool {
@@ -32,8 +29,8 @@ pub(super) struct Folder<'a> {
     pub request: &'a Request,
     pub care: &'a Care,
     pub release: &'a Release,
-    /// When the release was first installed, if it is being adopted.
-    pub installed: Option<Timestamp>,
+    /// The release was installed outside this stack.
+    pub is_adopted: bool,
     /// This run has written them, and what its hooks have made of them since is the chart's own doing.
     pub is_written: bool,
 }
@@ -63,8 +60,9 @@ impl Folder<'_> {
             let is_compared = live.is_none() || are_upgraded(&request.draft.inputs);
             let is_own = live
                 .as_ref()
-                .is_none_or(|live| before.map_or_else(|| self.came_with_it(live, &manager), |crd| crd.is_own));
+                .is_none_or(|live| before.map_or_else(|| self.may_have_come_with_it(live, &manager), |crd| crd.is_own));
             tracked.crds.push(Crd { object: object.clone(), digest: digest.filter(|_| is_compared), is_own });
+            let mut presence = if live.is_some() { Presence::Ours } else { Presence::Absent };
             if let Some(live) = &live {
                 if self.is_written && matches!(history, History::Same) {
                     tracked.watch.stamp(&object, live, &request.key, care);
@@ -74,29 +72,63 @@ impl Folder<'_> {
                 if is_same || !is_compared {
                     continue;
                 }
-                let newer = if is_own { None } else { newer_bundle(live, &desired.body) };
-                if let Some(owner) = other_owner(api, live, &manager).await?.or(newer) {
-                    tracked.watch.stamp(&object, live, &request.key, care);
-                    foreign.push(format!("{} ({owner})", object.name));
-                    continue;
+                let owner = match other_owner(api, live, release).await? {
+                    Some(owner) => Some(owner.to_string()),
+                    None if is_own && !is_from_helm(live) => None,
+                    None if is_own => newer_bundle(live, &desired.body),
+                    None => newer_bundle(live, &desired.body).or(self.fuller_schema(&desired, live).await?),
+                };
+                match owner {
+                    Some(_) if care.takes_ownership => presence = Presence::Taken,
+                    Some(owner) => {
+                        tracked.watch.stamp(&object, live, &request.key, care);
+                        foreign.push(format!("{} ({owner})", object.name));
+                        continue;
+                    }
+                    None => {}
                 }
             }
             tracked.watch.unstamp(&object);
-            let presence = if live.is_some() { Presence::Ours } else { Presence::Absent };
             // Helm passes over unknown fields here, and published CRDs have them.
             let target = Target::new(desired, Method::Patch, &manager, Masks::default());
             targets.push(Target { presence, history, is_strict: false, ..target });
         }
-        Ok((targets, listed("CRDs that are left to their owners", foreign)))
+        Ok((targets, listed(&format!("CRDs that are left to their owners, unless you {TAKE_OWNERSHIP}"), foreign)))
     }
 
-    /// Helm keeps no list of the CRDs that it has created, but it does so just before it notes the time of an install.
-    fn came_with_it(&self, live: &Json, manager: &str) -> bool {
-        let (owners, lead) = (Owners::of(live), self.installed.zip(object::created(live)));
-        let is_timely =
-            lead.is_some_and(|(installed, created)| (-2..=120).contains(&installed.duration_since(created).as_secs()));
-        owners.is_only(manager) || (is_timely && (owners.includes(MANAGER) || owners.includes(manager)))
+    /// Helm keeps no list of the CRDs that it has created, so any of its own may be an adopted release's.
+    fn may_have_come_with_it(&self, live: &Json, manager: &str) -> bool {
+        Owners::of(live).is_only(manager) || (self.is_adopted && is_from_helm(live))
     }
+
+    /// Another release's Helm may have installed a later version, on whose fields that release relies.
+    async fn fuller_schema(&self, ours: &Desired, metadata: &Json) -> Result<Option<String>, Diagnostic> {
+        if object::owner_of(metadata) == Some(Owner::CrdsOf(self.release.clone())) {
+            return Ok(None);
+        }
+        let live =
+            self.api.get(&ours.object).await.map_err(|error| error.on("read", &ours.object))?.unwrap_or_default();
+        let is_covered = |theirs: &Json| {
+            let mut same = each(&ours.body["spec"]["versions"]).filter(|version| version["name"] == theirs["name"]);
+            same.any(|version| covers(&version["schema"]["openAPIV3Schema"], &theirs["schema"]["openAPIV3Schema"]))
+        };
+        let is_fuller = is_from_helm(metadata) && !each(&live["spec"]["versions"]).all(is_covered);
+        Ok(is_fuller.then(|| "whoever has installed it with versions or fields that this chart lacks".into()))
+    }
+}
+
+/// Whether Helm itself created the CRD. egs does that under a field manager of its own.
+pub(super) fn is_from_helm(live: &Json) -> bool {
+    Owners::of(live).key("spec").includes(MANAGER)
+}
+
+/// Whether the schema `ours` has every field of `theirs`.
+fn covers(ours: &Json, theirs: &Json) -> bool {
+    let mut fields = theirs["properties"].as_object().into_iter().flatten();
+    fields.all(|(name, field)| ours["properties"].get(name).is_some_and(|ours| covers(ours, field)))
+        && ["items", "additionalProperties"]
+            .iter()
+            .all(|key| !theirs[key].is_object() || covers(&ours[key], &theirs[key]))
 }
 
 /// The Gateway API marks its CRDs with their release. Whoever has put in a later one relies on its fields.
@@ -110,28 +142,11 @@ fn newer_bundle(live: &Json, ours: &Json) -> Option<String> {
 }
 
 /// Two owners would undo each other's version at every apply.
-pub(super) async fn other_owner(api: &Api, live: &Json, ours: &str) -> Result<Option<String>, Diagnostic> {
-    let (metadata, owners) = (&live["metadata"], Owners::of(live));
-    if let Some(release) = metadata["annotations"]["meta.helm.sh/release-name"].as_str() {
-        return Ok(Some(format!("the release {release}")));
-    }
-    if let Some(stack) = applying_stacks(live).next() {
-        return Ok(Some(format!("a manifest of the stack {stack}")));
-    }
-    if ["addonmanager.kubernetes.io/mode", "olm.managed"].iter().any(|label| metadata["labels"][label].is_string()) {
-        return Ok(Some("the cluster".into()));
-    }
-    let contenders = if owners.includes(ours) { owners.key("spec").key("versions") } else { owners };
-    let others = contenders.managers().filter(|manager| manager.name != ours);
-    let others: Vec<_> =
-        others.filter_map(|manager| manager.name.strip_prefix(MANAGER_PREFIX)?.split_once('/')).collect();
-    for (namespace, name) in others {
-        let release = Release { name: name.to_owned(), namespace: namespace.to_owned() };
-        if Head::read(api, &release).await?.is_some() {
-            return Ok(Some(format!("the release {name}")));
-        }
-    }
-    Ok(None)
+pub(super) async fn other_owner(api: &Api, live: &Json, ours: &Release) -> Result<Option<Owner>, Diagnostic> {
+    Ok(match object::owner_of(live) {
+        Some(Owner::CrdsOf(release)) if release == *ours || Head::read(api, &release).await?.is_none() => None,
+        owner => owner,
+    })
 }
 
 /// Until discovery has the kinds, Helm would not find them.

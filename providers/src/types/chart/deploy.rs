@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use egs_engine::Diagnostic;
-use egs_engine::provider::{Applied, Failure, Operation, Progress, Step};
+use egs_engine::provider::{Applied, Failure, ObjectChange, Operation, Progress, Step};
+use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use serde_json::{Value as Json, json};
 use tokio::sync::Mutex;
@@ -18,7 +18,7 @@ use super::{Details, crds, members, outputs, recovery, settle};
 use crate::cluster::{Api, Patience, Verb, Write};
 use crate::helm::{Head, Package, Status};
 use crate::object::{self, Desired};
-use crate::sync::{Restarts, Work, glance};
+use crate::sync::{Restarts, StuckPod, Work, glance};
 
 pub(super) struct Deploy {
     pub case: Case,
@@ -41,6 +41,7 @@ pub(super) struct Deploy {
     pub work: Work,
     /// The objects that the plan showed as updated, and whether each had drifted.
     pub updates: Vec<(Object, bool)>,
+    pub stuck_pods: Vec<StuckPod>,
     pub past: Past,
     pub restarts: Restarts,
     pub tracked: Mutex<Tracked>,
@@ -65,7 +66,7 @@ impl Operation for Deploy {
         let (api, patience) = (place.api()?, Patience::new(self.timeout, step.progress));
         let crds = std::mem::take(&mut *self.crds.lock().await);
         let establish = async {
-            for (object, live) in crds.carry_out(api, &patience).await? {
+            for (object, live) in crds.carry_out(api, step, &patience).await? {
                 self.tracked.lock().await.watch.stamp(&object, &live, &request.key, care);
             }
             crds::wait_until_served(api, &crds, &patience.anew()).await
@@ -86,11 +87,12 @@ impl Operation for Deploy {
             recovery::resume(api, release, head, &self.hooks_to_clear(), &patience).await?;
         }
         let patience = patience.anew();
-        self.work.clear_the_way(api, &patience).await?;
+        let doomed = self.deletions(api, step, &patience).await?;
+        self.work.clear_the_way(api, step, &patience).await?;
         self.take_over(api, &patience).await?;
         self.restarts.begin(api, &patience).await?;
         let reports = tokio::select! {
-            outcome = self.run_helm(api, step) => outcome?,
+            outcome = self.run_helm(api, &doomed, step) => outcome?,
             never = self.tell_midway(api, step.progress) => match never {},
         };
 
@@ -103,7 +105,7 @@ impl Operation for Deploy {
         }
         let record = self.case.scoped(head.record(api, release).await?).await?;
         let (mut tracked, patience) = (self.tracked.lock().await.clone(), Patience::new(self.timeout, step.progress));
-        settle::finish(self, &record, &tracked, reports.is_some(), step, &patience).await?;
+        settle::finish(self, &record, &tracked, reports.is_some(), doomed, step, &patience).await?;
         tracked.watch.readers = self.restarts.finish(api, &request.key, wish.wait, &patience).await?;
         settle::take_stock(self, &record, &mut tracked, step.progress).await?;
         let objects = record.objects.into_iter().map(|desired| desired.object).collect();
@@ -115,6 +117,25 @@ impl Operation for Deploy {
 impl Deploy {
     pub(super) fn hooks_to_clear(&self) -> Vec<Desired> {
         self.hooks.iter().filter(|hook| !self.case.is_filled(hook)).cloned().collect()
+    }
+
+    /// The objects that have left the chart, and are still as the plan saw them.
+    async fn deletions<'a>(
+        &self,
+        api: &Api,
+        step: &Step<'a>,
+        patience: &Patience<'_>,
+    ) -> Result<Vec<&'a ObjectChange>, Diagnostic> {
+        let pruner = &self.work.pruner;
+        let mut doomed = pruner.recheck(api, step.objects, |change| change.action == Action::Delete, patience).await?;
+        pruner.recheck_namespaces(api, step.objects, &mut doomed, patience).await?;
+        members::drop_handed_on(api, &self.case.release, &mut doomed).await?;
+        // Helm deletes the hooks, whose dependents may have to be detached first.
+        let is_hook = |change: &ObjectChange| {
+            change.action == Action::Replace && self.hooks.iter().any(|hook| hook.object == change.object)
+        };
+        pruner.recheck(api, step.objects, is_hook, patience).await?;
+        Ok(doomed)
     }
 
     async fn check_nothing_moved(&self, api: &Api) -> Result<(), Failure> {

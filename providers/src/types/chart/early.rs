@@ -20,8 +20,7 @@ use super::{members, recovery};
 use crate::cluster::{Api, Patience};
 use crate::diff::{Pattern, differing};
 use crate::helm::{Deployment, Package, Release};
-use crate::object::{Desired, yaml_safe_json};
-use crate::sync::prune::Rank;
+use crate::object::{self, Desired, yaml_safe_json};
 
 pub(super) const NOTE: &str = "its hooks run ahead, since they use none of the values that it waits for";
 
@@ -53,7 +52,7 @@ pub(super) fn may_run_ahead(case: &Case, preview: &Preview) -> bool {
     let is_fit = |hook: &Desired| {
         !members::events(hook).contains("post-install")
             && members::is_made_anew(hook)
-            && !Rank::of(&hook.object).holds_data()
+            && !object::holds_data(&hook.object)
             && !preview.names.contains_key(&hook.object)
     };
     case.request.draft.inputs.get("early_hooks").as_bool() == Some(true)

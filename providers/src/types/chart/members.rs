@@ -3,22 +3,22 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use egs_engine::provider::ObjectChange;
 use egs_engine::{Diagnostic, Value};
 use egs_state::Object;
 use serde_json::Value as Json;
 
 use super::plan::Case;
 use super::tracked::Tracked;
-use crate::cluster::{Api, applying_stacks};
+use crate::cluster::Api;
 use crate::diff::{Masks, Owners, Pattern, former_secret_texts, secret_texts};
 use crate::helm::{Head, Record, Release};
-use crate::object::{self, Desired};
-use crate::sync::prune::Rank;
-use crate::sync::{History, Method, Presence, Target, glance};
+use crate::object::{self, Desired, Owner};
+use crate::sync::{History, Method, Presence, Target, adopt, glance};
 use crate::types::input::guarding_passwords;
 
 /// Under any other, Helm 4's next upgrade would meet conflicts.
-pub(super) const MANAGER: &str = "helm";
+pub(super) const MANAGER: &str = object::HELM_MANAGER;
 
 /// On a namespace that was there before the release that has it, and so is never deleted.
 pub(super) const BORROWED_MARK: &str = "egs/borrowed";
@@ -122,45 +122,45 @@ pub(super) async fn presence(
     live: &Json,
     is_listed: bool,
 ) -> Result<Result<Presence, Diagnostic>, Diagnostic> {
-    let Case { place, release, request, .. } = case;
-    let refusal = |owner: String| {
-        let error = Diagnostic::error(format!("{object} belongs to {owner}"));
-        Ok(Err(error.help("take it out of one of the two, or give it another name")))
+    let Case { place, release, request, care, .. } = case;
+    let is_managed = is_listed && request.prior.is_some();
+    let owner = match object::owner_of(live) {
+        Some(owner) if owner.reconciles() && (care.takes_ownership || !is_managed) => Some(owner),
+        Some(Owner::Release(other)) if other != *release => match Head::read(place.api()?, &other).await? {
+            Some(Head { stack: Some(stack), .. }) if stack != place.stack => Some(Owner::Stack(stack)),
+            Some(Head { stack: None, .. }) => Some(Owner::Release(other)),
+            // Its release has gone; or that is this stack's, and the engine sees to it that it lets go.
+            _ => {
+                let is_replaced = request.displaced.as_ref().is_some_and(|old| old.identity == Some(other.to_string()));
+                let outlasts = object::is_kept(live) || (request.removal.keep_data && object::holds_data(object));
+                return Ok(Ok(if is_replaced && !outlasts { Presence::Absent } else { Presence::Adopted }));
+            }
+        },
+        Some(Owner::Stack(stack)) if stack != place.stack => Some(Owner::Stack(stack)),
+        _ if is_listed => return Ok(Ok(Presence::Ours)),
+        // Another resource of this stack deletes it first, or else the engine finds that both own it.
+        Some(Owner::Stack(_)) if object::release_of(live).is_none() => return Ok(Ok(Presence::Absent)),
+        Some(Owner::Stack(_) | Owner::Release(_) | Owner::CrdsOf(_)) => None,
+        owner => owner,
     };
-    let Some(owner) = Release::owning(live) else {
-        return match (applying_stacks(live).next(), object::controller(live)) {
-            _ if is_listed => Ok(Ok(Presence::Ours)),
-            // Another resource of this stack deletes it first, or else the engine finds that both own it.
-            (Some(stack), _) if stack == place.stack => Ok(Ok(Presence::Absent)),
-            (Some(stack), _) => refusal(format!("the stack `{stack}`")),
-            (None, Some(controller)) => refusal(controller),
-            (None, None) => Ok(Ok(Presence::Adopted)),
-        };
-    };
-    if owner == *release {
-        return Ok(Ok(if is_listed { Presence::Ours } else { Presence::Adopted }));
-    }
-    let is_replaced = request.displaced.as_ref().is_some_and(|old| old.identity == Some(owner.to_string()));
-    let outlasts = object::is_kept(live) || (request.removal.keep_data && Rank::of(object).holds_data());
-    match Head::read(place.api()?, &owner).await?.map(|head| head.stack) {
-        Some(Some(stack)) if stack != place.stack => {
-            refusal(format!("the Helm release {owner} of the stack `{stack}`"))
-        }
-        Some(None) => refusal(format!("the Helm release {owner}")),
-        _ if is_replaced && !outlasts => Ok(Ok(Presence::Absent)),
-        // Its release has gone; or that is this stack's, and the engine sees to it that it lets go.
-        _ => Ok(Ok(Presence::Adopted)),
+    Ok(adopt(object, owner.as_ref(), care))
+}
+
+/// Whether the object has passed to another release or to a stack's manifest.
+pub(super) fn is_handed_on(live: &Json, release: &Release) -> bool {
+    match object::release_of(live) {
+        Some(owner) => owner != *release,
+        None => matches!(object::owner_of(live), Some(Owner::Stack(_))),
     }
 }
 
-/// Those of `objects` that have passed to another release.
-pub(super) async fn handed_on<'a>(
+/// Drops the deletions of objects that have passed to another owner in this run.
+pub(super) async fn drop_handed_on(
     api: &Api,
     release: &Release,
-    objects: &[&'a Object],
-) -> Result<Vec<&'a Object>, Diagnostic> {
-    let lives = glance(api, &Vec::from_iter(objects.iter().copied().cloned())).await?;
-    let is_others =
-        |live: &Option<Json>| live.as_ref().and_then(Release::owning).is_some_and(|owner| owner != *release);
-    Ok(objects.iter().zip(lives).filter(|(_, live)| is_others(live)).map(|(object, _)| *object).collect())
+    doomed: &mut Vec<&ObjectChange>,
+) -> Result<(), Diagnostic> {
+    let mut lives = glance(api, &Vec::from_iter(doomed.iter().map(|change| change.object.clone()))).await?.into_iter();
+    doomed.retain(|_| !lives.next().flatten().is_some_and(|live| is_handed_on(&live, release)));
+    Ok(())
 }

@@ -72,6 +72,7 @@ pub(super) const SPEC: TypeSpec = TypeSpec::new(
         Care::IGNORE,
         Care::DRY_RUN,
         Care::RESTART,
+        Care::TAKE_OWNERSHIP,
     ],
 );
 
@@ -263,8 +264,8 @@ impl Managed for Chart {
             release: Some(Release { name, namespace }),
             hooks: [hooks, traces, runtime_secrets].concat(),
             claim_stems,
-            operated: Vec::new(),
             definitions,
+            ..Holdings::default()
         }
     }
 

@@ -14,7 +14,7 @@ use super::{Details, Seen, adopt, facts, members, outputs, recovery, scrubbed};
 use crate::helm::{Head, Mode, Record, Release, Rendered, Rendering, Status};
 use crate::object::{self, Desired};
 use crate::place::Place;
-use crate::sync::Care;
+use crate::sync::{Care, TAKE_OWNERSHIP};
 use crate::types::input::known_part;
 use crate::types::{Nothing, details, intent, reasons};
 
@@ -36,7 +36,7 @@ pub(super) async fn plan(place: &Place, request: &Request) -> Result<Proposal, F
     let (api, inputs) = (place.api()?, &request.draft.inputs);
     let release = wish::release(inputs);
     let (head, next_revision) = Head::read_with_next(api, &release).await?;
-    head.iter().try_for_each(|head| check_is_free(head, &release, &place.stack))?;
+    head.iter().try_for_each(|head| check_is_free(head, &release, &place.stack, &Care::of(inputs)?))?;
     let Some(wish) = Wish::of(&request.draft)? else { return blind(place, request, head.as_ref(), None).await };
     let (care, details) = (Care::of(inputs)?.ignoring(wish::runtime_secrets(inputs)), details(request.prior.as_ref())?);
     let is_upgrade = recovery::goes_on_as_upgrade(api, &release, head.as_ref()).await?;
@@ -126,12 +126,13 @@ impl Case {
     }
 }
 
-fn check_is_free(head: &Head, release: &Release, stack: &str) -> Result<(), Diagnostic> {
-    if let Some(other) = head.stack.as_ref().filter(|other| *other != stack) {
+fn check_is_free(head: &Head, release: &Release, stack: &str, care: &Care) -> Result<(), Failure> {
+    if let Some(other) = head.stack.as_ref().filter(|other| *other != stack && !care.takes_ownership) {
         return Err(Diagnostic::error(format!("the release {release} belongs to the stack `{other}`"))
-            .help("remove it from one of the two stacks"));
+            .help(format!("forget it there with `egs state rm`, or {TAKE_OWNERSHIP}"))
+            .into());
     }
-    recovery::check_is_idle(head, release)
+    Ok(recovery::check_is_idle(head, release)?)
 }
 
 /// What Helm is to do and why; no reason means nothing. `digest` is `None` while some inputs are unknown.

@@ -1,6 +1,7 @@
 //! Gets a release that has failed, or that egs left unfinished, to where Helm can go on with it.
 
-use egs_engine::Diagnostic;
+use egs_engine::provider::ObjectChange;
+use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 
 use super::members;
@@ -9,7 +10,7 @@ use crate::diagnosis;
 use crate::helm::{Head, Release, Status};
 use crate::object::{self, Desired};
 use crate::sync::glance;
-use crate::sync::prune::{Rank, delete_all};
+use crate::sync::prune::delete_all;
 
 pub(super) fn check_is_idle(head: &Head, release: &Release) -> Result<(), Diagnostic> {
     let Status::Busy(status) = &head.status else { return Ok(()) };
@@ -46,7 +47,7 @@ pub(super) async fn goes_on_as_upgrade(api: &Api, release: &Release, head: Optio
     Ok(lives
         .iter()
         .flatten()
-        .any(|live| object::created(live) >= head.began && Release::owning(live).as_ref() == Some(release)))
+        .any(|live| object::created(live) >= head.began && object::release_of(live).as_ref() == Some(release)))
 }
 
 /// By the objects, since Helm's record of a later attempt no longer says.
@@ -136,12 +137,14 @@ async fn let_it_end(api: &Api, hook: &Object, patience: &Patience<'_>) -> Result
 
 /// Helm fails on a hook whose object is still there, unless its policy is to delete that first.
 async fn clear_hooks(api: &Api, head: &Head, hooks: &[Desired], patience: &Patience<'_>) -> Result<(), Diagnostic> {
-    let in_the_way = hooks.iter().filter(|hook| !members::is_made_anew(hook) && !Rank::of(&hook.object).holds_data());
+    let in_the_way = hooks.iter().filter(|hook| !members::is_made_anew(hook) && !object::holds_data(&hook.object));
     let objects: Vec<Object> = in_the_way.map(|hook| hook.object.clone()).collect();
     let left = objects.iter().zip(glance(api, &objects).await?);
     let is_its_own = |live: &serde_json::Value| {
         members::was_a_hook(live) && !object::is_kept(live) && object::created(live) >= head.last_began
     };
-    let left = left.filter(|(_, live)| live.as_ref().is_some_and(is_its_own));
-    delete_all(api, left.map(|(object, _)| object).collect(), patience).await
+    let left = left.filter_map(|(object, live)| Some((object, live.filter(is_its_own)?)));
+    let left =
+        left.map(|(hook, live)| ObjectChange { uid: object::uid(&live), ..object::change(Action::Delete, hook) });
+    delete_all(api, Vec::from_iter(left).iter().collect(), patience).await
 }

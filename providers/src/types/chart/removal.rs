@@ -17,7 +17,7 @@ use crate::helm::{Head, Release, Status};
 use crate::object::{self, Desired, fact};
 use crate::place::Place;
 use crate::sync::glance_with_terminating;
-use crate::sync::prune::{self, Estate, Outline, Rank};
+use crate::sync::prune::{self, Estate, Outline, Rank, Uninstaller};
 use crate::types::{details, forget, holdings, outlasting};
 use crate::words::listed;
 
@@ -49,7 +49,10 @@ pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal
     finder.crds(&tracked, keeps_crds).await?;
     let Finder { estate, notes: found, .. } = finder;
     let has_definitions = !tracked.crds.is_empty() || stored.iter().any(|it| object::is_definition(&it.object));
-    let estate = Estate { claim_stems: tracked.claim_stems, ..estate };
+    hooks.retain(|hook| members::events(hook).contains("delete"));
+    let uninstaller = Uninstaller::of(&release, &leaving.triggers_of(record));
+    let estate =
+        Estate { claim_stems: tracked.claim_stems, has_delete_hooks: !hooks.is_empty(), uninstaller, ..estate };
     let Outline { objects, mut notes, teardown } = prune::plan(api, leaving, estate).await?;
     notes.splice(0..0, found);
     if head.is_none() {
@@ -58,8 +61,7 @@ pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal
         notes.insert(0, if may_have_run_hooks { never_installed } else { "its release is gone already" }.into());
     }
 
-    hooks.retain(|hook| members::events(hook).contains("delete"));
-    // An operator's farewell is there to delete its custom resources.
+    // An operator's delete hooks remove its custom resources, so `--keep-data` skips them.
     let skips_hooks = leaving.options.skip_delete_hooks || (leaving.options.keep_data && has_definitions);
     if skips_hooks {
         notes.extend(listed("hooks that do not run", hooks.drain(..).map(|hook| hook.object.to_string()).collect()));
@@ -80,7 +82,7 @@ pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal
         hooks: (!skips_hooks).then_some(hooks),
         teardown,
     };
-    Ok(Removal { forget, stays, notes, objects, operation: Arc::new(uninstall), effects })
+    Ok(Removal { forget, uninstalls_dependents: false, stays, notes, objects, operation: Arc::new(uninstall), effects })
 }
 
 struct Finder<'a> {
@@ -114,8 +116,9 @@ impl Finder<'_> {
         all.extend(self.leaving.record.memory.objects.iter().map(bodiless));
         let mut found = self.existing(all).await?;
         let is_listed = |desired: &Desired| is_deployed && !desired.body.is_null();
-        found
-            .retain(|(desired, live)| Release::owning(live).map_or(is_listed(desired), |owner| owner == *self.release));
+        found.retain(|(desired, live)| {
+            (is_listed(desired) || object::release_of(live).is_some()) && !members::is_handed_on(live, self.release)
+        });
         let (borrowed, found): (Vec<_>, Vec<_>) = found.into_iter().partition(|(_, live)| members::is_borrowed(live));
         self.notes.extend(listed(
             "stays, since egs did not create it",
@@ -133,7 +136,7 @@ impl Finder<'_> {
         for (hook, live) in self.existing(tracked.traces.iter().chain(&tracked.hooks).map(bodiless).collect()).await? {
             let rank = Rank::of(&hook.object);
             let stays = shared.contains(&fact(&hook.object))
-                || (rank.holds_data() && self.leaving.parting != Parting::Destroyed);
+                || (object::holds_data(&hook.object) && self.leaving.parting != Parting::Destroyed);
             if members::was_a_hook(&live) && !object::is_kept(&live) && !stays {
                 self.estate.shared.extend((rank == Rank::Definition).then(|| hook.object.clone()));
                 self.estate
@@ -170,24 +173,26 @@ impl Finder<'_> {
             return Ok(());
         }
         let is_own = |object: &Object| tracked.crds.iter().any(|crd| crd.is_own && crd.object == *object);
-        let (manager, mut left) = (crds::manager(self.release), Vec::new());
+        let (mut left, mut unknown) = (Vec::new(), Vec::new());
         for (Desired { object, .. }, live) in
             self.existing(tracked.crds.iter().map(|crd| bodiless(&crd.object)).collect()).await?
         {
-            if is_own(&object)
-                && !object::is_kept(&live)
-                && crds::other_owner(self.api, &live, &manager).await?.is_none()
+            if !is_own(&object)
+                || object::is_kept(&live)
+                || crds::other_owner(self.api, &live, self.release).await?.is_some()
             {
-                self.estate.own.push(ObjectChange {
-                    unless_provided: Some(fact(&object)),
-                    ..object::change(Action::Delete, &object)
-                });
-                self.estate.shared.push(object);
-            } else {
                 left.push(object.name);
+            } else if crds::is_from_helm(&live) && !self.leaving.options.sweep {
+                unknown.push(object.name);
+            } else {
+                let unless_provided = Some(fact(&object));
+                self.estate.own.push(ObjectChange { unless_provided, ..object::change(Action::Delete, &object) });
+                self.estate.shared.push(object);
             }
         }
         self.notes.extend(listed("CRDs that are not its own to delete", left));
+        self.notes
+            .extend(listed("CRDs that Helm may have made for another release stay, unless you pass --sweep", unknown));
         Ok(())
     }
 }

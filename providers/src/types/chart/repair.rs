@@ -14,7 +14,7 @@ use super::{Details, crds, members, outputs};
 use crate::cluster::Patience;
 use crate::helm::{Head, Record};
 use crate::object::{self, Desired};
-use crate::sync::{Restarts, Survey, Target, Work, glance, survey, wait_until_ready};
+use crate::sync::{Deletions, Presence, Restarts, Survey, Target, Work, glance, survey, wait_until_ready};
 use crate::types::intent;
 
 /// A release that needs no upgrade.
@@ -44,7 +44,7 @@ impl Installed {
 }
 
 pub(super) async fn plan(mut case: Case, head: &Head, installed: Installed) -> Result<Proposal, Failure> {
-    let Installed { digest, objects, mut facts, warnings, adoption } = installed;
+    let Installed { digest, objects, mut facts, mut warnings, adoption } = installed;
     let (mut action, mut basis, mut found) = (Action::Update, Value::NULL, Survey::default());
     let (mut record, mut crds) = (None, None);
     if let Some(adoption) = adoption {
@@ -52,7 +52,7 @@ pub(super) async fn plan(mut case: Case, head: &Head, installed: Installed) -> R
         (record, crds, case.details.tracked) = (Some(adoption.record), Some(adoption.crds), Some(adoption.tracked));
     }
     let Case { place, request, release, care, .. } = &case;
-    let (api, installed) = (place.api()?, record.as_ref().and_then(|record| record.first_deployed));
+    let api = place.api()?;
     let mut tracked = case.details.tracked.clone().unwrap_or_default();
     let (moved, crds_moved) = moved(&case, &objects, &tracked).await?;
 
@@ -70,10 +70,14 @@ pub(super) async fn plan(mut case: Case, head: &Head, installed: Installed) -> R
         crds = Some(case.crds().await?);
     }
     if let Some(crds) = crds {
-        let folder = crds::Folder { api, request, care, release, installed, is_written: false };
-        targets.extend(folder.targets(crds, &mut tracked).await?.0);
+        let folder =
+            crds::Folder { api, request, care, release, is_adopted: action == Action::Adopt, is_written: false };
+        let (changed, note) = folder.targets(crds, &mut tracked).await?;
+        targets.extend(changed);
+        // A note would not be seen if nothing else changes.
+        warnings.extend(note);
     }
-    let mut survey = survey(api, request, care, targets).await?;
+    let mut survey = survey(api, request, care, targets, Deletions::default()).await?;
     survey.take_in(found);
     survey.settled.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, &request.key, care));
     let mut reasons = Vec::from_iter(
@@ -90,7 +94,7 @@ pub(super) async fn plan(mut case: Case, head: &Head, installed: Installed) -> R
     if action == Action::Adopt {
         reasons = vec![Reason::Exists];
         show_as_adopted(&mut survey, &objects);
-    } else if head.stack.is_none() && reasons.is_empty() {
+    } else if head.stack.as_ref() != Some(&place.stack) && reasons.is_empty() {
         // An adoption was cut short before it had marked the release.
         reasons.push(Reason::Incomplete);
     }
@@ -158,15 +162,24 @@ pub(super) async fn stored_targets(
         let Some(live) = wanted.get(&desired.object).filter(|_| !is_shadowed || !members::is_hook(desired)) else {
             continue;
         };
-        if let Some(live) = live.as_ref().filter(|_| !members::is_hook(desired))
-            && let Err(error) = members::presence(case, &desired.object, live, true).await?
-        {
-            found.object(error);
-            continue;
+        let mut is_taken = false;
+        if let Some(live) = live.as_ref().filter(|_| !members::is_hook(desired)) {
+            match members::presence(case, &desired.object, live, true).await? {
+                Ok(presence) => is_taken = presence == Presence::Taken,
+                Err(error) => {
+                    found.object(error);
+                    continue;
+                }
+            }
         }
         let masks = members::remembered_masks(tracked, &desired.object, &texts);
         let tolerated = tracked.map(|tracked| tracked.watch.touched(&desired.object)).unwrap_or_default();
-        targets.push(Target { tolerated, ..members::stored(desired, &case.release, record, masks, live.is_some()) });
+        let target = members::stored(desired, &case.release, record, masks, live.is_some());
+        targets.push(Target {
+            tolerated,
+            presence: if is_taken { Presence::Taken } else { target.presence },
+            ..target
+        });
     }
     Ok(targets)
 }
@@ -186,10 +199,10 @@ impl Operation for Repair {
         let (api, patience) =
             (place.api()?, Patience::new(wish.flags.timeout.unwrap_or(request.timeout), step.progress));
         self.case.check_release_unmoved().await?;
-        if let Some(head) = head.as_ref().filter(|head| head.stack.is_none()) {
+        if let Some(head) = head.as_ref().filter(|head| head.stack.as_ref() != Some(&place.stack)) {
             head.claim(api, release, &place.stack).await?;
         }
-        let written = self.work.carry_out(api, &patience).await?;
+        let written = self.work.carry_out(api, step, &patience).await?;
         crds::wait_until_served(api, &self.work, &patience).await?;
         self.restarts.begin(api, &patience).await?;
         let readers = self.restarts.finish(api, &request.key, wish.wait, &patience).await?;

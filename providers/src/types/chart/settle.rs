@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use egs_engine::provider::{Failure, Progress, Step};
-use egs_engine::{Action, Diagnostic};
+use egs_engine::Diagnostic;
+use egs_engine::provider::{Failure, ObjectChange, Progress, Step};
 use egs_state::Object;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::Value as Json;
@@ -14,10 +14,9 @@ use super::tracked::Tracked;
 use super::{members, repair};
 use crate::cluster::{Api, CALLS_AT_ONCE, Patience};
 use crate::diff::{Masks, Pattern, differing, disputed};
-use crate::helm::{Record, Release};
+use crate::helm::Record;
 use crate::object::{self, Desired, fact};
-use crate::sync::prune::delete_all;
-use crate::sync::{Survey, Target, glance, survey};
+use crate::sync::{Deletions, Survey, Target, glance, survey};
 use crate::words::some_of;
 
 /// Whether a Job ran after the release's objects were written.
@@ -32,6 +31,7 @@ pub(super) async fn finish(
     record: &Record,
     tracked: &Tracked,
     hooks_ran_ahead: bool,
+    mut doomed: Vec<&ObjectChange>,
     step: &Step<'_>,
     patience: &Patience<'_>,
 ) -> Result<(), Failure> {
@@ -47,19 +47,23 @@ pub(super) async fn finish(
     let mut targets = repair::stored_targets(case, record, &wanted, Some(tracked), &mut Survey::default()).await?;
     targets.iter_mut().for_each(|target| target.strays = past.stray_bodies(&target.desired.object));
     spare_others_writes(api, targets.iter_mut().filter(|it| ahead.contains(&&it.desired.object)).collect()).await?;
-    survey(api, &case.request, &case.care, targets).await?.work.only_updates().carry_out(api, patience).await?;
+    let repairs = survey(api, &case.request, &case.care, targets, Deletions::default()).await?.work.only_updates();
+    repairs.carry_out(api, step, patience).await?;
 
     // Helm only logs a deletion that fails.
-    let is_shown =
-        |object: &&Object| step.objects.iter().any(|it| it.action == Action::Delete && it.object == **object);
-    let has_left =
-        |object: &&Object| record.objects.iter().chain(&record.hooks).all(|it| fact(&it.object) != fact(object));
-    let former = past.objects().iter().chain(&past.strays).map(|old| &old.object);
-    let former: Vec<Object> = former.filter(is_shown).filter(has_left).cloned().collect();
-    let is_ours =
-        |live: &Json| Release::owning(live).is_none_or(|owner| owner == case.release) && !object::is_kept(live);
-    let left = former.iter().zip(glance(api, &former).await?).filter(|(_, live)| live.as_ref().is_some_and(is_ours));
-    Ok(delete_all(api, left.map(|(object, _)| object).collect(), patience).await?)
+    doomed
+        .retain(|change| record.objects.iter().chain(&record.hooks).all(|it| fact(&it.object) != fact(&change.object)));
+    let mut lives = glance(api, &Vec::from_iter(doomed.iter().map(|it| it.object.clone()))).await?.into_iter();
+    let is_kept = |object: &Object, live: &Json| {
+        past.objects().iter().chain(&past.strays).any(|old| old.object == *object && members::is_kept(old, live))
+    };
+    doomed.retain(|ObjectChange { object, .. }| {
+        lives
+            .next()
+            .flatten()
+            .is_some_and(|live| !members::is_handed_on(&live, &case.release) && !is_kept(object, &live))
+    });
+    Ok(deploy.work.pruner.prune(api, doomed, patience).await?)
 }
 
 /// What a hook's Job has written into another hook must stand, as it would had Helm run them in its turn.

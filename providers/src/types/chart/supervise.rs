@@ -15,7 +15,7 @@ use crate::diff::is_workload;
 use crate::helm::{Deployment, Groups, Order, Record, Rules};
 use crate::object::{self, Desired};
 use crate::place::Place;
-use crate::sync;
+use crate::sync::{StuckPod, delete_stuck_pods};
 use crate::types::input::guarding_passwords;
 
 const NARRATION_INTERVAL: Duration = Duration::from_secs(5);
@@ -41,7 +41,7 @@ pub(super) struct Supervisor<'a> {
     pub filled: Vec<Object>,
     /// Those of a revision that is on record. Nothing says any more which of them are secret.
     pub stored_values: &'a serde_json::Value,
-    pub follows_a_failure: bool,
+    pub stuck_pods: Vec<StuckPod>,
     pub groups: Groups,
 }
 
@@ -89,7 +89,7 @@ impl Supervisor<'_> {
         let outcome = tokio::select! {
             outcome = diagnosis::unless_hopeless(api, &suspects, &patience, running) => outcome,
             never = narrate(api, &suspects, &patience) => match never {},
-            never = sync::revive(api, self.awaited, &patience), if self.follows_a_failure => match never {},
+            never = delete_stuck_pods(api, &self.stuck_pods, &patience) => match never {},
         };
         let error = match outcome {
             Ok(output) => return Ok(output),

@@ -14,9 +14,8 @@ use super::plan::Case;
 use super::preview::Preview;
 use super::tracked::Tracked;
 use crate::diff::Masks;
-use crate::helm::Release;
 use crate::object::{self, Desired, fact};
-use crate::sync::prune;
+use crate::sync::prune::hooks_with_data;
 use crate::sync::{Author, History, Method, Presence, Survey, Target, glance};
 
 pub(super) struct Members<'a> {
@@ -46,16 +45,20 @@ impl Members<'_> {
             rendered.all().chain(leaving.iter().copied()).map(|desired| desired.object.clone()).collect();
         let mut lives = glance(place.api()?, &objects).await?;
         let left = lives.split_off(lives.len() - leaving.len());
-        let is_ours = |(old, live): &(&Desired, &Json)| match Release::owning(live) {
-            _ if members::is_borrowed(live) => false,
-            Some(owner) => owner == *release,
-            None => stored.iter().any(|it| it.object == old.object),
+        let is_ours = |(old, live): &(&Desired, &Json)| {
+            let is_listed = object::release_of(live).is_some() || stored.iter().any(|it| it.object == old.object);
+            is_listed && !members::is_borrowed(live) && !members::is_handed_on(live, release)
         };
         let left = leaving.into_iter().zip(&left).filter_map(|(old, live)| Some((old, live.as_ref()?)));
-        let (kept, deleted): (Vec<_>, Vec<_>) = left.filter(is_ours).partition(|(_, live)| object::is_kept(live));
+        let (kept, deleted): (Vec<_>, Vec<_>) =
+            left.filter(is_ours).partition(|(old, live)| members::is_kept(old, live));
         self.found.changes = deleted.into_iter().map(|(old, _)| compare::departure(old)).collect();
         self.found.notes = Vec::from_iter(compare::kept_note(kept.into_iter().map(|(old, _)| old)));
-        self.found.notes.extend(prune::vet(place.api()?, request, &mut self.found.changes).await?);
+        let is_recreated = |(hook, live): &(&Desired, &Option<Json>)| {
+            live.is_some() && members::is_hook(hook) && members::is_made_anew(hook)
+        };
+        let recreated = rendered.all().zip(&lives).filter(is_recreated).map(|(hook, _)| &hook.object);
+        let with_data = hooks_with_data(place.api()?, recreated.collect()).await?;
 
         let by_fact =
             |all: &'_ [Desired]| all.iter().map(|old| (fact(&old.object), old.body.clone())).collect::<HashMap<_, _>>();
@@ -66,8 +69,15 @@ impl Members<'_> {
             let object = &desired.object;
             let masks = Masks { texts: texts.clone(), ..self.masks(object, masks) };
             if members::is_hook(desired) {
-                if live.is_none() || !self.case.is_filled(desired) {
-                    targets.push(self.hook(desired, hooks_before.remove(&fact(object)), masks, live.is_some()));
+                // Helm would delete whatever has the hook's name.
+                if let Some(live) =
+                    live.as_ref().filter(|live| !members::was_a_hook(live) && members::is_made_anew(desired))
+                    && let Err(error) = members::presence(self.case, object, live, false).await?
+                {
+                    self.found.object(error);
+                } else if live.is_none() || !self.case.is_filled(desired) {
+                    let before = hooks_before.remove(&fact(object));
+                    targets.push(self.hook(desired, before, masks, live.is_some(), with_data.contains(object)));
                 }
                 continue;
             }
@@ -105,13 +115,14 @@ impl Members<'_> {
     }
 
     fn note_owner(&mut self, object: &Object, live: &Json, presence: Presence) {
-        let owner = Release::owning(live);
+        let owner = object::release_of(live);
         if presence == Presence::Absent || owner.as_ref() == Some(&self.case.release) {
             return;
         }
         self.unmarked.push(object.clone());
         self.taken.extend(owner.is_some().then(|| fact(object)));
-        let is_borrowed = presence == Presence::Adopted && owner.is_none() && object::is_namespace(object);
+        let is_others = presence == Presence::Taken || (presence == Presence::Adopted && owner.is_none());
+        let is_borrowed = is_others && object::is_namespace(object);
         self.borrowed.extend(is_borrowed.then(|| object.clone()));
     }
 
@@ -131,14 +142,14 @@ impl Members<'_> {
         masks
     }
 
-    fn hook(&mut self, desired: &Desired, before: Option<Json>, masks: Masks, exists: bool) -> Target {
+    fn hook(&mut self, desired: &Desired, before: Option<Json>, masks: Masks, exists: bool, owns_data: bool) -> Target {
         let object = &desired.object;
         let replacement = object::change(Action::Replace, object);
-        let loses_data = exists && replacement.holds_data && members::is_made_anew(desired);
+        let loses_data = exists && (replacement.holds_data || owns_data) && members::is_made_anew(desired);
         if loses_data {
             self.found
                 .changes
-                .push(ObjectChange { note: Some("Helm makes a hook anew each time".into()), ..replacement });
+                .push(ObjectChange { note: Some("Helm recreates a hook each time".into()), ..replacement });
         }
         let presence = match () {
             () if loses_data || !members::persists(desired) => Presence::Passing,

@@ -28,7 +28,7 @@ pub(super) struct Crd {
     pub object: Object,
     /// Of the chart's version of it. `None` if the live one was not compared with that.
     pub digest: Option<String>,
-    /// It was created for this release, so destroy may delete it.
+    /// It was created for this release, or was there from Helm when the release was adopted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_own: bool,
 }

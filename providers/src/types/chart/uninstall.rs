@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use egs_engine::Diagnostic;
-use egs_engine::provider::{Applied, Failure, Operation, Step};
+use egs_engine::provider::{Applied, Failure, ObjectChange, Operation, Step};
+use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
+use serde_json::Value as Json;
 
 use super::supervise::{Errand, Mishap, Supervisor, groups_of};
 use super::{members, recovery};
@@ -28,7 +29,7 @@ pub(super) struct Uninstall {
     pub head: Option<Head>,
     /// The objects that Helm would delete.
     pub stored: Vec<Object>,
-    pub values: serde_json::Value,
+    pub values: Json,
     /// `None` if hooks are turned off.
     pub hooks: Option<Vec<Desired>>,
     pub teardown: Teardown,
@@ -46,36 +47,46 @@ impl Operation for Uninstall {
     }
 
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let (api, mut shown) = (self.place.api()?, Teardown::shown(step));
+        let api = self.place.api()?;
         self.let_others_finish(api, step).await?;
-        let own: Vec<&Object> = shown.iter().copied().filter(|object| self.stored.contains(object)).collect();
-        let handed_on = members::handed_on(api, &self.release, &own).await?;
-        shown.retain(|object| !handed_on.contains(object));
+        let is_uninstalled = self.head.is_some() && self.current(api).await?.is_none();
+        let (mut own, others): (Vec<_>, Vec<_>) =
+            self.teardown.recheck(step).await?.into_iter().partition(|change| self.stored.contains(&change.object));
+        members::drop_handed_on(api, &self.release, &mut own).await?;
+        let doomed = [own, others].concat();
 
-        self.teardown.custom_resources(&shown, step).await?;
+        self.teardown.custom_resources(&doomed, step).await?;
         if let Some(head) = self.current(api).await? {
-            self.uninstall(api, &head, &shown, step).await?;
+            self.uninstall(api, &head, &doomed, step).await?;
         }
-        let farewell = self
-            .hooks
+        let leftovers = self.delete_hooks_left(api).await?;
+        let rest = leftovers
             .iter()
-            .flatten()
-            .filter(|hook| !Rank::of(&hook.object).holds_data() && !object::is_kept(&hook.body));
-        let farewell: Vec<Object> = farewell.map(|hook| hook.object.clone()).collect();
-        let lives = glance(api, &farewell).await?;
-        shown.extend(
-            farewell
-                .iter()
-                .zip(lives)
-                .filter(|(_, live)| live.as_ref().is_some_and(members::was_a_hook))
-                .map(|(it, _)| it),
-        );
-        self.teardown.rest(&shown, step).await?;
+            .chain(doomed.into_iter().filter(|it| leftovers.iter().all(|hook| hook.object != it.object)));
+        self.teardown.rest(&Vec::from_iter(rest), step).await?;
+        self.teardown.follow_uninstaller(is_uninstalled, step).await?;
         Ok(None)
     }
 }
 
 impl Uninstall {
+    /// The deletions of the objects that the delete hooks have just made.
+    async fn delete_hooks_left(&self, api: &Api) -> Result<Vec<ObjectChange>, Diagnostic> {
+        let hooks = self
+            .hooks
+            .iter()
+            .flatten()
+            .filter(|hook| !object::holds_data(&hook.object) && !object::is_kept(&hook.body));
+        let hooks: Vec<Object> = hooks.map(|hook| hook.object.clone()).collect();
+        let deletion = |(hook, live): (&Object, Option<Json>)| {
+            Some(ObjectChange {
+                uid: object::uid(&live.filter(members::was_a_hook)?),
+                ..object::change(Action::Delete, hook)
+            })
+        };
+        Ok(hooks.iter().zip(glance(api, &hooks).await?).filter_map(deletion).collect())
+    }
+
     /// `None` if it has gone since the plan.
     async fn current(&self, api: &Api) -> Result<Option<Head>, Diagnostic> {
         let (head, release) = (Head::read(api, &self.release).await?, &self.release);
@@ -96,20 +107,28 @@ impl Uninstall {
         Ok(())
     }
 
-    async fn uninstall(&self, api: &Api, head: &Head, shown: &[&Object], step: &Step<'_>) -> Result<(), Diagnostic> {
+    async fn uninstall(
+        &self,
+        api: &Api,
+        head: &Head,
+        doomed: &[&ObjectChange],
+        step: &Step<'_>,
+    ) -> Result<(), Diagnostic> {
         let (Uninstall { place, release, .. }, timeout) = (self, self.teardown.timeout);
         let (hooks, patience) = (self.hooks.as_deref(), Patience::new(timeout, step.progress));
         head.announce_removal(api, release, &place.stack).await?;
         if let Some(why) = self.why_helm_cannot(api).await? {
             step.progress.warn(&format!("removed without Helm, and so without hooks, since {why}"));
-            let plain = shown.iter().copied().filter(|object| !Rank::of(object).holds_data());
+            let plain = doomed.iter().copied().filter(|change| !object::holds_data(&change.object));
             self.teardown.rest(&Vec::from_iter(plain), step).await?;
             return Head::purge(api, release).await;
         }
         if let Some(hooks) = hooks.filter(|_| head.status != Status::Deployed) {
             recovery::resume_uninstall(api, release, head, hooks, &patience).await?;
         }
-        let is_helms = |object: &Object| shown.contains(&object) && Rank::of(object) < Rank::Definition;
+        let is_helms = |object: &Object| {
+            doomed.iter().any(|change| change.object == *object) && Rank::of(object) < Rank::Definition
+        };
         let spared = self.stored.iter().filter(|object| !is_helms(object)).cloned().collect();
         let order = Order { release, timeout, hooks: hooks.map_or(0, <[_]>::len), pace: Pace::Normal };
         let supervisor = Supervisor {
@@ -121,7 +140,7 @@ impl Uninstall {
             spared,
             filled: Vec::new(),
             stored_values: &self.values,
-            follows_a_failure: false,
+            stuck_pods: Vec::new(),
             groups: Groups::Only(groups_of(self.stored.iter().chain(hooks.into_iter().flatten().map(|it| &it.object)))),
         };
         let Err(Mishap { error, .. }) = supervisor.run(Errand::Uninstall).await else { return Ok(()) };

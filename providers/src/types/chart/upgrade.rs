@@ -14,9 +14,9 @@ use super::plan::Case;
 use super::preview::Preview;
 use super::targets::Members;
 use super::{Details, compare, crds, early, facts, outputs, recovery};
-use crate::helm::{Mode, Package, Record, Rendered};
+use crate::helm::{Mode, Package, Record, Rendered, Status};
 use crate::object::{self, Definition, fact};
-use crate::sync::{Method, Restarts, Survey, survey};
+use crate::sync::{Deletions, Method, Restarts, Survey, survey};
 use crate::types::intent;
 
 pub(super) struct Upgrade {
@@ -57,23 +57,23 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
 
     let mut tracked = case.details.tracked.clone().unwrap_or_default();
     tracked.expect_remains(&rendered.objects, rendered.hooks.iter().chain(&rendered.delete_hooks));
-    let installed = record.as_ref().and_then(|record| record.first_deployed).filter(|_| action == Action::Adopt);
     let is_written = place.ran_ahead.crds(release).map(|written| tracked.crds = written).is_some();
-    let folder = crds::Folder { api, request, care, release, installed, is_written };
+    let folder = crds::Folder { api, request, care, release, is_adopted: action == Action::Adopt, is_written };
     let (mut targets, crd_note) = folder.targets(std::mem::take(&mut preview.rendered.crds), &mut tracked).await?;
     let (found, unmarked, taken, borrowed) = Default::default();
     let mut members =
         Members { case: &case, past: &past, method, tracked: &mut tracked, found, unmarked, taken, borrowed };
     targets.extend(members.targets(&preview).await?);
-    let Members { found, unmarked, taken, borrowed, .. } = members;
+    let Members { mut found, unmarked, taken, borrowed, .. } = members;
     facts.takes = taken;
     // Until the step has ended, the record must still name what it is to delete.
     let leaving = found.changes.iter().filter(|change| change.action == Action::Delete).map(|change| &change.object);
     let recorded = Vec::from_iter(objects.iter().chain(leaving).cloned());
-    let mut survey = survey(api, request, care, targets).await?;
+    let deletions = Deletions { objects: std::mem::take(&mut found.changes), ..Deletions::default() };
+    let mut survey = survey(api, request, care, targets, deletions).await?;
     let (rendered, runs_hooks_ahead) = (&preview.rendered, early::may_run_ahead(&case, &preview));
 
-    survey.notes = compare::notes(wish, &package, record.as_ref());
+    survey.notes.splice(0..0, compare::notes(wish, &package, record.as_ref()));
     survey.notes.extend(preview.notes.iter().cloned().chain(crd_note));
     survey.notes.extend(runs_hooks_ahead.then(|| early::NOTE.into()));
     survey.take_in(found);
@@ -103,6 +103,8 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     {
         tracked.watch.stamp(object, live, &request.key, care);
     }
+    let follows_a_failure = wish.wait && head.as_ref().is_some_and(|head| head.status != Status::Deployed);
+    let stuck_pods = if follows_a_failure { survey.plan_stuck_pods(api, &objects).await } else { Vec::new() };
     let updates = survey.changes.iter().filter(|change| change.action == Action::Update);
     let updates = updates.map(|change| (change.object.clone(), change.drifted)).collect();
     let named = survey.changes.iter_mut().map(|change| &mut change.object);
@@ -135,6 +137,7 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
         crds: crds.into(),
         work,
         updates,
+        stuck_pods,
         past,
         restarts,
         tracked: tracked.into(),

@@ -18,13 +18,13 @@ use self::steps::Write;
 use super::chart::kept_note;
 use super::input::{guarding_passwords, with_other_placeholders, with_placeholders};
 use super::{details, intent, namespace, reasons};
-use crate::cluster::{Api, CALLS_AT_ONCE, applying_stacks};
+use crate::cluster::{Api, CALLS_AT_ONCE};
 use crate::diff::{Masks, differing, secret_texts, stand_ins};
 use crate::foresight::{Foresight, Read};
-use crate::object::{self, Definition, Desired, fact, handover_fact, namespace_fact};
+use crate::object::{self, Definition, Desired, Owner, fact, handover_fact, namespace_fact};
 use crate::place::Place;
-use crate::sync::prune::{self, First, claim_stems};
-use crate::sync::{Care, History, Method, Presence, Restarts, Target, Watch, glance, survey};
+use crate::sync::prune::{First, claim_stems};
+use crate::sync::{Care, Deletions, History, Method, Presence, Restarts, Target, Watch, adopt, glance, survey};
 
 pub(super) struct Set {
     pub members: Vec<Member>,
@@ -95,8 +95,8 @@ impl Details {
     /// A name proves nothing: the write may never have happened, or someone may have made the object anew.
     fn owns(&self, object: &Object, live: &Json, stack: &str) -> bool {
         let Some(written) = self.written.get(&fact(object)) else { return false };
-        written.uid.as_ref().is_some_and(|uid| live["metadata"]["uid"] == **uid)
-            || applying_stacks(live).any(|other| other == stack)
+        let is_taken = matches!(object::owner_of(live), Some(Owner::Stack(_) | Owner::Release(_)));
+        object::is_applied_by(live, stack) || (written.uid.is_some() && written.uid == object::uid(live) && !is_taken)
     }
 
     /// Those of `objects` that exist and are ours to delete, as they are now.
@@ -149,7 +149,14 @@ pub(super) async fn plan(
         written.insert(fact(object), Written { digest, uid: before.and_then(|before| before.uid.clone()), stays });
         let presence = match &live {
             None => Presence::Absent,
-            Some(live) if !earlier.owns(object, live, &place.stack) => adoption(object, live, &place.stack)?,
+            Some(live) if care.takes_ownership && object::owner_of(live).is_some_and(|owner| owner.reconciles()) => {
+                Presence::Taken
+            }
+            // Another resource of the stack hands it over, or else the engine finds that both own it.
+            Some(live) if !earlier.owns(object, live, &place.stack) => {
+                let owner = object::owner_of(live).filter(|owner| *owner != Owner::Stack(place.stack.clone()));
+                adopt(object, owner.as_ref(), &care)?
+            }
             Some(live) if matches!(history, History::Same) && watch.is_unmoved(object, live, key, &care) => continue,
             Some(_) => Presence::Ours,
         };
@@ -164,17 +171,14 @@ pub(super) async fn plan(
             ..Target::new(desired.clone(), Method::Apply, &api.field_manager, masks)
         });
     }
-    let mut survey = survey(api, request, &care, targets).await?;
-    let collateral = survey.collateral.clone();
-    survey.settled.iter().for_each(|(object, live)| watch.stamp(object, live, key, &care));
     let (kept, deleted): (Vec<_>, Vec<_>) =
         earlier.owned(place, &dropped).await?.into_iter().partition(|it| object::is_kept(&it.body));
-    let mut deletions: Vec<ObjectChange> = deleted.iter().map(deletion_of).collect();
-    survey.notes.extend(kept_note(&kept).into_iter().chain(prune::vet(api, request, &mut deletions).await?));
-    survey.changes.extend(deletions);
-    // Its operator takes the namespaces along, also when the object is only made anew.
+    let mut survey = survey(api, request, &care, targets, deletions(&deleted, &earlier.exit, &exit)).await?;
+    survey.settled.iter().for_each(|(object, live)| watch.stamp(object, live, key, &care));
+    survey.notes.extend(kept_note(&kept));
+    // Nothing says which of its objects the operator made the namespaces for.
     let is_operated = !operated.is_empty() || !earlier.exit.operated.is_empty();
-    survey.changes.iter_mut().for_each(|change| change.holds_data |= is_operated);
+    survey.changes.iter_mut().filter(|change| !change.indirect).for_each(|change| change.holds_data |= is_operated);
 
     let known = members.iter().all(|member| member.marked.is_known());
     // Of the bodies alone, since an object's scope may be only a guess until its CRD is there.
@@ -223,8 +227,10 @@ pub(super) async fn plan(
         (true, true) => work.targets().map(|target| target.desired.object.clone()).collect(),
         (true, false) => memory.objects.clone(),
     };
+    let follows_a_failure = prior.is_some() && !is_settled;
+    let stuck_pods = if follows_a_failure { survey.plan_stuck_pods(api, &awaited).await } else { Vec::new() };
     let (api, outputs, request) = (api.clone(), proposal.outputs.clone(), request.clone());
-    let write = Write { api, request, care, work, restarts, wait, awaited, collateral, outputs, memory, details };
+    let write = Write { api, request, care, work, restarts, wait, awaited, stuck_pods, outputs, memory, details };
     let basis = Some(Value::map([("objects", Value::list(members.iter().map(Member::guarded)))]));
     proposal.intent = Some(Intent { deferred: !known, basis, ..intent(action, reasons, write) });
     Ok(survey.report(proposal))
@@ -248,26 +254,20 @@ fn is_handed_over(object: &Object, request: &Request) -> bool {
     entries.any(|written| written["uid"].is_string() && written["stays"] != true)
 }
 
-fn adoption(object: &Object, live: &Json, stack: &str) -> Result<Presence, Diagnostic> {
-    if let Some(other) = applying_stacks(live).find(|other| *other != stack) {
-        return Err(Diagnostic::error(format!("{object} belongs to the stack `{other}`"))
-            .help("remove it from one of the two stacks"));
-    }
-    if let Some(application) = object::argo_application(live).filter(|_| applying_stacks(live).next().is_none()) {
-        return Err(Diagnostic::error(format!("{object} belongs to the Argo CD application `{application}`"))
-            .help("take it out of git, and then remove its annotation argocd.argoproj.io/tracking-id"));
-    }
-    match live["metadata"]["annotations"]["meta.helm.sh/release-name"].as_str() {
-        Some(release) if applying_stacks(live).next().is_none() => {
-            Err(Diagnostic::error(format!("{object} belongs to the Helm release `{release}`"))
-                .help("change it with a `patch`, or take it out of that release in an apply of its own"))
+/// An operator deletes its namespaces with the object that it made them for, also when that is only replaced.
+fn deletions(deleted: &[Desired], before: &Exit, after: &Exit) -> Deletions {
+    let mut deletions = Deletions { objects: deleted.iter().map(deletion_of).collect(), ..Deletions::default() };
+    for name in &before.operated {
+        let (namespace, note) = (object::core("Namespace", None, name), Some("its operator deletes it".into()));
+        let deletion = ObjectChange { indirect: true, note, ..object::change(Action::Delete, &namespace) };
+        match deleted.first().filter(|_| !after.operated.contains(name)) {
+            Some(first) => {
+                deletions.objects.push(ObjectChange { unless_provided: Some(handover_fact(&first.object)), ..deletion })
+            }
+            None => deletions.with_replacement.push(deletion),
         }
-        _ if let Some(controller) = object::controller(live).filter(|_| applying_stacks(live).next().is_none()) => {
-            Err(Diagnostic::error(format!("{object} belongs to {controller}"))
-                .help("change it with a `patch`, or give yours another name"))
-        }
-        _ => Ok(Presence::Adopted),
     }
+    deletions
 }
 
 /// Metadata alone, but for a CRD, whose body says what it defines.

@@ -7,14 +7,21 @@ use egs_state::{Object, Resource, Status};
 use super::{Details, deletion_of, read_all, recorded};
 use crate::object::{self, change, handover_fact};
 use crate::place::Place;
-use crate::sync::prune::{self, Estate, Holdings};
+use crate::sync::prune::{self, Estate, Holdings, Uninstaller};
 use crate::types::chart::kept_note;
 use crate::types::{details, forget, removal};
 use crate::words::listed;
 
 pub fn holdings(record: &Resource) -> Holdings {
-    let Details { exit, claim_stems, .. } = details(Some(record)).unwrap_or_default();
-    Holdings { operated: exit.operated, claim_stems, ..Holdings::default() }
+    let Details { written, exit, claim_stems, .. } = details(Some(record)).unwrap_or_default();
+    let uids = written.into_iter().filter_map(|(fact, written)| Some((fact, written.uid?))).collect();
+    Holdings {
+        uids,
+        operated: exit.operated,
+        remote_finalizers: exit.remote_finalizers,
+        claim_stems,
+        ..Holdings::default()
+    }
 }
 
 pub async fn plan_removal(place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
@@ -44,6 +51,7 @@ pub async fn plan_removal(place: &Place, leaving: &Leaving<'_>) -> Result<Remova
         // The operator keeps its namespaces for what is kept.
         estate.operated.retain(|_| kept.is_empty());
     }
+    let has_uninstaller = Uninstaller::behind(&details.exit.remote_finalizers).is_some() && !leaving.is_abandoned;
     if leaving.is_abandoned {
         estate.forsaken = details.exit.remote_finalizers;
     }
@@ -55,5 +63,5 @@ pub async fn plan_removal(place: &Place, leaving: &Leaving<'_>) -> Result<Remova
     if owned.is_empty() && outline.objects.is_empty() && outline.notes.is_empty() {
         return Ok(forget("none of the objects that it wrote is left"));
     }
-    Ok(removal(outline, record))
+    Ok(Removal { uninstalls_dependents: has_uninstaller && !outline.objects.is_empty(), ..removal(outline, record) })
 }

@@ -4,16 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use egs_engine::Value;
 use egs_engine::provider::{Applied, Failure, Operation, Request, Step};
-use egs_state::{Memory, Object, Status};
+use egs_engine::{Action, Diagnostic, Value};
+use egs_state::{Memory, Object};
 use serde_json::json;
 
 use super::Details;
 use crate::cluster::{Api, Patience};
 use crate::object::{self, fact};
-use crate::sync::prune::{Teardown, delete_as_asked};
-use crate::sync::{Care, Restarts, Work, revive, wait_until_ready};
+use crate::sync::{Care, Restarts, StuckPod, Work, approved_pods, delete_stuck_pods, wait_until_ready};
 
 pub(super) struct Write {
     pub api: Arc<Api>,
@@ -23,8 +22,7 @@ pub(super) struct Write {
     pub restarts: Restarts,
     pub wait: bool,
     pub awaited: Vec<Object>,
-    /// Shown as deleted, which their controller sees to.
-    pub collateral: Vec<Object>,
+    pub stuck_pods: Vec<StuckPod>,
     pub outputs: Value,
     /// What to record at the end, but for what only the writes can tell.
     pub memory: Memory,
@@ -35,19 +33,23 @@ pub(super) struct Write {
 impl Operation for Write {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
         let (api, key, patience) = (&self.api, &self.request.key, Patience::new(self.request.timeout, step.progress));
-        let (lives, mut watch) = (self.work.carry_out(api, &patience).await?, self.details.watch.clone());
+        let (lives, mut watch) = (self.work.carry_out(api, step, &patience).await?, self.details.watch.clone());
         self.restarts.begin(api, &patience).await?;
         watch.readers = self.restarts.finish(api, key, self.wait, &patience).await?;
-        let follows_a_failure = self.request.prior.as_ref().is_some_and(|prior| prior.status == Status::Incomplete);
-        for object in &self.awaited {
-            tokio::select! {
-                outcome = wait_until_ready(api, object, &patience) => outcome?,
-                never = revive(api, std::slice::from_ref(object), &patience), if follows_a_failure => match never {},
+        let (stuck_pods, pruner) = (approved_pods(&self.stuck_pods, step), &self.work.pruner);
+        let wait = async {
+            for object in &self.awaited {
+                wait_until_ready(api, object, &patience).await?;
             }
+            Ok::<_, Diagnostic>(())
+        };
+        tokio::select! {
+            outcome = wait => outcome?,
+            never = delete_stuck_pods(api, &stuck_pods, &patience) => match never {},
         }
-        let mut doomed = Teardown::shown(step);
-        doomed.retain(|object| !self.collateral.contains(object));
-        delete_as_asked(api, doomed, self.request.removal, &patience).await?;
+        let mut doomed = pruner.recheck(api, step.objects, |change| change.action == Action::Delete, &patience).await?;
+        pruner.recheck_namespaces(api, step.objects, &mut doomed, &patience).await?;
+        pruner.prune(api, doomed, &patience).await?;
         let mut memory = self.memory.clone();
         object::rescope(api, &[], memory.objects.iter_mut().collect()).await?;
         // A kind that was unknown at plan time may have turned out to have no namespace.

@@ -226,6 +226,7 @@ impl Managed for Patch {
         let operation = Arc::new(Withdraw { api: api.clone(), edits, timeout: recorded_timeout(record) });
         Ok(Removal {
             forget: false,
+            uninstalls_dependents: false,
             stays: Vec::new(),
             notes: vec!["withdraws its fields; the objects stay".into()],
             objects,

@@ -1,0 +1,72 @@
+//! A worker uninstalls itself when its registration is deleted.
+
+use serde_json::{Value, json};
+
+use super::platform::Site;
+use super::{CONFIG, demo, edit};
+use crate::support::{Project, eventually};
+
+const WORKER: &str = "worker[far]/release";
+
+fn rename(config: &mut Value) {
+    config["cluster_registration"][1]["cluster_name"] = json!("farther");
+    config["kubeslice_worker_egs"][1]["name"] = json!("farther");
+}
+
+#[test]
+fn the_plan_shows_all_that_a_worker_deletes_and_the_guards_cover_it() {
+    let project = demo(Project::with_own_sandbox());
+    let (hub, west) = (Site::of(&project, "hub"), Site::of(&project, "west"));
+    project.egs("sandbox up").run().assert_success();
+    // The scripts make this namespace, so the stack has no record of it.
+    project
+        .cluster("west")
+        .apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kubeslice-system"}}));
+    project.apply();
+    let is_held =
+        |name| hub.cluster_object("demo", name).unwrap()["metadata"]["finalizers"].to_string().contains("deregister");
+    eventually("the worker holds its registration", || is_held("far"));
+    let theirs = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "theirs", "namespace": "kubeslice-system"}});
+    project.cluster("west").apply(theirs.clone());
+    let lost = |flags: &str| {
+        let plan = project.plan_with(flags);
+        let lost = plan.all_objects().filter(|object| object["data_loss"] == true);
+        let mut names = Vec::from_iter(lost.map(|object| object["name"].as_str().unwrap().to_owned()));
+        names.sort();
+        names
+    };
+    let expected = ["far", "kubeslice-system", "slices.networking.kubeslice.io", "theirs"];
+
+    let original = project.read(CONFIG);
+    edit(&project, |config| _ = config["kubeslice_worker_egs"].as_array_mut().unwrap().pop());
+    assert_eq!(lost(""), expected);
+    assert!(!project.plan().change(WORKER)["notes"].to_string().contains("stay"));
+    assert_eq!(lost("--keep-data"), [""; 0]);
+
+    project.write(CONFIG, &original);
+    edit(&project, rename);
+    assert_eq!(lost(""), expected);
+    assert_eq!(project.plan().change("worker[farther]/release")["action"], "replace");
+    project.egs("apply --sandbox --auto-approve").run().assert_failure().assert_stderr("--allow-data-loss");
+    project.apply_with("--allow-data-loss");
+    project.plan().assert_empty();
+    assert_eq!(west.releases()["egs-worker"], "1");
+    assert!(west.get("v1", "ConfigMap", Some("kubeslice-system"), "theirs").is_none());
+
+    eventually("the worker holds its new registration", || is_held("farther"));
+    project.cluster("west").apply(theirs);
+    project.apply_with("--replace worker[farther]/release --allow-data-loss");
+    project.plan().assert_empty();
+    assert_eq!(west.get("v1", "Namespace", None, "kubeslice-system").unwrap()["status"]["phase"], "Active");
+
+    edit(&project, |config| config["cluster_registration"][1]["cluster_name"] = json!("farthest"));
+    edit(&project, |config| config["kubeslice_worker_egs"][1]["name"] = json!("farthest"));
+    edit(&project, |config| config["kubeslice_worker_egs"][1]["skip_installation"] = json!(true));
+    project.egs("plan --sandbox").run().assert_failure().assert_stderr("would uninstall worker[farther]/release");
+
+    project.write(CONFIG, &original);
+    edit(&project, rename);
+    project.egs("convert").run().assert_success();
+    project.edit("egs.yaml", |config| config["resources"]["worker"]["protect"] = json!(true));
+    project.egs("plan --sandbox --replace registration[farther]").run().assert_failure().assert_stderr("is protected");
+}

@@ -1,0 +1,97 @@
+//! Nothing is deleted or taken over unless the plan shows it and the user allows it.
+
+mod blockers;
+mod cascades;
+mod crds;
+mod owners;
+mod races;
+mod templates;
+
+use serde_json::{Value, json};
+
+use crate::support::{Outcome, Project, eventually};
+use crate::survival::{plant, uid};
+use crate::truth::chart;
+use crate::types::resources;
+
+const SPARE: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: spare}}";
+const SETTINGS: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {level: high}}";
+const DISK: &str = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: disk}, \
+    spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
+
+/// The two types that write whole objects, to which every rule applies alike.
+#[derive(Clone, Copy)]
+enum Type {
+    Chart,
+    Manifest,
+}
+
+/// Makes a test for each [`Type`] of a function that takes it and a [`Project`] with its namespace.
+macro_rules! for_each_type {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[test]
+            fn chart() {
+                super::$name(crate::types::with_namespace(), super::Type::Chart);
+            }
+
+            #[test]
+            fn manifest() {
+                super::$name(crate::types::with_namespace(), super::Type::Manifest);
+            }
+        }
+    )*};
+}
+use for_each_type;
+
+impl Type {
+    /// Writes the objects' files, and gives the resource `app` of them.
+    fn resource(self, project: &Project, objects: &[&str], more: &str) -> String {
+        chart(project, objects);
+        let source = match self {
+            Type::Chart => "type: chart, chart: ./chart",
+            Type::Manifest => "type: manifest, file: chart/templates/all.yaml",
+        };
+        format!("app: {{{source}, namespace: $NAME, {more}}}")
+    }
+
+    /// Writes a config of just that resource.
+    fn declare(self, project: &Project, objects: &[&str], more: &str) {
+        resources(project, "", &[&self.resource(project, objects, more)]);
+    }
+}
+
+/// Makes an object as an operator would, with references to `owners`.
+fn plant_owned(project: &Project, yaml: &str, owners: &[&Value]) -> Value {
+    let reference = |owner: &&Value| json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"], "uid": uid(owner)});
+    let mut object: Value = serde_yaml::from_str(yaml).unwrap();
+    object["metadata"]["ownerReferences"] = owners.iter().map(reference).collect();
+    plant(project, &object.to_string())
+}
+
+/// Whether this very object is there, and is not being deleted.
+fn stands(project: &Project, object: &Value) -> bool {
+    let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
+    let (api_version, kind) = (text("/apiVersion").unwrap(), text("/kind").unwrap());
+    let live =
+        project.cluster("hub").get(api_version, kind, text("/metadata/namespace"), text("/metadata/name").unwrap());
+    live.is_some_and(|live| uid(&live) == uid(object) && live["metadata"]["deletionTimestamp"].is_null())
+}
+
+/// Checks that the plan lists `object`, named as in `PersistentVolumeClaim disk`, as lost, and that apply refuses it.
+#[track_caller]
+fn assert_is_data_loss(project: &Project, object: &str) {
+    assert_eq!(project.plan().object("app", object)["data_loss"], true);
+    project.egs("apply --auto-approve").run().assert_failure().assert_stderr("--allow-data-loss");
+}
+
+#[track_caller]
+fn refused(project: &Project) -> Outcome {
+    project.egs("plan").run().assert_failure()
+}
+
+fn bound(project: &Project, name: &str) -> Value {
+    let claim = || crate::survival::claim(project, name);
+    eventually("the claim is bound", || claim().is_some_and(|claim| claim["status"]["phase"] == "Bound"));
+    claim().unwrap()
+}

@@ -1,0 +1,84 @@
+//! Deletions that must not start.
+
+use serde_json::json;
+
+use super::cascades::volume;
+use super::{DISK, SETTINGS, SPARE, Type, bound, for_each_type, refused, stands};
+use crate::support::{Project, eventually};
+use crate::survival::{claim, plant};
+use crate::types::{DEPLOYMENT, config_map, own, resources, with_namespace};
+
+for_each_type!(a_kept_object_is_never_replaced, a_bound_volume_is_left_untouched, a_denied_deletion_stops_the_plan);
+
+fn a_kept_object_is_never_replaced(project: Project, of: Type) {
+    let secret = |value: &str| {
+        format!(
+            "{{apiVersion: v1, kind: Secret, immutable: true, stringData: {{key: {value}}}, \
+             metadata: {{name: root, annotations: {{helm.sh/resource-policy: ' Keep'}}}}}}"
+        )
+    };
+    of.declare(&project, &[&secret("one")], "");
+    project.apply();
+    let root = own(&project, "v1", "Secret", "root").unwrap();
+    of.declare(&project, &[&secret("two")], "");
+    project.egs("apply --auto-approve --allow-data-loss").run().assert_failure().assert_stderr("is marked to be kept");
+    assert!(stands(&project, &root));
+}
+
+fn a_bound_volume_is_left_untouched(project: Project, of: Type) {
+    let disk = DISK.replace("spec: {", "spec: {storageClassName: never-bound, volumeName: $NAME, ");
+    of.declare(&project, &[SPARE, &volume("/one"), &disk], "");
+    project.apply();
+    bound(&project, "disk");
+    let live = project.cluster("hub").get("v1", "PersistentVolume", None, project.name()).unwrap();
+    for objects in [vec![SPARE, &volume("/two"), &disk], vec![SPARE, &disk]] {
+        of.declare(&project, &objects, "timeout: 20s");
+        let apply = project.egs("apply --auto-approve --allow-data-loss").run().assert_failure();
+        apply.assert_stderr(&format!("PersistentVolume {} cannot be", project.name())).assert_stderr("is bound to");
+        assert!(stands(&project, &live));
+    }
+    of.declare(&project, &[SPARE], "");
+    project.apply_with("--allow-data-loss");
+    assert!(!stands(&project, &live));
+}
+
+fn a_denied_deletion_stops_the_plan(project: Project, of: Type) {
+    of.declare(&project, &[SPARE, SETTINGS], "");
+    project.apply();
+    let (hub, name) = (project.cluster("hub"), project.name());
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["configmaps"]});
+    let constraints =
+        json!({"resourceRules": [rule], "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}});
+    let validation = json!({"expression": "oldObject.metadata.name in ['spare']", "message": "it is still in a slice"});
+    let specs = [
+        ("ValidatingAdmissionPolicy", json!({"matchConstraints": constraints, "validations": [validation]})),
+        ("ValidatingAdmissionPolicyBinding", json!({"policyName": name, "validationActions": ["Deny"]})),
+    ];
+    for (kind, spec) in specs {
+        hub.apply(json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}));
+    }
+    let canary = || plant(&project, &SPARE.replace("spare", "canary"));
+    eventually("the policy is in force", || !hub.may_delete(&canary()));
+
+    of.declare(&project, &[SPARE], "");
+    refused(&project).assert_stderr("would refuse to delete ConfigMap").assert_stderr("still in a slice");
+    project.egs("plan --destroy").run().assert_failure().assert_stderr("still in a slice");
+    let first = "first: {type: command, run: ['true']}";
+    resources(&project, "", &[first, &of.resource(&project, &[SPARE], "needs: [first]")]);
+    assert!(project.plan().json["warnings"].to_string().contains("still in a slice"));
+    assert!(config_map(&project, "spare").is_some() && config_map(&project, "settings").is_some());
+}
+
+#[test]
+fn a_claim_leaves_only_with_the_last_mount_of_it() {
+    let project = with_namespace();
+    let mounting =
+        DEPLOYMENT.replace("IMAGE}]", "web}], volumes: [{name: d, persistentVolumeClaim: {claimName: disk}}]");
+    Type::Manifest.declare(&project, &[DISK, &mounting], "");
+    project.apply();
+    Type::Manifest.declare(&project, &[&mounting.replace("image: web", "image: web2")], "");
+    refused(&project).assert_stderr("mounts it");
+    Type::Manifest.declare(&project, &[&DEPLOYMENT.replace("IMAGE", "web")], "");
+    project.apply_with("--allow-data-loss");
+    assert!(claim(&project, "disk").is_none());
+}

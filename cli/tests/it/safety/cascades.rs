@@ -1,0 +1,183 @@
+//! What a deletion takes along.
+
+use serde_json::json;
+
+use super::{DISK, SETTINGS, SPARE, Type, assert_is_data_loss, bound, for_each_type, plant_owned, stands};
+use crate::support::{Fault, Project, eventually};
+use crate::survival::{DATABASE, claim, gadget, namespace};
+use crate::truth::converge;
+use crate::types::{config_map, own, resources, with_namespace};
+
+for_each_type!(
+    a_replacement_or_removal_lists_the_claims_that_the_object_owns,
+    a_retention_policy_is_data_loss_unless_data_is_kept,
+    a_volume_is_data,
+);
+
+const ENGINE_CRD: &str = "
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: gadgets.$NAME.example.com}
+spec:
+  group: $NAME.example.com
+  scope: Namespaced
+  names: {kind: Gadget, plural: gadgets}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            engine: {type: string, x-kubernetes-validations: [{rule: self == oldSelf, message: is immutable}]}";
+
+fn database(engine: &str) -> String {
+    format!("{{apiVersion: $NAME.example.com/v1, kind: Gadget, metadata: {{name: db}}, engine: {engine}}}")
+}
+
+fn a_replacement_or_removal_lists_the_claims_that_the_object_owns(project: Project, of: Type) {
+    project.write("crd.yaml", ENGINE_CRD);
+    let declare = |objects: &[&str]| {
+        resources(&project, "", &["crd: {type: manifest, file: crd.yaml}", &of.resource(&project, objects, "")])
+    };
+    declare(&[SPARE, &database("one")]);
+    project.apply();
+    let middle = plant_owned(&project, SETTINGS, &[&gadget(&project, "db").unwrap()]);
+    let disk = plant_owned(&project, DISK, &[&middle]);
+    let volume = format!("PersistentVolume {}", bound(&project, "disk")["spec"]["volumeName"].as_str().unwrap());
+    let along = ["ConfigMap settings", &volume, "PersistentVolumeClaim disk"].map(|object| format!("delete {object}"));
+
+    declare(&[SPARE, &database("two")]);
+    assert_eq!(project.plan().objects("app"), [&along[..], &["replace Gadget db".into()]].concat());
+    assert_is_data_loss(&project, "PersistentVolumeClaim disk");
+    declare(&[SPARE]);
+    assert_is_data_loss(&project, "PersistentVolumeClaim disk");
+    resources(&project, "", &["crd: {type: manifest, file: crd.yaml}"]);
+    assert_is_data_loss(&project, &volume);
+    assert!(stands(&project, &disk));
+
+    declare(&[SPARE, &database("two")]);
+    project.apply_with("--keep-data");
+    assert!(claim(&project, "disk").unwrap()["metadata"]["ownerReferences"].is_null() && stands(&project, &disk));
+}
+
+fn a_retention_policy_is_data_loss_unless_data_is_kept(project: Project, of: Type) {
+    let set = |service: &str| {
+        let spec = format!("serviceName: {service}\n  persistentVolumeClaimRetentionPolicy: {{whenDeleted: Delete}}");
+        DATABASE.replace("serviceName: db", &spec)
+    };
+    of.declare(&project, &[SPARE, &set("one")], "");
+    project.apply();
+    let disk = bound(&project, "data-db-0");
+    of.declare(&project, &[SPARE, &set("two")], "");
+    assert_is_data_loss(&project, "PersistentVolumeClaim data-db-0");
+    project.apply_with("--keep-data");
+
+    of.declare(&project, &[SPARE], "");
+    assert_is_data_loss(&project, "PersistentVolumeClaim data-db-0");
+    project.apply_with("--keep-data");
+    eventually("its pod has gone", || own(&project, "v1", "Pod", "db-0").is_none());
+    assert!(claim(&project, "data-db-0").unwrap()["metadata"]["ownerReferences"].is_null() && stands(&project, &disk));
+}
+
+pub fn volume(path: &str) -> String {
+    format!(
+        "{{apiVersion: v1, kind: PersistentVolume, metadata: {{name: $NAME}}, spec: {{storageClassName: never-bound, \
+         accessModes: [ReadWriteOnce], capacity: {{storage: 1Gi}}, hostPath: {{path: {path}}}, \
+         claimRef: {{namespace: $NAME, name: disk}}}}}}"
+    )
+}
+
+fn a_volume_is_data(project: Project, of: Type) {
+    let name = format!("PersistentVolume {}", project.name());
+    of.declare(&project, &[SPARE, &volume("/one")], "");
+    project.apply();
+    of.declare(&project, &[SPARE, &volume("/two")], "");
+    assert_is_data_loss(&project, &name);
+    project.egs("plan --keep-data").run().assert_failure().assert_stderr("--keep-data keeps it");
+    of.declare(&project, &[SPARE], "");
+    assert_is_data_loss(&project, &name);
+}
+
+#[test]
+fn a_claim_with_two_owners_goes_only_if_both_do() {
+    let project = with_namespace();
+    let line = |name: &str, object: &str| format!("{name}: {{type: manifest, namespace: $NAME, objects: [{object}]}}");
+    let none = "none: {type: command, run: ['true']}";
+    resources(&project, "", &[&line("app", SPARE), &line("other", SETTINGS)]);
+    project.apply();
+    plant_owned(&project, DISK, &[&config_map(&project, "spare").unwrap(), &config_map(&project, "settings").unwrap()]);
+    resources(&project, "", &[&line("other", SETTINGS)]);
+    assert_eq!(project.plan().objects("app"), ["delete ConfigMap spare"]);
+    resources(&project, "", &[none]);
+    assert_is_data_loss(&project, "PersistentVolumeClaim disk");
+    assert_eq!(project.plan().objects("other"), ["delete ConfigMap settings"]);
+}
+
+#[test]
+fn an_object_that_stays_in_the_config_outlasts_an_owner_that_leaves() {
+    let project = with_namespace();
+    Type::Manifest.declare(&project, &[SPARE, DISK], "");
+    project.apply();
+    let disk = plant_owned(&project, DISK, &[&config_map(&project, "spare").unwrap()]);
+    Type::Manifest.declare(&project, &[DISK], "");
+    converge(&project);
+    assert!(claim(&project, "disk").unwrap()["metadata"]["ownerReferences"].is_null() && stands(&project, &disk));
+}
+
+#[test]
+fn a_hook_that_is_recreated_lists_the_claims_that_it_owns() {
+    let project = with_namespace();
+    let hook = SPARE.replace("spare", "spare, annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}");
+    Type::Chart.declare(&project, &[SETTINGS, &hook], "");
+    project.apply();
+    plant_owned(&project, DISK, &[&config_map(&project, "spare").unwrap()]);
+    Type::Chart.declare(&project, &[&SETTINGS.replace("high", "low"), &hook], "");
+    assert_is_data_loss(&project, "PersistentVolumeClaim disk");
+}
+
+#[test]
+fn dependents_that_cannot_be_listed_count_as_data() {
+    let mut project = with_namespace();
+    let [hub, _west] = project.behind_proxies();
+    Type::Manifest.declare(&project, &[SPARE, SETTINGS], "");
+    project.apply();
+    Type::Manifest.declare(&project, &[SPARE], "");
+    assert_eq!(project.plan().change("app")["data_loss"], false);
+    hub.rule(|seen| seen.path.contains("/cronjobs").then_some(Fault::Status(403)));
+    assert_is_data_loss(&project, "ConfigMap settings");
+    assert!(project.plan().change("app")["notes"].to_string().contains("CronJob"));
+}
+
+#[test]
+fn an_object_in_a_namespace_counts_as_its_root_owner_does() {
+    let project = Project::on_shared_clusters();
+    let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": project.name()}});
+    resources(&project, "", &["app: {type: namespace, name: $NAME}"]);
+    project.apply();
+    let login = "{apiVersion: v1, kind: Secret, metadata: {name: login}}";
+    let secret = plant_owned(&project, login, &[&project.cluster("hub").apply(role)]);
+    assert!(project.plan_with("--destroy --sweep").objects("app").contains(&"delete Secret login".into()));
+    project.destroy().assert_stdout("stays, for what is not this stack's: Secret login");
+    assert!(stands(&project, &secret) && stands(&project, &namespace(&project, "$NAME").unwrap()));
+}
+
+#[test]
+fn a_resource_that_is_planned_again_keeps_the_flags_and_tells_its_warnings() {
+    let project = with_namespace();
+    let declare = |fields: &str, object: &str| {
+        let mut crd: serde_json::Value = serde_yaml::from_str(ENGINE_CRD).unwrap();
+        let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        schema["properties"]["spec"] =
+            json!({"type": "object", "properties": "${{ resources.fields.stdout | from_json }}"});
+        let app = format!("app: {{type: manifest, namespace: $NAME, objects: [{crd}, {object}]}}");
+        resources(&project, "", &[&format!("fields: {{type: command, run: [printf, '{fields}']}}"), &app]);
+    };
+    declare(r#"{"size": {"type": "string"}, "colour": {"type": "string"}}"#, DISK);
+    project.apply();
+    let disk = claim(&project, "disk").unwrap();
+    declare(r#"{"size": {"type": "string"}}"#, SPARE);
+    project.apply_with("--keep-data").assert_stderr("drops spec.colour");
+    assert!(stands(&project, &disk) && config_map(&project, "spare").is_some());
+}

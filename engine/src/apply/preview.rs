@@ -1,0 +1,48 @@
+//! Holds a resource that is planned again during the apply to the preview that was approved.
+
+use crate::outcome::deleted_uids;
+use crate::plan::{Plan, deletions};
+use crate::provider::{Failure, Intent, ObjectChange, Proposal};
+use crate::{Action, Diagnostic};
+
+/// Gives `actual`, if nothing speaks against it and it destroys nothing that the preview did not show.
+pub(super) fn hold_to_preview(
+    plan: &Plan,
+    node: usize,
+    preview: &Intent,
+    mut actual: Proposal,
+) -> Result<Proposal, Failure> {
+    if let Some(objection) = std::mem::take(&mut actual.objections).into_iter().reduce(Failure::and) {
+        return Err(objection);
+    }
+    let Some(intent) = actual.intent.as_mut().filter(|it| it.objects.iter().any(ObjectChange::is_destructive)) else {
+        return Ok(actual);
+    };
+    let place = &plan.world.graph.places[node];
+    let lists = deletions::lists(&plan.world, &plan.state, &plan.nodes, &plan.doomed);
+    let approved = Vec::from_iter(lists.filter(|(other, _)| other == place).map(|(_, list)| list));
+    intent.objects.retain(|change| !change.is_spared(|fact| plan.facts.is_provided(place, fact)));
+    let deleted = deleted_uids(intent.objects.iter().chain(approved.iter().copied().flatten()));
+    intent.objects.retain(|change| change.is_certain(&deleted));
+
+    for change in intent.objects.iter_mut().filter(|change| change.is_destructive() && change.needs_approval()) {
+        let covers = |shown: &&ObjectChange| {
+            shown.object == change.object && (shown.action == Action::Delete || shown.action == change.action)
+        };
+        let harm = match preview.objects.iter().find(covers) {
+            None => change.action.as_str(),
+            Some(shown) if change.loses_data() && !shown.loses_data() => "lose the data of",
+            Some(shown) => {
+                // The approval was for that object, and not for a later one of its name.
+                change.uid = shown.uid.clone().or(change.uid.take());
+                continue;
+            }
+        };
+        let error = format!("with its real values it would {harm} {}, which the plan did not show", change.object);
+        return Err(Diagnostic::error(error).help("nothing was done to it; plan and apply again").into());
+    }
+    match deletions::standing(&intent.objects, &approved).into_iter().find(|blocker| !blocker.is_warning) {
+        Some(blocker) => Err(blocker.diagnostic().into()),
+        None => Ok(actual),
+    }
+}

@@ -1,0 +1,82 @@
+//! The part of a live object that decides what a deletion does to it. A whole cluster's worth fits in memory.
+
+use egs_engine::Action;
+use egs_engine::provider::ObjectChange;
+use egs_state::Object;
+use serde_json::Value as Json;
+
+use super::{Owner, OwnerRef, Release, each, is_kept, is_terminating, named, owner_of, owner_refs, release_of};
+
+#[derive(Clone)]
+pub(crate) struct Metadata {
+    pub object: Object,
+    pub uid: String,
+    pub owner: Option<Owner>,
+    pub owner_refs: Vec<OwnerRef>,
+    pub finalizers: Vec<String>,
+    /// The release that has it, or whose record it is.
+    pub release: Option<Release>,
+    pub is_release_record: bool,
+    pub is_terminating: bool,
+    pub is_kept: bool,
+    pub is_hook: bool,
+    pub is_token_secret: bool,
+    /// For a StatefulSet that was read whole: the names of the claims that its retention policy deletes with it.
+    pub deleted_claims: Vec<String>,
+    /// For a PersistentVolume that was read whole: the UID of the claim after which its provisioner deletes it.
+    pub reclaimed_after: Option<String>,
+}
+
+impl Metadata {
+    /// `live` must say its kind, as an item of a list does.
+    pub fn of(live: &Json) -> Metadata {
+        let (object, metadata, spec) = (named(live), &live["metadata"], &live["spec"]);
+        let (labels, annotations) = (&metadata["labels"], &metadata["annotations"]);
+        let recorded = labels["name"].as_str().filter(|_| labels["owner"] == "helm").zip(object.namespace.clone());
+        let is_reclaimed = spec["persistentVolumeReclaimPolicy"] == "Delete"
+            && annotations["pv.kubernetes.io/provisioned-by"].is_string();
+        Metadata {
+            uid: uid(live).unwrap_or_default(),
+            owner: owner_of(live),
+            owner_refs: owner_refs(live).collect(),
+            finalizers: each(&metadata["finalizers"]).filter_map(Json::as_str).map(str::to_owned).collect(),
+            is_release_record: recorded.is_some(),
+            release: recorded.map(|(name, namespace)| Release { name: name.into(), namespace }).or(release_of(live)),
+            is_terminating: is_terminating(live),
+            is_kept: is_kept(live),
+            is_hook: annotations["helm.sh/hook"].is_string(),
+            is_token_secret: annotations["kubernetes.io/service-account.name"].is_string(),
+            deleted_claims: if deletes_its_claims(live) { claims_of(live) } else { Vec::new() },
+            reclaimed_after: spec["claimRef"]["uid"].as_str().filter(|_| is_reclaimed).map(str::to_owned),
+            object,
+        }
+    }
+
+    /// The deletion of this very object, and not of a later one with its name.
+    pub fn deletion(&self) -> ObjectChange {
+        ObjectChange { uid: Some(self.uid.clone()), ..super::change(Action::Delete, &self.object) }
+    }
+
+    pub fn is_dependent(&self) -> bool {
+        !self.owner_refs.is_empty()
+    }
+}
+
+pub(crate) fn uid(live: &Json) -> Option<String> {
+    live["metadata"]["uid"].as_str().map(str::to_owned)
+}
+
+/// Whether a StatefulSet's retention policy deletes its claims with it.
+pub(crate) fn deletes_its_claims(set: &Json) -> bool {
+    set["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+        && set["spec"]["volumeClaimTemplates"][0].is_object()
+}
+
+/// The names of the claims of a StatefulSet's pods.
+pub(crate) fn claims_of(set: &Json) -> Vec<String> {
+    let (spec, name) = (&set["spec"], set["metadata"]["name"].as_str().unwrap_or_default());
+    let first = spec["ordinals"]["start"].as_u64().unwrap_or(0);
+    let ordinals = first..first.saturating_add(spec["replicas"].as_u64().unwrap_or(1));
+    let templates = each(&spec["volumeClaimTemplates"]).filter_map(|template| template["metadata"]["name"].as_str());
+    templates.flat_map(|template| ordinals.clone().map(move |at| format!("{template}-{name}-{at}"))).collect()
+}

@@ -1,0 +1,300 @@
+//! Who owns a live object. Adoption, CRD upgrades and deletion all decide from [`owner_of`].
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::each;
+
+/// A stack applies objects as this field manager, followed by its name.
+pub(crate) const STACK_MANAGER_PREFIX: &str = "egs/";
+/// A chart writes its `crds/` folders as this field manager, followed by its release.
+pub(crate) const CRDS_MANAGER_PREFIX: &str = "egs-crds/";
+pub(crate) const HELM_MANAGER: &str = "helm";
+/// The fields of a stack that has given up an object pass to this field manager.
+const FORMER_MANAGER: &str = "egs-former";
+
+/// A label or an annotation, as the map in `metadata` and its key there.
+type Mark = (&'static str, &'static str);
+
+const ARGO_TRACKING_ID: Mark = ("annotations", "argocd.argoproj.io/tracking-id");
+const ARGO_INSTANCE: Mark = ("labels", "argocd.argoproj.io/instance");
+/// Argo CD tracked by this label before version 3. Most charts set it too, so it counts only if Argo CD wrote it.
+const INSTANCE: Mark = ("labels", "app.kubernetes.io/instance");
+const FLUX_KUSTOMIZATION: Mark = ("labels", "kustomize.toolkit.fluxcd.io/name");
+const FLUX_HELM_RELEASE: Mark = ("labels", "helm.toolkit.fluxcd.io/name");
+const FLUX_NAMESPACES: [Mark; 2] =
+    [("labels", "kustomize.toolkit.fluxcd.io/namespace"), ("labels", "helm.toolkit.fluxcd.io/namespace")];
+const OLM: [Mark; 2] = [("labels", "olm.managed"), ("labels", "olm.owner")];
+const ADD_ON_MODE: Mark = ("labels", "addonmanager.kubernetes.io/mode");
+const RANCHER_SET: Mark = ("annotations", "objectset.rio.cattle.io/id");
+const RELEASE_NAME: Mark = ("annotations", Release::NAME_MARK);
+const RELEASE_NAMESPACE: Mark = ("annotations", Release::NAMESPACE_MARK);
+
+/// Names a Helm release within a cluster.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Release {
+    pub name: String,
+    pub namespace: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct OwnerRef {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+    pub controller: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Owner {
+    ArgoCd(String),
+    /// A Kustomization or a HelmRelease, by name.
+    Flux(String),
+    Olm,
+    /// The add-on manager of Kubernetes, or that of k3s, RKE2 and Rancher.
+    AddOn,
+    Stack(String),
+    Release(Release),
+    Controller(OwnerRef),
+    /// A CRD that egs has written from this release's `crds/` folders.
+    CrdsOf(Release),
+    /// Plain kubectl, or any other program that has installed a CRD, by its field manager.
+    Manager(String),
+}
+
+/// `live` needs only its metadata. An owner that would undo a write comes before one that only made the object.
+pub(crate) fn owner_of(live: &Json) -> Option<Owner> {
+    reconciler(live)
+        .or_else(|| stacks(live).next().map(|stack| Owner::Stack(stack.to_owned())))
+        .or_else(|| release_of(live).map(Owner::Release))
+        .or_else(|| owner_refs(live).find(|owner| owner.controller).map(Owner::Controller))
+        .or_else(|| if is_crd(live) { crd_installer(live) } else { kubectl(live) })
+}
+
+/// Whether the stack has applied the object, whoever else claims it.
+pub(crate) fn is_applied_by(live: &Json, stack: &str) -> bool {
+    stacks(live).any(|other| other == stack)
+}
+
+/// The release that Helm would take for the object's owner, whoever else claims it.
+pub(crate) fn release_of(live: &Json) -> Option<Release> {
+    let release = Release { name: mark(live, RELEASE_NAME)?.into(), namespace: mark(live, RELEASE_NAMESPACE)?.into() };
+    // A controller may copy its own object's annotations, as a Deployment's does to each ReplicaSet.
+    let is_copied = owner_refs(live).any(|owner| owner.controller)
+        && !writers(live, RELEASE_NAME).any(|manager| manager.contains(HELM_MANAGER));
+    (!is_copied).then_some(release)
+}
+
+pub(crate) fn owner_refs(live: &Json) -> impl Iterator<Item = OwnerRef> {
+    each(&live["metadata"]["ownerReferences"]).filter_map(|owner| OwnerRef::deserialize(owner).ok())
+}
+
+/// A merge patch that removes the labels and annotations of other owners, except those that `wanted` sets.
+pub(crate) fn without_owner_marks(live: &Json, wanted: &Json) -> Json {
+    let others = [ARGO_TRACKING_ID, ARGO_INSTANCE, FLUX_KUSTOMIZATION, FLUX_HELM_RELEASE, ADD_ON_MODE, RANCHER_SET];
+    let marks = others.into_iter().chain(FLUX_NAMESPACES).chain(OLM).chain([RELEASE_NAME, RELEASE_NAMESPACE]);
+    let mut patch = json!({"metadata": {}});
+    for (map, key) in marks.filter(|it| mark(live, *it).is_some() && mark(wanted, *it).is_none()) {
+        patch["metadata"][map][key] = Json::Null;
+    }
+    patch
+}
+
+/// The object's `managedFields`, in which the stacks and the Argo CD that `lets_go` picks no longer own it.
+pub(crate) fn without_owner_managers(live: &Json, lets_go: impl Fn(&str) -> bool) -> Json {
+    let renamed = |entry: &Json| {
+        let mut entry = entry.clone();
+        let name = manager(&entry);
+        if (name.starts_with(STACK_MANAGER_PREFIX) || is_argo(name)) && lets_go(name) {
+            (entry["manager"], entry["operation"]) = (FORMER_MANAGER.into(), "Update".into());
+        }
+        entry
+    };
+    entries(live).map(renamed).collect()
+}
+
+fn reconciler(live: &Json) -> Option<Owner> {
+    // A mark that the config itself sets, as published manifests do for the add-on manager, proves nothing.
+    let foreign = |it: Mark| mark(live, it).filter(|_| !writers(live, it).any(is_egs_or_helm));
+    let tracked = foreign(ARGO_TRACKING_ID).and_then(|id| id.split(':').next()).or(foreign(ARGO_INSTANCE));
+    let labelled = || foreign(INSTANCE).filter(|_| writers(live, INSTANCE).any(is_argo));
+    let flux = foreign(FLUX_KUSTOMIZATION).or(foreign(FLUX_HELM_RELEASE));
+    (tracked.or_else(labelled).map(|application| Owner::ArgoCd(application.into())))
+        .or(flux.map(|name| Owner::Flux(name.into())))
+        .or(OLM.into_iter().find_map(foreign).map(|_| Owner::Olm))
+        .or(foreign(ADD_ON_MODE).or(foreign(RANCHER_SET)).map(|_| Owner::AddOn))
+}
+
+/// `spec.versions` is an atomic list that holds the schemas, so its manager has chosen the CRD's version.
+fn crd_installer(live: &Json) -> Option<Owner> {
+    let release = |entry: &Json| {
+        let (namespace, name) = manager(entry).strip_prefix(CRDS_MANAGER_PREFIX)?.split_once('/')?;
+        Some(Owner::CrdsOf(Release { name: name.into(), namespace: namespace.into() }))
+    };
+    let has_versions = |entry: &&Json| entry["fieldsV1"]["f:spec"]["f:versions"].is_object();
+    let writers = || entries(live).filter(has_versions);
+    if writers().any(|entry| is_egs_or_helm(manager(entry)) || manager(entry) == FORMER_MANAGER) {
+        return writers().find_map(release);
+    }
+    let other = writers().find(|entry| !manager(entry).starts_with("terraform-provider-helm"))?;
+    // An edit of egs's own CRD is drift. Installing another copy over it is not.
+    let installs = other["operation"] == "Apply"
+        || ["kubectl-client-side-apply", "kubectl-replace"].contains(&manager(other))
+        || is_argo(manager(other));
+    entries(live).find_map(release).filter(|_| !installs).or(Some(Owner::Manager(manager(other).into())))
+}
+
+fn kubectl(live: &Json) -> Option<Owner> {
+    let creators = ["kubectl", "kubectl-client-side-apply", "kubectl-create"];
+    entries(live).map(manager).find(|name| creators.contains(name)).map(|name| Owner::Manager(name.into()))
+}
+
+/// A response with only metadata does not say its kind, but only a CRD has `spec.names` and `spec.scope`.
+fn is_crd(live: &Json) -> bool {
+    let has = |field: &str| entries(live).any(|entry| entry["fieldsV1"]["f:spec"][field].is_object());
+    has("f:names") && has("f:scope")
+}
+
+fn stacks(live: &Json) -> impl Iterator<Item = &str> {
+    let applies = entries(live).filter(|entry| entry["operation"] == "Apply");
+    applies.filter_map(|entry| manager(entry).strip_prefix(STACK_MANAGER_PREFIX))
+}
+
+fn is_egs_or_helm(manager: &str) -> bool {
+    manager == HELM_MANAGER || manager.starts_with(STACK_MANAGER_PREFIX) || manager.starts_with(CRDS_MANAGER_PREFIX)
+}
+
+fn is_argo(manager: &str) -> bool {
+    manager.starts_with("argocd")
+}
+
+fn entries(live: &Json) -> impl Iterator<Item = &Json> {
+    each(&live["metadata"]["managedFields"])
+}
+
+fn manager(entry: &Json) -> &str {
+    entry["manager"].as_str().unwrap_or_default()
+}
+
+fn mark(object: &Json, (map, key): Mark) -> Option<&str> {
+    object["metadata"][map][key].as_str()
+}
+
+fn writers(live: &Json, (map, key): Mark) -> impl Iterator<Item = &str> {
+    let has_it =
+        move |entry: &&Json| entry["fieldsV1"]["f:metadata"][format!("f:{map}")][format!("f:{key}")].is_object();
+    entries(live).filter(has_it).map(manager)
+}
+
+impl Owner {
+    /// Whether it keeps the object in step with a source of its own, and so would undo a write or a deletion.
+    pub fn reconciles(&self) -> bool {
+        matches!(self, Owner::ArgoCd(_) | Owner::Flux(_) | Owner::Olm | Owner::AddOn)
+    }
+}
+
+impl Release {
+    pub const NAME_MARK: &str = "meta.helm.sh/release-name";
+    pub const NAMESPACE_MARK: &str = "meta.helm.sh/release-namespace";
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Owner::ArgoCd(application) => write!(f, "the Argo CD application `{application}`"),
+            Owner::Flux(name) => write!(f, "Flux's `{name}`"),
+            Owner::Olm => write!(f, "OLM"),
+            Owner::AddOn => write!(f, "the cluster's add-on manager"),
+            Owner::Stack(stack) => write!(f, "the stack `{stack}`"),
+            Owner::Release(release) | Owner::CrdsOf(release) => write!(f, "the Helm release {release}"),
+            Owner::Controller(OwnerRef { kind, name, .. }) => write!(f, "the {kind} {name}"),
+            Owner::Manager(manager) => write!(f, "the field manager `{manager}`"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(manager: &str, operation: &str, fields: Json) -> Json {
+        json!({"manager": manager, "operation": operation, "fieldsV1": fields})
+    }
+
+    /// An object on which `manager` has set these marks.
+    fn marked(manager: &str, marks: &[(Mark, &str)]) -> Json {
+        let (mut live, mut fields) = (json!({}), json!({}));
+        for ((map, key), value) in marks {
+            live["metadata"][map][key] = (*value).into();
+            fields["f:metadata"][format!("f:{map}")][format!("f:{key}")] = json!({});
+        }
+        let operation = if manager.starts_with("egs/") { "Apply" } else { "Update" };
+        live["metadata"]["managedFields"] = json!([entry(manager, operation, fields)]);
+        live
+    }
+
+    fn controlled(mut live: Json) -> Json {
+        live["metadata"]["ownerReferences"] = json!([{"kind": "Deployment", "name": "web", "controller": true}]);
+        live
+    }
+
+    fn crd(creator: &str, versions_by: &str, operation: &str) -> Json {
+        let created = entry(creator, "Update", json!({"f:spec": {"f:names": {}, "f:scope": {}}}));
+        let versions = entry(versions_by, operation, json!({"f:spec": {"f:versions": {}}}));
+        json!({"metadata": {"managedFields": [created, versions]}})
+    }
+
+    #[test]
+    fn each_sample_has_its_owner() {
+        let release = [(RELEASE_NAME, "db"), (RELEASE_NAMESPACE, "data")];
+        let flux_release = [release[0], release[1], (FLUX_HELM_RELEASE, "db")];
+        let samples = [
+            (marked("someone", &[]), "nobody"),
+            (marked("kubectl-edit", &[]), "nobody"),
+            (marked("kubectl-client-side-apply", &[]), "the field manager `kubectl-client-side-apply`"),
+            (marked("egs/prod", &[]), "the stack `prod`"),
+            (marked("helm", &release), "the Helm release data/db"),
+            (marked("x", &[(ARGO_TRACKING_ID, "apps:/ConfigMap:a/b")]), "the Argo CD application `apps`"),
+            (marked("argocd-controller", &[(INSTANCE, "apps")]), "the Argo CD application `apps`"),
+            (marked("someone", &[(INSTANCE, "apps")]), "nobody"),
+            (marked("kustomize-controller", &[(FLUX_KUSTOMIZATION, "infra")]), "Flux's `infra`"),
+            (marked("helm-controller", &flux_release), "Flux's `db`"),
+            (marked("olm", &[(OLM[0], "true")]), "OLM"),
+            (marked("kubectl", &[(ADD_ON_MODE, "Reconcile")]), "the cluster's add-on manager"),
+            (marked("deploy@node", &[(RANCHER_SET, "")]), "the cluster's add-on manager"),
+            (marked("egs/prod", &[(ADD_ON_MODE, "Reconcile")]), "the stack `prod`"),
+            (controlled(marked("someone", &[])), "the Deployment web"),
+            (controlled(marked("kube-controller-manager", &release)), "the Deployment web"),
+            (controlled(marked("helm", &release)), "the Helm release data/db"),
+            (crd("helm", "helm", "Update"), "nobody"),
+            (crd("helm", "egs-crds/data/db", "Update"), "the Helm release data/db"),
+            (crd("operator", "operator", "Update"), "the field manager `operator`"),
+            (crd("egs-crds/data/db", "kubectl-edit", "Update"), "the Helm release data/db"),
+            (crd("egs-crds/data/db", "kubectl", "Apply"), "the field manager `kubectl`"),
+        ];
+        for (live, expected) in samples {
+            assert_eq!(owner_of(&live).map_or("nobody".into(), |owner| owner.to_string()), expected, "{live}");
+        }
+    }
+
+    #[test]
+    fn an_object_that_is_taken_over_keeps_no_other_owner() {
+        let marks = [(ARGO_TRACKING_ID, "apps:x"), (INSTANCE, "apps"), (FLUX_KUSTOMIZATION, "infra")];
+        for mut live in [marked("argocd-controller", &marks), marked("egs/other", &[])] {
+            let patch = without_owner_marks(&live, &Json::Null);
+            live["metadata"]["managedFields"] = without_owner_managers(&live, |_| true);
+            json_patch::merge(&mut live, &patch);
+            assert_eq!(owner_of(&live), None, "{live}");
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Carries a change to a StatefulSet's claim templates through to its claims, which Kubernetes never does.
+
+use egs_engine::provider::ObjectChange;
+use egs_engine::{Action, Diagnostic};
+use egs_state::Object;
+use serde_json::{Value as Json, json};
+
+use super::forecast::{Forecast, Forecaster, why_unchecked};
+use super::prune::is_from;
+use crate::cluster::{Query, Verb, Write};
+use crate::diff::{self, Masks, nanos};
+use crate::object::{self, each};
+use crate::words::some_of;
+
+const CLAIM: &str = "PersistentVolumeClaim";
+const STORAGE: &str = "/spec/resources/requests/storage";
+const IMMUTABLE: [&str; 4] =
+    ["spec.volumeClaimTemplates", "spec.selector", "spec.serviceName", "spec.podManagementPolicy"];
+
+#[derive(Default)]
+pub(super) struct Expansion {
+    /// Each claim that grows, with its new size.
+    pub claims: Vec<(ObjectChange, Json)>,
+    /// Only sizes change, so the pods and claims outlast the StatefulSet's replacement.
+    pub keeps_pods: bool,
+    pub warning: Option<String>,
+}
+
+pub(super) fn growth(size: &Json) -> Write<'static> {
+    let body = json!({"spec": {"resources": {"requests": {"storage": size}}}});
+    Write { verb: Verb::Patch, manager: "egs", body, is_strict: false }
+}
+
+fn templates(set: &Json) -> impl Iterator<Item = &Json> {
+    each(&set["spec"]["volumeClaimTemplates"])
+}
+
+fn size(claim: &Json) -> Option<i128> {
+    nanos(claim.pointer(STORAGE)?)
+}
+
+/// `after`, with the sizes that `live` has.
+fn with_old_sizes(live: &Json, after: &Json) -> Json {
+    let mut after = after.clone();
+    let new = after["spec"]["volumeClaimTemplates"].as_array_mut().into_iter().flatten();
+    for (new, old) in new.zip(templates(live)) {
+        if let Some((new, old)) = new.pointer_mut(STORAGE).zip(old.pointer(STORAGE)) {
+            new.clone_from(old);
+        }
+    }
+    after
+}
+
+impl Forecaster<'_> {
+    /// For an object that is replaced.
+    pub(super) async fn expansion(&self, forecast: &Forecast) -> Result<Expansion, Diagnostic> {
+        let Forecast { target, live, after, .. } = forecast;
+        let (set, mut expansion) = (&target.desired.object, Expansion::default());
+        if set.kind != "StatefulSet" || templates(after).next().is_none() {
+            return Ok(expansion);
+        }
+        let others = diff::changes(live, &with_old_sizes(live, after), &Masks::default(), "");
+        expansion.keeps_pods = !others.iter().any(|field| IMMUTABLE.iter().any(|path| field.overlaps(path)))
+            && templates(after).zip(templates(live)).any(|(new, old)| size(new) > size(old));
+        if object::deletes_its_claims(live) && !expansion.keeps_pods {
+            return Ok(expansion);
+        }
+        let query = Query { name: None, ..Query::from(&object::core(CLAIM, set.namespace.as_deref(), "")) };
+        let claims = self.api.list(&query).await.map_err(|error| error.on("list", CLAIM))?;
+        let mut unchanged = Vec::new();
+        for template in templates(after) {
+            let name = template["metadata"]["name"].as_str().unwrap_or_default();
+            let Some(old) = templates(live).find(|old| old["metadata"]["name"] == name) else { continue };
+            let stem = object::core(CLAIM, set.namespace.as_deref(), &format!("{name}-{}", set.name));
+            let differs = |key: &str| template["spec"].get(key).is_some_and(|value| *value != old["spec"][key]);
+            let is_fixed = size(template) < size(old)
+                || ["storageClassName", "accessModes", "volumeMode"].map(differs).contains(&true);
+            for live in claims.iter().flat_map(|it| &it.items).filter(|live| is_from(&object::named(live), &stem)) {
+                let (claim, wanted) = (object::named(live), template.pointer(STORAGE).cloned().unwrap_or_default());
+                let mut why = is_fixed.then(|| "it cannot shrink, or change its class or modes".to_owned());
+                if size(template) > size(live) {
+                    match self.api.rehearse(&claim, &growth(&wanted), false).await {
+                        Err(error) if error.kind().is_outage() => return Err(error.on("try", &claim)),
+                        Err(error) if why_unchecked(error.kind()).is_none() => why = Some(error.to_string()),
+                        _ => expansion.claims.push((grown(&claim, live, &wanted), wanted)),
+                    }
+                }
+                unchanged.extend(why.map(|why| format!("{} ({why})", claim.name)));
+            }
+        }
+        expansion.warning = (!unchanged.is_empty()).then(|| {
+            format!("the new volumeClaimTemplates of {set} reach only new claims, and not {}", some_of(unchanged, 3))
+        });
+        Ok(expansion)
+    }
+}
+
+fn grown(claim: &Object, live: &Json, size: &Json) -> ObjectChange {
+    let mut after = live.clone();
+    json_patch::merge(&mut after, &growth(size).body);
+    let mut diff = diff::changes(live, &after, &Masks::default(), "");
+    diff.iter_mut().for_each(|field| field.changed_by = None);
+    ObjectChange {
+        diff,
+        note: Some("it grows with its claim template".into()),
+        ..object::change(Action::Update, claim)
+    }
+}

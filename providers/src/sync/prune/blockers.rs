@@ -1,0 +1,150 @@
+//! Finds the deletions that would be refused, or would start and never finish.
+
+use std::collections::{BTreeMap, HashMap};
+
+use egs_engine::provider::{Blocker, ObjectChange};
+use egs_engine::{Action, Diagnostic};
+use egs_state::Object;
+use futures::stream::{self, StreamExt};
+use serde_json::Value as Json;
+
+use super::{Pruner, Rank};
+use crate::cluster::{Api, CALLS_AT_ONCE, Deletion, ErrorKind, Query};
+use crate::object::{self, Metadata, each};
+use crate::sync::forecast::why_unchecked;
+
+pub(super) struct Blockers<'a> {
+    pub api: &'a Api,
+    pub pruner: &'a Pruner,
+    pub by_uid: &'a HashMap<&'a str, &'a Metadata>,
+}
+
+impl Blockers<'_> {
+    /// Attaches each blocker to its change. Gives notes on the deletions that the server could not check.
+    pub async fn find(&self, changes: &mut [ObjectChange]) -> Result<Vec<String>, Diagnostic> {
+        let replaced = changes.iter().filter(|change| change.action == Action::Replace);
+        let (replaced, mut pods) = (Vec::from_iter(replaced.map(|change| change.object.clone())), HashMap::new());
+        for change in changes.iter_mut().filter(|change| change.is_destructive() && object::is_volume(&change.object)) {
+            // A namespace takes its pods along, and a provisioner and a StatefulSet that scales down wait their turn.
+            let is_contained = |uid: &String| self.by_uid.get(&**uid).is_some_and(|it| object::holds_data(&it.object));
+            if change.goes_with.iter().any(is_contained) || (change.indirect && change.goes_with.is_empty()) {
+                continue;
+            }
+            let namespace = change.object.namespace.clone();
+            if namespace.is_some() && !pods.contains_key(&namespace) {
+                pods.insert(namespace.clone(), self.pods_in(&change.object).await?);
+            }
+            let mut found = match pods.get(&namespace) {
+                Some(pods) => self.mounts(change, pods),
+                None => Vec::from_iter(self.binding(&change.object).await?),
+            };
+            // Replacements come before all else in a step, so only another replacement can lift their blockers.
+            if change.action == Action::Replace {
+                found.iter_mut().for_each(|blocker| blocker.lifted_by.retain(|(user, _)| replaced.contains(user)));
+            }
+            change.blockers.extend(found);
+        }
+        self.dry_run(changes).await
+    }
+
+    async fn pods_in(&self, claim: &Object) -> Result<Vec<Json>, Diagnostic> {
+        match self.api.list(&Query { kind: "Pod".into(), name: None, ..Query::from(claim) }).await {
+            Err(error) if error.kind() == ErrorKind::Forbidden => Ok(Vec::new()),
+            listing => Ok(listing.map_err(|error| error.on("list", "Pod"))?.map(|it| it.items).unwrap_or_default()),
+        }
+    }
+
+    /// A mounted claim stays `Terminating` until its pods go, at some later time that nobody has approved.
+    fn mounts(&self, change: &ObjectChange, pods: &[Json]) -> Vec<Blocker> {
+        let claim = &change.object;
+        let mounts = |pod: &&Json| {
+            each(&pod["spec"]["volumes"]).any(|volume| volume["persistentVolumeClaim"]["claimName"] == *claim.name)
+        };
+        let blocker = |pod: &Json| {
+            let pod = Metadata::of(pod);
+            let message = format!("{claim} cannot be {}, since the pod {} mounts it", done(change), pod.object.name);
+            let help = "undo the change, give the new claim another name, or first apply a change that stops its pods";
+            let fields = |owner: &Object| match Rank::of(owner) {
+                Rank::Custom => vec!["spec"],
+                _ => vec!["spec.replicas", "spec.template.spec.volumes"],
+            };
+            let owners = self.with_owners(&pod);
+            let lifted_by = owners.iter().map(|owner| (owner.object.clone(), fields(&owner.object))).collect();
+            // Helm deletes a hook before it runs the hook again.
+            (!owners.iter().any(|owner| owner.is_hook)).then(|| Blocker { lifted_by, ..Blocker::error(message, help) })
+        };
+        pods.iter().filter(|pod| !object::is_terminating(pod)).filter(mounts).filter_map(blocker).collect()
+    }
+
+    fn with_owners<'a>(&'a self, live: &'a Metadata) -> Vec<&'a Metadata> {
+        let (mut found, mut queue) = (Vec::<&Metadata>::new(), vec![live]);
+        while let Some(live) = queue.pop() {
+            if found.iter().all(|other| other.uid != live.uid) {
+                found.push(live);
+                queue.extend(live.owner_refs.iter().filter_map(|owner| self.by_uid.get(&*owner.uid)));
+            }
+        }
+        found
+    }
+
+    /// A bound volume stays `Terminating` until its claim goes, and that cannot be undone.
+    async fn binding(&self, volume: &Object) -> Result<Option<Blocker>, Diagnostic> {
+        let live = self.api.get(volume).await.map_err(|error| error.on("read", volume))?.unwrap_or_default();
+        let reference = &live["spec"]["claimRef"];
+        let Some(name) = reference["name"].as_str().filter(|_| live["status"]["phase"] == "Bound") else {
+            return Ok(None);
+        };
+        let claim = object::core("PersistentVolumeClaim", reference["namespace"].as_str(), name);
+        let message = format!("{volume} cannot be deleted or replaced, since it is bound to {claim}");
+        let help = "undo the change, give the new volume another name, or first remove the claim";
+        Ok(Some(Blocker { lifted_by: vec![(claim, Vec::new())], ..Blocker::error(message, help) }))
+    }
+
+    async fn dry_run(&self, changes: &mut [ObjectChange]) -> Result<Vec<String>, Diagnostic> {
+        let is_sent = |change: &ObjectChange| change.is_destructive() && !change.indirect;
+        // An operator may let one object go only after another, and a policy may itself be among the deletions.
+        let gatekeepers = changes.iter().filter(|it| it.is_destructive() && Rank::of(&it.object) <= Rank::Gate);
+        let gatekeepers = Vec::from_iter(gatekeepers.map(|change| change.object.clone()));
+        let dry_run = |change: &ObjectChange| {
+            let (object, uid) = (change.object.clone(), change.uid.clone());
+            async move {
+                self.api
+                    .delete_with(&object, Deletion { uid: uid.as_deref(), is_dry_run: true, ..Deletion::default() })
+                    .await
+            }
+        };
+        let dry_runs = Vec::from_iter(changes.iter().filter(|change| is_sent(change)).map(dry_run));
+        let outcomes: Vec<_> = stream::iter(dry_runs).buffered(CALLS_AT_ONCE).collect().await;
+        let mut unchecked: BTreeMap<&str, usize> = BTreeMap::new();
+        for (change, outcome) in changes.iter_mut().filter(|change| is_sent(change)).zip(outcomes) {
+            let (Err(error), object) = (outcome, &change.object) else { continue };
+            if let Some(why) = why_unchecked(error.kind()) {
+                *unchecked.entry(why).or_default() += 1;
+                continue;
+            }
+            if error.kind().is_outage() || error.kind() == ErrorKind::Unauthorized {
+                return Err(error.on("try the deletion of", object));
+            }
+            let Pruner { follows_other_work, tolerates_refusals, household, .. } = self.pruner;
+            let may_pass = *follows_other_work
+                || *tolerates_refusals
+                || household.has_gates
+                || object.namespace.as_ref().is_some_and(|namespace| household.operated.contains(namespace))
+                || gatekeepers.iter().any(|other| other != object);
+            let message = format!("the server would refuse to delete {object}: {error}");
+            change.blockers.push(match may_pass {
+                true => Blocker {
+                    is_warning: true,
+                    ..Blocker::error(message, "apply fails unless earlier steps lift that")
+                },
+                false => Blocker::error(message, "meet that rule first, or keep the object"),
+            });
+        }
+        let note = |(why, count)| format!("{count} of its deletions had no dry run: {why}");
+        Ok(unchecked.into_iter().map(note).collect())
+    }
+}
+
+fn done(change: &ObjectChange) -> &'static str {
+    if change.action == Action::Replace { "replaced" } else { "deleted" }
+}

@@ -1,0 +1,239 @@
+//! What a deletion takes along, worked out from a scan and with no cluster.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::cluster::Scan;
+use crate::object::{self, Metadata};
+
+/// Why an object goes with another.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Via {
+    /// The garbage collector deletes it once all its owners have gone.
+    Owners,
+    RetentionPolicy,
+    ReclaimPolicy,
+    Crd,
+    Namespace,
+}
+
+/// One way in which an object goes. An object may have several, and any one is enough.
+pub(super) struct Dependent<'a> {
+    pub metadata: &'a Metadata,
+    pub via: Via,
+    /// The UIDs of the objects that must all go for this one to go. Some may be another resource's to delete.
+    pub parents: Vec<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Cascade<'a> {
+    /// Without the pods and revisions that controllers replace all the time.
+    pub dependents: Vec<Dependent<'a>>,
+    /// The objects that must stay, and so must first be detached from their owners.
+    pub orphans: Vec<&'a Metadata>,
+    /// The UIDs of the roots and of all that they reach.
+    pub reached: HashSet<&'a str>,
+}
+
+/// Follows `roots` to any depth. `stays` picks the objects to save from their owners; a namespace or a CRD spares none.
+pub(super) fn cascade<'a>(scan: &'a Scan, roots: &[&'a Metadata], stays: impl Fn(&Metadata) -> bool) -> Cascade<'a> {
+    let index = Index::of(scan);
+    let is_root: HashSet<&str> = roots.iter().map(|root| root.uid.as_str()).collect();
+    let (mut cascade, mut queue) = (Cascade { reached: is_root.clone(), ..Cascade::default() }, roots.to_vec());
+    let mut seen = HashSet::new();
+    while let Some(parent) = queue.pop() {
+        for (child, via) in index.children(parent).filter(|(child, _)| !is_root.contains(&*child.uid)) {
+            if matches!(via, Via::Owners | Via::RetentionPolicy) && stays(child) {
+                cascade.orphans.push(child);
+                continue;
+            }
+            let parents = if via == Via::Owners { index.listed_owners(child) } else { vec![parent.uid.clone()] };
+            if !is_ephemeral(child) && !child.is_terminating && seen.insert((&child.uid, parents.clone())) {
+                cascade.dependents.push(Dependent { metadata: child, via, parents });
+            }
+            if cascade.reached.insert(&child.uid) {
+                queue.push(child);
+            }
+        }
+    }
+    cascade
+}
+
+/// A controller's pods and revisions come and go by themselves, so a plan names only their workload.
+fn is_ephemeral(live: &Metadata) -> bool {
+    let kind = (&*live.object.api_version, &*live.object.kind);
+    live.is_dependent() && matches!(kind, ("v1", "Pod") | ("apps/v1", "ReplicaSet" | "ControllerRevision"))
+}
+
+/// What a child points to.
+#[derive(PartialEq, Eq, Hash)]
+enum Link<'a> {
+    Owner(&'a str),
+    BoundClaim(&'a str),
+    /// A claim's namespace and name.
+    Claim(Option<&'a str>, &'a str),
+    Kind(&'a str, &'a str),
+    Namespace(&'a str),
+}
+
+struct Index<'a> {
+    scan: &'a Scan,
+    by_uid: HashMap<&'a str, &'a Metadata>,
+    by_link: HashMap<Link<'a>, Vec<&'a Metadata>>,
+}
+
+impl<'a> Index<'a> {
+    fn of(scan: &'a Scan) -> Index<'a> {
+        let mut by_link: HashMap<_, Vec<_>> = HashMap::new();
+        for live in &scan.objects {
+            let (object, namespace) = (&live.object, live.object.namespace.as_deref());
+            let links = (live.owner_refs.iter().map(|owner| Link::Owner(&owner.uid)))
+                .chain(live.reclaimed_after.as_deref().map(Link::BoundClaim))
+                .chain(object::is_claim(object).then_some(Link::Claim(namespace, &object.name)))
+                .chain(namespace.map(Link::Namespace))
+                .chain([Link::Kind(&object.api_version, &object.kind)]);
+            links.for_each(|link| by_link.entry(link).or_default().push(live));
+        }
+        Index { scan, by_uid: scan.objects.iter().map(|live| (live.uid.as_str(), live)).collect(), by_link }
+    }
+
+    fn children(&self, parent: &'a Metadata) -> impl Iterator<Item = (&'a Metadata, Via)> {
+        let object = &parent.object;
+        let claims = parent.deleted_claims.iter().map(|name| Link::Claim(object.namespace.as_deref(), name));
+        let kind = self.scan.kinds.get(&object.name).filter(|_| object::is_definition(object));
+        let links = [(Link::Owner(&parent.uid), Via::Owners), (Link::BoundClaim(&parent.uid), Via::ReclaimPolicy)]
+            .into_iter()
+            .chain(claims.map(|claim| (claim, Via::RetentionPolicy)))
+            .chain(kind.map(|kind| (Link::Kind(&kind.api_version, &kind.kind), Via::Crd)))
+            .chain(object::is_namespace(object).then_some((Link::Namespace(&object.name), Via::Namespace)));
+        let children =
+            links.flat_map(|(link, via)| self.by_link.get(&link).into_iter().flatten().map(move |it| (*it, via)));
+        // A StatefulSet's controller deletes a claim by owning it, so another owner still keeps the claim.
+        children.filter(|(child, via)| *via != Via::RetentionPolicy || !child.is_dependent())
+    }
+
+    /// The UIDs of the object's owners, with each one that a plan does not name replaced by its own owners.
+    fn listed_owners(&self, child: &Metadata) -> Vec<String> {
+        let (mut listed, mut seen, mut queue) = (Vec::new(), HashSet::new(), Vec::from_iter(&child.owner_refs));
+        while let Some(owner) = queue.pop() {
+            match self.by_uid.get(&*owner.uid) {
+                _ if !seen.insert(&owner.uid) => {}
+                Some(live) if is_ephemeral(live) => queue.extend(&live.owner_refs),
+                Some(live) if live.is_terminating && live.is_dependent() => queue.extend(&live.owner_refs),
+                _ => listed.push(owner.uid.clone()),
+            }
+        }
+        listed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use egs_engine::Action;
+    use egs_engine::provider::{ObjectChange, retain_certain};
+    use serde_json::{Value as Json, json};
+
+    use super::*;
+    use crate::cluster::{Kind, Served};
+
+    /// Its name is its UID too. `owners` are names.
+    fn sample(api_version: &str, kind: &str, name: &str, owners: &[&str], spec: Json) -> Metadata {
+        let is_namespaced = !["Namespace", "PersistentVolume", "CustomResourceDefinition"].contains(&kind);
+        let metadata = json!({
+            "name": name,
+            "uid": name,
+            "namespace": is_namespaced.then_some(if name == "elsewhere" { "other" } else { "apps" }),
+            "ownerReferences": Vec::from_iter(owners.iter().map(|uid| json!({"uid": uid}))),
+            "annotations": {"pv.kubernetes.io/provisioned-by": "driver"},
+        });
+        Metadata::of(&json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}))
+    }
+
+    fn cluster() -> Scan {
+        let core = |kind, name, owners: &[&str]| sample("v1", kind, name, owners, Json::Null);
+        let claim = |name, owners: &[&str]| core("PersistentVolumeClaim", name, owners);
+        let volume = |name, claim, policy| {
+            let spec = json!({"claimRef": {"uid": claim}, "persistentVolumeReclaimPolicy": policy});
+            sample("v1", "PersistentVolume", name, &[], spec)
+        };
+        let set = |name, policy| {
+            let templates = json!([{"metadata": {"name": "data"}}]);
+            let policy = json!({"whenDeleted": policy});
+            let spec = json!({"volumeClaimTemplates": templates, "persistentVolumeClaimRetentionPolicy": policy});
+            sample("apps/v1", "StatefulSet", name, &[], spec)
+        };
+        let objects = vec![
+            core("Namespace", "other", &[]),
+            sample("apiextensions.k8s.io/v1", "CustomResourceDefinition", "databases.x.io", &[], Json::Null),
+            sample("x.io/v1", "Database", "db", &[], Json::Null),
+            core("ConfigMap", "middle", &["db"]),
+            claim("deep", &["middle"]),
+            volume("deleted", "deep", "Delete"),
+            core("ConfigMap", "a", &[]),
+            core("ConfigMap", "b", &[]),
+            claim("shared", &["a", "b"]),
+            volume("retained", "shared", "Retain"),
+            sample("apps/v1", "Deployment", "web", &[], Json::Null),
+            sample("apps/v1", "ReplicaSet", "web-1", &["web"], Json::Null),
+            core("Pod", "web-1-x", &["web-1"]),
+            claim("scratch", &["web-1-x"]),
+            set("deletes", "Delete"),
+            claim("data-deletes-0", &[]),
+            set("retains", "Retain"),
+            claim("data-retains-0", &[]),
+            core("Secret", "elsewhere", &[]),
+            core("ConfigMap", "ping", &["pong"]),
+            core("ConfigMap", "pong", &["ping"]),
+        ];
+        let served = Served { plural: "databases".into(), namespaced: true };
+        let kind = Kind { api_version: "x.io/v1".into(), kind: "Database".into(), served };
+        Scan { objects, unlisted: Vec::new(), kinds: [(kind.definition(), kind)].into() }
+    }
+
+    /// What goes with each resource's roots when all are deleted in one plan, and what is orphaned.
+    fn taken_along(resources: &[&str], staying: &str) -> (String, String) {
+        let (scan, mut lists, mut orphans) = (cluster(), Vec::new(), Vec::new());
+        let deletion = |live: &Metadata, goes_with: Vec<String>| ObjectChange {
+            uid: Some(live.uid.clone()),
+            indirect: !goes_with.is_empty(),
+            goes_with,
+            ..ObjectChange::new(Action::Delete, live.object.clone())
+        };
+        for name in resources {
+            let root = scan.objects.iter().find(|live| live.uid == *name).unwrap();
+            let cascade = cascade(&scan, &[root], |live| live.uid == staying);
+            orphans.extend(cascade.orphans.iter().map(|live| live.uid.clone()));
+            let dependents = cascade.dependents.into_iter().map(|it| deletion(it.metadata, it.parents));
+            lists.push(Vec::from_iter(dependents.chain([deletion(root, Vec::new())])));
+        }
+        retain_certain(lists.iter_mut().collect());
+        let mut names = Vec::from_iter(lists.iter().flatten().filter(|it| it.indirect).map(|it| &*it.object.name));
+        names.sort();
+        names.dedup();
+        (names.join(" "), orphans.join(" "))
+    }
+
+    #[test]
+    fn a_deletion_takes_along_what_kubernetes_would_delete() {
+        let samples: [(&[&str], &str); 9] = [
+            (&["db"], "deep deleted middle"),
+            (&["databases.x.io"], "db deep deleted middle"),
+            (&["other"], "elsewhere"),
+            (&["a"], ""),
+            (&["a", "b"], "shared"),
+            (&["web"], "scratch"),
+            (&["deletes"], "data-deletes-0"),
+            (&["retains"], ""),
+            (&["ping"], "pong"),
+        ];
+        for (roots, expected) in samples {
+            assert_eq!(taken_along(roots, ""), (expected.into(), String::new()), "{roots:?}");
+        }
+    }
+
+    #[test]
+    fn what_must_stay_is_orphaned_unless_its_namespace_goes() {
+        assert_eq!(taken_along(&["db"], "deep"), ("middle".into(), "deep".into()));
+        assert_eq!(taken_along(&["deletes"], "data-deletes-0"), (String::new(), "data-deletes-0".into()));
+        assert_eq!(taken_along(&["other"], "elsewhere"), ("elsewhere".into(), String::new()));
+    }
+}

@@ -1,0 +1,283 @@
+//! Plans deletions. Every removal, replacement and prune passes through [`Pruner::plan`].
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use egs_engine::provider::{Blocker, ObjectChange, RemovalOptions, Request};
+use egs_engine::{Action, Diagnostic};
+use egs_state::{Object, Resource};
+
+use super::blockers::Blockers;
+use super::cascade::{Cascade, Dependent, Via, cascade};
+use super::census::{self, Census, Verdict};
+use super::household::Household;
+use super::{Rank, Uninstaller};
+use crate::cluster::{Api, ApiError, Scan};
+use crate::object::{self, Metadata, fact, kind_fact};
+use crate::sync::glance_with_terminating;
+use crate::words::{listed, some_of};
+
+#[derive(Default)]
+pub(crate) struct Pruner {
+    pub(super) household: Household,
+    /// The records that are still to be read into `household`. Most plans delete nothing, and are spared that.
+    pub(super) records: Arc<[Resource]>,
+    pub(super) options: RemovalOptions,
+    /// The resource is recreated, so a namespace that cannot go is an error.
+    pub(super) must_be_whole: bool,
+    /// The CRDs that a chart only brought along, which stay while others use them.
+    pub(super) shared: Vec<Object>,
+    /// The objects that are deleted with the `Orphan` policy, and so take nothing along.
+    pub(in crate::sync) orphaning: Vec<Object>,
+    /// Work that comes before the deletions may lift a refusal by admission.
+    pub(in crate::sync) follows_other_work: bool,
+    /// A refusal by admission is only a warning.
+    pub(in crate::sync) tolerates_refusals: bool,
+    /// The owners of each volume that had any when the plan was made, by its UID.
+    pub(super) owned_volumes: HashMap<String, Vec<String>>,
+    pub(super) has_orphans: bool,
+    /// The custom resources that go with a CRD and need their operator for that.
+    pub(super) finalized: Vec<ObjectChange>,
+}
+
+impl Pruner {
+    /// For objects that leave a resource which stays, or are replaced in it.
+    pub fn within(request: &Request) -> Pruner {
+        Pruner { records: request.records.clone(), options: request.removal, ..Pruner::default() }
+    }
+
+    /// Completes the destructive `changes`: drops what must stay, and adds what goes along. Gives notes for the plan.
+    pub async fn plan(&mut self, api: &Api, changes: &mut Vec<ObjectChange>) -> Result<Vec<String>, Diagnostic> {
+        let mut notes = Vec::from_iter(self.keep_data(changes));
+        if !changes.iter().any(ObjectChange::is_destructive) {
+            return Ok(notes);
+        }
+        self.household.add_staying(std::mem::take(&mut self.records).iter());
+        let scan = scan_around(api, changes.iter().filter(|it| it.is_destructive()).map(|it| &it.object)).await?;
+        let lives = read(api, &scan, changes).await?;
+        notes.extend(identify(changes, &lives));
+        notes.extend(self.spare_shared_crds(&scan, changes));
+        notes.extend(self.spare_namespaces(api, &scan, changes).await?);
+
+        let has_dependents =
+            |change: &&ObjectChange| change.is_destructive() && !self.orphaning.contains(&change.object);
+        let roots = Vec::from_iter(changes.iter().filter(has_dependents).filter_map(|it| lives.get(&fact(&it.object))));
+        let Cascade { dependents, orphans, .. } = cascade(&scan, &roots, |live| self.must_stay(live));
+        let names = BTreeSet::from_iter(orphans.iter().map(|live| live.object.to_string()));
+        notes.extend(listed("detached from their owners, so that they stay", names.into_iter().collect()));
+        notes.extend(flag_unlisted(&scan, changes));
+        self.has_orphans = !orphans.is_empty();
+        self.owned_volumes = owned_volumes(&scan.objects).collect();
+        for dependent in dependents.iter().filter(|it| !census::is_implicit(it.metadata)) {
+            let (change, live) = (self.deletion_of(dependent), dependent.metadata);
+            let needs_operator = dependent.via == Via::Crd && !live.finalizers.is_empty() && !live.is_dependent();
+            if needs_operator && !self.household.has(live) && !self.household.is_operated(live) {
+                self.finalized.push(change.clone());
+            }
+            changes.push(change);
+        }
+
+        let by_uid: HashMap<&str, &Metadata> =
+            scan.objects.iter().chain(lives.values()).map(|it| (&*it.uid, it)).collect();
+        for change in changes.iter_mut().filter(|change| change.is_destructive()) {
+            let kind = scan.kinds.get(&change.object.name).filter(|_| object::is_definition(&change.object));
+            change.contains = kind.map(|kind| kind_fact(&kind.api_version, &kind.kind)).or(change.contains.take());
+            let finalizers = change.uid.as_deref().and_then(|uid| by_uid.get(uid)).map(|live| &live.finalizers[..]);
+            if let Some(uninstaller) = Uninstaller::behind(finalizers.unwrap_or_default())
+                && !self.household.is_abandoned
+            {
+                (change.holds_data, change.note) = (true, Some(uninstaller.note.into()));
+            }
+        }
+        notes.extend(Blockers { api, pruner: self, by_uid: &by_uid }.find(changes).await?);
+        Ok(notes)
+    }
+
+    /// Whether the object must outlast its owners: the config still has it, or it is data that is to be kept.
+    pub(super) fn must_stay(&self, live: &Metadata) -> bool {
+        self.household.staying.lists(live) || (self.options.keep_data && object::holds_data(&live.object))
+    }
+
+    fn keep_data(&self, changes: &mut Vec<ObjectChange>) -> Option<String> {
+        let is_kept = |change: &ObjectChange| {
+            let object = &change.object;
+            let loses_its_kind = self.household.ending.contains(&kind_fact(&object.api_version, &object.kind));
+            // A namespace that a removal owns is judged by what it holds.
+            let is_judged = object::is_namespace(object) && self.household.is_removal;
+            self.options.keep_data && !change.indirect && !is_judged && (object::holds_data(object) || loses_its_kind)
+        };
+        for change in changes.iter_mut().filter(|change| change.action == Action::Replace && is_kept(change)) {
+            let message = format!("{} must be replaced, and --keep-data keeps it", change.object);
+            change.blockers.push(Blocker::error(message, "undo the change, or drop the flag"));
+        }
+        let kept = changes.extract_if(.., |change| change.action == Action::Delete && is_kept(change));
+        listed("kept for their data", kept.map(|change| change.object.to_string()).collect())
+    }
+
+    fn spare_shared_crds(&self, scan: &Scan, changes: &mut Vec<ObjectChange>) -> Option<String> {
+        let mut in_use = Vec::new();
+        changes.retain(|ObjectChange { object: crd, .. }| {
+            let Some(kind) = scan.kinds.get(&crd.name).filter(|_| self.shared.contains(crd) && !self.options.sweep)
+            else {
+                return true;
+            };
+            let mut instances = scan.objects.iter().filter(|live| kind.is_of(&live.object));
+            let user = match scan.unlisted.iter().any(|other| other.definition() == crd.name) {
+                true => Some("whatever egs cannot list".to_owned()),
+                false => instances.find(|live| self.household.is_outsider(live)).map(|live| live.object.to_string()),
+            };
+            in_use.extend(user.iter().map(|user| format!("{} (by {user})", crd.name)));
+            user.is_none()
+        });
+        (!in_use.is_empty())
+            .then(|| format!("CRDs that others use stay, unless you pass --sweep: {}", some_of(in_use, 5)))
+    }
+
+    async fn spare_namespaces(
+        &self,
+        api: &Api,
+        scan: &Scan,
+        changes: &mut Vec<ObjectChange>,
+    ) -> Result<Vec<String>, Diagnostic> {
+        let is_judged = |change: &&ObjectChange| {
+            object::is_namespace(&change.object)
+                && change.action == Action::Delete
+                && !change.indirect
+                && !self.household.operated.contains(&change.object.name)
+        };
+        let mut notes = Vec::new();
+        for namespace in Vec::from_iter(changes.iter().filter(is_judged).map(|change| change.object.clone())) {
+            let census = Census { household: &self.household, options: self.options, shown: None };
+            let Verdict::Stays(why) = census.judge(api, scan, &namespace).await? else { continue };
+            if self.household.uninstalled.contains(&namespace.name) {
+                notes.push(format!(
+                    "{namespace} is left to the operator in it, which deletes it as it uninstalls itself"
+                ));
+            } else if self.must_be_whole {
+                return Err(
+                    Diagnostic::error(format!("it cannot be recreated: {why}")).help("move that out of it first")
+                );
+            } else {
+                notes.push(why);
+            }
+            changes.retain(|change| change.object != namespace);
+        }
+        Ok(notes)
+    }
+
+    fn deletion_of(&self, Dependent { metadata: live, via, parents }: &Dependent<'_>) -> ObjectChange {
+        let is_custom = Rank::of(&live.object) == Rank::Custom;
+        // Nothing brings back what a person has made. The plain objects of an operated namespace are the operator's.
+        let is_only_copy = matches!(via, Via::Crd | Via::Namespace)
+            && !live.is_dependent()
+            && !self.household.has(live)
+            && (is_custom || !self.household.is_operated(live));
+        let note = match via {
+            Via::Owners => live.owner_refs.first().map(|it| format!("it goes with its owner, {} {}", it.kind, it.name)),
+            Via::RetentionPolicy => Some("its StatefulSet's retention policy deletes it".into()),
+            Via::ReclaimPolicy => Some("its reclaim policy deletes it after its claim".into()),
+            Via::Crd | Via::Namespace => None,
+        };
+        let change = live.deletion();
+        ObjectChange {
+            holds_data: change.holds_data || is_only_copy,
+            indirect: true,
+            goes_with: parents.clone(),
+            note,
+            ..change
+        }
+    }
+}
+
+/// Those of `hooks` that take data along when Helm deletes them to run them again.
+pub(crate) async fn hooks_with_data(api: &Api, hooks: Vec<&Object>) -> Result<Vec<Object>, Diagnostic> {
+    if !super::volumes::may_own_volumes(api, &hooks).await? {
+        return Ok(Vec::new());
+    }
+    let scan = scan_around(api, hooks.iter().copied()).await?;
+    let has_data = |hook: &&Metadata| {
+        cascade(&scan, &[*hook], |_| false).dependents.iter().any(|it| object::holds_data(&it.metadata.object))
+    };
+    let lives = scan.objects.iter().filter(|live| hooks.contains(&&live.object));
+    Ok(lives.filter(has_data).map(|live| live.object.clone()).collect())
+}
+
+/// The namespace that holds all of `objects` and so all their dependents. `None` stands for the whole cluster.
+pub(super) fn scope<'a>(objects: impl IntoIterator<Item = &'a Object>) -> Option<&'a str> {
+    let mut namespaces = BTreeSet::from_iter(objects.into_iter().map(|object| object.namespace.as_deref()));
+    namespaces.pop_first().filter(|_| namespaces.is_empty()).flatten()
+}
+
+/// Scans wherever the dependents of `objects` can be.
+pub(super) async fn scan_around<'a>(
+    api: &Api,
+    objects: impl IntoIterator<Item = &'a Object>,
+) -> Result<Arc<Scan>, Diagnostic> {
+    let namespaces = BTreeSet::from_iter(objects.into_iter().map(|object| object.namespace.as_deref()));
+    let failed = |error: ApiError| error.on("list", "what the deletions take along");
+    if namespaces.contains(&None) {
+        return api.scan(None).await.map_err(failed);
+    }
+    let mut all = Scan::default();
+    for namespace in namespaces {
+        let scan = api.scan(namespace).await.map_err(failed)?;
+        all.objects.extend(scan.objects.iter().cloned());
+        all.unlisted.extend(scan.unlisted.iter().cloned());
+    }
+    // Whoever may not list volumes is still told of their claims.
+    if all.objects.iter().any(|live| object::is_claim(&live.object)) {
+        all.objects.extend(api.list_all(super::volumes::all_volumes()).await.map_err(failed)?.unwrap_or_default());
+    }
+    Ok(Arc::new(all))
+}
+
+/// The live object of each destructive change, by its fact. One that the scan lacks is read on its own.
+async fn read(api: &Api, scan: &Scan, changes: &[ObjectChange]) -> Result<HashMap<String, Metadata>, Diagnostic> {
+    let destructive = || changes.iter().filter(|change| change.is_destructive()).map(|change| &change.object);
+    let names: HashSet<(&str, &str)> = destructive().map(|object| (&*object.kind, &*object.name)).collect();
+    let found = scan.objects.iter().filter(|live| names.contains(&(&*live.object.kind, &*live.object.name)));
+    let mut lives: HashMap<String, Metadata> = found.map(|live| (fact(&live.object), live.clone())).collect();
+    let missing = Vec::from_iter(destructive().filter(|object| !lives.contains_key(&fact(object))).cloned());
+    for (object, live) in missing.iter().zip(glance_with_terminating(api, &missing).await?) {
+        lives.extend(live.map(|live| (fact(object), Metadata { object: object.clone(), ..Metadata::of(&live) })));
+    }
+    Ok(lives)
+}
+
+/// Gives each destructive change its UID, and leaves alone what another owner has taken over.
+fn identify(changes: &mut Vec<ObjectChange>, lives: &HashMap<String, Metadata>) -> Option<String> {
+    let mut taken_over = Vec::new();
+    changes.retain_mut(|change| {
+        let Some(live) = lives.get(&fact(&change.object)).filter(|_| change.is_destructive()) else {
+            return change.action != Action::Delete;
+        };
+        change.uid = Some(live.uid.clone());
+        // The cascade names the claims of a StatefulSet, which holds no data itself.
+        change.holds_data &= live.deleted_claims.is_empty();
+        let Some(owner) = live.owner.as_ref().filter(|owner| owner.reconciles() && !change.indirect) else {
+            return true;
+        };
+        if change.action == Action::Replace {
+            let message = format!("{} must be replaced, and belongs to {owner}", change.object);
+            change.blockers.push(Blocker::error(message, "first take it over without this change"));
+            return true;
+        }
+        taken_over.push(format!("{} ({owner})", change.object));
+        false
+    });
+    listed("left to their new owners", taken_over)
+}
+
+/// An object of any kind can own a volume, so a deletion whose dependents cannot all be listed counts as data loss.
+fn flag_unlisted(scan: &Scan, changes: &mut [ObjectChange]) -> Option<String> {
+    let kinds = BTreeSet::from_iter(scan.unlisted.iter().map(|kind| kind.kind.clone()));
+    let mut destructive = changes.iter_mut().filter(|change| change.is_destructive() && !kinds.is_empty()).peekable();
+    destructive.peek()?;
+    destructive.for_each(|change| change.holds_data = true);
+    listed("counts as data loss, since egs cannot list the dependents of these kinds", kinds.into_iter().collect())
+}
+
+pub(super) fn owned_volumes(objects: &[Metadata]) -> impl Iterator<Item = (String, Vec<String>)> {
+    let owned = objects.iter().filter(|live| object::is_volume(&live.object) && live.is_dependent());
+    owned.map(|live| (live.uid.clone(), live.owner_refs.iter().map(|owner| owner.uid.clone()).collect()))
+}

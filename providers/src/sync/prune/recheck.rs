@@ -1,0 +1,147 @@
+//! Just before a step deletes, checks that it still deletes what the plan showed, and nothing more.
+
+use std::collections::HashSet;
+
+use egs_engine::provider::{ObjectChange, retain_certain};
+use egs_engine::{Action, Diagnostic};
+use egs_state::Object;
+use futures::stream::{self, StreamExt, TryStreamExt};
+
+use super::cascade::cascade;
+use super::census::{Census, Verdict};
+use super::erase::Eraser;
+use super::pruner::{owned_volumes, scan_around, scope};
+use super::{Pruner, volumes};
+use crate::cluster::{Api, CALLS_AT_ONCE, Patience};
+use crate::object::{self, Metadata};
+use crate::sync::glance_with_terminating;
+
+const PLAN_AGAIN: &str = "nothing was deleted; plan again";
+
+impl Pruner {
+    /// Gives those of `shown` that egs is to delete now, having detached the dependents that must stay.
+    pub async fn recheck<'a>(
+        &self,
+        api: &Api,
+        shown: &'a [ObjectChange],
+        is_due: impl Fn(&ObjectChange) -> bool,
+        patience: &Patience<'_>,
+    ) -> Result<Vec<&'a ObjectChange>, Diagnostic> {
+        let due = Vec::from_iter(shown.iter().filter(|it| it.is_destructive() && !it.indirect && is_due(it)));
+        let objects = Vec::from_iter(due.iter().map(|change| change.object.clone()));
+        let (mut doomed, mut roots) = (Vec::new(), Vec::new());
+        for (change, live) in due.into_iter().zip(glance_with_terminating(api, &objects).await?) {
+            let live = live.map(|live| Metadata { object: change.object.clone(), ..Metadata::of(&live) });
+            match &live {
+                Some(live) if change.uid.as_ref() != Some(&live.uid) => {
+                    super::erase::leave_successor(change, patience)?;
+                    continue;
+                }
+                Some(Metadata { owner: Some(owner), .. }) if owner.reconciles() && change.action == Action::Delete => {
+                    patience.warn(&format!("{} stays: {owner} has taken it over since the plan", change.object));
+                    continue;
+                }
+                _ => doomed.push(change),
+            }
+            roots.extend(
+                live.filter(|live| !self.orphaning.contains(&live.object) && !object::is_namespace(&live.object)),
+            );
+        }
+        if !roots.is_empty() && (self.has_orphans || self.has_new_volumes(api, &roots).await?) {
+            self.follow(api, shown, &roots, patience).await?;
+        }
+        let crds = doomed.iter().map(|change| &change.object).filter(|object| !self.shared.contains(object));
+        for live in instances(api, crds).await?.into_iter().flat_map(|(_, lives)| lives.unwrap_or_default()) {
+            let is_shown = shown.iter().any(|change| change.uid.as_ref() == Some(&live.uid));
+            if !is_shown && !live.is_dependent() && !live.is_terminating && self.household.is_outsider(&live) {
+                return Err(unplanned(&live.object));
+            }
+        }
+        Ok(doomed)
+    }
+
+    /// Two lists tell whether the far dearer scan is needed again.
+    async fn has_new_volumes(&self, api: &Api, roots: &[Metadata]) -> Result<bool, Diagnostic> {
+        let volumes = volumes::within(api, scope(roots.iter().map(|root| &root.object))).await?;
+        Ok(owned_volumes(&volumes).any(|(uid, owners)| self.owned_volumes.get(&uid) != Some(&owners)))
+    }
+
+    async fn follow(
+        &self,
+        api: &Api,
+        shown: &[ObjectChange],
+        roots: &[Metadata],
+        patience: &Patience<'_>,
+    ) -> Result<(), Diagnostic> {
+        let scan = scan_around(api, roots.iter().map(|root| &root.object)).await?;
+        // Only the scan has a StatefulSet's retention policy.
+        let roots = roots.iter().map(|root| scan.objects.iter().find(|live| live.uid == root.uid).unwrap_or(root));
+        let roots = Vec::from_iter(roots);
+        let cascade = cascade(&scan, &roots, |live| self.must_stay(live));
+        let dependents = cascade.dependents.iter();
+        let dependents = dependents.map(|it| ObjectChange { goes_with: it.parents.clone(), ..it.metadata.deletion() });
+        let mut now = Vec::from_iter(dependents.chain(roots.iter().map(|root| root.deletion())));
+        retain_certain(vec![&mut now]);
+        let shown: HashSet<_> = shown.iter().map(|change| &change.uid).collect();
+        if let Some(new) = now.iter().find(|change| change.loses_data() && !shown.contains(&change.uid)) {
+            return Err(unplanned(&new.object));
+        }
+        volumes::orphan(api, &scan, &cascade, patience).await
+    }
+
+    /// Deletes objects of a resource that stays. `doomed` come from [`Pruner::recheck`].
+    pub async fn prune(
+        &self,
+        api: &Api,
+        doomed: Vec<&ObjectChange>,
+        patience: &Patience<'_>,
+    ) -> Result<(), Diagnostic> {
+        let forces = Some(self.options.remove_finalizers);
+        Eraser { forces, orphaning: &self.orphaning, ..Eraser::new(api, patience) }.erase(doomed).await
+    }
+
+    /// Drops from `doomed` each namespace that has gained someone else's object since the plan.
+    pub async fn recheck_namespaces(
+        &self,
+        api: &Api,
+        shown: &[ObjectChange],
+        doomed: &mut Vec<&ObjectChange>,
+        patience: &Patience<'_>,
+    ) -> Result<(), Diagnostic> {
+        let is_judged = |object: &&Object| {
+            object::is_namespace(object) && !self.household.operated.contains(&object.name) && !self.options.sweep
+        };
+        for namespace in Vec::from_iter(doomed.iter().map(|change| &change.object).filter(is_judged)) {
+            let scan = api.scan(Some(&namespace.name)).await.map_err(|error| error.on("list what is in", namespace))?;
+            let census = Census { household: &self.household, options: self.options, shown: Some(shown) };
+            match census.judge(api, &scan, namespace).await? {
+                Verdict::Goes => continue,
+                Verdict::Stays(_) if self.household.uninstalled.contains(&namespace.name) => {}
+                Verdict::Stays(why) if self.must_be_whole => return Err(Diagnostic::error(why).help("plan again")),
+                Verdict::Stays(why) => patience.warn(&why),
+            }
+            doomed.retain(|change| change.object != *namespace);
+        }
+        Ok(())
+    }
+}
+
+fn unplanned(object: &Object) -> Diagnostic {
+    Diagnostic::error(format!("it would now also delete {object}, which the plan did not show")).help(PLAN_AGAIN)
+}
+
+/// The objects of each CRD among `objects` whose kind is served, or `None` where the server will not list them.
+pub(super) async fn instances<'a>(
+    api: &Api,
+    objects: impl Iterator<Item = &'a Object>,
+) -> Result<Vec<(&'a Object, Option<Vec<Metadata>>)>, Diagnostic> {
+    let crds = Vec::from_iter(objects.filter(|object| object::is_definition(object)));
+    let kinds = if crds.is_empty() { Vec::new() } else { api.all_kinds().await? };
+    let mut lists = Vec::new();
+    for kind in kinds {
+        let Some(crd) = crds.iter().copied().find(|crd| crd.name == kind.definition()) else { continue };
+        lists.push(async move { api.list_all(kind.query(None)).await.map(|lives| (crd, lives)) });
+    }
+    let lists = stream::iter(lists).buffered(CALLS_AT_ONCE).try_collect().await;
+    lists.map_err(|error| error.on("list", "the objects of a CRD"))
+}
