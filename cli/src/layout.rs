@@ -1,6 +1,8 @@
 //! Where the config is, and where egs keeps what belongs to it.
 
 use std::ffi::OsStr;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Path, PathBuf};
 use std::{env, fs, io};
 
@@ -98,7 +100,11 @@ impl Layout {
         let root = self.state_root();
         let ignore = root.join(".gitignore");
         fs::create_dir_all(&root).map_err(cannot_use(&root))?;
-        if ignore.exists() { Ok(()) } else { fs::write(&ignore, "*\n").map_err(cannot_use(&ignore)) }
+        // An empty file is what a full disk leaves, and no choice of the user's.
+        if ignore.metadata().is_ok_and(|file| file.len() > 0) {
+            return Ok(());
+        }
+        write_whole(&ignore, "*\n", 0o666).map_err(cannot_use(&ignore))
     }
 
     fn state_root(&self) -> PathBuf {
@@ -109,7 +115,7 @@ impl Layout {
     pub fn share_sandbox_of(&self, other: &Layout) -> Result<(), Diagnostic> {
         let alias = self.sandbox_alias();
         let made = alias.parent().map_or(Ok(()), fs::create_dir_all);
-        made.and_then(|()| fs::write(&alias, other.sandbox_id())).map_err(cannot_use(&alias))
+        made.and_then(|()| write_whole(&alias, &other.sandbox_id(), 0o666)).map_err(cannot_use(&alias))
     }
 
     fn sandbox_alias(&self) -> PathBuf {
@@ -134,6 +140,15 @@ fn cache() -> Result<PathBuf, Diagnostic> {
     let cache = variable("EGS_CACHE_DIR").or_else(|| Some(user_cache()?.join("egs")));
     let cache = cache.ok_or_else(|| Diagnostic::error("there is no home folder").help("set EGS_CACHE_DIR"))?;
     Ok(path::absolute(&cache).map_err(cannot_use(&cache))?.components().collect())
+}
+
+/// Leaves the file as it was or writes all of it, even if the disk fills up or the machine stops.
+pub fn write_whole(path: &Path, text: &str, mode: u32) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let mut draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(mode)).tempfile_in(folder)?;
+    draft.write_all(text.as_bytes())?;
+    draft.as_file().sync_all()?;
+    draft.persist(path).map(drop).map_err(io::Error::from)
 }
 
 pub fn cannot_use(path: &Path) -> impl FnOnce(io::Error) -> Diagnostic {

@@ -156,7 +156,9 @@ impl LocalRecord {
             std::fs::create_dir_all(folder)?;
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
             file.write_all(encode(claim).to_string().as_bytes())?;
-            file.persist(&self.0)?.sync_all()
+            // The key is written only once, so a file that a crash has left empty would never be repaired.
+            file.as_file().sync_all()?;
+            file.persist(&self.0).map(drop).map_err(std::io::Error::from)
         };
         write().map_err(|error| self.unusable(error))
     }

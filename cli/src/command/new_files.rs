@@ -1,13 +1,13 @@
 //! The files that `init` and `convert` write.
 
-use std::fs::{self, DirBuilder, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use egs_engine::{Config, Diagnostic, LoadOptions, Source, yaml};
 
-use crate::layout::{Layout, cannot_use};
+use crate::layout::{Layout, cannot_use, write_whole};
 use crate::stack;
 use crate::ui::Ui;
 
@@ -48,7 +48,5 @@ pub fn write(layout: &Layout, config: &str, others: Vec<NewFile>, force: bool, u
 fn store(path: &Path, text: &str, is_private: bool) -> io::Result<()> {
     let (folder, mask) = (path.parent().unwrap_or(Path::new(".")), if is_private { 0o700 } else { 0o777 });
     DirBuilder::new().recursive(true).mode(mask).create(folder)?;
-    let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666 & mask)).tempfile_in(folder)?;
-    draft.write_all(text.as_bytes())?;
-    draft.persist(path).map(drop).map_err(io::Error::from)
+    write_whole(path, text, 0o666 & mask)
 }

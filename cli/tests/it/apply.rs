@@ -128,3 +128,14 @@ fn lost_state_is_an_error_until_the_stack_is_adopted() {
     project.apply_with("--adopt");
     project.plan().assert_empty();
 }
+
+#[test]
+fn an_empty_gitignore_is_written_again_and_an_edited_one_is_left() {
+    let project = Project::new();
+    project.write("egs.yaml", "version: 1\nname: local\nresources: {c: {type: command, run: ['true']}}");
+    for (found, expected) in [("", "*\n"), ("lock\n", "lock\n")] {
+        project.write(".egs/.gitignore", found);
+        project.apply();
+        assert_eq!(project.read(".egs/.gitignore"), expected);
+    }
+}
