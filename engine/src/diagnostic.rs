@@ -5,6 +5,7 @@ use std::fmt;
 use miette::{LabeledSpan, Severity};
 
 use crate::Span;
+use crate::source::MAX_LABEL_BYTES;
 
 #[derive(Clone)]
 pub struct Diagnostic(Box<Parts>);
@@ -67,6 +68,18 @@ impl Diagnostic {
 
     pub fn span(&self) -> Option<&Span> {
         self.0.labels.first().map(|(span, _)| span)
+    }
+
+    /// Cuts the middle out of each line that is too long to read, as one that quotes a huge name is. Secrets must have
+    /// been hidden by then, since half a secret would no longer be recognised.
+    pub fn shortened(self) -> Diagnostic {
+        const KEPT_AT_EACH_END: usize = 2000;
+        let shorten = |line: &str| {
+            let start = line.floor_char_boundary(KEPT_AT_EACH_END);
+            let end = line.ceil_char_boundary(line.len().saturating_sub(KEPT_AT_EACH_END));
+            if start >= end { line.to_owned() } else { format!("{}…{}", &line[..start], &line[end..]) }
+        };
+        self.map_text(|text| Vec::from_iter(text.split('\n').map(shorten)).join("\n"))
     }
 
     /// Puts `context: ` before the message.
@@ -161,8 +174,12 @@ impl miette::Diagnostic for Diagnostic {
     }
 
     fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {
-        let file = self.span()?.file();
-        let labels = self.0.labels.iter().filter(move |(span, _)| span.file() == file);
+        let first = self.span()?;
+        // Two labels on one line are drawn with all that lies between them, which in minified JSON can be the file.
+        let is_far_along = move |span: &Span| {
+            span.line() == first.line() && span.range.start.abs_diff(first.range.start) > 2 * MAX_LABEL_BYTES
+        };
+        let labels = self.0.labels.iter().filter(move |(span, _)| span.file() == first.file() && !is_far_along(span));
         Some(Box::new(labels.map(|(span, label)| LabeledSpan::new_with_span(label.clone(), span.range.clone()))))
     }
 }

@@ -11,6 +11,7 @@ use miette::NamedSource;
 use crate::{Diagnostic, redact};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
+pub(crate) const MAX_LABEL_BYTES: usize = 160;
 
 /// The text of one file.
 pub struct Source {
@@ -105,9 +106,10 @@ impl Span {
         Span::new(&self.source, self.range.start + range.start..self.range.start + range.end)
     }
 
-    /// This span cut to its first line: a label under a whole block says little, and would quote all of it.
+    /// This span cut to the start of its first line: a longer label says little, and would quote all that it covers.
     pub(crate) fn first_line(&self) -> Span {
-        self.part(0..self.text().find(['\r', '\n']).unwrap_or(self.range.len()))
+        let start = self.part(0..self.range.len().min(MAX_LABEL_BYTES));
+        start.part(0..start.text().find(['\r', '\n']).unwrap_or(start.range.len()))
     }
 
     pub(crate) fn is_built_in(&self) -> bool {

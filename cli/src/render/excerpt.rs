@@ -10,6 +10,10 @@ use super::words::count;
 
 const MOST_BODY_LINES: usize = 40;
 const MOST_BODY_BYTES: usize = 4000;
+/// A line of more characters is cut.
+const LONGEST: usize = 200;
+/// How far from a long line its counterpart is looked for. A run of changed lines can be as long as a file.
+const COUNTERPART_REACH: usize = 200;
 
 /// A field's change, or the start of it.
 pub struct Excerpt<'a> {
@@ -66,7 +70,6 @@ pub fn editors(object: &ObjectChange) -> Vec<&str> {
 
 /// One escaped line. Of a long one, only the part around the character at `focus`.
 pub fn clip(text: &str, focus: usize) -> String {
-    const LONGEST: usize = 200;
     const LEAD: usize = 40;
     let length = text.chars().count();
     if length <= LONGEST {
@@ -82,7 +85,7 @@ pub fn clip(text: &str, focus: usize) -> String {
 pub fn texts(excerpt: &Excerpt<'_>, verbose: bool) -> Vec<String> {
     let text = |(position, line)| {
         let text = parts(line).1;
-        if verbose {
+        if verbose || text.len() <= LONGEST {
             return escape::line(text);
         }
         let shared = |other: &str| text.chars().zip(other.chars()).take_while(|(ours, theirs)| ours == theirs).count();
@@ -94,8 +97,8 @@ pub fn texts(excerpt: &Excerpt<'_>, verbose: bool) -> Vec<String> {
 /// The lines of the other sign in the same run of changed lines.
 fn counterparts(lines: &[DiffLine], position: usize) -> impl Iterator<Item = &str> {
     let is_changed = |line: &&DiffLine| matches!(line, DiffLine::Removed(_) | DiffLine::Added(_));
-    let before = lines[..=position].iter().rev().take_while(is_changed);
-    let run = before.chain(lines[position..].iter().take_while(is_changed)).map(parts);
+    let before = lines[..=position].iter().rev().take(COUNTERPART_REACH).take_while(is_changed);
+    let run = before.chain(lines[position..].iter().take(COUNTERPART_REACH).take_while(is_changed)).map(parts);
     run.filter(move |(sign, _)| *sign != parts(&lines[position]).0).map(|(_, text)| text)
 }
 

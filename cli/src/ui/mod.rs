@@ -76,6 +76,7 @@ impl Ui {
     }
 
     pub fn report(&self, diagnostics: &[Diagnostic]) {
+        let diagnostics = &Vec::from_iter(diagnostics.iter().cloned().map(Diagnostic::shortened));
         for (diagnostic, drawn) in
             diagnostics.iter().zip(diagnostic::render_all(diagnostics, console::colors_enabled_stderr()))
         {

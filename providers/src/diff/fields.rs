@@ -1,14 +1,16 @@
 //! The fields in which two versions of an object differ.
 
+use std::collections::HashSet;
+
 use egs_engine::provider::{DiffLine, FieldChange};
 use serde_json::Value as Json;
-use similar::{Algorithm, capture_diff_slices};
+use similar::Algorithm;
 
-use super::lines;
 use super::mask::{Masks, Side, Veil};
 use super::owners::{Identity, Owners};
 use super::path::{Pattern, Step, spelling};
 use super::quantity::is_same;
+use super::{edits, lines};
 
 const BOOKKEEPING: [&str; 6] =
     ["managedFields", "resourceVersion", "uid", "generation", "creationTimestamp", "selfLink"];
@@ -122,7 +124,7 @@ impl Walk<'_> {
 
     fn list(&mut self, at: &At, old: &[Json], new: &[Json]) {
         let is_named = |items: &[Json]| {
-            let names: std::collections::HashSet<_> = items.iter().filter_map(|item| item["name"].as_str()).collect();
+            let names: HashSet<_> = items.iter().filter_map(|item| item["name"].as_str()).collect();
             names.len() == items.len()
         };
         let identity = match at.owners.identity() {
@@ -131,7 +133,8 @@ impl Walk<'_> {
             _ => return self.sequence(at, old, new),
         };
         let partners = identity.partners(new, old);
-        for (index, item) in old.iter().enumerate().filter(|(index, _)| !partners.contains(&Some(*index))) {
+        let paired: HashSet<usize> = partners.iter().flatten().copied().collect();
+        for (index, item) in old.iter().enumerate().filter(|(index, _)| !paired.contains(index)) {
             self.value(&at.item(&identity, index, item), Some(item), None);
         }
         for (index, (item, partner)) in new.iter().zip(&partners).enumerate() {
@@ -171,7 +174,7 @@ impl Walk<'_> {
         };
         let is_flat = !old.iter().chain(new).any(|item| item.is_object() || item.is_array());
         let mut flat = Vec::new();
-        for op in capture_diff_slices(Algorithm::Myers, &spelt(old), &spelt(new)) {
+        for op in edits::between(Algorithm::Myers, &spelt(old), &spelt(new)) {
             let (tag, olds, news) = op.as_tag_tuple();
             for offset in (0..olds.len().max(news.len())).filter(|_| tag != similar::DiffTag::Equal) {
                 let (was, is) = (olds.clone().nth(offset), news.clone().nth(offset));

@@ -3,7 +3,9 @@
 use egs_engine::mask_lines;
 use egs_engine::provider::DiffLine;
 use serde_json::Value as Json;
-use similar::{Algorithm, capture_diff_slices, group_diff_ops};
+use similar::{Algorithm, group_diff_ops};
+
+use super::edits;
 
 const CONTEXT: usize = 2;
 
@@ -48,7 +50,7 @@ fn by_line(old: &str, new: &str) -> Vec<DiffLine> {
     let (old, new): (Vec<&str>, Vec<&str>) = (old.split('\n').collect(), new.split('\n').collect());
     let (shown_old, shown_new) = (mask_lines(old.iter().copied()), mask_lines(new.iter().copied()));
     let mut lines = Vec::new();
-    for group in group_diff_ops(capture_diff_slices(Algorithm::Patience, &old, &new), CONTEXT) {
+    for group in group_diff_ops(edits::between(Algorithm::Patience, &old, &new), CONTEXT) {
         lines.extend((!lines.is_empty()).then_some(DiffLine::Gap));
         for change in group.iter().flat_map(|op| op.iter_changes(&old, &new)) {
             let (was, is) = (change.old_index().map(|at| &shown_old[at]), change.new_index().map(|at| &shown_new[at]));

@@ -3,6 +3,7 @@
 mod access;
 mod defaults;
 mod dropped;
+mod edits;
 mod effects;
 mod fields;
 mod lines;

@@ -1,5 +1,7 @@
 //! A live object's managed fields: who set each field, and by which keys the server merges each list.
 
+use std::collections::{HashMap, VecDeque};
+
 use serde_json::{Map, Value as Json};
 
 #[derive(Clone, Copy)]
@@ -89,12 +91,17 @@ impl Identity {
     }
 
     /// For each of `wanted`, its position among `among`. Items of one key are paired in order.
-    pub fn partners(&self, wanted: &[Json], among: &[Json]) -> Vec<Option<usize>> {
-        let mut taken = vec![false; among.len()];
-        let partner = |item: &Json| {
-            let found = (0..among.len()).find(|at| !taken[*at] && self.pairs(item, &among[*at]))?;
-            taken[found] = true;
-            Some(found)
+    pub fn partners<'a>(&self, wanted: &'a [Json], among: &'a [Json]) -> Vec<Option<usize>> {
+        // Grouping by a key that every item has keeps a long list from taking quadratic time.
+        let keys = if let Identity::Keys(keys) = self { &keys[..] } else { &[] };
+        let shared = keys.iter().find(|key| wanted.iter().chain(among).all(|item| !item[*key].is_null()));
+        let mut free: HashMap<Option<&Json>, VecDeque<usize>> = HashMap::new();
+        for (at, item) in among.iter().enumerate() {
+            free.entry(shared.map(|key| &item[key])).or_default().push_back(at);
+        }
+        let partner = |item: &'a Json| {
+            let group = free.get_mut(&shared.map(|key| &item[key]))?;
+            group.remove(group.iter().position(|at| self.pairs(item, &among[*at]))?)
         };
         wanted.iter().map(partner).collect()
     }

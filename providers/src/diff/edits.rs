@@ -1,0 +1,62 @@
+//! The edits between two sequences, found in bounded time.
+
+use std::hash::Hash;
+use std::time::{Duration, Instant};
+
+use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
+
+const TIME_LIMIT: Duration = Duration::from_secs(1);
+/// Up to this many items in all, even the worst case is quick. Such a diff has no deadline, so that it is the same on
+/// a busy machine: a saved plan is compared by its diffs.
+const ALWAYS_QUICK: usize = 5000;
+
+pub(super) fn between<T: Hash + Ord>(algorithm: Algorithm, old: &[T], new: &[T]) -> Vec<DiffOp> {
+    within(TIME_LIMIT, algorithm, old, new)
+}
+
+fn within<T: Hash + Ord>(limit: Duration, algorithm: Algorithm, old: &[T], new: &[T]) -> Vec<DiffOp> {
+    let deadline = (old.len() + new.len() > ALWAYS_QUICK).then(|| Instant::now() + limit);
+    let edits = capture_diff_slices_deadline(algorithm, old, new, deadline);
+    // What the search has found by its deadline differs from run to run, so it is not used.
+    if deadline.is_some_and(|deadline| Instant::now() >= deadline) { one_replacement(old, new) } else { edits }
+}
+
+/// Replaces everything between the common start and the common end.
+fn one_replacement<T: Eq>(old: &[T], new: &[T]) -> Vec<DiffOp> {
+    let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
+    let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(old, new)| old == new).count();
+    let (old_end, new_end) = (old.len() - end, new.len() - end);
+    let edits = [
+        DiffOp::Equal { old_index: 0, new_index: 0, len: start },
+        DiffOp::Replace { old_index: start, old_len: old_end - start, new_index: start, new_len: new_end - start },
+        DiffOp::Equal { old_index: old_end, new_index: new_end, len: end },
+    ];
+    edits.into_iter().filter(|edit| !edit.old_range().is_empty() || !edit.new_range().is_empty()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `length` items, of which the second and the last but one change.
+    fn two_edits(length: usize, algorithm: Algorithm) -> Vec<DiffOp> {
+        let old = Vec::from_iter(0..length);
+        let mut new = old.clone();
+        new.swap(1, length - 2);
+        within(Duration::ZERO, algorithm, &old, &new)
+    }
+
+    #[test]
+    fn a_long_diff_that_misses_its_deadline_becomes_one_replacement() {
+        for algorithm in [Algorithm::Patience, Algorithm::Myers] {
+            let ranges = Vec::from_iter(two_edits(10_000, algorithm).iter().map(|it| (it.old_range(), it.new_range())));
+            assert_eq!(ranges, [(0..1, 0..1), (1..9999, 1..9999), (9999..10_000, 9999..10_000)]);
+        }
+    }
+
+    #[test]
+    fn a_short_diff_is_exact_however_little_time_there_is() {
+        let kept = DiffOp::Equal { old_index: 2, new_index: 2, len: 96 };
+        assert!(two_edits(100, Algorithm::Myers).contains(&kept));
+    }
+}
