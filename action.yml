@@ -35,7 +35,7 @@ inputs:
 
 outputs:
   changes:
-    description: After plan or drift, true if there is something to apply
+    description: After plan or drift, true if there is something to apply, or a resource that base could not compare
     value: ${{ steps.plan.outputs.exit-code == '2' }}
   folder:
     description: After plan or drift, it holds egs.plan, plan.md and plan.html

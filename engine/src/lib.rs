@@ -19,6 +19,7 @@ mod redact;
 mod schedule;
 pub mod schema;
 mod source;
+mod uncompared;
 mod value;
 pub mod yaml;
 
@@ -40,6 +41,7 @@ pub use redact::{
     mark_secrets, mark_secrets_v1, mask_arguments, mask_lines, mask_text, mask_urls, scrub,
 };
 pub use source::{Source, Span};
+pub use uncompared::{Uncompared, UncomparedReason};
 pub use value::Value;
 
 #[cfg(test)]

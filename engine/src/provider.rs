@@ -27,6 +27,21 @@ pub trait Provider: Send + Sync {
     /// What can be said from the config and local files alone. Secrets and live values are unknown here.
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>>;
 
+    /// The YAML that a resource will read besides its values files. The inputs have not been checked yet.
+    fn yaml_inputs(&self, _draft: &Draft) -> Vec<YamlInput> {
+        Vec::new()
+    }
+
+    /// The resource that egs adds when `fact` is among some resource's [`Facts::missing`] and nothing provides it.
+    fn implied_by(&self, _fact: &str) -> Option<Implied> {
+        None
+    }
+
+    /// The [`Facts::probes`] of a recorded resource whose work another resource's step can undo.
+    fn undone_by(&self, _record: &egs_state::Resource, _key: &Key) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The mistakes that show only across resources, as errors and warnings.
     fn review(&self, _views: &[crate::View<'_>]) -> Vec<Diagnostic> {
         Vec::new()
@@ -117,6 +132,14 @@ pub struct Draft {
     pub dir: PathBuf,
 }
 
+/// YAML that counts towards the size of the config.
+pub enum YamlInput {
+    /// The path of a file that is also checked as a plain values file is.
+    ValuesFile(String),
+    File(String),
+    Text(String),
+}
+
 pub struct Description {
     /// What it is within its cluster and type, where that can be said.
     pub identity: Option<String>,
@@ -143,6 +166,8 @@ pub struct Facts {
     /// Those of `provides` that can be read once the operation calls [`Progress::midway`].
     pub midway: Vec<String>,
     pub requires: Vec<String>,
+    /// Those of `requires` that the plan has found not to hold yet. Not stored.
+    pub missing: Vec<String>,
     /// What no other resource may own too. Not stored.
     pub owns: Vec<String>,
     /// Those of `owns` that it takes over from another resource, which must let go of them in this run. Not stored.

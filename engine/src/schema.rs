@@ -134,7 +134,19 @@ pub enum Shape {
     OneOf(&'static [&'static str]),
     List(&'static Shape),
     Map(&'static Shape),
+    /// A list of paths, and of maps with the keys of [`VALUES_FILE`]. The compiler turns each map into a path, or into
+    /// a map of the `path` and the evaluated [`DOCUMENTS`] of that file.
+    ValuesFiles,
 }
+
+pub(crate) const VALUES_FILE: &[Field] = &[
+    Field::new("path", Shape::Text).required(),
+    Field::new("optional", Shape::Bool),
+    Field::new("expressions", Shape::Bool),
+];
+
+/// See [`Shape::ValuesFiles`].
+pub const DOCUMENTS: &str = "documents";
 
 impl Shape {
     fn name(self) -> String {
@@ -146,7 +158,7 @@ impl Shape {
             Shape::Duration => "a duration such as 90s or 5m".into(),
             Shape::Registry => "a registry, as in registry.example.com:5000/team".into(),
             Shape::OneOf(choices) => format!("one of {}", choices.join(", ")),
-            Shape::List(_) => "a list".into(),
+            Shape::List(_) | Shape::ValuesFiles => "a list".into(),
             Shape::Map(_) => "a map".into(),
         }
     }
@@ -170,6 +182,7 @@ impl Shape {
         let scalar = match self {
             _ if value.is_unknown() || (value.is_null() && !is_part) => return value.clone(),
             Shape::Any => return value.clone(),
+            Shape::ValuesFiles if value.is_list() => return value.clone(),
             Shape::List(shape) if value.is_list() => {
                 return Value::list(
                     value.items().iter().enumerate().map(|(at, item)| child(at.to_string(), shape, item)),
@@ -178,7 +191,7 @@ impl Shape {
             Shape::Map(shape) if value.is_map() => {
                 return Value::map(value.entries().map(|(key, item)| (key, child(key.to_owned(), shape, item))));
             }
-            Shape::List(_) | Shape::Map(_) => None,
+            Shape::List(_) | Shape::Map(_) | Shape::ValuesFiles => None,
             Shape::Text => text.map(Value::from),
             Shape::Bool => value.as_bool().or_else(|| text?.to_lowercase().parse().ok()).map(Value::from),
             Shape::Count => {
@@ -208,7 +221,7 @@ impl Shape {
 
     fn hint(self) -> String {
         match self {
-            Shape::List(_) => "write it as `[a, b]`".into(),
+            Shape::List(_) | Shape::ValuesFiles => "write it as `[a, b]`".into(),
             Shape::Map(_) => "write it as `{key: value}`".into(),
             other => format!("write {}", other.name()),
         }

@@ -7,7 +7,7 @@ inputs:
   repo: {type: string, default: null, description: The Helm repository}
   version: {type: string, default: null, description: For a chart from a repository}
   namespace: {type: name, default: arena-system}
-  values_files: {type: list, each: path, default: null}
+  values_files: {type: values_files, default: null}
   values: {type: map, default: {}}
   keep_crds: {type: bool, default: true, description: "They outlast a destroy, and so do all jobs"}
   binary_on_masters: {type: bool, default: false, description: A privileged Job puts the client on each control-plane node}

@@ -10,7 +10,7 @@ inputs:
   release: {type: string, default: egs-worker}
   image_registry: {type: string, default: null, description: A mirror of the images}
   pull_secret: {type: map, default: null, description: "registry, username, password, and optionally email"}
-  values_files: {type: list, default: null, description: These yield to the generated values}
+  values_files: {type: values_files, default: null, description: These yield to the generated values}
   values: {type: map, default: {}, description: These win over the generated values}
   wait: {type: bool, default: true}
   on_failure: {type: string, default: null, description: "With `rollback`, a failed change is undone"}

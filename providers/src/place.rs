@@ -5,16 +5,17 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use egs_engine::Diagnostic;
 use egs_engine::provider::{
     Accept, Applied, Claim, Expected, Failure, Leaving, Operation, Progress, Proposal, Reading, Removal, Request, Site,
     Step,
 };
+use egs_engine::{Action, Diagnostic};
 
 use crate::claim;
 use crate::cluster::{Allowance, Api};
 use crate::foresight::Foresight;
 use crate::host::Host;
+use crate::object::{fact, unpatched_fact};
 use crate::types;
 
 /// On all clusters together, since each takes an open file.
@@ -84,6 +85,11 @@ impl Site for Place {
     async fn plan(&self, request: &Request) -> Result<Proposal, Failure> {
         let mut proposal = types::managed(request.draft.type_name)?.plan(self, request).await?;
         if let Some(intent) = &mut proposal.intent {
+            // An object that is made anew has none of the fields that a patch had set.
+            let restored = intent.objects.iter().filter(|it| it.drifted && it.action == Action::Create);
+            let removed_first = request.displaced.iter().flat_map(|record| &record.memory.objects);
+            let remade = removed_first.filter(|object| proposal.facts.provides.contains(&fact(object)));
+            proposal.facts.brings.extend(restored.map(|change| &change.object).chain(remade).map(unpatched_fact));
             intent.operation = Arc::new(Persistent(intent.operation.clone(), request.timeout));
         }
         Ok(proposal)

@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use egs_engine::provider::{Connection, Description, Draft, Facts, Failure};
+use egs_engine::provider::{Connection, Description, Draft, Facts, Failure, Implied, YamlInput};
 use egs_engine::schema::TypeSpec;
-use egs_engine::{Cluster, Config, Diagnostic, Provider, SecretSource, Storage, View};
-use egs_state::Backend;
+use egs_engine::{Cluster, Config, Diagnostic, Key, Provider, SecretSource, Storage, View};
+use egs_state::{Backend, Resource};
 
 use crate::claim::{self, Keeper};
 use crate::cluster::{Access, Api, ApiError};
@@ -126,6 +126,18 @@ impl Provider for Kubernetes {
 
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
         types::named(draft.type_name)?.describe(draft)
+    }
+
+    fn yaml_inputs(&self, draft: &Draft) -> Vec<YamlInput> {
+        types::named(draft.type_name).map(|kind| kind.yaml_inputs(draft)).unwrap_or_default()
+    }
+
+    fn implied_by(&self, fact: &str) -> Option<Implied> {
+        types::implied_by(fact)
+    }
+
+    fn undone_by(&self, record: &Resource, key: &Key) -> Vec<String> {
+        types::managed(&record.type_name).map(|kind| kind.undone_by(record, key)).unwrap_or_default()
     }
 
     fn review(&self, views: &[View<'_>]) -> Vec<Diagnostic> {

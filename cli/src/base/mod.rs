@@ -58,6 +58,7 @@ pub async fn compare(
         stack: stack.config.name().to_owned(),
         targets: args.targets.clone(),
         changes: found.changes,
+        uncompared: found.uncompared,
         warnings: stack.warnings.iter().chain(&found.warnings).map(Remark::of).collect(),
         base: Some(copy.base.clone()),
         order: found.order,

@@ -48,7 +48,7 @@ fn show(
     ui: &Ui,
 ) -> Result<Exit, Diagnostic> {
     ui.print(&render::plan(&review, &args.form, args.planning.verbose)?)?;
-    let exit = if args.detailed_exitcode && !review.changes.is_empty() { Exit::Changes } else { Exit::Success };
+    let exit = if args.detailed_exitcode && !review.has_no_changes() { Exit::Changes } else { Exit::Success };
     if let Some(out) = &args.out {
         SavedPlan::new(fingerprint, review, args, layout).write(out)?;
         ui.note(&format!("Saved the plan as {}.", out.display()));

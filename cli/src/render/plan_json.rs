@@ -1,13 +1,13 @@
 //! The plan for programs. Scripts are written against these types: add to them, and change nothing.
 
 use egs_engine::provider::{DiffLine, Effect, EffectKind, ObjectChange};
-use egs_engine::{Action, Address, Change, Reason};
+use egs_engine::{Action, Address, Change, Reason, Uncompared, UncomparedReason};
 use egs_state::Object;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::escape;
 use super::excerpt::{Excerpt, editors, excerpts, is_body, omission, parts};
+use super::{escape, verdict};
 use crate::review::{Base, Remark, Review, Tier};
 
 const FORMAT_VERSION: u32 = 1;
@@ -17,14 +17,23 @@ const FORMAT_VERSION: u32 = 1;
 pub struct PlanJson<'a> {
     format_version: u32,
     stack: &'a str,
-    /// False if a cluster was out of reach.
+    /// False if a cluster was out of reach, or a resource could not be compared.
     complete: bool,
     tier: Tier,
     /// What an offline comparison was made with.
     base: Option<&'a Base>,
     /// Without lookups, and without what does not change.
     changes: Vec<ChangeJson<'a>>,
+    /// The resources that may change in ways that `changes` does not show.
+    uncompared: Vec<UncomparedJson<'a>>,
     warnings: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Uncompared")]
+struct UncomparedJson<'a> {
+    address: &'a str,
+    reason: UncomparedReason,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -84,6 +93,10 @@ struct NameJson<'a> {
 }
 
 pub fn of(review: &Review, verbose: bool) -> PlanJson<'_> {
+    // An unreachable cluster has one warning for all of its resources.
+    let offline = review.uncompared.iter().filter(|it| it.reason != UncomparedReason::Unreachable);
+    let offline =
+        offline.map(|it| format!("{} could not be compared: {}", it.address, verdict::why_uncompared(it.reason)));
     PlanJson {
         format_version: FORMAT_VERSION,
         stack: &review.stack,
@@ -91,8 +104,13 @@ pub fn of(review: &Review, verbose: bool) -> PlanJson<'_> {
         tier: review.tier(),
         base: review.base.as_ref(),
         changes: review.changes.iter().map(|one| change(one, verbose)).collect(),
-        warnings: review.warnings.iter().chain(&review.unreachable).map(Remark::placed).collect(),
+        uncompared: review.uncompared.iter().map(uncompared).collect(),
+        warnings: review.warnings.iter().chain(&review.unreachable).map(Remark::placed).chain(offline).collect(),
     }
+}
+
+fn uncompared(resource: &Uncompared) -> UncomparedJson<'_> {
+    UncomparedJson { address: resource.address.as_str(), reason: resource.reason }
 }
 
 fn change(change: &Change, verbose: bool) -> ChangeJson<'_> {

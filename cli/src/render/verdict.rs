@@ -1,24 +1,60 @@
 //! The sentences that sum a plan up, in any format. `quote` makes the user's text safe for that format.
 
-use egs_engine::{Change, Reason};
+use egs_engine::{Change, Reason, UncomparedReason};
 
-use super::words::tally;
+use super::words::{count, some, tally};
 use crate::review::{Base, Review};
 
 type Quote = fn(&str) -> String;
 
-/// `None` if nothing changes.
-pub fn counts(review: &Review) -> Option<String> {
+pub const UNREACHABLE: &str = "Incomplete: whatever depends on these clusters is left out";
+pub const UNCOMPARED: &str = "Not compared: these resources may change in ways that this plan does not show";
+
+/// What changes, and what could not be compared, with up to `most` names. `None` if there are no changes for certain.
+pub fn summary(review: &Review, most: usize, quote: Quote) -> Option<String> {
+    let parts = Vec::from_iter(counts(review).into_iter().chain(gaps(review, most, quote)));
+    (!review.has_no_changes()).then(|| parts.join("; "))
+}
+
+fn gaps(review: &Review, most: usize, quote: Quote) -> Option<String> {
+    let names = Vec::from_iter(review.uncompared.iter().map(|it| it.address.as_str()));
+    match (names.len(), review.unreachable.len()) {
+        (0, 0) => None,
+        (0, clusters) => Some(format!("{} could not be reached", count(clusters, "cluster"))),
+        _ => Some(format!("{} could not be compared", some(&names, most, quote))),
+    }
+}
+
+/// How a heading begins, up to the stack's name.
+pub fn heading(review: &Review) -> &'static str {
+    match (review.is_complete(), review.destroy) {
+        (true, false) => "Plan for",
+        (true, true) => "Plan to destroy",
+        (false, false) => "Incomplete plan for",
+        (false, true) => "Incomplete plan to destroy",
+    }
+}
+
+pub fn why_uncompared(reason: UncomparedReason) -> &'static str {
+    match reason {
+        UncomparedReason::Unreachable => "it depends on a cluster that is out of reach",
+        UncomparedReason::Probe => "it reads a probe, which only a live plan runs",
+        UncomparedReason::Secret => "it reads a secret whose file has changed",
+        UncomparedReason::File => "it names a file that only a live plan can compare",
+        UncomparedReason::Unrendered => "its objects are known only live",
+    }
+}
+
+fn counts(review: &Review) -> Option<String> {
     let actions = tally(review.changes.iter().map(|change| change.action));
     let parts = Vec::from_iter(actions.iter().map(|(action, number)| format!("{number} to {}", action.as_str())));
     let loss = if review.changes.iter().any(Change::loses_data) { ", with data loss" } else { "" };
     (!parts.is_empty()).then(|| format!("{}{loss}", parts.join(", ")))
 }
 
-/// `title` is quoted already.
+/// The verdict where there is no [`summary`]. `title` is quoted already.
 pub fn nothing(review: &Review, title: &str, quote: Quote) -> String {
     match &review.base {
-        _ if !review.is_complete() => "No changes in what could be reached".to_owned(),
         _ if review.destroy => format!("No changes: there is nothing of {title} to destroy"),
         _ if !review.targets.is_empty() => "No changes to the targets".to_owned(),
         Some(base) => format!("No changes to {title} since {}", quote(&base.reference)),

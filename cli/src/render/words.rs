@@ -63,6 +63,12 @@ pub fn duration(duration: Duration) -> String {
     }
 }
 
+/// The first `most`, and how many more there are.
+pub fn some(names: &[&str], most: usize, quote: fn(&str) -> String) -> String {
+    let named = Vec::from_iter(names.iter().take(most).map(|name| quote(name))).join(", ");
+    if names.len() > most { format!("{named} and {} more", names.len() - most) } else { named }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,7 +6,7 @@ pub mod highlights;
 #[cfg(test)]
 pub mod sample;
 
-use egs_engine::{Change, Diagnostic, Plan, PlanOptions};
+use egs_engine::{Change, Diagnostic, Plan, PlanOptions, Uncompared};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,8 @@ pub struct Review {
     pub warnings: Vec<Remark>,
     /// One for each cluster that was out of reach.
     pub unreachable: Vec<Remark>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub uncompared: Vec<Uncompared>,
     /// Only for an offline comparison.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base: Option<Base>,
@@ -76,6 +78,7 @@ impl Review {
             changes: plan.changes().to_vec(),
             warnings: stack.warnings.iter().chain(plan.warnings()).map(Remark::of).collect(),
             unreachable: plan.unreachable().iter().map(Remark::of).collect(),
+            uncompared: plan.uncompared(),
             ..Review::default()
         }
     }
@@ -93,7 +96,12 @@ impl Review {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.unreachable.is_empty()
+        self.unreachable.is_empty() && self.uncompared.is_empty()
+    }
+
+    /// Only a plan that has looked at everything can say that there are no changes.
+    pub fn has_no_changes(&self) -> bool {
+        self.changes.is_empty() && self.is_complete()
     }
 }
 

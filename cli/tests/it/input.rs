@@ -2,5 +2,7 @@
 
 mod files;
 mod kubeconfigs;
+mod sizes;
 mod states;
 mod values;
+mod values_files;

@@ -25,6 +25,7 @@ mod shared_state;
 mod speed;
 mod support;
 mod survival;
+mod targets;
 mod toolbox;
 mod truth;
 mod types;

@@ -9,6 +9,7 @@ mod forge;
 mod gitlab;
 pub mod read_only;
 mod runner;
+mod uncompared;
 
 use std::path::{Path, PathBuf};
 

@@ -6,6 +6,7 @@ mod clusters;
 mod command;
 mod file;
 mod http;
+mod implied_namespaces;
 mod lock;
 mod lookup;
 mod manifest;

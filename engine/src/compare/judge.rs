@@ -62,6 +62,7 @@ pub(super) async fn judge(
             fold_deletions(&mut change, &removal.objects, same_cluster, false);
             change.effects.splice(0..0, removal.effects);
             own.warnings.extend(removal.warnings);
+            own.uncompared = own.uncompared.or(removal.uncompared);
         }
         Some(_) if pair.was_skipped && new.is_some() => {
             change.objects.extend(contrast(old, new).await?.objects.into_iter().filter(ObjectChange::is_destructive));

@@ -1,5 +1,6 @@
 //! What one revision of a config changes in another, with no cluster, no state and no secrets.
 
+mod hidden_inputs;
 mod judge;
 mod order;
 mod pairing;
@@ -15,7 +16,7 @@ use self::judge::judge;
 use self::pairing::{Pair, Side};
 use crate::graph::FactIndex;
 use crate::provider::{Draft, Effect, Facts, Failure, ObjectChange};
-use crate::{Action, Change, Config, Diagnostic, Provider};
+use crate::{Action, Change, Config, Diagnostic, Provider, SecretSource, Uncompared, UncomparedReason};
 
 const AT_ONCE: usize = 8;
 
@@ -25,12 +26,17 @@ pub trait Revisions: Send + Sync {
     /// One resource in both, or in the one that has it. It runs nothing that the config names, and reaches no cluster.
     /// A failure is that of the new revision.
     async fn contrast(&self, old: Option<&Draft>, new: Option<&Draft>) -> Result<Contrast, Failure>;
+
+    /// Whether a file that the secret comes from differs between the two. It runs no command.
+    fn secret_differs(&self, source: &SecretSource) -> bool;
 }
 
 #[derive(Default)]
 pub struct Contrast {
     /// An apply would take a step for it.
     pub differs: bool,
+    /// Why it may differ in more than is shown.
+    pub uncompared: Option<UncomparedReason>,
     /// Its removal leaves all that it made.
     pub forget: bool,
     pub notes: Vec<String>,
@@ -44,6 +50,7 @@ pub struct Contrast {
 #[non_exhaustive]
 pub struct Comparison {
     pub changes: Vec<Change>,
+    pub uncompared: Vec<Uncompared>,
     pub warnings: Vec<Diagnostic>,
     /// Pairs of positions in the changes: the second waits for the first.
     pub order: Vec<(usize, usize)>,
@@ -62,12 +69,17 @@ pub async fn compare(
     let (old, new) = (old.map(|old| Side::of(old, provider)).transpose()?, Side::of(new, provider)?);
     let pairs = pairing::targeted(pairing::pairs(old.as_ref(), &new), targets)?;
     let judgements = Vec::from_iter(pairs.iter().map(|pair| judge(pair, revisions)));
-    let (mut found, mut errors) = (Vec::new(), Vec::new());
+    let (mut found, mut uncompared, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+    let hidden = hidden_inputs::find(new.config, revisions);
     let (mut facts, mut old_facts) =
         (new.described_facts(), old.as_ref().map(Side::described_facts).unwrap_or_default());
     for (pair, judged) in pairs.iter().zip(stream::iter(judgements).buffered(AT_ONCE).collect::<Vec<_>>().await) {
         let Ok((change, contrast)) = judged.map_err(|error| errors.push(error)) else { continue };
         warnings.extend(contrast.warnings.into_iter().map(|text| pair.warning(text)));
+        let address = &pair.subject().address;
+        let hidden = hidden.get(address).filter(|_| pair.old.is_some() && pair.new.is_some());
+        let reason = hidden.copied().or(contrast.uncompared);
+        uncompared.extend(reason.map(|reason| Uncompared { address: address.clone(), reason }));
         match (pair.old, pair.new, contrast.facts) {
             (_, Some(new), Some(known)) => facts[new.node] = known,
             (Some(old), None, Some(known)) => old_facts[old.node] = known,
@@ -85,7 +97,7 @@ pub async fn compare(
     warnings.extend(found.iter().filter_map(|(pair, change)| protection(pair, change.as_ref())));
     let (changed, changes): (Vec<&Pair>, _) = found.into_iter().filter_map(|(pair, it)| Some((pair, it?))).unzip();
     let order = order::order(old.as_ref().map(|old| (&old.graph, &old_facts[..])), (&new.graph, &facts), &changed);
-    Ok(Comparison { changes, warnings, order })
+    Ok(Comparison { changes, uncompared, warnings, order })
 }
 
 /// An object that another resource takes on is adopted by that one, and not deleted.

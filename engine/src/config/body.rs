@@ -27,6 +27,8 @@ pub(super) struct Item {
     pub kind: Option<ItemKind>,
     /// The whole entry, with nothing bound yet.
     pub parsed: Value,
+    /// The positions of the earlier items that it names, and where it names them.
+    pub after: Vec<(usize, Span)>,
 }
 
 pub(super) enum ItemKind {
@@ -49,7 +51,17 @@ impl Body {
             .collect();
         let order = order(&items, &outputs, errors);
         let mut items: Vec<_> = items.into_iter().map(Some).collect();
-        Body { items: order.into_iter().filter_map(|index| items[index].take()).collect(), outputs }
+        let (mut sorted, mut positions) = (Vec::new(), HashMap::new());
+        for (index, named) in order {
+            let after = named.into_iter().filter_map(|(first, span)| Some((*positions.get(&first)?, span))).collect();
+            positions.insert(index, sorted.len());
+            sorted.extend(items[index].take().map(|item| Item { after, ..item }));
+        }
+        Body { items: sorted, outputs }
+    }
+
+    pub fn position(&self, key: &str) -> Option<usize> {
+        self.items.iter().position(|item| item.entry.key == key)
     }
 }
 
@@ -76,7 +88,8 @@ fn item(entry: &Entry, provider: &dyn Provider, budget: &Budget, errors: &mut Ve
             },
         ));
     }
-    Item { entry: entry.clone(), kind, parsed: expr::parse_node(&with_helm_keys(&entry.value), budget, errors) }
+    let parsed = expr::parse_node(&with_helm_keys(&entry.value), budget, errors);
+    Item { entry: entry.clone(), kind, parsed, after: Vec::new() }
 }
 
 /// Under `values`, a resource's own or a module's input, a bare key is what Helm would make of it.
@@ -112,15 +125,18 @@ pub(super) fn sibling_key(name: &str, is_key: impl Fn(&str) -> bool) -> &str {
     if is_key(name) { name } else { ends.find(|key| is_key(key)).unwrap_or(shortest) }
 }
 
-fn referenced(value: &Value) -> impl Iterator<Item = (String, Span)> + use<> {
+pub(super) fn referenced(value: &Value) -> impl Iterator<Item = (String, Span)> + use<> {
     expr::reads(value).into_iter().filter_map(|read| match read.reference {
         Reference::Sibling(key) => Some((key, read.span)),
         _ => None,
     })
 }
 
+/// The positions of the items that one item names, and where it names them.
+type Named = Vec<(usize, Span)>;
+
 /// Positions in an order that puts what is named first. Reports names that lead nowhere, and cycles.
-fn order(items: &[Item], outputs: &[(String, Value)], errors: &mut Vec<Diagnostic>) -> Vec<usize> {
+fn order(items: &[Item], outputs: &[(String, Value)], errors: &mut Vec<Diagnostic>) -> Vec<(usize, Named)> {
     let mut graph = DiGraph::<(), Span>::new();
     let nodes: HashMap<&str, NodeIndex> =
         items.iter().map(|item| (item.entry.key.as_str(), graph.add_node(()))).collect();
@@ -158,7 +174,9 @@ fn order(items: &[Item], outputs: &[(String, Value)], errors: &mut Vec<Diagnosti
     let (mut walk, mut order) = (DfsPostOrder::empty(&graph), Vec::new());
     for node in graph.node_indices() {
         walk.move_to(node);
-        order.extend(std::iter::from_fn(|| walk.next(&graph)).map(NodeIndex::index));
+        order.extend(std::iter::from_fn(|| walk.next(&graph)).map(|node| {
+            (node.index(), graph.edges(node).map(|edge| (edge.target().index(), edge.weight().clone())).collect())
+        }));
     }
     order
 }

@@ -1,7 +1,6 @@
 //! Turns items into primitive resources: `for_each`, `when`, modules, and the keys that modules pass down.
 
 use std::collections::{HashMap, HashSet};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -9,15 +8,19 @@ use indexmap::IndexSet;
 
 use super::body::{Body, Item, ItemKind, ModuleSource, sibling_key};
 use super::fallback::{self, Use};
+use super::files::Files;
 use super::head::Head;
-use super::input::Binder;
+use super::input::{Binder, Spot};
 use super::meta::{self, Meta};
 use super::module::Module;
 use super::protection::Protection;
 use super::resource::Resource;
 use super::scope::Scope;
+use super::siblings::Siblings;
+use super::values_files::Loader;
 use crate::expr::{self, Reference};
 use crate::limits::MAX_ERRORS;
+use crate::provider::Draft;
 use crate::schema::{Fallback, Shape, TypeSpec, parse_duration};
 use crate::yaml::{Entry, Node};
 use crate::{Address, Diagnostic, Provider, Source, Span, Value};
@@ -36,10 +39,14 @@ pub(super) fn expand(
     body: &Body,
     dir: &Path,
     provider: &dyn Provider,
+    state_only: bool,
     errors: &mut Vec<Diagnostic>,
 ) -> Expansion {
     let mut expander = Expander {
         head,
+        root: body,
+        files: &Files::default(),
+        state_only,
         provider,
         errors,
         modules: HashMap::new(),
@@ -73,16 +80,11 @@ struct Frame {
     built_in: Option<&'static str>,
 }
 
-/// What is known of a file's items so far.
-#[derive(Default)]
-struct Siblings {
-    values: HashMap<String, Value>,
-    /// Each item's part of the list of resources.
-    ranges: HashMap<String, Range<usize>>,
-}
-
 struct Expander<'a> {
     head: &'a Head,
+    root: &'a Body,
+    files: &'a Files,
+    state_only: bool,
     provider: &'a dyn Provider,
     errors: &'a mut Vec<Diagnostic>,
     /// Each module with the errors in its file, which are reported wherever it is used.
@@ -103,7 +105,7 @@ struct Checkpoint {
     uses: usize,
 }
 
-impl Expander<'_> {
+impl<'a> Expander<'a> {
     fn checkpoint(&self) -> Checkpoint {
         let (errors, taken) = (self.errors.len(), self.taken.len());
         Checkpoint { errors, taken, resources: self.resources.len(), uses: self.uses.len() }
@@ -118,16 +120,19 @@ impl Expander<'_> {
     }
 
     fn body(&mut self, body: &Body, frame: &Frame, scope: &Scope) -> Vec<(String, Value)> {
-        let mut siblings = Siblings::default();
-        for item in &body.items {
-            let first = self.resources.len();
+        let mut siblings = Siblings::of(body);
+        while let Some(item) = siblings.next_item(self.errors) {
+            let (checkpoint, first) = (self.checkpoint(), self.resources.len());
             let own = Value::map([("key", Value::from(item.entry.key.as_str()))]);
             let value = self.item(item, frame, &scope.among(&siblings.values).with("resource", own), &siblings);
             if self.must_stop(0, item, frame) {
                 return Vec::new();
             }
-            siblings.values.insert(item.entry.key.clone(), value);
-            siblings.ranges.insert(item.entry.key.clone(), first..self.resources.len());
+            if siblings.put_off() {
+                self.roll_back(checkpoint);
+            } else {
+                siblings.finish(item, value, first..self.resources.len());
+            }
         }
         let scope = scope.among(&siblings.values);
         body.outputs.iter().map(|(name, parsed)| (name.clone(), scope.bind(parsed, self.errors))).collect()
@@ -136,6 +141,22 @@ impl Expander<'_> {
     fn fail(&mut self, error: Diagnostic) -> Value {
         self.errors.push(error);
         Value::invalid()
+    }
+
+    fn loader<'b>(&self, meta: &Meta, frame: &'b Frame, scope: &'b Scope, siblings: &'b Siblings) -> Loader<'b>
+    where
+        'a: 'b,
+    {
+        Loader {
+            files: self.files,
+            dir: &frame.dir,
+            home: self.provider.home(),
+            scope,
+            siblings,
+            root: (&self.head.scope, self.root),
+            is_in_built_in: frame.built_in.is_some(),
+            ignores_errors: self.state_only || meta.skip,
+        }
     }
 
     /// Whether a limit has been met, or would be by `more` instances.
@@ -203,11 +224,11 @@ impl Expander<'_> {
 
     /// Finds what is protected in an instance that is switched off. A module's file may protect its own resources,
     /// so it is expanded and dropped again. Its errors are dropped too, since it need not be in working order.
-    fn switch_off(&mut self, item: &Item, address: Address, meta: Meta, frame: &Frame, scope: &Scope) {
-        self.note_protection(item, &address, &meta, frame, scope);
+    fn switch_off(&mut self, item: &Item, address: Address, meta: Meta, frame: &Frame, loader: &Loader) {
+        self.note_protection(item, &address, &meta, frame, loader.scope);
         let Some(ItemKind::Module(kind @ ModuleSource::File { .. })) = &item.kind else { return };
         let checkpoint = self.checkpoint();
-        let _ = self.module(item, kind, address, meta, frame, scope);
+        let _ = self.module(item, kind, address, meta, frame, loader);
         for Resource { address, meta, origin, .. } in self.roll_back(checkpoint) {
             self.protections.extend(meta.protect.then_some(Protection {
                 address,
@@ -251,7 +272,8 @@ impl Expander<'_> {
             let condition = scope.bind(item.parsed.get("when"), self.errors);
             match Meta::holds(&condition, &when.value.span) {
                 Ok(Some(false)) => {
-                    self.switch_off(item, address, meta, frame, scope);
+                    let loader = self.loader(&meta, frame, scope, siblings);
+                    self.switch_off(item, address, meta, frame, &loader);
                     return Value::NULL;
                 }
                 Ok(Some(true)) => {}
@@ -283,12 +305,13 @@ impl Expander<'_> {
         meta.remove_after.extend(self.listed(item, "remove_after", frame, scope, siblings));
         let edges = meta.needs.len() + meta.remove_after.len() + meta.follows.len();
         scope.budget.spend(edges * size_of::<Address>() + address.as_str().len());
+        let loader = &self.loader(&meta, frame, scope, siblings);
         match &item.kind {
             None => Value::invalid(),
-            Some(ItemKind::Primitive(spec)) => self.primitive(item, spec, address, meta, frame, scope),
+            Some(ItemKind::Primitive(spec)) => self.primitive(item, spec, address, meta, frame, loader),
             Some(ItemKind::Module(kind)) => {
                 self.note_protection(item, &address, &meta, frame, scope);
-                self.module(item, kind, address, meta, frame, scope).unwrap_or_else(|error| self.fail(error.or_at(at)))
+                self.module(item, kind, address, meta, frame, loader).unwrap_or_else(|error| self.fail(error.or_at(at)))
             }
         }
     }
@@ -342,8 +365,9 @@ impl Expander<'_> {
         address: Address,
         mut meta: Meta,
         frame: &Frame,
-        scope: &Scope,
+        loader: &Loader,
     ) -> Value {
+        let scope = loader.scope;
         meta.cluster.take_if(|_| spec.is_local);
         let origin = frame.call.as_ref().unwrap_or(&item.entry).key_span.clone();
         if spec.needs_cluster && meta.cluster.is_none() {
@@ -361,9 +385,17 @@ impl Expander<'_> {
             match field.fallback() {
                 Fallback::Key if value.is_null() => (field.name, key.into()),
                 Fallback::Mirror if value.is_null() => (field.name, self.head.mirror.clone()),
+                _ if matches!(field.shape, Shape::ValuesFiles) => {
+                    let resource = Spot { path: String::new(), node: Some(&item.entry.value), span: &origin };
+                    let entries = loader.entries(&value, &resource.step(field.name), self.errors);
+                    loader.count_entries(&entries);
+                    (field.name, entries)
+                }
                 _ => (field.name, value),
             }
         }));
+        let draft = Draft { type_name: spec.name, inputs: inputs.clone(), dir: frame.dir.clone() };
+        self.provider.yaml_inputs(&draft).iter().for_each(|input| loader.count_input(input, self.errors));
         let until = scope.clone().with("self", Reference::Own.at(&origin)).bind(item.parsed.get("until"), self.errors);
         let outputs = Reference::Outputs(address.clone()).at(&origin);
         self.resources.push(Resource {
@@ -391,8 +423,9 @@ impl Expander<'_> {
         address: Address,
         meta: Meta,
         frame: &Frame,
-        scope: &Scope,
+        loader: &Loader,
     ) -> Result<Value, Diagnostic> {
+        let scope = loader.scope;
         let given = scope.bind(item.parsed.get("with"), self.errors);
         let (id, module) = self.load(kind, &frame.dir)?;
         if self.open.contains(&id) || self.open.len() >= MAX_MODULE_DEPTH {
@@ -411,7 +444,7 @@ impl Expander<'_> {
             .with("cluster", cluster.cloned().unwrap_or(Value::NULL));
         let clusters = &Vec::from_iter(self.head.clusters.keys().map(String::as_str));
         let (caller, home) = (&item.entry.key, self.provider.home());
-        let binder = Binder { caller, dir: &frame.dir, home, scope: &inner, clusters, errors: self.errors };
+        let binder = Binder { caller, dir: &frame.dir, home, loader, scope: &inner, clusters, errors: self.errors };
         let inputs = module.bind(&item.entry, &given, binder);
         let is_fallback = scope.fixed(&item.entry.value, "fallback", Shape::Bool, self.errors).as_bool() == Some(true);
         let (first, cluster_name, is_certain) = (self.resources.len(), meta.cluster.clone(), meta.when.is_empty());

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::head::{is_label, section};
 use super::scope::Scope;
+use super::values_files::Loader;
 use crate::schema::Shape;
 use crate::yaml::{Entry, Node};
 use crate::{Diagnostic, Span, Value};
@@ -31,6 +32,7 @@ enum Kind {
     Path,
     /// A map, or the path of a YAML file that holds one.
     Document,
+    ValuesFiles,
     Cluster,
     Bool,
     Integer,
@@ -39,12 +41,13 @@ enum Kind {
     Map,
 }
 
-const KINDS: [(&str, Kind, Shape); 11] = [
+const KINDS: [(&str, Kind, Shape); 12] = [
     ("any", Kind::Any, Shape::Any),
     ("string", Kind::Text, Shape::Text),
     ("name", Kind::Name, Shape::Text),
     ("path", Kind::Path, Shape::Text),
     ("document", Kind::Document, Shape::Any),
+    ("values_files", Kind::ValuesFiles, Shape::ValuesFiles),
     ("cluster", Kind::Cluster, Shape::Text),
     ("bool", Kind::Bool, Shape::Bool),
     ("integer", Kind::Integer, Shape::Count),
@@ -81,6 +84,7 @@ impl Input {
         let applying: &[&str] = match kind {
             Some(Kind::Map | Kind::Document) | None => &["one_of", "fields", "each"],
             Some(Kind::Any | Kind::List) => &["each"],
+            Some(Kind::ValuesFiles) => &[],
             Some(_) => &["one_of"],
         };
         for idle in ["one_of", "fields", "each"]
@@ -130,6 +134,8 @@ pub(super) struct Binder<'a> {
     /// The caller's folder.
     pub dir: &'a Path,
     pub home: Option<std::path::PathBuf>,
+    /// Reads values files as the caller would.
+    pub loader: &'a Loader<'a>,
     /// What defaults can read.
     pub scope: &'a Scope<'a>,
     pub clusters: &'a [&'a str],
@@ -147,7 +153,7 @@ pub(super) struct Spot<'a> {
 }
 
 impl<'a> Spot<'a> {
-    fn step(&self, step: &str) -> Spot<'a> {
+    pub fn step(&self, step: &str) -> Spot<'a> {
         let entry = self.node.and_then(|node| node.entry(step));
         let item = || self.node?.items().get(step.parse::<usize>().ok()?);
         let node = entry.map(|entry| &entry.value).or_else(item);
@@ -175,6 +181,9 @@ impl Binder<'_> {
     fn one(&mut self, input: &Input, given: &Value, spot: &Spot<'_>) -> Value {
         let checked = match &input.default {
             _ if input.kind == Kind::Document && !given.is_null() => self.document(input, given, spot),
+            _ if input.kind == Kind::ValuesFiles && !given.is_null() => {
+                self.check(input, given, spot).map(|list| self.loader.absolute_entries(&list, spot, self.errors))
+            }
             _ if !given.is_null() => self.check(input, given, spot).map(|value| self.anchored(input, value)),
             Some(default) => {
                 let default = self.scope.evaluate(default, self.errors);
@@ -202,6 +211,7 @@ impl Binder<'_> {
         let checked = crate::yaml::single(&source, crate::yaml::Duplicates::Refuse).and_then(|node| {
             let not_a_map = || Diagnostic::error("this file must hold a map").help("write it as `key: value` lines");
             let value = Some(node.to_value()).filter(Value::is_map).ok_or_else(not_a_map);
+            self.scope.budget.spend(value.as_ref().map_or(0, Value::size));
             let spot = Spot { path: spot.path.clone(), node: Some(&node), span: &node.span };
             value.and_then(|value| self.check(input, &value, &spot)).map_err(|error| error.at(&node.span))
         });

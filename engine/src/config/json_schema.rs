@@ -7,7 +7,7 @@ use super::input::Input;
 use super::module::Module;
 use super::storage::BACKENDS;
 use super::{KEYS, meta};
-use crate::schema::{Field, Shape, TypeSpec};
+use crate::schema::{Field, Shape, TypeSpec, VALUES_FILE};
 use crate::{Diagnostic, Provider};
 
 /// In draft 7, which editors know best.
@@ -143,6 +143,9 @@ fn shaped(shape: Shape) -> Json {
         Shape::Duration => vec![matching("^([0-9.]+(ms|s|m|h))+$")],
         Shape::OneOf(choices) => vec![json!({"enum": choices})],
         Shape::List(item) => vec![json!({"type": "array", "items": shaped(*item)})],
+        Shape::ValuesFiles => {
+            vec![json!({"type": "array", "items": {"anyOf": [shaped(Shape::Text), closed(VALUES_FILE, [])]}})]
+        }
         Shape::Map(entry) => vec![json!({"type": "object", "additionalProperties": shaped(*entry)})],
     };
     forms.extend([expression(), json!({"type": "null"})]);

@@ -5,6 +5,7 @@ mod catalogue;
 mod check;
 mod expand;
 mod fallback;
+mod files;
 mod head;
 mod input;
 mod json_schema;
@@ -13,8 +14,10 @@ mod module;
 mod protection;
 mod resource;
 mod scope;
+mod siblings;
 mod sketch;
 mod storage;
+mod values_files;
 mod view;
 
 use std::path::{Path, PathBuf};
@@ -80,7 +83,7 @@ impl Config {
         let head = head::Head::read(root, options, &mut errors);
         let body = body::Body::parse(root, provider, &head.scope.budget, &mut errors);
         let expand::Expansion { mut resources, outputs, protections } =
-            expand::expand(&head, &body, dir, provider, &mut errors);
+            expand::expand(&head, &body, dir, provider, options.state_only, &mut errors);
         // Past a limit, the other errors may be of its making.
         let at_the_top = |error: Diagnostic| error.or_at(&root.span);
         head.scope.budget.check().map_err(at_the_top)?;

@@ -35,6 +35,11 @@ impl<'a> Scope<'a> {
         Scope { names: self.names.clone(), siblings: Some(siblings), budget: self.budget.clone() }
     }
 
+    /// Whether `section`, such as `vars`, has that name here.
+    pub fn declares(&self, section: &str, name: &str) -> bool {
+        self.names.get(section).is_some_and(|declared| declared.entry(name).is_some())
+    }
+
     pub fn bind(&self, parsed: &Value, errors: &mut Vec<Diagnostic>) -> Value {
         expr::evaluate_all(
             parsed,

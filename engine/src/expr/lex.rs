@@ -83,12 +83,12 @@ pub(super) fn tokens(text: &str) -> Result<Vec<(Token, Range<usize>)>, LexError>
     }
 }
 
-fn in_word(character: char) -> bool {
+pub(super) fn in_word(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
 }
 
 /// After a dot, a hyphen between two parts of a name belongs to the name.
-fn word_length(text: &str, hyphens: bool) -> usize {
+pub(super) fn word_length(text: &str, hyphens: bool) -> usize {
     let length = text.find(|character| !(in_word(character) || (hyphens && character == '-'))).unwrap_or(text.len());
     text[..length].trim_end_matches('-').len()
 }

@@ -8,11 +8,13 @@ mod eval;
 mod function;
 mod growth;
 mod lex;
+mod mentions;
 mod operator;
 mod parse;
 mod reads;
 
 pub(crate) use eval::{Bindings, evaluate, evaluate_all};
+pub(crate) use mentions::{Mention, mentions};
 pub(crate) use operator::truthy;
 pub(crate) use parse::parse_node;
 pub(crate) use reads::{Read, reads};

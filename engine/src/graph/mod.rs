@@ -14,6 +14,9 @@ use crate::provider::Implied;
 use crate::schedule::Dag;
 use crate::{Address, Config, Diagnostic, Provider, Value};
 
+/// How many resources are rendered offline at a time, to find their facts.
+pub(crate) const RENDERS_AT_ONCE: usize = 4;
+
 /// Why one resource comes before another.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Edge {
@@ -41,14 +44,30 @@ pub(crate) struct Graph {
     positions: HashMap<Address, usize>,
 }
 
+/// An implied resource that only planning could find, since it depends on what a cluster lacks.
+pub(crate) struct Discovered {
+    pub implied: Implied,
+    pub users: Vec<Address>,
+    pub needs: Vec<Address>,
+}
+
 impl Graph {
     pub fn build(
         config: &Config,
         provider: &dyn Provider,
         place: impl Fn(Option<&str>) -> String,
     ) -> Result<Graph, Vec<Diagnostic>> {
+        Graph::build_with(&[], config, provider, place)
+    }
+
+    pub fn build_with(
+        discovered: &[Discovered],
+        config: &Config,
+        provider: &dyn Provider,
+        place: impl Fn(Option<&str>) -> String,
+    ) -> Result<Graph, Vec<Diagnostic>> {
         let place = |resource: &Resource| place(resource.meta.cluster.as_deref());
-        let (implied, users) = implied_resources(config, provider, &place)?;
+        let (implied, users) = implied_resources(discovered, config, provider, &place)?;
         let first_written = implied.len();
         let nodes: Vec<_> = implied.into_iter().chain(config.resources.iter().cloned()).collect();
         let mut graph = Graph {
@@ -107,6 +126,7 @@ impl Graph {
 type ImpliedResources = (Vec<Arc<Resource>>, Vec<(usize, usize)>);
 
 fn implied_resources(
+    discovered: &[Discovered],
     config: &Config,
     provider: &dyn Provider,
     place: &impl Fn(&Resource) -> String,
@@ -116,18 +136,24 @@ fn implied_resources(
         .flat_map(|resource| resource.description.facts.provides.iter().map(|fact| (place(resource), fact)))
         .collect();
     let (mut added, mut users, mut positions) = (Vec::new(), Vec::new(), HashMap::new());
-    for (user, resource) in config.resources.iter().enumerate() {
-        for implied in &resource.description.implied {
-            let key = (place(resource), &implied.fact);
-            if provided.contains(&key) {
-                continue;
-            }
-            let position = *positions.entry(key).or_insert(added.len());
-            if position == added.len() {
-                added.push(Arc::new(implied_resource(resource, implied, provider)?));
-            }
-            users.push((position, user));
+    let resources = || config.resources.iter().enumerate();
+    let described = resources().flat_map(|(user, it)| it.description.implied.iter().map(move |it| (user, it, &[][..])));
+    let discovered = discovered.iter().flat_map(|found| {
+        let users = resources().filter(|(_, resource)| found.users.contains(&resource.address));
+        users.map(|(user, _)| (user, &found.implied, &found.needs[..]))
+    });
+    for (user, implied, needs) in described.chain(discovered) {
+        let key = (place(&config.resources[user]), &implied.fact);
+        if provided.contains(&key) {
+            continue;
         }
+        let position = *positions.entry(key).or_insert(added.len());
+        if position == added.len() {
+            let mut resource = implied_resource(&config.resources[user], implied, provider)?;
+            resource.meta.needs = needs.to_vec();
+            added.push(Arc::new(resource));
+        }
+        users.push((position, user));
     }
     Ok((added, users))
 }

@@ -2,7 +2,7 @@
 
 use futures::stream::{self, StreamExt};
 
-use super::{Edge, FactIndex, Graph};
+use super::{Edge, FactIndex, Graph, RENDERS_AT_ONCE};
 use crate::{Address, Config, Diagnostic, Provider};
 
 pub struct Outline {
@@ -25,8 +25,6 @@ pub struct OutlineEdge {
     pub inferred: Option<String>,
 }
 
-const SURVEYS_AT_ONCE: usize = 4;
-
 pub async fn outline(config: &Config, provider: &dyn Provider) -> Result<Outline, Vec<Diagnostic>> {
     let Graph { nodes, places, mut dag, .. } =
         Graph::build(config, provider, |cluster| cluster.unwrap_or_default().to_owned())?;
@@ -35,7 +33,7 @@ pub async fn outline(config: &Config, provider: &dyn Provider) -> Result<Outline
         false => provider.survey(&resource.draft(resource.preview.clone())).await,
     });
     let (mut facts, mut warnings) = (Vec::new(), Vec::new());
-    for (resource, survey) in nodes.iter().zip(surveys.buffered(SURVEYS_AT_ONCE).collect::<Vec<_>>().await) {
+    for (resource, survey) in nodes.iter().zip(surveys.buffered(RENDERS_AT_ONCE).collect::<Vec<_>>().await) {
         let surveyed = survey.unwrap_or_else(|failure| {
             let message = format!("some edges of {} may be missing: {}", resource.address, failure.diagnostic);
             warnings.push(Diagnostic::warning(message).at(&resource.origin));

@@ -100,7 +100,7 @@ fn instances(address: &str) -> impl Iterator<Item = &str> {
 pub(super) struct Claims {
     /// Records that stay.
     pub kept: HashSet<String>,
-    /// Those of `kept` that this run writes again.
+    /// Those of `kept` that this run writes again, with facts that the plan knows.
     pub rewritten: HashSet<String>,
     /// Records that a target names by way of the config, whatever their own addresses.
     pub targeted: HashSet<String>,
@@ -140,7 +140,9 @@ pub(super) fn claims(
         };
         claims.survives[node] = true;
         claims.renewed.extend(candidate.displaced.clone().zip(candidate.renewed));
-        claims.rewritten.extend(candidate.same.clone().filter(|_| !left_alone));
+        // A preview without objects cannot say what it requires, so its record goes on speaking for it.
+        let is_blind = nodes[node].intent().is_some_and(|intent| intent.deferred && intent.objects.is_empty());
+        claims.rewritten.extend(candidate.same.clone().filter(|_| !left_alone && !is_blind));
         let stays_put = left_alone && (options.destroy || candidate.displaced.is_some());
         if let Some(same) = &candidate.same
             && claims.kept.insert(same.clone())

@@ -4,6 +4,7 @@ mod change;
 pub(crate) mod deletions;
 mod disown;
 mod fallout;
+mod implied;
 pub(crate) mod matching;
 mod objections;
 mod outlook;
@@ -12,10 +13,12 @@ mod removal;
 mod replace;
 mod select;
 mod sites;
+mod targets;
 mod walk;
 mod world;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use egs_state::State;
@@ -32,10 +35,12 @@ pub(crate) use world::World;
 use self::fallout::Fallout;
 use self::probes::Probes;
 use self::sites::ClusterName;
-use crate::graph::{Edge, FactIndex, Graph};
+use self::targets::{ExtraTargets, Walked};
+use crate::config::Resource;
+use crate::graph::{Discovered, Edge, FactIndex, Graph};
 use crate::outcome::deleted_uids;
 use crate::provider::{Expected, ObjectChange, RemovalOptions};
-use crate::{Address, Config, Diagnostic, Provider, Value};
+use crate::{Address, Config, Diagnostic, Provider, Uncompared, UncomparedReason, Value};
 
 #[derive(Clone, Default)]
 pub struct PlanOptions {
@@ -99,6 +104,19 @@ impl Plan {
         &self.world.sites.unreachable
     }
 
+    /// The resources that are not in the plan because a cluster is out of reach.
+    pub fn uncompared(&self) -> Vec<Uncompared> {
+        let configured = self.world.graph.nodes.iter().zip(&self.nodes);
+        let configured =
+            configured.filter(|(it, planned)| matches!(planned.decision, Decision::Blocked) && !it.spec.reads_only);
+        let leaving = self.doomed.iter().filter(|old| matches!(old.fate, Fate::Blocked));
+        let addresses: BTreeSet<Address> = configured
+            .map(|(it, _)| it.address.clone())
+            .chain(leaving.map(|old| old.address.as_str().into()))
+            .collect();
+        addresses.into_iter().map(|address| Uncompared { address, reason: UncomparedReason::Unreachable }).collect()
+    }
+
     /// One of the config's outputs, secrets and all, unless it is known only after apply.
     pub fn output(&self, name: &str) -> Result<Value, Diagnostic> {
         let unknown = || Diagnostic::unknown("output", name, self.outputs.iter().map(|(name, _)| name.as_str()));
@@ -132,17 +150,50 @@ pub async fn plan(
 ) -> Result<Plan, Vec<Diagnostic>> {
     let has_stored_state = state.is_some();
     let state = own_state(config, state)?;
-    let mut sites = Sites::new(config, &state, options.adopt);
+    let sites = Sites::new(config, &state, options.adopt);
+    let (targets, discovered, earlier) = Default::default();
+    let mut pass = Pass { state, has_stored_state, sites, targets, discovered, earlier };
+    loop {
+        match plan_pass(pass, config, provider, options).await? {
+            ControlFlow::Break(plan) => return Ok(plan),
+            ControlFlow::Continue(next) => pass = next,
+        }
+    }
+}
+
+/// What one pass over the graph starts from. Another follows if planning finds that the run needs more resources.
+/// `targets` and `discovered` only grow, so the passes end.
+struct Pass {
+    state: State,
+    has_stored_state: bool,
+    sites: Sites,
+    targets: ExtraTargets,
+    discovered: Vec<Discovered>,
+    /// The results of the last pass that need not be planned again.
+    earlier: HashMap<Address, Planned>,
+}
+
+async fn plan_pass(
+    pass: Pass,
+    config: &Config,
+    provider: &dyn Provider,
+    options: &PlanOptions,
+) -> Result<ControlFlow<Plan, Pass>, Vec<Diagnostic>> {
+    let Pass { state, has_stored_state, mut sites, mut targets, mut discovered, mut earlier } = pass;
     // Which clusters to contact is decided by name; only then is it known which names mean one cluster.
     let by_name = Graph::build(config, provider, |cluster| cluster.unwrap_or_default().to_owned())?;
     select::check_addresses(&by_name, &state, options)?;
-    let wanted = select::wanted(&by_name, config, options);
+    let wanted = select::wanted(&by_name, config, options, &targets.addresses);
     // Destroying a target needs no cluster but those that it removes something from.
     if !options.destroy || options.targets.is_empty() {
         sites.connect(select::clusters(&by_name, &wanted, config, options), provider).await?;
     }
-    let graph = Graph::build(config, provider, |cluster| sites.place(cluster))?;
-    let active = if options.destroy { vec![false; graph.nodes.len()] } else { select::wanted(&graph, config, options) };
+    let graph = Graph::build_with(&discovered, config, provider, |cluster| sites.place(cluster))?;
+    let active = if options.destroy {
+        vec![false; graph.nodes.len()]
+    } else {
+        select::wanted(&graph, config, options, &targets.addresses)
+    };
     let outputs = if options.destroy || !options.targets.is_empty() { Vec::new() } else { config.outputs.clone() };
 
     let mut candidates = matching::candidates(&graph, &state);
@@ -150,7 +201,8 @@ pub async fn plan(
     announce(&graph, &sites, &active, &candidates, &state);
     let mut world = World::new(graph, sites, &active, &outputs, config, provider).await?;
     world.remember(&state, options);
-    let (mut nodes, mut probes) = (Vec::new(), Probes::default());
+    let known = |resource: &Arc<Resource>| earlier.remove(&resource.address).unwrap_or(Planned::new(Decision::Blocked));
+    let (mut nodes, mut probes) = (Vec::from_iter(world.graph.nodes.iter().map(known)), Probes::default());
     let (claims, index, inferred, mut doomed, mut warnings) = loop {
         let shared = Arc::new(world);
         nodes = walk::walk(&shared, &active, &candidates, &state, &probes, options, nodes).await?;
@@ -164,6 +216,14 @@ pub async fn plan(
         // Facts come out of the walk, and may show that a lookup was read before what will make its object.
         if world.graph.dag.edges().count() > edges && outlook::doubts_a_reading(&world.graph, &nodes, &world.purposes) {
             continue;
+        }
+        // A target that is taken in may provide what is missing, so nothing is implied until there is none to add.
+        let walked = Walked { world: &world, nodes: &nodes, active: &active, candidates: &candidates, state: &state };
+        if (!options.targets.is_empty() && targets.extend(&walked, provider).await)
+            || implied::discover(&world.graph, &nodes, &index, &state, provider, &mut discovered)
+        {
+            let (earlier, sites) = (reusable(&world.graph, nodes, &candidates), world.sites);
+            return Ok(ControlFlow::Continue(Pass { state, has_stored_state, sites, targets, discovered, earlier }));
         }
         for (planned, place) in nodes.iter_mut().zip(&world.graph.places) {
             planned.intent_mut().into_iter().for_each(|intent| spare(&mut intent.objects, &index, place));
@@ -217,6 +277,7 @@ pub async fn plan(
     let mut changes = change::list(&world.graph, &nodes, &doomed, &claims.moves, &state);
     deletions::show_once(&mut changes);
     warnings.extend(read_only_warning(&changes));
+    warnings.extend(targets.warnings);
     let mut plan = Plan {
         changes,
         warnings,
@@ -236,7 +297,21 @@ pub async fn plan(
     };
     let (errors, warnings): (Vec<_>, _) = provider.review(&plan.views()).into_iter().partition(Diagnostic::is_error);
     plan.warnings.extend(warnings);
-    if errors.is_empty() { Ok(plan) } else { Err(errors) }
+    if errors.is_empty() { Ok(ControlFlow::Break(plan)) } else { Err(errors) }
+}
+
+/// The results that do not depend on which steps come before them.
+fn reusable(graph: &Graph, nodes: Vec<Planned>, candidates: &[matching::Candidate]) -> HashMap<Address, Planned> {
+    let is_final = |(node, planned): &(usize, Planned)| {
+        let Decision::Manage(proposal) = &planned.decision else { return false };
+        let is_preview = planned.intent().is_some_and(|intent| intent.deferred);
+        proposal.memory.is_some()
+            && proposal.objections.is_empty()
+            && !is_preview
+            && candidates[*node].renewed.is_none()
+    };
+    let results = nodes.into_iter().enumerate().filter(is_final);
+    results.map(|(node, planned)| (graph.nodes[node].address.clone(), planned)).collect()
 }
 
 /// Tells each site what is coming. A resource that `when` may switch off, and that has no record, may never be read.

@@ -40,8 +40,8 @@ fn output_reads(config: &Config, options: &PlanOptions) -> Vec<Read> {
     outputs.flat_map(|(_, value)| expr::reads(value)).collect()
 }
 
-/// The targets and all that they need. Of what is skipped, only a read that something uses is taken in.
-pub(super) fn wanted(graph: &Graph, config: &Config, options: &PlanOptions) -> Vec<bool> {
+/// The targets, the `extra` ones, and all that they need. Of what is skipped, only a read that something uses is taken in.
+pub(super) fn wanted(graph: &Graph, config: &Config, options: &PlanOptions, extra: &BTreeSet<Address>) -> Vec<bool> {
     let nodes = &graph.nodes;
     let mut index = FactIndex::default();
     (0..nodes.len()).for_each(|node| index.add(node, &graph.places[node], &nodes[node].description.facts));
@@ -54,7 +54,8 @@ pub(super) fn wanted(graph: &Graph, config: &Config, options: &PlanOptions) -> V
     };
     let is_root = |node: &usize| {
         let resource = &nodes[*node];
-        !resource.meta.skip && options.covers(&resource.address) && (!resource.implied || !options.targets.is_empty())
+        let is_targeted = options.covers(&resource.address) || extra.contains(&resource.address);
+        !resource.meta.skip && is_targeted && (!resource.implied || !options.targets.is_empty())
     };
     let mut stack: Vec<usize> = (0..nodes.len()).filter(is_root).chain(read(output_reads(config, options))).collect();
     let mut wanted = vec![false; nodes.len()];

@@ -111,7 +111,7 @@ impl Sites {
         if errors.is_empty() { Ok(()) } else { Err(errors) }
     }
 
-    fn by_id(&self, id: &str) -> Option<Arc<Reached>> {
+    pub fn by_id(&self, id: &str) -> Option<Arc<Reached>> {
         self.tried.values().flatten().find(|reached| reached.record.id == id).cloned()
     }
 

@@ -41,7 +41,7 @@ pub(crate) enum Decision {
 }
 
 impl Planned {
-    fn new(decision: Decision) -> Planned {
+    pub(super) fn new(decision: Decision) -> Planned {
         Planned { decision, inputs: Value::NULL, facts: Facts::default(), coming: Vec::new() }
     }
 

@@ -5,6 +5,7 @@ mod scalar;
 mod syntax;
 mod write;
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -146,13 +147,51 @@ impl Node {
         self.entry(key).map(|entry| &entry.value).filter(|value| !value.is_null())
     }
 
-    /// The data, with no expression evaluated.
+    /// The data, with no expression evaluated. An alias shares its anchor's value, so it takes no more memory.
     pub fn to_value(&self) -> Value {
-        match &self.kind {
-            Kind::Scalar(value) | Kind::Literal(value) => value.clone(),
-            Kind::List(items) => Value::list(items.iter().map(Node::to_value)),
-            Kind::Map(entries) => Value::map(entries.iter().map(|entry| (&entry.key, entry.value.to_value()))),
+        self.to_shared_value(&mut HashMap::new())
+    }
+
+    fn to_shared_value(&self, converted: &mut HashMap<usize, Value>) -> Value {
+        let id = self.shared_id();
+        if let Some(value) = id.and_then(|id| converted.get(&id)) {
+            return value.clone();
         }
+        let value = match &self.kind {
+            Kind::Scalar(value) | Kind::Literal(value) => value.clone(),
+            Kind::List(items) => Value::list(items.iter().map(|item| item.to_shared_value(converted))),
+            Kind::Map(entries) => {
+                Value::map(entries.iter().map(|entry| (&entry.key, entry.value.to_shared_value(converted))))
+            }
+        };
+        converted.extend(id.map(|id| (id, value.clone())));
+        value
+    }
+
+    /// Identifies a list or map that may stand in several places, as an anchor's does.
+    fn shared_id(&self) -> Option<usize> {
+        match &self.kind {
+            Kind::List(items) if Arc::strong_count(items) > 1 => Some(Arc::as_ptr(items).addr()),
+            Kind::Map(entries) if Arc::strong_count(entries) > 1 => Some(Arc::as_ptr(entries).addr()),
+            _ => None,
+        }
+    }
+
+    /// Every key and every scalar that is text, with its place. An aliased list or map is visited once.
+    pub(crate) fn texts(&self) -> Vec<(&str, &Span)> {
+        let (mut texts, mut stack, mut seen) = (Vec::new(), vec![self], HashSet::new());
+        while let Some(node) = stack.pop() {
+            match &node.kind {
+                _ if node.shared_id().is_some_and(|id| !seen.insert(id)) => {}
+                Kind::Scalar(value) | Kind::Literal(value) => texts.extend(value.as_str().map(|it| (it, &node.span))),
+                Kind::List(items) => stack.extend(items.iter().rev()),
+                Kind::Map(entries) => {
+                    texts.extend(entries.iter().map(|entry| (entry.key.as_str(), &entry.key_span)));
+                    stack.extend(entries.iter().rev().map(|entry| &entry.value));
+                }
+            }
+        }
+        texts
     }
 
     /// The place of the deepest part of `path` that is written out.

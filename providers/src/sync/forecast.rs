@@ -54,6 +54,8 @@ impl Forecast {
 pub(super) enum Doubt {
     /// Holds why.
     Unchecked(&'static str),
+    /// The cluster does not serve the object's kind yet.
+    KindMissing,
     /// No earlier step can mend it.
     Wrong(Diagnostic),
     /// By the schema of its kind, which an earlier step may change.
@@ -172,7 +174,7 @@ impl Forecaster<'_> {
             (None, true) => {
                 Doubt::Wrong(error.help("check the spelling; if Kubernetes has removed the kind, leave it out"))
             }
-            (None, false) => Doubt::Unchecked("the kind is not served yet"),
+            (None, false) => Doubt::KindMissing,
         }))
     }
 

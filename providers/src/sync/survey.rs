@@ -35,6 +35,8 @@ pub(crate) struct Survey {
     /// The objects whose dependents outlast their replacement.
     orphaning: Vec<Object>,
     pub warnings: Vec<String>,
+    /// The facts of the namespaces and kinds that its objects need and the cluster lacks.
+    missing: BTreeSet<String>,
     objections: Vec<Diagnostic>,
     unchecked: BTreeMap<&'static str, usize>,
 }
@@ -63,7 +65,8 @@ pub(crate) async fn survey(
         shows_bodies: request.detailed || request.prior.is_some(),
         unverified: &request.unverified,
     };
-    let mut survey = Survey::default();
+    let missing = forecaster.missing_namespaces.iter().map(|name| object::namespace_fact(name)).collect();
+    let mut survey = Survey { missing, ..Survey::default() };
     // CRDs first: an object cannot be tried against a schema that is about to change.
     let (definitions, others): (Vec<_>, Vec<_>) =
         targets.into_iter().partition(|target| object::is_definition(&target.desired.object));
@@ -146,6 +149,10 @@ impl Survey {
         const WAY_OUT: &str = "if the dry run is mistaken, write `dry_run: warn`";
         match doubt {
             Doubt::Unchecked(why) => *self.unchecked.entry(why).or_default() += 1,
+            Doubt::KindMissing => {
+                self.missing.insert(object::kind_fact(&object.api_version, &object.kind));
+                *self.unchecked.entry("the kind is not served yet").or_default() += 1;
+            }
             Doubt::Left(warning) => self.warnings.push(warning.to_string()),
             Doubt::Wrong(error) => self.objections.push(error),
             Doubt::Unfit(error) | Doubt::Denied(error) if care.tolerates_refusals => {
@@ -193,6 +200,7 @@ impl Survey {
             proposal.facts.brings.extend(self.brings);
         }
         proposal.facts.probes.extend(self.probes);
+        proposal.facts.missing.extend(self.missing);
         proposal.warnings.extend(self.warnings);
         proposal.objections.extend(self.objections.into_iter().map(Failure::from));
         proposal

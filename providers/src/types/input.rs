@@ -35,9 +35,19 @@ pub(super) fn with_other_placeholders(value: &Value) -> Json {
     value.map_leaves(&|leaf| if leaf.is_unknown() { OTHER_PLACEHOLDER.into() } else { leaf.clone() }).reveal()
 }
 
+/// Whether an input is known well enough for a preview. A chart's values may have unknown leaves, and so may the
+/// documents of a values file with expressions.
+pub(super) fn is_previewable(field: &str, value: &Value) -> bool {
+    match field {
+        "values" => !value.is_unknown(),
+        "values_files" => !value.is_unknown() && !value.items().iter().any(Value::is_unknown),
+        _ => value.is_known(),
+    }
+}
+
 /// Without the inputs of which nothing is known yet, to find what the others bring from files and repositories.
 pub(super) fn known_part(draft: &Draft) -> Draft {
-    let known = draft.inputs.entries().filter(|(key, value)| value.is_known() || (*key == "values" && value.is_map()));
+    let known = draft.inputs.entries().filter(|(key, value)| is_previewable(key, value));
     Draft { inputs: Value::map(known.map(|(key, value)| (key, value.clone()))), ..draft.clone() }
 }
 

@@ -27,11 +27,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Accept, Applied, Description, Draft, Expected, Facts, Failure, Intent, Leaving, ObjectChange, Operation, Progress,
-    Proposal, Reading, Removal, Request, Step,
+    Accept, Applied, Description, Draft, Expected, Facts, Failure, Implied, Intent, Leaving, ObjectChange, Operation,
+    Progress, Proposal, Reading, Removal, Request, Step, YamlInput,
 };
 use egs_engine::schema::TypeSpec;
-use egs_engine::{Action, Diagnostic, Reason, Value};
+use egs_engine::{Action, Diagnostic, Key, Reason, Value};
 use egs_state::{Resource, Status};
 use serde::de::DeserializeOwned;
 
@@ -42,7 +42,7 @@ use self::portrait::{Portrait, Sitting};
 use crate::foresight::Foresight;
 use crate::host::Host;
 use crate::lock::Need;
-use crate::object::{Desired, fact, handover_fact};
+use crate::object::{Desired, PLACEHOLDER, fact, handover_fact, namespace_fact};
 use crate::place::Place;
 use crate::sync::prune::{Holdings, Outline};
 
@@ -63,6 +63,11 @@ pub(crate) static SPECS: [TypeSpec; 11] = [
 #[async_trait]
 pub(crate) trait ResourceType: Sync {
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>>;
+
+    /// See [`egs_engine::Provider::yaml_inputs`].
+    fn yaml_inputs(&self, _draft: &Draft) -> Vec<YamlInput> {
+        Vec::new()
+    }
 
     fn need(&self, _draft: &Draft) -> Result<Need, Failure> {
         Ok(Need::Nothing)
@@ -108,6 +113,11 @@ pub(crate) trait Managed: ResourceType {
         Holdings::default()
     }
 
+    /// See [`egs_engine::Provider::undone_by`].
+    fn undone_by(&self, _record: &Resource, _key: &Key) -> Vec<String> {
+        Vec::new()
+    }
+
     /// All that shapes what it writes, as far as files give it. Two drafts with one essence need no portraits.
     async fn essence(&self, _host: &Host, draft: &Draft) -> Result<Value, Failure> {
         Ok(portrait::shaping_inputs(&draft.inputs))
@@ -144,6 +154,11 @@ pub(crate) fn managed(name: &str) -> Result<&'static dyn Managed, Failure> {
             .help("use the egs that wrote this state, or a later one")
             .into()
     })
+}
+
+/// A missing namespace is the only thing that egs creates without being asked.
+pub(crate) fn implied_by(fact: &str) -> Option<Implied> {
+    fact.strip_prefix(&namespace_fact("")).filter(|name| !name.contains(PLACEHOLDER)).map(namespace::implied)
 }
 
 pub(crate) fn holdings(record: &Resource) -> Holdings {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use egs_engine::provider::ObjectChange;
-use egs_engine::{Action, Change};
+use egs_engine::{Action, Change, Uncompared};
 use sha2::{Digest, Sha256};
 
 use super::escape::html;
@@ -17,14 +17,14 @@ use super::words::{EFFECT_HEADINGS, count, look};
 use crate::review::groups::{Group, groups};
 use crate::review::{Remark, Review, Tier, highlights};
 
+const MOST_IN_TITLE: usize = 3;
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
 
 pub fn render(review: &Review, verbose: bool) -> String {
     let (groups, title) = (groups(&review.changes), html(&review.title()));
-    let plan = if review.destroy { "Plan to destroy" } else { "Plan for" };
-    let verdict = match verdict::counts(review) {
-        Some(counts) => format!("{plan} {title}: {counts}"),
+    let verdict = match verdict::summary(review, MOST_IN_TITLE, html) {
+        Some(summary) => format!("{} {title}: {summary}", verdict::heading(review)),
         None => verdict::nothing(review, &title, html),
     };
     let notes = [
@@ -34,9 +34,11 @@ pub fn render(review: &Review, verbose: bool) -> String {
     ];
     let remarks = |all: &[Remark]| all.iter().map(|remark| format!("<li>{}</li>\n", html(&remark.placed()))).collect();
     let mut body: String = notes.into_iter().flatten().map(|note| format!("<p class=\"box\">{note}</p>\n")).collect();
-    body +=
-        &boxed("delete", "Incomplete: whatever depends on these clusters is left out", remarks(&review.unreachable));
+    body += &boxed("delete", verdict::UNREACHABLE, remarks(&review.unreachable));
     body += &boxed("delete", "Destructive changes", groups.iter().enumerate().filter_map(destruction).collect());
+    let uncompared =
+        |it: &Uncompared| format!("<li>{}: {}</li>\n", code(it.address.as_str()), verdict::why_uncompared(it.reason));
+    body += &boxed("delete", verdict::UNCOMPARED, review.uncompared.iter().map(uncompared).collect());
     body += &effects(&review.changes);
     body += &boxed("update", "Warnings", remarks(&review.warnings));
     if !groups.is_empty() {

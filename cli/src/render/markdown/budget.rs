@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::render::verdict::{UNCOMPARED, UNREACHABLE};
 use crate::render::words::count;
 
 /// For all that [`omissions`] and [`unlisted`] can say.
@@ -12,6 +13,7 @@ const NOTICES: usize = 480;
 pub enum Section {
     Unreachable,
     Destructive,
+    Uncompared,
     Table,
     Effects,
     Warnings,
@@ -22,13 +24,15 @@ pub enum Section {
 }
 
 /// Which piece may grow to which of its forms, the most important first.
-const CLAIMS: [(Section, usize); 15] = [
+const CLAIMS: [(Section, usize); 17] = [
     (Section::Destructive, 0),
     (Section::Unreachable, 0),
     (Section::Table, 0),
+    (Section::Uncompared, 0),
     (Section::Destructive, 1),
     (Section::Destructive, 2),
     (Section::Table, 1),
+    (Section::Uncompared, 1),
     (Section::Effects, 0),
     (Section::Warnings, 0),
     (Section::Diffs, 1),
@@ -49,9 +53,10 @@ pub struct Piece {
 }
 
 impl Section {
-    fn opening(self) -> &'static str {
+    fn opening(self) -> String {
         match self {
-            Section::Unreachable => "\n#### Incomplete: whatever depends on these clusters is left out\n\n",
+            Section::Unreachable => return format!("\n#### {UNREACHABLE}\n\n"),
+            Section::Uncompared => return format!("\n#### {UNCOMPARED}\n\n"),
             Section::Destructive => "\n#### Destructive changes\n\n",
             Section::Table => {
                 "\n#### Changes\n\n| Cluster | Resource | Action | Objects | Why |\n|---|---|---|---|---|\n"
@@ -61,6 +66,7 @@ impl Section {
             Section::Diffs | Section::Contents => "",
             Section::Graph => "\n#### Order\n\n",
         }
+        .to_owned()
     }
 }
 
@@ -97,7 +103,7 @@ fn write(head: &str, pieces: &[Piece], chosen: &[Option<usize>], limit: usize) -
     let forms =
         pieces.iter().zip(chosen).filter_map(|(piece, form)| Some((piece.section, piece.forms[(*form)?].clone())));
     for (section, text) in forms.chain(unlisted(pieces, chosen).map(|line| (Section::Destructive, line))) {
-        *sections.entry(section).or_insert_with(|| section.opening().to_owned()) += &text;
+        *sections.entry(section).or_insert_with(|| section.opening()) += &text;
     }
     [head.to_owned(), omissions(pieces, chosen, limit)].into_iter().chain(sections.into_values()).collect()
 }
@@ -114,6 +120,7 @@ fn unlisted(pieces: &[Piece], chosen: &[Option<usize>]) -> Option<String> {
 fn omissions(pieces: &[Piece], chosen: &[Option<usize>], limit: usize) -> String {
     let nouns = [
         (Section::Unreachable, "unreachable cluster"),
+        (Section::Uncompared, "uncompared resource"),
         (Section::Table, "row"),
         (Section::Effects, "effect"),
         (Section::Warnings, "warning"),

@@ -6,13 +6,13 @@ mod tests;
 mod text;
 
 use egs_engine::provider::{EffectKind, ObjectChange};
-use egs_engine::{Action, Change};
+use egs_engine::{Action, Change, Uncompared};
 
 use self::budget::{Piece, Section};
-use self::text::{code, fenced, html_code, some, whole_code};
+use self::text::{code, fenced, html_code, whole_code};
 use super::graph::mermaid_text;
 use super::patch::{self, Depth, object_counts};
-use super::words::{EFFECT_HEADINGS, count, look};
+use super::words::{EFFECT_HEADINGS, count, look, some};
 use super::{escape, verdict};
 use crate::review::groups::{Group, groups};
 use crate::review::{Remark, Review, Tier, flow, highlights};
@@ -33,6 +33,7 @@ pub fn render(review: &Review, verbose: bool, max_size: usize) -> String {
     by_interest.sort_by_key(|group| group.first.is_removal());
 
     let mut pieces = Vec::from_iter(review.unreachable.iter().map(|error| remark(Section::Unreachable, error)));
+    pieces.extend(review.uncompared.iter().map(uncompared));
     pieces.extend(by_harm.into_iter().map(destruction));
     pieces.extend(by_cluster.into_iter().map(row));
     pieces.extend(effects(&review.changes));
@@ -50,14 +51,10 @@ fn head(review: &Review) -> String {
         whole_code(&format!("{}{}", &text[..end], if end < text.len() { "…" } else { "" }))
     };
     let title = brief(&review.stack) + if review.sandbox { " in the sandbox" } else { "" };
-    let plan = match () {
-        () if !review.is_complete() => "Incomplete plan for",
-        () if review.destroy => "Plan to destroy",
-        () => "Plan for",
-    };
-    let mut text = match verdict::counts(review) {
-        Some(counts) => format!("### {plan} {title}: {counts}\n"),
-        None if review.is_complete() && review.targets.is_empty() => {
+    let plan = verdict::heading(review);
+    let mut text = match verdict::summary(review, 1, brief) {
+        Some(summary) => format!("### {plan} {title}: {summary}\n"),
+        None if review.targets.is_empty() => {
             format!("### {}\n", verdict::nothing(review, &title, brief))
         }
         None => format!("### {plan} {title}. {}\n", verdict::nothing(review, &title, brief)),
@@ -75,6 +72,12 @@ fn head(review: &Review) -> String {
 fn remark(section: Section, remark: &Remark) -> Piece {
     let text = escape::line(&remark.placed().replace('\n', " "));
     Piece { section, forms: vec![format!("- {}\n", whole_code(&text))], resources: 0 }
+}
+
+fn uncompared(Uncompared { address, reason }: &Uncompared) -> Piece {
+    let name = code(address.as_str());
+    let forms = vec![format!("- {name}\n"), format!("- {name}: {}\n", verdict::why_uncompared(*reason))];
+    Piece { section: Section::Uncompared, forms, resources: 1 }
 }
 
 fn on(clusters: &[&str], most: usize, quote: fn(&str) -> String) -> String {

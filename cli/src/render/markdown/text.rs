@@ -42,9 +42,3 @@ pub fn fenced(language: &str, lines: &[String]) -> String {
 fn longest_run(text: &str) -> usize {
     text.split(|character| character != '`').map(str::len).max().unwrap_or(0)
 }
-
-/// The first `most`, and how many more there are.
-pub fn some(names: &[&str], most: usize, quote: fn(&str) -> String) -> String {
-    let named = Vec::from_iter(names.iter().take(most).map(|name| quote(name))).join(", ");
-    if names.len() > most { format!("{named} and {} more", names.len() - most) } else { named }
-}

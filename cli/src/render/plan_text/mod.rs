@@ -7,13 +7,14 @@ mod tests;
 mod top;
 
 use console::style;
-use egs_engine::Change;
+use egs_engine::{Change, Uncompared};
 
 use super::words::look;
 use super::{columns, escape, verdict};
 use crate::review::Review;
 
 const WRAP_AT: usize = 100;
+const MOST_IN_TOTAL: usize = 5;
 const INDENT: &str = "      ";
 
 pub fn render(review: &Review, verbose: bool) -> String {
@@ -29,10 +30,15 @@ pub fn render(review: &Review, verbose: bool) -> String {
         }
         lines.push(String::new());
     }
-    if !review.is_complete() {
-        let heading = "Incomplete: whatever depends on these clusters is left out";
-        lines.push(style(heading).red().bold().to_string());
+    if !review.unreachable.is_empty() {
+        lines.push(style(verdict::UNREACHABLE).red().bold().to_string());
         lines.extend(review.unreachable.iter().map(|error| format!("  {}", escape::line(&error.message))));
+        lines.push(String::new());
+    }
+    if !review.uncompared.is_empty() {
+        lines.push(style(verdict::UNCOMPARED).red().bold().to_string());
+        let row = |it: &Uncompared| [escape::line(it.address.as_str()), verdict::why_uncompared(it.reason).to_owned()];
+        lines.extend(columns(&Vec::from_iter(review.uncompared.iter().map(row))).iter().map(|row| format!("  {row}")));
         lines.push(String::new());
     }
     lines.extend(review.base.as_ref().map(|base| verdict::offline(base, escape::line)));
@@ -56,8 +62,9 @@ fn headline(change: &Change) -> [String; 5] {
 }
 
 fn total(review: &Review, title: &str) -> String {
-    match verdict::counts(review) {
-        Some(counts) => format!("Plan: {counts}."),
+    match verdict::summary(review, MOST_IN_TOTAL, escape::line) {
+        Some(summary) if review.changes.is_empty() => format!("{} {title}: {summary}.", verdict::heading(review)),
+        Some(summary) => format!("Plan: {summary}."),
         None => format!("{}.", verdict::nothing(review, title, escape::line)),
     }
 }

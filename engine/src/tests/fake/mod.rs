@@ -76,6 +76,7 @@ fn planned_facts(draft: &Draft) -> Facts {
         requires: texts(draft.inputs.get("requires")).chain(namespace(draft)).collect(),
         owns: texts(draft.inputs.get("owns")).collect(),
         takes: Vec::new(),
+        missing: Vec::new(),
         brings: vec![object_name(draft)],
         probes: texts(draft.inputs.get("watches")).chain(texts(draft.inputs.get("expects"))).collect(),
     }

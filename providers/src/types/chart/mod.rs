@@ -24,7 +24,9 @@ mod upgrade;
 mod wish;
 
 use async_trait::async_trait;
-use egs_engine::provider::{Description, Draft, Expected, Facts, Failure, Leaving, Proposal, Removal, Request};
+use egs_engine::provider::{
+    Description, Draft, Expected, Facts, Failure, Leaving, Proposal, Removal, Request, YamlInput,
+};
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Diagnostic, Value};
 use egs_state::{Memory, Object, Resource};
@@ -57,7 +59,7 @@ pub(super) const SPEC: TypeSpec = TypeSpec::new(
         Field::new("version", Shape::Text),
         Field::new("release", Shape::Text).identity().defaults_to_key(),
         Field::new("namespace", Shape::Text).identity(),
-        Field::new("values_files", Shape::List(&Shape::Text)),
+        Field::new("values_files", Shape::ValuesFiles).may_be_secret(),
         Field::new("values", Shape::Map(&Shape::Any)).may_be_secret(),
         Field::new("wait", Shape::Bool),
         Field::new("on_failure", Shape::OneOf(&["keep", "rollback"])),
@@ -213,6 +215,10 @@ impl ResourceType for Chart {
         })
     }
 
+    fn yaml_inputs(&self, draft: &Draft) -> Vec<YamlInput> {
+        wish::files_in_flags(&draft.inputs).into_iter().map(YamlInput::ValuesFile).collect()
+    }
+
     fn need(&self, draft: &Draft) -> Result<Need, Failure> {
         wish::need(draft)
     }
@@ -233,7 +239,7 @@ impl ResourceType for Chart {
     }
 
     async fn survey(&self, host: &Host, draft: &Draft) -> Result<Option<Facts>, Failure> {
-        let Some(wish) = Wish::of(draft)? else { return Ok(None) };
+        let Some(wish) = offline::wish(host, draft).await? else { return Ok(None) };
         let (release, package) = (wish::release(&draft.inputs), wish.package(host).await?);
         let values = wish.values_for_helm();
         let rendering = Rendering::new(&release, &package, &values, &wish.flags);

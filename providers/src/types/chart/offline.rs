@@ -23,7 +23,7 @@ pub(super) fn without_login(draft: &Draft) -> Draft {
 }
 
 /// A login is a secret, and so unknown. The cache may hold the chart all the same.
-async fn wish(host: &Host, draft: &Draft) -> Result<Option<Wish>, Failure> {
+pub(super) async fn wish(host: &Host, draft: &Draft) -> Result<Option<Wish>, Failure> {
     if let Some(wish) = Wish::of(draft)? {
         return Ok(Some(wish));
     }

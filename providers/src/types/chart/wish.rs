@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use egs_engine::provider::{Draft, Failure};
+use egs_engine::schema::DOCUMENTS;
 use egs_engine::yaml::{self, Duplicates};
 use egs_engine::{Diagnostic, Key, Source, Value};
 use egs_state::Object;
@@ -12,9 +13,9 @@ use serde_json::json;
 use crate::helm::{Flags, Overlay, Package, Release, Remote};
 use crate::host::Host;
 use crate::lock::{Digest, Fetch, Kind, Need};
-use crate::object::{self, Desired, yaml_safe_json};
+use crate::object::{self, Desired, PLACEHOLDER, yaml_safe_json};
 use crate::paths;
-use crate::types::input::{filled, guarding_passwords, text, texts, with_placeholders, wrong};
+use crate::types::input::{filled, guarding_passwords, is_previewable, text, texts, with_placeholders, wrong};
 
 const LOGIN: &[&str] = &["username", "password"];
 
@@ -81,10 +82,7 @@ impl Wish {
     /// `None` while too little is known even for a preview.
     pub fn of(draft: &Draft) -> Result<Option<Wish>, Failure> {
         let inputs = &draft.inputs;
-        let needs_to_be_known = |(field, value): &(&str, &Value)| {
-            !matches!(*field, "values" | "username" | "password") || (*field == "values" && value.is_unknown())
-        };
-        if inputs.entries().filter(needs_to_be_known).any(|(_, value)| !value.is_known()) {
+        if inputs.entries().any(|(field, value)| !LOGIN.contains(&field) && !is_previewable(field, value)) {
             return Ok(None);
         }
         let flags = Flags::parse(inputs.get("helm_flags")).map_err(at("helm_flags"))?;
@@ -246,8 +244,8 @@ fn local(dir: &Path, chart: &str) -> Result<Origin, Failure> {
 
 fn values(draft: &Draft, flags: &Flags) -> Result<Value, Failure> {
     let mut values = Value::map::<String>([]);
-    for (position, file) in texts(draft.inputs.get("values_files")).iter().enumerate() {
-        let layer = values_file(&draft.dir, file)
+    for (position, entry) in draft.inputs.get("values_files").items().iter().enumerate() {
+        let layer = values_entry(&draft.dir, entry)
             .map_err(|error| Failure::from(error).field(["values_files".to_owned(), position.to_string()]))?;
         values = values.merged(&layer);
     }
@@ -262,6 +260,33 @@ fn values(draft: &Draft, flags: &Flags) -> Result<Value, Failure> {
         .map_err(at("helm_flags"))?;
     }
     Ok(values)
+}
+
+/// The files that `-f` and `--values` name, as far as they are known.
+pub(super) fn files_in_flags(inputs: &Value) -> Vec<String> {
+    let known = |word: &Value| match word.is_unknown() {
+        true => word.joined_with(PLACEHOLDER).unwrap_or_else(|| PLACEHOLDER.into()),
+        false => word.clone(),
+    };
+    let overlays = Flags::parse(&inputs.get("helm_flags").map_leaves(&known)).unwrap_or_default().overlays;
+    overlays
+        .into_iter()
+        .filter_map(|overlay| if let Overlay::File(path) = overlay { Some(path) } else { None })
+        .collect()
+}
+
+/// The engine has already read a file with expressions, and put its documents into the entry.
+fn values_entry(dir: &Path, entry: &Value) -> Result<Value, Diagnostic> {
+    match (entry.to_text().filter(|_| !entry.has_secret()), entry.get(DOCUMENTS)) {
+        (Some(path), _) => values_file(dir, &path),
+        (None, documents) if documents.is_list() => {
+            Ok(documents.items().iter().fold(Value::map::<String>([]), |values, document| values.merged(document)))
+        }
+        _ => Err(Diagnostic::error(
+            "an entry of `values_files` that comes from a resource must be a path, and no secret",
+        )
+        .help("write the entry in the config")),
+    }
 }
 
 fn values_file(dir: &Path, file: &str) -> Result<Value, Diagnostic> {

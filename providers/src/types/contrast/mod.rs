@@ -2,17 +2,23 @@
 
 mod objects;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use egs_engine::provider::{Draft, Failure};
-use egs_engine::{Contrast, Revisions, Value};
+use egs_engine::schema::DOCUMENTS;
+use egs_engine::{Contrast, Revisions, SecretSource, UncomparedReason, Value};
 
+use super::input::is_previewable;
 use super::portrait::{Portrait, Sitting, changed_paths};
 use super::{Managed, managed};
 use crate::Kubernetes;
 use crate::object::PLACEHOLDER;
+use crate::paths;
 use crate::words::listed;
+
+/// The inputs that name local files.
+const PATHS: [&str; 4] = ["chart", "file", "source", "values_files"];
 
 /// Two revisions of a repository, each with its root folder and a provider for the config in it.
 #[derive(Clone, Copy)]
@@ -28,6 +34,8 @@ impl Revisions for Checkouts<'_> {
     async fn contrast(&self, old: Option<&Draft>, new: Option<&Draft>) -> Result<Contrast, Failure> {
         let Some(either) = new.or(old) else { return Ok(Contrast::default()) };
         let (kind, mut contrast) = (managed(either.type_name)?, Contrast { differs: true, ..Contrast::default() });
+        let has_unread_file = old.zip(new).is_some_and(|(old, new)| self.has_unread_file(old) || has_unknown_path(new));
+        contrast.uncompared = has_unread_file.then_some(UncomparedReason::File);
         let (mut paths, mut drafts) = (Vec::new(), [old.map(|old| self.as_in_the_old(old)), new.cloned()]);
         for (draft, (_, provider)) in drafts.iter_mut().zip([self.old, self.new]) {
             if let Some(filled) = draft.as_ref().and_then(with_stand_ins)
@@ -40,7 +48,7 @@ impl Revisions for Checkouts<'_> {
         if let Some((old, new)) = old.zip(new) {
             let (before, after) = (self.old_essence(kind, old).await, kind.essence(&self.new.1.0, new).await?);
             if before.as_ref() == Some(&after) {
-                return Ok(Contrast::default());
+                return Ok(Contrast { differs: false, ..contrast });
             }
             before.iter().for_each(|before| changed_paths(before, &after, "", &mut paths));
         }
@@ -69,6 +77,17 @@ impl Revisions for Checkouts<'_> {
         objects::draw(&mut contrast, before, after, sitting);
         Ok(contrast)
     }
+
+    fn secret_differs(&self, source: &SecretSource) -> bool {
+        match source {
+            SecretSource::Env(_) => false,
+            SecretSource::File(path) => self.file_differs(path),
+            SecretSource::Command(command) => {
+                let words = command.arguments.iter().chain([&command.program]);
+                words.flat_map(|word| word.split([' ', '='])).any(|word| self.file_differs(Path::new(word)))
+            }
+        }
+    }
 }
 
 impl Checkouts<'_> {
@@ -77,15 +96,32 @@ impl Checkouts<'_> {
         Some(kind.essence(&self.old.1.0, old).await.ok()?.map_leaves(&moved))
     }
 
-    /// An absolute path into the work tree means the base's file at the base.
+    /// An absolute path into the work tree means the base's file at the base. `None` for any other path.
+    fn at_the_base(&self, path: &Path) -> Option<PathBuf> {
+        let inside = path.strip_prefix(self.new.0).ok().filter(|_| !path.starts_with(self.old.0))?;
+        Some(self.old.0.join(inside))
+    }
+
     fn as_in_the_old(&self, draft: &Draft) -> Draft {
-        let moved = |leaf: &Value| match leaf.as_str().and_then(|path| Path::new(path).strip_prefix(self.new.0).ok()) {
-            Some(inside) if !leaf.as_str().is_some_and(|path| Path::new(path).starts_with(self.old.0)) => {
-                self.old.0.join(inside).display().to_string().into()
-            }
-            _ => leaf.clone(),
+        let moved = |leaf: &Value| {
+            let path = leaf.as_str().and_then(|path| self.at_the_base(Path::new(path)));
+            path.map_or_else(|| leaf.clone(), |path| path.display().to_string().into())
         };
-        changed(draft, &["chart", "file", "source", "values_files"], &moved)
+        changed(draft, &PATHS, &moved)
+    }
+
+    /// The engine evaluates a values file while it compiles, so an absolute path has given the base the work tree's.
+    fn has_unread_file(&self, old: &Draft) -> bool {
+        let evaluated = old.inputs.get("values_files").items().iter().filter(|entry| entry.get(DOCUMENTS).is_list());
+        let mut paths = evaluated.filter_map(|entry| entry.get("path").as_str()).map(Path::new);
+        paths.any(|path| self.at_the_base(path).is_some() && self.file_differs(path))
+    }
+
+    /// `path` is as the config wrote it. A file that both revisions share is not opened.
+    fn file_differs(&self, path: &Path) -> bool {
+        let [old, new] = [self.old, self.new].map(|(_, provider)| paths::resolve(&provider.0.settings.dir, path));
+        let old = self.at_the_base(&old).unwrap_or(old);
+        paths::real(&old) != paths::real(&new) && paths::read_plain_file(&old).ok() != paths::read_plain_file(&new).ok()
     }
 
     /// The old and the new value of inputs that no object shows, and that are never secret.
@@ -100,6 +136,10 @@ impl Checkouts<'_> {
     fn as_in_the_new(&self, text: &str) -> String {
         text.replace(&*self.old.0.to_string_lossy(), &self.new.0.to_string_lossy())
     }
+}
+
+fn has_unknown_path(draft: &Draft) -> bool {
+    PATHS.iter().any(|field| !is_previewable(field, draft.inputs.get(field)))
 }
 
 fn changed(draft: &Draft, fields: &[&str], change: &impl Fn(&Value) -> Value) -> Draft {

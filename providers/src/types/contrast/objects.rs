@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use egs_engine::provider::{DiffLine, FieldChange, ObjectChange};
-use egs_engine::{Action, Contrast};
+use egs_engine::{Action, Contrast, UncomparedReason};
 use serde_json::{Value as Json, json};
 
 use crate::diff::{self, Masks};
@@ -36,6 +36,7 @@ pub(super) fn draw(
     contrast.notes.extend(after.iter().chain(&before).take(1).flat_map(|portrait| portrait.caveats.clone()));
     contrast.warnings.extend(after.as_ref().and_then(|after| after.failure.clone()));
     let Some((old, new)) = old.zip(new) else {
+        contrast.uncompared = contrast.uncompared.or(before.as_ref().map(|_| UncomparedReason::Unrendered));
         return match before {
             Some(_) => contrast.warnings.push("its objects are known only live, and so is what this deletes".into()),
             None => contrast.notes.push("its objects are known only live".into()),

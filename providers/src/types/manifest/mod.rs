@@ -7,7 +7,9 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use egs_engine::Value;
-use egs_engine::provider::{Description, Draft, Expected, Facts, Failure, Intent, Leaving, Proposal, Removal, Request};
+use egs_engine::provider::{
+    Description, Draft, Expected, Facts, Failure, Intent, Leaving, Proposal, Removal, Request, YamlInput,
+};
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_state::{Object, Resource};
 use serde_json::json;
@@ -119,6 +121,12 @@ impl ResourceType for Manifest {
             facts: facts(inputs, &members),
             implied: text(inputs, "namespace").map(namespace::implied).into_iter().collect(),
         })
+    }
+
+    fn yaml_inputs(&self, draft: &Draft) -> Vec<YamlInput> {
+        let yaml = draft.inputs.get("yaml");
+        let yaml = yaml.joined_with(PLACEHOLDER).as_ref().unwrap_or(yaml).to_text();
+        draft.inputs.get("file").to_text().map(YamlInput::File).into_iter().chain(yaml.map(YamlInput::Text)).collect()
     }
 
     fn need(&self, draft: &Draft) -> Result<Need, Failure> {

@@ -32,7 +32,7 @@ use crate::cluster::{Api, Patience};
 use crate::diff::{Masks, Pattern};
 use crate::foresight::{Foresight, Read};
 use crate::host::Host;
-use crate::object::{Desired, change, unpatched_fact};
+use crate::object::{Desired, change, fact, unpatched_fact};
 use crate::place::Place;
 use crate::sync::{Care, Patching, survey_patches};
 
@@ -149,6 +149,7 @@ impl Managed for Patch {
         let lacks_targets = choice.edits.is_empty() && !choice.is_moot;
         let awaited = selection::single(&selection::query(inputs))
             .filter(|_| lacks_targets && inputs.get("limit").as_u64() != Some(0));
+        proposal.facts.missing.extend(awaited.iter().map(fact));
         if awaited.is_none() && choice.patches.is_empty() && undone.is_empty() {
             match prior {
                 None if lacks_targets && request.after_changes => {
@@ -185,6 +186,11 @@ impl Managed for Patch {
         let write = Write { api, inputs, earlier, choice, awaited, digest, is_plain, key, timeout };
         proposal.intent = Some(intent(create_or_update(prior), reasons, write));
         Ok(survey.report(proposal))
+    }
+
+    fn undone_by(&self, record: &Resource, key: &Key) -> Vec<String> {
+        let edits = recorded_edits(Some(record), key).ok().flatten().unwrap_or_default();
+        edits.iter().map(|edit| unpatched_fact(&edit.object)).collect()
     }
 
     async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {

@@ -1,0 +1,163 @@
+//! The entries of `values_files`: optional files, files with expressions, and plain files that must have none.
+
+use std::path::{Path, PathBuf};
+
+use super::body::{Body, referenced};
+use super::files::{File, Files};
+use super::input::Spot;
+use super::scope::Scope;
+use super::siblings::Siblings;
+use crate::expr::Mention;
+use crate::provider::YamlInput;
+use crate::schema::{self, DOCUMENTS, VALUES_FILE};
+use crate::yaml::Node;
+use crate::{Diagnostic, Source, Value};
+
+const MOST_ERRORS_PER_FILE: usize = 20;
+
+/// Reads the files that one resource or one use of a module names.
+pub(super) struct Loader<'a> {
+    pub files: &'a Files,
+    pub dir: &'a Path,
+    pub home: Option<PathBuf>,
+    pub scope: &'a Scope<'a>,
+    pub siblings: &'a Siblings<'a>,
+    /// The config's own names. A plain file may not name these even if a module lists it.
+    pub root: (&'a Scope<'a>, &'a Body),
+    /// The names of a built-in module are not the user's, so a plain file may have them.
+    pub is_in_built_in: bool,
+    /// The resource will not be applied, so its files need not be in working order.
+    pub ignores_errors: bool,
+}
+
+impl Loader<'_> {
+    /// Gives each entry the form that [`schema::Shape::ValuesFiles`] describes. Entries that have it stay as they are.
+    pub fn entries(&self, list: &Value, spot: &Spot<'_>, errors: &mut Vec<Diagnostic>) -> Value {
+        if !list.is_list() {
+            return list.clone();
+        }
+        let mut found = Vec::new();
+        let entries = Value::list(list.items().iter().enumerate().map(|(position, entry)| {
+            let spot = spot.step(&position.to_string());
+            self.entry(entry, &spot, &mut found).unwrap_or_else(|error| {
+                found.push(error.or_at(spot.span));
+                Value::invalid()
+            })
+        }));
+        if self.ignores_errors && !found.is_empty() {
+            return list.clone();
+        }
+        errors.extend(found);
+        entries
+    }
+
+    /// As [`Loader::entries`], with absolute paths, for a module whose own paths start in another folder.
+    pub fn absolute_entries(&self, list: &Value, spot: &Spot<'_>, errors: &mut Vec<Diagnostic>) -> Value {
+        let absolute = |path: &Value| {
+            let absolute = path.to_text().and_then(|path| std::path::absolute(self.locate(&path)).ok());
+            absolute.map_or_else(|| path.clone(), |path| path.display().to_string().into())
+        };
+        let entry = |entry: &Value| {
+            if entry.is_map() { entry.with("path", absolute(entry.get("path"))) } else { absolute(entry) }
+        };
+        let entries = self.entries(list, spot, errors);
+        if entries.is_list() { Value::list(entries.items().iter().map(entry)) } else { entries }
+    }
+
+    /// Counts the plain files among `entries` towards the config's size. Evaluating has counted the others.
+    pub fn count_entries(&self, entries: &Value) {
+        entries.items().iter().filter_map(Value::to_text).for_each(|path| self.count_file(&path));
+    }
+
+    pub fn count_input(&self, input: &YamlInput, errors: &mut Vec<Diagnostic>) {
+        match input {
+            YamlInput::ValuesFile(path) => {
+                errors.extend(self.unevaluated(path).into_iter().filter(|_| !self.ignores_errors));
+                self.count_file(path);
+            }
+            YamlInput::File(path) => self.count_file(path),
+            // The text itself has been counted, and without an anchor it stands for little more.
+            YamlInput::Text(text) if text.contains('&') => {
+                self.scope.budget.spend(File::of(&Source::new("", text)).map_or(0, |file| file.size));
+            }
+            YamlInput::Text(_) => {}
+        }
+    }
+
+    /// A file that cannot be read is reported by the resource's type.
+    fn count_file(&self, path: &str) {
+        if !self.scope.budget.is_over() {
+            self.scope.budget.spend(self.files.read(&self.locate(path)).map_or(0, |file| file.size));
+        }
+    }
+
+    fn locate(&self, path: &str) -> PathBuf {
+        super::locate(self.dir, self.home.as_deref(), path)
+    }
+
+    fn entry(&self, entry: &Value, spot: &Spot<'_>, errors: &mut Vec<Diagnostic>) -> Result<Value, Diagnostic> {
+        let is_resolved = entry.get(DOCUMENTS).is_list() && !spot.node.is_some_and(Node::is_map);
+        if is_resolved || entry.has_invalid() || (entry.is_unknown() && !entry.has_secret()) {
+            return Ok(entry.clone());
+        }
+        let settings = settings(entry, spot)?;
+        let (path, is_set) = (settings.get("path"), |key| settings.get(key).as_bool() == Some(true));
+        let written = path.as_str().unwrap_or_default();
+        let documents = if is_set("optional") && matches!(self.locate(written).try_exists(), Ok(false)) {
+            Value::list([])
+        } else if is_set("expressions") {
+            self.evaluate(written, errors)?
+        } else {
+            errors.extend(self.unevaluated(written));
+            return Ok(path.clone());
+        };
+        Ok(Value::map([("path", path.clone()), (DOCUMENTS, documents)]))
+    }
+
+    fn evaluate(&self, path: &str, errors: &mut Vec<Diagnostic>) -> Result<Value, Diagnostic> {
+        let file = self.files.read(&self.locate(path))?;
+        let parsed = file.parsed(&self.scope.budget, errors);
+        for (key, span) in referenced(parsed) {
+            self.siblings.require(&key, &span)?;
+        }
+        Ok(self.scope.bind(parsed, errors))
+    }
+
+    /// An error for each `${{ }}` of a plain file that names something which the config declares.
+    fn unevaluated(&self, path: &str) -> Vec<Diagnostic> {
+        let Ok(file) = self.files.read(&self.locate(path)) else { return Vec::new() };
+        let is_declared = |Mention { section, name, .. }: &&Mention| {
+            let declares = |(scope, body): (&Scope<'_>, &Body)| match *section {
+                "resources" => body.position(name).is_some(),
+                _ => scope.declares(section, name),
+            };
+            declares(self.root) || (!self.is_in_built_in && declares((self.scope, self.siblings.body)))
+        };
+        let error = |Mention { section, name, span }: &Mention| {
+            Diagnostic::error(format!("`{section}.{name}` is not evaluated in this values file, and would stay text"))
+                .at(span)
+                .help(
+                    "list the file under `values_files` as `{path: FILE, expressions: true}`; \
+                     in such a file, `${{ \"${{\" }}` gives the plain text",
+                )
+        };
+        file.mentions().iter().filter(is_declared).take(MOST_ERRORS_PER_FILE).map(error).collect()
+    }
+}
+
+/// The checked keys of an entry. A path alone stands for a map with only `path`.
+fn settings(entry: &Value, spot: &Spot<'_>) -> Result<Value, Diagnostic> {
+    let given = if entry.is_map() { entry.clone() } else { Value::map([("path", entry.clone())]) };
+    let known = schema::names(VALUES_FILE);
+    if let Some((key, _)) = given.entries().find(|(key, _)| !known.contains(key)) {
+        let span = spot.node.and_then(|node| node.entry(key)).map_or(spot.span, |entry| &entry.key_span);
+        return Err(Diagnostic::unknown("key", key, known).at(span));
+    }
+    if given.has_secret() || !given.is_known() {
+        let error = Diagnostic::error("this entry of `values_files` must be known before planning");
+        return Err(error.help("build it from vars, cluster labels and fixed text; not from secrets or resources"));
+    }
+    let mut failures = Vec::new();
+    let settings = schema::conform(VALUES_FILE, &given, &mut failures);
+    failures.into_iter().next().map_or(Ok(settings), |failure| Err(failure.diagnostic))
+}

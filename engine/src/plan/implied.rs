@@ -1,0 +1,63 @@
+//! The resources that egs adds because the plan has found something missing: the namespaces of objects.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use egs_state::{State, Status};
+
+use super::{Planned, recorded_place};
+use crate::Provider;
+use crate::graph::{Discovered, Edge, FactIndex, Graph};
+use crate::provider::EffectKind;
+
+/// Adds to `discovered`, and says whether it did.
+///
+/// Only what is missing is added, so a plan with no change reads nothing more, and what exists is never owned. Later
+/// plans have no node for it, and keep its record for as long as a resource requires it.
+pub(super) fn discover(
+    graph: &Graph,
+    nodes: &[Planned],
+    index: &FactIndex,
+    state: &State,
+    provider: &dyn Provider,
+    discovered: &mut Vec<Discovered>,
+) -> bool {
+    let unfinished = state.resources.values().filter(|record| record.implied && record.status == Status::Incomplete);
+    let unfinished: HashSet<(&str, &String)> = unfinished
+        .flat_map(|record| record.provides.iter().map(|fact| (recorded_place(state, record), fact)))
+        .collect();
+    let mut users: BTreeMap<(&str, &String), BTreeSet<usize>> = BTreeMap::new();
+    for (node, planned) in nodes.iter().enumerate().filter(|(_, planned)| planned.intent().is_some()) {
+        let (place, facts) = (graph.places[node].as_str(), &planned.facts);
+        let resumed = facts.requires.iter().filter(|fact| unfinished.contains(&(place, *fact)));
+        for fact in facts.missing.iter().chain(resumed).filter(|fact| !index.is_provided(place, fact)) {
+            users.entry((place, fact)).or_default().insert(node);
+        }
+    }
+    // A hook may create it, and a built-in module leaves to its operators whatever it does not create itself.
+    let may_create_it = |node: &usize| {
+        let mut effects = nodes[*node].intent().into_iter().flat_map(|intent| &intent.effects);
+        graph.nodes[*node].built_in.is_some() || effects.any(|effect| effect.kind == EffectKind::Hook)
+    };
+    let addresses = |nodes: BTreeSet<usize>| nodes.into_iter().map(|node| graph.nodes[node].address.clone()).collect();
+    let describe = |((_, fact), users): ((&str, &String), BTreeSet<usize>)| {
+        let implied = provider.implied_by(fact).filter(|_| !users.iter().any(may_create_it))?;
+        Some(Discovered { implied, needs: addresses(shared_prerequisites(graph, &users)), users: addresses(users) })
+    };
+    let is_new =
+        |new: &Discovered| !discovered.iter().any(|old| old.implied.fact == new.implied.fact && old.users == new.users);
+    let new = Vec::from_iter(users.into_iter().filter_map(describe).filter(is_new));
+    let has_grown = !new.is_empty();
+    discovered.extend(new);
+    has_grown
+}
+
+/// The implied resource goes after these, since one of them may create it in a way that egs cannot see. They come
+/// before all of its users already, so no user waits for anything new.
+fn shared_prerequisites(graph: &Graph, users: &BTreeSet<usize>) -> BTreeSet<usize> {
+    let prerequisites = |user: &usize| {
+        let lasting =
+            graph.dag.incoming(*user).filter(|(first, edge)| **edge != Edge::Probe && !graph.nodes[*first].implied);
+        BTreeSet::from_iter(lasting.map(|(first, _)| first))
+    };
+    users.iter().map(prerequisites).reduce(|all, one| &all & &one).unwrap_or_default()
+}

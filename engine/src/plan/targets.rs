@@ -1,0 +1,120 @@
+//! What a run with targets must also take in, which shows only once the targets are planned.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use egs_state::State;
+use futures::stream::{self, StreamExt};
+
+use super::matching::Candidate;
+use super::{Decision, Planned, Sight, World};
+use crate::graph::RENDERS_AT_ONCE;
+use crate::{Address, Diagnostic, Provider};
+
+/// A fact, and the place that it is about.
+type Placed<'a> = (&'a str, &'a String);
+
+#[derive(Default)]
+pub(super) struct ExtraTargets {
+    pub addresses: BTreeSet<Address>,
+    pub warnings: Vec<Diagnostic>,
+    /// What each resource provides when it is rendered offline. None is rendered twice.
+    rendered: HashMap<Address, Vec<String>>,
+}
+
+/// A run whose resources have been planned.
+pub(super) struct Walked<'a> {
+    pub world: &'a World,
+    pub nodes: &'a [Planned],
+    pub active: &'a [bool],
+    pub candidates: &'a [Candidate],
+    pub state: &'a State,
+}
+
+impl ExtraTargets {
+    /// Adds the resources that provide what a change requires, and those whose work a change would undo. A run with
+    /// no change adds nothing and renders nothing. Says whether it has added any.
+    pub async fn extend(&mut self, run: &Walked<'_>, provider: &dyn Provider) -> bool {
+        let (graph, before) = (&run.world.graph, self.addresses.len());
+        let address = |node: usize| graph.nodes[node].address.clone();
+        let planned: HashSet<Placed> =
+            (0..run.nodes.len()).filter(|node| run.active[*node]).flat_map(|node| run.provided(node)).collect();
+        let required = &run.of_changes(|planned| &planned.facts.requires) - &planned;
+        let brought = run.of_changes(|planned| &planned.facts.brings);
+        let mut missing = &run.of_changes(missing_facts) - &planned;
+        for node in run.left_out() {
+            let (place, described) = (graph.places[node].as_str(), &graph.nodes[node].description.facts.provides);
+            let provided = Vec::from_iter(run.provided(node).chain(described.iter().map(|fact| (place, fact))));
+            let is_undone = || run.undone_by(node, provider).iter().any(|fact| brought.contains(&(place, fact)));
+            if provided.iter().any(|fact| required.contains(fact)) || (!brought.is_empty() && is_undone()) {
+                self.addresses.insert(address(node));
+            }
+            provided.iter().for_each(|fact| _ = missing.remove(fact));
+        }
+
+        let places: HashSet<&str> = missing.iter().map(|(place, _)| *place).collect();
+        let nearby = Vec::from_iter(run.left_out().filter(|node| places.contains(graph.places[*node].as_str())));
+        self.render(&nearby, run, provider).await;
+        for node in nearby {
+            let mut provided = self.rendered.get(&graph.nodes[node].address).into_iter().flatten();
+            if provided.any(|fact| missing.contains(&(graph.places[node].as_str(), fact))) {
+                self.addresses.insert(address(node));
+            }
+        }
+        self.addresses.len() > before
+    }
+
+    async fn render(&mut self, nodes: &[usize], run: &Walked<'_>, provider: &dyn Provider) {
+        let resources = nodes.iter().map(|node| &run.world.graph.nodes[*node]);
+        let resources = Vec::from_iter(resources.filter(|resource| !self.rendered.contains_key(&resource.address)));
+        let drafts = Vec::from_iter(resources.iter().map(|resource| resource.draft(resource.preview.clone())));
+        let surveys = Vec::from_iter(drafts.iter().map(|draft| provider.survey(draft)));
+        let surveys: Vec<_> = stream::iter(surveys).buffered(RENDERS_AT_ONCE).collect().await;
+        for (resource, survey) in resources.into_iter().zip(surveys) {
+            let facts = survey.unwrap_or_else(|failure| {
+                let warning = format!(
+                    "the targets lack something, and egs cannot tell whether {} provides it: {}",
+                    resource.address, failure.diagnostic
+                );
+                self.warnings.push(Diagnostic::warning(warning).at(&resource.origin).help("if it does, target it too"));
+                None
+            });
+            self.rendered.insert(resource.address.clone(), facts.unwrap_or_default().provides);
+        }
+    }
+}
+
+/// A lookup that has to wait may be waiting for any of what it requires.
+fn missing_facts(planned: &Planned) -> &Vec<String> {
+    if matches!(planned.decision, Decision::Read(_)) { &planned.facts.requires } else { &planned.facts.missing }
+}
+
+impl<'a> Walked<'a> {
+    /// The nodes that are outside the run only because of the targets.
+    fn left_out(&self) -> impl Iterator<Item = usize> {
+        (0..self.nodes.len()).filter(|node| {
+            let resource = &self.world.graph.nodes[*node];
+            !self.active[*node] && !resource.meta.skip && !resource.spec.reads_only
+        })
+    }
+
+    /// For a node outside the run, these are the facts of its record.
+    fn provided(&self, node: usize) -> impl Iterator<Item = Placed<'a>> + use<'a> {
+        let place = self.world.graph.places[node].as_str();
+        self.nodes[node].facts.provides.iter().map(move |fact| (place, fact))
+    }
+
+    /// Some facts of each node that the apply has work for.
+    fn of_changes(&self, facts: fn(&Planned) -> &Vec<String>) -> HashSet<Placed<'a>> {
+        let has_work = |planned: &Planned| {
+            planned.intent().is_some() || matches!(planned.decision, Decision::Read(Sight::Deferred))
+        };
+        let changes = self.nodes.iter().zip(&self.world.graph.places).filter(|(planned, _)| has_work(planned));
+        changes.flat_map(|(planned, place)| facts(planned).iter().map(move |fact| (place.as_str(), fact))).collect()
+    }
+
+    fn undone_by(&self, node: usize, provider: &dyn Provider) -> Vec<String> {
+        let record = self.candidates[node].same.as_ref().and_then(|address| self.state.resources.get(address));
+        let site = self.world.sites.by_id(&self.world.graph.places[node]);
+        record.zip(site).map(|(record, site)| provider.undone_by(record, &site.claim.key)).unwrap_or_default()
+    }
+}
