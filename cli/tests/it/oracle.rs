@@ -1,16 +1,22 @@
-//! Apply changes exactly what the plan named, after random edits of a stack and of its cluster.
+//! Apply changes exactly what the plan named, and loses no volume unannounced, after random edits of a stack and of its
+//! cluster.
 //!
-//! A seed runs until it has made every edit once, or for `EGS_TEST_ROUNDS` rounds. `EGS_TEST_SEEDS` runs more seeds,
-//! from `EGS_TEST_FIRST_SEED` on.
+//! A seed makes every edit once. `docs/architecture.md` lists the variables that ask for more.
 
+mod checks;
+mod deck;
 mod edits;
-pub mod snapshot;
+mod scenarios;
+mod snapshot;
 
-use std::collections::BTreeMap;
+use crate::support::{Cluster, HelmMajor, Project};
+use checks::{Expected, Losses};
+use deck::{Card, Deck};
+use scenarios::Run;
+use snapshot::Snapshot;
 
-use crate::support::{HelmMajor, Plan, Project};
-use edits::{Deck, Edit};
-use snapshot::{Difference, Snapshot};
+/// One round in this many passes `--keep-data`.
+const KEEP_DATA_EVERY: u64 = 4;
 
 /// Tells how to come by a failure again.
 struct Witness(Vec<String>);
@@ -28,83 +34,86 @@ fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|number| number.parse().unwrap())
 }
 
-/// The action and the diff of each object that the plan names.
-fn named(plan: &Plan) -> BTreeMap<String, (&str, &str)> {
-    let mut named = BTreeMap::new();
-    for object in plan.all_objects() {
-        let text = |key: &str| object[key].as_str().unwrap_or_default();
-        let key = snapshot::key(text("kind"), text("namespace"), text("name"));
-        assert!(named.insert(key, (text("action"), text("diff"))).is_none(), "named twice: {object}");
-    }
-    named
-}
-
 /// Plans and applies, and holds the one against the other.
-fn round(project: &Project, must_change: &[&str]) {
-    let hub = project.cluster("hub");
-    let plan = project.plan_with("--verbose");
-    let before = Snapshot::of(&hub);
-    project.apply();
-    let changed = Snapshot::of(&hub).since(&before);
-
-    let named = named(&plan);
-    let planned: Vec<_> = named.iter().map(|(key, (action, _))| (key, *action)).collect();
-    let done: Vec<_> = changed.iter().map(|(key, difference)| (key, difference.action)).collect();
-    assert_eq!(planned, done, "planned on the left, done on the right\n{changed:#?}\n{:#}", plan.json);
-    for (key, difference) in &changed {
-        assert_shown(key, difference, named[key].1);
+fn round(project: &Project, hub: &Cluster, expected: &Expected) -> Losses {
+    let flags = if expected.keeps_data { "--keep-data" } else { "" };
+    let before = Snapshot::settled(hub);
+    let plan = project.plan_with(&format!("--verbose {flags}"));
+    if checks::loses_data(&plan) {
+        let refused = project.egs(&format!("apply --sandbox --auto-approve {flags}")).run();
+        refused.assert_failure().assert_stderr("--allow-data-loss");
+        let changed = Snapshot::settled(hub).since(&before);
+        assert!(changed.is_empty(), "an apply that was refused made changes: {changed:#?}");
+        project.apply_with(&format!("--allow-data-loss {flags}"));
+    } else {
+        project.apply_with(flags);
     }
-    // Without this, an egs that planned nothing and did nothing would pass.
-    for key in must_change {
-        assert!(changed.contains_key(*key), "{key} was left as it was\n{:#}", plan.json);
-    }
+    let losses = checks::assert_as_planned(&plan, &before, &Snapshot::settled(hub), expected);
     project.plan().assert_empty();
+    losses
 }
 
-fn assert_shown(key: &str, difference: &Difference, diff: &str) {
-    let shown: Vec<&str> = snapshot::paths_in(diff).collect();
-    for field in &difference.fields {
-        // What others added to an object ends with it.
-        if field.contains(edits::FOREIGN) {
-            assert_eq!(difference.action, "replace", "{key} lost {field}, which is someone else's");
-        } else {
-            let is_shown = shown.iter().any(|path| snapshot::is_within(path, field));
-            assert!(is_shown, "{field} of {key} changed, and is not in its diff:\n{diff}");
-        }
-    }
-    if difference.action == "update" {
-        for path in shown {
-            let has_changed = difference.fields.iter().any(|field| snapshot::is_within(path, field));
-            assert!(has_changed, "{path} of {key} is in its diff, but only {:?} changed:\n{diff}", difference.fields);
-        }
-    }
-}
-
+#[expect(clippy::print_stderr, reason = "the counts are the result of a long run")]
 fn play(helm: HelmMajor, seed: u64) {
     let mut witness = Witness(vec![format!("EGS_TEST_FIRST_SEED={seed}"), "the first install".to_owned()]);
     let project = Project::with_own_sandbox();
     project.use_helm(helm);
     project.copy_fixture("oracle");
     project.egs("sandbox up").run().assert_success();
-    round(&project, &["Deployment apps/web", "Namespace apps", "CustomResourceDefinition widgets.oracle.example.com"]);
+    let hub = project.cluster("hub");
+    scenarios::prepare(&project, &hub);
+    let installed = ["Deployment apps/web", "Namespace apps", "CustomResourceDefinition widgets.oracle.example.com"];
+    round(&project, &hub, &Expected { changed: installed.map(String::from).into(), ..Expected::default() });
 
-    // Each Helm gets edits of its own.
-    let mut deck = Deck::new(2 * seed + u64::from(matches!(helm, HelmMajor::Four)));
+    // Each Helm gets edits of its own, and half of those that are asked for.
+    let own_seed = 2 * seed + u64::from(matches!(helm, HelmMajor::Four));
+    let wanted = setting("EGS_TEST_EDITS").map(|edits| edits.div_ceil(2));
+    let mut deck = Deck::new(own_seed, std::env::var("EGS_TEST_ONLY").unwrap_or_default());
+    let (mut runs, mut count, mut losses) = (Vec::new(), 0, Losses::default());
     for number in 1.. {
-        let hand = deck.deal();
-        witness.0.push(format!("round {number}: {hand:?}"));
-        let must_change: Vec<_> = hand.iter().filter_map(|edit| edit.make(&project)).collect();
-        // A rollback may happen to do what an edit of the config asks for.
-        round(&project, if hand.iter().any(Edit::is_rollback) { &[] } else { &must_change });
-        if setting("EGS_TEST_ROUNDS").map_or(deck.is_empty(), |rounds| number >= rounds) {
+        if deck.is_empty() && wanted.is_some_and(|wanted| count < wanted) {
+            deck.refill();
+        }
+        let hand = if wanted.is_none_or(|wanted| count < wanted) { deck.deal() } else { Vec::new() };
+        let mut edits = Vec::new();
+        for (position, card) in hand.into_iter().enumerate() {
+            match card {
+                Card::Edit(edit) => edits.push(edit),
+                Card::Scenario(scenario, source) => {
+                    runs.push(Run::new(format!("r{number}n{position}"), scenario, source))
+                }
+            }
+        }
+        if edits.is_empty() && runs.is_empty() {
             break;
         }
+        let keeps_data = (own_seed + number).is_multiple_of(KEEP_DATA_EVERY);
+        let mut expected = Expected { keeps_data, ..Expected::default() };
+        witness.0.push(format!("round {number}, keep-data {keeps_data}: {edits:?}"));
+        witness.0.extend(runs.iter().map(|run| format!("  {run:?}")));
+        count += (edits.len() + runs.len()) as u64;
+
+        runs.retain_mut(|run| run.advance(&project, &hub, &mut expected));
+        let changed = Vec::from_iter(edits.iter().filter_map(|edit| edit.make(&project, &hub)));
+        // A rollback may happen to do what an edit of the config asks for.
+        if !edits.iter().any(edits::Edit::is_rollback) {
+            expected.changed.extend(changed.into_iter().map(String::from));
+        }
+        losses += round(&project, &hub, &expected);
     }
+    assert!(count > 0, "EGS_TEST_ONLY matches no edit");
+    let Losses { objects, volumes } = losses;
+    eprintln!(
+        "Helm {helm:?}, seed {seed}: {count} edits, {objects} objects vanished, {volumes} of them claims or volumes"
+    );
 }
 
 fn apply_does_what_the_plan_named(helm: HelmMajor) {
     let first = setting("EGS_TEST_FIRST_SEED").unwrap_or(0);
-    for seed in first..first + setting("EGS_TEST_SEEDS").unwrap_or(1) {
+    // The extra seed runs on one Helm only, to keep CI short.
+    let extra =
+        setting("EGS_TEST_EXTRA_SEED").filter(|seed| seed.is_multiple_of(2) == matches!(helm, HelmMajor::Three));
+    for seed in (first..first + setting("EGS_TEST_SEEDS").unwrap_or(1)).chain(extra) {
         play(helm, seed);
     }
 }

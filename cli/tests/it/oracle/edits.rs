@@ -1,13 +1,12 @@
-//! What people do to the fixture's config and to its cluster, in a seeded order.
+//! What people do to the fixture's config and to its cluster.
 
 use serde_json::{Value, json};
 
-use crate::support::Project;
+use crate::support::{Cluster, Project};
 
 /// In the name of whatever others rightly add.
 pub const FOREIGN: &str = "foreign";
 
-const MOST_AT_ONCE: usize = 9;
 const CRD_FILE: &str = "charts/operator/crds/widgets.yaml";
 
 /// An object, as a snapshot names it.
@@ -41,7 +40,7 @@ pub enum Edit {
 use Edit::*;
 
 /// Edits of one round are made in this order, so that none finds its object deleted.
-const EDITS: &[Edit] = &[
+pub const EDITS: &[Edit] = &[
     RollBack("app", "apps"),
     RollBack("operator", "operator"),
     Cycle("/app/values/image", r#"["web:1", "web:2", "web:3"]"#, WEB),
@@ -99,11 +98,11 @@ impl Edit {
     }
 
     /// Returns the object that the next apply must change because of it.
-    pub fn make(self, project: &Project) -> Option<Key> {
+    pub fn make(self, project: &Project, hub: &Cluster) -> Option<Key> {
         match self {
             // It may fail halfway, on an immutable field or a conflict. That too is a state to plan from.
             RollBack(release, namespace) => {
-                project.cluster("hub").helm(&format!("rollback {release} --namespace {namespace}")).run();
+                hub.helm(&format!("rollback {release} --namespace {namespace}")).run();
             }
             Cycle(place, values, _) | Respell(place, values) => project.edit("egs.yaml", |config| {
                 let values: Vec<Value> = serde_json::from_str(values).unwrap();
@@ -123,19 +122,19 @@ impl Edit {
                     objects.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "spare"}}));
                 }
             }),
-            Tamper(key, text) => patch(project, key, "kubectl-edit", |_| serde_json::from_str(text).unwrap()),
-            SetImage(key) => edit_containers(project, key, "kubectl-set", |containers| {
+            Tamper(key, text) => patch(hub, key, "kubectl-edit", |_| serde_json::from_str(text).unwrap()),
+            SetImage(key) => edit_containers(hub, key, "kubectl-set", |containers| {
                 let own = containers.iter_mut().find(|container| container["name"] != FOREIGN);
                 own.unwrap()["image"] = json!("tampered");
             }),
-            AddLabel(key) => patch(project, key, "labeller", |_| json!({"metadata": {"labels": {FOREIGN: "yes"}}})),
-            AddSidecar(key) => edit_containers(project, key, "injector", |containers| {
+            AddLabel(key) => patch(hub, key, "labeller", |_| json!({"metadata": {"labels": {FOREIGN: "yes"}}})),
+            AddSidecar(key) => edit_containers(hub, key, "injector", |containers| {
                 containers.retain(|container| container["name"] != FOREIGN);
                 containers.push(json!({"name": FOREIGN, "image": "sidecar"}));
             }),
             Delete(key) => {
                 let (api_version, kind, namespace, name) = locate(key);
-                project.cluster("hub").delete(api_version, kind, Some(namespace), name);
+                hub.delete(api_version, kind, Some(namespace), name);
             }
         }
         match self {
@@ -160,54 +159,16 @@ fn locate(key: Key) -> (&'static str, &'static str, &'static str, &'static str) 
     (api_version, kind, namespace, name)
 }
 
-fn patch(project: &Project, key: Key, manager: &str, patch_for: impl FnOnce(&Value) -> Value) {
-    let (hub, (api_version, kind, namespace, name)) = (project.cluster("hub"), locate(key));
+fn patch(hub: &Cluster, key: Key, manager: &str, patch_for: impl FnOnce(&Value) -> Value) {
+    let (api_version, kind, namespace, name) = locate(key);
     let object = hub.get(api_version, kind, Some(namespace), name).unwrap();
     hub.edit(manager, &object, patch_for(&object));
 }
 
-fn edit_containers(project: &Project, key: Key, manager: &str, change: impl FnOnce(&mut Vec<Value>)) {
-    patch(project, key, manager, |workload| {
+fn edit_containers(hub: &Cluster, key: Key, manager: &str, change: impl FnOnce(&mut Vec<Value>)) {
+    patch(hub, key, manager, |workload| {
         let mut containers = workload["spec"]["template"]["spec"]["containers"].as_array().unwrap().clone();
         change(&mut containers);
         json!({"spec": {"template": {"spec": {"containers": containers}}}})
     });
-}
-
-/// Deals every edit once before it deals any again.
-pub struct Deck {
-    state: u64,
-    /// Positions in [`EDITS`].
-    left: Vec<usize>,
-}
-
-impl Deck {
-    pub fn new(seed: u64) -> Deck {
-        Deck { state: seed, left: Vec::new() }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.left.is_empty()
-    }
-
-    pub fn deal(&mut self) -> Vec<Edit> {
-        if self.is_empty() {
-            self.left = (0..EDITS.len()).collect();
-        }
-        let mut hand = Vec::new();
-        for _ in 0..self.left.len().min(1 + self.below(MOST_AT_ONCE)) {
-            let drawn = self.below(self.left.len());
-            hand.push(self.left.swap_remove(drawn));
-        }
-        hand.sort_unstable();
-        hand.into_iter().map(|position| EDITS[position]).collect()
-    }
-
-    /// SplitMix64.
-    fn below(&mut self, bound: usize) -> usize {
-        self.state = self.state.wrapping_add(0x9E37_79B9_7F4A_7C15);
-        let mixed = (self.state ^ (self.state >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
-        (mixed ^ (mixed >> 31)) as usize % bound
-    }
 }

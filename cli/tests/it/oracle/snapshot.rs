@@ -2,12 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Map, Value};
+use futures::future::join_all;
+use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::core::Request;
+use kube::discovery::{Discovery, verbs};
+use kube::{Client, Resource};
+use serde_json::{Map, Value, json};
 
-use crate::support::Cluster;
+use crate::support::{Cluster, block_on, eventually};
 
 /// Only controllers write these.
-const SKIPPED_KINDS: [&str; 10] = [
+const SKIPPED_KINDS: [&str; 9] = [
     "APIService",
     "ComponentStatus",
     "Endpoints",
@@ -16,9 +21,14 @@ const SKIPPED_KINDS: [&str; 10] = [
     "IPAddress",
     "Lease",
     "Node",
-    "PersistentVolume",
     "ServiceCIDR",
 ];
+
+/// Workloads replace these as they please, so those that have an owner are left out.
+const WORKLOAD_PARTS: [&str; 3] = ["ControllerRevision", "Pod", "ReplicaSet"];
+
+/// Leaves out Kubernetes' own RBAC objects and Helm's release records.
+const SELECTOR: &str = "!kubernetes.io/bootstrapping,owner!=helm";
 
 /// Keys that the API server and the controllers keep, at any depth.
 const BOOKKEEPING: [&str; 8] = [
@@ -46,21 +56,99 @@ pub fn key(kind: &str, namespace: &str, name: &str) -> String {
     if namespace.is_empty() { format!("{kind} {name}") } else { format!("{kind} {namespace}/{name}") }
 }
 
+pub fn key_of(object: &Value) -> String {
+    let [kind, namespace, name] = identity(object);
+    key(kind, namespace, name)
+}
+
+pub fn is_volume(object: &Value) -> bool {
+    object["kind"] == "PersistentVolume" || object["kind"] == "PersistentVolumeClaim"
+}
+
+fn is_provisioned(volume: &Value) -> bool {
+    volume["metadata"]["annotations"]["pv.kubernetes.io/provisioned-by"].is_string()
+}
+
 impl Snapshot {
-    pub fn of(cluster: &Cluster) -> Snapshot {
-        let objects = cluster.everything(&SKIPPED_KINDS).into_iter().filter(|object| !is_machinery(object));
+    /// Waits until the garbage collector and the other controllers have nothing left to create or delete.
+    pub fn settled(cluster: &Cluster) -> Snapshot {
+        let (client, mut objects) = (cluster.client(), Vec::new());
+        eventually("the controllers have settled", || {
+            objects = block_on(list_all(&client));
+            let alive = BTreeSet::from_iter(objects.iter().filter_map(|object| object["metadata"]["uid"].as_str()));
+            objects.iter().all(|object| is_settled(object, &alive))
+        });
         let entry = |mut object: Value| {
             object.as_object_mut().unwrap().remove("status");
-            let [kind, namespace, name] = identity(&object);
-            (key(kind, namespace, name), without_bookkeeping(&object))
+            (key_of(&object), without_bookkeeping(&object))
         };
-        Snapshot(objects.map(entry).collect())
+        Snapshot(objects.into_iter().filter(|object| !is_machinery(object)).map(entry).collect())
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.0.contains_key(key)
+    }
+
+    /// The objects whose UIDs are no more, as they were.
+    pub fn vanished_since(&self, earlier: &Snapshot) -> BTreeMap<String, Value> {
+        let is_gone = |(key, old): &(&String, &Value)| self.0.get(*key).is_none_or(|new| !is_same(old, new));
+        earlier.0.iter().filter(is_gone).map(|(key, old)| (key.clone(), old.clone())).collect()
+    }
+
+    /// The differences that a plan must name.
     pub fn since(&self, earlier: &Snapshot) -> BTreeMap<String, Difference> {
         let keys: BTreeSet<&String> = self.0.keys().chain(earlier.0.keys()).collect();
-        keys.into_iter().filter_map(|key| Some((key.clone(), compare(earlier.0.get(key), self.0.get(key))?))).collect()
+        // No config here has a claim, so new claims and their volumes are the doing of StatefulSets.
+        let is_by_controller = |new: &Value| new["kind"] == "PersistentVolumeClaim" || is_provisioned(new);
+        let difference = |key: &String| {
+            let old = earlier.0.get(key);
+            let new = self.0.get(key).filter(|new| !is_by_controller(new) || old.is_some_and(|old| is_same(old, new)));
+            Some((key.clone(), old.or(new).and_then(|_| compare(old, new))?))
+        };
+        keys.into_iter().filter_map(difference).collect()
     }
+}
+
+async fn list_all(client: &Client) -> Vec<Value> {
+    let discovery = Discovery::new(client.clone()).run_aggregated().await.unwrap();
+    let kinds = discovery.groups().flat_map(|group| group.resources_by_stability());
+    let kinds =
+        kinds.filter(|(kind, can)| can.supports_operation(verbs::LIST) && !SKIPPED_KINDS.contains(&&*kind.kind));
+    // A StatefulSet's status vouches for its claims only if it is read before them.
+    let (sets, others): (Vec<_>, Vec<_>) = kinds.map(|(kind, _)| kind).partition(|kind| kind.kind == "StatefulSet");
+    let mut objects = Vec::new();
+    for kinds in [sets, others] {
+        objects.extend(join_all(kinds.iter().map(|kind| list(client, kind))).await.into_iter().flatten());
+    }
+    objects
+}
+
+async fn list(client: &Client, kind: &ApiResource) -> Vec<Value> {
+    let request = Request::new(DynamicObject::url_path(kind, None)).list(&ListParams::default().labels(SELECTOR));
+    let mut list: Value = client.request(request.unwrap()).await.unwrap();
+    let mut items = std::mem::take(list["items"].as_array_mut().unwrap());
+    // The items of a list do not say what they are.
+    items.iter_mut().for_each(|item| item["kind"] = json!(kind.kind));
+    items
+}
+
+fn is_settled(object: &Value, alive: &BTreeSet<&str>) -> bool {
+    let (metadata, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
+    let is_alive = |reference: &Value| reference["uid"].as_str().is_some_and(|uid| alive.contains(uid));
+    let is_at_rest = match identity(object)[0] {
+        "StatefulSet" => {
+            status["observedGeneration"] == metadata["generation"] && status["replicas"] == spec["replicas"]
+        }
+        "PersistentVolumeClaim" => status["phase"] == "Bound",
+        "PersistentVolume" => !is_provisioned(object) || is_alive(&spec["claimRef"]),
+        _ => true,
+    };
+    let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
+    is_at_rest && metadata["deletionTimestamp"].is_null() && owners.all(is_alive)
+}
+
+fn is_same(old: &Value, new: &Value) -> bool {
+    old["metadata"]["uid"] == new["metadata"]["uid"]
 }
 
 fn identity(object: &Value) -> [&str; 3] {
@@ -68,14 +156,12 @@ fn identity(object: &Value) -> [&str; 3] {
         .map(|pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default())
 }
 
-/// What Kubernetes makes by itself, and the records of Helm and egs.
+/// What Kubernetes makes by itself, and the records of egs.
 fn is_machinery(object: &Value) -> bool {
     let ([kind, namespace, name], metadata) = (identity(object), &object["metadata"]);
-    metadata["ownerReferences"].is_array()
-        || metadata["labels"]["kubernetes.io/bootstrapping"].is_string()
+    (WORKLOAD_PARTS.contains(&kind) && metadata["ownerReferences"].is_array())
         || namespace.starts_with("kube-")
         || [("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")].contains(&(kind, name))
-        || object["type"] == "helm.sh/release.v1"
 }
 
 fn without_bookkeeping(value: &Value) -> Value {
@@ -94,10 +180,11 @@ fn compare(old: Option<&Value>, new: Option<&Value>) -> Option<Difference> {
     };
     let mut fields = Vec::new();
     changed_fields("", old, new, &mut fields);
-    fields.retain(|field| field != "metadata.uid");
+    // The garbage collector and `--keep-data` both take dead owners off a claim.
+    fields.retain(|field| field != "metadata.uid" && !(is_volume(new) && field == "metadata.ownerReferences"));
     // Helm makes a hook anew each time that it runs it.
     let is_hook = new["metadata"]["annotations"]["helm.sh/hook"].is_string();
-    if old["metadata"]["uid"] != new["metadata"]["uid"] && !is_hook {
+    if !is_same(old, new) && !is_hook {
         return Some(Difference { action: "replace", fields });
     }
     (!fields.is_empty()).then_some(Difference { action: "update", fields })
