@@ -56,6 +56,7 @@ fn scaling_down_a_set_that_deletes_its_claims_is_data_loss() {
     set(1, "protect: true");
     project.egs("plan").run().assert_failure().assert_stderr("is protected");
     set(1, "");
+    project.egs("plan --keep-data").run().assert_failure().assert_stderr("scaling down would delete");
     let plan = project.plan();
     assert_eq!(plan.objects("m"), ["delete PersistentVolumeClaim d-web-1", "update StatefulSet web"]);
     assert_eq!(plan.change("m")["data_loss"], json!(true));

@@ -110,6 +110,12 @@ impl Pruner {
             let message = format!("{} must be replaced, and --keep-data keeps it", change.object);
             change.blockers.push(Blocker::error(message, "undo the change, or drop the flag"));
         }
+        // Before the cascade, the only indirect claims are those of a StatefulSet that is scaled down.
+        let is_scaled_away = |change: &ObjectChange| change.indirect && object::is_claim(&change.object);
+        for change in changes.iter_mut().filter(|change| self.options.keep_data && is_scaled_away(change)) {
+            let message = format!("scaling down would delete {}, and --keep-data keeps it", change.object);
+            change.blockers.push(Blocker::error(message, "set `whenScaled: Retain`, or drop the flag"));
+        }
         let kept = changes.extract_if(.., |change| change.action == Action::Delete && is_kept(change));
         listed("kept for their data", kept.map(|change| change.object.to_string()).collect())
     }
