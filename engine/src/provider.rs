@@ -190,6 +190,8 @@ pub struct Request {
     /// All of the stack's on this cluster, for what is remembered of an object that changes hands.
     pub records: Arc<[egs_state::Resource]>,
     pub implied: bool,
+    /// It may take what it names from another owner.
+    pub take_ownership: bool,
     /// An earlier step deletes what stands in its name now.
     pub is_recreated: bool,
     /// Something before it has yet to be applied, so what is missing now may exist by then.

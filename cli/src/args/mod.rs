@@ -254,7 +254,7 @@ pub struct ApplyArgs {
     /// Remove this resource or module and make it anew, even if nothing has changed
     #[arg(long, value_name = "ADDRESS")]
     pub replace: Vec<String>,
-    /// Allow the removal of CRDs, volume claims and namespaces
+    /// Allow the loss of CRDs, claims, volumes and namespaces
     #[arg(long)]
     pub allow_data_loss: bool,
     /// Go on where a cluster holds this stack under a state that is lost

@@ -296,6 +296,7 @@ impl<'a> Expander<'a> {
         }
         meta.skip |= scope.fixed(node, "skip", Shape::Bool, self.errors).as_bool() == Some(true);
         meta.protect |= scope.fixed(node, "protect", Shape::Bool, self.errors).as_bool() == Some(true);
+        meta.take_ownership |= scope.fixed(node, "take_ownership", Shape::Bool, self.errors).as_bool() == Some(true);
         meta.timeout = scope
             .fixed(node, "timeout", Shape::Duration, self.errors)
             .as_str()

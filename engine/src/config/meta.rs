@@ -15,6 +15,7 @@ pub(super) const KEYS: &[Field] = &[
     Field::new("for_each", Shape::Any),
     Field::new("timeout", Shape::Duration),
     Field::new("protect", Shape::Bool),
+    Field::new("take_ownership", Shape::Bool),
     Field::new("moved_from", Shape::Text),
     Field::new("skip", Shape::Bool),
     Field::new("remove_after", Shape::List(&Shape::Any)),
@@ -35,6 +36,7 @@ pub(crate) struct Meta {
     pub when: Vec<(Value, Span)>,
     pub skip: bool,
     pub protect: bool,
+    pub take_ownership: bool,
     pub timeout: Option<Duration>,
     pub moved_from: Option<Address>,
 }

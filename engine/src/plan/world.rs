@@ -141,6 +141,7 @@ impl World {
             removal: self.options.removal,
             records: self.records.get(&self.graph.places[node]).cloned().unwrap_or_default(),
             implied: resource.implied,
+            take_ownership: resource.meta.take_ownership,
             is_recreated: false,
             after_changes: false,
             coming: Vec::new(),

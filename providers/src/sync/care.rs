@@ -1,7 +1,7 @@
 //! The keys that say how a resource's objects are looked after: `ignore`, `dry_run`, `restart_on_change` and
 //! `take_ownership`.
 
-use egs_engine::provider::Failure;
+use egs_engine::provider::{Failure, Request};
 use egs_engine::schema::{Field, Shape};
 use egs_engine::{Diagnostic, Value};
 use egs_state::Object;
@@ -38,8 +38,12 @@ impl Care {
     pub const IGNORE: Field = Field::new("ignore", Shape::List(&Shape::Any));
     pub const DRY_RUN: Field = Field::new("dry_run", Shape::OneOf(&["fail", "warn"]));
     pub const RESTART: Field = Field::new("restart_on_change", Shape::Bool);
-    pub const TAKE_OWNERSHIP: Field = Field::new("take_ownership", Shape::Bool);
 
+    pub fn for_request(request: &Request) -> Result<Care, Failure> {
+        Ok(Care { takes_ownership: request.take_ownership, ..Care::of(&request.draft.inputs)? })
+    }
+
+    /// Reads the keys of the resource's own type.
     pub fn of(inputs: &Value) -> Result<Care, Failure> {
         let written = inputs.get("ignore").items().iter().enumerate().filter(|(_, rule)| rule.is_known());
         let rule = |(position, rule): (usize, &Value)| {
@@ -49,7 +53,7 @@ impl Care {
             ignored: written.map(rule).collect::<Result<_, _>>()?,
             tolerates_refusals: inputs.get("dry_run").as_str() == Some("warn"),
             restarts: inputs.get("restart_on_change").as_bool() == Some(true),
-            takes_ownership: inputs.get("take_ownership").as_bool() == Some(true),
+            takes_ownership: false,
         })
     }
 

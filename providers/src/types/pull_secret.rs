@@ -32,7 +32,6 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
             Field::new("password", Shape::Text).required().may_be_secret(),
             Field::new("email", Shape::Text).may_be_secret(),
             Care::IGNORE,
-            Care::TAKE_OWNERSHIP,
         ],
     )
 };

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{DISK, SETTINGS, SPARE, Type, assert_is_data_loss, bound, for_each_type, plant_owned, stands};
 use crate::support::{Fault, Project, eventually};
-use crate::survival::{DATABASE, claim, gadget, namespace};
+use crate::survival::{DATABASE, claim, failing, gadget, hook, namespace, plant};
 use crate::truth::converge;
 use crate::types::{config_map, own, resources, with_namespace};
 
@@ -135,6 +135,18 @@ fn a_hook_that_is_recreated_lists_the_claims_that_it_owns() {
     plant_owned(&project, DISK, &[&config_map(&project, "spare").unwrap()]);
     Type::Chart.declare(&project, &[&SETTINGS.replace("high", "low"), &hook], "");
     assert_is_data_loss(&project, "PersistentVolumeClaim disk");
+}
+
+#[test]
+fn a_rollback_leaves_the_claims_that_the_failed_install_found() {
+    let project = with_namespace();
+    let disk = plant(&project, &DISK.replace("disk", "data-db-0"));
+    let policy = "serviceName: db\n  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}";
+    let set = DATABASE.replace("serviceName: db", policy);
+    Type::Chart.declare(&project, &[&set, &hook("check", "post-install", "always-fails")], "on_failure: rollback");
+    failing(&project, "apply").assert_stderr("was uninstalled");
+    eventually("its pod has gone", || own(&project, "v1", "Pod", "db-0").is_none());
+    assert!(stands(&project, &disk) && claim(&project, "data-db-0").unwrap()["metadata"]["ownerReferences"].is_null());
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::{SETTINGS, SPARE, Type, for_each_type, refused, stands};
 use crate::support::{HelmMajor, Project};
 use crate::survival::{plant, uid};
 use crate::truth::converge;
-use crate::types::{DEPLOYMENT, config_map, own, with_namespace};
+use crate::types::{DEPLOYMENT, config_map, own, resources, with_namespace};
 
 for_each_type!(
     an_object_of_a_reconciler_is_refused_until_it_is_taken_by_a_setting,
@@ -46,6 +46,18 @@ fn an_object_that_a_reconciler_has_taken_over_is_not_deleted(project: Project, o
     let theirs = plant(&project, &SETTINGS.replace("name: settings", &format!("name: settings, {TRACKED}")));
     project.destroy().assert_stdout("left to their new owners");
     assert!(stands(&project, &theirs) && config_map(&project, "spare").is_none());
+}
+
+#[test]
+fn a_module_passes_take_ownership_to_its_resources() {
+    let project = with_namespace();
+    plant(&project, &SETTINGS.replace("name: settings", &format!("name: settings, {TRACKED}")));
+    project.write(
+        "module.yaml",
+        &format!("resources: {{app: {{type: manifest, namespace: $NAME, objects: [{SETTINGS}]}}}}"),
+    );
+    resources(&project, "", &["outer: {type: ./module.yaml, take_ownership: true}"]);
+    assert_eq!(project.plan().actions(), ["adopt outer/app"]);
 }
 
 #[test]

@@ -21,7 +21,7 @@ use serde_json::Value as Json;
 pub(crate) use self::erase::delete_all;
 pub(crate) use self::household::{Holdings, is_kept_with_data};
 pub(crate) use self::plan::{Estate, Outline, plan};
-pub(crate) use self::pruner::{Pruner, hooks_with_data};
+pub(crate) use self::pruner::{Pruner, hooks_with_data, keep_data_of};
 pub(crate) use self::run::Teardown;
 pub(crate) use self::uninstaller::Uninstaller;
 pub(crate) use self::volumes::{claim_stems, claims_lost_in_scaling, is_from};

@@ -12,7 +12,7 @@ use super::cascade::{Cascade, Dependent, Via, cascade};
 use super::census::{self, Census, Verdict};
 use super::household::Household;
 use super::{Rank, Uninstaller};
-use crate::cluster::{Api, ApiError, Scan};
+use crate::cluster::{Api, ApiError, Patience, Scan};
 use crate::object::{self, Metadata, fact, kind_fact};
 use crate::sync::glance_with_terminating;
 use crate::words::{listed, some_of};
@@ -206,6 +206,16 @@ pub(crate) async fn hooks_with_data(api: &Api, hooks: Vec<&Object>) -> Result<Ve
     };
     let lives = scan.objects.iter().filter(|live| hooks.contains(&&live.object));
     Ok(lives.filter(has_data).map(|live| live.object.clone()).collect())
+}
+
+/// For a rollback or a retry, which deletes `objects` without a plan: detaches the data that would go with them.
+pub(crate) async fn keep_data_of(api: &Api, objects: Vec<&Object>, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+    if !super::volumes::may_own_volumes(api, &objects).await? {
+        return Ok(());
+    }
+    let scan = scan_around(api, objects.iter().copied()).await?;
+    let roots = Vec::from_iter(scan.objects.iter().filter(|live| objects.contains(&&live.object)));
+    super::volumes::orphan(api, &scan, &cascade(&scan, &roots, |live| object::holds_data(&live.object)), patience).await
 }
 
 /// The namespace that holds all of `objects` and so all their dependents. `None` stands for the whole cluster.

@@ -15,6 +15,7 @@ use crate::cluster::{Api, Patience};
 use crate::helm::{Deployment, Groups, Head, Order, Status};
 use crate::object::{self, Desired, fact};
 use crate::process::Pace;
+use crate::sync::prune::keep_data_of;
 use crate::sync::{approved_pods, stuck_pods};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
@@ -150,6 +151,9 @@ impl Deploy {
         let stays = |it: &&Object| did(Action::Adopt, it) || (object::holds_data(it) && !did(Action::Create, it));
         let spared = failed.objects.iter().map(|desired| &desired.object).filter(stays).cloned().collect();
         step.progress.doing("rolling back");
+        let is_new = |it: &&Object| !stays(it) && self.past.objects().iter().all(|old| old.object != **it);
+        let deleted = failed.objects.iter().map(|desired| &desired.object).filter(is_new).chain(self.work.restorable());
+        keep_data_of(api, deleted.collect(), &patience).await?;
         let Some(base) =
             self.past.record.as_ref().filter(|_| before.as_ref().is_some_and(|head| head.was_ever_deployed))
         else {

@@ -74,7 +74,6 @@ pub(super) const SPEC: TypeSpec = TypeSpec::new(
         Care::IGNORE,
         Care::DRY_RUN,
         Care::RESTART,
-        Care::TAKE_OWNERSHIP,
     ],
 );
 

@@ -36,9 +36,10 @@ pub(super) async fn plan(place: &Place, request: &Request) -> Result<Proposal, F
     let (api, inputs) = (place.api()?, &request.draft.inputs);
     let release = wish::release(inputs);
     let (head, next_revision) = Head::read_with_next(api, &release).await?;
-    head.iter().try_for_each(|head| check_is_free(head, &release, &place.stack, &Care::of(inputs)?))?;
+    head.iter().try_for_each(|head| check_is_free(head, &release, &place.stack, request))?;
     let Some(wish) = Wish::of(&request.draft)? else { return blind(place, request, head.as_ref(), None).await };
-    let (care, details) = (Care::of(inputs)?.ignoring(wish::runtime_secrets(inputs)), details(request.prior.as_ref())?);
+    let (care, details) =
+        (Care::for_request(request)?.ignoring(wish::runtime_secrets(inputs)), details(request.prior.as_ref())?);
     let is_upgrade = recovery::goes_on_as_upgrade(api, &release, head.as_ref()).await?;
     let case = Case {
         place: place.clone(),
@@ -126,8 +127,8 @@ impl Case {
     }
 }
 
-fn check_is_free(head: &Head, release: &Release, stack: &str, care: &Care) -> Result<(), Failure> {
-    if let Some(other) = head.stack.as_ref().filter(|other| *other != stack && !care.takes_ownership) {
+fn check_is_free(head: &Head, release: &Release, stack: &str, request: &Request) -> Result<(), Failure> {
+    if let Some(other) = head.stack.as_ref().filter(|other| *other != stack && !request.take_ownership) {
         return Err(Diagnostic::error(format!("the release {release} belongs to the stack `{other}`"))
             .help(format!("forget it there with `egs state rm`, or {TAKE_OWNERSHIP}"))
             .into());

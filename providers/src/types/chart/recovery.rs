@@ -10,7 +10,7 @@ use crate::diagnosis;
 use crate::helm::{Head, Release, Status};
 use crate::object::{self, Desired};
 use crate::sync::glance;
-use crate::sync::prune::delete_all;
+use crate::sync::prune::{delete_all, keep_data_of};
 
 pub(super) fn check_is_idle(head: &Head, release: &Release) -> Result<(), Diagnostic> {
     let Status::Busy(status) = &head.status else { return Ok(()) };
@@ -146,5 +146,7 @@ async fn clear_hooks(api: &Api, head: &Head, hooks: &[Desired], patience: &Patie
     let left = left.filter_map(|(object, live)| Some((object, live.filter(is_its_own)?)));
     let left =
         left.map(|(hook, live)| ObjectChange { uid: object::uid(&live), ..object::change(Action::Delete, hook) });
-    delete_all(api, Vec::from_iter(left).iter().collect(), patience).await
+    let left = Vec::from_iter(left);
+    keep_data_of(api, left.iter().map(|change| &change.object).collect(), patience).await?;
+    delete_all(api, left.iter().collect(), patience).await
 }

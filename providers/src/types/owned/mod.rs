@@ -129,7 +129,7 @@ pub(super) async fn plan(
     let wanted: HashSet<String> = objects.iter().map(fact).collect();
     let dropped: Vec<Object> = recorded.into_iter().filter(|object| !wanted.contains(&fact(object))).collect();
 
-    let (care, key) = (Care::of(&request.draft.inputs)?, &request.key);
+    let (care, key) = (Care::for_request(request)?, &request.key);
     let is_settled = prior.is_some_and(|prior| prior.status == Status::Applied);
     let texts = Arc::new(secret_texts(&request.draft.inputs));
     let (mut targets, mut written, mut watch) = (Vec::new(), BTreeMap::new(), earlier.watch.clone());
