@@ -218,6 +218,18 @@ pub struct Proposal {
     pub warnings: Vec<String>,
     /// Errors, unless planning again with what is coming withdraws them.
     pub objections: Vec<Failure>,
+    /// What it needs and the cluster lacks. These are errors, unless another step of the plan may bring it.
+    pub unmet: Vec<Failure>,
+    /// What exists could not be read, so it may differ unseen.
+    pub is_unread: bool,
+}
+
+impl Proposal {
+    /// With nothing to do, and nothing that others wait for.
+    pub fn new(outputs: Value, memory: Option<Memory>) -> Proposal {
+        let (intent, facts, warnings, objections, unmet, is_unread) = Default::default();
+        Proposal { intent, outputs, facts, memory, warnings, objections, unmet, is_unread }
+    }
 }
 
 pub struct Intent {

@@ -16,6 +16,8 @@ pub struct Uncompared {
 pub enum UncomparedReason {
     /// It depends on a cluster that is out of reach.
     Unreachable,
+    /// The API that holds it did not answer.
+    Unread,
     /// It reads a probe, which an offline comparison does not run.
     Probe,
     /// It reads a secret from a file that differs between the revisions.

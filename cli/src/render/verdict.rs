@@ -38,6 +38,7 @@ pub fn heading(review: &Review) -> &'static str {
 pub fn why_uncompared(reason: UncomparedReason) -> &'static str {
     match reason {
         UncomparedReason::Unreachable => "it depends on a cluster that is out of reach",
+        UncomparedReason::Unread => "its API did not answer",
         UncomparedReason::Probe => "it reads a probe, which only a live plan runs",
         UncomparedReason::Secret => "it reads a secret whose file has changed",
         UncomparedReason::File => "it names a file that only a live plan can compare",

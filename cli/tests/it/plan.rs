@@ -13,6 +13,7 @@ fn the_json_has_the_shape_of_the_contract_and_nothing_is_created() {
     let namespace = json!({
         "action": "create", "api_version": "v1", "kind": "Namespace", "namespace": null, "name": project.name(),
         "diff": "", "drift": false, "changed_by": [], "note": null, "unverified": false,
+        "data_loss": false, "indirect": false,
     });
     let change = json!({
         "address": "apps", "type": "namespace", "cluster": "hub", "action": "create", "reasons": ["new"],

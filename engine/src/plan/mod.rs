@@ -104,7 +104,7 @@ impl Plan {
         &self.world.sites.unreachable
     }
 
-    /// The resources that are not in the plan because a cluster is out of reach.
+    /// The resources that could not be compared, because a cluster or an API is out of reach.
     pub fn uncompared(&self) -> Vec<Uncompared> {
         let configured = self.world.graph.nodes.iter().zip(&self.nodes);
         let configured =
@@ -114,7 +114,15 @@ impl Plan {
             .map(|(it, _)| it.address.clone())
             .chain(leaving.map(|old| old.address.as_str().into()))
             .collect();
-        addresses.into_iter().map(|address| Uncompared { address, reason: UncomparedReason::Unreachable }).collect()
+        let unread = self.world.graph.nodes.iter().zip(&self.nodes).filter(|(_, planned)| {
+            matches!(&planned.decision, Decision::Manage(proposal) if proposal.is_unread && proposal.intent.is_none())
+        });
+        let unread = unread.map(|(it, _)| Uncompared { address: it.address.clone(), reason: UncomparedReason::Unread });
+        addresses
+            .into_iter()
+            .map(|address| Uncompared { address, reason: UncomparedReason::Unreachable })
+            .chain(unread)
+            .collect()
     }
 
     /// One of the config's outputs, secrets and all, unless it is known only after apply.

@@ -9,9 +9,14 @@ use crate::graph::Graph;
 /// The providers' objections that nothing coming has withdrawn.
 pub(super) fn raised(world: &World, nodes: &mut [Planned]) -> Vec<Diagnostic> {
     let mut errors = Vec::new();
+    // A step that only makes a namespace brings nothing else, but any other may start an operator.
+    let is_step = |node: &usize| nodes[*node].intent().is_some() && !world.graph.nodes[*node].implied;
+    let is_alone = (0..nodes.len()).filter(is_step).count() <= 1;
     for (node, Planned { decision, inputs, .. }) in nodes.iter_mut().enumerate() {
         if let Decision::Manage(proposal) = decision {
-            errors.extend(proposal.objections.drain(..).map(|failure| world.explain(node, inputs, failure)));
+            let unmet = proposal.unmet.drain(..).filter(|_| is_alone);
+            errors
+                .extend(proposal.objections.drain(..).chain(unmet).map(|failure| world.explain(node, inputs, failure)));
         }
     }
     errors

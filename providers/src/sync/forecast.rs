@@ -55,7 +55,7 @@ pub(super) enum Doubt {
     /// Holds why.
     Unchecked(&'static str),
     /// The cluster does not serve the object's kind yet.
-    KindMissing,
+    KindMissing(Diagnostic),
     /// No earlier step can mend it.
     Wrong(Diagnostic),
     /// By the schema of its kind, which an earlier step may change.
@@ -174,7 +174,7 @@ impl Forecaster<'_> {
             (None, true) => {
                 Doubt::Wrong(error.help("check the spelling; if Kubernetes has removed the kind, leave it out"))
             }
-            (None, false) => Doubt::KindMissing,
+            (None, false) => Doubt::KindMissing(error),
         }))
     }
 

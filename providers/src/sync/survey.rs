@@ -38,6 +38,8 @@ pub(crate) struct Survey {
     /// The facts of the namespaces and kinds that its objects need and the cluster lacks.
     missing: BTreeSet<String>,
     objections: Vec<Diagnostic>,
+    /// The objects whose kinds are not served.
+    unserved: Vec<(Object, Diagnostic)>,
     unchecked: BTreeMap<&'static str, usize>,
 }
 
@@ -75,6 +77,14 @@ pub(crate) async fn survey(
         let forecasts: Vec<Forecast> = stream::iter(forecasts).buffered(CALLS_AT_ONCE).try_collect().await?;
         forecasts.into_iter().for_each(|forecast| survey.add(forecast, request, care));
         forecaster.changing_kinds.extend(survey.brings.iter().cloned());
+    }
+    // A hook, a pod or an operator's object of this same step may yet install the CRD.
+    let may_bring_a_kind = |ObjectChange { object, .. }: &ObjectChange| {
+        let runs = diff::is_workload(object) || matches!(&*object.kind, "Job" | "Pod" | "APIService");
+        (runs || Rank::of(object) == Rank::Custom) && survey.unserved.iter().all(|(other, _)| other != object)
+    };
+    if has_hooks || survey.changes.iter().any(may_bring_a_kind) {
+        survey.unserved.clear();
     }
     let is_custom = |change: &&ObjectChange| Rank::of(&change.object) == Rank::Custom;
     let replaces_custom = survey.changes.iter().filter(is_custom).any(|change| change.action == Action::Replace);
@@ -149,9 +159,10 @@ impl Survey {
         const WAY_OUT: &str = "if the dry run is mistaken, write `dry_run: warn`";
         match doubt {
             Doubt::Unchecked(why) => *self.unchecked.entry(why).or_default() += 1,
-            Doubt::KindMissing => {
+            Doubt::KindMissing(error) => {
                 self.missing.insert(object::kind_fact(&object.api_version, &object.kind));
                 *self.unchecked.entry("the kind is not served yet").or_default() += 1;
+                self.unserved.extend((!care.tolerates_refusals).then(|| (object.clone(), error)));
             }
             Doubt::Left(warning) => self.warnings.push(warning.to_string()),
             Doubt::Wrong(error) => self.objections.push(error),
@@ -203,6 +214,8 @@ impl Survey {
         proposal.facts.missing.extend(self.missing);
         proposal.warnings.extend(self.warnings);
         proposal.objections.extend(self.objections.into_iter().map(Failure::from));
+        let help = "check the spelling, or install its CRD; to wait for a CRD from elsewhere, write `dry_run: warn`";
+        proposal.unmet.extend(self.unserved.into_iter().map(|(_, error)| Failure::from(error.help(help))));
         proposal
     }
 }

@@ -18,7 +18,7 @@ use super::portrait::{Ending, Portrait, Sitting};
 use super::program::{self, Environment, Program};
 use super::{
     Managed, ResourceType, carried_out, create_or_update, description, details, forget, intent, preview, prior_memory,
-    proposal, reasons, recorded_timeout,
+    reasons, recorded_timeout,
 };
 use crate::host::Host;
 use crate::place::Place;
@@ -85,7 +85,7 @@ impl Managed for Command {
     async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
         let (inputs, prior, key) = (&request.draft.inputs, request.prior.as_ref(), &request.key);
         let unknown = outputs(inputs, Value::unknown());
-        let mut proposal = proposal(unknown, Some(prior_memory(request)));
+        let mut proposal = Proposal::new(unknown, Some(prior_memory(request)));
         let shown =
             inputs.get("run").items().iter().map(|word| word.to_text().unwrap_or_else(|| "(known after apply)".into()));
         let stand_in = text(inputs, "stand_in").filter(|_| place.is_in_sandbox() && place.cluster.is_some());

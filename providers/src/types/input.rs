@@ -1,6 +1,5 @@
 //! Reading a resource's inputs, which the engine has already fitted to their shapes.
 
-pub(super) use egs_engine::mark_secrets as guarding_passwords;
 use egs_engine::provider::{Draft, Failure};
 use egs_engine::{Diagnostic, Value};
 use serde_json::Value as Json;

@@ -206,11 +206,6 @@ fn prior_memory(request: &Request) -> egs_state::Memory {
     request.prior.as_ref().map(|prior| prior.memory.clone()).unwrap_or_default()
 }
 
-/// With nothing to do, and nothing that others wait for.
-fn proposal(outputs: Value, memory: Option<egs_state::Memory>) -> Proposal {
-    Proposal { intent: None, outputs, facts: Facts::default(), memory, warnings: Vec::new(), objections: Vec::new() }
-}
-
 fn description(identity: Option<String>, outputs: Value) -> Description {
     Description { identity, outputs, facts: Facts::default(), implied: Vec::new() }
 }

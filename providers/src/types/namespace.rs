@@ -102,14 +102,7 @@ impl Managed for Namespace {
         let memory =
             Memory { digest: request.key.digest(&metadata), objects: vec![object.clone()], details: Json::Null };
         let mut reasons = reasons(prior, Some(&memory.digest));
-        let mut proposal = Proposal {
-            intent: None,
-            outputs,
-            facts,
-            memory: Some(memory),
-            warnings: Vec::new(),
-            objections: Vec::new(),
-        };
+        let mut proposal = Proposal { facts, ..Proposal::new(outputs, Some(memory)) };
         if !inputs.is_known() {
             return Ok(Proposal { intent: Some(preview(request)), ..proposal });
         }

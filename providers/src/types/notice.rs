@@ -10,9 +10,7 @@ use serde_json::json;
 
 use super::input::{all_clear, text, wrong};
 use super::portrait::{Ending, Portrait, Sitting};
-use super::{
-    Managed, Nothing, ResourceType, create_or_update, description, details, forget, intent, preview, proposal, reasons,
-};
+use super::{Managed, Nothing, ResourceType, create_or_update, description, details, forget, intent, preview, reasons};
 use crate::host::Host;
 use crate::place::Place;
 
@@ -56,7 +54,7 @@ impl ResourceType for Notice {
 impl Managed for Notice {
     async fn plan(&self, _: &Place, request: &Request) -> Result<Proposal, Failure> {
         let (inputs, prior) = (&request.draft.inputs, request.prior.as_ref());
-        let mut proposal = proposal(outputs(true.into()), prior.map(|prior| prior.memory.clone()));
+        let mut proposal = Proposal::new(outputs(true.into()), prior.map(|prior| prior.memory.clone()));
         let [note, on_removal, warning, error, help] =
             ["note", "on_removal", "warning", "error", "help"].map(|field| text(inputs, field));
         let with_help = |text: &str| help.map_or_else(|| text.to_owned(), |help| format!("{text}; {help}"));

@@ -97,7 +97,7 @@ impl Site for Idle {
             operation: Arc::new(Create(memory.clone())),
         });
         let (outputs, facts) = (outputs(is_done.then_some(&memory)), facts(&request.draft));
-        Ok(Proposal { intent, outputs, facts, memory: Some(memory), warnings: Vec::new(), objections: Vec::new() })
+        Ok(Proposal { intent, facts, ..Proposal::new(outputs, Some(memory)) })
     }
 
     async fn plan_removal(&self, _: &Leaving<'_>) -> Result<Removal, Failure> {

@@ -32,6 +32,8 @@ fn the_plan_shows_all_that_a_worker_deletes_and_the_guards_cover_it() {
         let plan = project.plan_with(flags);
         let lost = plan.all_objects().filter(|object| object["data_loss"] == true);
         let mut names = Vec::from_iter(lost.map(|object| object["name"].as_str().unwrap().to_owned()));
+        // These are the module's own, and go with any worker.
+        names.retain(|name| !["spire", "kubeslice-nsm-webhook-system"].contains(&&**name));
         names.sort();
         names
     };

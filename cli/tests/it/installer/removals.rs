@@ -22,12 +22,13 @@ fn what_stays_in_the_config_survives_the_removal_of_what_it_stood_on() {
         .assert_stderr("would delete Namespace kubeslice-demo, and so destroy registration[");
 
     // Only the running worker lifts this, so a registration that outlived it could never be removed.
-    let finalizer = |project| hub.cluster_object(project, "far").unwrap()["metadata"]["finalizers"][0].clone();
-    eventually("the worker holds its registration", || finalizer("demo").is_string());
+    let is_held =
+        || hub.cluster_object("demo", "far").unwrap()["metadata"]["finalizers"].to_string().contains("deregister");
+    eventually("the worker holds its registration", is_held);
     edit(&project, |config| _ = config["kubeslice_worker_egs"].as_array_mut().unwrap().pop());
     assert_eq!(project.plan().change("registration[far]/object")["reasons"], json!(["dependency"]));
     project.apply_with("--allow-data-loss");
-    assert_eq!((finalizer("demo"), west.releases()), (Value::Null, json!({"monitoring": "1"})));
+    assert_eq!((is_held(), west.releases()), (false, json!({"monitoring": "1"})));
     project.plan().assert_empty();
 
     edit(&project, |config| config["kubeslice_controller_egs"]["release"] = json!("renamed"));
@@ -57,5 +58,5 @@ fn a_cluster_that_is_gone_is_forgotten_and_its_registration_deleted() {
     assert_eq!(kept, ["delete registration[far]/object"]);
     project.apply();
     project.plan().assert_empty();
-    assert_eq!(Site::of(&project, "west").releases()["egs-worker"], "1");
+    assert_eq!(Site::of(&project, "west").releases()["monitoring"], "1");
 }

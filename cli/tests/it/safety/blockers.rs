@@ -1,4 +1,4 @@
-//! Deletions that must not start.
+//! Steps that must not start, since they could not finish.
 
 use serde_json::json;
 
@@ -8,7 +8,12 @@ use crate::support::{Project, eventually};
 use crate::survival::{claim, plant};
 use crate::types::{DEPLOYMENT, config_map, own, resources, with_namespace};
 
-for_each_type!(a_kept_object_is_never_replaced, a_bound_volume_is_left_untouched, a_denied_deletion_stops_the_plan);
+for_each_type!(
+    a_kept_object_is_never_replaced,
+    a_bound_volume_is_left_untouched,
+    a_denied_deletion_stops_the_plan,
+    a_kind_that_no_step_can_bring_stops_the_plan
+);
 
 fn a_kept_object_is_never_replaced(project: Project, of: Type) {
     let secret = |value: &str| {
@@ -81,4 +86,12 @@ fn a_claim_leaves_only_with_the_last_mount_of_it() {
     Type::Manifest.declare(&project, &[&DEPLOYMENT.replace("IMAGE", "web")], "");
     project.apply_with("--allow-data-loss");
     assert!(claim(&project, "disk").is_none());
+}
+
+fn a_kind_that_no_step_can_bring_stops_the_plan(project: Project, of: Type) {
+    let misspelt = "{apiVersion: $NAME.example.com/v1, kind: Gadgte, metadata: {name: one}}";
+    of.declare(&project, &[SPARE, misspelt], "");
+    refused(&project).assert_stderr("the cluster does not serve Gadgte");
+    resources(&project, "", &["crds: {type: command, run: ['true']}", &of.resource(&project, &[SPARE, misspelt], "")]);
+    assert_eq!(project.plan().actions(), ["create app", "create crds"]);
 }

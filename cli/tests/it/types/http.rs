@@ -117,7 +117,8 @@ fn a_lost_answer_makes_no_second_thing_and_an_outage_is_not_an_absence() {
     project.apply();
     assert_eq!(things.lock().unwrap().all.len(), 1);
     things.lock().unwrap().faults = vec![("GET", 404); 1000];
-    project.egs("plan --detailed-exitcode").run().assert_success().assert_stderr("could not be checked");
+    let plan = project.egs("plan --detailed-exitcode").run().assert_code(2).assert_stderr("could not be checked");
+    plan.assert_stdout("could not be compared").assert_never_shows("No changes");
     things.lock().unwrap().faults = vec![("DELETE", 409), ("DELETE", 404)];
     project.destroy();
     assert_eq!(things.lock().unwrap().all.len(), 0);

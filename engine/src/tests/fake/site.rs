@@ -148,6 +148,8 @@ impl Site for FakeSite {
             facts,
             warnings: Vec::new(),
             objections: texts(draft.inputs.get("expects")).filter(is_missing).map(objection).collect(),
+            unmet: Vec::new(),
+            is_unread: false,
         })
     }
 

@@ -32,6 +32,12 @@ impl Uninstaller {
         found.find(|uninstaller| uninstaller.namespace == release.namespace)
     }
 
+    /// Whether `object` is a CRD that goes with such an operator's release, although Helm would leave it.
+    pub fn deletes_crd(object: &Object) -> bool {
+        let group = object.name.split_once('.').map(|(_, group)| group).filter(|_| object::is_definition(object));
+        crate::avesha::UNINSTALLERS.iter().any(|it| group == Some(it.crd_group))
+    }
+
     /// What it deletes besides its release.
     pub(super) async fn deletions(&self, api: &Api) -> Result<Vec<ObjectChange>, Diagnostic> {
         let named = |api_version: &str, kind: &str, name: &str| Object {

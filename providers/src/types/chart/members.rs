@@ -15,7 +15,6 @@ use crate::diff::{Masks, Owners, Pattern, former_secret_texts, secret_texts};
 use crate::helm::{Head, Record, Release};
 use crate::object::{self, Desired, Owner};
 use crate::sync::{History, Method, Presence, Target, adopt, glance};
-use crate::types::input::guarding_passwords;
 
 /// Under any other, Helm 4's next upgrade would meet conflicts.
 pub(super) const MANAGER: &str = object::HELM_MANAGER;
@@ -111,8 +110,8 @@ pub(super) fn remembered_masks(tracked: Option<&Tracked>, object: &Object, texts
 /// Of the config's values and of a revision's, which someone else may have given.
 pub(super) fn known_secrets(values: &Value, record: Option<&Record>) -> Arc<Vec<String>> {
     let stored = record.map_or(Value::NULL, |record| Value::from(&record.values));
-    let values = guarding_passwords(values);
-    Arc::new([secret_texts(&values), former_secret_texts(&guarding_passwords(&stored), &values)].concat())
+    let values = egs_engine::mark_secrets(values);
+    Arc::new([secret_texts(&values), former_secret_texts(&egs_engine::mark_secrets(&stored), &values)].concat())
 }
 
 /// How Helm will find an object that exists. `is_listed` says whether the release has it already.

@@ -37,7 +37,7 @@ pub(super) use self::compare::{hook_effects, kept_note};
 pub(crate) use self::early::RanAhead;
 use self::tracked::Tracked;
 use self::wish::Wish;
-use super::input::{Name, all_clear, guarding_passwords, known_part, texts, wrong};
+use super::input::{Name, all_clear, known_part, texts, wrong};
 use super::portrait::{Portrait, Sitting};
 use super::{Managed, ResourceType, namespace};
 use crate::foresight::{Foresight, Read};
@@ -187,7 +187,7 @@ pub(crate) fn values_of(draft: &Draft) -> Value {
 
 /// The engine hides only the secrets of the inputs, and knows nothing of values files or flags.
 fn scrubbed(error: Diagnostic, wish: &Wish) -> Diagnostic {
-    egs_engine::scrub(error, &guarding_passwords(&wish.values))
+    egs_engine::scrub(error, &egs_engine::mark_secrets(&wish.values))
 }
 
 #[async_trait]

@@ -181,12 +181,6 @@ async fn blind(
         .map(|cause| format!("it does not render yet, and is tried again during apply: {cause}"))
         .into_iter()
         .collect();
-    Ok(Proposal {
-        intent: Some(intent),
-        outputs: outputs(release, None),
-        facts: facts(release, &Rendered::default()),
-        memory: Some(memory),
-        warnings,
-        objections: Vec::new(),
-    })
+    let facts = facts(release, &Rendered::default());
+    Ok(Proposal { intent: Some(intent), facts, warnings, ..Proposal::new(outputs(release, None), Some(memory)) })
 }

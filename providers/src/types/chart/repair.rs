@@ -107,8 +107,7 @@ pub(super) async fn plan(mut case: Case, head: &Head, installed: Installed) -> R
     }
     let memory = details.memory(&digest, objects);
     let outputs = outputs(release, Some(head.revision));
-    let mut proposal =
-        Proposal { intent: None, outputs, facts, memory: Some(memory.clone()), warnings, objections: Vec::new() };
+    let mut proposal = Proposal { facts, warnings, ..Proposal::new(outputs, Some(memory.clone())) };
     if !reasons.is_empty() {
         survey.notes.extend(is_repaired.then(|| "repaired without an upgrade, so no hook runs".into()));
         let repair = Repair { case, work: std::mem::take(&mut survey.work), restarts, details, memory };

@@ -16,7 +16,6 @@ use crate::helm::{Deployment, Groups, Order, Record, Rules};
 use crate::object::{self, Desired};
 use crate::place::Place;
 use crate::sync::{StuckPod, delete_stuck_pods};
-use crate::types::input::guarding_passwords;
 
 const NARRATION_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_WEBHOOK_WAIT: Duration = Duration::from_secs(60);
@@ -105,7 +104,7 @@ impl Supervisor<'_> {
         let stored = Value::from(self.stored_values);
         let error =
             diagnosis::added_to(error, diagnosis::hide_in_logs([relay.post_mortems(), report].concat(), &stored));
-        let error = egs_engine::scrub(error, &guarding_passwords(&stored));
+        let error = egs_engine::scrub(error, &egs_engine::mark_secrets(&stored));
         Err(Mishap { error: error.help(format!("{help}, then run egs again")), may_pass })
     }
 }

@@ -143,7 +143,7 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
         tracked: tracked.into(),
     };
     let intent = Some(Intent { deferred, cost, basis, ..intent(action, reasons, deploy) });
-    Ok(survey.report(Proposal { intent, outputs, facts, memory, warnings, objections: Vec::new() }))
+    Ok(survey.report(Proposal { intent, facts, warnings, ..Proposal::new(outputs, memory) }))
 }
 
 pub(super) async fn rescope(case: &Case, preview: &mut Preview, past: &mut Past) -> Result<(), Failure> {

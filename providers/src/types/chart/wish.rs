@@ -15,7 +15,7 @@ use crate::host::Host;
 use crate::lock::{Digest, Fetch, Kind, Need};
 use crate::object::{self, Desired, PLACEHOLDER, yaml_safe_json};
 use crate::paths;
-use crate::types::input::{filled, guarding_passwords, is_previewable, text, texts, with_placeholders, wrong};
+use crate::types::input::{filled, is_previewable, text, texts, with_placeholders, wrong};
 
 const LOGIN: &[&str] = &["username", "password"];
 
@@ -159,7 +159,7 @@ impl Wish {
     pub fn basis(&self, inputs: &Value, package: &Package) -> Value {
         let kept = inputs.entries().filter(|(key, _)| !LOGIN.contains(key) && *key != "values_files");
         let kept = Value::map(kept.map(|(key, value)| (key, value.clone())));
-        kept.with("chart", package.digest.as_str().into()).with("values", guarding_passwords(&self.values))
+        kept.with("chart", package.digest.as_str().into()).with("values", egs_engine::mark_secrets(&self.values))
     }
 
     pub fn values_for_helm(&self) -> String {

@@ -8,6 +8,7 @@ use serde_json::{Value as Json, json};
 
 use crate::diff::{self, Masks};
 use crate::object::{self, Desired, PLACEHOLDER, fact, handover_fact};
+use crate::sync::prune::Uninstaller;
 use crate::types::chart;
 use crate::types::portrait::{Ending, Figure, Portrait, Role, Sitting};
 use crate::words::listed;
@@ -61,6 +62,9 @@ pub(super) fn draw(
         match figure.role {
             Role::Owned | Role::Operator => {
                 contrast.objects.push(ObjectChange { holds_data, unless_provided, ..deletion })
+            }
+            Role::Lasting | Role::Seed if after.is_none() && Uninstaller::deletes_crd(object) => {
+                contrast.objects.push(deletion)
             }
             Role::Lasting | Role::Seed => kept.push(object.to_string()),
             Role::Released => contrast.objects.push(deletion),

@@ -20,7 +20,7 @@ use super::input::{all_clear, text, wrong};
 use super::portrait::{Ending, Portrait, Sitting};
 use super::{
     Managed, ResourceType, carried_out, create_or_update, description, details, forget, intent, outsider, preview,
-    prior_memory, proposal, reasons,
+    prior_memory, reasons,
 };
 use crate::host::Host;
 use crate::place::Place;
@@ -143,7 +143,7 @@ impl ResourceType for File {
 impl Managed for File {
     async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
         let (inputs, prior, key, disk) = (&request.draft.inputs, request.prior.as_ref(), &request.key, Disk::of(place));
-        let mut proposal = proposal(outputs(inputs), Some(prior_memory(request)));
+        let mut proposal = Proposal::new(outputs(inputs), Some(prior_memory(request)));
         let mut notes =
             Vec::from_iter(disk.root.as_ref().map(|root| format!("the sandbox keeps it under {}", root.display())));
         if !inputs.is_known() {

@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 
 use super::input::{Name, PLACEHOLDER, all_clear, known_part, text, texts, wrong};
 use super::owned::{self, Exit, Member, Set};
-use super::portrait::{Portrait, Role, Sitting, shaping_inputs};
+use super::portrait::{Ending, Portrait, Role, Sitting, shaping_inputs};
 use super::{Managed, ResourceType, namespace, preview, prior_memory};
 use crate::foresight::Foresight;
 use crate::host::Host;
@@ -25,7 +25,7 @@ use crate::lock::Need;
 use crate::object::{self, Desired, fact, namespace_fact};
 use crate::place::Place;
 use crate::sync::Care;
-use crate::sync::prune::Holdings;
+use crate::sync::prune::{Holdings, Uninstaller};
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     identity_may_change: true,
@@ -154,14 +154,7 @@ impl Managed for Manifest {
             let known = documents::all(&place.host, &known_part(&request.draft)).await.ok().flatten();
             let basis = known.map(|members| inputs.with("objects", Value::list(members.iter().map(Member::guarded))));
             let (intent, memory) = (Some(Intent { basis, ..preview(request) }), Some(prior_memory(request)));
-            return Ok(Proposal {
-                intent,
-                outputs,
-                facts: facts(inputs, &[]),
-                memory,
-                warnings: Vec::new(),
-                objections: Vec::new(),
-            });
+            return Ok(Proposal { intent, facts: facts(inputs, &[]), ..Proposal::new(outputs, memory) });
         };
         let strays = documents::strays(&place.host, &request.draft, &members).await?;
         let set = Set { members, wait: inputs.get("wait").as_bool() != Some(false), exit: exit(inputs)? };
@@ -181,8 +174,11 @@ impl Managed for Manifest {
 
     async fn portray(&self, host: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
         let Some(members) = documents::all(host, draft).await? else { return Ok(Portrait::default()) };
-        let role = if operated(&draft.inputs).is_empty() { Role::Owned } else { Role::Operator };
-        let mut portrait = Portrait::of(&members, &draft.inputs, role);
+        let uninstaller = Uninstaller::behind(&texts(draft.inputs.get("remote_finalizers")));
+        let role =
+            if operated(&draft.inputs).is_empty() && uninstaller.is_none() { Role::Owned } else { Role::Operator };
+        let ending = uninstaller.map_or(Ending::Deletes, |uninstaller| Ending::DeletesSo(uninstaller.note.into()));
+        let mut portrait = Portrait { ending, ..Portrait::of(&members, &draft.inputs, role) };
         portrait
             .facts
             .iter_mut()

@@ -16,7 +16,7 @@ use serde_json::{Value as Json, json};
 pub(super) use self::removal::{holdings, plan_removal};
 use self::steps::Write;
 use super::chart::kept_note;
-use super::input::{guarding_passwords, with_other_placeholders, with_placeholders};
+use super::input::{with_other_placeholders, with_placeholders};
 use super::{details, intent, namespace, reasons};
 use crate::cluster::{Api, CALLS_AT_ONCE};
 use crate::diff::{Masks, differing, secret_texts, stand_ins};
@@ -54,7 +54,7 @@ impl Member {
     /// For a saved plan, which may lack a key, and must then leave out even a password that was written plainly.
     pub fn guarded(&self) -> Value {
         let object = &self.desired.object;
-        guarding_passwords(&self.marked).secret_if(object::is_secret(&object.api_version, &object.kind))
+        egs_engine::mark_secrets(&self.marked).secret_if(object::is_secret(&object.api_version, &object.kind))
     }
 
     pub fn masks(&self, texts: &Arc<Vec<String>>) -> Masks {
@@ -205,8 +205,7 @@ pub(super) async fn plan(
     let claim_stems = claim_stems(members.iter().map(|member| &member.desired));
     let details = Details { written, exit, watch, claim_stems };
     let memory = Memory { digest, objects: objects.clone(), details: json!(details) };
-    let (outputs, warnings, objections) = (outputs(&objects), Vec::new(), Vec::new());
-    let mut proposal = Proposal { intent: None, outputs, facts, memory: Some(memory.clone()), warnings, objections };
+    let mut proposal = Proposal { facts, ..Proposal::new(outputs(&objects), Some(memory.clone())) };
     if reasons.is_empty() {
         return Ok(survey.report(proposal));
     }

@@ -127,15 +127,8 @@ impl ResourceType for Patch {
 impl Managed for Patch {
     async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
         let (api, inputs, prior, key) = (place.api()?, &request.draft.inputs, request.prior.as_ref(), &request.key);
-        let memory_now = Some(prior_memory(request));
-        let mut proposal = Proposal {
-            intent: None,
-            outputs: no_outputs(),
-            facts: facts(inputs),
-            memory: memory_now,
-            warnings: Vec::new(),
-            objections: Vec::new(),
-        };
+        let mut proposal =
+            Proposal { facts: facts(inputs), ..Proposal::new(no_outputs(), Some(prior_memory(request))) };
         if !inputs.is_known() {
             return Ok(Proposal { intent: Some(preview(request)), ..proposal });
         }

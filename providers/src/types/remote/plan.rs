@@ -15,7 +15,7 @@ use super::{Known, SKIPPED, SPEC, outputs, sends, shown, wish_of};
 use crate::cluster::Patience;
 use crate::place::Place;
 use crate::types::input::text;
-use crate::types::{intent, preview, prior_memory, proposal};
+use crate::types::{intent, preview, prior_memory};
 use crate::words::listed;
 
 /// How long a plan waits out a fault of the API.
@@ -25,7 +25,7 @@ const MAY_ADOPT: &str = "if it is there by then, it is adopted";
 pub(super) async fn plan(place: &Place, request: &Request) -> Result<Proposal, Failure> {
     let (inputs, key) = (&request.draft.inputs, &request.key);
     let (wish, old) = (wish_of(inputs)?, Known::of(request.prior.as_ref(), key)?);
-    let mut proposal = proposal(outputs(inputs, None), Some(prior_memory(request)));
+    let mut proposal = Proposal::new(outputs(inputs, None), Some(prior_memory(request)));
     let ours = old.as_ref().and_then(|old| old.thing.as_ref());
     if !inputs.is_known() {
         let notes = [Some(sends(&wish.create, &wish)), wish.can_search().then(|| MAY_ADOPT.to_owned())];
@@ -43,7 +43,10 @@ pub(super) async fn plan(place: &Place, request: &Request) -> Result<Proposal, F
             (old.as_ref().and_then(|old| old.wish.read.as_ref()), &Patience::silent(WHILE_PLANNING));
         match (Errand { client, wish: &wish, former_read, patience }).look(ours).await {
             Ok(seen) => sight = seen,
-            Err(error) => proposal.warnings.push(format!("whether it exists could not be checked: {error}")),
+            Err(error) => {
+                proposal.warnings.push(format!("whether it exists could not be checked: {error}"));
+                proposal.is_unread = true;
+            }
         }
     }
 
