@@ -49,5 +49,5 @@ fn the_gateway_gives_its_address_of_either_type_and_is_named_if_it_never_gets_on
     hub.apply(crd.clone());
     crd["metadata"]["annotations"] = bundle("v1.9.0");
     project.write("../charts/gateway/crds/a.yaml", &crd.to_string());
-    project.egs("plan --sandbox").run().assert_success().assert_stdout("CRDs that are left to their owners");
+    project.egs("plan --sandbox").run().assert_success().assert_stdout("whoever has installed v1.10.0");
 }

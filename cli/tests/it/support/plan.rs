@@ -24,6 +24,12 @@ impl Plan {
         describe(&self.change(address)["objects"], &["action", "kind", "name"])
     }
 
+    /// The same without the provisioned volumes, whose names are drawn at random.
+    #[track_caller]
+    pub fn named_objects(&self, address: &str) -> Vec<String> {
+        self.objects(address).into_iter().filter(|object| !object.contains(" PersistentVolume pvc-")).collect()
+    }
+
     pub fn all_objects(&self) -> impl Iterator<Item = &Value> {
         self.json["changes"].as_array().unwrap().iter().flat_map(|change| change["objects"].as_array().unwrap())
     }

@@ -72,7 +72,7 @@ fn p34_hook_objects_claims_and_dead_webhooks_go_too(project: Project) {
         "delete Service web",
         "delete StatefulSet db",
     ];
-    assert_eq!(project.plan_with("--destroy").objects("app"), listed);
+    assert_eq!(project.plan_with("--destroy").named_objects("app"), listed);
 
     // From the state alone.
     std::fs::remove_file(project.path("egs.yaml"))

@@ -58,7 +58,7 @@ fn scaling_down_a_set_that_deletes_its_claims_is_data_loss() {
     set(1, "");
     project.egs("plan --keep-data").run().assert_failure().assert_stderr("scaling down would delete");
     let plan = project.plan();
-    assert_eq!(plan.objects("m"), ["delete PersistentVolumeClaim d-web-1", "update StatefulSet web"]);
+    assert_eq!(plan.named_objects("m"), ["delete PersistentVolumeClaim d-web-1", "update StatefulSet web"]);
     assert_eq!(plan.change("m")["data_loss"], json!(true));
     project.egs("apply --auto-approve").run().assert_failure().assert_stderr("--allow-data-loss");
     project.apply_with("--allow-data-loss");

@@ -39,7 +39,7 @@ fn life_of_a_release(helm: HelmMajor) {
     app(&project, "");
     let plan = project.plan();
     assert_eq!(
-        plan.objects("app"),
+        plan.named_objects("app"),
         ["delete PersistentVolumeClaim disk", "update ConfigMap app", "update Secret kept"]
     );
     assert_eq!(plan.change("app")["notes"][1], "values that change: deep.size, disk");

@@ -188,7 +188,11 @@ fn an_object_passes_to_a_chart_by_deletion_and_is_not_taken_from_one() {
     assert_eq!(project.plan().objects("m"), ["delete ConfigMap app"]);
     project.apply();
     resources(&project, "", &[chart, &maps("m", &[("app", 1)])]);
-    project.egs("plan").run().assert_failure().assert_stderr("belongs to the Helm release `app`");
+    project
+        .egs("plan")
+        .run()
+        .assert_failure()
+        .assert_stderr(&format!("belongs to the Helm release {}/app", project.name()));
 }
 
 #[test]

@@ -72,11 +72,11 @@ impl Folder<'_> {
                 if is_same || !is_compared {
                     continue;
                 }
-                let owner = match other_owner(api, live, release).await? {
-                    Some(owner) => Some(owner.to_string()),
-                    None if is_own && !is_from_helm(live) => None,
-                    None if is_own => newer_bundle(live, &desired.body),
-                    None => newer_bundle(live, &desired.body).or(self.fuller_schema(&desired, live).await?),
+                let is_from_egs = is_own && !is_from_helm(live);
+                let newer = newer_bundle(live, &desired.body).filter(|_| !is_from_egs);
+                let owner = match newer.or(other_owner(api, live, release).await?.map(|owner| owner.to_string())) {
+                    None if !is_own => self.fuller_schema(&desired, live).await?,
+                    owner => owner,
                 };
                 match owner {
                     Some(_) if care.takes_ownership => presence = Presence::Taken,

@@ -42,15 +42,18 @@ pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal
         tracked.expect_remains(&stored, &hooks);
     }
 
+    let has_definitions = !tracked.crds.is_empty() || stored.iter().any(|it| object::is_definition(&it.object));
+    let uninstaller = Uninstaller::of(&release, &leaving.triggers_of(record));
+    // Where they would otherwise stay, its operator deletes these.
+    let stay = keeps_crds || leaving.parting != Parting::Destroyed;
+    tracked.crds.retain(|crd| !(stay && uninstaller.is_some() && Uninstaller::deletes_crd(&crd.object)));
     let mut finder = Finder { api, leaving, release: &release, estate: Estate::default(), notes: Vec::new() };
     finder.members(head.as_ref(), &stored).await?;
     finder.hooks(&tracked).await?;
     finder.runtime_secrets(&runtime_secrets).await?;
     finder.crds(&tracked, keeps_crds).await?;
     let Finder { estate, notes: found, .. } = finder;
-    let has_definitions = !tracked.crds.is_empty() || stored.iter().any(|it| object::is_definition(&it.object));
     hooks.retain(|hook| members::events(hook).contains("delete"));
-    let uninstaller = Uninstaller::of(&release, &leaving.triggers_of(record));
     let estate =
         Estate { claim_stems: tracked.claim_stems, has_delete_hooks: !hooks.is_empty(), uninstaller, ..estate };
     let Outline { objects, mut notes, teardown } = prune::plan(api, leaving, estate).await?;
