@@ -218,7 +218,7 @@ pub struct Proposal {
     pub warnings: Vec<String>,
     /// Errors, unless planning again with what is coming withdraws them.
     pub objections: Vec<Failure>,
-    /// What it needs and the cluster lacks. These are errors, unless another step of the plan may bring it.
+    /// What it needs and the cluster lacks. These errors and warnings count unless another step of the plan may bring it.
     pub unmet: Vec<Failure>,
     /// What exists could not be read, so it may differ unseen.
     pub is_unread: bool,

@@ -261,8 +261,8 @@ async fn plan_pass(
     let mut errors = replace::unmet(&world.graph, &nodes, &candidates, &doomed, options);
     errors.extend(objections::shared_objects(&world.graph, &nodes));
     errors.extend(objections::unreleased(&world.graph, &nodes));
-    errors.extend(objections::raised(&world, &mut nodes));
-    for found in deletions::settle(&world, &state, &mut nodes, &mut doomed) {
+    let raised = objections::raised(&world, &mut nodes);
+    for found in raised.into_iter().chain(deletions::settle(&world, &state, &mut nodes, &mut doomed)) {
         if found.is_error() { &mut errors } else { &mut warnings }.push(found);
     }
     if !errors.is_empty() {

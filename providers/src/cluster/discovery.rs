@@ -143,6 +143,10 @@ impl Api {
         Ok(self.resources(api_version).await?.iter().any(|resource| resource["kind"] == kind))
     }
 
+    pub async fn serves_any_kind(&self, api_version: &str) -> Result<bool, ApiError> {
+        Ok(!self.resources(api_version).await?.is_empty())
+    }
+
     async fn resources(&self, api_version: &str) -> Result<Vec<Json>, ApiError> {
         let body = absent_as_none(self.call(Method::GET, &url(group_segments(api_version), &[])?, JSON, None).await)?;
         Ok(each(&body.as_deref().map(parse).transpose()?.unwrap_or_default()["resources"]).cloned().collect())

@@ -174,7 +174,14 @@ impl Forecaster<'_> {
             (None, true) => {
                 Doubt::Wrong(error.help("check the spelling; if Kubernetes has removed the kind, leave it out"))
             }
-            (None, false) => Doubt::KindMissing(error),
+            (None, false) if self.api.serves_any_kind(api_version).await? => Doubt::KindMissing(error.help(
+                "check the spelling, or install its CRD; to wait for a CRD from elsewhere, write `dry_run: warn`",
+            )),
+            // Another stack may be installing the whole group right now.
+            (None, false) => Doubt::KindMissing(
+                Diagnostic::warning(format!("{error}, and nothing in this plan installs it"))
+                    .help("apply waits for its CRD until `timeout`"),
+            ),
         }))
     }
 

@@ -214,8 +214,7 @@ impl Survey {
         proposal.facts.missing.extend(self.missing);
         proposal.warnings.extend(self.warnings);
         proposal.objections.extend(self.objections.into_iter().map(Failure::from));
-        let help = "check the spelling, or install its CRD; to wait for a CRD from elsewhere, write `dry_run: warn`";
-        proposal.unmet.extend(self.unserved.into_iter().map(|(_, error)| Failure::from(error.help(help))));
+        proposal.unmet.extend(self.unserved.into_iter().map(|(_, error)| Failure::from(error)));
         proposal
     }
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::cascades::volume;
 use super::{DISK, SETTINGS, SPARE, Type, bound, for_each_type, refused, stands};
 use crate::support::{Project, eventually};
-use crate::survival::{claim, plant};
+use crate::survival::{GADGET_CRD, claim, gadget_yaml, plant};
 use crate::types::{DEPLOYMENT, config_map, own, resources, with_namespace};
 
 for_each_type!(
@@ -91,6 +91,9 @@ fn a_claim_leaves_only_with_the_last_mount_of_it() {
 fn a_kind_that_no_step_can_bring_stops_the_plan(project: Project, of: Type) {
     let misspelt = "{apiVersion: $NAME.example.com/v1, kind: Gadgte, metadata: {name: one}}";
     of.declare(&project, &[SPARE, misspelt], "");
+    assert!(project.plan().json["warnings"].to_string().contains("nothing in this plan installs it"));
+    project.cluster("hub").apply(serde_yaml::from_str(&GADGET_CRD.replace("$NAME", project.name())).unwrap());
+    plant(&project, &gadget_yaml("name: served"));
     refused(&project).assert_stderr("the cluster does not serve Gadgte");
     resources(&project, "", &["crds: {type: command, run: ['true']}", &of.resource(&project, &[SPARE, misspelt], "")]);
     assert_eq!(project.plan().actions(), ["create app", "create crds"]);
