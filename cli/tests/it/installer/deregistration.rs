@@ -69,6 +69,9 @@ fn the_plan_shows_all_that_a_worker_deletes_and_the_guards_cover_it() {
     project.write(CONFIG, &original);
     edit(&project, rename);
     project.egs("convert").run().assert_success();
-    project.edit("egs.yaml", |config| config["resources"]["worker"]["protect"] = json!(true));
+    project.edit("egs.yaml", |config| {
+        let resources = config["resources"].as_object_mut().unwrap().values_mut();
+        resources.filter(|it| it["type"] == "worker").for_each(|worker| worker["protect"] = json!(true));
+    });
     project.egs("plan --sandbox --replace registration[farther]").run().assert_failure().assert_stderr("is protected");
 }
