@@ -24,6 +24,9 @@ pub struct ObjectChange {
     pub goes_with: Vec<String>,
     #[serde(skip)]
     pub blockers: Vec<Blocker>,
+    /// The objects that this one stops using, so that it no longer blocks their deletion.
+    #[serde(skip)]
+    pub releases: Vec<Object>,
     /// Deleting it loses data.
     pub holds_data: bool,
     /// A deletion is dropped from the plan if another resource provides this.
@@ -55,6 +58,7 @@ impl ObjectChange {
             indirect: false,
             goes_with: Vec::new(),
             blockers: Vec::new(),
+            releases: Vec::new(),
             holds_data: false,
             unless_provided: None,
             contains: None,
@@ -119,8 +123,8 @@ pub struct Blocker {
     pub help: &'static str,
     /// An earlier step may lift it in a way that no plan can see.
     pub is_warning: bool,
-    /// It is lifted if the plan deletes one of these objects, or changes one of the fields beside it.
-    pub lifted_by: Vec<(Object, Vec<&'static str>)>,
+    /// It is lifted if the plan deletes one of these objects in time, or has one release the blocked object.
+    pub lifted_by: Vec<Object>,
 }
 
 impl Blocker {

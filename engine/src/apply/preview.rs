@@ -1,7 +1,8 @@
 //! Holds a resource that is planned again during the apply to the preview that was approved.
 
 use crate::outcome::deleted_uids;
-use crate::plan::{Plan, deletions};
+use crate::plan::Plan;
+use crate::plan::deletions::{StepId, Steps};
 use crate::provider::{Failure, Intent, ObjectChange, Proposal};
 use crate::{Action, Diagnostic};
 
@@ -19,10 +20,9 @@ pub(super) fn hold_to_preview(
         return Ok(actual);
     };
     let place = &plan.world.graph.places[node];
-    let lists = deletions::lists(&plan.world, &plan.state, &plan.nodes, &plan.doomed);
-    let approved = Vec::from_iter(lists.filter(|(other, _)| other == place).map(|(_, list)| list));
+    let approved = Steps { world: &plan.world, state: &plan.state, nodes: &plan.nodes, doomed: &plan.doomed };
     intent.objects.retain(|change| !change.is_spared(|fact| plan.facts.is_provided(place, fact)));
-    let deleted = deleted_uids(intent.objects.iter().chain(approved.iter().copied().flatten()));
+    let deleted = deleted_uids(intent.objects.iter().chain(approved.changes()));
     intent.objects.retain(|change| change.is_certain(&deleted));
 
     for change in intent.objects.iter_mut().filter(|change| change.is_destructive() && change.needs_approval()) {
@@ -41,7 +41,7 @@ pub(super) fn hold_to_preview(
         let error = format!("with its real values it would {harm} {}, which the plan did not show", change.object);
         return Err(Diagnostic::error(error).help("nothing was done to it; plan and apply again").into());
     }
-    match deletions::standing(&intent.objects, &approved).into_iter().find(|blocker| !blocker.is_warning) {
+    match approved.standing(StepId::Node(node), &intent.objects).into_iter().find(|blocker| !blocker.is_warning) {
         Some(blocker) => Err(blocker.diagnostic().into()),
         None => Ok(actual),
     }

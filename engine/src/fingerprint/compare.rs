@@ -75,7 +75,11 @@ fn objects(then: &Change, now: &Change) -> Vec<String> {
     let mut moved = Vec::new();
     for (object, then, now) in paired(&then, &now) {
         let [then, now] = [then, now].map(|changes| changes.map_or(&[][..], Vec::as_slice));
-        if !then.iter().map(deed).eq(now.iter().map(deed)) {
+        // Credentials that may list more can find that a deletion loses no data after all.
+        let is_covered = |(then, now): (&&ObjectChange, &&ObjectChange)| {
+            then.action == now.action && (then.loses_data() || !now.loses_data())
+        };
+        if then.len() != now.len() || !then.iter().zip(now).all(is_covered) {
             moved.push(format!("{object}: {}", instead(then.iter().map(deed), now.iter().map(deed))));
             continue;
         }

@@ -7,19 +7,88 @@ use egs_state::State;
 use super::sites::recorded_place;
 use super::{Change, Doomed, Fate, Planned, World};
 use crate::provider::{Blocker, ObjectChange, retain_certain};
-use crate::{Diagnostic, redact};
+use crate::{Action, Diagnostic, redact};
 
-/// The object changes of every step, each list with its cluster.
-pub(crate) fn lists<'a>(
-    world: &'a World,
-    state: &'a State,
-    nodes: &'a [Planned],
-    doomed: &'a [Doomed],
-) -> impl Iterator<Item = (&'a str, &'a [ObjectChange])> {
-    let places = world.graph.places.iter().map(String::as_str);
-    let writes = places.zip(nodes).filter_map(|(place, planned)| Some((place, &planned.intent()?.objects[..])));
-    let place = |old: &Doomed| recorded_place(state, &state.resources[&old.address]);
-    writes.chain(doomed.iter().filter_map(move |old| Some((place(old), old.shown()?.2))))
+/// A step of the plan, by its position among the nodes or among the removals.
+#[derive(Clone, Copy)]
+pub(crate) enum StepId {
+    Node(usize),
+    Removal(usize),
+}
+
+/// The object changes of every step.
+pub(crate) struct Steps<'a> {
+    pub world: &'a World,
+    pub state: &'a State,
+    pub nodes: &'a [Planned],
+    pub doomed: &'a [Doomed],
+}
+
+impl<'a> Steps<'a> {
+    fn all(&self) -> impl Iterator<Item = (StepId, &'a [ObjectChange])> {
+        let writes =
+            self.nodes.iter().enumerate().filter_map(|(at, it)| Some((StepId::Node(at), &it.intent()?.objects[..])));
+        writes.chain(self.doomed.iter().enumerate().filter_map(|(at, old)| Some((StepId::Removal(at), old.shown()?.2))))
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = &'a ObjectChange> {
+        self.all().flat_map(|(_, changes)| changes)
+    }
+
+    fn place(&self, step: StepId) -> &str {
+        match step {
+            StepId::Node(node) => &self.world.graph.places[node],
+            StepId::Removal(at) => recorded_place(self.state, &self.state.resources[&self.doomed[at].address]),
+        }
+    }
+
+    /// Whether `then` cannot start until `first` has ended.
+    fn precedes(&self, first: StepId, then: StepId) -> bool {
+        let leads = |first: usize, then: usize| first != then && self.world.graph.dag.leads(first, then);
+        match (first, then) {
+            (StepId::Node(first), StepId::Node(then)) => leads(first, then),
+            (StepId::Node(first), StepId::Removal(at)) => {
+                self.doomed[at].replaced_by.is_some_and(|it| leads(first, it))
+            }
+            (StepId::Removal(at), StepId::Node(then)) => {
+                self.doomed[at].replaced_by.is_some_and(|successor| successor == then || leads(successor, then))
+            }
+            (StepId::Removal(first), StepId::Removal(then)) => {
+                self.doomed[then].dependents.contains(&self.doomed[first].address)
+            }
+        }
+    }
+
+    /// The first blocker of each of a step's changes, `own`, that no change on its cluster lifts in time.
+    pub fn standing<'b>(&self, step: StepId, own: &'b [ObjectChange]) -> Vec<&'b Blocker> {
+        if own.iter().all(|change| change.blockers.is_empty()) {
+            return Vec::new();
+        }
+        let in_time =
+            self.all().filter(|(other, _)| self.place(*other) == self.place(step) && !self.precedes(step, *other));
+        // Another resource's namespace goes after all that is in it, and so too late.
+        let containers = containers(self.changes());
+        let others = in_time.flat_map(|(_, changes)| changes).filter(|change| !is_contained(change, &containers));
+        let mut by_object: HashMap<_, Vec<&ObjectChange>> = HashMap::new();
+        own.iter().chain(others).for_each(|change| by_object.entry(&change.object).or_default().push(change));
+        let lifts = |user: &ObjectChange, blocked: &ObjectChange| match user.action {
+            Action::Delete => true,
+            // A plain deletion comes after the successor is there, and that may use the object again.
+            Action::Replace if blocked.indirect || blocked.action == Action::Replace => true,
+            _ => user.releases.contains(&blocked.object),
+        };
+        let standing = |blocked: &'b ObjectChange| {
+            blocked.blockers.iter().find(|blocker| {
+                !blocker
+                    .lifted_by
+                    .iter()
+                    .filter_map(|user| by_object.get(user))
+                    .flatten()
+                    .any(|user| lifts(user, blocked))
+            })
+        };
+        own.iter().filter_map(standing).collect()
+    }
 }
 
 /// Drops each dependent that an owner outside the plan keeps alive. Gives the errors and warnings of what is blocked.
@@ -31,42 +100,18 @@ pub(super) fn settle(world: &World, state: &State, nodes: &mut [Planned], doomed
     });
     retain_certain(writes.chain(removals).collect());
 
-    let mut by_place: HashMap<&str, Vec<&[ObjectChange]>> = HashMap::new();
-    lists(world, state, nodes, doomed).for_each(|(place, list)| by_place.entry(place).or_default().push(list));
-    let mut found = Vec::new();
-    for (node, planned) in nodes.iter().enumerate() {
-        let (Some(intent), resource) = (planned.intent(), &world.graph.nodes[node]) else { continue };
-        for blocker in standing(&intent.objects, &by_place[world.graph.places[node].as_str()]) {
-            let diagnostic = redact::scrub(blocker.diagnostic(), &world.secrets_of(node, &planned.inputs));
-            found.push(diagnostic.at(&resource.origin).within(&resource.address));
-        }
-    }
-    for (old, (_, _, objects)) in doomed.iter().filter_map(|old| Some((old, old.shown()?))) {
-        let blockers = standing(objects, &by_place[recorded_place(state, &state.resources[&old.address])]);
-        found.extend(blockers.into_iter().map(|blocker| blocker.diagnostic().within(&old.address)));
+    let (steps, mut found) = (Steps { world, state, nodes, doomed }, Vec::new());
+    for (step, changes) in steps.all() {
+        found.extend(steps.standing(step, changes).into_iter().map(|blocker| match step {
+            StepId::Node(node) => {
+                let resource = &world.graph.nodes[node];
+                let diagnostic = redact::scrub(blocker.diagnostic(), &world.secrets_of(node, &nodes[node].inputs));
+                diagnostic.at(&resource.origin).within(&resource.address)
+            }
+            StepId::Removal(at) => blocker.diagnostic().within(&doomed[at].address),
+        }));
     }
     found
-}
-
-/// The first blocker of each of `own` that no change on its cluster lifts. `all` has those changes.
-pub(crate) fn standing<'a>(own: &'a [ObjectChange], all: &[&[ObjectChange]]) -> Vec<&'a Blocker> {
-    if own.iter().all(|change| change.blockers.is_empty()) {
-        return Vec::new();
-    }
-    // Another resource's namespace goes after this step, and so too late to help it.
-    let containers = containers(all.iter().copied().flatten());
-    let others = all.iter().copied().flatten().filter(|change| !is_contained(change, &containers));
-    let mut by_object: HashMap<_, Vec<&ObjectChange>> = HashMap::new();
-    own.iter().chain(others).for_each(|change| by_object.entry(&change.object).or_default().push(change));
-    let is_lifted = |blocker: &Blocker| {
-        blocker.lifted_by.iter().any(|(object, paths)| {
-            let mut changes = by_object.get(object).into_iter().flatten();
-            changes.any(|it| {
-                it.is_destructive() || it.diff.iter().any(|field| paths.iter().any(|path| field.overlaps(path)))
-            })
-        })
-    };
-    own.iter().filter_map(|change| change.blockers.iter().find(|blocker| !is_lifted(blocker))).collect()
 }
 
 /// Shows each object once: where egs deletes it, or else under its owner, or else under its namespace or CRD.

@@ -32,6 +32,7 @@ pub(crate) use sites::{Reached, Sites, recorded_place};
 pub(crate) use walk::{Decision, Planned};
 pub(crate) use world::World;
 
+use self::deletions::Steps;
 use self::fallout::Fallout;
 use self::probes::Probes;
 use self::sites::ClusterName;
@@ -245,7 +246,7 @@ async fn plan_pass(
         let fallout = Fallout {
             state: &state,
             graph: &world.graph,
-            deleted: deleted_uids(deletions::lists(&world, &state, &nodes, &doomed).flat_map(|(_, list)| list)),
+            deleted: deleted_uids(Steps { world: &world, state: &state, nodes: &nodes, doomed: &doomed }.changes()),
             nodes: &nodes,
             candidates: &candidates,
             doomed: &doomed,

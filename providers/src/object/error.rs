@@ -58,7 +58,7 @@ pub(crate) enum ErrorKind {
 /// A status code alone does not tell these apart. Each row has the codes to which it applies, or none for all.
 ///
 /// The first match counts. A webhook chooses its own code and text, so admission comes first.
-const PHRASES: [(ErrorKind, &[u16], &[&str]); 16] = [
+const PHRASES: [(ErrorKind, &[u16], &[&str]); 17] = [
     (ErrorKind::Denied, &[], &["denied the request", "denied request"]),
     (ErrorKind::WebhookDown, &[], &["failed calling webhook", "conversion webhook"]),
     (ErrorKind::NoDryRun, &[], &["does not support dry run"]),
@@ -70,6 +70,8 @@ const PHRASES: [(ErrorKind, &[u16], &[&str]); 16] = [
     (ErrorKind::Conflict, &[409], &["the object has been modified"]),
     (ErrorKind::AlreadyExists, &[409], &["already exists"]),
     (ErrorKind::KindNotServed, &[404], &["no matches for kind", "find the requested resource", "404 page not found"]),
+    // A new namespace is not ready for pods until it has this account.
+    (ErrorKind::NamespaceNotFound, &[403], &["serviceaccount \"default\" not found"]),
     (ErrorKind::ReferenceNotFound, &[403], &["not found"]),
     (ErrorKind::Denied, &[403], &["is forbidden"]),
     (ErrorKind::AlreadyAllocated, &[422], &["already allocated"]),

@@ -57,6 +57,11 @@ impl Metadata {
         ObjectChange { uid: Some(self.uid.clone()), ..super::change(Action::Delete, &self.object) }
     }
 
+    /// Whether a release, a stack or a reconciler has it, be that this stack or another.
+    pub fn is_claimed(&self) -> bool {
+        self.release.is_some() || self.owner.as_ref().is_some_and(|it| it.reconciles() || matches!(it, Owner::Stack(_)))
+    }
+
     pub fn is_dependent(&self) -> bool {
         !self.owner_refs.is_empty()
     }

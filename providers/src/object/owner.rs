@@ -62,6 +62,8 @@ pub(crate) enum Owner {
     Controller(OwnerRef),
     /// A CRD that egs has written from this release's `crds/` folders.
     CrdsOf(Release),
+    /// A CRD that Helm has created from a `crds/` folder. Helm does not record for which release.
+    HelmInstall,
     /// Plain kubectl, or any other program that has installed a CRD, by its field manager.
     Manager(String),
 }
@@ -137,10 +139,12 @@ fn crd_installer(live: &Json) -> Option<Owner> {
     };
     let has_versions = |entry: &&Json| entry["fieldsV1"]["f:spec"]["f:versions"].is_object();
     let writers = || entries(live).filter(has_versions);
-    if writers().any(|entry| is_egs_or_helm(manager(entry)) || manager(entry) == FORMER_MANAGER) {
-        return writers().find_map(release);
+    let is_helm =
+        |entry: &Json| manager(entry) == HELM_MANAGER || manager(entry).starts_with("terraform-provider-helm");
+    if writers().any(|entry| is_egs_or_helm(manager(entry)) || is_helm(entry)) {
+        return writers().find_map(release).or(writers().any(is_helm).then_some(Owner::HelmInstall));
     }
-    let other = writers().find(|entry| !manager(entry).starts_with("terraform-provider-helm"))?;
+    let other = writers().next()?;
     // An edit of egs's own CRD is drift. Installing another copy over it is not.
     let installs = other["operation"] == "Apply"
         || ["kubectl-client-side-apply", "kubectl-replace"].contains(&manager(other))
@@ -165,7 +169,9 @@ fn stacks(live: &Json) -> impl Iterator<Item = &str> {
 }
 
 fn is_egs_or_helm(manager: &str) -> bool {
-    manager == HELM_MANAGER || manager.starts_with(STACK_MANAGER_PREFIX) || manager.starts_with(CRDS_MANAGER_PREFIX)
+    [HELM_MANAGER, FORMER_MANAGER].contains(&manager)
+        || manager.starts_with(STACK_MANAGER_PREFIX)
+        || manager.starts_with(CRDS_MANAGER_PREFIX)
 }
 
 fn is_argo(manager: &str) -> bool {
@@ -218,6 +224,7 @@ impl fmt::Display for Owner {
             Owner::Stack(stack) => write!(f, "the stack `{stack}`"),
             Owner::Release(release) | Owner::CrdsOf(release) => write!(f, "the Helm release {release}"),
             Owner::Controller(OwnerRef { kind, name, .. }) => write!(f, "the {kind} {name}"),
+            Owner::HelmInstall => write!(f, "another Helm install"),
             Owner::Manager(manager) => write!(f, "the field manager `{manager}`"),
         }
     }
@@ -276,7 +283,8 @@ mod tests {
             (controlled(marked("someone", &[])), "the Deployment web"),
             (controlled(marked("kube-controller-manager", &release)), "the Deployment web"),
             (controlled(marked("helm", &release)), "the Helm release data/db"),
-            (crd("helm", "helm", "Update"), "nobody"),
+            (crd("helm", "helm", "Update"), "another Helm install"),
+            (marked(FORMER_MANAGER, &[(ADD_ON_MODE, "Reconcile")]), "nobody"),
             (crd("helm", "egs-crds/data/db", "Update"), "the Helm release data/db"),
             (crd("operator", "operator", "Update"), "the field manager `operator`"),
             (crd("egs-crds/data/db", "kubectl-edit", "Update"), "the Helm release data/db"),

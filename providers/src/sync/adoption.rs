@@ -7,45 +7,75 @@ use serde_json::Value as Json;
 use super::care::Care;
 use super::target::Presence;
 use crate::cluster::{Api, ApiError, Verb, Write};
-use crate::object::{self, Owner};
+use crate::helm::Head;
+use crate::object::{self, Owner, each};
 
 pub(crate) const TAKE_OWNERSHIP: &str = "set `take_ownership: true`";
 
-/// Decides for an object that is not the resource's yet. `owner` is outside the stack.
-pub(crate) fn adopt(object: &Object, owner: Option<&Owner>, care: &Care) -> Result<Presence, Diagnostic> {
+/// Decides for an object that is not the resource's yet. The inner error is a refusal.
+pub(crate) async fn adopt(
+    api: &Api,
+    stack: &str,
+    object: &Object,
+    owner: Option<Owner>,
+    care: &Care,
+) -> Result<Result<Presence, Diagnostic>, Diagnostic> {
     let refusal = |owner: &Owner| Diagnostic::error(format!("{object} belongs to {owner}"));
-    match owner {
-        None | Some(Owner::Manager(_)) => Ok(Presence::Adopted),
+    Ok(match owner {
+        None | Some(Owner::Manager(_) | Owner::HelmInstall) => Ok(Presence::Adopted),
+        // Another resource of the stack hands it over, or else the engine finds that both own it.
+        Some(Owner::Stack(other)) if other == stack => Ok(Presence::Adopted),
+        Some(Owner::CrdsOf(release))
+            if Head::read(api, &release).await?.is_none_or(|head| head.stack.as_deref() == Some(stack)) =>
+        {
+            Ok(Presence::Adopted)
+        }
+        Some(Owner::Release(release)) if Head::read(api, &release).await?.is_none() => Ok(Presence::Taken),
         // A controller would undo every write, and delete the object with its own.
         Some(owner @ Owner::Controller(_)) => {
-            Err(refusal(owner).help("change it with a `patch`, or give yours another name"))
+            Err(refusal(&owner).help("change it with a `patch`, or give yours another name"))
         }
         Some(_) if care.takes_ownership => Ok(Presence::Taken),
-        Some(owner) => Err(refusal(owner)
+        Some(owner) => Err(refusal(&owner)
             .help(format!("give yours another name; or have that owner stop managing it, and {TAKE_OWNERSHIP}"))),
-    }
+    })
 }
 
 /// Adoption may not change a CRD that someone else has installed, since that can downgrade it for all who use it.
-pub(super) fn check_crd_is_unchanged(
+/// One from a chart's `crds/` folder may gain fields, as it does when a chart moves it to its templates.
+pub(super) fn check_crd_is_not_downgraded(
     object: &Object,
     live: &Json,
     after: &Json,
     care: &Care,
 ) -> Result<(), Diagnostic> {
-    match object::owner_of(live) {
-        Some(owner @ Owner::Manager(_))
-            if object::is_definition(object) && !care.takes_ownership && changes_versions(live, after) =>
-        {
-            Err(Diagnostic::error(format!("{object} belongs to {owner}, and yours differs from it"))
-                .help(format!("leave it out of this resource, or {TAKE_OWNERSHIP} to overwrite it")))
-        }
-        _ => Ok(()),
-    }
+    let Some(owner) = object::owner_of(live).filter(|_| object::is_definition(object) && !care.takes_ownership) else {
+        return Ok(());
+    };
+    let how = match owner {
+        Owner::Manager(_) if live["spec"]["versions"] != after["spec"]["versions"] => "differs from it",
+        Owner::HelmInstall | Owner::CrdsOf(_) if drops_fields(live, after) => "lacks some of its versions or fields",
+        _ => return Ok(()),
+    };
+    Err(Diagnostic::error(format!("{object} belongs to {owner}, and yours {how}"))
+        .help(format!("leave it out of this resource, or {TAKE_OWNERSHIP} to overwrite it")))
 }
 
-fn changes_versions(live: &Json, after: &Json) -> bool {
-    live["spec"]["versions"] != after["spec"]["versions"]
+/// Whether the CRD `ours` lacks a version or a field of `live`.
+pub(crate) fn drops_fields(live: &Json, ours: &Json) -> bool {
+    let is_covered = |theirs: &Json| {
+        let mut same = each(&ours["spec"]["versions"]).filter(|version| version["name"] == theirs["name"]);
+        same.any(|version| covers(&version["schema"]["openAPIV3Schema"], &theirs["schema"]["openAPIV3Schema"]))
+    };
+    !each(&live["spec"]["versions"]).all(is_covered)
+}
+
+fn covers(ours: &Json, theirs: &Json) -> bool {
+    let mut fields = theirs["properties"].as_object().into_iter().flatten();
+    fields.all(|(name, field)| ours["properties"].get(name).is_some_and(|ours| covers(ours, field)))
+        && ["items", "additionalProperties"]
+            .iter()
+            .all(|key| !theirs[key].is_object() || covers(&ours[key], &theirs[key]))
 }
 
 /// Removes the other owner's marks, so that neither it nor egs takes the object for that owner's any more.

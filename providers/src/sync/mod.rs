@@ -19,7 +19,7 @@ mod update;
 mod watch;
 mod write;
 
-pub(crate) use adoption::{TAKE_OWNERSHIP, adopt};
+pub(crate) use adoption::{TAKE_OWNERSHIP, adopt, drops_fields};
 pub(crate) use care::Care;
 pub(crate) use glance::{by_kind_and_namespace, glance, glance_with_terminating, roll_for};
 pub(crate) use patching::{Patching, survey_patches};

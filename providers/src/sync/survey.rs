@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 
 use super::care::Care;
 use super::forecast::{Doubt, Forecast, Forecaster, READ_ONLY};
-use super::prune::{Pruner, Rank, claims_lost_in_scaling};
+use super::prune::{Pruner, Rank, claims_lost_in_scaling, claims_released};
 use super::restart;
 use super::target::{Author, History, Presence, Target};
 use super::write::{Planned, Work};
@@ -127,7 +127,10 @@ impl Survey {
         }
         self.work.writes.extend(Planned::of(&forecast));
         let Forecast { target, live, after, change, expansion, .. } = forecast;
-        let Some(change) = change else { return self.settled.push((object, live)) };
+        let Some(mut change) = change else { return self.settled.push((object, live)) };
+        if !live.is_null() && !object::is_definition(&object) {
+            change.releases = claims_released(&object, &live, &after);
+        }
         let is_in_place = change.action != Action::Replace || expansion.keeps_pods;
         self.effects.extend(match expansion.keeps_pods {
             true => {

@@ -71,7 +71,7 @@ impl Forecaster<'_> {
         if target.presence == Presence::Taken {
             json_patch::merge(after, &object::without_owner_marks(live, &target.desired.body));
             change.note = change.note.or(object::owner_of(live).map(|owner| format!("it is taken from {owner}")));
-        } else if is_adopted && let Err(error) = adoption::check_crd_is_unchanged(object, live, after, self.care) {
+        } else if is_adopted && let Err(error) = adoption::check_crd_is_not_downgraded(object, live, after, self.care) {
             *doubt = Some(Doubt::Wrong(error));
         }
         let diff = diff::changes(live, after, &target.masks, &target.manager);

@@ -83,7 +83,27 @@ fn a_claim_leaves_only_with_the_last_mount_of_it() {
     project.apply();
     Type::Manifest.declare(&project, &[&mounting.replace("image: web", "image: web2")], "");
     refused(&project).assert_stderr("mounts it");
+    Type::Manifest.declare(&project, &[&format!("{mounting}  replicas: 2")], "");
+    refused(&project).assert_stderr("mounts it");
     Type::Manifest.declare(&project, &[&DEPLOYMENT.replace("IMAGE", "web")], "");
+    project.apply_with("--allow-data-loss");
+    assert!(claim(&project, "disk").is_none());
+}
+
+#[test]
+fn a_step_that_waits_for_the_deletion_cannot_free_the_claim() {
+    let project = with_namespace();
+    let mounting =
+        DEPLOYMENT.replace("IMAGE}]", "web}], volumes: [{name: d, persistentVolumeClaim: {claimName: disk}}]");
+    let declare = |data: &str, app: &str, needs: &str| {
+        let data = format!("data: {{type: manifest, namespace: $NAME, objects: [{data}]}}");
+        resources(&project, "", &[&data, &Type::Manifest.resource(&project, &[app], needs)]);
+    };
+    declare(&format!("{SPARE}, {DISK}"), &mounting, "needs: [data]");
+    project.apply();
+    declare(SPARE, &DEPLOYMENT.replace("IMAGE", "web"), "needs: [data]");
+    refused(&project).assert_stderr("mounts it");
+    declare(SPARE, &DEPLOYMENT.replace("IMAGE", "web"), "");
     project.apply_with("--allow-data-loss");
     assert!(claim(&project, "disk").is_none());
 }

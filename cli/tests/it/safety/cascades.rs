@@ -160,6 +160,39 @@ fn dependents_that_cannot_be_listed_count_as_data() {
     hub.rule(|seen| seen.path.contains("/cronjobs").then_some(Fault::Status(403)));
     assert_is_data_loss(&project, "ConfigMap settings");
     assert!(project.plan().change("app")["notes"].to_string().contains("CronJob"));
+
+    // Whoever may list more finds no loss, and can still apply that plan.
+    project.egs("plan --out saved").run().assert_success();
+    hub.rule(|_| None);
+    project.egs("apply saved").run().assert_success();
+
+    let middle = plant_owned(
+        &project,
+        "{apiVersion: v1, kind: Secret, metadata: {name: middle}}",
+        &[&config_map(&project, "spare").unwrap()],
+    );
+    plant_owned(&project, DISK, &[&middle]);
+    hub.rule(|seen| seen.path.contains("/secrets?limit").then_some(Fault::Status(403)));
+    project
+        .egs("plan --destroy --keep-data")
+        .run()
+        .assert_failure()
+        .assert_stderr("cannot tell whether PersistentVolumeClaim");
+}
+
+#[test]
+fn a_volume_that_a_namespace_owns_outlasts_it_when_data_is_kept() {
+    let project = Project::on_shared_clusters();
+    resources(&project, "", &["app: {type: namespace, name: $NAME}"]);
+    project.apply();
+    let mut volume: serde_json::Value = serde_yaml::from_str(&volume("/one").replace("$NAME", project.name())).unwrap();
+    let owner = namespace(&project, "$NAME").unwrap();
+    volume["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": "v1", "kind": "Namespace", "name": project.name(), "uid": owner["metadata"]["uid"]}]);
+    let volume = project.cluster("hub").apply(volume);
+    project.egs("destroy --auto-approve --keep-data").run().assert_success();
+    let live = project.cluster("hub").get("v1", "PersistentVolume", None, project.name()).unwrap();
+    assert!(!stands(&project, &owner) && stands(&project, &volume) && live["metadata"]["ownerReferences"].is_null());
 }
 
 #[test]

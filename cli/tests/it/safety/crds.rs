@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{SPARE, Type, for_each_type, refused, stands};
+use super::{SETTINGS, SPARE, Type, for_each_type, refused, stands};
 use crate::support::Project;
+use crate::survival::{GADGET_CRD, gadget_yaml, plant};
 use crate::truth::converge;
 use crate::types::{WIDGET_CRD, with_namespace};
 
@@ -75,4 +76,18 @@ fn a_crd_that_helm_made_outlasts_an_adopted_release_and_is_not_downgraded_by_a_n
     project.write("chart/crds/widgets.yaml", &older());
     converge(&project);
     assert!(is_newer(&project));
+    Type::Manifest.declare(&project, &[&older()], "");
+    refused(&project).assert_stderr("lacks some of its versions or fields");
+}
+
+#[test]
+fn an_object_in_a_namespace_that_stays_keeps_its_crd() {
+    let project = Project::on_shared_clusters();
+    project.write("chart/crds/gadgets.yaml", GADGET_CRD);
+    Type::Chart.declare(&project, &[SPARE], "");
+    project.apply();
+    let theirs = plant(&project, &gadget_yaml("name: theirs"));
+    plant(&project, SETTINGS);
+    project.destroy().assert_stdout("CRDs that others use stay");
+    assert!(stands(&project, &theirs));
 }

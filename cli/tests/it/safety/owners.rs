@@ -74,8 +74,19 @@ fn neither_a_release_of_flux_nor_a_hooks_namesake_is_taken() {
     refused(&project).assert_stderr("belongs to Flux's `app`");
 }
 
+#[test]
+fn a_manifest_adopts_what_a_release_has_left_behind() {
+    let project = with_namespace();
+    let marks = "annotations: {meta.helm.sh/release-name: gone, meta.helm.sh/release-namespace: $NAME}";
+    plant(&project, &SETTINGS.replace("name: settings", &format!("name: settings, {marks}")));
+    Type::Manifest.declare(&project, &[SETTINGS], "");
+    converge(&project);
+    assert!(config_map(&project, "settings").unwrap()["metadata"]["annotations"].is_null());
+}
+
 fn what_one_stack_forgets_another_adopts(project: Project, of: Type) {
-    of.declare(&project, &[SETTINGS], "");
+    let labelled = SETTINGS.replace("settings", "settings, labels: {addonmanager.kubernetes.io/mode: EnsureExists}");
+    of.declare(&project, &[&labelled], "");
     project.apply();
     let before = config_map(&project, "settings").unwrap();
     let other = project.checkout_elsewhere();
@@ -87,7 +98,7 @@ fn what_one_stack_forgets_another_adopts(project: Project, of: Type) {
     assert_eq!(uid(&config_map(&project, "settings").unwrap()), uid(&before));
 
     // A stack that loses an object this way must not delete it later.
-    of.declare(&project, &[SETTINGS], "take_ownership: true");
+    of.declare(&project, &[&labelled], "take_ownership: true");
     converge(&project);
     other.destroy();
     assert!(stands(&project, &before));

@@ -40,7 +40,7 @@ impl Blockers<'_> {
             };
             // Replacements come before all else in a step, so only another replacement can lift their blockers.
             if change.action == Action::Replace {
-                found.iter_mut().for_each(|blocker| blocker.lifted_by.retain(|(user, _)| replaced.contains(user)));
+                found.iter_mut().for_each(|blocker| blocker.lifted_by.retain(|user| replaced.contains(user)));
             }
             change.blockers.extend(found);
         }
@@ -64,16 +64,14 @@ impl Blockers<'_> {
             let pod = Metadata::of(pod);
             let message = format!("{claim} cannot be {}, since the pod {} mounts it", done(change), pod.object.name);
             let help = "undo the change, give the new claim another name, or first apply a change that stops its pods";
-            let fields = |owner: &Object| match Rank::of(owner) {
-                Rank::Custom => vec!["spec"],
-                _ => vec!["spec.replicas", "spec.template.spec.volumes"],
-            };
             let owners = self.with_owners(&pod);
-            let lifted_by = owners.iter().map(|owner| (owner.object.clone(), fields(&owner.object))).collect();
+            let lifted_by = owners.iter().map(|owner| owner.object.clone()).collect();
             // Helm deletes a hook before it runs the hook again.
             (!owners.iter().any(|owner| owner.is_hook)).then(|| Blocker { lifted_by, ..Blocker::error(message, help) })
         };
-        pods.iter().filter(|pod| !object::is_terminating(pod)).filter(mounts).filter_map(blocker).collect()
+        // A pod that has no node yet does not hold the claim.
+        let holds = |pod: &&Json| pod["spec"]["nodeName"].is_string() && !object::is_terminating(pod);
+        pods.iter().filter(holds).filter(mounts).filter_map(blocker).collect()
     }
 
     fn with_owners<'a>(&'a self, live: &'a Metadata) -> Vec<&'a Metadata> {
@@ -97,7 +95,7 @@ impl Blockers<'_> {
         let claim = object::core("PersistentVolumeClaim", reference["namespace"].as_str(), name);
         let message = format!("{volume} cannot be deleted or replaced, since it is bound to {claim}");
         let help = "undo the change, give the new volume another name, or first remove the claim";
-        Ok(Some(Blocker { lifted_by: vec![(claim, Vec::new())], ..Blocker::error(message, help) }))
+        Ok(Some(Blocker { lifted_by: vec![claim], ..Blocker::error(message, help) }))
     }
 
     async fn dry_run(&self, changes: &mut [ObjectChange]) -> Result<Vec<String>, Diagnostic> {

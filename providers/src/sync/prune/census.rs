@@ -103,7 +103,12 @@ impl Census<'_> {
                 true => Stake::None,
                 false => Stake::Foreign,
             },
-            () if household.has(live) || is_claimed || (loses_its_kind && self.shown.is_none()) => Stake::None,
+            () if household.has(live)
+                || is_claimed
+                || (loses_its_kind && !live.is_claimed() && self.shown.is_none()) =>
+            {
+                Stake::None
+            }
             () => Stake::Foreign,
         }
     }

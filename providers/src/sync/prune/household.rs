@@ -53,7 +53,7 @@ pub(super) struct Household {
     /// The names of the CRDs that go.
     pub definitions: HashSet<String>,
     /// The namespaces that go too.
-    made: HashSet<String>,
+    pub made: HashSet<String>,
     /// The namespaces that the going releases are in.
     homes: HashSet<String>,
     /// The facts of the going objects that `--keep-data` keeps.
@@ -139,7 +139,7 @@ impl Household {
 
     /// Whether an object of a CRD that others may use too would be lost to someone who is not asked.
     pub fn is_outsider(&self, live: &Metadata) -> bool {
-        let is_claimed = self.staying.has(live) || live.release.is_some();
+        let is_claimed = self.staying.has(live) || live.is_claimed();
         let is_in = |namespaces: &HashSet<String>| live.object.namespace.iter().any(|name| namespaces.contains(name));
         let is_at_home = is_in(&self.made) || (is_in(&self.homes) && live.is_dependent());
         live.is_kept || (!self.going.has(live) && (is_claimed || !is_at_home))

@@ -24,7 +24,7 @@ pub(crate) use self::plan::{Estate, Outline, plan};
 pub(crate) use self::pruner::{Pruner, hooks_with_data, keep_data_of};
 pub(crate) use self::run::Teardown;
 pub(crate) use self::uninstaller::Uninstaller;
-pub(crate) use self::volumes::{claim_stems, claims_lost_in_scaling, is_from};
+pub(crate) use self::volumes::{claim_stems, claims_lost_in_scaling, claims_released, is_from};
 use crate::object;
 
 /// A kind whose objects must leave an operated namespace before anything else does. State holds it.

@@ -56,6 +56,7 @@ impl Pruner {
         let scan = scan_around(api, changes.iter().filter(|it| it.is_destructive()).map(|it| &it.object)).await?;
         let lives = read(api, &scan, changes).await?;
         notes.extend(identify(changes, &lives));
+        self.note_staying_namespaces(api, &scan).await?;
         notes.extend(self.spare_shared_crds(&scan, changes));
         notes.extend(self.spare_namespaces(api, &scan, changes).await?);
 
@@ -66,6 +67,14 @@ impl Pruner {
         let names = BTreeSet::from_iter(orphans.iter().map(|live| live.object.to_string()));
         notes.extend(listed("detached from their owners, so that they stay", names.into_iter().collect()));
         notes.extend(flag_unlisted(&scan, changes));
+        if let Some(volume) = unseen_volume(&scan).filter(|_| self.options.keep_data)
+            && let Some(change) = changes.iter_mut().find(|change| change.is_destructive())
+        {
+            let message = format!("--keep-data cannot tell whether {volume} would go with {}", change.object);
+            change
+                .blockers
+                .push(Blocker::error(message, "use credentials that may list every kind, with its webhooks up"));
+        }
         self.has_orphans = !orphans.is_empty();
         self.owned_volumes = owned_volumes(&scan.objects).collect();
         for dependent in dependents.iter().filter(|it| !census::is_implicit(it.metadata)) {
@@ -118,6 +127,18 @@ impl Pruner {
         }
         let kept = changes.extract_if(.., |change| change.action == Action::Delete && is_kept(change));
         listed("kept for their data", kept.map(|change| change.object.to_string()).collect())
+    }
+
+    /// The objects in a namespace that stays are still in use, and keep a CRD that a chart only brought along.
+    async fn note_staying_namespaces(&mut self, api: &Api, scan: &Scan) -> Result<(), Diagnostic> {
+        let made = self.household.made.difference(&self.household.operated).filter(|_| !self.shared.is_empty());
+        for name in Vec::from_iter(made.cloned()) {
+            let census = Census { household: &self.household, options: self.options, shown: None };
+            if let Verdict::Stays(_) = census.judge(api, scan, &object::core("Namespace", None, &name)).await? {
+                self.household.made.remove(&name);
+            }
+        }
+        Ok(())
     }
 
     fn spare_shared_crds(&self, scan: &Scan, changes: &mut Vec<ObjectChange>) -> Option<String> {
@@ -291,6 +312,18 @@ fn flag_unlisted(scan: &Scan, changes: &mut [ObjectChange]) -> Option<String> {
     destructive.peek()?;
     destructive.for_each(|change| change.holds_data = true);
     listed("counts as data loss, since egs cannot list the dependents of these kinds", kinds.into_iter().collect())
+}
+
+/// Names a volume whose owners cannot be followed to their root, if there is one.
+fn unseen_volume(scan: &Scan) -> Option<String> {
+    let is_unlisted = |kind: &str| scan.unlisted.iter().any(|unlisted| unlisted.kind == kind);
+    if is_unlisted(super::volumes::CLAIM) {
+        return Some("claims that egs cannot list".into());
+    }
+    let roots = scan.objects.iter().filter(|live| live.owner_refs.iter().any(|owner| is_unlisted(&owner.kind)));
+    let reached = cascade(scan, &Vec::from_iter(roots), |_| false).reached;
+    let mut volumes = scan.objects.iter().filter(|live| object::is_volume(&live.object));
+    volumes.find(|live| reached.contains(&*live.uid)).map(|live| live.object.to_string())
 }
 
 pub(super) fn owned_volumes(objects: &[Metadata]) -> impl Iterator<Item = (String, Vec<String>)> {

@@ -43,9 +43,9 @@ impl Pruner {
                 }
                 _ => doomed.push(change),
             }
-            roots.extend(
-                live.filter(|live| !self.orphaning.contains(&live.object) && !object::is_namespace(&live.object)),
-            );
+            // What is in a namespace is checked later, when the rest has gone.
+            let is_followed = self.has_orphans || !object::is_namespace(&change.object);
+            roots.extend(live.filter(|live| is_followed && !self.orphaning.contains(&live.object)));
         }
         if !roots.is_empty() && (self.has_orphans || self.has_new_volumes(api, &roots).await?) {
             self.follow(api, shown, &roots, patience).await?;

@@ -90,6 +90,22 @@ pub(crate) fn claims_lost_in_scaling(set: &Object, live: &Json, after: &Json) ->
     object::claims_of(live).into_iter().filter(|name| !kept.contains(name)).map(deletion).collect()
 }
 
+/// The claims that the pods of `live` mount, and those of `after` will not.
+pub(crate) fn claims_released(owner: &Object, live: &Json, after: &Json) -> Vec<Object> {
+    // A custom resource holds its pod templates at any depth.
+    fn gather(json: &Json, names: &mut BTreeSet<String>) {
+        names.extend(json["claimName"].as_str().map(str::to_owned));
+        each(json).chain(json.as_object().into_iter().flat_map(|map| map.values())).for_each(|it| gather(it, names));
+    }
+    let mounted = |object: &Json| {
+        let mut names = BTreeSet::from_iter(object::claims_of(object));
+        gather(&object["spec"], &mut names);
+        names
+    };
+    let kept = if after["spec"]["replicas"] == 0 { BTreeSet::new() } else { mounted(after) };
+    mounted(live).difference(&kept).map(|name| object::core(CLAIM, owner.namespace.as_deref(), name)).collect()
+}
+
 /// Detaches the cascade's orphans from the owners that go, so that the garbage collector leaves them.
 pub(super) async fn orphan(
     api: &Api,

@@ -12,8 +12,8 @@ use super::tracked::{Crd, Tracked};
 use crate::cluster::{Api, Patience};
 use crate::diff::{Masks, Owners};
 use crate::helm::{Head, Release};
-use crate::object::{self, CRDS_MANAGER_PREFIX, Definition, Desired, Owner, each};
-use crate::sync::{Care, History, Method, Presence, TAKE_OWNERSHIP, Target, Work, glance};
+use crate::object::{self, CRDS_MANAGER_PREFIX, Definition, Desired, Owner};
+use crate::sync::{Care, History, Method, Presence, TAKE_OWNERSHIP, Target, Work, drops_fields, glance};
 use crate::words::listed;
 
 pub(super) fn manager(release: &Release) -> String {
@@ -74,9 +74,9 @@ impl Folder<'_> {
                 }
                 let is_from_egs = is_own && !is_from_helm(live);
                 let newer = newer_bundle(live, &desired.body).filter(|_| !is_from_egs);
-                let owner = match newer.or(other_owner(api, live, release).await?.map(|owner| owner.to_string())) {
-                    None if !is_own => self.fuller_schema(&desired, live).await?,
-                    owner => owner,
+                let owner = match other_owner(api, live, release).await? {
+                    Some(Owner::HelmInstall) if is_own || !self.is_fuller(&desired).await? => newer,
+                    owner => newer.or(owner.map(|owner| owner.to_string())),
                 };
                 match owner {
                     Some(_) if care.takes_ownership => presence = Presence::Taken,
@@ -101,34 +101,16 @@ impl Folder<'_> {
         Owners::of(live).is_only(manager) || (self.is_adopted && is_from_helm(live))
     }
 
-    /// Another release's Helm may have installed a later version, on whose fields that release relies.
-    async fn fuller_schema(&self, ours: &Desired, metadata: &Json) -> Result<Option<String>, Diagnostic> {
-        if object::owner_of(metadata) == Some(Owner::CrdsOf(self.release.clone())) {
-            return Ok(None);
-        }
-        let live =
-            self.api.get(&ours.object).await.map_err(|error| error.on("read", &ours.object))?.unwrap_or_default();
-        let is_covered = |theirs: &Json| {
-            let mut same = each(&ours.body["spec"]["versions"]).filter(|version| version["name"] == theirs["name"]);
-            same.any(|version| covers(&version["schema"]["openAPIV3Schema"], &theirs["schema"]["openAPIV3Schema"]))
-        };
-        let is_fuller = is_from_helm(metadata) && !each(&live["spec"]["versions"]).all(is_covered);
-        Ok(is_fuller.then(|| "whoever has installed it with versions or fields that this chart lacks".into()))
+    /// Another Helm install may have brought a later version of the CRD, on whose fields that release relies.
+    async fn is_fuller(&self, ours: &Desired) -> Result<bool, Diagnostic> {
+        let live = self.api.get(&ours.object).await.map_err(|error| error.on("read", &ours.object))?;
+        Ok(drops_fields(&live.unwrap_or_default(), &ours.body))
     }
 }
 
 /// Whether Helm itself created the CRD. egs does that under a field manager of its own.
 pub(super) fn is_from_helm(live: &Json) -> bool {
     Owners::of(live).key("spec").includes(MANAGER)
-}
-
-/// Whether the schema `ours` has every field of `theirs`.
-fn covers(ours: &Json, theirs: &Json) -> bool {
-    let mut fields = theirs["properties"].as_object().into_iter().flatten();
-    fields.all(|(name, field)| ours["properties"].get(name).is_some_and(|ours| covers(ours, field)))
-        && ["items", "additionalProperties"]
-            .iter()
-            .all(|key| !theirs[key].is_object() || covers(&ours[key], &theirs[key]))
 }
 
 /// The Gateway API marks its CRDs with their release. Whoever has put in a later one relies on its fields.

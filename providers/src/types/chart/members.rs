@@ -139,10 +139,11 @@ pub(super) async fn presence(
         _ if is_listed => return Ok(Ok(Presence::Ours)),
         // Another resource of this stack deletes it first, or else the engine finds that both own it.
         Some(Owner::Stack(_)) if object::release_of(live).is_none() => return Ok(Ok(Presence::Absent)),
-        Some(Owner::Stack(_) | Owner::Release(_) | Owner::CrdsOf(_)) => None,
+        Some(Owner::Release(_)) => None,
+        Some(Owner::CrdsOf(other)) if other == *release => None,
         owner => owner,
     };
-    Ok(adopt(object, owner.as_ref(), care))
+    adopt(place.api()?, &place.stack, object, owner, care).await
 }
 
 /// Whether the object has passed to another release or to a stack's manifest.

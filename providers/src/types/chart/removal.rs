@@ -14,7 +14,7 @@ use super::uninstall::Uninstall;
 use super::{Details, Seen, crds, members, recovery};
 use crate::cluster::Api;
 use crate::helm::{Head, Release, Status};
-use crate::object::{self, Desired, fact};
+use crate::object::{self, Desired, Owner, fact};
 use crate::place::Place;
 use crate::sync::glance_with_terminating;
 use crate::sync::prune::{self, Estate, Outline, Rank, Uninstaller};
@@ -182,7 +182,9 @@ impl Finder<'_> {
         {
             if !is_own(&object)
                 || object::is_kept(&live)
-                || crds::other_owner(self.api, &live, self.release).await?.is_some()
+                || crds::other_owner(self.api, &live, self.release)
+                    .await?
+                    .is_some_and(|owner| owner != Owner::HelmInstall)
             {
                 left.push(object.name);
             } else if crds::is_from_helm(&live) && !self.leaving.options.sweep {

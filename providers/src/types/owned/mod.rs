@@ -152,10 +152,8 @@ pub(super) async fn plan(
             Some(live) if care.takes_ownership && object::owner_of(live).is_some_and(|owner| owner.reconciles()) => {
                 Presence::Taken
             }
-            // Another resource of the stack hands it over, or else the engine finds that both own it.
             Some(live) if !earlier.owns(object, live, &place.stack) => {
-                let owner = object::owner_of(live).filter(|owner| *owner != Owner::Stack(place.stack.clone()));
-                adopt(object, owner.as_ref(), &care)?
+                adopt(api, &place.stack, object, object::owner_of(live), &care).await??
             }
             Some(live) if matches!(history, History::Same) && watch.is_unmoved(object, live, key, &care) => continue,
             Some(_) => Presence::Ours,
