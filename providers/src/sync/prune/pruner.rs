@@ -1,6 +1,6 @@
 //! Plans deletions. Every removal, replacement and prune passes through [`Pruner::plan`].
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use egs_engine::provider::{Blocker, ObjectChange, RemovalOptions, Request};
@@ -11,10 +11,10 @@ use super::blockers::Blockers;
 use super::cascade::{Cascade, Dependent, Via, cascade};
 use super::census::{self, Census, Verdict};
 use super::household::Household;
+use super::listing::{flag_unlisted, owned_volumes, read, scan_around, unseen_volume};
 use super::{Rank, Uninstaller};
-use crate::cluster::{Api, ApiError, Patience, Scan};
+use crate::cluster::{Api, Scan};
 use crate::object::{self, Metadata, fact, kind_fact};
-use crate::sync::glance_with_terminating;
 use crate::words::{listed, some_of};
 
 #[derive(Default)]
@@ -216,71 +216,6 @@ impl Pruner {
     }
 }
 
-/// Those of `hooks` that take data along when Helm deletes them to run them again.
-pub(crate) async fn hooks_with_data(api: &Api, hooks: Vec<&Object>) -> Result<Vec<Object>, Diagnostic> {
-    if !super::volumes::may_own_volumes(api, &hooks).await? {
-        return Ok(Vec::new());
-    }
-    let scan = scan_around(api, hooks.iter().copied()).await?;
-    let has_data = |hook: &&Metadata| {
-        cascade(&scan, &[*hook], |_| false).dependents.iter().any(|it| object::holds_data(&it.metadata.object))
-    };
-    let lives = scan.objects.iter().filter(|live| hooks.contains(&&live.object));
-    Ok(lives.filter(has_data).map(|live| live.object.clone()).collect())
-}
-
-/// For a rollback or a retry, which deletes `objects` without a plan: detaches the data that would go with them.
-pub(crate) async fn keep_data_of(api: &Api, objects: Vec<&Object>, patience: &Patience<'_>) -> Result<(), Diagnostic> {
-    if !super::volumes::may_own_volumes(api, &objects).await? {
-        return Ok(());
-    }
-    let scan = scan_around(api, objects.iter().copied()).await?;
-    let roots = Vec::from_iter(scan.objects.iter().filter(|live| objects.contains(&&live.object)));
-    super::volumes::orphan(api, &scan, &cascade(&scan, &roots, |live| object::holds_data(&live.object)), patience).await
-}
-
-/// The namespace that holds all of `objects` and so all their dependents. `None` stands for the whole cluster.
-pub(super) fn scope<'a>(objects: impl IntoIterator<Item = &'a Object>) -> Option<&'a str> {
-    let mut namespaces = BTreeSet::from_iter(objects.into_iter().map(|object| object.namespace.as_deref()));
-    namespaces.pop_first().filter(|_| namespaces.is_empty()).flatten()
-}
-
-/// Scans wherever the dependents of `objects` can be.
-pub(super) async fn scan_around<'a>(
-    api: &Api,
-    objects: impl IntoIterator<Item = &'a Object>,
-) -> Result<Arc<Scan>, Diagnostic> {
-    let namespaces = BTreeSet::from_iter(objects.into_iter().map(|object| object.namespace.as_deref()));
-    let failed = |error: ApiError| error.on("list", "what the deletions take along");
-    if namespaces.contains(&None) {
-        return api.scan(None).await.map_err(failed);
-    }
-    let mut all = Scan::default();
-    for namespace in namespaces {
-        let scan = api.scan(namespace).await.map_err(failed)?;
-        all.objects.extend(scan.objects.iter().cloned());
-        all.unlisted.extend(scan.unlisted.iter().cloned());
-    }
-    // Whoever may not list volumes is still told of their claims.
-    if all.objects.iter().any(|live| object::is_claim(&live.object)) {
-        all.objects.extend(api.list_all(super::volumes::all_volumes()).await.map_err(failed)?.unwrap_or_default());
-    }
-    Ok(Arc::new(all))
-}
-
-/// The live object of each destructive change, by its fact. One that the scan lacks is read on its own.
-async fn read(api: &Api, scan: &Scan, changes: &[ObjectChange]) -> Result<HashMap<String, Metadata>, Diagnostic> {
-    let destructive = || changes.iter().filter(|change| change.is_destructive()).map(|change| &change.object);
-    let names: HashSet<(&str, &str)> = destructive().map(|object| (&*object.kind, &*object.name)).collect();
-    let found = scan.objects.iter().filter(|live| names.contains(&(&*live.object.kind, &*live.object.name)));
-    let mut lives: HashMap<String, Metadata> = found.map(|live| (fact(&live.object), live.clone())).collect();
-    let missing = Vec::from_iter(destructive().filter(|object| !lives.contains_key(&fact(object))).cloned());
-    for (object, live) in missing.iter().zip(glance_with_terminating(api, &missing).await?) {
-        lives.extend(live.map(|live| (fact(object), Metadata { object: object.clone(), ..Metadata::of(&live) })));
-    }
-    Ok(lives)
-}
-
 /// Gives each destructive change its UID, and leaves alone what another owner has taken over.
 fn identify(changes: &mut Vec<ObjectChange>, lives: &HashMap<String, Metadata>) -> Option<String> {
     let mut taken_over = Vec::new();
@@ -303,30 +238,4 @@ fn identify(changes: &mut Vec<ObjectChange>, lives: &HashMap<String, Metadata>) 
         false
     });
     listed("left to their new owners", taken_over)
-}
-
-/// An object of any kind can own a volume, so a deletion whose dependents cannot all be listed counts as data loss.
-fn flag_unlisted(scan: &Scan, changes: &mut [ObjectChange]) -> Option<String> {
-    let kinds = BTreeSet::from_iter(scan.unlisted.iter().map(|kind| kind.kind.clone()));
-    let mut destructive = changes.iter_mut().filter(|change| change.is_destructive() && !kinds.is_empty()).peekable();
-    destructive.peek()?;
-    destructive.for_each(|change| change.holds_data = true);
-    listed("counts as data loss, since egs cannot list the dependents of these kinds", kinds.into_iter().collect())
-}
-
-/// Names a volume whose owners cannot be followed to their root, if there is one.
-fn unseen_volume(scan: &Scan) -> Option<String> {
-    let is_unlisted = |kind: &str| scan.unlisted.iter().any(|unlisted| unlisted.kind == kind);
-    if is_unlisted(super::volumes::CLAIM) {
-        return Some("claims that egs cannot list".into());
-    }
-    let roots = scan.objects.iter().filter(|live| live.owner_refs.iter().any(|owner| is_unlisted(&owner.kind)));
-    let reached = cascade(scan, &Vec::from_iter(roots), |_| false).reached;
-    let mut volumes = scan.objects.iter().filter(|live| object::is_volume(&live.object));
-    volumes.find(|live| reached.contains(&*live.uid)).map(|live| live.object.to_string())
-}
-
-pub(super) fn owned_volumes(objects: &[Metadata]) -> impl Iterator<Item = (String, Vec<String>)> {
-    let owned = objects.iter().filter(|live| object::is_volume(&live.object) && live.is_dependent());
-    owned.map(|live| (live.uid.clone(), live.owner_refs.iter().map(|owner| owner.uid.clone()).collect()))
 }

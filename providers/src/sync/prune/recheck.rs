@@ -10,7 +10,7 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 use super::cascade::cascade;
 use super::census::{Census, Verdict};
 use super::erase::Eraser;
-use super::pruner::{owned_volumes, scan_around, scope};
+use super::listing::{owned_volumes, scan_around, scope};
 use super::{Pruner, volumes};
 use crate::cluster::{Api, CALLS_AT_ONCE, Patience};
 use crate::object::{self, Metadata};

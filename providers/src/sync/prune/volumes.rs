@@ -8,7 +8,7 @@ use egs_state::Object;
 use serde_json::{Value as Json, json};
 
 use super::cascade::Cascade;
-use super::pruner::scope;
+use super::listing::scope;
 use crate::cluster::{Api, Patience, Query, Scan, Verb, Write};
 use crate::object::{self, Desired, Metadata, each};
 

@@ -1,0 +1,87 @@
+//! Lists the objects that a deletion can reach, and says what follows where some cannot be listed.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use egs_engine::Diagnostic;
+use egs_engine::provider::ObjectChange;
+use egs_state::Object;
+
+use super::cascade::cascade;
+use super::volumes;
+use crate::cluster::{Api, ApiError, Scan};
+use crate::object::{self, Metadata, fact};
+use crate::sync::glance_with_terminating;
+use crate::words::listed;
+
+/// The namespace that holds all of `objects` and so all their dependents. `None` stands for the whole cluster.
+pub(super) fn scope<'a>(objects: impl IntoIterator<Item = &'a Object>) -> Option<&'a str> {
+    let mut namespaces = BTreeSet::from_iter(objects.into_iter().map(|object| object.namespace.as_deref()));
+    namespaces.pop_first().filter(|_| namespaces.is_empty()).flatten()
+}
+
+/// Scans wherever the dependents of `objects` can be.
+pub(super) async fn scan_around<'a>(
+    api: &Api,
+    objects: impl IntoIterator<Item = &'a Object>,
+) -> Result<Arc<Scan>, Diagnostic> {
+    let namespaces = BTreeSet::from_iter(objects.into_iter().map(|object| object.namespace.as_deref()));
+    let failed = |error: ApiError| error.on("list", "what the deletions take along");
+    if namespaces.contains(&None) {
+        return api.scan(None).await.map_err(failed);
+    }
+    let mut all = Scan::default();
+    for namespace in namespaces {
+        let scan = api.scan(namespace).await.map_err(failed)?;
+        all.objects.extend(scan.objects.iter().cloned());
+        all.unlisted.extend(scan.unlisted.iter().cloned());
+    }
+    // Whoever may not list volumes is still told of their claims.
+    if all.objects.iter().any(|live| object::is_claim(&live.object)) {
+        all.objects.extend(api.list_all(volumes::all_volumes()).await.map_err(failed)?.unwrap_or_default());
+    }
+    Ok(Arc::new(all))
+}
+
+/// The live object of each destructive change, by its fact. One that the scan lacks is read on its own.
+pub(super) async fn read(
+    api: &Api,
+    scan: &Scan,
+    changes: &[ObjectChange],
+) -> Result<HashMap<String, Metadata>, Diagnostic> {
+    let destructive = || changes.iter().filter(|change| change.is_destructive()).map(|change| &change.object);
+    let names: HashSet<(&str, &str)> = destructive().map(|object| (&*object.kind, &*object.name)).collect();
+    let found = scan.objects.iter().filter(|live| names.contains(&(&*live.object.kind, &*live.object.name)));
+    let mut lives: HashMap<String, Metadata> = found.map(|live| (fact(&live.object), live.clone())).collect();
+    let missing = Vec::from_iter(destructive().filter(|object| !lives.contains_key(&fact(object))).cloned());
+    for (object, live) in missing.iter().zip(glance_with_terminating(api, &missing).await?) {
+        lives.extend(live.map(|live| (fact(object), Metadata { object: object.clone(), ..Metadata::of(&live) })));
+    }
+    Ok(lives)
+}
+
+/// An object of any kind can own a volume, so a deletion whose dependents cannot all be listed counts as data loss.
+pub(super) fn flag_unlisted(scan: &Scan, changes: &mut [ObjectChange]) -> Option<String> {
+    let kinds = BTreeSet::from_iter(scan.unlisted.iter().map(|kind| kind.kind.clone()));
+    let mut destructive = changes.iter_mut().filter(|change| change.is_destructive() && !kinds.is_empty()).peekable();
+    destructive.peek()?;
+    destructive.for_each(|change| change.holds_data = true);
+    listed("counts as data loss, since egs cannot list the dependents of these kinds", kinds.into_iter().collect())
+}
+
+/// Names a volume whose owners cannot be followed to their root, if there is one.
+pub(super) fn unseen_volume(scan: &Scan) -> Option<String> {
+    let is_unlisted = |kind: &str| scan.unlisted.iter().any(|unlisted| unlisted.kind == kind);
+    if is_unlisted(volumes::CLAIM) {
+        return Some("claims that egs cannot list".into());
+    }
+    let roots = scan.objects.iter().filter(|live| live.owner_refs.iter().any(|owner| is_unlisted(&owner.kind)));
+    let reached = cascade(scan, &Vec::from_iter(roots), |_| false).reached;
+    let mut volumes = scan.objects.iter().filter(|live| object::is_volume(&live.object));
+    volumes.find(|live| reached.contains(&*live.uid)).map(|live| live.object.to_string())
+}
+
+pub(super) fn owned_volumes(objects: &[Metadata]) -> impl Iterator<Item = (String, Vec<String>)> {
+    let owned = objects.iter().filter(|live| object::is_volume(&live.object) && live.is_dependent());
+    owned.map(|live| (live.uid.clone(), live.owner_refs.iter().map(|owner| owner.uid.clone()).collect()))
+}

@@ -1,0 +1,33 @@
+//! The data that goes with objects which a plan does not list as deleted: hooks, and what a rollback undoes.
+
+use egs_engine::Diagnostic;
+use egs_state::Object;
+
+use super::cascade::cascade;
+use super::listing::scan_around;
+use super::volumes;
+use crate::cluster::{Api, Patience};
+use crate::object::{self, Metadata};
+
+/// Those of `hooks` that take data along when Helm deletes them to run them again.
+pub(crate) async fn hooks_with_data(api: &Api, hooks: Vec<&Object>) -> Result<Vec<Object>, Diagnostic> {
+    if !volumes::may_own_volumes(api, &hooks).await? {
+        return Ok(Vec::new());
+    }
+    let scan = scan_around(api, hooks.iter().copied()).await?;
+    let has_data = |hook: &&Metadata| {
+        cascade(&scan, &[*hook], |_| false).dependents.iter().any(|it| object::holds_data(&it.metadata.object))
+    };
+    let lives = scan.objects.iter().filter(|live| hooks.contains(&&live.object));
+    Ok(lives.filter(has_data).map(|live| live.object.clone()).collect())
+}
+
+/// For a rollback or a retry, which deletes `objects` without a plan: detaches the data that would go with them.
+pub(crate) async fn keep_data_of(api: &Api, objects: Vec<&Object>, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+    if !volumes::may_own_volumes(api, &objects).await? {
+        return Ok(());
+    }
+    let scan = scan_around(api, objects.iter().copied()).await?;
+    let roots = Vec::from_iter(scan.objects.iter().filter(|live| objects.contains(&&live.object)));
+    volumes::orphan(api, &scan, &cascade(&scan, &roots, |live| object::holds_data(&live.object)), patience).await
+}
