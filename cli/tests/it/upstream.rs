@@ -1,4 +1,4 @@
-//! The vendor's own config and charts. These run only if `EGS_UPSTREAM` is the path of a checkout of
+//! The vendor's own config and charts. These run with `--ignored`, and `EGS_UPSTREAM` as the path of a checkout of
 //! `kubeslice-ent/egs-installation`; the comparisons also need bash, helm, kubectl, jq and the Go yq on `PATH`.
 
 mod checkout;
@@ -76,8 +76,9 @@ fn release_counts<const N: usize>(project: &Project, clusters: [&str; N]) -> [us
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn the_shipped_configs_are_valid_with_one_warning() {
-    let Some(checkout) = Checkout::take() else { return };
+    let checkout = Checkout::take();
     let project = checkout.copy_into(Project::new());
     for file in [CONFIG, "egs-only-config.yaml"] {
         let outcome =
@@ -87,8 +88,9 @@ fn the_shipped_configs_are_valid_with_one_warning() {
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn the_sample_installs_with_registry_credentials() {
-    let Some(checkout) = Checkout::take() else { return };
+    let checkout = Checkout::take();
     let project = checkout.project(Some(&with_credentials));
     install(&project);
     assert_eq!(release_counts(&project, ["hub"]), [7]);
@@ -97,8 +99,9 @@ fn the_sample_installs_with_registry_credentials() {
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn the_sample_installs_with_workers_on_two_more_clusters() {
-    let Some(checkout) = Checkout::take() else { return };
+    let checkout = Checkout::take();
     let project = checkout.project(Some(&|config| with_workers_on(config, &FLEET[1..])));
     install(&project);
     assert_eq!(release_counts(&project, FLEET), [7, 3, 3]);
@@ -106,8 +109,9 @@ fn the_sample_installs_with_workers_on_two_more_clusters() {
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn the_sample_gives_what_the_scripts_give() {
-    let Some(checkout) = Checkout::take() else { return };
+    let checkout = Checkout::take();
     let (by_scripts, rewritten) = {
         let project = checkout.project(None);
         checkout::run_scripts(&project);
@@ -126,8 +130,9 @@ fn the_sample_gives_what_the_scripts_give() {
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn credentials_a_values_file_and_a_second_cluster_give_what_the_scripts_give() {
-    let Some(checkout) = Checkout::take() else { return };
+    let checkout = Checkout::take();
     let clusters = &FLEET[..2];
     let prepared = || {
         let project = checkout.project(Some(&|config| {
@@ -167,8 +172,9 @@ fn signs_of_life(hub: &Site) -> Value {
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn what_the_scripts_installed_is_adopted_as_it_stands_and_then_destroyed() {
-    let Some(checkout) = Checkout::take() else { return };
+    let checkout = Checkout::take();
     let project = checkout.project(None);
     checkout::run_scripts(&project);
     let hub = Site::of(&project, "hub");

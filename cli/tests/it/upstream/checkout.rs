@@ -19,10 +19,10 @@ pub struct Checkout {
 }
 
 impl Checkout {
-    pub fn take() -> Option<Checkout> {
+    pub fn take() -> Checkout {
         static ALONE: Mutex<()> = Mutex::new(());
-        let path = env::var_os("EGS_UPSTREAM").filter(|path| !path.is_empty())?.into();
-        Some(Checkout { path, _alone: ALONE.lock().unwrap_or_else(PoisonError::into_inner) })
+        let path = env::var_os("EGS_UPSTREAM").expect("EGS_UPSTREAM names no checkout").into();
+        Checkout { path, _alone: ALONE.lock().unwrap_or_else(PoisonError::into_inner) }
     }
 
     pub fn copy_into(&self, project: Project) -> Project {

@@ -10,8 +10,9 @@ use crate::review::read_only::reader_role;
 use crate::support::Plan;
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn a_first_install_on_three_clusters_fits_one_comment_and_a_branch_is_compared_offline() {
-    let Some(checkout) = Checkout::take() else { return };
+    let checkout = Checkout::take();
     let project = checkout.project(Some(&|config: &mut Value| {
         with_credentials(config);
         with_workers_on(config, &["east", "west"]);
@@ -47,8 +48,9 @@ fn a_first_install_on_three_clusters_fits_one_comment_and_a_branch_is_compared_o
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn an_install_and_an_upgrade_that_a_reader_planned_are_applied() {
-    let Some(checkout) = Checkout::take() else { return };
+    let checkout = Checkout::take();
     let project = checkout.project(None);
     project.cluster("hub").login_with(reader_role(&project), &project.path("reader"));
     let admin = project.read("kubeconfig");

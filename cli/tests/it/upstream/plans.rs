@@ -103,7 +103,7 @@ fn a_new_key_restarts_the_agents(project: &Project) {
 }
 
 fn plans_tell_the_truth(helm: HelmMajor) {
-    let Some(checkout) = Checkout::take() else { return };
+    let checkout = Checkout::take();
     let project = checkout.project(Some(&|config| with_workers_on(config, &["east"])));
     project.use_helm(helm);
     install(&project);
@@ -114,11 +114,13 @@ fn plans_tell_the_truth(helm: HelmMajor) {
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn plans_tell_the_truth_on_helm_3() {
     plans_tell_the_truth(HelmMajor::Three);
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn plans_tell_the_truth_on_helm_4() {
     plans_tell_the_truth(HelmMajor::Four);
 }

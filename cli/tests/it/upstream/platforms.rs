@@ -9,12 +9,13 @@ use crate::platforms::{Example, kkp, releases};
 use crate::support::files;
 
 fn with_real_charts(name: &str, test: impl FnOnce(&Example, Sources<'_>)) {
-    let Some(checkout) = Checkout::take() else { return };
+    let checkout = Checkout::take();
     let example = Example::start(name);
     test(&example, Sources(&checkout, &example.project));
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn cert_manager_twice() {
     with_real_charts("cert-manager", |example, sources| {
         sources.cert_manager();
@@ -27,6 +28,7 @@ fn cert_manager_twice() {
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn envoy_gateway_old_and_new() {
     with_real_charts("gateway", |example, sources| {
         for version in ["v1.1.3", "v1.9.0"] {
@@ -39,6 +41,7 @@ fn envoy_gateway_old_and_new() {
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn tpu_webhook() {
     with_real_charts("tpu-webhook", |example, sources| {
         sources.cert_manager();
@@ -49,6 +52,7 @@ fn tpu_webhook() {
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn arena_with_the_job_charts_that_its_script_makes() {
     with_real_charts("arena", |example, sources| {
         let project = &example.project;
@@ -79,6 +83,7 @@ fn arena_with_the_job_charts_that_its_script_makes() {
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn nvcf_on_two_clusters_renders_what_helmfile_renders() {
     with_real_charts("nvcf", |example, sources| {
         sources.nvcf();
@@ -89,6 +94,7 @@ fn nvcf_on_two_clusters_renders_what_helmfile_renders() {
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn nvcf_on_one_cluster_with_every_option_renders_what_helmfile_renders() {
     with_real_charts("nvcf", |example, sources| {
         sources.nvcf();
@@ -124,6 +130,7 @@ fn nvcf_on_one_cluster_with_every_option_renders_what_helmfile_renders() {
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn kkp_with_argo_cd_and_its_apps() {
     with_real_charts("kkp", |example, sources| {
         sources.export("argo-helm", "argo-cd-9.3.0:charts/argo-cd", "", "../charts/argo-cd");

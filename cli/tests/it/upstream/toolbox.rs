@@ -18,8 +18,9 @@ fn steps() -> Vec<&'static str> {
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn the_manual_leads_from_the_sample_to_a_fleet_an_upgrade_a_comment_and_a_destroy() {
-    let Some(checkout) = Checkout::take() else { return };
+    let checkout = Checkout::take();
     let mut project = checkout.copy_into(Project::with_own_sandbox());
     project.put_on_path(Path::new(env!("CARGO_BIN_EXE_egs")));
     for variable in ["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME", "EMAIL"] {
@@ -53,8 +54,9 @@ fn the_manual_leads_from_the_sample_to_a_fleet_an_upgrade_a_comment_and_a_destro
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn what_init_writes_installs_the_vendors_charts() {
-    let Some(checkout) = Checkout::take() else { return };
+    let checkout = Checkout::take();
     let project = checkout.copy_into(Project::with_own_sandbox());
     fs::remove_file(project.path(CONFIG)).unwrap();
     project.egs("init --hub hub --workers west --set charts=./charts").run().assert_success();
@@ -66,8 +68,9 @@ fn what_init_writes_installs_the_vendors_charts() {
 }
 
 #[test]
+#[ignore = "needs EGS_UPSTREAM"]
 fn the_sample_installs_from_a_mirror_with_its_other_files_and_converts_to_an_empty_plan() {
-    let Some(checkout) = Checkout::take() else { return };
+    let checkout = Checkout::take();
     let project = checkout.project(Some(&|config| {
         config["mirror"] = json!("mirror.invalid/egs");
         config["namespaces_file"] = json!(checkout.path.join("namespace-input.yaml"));
