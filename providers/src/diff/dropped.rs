@@ -25,6 +25,19 @@ pub(crate) fn without_dropped(object: &Json, wanted: &Json, live: &Json, manager
     result
 }
 
+/// Whether `wanted` has an empty map where `live` has a filled one. Server-side apply turns a map that it empties into
+/// null, which a CRD's schema refuses.
+pub(crate) fn empties_a_map(wanted: &Json, live: &Json) -> bool {
+    match (wanted, live) {
+        (Json::Object(wanted), Json::Object(live)) if wanted.is_empty() => !live.is_empty(),
+        (Json::Object(wanted), _) => wanted.iter().any(|(key, child)| empties_a_map(child, &live[key])),
+        (Json::Array(wanted), Json::Array(live)) => {
+            wanted.iter().any(|item| live.iter().any(|it| empties_a_map(item, it)))
+        }
+        _ => false,
+    }
+}
+
 struct Dropped<'a> {
     manager: &'a str,
     extent: Extent,

@@ -15,7 +15,7 @@ mod path;
 mod quantity;
 mod spare;
 
-pub(crate) use dropped::{Extent, without_dropped};
+pub(crate) use dropped::{Extent, empties_a_map, without_dropped};
 pub(crate) use effects::{effects, is_workload, lost_fields};
 pub(crate) use fields::{body, changes, content};
 pub(crate) use mask::{

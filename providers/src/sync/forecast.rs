@@ -29,7 +29,7 @@ pub(super) struct Forecast {
     pub spared: Vec<Pattern>,
     /// The lists and maps that are first set whole, since what else is in them clashes with the write.
     pub overruled: Vec<Pattern>,
-    /// Set if a patch must first remove fields that the config has dropped and another manager shares.
+    /// Set if a patch must first remove fields that the config has dropped, since server-side apply would not.
     pub dropped: Option<Extent>,
     pub expansion: Expansion,
     pub doubt: Option<Doubt>,

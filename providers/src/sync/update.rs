@@ -119,9 +119,15 @@ impl Forecaster<'_> {
         *dropped = (is_shared && target.method == Method::Apply).then_some(Extent::OwnFields);
         let write = dropped.map_or_else(|| target.update(live, spared), |extent| target.dropping(live, after, extent));
         let mut answer = self.rehearse(target, self.api.rehearse(object, &write, true)).await;
-        if dropped.is_some() && answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Invalid) {
-            *dropped = Some(Extent::WholeStructs);
-            answer = self.api.rehearse(object, &target.dropping(live, after, Extent::WholeStructs), true).await;
+        let retry = match *dropped {
+            _ if !answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Invalid) => None,
+            Some(_) => Some(Extent::WholeStructs),
+            None => (target.method == Method::Apply && diff::empties_a_map(body, live)).then_some(Extent::OwnFields),
+        };
+        if let Some(extent) = retry
+            && let Ok(patched) = self.api.rehearse(object, &target.dropping(live, after, extent), true).await
+        {
+            (*dropped, answer) = (retry, Ok(patched));
         }
         if let Err(error) = &answer
             && error.kind() == ErrorKind::Invalid

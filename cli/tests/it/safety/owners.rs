@@ -6,7 +6,7 @@ use super::{SETTINGS, SPARE, Type, for_each_type, refused, stands};
 use crate::support::{HelmMajor, Project};
 use crate::survival::{plant, uid};
 use crate::truth::converge;
-use crate::types::{DEPLOYMENT, config_map, own, resources, with_namespace};
+use crate::types::{DEPLOYMENT, WIDGET_CRD, config_map, own, resources, with_namespace};
 
 for_each_type!(
     an_object_of_a_reconciler_is_refused_until_it_is_taken_by_a_setting,
@@ -102,6 +102,18 @@ fn what_one_stack_forgets_another_adopts(project: Project, of: Type) {
     converge(&project);
     other.destroy();
     assert!(stands(&project, &before));
+}
+
+#[test]
+fn the_last_key_leaves_a_map_of_a_custom_resource() {
+    let project = with_namespace();
+    let widget =
+        |spec| format!("{{apiVersion: $NAME.example.com/v1, kind: Widget, metadata: {{name: w}}, spec: {spec}}}");
+    Type::Manifest.declare(&project, &[WIDGET_CRD, &widget("{colour: ''}")], "");
+    project.apply();
+    Type::Manifest.declare(&project, &[WIDGET_CRD, &widget("{}")], "");
+    converge(&project);
+    assert_eq!(crate::truth::widget(&project)["spec"], json!({}));
 }
 
 fn a_key_leaves_an_adopted_object(project: Project, of: Type) {
