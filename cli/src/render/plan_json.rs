@@ -190,7 +190,8 @@ mod tests {
         let object = json!({
             "action": "update", "api_version": "v1", "kind": "Pod", "namespace": null, "name": "p",
             "diff": "image\n- a\n+ b\n+ c\nconf\n  x\n@@\n+ y\n", "drift": true, "changed_by": ["ops"],
-            "unverified": false, "note": null,
+            "unverified": false, "data_loss": false, "indirect": false,
+            "note": null,
         });
         let effect = json!({
             "effect": "image", "api_version": "v1", "kind": "Pod", "namespace": null, "name": "p", "detail": "a -> b",

@@ -22,7 +22,7 @@ fn the_json_has_the_shape_of_the_contract_and_nothing_is_created() {
     });
     let whole = json!({
         "format_version": 1, "stack": project.name(), "complete": true, "tier": "dry_run", "base": null,
-        "changes": [change], "warnings": [],
+        "changes": [change], "uncompared": [], "warnings": [],
     });
     assert_eq!(project.plan().json, whole);
     assert!(!project.path(".egs").exists());
