@@ -184,7 +184,7 @@ pub struct Effect {
 pub enum EffectKind {
     /// Someone may do more than before.
     Access,
-    /// A generated password or certificate is made anew.
+    /// A generated password or certificate is regenerated.
     Rotation,
     Image,
     Restart,

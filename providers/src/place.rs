@@ -85,7 +85,7 @@ impl Site for Place {
     async fn plan(&self, request: &Request) -> Result<Proposal, Failure> {
         let mut proposal = types::managed(request.draft.type_name)?.plan(self, request).await?;
         if let Some(intent) = &mut proposal.intent {
-            // An object that is made anew has none of the fields that a patch had set.
+            // An object that is recreated has none of the fields that a patch had set.
             let restored = intent.objects.iter().filter(|it| it.drifted && it.action == Action::Create);
             let removed_first = request.displaced.iter().flat_map(|record| &record.memory.objects);
             let remade = removed_first.filter(|object| proposal.facts.provides.contains(&fact(object)));

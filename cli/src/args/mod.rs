@@ -215,7 +215,7 @@ pub struct PlanArgs {
     /// Show what destroy would do
     #[arg(long)]
     pub destroy: bool,
-    /// Remove this resource or module and make it anew, even if nothing has changed
+    /// Destroy and recreate this resource or module, even if nothing has changed
     #[arg(long, value_name = "ADDRESS", conflicts_with = "destroy")]
     pub replace: Vec<String>,
     /// Go on where a cluster holds this stack under a state that is lost
@@ -251,7 +251,7 @@ pub struct ApplyArgs {
     /// A file from plan --out. It is carried out without asking, or refused if it is out of date
     #[arg(value_parser = path())]
     pub plan: Option<PathBuf>,
-    /// Remove this resource or module and make it anew, even if nothing has changed
+    /// Destroy and recreate this resource or module, even if nothing has changed
     #[arg(long, value_name = "ADDRESS")]
     pub replace: Vec<String>,
     /// Allow the loss of CRDs, claims, volumes and namespaces

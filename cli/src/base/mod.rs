@@ -99,7 +99,7 @@ impl Checkout {
             var_files: given.var_files.iter().filter_map(|file| self.var_file(file)).collect(),
             contexts: given.contexts.iter().filter(|(name, _)| has_cluster(name)).cloned().collect(),
         };
-        // A branch may be the one that mends a missing file.
+        // A branch may be the one that restores a missing file.
         let loaded = Stack::load(layout, &overrides, None, Scope::Resources, ui);
         loaded.or_else(|_| Stack::load(layout, &overrides, None, Scope::StateOnly, ui)).map_err(|errors| {
             let at_base = |error: &Diagnostic| {

@@ -48,7 +48,7 @@ fn versions(project: &Project) -> Vec<Value> {
 }
 
 #[test]
-fn p17_a_new_key_or_a_new_module_is_a_move_that_touches_nothing() {
+fn a_new_key_or_a_new_module_is_a_move_that_touches_nothing() {
     let project = project();
     let one = format!("type: manifest, objects: [{}]", config_map("one"));
     let each = format!("type: manifest, for_each: [a, b], objects: [{}]", config_map("${{ each.key }}"));
@@ -87,7 +87,7 @@ fn p17_a_new_key_or_a_new_module_is_a_move_that_touches_nothing() {
 }
 
 #[test]
-fn replace_makes_just_what_it_names_anew() {
+fn replace_recreates_just_what_it_names() {
     let project = project();
     let each = format!("each: {{type: manifest, for_each: [a, b], objects: [{}]}}", config_map("${{ each.key }}"));
     project.config(&resources(&["app: {type: chart, chart: ./app}", &each]));

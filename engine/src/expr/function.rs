@@ -25,7 +25,7 @@ pub(crate) enum Function {
     Labelled,
     Length,
     Lower,
-    /// The evaluator does it, since its second argument is evaluated anew for each item.
+    /// The evaluator does it, since its second argument is evaluated once for each item.
     Map,
     Merge,
     /// A map literal: one `[key, value]` per argument.

@@ -55,7 +55,7 @@ pub enum Reason {
     Unknown,
     /// Its cluster, namespace, name or type is another.
     Identity,
-    /// Another step undoes it, so it is made anew.
+    /// Another step undoes it, so it is recreated.
     Dependency,
     /// The user asked for its replacement.
     Requested,

@@ -1,4 +1,4 @@
-//! What a plan's deletions do to the resources that stay: each is made anew, or the plan is refused.
+//! What a plan's deletions do to the resources that stay: each is recreated, or the plan is refused.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 

@@ -15,7 +15,7 @@ pub(crate) struct Candidate {
     pub same: Option<String>,
     /// The address of a record that stands where this resource does, and is something else.
     pub displaced: Option<String>,
-    /// `displaced` is this resource after all, and for this reason is made anew.
+    /// `displaced` is this resource after all, and for this reason is recreated.
     pub renewed: Option<Reason>,
 }
 

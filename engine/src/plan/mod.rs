@@ -50,7 +50,7 @@ pub struct PlanOptions {
     pub targets: Vec<String>,
     /// Go on where a cluster holds this stack's name under another state.
     pub adopt: bool,
-    /// Addresses, read as `targets` are, to remove and make anew even if nothing has changed.
+    /// Addresses, read as `targets` are, to destroy and recreate even if nothing has changed.
     pub replace: Vec<String>,
     pub removal: RemovalOptions,
     /// Also find the bodies of a first install's objects.

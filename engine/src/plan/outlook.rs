@@ -14,7 +14,7 @@ pub(super) struct Outlook {
     pub changes: bool,
     /// Something may appear that is not there now.
     adds: bool,
-    /// The nearest managed resource is made anew, so what stands in its name now is stale.
+    /// The nearest managed resource is recreated, so what stands in its name now is stale.
     renews: bool,
 }
 

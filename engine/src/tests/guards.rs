@@ -18,7 +18,7 @@ fn replace_once(stack: &mut Stack) {
 }
 
 #[test]
-fn a_requested_replacement_is_made_anew_and_its_readers_follow() {
+fn a_requested_replacement_is_recreated_and_its_readers_follow() {
     let resources = "\n  a: {type: thing}\n  b: {type: thing, value: '${{ resources.a.serial }}'}\n  c: {type: thing}";
     let mut stack = replacing(Stack::applied(ONE_CLUSTER, resources), "a");
     let before = stack.value("hub", "b");

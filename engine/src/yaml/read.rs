@@ -263,7 +263,6 @@ mod tests {
         assert_eq!(read["c"], json!({"x": 2, "z": 1}));
     }
 
-    /// P35, P37
     #[test]
     fn quotes_keep_text_and_dashes_in_a_value_split_nothing() {
         assert_eq!(

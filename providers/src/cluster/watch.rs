@@ -41,7 +41,7 @@ impl<'a> Patience<'a> {
     }
 
     /// With the whole timeout again.
-    pub fn anew(&self) -> Patience<'a> {
+    pub fn restarted(&self) -> Patience<'a> {
         Patience { progress: self.progress, ..Patience::silent(self.timeout) }
     }
 
@@ -84,7 +84,7 @@ impl<'a> Patience<'a> {
 
     pub fn exhausted(&self, reason: &str) -> Diagnostic {
         Diagnostic::error(format!("gave up after {:?}: {reason}", self.timeout))
-            .help("mend the cause or raise `timeout`, then run egs again")
+            .help("fix the cause or raise `timeout`, then run egs again")
     }
 
     /// Repeats a write for as long as it is merely too early.

@@ -40,7 +40,7 @@ pub(crate) async fn unless_hopeless<T>(
             for (fault, grace) in signs {
                 if first_seen.entry(fault.clone()).or_insert_with(Instant::now).elapsed() >= grace {
                     return Diagnostic::error(format!("waiting cannot help: {fault}"))
-                        .help("mend that, then run egs again");
+                        .help("fix that, then run egs again");
                 }
             }
         }
@@ -52,7 +52,7 @@ async fn signs(api: &Api, awaited: &[Object], patience: &Patience<'_>) -> Vec<Si
     let (mut signs, mut claims) =
         (Vec::new(), BTreeSet::from_iter(awaited.iter().filter(|it| object::is_volume(it)).cloned()));
     let workloads = || awaited.iter().filter(|object| object::has_readiness(object));
-    // An older pod may be about to be replaced, or to try again with what this step has mended.
+    // An older pod may be about to be replaced, or to try again with what this step has fixed.
     let began = api.transport.time_before(patience.elapsed());
     for namespace in BTreeSet::from_iter(workloads().filter_map(|object| object.namespace.as_deref())) {
         for pod in api.list_where("Pod", namespace, "status.phase=Pending").await.unwrap_or_default() {

@@ -35,7 +35,7 @@ pub(crate) fn effects(change: &ObjectChange, live: &Json, after: &Json, masks: &
         found.extend(rotation(change).map(|detail| (EffectKind::Rotation, detail)));
     }
     if live.is_null() && change.drifted && !masks.generated.is_empty() && is_secret(&object.api_version, &object.kind) {
-        found.push((EffectKind::Rotation, "it was deleted, and the chart generates its data anew".into()));
+        found.push((EffectKind::Rotation, "it was deleted, and the chart generates its data again".into()));
     }
     found.into_iter().map(|(kind, detail)| Effect { kind, object: object.clone(), detail }).collect()
 }
@@ -87,7 +87,7 @@ fn restart(change: &ObjectChange, after: &Json) -> Option<String> {
     let paths = causes.iter().map(|field| field.path.trim_start_matches("spec.template.").trim_start_matches("spec."));
     let paths = some_of(paths.map(str::to_owned).collect(), 2);
     let why = match causes.iter().all(|field| is_generated(&field.lines)) {
-        true => format!("only because the chart generates {paths} anew"),
+        true => format!("only because the chart generates {paths} again"),
         false => format!("for {paths}"),
     };
     let is_held = spec["updateStrategy"]["type"] == "OnDelete" || spec["paused"] == true;
@@ -99,5 +99,5 @@ fn rotation(change: &ObjectChange) -> Option<String> {
     let fields = change.diff.iter().filter(|field| field.path.starts_with("data") && is_generated(&field.lines));
     let paths: Vec<String> = fields.map(|field| field.path.clone()).collect();
     (is_secret(api_version, kind) && !paths.is_empty())
-        .then(|| format!("the chart generates {} anew", some_of(paths, 4)))
+        .then(|| format!("the chart generates {} again", some_of(paths, 4)))
 }

@@ -74,7 +74,7 @@ impl Remote {
         !has_tag && !self.version.as_deref().is_some_and(is_tag)
     }
 
-    /// Helm quotes the URL, and may sort and encode its query anew.
+    /// Helm quotes the URL, and may sort and re-encode its query.
     fn without_tokens(&self, error: Diagnostic) -> Diagnostic {
         let urls = error.message().split([' ', '\n', '"', '[', ']']).filter(|word| word.contains("://"));
         let queries = urls.chain([self.url()]).filter_map(|url| url.split_once(['?', '#']));

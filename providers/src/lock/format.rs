@@ -11,7 +11,7 @@ use crate::object::yaml_safe_json;
 
 const VERSION: u64 = 1;
 const HEADING: &str = "# Written by egs. Commit this file; `egs lock --upgrade` moves its pins.";
-const REPAIR: &str = "restore the file from version control, or delete it to pin everything anew";
+const REPAIR: &str = "restore the file from version control, or delete it to pin everything again";
 
 pub(crate) type Entries = BTreeMap<Subject, Pin>;
 

@@ -56,7 +56,7 @@ pub(super) enum Doubt {
     Unchecked(&'static str),
     /// The cluster does not serve the object's kind yet.
     KindMissing(Diagnostic),
-    /// No earlier step can mend it.
+    /// No earlier step can fix it.
     Wrong(Diagnostic),
     /// By the schema of its kind, which an earlier step may change.
     Unfit(Diagnostic),

@@ -17,7 +17,7 @@ pub(crate) async fn wait_until_ready(api: &Api, object: &Object, patience: &Pati
         |items: Option<&[Json]>| match items.and_then(<[Json]>::first).map_or(Readiness::Ready, object::readiness) {
             Readiness::Ready => Ok(Ok(())),
             Readiness::Failed(reason) => Ok(Err(
-                Diagnostic::error(format!("{object} {reason}")).help("mend the cause, delete it, and apply again")
+                Diagnostic::error(format!("{object} {reason}")).help("fix the cause, delete it, and apply again")
             )),
             Readiness::NotYet(reason) => Err(format!("{object} {reason}")),
         };

@@ -54,7 +54,7 @@ pub(crate) enum Author {
     /// egs itself, which can leave others' fields alone.
     Egs,
     Helm,
-    /// Helm, which makes a hook anew each time.
+    /// Helm, which recreates a hook each time.
     Hook,
 }
 

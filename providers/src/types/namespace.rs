@@ -86,7 +86,7 @@ impl ResourceType for Namespace {
     }
 }
 
-/// The mark is on the live object, so it says nothing of a namespace that someone has made anew.
+/// The mark is on the live object, so it says nothing of a namespace that someone has recreated.
 pub(super) fn was_created_by(live: &Json, stack: &str) -> bool {
     live["metadata"]["annotations"][STACK_MARK] == stack
 }

@@ -55,7 +55,7 @@ fn the_same_change_on_many_clusters_stands_once() {
 }
 
 #[test]
-fn p19_whatever_a_config_or_a_cluster_says_stays_text() {
+fn whatever_a_config_or_a_cluster_says_stays_text() {
     let texts = [
         "```",
         "` a ``",
@@ -90,7 +90,7 @@ fn p19_whatever_a_config_or_a_cluster_says_stays_text() {
 }
 
 #[test]
-fn p18_at_any_size_blocks_are_whole_and_every_deletion_is_named_or_counted() {
+fn at_any_size_blocks_are_whole_and_every_deletion_is_named_or_counted() {
     let changes = (0..30).map(|number| upgrade(&format!("c{number}"), 20 + number));
     let mut review = review(changes.chain((0..40).map(|number| removal(&format!("db{number}")))));
     review.base = Some(Base { reference: "|".repeat(300), commit: "f".repeat(40) });

@@ -76,7 +76,6 @@ fn paths_may_hold_spaces_and_begin_in_the_home_folder() {
     assert_eq!(values, r#"{"from":"home","tag":"1.10"}"#);
 }
 
-/// P38
 #[test]
 fn a_repo_means_the_remote_chart_though_a_folder_has_its_name() {
     let (project, server) = (with_namespace(), Server::start(None));

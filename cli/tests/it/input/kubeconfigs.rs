@@ -36,7 +36,7 @@ fn relay(mut client: &TcpStream, target: &str) -> io::Result<()> {
     })
 }
 
-/// P39: one release name and namespace on two clusters.
+/// Two clusters hold a release of the same name and namespace.
 #[test]
 fn path_lists_plugins_proxies_and_relative_paths_work_as_in_kubectl() {
     let mut project = Project::on_shared_clusters();

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use crate::support::HelmMajor;
 use crate::types::{config_map, decoded, resources, with_namespace, write_chart};
 
-/// P35, and P37 in `dashes`.
 const VALUES: &str = r#"
 flags: [no, "no", 'off', y, N, On, yes, True, tRue, "true", !!str yes]
 numbers: [0755, "0755", 0o17, 089, 0x1F, -0x1F, 0b11, 1_000, 1.10, "1.10", 1., .5, +.5e3, 1e3, 1E+3, -0, !!int "3", !!float 1]
@@ -35,7 +34,6 @@ fn values_have_the_types_that_helm_gives_them(helm: HelmMajor) {
     write_chart(&project, "echo", "1.0.0", "");
     project.write("echo/values.yaml", "dropped: {own: 1}\nkept: {own: 1}");
     project.write("first.yaml", "dropped: {first: 1}\nkept: {first: 1}");
-    // P36
     let values = format!("{VALUES}dropped: null\n");
     project.write("values.yaml", &values);
     project.write("late.yaml", "a: &a {x: 1}\nb: &b {x: 2, z: 2}\nlate: {x: 0, z: 0, z: 3, <<: [*a, *b]}");

@@ -182,7 +182,7 @@ fn compare(old: Option<&Value>, new: Option<&Value>) -> Option<Difference> {
     changed_fields("", old, new, &mut fields);
     // The garbage collector and `--keep-data` both take dead owners off a claim.
     fields.retain(|field| field != "metadata.uid" && !(is_volume(new) && field == "metadata.ownerReferences"));
-    // Helm makes a hook anew each time that it runs it.
+    // Helm recreates a hook each time that it runs it.
     let is_hook = new["metadata"]["annotations"]["helm.sh/hook"].is_string();
     if !is_same(old, new) && !is_hook {
         return Some(Difference { action: "replace", fields });

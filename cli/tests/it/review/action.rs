@@ -32,7 +32,7 @@ fn merge(project: &Project, runner: &mut Runner) -> Job {
 }
 
 #[test]
-fn p20_each_stack_keeps_one_comment_and_the_merge_applies_it() {
+fn each_stack_keeps_one_comment_and_the_merge_applies_it() {
     let project = installed();
     let mut runner = Runner::new(&project);
     let forged = format!("<!-- egs prod {0} 1 {0} -->", "0".repeat(64));
@@ -60,7 +60,7 @@ fn p20_each_stack_keeps_one_comment_and_the_merge_applies_it() {
 }
 
 #[test]
-fn p21_a_plan_that_is_no_longer_the_reviewed_one_is_refused() {
+fn a_plan_that_is_no_longer_the_reviewed_one_is_refused() {
     let project = installed();
     let mut runner = Runner::new(&project);
     push(&project, &runner, 2);

@@ -25,7 +25,7 @@ pub(super) fn with_chart(more: &str) -> Project {
 }
 
 #[test]
-fn p22_what_was_merged_after_the_branch_began_is_not_undone() {
+fn what_was_merged_after_the_branch_began_is_not_undone() {
     let project = with_chart("");
     project.branch_off();
     project.egs("plan --base main --detailed-exitcode").run().assert_success().assert_stdout("since main");
@@ -182,6 +182,6 @@ fn what_cannot_be_compared_is_said_with_the_way_out() {
     assert!(compare(&project).json["warnings"][0].as_str().unwrap().contains("fails at the base"));
     project.write("new.yaml", &project.read("egs.yaml"));
     assert_eq!(project.plan_with("--base main -f new.yaml").actions(), ["create web"]);
-    project.replace("web/templates/all.yaml", "apiVersion", "{{ fail \"anew\" }}apiVersion");
-    refused("--base main").assert_stderr("anew").assert_stderr("egs.yaml:6");
+    project.replace("web/templates/all.yaml", "apiVersion", "{{ fail \"still broken\" }}apiVersion");
+    refused("--base main").assert_stderr("still broken").assert_stderr("egs.yaml:6");
 }

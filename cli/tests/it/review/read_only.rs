@@ -27,7 +27,7 @@ fn review(project: &Project) -> Plan {
     Plan { json: as_reader(project, "plan --format json --out reviewed").assert_success().json() }
 }
 
-fn p23_a_reader_gets_the_whole_plan_and_it_can_be_applied(helm: HelmMajor) {
+fn a_reader_gets_the_whole_plan_and_it_can_be_applied(helm: HelmMajor) {
     let project = with_reader();
     project.use_helm(helm);
     let config = |tag: u8, more: &str| {
@@ -62,13 +62,13 @@ fn p23_a_reader_gets_the_whole_plan_and_it_can_be_applied(helm: HelmMajor) {
 }
 
 #[test]
-fn p23_on_helm_3() {
-    p23_a_reader_gets_the_whole_plan_and_it_can_be_applied(HelmMajor::Three);
+fn a_reader_gets_the_whole_plan_on_helm_3() {
+    a_reader_gets_the_whole_plan_and_it_can_be_applied(HelmMajor::Three);
 }
 
 #[test]
-fn p23_on_helm_4() {
-    p23_a_reader_gets_the_whole_plan_and_it_can_be_applied(HelmMajor::Four);
+fn a_reader_gets_the_whole_plan_on_helm_4() {
+    a_reader_gets_the_whole_plan_and_it_can_be_applied(HelmMajor::Four);
 }
 
 #[test]

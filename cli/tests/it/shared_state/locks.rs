@@ -7,7 +7,7 @@ use crate::support::{Project, Running, eventually};
 
 on_each_shared_backend!(
     of_eight_applies_at_once_no_two_hold_the_lock_together,
-    p25_after_a_kill_of_the_holder_the_next_run_goes_on,
+    after_a_kill_of_the_holder_the_next_run_goes_on,
     a_holder_is_named_keeps_its_lock_beyond_one_term_and_stops_no_plan,
     a_writer_that_slept_through_its_term_cannot_overwrite,
     unlock_shuts_out_a_living_holder,
@@ -38,7 +38,7 @@ resources:
     assert_eq!(holders.len(), 8, "{history:#}");
 }
 
-fn p25_after_a_kill_of_the_holder_the_next_run_goes_on(backend: Backend) {
+fn after_a_kill_of_the_holder_the_next_run_goes_on(backend: Backend) {
     let project = stack(backend, "lock_ttl: 3s", GATED);
     let holder = holding(&project);
     holder.signal(Signal::KILL);

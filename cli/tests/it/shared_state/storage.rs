@@ -9,7 +9,7 @@ use crate::types::server::Server;
 
 on_each_shared_backend!(
     a_checkout_with_no_egs_folder_plans_empty_and_destroys,
-    p24_a_large_state_is_split_and_read_whole
+    a_large_state_is_split_and_read_whole
 );
 
 fn a_checkout_with_no_egs_folder_plans_empty_and_destroys(backend: Backend) {
@@ -44,7 +44,7 @@ secrets: {pw: {env: PASSWORD}}";
     assert_eq!(project.plan().actions().len(), 4);
 }
 
-fn p24_a_large_state_is_split_and_read_whole(backend: Backend) {
+fn a_large_state_is_split_and_read_whole(backend: Backend) {
     // Output that is read is kept, sealed, and so does not compress.
     let outputs = ["a", "b", "c"].map(|name| format!("  {name}: ${{{{ resources.{name}.stdout == 'x' }}}}\n")).concat();
     let noisy =

@@ -7,7 +7,7 @@ use crate::support::{Fault, Project};
 use crate::truth::{SETTINGS, WEB, app, app_with, chart, converge, on_each_helm, web};
 use crate::types::{config_map, own, resources, with_namespace};
 
-on_each_helm!(a_release_is_adopted_as_it_stands_and_again_when_the_state_is_lost, p31_an_object_moves_between_releases);
+on_each_helm!(a_release_is_adopted_as_it_stands_and_again_when_the_state_is_lost, an_object_moves_between_releases);
 
 const LOGIN: &str =
     "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: {{ randAlphaNum 20 }}}}";
@@ -137,7 +137,7 @@ fn a_chart_adopts_objects_of_nobodys_and_refuses_another_stacks_by_name() {
     assert!(namespace(&project, "$NAME").unwrap()["metadata"]["deletionTimestamp"].is_null());
 }
 
-fn p31_an_object_moves_between_releases(project: Project) {
+fn an_object_moves_between_releases(project: Project) {
     let spare = "{apiVersion: v1, kind: ConfigMap, metadata: {name: spare}}";
     project.write("second/Chart.yaml", "apiVersion: v2\nname: second\nversion: 1.0.0\n");
     project.write("second/templates/all.yaml", SETTINGS);

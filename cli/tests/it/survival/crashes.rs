@@ -10,7 +10,7 @@ use crate::support::{Project, Running, eventually};
 use crate::truth::{SETTINGS, WEB, app, chart, converge, on_each_helm, web};
 use crate::types::{config_map, own, resources, with_namespace};
 
-on_each_helm!(p26_a_release_that_egs_left_pending_is_recovered, a_release_that_someone_else_is_changing_is_not_touched);
+on_each_helm!(a_release_that_egs_left_pending_is_recovered, a_release_that_someone_else_is_changing_is_not_touched);
 
 fn apply_until_hook(project: &Project, name: &str) -> Running {
     let apply = project.egs("apply --auto-approve").spawn();
@@ -23,7 +23,7 @@ fn kill(run: Running) {
     assert_eq!(run.finish().code, None);
 }
 
-fn p26_a_release_that_egs_left_pending_is_recovered(project: Project) {
+fn a_release_that_egs_left_pending_is_recovered(project: Project) {
     // With this policy Helm itself would stumble over the Job that is left.
     let setup = hook("setup", "post-install, helm.sh/hook-delete-policy: hook-failed", "setup");
     chart(&project, &[WEB, SETTINGS, &held(&setup)]);

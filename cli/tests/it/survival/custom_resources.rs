@@ -7,7 +7,7 @@ use crate::support::{Project, eventually};
 use crate::truth::{SETTINGS, WEB, app, app_with, chart, on_each_helm};
 use crate::types::{own, resources, with_namespace};
 
-on_each_helm!(p32_custom_resources_go_first_and_a_stuck_one_is_named);
+on_each_helm!(custom_resources_go_first_and_a_stuck_one_is_named);
 
 fn is_going(object: Option<Value>) -> bool {
     object.is_some_and(|object| object["metadata"]["deletionTimestamp"].is_string())
@@ -17,7 +17,7 @@ fn operator_runs(project: &Project) -> bool {
     own(project, "apps/v1", "Deployment", "web").is_some()
 }
 
-fn p32_custom_resources_go_first_and_a_stuck_one_is_named(project: Project) {
+fn custom_resources_go_first_and_a_stuck_one_is_named(project: Project) {
     chart(&project, &[GADGET_CRD, WEB]);
     app(&project, "");
     project.apply();

@@ -50,7 +50,7 @@ fn an_outage_and_an_expired_token_are_waited_out_in_the_middle_of_helms_work() {
 }
 
 #[test]
-fn p28_a_release_that_cannot_be_read_is_not_taken_for_absent() {
+fn a_release_that_cannot_be_read_is_not_taken_for_absent() {
     let mut project = with_namespace();
     let [hub, _west] = project.behind_proxies();
     chart(&project, &[SETTINGS]);
@@ -186,7 +186,7 @@ fn webhooks_and_api_services_that_do_not_answer() {
     let config = |lines: &[&str]| project.write("egs.yaml", &format!("{head}resources:\n  {}", lines.join("\n  ")));
     hub.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": project.name()}}));
 
-    // P30: an aggregated API without a server fails nothing that does not use it.
+    // An aggregated API without a server fails nothing that does not use it.
     let spec = json!({"group": "dead.example.com", "version": "v1", "groupPriorityMinimum": 1,
         "versionPriority": 1, "insecureSkipTLSVerify": true, "service": {"name": "none", "namespace": "default"}});
     hub.apply(json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
@@ -214,7 +214,7 @@ fn webhooks_and_api_services_that_do_not_answer() {
     apply.finish().assert_success();
     assert_eq!(history(&project, "app"), ["deployed"]);
 
-    // P29: the chart is ready and its webhook is not. Both a manifest and a chart wait, the chart for longer than one
+    // The chart is ready and its webhook is not. Both a manifest and a chart wait, the chart for longer than one
     // run of Helm does.
     webhook.set(false);
     project.write("late/Chart.yaml", "apiVersion: v2\nname: late\nversion: 1.0.0\n");
@@ -228,7 +228,7 @@ fn webhooks_and_api_services_that_do_not_answer() {
     apply.finish().assert_success();
     assert!(gadget(&project, "plain").is_some() && history(&project, "late") == ["failed", "deployed"]);
 
-    // P32: a dead webhook bars every deletion, and the removal of a finalizer too.
+    // A dead webhook bars every deletion, and the removal of a finalizer too.
     plant(&project, &gadget_yaml("name: held, finalizers: [example.com/hold]"));
     config(&[&app_with("timeout: 4s")]);
     project.egs("apply --auto-approve").run().assert_success();

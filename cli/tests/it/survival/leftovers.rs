@@ -5,9 +5,9 @@ use crate::support::{Fault, Project, eventually};
 use crate::truth::{SERVICE, SETTINGS, app, chart, converge, on_each_helm};
 use crate::types::{config_map, own, with_namespace};
 
-on_each_helm!(p33_a_failed_delete_hook_is_named_and_tried_again, p34_hook_objects_claims_and_dead_webhooks_go_too);
+on_each_helm!(a_failed_delete_hook_is_named_and_tried_again, hook_objects_claims_and_dead_webhooks_go_too);
 
-fn p33_a_failed_delete_hook_is_named_and_tried_again(project: Project) {
+fn a_failed_delete_hook_is_named_and_tried_again(project: Project) {
     chart(
         &project,
         &[SETTINGS, &hook("farewell", "pre-delete, helm.sh/hook-delete-policy: hook-succeeded", "always-fails")],
@@ -35,7 +35,7 @@ fn p33_a_failed_delete_hook_is_named_and_tried_again(project: Project) {
     );
 }
 
-fn p34_hook_objects_claims_and_dead_webhooks_go_too(project: Project) {
+fn hook_objects_claims_and_dead_webhooks_go_too(project: Project) {
     let map = |name: &str, more: &str| {
         format!(
             "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, \

@@ -45,7 +45,7 @@ fn a_failed_install_is_uninstalled_less_what_it_found(project: Project) {
 }
 
 #[test]
-fn p27_a_failed_upgrade_is_kept_and_planned_until_it_succeeds() {
+fn a_failed_upgrade_is_kept_and_planned_until_it_succeeds() {
     let project = with_namespace();
     let check = |image| hook("check", "post-upgrade", image);
     chart(&project, &[WEB, &check("always-fails")]);

@@ -58,7 +58,7 @@ fn a_fleet_is_joined_by_another_stack_grows_by_a_line_and_stops_a_rollout_at_its
     let failed = project.egs("apply --auto-approve --sandbox").run().assert_failure();
     failed.assert_stdout("failed     worker[east]/release").assert_stdout("held back  worker[west]/release");
     assert_eq!(west.releases()["egs-worker"], "1");
-    project.replace("egs.yaml", "never-ready\n      helm_flags: --timeout 2s", "mended");
+    project.replace("egs.yaml", "never-ready\n      helm_flags: --timeout 2s", "fixed");
     let log = project.apply().stderr;
     let at = |text: &str| log.find(text).unwrap_or_else(|| panic!("no {text} in {log}"));
     assert!(at("worker[east]/release on east: updated") < at("worker[west]/release on west: updating"));

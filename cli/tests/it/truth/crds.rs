@@ -23,7 +23,6 @@ fn a_crd_that_was_saved_from_helm_template_is_created(project: Project) {
     assert!(crd(&project, "widgets").is_some() && widget(&project)["spec"]["size"] == 1);
 }
 
-/// P7, P12
 fn the_crds_folder_is_diffed_and_upgraded(project: Project) {
     let named = |plural: &str| format!("CustomResourceDefinition {plural}.{}.example.com", project.name());
     chart(&project, &[WIDGET]);

@@ -19,7 +19,6 @@ data:
     level = {{ .Values.level }}
   file: {{ .Files.Get "file.txt" | quote }}"#;
 
-/// P4, P8
 fn only_what_changes_is_shown(project: Project) {
     chart(&project, &[WEB, SETTINGS, FILES]);
     project.write("chart/file.txt", "first");
@@ -89,7 +88,6 @@ fn effects_are_named(project: Project) {
     }
 }
 
-/// P13
 fn what_is_marked_keep_is_kept(project: Project) {
     let kept = SETTINGS.replace("{name: settings}", "{name: settings, annotations: {helm.sh/resource-policy: keep}}");
     chart(&project, &[ROLE, &kept]);

@@ -30,7 +30,6 @@ fn greeting(project: &Project) -> Value {
     config_map(project, "settings").unwrap()["data"]["greeting"].clone()
 }
 
-/// P1, P2
 fn deletions_and_edits_are_shown_and_repaired_without_an_upgrade(project: Project) {
     let hub = project.cluster("hub");
     chart(&project, &[WEB, SERVICE, SETTINGS, WIDGET]);
@@ -83,7 +82,6 @@ fn an_upgrade_also_undoes_edits_that_helm_would_pass_over(project: Project) {
     assert_eq!(web(&project)["spec"]["template"]["spec"]["containers"][0]["image"], "web:1");
 }
 
-/// P3
 fn a_release_that_someone_upgraded_rolled_back_or_uninstalled_is_put_right(project: Project) {
     chart(&project, &[SETTINGS]);
     for greeting in ["first", "second"] {
@@ -118,7 +116,6 @@ webhooks:
     sideEffects: None
     clientConfig: {caBundle: Cg==, service: {namespace: $NAME, name: web}}"#;
 
-/// P9
 fn what_others_rightly_own_is_left_alone(project: Project) {
     let hub = project.cluster("hub");
     chart(&project, &[WEB, SETTINGS, WEBHOOK]);

@@ -17,7 +17,6 @@ data:
   word: {{ randAlphaNum 20 | b64enc }}
   fixed: Zml4ZWQ="#;
 
-/// P5
 fn what_a_chart_generates_rotates_only_when_announced(project: Project) {
     let stamped = "metadata: {labels: {app: web}, annotations: {at: {{ now | unixEpoch | quote }}}}";
     chart(&project, &[&WEB.replace("metadata: {labels: {app: web}}", stamped), GENERATED, SETTINGS]);
@@ -36,9 +35,9 @@ fn what_a_chart_generates_rotates_only_when_announced(project: Project) {
     let plan = project.plan_with("--out second.plan");
     assert_eq!(plan.effects("app"), ["restart Deployment web", "rotation Secret generated"]);
     let effects = plan.change("app")["effects"].to_string();
-    assert!(effects.contains("only because the chart generates metadata.annotations.at anew"), "{effects}");
-    let anew = "- (generated)\n+ (generated)\n";
-    assert_eq!(plan.diff("app", "Secret generated"), format!("data[\"tls.crt\"]\n{anew}data.word\n{anew}"));
+    assert!(effects.contains("only because the chart generates metadata.annotations.at again"), "{effects}");
+    let regenerated = "- (generated)\n+ (generated)\n";
+    assert_eq!(plan.diff("app", "Secret generated"), format!("data[\"tls.crt\"]\n{regenerated}data.word\n{regenerated}"));
     project.egs("apply second.plan").run().assert_success();
     assert_ne!(data(), first);
     project.plan().assert_empty();
@@ -57,7 +56,6 @@ kind: ConfigMap
 metadata: {name: copy}
 data: {url: "db://{{ b64dec $word }}@{{ .Values.host }}"}"#;
 
-/// P6
 fn a_password_that_is_looked_up_stays(project: Project) {
     chart(&project, &[LOOKED_UP]);
     app(&project, "values: {host: first}");

@@ -10,7 +10,6 @@ on_each_helm!(
     an_immutable_field_is_a_replacement,
 );
 
-/// P10
 fn a_misplaced_field_or_a_removed_api_stops_the_plan(project: Project) {
     let refused = |words: &str| project.egs("apply --auto-approve").run().assert_failure().assert_stderr(words);
     let misplaced = WEB.replace("  selector:", "  restartPolicy: Always\n  selector:");
@@ -52,7 +51,6 @@ kind: Job
 metadata: {name: NAME}
 spec: {template: {spec: {restartPolicy: Never, containers: [{name: run, image: IMAGE}]}}}";
 
-/// P11
 fn an_immutable_field_is_a_replacement(project: Project) {
     let write = |image: &str| {
         chart(&project, &[&JOB.replace("NAME", "charted").replace("IMAGE", image), SETTINGS]);

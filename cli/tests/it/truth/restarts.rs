@@ -71,7 +71,7 @@ fn a_secret_from_elsewhere_restarts_its_readers(project: Project) {
     assert_eq!((generation(&project), revisions(&project)), (json!(2), 1));
 
     project.cluster("hub").delete("v1", "Secret", Some(project.name()), "login");
-    config("anew");
+    config("again");
     assert_eq!(project.plan().effects("app"), ["restart Deployment web"]);
     converge(&project);
 

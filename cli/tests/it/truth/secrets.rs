@@ -209,7 +209,6 @@ fn plant(project: &mut Project, round: char) {
     project.cluster("hub").apply(object("theirs", secret(25)));
 }
 
-/// P14, P16
 fn no_secret_leaks(mut project: Project) {
     let server = Server::start(Some(&format!("{}:{}", secret(1, 'a'), secret(2, 'a'))));
     chart_sources::publish(&project, &server, "1.0.0");
@@ -301,7 +300,6 @@ fn failures_tell_nothing(project: &Project) {
     fs::remove_file(project.path("broken")).unwrap();
 }
 
-/// P15
 #[test]
 fn a_malformed_secret_is_named_by_its_key() {
     let project = with_namespace();

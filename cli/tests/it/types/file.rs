@@ -8,7 +8,7 @@ fn mode(project: &Project, path: &str) -> u32 {
 }
 
 #[test]
-fn a_file_is_written_mended_and_removed_with_the_folders_that_it_made() {
+fn a_file_is_written_repaired_and_removed_with_the_folders_that_it_made() {
     let project = Project::new();
     let config = |text: &str| {
         project.config(&format!("resources: {{f: {{type: file, path: a b/c/f.txt, content: {text}, mode: 0640}}}}"))

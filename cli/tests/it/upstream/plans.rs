@@ -68,9 +68,9 @@ fn a_changed_value_shows_its_lines_and_the_timestamps(project: &Project, helm: H
     assert_eq!(plan.diff(CONTROLLER, "ConfigMap egs-controller-config"), "data.MAX_DELAYED_COUNT\n- '10'\n+ '12'\n");
     let variable = "spec.template.spec.containers[name=queue-manager].env[name=MAX_DELAYED_COUNT].value";
     assert_eq!(plan.diff(CONTROLLER, "Deployment egs-queue-manager"), format!("{variable}\n- '10'\n+ '12'\n"));
-    let anew = "metadata.annotations[\"checksum/secret\"]\n- (generated)\n+ (generated)\n";
+    let regenerated = "metadata.annotations[\"checksum/secret\"]\n- (generated)\n+ (generated)\n";
     for name in stamped {
-        assert_eq!(plan.diff(CONTROLLER, &format!("Deployment {name}")), format!("{anew}spec.template.{anew}"));
+        assert_eq!(plan.diff(CONTROLLER, &format!("Deployment {name}")), format!("{regenerated}spec.template.{regenerated}"));
         assert!(plan.effects(CONTROLLER).contains(&format!("restart Deployment {name}")));
     }
     converge(project);

@@ -1,4 +1,4 @@
-//! Helm asks for every kind of the cluster anew for each object that it reads, and builds a table of them. So it is
+//! Helm asks for every kind of the cluster again for each object that it reads, and builds a table of them. So it is
 //! answered from memory, and once the chart is rendered, with only the groups that its objects are in.
 
 use std::collections::{BTreeSet, HashMap};

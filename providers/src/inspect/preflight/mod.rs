@@ -88,7 +88,7 @@ impl Check {
 
     fn of_error(check: &'static str, error: &Diagnostic) -> Check {
         let place = error.span().map(|span| format!("{}:{}: ", span.file(), span.line())).unwrap_or_default();
-        Check::fail(check, format!("{place}{error}"), error.way_out().unwrap_or("mend that, and check again"))
+        Check::fail(check, format!("{place}{error}"), error.way_out().unwrap_or("fix that, and check again"))
     }
 
     /// What could not be looked at has neither passed nor failed.

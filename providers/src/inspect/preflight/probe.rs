@@ -25,7 +25,7 @@ pub(super) async fn run(api: &Api, probe: &Probe, class: Option<&str>) -> Vec<Ch
     let (volume, services) = tokio::join!(volume(api, name, class, patience), services);
     let removal = async {
         api.delete(namespace).await.map_err(|error| error.on("delete", namespace))?;
-        api.wait_until_gone(namespace, &patience.anew()).await
+        api.wait_until_gone(namespace, &patience.restarted()).await
     };
     let removed = match removal.await {
         Ok(()) => Check::pass("probe-namespace", format!("{name} was created and removed")),

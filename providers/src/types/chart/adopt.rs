@@ -70,7 +70,7 @@ pub(super) async fn as_it_stands(
     }))
 }
 
-/// Two hooks for different events may share a name. One that is drawn anew at each render goes by its start.
+/// Two hooks for different events may share a name. One that is generated at each render goes by its start.
 fn key(desired: &Desired, preview: &Preview) -> String {
     let Desired { object, .. } = desired;
     let is_drawn_alike = |(drawn, name): &(&Object, &String)| {

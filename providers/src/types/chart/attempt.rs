@@ -101,7 +101,7 @@ impl Deploy {
             };
             // Another try takes no short cuts.
             (supervisor.groups, deployment.skips_hooks) = (Groups::All, false);
-            // Whatever fails from here on, the next run mends; the first error is the one to tell.
+            // Whatever fails from here on, the next run repairs; the first error is the one to tell.
             let Ok((head, next)) = Head::read_with_next(api, release).await else { return Err(error) };
             if let Some(head) = &head
                 && (head.close(api, release, false).await.is_err() || matches!(head.status, Status::Busy(_)))

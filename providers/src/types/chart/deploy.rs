@@ -69,7 +69,7 @@ impl Operation for Deploy {
             for (object, live) in crds.carry_out(api, step, &patience).await? {
                 self.tracked.lock().await.watch.stamp(&object, &live, &request.key, care);
             }
-            crds::wait_until_served(api, &crds, &patience.anew()).await
+            crds::wait_until_served(api, &crds, &patience.restarted()).await
         };
         api.before_other_definitions(establish).await?;
         if self.runs_hooks_ahead {
@@ -86,7 +86,7 @@ impl Operation for Deploy {
         if let Some(head) = head.as_ref().filter(|head| head.status != Status::Deployed) {
             recovery::resume(api, release, head, &self.hooks_to_clear(), &patience).await?;
         }
-        let patience = patience.anew();
+        let patience = patience.restarted();
         let doomed = self.deletions(api, step, &patience).await?;
         self.work.clear_the_way(api, step, &patience).await?;
         self.take_over(api, &patience).await?;

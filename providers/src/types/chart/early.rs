@@ -24,7 +24,7 @@ use crate::object::{self, Desired, yaml_safe_json};
 
 pub(super) const NOTE: &str = "its hooks run ahead, since they use none of the values that it waits for";
 
-/// What one cluster's steps have run ahead. It outlasts a preview, which is planned anew before its own step.
+/// What one cluster's steps have run ahead. It outlasts a preview, which is planned again before its own step.
 #[derive(Clone, Default)]
 pub(crate) struct RanAhead(Arc<Mutex<HashMap<Release, Run>>>);
 
@@ -51,7 +51,7 @@ pub(super) fn may_run_ahead(case: &Case, preview: &Preview) -> bool {
     let (hooks, masks) = (&preview.rendered.hooks, &preview.masks[preview.rendered.objects.len()..]);
     let is_fit = |hook: &Desired| {
         !members::events(hook).contains("post-install")
-            && members::is_made_anew(hook)
+            && members::is_recreated(hook)
             && !object::holds_data(&hook.object)
             && !preview.names.contains_key(&hook.object)
     };

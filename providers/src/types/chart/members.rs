@@ -88,7 +88,7 @@ pub(super) fn lasting_hooks(record: &Record) -> impl Iterator<Item = &Desired> {
 }
 
 /// Helm never deletes a CRD for a hook's sake.
-pub(super) fn is_made_anew(hook: &Desired) -> bool {
+pub(super) fn is_recreated(hook: &Desired) -> bool {
     policy(hook).contains("before-hook-creation") && !object::is_definition(&hook.object)
 }
 

@@ -108,7 +108,7 @@ impl Case {
 
     /// Whether the hook is a Secret that the chart makes blank, for a Job or a pod to fill.
     pub fn is_filled(&self, hook: &Desired) -> bool {
-        !members::is_made_anew(hook) && wish::runtime_secrets(&self.request.draft.inputs).contains(&hook.object)
+        !members::is_recreated(hook) && wish::runtime_secrets(&self.request.draft.inputs).contains(&hook.object)
     }
 
     pub async fn scoped(&self, mut record: Record) -> Result<Record, Diagnostic> {
@@ -142,8 +142,8 @@ fn verdict(request: &Request, head: Option<&Head>, digest: Option<&str>) -> Resu
     // A repair that was cut short has left the release itself as it was.
     let whole =
         |prior: &egs_state::Resource| egs_state::Resource { status: egs_state::Status::Applied, ..prior.clone() };
-    let mended = request.prior.as_ref().filter(|_| repairing).map(whole);
-    let prior = mended.as_ref().or(request.prior.as_ref());
+    let repaired = request.prior.as_ref().filter(|_| repairing).map(whole);
+    let prior = repaired.as_ref().or(request.prior.as_ref());
     let mut reasons = reasons(prior, digest);
     let is_ours = prior.is_some() && head.is_none_or(|head| head.stack.is_some() || seen == Some(Seen::from(head)));
     let has_moved = head.is_none_or(|head| head.status != Status::Deployed || seen != Some(Seen::from(head)));

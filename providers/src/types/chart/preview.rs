@@ -19,7 +19,7 @@ pub(super) struct Preview {
     pub rendered: Rendered,
     /// For `rendered.objects`, and then its hooks.
     pub masks: Vec<Masks>,
-    /// What to call the objects whose names are drawn anew at each render.
+    /// What to call the objects whose names are generated at each render.
     pub names: HashMap<Object, String>,
     /// The APIs that the chart asks for and does not find.
     pub probes: Vec<String>,

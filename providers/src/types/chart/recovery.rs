@@ -88,7 +88,7 @@ pub(super) async fn resume(
 ) -> Result<(), Diagnostic> {
     let_hooks_end(api, &head.record(api, release).await?.hooks, patience).await?;
     head.close(api, release, false).await?;
-    clear_hooks(api, head, hooks, &patience.anew()).await
+    clear_hooks(api, head, hooks, &patience.restarted()).await
 }
 
 /// The same before an uninstall.
@@ -106,7 +106,7 @@ pub(super) async fn resume_uninstall(
     if head.is_uninstalling() && count > 0 && record.hooks_run().filter(is_first).count() == count {
         head.drop_first_farewell(api, release).await?;
     }
-    clear_hooks(api, head, hooks, &patience.anew()).await
+    clear_hooks(api, head, hooks, &patience.restarted()).await
 }
 
 pub(super) async fn let_hooks_end(api: &Api, hooks: &[Desired], patience: &Patience<'_>) -> Result<(), Diagnostic> {
@@ -128,7 +128,7 @@ async fn let_it_end(api: &Api, hook: &Object, patience: &Patience<'_>) -> Result
             return Ok(());
         }
         if !patience.waits(&format!("{hook}, a hook of the last run, is still running")) {
-            patience.warn(&format!("{hook} has outlasted the timeout, and is started anew"));
+            patience.warn(&format!("{hook} has outlasted the timeout, and is restarted"));
             return Ok(());
         }
         patience.pause().await;
@@ -137,7 +137,7 @@ async fn let_it_end(api: &Api, hook: &Object, patience: &Patience<'_>) -> Result
 
 /// Helm fails on a hook whose object is still there, unless its policy is to delete that first.
 async fn clear_hooks(api: &Api, head: &Head, hooks: &[Desired], patience: &Patience<'_>) -> Result<(), Diagnostic> {
-    let in_the_way = hooks.iter().filter(|hook| !members::is_made_anew(hook) && !object::holds_data(&hook.object));
+    let in_the_way = hooks.iter().filter(|hook| !members::is_recreated(hook) && !object::holds_data(&hook.object));
     let objects: Vec<Object> = in_the_way.map(|hook| hook.object.clone()).collect();
     let left = objects.iter().zip(glance(api, &objects).await?);
     let is_its_own = |live: &serde_json::Value| {

@@ -100,7 +100,7 @@ impl Supervisor<'_> {
         let has_waited = says(&WAIT_FAILED) || kind == ErrorKind::WebhookDown;
         let jobs = self.awaited.iter().filter(|object| object.kind == "Job" && error.message().contains(&object.name));
         let report = diagnosis::report(api, if has_waited { &suspects } else { &hooks }.iter().chain(jobs)).await;
-        let help = if says(&WAIT_FAILED[..3]) { "mend the cause or raise `timeout`" } else { "mend the cause" };
+        let help = if says(&WAIT_FAILED[..3]) { "fix the cause or raise `timeout`" } else { "fix the cause" };
         let stored = Value::from(self.stored_values);
         let error =
             diagnosis::added_to(error, diagnosis::hide_in_logs([relay.post_mortems(), report].concat(), &stored));

@@ -55,7 +55,7 @@ impl Members<'_> {
         self.found.changes = deleted.into_iter().map(|(old, _)| compare::departure(old)).collect();
         self.found.notes = Vec::from_iter(compare::kept_note(kept.into_iter().map(|(old, _)| old)));
         let is_recreated = |(hook, live): &(&Desired, &Option<Json>)| {
-            live.is_some() && members::is_hook(hook) && members::is_made_anew(hook)
+            live.is_some() && members::is_hook(hook) && members::is_recreated(hook)
         };
         let recreated = rendered.all().zip(&lives).filter(is_recreated).map(|(hook, _)| &hook.object);
         let with_data = hooks_with_data(place.api()?, recreated.collect()).await?;
@@ -71,7 +71,7 @@ impl Members<'_> {
             if members::is_hook(desired) {
                 // Helm would delete whatever has the hook's name.
                 if let Some(live) =
-                    live.as_ref().filter(|live| !members::was_a_hook(live) && members::is_made_anew(desired))
+                    live.as_ref().filter(|live| !members::was_a_hook(live) && members::is_recreated(desired))
                     && let Err(error) = members::presence(self.case, object, live, false).await?
                 {
                     self.found.object(error);
@@ -145,7 +145,7 @@ impl Members<'_> {
     fn hook(&mut self, desired: &Desired, before: Option<Json>, masks: Masks, exists: bool, owns_data: bool) -> Target {
         let object = &desired.object;
         let replacement = object::change(Action::Replace, object);
-        let loses_data = exists && (replacement.holds_data || owns_data) && members::is_made_anew(desired);
+        let loses_data = exists && (replacement.holds_data || owns_data) && members::is_recreated(desired);
         if loses_data {
             self.found
                 .changes

@@ -151,7 +151,7 @@ impl Uninstall {
         }
         Err(match hooks {
             Some([_, ..]) => {
-                error.help("mend the cause and run egs again; if a hook cannot be mended, pass --skip-delete-hooks")
+                error.help("fix the cause and run egs again; if a hook cannot be fixed, pass --skip-delete-hooks")
             }
             _ => error,
         })

@@ -168,7 +168,7 @@ pub(super) async fn rescope(case: &Case, preview: &mut Preview, past: &mut Past)
 /// Someone has used Helm on the release. If that is all that has happened, every change undoes it.
 fn blame_helm(survey: &mut Survey, exists: bool, record: Option<&Record>, is_all: bool) {
     survey.notes.push(match record {
-        None if exists => "the release was installed anew outside egs".into(),
+        None if exists => "the release was reinstalled outside egs".into(),
         None => "the release was uninstalled outside egs".into(),
         Some(record) if record.is_rollback => {
             format!("the release was rolled back outside egs, as revision {}", record.revision)

@@ -92,7 +92,7 @@ struct Written {
 }
 
 impl Details {
-    /// A name proves nothing: the write may never have happened, or someone may have made the object anew.
+    /// A name proves nothing: the write may never have happened, or someone may have recreated the object.
     fn owns(&self, object: &Object, live: &Json, stack: &str) -> bool {
         let Some(written) = self.written.get(&fact(object)) else { return false };
         let is_taken = matches!(object::owner_of(live), Some(Owner::Stack(_) | Owner::Release(_)));

@@ -19,7 +19,7 @@ struct Field {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Edit {
     pub object: Object,
-    /// An object made anew under the same name holds nothing of ours.
+    /// An object recreated under the same name holds nothing of ours.
     uid: String,
     fields: Vec<Field>,
 }

@@ -145,7 +145,7 @@ impl Managed for Http {
             .delete
             .as_ref()
             .map_or(Ending::Leaves(NO_DELETE.into()), |delete| Ending::DeletesSo(sends(delete, &wish)));
-        let caveat = "a change that `update` cannot send makes it anew, after any `delete`";
+        let caveat = "a change that `update` cannot send recreates it, after any `delete`";
         Ok(Portrait {
             title: Some(sends(&wish.create, &wish)),
             caveats: Vec::from_iter(sitting.is_update.then(|| caveat.to_owned())),

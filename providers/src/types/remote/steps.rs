@@ -42,7 +42,7 @@ impl Errand<'_> {
         {
             return Ok(sight);
         }
-        // It goes by its old name until it is changed. The old request may be the very thing that was mended.
+        // It goes by its old name until it is changed. The old request may be the very thing that was fixed.
         Ok(match self.look_with(self.former_read, known).await {
             Ok(Sight::Found(thing)) if known.is_none_or(|ours| self.wish.is_same(ours, &thing)) => Sight::Found(thing),
             _ => Sight::Absent,

@@ -230,7 +230,7 @@ async fn a_step_costs_the_same_late_as_early_and_a_snapshot_clears_up() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn damage_is_never_an_empty_state_and_a_snapshot_mends_it() {
+async fn damage_is_never_an_empty_state_and_a_snapshot_restores_it() {
     let harms: [fn(&str, &mut Vec<u8>) -> bool; 4] = [
         |name, _| name != "head",
         |name, _| !name.starts_with("state-"),
