@@ -7,10 +7,7 @@ use super::{Backend, TWO, lines_in, on_each_shared_backend, stack, with_keys};
 use crate::support::Project;
 use crate::types::server::Server;
 
-on_each_shared_backend!(
-    a_checkout_with_no_egs_folder_plans_empty_and_destroys,
-    a_large_state_is_split_and_read_whole
-);
+on_each_shared_backend!(a_checkout_with_no_egs_folder_plans_empty_and_destroys, a_large_state_is_split_and_read_whole);
 
 fn a_checkout_with_no_egs_folder_plans_empty_and_destroys(backend: Backend) {
     let more = "

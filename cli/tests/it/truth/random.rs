@@ -37,7 +37,10 @@ fn what_a_chart_generates_rotates_only_when_announced(project: Project) {
     let effects = plan.change("app")["effects"].to_string();
     assert!(effects.contains("only because the chart generates metadata.annotations.at again"), "{effects}");
     let regenerated = "- (generated)\n+ (generated)\n";
-    assert_eq!(plan.diff("app", "Secret generated"), format!("data[\"tls.crt\"]\n{regenerated}data.word\n{regenerated}"));
+    assert_eq!(
+        plan.diff("app", "Secret generated"),
+        format!("data[\"tls.crt\"]\n{regenerated}data.word\n{regenerated}")
+    );
     project.egs("apply second.plan").run().assert_success();
     assert_ne!(data(), first);
     project.plan().assert_empty();

@@ -70,7 +70,10 @@ fn a_changed_value_shows_its_lines_and_the_timestamps(project: &Project, helm: H
     assert_eq!(plan.diff(CONTROLLER, "Deployment egs-queue-manager"), format!("{variable}\n- '10'\n+ '12'\n"));
     let regenerated = "metadata.annotations[\"checksum/secret\"]\n- (generated)\n+ (generated)\n";
     for name in stamped {
-        assert_eq!(plan.diff(CONTROLLER, &format!("Deployment {name}")), format!("{regenerated}spec.template.{regenerated}"));
+        assert_eq!(
+            plan.diff(CONTROLLER, &format!("Deployment {name}")),
+            format!("{regenerated}spec.template.{regenerated}")
+        );
         assert!(plan.effects(CONTROLLER).contains(&format!("restart Deployment {name}")));
     }
     converge(project);

@@ -123,11 +123,11 @@ impl Blockers<'_> {
             if error.kind().is_outage() || error.kind() == ErrorKind::Unauthorized {
                 return Err(error.on("try the deletion of", object));
             }
-            let Pruner { follows_other_work, tolerates_refusals, household, .. } = self.pruner;
+            let Pruner { follows_other_work, tolerates_refusals, inventory, .. } = self.pruner;
             let may_pass = *follows_other_work
                 || *tolerates_refusals
-                || household.has_gates
-                || object.namespace.as_ref().is_some_and(|namespace| household.operated.contains(namespace))
+                || inventory.has_gates
+                || object.namespace.as_ref().is_some_and(|namespace| inventory.operated.contains(namespace))
                 || gatekeepers.iter().any(|other| other != object);
             let message = format!("the server would refuse to delete {object}: {error}");
             change.blockers.push(match may_pass {

@@ -6,7 +6,7 @@ use egs_engine::Diagnostic;
 use egs_engine::provider::{ObjectChange, RemovalOptions};
 use egs_state::Object;
 
-use super::household::Household;
+use super::inventory::Inventory;
 use super::volumes;
 use crate::cluster::{Api, ErrorKind, Scan};
 use crate::object::{self, Metadata, OwnerRef, fact, kind_fact};
@@ -21,7 +21,7 @@ const DEFAULT_OBJECTS: [(&str, &str); 4] = [
 ];
 
 pub(super) struct Census<'a> {
-    pub household: &'a Household,
+    pub inventory: &'a Inventory,
     pub options: RemovalOptions,
     /// `None` while planning. During the apply, the changes that the plan showed.
     pub shown: Option<&'a [ObjectChange]>,
@@ -48,10 +48,10 @@ impl Census<'_> {
         let inside = scan.objects.iter().filter(|live| live.object.namespace.as_ref() == Some(&namespace.name));
         let inside: Vec<&Metadata> = inside.collect();
         let uids: HashSet<&str> = inside.iter().map(|live| live.uid.as_str()).collect();
-        let is_ours = |live: &&&Metadata| self.household.has(live) || live.is_dependent();
+        let is_ours = |live: &&&Metadata| self.inventory.has(live) || live.is_dependent();
         let sets = inside.iter().filter(|live| live.object.kind == volumes::SET).filter(is_ours);
         let sets: Vec<&str> = sets.map(|set| set.object.name.as_str()).collect();
-        let ending = self.household.definitions.iter().filter_map(|name| scan.kinds.get(name));
+        let ending = self.inventory.definitions.iter().filter_map(|name| scan.kinds.get(name));
         let ending: Vec<_> = ending.collect();
 
         let (mut stakes, mut is_foreign) = (Vec::new(), HashMap::new());
@@ -62,7 +62,7 @@ impl Census<'_> {
                 if !is_foreign.contains_key(&owner.uid) {
                     is_foreign.insert(&owner.uid, self.has_foreign_root(api, owner, namespace).await?);
                 }
-                if stake == Stake::None && is_foreign[&owner.uid] && !self.household.has(live) {
+                if stake == Stake::None && is_foreign[&owner.uid] && !self.inventory.has(live) {
                     stake = Stake::Foreign;
                 }
             }
@@ -87,10 +87,10 @@ impl Census<'_> {
 
     /// `sets` are the StatefulSets that go with the namespace.
     fn stake(&self, live: &Metadata, sets: &[&str], loses_its_kind: bool) -> Stake {
-        let (household, object) = (self.household, &live.object);
-        let is_ending = household.ending.contains(&kind_fact(&object.api_version, &object.kind));
-        let is_data = object::is_volume(object) || household.retained.contains(&fact(object));
-        let is_claimed = household.claim_stems.iter().any(|stem| volumes::is_from(object, stem))
+        let (inventory, object) = (self.inventory, &live.object);
+        let is_ending = inventory.ending.contains(&kind_fact(&object.api_version, &object.kind));
+        let is_data = object::is_volume(object) || inventory.retained.contains(&fact(object));
+        let is_claimed = inventory.claim_stems.iter().any(|stem| volumes::is_from(object, stem))
             || sets.iter().any(|set| volumes::may_be_of(object, set));
         let shown = self.shown.and_then(|shown| shown.iter().find(|it| it.is_destructive() && it.object == *object));
         match () {
@@ -103,7 +103,7 @@ impl Census<'_> {
                 true => Stake::None,
                 false => Stake::Foreign,
             },
-            () if household.has(live)
+            () if inventory.has(live)
                 || is_claimed
                 || (loses_its_kind && !live.is_claimed() && self.shown.is_none()) =>
             {
@@ -127,8 +127,8 @@ impl Census<'_> {
             };
             let crd = format!("{}.{}", served.plural, object::group(&object.api_version));
             let Some(live) = live.map(|live| Metadata { object, ..Metadata::of(&live) }) else { continue };
-            let loses_its_kind = self.shown.is_none() && self.household.definitions.contains(&crd);
-            let is_ours = self.household.has(&live) && !live.is_kept;
+            let loses_its_kind = self.shown.is_none() && self.inventory.definitions.contains(&crd);
+            let is_ours = self.inventory.has(&live) && !live.is_kept;
             if live.uid != uid || live.is_terminating || is_ours || loses_its_kind || !seen.insert(uid) {
                 continue;
             }

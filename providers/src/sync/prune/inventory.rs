@@ -25,7 +25,7 @@ pub(crate) struct Holdings {
 
 /// Some of the stack's records, taken together.
 #[derive(Default)]
-pub(super) struct Party {
+pub(super) struct Records {
     /// The facts of their objects, each with its UID where a record has that.
     objects: HashMap<String, Option<String>>,
     hooks: HashSet<String>,
@@ -33,9 +33,9 @@ pub(super) struct Party {
 }
 
 #[derive(Default)]
-pub(super) struct Household {
-    pub going: Party,
-    pub staying: Party,
+pub(super) struct Inventory {
+    pub going: Records,
+    pub staying: Records,
     /// A whole resource is removed, and not just some of its objects.
     pub is_removal: bool,
     /// The cluster whose operator would act on the removal is gone.
@@ -69,7 +69,7 @@ pub(crate) fn is_kept_with_data(record: &Resource, going: &[&Resource]) -> bool 
         && (ends_a_namespace || going.iter().any(|other| holdings(other).operated.iter().any(is_inside)))
 }
 
-impl Party {
+impl Records {
     fn add(&mut self, record: &Resource, holdings: &Holdings) {
         let with_uid = |fact: String| (fact.clone(), holdings.uids.get(&fact).cloned());
         self.objects.extend(record.memory.objects.iter().map(fact).map(with_uid));
@@ -93,40 +93,40 @@ impl Party {
     }
 }
 
-impl Household {
+impl Inventory {
     pub fn add_staying<'a>(&mut self, records: impl IntoIterator<Item = &'a Resource>) {
         records.into_iter().for_each(|record| self.staying.add(record, &holdings(record)));
     }
 
-    pub fn of(leaving: &Leaving<'_>) -> Household {
-        let mut household = Household { is_removal: true, is_abandoned: leaving.is_abandoned, ..Household::default() };
-        household.add_staying(leaving.staying.iter().copied());
+    pub fn of(leaving: &Leaving<'_>) -> Inventory {
+        let mut inventory = Inventory { is_removal: true, is_abandoned: leaving.is_abandoned, ..Inventory::default() };
+        inventory.add_staying(leaving.staying.iter().copied());
         for record in leaving.going {
             let (holdings, objects) = (holdings(record), &record.memory.objects);
-            household.going.add(record, &holdings);
-            household.ending.extend(record.provides.iter().cloned());
-            household.has_gates |=
+            inventory.going.add(record, &holdings);
+            inventory.ending.extend(record.provides.iter().cloned());
+            inventory.has_gates |=
                 !std::ptr::eq(*record, leaving.record) && objects.iter().any(|it| Rank::of(it) == Rank::Gate);
             if leaving.options.keep_data && is_kept_with_data(record, leaving.going) {
-                household.retained.extend(objects.iter().map(fact));
+                inventory.retained.extend(objects.iter().map(fact));
             }
             let names = |is_wanted: fn(&Object) -> bool| {
                 objects.iter().filter(move |it| is_wanted(it)).map(|it| it.name.clone())
             };
             if let Some(release) = holdings.release {
                 let uninstaller = Uninstaller::of(&release, &leaving.triggers_of(record));
-                household.uninstalled.extend(uninstaller.map(|it| it.namespace.to_owned()));
-                household.homes.insert(release.namespace);
+                inventory.uninstalled.extend(uninstaller.map(|it| it.namespace.to_owned()));
+                inventory.homes.insert(release.namespace);
             }
-            household.made.extend(names(object::is_namespace).chain(holdings.operated.clone()));
-            household.definitions.extend(names(object::is_definition));
+            inventory.made.extend(names(object::is_namespace).chain(holdings.operated.clone()));
+            inventory.definitions.extend(names(object::is_definition));
             if leaving.parting == Parting::Destroyed {
-                household.claim_stems.extend(holdings.claim_stems);
-                household.definitions.extend(holdings.definitions);
+                inventory.claim_stems.extend(holdings.claim_stems);
+                inventory.definitions.extend(holdings.definitions);
             }
-            household.operated.extend(holdings.operated);
+            inventory.operated.extend(holdings.operated);
         }
-        household
+        inventory
     }
 
     pub fn has(&self, live: &Metadata) -> bool {

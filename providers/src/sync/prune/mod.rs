@@ -5,7 +5,7 @@ mod blockers;
 mod cascade;
 mod census;
 mod erase;
-mod household;
+mod inventory;
 mod listing;
 mod owned_data;
 mod plan;
@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 pub(crate) use self::erase::delete_all;
-pub(crate) use self::household::{Holdings, is_kept_with_data};
+pub(crate) use self::inventory::{Holdings, is_kept_with_data};
 pub(crate) use self::owned_data::{hooks_with_data, keep_data_of};
 pub(crate) use self::plan::{Estate, Outline, plan};
 pub(crate) use self::pruner::Pruner;

@@ -7,7 +7,7 @@ use egs_engine::provider::{Leaving, ObjectChange, Parting};
 use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 
-use super::household::Household;
+use super::inventory::Inventory;
 use super::run::Teardown;
 use super::{First, Pruner, Rank, Uninstaller, volumes, webhooks};
 use crate::cluster::Api;
@@ -45,10 +45,10 @@ pub(crate) async fn plan(api: &Arc<Api>, leaving: &Leaving<'_>, estate: Estate) 
     for changes in [&mut objects, &mut operated] {
         changes.retain(|change| !change.unless_provided.as_deref().is_some_and(leaving.is_provided));
     }
-    let household = Household::of(leaving);
+    let inventory = Inventory::of(leaving);
     let (mut retained, dead_webhooks) = (
-        claims(api, leaving, &household, &claim_stems, &mut objects).await?,
-        webhooks(api, leaving, &household).await?,
+        claims(api, leaving, &inventory, &claim_stems, &mut objects).await?,
+        webhooks(api, leaving, &inventory).await?,
     );
     let going = leaving.going.iter().flat_map(|record| &record.memory.objects);
     let gates = going.chain(dead_webhooks.iter().map(|change| &change.object));
@@ -69,7 +69,7 @@ pub(crate) async fn plan(api: &Arc<Api>, leaving: &Leaving<'_>, estate: Estate) 
     let mut seen = HashSet::new();
     objects.retain(|change| seen.insert(object::fact(&change.object)));
     let mut pruner = Pruner {
-        household,
+        inventory,
         options: leaving.options,
         must_be_whole: leaving.parting == Parting::Renewed,
         shared,
@@ -111,7 +111,7 @@ pub(crate) async fn plan(api: &Arc<Api>, leaving: &Leaving<'_>, estate: Estate) 
 async fn claims(
     api: &Api,
     leaving: &Leaving<'_>,
-    household: &Household,
+    inventory: &Inventory,
     stems: &[Object],
     objects: &mut Vec<ObjectChange>,
 ) -> Result<Vec<Object>, Diagnostic> {
@@ -124,19 +124,19 @@ async fn claims(
         !sets.iter().any(uses_it) && stems.iter().any(|stem| volumes::is_from(claim, stem))
     });
     let is_destroyed = leaving.parting == Parting::Destroyed && !leaving.options.keep_data;
-    let goes = |live: &Metadata| is_destroyed && !live.is_kept && live.release.is_none() && !household.has(live);
+    let goes = |live: &Metadata| is_destroyed && !live.is_kept && live.release.is_none() && !inventory.has(live);
     let (lost, left): (Vec<_>, Vec<_>) = claims.into_iter().partition(goes);
     objects.extend(lost.iter().map(|live| change(Action::Delete, &live.object)));
     Ok(left.into_iter().map(|live| live.object).collect())
 }
 
 /// An operator's own webhook configuration would outlast its Service, and refuse every request.
-async fn webhooks(api: &Api, leaving: &Leaving<'_>, household: &Household) -> Result<Vec<ObjectChange>, Diagnostic> {
+async fn webhooks(api: &Api, leaving: &Leaving<'_>, inventory: &Inventory) -> Result<Vec<ObjectChange>, Diagnostic> {
     let is_ending = matches!(leaving.parting, Parting::Destroyed | Parting::Dropped);
     let services = leaving.record.memory.objects.iter().filter(|it| (&*it.api_version, &*it.kind) == ("v1", "Service"));
     let services: Vec<&Object> = services.filter(|it| is_ending && !(leaving.is_provided)(&object::fact(it))).collect();
     let configurations = webhooks::served_by(api, &services).await?;
-    let is_unclaimed = |live: &Metadata| !household.has(live) && live.release.is_none() && !live.is_kept;
+    let is_unclaimed = |live: &Metadata| !inventory.has(live) && live.release.is_none() && !live.is_kept;
     let deletion = |live: Metadata| ObjectChange {
         note: Some("it calls nothing but Services that go".into()),
         ..change(Action::Delete, &live.object)

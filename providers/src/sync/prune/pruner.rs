@@ -10,7 +10,7 @@ use egs_state::{Object, Resource};
 use super::blockers::Blockers;
 use super::cascade::{Cascade, Dependent, Via, cascade};
 use super::census::{self, Census, Verdict};
-use super::household::Household;
+use super::inventory::Inventory;
 use super::listing::{flag_unlisted, owned_volumes, read, scan_around, unseen_volume};
 use super::{Rank, Uninstaller};
 use crate::cluster::{Api, Scan};
@@ -19,8 +19,8 @@ use crate::words::{listed, some_of};
 
 #[derive(Default)]
 pub(crate) struct Pruner {
-    pub(super) household: Household,
-    /// The records that are still to be read into `household`. Most plans delete nothing, and are spared that.
+    pub(super) inventory: Inventory,
+    /// The records that are still to be read into `inventory`. Most plans delete nothing, and are spared that.
     pub(super) records: Arc<[Resource]>,
     pub(super) options: RemovalOptions,
     /// The resource is recreated, so a namespace that cannot go is an error.
@@ -52,7 +52,7 @@ impl Pruner {
         if !changes.iter().any(ObjectChange::is_destructive) {
             return Ok(notes);
         }
-        self.household.add_staying(std::mem::take(&mut self.records).iter());
+        self.inventory.add_staying(std::mem::take(&mut self.records).iter());
         let scan = scan_around(api, changes.iter().filter(|it| it.is_destructive()).map(|it| &it.object)).await?;
         let lives = read(api, &scan, changes).await?;
         notes.extend(identify(changes, &lives));
@@ -80,7 +80,7 @@ impl Pruner {
         for dependent in dependents.iter().filter(|it| !census::is_implicit(it.metadata)) {
             let (change, live) = (self.deletion_of(dependent), dependent.metadata);
             let needs_operator = dependent.via == Via::Crd && !live.finalizers.is_empty() && !live.is_dependent();
-            if needs_operator && !self.household.has(live) && !self.household.is_operated(live) {
+            if needs_operator && !self.inventory.has(live) && !self.inventory.is_operated(live) {
                 self.finalized.push(change.clone());
             }
             changes.push(change);
@@ -93,7 +93,7 @@ impl Pruner {
             change.contains = kind.map(|kind| kind_fact(&kind.api_version, &kind.kind)).or(change.contains.take());
             let finalizers = change.uid.as_deref().and_then(|uid| by_uid.get(uid)).map(|live| &live.finalizers[..]);
             if let Some(uninstaller) = Uninstaller::behind(finalizers.unwrap_or_default())
-                && !self.household.is_abandoned
+                && !self.inventory.is_abandoned
             {
                 (change.holds_data, change.note) = (true, Some(uninstaller.note.into()));
             }
@@ -104,15 +104,15 @@ impl Pruner {
 
     /// Whether the object must outlast its owners: the config still has it, or it is data that is to be kept.
     pub(super) fn must_stay(&self, live: &Metadata) -> bool {
-        self.household.staying.lists(live) || (self.options.keep_data && object::holds_data(&live.object))
+        self.inventory.staying.lists(live) || (self.options.keep_data && object::holds_data(&live.object))
     }
 
     fn keep_data(&self, changes: &mut Vec<ObjectChange>) -> Option<String> {
         let is_kept = |change: &ObjectChange| {
             let object = &change.object;
-            let loses_its_kind = self.household.ending.contains(&kind_fact(&object.api_version, &object.kind));
+            let loses_its_kind = self.inventory.ending.contains(&kind_fact(&object.api_version, &object.kind));
             // A namespace that a removal owns is judged by what it holds.
-            let is_judged = object::is_namespace(object) && self.household.is_removal;
+            let is_judged = object::is_namespace(object) && self.inventory.is_removal;
             self.options.keep_data && !change.indirect && !is_judged && (object::holds_data(object) || loses_its_kind)
         };
         for change in changes.iter_mut().filter(|change| change.action == Action::Replace && is_kept(change)) {
@@ -131,11 +131,11 @@ impl Pruner {
 
     /// The objects in a namespace that stays are still in use, and keep a CRD that a chart only brought along.
     async fn note_staying_namespaces(&mut self, api: &Api, scan: &Scan) -> Result<(), Diagnostic> {
-        let made = self.household.made.difference(&self.household.operated).filter(|_| !self.shared.is_empty());
+        let made = self.inventory.made.difference(&self.inventory.operated).filter(|_| !self.shared.is_empty());
         for name in Vec::from_iter(made.cloned()) {
-            let census = Census { household: &self.household, options: self.options, shown: None };
+            let census = Census { inventory: &self.inventory, options: self.options, shown: None };
             if let Verdict::Stays(_) = census.judge(api, scan, &object::core("Namespace", None, &name)).await? {
-                self.household.made.remove(&name);
+                self.inventory.made.remove(&name);
             }
         }
         Ok(())
@@ -151,7 +151,7 @@ impl Pruner {
             let mut instances = scan.objects.iter().filter(|live| kind.is_of(&live.object));
             let user = match scan.unlisted.iter().any(|other| other.definition() == crd.name) {
                 true => Some("whatever egs cannot list".to_owned()),
-                false => instances.find(|live| self.household.is_outsider(live)).map(|live| live.object.to_string()),
+                false => instances.find(|live| self.inventory.is_outsider(live)).map(|live| live.object.to_string()),
             };
             in_use.extend(user.iter().map(|user| format!("{} (by {user})", crd.name)));
             user.is_none()
@@ -170,13 +170,13 @@ impl Pruner {
             object::is_namespace(&change.object)
                 && change.action == Action::Delete
                 && !change.indirect
-                && !self.household.operated.contains(&change.object.name)
+                && !self.inventory.operated.contains(&change.object.name)
         };
         let mut notes = Vec::new();
         for namespace in Vec::from_iter(changes.iter().filter(is_judged).map(|change| change.object.clone())) {
-            let census = Census { household: &self.household, options: self.options, shown: None };
+            let census = Census { inventory: &self.inventory, options: self.options, shown: None };
             let Verdict::Stays(why) = census.judge(api, scan, &namespace).await? else { continue };
-            if self.household.uninstalled.contains(&namespace.name) {
+            if self.inventory.uninstalled.contains(&namespace.name) {
                 notes.push(format!(
                     "{namespace} is left to the operator in it, which deletes it as it uninstalls itself"
                 ));
@@ -197,8 +197,8 @@ impl Pruner {
         // Nothing brings back what a person has made. The plain objects of an operated namespace are the operator's.
         let is_only_copy = matches!(via, Via::Crd | Via::Namespace)
             && !live.is_dependent()
-            && !self.household.has(live)
-            && (is_custom || !self.household.is_operated(live));
+            && !self.inventory.has(live)
+            && (is_custom || !self.inventory.is_operated(live));
         let note = match via {
             Via::Owners => live.owner_refs.first().map(|it| format!("it goes with its owner, {} {}", it.kind, it.name)),
             Via::RetentionPolicy => Some("its StatefulSet's retention policy deletes it".into()),

@@ -53,7 +53,7 @@ impl Pruner {
         let crds = doomed.iter().map(|change| &change.object).filter(|object| !self.shared.contains(object));
         for live in instances(api, crds).await?.into_iter().flat_map(|(_, lives)| lives.unwrap_or_default()) {
             let is_shown = shown.iter().any(|change| change.uid.as_ref() == Some(&live.uid));
-            if !is_shown && !live.is_dependent() && !live.is_terminating && self.household.is_outsider(&live) {
+            if !is_shown && !live.is_dependent() && !live.is_terminating && self.inventory.is_outsider(&live) {
                 return Err(unplanned(&live.object));
             }
         }
@@ -109,14 +109,14 @@ impl Pruner {
         patience: &Patience<'_>,
     ) -> Result<(), Diagnostic> {
         let is_judged = |object: &&Object| {
-            object::is_namespace(object) && !self.household.operated.contains(&object.name) && !self.options.sweep
+            object::is_namespace(object) && !self.inventory.operated.contains(&object.name) && !self.options.sweep
         };
         for namespace in Vec::from_iter(doomed.iter().map(|change| &change.object).filter(is_judged)) {
             let scan = api.scan(Some(&namespace.name)).await.map_err(|error| error.on("list what is in", namespace))?;
-            let census = Census { household: &self.household, options: self.options, shown: Some(shown) };
+            let census = Census { inventory: &self.inventory, options: self.options, shown: Some(shown) };
             match census.judge(api, &scan, namespace).await? {
                 Verdict::Goes => continue,
-                Verdict::Stays(_) if self.household.uninstalled.contains(&namespace.name) => {}
+                Verdict::Stays(_) if self.inventory.uninstalled.contains(&namespace.name) => {}
                 Verdict::Stays(why) if self.must_be_whole => return Err(Diagnostic::error(why).help("plan again")),
                 Verdict::Stays(why) => patience.warn(&why),
             }

@@ -105,7 +105,7 @@ impl Teardown {
         let shared =
             doomed.iter().map(|it| &it.object).filter(|it| pruner.shared.contains(it) && !pruner.options.sweep);
         for (crd, lives) in instances(api, shared).await? {
-            if lives.is_none_or(|lives| lives.iter().any(|live| pruner.household.is_outsider(live))) {
+            if lives.is_none_or(|lives| lives.iter().any(|live| pruner.inventory.is_outsider(live))) {
                 plain.retain(|change| change.object != *crd);
                 patience.warn(&format!("{crd} stays: someone has begun to use it since the plan"));
             }
