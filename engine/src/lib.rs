@@ -31,6 +31,7 @@ pub use config::{
     StatePlace, Storage, View, built_in_modules, json_schema,
 };
 pub use diagnostic::{Diagnostic, suggestion};
+pub use expr::Expression;
 pub use fingerprint::Fingerprint;
 pub use graph::{Outline, OutlineEdge, OutlineNode, outline};
 pub use key::Key;

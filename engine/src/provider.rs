@@ -287,6 +287,19 @@ pub trait Operation: Send + Sync {
 
     /// `None` for a removal.
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure>;
+
+    /// Checks that what `run` has applied lasts. The dependents go on meanwhile, but removals and a rollout's next batch
+    /// wait. An error fails the resource, which is recorded as incomplete with the memory that `run` gave.
+    async fn confirm(&self, _step: &Step<'_>) -> Result<Confirmation, Failure> {
+        Ok(Confirmation::Done)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Confirmation {
+    Done,
+    /// The answer depends on [`Progress::created_later`], so `confirm` is called again once every step has run.
+    Postponed,
 }
 
 pub struct Step<'a> {
@@ -314,6 +327,9 @@ pub trait Progress: Send + Sync {
 
     /// The step goes on, but its [`Facts::midway`] hold.
     fn midway(&self);
+
+    /// The objects that are created on this cluster by steps that wait for this one. Once every step has run, none.
+    fn created_later(&self) -> Vec<egs_state::Object>;
 }
 
 /// A diagnostic, and the input that it is about.

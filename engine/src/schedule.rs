@@ -145,9 +145,14 @@ impl<'a, E> Schedule<'a, E> {
 
     /// A node that did not succeed never lets its dependents start.
     pub fn finish(&mut self, node: usize, succeeded: bool) {
-        self.running.remove(&(self.remaining_path[node], node));
-        self.slots += usize::from(!self.costs[node].is_zero());
+        self.free_slot(node);
         self.dag.dependents(node).filter(|_| succeeded).for_each(|next| self.release(node, next));
+    }
+
+    /// The node goes on, but does no more work.
+    pub fn free_slot(&mut self, node: usize) {
+        let was_running = self.running.remove(&(self.remaining_path[node], node));
+        self.slots += usize::from(was_running && !self.costs[node].is_zero());
     }
 
     /// `next` need no longer wait for `node`, which may still be running.

@@ -134,6 +134,8 @@ pub enum Shape {
     OneOf(&'static [&'static str]),
     List(&'static Shape),
     Map(&'static Shape),
+    /// A map with these keys and no others.
+    Fields(&'static [Field]),
     /// A list of paths, and of maps with the keys of [`VALUES_FILE`]. The compiler turns each map into a path, or into
     /// a map of the `path` and the evaluated [`DOCUMENTS`] of that file.
     ValuesFiles,
@@ -159,7 +161,7 @@ impl Shape {
             Shape::Registry => "a registry, as in registry.example.com:5000/team".into(),
             Shape::OneOf(choices) => format!("one of {}", choices.join(", ")),
             Shape::List(_) | Shape::ValuesFiles => "a list".into(),
-            Shape::Map(_) => "a map".into(),
+            Shape::Map(_) | Shape::Fields(_) => "a map".into(),
         }
     }
 
@@ -191,7 +193,8 @@ impl Shape {
             Shape::Map(shape) if value.is_map() => {
                 return Value::map(value.entries().map(|(key, item)| (key, child(key.to_owned(), shape, item))));
             }
-            Shape::List(_) | Shape::Map(_) | Shape::ValuesFiles => None,
+            Shape::Fields(fields) if value.is_map() => return conform_keys(fields, value, path, failures),
+            Shape::List(_) | Shape::Map(_) | Shape::Fields(_) | Shape::ValuesFiles => None,
             Shape::Text => text.map(Value::from),
             Shape::Bool => value.as_bool().or_else(|| text?.to_lowercase().parse().ok()).map(Value::from),
             Shape::Count => {
@@ -222,10 +225,26 @@ impl Shape {
     fn hint(self) -> String {
         match self {
             Shape::List(_) | Shape::ValuesFiles => "write it as `[a, b]`".into(),
-            Shape::Map(_) => "write it as `{key: value}`".into(),
+            Shape::Map(_) | Shape::Fields(_) => "write it as `{key: value}`".into(),
             other => format!("write {}", other.name()),
         }
     }
+}
+
+/// The entries of a [`Shape::Fields`], without those that are null.
+fn conform_keys(fields: &[Field], map: &Value, path: &mut Vec<String>, failures: &mut Vec<Failure>) -> Value {
+    Value::map(map.entries().filter(|(_, item)| !item.is_null()).map(|(key, item)| {
+        path.push(key.to_owned());
+        let item = match fields.iter().find(|field| field.name == key) {
+            Some(field) => field.shape.conform(item, path, failures),
+            None => {
+                failures.push(Failure::from(Diagnostic::unknown("key", key, names(fields))).field(path.iter()));
+                Value::invalid()
+            }
+        };
+        path.pop();
+        (key, item)
+    }))
 }
 
 /// Without a closing slash. A first part with no dot or port would be taken for a user of Docker Hub.

@@ -36,6 +36,8 @@ pub enum Event<'a> {
     Warned(&'a Task, &'a str),
     /// It goes on, and the lookups that need only its first part may start.
     Midway(&'a Task),
+    /// Its change is made and its dependents may start, while it checks that the change lasts.
+    Confirming(&'a Task),
     Done(&'a Task, Duration),
     Failed(&'a Task, Duration),
 }

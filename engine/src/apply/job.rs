@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use egs_state::Status;
-use tokio::sync::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::{Mutex, watch};
 
 use super::event::{Event, Observer, Task};
 use super::ledger::Ledger;
@@ -26,12 +26,22 @@ pub(super) struct Run {
     pub links: Vec<Links>,
     /// For each job, set as it starts.
     pub standings: Vec<OnceLock<Standing>>,
-    /// Takes each job that is midway.
-    pub midway: UnboundedSender<usize>,
+    pub signals: UnboundedSender<Signal>,
+    /// Set once only postponed jobs are left, to whether all the others have succeeded.
+    pub steps_ended: watch::Sender<Option<bool>>,
+    /// Only one step works at a time.
+    pub is_serial: bool,
     /// Where each doomed record stands after the moves.
     pub doomed_at: Vec<String>,
     /// The records as they were before any job, by node.
     pub priors: Vec<Option<egs_state::Resource>>,
+}
+
+/// What a job that goes on tells the schedule.
+pub(super) enum Signal {
+    Midway(usize),
+    Confirming(usize),
+    Postponed(usize),
 }
 
 struct Reporter<'a> {
@@ -69,14 +79,22 @@ impl Progress for Reporter<'_> {
     }
 
     fn midway(&self) {
-        // The receiver outlives every job.
-        let _ = self.run.midway.send(self.job);
+        self.run.signal(Signal::Midway(self.job));
+    }
+
+    fn created_later(&self) -> Vec<egs_state::Object> {
+        self.run.created_later(self.job)
     }
 }
 
 impl Run {
     pub fn task(&self, job: usize) -> Option<&Task> {
         self.order.task_of[job].map(|id| &self.order.tasks[id])
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        // The receiver outlives every job.
+        let _ = self.signals.send(signal);
     }
 
     pub fn is_blocked(&self, job: usize) -> bool {
@@ -229,6 +247,15 @@ impl Run {
                 intent.operation.run(&step).await.map_err(|failure| self.plan.world.explain(node, inputs, failure))?;
             if let Some(applied) = applied {
                 (memory, outputs) = (Some(applied.memory), applied.outputs);
+            }
+            let release = async {
+                self.store(node, facts, Status::Incomplete, memory.clone(), &Value::NULL).await?;
+                self.plan.world.set_outputs(node, self.plan.world.mark_outputs(node, outputs.clone()));
+                Ok(())
+            };
+            let confirmed = self.confirm(node, &*intent.operation, &step, release).await;
+            if !confirmed.map_err(|failure| self.plan.world.explain(node, inputs, failure))? {
+                return Ok(());
             }
         }
         let outputs = self.plan.world.mark_outputs(node, outputs);

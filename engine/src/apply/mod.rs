@@ -1,5 +1,6 @@
 //! Carries out a plan.
 
+mod confirm;
 mod event;
 mod job;
 mod ledger;
@@ -17,13 +18,13 @@ use std::time::Instant;
 
 use egs_state::{Output, State, Writer};
 use futures::future::{FutureExt, join_all};
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::{Mutex, mpsc, watch};
 use tokio::task::JoinSet;
 
 pub use event::{Event, Observer, Report, Task, Work};
 pub(crate) use sequence::order_of_changes;
 
-use self::job::Run;
+use self::job::{Run, Signal};
 use self::ledger::Ledger;
 use crate::plan::{Decision, Plan, recorded_place};
 use crate::schedule::Schedule;
@@ -53,12 +54,14 @@ pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, 
     }
     let priors = plan.records.iter().map(|address| plan.state.resources.get(address.as_ref()?).cloned()).collect();
     let (order, links) = (order::Order::of(&plan), links::links(&plan, &ledger.state));
-    let (midway, midway_jobs) = mpsc::unbounded_channel();
+    let (signals, signalled) = mpsc::unbounded_channel();
     let standings = order.jobs.iter().map(|_| OnceLock::new()).collect();
     let run = Arc::new(Run {
         plan,
         standings,
-        midway,
+        signals,
+        steps_ended: watch::Sender::new(None),
+        is_serial: options.parallelism <= 1,
         order,
         ledger: Mutex::new(ledger),
         observer,
@@ -66,7 +69,7 @@ pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, 
         doomed_at,
         priors,
     });
-    run_jobs(&run, midway_jobs, options, &mut report).await;
+    run_jobs(&run, signalled, options, &mut report).await;
 
     let mut ledger = run.ledger.lock().await;
     if report.succeeded() && run.plan.options.targets.is_empty() {
@@ -90,7 +93,7 @@ pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, 
 
 async fn run_jobs(
     run: &Arc<Run>,
-    mut midway_jobs: mpsc::UnboundedReceiver<usize>,
+    mut signalled: mpsc::UnboundedReceiver<Signal>,
     options: &ApplyOptions,
     report: &mut Report,
 ) {
@@ -99,6 +102,7 @@ async fn run_jobs(
     let has_lost_its_state = run.ledger.lock().await.has_failed.clone();
     let is_stopped = || options.stop.load(Ordering::Relaxed) || has_lost_its_state.load(Ordering::Relaxed);
     let (mut running, mut ended) = (JoinSet::new(), vec![false; run.order.tasks.len()]);
+    let mut postponed = 0;
     loop {
         while let Some(job) = schedule.start() {
             // A job that is no task only passes on outputs and refreshes a record, so a stop lets it through.
@@ -115,11 +119,15 @@ async fn run_jobs(
                 (job, result.unwrap_or_else(panicked), started.elapsed())
             });
         }
+        if postponed > 0 && postponed == running.len() && run.steps_ended.borrow().is_none() {
+            let have_succeeded = report.errors.is_empty() && report.done.len() + postponed == run.order.tasks.len();
+            run.steps_ended.send_replace(Some(have_succeeded));
+        }
         let joined = tokio::select! {
             biased;
-            Some(job) = midway_jobs.recv() => {
-                run.task(job).into_iter().for_each(|task| run.observer.event(Event::Midway(task)));
-                run.order.midway_readers.get(&job).into_iter().flatten().for_each(|reader| schedule.release(job, *reader));
+            Some(signal) = signalled.recv() => {
+                postponed += usize::from(matches!(signal, Signal::Postponed(_)));
+                release_on(signal, run, &mut schedule);
                 continue;
             }
             joined = running.join_next() => joined,
@@ -135,6 +143,23 @@ async fn run_jobs(
         report.errors.extend(result.err());
     }
     report.held = run.order.tasks.iter().filter(|task| !ended[task.id]).cloned().collect();
+}
+
+/// Lets those jobs start that need no more of the one that has signalled.
+fn release_on(signal: Signal, run: &Run, schedule: &mut Schedule<'_, ()>) {
+    match signal {
+        Signal::Midway(job) => {
+            run.task(job).into_iter().for_each(|task| run.observer.event(Event::Midway(task)));
+            run.order.midway_readers.get(&job).into_iter().flatten().for_each(|reader| schedule.release(job, *reader));
+        }
+        Signal::Confirming(job) => {
+            run.task(job).into_iter().for_each(|task| run.observer.event(Event::Confirming(task)));
+            schedule.free_slot(job);
+            let dependents = run.order.dag.dependents(job).filter(|next| !run.order.awaits_confirmation(job, *next));
+            dependents.for_each(|next| schedule.release(job, next));
+        }
+        Signal::Postponed(job) => schedule.finish(job, true),
+    }
 }
 
 /// Notes in the state each cluster that will hold something, and then notes the stack on the cluster.

@@ -29,6 +29,8 @@ pub(super) struct Order {
     pub tasks: Vec<Task>,
     /// For a node, the lookups that wait only until it is midway.
     pub midway_readers: HashMap<usize, Vec<usize>>,
+    /// The edges from each job of a rollout's batch to each of the next batch.
+    batch_edges: HashSet<(usize, usize)>,
 }
 
 impl Order {
@@ -67,11 +69,17 @@ impl Order {
             task_of: vec![None; jobs.len()],
             tasks: Vec::new(),
             midway_readers: midway_readers(plan, &dag),
+            batch_edges: batch_edges(plan, &opening).collect(),
             jobs,
             dag,
         };
         order.find_tasks(plan);
         order
+    }
+
+    /// Whether `next` must wait until `job` is confirmed, and not only until it has run.
+    pub fn awaits_confirmation(&self, job: usize, next: usize) -> bool {
+        matches!(self.jobs[next], Job::Remove(_) | Job::Vacate(_)) || self.batch_edges.contains(&(job, next))
     }
 
     fn find_tasks(&mut self, plan: &Plan) {
@@ -130,20 +138,22 @@ fn required_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
             _ => dag.order(first, then, ()),
         };
     }
-    for (node, resource) in graph.nodes.iter().enumerate() {
-        if opening[node] != node {
-            dag.order(opening[node], node, ());
-        }
-        resource
-            .meta
-            .follows
-            .iter()
-            .filter_map(|address| graph.position(address))
-            .for_each(|first| _ = dag.order(first, opening[node], ()));
+    for (node, prelude) in opening.iter().enumerate().filter(|(node, first)| node != *first) {
+        dag.order(*prelude, node, ());
+    }
+    for (first, then) in batch_edges(plan, opening) {
+        dag.order(first, then, ());
     }
     for (position, old) in plan.doomed.iter().enumerate() {
         old.replaced_by.into_iter().for_each(|node| _ = dag.order(plan.nodes.len() + position, opening[node], ()));
     }
+}
+
+fn batch_edges(plan: &Plan, opening: &[usize]) -> impl Iterator<Item = (usize, usize)> {
+    let graph = &plan.world.graph;
+    graph.nodes.iter().zip(opening).flat_map(|(resource, then)| {
+        resource.meta.follows.iter().filter_map(|address| Some((graph.position(address)?, *then)))
+    })
 }
 
 fn prelude_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {

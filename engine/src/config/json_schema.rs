@@ -146,6 +146,7 @@ fn shaped(shape: Shape) -> Json {
         Shape::ValuesFiles => {
             vec![json!({"type": "array", "items": {"anyOf": [shaped(Shape::Text), closed(VALUES_FILE, [])]}})]
         }
+        Shape::Fields(fields) => vec![closed(fields, [])],
         Shape::Map(entry) => vec![json!({"type": "object", "additionalProperties": shaped(*entry)})],
     };
     forms.extend([expression(), json!({"type": "null"})]);

@@ -91,7 +91,13 @@ impl<'a> Scope<'a> {
             (Reference::Name(name), _) => self.names.get(name.as_str()).cloned().map(Some).ok_or_else(|| {
                 let known = self.names.keys().copied().chain(self.siblings.map(|_| "resources"));
                 let error = Diagnostic::unknown("name", name, known).at(span);
-                if name == "each" { error.help("`each` exists only in a resource with `for_each`") } else { error }
+                match name.as_str() {
+                    "each" => error.help("`each` exists only in a resource with `for_each`"),
+                    "self" | "conditions" => {
+                        error.help("in `ready` and `failed`, leave out `${{ }}`; elsewhere, only `until` has `self`")
+                    }
+                    _ => error,
+                }
             }),
             // A key that is unknown or in a cycle was reported when the file was put in order.
             (Reference::Sibling(key), Some(siblings)) => {

@@ -14,7 +14,13 @@ impl<F: Fn(&Reference, &Span) -> Result<Option<Value>, Diagnostic>> Bindings for
 
 /// Stops at the first error. Under a condition that is unknown, a branch that fails is unknown too.
 pub(crate) fn evaluate(value: &Value, bindings: &dyn Bindings) -> Result<Value, Diagnostic> {
-    let evaluator = Evaluator { bindings, budget: &Budget::default(), report_branches: false };
+    let evaluator = Evaluator { bindings, budget: &Budget::default(), report_branches: false, is_lenient: false };
+    evaluator.value(value).map_err(|fault| fault.diagnostic)
+}
+
+/// As [`evaluate`], but a field or an item that is not there reads as null.
+pub(super) fn evaluate_leniently(value: &Value, bindings: &dyn Bindings) -> Result<Value, Diagnostic> {
+    let evaluator = Evaluator { bindings, budget: &Budget::default(), report_branches: false, is_lenient: true };
     evaluator.value(value).map_err(|fault| fault.diagnostic)
 }
 
@@ -25,7 +31,7 @@ pub(crate) fn evaluate_all(
     budget: &Budget,
     errors: &mut Vec<Diagnostic>,
 ) -> Value {
-    let result = Evaluator { bindings, budget, report_branches: true }.each_leaf(value, errors);
+    let result = Evaluator { bindings, budget, report_branches: true, is_lenient: false }.each_leaf(value, errors);
     budget.spend(result.size());
     if budget.is_over() { Value::invalid() } else { result }
 }
@@ -34,6 +40,8 @@ struct Evaluator<'a> {
     bindings: &'a dyn Bindings,
     budget: &'a Budget,
     report_branches: bool,
+    /// What is not there reads as null.
+    is_lenient: bool,
 }
 
 impl Evaluator<'_> {
@@ -88,7 +96,10 @@ impl Evaluator<'_> {
     fn apply(&self, op: Op, arguments: &[Value], span: &Span) -> Result<Option<Value>, Fault> {
         // It makes nothing, and what a lookup has found may be of any size.
         if op == Op::Index {
-            return operator::apply(op, arguments);
+            return match operator::apply(op, arguments) {
+                Err(fault) if fault.absent && self.is_lenient => Ok(Some(Value::NULL)),
+                other => other,
+            };
         }
         if self.budget.stops_at(span) {
             self.budget.check()?;

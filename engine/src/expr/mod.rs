@@ -12,12 +12,14 @@ mod mentions;
 mod operator;
 mod parse;
 mod reads;
+mod standalone;
 
 pub(crate) use eval::{Bindings, evaluate, evaluate_all};
 pub(crate) use mentions::{Mention, mentions};
 pub(crate) use operator::truthy;
 pub(crate) use parse::parse_node;
 pub(crate) use reads::{Read, reads};
+pub use standalone::Expression;
 
 use crate::{Address, Span, Value};
 

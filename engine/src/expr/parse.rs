@@ -8,7 +8,7 @@ use super::operator::Binary;
 use super::{Op, Pending, Reference};
 use crate::limits::{Budget, MAX_ERRORS};
 use crate::yaml::{Kind, Node};
-use crate::{Diagnostic, Span, Value};
+use crate::{Diagnostic, Source, Span, Value};
 
 /// Bounds how deep parsing recurses.
 const MAX_DEPTH: usize = 32;
@@ -74,7 +74,7 @@ fn template(text: &str, span: &Span) -> Result<Value, Diagnostic> {
         let tokens = lex::tokens(inside)
             .map_err(|error| Diagnostic::error(error.message).at(&place.of(error.at..error.at + 1)).help(error.help))?;
         let length = tokens.last().map_or(0, |(_, range)| range.end);
-        let mut parser = Parser { tokens, next: 0, depth: 0, place };
+        let mut parser = Parser { tokens, next: 0, depth: 0, place, is_bare: false };
         parts.push(parser.expression()?);
         if *parser.peek() != Token::End {
             return Err(parser.expected("`}}`"));
@@ -89,6 +89,17 @@ fn template(text: &str, span: &Span) -> Result<Value, Diagnostic> {
         [alone] => alone.clone(),
         _ => Value::pending(Pending::Call(Op::Join, parts, span.clone())),
     })
+}
+
+/// Parses one expression that is written without `${{ }}`.
+pub(super) fn bare(text: &str) -> Result<Value, Diagnostic> {
+    let closed = format!("{text} }}}}");
+    let tokens = lex::tokens(&closed).map_err(|error| Diagnostic::error(error.message).help(error.help))?;
+    let is_whole = tokens.last().is_some_and(|(_, range)| range.end == closed.len());
+    let span = Span::new(&Source::new("expression", text), 0..text.len());
+    let mut parser = Parser { tokens, next: 0, depth: 0, place: Place { scalar: &span, offset: None }, is_bare: true };
+    let value = parser.expression()?;
+    if *parser.peek() == Token::End && is_whole { Ok(value) } else { Err(parser.expected("the end of the expression")) }
 }
 
 /// Where an expression stands in its file, if that could be found.
@@ -109,6 +120,8 @@ struct Parser<'a> {
     next: usize,
     depth: usize,
     place: Place<'a>,
+    /// The expression is written without `${{ }}`.
+    is_bare: bool,
 }
 
 type Parsed = Result<Value, Diagnostic>;
@@ -148,9 +161,13 @@ impl Parser<'_> {
     }
 
     fn expected(&self, what: &str) -> Diagnostic {
-        Diagnostic::error(format!("{what} was expected here")).at(&self.since(self.next)).help(
-            "an expression looks like `${{ vars.name | default(\"x\") }}`; write `${{ \"${{\" }}` for the plain text",
-        )
+        let help = match self.is_bare {
+            true => "write it as in `self.status.phase == \"Running\"`",
+            false => {
+                "an expression looks like `${{ vars.name | default(\"x\") }}`; write `${{ \"${{\" }}` for the plain text"
+            }
+        };
+        Diagnostic::error(format!("{what} was expected here")).at(&self.since(self.next)).help(help)
     }
 
     fn too_complex(&self) -> Diagnostic {

@@ -85,7 +85,7 @@ impl Query {
 
 pub(crate) struct Listing {
     pub items: Vec<Json>,
-    version: String,
+    pub version: String,
     /// The token that asks for the next page.
     next: Option<String>,
 }

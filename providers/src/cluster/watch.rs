@@ -8,6 +8,7 @@ use egs_engine::Diagnostic;
 use egs_engine::provider::Progress;
 use egs_state::Object;
 use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use kube::api::WatchEvent;
 use serde::de::IgnoredAny;
 use serde_json::Value as Json;
@@ -20,6 +21,8 @@ const POLL: Duration = Duration::from_millis(200);
 const LONGEST_POLL: Duration = Duration::from_secs(3);
 /// A watch that has gone quiet may be dead.
 const LONGEST_WATCH: Duration = Duration::from_secs(30);
+/// A wait ends only when all its objects are ready, so watching a few of them is enough.
+const MOST_WATCHES: usize = 8;
 /// Lets a burst of events cost one list.
 const SETTLE: Duration = Duration::from_millis(30);
 
@@ -60,6 +63,11 @@ impl<'a> Patience<'a> {
 
     pub fn warn(&self, warning: &str) {
         self.progress.inspect(|progress| progress.warn(warning));
+    }
+
+    /// See [`Progress::created_later`].
+    pub fn created_later(&self) -> Vec<Object> {
+        self.progress.map(Progress::created_later).unwrap_or_default()
     }
 
     fn deadline(&self) -> Instant {
@@ -128,6 +136,20 @@ impl Api {
                 }
                 _ => patience.pause().await,
             }
+        }
+    }
+
+    /// Returns when one of `lists` has changed since its version, or after `span`, but at least a short pause.
+    pub async fn until_changed(&self, lists: &[(Query, String)], patience: &Patience<'_>, span: Duration) {
+        let watches = lists.iter().take(MOST_WATCHES).map(|(query, version)| self.next_event(query, version));
+        let mut watches: FuturesUnordered<_> = watches.collect();
+        let now = Instant::now();
+        let until =
+            (now + span).min(patience.deadline()).max(now + (patience.elapsed() / 20).clamp(POLL, LONGEST_POLL));
+        match timeout_at(until, watches.next()).await {
+            Ok(Some(Some(()))) => tokio::time::sleep(SETTLE).await,
+            Ok(_) => tokio::time::sleep(POLL.max(span / 4)).await,
+            Err(_) => {}
         }
     }
 

@@ -10,9 +10,9 @@ use egs_state::Object;
 use serde_json::Value as Json;
 use tokio::time::Instant;
 
-use super::pods;
+use super::{events, pods};
 use crate::cluster::{Api, Patience};
-use crate::object::{self, each};
+use crate::object;
 
 const POLL: Duration = Duration::from_secs(2);
 const NO_SUCH_IMAGE: [&str; 4] = ["not found", "manifest unknown", "name unknown", "does not exist"];
@@ -51,36 +51,22 @@ pub(crate) async fn unless_hopeless<T>(
 async fn signs(api: &Api, awaited: &[Object], patience: &Patience<'_>) -> Vec<Sign> {
     let (mut signs, mut claims) =
         (Vec::new(), BTreeSet::from_iter(awaited.iter().filter(|it| object::is_volume(it)).cloned()));
-    let workloads = || awaited.iter().filter(|object| object::has_readiness(object));
+    let workloads = || awaited.iter().filter(|object| object::is_workload(object));
     // An older pod may be about to be replaced, or to try again with what this step has fixed.
     let began = api.transport.time_before(patience.elapsed());
     for namespace in BTreeSet::from_iter(workloads().filter_map(|object| object.namespace.as_deref())) {
         for pod in api.list_where("Pod", namespace, "status.phase=Pending").await.unwrap_or_default() {
             let is_new = !object::is_terminating(&pod) && object::created(&pod).is_some_and(|created| created >= began);
-            if let Some(workload) = workloads().find(|workload| is_new && has_made(workload, &pod)) {
+            if let Some(workload) = workloads().find(|workload| is_new && object::is_pod_of(workload, &pod)) {
                 signs.extend(image_sign(api, workload, &pod).await);
                 claims.extend(pods::claims(&pod));
             }
         }
     }
     for claim in claims {
-        signs.extend(class_sign(api, &claim).await);
+        signs.extend(class_sign(api, &claim, patience).await);
     }
     signs
-}
-
-fn has_made(workload: &Object, pod: &Json) -> bool {
-    let metadata = &pod["metadata"];
-    let (kind, name) = match &*workload.kind {
-        "Pod" => return *workload == object::named(pod),
-        "Deployment" => (
-            "ReplicaSet",
-            format!("{}-{}", workload.name, metadata["labels"]["pod-template-hash"].as_str().unwrap_or_default()),
-        ),
-        kind => (kind, workload.name.clone()),
-    };
-    metadata["namespace"].as_str() == workload.namespace.as_deref()
-        && each(&metadata["ownerReferences"]).any(|owner| owner["kind"] == kind && owner["name"] == *name)
 }
 
 async fn image_sign(api: &Api, workload: &Object, pod: &Json) -> Option<Sign> {
@@ -96,12 +82,12 @@ async fn image_sign(api: &Api, workload: &Object, pod: &Json) -> Option<Sign> {
         _ => {}
     }
     // The state outlasts the start of the next pull, and during a back-off only the events may say why.
-    let events = super::events_of(api, pod).await;
+    let events = events::of(api, pod).await;
     let is_a_failure =
         |event: &&Json| event["message"].as_str().is_some_and(|it| it.starts_with("Failed to pull image"));
     let (failure, pull) =
         (events.iter().rfind(is_a_failure)?, events.iter().rfind(|event| event["reason"] == "Pulling"));
-    if pull.is_some_and(|pull| super::time_of(pull) > super::time_of(failure)) {
+    if pull.is_some_and(|pull| events::time_of(pull) > events::time_of(failure)) {
         return None;
     }
     let said = failure["message"].as_str()?.to_lowercase();
@@ -114,11 +100,11 @@ async fn image_sign(api: &Api, workload: &Object, pod: &Json) -> Option<Sign> {
     }
 }
 
-async fn class_sign(api: &Api, claim: &Object) -> Option<Sign> {
-    let live = api.get(claim).await.ok()?.filter(|live| live["status"]["phase"] == "Pending")?;
-    let name = live["spec"]["storageClassName"].as_str().filter(|name| !name.is_empty())?;
-    let class = Object { api_version: "storage.k8s.io/v1".into(), ..object::core("StorageClass", None, name) };
-    let is_missing = api.metadata(&class).await.ok()?.is_none();
+async fn class_sign(api: &Api, claim: &Object, patience: &Patience<'_>) -> Option<Sign> {
+    let class = object::storage_class_of(&api.get(claim).await.ok()??)?;
+    let name = &class.name;
+    let is_missing = api.metadata(&class).await.ok()?.is_none()
+        && !patience.created_later().iter().any(|later| object::fact(later) == object::fact(&class));
     is_missing
         .then(|| (format!("{claim} asks for the storage class {name}, which does not exist"), Duration::from_secs(30)))
 }

@@ -3,7 +3,7 @@
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use super::{cause, complaint, events, indented, logs};
+use super::{cause, events, indented, logs};
 use crate::cluster::{Api, Query};
 use crate::object::{self, each};
 
@@ -19,22 +19,28 @@ pub(super) fn claims(pod: &Json) -> impl Iterator<Item = Object> {
 
 /// Those that a workload has now, the newest last.
 pub(crate) async fn of(api: &Api, workload: &Json) -> Vec<Json> {
-    let Some(labels) = workload["spec"]["selector"]["matchLabels"].as_object() else { return Vec::new() };
-    let labels =
-        Vec::from_iter(labels.iter().map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())));
+    let is_a_controller = workload["kind"] != "Pod" && object::is_workload(&object::named(workload));
+    let Some(labels) = object::pod_selector(workload).filter(|_| is_a_controller) else { return Vec::new() };
     let pods = object::core("Pod", workload["metadata"]["namespace"].as_str(), "");
-    let query = Query { name: None, labels: Some(labels.join(",")), ..Query::from(&pods) };
+    let query = Query { name: None, labels: Some(labels), ..Query::from(&pods) };
     let mut pods = api.list(&query).await.ok().flatten().map(|listing| listing.items).unwrap_or_default();
-    pods.retain(|pod| !object::is_terminating(pod));
+    pods.retain(|pod| !object::is_terminating(pod) && object::is_pod_of(&object::named(workload), pod));
     pods.sort_by_key(object::created);
     pods
 }
 
-/// The newest pod that is not ready, and for choice one that says why.
+/// The newest pod that is not ready or has restarted, and for choice one that says why.
 pub(super) async fn holding_up(api: &Api, workload: &Json) -> Option<Json> {
     let is_unfinished = |pod: &Json| workload["kind"] == "Job" && pod["status"]["phase"] == "Running";
-    let unready = of(api, workload).await.into_iter().filter(|pod| complaint(pod).is_some() || is_unfinished(pod));
-    unready.max_by_key(|pod| reason(pod).is_some())
+    let is_unready = |pod: &Json| object::readiness(pod).reason().is_some() || is_unfinished(pod);
+    // A container that keeps exiting is ready between its exits.
+    let suspects =
+        of(api, workload).await.into_iter().filter(|pod| is_unready(pod) || containers(pod).any(has_restarted));
+    suspects.max_by_key(|pod| (is_unready(pod), reason(pod).is_some()))
+}
+
+fn has_restarted(container: &Json) -> bool {
+    container["lastState"]["terminated"].is_object()
 }
 
 fn unscheduled(pod: &Json) -> Option<&Json> {
@@ -73,17 +79,16 @@ pub(super) async fn details(api: &Api, pod: &Json) -> Vec<String> {
         };
         lines.push(format!("container {}: {said}{code}", container["name"].as_str().unwrap_or_default()));
     }
-    lines.extend(events(api, pod).await);
+    lines.extend(events::lines(api, pod).await);
     for claim in claims(pod) {
         if let Ok(Some(live)) = api.get(&claim).await
-            && let Some(complaint) = complaint(&live)
+            && let Some(complaint) = object::readiness(&live).reason()
         {
             lines.push(format!("{claim} {complaint}"));
-            lines.extend(indented(events(api, &live).await));
+            lines.extend(indented(events::lines(api, &live).await));
         }
     }
-    let has_run =
-        |container: &&Json| container["state"]["waiting"].is_null() || container["lastState"]["terminated"].is_object();
+    let has_run = |container: &&Json| container["state"]["waiting"].is_null() || has_restarted(container);
     let is_done = |container: &Json| container["state"]["terminated"]["exitCode"] == 0;
     let ran = containers(pod).filter(has_run).filter(|container| !is_done(container));
     if let Some(container) = ran.min_by_key(|container| (trouble(container).is_none(), container["ready"] == true)) {

@@ -1,18 +1,20 @@
 //! Whether what a stack has installed is there and running.
 
 use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
 
 use egs_engine::{Cluster, Config, Context, Diagnostic, View};
 use egs_state::{Object, Resource, State};
 use futures::future::join_all;
+use futures::stream::{self, StreamExt, TryStreamExt};
 use serde::Serialize;
 
 use super::{list, reach};
-use crate::cluster::Api;
+use crate::cluster::{Api, CALLS_AT_ONCE};
 use crate::helm::{self, Head};
-use crate::object::{self, each};
+use crate::object::{self, Rules, each};
 use crate::provider::uid_of;
-use crate::sync::glance;
+use crate::sync::{glance, look_at, related_to};
 use crate::{Kubernetes, diagnosis, types};
 
 const UI_SERVICE: &str = "kubeslice-ui-proxy";
@@ -73,16 +75,19 @@ pub async fn status(provider: &Kubernetes, config: &Config, state: &State) -> St
     };
     let apis = BTreeMap::from_iter(join_all(clusters_of(config, state).into_iter().map(connect)).await);
     let api_of = |record: &Resource| apis.get(record.cluster.as_ref()?);
+    let views = config.views();
+    let rules_of = |view: &View<'_>| Some((view.address().to_string(), Rules::read(&view.draft.inputs).ok()?));
+    let rules = BTreeMap::from_iter(views.iter().filter_map(rules_of));
     let judged = state.resources.iter().map(async |(address, record)| {
         let problems = match api_of(record) {
-            Some(Ok(api)) => problems(api, record).await,
+            Some(Ok(api)) => problems(api, record, rules.get(address.as_str()).unwrap_or(&Rules::default())).await,
             Some(Err(error)) => Err(error.clone()),
             None => Ok(Vec::new()),
         };
         health(address, record, problems)
     });
     let mut resources = join_all(judged).await;
-    resources.extend(unapplied(&config.views(), state));
+    resources.extend(unapplied(&views, state));
 
     let find = |kind: &str, name: &str| {
         state.resources.values().find_map(|record| {
@@ -119,7 +124,7 @@ fn health(address: &str, record: &Resource, found: Result<Vec<String>, Diagnosti
     }
 }
 
-async fn problems(api: &Api, record: &Resource) -> Result<Vec<String>, Diagnostic> {
+async fn problems(api: &Api, record: &Resource, rules: &Rules) -> Result<Vec<String>, Diagnostic> {
     let mut problems = Vec::new();
     if let Some(release) = types::holdings(record).release {
         let word = match Head::read(api, &release).await?.map(|head| head.status) {
@@ -141,8 +146,23 @@ async fn problems(api: &Api, record: &Resource) -> Result<Vec<String>, Diagnosti
             None => problems.push(format!("{object} is missing")),
         }
     }
-    problems.extend(diagnosis::complaints(api, &present).await?);
+    problems.extend(complaints(api, present, rules).await?);
     Ok(problems)
+}
+
+/// A line for each object that is not healthy.
+async fn complaints(api: &Api, mut objects: Vec<Object>, rules: &Rules) -> Result<Vec<String>, Diagnostic> {
+    objects.retain(|object| rules.cover(object) && !object::is_definition(object));
+    let (lives, now) = (look_at(api, &objects).await?.lives, api.transport.time_before(Duration::ZERO));
+    let of_one = async |(object, live)| {
+        let related = related_to(api, live, rules, true).await?;
+        let Some(complaint) = rules.complaint(live, &related, now) else { return Ok(None) };
+        let trouble = diagnosis::trouble_in(api, live).await.map(|word| format!(" ({word})"));
+        Ok::<_, Diagnostic>(Some(format!("{object} {complaint}{}", trouble.unwrap_or_default())))
+    };
+    let checks = Vec::from_iter(objects.iter().filter_map(|object| lives.get_key_value(object)).map(of_one));
+    let found: Vec<_> = stream::iter(checks).buffered(CALLS_AT_ONCE).try_collect().await?;
+    Ok(found.into_iter().flatten().collect())
 }
 
 /// What a live `when` decides is left out, and so is a notice, which may have no record.

@@ -5,8 +5,8 @@ mod facts;
 mod metadata;
 mod owner;
 mod quotes;
+mod readiness;
 mod secret;
-mod status;
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -27,8 +27,12 @@ pub(crate) use owner::{
     owner_refs, release_of, without_owner_managers, without_owner_marks,
 };
 pub(crate) use quotes::without_quoted_objects;
+pub(crate) use readiness::{
+    Readiness, Reference, Related, Rules, Unprobed, completion, is_pod_of, is_workload, keeps_old_pods,
+    lacks_a_controller, lacks_a_probe, pod_selector, prerequisites, readiness, storage_class_of, unprobed_containers,
+    why_still_there,
+};
 pub(crate) use secret::{check_secret_data, with_plain_data};
-pub(crate) use status::{Readiness, has_readiness, readiness, unmet_condition, why_still_there};
 
 use crate::cluster::Api;
 

@@ -1,5 +1,5 @@
-//! The keys that say how a resource's objects are looked after: `ignore`, `dry_run`, `restart_on_change` and
-//! `take_ownership`.
+//! The keys that say how a resource's objects are looked after: `ignore`, `dry_run`, `restart_on_change`,
+//! `readiness` and `take_ownership`.
 
 use egs_engine::provider::{Failure, Request};
 use egs_engine::schema::{Field, Shape};
@@ -8,6 +8,7 @@ use egs_state::Object;
 use serde::Serialize;
 
 use crate::diff::Pattern;
+use crate::object::Rules;
 
 #[derive(Clone, Default, Serialize)]
 pub(crate) struct Care {
@@ -17,6 +18,8 @@ pub(crate) struct Care {
     pub tolerates_refusals: bool,
     #[serde(skip)]
     pub restarts: bool,
+    #[serde(skip)]
+    pub readiness: Rules,
     /// It is part of each stamp, so that setting it has what was left to other owners looked at again.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub takes_ownership: bool,
@@ -38,6 +41,7 @@ impl Care {
     pub const IGNORE: Field = Field::new("ignore", Shape::List(&Shape::Any));
     pub const DRY_RUN: Field = Field::new("dry_run", Shape::OneOf(&["fail", "warn"]));
     pub const RESTART: Field = Field::new("restart_on_change", Shape::Bool);
+    pub const READINESS: Field = Rules::FIELD;
 
     pub fn for_request(request: &Request) -> Result<Care, Failure> {
         Ok(Care { takes_ownership: request.take_ownership, ..Care::of(&request.draft.inputs)? })
@@ -53,6 +57,7 @@ impl Care {
             ignored: written.map(rule).collect::<Result<_, _>>()?,
             tolerates_refusals: inputs.get("dry_run").as_str() == Some("warn"),
             restarts: inputs.get("restart_on_change").as_bool() == Some(true),
+            readiness: Rules::read(inputs)?,
             takes_ownership: false,
         })
     }

@@ -23,7 +23,9 @@ pub(crate) use adoption::{TAKE_OWNERSHIP, adopt, drops_fields};
 pub(crate) use care::Care;
 pub(crate) use glance::{by_kind_and_namespace, glance, glance_with_terminating, roll_for};
 pub(crate) use patching::{Patching, survey_patches};
-pub(crate) use ready::wait_until_ready;
+#[allow(unused_imports)]
+pub(crate) use ready::wait_until_completed;
+pub(crate) use ready::{confirm_running, look_at, related_to, wait_until_ready};
 pub(crate) use restart::{Restarts, secrets_read_by};
 pub(crate) use revive::{StuckPod, approved_pods, delete_stuck_pods, stuck_pods};
 pub(crate) use rightful::is_a_person;

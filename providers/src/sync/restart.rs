@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::survey::Survey;
-use super::wait_until_ready;
 use crate::cluster::{Api, Patience, Verb, Write};
 use crate::diff::is_workload;
 use crate::object::{self, Desired, each, fact};
@@ -143,20 +142,16 @@ impl Restarts {
         restart(api, &self.overdue, patience).await
     }
 
-    /// Gives the readers with what their pods have from now on.
+    /// Gives the readers with what their pods have from now on. The caller waits for [`Restarts::workloads`].
     pub async fn finish(
         &self,
         api: &Api,
         key: &Key,
-        wait: bool,
         patience: &Patience<'_>,
     ) -> Result<Option<Vec<Reader>>, Diagnostic> {
         let Some(mut readers) = self.readers.clone() else { return Ok(None) };
         let lives = read_secrets(api, &readers).await?;
         restart(api, &self.due, patience).await?;
-        for workload in self.workloads().filter(|_| wait) {
-            wait_until_ready(api, workload, patience).await?;
-        }
         readers.iter_mut().for_each(|reader| reader.digest = reader.digest_of(&lives[&reader.source()], key));
         Ok(Some(readers))
     }

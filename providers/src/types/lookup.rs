@@ -13,7 +13,7 @@ use super::input::{all_clear, text, with_placeholders, wrong};
 use super::{Reader, ResourceType, selection};
 use crate::cluster::{Api, ApiError, ErrorKind, Patience, Query, Verb, Write};
 use crate::foresight::{Foresight, Read};
-use crate::object::{self, Desired, Readiness};
+use crate::object::{self, Desired};
 use crate::place::Place;
 use crate::{diff, sync};
 
@@ -88,7 +88,7 @@ struct Sight {
     outputs: Value,
     /// Why there is nothing to judge yet.
     missing: Option<String>,
-    /// The first workload that is not ready, which is the likely reason for a wait.
+    /// The first object that is not ready, which is the likely reason for a wait.
     unready: Option<String>,
 }
 
@@ -237,12 +237,9 @@ fn sight(query: &Query, items: Option<&[Json]>, records: &[Resource]) -> Sight {
         ("data", data),
         ("address", address(first).map_or(Value::NULL, Value::from)),
     ]);
-    let unready = items.iter().find_map(|item| match object::readiness(item) {
-        Readiness::Ready => object::unmet_condition(item),
-        Readiness::NotYet(why) | Readiness::Failed(why) => {
-            Some(format!("{} {why}", item["metadata"]["name"].as_str()?))
-        }
-    });
+    let unready = items
+        .iter()
+        .find_map(|item| Some(format!("{} {}", item["metadata"]["name"].as_str()?, object::readiness(item).reason()?)));
     Sight { unready, ..outputs.into() }
 }
 

@@ -91,8 +91,16 @@ impl Portrait {
 
 /// Without those that only say how to wait or to check.
 pub(super) fn shaping_inputs(inputs: &Value) -> Value {
-    let beside =
-        ["wait", "early_hooks", "uses_kinds", "stand_in", Care::IGNORE.name, Care::DRY_RUN.name, Care::RESTART.name];
+    let beside = [
+        "wait",
+        "early_hooks",
+        "uses_kinds",
+        "stand_in",
+        Care::IGNORE.name,
+        Care::DRY_RUN.name,
+        Care::RESTART.name,
+        Care::READINESS.name,
+    ];
     Value::map(inputs.entries().filter(|(key, _)| !beside.contains(key)).map(|(key, value)| (key, value.clone())))
 }
 

@@ -106,7 +106,9 @@ impl Operation for Deploy {
         let record = self.case.scoped(head.record(api, release).await?).await?;
         let (mut tracked, patience) = (self.tracked.lock().await.clone(), Patience::new(self.timeout, step.progress));
         settle::finish(self, &record, &tracked, reports.is_some(), doomed, step, &patience).await?;
-        tracked.watch.readers = self.restarts.finish(api, &request.key, wish.wait, &patience).await?;
+        tracked.watch.readers = self.restarts.finish(api, &request.key, &patience).await?;
+        let restarted = Vec::from_iter(self.restarts.workloads().filter(|_| wish.wait).cloned());
+        crate::sync::wait_until_ready(api, &restarted, &self.case.care, &patience).await?;
         settle::take_stock(self, &record, &mut tracked, step.progress).await?;
         let objects = record.objects.into_iter().map(|desired| desired.object).collect();
         let memory = Details::of(request, Some(&head), tracked).memory(&self.digest, objects);

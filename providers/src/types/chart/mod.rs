@@ -74,6 +74,7 @@ pub(super) const SPEC: TypeSpec = TypeSpec::new(
         Care::IGNORE,
         Care::DRY_RUN,
         Care::RESTART,
+        Care::READINESS,
     ],
 );
 

@@ -204,11 +204,10 @@ impl Operation for Repair {
         let written = self.work.carry_out(api, step, &patience).await?;
         crds::wait_until_served(api, &self.work, &patience).await?;
         self.restarts.begin(api, &patience).await?;
-        let readers = self.restarts.finish(api, &request.key, wish.wait, &patience).await?;
+        let readers = self.restarts.finish(api, &request.key, &patience).await?;
         // As in Helm, a Job is not waited for.
-        for object in written.keys().filter(|object| wish.wait && object.kind != "Job") {
-            wait_until_ready(api, object, &patience).await?;
-        }
+        let awaited = written.keys().chain(self.restarts.workloads()).filter(|it| wish.wait && it.kind != "Job");
+        wait_until_ready(api, &Vec::from_iter(awaited.cloned()), care, &patience).await?;
         let mut details = Details { repairing: false, ..self.details.clone() };
         if let Some(tracked) = &mut details.tracked {
             tracked.watch.readers = readers;

@@ -43,6 +43,7 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
             Care::IGNORE,
             Care::DRY_RUN,
             Care::RESTART,
+            Care::READINESS,
             Field::new("operated_namespaces", Shape::List(&Shape::Text)).identity(),
             Field::new("remove_first", Shape::List(&Shape::Map(&Shape::Any))).identity(),
             Field::new("remote_finalizers", Shape::List(&Shape::Text)).identity(),

@@ -221,13 +221,16 @@ pub(super) async fn plan(
     let work = std::mem::take(&mut survey.work);
     let awaited = match (wait, is_settled) {
         (false, _) => Vec::new(),
-        (true, true) => work.targets().map(|target| target.desired.object.clone()).collect(),
+        (true, true) => {
+            let changed = work.targets().map(|target| &target.desired.object).chain(restarts.workloads());
+            BTreeSet::from_iter(changed).into_iter().cloned().collect()
+        }
         (true, false) => memory.objects.clone(),
     };
     let follows_a_failure = prior.is_some() && !is_settled;
     let stuck_pods = if follows_a_failure { survey.plan_stuck_pods(api, &awaited).await } else { Vec::new() };
     let (api, outputs, request) = (api.clone(), proposal.outputs.clone(), request.clone());
-    let write = Write { api, request, care, work, restarts, wait, awaited, stuck_pods, outputs, memory, details };
+    let write = Write { api, request, care, work, restarts, awaited, stuck_pods, outputs, memory, details };
     let basis = Some(Value::map([("objects", Value::list(members.iter().map(Member::guarded)))]));
     proposal.intent = Some(Intent { deferred: !known, basis, ..intent(action, reasons, write) });
     Ok(survey.report(proposal))

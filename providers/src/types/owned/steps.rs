@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use egs_engine::provider::{Applied, Failure, Operation, Request, Step};
-use egs_engine::{Action, Diagnostic, Value};
+use egs_engine::provider::{Applied, Confirmation, Failure, Operation, Request, Step};
+use egs_engine::{Action, Value};
 use egs_state::{Memory, Object};
 use serde_json::json;
 
 use super::Details;
 use crate::cluster::{Api, Patience};
 use crate::object::{self, fact};
-use crate::sync::{Care, Restarts, StuckPod, Work, approved_pods, delete_stuck_pods, wait_until_ready};
+use crate::sync::{
+    Care, Restarts, StuckPod, Work, approved_pods, confirm_running, delete_stuck_pods, wait_until_ready,
+};
 
 pub(super) struct Write {
     pub api: Arc<Api>,
@@ -20,7 +22,6 @@ pub(super) struct Write {
     pub care: Care,
     pub work: Work,
     pub restarts: Restarts,
-    pub wait: bool,
     pub awaited: Vec<Object>,
     pub stuck_pods: Vec<StuckPod>,
     pub outputs: Value,
@@ -35,16 +36,10 @@ impl Operation for Write {
         let (api, key, patience) = (&self.api, &self.request.key, Patience::new(self.request.timeout, step.progress));
         let (lives, mut watch) = (self.work.carry_out(api, step, &patience).await?, self.details.watch.clone());
         self.restarts.begin(api, &patience).await?;
-        watch.readers = self.restarts.finish(api, key, self.wait, &patience).await?;
+        watch.readers = self.restarts.finish(api, key, &patience).await?;
         let (stuck_pods, pruner) = (approved_pods(&self.stuck_pods, step), &self.work.pruner);
-        let wait = async {
-            for object in &self.awaited {
-                wait_until_ready(api, object, &patience).await?;
-            }
-            Ok::<_, Diagnostic>(())
-        };
         tokio::select! {
-            outcome = wait => outcome?,
+            outcome = wait_until_ready(api, &self.awaited, &self.care, &patience) => outcome?,
             never = delete_stuck_pods(api, &stuck_pods, &patience) => match never {},
         }
         let mut doomed = pruner.recheck(api, step.objects, |change| change.action == Action::Delete, &patience).await?;
@@ -65,5 +60,10 @@ impl Operation for Write {
         }
         memory.details = json!(Details { written, watch, ..self.details.clone() });
         Ok(Some(Applied { outputs: self.outputs.clone(), memory }))
+    }
+
+    async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {
+        let patience = Patience::new(self.request.timeout, step.progress);
+        Ok(confirm_running(&self.api, &self.awaited, &self.care, &patience).await?)
     }
 }

@@ -1,0 +1,81 @@
+//! The end of a step: its operation confirms that the change lasts, while the steps that depend on it go on.
+
+use std::collections::HashSet;
+use std::pin::pin;
+use std::task::Poll;
+
+use egs_state::Object;
+
+use super::job::{Run, Signal};
+use super::order::Job;
+use crate::provider::{Confirmation, Failure, Operation, Step};
+use crate::{Action, Diagnostic};
+
+impl Run {
+    /// Returns whether the operation has confirmed its change. Unless it answers at once, `release` is awaited first,
+    /// to record the change and to hand its outputs to the dependents.
+    pub(super) async fn confirm(
+        &self,
+        job: usize,
+        operation: &dyn Operation,
+        step: &Step<'_>,
+        release: impl Future<Output = Result<(), Diagnostic>>,
+    ) -> Result<bool, Failure> {
+        let mut confirming = pin!(operation.confirm(step));
+        let early = match futures::poll!(&mut confirming) {
+            Poll::Ready(Ok(Confirmation::Done)) => return Ok(true),
+            Poll::Ready(answer) => Some(answer?),
+            Poll::Pending => None,
+        };
+        release.await?;
+        self.signal(Signal::Confirming(job));
+        let answer = match early {
+            Some(answer) => answer,
+            None => confirming.await?,
+        };
+        if answer == Confirmation::Done {
+            return Ok(true);
+        }
+        self.signal(Signal::Postponed(job));
+        let have_succeeded = *self.steps_ended.subscribe().wait_for(Option::is_some).await.map_err(|_| ended())?;
+        if have_succeeded != Some(true) {
+            step.progress.warn("it stays in the plan, since it was to be checked after steps that did not finish");
+            return Ok(false);
+        }
+        Ok(operation.confirm(step).await? == Confirmation::Done)
+    }
+
+    /// The objects that are created on the job's cluster by steps that cannot start before the job has run.
+    pub(super) fn created_later(&self, job: usize) -> Vec<Object> {
+        let Job::Node(node) = self.order.jobs[job] else { return Vec::new() };
+        if self.steps_ended.borrow().is_some() {
+            return Vec::new();
+        }
+        let held = self.order.dag.dependents(job).filter(|next| self.order.awaits_confirmation(job, *next));
+        let (held, dependents) = (self.descendants(held), self.descendants(self.order.dag.dependents(job)));
+        let lacks_a_slot = |other: usize| self.is_serial && self.standings[other].get().is_none();
+        let places = &self.plan.world.graph.places;
+        let later = (0..self.plan.nodes.len()).filter(|other| {
+            (dependents.contains(other) || lacks_a_slot(*other))
+                && !held.contains(other)
+                && places[*other] == places[node]
+        });
+        let changes = later.filter_map(|other| self.plan.nodes[other].intent()).flat_map(|intent| &intent.objects);
+        changes.filter(|change| change.action == Action::Create).map(|change| change.object.clone()).collect()
+    }
+
+    /// These jobs, and all that wait for them.
+    fn descendants(&self, jobs: impl Iterator<Item = usize>) -> HashSet<usize> {
+        let (mut found, mut left) = (HashSet::new(), Vec::from_iter(jobs));
+        while let Some(job) = left.pop() {
+            if found.insert(job) {
+                left.extend(self.order.dag.dependents(job));
+            }
+        }
+        found
+    }
+}
+
+fn ended() -> Diagnostic {
+    Diagnostic::error("the apply ended before this step").help("apply again")
+}

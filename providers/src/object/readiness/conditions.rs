@@ -1,0 +1,87 @@
+//! The usual conditions, which decide for a custom resource that has no rule of its own.
+
+use egs_engine::Value;
+use serde_json::{Map, Value as Json, json};
+
+use super::Readiness;
+use crate::object::each;
+
+pub(super) const OUTDATED: &str = "has a change that its controller has not seen";
+/// The names that an expression about an object may read.
+pub(super) const NAMES: [&str; 2] = ["self", "conditions"];
+const MOST_NAMED: usize = 3;
+
+pub(super) fn readiness(live: &Json) -> Readiness {
+    let all = by_type(live);
+    let usual = || ["Stalled", "Reconciling", "Ready"].into_iter().filter_map(|name| Some((name, all.get(name)?)));
+    let decisive = usual().find(|(name, condition)| (condition["status"] == "True") != (*name == "Ready"));
+    match decisive {
+        _ if usual().any(|(_, condition)| is_outdated(condition, live)) => Readiness::NotYet(OUTDATED.into()),
+        Some((name @ "Stalled", condition)) => Readiness::Failed(format!("has failed ({})", describe(name, condition))),
+        Some((name, condition)) => Readiness::NotYet(format!("is not ready ({})", describe(name, condition))),
+        None => Readiness::Ready,
+    }
+}
+
+/// Whether a status or a condition says that it is about an earlier generation of `live`.
+pub(super) fn is_outdated(status: &Json, live: &Json) -> bool {
+    let observed = &status["observedGeneration"];
+    let observed = observed.as_i64().or_else(|| observed.as_str()?.parse().ok());
+    observed.zip(live["metadata"]["generation"].as_i64()).is_some_and(|(observed, generation)| observed < generation)
+}
+
+pub(super) fn find<'a>(live: &'a Json, name: &str) -> Option<&'a Json> {
+    each(&live["status"]["conditions"]).find(|condition| condition["type"] == name)
+}
+
+pub(super) fn holds(live: &Json, name: &str) -> bool {
+    find(live, name).is_some_and(|condition| condition["status"] == "True")
+}
+
+/// Most kinds keep their conditions in a list, and a few in a map.
+fn by_type(live: &Json) -> Map<String, Json> {
+    let conditions = &live["status"]["conditions"];
+    let listed = each(conditions).filter_map(|it| Some((it["type"].as_str()?.to_owned(), it.clone())));
+    conditions.as_object().cloned().unwrap_or_else(|| listed.collect())
+}
+
+fn current(live: &Json) -> Map<String, Json> {
+    by_type(live).into_iter().filter(|(_, condition)| !is_outdated(condition, live)).collect()
+}
+
+/// The values of [`NAMES`].
+pub(super) fn names(live: &Json) -> Value {
+    json!({"self": live, "conditions": current(live)}).into()
+}
+
+/// `state` and the conditions in a few words. Their messages are left out, since one may quote a secret.
+pub(super) fn summary(live: &Json, state: Option<String>) -> String {
+    let mut conditions = Vec::from_iter(current(live));
+    conditions.sort_by_key(|(_, condition)| condition["status"] == "True");
+    let named = conditions.iter().take(MOST_NAMED).map(|(name, condition)| describe(name, condition));
+    match Vec::from_iter(state.into_iter().chain(named)) {
+        parts if !parts.is_empty() => format!(" ({})", parts.join(", ")),
+        _ if !by_type(live).is_empty() => " (its conditions are from before its last change)".into(),
+        _ if live["status"].is_null() => " (it has no status; check that its controller runs)".into(),
+        _ => String::new(),
+    }
+}
+
+fn describe(name: &str, condition: &Json) -> String {
+    let status = condition["status"].as_str().map(|status| format!(" is {status}"));
+    let reason = condition["reason"].as_str().filter(|it| !it.is_empty() && *it != name).map(|it| format!(": {it}"));
+    format!("{name}{}{}", status.unwrap_or_default(), reason.unwrap_or_default())
+}
+
+/// Why an object whose deletion was asked for has not gone.
+pub(crate) fn why_still_there(live: &Json) -> String {
+    let finalizers = Vec::from_iter(each(&live["metadata"]["finalizers"]).filter_map(Json::as_str));
+    let held = each(&live["status"]["conditions"]).filter(|condition| {
+        condition["status"] == "True" && condition["type"].as_str().is_some_and(|it| it.starts_with("Namespace"))
+    });
+    match Vec::from_iter(held.filter_map(|condition| condition["message"].as_str())) {
+        messages if !messages.is_empty() => format!("is still there: {}", messages.join("; ")),
+        _ if finalizers.is_empty() => "is still there".into(),
+        _ => format!("is held by {}", finalizers.join(", ")),
+    }
+}

@@ -1,0 +1,162 @@
+//! The one rule for whether a live object is ready. Each reason continues a sentence that begins with the object's name.
+
+mod built_in;
+mod conditions;
+mod pods;
+mod rules;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use egs_state::Object;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value as Json;
+
+pub(crate) use self::built_in::storage_class_of;
+pub(crate) use self::conditions::why_still_there;
+pub(crate) use self::pods::{Unprobed, is_pod_of, keeps_old_pods, lacks_a_probe, pod_selector, unprobed_containers};
+pub(crate) use self::rules::Rules;
+pub(crate) use self::table::Reference;
+use super::{group, is_built_in, is_terminating, named};
+
+/// How long a failure must last, since controllers retry most of them.
+const GRACE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Readiness {
+    Ready,
+    NotYet(String),
+    /// Waiting seldom helps.
+    Failed(String),
+}
+
+/// What the rule reads besides the object itself.
+#[derive(Default)]
+pub(crate) struct Related {
+    /// The pods of a workload, where they have been read.
+    pub pods: Option<Vec<Json>>,
+    /// The StorageClass of a claim, if it exists and may be read.
+    pub class: Option<Json>,
+    /// The StorageClass of a claim may not be read.
+    pub is_class_forbidden: bool,
+    /// The first of [`Rules::made_for`] that does not exist.
+    pub missing: Option<Object>,
+}
+
+impl Readiness {
+    fn unless(is_ready: bool, reason: impl Into<String>) -> Readiness {
+        if is_ready { Readiness::Ready } else { Readiness::NotYet(reason.into()) }
+    }
+
+    /// `None` if the object is ready.
+    pub fn reason(self) -> Option<String> {
+        match self {
+            Readiness::Ready => None,
+            Readiness::NotYet(reason) | Readiness::Failed(reason) => Some(reason),
+        }
+    }
+}
+
+fn kind_of(live: &Json) -> (&str, &str) {
+    (group(live["apiVersion"].as_str().unwrap_or_default()), live["kind"].as_str().unwrap_or_default())
+}
+
+/// Whether the object runs pods, or is one.
+pub(crate) fn is_workload(object: &Object) -> bool {
+    matches!(
+        (group(&object.api_version), object.kind.as_str()),
+        ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") | ("batch", "Job") | ("", "Pod")
+    )
+}
+
+/// The rule without a config, for a caller that has only the object.
+pub(crate) fn readiness(live: &Json) -> Readiness {
+    Rules::default().readiness(live, &Related::default())
+}
+
+/// The rule for a hook, which must run to its end.
+pub(crate) fn completion(live: &Json) -> Readiness {
+    match (kind_of(live), readiness(live)) {
+        (("batch", "Job") | ("", "Pod"), failed @ Readiness::Failed(_)) => failed,
+        (("batch", "Job"), _) => Readiness::unless(conditions::holds(live, "Complete"), "has not completed"),
+        (("", "Pod"), _) => Readiness::unless(live["status"]["phase"] == "Succeeded", "has not completed"),
+        _ => Readiness::Ready,
+    }
+}
+
+impl Rules {
+    /// False for an object that is ready as soon as it exists, and so need not be read.
+    pub fn cover(&self, object: &Object) -> bool {
+        let own = self.of(object);
+        let has_a_rule = is_workload(object) || super::is_definition(object) || super::is_claim(object);
+        !own.skip && (has_a_rule || !is_built_in(&object.api_version) || own.ready.is_some() || own.failed.is_some())
+    }
+
+    pub fn readiness(&self, live: &Json, related: &Related) -> Readiness {
+        let object = named(live);
+        if !self.cover(&object) {
+            return Readiness::Ready;
+        }
+        if is_terminating(live) {
+            return Readiness::NotYet("is being deleted".into());
+        }
+        let usual = match table::rule(live) {
+            _ if is_built_in(&object.api_version) => built_in::readiness(live, related),
+            _ if conditions::is_outdated(&live["status"], live) => Readiness::NotYet(conditions::OUTDATED.into()),
+            Some(rule) => rule.readiness(live, related),
+            None => conditions::readiness(live),
+        };
+        self.of(&object).overrule(live, usual)
+    }
+
+    /// Why `status` calls the object unhealthy. It adds to the rule what an apply must not wait for.
+    pub fn complaint(&self, live: &Json, related: &Related, now: Timestamp) -> Option<String> {
+        let object = named(live);
+        let own = self.of(&object);
+        let later = || match table::rule(live) {
+            _ if own.skip || own.ready.is_some() => None,
+            Some(rule) => rule.complaint(live),
+            None => built_in::complaint(live).or_else(|| {
+                let containers = unprobed_containers(live, related.pods.as_deref()?);
+                let unsteady =
+                    containers.into_iter().find(|it| it.restarts > 0 && !it.has_stayed_up(own.min_ready(), now))?;
+                Some(unsteady.complaint())
+            }),
+        };
+        self.readiness(live, related).reason().or_else(later)
+    }
+
+    /// How long the object must be seen as failed before that counts.
+    pub fn grace(&self, live: &Json) -> Duration {
+        let usual = match kind_of(live) {
+            ("batch", "Job") | ("", "Pod") => Duration::ZERO,
+            _ => table::rule(live).and_then(|rule| rule.grace).unwrap_or(GRACE),
+        };
+        self.of(&named(live)).grace.unwrap_or(usual)
+    }
+
+    /// How long a container without a readiness probe must stay up.
+    pub fn min_ready(&self, object: &Object) -> Duration {
+        self.of(object).min_ready()
+    }
+
+    /// The objects that a controller must have made for this one before it is ready.
+    pub fn made_for(&self, live: &Json) -> Vec<Object> {
+        let rule = table::rule(live).filter(|_| self.of(&named(live)).ready.is_none());
+        rule.map(|rule| rule.made_for(live)).unwrap_or_default()
+    }
+}
+
+/// The objects without which this one cannot become ready.
+pub(crate) fn prerequisites(live: &Json) -> Vec<Reference> {
+    table::rule(live).map_or_else(|| built_in::prerequisites(live), |rule| rule.prerequisites(live))
+}
+
+/// Whether it is a custom resource to whose status nobody has written. A CRD's defaults have no manager.
+pub(crate) fn lacks_a_controller(live: &Json) -> bool {
+    let mut entries = super::each(&live["metadata"]["managedFields"]);
+    !is_built_in(live["apiVersion"].as_str().unwrap_or_default())
+        && entries.all(|entry| entry["fieldsV1"]["f:status"].is_null())
+}

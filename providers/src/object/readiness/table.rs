@@ -1,0 +1,120 @@
+//! The rules for well-known custom resources, which `kinds.yaml` holds.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use egs_engine::schema::parse_duration;
+use egs_engine::{Expression, Value};
+use egs_state::Object;
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value as Json;
+
+use super::{Readiness, Related, conditions, kind_of};
+use crate::object::{core, group, is_path_segment};
+
+/// The file is part of the binary, and a test reads it.
+static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| read().unwrap_or_default());
+
+/// The head of `kinds.yaml` describes the fields.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Rule {
+    pub group: String,
+    pub kinds: Vec<String>,
+    ready: Parsed,
+    failed: Option<Parsed>,
+    healthy: Option<Parsed>,
+    state: Option<Parsed>,
+    needs: Option<Parsed>,
+    makes: Option<Parsed>,
+    #[serde(default, deserialize_with = "duration")]
+    pub grace: Option<Duration>,
+}
+
+struct Parsed(Expression);
+
+/// An object, or without a name any object of a kind.
+#[derive(Debug, Deserialize)]
+pub(crate) struct Reference {
+    #[serde(default)]
+    pub group: String,
+    pub kind: String,
+    /// It is not compared for a kind that has no namespace.
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+}
+
+impl Reference {
+    pub fn matches(&self, object: &Object) -> bool {
+        (group(&object.api_version), &object.kind) == (&self.group, &self.kind)
+            && self.name.as_ref().is_none_or(|name| *name == object.name)
+            && self.namespace.as_ref().zip(object.namespace.as_ref()).is_none_or(|(ours, theirs)| ours == theirs)
+    }
+}
+
+impl<'de> Deserialize<'de> for Parsed {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Parsed, D::Error> {
+        Expression::parse(&String::deserialize(deserializer)?, &conditions::NAMES).map(Parsed).map_err(D::Error::custom)
+    }
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    parse_duration(&String::deserialize(deserializer)?).map(Some).ok_or_else(|| D::Error::custom("this is no duration"))
+}
+
+pub(super) fn read() -> Result<Vec<Rule>, serde_yaml::Error> {
+    serde_yaml::from_str(include_str!("kinds.yaml"))
+}
+
+pub(super) fn rule(live: &Json) -> Option<&'static Rule> {
+    let (group, kind) = kind_of(live);
+    RULES.iter().find(|rule| rule.group == group && rule.kinds.iter().any(|other| other == kind))
+}
+
+impl Parsed {
+    /// An expression that cannot be evaluated, on a status that is only partly there, does not hold.
+    fn holds(&self, names: &Value) -> bool {
+        self.0.holds(names).unwrap_or(false)
+    }
+
+    fn list<T: DeserializeOwned>(&self, live: &Json) -> Vec<T> {
+        let list = self.0.evaluate(&conditions::names(live)).unwrap_or(Value::NULL);
+        list.items().iter().filter_map(|item| serde_json::from_value(item.reveal()).ok()).collect()
+    }
+}
+
+impl Rule {
+    pub fn readiness(&self, live: &Json, related: &Related) -> Readiness {
+        let names = conditions::names(live);
+        if self.failed.as_ref().is_some_and(|failed| failed.holds(&names)) {
+            return Readiness::Failed(format!("has failed{}", self.summary(live, &names)));
+        }
+        match &related.missing {
+            _ if !self.ready.holds(&names) => Readiness::NotYet(format!("is not ready{}", self.summary(live, &names))),
+            Some(missing) => Readiness::NotYet(format!("is not ready (its controller has not made {missing})")),
+            None => Readiness::Ready,
+        }
+    }
+
+    pub fn complaint(&self, live: &Json) -> Option<String> {
+        let names = conditions::names(live);
+        (!self.healthy.as_ref()?.holds(&names)).then(|| format!("is not healthy{}", self.summary(live, &names)))
+    }
+
+    pub fn prerequisites(&self, live: &Json) -> Vec<Reference> {
+        self.needs.iter().flat_map(|needs| needs.list(live)).collect()
+    }
+
+    pub fn made_for(&self, live: &Json) -> Vec<Object> {
+        let object = |Reference { kind, namespace, name, .. }| {
+            Some(core(&kind, namespace.as_deref(), &name.filter(|name| is_path_segment(name))?))
+        };
+        self.makes.iter().flat_map(|makes| makes.list(live)).filter_map(object).collect()
+    }
+
+    fn summary(&self, live: &Json, names: &Value) -> String {
+        let state = self.state.as_ref().and_then(|state| state.0.evaluate(names).ok()?.to_text());
+        conditions::summary(live, state.filter(|state| !state.is_empty()))
+    }
+}

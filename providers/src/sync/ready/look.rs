@@ -1,0 +1,101 @@
+//! Reads what the readiness rule asks for, in few calls.
+
+use std::collections::HashMap;
+
+use egs_engine::Diagnostic;
+use egs_state::Object;
+use futures::stream::{self, StreamExt, TryStreamExt};
+use serde_json::Value as Json;
+
+use crate::cluster::{Api, CALLS_AT_ONCE, ErrorKind, Query};
+use crate::object::{self, Related, Rules};
+use crate::sync::{by_kind_and_namespace, roll_for};
+
+#[derive(Default)]
+pub(crate) struct Look {
+    /// The objects that exist, as they were asked for.
+    pub lives: HashMap<Object, Json>,
+    /// The lists that were read, each with the version from which it can be watched.
+    pub lists: Vec<(Query, String)>,
+}
+
+pub(crate) async fn look_at(api: &Api, objects: &[Object]) -> Result<Look, Diagnostic> {
+    let reads: Vec<_> = by_kind_and_namespace(objects).map(|alike| look_at_alike(api, alike)).collect();
+    merged(reads).await
+}
+
+async fn merged(reads: Vec<impl Future<Output = Result<Look, Diagnostic>>>) -> Result<Look, Diagnostic> {
+    let mut all = Look::default();
+    for look in stream::iter(reads).buffered(CALLS_AT_ONCE).try_collect::<Vec<_>>().await? {
+        all.lives.extend(look.lives);
+        all.lists.extend(look.lists);
+    }
+    Ok(all)
+}
+
+async fn look_at_alike(api: &Api, alike: Vec<&Object>) -> Result<Look, Diagnostic> {
+    // To list CRDs, the server decodes every schema.
+    if let Some(query) = roll_for(&alike).filter(|_| !alike.iter().any(|object| object::is_definition(object)))
+        && let Some(look) = list(api, query, &alike).await?
+    {
+        return Ok(look);
+    }
+    merged(alike.into_iter().map(|object| look_at_one(api, object)).collect()).await
+}
+
+async fn look_at_one(api: &Api, object: &Object) -> Result<Look, Diagnostic> {
+    if let Some(look) = list(api, object.into(), &[object]).await? {
+        return Ok(look);
+    }
+    let live = api.get(object).await.map_err(|error| error.on("read", object))?;
+    Ok(Look { lives: live.map(|live| (object.clone(), live)).into_iter().collect(), lists: Vec::new() })
+}
+
+/// `None` if the list is forbidden: the right to get an object does not give the right to list it.
+async fn list(api: &Api, query: Query, wanted: &[&Object]) -> Result<Option<Look>, Diagnostic> {
+    let listing = match api.list(&query).await {
+        Ok(Some(listing)) => listing,
+        Ok(None) => return Ok(Some(Look::default())),
+        Err(error) if error.kind() == ErrorKind::Forbidden => return Ok(None),
+        Err(error) => return Err(error.on("list", &query.kind)),
+    };
+    let mut items: HashMap<_, _> = listing.items.into_iter().map(|live| (object::named(&live).name, live)).collect();
+    let lives = wanted.iter().filter_map(|object| Some(((*object).clone(), items.remove(&object.name)?))).collect();
+    Ok(Some(Look { lives, lists: vec![(query, listing.version)] }))
+}
+
+/// `with_pods` also reads the pods whose containers must stay up. Pods that may not be listed are left as `None`.
+pub(crate) async fn related_to(api: &Api, live: &Json, rules: &Rules, with_pods: bool) -> Result<Related, Diagnostic> {
+    let mut related = Related::default();
+    if object::keeps_old_pods(live) || (with_pods && object::lacks_a_probe(live)) {
+        related.pods = pods_of(api, live).await?;
+    }
+    if let Some(class) = object::storage_class_of(live) {
+        match api.get(&class).await {
+            Err(error) if error.kind() == ErrorKind::Forbidden => related.is_class_forbidden = true,
+            found => related.class = found.map_err(|error| error.on("read", &class))?,
+        }
+    }
+    for made in rules.made_for(live) {
+        match api.metadata(&made).await {
+            Ok(None) => return Ok(Related { missing: Some(made), ..related }),
+            // Whoever may not read Secrets can still ask for a status.
+            Err(error) if error.kind() != ErrorKind::Forbidden => return Err(error.on("read", &made)),
+            _ => {}
+        }
+    }
+    Ok(related)
+}
+
+async fn pods_of(api: &Api, workload: &Json) -> Result<Option<Vec<Json>>, Diagnostic> {
+    let object = object::named(workload);
+    if object.kind == "Pod" {
+        return Ok(Some(vec![workload.clone()]));
+    }
+    let pods = object::core("Pod", object.namespace.as_deref(), "");
+    match api.list(&Query { name: None, labels: object::pod_selector(workload), ..Query::from(&pods) }).await {
+        Ok(listing) => Ok(listing.map(|listing| listing.items)),
+        Err(error) if error.kind() == ErrorKind::Forbidden => Ok(None),
+        Err(error) => Err(error.on("list the pods of", &object)),
+    }
+}

@@ -1,0 +1,85 @@
+//! Follows the containers that have no readiness probe, until each has stayed up.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use tokio::time::Instant;
+
+use crate::object::Unprobed;
+
+/// The kubelet reports an exit within this time.
+const EXIT_LAG: Duration = Duration::from_secs(1);
+/// A container may restart once because what it connects to is still starting.
+const MOST_RESTARTS: u64 = 1;
+
+/// The containers of one workload, by the names of the pod and the container.
+#[derive(Default)]
+pub(super) struct Uptimes(HashMap<(String, String), Seen>);
+
+struct Seen {
+    first_restarts: u64,
+    /// The start of the current run, and when that run was first seen here, in case the node's clock is ahead.
+    run: Option<(Timestamp, Instant)>,
+}
+
+/// The verdict on a workload's containers, the best first.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Uptime {
+    Enough,
+    Short,
+    Down(String),
+    Crashing(String),
+}
+
+impl Uptimes {
+    /// `now` is by the cluster's clock.
+    pub fn judge(&mut self, containers: &[Unprobed], span: Duration, now: Timestamp) -> Uptime {
+        containers.iter().map(|container| self.judge_one(container, span, now)).max().unwrap_or(Uptime::Enough)
+    }
+
+    fn judge_one(&mut self, container: &Unprobed, span: Duration, now: Timestamp) -> Uptime {
+        let key = (container.pod.clone(), container.name.clone());
+        let seen = self.0.entry(key).or_insert(Seen { first_restarts: container.restarts, run: None });
+        let same_run = seen.run.filter(|(started, _)| container.started == Some(*started));
+        seen.run = same_run.or_else(|| Some((container.started?, Instant::now())));
+        match seen.run {
+            None if container.restarts > seen.first_restarts + MOST_RESTARTS => Uptime::Crashing(container.complaint()),
+            None => Uptime::Down(container.complaint()),
+            Some((_, since)) if container.has_stayed_up(span, now) || since.elapsed() >= span + EXIT_LAG => {
+                Uptime::Enough
+            }
+            Some(_) => Uptime::Short,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SPAN: Duration = Duration::from_secs(5);
+
+    fn judge(uptimes: &mut Uptimes, restarts: u64, started: Option<i64>, now: i64) -> Uptime {
+        let time = |second| Timestamp::from_second(second).unwrap();
+        let container = Unprobed { pod: "web-0".into(), name: "main".into(), restarts, started: started.map(time) };
+        uptimes.judge(&[container], SPAN, time(now))
+    }
+
+    #[test]
+    fn a_restart_begins_the_time_again() {
+        let uptimes = &mut Uptimes::default();
+        assert_eq!(judge(uptimes, 0, Some(100), 104), Uptime::Short);
+        assert!(matches!(judge(uptimes, 0, None, 105), Uptime::Down(_)));
+        assert_eq!(judge(uptimes, 1, Some(106), 110), Uptime::Short);
+        assert_eq!(judge(uptimes, 1, Some(106), 113), Uptime::Enough);
+    }
+
+    #[test]
+    fn only_the_restarts_during_the_wait_make_a_crash_loop() {
+        let uptimes = &mut Uptimes::default();
+        assert!(matches!(judge(uptimes, 7, None, 100), Uptime::Down(_)));
+        assert!(matches!(judge(uptimes, 8, None, 110), Uptime::Down(_)));
+        assert!(matches!(judge(uptimes, 9, None, 120), Uptime::Crashing(_)));
+    }
+}

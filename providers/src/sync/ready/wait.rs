@@ -1,0 +1,223 @@
+//! One wait for many objects: it reads those that are left, judges them, and sleeps until one changes.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use egs_engine::Diagnostic;
+use egs_engine::provider::Confirmation;
+use egs_state::Object;
+use futures::stream::{self, StreamExt, TryStreamExt};
+use serde_json::Value as Json;
+use tokio::time::Instant;
+
+use super::look::{Look, look_at, related_to};
+use super::uptime::{Uptime, Uptimes};
+use crate::cluster::{Api, CALLS_AT_ONCE, Patience};
+use crate::diagnosis;
+use crate::object::{self, Readiness, Reference, Related, Rules};
+
+/// How often the objects are read when no watch reports a change.
+const POLL: Duration = Duration::from_secs(2);
+/// A controller that runs writes a first status within this time.
+const FIRST_STATUS: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Goal {
+    Ready,
+    StaysUp,
+    Completed,
+}
+
+pub(super) struct Wait<'a> {
+    api: &'a Api,
+    rules: &'a Rules,
+    goal: Goal,
+    patience: &'a Patience<'a>,
+    left: Vec<Awaited>,
+    /// The objects that later steps create. They are asked for only once an object is not ready.
+    later: Option<Vec<Object>>,
+    /// When all that is left began to be without a controller.
+    unattended_since: Option<Instant>,
+    is_postponed: bool,
+}
+
+struct Awaited {
+    object: Object,
+    /// As it was last seen.
+    live: Json,
+    reason: String,
+    failed_since: Option<Instant>,
+    /// Its failure needs no grace.
+    is_final: bool,
+    /// It is ready, and its containers have yet to stay up.
+    is_starting: bool,
+    uptimes: Uptimes,
+}
+
+/// What holds up the pods of the object that the progress line names. It is read at most once in each [`POLL`].
+#[derive(Default)]
+struct Trouble {
+    reason: String,
+    read: Option<Instant>,
+    word: Option<String>,
+}
+
+impl Trouble {
+    async fn added_to(&mut self, reason: &str, api: &Api, live: &Json) -> String {
+        if self.reason != reason {
+            *self = Trouble { reason: reason.to_owned(), read: Some(Instant::now()), word: None };
+        } else if self.read.is_some_and(|read| read.elapsed() >= POLL) {
+            (self.word, self.read) = (diagnosis::trouble_in(api, live).await, Some(Instant::now()));
+        }
+        self.word.as_ref().map_or_else(|| reason.to_owned(), |word| format!("{reason} ({word})"))
+    }
+}
+
+impl<'a> Wait<'a> {
+    pub fn new(api: &'a Api, objects: &[Object], rules: &'a Rules, goal: Goal, patience: &'a Patience<'a>) -> Wait<'a> {
+        let awaited = |object: &Object| {
+            let (live, reason, failed_since, is_final, is_starting, uptimes) = Default::default();
+            Awaited { object: object.clone(), live, reason, failed_since, is_final, is_starting, uptimes }
+        };
+        let left = objects.iter().map(awaited).collect();
+        Wait { api, rules, goal, patience, left, later: None, unattended_since: None, is_postponed: false }
+    }
+
+    /// The objects that hold the wait up, each with a line that says why. One that has failed comes first.
+    pub fn unready(mut self) -> Vec<(Json, String)> {
+        self.left.sort_by_key(|awaited| awaited.failed_since.is_none());
+        let seen = self.left.into_iter().filter(|awaited| !awaited.reason.is_empty());
+        seen.map(|Awaited { object, live, reason, .. }| (live, format!("{object} {reason}"))).collect()
+    }
+
+    pub async fn run(&mut self) -> Result<Confirmation, Diagnostic> {
+        let mut trouble = Trouble::default();
+        loop {
+            let objects = Vec::from_iter(self.left.iter().map(|awaited| awaited.object.clone()));
+            let Look { lives, lists } = look_at(self.api, &objects).await?;
+            let needs_polling = self.judge_all(lives).await?;
+            self.give_way();
+            let has_failed = |it: &&Awaited| {
+                it.is_final || it.failed_since.is_some_and(|since| since.elapsed() >= self.rules.grace(&it.live))
+            };
+            if let Some(failed) = self.left.iter().find(has_failed) {
+                return Err(failed.failure());
+            }
+            let Some(first) = self.left.iter().min_by_key(|awaited| awaited.failed_since.is_none()) else {
+                return Ok(if self.is_postponed { Confirmation::Postponed } else { Confirmation::Done });
+            };
+            let reason = format!("{} {}", first.object, first.reason);
+            let told = trouble.added_to(&reason, self.api, &first.live).await;
+            // The timeout does not cut short the seconds for which a container that runs must stay up.
+            if !self.patience.waits(&told) && !self.is_only_watching_uptime() {
+                return Err(self.patience.exhausted(&reason));
+            }
+            self.api.until_changed(&lists, self.patience, if needs_polling { Duration::ZERO } else { POLL }).await;
+        }
+    }
+
+    /// Drops the objects that have reached the goal. Returns whether one of the rest waits for more than its own status.
+    async fn judge_all(&mut self, mut lives: HashMap<Object, Json>) -> Result<bool, Diagnostic> {
+        let (api, rules, with_pods) = (self.api, self.rules, self.goal == Goal::StaysUp);
+        let read = |awaited: &Awaited| {
+            let (live, with_pods) =
+                (lives.remove(&awaited.object), with_pods && !rules.min_ready(&awaited.object).is_zero());
+            async move {
+                let Some(live) = live else { return Ok(None) };
+                related_to(api, &live, rules, with_pods).await.map(|related| Some((live, related)))
+            }
+        };
+        let reads: Vec<_> = self.left.iter().map(read).collect();
+        let found: Vec<_> = stream::iter(reads).buffered(CALLS_AT_ONCE).try_collect().await?;
+        let mut needs_polling = false;
+        for (mut awaited, found) in std::mem::take(&mut self.left).into_iter().zip(found) {
+            let readiness = match found {
+                None => awaited.vanished(api).await,
+                Some((live, related)) => {
+                    (awaited.live, awaited.is_starting) = (live, false);
+                    let readiness = self.judge(&mut awaited, &related);
+                    needs_polling |=
+                        readiness != Readiness::Ready && (related.pods.is_some() || related.missing.is_some());
+                    readiness
+                }
+            };
+            let has_failed = matches!(readiness, Readiness::Failed(_));
+            awaited.failed_since = has_failed.then(|| awaited.failed_since.unwrap_or_else(Instant::now));
+            self.left.extend(readiness.reason().map(|reason| Awaited { reason, ..awaited }));
+        }
+        Ok(needs_polling)
+    }
+
+    fn judge(&self, awaited: &mut Awaited, related: &Related) -> Readiness {
+        if self.goal == Goal::Completed {
+            return object::completion(&awaited.live);
+        }
+        let (readiness, span) = (self.rules.readiness(&awaited.live, related), self.rules.min_ready(&awaited.object));
+        if self.goal == Goal::Ready || span.is_zero() || !object::lacks_a_probe(&awaited.live) {
+            return readiness;
+        }
+        let Some(pods) = &related.pods else {
+            if readiness == Readiness::Ready {
+                self.patience.warn(&format!(
+                    "cannot check that the pods of {} stay up: listing them is forbidden",
+                    awaited.object
+                ));
+            }
+            return readiness;
+        };
+        let containers = object::unprobed_containers(&awaited.live, pods);
+        match (awaited.uptimes.judge(&containers, span, self.api.transport.time_before(Duration::ZERO)), readiness) {
+            (Uptime::Crashing(reason), _) => {
+                awaited.is_final = true;
+                Readiness::Failed(reason)
+            }
+            (Uptime::Down(reason), Readiness::Ready) => Readiness::NotYet(reason),
+            (Uptime::Short, Readiness::Ready) => {
+                awaited.is_starting = true;
+                Readiness::NotYet(format!("must stay up for {span:?}"))
+            }
+            (_, readiness) => readiness,
+        }
+    }
+
+    fn is_only_watching_uptime(&self) -> bool {
+        let longest = |it: &Awaited| self.patience.timeout() + self.rules.min_ready(&it.object) + POLL;
+        self.left.iter().all(|awaited| awaited.is_starting && self.patience.elapsed() < longest(awaited))
+    }
+
+    /// Stops waiting for the objects that cannot become ready until a later step has run.
+    fn give_way(&mut self) {
+        if self.goal == Goal::Completed || self.left.is_empty() {
+            return;
+        }
+        let (later, count) = (&*self.later.get_or_insert_with(|| self.patience.created_later()), self.left.len());
+        let comes_later = |needed: &Reference| later.iter().any(|object| needed.matches(object));
+        self.left
+            .retain(|it| later.is_empty() || it.is_final || !object::prerequisites(&it.live).iter().any(comes_later));
+        // Nothing says which workload is the operator of a kind, so its silence has to.
+        let is_unattended =
+            later.iter().any(object::is_workload) && self.left.iter().all(|it| object::lacks_a_controller(&it.live));
+        self.unattended_since = is_unattended.then(|| self.unattended_since.unwrap_or_else(Instant::now));
+        if self.unattended_since.is_some_and(|since| since.elapsed() >= FIRST_STATUS) {
+            self.left.clear();
+        }
+        self.is_postponed |= self.left.len() < count;
+    }
+}
+
+impl Awaited {
+    /// A Job with a short life is gone as soon as it has ended, and then only its events say how.
+    async fn vanished(&self, api: &Api) -> Readiness {
+        match self.live["kind"] == "Job" && diagnosis::has_failure_event(api, &self.live).await {
+            true => Readiness::Failed("has failed".into()),
+            false => Readiness::Ready,
+        }
+    }
+
+    fn failure(&self) -> Diagnostic {
+        let runs_once = matches!(&*self.object.kind, "Job" | "Pod");
+        let help =
+            if runs_once { "fix the cause, delete it, and apply again" } else { "fix the cause, and apply again" };
+        Diagnostic::error(format!("{} {}", self.object, self.reason)).help(help)
+    }
+}
