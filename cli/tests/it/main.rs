@@ -11,6 +11,7 @@ mod input;
 mod installer;
 mod interrupt;
 mod leaks;
+mod node;
 mod oracle;
 mod plan;
 mod platforms;

@@ -72,9 +72,15 @@ impl Helper {
                 &["shellcheck"],
             ),
         };
-        let tools = Tools::new(None, cache(), Arc::new(Silent));
-        block_on(tools.package(stem, sha256, programs)).unwrap_or_else(|error| panic!("{error}")).join(programs[0])
+        package(stem, sha256, programs).join(programs[0])
     }
+}
+
+/// The folder with `programs` of a pinned build. It is apart from egs's own pins, which may take other programs from
+/// the same build.
+pub fn package(stem: &'static str, sha256: &'static str, programs: &'static [&'static str]) -> PathBuf {
+    let tools = Tools::new(None, cache().join("tests"), Arc::new(Silent));
+    block_on(tools.package(stem, sha256, programs)).unwrap_or_else(|error| panic!("{error}"))
 }
 
 struct Silent;

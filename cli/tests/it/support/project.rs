@@ -57,9 +57,14 @@ impl Project {
             let kubeconfig = host.sandbox_kubeconfig();
             (host, kubeconfig)
         });
+        Project::on(&SHARED.1)
+    }
+
+    /// With the clusters of a kubeconfig that other tests are using too.
+    pub fn on(kubeconfig: &'static Path) -> Project {
         let mut project = Project::new();
-        project.clusters = Clusters::Shared(&SHARED.1);
-        project.set_env("KUBECONFIG", &SHARED.1);
+        project.clusters = Clusters::Shared(kubeconfig);
+        project.set_env("KUBECONFIG", kubeconfig);
         project
     }
 
