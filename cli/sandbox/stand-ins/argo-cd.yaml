@@ -7,6 +7,16 @@
       object: {apiVersion: apps/v1, kind: Deployment, metadata: {name: argocd-server}}
   status: {sync: {status: Synced}, health: {status: Healthy}}
 
+- name: application-source
+  for: {apiVersion: argoproj.io/v1alpha1, kind: Application}
+  while: *argo-runs
+  status: {sync: {status: Synced, comparedTo: {destination: "${object.spec.destination}", source: "${object.spec.source}"}}}
+
+- name: application-sources
+  for: {apiVersion: argoproj.io/v1alpha1, kind: Application}
+  while: *argo-runs
+  status: {sync: {status: Synced, comparedTo: {destination: "${object.spec.destination}", sources: "${object.spec.sources}"}}}
+
 - name: app-project
   for: {apiVersion: argoproj.io/v1alpha1, kind: AppProject, metadata: {finalizers: [resources-finalizer.argocd.argoproj.io]}}
   while: *argo-runs

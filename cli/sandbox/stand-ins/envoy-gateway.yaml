@@ -32,3 +32,20 @@
   status:
     addresses: [{type: Hostname, value: "${object.metadata.name}.${cluster.label}.invalid"}]
     conditions: [*accepted, {<<: *accepted, type: Programmed, reason: Programmed}]
+
+- name: http-route
+  for: {apiVersion: gateway.networking.k8s.io/v1, kind: HTTPRoute}
+  while: &has-a-gateway
+    - *controller-runs
+    - object: {apiVersion: gateway.networking.k8s.io/v1, kind: Gateway}
+  status: &attached
+    parents:
+      $each: object.spec.parentRefs
+      parentRef: ${item}
+      controllerName: gateway.envoyproxy.io/gatewayclass-controller
+      conditions: [*accepted, {<<: *accepted, type: ResolvedRefs, reason: ResolvedRefs}]
+
+- name: grpc-route
+  for: {apiVersion: gateway.networking.k8s.io/v1, kind: GRPCRoute}
+  while: *has-a-gateway
+  status: *attached

@@ -2,6 +2,7 @@
 
 mod load_balancers;
 mod nodes;
+mod outcome;
 mod pods;
 mod volumes;
 

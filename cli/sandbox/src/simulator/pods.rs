@@ -4,21 +4,16 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::core::v1::{Container, Event, PersistentVolumeClaim, Pod, PodSpec};
+use k8s_openapi::api::core::v1::{Event, PersistentVolumeClaim, Pod, PodSpec};
 use kube::api::{DeleteParams, PostParams, Preconditions};
 use kube::runtime::controller::Action;
 use kube::{Api, Resource, ResourceExt};
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::outcome::{EXITS_SOON, NEVER_SCHEDULED, NO_SUCH_IMAGE, Outcome, SHORT_LIFE, containers, is_named};
 use super::volumes::NEVER_BOUND;
-use super::{Simulator, nodes, now};
-
-/// An image with one of these in its name cannot be pulled: for no stated reason, or because it does not exist.
-const NEVER_READY: &str = "never-ready";
-const NO_SUCH_IMAGE: &str = "no-such-image";
-const NEVER_SCHEDULED: &str = "never-scheduled";
-const ALWAYS_FAILS: &str = "always-fails";
+use super::{Simulator, nodes, now, volumes};
 
 /// When each starting pod was first seen. Its own timestamps are only good to the second.
 pub(super) struct Starts {
@@ -47,7 +42,10 @@ pub(super) async fn reconcile(pod: Arc<Pod>, simulator: Arc<Simulator>) -> kube:
         }
         return Ok(Action::await_change());
     }
-    let Some(spec) = pod.spec.as_ref().filter(|_| !has_started(&pod)) else { return Ok(Action::await_change()) };
+    let Some(spec) = &pod.spec else { return Ok(Action::await_change()) };
+    if has_started(&pod) {
+        return crash_when_due(&pod, spec, &simulator).await;
+    }
 
     let remaining = simulator.starts.remaining(&pod);
     if let Some(obstacle) = obstacle(&pod, spec, &simulator).await? {
@@ -77,6 +75,19 @@ pub(super) async fn reconcile(pod: Arc<Pod>, simulator: Arc<Simulator>) -> kube:
     Ok(Action::await_change())
 }
 
+async fn crash_when_due(pod: &Pod, spec: &PodSpec, simulator: &Simulator) -> kube::Result<Action> {
+    let statuses = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+    let mut doomed = statuses.filter(|status| status.image.contains(EXITS_SOON));
+    let Some(started) = doomed.find_map(|status| status.state.as_ref()?.running.as_ref()?.started_at.as_ref()) else {
+        return Ok(Action::await_change());
+    };
+    if let Ok(remaining) = Duration::try_from(SHORT_LIFE - now().0.duration_since(started.0)) {
+        return Ok(Action::requeue(remaining));
+    }
+    simulator.set_status(pod, Outcome::Crashing.status(spec)).await?;
+    Ok(Action::await_change())
+}
+
 /// Why it gets no node.
 async fn obstacle(pod: &Pod, spec: &PodSpec, simulator: &Simulator) -> kube::Result<Option<&'static str>> {
     if spec.node_name.is_some() {
@@ -85,10 +96,11 @@ async fn obstacle(pod: &Pod, spec: &PodSpec, simulator: &Simulator) -> kube::Res
     let claims =
         Api::<PersistentVolumeClaim>::namespaced(simulator.client.clone(), &pod.namespace().unwrap_or_default());
     for source in spec.volumes.iter().flatten().filter_map(|volume| volume.persistent_volume_claim.as_ref()) {
-        let class = claims.get_opt(&source.claim_name).await?.and_then(|claim| claim.spec?.storage_class_name);
-        if class.as_deref() == Some(NEVER_BOUND) {
+        let Some(claim) = claims.get_opt(&source.claim_name).await? else { continue };
+        if claim.spec.as_ref().and_then(|spec| spec.storage_class_name.as_deref()) == Some(NEVER_BOUND) {
             return Ok(Some("pod has unbound immediate PersistentVolumeClaims"));
         }
+        volumes::select_node(&claim, node_for(&pod.name_any(), spec), simulator).await?;
     }
     Ok(containers(spec).any(|container| is_named(container, NEVER_SCHEDULED)).then_some("Insufficient nvidia.com/gpu"))
 }
@@ -124,121 +136,9 @@ fn pinned_node(spec: &PodSpec) -> Option<&str> {
     field.values.as_ref()?.first().map(String::as_str)
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Outcome {
-    Running,
-    Succeeded,
-    CannotPull,
-    Failed,
-    Crashing,
-}
-
-impl Outcome {
-    fn of(spec: &PodSpec) -> Self {
-        if containers(spec).any(cannot_be_pulled) {
-            Self::CannotPull
-        } else if containers(spec).any(|container| is_named(container, ALWAYS_FAILS)) {
-            if spec.restart_policy.as_deref() == Some("Never") { Self::Failed } else { Self::Crashing }
-        } else if matches!(spec.restart_policy.as_deref(), Some("Never" | "OnFailure")) {
-            Self::Succeeded
-        } else {
-            Self::Running
-        }
-    }
-
-    /// It has no pod IP, so Services get no endpoints and the API server has nothing to dial.
-    fn status(self, spec: &PodSpec) -> Value {
-        let phase = match self {
-            Self::Running | Self::Crashing => "Running",
-            Self::Failed => "Failed",
-            Self::Succeeded => "Succeeded",
-            Self::CannotPull => "Pending",
-        };
-        let condition = |kind: &str, holds: bool| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now()});
-        let init_status = |container: &Container| match self {
-            Self::Running if container.restart_policy.is_none() => Self::Succeeded.container_status(container),
-            _ => self.container_status(container),
-        };
-        json!({
-            "phase": phase,
-            "startTime": now(),
-            "conditions": [
-                condition("PodScheduled", true),
-                condition("Initialized", true),
-                condition("ContainersReady", self == Self::Running),
-                condition("Ready", self == Self::Running),
-            ],
-            "initContainerStatuses": spec.init_containers.iter().flatten().map(init_status).collect::<Value>(),
-            "containerStatuses": spec.containers.iter().map(|each| self.container_status(each)).collect::<Value>(),
-        })
-    }
-
-    fn container_status(self, container: &Container) -> Value {
-        let image = container.image.as_deref().unwrap_or_default();
-        let failure =
-            json!({"terminated": {"exitCode": 1, "reason": "Error", "startedAt": now(), "finishedAt": now()}});
-        let state = match self {
-            Self::Failed => failure.clone(),
-            Self::Crashing => {
-                json!({"waiting": {"reason": "CrashLoopBackOff", "message": "back-off restarting failed container"}})
-            }
-            Self::Running => json!({"running": {"startedAt": now()}}),
-            Self::Succeeded => {
-                json!({"terminated": {"exitCode": 0, "reason": "Completed", "startedAt": now(), "finishedAt": now()}})
-            }
-            Self::CannotPull if cannot_be_pulled(container) => {
-                json!({"waiting": {"reason": "ImagePullBackOff", "message": format!("Back-off pulling image {image:?}")}})
-            }
-            Self::CannotPull => json!({"waiting": {"reason": "PodInitializing"}}),
-        };
-        json!({
-            "name": container.name,
-            "image": image,
-            "imageID": "",
-            "ready": self == Self::Running,
-            "started": self == Self::Running,
-            "restartCount": u8::from(self == Self::Crashing),
-            "lastState": if self == Self::Crashing { failure } else { json!({}) },
-            "state": state,
-        })
-    }
-}
-
-fn cannot_be_pulled(container: &Container) -> bool {
-    is_named(container, NEVER_READY) || is_named(container, NO_SUCH_IMAGE)
-}
-
-fn is_named(container: &Container, word: &str) -> bool {
-    container.image.as_ref().is_some_and(|image| image.contains(word))
-}
-
-fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
-    spec.containers.iter().chain(spec.init_containers.iter().flatten())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn status(restart_policy: &str, image: &str) -> Value {
-        let spec = json!({"restartPolicy": restart_policy, "containers": [{"name": "main", "image": image}]});
-        let spec = serde_json::from_value(spec).unwrap();
-        Outcome::of(&spec).status(&spec)
-    }
-
-    #[test]
-    fn a_server_becomes_ready_and_a_job_succeeds() {
-        let server = status("Always", "app");
-        assert_eq!((&server["phase"], &server["conditions"][3]["status"]), (&json!("Running"), &json!("True")));
-        assert_eq!(status("OnFailure", "app")["phase"], "Succeeded");
-    }
-
-    #[test]
-    fn a_never_ready_image_backs_off_even_in_a_job() {
-        let status = status("Never", "app:never-ready");
-        assert_eq!(status["phase"], "Pending");
-        assert_eq!(status["containerStatuses"][0]["state"]["waiting"]["reason"], "ImagePullBackOff");
-    }
 
     #[test]
     fn a_daemon_goes_to_its_own_node() {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
-use kube::api::DeleteParams;
+use k8s_openapi::api::storage::v1::StorageClass;
+use kube::api::{DeleteParams, Patch, PatchParams};
 use kube::runtime::controller::Action;
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
@@ -13,6 +14,8 @@ use super::{Simulator, create};
 const DRIVER: &str = "storage.sandbox.invalid";
 /// A claim of this class gets no volume.
 pub(super) const NEVER_BOUND: &str = "never-bound";
+/// The scheduler puts this on a claim once a pod uses it.
+const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 
 pub(super) fn default_class() -> Value {
@@ -27,6 +30,9 @@ pub(super) async fn provision(claim: Arc<PersistentVolumeClaim>, simulator: Arc<
     let unbound = claim.spec.as_ref().filter(|spec| spec.volume_name.as_ref().is_none_or(String::is_empty));
     let unbound = unbound.filter(|spec| spec.storage_class_name.as_deref() != Some(NEVER_BOUND));
     if let (Some(spec), None) = (unbound, &claim.metadata.deletion_timestamp) {
+        if waits_for_a_pod(&claim, &simulator).await? {
+            return Ok(Action::await_change());
+        }
         let name = format!("pvc-{}", claim.uid().unwrap_or_default());
         let volume = json!({
             "metadata": {"name": name, "annotations": {PROVISIONED_BY: DRIVER}},
@@ -43,6 +49,24 @@ pub(super) async fn provision(claim: Arc<PersistentVolumeClaim>, simulator: Arc<
         create::<PersistentVolume>(&simulator.client, volume).await?;
     }
     Ok(Action::await_change())
+}
+
+/// Lets a claim that waits for its first pod get a volume.
+pub(super) async fn select_node(claim: &PersistentVolumeClaim, node: &str, simulator: &Simulator) -> kube::Result<()> {
+    if waits_for_a_pod(claim, simulator).await? {
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {SELECTED_NODE: node}}}));
+        simulator.api_for(claim).patch(&claim.name_any(), &PatchParams::default(), &patch).await?;
+    }
+    Ok(())
+}
+
+async fn waits_for_a_pod(claim: &PersistentVolumeClaim, simulator: &Simulator) -> kube::Result<bool> {
+    let name = claim.spec.as_ref().and_then(|spec| spec.storage_class_name.as_deref());
+    let Some(name) = name.filter(|name| !name.is_empty() && !claim.annotations().contains_key(SELECTED_NODE)) else {
+        return Ok(false);
+    };
+    let class = Api::<StorageClass>::all(simulator.client.clone()).get_opt(name).await?;
+    Ok(class.and_then(|class| class.volume_binding_mode).as_deref() == Some("WaitForFirstConsumer"))
 }
 
 pub(super) async fn reclaim(volume: Arc<PersistentVolume>, simulator: Arc<Simulator>) -> kube::Result<Action> {

@@ -7,13 +7,14 @@ use serde_json::Value;
 
 use crate::Error;
 
-const FILES: [(&str, &str); 6] = [
+const FILES: [(&str, &str); 7] = [
     ("kubeslice", include_str!("../../stand-ins/kubeslice.yaml")),
     ("cert-manager", include_str!("../../stand-ins/cert-manager.yaml")),
     ("envoy-gateway", include_str!("../../stand-ins/envoy-gateway.yaml")),
     ("nvca", include_str!("../../stand-ins/nvca.yaml")),
     ("argo-cd", include_str!("../../stand-ins/argo-cd.yaml")),
     ("kubermatic", include_str!("../../stand-ins/kubermatic.yaml")),
+    ("operators", include_str!("../../stand-ins/operators.yaml")),
 ];
 
 #[derive(Deserialize)]

@@ -1,8 +1,10 @@
 //! `${dotted.path}` in the strings of a rule.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::rule::Object;
+
+const EACH: &str = "$each";
 
 /// The object with its references filled in, or `None` while one of them leads to no text.
 pub(super) fn fill(object: &Object, scope: &Value) -> Option<Object> {
@@ -21,9 +23,22 @@ pub(super) fn fill_value(value: &Value, scope: &Value) -> Option<Value> {
         _ if let Some(path) = alone => look_up(path, scope).filter(|found| !found.is_null()).cloned(),
         Value::String(text) => fill_text(text, scope).map(Value::String),
         Value::Array(items) => items.iter().map(|item| fill_value(item, scope)).collect(),
+        Value::Object(fields) if fields.contains_key(EACH) => fill_each(fields, scope),
         Value::Object(fields) => fields.iter().map(|(key, field)| Some((key, fill_value(field, scope)?))).collect(),
         _ => Some(value.clone()),
     }
+}
+
+/// A list with the other fields once for each item at the path of [`EACH`].
+fn fill_each(fields: &Map<String, Value>, scope: &Value) -> Option<Value> {
+    let (mut template, mut scope) = (fields.clone(), scope.clone());
+    let items = look_up(template.remove(EACH)?.as_str()?, &scope)?.as_array()?.clone();
+    let template = Value::Object(template);
+    let fill = |item| {
+        scope["item"] = item;
+        fill_value(&template, &scope)
+    };
+    items.into_iter().map(fill).collect()
 }
 
 pub(super) fn fill_text(mut text: &str, scope: &Value) -> Option<String> {
@@ -47,5 +62,7 @@ mod tests {
         let scope = json!({"a": {"b": "${c}"}, "c": "z"});
         assert_eq!(fill_value(&json!({"x": ["${a.b}-${c}!", 1]}), &scope), Some(json!({"x": ["${c}-z!", 1]})));
         assert_eq!(fill_value(&json!(["${a.missing}"]), &scope), None);
+        let listed = fill_value(&json!({"$each": "list", "name": "${item}"}), &json!({"list": ["a", "b"]}));
+        assert_eq!(listed, Some(json!([{"name": "a"}, {"name": "b"}])));
     }
 }
