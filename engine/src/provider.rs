@@ -168,6 +168,8 @@ pub struct Facts {
     pub requires: Vec<String>,
     /// Those of `requires` that the plan has found not to hold yet. Not stored.
     pub missing: Vec<String>,
+    /// Those of `missing` that its step waits for. The plan warns of each that no resource provides. Not stored.
+    pub absent: Vec<Absent>,
     /// What no other resource may own too. Not stored.
     pub owns: Vec<String>,
     /// Those of `owns` that it takes over from another resource, which must let go of them in this run. Not stored.
@@ -177,6 +179,18 @@ pub struct Facts {
     /// If another resource brings one of these, that one goes first, and this one is planned again with
     /// [`Request::coming`]. Not stored.
     pub probes: Vec<String>,
+}
+
+/// Something that a resource names and that does not exist, perhaps because its name is misspelt.
+#[derive(Clone, Debug)]
+pub struct Absent {
+    /// It ends with `name`, so the facts of other things of its sort differ only there.
+    pub fact: String,
+    /// What a message calls it.
+    pub label: String,
+    pub name: String,
+    /// The names of the things of its sort that exist.
+    pub alike: Vec<String>,
 }
 
 #[derive(Clone)]

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Accept, Applied, Claim, Expected, Failure, Leaving, Operation, Progress, Proposal, Reading, Removal, Request, Site,
-    Step,
+    Accept, Applied, Claim, Confirmation, Expected, Failure, Leaving, Operation, Progress, Proposal, Reading, Removal,
+    Request, Site, Step,
 };
 use egs_engine::{Action, Diagnostic};
 
@@ -145,5 +145,9 @@ impl Operation for Persistent {
 
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
         Allowance::grant(self.1, step.remaining_path, step.progress, self.0.run(step)).await
+    }
+
+    async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {
+        Allowance::grant(self.1, step.remaining_path, step.progress, self.0.confirm(step)).await
     }
 }

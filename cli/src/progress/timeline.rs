@@ -27,6 +27,8 @@ struct Run {
     start: Duration,
     /// When it let the lookups start that need only its first part.
     midway: Option<Duration>,
+    /// When it let its dependents start, and went on to confirm its change.
+    confirming: Option<Duration>,
     end: Option<Duration>,
 }
 
@@ -48,6 +50,7 @@ impl Timeline {
             }
             Event::Started(task) => self.runs[task.id].start = now,
             Event::Midway(task) => self.runs[task.id].midway = Some(now),
+            Event::Confirming(task) => self.runs[task.id].confirming = Some(now),
             Event::Done(task, _) => self.runs[task.id].end = Some(now),
             Event::Failed(task, _) => {
                 self.runs[task.id].end = Some(now);
@@ -76,7 +79,8 @@ fn longest_chain(runs: &[Run]) -> (Duration, Vec<usize>) {
     for run in runs {
         let release = |id: &usize| {
             let first = &runs[*id];
-            let released = first.end.filter(|end| *end <= run.start).or(first.midway)?;
+            let released = [first.end, first.confirming].into_iter().flatten().find(|time| *time <= run.start);
+            let released = released.or(first.midway)?;
             Some((earliest[*id].0 + released.saturating_sub(first.start), Some(*id)))
         };
         earliest.push(run.waits_for.iter().filter_map(release).max().unwrap_or_default());
@@ -94,7 +98,7 @@ mod tests {
 
     fn run(waits_for: &[usize], start: u64, end: u64) -> Run {
         let (start, end) = (Duration::from_secs(start), Some(Duration::from_secs(end)));
-        Run { waits_for: waits_for.to_vec(), start, midway: None, end }
+        Run { waits_for: waits_for.to_vec(), start, end, ..Run::default() }
     }
 
     #[test]

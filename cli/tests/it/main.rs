@@ -16,6 +16,7 @@ mod oracle;
 mod plan;
 mod platforms;
 mod queries;
+mod readiness;
 mod review;
 mod safety;
 mod sandbox;

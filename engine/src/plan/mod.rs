@@ -285,6 +285,7 @@ async fn plan_pass(
     }));
     let mut changes = change::list(&world.graph, &nodes, &doomed, &claims.moves, &state);
     deletions::show_once(&mut changes);
+    warnings.extend(objections::absent(&world.graph, &nodes));
     warnings.extend(read_only_warning(&changes));
     warnings.extend(targets.warnings);
     let mut plan = Plan {

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Decision, Planned, World};
-use crate::Diagnostic;
 use crate::graph::Graph;
+use crate::provider::{Absent, Failure};
+use crate::{Diagnostic, suggestion};
 
 /// The providers' objections that nothing coming has withdrawn.
 pub(super) fn raised(world: &World, nodes: &mut [Planned]) -> Vec<Diagnostic> {
@@ -20,6 +21,28 @@ pub(super) fn raised(world: &World, nodes: &mut [Planned]) -> Vec<Diagnostic> {
         }
     }
     errors
+}
+
+/// A warning for each thing that a step would wait for, and that no resource provides. A built-in module's names are
+/// right, and are those of what an operator makes.
+pub(super) fn absent(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic> {
+    let warning = |node: usize, Absent { fact, label, name, alike }: &Absent| {
+        let (resource, sort) = (&graph.nodes[node], fact.strip_suffix(name)?);
+        let beside = nodes.iter().zip(&graph.places).filter(|(_, place)| **place == graph.places[node]);
+        let coming = beside.flat_map(|(planned, _)| &planned.facts.provides).filter_map(|it| it.strip_prefix(sort));
+        let known: BTreeSet<&str> =
+            coming.filter(|it| !it.contains(' ')).chain(alike.iter().map(String::as_str)).collect();
+        if known.contains(name.as_str()) || resource.built_in.is_some() {
+            return None;
+        }
+        let nearest = if known.is_empty() { String::new() } else { format!("; {}", suggestion(name, known)) };
+        let warning = Diagnostic::warning(format!("{label} does not exist, and no resource creates it{nearest}"));
+        let warning = warning.help("check the name; if an operator creates it, apply waits for that");
+        Some(resource.explain(Failure::from(warning).field(["name"])))
+    };
+    let all =
+        nodes.iter().enumerate().flat_map(|(node, planned)| planned.facts.absent.iter().map(move |it| (node, it)));
+    all.filter_map(|(node, absent)| warning(node, absent)).collect()
 }
 
 /// One error for each pair of resources that own the same, since two releases of one chart may share hundreds.

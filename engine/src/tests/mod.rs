@@ -2,6 +2,7 @@
 
 mod clusters;
 mod config;
+mod confirmation;
 mod fake;
 mod fallout;
 mod guards;

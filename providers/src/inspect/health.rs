@@ -90,19 +90,27 @@ pub async fn status(provider: &Kubernetes, config: &Config, state: &State) -> St
     resources.extend(unapplied(&views, state));
 
     let find = |kind: &str, name: &str| {
-        state.resources.values().find_map(|record| {
+        state.resources.iter().find_map(|(address, record)| {
             let object = record.memory.objects.iter().find(|it| it.kind == kind && it.name == name)?;
-            Some((api_of(record)?.as_ref().ok()?, object))
+            Some((api_of(record)?.as_ref().ok()?, object, address))
         })
     };
     let (ui, controller) = (find("Service", UI_SERVICE), find("Deployment", CONTROLLER));
     let ui = async { url(ui?.0, ui?.1).await }.await;
     let license = async {
-        let (api, controller) = controller?;
+        let (api, controller, _) = controller?;
         Some(api.metadata(&object::core("Secret", controller.namespace.as_deref(), LICENSE)).await.ok()?.is_some())
     };
+    let license = license.await;
+    if license == Some(false) {
+        let address = controller.map(|(_, _, address)| address);
+        if let Some(health) = resources.iter_mut().find(|health| Some(&health.address) == address) {
+            health.health = Condition::Unhealthy;
+            health.problems.push(format!("it has no licence: the Secret {LICENSE} is missing"));
+        }
+    }
     let healthy = resources.iter().all(|it| matches!(it.health, Condition::Healthy | Condition::Applied));
-    Status { healthy, resources, ui, license: license.await }
+    Status { healthy, resources, ui, license }
 }
 
 fn health(address: &str, record: &Resource, found: Result<Vec<String>, Diagnostic>) -> Health {
@@ -137,7 +145,7 @@ async fn problems(api: &Api, record: &Resource, rules: &Rules) -> Result<Vec<Str
     }
     // A patch's objects are someone else's, and nodes come and go.
     let objects = if record.type_name == "patch" { &[][..] } else { &record.memory.objects };
-    let mut present = Vec::new();
+    let mut present = if record.type_name == "patch" { types::patched_objects(record) } else { Vec::new() };
     for (object, live) in objects.iter().zip(glance(api, objects).await?) {
         match live {
             Some(_) => present.push(object.clone()),

@@ -29,8 +29,8 @@ pub(crate) use owner::{
 pub(crate) use quotes::without_quoted_objects;
 pub(crate) use readiness::{
     Readiness, Reference, Related, Rules, Unprobed, completion, is_pod_of, is_workload, keeps_old_pods,
-    lacks_a_controller, lacks_a_probe, pod_selector, prerequisites, readiness, storage_class_of, unprobed_containers,
-    why_still_there,
+    lacks_a_controller, lacks_a_probe, may_get_conditions, pod_selector, prerequisites, readiness, status_may_lag,
+    storage_class_of, unprobed_containers, why_still_there,
 };
 pub(crate) use secret::{check_secret_data, with_plain_data};
 

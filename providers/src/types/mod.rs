@@ -38,6 +38,7 @@ use serde::de::DeserializeOwned;
 pub(crate) use self::chart::{RanAhead, values_of};
 pub use self::contrast::Checkouts;
 pub(crate) use self::disown::disown;
+pub(crate) use self::patch::patched_objects;
 use self::portrait::{Portrait, Sitting};
 use crate::foresight::Foresight;
 use crate::host::Host;

@@ -39,15 +39,17 @@ fn a_running_platform_shows_its_health_and_its_tokens_only_when_asked() {
     let (hub, west) = (project.cluster("hub"), project.cluster("west"));
     let url = egs("output ui").stdout;
     egs("status")
-        .assert_success()
+        .assert_failure()
         .assert_stdout(&format!("UI: {url}"))
         .assert_stdout("Licence: missing")
-        .assert_stdout("is healthy");
+        .assert_stdout("it has no licence: the Secret egs-license-file is missing")
+        .assert_stdout("is not healthy: 1 of");
 
     let secret = |namespace: &str, name: &str, token: &str| {
         hub.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}, "stringData": {"token": token}}))
     };
     secret("kubeslice-controller", "egs-license-file", "a-licence-key");
+    eventually("the workers have connected", || egs("status").stdout.contains("is healthy"));
     secret("kubeslice-demo", "kubeslice-rbac-rw-slice-red", "writes-the-slice");
     secret("kubeslice-demo", "kubeslice-rbac-ro-slice-red", "reads-the-slice");
     let admin = decoded(&Site::of(&project, "hub").secret("kubeslice-demo", "kubeslice-rbac-rw-admin")["token"]);

@@ -45,7 +45,8 @@ fn the_manual_leads_from_the_sample_to_a_fleet_an_upgrade_a_comment_and_a_destro
     run(convert);
     project.replace("egs.yaml", "\nclusters:\n", &format!("\n{clusters}"));
     project.replace("egs.yaml", "\nresources:\n", &format!("\n{resources}"));
-    assert!(run(install).contains("is healthy"));
+    let status = run(install);
+    assert!(status.contains("it has no licence") && status.contains("is not healthy: 1 of"), "{status}");
     assert_eq!(release_counts(&project, ["global", "east", "west"]), [7, 3, 3]);
     project.replace("egs.yaml", resources, &format!("{resources}{upgrade}"));
     let shown = run(rest);
@@ -111,7 +112,8 @@ fn the_sample_installs_from_a_mirror_with_its_other_files_and_converts_to_an_emp
         "egs"
     );
 
-    project.egs("status").run().assert_success().assert_stdout("UI: https://");
+    let status = project.egs("status").run().assert_stdout("UI: https://");
+    status.assert_stdout("it has no licence").assert_stdout("is not healthy: 1 of");
     project.egs("troubleshoot --skip-logs").run().assert_success();
     project.program("tar", "-xzf egs-troubleshoot.tar.gz").run().assert_success();
     let archived = files(&project.path("egs-troubleshoot"))

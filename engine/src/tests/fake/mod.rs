@@ -29,6 +29,8 @@ const OWNING: &[Field] = &[
     // Those of `parts` that it makes at once.
     Field::new("midway", NAMES),
     Field::new("requires", NAMES),
+    // Its confirmation waits for this object, which a later step may create.
+    Field::new("confirms", Shape::Text),
     // Others' objects that it restarts for, and that it objects to unless they exist or are coming.
     Field::new("watches", NAMES),
     Field::new("expects", NAMES),
@@ -77,6 +79,7 @@ fn planned_facts(draft: &Draft) -> Facts {
         owns: texts(draft.inputs.get("owns")).collect(),
         takes: Vec::new(),
         missing: Vec::new(),
+        absent: Vec::new(),
         brings: vec![object_name(draft)],
         probes: texts(draft.inputs.get("watches")).chain(texts(draft.inputs.get("expects"))).collect(),
     }

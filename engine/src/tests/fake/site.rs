@@ -10,8 +10,8 @@ use egs_state::{Memory, Object, Status};
 use super::cloud::Live;
 use super::{Cloud, namespace, object_name, outputs, planned_facts, texts};
 use crate::provider::{
-    Accept, Applied, Claim, DiffLine, Draft, Effect, EffectKind, Failure, FieldChange, Intent, Leaving, ObjectChange,
-    Operation, Progress, Proposal, Reading, Removal, Request, Site, Step,
+    Accept, Applied, Claim, Confirmation, DiffLine, Draft, Effect, EffectKind, Failure, FieldChange, Intent, Leaving,
+    ObjectChange, Operation, Progress, Proposal, Reading, Removal, Request, Site, Step,
 };
 use crate::{Action, Diagnostic, Reason, Value};
 
@@ -235,6 +235,19 @@ impl Operation for Write {
         cloud.tick()?;
         cloud.note(format!("wrote {name}"));
         Ok(Some(Applied { outputs: outputs(draft, Some(&live)), memory: self.memory.clone() }))
+    }
+
+    async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {
+        let Some(awaited) = self.draft.inputs.get("confirms").as_str() else { return Ok(Confirmation::Done) };
+        if step.progress.created_later().iter().any(|object| object.name == awaited) {
+            return Ok(Confirmation::Postponed);
+        }
+        let name = object_name(&self.draft);
+        self.site.cloud.work_on(&format!("confirming {name}")).await?;
+        tokio::task::yield_now().await;
+        self.site.get(awaited).ok_or_else(|| Diagnostic::error(format!("{awaited} does not run")))?;
+        self.site.cloud.note(format!("confirmed {name}"));
+        Ok(Confirmation::Done)
     }
 }
 

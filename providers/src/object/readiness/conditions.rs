@@ -23,6 +23,19 @@ pub(super) fn readiness(live: &Json) -> Readiness {
     }
 }
 
+/// Whether a CRD leaves room for the usual conditions in the status of its objects of `api_version`.
+pub(crate) fn may_get_conditions(definition: &Json, api_version: &str) -> bool {
+    let name = api_version.rsplit('/').next().unwrap_or_default();
+    each(&definition["spec"]["versions"]).filter(|version| version["name"] == name).any(|version| {
+        let root = &version["schema"]["openAPIV3Schema"];
+        let (status, is_open) = (&root["properties"]["status"], "x-kubernetes-preserve-unknown-fields");
+        let is_declared =
+            ["conditions", "observedGeneration"].iter().any(|field| status["properties"][field].is_object());
+        let may_hold_anything = status[is_open] == true || (status.is_null() && root[is_open] == true);
+        is_declared || (may_hold_anything && version["subresources"]["status"].is_object())
+    })
+}
+
 /// Whether a status or a condition says that it is about an earlier generation of `live`.
 pub(super) fn is_outdated(status: &Json, live: &Json) -> bool {
     let observed = &status["observedGeneration"];

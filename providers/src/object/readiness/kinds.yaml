@@ -5,11 +5,13 @@
 #   failed   An apply fails once this has held for `grace`.
 #   healthy  `egs status` asks for this too. An apply does not, since only a later step can make it hold.
 #   state    A few words for messages. They must not quote a condition's message, which may hold a secret.
+#   may_lag  Its status has no observedGeneration, so after a change it must stay ready for `min_ready`.
 #   needs    The objects without which it cannot become ready. If a later step creates one, that step goes first.
 #   makes    The objects of the core group that its controller must have made before it is ready.
 
 - group: nvidia.com
   kinds: [ClusterPolicy]
+  may_lag: true
   ready: self.status.state == "ready"
   failed: conditions.Error.status == "True" and conditions.Error.reason == "ReconcileFailed"
   grace: 1m
@@ -17,6 +19,7 @@
 
 - group: nvidia.com
   kinds: [NVIDIADriver]
+  may_lag: true
   ready: self.status.state == "ready" and conditions.Ready.status == "True"
   failed: >-
     self.status.state == "disabled"
@@ -55,7 +58,8 @@
     or conditions.Programmed.status == "False" and conditions.Programmed.reason in ["Invalid", "AddressNotUsable"]
   state: >-
     (self.status.listeners or [])
-    | map(["the listener " ~ item.name ~ " is not programmed"] if item.conditions | where(type="Programmed", status="False") else [])
+    | map(["the listener " ~ item.name ~ " is not programmed"]
+    if item.conditions | where(type="Programmed", status="False") else [])
     | flatten | join(", ") or (null if self.status.addresses else "it has no address")
   needs: >-
     [{"group": "gateway.networking.k8s.io", "kind": "GatewayClass", "name": self.spec.gatewayClassName}]
@@ -96,9 +100,11 @@
     or self.status.sync.status == "Synced" and self.status.health.status == "Healthy"
     and self.status.operationState.phase != "Running"
     and (self.status.sync.comparedTo.sources or [self.status.sync.comparedTo.source])
-    | map([item.repoURL, item.path or null, item.chart or null, item.targetRevision or null, item.helm.values or null, item.helm.valuesObject or null, item.helm.parameters or null])
+    | map([item.repoURL, item.path or null, item.chart or null, item.targetRevision or null,
+    item.helm.values or null, item.helm.valuesObject or null, item.helm.parameters or null])
     == (self.spec.sources or [self.spec.source])
-    | map([item.repoURL, item.path or null, item.chart or null, item.targetRevision or null, item.helm.values or null, item.helm.valuesObject or null, item.helm.parameters or null])
+    | map([item.repoURL, item.path or null, item.chart or null, item.targetRevision or null,
+    item.helm.values or null, item.helm.valuesObject or null, item.helm.parameters or null])
   # An operation's phase stays after the application has recovered.
   failed: >-
     self.spec.syncPolicy.automated != null and self.spec.syncPolicy.automated.enabled != false
@@ -149,7 +155,8 @@
   makes: >-
     [{"kind": "Namespace", "name": "kubeslice-" ~ self.metadata.name}]
     + (self.spec.serviceAccount.readWrite or [])
-    | map({"kind": "Secret", "namespace": "kubeslice-" ~ self.metadata.name, "name": "kubeslice-rbac-rw-" ~ item | lower})
+    | map({"kind": "Secret", "namespace": "kubeslice-" ~ self.metadata.name,
+    "name": "kubeslice-rbac-rw-" ~ item | lower})
 
 - group: nvcf.nvidia.io
   kinds: [NVCFBackend]
@@ -171,6 +178,7 @@
 
 - group: external-secrets.io
   kinds: [ExternalSecret]
+  may_lag: true
   ready: conditions.Ready.status == "True"
   failed: conditions.Ready.status == "False"
   grace: 1m
@@ -180,6 +188,7 @@
 
 - group: postgresql.cnpg.io
   kinds: [Cluster]
+  may_lag: true
   ready: >-
     self.metadata.annotations["cnpg.io/hibernation"] == "on"
     or self.status.phase == "Cluster in healthy state" and conditions.Ready.status == "True"

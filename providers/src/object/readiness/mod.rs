@@ -15,7 +15,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value as Json;
 
 pub(crate) use self::built_in::storage_class_of;
-pub(crate) use self::conditions::why_still_there;
+pub(crate) use self::conditions::{may_get_conditions, why_still_there};
 pub(crate) use self::pods::{Unprobed, is_pod_of, keeps_old_pods, lacks_a_probe, pod_selector, unprobed_containers};
 pub(crate) use self::rules::Rules;
 pub(crate) use self::table::Reference;
@@ -128,6 +128,11 @@ impl Rules {
         self.readiness(live, related).reason().or_else(later)
     }
 
+    /// Whether the object is ready only because nobody has given it a status yet.
+    pub fn is_ready_by_default(&self, live: &Json) -> bool {
+        lacks_a_controller(live) && table::rule(live).is_none() && self.of(&named(live)).ready.is_none()
+    }
+
     /// How long the object must be seen as failed before that counts.
     pub fn grace(&self, live: &Json) -> Duration {
         let usual = match kind_of(live) {
@@ -152,6 +157,11 @@ impl Rules {
 /// The objects without which this one cannot become ready.
 pub(crate) fn prerequisites(live: &Json) -> Vec<Reference> {
     table::rule(live).map_or_else(|| built_in::prerequisites(live), |rule| rule.prerequisites(live))
+}
+
+/// Whether its status may be from before its last change, with nothing in it that tells.
+pub(crate) fn status_may_lag(live: &Json) -> bool {
+    table::rule(live).is_some_and(|rule| rule.may_lag) && live["metadata"]["generation"].as_u64() > Some(1)
 }
 
 /// Whether it is a custom resource to whose status nobody has written. A CRD's defaults have no manager.

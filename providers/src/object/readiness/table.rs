@@ -30,6 +30,8 @@ pub(super) struct Rule {
     makes: Option<Parsed>,
     #[serde(default, deserialize_with = "duration")]
     pub grace: Option<Duration>,
+    #[serde(default)]
+    pub may_lag: bool,
 }
 
 struct Parsed(Expression);

@@ -1,6 +1,8 @@
 //! Waits for the objects that egs has written.
 
+mod first_status;
 mod look;
+mod trouble;
 mod uptime;
 mod wait;
 

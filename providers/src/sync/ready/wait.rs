@@ -10,7 +10,9 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::Value as Json;
 use tokio::time::Instant;
 
+use super::first_status::FirstStatus;
 use super::look::{Look, look_at, related_to};
+use super::trouble::Trouble;
 use super::uptime::{Uptime, Uptimes};
 use crate::cluster::{Api, CALLS_AT_ONCE, Patience};
 use crate::diagnosis;
@@ -18,8 +20,8 @@ use crate::object::{self, Readiness, Reference, Related, Rules};
 
 /// How often the objects are read when no watch reports a change.
 const POLL: Duration = Duration::from_secs(2);
-/// A controller that runs writes a first status within this time.
-const FIRST_STATUS: Duration = Duration::from_secs(10);
+/// A custom resource that has had no status for this long has no controller yet.
+const NO_CONTROLLER: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Goal {
@@ -39,6 +41,7 @@ pub(super) struct Wait<'a> {
     /// When all that is left began to be without a controller.
     unattended_since: Option<Instant>,
     is_postponed: bool,
+    first_status: FirstStatus,
 }
 
 struct Awaited {
@@ -49,28 +52,9 @@ struct Awaited {
     failed_since: Option<Instant>,
     /// Its failure needs no grace.
     is_final: bool,
-    /// It is ready, and its containers have yet to stay up.
+    /// It is ready, and has yet to stay so for long enough.
     is_starting: bool,
     uptimes: Uptimes,
-}
-
-/// What holds up the pods of the object that the progress line names. It is read at most once in each [`POLL`].
-#[derive(Default)]
-struct Trouble {
-    reason: String,
-    read: Option<Instant>,
-    word: Option<String>,
-}
-
-impl Trouble {
-    async fn added_to(&mut self, reason: &str, api: &Api, live: &Json) -> String {
-        if self.reason != reason {
-            *self = Trouble { reason: reason.to_owned(), read: Some(Instant::now()), word: None };
-        } else if self.read.is_some_and(|read| read.elapsed() >= POLL) {
-            (self.word, self.read) = (diagnosis::trouble_in(api, live).await, Some(Instant::now()));
-        }
-        self.word.as_ref().map_or_else(|| reason.to_owned(), |word| format!("{reason} ({word})"))
-    }
 }
 
 impl<'a> Wait<'a> {
@@ -80,7 +64,18 @@ impl<'a> Wait<'a> {
             Awaited { object: object.clone(), live, reason, failed_since, is_final, is_starting, uptimes }
         };
         let left = objects.iter().map(awaited).collect();
-        Wait { api, rules, goal, patience, left, later: None, unattended_since: None, is_postponed: false }
+        let first_status = FirstStatus::new();
+        Wait {
+            first_status,
+            api,
+            rules,
+            goal,
+            patience,
+            left,
+            later: None,
+            unattended_since: None,
+            is_postponed: false,
+        }
     }
 
     /// The objects that hold the wait up, each with a line that says why. One that has failed comes first.
@@ -135,7 +130,13 @@ impl<'a> Wait<'a> {
                 None => awaited.vanished(api).await,
                 Some((live, related)) => {
                     (awaited.live, awaited.is_starting) = (live, false);
-                    let readiness = self.judge(&mut awaited, &related);
+                    let mut readiness = self.judge(&mut awaited, &related);
+                    if (self.goal, &readiness) == (Goal::Ready, &Readiness::Ready)
+                        && self.first_status.is_due(api, &awaited.live, rules, self.patience.elapsed()).await
+                    {
+                        (readiness, needs_polling, awaited.is_starting) =
+                            (Readiness::NotYet("has no status yet".into()), true, true);
+                    }
                     needs_polling |=
                         readiness != Readiness::Ready && (related.pods.is_some() || related.missing.is_some());
                     readiness
@@ -153,6 +154,11 @@ impl<'a> Wait<'a> {
             return object::completion(&awaited.live);
         }
         let (readiness, span) = (self.rules.readiness(&awaited.live, related), self.rules.min_ready(&awaited.object));
+        let may_be_stale = object::status_may_lag(&awaited.live) && self.patience.elapsed() < span;
+        if self.goal == Goal::StaysUp && readiness == Readiness::Ready && may_be_stale {
+            awaited.is_starting = true;
+            return Readiness::NotYet(format!("must stay ready for {span:?}"));
+        }
         if self.goal == Goal::Ready || span.is_zero() || !object::lacks_a_probe(&awaited.live) {
             return readiness;
         }
@@ -198,7 +204,7 @@ impl<'a> Wait<'a> {
         let is_unattended =
             later.iter().any(object::is_workload) && self.left.iter().all(|it| object::lacks_a_controller(&it.live));
         self.unattended_since = is_unattended.then(|| self.unattended_since.unwrap_or_else(Instant::now));
-        if self.unattended_since.is_some_and(|since| since.elapsed() >= FIRST_STATUS) {
+        if self.unattended_since.is_some_and(|since| since.elapsed() >= NO_CONTROLLER) {
             self.left.clear();
         }
         self.is_postponed |= self.left.len() < count;

@@ -86,6 +86,13 @@ pub(super) async fn choose(
     Ok(choice)
 }
 
+/// The names of the objects of its kind in its namespace. They only improve a warning, so a failed list gives none.
+pub(super) async fn names_beside(api: &Api, object: &Object) -> Vec<String> {
+    let namespace = object.namespace.clone().or_else(|| Some("default".into()));
+    let listed = api.list_metadata(&Query { name: None, namespace, ..Query::from(object) }).await.unwrap_or_default();
+    listed.iter().filter_map(|live| Some(live["metadata"]["name"].as_str()?.to_owned())).collect()
+}
+
 /// `None` if nothing of the edit is left to take back.
 pub(super) async fn withdrawal(api: &Api, edit: &Edit) -> Result<Option<Patching>, Diagnostic> {
     let live = api.get(&edit.object).await.map_err(|error| error.on("read", &edit.object))?;

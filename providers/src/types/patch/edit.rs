@@ -32,6 +32,17 @@ fn at<'a>(json: &'a Json, path: &[String]) -> &'a Json {
     path.iter().fold(json, |json, step| &json[step])
 }
 
+/// Whether `live` is what was `set`, but for the defaults that the server adds to the items of a list.
+fn still_holds(live: &Json, set: &Json) -> bool {
+    match (live, set) {
+        (Json::Array(live), Json::Array(set)) => {
+            live.len() == set.len() && live.iter().zip(set).all(|(live, set)| still_holds(live, set))
+        }
+        (Json::Object(_), Json::Object(set)) => set.iter().all(|(key, set)| still_holds(&live[key], set)),
+        _ => live == set,
+    }
+}
+
 fn leaves(json: &Json, path: &mut Path, found: &mut Vec<(Path, Json)>) {
     let Json::Object(entries) = json else { return found.push((path.clone(), json.clone())) };
     for (key, child) in entries {
@@ -76,8 +87,12 @@ impl Edit {
         };
         let fields: Vec<Field> = found.into_iter().map(field).collect();
         let dropped = earlier.iter().filter(|old| fields.iter().all(|field| field.path != old.path));
-        let sets =
-            fields.iter().filter(|field| *at(live, &field.path) != field.set).map(|field| (&field.path, &field.set));
+        // A new value is compared whole, since it may be meant to take a key out of an item.
+        let is_set = |field: &&Field| match earlier.iter().any(|old| old.path == field.path && old.set == field.set) {
+            true => still_holds(at(live, &field.path), &field.set),
+            false => *at(live, &field.path) == field.set,
+        };
+        let sets = fields.iter().filter(|field| !is_set(field)).map(|field| (&field.path, &field.set));
         let patch = merge_patch(restorations(dropped, live).chain(sets));
         (Edit { object, uid: uid(live).to_owned(), fields }, patch)
     }
@@ -104,7 +119,7 @@ fn restorations<'a>(
     live: &'a Json,
 ) -> impl Iterator<Item = (&'a Path, &'a Json)> {
     fields
-        .filter(|field| *at(live, &field.path) == field.set && field.set != field.before)
+        .filter(|field| still_holds(at(live, &field.path), &field.set) && field.set != field.before)
         .map(|field| (&field.path, &field.before))
 }
 

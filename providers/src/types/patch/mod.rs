@@ -2,14 +2,14 @@
 
 mod choice;
 mod edit;
+mod steps;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Applied, Description, Draft, Expected, Facts, Failure, Leaving, ObjectChange, Operation, Proposal, Removal,
-    Request, Step,
+    Absent, Description, Draft, Expected, Facts, Failure, Leaving, ObjectChange, Proposal, Removal, Request,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Action, Diagnostic, Key, Reason, Value};
@@ -18,8 +18,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use self::choice::{Choice, choose, withdrawal};
+use self::choice::{choose, names_beside, withdrawal};
 use self::edit::Edit;
+use self::steps::{Withdraw, Write};
 use super::input::{all_clear, text, with_placeholders};
 use super::owned::Member;
 use super::portrait::{Ending, Portrait, Role, Sitting};
@@ -28,13 +29,12 @@ use super::{
     Managed, ResourceType, create_or_update, details, forget, intent, preview, prior_memory, reasons, recorded_timeout,
     selection,
 };
-use crate::cluster::{Api, Patience};
 use crate::diff::{Masks, Pattern};
 use crate::foresight::{Foresight, Read};
 use crate::host::Host;
 use crate::object::{Desired, change, fact, unpatched_fact};
 use crate::place::Place;
-use crate::sync::{Care, Patching, survey_patches};
+use crate::sync::{Care, survey_patches};
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     identity_may_change: true,
@@ -49,7 +49,9 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
             Field::new("limit", Shape::Count),
             Field::new("unless", Shape::Any),
             Field::new("fields", Shape::Map(&Shape::Any)).required().may_be_secret(),
+            Field::new("wait", Shape::Bool),
             Care::DRY_RUN,
+            Care::READINESS,
         ],
     )
 };
@@ -63,6 +65,9 @@ struct Details {
     /// None of its fields has ever been secret, so diffs may show them.
     #[serde(default)]
     is_plain: bool,
+    /// The objects that `status` judges.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    rolled_out: Vec<Object>,
 }
 
 fn masks(is_plain: bool) -> Masks {
@@ -76,9 +81,21 @@ fn recorded_edits(record: Option<&Resource>, key: &Key) -> Result<Option<Vec<Edi
         .map_or(Some(Vec::new()), |sealed| serde_json::from_str(&key.open(&sealed)?).ok()))
 }
 
-fn memory(digest: &str, edits: &[Edit], is_plain: bool, key: &Key) -> Result<Memory, Diagnostic> {
-    let details = Details { edits: Some(key.seal(&json!(edits).to_string())?), is_plain };
+fn memory(digest: &str, edits: &[Edit], is_plain: bool, inputs: &Value, key: &Key) -> Result<Memory, Diagnostic> {
+    let rolled_out = rolled_out(inputs, edits.iter().map(|edit| &edit.object));
+    let details = Details { edits: Some(key.seal(&json!(edits).to_string())?), is_plain, rolled_out };
     Ok(Memory { digest: digest.to_owned(), objects: Vec::new(), details: json!(details) })
+}
+
+/// Those of `objects` on which a controller has to act. A label or an annotation causes no rollout.
+fn rolled_out<'a>(inputs: &Value, objects: impl Iterator<Item = &'a Object>) -> Vec<Object> {
+    let sets_the_spec = !inputs.get("fields").get("spec").is_null();
+    BTreeSet::from_iter(objects.filter(|_| sets_the_spec)).into_iter().cloned().collect()
+}
+
+/// The objects whose health a recorded patch answers for, although they are someone else's.
+pub(crate) fn patched_objects(record: &Resource) -> Vec<Object> {
+    details::<Details>(Some(record)).map(|details| details.rolled_out).unwrap_or_default()
 }
 
 fn no_outputs() -> Value {
@@ -87,7 +104,7 @@ fn no_outputs() -> Value {
 
 /// The inputs that say what is patched.
 fn substance(inputs: &Value) -> Value {
-    let entries = inputs.entries().filter(|(key, _)| *key != Care::DRY_RUN.name);
+    let entries = inputs.entries().filter(|(key, _)| !["wait", Care::DRY_RUN.name, Care::READINESS.name].contains(key));
     Value::map(entries.map(|(key, value)| (key, value.clone())))
 }
 
@@ -118,7 +135,11 @@ impl ResourceType for Patch {
 
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
         let inputs = &draft.inputs;
-        all_clear(selection::check(inputs).into_iter().chain([selection::check_selector(inputs, "unless")]))?;
+        all_clear(
+            selection::check(inputs)
+                .into_iter()
+                .chain([selection::check_selector(inputs, "unless"), Care::of(inputs).err()]),
+        )?;
         Ok(Description { identity: identity(inputs), outputs: no_outputs(), facts: facts(inputs), implied: Vec::new() })
     }
 }
@@ -164,7 +185,7 @@ impl Managed for Patch {
         }
         let was_plain = prior.is_none() || details::<Details>(prior)?.is_plain;
         let is_plain = was_plain && !inputs.get("fields").has_secret();
-        proposal.memory = Some(memory(&digest, &choice.while_running, is_plain, key)?);
+        proposal.memory = Some(memory(&digest, &choice.while_running, is_plain, inputs, key)?);
         let mut survey = survey_patches(api, request, &choice.patches, &masks(is_plain)).await?;
         for object in undone {
             let note = Some("its fields are set again after an earlier step has reset them".to_owned());
@@ -175,8 +196,13 @@ impl Managed for Patch {
         }
         survey.changes.extend(awaited.iter().map(|object| change(Action::Update, object)));
         survey.notes.extend(awaited.iter().map(|object| format!("waits for {object}, which does not exist yet")));
+        if let Some(object) = &awaited {
+            let (label, name, alike) = (object.to_string(), object.name.clone(), names_beside(api, object).await);
+            proposal.facts.absent.push(Absent { fact: fact(object), label, name, alike });
+        }
+        let care = Care::of(inputs)?;
         let (api, inputs, key, timeout) = (api.clone(), inputs.clone(), key.clone(), request.timeout);
-        let write = Write { api, inputs, earlier, choice, awaited, digest, is_plain, key, timeout };
+        let write = Write { api, inputs, earlier, choice, missing: awaited, digest, is_plain, key, care, timeout };
         proposal.intent = Some(intent(create_or_update(prior), reasons, write));
         Ok(survey.report(proposal))
     }
@@ -232,70 +258,6 @@ impl Managed for Patch {
             operation,
             effects: Vec::new(),
         })
-    }
-}
-
-struct Write {
-    api: Arc<Api>,
-    inputs: Value,
-    earlier: Vec<Edit>,
-    choice: Choice,
-    awaited: Option<Object>,
-    digest: String,
-    is_plain: bool,
-    key: Key,
-    timeout: Duration,
-}
-
-#[async_trait]
-impl Operation for Write {
-    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let (api, patience) = (&self.api, Patience::new(self.timeout, step.progress));
-        let mut later = None;
-        if let Some(object) = &self.awaited {
-            api.wait_for(object, &patience, |live| live.map(drop).ok_or_else(|| "does not exist yet".into())).await?;
-            later = Some(choose(api, &self.inputs, &self.earlier, true).await?);
-        }
-        let choice = later.as_ref().unwrap_or(&self.choice);
-        let kept = |object: &Object| choice.edits.iter().any(|edit| edit.object == *object);
-        for Patching { object, patch, .. } in choice.patches.iter().filter(|patching| !kept(&patching.object)) {
-            patience.retry("patch", object, || api.merge(object, patch)).await?;
-        }
-        // The objects are those of the plan, but their fields are read again: an earlier step may have changed them.
-        let mut edits = Vec::new();
-        for Edit { object, .. } in &choice.edits {
-            let Some(live) = api.get(object).await.map_err(|error| error.on("read", object))? else { continue };
-            let (edit, patch) = Edit::new(
-                object.clone(),
-                &live,
-                &self.inputs.get("fields").reveal(),
-                self.earlier.iter().find(|edit| edit.object == *object),
-            );
-            if let Some(patch) = &patch {
-                patience.retry("patch", object, || api.merge(object, patch)).await?;
-            }
-            edits.push(edit);
-        }
-        Ok(Some(Applied { outputs: no_outputs(), memory: memory(&self.digest, &edits, self.is_plain, &self.key)? }))
-    }
-}
-
-struct Withdraw {
-    api: Arc<Api>,
-    edits: Vec<Edit>,
-    timeout: Duration,
-}
-
-#[async_trait]
-impl Operation for Withdraw {
-    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let patience = Patience::new(self.timeout, step.progress);
-        for edit in &self.edits {
-            if let Some(Patching { patch, .. }) = withdrawal(&self.api, edit).await? {
-                patience.retry("patch", &edit.object, || self.api.merge(&edit.object, &patch)).await?;
-            }
-        }
-        Ok(None)
     }
 }
 

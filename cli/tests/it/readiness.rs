@@ -1,0 +1,72 @@
+//! An apply succeeds only when what it applied runs, by one rule for every type and for `status`.
+
+mod custom_resources;
+mod patches;
+mod reports;
+mod workloads;
+
+use serde_json::{Value, json};
+
+use crate::support::{Outcome, Project};
+use crate::types::resources;
+
+/// The types that write whole objects.
+#[derive(Clone, Copy)]
+enum Writer {
+    Manifest,
+    Chart,
+}
+
+/// Makes a test for each [`Writer`] of a function that takes one.
+macro_rules! for_each_writer {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[test]
+            fn in_a_manifest() {
+                super::$name(crate::readiness::Writer::Manifest);
+            }
+
+            #[test]
+            fn in_a_chart() {
+                super::$name(crate::readiness::Writer::Chart);
+            }
+        }
+    )*};
+}
+use for_each_writer;
+
+/// A ConfigMap named `after`, which needs `app`.
+const DEPENDENT: &str = "after: {type: manifest, needs: [app], namespace: $NAME, \
+    objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: after}}]}";
+
+impl Writer {
+    /// Writes a config in which the resource `app` has `objects` and `keys`, followed by `others`.
+    fn config(self, project: &Project, objects: &[Value], keys: &str, others: &[&str]) {
+        let documents = Vec::from_iter(objects.iter().map(|object| serde_yaml::to_string(object).unwrap()));
+        crate::truth::chart(project, &Vec::from_iter(documents.iter().map(String::as_str)));
+        let source = match self {
+            Writer::Manifest => "type: manifest, file: chart/templates/all.yaml",
+            Writer::Chart => "type: chart, chart: ./chart",
+        };
+        let app = format!("app: {{{source}, namespace: $NAME, {keys}}}");
+        resources(project, "", &[&[app.as_str()], others].concat());
+    }
+}
+
+/// A workload named `web`, with `more` in its spec.
+fn workload(kind: &str, image: &str, more: Value) -> Value {
+    let pod =
+        json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "web", "image": image}]}});
+    let mut spec = json!({"selector": {"matchLabels": {"app": "web"}}, "template": pod});
+    spec.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap_or_default());
+    json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": "web"}, "spec": spec})
+}
+
+fn deployment(image: &str) -> Value {
+    workload("Deployment", image, Value::Null)
+}
+
+#[track_caller]
+fn failed_apply(project: &Project) -> Outcome {
+    project.egs("apply --auto-approve").run().assert_failure()
+}

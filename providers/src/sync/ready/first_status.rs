@@ -1,0 +1,47 @@
+//! Gives a controller a moment to report on a new custom resource, which would otherwise pass before it is looked at.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use egs_state::Object;
+use serde_json::Value as Json;
+use tokio::time::Instant;
+
+use crate::cluster::Api;
+use crate::object::{self, Rules};
+
+const MOMENT: Duration = Duration::from_secs(2);
+
+pub(super) struct FirstStatus {
+    began: Instant,
+    /// Whether objects may get conditions, by API version and kind.
+    kinds: HashMap<(String, String), bool>,
+}
+
+impl FirstStatus {
+    pub fn new() -> FirstStatus {
+        FirstStatus { began: Instant::now(), kinds: HashMap::new() }
+    }
+
+    /// Whether `live` has no status yet and may be about to get one. `step` is how long ago the step began.
+    pub async fn is_due(&mut self, api: &Api, live: &Json, rules: &Rules, step: Duration) -> bool {
+        let is_new = object::created(live).is_some_and(|created| created >= api.transport.time_before(step));
+        if self.began.elapsed() >= MOMENT || !is_new || !rules.is_ready_by_default(live) {
+            return false;
+        }
+        let Object { api_version, kind, .. } = object::named(live);
+        let key = (api_version, kind);
+        if !self.kinds.contains_key(&key) {
+            // A kind whose CRD cannot be read is taken to have no conditions.
+            let definition = definition_of(api, &key.0, &key.1).await.unwrap_or_default();
+            self.kinds.insert(key.clone(), object::may_get_conditions(&definition, &key.0));
+        }
+        self.kinds[&key]
+    }
+}
+
+async fn definition_of(api: &Api, api_version: &str, kind: &str) -> Option<Json> {
+    let name = format!("{}.{}", api.kind(api_version, kind).await.ok()??.plural, object::group(api_version));
+    let definition = object::core("CustomResourceDefinition", None, &name);
+    api.get(&Object { api_version: "apiextensions.k8s.io/v1".into(), ..definition }).await.ok()?
+}

@@ -1,0 +1,96 @@
+//! Sets a patch's fields and waits for the rollout that they cause, or withdraws them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use egs_engine::provider::{Applied, Confirmation, Failure, Operation, Step};
+use egs_engine::{Key, Value};
+use egs_state::Object;
+
+use super::choice::{Choice, choose, withdrawal};
+use super::edit::Edit;
+use super::{memory, no_outputs, rolled_out};
+use crate::cluster::{Api, Patience};
+use crate::sync::{Care, Patching, confirm_running, wait_until_ready};
+
+pub(super) struct Write {
+    pub api: Arc<Api>,
+    pub inputs: Value,
+    pub earlier: Vec<Edit>,
+    pub choice: Choice,
+    /// The named object, if it did not exist at plan time.
+    pub missing: Option<Object>,
+    pub digest: String,
+    pub is_plain: bool,
+    pub key: Key,
+    pub care: Care,
+    pub timeout: Duration,
+}
+
+impl Write {
+    /// The objects whose rollout the step waits for, among them those from which it withdraws its fields.
+    fn awaited_objects(&self) -> Vec<Object> {
+        let edited = self.choice.while_running.iter().map(|edit| &edit.object).chain(&self.missing);
+        if self.inputs.get("wait").as_bool() == Some(false) { Vec::new() } else { rolled_out(&self.inputs, edited) }
+    }
+}
+
+#[async_trait]
+impl Operation for Write {
+    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        let (api, patience) = (&self.api, Patience::new(self.timeout, step.progress));
+        let mut later = None;
+        if let Some(object) = &self.missing {
+            api.wait_for(object, &patience, |live| live.map(drop).ok_or_else(|| "does not exist yet".into())).await?;
+            later = Some(choose(api, &self.inputs, &self.earlier, true).await?);
+        }
+        let choice = later.as_ref().unwrap_or(&self.choice);
+        let kept = |object: &Object| choice.edits.iter().any(|edit| edit.object == *object);
+        for Patching { object, patch, .. } in choice.patches.iter().filter(|patching| !kept(&patching.object)) {
+            patience.retry("patch", object, || api.merge(object, patch)).await?;
+        }
+        // The objects are those of the plan, but their fields are read again: an earlier step may have changed them.
+        let mut edits = Vec::new();
+        for Edit { object, .. } in &choice.edits {
+            let Some(live) = api.get(object).await.map_err(|error| error.on("read", object))? else { continue };
+            let (edit, patch) = Edit::new(
+                object.clone(),
+                &live,
+                &self.inputs.get("fields").reveal(),
+                self.earlier.iter().find(|edit| edit.object == *object),
+            );
+            if let Some(patch) = &patch {
+                patience.retry("patch", object, || api.merge(object, patch)).await?;
+            }
+            edits.push(edit);
+        }
+        wait_until_ready(api, &self.awaited_objects(), &self.care, &patience).await?;
+        let memory = memory(&self.digest, &edits, self.is_plain, &self.inputs, &self.key)?;
+        Ok(Some(Applied { outputs: no_outputs(), memory }))
+    }
+
+    async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {
+        let patience = Patience::new(self.timeout, step.progress);
+        Ok(confirm_running(&self.api, &self.awaited_objects(), &self.care, &patience).await?)
+    }
+}
+
+pub(super) struct Withdraw {
+    pub api: Arc<Api>,
+    pub edits: Vec<Edit>,
+    pub timeout: Duration,
+}
+
+#[async_trait]
+impl Operation for Withdraw {
+    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        let patience = Patience::new(self.timeout, step.progress);
+        for edit in &self.edits {
+            if let Some(Patching { patch, .. }) = withdrawal(&self.api, edit).await? {
+                patience.retry("patch", &edit.object, || self.api.merge(&edit.object, &patch)).await?;
+            }
+        }
+        Ok(None)
+    }
+}
