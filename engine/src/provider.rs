@@ -299,6 +299,17 @@ pub trait Operation: Send + Sync {
         Ok(())
     }
 
+    /// Whether it is still a preview when its turn comes, and needs [`Operation::prepare`] before it can be planned
+    /// exactly.
+    fn must_prepare(&self) -> bool {
+        false
+    }
+
+    /// Work that deletes nothing, after which the resource is planned once more.
+    async fn prepare(&self, _step: &Step<'_>) -> Result<(), Failure> {
+        Ok(())
+    }
+
     /// `None` for a removal.
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure>;
 
@@ -322,8 +333,6 @@ pub struct Step<'a> {
     /// As the approved plan showed them.
     pub effects: &'a [Effect],
     pub progress: &'a dyn Progress,
-    /// A much longer chain of steps is under way, so this one should leave the processor to that.
-    pub has_slack: bool,
     /// A guess at how long this step and the longest chain after it take.
     pub remaining_path: Duration,
 }
@@ -351,11 +360,17 @@ pub trait Progress: Send + Sync {
 pub struct Failure {
     pub diagnostic: Diagnostic,
     pub(crate) field: Vec<String>,
+    pub(crate) restored: Option<Box<Memory>>,
 }
 
 impl Failure {
     pub fn field(self, path: impl IntoIterator<Item = impl ToString>) -> Failure {
         Failure { field: path.into_iter().map(|step| step.to_string()).collect(), ..self }
+    }
+
+    /// With a `memory`, the step has undone its change, and the earlier record holds again with that memory.
+    pub fn restoring(self, memory: Option<Memory>) -> Failure {
+        Failure { restored: memory.map(Box::new), ..self }
     }
 
     /// Both in one, with this one's place and way out.
@@ -366,7 +381,7 @@ impl Failure {
 
 impl From<Diagnostic> for Failure {
     fn from(diagnostic: Diagnostic) -> Failure {
-        Failure { diagnostic, field: Vec::new() }
+        Failure { diagnostic, field: Vec::new(), restored: None }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Runs the nodes of a DAG, each as soon as its own prerequisites are done.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap, HashSet};
+use std::collections::{BinaryHeap, HashSet};
 use std::time::Duration;
 
 use petgraph::Direction::{Incoming, Outgoing};
@@ -69,13 +69,6 @@ impl<E> Dag<E> {
     }
 }
 
-/// How much hangs on a node.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Standing {
-    pub has_slack: bool,
-    pub remaining_path: Duration,
-}
-
 /// Which nodes may start. Those that cost something share a limit, and go longest remaining path first.
 pub(crate) struct Schedule<'a, E> {
     dag: &'a Dag<E>,
@@ -87,8 +80,8 @@ pub(crate) struct Schedule<'a, E> {
     slots: usize,
     /// Edges that no longer hold anything back.
     released: HashSet<(usize, usize)>,
-    /// The remaining path of each node that has started and not finished.
-    running: BTreeSet<(Duration, usize)>,
+    /// The nodes that have started and still work.
+    running: HashSet<usize>,
 }
 
 impl<'a, E> Schedule<'a, E> {
@@ -109,7 +102,7 @@ impl<'a, E> Schedule<'a, E> {
             limited: BinaryHeap::new(),
             slots: slots.max(1),
             released: HashSet::new(),
-            running: BTreeSet::new(),
+            running: HashSet::new(),
         };
         roots.into_iter().for_each(|node| schedule.enqueue(node));
         schedule
@@ -130,17 +123,12 @@ impl<'a, E> Schedule<'a, E> {
             self.slots = slots;
             Some(node)
         })?;
-        self.running.insert((self.remaining_path[node], node));
+        self.running.insert(node);
         Some(node)
     }
 
-    pub fn standing(&self, node: usize) -> Standing {
-        Standing { has_slack: self.has_slack(node), remaining_path: self.remaining_path[node] }
-    }
-
-    /// Whether the path from `node` is less than half as long as that from another that is running.
-    fn has_slack(&self, node: usize) -> bool {
-        self.running.last().is_some_and(|(longest, _)| self.remaining_path[node] * 2 < *longest)
+    pub fn remaining_path(&self, node: usize) -> Duration {
+        self.remaining_path[node]
     }
 
     /// A node that did not succeed never lets its dependents start.
@@ -151,7 +139,7 @@ impl<'a, E> Schedule<'a, E> {
 
     /// The node goes on, but does no more work.
     pub fn free_slot(&mut self, node: usize) {
-        let was_running = self.running.remove(&(self.remaining_path[node], node));
+        let was_running = self.running.remove(&node);
         self.slots += usize::from(was_running && !self.costs[node].is_zero());
     }
 
@@ -183,16 +171,5 @@ mod tests {
         assert_eq!(schedule.start(), Some(3));
         schedule.finish(3, true);
         assert_eq!(schedule.start(), None);
-    }
-
-    #[test]
-    fn a_node_has_slack_only_while_a_much_longer_chain_runs() {
-        let mut dag = Dag::new(3);
-        dag.order(0, 1, ());
-        let mut schedule = Schedule::new(&dag, [1, 9, 4].map(Duration::from_secs).into(), 2);
-        assert_eq!((schedule.start(), schedule.start()), (Some(0), Some(2)));
-        assert_eq!((schedule.has_slack(0), schedule.has_slack(2)), (false, true));
-        schedule.finish(0, false);
-        assert!(!schedule.has_slack(2));
     }
 }

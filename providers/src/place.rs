@@ -143,6 +143,14 @@ impl Operation for Persistent {
         Allowance::grant(self.1, step.remaining_path, step.progress, self.0.prelude(step)).await
     }
 
+    fn must_prepare(&self) -> bool {
+        self.0.must_prepare()
+    }
+
+    async fn prepare(&self, step: &Step<'_>) -> Result<(), Failure> {
+        Allowance::grant(self.1, step.remaining_path, step.progress, self.0.prepare(step)).await
+    }
+
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
         Allowance::grant(self.1, step.remaining_path, step.progress, self.0.run(step)).await
     }

@@ -6,21 +6,13 @@ use std::time::Duration;
 
 use egs_engine::Diagnostic;
 use futures::future::BoxFuture;
-use rustix::process::{Pid, Signal, kill_process_group, setpriority_pgrp};
+use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
-const YIELDING_NICENESS: i32 = 15;
 const LINES_QUOTED: usize = 12;
 const CHARACTERS_PER_LINE: usize = 2000;
-
-/// Whether a child leaves the processor to others that want it.
-#[derive(Clone, Copy)]
-pub(crate) enum Pace {
-    Normal,
-    Yielding,
-}
 
 pub(crate) struct Ended {
     pub status: ExitStatus,
@@ -63,21 +55,20 @@ impl Drop for Group {
 pub(crate) struct Terms<'a> {
     pub stdin: &'a str,
     pub timeout: Duration,
-    pub pace: Pace,
     /// A temporary file that only the child needs.
     pub litter: Option<&'a Path>,
 }
 
 impl Terms<'_> {
     pub fn within(timeout: Duration) -> Terms<'static> {
-        Terms { stdin: "", timeout, pace: Pace::Normal, litter: None }
+        Terms { stdin: "", timeout, litter: None }
     }
 }
 
 /// The child has a process group of its own, so that a first Ctrl-C lets it finish.
 pub(crate) fn run(mut command: Command, terms: Terms<'_>) -> BoxFuture<'_, Result<Ended, Diagnostic>> {
     Box::pin(async move {
-        let Terms { stdin, timeout, pace, litter } = terms;
+        let Terms { stdin, timeout, litter } = terms;
         let program = command.as_std().get_program().display().to_string();
         let cannot = |error: std::io::Error| {
             Diagnostic::error(format!("cannot run {program}: {error}"))
@@ -91,10 +82,6 @@ pub(crate) fn run(mut command: Command, terms: Terms<'_>) -> BoxFuture<'_, Resul
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         let mut child = command.spawn().map_err(cannot)?;
-        if let (Pace::Yielding, Some(id)) = (pace, group.id) {
-            // Only a matter of speed, so a refusal is passed over.
-            let _ = setpriority_pgrp(Some(id), YIELDING_NICENESS);
-        }
         let (input, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let feed = async move {
             if let Some(mut input) = input {

@@ -37,6 +37,7 @@ pub fn status(status: &Status, title: &str) -> String {
     for (line, it) in columns(&Vec::from_iter(resources.iter().map(|it| row(it)))).iter().zip(&resources) {
         text += &format!("{line}\n");
         text.extend(it.problems.iter().take(MOST_PROBLEMS).map(|problem| format!("      {}\n", escape::line(problem))));
+        text.extend(it.rollback.iter().map(|rollback| format!("      {}\n", escape::line(rollback))));
         let more = it.problems.len().saturating_sub(MOST_PROBLEMS);
         text.extend((more > 0).then(|| format!("      and {more} more\n")));
     }

@@ -33,6 +33,7 @@ mod truth;
 mod types;
 mod upstream;
 mod usage;
+mod writer;
 
 #[test]
 fn no_test_file_is_left_out() {

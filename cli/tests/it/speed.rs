@@ -9,7 +9,7 @@ use crate::support::{Project, Proxy};
 use crate::truth::{app, chart, converge, on_each_helm};
 use crate::types::{decoded, own, resources};
 
-on_each_helm!(helm_is_told_the_kinds_and_schemas_once, the_installed_keys_are_those_that_the_chart_asks_for);
+on_each_helm!(helm_is_told_the_kinds_once_and_reads_no_schema, the_installed_keys_are_those_that_the_chart_asks_for);
 
 /// The paths that are read from now on.
 fn log_reads(proxy: &Proxy) -> Arc<Mutex<Vec<String>>> {
@@ -58,7 +58,7 @@ fn a_low_limit_on_open_files_is_raised_as_far_as_it_may_be() {
     assert_eq!(project.read("limit"), "900\n");
 }
 
-fn helm_is_told_the_kinds_and_schemas_once(mut project: Project) {
+fn helm_is_told_the_kinds_once_and_reads_no_schema(mut project: Project) {
     const OBJECTS: usize = 60;
     let [hub, _west] = project.behind_proxies();
     let hook = |name| config_map(&format!("{name}, annotations: {{helm.sh/hook: pre-install}}"));
@@ -72,7 +72,7 @@ fn helm_is_told_the_kinds_and_schemas_once(mut project: Project) {
     project.apply();
     let count = |start: &str| log.lock().unwrap().iter().filter(|path| path.starts_with(start)).count();
     assert!((1..OBJECTS / 2).contains(&count("/apis?")), "{:#?}", log.lock().unwrap());
-    assert_eq!(count("/openapi/v3/"), 1);
+    assert_eq!(count("/openapi/"), 0);
     assert_eq!(own(&project, "v1", "ConfigMap", "asks").unwrap()["data"]["k"], "true", "templates see every group");
 }
 

@@ -53,7 +53,7 @@ impl Run {
         }
         let held = self.order.dag.dependents(job).filter(|next| self.order.awaits_confirmation(job, *next));
         let (held, dependents) = (self.descendants(held), self.descendants(self.order.dag.dependents(job)));
-        let lacks_a_slot = |other: usize| self.is_serial && self.standings[other].get().is_none();
+        let lacks_a_slot = |other: usize| self.is_serial && self.remaining_paths[other].get().is_none();
         let places = &self.plan.world.graph.places;
         let later = (0..self.plan.nodes.len()).filter(|other| {
             (dependents.contains(other) || lacks_a_slot(*other))

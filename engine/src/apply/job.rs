@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use egs_state::Status;
 use tokio::sync::mpsc::UnboundedSender;
@@ -14,8 +15,7 @@ use super::order::{Job, Order};
 use super::preview::hold_to_preview;
 use super::record::{Recording, keep_ties};
 use crate::plan::{Decision, Fate, Plan};
-use crate::provider::{Facts, ObjectChange, Progress, Proposal, Reading, Step};
-use crate::schedule::Standing;
+use crate::provider::{Facts, Failure, ObjectChange, Progress, Proposal, Reading, Step};
 use crate::{Diagnostic, Value, redact};
 
 pub(super) struct Run {
@@ -25,7 +25,7 @@ pub(super) struct Run {
     pub observer: Arc<dyn Observer>,
     pub links: Vec<Links>,
     /// For each job, set as it starts.
-    pub standings: Vec<OnceLock<Standing>>,
+    pub remaining_paths: Vec<OnceLock<Duration>>,
     pub signals: UnboundedSender<Signal>,
     /// Set once only postponed jobs are left, to whether all the others have succeeded.
     pub steps_ended: watch::Sender<Option<bool>>,
@@ -58,14 +58,14 @@ impl Reporter<'_> {
     }
 
     fn step<'a>(&'a self, objects: &'a [ObjectChange]) -> Step<'a> {
-        let Standing { has_slack, remaining_path } = self.run.standings[self.job].get().copied().unwrap_or_default();
+        let remaining_path = self.run.remaining_paths[self.job].get().copied().unwrap_or_default();
         let effects = match self.run.order.jobs[self.job] {
             Job::Node(node) | Job::Prelude(node) => {
                 self.run.plan.nodes[node].intent().map_or(&[][..], |it| &it.effects)
             }
             Job::Remove(position) | Job::Vacate(position) => self.run.plan.doomed[position].effects(),
         };
-        Step { objects, effects, progress: self, has_slack, remaining_path }
+        Step { objects, effects, progress: self, remaining_path }
     }
 }
 
@@ -197,11 +197,14 @@ impl Run {
         match planned.intent().filter(|intent| intent.deferred) {
             None => self.carry_out(node, proposal, &planned.facts, inputs).await,
             Some(preview) => {
-                let actual =
-                    reached.site.plan(&request).await.map_err(|failure| world.explain(node, inputs, failure))?;
-                let actual = hold_to_preview(&self.plan, node, preview, actual)
-                    .map_err(|failure| world.explain(node, inputs, failure))?;
-                let reporter = self.reporter(node, inputs);
+                let explain = |failure| world.explain(node, inputs, failure);
+                let replan = async || hold_to_preview(&self.plan, node, preview, reached.site.plan(&request).await?);
+                let (mut actual, reporter) = (replan().await.map_err(explain)?, self.reporter(node, inputs));
+                if let Some(intent) = actual.intent.as_ref().filter(|intent| intent.operation.must_prepare()) {
+                    self.store(node, &actual.facts, Status::Incomplete, actual.memory.clone(), &Value::NULL).await?;
+                    intent.operation.prepare(&reporter.step(&intent.objects)).await.map_err(explain)?;
+                    actual = replan().await.map_err(explain)?;
+                }
                 for warning in &actual.warnings {
                     let scrubbed = redact::scrub(Diagnostic::warning(warning), &reporter.secrets).to_string();
                     if !proposal.warnings.contains(&scrubbed) {
@@ -243,25 +246,39 @@ impl Run {
             self.store(node, facts, Status::Incomplete, memory.clone(), &Value::NULL).await?;
             let reporter = self.reporter(node, inputs);
             let step = reporter.step(&intent.objects);
-            let applied =
-                intent.operation.run(&step).await.map_err(|failure| self.plan.world.explain(node, inputs, failure))?;
-            if let Some(applied) = applied {
-                (memory, outputs) = (Some(applied.memory), applied.outputs);
+            match intent.operation.run(&step).await {
+                Ok(Some(applied)) => (memory, outputs) = (Some(applied.memory), applied.outputs),
+                Ok(None) => {}
+                Err(failure) => return Err(self.fail(node, inputs, failure).await),
             }
             let release = async {
                 self.store(node, facts, Status::Incomplete, memory.clone(), &Value::NULL).await?;
                 self.plan.world.set_outputs(node, self.plan.world.mark_outputs(node, outputs.clone()));
                 Ok(())
             };
-            let confirmed = self.confirm(node, &*intent.operation, &step, release).await;
-            if !confirmed.map_err(|failure| self.plan.world.explain(node, inputs, failure))? {
-                return Ok(());
+            match self.confirm(node, &*intent.operation, &step, release).await {
+                Ok(true) => {}
+                Ok(false) => return Ok(()),
+                Err(failure) => return Err(self.fail(node, inputs, failure).await),
             }
         }
         let outputs = self.plan.world.mark_outputs(node, outputs);
         self.store(node, facts, Status::Applied, memory, &outputs).await?;
         self.plan.world.set_outputs(node, outputs);
         Ok(())
+    }
+
+    /// Puts the earlier record back if the step has undone its change. Otherwise the record stays incomplete.
+    async fn fail(&self, node: usize, inputs: &Value, mut failure: Failure) -> Diagnostic {
+        let restored = failure.restored.take().zip(self.priors[node].clone());
+        let error = self.plan.world.explain(node, inputs, failure);
+        let Some((memory, prior)) = restored else { return error };
+        let (address, record) =
+            (&self.plan.world.graph.nodes[node].address, egs_state::Resource { memory: *memory, ..prior });
+        match self.ledger.lock().await.set(address.as_str(), Some(record)).await {
+            Ok(()) => error,
+            Err(second) => error.followed_by(second.message()),
+        }
     }
 
     /// It leaves the resource itself as it is, and so its record too.

@@ -314,7 +314,8 @@ async fn plan_pass(
 fn reusable(graph: &Graph, nodes: Vec<Planned>, candidates: &[matching::Candidate]) -> HashMap<Address, Planned> {
     let is_final = |(node, planned): &(usize, Planned)| {
         let Decision::Manage(proposal) = &planned.decision else { return false };
-        let is_preview = planned.intent().is_some_and(|intent| intent.deferred);
+        // More edges can only tell a preview that something changes before it, and it may know that already.
+        let is_preview = planned.intent().is_some_and(|intent| intent.deferred) && !planned.after_changes;
         proposal.memory.is_some()
             && proposal.objections.is_empty()
             && !is_preview

@@ -25,6 +25,8 @@ pub(crate) struct Planned {
     pub facts: Facts,
     /// What it was told that earlier steps bring.
     coming: Vec<String>,
+    /// It was told that an earlier step changes something.
+    pub(super) after_changes: bool,
 }
 
 pub(crate) enum Decision {
@@ -42,7 +44,7 @@ pub(crate) enum Decision {
 
 impl Planned {
     pub(super) fn new(decision: Decision) -> Planned {
-        Planned { decision, inputs: Value::NULL, facts: Facts::default(), coming: Vec::new() }
+        Planned { decision, inputs: Value::NULL, facts: Facts::default(), coming: Vec::new(), after_changes: false }
     }
 
     pub fn intent(&self) -> Option<&Intent> {
@@ -188,7 +190,8 @@ async fn decide(world: &World, node: usize, situation: Situation) -> Result<Plan
     proposal.outputs = world.mark_outputs(node, proposal.outputs);
     world.set_outputs(node, proposal.outputs.clone());
     let facts = std::mem::take(&mut proposal.facts);
-    Ok(Planned { decision: Decision::Manage(Box::new(proposal)), inputs, facts, coming: request.coming })
+    let Request { coming, after_changes, .. } = request;
+    Ok(Planned { decision: Decision::Manage(Box::new(proposal)), inputs, facts, coming, after_changes })
 }
 
 /// Diffs are left alone. They are masked by field, and a hole where `postgres` stood would give that password away.

@@ -209,7 +209,7 @@ impl World {
     /// A provider's failure, placed, and with the resource's secrets hidden.
     pub fn explain(&self, node: usize, inputs: &Value, failure: Failure) -> Diagnostic {
         let diagnostic = redact::scrub(failure.diagnostic, &redact::mark_passwords(&self.secrets_of(node, inputs)));
-        self.graph.nodes[node].explain(Failure { diagnostic, field: failure.field })
+        self.graph.nodes[node].explain(Failure { diagnostic, ..failure })
     }
 
     /// Reads a node that only reads, accepting nothing that lacks a key in use or fails its `until`.

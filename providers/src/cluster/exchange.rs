@@ -1,7 +1,5 @@
 //! One request and its answer, whole.
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use k8s_openapi::jiff::Timestamp;
@@ -65,13 +63,9 @@ impl Call {
         }
         let is_new = self.method == Method::POST && crate::object::created(live).is_some_and(|created| created >= sent);
         // Locks rest on such writes, so only their content tells whose they are.
-        match (live["kind"].as_str(), live["data"]["release"].as_str()) {
-            (Some("Secret"), Some(release)) if body.is_null() => {
-                let release = STANDARD.decode(release).unwrap_or_default();
-                !release.is_empty() && self.body.windows(release.len()).any(|window| window == release)
-            }
-            (Some("Secret" | "Lease"), _) if body.is_object() && body["stringData"].is_null() => holds(live, &body),
-            _ => is_new || (self.method == Method::PUT && body.is_object() && holds(live, &body)),
+        match live["kind"].as_str() {
+            Some("Secret" | "Lease") if body["stringData"].is_null() => holds(live, &body),
+            _ => is_new || (self.method == Method::PUT && holds(live, &body)),
         }
     }
 }
@@ -85,11 +79,10 @@ fn holds(live: &Json, sent: &Json) -> bool {
 }
 
 impl Answer {
-    /// As the API server words one.
-    pub fn status(status: StatusCode, message: &str) -> Answer {
-        let outcome = if status.is_success() { "Success" } else { "Failure" };
+    /// A failure, as the API server words one.
+    pub fn failure(status: StatusCode, message: &str) -> Answer {
         let body = serde_json::json!(
-            {"apiVersion": "v1", "kind": "Status", "status": outcome, "code": status.as_u16(), "message": message}
+            {"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": status.as_u16(), "message": message}
         );
         let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static(JSON))]);
         Answer { status, headers, body: body.to_string().into() }

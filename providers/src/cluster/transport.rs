@@ -78,7 +78,7 @@ impl Transport {
             let (mut tries, mut may_have_landed) = (Tries::new(), false);
             loop {
                 let access = self.access();
-                let outcome = self.once(call, async |response| whole(response).await).await;
+                let outcome = self.once(call).await;
                 let is_doubtful = outcome.as_ref().map_or(true, |answer| answer.status.is_server_error());
                 if (is_doubtful && call.draws_a_name()) || !self.tries_again(call, &outcome, &access, &mut tries).await
                 {
@@ -92,38 +92,14 @@ impl Transport {
         })
     }
 
-    /// For an answer that has no end. `Err` holds a refusal.
-    pub async fn stream(&self, call: &Call) -> Result<Result<http::Response<Body>, Answer>, ApiError> {
-        let mut tries = Tries::new();
-        loop {
-            let access = self.access();
-            let begun = async |response: http::Response<Body>| match response.status().is_success() {
-                true => Ok(Ok(response)),
-                false => whole(response).await.map(Err),
-            };
-            let outcome = match self.once(call, begun).await {
-                Ok(Ok(response)) => return Ok(Ok(response)),
-                Ok(Err(refusal)) => Ok(refusal),
-                Err(error) => Err(error),
-            };
-            if !self.tries_again(call, &outcome, &access, &mut tries).await {
-                return Ok(Err(outcome?));
-            }
-        }
-    }
-
-    async fn once<T>(
-        &self,
-        call: &Call,
-        read: impl AsyncFnOnce(http::Response<Body>) -> kube::Result<T>,
-    ) -> kube::Result<T> {
+    async fn once(&self, call: &Call) -> kube::Result<Answer> {
         let request = http::Request::builder().method(&call.method).uri(&call.path).body(Body::from(call.body.clone()));
         let mut request = request.map_err(kube::Error::HttpError)?;
         *request.headers_mut() = call.headers.clone();
         let attempt = async {
             let response = self.client().send(request).await.map_err(unwrapped)?;
             self.note(&response);
-            read(response).await
+            whole(response).await
         };
         let silence = |_| Err(kube::Error::Service(format!("no answer in {}s", CALL_TIMEOUT.as_secs()).into()));
         tokio::time::timeout(CALL_TIMEOUT, attempt).await.unwrap_or_else(silence)
@@ -197,7 +173,9 @@ impl Transport {
     async fn own_work(&self, call: &Call, answer: Answer, tries: &Tries) -> Result<Answer, ApiError> {
         let status = answer.json();
         let path = match (&call.method, answer.status, status["details"]["name"].as_str()) {
-            (&Method::DELETE, StatusCode::NOT_FOUND, _) => return Ok(Answer::status(StatusCode::OK, "")),
+            (&Method::DELETE, StatusCode::NOT_FOUND, _) => {
+                return Ok(Answer { status: StatusCode::OK, body: "{}".into(), ..answer });
+            }
             (&Method::POST, StatusCode::CONFLICT, Some(name)) => {
                 format!("{}{}", call.bare_path(), super::url([name].into_iter(), &[])?)
             }
@@ -207,7 +185,7 @@ impl Transport {
         let (reading, mut reads) = (Call::get(path), Tries::new());
         let live = loop {
             let access = self.access();
-            let outcome = self.once(&reading, async |response| whole(response).await).await;
+            let outcome = self.once(&reading).await;
             if !self.tries_again(&reading, &outcome, &access, &mut reads).await {
                 break outcome?;
             }

@@ -10,7 +10,6 @@ mod pods;
 use std::time::Duration;
 
 use egs_engine::Diagnostic;
-use egs_state::Object;
 use serde_json::Value as Json;
 
 pub(crate) use self::events::has_failure_event;
@@ -19,50 +18,14 @@ pub(crate) use self::logs::hide_in_logs;
 pub(crate) use self::pods::{containers, of as pods_of, reason as trouble_of};
 use crate::cluster::Api;
 use crate::object::{self, each};
-use crate::sync::glance;
 
 const TIME_TO_LOOK: Duration = Duration::from_secs(20);
 const MOST_OBJECTS: usize = 4;
 const LONGEST_MESSAGE: usize = 500;
 
-/// Whether Helm's wait can hang on it.
-pub(crate) fn may_hold_up(object: &Object) -> bool {
-    object::is_claim(object) || object::is_workload(object)
-}
-
-/// At most `most` of those that exist and are not ready.
-async fn unready(api: &Api, objects: &[Object], most: usize) -> Vec<(Json, String)> {
-    let (mut found, lives) = (Vec::new(), glance(api, objects).await.unwrap_or_default());
-    for (object, _) in objects.iter().zip(lives).filter(|(_, live)| live.is_some()) {
-        if let Ok(Some(live)) = api.get(object).await
-            && let Some(complaint) = object::readiness(&live).reason()
-        {
-            found.push((live, format!("{object} {complaint}")));
-        }
-        if found.len() == most {
-            break;
-        }
-    }
-    found
-}
-
-/// One line on the first object that is not ready.
-pub(crate) async fn headline(api: &Api, objects: &[Object]) -> Option<String> {
-    let (live, headline) = unready(api, objects, 1).await.pop()?;
-    let pod = if live["kind"] == "Pod" { None } else { pods::holding_up(api, &live).await };
-    Some(pod.and_then(|pod| pods::reason(&pod)).map_or(headline.clone(), |reason| format!("{headline} ({reason})")))
-}
-
 /// What holds up the pods of a workload, in one word.
 pub(crate) async fn trouble_in(api: &Api, live: &Json) -> Option<String> {
     pods::reason(&pods::holding_up(api, live).await?)
-}
-
-/// A few lines on each object that is not ready.
-pub(crate) async fn report<'a>(api: &Api, objects: impl IntoIterator<Item = &'a Object>) -> Vec<String> {
-    let objects = Vec::from_iter(objects.into_iter().cloned());
-    report_on(api, tokio::time::timeout(TIME_TO_LOOK, unready(api, &objects, usize::MAX)).await.unwrap_or_default())
-        .await
 }
 
 /// The headline of each live object, and a few lines on the first ones.

@@ -9,8 +9,8 @@ use super::quantity::is_same;
 /// How it is known which fields the last write set.
 #[derive(Clone, Copy)]
 pub(crate) enum Past<'a> {
-    /// Its body, as in Helm's client-side patches. With `nulls_clear`, a `null` also clears what others have set.
-    Body { body: &'a Json, nulls_clear: bool },
+    /// Its body, as in a client-side patch.
+    Body(&'a Json),
     /// The fields of this manager, as in server-side apply.
     Fields(&'a str),
 }
@@ -26,7 +26,7 @@ pub(crate) enum Rigor<'a> {
 }
 
 pub(crate) fn merged(past: Past, wanted: &Json, live: &Json, rigor: Rigor) -> Json {
-    let old = if let Past::Body { body, .. } = past { body } else { wanted };
+    let old = if let Past::Body(body) = past { body } else { wanted };
     Merge { past, rigor, is_in_one_piece: false }.value(("", ""), old, wanted, live, &Owners::of(live))
 }
 
@@ -75,11 +75,7 @@ impl Merge<'_> {
         let mut result = Map::new();
         for (key, value) in live {
             let kept = match (wanted.get(key), self.past) {
-                // The server puts an empty struct back.
-                (Some(Json::Null), Past::Body { nulls_clear: true, .. }) => {
-                    (!self.is_exact() && value.as_object().is_some_and(Map::is_empty)).then(|| value.clone())
-                }
-                (None | Some(Json::Null), Past::Body { .. }) => old[key].is_null().then(|| value.clone()),
+                (None | Some(Json::Null), Past::Body(_)) => old[key].is_null().then(|| value.clone()),
                 (None | Some(Json::Null), _) if self.is_in_one_piece => is_default(key, value).then(|| value.clone()),
                 (None | Some(Json::Null), Past::Fields(manager)) => self.withdrawn(manager, value, &owners.key(key)),
                 (Some(wanted), _) => Some(self.value((name, key), &old[key], wanted, value, &owners.key(key))),
@@ -89,7 +85,7 @@ impl Merge<'_> {
         for (key, value) in wanted.iter().filter(|(key, value)| !live.contains_key(*key) && !value.is_null()) {
             let is_text_map = matches!(name, "data" | "labels" | "annotations");
             let was_written = match self.past {
-                Past::Body { .. } => old[key] == *value,
+                Past::Body(_) => old[key] == *value,
                 // An apply owns even the fields that the server did not store.
                 Past::Fields(manager) => owners.key(key).includes(manager),
             };
@@ -119,7 +115,7 @@ impl Merge<'_> {
         let mut result: Vec<(Option<usize>, Json)> = wanted.iter().zip(&partners).zip(olds).map(own).collect();
         for (at, other) in live.iter().enumerate().filter(|(at, _)| !partners.contains(&Some(*at))) {
             let kept = match self.past {
-                Past::Body { .. } => (!old.iter().any(|was| identity.pairs(was, other))).then(|| other.clone()),
+                Past::Body(_) => (!old.iter().any(|was| identity.pairs(was, other))).then(|| other.clone()),
                 Past::Fields(manager) => (!owners.item(other).is_only(manager)).then(|| other.clone()),
             };
             let after = result.iter().rposition(|(from, _)| from.is_some_and(|from| from < at));

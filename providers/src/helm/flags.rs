@@ -7,6 +7,8 @@ use egs_engine::{Diagnostic, Value, suggestion};
 
 use super::assign::{Assignment, Typing};
 
+const DEFAULT_HISTORY_MAX: usize = 10;
+
 /// Values that flags lay over the resource's own, in Helm's order: files first, then assignments.
 pub(crate) enum Overlay {
     File(String),
@@ -23,14 +25,16 @@ pub(crate) struct Flags {
     pub overlays: Vec<Overlay>,
     /// For `helm pull`.
     pub fetch: Vec<String>,
-    /// For a render, and for the install or upgrade that follows.
+    /// The flags that shape a render.
     pub render: Vec<String>,
-    deploy: Vec<String>,
-    upgrade: Vec<String>,
-    wait_watcher: bool,
+    /// The flags that limit Helm's requests to the cluster.
+    pub client: Vec<String>,
+    pub description: Option<String>,
+    pub waits_for_jobs: bool,
+    pub cleans_up_on_failure: bool,
+    history_max: Option<usize>,
     atomic: bool,
     force: bool,
-    force_conflicts: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -44,14 +48,16 @@ enum Meaning {
     NoHooks,
     Atomic,
     Force,
-    ForceConflicts,
+    WaitForJobs,
+    CleanupOnFail,
+    Description,
+    HistoryMax,
     Version,
     ValuesFile,
     Set(Typing),
     Fetch,
     Render,
-    Deploy,
-    Upgrade,
+    Client,
 }
 
 const UNSEEN: Meaning = Meaning::Refused("it would change the release in a way that the plan cannot show");
@@ -64,6 +70,7 @@ const FLAGS: &[(&str, bool, Meaning)] = &[
     ("--install", false, Meaning::Moot),
     ("-i", false, Meaning::Moot),
     ("--reset-values", false, Meaning::Moot),
+    ("--force-conflicts", false, Meaning::Moot),
     ("--hide-notes", false, Meaning::Moot),
     ("--render-subchart-notes", false, Meaning::Moot),
     ("--wait", false, Meaning::Wait),
@@ -74,7 +81,6 @@ const FLAGS: &[(&str, bool, Meaning)] = &[
     ("--rollback-on-failure", false, Meaning::Atomic),
     ("--force", false, Meaning::Force),
     ("--force-replace", false, Meaning::Force),
-    ("--force-conflicts", false, Meaning::ForceConflicts),
     ("--version", true, Meaning::Version),
     ("--values", true, Meaning::ValuesFile),
     ("-f", true, Meaning::ValuesFile),
@@ -95,12 +101,12 @@ const FLAGS: &[(&str, bool, Meaning)] = &[
     ("--disable-openapi-validation", false, Meaning::Render),
     ("--skip-schema-validation", false, Meaning::Render),
     ("--enable-dns", false, Meaning::Render),
-    ("--wait-for-jobs", false, Meaning::Deploy),
-    ("--description", true, Meaning::Deploy),
-    ("--burst-limit", true, Meaning::Deploy),
-    ("--qps", true, Meaning::Deploy),
-    ("--cleanup-on-fail", false, Meaning::Upgrade),
-    ("--history-max", true, Meaning::Upgrade),
+    ("--wait-for-jobs", false, Meaning::WaitForJobs),
+    ("--description", true, Meaning::Description),
+    ("--burst-limit", true, Meaning::Client),
+    ("--qps", true, Meaning::Client),
+    ("--cleanup-on-fail", false, Meaning::CleanupOnFail),
+    ("--history-max", true, Meaning::HistoryMax),
     ("--reuse-values", false, UNSEEN),
     ("--reset-then-reuse-values", false, UNSEEN),
     ("--post-renderer", true, UNSEEN),
@@ -159,7 +165,12 @@ impl Flags {
                     || Diagnostic::error("`--timeout` needs a duration").help("write it as in `--timeout 5m`");
                 self.timeout = Some(parse_duration(&value).ok_or_else(no_duration)?);
             }
+            Meaning::HistoryMax => {
+                let no_count = |_| Diagnostic::error("`--history-max` needs a count").help("write 0 for no limit");
+                self.history_max = Some(value.parse().map_err(no_count)?);
+            }
             Meaning::Version => self.version = Some(value),
+            Meaning::Description => self.description = Some(value).filter(|text| !text.is_empty()),
             Meaning::ValuesFile => self.overlays.extend(value.split(',').map(|file| Overlay::File(file.to_owned()))),
             Meaning::Set(typing) => self.overlays.extend(
                 Assignment::parse(&value, typing, secret)
@@ -179,12 +190,13 @@ impl Flags {
             _ => return Err(Diagnostic::error(format!("`{name}` takes no such value")).help("write the flag alone")),
         };
         match meaning {
-            Meaning::Wait => (self.wait, self.wait_watcher) = (Some(on), value == Some("watcher")),
+            Meaning::Wait => self.wait = Some(on),
             Meaning::SkipCrds => self.skip_crds = on,
             Meaning::NoHooks => self.no_hooks = on,
             Meaning::Atomic => self.atomic = on,
             Meaning::Force => self.force = on,
-            Meaning::ForceConflicts => self.force_conflicts = on,
+            Meaning::WaitForJobs => self.waits_for_jobs = on,
+            Meaning::CleanupOnFail => self.cleans_up_on_failure = on,
             _ if on => self.pass_on(meaning, name.to_owned()),
             _ => {}
         }
@@ -195,8 +207,7 @@ impl Flags {
         match meaning {
             Meaning::Fetch => self.fetch.push(flag),
             Meaning::Render => self.render.push(flag),
-            Meaning::Deploy => self.deploy.push(flag),
-            Meaning::Upgrade => self.upgrade.push(flag),
+            Meaning::Client => self.client.push(flag),
             _ => {}
         }
     }
@@ -206,7 +217,6 @@ impl Flags {
         self.atomic || self.wait.unwrap_or(otherwise)
     }
 
-    /// egs does that itself, after it has seen what went wrong.
     pub fn rolls_back(&self) -> bool {
         self.atomic
     }
@@ -219,30 +229,10 @@ impl Flags {
         !self.render.iter().any(|flag| flag == "--disable-openapi-validation")
     }
 
-    pub(super) fn wait_strategy(&self, is_four: bool) -> Option<&'static str> {
-        (is_four && self.wait_watcher).then_some("--wait=watcher")
-    }
-
-    /// In the spelling of the Helm in use.
-    pub(super) fn for_deployment(&self, is_four: bool, is_upgrade: bool) -> Vec<&str> {
-        let translated: [(bool, &[&str]); 3] = [
-            (self.no_hooks, &["--no-hooks"]),
-            // Helm 4 cannot replace what it applies on the server's side.
-            (
-                self.force && is_upgrade,
-                if is_four { &["--force-replace", "--server-side=false"] } else { &["--force"] },
-            ),
-            // Helm 3 overwrites in any case.
-            (self.force_conflicts && is_four && !self.force, &["--force-conflicts", "--server-side=true"]),
-        ];
-        let passed = self.render.iter().chain(&self.deploy).chain(self.upgrade.iter().filter(|_| is_upgrade));
-        translated
-            .into_iter()
-            .filter(|(wanted, _)| *wanted)
-            .flat_map(|(_, flags)| flags)
-            .copied()
-            .chain(passed.map(String::as_str))
-            .collect()
+    /// How many revisions stay on record, with Helm's own default. `None` means all.
+    pub fn history_max(&self) -> Option<usize> {
+        let from_environment = || std::env::var("HELM_MAX_HISTORY").ok()?.parse().ok();
+        Some(self.history_max.or_else(from_environment).unwrap_or(DEFAULT_HISTORY_MAX)).filter(|most| *most > 0)
     }
 }
 
@@ -297,13 +287,12 @@ mod tests {
     }
 
     #[test]
-    fn flags_are_spelt_for_the_helm_in_use() {
+    fn flags_are_read_for_their_meaning() {
         let flags = parse("--debug --atomic --timeout=90s --force --history-max 3 --description 'a $b'").unwrap();
         assert_eq!((flags.waits(false), flags.timeout), (true, Some(Duration::from_secs(90))));
-        assert_eq!(flags.for_deployment(false, false), ["--description=a $b"]);
-        assert!(flags.rolls_back());
-        let upgrade = ["--force-replace", "--server-side=false", "--description=a $b", "--history-max=3"];
-        assert_eq!(flags.for_deployment(true, true), upgrade);
+        assert_eq!((flags.description.as_deref(), flags.history_max()), (Some("a $b"), Some(3)));
+        assert!(flags.rolls_back() && flags.replaces_objects());
+        assert_eq!(parse("--history-max=0").unwrap().history_max(), None);
     }
 
     #[test]
@@ -315,6 +304,7 @@ mod tests {
             "--set a=1 hunter2",
             "--timeout",
             "--timeout hunter2",
+            "--history-max hunter2",
             "--set \"a=$hunter2\"",
             "'hunter2",
             "--set hunter2",

@@ -12,11 +12,9 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
-use tokio::sync::OnceCell;
 
 use super::habits::{self, Habits};
-use super::keys::with_quick_keys;
-use super::render::SOURCE;
+use super::manifest::SOURCE;
 
 /// Beyond this a folder is a loop of links.
 const MAX_DEPTH: usize = 32;
@@ -34,10 +32,10 @@ pub(crate) struct Package {
     pub habits: Habits,
     /// The templates that ask the cluster something, by their paths within the chart.
     inquisitive: BTreeSet<String>,
-    draws_keys: bool,
+    /// Whether it or a subchart has a `crds/` folder.
+    pub has_crds: bool,
     /// The texts of the files under `crds/` that hold a comment like the one with which Helm begins each file.
     pub(super) crds_with_markers: Arc<[String]>,
-    for_previews: OnceCell<Option<Box<Package>>>,
     _download: Option<TempDir>,
 }
 
@@ -79,14 +77,14 @@ impl Package {
             .filter(|(name, bytes)| name.contains("templates/") && asks(bytes))
             .map(|(name, _)| name.clone())
             .collect();
-        let (mut habits, mut draws_keys, mut crds_with_markers) = (Habits::default(), false, Vec::new());
+        let (mut habits, mut has_crds, mut crds_with_markers) = (Habits::default(), false, Vec::new());
         for (name, bytes) in unpacked(files, &mut budget).map_err(|error| unfit(error.to_string()))? {
             // Helm renders a template whatever its encoding.
             let text = &*String::from_utf8_lossy(&bytes);
             if (is_template(&name) || !name.ends_with(".md")) && !name.ends_with("NOTES.txt") {
                 habits.note(text);
-                draws_keys |= is_template(&name) && with_quick_keys(text) != text;
             }
+            has_crds |= name.contains("crds/") && !is_template(&name);
             if name.contains("crds/") && text.contains(SOURCE.trim_start()) {
                 // Helm drops the byte order mark of each file that it loads.
                 crds_with_markers.push(text.trim_start_matches('\u{feff}').trim_end().to_owned());
@@ -98,30 +96,11 @@ impl Package {
             version: field("version")?,
             digest: hex::encode(digest.finalize()),
             inquisitive,
-            draws_keys,
+            has_crds,
             crds_with_markers: crds_with_markers.into(),
-            for_previews: OnceCell::new(),
             _download: download,
             path,
         })
-    }
-
-    /// A chart that renders the texts in its value `hooks`, under the name and version of `original`.
-    pub async fn of_hooks(original: &Package) -> Result<Package, Diagnostic> {
-        let description = serde_json::json!({"apiVersion": "v2", "name": original.name, "version": original.version});
-        let write = || {
-            let folder = tempfile::tempdir()?;
-            fs::write(folder.path().join("Chart.yaml"), description.to_string())?;
-            fs::create_dir(folder.path().join("templates"))?;
-            fs::write(
-                folder.path().join("templates/hooks.yaml"),
-                "{{ range .Values.hooks }}\n---\n{{ . }}\n{{ end }}",
-            )?;
-            Ok(folder)
-        };
-        let folder =
-            write().map_err(|error: io::Error| Diagnostic::error(format!("cannot write a temporary file: {error}")))?;
-        Package::open(folder.path().to_owned(), Some(folder)).await
     }
 
     pub fn path(&self) -> &Path {
@@ -131,16 +110,7 @@ impl Package {
     /// A copy to render, whose templates do not find these APIs. Off the cluster Helm claims all that it was built
     /// with, removed ones too, and no flag takes one away.
     pub async fn denying(&self, apis: Vec<String>) -> Result<Package, Diagnostic> {
-        self.with_templates(move |text| habits::denying(text, &apis)).await
-    }
-
-    /// A copy that renders sooner, where there can be one.
-    pub(super) async fn for_previews(&self) -> Option<&Package> {
-        let copy = async || self.with_templates(|text| with_quick_keys(text).into_owned()).await.ok().map(Box::new);
-        if self.draws_keys { self.for_previews.get_or_init(copy).await.as_deref() } else { None }
-    }
-
-    async fn with_templates(&self, edit: impl Fn(&str) -> String + Send + 'static) -> Result<Package, Diagnostic> {
+        let edit = move |text: &str| habits::denying(text, &apis);
         self.edited(move |name, bytes| {
             if !is_template(&name) {
                 return vec![(name, bytes)];

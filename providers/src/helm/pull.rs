@@ -9,7 +9,7 @@ use egs_engine::provider::Failure;
 use egs_engine::{Diagnostic, Value, scrub};
 use serde_json::json;
 
-use super::{Helm, Package, WORK_TIMEOUT, stdout};
+use super::{Helm, Package, TIMEOUT, stdout};
 use crate::host::Host;
 use crate::lock::{Fetch, Fetched, Pin, Subject};
 use crate::object::yaml_safe_json;
@@ -148,7 +148,7 @@ impl Helm {
             }
         };
         command.args(version.map(|version| format!("--version={version}"))).args(["--", &chart]);
-        let terms = Terms { litter: Some(&credentials), ..Terms::within(WORK_TIMEOUT) };
+        let terms = Terms { litter: Some(&credentials), ..Terms::within(TIMEOUT) };
         let pulled = process::run(command, terms).await.and_then(stdout);
         pulled.map_err(|error| error.help("check `chart`, `repo`, `version` and the login"))?;
         let mut files = std::fs::read_dir(target.path()).map_err(cannot)?.flatten().map(|entry| entry.path());
@@ -168,8 +168,7 @@ impl Helm {
         // Helm 4 always fails, and has dropped the flag.
         command.args((!self.is_four).then_some("--fail-on-repo-update-fail"));
         let credentials = scratch.join(REPOSITORIES);
-        let mut ended =
-            process::run(command, Terms { litter: Some(&credentials), ..Terms::within(WORK_TIMEOUT) }).await?;
+        let mut ended = process::run(command, Terms { litter: Some(&credentials), ..Terms::within(TIMEOUT) }).await?;
         // Helm gives the reason only on standard output, in an indented line.
         ended.stderr.extend(ended.stdout.lines().filter_map(|line| line.strip_prefix('\t')));
         stdout(ended).map(drop).map_err(|error| error.help("check `repo`, `username` and `password`"))

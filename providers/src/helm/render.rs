@@ -1,20 +1,18 @@
-//! `helm template`, and its output sorted into CRDs, hooks and the release's own objects.
+//! Renders a chart: exactly, by a dry run of the install or upgrade, or as a preview, by `helm template`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use egs_engine::yaml::{self, Duplicates};
-use egs_engine::{Diagnostic, Source};
+use egs_engine::Diagnostic;
+use egs_state::Object;
 use futures::future::BoxFuture;
-use serde_json::Value as Json;
 
-use super::{Flags, Habits, Helm, Package, Relay, Release, Rules, WORK_TIMEOUT, stdout, zone};
+use super::{
+    Flags, Habits, Helm, Hook, Package, Relay, Release, Revision, TIMEOUT, Verb, is_hook, manifest, stdout, zone,
+};
 use crate::cluster::Api;
 use crate::object::{Desired, is_built_in};
 use crate::process::{self, Terms};
-
-/// Helm puts this before each file's output.
-pub(super) const SOURCE: &str = "\n---\n# Source: ";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Rendering<'a> {
@@ -52,7 +50,7 @@ impl<'a> Rendering<'a> {
         let zone = self.shifts_the_clock.then(zone::far_away).transpose();
         let zone = zone.map_err(|error| Diagnostic::error(format!("cannot write a temporary file: {error}")))?;
         command.envs(zone.iter().map(|file| ("TZ", file.path())));
-        let terms = Terms { stdin: self.values, litter: relay.map(Relay::litter), ..Terms::within(WORK_TIMEOUT) };
+        let terms = Terms { stdin: self.values, litter: relay.map(Relay::litter), ..Terms::within(TIMEOUT) };
         stdout(process::run(command, terms).await?)
     }
 }
@@ -62,14 +60,38 @@ pub(crate) struct Rendered {
     /// From the `crds/` folders, which are no part of the release.
     pub crds: Vec<Desired>,
     pub objects: Vec<Desired>,
-    /// Those that this install or upgrade runs.
+    /// The hooks that this install or upgrade runs.
     pub hooks: Vec<Desired>,
-    /// Those that an uninstall would run.
+    /// The hooks that an uninstall would run.
     pub delete_hooks: Vec<Desired>,
+    /// In an upgrade, the hooks that only an install runs.
+    pub install_hooks: Vec<Desired>,
+    /// The objects that the chart renders more than once, and not alike.
+    pub repeated: Vec<Object>,
     pub mode: Mode,
+    /// The release record, which only a dry run gives. A render without one must never be applied.
+    pub revision: Option<Revision>,
+    /// Why the dry run failed, if this is the preview that took its place.
+    pub dry_run_error: Option<Diagnostic>,
 }
 
 impl Rendered {
+    fn of(all: Vec<Desired>, verb: Verb, runs_hooks: bool) -> Rendered {
+        let (hooks, mut objects): (Vec<_>, Vec<_>) = all.into_iter().partition(|desired| is_hook(&desired.body));
+        let repeated = manifest::drop_repeats(&mut objects).into_iter().map(|desired| desired.object).collect();
+        let those = |wanted: &dyn Fn(Hook) -> bool| {
+            Vec::from_iter(hooks.iter().filter(|hook| runs_hooks && wanted(Hook::of(hook))).cloned())
+        };
+        Rendered {
+            hooks: those(&|hook| hook.is_for(verb)),
+            delete_hooks: those(&|hook| hook.is_for(Verb::Delete)),
+            install_hooks: those(&|hook| hook.is_for(Verb::Install) && !hook.is_for(verb)),
+            objects,
+            repeated,
+            ..Rendered::default()
+        }
+    }
+
     /// Its objects, and then its hooks.
     pub fn all(&self) -> impl Iterator<Item = &Desired> {
         self.objects.iter().chain(&self.hooks)
@@ -78,47 +100,37 @@ impl Rendered {
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Mode {
-    /// Told the cluster's APIs, on top of all that Helm was built with. Its lookups find nothing.
+    /// Helm is told the cluster's APIs, on top of all that it was built with. Its lookups find nothing.
     #[default]
     Blind,
-    /// The same with lookups, which only Helm 3 can do.
+    /// As `Blind`, with lookups, which only Helm 3 can do.
     Unchecked,
-    /// Exact, but fails if the chart uses a kind that is still to come.
+    /// Helm asks the cluster itself, but takes every revision for the first. It fails on a kind that is still to come.
     Checked,
-    /// As `Checked`, by a dry run of the upgrade: `helm template` takes every revision for the first. Gives no CRDs.
-    Rehearsed,
+    /// A dry run of the install or upgrade. It lists no CRDs, and fails where Helm would refuse to begin.
+    DryRun,
 }
 
 impl Helm {
-    /// As exactly as the cluster allows.
-    pub async fn render(&self, api: &Arc<Api>, rendering: &Rendering<'_>) -> Result<Rendered, Diagnostic> {
+    /// A preview, as exact as the cluster allows.
+    pub async fn preview(&self, api: &Arc<Api>, rendering: &Rendering<'_>) -> Result<Rendered, Diagnostic> {
         let once = |mode| self.again(Some(api), rendering, mode);
         if !rendering.apis.is_empty() {
             return once(Mode::Unchecked).await;
         }
-        let habits = rendering.habits;
-        // `--kube-version` loses a vendor's suffix, as in `v1.30.4-eks-a737599`.
-        let misreads_the_version = habits.reads_the_version && api.capabilities().await?.version.contains(['-', '+']);
         // An upgrade shows fields, so it is checked wherever that could change one.
-        if rendering.is_upgrade
-            && (misreads_the_version
-                || habits.asks_obliquely
-                || habits.reads_its_revision
-                || (habits.looks_up && self.is_four))
-        {
+        if rendering.is_upgrade && self.must_ask_the_cluster(api, rendering.habits).await? {
             let Ok(checked) = once(Mode::Checked).await else { return once(Mode::Unchecked).await };
-            let rehearsed = if habits.reads_its_revision { once(Mode::Rehearsed).await.ok() } else { None };
-            return Ok(match rehearsed {
-                Some(rehearsed) => Rendered { crds: checked.crds, ..rehearsed },
-                None => checked,
-            });
+            return Ok(checked);
         }
         // The check is slow, and before a first install kinds are often missing, so it is made only where it matters.
         let rough = match once(Mode::Unchecked).await {
             Ok(rough) => rough,
             Err(error) => return once(Mode::Checked).await.map_err(|_| error),
         };
-        let mut is_doubtful = misreads_the_version || (rough.mode == Mode::Blind && habits.looks_up);
+        let habits = rendering.habits;
+        let mut is_doubtful =
+            misreads_the_version(api, habits).await? || (rough.mode == Mode::Blind && habits.looks_up);
         let kinds: BTreeSet<_> =
             rough.objects.iter().map(|it| (it.object.api_version.clone(), it.object.kind.clone())).collect();
         for (api_version, kind) in &kinds {
@@ -131,7 +143,17 @@ impl Helm {
         Ok(if is_doubtful { once(Mode::Checked).await.unwrap_or(rough) } else { rough })
     }
 
-    /// In one mode. Without a cluster it is told nothing.
+    async fn must_ask_the_cluster(&self, api: &Api, habits: &Habits) -> Result<bool, Diagnostic> {
+        Ok(habits.asks_obliquely || (habits.looks_up && self.is_four) || misreads_the_version(api, habits).await?)
+    }
+
+    /// The cheapest mode in which the chart renders as it did in `first`.
+    pub async fn mode_like(&self, api: &Api, habits: &Habits, first: Mode) -> Result<Mode, Diagnostic> {
+        let is_cheaper = first == Mode::DryRun && !habits.reads_its_revision;
+        Ok(if is_cheaper && !self.must_ask_the_cluster(api, habits).await? { Mode::Unchecked } else { first })
+    }
+
+    /// Renders in one mode. Without a cluster, Helm is told nothing.
     pub fn again<'a>(
         &'a self,
         api: Option<&'a Arc<Api>>,
@@ -141,36 +163,28 @@ impl Helm {
         Box::pin(async move {
             let mode = if mode == Mode::Unchecked && self.is_four { Mode::Blind } else { mode };
             let _turn = self.renders.acquire().await;
-            let quick = rendering.package.for_previews().await;
-            let package = quick.unwrap_or(rendering.package);
-            let output = match self.output(api, &Rendering { package, ..*rendering }, mode).await {
-                // Only the chart itself gives the true place of a template's error.
-                Err(error) if quick.is_some() && error.message().contains("templates/") => {
-                    self.output(api, rendering, mode).await?
-                }
-                output => output?,
+            let output = match api.filter(|_| mode == Mode::DryRun) {
+                Some(api) => self.dry_run(api, rendering).await?,
+                None => self.template(api, rendering, mode).await?,
             };
-            let (namespace, event) =
-                (rendering.release.namespace.clone(), if rendering.is_upgrade { "upgrade" } else { "install" });
-            let crds = rendering.package.crds_with_markers.clone();
-            let sorting = tokio::task::spawn_blocking(move || sort(&output, &crds, &namespace, event));
-            let sorted = sorting
-                .await
-                .map_err(|error| Diagnostic::error(format!("reading the render ended abnormally: {error}")))??;
-            Ok(Rendered { mode, ..sorted })
+            let verb = if rendering.is_upgrade { Verb::Upgrade } else { Verb::Install };
+            let (release, markers) = (rendering.release.clone(), rendering.package.crds_with_markers.clone());
+            let runs_hooks = !rendering.flags.no_hooks;
+            let read = move || {
+                if mode != Mode::DryRun {
+                    let (all, crds) = manifest::objects(&output, &markers, &release.namespace)?;
+                    return Ok(Rendered { crds, mode, ..Rendered::of(all, verb, runs_hooks) });
+                }
+                let json =
+                    serde_json::from_str(&output).map_err(|_| Diagnostic::error("Helm's dry run gave no JSON"))?;
+                let revision = Revision::of(&release, json)?;
+                let record = &revision.record;
+                let all = [&record.repeats[..], &record.objects, &record.hooks].concat();
+                Ok(Rendered { revision: Some(revision), mode, ..Rendered::of(all, verb, runs_hooks) })
+            };
+            let reading = tokio::task::spawn_blocking(read).await;
+            reading.map_err(|error| Diagnostic::error(format!("reading the render ended abnormally: {error}")))?
         })
-    }
-
-    async fn output(
-        &self,
-        api: Option<&Arc<Api>>,
-        rendering: &Rendering<'_>,
-        mode: Mode,
-    ) -> Result<String, Diagnostic> {
-        match api.filter(|_| mode == Mode::Rehearsed) {
-            Some(api) => self.rehearse(api, rendering).await,
-            None => self.template(api, rendering, mode).await,
-        }
     }
 
     async fn template(
@@ -180,7 +194,7 @@ impl Helm {
         mode: Mode,
     ) -> Result<String, Diagnostic> {
         let relay = match api.filter(|_| mode != Mode::Blind) {
-            Some(api) => Some(self.relay(api, Rules::default()).await?),
+            Some(api) => Some(Relay::open(&self.identity, api).await?),
             None => None,
         };
         let mut command = self.on_release("template", rendering.release, relay.as_ref());
@@ -188,14 +202,14 @@ impl Helm {
             .arg(rendering.package.path())
             .args(["--values=-", "--skip-tests"])
             .args(rendering.lists_crds.then_some("--include-crds"))
-            .args(&rendering.flags.render);
-        command
-            .args(rendering.is_upgrade.then_some("--is-upgrade"))
-            .args(rendering.flags.no_hooks.then_some("--no-hooks"));
+            .args(rendering.flags.render.iter().chain(&rendering.flags.client))
+            .args(rendering.is_upgrade.then_some("--is-upgrade"));
         match (api, mode) {
             (None, _) => _ = command.args(rendering.apis.iter().map(|version| format!("--api-versions={version}"))),
-            (Some(_), Mode::Checked | Mode::Rehearsed) => {
-                _ = command.arg("--dry-run=server").args((!self.is_four).then_some("--validate"))
+            (Some(_), Mode::Checked | Mode::DryRun) => {
+                _ = command
+                    .args(["--dry-run=server", "--disable-openapi-validation"])
+                    .args((!self.is_four).then_some("--validate"))
             }
             (Some(api), Mode::Unchecked | Mode::Blind) => {
                 let capabilities = api.capabilities().await?;
@@ -209,101 +223,26 @@ impl Helm {
         rendering.run(command, relay.as_ref()).await
     }
 
-    /// In the form that `helm template` gives.
-    async fn rehearse(&self, api: &Arc<Api>, rendering: &Rendering<'_>) -> Result<String, Diagnostic> {
-        let relay = self.relay(api, Rules::default()).await?;
-        let mut command = self.on_release("upgrade", rendering.release, Some(&relay));
-        command.arg(rendering.package.path()).args([
-            "--values=-",
-            "--reset-values",
-            "--dry-run=server",
-            "--output=json",
-        ]);
-        command.args(&rendering.flags.render);
-        let output = rendering.run(command, Some(&relay)).await?;
-        let release: Json =
-            serde_json::from_str(&output).map_err(|_| Diagnostic::error("Helm's dry run gave no JSON"))?;
-        let hooks = release["hooks"].as_array().into_iter().flatten().filter(|_| !rendering.flags.no_hooks);
-        let manifests = [&release].into_iter().chain(hooks).filter_map(|part| part["manifest"].as_str());
-        Ok(manifests.collect::<Vec<_>>().join(&format!("{SOURCE}hook\n")))
+    /// Gives the release record as JSON. The server's own dry runs validate the objects later.
+    async fn dry_run(&self, api: &Arc<Api>, rendering: &Rendering<'_>) -> Result<String, Diagnostic> {
+        let relay = Relay::open(&self.identity, api).await?;
+        let verb = if rendering.is_upgrade { "upgrade" } else { "install" };
+        let mut command = self.on_release(verb, rendering.release, Some(&relay));
+        command
+            .arg(rendering.package.path())
+            .args(["--values=-", "--dry-run=server", "--output=json", "--disable-openapi-validation", "--skip-crds"])
+            // Without this, empty values would mean those of the last revision.
+            .args(rendering.is_upgrade.then_some("--reset-values"))
+            // egs decides for itself which objects the release may take.
+            .args(self.can_take_ownership.then_some("--take-ownership"))
+            .args(rendering.flags.render.iter().chain(&rendering.flags.client));
+        rendering.run(command, Some(&relay)).await
     }
 }
 
-fn sort(output: &str, crds_with_markers: &[String], namespace: &str, event: &str) -> Result<Rendered, Diagnostic> {
-    let mut rendered = Rendered::default();
-    for (path, text) in files(output, crds_with_markers) {
-        for desired in documents(&text, namespace).map_err(|error| error.within(&path))? {
-            let desired = desired.map_err(|error| error.within(&path))?;
-            let events = desired.body["metadata"]["annotations"]["helm.sh/hook"].as_str();
-            if events.is_some_and(|events| events.contains("delete")) {
-                rendered.delete_hooks.push(desired.clone());
-            }
-            match events {
-                _ if is_in_crds(&path) => rendered.crds.push(desired),
-                Some(events) if events.split(',').any(|name| name.trim().ends_with(event)) => {
-                    rendered.hooks.push(desired)
-                }
-                Some(_) => {}
-                None => rendered.objects.push(desired),
-            }
-        }
-    }
-    Ok(rendered)
-}
-
-/// The objects of a release's manifest.
-pub(super) fn objects(manifest: &str, namespace: &str) -> Result<Vec<Desired>, Diagnostic> {
-    let each: Result<Vec<_>, _> = files(manifest, &[]).iter().map(|(_, text)| documents(text, namespace)).collect();
-    Ok(each?.into_iter().flatten().flatten().collect())
-}
-
-/// Gives each file's path and text. Text before the first marker has no path.
-///
-/// Helm prints the files under `crds/` unchanged, so a marker within one of `crds_with_markers` is only a comment.
-fn files(output: &str, crds_with_markers: &[String]) -> Vec<(String, String)> {
-    let output = format!("\n{}", output.strip_suffix('\n').unwrap_or(output));
-    let (mut files, mut path, mut rest) = (Vec::new(), "", output.as_str());
-    loop {
-        let printed = crds_with_markers.iter().filter(|text| is_in_crds(path) && rest.starts_with(*text));
-        let known = printed.map(String::len).max().unwrap_or(0);
-        let end = rest[known..].find(SOURCE).map_or(rest.len(), |at| known + at);
-        files.push((path.to_owned(), format!("{}\n", &rest[..end])));
-        let Some(next) = rest[end..].strip_prefix(SOURCE) else { return files };
-        (path, rest) = next.split_once('\n').unwrap_or((next, ""));
-    }
-}
-
-/// `CHART/crds/…`, or the same in a subchart.
-fn is_in_crds(path: &str) -> bool {
-    path.split('/').skip(1).step_by(2).find(|folder| *folder != "charts") == Some("crds")
-}
-
-fn documents(text: &str, namespace: &str) -> Result<Vec<Result<Desired, Diagnostic>>, Diagnostic> {
-    // Without its place, which would quote a rendered line.
-    let nodes = yaml::documents(&Source::new("", text), Duplicates::LastWins)
-        .map_err(|error| Diagnostic::error(error.message()))?;
-    let unpacked = |body: Json| match body["items"].as_array() {
-        Some(items) if body["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) => items.clone(),
-        _ => vec![body],
-    };
-    let bodies = nodes.iter().flat_map(|node| unpacked(node.to_json_with_typed_keys()));
-    // What has no kind, such as a document of comments, is Helm's to judge.
-    let objects = bodies.filter(|body| body["kind"].is_string() && body["apiVersion"].is_string());
-    Ok(objects.filter(|body| !is_an_empty_list(body)).map(|body| named(body, namespace)).collect())
-}
-
-fn is_an_empty_list(body: &Json) -> bool {
-    body["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) && body["metadata"]["name"].is_null()
-}
-
-/// One with only a `generateName` goes by that and a star.
-fn named(body: Json, namespace: &str) -> Result<Desired, Diagnostic> {
-    let Some(prefix) = body["metadata"]["generateName"].as_str().filter(|_| body["metadata"]["name"].is_null()) else {
-        return Desired::new(body, namespace);
-    };
-    let mut starred = body.clone();
-    starred["metadata"]["name"] = format!("{prefix}*").into();
-    Ok(Desired { body, ..Desired::new(starred, namespace)? })
+/// `--kube-version` loses a vendor's suffix, as in `v1.30.4-eks-a737599`.
+async fn misreads_the_version(api: &Api, habits: &Habits) -> Result<bool, Diagnostic> {
+    Ok(habits.reads_the_version && api.capabilities().await?.version.contains(['-', '+']))
 }
 
 #[cfg(test)]
@@ -321,23 +260,10 @@ mod tests {
             file("c/templates/a.yaml", "hook", ", annotations: {helm.sh/hook: 'pre-delete, post-install'}"),
             file("c/templates/a.yaml", "other", ", annotations: {helm.sh/hook: pre-upgrade}"),
         ];
-        let Rendered { crds, objects, hooks, .. } = sort(&output.concat(), &[], "n", "install").unwrap();
+        let (all, crds) = manifest::objects(&output.concat(), &[], "n").unwrap();
+        let Rendered { objects, hooks, .. } = Rendered::of(all, Verb::Install, true);
         let names =
             [crds, objects, hooks].map(|all| all.into_iter().map(|desired| desired.object.name).collect::<Vec<_>>());
         assert_eq!(names, [["crd"], ["templated"], ["hook"]]);
-    }
-
-    #[test]
-    fn a_comment_in_a_file_under_crds_starts_no_other_file() {
-        let file = |path: &str, name: &str| {
-            format!("---\n# Source: {path}\napiVersion: v1\nkind: A\nmetadata: {{name: {name}}}\n")
-        };
-        let (first, second) = (file("c/templates/a.yaml", "first"), file("c/templates/b.yaml", "second"));
-        let saved = format!("{first}{second}");
-        let output = format!("---\n# Source: c/crds/a.yaml\n{saved}\n{}", file("c/templates/a.yaml", "own"));
-        let crd_files = [first, saved].map(|text| text.trim_end().to_owned());
-        let Rendered { crds, objects, .. } = sort(&output, &crd_files, "n", "install").unwrap();
-        let names = [crds, objects].map(|all| Vec::from_iter(all.into_iter().map(|desired| desired.object.name)));
-        assert_eq!(names, [vec!["first", "second"], vec!["own"]]);
     }
 }

@@ -39,6 +39,9 @@ pub struct Health {
     pub cluster: Option<String>,
     pub health: Condition,
     pub problems: Vec<String>,
+    /// What its last step rolled back, and why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollback: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -129,6 +132,7 @@ fn health(address: &str, record: &Resource, found: Result<Vec<String>, Diagnosti
         cluster: record.cluster.clone(),
         health,
         problems,
+        rollback: types::last_rollback(record),
     }
 }
 
@@ -194,6 +198,7 @@ fn unapplied(views: &[View<'_>], state: &State) -> Vec<Health> {
         cluster: view.cluster().map(str::to_owned),
         health: Condition::Absent,
         problems: vec!["it has not been applied".to_owned()],
+        rollback: None,
     };
     views.iter().filter(is_absent).map(absent).collect()
 }

@@ -98,7 +98,7 @@ const PHRASES: [(ErrorKind, &[u16], &[&str]); 17] = [
 
 impl ErrorKind {
     pub fn of(code: u16, message: &str) -> ErrorKind {
-        ErrorKind::by_phrase(Some(code), message).unwrap_or(match code {
+        ErrorKind::by_phrase(code, message).unwrap_or(match code {
             401 => ErrorKind::Unauthorized,
             403 => ErrorKind::Forbidden,
             404 if message.starts_with("namespaces \"") => ErrorKind::NamespaceNotFound,
@@ -110,13 +110,8 @@ impl ErrorKind {
         })
     }
 
-    /// Classifies an error of which Helm has passed on the text and not the code.
-    pub fn of_text(message: &str) -> ErrorKind {
-        ErrorKind::by_phrase(None, message).unwrap_or(ErrorKind::Other)
-    }
-
-    fn by_phrase(code: Option<u16>, message: &str) -> Option<ErrorKind> {
-        let applies = |codes: &[u16]| codes.is_empty() || code.is_none_or(|code| codes.contains(&code));
+    fn by_phrase(code: u16, message: &str) -> Option<ErrorKind> {
+        let applies = |codes: &[u16]| codes.is_empty() || codes.contains(&code);
         let matches = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
         PHRASES.iter().find(|(_, codes, phrases)| applies(codes) && matches(phrases)).map(|(kind, ..)| *kind)
     }
@@ -281,15 +276,5 @@ mod tests {
             Vec::from_iter(SAMPLES.iter().map(|it| it.2).filter(|it| it.is_retryable() || it.is_outage()));
         retried.dedup();
         assert_eq!(retried, [NamespaceNotFound, KindNotServed, Terminating, Conflict, WebhookDown, Unavailable]);
-    }
-
-    #[test]
-    fn helms_text_is_classified_by_the_same_phrases() {
-        assert_eq!(
-            ErrorKind::of_text(r#"unable to build objects: no matches for kind "A" in version "x/v1""#),
-            KindNotServed
-        );
-        assert_eq!(ErrorKind::of_text("webhook \"v\" denied the request: the object has been modified"), Denied);
-        assert_eq!(ErrorKind::of_text("context deadline exceeded"), Other);
     }
 }

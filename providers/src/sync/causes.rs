@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use egs_engine::provider::FieldChange;
 use serde_json::Value as Json;
 
-use super::target::{History, Method, Target};
+use super::target::{History, Target};
 use crate::diff::{self, Past, Pattern, Rigor};
 use crate::words::some_of;
 
@@ -32,7 +32,7 @@ impl Causes<'_> {
             return matches!(target.history, History::Other) && diff.iter().any(|field| field.changed_by.is_some());
         };
         let rigor = target.trust();
-        let edited = self.paths_to(&diff::merged(Past::Body { body: &last, nulls_clear: false }, &last, live, rigor));
+        let edited = self.paths_to(&diff::merged(Past::Body(&last), &last, live, rigor));
         diff.iter().any(|field| edited.iter().any(|path| path.starts_with(&field.path) || field.path.starts_with(path)))
     }
 
@@ -42,24 +42,14 @@ impl Causes<'_> {
         unasked.map(|field| field.path.clone()).collect()
     }
 
-    /// What Helm does besides that which was asked of it.
-    pub fn side_effect(&self, spared: &[Pattern]) -> Option<String> {
+    /// Names the fields of others that are reset, because the object is written whole.
+    pub fn side_effect(&self) -> Option<String> {
         let Causes { target, live, others, diff } = *self;
-        let beyond = |after: Json| {
-            let explained = self.paths_to(&after);
-            let paths = diff.iter().map(|field| field.path.clone()).filter(|path| !explained.contains(path));
-            Some(paths.collect::<Vec<_>>()).filter(|paths| !paths.is_empty()).map(|paths| some_of(paths, 3))
-        };
-        if spared.len() < others.len() {
-            return beyond(target.onto(live, others, Rigor::Exact))
-                .map(|paths| format!("Helm's upgrade resets {paths}"));
+        if others.is_empty() || !target.overwrites_others() {
+            return None;
         }
-        let last = target.last().filter(|_| target.overwrites_others() && target.method == Method::Patch)?;
-        let keeping =
-            diff::merged(Past::Body { body: &last, nulls_clear: false }, &target.desired.body, live, Rigor::Exact);
-        let cleared = &self.paths_to(&target.onto(live, others, Rigor::Exact)) - &self.paths_to(&keeping);
-        let cleared = Vec::from_iter(cleared.into_iter().filter(|path| diff.iter().any(|field| field.path == *path)));
-        (!cleared.is_empty())
-            .then(|| format!("Helm's upgrade removes {}, which the chart leaves null", some_of(cleared, 3)))
+        let explained = self.paths_to(&target.onto(live, others, Rigor::Exact));
+        let reset = Vec::from_iter(diff.iter().map(|field| field.path.clone()).filter(|it| !explained.contains(it)));
+        (!reset.is_empty()).then(|| format!("it is written whole, which resets {}", some_of(reset, 3)))
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 
 use super::care::Care;
 use super::expansion::Expansion;
-use super::target::{Author, History, Presence, Target};
+use super::target::{History, Origin, Presence, Target};
 use crate::cluster::{Api, ApiError, ErrorKind, Verb};
 use crate::diff::{self, Extent, Pattern};
 use crate::object;
@@ -18,6 +18,8 @@ use crate::object;
 const STAND_IN_NAMESPACE: &str = "default";
 
 pub(super) const READ_ONLY: &str = "these credentials may not write";
+pub(super) const CRD_CHANGES: &str = "the CRD changes first";
+pub(super) const CLIENT_SIDE: &str = "server-side apply refuses it, so it is written as Helm 3 would";
 
 pub(super) struct Forecast {
     pub target: Target,
@@ -33,6 +35,8 @@ pub(super) struct Forecast {
     pub dropped: Option<Extent>,
     pub expansion: Expansion,
     pub doubt: Option<Doubt>,
+    /// The object is ignored or has expired, so it is not even compared.
+    pub is_left: bool,
 }
 
 impl Forecast {
@@ -47,6 +51,7 @@ impl Forecast {
             dropped: None,
             expansion: Expansion::default(),
             doubt: None,
+            is_left: false,
         }
     }
 }
@@ -99,12 +104,12 @@ impl Forecaster<'_> {
             }
         };
         let mut forecast = Forecast::new(target, live.unwrap_or_default());
-        let is_ours_to_skip = forecast.target.author == Author::Egs && matches!(forecast.target.history, History::Same);
+        let may_be_left = forecast.target.origin != Origin::Hook && matches!(forecast.target.history, History::Same);
         let may_be_absent = forecast.live.is_null() && object::expires(&forecast.target.desired);
         if forecast.target.presence == Presence::Passing {
             forecast.doubt = self.try_creation(&forecast.target, true).await?;
-        } else if is_ours_to_skip && (self.care.ignores_all_of(&object) || may_be_absent) {
-            forecast.after = forecast.live.clone();
+        } else if may_be_left && (self.care.ignores_all_of(&object) || may_be_absent) {
+            (forecast.after, forecast.is_left) = (forecast.live.clone(), true);
         } else if forecast.live.is_null() {
             self.creation(&mut forecast).await?;
         } else {
@@ -118,9 +123,13 @@ impl Forecaster<'_> {
         let (object, body) = (&target.desired.object, &target.desired.body);
         let was_there = !matches!(target.history, History::Nothing) && !object::expires(&target.desired);
         let diff = if self.shows_bodies && !was_there { diff::body(body, &target.masks) } else { Vec::new() };
-        forecast.change = Some(ObjectChange { drifted: was_there, diff, ..object::change(Action::Create, object) });
-        forecast.doubt = self.try_creation(target, false).await?;
-        forecast.after = body.clone();
+        let mut change = ObjectChange { drifted: was_there, diff, ..object::change(Action::Create, object) };
+        (forecast.after, forecast.doubt) = (body.clone(), self.try_creation(target, false).await?);
+        if let (Some(Doubt::Unfit(_)), Some(target)) = (&forecast.doubt, target.client_side()) {
+            (forecast.doubt, change.note) = (self.try_creation(&target, false).await?, Some(CLIENT_SIDE.into()));
+            forecast.target = target;
+        }
+        forecast.change = Some(change);
         Ok(())
     }
 
@@ -161,7 +170,7 @@ impl Forecaster<'_> {
             return Ok(Some(Doubt::Wrong(error)));
         }
         if self.changing_kinds.contains(&object::kind_fact(api_version, kind)) {
-            return Ok(Some(Doubt::Unchecked("the CRD changes first")));
+            return Ok(Some(Doubt::Unchecked(CRD_CHANGES)));
         }
         if self.api.kind(api_version, kind).await?.is_some() {
             return Ok(None);

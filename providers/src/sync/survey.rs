@@ -9,14 +9,17 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::Value as Json;
 
 use super::care::Care;
-use super::forecast::{Doubt, Forecast, Forecaster, READ_ONLY};
+use super::forecast::{CRD_CHANGES, Doubt, Forecast, Forecaster, READ_ONLY};
 use super::prune::{Pruner, Rank, claims_lost_in_scaling, claims_released};
 use super::restart;
-use super::target::{Author, History, Presence, Target};
-use super::write::{Planned, Work};
+use super::target::{History, Origin, Presence, Target};
+use super::work::Work;
+use super::write::Planned;
 use crate::cluster::{Api, CALLS_AT_ONCE, PATCH_MANAGER_PREFIX};
 use crate::diff;
 use crate::object::{self, Definition};
+
+const KIND_MISSING: &str = "the kind is not served yet";
 
 #[derive(Default)]
 pub(crate) struct Survey {
@@ -58,7 +61,9 @@ pub(crate) async fn survey(
     targets: Vec<Target>,
     deletions: Deletions,
 ) -> Result<Survey, Failure> {
-    let has_hooks = targets.iter().any(|target| target.author == Author::Hook);
+    let has_hooks = targets.iter().any(|target| target.origin == Origin::Hook);
+    let released = targets.iter().filter(|target| target.origin == Origin::Release);
+    let released: HashSet<Object> = released.map(|target| target.desired.object.clone()).collect();
     let mut forecaster = Forecaster {
         api,
         care,
@@ -78,13 +83,14 @@ pub(crate) async fn survey(
         forecasts.into_iter().for_each(|forecast| survey.add(forecast, request, care));
         forecaster.changing_kinds.extend(survey.brings.iter().cloned());
     }
-    // A hook, a pod or an operator's object of this same step may yet install the CRD.
+    // A hook, a pod or an operator's object of this same step may yet install the CRD. That comes too late
+    // for the objects of a release, which Helm cannot render before their kinds are served.
     let may_bring_a_kind = |ObjectChange { object, .. }: &ObjectChange| {
         let runs = diff::is_workload(object) || matches!(&*object.kind, "Job" | "Pod" | "APIService");
         (runs || Rank::of(object) == Rank::Custom) && survey.unserved.iter().all(|(other, _)| other != object)
     };
     if has_hooks || survey.changes.iter().any(may_bring_a_kind) {
-        survey.unserved.clear();
+        survey.unserved.retain(|(object, _)| released.contains(object));
     }
     let is_custom = |change: &&ObjectChange| Rank::of(&change.object) == Rank::Custom;
     let replaces_custom = survey.changes.iter().filter(is_custom).any(|change| change.action == Action::Replace);
@@ -164,7 +170,7 @@ impl Survey {
             Doubt::Unchecked(why) => *self.unchecked.entry(why).or_default() += 1,
             Doubt::KindMissing(error) => {
                 self.missing.insert(object::kind_fact(&object.api_version, &object.kind));
-                *self.unchecked.entry("the kind is not served yet").or_default() += 1;
+                *self.unchecked.entry(KIND_MISSING).or_default() += 1;
                 self.unserved.extend((!care.tolerates_refusals).then(|| (object.clone(), error)));
             }
             Doubt::Left(warning) => self.warnings.push(warning.to_string()),
@@ -187,6 +193,20 @@ impl Survey {
 
     pub fn object(&mut self, error: Diagnostic) {
         self.objections.push(error);
+    }
+
+    pub fn has_objections(&self) -> bool {
+        !self.objections.is_empty()
+    }
+
+    /// Whether an object's kind is still to come.
+    pub fn lacks_a_kind(&self) -> bool {
+        self.unchecked.contains_key(KIND_MISSING) || self.unchecked.contains_key(CRD_CHANGES)
+    }
+
+    /// For work that no plan shows, such as a rollback: the first objection is the error.
+    pub fn into_work(self) -> Result<(Work, Vec<ObjectChange>), Diagnostic> {
+        self.objections.into_iter().next().map_or(Ok((self.work, self.changes)), Err)
     }
 
     /// Adds what was found without a forecast.

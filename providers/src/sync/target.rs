@@ -1,11 +1,12 @@
-//! One object as it should be, who will write it and how, and so what becomes of the live one.
+//! One object as it should be, how it is written, and so what becomes of the live one.
 
 use std::borrow::Cow;
 
 use serde_json::Value as Json;
 
+use super::migrate::has_update_entry;
 use crate::cluster::{Verb, Write};
-use crate::diff::{self, Extent, Masks, Past, Pattern, Rigor};
+use crate::diff::{self, Extent, Masks, Owners, Past, Pattern, Rigor};
 use crate::object::{self, Desired};
 
 #[derive(Clone)]
@@ -13,7 +14,7 @@ pub(crate) struct Target {
     pub desired: Desired,
     pub presence: Presence,
     pub history: History,
-    pub author: Author,
+    pub origin: Origin,
     pub method: Method,
     pub manager: String,
     /// An unknown field is an error.
@@ -50,11 +51,11 @@ pub(crate) enum History {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Author {
-    /// egs itself, which can leave others' fields alone.
-    Egs,
-    Helm,
-    /// Helm, which recreates a hook each time.
+pub(crate) enum Origin {
+    Manifest,
+    /// A Helm release. What server-side apply refuses of it is sent as a patch, since Helm 3 would accept it.
+    Release,
+    /// A hook, which is planned here and created when its event comes.
     Hook,
 }
 
@@ -66,14 +67,14 @@ pub(crate) enum Method {
 }
 
 impl Target {
-    /// Written by egs, as `manager`, with nothing known yet of what exists.
+    /// An object of a manifest, written as `manager`, with nothing known yet of what exists.
     pub fn new(mut desired: Desired, method: Method, manager: &str, masks: Masks) -> Target {
         desired.body = comparable(&desired.object, &desired.body);
         Target {
             desired,
             presence: Presence::Absent,
             history: History::Nothing,
-            author: Author::Egs,
+            origin: Origin::Manifest,
             method,
             manager: manager.to_owned(),
             is_strict: true,
@@ -83,11 +84,42 @@ impl Target {
         }
     }
 
-    /// Helm patches other kinds with only what has changed in the chart.
+    /// Whether the object is written whole, so that the fields which others have set do not last.
     pub(super) fn overwrites_others(&self) -> bool {
-        let is_three_way =
-            object::is_built_in(&self.desired.object.api_version) && self.desired.object.kind != "APIService";
-        self.author == Author::Hook || (self.author == Author::Helm && (self.method != Method::Patch || is_three_way))
+        self.origin == Origin::Hook || self.method == Method::Replace
+    }
+
+    /// The same target with a client-side write, if it may have one in the place of server-side apply.
+    pub(super) fn client_side(&self) -> Option<Target> {
+        (self.origin != Origin::Manifest && self.method == Method::Apply)
+            .then(|| Target { method: Method::Patch, ..self.clone() })
+    }
+
+    /// Whether the managed fields cannot tell server-side apply what the release has dropped. Helm 3 owns its fields
+    /// under another entry, nobody owns what came through `stringData`, and a restore may have lost all owners.
+    pub(super) fn hides_dropped_fields(&self, live: &Json, after: &Json) -> bool {
+        let mut keys = live["data"].as_object().into_iter().flat_map(|data| data.keys());
+        let loses_a_key = self.is_secret() && keys.any(|key| after["data"].get(key).is_none());
+        let was_written = matches!(self.history, History::Was(_)) || !self.strays.is_empty();
+        self.origin == Origin::Release
+            && self.may_drop_fields()
+            && (has_update_entry(live, &self.manager)
+                || loses_a_key
+                || (was_written && !Owners::of(live).includes(&self.manager)))
+    }
+
+    /// Whether `manager` installed the object before this target's manager took its place, and so has edited nothing.
+    /// Helm creates the CRDs of a `crds/` folder, and never writes them again.
+    pub(super) fn succeeds(&self, manager: &str) -> bool {
+        manager == object::HELM_MANAGER && self.manager.starts_with(object::CRDS_MANAGER_PREFIX)
+    }
+
+    pub(super) fn may_drop_fields(&self) -> bool {
+        !matches!(self.history, History::Same) || !self.strays.is_empty()
+    }
+
+    fn is_secret(&self) -> bool {
+        object::is_secret(&self.desired.object.api_version, &self.desired.object.kind)
     }
 
     /// The last body, if it is known.
@@ -102,33 +134,36 @@ impl Target {
     /// `live` after the write, with `spared` fields left as they are.
     pub(super) fn onto(&self, live: &Json, spared: &[Pattern], rigor: Rigor) -> Json {
         let wanted = diff::spared(&self.desired.body, live, spared);
-        let nulls_clear = self.overwrites_others() && self.method == Method::Patch;
-        let old = match &self.history {
-            // Not made comparable: a key that leaves `stringData` stays in the Secret.
-            History::Was(body) => diff::spared(&diff::content(body), live, spared),
-            _ => wanted.clone(),
+        let without = |after: Json, old: &Json| {
+            let old = diff::spared(&comparable(&self.desired.object, old), live, spared);
+            diff::merged(Past::Body(&old), &wanted, &after, rigor)
         };
-        let past = match (&self.history, self.method) {
-            (History::Other, _) | (History::Was(_), Method::Apply) => Past::Fields(&self.manager),
-            _ => Past::Body { body: &old, nulls_clear },
+        // A guess goes by the stored manifest, since Helm 3 also owns the defaults that the server would put back.
+        let is_applied_release =
+            self.origin == Origin::Release && self.method == Method::Apply && matches!(rigor, Rigor::Exact);
+        let by_fields = || diff::merged(Past::Fields(&self.manager), &wanted, live, rigor);
+        let after = match &self.history {
+            History::Other => by_fields(),
+            History::Was(old) if is_applied_release => {
+                let is_unowned = self.is_secret() || !Owners::of(live).includes(&self.manager);
+                if is_unowned { without(by_fields(), old) } else { by_fields() }
+            }
+            History::Was(old) => without(live.clone(), old),
+            History::Nothing if is_applied_release => by_fields(),
+            History::Nothing | History::Same => diff::merged(Past::Body(&wanted), &wanted, live, rigor),
         };
-        let without = |after: Json, stray: &Json| {
-            let stray = diff::spared(&comparable(&self.desired.object, stray), live, spared);
-            diff::merged(Past::Body { body: &stray, nulls_clear: false }, &wanted, &after, rigor)
-        };
-        self.strays.iter().fold(diff::merged(past, &wanted, live, rigor), without)
+        self.strays.iter().fold(after, without)
     }
 
     /// Whether `live` is what our own write has just made of it.
     pub fn is_met_by(&self, live: &Json) -> bool {
-        let body = &self.desired.body;
-        diff::merged(Past::Body { body, nulls_clear: false }, body, live, self.trust()) == *live
+        let body = &diff::spared(&self.desired.body, live, &self.tolerated);
+        diff::merged(Past::Body(body), body, live, self.trust()) == *live
     }
 
     pub(super) fn trust(&self) -> Rigor<'_> {
-        let is_secret = object::is_secret(&self.desired.object.api_version, &self.desired.object.kind);
         // The owner of a Secret's `data` says nothing of a write to its `stringData`.
-        if is_secret { Rigor::Guessing } else { Rigor::Trusting(&self.manager) }
+        if self.is_secret() { Rigor::Guessing } else { Rigor::Trusting(&self.manager) }
     }
 
     pub(super) fn creation(&self) -> Write<'_> {
@@ -164,6 +199,11 @@ impl Target {
 /// A body in the form in which the server will keep it.
 fn comparable(object: &egs_state::Object, body: &Json) -> Json {
     let mut body = object::with_plain_data(object, diff::content(body));
+    // The server stores a null among these values as an empty text.
+    if object.api_version == "v1" && matches!(&*object.kind, "Secret" | "ConfigMap") {
+        let values = body.get_mut("data").and_then(Json::as_object_mut).into_iter().flat_map(|data| data.values_mut());
+        values.filter(|value| value.is_null()).for_each(|value| *value = "".into());
+    }
     if let Some(metadata) = body["metadata"].as_object_mut() {
         match &object.namespace {
             Some(namespace) => metadata.insert("namespace".into(), namespace.as_str().into()),

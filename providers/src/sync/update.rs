@@ -5,9 +5,9 @@ use egs_engine::{Action, Diagnostic};
 use serde_json::Value as Json;
 
 use super::causes::Causes;
-use super::forecast::{Doubt, Forecast, Forecaster};
+use super::forecast::{CLIENT_SIDE, Doubt, Forecast, Forecaster};
 use super::refusal::check_stored_versions;
-use super::target::{Author, History, Method, Presence, Target};
+use super::target::{History, Method, Origin, Presence, Target};
 use super::{adoption, rightful};
 use crate::cluster::ErrorKind;
 use crate::diff::{self, Extent, Pattern, Rigor};
@@ -23,32 +23,32 @@ enum Setback {
 impl Forecaster<'_> {
     pub async fn update(&self, forecast: &mut Forecast) -> Result<(), Diagnostic> {
         let others = self.others_fields(&forecast.target, &forecast.live).await;
-        forecast.spared = spared(&forecast.target, &others);
-        let setback = self.try_update(forecast).await?;
+        forecast.spared = if forecast.target.overwrites_others() { Vec::new() } else { others.clone() };
+        let (mut setback, mut note) = (self.try_update(forecast).await?, None);
+        if let (Some(Setback::Doubt(Doubt::Unfit(_))), Some(target)) = (&setback, forecast.target.client_side()) {
+            (forecast.target, forecast.dropped) = (target, None);
+            setback = self.try_update(forecast).await?;
+            note = setback.is_none().then(|| CLIENT_SIDE.to_owned());
+        }
         let Forecast { target, live, after, spared, doubt, .. } = forecast;
         let object = &target.desired.object;
         let is_adopted = matches!(target.presence, Presence::Adopted | Presence::Taken);
         let mut change = object::change(if is_adopted { Action::Adopt } else { Action::Update }, object);
         if let Some(setback) = setback {
             *after = target.onto(live, spared, Rigor::Guessing);
-            let (is_same, is_by_egs) = (matches!(target.history, History::Same), !target.overwrites_others());
+            let (is_same, is_whole) = (matches!(target.history, History::Same), target.overwrites_others());
             let is_kept = object::is_kept(live) || object::is_kept(&target.desired.body);
             let holds_data = change.holds_data || object::deletes_its_claims(live) || is_kept;
             // Admission shaped it as it was created, and nobody has touched that since.
             let is_met = is_same && target.is_met_by(live);
             match setback {
-                Setback::Immutable(_) if target.author == Author::Hook => {}
-                Setback::Immutable(fields) if is_same && !is_by_egs && (is_met || holds_data) => {
-                    let error =
-                        format!("Helm's upgrade would fail on {object}: it resets {fields}, which cannot change");
+                Setback::Immutable(_) if target.origin == Origin::Hook => {}
+                Setback::Immutable(fields) if is_same && is_whole && (is_met || holds_data) => {
+                    let error = format!("`--force` would fail on {object}: it resets {fields}, which cannot change");
                     *doubt = Some(Doubt::Unfit(Diagnostic::error(error).help("give the chart the value that is live")));
                 }
-                // Helm 3 still removes what the chart leaves null.
-                Setback::Doubt(Doubt::Unchecked(_)) if is_met && !is_by_egs => {
-                    *after = target.onto(live, spared, target.trust())
-                }
                 Setback::Immutable(_) | Setback::Doubt(Doubt::Unchecked(_)) if is_met => *after = live.clone(),
-                _ if is_met && is_by_egs => *after = live.clone(),
+                _ if is_met && !is_whole => *after = live.clone(),
                 Setback::Immutable(fields) if is_same && holds_data => {
                     let warning =
                         format!("{object} has drifted in {fields}, and stays so: a repair would lose its data");
@@ -74,12 +74,13 @@ impl Forecaster<'_> {
         } else if is_adopted && let Err(error) = adoption::check_crd_is_not_downgraded(object, live, after, self.care) {
             *doubt = Some(Doubt::Wrong(error));
         }
-        let diff = diff::changes(live, after, &target.masks, &target.manager);
+        let mut diff = diff::changes(live, after, &target.masks, &target.manager);
+        diff.iter_mut().for_each(|field| _ = field.changed_by.take_if(|manager| target.succeeds(manager)));
         if !diff.is_empty() {
             let causes = Causes { target, live, others: &others, diff: &diff };
             change.drifted = !self.care.ignores_all_of(object) && causes.include_drift();
             change.by_server = causes.by_server(spared);
-            change.note = change.note.or_else(|| causes.side_effect(spared));
+            change.note = change.note.or_else(|| causes.side_effect()).or(note);
         }
         if change.action == Action::Replace {
             forecast.expansion = self.expansion(forecast).await?;
@@ -115,8 +116,11 @@ impl Forecaster<'_> {
         if let Some(doubt) = self.untriable(target).await? {
             return Ok(Some(Setback::Doubt(doubt)));
         }
-        let is_shared = diff::without_dropped(after, body, live, &target.manager, Extent::OwnFields) != *after;
-        *dropped = (is_shared && target.method == Method::Apply).then_some(Extent::OwnFields);
+        // An unchanged body drops nothing, although Helm 3's entry has the server's defaults besides.
+        let is_shared = (target.origin == Origin::Manifest || target.may_drop_fields())
+            && diff::without_dropped(after, body, live, &target.manager, Extent::OwnFields) != *after;
+        let needs_patch = is_shared || target.hides_dropped_fields(live, after);
+        *dropped = (needs_patch && target.method == Method::Apply).then_some(Extent::OwnFields);
         let write = dropped.map_or_else(|| target.update(live, spared), |extent| target.dropping(live, after, extent));
         let mut answer = self.rehearse(target, self.api.rehearse(object, &write, true)).await;
         let retry = match *dropped {
@@ -148,15 +152,4 @@ impl Forecaster<'_> {
         }
         Ok(None)
     }
-}
-
-/// Those of others' fields that the author of the write will leave alone.
-fn spared(target: &Target, others: &[Pattern]) -> Vec<Pattern> {
-    let is_spared = |pattern: &&Pattern| match (&target.history, target.author) {
-        (_, Author::Egs) => true,
-        _ if target.overwrites_others() => false,
-        (History::Was(old), _) => pattern.pick(old) == pattern.pick(&target.desired.body),
-        _ => true,
-    };
-    others.iter().filter(is_spared).cloned().collect()
 }

@@ -35,7 +35,7 @@ use egs_engine::{Action, Diagnostic, Key, Reason, Value};
 use egs_state::{Resource, Status};
 use serde::de::DeserializeOwned;
 
-pub(crate) use self::chart::{RanAhead, values_of};
+pub(crate) use self::chart::{RanAhead, last_rollback, values_of};
 pub use self::contrast::Checkouts;
 pub(crate) use self::disown::disown;
 pub(crate) use self::patch::patched_objects;

@@ -9,7 +9,7 @@ use crate::types::{WIDGET_CRD, config_map, own, resources};
 on_each_helm!(
     hooks_run_once_while_the_values_are_awaited,
     what_a_job_writes_into_a_hook_stands,
-    a_hook_that_fails_ahead_leaves_no_release
+    a_destroy_after_a_failure_ahead_runs_the_delete_hooks
 );
 
 const AHEAD: &str = "its hooks run ahead";
@@ -21,10 +21,6 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {name: script, annotations: {helm.sh/hook: pre-install, helm.sh/hook-weight: '2'}}
 data: {text: '{{ \"{{ left as it is }}\" }}', at: '{{ now | date \"2006-01-02T15:04:05.000Z\" }}'}";
-const NOTE: &str = "
-apiVersion: v1
-kind: Secret
-metadata: {name: note, annotations: {helm.sh/hook: pre-install, about: sh.helm.release.v1.app.v1}}";
 const JOB: &str = "
 apiVersion: batch/v1
 kind: Job
@@ -52,14 +48,16 @@ fn releases(project: &Project) -> Value {
 }
 
 fn hooks_run_once_while_the_values_are_awaited(project: Project) {
-    stack(&project, &[SCRIPT, JOB, NOTE]);
+    stack(&project, &[SCRIPT, JOB]);
     project.write("chart/crds/widgets.yaml", WIDGET_CRD);
     assert!(project.plan().change("app").to_string().contains(AHEAD));
     let applying = project.egs("apply --auto-approve").spawn();
     eventually("the last hook is there", || config_map(&project, "script").is_some());
     let first = job(&project);
-    assert_eq!((&first["status"]["succeeded"], releases(&project)), (&json!(1), json!([])));
-    assert!(own(&project, "v1", "Secret", "note").is_some(), "a Secret that only names a record is none");
+    assert_eq!(
+        (&first["status"]["succeeded"], &releases(&project)[0]["status"]),
+        (&json!(1), &json!("pending-install"))
+    );
     // As the Job might have.
     let (hub, name) = (project.cluster("hub"), format!("widgets.{}.example.com", project.name()));
     let crd = || hub.get("apiextensions.k8s.io/v1", "CustomResourceDefinition", None, &name);
@@ -72,6 +70,7 @@ fn hooks_run_once_while_the_values_are_awaited(project: Project) {
     assert_eq!(job(&project)["metadata"]["uid"], first["metadata"]["uid"]);
     assert_eq!(crd().unwrap()["spec"]["versions"], versions);
     assert_eq!(config_map(&project, "user").unwrap()["data"]["token"], "t");
+    assert_eq!(crate::survival::history(&project, "app"), ["deployed"]);
     let status = hub.helm("status app -n $NAME -o json").run().json();
     assert_eq!([0, 1].map(|at| &status["hooks"][at]["last_run"]["phase"]), ["Succeeded"; 2]);
     project.plan().assert_empty();
@@ -93,17 +92,23 @@ fn what_a_job_writes_into_a_hook_stands(project: Project) {
     applying.finish().assert_success();
     let last = config_map(&project, "script").unwrap();
     assert_eq!(last["data"]["text"], "filled in");
-    assert_ne!(last["data"]["at"], first["data"]["at"], "the time is the record's");
+    project.plan().assert_empty();
 }
 
-fn a_hook_that_fails_ahead_leaves_no_release(project: Project) {
-    stack(&project, &[SCRIPT, &JOB.replace("image: prepare", "image: always-fails")]);
+fn a_destroy_after_a_failure_ahead_runs_the_delete_hooks(project: Project) {
+    let undo = JOB.replace("prepare", "undo").replace("pre-install", "pre-delete");
+    stack(&project, &[SCRIPT, &JOB.replace("image: prepare", "image: always-fails"), &undo]);
     resources(&project, "", &[&LOGIN.replace('}', ", timeout: 1s}"), &app_with(EARLY)]);
     project.egs("apply --auto-approve").run().assert_failure().assert_stderr("app on hub: failed");
-    assert_eq!((releases(&project), config_map(&project, "script")), (json!([]), None));
+    assert_eq!((&releases(&project)[0]["status"], config_map(&project, "script")), (&json!("failed"), None));
     assert_eq!(job(&project)["status"]["failed"], 1);
-    project.destroy().assert_stdout("no delete hook runs");
-    assert_eq!(own(&project, "batch/v1", "Job", "prepare"), None);
+    assert_eq!(project.plan_with("--destroy").effects("app"), ["hook Job undo"]);
+    project.destroy();
+    assert_eq!((own(&project, "batch/v1", "Job", "prepare"), releases(&project)), (None, json!([])));
+    let is_of_undo = |event: &Value| event["involvedObject"]["name"] == "undo" && event["reason"] == "Completed";
+    eventually("the delete hook has run", || {
+        project.cluster("hub").list("v1", "Event", Some(project.name())).iter().any(is_of_undo)
+    });
 }
 
 #[test]
@@ -134,7 +139,7 @@ fn only_hooks_that_are_fully_known_and_bear_repeating_run_ahead() {
     let unfit = [
         SCRIPT.replace("\"{{ left as it is }}\"", ".Values.token"),
         SCRIPT.replace("\"{{ left as it is }}\"", "randAlpha 9"),
-        SCRIPT.replace("pre-install", "post-install"),
+        SCRIPT.replace("pre-install", "pre-delete").replace("\"{{ left as it is }}\"", ".Values.token"),
         SCRIPT.replace("pre-install", "pre-install, helm.sh/hook-delete-policy: hook-failed"),
     ];
     for hook in unfit {

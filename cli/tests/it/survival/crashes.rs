@@ -24,7 +24,7 @@ fn kill(run: Running) {
 }
 
 fn a_release_that_egs_left_pending_is_recovered(project: Project) {
-    // With this policy Helm itself would stumble over the Job that is left.
+    // With this policy nothing deletes the Job that is left.
     let setup = hook("setup", "post-install, helm.sh/hook-delete-policy: hook-failed", "setup");
     chart(&project, &[WEB, SETTINGS, &held(&setup)]);
     app(&project, "");
@@ -126,9 +126,10 @@ fn an_install_that_has_passed_its_own_check_does_not_face_it_again() {
     let apply = project.egs("apply --auto-approve").spawn();
     eventually("the objects are written", || own(&project, "apps/v1", "Deployment", "web").is_some());
     kill(apply);
-    chart(&project, &[WEB, &check("always-fails")]);
+    let first = job(&project, "check").unwrap();
     app(&project, "");
     converge(&project);
+    assert_eq!(uid(&job(&project, "check").unwrap()), uid(&first));
 }
 
 #[test]

@@ -1,14 +1,10 @@
-//! The API server as Helm sees it: a server on loopback that passes each request on, for one run of Helm.
+//! The API server as Helm sees it: a server on loopback that passes only reads on, for one run of Helm.
 //!
-//! Helm gives up at the first fault and cannot renew a token. Through here its calls are as patient as those of egs,
-//! it holds none of the user's credentials, and it loses the cluster the instant that egs dies.
+//! Helm thus cannot write to a cluster, and holds none of the user's credentials. Its reads wait out faults as those
+//! of egs do.
 
-mod discovery;
 mod forward;
 mod identity;
-mod openapi;
-mod readiness;
-mod unrecorded;
 
 use std::io::{self, Write};
 use std::net::Ipv4Addr;
@@ -25,23 +21,20 @@ use tokio::process::Command;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
-pub(crate) use self::discovery::Groups;
 use self::forward::Forwarder;
-pub(crate) use self::forward::Rules;
 pub(super) use self::identity::Identity;
 use crate::cluster::{Allowance, Api};
 
-pub(crate) struct Relay {
+pub(super) struct Relay {
     port: u16,
     token: String,
     certificate: NamedTempFile,
-    forwarder: Arc<Forwarder>,
     /// Dropping it ends every connection.
     _serving: JoinSet<()>,
 }
 
 impl Relay {
-    pub(super) async fn open(identity: &Identity, api: &Arc<Api>, rules: Rules) -> Result<Relay, Diagnostic> {
+    pub(super) async fn open(identity: &Identity, api: &Arc<Api>) -> Result<Relay, Diagnostic> {
         let cannot = |error: io::Error| {
             Diagnostic::error(format!("cannot give Helm a way to the cluster: {error}"))
                 .help("check TMPDIR and its free space, and that programs may listen on 127.0.0.1")
@@ -50,9 +43,9 @@ impl Relay {
         let (port, token) = (listener.local_addr().map_err(cannot)?.port(), identity::token().map_err(cannot)?);
         let mut certificate = NamedTempFile::with_prefix("egs-").map_err(cannot)?;
         certificate.write_all(identity.certificate.as_bytes()).map_err(cannot)?;
-        let (forwarder, mut serving) = (Arc::new(Forwarder::new(api, &token, rules).await?), JoinSet::new());
-        serving.spawn(serve(listener, identity.acceptor.clone(), forwarder.clone(), Allowance::current()));
-        Ok(Relay { port, token, certificate, forwarder, _serving: serving })
+        let (forwarder, mut serving) = (Arc::new(Forwarder::new(api, &token)), JoinSet::new());
+        serving.spawn(serve(listener, identity.acceptor.clone(), forwarder, Allowance::current()));
+        Ok(Relay { port, token, certificate, _serving: serving })
     }
 
     pub(super) fn lead(&self, command: &mut Command) {
@@ -66,16 +59,6 @@ impl Relay {
 
     pub(super) fn litter(&self) -> &Path {
         self.certificate.path()
-    }
-
-    /// What was wrong with the hooks that Helm deleted because they had failed.
-    pub fn post_mortems(&self) -> Vec<String> {
-        self.forwarder.post_mortems()
-    }
-
-    /// Whether Helm gave up on a request that was waiting out a fault.
-    pub fn was_cut_off(&self) -> bool {
-        self.forwarder.was_cut_off()
     }
 }
 

@@ -1,7 +1,8 @@
 //! Helm's release records, straight in their Secrets.
 
-mod amend;
+mod write;
 
+use std::collections::BTreeMap;
 use std::io::Read;
 
 use base64::Engine as _;
@@ -9,26 +10,23 @@ use base64::engine::general_purpose::STANDARD;
 use egs_engine::Diagnostic;
 use egs_state::Object;
 use k8s_openapi::jiff::Timestamp;
-use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::Release;
-use super::render::objects;
+pub(crate) use self::write::{Revision, RevisionStatus};
+use super::{Release, manifest};
 use crate::claim::STACK_MARK;
 use crate::cluster::{Api, Query};
 use crate::object::{self, Desired};
 
+const SECRET_TYPE: &str = "helm.sh/release.v1";
 const MAX_RECORD_BYTES: u64 = 256 << 20;
 /// Holds the number of the revision that egs began. Helm hands labels down, so it counts only on that revision.
 const REVISION_MARK: &str = "egs/revision";
 /// The same, for the revision that egs began to uninstall.
 const REMOVAL_MARK: &str = "egs/removal";
 const UNINSTALLING: &str = "uninstalling";
-
-/// For Helm's `--labels`.
-pub(super) fn labels(stack: &str, revision: u64) -> String {
-    format!("{STACK_MARK}={stack},{REVISION_MARK}={revision}")
-}
+const SYSTEM_LABELS: [&str; 9] =
+    ["owner", "name", "status", "version", "createdAt", "modifiedAt", STACK_MARK, REVISION_MARK, REMOVAL_MARK];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Status {
@@ -57,51 +55,36 @@ pub(crate) struct Head {
     /// When its oldest and its newest revision were recorded, by the server's clock.
     pub began: Option<Timestamp>,
     pub last_began: Option<Timestamp>,
+    /// The labels that users have given the release, which each revision hands down.
+    pub labels: BTreeMap<String, String>,
 }
 
 /// What a revision holds.
+#[derive(Clone)]
 pub(crate) struct Record {
     pub revision: u64,
     pub chart_version: String,
     pub values: Json,
     pub objects: Vec<Desired>,
+    /// The earlier copies of objects that the manifest has more than once.
+    pub(super) repeats: Vec<Desired>,
     /// For every event.
     pub hooks: Vec<Desired>,
     /// For each hook, whether this revision ran it.
     ran: Vec<bool>,
-    pub is_server_side: bool,
+    /// For each hook, the position of its entry in the record. One entry may hold a list of objects.
+    entries: Vec<usize>,
     pub is_rollback: bool,
 }
 
-#[derive(Deserialize)]
-struct Stored {
-    #[serde(default)]
-    chart: StoredChart,
-    #[serde(default)]
-    config: Json,
-    #[serde(default)]
-    manifest: String,
-    #[serde(default)]
-    hooks: Vec<Json>,
-    #[serde(default)]
-    info: Json,
-    #[serde(default)]
-    apply_method: String,
-}
-
-#[derive(Default, Deserialize)]
-struct StoredChart {
-    #[serde(default)]
-    metadata: Json,
-}
-
-/// The name of each of its records, up to the revision.
-pub(super) fn record_stem(release: &Release) -> String {
-    format!("sh.helm.release.v1.{}.v", release.name)
-}
-
 fn secret(release: &Release, revision: u64) -> Object {
-    object::core("Secret", Some(&release.namespace), &format!("{}{revision}", record_stem(release)))
+    object::core("Secret", Some(&release.namespace), &format!("sh.helm.release.v1.{}.v{revision}", release.name))
+}
+
+fn users_labels(record: &Json) -> BTreeMap<String, String> {
+    let names = record["metadata"]["labels"].as_object().into_iter().flat_map(|labels| labels.keys());
+    let names = names.filter(|name| !SYSTEM_LABELS.contains(&name.as_str()));
+    names.map(|name| (name.clone(), label(record, name).to_owned())).collect()
 }
 
 fn label<'a>(record: &'a Json, name: &str) -> &'a str {
@@ -160,6 +143,7 @@ impl Head {
             is_by_egs: is_marked(REVISION_MARK),
             began: object::created(&records.first()?.1),
             last_began: object::created(newest),
+            labels: users_labels(newest),
             revisions: records.iter().map(|(revision, _)| *revision).collect(),
             // An uninstall overwrites the status that it finds.
             was_ever_deployed: ["deployed", "superseded", UNINSTALLING]
@@ -178,8 +162,7 @@ impl Head {
         Record::read(api, release, self.base).await
     }
 
-    /// The revisions that failed, which Helm knows nothing of when it goes on: those since the base for an upgrade,
-    /// and all for an install.
+    /// The revisions that failed: those since the base for an upgrade, and all for an install.
     pub async fn failures(&self, api: &Api, release: &Release, is_upgrade: bool) -> Result<Vec<Record>, Diagnostic> {
         let has_failed = |revision: &&u64| match (is_upgrade, self.was_ever_deployed) {
             (false, _) => true,
@@ -201,30 +184,49 @@ impl Head {
 
 impl Record {
     async fn read(api: &Api, release: &Release, revision: u64) -> Result<Record, Diagnostic> {
-        let secret = secret(release, revision);
-        let live = api.get(&secret).await.map_err(|error| error.on("read", &secret))?.unwrap_or_default();
-        let namespace = release.namespace.clone();
-        let reading =
-            tokio::task::spawn_blocking(move || Record::of(decode(&live["data"]["release"])?, &namespace, revision));
-        reading.await.ok().flatten().ok_or_else(|| damaged(&secret))
+        let ((json, _), release) = (read_json(api, release, revision).await?, release.clone());
+        let reading = tokio::task::spawn_blocking(move || Record::of(&json, &release)).await;
+        reading.map_err(|error| Diagnostic::error(format!("reading a record ended abnormally: {error}")))?
     }
 
-    fn of(stored: Stored, namespace: &str, revision: u64) -> Option<Record> {
-        let (mut hooks, mut ran) = (Vec::new(), Vec::new());
-        for hook in &stored.hooks {
-            hooks.extend(objects(hook["manifest"].as_str().unwrap_or_default(), namespace).ok()?);
-            ran.resize(hooks.len(), hook["last_run"]["phase"] == "Succeeded");
+    fn of(json: &Json, release: &Release) -> Result<Record, Diagnostic> {
+        let method = json["apply_method"].as_str().unwrap_or_default();
+        let has_entries = object::each(&json["hooks"]).all(Json::is_object);
+        if json["name"] != *release.name
+            || !json["info"].is_object()
+            || !has_entries
+            || !["", "csa", "ssa"].contains(&method)
+        {
+            let error =
+                Diagnostic::error(format!("a record of the release {release} has a format that egs does not know"));
+            return Err(error.help("use Helm 3 or 4, or upgrade egs"));
         }
-        Some(Record {
-            revision,
-            chart_version: stored.chart.metadata["version"].as_str().unwrap_or_default().to_owned(),
-            objects: objects(&stored.manifest, namespace).ok()?,
+        let objects_in = |part: &Json| {
+            let found = manifest::objects(part["manifest"].as_str().unwrap_or_default(), &[], &release.namespace);
+            found.map(|(objects, _)| objects)
+        };
+        let (mut hooks, mut ran, mut entries) = (Vec::new(), Vec::new(), Vec::new());
+        for (position, entry) in object::each(&json["hooks"]).enumerate() {
+            hooks.extend(objects_in(entry)?);
+            ran.resize(hooks.len(), entry["last_run"]["phase"] == "Succeeded");
+            entries.resize(hooks.len(), position);
+        }
+        let mut objects = objects_in(json)?;
+        Ok(Record {
+            revision: json["version"].as_u64().unwrap_or_default(),
+            chart_version: json["chart"]["metadata"]["version"].as_str().unwrap_or_default().to_owned(),
+            repeats: manifest::drop_repeats(&mut objects),
+            objects,
             hooks,
             ran,
-            is_server_side: stored.apply_method == "ssa",
-            is_rollback: stored.info["description"].as_str().is_some_and(|text| text.starts_with("Rollback")),
-            values: stored.config,
+            entries,
+            is_rollback: json["info"]["description"].as_str().is_some_and(|text| text.starts_with("Rollback")),
+            values: json["config"].clone(),
         })
+    }
+
+    pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Desired> {
+        self.objects.iter_mut().chain(&mut self.hooks)
     }
 
     pub fn hooks_run(&self) -> impl Iterator<Item = &Desired> {
@@ -232,14 +234,21 @@ impl Record {
     }
 }
 
-fn damaged(secret: &Object) -> Diagnostic {
-    Diagnostic::error(format!("Helm's record in {secret} cannot be read"))
-        .help("`helm history` shows whether Helm itself can read it")
+/// A stored record, and the UID of its Secret.
+async fn read_json(api: &Api, release: &Release, revision: u64) -> Result<(Json, Option<String>), Diagnostic> {
+    let secret = secret(release, revision);
+    let live = api.get(&secret).await.map_err(|error| error.on("read", &secret))?.unwrap_or_default();
+    let reading = tokio::task::spawn_blocking(move || Some((decode(&live)?, object::uid(&live))));
+    reading.await.ok().flatten().ok_or_else(|| {
+        Diagnostic::error(format!("Helm's record in {secret} cannot be read"))
+            .help("`helm history` shows whether Helm itself can read it")
+    })
 }
 
-/// JSON, gzipped, in Helm's base64 and then the Secret's.
-fn decode<T: serde::de::DeserializeOwned>(data: &Json) -> Option<T> {
-    let gzipped = STANDARD.decode(STANDARD.decode(data.as_str()?).ok()?).ok()?;
+/// A record is JSON, gzipped, in Helm's base64 and then the Secret's.
+fn decode(secret: &Json) -> Option<Json> {
+    let data = secret["data"]["release"].as_str().filter(|_| secret["type"] == SECRET_TYPE)?;
+    let gzipped = STANDARD.decode(STANDARD.decode(data).ok()?).ok()?;
     let mut json = Vec::new();
     flate2::read::GzDecoder::new(&gzipped[..]).take(MAX_RECORD_BYTES).read_to_end(&mut json).ok()?;
     serde_json::from_slice(&json).ok()

@@ -93,7 +93,7 @@ impl<'a> Eraser<'a> {
     }
 
     /// In rounds, since an operator may let one object go only after another.
-    async fn ask(&self, mut left: Vec<&ObjectChange>) -> Result<(), Diagnostic> {
+    pub async fn ask(&self, mut left: Vec<&ObjectChange>) -> Result<(), Diagnostic> {
         let began = Instant::now();
         loop {
             let deletions: Vec<_> = left.iter().map(|change| self.delete(change)).collect();

@@ -9,7 +9,7 @@ use super::volumes;
 use crate::cluster::{Api, Patience};
 use crate::object::{self, Metadata};
 
-/// Those of `hooks` that take data along when Helm deletes them to run them again.
+/// Those of `hooks` that take data along when they are deleted to run again.
 pub(crate) async fn hooks_with_data(api: &Api, hooks: Vec<&Object>) -> Result<Vec<Object>, Diagnostic> {
     if !volumes::may_own_volumes(api, &hooks).await? {
         return Ok(Vec::new());

@@ -1,4 +1,4 @@
-//! Carries out a removal's outline, in phases between which Helm can have its turn.
+//! Carries out a removal's outline, in phases between which a release's hooks can run.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -97,6 +97,15 @@ impl Teardown {
         }
         let own = of_rank(doomed, |rank| rank == Rank::Custom);
         self.eraser(&patience).erase(own.into_iter().chain(&current).collect()).await
+    }
+
+    /// Asks for these deletions, and waits for none.
+    pub async fn request_deletion(&self, doomed: Vec<&ObjectChange>, step: &Step<'_>) -> Result<(), Diagnostic> {
+        let patience = Patience::new(self.timeout, step.progress);
+        for rank in [Rank::Gate, Rank::Plain, Rank::Volume] {
+            self.eraser(&patience).ask(of_rank(&doomed, |other| other == rank)).await?;
+        }
+        Ok(())
     }
 
     pub async fn rest(&self, doomed: &[&ObjectChange], step: &Step<'_>) -> Result<(), Diagnostic> {

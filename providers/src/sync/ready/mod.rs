@@ -41,7 +41,6 @@ pub(crate) async fn confirm_running(
 }
 
 /// Waits until a hook that is a Job or a Pod has run to its end. A hook of another kind is complete once it is written.
-#[allow(dead_code)]
 pub(crate) async fn wait_until_completed(api: &Api, hook: &Object, patience: &Patience<'_>) -> Result<(), Diagnostic> {
     let hooks = Vec::from_iter(matches!(&*hook.kind, "Job" | "Pod").then(|| hook.clone()));
     wait(api, &hooks, &Rules::default(), Goal::Completed, patience).await.map(drop)

@@ -18,7 +18,7 @@ use super::tracked::Tracked;
 use super::upgrade::{self, Upgrade};
 use super::{compare, facts, members, settle};
 use crate::diff::{self, Pattern, differing, disputed};
-use crate::helm::{Head, Mode, Record, Rendered, Rendering, Status};
+use crate::helm::{self, Head, Hook, Mode, Record, Rendered, Rendering, Status, Verb};
 use crate::object::{self, Desired, fact};
 use crate::sync::{glance, is_a_person};
 use crate::types::portrait::changed_paths;
@@ -48,7 +48,7 @@ pub(super) async fn as_it_stands(
     let mut changed = Vec::new();
     changed_paths(&Value::from(&record.values), &wish.values, "", &mut changed);
     if wish.flags.no_hooks {
-        other.delete_hooks = members::hooks_for(&record, "delete");
+        other.delete_hooks = members::hooks_for(&record, Verb::Delete);
     }
     if !is_what_is_stored(preview, &other, &record, changed.is_empty()) {
         return Ok(None);
@@ -79,9 +79,9 @@ fn key(desired: &Desired, preview: &Preview) -> String {
     let is_fixed = preview.rendered.all().any(|it| it.object == *object) && !preview.names.contains_key(object);
     let name = preview.names.iter().filter(is_drawn_alike).map(|(_, name)| name).filter(|_| !is_fixed).max();
     format!(
-        "{} {}",
+        "{} {:?}",
         fact(&Object { name: name.unwrap_or(&object.name).clone(), ..object.clone() }),
-        members::events(desired)
+        Hook::of(desired).events
     )
 }
 
@@ -107,7 +107,8 @@ fn is_what_is_stored(preview: &Preview, other: &Rendered, record: &Record, has_s
     };
     let is_wanted = |old: &Desired| [&wanted, &others].iter().any(|render| render.contains_key(&key(old, preview)));
     // A removal would run the hooks on record.
-    wanted.iter().all(is_stored) && record.objects.iter().chain(&members::hooks_for(record, "delete")).all(is_wanted)
+    wanted.iter().all(is_stored)
+        && record.objects.iter().chain(&members::hooks_for(record, Verb::Delete)).all(is_wanted)
 }
 
 /// Whether a field that varies is a mere stamp or password. In any other, a changed value could hide beside what varies.
@@ -145,7 +146,7 @@ async fn tracked(case: &Case, preview: &Preview, record: &Record) -> Result<Trac
             let live = api.get(object).await.map_err(|error| error.on("read", object))?.unwrap_or_default();
             let by_a_hook = |_: &[&str], _: &Json, owners: &diff::Owners| {
                 // A Job may fill a hook's object with kubectl, and what it wrote may be the only copy.
-                !owners.includes(members::MANAGER) && (members::was_a_hook(body) || !owners.managers().any(is_a_person))
+                !owners.includes(members::MANAGER) && (helm::is_hook(body) || !owners.managers().any(is_a_person))
             };
             tracked.watch.touch(object, disputed(&plain(body), &live, &by_a_hook));
         }

@@ -5,7 +5,7 @@ use egs_engine::provider::{Effect, EffectKind, ObjectChange};
 
 use super::members::runs;
 use super::wish::Wish;
-use crate::helm::{Package, Record};
+use crate::helm::{Event, Hook, Package, Record, Verb};
 use crate::object::{Desired, deletion, fact};
 use crate::types::portrait::changed_paths;
 use crate::words::listed;
@@ -25,13 +25,13 @@ pub(super) fn notes(wish: &Wish, package: &Package, record: Option<&Record>) -> 
     notes
 }
 
-/// `event` is `install`, `upgrade` or `delete`. What runs comes before what only serves it.
-pub(crate) fn hook_effects<'a>(hooks: impl IntoIterator<Item = &'a Desired>, event: &str) -> Vec<Effect> {
+/// The hooks that run come before those that only serve them.
+pub(crate) fn hook_effects<'a>(hooks: impl IntoIterator<Item = &'a Desired>, verb: Verb) -> Vec<Effect> {
     let mut hooks: Vec<&Desired> = hooks.into_iter().collect();
     hooks.sort_by_key(|hook| !runs(hook));
     let effect = |hook: &Desired| {
-        let events = hook.body["metadata"]["annotations"]["helm.sh/hook"].as_str()?.split(',').map(str::trim);
-        let detail = events.filter(|name| name.ends_with(event)).collect::<Vec<_>>().join(", ");
+        let events = Hook::of(hook).events.into_iter().filter(|event| event.verb() == Some(verb));
+        let detail = Vec::from_iter(events.map(Event::as_str)).join(", ");
         (!detail.is_empty()).then(|| Effect { kind: EffectKind::Hook, object: hook.object.clone(), detail })
     };
     hooks.into_iter().filter_map(effect).collect()

@@ -131,17 +131,27 @@ pub(super) async fn other_owner(api: &Api, live: &Json, ours: &Release) -> Resul
     })
 }
 
+/// Each kind that these writes define, with each of its API versions.
+pub(super) fn kinds_defined_by(work: &Work) -> Vec<(String, String)> {
+    let kinds = |Definition { group, kind, versions, .. }| {
+        versions.into_iter().map(move |version| (format!("{group}/{version}"), String::clone(&kind)))
+    };
+    work.targets().filter_map(|target| Definition::of(&target.desired)).flat_map(kinds).collect()
+}
+
 /// Until discovery has the kinds, Helm would not find them.
-pub(super) async fn wait_until_served(api: &Api, written: &Work, patience: &Patience<'_>) -> Result<(), Diagnostic> {
-    for definition in written.targets().filter_map(|target| Definition::of(&target.desired)) {
-        for version in &definition.versions {
-            while api.kind(&format!("{}/{version}", definition.group), &definition.kind).await?.is_none() {
-                let reason = format!("{} is not served yet", definition.fact());
-                if !patience.waits(&reason) {
-                    return Err(patience.exhausted(&reason));
-                }
-                patience.pause().await;
+pub(super) async fn wait_until_served(
+    api: &Api,
+    kinds: Vec<(String, String)>,
+    patience: &Patience<'_>,
+) -> Result<(), Diagnostic> {
+    for (api_version, kind) in kinds {
+        while api.kind(&api_version, &kind).await?.is_none() {
+            let reason = format!("{} is not served yet", object::kind_fact(&api_version, &kind));
+            if !patience.waits(&reason) {
+                return Err(patience.exhausted(&reason));
             }
+            patience.pause().await;
         }
     }
     Ok(())

@@ -1,124 +1,199 @@
-//! Installs or upgrades a release: its CRDs first, as a step of their own, and then Helm.
+//! The step that installs or upgrades a release.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use egs_engine::provider::{Applied, Failure, ObjectChange, Operation, Progress, Step};
-use egs_engine::{Action, Diagnostic};
+use egs_engine::provider::{Applied, Confirmation, Failure, ObjectChange, Operation, Step};
+use egs_engine::{Action, Diagnostic, Value};
 use egs_state::Object;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 use tokio::sync::Mutex;
 
+use super::apply::Rollout;
+use super::hooks::{HookRunner, hide_stored};
 use super::past::Past;
 use super::plan::Case;
 use super::tracked::Tracked;
-use super::{Details, crds, members, outputs, recovery, settle};
-use crate::cluster::{Api, Patience, Verb, Write};
-use crate::helm::{Head, Package, Status};
+use super::{Details, Seen, members, outputs, recovery, scrubbed, settle};
+use crate::cluster::{Api, Patience};
+use crate::helm::{Event, Package, Revision, RevisionStatus, Status, Verb};
 use crate::object::{self, Desired};
-use crate::sync::{Restarts, StuckPod, Work, glance};
+use crate::sync::{Restarts, StuckPod, Work, approved_pods, confirm_running};
 
 pub(super) struct Deploy {
     pub case: Case,
     pub package: Arc<Package>,
     pub digest: String,
+    /// The record that Helm's dry run gave, or why the plan has only a preview.
+    pub revision: Result<Revision, Diagnostic>,
     pub objects: Vec<Object>,
-    /// Once these exist, the step is midway.
-    pub services: Vec<Object>,
     pub hooks: Vec<Desired>,
-    pub runs_hooks_ahead: bool,
-    /// Those that exist, and that Helm would refuse as they are.
+    /// The hooks that a failed install has already run.
+    pub hooks_done: Vec<(Event, Object)>,
+    /// With `early_hooks`, the record under which the hooks run ahead.
+    pub early_record: Option<Revision>,
+    /// The objects that exist without the release's marks.
     pub unmarked: Vec<Object>,
     /// The namespaces among them that no release has made.
     pub borrowed: Vec<Object>,
-    pub timeout: Duration,
-    pub is_server_side: bool,
     /// What is still to be written of `crds/`.
     pub crds: Mutex<Work>,
-    /// What Helm writes.
+    /// For a preview, the templated CRDs that Helm must find served before it renders the release.
+    pub templated_crds: Work,
     pub work: Work,
-    /// The objects that the plan showed as updated, and whether each had drifted.
-    pub updates: Vec<(Object, bool)>,
     pub stuck_pods: Vec<StuckPod>,
     pub past: Past,
     pub restarts: Restarts,
     pub tracked: Mutex<Tracked>,
+    /// The values of all masked fields, to hide from errors.
+    pub secrets: Value,
 }
 
 #[async_trait]
 impl Operation for Deploy {
     fn has_prelude(&self) -> bool {
-        self.runs_hooks_ahead || self.crds.try_lock().is_ok_and(|crds| !crds.is_empty())
+        self.early_record.is_some() || self.crds.try_lock().is_ok_and(|crds| !crds.is_empty())
     }
 
     fn prelude_cost(&self) -> Duration {
-        if self.runs_hooks_ahead { members::cost_of(&self.hooks) } else { Duration::ZERO }
+        members::cost_of(self.early_hooks())
     }
 
     fn prelude_requires(&self) -> Vec<String> {
-        object::facts([].into_iter(), if self.runs_hooks_ahead { &self.hooks } else { &[] }).requires
+        object::facts([].into_iter(), self.early_hooks()).requires
     }
 
     async fn prelude(&self, step: &Step<'_>) -> Result<(), Failure> {
-        let Case { place, request, care, .. } = &self.case;
-        let (api, patience) = (place.api()?, Patience::new(self.timeout, step.progress));
-        let crds = std::mem::take(&mut *self.crds.lock().await);
-        let establish = async {
-            for (object, live) in crds.carry_out(api, step, &patience).await? {
-                self.tracked.lock().await.watch.stamp(&object, &live, &request.key, care);
-            }
-            crds::wait_until_served(api, &crds, &patience.restarted()).await
-        };
-        api.before_other_definitions(establish).await?;
-        if self.runs_hooks_ahead {
-            self.run_hooks_ahead(api, step).await?;
-        }
-        Ok(())
+        self.write_crds(step).await?;
+        self.run_hooks_ahead(step).await
+    }
+
+    fn must_prepare(&self) -> bool {
+        self.revision.is_err()
+    }
+
+    async fn prepare(&self, step: &Step<'_>) -> Result<(), Failure> {
+        Ok(self.prepare_for_dry_run(step).await.map_err(|error| self.hidden(error))?)
     }
 
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
         let Case { place, request, release, head, wish, .. } = &self.case;
-        let (api, patience) = (place.api()?, Patience::new(self.timeout, step.progress));
+        let (api, patience) = (place.api()?, self.case.patience(step));
+        let mut revision = self.revision.clone()?;
         self.check_nothing_moved(api).await?;
-        self.prelude(step).await?;
+        self.write_crds(step).await?;
         if let Some(head) = head.as_ref().filter(|head| head.status != Status::Deployed) {
             recovery::resume(api, release, head, &self.hooks_to_clear(), &patience).await?;
         }
         let patience = patience.restarted();
-        let doomed = self.deletions(api, step, &patience).await?;
-        self.work.clear_the_way(api, step, &patience).await?;
-        self.take_over(api, &patience).await?;
-        self.restarts.begin(api, &patience).await?;
-        let reports = tokio::select! {
-            outcome = self.run_helm(api, &doomed, step) => outcome?,
-            never = self.tell_midway(api, step.progress) => match never {},
+        let pruned = self.deletions(api, step, &patience).await?;
+        self.mark_borrowed(api, &patience).await?;
+
+        let (ahead, stuck_pods) = (self.hooks_run_ahead(step), approved_pods(&self.stuck_pods, step));
+        self.begin(api, &mut revision, &patience).await?;
+        let done =
+            [self.hooks_done.clone(), ahead.iter().map(|it| (Event::Pre(Verb::Install), it.object.clone())).collect()];
+        let (done, runtime_secrets) = (done.concat(), self.case.runtime_secrets());
+        let default_description = if self.case.is_upgrade { "Upgrade complete" } else { "Install complete" };
+        let rollout = Rollout {
+            case: &self.case,
+            verb: self.case.verb(),
+            step,
+            hooks: self.hook_runner(api, step, &patience, &done, &runtime_secrets),
+            work: &self.work,
+            pruned,
+            restarts: &self.restarts,
+            stuck_pods: &stuck_pods,
+            awaited: self.awaited(),
+            stored_values: self.past.values(),
+            description: wish.flags.description.as_deref().unwrap_or(default_description),
+        };
+        let outcome = match rollout.run(&mut revision, &patience).await {
+            Ok(outcome) => outcome,
+            Err(error) => return Err(self.fail(error, revision, step).await),
         };
 
-        let gone = || Diagnostic::error(format!("the release {release} is gone again")).help("plan and apply again");
-        let head = Head::read(api, release).await?.ok_or_else(gone)?;
-        // Helm only logs it when it cannot store its last word.
-        head.close(api, release, true).await?;
-        if let Some(reports) = &reports {
-            head.note_hooks(api, release, reports).await?;
+        let mut tracked = self.tracked.lock().await.clone();
+        tracked.watch.readers = outcome.readers;
+        settle::take_stock(self, &revision.record, outcome.written, &ahead, &mut tracked, step.progress).await?;
+        let seen = Some(Seen { revision: revision.number(), uid: revision.uid().to_owned() });
+        let memory = Details { seen, ..Details::of(request, None, tracked) }.memory(&self.digest, self.objects.clone());
+        Ok(Some(Applied { outputs: outputs(release, Some(revision.number())), memory }))
+    }
+
+    async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {
+        let Case { place, release, care, next_revision, .. } = &self.case;
+        let api = place.api()?;
+        let error = match confirm_running(api, self.awaited(), care, &self.case.patience(step)).await {
+            Ok(confirmation) => return Ok(confirmation),
+            Err(error) => hide_stored(error, self.past.values()),
+        };
+        let reopen = async {
+            // A failed upgrade leaves its predecessor deployed, which is where the next one starts.
+            if let Some(base) = self.rollback_target() {
+                let mut base = Revision::read(api, release, base.revision).await?;
+                base.store_as(api, RevisionStatus::Deployed, None).await?;
+            }
+            Revision::read(api, release, *next_revision).await
+        };
+        match reopen.await {
+            Ok(revision) => Err(self.fail(error, revision, step).await),
+            Err(second) => {
+                Err(self.hidden(error.followed_by(&format!("and its record stays as it is: {second}"))).into())
+            }
         }
-        let record = self.case.scoped(head.record(api, release).await?).await?;
-        let (mut tracked, patience) = (self.tracked.lock().await.clone(), Patience::new(self.timeout, step.progress));
-        settle::finish(self, &record, &tracked, reports.is_some(), doomed, step, &patience).await?;
-        tracked.watch.readers = self.restarts.finish(api, &request.key, &patience).await?;
-        let restarted = Vec::from_iter(self.restarts.workloads().filter(|_| wish.wait).cloned());
-        crate::sync::wait_until_ready(api, &restarted, &self.case.care, &patience).await?;
-        settle::take_stock(self, &record, &mut tracked, step.progress).await?;
-        let objects = record.objects.into_iter().map(|desired| desired.object).collect();
-        let memory = Details::of(request, Some(&head), tracked).memory(&self.digest, objects);
-        Ok(Some(Applied { outputs: outputs(release, Some(head.revision)), memory }))
     }
 }
 
 impl Deploy {
+    fn awaited(&self) -> &[Object] {
+        if self.case.wish.wait { &self.objects } else { &[] }
+    }
+
+    pub(super) fn hidden(&self, error: Diagnostic) -> Diagnostic {
+        egs_engine::scrub(scrubbed(error, &self.case.wish), &self.secrets)
+    }
+
+    /// `None` with `--no-hooks`.
+    pub(super) fn hook_runner<'a>(
+        &'a self,
+        api: &'a Api,
+        step: &'a Step<'a>,
+        patience: &'a Patience<'a>,
+        done: &'a [(Event, Object)],
+        runtime_secrets: &'a [Object],
+    ) -> Option<HookRunner<'a>> {
+        let (flags, stored_values): (_, &Json) = (&self.case.wish.flags, self.past.values());
+        let is_strict = flags.validates_objects();
+        (!flags.no_hooks).then_some(HookRunner { api, step, patience, done, runtime_secrets, stored_values, is_strict })
+    }
+
     pub(super) fn hooks_to_clear(&self) -> Vec<Desired> {
-        self.hooks.iter().filter(|hook| !self.case.is_filled(hook)).cloned().collect()
+        let is_done = |hook: &Desired| self.hooks_done.iter().any(|(_, done)| *done == hook.object);
+        self.hooks.iter().filter(|hook| !self.case.is_filled(hook) && !is_done(hook)).cloned().collect()
+    }
+
+    /// Stores the revision as pending, in the place of the record of any hooks that ran ahead.
+    pub(super) async fn begin(
+        &self,
+        api: &Api,
+        revision: &mut Revision,
+        patience: &Patience<'_>,
+    ) -> Result<(), Diagnostic> {
+        let Case { place, release, head, wish, next_revision, is_upgrade, .. } = &self.case;
+        revision.renumber(*next_revision, self.case.verb());
+        revision.set_server_side(!wish.flags.replaces_objects() || !is_upgrade);
+        if let Some(uid) = place.ran_ahead.take_record(release) {
+            revision.take_place_of(&uid);
+            return revision.store_as(api, RevisionStatus::Pending(self.case.verb()), Some("Begun by egs")).await;
+        }
+        let labels = head.as_ref().map(|head| head.labels.clone()).unwrap_or_default();
+        revision.create(api, self.case.verb(), &place.stack, &labels, patience).await?;
+        match wish.flags.history_max().filter(|_| *is_upgrade) {
+            Some(most) => revision.trim_history(api, most).await,
+            None => Ok(()),
+        }
     }
 
     /// The objects that have left the chart, and are still as the plan saw them.
@@ -131,8 +206,7 @@ impl Deploy {
         let pruner = &self.work.pruner;
         let mut doomed = pruner.recheck(api, step.objects, |change| change.action == Action::Delete, patience).await?;
         pruner.recheck_namespaces(api, step.objects, &mut doomed, patience).await?;
-        members::drop_handed_on(api, &self.case.release, &mut doomed).await?;
-        // Helm deletes the hooks, whose dependents may have to be detached first.
+        // The dependents of a hook that is recreated may have to be detached first.
         let is_hook = |change: &ObjectChange| {
             change.action == Action::Replace && self.hooks.iter().any(|hook| hook.object == change.object)
         };
@@ -140,40 +214,12 @@ impl Deploy {
         Ok(doomed)
     }
 
-    async fn check_nothing_moved(&self, api: &Api) -> Result<(), Failure> {
+    pub(super) async fn check_nothing_moved(&self, api: &Api) -> Result<(), Diagnostic> {
         self.case.check_release_unmoved().await?;
-        if !self.case.wish.still_has(&self.package).await? {
+        if !self.case.wish.still_has(&self.package).await.map_err(|failure| failure.diagnostic)? {
             let error = format!("the chart at {} has changed since the plan", self.package.path().display());
-            return Err(Diagnostic::error(error).help("the release was not touched; plan and apply again").into());
+            return Err(Diagnostic::error(error).help("the release was not touched; plan and apply again"));
         }
-        Ok(self.work.check_nothing_moved(api).await?)
-    }
-
-    /// Hands objects that exist to the release.
-    async fn take_over(&self, api: &Api, patience: &Patience<'_>) -> Result<(), Diagnostic> {
-        let body = members::marked(json!({"metadata": {}}), &self.case.release);
-        let write = Write { verb: Verb::Patch, manager: members::MANAGER, body, is_strict: false };
-        let body = json!({"metadata": {"annotations": {members::BORROWED_MARK: "true"}}});
-        let borrow = Write { verb: Verb::Patch, manager: "egs", body, is_strict: false };
-        let lives = glance(api, &self.unmarked).await?;
-        for (object, _) in self.unmarked.iter().zip(lives).filter(|(_, live)| live.is_some()) {
-            if self.borrowed.contains(object) {
-                patience.retry("adopt", object, || api.write(object, &borrow)).await?;
-            }
-            patience.retry("adopt", object, || api.write(object, &write)).await?;
-        }
-        Ok(())
-    }
-
-    async fn tell_midway(&self, api: &Api, progress: &dyn Progress) -> Infallible {
-        let (patience, mut exist) = (Patience::silent(self.timeout), true);
-        for service in &self.services {
-            let exists = |live: Option<&Json>| live.map(drop).ok_or_else(|| "does not exist yet".into());
-            exist = exist && api.wait_for(service, &patience, exists).await.is_ok();
-        }
-        if exist {
-            progress.midway();
-        }
-        std::future::pending().await
+        self.work.check_nothing_moved(api).await
     }
 }

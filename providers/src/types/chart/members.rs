@@ -1,4 +1,4 @@
-//! A release's objects as Helm writes them, and whose they are.
+//! A release's objects with Helm's marks, and whose they are.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,9 +12,9 @@ use super::plan::Case;
 use super::tracked::Tracked;
 use crate::cluster::Api;
 use crate::diff::{Masks, Owners, Pattern, former_secret_texts, secret_texts};
-use crate::helm::{Head, Record, Release};
+use crate::helm::{self, DeletePolicy, Event, Head, Hook, Record, Release, Verb};
 use crate::object::{self, Desired, Owner};
-use crate::sync::{History, Method, Presence, Target, adopt, glance};
+use crate::sync::{History, Method, Origin, Presence, Target, adopt, glance};
 
 /// Under any other, Helm 4's next upgrade would meet conflicts.
 pub(super) const MANAGER: &str = object::HELM_MANAGER;
@@ -28,9 +28,13 @@ pub(super) fn is_borrowed(live: &Json) -> bool {
 
 /// By the chart or by a person. Helm 3 leaves an earlier release's policy on what it takes over, and ignores it.
 pub(super) fn is_kept(stored: &Desired, live: &Json) -> bool {
+    object::is_kept(if stored.body.is_null() { live } else { &stored.body }) || is_kept_by_others(live)
+}
+
+/// Whether someone else than the release has marked the object to be kept.
+pub(super) fn is_kept_by_others(live: &Json) -> bool {
     let policy = Owners::of(live).key("metadata").key("annotations").key("helm.sh/resource-policy");
-    let is_outdated = !stored.body.is_null() && policy.is_only(MANAGER);
-    object::is_kept(&stored.body) || (object::is_kept(live) && !is_outdated)
+    object::is_kept(live) && !policy.is_only(MANAGER)
 }
 
 /// With the marks that Helm adds to each object of a release.
@@ -49,16 +53,8 @@ pub(super) fn marked(mut body: Json, release: &Release) -> Json {
     body
 }
 
-pub(super) fn is_hook(desired: &Desired) -> bool {
-    was_a_hook(&desired.body)
-}
-
-pub(super) fn was_a_hook(live: &Json) -> bool {
-    live["metadata"]["annotations"]["helm.sh/hook"].is_string()
-}
-
-pub(super) fn events(hook: &Desired) -> &str {
-    hook.body["metadata"]["annotations"]["helm.sh/hook"].as_str().unwrap_or_default()
+pub(super) fn has_generated_name(desired: &Desired) -> bool {
+    desired.body["metadata"]["name"].is_null()
 }
 
 pub(super) fn runs(hook: &Desired) -> bool {
@@ -70,35 +66,38 @@ pub(super) fn cost_of(hooks: &[Desired]) -> Duration {
     Duration::from_secs(2 * hooks.len() as u64)
 }
 
-fn policy(hook: &Desired) -> &str {
-    hook.body["metadata"]["annotations"]["helm.sh/hook-delete-policy"].as_str().unwrap_or("before-hook-creation")
-}
-
 pub(super) fn persists(hook: &Desired) -> bool {
-    !runs(hook) && !policy(hook).contains("hook-succeeded")
+    !runs(hook) && !has_generated_name(hook) && !Hook::of(hook).policies.contains(&DeletePolicy::Succeeded)
 }
 
-/// `event` is without its `pre-` or `post-`.
-pub(super) fn hooks_for(record: &Record, event: &str) -> Vec<Desired> {
-    record.hooks.iter().filter(|hook| events(hook).contains(event)).cloned().collect()
+pub(super) fn hooks_for(record: &Record, verb: Verb) -> Vec<Desired> {
+    record.hooks.iter().filter(|hook| Hook::of(hook).is_for(verb)).cloned().collect()
+}
+
+pub(super) fn has_hooks_for(record: &Record, event: Event) -> bool {
+    record.hooks.iter().any(|hook| Hook::of(hook).events.contains(&event))
+}
+
+/// Whether the event has hooks, and the revision has run them all.
+pub(super) fn has_completed(record: &Record, event: Event) -> bool {
+    let due = helm::in_order(&record.hooks, event);
+    !due.is_empty() && due.iter().all(|hook| record.hooks_run().any(|run| run.body == hook.body))
 }
 
 pub(super) fn lasting_hooks(record: &Record) -> impl Iterator<Item = &Desired> {
     record.hooks_run().filter(|hook| persists(hook))
 }
 
-/// Helm never deletes a CRD for a hook's sake.
 pub(super) fn is_recreated(hook: &Desired) -> bool {
-    policy(hook).contains("before-hook-creation") && !object::is_definition(&hook.object)
+    Hook::of(hook).policies.contains(&DeletePolicy::BeforeCreation)
 }
 
 /// An object of a stored revision, for egs to restore.
-pub(super) fn stored(desired: &Desired, release: &Release, record: &Record, masks: Masks, exists: bool) -> Target {
-    let body = if is_hook(desired) { desired.body.clone() } else { marked(desired.body.clone(), release) };
-    let method = if record.is_server_side { Method::Apply } else { Method::Patch };
+pub(super) fn stored(desired: &Desired, release: &Release, masks: Masks, exists: bool) -> Target {
+    let body = if helm::is_hook(&desired.body) { desired.body.clone() } else { marked(desired.body.clone(), release) };
     let presence = if exists { Presence::Ours } else { Presence::Absent };
-    let target = Target::new(Desired { object: desired.object.clone(), body }, method, MANAGER, masks);
-    Target { presence, history: History::Same, ..target }
+    let target = Target::new(Desired { object: desired.object.clone(), body }, Method::Apply, MANAGER, masks);
+    Target { presence, history: History::Same, origin: Origin::Release, ..target }
 }
 
 /// From a record that does not say which fields are secret, none is shown.
@@ -114,7 +113,7 @@ pub(super) fn known_secrets(values: &Value, record: Option<&Record>) -> Arc<Vec<
     Arc::new([secret_texts(&values), former_secret_texts(&egs_engine::mark_secrets(&stored), &values)].concat())
 }
 
-/// How Helm will find an object that exists. `is_listed` says whether the release has it already.
+/// How the release finds an object that exists. `is_listed` says whether the release has it already.
 pub(super) async fn presence(
     case: &Case,
     object: &Object,

@@ -1,22 +1,24 @@
 //! `chart`: a Helm release.
 
 mod adopt;
-mod attempt;
+mod apply;
 mod compare;
 mod crds;
 mod deploy;
 mod early;
+mod hooks;
 mod members;
 mod mirror;
 mod offline;
 mod past;
 mod plan;
+mod prepare;
 mod preview;
 mod recovery;
 mod removal;
 mod repair;
+mod rollback;
 mod settle;
-mod supervise;
 mod targets;
 mod tracked;
 mod uninstall;
@@ -90,7 +92,7 @@ struct Details {
     crds: usize,
     #[serde(default)]
     tracked: Option<Tracked>,
-    /// The step under way does not run Helm.
+    /// The step under way makes no new revision.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     repairing: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -98,6 +100,9 @@ struct Details {
     /// Those that its pods and Jobs make.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     runtime_secrets: Vec<Object>,
+    /// What the last step rolled back, and why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rollback: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -128,6 +133,7 @@ impl Details {
             repairing: false,
             keeps_crds,
             runtime_secrets,
+            rollback: None,
         }
     }
 
@@ -184,6 +190,11 @@ fn with_used_kinds(mut facts: Facts, inputs: &Value) -> Result<Facts, Failure> {
 pub(crate) fn values_of(draft: &Draft) -> Value {
     let wish = (draft.type_name == SPEC.name).then(|| Wish::of(&known_part(&offline::without_login(draft))));
     wish.and_then(Result::ok).flatten().map_or_else(|| draft.inputs.get("values").clone(), |wish| wish.values)
+}
+
+/// What the resource's last step rolled back, and why.
+pub(crate) fn last_rollback(record: &Resource) -> Option<String> {
+    super::details::<Details>(Some(record).filter(|record| record.type_name == SPEC.name)).ok()?.rollback
 }
 
 /// The engine hides only the secrets of the inputs, and knows nothing of values files or flags.

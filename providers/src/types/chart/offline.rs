@@ -10,7 +10,7 @@ use super::preview::{Preview, Renderer};
 use super::wish::{self, Origin, Wish};
 use super::{facts, scrubbed};
 use crate::diff::Masks;
-use crate::helm::{Package, Rendered};
+use crate::helm::{Package, Rendered, Verb};
 use crate::host::Host;
 use crate::lock::Fetch;
 use crate::object::{Desired, PLACEHOLDER, is_kept};
@@ -77,7 +77,7 @@ pub(super) async fn portray(host: &Host, draft: &Draft, sitting: Sitting) -> Res
     caveats.extend(looks_up.then(|| "what the chart looks up is known only live, and finds nothing here".into()));
     caveats.extend(listed("rendered without asking for these APIs", Vec::from_iter(package.habits.apis.clone())));
 
-    let farewell = hook_effects(&rendered.delete_hooks, "delete");
+    let farewell = hook_effects(&rendered.delete_hooks, Verb::Delete);
     let crd_role = if text(inputs, "crds") == Some("create") { Role::Seed } else { Role::Lasting };
     let crds = rendered
         .crds

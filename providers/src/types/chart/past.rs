@@ -12,10 +12,12 @@ use crate::object::{Definition, Desired, fact};
 
 #[derive(Default)]
 pub(super) struct Past {
-    /// The revision that Helm upgrades from.
+    /// The revision that an upgrade starts from.
     pub record: Option<Record>,
     /// What failed revisions have written since.
     pub strays: Vec<Desired>,
+    /// The revisions of a first install that has never succeeded, without their objects.
+    pub failed_installs: Vec<Record>,
 }
 
 impl Past {
@@ -25,11 +27,13 @@ impl Past {
             true => Some(head.base_record(api, &case.release).await?),
             false => None,
         };
-        let failures = head.failures(api, &case.release, case.is_upgrade).await?;
-        Ok(Past { record, strays: failures.into_iter().flat_map(|failure| failure.objects).collect() })
+        let mut failures = head.failures(api, &case.release, case.is_upgrade).await?;
+        let strays = failures.iter_mut().flat_map(|failure| std::mem::take(&mut failure.objects)).collect();
+        failures.retain(|_| !case.is_upgrade);
+        Ok(Past { record, strays, failed_installs: failures })
     }
 
-    /// A step that was cut short after Helm's part may have left objects that no revision has any more.
+    /// A step that was cut short may have left objects that no revision has any more.
     pub fn recall(&mut self, prior: Option<&Resource>, wanted: &[Desired]) {
         let known: HashSet<String> =
             wanted.iter().chain(self.objects()).chain(&self.strays).map(|it| fact(&it.object)).collect();
@@ -41,6 +45,10 @@ impl Past {
 
     pub fn objects(&self) -> &[Desired] {
         self.record.as_ref().map_or(&[], |record| &record.objects)
+    }
+
+    pub fn values(&self) -> &Json {
+        self.record.as_ref().map_or(&Json::Null, |record| &record.values)
     }
 
     pub fn hooks(&self) -> &[Desired] {
@@ -57,7 +65,7 @@ impl Past {
         self.strays.iter().filter(|stray| known.insert(fact(&stray.object))).collect()
     }
 
-    /// Helm reads its last manifest in the versions that are written there.
+    /// Helm's dry run reads the last manifest in the versions that are written there.
     pub fn check_stays_readable(&self, crds: &[Desired]) -> Result<(), Diagnostic> {
         for definition in crds.iter().filter_map(Definition::of) {
             let is_lost =
@@ -74,7 +82,6 @@ impl Past {
     }
 
     pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Desired> {
-        let stored = self.record.iter_mut().flat_map(|record| record.objects.iter_mut().chain(&mut record.hooks));
-        stored.chain(&mut self.strays)
+        self.record.iter_mut().flat_map(Record::all_mut).chain(&mut self.strays)
     }
 }

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use egs_engine::provider::{Failure, Intent, Proposal, Request};
+use egs_engine::provider::{Failure, Intent, Proposal, Request, Step};
 use egs_engine::{Action, Diagnostic, Reason};
+use egs_state::Object;
 
 use super::mirror::Mirrored;
 use super::preview::Renderer;
@@ -11,7 +12,8 @@ use super::repair::{self, Installed};
 use super::upgrade::{self, Upgrade};
 use super::wish::{self, Wish};
 use super::{Details, Seen, adopt, facts, members, outputs, recovery, scrubbed};
-use crate::helm::{Head, Mode, Record, Release, Rendered, Rendering, Status};
+use crate::cluster::Patience;
+use crate::helm::{Head, Mode, Record, Release, Rendered, Rendering, Status, Verb};
 use crate::object::{self, Desired};
 use crate::place::Place;
 use crate::sync::{Care, TAKE_OWNERSHIP};
@@ -25,7 +27,7 @@ pub(super) struct Case {
     pub release: Release,
     pub head: Option<Head>,
     pub next_revision: u64,
-    /// If not, Helm installs, perhaps over an install that has failed.
+    /// If not, it is an install, perhaps over an install that has failed.
     pub is_upgrade: bool,
     pub wish: Wish,
     pub care: Care,
@@ -35,12 +37,12 @@ pub(super) struct Case {
 pub(super) async fn plan(place: &Place, request: &Request) -> Result<Proposal, Failure> {
     let (api, inputs) = (place.api()?, &request.draft.inputs);
     let release = wish::release(inputs);
-    let (head, next_revision) = Head::read_with_next(api, &release).await?;
+    let (head, next_revision) = read_head(place, &release).await?;
     head.iter().try_for_each(|head| check_is_free(head, &release, &place.stack, request))?;
     let Some(wish) = Wish::of(&request.draft)? else { return blind(place, request, head.as_ref(), None).await };
     let (care, details) =
         (Care::for_request(request)?.ignoring(wish::runtime_secrets(inputs)), details(request.prior.as_ref())?);
-    let is_upgrade = recovery::goes_on_as_upgrade(api, &release, head.as_ref()).await?;
+    let is_upgrade = recovery::goes_on_as_upgrade(head.as_ref());
     let case = Case {
         place: place.clone(),
         request: request.clone(),
@@ -89,7 +91,27 @@ pub(super) async fn plan(place: &Place, request: &Request) -> Result<Proposal, F
     upgrade::plan(case, upgrade).await
 }
 
+/// The newest revision, and the number of the next. The record under which this run's hooks ran ahead counts as none.
+async fn read_head(place: &Place, release: &Release) -> Result<(Option<Head>, u64), Diagnostic> {
+    Ok(match Head::read_with_next(place.api()?, release).await? {
+        (Some(head), _) if place.ran_ahead.has_record(release, &head.uid) => (None, head.revision),
+        found => found,
+    })
+}
+
 impl Case {
+    pub fn verb(&self) -> Verb {
+        if self.is_upgrade { Verb::Upgrade } else { Verb::Install }
+    }
+
+    pub fn patience<'a>(&self, step: &Step<'a>) -> Patience<'a> {
+        Patience::new(self.wish.flags.timeout.unwrap_or(self.request.timeout), step.progress)
+    }
+
+    pub fn runtime_secrets(&self) -> Vec<Object> {
+        wish::runtime_secrets(&self.request.draft.inputs)
+    }
+
     /// Helm's record does not hold its subcharts' `crds/` folders, so this takes a render.
     pub async fn crds(&self) -> Result<Vec<Desired>, Failure> {
         let Case { place, release, wish, .. } = self;
@@ -108,18 +130,18 @@ impl Case {
 
     /// Whether the hook is a Secret that the chart makes blank, for a Job or a pod to fill.
     pub fn is_filled(&self, hook: &Desired) -> bool {
-        !members::is_recreated(hook) && wish::runtime_secrets(&self.request.draft.inputs).contains(&hook.object)
+        !members::is_recreated(hook) && self.runtime_secrets().contains(&hook.object)
     }
 
     pub async fn scoped(&self, mut record: Record) -> Result<Record, Diagnostic> {
         let definitions: Vec<_> = record.objects.iter().filter_map(object::Definition::of).collect();
-        let objects = record.objects.iter_mut().chain(&mut record.hooks).map(|desired| &mut desired.object);
+        let objects = record.all_mut().map(|desired| &mut desired.object);
         object::rescope(self.place.api()?, &definitions, objects.collect()).await?;
         Ok(record)
     }
 
     pub async fn check_release_unmoved(&self) -> Result<(), Diagnostic> {
-        if Head::read(self.place.api()?, &self.release).await? == self.head {
+        if read_head(&self.place, &self.release).await?.0 == self.head {
             return Ok(());
         }
         Err(Diagnostic::error(format!("the release {} has changed since the plan", self.release))
@@ -136,7 +158,7 @@ fn check_is_free(head: &Head, release: &Release, stack: &str, request: &Request)
     Ok(recovery::check_is_idle(head, release)?)
 }
 
-/// What Helm is to do and why; no reason means nothing. `digest` is `None` while some inputs are unknown.
+/// What the step is to do and why; no reason means nothing. `digest` is `None` while some inputs are unknown.
 fn verdict(request: &Request, head: Option<&Head>, digest: Option<&str>) -> Result<(Action, Vec<Reason>), Diagnostic> {
     let Details { seen, repairing, .. } = details(request.prior.as_ref())?;
     // A repair that was cut short has left the release itself as it was.

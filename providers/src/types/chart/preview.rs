@@ -24,6 +24,10 @@ pub(super) struct Preview {
     /// The APIs that the chart asks for and does not find.
     pub probes: Vec<String>,
     pub looks_up: bool,
+    /// The chart reads `.Capabilities` in a way that `probes` does not cover.
+    pub asks_obliquely: bool,
+    /// The delete hooks as a second render gave them, if there was one.
+    pub other_delete_hooks: Option<Vec<Desired>>,
     pub notes: Vec<String>,
 }
 
@@ -69,8 +73,41 @@ impl Renderer<'_> {
     pub async fn preview(&self) -> Result<Preview, Diagnostic> {
         let Setting { values, habits, missing, copy } = self.setting().await?;
         let renderer = Renderer { package: copy.as_ref().unwrap_or(self.package), ..*self };
-        let (rendered, apis) = renderer.render(&values, &habits, &missing).await?;
-        Ok(renderer.examine(rendered, &habits, &apis, &missing).await)
+        let is_coming = missing.iter().any(|name| self.coming.contains(&api_fact(name)));
+        let (rendered, apis) = match self.api.filter(|_| self.wish.values.is_known() && !is_coming) {
+            Some(api) => self.exactly(api, &renderer, &values, &habits, &missing).await?,
+            None => renderer.render(&values, &habits, &missing).await?,
+        };
+        renderer.examine(rendered, &habits, &apis, &missing).await
+    }
+
+    /// Helm's dry run of the chart as it was written, or else the preview of `previewer`, with the APIs that it assumed.
+    async fn exactly(
+        &self,
+        api: &Arc<Api>,
+        previewer: &Renderer<'_>,
+        values: &str,
+        habits: &Habits,
+        missing: &BTreeSet<String>,
+    ) -> Result<(Rendered, Vec<String>), Diagnostic> {
+        // Only a preview lists the `crds/` folders.
+        let mut preview = None;
+        if self.package.has_crds && self.wish.creates_crds {
+            let (rendered, apis) = previewer.render(values, habits, missing).await?;
+            if !apis.is_empty() || !are_served(api, &rendered.objects).await? {
+                return Ok((rendered, apis));
+            }
+            preview = Some(rendered);
+        }
+        let exact = self.helm.again(Some(api), &self.rendering(values, habits, &[]), Mode::DryRun).await;
+        let (rendered, apis) = match (&exact, preview) {
+            (Err(_), None) => previewer.render(values, habits, missing).await?,
+            (_, preview) => (preview.unwrap_or_default(), Vec::new()),
+        };
+        Ok(match exact {
+            Ok(exact) => (Rendered { crds: rendered.crds, ..exact }, apis),
+            Err(error) => (Rendered { dry_run_error: Some(error), ..rendered }, apis),
+        })
     }
 
     /// The objects of [`Renderer::preview`], at less cost.
@@ -103,7 +140,7 @@ impl Renderer<'_> {
     ) -> Result<(Rendered, Vec<String>), Diagnostic> {
         let mut apis: Vec<String> =
             missing.iter().filter(|name| self.coming.contains(&api_fact(name))).cloned().collect();
-        let mut rendered = self.exactly(&self.rendering(values, habits, &apis)).await?;
+        let mut rendered = self.template(&self.rendering(values, habits, &apis)).await?;
 
         // Its own CRDs are there by the time that Helm renders it.
         let definitions = rendered.crds.iter().filter(|_| self.wish.creates_crds).filter_map(Definition::of);
@@ -111,7 +148,7 @@ impl Renderer<'_> {
         let lacking = if self.api.is_some() { missing } else { &habits.apis };
         if own.iter().any(|name| lacking.contains(name)) {
             apis.extend(own);
-            rendered = self.exactly(&self.rendering(values, habits, &apis)).await?;
+            rendered = self.template(&self.rendering(values, habits, &apis)).await?;
         }
         Ok((rendered, apis))
     }
@@ -122,31 +159,39 @@ impl Renderer<'_> {
         habits: &Habits,
         apis: &[String],
         missing: &BTreeSet<String>,
-    ) -> Preview {
-        let (twin, stand_in) = tokio::join!(self.twin(&rendered, habits, apis), self.stand_in(&rendered, habits, apis));
+    ) -> Result<Preview, Diagnostic> {
+        let mode = match self.api {
+            Some(api) => self.helm.mode_like(api, habits, rendered.mode).await?,
+            None => rendered.mode,
+        };
+        let (twin, stand_in) =
+            tokio::join!(self.twin(&rendered, mode, habits, apis), self.stand_in(&rendered, mode, habits, apis));
         let mut preview = Preview {
             masks: Vec::new(),
             names: HashMap::new(),
             probes: missing.iter().map(|name| api_fact(name)).collect(),
             looks_up: habits.looks_up,
+            asks_obliquely: habits.asks_obliquely,
+            other_delete_hooks: if let Second::Made(twin) = &twin { Some(twin.delete_hooks.clone()) } else { None },
             notes: Vec::new(),
             rendered,
         };
         preview.compare(self.wish, twin, stand_in);
-        preview
+        Ok(preview)
     }
 
-    async fn exactly(&self, rendering: &Rendering<'_>) -> Result<Rendered, Diagnostic> {
+    async fn template(&self, rendering: &Rendering<'_>) -> Result<Rendered, Diagnostic> {
         match self.api {
-            Some(api) => self.helm.render(api, rendering).await,
+            Some(api) => self.helm.preview(api, rendering).await,
             None => self.helm.again(None, rendering, Mode::Blind).await,
         }
     }
 
-    /// The same again, but for what is unknown. A first install shows no fields, and so needs none.
-    async fn twin(&self, first: &Rendered, habits: &Habits, apis: &[String]) -> Second {
+    /// The same again, but for what is unknown. A first install shows no fields, but must remember the random ones.
+    async fn twin(&self, first: &Rendered, mode: Mode, habits: &Habits, apis: &[String]) -> Second {
         let is_shown = self.is_shown;
-        if !(habits.draws_names || (is_shown && habits.varies()) || !self.wish.values.is_known()) {
+        let installs_random = first.mode == Mode::DryRun && habits.draws_at_random;
+        if !(habits.draws_names || installs_random || (is_shown && habits.varies()) || !self.wish.values.is_known()) {
             return Second::Needless;
         }
         if habits.reads_the_clock && (is_shown || habits.draws_names) {
@@ -160,11 +205,11 @@ impl Renderer<'_> {
             lists_crds: false,
             ..self.rendering(&values, habits, apis)
         };
-        self.helm.again(self.api, &rendering, first.mode).await.ok().into()
+        self.helm.again(self.api, &rendering, mode).await.ok().into()
     }
 
     /// With other secrets, and with none of those that the chart looks up.
-    async fn stand_in(&self, first: &Rendered, habits: &Habits, apis: &[String]) -> Second {
+    async fn stand_in(&self, first: &Rendered, mode: Mode, habits: &Habits, apis: &[String]) -> Second {
         let guarded = mark_secrets(&self.wish.values);
         let (real, other) = (with_placeholders(&guarded), with_placeholders(&stand_ins(&guarded)));
         let values = yaml_safe_json(&other);
@@ -175,19 +220,28 @@ impl Renderer<'_> {
         if real == other {
             return Second::Needless;
         }
-        self.helm.again(self.api, &rendering, first.mode).await.ok().into()
+        self.helm.again(self.api, &rendering, mode).await.ok().into()
     }
+}
+
+async fn are_served(api: &Api, objects: &[Desired]) -> Result<bool, Diagnostic> {
+    for (api_version, kind) in BTreeSet::from_iter(objects.iter().map(|it| (&it.object.api_version, &it.object.kind))) {
+        if api.kind(api_version, kind).await?.is_none() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 enum Second {
     Needless,
-    Made(Rendered),
+    Made(Box<Rendered>),
     Failed,
 }
 
 impl From<Option<Rendered>> for Second {
     fn from(rendered: Option<Rendered>) -> Second {
-        rendered.map_or(Second::Failed, Second::Made)
+        rendered.map(Box::new).map_or(Second::Failed, Second::Made)
     }
 }
 

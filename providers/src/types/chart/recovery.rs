@@ -1,16 +1,18 @@
-//! Gets a release that has failed, or that egs left unfinished, to where Helm can go on with it.
+//! Gets a release that has failed, or that egs left unfinished, to where it can go on.
 
 use egs_engine::provider::ObjectChange;
 use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 
-use super::members;
+use super::past::Past;
+use super::{early, members};
 use crate::cluster::{Api, Patience};
 use crate::diagnosis;
-use crate::helm::{Head, Release, Status};
+use crate::helm::{self, Event, Head, Hook, Release, Revision, RevisionStatus, Status, Verb};
 use crate::object::{self, Desired};
 use crate::sync::glance;
 use crate::sync::prune::{delete_all, keep_data_of};
+use crate::words::listed;
 
 pub(super) fn check_is_idle(head: &Head, release: &Release) -> Result<(), Diagnostic> {
     let Status::Busy(status) = &head.status else { return Ok(()) };
@@ -22,50 +24,29 @@ pub(super) fn check_is_idle(head: &Head, release: &Release) -> Result<(), Diagno
     Err(Diagnostic::error(format!("the release {release} is {status}, and not by egs")).help(help))
 }
 
-/// An install by egs that never succeeded is made again, or its install hooks would never run. The exceptions
-/// are one whose install hooks have done their work, which may not bear repeating, and one that has passed a check
-/// which only an install makes: that check may now find the release's own objects.
-pub(super) async fn goes_on_as_upgrade(api: &Api, release: &Release, head: Option<&Head>) -> Result<bool, Diagnostic> {
-    let Some(head) = head.filter(|head| head.is_by_egs && !head.was_ever_deployed) else { return Ok(head.is_some()) };
-    let record = head.record(api, release).await?;
-    let only_on_install = |phase: &str| {
-        let (install, upgrade) = (format!("{phase}-install"), format!("{phase}-upgrade"));
-        record
-            .hooks
-            .iter()
-            .filter(move |hook| members::events(hook).contains(&install) && !members::events(hook).contains(&upgrade))
-    };
-    let last = Vec::from_iter(only_on_install("post").map(|hook| hook.object.clone()));
-    if !last.is_empty() {
-        return are_done(api, &last, head).await;
-    }
-    if !only_on_install("pre").any(members::runs) {
-        return Ok(false);
-    }
-    let lives = glance(api, &Vec::from_iter(record.objects.iter().map(|desired| desired.object.clone()))).await?;
-    // An older one was only adopted.
-    Ok(lives
-        .iter()
-        .flatten()
-        .any(|live| object::created(live) >= head.began && object::release_of(live).as_ref() == Some(release)))
+/// An install by egs that never succeeded is made again, or its install hooks would never run.
+pub(super) fn goes_on_as_upgrade(head: Option<&Head>) -> bool {
+    head.is_some_and(|head| head.was_ever_deployed || !head.is_by_egs)
 }
 
-/// By the objects, since Helm's record of a later attempt no longer says.
-async fn are_done(api: &Api, hooks: &[Object], head: &Head) -> Result<bool, Diagnostic> {
-    for hook in hooks {
-        let live = api.get(hook).await.map_err(|error| error.on("read", hook))?.unwrap_or_default();
-        let has_ended = match &*hook.kind {
-            "Job" => {
-                object::each(&live["status"]["conditions"]).any(|it| it["type"] == "Complete" && it["status"] == "True")
-            }
-            "Pod" => live["status"]["phase"] == "Succeeded",
-            _ => !live.is_null(),
-        };
-        if !has_ended || object::created(&live) < head.began {
-            return Ok(false);
-        }
+/// The Jobs and Pods that run only in an install, and that a failed install has run to the end of their event.
+///
+/// Such a Job may not bear a second run, or may refuse to find the release's own objects. It runs again only if it
+/// has changed, or a hook before it has.
+pub(super) fn hooks_done(past: &Past, hooks: &[Desired]) -> Vec<(Event, Object)> {
+    let mut done = Vec::new();
+    for event in [Event::Pre(Verb::Install), Event::Post(Verb::Install)] {
+        let Some(last) = past.failed_installs.iter().rfind(|it| members::has_completed(it, event)) else { continue };
+        let pairs = helm::in_order(&last.hooks, event).into_iter().zip(helm::in_order(hooks, event));
+        let unchanged = pairs.take_while(|(old, new)| early::is_alike(old, new)).map(|(_, new)| new);
+        let once = unchanged.filter(|hook| members::runs(hook) && !Hook::of(hook).is_for(Verb::Upgrade));
+        done.extend(once.map(|hook| (event, hook.object.clone())));
     }
-    Ok(true)
+    done
+}
+
+pub(super) fn note_on_hooks(done: &[(Event, Object)]) -> Option<String> {
+    listed("install hooks that have run, and do not run again", done.iter().map(|(_, it)| it.to_string()).collect())
 }
 
 pub(super) fn note(head: &Head) -> Option<String> {
@@ -78,7 +59,7 @@ pub(super) fn note(head: &Head) -> Option<String> {
     }
 }
 
-/// `hooks` are those that Helm is about to run.
+/// `hooks` are those that are about to run.
 pub(super) async fn resume(
     api: &Api,
     release: &Release,
@@ -86,37 +67,34 @@ pub(super) async fn resume(
     hooks: &[Desired],
     patience: &Patience<'_>,
 ) -> Result<(), Diagnostic> {
-    let_hooks_end(api, &head.record(api, release).await?.hooks, patience).await?;
-    head.close(api, release, false).await?;
+    close(api, release, head, patience).await?;
     clear_hooks(api, head, hooks, &patience.restarted()).await
 }
 
-/// The same before an uninstall.
-pub(super) async fn resume_uninstall(
+/// Lets the hooks of a revision that did not succeed end, and marks one that egs left unfinished as failed.
+pub(super) async fn close(
     api: &Api,
     release: &Release,
     head: &Head,
-    hooks: &[Desired],
     patience: &Patience<'_>,
 ) -> Result<(), Diagnostic> {
-    let record = head.record(api, release).await?;
-    let_hooks_end(api, &record.hooks, patience).await?;
-    let is_first = |hook: &&Desired| members::events(hook).contains("pre-delete");
-    let count = record.hooks.iter().filter(is_first).count();
-    if head.is_uninstalling() && count > 0 && record.hooks_run().filter(is_first).count() == count {
-        head.drop_first_farewell(api, release).await?;
+    if head.status == Status::Deployed {
+        return Ok(());
     }
-    clear_hooks(api, head, hooks, &patience.restarted()).await
+    let mut revision = Revision::read(api, release, head.revision).await?;
+    let_hooks_end(api, &revision.record.hooks, patience).await?;
+    let Status::Interrupted(status) = &head.status else { return Ok(()) };
+    revision.store_as(api, RevisionStatus::Failed, Some(&format!("Cut short while {status}"))).await
 }
 
 pub(super) async fn let_hooks_end(api: &Api, hooks: &[Desired], patience: &Patience<'_>) -> Result<(), Diagnostic> {
-    for hook in hooks.iter().filter(|hook| members::runs(hook)) {
+    for hook in hooks.iter().filter(|hook| members::runs(hook) && !members::has_generated_name(hook)) {
         let_it_end(api, &hook.object, patience).await?;
     }
     Ok(())
 }
 
-/// Helm would delete it to start it again, and it may be halfway through a migration.
+/// The hook would be deleted to be started again, and may be halfway through a migration.
 async fn let_it_end(api: &Api, hook: &Object, patience: &Patience<'_>) -> Result<(), Diagnostic> {
     loop {
         let Some(live) = api.get(hook).await.map_err(|error| error.on("read", hook))? else { return Ok(()) };
@@ -135,13 +113,18 @@ async fn let_it_end(api: &Api, hook: &Object, patience: &Patience<'_>) -> Result
     }
 }
 
-/// Helm fails on a hook whose object is still there, unless its policy is to delete that first.
-async fn clear_hooks(api: &Api, head: &Head, hooks: &[Desired], patience: &Patience<'_>) -> Result<(), Diagnostic> {
+/// A hook whose object is still there would not run again, unless its policy is to delete that first.
+pub(super) async fn clear_hooks(
+    api: &Api,
+    head: &Head,
+    hooks: &[Desired],
+    patience: &Patience<'_>,
+) -> Result<(), Diagnostic> {
     let in_the_way = hooks.iter().filter(|hook| !members::is_recreated(hook) && !object::holds_data(&hook.object));
     let objects: Vec<Object> = in_the_way.map(|hook| hook.object.clone()).collect();
     let left = objects.iter().zip(glance(api, &objects).await?);
     let is_its_own = |live: &serde_json::Value| {
-        members::was_a_hook(live) && !object::is_kept(live) && object::created(live) >= head.last_began
+        helm::is_hook(live) && !object::is_kept(live) && object::created(live) >= head.last_began
     };
     let left = left.filter_map(|(object, live)| Some((object, live.filter(is_its_own)?)));
     let left =

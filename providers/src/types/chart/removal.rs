@@ -13,7 +13,7 @@ use super::tracked::Tracked;
 use super::uninstall::Uninstall;
 use super::{Details, Seen, crds, members, recovery};
 use crate::cluster::Api;
-use crate::helm::{Head, Release, Status};
+use crate::helm::{self, Head, Hook, Release, Status, Verb};
 use crate::object::{self, Desired, Owner, fact};
 use crate::place::Place;
 use crate::sync::glance_with_terminating;
@@ -53,7 +53,7 @@ pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal
     finder.runtime_secrets(&runtime_secrets).await?;
     finder.crds(&tracked, keeps_crds).await?;
     let Finder { estate, notes: found, .. } = finder;
-    hooks.retain(|hook| members::events(hook).contains("delete"));
+    hooks.retain(|hook| Hook::of(hook).is_for(Verb::Delete));
     let estate =
         Estate { claim_stems: tracked.claim_stems, has_delete_hooks: !hooks.is_empty(), uninstaller, ..estate };
     let Outline { objects, mut notes, teardown } = prune::plan(api, leaving, estate).await?;
@@ -69,12 +69,8 @@ pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal
     if skips_hooks {
         notes.extend(listed("hooks that do not run", hooks.drain(..).map(|hook| hook.object.to_string()).collect()));
     }
-    if head.is_some() {
-        // Found now, so that a missing Helm stops the run before anything is removed.
-        place.host.helm().await?;
-    }
     let (effects, stays, forget) =
-        (hook_effects(&hooks, "delete"), outlasting(record, &objects), head.is_none() && objects.is_empty());
+        (hook_effects(&hooks, Verb::Delete), outlasting(record, &objects), head.is_none() && objects.is_empty());
     let stored = stored.into_iter().map(|desired| desired.object).collect();
     let uninstall = Uninstall {
         place: place.clone(),
@@ -107,7 +103,7 @@ impl Finder<'_> {
         Ok(all.into_iter().zip(lives).filter_map(|(desired, live)| Some((desired, live?))).collect())
     }
 
-    /// Helm knows only the newest revision's. After a failure, those of others are there too.
+    /// After a failure, the objects of other revisions than the newest are there too.
     async fn members(&mut self, head: Option<&Head>, stored: &[Desired]) -> Result<(), Diagnostic> {
         let (mut all, is_deployed) = (stored.to_vec(), head.is_some_and(|head| head.status == Status::Deployed));
         if let Some(head) = head.filter(|_| !is_deployed) {
@@ -140,7 +136,7 @@ impl Finder<'_> {
             let rank = Rank::of(&hook.object);
             let stays = shared.contains(&fact(&hook.object))
                 || (object::holds_data(&hook.object) && self.leaving.parting != Parting::Destroyed);
-            if members::was_a_hook(&live) && !object::is_kept(&live) && !stays {
+            if helm::is_hook(&live) && !object::is_kept(&live) && !stays {
                 self.estate.shared.extend((rank == Rank::Definition).then(|| hook.object.clone()));
                 self.estate
                     .own

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use async_trait::async_trait;
-use egs_engine::provider::{Applied, Facts, Failure, Intent, Operation, Proposal, Step};
+use egs_engine::provider::{Applied, Confirmation, Facts, Failure, Intent, Operation, Proposal, Step};
 use egs_engine::{Action, Diagnostic, Reason, Value};
 use egs_state::{Memory, Object, Resource};
 use serde_json::Value as Json;
@@ -11,10 +11,11 @@ use serde_json::Value as Json;
 use super::plan::Case;
 use super::tracked::Tracked;
 use super::{Details, crds, members, outputs};
-use crate::cluster::Patience;
-use crate::helm::{Head, Record};
+use crate::helm::{self, Head, Record};
 use crate::object::{self, Desired};
-use crate::sync::{Deletions, Presence, Restarts, Survey, Target, Work, glance, survey, wait_until_ready};
+use crate::sync::{
+    Deletions, Presence, Restarts, Survey, Target, Work, confirm_running, glance, survey, wait_until_ready,
+};
 use crate::types::intent;
 
 /// A release that needs no upgrade.
@@ -110,7 +111,7 @@ pub(super) async fn plan(mut case: Case, head: &Head, installed: Installed) -> R
     let mut proposal = Proposal { facts, warnings, ..Proposal::new(outputs, Some(memory.clone())) };
     if !reasons.is_empty() {
         survey.notes.extend(is_repaired.then(|| "repaired without an upgrade, so no hook runs".into()));
-        let repair = Repair { case, work: std::mem::take(&mut survey.work), restarts, details, memory };
+        let repair = Repair { case, work: std::mem::take(&mut survey.work).only_changes(), restarts, details, memory };
         proposal.intent = Some(Intent { basis: Some(basis), ..intent(action, reasons, repair) });
     }
     Ok(survey.report(proposal))
@@ -147,7 +148,7 @@ async fn moved(
 }
 
 /// Those of a revision's objects that are among `wanted`, which has the metadata of each that exists.
-pub(super) async fn stored_targets(
+async fn stored_targets(
     case: &Case,
     record: &Record,
     wanted: &HashMap<Object, Option<Json>>,
@@ -158,11 +159,11 @@ pub(super) async fn stored_targets(
     for desired in record.objects.iter().chain(record.hooks.iter().filter(|hook| members::persists(hook))) {
         // Two hooks for different events may share a name.
         let is_shadowed = record.hooks_run().any(|run| run.object == desired.object && run.body != desired.body);
-        let Some(live) = wanted.get(&desired.object).filter(|_| !is_shadowed || !members::is_hook(desired)) else {
+        let Some(live) = wanted.get(&desired.object).filter(|_| !is_shadowed || !helm::is_hook(&desired.body)) else {
             continue;
         };
         let mut is_taken = false;
-        if let Some(live) = live.as_ref().filter(|_| !members::is_hook(desired)) {
+        if let Some(live) = live.as_ref().filter(|_| !helm::is_hook(&desired.body)) {
             match members::presence(case, &desired.object, live, true).await? {
                 Ok(presence) => is_taken = presence == Presence::Taken,
                 Err(error) => {
@@ -173,7 +174,7 @@ pub(super) async fn stored_targets(
         }
         let masks = members::remembered_masks(tracked, &desired.object, &texts);
         let tolerated = tracked.map(|tracked| tracked.watch.touched(&desired.object)).unwrap_or_default();
-        let target = members::stored(desired, &case.release, record, masks, live.is_some());
+        let target = members::stored(desired, &case.release, masks, live.is_some());
         targets.push(Target {
             tolerated,
             presence: if is_taken { Presence::Taken } else { target.presence },
@@ -191,23 +192,27 @@ struct Repair {
     memory: Memory,
 }
 
+impl Repair {
+    fn awaited(&self) -> Vec<Object> {
+        let written = self.work.targets().map(|target| &target.desired.object);
+        written.chain(self.restarts.workloads()).filter(|_| self.case.wish.wait).cloned().collect()
+    }
+}
+
 #[async_trait]
 impl Operation for Repair {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let Case { place, request, release, head, wish, care, .. } = &self.case;
-        let (api, patience) =
-            (place.api()?, Patience::new(wish.flags.timeout.unwrap_or(request.timeout), step.progress));
+        let Case { place, request, release, head, care, .. } = &self.case;
+        let (api, patience) = (place.api()?, self.case.patience(step));
         self.case.check_release_unmoved().await?;
         if let Some(head) = head.as_ref().filter(|head| head.stack.as_ref() != Some(&place.stack)) {
             head.claim(api, release, &place.stack).await?;
         }
         let written = self.work.carry_out(api, step, &patience).await?;
-        crds::wait_until_served(api, &self.work, &patience).await?;
+        crds::wait_until_served(api, crds::kinds_defined_by(&self.work), &patience).await?;
         self.restarts.begin(api, &patience).await?;
         let readers = self.restarts.finish(api, &request.key, &patience).await?;
-        // As in Helm, a Job is not waited for.
-        let awaited = written.keys().chain(self.restarts.workloads()).filter(|it| wish.wait && it.kind != "Job");
-        wait_until_ready(api, &Vec::from_iter(awaited.cloned()), care, &patience).await?;
+        wait_until_ready(api, &self.awaited(), care, &patience).await?;
         let mut details = Details { repairing: false, ..self.details.clone() };
         if let Some(tracked) = &mut details.tracked {
             tracked.watch.readers = readers;
@@ -215,5 +220,10 @@ impl Operation for Repair {
         }
         let memory = details.memory(&self.memory.digest, self.memory.objects.clone());
         Ok(Some(Applied { outputs: outputs(release, head.as_ref().map(|head| head.revision)), memory }))
+    }
+
+    async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {
+        let Case { place, care, .. } = &self.case;
+        Ok(confirm_running(place.api()?, &self.awaited(), care, &self.case.patience(step)).await?)
     }
 }

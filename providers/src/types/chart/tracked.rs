@@ -44,6 +44,15 @@ impl Tracked {
         }
     }
 
+    /// Adds what a step that was rolled back has left: its hooks' objects, its claims and its new CRDs.
+    pub fn keep_remains_of(&mut self, undone: &Tracked) {
+        self.traces.extend(undone.traces.iter().cloned());
+        self.claim_stems.extend(undone.claim_stems.iter().cloned());
+        self.expect_remains(&[], []);
+        let is_new = |crd: &&Crd| self.crds.iter().all(|known| known.object != crd.object);
+        self.crds.extend(Vec::from_iter(undone.crds.iter().filter(is_new).cloned()));
+    }
+
     /// Those that are no part of the release.
     pub fn extras(&self) -> impl Iterator<Item = &Object> {
         self.crds.iter().map(|crd| &crd.object).chain(&self.hooks)

@@ -1,4 +1,4 @@
-//! Uninstalls a release. Helm runs the hooks and deletes the plain objects; egs does what comes before and after.
+//! Uninstalls a release: its delete hooks around the deletion of its objects, and then its records.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -9,13 +9,12 @@ use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use super::supervise::{Errand, Mishap, Supervisor, groups_of};
+use super::hooks::HookRunner;
 use super::{members, recovery};
 use crate::cluster::{Api, Patience};
-use crate::helm::{Groups, Head, Order, Release, Status};
+use crate::helm::{self, Event, Head, Release, Revision, RevisionStatus, Status, Verb};
 use crate::object::{self, Desired};
 use crate::place::Place;
-use crate::process::Pace;
 use crate::sync::glance;
 use crate::sync::prune::{Rank, Teardown};
 
@@ -27,7 +26,7 @@ pub(super) struct Uninstall {
     pub release: Release,
     /// As the plan saw it.
     pub head: Option<Head>,
-    /// The objects that Helm would delete.
+    /// The objects of its newest revision.
     pub stored: Vec<Object>,
     pub values: Json,
     /// `None` if hooks are turned off.
@@ -80,7 +79,7 @@ impl Uninstall {
         let hooks: Vec<Object> = hooks.map(|hook| hook.object.clone()).collect();
         let deletion = |(hook, live): (&Object, Option<Json>)| {
             Some(ObjectChange {
-                uid: object::uid(&live.filter(members::was_a_hook)?),
+                uid: object::uid(&live.filter(helm::is_hook)?),
                 ..object::change(Action::Delete, hook)
             })
         };
@@ -114,50 +113,33 @@ impl Uninstall {
         doomed: &[&ObjectChange],
         step: &Step<'_>,
     ) -> Result<(), Diagnostic> {
-        let (Uninstall { place, release, .. }, timeout) = (self, self.teardown.timeout);
-        let (hooks, patience) = (self.hooks.as_deref(), Patience::new(timeout, step.progress));
-        head.announce_removal(api, release, &place.stack).await?;
-        if let Some(why) = self.why_helm_cannot(api).await? {
-            step.progress.warn(&format!("removed without Helm, and so without hooks, since {why}"));
-            let plain = doomed.iter().copied().filter(|change| !object::holds_data(&change.object));
-            self.teardown.rest(&Vec::from_iter(plain), step).await?;
-            return Head::purge(api, release).await;
+        let Uninstall { place, release, teardown, values: stored_values, .. } = self;
+        let (mut hooks, patience) =
+            (self.hooks.as_deref().unwrap_or_default(), Patience::new(teardown.timeout, step.progress));
+        if let Some(why) = self.why_hooks_cannot_run(api).await?.filter(|_| !hooks.is_empty()) {
+            step.progress.warn(&format!("removed without its hooks, since {why}"));
+            hooks = &[];
         }
-        if let Some(hooks) = hooks.filter(|_| head.status != Status::Deployed) {
-            recovery::resume_uninstall(api, release, head, hooks, &patience).await?;
+        if head.status != Status::Deployed && !hooks.is_empty() {
+            recovery::let_hooks_end(api, &head.record(api, release).await?.hooks, &patience).await?;
+            recovery::clear_hooks(api, head, hooks, &patience.restarted()).await?;
         }
-        let is_helms = |object: &Object| {
-            doomed.iter().any(|change| change.object == *object) && Rank::of(object) < Rank::Definition
+        let patience = &patience;
+        let runner =
+            HookRunner { api, step, patience, done: &[], runtime_secrets: &[], stored_values, is_strict: false };
+        let runner = Some(&runner).filter(|_| !hooks.is_empty());
+        let way_out = "fix the cause and run egs again; if a hook cannot be fixed, pass --skip-delete-hooks";
+        let begun = begin(api, release, &place.stack, head, runner).await;
+        let revision = begun.map_err(|error| if runner.is_some() { error.help(way_out) } else { error })?;
+        // Nothing waits for these yet, since a `post-delete` hook may be what lifts their finalizers.
+        let is_due = |change: &&ObjectChange| {
+            self.stored.contains(&change.object) && (Rank::Gate..Rank::Definition).contains(&Rank::of(&change.object))
         };
-        let spared = self.stored.iter().filter(|object| !is_helms(object)).cloned().collect();
-        let order = Order { release, timeout, hooks: hooks.map_or(0, <[_]>::len), pace: Pace::Normal };
-        let supervisor = Supervisor {
-            place,
-            order,
-            progress: step.progress,
-            hooks,
-            awaited: &[],
-            spared,
-            filled: Vec::new(),
-            stored_values: &self.values,
-            stuck_pods: Vec::new(),
-            groups: Groups::Only(groups_of(self.stored.iter().chain(hooks.into_iter().flatten().map(|it| &it.object)))),
-        };
-        let Err(Mishap { error, .. }) = supervisor.run(Errand::Uninstall).await else { return Ok(()) };
-        // Helm forgets the release even if a hook fails after the deletions, so that hook cannot be tried again.
-        if Head::read(api, release).await?.is_none() {
-            step.progress.warn(&format!("its release is gone, despite this: {error}"));
-            return Ok(());
-        }
-        Err(match hooks {
-            Some([_, ..]) => {
-                error.help("fix the cause and run egs again; if a hook cannot be fixed, pass --skip-delete-hooks")
-            }
-            _ => error,
-        })
+        teardown.request_deletion(doomed.iter().copied().filter(is_due).collect(), step).await?;
+        finish(api, release, revision, runner).await
     }
 
-    async fn why_helm_cannot(&self, api: &Api) -> Result<Option<String>, Diagnostic> {
+    async fn why_hooks_cannot_run(&self, api: &Api) -> Result<Option<String>, Diagnostic> {
         let hooks = self.hooks.iter().flatten().map(|hook| &hook.object);
         for (api_version, kind) in
             BTreeSet::from_iter(self.stored.iter().chain(hooks).map(|it| (&it.api_version, &it.kind)))
@@ -171,8 +153,44 @@ impl Uninstall {
             }
         }
         let home = object::core("Namespace", None, &self.release.namespace);
-        // Without the right to look, Helm itself will tell.
+        // Without the right to look, the hooks themselves will tell.
         let is_going = api.metadata(&home).await.ok().flatten().is_some_and(|live| object::is_terminating(&live));
         Ok(is_going.then(|| format!("{home} is being deleted")))
     }
+}
+
+/// Marks the release as uninstalling, and runs its `pre-delete` hooks unless an earlier run has got past them.
+pub(super) async fn begin(
+    api: &Api,
+    release: &Release,
+    stack: &str,
+    head: &Head,
+    hooks: Option<&HookRunner<'_>>,
+) -> Result<Revision, Diagnostic> {
+    const EVENT: Event = Event::Pre(Verb::Delete);
+    head.announce_removal(api, release, stack).await?;
+    let mut revision = Revision::read(api, release, head.revision).await?;
+    if !head.is_uninstalling() {
+        revision.forget_hook_runs();
+        revision.store_as(api, RevisionStatus::Pending(Verb::Delete), Some("Deletion in progress")).await?;
+    }
+    if let Some(hooks) = hooks.filter(|_| !members::has_completed(&revision.record, EVENT)) {
+        hooks.run(&mut revision, EVENT).await?;
+    }
+    Ok(revision)
+}
+
+/// Runs the `post-delete` hooks, and deletes the records. As in Helm, the release goes even if one of these fails.
+pub(super) async fn finish(
+    api: &Api,
+    release: &Release,
+    mut revision: Revision,
+    hooks: Option<&HookRunner<'_>>,
+) -> Result<(), Diagnostic> {
+    if let Some(hooks) = hooks
+        && let Err(error) = hooks.run(&mut revision, Event::Post(Verb::Delete)).await
+    {
+        hooks.step.progress.warn(&format!("its release is gone, despite this: {error}"));
+    }
+    Head::purge(api, release).await
 }

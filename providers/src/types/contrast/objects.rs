@@ -7,6 +7,7 @@ use egs_engine::{Action, Contrast, UncomparedReason};
 use serde_json::{Value as Json, json};
 
 use crate::diff::{self, Masks};
+use crate::helm::Verb;
 use crate::object::{self, Desired, PLACEHOLDER, fact, handover_fact};
 use crate::sync::prune::Uninstaller;
 use crate::types::chart;
@@ -52,7 +53,7 @@ pub(super) fn draw(
         written(contrast, unmatched.remove(&key(figure)), figure, sitting, keeps_generated);
     }
     let hooks = new.iter().filter(|figure| figure.is_hook()).map(|hook| &hook.desired);
-    contrast.effects.extend(chart::hook_effects(hooks, if sitting.is_update { "upgrade" } else { "install" }));
+    contrast.effects.extend(chart::hook_effects(hooks, if sitting.is_update { Verb::Upgrade } else { Verb::Install }));
 
     let mut kept = Vec::new();
     for figure in old.iter().filter(|figure| unmatched.contains_key(&key(figure))) {

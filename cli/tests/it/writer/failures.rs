@@ -1,0 +1,56 @@
+//! The run after an install or an upgrade that has failed.
+
+use serde_json::Value;
+
+use crate::support::Project;
+use crate::survival::{DATABASE, claim, failing, history, hook, uid};
+use crate::truth::{SETTINGS, WEB, app, chart, converge, on_each_helm};
+use crate::types::{config_map, own, with_namespace};
+
+on_each_helm!(a_release_that_was_never_deployed_is_installed_with_its_corrected_hooks);
+
+fn job(project: &Project, name: &str) -> Value {
+    own(project, "batch/v1", "Job", name).unwrap()
+}
+
+fn a_release_that_was_never_deployed_is_installed_with_its_corrected_hooks(project: Project) {
+    let mode = "{apiVersion: v1, kind: ConfigMap, metadata: {name: mode}, data: {install: '{{ .Release.IsInstall }}'}}";
+    let (check, setup) = (hook("check", "pre-install", "check"), |image| hook("setup", "pre-install", image));
+    let failed_job = hook("task", "none", "always-fails").replace(", annotations: {helm.sh/hook: none}", "");
+    chart(&project, &[DATABASE, mode, &check, &setup("setup:1"), &failed_job]);
+    app(&project, "");
+    failing(&project, "apply").assert_stderr("task has failed");
+    crate::support::eventually("the claim is there", || claim(&project, "data-db-0").is_some());
+    let (volume, first_check) = (claim(&project, "data-db-0").unwrap(), job(&project, "check"));
+
+    chart(&project, &[DATABASE, mode, &check, &setup("setup:2")]);
+    assert_eq!(project.plan().effects("app"), ["hook Job setup"]);
+    converge(&project);
+    assert_eq!(job(&project, "setup")["spec"]["template"]["spec"]["containers"][0]["image"], "setup:2");
+    assert_eq!(config_map(&project, "mode").unwrap()["data"]["install"], "true");
+    assert_eq!(uid(&job(&project, "check")), uid(&first_check));
+    assert_eq!(uid(&claim(&project, "data-db-0").unwrap()), uid(&volume));
+}
+
+#[test]
+fn after_a_rollback_status_says_why_and_the_good_config_plans_nothing() {
+    let project = with_namespace();
+    let check = hook("check", "post-upgrade", "always-fails");
+    let undo = hook("undo", "pre-rollback", "undo");
+    chart(&project, &[WEB, SETTINGS, &check, &undo]);
+    app(&project, "on_failure: rollback");
+    project.apply();
+    app(&project, "on_failure: rollback, values: {image: 'web:2'}");
+    failing(&project, "apply");
+    assert_eq!(job(&project, "undo")["status"]["succeeded"], 1);
+    let status = project.egs("status").run().assert_success();
+    status.assert_stdout("revision 2 failed, and was rolled back to revision 1").assert_stdout("check has failed");
+    assert_eq!(project.plan().actions(), ["update app"]);
+
+    app(&project, "on_failure: rollback");
+    project.plan().assert_empty();
+    project.apply();
+    assert_eq!(history(&project, "app"), ["superseded", "failed", "deployed"]);
+    project.destroy();
+    assert_eq!(own(&project, "batch/v1", "Job", "check"), None);
+}

@@ -1,0 +1,126 @@
+//! The objects in the YAML that Helm prints and stores.
+
+use std::collections::HashSet;
+
+use egs_engine::yaml::{self, Duplicates};
+use egs_engine::{Diagnostic, Source};
+use serde_json::Value as Json;
+
+use super::hook;
+use crate::object::{Desired, fact};
+
+/// Helm puts this before each file's output.
+pub(super) const SOURCE: &str = "\n---\n# Source: ";
+
+/// The objects of a manifest, and apart from them those that came from `crds/` folders.
+pub(super) fn objects(
+    manifest: &str,
+    crds_with_markers: &[String],
+    namespace: &str,
+) -> Result<(Vec<Desired>, Vec<Desired>), Diagnostic> {
+    let (mut objects, mut crds) = (Vec::new(), Vec::new());
+    for (path, text) in files(manifest, crds_with_markers) {
+        let found = documents(&text, namespace).map_err(|error| error.within(&path))?;
+        if is_in_crds(&path) { &mut crds } else { &mut objects }.extend(found);
+    }
+    Ok((objects, crds))
+}
+
+/// Keeps the last of the objects that share a name, as Helm 4 does. Gives those that were dropped and differ from it.
+pub(super) fn drop_repeats(objects: &mut Vec<Desired>) -> Vec<Desired> {
+    let mut seen = HashSet::new();
+    objects.reverse();
+    let mut repeats = Vec::from_iter(objects.extract_if(.., |desired| !seen.insert(fact(&desired.object))));
+    objects.reverse();
+    repeats.retain(|repeat| objects.iter().all(|kept| kept.body != repeat.body));
+    repeats
+}
+
+/// Gives each file's path and text. Text before the first marker has no path.
+///
+/// Helm prints the files under `crds/` unchanged, so a marker within one of `crds_with_markers` is only a comment.
+fn files(output: &str, crds_with_markers: &[String]) -> Vec<(String, String)> {
+    let output = format!("\n{}", output.strip_suffix('\n').unwrap_or(output));
+    let (mut files, mut path, mut rest) = (Vec::new(), "", output.as_str());
+    loop {
+        let printed = crds_with_markers.iter().filter(|text| is_in_crds(path) && rest.starts_with(*text));
+        let known = printed.map(String::len).max().unwrap_or(0);
+        let end = rest[known..].find(SOURCE).map_or(rest.len(), |at| known + at);
+        files.push((path.to_owned(), format!("{}\n", &rest[..end])));
+        let Some(next) = rest[end..].strip_prefix(SOURCE) else { return files };
+        (path, rest) = next.split_once('\n').unwrap_or((next, ""));
+    }
+}
+
+/// `CHART/crds/…`, or the same in a subchart.
+fn is_in_crds(path: &str) -> bool {
+    path.split('/').skip(1).step_by(2).find(|folder| *folder != "charts") == Some("crds")
+}
+
+fn documents(text: &str, namespace: &str) -> Result<Vec<Desired>, Diagnostic> {
+    // The error's place is left out, since it would quote a rendered line.
+    let nodes = yaml::documents(&Source::new("", text), Duplicates::LastWins)
+        .map_err(|error| Diagnostic::error(error.message()))?;
+    let bodies = nodes.iter().flat_map(|node| unpacked(node.to_json_with_typed_keys()));
+    // A document without a kind, such as one of comments, is Helm's to judge.
+    let objects = bodies.filter(|body| body["kind"].is_string() && body["apiVersion"].is_string());
+    objects.filter(|body| !is_an_empty_list(body)).map(|body| named(body, namespace)).collect()
+}
+
+/// The items of a list, or else the object itself. The items of a list that is a hook become hooks.
+fn unpacked(body: Json) -> Vec<Json> {
+    let is_list = body["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+    let Some(mut items) = body["items"].as_array().filter(|_| is_list).cloned() else { return vec![body] };
+    for name in hook::ANNOTATIONS {
+        let Some(value) = body["metadata"]["annotations"].get(name) else { continue };
+        let annotation = serde_json::json!({"metadata": {"annotations": {name: value}}});
+        items.iter_mut().for_each(|item| json_patch::merge(item, &annotation));
+    }
+    items
+}
+
+fn is_an_empty_list(body: &Json) -> bool {
+    body["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) && body["metadata"]["name"].is_null()
+}
+
+/// An object with only a `generateName` goes by that and a star.
+fn named(body: Json, namespace: &str) -> Result<Desired, Diagnostic> {
+    let Some(prefix) = body["metadata"]["generateName"].as_str().filter(|_| body["metadata"]["name"].is_null()) else {
+        return Desired::new(body, namespace);
+    };
+    let mut starred = body.clone();
+    starred["metadata"]["name"] = format!("{prefix}*").into();
+    Ok(Desired { body, ..Desired::new(starred, namespace)? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_of_two_objects_with_one_name_counts() {
+        let document = |name: &str, value: u8| {
+            format!("---\n{{apiVersion: v1, kind: A, metadata: {{name: {name}}}, v: {value}}}\n")
+        };
+        let manifest = [document("a", 1), document("b", 1), document("a", 2), document("b", 1)].concat();
+        let (mut all, _) = objects(&manifest, &[], "n").unwrap();
+        let repeats = drop_repeats(&mut all);
+        let [all, repeats] = [all, repeats]
+            .map(|list| Vec::from_iter(list.iter().map(|it| format!("{} {}", it.object.name, it.body["v"]))));
+        assert_eq!((all, repeats), (vec!["a 2".into(), "b 1".into()], vec!["a 1".to_owned()]));
+    }
+
+    #[test]
+    fn a_comment_in_a_file_under_crds_starts_no_other_file() {
+        let file = |path: &str, name: &str| {
+            format!("---\n# Source: {path}\napiVersion: v1\nkind: A\nmetadata: {{name: {name}}}\n")
+        };
+        let (first, second) = (file("c/templates/a.yaml", "first"), file("c/templates/b.yaml", "second"));
+        let saved = format!("{first}{second}");
+        let output = format!("---\n# Source: c/crds/a.yaml\n{saved}\n{}", file("c/templates/a.yaml", "own"));
+        let crd_files = [first, saved].map(|text| text.trim_end().to_owned());
+        let (objects, crds) = objects(&output, &crd_files, "n").unwrap();
+        let names = [crds, objects].map(|all| Vec::from_iter(all.into_iter().map(|desired| desired.object.name)));
+        assert_eq!(names, [vec!["first", "second"], vec!["own"]]);
+    }
+}

@@ -1,0 +1,200 @@
+//! Carries out the writes that a survey found, in Helm's order of kinds.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use egs_engine::provider::{ObjectChange, Step};
+use egs_engine::{Action, Diagnostic};
+use egs_state::Object;
+use futures::stream::{self, StreamExt, TryStreamExt};
+use serde_json::Value as Json;
+
+use super::prune::Pruner;
+use super::target::{Presence, Target};
+use super::write::Planned;
+use super::{adoption, expansion, glance};
+use crate::cluster::{Api, CALLS_AT_ONCE, Patience, Verb, Write};
+use crate::helm::install_position;
+use crate::object::{self, each};
+use crate::words::some_of;
+
+/// An API server learns of a webhook configuration through a watch, and until then admits objects without it.
+const WEBHOOK_PROPAGATION: Duration = Duration::from_millis(500);
+
+/// The objects that a step writes.
+#[derive(Default)]
+pub(crate) struct Work {
+    pub(super) writes: Vec<Planned>,
+    /// It has planned the step's deletions, and carries them out.
+    pub pruner: Arc<Pruner>,
+}
+
+impl Work {
+    /// Takes out the writes whose targets `is_wanted` picks.
+    pub fn split_off(&mut self, is_wanted: impl Fn(&Target) -> bool) -> Work {
+        let writes = self.writes.extract_if(.., |planned| is_wanted(&planned.target)).collect();
+        Work { writes, pruner: self.pruner.clone() }
+    }
+
+    pub fn only_changes(mut self) -> Work {
+        self.writes.retain(|planned| planned.action.is_some());
+        self
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.writes.is_empty()
+    }
+
+    pub fn targets(&self) -> impl Iterator<Item = &Target> {
+        self.writes.iter().map(|planned| &planned.target)
+    }
+
+    /// Refuses to overwrite an edit that was made after the plan, and so was not shown.
+    pub async fn check_nothing_moved(&self, api: &Api) -> Result<(), Diagnostic> {
+        let seen = Vec::from_iter(self.writes.iter().filter(|planned| planned.version.is_some()));
+        for (planned, live) in seen.iter().zip(read_if_moved(api, &seen).await?) {
+            let what = match live {
+                Now::Unmoved(_) => continue,
+                Now::Gone if planned.action == Some(Action::Replace) || object::expires(&planned.target.desired) => {
+                    continue;
+                }
+                Now::Gone => "was deleted".to_owned(),
+                Now::Edited(paths) => format!("was edited, in {},", some_of(paths, 3)),
+            };
+            let error = Diagnostic::error(format!("{} {what} since the plan", planned.object()));
+            return Err(error.help("it was not touched; plan and apply again"));
+        }
+        Ok(())
+    }
+
+    /// Deletes what must be recreated, and takes over what other owners have.
+    async fn clear_the_way(&self, api: &Api, step: &Step<'_>, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+        let is_replaced = |change: &ObjectChange| {
+            change.action == Action::Replace && self.writes.iter().any(|planned| *planned.object() == change.object)
+        };
+        let replaced = self.pruner.recheck(api, step.objects, is_replaced, patience).await?;
+        for planned in &self.writes {
+            let object = planned.object();
+            if planned.target.presence == Presence::Taken {
+                let take_over = || adoption::take_over(api, object, &planned.target.desired.body);
+                patience.retry("take over", object, take_over).await?;
+            }
+            for (claim, size) in &planned.claims {
+                let write = expansion::growth(size);
+                patience.retry("grow", claim, || api.write(claim, &write)).await?;
+            }
+            if planned.was_deleted && api.metadata(object).await?.is_some_and(|live| object::is_terminating(&live)) {
+                api.wait_until_gone(object, patience).await?;
+            }
+        }
+        self.pruner.prune(api, replaced, patience).await
+    }
+
+    /// The objects that are replaced, and whose former selves can be made again.
+    pub fn restorable(&self) -> Vec<&Object> {
+        self.writes.iter().filter(|planned| planned.former.is_some()).map(Planned::object).collect()
+    }
+
+    /// After a failure: makes again, as they were, the objects that were deleted and have no successor. Gives those.
+    pub async fn put_back(&self, api: &Api) -> Vec<&Object> {
+        let mut restored = Vec::new();
+        for (planned, former) in self.writes.iter().filter_map(|planned| Some((planned, planned.former.clone()?))) {
+            let write = Write { verb: Verb::Create, manager: &planned.target.manager, body: former, is_strict: false };
+            restored.extend(api.write(planned.object(), &write).await.is_ok().then(|| planned.object()));
+        }
+        restored
+    }
+
+    /// Gives each object's metadata after its write.
+    pub async fn carry_out(
+        &self,
+        api: &Api,
+        step: &Step<'_>,
+        patience: &Patience<'_>,
+    ) -> Result<HashMap<Object, Json>, Diagnostic> {
+        self.check_nothing_moved(api).await?;
+        self.write_all(api, step, patience).await
+    }
+
+    /// As [`Work::carry_out`], for a release whose hooks have run since the check. What they edited or deleted is
+    /// written again, as Helm would.
+    pub async fn write_all(
+        &self,
+        api: &Api,
+        step: &Step<'_>,
+        patience: &Patience<'_>,
+    ) -> Result<HashMap<Object, Json>, Diagnostic> {
+        self.clear_the_way(api, step, patience).await?;
+        let is_idle = |planned: &&Planned| planned.action.is_none() && !planned.target.may_drop_fields();
+        let idle = Vec::from_iter(self.writes.iter().filter(is_idle));
+        let mut unmoved = HashMap::new();
+        for (planned, now) in idle.iter().zip(read_if_moved(api, &idle).await?) {
+            if let Now::Unmoved(live) = now {
+                unmoved.insert(planned.object(), live);
+            }
+        }
+        let write = async |planned: &Planned| match unmoved.get(planned.object()) {
+            Some(live) => patience.retry("write", planned.object(), || planned.migrated(api, live.clone())).await,
+            None => planned.write(api, patience).await,
+        };
+
+        let mut order = Vec::from_iter(&self.writes);
+        order.sort_by_key(|planned| install_position(planned.object()));
+        // Custom resources go one by one, since a webhook may demand that an earlier one exists.
+        let are_alike = |a: &&Planned, b: &&Planned| {
+            let (a, b) = (a.object(), b.object());
+            object::is_built_in(&a.api_version) && (&a.api_version, &a.kind) == (&b.api_version, &b.kind)
+        };
+        let (mut written, mut newly_guarded) = (HashMap::new(), HashSet::new());
+        for together in order.chunk_by(are_alike) {
+            let Object { api_version, kind, .. } = together[0].object();
+            if newly_guarded.contains(object::group(api_version)) {
+                tokio::time::sleep(WEBHOOK_PROPAGATION).await;
+                newly_guarded.clear();
+            }
+            let writes = Vec::from_iter(together.iter().map(|planned| write(planned)));
+            let lives: Vec<Json> = stream::iter(writes).buffered(CALLS_AT_ONCE).try_collect().await?;
+            written.extend(together.iter().map(|planned| planned.object().clone()).zip(lives));
+            newly_guarded.extend(together.iter().filter(|it| it.action.is_some()).flat_map(|it| guarded_groups(it)));
+            if (api_version.as_str(), kind.as_str()) == ("v1", "Service") {
+                step.progress.midway();
+            }
+        }
+        Ok(written)
+    }
+}
+
+/// The API groups that a webhook configuration has rules for.
+fn guarded_groups(planned: &Planned) -> impl Iterator<Item = &str> {
+    let rules = each(&planned.target.desired.body["webhooks"]).flat_map(|webhook| each(&webhook["rules"]));
+    rules.flat_map(|rule| each(&rule["apiGroups"])).filter_map(Json::as_str)
+}
+
+/// An object, compared with what the plan saw.
+enum Now {
+    /// Nothing that the write would touch has changed. This holds at least its metadata.
+    Unmoved(Json),
+    Edited(Vec<String>),
+    Gone,
+}
+
+async fn read_if_moved(api: &Api, writes: &[&Planned]) -> Result<Vec<Now>, Diagnostic> {
+    let objects = Vec::from_iter(writes.iter().map(|planned| planned.object().clone()));
+    let mut found = Vec::new();
+    for (planned, metadata) in writes.iter().zip(glance(api, &objects).await?) {
+        let object = planned.object();
+        found.push(match metadata {
+            Some(live) if live["metadata"].get("resourceVersion") == planned.version.as_ref() => Now::Unmoved(live),
+            None => Now::Gone,
+            Some(_) => match api.get(object).await.map_err(|error| error.on("read", object))? {
+                None => Now::Gone,
+                Some(live) => match planned.edited_paths(&live) {
+                    paths if paths.is_empty() => Now::Unmoved(live),
+                    paths => Now::Edited(paths),
+                },
+            },
+        });
+    }
+    Ok(found)
+}
