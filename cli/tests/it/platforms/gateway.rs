@@ -36,7 +36,7 @@ fn the_gateway_gives_its_address_of_either_type_and_is_named_if_it_never_gets_on
     );
     project.edit("egs.yaml", |config| config["resources"]["edge"]["timeout"] = json!("1s"));
     let waited = project.egs("apply --sandbox --auto-approve").run().assert_failure().assert_stderr("gave up after 1s");
-    waited.assert_stderr("Gateway envoy-gateway/edge").assert_stderr("Programmed is False (AddressNotAssigned)");
+    waited.assert_stderr("Gateway envoy-gateway/edge").assert_stderr("Programmed is False: AddressNotAssigned");
     project.replace("egs.yaml", "timeout: 1s", "timeout: 5m");
     hub.edit_status(&gateway, gateway["status"].clone());
     example.converge();
