@@ -17,6 +17,7 @@ mod plan;
 mod platforms;
 mod queries;
 mod readiness;
+mod releases;
 mod review;
 mod safety;
 mod sandbox;

@@ -1,6 +1,6 @@
 //! A test's own way into a cluster, with objects as JSON.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use kube::api::{Api, DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -100,7 +100,16 @@ impl<'a> Cluster<'a> {
 
     /// The project's Helm, on this cluster. `arguments` are split as a shell would split them.
     pub fn helm(&self, arguments: &str) -> Invocation {
-        self.project.helm(arguments).env("KUBECONFIG", &self.kubeconfig).env("HELM_KUBECONTEXT", &self.context)
+        self.aim(self.project.helm(arguments))
+    }
+
+    /// Another Helm than the project's, on this cluster.
+    pub fn helm_at(&self, program: &Path, arguments: &str) -> Invocation {
+        self.aim(self.project.program(program, arguments))
+    }
+
+    fn aim(&self, helm: Invocation) -> Invocation {
+        helm.env("KUBECONFIG", &self.kubeconfig).env("HELM_KUBECONTEXT", &self.context)
     }
 
     fn api(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Option<Api<DynamicObject>> {

@@ -45,6 +45,8 @@ pub fn helm(major: HelmMajor) -> PathBuf {
 pub enum Helper {
     Actionlint,
     Gh,
+    /// The oldest line of Helm that egs supports.
+    OldestHelm,
     SeaweedFs,
     Shellcheck,
 }
@@ -61,6 +63,11 @@ impl Helper {
             Helper::Gh => {
                 ("gh-2.102.0-hfc2019e_0", "7c7d9b68063b4a3588190fd82efba2c81a13d361250f4e09e57888ae2ea2cb6f", &["gh"])
             }
+            Helper::OldestHelm => (
+                "kubernetes-helm-3.15.4-h519d9b9_0",
+                "527a1f1ece5434876c2f21f98f6fd2ca80473a78f604faede4c8dabc29fca4ce",
+                &["helm"],
+            ),
             Helper::SeaweedFs => (
                 "seaweedfs-4.18-hfc2019e_0",
                 "9267bfd6eaa3b3c0fd8278f28cca98b8f63c8593b1ab02b309aad26043445288",

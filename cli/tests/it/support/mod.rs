@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 
 pub use cluster::Cluster;
 pub use egs_providers::tools::HelmMajor;
-pub use machine::{Helper, block_on, package, program, scratch};
+pub use machine::{Helper, block_on, helm as pinned_helm, package, program, scratch};
 pub use plan::Plan;
 pub use process::{Outcome, Running};
 pub use project::{Project, files};

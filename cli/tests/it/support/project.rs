@@ -164,8 +164,12 @@ impl Project {
 
     /// Chooses the Helm that egs and [`Cluster::helm`] find. The default is Helm 3.
     pub fn use_helm(&self, major: HelmMajor) {
+        self.use_helm_at(&machine::helm(major));
+    }
+
+    pub fn use_helm_at(&self, program: &Path) {
         fs::remove_file(self.bin().join("helm")).unwrap();
-        self.put_on_path(&machine::helm(major));
+        self.put_on_path(program);
     }
 
     /// Puts a script in the place of Helm, which appends its arguments to `log` and then runs Helm.
