@@ -4,6 +4,7 @@ mod audit_log;
 mod commands;
 mod comparison;
 mod difference;
+mod earlier;
 mod flags;
 mod hooks;
 mod normalise;
