@@ -108,7 +108,9 @@ impl Snapshot {
                 Some("write objects".to_owned())
             }
         };
-        let mut steps = Vec::from_iter(self.writes.iter().filter_map(step));
+        // On an upgrade egs first applies the `crds/` folder again, and Helm never does.
+        let is_reapplied = |write: &&Write| !is_install && write.resource == "customresourcedefinitions";
+        let mut steps = Vec::from_iter(self.writes.iter().skip_while(is_reapplied).filter_map(step));
         steps.dedup_by(|next, last| next == last && !next.contains(" hook "));
         steps
     }
