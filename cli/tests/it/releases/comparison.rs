@@ -37,7 +37,8 @@ pub struct Settings {
     /// Relative to the comparison's folder.
     pub values_files: Vec<&'static str>,
     pub flags: &'static str,
-    pub skips_wait: bool,
+    /// Entries for the key of that name. Helm waits for no custom resource, so it needs none.
+    pub readiness: Vec<Value>,
 }
 
 /// What egs did, which is what Helm did.
@@ -56,11 +57,11 @@ impl<'a> Comparison<'a> {
     /// Installs or upgrades with both programs, which must end with `code`.
     #[track_caller]
     pub fn deploy(&mut self, settings: &Settings, code: i32) -> Agreed {
-        let Settings { values_files, flags, skips_wait } = settings;
-        let (name, wait) = (self.name, if *skips_wait { "" } else { self.helm.wait_flag() });
+        let Settings { values_files, flags, readiness } = settings;
+        let (name, wait) = (self.name, self.helm.wait_flag());
         let chart = json!({
             "type": "chart", "chart": "./chart", "release": name, "namespace": name,
-            "values_files": values_files, "helm_flags": flags, "wait": !skips_wait,
+            "values_files": values_files, "helm_flags": flags, "readiness": readiness,
         });
         let config =
             json!({"version": 1, "name": name, "clusters": {"hub": {"context": "hub"}}, "resources": {"app": chart}});

@@ -63,7 +63,9 @@ fn check(project: &Project, folder: &Path, name: &str, helm: Helm, stage: &mut &
         source.exists().then(|| fs::copy(source, copy).map(|_| file).unwrap())
     };
     let values_files = Vec::from_iter(beside("values.yaml"));
-    let mut settings = Settings { values_files, flags: "--timeout 3m", skips_wait: beside("no-wait").is_some() };
+    let entries = |file| serde_yaml::from_str(&project.read(&format!("{name}/{file}"))).unwrap();
+    let readiness = beside("readiness.yaml").map(entries).unwrap_or_default();
+    let mut settings = Settings { values_files, flags: "--timeout 3m", readiness };
     let mut comparison = Comparison::new(project, name, helm);
 
     *stage = "install";
