@@ -35,7 +35,10 @@ fn a_release_that_egs_had_helm_write_plans_empty_and_upgrades() {
     project.plan().assert_empty();
 
     project.write("values.yaml", "extra: false");
-    assert_eq!(project.plan().objects("app"), ["delete ConfigMap extra", "update ConfigMap hook", "update Deployment web"]);
+    assert_eq!(
+        project.plan().objects("app"),
+        ["delete ConfigMap extra", "update ConfigMap hook", "update Deployment web"]
+    );
     project.apply();
     project.plan().assert_empty();
     let web = hub.get("apps/v1", "Deployment", Some(NAMESPACE), "web").unwrap();
