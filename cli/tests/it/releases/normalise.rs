@@ -61,9 +61,8 @@ pub fn record(mut secret: Value) -> Value {
     let mut release = record::unpack(&secret);
     remove(&mut secret, "/data", &["release"]);
     remove(&mut secret, "/metadata/labels", &["egs/stack", "egs/revision"]);
-    for label in ["createdAt", "modifiedAt"] {
-        mask(&mut secret, &format!("/metadata/labels/{label}"));
-    }
+    // Helm drops the first of these times when it sets the second, depending on how it has read the record.
+    remove(&mut secret, "/metadata/labels", &["createdAt", "modifiedAt"]);
     for time in ["first_deployed", "last_deployed"] {
         mask(&mut release, &format!("/info/{time}"));
     }

@@ -1,5 +1,5 @@
-//! Writes Helm's release records. The JSON stays as Helm printed it, but for `version`, `info`, `hooks[].last_run` and
-//! `apply_method`.
+//! Writes Helm's release records. The JSON stays as Helm printed it, but for `version`, `info`, `apply_method`, and what
+//! Helm notes of a hook that has run.
 
 use std::collections::BTreeMap;
 use std::io::Write as _;
@@ -15,7 +15,7 @@ use serde_json::{Value as Json, json};
 use super::{Head, REMOVAL_MARK, REVISION_MARK, Record, Release, SECRET_TYPE, history, label, read_json, secret};
 use crate::claim::STACK_MARK;
 use crate::cluster::{Api, ErrorKind, Patience, Verb as WriteVerb, Write};
-use crate::helm::{Hook, Package, Verb};
+use crate::helm::{DeletePolicy, Hook, Package, Verb};
 use crate::object::{self, Desired, yaml_safe_json};
 
 /// The API server's limit for a Secret's data.
@@ -127,14 +127,13 @@ impl Revision {
             .help("list the chart's unused files in .helmignore, or move large objects to a resource of their own"))
     }
 
-    /// Makes the JSON that of a new revision, which has run no hook yet.
+    /// Makes the JSON that of a new revision. As in Helm, a rollback keeps the hook runs of the revision that it copies.
     pub fn renumber(&mut self, number: u64, verb: Verb) {
         (self.json["version"], self.record.revision, self.uid) = (number.into(), number, None);
         self.json["info"]["last_deployed"] = now();
         if verb == Verb::Install {
             self.json["info"]["first_deployed"] = self.json["info"]["last_deployed"].clone();
         }
-        self.forget_hook_runs();
     }
 
     pub fn forget_hook_runs(&mut self) {
@@ -154,8 +153,12 @@ impl Revision {
         let Some(position) = hooks.iter().position(|other| other.body == hook.body) else { return };
         ran[position] = has_succeeded;
         let phase = if has_succeeded { "Succeeded" } else { "Failed" };
-        self.json["hooks"][entries[position]]["last_run"] =
-            json!({"started_at": started.to_string(), "completed_at": now(), "phase": phase});
+        let entry = &mut self.json["hooks"][entries[position]];
+        entry["last_run"] = json!({"started_at": started.to_string(), "completed_at": now(), "phase": phase});
+        // Helm writes the default policy into the record when it runs a hook.
+        if entry["delete_policies"].is_null() {
+            entry["delete_policies"] = json!([DeletePolicy::BeforeCreation.as_str()]);
+        }
     }
 
     fn set_status(&mut self, status: RevisionStatus, description: Option<&str>) {

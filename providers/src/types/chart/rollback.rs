@@ -30,8 +30,10 @@ impl Deploy {
         let mut error = self.hidden(error);
         let (Ok(api), wish) = (self.case.place.api(), &self.case.wish) else { return error.into() };
         let cause = error.message().lines().next().unwrap_or_default().to_owned();
+        let subject = if self.case.is_upgrade { "Upgrade" } else { "Release" };
+        let description = format!("{subject} {:?} failed: {cause}", self.case.release.name);
         // A record that stays pending is marked by the next run, and the first error is the one to tell.
-        if failed.store_as(api, RevisionStatus::Failed, Some(&format!("Failed: {cause}"))).await.is_err() {
+        if failed.store_as(api, RevisionStatus::Failed, Some(&description)).await.is_err() {
             return error.into();
         }
         let undone = match self.rollback_target() {
