@@ -76,7 +76,9 @@ impl Namespaces {
     /// A command that runs on the node.
     pub fn command(&self, program: &str) -> Command {
         let pid = self.unshare.id();
-        let mut command = bare("nsenter");
+        // A real node does not share its cores with egs. A kubelet that is short of them reports an exit too late.
+        let mut command = bare("nice");
+        command.args(["-n", "-15", "nsenter"]);
         command.args([format!("--target={pid}"), format!("--pid=/proc/{pid}/ns/pid_for_children")]);
         command.args(["--net", "--mount", "--uts", "--ipc", "--", program]);
         command
