@@ -16,6 +16,7 @@ inputs:
   on_failure: {type: string, default: null, description: "With `rollback`, a failed change is undone"}
   helm_flags: {default: null}
   ignore: {type: list, default: null, description: Fields and objects that are left to others}
+  readiness: {type: list, default: null, description: Changes when some of its objects count as ready}
   dry_run: {type: string, default: fail, description: "With `warn`, what a dry run refuses is tried anyway"}
   restart_on_change: {type: bool, default: true, description: A changed Secret restarts the pods that read it}
   early_hooks: {type: bool, default: true, description: "A first install's hooks do not wait for the hub"}
@@ -91,6 +92,7 @@ resources:
     on_failure: ${{ inputs.on_failure }}
     helm_flags: ${{ inputs.helm_flags }}
     ignore: ${{ inputs.ignore }}
+    readiness: ${{ inputs.readiness }}
     dry_run: ${{ inputs.dry_run }}
     restart_on_change: ${{ inputs.restart_on_change }}
     values_files: ${{ inputs.values_files }}
