@@ -6,6 +6,12 @@ pub(super) fn is_selector(key: &str) -> bool {
     matches!(key, "selector" | "podSelector" | "namespaceSelector" | "labelSelector" | "objectSelector")
 }
 
+/// Whether this is a workload's strategy. Written as `{}`, it looks owned in one piece, and yet its defaults are
+/// merged.
+pub(super) fn is_strategy(key: &str) -> bool {
+    matches!(key, "strategy" | "updateStrategy")
+}
+
 /// Whether the server stores this field even when it is false, zero or empty, since that says more than its absence.
 pub(super) fn is_stored_empty(key: &str) -> bool {
     const KEYS: [&str; 17] = [

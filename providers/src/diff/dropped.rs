@@ -11,8 +11,10 @@ use crate::object::STACK_MANAGER_PREFIX;
 pub(crate) enum Extent {
     /// What others have added to it stays.
     OwnFields,
-    /// The defaults that an earlier manager was credited with go too, since alone they would be invalid.
+    /// The defaults that an earlier manager was credited with go too.
     WholeStructs,
+    /// A struct that others' fields would keep is left empty. A dry run then shows whether those are only defaults.
+    StructContents,
 }
 
 /// `object` without the fields that `manager` has in `live` and `wanted` lacks.
@@ -25,11 +27,38 @@ pub(crate) fn without_dropped(object: &Json, wanted: &Json, live: &Json, manager
     result
 }
 
-/// Whether `wanted` has an empty map where `live` has a filled one. Server-side apply turns a map that it empties into
-/// null, which a CRD's schema refuses.
+/// `object` without the empty lists that `wanted` lacks and nobody owns. Server-side apply records no owner for an
+/// empty list with keys, so one in a custom resource would never go.
+pub(crate) fn without_unowned_empty_lists(object: &Json, wanted: &Json, live: &Json) -> Json {
+    fn remove(value: &mut Json, wanted: &Json, owners: &Owners) {
+        match (value, wanted) {
+            _ if owners.is_whole() && wanted.as_object().is_none_or(|map| !map.is_empty()) => {}
+            (Json::Object(map), Json::Object(_)) => map.retain(|key, child| {
+                remove(child, &wanted[key], &owners.key(key));
+                let is_stray = wanted[key].is_null() && owners.key(key).managers().next().is_none();
+                !(is_stray && child.as_array().is_some_and(Vec::is_empty))
+            }),
+            (Json::Array(items), Json::Array(wanted)) => {
+                for (at, partner) in owners.identity().partners(items, wanted).into_iter().enumerate() {
+                    let owners = owners.item(&items[at]);
+                    partner.into_iter().for_each(|partner| remove(&mut items[at], &wanted[partner], &owners));
+                }
+            }
+            _ => {}
+        }
+    }
+    let mut object = object.clone();
+    remove(&mut object, wanted, &Owners::of(live));
+    object
+}
+
+/// Whether `wanted` has an empty map or list where `live` has a filled one. Server-side apply turns what it empties
+/// into null, which the server then drops, refuses or stores.
 pub(crate) fn empties_a_map(wanted: &Json, live: &Json) -> bool {
     match (wanted, live) {
         (Json::Object(wanted), Json::Object(live)) if wanted.is_empty() => !live.is_empty(),
+        (Json::Null, Json::Object(live)) => !live.is_empty(),
+        (Json::Array(wanted), Json::Array(live)) if wanted.is_empty() => !live.is_empty(),
         (Json::Object(wanted), _) => wanted.iter().any(|(key, child)| empties_a_map(child, &live[key])),
         (Json::Array(wanted), Json::Array(live)) => {
             wanted.iter().any(|item| live.iter().any(|it| empties_a_map(item, it)))
@@ -54,6 +83,10 @@ impl Dropped<'_> {
             _ if !owners.includes(self.manager) => return Some(value.clone()),
             _ if owners.is_whole() && !value.is_object() => return (!goes_whole).then(|| value.clone()),
             (Json::Object(_), _) if goes_whole && self.extent == Extent::WholeStructs && !is_free_form => return None,
+            (Json::Object(_), _) if goes_whole && self.extent == Extent::StructContents && !is_free_form => {
+                let left = Dropped { extent: Extent::OwnFields, ..*self }.value(key, value, wanted, owners);
+                return left.map(|_| Json::Object(Default::default()));
+            }
             (Json::Object(_), _) if owners.is_whole() => return (!goes_whole).then(|| value.clone()),
             (Json::Object(map), _) => {
                 let entry = |(key, child): (&String, &Json)| {
@@ -87,6 +120,30 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn the_extent_decides_what_is_left_of_a_dropped_struct() {
+        let entry = |manager: &str, fields: Json| json!({"manager": manager, "fieldsV1": {"f:spec": fields}});
+        let managers = [
+            entry("egs/prod", json!({"f:backup": {"f:to": {}}, "f:own": {"f:a": {}}})),
+            entry("kubectl", json!({"f:backup": {"f:to": {}, "f:keep": {}}})),
+        ];
+        let spec = json!({"backup": {"to": "a", "keep": 7}, "own": {"a": 1}});
+        let live = json!({"metadata": {"managedFields": managers}, "spec": spec});
+        let left = |extent| without_dropped(&live, &json!({"spec": {}}), &live, "egs/prod", extent)["spec"].clone();
+        assert_eq!(left(Extent::OwnFields), json!({"backup": {"keep": 7}}));
+        assert_eq!(left(Extent::StructContents), json!({"backup": {}}));
+        assert_eq!(left(Extent::WholeStructs), json!({}));
+    }
+
+    #[test]
+    fn an_empty_list_goes_unless_someone_wants_it() {
+        let managers = json!([{"manager": "operator", "fieldsV1": {"f:spec": {"f:theirs": {}}}}]);
+        let spec = json!({"dropped": [], "wanted": [], "theirs": [], "default": [1]});
+        let live = json!({"metadata": {"managedFields": managers}, "spec": spec});
+        let left = without_unowned_empty_lists(&live, &json!({"spec": {"wanted": []}}), &live);
+        assert_eq!(left["spec"], json!({"wanted": [], "theirs": [], "default": [1]}));
+    }
 
     #[test]
     fn a_shared_field_goes_when_the_config_drops_it_and_others_fields_stay() {

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value as Json};
 
-use super::defaults::{is_default, is_selector, is_stored_empty};
+use super::defaults::{is_default, is_selector, is_stored_empty, is_strategy};
 use super::owners::{Identity, Owners};
 use super::quantity::is_same;
 
@@ -43,6 +43,10 @@ impl Merge<'_> {
         matches!(self.rigor, Rigor::Exact)
     }
 
+    fn is_apply(&self) -> bool {
+        matches!(self.past, Past::Fields(_))
+    }
+
     /// `place` is the keys of its parent and of itself.
     fn value(&self, place: (&str, &str), old: &Json, wanted: &Json, live: &Json, owners: &Owners) -> Json {
         // An empty map is owned in one piece too, whatever the server has put in it.
@@ -50,11 +54,13 @@ impl Merge<'_> {
         if is_piece && !self.is_in_one_piece && !self.is_exact() {
             return Merge { is_in_one_piece: true, ..*self }.value(place, old, wanted, live, owners);
         }
+        let is_replaced =
+            |map: &Map<_, _>| owners.is_whole() && !is_strategy(place.1) && (!map.is_empty() || self.is_apply());
         match (wanted, live) {
             _ if matches!(self.rigor, Rigor::Trusting(name) if owners.is_whole() && owners.includes(name)) => {
                 live.clone()
             }
-            (Json::Object(map), _) if self.is_exact() && owners.is_whole() && !map.is_empty() => without_nulls(wanted),
+            (Json::Object(map), _) if self.is_exact() && is_replaced(map) => without_nulls(wanted),
             (Json::Object(wanted), Json::Object(live)) => self.map(place.1, old, wanted, live, owners).into(),
             (Json::Array(wanted), Json::Array(live)) => {
                 self.list(place, old.as_array().map_or(&[], Vec::as_slice), wanted, live, owners).into()
@@ -129,7 +135,9 @@ impl Merge<'_> {
     fn withdrawn(&self, manager: &str, live: &Json, owners: &Owners) -> Option<Json> {
         let left = match live {
             _ if !owners.includes(manager) => return Some(live.clone()),
-            _ if owners.is_whole() => return (!owners.is_only(manager)).then(|| live.clone()),
+            // Its defaults, which nobody owns, go with it.
+            _ if owners.is_only(manager) => return None,
+            _ if owners.is_whole() => return Some(live.clone()),
             Json::Object(live) => self.map("", &Json::Null, &Map::new(), live, owners).into(),
             Json::Array(live) => self.list(("", ""), &[], &[], live, owners).into(),
             _ => live.clone(),

@@ -2,6 +2,7 @@
 
 mod access;
 mod defaults;
+mod derived;
 mod dropped;
 mod edits;
 mod effects;
@@ -15,7 +16,8 @@ mod path;
 mod quantity;
 mod spare;
 
-pub(crate) use dropped::{Extent, empties_a_map, without_dropped};
+pub(crate) use derived::{changes_headless, with_new_defaults};
+pub(crate) use dropped::{Extent, empties_a_map, without_dropped, without_unowned_empty_lists};
 pub(crate) use effects::{effects, is_workload, lost_fields};
 pub(crate) use fields::{body, changes, content};
 pub(crate) use mask::{

@@ -81,6 +81,9 @@ const PHRASES: [(ErrorKind, &[u16], &[&str]); 17] = [
         &[
             "immutable",
             "pod updates may not change fields other than",
+            "existing toleration can not be modified",
+            "must be less than or equal to previous value",
+            "must not update from a positive integer to nil",
             "may not change once set",
             "may not be changed in an update",
             "cannot change roleRef",

@@ -9,9 +9,10 @@ use serde_json::Value as Json;
 
 use super::care::Care;
 use super::expansion::Expansion;
+use super::repair::Repair;
 use super::target::{History, Origin, Presence, Target};
 use crate::cluster::{Api, ApiError, ErrorKind, Verb};
-use crate::diff::{self, Extent, Pattern};
+use crate::diff::{self, Pattern};
 use crate::object;
 
 /// Where an object is tried whose own namespace is still to come. No cluster is without it.
@@ -29,10 +30,7 @@ pub(super) struct Forecast {
     pub change: Option<ObjectChange>,
     /// The fields that the write leaves as they are.
     pub spared: Vec<Pattern>,
-    /// The lists and maps that are first set whole, since what else is in them clashes with the write.
-    pub overruled: Vec<Pattern>,
-    /// Set if a patch must first remove fields that the config has dropped, since server-side apply would not.
-    pub dropped: Option<Extent>,
+    pub repair: Option<Repair>,
     pub expansion: Expansion,
     pub doubt: Option<Doubt>,
     /// The object is ignored or has expired, so it is not even compared.
@@ -47,8 +45,7 @@ impl Forecast {
             after: Json::Null,
             change: None,
             spared: Vec::new(),
-            overruled: Vec::new(),
-            dropped: None,
+            repair: None,
             expansion: Expansion::default(),
             doubt: None,
             is_left: false,

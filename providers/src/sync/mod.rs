@@ -11,6 +11,7 @@ mod patching;
 pub(crate) mod prune;
 mod ready;
 mod refusal;
+mod repair;
 mod restart;
 mod revive;
 mod rightful;

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::migrate::has_update_entry;
 use crate::cluster::{Verb, Write};
-use crate::diff::{self, Extent, Masks, Owners, Past, Pattern, Rigor};
+use crate::diff::{self, Masks, Owners, Past, Pattern, Rigor};
 use crate::object::{self, Desired};
 
 #[derive(Clone)]
@@ -95,17 +95,16 @@ impl Target {
             .then(|| Target { method: Method::Patch, ..self.clone() })
     }
 
-    /// Whether the managed fields cannot tell server-side apply what the release has dropped. Helm 3 owns its fields
-    /// under another entry, nobody owns what came through `stringData`, and a restore may have lost all owners.
+    /// Whether the managed fields cannot tell server-side apply what the config has dropped. Helm 3, or a repair that
+    /// was interrupted, owns its fields under another entry. In a release, nobody owns what came through `stringData`,
+    /// and a restore may have lost all owners.
     pub(super) fn hides_dropped_fields(&self, live: &Json, after: &Json) -> bool {
         let mut keys = live["data"].as_object().into_iter().flat_map(|data| data.keys());
         let loses_a_key = self.is_secret() && keys.any(|key| after["data"].get(key).is_none());
         let was_written = matches!(self.history, History::Was(_)) || !self.strays.is_empty();
-        self.origin == Origin::Release
-            && self.may_drop_fields()
-            && (has_update_entry(live, &self.manager)
-                || loses_a_key
-                || (was_written && !Owners::of(live).includes(&self.manager)))
+        let is_unowned = loses_a_key || (was_written && !Owners::of(live).includes(&self.manager));
+        self.may_drop_fields()
+            && (has_update_entry(live, &self.manager) || (self.origin == Origin::Release && is_unowned))
     }
 
     /// Whether `manager` installed the object before this target's manager took its place, and so has edited nothing.
@@ -179,18 +178,7 @@ impl Target {
         }
     }
 
-    /// A patch from `live` to `base` with only the wanted content at these paths.
-    pub(super) fn overruling(&self, live: &Json, base: &Json, paths: &[Pattern]) -> Write<'_> {
-        self.write(Verb::Patch, diff::merge_patch(live, &diff::overruled(base, &self.desired.body, paths)))
-    }
-
-    /// A patch from `live` to `base` without the fields that this manager has dropped.
-    pub(super) fn dropping(&self, live: &Json, base: &Json, extent: Extent) -> Write<'_> {
-        let after = diff::without_dropped(base, &self.desired.body, live, &self.manager, extent);
-        self.write(Verb::Patch, diff::merge_patch(live, &after))
-    }
-
-    fn write(&self, verb: Verb, body: Json) -> Write<'_> {
+    pub(super) fn write(&self, verb: Verb, body: Json) -> Write<'_> {
         let is_strict = self.is_strict && !matches!(self.history, History::Same);
         Write { verb, manager: &self.manager, body, is_strict }
     }

@@ -7,10 +7,11 @@ use serde_json::Value as Json;
 use super::causes::Causes;
 use super::forecast::{CLIENT_SIDE, Doubt, Forecast, Forecaster};
 use super::refusal::check_stored_versions;
+use super::repair::Repair;
 use super::target::{History, Method, Origin, Presence, Target};
 use super::{adoption, rightful};
 use crate::cluster::ErrorKind;
-use crate::diff::{self, Extent, Pattern, Rigor};
+use crate::diff::{self, Pattern, Rigor};
 use crate::object::{self, Definition};
 use crate::words::some_of;
 
@@ -26,16 +27,19 @@ impl Forecaster<'_> {
         forecast.spared = if forecast.target.overwrites_others() { Vec::new() } else { others.clone() };
         let (mut setback, mut note) = (self.try_update(forecast).await?, None);
         if let (Some(Setback::Doubt(Doubt::Unfit(_))), Some(target)) = (&setback, forecast.target.client_side()) {
-            (forecast.target, forecast.dropped) = (target, None);
+            (forecast.target, forecast.repair) = (target, None);
             setback = self.try_update(forecast).await?;
             note = setback.is_none().then(|| CLIENT_SIDE.to_owned());
         }
-        let Forecast { target, live, after, spared, doubt, .. } = forecast;
+        let Forecast { target, live, after, spared, repair, doubt, .. } = forecast;
         let object = &target.desired.object;
         let is_adopted = matches!(target.presence, Presence::Adopted | Presence::Taken);
         let mut change = object::change(if is_adopted { Action::Adopt } else { Action::Update }, object);
         if let Some(setback) = setback {
             *after = target.onto(live, spared, Rigor::Guessing);
+            if let Some(repair) = repair {
+                *after = repair.onto(target, live, after, spared);
+            }
             let (is_same, is_whole) = (matches!(target.history, History::Same), target.overwrites_others());
             let is_kept = object::is_kept(live) || object::is_kept(&target.desired.body);
             let holds_data = change.holds_data || object::deletes_its_claims(live) || is_kept;
@@ -102,51 +106,31 @@ impl Forecaster<'_> {
 
     /// Without a setback, `after` is certain.
     async fn try_update(&self, forecast: &mut Forecast) -> Result<Option<Setback>, Diagnostic> {
-        let Forecast { target, live, after, spared, overruled, dropped, .. } = forecast;
-        let (object, body) = (&target.desired.object, &target.desired.body);
+        let Forecast { target, live, after, spared, repair, .. } = forecast;
         *after = target.onto(live, spared, Rigor::Exact);
         if after == live
             && matches!((target.method, &target.history), (Method::Patch, _) | (Method::Apply, History::Same))
         {
             return Ok(None);
         }
-        if let Err(error) = check_stored_versions(live, body) {
+        if let Err(error) = check_stored_versions(live, &target.desired.body) {
             return Ok(Some(Setback::Doubt(Doubt::Wrong(error))));
+        }
+        *repair = Repair::if_needed(target, live, after, spared);
+        let repaired = repair.as_ref().map(|repair| repair.onto(target, live, after, spared));
+        if diff::changes_headless(repaired.as_ref().unwrap_or(after), live) {
+            return Ok(Some(Setback::Immutable("spec.clusterIP".into())));
         }
         if let Some(doubt) = self.untriable(target).await? {
             return Ok(Some(Setback::Doubt(doubt)));
         }
-        // An unchanged body drops nothing, although Helm 3's entry has the server's defaults besides.
-        let is_shared = (target.origin == Origin::Manifest || target.may_drop_fields())
-            && diff::without_dropped(after, body, live, &target.manager, Extent::OwnFields) != *after;
-        let needs_patch = is_shared || target.hides_dropped_fields(live, after);
-        *dropped = (needs_patch && target.method == Method::Apply).then_some(Extent::OwnFields);
-        let write = dropped.map_or_else(|| target.update(live, spared), |extent| target.dropping(live, after, extent));
-        let mut answer = self.rehearse(target, self.api.rehearse(object, &write, true)).await;
-        let retry = match *dropped {
-            _ if !answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Invalid) => None,
-            Some(_) => Some(Extent::WholeStructs),
-            None => (target.method == Method::Apply && diff::empties_a_map(body, live)).then_some(Extent::OwnFields),
-        };
-        if let Some(extent) = retry
-            && let Ok(patched) = self.api.rehearse(object, &target.dropping(live, after, extent), true).await
-        {
-            (*dropped, answer) = (retry, Ok(patched));
-        }
-        if let Err(error) = &answer
-            && error.kind() == ErrorKind::Invalid
-            && let paths @ [_, ..] = &diff::conflicts(error.fields(), after, body)[..]
-            && let Ok(forced) = self.api.rehearse(object, &target.overruling(live, after, paths), true).await
-        {
-            (*overruled, answer) = (paths.to_vec(), Ok(forced));
-        }
-        match answer {
-            Ok(answer) => *after = answer,
+        match self.rehearse_update(forecast).await {
+            Ok(answer) => forecast.after = answer,
             Err(error) => {
                 return Ok(Some(match (error.kind(), error.fields()) {
                     (ErrorKind::Immutable, []) => Setback::Immutable("a field".into()),
                     (ErrorKind::Immutable, fields) => Setback::Immutable(some_of(fields.to_vec(), 3)),
-                    _ => Setback::Doubt(self.doubt(target, live, error)?),
+                    _ => Setback::Doubt(self.doubt(&forecast.target, &forecast.live, error)?),
                 }));
             }
         }

@@ -68,12 +68,32 @@ impl Work {
         Ok(())
     }
 
-    /// Deletes what must be recreated, and takes over what other owners have.
+    /// The Services that the step deletes, and that hold a node port which one of its writes names.
+    async fn services_in_the_way(&self, api: &Api, step: &Step<'_>) -> Result<Vec<Object>, Diagnostic> {
+        let is_service = |object: &Object| object.api_version == "v1" && object.kind == "Service";
+        let services = self.targets().filter(|target| is_service(&target.desired.object));
+        let bodies = Vec::from_iter(services.map(|it| &it.desired.body).filter(|it| node_ports(it).next().is_some()));
+        let leaving = step.objects.iter().filter(|change| change.action == Action::Delete && !change.indirect);
+        let mut found = Vec::new();
+        for object in leaving.map(|change| &change.object).filter(|it| is_service(it) && !bodies.is_empty()) {
+            let Some(live) = api.get(object).await.map_err(|error| error.on("read", object))? else { continue };
+            // One that has passed to another release in this run is no longer deleted.
+            let own = bodies.iter().filter(|body| object::release_of(body) == object::release_of(&live));
+            if own.flat_map(|body| node_ports(body)).any(|port| node_ports(&live).any(|held| held == port)) {
+                found.push(object.clone());
+            }
+        }
+        Ok(found)
+    }
+
+    /// Deletes what must be recreated or is in the way, and takes over what other owners have.
     async fn clear_the_way(&self, api: &Api, step: &Step<'_>, patience: &Patience<'_>) -> Result<(), Diagnostic> {
         let is_replaced = |change: &ObjectChange| {
             change.action == Action::Replace && self.writes.iter().any(|planned| *planned.object() == change.object)
         };
-        let replaced = self.pruner.recheck(api, step.objects, is_replaced, patience).await?;
+        let in_the_way = self.services_in_the_way(api, step).await?;
+        let goes_first = |change: &ObjectChange| is_replaced(change) || in_the_way.contains(&change.object);
+        let replaced = self.pruner.recheck(api, step.objects, goes_first, patience).await?;
         for planned in &self.writes {
             let object = planned.object();
             if planned.target.presence == Presence::Taken {
@@ -163,6 +183,11 @@ impl Work {
         }
         Ok(written)
     }
+}
+
+fn node_ports(service: &Json) -> impl Iterator<Item = u64> {
+    let ports = each(&service["spec"]["ports"]).map(|port| &port["nodePort"]);
+    ports.chain([&service["spec"]["healthCheckNodePort"]]).filter_map(Json::as_u64).filter(|port| *port != 0)
 }
 
 /// The API groups that a webhook configuration has rules for.

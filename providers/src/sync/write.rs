@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use egs_engine::provider::ObjectChange;
 use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 use super::forecast::Forecast;
 use super::migrate::{has_update_entry, migrate};
+use super::repair::Repair;
 use super::target::{Method, Origin, Target};
-use crate::cluster::{Api, ApiError, ErrorKind, Patience, Verb, Write};
-use crate::diff::{self, Extent, Pattern, Rigor};
+use crate::cluster::{Api, ApiError, ErrorKind, Patience};
+use crate::diff::{self, Pattern, Rigor};
 use crate::object;
 
 pub(super) struct Planned {
@@ -19,8 +20,7 @@ pub(super) struct Planned {
     /// `None` for an object of a release that the plan shows no change to.
     pub action: Option<Action>,
     spared: Vec<Pattern>,
-    overruled: Vec<Pattern>,
-    dropped: Option<Extent>,
+    repair: Option<Repair>,
     /// The claims that grow with its templates, and their new sizes.
     pub claims: Vec<(Object, Json)>,
     /// The object was deleted outside egs, and may still be terminating.
@@ -49,13 +49,12 @@ impl Planned {
     }
 
     fn new(forecast: &Forecast, action: Option<Action>) -> Planned {
-        let Forecast { target, live, change, spared, overruled, dropped, expansion, .. } = forecast;
+        let Forecast { target, live, change, spared, repair, expansion, .. } = forecast;
         let mut planned = Planned {
             target: target.clone(),
             action,
             spared: spared.clone(),
-            overruled: overruled.clone(),
-            dropped: dropped.filter(|_| action.is_some_and(|action| action != Action::Replace)),
+            repair: repair.clone().filter(|_| action.is_some_and(|action| action != Action::Replace)),
             claims: expansion.claims.iter().map(|(claim, size)| (claim.object.clone(), size.clone())).collect(),
             was_deleted: live.is_null() && change.as_ref().is_some_and(|change| change.drifted),
             former: (change.iter().any(is_restorable) && (expansion.keeps_pods || !object::deletes_its_claims(live)))
@@ -117,40 +116,24 @@ impl Planned {
 
     /// Takes and gives the object's metadata.
     pub async fn migrated(&self, api: &Api, live: Json) -> Result<Json, ApiError> {
-        let Target { origin, method, manager, .. } = &self.target;
-        match (origin, method) {
-            (Origin::Release, Method::Apply) if has_update_entry(&live, manager) => {
-                migrate(api, self.object(), manager).await
-            }
-            _ => Ok(live),
+        let Target { method, manager, .. } = &self.target;
+        match *method == Method::Apply && has_update_entry(&live, manager) {
+            true => migrate(api, self.object(), manager).await,
+            false => Ok(live),
         }
     }
 
-    /// Patches out what server-side apply would leave or clash with. The patch's manager is then struck out, since it
-    /// would keep these fields when the config drops them.
-    async fn overrule(&self, api: &Api) -> Result<(), ApiError> {
-        const MANAGER: &str = "egs-repair";
+    /// The patch's fields get an entry of their own, which is merged into that of the apply afterwards.
+    async fn repair(&self, api: &Api, repair: &Repair) -> Result<(), ApiError> {
         let Some(live) = api.get(self.object()).await? else { return Ok(()) };
-        let target = &self.target;
-        let write = match self.dropped.filter(|_| self.overruled.is_empty()) {
-            // One write does it all, so that pods restart once.
-            Some(extent) => target.dropping(&live, &target.onto(&live, &self.spared, Rigor::Exact), extent),
-            None => target.overruling(&live, &live, &self.overruled),
-        };
-        let write = Write { manager: MANAGER, ..write };
-        let live = api.write(self.object(), &write.at_version_of(&live)).await?;
-        let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
-        let body =
-            json!({"metadata": {"managedFields": Vec::from_iter(entries.filter(|it| it["manager"] != MANAGER))}});
-        let write = Write { verb: Verb::Patch, manager: MANAGER, body, is_strict: false };
-        api.write(self.object(), &write.at_version_of(&live)).await.map(drop)
+        api.write(self.object(), &repair.patch(&self.target, &live, &self.spared).at_version_of(&live)).await.map(drop)
     }
 
     /// Gives the object's metadata after the write.
     pub async fn write(&self, api: &Api, patience: &Patience<'_>) -> Result<Json, Diagnostic> {
         let (object, hidden) = (self.object(), |error| self.hide(error));
-        if !self.overruled.is_empty() || self.dropped.is_some() {
-            patience.retry("write", object, || self.overrule(api)).await.map_err(hidden)?;
+        if let Some(repair) = &self.repair {
+            patience.retry("write", object, || self.repair(api, repair)).await.map_err(hidden)?;
         }
         let mut is_new = matches!(self.action, Some(Action::Create | Action::Replace));
         loop {

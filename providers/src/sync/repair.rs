@@ -1,0 +1,110 @@
+//! The merge patch that precedes a server-side apply, where the apply alone would not give the wanted object.
+
+use serde_json::Value as Json;
+
+use super::forecast::{Forecast, Forecaster};
+use super::target::{Method, Origin, Target};
+use crate::cluster::{ApiError, ErrorKind, Verb, Write};
+use crate::diff::{self, Extent, Pattern, Rigor};
+use crate::object;
+
+/// How to work out the patch. It makes the whole change in one write, so that pods restart once.
+#[derive(Clone)]
+pub(super) struct Repair {
+    extent: Extent,
+    /// The lists and maps that are set whole, since what else is in them clashes with the write.
+    overruled: Vec<Pattern>,
+}
+
+impl Repair {
+    const PLAIN: Repair = Repair { extent: Extent::OwnFields, overruled: Vec::new() };
+
+    /// `merged` is `live` with the target merged in.
+    pub fn if_needed(target: &Target, live: &Json, merged: &Json, spared: &[Pattern]) -> Option<Repair> {
+        let is_needed = match target.method {
+            Method::Apply => {
+                Repair::PLAIN.onto(target, live, merged, spared) != *merged
+                    || target.hides_dropped_fields(live, merged)
+                    || (target.may_drop_fields() && diff::empties_a_map(&target.desired.body, live))
+            }
+            Method::Patch => {
+                target.origin != Origin::Hook && Repair::PLAIN.onto(target, live, merged, spared) != *merged
+            }
+            Method::Replace => false,
+        };
+        is_needed.then_some(Repair::PLAIN)
+    }
+
+    /// `merged` without the fields that the config has dropped, and with the defaults that a new object would get.
+    pub fn onto(&self, target: &Target, live: &Json, merged: &Json, spared: &[Pattern]) -> Json {
+        let (body, mut after) = (&target.desired.body, merged.clone());
+        // An unchanged body drops nothing, although Helm 3's entry has the server's defaults besides.
+        let may_drop = target.origin == Origin::Manifest || target.may_drop_fields();
+        if may_drop && target.method == Method::Apply {
+            after = diff::without_dropped(&after, body, live, &target.manager, self.extent);
+            if !object::is_built_in(&target.desired.object.api_version) {
+                after = diff::without_unowned_empty_lists(&after, body, live);
+            }
+        }
+        if target.may_drop_fields() {
+            after = diff::with_new_defaults(&after, body, live, spared);
+        }
+        diff::overruled(&after, body, &self.overruled)
+    }
+
+    pub fn patch<'a>(&self, target: &'a Target, live: &Json, spared: &[Pattern]) -> Write<'a> {
+        let after = self.onto(target, live, &target.onto(live, spared, Rigor::Exact), spared);
+        target.write(Verb::Patch, diff::merge_patch(live, &after))
+    }
+}
+
+impl Forecaster<'_> {
+    /// Dry-runs the update, and widens the forecast's repair as far as the server's answers call for.
+    pub(super) async fn rehearse_update(&self, forecast: &mut Forecast) -> Result<Json, ApiError> {
+        let Forecast { target, live, after, spared, repair, .. } = forecast;
+        let (target, live, spared) = (&*target, &*live, &*spared);
+        let object = &target.desired.object;
+        let rehearse = async |repair: Option<&Repair>| {
+            let write = repair.map_or_else(|| target.update(live, spared), |it| it.patch(target, live, spared));
+            self.rehearse(target, self.api.rehearse(object, &write, true)).await
+        };
+        let is_invalid = |error: &ApiError| error.kind() == ErrorKind::Invalid;
+        // A patch accepts a list key that repeats, which the apply after it would refuse. A CRD is too heavy to try
+        // twice.
+        if repair.is_some()
+            && target.method == Method::Apply
+            && !object::is_definition(object)
+            && let Err(error) = rehearse(None).await
+            && is_invalid(&error)
+            && error.fields().is_empty()
+        {
+            return Err(error);
+        }
+        let mut answer = rehearse(repair.as_ref()).await;
+
+        // An earlier manager is credited with the defaults in a struct, so they outlast the config's own fields.
+        let [whole, emptied] =
+            [Extent::WholeStructs, Extent::StructContents].map(|extent| Repair { extent, ..Repair::PLAIN });
+        let patch = |repair: &Repair| repair.patch(target, live, spared).body;
+        if repair.as_ref().is_some_and(|plain| patch(plain) != patch(&whole)) {
+            let are_defaults = match &answer {
+                Ok(kept) => rehearse(Some(&emptied)).await.is_ok_and(|it| diff::content(&it) == diff::content(kept)),
+                Err(error) => is_invalid(error),
+            };
+            if are_defaults {
+                (answer, *repair) = (rehearse(Some(&whole)).await, Some(whole));
+            }
+        }
+        if let Some(error) = answer.as_ref().err().filter(|error| is_invalid(error)) {
+            let mut forced = repair.clone().unwrap_or(Repair::PLAIN);
+            forced.overruled =
+                diff::conflicts(error.fields(), &forced.onto(target, live, after, spared), &target.desired.body);
+            if !forced.overruled.is_empty()
+                && let Ok(patched) = rehearse(Some(&forced)).await
+            {
+                (answer, *repair) = (Ok(patched), Some(forced));
+            }
+        }
+        answer
+    }
+}
