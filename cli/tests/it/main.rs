@@ -3,6 +3,7 @@
 
 mod apply;
 mod audit;
+mod convergence;
 mod demo;
 mod diagnostics;
 mod graph;

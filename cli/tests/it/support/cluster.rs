@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use kube::api::{Api, DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
+use kube::api::{Api, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::{GroupVersion, TypeMeta};
 use kube::discovery::{ApiResource, Discovery, verbs};
@@ -67,6 +67,14 @@ impl<'a> Cluster<'a> {
         eventually("the object's kind is served", || find().is_some());
         let (name, options) = (text("/metadata/name").unwrap(), PatchParams::apply("test").force());
         serde_json::to_value(block_on(find().unwrap().patch(name, &options, &Patch::Apply(&object))).unwrap()).unwrap()
+    }
+
+    /// Creates an object as `kubectl create` would, under the name `manager`.
+    pub fn create(&self, manager: &str, object: &Value) {
+        let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
+        let api = self.api(text("/apiVersion").unwrap(), text("/kind").unwrap(), text("/metadata/namespace")).unwrap();
+        let options = PostParams { field_manager: Some(manager.to_owned()), ..PostParams::default() };
+        block_on(api.create(&options, &serde_json::from_value(object.clone()).unwrap())).unwrap();
     }
 
     /// Changes an object that must exist by a JSON merge patch, as `kubectl edit` would, under the name `manager`.

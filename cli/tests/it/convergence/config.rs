@@ -1,0 +1,210 @@
+//! Random objects and random edits of them, drawn from `fixtures/convergence`.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use fastrand::Rng;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::support::Project;
+
+/// The kinds of the fixture that have no namespace.
+pub const CLUSTER_SCOPED: [&str; 6] = [
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "CustomResourceDefinition",
+    "PriorityClass",
+    "StorageClass",
+    "ValidatingWebhookConfiguration",
+];
+
+/// The resource that holds an object, by its type and by what first installs it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    Manifest,
+    Chart,
+    Kubectl,
+    Helm3,
+    Helm4,
+}
+
+impl Source {
+    pub const ALL: [Source; 5] = [Source::Manifest, Source::Chart, Source::Kubectl, Source::Helm3, Source::Helm4];
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub fn is_chart(self) -> bool {
+        !matches!(self, Source::Manifest | Source::Kubectl)
+    }
+}
+
+/// One install of the config. Its name is its namespace, and is in the name of each of its objects.
+pub struct Place {
+    pub name: String,
+    /// Kubernetes allocates node ports from 30086 up, while it has any there.
+    pub first_node_port: u16,
+}
+
+/// An entry of `objects.yaml` or `known-edits.yaml`, which explain the keys.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    base: Value,
+    #[serde(default)]
+    fields: Map<String, Value>,
+    edit: Option<[Value; 2]>,
+    template: Option<String>,
+    #[serde(default)]
+    refusable: Vec<String>,
+    #[serde(default)]
+    needed: bool,
+}
+
+/// An object of the config.
+#[derive(Clone)]
+pub struct Object {
+    pub source: Source,
+    pub is_present: bool,
+    label: String,
+    entry: Rc<Entry>,
+    renames: u16,
+    values: BTreeMap<String, Value>,
+}
+
+#[derive(Debug)]
+pub struct Edit {
+    /// Such as `drop field`.
+    pub sort: &'static str,
+    pub detail: String,
+    pub is_refusable: bool,
+}
+
+/// Each entry of `file` with random values, in `copies` of the sources. `filter` lists parts of the names that are
+/// wanted, as in `helm3-service,secret`.
+pub fn draw(project: &Project, file: &str, copies: usize, filter: &str, random: &mut Rng) -> Vec<Object> {
+    let entries: BTreeMap<String, Entry> = serde_yaml::from_str(&project.read(file)).unwrap();
+    let pod: Entry = serde_yaml::from_str(&project.read("pod-template.yaml")).unwrap();
+    let mut objects = Vec::new();
+    for (label, mut entry) in entries {
+        if let Some(at) = &entry.template {
+            merge(place_of(&mut entry.base, at), &pod.base);
+            entry.fields.extend(pod.fields.iter().map(|(field, values)| (format!("{at}{field}"), values.clone())));
+        }
+        for field in ["/metadata/labels", "/metadata/annotations"].into_iter().filter(|_| entry.edit.is_none()) {
+            entry.fields.insert(field.into(), json!([{"a": "1"}, {"a": "2", "example.com/b": ""}, {}, null]));
+        }
+        let entry = Rc::new(entry);
+        let sources = if entry.needed { vec![Source::Manifest] } else { random.choose_multiple(Source::ALL, copies) };
+        for source in sources {
+            let values = BTreeMap::from_iter(entry.edit.clone().map(|[first, _]| (String::new(), first)));
+            let (label, entry) = (label.clone(), entry.clone());
+            let mut object = Object { source, is_present: true, label, entry, renames: 0, values };
+            for field in object.fields() {
+                // Helm 4 installs by server-side apply alone.
+                if random.bool() && !(source == Source::Helm4 && field.ends_with(" client-side")) {
+                    object.edit_field(field, random);
+                }
+            }
+            let is_wanted = object.entry.needed || filter.split(',').any(|part| object.name("").contains(part));
+            objects.extend(is_wanted.then_some(object));
+        }
+    }
+    objects
+}
+
+impl Object {
+    fn name(&self, place: &str) -> String {
+        format!("{place}-{}-{}-{}", self.source.name(), self.label, self.renames)
+    }
+
+    fn node_port(&self, place: &Place) -> u16 {
+        place.first_node_port + self.source as u16
+    }
+
+    pub fn body(&self, place: &Place) -> Value {
+        let mut body = json!({"metadata": {"name": "$OBJECT"}});
+        merge(&mut body, &self.entry.base);
+        if !CLUSTER_SCOPED.iter().any(|kind| body["kind"] == *kind) {
+            body["metadata"]["namespace"] = json!(place.name);
+        }
+        for (field, value) in &self.values {
+            merge(place_of(&mut body, field.split(' ').next().unwrap()), value);
+        }
+        let text = body.to_string().replace("$OBJECT", &self.name(&place.name)).replace("$PLACE", &place.name);
+        serde_json::from_str(&text.replace("\"$PORT\"", &self.node_port(place).to_string())).unwrap()
+    }
+
+    /// Makes the edits of one round. No two are of one field, so that none undoes another.
+    pub fn edit(&mut self, random: &mut Rng) -> Vec<Edit> {
+        let whole = |sort| vec![Edit { sort, detail: String::new(), is_refusable: false }];
+        if let Some([_, second]) = &self.entry.edit {
+            self.values.insert(String::new(), second.clone());
+            let is_refusable = self.entry.refusable.contains(&self.source.name());
+            return vec![Edit { sort: "known edit", detail: String::new(), is_refusable }];
+        }
+        match random.u8(..30) {
+            _ if !self.is_present => {
+                self.is_present = true;
+                whole("add object")
+            }
+            0 if !self.entry.needed => {
+                self.is_present = false;
+                whole("drop object")
+            }
+            1 if !self.entry.needed => {
+                self.renames += 1;
+                whole("rename object")
+            }
+            _ => {
+                let mut fields = self.fields();
+                // Labels and annotations would otherwise be most of the edits of a small object.
+                fields.retain(|field| !field.starts_with("/metadata") || random.u8(..3) == 0);
+                random.shuffle(&mut fields);
+                fields.truncate(random.usize(..=2 + fields.len() / 6));
+                fields.into_iter().map(|field| self.edit_field(field, random)).collect()
+            }
+        }
+    }
+
+    fn fields(&self) -> Vec<String> {
+        let fields = self.entry.fields.keys().cloned();
+        fields.filter(|field| self.source.is_chart() || !field.ends_with(" client-side")).collect()
+    }
+
+    fn edit_field(&mut self, field: String, random: &mut Rng) -> Edit {
+        let old = self.values.remove(&field);
+        let others = self.entry.fields[&field].as_array().unwrap().iter().filter(|value| Some(*value) != old.as_ref());
+        let new = random.choice(Vec::from_iter(others)).filter(|_| old.is_none() || random.u8(..5) >= 2).cloned();
+        let (sort, detail) = match (&old, &new) {
+            (Some(old), Some(new)) => ("change field", format!("{field}: {old} to {new}")),
+            (Some(old), None) => ("drop field", format!("{field}: {old}")),
+            (None, new) => ("add field", format!("{field}: {}", json!(new))),
+        };
+        let is_refusable = self.entry.refusable.contains(&field);
+        self.values.extend(new.map(|new| (field, new)));
+        Edit { sort, detail, is_refusable }
+    }
+}
+
+/// What a JSON pointer leads to. It is made if it is missing.
+fn place_of<'a>(json: &'a mut Value, pointer: &str) -> &'a mut Value {
+    pointer.split('/').skip(1).fold(json, |json, step| match json {
+        Value::Array(items) => {
+            let index: usize = step.parse().unwrap();
+            items.resize(items.len().max(index + 1), Value::Null);
+            &mut items[index]
+        }
+        _ => &mut json[step],
+    })
+}
+
+/// Unlike a merge patch, this keeps nulls, as a template that renders nothing does.
+fn merge(json: &mut Value, other: &Value) {
+    match other.as_object().filter(|_| json.is_object()) {
+        Some(map) => map.iter().for_each(|(key, child)| merge(&mut json[key], child)),
+        None => *json = other.clone(),
+    }
+}

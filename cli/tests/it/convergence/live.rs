@@ -1,0 +1,130 @@
+//! The live objects of an install, and how they differ from another's, found without any of egs's code.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::config::{CLUSTER_SCOPED, Object, Place};
+use crate::support::{Cluster, eventually};
+
+/// An annotation that someone else adds.
+pub const FOREIGN: &str = "foreign";
+
+/// Keys that the API server, the controllers or someone else keep, at any depth.
+const NOT_COMPARED: [&str; 11] = [
+    "batch.kubernetes.io/controller-uid",
+    "controller-uid",
+    "creationTimestamp",
+    "deployment.kubernetes.io/revision",
+    "deprecated.daemonset.template.generation",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+    "status",
+    "uid",
+    FOREIGN,
+];
+
+/// Keys that a claim or a pod gets some time after it is created.
+const SET_ON_BINDING: [&str; 6] = [
+    "nodeName",
+    "pv.kubernetes.io/bind-completed",
+    "pv.kubernetes.io/bound-by-controller",
+    "volume.beta.kubernetes.io/storage-provisioner",
+    "volume.kubernetes.io/storage-provisioner",
+    "volumeName",
+];
+
+/// `Service $PLACE-chart-service-0`, which is the same for every install.
+pub fn key(kind: &Value, name: &Value, place: &Place) -> String {
+    format!("{} {}", kind.as_str().unwrap(), name.as_str().unwrap().replace(&place.name, "$PLACE"))
+}
+
+pub fn key_of(body: &Value, place: &Place) -> String {
+    key(&body["kind"], &body["metadata"]["name"], place)
+}
+
+/// Every object of the config's kinds that is named after the place, but for what workloads create.
+pub fn read(hub: &Cluster, objects: &[Object], place: &Place) -> BTreeMap<String, Value> {
+    let text = |json: &Value| json.as_str().unwrap().to_owned();
+    let bodies = objects.iter().map(|object| object.body(place));
+    let kinds = BTreeSet::from_iter(bodies.map(|body| (text(&body["apiVersion"]), text(&body["kind"]))));
+    let mut found = Vec::new();
+    for (api_version, kind) in kinds {
+        let namespace = (!CLUSTER_SCOPED.contains(&&*kind)).then_some(&*place.name);
+        let is_own = |live: &Value| {
+            let name = text(&live["metadata"]["name"]);
+            let is_named = name.split('.').any(|part| part.starts_with(&place.name));
+            // A StatefulSet that keeps its pods leaves them without an owner for a moment.
+            is_named && live["metadata"]["generateName"].is_null()
+        };
+        let mut lives = Vec::new();
+        // Only a bound claim can grow.
+        eventually("the claims are bound", || {
+            lives = Vec::from_iter(hub.list(&api_version, &kind, namespace).into_iter().filter(is_own));
+            lives.iter().all(|it| it["spec"]["storageClassName"] != "standard" || it["status"]["phase"] == "Bound")
+        });
+        found.extend(lives);
+    }
+    found.into_iter().map(|live| (key_of(&live, place), live)).collect()
+}
+
+/// `live` without what may differ between two installs of one config.
+pub fn comparable(live: &Value, place: &Place) -> Value {
+    serde_json::from_str(&masked("", live).to_string().replace(&place.name, "$PLACE")).unwrap()
+}
+
+fn masked(key: &str, value: &Value) -> Value {
+    match value {
+        Value::Object(map) => {
+            let is_compared = |key: &str| !NOT_COMPARED.contains(&key) && !SET_ON_BINDING.contains(&key);
+            let is_subresources = key == "subresources";
+            // A custom resource can store a null, which says no more than its absence.
+            let kept = map.iter().filter(|(key, child)| !child.is_null() && (is_subresources || is_compared(key)));
+            let entries = kept.map(|(key, child)| (key, masked(key, child)));
+            entries.filter(|(key, child)| *key != "annotations" || *child != json!({})).collect()
+        }
+        Value::Array(items) => items.iter().map(|item| masked(key, item)).collect(),
+        Value::String(name) if name.starts_with("kube-api-access-") => json!("kube-api-access"),
+        _ if matches!(key, "clusterIP" | "clusterIPs") && value != "None" => json!("allocated"),
+        _ if matches!(key, "nodePort" | "healthCheckNodePort") => json!("allocated"),
+        _ => value.clone(),
+    }
+}
+
+/// Each field that differs, as `PATH: ONE, and not OTHER`.
+pub fn differences(path: &str, one: &Value, other: &Value) -> Vec<String> {
+    let shown = |value: Option<&Value>| value.map_or("absent".to_owned(), Value::to_string);
+    match (one, other) {
+        _ if one == other => Vec::new(),
+        (Value::Object(one), Value::Object(other)) => {
+            let at = |key: &String| match (one.get(key), other.get(key)) {
+                (Some(one), Some(other)) => differences(&format!("{path}/{key}"), one, other),
+                (one, other) => vec![format!("{path}/{key}: {}, and not {}", shown(one), shown(other))],
+            };
+            BTreeSet::from_iter(one.keys().chain(other.keys())).into_iter().flat_map(at).collect()
+        }
+        (Value::Array(one), Value::Array(other)) if one.len() == other.len() => {
+            (0..one.len()).flat_map(|at| differences(&format!("{path}/{at}"), &one[at], &other[at])).collect()
+        }
+        _ => vec![format!("{path}: {one}, and not {other}")],
+    }
+}
+
+#[test]
+fn the_comparison_overlooks_allocated_values_and_nothing_else() {
+    let place = |name: &str| Place { name: name.into(), first_node_port: 30000 };
+    let service =
+        |name: &str, spec: Value| comparable(&json!({"metadata": {"name": name}, "spec": spec}), &place(name));
+    let edited = service("edited", json!({"clusterIP": "10.0.0.1", "ports": [{"port": 1, "nodePort": 31000}]}));
+    let against = |spec| differences("", &edited, &service("fresh", spec));
+    assert!(against(json!({"clusterIP": "10.0.0.2", "ports": [{"port": 1, "nodePort": 32000}]})).is_empty());
+    assert_eq!(
+        against(json!({"clusterIP": "None", "ports": [{"port": 1}], "selector": {}})),
+        [
+            r#"/spec/clusterIP: "allocated", and not "None""#,
+            r#"/spec/ports/0/nodePort: "allocated", and not absent"#,
+            "/spec/selector: absent, and not {}"
+        ]
+    );
+}

@@ -1,0 +1,67 @@
+//! Writes the objects as a stack, and installs it with egs, Helm or as kubectl would.
+
+use serde_json::{Map, json};
+
+use super::config::{Object, Place, Source};
+use crate::support::{Cluster, HelmMajor, Outcome, Project};
+
+pub struct Stack<'a> {
+    pub project: &'a Project,
+    pub place: Place,
+}
+
+impl Stack<'_> {
+    /// Writes a folder with a resource for each of `sources`.
+    pub fn write(&self, objects: &[Object], sources: &[Source]) {
+        let (place, mut resources) = (&self.place.name, Map::new());
+        for source in sources.iter().filter(|source| objects.iter().any(|object| object.source == **source)) {
+            let own = objects.iter().filter(|object| object.source == *source && object.is_present);
+            let documents = own.map(|object| serde_yaml::to_string(&object.body(&self.place)).unwrap());
+            let (name, file) = (source.name(), format!("{}/templates/objects.yaml", source.name()));
+            self.project.write(&format!("{place}/{file}"), &Vec::from_iter(documents).join("---\n"));
+            self.project.write(&format!("{place}/{name}/Chart.yaml"), "{apiVersion: v2, name: a, version: 1.0.0}");
+            let mut resource = match source.is_chart() {
+                true => json!({"type": "chart", "chart": format!("./{name}")}),
+                false => json!({"type": "manifest", "file": file}),
+            };
+            (resource["namespace"], resource["wait"], resource["timeout"]) = (json!(place), json!(false), json!("90s"));
+            resources.insert(name, resource);
+        }
+        let config =
+            json!({"version": 1, "name": place, "clusters": {"hub": {"context": "hub"}}, "resources": resources});
+        self.project.write(&format!("{place}/egs.yaml"), &serde_yaml::to_string(&config).unwrap());
+    }
+
+    /// Installs each source with its own tool, and has egs adopt the rest.
+    pub fn install_and_adopt(&self, hub: &Cluster, objects: &[Object], helm_of_egs: HelmMajor) {
+        self.write(objects, &[Source::Manifest, Source::Chart]);
+        self.apply();
+        self.write(objects, &Source::ALL);
+        for object in objects.iter().filter(|object| object.source == Source::Kubectl) {
+            hub.create("kubectl-create", &object.body(&self.place));
+        }
+        for (source, helm) in [(Source::Helm3, HelmMajor::Three), (Source::Helm4, HelmMajor::Four)] {
+            if objects.iter().all(|object| object.source != source) {
+                continue;
+            }
+            let (place, name) = (&self.place.name, source.name());
+            self.project.use_helm(helm);
+            hub.helm(&format!("install {name} {place}/{name} --namespace {place}")).run().assert_success();
+        }
+        self.project.use_helm(helm_of_egs);
+        self.apply();
+    }
+
+    pub fn plan(&self) -> Outcome {
+        self.egs("plan --format json")
+    }
+
+    pub fn apply(&self) {
+        let outcome = self.egs("apply --auto-approve --allow-data-loss");
+        assert!(outcome.code == Some(0), "the apply of {} fails:\n{}", self.place.name, outcome.stderr);
+    }
+
+    fn egs(&self, arguments: &str) -> Outcome {
+        self.project.egs(&format!("{arguments} -f {}/egs.yaml", self.place.name)).run()
+    }
+}
