@@ -305,7 +305,7 @@ pub trait Operation: Send + Sync {
         false
     }
 
-    /// Work that deletes nothing, after which the resource is planned once more.
+    /// Does the part of the work that an exact plan needs. The resource is then planned once more.
     async fn prepare(&self, _step: &Step<'_>) -> Result<(), Failure> {
         Ok(())
     }
@@ -313,8 +313,9 @@ pub trait Operation: Send + Sync {
     /// `None` for a removal.
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure>;
 
-    /// Checks that what `run` has applied lasts. The dependents go on meanwhile, but removals and a rollout's next batch
-    /// wait. An error fails the resource, which is recorded as incomplete with the memory that `run` gave.
+    /// Checks that what `run` has applied lasts. Once it reports a wait through [`Progress::doing`], the dependents
+    /// go on, but removals and a rollout's next batch wait. An error fails the resource, which is recorded as incomplete
+    /// with the memory that `run` gave.
     async fn confirm(&self, _step: &Step<'_>) -> Result<Confirmation, Failure> {
         Ok(Confirmation::Done)
     }

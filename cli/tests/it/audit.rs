@@ -131,7 +131,8 @@ fn no_plan_writes(helm: HelmMajor) {
 
     let (applied, requests) = audited(&project, "apply --auto-approve");
     applied.assert_success();
-    assert_among(&requests.writes, &["/namespaces/apps/configmaps/notes", "/namespaces/apps/services", "by Helm/"]);
+    assert_among(&requests.writes, &["/namespaces/apps/configmaps/notes", "/namespaces/apps/services"]);
+    assert!(!requests.writes.iter().any(|write| write.contains("by Helm/")), "{:#?}", requests.writes);
     let (empty, dry_runs) = plan(&project, "");
     empty.assert_empty();
     assert_eq!(dry_runs, [""; 0], "what has not moved was looked at again");

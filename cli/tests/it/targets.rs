@@ -68,7 +68,9 @@ fn a_target_takes_in_the_patch_that_its_step_would_undo() {
         project.plan().assert_empty();
     };
     write_chart(&project, "app", "2.0.0", "");
-    apply("--target app", "update app");
+    assert_eq!(project.plan_with("--target app").actions(), ["update app"]);
+    project.apply_with("--target app");
+    assert_eq!(config_map(&project, "app").unwrap()["data"]["version"], "patched");
     apply("--target app --replace app", "replace app");
     project.cluster("hub").delete("v1", "ConfigMap", Some(project.name()), "app");
     apply("--target app", "update app");

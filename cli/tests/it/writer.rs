@@ -119,6 +119,21 @@ fn the_value_that_the_plan_drew_is_the_one_that_is_installed_and_recorded() {
 }
 
 #[test]
+fn an_object_that_someone_creates_after_the_plan_is_not_taken() {
+    let project = with_namespace();
+    chart(&project, &[SETTINGS]);
+    project.write_script("wait", "touch waiting; while [ -e waiting ]; do sleep 0.05; done");
+    resources(&project, "", &["first: {type: command, run: [./wait]}", &app_with("needs: [first]")]);
+    let applying = project.egs("apply --auto-approve").spawn();
+    eventually("the plan is made", || project.path("waiting").exists());
+    let theirs =
+        plant(&project, "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {greeting: theirs}}");
+    std::fs::remove_file(project.path("waiting")).unwrap();
+    applying.finish().assert_failure().assert_stderr("settings was created by someone else since the plan");
+    assert_eq!(config_map(&project, "settings"), Some(theirs));
+}
+
+#[test]
 fn helm_has_no_way_to_write() {
     let project = with_namespace();
     let helm = std::fs::read_link(project.path("../bin/helm")).unwrap();

@@ -2,18 +2,43 @@
 
 use std::collections::HashSet;
 use std::pin::pin;
-use std::task::Poll;
 
 use egs_state::Object;
+use tokio::sync::Notify;
 
 use super::job::{Run, Signal};
 use super::order::Job;
-use crate::provider::{Confirmation, Failure, Operation, Step};
+use crate::provider::{Confirmation, Failure, Operation, Progress, Step};
 use crate::{Action, Diagnostic};
 
+/// Passes progress on, and notes that the operation has begun to wait for something.
+struct NotingWaits<'a> {
+    inner: &'a dyn Progress,
+    waits: Notify,
+}
+
+impl Progress for NotingWaits<'_> {
+    fn doing(&self, what: &str) {
+        self.waits.notify_one();
+        self.inner.doing(what);
+    }
+
+    fn warn(&self, warning: &str) {
+        self.inner.warn(warning);
+    }
+
+    fn midway(&self) {
+        self.inner.midway();
+    }
+
+    fn created_later(&self) -> Vec<Object> {
+        self.inner.created_later()
+    }
+}
+
 impl Run {
-    /// Returns whether the operation has confirmed its change. Unless it answers at once, `release` is awaited first,
-    /// to record the change and to hand its outputs to the dependents.
+    /// Returns whether the operation has confirmed its change. If it has to wait for that, `release` is awaited
+    /// first, to record the change and to hand its outputs to the dependents.
     pub(super) async fn confirm(
         &self,
         job: usize,
@@ -21,12 +46,17 @@ impl Run {
         step: &Step<'_>,
         release: impl Future<Output = Result<(), Diagnostic>>,
     ) -> Result<bool, Failure> {
-        let mut confirming = pin!(operation.confirm(step));
-        let early = match futures::poll!(&mut confirming) {
-            Poll::Ready(Ok(Confirmation::Done)) => return Ok(true),
-            Poll::Ready(answer) => Some(answer?),
-            Poll::Pending => None,
+        let progress = NotingWaits { inner: step.progress, waits: Notify::new() };
+        let watched = Step { progress: &progress, ..*step };
+        let mut confirming = pin!(operation.confirm(&watched));
+        let early = tokio::select! {
+            biased;
+            answer = &mut confirming => Some(answer?),
+            () = progress.waits.notified() => None,
         };
+        if early == Some(Confirmation::Done) {
+            return Ok(true);
+        }
         release.await?;
         self.signal(Signal::Confirming(job));
         let answer = match early {

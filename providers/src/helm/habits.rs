@@ -39,6 +39,8 @@ pub(crate) struct Habits {
     pub apis: BTreeSet<String>,
     /// It uses `.Capabilities` in some other way too.
     pub asks_obliquely: bool,
+    /// It reads `.Capabilities.APIVersions` for more than `apis`.
+    pub asks_for_other_apis: bool,
 }
 
 impl Habits {
@@ -78,6 +80,8 @@ impl Habits {
         }
         let is_plain = |at: usize| PLAIN_QUESTIONS.iter().any(|question| action[at..].starts_with(question));
         self.asks_obliquely |= action.match_indices("Capabilities").any(|(at, _)| !is_plain(at));
+        self.asks_for_other_apis |=
+            action.matches("APIVersions").count() > action.matches("APIVersions.Has \"").count();
         self.reads_the_version |= action.contains("KubeVersion");
         self.reads_its_revision |= action.contains("Release.Revision");
         let asked = action.split(ASKING).skip(1).filter_map(|rest| rest.trim_start().strip_prefix('"'));
@@ -125,7 +129,8 @@ mod tests {
         let asking = habits(r#"{{ if and (.Capabilities.APIVersions.Has "a/v1") (lookup "v1" "Secret" "" "") }}"#);
         assert!(asking.looks_up_secrets && asking.apis.contains("a/v1") && !asking.asks_obliquely);
         for question in ["APIVersions.Has $name", "APIVersions | toYaml", "KubeVersion.Minor"] {
-            assert!(habits(&format!("{{{{ .Capabilities.{question} }}}}")).asks_obliquely, "{question}");
+            let habits = habits(&format!("{{{{ .Capabilities.{question} }}}}"));
+            assert!(habits.asks_obliquely && habits.asks_for_other_apis == question.starts_with("API"), "{question}");
         }
     }
 }

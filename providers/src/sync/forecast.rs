@@ -19,7 +19,6 @@ use crate::object;
 const STAND_IN_NAMESPACE: &str = "default";
 
 pub(super) const READ_ONLY: &str = "these credentials may not write";
-pub(super) const CRD_CHANGES: &str = "the CRD changes first";
 pub(super) const CLIENT_SIDE: &str = "server-side apply refuses it, so it is written as Helm 3 would";
 
 pub(super) struct Forecast {
@@ -167,7 +166,7 @@ impl Forecaster<'_> {
             return Ok(Some(Doubt::Wrong(error)));
         }
         if self.changing_kinds.contains(&object::kind_fact(api_version, kind)) {
-            return Ok(Some(Doubt::Unchecked(CRD_CHANGES)));
+            return Ok(Some(Doubt::Unchecked("the CRD changes first")));
         }
         if self.api.kind(api_version, kind).await?.is_some() {
             return Ok(None);

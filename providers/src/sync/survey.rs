@@ -9,7 +9,7 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::Value as Json;
 
 use super::care::Care;
-use super::forecast::{CRD_CHANGES, Doubt, Forecast, Forecaster, READ_ONLY};
+use super::forecast::{Doubt, Forecast, Forecaster, READ_ONLY};
 use super::prune::{Pruner, Rank, claims_lost_in_scaling, claims_released};
 use super::restart;
 use super::target::{History, Origin, Presence, Target};
@@ -18,8 +18,6 @@ use super::write::Planned;
 use crate::cluster::{Api, CALLS_AT_ONCE, PATCH_MANAGER_PREFIX};
 use crate::diff;
 use crate::object::{self, Definition};
-
-const KIND_MISSING: &str = "the kind is not served yet";
 
 #[derive(Default)]
 pub(crate) struct Survey {
@@ -126,6 +124,9 @@ impl Survey {
             if let (Doubt::Unchecked(READ_ONLY), Some(change)) = (&doubt, &mut forecast.change) {
                 change.unverified = true;
             }
+            // A release that may ignore the refusal has its unknown fields dropped, as under Helm 3.
+            let is_tolerated = matches!(doubt, Doubt::Unfit(_)) && care.tolerates_refusals;
+            forecast.target.is_strict &= !(is_tolerated && forecast.target.origin == Origin::Release);
             self.weigh(doubt, &object, request, care);
             if is_left {
                 return;
@@ -170,7 +171,7 @@ impl Survey {
             Doubt::Unchecked(why) => *self.unchecked.entry(why).or_default() += 1,
             Doubt::KindMissing(error) => {
                 self.missing.insert(object::kind_fact(&object.api_version, &object.kind));
-                *self.unchecked.entry(KIND_MISSING).or_default() += 1;
+                *self.unchecked.entry("the kind is not served yet").or_default() += 1;
                 self.unserved.extend((!care.tolerates_refusals).then(|| (object.clone(), error)));
             }
             Doubt::Left(warning) => self.warnings.push(warning.to_string()),
@@ -197,11 +198,6 @@ impl Survey {
 
     pub fn has_objections(&self) -> bool {
         !self.objections.is_empty()
-    }
-
-    /// Whether an object's kind is still to come.
-    pub fn lacks_a_kind(&self) -> bool {
-        self.unchecked.contains_key(KIND_MISSING) || self.unchecked.contains_key(CRD_CHANGES)
     }
 
     /// For work that no plan shows, such as a rollback: the first objection is the error.

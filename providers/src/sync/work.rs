@@ -19,8 +19,8 @@ use crate::helm::install_position;
 use crate::object::{self, each};
 use crate::words::some_of;
 
-/// An API server learns of a webhook configuration through a watch, and until then admits objects without it.
-const WEBHOOK_PROPAGATION: Duration = Duration::from_millis(500);
+/// An API server learns of a webhook configuration or a CRD's new schema through a watch, and until then does without.
+const PROPAGATION: Duration = Duration::from_millis(500);
 
 /// The objects that a step writes.
 #[derive(Default)]
@@ -166,17 +166,17 @@ impl Work {
             let (a, b) = (a.object(), b.object());
             object::is_built_in(&a.api_version) && (&a.api_version, &a.kind) == (&b.api_version, &b.kind)
         };
-        let (mut written, mut newly_guarded) = (HashMap::new(), HashSet::new());
+        let (mut written, mut unsettled) = (HashMap::new(), HashSet::new());
         for together in order.chunk_by(are_alike) {
             let Object { api_version, kind, .. } = together[0].object();
-            if newly_guarded.contains(object::group(api_version)) {
-                tokio::time::sleep(WEBHOOK_PROPAGATION).await;
-                newly_guarded.clear();
+            if unsettled.contains(object::group(api_version)) {
+                tokio::time::sleep(PROPAGATION).await;
+                unsettled.clear();
             }
             let writes = Vec::from_iter(together.iter().map(|planned| write(planned)));
             let lives: Vec<Json> = stream::iter(writes).buffered(CALLS_AT_ONCE).try_collect().await?;
             written.extend(together.iter().map(|planned| planned.object().clone()).zip(lives));
-            newly_guarded.extend(together.iter().filter(|it| it.action.is_some()).flat_map(|it| guarded_groups(it)));
+            unsettled.extend(together.iter().filter(|it| it.action.is_some()).flat_map(|it| affected_groups(it)));
             if (api_version.as_str(), kind.as_str()) == ("v1", "Service") {
                 step.progress.midway();
             }
@@ -190,10 +190,13 @@ fn node_ports(service: &Json) -> impl Iterator<Item = u64> {
     ports.chain([&service["spec"]["healthCheckNodePort"]]).filter_map(Json::as_u64).filter(|port| *port != 0)
 }
 
-/// The API groups that a webhook configuration has rules for.
-fn guarded_groups(planned: &Planned) -> impl Iterator<Item = &str> {
-    let rules = each(&planned.target.desired.body["webhooks"]).flat_map(|webhook| each(&webhook["rules"]));
-    rules.flat_map(|rule| each(&rule["apiGroups"])).filter_map(Json::as_str)
+/// The API groups whose objects are admitted differently once this is written.
+fn affected_groups(planned: &Planned) -> impl Iterator<Item = &str> {
+    let body = &planned.target.desired.body;
+    let rules = each(&body["webhooks"]).flat_map(|webhook| each(&webhook["rules"]));
+    let is_new_schema = object::is_definition(planned.object()) && planned.action != Some(Action::Create);
+    let defined = is_new_schema.then_some(&body["spec"]["group"]);
+    rules.flat_map(|rule| each(&rule["apiGroups"])).chain(defined).filter_map(Json::as_str)
 }
 
 /// An object, compared with what the plan saw.

@@ -114,12 +114,16 @@ impl Planned {
         }
     }
 
-    /// Takes and gives the object's metadata.
+    /// Takes and gives the object's metadata. If admission refuses the migration, the object stays as Helm 3 left it,
+    /// which both egs and Helm can go on from.
     pub async fn migrated(&self, api: &Api, live: Json) -> Result<Json, ApiError> {
         let Target { method, manager, .. } = &self.target;
-        match *method == Method::Apply && has_update_entry(&live, manager) {
-            true => migrate(api, self.object(), manager).await,
-            false => Ok(live),
+        if *method != Method::Apply || !has_update_entry(&live, manager) {
+            return Ok(live);
+        }
+        match migrate(api, self.object(), manager).await {
+            Err(error) if error.kind() != ErrorKind::Conflict => Ok(live),
+            migrated => migrated,
         }
     }
 

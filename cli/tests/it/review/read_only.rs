@@ -187,7 +187,7 @@ fn a_plan_whose_only_unchecked_object_is_a_hook_is_read_only_too() {
 }
 
 #[test]
-fn a_reader_sees_helm_3_remove_what_the_chart_leaves_null() {
+fn a_reader_sees_no_change_in_what_the_chart_leaves_null() {
     let project = with_reader();
     let workload = DEPLOYMENT.replace("IMAGE}", "web, resources: null}");
     let templates =
@@ -196,6 +196,7 @@ fn a_reader_sees_helm_3_remove_what_the_chart_leaves_null() {
     resources(&project, "", &["c: {type: chart, chart: ./c, namespace: $NAME}"]);
     project.apply();
     write_chart(&project, "c", "1.0.1", &templates);
-    assert_eq!(review(&project).objects("c"), ["update ConfigMap c", "update Secret s"]);
+    assert_eq!(review(&project).objects("c"), ["update ConfigMap c"]);
     project.egs("apply reviewed").run().assert_success();
+    assert_eq!(crate::types::own(&project, "v1", "Secret", "s").unwrap()["data"]["b"], "");
 }

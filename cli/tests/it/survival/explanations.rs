@@ -96,6 +96,17 @@ fn a_log_shows_no_secret_that_egs_can_no_longer_tell() {
     );
     chart(&project, &[&secret, &hook("migrate", passing, "always-fails, envFrom: [{secretRef: {name: a}}]")]);
     app(&project, "values: {licence: a-licence-text}");
+    failing(&project, "apply").assert_stderr("| + curl").assert_never_shows("drawn-at-install");
+    hub.rule(|it| match it.path {
+        path if path.contains("/log?") => Some(Fault::Answer(200, "+ curl drawn-at-install a-licence-text\n".into())),
+        path if it.method == "GET" && path.ends_with("/secrets/theirs") => Some(Fault::Status(403)),
+        _ => None,
+    });
+    super::plant(
+        &project,
+        "{apiVersion: v1, kind: Secret, metadata: {name: theirs}, stringData: {a: drawn-at-install}}",
+    );
+    chart(&project, &[&hook("migrate", passing, "always-fails, envFrom: [{secretRef: {name: theirs}}]")]);
     failing(&project, "apply").assert_stderr("left out, since Secret").assert_never_shows("drawn-at-install");
 
     chart(&project, &[&hook("farewell", "pre-delete", "always-fails")]);

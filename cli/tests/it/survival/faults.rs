@@ -125,7 +125,7 @@ fn a_kind_that_is_not_yet_in_discovery_is_waited_for() {
     chart(&project, &[&gadget_yaml("name: g")]);
     app(&project, "");
     let mut apply = project.egs("apply --auto-approve").spawn();
-    apply.await_stderr("waiting: Helm:");
+    apply.await_stderr("is not served yet");
     project.cluster("hub").apply(serde_yaml::from_str(&GADGET_CRD.replace("$NAME", project.name())).unwrap());
     apply.finish().assert_success();
     assert!(gadget(&project, "g").is_some());
@@ -192,21 +192,16 @@ fn webhooks_and_api_services_that_do_not_answer() {
     hub.apply(json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
         "metadata": {"name": "v1.dead.example.com"}, "spec": spec}));
 
-    // The EGS worker's shape: Helm 4 writes the webhook, and then objects that it guards, before its pod is up.
+    // The EGS worker's shape: the webhook and then objects that it guards are written before its pod is up.
     project.write("chart/crds/gadgets.yaml", GADGET_CRD);
     let operator = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, \
         spec: {selector: {matchLabels: {a: b}}, \
                     template: {metadata: {labels: {a: b}}, spec: {containers: [{name: web, image: web}]}}}}";
     let many: Vec<String> = (0..14).map(|n| gadget_yaml(&format!("name: runtime-{n}"))).collect();
-    // The server takes a moment to learn of a webhook, which these give it.
-    let filler: Vec<String> = (0..3)
-        .map(|n| format!("{{apiVersion: $NAME.example.com/v1, kind: Filler, metadata: {{name: f{n}}}}}"))
-        .collect();
-    project.write("chart/crds/fillers.yaml", &GADGET_CRD.replace("gadgets", "fillers").replace("Gadget", "Filler"));
-    chart(&project, &[operator, &webhook.configuration(), &filler.join("\n---\n"), &many.join("\n---\n")]);
+    chart(&project, &[operator, &webhook.configuration(), &many.join("\n---\n")]);
     config(&[&app_with("timeout: 2m")]);
     let mut apply = project.egs("apply --auto-approve").spawn();
-    apply.await_stderr("the webhook guard.example.com does not answer yet");
+    apply.await_stderr("failed calling webhook \"guard.example.com\"");
     eventually("its pod is ready", || {
         own(&project, "apps/v1", "Deployment", "web").unwrap()["status"]["readyReplicas"] == 1
     });
@@ -214,19 +209,18 @@ fn webhooks_and_api_services_that_do_not_answer() {
     apply.finish().assert_success();
     assert_eq!(history(&project, "app"), ["deployed"]);
 
-    // The chart is ready and its webhook is not. Both a manifest and a chart wait, the chart for longer than one
-    // run of Helm does.
+    // The chart is ready and its webhook is not. Both a manifest and a chart wait.
     webhook.set(false);
     project.write("late/Chart.yaml", "apiVersion: v2\nname: late\nversion: 1.0.0\n");
     project.write("late/templates/g.yaml", &gadget_yaml("name: late"));
     let plain =
         format!("plain: {{type: manifest, namespace: $NAME, timeout: 2m, objects: [{}]}}", gadget_yaml("name: plain"));
-    config(&[&app_with("timeout: 2m"), &plain, "late: {type: chart, namespace: $NAME, chart: ./late, timeout: 24s}"]);
+    config(&[&app_with("timeout: 2m"), &plain, "late: {type: chart, namespace: $NAME, chart: ./late, timeout: 2m}"]);
     let mut apply = project.egs("apply --auto-approve").spawn();
-    apply.await_stderr("waiting: Helm:");
+    apply.await_stderr(&format!("waiting: cannot write Gadget {}/late", project.name()));
     webhook.set(true);
     apply.finish().assert_success();
-    assert!(gadget(&project, "plain").is_some() && history(&project, "late") == ["failed", "deployed"]);
+    assert!(gadget(&project, "plain").is_some() && history(&project, "late") == ["deployed"]);
 
     // A dead webhook bars every deletion, and the removal of a finalizer too.
     plant(&project, &gadget_yaml("name: held, finalizers: [example.com/hold]"));

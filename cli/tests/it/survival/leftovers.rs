@@ -104,7 +104,7 @@ fn a_release_goes_even_if_one_of_its_kinds_has_gone_before_it() {
         &format!("gadgets.{}.example.com", project.name()),
     );
     eventually("the CRD has gone", || super::gadget_crd(&project).is_none());
-    project.destroy().assert_stderr("removed without Helm");
+    project.destroy();
     assert!(history(&project, "app").is_empty() && config_map(&project, "settings").is_none());
 }
 

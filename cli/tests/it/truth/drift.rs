@@ -141,12 +141,13 @@ fn what_others_rightly_own_is_left_alone(project: Project) {
     assert_eq!((&spec["replicas"], spec["template"]["spec"]["containers"].as_array().unwrap().len()), (&json!(3), 2));
 
     app(&project, "values: {greeting: hi}");
-    let plan = project.plan();
-    assert_eq!(plan.diff("app", "Deployment web"), "spec.replicas\n- 3\n+ 1\n");
-    assert_eq!(plan.object("app", "Deployment web")["note"], "Helm's upgrade resets spec.replicas");
-    assert!(plan.diff("app", &format!("{kind} {}", project.name())).contains("caBundle"));
+    assert_eq!(project.plan().objects("app"), ["update ConfigMap settings"]);
     converge(&project);
-    assert_eq!(web(&project)["spec"]["replicas"], 1);
+    assert_eq!(web(&project)["spec"]["replicas"], 3);
+    assert_eq!(
+        hub.get(api_version, kind, None, project.name()).unwrap()["webhooks"][0]["clientConfig"]["caBundle"],
+        "Q0E="
+    );
 }
 
 fn ignored_fields_and_objects_are_no_drift(project: Project) {
@@ -195,7 +196,10 @@ fn a_patch_on_a_release_outlasts_its_upgrade(project: Project) {
     converge(&project);
     resources(&project, "", &[&app_with("values: {image: 'web:2'}"), patch]);
     let plan = project.plan();
-    assert_eq!(plan.objects("mine"), ["update ConfigMap settings"]);
+    assert_eq!(
+        (plan.actions(), plan.objects("app")),
+        (vec!["update app".into()], vec!["update Deployment web".into()])
+    );
     converge(&project);
     assert_eq!(config_map(&project, "settings").unwrap()["data"]["other"], "patched");
 }

@@ -8,7 +8,7 @@ use crate::types::{config_map, own};
 
 on_each_helm!(
     undoing_a_failed_upgrade_takes_back_all_that_it_wrote,
-    a_replaced_object_is_put_back_if_helm_fails,
+    a_replaced_object_outlasts_a_failed_hook_and_is_put_back_after_a_failed_write,
     hooks_are_named_and_watched,
 );
 
@@ -35,14 +35,19 @@ fn undoing_a_failed_upgrade_takes_back_all_that_it_wrote(project: Project) {
     assert!(config_map(&project, "settings").is_none() && !web(&project)["spec"].to_string().contains("BAD"));
 }
 
-fn a_replaced_object_is_put_back_if_helm_fails(project: Project) {
+fn a_replaced_object_outlasts_a_failed_hook_and_is_put_back_after_a_failed_write(project: Project) {
     chart(&project, &[WEB]);
     app(&project, "");
     project.apply();
-    chart(&project, &[&WEB.replace("app: web", "app: other"), &hook("name: check", "pre-upgrade", "never-ready")]);
-    app(&project, "timeout: 2s");
+    let (first, other) = (web(&project), WEB.replace("app: web", "app: other"));
+    chart(&project, &[&other, &crate::survival::hook("check", "pre-upgrade", "always-fails")]);
     assert_eq!(project.plan().objects("app"), ["replace Deployment web"]);
-    project.apply_until_it_says("is back as it was").assert_failure();
+    crate::survival::failing(&project, "apply").assert_stderr("check has failed");
+    assert_eq!(web(&project)["metadata"]["uid"], first["metadata"]["uid"]);
+
+    chart(&project, &[&other, "{apiVersion: v1, kind: ConfigMap, metadata: {name: Refused}}"]);
+    app(&project, "dry_run: warn");
+    crate::survival::failing(&project, "apply").assert_stderr("is back as it was");
     assert_eq!(web(&project)["spec"]["selector"]["matchLabels"]["app"], "web");
 }
 

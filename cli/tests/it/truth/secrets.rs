@@ -290,11 +290,11 @@ fn failures_tell_nothing(project: &Project) {
         all["remote"]["version"] = json!("2.0.0");
         all["remote"]["password"] = json!("${{ secrets.a }}");
     });
-    let in_helm = failing(&|all| {
+    let in_apply = failing(&|all| {
         all["app"]["values"]["label"] = no_label.clone();
         all["app"]["dry_run"] = json!("warn");
     });
-    in_helm.assert_stderr("UPGRADE FAILED");
+    in_apply.assert_stderr("cannot write");
     project.write("broken", "");
     failing(&|all| all["script"]["triggers"] = json!("again")).assert_stderr("exit status");
     fs::remove_file(project.path("broken")).unwrap();

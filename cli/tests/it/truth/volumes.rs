@@ -4,7 +4,7 @@ use super::{SETTINGS, app, chart, converge};
 use crate::support::{Project, eventually};
 use crate::types::{DEPLOYMENT, own, resources, with_namespace};
 
-on_each_helm!(a_bound_claim_is_no_drift_and_is_not_replaced_for_helms_sake);
+on_each_helm!(a_bound_claim_is_no_drift_and_an_upgrade_leaves_it);
 
 const DISK: &str = "
 apiVersion: v1
@@ -16,14 +16,17 @@ fn claim(project: &Project, name: &str) -> Option<Value> {
     own(project, "v1", "PersistentVolumeClaim", name)
 }
 
-fn a_bound_claim_is_no_drift_and_is_not_replaced_for_helms_sake(project: Project) {
+fn a_bound_claim_is_no_drift_and_an_upgrade_leaves_it(project: Project) {
     chart(&project, &[DISK, SETTINGS]);
     app(&project, "");
     project.apply();
     eventually("it is bound", || claim(&project, "disk").unwrap()["status"]["phase"] == "Bound");
     project.plan().assert_empty();
     app(&project, "values: {greeting: hi}");
-    project.egs("plan").run().assert_failure().assert_stderr("Helm's upgrade would fail on PersistentVolumeClaim");
+    assert_eq!(project.plan().objects("app"), ["update ConfigMap settings"]);
+    project.apply();
+    app(&project, "helm_flags: --force");
+    project.egs("plan").run().assert_failure().assert_stderr("`--force` would fail on PersistentVolumeClaim");
 }
 
 #[test]

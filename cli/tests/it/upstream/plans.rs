@@ -49,7 +49,7 @@ fn drift_is_shown_exactly_and_repaired(project: &Project) {
     assert_eq!((deployment()["spec"].clone(), map()["data"].clone()), before);
 }
 
-fn a_changed_value_shows_its_lines_and_the_timestamps(project: &Project, helm: HelmMajor) {
+fn a_changed_value_shows_its_lines_and_the_timestamps(project: &Project) {
     project.edit(CONFIG, |config| {
         config["kubeslice_controller_egs"]["inline_values"]["egs"] = json!({"gprManager": {"maxDelayedCount": 12}});
     });
@@ -58,12 +58,6 @@ fn a_changed_value_shows_its_lines_and_the_timestamps(project: &Project, helm: H
     let stamped = ["egs-gpr-manager", "kubeslice-controller-manager"];
     let mut expected = vec!["update ConfigMap egs-controller-config".to_owned()];
     expected.extend([stamped[0], "egs-queue-manager", stamped[1]].map(|name| format!("update Deployment {name}")));
-    // The chart renders a null there, which Helm 3 stores as empty text and then, in an upgrade, removes.
-    if matches!(helm, HelmMajor::Three) {
-        expected.push("update Secret egs-controller-secret".into());
-        let note = "Helm's upgrade removes data.LINODE_TOKEN, which the chart leaves null";
-        assert_eq!(plan.object(CONTROLLER, "Secret egs-controller-secret")["note"], note);
-    }
     assert_eq!(plan.objects(CONTROLLER), expected);
     assert_eq!(plan.diff(CONTROLLER, "ConfigMap egs-controller-config"), "data.MAX_DELAYED_COUNT\n- '10'\n+ '12'\n");
     let variable = "spec.template.spec.containers[name=queue-manager].env[name=MAX_DELAYED_COUNT].value";
@@ -111,7 +105,7 @@ fn plans_tell_the_truth(helm: HelmMajor) {
     project.use_helm(helm);
     install(&project);
     drift_is_shown_exactly_and_repaired(&project);
-    a_changed_value_shows_its_lines_and_the_timestamps(&project, helm);
+    a_changed_value_shows_its_lines_and_the_timestamps(&project);
     a_controller_upgrade_plans_nothing_on_the_workers(&project);
     a_new_key_restarts_the_agents(&project);
 }

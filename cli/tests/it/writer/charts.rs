@@ -111,6 +111,21 @@ fn of_an_object_that_is_rendered_twice_the_last_counts() {
 }
 
 #[test]
+fn an_unknown_field_is_refused_unless_the_config_allows_it() {
+    for allowance in ["dry_run: warn", "helm_flags: --disable-openapi-validation"] {
+        let project = with_namespace();
+        chart(&project, &[&format!("{WEB}\n          imagePullPolicyy: Always")]);
+        app(&project, "");
+        project.egs("plan").run().assert_failure().assert_stderr("imagePullPolicyy");
+        for image in ["web:1", "web:2"] {
+            app(&project, &format!("{allowance}, values: {{image: '{image}'}}"));
+            converge(&project);
+            assert_eq!(web(&project)["spec"]["template"]["spec"]["containers"][0]["image"], image);
+        }
+    }
+}
+
+#[test]
 fn only_a_hook_may_have_a_generated_name() {
     let project = with_namespace();
     let job = crate::survival::hook("x", "post-install", "run").replace("name: x", "generateName: run-");

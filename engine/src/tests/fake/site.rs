@@ -243,6 +243,7 @@ impl Operation for Write {
             return Ok(Confirmation::Postponed);
         }
         let name = object_name(&self.draft);
+        step.progress.doing("confirming");
         self.site.cloud.work_on(&format!("confirming {name}")).await?;
         tokio::task::yield_now().await;
         self.site.get(awaited).ok_or_else(|| Diagnostic::error(format!("{awaited} does not run")))?;

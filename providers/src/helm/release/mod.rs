@@ -229,6 +229,10 @@ impl Record {
         self.objects.iter_mut().chain(&mut self.hooks)
     }
 
+    pub fn has_run(&self, hook: &Desired) -> bool {
+        self.hooks_run().any(|run| run.body == hook.body)
+    }
+
     pub fn hooks_run(&self) -> impl Iterator<Item = &Desired> {
         self.hooks.iter().zip(&self.ran).filter(|(_, ran)| **ran).map(|(hook, _)| hook)
     }

@@ -113,7 +113,7 @@ impl Demand {
                 &object.object,
             );
             self.created.extend((object.action == Action::Create).then(|| object.object.clone()));
-            if change.type_name == "chart" && crate::diff::is_workload(&object.object) {
+            if crate::diff::is_workload(&object.object) {
                 let namespace = object.object.namespace.as_deref();
                 self.add(&["list"], &of_kind("apps/v1", "ReplicaSet", namespace));
                 self.add(&["list"], &object::core("Pod", namespace, ""));
@@ -126,11 +126,7 @@ impl Demand {
             let of_its_objects = || change.objects.iter().find_map(|it| it.object.namespace.as_deref());
             let records = object::core("Secret", view.and_then(release_namespace).or_else(of_its_objects), "");
             self.add(
-                if change.action == Action::Create {
-                    &["create", "update"]
-                } else {
-                    &["create", "update", "patch", "delete"]
-                },
+                if change.action == Action::Create { &["create", "patch"] } else { &["create", "patch", "delete"] },
                 &records,
             );
         }

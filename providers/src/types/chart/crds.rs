@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use egs_engine::provider::Request;
 use egs_engine::{Diagnostic, Value};
+use egs_state::Object;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
@@ -129,6 +130,19 @@ pub(super) async fn other_owner(api: &Api, live: &Json, ours: &Release) -> Resul
         Some(Owner::CrdsOf(release)) if release == *ours || Head::read(api, &release).await?.is_none() => None,
         owner => owner,
     })
+}
+
+/// One object for each kind and API version among `all` that the cluster does not serve.
+pub(super) async fn unserved<'a>(api: &Api, all: &'a [Desired]) -> Result<Vec<&'a Object>, Diagnostic> {
+    let (mut seen, mut found) = (HashSet::new(), Vec::new());
+    for Desired { object, .. } in all {
+        if seen.insert((&object.api_version, &object.kind))
+            && api.kind(&object.api_version, &object.kind).await?.is_none()
+        {
+            found.push(object);
+        }
+    }
+    Ok(found)
 }
 
 /// Each kind that these writes define, with each of its API versions.

@@ -19,7 +19,7 @@ use super::{Details, Seen, members, outputs, recovery, scrubbed, settle};
 use crate::cluster::{Api, Patience};
 use crate::helm::{Event, Package, Revision, RevisionStatus, Status, Verb};
 use crate::object::{self, Desired};
-use crate::sync::{Restarts, StuckPod, Work, approved_pods, confirm_running};
+use crate::sync::{Presence, Restarts, StuckPod, Work, approved_pods, confirm_running, glance};
 
 pub(super) struct Deploy {
     pub case: Case,
@@ -165,7 +165,7 @@ impl Deploy {
         runtime_secrets: &'a [Object],
     ) -> Option<HookRunner<'a>> {
         let (flags, stored_values): (_, &Json) = (&self.case.wish.flags, self.past.values());
-        let is_strict = flags.validates_objects();
+        let is_strict = flags.validates_objects() && !self.case.care.tolerates_refusals;
         (!flags.no_hooks).then_some(HookRunner { api, step, patience, done, runtime_secrets, stored_values, is_strict })
     }
 
@@ -220,6 +220,25 @@ impl Deploy {
             let error = format!("the chart at {} has changed since the plan", self.package.path().display());
             return Err(Diagnostic::error(error).help("the release was not touched; plan and apply again"));
         }
-        self.work.check_nothing_moved(api).await
+        self.work.check_nothing_moved(api).await?;
+        self.check_names_are_free(api).await
+    }
+
+    /// Server-side apply would take over an object that someone has made since the plan, and a destroy would delete it.
+    async fn check_names_are_free(&self, api: &Api) -> Result<(), Diagnostic> {
+        let Case { place, release, .. } = &self.case;
+        let absent = self.work.targets().filter(|target| target.presence == Presence::Absent);
+        let absent = Vec::from_iter(absent.map(|target| target.desired.object.clone()));
+        for (object, live) in absent.iter().zip(glance(api, &absent).await?) {
+            let is_ours = |live: &Json| match object::release_of(live) {
+                Some(owner) => owner == *release,
+                None => object::is_applied_by(live, &place.stack) || object::is_definition(object),
+            };
+            if live.is_some_and(|live| !is_ours(&live)) {
+                let error = Diagnostic::error(format!("{object} was created by someone else since the plan"));
+                return Err(error.help("it was not touched; plan and apply again"));
+            }
+        }
+        Ok(())
     }
 }

@@ -51,6 +51,10 @@ impl HookRunner<'_> {
                 return Err(hide_stored(error, self.stored_values).within(format!("a {} hook", event.as_str())));
             }
             succeeded.push((hook, object));
+            // After a crash, the record must show that such a hook has run.
+            if members::runs_once(hook) {
+                revision.store(self.api).await?;
+            }
         }
         if due.is_empty() {
             return Ok(());
@@ -74,7 +78,8 @@ impl HookRunner<'_> {
         if exists && self.runtime_secrets.contains(object) {
             return Ok(());
         }
-        let method = if has_name { Method::Apply } else { Method::Patch };
+        // A plain creation needs no right to patch, and can have its name generated.
+        let method = if exists { Method::Apply } else { Method::Patch };
         let target = Target::new(hook.clone(), method, MANAGER, Masks::default());
         let live = sync::create(api, Target { origin: Origin::Hook, is_strict: self.is_strict, ..target }, &patience);
         object.name = object::named(&live.await?).name;

@@ -61,6 +61,11 @@ pub(super) fn runs(hook: &Desired) -> bool {
     matches!(&*hook.object.kind, "Job" | "Pod")
 }
 
+/// Whether the hook is a Job or a Pod of the install that no upgrade runs again.
+pub(super) fn runs_once(hook: &Desired) -> bool {
+    runs(hook) && Hook::of(hook).is_for(Verb::Install) && !Hook::of(hook).is_for(Verb::Upgrade)
+}
+
 /// A guess at how long they take.
 pub(super) fn cost_of(hooks: &[Desired]) -> Duration {
     Duration::from_secs(2 * hooks.len() as u64)
@@ -81,7 +86,7 @@ pub(super) fn has_hooks_for(record: &Record, event: Event) -> bool {
 /// Whether the event has hooks, and the revision has run them all.
 pub(super) fn has_completed(record: &Record, event: Event) -> bool {
     let due = helm::in_order(&record.hooks, event);
-    !due.is_empty() && due.iter().all(|hook| record.hooks_run().any(|run| run.body == hook.body))
+    !due.is_empty() && due.iter().all(|hook| record.has_run(hook))
 }
 
 pub(super) fn lasting_hooks(record: &Record) -> impl Iterator<Item = &Desired> {

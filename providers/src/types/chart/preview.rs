@@ -8,6 +8,7 @@ use egs_engine::{Diagnostic, mark_secrets};
 use egs_state::Object;
 use serde_json::Value as Json;
 
+use super::crds;
 use super::wish::Wish;
 use crate::cluster::Api;
 use crate::diff::{Masks, Pattern, differing, secret_texts, stand_ins};
@@ -24,8 +25,8 @@ pub(super) struct Preview {
     /// The APIs that the chart asks for and does not find.
     pub probes: Vec<String>,
     pub looks_up: bool,
-    /// The chart reads `.Capabilities` in a way that `probes` does not cover.
-    pub asks_obliquely: bool,
+    /// The chart asks for APIs that `probes` cannot name.
+    pub asks_for_other_apis: bool,
     /// The delete hooks as a second render gave them, if there was one.
     pub other_delete_hooks: Option<Vec<Desired>>,
     pub notes: Vec<String>,
@@ -94,7 +95,7 @@ impl Renderer<'_> {
         let mut preview = None;
         if self.package.has_crds && self.wish.creates_crds {
             let (rendered, apis) = previewer.render(values, habits, missing).await?;
-            if !apis.is_empty() || !are_served(api, &rendered.objects).await? {
+            if !apis.is_empty() || !crds::unserved(api, &rendered.objects).await?.is_empty() {
                 return Ok((rendered, apis));
             }
             preview = Some(rendered);
@@ -171,7 +172,7 @@ impl Renderer<'_> {
             names: HashMap::new(),
             probes: missing.iter().map(|name| api_fact(name)).collect(),
             looks_up: habits.looks_up,
-            asks_obliquely: habits.asks_obliquely,
+            asks_for_other_apis: habits.asks_for_other_apis,
             other_delete_hooks: if let Second::Made(twin) = &twin { Some(twin.delete_hooks.clone()) } else { None },
             notes: Vec::new(),
             rendered,
@@ -222,15 +223,6 @@ impl Renderer<'_> {
         }
         self.helm.again(self.api, &rendering, mode).await.ok().into()
     }
-}
-
-async fn are_served(api: &Api, objects: &[Desired]) -> Result<bool, Diagnostic> {
-    for (api_version, kind) in BTreeSet::from_iter(objects.iter().map(|it| (&it.object.api_version, &it.object.kind))) {
-        if api.kind(api_version, kind).await?.is_none() {
-            return Ok(false);
-        }
-    }
-    Ok(true)
 }
 
 enum Second {

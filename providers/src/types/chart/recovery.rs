@@ -8,7 +8,7 @@ use super::past::Past;
 use super::{early, members};
 use crate::cluster::{Api, Patience};
 use crate::diagnosis;
-use crate::helm::{self, Event, Head, Hook, Release, Revision, RevisionStatus, Status, Verb};
+use crate::helm::{self, Event, Head, Record, Release, Revision, RevisionStatus, Status, Verb};
 use crate::object::{self, Desired};
 use crate::sync::glance;
 use crate::sync::prune::{delete_all, keep_data_of};
@@ -29,17 +29,21 @@ pub(super) fn goes_on_as_upgrade(head: Option<&Head>) -> bool {
     head.is_some_and(|head| head.was_ever_deployed || !head.is_by_egs)
 }
 
-/// The Jobs and Pods that run only in an install, and that a failed install has run to the end of their event.
+/// The Jobs and Pods that run only in an install, and that a failed install has run, all of one event.
 ///
 /// Such a Job may not bear a second run, or may refuse to find the release's own objects. It runs again only if it
 /// has changed, or a hook before it has.
 pub(super) fn hooks_done(past: &Past, hooks: &[Desired]) -> Vec<(Event, Object)> {
     let mut done = Vec::new();
     for event in [Event::Pre(Verb::Install), Event::Post(Verb::Install)] {
-        let Some(last) = past.failed_installs.iter().rfind(|it| members::has_completed(it, event)) else { continue };
+        let has_run_them = |record: &&Record| {
+            let mut once = helm::in_order(&record.hooks, event).into_iter().filter(|hook| members::runs_once(hook));
+            once.all(|hook| record.has_run(hook))
+        };
+        let Some(last) = past.failed_installs.iter().rfind(has_run_them) else { continue };
         let pairs = helm::in_order(&last.hooks, event).into_iter().zip(helm::in_order(hooks, event));
         let unchanged = pairs.take_while(|(old, new)| early::is_alike(old, new)).map(|(_, new)| new);
-        let once = unchanged.filter(|hook| members::runs(hook) && !Hook::of(hook).is_for(Verb::Upgrade));
+        let once = unchanged.filter(|hook| members::runs_once(hook));
         done.extend(once.map(|hook| (event, hook.object.clone())));
     }
     done

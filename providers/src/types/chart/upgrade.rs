@@ -71,7 +71,10 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
         survey.notes.push("if its real values render what is installed, it is adopted without an upgrade".into());
     }
     let is_unowned = !unmarked.is_empty() && !place.host.helm().await?.can_take_ownership;
-    let revision = revision(&case, &mut preview, !crds.is_empty(), is_unowned, &mut survey).await;
+    let unserved = Vec::from_iter(crds::unserved(api, &preview.rendered.objects).await?.into_iter().cloned());
+    let is_pending = head.as_ref().is_some_and(|head| matches!(head.status, Status::Interrupted(_)));
+    let needs_preparing = is_unowned || is_pending || !unserved.is_empty();
+    let revision = revision(&case, &mut preview, !crds.is_empty(), needs_preparing, &mut survey).await;
     let rendered = &preview.rendered;
     let due = rendered.hooks.iter().filter(|hook| hooks_done.iter().all(|(_, done)| *done != hook.object));
     survey.effects.extend(compare::hook_effects(due, case.verb()));
@@ -96,8 +99,7 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     show_generated_names(&preview, &mut survey);
 
     let is_needed_first = |target: &Target| {
-        let defines_one = |definition: Definition| objects.iter().any(|object| definition.defines(object));
-        revision.is_err() && Definition::of(&target.desired).is_some_and(defines_one)
+        Definition::of(&target.desired).is_some_and(|crd| unserved.iter().any(|object| crd.defines(object)))
     };
     let templated_crds = work.split_off(is_needed_first);
     let (digest, hooks) = (digest.unwrap_or_default(), rendered.hooks.clone());
@@ -147,12 +149,12 @@ fn facts_of(case: &Case, preview: &Preview, objects: &[Object]) -> Facts {
 
 /// The record that the step will store. Without one the plan is a preview, and the step is planned again.
 ///
-/// `is_unowned` says that this Helm refuses objects which the release is about to adopt.
+/// `needs_preparing` says that Helm's dry run has met something which the step itself will clear away.
 async fn revision(
     case: &Case,
     preview: &mut Preview,
     writes_crds: bool,
-    is_unowned: bool,
+    needs_preparing: bool,
     survey: &mut Survey,
 ) -> Result<Revision, Diagnostic> {
     let (Case { request, head, wish, .. }, rendered) = (case, &mut preview.rendered);
@@ -164,9 +166,9 @@ async fn revision(
     if preview.looks_up && (rendered.mode == Mode::Blind || (request.after_changes && head.is_some())) {
         survey.notes.push("what its templates look up is known only during apply".into());
     }
-    let asks_for_apis = preview.asks_obliquely || !preview.probes.is_empty();
-    let may_be_outdated = (request.after_changes && (preview.looks_up || (asks_for_apis && head.is_none())))
-        || (writes_crds && (preview.looks_up || preview.asks_obliquely));
+    // A first install also waits for the APIs that an earlier step's operator may bring, which no plan can see.
+    let may_be_outdated = ((request.after_changes || writes_crds) && (preview.looks_up || preview.asks_for_other_apis))
+        || (request.after_changes && head.is_none() && !preview.probes.is_empty());
     let error = match (rendered.revision.take(), rendered.dry_run_error.take()) {
         (Some(revision), _) if !may_be_outdated => return Ok(revision),
         (_, Some(error)) => scrubbed(error, wish).help("correct the values or the chart"),
@@ -175,8 +177,7 @@ async fn revision(
             return Err(error.help("plan and apply again"));
         }
     };
-    let is_pending = head.as_ref().is_some_and(|head| matches!(head.status, Status::Interrupted(_)));
-    let may_pass = request.after_changes || writes_crds || is_pending || is_unowned || survey.lacks_a_kind();
+    let may_pass = request.after_changes || writes_crds || needs_preparing;
     if !may_pass && !survey.has_objections() {
         survey.object(error.clone());
     }
