@@ -12,15 +12,22 @@ use crate::{Bench, Result, meter};
 const DEFERRED: [&str; 2] = ["gpu-operator", "kt-postgresql"];
 const DEFERRED_UNTIL: [&str; 1] = ["egs-controller"];
 
-pub fn measure(bench: &Bench, releases: &[Release], results: &mut Results) -> Result {
+fn time(site: &Site, arguments: &str) -> Result<Sample> {
+    site.time(site.command("helmfile", arguments).env("HELMFILE_UPGRADE_NOTICE_DISABLED", "1"))
+}
+
+pub fn install(bench: &Bench, releases: &[Release], results: &mut Results) -> Result<Site> {
     let site = sample::site(bench, &[])?;
     write(&site, releases)?;
-    let helmfile =
-        |arguments: &str| site.time(site.command("helmfile", arguments).env("HELMFILE_UPGRADE_NOTICE_DISABLED", "1"));
-    let install = helmfile("sync --skip-deps")?;
+    let install = time(&site, "sync --skip-deps")?;
     sample::check_installed(&site, &[])?;
     results.add(Work::Install, Tool::Helmfile, install);
+    Ok(site)
+}
 
+pub fn measure(bench: &Bench, releases: &[Release], results: &mut Results) -> Result {
+    let site = install(bench, releases, results)?;
+    let helmfile = |arguments| time(&site, arguments);
     for change in Change::ALL {
         let release = releases.iter().find(|release| release.name == change.release()).ok_or("a release is missing")?;
         let (Release { name, namespace, chart, .. }, mut values) = (release, release.values.clone());

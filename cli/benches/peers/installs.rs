@@ -16,11 +16,21 @@ use crate::{Bench, Result, helmfile, tofu};
 const ROUND_TRIP: Duration = Duration::from_millis(100);
 const WORKERS: [&str; 2] = ["east", "west"];
 
-pub fn against_planners(bench: &Bench, results: &mut Results) -> Result {
+fn install_with_egs(bench: &Bench, results: &mut Results) -> Result<Site> {
     let site = sample::site(bench, &[])?;
     let install = timed(&site, "apply")?;
     sample::check_installed(&site, &[])?;
     results.add(Work::Install, Tool::Egs, install);
+    Ok(site)
+}
+
+pub fn against_helmfile(bench: &Bench, results: &mut Results) -> Result {
+    let releases = sample::releases(&install_with_egs(bench, results)?)?;
+    helmfile::install(bench, &releases, results).map(drop)
+}
+
+pub fn against_planners(bench: &Bench, results: &mut Results) -> Result {
+    let site = install_with_egs(bench, results)?;
     let releases = sample::releases(&site)?;
 
     results.repeat(Work::NoChange, Tool::Egs, || plan_without_helm(&site))?;

@@ -64,6 +64,8 @@ struct Bench {
 enum Part {
     /// Install, plan and destroy on one cluster, with egs, Helmfile and OpenTofu
     Sample,
+    /// Only the installs of `sample`, with egs and Helmfile
+    Install,
     /// Install on one cluster and on three, with egs and the Bash scripts
     Scripts,
     /// Plan a hub and 20 workers
@@ -89,7 +91,7 @@ impl Bench {
     }
 
     fn measure(&self, results: &mut Results) -> Result {
-        if [Part::Sample, Part::Scripts, Part::Fleet].into_iter().any(|part| self.has(part)) {
+        if [Part::Sample, Part::Install, Part::Scripts, Part::Fleet].into_iter().any(|part| self.has(part)) {
             self.upstream()?;
         }
         if self.has(Part::Engine) {
@@ -99,6 +101,8 @@ impl Bench {
         for _ in 0..self.repeats.get() {
             if self.has(Part::Sample) {
                 installs::against_planners(self, results)?;
+            } else if self.has(Part::Install) {
+                installs::against_helmfile(self, results)?;
             }
             if self.has(Part::Scripts) {
                 installs::against_scripts(self, results)?;
