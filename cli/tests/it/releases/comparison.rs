@@ -115,7 +115,7 @@ impl<'a> Comparison<'a> {
         snapshots.map(|snapshot| {
             let hooks = known.next().unwrap();
             hooks.extend(snapshot.releases().into_iter().flat_map(record::hooks).cloned());
-            Agreed { order: snapshot.order(hooks, is_install), snapshot }
+            Agreed { order: snapshot.order(hooks, is_install, self.helm), snapshot }
         })
     }
 

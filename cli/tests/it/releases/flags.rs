@@ -117,7 +117,7 @@ fn timeout_wins_over_the_key_for_a_hook_and_for_a_workload() {
     for template in [&pod_hook("stuck", "pre-install", "never-ready"), WEB] {
         chart(&project, &[template]);
         let start = Instant::now();
-        failing(&project, "apply");
+        failing(&project, "apply").assert_stderr("gave up after 2s");
         assert!((Duration::from_secs(2)..Duration::from_secs(120)).contains(&start.elapsed()));
         assert_eq!(history(&project, "app").last().unwrap(), "failed");
     }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::audit_log::{AuditLog, Write};
 use super::random::Names;
-use super::{normalise, record};
+use super::{Helm, normalise, record};
 use crate::support::{Cluster, Project, block_on, eventually};
 
 pub struct Side<'a> {
@@ -89,7 +89,7 @@ impl Snapshot {
 
     /// Each creation of a record, and each write of a hook, with the writes of the release's objects between them.
     /// Those are told by kind on an install. Later, one program may skip an unchanged object that the other writes.
-    pub fn order(&self, hooks: &[Value], is_install: bool) -> Vec<String> {
+    pub fn order(&self, hooks: &[Value], is_install: bool, helm: Helm) -> Vec<String> {
         let step = |write: &Write| {
             let Write { verb, resource, name, .. } = write;
             let is_it = |hook: &&Value| {
@@ -102,6 +102,9 @@ impl Snapshot {
                 // The Job's controller races with whoever else deletes it.
                 let expires = hook["manifest"].as_str().unwrap().contains("ttlSecondsAfterFinished: 0");
                 (!(expires && *verb == "delete")).then(|| format!("{verb} hook {resource}/{name}"))
+            } else if is_install && helm != Helm::Four && resource.ends_with("webhookconfigurations") {
+                // Helm 3 sorts these kinds by name among the custom resources. egs follows Helm 4, which puts them first.
+                None
             } else if is_install {
                 Some(format!("{verb} {resource}"))
             } else {
