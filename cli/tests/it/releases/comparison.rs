@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::difference::assert_same;
-use super::random::RandomLines;
+use super::random::{Names, RandomLines};
 use super::side::{Side, Snapshot};
 use super::{Helm, record};
 use crate::support::{Outcome, Project, block_on};
@@ -75,6 +75,7 @@ impl<'a> Comparison<'a> {
         egs.assert_code(code);
 
         let snapshots = [self.ours.snapshot(), self.theirs.snapshot()];
+        self.name_volumes(&snapshots);
         self.name_random_values(&snapshots, &source);
         let is_install = snapshots[1].releases().len() == 1;
         let [mut ours, mut theirs] = self.with_orders(snapshots, is_install);
@@ -117,6 +118,18 @@ impl<'a> Comparison<'a> {
             hooks.extend(snapshot.releases().into_iter().flat_map(record::hooks).cloned());
             Agreed { order: snapshot.order(hooks, is_install, self.helm), snapshot }
         })
+    }
+
+    /// A chart may look up its claim's volume, and so put that allocated name into the record.
+    fn name_volumes(&mut self, [ours, theirs]: &[Snapshot; 2]) {
+        for (path, object) in ours.objects.as_object().unwrap() {
+            let volumes = [object, &theirs.objects[path]].map(|claim| claim["spec"]["volumeName"].as_str());
+            if let [Some(our_volume), Some(their_volume)] = volumes
+                && volumes.iter().flatten().all(|name| name.starts_with("pvc-"))
+            {
+                Names::pair([(our_volume, &mut self.ours.random), (their_volume, &mut self.theirs.random)]);
+            }
+        }
     }
 
     fn name_random_values(&mut self, snapshots: &[Snapshot; 2], source: &str) {

@@ -1,4 +1,5 @@
-//! Removes what must differ between two clusters. This is the whole list, apart from a chart's random values.
+//! Removes what must differ between two clusters. A chart's random values and the names of volumes are
+//! not removed, but given names of their own by the comparison.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -16,7 +17,6 @@ pub fn object(mut object: Value) -> Value {
     match object["kind"].as_str().unwrap() {
         "Service" => service(&mut object),
         "Secret" => secret(&mut object),
-        "PersistentVolumeClaim" => mask(&mut object, "/spec/volumeName"),
         "Pod" => pod(&mut object),
         _ => {}
     }

@@ -33,10 +33,7 @@ impl RandomLines {
         for (source, our_line, their_line) in differing_lines(ours.0, theirs.0) {
             if self.contains(source, our_line) && self.contains(source, their_line) {
                 for (our_word, their_word) in words(our_line).into_iter().zip(words(their_line)) {
-                    if our_word != their_word && ours.1.is_new(our_word) && theirs.1.is_new(their_word) {
-                        ours.1.add(our_word);
-                        theirs.1.add(their_word);
-                    }
+                    Names::pair([(our_word, &mut *ours.1), (their_word, &mut *theirs.1)]);
                 }
             }
         }
@@ -51,6 +48,14 @@ impl RandomLines {
 }
 
 impl Names {
+    /// Gives two clusters' words one name, unless they are equal or either has a name already.
+    pub fn pair([ours, theirs]: [(&str, &mut Names); 2]) {
+        if ours.0 != theirs.0 && ours.1.is_new(ours.0) && theirs.1.is_new(theirs.0) {
+            ours.1.add(ours.0);
+            theirs.1.add(theirs.0);
+        }
+    }
+
     fn is_new(&self, word: &str) -> bool {
         self.replacements.iter().all(|(known, _)| known != word)
     }
