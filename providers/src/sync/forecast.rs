@@ -71,6 +71,8 @@ pub(super) struct Forecaster<'a> {
     pub care: &'a Care,
     /// The facts of kinds whose CRDs are about to change.
     pub changing_kinds: HashSet<String>,
+    /// Those of `changing_kinds` whose CRDs keep every validation rule, so that what is immutable stays so.
+    pub kinds_with_same_rules: HashSet<String>,
     pub missing_namespaces: HashSet<String>,
     pub shows_bodies: bool,
     /// These are planned as if the credentials could not write them.

@@ -64,6 +64,7 @@ pub(crate) async fn survey_patches(
         api,
         care,
         changing_kinds: nothing(),
+        kinds_with_same_rules: nothing(),
         missing_namespaces: nothing(),
         shows_bodies: false,
         unverified,

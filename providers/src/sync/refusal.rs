@@ -3,6 +3,8 @@
 use egs_engine::Diagnostic;
 use serde_json::Value as Json;
 
+use crate::object::each;
+
 /// Objects that were stored under a version could no longer be read without it.
 pub(super) fn check_stored_versions(live: &Json, wanted: &Json) -> Result<(), Diagnostic> {
     let is_kept = |name: &&Json| {
@@ -15,4 +17,16 @@ pub(super) fn check_stored_versions(live: &Json, wanted: &Json) -> Result<(), Di
         "keep that version for now; or rewrite its objects in a version that stays, and then take it out of the CRD's \
          status.storedVersions",
     ))
+}
+
+/// Whether each validation rule in a CRD's `live` spec stands at the same place in `wanted`.
+pub(super) fn keeps_validation_rules(live: &Json, wanted: &Json) -> bool {
+    match live {
+        Json::Object(map) => map.iter().all(|(key, child)| match key.as_str() {
+            "x-kubernetes-validations" => each(child).all(|rule| each(&wanted[key]).any(|other| other == rule)),
+            _ => keeps_validation_rules(child, &wanted[key]),
+        }),
+        Json::Array(items) => items.iter().enumerate().all(|(at, item)| keeps_validation_rules(item, &wanted[at])),
+        _ => true,
+    }
 }

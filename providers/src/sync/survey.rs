@@ -11,6 +11,7 @@ use serde_json::Value as Json;
 use super::care::Care;
 use super::forecast::{Doubt, Forecast, Forecaster, READ_ONLY};
 use super::prune::{Pruner, Rank, claims_lost_in_scaling, claims_released};
+use super::refusal::keeps_validation_rules;
 use super::restart;
 use super::target::{History, Origin, Presence, Target};
 use super::work::Work;
@@ -66,6 +67,7 @@ pub(crate) async fn survey(
         api,
         care,
         changing_kinds: request.coming.iter().cloned().collect(),
+        kinds_with_same_rules: HashSet::new(),
         missing_namespaces: missing_namespaces(api, &targets).await?,
         shows_bodies: request.detailed || request.prior.is_some(),
         unverified: &request.unverified,
@@ -78,6 +80,10 @@ pub(crate) async fn survey(
     for targets in [definitions, others] {
         let forecasts: Vec<_> = targets.into_iter().map(|target| forecaster.forecast(target)).collect();
         let forecasts: Vec<Forecast> = stream::iter(forecasts).buffered(CALLS_AT_ONCE).try_collect().await?;
+        let same_rules = forecasts.iter().filter(|it| keeps_validation_rules(&it.live["spec"], &it.after["spec"]));
+        forecaster
+            .kinds_with_same_rules
+            .extend(same_rules.filter_map(|it| Some(Definition::of(&it.target.desired)?.fact())));
         forecasts.into_iter().for_each(|forecast| survey.add(forecast, request, care));
         forecaster.changing_kinds.extend(survey.brings.iter().cloned());
     }

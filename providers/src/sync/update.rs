@@ -10,7 +10,7 @@ use super::refusal::check_stored_versions;
 use super::repair::Repair;
 use super::target::{History, Method, Origin, Presence, Target};
 use super::{adoption, rightful};
-use crate::cluster::ErrorKind;
+use crate::cluster::{ApiError, ErrorKind, Verb, Write};
 use crate::diff::{self, Pattern, Rigor};
 use crate::object::{self, Definition};
 use crate::words::some_of;
@@ -19,6 +19,11 @@ enum Setback {
     /// Holds the fields.
     Immutable(String),
     Doubt(Doubt),
+}
+
+fn immutable(error: &ApiError) -> Option<Setback> {
+    let fields = if error.fields().is_empty() { "a field".into() } else { some_of(error.fields().to_vec(), 3) };
+    (error.kind() == ErrorKind::Immutable).then_some(Setback::Immutable(fields))
 }
 
 impl Forecaster<'_> {
@@ -104,6 +109,15 @@ impl Forecaster<'_> {
         [self.care.ignored_fields(object), target.tolerated.clone(), rightful].concat()
     }
 
+    /// While a CRD changes and keeps its rules, its old schema still tells which fields cannot change.
+    async fn immutable_by_old_schema(&self, target: &Target, live: &Json, after: &Json) -> Option<Setback> {
+        let object = &target.desired.object;
+        self.kinds_with_same_rules.get(&object::kind_fact(&object.api_version, &object.kind))?;
+        let body = diff::merge_patch(live, after);
+        let write = Write { verb: Verb::Patch, manager: &target.manager, body, is_strict: false };
+        immutable(&self.rehearse(target, self.api.rehearse(object, &write, false)).await.err()?)
+    }
+
     /// Without a setback, `after` is certain.
     async fn try_update(&self, forecast: &mut Forecast) -> Result<Option<Setback>, Diagnostic> {
         let Forecast { target, live, after, spared, repair, .. } = forecast;
@@ -122,15 +136,14 @@ impl Forecaster<'_> {
             return Ok(Some(Setback::Immutable("spec.clusterIP".into())));
         }
         if let Some(doubt) = self.untriable(target).await? {
-            return Ok(Some(Setback::Doubt(doubt)));
+            return Ok(Some(self.immutable_by_old_schema(target, live, after).await.unwrap_or(Setback::Doubt(doubt))));
         }
         match self.rehearse_update(forecast).await {
             Ok(answer) => forecast.after = answer,
             Err(error) => {
-                return Ok(Some(match (error.kind(), error.fields()) {
-                    (ErrorKind::Immutable, []) => Setback::Immutable("a field".into()),
-                    (ErrorKind::Immutable, fields) => Setback::Immutable(some_of(fields.to_vec(), 3)),
-                    _ => Setback::Doubt(self.doubt(&forecast.target, &forecast.live, error)?),
+                return Ok(Some(match immutable(&error) {
+                    Some(setback) => setback,
+                    None => Setback::Doubt(self.doubt(&forecast.target, &forecast.live, error)?),
                 }));
             }
         }

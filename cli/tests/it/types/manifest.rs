@@ -166,7 +166,9 @@ fn an_object_that_egs_did_not_write_is_never_deleted() {
         )
     };
     let bare = "bare: {type: manifest, namespace: $NAME, objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: bare}}]}";
-    let fails = maps("fails", &[("Bad_Name", 1), ("unwritten", 1)]).replacen("objects", "dry_run: warn, objects", 1);
+    // A Secret is written before any ConfigMap.
+    let refused = "dry_run: warn, objects: [{apiVersion: v1, kind: Secret, metadata: {name: Bad_Name}}, ";
+    let fails = maps("fails", &[("unwritten", 1)]).replacen("objects: [", refused, 1);
     resources(&project, "", &[&fails, &maps("m", &[("remade", 1)]), bare]);
     project.egs("apply --auto-approve").run().assert_failure();
     hub.delete("v1", "ConfigMap", Some(project.name()), "remade");

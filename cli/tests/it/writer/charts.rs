@@ -25,6 +25,24 @@ fn a_templated_crd_and_its_object_are_installed_by_one_apply(project: Project) {
 }
 
 #[test]
+fn an_immutable_field_that_changes_along_with_its_crd_plans_a_replacement() {
+    let project = with_namespace();
+    let rule = "colour: {type: string, x-kubernetes-validations: [{rule: self == oldSelf, message: it is immutable}]}";
+    let strict = WIDGET_CRD.replace("colour: {type: string}", rule);
+    chart(&project, &[&strict, WIDGET]);
+    app(&project, "");
+    project.apply();
+    let changes =
+        [(strict.replace("maximum: 10", "maximum: 20"), "blue", "replace"), (WIDGET_CRD.into(), "green", "update")];
+    for (crd, colour, action) in changes {
+        chart(&project, &[&crd, &WIDGET.replace("colour: red", &format!("colour: {colour}"))]);
+        assert_eq!(project.plan().object("app", "Widget w")["action"], action);
+        converge(&project);
+        assert_eq!(widget(&project)["spec"]["colour"], colour);
+    }
+}
+
+#[test]
 fn a_kind_that_only_the_charts_own_pods_could_bring_stops_the_plan() {
     let project = with_namespace();
     project.cluster("hub").apply(serde_yaml::from_str(&WIDGET_CRD.replace("$NAME", project.name())).unwrap());
