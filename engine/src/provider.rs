@@ -324,7 +324,7 @@ pub trait Operation: Send + Sync {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Confirmation {
     Done,
-    /// The answer depends on [`Progress::created_later`], so `confirm` is called again once every step has run.
+    /// The answer depends on [`Progress::created_later`], so `confirm` is called again once those steps have run.
     Postponed,
 }
 
@@ -352,7 +352,7 @@ pub trait Progress: Send + Sync {
     /// The step goes on, but its [`Facts::midway`] hold.
     fn midway(&self);
 
-    /// The objects that are created on this cluster by steps that wait for this one. Once every step has run, none.
+    /// The objects that are created on this cluster by steps that wait for this one. Once those have run, none.
     fn created_later(&self) -> Vec<egs_state::Object>;
 }
 

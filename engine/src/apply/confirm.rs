@@ -12,12 +12,14 @@ use crate::provider::{Confirmation, Failure, Operation, Progress, Step};
 use crate::{Action, Diagnostic};
 
 /// Passes progress on, and notes that the operation has begun to wait for something.
-struct NotingWaits<'a> {
+struct ConfirmProgress<'a> {
     inner: &'a dyn Progress,
     waits: Notify,
+    /// The steps that the operation was postponed for have run.
+    is_last_call: bool,
 }
 
-impl Progress for NotingWaits<'_> {
+impl Progress for ConfirmProgress<'_> {
     fn doing(&self, what: &str) {
         self.waits.notify_one();
         self.inner.doing(what);
@@ -32,7 +34,7 @@ impl Progress for NotingWaits<'_> {
     }
 
     fn created_later(&self) -> Vec<Object> {
-        self.inner.created_later()
+        if self.is_last_call { Vec::new() } else { self.inner.created_later() }
     }
 }
 
@@ -46,7 +48,7 @@ impl Run {
         step: &Step<'_>,
         release: impl Future<Output = Result<(), Diagnostic>>,
     ) -> Result<bool, Failure> {
-        let progress = NotingWaits { inner: step.progress, waits: Notify::new() };
+        let progress = ConfirmProgress { inner: step.progress, waits: Notify::new(), is_last_call: false };
         let watched = Step { progress: &progress, ..*step };
         let mut confirming = pin!(operation.confirm(&watched));
         let early = tokio::select! {
@@ -66,21 +68,20 @@ impl Run {
         if answer == Confirmation::Done {
             return Ok(true);
         }
-        self.signal(Signal::Postponed(job));
-        let have_succeeded = *self.steps_ended.subscribe().wait_for(Option::is_some).await.map_err(|_| ended())?;
-        if have_succeeded != Some(true) {
+        let mut steps_ended = self.steps_ended.subscribe();
+        self.signal(Signal::Postponed);
+        steps_ended.changed().await.map_err(|_| ended())?;
+        if !*steps_ended.borrow() {
             step.progress.warn("it stays in the plan, since it was to be checked after steps that did not finish");
             return Ok(false);
         }
-        Ok(operation.confirm(step).await? == Confirmation::Done)
+        let progress = ConfirmProgress { inner: step.progress, waits: Notify::new(), is_last_call: true };
+        Ok(operation.confirm(&Step { progress: &progress, ..*step }).await? == Confirmation::Done)
     }
 
     /// The objects that are created on the job's cluster by steps that cannot start before the job has run.
     pub(super) fn created_later(&self, job: usize) -> Vec<Object> {
         let Job::Node(node) = self.order.jobs[job] else { return Vec::new() };
-        if self.steps_ended.borrow().is_some() {
-            return Vec::new();
-        }
         let held = self.order.dag.dependents(job).filter(|next| self.order.awaits_confirmation(job, *next));
         let (held, dependents) = (self.descendants(held), self.descendants(self.order.dag.dependents(job)));
         let lacks_a_slot = |other: usize| self.is_serial && self.remaining_paths[other].get().is_none();

@@ -27,8 +27,8 @@ pub(super) struct Run {
     /// For each job, set as it starts.
     pub remaining_paths: Vec<OnceLock<Duration>>,
     pub signals: UnboundedSender<Signal>,
-    /// Set once only postponed jobs are left, to whether all the others have succeeded.
-    pub steps_ended: watch::Sender<Option<bool>>,
+    /// Set whenever only postponed jobs are left running, to whether all the others have succeeded.
+    pub steps_ended: watch::Sender<bool>,
     /// Only one step works at a time.
     pub is_serial: bool,
     /// Where each doomed record stands after the moves.
@@ -41,7 +41,7 @@ pub(super) struct Run {
 pub(super) enum Signal {
     Midway(usize),
     Confirming(usize),
-    Postponed(usize),
+    Postponed,
 }
 
 struct Reporter<'a> {

@@ -60,7 +60,7 @@ pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, 
         plan,
         remaining_paths,
         signals,
-        steps_ended: watch::Sender::new(None),
+        steps_ended: Default::default(),
         is_serial: options.parallelism <= 1,
         order,
         ledger: Mutex::new(ledger),
@@ -102,11 +102,12 @@ async fn run_jobs(
     let has_lost_its_state = run.ledger.lock().await.has_failed.clone();
     let is_stopped = || options.stop.load(Ordering::Relaxed) || has_lost_its_state.load(Ordering::Relaxed);
     let (mut running, mut ended) = (JoinSet::new(), vec![false; run.order.tasks.len()]);
-    let mut postponed = 0;
+    let (mut postponed, mut has_skipped) = (0, false);
     loop {
         while let Some(job) = schedule.start() {
             // A job that is no task only passes on outputs and refreshes a record, so a stop lets it through.
             if run.is_blocked(job) || (run.task(job).is_some() && is_stopped()) {
+                has_skipped |= run.task(job).is_some();
                 schedule.finish(job, false);
                 continue;
             }
@@ -119,14 +120,14 @@ async fn run_jobs(
                 (job, result.unwrap_or_else(panicked), started.elapsed())
             });
         }
-        if postponed > 0 && postponed == running.len() && run.steps_ended.borrow().is_none() {
-            let have_succeeded = report.errors.is_empty() && report.done.len() + postponed == run.order.tasks.len();
-            run.steps_ended.send_replace(Some(have_succeeded));
+        if postponed > 0 && postponed == running.len() {
+            run.steps_ended.send_replace(report.errors.is_empty() && !has_skipped);
+            postponed = 0;
         }
         let joined = tokio::select! {
             biased;
             Some(signal) = signalled.recv() => {
-                postponed += usize::from(matches!(signal, Signal::Postponed(_)));
+                postponed += usize::from(matches!(signal, Signal::Postponed));
                 release_on(signal, run, &mut schedule);
                 continue;
             }
@@ -158,7 +159,7 @@ fn release_on(signal: Signal, run: &Run, schedule: &mut Schedule<'_, ()>) {
             let dependents = run.order.dag.dependents(job).filter(|next| !run.order.awaits_confirmation(job, *next));
             dependents.for_each(|next| schedule.release(job, next));
         }
-        Signal::Postponed(job) => schedule.finish(job, true),
+        Signal::Postponed => {}
     }
 }
 

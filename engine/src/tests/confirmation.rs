@@ -54,3 +54,13 @@ fn a_postponed_confirmation_is_left_for_the_next_apply_when_a_step_fails() {
     stack.cloud.lock().failing.clear();
     stack.converge();
 }
+
+#[test]
+fn a_rollouts_next_batch_waits_for_a_confirmation_that_is_postponed() {
+    let resources = "
+  w: {type: thing, for_each: [a, b], name: '${{ each.key }}', confirms: key, rollout: {batch: 1}}
+  key: {type: thing, needs: ['w[a]']}";
+    let stack = Stack::new(ONE_CLUSTER, resources);
+    stack.converge();
+    stack.assert_order(&["wrote key", "confirmed a", "wrote b"]);
+}

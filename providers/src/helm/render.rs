@@ -24,7 +24,7 @@ pub(crate) struct Rendering<'a> {
     pub habits: &'a Habits,
     /// For `.Capabilities`: what the cluster will serve by then, and does not yet.
     pub apis: &'a [String],
-    /// Into another time zone, so that a timestamp differs even if it counts only minutes or days.
+    /// Helm runs in another time zone, so that a timestamp differs even if it counts only minutes or days.
     pub shifts_the_clock: bool,
     /// Those of `crds/` can be most of the output, and are the same whatever the secrets.
     pub lists_crds: bool,

@@ -13,7 +13,7 @@ pub(crate) fn fact(object: &Object) -> String {
     Object { kind: qualified(group(&object.api_version), &object.kind), ..object.clone() }.to_string()
 }
 
-/// Says that egs writes the object itself, and so can take it over from another resource. Helm cannot.
+/// Says that a resource other than a chart writes the object, and so can take it over from another of its sort.
 pub(crate) fn handover_fact(object: &Object) -> String {
     format!("{} by egs", fact(object))
 }

@@ -137,7 +137,7 @@ impl Restarts {
         self.overdue.iter().chain(&self.due)
     }
 
-    /// Before Helm, whose wait would never end for pods that fail on their old secret.
+    /// This runs before the wait, which would never end for pods that fail on their old secret.
     pub async fn begin(&self, api: &Api, patience: &Patience<'_>) -> Result<(), Diagnostic> {
         restart(api, &self.overdue, patience).await
     }

@@ -33,8 +33,13 @@ pub(super) struct Planned {
     paths: BTreeSet<String>,
 }
 
-/// Creates an object that has had no forecast of its own, such as a hook. Gives its metadata.
+/// Creates or applies an object that has had no forecast of its own, such as a hook. Gives its metadata.
 pub(crate) async fn create(api: &Api, target: Target, patience: &Patience<'_>) -> Result<Json, Diagnostic> {
+    // Only then does the apply remove the fields that an earlier creation had and this body lacks.
+    if target.method == Method::Apply {
+        let object = &target.desired.object;
+        patience.retry("write", object, || migrate(api, object, &target.manager)).await?;
+    }
     Planned::new(&Forecast::new(target, Json::Null), Some(Action::Create)).write(api, patience).await
 }
 

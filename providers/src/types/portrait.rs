@@ -57,7 +57,7 @@ pub(crate) struct Figure {
 pub(crate) enum Role {
     /// Another resource may take it on.
     Owned,
-    /// Helm deletes it, whoever wants it next.
+    /// Its release deletes it, whoever wants it next.
     Released,
     /// Its removal takes a namespace along.
     Operator,

@@ -156,3 +156,29 @@ fn only_a_hook_may_have_a_generated_name() {
     chart(&project, &[&SETTINGS.replace("name: settings", "generateName: settings-")]);
     project.egs("plan").run().assert_failure().assert_stderr("has only a `generateName`");
 }
+
+#[test]
+fn a_hook_that_is_not_recreated_converges_or_is_refused() {
+    let project = with_namespace();
+    let policy = "'pre-install,pre-upgrade', helm.sh/hook-delete-policy: hook-failed";
+    let note = |name: &str, data: &str| {
+        format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, annotations: {{helm.sh/hook: {policy}}}}}, data: {data}}}"
+        )
+    };
+    let job = crate::survival::hook("once", policy, "run");
+    chart(&project, &[&note("note", "{a: x, b: x}"), &job]);
+    app(&project, "");
+    project.apply();
+    chart(&project, &[&note("note", "{a: x}"), &job]);
+    project.egs("plan").run().assert_failure().assert_stderr("once exists already, and so would not run");
+    chart(&project, &[&note("note", "{a: x}")]);
+    converge(&project);
+    assert_eq!(config_map(&project, "note").unwrap()["data"], json!({"a": "x"}));
+
+    let theirs =
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs, annotations: {argocd.argoproj.io/tracking-id: a}}}";
+    crate::survival::plant(&project, theirs);
+    chart(&project, &[&note("theirs", "{a: x}")]);
+    project.egs("plan").run().assert_failure().assert_stderr("belongs to Argo CD");
+}

@@ -54,3 +54,33 @@ fn after_a_rollback_status_says_why_and_the_good_config_plans_nothing() {
     project.destroy();
     assert_eq!(own(&project, "batch/v1", "Job", "check"), None);
 }
+
+#[test]
+fn data_that_leaves_the_chart_outlasts_an_upgrade_whose_pods_do_not_stay_up() {
+    let project = with_namespace();
+    let disk = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, \
+                spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
+    chart(&project, &[WEB, disk]);
+    app(&project, "");
+    project.apply();
+    let before = claim(&project, "data").unwrap();
+    chart(&project, &[WEB]);
+    app(&project, "on_failure: rollback, values: {image: exits-soon}");
+    failing(&project, "apply --allow-data-loss").assert_stderr("was rolled back to revision 1");
+    assert_eq!(uid(&claim(&project, "data").unwrap()), uid(&before));
+}
+
+#[test]
+fn a_retried_install_keeps_what_its_job_wrote_into_an_earlier_hook() {
+    let project = with_namespace();
+    let blank = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a-seed, annotations: {helm.sh/hook: pre-install}}}";
+    let check = |image| hook("check", "post-install", image);
+    chart(&project, &[blank, &hook("fill", "pre-install", "fill"), &check("always-fails")]);
+    app(&project, "");
+    failing(&project, "apply");
+    let filled = serde_json::json!({"data": {"key": "filled"}});
+    project.cluster("hub").edit("job", &config_map(&project, "a-seed").unwrap(), filled);
+    chart(&project, &[blank, &hook("fill", "pre-install", "fill"), &check("check")]);
+    converge(&project);
+    assert_eq!(config_map(&project, "a-seed").unwrap()["data"]["key"], "filled");
+}

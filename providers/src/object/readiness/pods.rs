@@ -104,7 +104,7 @@ pub(crate) fn lacks_a_probe(live: &Json) -> bool {
     keeps_running && without_probe(spec_of(live)).next().is_some()
 }
 
-/// Those in the pods of the new revision. One that has completed, in a pod that lets it, is left out.
+/// Gives the containers without a probe in the pods of the new revision. One that has completed, in a pod that lets it, is left out.
 pub(crate) fn unprobed_containers(workload: &Json, pods: &[Json]) -> Vec<Unprobed> {
     let mut found = Vec::new();
     for pod in pods.iter().filter(|pod| lacks_a_probe(workload) && is_current(workload, pod)) {

@@ -66,7 +66,7 @@ impl Blockers<'_> {
             let help = "undo the change, give the new claim another name, or first apply a change that stops its pods";
             let owners = self.with_owners(&pod);
             let lifted_by = owners.iter().map(|owner| owner.object.clone()).collect();
-            // Helm deletes a hook before it runs the hook again.
+            // A hook is deleted before it runs again.
             (!owners.iter().any(|owner| owner.is_hook)).then(|| Blocker { lifted_by, ..Blocker::error(message, help) })
         };
         // A pod that has no node yet does not hold the claim.

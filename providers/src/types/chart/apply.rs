@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use egs_engine::Diagnostic;
 use egs_engine::provider::{ObjectChange, Step};
+use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use serde_json::Value as Json;
 
@@ -13,8 +13,9 @@ use super::plan::Case;
 use crate::cluster::{Api, Patience};
 use crate::helm::{Event, Revision, Verb};
 use crate::object;
-use crate::sync::prune::Rank;
-use crate::sync::{Restarts, StuckPod, Work, delete_stuck_pods, glance, has_update_entry, wait_until_ready};
+use crate::sync::{
+    Reader, Restarts, StuckPod, Work, confirm_running, delete_stuck_pods, glance, has_update_entry, wait_until_ready,
+};
 
 pub(super) struct Rollout<'a> {
     pub case: &'a Case,
@@ -36,7 +37,12 @@ pub(super) struct Rollout<'a> {
 pub(super) struct Outcome {
     /// The metadata of each object after its write.
     pub written: HashMap<Object, Json>,
-    pub readers: Option<Vec<crate::sync::Reader>>,
+    pub readers: Option<Vec<Reader>>,
+}
+
+/// Whether the change deletes a claim, a volume, a CRD or a namespace.
+pub(super) fn deletes_data(change: &ObjectChange) -> bool {
+    change.action == Action::Delete && !change.indirect && object::holds_data(&change.object)
 }
 
 impl Rollout<'_> {
@@ -50,8 +56,8 @@ impl Rollout<'_> {
         let written = self.work.write_all(api, step, &patience).await?;
         self.restarts.begin(api, &patience).await?;
         let readers = self.restarts.finish(api, &request.key, &patience).await?;
-        // An old pod may hold the port or the GPU that a new one needs. Data stays until a rollback is ruled out.
-        self.prune(api, |rank| rank < Rank::Volume, &patience).await?;
+        // An old pod may hold the port or the GPU that a new one needs. Data stays until [`Rollout::prune_data`].
+        self.prune(api, |change| !deletes_data(change), &patience).await?;
 
         // Helm runs the post hooks once the workloads are ready, and a Job or an operator may in turn wait for those.
         let precedes_hooks = |object: &Object| {
@@ -66,12 +72,21 @@ impl Rollout<'_> {
         } else {
             self.wait(api, self.awaited, &patience).await?;
         }
-        self.prune(api, |rank| rank >= Rank::Volume, &patience.restarted()).await?;
+        // No rollback can follow the deletion of data, so the pods must have stayed up before it.
+        if self.pruned.iter().any(|change| deletes_data(change)) {
+            let confirmed = confirm_running(api, self.awaited, &self.case.care, &patience.restarted()).await;
+            confirmed.map_err(|error| hide_stored(error, self.stored_values))?;
+        }
 
         // Helm 4 would meet conflicts with an entry that a client-side write has left.
         revision.set_server_side(!written.values().any(|live| has_update_entry(live, MANAGER)));
         revision.deploy(api, self.description).await?;
         Ok(Outcome { written, readers })
+    }
+
+    /// Runs once the revision is deployed, since Helm cannot read a deployed revision whose CRD has gone.
+    pub async fn prune_data(&self, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+        self.prune(self.case.place.api()?, deletes_data, &patience.restarted()).await
     }
 
     async fn run_hooks(&self, revision: &mut Revision, event: Event) -> Result<(), Diagnostic> {
@@ -89,8 +104,13 @@ impl Rollout<'_> {
     }
 
     /// A hook may have marked an object to be kept, or another release may have taken it, since the step began.
-    async fn prune(&self, api: &Api, is_due: impl Fn(Rank) -> bool, patience: &Patience<'_>) -> Result<(), Diagnostic> {
-        let due = Vec::from_iter(self.pruned.iter().copied().filter(|change| is_due(Rank::of(&change.object))));
+    async fn prune(
+        &self,
+        api: &Api,
+        is_due: impl Fn(&ObjectChange) -> bool,
+        patience: &Patience<'_>,
+    ) -> Result<(), Diagnostic> {
+        let due = Vec::from_iter(self.pruned.iter().copied().filter(|change| is_due(change)));
         let lives = glance(api, &Vec::from_iter(due.iter().map(|change| change.object.clone()))).await?;
         let goes = |live: &Json| !members::is_handed_on(live, &self.case.release) && !members::is_kept_by_others(live);
         let due = due.into_iter().zip(lives).filter(|(_, live)| live.as_ref().is_none_or(goes));

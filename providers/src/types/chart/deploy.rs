@@ -10,7 +10,7 @@ use egs_state::Object;
 use serde_json::Value as Json;
 use tokio::sync::Mutex;
 
-use super::apply::Rollout;
+use super::apply::{Rollout, deletes_data};
 use super::hooks::{HookRunner, hide_stored};
 use super::past::Past;
 use super::plan::Case;
@@ -114,6 +114,7 @@ impl Operation for Deploy {
             Err(error) => return Err(self.fail(error, revision, step).await),
         };
 
+        rollout.prune_data(&patience).await?;
         let mut tracked = self.tracked.lock().await.clone();
         tracked.watch.readers = outcome.readers;
         settle::take_stock(self, &revision.record, outcome.written, &ahead, &mut tracked, step.progress).await?;
@@ -129,6 +130,10 @@ impl Operation for Deploy {
             Ok(confirmation) => return Ok(confirmation),
             Err(error) => hide_stored(error, self.past.values()),
         };
+        // The earlier revision is no way back once its data has gone.
+        if step.objects.iter().any(deletes_data) {
+            return Err(self.hidden(error).into());
+        }
         let reopen = async {
             // A failed upgrade leaves its predecessor deployed, which is where the next one starts.
             if let Some(base) = self.rollback_target() {

@@ -22,7 +22,7 @@ pub(super) struct HookRunner<'a> {
     pub step: &'a Step<'a>,
     /// Each hook gets its whole timeout.
     pub patience: &'a Patience<'a>,
-    /// The hooks that have run already, and count as succeeded.
+    /// The hooks that have run already, and count as succeeded unless a lasting object of theirs has gone.
     pub done: &'a [(Event, Object)],
     /// The Secrets that the chart creates blank, for a Job or a pod to fill.
     pub runtime_secrets: &'a [Object],
@@ -38,7 +38,8 @@ impl HookRunner<'_> {
         let (mut succeeded, mut fresh) = (Vec::new(), HashSet::new());
         for hook in &due {
             let (started, mut object) = (Timestamp::now(), hook.object.clone());
-            if self.done.contains(&(event, object.clone())) {
+            let is_done = self.done.contains(&(event, object.clone()));
+            if is_done && (!members::persists(hook) || self.read(&object).await?.is_some()) {
                 revision.note_hook_run(hook, started, true);
                 continue;
             }

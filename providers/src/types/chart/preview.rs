@@ -18,7 +18,7 @@ use crate::types::input::{with_other_placeholders, with_placeholders};
 
 pub(super) struct Preview {
     pub rendered: Rendered,
-    /// For `rendered.objects`, and then its hooks.
+    /// The masks of `rendered.objects`, and then of its hooks.
     pub masks: Vec<Masks>,
     /// What to call the objects whose names are generated at each render.
     pub names: HashMap<Object, String>,
@@ -51,7 +51,7 @@ struct Setting {
     habits: Habits,
     /// The APIs that the chart asks for and the cluster lacks.
     missing: BTreeSet<String>,
-    /// One that does not find those of them that Helm claims.
+    /// A copy of the chart that does not find the missing APIs which Helm claims.
     copy: Option<Package>,
 }
 
@@ -132,7 +132,7 @@ impl Renderer<'_> {
         Ok(Setting { values, habits, missing, copy })
     }
 
-    /// With the APIs that it was told of.
+    /// Gives a preview, and the APIs that Helm was told of.
     async fn render(
         &self,
         values: &str,
@@ -188,7 +188,7 @@ impl Renderer<'_> {
         }
     }
 
-    /// The same again, but for what is unknown. A first install shows no fields, but must remember the random ones.
+    /// Renders again, with other placeholders. A first install shows no fields, but must remember the random ones.
     async fn twin(&self, first: &Rendered, mode: Mode, habits: &Habits, apis: &[String]) -> Second {
         let is_shown = self.is_shown;
         let installs_random = first.mode == Mode::DryRun && habits.draws_at_random;
@@ -209,7 +209,7 @@ impl Renderer<'_> {
         self.helm.again(self.api, &rendering, mode).await.ok().into()
     }
 
-    /// With other secrets, and with none of those that the chart looks up.
+    /// Renders with other secrets, and with none of those that the chart looks up.
     async fn stand_in(&self, first: &Rendered, mode: Mode, habits: &Habits, apis: &[String]) -> Second {
         let guarded = mark_secrets(&self.wish.values);
         let (real, other) = (with_placeholders(&guarded), with_placeholders(&stand_ins(&guarded)));

@@ -32,7 +32,7 @@ pub(super) fn goes_on_as_upgrade(head: Option<&Head>) -> bool {
 /// The Jobs and Pods that run only in an install, and that a failed install has run, all of one event.
 ///
 /// Such a Job may not bear a second run, or may refuse to find the release's own objects. It runs again only if it
-/// has changed, or a hook before it has.
+/// has changed, or a hook before it has. The lasting hooks before it count as done too, since it may have filled them.
 pub(super) fn hooks_done(past: &Past, hooks: &[Desired]) -> Vec<(Event, Object)> {
     let mut done = Vec::new();
     for event in [Event::Pre(Verb::Install), Event::Post(Verb::Install)] {
@@ -43,8 +43,10 @@ pub(super) fn hooks_done(past: &Past, hooks: &[Desired]) -> Vec<(Event, Object)>
         let Some(last) = past.failed_installs.iter().rfind(has_run_them) else { continue };
         let pairs = helm::in_order(&last.hooks, event).into_iter().zip(helm::in_order(hooks, event));
         let unchanged = pairs.take_while(|(old, new)| early::is_alike(old, new)).map(|(_, new)| new);
-        let once = unchanged.filter(|hook| members::runs_once(hook));
-        done.extend(once.map(|hook| (event, hook.object.clone())));
+        let unchanged = Vec::from_iter(unchanged);
+        let end = unchanged.iter().rposition(|hook| members::runs_once(hook)).map_or(0, |last| last + 1);
+        let kept = unchanged[..end].iter().filter(|hook| members::runs_once(hook) || members::persists(hook));
+        done.extend(kept.map(|hook| (event, hook.object.clone())));
     }
     done
 }

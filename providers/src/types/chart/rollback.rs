@@ -150,6 +150,7 @@ impl Deploy {
             let _ = revision.store_as(api, RevisionStatus::Failed, Some("Rollback failed")).await;
             return Err(error);
         }
+        rollout.prune_data(&patience).await?;
         step.progress.warn(&format!("the upgrade has failed, and was rolled back to revision {}", base.revision));
         let note =
             format!("revision {} failed, and was rolled back to revision {}: {cause}", failed.number(), base.revision);

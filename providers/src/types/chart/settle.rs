@@ -67,7 +67,9 @@ pub(super) async fn take_stock(
         let (object, is_hook) = (&desired.object, helm::is_hook(&desired.body));
         tracked.hooks.extend(is_hook.then(|| object.clone()));
         if is_hook || !tracked.watch.is_unmoved(object, &live, key, care) {
-            let earlier = ran_ahead.iter().find(|earlier| earlier.object == *object);
+            let is_done = deploy.hooks_done.iter().any(|(_, done)| done == object);
+            let failed = past.failed_installs.iter().flat_map(|failed| &failed.hooks).filter(|_| is_done);
+            let earlier = ran_ahead.iter().chain(failed).find(|earlier| earlier.object == *object);
             let times = earlier.map(|earlier| Vec::from_iter(differing(&desired.body, &earlier.body)));
             let tolerated = if is_hook { times.unwrap_or_default() } else { tracked.watch.touched(object) };
             moved.push(Target { tolerated, ..members::stored(desired, release, Masks::default(), true) });

@@ -14,7 +14,7 @@ use super::plan::Case;
 use super::preview::Preview;
 use super::tracked::Tracked;
 use crate::diff::{Masks, Pattern};
-use crate::helm::{self, DeletePolicy, Hook};
+use crate::helm::{self, DeletePolicy, Hook, Status};
 use crate::object::{self, Desired, fact};
 use crate::sync::prune::hooks_with_data;
 use crate::sync::{History, Method, Origin, Presence, Survey, Target, glance, has_update_entry};
@@ -27,7 +27,7 @@ pub(super) struct Members<'a> {
     pub found: Survey,
     /// The objects that exist and lack the release's marks.
     pub unmarked: Vec<Object>,
-    /// Those of them that another release has, as facts.
+    /// The facts of the unmarked objects that another release has.
     pub taken: Vec<String>,
     /// The namespaces among them that no release has.
     pub borrowed: Vec<Object>,
@@ -66,17 +66,28 @@ impl<'a> Members<'a> {
                 targets.extend(self.member(desired, before.get(&fact(object)).copied(), masks, live).await?);
                 continue;
             }
-            // The hook would delete whatever has its name.
-            if let Some(live) = live.as_ref().filter(|live| !helm::is_hook(live) && members::is_recreated(desired))
+            // The hook would overwrite or delete whatever has its name.
+            if let Some(live) = live.as_ref().filter(|live| !helm::is_hook(live) && !self.case.is_filled(desired))
                 && let Err(error) = members::presence(self.case, object, live, false).await?
             {
                 self.found.object(error);
+            } else if live.is_some() && self.would_not_run(desired) {
+                let error = Diagnostic::error(format!("the hook {object} exists already, and so would not run"));
+                self.found.object(error.help("delete it, or give it the deletion policy `before-hook-creation`"));
             } else if live.is_none() || !self.case.is_filled(desired) {
                 let before = hooks_before.get(&fact(object)).copied().cloned();
                 targets.push(self.hook(desired, before, masks, live.is_some(), with_data.contains(object)));
             }
         }
         Ok(targets)
+    }
+
+    /// Whether nothing deletes the Job or Pod that an earlier run of the hook has left. A retry or a replacement does.
+    fn would_not_run(&self, hook: &Desired) -> bool {
+        let Case { request, head, wish, .. } = self.case;
+        let is_retry = head.as_ref().is_some_and(|head| head.status != Status::Deployed);
+        let is_certain = wish.values.is_known() && request.displaced.is_none();
+        members::runs(hook) && !members::is_recreated(hook) && !is_retry && is_certain
     }
 
     /// Notes the objects of earlier revisions that are deleted or kept. `staying` has the facts of all others.
