@@ -16,7 +16,7 @@ fn time(site: &Site, arguments: &str) -> Result<Sample> {
     site.time(site.command("helmfile", arguments).env("HELMFILE_UPGRADE_NOTICE_DISABLED", "1"))
 }
 
-pub fn install(bench: &Bench, releases: &[Release], results: &mut Results) -> Result<Site> {
+pub fn install<'a>(bench: &'a Bench, releases: &[Release], results: &mut Results) -> Result<Site<'a>> {
     let site = sample::site(bench, &[])?;
     write(&site, releases)?;
     let install = time(&site, "sync --skip-deps")?;

@@ -16,7 +16,7 @@ use crate::{Bench, Result, helmfile, tofu};
 const ROUND_TRIP: Duration = Duration::from_millis(100);
 const WORKERS: [&str; 2] = ["east", "west"];
 
-fn install_with_egs(bench: &Bench, results: &mut Results) -> Result<Site> {
+fn install_with_egs<'a>(bench: &'a Bench, results: &mut Results) -> Result<Site<'a>> {
     let site = sample::site(bench, &[])?;
     let install = timed(&site, "apply")?;
     sample::check_installed(&site, &[])?;

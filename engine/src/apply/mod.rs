@@ -18,7 +18,7 @@ use std::time::Instant;
 
 use egs_state::{Output, State, Writer};
 use futures::future::{FutureExt, join_all};
-use tokio::sync::{Mutex, mpsc, watch};
+use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
 
 pub use event::{Event, Observer, Report, Task, Work};
