@@ -180,5 +180,5 @@ fn a_hook_that_is_not_recreated_converges_or_is_refused() {
         "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs, annotations: {argocd.argoproj.io/tracking-id: a}}}";
     crate::survival::plant(&project, theirs);
     chart(&project, &[&note("theirs", "{a: x}")]);
-    project.egs("plan").run().assert_failure().assert_stderr("belongs to Argo CD");
+    project.egs("plan").run().assert_failure().assert_stderr("belongs to the Argo CD application");
 }
