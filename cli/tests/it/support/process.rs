@@ -65,7 +65,16 @@ impl Invocation {
     }
 
     pub fn spawn(mut self) -> Running {
-        Running { child: self.command.spawn().unwrap(), invocation: self }
+        // A program that a test has just written stays busy until each child that another thread forked meanwhile has
+        // called exec.
+        loop {
+            match self.command.spawn() {
+                Err(error) if error.kind() == std::io::ErrorKind::ExecutableFileBusy => {
+                    std::thread::sleep(std::time::Duration::from_millis(20))
+                }
+                child => return Running { child: child.unwrap(), invocation: self },
+            }
+        }
     }
 }
 
