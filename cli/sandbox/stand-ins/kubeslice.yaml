@@ -1,5 +1,5 @@
 # The KubeSlice controller's webhooks and the worker chart's hooks. The operators are in src/stand_in/kubeslice/.
-# docs/sandbox.md describes the format.
+# docs/reference/sandbox.md describes the format.
 
 # No pod can serve a webhook, so policies make the same refusals.
 - name: kubeslice-webhooks

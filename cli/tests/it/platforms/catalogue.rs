@@ -9,11 +9,11 @@ use crate::support::Project;
 fn each_module_lists_its_inputs_and_outputs_and_has_a_page() {
     let project = Project::new();
     let egs = |arguments: &str| project.egs(&format!("modules {arguments}")).run();
-    let manual = include_str!("../../../../docs/modules.md");
+    let manual = include_str!("../../../../docs/reference/modules.md");
     for module in egs("--format json").assert_success().json().as_array().unwrap() {
         let name = module["name"].as_str().unwrap();
         egs("").assert_stdout(&format!("{name} "));
-        assert!(manual.contains(&format!("`{name}`")), "docs/modules.md lacks {name}");
+        assert!(manual.contains(&format!("`{name}`")), "docs/reference/modules.md lacks {name}");
     }
     let gateway = egs("gateway").assert_success().assert_stdout("listeners.*.port");
     gateway.assert_stdout("chart | existing, default chart").assert_stdout("address, name, namespace");

@@ -1,4 +1,4 @@
-//! The comparison with Helm, over a folder of other people's charts. It runs with `--ignored`, and `docs/modules.md`
+//! The comparison with Helm, over a folder of other people's charts. It runs with `--ignored`, and `docs/reference/modules.md`
 //! describes the folder and the variables.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
