@@ -116,7 +116,7 @@ impl Site for Place {
         let reader = types::reader(request.draft.type_name).ok_or_else(|| Diagnostic::error("it cannot be read"))?;
         let reading = reader.read(self, request, accept, progress);
         match progress {
-            Some(progress) => Allowance::grant(request.timeout, Duration::ZERO, progress, reading).await,
+            Some(progress) => Allowance::grant(request.timeout, progress, reading).await,
             None => reading.await,
         }
     }
@@ -140,7 +140,7 @@ impl Operation for Persistent {
     }
 
     async fn prelude(&self, step: &Step<'_>) -> Result<(), Failure> {
-        Allowance::grant(self.1, step.remaining_path, step.progress, self.0.prelude(step)).await
+        Allowance::grant(self.1, step.progress, self.0.prelude(step)).await
     }
 
     fn must_prepare(&self) -> bool {
@@ -148,14 +148,14 @@ impl Operation for Persistent {
     }
 
     async fn prepare(&self, step: &Step<'_>) -> Result<(), Failure> {
-        Allowance::grant(self.1, step.remaining_path, step.progress, self.0.prepare(step)).await
+        Allowance::grant(self.1, step.progress, self.0.prepare(step)).await
     }
 
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        Allowance::grant(self.1, step.remaining_path, step.progress, self.0.run(step)).await
+        Allowance::grant(self.1, step.progress, self.0.run(step)).await
     }
 
     async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {
-        Allowance::grant(self.1, step.remaining_path, step.progress, self.0.confirm(step)).await
+        Allowance::grant(self.1, step.progress, self.0.confirm(step)).await
     }
 }

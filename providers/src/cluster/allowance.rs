@@ -1,4 +1,4 @@
-//! How long calls go on trying through a fault, and how urgent they are. A step sets it for all the calls that it makes.
+//! How long calls go on trying through a fault. A step sets it for all the calls that it makes.
 
 use std::time::Duration;
 
@@ -17,7 +17,6 @@ tokio::task_local! {
 pub(crate) struct Allowance {
     deadline: Option<Instant>,
     faults: Option<watch::Sender<String>>,
-    pub(super) urgency: Duration,
 }
 
 impl Allowance {
@@ -26,12 +25,7 @@ impl Allowance {
     }
 
     /// Runs a step, and says which fault its calls are waiting out.
-    pub async fn grant<T>(
-        timeout: Duration,
-        urgency: Duration,
-        progress: &dyn Progress,
-        step: impl Future<Output = T>,
-    ) -> T {
+    pub async fn grant<T>(timeout: Duration, progress: &dyn Progress, step: impl Future<Output = T>) -> T {
         let (faults, mut told) = watch::channel(String::new());
         let telling = async {
             while told.changed().await.is_ok() {
@@ -39,7 +33,7 @@ impl Allowance {
             }
             std::future::pending().await
         };
-        let allowance = Allowance { deadline: Some(Instant::now() + timeout), faults: Some(faults), urgency };
+        let allowance = Allowance { deadline: Some(Instant::now() + timeout), faults: Some(faults) };
         tokio::select! { outcome = allowance.cover(step) => outcome, never = telling => never }
     }
 

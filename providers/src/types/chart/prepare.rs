@@ -18,11 +18,8 @@ impl Deploy {
         let Case { place, request, release, care, .. } = &self.case;
         let (api, patience) = (place.api()?, self.case.patience(step));
         let work = std::mem::take(&mut *self.crds.lock().await);
-        let establish = async {
-            let written = work.carry_out(api, step, &patience).await?;
-            crds::wait_until_served(api, crds::kinds_defined_by(&work), &patience.restarted()).await.map(|()| written)
-        };
-        let written = api.before_other_definitions(establish).await?;
+        let written = work.carry_out(api, step, &patience).await?;
+        crds::wait_until_served(api, crds::kinds_defined_by(&work), &patience.restarted()).await?;
         let mut tracked = self.tracked.lock().await;
         written.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, &request.key, care));
         place.ran_ahead.note_crds(release, tracked.crds.clone());
