@@ -9,8 +9,9 @@ use egs_engine::provider::ObjectChange;
 use egs_engine::{
     Change, Config, Diagnostic, LoadOptions, Plan, PlanOptions, Provider, Source, StatePlace, Storage, yaml,
 };
+use egs_providers::avesha::installer;
 use egs_providers::tools::Tools;
-use egs_providers::{Kubernetes, Settings, installer};
+use egs_providers::{Kubernetes, Settings};
 use egs_state::{Backend, LocalBackend, State, Writer};
 
 use crate::args::{LockingArgs, Overrides, StackArgs};

@@ -1,36 +1,22 @@
 //! The resource types of egs, on Kubernetes and Helm.
+//!
+//! A module imports only those that `docs/architecture.md` lists before it.
 
-mod archive;
-mod audience;
-mod avesha;
-mod claim;
+pub mod avesha;
+mod backend;
 mod cluster;
-mod diagnosis;
-mod diff;
-mod foresight;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod helm;
-mod host;
-pub mod images;
 pub mod inspect;
-pub mod installer;
-mod lint;
 mod lock;
 mod object;
-mod once;
-mod paths;
-mod place;
-mod process;
+mod os;
 mod provider;
-mod secret;
-mod store;
+mod resource;
 mod sync;
-pub mod tools;
-mod types;
-mod words;
 
-pub use audience::Audience;
-pub use lock::{Moved, Refreshed, Unpacked};
-pub use provider::{Kubernetes, Settings};
-pub use types::Checkouts;
+pub use lock::Unpacked;
+pub use os::{Audience, Settings, tools};
+pub use provider::Kubernetes;
+pub use resource::{Checkout, Checkouts, Moved, Refreshed};

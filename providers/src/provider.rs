@@ -3,23 +3,23 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use async_trait::async_trait;
 use egs_engine::provider::{Connection, Description, Draft, Facts, Failure, Implied, YamlInput};
 use egs_engine::schema::TypeSpec;
 use egs_engine::{Cluster, Config, Diagnostic, Key, Provider, SecretSource, Storage, View};
-use egs_state::{Backend, Resource};
+use egs_state::{Backend, Resource, State};
 
-use crate::claim::{self, Keeper};
-use crate::cluster::{Access, Api, ApiError};
-use crate::host::Host;
-use crate::lock::{self, Refreshed, Unpacked};
-use crate::place::Place;
-use crate::tools::Tools;
-use crate::{Audience, lint, object, secret, store, types};
-
-const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
+use crate::avesha::{self, Account, Egs, lint};
+use crate::backend;
+use crate::backend::stack_record::{self, Keeper};
+use crate::cluster::{Access, Api, first_answer, uid_of};
+use crate::inspect::{self, Status, images, preflight, troubleshoot};
+use crate::lock::Unpacked;
+use crate::os::Settings;
+use crate::resource::{self, Checkout, Host, Place, Refreshed};
+use crate::sync::Extensions;
 
 const MODULES: [(&str, &str); 17] = [
     ("controller", include_str!("../modules/controller.yaml")),
@@ -41,26 +41,18 @@ const MODULES: [(&str, &str); 17] = [
     ("kkp", include_str!("../modules/kkp.yaml")),
 ];
 
-/// Where a run takes place.
-pub struct Settings {
-    /// The config's folder.
-    pub dir: PathBuf,
-    pub tools: Tools,
-    pub cache: PathBuf,
-    /// For the clusters that name none, in the place of `KUBECONFIG`.
-    pub kubeconfig: Option<PathBuf>,
-    /// If set, each cluster is the context of its own name in this file, and commands are skipped.
-    pub sandbox_kubeconfig: Option<PathBuf>,
-    pub audience: Arc<dyn Audience>,
-}
-
 /// The resource types, on Kubernetes and Helm.
 #[derive(Clone)]
-pub struct Kubernetes(pub(crate) Arc<Host>);
+pub struct Kubernetes(Arc<Host>);
 
 impl Kubernetes {
     pub fn new(settings: Settings) -> Kubernetes {
-        Kubernetes(Arc::new(Host::new(settings)))
+        let extensions = Extensions {
+            holdings: resource::holdings,
+            uninstallers: &avesha::UNINSTALLERS,
+            readiness: &avesha::READINESS,
+        };
+        Kubernetes(Arc::new(Host::new(settings, extensions)))
     }
 
     /// Says where the state is, and so where the key of resources that have no cluster is.
@@ -70,7 +62,7 @@ impl Kubernetes {
 
     /// `None` for local state. Nothing is reached until the backend is used.
     pub fn shared_backend(&self, stack: &str, storage: &Storage) -> Option<Arc<dyn Backend>> {
-        store::backend(&self.0, stack, storage)
+        backend::shared(&self.0.settings, stack, storage)
     }
 
     /// For a state that moves: takes along the key of resources that have no cluster.
@@ -91,7 +83,7 @@ impl Kubernetes {
 
     /// Pins and caches all that the config fetches, and drops the pins that it does not use. `upgrade` moves them too.
     pub async fn refresh_pins(&self, config: &Config, upgrade: bool) -> Result<Refreshed, Vec<Diagnostic>> {
-        lock::refresh(&self.0, config, self, upgrade).await
+        resource::refresh(&self.0, config, self, upgrade).await
     }
 
     /// Writes the stack's pins and their content, which must be in the cache, into one file. Gives their number.
@@ -108,12 +100,58 @@ impl Kubernetes {
     pub fn contexts(&self) -> Result<Vec<String>, Diagnostic> {
         Access::contexts(&self.0.settings)
     }
+
+    /// One side of an offline comparison: this provider's config, in the repository at `root`.
+    pub fn checkout<'a>(&'a self, root: &'a Path) -> Checkout<'a> {
+        Checkout { root, host: &self.0 }
+    }
+
+    /// Whether the resources in the state exist and are ready.
+    pub async fn status(&self, config: &Config, state: &State) -> Status {
+        inspect::status(&self.0, &Egs, config, state).await
+    }
+
+    /// Whether the clusters can take what the plan would install.
+    pub async fn preflight(
+        &self,
+        clusters: &[Cluster],
+        subject: Option<preflight::Subject<'_>>,
+        options: &preflight::Options,
+    ) -> preflight::Report {
+        preflight::run(&self.0, &Egs, clusters, subject, options).await
+    }
+
+    /// Writes the troubleshooting archive to `out`.
+    pub async fn troubleshoot(
+        &self,
+        clusters: &[Cluster],
+        stack: Option<(&Config, &dyn Backend)>,
+        options: &troubleshoot::Options,
+        out: &Path,
+    ) -> Result<troubleshoot::Outcome, Diagnostic> {
+        troubleshoot::run(&self.0, &Egs, clusters, stack, options, out).await
+    }
+
+    /// The container images that the config names, found without a cluster.
+    pub async fn images(&self, config: &Config) -> images::Inventory {
+        images::inventory(&self.0, self, config).await
+    }
+
+    /// The tokens of an EGS project's accounts, in the order of `accounts`.
+    pub async fn tokens(
+        &self,
+        hub: &Cluster,
+        project: &str,
+        accounts: &[Account<'_>],
+    ) -> Result<Vec<String>, Diagnostic> {
+        avesha::token(&self.0, hub, project, accounts).await
+    }
 }
 
 #[async_trait]
 impl Provider for Kubernetes {
     fn types(&self) -> &'static [TypeSpec] {
-        &types::SPECS
+        &resource::SPECS
     }
 
     fn modules(&self) -> &'static [(&'static str, &'static str)] {
@@ -125,19 +163,19 @@ impl Provider for Kubernetes {
     }
 
     fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
-        types::named(draft.type_name)?.describe(draft)
+        resource::named(draft.type_name)?.describe(draft)
     }
 
     fn yaml_inputs(&self, draft: &Draft) -> Vec<YamlInput> {
-        types::named(draft.type_name).map(|kind| kind.yaml_inputs(draft)).unwrap_or_default()
+        resource::named(draft.type_name).map(|kind| kind.yaml_inputs(draft)).unwrap_or_default()
     }
 
     fn implied_by(&self, fact: &str) -> Option<Implied> {
-        types::implied_by(fact)
+        resource::implied_by(fact)
     }
 
     fn undone_by(&self, record: &Resource, key: &Key) -> Vec<String> {
-        types::managed(&record.type_name).map(|kind| kind.undone_by(record, key)).unwrap_or_default()
+        resource::managed(&record.type_name).map(|kind| kind.undone_by(record, key)).unwrap_or_default()
     }
 
     fn review(&self, views: &[View<'_>]) -> Vec<Diagnostic> {
@@ -145,11 +183,11 @@ impl Provider for Kubernetes {
     }
 
     async fn survey(&self, draft: &Draft) -> Result<Option<Facts>, Failure> {
-        types::named(draft.type_name)?.survey(&self.0, draft).await
+        resource::named(draft.type_name)?.survey(&self.0, draft).await
     }
 
     async fn secret(&self, source: &SecretSource) -> Result<String, Diagnostic> {
-        secret::read(source, &self.0).await
+        self.0.secret(source).await
     }
 
     async fn connect(&self, stack: &str, cluster: Option<&Cluster>) -> Result<Connection, Diagnostic> {
@@ -171,7 +209,7 @@ impl Provider for Kubernetes {
         let (server, context) = (api.access().server(), api.access().context.clone());
         let salt = async { Ok(uid_of(&api, "default").await.ok()) };
         let first_calls =
-            async { tokio::try_join!(biased; uid_of(&api, "kube-system"), claim::find(&api, stack), salt) };
+            async { tokio::try_join!(biased; uid_of(&api, "kube-system"), stack_record::find(&api, stack), salt) };
         let (id, claim, salt) = first_answer(&api, first_calls).await?;
 
         let claim = claim.map(|(_, claim)| claim);
@@ -179,24 +217,4 @@ impl Provider for Kubernetes {
         let site = Arc::new(Place { distance: began.elapsed(), ..Place::new(&self.0, stack, Some(api)) });
         Ok(Connection { id, server, context, claim, salt, site })
     }
-}
-
-/// A server that has never answered is not waited for long.
-pub(crate) async fn first_answer<T>(
-    api: &Api,
-    calls: impl Future<Output = Result<T, Diagnostic>>,
-) -> Result<T, Diagnostic> {
-    let silence = || ApiError::unreachable(format!("no answer in {FIRST_ANSWER_TIMEOUT:?}")).into();
-    let answer = tokio::time::timeout(FIRST_ANSWER_TIMEOUT, calls).await.unwrap_or_else(|_| Err(silence()));
-    answer.map_err(|error| error.within(format!("context `{}`", api.access().context)))
-}
-
-/// For a namespace that cannot be deleted, this lasts as long as the cluster.
-pub(crate) async fn uid_of(api: &Api, namespace: &str) -> Result<String, Diagnostic> {
-    let live = api.metadata(&object::core("Namespace", None, namespace)).await?.unwrap_or_default();
-    let uid = live["metadata"]["uid"].as_str().map(str::to_owned);
-    uid.ok_or_else(|| {
-        Diagnostic::error(format!("its server has no namespace {namespace}"))
-            .help("check that it is a Kubernetes API server")
-    })
 }

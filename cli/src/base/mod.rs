@@ -43,8 +43,11 @@ pub async fn compare(
     let old = old_layout.as_ref().map(|old| copy.load(old, &args.stack.overrides, ui)).transpose()?;
 
     let old_provider = &old.as_ref().unwrap_or(stack).provider;
-    let checkouts =
-        Checkouts { old: (&copy.root, old_provider), new: (&copy.real_root, &stack.provider), detailed: args.verbose };
+    let checkouts = Checkouts {
+        old: old_provider.checkout(&copy.root),
+        new: stack.provider.checkout(&copy.real_root),
+        detailed: args.verbose,
+    };
     let old_config = old.as_ref().map(|old| &old.config);
     let mut found = egs_engine::compare(old_config, &stack.config, &stack.provider, &checkouts, &args.targets).await?;
     drop(spinner);

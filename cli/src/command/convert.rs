@@ -1,7 +1,7 @@
 //! `egs convert`.
 
 use egs_engine::{Diagnostic, Source, yaml};
-use egs_providers::installer::{self, Conversion};
+use egs_providers::avesha::installer::{self, Conversion};
 
 use super::new_files::{self, NewFile};
 use crate::args::Overrides;

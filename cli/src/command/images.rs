@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use egs_engine::Diagnostic;
 use egs_engine::schema::Shape;
-use egs_providers::images::{self, Copied, Copier, Image, Inventory, Login};
+use egs_providers::inspect::images::{self, Copied, Copier, Image, Inventory, Login};
 use futures::{StreamExt, stream};
 use serde_json::json;
 
@@ -31,7 +31,7 @@ pub async fn run(layout: &Layout, args: &ImagesArgs, ui: &Ui) -> Outcome {
     // The plan that follows must take the same charts.
     stack.provider.save_new_pins();
     let spinner = ui.spinner("Rendering");
-    let mut inventory = images::inventory(&stack.provider, &stack.config).await;
+    let mut inventory = stack.provider.images(&stack.config).await;
     drop(spinner);
     inventory.images.retain(|image, _| !args.except.iter().any(|text| image.to_string().contains(text)));
     extra.into_iter().for_each(|image| _ = inventory.images.entry(image).or_default());

@@ -1,6 +1,6 @@
 //! `egs preflight`.
 
-use egs_providers::inspect::preflight::{self, Options, Probe};
+use egs_providers::inspect::preflight::{Options, Probe};
 
 use crate::args::{Format, PreflightArgs};
 use crate::exit::{Exit, Outcome};
@@ -32,7 +32,7 @@ async fn check(fleet: &Fleet<'_>, args: &PreflightArgs, ui: &Ui, interrupts: &In
     let probe = probe.map(|_| Probe { namespace: args.test_namespace.clone(), timeout: args.probe_timeout });
     let options = Options { storage_class: args.storage_class.clone(), probe };
     let subject = planned.as_ref().map(|(config, plan)| (*config, plan));
-    let report = preflight::run(&fleet.provider, &fleet.clusters, subject, &options).await;
+    let report = fleet.provider.preflight(&fleet.clusters, subject, &options).await;
     drop(spinner);
     ui.print(&match args.format {
         Format::Text => render::inspection::preflight(&report),

@@ -1,7 +1,5 @@
 //! `egs status`.
 
-use egs_providers::inspect;
-
 use super::state::no_state;
 use crate::args::{Format, QueryArgs};
 use crate::exit::{Exit, Outcome};
@@ -15,7 +13,7 @@ pub async fn run(layout: &Layout, args: &QueryArgs, ui: &Ui) -> Outcome {
     stack.require_clusters().await?;
     let state = stack.state().await?.ok_or_else(|| no_state(&stack))?;
     let spinner = ui.spinner("Looking");
-    let status = inspect::status(&stack.provider, &stack.config, &state).await;
+    let status = stack.provider.status(&stack.config, &state).await;
     drop(spinner);
     ui.print(&match args.format {
         Format::Text => render::inspection::status(&status, &stack.title()),

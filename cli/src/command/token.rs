@@ -1,7 +1,7 @@
 //! `egs token`.
 
 use egs_engine::Diagnostic;
-use egs_providers::inspect::{self, Account};
+use egs_providers::avesha::{self, Account};
 
 use crate::args::TokenArgs;
 use crate::exit::{Exit, Outcome};
@@ -14,7 +14,7 @@ use crate::ui::Ui;
 pub async fn run(layout: &Layout, args: &TokenArgs, ui: &Ui) -> Outcome {
     let fleet = Fleet::open(layout, &args.fleet, Scope::StateOnly, ui)?;
     fleet.require_clusters().await?;
-    let mut projects = fleet.stack.iter().flat_map(|stack| inspect::projects(&stack.config)).collect::<Vec<_>>();
+    let mut projects = fleet.stack.iter().flat_map(|stack| avesha::projects(&stack.config)).collect::<Vec<_>>();
     let is_reached = |name: &String| fleet.clusters.len() == 1 || fleet.clusters.iter().any(|it| it.name == *name);
     projects.retain(|project| is_reached(&project.cluster));
     let name = match (&args.project, &projects[..]) {
@@ -41,7 +41,7 @@ pub async fn run(layout: &Layout, args: &TokenArgs, ui: &Ui) -> Outcome {
     accounts.extend(
         (args.usernames.is_empty() && (args.admin || accounts.is_empty())).then_some(Account::User(administrator)),
     );
-    let tokens = inspect::token(&fleet.provider, hub, name, &accounts).await?;
+    let tokens = fleet.provider.tokens(hub, name, &accounts).await?;
     let line = |(account, token): (&Account, &String)| match account {
         _ if accounts.len() == 1 => escape::line(token) + "\n",
         Account::User(name) | Account::Slice { name, .. } => {

@@ -1,6 +1,6 @@
 //! `egs troubleshoot`.
 
-use egs_providers::inspect::troubleshoot::{self, Options};
+use egs_providers::inspect::troubleshoot::Options;
 
 use crate::args::TroubleshootArgs;
 use crate::exit::{Exit, Outcome};
@@ -29,7 +29,7 @@ pub async fn run(layout: &Layout, args: &TroubleshootArgs, ui: &Ui) -> Outcome {
     };
     let spinner = ui.spinner("Collecting");
     let stack = fleet.stack.as_ref().map(|stack| (&stack.config, &*stack.backend));
-    let outcome = troubleshoot::run(&fleet.provider, &fleet.clusters, stack, &options, &out).await?;
+    let outcome = fleet.provider.troubleshoot(&fleet.clusters, stack, &options, &out).await?;
     drop(spinner);
     ui.print(&escape::lines(&outcome.summary))?;
     ui.note(&format!(

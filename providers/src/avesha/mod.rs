@@ -1,6 +1,30 @@
-//! What egs knows of KubeSlice's operators, as data.
+//! All that egs knows of Avesha EGS and KubeSlice. The layers below get it as data.
 
+pub mod installer;
+pub(crate) mod lint;
+mod preflight;
+mod status;
+#[cfg(test)]
+mod tests;
+mod token;
+
+use std::sync::LazyLock;
+
+use async_trait::async_trait;
+use egs_engine::Diagnostic;
+use serde_json::Value as Json;
+
+pub(crate) use self::token::token;
+pub use self::token::{Account, Project, projects};
+use crate::cluster::Api;
+use crate::inspect::preflight::{Check, Demand};
+use crate::inspect::{Platform, RecordedObject, Status};
+use crate::object::KindRule;
 use crate::sync::prune::Uninstaller;
+
+/// The file is part of the binary, and a test checks that it parses.
+pub(crate) static READINESS: LazyLock<Vec<KindRule>> =
+    LazyLock::new(|| KindRule::parse_all(include_str!("readiness.yaml")).unwrap_or_default());
 
 /// The worker's operator starts a Job that does this, in `scripts/cleanup.sh` of kubeslice/worker-operator.
 pub(crate) static UNINSTALLERS: [Uninstaller; 1] = [Uninstaller {
@@ -11,3 +35,28 @@ pub(crate) static UNINSTALLERS: [Uninstaller; 1] = [Uninstaller {
     note: "its worker then uninstalls itself, and deletes the networking.kubeslice.io CRDs and the namespace \
            kubeslice-system on its own cluster",
 }];
+
+pub(crate) struct Egs;
+
+#[async_trait]
+impl Platform for Egs {
+    fn namespace_prefixes(&self) -> &'static [&'static str] {
+        &["kubeslice-", "egs-", "spire", "kt-postgresql", "envoy-gateway"]
+    }
+
+    fn namespaces(&self) -> &'static [&'static str] {
+        &["kubeslice-controller", "kubeslice-system"]
+    }
+
+    async fn add_to_status(&self, status: &mut Status, objects: &[RecordedObject<'_>]) {
+        status::add(status, objects).await;
+    }
+
+    fn check_nodes(&self, nodes: &[Json], demand: &Demand<'_>) -> Vec<Check> {
+        preflight::nodes(nodes, demand)
+    }
+
+    async fn check_software(&self, api: &Api, demand: &Demand<'_>) -> Result<Vec<Check>, Diagnostic> {
+        preflight::software(api, demand).await
+    }
+}

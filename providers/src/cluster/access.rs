@@ -7,7 +7,7 @@ use egs_engine::{Cluster, Context, Diagnostic, suggestion};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use super::{ApiError, root_cause};
-use crate::{Settings, paths};
+use crate::os::{Settings, paths};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A credential plugin may send the user to a browser.
@@ -72,7 +72,7 @@ impl Access {
     }
 
     pub(super) async fn client(&self) -> Result<kube::Client, Diagnostic> {
-        crate::tools::install_crypto_provider();
+        crate::os::tools::install_crypto_provider();
         let config = kube::Config::from_custom_kubeconfig(self.kubeconfig.clone(), &KubeConfigOptions::default()).await;
         let mut config = config.map_err(|error| {
             let error =

@@ -6,7 +6,10 @@ mod access;
 mod allowance;
 mod discovery;
 mod exchange;
+mod identity;
+mod metadata;
 mod scan;
+mod scope;
 mod transport;
 mod view;
 mod watch;
@@ -29,12 +32,15 @@ pub(crate) use discovery::Kind;
 #[cfg(test)]
 pub(crate) use discovery::Served;
 pub(crate) use exchange::{Answer, Call};
+pub(crate) use identity::{first_answer, uid_of};
+pub(crate) use metadata::{by_kind_and_namespace, glance, glance_with_terminating, roll_for};
 pub(crate) use scan::Scan;
+pub(crate) use scope::rescope;
 pub(crate) use transport::Transport;
 pub(crate) use watch::Patience;
 pub(crate) use write::{Verb, Write};
 
-use crate::object::STACK_MANAGER_PREFIX;
+use crate::object::{PATCH_MANAGER_PREFIX, STACK_MANAGER_PREFIX};
 
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -90,9 +96,6 @@ pub(crate) struct Listing {
     /// The token that asks for the next page.
     next: Option<String>,
 }
-
-/// A `patch` has a manager of its own, so that its fields are not taken for drift.
-pub(crate) const PATCH_MANAGER_PREFIX: &str = "egs-patch/";
 
 /// How an object is deleted.
 #[derive(Default)]

@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 
 use super::discovery::AGGREGATED;
 use super::{Api, ApiError, Query, Scan};
-use crate::once::Once;
+use crate::os::once::Once;
 
 /// A larger answer, such as a release's record, has one reader and is not worth its memory.
 const LARGEST_KEPT: usize = 64 << 10;

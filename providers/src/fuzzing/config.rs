@@ -7,8 +7,9 @@ use egs_engine::yaml::{self, Duplicates, Node};
 use egs_engine::{Config, Diagnostic, LoadOptions, Source};
 
 use super::{DEMO, stays_inside};
-use crate::tools::{Download, Tools};
-use crate::{Audience, Kubernetes, Settings};
+use crate::Kubernetes;
+use crate::os::tools::{Download, Tools};
+use crate::os::{Audience, Settings};
 
 type Outcome = Result<(), Vec<Diagnostic>>;
 
@@ -23,7 +24,7 @@ pub(super) fn stack(input: &[u8]) -> Outcome {
 
 pub(super) fn installer(input: &[u8]) -> Outcome {
     let root = harmless(&Source::new("config.yaml", String::from_utf8_lossy(input)))?;
-    compile(&crate::installer::translate(&root, &Path::new(DEMO).join("config.yaml"))?.root)
+    compile(&crate::avesha::installer::translate(&root, &Path::new(DEMO).join("config.yaml"))?.root)
 }
 
 /// Each line is a var, so it can use those above it. The last is an output too.

@@ -8,9 +8,9 @@ use serde_json::json;
 
 use super::{DEMO, stays_inside};
 use crate::cluster::without_quoted_objects;
-use crate::diff::{self, Pattern};
 use crate::helm::{Flags, Overlay};
 use crate::lock::Digest;
+use crate::object::diff::{self, Pattern};
 
 pub(super) fn helm_flags(input: &[u8]) -> Result<(), Vec<Diagnostic>> {
     let text = String::from_utf8_lossy(input);

@@ -6,7 +6,7 @@ use std::str::Chars;
 use egs_engine::{Diagnostic, Source, Value};
 use serde_json::Value as Json;
 
-use crate::paths;
+use crate::os::paths;
 
 /// As in Helm.
 const MAX_INDEX: usize = 65_536;

@@ -33,8 +33,8 @@ use relay::Relay;
 pub(crate) use release::{Head, Record, Revision, RevisionStatus, Status};
 pub(crate) use render::{Mode, Rendered, Rendering};
 
-use crate::process::{self, Ended, Terms};
-use crate::tools::{Tool, Tools};
+use crate::os::process::{self, Ended, Terms};
+use crate::os::tools::{Tool, Tools};
 
 const OLDEST: (u32, u32) = (3, 15);
 const FIRST_WITH_TAKE_OWNERSHIP: (u32, u32) = (3, 17);

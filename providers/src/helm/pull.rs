@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use async_trait::async_trait;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use egs_engine::provider::Failure;
@@ -10,10 +9,9 @@ use egs_engine::{Diagnostic, Value, scrub};
 use serde_json::json;
 
 use super::{Helm, Package, TIMEOUT, stdout};
-use crate::host::Host;
-use crate::lock::{Fetch, Fetched, Pin, Subject};
+use crate::lock::{Fetched, Pin, Subject};
 use crate::object::yaml_safe_json;
-use crate::process::{self, Terms};
+use crate::os::process::{self, Terms};
 
 /// A pin that was made without one of these does not stand for a chart that asks for it.
 const DECISIVE_FLAGS: [&str; 2] = ["--devel", "--verify"];
@@ -84,18 +82,17 @@ impl Remote {
     }
 }
 
-#[async_trait]
-impl Fetch for Remote {
-    fn subject(&self) -> Subject {
+impl Remote {
+    pub fn subject(&self) -> Subject {
         let is_given = |flag: &&str| self.flags.iter().any(|given| given == flag);
         let flags: Vec<&str> = DECISIVE_FLAGS.into_iter().filter(is_given).collect();
         let subject = Subject::chart(&self.chart, self.repo.as_deref(), self.version.as_deref(), &flags);
         if self.is_secret { subject.hiding_secret_of(self.url()) } else { subject }
     }
 
-    async fn fetch(&self, host: &Host, pin: Option<&Pin>) -> Result<Fetched, Diagnostic> {
+    pub async fn download(&self, helm: &Helm, pin: Option<&Pin>) -> Result<Fetched, Diagnostic> {
         let resolved = pin.and_then(|pin| pin.resolved.as_deref()).filter(|_| self.floats());
-        let pulled = host.helm().await?.pull(self, resolved.or(self.version.as_deref())).await;
+        let pulled = helm.pull(self, resolved.or(self.version.as_deref())).await;
         let package =
             pulled.map_err(|error| self.without_tokens(error)).map_err(|error| match (resolved, error.way_out()) {
                 (Some(version), Some(help)) if self.version.as_deref() != resolved => {

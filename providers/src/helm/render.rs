@@ -12,7 +12,7 @@ use super::{
 };
 use crate::cluster::Api;
 use crate::object::{Desired, is_built_in};
-use crate::process::{self, Terms};
+use crate::os::process::{self, Terms};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Rendering<'a> {

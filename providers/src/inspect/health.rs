@@ -9,17 +9,13 @@ use futures::future::join_all;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde::Serialize;
 
-use super::{list, reach};
-use crate::cluster::{Api, CALLS_AT_ONCE};
+use super::{Platform, RecordedObject, reach};
+use crate::cluster::{Api, CALLS_AT_ONCE, glance, uid_of};
 use crate::helm::{self, Head};
-use crate::object::{self, Rules, each};
-use crate::provider::uid_of;
-use crate::sync::{glance, look_at, related_to};
-use crate::{Kubernetes, diagnosis, types};
-
-const UI_SERVICE: &str = "kubeslice-ui-proxy";
-const CONTROLLER: &str = "kubeslice-controller-manager";
-const LICENSE: &str = "egs-license-file";
+use crate::object::{self, Rules};
+use crate::resource;
+use crate::resource::Host;
+use crate::sync::{diagnosis, look_at, related_to};
 
 #[derive(Serialize)]
 pub struct Status {
@@ -65,10 +61,10 @@ pub(super) fn clusters_of(config: &Config, state: &State) -> Vec<Cluster> {
     state.clusters.iter().map(cluster).collect()
 }
 
-pub async fn status(provider: &Kubernetes, config: &Config, state: &State) -> Status {
+pub(crate) async fn status(host: &Host, platform: &dyn Platform, config: &Config, state: &State) -> Status {
     let connect = async |cluster: Cluster| {
         let api = async {
-            let api = reach(provider, &cluster).await?;
+            let api = reach(host, &cluster).await?;
             let is_it = uid_of(&api, "kube-system").await? == state.clusters[&cluster.name].id;
             is_it
                 .then_some(api)
@@ -78,12 +74,15 @@ pub async fn status(provider: &Kubernetes, config: &Config, state: &State) -> St
     };
     let apis = BTreeMap::from_iter(join_all(clusters_of(config, state).into_iter().map(connect)).await);
     let api_of = |record: &Resource| apis.get(record.cluster.as_ref()?);
-    let views = config.views();
-    let rules_of = |view: &View<'_>| Some((view.address().to_string(), Rules::read(&view.draft.inputs).ok()?));
+    let (views, extra_kinds) = (config.views(), host.extensions.readiness);
+    let rules_of =
+        |view: &View<'_>| Some((view.address().to_string(), Rules::read(&view.draft.inputs, extra_kinds).ok()?));
     let rules = BTreeMap::from_iter(views.iter().filter_map(rules_of));
     let judged = state.resources.iter().map(async |(address, record)| {
         let problems = match api_of(record) {
-            Some(Ok(api)) => problems(api, record, rules.get(address.as_str()).unwrap_or(&Rules::default())).await,
+            Some(Ok(api)) => {
+                problems(api, record, rules.get(address.as_str()).unwrap_or(&Rules::standard(extra_kinds))).await
+            }
             Some(Err(error)) => Err(error.clone()),
             None => Ok(Vec::new()),
         };
@@ -92,28 +91,15 @@ pub async fn status(provider: &Kubernetes, config: &Config, state: &State) -> St
     let mut resources = join_all(judged).await;
     resources.extend(unapplied(&views, state));
 
-    let find = |kind: &str, name: &str| {
-        state.resources.iter().find_map(|(address, record)| {
-            let object = record.memory.objects.iter().find(|it| it.kind == kind && it.name == name)?;
-            Some((api_of(record)?.as_ref().ok()?, object, address))
-        })
-    };
-    let (ui, controller) = (find("Service", UI_SERVICE), find("Deployment", CONTROLLER));
-    let ui = async { url(ui?.0, ui?.1).await }.await;
-    let license = async {
-        let (api, controller, _) = controller?;
-        Some(api.metadata(&object::core("Secret", controller.namespace.as_deref(), LICENSE)).await.ok()?.is_some())
-    };
-    let license = license.await;
-    if license == Some(false) {
-        let address = controller.map(|(_, _, address)| address);
-        if let Some(health) = resources.iter_mut().find(|health| Some(&health.address) == address) {
-            health.health = Condition::Unhealthy;
-            health.problems.push(format!("it has no licence: the Secret {LICENSE} is missing"));
-        }
+    let mut objects = Vec::new();
+    for (address, record) in &state.resources {
+        let Some(Ok(api)) = api_of(record) else { continue };
+        objects.extend(record.memory.objects.iter().map(|object| RecordedObject { api, object, address }));
     }
-    let healthy = resources.iter().all(|it| matches!(it.health, Condition::Healthy | Condition::Applied));
-    Status { healthy, resources, ui, license }
+    let mut status = Status { healthy: false, resources, ui: None, license: None };
+    platform.add_to_status(&mut status, &objects).await;
+    status.healthy = status.resources.iter().all(|it| matches!(it.health, Condition::Healthy | Condition::Applied));
+    status
 }
 
 fn health(address: &str, record: &Resource, found: Result<Vec<String>, Diagnostic>) -> Health {
@@ -132,13 +118,13 @@ fn health(address: &str, record: &Resource, found: Result<Vec<String>, Diagnosti
         cluster: record.cluster.clone(),
         health,
         problems,
-        rollback: types::last_rollback(record),
+        rollback: resource::last_rollback(record),
     }
 }
 
 async fn problems(api: &Api, record: &Resource, rules: &Rules) -> Result<Vec<String>, Diagnostic> {
     let mut problems = Vec::new();
-    if let Some(release) = types::holdings(record).release {
+    if let Some(release) = resource::holdings(record).release {
         let word = match Head::read(api, &release).await?.map(|head| head.status) {
             None => return Ok(vec![format!("the release {release} is not installed")]),
             Some(helm::Status::Deployed) => None,
@@ -149,7 +135,7 @@ async fn problems(api: &Api, record: &Resource, rules: &Rules) -> Result<Vec<Str
     }
     // A patch's objects are someone else's, and nodes come and go.
     let objects = if record.type_name == "patch" { &[][..] } else { &record.memory.objects };
-    let mut present = if record.type_name == "patch" { types::patched_objects(record) } else { Vec::new() };
+    let mut present = if record.type_name == "patch" { resource::patched_objects(record) } else { Vec::new() };
     for (object, live) in objects.iter().zip(glance(api, objects).await?) {
         match live {
             Some(_) => present.push(object.clone()),
@@ -201,21 +187,4 @@ fn unapplied(views: &[View<'_>], state: &State) -> Vec<Health> {
         rollback: None,
     };
     views.iter().filter(is_absent).map(absent).collect()
-}
-
-/// As the `ui` module gives it.
-async fn url(api: &Api, service: &Object) -> Option<String> {
-    let service = api.get(service).await.ok()??;
-    let (spec, ingress) = (&service["spec"], &service["status"]["loadBalancer"]["ingress"][0]);
-    let address = match spec["type"].as_str()? {
-        "LoadBalancer" => ingress["hostname"].as_str().or(ingress["ip"].as_str())?.to_owned(),
-        "NodePort" => {
-            let nodes = list(api, "v1", "Node", None).await.ok()?;
-            let internal = each(&nodes.first()?["status"]["addresses"]).filter(|it| it["type"] == "InternalIP");
-            let address = internal.filter_map(|it| it["address"].as_str()).find(|it| !it.contains(':'))?;
-            format!("{address}:{}", spec["ports"][0]["nodePort"])
-        }
-        _ => format!("{}:{}", spec["clusterIP"].as_str()?, spec["ports"][0]["port"]),
-    };
-    Some(format!("https://{address}"))
 }

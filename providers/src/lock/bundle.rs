@@ -10,7 +10,7 @@ use egs_engine::{Diagnostic, Source};
 use super::file::Written;
 use super::format::{self, Entries, Stacks};
 use super::{Digest, Lock};
-use crate::archive::Archive;
+use crate::os::archive::Archive;
 
 const PINS: &str = "egs.lock";
 /// Above the largest chart or manifest that egs takes.

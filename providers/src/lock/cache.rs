@@ -10,7 +10,7 @@ use egs_engine::Diagnostic;
 use tempfile::{NamedTempFile, TempDir};
 
 use super::pin::Digest;
-use crate::{Audience, Settings};
+use crate::os::{Audience, Settings};
 
 pub(super) struct Cache {
     folder: PathBuf,

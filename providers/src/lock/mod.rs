@@ -5,48 +5,24 @@ mod cache;
 mod file;
 pub(crate) mod format;
 mod pin;
-mod refresh;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use async_trait::async_trait;
 use egs_engine::Diagnostic;
 
 pub use self::bundle::Unpacked;
-use self::cache::{Cache, Content};
+use self::cache::Cache;
+pub(crate) use self::cache::Content;
 use self::file::{LockFile, Written};
 use self::format::Entries;
 pub(crate) use self::pin::{Digest, Kind, Pin, Subject};
-pub(crate) use self::refresh::refresh;
-pub use self::refresh::{Moved, Refreshed};
-use crate::host::Host;
-use crate::{Audience, Settings};
-
-/// Something that is fetched from elsewhere.
-#[async_trait]
-pub(crate) trait Fetch: Send + Sync {
-    fn subject(&self) -> Subject;
-
-    /// With a pin, it asks for the version that was resolved then. It gives only what is fit to be pinned.
-    async fn fetch(&self, host: &Host, pin: Option<&Pin>) -> Result<Fetched, Diagnostic>;
-}
+use crate::os::{Audience, Settings};
 
 pub(crate) struct Fetched {
     pub bytes: Vec<u8>,
     /// A chart's own.
     pub version: Option<String>,
-}
-
-/// What a resource takes from elsewhere, as far as its inputs are known.
-pub(crate) enum Need {
-    Nothing,
-    /// These inputs have yet to say which.
-    Unknown(Kind, &'static [&'static str]),
-    /// These inputs have yet to give the login.
-    Login(Subject, &'static [&'static str]),
-    /// With the input that names it.
-    Ready(Box<dyn Fetch>, &'static str),
 }
 
 /// One stack's pins, for one run.
@@ -89,26 +65,29 @@ impl Lock {
         self.cache.get(&pin.digest).await.is_some()
     }
 
-    /// The pinned content, from the cache if it is there. What has no pin is fetched, and gets one.
-    pub async fn content(&self, host: &Host, remote: &dyn Fetch) -> Result<Content, Diagnostic> {
-        let subject = remote.subject();
+    /// The pinned content, from the cache if it is there. Otherwise `fetch` runs, and a subject without a pin gets one.
+    pub async fn content<F: Future<Output = Result<Fetched, Diagnostic>>>(
+        &self,
+        subject: Subject,
+        fetch: impl FnOnce(Option<Pin>) -> F,
+    ) -> Result<Content, Diagnostic> {
         let Some(pin) = self.pin(&subject) else {
-            let (pin, content) = self.download(host, remote, None).await?;
+            let (pin, content) = self.store(&subject, fetch(None).await?, None)?;
             self.add(subject, pin).await?;
             return Ok(content);
         };
         match self.cache.get(&pin.digest).await {
             Some(content) => Ok(content),
-            None => Ok(self.download(host, remote, Some(&pin)).await?.1),
+            None => Ok(self.store(&subject, fetch(Some(pin.clone())).await?, Some(&pin))?.1),
         }
     }
 
-    /// Into the cache. With a pin, nothing else will do.
-    async fn download(&self, host: &Host, remote: &dyn Fetch, pin: Option<&Pin>) -> Result<(Pin, Content), Diagnostic> {
-        let Fetched { bytes, version } = remote.fetch(host, pin).await?;
+    /// Puts a download into the cache, unless it differs from its pin.
+    pub fn store(&self, subject: &Subject, fetched: Fetched, pin: Option<&Pin>) -> Result<(Pin, Content), Diagnostic> {
+        let Fetched { bytes, version } = fetched;
         let digest = Digest::of(&bytes);
         if let Some(pin) = pin.filter(|pin| pin.digest != digest) {
-            let (subject, pinned) = (remote.subject(), &pin.digest);
+            let pinned = &pin.digest;
             let error =
                 format!("{subject} has changed since it was pinned\negs.lock has {pinned}\nit is now    {digest}");
             let help = "find out why; to take it, run `egs lock --upgrade`, or delete only its entry from egs.lock";
@@ -135,7 +114,29 @@ impl Lock {
         Ok(())
     }
 
-    fn entries(&self) -> MutexGuard<'_, Entries> {
+    /// Replaces all of the stack's pins, unless another process has changed them. Gives false if the file is read-only.
+    pub async fn replace(&self, stack: &str, after: Entries, is_upgrade: bool) -> Result<bool, Diagnostic> {
+        let before = self.entries().clone();
+        let replace = |entries: &mut Entries| {
+            if *entries != before && *entries != after {
+                return Err(overtaken());
+            }
+            *entries = after;
+            Ok(())
+        };
+        match self.file.update(stack, replace).await? {
+            Written::Yes => Ok(true),
+            Written::No(why) if is_upgrade => {
+                Err(Diagnostic::error(why).help("run it where the folder can be written"))
+            }
+            Written::No(why) => {
+                self.audience.warn(unpinned(&why));
+                Ok(false)
+            }
+        }
+    }
+
+    pub fn entries(&self) -> MutexGuard<'_, Entries> {
         self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

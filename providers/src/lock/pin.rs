@@ -60,7 +60,7 @@ impl Kind {
 /// What the config asks for, in a form that is safe to commit. Whoever asks for the same shares its pin.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Subject {
-    pub(super) kind: Kind,
+    pub kind: Kind,
     /// A URL, or a chart's name in `repo`.
     pub(super) name: String,
     pub(super) repo: Option<String>,

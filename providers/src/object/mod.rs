@@ -1,14 +1,16 @@
 //! Kubernetes objects as data: what names them, what they provide and need, and whether they are ready.
 
+pub(crate) mod crd;
+pub(crate) mod diff;
 mod error;
 mod facts;
+pub(crate) mod images;
 mod metadata;
 mod owner;
 mod quotes;
 mod readiness;
 mod secret;
 
-use std::collections::HashMap;
 use std::fmt::Write;
 
 use egs_engine::provider::ObjectChange;
@@ -23,18 +25,16 @@ pub(crate) use facts::{
 };
 pub(crate) use metadata::{Metadata, claims_of, deletes_its_claims, uid};
 pub(crate) use owner::{
-    CRDS_MANAGER_PREFIX, HELM_MANAGER, Owner, OwnerRef, Release, STACK_MANAGER_PREFIX, is_applied_by, owner_of,
-    owner_refs, release_of, without_owner_managers, without_owner_marks,
+    CRDS_MANAGER_PREFIX, HELM_MANAGER, Owner, OwnerRef, PATCH_MANAGER_PREFIX, Release, STACK_MANAGER_PREFIX,
+    is_applied_by, owner_of, owner_refs, release_of, without_owner_managers, without_owner_marks,
 };
 pub(crate) use quotes::without_quoted_objects;
 pub(crate) use readiness::{
-    Readiness, Reference, Related, Rules, Unprobed, completion, is_pod_of, is_workload, keeps_old_pods,
-    lacks_a_controller, lacks_a_probe, may_get_conditions, pod_selector, prerequisites, readiness, status_may_lag,
-    storage_class_of, unprobed_containers, why_still_there,
+    KindRule, Readiness, Reference, Related, Rules, Unprobed, completion, is_pod_of, is_workload, keeps_old_pods,
+    lacks_a_controller, lacks_a_probe, may_get_conditions, pod_selector, readiness, storage_class_of,
+    unprobed_containers, why_still_there,
 };
 pub(crate) use secret::{check_secret_data, with_plain_data};
-
-use crate::cluster::Api;
 
 /// Stands in a preview for what is known after apply. It passes as a name and as base64.
 pub(crate) const PLACEHOLDER: &str = "knownafterapply0";
@@ -47,7 +47,7 @@ pub(crate) struct Desired {
 }
 
 impl Desired {
-    /// Takes the object as namespaced, in `namespace` unless it names its own, until [`rescope`] knows better.
+    /// Takes the object as namespaced, in `namespace` unless it names its own, until `rescope` knows better.
     pub fn new(body: Json, namespace: &str) -> Result<Desired, Diagnostic> {
         let text = |json: &Json| json.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
         let field = |json: &Json, name: &str| {
@@ -79,31 +79,6 @@ fn is_always_cluster_wide(object: &Object) -> bool {
             | ("rbac.authorization.k8s.io", "ClusterRole" | "ClusterRoleBinding")
             | ("apiextensions.k8s.io" | "admissionregistration.k8s.io" | "apiregistration.k8s.io", _)
     )
-}
-
-/// Drops the namespace of each object whose kind has none, by the cluster's word or else by `definitions`.
-pub(crate) async fn rescope(api: &Api, definitions: &[Definition], objects: Vec<&mut Object>) -> Result<(), ApiError> {
-    let mut kinds: Vec<_> = objects
-        .iter()
-        .filter(|object| object.namespace.is_some())
-        .map(|object| (object.api_version.clone(), object.kind.clone()))
-        .collect();
-    kinds.sort();
-    kinds.dedup();
-    let served =
-        futures::future::try_join_all(kinds.iter().map(|(api_version, kind)| api.kind(api_version, kind))).await?;
-    let served: HashMap<_, _> = kinds.into_iter().zip(served).collect();
-    for object in objects {
-        let live = served
-            .get(&(object.api_version.clone(), object.kind.clone()))
-            .and_then(|served| Some(served.as_ref()?.namespaced));
-        let defined =
-            || definitions.iter().find(|definition| definition.defines(object)).map(|definition| definition.namespaced);
-        if live.or_else(defined) == Some(false) {
-            object.namespace = None;
-        }
-    }
-    Ok(())
 }
 
 pub(crate) fn core(kind: &str, namespace: Option<&str>, name: &str) -> Object {

@@ -9,6 +9,8 @@ use super::each;
 
 /// A stack applies objects as this field manager, followed by its name.
 pub(crate) const STACK_MANAGER_PREFIX: &str = "egs/";
+/// A `patch` has a manager of its own, so that its fields are not taken for drift.
+pub(crate) const PATCH_MANAGER_PREFIX: &str = "egs-patch/";
 /// A chart writes its `crds/` folders as this field manager, followed by its release.
 pub(crate) const CRDS_MANAGER_PREFIX: &str = "egs-crds/";
 pub(crate) const HELM_MANAGER: &str = "helm";

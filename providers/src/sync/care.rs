@@ -7,11 +7,15 @@ use egs_engine::{Diagnostic, Value};
 use egs_state::Object;
 use serde::Serialize;
 
-use crate::diff::Pattern;
+use super::Extensions;
 use crate::object::Rules;
+use crate::object::diff::Pattern;
 
-#[derive(Clone, Default, Serialize)]
+/// The serialised fields are part of each stored digest of an object, so their names must not change.
+#[derive(Clone, Serialize)]
 pub(crate) struct Care {
+    #[serde(skip)]
+    pub extensions: Extensions,
     ignored: Vec<Rule>,
     /// A dry run's refusal is only a warning.
     #[serde(skip)]
@@ -43,21 +47,31 @@ impl Care {
     pub const RESTART: Field = Field::new("restart_on_change", Shape::Bool);
     pub const READINESS: Field = Rules::FIELD;
 
-    pub fn for_request(request: &Request) -> Result<Care, Failure> {
-        Ok(Care { takes_ownership: request.take_ownership, ..Care::of(&request.draft.inputs)? })
+    pub fn for_request(request: &Request, extensions: Extensions) -> Result<Care, Failure> {
+        Ok(Care { takes_ownership: request.take_ownership, ..Care::of(&request.draft.inputs, extensions)? })
     }
 
-    /// Reads the keys of the resource's own type.
-    pub fn of(inputs: &Value) -> Result<Care, Failure> {
+    /// The first mistake in these keys.
+    pub fn check(inputs: &Value) -> Option<Failure> {
+        Care::ignore_rules(inputs).err().or_else(|| Rules::read(inputs, &[]).err())
+    }
+
+    fn ignore_rules(inputs: &Value) -> Result<Vec<Rule>, Failure> {
         let written = inputs.get("ignore").items().iter().enumerate().filter(|(_, rule)| rule.is_known());
         let rule = |(position, rule): (usize, &Value)| {
             Rule::read(rule).map_err(|error| Failure::from(error).field(["ignore".to_owned(), position.to_string()]))
         };
+        written.map(rule).collect()
+    }
+
+    /// Reads the keys of the resource's own type.
+    pub fn of(inputs: &Value, extensions: Extensions) -> Result<Care, Failure> {
         Ok(Care {
-            ignored: written.map(rule).collect::<Result<_, _>>()?,
+            extensions,
+            ignored: Care::ignore_rules(inputs)?,
             tolerates_refusals: inputs.get("dry_run").as_str() == Some("warn"),
             restarts: inputs.get("restart_on_change").as_bool() == Some(true),
-            readiness: Rules::read(inputs)?,
+            readiness: Rules::read(inputs, extensions.readiness)?,
             takes_ownership: false,
         })
     }

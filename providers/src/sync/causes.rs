@@ -6,8 +6,8 @@ use egs_engine::provider::FieldChange;
 use serde_json::Value as Json;
 
 use super::target::{History, Target};
-use crate::diff::{self, Past, Pattern, Rigor};
-use crate::words::some_of;
+use crate::object::diff::{self, Past, Pattern, Rigor};
+use crate::os::words::some_of;
 
 pub(super) struct Causes<'a> {
     pub target: &'a Target,

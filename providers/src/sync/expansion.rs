@@ -8,9 +8,9 @@ use serde_json::{Value as Json, json};
 use super::forecast::{Forecast, Forecaster, why_unchecked};
 use super::prune::is_from;
 use crate::cluster::{Query, Verb, Write};
-use crate::diff::{self, Masks, nanos};
+use crate::object::diff::{self, Masks, nanos};
 use crate::object::{self, each};
-use crate::words::some_of;
+use crate::os::words::some_of;
 
 const CLAIM: &str = "PersistentVolumeClaim";
 const STORAGE: &str = "/spec/resources/requests/storage";

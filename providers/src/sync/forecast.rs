@@ -12,8 +12,8 @@ use super::expansion::Expansion;
 use super::repair::Repair;
 use super::target::{History, Origin, Presence, Target};
 use crate::cluster::{Api, ApiError, ErrorKind, Verb};
-use crate::diff::{self, Pattern};
 use crate::object;
+use crate::object::diff::{self, Pattern};
 
 /// Where an object is tried whose own namespace is still to come. No cluster is without it.
 const STAND_IN_NAMESPACE: &str = "default";

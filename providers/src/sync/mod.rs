@@ -3,14 +3,14 @@
 mod adoption;
 mod care;
 mod causes;
+pub(crate) mod diagnosis;
 mod expansion;
+mod extensions;
 mod forecast;
-mod glance;
 mod migrate;
 mod patching;
 pub(crate) mod prune;
 mod ready;
-mod refusal;
 mod repair;
 mod restart;
 mod revive;
@@ -24,7 +24,7 @@ mod write;
 
 pub(crate) use adoption::{TAKE_OWNERSHIP, adopt, drops_fields};
 pub(crate) use care::Care;
-pub(crate) use glance::{by_kind_and_namespace, glance, glance_with_terminating, roll_for};
+pub(crate) use extensions::Extensions;
 pub(crate) use migrate::has_update_entry;
 pub(crate) use patching::{Patching, survey_patches};
 pub(crate) use ready::{confirm_running, look_at, related_to, wait_until_completed, wait_until_ready};

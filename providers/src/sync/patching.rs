@@ -12,7 +12,7 @@ use super::forecast::{Forecast, Forecaster};
 use super::survey::Survey;
 use super::target::{Method, Target};
 use crate::cluster::Api;
-use crate::diff::{self, Masks};
+use crate::object::diff::{self, Masks};
 use crate::object::{self, Desired};
 
 pub(crate) struct Patching {
@@ -56,18 +56,18 @@ impl Patching {
 pub(crate) async fn survey_patches(
     api: &Api,
     request: &Request,
+    care: &Care,
     patchings: &[Patching],
     masks: &Masks,
 ) -> Result<Survey, Failure> {
-    let (care, nothing, unverified) = (&Care::of(&request.draft.inputs)?, HashSet::new, &request.unverified);
     let forecaster = Forecaster {
         api,
         care,
-        changing_kinds: nothing(),
-        kinds_with_same_rules: nothing(),
-        missing_namespaces: nothing(),
+        changing_kinds: HashSet::new(),
+        kinds_with_same_rules: HashSet::new(),
+        missing_namespaces: HashSet::new(),
         shows_bodies: false,
-        unverified,
+        unverified: &request.unverified,
     };
     let mut survey = Survey::default();
     for patching in patchings {

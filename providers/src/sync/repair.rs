@@ -5,8 +5,8 @@ use serde_json::Value as Json;
 use super::forecast::{Forecast, Forecaster};
 use super::target::{Method, Origin, Target};
 use crate::cluster::{ApiError, ErrorKind, Verb, Write};
-use crate::diff::{self, Extent, Pattern, Rigor};
 use crate::object;
+use crate::object::diff::{self, Extent, Pattern, Rigor};
 
 /// How to work out the patch. It makes the whole change in one write, so that pods restart once.
 #[derive(Clone)]

@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 
 use super::survey::Survey;
 use crate::cluster::{Api, Patience, Verb, Write};
-use crate::diff::is_workload;
+use crate::object::diff::is_workload;
 use crate::object::{self, Desired, each, fact};
 
 /// The one that `kubectl rollout restart` sets.

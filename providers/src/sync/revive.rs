@@ -10,8 +10,8 @@ use serde_json::Value as Json;
 
 use super::survey::Survey;
 use crate::cluster::{Api, Deletion, Patience};
-use crate::diagnosis;
 use crate::object::{self, Owner, Readiness};
+use crate::sync::diagnosis;
 
 const POLL: Duration = Duration::from_secs(2);
 

@@ -4,8 +4,9 @@ use egs_state::Object;
 use serde_json::Value as Json;
 
 use super::target::{History, Target};
-use crate::cluster::{Api, PATCH_MANAGER_PREFIX, Query};
-use crate::diff::{self, Manager, Owners, Pattern};
+use crate::cluster::{Api, Query};
+use crate::object::PATCH_MANAGER_PREFIX;
+use crate::object::diff::{self, Manager, Owners, Pattern};
 
 const SCALERS: [&str; 3] = ["kube-controller-manager", "autoscaler", "keda"];
 const INJECTORS: [&str; 3] = ["cainjector", "cert-manager", "service-ca"];

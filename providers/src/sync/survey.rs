@@ -11,14 +11,13 @@ use serde_json::Value as Json;
 use super::care::Care;
 use super::forecast::{Doubt, Forecast, Forecaster, READ_ONLY};
 use super::prune::{Pruner, Rank, claims_lost_in_scaling, claims_released};
-use super::refusal::keeps_validation_rules;
 use super::restart;
 use super::target::{History, Origin, Presence, Target};
 use super::work::Work;
 use super::write::Planned;
-use crate::cluster::{Api, CALLS_AT_ONCE, PATCH_MANAGER_PREFIX};
-use crate::diff;
-use crate::object::{self, Definition};
+use crate::cluster::{Api, CALLS_AT_ONCE};
+use crate::object::crd::keeps_validation_rules;
+use crate::object::{self, Definition, PATCH_MANAGER_PREFIX, diff};
 
 #[derive(Default)]
 pub(crate) struct Survey {
@@ -98,7 +97,7 @@ pub(crate) async fn survey(
     }
     let is_custom = |change: &&ObjectChange| Rank::of(&change.object) == Rank::Custom;
     let replaces_custom = survey.changes.iter().filter(is_custom).any(|change| change.action == Action::Replace);
-    let mut pruner = Pruner::within(request);
+    let mut pruner = Pruner::within(request, care.extensions);
     let may_lift_a_refusal = |change: &ObjectChange| !change.is_destructive() && Rank::of(&change.object) <= Rank::Gate;
     pruner.follows_other_work = request.after_changes || has_hooks || survey.changes.iter().any(may_lift_a_refusal);
     (pruner.tolerates_refusals, pruner.orphaning) = (care.tolerates_refusals, std::mem::take(&mut survey.orphaning));

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::migrate::has_update_entry;
 use crate::cluster::{Verb, Write};
-use crate::diff::{self, Masks, Owners, Past, Pattern, Rigor};
+use crate::object::diff::{self, Masks, Owners, Past, Pattern, Rigor};
 use crate::object::{self, Desired};
 
 #[derive(Clone)]

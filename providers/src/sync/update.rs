@@ -6,14 +6,14 @@ use serde_json::Value as Json;
 
 use super::causes::Causes;
 use super::forecast::{CLIENT_SIDE, Doubt, Forecast, Forecaster};
-use super::refusal::check_stored_versions;
 use super::repair::Repair;
 use super::target::{History, Method, Origin, Presence, Target};
 use super::{adoption, rightful};
 use crate::cluster::{ApiError, ErrorKind, Verb, Write};
-use crate::diff::{self, Pattern, Rigor};
+use crate::object::crd::check_stored_versions;
+use crate::object::diff::{self, Pattern, Rigor};
 use crate::object::{self, Definition};
-use crate::words::some_of;
+use crate::os::words::some_of;
 
 enum Setback {
     /// Holds the fields.

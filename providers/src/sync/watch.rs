@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 
 use super::care::Care;
 use super::restart::Reader;
-use crate::diff::{self, Pattern};
+use crate::object::diff::{self, Pattern};
 use crate::object::{self, fact};
 
 const STAMP_LENGTH: usize = 16;

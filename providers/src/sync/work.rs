@@ -13,11 +13,11 @@ use serde_json::Value as Json;
 use super::prune::Pruner;
 use super::target::{Presence, Target};
 use super::write::Planned;
-use super::{adoption, expansion, glance};
-use crate::cluster::{Api, CALLS_AT_ONCE, Patience, Verb, Write};
+use super::{adoption, expansion};
+use crate::cluster::{Api, CALLS_AT_ONCE, Patience, Verb, Write, glance};
 use crate::helm::install_position;
 use crate::object::{self, each};
-use crate::words::some_of;
+use crate::os::words::some_of;
 
 /// An API server learns of a webhook configuration or a CRD's new schema through a watch, and until then does without.
 const PROPAGATION: Duration = Duration::from_millis(500);

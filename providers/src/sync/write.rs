@@ -12,8 +12,8 @@ use super::migrate::{has_update_entry, migrate};
 use super::repair::Repair;
 use super::target::{Method, Origin, Target};
 use crate::cluster::{Api, ApiError, ErrorKind, Patience};
-use crate::diff::{self, Pattern, Rigor};
 use crate::object;
+use crate::object::diff::{self, Pattern, Rigor};
 
 pub(super) struct Planned {
     pub target: Target,

@@ -9,7 +9,7 @@ use kube::client::Body;
 use sha2::{Digest, Sha256};
 
 use crate::cluster::{Answer, Api, ApiError, Call, ErrorKind};
-use crate::once::Once;
+use crate::os::once::Once;
 
 const PASSED_ON: [HeaderName; 2] = [header::ACCEPT, header::USER_AGENT];
 

@@ -19,7 +19,7 @@ impl Identity {
     pub fn generate() -> io::Result<Identity> {
         let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).map_err(io::Error::other)?;
         let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
-        let config = ServerConfig::builder_with_provider(Arc::new(crate::tools::crypto_provider()))
+        let config = ServerConfig::builder_with_provider(Arc::new(crate::os::tools::crypto_provider()))
             .with_safe_default_protocol_versions()
             .map_err(io::Error::other)?
             .with_no_client_auth()

@@ -14,7 +14,7 @@ use serde_json::Value as Json;
 
 pub(crate) use self::write::{Revision, RevisionStatus};
 use super::{Release, manifest};
-use crate::claim::STACK_MARK;
+use crate::backend::stack_record::STACK_MARK;
 use crate::cluster::{Api, Query};
 use crate::object::{self, Desired};
 

@@ -13,7 +13,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
 use super::{Head, REMOVAL_MARK, REVISION_MARK, Record, Release, SECRET_TYPE, history, label, read_json, secret};
-use crate::claim::STACK_MARK;
+use crate::backend::stack_record::STACK_MARK;
 use crate::cluster::{Api, ErrorKind, Patience, Verb as WriteVerb, Write};
 use crate::helm::{DeletePolicy, Hook, Package, Verb};
 use crate::object::{self, Desired, yaml_safe_json};

@@ -8,17 +8,15 @@ use egs_state::Object;
 use futures::future::join_all;
 
 use super::Subject;
-use crate::cluster::Api;
-use crate::host::Host;
+use crate::cluster::{Api, rescope};
 use crate::object::{self, Definition, Desired};
-use crate::types;
+use crate::resource;
+use crate::resource::Host;
 
 #[derive(Default)]
-pub(super) struct Demand {
-    /// If not, no config has this cluster, and it is checked as one that is to hold all of EGS.
-    pub is_known: bool,
-    pub has_worker: bool,
-    pub labels_gateways: bool,
+pub(crate) struct Demand<'a> {
+    /// The active resources on the cluster. `None` if no config names the cluster.
+    pub views: Option<Vec<View<'a>>>,
     /// Those that its charts go into.
     pub namespaces: BTreeSet<String>,
     /// Of the resources that change, hooks included.
@@ -30,10 +28,10 @@ pub(super) struct Demand {
     pub calls: BTreeSet<(&'static str, Object)>,
 }
 
-impl Demand {
-    pub async fn of(host: &Host, api: &Api, cluster: &str, subject: Option<Subject<'_>>) -> Demand {
+impl<'a> Demand<'a> {
+    pub async fn of(host: &Host, api: &Api, cluster: &str, subject: Option<Subject<'a>>) -> Demand<'a> {
         let Some((config, plan)) = subject.filter(|(config, _)| config.clusters().any(|it| it.name == cluster)) else {
-            return Demand { has_worker: true, ..Demand::default() };
+            return Demand::default();
         };
         let plan = plan.as_ref().ok();
         let mut views = plan.map_or_else(|| config.views(), |plan| plan.views());
@@ -43,14 +41,11 @@ impl Demand {
             plan.is_none() || changes.iter().any(|it| it.address == *view.address() && !it.is_removal())
         };
         let mut demand = Demand {
-            is_known: true,
-            has_worker: views.iter().any(|view| view.is("worker", "chart")),
-            labels_gateways: views.iter().any(|view| view.is("worker", "patch")),
             namespaces: views.iter().filter_map(release_namespace).map(str::to_owned).collect(),
             ..Demand::default()
         };
         let renders = views.iter().filter(is_changing).map(async |view| {
-            (view, async { types::named(view.draft.type_name).ok()?.objects(host, &view.draft).await.ok()? }.await)
+            (view, async { resource::named(view.draft.type_name).ok()?.objects(host, &view.draft).await.ok()? }.await)
         });
         for (view, objects) in join_all(renders).await {
             demand.unrendered.extend(objects.is_none().then(|| view.address().to_string()));
@@ -58,7 +53,7 @@ impl Demand {
         }
         let definitions = Vec::from_iter(demand.objects.iter().filter_map(Definition::of));
         // If discovery fails, so do the checks that follow, and they say why.
-        let _ = object::rescope(api, &definitions, demand.objects.iter_mut().map(|it| &mut it.object).collect()).await;
+        let _ = rescope(api, &definitions, demand.objects.iter_mut().map(|it| &mut it.object).collect()).await;
 
         views.iter().for_each(|view| demand.add_reads(view));
         for change in
@@ -79,7 +74,7 @@ impl Demand {
             demand.add(&["get", "list", "create", "update", "delete"], &object::core("Secret", Some(namespace), ""));
             demand.add(&["get", "create", "update"], &of_kind("coordination.k8s.io/v1", "Lease", Some(namespace)));
         }
-        demand
+        Demand { views: Some(views), ..demand }
     }
 
     fn add(&mut self, verbs: &[&'static str], object: &Object) {
@@ -113,7 +108,7 @@ impl Demand {
                 &object.object,
             );
             self.created.extend((object.action == Action::Create).then(|| object.object.clone()));
-            if crate::diff::is_workload(&object.object) {
+            if crate::object::diff::is_workload(&object.object) {
                 let namespace = object.object.namespace.as_deref();
                 self.add(&["list"], &of_kind("apps/v1", "ReplicaSet", namespace));
                 self.add(&["list"], &object::core("Pod", namespace, ""));

@@ -6,7 +6,6 @@ mod pods;
 mod probe;
 mod quotas;
 mod storage;
-mod surroundings;
 
 use std::time::Duration;
 
@@ -14,11 +13,12 @@ use egs_engine::{Cluster, Config, Diagnostic, Plan};
 use futures::future::join_all;
 use serde::Serialize;
 
-use self::demand::Demand;
+pub(crate) use self::demand::Demand;
 pub use self::permissions::Permission;
-use super::reach;
+use super::{Platform, list, reach};
 use crate::cluster::Api;
-use crate::{Kubernetes, object};
+use crate::object;
+use crate::resource::Host;
 
 /// The first with strict field validation, which a plan's dry runs rest on.
 const OLDEST_MINOR: u32 = 27;
@@ -74,15 +74,15 @@ pub struct Options {
 pub type Subject<'a> = (&'a Config, &'a Result<Plan, Vec<Diagnostic>>);
 
 impl Check {
-    fn pass(check: &'static str, detail: impl Into<String>) -> Check {
+    pub(crate) fn pass(check: &'static str, detail: impl Into<String>) -> Check {
         Check { check, result: Verdict::Pass, detail: detail.into(), fix: None }
     }
 
-    fn warn(check: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> Check {
+    pub(crate) fn warn(check: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> Check {
         Check { check, result: Verdict::Warn, detail: detail.into(), fix: Some(fix.into()) }
     }
 
-    fn fail(check: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> Check {
+    pub(crate) fn fail(check: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> Check {
         Check { result: Verdict::Fail, ..Check::warn(check, detail, fix) }
     }
 
@@ -100,13 +100,14 @@ impl Check {
     }
 }
 
-pub async fn run(
-    provider: &Kubernetes,
+pub(crate) async fn run(
+    host: &Host,
+    platform: &dyn Platform,
     clusters: &[Cluster],
     subject: Option<Subject<'_>>,
     options: &Options,
 ) -> Report {
-    let mut checks = vec![match provider.0.helm().await {
+    let mut checks = vec![match host.helm().await {
         Ok(helm) => Check::pass("helm", &helm.version),
         Err(error) => Check::of_error("helm", &error),
     }];
@@ -116,30 +117,30 @@ pub async fn run(
         None => {}
     }
     let one = async |cluster: &Cluster| {
-        let api = match reach(provider, cluster).await {
+        let api = match reach(host, cluster).await {
             Ok(reached) => reached,
             Err(error) => {
                 let checks = vec![Check::of_error("reach", &error)];
                 return ClusterReport { name: cluster.name.clone(), checks, ..ClusterReport::default() };
             }
         };
-        let demand = Demand::of(&provider.0, &api, &cluster.name, subject).await;
-        ClusterReport { name: cluster.name.clone(), ..examine(&api, &demand, options).await }
+        let demand = Demand::of(host, &api, &cluster.name, subject).await;
+        ClusterReport { name: cluster.name.clone(), ..examine(&api, platform, &demand, options).await }
     };
     let clusters = join_all(clusters.iter().map(one)).await;
     let passed = clusters.iter().flat_map(|it| &it.checks).chain(&checks).all(|check| check.result != Verdict::Fail);
     Report { passed, checks, clusters }
 }
 
-async fn examine(api: &Api, demand: &Demand, options: &Options) -> ClusterReport {
+async fn examine(api: &Api, platform: &dyn Platform, demand: &Demand<'_>, options: &Options) -> ClusterReport {
     let (version, permissions, storage, nodes, quotas, security, software, system) = tokio::join!(
         version(api),
         permissions::check(api, demand),
         storage::check(api, demand, options.storage_class.as_deref()),
-        surroundings::nodes(api, demand),
+        nodes(api, platform, demand),
         quotas::check(api, demand),
         pods::security(api, demand),
-        surroundings::software(api, demand),
+        platform.check_software(api, demand),
         async { api.metadata(&object::core("Namespace", None, "kube-system")).await.ok().flatten() },
     );
     let access = api.access();
@@ -157,7 +158,7 @@ async fn examine(api: &Api, demand: &Demand, options: &Options) -> ClusterReport
     ];
     checks.extend(outcomes.into_iter().flat_map(|(name, outcome)| Check::or_unknown(name, outcome)));
     let unrendered =
-        crate::words::listed("the objects of these are known only during apply", demand.unrendered.clone());
+        crate::os::words::listed("the objects of these are known only during apply", demand.unrendered.clone());
     checks
         .extend(unrendered.map(|detail| Check::warn("objects", detail, "check again once what they read is applied")));
     if let Some(probe) = &options.probe {
@@ -166,6 +167,16 @@ async fn examine(api: &Api, demand: &Demand, options: &Options) -> ClusterReport
     let part = |key: &str| system.as_ref()?["metadata"][key].as_str();
     let fingerprint = part("creationTimestamp").zip(part("uid")).map(|(created, uid)| format!("{created}{uid}"));
     ClusterReport { name: String::new(), fingerprint, checks, permissions }
+}
+
+async fn nodes(api: &Api, platform: &dyn Platform, demand: &Demand<'_>) -> Result<Vec<Check>, Diagnostic> {
+    let nodes = list(api, "v1", "Node", None).await?;
+    let is_ready = |condition: &serde_json::Value| condition["type"] == "Ready" && condition["status"] == "True";
+    let check = match nodes.iter().filter(|node| object::each(&node["status"]["conditions"]).any(is_ready)).count() {
+        0 => Check::fail("nodes", format!("0 of {} are ready", nodes.len()), "add a node, or see why none is ready"),
+        ready => Check::pass("nodes", format!("{ready} of {} are ready", nodes.len())),
+    };
+    Ok([check].into_iter().chain(platform.check_nodes(&nodes, demand)).collect())
 }
 
 async fn version(api: &Api) -> Result<Vec<Check>, Diagnostic> {

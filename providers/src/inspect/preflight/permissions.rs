@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{Check, Demand};
 use crate::cluster::{Api, CALLS_AT_ONCE, Call};
 use crate::object::{self, Definition};
-use crate::words::some_of;
+use crate::os::words::some_of;
 
 const NAME: &str = "permissions";
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -49,9 +49,9 @@ impl Permission {
     }
 }
 
-pub(super) async fn check(api: &Api, demand: &Demand) -> Result<(Vec<Check>, Vec<Permission>), Diagnostic> {
+pub(super) async fn check(api: &Api, demand: &Demand<'_>) -> Result<(Vec<Check>, Vec<Permission>), Diagnostic> {
     let is_admin = Permission::new("*", "*", "*").is_allowed(api).await?;
-    if !demand.is_known {
+    if !demand.views.is_some() {
         let fix = "check with the config, which gives the exact rights";
         let partial = Check::warn(NAME, "these credentials may not do everything", fix);
         return Ok((

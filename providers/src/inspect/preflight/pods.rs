@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use super::{Check, Demand};
 use crate::cluster::{Api, CALLS_AT_ONCE, ErrorKind, Verb, Write};
 use crate::object::{self, Desired, each};
-use crate::words::{listed, some_of};
+use crate::os::words::{listed, some_of};
 
 const NAME: &str = "pod-security";
 const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
@@ -34,7 +34,7 @@ pub(super) fn template(desired: &Desired) -> Option<&Json> {
 }
 
 /// The server judges a dry run of each pod, so a default for the whole cluster counts too.
-pub(super) async fn security(api: &Api, demand: &Demand) -> Result<Vec<Check>, Diagnostic> {
+pub(super) async fn security(api: &Api, demand: &Demand<'_>) -> Result<Vec<Check>, Diagnostic> {
     let namespaces = api.list_metadata(&super::super::query("v1", "Namespace", None)).await?;
     let level = |it: &Json| it["metadata"]["labels"][ENFORCE].as_str().map(str::to_owned);
     let levels = BTreeMap::from_iter(namespaces.iter().map(|it| (super::super::name(it), level(it))));

@@ -8,10 +8,10 @@ use serde_json::Value as Json;
 use super::storage::claims;
 use super::{Check, Demand, pods};
 use crate::cluster::Api;
-use crate::diff::{is_workload, nanos};
 use crate::inspect::{list, name};
+use crate::object::diff::{is_workload, nanos};
 use crate::object::{self, Desired, each};
-use crate::words::some_of;
+use crate::os::words::some_of;
 
 const NAME: &str = "quotas";
 const ONE: i128 = 1_000_000_000;
@@ -25,7 +25,7 @@ struct Tally<'a> {
     defaults: Vec<Json>,
 }
 
-pub(super) async fn check(api: &Api, demand: &Demand) -> Result<Vec<Check>, Diagnostic> {
+pub(super) async fn check(api: &Api, demand: &Demand<'_>) -> Result<Vec<Check>, Diagnostic> {
     let counts = |it: &&Desired| demand.created.contains(&it.object) || is_workload(&it.object);
     let namespaces = demand.objects.iter().filter(counts).filter_map(|it| it.object.namespace.as_deref());
     let (mut checks, mut is_limited) = (Vec::new(), false);

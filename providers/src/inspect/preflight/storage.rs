@@ -9,7 +9,7 @@ use super::{Check, Demand};
 use crate::cluster::Api;
 use crate::inspect::{list, name};
 use crate::object::{Desired, PLACEHOLDER, each};
-use crate::words::some_of;
+use crate::os::words::some_of;
 
 /// The specs of the claims that it is or makes.
 pub(super) fn claims(desired: &Desired) -> Vec<&Json> {
@@ -20,7 +20,7 @@ pub(super) fn claims(desired: &Desired) -> Vec<&Json> {
     }
 }
 
-pub(super) async fn check(api: &Api, demand: &Demand, asked: Option<&str>) -> Result<Vec<Check>, Diagnostic> {
+pub(super) async fn check(api: &Api, demand: &Demand<'_>, asked: Option<&str>) -> Result<Vec<Check>, Diagnostic> {
     let mut classes = list(api, "storage.k8s.io/v1", "StorageClass", None).await?;
     classes.extend(demand.objects.iter().filter(|it| it.object.kind == "StorageClass").map(|it| it.body.clone()));
     let is_default =
@@ -61,7 +61,7 @@ pub(super) async fn check(api: &Api, demand: &Demand, asked: Option<&str>) -> Re
     Ok(match default {
         _ if !failures.is_empty() => failures,
         Some(default) => vec![Check::pass("storage", format!("the default storage class is {default}"))],
-        None if demand.is_known || asked.is_some() => {
+        None if demand.views.is_some() || asked.is_some() => {
             vec![Check::pass("storage", "nothing needs a default storage class")]
         }
         None => vec![Check::warn("storage", "there is no default storage class, which PostgreSQL needs", make_one)],

@@ -11,10 +11,11 @@ use serde_json::Value as Json;
 
 use super::collect::Collection;
 use super::signs;
-use crate::diff::Masks;
 use crate::inspect::name;
+use crate::object::diff::Masks;
 use crate::object::each;
-use crate::{Kubernetes, secret, types};
+use crate::resource;
+use crate::resource::Host;
 
 /// A Secret holds such things beside its secrets, and hiding them everywhere would leave nothing to read.
 const PUBLIC_KEYS: [&str; 13] = [
@@ -44,14 +45,14 @@ pub(super) struct Censor {
 impl Censor {
     /// `gaps` is told of a secret that cannot be read, and so not be looked for.
     pub async fn new<'a>(
-        provider: &Kubernetes,
+        host: &Host,
         config: Option<&Config>,
         collections: impl Iterator<Item = &'a Collection> + Clone,
         gaps: &mut Vec<String>,
     ) -> Censor {
         let mut texts = BTreeSet::new();
         for (name, source) in config.iter().flat_map(|config| config.secret_sources()) {
-            match secret::read(source, &provider.0).await {
+            match host.secret(source).await {
                 Ok(text) => _ = texts.insert(text),
                 Err(error) => {
                     gaps.push(format!("the secret {name}, which is hidden only where a Secret holds it: {error}"))
@@ -59,7 +60,7 @@ impl Censor {
             }
         }
         for view in config.map(Config::views).unwrap_or_default() {
-            let inputs = mark_secrets(&Value::list([types::values_of(&view.draft), view.draft.inputs]));
+            let inputs = mark_secrets(&Value::list([resource::values_of(&view.draft), view.draft.inputs]));
             texts.extend(inputs.secret_texts());
         }
         let data = collections

@@ -8,8 +8,10 @@ use serde_json::{Value as Json, json};
 
 use super::{Options, file_name};
 use crate::cluster::{Api, ApiError, CALLS_AT_ONCE, Kind, Query};
-use crate::inspect::{name, query, reach};
-use crate::{Kubernetes, diagnosis, object};
+use crate::inspect::{Platform, name, query, reach};
+use crate::object;
+use crate::resource::Host;
+use crate::sync::diagnosis;
 
 const MAX_LOG_BYTES: usize = 4 << 20;
 /// Of those that Kubernetes itself has.
@@ -21,10 +23,6 @@ const CLUSTER_WIDE: [&str; 6] = [
     "MutatingWebhookConfiguration",
     "ValidatingWebhookConfiguration",
 ];
-/// Where there is no config to go by.
-const USUAL_NAMESPACES: [&str; 5] = ["kubeslice-", "egs-", "spire", "kt-postgresql", "envoy-gateway"];
-/// And where namespaces cannot be listed either.
-const SURE_NAMESPACES: [&str; 2] = ["kubeslice-controller", "kubeslice-system"];
 
 pub(super) struct Collection {
     api: Api,
@@ -46,24 +44,25 @@ pub(super) struct Log {
 
 impl Collection {
     pub async fn of(
-        provider: &Kubernetes,
+        host: &Host,
+        platform: &dyn Platform,
         cluster: &Cluster,
         of_the_stack: &BTreeSet<String>,
         options: &Options,
     ) -> Result<Collection, Diagnostic> {
-        let api = reach(provider, cluster).await?;
+        let api = reach(host, cluster).await?;
         let (capabilities, mut kinds) = tokio::try_join!(api.capabilities(), api.all_kinds())?;
         kinds.retain(|kind| object::group(&kind.api_version) != "events.k8s.io");
         let is_wanted = |name: &String| match () {
             () if options.all_namespaces => true,
             () if options.namespaces.contains(name) => true,
             () if !of_the_stack.is_empty() => of_the_stack.contains(name),
-            () => USUAL_NAMESPACES.iter().any(|start| name.starts_with(start)),
+            () => platform.namespace_prefixes().iter().any(|start| name.starts_with(start)),
         };
         let mut namespaces = match api.list_metadata(&query("v1", "Namespace", None)).await {
             Ok(all) => Vec::from_iter(all.iter().map(|it| name(it).to_owned())),
             Err(_) => {
-                let usual = SURE_NAMESPACES.map(str::to_owned);
+                let usual = Vec::from_iter(platform.namespaces().iter().map(ToString::to_string));
                 Vec::from_iter(BTreeSet::from_iter(
                     of_the_stack.iter().chain(&options.namespaces).chain(&usual).cloned(),
                 ))

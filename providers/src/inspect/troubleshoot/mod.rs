@@ -16,10 +16,11 @@ use serde_json::{Value as Json, json};
 
 use self::censor::Censor;
 use self::collect::Collection;
+use super::Platform;
 use super::health;
-use crate::Kubernetes;
-use crate::archive::Archive;
 use crate::cluster::CALLS_AT_ONCE;
+use crate::os::archive::Archive;
+use crate::resource::Host;
 
 const ROOT: &str = "egs-troubleshoot";
 
@@ -40,8 +41,9 @@ pub struct Outcome {
     pub reached_any: bool,
 }
 
-pub async fn run(
-    provider: &Kubernetes,
+pub(crate) async fn run(
+    host: &Host,
+    platform: &dyn Platform,
     clusters: &[Cluster],
     stack: Option<(&Config, &dyn Backend)>,
     options: &Options,
@@ -61,11 +63,11 @@ pub async fn run(
         clusters.extend(clusters.iter().all(|it| it.name != cluster.name).then_some(cluster));
     }
     let collect = async |cluster: &Cluster| {
-        Collection::of(provider, cluster, &namespaces(&cluster.name, config, state.as_ref()), options).await
+        Collection::of(host, platform, cluster, &namespaces(&cluster.name, config, state.as_ref()), options).await
     };
-    let status = async { Some(health::status(provider, config?, state.as_ref()?).await) };
+    let status = async { Some(health::status(host, platform, config?, state.as_ref()?).await) };
     let (collections, status) = tokio::join!(join_all(clusters.iter().map(collect)), status);
-    let censor = Censor::new(provider, config, collections.iter().flatten(), &mut gaps).await;
+    let censor = Censor::new(host, config, collections.iter().flatten(), &mut gaps).await;
 
     let mut add = |name: String, text: String| archive.add(&format!("{ROOT}/{name}"), text.as_bytes());
     let yaml = |json: &Json| serde_yaml::to_string(json).unwrap_or_default();

@@ -8,7 +8,8 @@ use serde_json::Value as Json;
 use super::collect::Collection;
 use crate::inspect::{Status, name};
 use crate::object::{self, Readiness, each};
-use crate::{diagnosis, words};
+use crate::os::words;
+use crate::sync::diagnosis;
 
 const MOST_EVENTS: usize = 10;
 const RESTARTS_WORTH_TELLING: u64 = 3;

@@ -132,32 +132,6 @@
   failed: conditions.ReplicaFailure.status == "True"
   state: (self.status.readyWorkerReplicas or 0) ~ " of " ~ self.status.desiredWorkerReplicas ~ " workers are ready"
 
-- group: controller.kubeslice.io
-  kinds: [Cluster]
-  # The worker is installed with this Secret, and only then registers.
-  ready: self.status.secretName
-  makes: '[{"kind": "Secret", "namespace": self.metadata.namespace, "name": self.status.secretName}]'
-  failed: self.status.registrationStatus in ["Failed", "DeregisterFailed"]
-  healthy: self.status.registrationStatus == "Registered" and self.status.clusterHealth.clusterHealthStatus == "Normal"
-  state: >-
-    "its registration is " ~ self.status.registrationStatus
-    if self.status.registrationStatus not in [null, "", "Pending", "Registered"]
-    else "its controller has issued no credentials" if not self.status.secretName
-    else "its worker has never connected" if not self.status.clusterHealth.clusterHealthStatus
-    else (["its health is " ~ self.status.clusterHealth.clusterHealthStatus]
-    + (self.status.clusterHealth.componentStatuses or []) | reject(componentHealthStatus="Normal")
-    | map(item.component ~ " is " ~ item.componentHealthStatus)) | join(", ")
-
-- group: controller.kubeslice.io
-  kinds: [Project]
-  # Its status stays empty.
-  ready: "true"
-  makes: >-
-    [{"kind": "Namespace", "name": "kubeslice-" ~ self.metadata.name}]
-    + (self.spec.serviceAccount.readWrite or [])
-    | map({"kind": "Secret", "namespace": "kubeslice-" ~ self.metadata.name,
-    "name": "kubeslice-rbac-rw-" ~ item | lower})
-
 - group: nvcf.nvidia.io
   kinds: [NVCFBackend]
   ready: self.status.agentStatus | lower == "healthy"

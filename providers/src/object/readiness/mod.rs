@@ -18,7 +18,7 @@ pub(crate) use self::built_in::storage_class_of;
 pub(crate) use self::conditions::{may_get_conditions, why_still_there};
 pub(crate) use self::pods::{Unprobed, is_pod_of, keeps_old_pods, lacks_a_probe, pod_selector, unprobed_containers};
 pub(crate) use self::rules::Rules;
-pub(crate) use self::table::Reference;
+pub(crate) use self::table::{KindRule, Reference};
 use super::{group, is_built_in, is_terminating, named};
 
 /// How long a failure must last, since controllers retry most of them.
@@ -102,7 +102,7 @@ impl Rules {
         if is_terminating(live) {
             return Readiness::NotYet("is being deleted".into());
         }
-        let usual = match table::rule(live) {
+        let usual = match table::rule(live, self.extra_kinds) {
             _ if is_built_in(&object.api_version) => built_in::readiness(live, related),
             _ if conditions::is_outdated(&live["status"], live) => Readiness::NotYet(conditions::OUTDATED.into()),
             Some(rule) => rule.readiness(live, related),
@@ -115,7 +115,7 @@ impl Rules {
     pub fn complaint(&self, live: &Json, related: &Related, now: Timestamp) -> Option<String> {
         let object = named(live);
         let own = self.of(&object);
-        let later = || match table::rule(live) {
+        let later = || match table::rule(live, self.extra_kinds) {
             _ if own.skip || own.ready.is_some() => None,
             Some(rule) => rule.complaint(live),
             None => built_in::complaint(live).or_else(|| {
@@ -130,14 +130,16 @@ impl Rules {
 
     /// Whether the object is ready only because nobody has given it a status yet.
     pub fn is_ready_by_default(&self, live: &Json) -> bool {
-        lacks_a_controller(live) && table::rule(live).is_none() && self.of(&named(live)).ready.is_none()
+        lacks_a_controller(live)
+            && table::rule(live, self.extra_kinds).is_none()
+            && self.of(&named(live)).ready.is_none()
     }
 
     /// How long the object must be seen as failed before that counts.
     pub fn grace(&self, live: &Json) -> Duration {
         let usual = match kind_of(live) {
             ("batch", "Job") | ("", "Pod") => Duration::ZERO,
-            _ => table::rule(live).and_then(|rule| rule.grace).unwrap_or(GRACE),
+            _ => table::rule(live, self.extra_kinds).and_then(|rule| rule.grace).unwrap_or(GRACE),
         };
         self.of(&named(live)).grace.unwrap_or(usual)
     }
@@ -149,19 +151,21 @@ impl Rules {
 
     /// The objects that a controller must have made for this one before it is ready.
     pub fn made_for(&self, live: &Json) -> Vec<Object> {
-        let rule = table::rule(live).filter(|_| self.of(&named(live)).ready.is_none());
+        let rule = table::rule(live, self.extra_kinds).filter(|_| self.of(&named(live)).ready.is_none());
         rule.map(|rule| rule.made_for(live)).unwrap_or_default()
     }
-}
 
-/// The objects without which this one cannot become ready.
-pub(crate) fn prerequisites(live: &Json) -> Vec<Reference> {
-    table::rule(live).map_or_else(|| built_in::prerequisites(live), |rule| rule.prerequisites(live))
-}
+    /// The objects without which this one cannot become ready.
+    pub fn prerequisites(&self, live: &Json) -> Vec<Reference> {
+        table::rule(live, self.extra_kinds)
+            .map_or_else(|| built_in::prerequisites(live), |rule| rule.prerequisites(live))
+    }
 
-/// Whether its status may be from before its last change, with nothing in it that tells.
-pub(crate) fn status_may_lag(live: &Json) -> bool {
-    table::rule(live).is_some_and(|rule| rule.may_lag) && live["metadata"]["generation"].as_u64() > Some(1)
+    /// Whether its status may be from before its last change, with nothing in it that tells.
+    pub fn status_may_lag(&self, live: &Json) -> bool {
+        table::rule(live, self.extra_kinds).is_some_and(|rule| rule.may_lag)
+            && live["metadata"]["generation"].as_u64() > Some(1)
+    }
 }
 
 /// Whether it is a custom resource to whose status nobody has written. A CRD's defaults have no manager.

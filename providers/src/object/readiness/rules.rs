@@ -8,7 +8,7 @@ use egs_engine::{Diagnostic, Expression, Value};
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use super::{Readiness, conditions};
+use super::{KindRule, Readiness, conditions};
 use crate::object::group;
 
 const MIN_READY: Duration = Duration::from_secs(5);
@@ -16,7 +16,10 @@ const SELECTORS: [&str; 4] = ["group", "kind", "namespace", "name"];
 
 /// The rule, with a resource's own entries. The default has none.
 #[derive(Clone, Default)]
-pub(crate) struct Rules(Vec<Entry>);
+pub(crate) struct Rules {
+    entries: Vec<Entry>,
+    pub(super) extra_kinds: &'static [KindRule],
+}
 
 #[derive(Clone)]
 struct Entry {
@@ -55,14 +58,20 @@ impl Rules {
         ])),
     );
 
+    /// The rule for a resource that has no entries of its own.
+    pub fn standard(extra_kinds: &'static [KindRule]) -> Rules {
+        Rules { entries: Vec::new(), extra_kinds }
+    }
+
     /// Reads the key from a resource's inputs. An entry that is not known yet is passed over.
-    pub fn read(inputs: &Value) -> Result<Rules, Failure> {
+    pub fn read(inputs: &Value, extra_kinds: &'static [KindRule]) -> Result<Rules, Failure> {
         let written = inputs.get(Rules::FIELD.name).items().iter().enumerate().filter(|(_, entry)| entry.is_known());
-        written.map(|(position, entry)| Entry::read(entry, position)).collect::<Result<_, _>>().map(Rules)
+        let entries = written.map(|(position, entry)| Entry::read(entry, position)).collect::<Result<_, _>>()?;
+        Ok(Rules { entries, extra_kinds })
     }
 
     pub(super) fn of(&self, object: &Object) -> Own<'_> {
-        self.0.iter().filter(|entry| entry.selects(object)).fold(Own::default(), |own, entry| Own {
+        self.entries.iter().filter(|entry| entry.selects(object)).fold(Own::default(), |own, entry| Own {
             skip: entry.skip.unwrap_or(own.skip),
             ready: entry.ready.as_ref().or(own.ready),
             failed: entry.failed.as_ref().or(own.failed),

@@ -174,22 +174,6 @@ ray.io/v1 RayCluster:
   - {status: {conditions: [{type: RayClusterSuspended, status: "True"}]}, verdict: ready}
   - {status: {conditions: [{type: ReplicaFailure, status: "True"}]}, verdict: failed}
 
-controller.kubeslice.io/v1alpha1 Cluster:
-  - {verdict: waiting - is not ready (its controller has issued no credentials)}
-  - {status: {secretName: a}, verdict: ready, complaint: is not healthy (its worker has never connected)}
-  - status:
-      secretName: a
-      registrationStatus: Registered
-      clusterHealth:
-        clusterHealthStatus: Warning
-        componentStatuses: [{component: dns, componentHealthStatus: Normal}, {component: nsmgr, componentHealthStatus: Error}]
-    verdict: ready
-    complaint: is not healthy (its health is Warning, nsmgr is Error)
-  - {status: {secretName: a, registrationStatus: Failed}, verdict: failed - has failed (its registration is Failed)}
-
-controller.kubeslice.io/v1alpha1 Project:
-  - {verdict: ready}
-
 nvcf.nvidia.io/v1 NVCFBackend:
   - {verdict: waiting}
   - {status: {agentStatus: Healthy}, verdict: ready}

@@ -14,12 +14,13 @@ use super::{Readiness, Related, conditions, kind_of};
 use crate::object::{core, group, is_path_segment};
 
 /// The file is part of the binary, and a test reads it.
-static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| read().unwrap_or_default());
+static RULES: LazyLock<Vec<KindRule>> =
+    LazyLock::new(|| KindRule::parse_all(include_str!("kinds.yaml")).unwrap_or_default());
 
 /// The head of `kinds.yaml` describes the fields.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Rule {
+pub(crate) struct KindRule {
     pub group: String,
     pub kinds: Vec<String>,
     ready: Parsed,
@@ -65,13 +66,10 @@ fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duratio
     parse_duration(&String::deserialize(deserializer)?).map(Some).ok_or_else(|| D::Error::custom("this is no duration"))
 }
 
-pub(super) fn read() -> Result<Vec<Rule>, serde_yaml::Error> {
-    serde_yaml::from_str(include_str!("kinds.yaml"))
-}
-
-pub(super) fn rule(live: &Json) -> Option<&'static Rule> {
+/// The rule for the object's kind, from the built-in table or from `extra`.
+pub(super) fn rule(live: &Json, extra: &'static [KindRule]) -> Option<&'static KindRule> {
     let (group, kind) = kind_of(live);
-    RULES.iter().find(|rule| rule.group == group && rule.kinds.iter().any(|other| other == kind))
+    RULES.iter().chain(extra).find(|rule| rule.group == group && rule.kinds.iter().any(|other| other == kind))
 }
 
 impl Parsed {
@@ -86,7 +84,11 @@ impl Parsed {
     }
 }
 
-impl Rule {
+impl KindRule {
+    pub fn parse_all(yaml: &str) -> Result<Vec<KindRule>, serde_yaml::Error> {
+        serde_yaml::from_str(yaml)
+    }
+
     pub fn readiness(&self, live: &Json, related: &Related) -> Readiness {
         let names = conditions::names(live);
         if self.failed.as_ref().is_some_and(|failed| failed.holds(&names)) {

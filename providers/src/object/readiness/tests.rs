@@ -33,7 +33,7 @@ fn words(readiness: Readiness) -> String {
 }
 
 fn rules(entries: Json) -> Rules {
-    Rules::read(&json!({"readiness": entries}).into()).unwrap()
+    Rules::read(&json!({"readiness": entries}).into(), &[]).unwrap()
 }
 
 fn samples() -> std::collections::BTreeMap<String, Vec<Sample>> {
@@ -59,7 +59,7 @@ fn each_sample_gets_its_verdict() {
 fn each_rule_of_the_table_has_samples() {
     let lives = Vec::from_iter(samples().keys().map(|of| object(of, Json::Null, Json::Null)));
     let sampled = BTreeSet::from_iter(lives.iter().map(kind_of));
-    for rule in table::read().unwrap() {
+    for rule in KindRule::parse_all(include_str!("kinds.yaml")).unwrap() {
         assert!(sampled.contains(&(&rule.group, &rule.kinds[0])), "{:?}", rule.kinds);
     }
 }
@@ -189,21 +189,9 @@ fn prerequisites_name_what_a_later_step_may_create() {
         ("apps/v1 Deployment", pod(json!({"name": "x", "optional": true})), "v1 Secret", false),
     ] {
         let other = named(&object(other, Json::Null, Json::Null));
-        let found = prerequisites(&object(of, spec.clone(), Json::Null));
+        let found = Rules::default().prerequisites(&object(of, spec.clone(), Json::Null));
         assert_eq!(found.iter().any(|it| it.matches(&other)), expected, "{of} {spec} {found:?}");
     }
-}
-
-#[test]
-fn a_project_is_ready_once_its_namespace_and_its_secrets_exist() {
-    let spec = json!({"serviceAccount": {"readWrite": ["Ana"]}});
-    let project = object("controller.kubeslice.io/v1alpha1 Project", spec, Json::Null);
-    let made = Rules::default().made_for(&project);
-    let names = Vec::from_iter(made.iter().map(Object::to_string));
-    assert_eq!(names, ["Namespace kubeslice-x", "Secret kubeslice-x/kubeslice-rbac-rw-ana"]);
-    let related = Related { missing: made.into_iter().next(), ..Related::default() };
-    let verdict = words(Rules::default().readiness(&project, &related));
-    assert_eq!(verdict, "waiting - is not ready (its controller has not made Namespace kubeslice-x)");
 }
 
 #[test]

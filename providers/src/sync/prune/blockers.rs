@@ -113,7 +113,7 @@ impl Blockers<'_> {
         };
         let dry_runs = Vec::from_iter(changes.iter().filter(|change| is_sent(change)).map(dry_run));
         let outcomes: Vec<_> = stream::iter(dry_runs).buffered(CALLS_AT_ONCE).collect().await;
-        let mut unchecked: BTreeMap<&str, usize> = BTreeMap::new();
+        let mut unchecked: BTreeMap<_, usize> = BTreeMap::new();
         for (change, outcome) in changes.iter_mut().filter(|change| is_sent(change)).zip(outcomes) {
             let (Err(error), object) = (outcome, &change.object) else { continue };
             if let Some(why) = why_unchecked(error.kind()) {

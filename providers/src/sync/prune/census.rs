@@ -10,7 +10,7 @@ use super::inventory::Inventory;
 use super::volumes;
 use crate::cluster::{Api, ErrorKind, Scan};
 use crate::object::{self, Metadata, OwnerRef, fact, kind_fact};
-use crate::words::some_of;
+use crate::os::words::some_of;
 
 /// The cluster puts these in every namespace.
 const DEFAULT_OBJECTS: [(&str, &str); 4] = [

@@ -11,9 +11,10 @@ use tokio::time::Instant;
 
 use super::recheck::instances;
 use super::{Rank, webhooks};
-use crate::cluster::{Api, ApiError, CALLS_AT_ONCE, Deletion, ErrorKind, Patience, Verb, Write};
+use crate::cluster::{
+    Api, ApiError, CALLS_AT_ONCE, Deletion, ErrorKind, Patience, Verb, Write, glance_with_terminating,
+};
 use crate::object::{self, each};
-use crate::sync::glance_with_terminating;
 
 /// How long an operator has before it counts as stuck, unless the timeout is short.
 const GRACE: Duration = Duration::from_secs(30);

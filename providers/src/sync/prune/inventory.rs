@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet};
 use egs_engine::provider::{Leaving, Parting};
 use egs_state::{Object, Resource};
 
-use super::{Rank, Uninstaller};
+use super::Rank;
 use crate::object::{self, Metadata, Owner, Release, fact};
-use crate::types::holdings;
+use crate::sync::Extensions;
 
 /// What a record answers for, besides its objects.
 #[derive(Default)]
@@ -34,6 +34,7 @@ pub(super) struct Records {
 
 #[derive(Default)]
 pub(super) struct Inventory {
+    pub extensions: Extensions,
     pub going: Records,
     pub staying: Records,
     /// A whole resource is removed, and not just some of its objects.
@@ -55,16 +56,17 @@ pub(super) struct Inventory {
     /// The namespaces that go too.
     pub made: HashSet<String>,
     /// The namespaces that the going releases are in.
-    homes: HashSet<String>,
+    pub homes: HashSet<String>,
     /// The facts of the going objects that `--keep-data` keeps.
     pub retained: HashSet<String>,
 }
 
 /// An object holds data if an operator deletes a namespace with it. So does whatever is in an operated namespace.
-pub(crate) fn is_kept_with_data(record: &Resource, going: &[&Resource]) -> bool {
+pub(crate) fn is_kept_with_data(record: &Resource, going: &[&Resource], extensions: Extensions) -> bool {
+    let holdings = extensions.holdings;
     let is_inside = |name: &String| record.memory.objects.iter().all(|object| object.namespace.as_ref() == Some(name));
     let own = holdings(record);
-    let ends_a_namespace = !own.operated.is_empty() || Uninstaller::behind(&own.remote_finalizers).is_some();
+    let ends_a_namespace = !own.operated.is_empty() || extensions.uninstaller_behind(&own.remote_finalizers).is_some();
     own.release.is_none()
         && (ends_a_namespace || going.iter().any(|other| holdings(other).operated.iter().any(is_inside)))
 }
@@ -95,26 +97,27 @@ impl Records {
 
 impl Inventory {
     pub fn add_staying<'a>(&mut self, records: impl IntoIterator<Item = &'a Resource>) {
-        records.into_iter().for_each(|record| self.staying.add(record, &holdings(record)));
+        records.into_iter().for_each(|record| self.staying.add(record, &(self.extensions.holdings)(record)));
     }
 
-    pub fn of(leaving: &Leaving<'_>) -> Inventory {
-        let mut inventory = Inventory { is_removal: true, is_abandoned: leaving.is_abandoned, ..Inventory::default() };
+    pub fn of(leaving: &Leaving<'_>, extensions: Extensions) -> Inventory {
+        let mut inventory =
+            Inventory { is_removal: true, is_abandoned: leaving.is_abandoned, extensions, ..Inventory::default() };
         inventory.add_staying(leaving.staying.iter().copied());
         for record in leaving.going {
-            let (holdings, objects) = (holdings(record), &record.memory.objects);
+            let (holdings, objects) = ((extensions.holdings)(record), &record.memory.objects);
             inventory.going.add(record, &holdings);
             inventory.ending.extend(record.provides.iter().cloned());
             inventory.has_gates |=
                 !std::ptr::eq(*record, leaving.record) && objects.iter().any(|it| Rank::of(it) == Rank::Gate);
-            if leaving.options.keep_data && is_kept_with_data(record, leaving.going) {
+            if leaving.options.keep_data && is_kept_with_data(record, leaving.going, extensions) {
                 inventory.retained.extend(objects.iter().map(fact));
             }
             let names = |is_wanted: fn(&Object) -> bool| {
                 objects.iter().filter(move |it| is_wanted(it)).map(|it| it.name.clone())
             };
             if let Some(release) = holdings.release {
-                let uninstaller = Uninstaller::of(&release, &leaving.triggers_of(record));
+                let uninstaller = extensions.uninstaller_of(&release, &leaving.triggers_of(record));
                 inventory.uninstalled.extend(uninstaller.map(|it| it.namespace.to_owned()));
                 inventory.homes.insert(release.namespace);
             }

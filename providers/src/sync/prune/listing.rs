@@ -9,10 +9,9 @@ use egs_state::Object;
 
 use super::cascade::cascade;
 use super::volumes;
-use crate::cluster::{Api, ApiError, Scan};
+use crate::cluster::{Api, ApiError, Scan, glance_with_terminating};
 use crate::object::{self, Metadata, fact};
-use crate::sync::glance_with_terminating;
-use crate::words::listed;
+use crate::os::words::listed;
 
 /// The namespace that holds all of `objects` and so all their dependents. `None` stands for the whole cluster.
 pub(super) fn scope<'a>(objects: impl IntoIterator<Item = &'a Object>) -> Option<&'a str> {

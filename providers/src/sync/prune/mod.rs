@@ -23,7 +23,7 @@ use serde_json::Value as Json;
 pub(crate) use self::erase::delete_all;
 pub(crate) use self::inventory::{Holdings, is_kept_with_data};
 pub(crate) use self::owned_data::{hooks_with_data, keep_data_of};
-pub(crate) use self::plan::{Estate, Outline, plan};
+pub(crate) use self::plan::{Estate, Outline, plan, recorded_timeout};
 pub(crate) use self::pruner::Pruner;
 pub(crate) use self::run::Teardown;
 pub(crate) use self::uninstaller::Uninstaller;

@@ -2,18 +2,19 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use egs_engine::provider::{Leaving, ObjectChange, Parting};
 use egs_engine::{Action, Diagnostic};
-use egs_state::Object;
+use egs_state::{Object, Resource};
 
 use super::inventory::Inventory;
 use super::run::Teardown;
 use super::{First, Pruner, Rank, Uninstaller, volumes, webhooks};
 use crate::cluster::Api;
 use crate::object::{self, Metadata, change};
-use crate::types::recorded_timeout;
-use crate::words::listed;
+use crate::os::words::listed;
+use crate::sync::Extensions;
 
 /// What a resource has on its cluster.
 #[derive(Default)]
@@ -34,18 +35,28 @@ pub(crate) struct Estate {
     pub uninstaller: Option<&'static Uninstaller>,
 }
 
+pub(crate) fn recorded_timeout(record: &Resource) -> Duration {
+    const YEAR: u64 = 365 * 86_400;
+    Duration::from_secs(record.timeout_seconds.min(YEAR))
+}
+
 pub(crate) struct Outline {
     pub objects: Vec<ObjectChange>,
     pub notes: Vec<String>,
     pub teardown: Teardown,
 }
 
-pub(crate) async fn plan(api: &Arc<Api>, leaving: &Leaving<'_>, estate: Estate) -> Result<Outline, Diagnostic> {
+pub(crate) async fn plan(
+    api: &Arc<Api>,
+    leaving: &Leaving<'_>,
+    estate: Estate,
+    extensions: Extensions,
+) -> Result<Outline, Diagnostic> {
     let Estate { own: mut objects, mut shared, claim_stems, mut operated, first, forsaken, .. } = estate;
     for changes in [&mut objects, &mut operated] {
         changes.retain(|change| !change.unless_provided.as_deref().is_some_and(leaving.is_provided));
     }
-    let inventory = Inventory::of(leaving);
+    let inventory = Inventory::of(leaving, extensions);
     let (mut retained, dead_webhooks) = (
         claims(api, leaving, &inventory, &claim_stems, &mut objects).await?,
         webhooks(api, leaving, &inventory).await?,
@@ -69,11 +80,11 @@ pub(crate) async fn plan(api: &Arc<Api>, leaving: &Leaving<'_>, estate: Estate) 
     let mut seen = HashSet::new();
     objects.retain(|change| seen.insert(object::fact(&change.object)));
     let mut pruner = Pruner {
-        inventory,
         options: leaving.options,
         must_be_whole: leaving.parting == Parting::Renewed,
         shared,
         follows_other_work: leaving.after_changes || estate.has_delete_hooks,
+        inventory,
         ..Pruner::default()
     };
     notes.extend(pruner.plan(api, &mut objects).await?);
@@ -88,7 +99,8 @@ pub(crate) async fn plan(api: &Arc<Api>, leaving: &Leaving<'_>, estate: Estate) 
     objects.sort_by_key(|change| Rank::of(&change.object));
 
     // The operator of a CRD's objects may be in a resource that needs this one, and so goes before it.
-    let is_outlived = leaving.dependents.iter().flat_map(|record| &record.memory.objects).any(crate::diff::is_workload);
+    let is_outlived =
+        leaving.dependents.iter().flat_map(|record| &record.memory.objects).any(crate::object::diff::is_workload);
     let is_first = |object: &Object| {
         let is_operated = namespaces.iter().any(|namespace| object.namespace.as_ref() == Some(&namespace.name));
         is_operated && first.iter().any(|first| first.kind == object.kind)

@@ -7,15 +7,16 @@ use egs_engine::provider::{Blocker, ObjectChange, RemovalOptions, Request};
 use egs_engine::{Action, Diagnostic};
 use egs_state::{Object, Resource};
 
+use super::Rank;
 use super::blockers::Blockers;
 use super::cascade::{Cascade, Dependent, Via, cascade};
 use super::census::{self, Census, Verdict};
 use super::inventory::Inventory;
 use super::listing::{flag_unlisted, owned_volumes, read, scan_around, unseen_volume};
-use super::{Rank, Uninstaller};
 use crate::cluster::{Api, Scan};
 use crate::object::{self, Metadata, fact, kind_fact};
-use crate::words::{listed, some_of};
+use crate::os::words::{listed, some_of};
+use crate::sync::Extensions;
 
 #[derive(Default)]
 pub(crate) struct Pruner {
@@ -42,8 +43,13 @@ pub(crate) struct Pruner {
 
 impl Pruner {
     /// For objects that leave a resource which stays, or are replaced in it.
-    pub fn within(request: &Request) -> Pruner {
-        Pruner { records: request.records.clone(), options: request.removal, ..Pruner::default() }
+    pub fn within(request: &Request, extensions: Extensions) -> Pruner {
+        Pruner {
+            records: request.records.clone(),
+            options: request.removal,
+            inventory: Inventory { extensions, ..Inventory::default() },
+            ..Pruner::default()
+        }
     }
 
     /// Completes the destructive `changes`: drops what must stay, and adds what goes along. Gives notes for the plan.
@@ -92,7 +98,7 @@ impl Pruner {
             let kind = scan.kinds.get(&change.object.name).filter(|_| object::is_definition(&change.object));
             change.contains = kind.map(|kind| kind_fact(&kind.api_version, &kind.kind)).or(change.contains.take());
             let finalizers = change.uid.as_deref().and_then(|uid| by_uid.get(uid)).map(|live| &live.finalizers[..]);
-            if let Some(uninstaller) = Uninstaller::behind(finalizers.unwrap_or_default())
+            if let Some(uninstaller) = self.inventory.extensions.uninstaller_behind(finalizers.unwrap_or_default())
                 && !self.inventory.is_abandoned
             {
                 (change.holds_data, change.note) = (true, Some(uninstaller.note.into()));

@@ -12,9 +12,8 @@ use super::census::{Census, Verdict};
 use super::erase::Eraser;
 use super::listing::{owned_volumes, scan_around, scope};
 use super::{Pruner, volumes};
-use crate::cluster::{Api, CALLS_AT_ONCE, Patience};
+use crate::cluster::{Api, CALLS_AT_ONCE, Patience, glance_with_terminating};
 use crate::object::{self, Metadata};
-use crate::sync::glance_with_terminating;
 
 const PLAN_AGAIN: &str = "nothing was deleted; plan again";
 

@@ -2,11 +2,10 @@
 
 use egs_engine::provider::ObjectChange;
 use egs_engine::{Action, Diagnostic};
-use egs_state::{Object, Resource};
+use egs_state::Object;
 
 use crate::cluster::Api;
-use crate::object::{self, Release};
-use crate::types::holdings;
+use crate::object;
 
 /// What such an operator deletes. Its release lists that object's manifest under `remove_after`.
 pub(crate) struct Uninstaller {
@@ -22,22 +21,6 @@ pub(crate) struct Uninstaller {
 }
 
 impl Uninstaller {
-    pub fn behind(finalizers: &[String]) -> Option<&'static Uninstaller> {
-        crate::avesha::UNINSTALLERS.iter().find(|it| finalizers.iter().any(|finalizer| finalizer == it.finalizer))
-    }
-
-    /// The one that acts on `release` when `triggers` are removed.
-    pub fn of(release: &Release, triggers: &[&Resource]) -> Option<&'static Uninstaller> {
-        let mut found = triggers.iter().filter_map(|trigger| Uninstaller::behind(&holdings(trigger).remote_finalizers));
-        found.find(|uninstaller| uninstaller.namespace == release.namespace)
-    }
-
-    /// Whether `object` is a CRD that goes with such an operator's release, although Helm would leave it.
-    pub fn deletes_crd(object: &Object) -> bool {
-        let group = object.name.split_once('.').map(|(_, group)| group).filter(|_| object::is_definition(object));
-        crate::avesha::UNINSTALLERS.iter().any(|it| group == Some(it.crd_group))
-    }
-
     /// What it deletes besides its release.
     pub(super) async fn deletions(&self, api: &Api) -> Result<Vec<ObjectChange>, Diagnostic> {
         let named = |api_version: &str, kind: &str, name: &str| Object {

@@ -7,9 +7,8 @@ use egs_state::Object;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::Value as Json;
 
-use crate::cluster::{Api, CALLS_AT_ONCE, ErrorKind, Query};
+use crate::cluster::{Api, CALLS_AT_ONCE, ErrorKind, Query, by_kind_and_namespace, roll_for};
 use crate::object::{self, Related, Rules};
-use crate::sync::{by_kind_and_namespace, roll_for};
 
 #[derive(Default)]
 pub(crate) struct Look {

@@ -14,8 +14,8 @@ pub(crate) use self::look::{look_at, related_to};
 use self::wait::{Goal, Wait};
 use super::Care;
 use crate::cluster::{Api, Patience};
-use crate::diagnosis;
 use crate::object::{self, Rules};
+use crate::sync::diagnosis;
 
 /// Waits until all of `objects` are ready, and fails as soon as one has failed. An object that is gone is passed over,
 /// and so is one that only a later step can make ready, for which [`confirm_running`] answers.

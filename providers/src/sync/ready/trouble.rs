@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use tokio::time::Instant;
 
 use crate::cluster::Api;
-use crate::diagnosis;
+use crate::sync::diagnosis;
 
 const POLL: Duration = Duration::from_secs(2);
 

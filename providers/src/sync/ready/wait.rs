@@ -15,8 +15,8 @@ use super::look::{Look, look_at, related_to};
 use super::trouble::Trouble;
 use super::uptime::{Uptime, Uptimes};
 use crate::cluster::{Api, CALLS_AT_ONCE, Patience};
-use crate::diagnosis;
 use crate::object::{self, Readiness, Reference, Related, Rules};
+use crate::sync::diagnosis;
 
 /// How often the objects are read when no watch reports a change.
 const POLL: Duration = Duration::from_secs(2);
@@ -154,7 +154,7 @@ impl<'a> Wait<'a> {
             return object::completion(&awaited.live);
         }
         let (readiness, span) = (self.rules.readiness(&awaited.live, related), self.rules.min_ready(&awaited.object));
-        let may_be_stale = object::status_may_lag(&awaited.live) && self.patience.elapsed() < span;
+        let may_be_stale = self.rules.status_may_lag(&awaited.live) && self.patience.elapsed() < span;
         if self.goal == Goal::StaysUp && readiness == Readiness::Ready && may_be_stale {
             awaited.is_starting = true;
             return Readiness::NotYet(format!("must stay ready for {span:?}"));
@@ -198,8 +198,9 @@ impl<'a> Wait<'a> {
         }
         let (later, count) = (&*self.later.get_or_insert_with(|| self.patience.created_later()), self.left.len());
         let comes_later = |needed: &Reference| later.iter().any(|object| needed.matches(object));
-        self.left
-            .retain(|it| later.is_empty() || it.is_final || !object::prerequisites(&it.live).iter().any(comes_later));
+        self.left.retain(|it| {
+            later.is_empty() || it.is_final || !self.rules.prerequisites(&it.live).iter().any(comes_later)
+        });
         // Nothing says which workload is the operator of a kind, so its silence has to.
         let is_unattended =
             later.iter().any(object::is_workload) && self.left.iter().all(|it| object::lacks_a_controller(&it.live));

@@ -1,0 +1,27 @@
+//! The licence, the prices and the namespaces.
+
+use super::resources::Resources;
+use super::tree::Tree;
+use crate::avesha::installer::model::{Companions, Installer, Text};
+
+/// After the rest, which says what clusters there are.
+pub(super) fn add(installer: &Installer, resources: &mut Resources) {
+    let (Companions { license_file, pricing_file, namespaces_file, .. }, hub) = (&installer.companions, &installer.hub);
+    let inputs = |file: &Text| Tree::new(&file.span).set("file", file);
+    if let Some(file) = license_file {
+        let call = resources.begin("license", hub.cluster, false, &file.span);
+        resources.add("license", call.set("with", inputs(file).set("namespace", &hub.namespace)));
+    }
+    if let Some(file) = pricing_file {
+        let needs = installer.controller.as_ref().map(|_| vec!["controller"]);
+        let call = resources.begin("pricing", hub.cluster, false, &file.span).set("needs", needs);
+        resources.add("pricing", call.set("with", inputs(file)));
+    }
+    if let Some(file) = namespaces_file {
+        let clusters = Vec::from_iter(installer.clusters.ids().filter(|id| resources.used_clusters.contains(id)));
+        for cluster in clusters {
+            let call = resources.begin("namespaces", cluster, false, &file.span).set("with", inputs(file));
+            resources.add(&format!("namespaces[{}]", installer.clusters.name(cluster)), call);
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! EGS itself, as calls of the built-in modules.
+
+use egs_engine::yaml::Node;
+use serde_json::json;
+
+use super::prerequisites::Prerequisites;
+use super::resources::{Resources, distinct_names, with_chart};
+use super::tree::{Expression, Secret, Tree};
+use crate::avesha::installer::model::{
+    Agent, GatewayNodes, Installer, Monitoring, Registration, Release, Service, Worker,
+};
+use crate::avesha::installer::values;
+
+const PROMETHEUS_PORT: u16 = 9090;
+/// The GPU dashboard that the UI links to.
+const DASHBOARD_PATH: &str = "/d/Oxed_c6Wz";
+
+pub(super) struct Platform<'a, 'b> {
+    pub installer: &'a Installer,
+    pub prerequisites: &'a Prerequisites,
+    pub resources: &'a mut Resources<'b>,
+}
+
+impl Platform<'_, '_> {
+    pub fn add(mut self) {
+        let installer = self.installer;
+        let controller = installer.controller.as_ref().map(|release| self.hub_release("controller", release, None));
+        if let Some(ui) = &installer.ui {
+            let follows = installer.controller.as_ref().is_some_and(|controller| verify_each_other(controller, ui));
+            self.hub_release("ui", ui, controller.clone().filter(|_| follows));
+        }
+        let after_controller =
+            controller.map_or_else(|| self.prerequisites.barrier(installer.hub.cluster), |key| vec![key]);
+        for project in &installer.projects {
+            let span = &project.name.span;
+            let with = Tree::new(span).set("name", &project.name).set("username", &project.username);
+            let begun = self.resources.begin("project", installer.hub.cluster, project.skip, span);
+            let call = begun
+                .set("needs", after_controller.clone())
+                .set("with", with.set("namespace", &installer.hub.namespace));
+            self.resources.add(&format!("project[{}]", project.name.value), call);
+        }
+        let choices =
+            |own: &Registration| [own.name.value.clone(), format!("{}@{}", own.name.value, own.project.value)];
+        let names = distinct_names(&installer.registrations.iter().map(choices).collect::<Vec<_>>());
+        let mut unjoined: Vec<&Worker> = installer.workers.iter().collect();
+        for (registration, name) in installer.registrations.iter().zip(names) {
+            let key = format!("registration[{name}]");
+            let workers: Vec<_> =
+                unjoined.extract_if(.., |worker| worker.name.value == registration.name.value).collect();
+            // A worker whose cluster is gone takes its registration along.
+            if !workers.is_empty() && workers.iter().all(|worker| installer.is_gone(worker.release.step.cluster)) {
+                continue;
+            }
+            let fetched = workers.first().and_then(|worker| Some(self.monitoring(worker, worker.monitoring.as_ref()?)));
+            let call = self.registration(registration, fetched.as_ref(), &after_controller);
+            self.resources.add(&key, call);
+            workers.into_iter().for_each(|worker| self.worker(worker, &key, fetched.as_ref()));
+        }
+    }
+
+    fn hub_release(&mut self, module: &str, release: &Release, after: Option<String>) -> String {
+        let needs: Vec<_> = self.prerequisites.barrier(release.step.cluster).into_iter().chain(after).collect();
+        let call = self.resources.begin_step(module, &release.step).set("needs", needs).set("with", inputs(release));
+        self.resources.add_step(module, call, &release.step)
+    }
+
+    fn registration(&mut self, own: &Registration, fetched: Option<&Fetched>, after_controller: &[String]) -> Tree {
+        let span = &own.name.span;
+        let telemetry = Tree::new(span).set("enabled", own.telemetry_enabled.as_ref());
+        let telemetry = match fetched {
+            Some(fetched) => telemetry.set("endpoint", Expression::output(&fetched.prometheus, ".url")),
+            None => telemetry.set("endpoint", own.telemetry_endpoint.as_ref()),
+        };
+        let place = Tree::new(span).set("cloudProvider", own.cloud_provider.as_ref());
+        let with = Tree::new(span)
+            .set("name", &own.name)
+            .set("telemetry", telemetry.set("telemetryProvider", own.telemetry_provider.as_ref()))
+            .set("geo_location", place.set("cloudRegion", own.cloud_region.as_ref()));
+        let call = self.resources.begin("registration", self.installer.hub.cluster, own.skip, span);
+        let project = format!("project[{}]", own.project.value);
+        if self.resources.tree.has(&project) {
+            call.set("with", with.set("project", Expression::output(&project, "")))
+        } else {
+            let with = with.set("project", Tree::new(span).set("name", &own.project));
+            call.set("needs", after_controller.to_vec()).set("with", with)
+        }
+    }
+
+    /// Prometheus is read for a skipped worker too, so that skipping it does not change its registration.
+    fn monitoring(&mut self, worker: &Worker, Monitoring { prometheus, grafana }: &Monitoring) -> Fetched {
+        let in_cluster = format!(
+            "http://{}.{}.svc.cluster.local:{PROMETHEUS_PORT}",
+            prometheus.name.value, prometheus.namespace.value
+        );
+        let prometheus_inputs = service_inputs(prometheus)
+            .set("load_balancer_port", egs_engine::Value::from(json!(PROMETHEUS_PORT)))
+            .set("service_type", prometheus.service_type.as_ref())
+            .set("fallback", in_cluster);
+        Fetched {
+            prometheus: self.worker_service("prometheus", worker, prometheus, prometheus_inputs),
+            grafana: self.worker_service(
+                "grafana",
+                worker,
+                grafana,
+                service_inputs(grafana).set("path", DASHBOARD_PATH),
+            ),
+        }
+    }
+
+    fn worker_service(&mut self, bare_key: &str, worker: &Worker, service: &Service, inputs: Tree) -> String {
+        let step = &worker.release.step;
+        // Not the app itself: the inferred edge lets the worker start as soon as the app's Service exists.
+        let needs = self.prerequisites.barrier(step.cluster);
+        let call = self.resources.begin("service_url", step.cluster, step.skip, &service.name.span);
+        let key = format!("{bare_key}[{}]", worker.name.value);
+        self.resources.add(&key, call.set("needs", needs).set("with", inputs));
+        key
+    }
+
+    fn worker(&mut self, worker: &Worker, registration: &str, fetched: Option<&Fetched>) {
+        let (release, step) = (&worker.release, &worker.release.step);
+        let ui = worker.agent.as_ref().map(|agent| self.ui_for(worker, agent));
+        let local_model = |key| values::text_at(&release.values.value, &["kserve", "localmodel", key]);
+        let model_jobs = local_model("enabled").filter(|enabled| enabled == "true");
+        let model_jobs =
+            model_jobs.map(|_| vec![local_model("jobNamespace").unwrap_or("kserve-localmodel-jobs".into())]);
+        let with = inputs(release)
+            .set("hook_namespaces", model_jobs)
+            .set("registration", Expression::output(registration, ""))
+            .set("ui", ui.map(|key| Expression::output(&key, "")))
+            .set("endpoint", worker.endpoint.as_ref())
+            .set("prometheus_url", fetched.map(|fetched| Expression::output(&fetched.prometheus, ".url")))
+            .set("grafana_url", fetched.map(|fetched| Expression::output(&fetched.grafana, ".url")))
+            .set("label_gateway_nodes", worker.gateway_nodes == GatewayNodes::Label);
+        let mut needs = self.prerequisites.barrier(step.cluster);
+        needs.extend((worker.gateway_nodes == GatewayNodes::Require).then(|| self.gateway_check(worker)));
+        let call = self.resources.begin_step("worker", step).set("needs", needs).set("with", with);
+        self.resources.add_step(&format!("worker[{}]", worker.name.value), call, step);
+    }
+
+    /// A UI that this run does not install may not exist, and then the endpoint stays as it is written.
+    fn ui_for(&mut self, worker: &Worker, agent: &Agent) -> String {
+        let (cluster, namespace) = match &self.installer.ui {
+            Some(ui) if !ui.step.skip => return "ui".to_owned(),
+            Some(ui) => (ui.step.cluster, &ui.step.namespace),
+            None => (self.installer.hub.cluster, &self.installer.hub.namespace),
+        };
+        let with = Tree::new(&worker.name.span)
+            .set("namespace", namespace)
+            .set("name", "kubeslice-ui-proxy")
+            .set("scheme", "https")
+            .set("prefer_external_ip", false)
+            .set("fallback", &agent.written_endpoint);
+        let call = self.resources.begin("service_url", cluster, worker.release.step.skip, &worker.name.span);
+        let key = format!("ui-proxy[{}]", worker.name.value);
+        self.resources.add(&key, call.set("with", with));
+        key
+    }
+
+    fn gateway_check(&mut self, worker: &Worker) -> String {
+        let step = &worker.release.step;
+        let nodes = self
+            .resources
+            .begin_step("lookup", step)
+            .set("needs", self.prerequisites.barrier(step.cluster))
+            .set("api_version", "v1")
+            .set("kind", "Node")
+            .set("selector", "kubeslice.io/node-type=gateway")
+            .set("until", Expression("self.found".to_owned()))
+            .set("timeout", "5s");
+        let key = format!("gateway-nodes[{}]", worker.name.value);
+        self.resources.add(&key, nodes);
+        key
+    }
+}
+
+/// The keys of the resources that give a worker's monitoring URLs.
+struct Fetched {
+    prometheus: String,
+    grafana: String,
+}
+
+fn inputs(release: &Release) -> Tree {
+    let pull_secret = release.login.as_ref().map(|login| {
+        Tree::new(&login.username.span)
+            .set("registry", &login.registry)
+            .set("username", &login.username)
+            .set("password", Secret(&login.password))
+            .set("email", login.email.as_ref())
+    });
+    let values =
+        Node::literal_like(&release.values.value, &Vec::from_iter(&release.inline_values), &release.values.span);
+    with_chart(Tree::new(&release.step.span), release).set("pull_secret", pull_secret).set("values", values)
+}
+
+fn service_inputs(service: &Service) -> Tree {
+    Tree::new(&service.name.span).set("namespace", &service.namespace).set("name", &service.name)
+}
+
+/// Verifying looks at every pod of a namespace, so neither may be starting while the other's time runs.
+fn verify_each_other(controller: &Release, ui: &Release) -> bool {
+    let (controller, ui) = (&controller.step, &ui.step);
+    let share_namespace = controller.cluster == ui.cluster && controller.namespace.value == ui.namespace.value;
+    share_namespace && (controller.verify.is_some() || ui.verify.is_some())
+}

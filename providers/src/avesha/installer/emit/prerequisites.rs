@@ -1,0 +1,134 @@
+//! Manifests, apps and commands, in the order that the scripts give them on each cluster.
+
+use std::collections::HashMap;
+
+use egs_engine::Value;
+use egs_engine::yaml::Node;
+
+use super::resources::{Resources, distinct_names, with_chart};
+use super::tree::{Secret, Tree};
+use crate::avesha::installer::clusters::{ClusterId, plain_name, short_digest};
+use crate::avesha::installer::model::{App, Commands, Given, Installer, Manifest, ManifestSource, Release};
+use crate::avesha::installer::secrets;
+
+/// Each line is evaluated alone, and the first that fails ends the run.
+const EVALUATE_LINES: &str = r#"for line in "$@"; do eval "$line"; done"#;
+
+/// What later resources can wait for. Skipped steps are left out, or they would hand on their own edges.
+#[derive(Default)]
+pub(super) struct Prerequisites {
+    /// Nothing is known of what a manifest or a command does, so all that follows one waits for it.
+    barriers: HashMap<ClusterId, String>,
+    apps: Vec<(ClusterId, String)>,
+}
+
+impl Prerequisites {
+    pub fn barrier(&self, cluster: ClusterId) -> Vec<String> {
+        self.barriers.get(&cluster).cloned().into_iter().collect()
+    }
+
+    fn barrier_and_apps(&self, cluster: ClusterId) -> Vec<String> {
+        let apps = self.apps.iter().filter(|(place, _)| *place == cluster);
+        self.barrier(cluster).into_iter().chain(apps.map(|(_, key)| key.clone())).collect()
+    }
+}
+
+pub(super) fn add(installer: &Installer, resources: &mut Resources) -> Prerequisites {
+    let mut done = Prerequisites::default();
+    let clusters = resources.clusters;
+    // A fleet repeats its entries for each cluster under the same name.
+    let choices = |name: &str, cluster: ClusterId, detail: &str| {
+        let on_cluster = format!("{}@{}", plain_name(name), clusters.name(cluster));
+        [plain_name(name), on_cluster.clone(), format!("{on_cluster}.{}", plain_name(detail))]
+    };
+
+    let names =
+        installer.manifests.iter().map(|entry| choices(&entry.name.value, entry.step.cluster, &content_name(entry)));
+    for (entry, name) in installer.manifests.iter().zip(distinct_names(&names.collect::<Vec<_>>())) {
+        let begun = resources.begin_step("manifest", &entry.step).set("needs", done.barrier(entry.step.cluster));
+        let key = resources.add_step(&format!("manifest[{name}]"), manifest(begun, entry), &entry.step);
+        done.barriers.extend((!entry.step.skip).then_some((entry.step.cluster, key)));
+    }
+
+    let names = installer.apps.iter().map(|App { name, release }| {
+        choices(&name.value, release.step.cluster, &format!("{}.{}", release.step.namespace.value, release.name.value))
+    });
+    for (App { release, .. }, name) in installer.apps.iter().zip(distinct_names(&names.collect::<Vec<_>>())) {
+        let begun = resources.begin_step("chart", &release.step).set("needs", done.barrier(release.step.cluster));
+        let chart = with_chart(begun, release).set("values", app_values(release));
+        let key = resources.add_step(&format!("app[{name}]"), chart, &release.step);
+        done.apps.extend((!release.step.skip).then_some((release.step.cluster, key)));
+    }
+
+    for entry in &installer.commands {
+        let needs = done.barrier_and_apps(entry.step.cluster);
+        let begun = resources.begin_step("command", &entry.step).set("needs", needs);
+        let key = format!("commands[{}.{}]", clusters.name(entry.step.cluster), commands_name(entry));
+        let key = resources.add_step(&key, command(begun, entry), &entry.step);
+        done.barriers.extend((!entry.step.skip).then_some((entry.step.cluster, key)));
+    }
+    done
+}
+
+fn manifest(begun: Tree, entry: &Manifest) -> Tree {
+    let with_source = match &entry.source {
+        ManifestSource::Url(url) => begun.set("url", url),
+        ManifestSource::File(path) => begun.set("file", path),
+        ManifestSource::Objects(objects) => begun.set("objects", objects),
+    };
+    with_source
+        .set("overlays", entry.overlays.iter().collect::<Vec<_>>())
+        .set("namespace", &entry.step.namespace)
+        .set("wait", false)
+}
+
+fn content_name(entry: &Manifest) -> String {
+    let content = match &entry.source {
+        ManifestSource::Url(place) | ManifestSource::File(place) => place.value.clone(),
+        ManifestSource::Objects(objects) => {
+            let names = objects
+                .value
+                .items()
+                .iter()
+                .flat_map(|object| [object.get("kind"), object.get("metadata").get("name")]);
+            names.filter_map(Value::to_text).collect::<Vec<_>>().join(" ")
+        }
+    };
+    short_digest(&format!("{} {content}", entry.step.namespace.value))
+}
+
+/// The scripts hand every app the registry's credentials, whether or not its chart reads them.
+fn app_values(release: &Release) -> Node {
+    let Given { value, span } = &release.values;
+    let login = release.login.as_ref().map(|login| {
+        let credentials = Tree::new(span)
+            .set("repository", &login.registry)
+            .set("username", &login.username)
+            .set("password", Secret(&login.password));
+        Tree::new(span).set("imagePullSecrets", credentials).into_node()
+    });
+    let merged = login.as_ref().map_or_else(|| value.clone(), |login| login.to_value().merged(value));
+    Node::literal_like(&merged, &Vec::from_iter(release.inline_values.iter().chain(&login)), span)
+}
+
+/// An entry has no name, so its text stands for it; less any secret, which a digest would let one guess.
+fn commands_name(entry: &Commands) -> String {
+    let lines = entry.lines.iter().map(|line| secrets::before_secret(&line.value).unwrap_or(&line.value));
+    short_digest(&lines.collect::<Vec<_>>().join("\n"))
+}
+
+/// A line with a secret goes in the environment, since arguments are shown and stored.
+fn command(begun: Tree, entry: &Commands) -> Tree {
+    let mut run = ["bash", "-ec", EVALUATE_LINES, "commands"].map(str::to_owned).to_vec();
+    let mut env = None;
+    for (position, line) in entry.lines.iter().enumerate() {
+        if secrets::before_secret(&line.value).is_some() {
+            let variable = format!("EGS_LINE_{}", position + 1);
+            env.get_or_insert_with(|| Tree::new(&line.span)).insert(&variable, Secret(line));
+            run.push(format!("eval \"${variable}\""));
+        } else {
+            run.push(line.value.clone());
+        }
+    }
+    begun.set("run", run).set("env", env)
+}

@@ -1,0 +1,94 @@
+//! The `resources` and `clusters` of the result, as they grow.
+
+use std::collections::HashSet;
+
+use egs_engine::Span;
+
+use super::tree::{Expression, Secret, Tree};
+use crate::avesha::installer::clusters::{ClusterId, Clusters};
+use crate::avesha::installer::model::{Release, Step};
+use crate::avesha::installer::notes::Notes;
+
+/// A crashing pod's phase is Running, so its containers are asked too.
+const PODS_RUN: &str = "not (self.items | reject({'status.phase': ['Running', 'Succeeded']})) \
+    and not (self.items | pluck('status.containerStatuses') | flatten | reject({'state.waiting': null}))";
+
+pub(super) struct Resources<'a> {
+    pub tree: Tree,
+    pub used_clusters: HashSet<ClusterId>,
+    pub clusters: &'a Clusters,
+    notes: &'a Notes,
+}
+
+impl<'a> Resources<'a> {
+    pub fn new(span: &Span, clusters: &'a Clusters, notes: &'a Notes) -> Resources<'a> {
+        Resources { tree: Tree::new(span), used_clusters: HashSet::new(), clusters, notes }
+    }
+
+    /// The keys that every resource begins with.
+    pub fn begin(&mut self, type_name: &str, cluster: ClusterId, skip: bool, span: &Span) -> Tree {
+        self.used_clusters.insert(cluster);
+        Tree::new(span)
+            .set("type", type_name)
+            .set("cluster", self.clusters.name(cluster))
+            .set("skip", skip.then_some(true))
+    }
+
+    pub fn begin_step(&mut self, type_name: &str, step: &Step) -> Tree {
+        self.begin(type_name, step.cluster, step.skip, &step.span)
+    }
+
+    pub fn add(&mut self, key: &str, resource: Tree) {
+        if self.tree.has(key) {
+            self.notes.error(
+                resource.span(),
+                format!("`{key}` is listed twice"),
+                "rename or remove one of the entries",
+            );
+        } else {
+            self.tree.insert(key, resource);
+        }
+    }
+
+    /// Adds a step and its verification, and returns the key that is done when both are.
+    pub fn add_step(&mut self, key: &str, resource: Tree, step: &Step) -> String {
+        let is_repeat = self.tree.has(key);
+        self.add(key, resource);
+        let Some(verify) = step.verify.as_ref().filter(|_| !is_repeat) else { return key.to_owned() };
+        let pods = self
+            .begin("lookup", step.cluster, step.skip, &verify.span)
+            .set("needs", vec![key])
+            .set("api_version", "v1")
+            .set("kind", "Pod")
+            .set("namespace", &step.namespace)
+            .set("until", Expression(PODS_RUN.to_owned()))
+            .set("timeout", format!("{}s", verify.seconds))
+            .set("on_timeout", if verify.only_warn { "warn" } else { "fail" });
+        let pods_key = format!("verify-{key}");
+        self.add(&pods_key, pods);
+        pods_key
+    }
+}
+
+/// Adds what a `chart` and the EGS modules both take, but for the values.
+pub(super) fn with_chart(tree: Tree, release: &Release) -> Tree {
+    let chart = &release.chart;
+    tree.set("chart", &chart.reference)
+        .set("repo", chart.repo.as_ref())
+        .set("version", chart.version.as_ref())
+        .set("username", chart.username.as_ref().filter(|_| chart.password.is_some()))
+        .set("password", chart.password.as_ref().filter(|_| chart.username.is_some()).map(Secret))
+        .set("namespace", &release.step.namespace)
+        .set("release", &release.name)
+        .set("wait", false)
+        .set("helm_flags", release.helm_flags.as_ref())
+}
+
+/// For each entry, the first of its possible names that no other entry could have; never its position.
+pub(super) fn distinct_names<const N: usize>(choices: &[[String; N]]) -> Vec<String> {
+    let name = |own: &[String; N]| {
+        let is_distinct = |level: &usize| choices.iter().filter(|other| other[*level] == own[*level]).count() == 1;
+        own[(0..N).find(is_distinct).unwrap_or(0)].clone()
+    };
+    choices.iter().map(name).collect()
+}

@@ -1,0 +1,123 @@
+//! Builds the maps of an `egs.yaml`. Only an [`Expression`] is ever evaluated, so the user's text cannot be.
+
+use egs_engine::yaml::Node;
+use egs_engine::{Span, Value};
+
+use crate::avesha::installer::model::{Given, Text};
+
+pub(super) struct Tree {
+    span: Span,
+    entries: Vec<(String, Node)>,
+}
+
+impl Tree {
+    pub fn new(span: &Span) -> Tree {
+        Tree { span: span.clone(), entries: Vec::new() }
+    }
+
+    /// Leaves the key out if there is nothing to say.
+    pub fn set(mut self, key: &str, value: impl Emit) -> Tree {
+        self.insert(key, value);
+        self
+    }
+
+    pub fn insert(&mut self, key: &str, value: impl Emit) {
+        self.entries.extend(value.emit(&self.span).map(|node| (key.to_owned(), node)));
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.entries.iter().any(|(known, _)| known == key)
+    }
+
+    pub fn span(&self) -> &Span {
+        &self.span
+    }
+
+    pub fn into_node(self) -> Node {
+        Node::map(self.entries, &self.span)
+    }
+}
+
+/// The inside of a `${{ }}`.
+pub(super) struct Expression(pub String);
+
+impl Expression {
+    /// What the resource `key` gives, and then `path`, which is empty or begins with a dot.
+    pub fn output(key: &str, path: &str) -> Expression {
+        let reference = if key.contains('[') { format!("resources['{key}']") } else { format!("resources.{key}") };
+        Expression(reference + path)
+    }
+}
+
+pub(super) struct Secret<'a>(pub &'a Text);
+
+pub(super) trait Emit {
+    /// `fallback` is the place of a value that has none of its own.
+    fn emit(self, fallback: &Span) -> Option<Node>;
+}
+
+impl Emit for Tree {
+    fn emit(self, _: &Span) -> Option<Node> {
+        Some(self.into_node())
+    }
+}
+
+impl Emit for Expression {
+    fn emit(self, fallback: &Span) -> Option<Node> {
+        Some(Node::template(&format!("${{{{ {} }}}}", self.0), fallback))
+    }
+}
+
+impl Emit for Secret<'_> {
+    fn emit(self, _: &Span) -> Option<Node> {
+        Some(Node::literal(Value::from(self.0.value.as_str()).into_secret(), &self.0.span))
+    }
+}
+
+impl<T: Clone + Into<Value>> Emit for &Given<T> {
+    fn emit(self, _: &Span) -> Option<Node> {
+        Some(Node::literal(self.value.clone(), &self.span))
+    }
+}
+
+impl Emit for Value {
+    fn emit(self, fallback: &Span) -> Option<Node> {
+        Some(Node::literal(self, fallback))
+    }
+}
+
+impl Emit for &str {
+    fn emit(self, fallback: &Span) -> Option<Node> {
+        Value::from(self).emit(fallback)
+    }
+}
+
+impl Emit for String {
+    fn emit(self, fallback: &Span) -> Option<Node> {
+        Value::from(self).emit(fallback)
+    }
+}
+
+impl Emit for bool {
+    fn emit(self, fallback: &Span) -> Option<Node> {
+        Value::from(self).emit(fallback)
+    }
+}
+
+impl Emit for Node {
+    fn emit(self, _: &Span) -> Option<Node> {
+        Some(self)
+    }
+}
+
+impl<T: Emit> Emit for Option<T> {
+    fn emit(self, fallback: &Span) -> Option<Node> {
+        self?.emit(fallback)
+    }
+}
+
+impl<T: Emit> Emit for Vec<T> {
+    fn emit(self, fallback: &Span) -> Option<Node> {
+        (!self.is_empty()).then(|| Node::list(self.into_iter().filter_map(|item| item.emit(fallback)), fallback))
+    }
+}

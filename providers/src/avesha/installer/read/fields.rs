@@ -1,0 +1,131 @@
+//! One map of the config, read key by key. Whatever is never asked for is an unknown key.
+
+use std::cell::RefCell;
+
+use egs_engine::schema::Shape;
+use egs_engine::yaml::{Entry, Node};
+use egs_engine::{Span, Value};
+
+use crate::avesha::installer::model::{Given, Text};
+use crate::avesha::installer::notes::Notes;
+
+pub(super) struct Fields<'a> {
+    pub span: Span,
+    pub notes: &'a Notes,
+    entries: &'a [Entry],
+    asked: RefCell<Vec<&'static str>>,
+}
+
+impl<'a> Fields<'a> {
+    pub fn new(node: &'a Node, what: &str, span: &Span, notes: &'a Notes) -> Option<Fields<'a>> {
+        node.check_map(what).into_iter().for_each(|error| notes.add(error));
+        node.is_map().then(|| Fields { span: span.clone(), notes, entries: node.entries(), asked: RefCell::default() })
+    }
+
+    /// The entry for `key`, unless it is absent or null.
+    pub fn entry(&self, key: &'static str) -> Option<&'a Entry> {
+        self.asked.borrow_mut().push(key);
+        self.entries.iter().find(|entry| entry.key == key && !entry.value.is_null())
+    }
+
+    /// To the scripts, `""` is the same as no value.
+    fn filled(&self, key: &'static str) -> Option<&'a Entry> {
+        self.entry(key).filter(|entry| entry.value.to_value().as_str() != Some(""))
+    }
+
+    fn checked(&self, entry: &Entry, shape: Shape) -> Option<Given<Value>> {
+        let value = entry.value.to_value();
+        let span = if value.is_map() || value.is_list() { &entry.key_span } else { &entry.value.span };
+        let checked = shape.check(&entry.key, &value).map_err(|error| self.notes.add(error.at(span)));
+        Some(Given::new(checked.ok()?, span))
+    }
+
+    pub fn value(&self, key: &'static str, shape: Shape) -> Option<Given<Value>> {
+        self.checked(self.filled(key)?, shape)
+    }
+
+    /// A map whose bare keys are typed, as Helm would do it.
+    pub fn helm_values(&self, key: &'static str) -> Option<Given<Value>> {
+        let entry = self.filled(key)?;
+        self.checked(&Entry { value: entry.value.with_typed_keys(), ..entry.clone() }, Shape::Map(&Shape::Any))
+    }
+
+    pub fn text(&self, key: &'static str) -> Option<Text> {
+        self.text_or_blank(key).filter(|text| !text.value.is_empty())
+    }
+
+    pub fn text_or_blank(&self, key: &'static str) -> Option<Text> {
+        let given = self.checked(self.entry(key)?, Shape::Text)?;
+        Some(Text::new(given.value.to_text()?, &given.span))
+    }
+
+    pub fn text_or(&self, key: &'static str, default: &str) -> Text {
+        self.text(key).unwrap_or_else(|| Text::new(default, &self.span))
+    }
+
+    /// Empty if it is missing, which is an error.
+    pub fn required_text(&self, key: &'static str) -> Text {
+        if self.filled(key).is_none() {
+            self.notes.error(&self.span, format!("this entry has no `{key}`"), format!("add `{key}:` to it"));
+        }
+        self.text_or(key, "")
+    }
+
+    /// A name that Kubernetes will accept for an object.
+    pub fn required_name(&self, key: &'static str) -> Text {
+        let name = self.required_text(key);
+        let fits = |character: char| matches!(character, 'a'..='z' | '0'..='9' | '-' | '.');
+        if !name.value.chars().all(fits) {
+            let message = format!("`{}` cannot name a Kubernetes object", name.value);
+            self.notes.error(&name.span, message, "use lower-case letters, digits and hyphens");
+        }
+        name
+    }
+
+    pub fn given_flag(&self, key: &'static str) -> Option<Given<bool>> {
+        let given = self.value(key, Shape::Bool)?;
+        Some(Given::new(given.value.as_bool()?, &given.span))
+    }
+
+    pub fn flag(&self, key: &'static str) -> Option<bool> {
+        self.given_flag(key).map(|flag| flag.value)
+    }
+
+    pub fn count(&self, key: &'static str) -> Option<u64> {
+        self.value(key, Shape::Count)?.value.as_u64()
+    }
+
+    pub fn block<T>(&self, key: &'static str, read: impl FnOnce(&Fields) -> T) -> Option<T> {
+        let entry = self.filled(key)?;
+        Some(Fields::new(&entry.value, &format!("`{key}`"), &entry.key_span, self.notes)?.read(read))
+    }
+
+    /// The entries of the list at `key` for which `read` gives something.
+    pub fn list<T>(&self, key: &'static str, mut read: impl FnMut(&Fields) -> Option<T>) -> Vec<T> {
+        let Some(entry) = self.filled(key) else { return Vec::new() };
+        if !entry.value.is_list() {
+            self.notes.error(&entry.key_span, format!("`{key}` must be a list"), "begin each entry with `- `");
+        }
+        let what = format!("an entry of `{key}`");
+        let items = entry.value.items().iter().filter_map(|item| Fields::new(item, &what, &item.span, self.notes));
+        items.filter_map(|item| item.read(&mut read)).collect()
+    }
+
+    pub fn no_effect(&self, key: &'static str, reason: &'static str) {
+        if let Some(entry) = self.filled(key) {
+            self.notes.no_effect(&entry.key_span, key, reason);
+        }
+    }
+
+    /// Runs `read`, which must ask for every key that it knows, and reports the others.
+    pub fn read<T>(self, read: impl FnOnce(&Fields) -> T) -> T {
+        let result = read(&self);
+        let mut known = self.asked.into_inner();
+        known.sort_unstable();
+        known.dedup();
+        for entry in self.entries.iter().filter(|entry| !known.contains(&entry.key.as_str())) {
+            self.notes.unknown_key(&entry.key_span, &entry.key, &known);
+        }
+        result
+    }
+}

@@ -1,0 +1,79 @@
+//! Credentials for the image registry, which are inherited field by field.
+
+use egs_engine::Value;
+
+use super::fields::Fields;
+use super::release::Role;
+use crate::avesha::installer::model::{Given, RegistryLogin, Text};
+use crate::avesha::installer::notes::Notes;
+use crate::avesha::installer::values;
+
+#[derive(Default)]
+pub(super) struct PartialLogin {
+    registry: Option<Text>,
+    username: Option<Text>,
+    password: Option<Text>,
+    email: Option<Text>,
+}
+
+impl PartialLogin {
+    pub fn read(fields: &Fields) -> PartialLogin {
+        let older_spelling = fields.text("repository");
+        PartialLogin {
+            registry: fields.text("registry").or(older_spelling),
+            username: fields.text("username"),
+            password: fields.text("password"),
+            email: fields.text("email"),
+        }
+    }
+
+    /// What one release says for itself.
+    pub fn of_release(fields: &Fields, inline: &Given<Value>, role: Role) -> PartialLogin {
+        const KEY: &str = "imagePullSecrets";
+        let block = fields.block(KEY, PartialLogin::read).unwrap_or_default();
+        let takes_email = matches!(role, Role::Controller | Role::Ui);
+        let has_login = block.registry.is_some() || block.username.is_some() || block.password.is_some();
+        if has_login || (block.email.is_some() && !takes_email) {
+            fields.no_effect(KEY, "as in the scripts, logins come from `global_image_pull_secret` or `inline_values`");
+        }
+        if role == Role::Worker {
+            return PartialLogin::default();
+        }
+        let inline = |key| values::text_at(&inline.value, &[KEY, key]).map(|text| Text::new(text, &inline.span));
+        PartialLogin {
+            registry: inline(if role == Role::App { "repository" } else { "registry" }),
+            username: inline("username"),
+            password: inline("password"),
+            email: block.email.filter(|_| takes_email),
+        }
+    }
+
+    pub fn or(self, global: &PartialLogin) -> PartialLogin {
+        PartialLogin {
+            registry: self.registry.or(global.registry.clone()),
+            username: self.username.or(global.username.clone()),
+            password: self.password.or(global.password.clone()),
+            email: self.email.or(global.email.clone()),
+        }
+    }
+
+    pub fn complete(self, notes: &Notes) -> Option<RegistryLogin> {
+        match (self.registry, self.username, self.password) {
+            (Some(registry), Some(username), Some(password)) => {
+                return Some(RegistryLogin { registry, username, password, email: self.email });
+            }
+            (None, Some(username), Some(_)) => notes.error(
+                &username.span,
+                "these credentials name no registry",
+                "add `registry:` to `global_image_pull_secret`",
+            ),
+            (_, Some(half), None) | (_, None, Some(half)) => notes.warn(
+                &half.span,
+                "no pull secret is made without both a username and a password",
+                "fill in both, or neither",
+            ),
+            (_, None, None) => {}
+        }
+        None
+    }
+}

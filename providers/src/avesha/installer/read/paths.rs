@@ -1,0 +1,83 @@
+//! Where a config's paths start, and the files that are read while translating.
+
+use std::cell::Cell;
+use std::path::{Component, Path, PathBuf};
+
+use egs_engine::yaml::{self, Duplicates, Node};
+use egs_engine::{Diagnostic, Source, Value};
+
+use crate::avesha::installer::model::Text;
+use crate::avesha::installer::notes::Notes;
+
+const MAX_BYTES_EXPANDED: usize = 64 << 20;
+
+/// Its results are relative to the config's folder wherever the config's own are, so that a checkout can move.
+pub(super) struct Paths {
+    pub dir: PathBuf,
+    base: PathBuf,
+    bytes_expanded: Cell<usize>,
+}
+
+impl Paths {
+    pub fn new(file: &Path, base_path: Option<Text>) -> Paths {
+        let dir = file.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        Paths {
+            dir: dir.to_owned(),
+            base: base_path.map(|base| base.value.into()).unwrap_or_default(),
+            bytes_expanded: Cell::new(0),
+        }
+    }
+
+    /// The scripts put `base_path` before an absolute path too, so that reading is kept where only it finds a file.
+    pub fn under_base(&self, path: &Text) -> Text {
+        let prefixed = self.base.join(path.value.trim_start_matches('/'));
+        let is_rooted = Path::new(&path.value).has_root() || path.value.starts_with("~/");
+        let as_written = is_rooted && (self.locate(&path.value).exists() || !self.locate(&prefixed).exists());
+        Text::new(spelt(if as_written { Path::new(&path.value) } else { &prefixed }), &path.span)
+    }
+
+    fn locate(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = path.as_ref();
+        let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+        in_home.unwrap_or_else(|| self.dir.join(path).components().collect())
+    }
+
+    pub fn exists(&self, path: &Text) -> bool {
+        self.locate(&path.value).exists()
+    }
+
+    /// The document's data, or null once all that was read so has grown too large.
+    pub fn expanded(&self, document: &Node, origin: &Text, notes: &Notes) -> Value {
+        if self.bytes_expanded.get() > MAX_BYTES_EXPANDED {
+            return Value::NULL;
+        }
+        let value = document.to_value();
+        self.bytes_expanded.update(|bytes| bytes + value.size());
+        if self.bytes_expanded.get() > MAX_BYTES_EXPANDED {
+            let message = format!("the values and manifests expand to more than {} MiB", MAX_BYTES_EXPANDED >> 20);
+            notes.error(&origin.span, message, "use fewer aliases, or split the config");
+        }
+        value
+    }
+
+    /// The documents of a YAML file. A missing one is only a warning, since the scripts go on without it.
+    pub fn documents(&self, path: &Text, notes: &Notes) -> Vec<Node> {
+        if !self.exists(path) {
+            let message = format!("{} does not exist, so nothing is taken from it", path.value);
+            notes.warn(&path.span, message, "correct the path, or remove it");
+            return Vec::new();
+        }
+        let source = Source::read(&self.locate(&path.value)).map_err(|error: Diagnostic| error.at(&path.span));
+        source.and_then(|source| yaml::documents(&source, Duplicates::LastWins)).unwrap_or_else(|error| {
+            notes.add(error);
+            Vec::new()
+        })
+    }
+}
+
+/// With a leading `./`, which tells a chart's folder from its name.
+fn spelt(path: &Path) -> String {
+    let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
+    let is_anchored = path.has_root() || path.starts_with("..") || path.starts_with("~");
+    if is_anchored { path } else { Path::new(".").join(path) }.display().to_string()
+}

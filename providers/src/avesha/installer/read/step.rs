@@ -1,0 +1,82 @@
+//! The keys that releases, manifests and commands share: which cluster, whether to skip, whether to verify.
+
+use super::Globals;
+use super::fields::Fields;
+use crate::avesha::installer::clusters::{Access, ClusterId, Clusters};
+use crate::avesha::installer::model::{Given, Step, Text, Verify};
+
+/// The `verify_install` keys of one block.
+#[derive(Clone, Default)]
+pub(super) struct Verification {
+    pub enabled: Option<Given<bool>>,
+    pub seconds: Option<u64>,
+    pub only_warn: Option<bool>,
+}
+
+impl Verification {
+    pub fn read(fields: &Fields) -> Verification {
+        Verification {
+            enabled: fields.given_flag("verify_install"),
+            seconds: fields.count("verify_install_timeout"),
+            only_warn: fields.flag("skip_on_verify_fail"),
+        }
+    }
+
+    fn or(self, inherited: Verification) -> Option<Verify> {
+        let enabled = self.enabled.or(inherited.enabled).filter(|enabled| enabled.value)?;
+        Some(Verify {
+            span: enabled.span,
+            seconds: self.seconds.or(inherited.seconds).unwrap_or(600),
+            only_warn: self.only_warn.or(inherited.only_warn).unwrap_or(false),
+        })
+    }
+}
+
+/// What a step is when its block does not say.
+pub(super) struct StepDefaults {
+    /// Its `enable_*` switch.
+    pub enabled: bool,
+    pub namespace: Text,
+    pub verification: Verification,
+    /// The controller and the UI take the global context even in a kubeconfig of their own.
+    pub inherits_context: bool,
+}
+
+pub(super) fn step(fields: &Fields, globals: &Globals, defaults: StepDefaults) -> Step {
+    let skip = fields.flag("skip_installation").unwrap_or(false) || !defaults.enabled;
+    fields.no_effect("enable_troubleshoot", super::TROUBLESHOOT);
+    Step {
+        span: fields.span.clone(),
+        cluster: cluster(fields, globals, defaults.inherits_context, skip),
+        skip,
+        namespace: defaults.namespace,
+        verify: Verification::read(fields).or(defaults.verification),
+    }
+}
+
+fn cluster(fields: &Fields, globals: &Globals, inherits_context: bool, skip: bool) -> ClusterId {
+    let mut clusters = globals.clusters.borrow_mut();
+    let global = clusters.access(Clusters::GLOBAL).clone();
+    let (kubeconfig, context) = (fields.text("kubeconfig"), fields.text("kubecontext"));
+    let use_global = fields.flag("use_global_kubeconfig");
+    if context.is_some() || inherits_context {
+        let kubeconfig = kubeconfig.map(|path| globals.beside_config_or_under_base(path));
+        let access = Access { kubeconfig: kubeconfig.or(global.kubeconfig), context: context.or(global.context) };
+        return clusters.find_or_add(access);
+    }
+    match (use_global, kubeconfig) {
+        (None | Some(true), None) => {}
+        _ if skip => {}
+        (Some(true), Some(path)) => fields.notes.warn(
+            &path.span,
+            "this `kubeconfig` has no effect without a `kubecontext`, so the global cluster is used",
+            "add `kubecontext:`, or remove `kubeconfig`",
+        ),
+        _ => fields.notes.error(
+            &fields.span,
+            "this entry names no cluster",
+            "add `kubecontext:`, or set `use_global_kubeconfig: true`",
+        ),
+    }
+    Clusters::GLOBAL
+}

@@ -1,0 +1,83 @@
+//! The usual mistakes in an EGS install, which no chart refuses and which show only when it runs.
+
+mod endpoints;
+mod names;
+mod placeholders;
+mod settings;
+
+use egs_engine::provider::Failure;
+use egs_engine::{Diagnostic, Value, View};
+
+use crate::resource;
+
+/// A resource, with a chart's values or else a manifest's first object.
+pub(crate) struct Part<'a> {
+    pub view: &'a View<'a>,
+    pub data: Value,
+}
+
+/// A stack, sorted by what its resources are to EGS. Skipped ones are among them.
+pub(crate) struct Platform<'a> {
+    pub views: &'a [View<'a>],
+    pub charts: Vec<Part<'a>>,
+    pub registrations: Vec<Part<'a>>,
+}
+
+pub(crate) fn review(views: &[View<'_>]) -> Vec<Diagnostic> {
+    let platform = &Platform::of(views);
+    [endpoints::review(platform), names::review(platform), placeholders::review(platform), settings::review(platform)]
+        .concat()
+}
+
+impl<'a> Platform<'a> {
+    pub fn of(views: &'a [View<'a>]) -> Platform<'a> {
+        let charts = views.iter().filter(|view| view.draft.type_name == "chart");
+        let registration =
+            |view: &'a View<'a>| Some(Part { view, data: view.draft.inputs.get("objects").items().first()?.clone() });
+        Platform {
+            views,
+            charts: charts.map(|view| Part { view, data: resource::values_of(&view.draft) }).collect(),
+            registrations: views
+                .iter()
+                .filter(|it| it.is("registration", "manifest"))
+                .filter_map(registration)
+                .collect(),
+        }
+    }
+
+    /// Those of one built-in module.
+    pub fn releases(&self, module: &str) -> impl Iterator<Item = &Part<'a>> {
+        self.charts.iter().filter(move |chart| chart.view.is(module, "chart"))
+    }
+
+    fn registration_of(&self, worker: &Part<'_>) -> Option<&Part<'a>> {
+        self.registrations.iter().find(|it| worker.view.remove_after().contains(it.view.address()))
+    }
+}
+
+impl Part<'_> {
+    /// Unknown if a step on the way is.
+    fn at(&self, path: &str) -> &Value {
+        path.split('.').fold(&self.data, |value, key| if value.is_unknown() { value } else { value.get(key) })
+    }
+
+    /// Placed at `input` if the user wrote that. Nothing is said of a resource that the run leaves alone.
+    fn report<'k>(&self, input: impl IntoIterator<Item = &'k str>, finding: Diagnostic) -> Option<Diagnostic> {
+        self.view.is_active.then(|| self.view.explain(Failure::from(finding).field(input)))
+    }
+
+    fn report_value(&self, path: &str, finding: Diagnostic) -> Option<Diagnostic> {
+        self.report(["values"].into_iter().chain(path.split('.')), finding)
+    }
+}
+
+/// Calls `visit` with each part of `value` and the path to it.
+fn walk<'a>(value: &'a Value, path: &mut Vec<String>, visit: &mut impl FnMut(&[String], &'a Value)) {
+    visit(path, value);
+    let items = value.items().iter().enumerate().map(|(at, item)| (at.to_string(), item));
+    for (step, child) in items.chain(value.entries().map(|(key, child)| (key.to_owned(), child))) {
+        path.push(step);
+        walk(child, path, visit);
+        path.pop();
+    }
+}

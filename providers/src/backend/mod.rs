@@ -1,0 +1,32 @@
+//! Where a stack keeps things outside its config: state backends, the stack record and the sources of secrets.
+
+mod kubernetes;
+mod s3;
+pub(crate) mod secret;
+pub(crate) mod stack_record;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use egs_engine::{Diagnostic, StatePlace, Storage};
+use egs_state::{Backend, Error, SharedBackend, Store};
+
+use crate::os::Settings;
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(crate) fn shared(settings: &Arc<Settings>, stack: &str, storage: &Storage) -> Option<Arc<dyn Backend>> {
+    let store: Arc<dyn Store> = match &storage.place {
+        StatePlace::Local => return None,
+        StatePlace::Kubernetes { namespace } => {
+            Arc::new(kubernetes::Secrets::new(settings, stack, storage.clusters.first()?, namespace))
+        }
+        StatePlace::S3(bucket) => Arc::new(s3::S3::new(bucket, stack)),
+    };
+    Some(Arc::new(SharedBackend::new(store, storage.lock_ttl)))
+}
+
+fn unavailable(store: &dyn Store, cause: Diagnostic) -> Error {
+    let help = cause.way_out().unwrap_or("check `state` in the config").to_owned();
+    Error::Unavailable { place: store.place(), reason: cause.to_string(), help }
+}

@@ -1,0 +1,171 @@
+//! The stack record: a Secret on each cluster that names the state which owns the stack there, and holds its key.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use egs_engine::provider::Claim;
+use egs_engine::{Cluster, Diagnostic, Key, StatePlace, Storage};
+use egs_state::Object;
+use serde_json::{Value as Json, json};
+use sha2::{Digest, Sha256};
+
+use crate::cluster::{Access, Api, ErrorKind};
+use crate::object;
+use crate::os::{Settings, paths};
+
+/// Marks a Namespace, a release or a stack record with its stack's name.
+pub(crate) const STACK_MARK: &str = "egs/stack";
+
+/// The second is for a cluster that lets nobody write to the first, as GKE Autopilot does.
+fn homes(stack: &str) -> [Object; 2] {
+    ["kube-system", "default"].map(|namespace| object::core("Secret", Some(namespace), &format!("egs-stack-{stack}")))
+}
+
+pub(crate) async fn find(api: &Api, stack: &str) -> Result<Option<(Object, Claim)>, Diagnostic> {
+    let [first, second] = homes(stack);
+    if let Some(claim) = read(api, &first).await? {
+        return Ok(Some((first, claim)));
+    }
+    match api.get(&second).await {
+        // Credentials that cannot read there have not written there.
+        Err(error) if error.kind() == ErrorKind::Forbidden => Ok(None),
+        Ok(None) => Ok(None),
+        Ok(Some(live)) => decode(&live["data"], &second).map(|claim| Some((second, claim))),
+        Err(error) => Err(error.on("read", &second)),
+    }
+}
+
+fn encode(claim: &Claim) -> Json {
+    json!({"lineage": STANDARD.encode(&claim.lineage), "key": STANDARD.encode(claim.key.as_bytes())})
+}
+
+fn decode(data: &Json, place: impl std::fmt::Display) -> Result<Claim, Diagnostic> {
+    let bytes = |name: &str| STANDARD.decode(data[name].as_str()?).ok();
+    let claim =
+        || Some(Claim { lineage: String::from_utf8(bytes("lineage")?).ok()?, key: Key::from_bytes(&bytes("key")?)? });
+    claim().ok_or_else(|| {
+        Diagnostic::error(format!("the stack record in {place} is damaged"))
+            .help("delete it; the next apply writes a new one, and updates whatever holds a secret")
+    })
+}
+
+async fn read(api: &Api, record: &Object) -> Result<Option<Claim>, Diagnostic> {
+    let live = api.get(record).await.map_err(|error| error.on("read", record))?;
+    live.map(|live| decode(&live["data"], record)).transpose()
+}
+
+fn body(record: &Object, stack: &str, claim: &Claim) -> Json {
+    let metadata = json!({"name": record.name, "labels": {STACK_MARK: stack}});
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": encode(claim)})
+}
+
+pub(crate) async fn write(api: &Api, stack: &str, claim: &Claim) -> Result<(), Diagnostic> {
+    let [mut record, second] = homes(stack);
+    let body = body(&record, stack, claim);
+    let mut created = api.create(&record, &body).await;
+    if created.as_ref().is_err_and(|error| error.kind() == ErrorKind::ManagedNamespace) {
+        record = second;
+        created = api.create(&record, &body).await;
+    }
+    if created.map_err(|error| error.on("create", &record))? {
+        return Ok(());
+    }
+    // An adoption keeps the key that it found, so another key means that another run came first.
+    if read(api, &record).await?.is_some_and(|found| found.key.as_bytes() != claim.key.as_bytes()) {
+        return Err(Diagnostic::error("another run claimed this stack since the plan").help("plan again"));
+    }
+    api.apply(&record, &body).await.map(drop).map_err(|error| error.on("write", &record))
+}
+
+pub(crate) async fn remove(api: &Api, stack: &str) -> Result<(), Diagnostic> {
+    let Some((record, _)) = find(api, stack).await? else { return Ok(()) };
+    api.delete(&record).await.map_err(|error| error.on("delete", &record))
+}
+
+/// Keeps the record for resources that have no cluster: apart from the state, which its key protects, yet in reach of
+/// all who use that state.
+pub(crate) enum Keeper {
+    Cache(LocalRecord),
+    Cluster(Box<Api>, Object),
+}
+
+impl Keeper {
+    pub async fn of(settings: &Settings, stack: &str, storage: &Storage) -> Result<Keeper, Diagnostic> {
+        let namespace = match &storage.place {
+            StatePlace::Kubernetes { namespace } => namespace,
+            _ => "kube-system",
+        };
+        let record = &object::core("Secret", Some(namespace), &format!("egs-key-{stack}"));
+        let ask = async |cluster: &Cluster| {
+            let api = Api::connect(Access::resolve(cluster, settings)?, stack).await?;
+            let has_it = read(&api, record).await?.is_some();
+            Ok::<_, Diagnostic>((Keeper::Cluster(Box::new(api), record.clone()), has_it))
+        };
+        // Whichever has it, so that the order of the clusters does not count. One that cannot be asked may be that one.
+        let (mut first, mut doubt) = (None, None);
+        for cluster in &storage.clusters {
+            match ask(cluster).await {
+                Ok((keeper, true)) => return Ok(keeper),
+                Ok((keeper, false)) => first = first.or(Some(keeper)),
+                Err(error) => doubt = doubt.or(Some(error.within(format!("its key may be on {}", cluster.name)))),
+            }
+        }
+        doubt.map_or_else(|| Ok(first.unwrap_or_else(|| Keeper::Cache(LocalRecord::of(settings, stack)))), Err)
+    }
+
+    pub async fn read(&self) -> Result<Option<Claim>, Diagnostic> {
+        match self {
+            Keeper::Cache(file) => file.read(),
+            Keeper::Cluster(api, record) => read(api, record).await,
+        }
+    }
+
+    pub async fn write(&self, stack: &str, claim: &Claim) -> Result<(), Diagnostic> {
+        match self {
+            Keeper::Cache(file) => file.write(claim),
+            Keeper::Cluster(api, record) => api
+                .apply(record, &body(record, stack, claim))
+                .await
+                .map(drop)
+                .map_err(|error| error.on("write", record)),
+        }
+    }
+}
+
+pub(crate) struct LocalRecord(PathBuf);
+
+impl LocalRecord {
+    fn of(settings: &Settings, stack: &str) -> LocalRecord {
+        let dir = paths::resolve(&settings.dir, ".");
+        let folder = Sha256::digest(dir.canonicalize().unwrap_or(dir).as_os_str().as_encoded_bytes());
+        LocalRecord(settings.cache.join("keys").join(format!("{stack}-{}.json", hex::encode(&folder[..8]))))
+    }
+
+    fn read(&self) -> Result<Option<Claim>, Diagnostic> {
+        match std::fs::read(&self.0) {
+            Ok(bytes) => decode(&serde_json::from_slice(&bytes).unwrap_or_default(), self.0.display()).map(Some),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(self.unusable(error)),
+        }
+    }
+
+    fn write(&self, claim: &Claim) -> Result<(), Diagnostic> {
+        let folder = self.0.parent().unwrap_or(Path::new("."));
+        let write = || {
+            std::fs::create_dir_all(folder)?;
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            file.write_all(encode(claim).to_string().as_bytes())?;
+            // The key is written only once, so a file that a crash has left empty would never be repaired.
+            file.as_file().sync_all()?;
+            file.persist(&self.0).map(drop).map_err(std::io::Error::from)
+        };
+        write().map_err(|error| self.unusable(error))
+    }
+
+    fn unusable(&self, error: io::Error) -> Diagnostic {
+        Diagnostic::error(format!("cannot use {}: {error}", self.0.display()))
+            .help("set EGS_CACHE_DIR to a folder that you can write")
+    }
+}

@@ -1,0 +1,222 @@
+//! Copies images from registry to registry, byte for byte, so that their digests hold.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use docker_credential::DockerCredential;
+use egs_engine::{Diagnostic, Value};
+use futures::TryStreamExt;
+use oci_client::client::{ClientConfig, ClientProtocol};
+use oci_client::errors::OciDistributionError as Error;
+use oci_client::manifest::{
+    IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE,
+};
+use oci_client::secrets::RegistryAuth;
+use oci_client::{Client, Reference};
+use serde_json::Value as Json;
+
+use crate::cluster::{is_loopback, root_cause};
+use crate::object::each;
+use crate::object::images::Image;
+
+const MANIFESTS: [&str; 4] =
+    [OCI_IMAGE_INDEX_MEDIA_TYPE, IMAGE_MANIFEST_LIST_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE];
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// Of silence, for a pull.
+const READ_TIMEOUT: Duration = Duration::from_secs(120);
+/// A push is silent until its last byte is sent, so it gets time by its size.
+const SLOWEST_BYTES_PER_SECOND: u64 = 200_000;
+const TRIES: u32 = 3;
+const MAX_NESTING: usize = 3;
+
+pub struct Login {
+    pub username: String,
+    pub password: String,
+}
+
+pub enum Copied {
+    Now,
+    Already,
+}
+
+pub struct Copier {
+    mirror: String,
+    /// Two, since each keeps one login for a host, and the mirror's host may be a source too.
+    source: Client,
+    target: Client,
+    logins: BTreeMap<String, RegistryAuth>,
+    target_login: RegistryAuth,
+    /// The names in the mirror of the images that go by their tag alone.
+    claimed: BTreeSet<String>,
+}
+
+/// What went wrong, and whether it may not a second time.
+struct Fault(Diagnostic, bool);
+
+/// Refuses two images that one name in the mirror would stand for.
+pub fn check_names(images: &[Image], mirror: &str) -> Result<(), Diagnostic> {
+    let mut places = BTreeMap::new();
+    for image in images.iter().filter(|image| !image.is_in(mirror)) {
+        if let Some(other) = places.insert(image.in_mirror(mirror), image) {
+            return Err(Diagnostic::error(format!("{other} and {image} would have the same name in the mirror"))
+                .help("take both from one registry, or leave one out with --except"));
+        }
+    }
+    Ok(())
+}
+
+impl Copier {
+    /// Logins come from Docker's or Podman's config, but for the mirror's if it is given.
+    pub fn new(images: &[Image], mirror: &str, login: Option<Login>, plain_http: bool) -> Result<Copier, Diagnostic> {
+        check_names(images, mirror)?;
+        crate::os::tools::install_crypto_provider();
+        let host = mirror.split('/').next().unwrap_or(mirror);
+        let sources = Vec::from_iter(images.iter().map(Image::registry));
+        let client = |hosts: &[&str], is_plain: bool, read_timeout| {
+            let is_near = |host: &&&str| is_plain || is_loopback(host.split(':').next().unwrap_or(host));
+            let protocol = ClientProtocol::HttpsExcept(hosts.iter().filter(is_near).map(|it| it.to_string()).collect());
+            let connect_timeout = Some(CONNECT_TIMEOUT);
+            let config = ClientConfig {
+                protocol,
+                connect_timeout,
+                read_timeout,
+                use_monolithic_push: true,
+                ..Default::default()
+            };
+            Client::try_from(config).map_err(|error| Diagnostic::error(format!("cannot make an HTTP client: {error}")))
+        };
+        let mut logins = BTreeMap::new();
+        sources.iter().for_each(|host| _ = logins.entry(host.to_string()).or_insert_with(|| stored_login(host)));
+        Ok(Copier {
+            mirror: mirror.to_owned(),
+            source: client(&sources, false, Some(READ_TIMEOUT))?,
+            target: client(&[host], plain_http, None)?,
+            logins,
+            claimed: images.iter().map(|image| image.in_mirror(mirror).reference().whole()).collect(),
+            target_login: login.map_or_else(|| stored_login(host), |it| RegistryAuth::Basic(it.username, it.password)),
+        })
+    }
+
+    /// With every platform that it has.
+    pub async fn copy(&self, image: &Image) -> Result<Copied, Diagnostic> {
+        let (copy, mut made) = (image.in_mirror(&self.mirror), 0);
+        if copy == *image {
+            let present =
+                within(READ_TIMEOUT, self.target.fetch_manifest_digest(&copy.reference(), &self.target_login)).await;
+            return present.map(|_| Copied::Already).map_err(|Fault(error, _)| error.within(image));
+        }
+        let destination = self.destination(&copy).await;
+        loop {
+            made += 1;
+            match self.manifest(image, image.reference(), destination.clone(), 0).await {
+                Err(Fault(_, true)) if made < TRIES => tokio::time::sleep(Duration::from_secs(made.into())).await,
+                outcome => return outcome.map_err(|Fault(error, _)| self.scrubbed(error).within(image)),
+            }
+        }
+    }
+
+    /// Beside a digest a tag says nothing of the content, so it is set only where it is free. It keeps the image from a
+    /// registry's clean-up.
+    async fn destination(&self, copy: &Image) -> Reference {
+        let Some(tagged) = copy.tagged().filter(|it| !self.claimed.contains(&it.whole())) else {
+            return copy.reference();
+        };
+        match within(READ_TIMEOUT, self.target.fetch_manifest_digest(&tagged, &self.target_login)).await {
+            Err(Fault(_, false)) => tagged,
+            _ => copy.reference(),
+        }
+    }
+
+    async fn manifest(&self, image: &Image, from: Reference, to: Reference, depth: usize) -> Result<Copied, Fault> {
+        let login = self.logins.get(image.registry()).unwrap_or(&RegistryAuth::Anonymous);
+        let (bytes, digest) = self.source.pull_manifest_raw(&from, login, &MANIFESTS).await.map_err(at_source)?;
+        let present = within(READ_TIMEOUT, self.target.fetch_manifest_digest(&to, &self.target_login)).await;
+        if present.is_ok_and(|present| present == digest) {
+            return Ok(Copied::Already);
+        }
+        let manifest: Json = serde_json::from_slice(&bytes).unwrap_or_default();
+        let unfit = || {
+            Fault(
+                Diagnostic::error("its manifest is of no kind that egs copies").help("copy it with another tool"),
+                false,
+            )
+        };
+        let implied = if manifest["manifests"].is_array() { OCI_IMAGE_INDEX_MEDIA_TYPE } else { OCI_IMAGE_MEDIA_TYPE };
+        let media_type = manifest["mediaType"].as_str().unwrap_or(implied).parse().map_err(|_| unfit())?;
+        if manifest["schemaVersion"] != 2 || depth > MAX_NESTING {
+            return Err(unfit());
+        }
+        for child in each(&manifest["manifests"]) {
+            let (digest, copy) = (digest_of(child).ok_or_else(unfit)?, image.in_mirror(&self.mirror));
+            Box::pin(self.manifest(image, image.by(digest), copy.by(digest), depth + 1)).await?;
+        }
+        // A layer with `urls`, as Windows has, is in no registry.
+        for blob in each(&manifest["layers"]).chain(manifest.get("config")).filter(|blob| blob["urls"][0].is_null()) {
+            let (digest, size) = digest_of(blob).zip(blob["size"].as_u64()).ok_or_else(unfit)?;
+            self.blob(&from, &to, digest, size).await?;
+        }
+        within(READ_TIMEOUT, self.target.push_manifest_raw(&to, bytes, media_type)).await.map(|_| Copied::Now)
+    }
+
+    async fn blob(&self, from: &Reference, to: &Reference, digest: &str, size: u64) -> Result<(), Fault> {
+        if within(READ_TIMEOUT, self.target.blob_exists(to, digest)).await? {
+            return Ok(());
+        }
+        let bytes = self.source.pull_blob_stream(from, digest).await.map_err(at_source)?.stream.map_err(Error::from);
+        let timeout = READ_TIMEOUT + Duration::from_secs(size / SLOWEST_BYTES_PER_SECOND);
+        within(timeout, self.target.push_blob_stream(to, bytes, digest, Some(size))).await.map(drop)
+    }
+
+    fn scrubbed(&self, error: Diagnostic) -> Diagnostic {
+        let passwords = self.logins.values().chain([&self.target_login]).filter_map(|login| match login {
+            RegistryAuth::Basic(_, password) => Some(Value::from(password.as_str())),
+            _ => None,
+        });
+        egs_engine::scrub(error, &Value::list(passwords).into_secret())
+    }
+}
+
+/// It becomes part of a URL.
+fn digest_of(descriptor: &Json) -> Option<&str> {
+    descriptor["digest"].as_str().filter(|digest| digest.chars().all(|c| c.is_ascii_alphanumeric() || c == ':'))
+}
+
+/// A call to the mirror.
+async fn within<T>(timeout: Duration, call: impl Future<Output = Result<T, Error>>) -> Result<T, Fault> {
+    let help = "check the mirror's name, and log in with --username and --password-stdin, or with `docker login`";
+    let silence = || Error::GenericError(Some(format!("no answer in {timeout:?}")));
+    let outcome = tokio::time::timeout(timeout, call).await.unwrap_or_else(|_| Err(silence()));
+    outcome.map_err(|error| fault("the mirror", error, help))
+}
+
+fn at_source(error: Error) -> Fault {
+    fault("its registry", error, "check that it exists; if it is private, log in to its registry with `docker login`")
+}
+
+fn fault(place: &str, error: Error, help: &str) -> Fault {
+    let (why, is_transient) = match error {
+        // The URL of a blob may be signed.
+        Error::RequestError(error) => {
+            let is_transient = error.status().is_none_or(|status| status.is_server_error());
+            (root_cause(&error.without_url()), is_transient)
+        }
+        Error::ServerError { code, .. } => (format!("it answers {code}"), code == 429 || code >= 500),
+        Error::UnauthorizedError { .. } | Error::AuthenticationFailure(_) => ("it refuses the login".into(), false),
+        Error::RegistryError { envelope, .. } => (envelope.to_string(), false),
+        Error::IoError(error) => (root_cause(&error), true),
+        other => (other.to_string(), false),
+    };
+    Fault(Diagnostic::error(format!("{place}: {why}")).help(help), is_transient)
+}
+
+fn stored_login(host: &str) -> RegistryAuth {
+    let server = if host == "docker.io" { "https://index.docker.io/v1/" } else { host };
+    match docker_credential::get_credential(server).or_else(|_| docker_credential::get_podman_credential(host)) {
+        Ok(DockerCredential::UsernamePassword(username, password)) => RegistryAuth::Basic(username, password),
+        // Azure's registries take their refresh token so.
+        Ok(DockerCredential::IdentityToken(token)) => {
+            RegistryAuth::Basic("00000000-0000-0000-0000-000000000000".into(), token)
+        }
+        Err(_) => RegistryAuth::Anonymous,
+    }
+}

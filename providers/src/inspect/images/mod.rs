@@ -1,0 +1,94 @@
+//! The container images of a stack: finding them, pointing them at a mirror, and copying them there.
+
+mod copy;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use egs_engine::{Config, Diagnostic, Provider, Sketch, Value};
+use futures::{StreamExt, stream};
+
+pub use self::copy::{Copied, Copier, Login, check_names};
+use crate::object::PLACEHOLDER;
+pub use crate::object::images::Image;
+use crate::object::images::{Mention, mentions};
+use crate::resource;
+use crate::resource::Host;
+use crate::resource::Need;
+
+const RENDERS_AT_ONCE: usize = 4;
+
+#[derive(Default)]
+pub struct Inventory {
+    /// With the addresses of the resources that name each.
+    pub images: BTreeMap<Image, BTreeSet<String>>,
+    /// For the resources whose images are not all known.
+    pub gaps: Vec<Diagnostic>,
+}
+
+impl Inventory {
+    /// Of the operators that start an image which no object names.
+    pub fn blind_spots(&self) -> Vec<Diagnostic> {
+        let has = |end: &str| self.images.keys().any(|image| image.repository().ends_with(end));
+        let envoy = Diagnostic::warning("Envoy Gateway starts a proxy whose image no object names")
+            .help("name it in the `gateway` module's `proxy_image`, or in your own EnvoyProxy");
+        let is_driver = |image: &Image| image.repository().ends_with("nvidia/driver");
+        let has_a_system = |image: &Image| image.to_string().rsplit(':').next().is_some_and(|tag| tag.contains('-'));
+        let driver = Diagnostic::warning("the GPU Operator adds each node's system to the tag of its driver's image")
+            .help("leave that out with --except /driver:, and name the real ones with --also");
+        let lacks_proxy = has("envoyproxy/gateway") && !has("/envoy");
+        let lacks_driver = self.images.keys().any(|image| is_driver(image) && !has_a_system(image));
+        lacks_proxy.then_some(envoy).into_iter().chain(lacks_driver.then_some(driver)).collect()
+    }
+}
+
+/// Where each image comes from, whatever the config's `mirror` is. It reaches no cluster.
+pub(crate) async fn inventory(host: &Host, provider: &dyn Provider, config: &Config) -> Inventory {
+    let sketches = config.sketches().filter(|sketch| !sketch.is_skipped());
+    let mut found = stream::iter(sketches).map(|sketch| of_resource(host, provider, sketch)).buffered(RENDERS_AT_ONCE);
+    let mut inventory = Inventory::default();
+    while let Some((sketch, mentions)) = found.next().await {
+        let gap = |why: &str| {
+            let error = Diagnostic::error(why).help("write those inputs out, or name its images with --also");
+            sketch.explain(error.into())
+        };
+        match mentions {
+            Err(error) => inventory.gaps.push(error),
+            Ok(None) => inventory.gaps.push(gap("its objects are known only with the clusters")),
+            Ok(Some(mentions)) => {
+                let (unknown, known): (Vec<_>, Vec<_>) =
+                    mentions.into_iter().partition(|it| it.image.to_string().contains(PLACEHOLDER));
+                inventory
+                    .gaps
+                    .extend(unknown.first().map(|_| gap("one of its images is known only with the clusters")));
+                for Mention { image, .. } in known {
+                    inventory.images.entry(image).or_default().insert(sketch.address().to_string());
+                }
+            }
+        }
+    }
+    inventory
+}
+
+async fn of_resource<'a>(
+    host: &Host,
+    provider: &dyn Provider,
+    mut sketch: Sketch<'a>,
+) -> (Sketch<'a>, Result<Option<Vec<Mention>>, Diagnostic>) {
+    let found = async {
+        let kind = resource::named(sketch.draft.type_name).map_err(|failure| sketch.explain(failure))?;
+        if !kind.may_run_images() {
+            return Ok(Some(Vec::new()));
+        }
+        sketch.read_secrets(&["helm_flags", "yaml"], provider).await?;
+        if let Ok(Need::Login(subject, fields)) = kind.need(&sketch.draft)
+            && !host.lock.is_cached(&subject).await
+        {
+            sketch.read_secrets(fields, provider).await?;
+        }
+        sketch.draft.inputs = sketch.draft.inputs.with("mirror", Value::NULL);
+        let objects = kind.objects(host, &sketch.draft).await.map_err(|failure| sketch.explain(failure))?;
+        Ok(objects.map(|objects| mentions(objects.iter().map(|desired| &desired.body))))
+    };
+    let found = found.await;
+    (sketch, found)
+}

@@ -1,0 +1,34 @@
+//! What a platform adds to `status`, `preflight` and `troubleshoot`.
+
+use async_trait::async_trait;
+use egs_engine::Diagnostic;
+use egs_state::Object;
+use serde_json::Value as Json;
+
+use super::Status;
+use super::preflight::{Check, Demand};
+use crate::cluster::Api;
+
+/// An object that the state records, on a cluster that is reachable.
+pub(crate) struct RecordedObject<'a> {
+    pub api: &'a Api,
+    pub object: &'a Object,
+    /// The address of the resource that has the object.
+    pub address: &'a str,
+}
+
+#[async_trait]
+pub(crate) trait Platform: Sync {
+    /// Without a config, `troubleshoot` collects the namespaces whose names begin with one of these.
+    fn namespace_prefixes(&self) -> &'static [&'static str];
+
+    /// `troubleshoot` tries these namespaces if it may not list namespaces.
+    fn namespaces(&self) -> &'static [&'static str];
+
+    async fn add_to_status(&self, status: &mut Status, objects: &[RecordedObject<'_>]);
+
+    fn check_nodes(&self, nodes: &[Json], demand: &Demand<'_>) -> Vec<Check>;
+
+    /// Checks the software that the platform needs on the cluster.
+    async fn check_software(&self, api: &Api, demand: &Demand<'_>) -> Result<Vec<Check>, Diagnostic>;
+}

@@ -1,0 +1,32 @@
+//! Changes that the server is certain to refuse, found without asking it.
+
+use egs_engine::Diagnostic;
+use serde_json::Value as Json;
+
+use crate::object::each;
+
+/// Objects that were stored under a version could no longer be read without it.
+pub(crate) fn check_stored_versions(live: &Json, wanted: &Json) -> Result<(), Diagnostic> {
+    let is_kept = |name: &&Json| {
+        wanted["spec"]["versions"].as_array().into_iter().flatten().any(|version| version["name"] == **name)
+    };
+    let mut stored = live["status"]["storedVersions"].as_array().into_iter().flatten();
+    let Some(version) = stored.find(|name| !is_kept(name)).and_then(Json::as_str) else { return Ok(()) };
+    let name = live["metadata"]["name"].as_str().unwrap_or_default();
+    Err(Diagnostic::error(format!("the CRD {name} would drop the version {version}, which is still stored")).help(
+        "keep that version for now; or rewrite its objects in a version that stays, and then take it out of the CRD's \
+         status.storedVersions",
+    ))
+}
+
+/// Whether each validation rule in a CRD's `live` spec stands at the same place in `wanted`.
+pub(crate) fn keeps_validation_rules(live: &Json, wanted: &Json) -> bool {
+    match live {
+        Json::Object(map) => map.iter().all(|(key, child)| match key.as_str() {
+            "x-kubernetes-validations" => each(child).all(|rule| each(&wanted[key]).any(|other| other == rule)),
+            _ => keeps_validation_rules(child, &wanted[key]),
+        }),
+        Json::Array(items) => items.iter().enumerate().all(|(at, item)| keeps_validation_rules(item, &wanted[at])),
+        _ => true,
+    }
+}

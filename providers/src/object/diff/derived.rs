@@ -1,0 +1,212 @@
+//! Defaults that the API server derives from other fields. It fills in only what is blank, so such a default outlasts
+//! a change to its source, and the object then differs from a new one.
+
+use serde_json::{Value as Json, json};
+
+use super::owners::Owners;
+use super::path::Pattern;
+use crate::object::{self, PATCH_MANAGER_PREFIX, each};
+
+/// `after`, which is `live` with `wanted` merged in, with the defaults that a new object would get. A value that is not
+/// the old default is someone's choice and stays, and so do `spared` fields and those of a `patch`.
+pub(crate) fn with_new_defaults(after: &Json, wanted: &Json, live: &Json, spared: &[Pattern]) -> Json {
+    let mut result = after.clone();
+    for (pointer, value) in stale_defaults(&Part { pointer: String::new(), live, after, wanted }) {
+        let Some(renewed) = with_value(&result, &pointer, value) else { continue };
+        if spared.iter().all(|it| it.pick(&renewed) == it.pick(&result)) && !is_patched(live, after, &pointer) {
+            result = renewed;
+        }
+    }
+    result
+}
+
+/// Whether a Service with an address is to be headless, or the reverse. The server cannot be asked: it keeps `None`
+/// without an error, and drops the connection if the Service has a health check port.
+pub(crate) fn changes_headless(after: &Json, live: &Json) -> bool {
+    let is_service = live["apiVersion"] == "v1" && live["kind"] == "Service";
+    let (old, new) = (&live["spec"], &after["spec"]);
+    let is_external = old["type"] == "ExternalName" || new["type"] == "ExternalName";
+    is_service && !is_external && (old["clusterIP"] == "None") != (new["clusterIP"] == "None")
+}
+
+/// A JSON pointer, and the value to put there. Null removes the field, for the server to default it.
+type Renewal = (String, Json);
+
+/// One place in the three versions of an object.
+struct Part<'a> {
+    /// It leads to the place in `after`.
+    pointer: String,
+    live: &'a Json,
+    after: &'a Json,
+    wanted: &'a Json,
+}
+
+impl<'a> Part<'a> {
+    fn key(&self, key: &str) -> Part<'a> {
+        let pointer = format!("{}/{}", self.pointer, key.replace('~', "~0").replace('/', "~1"));
+        Part { pointer, live: &self.live[key], after: &self.after[key], wanted: &self.wanted[key] }
+    }
+
+    /// The items of a list that are both live and wanted.
+    fn items_by_name(&self) -> impl Iterator<Item = Part<'a>> {
+        each(self.after).enumerate().filter_map(|(index, after)| {
+            let find = |list: &'a Json| each(list).find(|item| item["name"] == after["name"]);
+            let pointer = format!("{}/{index}", self.pointer);
+            Some(Part { pointer, live: find(self.live)?, after, wanted: find(self.wanted)? })
+        })
+    }
+
+    fn set(self, value: Json) -> Renewal {
+        (self.pointer, value)
+    }
+
+    /// For a field whose default was `old`, and is now `new`.
+    fn renew(self, old: Json, new: Json) -> Option<Renewal> {
+        (is_blank(self.wanted) && *self.after == old && old != new).then(|| self.set(new))
+    }
+}
+
+fn is_blank(value: &Json) -> bool {
+    value.is_null() || value == "" || *value == json!([]) || *value == json!({})
+}
+
+fn stale_defaults(root: &Part) -> Vec<Renewal> {
+    let [api_version, kind] = ["apiVersion", "kind"].map(|key| root.wanted[key].as_str().unwrap_or_default());
+    let (spec, template) = (root.key("spec"), root.key("spec").key("template").key("spec"));
+    match (object::group(api_version), kind) {
+        ("", "Pod") => pod(&spec),
+        ("", "Service") => service(&spec),
+        ("", "ReplicationController") | ("apps", "ReplicaSet") => pod(&template),
+        ("apps", "Deployment") => pod(&template).into_iter().chain(strategy(&spec.key("strategy"))).collect(),
+        ("apps", "DaemonSet") => pod(&template).into_iter().chain(strategy(&spec.key("updateStrategy"))).collect(),
+        ("apps", "StatefulSet") => pod(&template).into_iter().chain(partition(&spec.key("updateStrategy"))).collect(),
+        ("batch", "Job") => [pod(&template), job(root)].concat(),
+        ("batch", "CronJob") => pod(&spec.key("jobTemplate").key("spec").key("template").key("spec")),
+        ("networking.k8s.io", "NetworkPolicy") => {
+            Vec::from_iter(spec.key("policyTypes").renew(policy_types(spec.live), policy_types(spec.after)))
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn pod(spec: &Part) -> Vec<Renewal> {
+    let mut found = service_account(spec);
+    for list in ["containers", "initContainers"].map(|key| spec.key(key)) {
+        let policy = |it: Part| it.key("imagePullPolicy").renew(pull_policy(it.live), pull_policy(it.after));
+        found.extend(list.items_by_name().filter_map(policy));
+    }
+    // A volume that names no source is an `emptyDir`.
+    for volume in spec.key("volumes").items_by_name() {
+        let mut keys = volume.wanted.as_object().into_iter().flatten();
+        let has_source = keys.any(|(key, value)| key != "name" && !value.is_null());
+        let default = volume.key("emptyDir");
+        if has_source && default.wanted.is_null() && *default.after == json!({}) {
+            found.push(default.set(Json::Null));
+        }
+    }
+    found
+}
+
+fn pull_policy(container: &Json) -> Json {
+    let image = container["image"].as_str().unwrap_or_default();
+    let (name, digest) = image.split_once('@').unwrap_or((image, ""));
+    let tag = name.rsplit('/').next().and_then(|last| last.split_once(':')).map(|(_, tag)| tag);
+    let is_latest = tag.map_or(digest.is_empty(), |tag| tag == "latest");
+    json!(if is_latest { "Always" } else { "IfNotPresent" })
+}
+
+/// The server copies `serviceAccountName` and the deprecated `serviceAccount` to each other. The former wins.
+fn service_account(spec: &Part) -> Vec<Renewal> {
+    let (name, alias) = (spec.key("serviceAccountName"), spec.key("serviceAccount"));
+    if !is_blank(name.wanted) || name.after == alias.after || is_blank(name.live) {
+        Vec::new()
+    } else if is_blank(alias.wanted) {
+        vec![name.set(Json::Null), alias.set(Json::Null)]
+    } else {
+        vec![name.set(alias.wanted.clone())]
+    }
+}
+
+/// Only the type `RollingUpdate` has parameters.
+fn strategy(strategy: &Part) -> Option<Renewal> {
+    let (sort, parameters) = (&strategy.wanted["type"], strategy.key("rollingUpdate"));
+    let is_stale = !is_blank(sort) && sort != "RollingUpdate" && parameters.wanted.is_null();
+    (is_stale && !parameters.after.is_null()).then(|| parameters.set(Json::Null))
+}
+
+/// A StatefulSet gets a partition only if it names no type.
+fn partition(part: &Part) -> Option<Renewal> {
+    let (parameters, default) = (part.key("rollingUpdate"), json!({"partition": 0}));
+    match part.wanted["type"].as_str().unwrap_or_default() {
+        _ if !parameters.wanted.is_null() => None,
+        "RollingUpdate" => parameters.renew(default, Json::Null),
+        "" if part.after["type"] == "RollingUpdate" => parameters.renew(Json::Null, default),
+        _ => strategy(part),
+    }
+}
+
+fn job(root: &Part) -> Vec<Renewal> {
+    let (spec, labels, mut found) = (root.key("spec"), root.key("metadata").key("labels"), Vec::new());
+    // `completions` is 1 only for a Job that sets no `parallelism`.
+    if !spec.wanted["parallelism"].is_null() && spec.live["parallelism"] == 1 {
+        found.extend(spec.key("completions").renew(json!(1), Json::Null));
+    }
+    // A Job without labels gets those of its pods.
+    let of_pods = spec.live["template"]["metadata"]["labels"].as_object();
+    let copied = Vec::from_iter(of_pods.into_iter().flatten());
+    if !is_blank(labels.wanted) && copied.iter().all(|(key, value)| labels.live[key] == **value) {
+        found.extend(copied.into_iter().filter_map(|(key, value)| labels.key(key).renew(value.clone(), Json::Null)));
+    }
+    found
+}
+
+fn service(spec: &Part) -> Vec<Renewal> {
+    let policy_for = |spec: &Json| match spec["clusterIP"] == "None" && is_blank(&spec["selector"]) {
+        true => json!("RequireDualStack"),
+        false => json!("SingleStack"),
+    };
+    let (policy, new, mut found) = (spec.key("ipFamilyPolicy"), policy_for(spec.after), Vec::new());
+    // An update that names no policy keeps the old one.
+    let is_dropped = is_blank(policy.after) && !is_blank(policy.live) && *policy.live != new;
+    if spec.after["type"] != "ExternalName" {
+        found.extend(if is_dropped { Some(policy.set(new)) } else { policy.renew(policy_for(spec.live), new) });
+    }
+    let allocates = spec.key("allocateLoadBalancerNodePorts");
+    if allocates.wanted == false && allocates.live != false {
+        let ports = spec.key("ports");
+        for (index, port) in each(ports.after).enumerate().filter(|(_, port)| !port["nodePort"].is_null()) {
+            let is_named = each(ports.wanted).any(|wanted| wanted["nodePort"] == port["nodePort"]);
+            found.extend((!is_named).then(|| (format!("{}/{index}/nodePort", ports.pointer), Json::Null)));
+        }
+    }
+    found
+}
+
+fn policy_types(spec: &Json) -> Json {
+    if is_blank(&spec["egress"]) { json!(["Ingress"]) } else { json!(["Ingress", "Egress"]) }
+}
+
+fn with_value(json: &Json, pointer: &str, value: Json) -> Option<Json> {
+    let (mut json, (parent, key)) = (json.clone(), pointer.rsplit_once('/')?);
+    let (map, key) = (json.pointer_mut(parent)?.as_object_mut()?, key.replace("~1", "/").replace("~0", "~"));
+    if value.is_null() {
+        map.shift_remove(&key)
+    } else {
+        map.insert(key, value)
+    };
+    Some(json)
+}
+
+fn is_patched(live: &Json, after: &Json, pointer: &str) -> bool {
+    let (mut owners, mut value) = (Owners::of(live), after);
+    for step in pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")) {
+        (owners, value) = match step.parse::<usize>() {
+            Ok(index) if value.is_array() => (owners.item(&value[index]), &value[index]),
+            _ => (owners.key(&step), &value[&step]),
+        };
+    }
+    owners.managers().any(|manager| manager.name.starts_with(PATCH_MANAGER_PREFIX))
+}
+
+#[cfg(test)]
+mod tests;

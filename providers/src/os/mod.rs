@@ -1,0 +1,13 @@
+//! Processes, files, downloads and settings. Nothing here knows Kubernetes objects.
+
+pub(crate) mod archive;
+mod audience;
+pub(crate) mod once;
+pub(crate) mod paths;
+pub(crate) mod process;
+mod settings;
+pub mod tools;
+pub(crate) mod words;
+
+pub use self::audience::Audience;
+pub use self::settings::Settings;

@@ -1,0 +1,156 @@
+//! Takes over a release without upgrading it, if the config asks for what is installed. Many a chart puts the time
+//! in its pods, so that any upgrade restarts them.
+
+use std::collections::HashMap;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use egs_engine::provider::Failure;
+use egs_engine::{Diagnostic, Value};
+use egs_state::Object;
+use serde_json::Value as Json;
+
+use super::past::Past;
+use super::plan::Case;
+use super::preview::Preview;
+use super::repair::{Adoption, Installed};
+use super::tracked::Tracked;
+use super::upgrade::{self, Upgrade};
+use super::{compare, facts, members, settle};
+use crate::cluster::{glance, rescope};
+use crate::helm::{self, Head, Hook, Mode, Record, Rendered, Rendering, Status, Verb};
+use crate::object::diff::{self, Pattern, differing, disputed};
+use crate::object::{self, Desired, fact};
+use crate::resource::portrait::changed_paths;
+use crate::sync::is_a_person;
+
+/// `None` if it takes an upgrade.
+pub(super) async fn as_it_stands(
+    case: &Case,
+    head: &Head,
+    upgrade: &mut Upgrade,
+) -> Result<Option<Installed>, Failure> {
+    let Case { place, request, release, wish, .. } = case;
+    let is_renewed = request.displaced.as_ref().is_some_and(|old| old.identity == Some(release.to_string()));
+    let Some(digest) = upgrade.digest.clone().filter(|_| head.status == Status::Deployed && !is_renewed) else {
+        return Ok(None);
+    };
+    let (api, Upgrade { package, preview, .. }) = (place.api()?, upgrade);
+    let mut past = Past { record: Some(head.record(api, release).await?), ..Past::default() };
+    upgrade::rescope(case, preview, &mut past).await?;
+    let Some(record) = past.record.filter(|record| record.chart_version == package.version) else { return Ok(None) };
+
+    // What was installed may have been rendered as an install, at another time, and with nothing to look up.
+    let values = wish.values_for_helm();
+    let rendering = Rendering { shifts_the_clock: true, ..Rendering::new(release, package, &values, &wish.flags) };
+    let mut other = place.host.helm().await?.again(Some(api), &rendering, Mode::Blind).await.unwrap_or_default();
+    let all = other.objects.iter_mut().chain(&mut other.hooks).chain(&mut other.delete_hooks);
+    rescope(api, &[], all.map(|desired| &mut desired.object).collect()).await?;
+    let mut changed = Vec::new();
+    changed_paths(&Value::from(&record.values), &wish.values, "", &mut changed);
+    if wish.flags.no_hooks {
+        other.delete_hooks = members::hooks_for(&record, Verb::Delete);
+    }
+    if !is_what_is_stored(preview, &other, &record, changed.is_empty()) {
+        return Ok(None);
+    }
+
+    let mut notes = compare::notes(wish, package, None);
+    notes.push(format!("revision {} is what the config asks for, so it is not upgraded", record.revision));
+    let (tracked, basis) = (tracked(case, preview, &record).await?, wish.basis(&request.draft.inputs, package));
+    let mut facts = facts(release, &preview.rendered);
+    (facts.early, facts.probes) = (Vec::new(), preview.probes.clone());
+    let objects = record.objects.iter().map(|desired| desired.object.clone()).collect();
+    let adoption = Adoption { record, tracked, crds: std::mem::take(&mut preview.rendered.crds), notes, basis };
+    Ok(Some(Installed {
+        digest,
+        objects,
+        facts,
+        warnings: wish.warnings(&request.draft.inputs, package),
+        adoption: Some(adoption),
+    }))
+}
+
+/// Two hooks for different events may share a name. One that is generated at each render goes by its start.
+fn key(desired: &Desired, preview: &Preview) -> String {
+    let Desired { object, .. } = desired;
+    let is_drawn_alike = |(drawn, name): &(&Object, &String)| {
+        drawn.kind == object.kind && name.strip_suffix('*').is_some_and(|start| object.name.starts_with(start))
+    };
+    let is_fixed = preview.rendered.all().any(|it| it.object == *object) && !preview.names.contains_key(object);
+    let name = preview.names.iter().filter(is_drawn_alike).map(|(_, name)| name).filter(|_| !is_fixed).max();
+    format!(
+        "{} {:?}",
+        fact(&Object { name: name.unwrap_or(&object.name).clone(), ..object.clone() }),
+        Hook::of(desired).events
+    )
+}
+
+fn by_key<'a>(all: impl Iterator<Item = &'a Desired>, preview: &Preview) -> HashMap<String, Json> {
+    all.map(|it| (key(it, preview), object::with_plain_data(&it.object, it.body.clone()))).collect()
+}
+
+/// But for the fields that vary from one render to the next.
+fn is_what_is_stored(preview: &Preview, other: &Rendered, record: &Record, has_same_values: bool) -> bool {
+    let (rendered, stored) = (&preview.rendered, by_key(record.objects.iter().chain(&record.hooks), preview));
+    let wanted = by_key(rendered.all().chain(&rendered.delete_hooks), preview);
+    let others = by_key(other.all().chain(&other.delete_hooks), preview);
+    let generated: HashMap<_, _> =
+        rendered.all().zip(&preview.masks).map(|(it, masks)| (key(it, preview), &masks.generated)).collect();
+    let is_stored = |(key, body): (&(ObjectKey, Vec<Event>), &Json)| {
+        let Some(old) = stored.get(key) else { return false };
+        let mut varying = others.get(key).map(|other| differing(body, other)).unwrap_or_default();
+        varying.extend(generated.get(key).into_iter().copied().flatten().cloned());
+        // A render that failed has masked everything, which proves nothing.
+        varying.remove(&Pattern::every_value());
+        varying.retain(|field| has_same_values || holds_nothing_else(field, body));
+        body == old || others.get(key) == Some(old) || diff::spared(body, old, &Vec::from_iter(varying)) == *old
+    };
+    let is_wanted = |old: &Desired| [&wanted, &others].iter().any(|render| render.contains_key(&key(old, preview)));
+    // A removal would run the hooks on record.
+    wanted.iter().all(is_stored)
+        && record.objects.iter().chain(&members::hooks_for(record, Verb::Delete)).all(is_wanted)
+}
+
+/// Whether a field that varies is a mere stamp or password. In any other, a changed value could hide beside what varies.
+fn holds_nothing_else(field: &Pattern, body: &Json) -> bool {
+    let path = field.to_string();
+    let is_a_password = |text: &str| {
+        STANDARD
+            .decode(text)
+            .is_ok_and(|bytes| !bytes.iter().any(|byte| byte.is_ascii_whitespace() || b":@,".contains(byte)))
+    };
+    let is_bare = |text| {
+        ["metadata.annotations", "metadata.labels"].iter().any(|map| path.contains(map))
+            || (body["kind"] == "Secret" && is_a_password(text))
+    };
+    field.pick(body).iter().all(|value| value.as_str().is_some_and(is_bare))
+}
+
+/// As an apply of its own would have left it, less the stamps.
+async fn tracked(case: &Case, preview: &Preview, record: &Record) -> Result<Tracked, Diagnostic> {
+    let (api, mut tracked) = (case.place.api()?, Tracked::default());
+    let hooks: Vec<Object> = members::lasting_hooks(record).map(|hook| hook.object.clone()).collect();
+    let lives = glance(api, &hooks).await?;
+    tracked.hooks = hooks.into_iter().zip(lives).filter(|(_, live)| live.is_some()).map(|(hook, _)| hook).collect();
+    tracked.expiring =
+        record.objects.iter().filter(|desired| object::expires(desired)).map(|job| job.object.clone()).collect();
+    tracked.expect_remains(&record.objects, &record.hooks);
+    for Desired { object, body } in record.objects.iter().chain(members::lasting_hooks(record)) {
+        let plain = |body: &Json| object::with_plain_data(object, body.clone());
+        let masked = match preview.rendered.all().zip(&preview.masks).find(|(it, _)| it.object == *object) {
+            Some((rendered, masks)) => &masks.lasting() | &differing(&plain(body), &plain(&rendered.body)),
+            None => [Pattern::every_value()].into(),
+        };
+        tracked.watch.mask(object, masked);
+        if settle::is_touched_up(record) && !object::is_definition(object) {
+            let live = api.get(object).await.map_err(|error| error.on("read", object))?.unwrap_or_default();
+            let by_a_hook = |_: &[&str], _: &Json, owners: &diff::Owners| {
+                // A Job may fill a hook's object with kubectl, and what it wrote may be the only copy.
+                !owners.includes(members::MANAGER) && (helm::is_hook(body) || !owners.managers().any(is_a_person))
+            };
+            tracked.watch.touch(object, disputed(&plain(body), &live, &by_a_hook));
+        }
+    }
+    Ok(tracked)
+}

@@ -1,0 +1,172 @@
+//! A chart's `crds/` folders, which Helm only ever creates. egs also upgrades them, unless they are someone else's.
+
+use std::collections::HashSet;
+
+use egs_engine::provider::Request;
+use egs_engine::{Diagnostic, Value};
+use egs_state::Object;
+use serde_json::Value as Json;
+use sha2::{Digest, Sha256};
+
+use super::members::MANAGER;
+use super::tracked::{Crd, Tracked};
+use crate::cluster::{Api, Patience, glance};
+use crate::helm::{Head, Release};
+use crate::object::diff::{Masks, Owners};
+use crate::object::{self, CRDS_MANAGER_PREFIX, Definition, Desired, Owner};
+use crate::os::words::listed;
+use crate::sync::{Care, History, Method, Presence, TAKE_OWNERSHIP, Target, Work, drops_fields};
+
+pub(super) fn manager(release: &Release) -> String {
+    format!("{CRDS_MANAGER_PREFIX}{release}")
+}
+
+pub(super) fn are_upgraded(inputs: &Value) -> bool {
+    inputs.get("crds").as_str() != Some("create")
+}
+
+pub(super) struct Folder<'a> {
+    pub api: &'a Api,
+    pub request: &'a Request,
+    pub care: &'a Care,
+    pub release: &'a Release,
+    /// The release was installed outside this stack.
+    pub is_adopted: bool,
+    /// This run has written them, and what its hooks have made of them since is the chart's own doing.
+    pub is_written: bool,
+}
+
+impl Folder<'_> {
+    /// The CRDs that need a closer look, and a note on those that are left alone. `tracked` takes all of them.
+    pub async fn targets(
+        &self,
+        mut crds: Vec<Desired>,
+        tracked: &mut Tracked,
+    ) -> Result<(Vec<Target>, Option<String>), Diagnostic> {
+        let Folder { api, request, care, release, .. } = *self;
+        let mut seen = HashSet::new();
+        crds.retain(|desired| seen.insert(desired.object.clone()));
+        let lives = glance(api, &Vec::from_iter(crds.iter().map(|desired| desired.object.clone()))).await?;
+        let (manager, earlier) = (manager(release), std::mem::take(&mut tracked.crds));
+        let (mut targets, mut foreign) = (Vec::new(), Vec::new());
+        for (desired, live) in crds.into_iter().zip(lives) {
+            let object = desired.object.clone();
+            let digest = Some(hex::encode(&Sha256::digest(desired.body.to_string())[..16]));
+            let before = earlier.iter().find(|crd| crd.object == object);
+            let history = match before {
+                Some(crd) if crd.digest == digest => History::Same,
+                Some(Crd { digest: Some(_), .. }) => History::Other,
+                _ => History::Nothing,
+            };
+            let is_compared = live.is_none() || are_upgraded(&request.draft.inputs);
+            let is_own = live
+                .as_ref()
+                .is_none_or(|live| before.map_or_else(|| self.may_have_come_with_it(live, &manager), |crd| crd.is_own));
+            tracked.crds.push(Crd { object: object.clone(), digest: digest.filter(|_| is_compared), is_own });
+            let mut presence = if live.is_some() { Presence::Ours } else { Presence::Absent };
+            if let Some(live) = &live {
+                if self.is_written && matches!(history, History::Same) {
+                    tracked.watch.stamp(&object, live, &request.key, care);
+                }
+                let is_same =
+                    matches!(history, History::Same) && tracked.watch.is_unmoved(&object, live, &request.key, care);
+                if is_same || !is_compared {
+                    continue;
+                }
+                let is_from_egs = is_own && !is_from_helm(live);
+                let newer = newer_bundle(live, &desired.body).filter(|_| !is_from_egs);
+                let owner = match other_owner(api, live, release).await? {
+                    Some(Owner::HelmInstall) if is_own || !self.is_fuller(&desired).await? => newer,
+                    owner => newer.or(owner.map(|owner| owner.to_string())),
+                };
+                match owner {
+                    Some(_) if care.takes_ownership => presence = Presence::Taken,
+                    Some(owner) => {
+                        tracked.watch.stamp(&object, live, &request.key, care);
+                        foreign.push(format!("{} ({owner})", object.name));
+                        continue;
+                    }
+                    None => {}
+                }
+            }
+            tracked.watch.unstamp(&object);
+            // Helm passes over unknown fields here, and published CRDs have them.
+            let target = Target::new(desired, Method::Patch, &manager, Masks::default());
+            targets.push(Target { presence, history, is_strict: false, ..target });
+        }
+        Ok((targets, listed(&format!("CRDs that are left to their owners, unless you {TAKE_OWNERSHIP}"), foreign)))
+    }
+
+    /// Helm keeps no list of the CRDs that it has created, so any of its own may be an adopted release's.
+    fn may_have_come_with_it(&self, live: &Json, manager: &str) -> bool {
+        Owners::of(live).is_only(manager) || (self.is_adopted && is_from_helm(live))
+    }
+
+    /// Another Helm install may have brought a later version of the CRD, on whose fields that release relies.
+    async fn is_fuller(&self, ours: &Desired) -> Result<bool, Diagnostic> {
+        let live = self.api.get(&ours.object).await.map_err(|error| error.on("read", &ours.object))?;
+        Ok(drops_fields(&live.unwrap_or_default(), &ours.body))
+    }
+}
+
+/// Whether Helm itself created the CRD. egs does that under a field manager of its own.
+pub(super) fn is_from_helm(live: &Json) -> bool {
+    Owners::of(live).key("spec").includes(MANAGER)
+}
+
+/// The Gateway API marks its CRDs with their release. Whoever has put in a later one relies on its fields.
+fn newer_bundle(live: &Json, ours: &Json) -> Option<String> {
+    let [theirs, ours] =
+        [live, ours].map(|crd| crd["metadata"]["annotations"]["gateway.networking.k8s.io/bundle-version"].as_str());
+    let numbers = |version: &str| {
+        Vec::from_iter(version.split(['v', '.', '-']).filter_map(|part| part.parse::<u64>().ok()).take(3))
+    };
+    (numbers(theirs?) > numbers(ours?)).then_some(format!("whoever has installed {}", theirs?))
+}
+
+/// Two owners would undo each other's version at every apply.
+pub(super) async fn other_owner(api: &Api, live: &Json, ours: &Release) -> Result<Option<Owner>, Diagnostic> {
+    Ok(match object::owner_of(live) {
+        Some(Owner::CrdsOf(release)) if release == *ours || Head::read(api, &release).await?.is_none() => None,
+        owner => owner,
+    })
+}
+
+/// One object for each kind and API version among `all` that the cluster does not serve.
+pub(super) async fn unserved<'a>(api: &Api, all: &'a [Desired]) -> Result<Vec<&'a Object>, Diagnostic> {
+    let (mut seen, mut found) = (HashSet::new(), Vec::new());
+    for Desired { object, .. } in all {
+        if seen.insert((&object.api_version, &object.kind))
+            && api.kind(&object.api_version, &object.kind).await?.is_none()
+        {
+            found.push(object);
+        }
+    }
+    Ok(found)
+}
+
+/// Each kind that these writes define, with each of its API versions.
+pub(super) fn kinds_defined_by(work: &Work) -> Vec<(String, String)> {
+    let kinds = |Definition { group, kind, versions, .. }| {
+        versions.into_iter().map(move |version| (format!("{group}/{version}"), String::clone(&kind)))
+    };
+    work.targets().filter_map(|target| Definition::of(&target.desired)).flat_map(kinds).collect()
+}
+
+/// Until discovery has the kinds, Helm would not find them.
+pub(super) async fn wait_until_served(
+    api: &Api,
+    kinds: Vec<(String, String)>,
+    patience: &Patience<'_>,
+) -> Result<(), Diagnostic> {
+    for (api_version, kind) in kinds {
+        while api.kind(&api_version, &kind).await?.is_none() {
+            let reason = format!("{} is not served yet", object::kind_fact(&api_version, &kind));
+            if !patience.waits(&reason) {
+                return Err(patience.exhausted(&reason));
+            }
+            patience.pause().await;
+        }
+    }
+    Ok(())
+}

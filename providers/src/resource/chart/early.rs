@@ -1,0 +1,136 @@
+//! `early_hooks`: a first install's hooks run while the chart still waits for values that they do not use.
+//!
+//! They run under a pending record that holds only hooks, so a destroy finds the delete hooks if the values never come.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use egs_engine::Diagnostic;
+use egs_engine::provider::{Failure, Step};
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value as Json;
+
+use super::deploy::Deploy;
+use super::plan::Case;
+use super::preview::Preview;
+use super::tracked::Crd;
+use super::{members, recovery};
+use crate::helm::{Event, Hook, Package, Release, Revision, Verb};
+use crate::object::diff::{Pattern, differing};
+use crate::object::{self, Desired};
+
+pub(super) const NOTE: &str = "its hooks run ahead, since they use none of the values that it waits for";
+const EVENT: Event = Event::Pre(Verb::Install);
+
+/// What one cluster's steps have done ahead. It outlasts a preview, which is planned again before its own step.
+#[derive(Clone, Default)]
+pub(crate) struct RanAhead(Arc<Mutex<HashMap<Release, Run>>>);
+
+#[derive(Default)]
+struct Run {
+    /// The CRDs of `crds/`, once they are written.
+    crds: Option<Vec<Crd>>,
+    hooks: Vec<Desired>,
+    /// The UID of the record under which the hooks ran.
+    record: Option<String>,
+}
+
+impl RanAhead {
+    pub(super) fn crds(&self, release: &Release) -> Option<Vec<Crd>> {
+        self.runs().get(release)?.crds.clone()
+    }
+
+    pub(super) fn note_crds(&self, release: &Release, crds: Vec<Crd>) {
+        self.runs().entry(release.clone()).or_default().crds = Some(crds);
+    }
+
+    pub(super) fn has_record(&self, release: &Release, uid: &str) -> bool {
+        self.runs().get(release).is_some_and(|run| run.record.as_deref() == Some(uid))
+    }
+
+    pub(super) fn take_record(&self, release: &Release) -> Option<String> {
+        self.runs().get_mut(release)?.record.take()
+    }
+
+    fn runs(&self) -> MutexGuard<'_, HashMap<Release, Run>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn is_early(hook: &Desired) -> bool {
+    Hook::of(hook).events.contains(&EVENT)
+}
+
+/// The record for hooks that may run ahead. Each must be fully known and bear running again, and the delete hooks
+/// that undo them must be known too.
+pub(super) fn record(case: &Case, preview: &Preview, package: &Package) -> Result<Option<Revision>, Diagnostic> {
+    let (rendered, masks) = (&preview.rendered, &preview.masks[preview.rendered.objects.len()..]);
+    let early = Vec::from_iter(rendered.hooks.iter().zip(masks).filter(|(hook, _)| is_early(hook)));
+    let is_fit = |hook: &Desired| {
+        members::is_recreated(hook)
+            && !object::holds_data(&hook.object)
+            && !preview.names.contains_key(&hook.object)
+            && !members::has_generated_name(hook)
+    };
+    let may_run_ahead = case.request.draft.inputs.get("early_hooks").as_bool() == Some(true)
+        && case.head.is_none()
+        && !case.wish.values.is_known()
+        && !early.is_empty()
+        && early.iter().all(|(hook, masks)| is_fit(hook) && are_times(&masks.unknown, hook))
+        && preview.other_delete_hooks.as_ref().is_some_and(|others| are_alike(&rendered.delete_hooks, others));
+    let delete_hooks = rendered.delete_hooks.iter().filter(|hook| !is_early(hook));
+    let hooks = || Vec::from_iter(early.iter().map(|(hook, _)| *hook).chain(delete_hooks).cloned());
+    may_run_ahead.then(|| Revision::of_hooks(&case.release, package, &hooks())).transpose()
+}
+
+/// The time of the render may differ from one to the next. Anything else that does may be shared with the release.
+fn are_times(fields: &BTreeSet<Pattern>, hook: &Desired) -> bool {
+    let is_a_time = |value: &&Json| value.as_str().is_some_and(|text| text.parse::<Timestamp>().is_ok());
+    fields.iter().map(|field| field.pick(&hook.body)).all(|values| !values.is_empty() && values.iter().all(is_a_time))
+}
+
+/// Whether two renders of a hook differ in nothing but times.
+pub(super) fn is_alike(a: &Desired, b: &Desired) -> bool {
+    are_times(&differing(&a.body, &b.body), a) && are_times(&differing(&b.body, &a.body), b)
+}
+
+fn are_alike(some: &[Desired], others: &[Desired]) -> bool {
+    some.len() == others.len() && some.iter().zip(others).all(|(a, b)| is_alike(a, b))
+}
+
+impl Deploy {
+    pub(super) fn early_hooks(&self) -> &[Desired] {
+        if self.early_record.is_some() { &self.hooks } else { &[] }
+    }
+
+    pub(super) async fn run_hooks_ahead(&self, step: &Step<'_>) -> Result<(), Failure> {
+        let Some(mut revision) = self.early_record.clone() else { return Ok(()) };
+        let Case { place, release, .. } = &self.case;
+        let (api, patience) = (place.api()?, self.case.patience(step));
+        self.case.check_release_unmoved().await?;
+        recovery::let_hooks_end(api, &self.hooks, &patience).await?;
+        self.begin(api, &mut revision, &patience.restarted()).await?;
+        if let Some(runner) = self.hook_runner(api, step, &patience, &[], &[])
+            && let Err(error) = runner.run(&mut revision, EVENT).await
+        {
+            return Err(self.fail(error, revision, step).await);
+        }
+        let hooks = self.hooks.iter().filter(|hook| is_early(hook)).cloned().collect();
+        let mut runs = place.ran_ahead.runs();
+        let run = runs.entry(release.clone()).or_default();
+        (run.hooks, run.record) = (hooks, Some(revision.uid().to_owned()));
+        Ok(())
+    }
+
+    /// The hooks as they ran ahead, unless the real values have changed them.
+    pub(super) fn hooks_run_ahead(&self, step: &Step<'_>) -> Vec<Desired> {
+        let ran = self.case.place.ran_ahead.runs().get(&self.case.release).map(|run| run.hooks.clone());
+        let (ran, due) =
+            (ran.unwrap_or_default(), Vec::from_iter(self.hooks.iter().filter(|it| is_early(it)).cloned()));
+        if ran.is_empty() || are_alike(&ran, &due) {
+            return ran;
+        }
+        step.progress.warn("with its real values its hooks differ from those that ran ahead, so they run again");
+        Vec::new()
+    }
+}

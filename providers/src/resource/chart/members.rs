@@ -1,0 +1,170 @@
+//! A release's objects with Helm's marks, and whose they are.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use egs_engine::provider::ObjectChange;
+use egs_engine::{Diagnostic, Value};
+use egs_state::Object;
+use serde_json::Value as Json;
+
+use super::plan::Case;
+use super::tracked::Tracked;
+use crate::cluster::{Api, glance};
+use crate::helm::{self, DeletePolicy, Event, Head, Hook, Record, Release, Verb};
+use crate::object::diff::{Masks, Owners, Pattern, former_secret_texts, secret_texts};
+use crate::object::{self, Desired, Owner};
+use crate::sync::{History, Method, Origin, Presence, Target, adopt};
+
+/// Under any other, Helm 4's next upgrade would meet conflicts.
+pub(super) const MANAGER: &str = object::HELM_MANAGER;
+
+/// On a namespace that was there before the release that has it, and so is never deleted.
+pub(super) const BORROWED_MARK: &str = "egs/borrowed";
+
+pub(super) fn is_borrowed(live: &Json) -> bool {
+    live["metadata"]["annotations"][BORROWED_MARK].is_string()
+}
+
+/// By the chart or by a person. Helm 3 leaves an earlier release's policy on what it takes over, and ignores it.
+pub(super) fn is_kept(stored: &Desired, live: &Json) -> bool {
+    object::is_kept(if stored.body.is_null() { live } else { &stored.body }) || is_kept_by_others(live)
+}
+
+/// Whether someone else than the release has marked the object to be kept.
+pub(super) fn is_kept_by_others(live: &Json) -> bool {
+    let policy = Owners::of(live).key("metadata").key("annotations").key("helm.sh/resource-policy");
+    object::is_kept(live) && !policy.is_only(MANAGER)
+}
+
+/// With the marks that Helm adds to each object of a release.
+pub(super) fn marked(mut body: Json, release: &Release) -> Json {
+    let marks = [
+        ("labels", "app.kubernetes.io/managed-by", "Helm"),
+        ("annotations", Release::NAME_MARK, &release.name),
+        ("annotations", Release::NAMESPACE_MARK, &release.namespace),
+    ];
+    for (map, key, value) in marks {
+        let map = &mut body["metadata"][map];
+        if map.is_null() || map.is_object() {
+            map[key] = value.into();
+        }
+    }
+    body
+}
+
+pub(super) fn has_generated_name(desired: &Desired) -> bool {
+    desired.body["metadata"]["name"].is_null()
+}
+
+pub(super) fn runs(hook: &Desired) -> bool {
+    matches!(&*hook.object.kind, "Job" | "Pod")
+}
+
+/// Whether the hook is a Job or a Pod of the install that no upgrade runs again.
+pub(super) fn runs_once(hook: &Desired) -> bool {
+    runs(hook) && Hook::of(hook).is_for(Verb::Install) && !Hook::of(hook).is_for(Verb::Upgrade)
+}
+
+/// A guess at how long they take.
+pub(super) fn cost_of(hooks: &[Desired]) -> Duration {
+    Duration::from_secs(2 * hooks.len() as u64)
+}
+
+pub(super) fn persists(hook: &Desired) -> bool {
+    !runs(hook) && !has_generated_name(hook) && !Hook::of(hook).policies.contains(&DeletePolicy::Succeeded)
+}
+
+pub(super) fn hooks_for(record: &Record, verb: Verb) -> Vec<Desired> {
+    record.hooks.iter().filter(|hook| Hook::of(hook).is_for(verb)).cloned().collect()
+}
+
+pub(super) fn has_hooks_for(record: &Record, event: Event) -> bool {
+    record.hooks.iter().any(|hook| Hook::of(hook).events.contains(&event))
+}
+
+/// Whether the event has hooks, and the revision has run them all.
+pub(super) fn has_completed(record: &Record, event: Event) -> bool {
+    let due = helm::in_order(&record.hooks, event);
+    !due.is_empty() && due.iter().all(|hook| record.has_run(hook))
+}
+
+pub(super) fn lasting_hooks(record: &Record) -> impl Iterator<Item = &Desired> {
+    record.hooks_run().filter(|hook| persists(hook))
+}
+
+pub(super) fn is_recreated(hook: &Desired) -> bool {
+    Hook::of(hook).policies.contains(&DeletePolicy::BeforeCreation)
+}
+
+/// An object of a stored revision, for egs to restore.
+pub(super) fn stored(desired: &Desired, release: &Release, masks: Masks, exists: bool) -> Target {
+    let body = if helm::is_hook(&desired.body) { desired.body.clone() } else { marked(desired.body.clone(), release) };
+    let presence = if exists { Presence::Ours } else { Presence::Absent };
+    let target = Target::new(Desired { object: desired.object.clone(), body }, Method::Apply, MANAGER, masks);
+    Target { presence, history: History::Same, origin: Origin::Release, ..target }
+}
+
+/// From a record that does not say which fields are secret, none is shown.
+pub(super) fn remembered_masks(tracked: Option<&Tracked>, object: &Object, texts: &Arc<Vec<String>>) -> Masks {
+    let secret = tracked.map_or_else(|| [Pattern::every_value()].into(), |tracked| tracked.watch.masked(object));
+    Masks { secret, texts: texts.clone(), ..Masks::default() }
+}
+
+/// Of the config's values and of a revision's, which someone else may have given.
+pub(super) fn known_secrets(values: &Value, record: Option<&Record>) -> Arc<Vec<String>> {
+    let stored = record.map_or(Value::NULL, |record| Value::from(&record.values));
+    let values = egs_engine::mark_secrets(values);
+    Arc::new([secret_texts(&values), former_secret_texts(&egs_engine::mark_secrets(&stored), &values)].concat())
+}
+
+/// How the release finds an object that exists. `is_listed` says whether the release has it already.
+pub(super) async fn presence(
+    case: &Case,
+    object: &Object,
+    live: &Json,
+    is_listed: bool,
+) -> Result<Result<Presence, Diagnostic>, Diagnostic> {
+    let Case { place, release, request, care, .. } = case;
+    let is_managed = is_listed && request.prior.is_some();
+    let owner = match object::owner_of(live) {
+        Some(owner) if owner.reconciles() && (care.takes_ownership || !is_managed) => Some(owner),
+        Some(Owner::Release(other)) if other != *release => match Head::read(place.api()?, &other).await? {
+            Some(Head { stack: Some(stack), .. }) if stack != place.stack => Some(Owner::Stack(stack)),
+            Some(Head { stack: None, .. }) => Some(Owner::Release(other)),
+            // Its release has gone; or that is this stack's, and the engine sees to it that it lets go.
+            _ => {
+                let is_replaced = request.displaced.as_ref().is_some_and(|old| old.identity == Some(other.to_string()));
+                let outlasts = object::is_kept(live) || (request.removal.keep_data && object::holds_data(object));
+                return Ok(Ok(if is_replaced && !outlasts { Presence::Absent } else { Presence::Adopted }));
+            }
+        },
+        Some(Owner::Stack(stack)) if stack != place.stack => Some(Owner::Stack(stack)),
+        _ if is_listed => return Ok(Ok(Presence::Ours)),
+        // Another resource of this stack deletes it first, or else the engine finds that both own it.
+        Some(Owner::Stack(_)) if object::release_of(live).is_none() => return Ok(Ok(Presence::Absent)),
+        Some(Owner::Release(_)) => None,
+        Some(Owner::CrdsOf(other)) if other == *release => None,
+        owner => owner,
+    };
+    adopt(place.api()?, &place.stack, object, owner, care).await
+}
+
+/// Whether the object has passed to another release or to a stack's manifest.
+pub(super) fn is_handed_on(live: &Json, release: &Release) -> bool {
+    match object::release_of(live) {
+        Some(owner) => owner != *release,
+        None => matches!(object::owner_of(live), Some(Owner::Stack(_))),
+    }
+}
+
+/// Drops the deletions of objects that have passed to another owner in this run.
+pub(super) async fn drop_handed_on(
+    api: &Api,
+    release: &Release,
+    doomed: &mut Vec<&ObjectChange>,
+) -> Result<(), Diagnostic> {
+    let mut lives = glance(api, &Vec::from_iter(doomed.iter().map(|change| change.object.clone()))).await?.into_iter();
+    doomed.retain(|_| !lives.next().flatten().is_some_and(|live| is_handed_on(&live, release)));
+    Ok(())
+}

@@ -1,0 +1,310 @@
+//! `chart`: a Helm release.
+
+mod adopt;
+mod apply;
+mod compare;
+mod crds;
+mod deploy;
+mod early;
+mod hooks;
+mod members;
+mod mirror;
+mod offline;
+mod past;
+mod plan;
+mod prepare;
+mod preview;
+mod recovery;
+mod removal;
+mod repair;
+mod rollback;
+mod settle;
+mod targets;
+mod tracked;
+mod uninstall;
+mod upgrade;
+mod wish;
+
+use async_trait::async_trait;
+use egs_engine::provider::{
+    Description, Draft, Expected, Facts, Failure, Leaving, Proposal, Removal, Request, YamlInput,
+};
+use egs_engine::schema::{Field, Shape, TypeSpec};
+use egs_engine::{Diagnostic, Value};
+use egs_state::{Memory, Object, Resource};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+pub(super) use self::compare::{hook_effects, kept_note};
+pub(crate) use self::early::RanAhead;
+use self::tracked::Tracked;
+use self::wish::Wish;
+use super::input::{Name, all_clear, known_part, texts, wrong};
+use super::portrait::{Portrait, Sitting};
+use super::{Managed, ResourceType, namespace};
+use crate::helm::{Head, Mode, Release, Rendered, Rendering};
+use crate::object::{self, Definition, Desired, namespace_fact};
+use crate::resource::Host;
+use crate::resource::Need;
+use crate::resource::Place;
+use crate::resource::prefetch::{Foresight, Read};
+use crate::sync::Care;
+use crate::sync::prune::Holdings;
+
+pub(super) const SPEC: TypeSpec = TypeSpec::new(
+    "chart",
+    &[
+        Field::new("chart", Shape::Text).required().may_be_secret(),
+        Field::new("repo", Shape::Text).may_be_secret(),
+        Field::new("username", Shape::Text).may_be_secret(),
+        Field::new("password", Shape::Text).may_be_secret(),
+        Field::new("version", Shape::Text),
+        Field::new("release", Shape::Text).identity().defaults_to_key(),
+        Field::new("namespace", Shape::Text).identity(),
+        Field::new("values_files", Shape::ValuesFiles).may_be_secret(),
+        Field::new("values", Shape::Map(&Shape::Any)).may_be_secret(),
+        Field::new("wait", Shape::Bool),
+        Field::new("on_failure", Shape::OneOf(&["keep", "rollback"])),
+        Field::new("crds", Shape::OneOf(&["upgrade", "create", "skip"])),
+        Field::new("skip_crds", Shape::List(&Shape::Text)),
+        Field::new("keep_crds", Shape::Bool),
+        Field::new("runtime_secrets", Shape::List(&Shape::Text)).identity(),
+        Field::new("uses_kinds", Shape::List(&Shape::Text)).identity(),
+        Field::new("early_hooks", Shape::Bool),
+        Field::new("helm_flags", Shape::Any).may_be_secret(),
+        Field::MIRROR,
+        Care::IGNORE,
+        Care::DRY_RUN,
+        Care::RESTART,
+        Care::READINESS,
+    ],
+);
+
+pub(super) struct Chart;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Details {
+    release: String,
+    namespace: String,
+    /// The revision that egs last saw. `None` until a first install has ended.
+    seen: Option<Seen>,
+    /// How many CRDs its `crds/` folders hold.
+    crds: usize,
+    #[serde(default)]
+    tracked: Option<Tracked>,
+    /// The step under way makes no new revision.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    repairing: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    keeps_crds: bool,
+    /// Those that its pods and Jobs make.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    runtime_secrets: Vec<Object>,
+    /// What the last step rolled back, and why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rollback: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Seen {
+    revision: u64,
+    uid: String,
+}
+
+impl From<&Head> for Seen {
+    fn from(head: &Head) -> Seen {
+        Seen { revision: head.revision, uid: head.uid.clone() }
+    }
+}
+
+impl Details {
+    fn of(request: &Request, head: Option<&Head>, tracked: Tracked) -> Details {
+        let inputs = &request.draft.inputs;
+        let Release { name: release, namespace } = wish::release(inputs);
+        let (keeps_crds, runtime_secrets) =
+            (inputs.get("keep_crds").as_bool() == Some(true), wish::runtime_secrets(inputs));
+        let (seen, crds) = (head.map(Seen::from), tracked.crds.len());
+        Details {
+            release,
+            namespace,
+            seen,
+            crds,
+            tracked: Some(tracked),
+            repairing: false,
+            keeps_crds,
+            runtime_secrets,
+            rollback: None,
+        }
+    }
+
+    fn memory(&self, digest: &str, objects: Vec<Object>) -> Memory {
+        Memory { digest: digest.to_owned(), objects, details: json!(self) }
+    }
+}
+
+fn outputs(release: &Release, revision: Option<u64>) -> Value {
+    let known = Value::from(json!({"release": release.name, "namespace": release.namespace}));
+    known.with("revision", revision.map_or_else(Value::unknown, |revision| json!(revision).into()))
+}
+
+fn facts(release: &Release, rendered: &Rendered) -> Facts {
+    let mut facts = object::facts(rendered.crds.iter().chain(&rendered.objects), &rendered.hooks);
+    let home = namespace_fact(&release.namespace);
+    if !facts.requires.contains(&home) {
+        facts.requires.push(home);
+    }
+    // A kind is usable before the chart's pods run, unless one of them must admit its objects.
+    let is_guarded = |definition: &Definition| {
+        rendered.objects.iter().chain(&rendered.hooks).any(|desired| definition.is_guarded_by(desired))
+    };
+    facts.early = rendered
+        .crds
+        .iter()
+        .filter_map(Definition::of)
+        .filter(|definition| !is_guarded(definition))
+        .map(|definition| definition.fact())
+        .collect();
+    facts
+}
+
+/// Adds the kinds that its pods use, which no render shows.
+fn with_used_kinds(mut facts: Facts, inputs: &Value) -> Result<Facts, Failure> {
+    for name in texts(inputs.get("uses_kinds")) {
+        let (api_version, kind) =
+            name.rsplit_once('/').filter(|(api, kind)| api.contains('/') && !kind.is_empty()).ok_or_else(|| {
+                wrong(
+                    "uses_kinds",
+                    format!("`{name}` names no kind"),
+                    "write it as in `cert-manager.io/v1/Certificate`",
+                )
+            })?;
+        let fact = object::kind_fact(api_version, kind);
+        if !facts.requires.contains(&fact) {
+            facts.requires.push(fact);
+        }
+    }
+    Ok(facts)
+}
+
+/// With all layers that are known merged. Null for anything but a chart.
+pub(crate) fn values_of(draft: &Draft) -> Value {
+    let wish = (draft.type_name == SPEC.name).then(|| Wish::of(&known_part(&offline::without_login(draft))));
+    wish.and_then(Result::ok).flatten().map_or_else(|| draft.inputs.get("values").clone(), |wish| wish.values)
+}
+
+/// What the resource's last step rolled back, and why.
+pub(crate) fn last_rollback(record: &Resource) -> Option<String> {
+    super::details::<Details>(Some(record).filter(|record| record.type_name == SPEC.name)).ok()?.rollback
+}
+
+/// The engine hides only the secrets of the inputs, and knows nothing of values files or flags.
+fn scrubbed(error: Diagnostic, wish: &Wish) -> Diagnostic {
+    egs_engine::scrub(error, &egs_engine::mark_secrets(&wish.values))
+}
+
+#[async_trait]
+impl ResourceType for Chart {
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+        let inputs = &draft.inputs;
+        all_clear([
+            Name::Release.check("release", inputs.get("release")),
+            Name::Namespace.check("namespace", inputs.get("namespace")),
+            Wish::of(draft).err(),
+            Care::check(inputs),
+        ])?;
+        all_clear(
+            wish::runtime_secrets(inputs)
+                .iter()
+                .map(|it| Name::Secret.check("runtime_secrets", &it.name.as_str().into())),
+        )?;
+        let release = wish::release(inputs);
+        Ok(Description {
+            identity: Some(release.to_string()),
+            outputs: outputs(&release, None),
+            facts: with_used_kinds(facts(&release, &Rendered::default()), inputs)?,
+            implied: vec![namespace::implied(&release.namespace)],
+        })
+    }
+
+    fn yaml_inputs(&self, draft: &Draft) -> Vec<YamlInput> {
+        wish::files_in_flags(&draft.inputs).into_iter().map(YamlInput::ValuesFile).collect()
+    }
+
+    fn need(&self, draft: &Draft) -> Result<Need, Failure> {
+        wish::need(draft)
+    }
+
+    fn foresee(&self, Expected { draft, prior, .. }: &Expected<'_>, foresight: &mut Foresight) {
+        let tracked = super::details::<Details>(*prior).unwrap_or_default().tracked.unwrap_or_default();
+        foresight.reads.insert(Read::Release(wish::release(&draft.inputs)));
+        foresight.reads.extend(tracked.watch.secrets().map(Read::Whole));
+        foresight.glanced.extend(prior.iter().flat_map(|it| &it.memory.objects).chain(tracked.extras()).cloned());
+    }
+
+    fn may_run_images(&self) -> bool {
+        true
+    }
+
+    async fn objects(&self, host: &Host, draft: &Draft) -> Result<Option<Vec<Desired>>, Failure> {
+        offline::objects(host, draft).await
+    }
+
+    async fn survey(&self, host: &Host, draft: &Draft) -> Result<Option<Facts>, Failure> {
+        let Some(wish) = offline::wish(host, draft).await? else { return Ok(None) };
+        let (release, package) = (wish::release(&draft.inputs), wish.package(host).await?);
+        let values = wish.values_for_helm();
+        let rendering = Rendering::new(&release, &package, &values, &wish.flags);
+        let rendered = host.helm().await?.again(None, &rendering, Mode::Blind).await;
+        let mut rendered = rendered.map_err(|error| scrubbed(error, &wish))?;
+        rendered.crds.retain(|crd| !wish.skips(crd));
+        with_used_kinds(facts(&release, &rendered), &draft.inputs).map(Some)
+    }
+}
+
+#[async_trait]
+impl Managed for Chart {
+    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
+        let proposal = plan::plan(place, request).await?;
+        Ok(Proposal { facts: with_used_kinds(proposal.facts, &request.draft.inputs)?, ..proposal })
+    }
+
+    async fn plan_removal(&self, place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
+        removal::plan(place, leaving).await
+    }
+
+    fn holdings(&self, record: &Resource) -> Holdings {
+        let Details { release: name, namespace, tracked, keeps_crds, runtime_secrets, .. } =
+            super::details(Some(record)).unwrap_or_default();
+        let Tracked { hooks, traces, claim_stems, crds, .. } = tracked.unwrap_or_default();
+        let definitions = crds.into_iter().filter(|crd| crd.is_own && !keeps_crds).map(|crd| crd.object.name).collect();
+        Holdings {
+            release: Some(Release { name, namespace }),
+            hooks: [hooks, traces, runtime_secrets].concat(),
+            claim_stems,
+            definitions,
+            ..Holdings::default()
+        }
+    }
+
+    async fn essence(&self, host: &Host, draft: &Draft) -> Result<Value, Failure> {
+        offline::essence(host, draft).await
+    }
+
+    async fn portray(&self, host: &Host, draft: &Draft, sitting: Sitting) -> Result<Portrait, Failure> {
+        offline::portray(host, draft, sitting).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::resource::sample;
+
+    #[test]
+    fn a_released_record_is_read() {
+        let (record, _) = sample::record("monitoring[west]");
+        let Details { release, namespace, seen, crds, .. } = crate::resource::details(Some(&record)).unwrap();
+        assert_eq!((&*release, &*namespace, seen.unwrap().revision, crds), ("monitoring", "egs-monitoring", 1, 2));
+        ["app", "operator"].into_iter().for_each(sample::assert_keeps_what_is_watched::<Details>);
+    }
+}

@@ -1,0 +1,140 @@
+//! Gets a release that has failed, or that egs left unfinished, to where it can go on.
+
+use egs_engine::provider::ObjectChange;
+use egs_engine::{Action, Diagnostic};
+use egs_state::Object;
+
+use super::past::Past;
+use super::{early, members};
+use crate::cluster::{Api, Patience, glance};
+use crate::helm::{self, Event, Head, Record, Release, Revision, RevisionStatus, Status, Verb};
+use crate::object::{self, Desired};
+use crate::os::words::listed;
+use crate::sync::diagnosis;
+use crate::sync::prune::{delete_all, keep_data_of};
+
+pub(super) fn check_is_idle(head: &Head, release: &Release) -> Result<(), Diagnostic> {
+    let Status::Busy(status) = &head.status else { return Ok(()) };
+    let verb = if head.revision > 1 && !head.is_uninstalling() { "rollback" } else { "uninstall" };
+    let help = format!(
+        "wait for whoever is changing it; if nobody is, run `helm {verb} {} -n {}`",
+        release.name, release.namespace
+    );
+    Err(Diagnostic::error(format!("the release {release} is {status}, and not by egs")).help(help))
+}
+
+/// An install by egs that never succeeded is made again, or its install hooks would never run.
+pub(super) fn goes_on_as_upgrade(head: Option<&Head>) -> bool {
+    head.is_some_and(|head| head.was_ever_deployed || !head.is_by_egs)
+}
+
+/// The Jobs and Pods that run only in an install, and that a failed install has run, all of one event.
+///
+/// Such a Job may not bear a second run, or may refuse to find the release's own objects. It runs again only if it
+/// has changed, or a hook before it has. The lasting hooks before it count as done too, since it may have filled them.
+pub(super) fn hooks_done(past: &Past, hooks: &[Desired]) -> Vec<(Event, Object)> {
+    let mut done = Vec::new();
+    for event in [Event::Pre(Verb::Install), Event::Post(Verb::Install)] {
+        let has_run_them = |record: &&Record| {
+            let mut once = helm::in_order(&record.hooks, event).into_iter().filter(|hook| members::runs_once(hook));
+            once.all(|hook| record.has_run(hook))
+        };
+        let Some(last) = past.failed_installs.iter().rfind(has_run_them) else { continue };
+        let pairs = helm::in_order(&last.hooks, event).into_iter().zip(helm::in_order(hooks, event));
+        let unchanged = pairs.take_while(|(old, new)| early::is_alike(old, new)).map(|(_, new)| new);
+        let unchanged = Vec::from_iter(unchanged);
+        let end = unchanged.iter().rposition(|hook| members::runs_once(hook)).map_or(0, |last| last + 1);
+        let kept = unchanged[..end].iter().filter(|hook| members::runs_once(hook) || members::persists(hook));
+        done.extend(kept.map(|hook| (event, hook.object.clone())));
+    }
+    done
+}
+
+pub(super) fn note_on_hooks(done: &[(Event, Object)]) -> Option<String> {
+    listed("install hooks that have run, and do not run again", done.iter().map(|(_, it)| it.to_string()).collect())
+}
+
+pub(super) fn note(head: &Head) -> Option<String> {
+    match &head.status {
+        Status::Interrupted(status) => {
+            Some(format!("egs left revision {} {status}; it is marked as failed first", head.revision))
+        }
+        Status::Failed => Some(format!("revision {} has failed", head.revision)),
+        Status::Deployed | Status::Busy(_) => None,
+    }
+}
+
+/// `hooks` are those that are about to run.
+pub(super) async fn resume(
+    api: &Api,
+    release: &Release,
+    head: &Head,
+    hooks: &[Desired],
+    patience: &Patience<'_>,
+) -> Result<(), Diagnostic> {
+    close(api, release, head, patience).await?;
+    clear_hooks(api, head, hooks, &patience.restarted()).await
+}
+
+/// Lets the hooks of a revision that did not succeed end, and marks one that egs left unfinished as failed.
+pub(super) async fn close(
+    api: &Api,
+    release: &Release,
+    head: &Head,
+    patience: &Patience<'_>,
+) -> Result<(), Diagnostic> {
+    if head.status == Status::Deployed {
+        return Ok(());
+    }
+    let mut revision = Revision::read(api, release, head.revision).await?;
+    let_hooks_end(api, &revision.record.hooks, patience).await?;
+    let Status::Interrupted(status) = &head.status else { return Ok(()) };
+    revision.store_as(api, RevisionStatus::Failed, Some(&format!("Cut short while {status}"))).await
+}
+
+pub(super) async fn let_hooks_end(api: &Api, hooks: &[Desired], patience: &Patience<'_>) -> Result<(), Diagnostic> {
+    for hook in hooks.iter().filter(|hook| members::runs(hook) && !members::has_generated_name(hook)) {
+        let_it_end(api, &hook.object, patience).await?;
+    }
+    Ok(())
+}
+
+/// The hook would be deleted to be started again, and may be halfway through a migration.
+async fn let_it_end(api: &Api, hook: &Object, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+    loop {
+        let Some(live) = api.get(hook).await.map_err(|error| error.on("read", hook))? else { return Ok(()) };
+        let pods = if hook.kind == "Pod" { vec![live] } else { diagnosis::pods_of(api, &live).await };
+        let is_at_work = |pod: &serde_json::Value| {
+            diagnosis::containers(pod).any(|container| container["state"]["running"].is_object())
+        };
+        if !pods.iter().any(is_at_work) {
+            return Ok(());
+        }
+        if !patience.waits(&format!("{hook}, a hook of the last run, is still running")) {
+            patience.warn(&format!("{hook} has outlasted the timeout, and is restarted"));
+            return Ok(());
+        }
+        patience.pause().await;
+    }
+}
+
+/// A hook whose object is still there would not run again, unless its policy is to delete that first.
+pub(super) async fn clear_hooks(
+    api: &Api,
+    head: &Head,
+    hooks: &[Desired],
+    patience: &Patience<'_>,
+) -> Result<(), Diagnostic> {
+    let in_the_way = hooks.iter().filter(|hook| !members::is_recreated(hook) && !object::holds_data(&hook.object));
+    let objects: Vec<Object> = in_the_way.map(|hook| hook.object.clone()).collect();
+    let left = objects.iter().zip(glance(api, &objects).await?);
+    let is_its_own = |live: &serde_json::Value| {
+        helm::is_hook(live) && !object::is_kept(live) && object::created(live) >= head.last_began
+    };
+    let left = left.filter_map(|(object, live)| Some((object, live.filter(is_its_own)?)));
+    let left =
+        left.map(|(hook, live)| ObjectChange { uid: object::uid(&live), ..object::change(Action::Delete, hook) });
+    let left = Vec::from_iter(left);
+    keep_data_of(api, left.iter().map(|change| &change.object).collect(), patience).await?;
+    delete_all(api, left.iter().collect(), patience).await
+}

@@ -1,0 +1,212 @@
+//! Plans the removal of a release, or of what is left of one.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use egs_engine::provider::{Failure, Leaving, ObjectChange, Parting, Removal};
+use egs_engine::{Action, Diagnostic};
+use egs_state::Object;
+use serde_json::Value as Json;
+
+use super::compare::{self, hook_effects};
+use super::tracked::Tracked;
+use super::uninstall::Uninstall;
+use super::{Details, Seen, crds, members, recovery};
+use crate::cluster::{Api, glance_with_terminating, rescope};
+use crate::helm::{self, Head, Hook, Release, Status, Verb};
+use crate::object::{self, Desired, Owner, fact};
+use crate::os::words::listed;
+use crate::resource::Place;
+use crate::resource::{details, forget, holdings, outlasting};
+use crate::sync::prune::{self, Estate, Outline, Rank};
+
+pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
+    let (api, record) = (place.api()?, leaving.record);
+    let Details { release: name, namespace, seen, tracked, keeps_crds, runtime_secrets, .. } = details(Some(record))?;
+    let (release, mut tracked) = (Release { name, namespace }, tracked.unwrap_or_default());
+    let head = Head::read(api, &release).await?;
+    let (mut stored, mut hooks, mut values) = (Vec::new(), Vec::new(), Json::Null);
+    if let Some(head) = &head {
+        if !head.stack.as_ref().map_or(seen == Some(Seen::from(head)), |stack| *stack == place.stack) {
+            return Ok(forget(format!("the release {release} stays: someone else has installed it since")));
+        }
+        // An operator may be uninstalling its own release, or have died doing so.
+        if !head.is_uninstalling() {
+            recovery::check_is_idle(head, &release)?;
+        }
+        let newest = head.record(api, &release).await?;
+        (stored, hooks, values) = (newest.objects, newest.hooks, newest.values);
+        rescope(api, &[], stored.iter_mut().chain(&mut hooks).map(|desired| &mut desired.object).collect()).await?;
+        tracked.expect_remains(&stored, &hooks);
+    }
+
+    let has_definitions = !tracked.crds.is_empty() || stored.iter().any(|it| object::is_definition(&it.object));
+    let uninstaller = place.host.extensions.uninstaller_of(&release, &leaving.triggers_of(record));
+    // Where they would otherwise stay, its operator deletes these.
+    let stay = keeps_crds || leaving.parting != Parting::Destroyed;
+    tracked
+        .crds
+        .retain(|crd| !(stay && uninstaller.is_some() && place.host.extensions.uninstaller_deletes_crd(&crd.object)));
+    let mut finder = Finder { api, leaving, release: &release, estate: Estate::default(), notes: Vec::new() };
+    finder.members(head.as_ref(), &stored).await?;
+    finder.hooks(&tracked).await?;
+    finder.runtime_secrets(&runtime_secrets).await?;
+    finder.crds(&tracked, keeps_crds).await?;
+    let Finder { estate, notes: found, .. } = finder;
+    hooks.retain(|hook| Hook::of(hook).is_for(Verb::Delete));
+    let estate =
+        Estate { claim_stems: tracked.claim_stems, has_delete_hooks: !hooks.is_empty(), uninstaller, ..estate };
+    let Outline { objects, mut notes, teardown } = prune::plan(api, leaving, estate, place.host.extensions).await?;
+    notes.splice(0..0, found);
+    if head.is_none() {
+        let never_installed = "its install left no release, so no delete hook runs to undo what other hooks have done";
+        let may_have_run_hooks = seen.is_none() && !tracked.traces.is_empty();
+        notes.insert(0, if may_have_run_hooks { never_installed } else { "its release is gone already" }.into());
+    }
+
+    // An operator's delete hooks remove its custom resources, so `--keep-data` skips them.
+    let skips_hooks = leaving.options.skip_delete_hooks || (leaving.options.keep_data && has_definitions);
+    if skips_hooks {
+        notes.extend(listed("hooks that do not run", hooks.drain(..).map(|hook| hook.object.to_string()).collect()));
+    }
+    let (effects, stays, forget) =
+        (hook_effects(&hooks, Verb::Delete), outlasting(record, &objects), head.is_none() && objects.is_empty());
+    let stored = stored.into_iter().map(|desired| desired.object).collect();
+    let uninstall = Uninstall {
+        place: place.clone(),
+        release,
+        head,
+        stored,
+        values,
+        hooks: (!skips_hooks).then_some(hooks),
+        teardown,
+    };
+    Ok(Removal { forget, uninstalls_dependents: false, stays, notes, objects, operation: Arc::new(uninstall), effects })
+}
+
+struct Finder<'a> {
+    api: &'a Api,
+    leaving: &'a Leaving<'a>,
+    release: &'a Release,
+    estate: Estate,
+    notes: Vec<String>,
+}
+
+impl Finder<'_> {
+    /// Each once, with its metadata.
+    async fn existing(&self, mut all: Vec<Desired>) -> Result<Vec<(Desired, Json)>, Diagnostic> {
+        rescope(self.api, &[], all.iter_mut().map(|desired| &mut desired.object).collect()).await?;
+        let mut seen = HashSet::new();
+        all.retain(|desired| seen.insert(fact(&desired.object)));
+        let objects: Vec<Object> = all.iter().map(|desired| desired.object.clone()).collect();
+        let lives = glance_with_terminating(self.api, &objects).await?;
+        Ok(all.into_iter().zip(lives).filter_map(|(desired, live)| Some((desired, live?))).collect())
+    }
+
+    /// After a failure, the objects of other revisions than the newest are there too.
+    async fn members(&mut self, head: Option<&Head>, stored: &[Desired]) -> Result<(), Diagnostic> {
+        let (mut all, is_deployed) = (stored.to_vec(), head.is_some_and(|head| head.status == Status::Deployed));
+        if let Some(head) = head.filter(|_| !is_deployed) {
+            all.extend(head.base_record(self.api, self.release).await?.objects);
+            all.extend(
+                head.failures(self.api, self.release, true).await?.into_iter().flat_map(|failure| failure.objects),
+            );
+        }
+        all.extend(self.leaving.record.memory.objects.iter().map(bodiless));
+        let mut found = self.existing(all).await?;
+        let is_listed = |desired: &Desired| is_deployed && !desired.body.is_null();
+        found.retain(|(desired, live)| {
+            (is_listed(desired) || object::release_of(live).is_some()) && !members::is_handed_on(live, self.release)
+        });
+        let (borrowed, found): (Vec<_>, Vec<_>) = found.into_iter().partition(|(_, live)| members::is_borrowed(live));
+        self.notes.extend(listed(
+            "stays, since egs did not create it",
+            borrowed.iter().map(|(it, _)| it.object.to_string()).collect(),
+        ));
+        let (kept, deleted): (Vec<_>, Vec<_>) = found.iter().partition(|(it, live)| members::is_kept(it, live));
+        self.notes.extend(compare::kept_note(kept.into_iter().map(|(desired, _)| desired)));
+        self.estate.own.extend(deleted.into_iter().map(|(desired, _)| deletion(desired, self.leaving)));
+        Ok(())
+    }
+
+    async fn hooks(&mut self, tracked: &Tracked) -> Result<(), Diagnostic> {
+        let shared: HashSet<String> =
+            self.leaving.staying.iter().flat_map(|it| holdings(it).hooks).map(|it| fact(&it)).collect();
+        for (hook, live) in self.existing(tracked.traces.iter().chain(&tracked.hooks).map(bodiless).collect()).await? {
+            let rank = Rank::of(&hook.object);
+            let stays = shared.contains(&fact(&hook.object))
+                || (object::holds_data(&hook.object) && self.leaving.parting != Parting::Destroyed);
+            if helm::is_hook(&live) && !object::is_kept(&live) && !stays {
+                self.estate.shared.extend((rank == Rank::Definition).then(|| hook.object.clone()));
+                self.estate
+                    .own
+                    .push(ObjectChange { note: Some("left by a hook".into()), ..deletion(&hook, self.leaving) });
+            }
+        }
+        Ok(())
+    }
+
+    /// One may be the key to a volume, so they stay whenever those do.
+    async fn runtime_secrets(&mut self, secrets: &[Object]) -> Result<(), Diagnostic> {
+        self.estate.own.retain(|change| !secrets.contains(&change.object));
+        let found = self.existing(secrets.iter().map(bodiless).collect()).await?;
+        let found = found.iter().filter(|(_, live)| !object::is_kept(live)).map(|(secret, _)| secret);
+        if self.leaving.parting == Parting::Destroyed && !self.leaving.options.keep_data {
+            let note = || Some("made at run time".into());
+            self.estate.own.extend(found.map(|secret| ObjectChange { note: note(), ..deletion(secret, self.leaving) }));
+        } else {
+            self.notes.extend(listed(
+                "Secrets that last as long as their namespace",
+                found.map(|it| it.object.to_string()).collect(),
+            ));
+        }
+        Ok(())
+    }
+
+    /// As with Helm, they outlast a release that only leaves the config.
+    async fn crds(&mut self, tracked: &Tracked, are_kept: bool) -> Result<(), Diagnostic> {
+        if are_kept || self.leaving.parting != Parting::Destroyed {
+            let count = tracked.crds.len();
+            self.notes
+                .extend((count > 0).then(|| format!("the CRDs of its crds/ folders stay, as with Helm: {count}")));
+            return Ok(());
+        }
+        let is_own = |object: &Object| tracked.crds.iter().any(|crd| crd.is_own && crd.object == *object);
+        let (mut left, mut unknown) = (Vec::new(), Vec::new());
+        for (Desired { object, .. }, live) in
+            self.existing(tracked.crds.iter().map(|crd| bodiless(&crd.object)).collect()).await?
+        {
+            if !is_own(&object)
+                || object::is_kept(&live)
+                || crds::other_owner(self.api, &live, self.release)
+                    .await?
+                    .is_some_and(|owner| owner != Owner::HelmInstall)
+            {
+                left.push(object.name);
+            } else if crds::is_from_helm(&live) && !self.leaving.options.sweep {
+                unknown.push(object.name);
+            } else {
+                let unless_provided = Some(fact(&object));
+                self.estate.own.push(ObjectChange { unless_provided, ..object::change(Action::Delete, &object) });
+                self.estate.shared.push(object);
+            }
+        }
+        self.notes.extend(listed("CRDs that are not its own to delete", left));
+        self.notes
+            .extend(listed("CRDs that Helm may have made for another release stay, unless you pass --sweep", unknown));
+        Ok(())
+    }
+}
+
+/// For an object of which only the name is on record.
+fn bodiless(object: &Object) -> Desired {
+    Desired { object: object.clone(), body: Json::Null }
+}
+
+/// What takes a resource's place starts afresh, and so takes nothing over.
+fn deletion(desired: &Desired, leaving: &Leaving<'_>) -> ObjectChange {
+    match leaving.parting {
+        Parting::Destroyed | Parting::Dropped => compare::departure(desired),
+        Parting::Replaced | Parting::Renewed => object::deletion(desired),
+    }
+}

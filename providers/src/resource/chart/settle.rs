@@ -1,0 +1,108 @@
+//! After an install or upgrade: notes how each object stands, so that the next plan finds drift without Helm.
+
+use std::collections::HashMap;
+
+use egs_engine::Diagnostic;
+use egs_engine::provider::Progress;
+use egs_state::Object;
+use futures::stream::{self, StreamExt, TryStreamExt};
+use serde_json::Value as Json;
+
+use super::deploy::Deploy;
+use super::members;
+use super::plan::Case;
+use super::tracked::Tracked;
+use crate::cluster::{CALLS_AT_ONCE, glance};
+use crate::helm::{self, Event, Hook, Record};
+use crate::object::diff::{Masks, Pattern, differing, disputed};
+use crate::object::{self, Desired};
+use crate::os::words::some_of;
+use crate::sync::Target;
+
+/// Whether a Job ran after the release's objects were written.
+pub(super) fn is_touched_up(record: &Record) -> bool {
+    let is_post = |hook: &Desired| Hook::of(hook).events.iter().any(|event| matches!(event, Event::Post(_)));
+    record.hooks_run().any(|hook| members::runs(hook) && is_post(hook))
+}
+
+fn changed_by_others(desired: &Desired, live: &Json) -> Vec<Pattern> {
+    disputed(&desired.body, live, &|_, _, owners| !owners.includes(members::MANAGER))
+}
+
+/// `written` has each object's metadata after its write. `ran_ahead` are the hooks that ran from an earlier render.
+pub(super) async fn take_stock(
+    deploy: &Deploy,
+    record: &Record,
+    written: HashMap<Object, Json>,
+    ran_ahead: &[Desired],
+    tracked: &mut Tracked,
+    progress: &dyn Progress,
+) -> Result<(), Diagnostic> {
+    let Deploy { case: Case { place, release, request, care, .. }, past, .. } = deploy;
+    let (api, key) = (place.api()?, &request.key);
+    written.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, key, care));
+    // A hook that an earlier revision ran can be restored only while the record still has it as it was.
+    let is_idle = |hook: &&Desired| {
+        let is_as_it_was = past.hooks().iter().any(|old| old.object == hook.object && old.body == hook.body);
+        record.hooks_run().all(|run| run.object != hook.object)
+            && (written.contains_key(&hook.object) || (tracked.hooks.contains(&hook.object) && is_as_it_was))
+    };
+    let idle = Vec::from_iter(record.hooks.iter().filter(is_idle).map(|hook| hook.object.clone()));
+    let stored: Vec<&Desired> = record.objects.iter().chain(members::lasting_hooks(record)).collect();
+    let crds = tracked.crds.iter().map(|crd| &crd.object);
+    let objects: Vec<Object> = stored.iter().map(|desired| &desired.object).chain(crds).cloned().collect();
+    let mut lives = glance(api, &objects).await?;
+
+    // What a hook Job has made of an object is the chart's own doing.
+    let has_run_jobs = record.hooks_run().any(members::runs);
+    for (object, live) in objects.iter().skip(stored.len()).zip(lives.split_off(stored.len())) {
+        live.iter().filter(|_| has_run_jobs).for_each(|live| tracked.watch.stamp(object, live, key, care));
+    }
+
+    tracked.expiring = stored.iter().filter(|desired| object::expires(desired)).map(|job| job.object.clone()).collect();
+    tracked.hooks.clone_from(&idle);
+    let mut moved = Vec::new();
+    for (desired, live) in stored.into_iter().zip(lives) {
+        let Some(live) = live else { continue };
+        let (object, is_hook) = (&desired.object, helm::is_hook(&desired.body));
+        tracked.hooks.extend(is_hook.then(|| object.clone()));
+        if is_hook || !tracked.watch.is_unmoved(object, &live, key, care) {
+            let is_done = deploy.hooks_done.iter().any(|(_, done)| done == object);
+            let failed = past.failed_installs.iter().flat_map(|failed| &failed.hooks).filter(|_| is_done);
+            let earlier = ran_ahead.iter().chain(failed).find(|earlier| earlier.object == *object);
+            let times = earlier.map(|earlier| Vec::from_iter(differing(&desired.body, &earlier.body)));
+            let tolerated = if is_hook { times.unwrap_or_default() } else { tracked.watch.touched(object) };
+            moved.push(Target { tolerated, ..members::stored(desired, release, Masks::default(), true) });
+        }
+    }
+    // An edit made during the wait must not be stamped as in sync, unless it cannot be told from a hook's.
+    let reads: Vec<_> = moved.iter().map(|target| api.get(&target.desired.object)).collect();
+    let lives: Vec<Option<Json>> = stream::iter(reads).buffered(CALLS_AT_ONCE).try_collect().await?;
+    for (target, live) in moved.iter().zip(lives) {
+        let (object, live) = (&target.desired.object, live.unwrap_or_default());
+        let is_met = !live.is_null() && target.is_met_by(&live);
+        let is_hooks_doing =
+            !live.is_null() && (is_touched_up(record) || (has_run_jobs && helm::is_hook(&target.desired.body)));
+        let mut touched =
+            if !is_met && is_hooks_doing { changed_by_others(&target.desired, &live) } else { Vec::new() };
+        touched.retain(|path| !target.tolerated.contains(path));
+        if !touched.is_empty() {
+            let paths = some_of(touched.iter().map(ToString::to_string).collect(), 3);
+            progress.warn(&format!("{paths} of {object} changed while hooks ran, and is taken as their doing"));
+        }
+        tracked.watch.touch(object, [target.tolerated.clone(), touched].concat());
+        match is_met || is_hooks_doing {
+            true => tracked.watch.stamp(object, &live, key, care),
+            false => tracked.watch.unstamp(object),
+        }
+    }
+    tracked.watch.keep_only(objects.iter().chain(&idle));
+
+    let mut former = std::mem::take(&mut tracked.traces);
+    former.retain(|object| record.hooks.iter().all(|hook| hook.object != *object));
+    let lives = glance(api, &former).await?;
+    tracked.traces =
+        former.into_iter().zip(lives).filter(|(_, live)| live.is_some()).map(|(object, _)| object).collect();
+    tracked.expect_remains(&record.objects, &record.hooks);
+    Ok(())
+}

@@ -1,0 +1,212 @@
+//! Turns a render into targets, and finds the objects that leave the release.
+
+use std::collections::{HashMap, HashSet};
+
+use egs_engine::provider::ObjectChange;
+use egs_engine::{Action, Diagnostic};
+use egs_state::Object;
+use serde_json::Value as Json;
+
+use super::compare;
+use super::members::{self, MANAGER, marked};
+use super::past::Past;
+use super::plan::Case;
+use super::preview::Preview;
+use super::tracked::Tracked;
+use crate::cluster::glance;
+use crate::helm::{self, DeletePolicy, Hook, Status};
+use crate::object::diff::{Masks, Pattern};
+use crate::object::{self, Desired, fact};
+use crate::sync::prune::hooks_with_data;
+use crate::sync::{History, Method, Origin, Presence, Survey, Target, has_update_entry};
+
+pub(super) struct Members<'a> {
+    pub case: &'a Case,
+    pub past: &'a Past,
+    pub tracked: &'a mut Tracked,
+    /// What needs no forecast: deletions, and objects that are someone else's.
+    pub found: Survey,
+    /// The objects that exist and lack the release's marks.
+    pub unmarked: Vec<Object>,
+    /// The facts of the unmarked objects that another release has.
+    pub taken: Vec<String>,
+    /// The namespaces among them that no release has.
+    pub borrowed: Vec<Object>,
+}
+
+impl<'a> Members<'a> {
+    pub async fn targets(&mut self, preview: &Preview) -> Result<Vec<Target>, Diagnostic> {
+        let Case { place, wish, .. } = self.case;
+        let (api, rendered, past) = (place.api()?, &preview.rendered, self.past);
+        let by_fact = |all: &'a [Desired]| all.iter().map(|old| (fact(&old.object), &old.body)).collect();
+        let (before, hooks_before): (HashMap<_, _>, HashMap<_, _>) = (by_fact(past.objects()), by_fact(past.hooks()));
+        // An object that becomes a hook of the install alone stays too, since a fresh install would have it.
+        let is_converted = |hook: &&Desired| members::persists(hook) && before.contains_key(&fact(&hook.object));
+        let converted = Vec::from_iter(rendered.install_hooks.iter().filter(is_converted));
+        let lasts = |hook: &&Desired| !Hook::of(hook).policies.contains(&DeletePolicy::Succeeded);
+        let staying =
+            rendered.objects.iter().chain(rendered.hooks.iter().filter(lasts)).chain(converted.iter().copied());
+        self.find_leaving(staying.map(|desired| fact(&desired.object)).collect(), &rendered.objects).await?;
+
+        let objects = Vec::from_iter(rendered.all().chain(converted.iter().copied()).map(|it| it.object.clone()));
+        let lives = glance(api, &objects).await?;
+        let is_recreated = |(hook, live): &(&Desired, &Option<Json>)| {
+            live.is_some() && helm::is_hook(&hook.body) && members::is_recreated(hook)
+        };
+        let recreated = rendered.all().zip(&lives).filter(is_recreated).map(|(hook, _)| &hook.object);
+        let with_data = hooks_with_data(api, recreated.collect()).await?;
+
+        let texts = members::known_secrets(&wish.values, past.record.as_ref());
+        let untraced = Masks { secret: [Pattern::every_value()].into(), ..Masks::default() };
+        let all = rendered.all().zip(&preview.masks).chain(converted.iter().map(|hook| (*hook, &untraced)));
+        let (mut targets, hooks) = (Vec::new(), rendered.objects.len()..rendered.objects.len() + rendered.hooks.len());
+        for (position, ((desired, masks), live)) in all.zip(lives).enumerate() {
+            let object = &desired.object;
+            let masks = Masks { texts: texts.clone(), ..self.masks(object, masks) };
+            if !hooks.contains(&position) {
+                targets.extend(self.member(desired, before.get(&fact(object)).copied(), masks, live).await?);
+                continue;
+            }
+            // The hook would overwrite or delete whatever has its name.
+            if let Some(live) = live.as_ref().filter(|live| !helm::is_hook(live) && !self.case.is_filled(desired))
+                && let Err(error) = members::presence(self.case, object, live, false).await?
+            {
+                self.found.object(error);
+            } else if live.is_some() && self.would_not_run(desired) {
+                let error = Diagnostic::error(format!("the hook {object} exists already, and so would not run"));
+                self.found.object(error.help("delete it, or give it the deletion policy `before-hook-creation`"));
+            } else if live.is_none() || !self.case.is_filled(desired) {
+                let before = hooks_before.get(&fact(object)).copied().cloned();
+                targets.push(self.hook(desired, before, masks, live.is_some(), with_data.contains(object)));
+            }
+        }
+        Ok(targets)
+    }
+
+    /// Whether nothing deletes the Job or Pod that an earlier run of the hook has left. A retry or a replacement does.
+    fn would_not_run(&self, hook: &Desired) -> bool {
+        let Case { request, head, wish, .. } = self.case;
+        let is_retry = head.as_ref().is_some_and(|head| head.status != Status::Deployed);
+        let is_certain = wish.values.is_known() && request.displaced.is_none();
+        members::runs(hook) && !members::is_recreated(hook) && !is_retry && is_certain
+    }
+
+    /// Notes the objects of earlier revisions that are deleted or kept. `staying` has the facts of all others.
+    async fn find_leaving(&mut self, staying: HashSet<String>, wanted: &[Desired]) -> Result<(), Diagnostic> {
+        let (Case { place, release, .. }, stored) = (self.case, self.past.objects());
+        let earlier = stored.iter().chain(self.past.orphans(wanted));
+        let leaving = Vec::from_iter(earlier.filter(|old| !staying.contains(&fact(&old.object))));
+        let lives = glance(place.api()?, &Vec::from_iter(leaving.iter().map(|old| old.object.clone()))).await?;
+        let is_ours = |(old, live): &(&Desired, &Json)| {
+            let is_listed = object::release_of(live).is_some() || stored.iter().any(|it| it.object == old.object);
+            is_listed && !members::is_borrowed(live) && !members::is_handed_on(live, release)
+        };
+        let left = leaving.into_iter().zip(&lives).filter_map(|(old, live)| Some((old, live.as_ref()?)));
+        let (kept, deleted): (Vec<_>, Vec<_>) =
+            left.filter(is_ours).partition(|(old, live)| members::is_kept(old, live));
+        self.found.changes = deleted.into_iter().map(|(old, _)| compare::departure(old)).collect();
+        self.found.notes = Vec::from_iter(compare::kept_note(kept.into_iter().map(|(old, _)| old)));
+        Ok(())
+    }
+
+    /// `None` for an object that needs no closer look, or that the release cannot have.
+    async fn member(
+        &mut self,
+        desired: &Desired,
+        before: Option<&Json>,
+        masks: Masks,
+        live: Option<Json>,
+    ) -> Result<Option<Target>, Diagnostic> {
+        let (Case { release, request, care, wish, is_upgrade, .. }, object) = (self.case, &desired.object);
+        if members::has_generated_name(desired) {
+            let error =
+                Diagnostic::error(format!("{object} has only a `generateName`, so no later plan could find it"));
+            self.found.object(error.help("give it a name, or make it a hook"));
+            return Ok(None);
+        }
+        let history = match before {
+            None => History::Nothing,
+            // As in Helm, each upgrade runs a Job again that has expired.
+            Some(_) if live.is_none() && object::expires(desired) => History::Nothing,
+            Some(old) if *old == desired.body => History::Same,
+            Some(old) => History::Was(marked(old.clone(), release)),
+        };
+        let (mut presence, strays) = (Presence::Absent, self.past.stray_bodies(object));
+        if let Some(live) = &live {
+            // CRDs are large, so one that nobody has touched is not read.
+            let is_idle = matches!(history, History::Same) && strays.is_empty() && object::is_definition(object);
+            if is_idle
+                && !has_update_entry(live, MANAGER)
+                && self.tracked.watch.is_unmoved(object, live, &request.key, care)
+            {
+                return Ok(None);
+            }
+            let is_listed = !matches!(history, History::Nothing) || !strays.is_empty();
+            match members::presence(self.case, object, live, is_listed).await? {
+                Ok(found) => presence = found,
+                Err(error) => {
+                    self.found.object(error);
+                    return Ok(None);
+                }
+            }
+            self.note_owner(object, live, presence);
+        }
+        // What a hook has made of a field stands until the chart changes that field.
+        let plain = |body: &Json| object::with_plain_data(object, body.clone());
+        let mut tolerated = self.tracked.watch.touched(object);
+        tolerated
+            .retain(|field| before.is_some_and(|old| field.pick(&plain(old)) == field.pick(&plain(&desired.body))));
+        self.tracked.watch.touch(object, tolerated.clone());
+        self.tracked.watch.unstamp(object);
+
+        let body =
+            if helm::is_hook(&desired.body) { desired.body.clone() } else { marked(desired.body.clone(), release) };
+        let method = if wish.flags.replaces_objects() && *is_upgrade { Method::Replace } else { Method::Apply };
+        let target = self.target(Desired { object: object.clone(), body }, method, Origin::Release, masks);
+        Ok(Some(Target { presence, history, strays, tolerated, ..target }))
+    }
+
+    fn note_owner(&mut self, object: &Object, live: &Json, presence: Presence) {
+        let owner = object::release_of(live);
+        if presence == Presence::Absent || owner.as_ref() == Some(&self.case.release) {
+            return;
+        }
+        self.unmarked.push(object.clone());
+        self.taken.extend(owner.is_some().then(|| fact(object)));
+        let is_others = presence == Presence::Taken || (presence == Presence::Adopted && owner.is_none());
+        let is_borrowed = is_others && object::is_namespace(object);
+        self.borrowed.extend(is_borrowed.then(|| object.clone()));
+    }
+
+    fn target(&self, desired: Desired, method: Method, origin: Origin, masks: Masks) -> Target {
+        Target {
+            origin,
+            is_strict: self.case.wish.flags.validates_objects(),
+            ..Target::new(desired, method, MANAGER, masks)
+        }
+    }
+
+    fn masks(&mut self, object: &Object, found: &Masks) -> Masks {
+        let mut masks = found.clone();
+        self.tracked.watch.inherit(object, &self.case.request.records);
+        masks.secret.extend(self.tracked.watch.masked(object));
+        self.tracked.watch.mask(object, found.lasting());
+        masks
+    }
+
+    fn hook(&mut self, desired: &Desired, before: Option<Json>, masks: Masks, exists: bool, owns_data: bool) -> Target {
+        let object = &desired.object;
+        let replacement = object::change(Action::Replace, object);
+        let loses_data = exists && (replacement.holds_data || owns_data) && members::is_recreated(desired);
+        if loses_data {
+            self.found.changes.push(ObjectChange { note: Some("a hook is recreated each time".into()), ..replacement });
+        }
+        let presence = match () {
+            () if loses_data || !members::persists(desired) => Presence::Passing,
+            () if exists => Presence::Ours,
+            () => Presence::Absent,
+        };
+        let history = before.filter(|_| self.tracked.hooks.contains(object)).map_or(History::Nothing, History::Was);
+        Target { presence, history, ..self.target(desired.clone(), Method::Patch, Origin::Hook, masks) }
+    }
+}

@@ -1,0 +1,195 @@
+//! Uninstalls a release: its delete hooks around the deletion of its objects, and then its records.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use egs_engine::provider::{Applied, Failure, ObjectChange, Operation, Step};
+use egs_engine::{Action, Diagnostic};
+use egs_state::Object;
+use serde_json::Value as Json;
+
+use super::hooks::HookRunner;
+use super::{members, recovery};
+use crate::cluster::{Api, Patience, glance};
+use crate::helm::{self, Event, Head, Release, Revision, RevisionStatus, Status, Verb};
+use crate::object::{self, Desired};
+use crate::resource::Place;
+use crate::sync::prune::{Rank, Teardown};
+
+/// How long someone else's uninstall has to end by itself.
+const OTHERS_TURN: Duration = Duration::from_secs(60);
+
+pub(super) struct Uninstall {
+    pub place: Place,
+    pub release: Release,
+    /// As the plan saw it.
+    pub head: Option<Head>,
+    /// The objects of its newest revision.
+    pub stored: Vec<Object>,
+    pub values: Json,
+    /// `None` if hooks are turned off.
+    pub hooks: Option<Vec<Desired>>,
+    pub teardown: Teardown,
+}
+
+#[async_trait]
+impl Operation for Uninstall {
+    fn has_prelude(&self) -> bool {
+        self.teardown.has_prelude()
+    }
+
+    async fn prelude(&self, step: &Step<'_>) -> Result<(), Failure> {
+        self.current(self.place.api()?).await?;
+        self.teardown.prelude(step).await
+    }
+
+    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        let api = self.place.api()?;
+        self.let_others_finish(api, step).await?;
+        let is_uninstalled = self.head.is_some() && self.current(api).await?.is_none();
+        let (mut own, others): (Vec<_>, Vec<_>) =
+            self.teardown.recheck(step).await?.into_iter().partition(|change| self.stored.contains(&change.object));
+        members::drop_handed_on(api, &self.release, &mut own).await?;
+        let doomed = [own, others].concat();
+
+        self.teardown.custom_resources(&doomed, step).await?;
+        if let Some(head) = self.current(api).await? {
+            self.uninstall(api, &head, &doomed, step).await?;
+        }
+        let leftovers = self.delete_hooks_left(api).await?;
+        let rest = leftovers
+            .iter()
+            .chain(doomed.into_iter().filter(|it| leftovers.iter().all(|hook| hook.object != it.object)));
+        self.teardown.rest(&Vec::from_iter(rest), step).await?;
+        self.teardown.follow_uninstaller(is_uninstalled, step).await?;
+        Ok(None)
+    }
+}
+
+impl Uninstall {
+    /// The deletions of the objects that the delete hooks have just made.
+    async fn delete_hooks_left(&self, api: &Api) -> Result<Vec<ObjectChange>, Diagnostic> {
+        let hooks = self
+            .hooks
+            .iter()
+            .flatten()
+            .filter(|hook| !object::holds_data(&hook.object) && !object::is_kept(&hook.body));
+        let hooks: Vec<Object> = hooks.map(|hook| hook.object.clone()).collect();
+        let deletion = |(hook, live): (&Object, Option<Json>)| {
+            Some(ObjectChange {
+                uid: object::uid(&live.filter(helm::is_hook)?),
+                ..object::change(Action::Delete, hook)
+            })
+        };
+        Ok(hooks.iter().zip(glance(api, &hooks).await?).filter_map(deletion).collect())
+    }
+
+    /// `None` if it has gone since the plan.
+    async fn current(&self, api: &Api) -> Result<Option<Head>, Diagnostic> {
+        let (head, release) = (Head::read(api, &self.release).await?, &self.release);
+        if head.as_ref().is_some_and(|head| self.head.as_ref().is_none_or(|planned| planned.uid != head.uid)) {
+            let error = Diagnostic::error(format!("the release {release} has changed since the plan"));
+            return Err(error.help("it was not touched; plan again"));
+        }
+        Ok(head)
+    }
+
+    /// An operator may uninstall its own release once its registration has gone.
+    async fn let_others_finish(&self, api: &Api, step: &Step<'_>) -> Result<(), Diagnostic> {
+        let patience = Patience::new(OTHERS_TURN.min(self.teardown.timeout), step.progress);
+        let is_busy = |head: Head| matches!(head.status, Status::Busy(_));
+        while self.current(api).await?.is_some_and(is_busy) && patience.waits("someone else is uninstalling it") {
+            patience.pause().await;
+        }
+        Ok(())
+    }
+
+    async fn uninstall(
+        &self,
+        api: &Api,
+        head: &Head,
+        doomed: &[&ObjectChange],
+        step: &Step<'_>,
+    ) -> Result<(), Diagnostic> {
+        let Uninstall { place, release, teardown, values: stored_values, .. } = self;
+        let (mut hooks, patience) =
+            (self.hooks.as_deref().unwrap_or_default(), Patience::new(teardown.timeout, step.progress));
+        if let Some(why) = self.why_hooks_cannot_run(api).await?.filter(|_| !hooks.is_empty()) {
+            step.progress.warn(&format!("removed without its hooks, since {why}"));
+            hooks = &[];
+        }
+        if head.status != Status::Deployed && !hooks.is_empty() {
+            recovery::let_hooks_end(api, &head.record(api, release).await?.hooks, &patience).await?;
+            recovery::clear_hooks(api, head, hooks, &patience.restarted()).await?;
+        }
+        let patience = &patience;
+        let runner =
+            HookRunner { api, step, patience, done: &[], runtime_secrets: &[], stored_values, is_strict: false };
+        let runner = Some(&runner).filter(|_| !hooks.is_empty());
+        let way_out = "fix the cause and run egs again; if a hook cannot be fixed, pass --skip-delete-hooks";
+        let begun = begin(api, release, &place.stack, head, runner).await;
+        let revision = begun.map_err(|error| if runner.is_some() { error.help(way_out) } else { error })?;
+        // Nothing waits for these yet, since a `post-delete` hook may be what lifts their finalizers.
+        let is_due = |change: &&ObjectChange| {
+            self.stored.contains(&change.object) && (Rank::Gate..Rank::Definition).contains(&Rank::of(&change.object))
+        };
+        teardown.request_deletion(doomed.iter().copied().filter(is_due).collect(), step).await?;
+        finish(api, release, revision, runner).await
+    }
+
+    async fn why_hooks_cannot_run(&self, api: &Api) -> Result<Option<String>, Diagnostic> {
+        let hooks = self.hooks.iter().flatten().map(|hook| &hook.object);
+        for (api_version, kind) in
+            BTreeSet::from_iter(self.stored.iter().chain(hooks).map(|it| (&it.api_version, &it.kind)))
+        {
+            let is_served = match object::is_built_in(api_version) {
+                true => api.kind(api_version, kind).await?.is_some(),
+                false => api.serves(api_version, kind).await?,
+            };
+            if !is_served {
+                return Ok(Some(format!("the cluster no longer serves {kind} in {api_version}")));
+            }
+        }
+        let home = object::core("Namespace", None, &self.release.namespace);
+        // Without the right to look, the hooks themselves will tell.
+        let is_going = api.metadata(&home).await.ok().flatten().is_some_and(|live| object::is_terminating(&live));
+        Ok(is_going.then(|| format!("{home} is being deleted")))
+    }
+}
+
+/// Marks the release as uninstalling, and runs its `pre-delete` hooks unless an earlier run has got past them.
+pub(super) async fn begin(
+    api: &Api,
+    release: &Release,
+    stack: &str,
+    head: &Head,
+    hooks: Option<&HookRunner<'_>>,
+) -> Result<Revision, Diagnostic> {
+    const EVENT: Event = Event::Pre(Verb::Delete);
+    head.announce_removal(api, release, stack).await?;
+    let mut revision = Revision::read(api, release, head.revision).await?;
+    if !head.is_uninstalling() {
+        revision.forget_hook_runs();
+        revision.store_as(api, RevisionStatus::Pending(Verb::Delete), Some("Deletion in progress")).await?;
+    }
+    if let Some(hooks) = hooks.filter(|_| !members::has_completed(&revision.record, EVENT)) {
+        hooks.run(&mut revision, EVENT).await?;
+    }
+    Ok(revision)
+}
+
+/// Runs the `post-delete` hooks, and deletes the records. As in Helm, the release goes even if one of these fails.
+pub(super) async fn finish(
+    api: &Api,
+    release: &Release,
+    mut revision: Revision,
+    hooks: Option<&HookRunner<'_>>,
+) -> Result<(), Diagnostic> {
+    if let Some(hooks) = hooks
+        && let Err(error) = hooks.run(&mut revision, Event::Post(Verb::Delete)).await
+    {
+        hooks.step.progress.warn(&format!("its release is gone, despite this: {error}"));
+    }
+    Head::purge(api, release).await
+}

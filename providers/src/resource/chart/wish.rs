@@ -1,0 +1,298 @@
+//! What the config asks of a chart: which one, with which values and flags.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use egs_engine::provider::{Draft, Failure};
+use egs_engine::schema::DOCUMENTS;
+use egs_engine::yaml::{self, Duplicates};
+use egs_engine::{Diagnostic, Key, Source, Value};
+use egs_state::Object;
+use serde_json::json;
+
+use crate::helm::{Flags, Overlay, Package, Release, Remote};
+use crate::lock::{Digest, Kind};
+use crate::object::{self, Desired, PLACEHOLDER, yaml_safe_json};
+use crate::os::paths;
+use crate::resource::Host;
+use crate::resource::fetch::{Need, pinned_content};
+use crate::resource::input::{filled, is_previewable, text, texts, with_placeholders, wrong};
+
+const LOGIN: &[&str] = &["username", "password"];
+
+pub(super) enum Origin {
+    Local(PathBuf),
+    Remote(Remote),
+}
+
+pub(super) struct Wish {
+    pub origin: Origin,
+    /// All layers merged. Some leaves may be unknown.
+    pub values: Value,
+    pub flags: Flags,
+    pub wait: bool,
+    pub creates_crds: bool,
+    /// Names, in which a leading `*` stands for any text.
+    pub skipped_crds: Vec<String>,
+    pub rolls_back: bool,
+    pub mirror: Option<String>,
+}
+
+pub(super) fn release(inputs: &Value) -> Release {
+    Release {
+        name: text(inputs, "release").unwrap_or_default().to_owned(),
+        namespace: text(inputs, "namespace").unwrap_or("default").to_owned(),
+    }
+}
+
+/// Each is `NAME`, in the release's namespace, or `NAMESPACE/NAME`.
+pub(super) fn runtime_secrets(inputs: &Value) -> Vec<Object> {
+    let home = release(inputs).namespace;
+    let secret = |written: &String| {
+        let (namespace, name) = written.split_once('/').unwrap_or((&home, written));
+        object::core("Secret", Some(namespace), name)
+    };
+    texts(inputs.get("runtime_secrets")).iter().map(secret).collect()
+}
+
+fn at(field: &str) -> impl Fn(Diagnostic) -> Failure {
+    move |error| Failure::from(error).field([field])
+}
+
+fn all_known(inputs: &Value, fields: &[&str]) -> bool {
+    fields.iter().all(|field| inputs.get(field).is_known())
+}
+
+pub(super) fn need(draft: &Draft) -> Result<Need, Failure> {
+    const WHICH: &[&str] = &["chart", "repo", "version", "helm_flags"];
+    let inputs = &draft.inputs;
+    if all_known(inputs, &["chart", "repo"]) && matches!(origin(draft, &Flags::default())?, Origin::Local(_)) {
+        return Ok(Need::Nothing);
+    }
+    if !all_known(inputs, WHICH) {
+        return Ok(Need::Unknown(Kind::Chart, WHICH));
+    }
+    Ok(match origin(draft, &Flags::parse(inputs.get("helm_flags")).map_err(at("helm_flags"))?)? {
+        Origin::Local(_) => Need::Nothing,
+        Origin::Remote(remote) if all_known(inputs, LOGIN) => Need::Ready(Box::new(remote), "chart"),
+        Origin::Remote(remote) => Need::Login(remote.subject(), LOGIN),
+    })
+}
+
+impl Wish {
+    /// `None` while too little is known even for a preview.
+    pub fn of(draft: &Draft) -> Result<Option<Wish>, Failure> {
+        let inputs = &draft.inputs;
+        if inputs.entries().any(|(field, value)| !LOGIN.contains(&field) && !is_previewable(field, value)) {
+            return Ok(None);
+        }
+        let flags = Flags::parse(inputs.get("helm_flags")).map_err(at("helm_flags"))?;
+        let (origin, values) = (origin(draft, &flags)?, values(draft, &flags)?);
+        let (wait, creates_crds) = (
+            flags.waits(inputs.get("wait").as_bool() != Some(false)),
+            !flags.skip_crds && text(inputs, "crds") != Some("skip"),
+        );
+        if flags.rolls_back() && text(inputs, "on_failure") == Some("keep") {
+            return Err(wrong(
+                "on_failure",
+                "`on_failure` is `keep`, and `helm_flags` asks for a rollback",
+                "remove one",
+            ));
+        }
+        let rolls_back = flags.rolls_back() || text(inputs, "on_failure") == Some("rollback");
+        let is_fetchable = all_known(inputs, LOGIN) || matches!(origin, Origin::Local(_));
+        let (skipped_crds, mirror) = (texts(inputs.get("skip_crds")), filled(inputs, "mirror").map(str::to_owned));
+        Ok(is_fetchable.then_some(Wish { origin, values, flags, wait, creates_crds, skipped_crds, rolls_back, mirror }))
+    }
+
+    pub fn skips(&self, crd: &Desired) -> bool {
+        let name = &crd.object.name;
+        self.skipped_crds
+            .iter()
+            .any(|skipped| skipped.strip_prefix('*').map_or(name == skipped, |end| name.ends_with(end)))
+    }
+
+    pub async fn package(&self, host: &Host) -> Result<Arc<Package>, Failure> {
+        let remote = match &self.origin {
+            Origin::Local(path) => {
+                let open = async { Package::open(path.clone(), None).await.map(Arc::new) };
+                return host.opened.get(path.clone(), open).await.map_err(at("chart"));
+            }
+            Origin::Remote(remote) => remote,
+        };
+        let open = async { Package::open(pinned_content(host, remote).await?.path, None).await.map(Arc::new) };
+        host.pulled.get(remote.subject(), open).await.map_err(at("chart"))
+    }
+
+    /// Whether a local chart is still what was planned.
+    pub async fn still_has(&self, planned: &Package) -> Result<bool, Failure> {
+        let Origin::Local(path) = &self.origin else { return Ok(true) };
+        Ok(Package::open(path.clone(), None).await.map_err(at("chart"))?.digest == planned.digest)
+    }
+
+    /// What stands for the chart in the digest, if that can be said without the package.
+    pub fn pinned(&self, host: &Host) -> Option<String> {
+        let Origin::Remote(remote) = &self.origin else { return None };
+        host.lock.pin(&remote.subject()).map(|pin| pin.digest.to_string())
+    }
+
+    /// The same as [`Wish::pinned`], where that gives one.
+    pub fn fingerprint(&self, package: &Package) -> String {
+        match (&self.origin, Digest::naming(package.path())) {
+            (Origin::Remote(_), Some(digest)) => digest.to_string(),
+            _ => package.digest.clone(),
+        }
+    }
+
+    /// Of all that shapes the release. How long to wait does not.
+    pub fn digest(&self, fingerprint: &str, key: &Key) -> String {
+        let mut fixed = json!({"chart": fingerprint, "crds": self.creates_crds, "hooks": !self.flags.no_hooks, "flags": self.flags.render});
+        if !self.skipped_crds.is_empty() {
+            fixed["skip_crds"] = json!(self.skipped_crds);
+        }
+        if let Some(mirror) = &self.mirror {
+            fixed["mirror"] = json!(mirror);
+        }
+        key.digest(&Value::from(fixed).with("values", self.values.clone().into_secret()))
+    }
+
+    /// For a saved plan: the inputs, with contents in the place of paths.
+    pub fn basis(&self, inputs: &Value, package: &Package) -> Value {
+        let kept = inputs.entries().filter(|(key, _)| !LOGIN.contains(key) && *key != "values_files");
+        let kept = Value::map(kept.map(|(key, value)| (key, value.clone())));
+        kept.with("chart", package.digest.as_str().into()).with("values", egs_engine::mark_secrets(&self.values))
+    }
+
+    pub fn values_for_helm(&self) -> String {
+        yaml_safe_json(&with_placeholders(&self.values))
+    }
+
+    pub fn warnings(&self, inputs: &Value, package: &Package) -> Vec<String> {
+        let (found, wanted) = (&package.version, filled(inputs, "version"));
+        let warning = match &self.origin {
+            Origin::Remote(_) => None,
+            Origin::Local(_) => {
+                wanted.filter(|wanted| wanted.trim_start_matches('v') != found.trim_start_matches('v')).map(|wanted| {
+                    format!("`version` is {wanted}, but the local chart is {found}, and that is what is installed")
+                })
+            }
+        };
+        warning.into_iter().collect()
+    }
+}
+
+fn origin(draft: &Draft, flags: &Flags) -> Result<Origin, Failure> {
+    let inputs = &draft.inputs;
+    let (chart, repo) = (text(inputs, "chart").unwrap_or_default(), filled(inputs, "repo"));
+    let is_secret = Remote::check_urls(inputs)?;
+    let (chart, repo) = match (chart.contains("://"), repo) {
+        (false, None) => return local(&draft.dir, chart),
+        (true, Some(_)) => {
+            return Err(wrong(
+                "repo",
+                "`chart` is a URL, so `repo` has no use",
+                "remove it, or give the chart's name alone",
+            ));
+        }
+        (false, Some(repo)) if repo.starts_with("oci://") => (format!("{}/{chart}", repo.trim_end_matches('/')), None),
+        (false, Some(repo)) if !repo.contains("://") => {
+            return Err(wrong("repo", "`repo` must be a URL", "give the repository's address, not its local name"));
+        }
+        (_, repo) => (chart.to_owned(), repo.map(str::to_owned)),
+    };
+    let login = match (filled(inputs, "username"), filled(inputs, "password")) {
+        _ if !all_known(inputs, LOGIN) => None,
+        (None, None) => None,
+        (Some(_), Some(_)) if repo.is_none() && !chart.starts_with("oci://") => {
+            return Err(wrong(
+                "username",
+                "a login needs a `repo` or an oci:// chart",
+                "name the repository and the chart apart",
+            ));
+        }
+        (Some(username), Some(password)) => Some((username.to_owned(), password.to_owned())),
+        _ => return Err(wrong("username", "`username` and `password` go together", "give both or neither")),
+    };
+    // Helm pulls in a folder of its own.
+    let anchored = |flag: &String| {
+        flag.split_once('=').map_or_else(
+            || flag.clone(),
+            |(name, path)| format!("{name}={}", paths::resolve(&draft.dir, path).display()),
+        )
+    };
+    let version = flags.version.clone().or_else(|| filled(inputs, "version").map(str::to_owned));
+    Ok(Origin::Remote(Remote {
+        chart,
+        repo,
+        is_secret,
+        version,
+        login,
+        flags: flags.fetch.iter().map(anchored).collect(),
+    }))
+}
+
+fn local(dir: &Path, chart: &str) -> Result<Origin, Failure> {
+    let path = paths::resolve(dir, chart);
+    if path.is_file() || path.join("Chart.yaml").is_file() {
+        return Ok(Origin::Local(path));
+    }
+    Err(wrong(
+        "chart",
+        format!("there is no chart at {}", path.display()),
+        "name a chart's folder or .tgz, or add `repo:` for a remote one",
+    ))
+}
+
+fn values(draft: &Draft, flags: &Flags) -> Result<Value, Failure> {
+    let mut values = Value::map::<String>([]);
+    for (position, entry) in draft.inputs.get("values_files").items().iter().enumerate() {
+        let layer = values_entry(&draft.dir, entry)
+            .map_err(|error| Failure::from(error).field(["values_files".to_owned(), position.to_string()]))?;
+        values = values.merged(&layer);
+    }
+    if draft.inputs.get("values").is_map() {
+        values = values.merged(draft.inputs.get("values"));
+    }
+    for overlay in &flags.overlays {
+        values = match overlay {
+            Overlay::File(file) => values_file(&draft.dir, file).map(|layer| values.merged(&layer)),
+            Overlay::Set(assignment) => assignment.applied_to(&values, &draft.dir),
+        }
+        .map_err(at("helm_flags"))?;
+    }
+    Ok(values)
+}
+
+/// The files that `-f` and `--values` name, as far as they are known.
+pub(super) fn files_in_flags(inputs: &Value) -> Vec<String> {
+    let known = |word: &Value| match word.is_unknown() {
+        true => word.joined_with(PLACEHOLDER).unwrap_or_else(|| PLACEHOLDER.into()),
+        false => word.clone(),
+    };
+    let overlays = Flags::parse(&inputs.get("helm_flags").map_leaves(&known)).unwrap_or_default().overlays;
+    overlays
+        .into_iter()
+        .filter_map(|overlay| if let Overlay::File(path) = overlay { Some(path) } else { None })
+        .collect()
+}
+
+/// The engine has already read a file with expressions, and put its documents into the entry.
+fn values_entry(dir: &Path, entry: &Value) -> Result<Value, Diagnostic> {
+    match (entry.to_text().filter(|_| !entry.has_secret()), entry.get(DOCUMENTS)) {
+        (Some(path), _) => values_file(dir, &path),
+        (None, documents) if documents.is_list() => {
+            Ok(documents.items().iter().fold(Value::map::<String>([]), |values, document| values.merged(document)))
+        }
+        _ => Err(Diagnostic::error(
+            "an entry of `values_files` that comes from a resource must be a path, and no secret",
+        )
+        .help("write the entry in the config")),
+    }
+}
+
+fn values_file(dir: &Path, file: &str) -> Result<Value, Diagnostic> {
+    let documents = yaml::documents(&Source::read(&paths::resolve(dir, file))?, Duplicates::LastWins)?;
+    documents.iter().try_fold(Value::map::<String>([]), |values, document| {
+        document.check_map("a values file").map_or_else(|| Ok(values.merged(&document.to_value())), Err)
+    })
+}

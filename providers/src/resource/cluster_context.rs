@@ -1,0 +1,161 @@
+//! One stack on one cluster, or on this machine.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use egs_engine::provider::{
+    Accept, Applied, Claim, Confirmation, Expected, Failure, Leaving, Operation, Progress, Proposal, Reading, Removal,
+    Request, Site, Step,
+};
+use egs_engine::{Action, Diagnostic};
+
+use crate::backend::stack_record;
+use crate::cluster::{Allowance, Api};
+use crate::object::{fact, unpatched_fact};
+use crate::resource;
+use crate::resource::Host;
+use crate::resource::prefetch::Foresight;
+
+/// On all clusters together, since each takes an open file.
+const MOST_READS_AT_ONCE: usize = 256;
+
+#[derive(Clone)]
+pub(crate) struct Place {
+    pub host: Arc<Host>,
+    pub stack: String,
+    pub cluster: Option<Arc<Api>>,
+    /// How long its first answers took.
+    pub distance: Duration,
+    pub ran_ahead: resource::RanAhead,
+}
+
+impl Place {
+    pub fn new(host: &Arc<Host>, stack: &str, cluster: Option<Arc<Api>>) -> Place {
+        Place {
+            host: host.clone(),
+            stack: stack.to_owned(),
+            cluster,
+            distance: Duration::ZERO,
+            ran_ahead: Default::default(),
+        }
+    }
+
+    /// Each takes a connection, whose handshake pays only if the server is far.
+    fn reads_at_once(&self) -> usize {
+        let share = MOST_READS_AT_ONCE / self.host.clusters_reached.load(Ordering::Relaxed).max(1);
+        usize::try_from(self.distance.as_millis() / 4).unwrap_or(share).min(share.min(64)).max(4)
+    }
+
+    pub fn is_in_sandbox(&self) -> bool {
+        self.host.settings.sandbox_kubeconfig.is_some()
+    }
+
+    pub fn api(&self) -> Result<&Arc<Api>, Diagnostic> {
+        self.cluster.as_ref().ok_or_else(|| Diagnostic::error("it has no cluster").help("add `cluster:`"))
+    }
+}
+
+#[async_trait]
+impl Site for Place {
+    async fn claim(&self, claim: &Claim) -> Result<(), Diagnostic> {
+        match &self.cluster {
+            Some(api) => stack_record::write(api, &self.stack, claim).await,
+            None => self.host.keeper(&self.stack).await?.write(&self.stack, claim).await,
+        }
+    }
+
+    async fn release(&self) -> Result<(), Diagnostic> {
+        stack_record::remove(self.api()?, &self.stack).await
+    }
+
+    fn begin_planning(&self, expected: &[Expected<'_>]) {
+        let (Some(api), mut foresight) = (&self.cluster, Foresight::default()) else { return };
+        for resource in expected {
+            resource::named(resource.draft.type_name).into_iter().for_each(|it| it.foresee(resource, &mut foresight));
+        }
+        foresight.read_ahead(api, self.reads_at_once());
+    }
+
+    fn end_planning(&self) {
+        self.cluster.iter().for_each(|api| api.end_planning());
+    }
+
+    async fn plan(&self, request: &Request) -> Result<Proposal, Failure> {
+        let mut proposal = resource::managed(request.draft.type_name)?.plan(self, request).await?;
+        if let Some(intent) = &mut proposal.intent {
+            // An object that is recreated has none of the fields that a patch had set.
+            let restored = intent.objects.iter().filter(|it| it.drifted && it.action == Action::Create);
+            let removed_first = request.displaced.iter().flat_map(|record| &record.memory.objects);
+            let remade = removed_first.filter(|object| proposal.facts.provides.contains(&fact(object)));
+            proposal.facts.brings.extend(restored.map(|change| &change.object).chain(remade).map(unpatched_fact));
+            intent.operation = Arc::new(Persistent(intent.operation.clone(), request.timeout));
+        }
+        Ok(proposal)
+    }
+
+    async fn plan_removal(&self, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
+        let removal = resource::managed(&leaving.record.type_name)?.plan_removal(self, leaving).await?;
+        Ok(Removal {
+            operation: Arc::new(Persistent(removal.operation, resource::recorded_timeout(leaving.record))),
+            ..removal
+        })
+    }
+
+    async fn disown(&self, record: &egs_state::Resource) -> Result<(), Diagnostic> {
+        resource::disown(self.api()?, &self.stack, record).await
+    }
+
+    async fn read(
+        &self,
+        request: &Request,
+        accept: &Accept<'_>,
+        progress: Option<&dyn Progress>,
+    ) -> Result<Reading, Failure> {
+        let reader = resource::reader(request.draft.type_name).ok_or_else(|| Diagnostic::error("it cannot be read"))?;
+        let reading = reader.read(self, request, accept, progress);
+        match progress {
+            Some(progress) => Allowance::grant(request.timeout, progress, reading).await,
+            None => reading.await,
+        }
+    }
+}
+
+/// An operation whose calls wait out faults for as long as its timeout.
+struct Persistent(Arc<dyn Operation>, Duration);
+
+#[async_trait]
+impl Operation for Persistent {
+    fn has_prelude(&self) -> bool {
+        self.0.has_prelude()
+    }
+
+    fn prelude_cost(&self) -> Duration {
+        self.0.prelude_cost()
+    }
+
+    fn prelude_requires(&self) -> Vec<String> {
+        self.0.prelude_requires()
+    }
+
+    async fn prelude(&self, step: &Step<'_>) -> Result<(), Failure> {
+        Allowance::grant(self.1, step.progress, self.0.prelude(step)).await
+    }
+
+    fn must_prepare(&self) -> bool {
+        self.0.must_prepare()
+    }
+
+    async fn prepare(&self, step: &Step<'_>) -> Result<(), Failure> {
+        Allowance::grant(self.1, step.progress, self.0.prepare(step)).await
+    }
+
+    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        Allowance::grant(self.1, step.progress, self.0.run(step)).await
+    }
+
+    async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {
+        Allowance::grant(self.1, step.progress, self.0.confirm(step)).await
+    }
+}

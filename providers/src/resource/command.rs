@@ -1,0 +1,269 @@
+//! `command`: a program that runs once, and again when its inputs change.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use egs_engine::provider::{
+    Applied, Description, Draft, Failure, Intent, Leaving, Operation, Progress, Proposal, Removal, Request, Step,
+};
+use egs_engine::schema::{Field, Shape, TypeSpec};
+use egs_engine::{Diagnostic, Key, Reason, Value, mark_secrets, mark_secrets_v1, mask_arguments};
+use egs_state::Memory;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::input::{Name, all_clear, text, texts, wrong};
+use super::portrait::{Ending, Portrait, Sitting};
+use super::program::{self, Environment, Program};
+use super::{
+    Managed, ResourceType, carried_out, create_or_update, description, details, forget, intent, preview, prior_memory,
+    reasons, recorded_timeout,
+};
+use crate::object;
+use crate::os::paths;
+use crate::os::process::Ended;
+use crate::resource::Host;
+use crate::resource::Place;
+
+pub(super) const SPEC: TypeSpec = TypeSpec {
+    needs_cluster: false,
+    has_foreign_outputs: true,
+    ..TypeSpec::new(
+        "command",
+        &[
+            Field::new("run", Shape::List(&Shape::Text)).required(),
+            Field::new("destroy", Shape::List(&Shape::Text)),
+            Field::new("env", Shape::Map(&Shape::Text)).may_be_secret(),
+            Field::new("triggers", Shape::Any).may_be_secret(),
+            Field::new("files", Shape::List(&Shape::Text)),
+            Field::new("secret", Shape::Bool),
+            Field::new("stand_in", Shape::Text),
+        ],
+    )
+};
+
+const NO_DESTROY: &str = "it has no `destroy`, so what it did stays";
+const SKIPPED: &str = "skipped: the sandbox runs no commands";
+
+pub(super) struct Command;
+
+/// `env` and `stdout` are sealed.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Details {
+    destroy: Vec<String>,
+    /// A `destroy` with a password among its arguments is kept here instead, sealed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sealed_destroy: Option<String>,
+    env: Option<String>,
+    stdout: Option<String>,
+}
+
+impl Details {
+    fn with_destroy(self, destroy: Vec<String>, key: &Key) -> Result<Details, Diagnostic> {
+        if mask_arguments(&destroy) == destroy {
+            return Ok(Details { destroy, sealed_destroy: None, ..self });
+        }
+        Ok(Details { destroy: Vec::new(), sealed_destroy: Some(key.seal(&json!(destroy).to_string())?), ..self })
+    }
+}
+
+fn outputs(inputs: &Value, stdout: Value) -> Value {
+    Value::map([("stdout", stdout.secret_if(program::prints_secrets(inputs)))])
+}
+
+impl ResourceType for Command {
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+        let inputs = &draft.inputs;
+        program::check(inputs)?;
+        all_clear([Name::Secret.check("stand_in", inputs.get("stand_in"))])?;
+        Ok(description(None, outputs(inputs, Value::unknown())))
+    }
+}
+
+#[async_trait]
+impl Managed for Command {
+    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
+        let (inputs, prior, key) = (&request.draft.inputs, request.prior.as_ref(), &request.key);
+        let unknown = outputs(inputs, Value::unknown());
+        let mut proposal = Proposal::new(unknown, Some(prior_memory(request)));
+        let shown =
+            inputs.get("run").items().iter().map(|word| word.to_text().unwrap_or_else(|| "(known after apply)".into()));
+        let stand_in = text(inputs, "stand_in").filter(|_| place.is_in_sandbox() && place.cluster.is_some());
+        let notes = notes(place, &shown.collect::<Vec<_>>(), stand_in);
+        let inputs = &with_contents(&place.host, inputs)?;
+        let basis = inputs.get("files").is_map().then(|| inputs.clone());
+        if !inputs.is_known() {
+            return Ok(Proposal { intent: Some(Intent { notes, basis, ..preview(request) }), ..proposal });
+        }
+        let fields = ["run", "destroy", "env", "triggers"].into_iter().chain(basis.as_ref().map(|_| "files"));
+        let fields = Value::map(fields.map(|field| (field, inputs.get(field).clone())));
+        let digest = key.digest(&mark_secrets(&fields));
+        // An existing state may hold the digest of the same inputs with fewer of them taken for secrets: those that
+        // only the present rule names, and those that a lookup read back.
+        let older = [fields.clone(), fields.reveal().into()].map(|fields| key.digest(&mark_secrets_v1(&fields)));
+        let stored = prior.map(|prior| &prior.memory.digest).filter(|stored| older.contains(stored));
+        let mut reasons = reasons(prior, Some(stored.unwrap_or(&digest)));
+        // Output that nothing reads stays sealed, since it may hold anything.
+        let is_read = !request.outputs_read.is_empty();
+        if reasons.is_empty() {
+            let mut details = details::<Details>(prior)?;
+            if details.sealed_destroy.as_ref().is_none_or(|sealed| key.open(sealed).is_none()) {
+                details = details.with_destroy(texts(inputs.get("destroy")), key)?;
+            }
+            proposal.memory = Some(Memory { digest: digest.clone(), objects: Vec::new(), details: json!(details) });
+            match details.stdout.and_then(|sealed| key.open(&sealed)) {
+                Some(stdout) if is_read => return Ok(Proposal { outputs: outputs(inputs, stdout.into()), ..proposal }),
+                None if is_read => reasons.push(Reason::Drift),
+                _ => return Ok(proposal),
+            }
+        }
+        let (environment, destroy) = (Environment::of(inputs.get("env")), texts(inputs.get("destroy")));
+        let is_needed = !destroy.is_empty() && inputs.get("env").entries().next().is_some();
+        let env = is_needed.then(|| key.seal(&json!(environment).to_string())).transpose()?;
+        let details = Details { env, ..Details::default() }.with_destroy(destroy, key)?;
+        proposal.memory = Some(Memory { digest: digest.clone(), objects: Vec::new(), details: json!(details) });
+        let program =
+            Program { place: place.clone(), words: texts(inputs.get("run")), environment, timeout: request.timeout };
+        let stand_in = stand_in.map(str::to_owned);
+        let run = Run { program, stand_in, inputs: inputs.clone(), key: key.clone(), digest, details, is_read };
+        proposal.intent = Some(Intent {
+            notes,
+            basis,
+            cost: Duration::from_secs(5),
+            ..intent(create_or_update(prior), reasons, run)
+        });
+        Ok(proposal)
+    }
+
+    async fn essence(&self, host: &Host, draft: &Draft) -> Result<Value, Failure> {
+        // Such a file may be kept out of the repository.
+        Ok(with_contents(host, &draft.inputs).unwrap_or_else(|_| draft.inputs.clone()))
+    }
+
+    async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
+        let title = |field| {
+            let list = draft.inputs.get(field);
+            let words = if list.is_unknown() { std::slice::from_ref(list) } else { list.items() };
+            let words = words.iter().map(|word| word.to_text().unwrap_or_else(|| "(known only live)".into()));
+            (!list.is_null()).then(|| runs(&Vec::from_iter(words)))
+        };
+        let ending = title("destroy").map_or(Ending::Leaves(NO_DESTROY.into()), Ending::DeletesSo);
+        Ok(Portrait { title: title("run"), figures: Some(Vec::new()), ending, ..Portrait::default() })
+    }
+
+    async fn plan_removal(
+        &self,
+        place: &Place,
+        &Leaving { record, key, .. }: &Leaving<'_>,
+    ) -> Result<Removal, Failure> {
+        let Details { destroy, sealed_destroy, env, .. } = details(Some(record))?;
+        let lost = |field: &str| {
+            Diagnostic::error(format!("the key to its stored `{field}` is not here"))
+                .help("apply it once more from this machine, and then remove it")
+        };
+        let opened = sealed_destroy.map_or(Some(destroy), |sealed| serde_json::from_str(&key.open(&sealed)?).ok());
+        let destroy = opened.ok_or_else(|| lost("destroy"))?;
+        if destroy.is_empty() {
+            return Ok(forget(NO_DESTROY));
+        }
+        let opened = env.map_or(Some(Environment::default()), |sealed| serde_json::from_str(&key.open(&sealed)?).ok());
+        let environment = opened.ok_or_else(|| lost("env"))?;
+        let notes = notes(place, &destroy, None);
+        let program = Program { place: place.clone(), words: destroy, environment, timeout: recorded_timeout(record) };
+        Ok(carried_out(Vec::new(), notes, program))
+    }
+}
+
+/// With a digest of each of `files` beside its path. A file may hold passwords.
+fn with_contents(host: &Host, inputs: &Value) -> Result<Value, Failure> {
+    let entry = |path: String| {
+        let bytes = paths::read_plain_file(&paths::resolve(&host.settings.dir, &path));
+        let bytes = bytes.map_err(|error| wrong("files", format!("cannot read {path}: {error}"), "check the path"))?;
+        Ok((path, Value::from(hex::encode(Sha256::digest(bytes))).into_secret()))
+    };
+    let entries = texts(inputs.get("files")).into_iter().map(entry).collect::<Result<Vec<_>, Failure>>()?;
+    let is_whole = !entries.is_empty() && inputs.get("files").is_known();
+    Ok(if is_whole { inputs.with("files", Value::map(entries)) } else { inputs.clone() })
+}
+
+fn runs(words: &[String]) -> String {
+    format!("runs {}", shell_words::join(mask_arguments(words)))
+}
+
+fn notes(place: &Place, words: &[String], stand_in: Option<&str>) -> Vec<String> {
+    let instead = stand_in.map_or(SKIPPED.into(), |name| format!("in the sandbox, the stand-in {name} plays it"));
+    [runs(words)].into_iter().chain(place.is_in_sandbox().then_some(instead)).collect()
+}
+
+async fn stdout(program: &Program, progress: &dyn Progress) -> Result<String, Diagnostic> {
+    if program.place.is_in_sandbox() {
+        progress.warn(SKIPPED);
+        return Ok(String::new());
+    }
+    let Ended { status, stdout, stderr } = program.output().await?;
+    let error = || Diagnostic::error(format!("{} failed ({status})\n{stderr}", program.name()).trim_end());
+    if status.success() { Ok(stdout) } else { Err(error()) }
+}
+
+/// The sandbox's rules act on this ConfigMap.
+async fn call_stand_in(place: &Place, name: &str) -> Result<String, Diagnostic> {
+    let cue = object::core("ConfigMap", Some("kube-system"), &format!("stand-in-{name}"));
+    let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": cue.name}});
+    place.api()?.apply(&cue, &body).await.map(|_| String::new()).map_err(|error| error.on("write", &cue))
+}
+
+#[async_trait]
+impl Operation for Program {
+    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        stdout(self, step.progress).await?;
+        Ok(None)
+    }
+}
+
+struct Run {
+    program: Program,
+    stand_in: Option<String>,
+    inputs: Value,
+    key: Key,
+    digest: String,
+    details: Details,
+    is_read: bool,
+}
+
+#[async_trait]
+impl Operation for Run {
+    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        /// Longer output that nothing reads is a log, and would only swell the state.
+        const MOST_KEPT_UNREAD: usize = 16 << 10;
+        let stdout = match &self.stand_in {
+            Some(name) => call_stand_in(&self.program.place, name).await?,
+            None => stdout(&self.program, step.progress).await?,
+        };
+        let sealed = (self.is_read || stdout.len() <= MOST_KEPT_UNREAD).then(|| self.key.seal(&stdout)).transpose()?;
+        let memory = Memory {
+            digest: self.digest.clone(),
+            objects: Vec::new(),
+            details: json!(Details { stdout: sealed, ..self.details.clone() }),
+        };
+        Ok(Some(Applied {
+            outputs: outputs(&self.inputs, if self.is_read { stdout.into() } else { Value::unknown() }),
+            memory,
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::resource::sample;
+
+    #[test]
+    fn a_released_record_is_read() {
+        let (record, key) = sample::record("note");
+        let Details { destroy, env, stdout, .. } = details(Some(&record)).unwrap();
+        let Environment { plain, secret } = serde_json::from_str(&key.open(&env.unwrap()).unwrap()).unwrap();
+        assert_eq!((destroy.join(" "), key.open(&stdout.unwrap())), ("echo undone".into(), Some("done".into())));
+        assert_eq!([&plain["MODE"], &secret["TOKEN"]], ["plain", "sample"]);
+    }
+}

@@ -1,0 +1,165 @@
+//! One resource in two checkouts.
+
+mod objects;
+
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use egs_engine::provider::{Draft, Failure};
+use egs_engine::schema::DOCUMENTS;
+use egs_engine::{Contrast, Revisions, SecretSource, UncomparedReason, Value};
+
+use super::Host;
+use super::input::is_previewable;
+use super::portrait::{Portrait, Sitting, changed_paths};
+use super::{Managed, managed};
+use crate::object::PLACEHOLDER;
+use crate::os::paths;
+use crate::os::words::listed;
+
+/// The inputs that name local files.
+const PATHS: [&str; 4] = ["chart", "file", "source", "values_files"];
+
+/// One revision of a repository.
+#[derive(Clone, Copy)]
+pub struct Checkout<'a> {
+    pub(crate) root: &'a Path,
+    pub(crate) host: &'a Host,
+}
+
+/// The two revisions that an offline comparison reads.
+#[derive(Clone, Copy)]
+pub struct Checkouts<'a> {
+    pub old: Checkout<'a>,
+    pub new: Checkout<'a>,
+    /// The bodies of a new resource's objects are wanted.
+    pub detailed: bool,
+}
+
+#[async_trait]
+impl Revisions for Checkouts<'_> {
+    async fn contrast(&self, old: Option<&Draft>, new: Option<&Draft>) -> Result<Contrast, Failure> {
+        let Some(either) = new.or(old) else { return Ok(Contrast::default()) };
+        let (kind, mut contrast) = (managed(either.type_name)?, Contrast { differs: true, ..Contrast::default() });
+        let has_unread_file = old.zip(new).is_some_and(|(old, new)| self.has_unread_file(old) || has_unknown_path(new));
+        contrast.uncompared = has_unread_file.then_some(UncomparedReason::File);
+        let (mut paths, mut drafts) = (Vec::new(), [old.map(|old| self.as_in_the_old(old)), new.cloned()]);
+        for (draft, checkout) in drafts.iter_mut().zip([self.old, self.new]) {
+            if let Some(filled) = draft.as_ref().and_then(with_stand_ins)
+                && kind.essence(checkout.host, &filled).await.is_ok()
+            {
+                *draft = Some(filled);
+            }
+        }
+        let [old, new] = drafts.each_ref().map(Option::as_ref);
+        if let Some((old, new)) = old.zip(new) {
+            let (before, after) = (self.old_essence(kind, old).await, kind.essence(self.new.host, new).await?);
+            if before.as_ref() == Some(&after) {
+                return Ok(Contrast { differs: false, ..contrast });
+            }
+            before.iter().for_each(|before| changed_paths(before, &after, "", &mut paths));
+        }
+        let is_update = old.is_some() && new.is_some();
+        let sitting = Sitting { is_update, is_shown: is_update || (self.detailed && new.is_some()) };
+        // The new one first: if it reads the clock, that has moved on by the time that the old one does.
+        let after = match new {
+            Some(new) => Some(kind.portray(self.new.host, new, sitting).await?),
+            None => None,
+        };
+        let before = match old {
+            Some(old) => Some(kind.portray(self.old.host, old, sitting).await.unwrap_or_else(|failure| {
+                let cause = self.as_in_the_new(failure.diagnostic.message());
+                contrast.warnings.push(format!("its objects are not compared, since it fails at the base: {cause}"));
+                Portrait::default()
+            })),
+            None => None,
+        };
+        let titles = [&before, &after].map(|side| Some(self.as_in_the_new(side.as_ref()?.title.as_ref()?)));
+        contrast.notes.extend(match titles {
+            [Some(old), Some(new)] if old != new => Some(format!("{new}, and was {old}")),
+            [_, new] => new,
+        });
+        contrast.notes.extend(listed("inputs that change", paths));
+        contrast.notes.extend(old.zip(new).into_iter().flat_map(|(old, new)| self.unseen_inputs(old, new)));
+        objects::draw(&mut contrast, before, after, sitting, self.new.host.extensions);
+        Ok(contrast)
+    }
+
+    fn secret_differs(&self, source: &SecretSource) -> bool {
+        match source {
+            SecretSource::Env(_) => false,
+            SecretSource::File(path) => self.file_differs(path),
+            SecretSource::Command(command) => {
+                let words = command.arguments.iter().chain([&command.program]);
+                words.flat_map(|word| word.split([' ', '='])).any(|word| self.file_differs(Path::new(word)))
+            }
+        }
+    }
+}
+
+impl Checkouts<'_> {
+    async fn old_essence(&self, kind: &dyn Managed, old: &Draft) -> Option<Value> {
+        let moved = |leaf: &Value| leaf.as_str().map_or_else(|| leaf.clone(), |text| self.as_in_the_new(text).into());
+        Some(kind.essence(self.old.host, old).await.ok()?.map_leaves(&moved))
+    }
+
+    /// An absolute path into the work tree means the base's file at the base. `None` for any other path.
+    fn at_the_base(&self, path: &Path) -> Option<PathBuf> {
+        let inside = path.strip_prefix(self.new.root).ok().filter(|_| !path.starts_with(self.old.root))?;
+        Some(self.old.root.join(inside))
+    }
+
+    fn as_in_the_old(&self, draft: &Draft) -> Draft {
+        let moved = |leaf: &Value| {
+            let path = leaf.as_str().and_then(|path| self.at_the_base(Path::new(path)));
+            path.map_or_else(|| leaf.clone(), |path| path.display().to_string().into())
+        };
+        changed(draft, &PATHS, &moved)
+    }
+
+    /// The engine evaluates a values file while it compiles, so an absolute path has given the base the work tree's.
+    fn has_unread_file(&self, old: &Draft) -> bool {
+        let evaluated = old.inputs.get("values_files").items().iter().filter(|entry| entry.get(DOCUMENTS).is_list());
+        let mut paths = evaluated.filter_map(|entry| entry.get("path").as_str()).map(Path::new);
+        paths.any(|path| self.at_the_base(path).is_some() && self.file_differs(path))
+    }
+
+    /// `path` is as the config wrote it. A file that both revisions share is not opened.
+    fn file_differs(&self, path: &Path) -> bool {
+        let [old, new] = [self.old, self.new].map(|checkout| paths::resolve(&checkout.host.settings.dir, path));
+        let old = self.at_the_base(&old).unwrap_or(old);
+        paths::real(&old) != paths::real(&new) && paths::read_plain_file(&old).ok() != paths::read_plain_file(&new).ok()
+    }
+
+    /// The old and the new value of inputs that no object shows, and that are never secret.
+    fn unseen_inputs(&self, old: &Draft, new: &Draft) -> Vec<String> {
+        let told = |field: &&str| {
+            let [old, new] = [old, new].map(|draft| self.as_in_the_new(&format!("{:?}", draft.inputs.get(field))));
+            (old != new).then(|| format!("{field}: {old} -> {new}"))
+        };
+        ["selector", "limit", "unless", "destroy"].iter().filter_map(told).collect()
+    }
+
+    fn as_in_the_new(&self, text: &str) -> String {
+        text.replace(&*self.old.root.to_string_lossy(), &self.new.root.to_string_lossy())
+    }
+}
+
+fn has_unknown_path(draft: &Draft) -> bool {
+    PATHS.iter().any(|field| !is_previewable(field, draft.inputs.get(field)))
+}
+
+fn changed(draft: &Draft, fields: &[&str], change: &impl Fn(&Value) -> Value) -> Draft {
+    let inputs = draft
+        .inputs
+        .entries()
+        .map(|(key, value)| (key, if fields.contains(&key) { value.map_leaves(change) } else { value.clone() }));
+    Draft { inputs: Value::map(inputs), ..draft.clone() }
+}
+
+/// One secret in a text of objects or flags would hide all the rest of it. `None` if there is no such text.
+fn with_stand_ins(draft: &Draft) -> Option<Draft> {
+    let filled =
+        changed(draft, &["yaml", "helm_flags"], &|leaf| leaf.joined_with(PLACEHOLDER).unwrap_or_else(|| leaf.clone()));
+    (filled.inputs != draft.inputs).then_some(filled)
+}

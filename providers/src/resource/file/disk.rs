@@ -1,0 +1,106 @@
+//! Reads, writes and deletes the files themselves.
+
+use std::collections::BTreeSet;
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use egs_engine::Diagnostic;
+use egs_engine::provider::{Applied, Failure, Operation, Step};
+use rustix::fs::Access;
+
+use super::wish::Content;
+use crate::os::paths;
+use crate::resource::Place;
+
+#[derive(Clone)]
+pub(super) struct Disk {
+    dir: PathBuf,
+    /// In the sandbox, what stands for `/`.
+    pub root: Option<PathBuf>,
+}
+
+fn cannot(verb: &str, path: &Path) -> impl Fn(io::Error) -> Diagnostic {
+    move |error| {
+        Diagnostic::error(format!("cannot {verb} {}: {error}", path.display())).help("choose a path that you can write")
+    }
+}
+
+impl Disk {
+    pub fn of(place: &Place) -> Disk {
+        let settings = &place.host.settings;
+        Disk {
+            dir: settings.dir.clone(),
+            root: settings.sandbox_kubeconfig.as_ref().map(|file| file.with_file_name("files")),
+        }
+    }
+
+    pub fn locate(&self, path: &Path) -> PathBuf {
+        let real = paths::resolve(&self.dir, path);
+        self.root.as_ref().map_or_else(|| real.clone(), |root| root.join(paths::beneath_the_root(&real)))
+    }
+
+    pub fn read(&self, path: &Path) -> Result<Option<Content>, Diagnostic> {
+        match Content::read(&self.locate(path)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            other => other.map(Some).map_err(cannot("read", path)),
+        }
+    }
+
+    /// The folders that writing it would make. It fails if it could not be written.
+    pub fn folders_for(&self, path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+        let real = self.locate(path);
+        if let Some(nearest) = real.ancestors().skip(1).find(|folder| folder.exists()) {
+            rustix::fs::access(nearest, Access::WRITE_OK).map_err(io::Error::from).map_err(cannot("write", path))?;
+        }
+        Ok(path.ancestors().skip(1).take_while(|folder| !self.locate(folder).exists()).map(Path::to_owned).collect())
+    }
+
+    fn write(&self, path: &Path, content: &Content) -> io::Result<()> {
+        let path = self.locate(path);
+        let folder = path.parent().unwrap_or(&path);
+        fs::create_dir_all(folder)?;
+        let mut draft = tempfile::NamedTempFile::with_prefix_in(".egs-", folder)?;
+        draft.write_all(&content.bytes)?;
+        draft.as_file().set_permissions(Permissions::from_mode(content.mode))?;
+        draft.persist(&path).map(drop).map_err(|error| error.error)
+    }
+}
+
+pub(super) struct Change {
+    pub path: PathBuf,
+    /// As the plan saw it.
+    pub old: Option<Content>,
+    pub new: Option<Content>,
+}
+
+pub(super) struct Changes {
+    pub disk: Disk,
+    pub files: Vec<Change>,
+    /// Each is removed if it is left empty.
+    pub folders: BTreeSet<PathBuf>,
+}
+
+#[async_trait]
+impl Operation for Changes {
+    async fn run(&self, _: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        for Change { path, old, new } in &self.files {
+            match (self.disk.read(path)?, new) {
+                (now, _) if now == *new => {}
+                (now @ Some(_), _) if now != *old => {
+                    let error = Diagnostic::error(format!("{} has changed since the plan", path.display()));
+                    return Err(error.help("it was not touched; plan again").into());
+                }
+                (_, Some(content)) => self.disk.write(path, content).map_err(cannot("write", path))?,
+                (_, None) => fs::remove_file(self.disk.locate(path)).map_err(cannot("delete", path))?,
+            }
+        }
+        for folder in self.folders.iter().rev() {
+            // One that holds something stays.
+            let _ = fs::remove_dir(self.disk.locate(folder));
+        }
+        Ok(None)
+    }
+}

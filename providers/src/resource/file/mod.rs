@@ -1,0 +1,243 @@
+//! `file`: a file on this machine, or a copy of a folder.
+
+mod disk;
+mod wish;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Component, Path, PathBuf};
+
+use async_trait::async_trait;
+use egs_engine::provider::{Description, Draft, Failure, Intent, Leaving, ObjectChange, Proposal, Removal, Request};
+use egs_engine::schema::{Field, Shape, TypeSpec};
+use egs_engine::{Action, Diagnostic, Key, Reason, Value};
+use egs_state::Memory;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use self::disk::{Change, Changes, Disk};
+use self::wish::Content;
+use super::input::{all_clear, text, wrong};
+use super::portrait::{Ending, Portrait, Sitting};
+use super::{
+    Managed, ResourceType, carried_out, create_or_update, description, details, forget, intent, outsider, preview,
+    prior_memory, reasons,
+};
+use crate::object::diff;
+use crate::os::paths;
+use crate::os::words::listed;
+use crate::resource::Host;
+use crate::resource::Place;
+
+pub(super) const SPEC: TypeSpec = TypeSpec {
+    needs_cluster: false,
+    is_local: true,
+    ..TypeSpec::new(
+        "file",
+        &[
+            Field::new("path", Shape::Text).required().identity(),
+            Field::new("content", Shape::Text).may_be_secret(),
+            Field::new("source", Shape::Text),
+            Field::new("edits", Shape::List(&Shape::Map(&Shape::Text))),
+            Field::new("mode", Shape::Text),
+        ],
+    )
+};
+
+pub(super) struct File;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Details {
+    /// The digests of what egs may have left in each.
+    files: BTreeMap<PathBuf, BTreeSet<String>>,
+    /// Those that egs made.
+    folders: BTreeSet<PathBuf>,
+}
+
+impl Details {
+    fn wrote(&self, path: &Path, content: &Content, key: &Key) -> bool {
+        let is_among = |digests: &BTreeSet<String>| {
+            [false, true].iter().any(|secret| digests.contains(&digest(content, *secret, key)))
+        };
+        self.files.get(path).is_some_and(is_among)
+    }
+
+    /// The deletions of its files that are no longer wanted, and a note on those that someone has changed.
+    fn departures(
+        &self,
+        is_wanted: impl Fn(&Path) -> bool,
+        disk: &Disk,
+        key: &Key,
+    ) -> Result<(Vec<Change>, Option<String>), Diagnostic> {
+        let (mut deletions, mut edited) = (Vec::new(), Vec::new());
+        for path in self.files.keys().filter(|path| !is_wanted(path)) {
+            match disk.read(path)? {
+                Some(old) if self.wrote(path, &old, key) => {
+                    deletions.push(Change { path: path.clone(), old: Some(old), new: None })
+                }
+                Some(_) => edited.push(path.display().to_string()),
+                None => {}
+            }
+        }
+        Ok((deletions, listed("stays, since it is not as egs wrote it", edited)))
+    }
+}
+
+fn digest(content: &Content, is_secret: bool, key: &Key) -> String {
+    key.digest(&content.sum().secret_if(is_secret))
+}
+
+fn identity(inputs: &Value) -> String {
+    let parts = Path::new(text(inputs, "path").unwrap_or_default()).components();
+    PathBuf::from_iter(parts.filter(|part| *part != Component::CurDir)).display().to_string()
+}
+
+fn outputs(inputs: &Value) -> Value {
+    Value::map([("path", inputs.get("path").clone())])
+}
+
+fn shown(action: Action, path: &Path) -> ObjectChange {
+    ObjectChange::new(action, outsider("File", &path.display().to_string()))
+}
+
+/// Only text that the config gives plainly is shown, since any other may hold secrets.
+fn shown_write(Change { path, old, new }: &Change, earlier: &Details, request: &Request) -> ObjectChange {
+    let (content, recorded) = (request.draft.inputs.get("content"), earlier.files.get(path));
+    let action = match (old, recorded) {
+        (None, _) => Action::Create,
+        (Some(_), None) => Action::Adopt,
+        (Some(_), Some(_)) => Action::Update,
+    };
+    let drifted = recorded.is_some() && old.as_ref().is_none_or(|old| !earlier.wrote(path, old, &request.key));
+    let was_plain =
+        old.as_ref().is_none_or(|old| recorded.is_some_and(|it| it.contains(&digest(old, false, &request.key))));
+    let is_shown = was_plain && !content.is_null() && !content.has_secret();
+    let fields = |side: &Option<Content>| match side {
+        Some(Content { bytes, mode }) if is_shown => {
+            json!({"content": String::from_utf8_lossy(bytes), "mode": format!("{mode:04o}")})
+        }
+        _ => json!({}),
+    };
+    let note = (action == Action::Adopt && old != new).then(|| "it is there already, and is overwritten".to_owned());
+    ObjectChange {
+        drifted,
+        note,
+        diff: diff::changes(&fields(old), &fields(new), &Default::default(), ""),
+        ..shown(action, path)
+    }
+}
+
+impl ResourceType for File {
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+        let inputs = &draft.inputs;
+        let is_unclear = inputs.get("content").is_null() == inputs.get("source").is_null();
+        all_clear([
+            is_unclear.then(|| wrong("content", "it needs either `content` or `source`", "give exactly one")),
+            identity(inputs).is_empty().then(|| wrong("path", "`path` names no file", "write it as in `out/cli.yaml`")),
+            wish::mode(inputs).err(),
+            wish::edits(inputs).err(),
+        ])?;
+        Ok(description(Some(identity(inputs)), outputs(inputs)))
+    }
+}
+
+#[async_trait]
+impl Managed for File {
+    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
+        let (inputs, prior, key, disk) = (&request.draft.inputs, request.prior.as_ref(), &request.key, Disk::of(place));
+        let mut proposal = Proposal::new(outputs(inputs), Some(prior_memory(request)));
+        let mut notes =
+            Vec::from_iter(disk.root.as_ref().map(|root| format!("the sandbox keeps it under {}", root.display())));
+        if !inputs.is_known() {
+            let path = PathBuf::from(identity(inputs));
+            let is_taken =
+                prior.is_none() && disk.folders_for(&path).and_then(|_| disk.read(&path)).map_err(at_path)?.is_some();
+            let objects = vec![shown(if is_taken { Action::Adopt } else { create_or_update(prior) }, &path)];
+            return Ok(Proposal { intent: Some(Intent { notes, objects, ..preview(request) }), ..proposal });
+        }
+        wish::check_apart(&request.draft, &place.host.settings.dir)?;
+        let (earlier, wanted) = (details::<Details>(prior)?, wish::files(&request.draft)?);
+        proposal.facts.owns = wanted.keys().map(|path| paths::real(&disk.locate(path)).display().to_string()).collect();
+        let made_for_others = folders_on_record(request);
+        let (mut files, edited) = earlier.departures(|path| wanted.contains_key(path), &disk, key)?;
+        let mut objects = Vec::from_iter(files.iter().map(|file| shown(Action::Delete, &file.path)));
+        let (mut details, mut basis) = (earlier.clone(), Vec::new());
+        // One that is about to go stays on record until a later plan finds it gone.
+        details.files.retain(|path, _| wanted.contains_key(path) || files.iter().any(|file| file.path == *path));
+        for (path, new) in wanted {
+            let (old, digest) = (disk.read(&path).map_err(at_path)?, digest(&new, inputs.has_secret(), key));
+            let sum = new.sum().secret_if(inputs.has_secret());
+            basis.push(Value::list([json!([path.to_string_lossy(), new.mode]).into(), sum]));
+            let digests = details.files.entry(path.clone()).or_default();
+            if old.as_ref() == Some(&new) && !digests.is_empty() {
+                *digests = [digest].into();
+                continue;
+            }
+            digests.insert(digest);
+            details.folders.extend(disk.folders_for(&path).map_err(at_path)?);
+            details.folders.extend(made_for_others.iter().filter(|folder| path.starts_with(folder)).cloned());
+            let change = Change { path, old, new: Some(new) };
+            objects.push(shown_write(&change, &earlier, request));
+            files.push(change);
+        }
+        let basis = Value::list(basis);
+        let memory = Memory { digest: key.digest(&basis), objects: Vec::new(), details: json!(details) };
+        let (mut action, mut reasons) = (create_or_update(prior), reasons(prior, Some(&memory.digest)));
+        reasons.retain(|reason| *reason != Reason::Config || !objects.is_empty());
+        let has_drifted = objects.iter().any(|object| object.drifted) || (reasons.is_empty() && !objects.is_empty());
+        reasons.extend(has_drifted.then_some(Reason::Drift));
+        if prior.is_none() && !objects.is_empty() && objects.iter().all(|object| object.action == Action::Adopt) {
+            (action, reasons) = (Action::Adopt, vec![Reason::Exists]);
+        }
+        notes.extend(edited);
+        let (changes, basis) =
+            (Changes { disk, files, folders: details.folders }, Some(Value::map([("files", basis)])));
+        proposal.intent =
+            (!reasons.is_empty()).then(|| Intent { notes, objects, basis, ..intent(action, reasons, changes) });
+        Ok(Proposal { memory: Some(memory), ..proposal })
+    }
+
+    async fn plan_removal(&self, place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
+        let (earlier, disk) = (details::<Details>(Some(leaving.record))?, Disk::of(place));
+        let (files, edited) = earlier.departures(|_| false, &disk, leaving.key)?;
+        if files.is_empty() {
+            return Ok(forget(edited.unwrap_or_else(|| "it is not on this machine".into())));
+        }
+        let objects = files.iter().map(|file| shown(Action::Delete, &file.path)).collect();
+        Ok(carried_out(objects, Vec::from_iter(edited), Changes { disk, files, folders: earlier.folders }))
+    }
+
+    async fn essence(&self, _: &Host, draft: &Draft) -> Result<Value, Failure> {
+        let is_copy = draft.inputs.is_known() && !draft.inputs.get("source").is_null();
+        // The source may be kept out of the repository.
+        let Some(Ok(files)) = is_copy.then(|| wish::files(draft)) else { return Ok(draft.inputs.clone()) };
+        let sums = files.iter().map(|(path, content)| (path.display().to_string(), content.sum()));
+        Ok(draft.inputs.with("source", Value::map(sums)))
+    }
+
+    async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
+        let path = identity(&draft.inputs);
+        let (title, ending) = (Some(format!("writes {path}")), Ending::DeletesSo(format!("deletes {path}")));
+        Ok(Portrait { title, figures: Some(Vec::new()), ending, ..Portrait::default() })
+    }
+}
+
+/// Whichever resource leaves such a folder last removes it.
+fn folders_on_record(request: &Request) -> Vec<PathBuf> {
+    let records = request.records.iter().filter(|record| record.type_name == SPEC.name);
+    records.filter_map(|record| details::<Details>(Some(record)).ok()).flat_map(|details| details.folders).collect()
+}
+
+fn at_path(error: Diagnostic) -> Failure {
+    Failure::from(error).field(["path"])
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::resource::sample::assert_keeps_what_is_local;
+
+    #[test]
+    fn released_records_are_read() {
+        assert_keeps_what_is_local::<super::Details>("settings");
+        assert_keeps_what_is_local::<super::Details>("copy");
+    }
+}

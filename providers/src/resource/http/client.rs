@@ -1,0 +1,198 @@
+//! Sends one request to the API, with a token that it mints and never stores.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use egs_engine::{Diagnostic, Value};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use http_body_util::{BodyExt, Limited};
+use serde_json::{Value as Json, json};
+use tokio::sync::Mutex;
+
+use super::wish::{Call, Service, Way, Wish};
+use crate::cluster::{Api, is_loopback, root_cause};
+use crate::resource::Place;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_ANSWER_BYTES: usize = 16 << 20;
+const CHARACTERS_QUOTED: usize = 300;
+
+pub(super) struct Fault {
+    pub kind: FaultKind,
+    /// Free of secrets.
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum FaultKind {
+    /// The API has not acted, and may a little later.
+    Early,
+    /// It may have acted.
+    Doubtful,
+    NotFound,
+    Conflict,
+    Lasting,
+}
+
+impl Fault {
+    pub fn lasting(reason: String) -> Fault {
+        Fault { kind: FaultKind::Lasting, reason }
+    }
+
+    /// Where a path always exists, a 404 is that of a gateway which has no route yet.
+    pub fn on_a_fixed_path(self) -> Fault {
+        if self.kind == FaultKind::NotFound { Fault { kind: FaultKind::Early, ..self } } else { self }
+    }
+}
+
+enum Route {
+    Direct(reqwest::Client),
+    /// Through the API server's proxy.
+    Cluster(Arc<Api>),
+}
+
+pub(super) struct Client {
+    route: Route,
+    base: String,
+    way: Way,
+    secrets: Vec<String>,
+    token: Mutex<Option<String>>,
+}
+
+impl Client {
+    /// `None` in a sandbox that has no stand-in for it.
+    pub fn of(place: &Place, wish: &Wish) -> Result<Option<Client>, Diagnostic> {
+        let way = wish.way.clone();
+        let (route, base) = match (&way.url, &way.service) {
+            _ if place.is_in_sandbox() => {
+                let stand_ins = place.cluster.as_ref().and_then(|api| api.access().stand_ins());
+                let Some((url, name)) = stand_ins.zip(way.stand_in.as_ref()) else { return Ok(None) };
+                (direct(&url)?, format!("{url}/{name}"))
+            }
+            (Some(url), _) => (direct(url)?, url.clone()),
+            (None, service) => (Route::Cluster(place.api()?.clone()), service.iter().map(proxy_path).collect()),
+        };
+        Ok(Some(Client { route, base, way, secrets: wish.secrets.clone(), token: Mutex::default() }))
+    }
+
+    /// Gives the answer, or its `field`. `thing` fills in the path.
+    pub async fn send(&self, call: &Call, thing: &Json) -> Result<Json, Fault> {
+        let path = call.path_of(thing).map_err(Fault::lasting)?;
+        let mut token = self.token.lock().await;
+        let is_old = token.is_some();
+        if let Some(mint) = self.way.token.as_ref().filter(|_| !is_old) {
+            let answer = self.exchange(mint, &mint.path, None).await.map_err(|(_, fault)| match fault.kind {
+                FaultKind::Lasting => fault,
+                _ => Fault { kind: FaultKind::Early, ..fault },
+            })?;
+            let minted = answer.as_str().ok_or_else(|| Fault::lasting(format!("{mint} gave no token")))?;
+            *token = Some(minted.to_owned());
+        }
+        self.exchange(call, &path, token.clone().as_deref()).await.map_err(|(status, fault)| {
+            let has_expired = is_old && status == Some(StatusCode::UNAUTHORIZED);
+            token.take_if(|_| has_expired);
+            if has_expired { Fault { kind: FaultKind::Early, ..fault } } else { fault }
+        })
+    }
+
+    async fn exchange(
+        &self,
+        call: &Call,
+        path: &str,
+        token: Option<&str>,
+    ) -> Result<Json, (Option<StatusCode>, Fault)> {
+        let fault = |kind, what: &str| {
+            let secrets = Value::from(json!([self.secrets, token])).into_secret();
+            let what = egs_engine::scrub(Diagnostic::error(what), &secrets);
+            let what: String = what
+                .message()
+                .split_whitespace()
+                .flat_map(|word| word.chars().chain([' ']))
+                .take(CHARACTERS_QUOTED)
+                .collect();
+            Fault { kind, reason: format!("{} {} {}", call.method, egs_engine::mask_urls(path), what.trim_end()) }
+        };
+        let request = self
+            .request(call, path, token)
+            .ok_or_else(|| (None, fault(FaultKind::Lasting, "cannot be sent as it is")))?;
+        let outcome = tokio::time::timeout(TIMEOUT, self.carry(request)).await;
+        let outcome = outcome.unwrap_or_else(|_| Err((FaultKind::Doubtful, format!("none came in {TIMEOUT:?}"))));
+        let (status, body) = outcome.map_err(|(kind, why)| (None, fault(kind, &format!("got no answer: {why}"))))?;
+        let kind = match status.as_u16() {
+            200..300 => {
+                let answer = serde_json::from_str(&body).unwrap_or_else(|_| Json::from(body));
+                let Some(field) = &call.field else { return Ok(answer) };
+                let lacking =
+                    || (Some(status), fault(FaultKind::Lasting, &format!("gave no `{field}`, which `field` names")));
+                return answer.get(field).cloned().ok_or_else(lacking);
+            }
+            404 | 410 => FaultKind::NotFound,
+            409 => FaultKind::Conflict,
+            408 | 429 | 503 => FaultKind::Early,
+            500.. => FaultKind::Doubtful,
+            _ => FaultKind::Lasting,
+        };
+        Err((Some(status), fault(kind, &format!("got {status}: {body}"))))
+    }
+
+    fn request(&self, call: &Call, path: &str, token: Option<&str>) -> Option<http::Request<Vec<u8>>> {
+        let mut headers = HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static("application/json"))]);
+        let body = match &call.body {
+            Json::Null => Vec::new(),
+            Json::String(text) => text.clone().into_bytes(),
+            json => {
+                headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+                json.to_string().into_bytes()
+            }
+        };
+        for (name, value) in self.way.headers.iter().chain(&call.headers) {
+            headers.insert(name.parse::<HeaderName>().ok()?, value.parse().ok()?);
+        }
+        if let Some(token) = token {
+            headers.insert(header::AUTHORIZATION, format!("Bearer {token}").parse().ok()?);
+        }
+        let request =
+            http::Request::builder().method(call.method.parse::<Method>().ok()?).uri(format!("{}{path}", self.base));
+        let mut request = request.body(body).ok()?;
+        *request.headers_mut() = headers;
+        Some(request)
+    }
+
+    async fn carry(&self, request: http::Request<Vec<u8>>) -> Result<(StatusCode, String), (FaultKind, String)> {
+        let lost = |error: &(dyn std::error::Error + 'static)| (FaultKind::Doubtful, root_cause(error));
+        let (status, body) = match &self.route {
+            Route::Direct(client) => {
+                let request = reqwest::Request::try_from(request).map_err(|error| lost(&error))?;
+                let response = client.execute(request).await.map_err(|error| match error.is_connect() {
+                    true => (FaultKind::Early, root_cause(&error)),
+                    false => lost(&error),
+                })?;
+                (response.status(), Limited::new(reqwest::Body::from(response), MAX_ANSWER_BYTES).collect().await)
+            }
+            Route::Cluster(api) => {
+                let response = api.transport.client().send(request.map(Into::into)).await;
+                let response = response
+                    .map_err(|error| (FaultKind::Doubtful, crate::cluster::ApiError::from(error).to_string()))?;
+                (response.status(), Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await)
+            }
+        };
+        Ok((status, String::from_utf8_lossy(&body.map_err(|error| lost(&*error))?.to_bytes()).into_owned()))
+    }
+}
+
+/// A redirect is not followed, since it would take the token elsewhere.
+fn direct(url: &str) -> Result<Route, Diagnostic> {
+    crate::os::tools::install_crypto_provider();
+    let client =
+        reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).redirect(reqwest::redirect::Policy::none());
+    let is_near = reqwest::Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(is_loopback));
+    let client = if is_near { client.no_proxy() } else { client }.build();
+    client
+        .map(Route::Direct)
+        .map_err(|error| Diagnostic::error(format!("cannot make an HTTP client: {}", root_cause(&error))))
+}
+
+fn proxy_path(Service { namespace, name, port, tls }: &Service) -> String {
+    format!("/api/v1/namespaces/{namespace}/services/{}{name}:{port}/proxy", if *tls { "https:" } else { "" })
+}

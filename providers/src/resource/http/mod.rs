@@ -1,0 +1,190 @@
+//! `http`: a thing behind an API.
+
+mod client;
+mod plan;
+mod steps;
+mod wish;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use egs_engine::provider::{
+    Applied, Description, Draft, Failure, Leaving, ObjectChange, Operation, Proposal, Removal, Request, Step,
+};
+use egs_engine::schema::{Field, Shape, TypeSpec};
+use egs_engine::{Action, Diagnostic, Key, Value, mark_secrets, mask_urls};
+use egs_state::{Memory, Resource};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use self::client::Client;
+use self::steps::Errand;
+use self::wish::Wish;
+use super::input::{PLACEHOLDER, text};
+use super::portrait::{Ending, Portrait, Sitting};
+use super::{Managed, ResourceType, carried_out, description, details, forget, outsider, recorded_timeout};
+use crate::cluster::Patience;
+use crate::object::diff::UNKNOWN;
+use crate::resource::Host;
+use crate::resource::Place;
+
+const CALL: Shape = Shape::Map(&Shape::Any);
+
+pub(super) const SPEC: TypeSpec = TypeSpec {
+    needs_cluster: false,
+    has_foreign_outputs: true,
+    ..TypeSpec::new(
+        "http",
+        &[
+            Field::new("name", Shape::Text).identity(),
+            Field::new("url", Shape::Text),
+            Field::new("service", Shape::Map(&Shape::Any)).identity(),
+            Field::new("headers", Shape::Map(&Shape::Text)).may_be_secret(),
+            Field::new("token", CALL).may_be_secret(),
+            Field::new("create", CALL).required().may_be_secret(),
+            Field::new("read", CALL).may_be_secret(),
+            Field::new("update", CALL).may_be_secret(),
+            Field::new("delete", CALL).may_be_secret(),
+            Field::new("pick", Shape::List(&Shape::Text)),
+            Field::new("secret", Shape::Bool),
+            Field::new("stand_in", Shape::Text),
+        ],
+    )
+};
+
+const NO_DELETE: &str = "it has no `delete`, so what it made stays";
+const SKIPPED: &str = "skipped: the sandbox has no stand-in for this API";
+
+pub(super) struct Http;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Details {
+    /// A [`Known`].
+    sealed: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Known {
+    wish: Wish,
+    /// `None` until the API has been seen to have it.
+    thing: Option<Json>,
+}
+
+impl Known {
+    fn of(record: Option<&Resource>, key: &Key) -> Result<Option<Known>, Diagnostic> {
+        let lost = || {
+            Diagnostic::error("the key to its record is lost")
+                .help("forget it with `egs state rm`; a `read` then adopts it")
+        };
+        let opened = |sealed: String| serde_json::from_str(&key.open(&sealed)?).ok();
+        details::<Details>(record)?.sealed.map(|sealed| opened(sealed).ok_or_else(lost)).transpose()
+    }
+
+    fn memory(&self, key: &Key) -> Result<Memory, Diagnostic> {
+        Ok(Memory {
+            details: json!(Details { sealed: Some(key.seal(&json!(self).to_string())?) }),
+            ..Memory::default()
+        })
+    }
+}
+
+/// What nothing reads is left unknown, and so out of the state.
+fn outputs(inputs: &Value, thing: Option<&Json>) -> Value {
+    let sent = mark_secrets(inputs);
+    let is_echo = |text: String| egs_engine::scrub(Diagnostic::error(&text), &sent).message() != text;
+    let guarded = |leaf: &Value| leaf.clone().secret_if(leaf.to_text().is_some_and(is_echo));
+    let body = thing.map_or_else(Value::unknown, |thing| mark_secrets(&thing.into()).map_leaves(&guarded));
+    Value::map([("body", body.secret_if(inputs.get("secret").as_bool() == Some(true)))])
+}
+
+fn shown(action: Action, name: Option<&str>, wish: &Wish) -> Vec<ObjectChange> {
+    vec![ObjectChange::new(action, outsider("Remote", name.unwrap_or(&mask_urls(&wish.create.path))))]
+}
+
+fn sends(call: &wish::Call, wish: &Wish) -> String {
+    let to = wish.way.url.as_ref().map(|url| format!(" to {url}")).unwrap_or_default();
+    format!("sends {call}{to}").replace(PLACEHOLDER, UNKNOWN)
+}
+
+fn wish_of(inputs: &Value) -> Result<Wish, Failure> {
+    Wish::of(inputs).map_err(|mut failures| failures.swap_remove(0))
+}
+
+impl ResourceType for Http {
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+        Wish::of(&draft.inputs)?;
+        Ok(description(text(&draft.inputs, "name").map(str::to_owned), outputs(&draft.inputs, None)))
+    }
+}
+
+#[async_trait]
+impl Managed for Http {
+    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
+        plan::plan(place, request).await
+    }
+
+    async fn plan_removal(
+        &self,
+        place: &Place,
+        &Leaving { record, key, .. }: &Leaving<'_>,
+    ) -> Result<Removal, Failure> {
+        let Some(known) = Known::of(Some(record), key)? else { return Ok(forget("it was never made")) };
+        let Some(delete) = &known.wish.delete else { return Ok(forget(NO_DELETE)) };
+        let Some(client) = Client::of(place, &known.wish)? else { return Ok(forget(SKIPPED)) };
+        if known.thing.is_none() && !known.wish.can_search() {
+            return Ok(forget("it was never seen to be made, and no `read` can find it"));
+        }
+        let (objects, notes) =
+            (shown(Action::Delete, record.identity.as_deref(), &known.wish), vec![sends(delete, &known.wish)]);
+        Ok(carried_out(objects, notes, Delete { client, known, timeout: recorded_timeout(record) }))
+    }
+
+    async fn portray(&self, _: &Host, draft: &Draft, sitting: Sitting) -> Result<Portrait, Failure> {
+        let wish = wish_of(&draft.inputs)?;
+        let ending = wish
+            .delete
+            .as_ref()
+            .map_or(Ending::Leaves(NO_DELETE.into()), |delete| Ending::DeletesSo(sends(delete, &wish)));
+        let caveat = "a change that `update` cannot send recreates it, after any `delete`";
+        Ok(Portrait {
+            title: Some(sends(&wish.create, &wish)),
+            caveats: Vec::from_iter(sitting.is_update.then(|| caveat.to_owned())),
+            figures: Some(Vec::new()),
+            ending,
+            ..Portrait::default()
+        })
+    }
+}
+
+struct Delete {
+    client: Client,
+    known: Known,
+    timeout: Duration,
+}
+
+#[async_trait]
+impl Operation for Delete {
+    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        let errand = Errand {
+            client: &self.client,
+            wish: &self.known.wish,
+            former_read: None,
+            patience: &Patience::new(self.timeout, step.progress),
+        };
+        let help = "it is sent as it was last applied, so apply a new address or login first; if that API is gone for good, forget this with `egs state rm`";
+        errand.delete(self.known.thing.as_ref()).await.map_err(|error| error.help(help))?;
+        Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_released_record_is_read() {
+        let stored: Json =
+            serde_json::from_str(include_str!("../../../../fixtures/state/v1-http/unsealed.json")).unwrap();
+        assert_eq!(json!(Known::deserialize(&stored).unwrap()), stored);
+    }
+}

@@ -1,0 +1,253 @@
+//! The requests that the config spells out. The state holds them too, sealed, so they must stay readable.
+
+use std::collections::BTreeMap;
+
+use egs_engine::provider::Failure;
+use egs_engine::{Diagnostic, Value, mark_passwords, mark_secrets, mask_urls};
+use http::{HeaderName, HeaderValue, Method};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json};
+
+use crate::resource::input::{PLACEHOLDER, all_clear, text, texts, with_placeholders, wrong};
+use crate::resource::portrait::changed_paths;
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+pub(super) type Headers = BTreeMap<String, String>;
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Call {
+    #[serde(default)]
+    pub method: String,
+    /// `{KEY}` stands for that key of the thing.
+    pub path: String,
+    #[serde(default)]
+    pub headers: Headers,
+    #[serde(default)]
+    pub body: Json,
+    /// The key of the answer that holds what is wanted.
+    pub field: Option<String>,
+    /// The answer is a list, in which the thing is the item with these values.
+    #[serde(rename = "where")]
+    pub wanted: Option<Map<String, Json>>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Service {
+    pub namespace: String,
+    pub name: String,
+    pub port: u16,
+    #[serde(default)]
+    pub tls: bool,
+}
+
+/// How the API is reached. A change here changes nothing behind it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Way {
+    pub url: Option<String>,
+    pub service: Option<Service>,
+    pub stand_in: Option<String>,
+    pub headers: Headers,
+    pub token: Option<Call>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Wish {
+    pub way: Way,
+    pub create: Call,
+    pub read: Option<Call>,
+    pub update: Option<Call>,
+    pub delete: Option<Call>,
+    pub pick: Vec<String>,
+    /// To hide in what the API answers.
+    pub secrets: Vec<String>,
+}
+
+impl Call {
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.path.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0))
+    }
+
+    pub fn path_of(&self, thing: &Json) -> Result<String, String> {
+        self.keys().try_fold(self.path.clone(), |path, key| {
+            let value = Value::from(&thing[key]).to_text().filter(|value| !matches!(&**value, "" | "." | ".."));
+            let value = value.ok_or_else(|| format!("the API gave no `{key}` for {self}"))?;
+            Ok(path.replace(&format!("{{{key}}}"), &utf8_percent_encode(&value, ESCAPED).to_string()))
+        })
+    }
+}
+
+impl std::fmt::Display for Call {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.method, mask_urls(&self.path))
+    }
+}
+
+fn parsed<T: DeserializeOwned>(inputs: &Value, field: &str, keys: &str) -> Result<Option<T>, Failure> {
+    let unfit = |error| wrong(field, format!("in `{field}`: {error}"), format!("it takes {keys}"));
+    let given = Some(inputs.get(field)).filter(|given| given.is_map());
+    given.map(|given| serde_json::from_value(with_placeholders(given)).map_err(unfit)).transpose()
+}
+
+fn call(inputs: &Value, field: &str, usual: Method) -> Result<Option<Call>, Failure> {
+    let Some(mut call) = parsed::<Call>(inputs, field, "`path`, `method`, `headers`, `body`, `field` and `where`")?
+    else {
+        return Ok(None);
+    };
+    call.method = if call.method.is_empty() { usual.to_string() } else { call.method.to_uppercase() };
+    let problem = match () {
+        () if inputs.get(field).get("path").has_secret() => {
+            ("its `path` is secret", "pass secrets in `headers` or `body`")
+        }
+        () if !call.path.starts_with(['/']) && call.path != PLACEHOLDER => {
+            ("its `path` is not one", "begin it with `/`")
+        }
+        () if call.path.contains(char::is_whitespace) => ("its `path` holds a space", "write that as `%20`"),
+        () if call.method.parse::<Method>().is_err() => ("its `method` is not one", "write it as in `PUT`"),
+        () if call.keys().next().is_some() && matches!(field, "create" | "token") => {
+            ("nothing is known yet to put for `{…}`", "write the `path` out")
+        }
+        () if field == "token" && call.field.is_none() => {
+            ("`field` is missing", "name the key of the answer that holds the token")
+        }
+        () if field != "read" && call.wanted.is_some() => ("`where` has no effect", "move it to `read`"),
+        () => return Ok(Some(call)),
+    };
+    Err(wrong(field, format!("in `{field}`: {}", problem.0), problem.1))
+}
+
+impl Wish {
+    /// What is unknown is a placeholder in it.
+    pub fn of(inputs: &Value) -> Result<Wish, Vec<Failure>> {
+        let way = Way {
+            url: text(inputs, "url").map(|url| url.trim_end_matches('/').to_owned()),
+            service: parsed(inputs, "service", "`namespace`, `name`, `port` and `tls`")?,
+            stand_in: text(inputs, "stand_in").map(str::to_owned),
+            headers: parsed(inputs, "headers", "text")?.unwrap_or_default(),
+            token: call(inputs, "token", Method::POST)?,
+        };
+        let wish = Wish {
+            way,
+            create: call(inputs, "create", Method::POST)?.unwrap_or_default(),
+            read: call(inputs, "read", Method::GET)?,
+            update: call(inputs, "update", Method::PUT)?,
+            delete: call(inputs, "delete", Method::DELETE)?,
+            pick: texts(inputs.get("pick")),
+            secrets: [crate::object::diff::secret_texts(&mark_secrets(inputs)), mark_passwords(inputs).secret_texts()]
+                .concat(),
+        };
+        wish.check(inputs).map(|()| wish)
+    }
+
+    fn calls(&self) -> impl Iterator<Item = &Call> {
+        [&self.way.token, &self.read, &self.update, &self.delete].into_iter().flatten().chain([&self.create])
+    }
+
+    fn check(&self, inputs: &Value) -> Result<(), Vec<Failure>> {
+        let Way { url, service, token, .. } = &self.way;
+        let headers = || self.calls().flat_map(|call| &call.headers).chain(&self.way.headers);
+        let is_url = |url: &str| {
+            reqwest::Url::parse(url).is_ok_and(|url| {
+                matches!(url.scheme(), "http" | "https")
+                    && url.username().is_empty()
+                    && url.password().is_none()
+                    && url.query().is_none()
+            })
+        };
+        let is_unfit = |(name, value): &(&String, &String)| {
+            name.parse::<HeaderName>().is_err() || value.parse::<HeaderValue>().is_err()
+        };
+        let is_dropped = |(name, _): (&String, &String)| ["authorization", "host"].contains(&&*name.to_lowercase());
+        let is_unclear = inputs.get("url").is_null() == inputs.get("service").is_null();
+        all_clear([
+            is_unclear.then(|| wrong("url", "it needs either `url` or `service`", "give exactly one")),
+            url.as_ref().filter(|url| !is_url(url)).map(|_| {
+                wrong(
+                    "url",
+                    "`url` is not the base of an API",
+                    "write it as in `https://api.example.com`, with no login or query",
+                )
+            }),
+            headers().find(is_unfit).map(|(name, _)| {
+                wrong("headers", format!("the header `{name}` cannot be sent"), "a value is one line; add `| trim`")
+            }),
+            (service.is_some() && (token.is_some() || headers().any(is_dropped))).then(|| {
+                let message = "the API server passes no `Host`, `Authorization` or token on to a Service";
+                wrong("service", message, "use `url`, or another header")
+            }),
+        ])
+    }
+
+    /// Whether the thing can be found before its keys are known.
+    pub fn can_search(&self) -> bool {
+        self.read.as_ref().is_some_and(|read| read.keys().next().is_none())
+    }
+
+    pub fn seeks_as(&self, other: &Wish) -> bool {
+        let host = |wish: &Wish| {
+            wish.way.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("host")).map(|(_, host)| host.clone())
+        };
+        (&self.way.url, &self.way.service, host(self), &self.read)
+            == (&other.way.url, &other.way.service, host(other), &other.read)
+    }
+
+    fn path_keys(&self) -> impl Iterator<Item = &str> {
+        self.calls().flat_map(Call::keys)
+    }
+
+    /// What is kept of a thing. It must have each key that a path or `pick` names.
+    pub fn whole(&self, thing: Json) -> Result<Json, Diagnostic> {
+        let keys = || self.pick.iter().map(String::as_str).chain(self.path_keys());
+        if let Some(key) = keys().find(|key| thing.get(key).is_none()) {
+            let help =
+                "check `field`, `pick` and the paths; if `create` answers without it, add a `read` that finds it";
+            return Err(Diagnostic::error(format!("the API gave no `{key}`")).help(help));
+        }
+        Ok(if self.pick.is_empty() { thing } else { keys().map(|key| (key, thing[key].clone())).collect() })
+    }
+
+    /// Two things are told apart by the keys that the paths use.
+    pub fn is_same(&self, ours: &Json, other: &Json) -> bool {
+        self.path_keys().all(|key| ours.get(key).is_none_or(|value| *value == other[key]))
+    }
+
+    /// The thing as `update` will leave it.
+    pub fn updated(&self, thing: &Json) -> Json {
+        let sent = self.update.iter().filter_map(|update| update.body.as_object()).flatten();
+        let known = Map::from_iter(
+            sent.filter(|(key, _)| thing.get(key).is_some()).map(|(key, value)| (key.clone(), value.clone())),
+        );
+        if known.is_empty() { thing.clone() } else { overlaid(thing, &known.into()) }
+    }
+
+    /// What has changed that `update` can write, and what has that only `create` can.
+    pub fn changes_since(&self, old: &Wish) -> [Vec<String>; 2] {
+        let between = |old: &Json, new: &Json| {
+            let mut paths = Vec::new();
+            changed_paths(&old.into(), &new.into(), "body", &mut paths);
+            paths
+        };
+        let update = |wish: &Wish| wish.update.as_ref().map_or(Json::Null, |update| update.body.clone());
+        let fixed = |create: &Call| match (create.body.clone(), update(self)) {
+            (Json::Object(body), Json::Object(later)) => {
+                body.into_iter().filter(|(key, _)| !later.contains_key(key)).collect()
+            }
+            (_, later) if later == self.create.body => Json::Null,
+            (body, _) => body,
+        };
+        let mut lasting = between(&fixed(&old.create), &fixed(&self.create));
+        lasting.extend((old.create.path != self.create.path).then(|| "path".to_owned()));
+        [self.update.iter().flat_map(|_| between(&update(old), &update(self))).collect(), lasting]
+    }
+}
+
+pub(super) fn overlaid(thing: &Json, newer: &Json) -> Json {
+    match (thing, newer) {
+        (Json::Object(thing), Json::Object(newer)) => thing.clone().into_iter().chain(newer.clone()).collect(),
+        _ => newer.clone(),
+    }
+}

@@ -1,0 +1,279 @@
+//! `lookup`: reads what is on a cluster, and waits for it.
+
+use async_trait::async_trait;
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use egs_engine::Value;
+use egs_engine::provider::{Accept, Description, Draft, Expected, Failure, Progress, Reading, Request};
+use egs_engine::schema::{Field, Shape, TypeSpec};
+use egs_state::Resource;
+use serde_json::Value as Json;
+
+use super::input::{all_clear, text, with_placeholders, wrong};
+use super::{Reader, ResourceType, selection};
+use crate::cluster::{Api, ApiError, ErrorKind, Patience, Query, Verb, Write};
+use crate::object::{self, Desired, diff};
+use crate::resource::Place;
+use crate::resource::prefetch::{Foresight, Read};
+use crate::sync;
+
+pub(super) const SPEC: TypeSpec = TypeSpec {
+    reads_only: true,
+    ..TypeSpec::new(
+        "lookup",
+        &[
+            selection::API_VERSION,
+            selection::KIND,
+            selection::NAMESPACE,
+            selection::NAME,
+            selection::SELECTOR,
+            Field::new("path", Shape::Text),
+            Field::new("admits", Shape::Map(&Shape::Any)),
+            Field::new("optional", Shape::Bool),
+            Field::new("on_timeout", Shape::OneOf(&["fail", "warn"])),
+        ],
+    )
+};
+
+pub(super) struct Lookup;
+
+impl ResourceType for Lookup {
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+        let inputs = &draft.inputs;
+        let mut facts = selection::facts(inputs);
+        match ["path", "admits"].into_iter().find(|field| !inputs.get(field).is_null()) {
+            None => all_clear(selection::check(inputs))?,
+            Some(field) => all_clear(check_alone(inputs, field))?,
+        }
+        if let Some(Desired { object, .. }) = trial(inputs)? {
+            facts.requires = object::needs_of(&object.api_version, &object.kind, object.namespace.as_deref());
+        }
+        let is_secret = text(inputs, "kind") == Some("Secret");
+        let outputs = Value::map(
+            nothing().entries().map(|(name, _)| (name, Value::unknown().secret_if(is_secret && name == "data"))),
+        );
+        Ok(Description { identity: None, outputs, facts, implied: Vec::new() })
+    }
+
+    fn foresee(&self, Expected { draft, .. }: &Expected<'_>, foresight: &mut Foresight) {
+        let query = selection::query(&draft.inputs);
+        if draft.inputs.is_known() && !query.kind.is_empty() {
+            foresight.reads.insert(selection::single(&query).map_or(Read::List(query), Read::Whole));
+        }
+    }
+}
+
+/// The object of `admits`.
+fn trial(inputs: &Value) -> Result<Option<Desired>, Failure> {
+    let body = Some(inputs.get("admits")).filter(|body| body.is_map()).map(with_placeholders);
+    body.map(|body| Desired::new(body, "default")).transpose().map_err(|error| Failure::from(error).field(["admits"]))
+}
+
+fn check_alone(inputs: &Value, alone: &str) -> Vec<Option<Failure>> {
+    let others = ["api_version", "kind", "namespace", "name", "selector", "path", "admits"];
+    let beside = others.into_iter().find(|field| *field != alone && !inputs.get(field).is_null());
+    let is_path = |path: &str| {
+        path.starts_with('/') && !path.starts_with("//") && path.parse::<http::uri::PathAndQuery>().is_ok()
+    };
+    vec![
+        beside.map(|field| wrong(field, format!("`{alone}` and `{field}` exclude each other"), "remove one")),
+        text(inputs, "path")
+            .filter(|path| !is_path(path))
+            .map(|_| wrong("path", "`path` is no path on the API server", "write it as in `/version`")),
+    ]
+}
+
+/// What one look at the cluster gave.
+struct Sight {
+    outputs: Value,
+    /// Why there is nothing to judge yet.
+    missing: Option<String>,
+    /// The first object that is not ready, which is the likely reason for a wait.
+    unready: Option<String>,
+}
+
+impl From<Value> for Sight {
+    fn from(outputs: Value) -> Sight {
+        Sight { outputs, missing: None, unready: None }
+    }
+}
+
+#[async_trait]
+impl Reader for Lookup {
+    async fn read(
+        &self,
+        place: &Place,
+        request: &Request,
+        accept: &Accept<'_>,
+        progress: Option<&dyn Progress>,
+    ) -> Result<Reading, Failure> {
+        read(place.api()?, request, accept, progress).await
+    }
+}
+
+async fn read(
+    api: &Api,
+    request: &Request,
+    accept: &Accept<'_>,
+    progress: Option<&dyn Progress>,
+) -> Result<Reading, Failure> {
+    let inputs = &request.draft.inputs;
+    let (query, path) = (selection::query(inputs), text(inputs, "path"));
+    let trial = trial(inputs)?;
+    let subject = match &trial {
+        Some(trial) => format!("a dry run of {} {}", trial.object.kind, trial.object.name),
+        None => path.map_or_else(|| subject(&query), str::to_owned),
+    };
+    let glance = async || match &trial {
+        Some(trial) => try_out(api, trial, progress.is_none()).await,
+        None => look(api, &query, path, &request.records).await,
+    };
+    let optional = inputs.get("optional").as_bool() == Some(true);
+    let mut last = nothing();
+    let mut judge = |Sight { outputs, missing, unready }| {
+        last = outputs.clone();
+        match missing {
+            Some(_) if optional => Ok(Reading::Absent(outputs)),
+            None if optional && outputs.get("found").as_bool() == Some(false) => Ok(Reading::Absent(outputs)),
+            Some(reason) => Err(format!("{subject} {reason}")),
+            None => match accept(&outputs) {
+                Ok(()) => Ok(Reading::Found(outputs)),
+                Err(reason) => {
+                    Err(format!("{subject}: {reason}{}", unready.map(|why| format!("; {why}")).unwrap_or_default()))
+                }
+            },
+        }
+    };
+    let cannot = |error: ApiError| error.on("read", &subject);
+    let mut outcome = judge(glance().await.map_err(cannot)?);
+    let Some(progress) = progress else { return Ok(outcome.unwrap_or_else(Reading::NotYet)) };
+    let patience = Patience::new(request.timeout, progress);
+    while outcome.as_ref().is_err_and(|reason| patience.waits(reason)) {
+        outcome = if path.is_some() || trial.is_some() {
+            patience.pause().await;
+            judge(glance().await.map_err(cannot)?)
+        } else {
+            api.watch(&query, &patience, |items| judge(sight(&query, items, &request.records))).await.map_err(cannot)?
+        };
+    }
+    Ok(match outcome {
+        Err(reason) if text(inputs, "on_timeout") == Some("warn") => {
+            progress.warn(patience.exhausted(&reason).message());
+            Reading::Found(last)
+        }
+        other => other.unwrap_or_else(Reading::NotYet),
+    })
+}
+
+fn subject(query: &Query) -> String {
+    let within = query.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+    let with = query
+        .labels
+        .as_ref()
+        .filter(|labels| !labels.is_empty())
+        .map(|labels| format!(" with {labels}"))
+        .unwrap_or_default();
+    selection::single(query).map_or_else(|| format!("any {}{within}{with}", query.kind), |object| object.to_string())
+}
+
+async fn look(api: &Api, query: &Query, path: Option<&str>, records: &[Resource]) -> Result<Sight, ApiError> {
+    if let Some(path) = path {
+        let Some(body) = api.get_raw(path).await? else { return Ok(absent("does not exist yet")) };
+        let is_secret = path.split(['/', '?']).any(|segment| segment == "secrets");
+        let object = serde_json::from_str::<Json>(&body).map_or_else(|_| body.into(), Value::from).secret_if(is_secret);
+        return Ok(nothing().with("found", true.into()).with("object", object).into());
+    }
+    let items = match selection::single(query) {
+        Some(object) => Some(api.get(&object).await?.into_iter().collect()),
+        None => api.list(query).await?.map(|listing| listing.items),
+    };
+    Ok(sight(query, items.as_deref(), records))
+}
+
+/// A plan must do without the right to write, and so takes it on trust if it lacks that.
+async fn try_out(api: &Api, trial: &Desired, is_planning: bool) -> Result<Sight, ApiError> {
+    let write = Write { verb: Verb::Create, manager: &api.field_manager, body: trial.body.clone(), is_strict: true };
+    match api.rehearse(&trial.object, &write, false).await {
+        Ok(_) => {}
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+        Err(error) if is_planning && error.kind() == ErrorKind::Forbidden => {}
+        Err(error) if error.kind().is_retryable() || error.kind() == ErrorKind::Denied => {
+            return Ok(absent(&format!("is refused: {error}")));
+        }
+        Err(error) => return Err(error),
+    }
+    Ok(nothing().with("found", true.into()).into())
+}
+
+fn nothing() -> Value {
+    let empty = Value::map::<String>([]);
+    Value::map([
+        ("found", false.into()),
+        ("object", Value::NULL),
+        ("items", Value::list([])),
+        ("data", empty),
+        ("address", Value::NULL),
+    ])
+}
+
+fn absent(reason: &str) -> Sight {
+    Sight { missing: Some(reason.to_owned()), ..nothing().into() }
+}
+
+/// `object`, `data` and `address` are those of the first item.
+fn sight(query: &Query, items: Option<&[Json]>, records: &[Resource]) -> Sight {
+    let Some(items) = items else { return absent("is of a kind that the cluster does not serve yet") };
+    let Some(first) = items.first() else {
+        // An empty list is an answer, unless what is read of it or `until` says otherwise.
+        return if query.name.is_some() { absent("does not exist yet") } else { nothing().into() };
+    };
+    let is_secret = object::is_secret(&query.api_version, &query.kind);
+    let marked: Vec<Value> = items.iter().map(|item| marked(item, is_secret, records)).collect();
+    let data = data(&marked[0], is_secret);
+    let outputs = Value::map([
+        ("found", true.into()),
+        ("object", marked[0].clone()),
+        ("items", Value::list(marked)),
+        ("data", data),
+        ("address", address(first).map_or(Value::NULL, Value::from)),
+    ]);
+    let unready = items
+        .iter()
+        .find_map(|item| Some(format!("{} {}", item["metadata"]["name"].as_str()?, object::readiness(item).reason()?)));
+    Sight { unready, ..outputs.into() }
+}
+
+/// Marks a Secret's data, and the fields of any object into which the stack has written a secret.
+fn marked(item: &Json, is_secret: bool, records: &[Resource]) -> Value {
+    let (object, mut watch) = (object::named(item), sync::Watch::default());
+    watch.inherit(&object, records);
+    let item = diff::mark_fields(item, &watch.masked(&object));
+    // `kubectl apply` copies a Secret's data into an annotation.
+    let kept = item.get("metadata").entries().filter(|(key, _)| *key != "managedFields");
+    let metadata =
+        Value::map(kept.map(|(key, value)| (key, value.clone().secret_if(is_secret && key == "annotations"))));
+    Value::map(item.entries().map(|(key, value)| (key, value.clone().secret_if(is_secret && key == "data"))))
+        .with("metadata", metadata)
+}
+
+/// A Secret's value that is not text is left out; `object.data` has its base64.
+fn data(item: &Value, is_secret: bool) -> Value {
+    let decoded = |value: &Value| {
+        Some(Value::from(String::from_utf8(STANDARD.decode(value.as_str()?).ok()?).ok()?).into_secret())
+    };
+    let entries = item.get("data").entries();
+    Value::map(entries.filter_map(|(key, value)| Some((key, if is_secret { decoded(value)? } else { value.clone() }))))
+}
+
+fn address(item: &Json) -> Option<&str> {
+    let ingress = &item["status"]["loadBalancer"]["ingress"][0];
+    let candidates = match item["kind"].as_str()? {
+        "Gateway" => vec![&item["status"]["addresses"][0]["value"]],
+        "Service" if item["spec"]["type"] != "LoadBalancer" => {
+            vec![&item["spec"]["externalName"], &item["spec"]["clusterIP"]]
+        }
+        "Service" | "Ingress" => vec![&ingress["hostname"], &ingress["ip"]],
+        _ => return None,
+    };
+    candidates.into_iter().filter_map(Json::as_str).find(|address| !matches!(*address, "" | "None"))
+}

@@ -1,0 +1,159 @@
+//! From a manifest's source and overlays to its objects.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use egs_engine::provider::{Draft, Failure};
+use egs_engine::yaml::{self, Duplicates};
+use egs_engine::{Diagnostic, Source, Value};
+
+use super::download::download;
+use crate::object::images::{Rewriter, mentions};
+use crate::object::{Desired, check_secret_data, fact};
+use crate::os::paths;
+use crate::resource::Host;
+use crate::resource::input::{filled, text, with_placeholders, wrong};
+use crate::resource::owned::Member;
+
+const SOURCES: [&str; 4] = ["objects", "yaml", "file", "url"];
+
+fn sources(inputs: &Value) -> Vec<&'static str> {
+    SOURCES.into_iter().filter(|field| !inputs.get(field).is_null()).collect()
+}
+
+pub(super) fn check_source(inputs: &Value) -> Option<Failure> {
+    let help = "give exactly one of `objects`, `yaml`, `file` and `url`";
+    match (&sources(inputs)[..], text(inputs, "url")) {
+        ([], _) => Some(wrong("objects", "it has no objects", help)),
+        ([first, second, ..], _) => Some(wrong(second, format!("`{first}` and `{second}` exclude each other"), help)),
+        (_, Some(url)) if !url.starts_with("https://") && !url.starts_with("http://") => {
+            Some(wrong("url", "`url` must begin with https:// or http://", "use `file` for a path"))
+        }
+        _ => None,
+    }
+}
+
+/// `None` if they are behind a URL, or too little is known.
+pub(super) fn local(draft: &Draft) -> Result<Option<Vec<Member>>, Failure> {
+    let inputs = &draft.inputs;
+    let documents = if let Some(path) = text(inputs, "file") {
+        Source::read(&paths::resolve(&draft.dir, path))
+            .and_then(|source| parse(&source))
+            .map_err(|error| Failure::from(error).field(["file"]))?
+    } else if let Some(yaml) = text(inputs, "yaml") {
+        let documents = parse(&Source::new("yaml", yaml)).map_err(|error| unquoted(error, "yaml"))?;
+        documents
+            .into_iter()
+            .map(|document| secret_but_for_its_name(document, inputs.get("yaml").has_secret()))
+            .collect()
+    } else if inputs.get("objects").is_list() {
+        inputs.get("objects").items().to_vec()
+    } else {
+        return Ok(None);
+    };
+    members(documents, inputs)
+}
+
+/// `None` if too little is known.
+pub(super) async fn all(host: &Host, draft: &Draft) -> Result<Option<Vec<Member>>, Failure> {
+    let Some(url) = Some(draft.inputs.get("url")).filter(|url| url.as_str().is_some()) else { return local(draft) };
+    let source = download(host, url).await.map_err(|error| Failure::from(error).field(["url"]))?;
+    members(parse(&source).map_err(|error| unquoted(error, "url"))?, &draft.inputs)
+}
+
+/// A warning of the images in `members` that `mirror` has not moved.
+pub(super) async fn strays(host: &Host, draft: &Draft, members: &[Member]) -> Result<Option<String>, Failure> {
+    let Some(mirror) = filled(&draft.inputs, "mirror") else { return Ok(None) };
+    let images = |members: &[Member]| mentions(members.iter().map(|member| &member.desired.body));
+    let as_written = all(host, &Draft { inputs: draft.inputs.with("mirror", Value::NULL), ..draft.clone() }).await?;
+    Ok(Rewriter::new(&images(&as_written.unwrap_or_default()), mirror).strays(&images(members)))
+}
+
+fn parse(source: &Arc<Source>) -> Result<Vec<Value>, Diagnostic> {
+    Ok(yaml::documents(source, Duplicates::LastWins)?.iter().map(yaml::Node::to_value).collect())
+}
+
+/// Points at the config instead of at text that is in no file, and may be secret.
+fn unquoted(error: Diagnostic, field: &str) -> Failure {
+    let line = error.span().map_or(1, |span| span.line());
+    wrong(field, format!("line {line} of its YAML: {}", error.message()), error.way_out().unwrap_or("correct it"))
+}
+
+/// Text with a secret in it is secret as a whole, yet a plan must name the objects.
+fn secret_but_for_its_name(document: Value, secret: bool) -> Value {
+    if !secret {
+        return document;
+    }
+    let kept = |from: &Value, keys: &[&str]| {
+        Value::map(from.entries().filter(|(key, _)| keys.contains(key)).map(|(key, value)| (key, value.clone())))
+    };
+    let names = kept(&document, &["apiVersion", "kind"])
+        .with("metadata", kept(document.get("metadata"), &["name", "namespace"]));
+    document.into_secret().merged(&names)
+}
+
+fn members(documents: Vec<Value>, inputs: &Value) -> Result<Option<Vec<Member>>, Failure> {
+    let field = sources(inputs).first().copied().unwrap_or("objects");
+    let overlays = inputs.get("overlays");
+    let is_blank = |value: &Value| {
+        value.is_unknown() || ["apiVersion", "kind", "metadata"].iter().any(|key| value.get(key).is_unknown())
+    };
+    if overlays.is_unknown() || documents.iter().chain(overlays.items()).any(is_blank) {
+        return Ok(None);
+    }
+    let mut documents: Vec<Value> = documents.into_iter().flat_map(unpacked).collect();
+    // An empty download or file would otherwise plan the deletion of everything.
+    if documents.is_empty() && field != "objects" {
+        return Err(wrong(field, format!("`{field}` holds no objects"), "check what it holds, or remove the resource"));
+    }
+    for (position, overlay) in overlays.items().iter().enumerate() {
+        lay_over(&mut documents, overlay)
+            .map_err(|error| Failure::from(error).field(["overlays".to_owned(), position.to_string()]))?;
+    }
+    if let Some(mirror) = filled(inputs, "mirror") {
+        let rewriter = Rewriter::new(&mentions(&Vec::from_iter(documents.iter().map(Value::reveal))), mirror);
+        documents = rewriter.rewrite(&Value::list(documents)).items().to_vec();
+    }
+    let (namespace, mut seen) = (text(inputs, "namespace").unwrap_or("default"), HashSet::new());
+    let member = |(position, marked): (usize, Value)| {
+        let at = |error: Diagnostic| Failure::from(error).field([field.to_owned(), position.to_string()]);
+        let metadata = marked.get("metadata");
+        if [marked.get("apiVersion"), marked.get("kind"), metadata.get("name"), metadata.get("namespace")]
+            .iter()
+            .any(|part| part.has_secret())
+        {
+            return Err(at(Diagnostic::error("an object's kind, namespace and name cannot be secret")
+                .help("they are shown in plans; write them plainly")));
+        }
+        let desired = Desired::new(with_placeholders(&marked), namespace).map_err(at)?;
+        if metadata.is_known() && !seen.insert(fact(&desired.object)) {
+            return Err(at(Diagnostic::error(format!("it holds {} twice", desired.object)).help("remove one")));
+        }
+        check_secret_data(&desired).map_err(at)?;
+        Ok(Member { desired, marked })
+    };
+    documents.into_iter().enumerate().map(member).collect::<Result<_, _>>().map(Some)
+}
+
+/// The items of a `List`, as `kubectl get -o yaml` writes one.
+fn unpacked(document: Value) -> Vec<Value> {
+    let is_list = text(&document, "kind").is_some_and(|kind| kind.ends_with("List")) && document.get("items").is_list();
+    if is_list { document.get("items").items().to_vec() } else { vec![document] }
+}
+
+/// An overlay that names an object goes over that one, and any other over all. A lone object takes any, so it can be renamed.
+fn lay_over(documents: &mut [Value], overlay: &Value) -> Result<(), Diagnostic> {
+    let name = |value: &Value| Some((text(value, "kind")?.to_owned(), text(value.get("metadata"), "name")?.to_owned()));
+    let kind = text(overlay, "kind");
+    let target = name(overlay).filter(|_| documents.len() > 1);
+    let fits = |document: &Value| {
+        (kind.is_none() || kind == text(document, "kind")) && (target.is_none() || target == name(document))
+    };
+    if !documents.iter().any(fits) && !documents.is_empty() {
+        return Err(Diagnostic::error("this overlay matches none of the objects")
+            .help("correct its kind and metadata.name, or leave them out to cover all"));
+    }
+    documents.iter_mut().filter(|document| fits(document)).for_each(|document| *document = document.merged(overlay));
+    // Each object now holds a copy of it.
+    Value::list(documents.iter().cloned()).check_limits()
+}

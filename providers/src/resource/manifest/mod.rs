@@ -1,0 +1,197 @@
+//! `manifest`: plain objects, from the config, a file or a URL.
+
+mod documents;
+mod download;
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use egs_engine::Value;
+use egs_engine::provider::{
+    Description, Draft, Expected, Facts, Failure, Intent, Leaving, Proposal, Removal, Request, YamlInput,
+};
+use egs_engine::schema::{Field, Shape, TypeSpec};
+use egs_state::{Object, Resource};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::input::{Name, PLACEHOLDER, all_clear, known_part, text, texts, wrong};
+use super::owned::{self, Exit, Member, Set};
+use super::portrait::{Ending, Portrait, Role, Sitting, shaping_inputs};
+use super::{Managed, ResourceType, namespace, preview, prior_memory};
+use crate::object::{self, Desired, fact, namespace_fact};
+use crate::resource::Host;
+use crate::resource::Need;
+use crate::resource::Place;
+use crate::resource::prefetch::Foresight;
+use crate::sync::Care;
+use crate::sync::prune::Holdings;
+
+pub(super) const SPEC: TypeSpec = TypeSpec {
+    identity_may_change: true,
+    ..TypeSpec::new(
+        "manifest",
+        &[
+            Field::new("objects", Shape::List(&Shape::Map(&Shape::Any))).may_be_secret(),
+            Field::new("yaml", Shape::Text).may_be_secret(),
+            Field::new("file", Shape::Text),
+            Field::new("url", Shape::Text).may_be_secret(),
+            Field::new("overlays", Shape::List(&Shape::Map(&Shape::Any))).may_be_secret(),
+            Field::new("namespace", Shape::Text).identity(),
+            Field::new("wait", Shape::Bool),
+            Field::MIRROR,
+            Care::IGNORE,
+            Care::DRY_RUN,
+            Care::RESTART,
+            Care::READINESS,
+            Field::new("operated_namespaces", Shape::List(&Shape::Text)).identity(),
+            Field::new("remove_first", Shape::List(&Shape::Map(&Shape::Any))).identity(),
+            Field::new("remote_finalizers", Shape::List(&Shape::Text)).identity(),
+        ],
+    )
+};
+
+pub(super) struct Manifest;
+
+fn facts(inputs: &Value, members: &[Member]) -> Facts {
+    let mut facts = object::facts(members.iter().map(|member| &member.desired), &[]);
+    let namespace = text(inputs, "namespace").map(namespace_fact);
+    facts.requires.extend(namespace.filter(|fact| !facts.provides.contains(fact) && !facts.requires.contains(fact)));
+    facts.provides.extend(operated(inputs).iter().map(|name| namespace_fact(name)));
+    facts
+}
+
+fn operated(inputs: &Value) -> Vec<String> {
+    texts(inputs.get("operated_namespaces"))
+}
+
+fn exit(inputs: &Value) -> Result<Exit, Failure> {
+    let unfit = |why: String| wrong("remove_first", why, "give each entry `api_version`, `kind` and perhaps `patch`");
+    let first = inputs.get("remove_first").items().iter().map(|entry| serde_json::from_value(entry.reveal()));
+    let first: Vec<_> =
+        first.collect::<Result<_, _>>().map_err(|error| unfit(format!("in `remove_first`: {error}")))?;
+    if !first.is_empty() && operated(inputs).is_empty() {
+        return Err(wrong(
+            "remove_first",
+            "`remove_first` applies to `operated_namespaces`, and there are none",
+            "add them, or remove it",
+        ));
+    }
+    Ok(Exit { operated: operated(inputs), first, remote_finalizers: texts(inputs.get("remote_finalizers")) })
+}
+
+fn is_named(object: &Object) -> bool {
+    !object.to_string().contains(PLACEHOLDER)
+}
+
+/// The set of objects, where the config alone names it.
+fn identity(members: &[Member]) -> Option<String> {
+    let names: BTreeSet<String> = members.iter().map(|member| fact(&member.desired.object)).collect();
+    let first = names.first().filter(|_| members.iter().all(|member| is_named(&member.desired.object)))?;
+    let all = Sha256::digest(json!(names).to_string());
+    Some(if names.len() == 1 {
+        first.clone()
+    } else {
+        format!("{first} and {} more, {}", names.len() - 1, hex::encode(&all[..8]))
+    })
+}
+
+fn outputs(objects: &[Object]) -> Value {
+    Value::map([("objects", if objects.iter().all(is_named) { json!(objects).into() } else { Value::unknown() })])
+}
+
+#[async_trait]
+impl ResourceType for Manifest {
+    fn foresee(&self, expected: &Expected<'_>, foresight: &mut Foresight) {
+        owned::foresee(expected.prior, foresight);
+    }
+
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+        let inputs = &draft.inputs;
+        all_clear([
+            documents::check_source(inputs),
+            Name::Namespace.check("namespace", inputs.get("namespace")),
+            Care::check(inputs),
+            exit(inputs).err().filter(|_| inputs.get("remove_first").is_known()),
+        ])?;
+        let members = documents::local(draft)?.unwrap_or_default();
+        Ok(Description {
+            identity: identity(&members),
+            outputs: Value::map([("objects", Value::unknown())]),
+            facts: facts(inputs, &members),
+            implied: text(inputs, "namespace").map(namespace::implied).into_iter().collect(),
+        })
+    }
+
+    fn yaml_inputs(&self, draft: &Draft) -> Vec<YamlInput> {
+        let yaml = draft.inputs.get("yaml");
+        let yaml = yaml.joined_with(PLACEHOLDER).as_ref().unwrap_or(yaml).to_text();
+        draft.inputs.get("file").to_text().map(YamlInput::File).into_iter().chain(yaml.map(YamlInput::Text)).collect()
+    }
+
+    fn need(&self, draft: &Draft) -> Result<Need, Failure> {
+        Ok(download::need(&draft.inputs))
+    }
+
+    fn may_run_images(&self) -> bool {
+        true
+    }
+
+    async fn objects(&self, host: &Host, draft: &Draft) -> Result<Option<Vec<Desired>>, Failure> {
+        Ok(documents::all(host, draft).await?.map(|members| members.into_iter().map(|it| it.desired).collect()))
+    }
+
+    async fn survey(&self, host: &Host, draft: &Draft) -> Result<Option<Facts>, Failure> {
+        Ok(documents::all(host, draft).await?.map(|members| facts(&draft.inputs, &members)))
+    }
+}
+
+#[async_trait]
+impl Managed for Manifest {
+    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
+        let inputs = &request.draft.inputs;
+        let Some(members) = documents::all(&place.host, &request.draft).await? else {
+            let outputs = Value::map([("objects", Value::unknown())]);
+            let known = documents::all(&place.host, &known_part(&request.draft)).await.ok().flatten();
+            let basis = known.map(|members| inputs.with("objects", Value::list(members.iter().map(Member::guarded))));
+            let (intent, memory) = (Some(Intent { basis, ..preview(request) }), Some(prior_memory(request)));
+            return Ok(Proposal { intent, facts: facts(inputs, &[]), ..Proposal::new(outputs, memory) });
+        };
+        let strays = documents::strays(&place.host, &request.draft, &members).await?;
+        let set = Set { members, wait: inputs.get("wait").as_bool() != Some(false), exit: exit(inputs)? };
+        let mut proposal = owned::plan(place, request, set, outputs).await?;
+        proposal.warnings.extend(strays);
+        Ok(proposal)
+    }
+
+    async fn essence(&self, host: &Host, draft: &Draft) -> Result<Value, Failure> {
+        let entry = |member: Member| (member.desired.object.to_string(), member.marked);
+        if let Some(members) = documents::all(host, draft).await? {
+            return Ok(Value::map(members.into_iter().map(entry)));
+        }
+        let read = documents::all(host, &known_part(draft)).await?.unwrap_or_default();
+        Ok(shaping_inputs(&draft.inputs).with("documents", Value::map(read.into_iter().map(entry))))
+    }
+
+    async fn portray(&self, host: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
+        let Some(members) = documents::all(host, draft).await? else { return Ok(Portrait::default()) };
+        let uninstaller = host.extensions.uninstaller_behind(&texts(draft.inputs.get("remote_finalizers")));
+        let role =
+            if operated(&draft.inputs).is_empty() && uninstaller.is_none() { Role::Owned } else { Role::Operator };
+        let ending = uninstaller.map_or(Ending::Deletes, |uninstaller| Ending::DeletesSo(uninstaller.note.into()));
+        let mut portrait = Portrait { ending, ..Portrait::of(&members, &draft.inputs, role) };
+        portrait
+            .facts
+            .iter_mut()
+            .for_each(|facts| facts.provides.extend(operated(&draft.inputs).iter().map(|it| namespace_fact(it))));
+        Ok(portrait)
+    }
+
+    async fn plan_removal(&self, place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
+        owned::plan_removal(place, leaving).await
+    }
+
+    fn holdings(&self, record: &Resource) -> Holdings {
+        owned::holdings(record)
+    }
+}

@@ -1,0 +1,291 @@
+//! The resource types.
+
+mod chart;
+mod cluster_context;
+mod command;
+mod contrast;
+mod disown;
+mod fetch;
+mod file;
+mod http;
+mod input;
+mod lookup;
+mod manifest;
+mod namespace;
+mod notice;
+mod owned;
+mod patch;
+mod pins;
+mod portrait;
+mod prefetch;
+mod probe;
+mod program;
+mod pull_secret;
+mod run_context;
+#[cfg(test)]
+mod sample;
+mod selection;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use egs_engine::provider::{
+    Accept, Applied, Description, Draft, Expected, Facts, Failure, Implied, Intent, Leaving, ObjectChange, Operation,
+    Progress, Proposal, Reading, Removal, Request, Step, YamlInput,
+};
+use egs_engine::schema::TypeSpec;
+use egs_engine::{Action, Diagnostic, Key, Reason, Value};
+use egs_state::{Resource, Status};
+use serde::de::DeserializeOwned;
+
+pub(crate) use self::chart::{RanAhead, last_rollback, values_of};
+pub(crate) use self::cluster_context::Place;
+pub use self::contrast::{Checkout, Checkouts};
+pub(crate) use self::disown::disown;
+pub(crate) use self::fetch::Need;
+pub(crate) use self::patch::patched_objects;
+pub(crate) use self::pins::refresh;
+pub use self::pins::{Moved, Refreshed};
+use self::portrait::{Portrait, Sitting};
+use self::prefetch::Foresight;
+pub(crate) use self::run_context::Host;
+use crate::object::{Desired, PLACEHOLDER, fact, handover_fact, namespace_fact};
+use crate::sync::prune::{Holdings, Outline, recorded_timeout};
+
+pub(crate) static SPECS: [TypeSpec; 11] = [
+    namespace::SPEC,
+    pull_secret::SPEC,
+    chart::SPEC,
+    manifest::SPEC,
+    lookup::SPEC,
+    patch::SPEC,
+    command::SPEC,
+    http::SPEC,
+    file::SPEC,
+    probe::SPEC,
+    notice::SPEC,
+];
+
+#[async_trait]
+pub(crate) trait ResourceType: Sync {
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>>;
+
+    /// See [`egs_engine::Provider::yaml_inputs`].
+    fn yaml_inputs(&self, _draft: &Draft) -> Vec<YamlInput> {
+        Vec::new()
+    }
+
+    fn need(&self, _draft: &Draft) -> Result<Need, Failure> {
+        Ok(Need::Nothing)
+    }
+
+    /// Adds what planning it will read if nothing has changed.
+    fn foresee(&self, _expected: &Expected<'_>, _foresight: &mut Foresight) {}
+
+    fn may_run_images(&self) -> bool {
+        false
+    }
+
+    /// All that it may ever write, hooks too, found with no cluster. `None` while too little is known.
+    async fn objects(&self, _host: &Host, _draft: &Draft) -> Result<Option<Vec<Desired>>, Failure> {
+        Ok(Some(Vec::new()))
+    }
+
+    async fn survey(&self, _host: &Host, _draft: &Draft) -> Result<Option<Facts>, Failure> {
+        Ok(None)
+    }
+}
+
+/// A type that only reads.
+#[async_trait]
+pub(crate) trait Reader: ResourceType {
+    async fn read(
+        &self,
+        place: &Place,
+        request: &Request,
+        accept: &Accept<'_>,
+        progress: Option<&dyn Progress>,
+    ) -> Result<Reading, Failure>;
+}
+
+/// A type that writes.
+#[async_trait]
+pub(crate) trait Managed: ResourceType {
+    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure>;
+
+    async fn plan_removal(&self, place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure>;
+
+    fn holdings(&self, _record: &Resource) -> Holdings {
+        Holdings::default()
+    }
+
+    /// See [`egs_engine::Provider::undone_by`].
+    fn undone_by(&self, _record: &Resource, _key: &Key) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// All that shapes what it writes, as far as files give it. Two drafts with one essence need no portraits.
+    async fn essence(&self, _host: &Host, draft: &Draft) -> Result<Value, Failure> {
+        Ok(portrait::shaping_inputs(&draft.inputs))
+    }
+
+    /// What it writes, with no cluster.
+    async fn portray(&self, host: &Host, draft: &Draft, sitting: Sitting) -> Result<Portrait, Failure>;
+}
+
+pub(crate) fn named(name: &str) -> Result<&'static dyn ResourceType, Failure> {
+    if let Some(reader) = reader(name) { Ok(reader) } else { Ok(managed(name)?) }
+}
+
+pub(crate) fn reader(name: &str) -> Option<&'static dyn Reader> {
+    let all: [(_, &dyn Reader); 2] = [(lookup::SPEC.name, &lookup::Lookup), (probe::SPEC.name, &probe::Probe)];
+    all.into_iter().find(|(known, _)| *known == name).map(|(_, reader)| reader)
+}
+
+pub(crate) fn managed(name: &str) -> Result<&'static dyn Managed, Failure> {
+    let all: [(_, &dyn Managed); 9] = [
+        (namespace::SPEC.name, &namespace::Namespace),
+        (pull_secret::SPEC.name, &pull_secret::PullSecret),
+        (chart::SPEC.name, &chart::Chart),
+        (manifest::SPEC.name, &manifest::Manifest),
+        (patch::SPEC.name, &patch::Patch),
+        (command::SPEC.name, &command::Command),
+        (http::SPEC.name, &http::Http),
+        (file::SPEC.name, &file::File),
+        (notice::SPEC.name, &notice::Notice),
+    ];
+    let found = all.into_iter().find(|(known, _)| *known == name).map(|(_, managed)| managed);
+    found.ok_or_else(|| {
+        Diagnostic::error(format!("this egs has no type `{name}`"))
+            .help("use the egs that wrote this state, or a later one")
+            .into()
+    })
+}
+
+/// A missing namespace is the only thing that egs creates without being asked.
+pub(crate) fn implied_by(fact: &str) -> Option<Implied> {
+    fact.strip_prefix(&namespace_fact("")).filter(|name| !name.contains(PLACEHOLDER)).map(namespace::implied)
+}
+
+pub(crate) fn holdings(record: &Resource) -> Holdings {
+    managed(&record.type_name).map(|managed| managed.holdings(record)).unwrap_or_default()
+}
+
+/// Why the record alone calls for a step. `digest` is `None` while some inputs are unknown.
+fn reasons(prior: Option<&Resource>, digest: Option<&str>) -> Vec<Reason> {
+    match (prior, digest) {
+        (None, _) => vec![Reason::New],
+        (Some(prior), _) if prior.status == Status::Incomplete => vec![Reason::Incomplete],
+        (Some(_), None) => vec![Reason::Unknown],
+        (Some(prior), Some(digest)) if prior.memory.digest != digest => vec![Reason::Config],
+        _ => Vec::new(),
+    }
+}
+
+fn create_or_update(prior: Option<&Resource>) -> Action {
+    if prior.is_some() { Action::Update } else { Action::Create }
+}
+
+/// A brief step with nothing more to show.
+fn intent(action: Action, reasons: Vec<Reason>, operation: impl Operation + 'static) -> Intent {
+    Intent {
+        action,
+        reasons,
+        notes: Vec::new(),
+        objects: Vec::new(),
+        deferred: false,
+        read_only: false,
+        cost: Duration::from_secs(1),
+        operation: Arc::new(operation),
+        effects: Vec::new(),
+        basis: None,
+    }
+}
+
+/// Stands for a step that can be planned only when its inputs are known.
+fn preview(request: &Request) -> Intent {
+    let prior = request.prior.as_ref();
+    Intent { deferred: true, ..intent(create_or_update(prior), reasons(prior, None), Nothing) }
+}
+
+fn prior_memory(request: &Request) -> egs_state::Memory {
+    request.prior.as_ref().map(|prior| prior.memory.clone()).unwrap_or_default()
+}
+
+fn description(identity: Option<String>, outputs: Value) -> Description {
+    Description { identity, outputs, facts: Facts::default(), implied: Vec::new() }
+}
+
+/// How a plan names something that is no Kubernetes object.
+fn outsider(kind: &str, name: &str) -> egs_state::Object {
+    egs_state::Object { api_version: "egs".into(), kind: kind.into(), namespace: None, name: name.into() }
+}
+
+fn carried_out(objects: Vec<ObjectChange>, notes: Vec<String>, operation: impl Operation + 'static) -> Removal {
+    Removal {
+        forget: false,
+        uninstalls_dependents: false,
+        stays: Vec::new(),
+        notes,
+        objects,
+        effects: Vec::new(),
+        operation: Arc::new(operation),
+    }
+}
+
+fn forget(note: impl Into<String>) -> Removal {
+    Removal {
+        forget: true,
+        uninstalls_dependents: false,
+        stays: Vec::new(),
+        notes: vec![note.into()],
+        objects: Vec::new(),
+        operation: Arc::new(Nothing),
+        effects: Vec::new(),
+    }
+}
+
+/// With nothing to delete, the record is only forgotten.
+fn removal(Outline { objects, notes, teardown }: Outline, record: &Resource) -> Removal {
+    let stays = outlasting(record, &objects);
+    Removal {
+        forget: objects.is_empty() && !notes.is_empty(),
+        uninstalls_dependents: false,
+        stays,
+        notes,
+        objects,
+        effects: Vec::new(),
+        operation: Arc::new(teardown),
+    }
+}
+
+/// The facts of a record that these deletions leave.
+fn outlasting(record: &Resource, deletions: &[ObjectChange]) -> Vec<String> {
+    let ended = |change: &ObjectChange| {
+        change.contains.clone().into_iter().chain([fact(&change.object), handover_fact(&change.object)])
+    };
+    let ended: HashSet<String> = deletions.iter().flat_map(ended).collect();
+    record.provides.iter().filter(|fact| !ended.contains(*fact)).cloned().collect()
+}
+
+/// The part of a record that only its type understands.
+fn details<T: DeserializeOwned + Default>(record: Option<&Resource>) -> Result<T, Diagnostic> {
+    let Some(details) = record.map(|record| &record.memory.details).filter(|details| !details.is_null()) else {
+        return Ok(T::default());
+    };
+    T::deserialize(details).map_err(|error| {
+        Diagnostic::error(format!("its record in the state is damaged: {error}"))
+            .help("find a good version with `egs state history`, and bring it back with `egs state pull` and `push`")
+    })
+}
+
+struct Nothing;
+
+#[async_trait]
+impl Operation for Nothing {
+    async fn run(&self, _: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        Ok(None)
+    }
+}

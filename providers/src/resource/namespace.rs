@@ -1,0 +1,259 @@
+//! `namespace`, written out or implied. Only one that egs created is ever deleted.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use egs_engine::provider::{
+    Applied, Description, Draft, Expected, Facts, Failure, Implied, Leaving, Operation, Proposal, Removal, Request,
+    Step,
+};
+use egs_engine::schema::{Field, Shape, TypeSpec};
+use egs_engine::{Action, Reason, Value};
+use egs_state::{Memory, Object};
+use serde_json::{Value as Json, json};
+
+use super::input::{Name, all_clear, text, with_placeholders};
+use super::portrait::{Ending, Portrait, Role, Sitting};
+
+use super::{Managed, ResourceType, forget, intent, owned, preview, reasons, removal};
+use crate::backend::stack_record::STACK_MARK;
+use crate::cluster::{Api, ApiError, Patience};
+use crate::object::diff::Masks;
+use crate::object::{self, Desired, handover_fact, is_terminating, namespace_fact};
+use crate::resource::Host;
+use crate::resource::Place;
+use crate::resource::prefetch::{Foresight, Read};
+use crate::sync::prune::{self, Estate};
+use crate::sync::{Care, Deletions, History, Method, Presence, Target, Work, survey};
+
+pub(super) const SPEC: TypeSpec = TypeSpec {
+    bare_one_yields: true,
+    ..TypeSpec::new(
+        "namespace",
+        &[
+            Field::new("name", Shape::Text).identity().defaults_to_key(),
+            Field::new("labels", Shape::Map(&Shape::Text)),
+            Field::new("annotations", Shape::Map(&Shape::Text)),
+            Care::IGNORE,
+            Care::DRY_RUN,
+        ],
+    )
+};
+
+const METADATA: [&str; 2] = ["labels", "annotations"];
+
+pub(super) struct Namespace;
+
+pub(super) fn implied(name: &str) -> Implied {
+    Implied {
+        type_name: SPEC.name,
+        name: name.to_owned(),
+        inputs: Value::map([("name", name.into())]),
+        fact: namespace_fact(name),
+    }
+}
+
+fn description(inputs: &Value) -> Description {
+    let name = text(inputs, "name").unwrap_or_default();
+    let facts = Facts {
+        provides: vec![namespace_fact(name), handover_fact(&object::core("Namespace", None, name))],
+        ..Facts::default()
+    };
+    Description {
+        identity: Some(name.to_owned()),
+        outputs: Value::map([("name", name.into())]),
+        facts,
+        implied: Vec::new(),
+    }
+}
+
+#[async_trait]
+impl ResourceType for Namespace {
+    async fn objects(&self, host: &Host, draft: &Draft) -> Result<Option<Vec<Desired>>, Failure> {
+        let portrait = self.portray(host, draft, Sitting { is_update: false, is_shown: false }).await?;
+        Ok(portrait.figures.map(|figures| figures.into_iter().map(|figure| figure.desired).collect()))
+    }
+
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+        all_clear([Name::Namespace.check("name", draft.inputs.get("name")), Care::check(&draft.inputs)])?;
+        Ok(description(&draft.inputs))
+    }
+
+    fn foresee(&self, expected: &Expected<'_>, foresight: &mut Foresight) {
+        let name = text(&expected.draft.inputs, "name");
+        foresight.reads.extend(name.map(|name| Read::Metadata(object::core("Namespace", None, name))));
+    }
+}
+
+/// The mark is on the live object, so it says nothing of a namespace that someone has recreated.
+pub(super) fn was_created_by(live: &Json, stack: &str) -> bool {
+    live["metadata"]["annotations"][STACK_MARK] == stack
+}
+
+#[async_trait]
+impl Managed for Namespace {
+    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
+        let (api, inputs, prior) = (place.api()?, &request.draft.inputs, request.prior.as_ref());
+        let Description { outputs, facts, .. } = description(inputs);
+        let object = object::core("Namespace", None, text(inputs, "name").unwrap_or_default());
+        let is_set = |(key, value): &(&str, &Value)| METADATA.contains(key) && value.entries().next().is_some();
+        let metadata = Value::map(inputs.entries().filter(is_set).map(|(key, value)| (key, value.clone())));
+        let memory =
+            Memory { digest: request.key.digest(&metadata), objects: vec![object.clone()], details: Json::Null };
+        let mut reasons = reasons(prior, Some(&memory.digest));
+        let mut proposal = Proposal { facts, ..Proposal::new(outputs, Some(memory)) };
+        if !inputs.is_known() {
+            return Ok(Proposal { intent: Some(preview(request)), ..proposal });
+        }
+        let live = api.metadata(&object).await.map_err(|error| error.on("read", &object))?;
+        let live = live.filter(|live| !is_terminating(live) && !request.is_recreated);
+        let ours = live.as_ref().is_none_or(|live| was_created_by(live, &place.stack));
+        let (action, presence) = match (&live, prior) {
+            (None, _) => (Action::Create, Presence::Absent),
+            (Some(_), None) if request.implied && !ours => return Ok(Proposal { memory: None, ..proposal }),
+            (Some(_), None) => (Action::Adopt, Presence::Adopted),
+            (Some(_), Some(_)) if reasons.is_empty() && metadata.entries().next().is_none() => return Ok(proposal),
+            (Some(_), Some(_)) => (Action::Update, Presence::Ours),
+        };
+        let history = match reasons.first() {
+            None => History::Same,
+            Some(Reason::Config) => History::Other,
+            Some(_) => History::Nothing,
+        };
+        let mut body = body(&object, &metadata.reveal());
+        if ours {
+            body["metadata"]["annotations"][STACK_MARK] = place.stack.as_str().into();
+        }
+        let desired = Desired { object: object.clone(), body };
+        let target = Target::new(desired, Method::Apply, &api.field_manager, Masks::default());
+        let targets = vec![Target { presence, history, ..target }];
+        let mut survey =
+            survey(api, request, &Care::of(inputs, place.host.extensions)?, targets, Deletions::default()).await?;
+        reasons.retain(|reason| *reason != Reason::Config || !survey.changes.is_empty());
+        reasons.extend(survey.has_drift().then_some(Reason::Drift));
+        if action == Action::Adopt {
+            reasons = vec![Reason::Exists];
+            survey.notes.extend((!ours).then(|| "egs did not create it, and will never delete it".to_owned()));
+        }
+        let (api, timeout) = (api.clone(), request.timeout);
+        proposal.intent = (!reasons.is_empty()).then(|| match action {
+            Action::Create => {
+                let (stack, metadata) = (place.stack.clone(), metadata.reveal());
+                intent(action, reasons, Create { api, stack, object, metadata, timeout })
+            }
+            _ => intent(action, reasons, Update { api, work: std::mem::take(&mut survey.work), timeout }),
+        });
+        Ok(survey.report(proposal))
+    }
+
+    async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
+        let (inputs, name) = (&draft.inputs, text(&draft.inputs, "name").unwrap_or_default());
+        let set = inputs.entries().filter(|(key, _)| *key == "name" || METADATA.contains(key));
+        let metadata = Value::map(set.map(|(key, value)| (key, value.clone())));
+        let ending = match (["default", "kube-system", "kube-public"].contains(&name), metadata.entries().count()) {
+            (false, _) => Ending::Deletes,
+            (true, 1) => Ending::None,
+            (true, _) => Ending::Leaves("egs did not create it, so it stays".into()),
+        };
+        let marked = Value::from(json!({"apiVersion": "v1", "kind": "Namespace"})).with("metadata", metadata);
+        let desired = Desired { object: object::core("Namespace", None, name), body: with_placeholders(&marked) };
+
+        Ok(Portrait { ending, ..Portrait::of(&[owned::Member { desired, marked }], inputs, Role::Owned) })
+    }
+
+    async fn plan_removal(&self, place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
+        let (api, record) = (place.api()?, leaving.record);
+        let object = object::core("Namespace", None, record.identity.as_deref().unwrap_or_default());
+        match api.metadata(&object).await.map_err(|error| error.on("read", &object))? {
+            None => Ok(forget("it is gone already")),
+            Some(live) if object::is_kept(&live) => Ok(forget("it is kept by its resource policy")),
+            Some(live) if was_created_by(&live, &place.stack) => {
+                let estate =
+                    Estate { own: vec![owned::deletion_of(&Desired { object, body: live })], ..Estate::default() };
+                Ok(removal(prune::plan(api, leaving, estate, place.host.extensions).await?, record))
+            }
+            Some(_) => {
+                let withdrawal = Withdraw { api: api.clone(), object };
+                Ok(Removal {
+                    operation: Arc::new(withdrawal),
+                    ..forget("egs did not create it, so it stays, less any labels and annotations that egs set")
+                })
+            }
+        }
+    }
+}
+
+fn body(object: &Object, metadata: &Json) -> Json {
+    let mut body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+    body["metadata"]["name"] = object.name.as_str().into();
+    body
+}
+
+struct Create {
+    api: Arc<Api>,
+    stack: String,
+    object: Object,
+    metadata: Json,
+    timeout: Duration,
+}
+
+impl Create {
+    async fn write(&self) -> Result<Json, ApiError> {
+        let live = self.api.metadata(&self.object).await?;
+        let mut body = body(&self.object, &self.metadata);
+        if live.as_ref().is_none_or(|live| was_created_by(live, &self.stack)) {
+            body["metadata"]["annotations"][STACK_MARK] = self.stack.as_str().into();
+        }
+        // No live object has this version, so the mark cannot land on a namespace that someone has just made.
+        if live.is_none() {
+            body["metadata"]["resourceVersion"] = "1".into();
+        }
+        self.api.apply(&self.object, &body).await
+    }
+}
+
+#[async_trait]
+impl Operation for Create {
+    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        let Create { api, object, .. } = self;
+        let patience = Patience::new(self.timeout, step.progress);
+        let settled = |live: Option<&Json>| {
+            if live.is_some_and(is_terminating) { Err("is still being deleted".into()) } else { Ok(()) }
+        };
+        api.wait_for(object, &patience, settled).await?;
+        patience.retry("apply", object, || self.write()).await?;
+        Ok(None)
+    }
+}
+
+struct Update {
+    api: Arc<Api>,
+    work: Work,
+    timeout: Duration,
+}
+
+#[async_trait]
+impl Operation for Update {
+    async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        self.work.carry_out(&self.api, step, &Patience::new(self.timeout, step.progress)).await?;
+        Ok(None)
+    }
+}
+
+struct Withdraw {
+    api: Arc<Api>,
+    object: Object,
+}
+
+#[async_trait]
+impl Operation for Withdraw {
+    async fn run(&self, _: &Step<'_>) -> Result<Option<Applied>, Failure> {
+        let Withdraw { api, object } = self;
+        // An apply would bring back a namespace that has gone since the plan.
+        if api.metadata(object).await?.is_some_and(|live| !is_terminating(&live)) {
+            api.apply(object, &body(object, &json!({}))).await.map_err(|error| error.on("update", object))?;
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,101 @@
+//! `notice`: something for a plan to say. With a `when`, it is a check.
+
+use async_trait::async_trait;
+use egs_engine::provider::{Description, Draft, Failure, Intent, Leaving, Proposal, Removal, Request};
+use egs_engine::schema::{Field, Shape, TypeSpec};
+use egs_engine::{Diagnostic, Value};
+use egs_state::Memory;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::input::{all_clear, text, wrong};
+use super::portrait::{Ending, Portrait, Sitting};
+use super::{Managed, Nothing, ResourceType, create_or_update, description, details, forget, intent, preview, reasons};
+use crate::resource::Host;
+use crate::resource::Place;
+
+pub(super) const SPEC: TypeSpec = TypeSpec {
+    needs_cluster: false,
+    ..TypeSpec::new(
+        "notice",
+        &[
+            Field::new("note", Shape::Text),
+            Field::new("on_removal", Shape::Text),
+            Field::new("warning", Shape::Text),
+            Field::new("error", Shape::Text),
+            Field::new("help", Shape::Text),
+        ],
+    )
+};
+
+pub(super) struct Notice;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Details {
+    on_removal: String,
+}
+
+/// Until it is planned, it is not known whether its `when` holds.
+fn outputs(applies: Value) -> Value {
+    Value::map([("applies", applies)])
+}
+
+impl ResourceType for Notice {
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+        let is_mute = draft.inputs.entries().all(|(field, _)| field == "help");
+        all_clear([
+            is_mute.then(|| wrong("note", "it says nothing", "add `note`, `on_removal`, `warning` or `error`"))
+        ])?;
+        Ok(description(None, outputs(Value::unknown())))
+    }
+}
+
+#[async_trait]
+impl Managed for Notice {
+    async fn plan(&self, _: &Place, request: &Request) -> Result<Proposal, Failure> {
+        let (inputs, prior) = (&request.draft.inputs, request.prior.as_ref());
+        let mut proposal = Proposal::new(outputs(true.into()), prior.map(|prior| prior.memory.clone()));
+        let [note, on_removal, warning, error, help] =
+            ["note", "on_removal", "warning", "error", "help"].map(|field| text(inputs, field));
+        let with_help = |text: &str| help.map_or_else(|| text.to_owned(), |help| format!("{text}; {help}"));
+        proposal.warnings.extend(warning.map(with_help));
+        proposal
+            .objections
+            .extend(error.map(|error| help.into_iter().fold(Diagnostic::error(error), Diagnostic::help).into()));
+
+        if !inputs.is_known() {
+            return Ok(Proposal { intent: Some(preview(request)), ..proposal });
+        }
+        let digest = request.key.digest(inputs.get("note"));
+        let reasons = reasons(prior, Some(&digest));
+        proposal.intent = note
+            .filter(|_| !reasons.is_empty())
+            .map(|note| Intent { notes: vec![note.to_owned()], ..intent(create_or_update(prior), reasons, Nothing) });
+        let on_removal = on_removal.map(str::to_owned).or(note.map(|note| format!("it no longer says: {note}")));
+        proposal.memory =
+            on_removal.map(|on_removal| Memory { digest, objects: Vec::new(), details: json!(Details { on_removal }) });
+        Ok(proposal)
+    }
+
+    async fn plan_removal(&self, _: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
+        Ok(forget(details::<Details>(Some(leaving.record))?.on_removal))
+    }
+
+    async fn essence(&self, _: &Host, draft: &Draft) -> Result<Value, Failure> {
+        Ok(Value::map([("note", draft.inputs.get("note").clone())]))
+    }
+
+    async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
+        let [title, on_removal] = ["note", "on_removal"].map(|field| text(&draft.inputs, field).map(str::to_owned));
+        let ending = on_removal.or(title.clone()).map_or(Ending::None, Ending::Leaves);
+        Ok(Portrait { title, figures: Some(Vec::new()), ending, ..Portrait::default() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_released_record_is_read() {
+        crate::resource::sample::assert_keeps_what_is_local::<super::Details>("farewell");
+    }
+}

@@ -1,0 +1,299 @@
+//! A set of whole objects that a resource owns: written by server-side apply, and deleted when they leave the set.
+
+mod removal;
+mod steps;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use egs_engine::provider::{Failure, Intent, ObjectChange, Proposal, Request};
+use egs_engine::{Action, Diagnostic, Reason, Value};
+use egs_state::{Memory, Object, Resource, Status};
+use futures::stream::{self, StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+pub(super) use self::removal::{holdings, plan_removal};
+use self::steps::Write;
+use super::chart::kept_note;
+use super::input::{with_other_placeholders, with_placeholders};
+use super::{details, intent, namespace, reasons};
+use crate::cluster::{Api, CALLS_AT_ONCE, glance, rescope};
+use crate::object::diff::{Masks, differing, secret_texts, stand_ins};
+use crate::object::{self, Definition, Desired, Owner, fact, handover_fact, namespace_fact};
+use crate::resource::Place;
+use crate::resource::prefetch::{Foresight, Read};
+use crate::sync::prune::{First, claim_stems};
+use crate::sync::{Care, Deletions, History, Method, Presence, Restarts, Target, Watch, adopt, survey};
+
+pub(super) struct Set {
+    pub members: Vec<Member>,
+    pub wait: bool,
+    pub exit: Exit,
+}
+
+/// What it takes to remove the set, beyond deleting its members.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Exit {
+    /// Namespaces that an operator makes for the members, and deletes with them.
+    pub operated: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub first: Vec<First>,
+    /// Those that an operator on another cluster lifts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remote_finalizers: Vec<String>,
+}
+
+/// One object of the set. `marked` is its body with the marks of what is secret or unknown.
+pub(super) struct Member {
+    pub desired: Desired,
+    pub marked: Value,
+}
+
+impl Member {
+    /// For a saved plan, which may lack a key, and must then leave out even a password that was written plainly.
+    pub fn guarded(&self) -> Value {
+        let object = &self.desired.object;
+        egs_engine::mark_secrets(&self.marked).secret_if(object::is_secret(&object.api_version, &object.kind))
+    }
+
+    pub fn masks(&self, texts: &Arc<Vec<String>>) -> Masks {
+        let (body, marked) = (&self.desired.body, &self.marked);
+        let unlike = |other: Json| differing(body, &other);
+        Masks {
+            secret: if marked.has_secret() { unlike(with_placeholders(&stand_ins(marked))) } else { BTreeSet::new() },
+            unknown: if marked.is_known() { BTreeSet::new() } else { unlike(with_other_placeholders(marked)) },
+            texts: texts.clone(),
+            ..Masks::default()
+        }
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Details {
+    /// By each object's fact.
+    written: BTreeMap<String, Written>,
+    #[serde(flatten)]
+    exit: Exit,
+    #[serde(default)]
+    watch: Watch,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    claim_stems: Vec<Object>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Written {
+    digest: String,
+    /// `None` until a write has been seen to end.
+    uid: Option<String>,
+    /// A namespace that egs did not create, and so never deletes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    stays: bool,
+}
+
+impl Details {
+    /// A name proves nothing: the write may never have happened, or someone may have recreated the object.
+    fn owns(&self, object: &Object, live: &Json, stack: &str) -> bool {
+        let Some(written) = self.written.get(&fact(object)) else { return false };
+        let is_taken = matches!(object::owner_of(live), Some(Owner::Stack(_) | Owner::Release(_)));
+        object::is_applied_by(live, stack) || (written.uid.is_some() && written.uid == object::uid(live) && !is_taken)
+    }
+
+    /// Those of `objects` that exist and are ours to delete, as they are now.
+    async fn owned(&self, place: &Place, objects: &[Object]) -> Result<Vec<Desired>, Diagnostic> {
+        let lives = objects.iter().zip(read_all(place.api()?, objects).await?);
+        let existing = lives.filter_map(|(object, live)| Some(Desired { object: object.clone(), body: live? }));
+        let stays = |object: &Object| self.written.get(&fact(object)).is_some_and(|written| written.stays);
+        Ok(existing.filter(|live| self.owns(&live.object, &live.body, &place.stack) && !stays(&live.object)).collect())
+    }
+}
+
+pub(super) fn foresee(prior: Option<&Resource>, foresight: &mut Foresight) {
+    foresight.glanced.extend(prior.iter().flat_map(|prior| &prior.memory.objects).cloned());
+    foresight.reads.extend(details::<Details>(prior).unwrap_or_default().watch.secrets().map(Read::Whole));
+}
+
+/// `outputs` is given the objects once their scopes are settled.
+pub(super) async fn plan(
+    place: &Place,
+    request: &Request,
+    set: Set,
+    outputs: impl Fn(&[Object]) -> Value,
+) -> Result<Proposal, Failure> {
+    let (api, prior, Set { mut members, wait, exit }) = (place.api()?, request.prior.as_ref(), set);
+    let operated = &exit.operated;
+    let definitions: Vec<_> = members.iter().filter_map(|member| Definition::of(&member.desired)).collect();
+    rescope(api, &definitions, members.iter_mut().map(|member| &mut member.desired.object).collect()).await?;
+    let objects: Vec<Object> = members.iter().map(|member| member.desired.object.clone()).collect();
+    let (recorded, earlier) = recorded(api, prior).await?;
+    let wanted: HashSet<String> = objects.iter().map(fact).collect();
+    let dropped: Vec<Object> = recorded.into_iter().filter(|object| !wanted.contains(&fact(object))).collect();
+
+    let (care, key) = (Care::for_request(request, place.host.extensions)?, &request.key);
+    let is_settled = prior.is_some_and(|prior| prior.status == Status::Applied);
+    let texts = Arc::new(secret_texts(&request.draft.inputs));
+    let (mut targets, mut written, mut watch) = (Vec::new(), BTreeMap::new(), earlier.watch.clone());
+    for (member, live) in members.iter().zip(glance(api, &objects).await?) {
+        let Member { desired, marked } = member;
+        let (object, before) = (&desired.object, earlier.written.get(&fact(&desired.object)));
+        let digest = key.digest(&marked.clone().into_secret());
+        let history = match before {
+            Some(before) if is_settled && marked.is_known() && before.digest == digest => History::Same,
+            Some(Written { uid: Some(_), .. }) => History::Other,
+            _ => History::Nothing,
+        };
+        let stays = live.as_ref().filter(|_| object::is_namespace(object)).is_some_and(|live| match before {
+            Some(before) if earlier.owns(object, live, &place.stack) => before.stays,
+            _ => !namespace::was_created_by(live, &place.stack) && !is_handed_over(object, request),
+        });
+        written.insert(fact(object), Written { digest, uid: before.and_then(|before| before.uid.clone()), stays });
+        let presence = match &live {
+            None => Presence::Absent,
+            Some(live) if care.takes_ownership && object::owner_of(live).is_some_and(|owner| owner.reconciles()) => {
+                Presence::Taken
+            }
+            Some(live) if !earlier.owns(object, live, &place.stack) => {
+                adopt(api, &place.stack, object, object::owner_of(live), &care).await??
+            }
+            Some(live) if matches!(history, History::Same) && watch.is_unmoved(object, live, key, &care) => continue,
+            Some(_) => Presence::Ours,
+        };
+        let mut masks = member.masks(&texts);
+        watch.unstamp(object);
+        watch.inherit(object, &request.records);
+        watch.mask(object, masks.secret.clone());
+        masks.secret = watch.masked(object);
+        targets.push(Target {
+            presence,
+            history,
+            ..Target::new(desired.clone(), Method::Apply, &api.field_manager, masks)
+        });
+    }
+    let (kept, deleted): (Vec<_>, Vec<_>) =
+        earlier.owned(place, &dropped).await?.into_iter().partition(|it| object::is_kept(&it.body));
+    let mut survey = survey(api, request, &care, targets, deletions(&deleted, &earlier.exit, &exit)).await?;
+    survey.settled.iter().for_each(|(object, live)| watch.stamp(object, live, key, &care));
+    survey.notes.extend(kept_note(&kept));
+    // Nothing says which of its objects the operator made the namespaces for.
+    let is_operated = !operated.is_empty() || !earlier.exit.operated.is_empty();
+    survey.changes.iter_mut().filter(|change| !change.indirect).for_each(|change| change.holds_data |= is_operated);
+
+    let known = members.iter().all(|member| member.marked.is_known());
+    // Of the bodies alone, since an object's scope may be only a guess until its CRD is there.
+    let digest = key.digest(&json!(written.values().map(|entry| &entry.digest).collect::<BTreeSet<_>>()).into());
+    let mut reasons = reasons(prior, known.then_some(&digest));
+    reasons.extend(survey.has_drift().then_some(Reason::Drift));
+    match survey.changes.is_empty() {
+        true => reasons.retain(|reason| *reason != Reason::Config),
+        false => reasons.extend(reasons.is_empty().then_some(Reason::Config)),
+    }
+    let mut restarts = Restarts::default();
+    if care.restarts {
+        let readers = Restarts::readers(members.iter().map(|member| &member.desired));
+        restarts =
+            Restarts::plan(api, request, readers, watch.readers.as_deref().unwrap_or_default(), &mut survey).await?;
+        reasons.extend((reasons.is_empty() && !restarts.is_empty()).then_some(Reason::Secret));
+    }
+    watch.readers.clone_from(&restarts.readers);
+    watch.keep_only(&objects);
+
+    let mut facts = object::facts(members.iter().map(|member| &member.desired), &[]);
+    facts.provides.extend(objects.iter().map(handover_fact).chain(operated.iter().map(|name| namespace_fact(name))));
+    facts.owns = object::ownership(&objects);
+    let claim_stems = claim_stems(members.iter().map(|member| &member.desired));
+    let details = Details { written, exit, watch, claim_stems };
+    let memory = Memory { digest, objects: objects.clone(), details: json!(details) };
+    let mut proposal = Proposal { facts, ..Proposal::new(outputs(&objects), Some(memory.clone())) };
+    if reasons.is_empty() {
+        return Ok(survey.report(proposal));
+    }
+    let is_adopted = !survey.changes.is_empty() && survey.changes.iter().all(|change| change.action == Action::Adopt);
+    let (action, reasons) = match prior {
+        None if is_adopted => (Action::Adopt, vec![Reason::Exists]),
+        None => (Action::Create, reasons),
+        Some(_) => (Action::Update, reasons),
+    };
+    // Until the step has ended, the record must still name what it is to delete.
+    let both =
+        Details { written: earlier.written.into_iter().chain(details.written.clone()).collect(), ..details.clone() };
+    proposal.memory =
+        Some(Memory { digest: memory.digest.clone(), objects: [objects, dropped].concat(), details: json!(both) });
+    let work = std::mem::take(&mut survey.work);
+    let awaited = match (wait, is_settled) {
+        (false, _) => Vec::new(),
+        (true, true) => {
+            let changed = work.targets().map(|target| &target.desired.object).chain(restarts.workloads());
+            BTreeSet::from_iter(changed).into_iter().cloned().collect()
+        }
+        (true, false) => memory.objects.clone(),
+    };
+    let follows_a_failure = prior.is_some() && !is_settled;
+    let stuck_pods = if follows_a_failure { survey.plan_stuck_pods(api, &awaited).await } else { Vec::new() };
+    let (api, outputs, request) = (api.clone(), proposal.outputs.clone(), request.clone());
+    let write = Write { api, request, care, work, restarts, awaited, stuck_pods, outputs, memory, details };
+    let basis = Some(Value::map([("objects", Value::list(members.iter().map(Member::guarded)))]));
+    proposal.intent = Some(Intent { deferred: !known, basis, ..intent(action, reasons, write) });
+    Ok(survey.report(proposal))
+}
+
+/// A record's objects and details. An unfinished one may hold scopes that were guessed before a CRD was there.
+async fn recorded(api: &Api, record: Option<&Resource>) -> Result<(Vec<Object>, Details), Failure> {
+    let (guessed, mut details) = (record.map_or(&[][..], |record| &record.memory.objects), details::<Details>(record)?);
+    let mut objects = guessed.to_vec();
+    rescope(api, &[], objects.iter_mut().collect()).await?;
+    for (guessed, settled) in guessed.iter().zip(&objects).filter(|(guessed, settled)| guessed != settled) {
+        let entry = details.written.remove(&fact(guessed));
+        details.written.extend(entry.map(|entry| (fact(settled), entry)));
+    }
+    Ok((objects, details))
+}
+
+/// Whether another set of the stack had made it.
+fn is_handed_over(object: &Object, request: &Request) -> bool {
+    let mut entries = request.records.iter().filter_map(|record| record.memory.details["written"].get(fact(object)));
+    entries.any(|written| written["uid"].is_string() && written["stays"] != true)
+}
+
+/// An operator deletes its namespaces with the object that it made them for, also when that is only replaced.
+fn deletions(deleted: &[Desired], before: &Exit, after: &Exit) -> Deletions {
+    let mut deletions = Deletions { objects: deleted.iter().map(deletion_of).collect(), ..Deletions::default() };
+    for name in &before.operated {
+        let (namespace, note) = (object::core("Namespace", None, name), Some("its operator deletes it".into()));
+        let deletion = ObjectChange { indirect: true, note, ..object::change(Action::Delete, &namespace) };
+        match deleted.first().filter(|_| !after.operated.contains(name)) {
+            Some(first) => {
+                deletions.objects.push(ObjectChange { unless_provided: Some(handover_fact(&first.object)), ..deletion })
+            }
+            None => deletions.with_replacement.push(deletion),
+        }
+    }
+    deletions
+}
+
+/// Metadata alone, but for a CRD, whose body says what it defines.
+async fn read_all(api: &Api, objects: &[Object]) -> Result<Vec<Option<Json>>, Diagnostic> {
+    let read = |object| async move {
+        let live = if object::is_definition(object) { api.get(object).await } else { api.metadata(object).await };
+        live.map_err(|error| error.on("read", object))
+    };
+    stream::iter(objects.iter().map(read).collect::<Vec<_>>()).buffered(CALLS_AT_ONCE).try_collect().await
+}
+
+pub(super) fn deletion_of(live: &Desired) -> ObjectChange {
+    ObjectChange { unless_provided: Some(handover_fact(&live.object)), ..object::deletion(live) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::resource::sample;
+
+    #[test]
+    fn a_released_record_is_read() {
+        let (record, _) = sample::record("project/object");
+        let Details { written, exit, .. } = details(Some(&record)).unwrap();
+        assert!(written[&fact(&record.memory.objects[0])].uid.is_some());
+        assert!(matches!(&exit.operated[..], [namespace] if namespace.ends_with("-demo")));
+        sample::assert_keeps_what_is_watched::<Details>("extras");
+    }
+}

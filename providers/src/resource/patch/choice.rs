@@ -1,0 +1,104 @@
+//! Which objects a patch applies to, and what it comes to on each.
+
+use egs_engine::{Diagnostic, Value};
+use egs_state::Object;
+use serde_json::Value as Json;
+
+use super::edit::Edit;
+use crate::cluster::{Api, Query};
+use crate::resource::selection;
+use crate::sync::Patching;
+
+/// What a patch comes to on the cluster as it is.
+pub(super) struct Choice {
+    pub edits: Vec<Edit>,
+    /// `edits`, and all that the earlier ones set.
+    pub while_running: Vec<Edit>,
+    pub patches: Vec<Patching>,
+    /// Others' objects match `unless`.
+    pub is_moot: bool,
+}
+
+fn object_of(live: &Json, query: &Query) -> Object {
+    let field = |name: &str| live["metadata"][name].as_str().map(str::to_owned);
+    Object {
+        api_version: query.api_version.clone(),
+        kind: query.kind.clone(),
+        namespace: field("namespace"),
+        name: field("name").unwrap_or_default(),
+    }
+}
+
+/// The objects that `unless` asks for.
+pub(super) fn rivals(inputs: &Value) -> Option<Query> {
+    Some(Query { name: None, labels: Some(selection::labels(inputs.get("unless"))?), ..selection::query(inputs) })
+}
+
+pub(super) async fn choose(
+    api: &Api,
+    inputs: &Value,
+    earlier: &[Edit],
+    inputs_changed: bool,
+) -> Result<Choice, Diagnostic> {
+    let query = selection::query(inputs);
+    let list = async |query: &Query| {
+        let items = api
+            .list(query)
+            .await
+            .map_err(|error| error.on("list", &query.kind))?
+            .map(|listing| listing.items)
+            .unwrap_or_default();
+        Ok::<_, Diagnostic>(items.into_iter().map(|live| (object_of(&live, query), live)).collect::<Vec<_>>())
+    };
+    let earlier_of = |object: &Object| earlier.iter().find(|edit| edit.object == *object);
+    let mut is_moot = false;
+    if let Some(rivals) = rivals(inputs) {
+        is_moot = list(&rivals).await?.iter().any(|(object, _)| earlier_of(object).is_none());
+    }
+    let mut chosen = list(&query).await?;
+    let mut unmatched = Vec::new();
+    for edit in earlier.iter().filter(|edit| chosen.iter().all(|(object, _)| *object != edit.object)) {
+        let live = api.get(&edit.object).await.map_err(|error| error.on("read", &edit.object))?;
+        unmatched.extend(live.map(|live| (edit.object.clone(), live)));
+    }
+    // The patch itself may be why an object no longer matches.
+    if !inputs_changed {
+        chosen.append(&mut unmatched);
+    }
+    chosen.retain(|(object, _)| !is_moot || earlier_of(object).is_some());
+    chosen.sort_by_cached_key(|(object, _)| (earlier_of(object).is_none(), object.clone()));
+    let limit = inputs.get("limit").as_u64().and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX);
+    unmatched.extend(chosen.split_off(limit.min(chosen.len())));
+
+    let mut choice = Choice { edits: Vec::new(), while_running: Vec::new(), patches: Vec::new(), is_moot };
+    let wanted = inputs.get("fields").reveal();
+    for (object, live) in chosen {
+        let (edit, patch) = Edit::new(object.clone(), &live, &wanted, earlier_of(&object));
+        choice.while_running.push(edit.clone().remembering(earlier_of(&object)));
+        choice.edits.push(edit);
+        let is_repair = !inputs_changed && earlier_of(&object).is_some();
+        choice.patches.extend(patch.map(|patch| Patching { object, live, patch, is_repair }));
+    }
+    for (edit, live) in unmatched.iter().filter_map(|(object, live)| Some((earlier_of(object)?, live))) {
+        choice.while_running.push(edit.clone());
+        choice.patches.extend(edit.withdrawal(live).map(|patch| withdrawing(edit, live.clone(), patch)));
+    }
+    Ok(choice)
+}
+
+/// The names of the objects of its kind in its namespace. They only improve a warning, so a failed list gives none.
+pub(super) async fn names_beside(api: &Api, object: &Object) -> Vec<String> {
+    let namespace = object.namespace.clone().or_else(|| Some("default".into()));
+    let listed = api.list_metadata(&Query { name: None, namespace, ..Query::from(object) }).await.unwrap_or_default();
+    listed.iter().filter_map(|live| Some(live["metadata"]["name"].as_str()?.to_owned())).collect()
+}
+
+/// `None` if nothing of the edit is left to take back.
+pub(super) async fn withdrawal(api: &Api, edit: &Edit) -> Result<Option<Patching>, Diagnostic> {
+    let live = api.get(&edit.object).await.map_err(|error| error.on("read", &edit.object))?;
+    Ok(live.and_then(|live| edit.withdrawal(&live).map(|patch| withdrawing(edit, live, patch))))
+}
+
+fn withdrawing(edit: &Edit, live: Json, patch: Json) -> Patching {
+    Patching { object: edit.object.clone(), live, patch, is_repair: false }
+}

@@ -1,0 +1,275 @@
+//! `patch`: sets fields on objects that egs does not own, and withdraws them on removal.
+
+mod choice;
+mod edit;
+mod steps;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use egs_engine::provider::{
+    Absent, Description, Draft, Expected, Facts, Failure, Leaving, ObjectChange, Proposal, Removal, Request,
+};
+use egs_engine::schema::{Field, Shape, TypeSpec};
+use egs_engine::{Action, Diagnostic, Key, Reason, Value};
+use egs_state::{Memory, Object, Resource};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use self::choice::{choose, names_beside, withdrawal};
+use self::edit::Edit;
+use self::steps::{Withdraw, Write};
+use super::input::{all_clear, text, with_placeholders};
+use super::owned::Member;
+use super::portrait::{Ending, Portrait, Role, Sitting};
+
+use super::{
+    Managed, ResourceType, create_or_update, details, forget, intent, preview, prior_memory, reasons, recorded_timeout,
+    selection,
+};
+use crate::object::diff::{Masks, Pattern};
+use crate::object::{Desired, change, fact, unpatched_fact};
+use crate::resource::Host;
+use crate::resource::Place;
+use crate::resource::prefetch::{Foresight, Read};
+use crate::sync::{Care, survey_patches};
+
+pub(super) const SPEC: TypeSpec = TypeSpec {
+    identity_may_change: true,
+    ..TypeSpec::new(
+        "patch",
+        &[
+            selection::API_VERSION,
+            selection::KIND,
+            selection::NAMESPACE,
+            selection::NAME,
+            selection::SELECTOR,
+            Field::new("limit", Shape::Count),
+            Field::new("unless", Shape::Any),
+            Field::new("fields", Shape::Map(&Shape::Any)).required().may_be_secret(),
+            Field::new("wait", Shape::Bool),
+            Care::DRY_RUN,
+            Care::READINESS,
+        ],
+    )
+};
+
+pub(super) struct Patch;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Details {
+    /// Sealed, since the values that were there before may be secret.
+    edits: Option<String>,
+    /// None of its fields has ever been secret, so diffs may show them.
+    #[serde(default)]
+    is_plain: bool,
+    /// The objects that `status` judges.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    rolled_out: Vec<Object>,
+}
+
+fn masks(is_plain: bool) -> Masks {
+    Masks { secret: (!is_plain).then(Pattern::every_value).into_iter().collect(), ..Masks::default() }
+}
+
+/// `None` if another key sealed them.
+fn recorded_edits(record: Option<&Resource>, key: &Key) -> Result<Option<Vec<Edit>>, Diagnostic> {
+    Ok(details::<Details>(record)?
+        .edits
+        .map_or(Some(Vec::new()), |sealed| serde_json::from_str(&key.open(&sealed)?).ok()))
+}
+
+fn memory(digest: &str, edits: &[Edit], is_plain: bool, inputs: &Value, key: &Key) -> Result<Memory, Diagnostic> {
+    let rolled_out = rolled_out(inputs, edits.iter().map(|edit| &edit.object));
+    let details = Details { edits: Some(key.seal(&json!(edits).to_string())?), is_plain, rolled_out };
+    Ok(Memory { digest: digest.to_owned(), objects: Vec::new(), details: json!(details) })
+}
+
+/// Those of `objects` on which a controller has to act. A label or an annotation causes no rollout.
+fn rolled_out<'a>(inputs: &Value, objects: impl Iterator<Item = &'a Object>) -> Vec<Object> {
+    let sets_the_spec = !inputs.get("fields").get("spec").is_null();
+    BTreeSet::from_iter(objects.filter(|_| sets_the_spec)).into_iter().cloned().collect()
+}
+
+/// The objects whose health a recorded patch answers for, although they are someone else's.
+pub(crate) fn patched_objects(record: &Resource) -> Vec<Object> {
+    details::<Details>(Some(record)).map(|details| details.rolled_out).unwrap_or_default()
+}
+
+fn no_outputs() -> Value {
+    Value::map::<String>([])
+}
+
+/// The inputs that say what is patched.
+fn substance(inputs: &Value) -> Value {
+    let entries = inputs.entries().filter(|(key, _)| !["wait", Care::DRY_RUN.name, Care::READINESS.name].contains(key));
+    Value::map(entries.map(|(key, value)| (key, value.clone())))
+}
+
+/// Which objects and which fields, but not their values.
+fn identity(inputs: &Value) -> Option<String> {
+    let mut shape = substance(inputs).with("fields", inputs.get("fields").map_leaves(&|_| Value::NULL));
+    shape = Some(shape).filter(|shape| shape.is_known() && !inputs.get("fields").is_unknown())?;
+    let mut json = shape.reveal();
+    json.sort_all_objects();
+    Some(format!("{} {}", text(inputs, "kind")?, hex::encode(&Sha256::digest(json.to_string())[..8])))
+}
+
+/// Naming its fields puts it after the withdrawal of another patch of them.
+fn facts(inputs: &Value) -> Facts {
+    let kind = text(inputs, "kind").unwrap_or_default();
+    let provides = edit::paths(&inputs.get("fields").reveal())
+        .iter()
+        .map(|path| format!("{kind} field {}", path.join(".")))
+        .collect();
+    Facts { provides, ..selection::facts(inputs) }
+}
+
+impl ResourceType for Patch {
+    fn foresee(&self, Expected { draft, .. }: &Expected<'_>, foresight: &mut Foresight) {
+        let queries = choice::rivals(&draft.inputs).into_iter().chain([selection::query(&draft.inputs)]);
+        foresight.reads.extend(queries.filter(|_| draft.inputs.is_known()).map(Read::List));
+    }
+
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+        let inputs = &draft.inputs;
+        all_clear(
+            selection::check(inputs)
+                .into_iter()
+                .chain([selection::check_selector(inputs, "unless"), Care::check(inputs)]),
+        )?;
+        Ok(Description { identity: identity(inputs), outputs: no_outputs(), facts: facts(inputs), implied: Vec::new() })
+    }
+}
+
+#[async_trait]
+impl Managed for Patch {
+    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
+        let (api, inputs, prior, key) = (place.api()?, &request.draft.inputs, request.prior.as_ref(), &request.key);
+        let mut proposal =
+            Proposal { facts: facts(inputs), ..Proposal::new(no_outputs(), Some(prior_memory(request))) };
+        if !inputs.is_known() {
+            return Ok(Proposal { intent: Some(preview(request)), ..proposal });
+        }
+        let digest = key.digest(&substance(inputs).into_secret());
+        let earlier = recorded_edits(prior, key)?.unwrap_or_default();
+        let choice = choose(api, inputs, &earlier, prior.is_none_or(|prior| prior.memory.digest != digest)).await?;
+        proposal.facts.probes = choice.edits.iter().map(|edit| unpatched_fact(&edit.object)).collect();
+        let patched = choice.edits.iter().map(|edit| &edit.object);
+        let undone: Vec<&Object> = patched.filter(|object| request.coming.contains(&unpatched_fact(object))).collect();
+        let mut reasons = reasons(prior, Some(&digest));
+        let lacks_targets = choice.edits.is_empty() && !choice.is_moot;
+        let awaited = selection::single(&selection::query(inputs))
+            .filter(|_| lacks_targets && inputs.get("limit").as_u64() != Some(0));
+        proposal.facts.missing.extend(awaited.iter().map(fact));
+        if awaited.is_none() && choice.patches.is_empty() && undone.is_empty() {
+            match prior {
+                None if lacks_targets && request.after_changes => {
+                    return Ok(Proposal { intent: Some(preview(request)), ..proposal });
+                }
+                // Its fields may be another patch's, which is about to withdraw them.
+                None if !choice.edits.is_empty() => {}
+                None => {
+                    proposal.warnings.extend(lacks_targets.then(|| "it matches no object".to_owned()));
+                    return Ok(Proposal { memory: None, ..proposal });
+                }
+                Some(_) if reasons.is_empty() => return Ok(proposal),
+                Some(_) => {}
+            }
+        }
+        if reasons.is_empty() {
+            let has_drifted = awaited.is_some() || !choice.patches.is_empty();
+            reasons.push(if has_drifted { Reason::Drift } else { Reason::Dependency });
+        }
+        let was_plain = prior.is_none() || details::<Details>(prior)?.is_plain;
+        let is_plain = was_plain && !inputs.get("fields").has_secret();
+        proposal.memory = Some(memory(&digest, &choice.while_running, is_plain, inputs, key)?);
+        let care = Care::of(inputs, place.host.extensions)?;
+        let mut survey = survey_patches(api, request, &care, &choice.patches, &masks(is_plain)).await?;
+        for object in undone {
+            let note = Some("its fields are set again after an earlier step has reset them".to_owned());
+            match survey.changes.iter_mut().find(|change| change.object == *object) {
+                Some(change) => change.note = note,
+                None => survey.changes.push(ObjectChange { note, ..change(Action::Update, object) }),
+            }
+        }
+        survey.changes.extend(awaited.iter().map(|object| change(Action::Update, object)));
+        survey.notes.extend(awaited.iter().map(|object| format!("waits for {object}, which does not exist yet")));
+        if let Some(object) = &awaited {
+            let (label, name, alike) = (object.to_string(), object.name.clone(), names_beside(api, object).await);
+            proposal.facts.absent.push(Absent { fact: fact(object), label, name, alike });
+        }
+        let (api, inputs, key, timeout) = (api.clone(), inputs.clone(), key.clone(), request.timeout);
+        let write = Write { api, inputs, earlier, choice, missing: awaited, digest, is_plain, key, care, timeout };
+        proposal.intent = Some(intent(create_or_update(prior), reasons, write));
+        Ok(survey.report(proposal))
+    }
+
+    fn undone_by(&self, record: &Resource, key: &Key) -> Vec<String> {
+        let edits = recorded_edits(Some(record), key).ok().flatten().unwrap_or_default();
+        edits.iter().map(|edit| unpatched_fact(&edit.object)).collect()
+    }
+
+    async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
+        let (inputs, marked) = (&draft.inputs, draft.inputs.get("fields").clone());
+        let named = |field| text(inputs, field).map(str::to_owned);
+        let (Some(api_version), Some(kind), true) = (named("api_version"), named("kind"), marked.is_map()) else {
+            return Ok(Portrait::default());
+        };
+        let name = named("name").unwrap_or_else(|| "(chosen live)".into());
+        let object = Object { api_version, kind, namespace: named("namespace"), name };
+        let is_plain = !marked.has_secret() && !crate::object::is_secret(&object.api_version, &object.kind);
+        let member = Member { desired: Desired { object, body: with_placeholders(&marked) }, marked };
+        let mut portrait = Portrait::of(&[member], inputs, Role::Patched);
+        portrait.figures.iter_mut().flatten().for_each(|figure| figure.masks.secret.extend(masks(is_plain).secret));
+        Ok(Portrait { ending: Ending::DeletesSo("its fields are withdrawn".into()), ..portrait })
+    }
+
+    async fn plan_removal(
+        &self,
+        place: &Place,
+        &Leaving { record, key, .. }: &Leaving<'_>,
+    ) -> Result<Removal, Failure> {
+        let api = place.api()?;
+        let Some(recorded) = recorded_edits(Some(record), key)? else {
+            return Ok(forget("its fields stay: the key to what they were before went with the stack record"));
+        };
+        let (masks, mut edits, mut objects) =
+            (masks(details::<Details>(Some(record))?.is_plain), Vec::new(), Vec::new());
+        for edit in recorded {
+            if let Some(patching) = withdrawal(api, &edit).await? {
+                objects.push(patching.change(api, &masks));
+                edits.push(edit);
+            }
+        }
+        if edits.is_empty() {
+            return Ok(forget("none of its fields is still set"));
+        }
+
+        let operation = Arc::new(Withdraw { api: api.clone(), edits, timeout: recorded_timeout(record) });
+        Ok(Removal {
+            forget: false,
+            uninstalls_dependents: false,
+            stays: Vec::new(),
+            notes: vec!["withdraws its fields; the objects stay".into()],
+            objects,
+            operation,
+            effects: Vec::new(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::resource::sample;
+
+    #[test]
+    fn a_released_record_is_read() {
+        let (record, key) = sample::record("worker[west]/gateway-nodes");
+        let edits = recorded_edits(Some(&record), &key).unwrap().unwrap();
+        assert_eq!(Vec::from_iter(edits.iter().map(|edit| &edit.object.name)), ["node-1", "node-2"]);
+    }
+}

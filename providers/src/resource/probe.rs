@@ -1,0 +1,69 @@
+//! `probe`: a program that only looks, and so runs at every plan.
+
+use async_trait::async_trait;
+use egs_engine::Value;
+use egs_engine::provider::{Accept, Description, Draft, Failure, Progress, Reading, Request};
+use egs_engine::schema::{Field, Shape, TypeSpec};
+use serde_json::json;
+
+use super::input::texts;
+use super::program::{self, Environment, Program};
+use super::{Reader, ResourceType, description};
+use crate::cluster::Patience;
+use crate::resource::Place;
+
+pub(super) const SPEC: TypeSpec = TypeSpec {
+    reads_only: true,
+    needs_cluster: false,
+    ..TypeSpec::new(
+        "probe",
+        &[
+            Field::new("run", Shape::List(&Shape::Text)).required(),
+            Field::new("env", Shape::Map(&Shape::Text)).may_be_secret(),
+            Field::new("secret", Shape::Bool),
+        ],
+    )
+};
+
+pub(super) struct Probe;
+
+fn outputs(inputs: &Value, ran: bool, code: i32, stdout: &str, stderr: &str) -> Value {
+    let printed = Value::from(json!({"stdout": stdout, "stderr": stderr})).secret_if(program::prints_secrets(inputs));
+    Value::from(json!({"ran": ran, "code": code})).merged(&printed)
+}
+
+impl ResourceType for Probe {
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+        program::check(&draft.inputs)?;
+        let unknown = |leaf: &Value| Value::unknown().secret_if(leaf.has_secret());
+        Ok(description(None, outputs(&draft.inputs, false, 0, "", "").map_leaves(&unknown)))
+    }
+}
+
+#[async_trait]
+impl Reader for Probe {
+    async fn read(
+        &self,
+        place: &Place,
+        request: &Request,
+        accept: &Accept<'_>,
+        progress: Option<&dyn Progress>,
+    ) -> Result<Reading, Failure> {
+        let (inputs, timeout) = (&request.draft.inputs, request.timeout);
+        if place.is_in_sandbox() {
+            return Ok(Reading::Found(outputs(inputs, false, 0, "", "")));
+        }
+        let (words, environment) = (texts(inputs.get("run")), Environment::of(inputs.get("env")));
+        let program = Program { place: place.clone(), words, environment, timeout };
+        let patience = progress.map(|progress| Patience::new(timeout, progress));
+        loop {
+            let ended = program.output().await?;
+            let seen = outputs(inputs, true, ended.status.code().unwrap_or(-1), &ended.stdout, &ended.stderr);
+            let Err(reason) = accept(&seen) else { return Ok(Reading::Found(seen)) };
+            match patience.as_ref().filter(|patience| patience.waits(&reason)) {
+                Some(patience) => patience.pause().await,
+                None => return Ok(Reading::NotYet(format!("{}: {reason}", program.name()))),
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! `pull_secret`: one registry login, as a Secret in each of some namespaces.
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use egs_engine::Value;
+use egs_engine::provider::{Description, Draft, Expected, Failure, Leaving, Proposal, Removal, Request};
+use egs_engine::schema::{Field, Shape, TypeSpec};
+use serde_json::json;
+
+use super::input::{Name, all_clear, filled, text, texts, with_placeholders, wrong};
+use super::owned::{self, Exit, Member, Set};
+use super::portrait::{Portrait, Role, Sitting};
+use super::{Managed, ResourceType, namespace};
+use crate::object::{self, Desired};
+use crate::resource::Host;
+use crate::resource::Place;
+use crate::resource::prefetch::Foresight;
+use crate::sync::Care;
+
+pub(super) const SPEC: TypeSpec = TypeSpec {
+    identity_may_change: true,
+    ..TypeSpec::new(
+        "pull_secret",
+        &[
+            Field::new("name", Shape::Text).identity().defaults_to_key(),
+            Field::new("namespaces", Shape::List(&Shape::Text)).required().identity(),
+            Field::new("registry", Shape::Text).required().may_be_secret(),
+            Field::new("username", Shape::Text).required().may_be_secret(),
+            Field::new("password", Shape::Text).required().may_be_secret(),
+            Field::new("email", Shape::Text).may_be_secret(),
+            Care::IGNORE,
+        ],
+    )
+};
+
+pub(super) struct PullSecret;
+
+fn namespaces(inputs: &Value) -> BTreeSet<String> {
+    texts(inputs.get("namespaces")).into_iter().collect()
+}
+
+fn outputs(inputs: &Value) -> Value {
+    Value::map([("name", inputs.get("name").clone())])
+}
+
+fn members(inputs: &Value) -> Vec<Member> {
+    let field = |name| text(inputs, name).unwrap_or_default();
+    let (username, password) = (field("username"), field("password"));
+    let mut login =
+        json!({"username": username, "password": password, "auth": STANDARD.encode(format!("{username}:{password}"))});
+    if let Some(email) = filled(inputs, "email") {
+        login["email"] = email.into();
+    }
+    let config = STANDARD.encode(json!({"auths": {field("registry"): login}}).to_string());
+    let data = Value::map([(".dockerconfigjson", if inputs.is_known() { config.into() } else { Value::unknown() })]);
+    let member = |namespace: &String| {
+        let metadata = json!({"name": field("name"), "namespace": namespace});
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": "kubernetes.io/dockerconfigjson"});
+        let marked = Value::from(secret).with("data", data.clone());
+        Member {
+            desired: Desired {
+                object: object::core("Secret", Some(namespace), field("name")),
+                body: with_placeholders(&marked),
+            },
+            marked,
+        }
+    };
+    namespaces(inputs).iter().map(member).collect()
+}
+
+impl ResourceType for PullSecret {
+    fn foresee(&self, expected: &Expected<'_>, foresight: &mut Foresight) {
+        owned::foresee(expected.prior, foresight);
+    }
+
+    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+        let inputs = &draft.inputs;
+        let names = inputs.get("namespaces").items().iter().map(|name| Name::Namespace.check("namespaces", name));
+        let empty = ["registry", "username", "password"].map(|field| {
+            (text(inputs, field) == Some("")).then(|| wrong(field, format!("`{field}` is empty"), "fill it in"))
+        });
+        all_clear(names.chain(empty).chain([Name::Secret.check("name", inputs.get("name")), Care::check(inputs)]))?;
+        let namespaces = Vec::from_iter(namespaces(inputs));
+        Ok(Description {
+            identity: Some(format!("{} in {}", text(inputs, "name").unwrap_or_default(), namespaces.join(", "))),
+            outputs: outputs(inputs),
+            facts: object::facts(members(inputs).iter().map(|member| &member.desired), &[]),
+            implied: namespaces.iter().map(|name| namespace::implied(name)).collect(),
+        })
+    }
+}
+
+#[async_trait]
+impl Managed for PullSecret {
+    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
+        let inputs = &request.draft.inputs;
+        let set = Set { members: members(inputs), wait: false, exit: Exit::default() };
+        owned::plan(place, request, set, |_| outputs(inputs)).await
+    }
+
+    async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
+        Ok(Portrait::of(&members(&draft.inputs), &draft.inputs, Role::Owned))
+    }
+
+    async fn plan_removal(&self, place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
+        owned::plan_removal(place, leaving).await
+    }
+}
