@@ -10,7 +10,7 @@ const POLICIES: &str = "helm.sh/hook-delete-policy";
 pub(super) const ANNOTATIONS: [&str; 3] = [EVENTS, WEIGHT, POLICIES];
 
 /// What is done to a release.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Verb {
     Install,
     Upgrade,
@@ -18,7 +18,7 @@ pub(crate) enum Verb {
     Delete,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Event {
     Pre(Verb),
     Post(Verb),

@@ -7,7 +7,7 @@ use egs_engine::{Diagnostic, Source};
 use serde_json::Value as Json;
 
 use super::hook;
-use crate::object::{Desired, fact};
+use crate::object::{Desired, ObjectKey};
 
 /// Helm puts this before each file's output.
 pub(super) const SOURCE: &str = "\n---\n# Source: ";
@@ -30,7 +30,7 @@ pub(super) fn objects(
 pub(super) fn drop_repeats(objects: &mut Vec<Desired>) -> Vec<Desired> {
     let mut seen = HashSet::new();
     objects.reverse();
-    let mut repeats = Vec::from_iter(objects.extract_if(.., |desired| !seen.insert(fact(&desired.object))));
+    let mut repeats = Vec::from_iter(objects.extract_if(.., |desired| !seen.insert(ObjectKey::of(&desired.object))));
     objects.reverse();
     repeats.retain(|repeat| objects.iter().all(|kept| kept.body != repeat.body));
     repeats

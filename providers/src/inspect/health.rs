@@ -128,7 +128,7 @@ async fn problems(api: &Api, record: &Resource, rules: &Rules) -> Result<Vec<Str
         let word = match Head::read(api, &release).await?.map(|head| head.status) {
             None => return Ok(vec![format!("the release {release} is not installed")]),
             Some(helm::Status::Deployed) => None,
-            Some(helm::Status::Failed) => Some("failed".to_owned()),
+            Some(helm::Status::Failed) => Some(helm::RevisionStatus::Failed),
             Some(helm::Status::Interrupted(word) | helm::Status::Busy(word)) => Some(word),
         };
         problems.extend(word.map(|word| format!("the release {release} is {word}")));

@@ -1,4 +1,4 @@
-//! The facts from which the engine infers edges. Their wording is stored in state, so it must not change.
+//! The facts from which the engine infers edges: a resource that provides a fact goes before those that require it.
 
 use std::collections::BTreeSet;
 
@@ -6,43 +6,66 @@ use egs_engine::provider::Facts;
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use super::{Desired, core, group, is_definition};
+use super::{Desired, GroupKind, ObjectKey, core, group, is_definition};
 
-/// Says that the object exists. The version is left out: an object is the same in each.
-pub(crate) fn fact(object: &Object) -> String {
-    Object { kind: qualified(group(&object.api_version), &object.kind), ..object.clone() }.to_string()
+/// Something that is true of one cluster, or that a step will make true.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Fact {
+    /// The object exists.
+    Object(ObjectKey),
+    /// A resource other than a chart writes the object, and so can take it over from another such resource.
+    Handover(ObjectKey),
+    /// A field of the object that a `patch` has set is about to be overwritten.
+    Unpatched(ObjectKey),
+    /// The cluster serves the kind.
+    Kind(GroupKind),
+    /// The cluster serves `GROUP/VERSION` or `GROUP/VERSION/KIND`, as a chart asks it of `.Capabilities`.
+    Api(String),
+    /// The Secret gets new data under `key`, or under any key if that is `None`.
+    SecretData { secret: ObjectKey, key: Option<String> },
+    /// A `patch` sets this field on objects of the kind.
+    PatchedField { kind: String, path: Vec<String> },
 }
 
-/// Says that a resource other than a chart writes the object, and so can take it over from another of its sort.
-pub(crate) fn handover_fact(object: &Object) -> String {
-    format!("{} by egs", fact(object))
+impl Fact {
+    pub fn object(object: &Object) -> Fact {
+        Fact::Object(ObjectKey::of(object))
+    }
+
+    pub fn handover(object: &Object) -> Fact {
+        Fact::Handover(ObjectKey::of(object))
+    }
+
+    pub fn unpatched(object: &Object) -> Fact {
+        Fact::Unpatched(ObjectKey::of(object))
+    }
+
+    pub fn namespace(name: &str) -> Fact {
+        Fact::object(&core("Namespace", None, name))
+    }
+
+    pub fn kind(api_version: &str, kind: &str) -> Fact {
+        Fact::Kind(GroupKind::new(api_version, kind))
+    }
+
+    /// The engine compares facts by this text and stores it in the state, so the text must not change.
+    pub fn id(self) -> String {
+        match self {
+            Fact::Object(key) => key.to_string(),
+            Fact::Handover(key) => format!("{key} by egs"),
+            Fact::Unpatched(key) => format!("{key} unpatched"),
+            Fact::Kind(kind) => format!("kind {kind}"),
+            Fact::Api(name) => format!("api {name}"),
+            Fact::SecretData { secret, key: Some(key) } => format!("new key {key} in {secret}"),
+            Fact::SecretData { secret, key: None } => format!("new data in {secret}"),
+            Fact::PatchedField { kind, path } => format!("{kind} field {}", path.join(".")),
+        }
+    }
 }
 
-/// What no two resources may both write. A name that is known only later cannot be judged.
+/// The facts that only one resource may own. An object whose name is known after apply is left out.
 pub(crate) fn ownership(objects: &[Object]) -> Vec<String> {
-    objects.iter().map(fact).filter(|name| !name.contains(super::PLACEHOLDER)).collect()
-}
-
-pub(crate) fn namespace_fact(name: &str) -> String {
-    fact(&core("Namespace", None, name))
-}
-
-pub(crate) fn kind_fact(api_version: &str, kind: &str) -> String {
-    format!("kind {}", qualified(group(api_version), kind))
-}
-
-/// Says that the cluster serves `GROUP/VERSION` or `GROUP/VERSION/KIND`, as a chart asks it of `.Capabilities`.
-pub(crate) fn api_fact(name: &str) -> String {
-    format!("api {name}")
-}
-
-/// Says that a field which a `patch` has set is about to be overwritten.
-pub(crate) fn unpatched_fact(object: &Object) -> String {
-    format!("{} unpatched", fact(object))
-}
-
-fn qualified(group: &str, kind: &str) -> String {
-    if group.is_empty() { kind.to_owned() } else { format!("{kind}.{group}") }
+    objects.iter().map(Fact::object).map(Fact::id).filter(|id| !id.contains(super::PLACEHOLDER)).collect()
 }
 
 /// The kind that a CRD defines.
@@ -73,8 +96,12 @@ impl Definition {
         self.kind == object.kind && self.group == group(&object.api_version)
     }
 
-    pub fn fact(&self) -> String {
-        format!("kind {}", qualified(&self.group, &self.kind))
+    pub fn group_kind(&self) -> GroupKind {
+        GroupKind { group: self.group.clone(), kind: self.kind.clone() }
+    }
+
+    pub fn fact(&self) -> Fact {
+        Fact::Kind(self.group_kind())
     }
 
     /// What it adds to a chart's `.Capabilities`.
@@ -84,8 +111,8 @@ impl Definition {
     }
 
     /// All that writing it brings.
-    pub fn facts(&self) -> Vec<String> {
-        self.apis().map(|name| api_fact(&name)).chain([self.fact()]).collect()
+    pub fn facts(&self) -> Vec<Fact> {
+        self.apis().map(Fact::Api).chain([self.fact()]).collect()
     }
 
     /// Whether `desired` is a webhook configuration that would be called for this kind.
@@ -101,20 +128,23 @@ impl Definition {
 /// What must exist before any object of this kind, in this namespace, can.
 pub(crate) fn needs_of(api_version: &str, kind: &str, namespace: Option<&str>) -> Vec<String> {
     // A CRD's group always has a dot.
-    let defined = group(api_version).contains('.').then(|| kind_fact(api_version, kind));
-    defined.into_iter().chain(namespace.map(namespace_fact)).collect()
+    let defined = group(api_version).contains('.').then(|| Fact::kind(api_version, kind).id());
+    defined.into_iter().chain(namespace.map(Fact::namespace).map(Fact::id)).collect()
 }
 
 /// `lasting` objects provide and require; `passing` ones, such as hooks, only require.
 pub(crate) fn facts<'a>(lasting: impl Iterator<Item = &'a Desired>, passing: &'a [Desired]) -> Facts {
     let lasting: Vec<&Desired> = lasting.collect();
-    let kinds = lasting.iter().filter_map(|desired| Some(Definition::of(desired)?.fact()));
-    let provides: BTreeSet<String> = lasting.iter().map(|desired| fact(&desired.object)).chain(kinds).collect();
+    let kinds = lasting.iter().filter_map(|desired| Some(Definition::of(desired)?.fact().id()));
+    let provides: BTreeSet<String> =
+        lasting.iter().map(|desired| Fact::object(&desired.object).id()).chain(kinds).collect();
     let mut requires = BTreeSet::new();
     for Desired { object, body } in lasting.into_iter().chain(passing) {
         requires.extend(needs_of(&object.api_version, &object.kind, object.namespace.as_deref()));
         if let Some(namespace) = &object.namespace {
-            pull_secrets(body, &mut |name| _ = requires.insert(fact(&core("Secret", Some(namespace), name))));
+            pull_secrets(body, &mut |name| {
+                _ = requires.insert(Fact::object(&core("Secret", Some(namespace), name)).id())
+            });
         }
     }
     Facts {

@@ -5,6 +5,7 @@ pub(crate) mod diff;
 mod error;
 mod facts;
 pub(crate) mod images;
+mod key;
 mod metadata;
 mod owner;
 mod quotes;
@@ -20,9 +21,8 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value as Json;
 
 pub(crate) use error::{ApiError, ErrorKind, root_cause};
-pub(crate) use facts::{
-    Definition, api_fact, fact, facts, handover_fact, kind_fact, namespace_fact, needs_of, ownership, unpatched_fact,
-};
+pub(crate) use facts::{Definition, Fact, facts, needs_of, ownership};
+pub(crate) use key::{GroupKind, ObjectKey};
 pub(crate) use metadata::{Metadata, claims_of, deletes_its_claims, uid};
 pub(crate) use owner::{
     CRDS_MANAGER_PREFIX, HELM_MANAGER, Owner, OwnerRef, PATCH_MANAGER_PREFIX, Release, STACK_MANAGER_PREFIX,
@@ -174,7 +174,7 @@ pub(crate) fn expires(desired: &Desired) -> bool {
 }
 
 pub(crate) fn change(action: Action, object: &Object) -> ObjectChange {
-    let contains = is_namespace(object).then(|| fact(object));
+    let contains = is_namespace(object).then(|| Fact::object(object).id());
     ObjectChange { holds_data: holds_data(object), contains, ..ObjectChange::new(action, object.clone()) }
 }
 
@@ -182,7 +182,7 @@ pub(crate) fn change(action: Action, object: &Object) -> ObjectChange {
 pub(crate) fn deletion(desired: &Desired) -> ObjectChange {
     let change = change(Action::Delete, &desired.object);
     ObjectChange {
-        contains: Definition::of(desired).map(|definition| definition.fact()).or(change.contains.clone()),
+        contains: Definition::of(desired).map(|definition| definition.fact().id()).or(change.contains.clone()),
         holds_data: change.holds_data || deletes_its_claims(&desired.body),
         ..change
     }

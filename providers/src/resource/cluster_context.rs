@@ -13,7 +13,7 @@ use egs_engine::{Action, Diagnostic};
 
 use crate::backend::stack_record;
 use crate::cluster::{Allowance, Api};
-use crate::object::{fact, unpatched_fact};
+use crate::object::Fact;
 use crate::resource;
 use crate::resource::Host;
 use crate::resource::prefetch::Foresight;
@@ -88,8 +88,11 @@ impl Site for Place {
             // An object that is recreated has none of the fields that a patch had set.
             let restored = intent.objects.iter().filter(|it| it.drifted && it.action == Action::Create);
             let removed_first = request.displaced.iter().flat_map(|record| &record.memory.objects);
-            let remade = removed_first.filter(|object| proposal.facts.provides.contains(&fact(object)));
-            proposal.facts.brings.extend(restored.map(|change| &change.object).chain(remade).map(unpatched_fact));
+            let remade = removed_first.filter(|object| proposal.facts.provides.contains(&Fact::object(object).id()));
+            proposal
+                .facts
+                .brings
+                .extend(restored.map(|change| &change.object).chain(remade).map(Fact::unpatched).map(Fact::id));
             intent.operation = Arc::new(Persistent(intent.operation.clone(), request.timeout));
         }
         Ok(proposal)

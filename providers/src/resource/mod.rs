@@ -51,7 +51,7 @@ pub use self::pins::{Moved, Refreshed};
 use self::portrait::{Portrait, Sitting};
 use self::prefetch::Foresight;
 pub(crate) use self::run_context::Host;
-use crate::object::{Desired, PLACEHOLDER, fact, handover_fact, namespace_fact};
+use crate::object::{Desired, Fact, GroupKind, ObjectKey, PLACEHOLDER};
 use crate::sync::prune::{Holdings, Outline, recorded_timeout};
 
 pub(crate) static SPECS: [TypeSpec; 11] = [
@@ -166,7 +166,9 @@ pub(crate) fn managed(name: &str) -> Result<&'static dyn Managed, Failure> {
 
 /// A missing namespace is the only thing that egs creates without being asked.
 pub(crate) fn implied_by(fact: &str) -> Option<Implied> {
-    fact.strip_prefix(&namespace_fact("")).filter(|name| !name.contains(PLACEHOLDER)).map(namespace::implied)
+    let key: ObjectKey = fact.parse().ok()?;
+    let is_namespace = key.kind == GroupKind::new("v1", "Namespace");
+    (is_namespace && !key.name.contains(PLACEHOLDER)).then(|| namespace::implied(&key.name))
 }
 
 pub(crate) fn holdings(record: &Resource) -> Holdings {
@@ -264,7 +266,11 @@ fn removal(Outline { objects, notes, teardown }: Outline, record: &Resource) -> 
 /// The facts of a record that these deletions leave.
 fn outlasting(record: &Resource, deletions: &[ObjectChange]) -> Vec<String> {
     let ended = |change: &ObjectChange| {
-        change.contains.clone().into_iter().chain([fact(&change.object), handover_fact(&change.object)])
+        change
+            .contains
+            .clone()
+            .into_iter()
+            .chain([Fact::object(&change.object).id(), Fact::handover(&change.object).id()])
     };
     let ended: HashSet<String> = deletions.iter().flat_map(ended).collect();
     record.provides.iter().filter(|fact| !ended.contains(*fact)).cloned().collect()

@@ -20,7 +20,7 @@ use super::{Managed, ResourceType, forget, intent, owned, preview, reasons, remo
 use crate::backend::stack_record::STACK_MARK;
 use crate::cluster::{Api, ApiError, Patience};
 use crate::object::diff::Masks;
-use crate::object::{self, Desired, handover_fact, is_terminating, namespace_fact};
+use crate::object::{self, Desired, Fact, is_terminating};
 use crate::resource::Host;
 use crate::resource::Place;
 use crate::resource::prefetch::{Foresight, Read};
@@ -50,14 +50,14 @@ pub(super) fn implied(name: &str) -> Implied {
         type_name: SPEC.name,
         name: name.to_owned(),
         inputs: Value::map([("name", name.into())]),
-        fact: namespace_fact(name),
+        fact: Fact::namespace(name).id(),
     }
 }
 
 fn description(inputs: &Value) -> Description {
     let name = text(inputs, "name").unwrap_or_default();
     let facts = Facts {
-        provides: vec![namespace_fact(name), handover_fact(&object::core("Namespace", None, name))],
+        provides: vec![Fact::namespace(name).id(), Fact::handover(&object::core("Namespace", None, name)).id()],
         ..Facts::default()
     };
     Description {

@@ -7,7 +7,7 @@ use egs_engine::provider::{Effect, Facts};
 
 use super::owned::Member;
 use crate::object::diff::{Masks, secret_texts};
-use crate::object::{self, Desired, handover_fact};
+use crate::object::{self, Desired, Fact};
 use crate::sync::Care;
 
 #[derive(Clone, Copy)]
@@ -83,7 +83,7 @@ impl Portrait {
         let figure = |member: &Member| Figure { desired: member.desired.clone(), masks: member.masks(&texts), role };
         let objects = || members.iter().map(|member| &member.desired);
         let mut facts = object::facts(objects(), &[]);
-        facts.provides.extend(objects().map(|desired| handover_fact(&desired.object)));
+        facts.provides.extend(objects().map(|desired| Fact::handover(&desired.object).id()));
         let facts = (role != Role::Patched).then_some(facts);
         Portrait { figures: Some(members.iter().map(figure).collect()), facts, ..Portrait::default() }
     }

@@ -7,7 +7,7 @@ use egs_state::Object;
 
 use super::input::{filled, text, wrong};
 use crate::cluster::Query;
-use crate::object::{self, fact};
+use crate::object::{self, Fact};
 
 pub(super) const API_VERSION: Field = Field::new("api_version", Shape::Text);
 pub(super) const KIND: Field = Field::new("kind", Shape::Text);
@@ -75,6 +75,6 @@ pub(super) fn single(query: &Query) -> Option<Object> {
 pub(super) fn facts(inputs: &Value) -> Facts {
     let query = query(inputs);
     let mut requires = object::needs_of(&query.api_version, &query.kind, query.namespace.as_deref());
-    requires.extend(single(&query).as_ref().map(fact));
+    requires.extend(single(&query).as_ref().map(Fact::object).map(Fact::id));
     Facts { requires, ..Facts::default() }
 }

@@ -14,11 +14,11 @@ use super::target::{History, Origin, Presence, Target};
 use crate::cluster::{Api, ApiError, ErrorKind, Verb};
 use crate::object;
 use crate::object::diff::{self, Pattern};
+use crate::object::{Fact, GroupKind};
 
 /// Where an object is tried whose own namespace is still to come. No cluster is without it.
 const STAND_IN_NAMESPACE: &str = "default";
 
-pub(super) const READ_ONLY: &str = "these credentials may not write";
 pub(super) const CLIENT_SIDE: &str = "server-side apply refuses it, so it is written as Helm 3 would";
 
 pub(super) struct Forecast {
@@ -52,9 +52,40 @@ impl Forecast {
     }
 }
 
+/// Why the server could not check an object in a dry run.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Unchecked {
+    AddressInUse,
+    NoDryRun,
+    WebhookDown,
+    UnknownValues,
+    Conflict,
+    DependencyMissing,
+    CrdChanges,
+    KindMissing,
+    NamespaceMissing,
+    ReadOnly,
+}
+
+impl std::fmt::Display for Unchecked {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Unchecked::AddressInUse => "a port or an address is still in use",
+            Unchecked::NoDryRun => "a webhook allows no dry run",
+            Unchecked::WebhookDown => "a webhook does not answer",
+            Unchecked::UnknownValues => "some values are known after apply",
+            Unchecked::Conflict => "someone else was writing",
+            Unchecked::DependencyMissing => "something needed is not there yet",
+            Unchecked::CrdChanges => "the CRD changes first",
+            Unchecked::KindMissing => "the kind is not served yet",
+            Unchecked::NamespaceMissing => "the namespace is not there yet",
+            Unchecked::ReadOnly => "these credentials may not write",
+        })
+    }
+}
+
 pub(super) enum Doubt {
-    /// Holds why.
-    Unchecked(&'static str),
+    Unchecked(Unchecked),
     /// The cluster does not serve the object's kind yet.
     KindMissing(Diagnostic),
     /// No earlier step can fix it.
@@ -72,7 +103,7 @@ pub(super) struct Forecaster<'a> {
     /// The facts of kinds whose CRDs are about to change.
     pub changing_kinds: HashSet<String>,
     /// Those of `changing_kinds` whose CRDs keep every validation rule, so that what is immutable stays so.
-    pub kinds_with_same_rules: HashSet<String>,
+    pub kinds_with_same_rules: HashSet<GroupKind>,
     pub missing_namespaces: HashSet<String>,
     pub shows_bodies: bool,
     /// These are planned as if the credentials could not write them.
@@ -87,7 +118,7 @@ impl Forecaster<'_> {
         dry_run: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
         if self.unverified.contains(&target.desired.object) {
-            return Err(ApiError::new(ErrorKind::Forbidden, READ_ONLY));
+            return Err(ApiError::new(ErrorKind::Forbidden, Unchecked::ReadOnly.to_string()));
         }
         dry_run.await
     }
@@ -148,7 +179,7 @@ impl Forecaster<'_> {
             // No live object has this version, so the apply cannot turn into an update.
             write.body["metadata"]["resourceVersion"] = "1".into();
         }
-        let homeless = is_homeless.then_some(Doubt::Unchecked("the namespace is not there yet"));
+        let homeless = is_homeless.then_some(Doubt::Unchecked(Unchecked::NamespaceMissing));
         match self.rehearse(target, self.api.rehearse_creation(&object, &write)).await {
             Ok(()) => Ok(homeless),
             Err(error) if matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::Conflict) => Ok(homeless),
@@ -167,8 +198,8 @@ impl Forecaster<'_> {
         if let Err(error) = object::check_secret_data(&target.desired) {
             return Ok(Some(Doubt::Wrong(error)));
         }
-        if self.changing_kinds.contains(&object::kind_fact(api_version, kind)) {
-            return Ok(Some(Doubt::Unchecked("the CRD changes first")));
+        if self.changing_kinds.contains(&Fact::kind(api_version, kind).id()) {
+            return Ok(Some(Doubt::Unchecked(Unchecked::CrdChanges)));
         }
         if self.api.kind(api_version, kind).await?.is_some() {
             return Ok(None);
@@ -202,7 +233,7 @@ impl Forecaster<'_> {
             ErrorKind::Unauthorized | ErrorKind::Unavailable | ErrorKind::Unreachable | ErrorKind::Other => {
                 return Err(told(error.on("try", object)));
             }
-            _ if !target.masks.unknown.is_empty() => Doubt::Unchecked("some values are known after apply"),
+            _ if !target.masks.unknown.is_empty() => Doubt::Unchecked(Unchecked::UnknownValues),
             ErrorKind::Invalid | ErrorKind::Immutable => Doubt::Unfit(refused),
             _ => Doubt::Denied(refused),
         })
@@ -210,17 +241,17 @@ impl Forecaster<'_> {
 }
 
 /// Why a dry run that failed says nothing against the object. `None` if it does, or if the call itself failed.
-pub(super) fn why_unchecked(kind: ErrorKind) -> Option<&'static str> {
+pub(super) fn why_unchecked(kind: ErrorKind) -> Option<Unchecked> {
     use ErrorKind::*;
     match kind {
-        Forbidden => Some(READ_ONLY),
-        WebhookDown => Some("a webhook does not answer"),
-        NoDryRun => Some("a webhook allows no dry run"),
+        Forbidden => Some(Unchecked::ReadOnly),
+        WebhookDown => Some(Unchecked::WebhookDown),
+        NoDryRun => Some(Unchecked::NoDryRun),
         NotFound | NamespaceNotFound | KindNotServed | ReferenceNotFound | Terminating => {
-            Some("something needed is not there yet")
+            Some(Unchecked::DependencyMissing)
         }
-        AlreadyAllocated => Some("a port or an address is still in use"),
-        AlreadyExists | Conflict | UidMismatch => Some("someone else was writing"),
+        AlreadyAllocated => Some(Unchecked::AddressInUse),
+        AlreadyExists | Conflict | UidMismatch => Some(Unchecked::Conflict),
         _ => None,
     }
 }

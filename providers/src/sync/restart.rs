@@ -12,7 +12,7 @@ use serde_json::{Value as Json, json};
 use super::survey::Survey;
 use crate::cluster::{Api, Patience, Verb, Write};
 use crate::object::diff::is_workload;
-use crate::object::{self, Desired, each, fact};
+use crate::object::{self, Desired, Fact, ObjectKey, each};
 
 /// The one that `kubectl rollout restart` sets.
 const ANNOTATION: &str = "kubectl.kubernetes.io/restartedAt";
@@ -51,21 +51,23 @@ impl Reader {
         Some(key.digest(&Value::from(read).into_secret()))
     }
 
-    fn probes(&self) -> Vec<String> {
+    fn probes(&self) -> Vec<Fact> {
         let names = if self.keys.is_empty() { vec![None] } else { self.keys.iter().map(Some).collect() };
-        names.into_iter().map(|name| news_fact(&self.source(), name)).collect()
+        names
+            .into_iter()
+            .map(|name| Fact::SecretData { secret: ObjectKey::of(&self.source()), key: name.cloned() })
+            .collect()
     }
 }
 
-fn news_fact(secret: &Object, key: Option<&String>) -> String {
-    format!("new {} in {}", key.map_or("data".into(), |key| format!("key {key}")), fact(secret))
-}
-
 /// What a change to a Secret brings for those who read it.
-pub(super) fn news(secret: &Object, old: &Json, new: &Json) -> Vec<String> {
+pub(super) fn news(secret: &Object, old: &Json, new: &Json) -> Vec<Fact> {
     let keys = [old, new].into_iter().filter_map(Json::as_object).flat_map(|data| data.keys());
     let changed = keys.filter(|key| old[*key] != new[*key]);
-    changed.flat_map(|key| [news_fact(secret, Some(key)), news_fact(secret, None)]).collect()
+    changed
+        .flat_map(|key| [Some(key.clone()), None])
+        .map(|key| Fact::SecretData { secret: ObjectKey::of(secret), key })
+        .collect()
 }
 
 #[derive(Default)]
@@ -107,7 +109,7 @@ impl Restarts {
             let then = survey.secrets.get(&reader.source()).and_then(|data| reader.digest_of(data, key));
             let differs = |a: &Option<String>, b: &Option<String>| a.is_some() && b.is_some() && a != b;
             let is_due = differs(&now, &then) || differs(&given, &then);
-            let is_coming = reader.probes().iter().any(|probe| request.coming.contains(probe));
+            let is_coming = reader.probes().into_iter().any(|probe| request.coming.contains(&probe.id()));
             let is_missed = differs(&given, &now) && (reader.in_env || was_cut_short);
             if is_due || is_coming || is_missed {
                 let (secrets, waits_for_step) = causes.entry(reader.workload.clone()).or_default();

@@ -9,7 +9,7 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::Value as Json;
 
 use super::care::Care;
-use super::forecast::{Doubt, Forecast, Forecaster, READ_ONLY};
+use super::forecast::{Doubt, Forecast, Forecaster, Unchecked};
 use super::prune::{Pruner, Rank, claims_lost_in_scaling, claims_released};
 use super::restart;
 use super::target::{History, Origin, Presence, Target};
@@ -17,7 +17,7 @@ use super::work::Work;
 use super::write::Planned;
 use crate::cluster::{Api, CALLS_AT_ONCE};
 use crate::object::crd::keeps_validation_rules;
-use crate::object::{self, Definition, PATCH_MANAGER_PREFIX, diff};
+use crate::object::{self, Definition, Fact, PATCH_MANAGER_PREFIX, diff};
 
 #[derive(Default)]
 pub(crate) struct Survey {
@@ -31,17 +31,17 @@ pub(crate) struct Survey {
     pub deferred: bool,
     /// The `data` that the changed Secrets will have.
     pub(super) secrets: HashMap<Object, Json>,
-    pub(super) probes: BTreeSet<String>,
-    brings: BTreeSet<String>,
+    pub(super) probes: BTreeSet<Fact>,
+    brings: BTreeSet<Fact>,
     /// The objects whose dependents outlast their replacement.
     orphaning: Vec<Object>,
     pub warnings: Vec<String>,
     /// The facts of the namespaces and kinds that its objects need and the cluster lacks.
-    missing: BTreeSet<String>,
+    missing: BTreeSet<Fact>,
     objections: Vec<Diagnostic>,
     /// The objects whose kinds are not served.
     unserved: Vec<(Object, Diagnostic)>,
-    unchecked: BTreeMap<&'static str, usize>,
+    unchecked: BTreeMap<Unchecked, usize>,
 }
 
 /// What a step deletes, besides the objects that it must replace.
@@ -71,7 +71,7 @@ pub(crate) async fn survey(
         shows_bodies: request.detailed || request.prior.is_some(),
         unverified: &request.unverified,
     };
-    let missing = forecaster.missing_namespaces.iter().map(|name| object::namespace_fact(name)).collect();
+    let missing = forecaster.missing_namespaces.iter().map(|name| Fact::namespace(name)).collect();
     let mut survey = Survey { missing, ..Survey::default() };
     // CRDs first: an object cannot be tried against a schema that is about to change.
     let (definitions, others): (Vec<_>, Vec<_>) =
@@ -82,9 +82,9 @@ pub(crate) async fn survey(
         let same_rules = forecasts.iter().filter(|it| keeps_validation_rules(&it.live["spec"], &it.after["spec"]));
         forecaster
             .kinds_with_same_rules
-            .extend(same_rules.filter_map(|it| Some(Definition::of(&it.target.desired)?.fact())));
+            .extend(same_rules.filter_map(|it| Some(Definition::of(&it.target.desired)?.group_kind())));
         forecasts.into_iter().for_each(|forecast| survey.add(forecast, request, care));
-        forecaster.changing_kinds.extend(survey.brings.iter().cloned());
+        forecaster.changing_kinds.extend(survey.brings.iter().cloned().map(Fact::id));
     }
     // A hook, a pod or an operator's object of this same step may yet install the CRD. That comes too late
     // for the objects of a release, which Helm cannot render before their kinds are served.
@@ -126,7 +126,7 @@ impl Survey {
         let object = forecast.target.desired.object.clone();
         if let Some(doubt) = forecast.doubt.take() {
             let is_left = matches!(doubt, Doubt::Left(_));
-            if let (Doubt::Unchecked(READ_ONLY), Some(change)) = (&doubt, &mut forecast.change) {
+            if let (Doubt::Unchecked(Unchecked::ReadOnly), Some(change)) = (&doubt, &mut forecast.change) {
                 change.unverified = true;
             }
             // A release that may ignore the refusal has its unknown fields dropped, as under Helm 3.
@@ -159,7 +159,7 @@ impl Survey {
         self.brings.extend(Definition::of(&target.desired).iter().flat_map(Definition::facts));
         let mut editors = change.diff.iter().filter_map(|field| field.changed_by.as_ref());
         if change.action == Action::Replace || editors.any(|by| by.starts_with(PATCH_MANAGER_PREFIX)) {
-            self.brings.insert(object::unpatched_fact(&object));
+            self.brings.insert(Fact::unpatched(&object));
         }
         if object::is_secret(&object.api_version, &object.kind) {
             if change.action != Action::Create || !matches!(target.history, History::Same) {
@@ -175,8 +175,8 @@ impl Survey {
         match doubt {
             Doubt::Unchecked(why) => *self.unchecked.entry(why).or_default() += 1,
             Doubt::KindMissing(error) => {
-                self.missing.insert(object::kind_fact(&object.api_version, &object.kind));
-                *self.unchecked.entry("the kind is not served yet").or_default() += 1;
+                self.missing.insert(Fact::kind(&object.api_version, &object.kind));
+                *self.unchecked.entry(Unchecked::KindMissing).or_default() += 1;
                 self.unserved.extend((!care.tolerates_refusals).then(|| (object.clone(), error)));
             }
             Doubt::Left(warning) => self.warnings.push(warning.to_string()),
@@ -190,7 +190,7 @@ impl Survey {
             }
             Doubt::Denied(error) => self.objections.push(error.help(format!("meet that rule; {WAY_OUT}"))),
             Doubt::Unfit(error) => {
-                self.probes.insert(object::kind_fact(&object.api_version, &object.kind));
+                self.probes.insert(Fact::kind(&object.api_version, &object.kind));
                 let help = error.way_out().map_or_else(|| format!("correct it; {WAY_OUT}"), str::to_owned);
                 self.objections.push(error.help(help));
             }
@@ -223,7 +223,7 @@ impl Survey {
     /// Puts what it found into the proposal, and into its intent if it has one.
     pub fn report(self, mut proposal: Proposal) -> Proposal {
         if let Some(Intent { objects, effects, notes, deferred, read_only, .. }) = &mut proposal.intent {
-            *read_only = self.unchecked.contains_key(READ_ONLY);
+            *read_only = self.unchecked.contains_key(&Unchecked::ReadOnly);
             let unchecked = self.unchecked.iter().map(|(why, count)| {
                 format!(
                     "{count} {} not fully checked by the server: {why}",
@@ -232,10 +232,10 @@ impl Survey {
             });
             notes.extend(self.notes.into_iter().chain(unchecked));
             (*objects, *effects, *deferred) = (self.changes, self.effects, *deferred || self.deferred);
-            proposal.facts.brings.extend(self.brings);
+            proposal.facts.brings.extend(self.brings.into_iter().map(Fact::id));
         }
-        proposal.facts.probes.extend(self.probes);
-        proposal.facts.missing.extend(self.missing);
+        proposal.facts.probes.extend(self.probes.into_iter().map(Fact::id));
+        proposal.facts.missing.extend(self.missing.into_iter().map(Fact::id));
         proposal.warnings.extend(self.warnings);
         proposal.objections.extend(self.objections.into_iter().map(Failure::from));
         proposal.unmet.extend(self.unserved.into_iter().map(|(_, error)| Failure::from(error)));

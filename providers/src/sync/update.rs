@@ -12,7 +12,7 @@ use super::{adoption, rightful};
 use crate::cluster::{ApiError, ErrorKind, Verb, Write};
 use crate::object::crd::check_stored_versions;
 use crate::object::diff::{self, Pattern, Rigor};
-use crate::object::{self, Definition};
+use crate::object::{self, Definition, GroupKind};
 use crate::os::words::some_of;
 
 enum Setback {
@@ -71,7 +71,7 @@ impl Forecaster<'_> {
                 Setback::Immutable(fields) => {
                     change.action = Action::Replace;
                     change.note = Some(format!("{fields} cannot be changed in place"));
-                    change.contains = Definition::of(&target.desired).map(|it| it.fact()).or(change.contains);
+                    change.contains = Definition::of(&target.desired).map(|it| it.fact().id()).or(change.contains);
                     *doubt = self.try_creation(target, true).await?;
                 }
                 Setback::Doubt(found) => *doubt = Some(found),
@@ -112,7 +112,7 @@ impl Forecaster<'_> {
     /// While a CRD changes and keeps its rules, its old schema still tells which fields cannot change.
     async fn immutable_by_old_schema(&self, target: &Target, live: &Json, after: &Json) -> Option<Setback> {
         let object = &target.desired.object;
-        self.kinds_with_same_rules.get(&object::kind_fact(&object.api_version, &object.kind))?;
+        self.kinds_with_same_rules.get(&GroupKind::of(object))?;
         let body = diff::merge_patch(live, after);
         let write = Write { verb: Verb::Patch, manager: &target.manager, body, is_strict: false };
         immutable(&self.rehearse(target, self.api.rehearse(object, &write, false)).await.err()?)

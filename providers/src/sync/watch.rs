@@ -10,21 +10,20 @@ use serde_json::{Value as Json, json};
 use super::care::Care;
 use super::restart::Reader;
 use crate::object::diff::{self, Pattern};
-use crate::object::{self, fact};
+use crate::object::{self, ObjectKey};
 
 const STAMP_LENGTH: usize = 16;
 
-/// Its maps are by each object's fact.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Watch {
     /// Of each object when it was last seen to be in line.
-    stamps: BTreeMap<String, String>,
+    stamps: BTreeMap<ObjectKey, String>,
     /// The fields that hold a secret or once did, since a rollback can bring an old one back.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    masks: BTreeMap<String, BTreeSet<Pattern>>,
+    masks: BTreeMap<ObjectKey, BTreeSet<Pattern>>,
     /// The fields that a release's own hooks have changed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    touched: BTreeMap<String, Vec<Pattern>>,
+    touched: BTreeMap<ObjectKey, Vec<Pattern>>,
     /// Kept only with `restart_on_change`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub readers: Option<Vec<Reader>>,
@@ -33,43 +32,43 @@ pub(crate) struct Watch {
 impl Watch {
     /// `live` is at least its metadata, or null.
     pub fn is_unmoved(&self, object: &Object, live: &Json, key: &Key, care: &Care) -> bool {
-        self.stamps.get(&fact(object)).is_some_and(|known| *known == stamp(object, live, key, care))
+        self.stamps.get(&ObjectKey::of(object)).is_some_and(|known| *known == stamp(object, live, key, care))
     }
 
     pub fn stamp(&mut self, object: &Object, live: &Json, key: &Key, care: &Care) {
-        self.stamps.insert(fact(object), stamp(object, live, key, care));
+        self.stamps.insert(ObjectKey::of(object), stamp(object, live, key, care));
     }
 
     pub fn unstamp(&mut self, object: &Object) {
-        self.stamps.remove(&fact(object));
+        self.stamps.remove(&ObjectKey::of(object));
     }
 
     pub fn masked(&self, object: &Object) -> BTreeSet<Pattern> {
-        self.masks.get(&fact(object)).cloned().unwrap_or_default()
+        self.masks.get(&ObjectKey::of(object)).cloned().unwrap_or_default()
     }
 
     /// Takes on the masks that any resource has for the object, since it may have held it before.
     pub fn inherit(&mut self, object: &Object, records: &[Resource]) {
-        let (name, details) = (fact(object), records.iter().map(|record| &record.memory.details));
+        let (name, details) = (ObjectKey::of(object), records.iter().map(|record| &record.memory.details));
         let watches = details.flat_map(|details| [&details["watch"], &details["tracked"]["watch"]]);
-        let masks = watches.filter_map(|watch| Vec::<Pattern>::deserialize(watch["masks"].get(&name)?).ok());
+        let masks = watches.filter_map(|watch| Vec::<Pattern>::deserialize(watch["masks"].get(name.to_string())?).ok());
         masks.for_each(|fields| self.masks.entry(name.clone()).or_default().extend(fields));
     }
 
     /// A mask over every value is a last resort, and ends as soon as the fields can be told.
     pub fn mask(&mut self, object: &Object, mut fields: BTreeSet<Pattern>) {
         fields.extend(self.masked(object).into_iter().filter(|old| *old != Pattern::every_value()));
-        self.masks.remove(&fact(object));
-        self.masks.extend((!fields.is_empty()).then(|| (fact(object), fields)));
+        self.masks.remove(&ObjectKey::of(object));
+        self.masks.extend((!fields.is_empty()).then(|| (ObjectKey::of(object), fields)));
     }
 
     pub fn touched(&self, object: &Object) -> Vec<Pattern> {
-        self.touched.get(&fact(object)).cloned().unwrap_or_default()
+        self.touched.get(&ObjectKey::of(object)).cloned().unwrap_or_default()
     }
 
     pub fn touch(&mut self, object: &Object, fields: Vec<Pattern>) {
-        self.touched.remove(&fact(object));
-        self.touched.extend((!fields.is_empty()).then(|| (fact(object), fields)));
+        self.touched.remove(&ObjectKey::of(object));
+        self.touched.extend((!fields.is_empty()).then(|| (ObjectKey::of(object), fields)));
     }
 
     /// Those that its workloads read.
@@ -78,7 +77,7 @@ impl Watch {
     }
 
     pub fn keep_only<'a>(&mut self, objects: impl IntoIterator<Item = &'a Object>) {
-        let kept: BTreeSet<String> = objects.into_iter().map(fact).collect();
+        let kept: BTreeSet<ObjectKey> = objects.into_iter().map(ObjectKey::of).collect();
         self.stamps.retain(|name, _| kept.contains(name));
         self.masks.retain(|name, _| kept.contains(name));
         self.touched.retain(|name, _| kept.contains(name));

@@ -1,5 +1,6 @@
 //! Helm's release records, straight in their Secrets.
 
+mod status;
 mod write;
 
 use std::collections::BTreeMap;
@@ -12,7 +13,8 @@ use egs_state::Object;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value as Json;
 
-pub(crate) use self::write::{Revision, RevisionStatus};
+pub(crate) use self::status::RevisionStatus;
+pub(crate) use self::write::Revision;
 use super::{Release, manifest};
 use crate::backend::stack_record::STACK_MARK;
 use crate::cluster::{Api, Query};
@@ -24,7 +26,6 @@ const MAX_RECORD_BYTES: u64 = 256 << 20;
 const REVISION_MARK: &str = "egs/revision";
 /// The same, for the revision that egs began to uninstall.
 const REMOVAL_MARK: &str = "egs/removal";
-const UNINSTALLING: &str = "uninstalling";
 const SYSTEM_LABELS: [&str; 9] =
     ["owner", "name", "status", "version", "createdAt", "modifiedAt", STACK_MARK, REVISION_MARK, REMOVAL_MARK];
 
@@ -32,10 +33,10 @@ const SYSTEM_LABELS: [&str; 9] =
 pub(crate) enum Status {
     Deployed,
     Failed,
-    /// egs began to change it, and did not see that end. This and the next hold Helm's word for it.
-    Interrupted(String),
+    /// egs began to change it, and did not see that end.
+    Interrupted(RevisionStatus),
     /// Someone else's Helm is at work on it, or was cut short.
-    Busy(String),
+    Busy(RevisionStatus),
 }
 
 /// A release's newest revision, as its labels tell it.
@@ -91,6 +92,10 @@ fn label<'a>(record: &'a Json, name: &str) -> &'a str {
     record["metadata"]["labels"][name].as_str().unwrap_or_default()
 }
 
+fn status_of(record: &Json) -> RevisionStatus {
+    RevisionStatus::parse(label(record, "status"))
+}
+
 /// The metadata of each revision, oldest first.
 async fn history(api: &Api, release: &Release) -> Result<Vec<(u64, Json)>, Diagnostic> {
     if std::env::var("HELM_DRIVER").is_ok_and(|driver| !matches!(&*driver, "" | "secret" | "secrets")) {
@@ -120,18 +125,20 @@ impl Head {
 
     fn of(records: &[(u64, Json)]) -> Option<Head> {
         // What came before an uninstall is another release's past.
-        let records = records.rsplit(|(_, record)| label(record, "status") == "uninstalled").next()?;
+        let records = records.rsplit(|(_, record)| status_of(record) == RevisionStatus::Uninstalled).next()?;
         let (revision, newest) = records.last()?;
         let is_marked = |mark| label(newest, mark) == revision.to_string();
-        let status = match label(newest, "status") {
-            "deployed" => Status::Deployed,
-            "failed" | "superseded" => Status::Failed,
-            word if is_marked(if word == UNINSTALLING { REMOVAL_MARK } else { REVISION_MARK }) => {
-                Status::Interrupted(word.into())
+        let status = match status_of(newest) {
+            RevisionStatus::Deployed => Status::Deployed,
+            RevisionStatus::Failed | RevisionStatus::Superseded => Status::Failed,
+            pending
+                if is_marked(if pending == RevisionStatus::UNINSTALLING { REMOVAL_MARK } else { REVISION_MARK }) =>
+            {
+                Status::Interrupted(pending)
             }
-            word => Status::Busy(word.into()),
+            pending => Status::Busy(pending),
         };
-        let newest_that_is = |status| records.iter().rev().find(|(_, record)| label(record, "status") == status);
+        let newest_that_is = |status| records.iter().rev().find(|(_, record)| status_of(record) == status);
         // A rollback takes an older revision's labels, which may be from before the adoption.
         let stack = records.iter().rev().map(|(_, record)| label(record, STACK_MARK)).find(|stack| !stack.is_empty());
         Some(Head {
@@ -139,14 +146,14 @@ impl Head {
             status,
             uid: newest["metadata"]["uid"].as_str().unwrap_or_default().to_owned(),
             stack: stack.map(str::to_owned),
-            base: newest_that_is("deployed").map_or(*revision, |(revision, _)| *revision),
+            base: newest_that_is(RevisionStatus::Deployed).map_or(*revision, |(revision, _)| *revision),
             is_by_egs: is_marked(REVISION_MARK),
             began: object::created(&records.first()?.1),
             last_began: object::created(newest),
             labels: users_labels(newest),
             revisions: records.iter().map(|(revision, _)| *revision).collect(),
             // An uninstall overwrites the status that it finds.
-            was_ever_deployed: ["deployed", "superseded", UNINSTALLING]
+            was_ever_deployed: [RevisionStatus::Deployed, RevisionStatus::Superseded, RevisionStatus::UNINSTALLING]
                 .into_iter()
                 .any(|status| newest_that_is(status).is_some())
                 || records.iter().any(|(_, record)| !label(record, REMOVAL_MARK).is_empty()),
@@ -154,7 +161,10 @@ impl Head {
     }
 
     pub fn is_uninstalling(&self) -> bool {
-        matches!(&self.status, Status::Interrupted(word) | Status::Busy(word) if word == UNINSTALLING)
+        matches!(
+            self.status,
+            Status::Interrupted(RevisionStatus::UNINSTALLING) | Status::Busy(RevisionStatus::UNINSTALLING)
+        )
     }
 
     /// What an upgrade is compared with.

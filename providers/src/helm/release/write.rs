@@ -12,7 +12,9 @@ use flate2::write::GzEncoder;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
-use super::{Head, REMOVAL_MARK, REVISION_MARK, Record, Release, SECRET_TYPE, history, label, read_json, secret};
+use super::{
+    Head, REMOVAL_MARK, REVISION_MARK, Record, Release, RevisionStatus, SECRET_TYPE, history, label, read_json, secret,
+};
 use crate::backend::stack_record::STACK_MARK;
 use crate::cluster::{Api, ErrorKind, Patience, Verb as WriteVerb, Write};
 use crate::helm::{DeletePolicy, Hook, Package, Verb};
@@ -23,28 +25,6 @@ const MAX_BYTES: usize = 1 << 20;
 /// A record grows by its description and by the times of its hooks.
 const SPARE_BYTES: usize = 2048;
 const LONGEST_DESCRIPTION: usize = 500;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum RevisionStatus {
-    Pending(Verb),
-    Deployed,
-    Superseded,
-    Failed,
-}
-
-impl RevisionStatus {
-    fn as_str(self) -> &'static str {
-        match self {
-            RevisionStatus::Pending(Verb::Install) => "pending-install",
-            RevisionStatus::Pending(Verb::Upgrade) => "pending-upgrade",
-            RevisionStatus::Pending(Verb::Rollback) => "pending-rollback",
-            RevisionStatus::Pending(Verb::Delete) => super::UNINSTALLING,
-            RevisionStatus::Deployed => "deployed",
-            RevisionStatus::Superseded => "superseded",
-            RevisionStatus::Failed => "failed",
-        }
-    }
-}
 
 /// One whole release record, as it is stored or is about to be.
 #[derive(Clone)]

@@ -18,9 +18,9 @@ use super::tracked::Tracked;
 use super::upgrade::{self, Upgrade};
 use super::{compare, facts, members, settle};
 use crate::cluster::{glance, rescope};
-use crate::helm::{self, Head, Hook, Mode, Record, Rendered, Rendering, Status, Verb};
+use crate::helm::{self, Event, Head, Hook, Mode, Record, Rendered, Rendering, Status, Verb};
 use crate::object::diff::{self, Pattern, differing, disputed};
-use crate::object::{self, Desired, fact};
+use crate::object::{self, Desired, ObjectKey};
 use crate::resource::portrait::changed_paths;
 use crate::sync::is_a_person;
 
@@ -72,21 +72,17 @@ pub(super) async fn as_it_stands(
 }
 
 /// Two hooks for different events may share a name. One that is generated at each render goes by its start.
-fn key(desired: &Desired, preview: &Preview) -> String {
+fn key(desired: &Desired, preview: &Preview) -> (ObjectKey, Vec<Event>) {
     let Desired { object, .. } = desired;
     let is_drawn_alike = |(drawn, name): &(&Object, &String)| {
         drawn.kind == object.kind && name.strip_suffix('*').is_some_and(|start| object.name.starts_with(start))
     };
     let is_fixed = preview.rendered.all().any(|it| it.object == *object) && !preview.names.contains_key(object);
     let name = preview.names.iter().filter(is_drawn_alike).map(|(_, name)| name).filter(|_| !is_fixed).max();
-    format!(
-        "{} {:?}",
-        fact(&Object { name: name.unwrap_or(&object.name).clone(), ..object.clone() }),
-        Hook::of(desired).events
-    )
+    (ObjectKey { name: name.unwrap_or(&object.name).clone(), ..ObjectKey::of(object) }, Hook::of(desired).events)
 }
 
-fn by_key<'a>(all: impl Iterator<Item = &'a Desired>, preview: &Preview) -> HashMap<String, Json> {
+fn by_key<'a>(all: impl Iterator<Item = &'a Desired>, preview: &Preview) -> HashMap<(ObjectKey, Vec<Event>), Json> {
     all.map(|it| (key(it, preview), object::with_plain_data(&it.object, it.body.clone()))).collect()
 }
 

@@ -6,7 +6,7 @@ use egs_engine::provider::{Effect, EffectKind, ObjectChange};
 use super::members::runs;
 use super::wish::Wish;
 use crate::helm::{Event, Hook, Package, Record, Verb};
-use crate::object::{Desired, deletion, fact};
+use crate::object::{Desired, Fact, deletion};
 use crate::os::words::listed;
 use crate::resource::portrait::changed_paths;
 
@@ -39,7 +39,7 @@ pub(crate) fn hook_effects<'a>(hooks: impl IntoIterator<Item = &'a Desired>, ver
 
 /// For an object that leaves a release. Another release may take it over instead.
 pub(super) fn departure(desired: &Desired) -> ObjectChange {
-    ObjectChange { unless_provided: Some(fact(&desired.object)), ..deletion(desired) }
+    ObjectChange { unless_provided: Some(Fact::object(&desired.object).id()), ..deletion(desired) }
 }
 
 pub(crate) fn kept_note<'a>(kept: impl IntoIterator<Item = &'a Desired>) -> Option<String> {

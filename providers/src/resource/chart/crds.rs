@@ -13,7 +13,7 @@ use super::tracked::{Crd, Tracked};
 use crate::cluster::{Api, Patience, glance};
 use crate::helm::{Head, Release};
 use crate::object::diff::{Masks, Owners};
-use crate::object::{self, CRDS_MANAGER_PREFIX, Definition, Desired, Owner};
+use crate::object::{self, CRDS_MANAGER_PREFIX, Definition, Desired, GroupKind, Owner};
 use crate::os::words::listed;
 use crate::sync::{Care, History, Method, Presence, TAKE_OWNERSHIP, Target, Work, drops_fields};
 
@@ -161,7 +161,7 @@ pub(super) async fn wait_until_served(
 ) -> Result<(), Diagnostic> {
     for (api_version, kind) in kinds {
         while api.kind(&api_version, &kind).await?.is_none() {
-            let reason = format!("{} is not served yet", object::kind_fact(&api_version, &kind));
+            let reason = format!("kind {} is not served yet", GroupKind::new(&api_version, &kind));
             if !patience.waits(&reason) {
                 return Err(patience.exhausted(&reason));
             }

@@ -43,7 +43,7 @@ use super::input::{Name, all_clear, known_part, texts, wrong};
 use super::portrait::{Portrait, Sitting};
 use super::{Managed, ResourceType, namespace};
 use crate::helm::{Head, Mode, Release, Rendered, Rendering};
-use crate::object::{self, Definition, Desired, namespace_fact};
+use crate::object::{self, Definition, Desired, Fact};
 use crate::resource::Host;
 use crate::resource::Need;
 use crate::resource::Place;
@@ -149,7 +149,7 @@ fn outputs(release: &Release, revision: Option<u64>) -> Value {
 
 fn facts(release: &Release, rendered: &Rendered) -> Facts {
     let mut facts = object::facts(rendered.crds.iter().chain(&rendered.objects), &rendered.hooks);
-    let home = namespace_fact(&release.namespace);
+    let home = Fact::namespace(&release.namespace).id();
     if !facts.requires.contains(&home) {
         facts.requires.push(home);
     }
@@ -162,7 +162,7 @@ fn facts(release: &Release, rendered: &Rendered) -> Facts {
         .iter()
         .filter_map(Definition::of)
         .filter(|definition| !is_guarded(definition))
-        .map(|definition| definition.fact())
+        .map(|definition| definition.fact().id())
         .collect();
     facts
 }
@@ -178,7 +178,7 @@ fn with_used_kinds(mut facts: Facts, inputs: &Value) -> Result<Facts, Failure> {
                     "write it as in `cert-manager.io/v1/Certificate`",
                 )
             })?;
-        let fact = object::kind_fact(api_version, kind);
+        let fact = Fact::kind(api_version, kind).id();
         if !facts.requires.contains(&fact) {
             facts.requires.push(fact);
         }

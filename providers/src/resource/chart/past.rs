@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::plan::Case;
 use crate::helm::Record;
-use crate::object::{Definition, Desired, fact};
+use crate::object::{Definition, Desired, ObjectKey};
 
 #[derive(Default)]
 pub(super) struct Past {
@@ -35,11 +35,11 @@ impl Past {
 
     /// A step that was cut short may have left objects that no revision has any more.
     pub fn recall(&mut self, prior: Option<&Resource>, wanted: &[Desired]) {
-        let known: HashSet<String> =
-            wanted.iter().chain(self.objects()).chain(&self.strays).map(|it| fact(&it.object)).collect();
+        let known: HashSet<ObjectKey> =
+            wanted.iter().chain(self.objects()).chain(&self.strays).map(|it| ObjectKey::of(&it.object)).collect();
         let recorded =
             prior.filter(|prior| prior.status == Status::Incomplete).into_iter().flat_map(|it| &it.memory.objects);
-        let forgotten = recorded.filter(|object| !known.contains(&fact(object)));
+        let forgotten = recorded.filter(|object| !known.contains(&ObjectKey::of(object)));
         self.strays.extend(forgotten.map(|object| Desired { object: object.clone(), body: Json::Null }));
     }
 
@@ -61,8 +61,9 @@ impl Past {
 
     /// The objects that only a failed upgrade had.
     pub fn orphans(&self, wanted: &[Desired]) -> Vec<&Desired> {
-        let mut known: HashSet<String> = wanted.iter().chain(self.objects()).map(|it| fact(&it.object)).collect();
-        self.strays.iter().filter(|stray| known.insert(fact(&stray.object))).collect()
+        let mut known: HashSet<ObjectKey> =
+            wanted.iter().chain(self.objects()).map(|it| ObjectKey::of(&it.object)).collect();
+        self.strays.iter().filter(|stray| known.insert(ObjectKey::of(&stray.object))).collect()
     }
 
     /// Helm's dry run reads the last manifest in the versions that are written there.

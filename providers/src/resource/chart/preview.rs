@@ -13,7 +13,7 @@ use super::wish::Wish;
 use crate::cluster::Api;
 use crate::helm::{Habits, Helm, Mode, Package, Release, Rendered, Rendering};
 use crate::object::diff::{Masks, Pattern, differing, secret_texts, stand_ins};
-use crate::object::{self, Definition, Desired, api_fact, is_built_in, yaml_safe_json};
+use crate::object::{self, Definition, Desired, Fact, ObjectKey, is_built_in, yaml_safe_json};
 use crate::resource::input::{with_other_placeholders, with_placeholders};
 
 pub(super) struct Preview {
@@ -74,7 +74,7 @@ impl Renderer<'_> {
     pub async fn preview(&self) -> Result<Preview, Diagnostic> {
         let Setting { values, habits, missing, copy } = self.setting().await?;
         let renderer = Renderer { package: copy.as_ref().unwrap_or(self.package), ..*self };
-        let is_coming = missing.iter().any(|name| self.coming.contains(&api_fact(name)));
+        let is_coming = missing.iter().any(|name| self.coming.contains(&Fact::Api(name.clone()).id()));
         let (rendered, apis) = match self.api.filter(|_| self.wish.values.is_known() && !is_coming) {
             Some(api) => self.exactly(api, &renderer, &values, &habits, &missing).await?,
             None => renderer.render(&values, &habits, &missing).await?,
@@ -140,7 +140,7 @@ impl Renderer<'_> {
         missing: &BTreeSet<String>,
     ) -> Result<(Rendered, Vec<String>), Diagnostic> {
         let mut apis: Vec<String> =
-            missing.iter().filter(|name| self.coming.contains(&api_fact(name))).cloned().collect();
+            missing.iter().filter(|&name| self.coming.contains(&Fact::Api(name.clone()).id())).cloned().collect();
         let mut rendered = self.template(&self.rendering(values, habits, &apis)).await?;
 
         // Its own CRDs are there by the time that Helm renders it.
@@ -170,7 +170,7 @@ impl Renderer<'_> {
         let mut preview = Preview {
             masks: Vec::new(),
             names: HashMap::new(),
-            probes: missing.iter().map(|name| api_fact(name)).collect(),
+            probes: missing.iter().map(|name| Fact::Api(name.clone()).id()).collect(),
             looks_up: habits.looks_up,
             asks_for_other_apis: habits.asks_for_other_apis,
             other_delete_hooks: if let Second::Made(twin) = &twin { Some(twin.delete_hooks.clone()) } else { None },
@@ -244,9 +244,9 @@ impl Second {
             let fields = BTreeSet::from_iter(matches!(self, Second::Failed).then(Pattern::every_value));
             return first.all().map(|_| (None, fields.clone())).collect();
         };
-        let key = |desired: &Desired| object::fact(&desired.object);
-        let named: HashMap<String, &Desired> = second.all().map(|desired| (key(desired), desired)).collect();
-        let known: BTreeSet<String> = first.all().map(key).collect();
+        let key = |desired: &Desired| ObjectKey::of(&desired.object);
+        let named: HashMap<ObjectKey, &Desired> = second.all().map(|desired| (key(desired), desired)).collect();
+        let known: BTreeSet<ObjectKey> = first.all().map(key).collect();
         let mut renamed: Vec<&Desired> = second.all().filter(|desired| !known.contains(&key(desired))).collect();
         let compare = |desired: &Desired| {
             let other = named.get(&key(desired)).copied().or_else(|| {

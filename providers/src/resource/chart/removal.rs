@@ -14,7 +14,7 @@ use super::uninstall::Uninstall;
 use super::{Details, Seen, crds, members, recovery};
 use crate::cluster::{Api, glance_with_terminating, rescope};
 use crate::helm::{self, Head, Hook, Release, Status, Verb};
-use crate::object::{self, Desired, Owner, fact};
+use crate::object::{self, Desired, Fact, ObjectKey, Owner};
 use crate::os::words::listed;
 use crate::resource::Place;
 use crate::resource::{details, forget, holdings, outlasting};
@@ -97,7 +97,7 @@ impl Finder<'_> {
     async fn existing(&self, mut all: Vec<Desired>) -> Result<Vec<(Desired, Json)>, Diagnostic> {
         rescope(self.api, &[], all.iter_mut().map(|desired| &mut desired.object).collect()).await?;
         let mut seen = HashSet::new();
-        all.retain(|desired| seen.insert(fact(&desired.object)));
+        all.retain(|desired| seen.insert(ObjectKey::of(&desired.object)));
         let objects: Vec<Object> = all.iter().map(|desired| desired.object.clone()).collect();
         let lives = glance_with_terminating(self.api, &objects).await?;
         Ok(all.into_iter().zip(lives).filter_map(|(desired, live)| Some((desired, live?))).collect())
@@ -130,11 +130,11 @@ impl Finder<'_> {
     }
 
     async fn hooks(&mut self, tracked: &Tracked) -> Result<(), Diagnostic> {
-        let shared: HashSet<String> =
-            self.leaving.staying.iter().flat_map(|it| holdings(it).hooks).map(|it| fact(&it)).collect();
+        let shared: HashSet<ObjectKey> =
+            self.leaving.staying.iter().flat_map(|it| holdings(it).hooks).map(|it| ObjectKey::of(&it)).collect();
         for (hook, live) in self.existing(tracked.traces.iter().chain(&tracked.hooks).map(bodiless).collect()).await? {
             let rank = Rank::of(&hook.object);
-            let stays = shared.contains(&fact(&hook.object))
+            let stays = shared.contains(&ObjectKey::of(&hook.object))
                 || (object::holds_data(&hook.object) && self.leaving.parting != Parting::Destroyed);
             if helm::is_hook(&live) && !object::is_kept(&live) && !stays {
                 self.estate.shared.extend((rank == Rank::Definition).then(|| hook.object.clone()));
@@ -186,7 +186,7 @@ impl Finder<'_> {
             } else if crds::is_from_helm(&live) && !self.leaving.options.sweep {
                 unknown.push(object.name);
             } else {
-                let unless_provided = Some(fact(&object));
+                let unless_provided = Some(Fact::object(&object).id());
                 self.estate.own.push(ObjectChange { unless_provided, ..object::change(Action::Delete, &object) });
                 self.estate.shared.push(object);
             }

@@ -12,7 +12,7 @@ use super::plan::Case;
 use super::{Details, Seen, members, uninstall};
 use crate::cluster::{Api, glance};
 use crate::helm::{Head, Record, Revision, RevisionStatus, Verb};
-use crate::object::{self, fact};
+use crate::object::{self, ObjectKey};
 use crate::sync::prune::{delete_all, keep_data_of};
 use crate::sync::{Deletions, History, Restarts, Target, stuck_pods, survey};
 
@@ -60,7 +60,7 @@ impl Deploy {
         let was_there = |object: &Object| {
             did(step, Action::Adopt, object)
                 || (object::holds_data(object) && !did(step, Action::Create, object))
-                || self.past.objects().iter().any(|old| fact(&old.object) == fact(object))
+                || self.past.objects().iter().any(|old| ObjectKey::of(&old.object) == ObjectKey::of(object))
         };
         let new = Vec::from_iter(self.objects.iter().filter(|object| !was_there(object)).cloned());
         let lives = new.iter().zip(glance(api, &new).await?).filter_map(|(object, live)| Some((object, live?)));
@@ -160,14 +160,14 @@ impl Deploy {
     async fn stored_targets(&self, api: &Api, base: &Record, failed: &Record) -> Result<Vec<Target>, Diagnostic> {
         let Case { release, wish, .. } = &self.case;
         let objects = Vec::from_iter(base.objects.iter().map(|desired| desired.object.clone()));
-        let mut bodies: HashMap<_, _> = failed.objects.iter().map(|it| (fact(&it.object), &it.body)).collect();
+        let mut bodies: HashMap<_, _> = failed.objects.iter().map(|it| (ObjectKey::of(&it.object), &it.body)).collect();
         let (texts, tracked) = (members::known_secrets(&wish.values, Some(base)), self.tracked.lock().await.clone());
         let mut targets = Vec::new();
         for (desired, live) in base.objects.iter().zip(glance(api, &objects).await?) {
             if live.as_ref().is_some_and(|live| members::is_handed_on(live, release)) {
                 continue;
             }
-            let history = match bodies.remove(&fact(&desired.object)) {
+            let history = match bodies.remove(&ObjectKey::of(&desired.object)) {
                 Some(body) if *body != desired.body => History::Was(members::marked(body.clone(), release)),
                 _ => History::Same,
             };

@@ -16,7 +16,7 @@ use super::tracked::Tracked;
 use crate::cluster::glance;
 use crate::helm::{self, DeletePolicy, Hook, Status};
 use crate::object::diff::{Masks, Pattern};
-use crate::object::{self, Desired, fact};
+use crate::object::{self, Desired, Fact, ObjectKey};
 use crate::sync::prune::hooks_with_data;
 use crate::sync::{History, Method, Origin, Presence, Survey, Target, has_update_entry};
 
@@ -38,15 +38,16 @@ impl<'a> Members<'a> {
     pub async fn targets(&mut self, preview: &Preview) -> Result<Vec<Target>, Diagnostic> {
         let Case { place, wish, .. } = self.case;
         let (api, rendered, past) = (place.api()?, &preview.rendered, self.past);
-        let by_fact = |all: &'a [Desired]| all.iter().map(|old| (fact(&old.object), &old.body)).collect();
+        let by_fact = |all: &'a [Desired]| all.iter().map(|old| (ObjectKey::of(&old.object), &old.body)).collect();
         let (before, hooks_before): (HashMap<_, _>, HashMap<_, _>) = (by_fact(past.objects()), by_fact(past.hooks()));
         // An object that becomes a hook of the install alone stays too, since a fresh install would have it.
-        let is_converted = |hook: &&Desired| members::persists(hook) && before.contains_key(&fact(&hook.object));
+        let is_converted =
+            |hook: &&Desired| members::persists(hook) && before.contains_key(&ObjectKey::of(&hook.object));
         let converted = Vec::from_iter(rendered.install_hooks.iter().filter(is_converted));
         let lasts = |hook: &&Desired| !Hook::of(hook).policies.contains(&DeletePolicy::Succeeded);
         let staying =
             rendered.objects.iter().chain(rendered.hooks.iter().filter(lasts)).chain(converted.iter().copied());
-        self.find_leaving(staying.map(|desired| fact(&desired.object)).collect(), &rendered.objects).await?;
+        self.find_leaving(staying.map(|desired| ObjectKey::of(&desired.object)).collect(), &rendered.objects).await?;
 
         let objects = Vec::from_iter(rendered.all().chain(converted.iter().copied()).map(|it| it.object.clone()));
         let lives = glance(api, &objects).await?;
@@ -64,7 +65,7 @@ impl<'a> Members<'a> {
             let object = &desired.object;
             let masks = Masks { texts: texts.clone(), ..self.masks(object, masks) };
             if !hooks.contains(&position) {
-                targets.extend(self.member(desired, before.get(&fact(object)).copied(), masks, live).await?);
+                targets.extend(self.member(desired, before.get(&ObjectKey::of(object)).copied(), masks, live).await?);
                 continue;
             }
             // The hook would overwrite or delete whatever has its name.
@@ -76,7 +77,7 @@ impl<'a> Members<'a> {
                 let error = Diagnostic::error(format!("the hook {object} exists already, and so would not run"));
                 self.found.object(error.help("delete it, or give it the deletion policy `before-hook-creation`"));
             } else if live.is_none() || !self.case.is_filled(desired) {
-                let before = hooks_before.get(&fact(object)).copied().cloned();
+                let before = hooks_before.get(&ObjectKey::of(object)).copied().cloned();
                 targets.push(self.hook(desired, before, masks, live.is_some(), with_data.contains(object)));
             }
         }
@@ -92,10 +93,10 @@ impl<'a> Members<'a> {
     }
 
     /// Notes the objects of earlier revisions that are deleted or kept. `staying` has the facts of all others.
-    async fn find_leaving(&mut self, staying: HashSet<String>, wanted: &[Desired]) -> Result<(), Diagnostic> {
+    async fn find_leaving(&mut self, staying: HashSet<ObjectKey>, wanted: &[Desired]) -> Result<(), Diagnostic> {
         let (Case { place, release, .. }, stored) = (self.case, self.past.objects());
         let earlier = stored.iter().chain(self.past.orphans(wanted));
-        let leaving = Vec::from_iter(earlier.filter(|old| !staying.contains(&fact(&old.object))));
+        let leaving = Vec::from_iter(earlier.filter(|old| !staying.contains(&ObjectKey::of(&old.object))));
         let lives = glance(place.api()?, &Vec::from_iter(leaving.iter().map(|old| old.object.clone()))).await?;
         let is_ours = |(old, live): &(&Desired, &Json)| {
             let is_listed = object::release_of(live).is_some() || stored.iter().any(|it| it.object == old.object);
@@ -172,7 +173,7 @@ impl<'a> Members<'a> {
             return;
         }
         self.unmarked.push(object.clone());
-        self.taken.extend(owner.is_some().then(|| fact(object)));
+        self.taken.extend(owner.is_some().then(|| Fact::object(object).id()));
         let is_others = presence == Presence::Taken || (presence == Presence::Adopted && owner.is_none());
         let is_borrowed = is_others && object::is_namespace(object);
         self.borrowed.extend(is_borrowed.then(|| object.clone()));

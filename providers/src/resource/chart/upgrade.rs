@@ -15,7 +15,7 @@ use super::preview::Preview;
 use super::targets::Members;
 use super::{Details, compare, crds, early, facts, outputs, recovery, scrubbed};
 use crate::helm::{Mode, Package, Record, Rendered, Revision, Status};
-use crate::object::{self, Definition, fact};
+use crate::object::{self, Definition, Fact};
 use crate::resource::intent;
 use crate::sync::{Deletions, Origin, Restarts, Survey, Target, survey};
 
@@ -140,7 +140,7 @@ fn facts_of(case: &Case, preview: &Preview, objects: &[Object]) -> Facts {
     let is_new_service =
         |object: &&Object| case.head.is_none() && (&*object.api_version, &*object.kind) == ("v1", "Service");
     Facts {
-        midway: objects.iter().filter(is_new_service).map(fact).collect(),
+        midway: objects.iter().filter(is_new_service).map(Fact::object).map(Fact::id).collect(),
         owns: object::ownership(objects),
         probes: preview.probes.clone(),
         ..facts(&case.release, &preview.rendered)

@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use crate::helm::Verb;
 use crate::object::diff::{self, Masks};
-use crate::object::{self, Desired, PLACEHOLDER, fact, handover_fact};
+use crate::object::{self, Desired, Fact, ObjectKey, PLACEHOLDER};
 use crate::os::words::listed;
 use crate::resource::chart;
 use crate::resource::portrait::{Ending, Figure, Portrait, Role, Sitting};
@@ -47,7 +47,7 @@ pub(super) fn draw(
     };
     contrast.effects.extend(before.iter().filter(|_| after.is_none()).flat_map(|before| before.farewell.clone()));
 
-    let key = |figure: &Figure| (fact(&figure.desired.object), figure.is_hook());
+    let key = |figure: &Figure| (ObjectKey::of(&figure.desired.object), figure.is_hook());
     let mut unmatched: HashMap<_, &Figure> = old.iter().map(|figure| (key(figure), figure)).collect();
     let keeps_generated = after.as_ref().is_some_and(|after| after.looks_up);
     for figure in new {
@@ -60,7 +60,7 @@ pub(super) fn draw(
     for figure in old.iter().filter(|figure| unmatched.contains_key(&key(figure))) {
         let (object, deletion) = (&figure.desired.object, object::deletion(&figure.desired));
         let (holds_data, unless_provided) =
-            (deletion.holds_data || figure.role == Role::Operator, Some(handover_fact(object)));
+            (deletion.holds_data || figure.role == Role::Operator, Some(Fact::handover(object).id()));
         match figure.role {
             Role::Owned | Role::Operator => {
                 contrast.objects.push(ObjectChange { holds_data, unless_provided, ..deletion })

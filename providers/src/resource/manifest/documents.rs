@@ -9,7 +9,7 @@ use egs_engine::{Diagnostic, Source, Value};
 
 use super::download::download;
 use crate::object::images::{Rewriter, mentions};
-use crate::object::{Desired, check_secret_data, fact};
+use crate::object::{Desired, ObjectKey, check_secret_data};
 use crate::os::paths;
 use crate::resource::Host;
 use crate::resource::input::{filled, text, with_placeholders, wrong};
@@ -126,7 +126,7 @@ fn members(documents: Vec<Value>, inputs: &Value) -> Result<Option<Vec<Member>>,
                 .help("they are shown in plans; write them plainly")));
         }
         let desired = Desired::new(with_placeholders(&marked), namespace).map_err(at)?;
-        if metadata.is_known() && !seen.insert(fact(&desired.object)) {
+        if metadata.is_known() && !seen.insert(ObjectKey::of(&desired.object)) {
             return Err(at(Diagnostic::error(format!("it holds {} twice", desired.object)).help("remove one")));
         }
         check_secret_data(&desired).map_err(at)?;

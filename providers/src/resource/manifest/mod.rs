@@ -19,7 +19,7 @@ use super::input::{Name, PLACEHOLDER, all_clear, known_part, text, texts, wrong}
 use super::owned::{self, Exit, Member, Set};
 use super::portrait::{Ending, Portrait, Role, Sitting, shaping_inputs};
 use super::{Managed, ResourceType, namespace, preview, prior_memory};
-use crate::object::{self, Desired, fact, namespace_fact};
+use crate::object::{self, Desired, Fact, ObjectKey};
 use crate::resource::Host;
 use crate::resource::Need;
 use crate::resource::Place;
@@ -55,9 +55,9 @@ pub(super) struct Manifest;
 
 fn facts(inputs: &Value, members: &[Member]) -> Facts {
     let mut facts = object::facts(members.iter().map(|member| &member.desired), &[]);
-    let namespace = text(inputs, "namespace").map(namespace_fact);
+    let namespace = text(inputs, "namespace").map(Fact::namespace).map(Fact::id);
     facts.requires.extend(namespace.filter(|fact| !facts.provides.contains(fact) && !facts.requires.contains(fact)));
-    facts.provides.extend(operated(inputs).iter().map(|name| namespace_fact(name)));
+    facts.provides.extend(operated(inputs).iter().map(|name| Fact::namespace(name).id()));
     facts
 }
 
@@ -86,7 +86,8 @@ fn is_named(object: &Object) -> bool {
 
 /// The set of objects, where the config alone names it.
 fn identity(members: &[Member]) -> Option<String> {
-    let names: BTreeSet<String> = members.iter().map(|member| fact(&member.desired.object)).collect();
+    let names: BTreeSet<String> =
+        members.iter().map(|member| ObjectKey::of(&member.desired.object).to_string()).collect();
     let first = names.first().filter(|_| members.iter().all(|member| is_named(&member.desired.object)))?;
     let all = Sha256::digest(json!(names).to_string());
     Some(if names.len() == 1 {
@@ -183,7 +184,7 @@ impl Managed for Manifest {
         portrait
             .facts
             .iter_mut()
-            .for_each(|facts| facts.provides.extend(operated(&draft.inputs).iter().map(|it| namespace_fact(it))));
+            .for_each(|facts| facts.provides.extend(operated(&draft.inputs).iter().map(|it| Fact::namespace(it).id())));
         Ok(portrait)
     }
 

@@ -20,7 +20,7 @@ use super::input::{with_other_placeholders, with_placeholders};
 use super::{details, intent, namespace, reasons};
 use crate::cluster::{Api, CALLS_AT_ONCE, glance, rescope};
 use crate::object::diff::{Masks, differing, secret_texts, stand_ins};
-use crate::object::{self, Definition, Desired, Owner, fact, handover_fact, namespace_fact};
+use crate::object::{self, Definition, Desired, Fact, ObjectKey, Owner};
 use crate::resource::Place;
 use crate::resource::prefetch::{Foresight, Read};
 use crate::sync::prune::{First, claim_stems};
@@ -72,7 +72,7 @@ impl Member {
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Details {
     /// By each object's fact.
-    written: BTreeMap<String, Written>,
+    written: BTreeMap<ObjectKey, Written>,
     #[serde(flatten)]
     exit: Exit,
     #[serde(default)]
@@ -94,7 +94,7 @@ struct Written {
 impl Details {
     /// A name proves nothing: the write may never have happened, or someone may have recreated the object.
     fn owns(&self, object: &Object, live: &Json, stack: &str) -> bool {
-        let Some(written) = self.written.get(&fact(object)) else { return false };
+        let Some(written) = self.written.get(&ObjectKey::of(object)) else { return false };
         let is_taken = matches!(object::owner_of(live), Some(Owner::Stack(_) | Owner::Release(_)));
         object::is_applied_by(live, stack) || (written.uid.is_some() && written.uid == object::uid(live) && !is_taken)
     }
@@ -103,7 +103,7 @@ impl Details {
     async fn owned(&self, place: &Place, objects: &[Object]) -> Result<Vec<Desired>, Diagnostic> {
         let lives = objects.iter().zip(read_all(place.api()?, objects).await?);
         let existing = lives.filter_map(|(object, live)| Some(Desired { object: object.clone(), body: live? }));
-        let stays = |object: &Object| self.written.get(&fact(object)).is_some_and(|written| written.stays);
+        let stays = |object: &Object| self.written.get(&ObjectKey::of(object)).is_some_and(|written| written.stays);
         Ok(existing.filter(|live| self.owns(&live.object, &live.body, &place.stack) && !stays(&live.object)).collect())
     }
 }
@@ -126,8 +126,8 @@ pub(super) async fn plan(
     rescope(api, &definitions, members.iter_mut().map(|member| &mut member.desired.object).collect()).await?;
     let objects: Vec<Object> = members.iter().map(|member| member.desired.object.clone()).collect();
     let (recorded, earlier) = recorded(api, prior).await?;
-    let wanted: HashSet<String> = objects.iter().map(fact).collect();
-    let dropped: Vec<Object> = recorded.into_iter().filter(|object| !wanted.contains(&fact(object))).collect();
+    let wanted: HashSet<ObjectKey> = objects.iter().map(ObjectKey::of).collect();
+    let dropped: Vec<Object> = recorded.into_iter().filter(|object| !wanted.contains(&ObjectKey::of(object))).collect();
 
     let (care, key) = (Care::for_request(request, place.host.extensions)?, &request.key);
     let is_settled = prior.is_some_and(|prior| prior.status == Status::Applied);
@@ -135,7 +135,7 @@ pub(super) async fn plan(
     let (mut targets, mut written, mut watch) = (Vec::new(), BTreeMap::new(), earlier.watch.clone());
     for (member, live) in members.iter().zip(glance(api, &objects).await?) {
         let Member { desired, marked } = member;
-        let (object, before) = (&desired.object, earlier.written.get(&fact(&desired.object)));
+        let (object, before) = (&desired.object, earlier.written.get(&ObjectKey::of(&desired.object)));
         let digest = key.digest(&marked.clone().into_secret());
         let history = match before {
             Some(before) if is_settled && marked.is_known() && before.digest == digest => History::Same,
@@ -146,7 +146,10 @@ pub(super) async fn plan(
             Some(before) if earlier.owns(object, live, &place.stack) => before.stays,
             _ => !namespace::was_created_by(live, &place.stack) && !is_handed_over(object, request),
         });
-        written.insert(fact(object), Written { digest, uid: before.and_then(|before| before.uid.clone()), stays });
+        written.insert(
+            ObjectKey::of(object),
+            Written { digest, uid: before.and_then(|before| before.uid.clone()), stays },
+        );
         let presence = match &live {
             None => Presence::Absent,
             Some(live) if care.takes_ownership && object::owner_of(live).is_some_and(|owner| owner.reconciles()) => {
@@ -198,7 +201,9 @@ pub(super) async fn plan(
     watch.keep_only(&objects);
 
     let mut facts = object::facts(members.iter().map(|member| &member.desired), &[]);
-    facts.provides.extend(objects.iter().map(handover_fact).chain(operated.iter().map(|name| namespace_fact(name))));
+    facts.provides.extend(
+        objects.iter().map(Fact::handover).map(Fact::id).chain(operated.iter().map(|name| Fact::namespace(name).id())),
+    );
     facts.owns = object::ownership(&objects);
     let claim_stems = claim_stems(members.iter().map(|member| &member.desired));
     let details = Details { written, exit, watch, claim_stems };
@@ -242,16 +247,18 @@ async fn recorded(api: &Api, record: Option<&Resource>) -> Result<(Vec<Object>, 
     let mut objects = guessed.to_vec();
     rescope(api, &[], objects.iter_mut().collect()).await?;
     for (guessed, settled) in guessed.iter().zip(&objects).filter(|(guessed, settled)| guessed != settled) {
-        let entry = details.written.remove(&fact(guessed));
-        details.written.extend(entry.map(|entry| (fact(settled), entry)));
+        let entry = details.written.remove(&ObjectKey::of(guessed));
+        details.written.extend(entry.map(|entry| (ObjectKey::of(settled), entry)));
     }
     Ok((objects, details))
 }
 
 /// Whether another set of the stack had made it.
 fn is_handed_over(object: &Object, request: &Request) -> bool {
-    let mut entries = request.records.iter().filter_map(|record| record.memory.details["written"].get(fact(object)));
-    entries.any(|written| written["uid"].is_string() && written["stays"] != true)
+    let key = ObjectKey::of(object).to_string();
+    // Only this object's entry is parsed, because a record may have thousands.
+    let entries = request.records.iter().filter_map(|record| record.memory.details["written"].get(&key));
+    entries.filter_map(|entry| Written::deserialize(entry).ok()).any(|written| written.uid.is_some() && !written.stays)
 }
 
 /// An operator deletes its namespaces with the object that it made them for, also when that is only replaced.
@@ -261,9 +268,9 @@ fn deletions(deleted: &[Desired], before: &Exit, after: &Exit) -> Deletions {
         let (namespace, note) = (object::core("Namespace", None, name), Some("its operator deletes it".into()));
         let deletion = ObjectChange { indirect: true, note, ..object::change(Action::Delete, &namespace) };
         match deleted.first().filter(|_| !after.operated.contains(name)) {
-            Some(first) => {
-                deletions.objects.push(ObjectChange { unless_provided: Some(handover_fact(&first.object)), ..deletion })
-            }
+            Some(first) => deletions
+                .objects
+                .push(ObjectChange { unless_provided: Some(Fact::handover(&first.object).id()), ..deletion }),
             None => deletions.with_replacement.push(deletion),
         }
     }
@@ -280,7 +287,7 @@ async fn read_all(api: &Api, objects: &[Object]) -> Result<Vec<Option<Json>>, Di
 }
 
 pub(super) fn deletion_of(live: &Desired) -> ObjectChange {
-    ObjectChange { unless_provided: Some(handover_fact(&live.object)), ..object::deletion(live) }
+    ObjectChange { unless_provided: Some(Fact::handover(&live.object).id()), ..object::deletion(live) }
 }
 
 #[cfg(test)]
@@ -292,7 +299,7 @@ mod tests {
     fn a_released_record_is_read() {
         let (record, _) = sample::record("project/object");
         let Details { written, exit, .. } = details(Some(&record)).unwrap();
-        assert!(written[&fact(&record.memory.objects[0])].uid.is_some());
+        assert!(written[&ObjectKey::of(&record.memory.objects[0])].uid.is_some());
         assert!(matches!(&exit.operated[..], [namespace] if namespace.ends_with("-demo")));
         sample::assert_keeps_what_is_watched::<Details>("extras");
     }

@@ -5,7 +5,7 @@ use egs_engine::provider::{Failure, Leaving, ObjectChange, Removal};
 use egs_state::{Object, Resource, Status};
 
 use super::{Details, deletion_of, read_all, recorded};
-use crate::object::{self, change, handover_fact};
+use crate::object::{self, Fact, ObjectKey, change};
 use crate::os::words::listed;
 use crate::resource::Place;
 use crate::resource::chart::kept_note;
@@ -32,7 +32,7 @@ pub async fn plan_removal(place: &Place, leaving: &Leaving<'_>) -> Result<Remova
     let (objects, details) = recorded(api, Some(record)).await?;
     let (kept, owned): (Vec<_>, Vec<_>) =
         details.owned(place, &objects).await?.into_iter().partition(|it| object::is_kept(&it.body));
-    let is_left = |object: &&Object| details.written.get(&object::fact(object)).is_some_and(|written| written.stays);
+    let is_left = |object: &&Object| details.written.get(&ObjectKey::of(object)).is_some_and(|written| written.stays);
     let left =
         listed("stays, since egs did not create it", objects.iter().filter(is_left).map(Object::to_string).collect());
     // A removal that was cut short may have taken the objects, and not yet what goes with them.
@@ -42,7 +42,7 @@ pub async fn plan_removal(place: &Place, leaving: &Leaving<'_>) -> Result<Remova
     if was_begun || !owned.is_empty() {
         let operated: Vec<Object> =
             details.exit.operated.iter().map(|name| object::core("Namespace", None, name)).collect();
-        let unless_provided = objects.first().map(handover_fact);
+        let unless_provided = objects.first().map(Fact::handover).map(Fact::id);
         let existing = operated.iter().zip(read_all(api, &operated).await?).filter(|(_, live)| live.is_some());
         let deletion =
             |(it, _)| ObjectChange { unless_provided: unless_provided.clone(), ..change(Action::Delete, it) };

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::Details;
 use crate::cluster::{Api, Patience, rescope};
-use crate::object::{self, fact};
+use crate::object::ObjectKey;
 use crate::sync::{
     Care, Restarts, StuckPod, Work, approved_pods, confirm_running, delete_stuck_pods, wait_until_ready,
 };
@@ -50,13 +50,13 @@ impl Operation for Write {
         // A kind that was unknown at plan time may have turned out to have no namespace.
         let mut written = BTreeMap::new();
         for (planned, settled) in self.memory.objects.iter().zip(&memory.objects) {
-            let mut entry = self.details.written.get(&fact(planned)).cloned().unwrap_or_default();
+            let mut entry = self.details.written.get(&ObjectKey::of(planned)).cloned().unwrap_or_default();
             if let Some(live) = lives.get(planned) {
                 entry.uid = live["metadata"]["uid"].as_str().map(str::to_owned);
                 watch.stamp(settled, live, key, &self.care);
             }
             watch.mask(settled, watch.masked(planned));
-            written.insert(fact(settled), entry);
+            written.insert(ObjectKey::of(settled), entry);
         }
         memory.details = json!(Details { written, watch, ..self.details.clone() });
         Ok(Some(Applied { outputs: self.outputs.clone(), memory }))

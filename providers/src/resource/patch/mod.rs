@@ -30,7 +30,7 @@ use super::{
     selection,
 };
 use crate::object::diff::{Masks, Pattern};
-use crate::object::{Desired, change, fact, unpatched_fact};
+use crate::object::{Desired, Fact, change};
 use crate::resource::Host;
 use crate::resource::Place;
 use crate::resource::prefetch::{Foresight, Read};
@@ -122,7 +122,7 @@ fn facts(inputs: &Value) -> Facts {
     let kind = text(inputs, "kind").unwrap_or_default();
     let provides = edit::paths(&inputs.get("fields").reveal())
         .iter()
-        .map(|path| format!("{kind} field {}", path.join(".")))
+        .map(|path| Fact::PatchedField { kind: kind.into(), path: path.clone() }.id())
         .collect();
     Facts { provides, ..selection::facts(inputs) }
 }
@@ -156,14 +156,15 @@ impl Managed for Patch {
         let digest = key.digest(&substance(inputs).into_secret());
         let earlier = recorded_edits(prior, key)?.unwrap_or_default();
         let choice = choose(api, inputs, &earlier, prior.is_none_or(|prior| prior.memory.digest != digest)).await?;
-        proposal.facts.probes = choice.edits.iter().map(|edit| unpatched_fact(&edit.object)).collect();
+        proposal.facts.probes = choice.edits.iter().map(|edit| Fact::unpatched(&edit.object).id()).collect();
         let patched = choice.edits.iter().map(|edit| &edit.object);
-        let undone: Vec<&Object> = patched.filter(|object| request.coming.contains(&unpatched_fact(object))).collect();
+        let undone: Vec<&Object> =
+            patched.filter(|object| request.coming.contains(&Fact::unpatched(object).id())).collect();
         let mut reasons = reasons(prior, Some(&digest));
         let lacks_targets = choice.edits.is_empty() && !choice.is_moot;
         let awaited = selection::single(&selection::query(inputs))
             .filter(|_| lacks_targets && inputs.get("limit").as_u64() != Some(0));
-        proposal.facts.missing.extend(awaited.iter().map(fact));
+        proposal.facts.missing.extend(awaited.iter().map(Fact::object).map(Fact::id));
         if awaited.is_none() && choice.patches.is_empty() && undone.is_empty() {
             match prior {
                 None if lacks_targets && request.after_changes => {
@@ -199,7 +200,7 @@ impl Managed for Patch {
         survey.notes.extend(awaited.iter().map(|object| format!("waits for {object}, which does not exist yet")));
         if let Some(object) = &awaited {
             let (label, name, alike) = (object.to_string(), object.name.clone(), names_beside(api, object).await);
-            proposal.facts.absent.push(Absent { fact: fact(object), label, name, alike });
+            proposal.facts.absent.push(Absent { fact: Fact::object(object).id(), label, name, alike });
         }
         let (api, inputs, key, timeout) = (api.clone(), inputs.clone(), key.clone(), request.timeout);
         let write = Write { api, inputs, earlier, choice, missing: awaited, digest, is_plain, key, care, timeout };
@@ -209,7 +210,7 @@ impl Managed for Patch {
 
     fn undone_by(&self, record: &Resource, key: &Key) -> Vec<String> {
         let edits = recorded_edits(Some(record), key).ok().flatten().unwrap_or_default();
-        edits.iter().map(|edit| unpatched_fact(&edit.object)).collect()
+        edits.iter().map(|edit| Fact::unpatched(&edit.object).id()).collect()
     }
 
     async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::{events, pods};
 use crate::cluster::{Api, Patience};
-use crate::object;
+use crate::object::{self, ObjectKey};
 
 const POLL: Duration = Duration::from_secs(2);
 const NO_SUCH_IMAGE: [&str; 4] = ["not found", "manifest unknown", "name unknown", "does not exist"];
@@ -104,7 +104,7 @@ async fn class_sign(api: &Api, claim: &Object, patience: &Patience<'_>) -> Optio
     let class = object::storage_class_of(&api.get(claim).await.ok()??)?;
     let name = &class.name;
     let is_missing = api.metadata(&class).await.ok()?.is_none()
-        && !patience.created_later().iter().any(|later| object::fact(later) == object::fact(&class));
+        && !patience.created_later().iter().any(|later| ObjectKey::of(later) == ObjectKey::of(&class));
     is_missing
         .then(|| (format!("{claim} asks for the storage class {name}, which does not exist"), Duration::from_secs(30)))
 }

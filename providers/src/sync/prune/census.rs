@@ -9,7 +9,7 @@ use egs_state::Object;
 use super::inventory::Inventory;
 use super::volumes;
 use crate::cluster::{Api, ErrorKind, Scan};
-use crate::object::{self, Metadata, OwnerRef, fact, kind_fact};
+use crate::object::{self, Fact, Metadata, ObjectKey, OwnerRef};
 use crate::os::words::some_of;
 
 /// The cluster puts these in every namespace.
@@ -88,8 +88,8 @@ impl Census<'_> {
     /// `sets` are the StatefulSets that go with the namespace.
     fn stake(&self, live: &Metadata, sets: &[&str], loses_its_kind: bool) -> Stake {
         let (inventory, object) = (self.inventory, &live.object);
-        let is_ending = inventory.ending.contains(&kind_fact(&object.api_version, &object.kind));
-        let is_data = object::is_volume(object) || inventory.retained.contains(&fact(object));
+        let is_ending = inventory.ending.contains(&Fact::kind(&object.api_version, &object.kind).id());
+        let is_data = object::is_volume(object) || inventory.retained.contains(&ObjectKey::of(object));
         let is_claimed = inventory.claim_stems.iter().any(|stem| volumes::is_from(object, stem))
             || sets.iter().any(|set| volumes::may_be_of(object, set));
         let shown = self.shown.and_then(|shown| shown.iter().find(|it| it.is_destructive() && it.object == *object));

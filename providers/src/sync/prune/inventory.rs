@@ -6,7 +6,7 @@ use egs_engine::provider::{Leaving, Parting};
 use egs_state::{Object, Resource};
 
 use super::Rank;
-use crate::object::{self, Metadata, Owner, Release, fact};
+use crate::object::{self, Metadata, ObjectKey, Owner, Release};
 use crate::sync::Extensions;
 
 /// What a record answers for, besides its objects.
@@ -14,7 +14,7 @@ use crate::sync::Extensions;
 pub(crate) struct Holdings {
     pub release: Option<Release>,
     /// The UIDs of the objects that it wrote, by their facts.
-    pub uids: HashMap<String, String>,
+    pub uids: HashMap<ObjectKey, String>,
     pub hooks: Vec<Object>,
     pub claim_stems: Vec<Object>,
     pub operated: Vec<String>,
@@ -27,8 +27,8 @@ pub(crate) struct Holdings {
 #[derive(Default)]
 pub(super) struct Records {
     /// The facts of their objects, each with its UID where a record has that.
-    objects: HashMap<String, Option<String>>,
-    hooks: HashSet<String>,
+    objects: HashMap<ObjectKey, Option<String>>,
+    hooks: HashSet<ObjectKey>,
     releases: HashSet<Release>,
 }
 
@@ -58,7 +58,7 @@ pub(super) struct Inventory {
     /// The namespaces that the going releases are in.
     pub homes: HashSet<String>,
     /// The facts of the going objects that `--keep-data` keeps.
-    pub retained: HashSet<String>,
+    pub retained: HashSet<ObjectKey>,
 }
 
 /// An object holds data if an operator deletes a namespace with it. So does whatever is in an operated namespace.
@@ -73,24 +73,26 @@ pub(crate) fn is_kept_with_data(record: &Resource, going: &[&Resource], extensio
 
 impl Records {
     fn add(&mut self, record: &Resource, holdings: &Holdings) {
-        let with_uid = |fact: String| (fact.clone(), holdings.uids.get(&fact).cloned());
-        self.objects.extend(record.memory.objects.iter().map(fact).map(with_uid));
+        let with_uid = |fact: ObjectKey| (fact.clone(), holdings.uids.get(&fact).cloned());
+        self.objects.extend(record.memory.objects.iter().map(ObjectKey::of).map(with_uid));
         // A hook's volume is not always deleted with its release.
-        self.hooks.extend(holdings.hooks.iter().filter(|hook| !object::is_volume(hook)).map(fact));
+        self.hooks.extend(holdings.hooks.iter().filter(|hook| !object::is_volume(hook)).map(ObjectKey::of));
         self.releases.extend(holdings.release.clone());
     }
 
     /// Whether a record names the object. One that someone else has recreated under that name does not count.
     pub fn lists(&self, live: &Metadata) -> bool {
         let is_applied = matches!(live.owner, Some(Owner::Stack(_)));
-        self.objects.get(&fact(&live.object)).is_some_and(|uid| is_applied || uid.iter().all(|uid| *uid == live.uid))
+        self.objects
+            .get(&ObjectKey::of(&live.object))
+            .is_some_and(|uid| is_applied || uid.iter().all(|uid| *uid == live.uid))
     }
 
     pub fn has(&self, live: &Metadata) -> bool {
         match &live.release {
             _ if live.owner.as_ref().is_some_and(Owner::reconciles) => false,
             Some(release) => self.releases.contains(release),
-            None => self.lists(live) || self.hooks.contains(&fact(&live.object)),
+            None => self.lists(live) || self.hooks.contains(&ObjectKey::of(&live.object)),
         }
     }
 }
@@ -111,7 +113,7 @@ impl Inventory {
             inventory.has_gates |=
                 !std::ptr::eq(*record, leaving.record) && objects.iter().any(|it| Rank::of(it) == Rank::Gate);
             if leaving.options.keep_data && is_kept_with_data(record, leaving.going, extensions) {
-                inventory.retained.extend(objects.iter().map(fact));
+                inventory.retained.extend(objects.iter().map(ObjectKey::of));
             }
             let names = |is_wanted: fn(&Object) -> bool| {
                 objects.iter().filter(move |it| is_wanted(it)).map(|it| it.name.clone())

@@ -10,7 +10,7 @@ use egs_state::Object;
 use super::cascade::cascade;
 use super::volumes;
 use crate::cluster::{Api, ApiError, Scan, glance_with_terminating};
-use crate::object::{self, Metadata, fact};
+use crate::object::{self, Metadata, ObjectKey};
 use crate::os::words::listed;
 
 /// The namespace that holds all of `objects` and so all their dependents. `None` stands for the whole cluster.
@@ -47,14 +47,17 @@ pub(super) async fn read(
     api: &Api,
     scan: &Scan,
     changes: &[ObjectChange],
-) -> Result<HashMap<String, Metadata>, Diagnostic> {
+) -> Result<HashMap<ObjectKey, Metadata>, Diagnostic> {
     let destructive = || changes.iter().filter(|change| change.is_destructive()).map(|change| &change.object);
     let names: HashSet<(&str, &str)> = destructive().map(|object| (&*object.kind, &*object.name)).collect();
     let found = scan.objects.iter().filter(|live| names.contains(&(&*live.object.kind, &*live.object.name)));
-    let mut lives: HashMap<String, Metadata> = found.map(|live| (fact(&live.object), live.clone())).collect();
-    let missing = Vec::from_iter(destructive().filter(|object| !lives.contains_key(&fact(object))).cloned());
+    let mut lives: HashMap<ObjectKey, Metadata> =
+        found.map(|live| (ObjectKey::of(&live.object), live.clone())).collect();
+    let missing = Vec::from_iter(destructive().filter(|object| !lives.contains_key(&ObjectKey::of(object))).cloned());
     for (object, live) in missing.iter().zip(glance_with_terminating(api, &missing).await?) {
-        lives.extend(live.map(|live| (fact(object), Metadata { object: object.clone(), ..Metadata::of(&live) })));
+        lives.extend(
+            live.map(|live| (ObjectKey::of(object), Metadata { object: object.clone(), ..Metadata::of(&live) })),
+        );
     }
     Ok(lives)
 }

@@ -12,7 +12,7 @@ use super::inventory::Inventory;
 use super::run::Teardown;
 use super::{First, Pruner, Rank, Uninstaller, volumes, webhooks};
 use crate::cluster::Api;
-use crate::object::{self, Metadata, change};
+use crate::object::{self, Fact, Metadata, ObjectKey, change};
 use crate::os::words::listed;
 use crate::sync::Extensions;
 
@@ -78,7 +78,7 @@ pub(crate) async fn plan(
         }
     }
     let mut seen = HashSet::new();
-    objects.retain(|change| seen.insert(object::fact(&change.object)));
+    objects.retain(|change| seen.insert(ObjectKey::of(&change.object)));
     let mut pruner = Pruner {
         options: leaving.options,
         must_be_whole: leaving.parting == Parting::Renewed,
@@ -146,7 +146,8 @@ async fn claims(
 async fn webhooks(api: &Api, leaving: &Leaving<'_>, inventory: &Inventory) -> Result<Vec<ObjectChange>, Diagnostic> {
     let is_ending = matches!(leaving.parting, Parting::Destroyed | Parting::Dropped);
     let services = leaving.record.memory.objects.iter().filter(|it| (&*it.api_version, &*it.kind) == ("v1", "Service"));
-    let services: Vec<&Object> = services.filter(|it| is_ending && !(leaving.is_provided)(&object::fact(it))).collect();
+    let services: Vec<&Object> =
+        services.filter(|it| is_ending && !(leaving.is_provided)(&Fact::object(it).id())).collect();
     let configurations = webhooks::served_by(api, &services).await?;
     let is_unclaimed = |live: &Metadata| !inventory.has(live) && live.release.is_none() && !live.is_kept;
     let deletion = |live: Metadata| ObjectChange {

@@ -14,7 +14,7 @@ use super::census::{self, Census, Verdict};
 use super::inventory::Inventory;
 use super::listing::{flag_unlisted, owned_volumes, read, scan_around, unseen_volume};
 use crate::cluster::{Api, Scan};
-use crate::object::{self, Metadata, fact, kind_fact};
+use crate::object::{self, Fact, Metadata, ObjectKey};
 use crate::os::words::{listed, some_of};
 use crate::sync::Extensions;
 
@@ -68,7 +68,9 @@ impl Pruner {
 
         let has_dependents =
             |change: &&ObjectChange| change.is_destructive() && !self.orphaning.contains(&change.object);
-        let roots = Vec::from_iter(changes.iter().filter(has_dependents).filter_map(|it| lives.get(&fact(&it.object))));
+        let roots = Vec::from_iter(
+            changes.iter().filter(has_dependents).filter_map(|it| lives.get(&ObjectKey::of(&it.object))),
+        );
         let Cascade { dependents, orphans, .. } = cascade(&scan, &roots, |live| self.must_stay(live));
         let names = BTreeSet::from_iter(orphans.iter().map(|live| live.object.to_string()));
         notes.extend(listed("detached from their owners, so that they stay", names.into_iter().collect()));
@@ -96,7 +98,8 @@ impl Pruner {
             scan.objects.iter().chain(lives.values()).map(|it| (&*it.uid, it)).collect();
         for change in changes.iter_mut().filter(|change| change.is_destructive()) {
             let kind = scan.kinds.get(&change.object.name).filter(|_| object::is_definition(&change.object));
-            change.contains = kind.map(|kind| kind_fact(&kind.api_version, &kind.kind)).or(change.contains.take());
+            change.contains =
+                kind.map(|kind| Fact::kind(&kind.api_version, &kind.kind).id()).or(change.contains.take());
             let finalizers = change.uid.as_deref().and_then(|uid| by_uid.get(uid)).map(|live| &live.finalizers[..]);
             if let Some(uninstaller) = self.inventory.extensions.uninstaller_behind(finalizers.unwrap_or_default())
                 && !self.inventory.is_abandoned
@@ -116,7 +119,7 @@ impl Pruner {
     fn keep_data(&self, changes: &mut Vec<ObjectChange>) -> Option<String> {
         let is_kept = |change: &ObjectChange| {
             let object = &change.object;
-            let loses_its_kind = self.inventory.ending.contains(&kind_fact(&object.api_version, &object.kind));
+            let loses_its_kind = self.inventory.ending.contains(&Fact::kind(&object.api_version, &object.kind).id());
             // A namespace that a removal owns is judged by what it holds.
             let is_judged = object::is_namespace(object) && self.inventory.is_removal;
             self.options.keep_data && !change.indirect && !is_judged && (object::holds_data(object) || loses_its_kind)
@@ -223,10 +226,10 @@ impl Pruner {
 }
 
 /// Gives each destructive change its UID, and leaves alone what another owner has taken over.
-fn identify(changes: &mut Vec<ObjectChange>, lives: &HashMap<String, Metadata>) -> Option<String> {
+fn identify(changes: &mut Vec<ObjectChange>, lives: &HashMap<ObjectKey, Metadata>) -> Option<String> {
     let mut taken_over = Vec::new();
     changes.retain_mut(|change| {
-        let Some(live) = lives.get(&fact(&change.object)).filter(|_| change.is_destructive()) else {
+        let Some(live) = lives.get(&ObjectKey::of(&change.object)).filter(|_| change.is_destructive()) else {
             return change.action != Action::Delete;
         };
         change.uid = Some(live.uid.clone());
