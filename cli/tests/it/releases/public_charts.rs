@@ -1,5 +1,5 @@
-//! The comparison with Helm, over a folder of other people's charts. It runs with `--ignored`, and `docs/reference/modules.md`
-//! describes the folder and the variables.
+//! The comparison with Helm, over a folder of other people's charts. It runs with `--ignored`, and
+//! `docs/reference/modules.md` describes the folder and the variables.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};

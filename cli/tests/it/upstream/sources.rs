@@ -38,7 +38,7 @@ impl Sources<'_> {
     pub fn export(&self, clone: &str, tree: &str, paths: &str, folder: &str) {
         let (Sources(checkout, project), archive) = (self, self.1.path("../export.tar"));
         let clone = checkout.path.with_file_name(clone);
-        assert!(clone.exists(), "there is no clone at {clone:?}; docs/reference/modules.md lists what these tests need");
+        assert!(clone.exists(), "there is no clone at {clone:?}; docs/reference/modules.md lists the needed clones");
         let _ = fs::remove_dir_all(project.path(folder));
         fs::create_dir_all(project.path(folder)).unwrap();
         project.git(&format!("-C {clone:?} archive --output {archive:?} {tree} {paths}"));
