@@ -11,10 +11,10 @@ use super::{destroy, install, release_counts};
 use crate::installer::platform::{Site, assert_hidden};
 use crate::support::{Project, files};
 
-/// The fenced blocks of the manual's walk.
+/// Returns the fenced blocks of the guide.
 fn steps() -> Vec<&'static str> {
-    let (_, walk) = include_str!("../../../../docs/from-scripts.md").split_once("## From the sample").unwrap();
-    walk.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap().1).collect()
+    let guide = include_str!("../../../../docs/guides/from-scripts.md");
+    guide.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap().1).collect()
 }
 
 #[test]
@@ -35,7 +35,7 @@ fn the_manual_leads_from_the_sample_to_a_fleet_an_upgrade_a_comment_and_a_destro
         String::from_iter(block.lines().map(line))
     };
     let [convert, clusters, resources, install, upgrade, rest] = steps()[..] else {
-        panic!("the walk has other steps")
+        panic!("the guide has other steps")
     };
 
     let text = project.read(CONFIG);
