@@ -70,13 +70,14 @@ fn a_new_tag_and_a_removed_worker_read_alike_offline_and_live() {
 }
 
 #[test]
-fn the_readme_shows_the_comment_that_egs_writes() {
+fn the_manual_shows_the_comment_that_egs_writes() {
     let project = Project::new();
     project.copy_fixture("demo");
     change_the_demo(&project);
     let comment = project.egs("plan --base main --format markdown").run().assert_success().stdout;
-    let readme = std::fs::read_to_string(in_repository("README.md")).unwrap();
+    let page = "docs/reference/sample-comment.md";
+    let sample = std::fs::read_to_string(in_repository(page)).unwrap();
     // The commit depends on the modes of the files.
     let (before, after) = comment.split_once(&project.git("rev-parse --short=8 main")).unwrap();
-    assert!(readme.contains(before) && readme.contains(after), "README.md should show:\n{comment}");
+    assert!(sample.contains(before) && sample.contains(after), "{page} should show:\n{comment}");
 }
