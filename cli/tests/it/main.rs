@@ -6,6 +6,7 @@ mod audit;
 mod convergence;
 mod demo;
 mod diagnostics;
+mod docs;
 mod graph;
 mod guards;
 mod input;

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use crate::support::Project;
 
-fn in_repository(path: &str) -> PathBuf {
+pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
 }
 

@@ -33,21 +33,6 @@ fn help_and_version_are_results() {
 }
 
 #[test]
-fn the_manual_names_every_flag() {
-    let (project, manual) = (Project::new(), include_str!("../../../docs/commands.md"));
-    let commands = "init,convert,preflight,status,token,troubleshoot,images,bundle,completions,man,\
-        plan,apply,destroy,validate,graph,lock,output,state list,state show,sandbox up,sandbox down,sandbox env";
-    for command in commands.split(',') {
-        assert!(manual.contains(&format!("egs {command}")), "the manual lacks {command}");
-        let help = project.egs(&format!("{command} --help")).run().assert_success().stdout;
-        let words = help.split(|character: char| !character.is_alphanumeric() && character != '-');
-        for flag in words.filter(|word| word.starts_with("--")) {
-            assert!(manual.contains(flag), "the manual lacks {flag} of {command}");
-        }
-    }
-}
-
-#[test]
 fn the_config_is_the_named_file_or_else_the_first_default() {
     let project = Project::new();
     project.egs("validate").run().assert_failure().assert_stderr("no egs.yaml or egs-installer-config.yaml");
