@@ -62,7 +62,7 @@ impl Diagnostic {
         &self.0.message
     }
 
-    pub fn way_out(&self) -> Option<&str> {
+    pub fn help_text(&self) -> Option<&str> {
         self.0.help.as_deref()
     }
 
@@ -154,7 +154,7 @@ impl fmt::Debug for Diagnostic {
             write!(f, "{span:?}: ")?;
         }
         f.write_str(&self.0.message)?;
-        self.way_out().map_or(Ok(()), |help| write!(f, " ({help})"))
+        self.help_text().map_or(Ok(()), |help| write!(f, " ({help})"))
     }
 }
 
@@ -166,7 +166,7 @@ impl miette::Diagnostic for Diagnostic {
     }
 
     fn help<'a>(&'a self) -> Option<Box<dyn fmt::Display + 'a>> {
-        self.way_out().map(|help| Box::new(help) as _)
+        self.help_text().map(|help| Box::new(help) as _)
     }
 
     fn source_code(&self) -> Option<&dyn miette::SourceCode> {

@@ -10,12 +10,12 @@ mod expr;
 mod fingerprint;
 mod graph;
 mod key;
-mod leaving;
 mod limits;
 mod outcome;
 mod plan;
 pub mod provider;
 mod redact;
+mod removal;
 mod schedule;
 pub mod schema;
 mod source;
@@ -25,10 +25,10 @@ pub mod yaml;
 
 pub use address::Address;
 pub use apply::{ApplyOptions, Event, Observer, Report, Task, Work, apply};
-pub use compare::{Comparison, Contrast, Revisions, compare};
+pub use compare::{Comparison, OfflineDiff, Revisions, compare};
 pub use config::{
-    Bucket, Cluster, Config, Context, InputInfo, LoadOptions, ModuleInfo, SecretCommand, SecretSource, Sketch,
-    StatePlace, Storage, View, built_in_modules, json_schema,
+    Bucket, Cluster, Config, Context, InputInfo, LoadOptions, ModuleInfo, ResourceView, SecretCommand, SecretSource,
+    StatePlace, StaticResource, Storage, built_in_modules, json_schema,
 };
 pub use diagnostic::{Diagnostic, suggestion};
 pub use expr::Expression;

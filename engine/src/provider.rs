@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use egs_state::Memory;
+use egs_state::ProviderData;
 
-pub use crate::leaving::{Leaving, Parting, RemovalOptions};
 pub use crate::outcome::{Blocker, DiffLine, Effect, EffectKind, FieldChange, ObjectChange, retain_certain};
+pub use crate::removal::{RemovalOptions, RemovalReason, RemovalRequest};
 use crate::schema::TypeSpec;
 use crate::{Action, Cluster, Diagnostic, Key, Reason, SecretSource, Value};
 
@@ -25,10 +25,10 @@ pub trait Provider: Send + Sync {
     }
 
     /// What can be said from the config and local files alone. Secrets and live values are unknown here.
-    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>>;
+    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>>;
 
     /// The YAML that a resource will read besides its values files. The inputs have not been checked yet.
-    fn yaml_inputs(&self, _draft: &Draft) -> Vec<YamlInput> {
+    fn yaml_inputs(&self, _draft: &ResourceConfig) -> Vec<YamlInput> {
         Vec::new()
     }
 
@@ -43,12 +43,12 @@ pub trait Provider: Send + Sync {
     }
 
     /// The mistakes that show only across resources, as errors and warnings.
-    fn review(&self, _views: &[crate::View<'_>]) -> Vec<Diagnostic> {
+    fn review(&self, _views: &[crate::ResourceView<'_>]) -> Vec<Diagnostic> {
         Vec::new()
     }
 
     /// The facts that take work to find, such as a render, but no cluster.
-    async fn survey(&self, draft: &Draft) -> Result<Option<Facts>, Failure>;
+    async fn discover_facts(&self, draft: &ResourceConfig) -> Result<Option<Facts>, Failure>;
 
     async fn secret(&self, source: &SecretSource) -> Result<String, Diagnostic>;
 
@@ -57,22 +57,22 @@ pub trait Provider: Send + Sync {
 }
 
 #[async_trait]
-pub trait Site: Send + Sync {
+pub trait ClusterHandle: Send + Sync {
     /// Records that the stack lives here.
-    async fn claim(&self, claim: &Claim) -> Result<(), Diagnostic>;
+    async fn claim(&self, claim: &StackRecord) -> Result<(), Diagnostic>;
 
     async fn release(&self) -> Result<(), Diagnostic>;
 
     /// Planning begins, or goes on, and is likely to ask about these. Until it ends, one reading may serve many.
-    fn begin_planning(&self, _expected: &[Expected<'_>]) {}
+    fn begin_planning(&self, _expected: &[PrefetchHint<'_>]) {}
 
     fn end_planning(&self) {}
 
     /// Compares a resource with its record and with what exists. Changes nothing.
-    async fn plan(&self, request: &Request) -> Result<Proposal, Failure>;
+    async fn plan(&self, request: &PlanRequest) -> Result<PlanResponse, Failure>;
 
     /// Says what removing a recorded resource would do. Changes nothing.
-    async fn plan_removal(&self, leaving: &Leaving<'_>) -> Result<Removal, Failure>;
+    async fn plan_removal(&self, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure>;
 
     /// Takes the stack's marks off what a record names, and deletes nothing.
     async fn disown(&self, _record: &egs_state::Resource) -> Result<(), Diagnostic> {
@@ -82,23 +82,23 @@ pub trait Site: Send + Sync {
     /// Reads for a type that only reads. With `progress` it waits, up to the timeout, for `accept` to agree.
     async fn read(
         &self,
-        request: &Request,
+        request: &PlanRequest,
         accept: &Accept<'_>,
         progress: Option<&dyn Progress>,
-    ) -> Result<Reading, Failure>;
+    ) -> Result<ReadResult, Failure>;
 }
 
 /// A resource that is yet to be planned, with the inputs that the config alone gives.
 #[non_exhaustive]
-pub struct Expected<'a> {
-    pub draft: Draft,
+pub struct PrefetchHint<'a> {
+    pub draft: ResourceConfig,
     pub prior: Option<&'a egs_state::Resource>,
 }
 
 /// Says why outputs will not do yet.
 pub type Accept<'a> = dyn Fn(&Value) -> Result<(), String> + Send + Sync + 'a;
 
-pub enum Reading {
+pub enum ReadResult {
     Found(Value),
     /// The outputs of something optional that is not there.
     Absent(Value),
@@ -110,22 +110,22 @@ pub struct Connection {
     pub id: String,
     pub server: String,
     pub context: String,
-    pub claim: Option<Claim>,
+    pub claim: Option<StackRecord>,
     /// Lasting, hard to guess, and never stored or shown: it keys a saved plan's digests while there is no claim.
     /// It is given with a claim too, since a plan may have been saved before that.
     pub salt: Option<String>,
-    pub site: Arc<dyn Site>,
+    pub site: Arc<dyn ClusterHandle>,
 }
 
 #[derive(Clone)]
-pub struct Claim {
+pub struct StackRecord {
     pub lineage: String,
     pub key: Key,
 }
 
 /// A resource as the config asks for it. Its inputs fit its type's fields, and may be partly unknown.
 #[derive(Clone)]
-pub struct Draft {
+pub struct ResourceConfig {
     pub type_name: &'static str,
     pub inputs: Value,
     /// Where its relative paths start.
@@ -177,7 +177,7 @@ pub struct Facts {
     /// What its step will change, for the sake of others' `probes`. Not stored.
     pub brings: Vec<String>,
     /// If another resource brings one of these, that one goes first, and this one is planned again with
-    /// [`Request::coming`]. Not stored.
+    /// [`PlanRequest::coming`]. Not stored.
     pub probes: Vec<String>,
 }
 
@@ -194,8 +194,8 @@ pub struct Absent {
 }
 
 #[derive(Clone)]
-pub struct Request {
-    pub draft: Draft,
+pub struct PlanRequest {
+    pub draft: ResourceConfig,
     pub prior: Option<egs_state::Resource>,
     /// The record that is removed to make way for it.
     pub displaced: Option<egs_state::Resource>,
@@ -222,13 +222,13 @@ pub struct Request {
     pub key: Key,
 }
 
-pub struct Proposal {
+pub struct PlanResponse {
     /// `None` if there is nothing to do.
-    pub intent: Option<Intent>,
+    pub intent: Option<PlannedChange>,
     pub outputs: Value,
     pub facts: Facts,
     /// What to record: while the operation runs, or from now on if there is none. `None` for what egs does not own.
-    pub memory: Option<Memory>,
+    pub memory: Option<ProviderData>,
     pub warnings: Vec<String>,
     /// Errors, unless planning again with what is coming withdraws them.
     pub objections: Vec<Failure>,
@@ -238,15 +238,15 @@ pub struct Proposal {
     pub is_unread: bool,
 }
 
-impl Proposal {
+impl PlanResponse {
     /// With nothing to do, and nothing that others wait for.
-    pub fn new(outputs: Value, memory: Option<Memory>) -> Proposal {
+    pub fn new(outputs: Value, memory: Option<ProviderData>) -> PlanResponse {
         let (intent, facts, warnings, objections, unmet, is_unread) = Default::default();
-        Proposal { intent, outputs, facts, memory, warnings, objections, unmet, is_unread }
+        PlanResponse { intent, outputs, facts, memory, warnings, objections, unmet, is_unread }
     }
 }
 
-pub struct Intent {
+pub struct PlannedChange {
     pub action: Action,
     pub reasons: Vec<Reason>,
     /// Lines for people, free of secrets.
@@ -279,23 +279,23 @@ pub struct Removal {
 
 #[async_trait]
 pub trait Operation: Send + Sync {
-    fn has_prelude(&self) -> bool {
+    fn has_early_phase(&self) -> bool {
         false
     }
 
-    /// A guess, as [`Intent::cost`] is.
-    fn prelude_cost(&self) -> Duration {
+    /// A guess, as [`PlannedChange::cost`] is.
+    fn early_phase_cost(&self) -> Duration {
         Duration::ZERO
     }
 
     /// The facts whose providers go before the prelude. Those of [`Facts::requires`] go only before the rest.
-    fn prelude_requires(&self) -> Vec<String> {
+    fn early_phase_requires(&self) -> Vec<String> {
         Vec::new()
     }
 
     /// Work that needs none of the unknown inputs, and so runs ahead of the rest. A removal's runs before whatever
     /// depends on the resource is removed.
-    async fn prelude(&self, _step: &Step<'_>) -> Result<(), Failure> {
+    async fn early_phase(&self, _step: &Step<'_>) -> Result<(), Failure> {
         Ok(())
     }
 
@@ -338,7 +338,7 @@ pub struct Step<'a> {
 
 pub struct Applied {
     pub outputs: Value,
-    pub memory: Memory,
+    pub memory: ProviderData,
 }
 
 pub trait Progress: Send + Sync {
@@ -359,7 +359,7 @@ pub trait Progress: Send + Sync {
 pub struct Failure {
     pub diagnostic: Diagnostic,
     pub(crate) field: Vec<String>,
-    pub(crate) restored: Option<Box<Memory>>,
+    pub(crate) restored: Option<Box<ProviderData>>,
 }
 
 impl Failure {
@@ -368,7 +368,7 @@ impl Failure {
     }
 
     /// With a `memory`, the step has undone its change, and the earlier record holds again with that memory.
-    pub fn restoring(self, memory: Option<Memory>) -> Failure {
+    pub fn restoring(self, memory: Option<ProviderData>) -> Failure {
         Failure { restored: memory.map(Box::new), ..self }
     }
 

@@ -6,19 +6,19 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use async_trait::async_trait;
-use egs_engine::provider::{Connection, Description, Draft, Facts, Failure, Implied, YamlInput};
+use egs_engine::provider::{Connection, Description, Facts, Failure, Implied, ResourceConfig, YamlInput};
 use egs_engine::schema::TypeSpec;
-use egs_engine::{Cluster, Config, Diagnostic, Key, Provider, SecretSource, Storage, View};
+use egs_engine::{Cluster, Config, Diagnostic, Key, Provider, ResourceView, SecretSource, Storage};
 use egs_state::{Backend, Resource, State};
 
 use crate::avesha::{self, Account, Egs, lint};
 use crate::backend;
-use crate::backend::stack_record::{self, Keeper};
+use crate::backend::stack_record::{self, KeyStore};
 use crate::cluster::{Access, Api, first_answer, uid_of};
 use crate::inspect::{self, Status, images, preflight, troubleshoot};
 use crate::lock::Unpacked;
 use crate::os::Settings;
-use crate::resource::{self, Checkout, Host, Place, Refreshed};
+use crate::resource::{self, Checkout, ClusterContext, Refreshed, RunContext};
 use crate::sync::Extensions;
 
 const MODULES: [(&str, &str); 17] = [
@@ -43,16 +43,16 @@ const MODULES: [(&str, &str); 17] = [
 
 /// The resource types, on Kubernetes and Helm.
 #[derive(Clone)]
-pub struct Kubernetes(Arc<Host>);
+pub struct Kubernetes(Arc<RunContext>);
 
 impl Kubernetes {
     pub fn new(settings: Settings) -> Kubernetes {
         let extensions = Extensions {
-            holdings: resource::holdings,
+            indirect_objects: resource::indirect_objects,
             uninstallers: &avesha::UNINSTALLERS,
             readiness: &avesha::READINESS,
         };
-        Kubernetes(Arc::new(Host::new(settings, extensions)))
+        Kubernetes(Arc::new(RunContext::new(settings, extensions)))
     }
 
     /// Says where the state is, and so where the key of resources that have no cluster is.
@@ -67,8 +67,8 @@ impl Kubernetes {
 
     /// For a state that moves: takes along the key of resources that have no cluster.
     pub async fn copy_key(&self, stack: &str, from: &Storage, to: &Storage) -> Result<(), Diagnostic> {
-        let Some(claim) = Keeper::of(&self.0.settings, stack, from).await?.read().await? else { return Ok(()) };
-        Keeper::of(&self.0.settings, stack, to).await?.write(stack, &claim).await
+        let Some(claim) = KeyStore::of(&self.0.settings, stack, from).await?.read().await? else { return Ok(()) };
+        KeyStore::of(&self.0.settings, stack, to).await?.write(stack, &claim).await
     }
 
     /// Holds remote charts and manifests to what `egs.lock` has for this stack.
@@ -103,7 +103,7 @@ impl Kubernetes {
 
     /// One side of an offline comparison: this provider's config, in the repository at `root`.
     pub fn checkout<'a>(&'a self, root: &'a Path) -> Checkout<'a> {
-        Checkout { root, host: &self.0 }
+        Checkout { root, run: &self.0 }
     }
 
     /// Whether the resources in the state exist and are ready.
@@ -162,11 +162,11 @@ impl Provider for Kubernetes {
         std::env::home_dir()
     }
 
-    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
         resource::named(draft.type_name)?.describe(draft)
     }
 
-    fn yaml_inputs(&self, draft: &Draft) -> Vec<YamlInput> {
+    fn yaml_inputs(&self, draft: &ResourceConfig) -> Vec<YamlInput> {
         resource::named(draft.type_name).map(|kind| kind.yaml_inputs(draft)).unwrap_or_default()
     }
 
@@ -178,12 +178,12 @@ impl Provider for Kubernetes {
         resource::managed(&record.type_name).map(|kind| kind.undone_by(record, key)).unwrap_or_default()
     }
 
-    fn review(&self, views: &[View<'_>]) -> Vec<Diagnostic> {
+    fn review(&self, views: &[ResourceView<'_>]) -> Vec<Diagnostic> {
         lint::review(views)
     }
 
-    async fn survey(&self, draft: &Draft) -> Result<Option<Facts>, Failure> {
-        resource::named(draft.type_name)?.survey(&self.0, draft).await
+    async fn discover_facts(&self, draft: &ResourceConfig) -> Result<Option<Facts>, Failure> {
+        resource::named(draft.type_name)?.discover_facts(&self.0, draft).await
     }
 
     async fn secret(&self, source: &SecretSource) -> Result<String, Diagnostic> {
@@ -193,7 +193,7 @@ impl Provider for Kubernetes {
     async fn connect(&self, stack: &str, cluster: Option<&Cluster>) -> Result<Connection, Diagnostic> {
         let Some(cluster) = cluster else {
             let claim = self.0.keeper(stack).await?.read().await?;
-            let site = Arc::new(Place::new(&self.0, stack, None));
+            let site = Arc::new(ClusterContext::new(&self.0, stack, None));
             return Ok(Connection {
                 id: String::new(),
                 server: String::new(),
@@ -205,7 +205,7 @@ impl Provider for Kubernetes {
         };
         let api = Arc::new(Api::connect(Access::resolve(cluster, &self.0.settings)?, stack).await?);
         let began = Instant::now();
-        api.survey_kinds();
+        api.start_discovery();
         let (server, context) = (api.access().server(), api.access().context.clone());
         let salt = async { Ok(uid_of(&api, "default").await.ok()) };
         let first_calls =
@@ -214,7 +214,8 @@ impl Provider for Kubernetes {
 
         let claim = claim.map(|(_, claim)| claim);
         self.0.clusters_reached.fetch_add(1, Ordering::Relaxed);
-        let site = Arc::new(Place { distance: began.elapsed(), ..Place::new(&self.0, stack, Some(api)) });
+        let site =
+            Arc::new(ClusterContext { distance: began.elapsed(), ..ClusterContext::new(&self.0, stack, Some(api)) });
         Ok(Connection { id, server, context, claim, salt, site })
     }
 }

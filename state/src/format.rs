@@ -93,12 +93,12 @@ pub struct Resource {
     #[serde(default)]
     pub outputs: BTreeMap<String, serde_json::Value>,
     #[serde(flatten)]
-    pub memory: Memory,
+    pub memory: ProviderData,
 }
 
 /// The part of a resource's record that its provider writes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Memory {
+pub struct ProviderData {
     pub digest: String,
     #[serde(default)]
     pub objects: Vec<Object>,

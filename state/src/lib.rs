@@ -8,7 +8,7 @@ mod journal;
 pub use backend::shared::{Lease, SharedBackend, Store, Version};
 pub use backend::{Backend, LocalBackend, MemoryBackend, Revision, Writer};
 pub use error::Error;
-pub use format::{Cluster, Memory, Object, Output, Resource, State, Status};
+pub use format::{Cluster, Object, Output, ProviderData, Resource, State, Status};
 pub use journal::Entry;
 
 #[cfg(test)]

@@ -115,7 +115,7 @@ impl<'a> Line<'a> {
 
     pub fn diagnostic(diagnostic: &'a Diagnostic) -> Line<'a> {
         let (file, line) = (diagnostic.span().map(Span::file), diagnostic.span().map(Span::line));
-        let message = Message { message: diagnostic.message(), help: diagnostic.way_out(), file, line };
+        let message = Message { message: diagnostic.message(), help: diagnostic.help_text(), file, line };
         if diagnostic.is_error() { Line::Error(message) } else { Line::Warning(message) }
     }
 

@@ -110,7 +110,7 @@ impl Remark {
         Remark {
             place: diagnostic.span().map(|span| format!("{}:{}", span.file(), span.line())),
             message: diagnostic.message().to_owned(),
-            help: diagnostic.way_out().map(str::to_owned),
+            help: diagnostic.help_text().map(str::to_owned),
         }
     }
 

@@ -20,7 +20,7 @@ pub fn of(diagnostic: &Diagnostic) -> Option<String> {
         Some(format!("file={file},line={},col={},", span.line(), span.column()))
     });
     let level = if diagnostic.is_error() { "error" } else { place.as_ref().map(|_| "warning")? };
-    let text = [diagnostic.message()].into_iter().chain(diagnostic.way_out()).collect::<Vec<_>>().join("\n");
+    let text = [diagnostic.message()].into_iter().chain(diagnostic.help_text()).collect::<Vec<_>>().join("\n");
     Some(format!("::{level} {}title=egs::{}\n", place.unwrap_or_default(), data(&text)))
 }
 

@@ -57,7 +57,7 @@ impl miette::Diagnostic for Printable<'_> {
     }
 
     fn help<'a>(&'a self) -> Option<Box<dyn fmt::Display + 'a>> {
-        Some(Box::new(escape::lines(self.diagnostic.way_out()?)))
+        Some(Box::new(escape::lines(self.diagnostic.help_text()?)))
     }
 
     fn source_code(&self) -> Option<&dyn SourceCode> {

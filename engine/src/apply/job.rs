@@ -9,19 +9,19 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{Mutex, watch};
 
 use super::event::{Event, Observer, Task};
-use super::ledger::Ledger;
 use super::links::Links;
 use super::order::{Job, Order};
 use super::preview::hold_to_preview;
 use super::record::{Recording, keep_ties};
-use crate::plan::{Decision, Fate, Plan};
-use crate::provider::{Facts, Failure, ObjectChange, Progress, Proposal, Reading, Step};
+use super::state_writer::StateWriter;
+use crate::plan::{Decision, Plan, RemovalKind};
+use crate::provider::{Facts, Failure, ObjectChange, PlanResponse, Progress, ReadResult, Step};
 use crate::{Diagnostic, Value, redact};
 
 pub(super) struct Run {
     pub plan: Plan,
     pub order: Order,
-    pub ledger: Mutex<Ledger>,
+    pub ledger: Mutex<StateWriter>,
     pub observer: Arc<dyn Observer>,
     pub links: Vec<Links>,
     /// Whether each job has started.
@@ -59,10 +59,10 @@ impl Reporter<'_> {
 
     fn step<'a>(&'a self, objects: &'a [ObjectChange]) -> Step<'a> {
         let effects = match self.run.order.jobs[self.job] {
-            Job::Node(node) | Job::Prelude(node) => {
+            Job::Node(node) | Job::EarlyPhase(node) => {
                 self.run.plan.nodes[node].intent().map_or(&[][..], |it| &it.effects)
             }
-            Job::Remove(position) | Job::Vacate(position) => self.run.plan.doomed[position].effects(),
+            Job::Remove(position) | Job::PreRemove(position) => self.run.plan.doomed[position].effects(),
         };
         Step { objects, effects, progress: self }
     }
@@ -98,24 +98,26 @@ impl Run {
 
     pub fn is_blocked(&self, job: usize) -> bool {
         match self.order.jobs[job] {
-            Job::Node(node) | Job::Prelude(node) => matches!(self.plan.nodes[node].decision, Decision::Blocked),
-            Job::Remove(position) | Job::Vacate(position) => matches!(self.plan.doomed[position].fate, Fate::Blocked),
+            Job::Node(node) | Job::EarlyPhase(node) => matches!(self.plan.nodes[node].decision, Decision::Blocked),
+            Job::Remove(position) | Job::PreRemove(position) => {
+                matches!(self.plan.doomed[position].fate, RemovalKind::Blocked)
+            }
         }
     }
 
     pub async fn job(&self, job: usize) -> Result<(), Diagnostic> {
         match self.order.jobs[job] {
             Job::Node(node) => self.node(node).await,
-            Job::Prelude(node) => self.prelude(job, node).await,
+            Job::EarlyPhase(node) => self.early_phase(job, node).await,
             Job::Remove(position) => self.remove(job, position).await,
-            Job::Vacate(position) => self.vacate(job, position).await,
+            Job::PreRemove(position) => self.vacate(job, position).await,
         }
     }
 
     fn reporter(&self, job: usize, inputs: &Value) -> Reporter<'_> {
         let secrets = match self.order.jobs[job] {
-            Job::Node(node) | Job::Prelude(node) => self.plan.world.secrets_of(node, inputs),
-            Job::Remove(_) | Job::Vacate(_) => Value::NULL,
+            Job::Node(node) | Job::EarlyPhase(node) => self.plan.world.secrets_of(node, inputs),
+            Job::Remove(_) | Job::PreRemove(_) => Value::NULL,
         };
         Reporter { run: self, job, secrets }
     }
@@ -125,7 +127,7 @@ impl Run {
         node: usize,
         facts: &Facts,
         status: Status,
-        memory: Option<egs_state::Memory>,
+        memory: Option<egs_state::ProviderData>,
         outputs: &Value,
     ) -> Result<(), Diagnostic> {
         let recording = Recording { plan: &self.plan, node, links: &self.links[node], facts };
@@ -140,13 +142,17 @@ impl Run {
         ledger.set(address, record).await
     }
 
-    async fn prelude(&self, job: usize, node: usize) -> Result<(), Diagnostic> {
+    async fn early_phase(&self, job: usize, node: usize) -> Result<(), Diagnostic> {
         let planned = &self.plan.nodes[node];
         let (Decision::Manage(proposal), Some(intent)) = (&planned.decision, planned.intent()) else { return Ok(()) };
         self.store(node, &planned.facts, Status::Incomplete, proposal.memory.clone(), &Value::NULL).await?;
         let reporter = self.reporter(job, &planned.inputs);
         let step = reporter.step(&intent.objects);
-        intent.operation.prelude(&step).await.map_err(|failure| self.plan.world.explain(node, &planned.inputs, failure))
+        intent
+            .operation
+            .early_phase(&step)
+            .await
+            .map_err(|failure| self.plan.world.explain(node, &planned.inputs, failure))
     }
 
     async fn node(&self, node: usize) -> Result<(), Diagnostic> {
@@ -173,11 +179,11 @@ impl Run {
         let inputs = &request.draft.inputs;
         let Some(proposal) = proposal else {
             return match world.read(node, reached, &request, Some(&self.reporter(node, inputs))).await? {
-                Reading::Found(outputs) | Reading::Absent(outputs) => {
+                ReadResult::Found(outputs) | ReadResult::Absent(outputs) => {
                     world.set_outputs(node, outputs);
                     Ok(())
                 }
-                Reading::NotYet(reason) => {
+                ReadResult::NotYet(reason) => {
                     let error = Diagnostic::error(format!("gave up after {}s: {reason}", request.timeout.as_secs()));
                     Err(world.explain(
                         node,
@@ -236,7 +242,7 @@ impl Run {
     async fn carry_out(
         &self,
         node: usize,
-        proposal: &Proposal,
+        proposal: &PlanResponse,
         facts: &Facts,
         inputs: &Value,
     ) -> Result<(), Diagnostic> {
@@ -283,16 +289,16 @@ impl Run {
     /// It leaves the resource itself as it is, and so its record too.
     async fn vacate(&self, job: usize, position: usize) -> Result<(), Diagnostic> {
         let old = &self.plan.doomed[position];
-        let Fate::Remove(removal) = &old.fate else { return Ok(()) };
+        let RemovalKind::Remove(removal) = &old.fate else { return Ok(()) };
         self.ledger.lock().await.confirm().await?;
         let reporter = self.reporter(job, &Value::NULL);
-        let vacated = removal.operation.prelude(&reporter.step(&removal.objects)).await;
+        let vacated = removal.operation.early_phase(&reporter.step(&removal.objects)).await;
         vacated.map_err(|failure| failure.diagnostic.within(&old.address))
     }
 
     async fn remove(&self, job: usize, position: usize) -> Result<(), Diagnostic> {
         let (old, address) = (&self.plan.doomed[position], &self.doomed_at[position]);
-        if let Fate::Remove(removal) = &old.fate {
+        if let RemovalKind::Remove(removal) = &old.fate {
             let mut ledger = self.ledger.lock().await;
             let begun = ledger
                 .state

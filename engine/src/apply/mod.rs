@@ -3,12 +3,12 @@
 mod confirm;
 mod event;
 mod job;
-mod ledger;
 mod links;
 mod order;
 mod preview;
 mod record;
 mod sequence;
+mod state_writer;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::panic::AssertUnwindSafe;
@@ -25,7 +25,7 @@ pub use event::{Event, Observer, Report, Task, Work};
 pub(crate) use sequence::order_of_changes;
 
 use self::job::{Run, Signal};
-use self::ledger::Ledger;
+use self::state_writer::StateWriter;
 use crate::plan::{Decision, Plan, recorded_place};
 use crate::schedule::Schedule;
 use crate::{Diagnostic, expr};
@@ -46,7 +46,7 @@ pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, 
         report.errors.push(error);
         return report;
     }
-    let mut ledger = Ledger::new(plan.state.clone(), writer);
+    let mut ledger = StateWriter::new(plan.state.clone(), writer);
     let doomed_at = record::move_records(&plan, &mut ledger.state);
     if let Err(error) = claim_clusters(&plan, &mut ledger).await {
         report.errors.push(error);
@@ -164,7 +164,7 @@ fn release_on(signal: Signal, run: &Run, schedule: &mut Schedule<'_, ()>) {
 }
 
 /// Notes in the state each cluster that will hold something, and then notes the stack on the cluster.
-async fn claim_clusters(plan: &Plan, ledger: &mut Ledger) -> Result<(), Diagnostic> {
+async fn claim_clusters(plan: &Plan, ledger: &mut StateWriter) -> Result<(), Diagnostic> {
     let world = &plan.world;
     let owning =
         world.graph.nodes.iter().zip(&plan.nodes).filter(

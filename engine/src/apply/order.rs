@@ -6,17 +6,17 @@ use std::time::Duration;
 use super::event::{Task, Work};
 use crate::Action;
 use crate::graph::Edge;
-use crate::plan::{Decision, Fate, Plan, Sight, recorded_place};
+use crate::plan::{Decision, Plan, RemovalKind, Sight, recorded_place};
 use crate::schedule::Dag;
 
 #[derive(Clone, Copy)]
 pub(super) enum Job {
     Node(usize),
-    Prelude(usize),
+    EarlyPhase(usize),
     /// A position in the plan's doomed records.
     Remove(usize),
     /// The prelude of that removal.
-    Vacate(usize),
+    PreRemove(usize),
 }
 
 pub(super) struct Order {
@@ -39,17 +39,17 @@ impl Order {
         let mut jobs: Vec<Job> = (0..count).map(Job::Node).chain((0..plan.doomed.len()).map(Job::Remove)).collect();
         // Each node's first job: its prelude if it has one.
         let mut opening: Vec<usize> = (0..count).collect();
-        for node in
-            (0..count).filter(|node| plan.nodes[*node].intent().is_some_and(|intent| intent.operation.has_prelude()))
+        for node in (0..count)
+            .filter(|node| plan.nodes[*node].intent().is_some_and(|intent| intent.operation.has_early_phase()))
         {
             opening[node] = jobs.len();
-            jobs.push(Job::Prelude(node));
+            jobs.push(Job::EarlyPhase(node));
         }
         let mut vacating = BTreeMap::new();
         for (position, old) in plan.doomed.iter().enumerate() {
-            if matches!(&old.fate, Fate::Remove(removal) if removal.operation.has_prelude()) {
+            if matches!(&old.fate, RemovalKind::Remove(removal) if removal.operation.has_early_phase()) {
                 vacating.insert(&old.address, jobs.len());
-                jobs.push(Job::Vacate(position));
+                jobs.push(Job::PreRemove(position));
             }
         }
         let mut dag = Dag::new(jobs.len());
@@ -79,7 +79,7 @@ impl Order {
 
     /// Whether `next` must wait until `job` is confirmed, and not only until it has run.
     pub fn awaits_confirmation(&self, job: usize, next: usize) -> bool {
-        matches!(self.jobs[next], Job::Remove(_) | Job::Vacate(_)) || self.batch_edges.contains(&(job, next))
+        matches!(self.jobs[next], Job::Remove(_) | Job::PreRemove(_)) || self.batch_edges.contains(&(job, next))
     }
 
     fn find_tasks(&mut self, plan: &Plan) {
@@ -94,8 +94,8 @@ impl Order {
                 Some((resource.address.clone(), resource.meta.cluster.clone(), work, cost))
             };
             let task = match self.jobs[job] {
-                Job::Prelude(node) => {
-                    let cost = plan.nodes[node].intent().map(|intent| intent.operation.prelude_cost());
+                Job::EarlyPhase(node) => {
+                    let cost = plan.nodes[node].intent().map(|intent| intent.operation.early_phase_cost());
                     of_node(node, Work::Prepare, cost.unwrap_or_default().max(BRIEF))
                 }
                 Job::Node(node) => match (&plan.nodes[node].decision, plan.nodes[node].intent()) {
@@ -106,10 +106,10 @@ impl Order {
                     (_, Some(intent)) => of_node(node, Work::Change(intent.action), intent.cost.max(BRIEF)),
                     _ => None,
                 },
-                Job::Remove(position) | Job::Vacate(position) => {
+                Job::Remove(position) | Job::PreRemove(position) => {
                     let old = &plan.doomed[position];
                     let work = match self.jobs[job] {
-                        Job::Vacate(_) => Work::Prepare,
+                        Job::PreRemove(_) => Work::Prepare,
                         _ => Work::Change(old.shown().map_or(Action::Delete, |(action, _, _)| action)),
                     };
                     Some((old.address.as_str().into(), plan.state.resources[&old.address].cluster.clone(), work, BRIEF))
@@ -138,8 +138,8 @@ fn required_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
             _ => dag.order(first, then, ()),
         };
     }
-    for (node, prelude) in opening.iter().enumerate().filter(|(node, first)| node != *first) {
-        dag.order(*prelude, node, ());
+    for (node, early_phase) in opening.iter().enumerate().filter(|(node, first)| node != *first) {
+        dag.order(*early_phase, node, ());
     }
     for (first, then) in batch_edges(plan, opening) {
         dag.order(first, then, ());
@@ -158,7 +158,7 @@ fn batch_edges(plan: &Plan, opening: &[usize]) -> impl Iterator<Item = (usize, u
 
 fn prelude_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
     for (node, planned) in plan.nodes.iter().enumerate() {
-        for fact in planned.intent().into_iter().flat_map(|intent| intent.operation.prelude_requires()) {
+        for fact in planned.intent().into_iter().flat_map(|intent| intent.operation.early_phase_requires()) {
             for supply in plan.facts.providers(&plan.world.graph.places[node], &fact) {
                 dag.order(if supply.early { opening[supply.node] } else { supply.node }, opening[node], ());
             }
@@ -270,16 +270,16 @@ fn courtesy_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
 fn vacating_edges(plan: &Plan, preludes: &BTreeMap<&String, usize>, dag: &mut Dag<()>) {
     let jobs = removal_jobs(plan);
     let vacated = || plan.doomed.iter().filter_map(|old| Some((old, *preludes.get(&old.address)?)));
-    for (old, prelude) in vacated() {
+    for (old, early_phase) in vacated() {
         for address in old.dependents.iter().chain([&old.address]) {
-            dag.order(prelude, jobs[address], ());
+            dag.order(early_phase, jobs[address], ());
         }
         old.dependents
             .iter()
             .filter_map(|address| preludes.get(address))
-            .for_each(|first| _ = dag.order(*first, prelude, ()));
+            .for_each(|first| _ = dag.order(*first, early_phase, ()));
     }
-    for (node, prelude) in vacated().filter_map(|(old, prelude)| Some((old.replaced_by?, prelude))) {
-        plan.world.graph.dag.prerequisites(node).for_each(|first| _ = dag.order(first, prelude, ()));
+    for (node, early_phase) in vacated().filter_map(|(old, early_phase)| Some((old.replaced_by?, early_phase))) {
+        plan.world.graph.dag.prerequisites(node).for_each(|first| _ = dag.order(first, early_phase, ()));
     }
 }

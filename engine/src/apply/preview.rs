@@ -3,16 +3,16 @@
 use crate::outcome::deleted_uids;
 use crate::plan::Plan;
 use crate::plan::deletions::{StepId, Steps};
-use crate::provider::{Failure, Intent, ObjectChange, Proposal};
+use crate::provider::{Failure, ObjectChange, PlanResponse, PlannedChange};
 use crate::{Action, Diagnostic};
 
 /// Gives `actual`, if nothing speaks against it and it destroys nothing that the preview did not show.
 pub(super) fn hold_to_preview(
     plan: &Plan,
     node: usize,
-    preview: &Intent,
-    mut actual: Proposal,
-) -> Result<Proposal, Failure> {
+    preview: &PlannedChange,
+    mut actual: PlanResponse,
+) -> Result<PlanResponse, Failure> {
     if let Some(objection) = std::mem::take(&mut actual.objections).into_iter().reduce(Failure::and) {
         return Err(objection);
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use egs_state::{Memory, State, Status};
+use egs_state::{ProviderData, State, Status};
 
 use super::links::Links;
 use crate::Value;
@@ -48,7 +48,7 @@ pub(super) struct Recording<'a> {
 }
 
 impl Recording<'_> {
-    pub fn record(&self, status: Status, memory: Memory, outputs: &Value) -> egs_state::Resource {
+    pub fn record(&self, status: Status, memory: ProviderData, outputs: &Value) -> egs_state::Resource {
         let graph = &self.plan.world.graph;
         let resource = &graph.nodes[self.node];
         let addresses = |nodes: &BTreeSet<usize>| {

@@ -1,7 +1,7 @@
 //! From the contrast of one pair to its change.
 
 use super::pairing::Pair;
-use super::{Contrast, Revisions, sources};
+use super::{OfflineDiff, Revisions, sources};
 use crate::config::Resource;
 use crate::plan::fold_deletions;
 use crate::provider::ObjectChange;
@@ -11,7 +11,7 @@ use crate::{Action, Change, Diagnostic, Reason};
 pub(super) async fn judge(
     pair: &Pair<'_>,
     revisions: &dyn Revisions,
-) -> Result<(Option<Change>, Contrast), Diagnostic> {
+) -> Result<(Option<Change>, OfflineDiff), Diagnostic> {
     let (old, new, subject) = (pair.old.map(|old| old.resource()), pair.new.map(|new| new.resource()), pair.subject());
     let contrast = async |old: Option<&Resource>, new: Option<&Resource>| {
         let [old, new] = [old, new].map(|resource| resource.map(|it| it.draft(it.preview.clone())));
@@ -19,7 +19,7 @@ pub(super) async fn judge(
     };
     let continued = pair.old.filter(|_| new.is_none() || !(pair.is_replaced || pair.was_skipped));
     let mut own = match pair.is_gone {
-        true => Contrast::default(),
+        true => OfflineDiff::default(),
         false => contrast(continued.map(|old| old.resource()), new).await?,
     };
     let redirected = continued.zip(pair.new).and_then(|(old, new)| sources::redirected(old.sources(), new.sources()));

@@ -15,7 +15,7 @@ use futures::stream::{self, StreamExt};
 use self::judge::judge;
 use self::pairing::{Pair, Side};
 use crate::graph::FactIndex;
-use crate::provider::{Draft, Effect, Facts, Failure, ObjectChange};
+use crate::provider::{Effect, Facts, Failure, ObjectChange, ResourceConfig};
 use crate::{Action, Change, Config, Diagnostic, Provider, SecretSource, Uncompared, UncomparedReason};
 
 const AT_ONCE: usize = 8;
@@ -25,14 +25,18 @@ const AT_ONCE: usize = 8;
 pub trait Revisions: Send + Sync {
     /// One resource in both, or in the one that has it. It runs nothing that the config names, and reaches no cluster.
     /// A failure is that of the new revision.
-    async fn contrast(&self, old: Option<&Draft>, new: Option<&Draft>) -> Result<Contrast, Failure>;
+    async fn contrast(
+        &self,
+        old: Option<&ResourceConfig>,
+        new: Option<&ResourceConfig>,
+    ) -> Result<OfflineDiff, Failure>;
 
     /// Whether a file that the secret comes from differs between the two. It runs no command.
     fn secret_differs(&self, source: &SecretSource) -> bool;
 }
 
 #[derive(Default)]
-pub struct Contrast {
+pub struct OfflineDiff {
     /// An apply would take a step for it.
     pub differs: bool,
     /// Why it may differ in more than is shown.

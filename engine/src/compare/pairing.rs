@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use egs_state::{Memory, State, Status};
+use egs_state::{ProviderData, State, Status};
 
 use super::sources::{self, Sources};
 use crate::config::Resource;
@@ -151,6 +151,6 @@ fn record(old: Member, new: &Config) -> egs_state::Resource {
         provides: resource.description.facts.provides.clone(),
         requires: Vec::new(),
         outputs: Default::default(),
-        memory: Memory::default(),
+        memory: ProviderData::default(),
     }
 }

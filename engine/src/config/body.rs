@@ -83,7 +83,7 @@ fn item(entry: &Entry, provider: &dyn Provider, budget: &Budget, errors: &mut Ve
         let is_module = matches!(kind, Some(ItemKind::Module(_)));
         errors.extend(entry.value.check_keys("a resource", &[&own[..], &names(meta::KEYS)].concat()).into_iter().map(
             |error| {
-                let has_near_spelling = error.way_out().is_some_and(|help| help.starts_with("did you mean"));
+                let has_near_spelling = error.help_text().is_some_and(|help| help.starts_with("did you mean"));
                 if is_module && !has_near_spelling { error.help("a module's inputs go under `with:`") } else { error }
             },
         ));

@@ -30,9 +30,9 @@ pub use head::{Cluster, Context, SecretCommand, SecretSource};
 pub use json_schema::json_schema;
 pub(crate) use meta::Meta;
 pub(crate) use resource::Resource;
-pub use sketch::Sketch;
+pub use sketch::StaticResource;
 pub use storage::{Bucket, StatePlace, Storage};
-pub use view::View;
+pub use view::ResourceView;
 
 use crate::yaml::Node;
 use crate::{Diagnostic, Provider, Span, Value};

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::expr::{self, Bindings, Read, Reference};
-use crate::provider::{Description, Draft, Facts, Failure};
+use crate::provider::{Description, Facts, Failure, ResourceConfig};
 use crate::schema::{self, TypeSpec};
 use crate::yaml::Node;
 use crate::{Address, Diagnostic, Span, Value};
@@ -64,8 +64,8 @@ impl Resource {
         self.implied || (self.spec.bare_one_yields && is_bare())
     }
 
-    pub fn draft(&self, inputs: Value) -> Draft {
-        Draft { type_name: self.spec.name, inputs, dir: self.dir.clone() }
+    pub fn draft(&self, inputs: Value) -> ResourceConfig {
+        ResourceConfig { type_name: self.spec.name, inputs, dir: self.dir.clone() }
     }
 
     /// Everything that its inputs and conditions read.

@@ -4,25 +4,29 @@ use std::collections::HashMap;
 
 use super::{Config, Resource};
 use crate::expr::{self, Reference};
-use crate::provider::{Draft, Failure};
+use crate::provider::{Failure, ResourceConfig};
 use crate::{Diagnostic, Provider, Span, Value, redact, schema};
 
-pub struct Sketch<'a> {
+pub struct StaticResource<'a> {
     config: &'a Config,
     resource: &'a Resource,
     /// Secrets and live values are unknown in it.
-    pub draft: Draft,
+    pub draft: ResourceConfig,
 }
 
 impl Config {
     /// Includes what is skipped, and what a live `when` may yet switch off.
-    pub fn sketches(&self) -> impl Iterator<Item = Sketch<'_>> {
+    pub fn sketches(&self) -> impl Iterator<Item = StaticResource<'_>> {
         let resources = self.resources.iter();
-        resources.map(|resource| Sketch { config: self, resource, draft: resource.draft(resource.preview.clone()) })
+        resources.map(|resource| StaticResource {
+            config: self,
+            resource,
+            draft: resource.draft(resource.preview.clone()),
+        })
     }
 }
 
-impl Sketch<'_> {
+impl StaticResource<'_> {
     pub fn address(&self) -> &crate::Address {
         &self.resource.address
     }
@@ -33,7 +37,7 @@ impl Sketch<'_> {
 
     /// Reads the secrets that `fields` are made from, and no others, into the draft.
     pub async fn read_secrets(&mut self, fields: &[&str], provider: &dyn Provider) -> Result<(), Diagnostic> {
-        let Sketch { config, resource, .. } = *self;
+        let StaticResource { config, resource, .. } = *self;
         let wanted = Value::map(fields.iter().map(|field| (*field, resource.inputs.get(field).clone())));
         let mut secrets = HashMap::new();
         for read in expr::reads(&wanted) {

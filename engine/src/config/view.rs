@@ -2,15 +2,15 @@
 
 use super::{Config, Resource};
 use crate::plan::Decision;
-use crate::provider::{Draft, Failure};
+use crate::provider::{Failure, ResourceConfig};
 use crate::{Address, Diagnostic, Plan, Span, Value, redact};
 
 /// One resource, as far as the config or a plan knows it.
-pub struct View<'a> {
+pub struct ResourceView<'a> {
     resource: &'a Resource,
     /// The same for every name of one cluster, as far as that is known.
     pub place: String,
-    pub draft: Draft,
+    pub draft: ResourceConfig,
     pub outputs: Value,
     /// It is not skipped, and not outside the run.
     pub is_active: bool,
@@ -18,12 +18,12 @@ pub struct View<'a> {
 
 impl Config {
     /// Includes what a live `when` may yet switch off.
-    pub fn views(&self) -> Vec<View<'_>> {
+    pub fn views(&self) -> Vec<ResourceView<'_>> {
         let place = |name: &String| {
             let own = self.clusters.get(name)?;
             Some(self.clusters.values().find(|other| other.is_reached_as(own)).unwrap_or(own).name.clone())
         };
-        let views = self.resources.iter().map(|resource| View {
+        let views = self.resources.iter().map(|resource| ResourceView {
             resource,
             place: resource.meta.cluster.as_ref().and_then(place).unwrap_or_default(),
             draft: resource.draft(resource.preview.clone()),
@@ -36,13 +36,13 @@ impl Config {
 
 impl Plan {
     /// With the secrets, and with what the lookups found.
-    pub fn views(&self) -> Vec<View<'_>> {
+    pub fn views(&self) -> Vec<ResourceView<'_>> {
         let graph = &self.world.graph;
         let planned = self.nodes.iter().enumerate().filter(|(_, planned)| !matches!(planned.decision, Decision::Off));
         let views = planned.map(|(node, planned)| {
             let resource = &*graph.nodes[node];
             let is_active = !matches!(planned.decision, Decision::Leave | Decision::Blocked);
-            View {
+            ResourceView {
                 resource,
                 place: graph.places[node].clone(),
                 draft: resource.draft(if is_active { &planned.inputs } else { &resource.preview }.clone()),
@@ -54,7 +54,7 @@ impl Plan {
     }
 }
 
-impl View<'_> {
+impl ResourceView<'_> {
     pub fn address(&self) -> &Address {
         &self.resource.address
     }

@@ -41,7 +41,7 @@ impl Expression {
 }
 
 fn without_place(error: Diagnostic) -> Diagnostic {
-    error.way_out().into_iter().fold(Diagnostic::error(error.message()), Diagnostic::help)
+    error.help_text().into_iter().fold(Diagnostic::error(error.message()), Diagnostic::help)
 }
 
 #[cfg(test)]

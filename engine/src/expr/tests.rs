@@ -89,7 +89,7 @@ fn whatever_is_made_from_an_unknown_is_unknown() {
 #[test]
 fn an_error_points_at_the_word_and_suggests() {
     let error = eval("a ${{ vars.n }} b ${{ vars.lsit }}").unwrap_err();
-    assert_eq!((error.span().unwrap().text(), error.way_out()), ("lsit", Some("did you mean `list`?")));
+    assert_eq!((error.span().unwrap().text(), error.help_text()), ("lsit", Some("did you mean `list`?")));
 }
 
 #[test]

@@ -30,11 +30,11 @@ pub async fn outline(config: &Config, provider: &dyn Provider) -> Result<Outline
         Graph::build(config, provider, |cluster| cluster.unwrap_or_default().to_owned())?;
     let surveys = stream::iter(&nodes).map(async |resource| match resource.meta.skip {
         true => Ok(None),
-        false => provider.survey(&resource.draft(resource.preview.clone())).await,
+        false => provider.discover_facts(&resource.draft(resource.preview.clone())).await,
     });
     let (mut facts, mut warnings) = (Vec::new(), Vec::new());
-    for (resource, survey) in nodes.iter().zip(surveys.buffered(RENDERS_AT_ONCE).collect::<Vec<_>>().await) {
-        let surveyed = survey.unwrap_or_else(|failure| {
+    for (resource, discover_facts) in nodes.iter().zip(surveys.buffered(RENDERS_AT_ONCE).collect::<Vec<_>>().await) {
+        let surveyed = discover_facts.unwrap_or_else(|failure| {
             let message = format!("some edges of {} may be missing: {}", resource.address, failure.diagnostic);
             warnings.push(Diagnostic::warning(message).at(&resource.origin));
             None

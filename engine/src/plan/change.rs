@@ -6,7 +6,7 @@ use egs_state::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Doomed, Planned};
+use super::{Planned, PlannedRemoval};
 use crate::Address;
 use crate::graph::Graph;
 use crate::provider::{Effect, ObjectChange};
@@ -130,12 +130,13 @@ impl Change {
 pub(super) fn list(
     graph: &Graph,
     nodes: &[Planned],
-    doomed: &[Doomed],
+    doomed: &[PlannedRemoval],
     moves: &BTreeMap<String, String>,
     state: &State,
 ) -> Vec<Change> {
     let moved_from: HashMap<&str, &str> = moves.iter().map(|(old, new)| (new.as_str(), old.as_str())).collect();
-    let replaced: HashMap<usize, &Doomed> = doomed.iter().filter_map(|old| Some((old.replaced_by?, old))).collect();
+    let replaced: HashMap<usize, &PlannedRemoval> =
+        doomed.iter().filter_map(|old| Some((old.replaced_by?, old))).collect();
     let mut changes = Vec::new();
     for (node, (resource, planned)) in graph.nodes.iter().zip(nodes).enumerate() {
         let (intent, moved_from) =
@@ -185,7 +186,7 @@ pub(super) fn list(
 }
 
 /// Folds the removal of the old resource into the creation of the new.
-fn replacing(change: &mut Change, old: &Doomed, state: &State, place: &str) {
+fn replacing(change: &mut Change, old: &PlannedRemoval, state: &State, place: &str) {
     let record = &state.resources[&old.address];
     let is_renewal = matches!(old.reason, Reason::Dependency | Reason::Requested);
     (change.action, change.reasons) = (Action::Replace, vec![if is_renewal { old.reason } else { Reason::Identity }]);

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use egs_state::State;
 
 use super::sites::recorded_place;
-use super::{Change, Doomed, Fate, Planned, World};
+use super::{Change, EvalContext, Planned, PlannedRemoval, RemovalKind};
 use crate::provider::{Blocker, ObjectChange, retain_certain};
 use crate::{Action, Diagnostic, redact};
 
@@ -18,10 +18,10 @@ pub(crate) enum StepId {
 
 /// The object changes of every step.
 pub(crate) struct Steps<'a> {
-    pub world: &'a World,
+    pub world: &'a EvalContext,
     pub state: &'a State,
     pub nodes: &'a [Planned],
-    pub doomed: &'a [Doomed],
+    pub doomed: &'a [PlannedRemoval],
 }
 
 impl<'a> Steps<'a> {
@@ -92,10 +92,15 @@ impl<'a> Steps<'a> {
 }
 
 /// Drops each dependent that an owner outside the plan keeps alive. Gives the errors and warnings of what is blocked.
-pub(super) fn settle(world: &World, state: &State, nodes: &mut [Planned], doomed: &mut [Doomed]) -> Vec<Diagnostic> {
+pub(super) fn settle(
+    world: &EvalContext,
+    state: &State,
+    nodes: &mut [Planned],
+    doomed: &mut [PlannedRemoval],
+) -> Vec<Diagnostic> {
     let writes = nodes.iter_mut().filter_map(|planned| Some(&mut planned.intent_mut()?.objects));
     let removals = doomed.iter_mut().filter_map(|old| match &mut old.fate {
-        Fate::Remove(removal) => Some(&mut removal.objects),
+        RemovalKind::Remove(removal) => Some(&mut removal.objects),
         _ => None,
     });
     retain_certain(writes.chain(removals).collect());

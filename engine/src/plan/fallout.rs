@@ -6,7 +6,7 @@ use egs_state::{Resource, State};
 
 use super::matching::Candidate;
 use super::sites::recorded_place;
-use super::{Decision, Doomed, Fate, Planned};
+use super::{Decision, Planned, PlannedRemoval, RemovalKind};
 use crate::graph::{FactIndex, Graph};
 use crate::provider::{ObjectChange, Removal};
 use crate::{Action, Diagnostic};
@@ -16,7 +16,7 @@ pub(super) struct Fallout<'a> {
     pub graph: &'a Graph,
     pub nodes: &'a [Planned],
     pub candidates: &'a [Candidate],
-    pub doomed: &'a [Doomed],
+    pub doomed: &'a [PlannedRemoval],
     pub index: &'a FactIndex,
     /// The UIDs of all objects that the plan deletes.
     pub deleted: HashSet<String>,
@@ -127,7 +127,7 @@ impl<'a> Fallout<'a> {
 
     fn removals(&self) -> impl Iterator<Item = (&'a String, &'a Resource, &'a Removal)> {
         self.doomed.iter().filter_map(|old| match &old.fate {
-            Fate::Remove(removal) if !removal.forget => {
+            RemovalKind::Remove(removal) if !removal.forget => {
                 Some((&old.address, &self.state.resources[&old.address], removal))
             }
             _ => None,

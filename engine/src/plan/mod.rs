@@ -3,19 +3,19 @@
 mod change;
 pub(crate) mod deletions;
 mod disown;
+mod eval_context;
 mod fallout;
 mod implied;
 pub(crate) mod matching;
 mod objections;
-mod outlook;
 mod probes;
 mod removal;
 mod replace;
 mod select;
 mod sites;
 mod targets;
+mod upstream;
 mod walk;
-mod world;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::ControlFlow;
@@ -26,11 +26,11 @@ use egs_state::State;
 pub(crate) use change::fold_deletions;
 pub use change::{Action, Change, Reason};
 pub use disown::disown;
-pub(crate) use outlook::Sight;
-pub(crate) use removal::{Doomed, Fate};
+pub(crate) use eval_context::EvalContext;
+pub(crate) use removal::{PlannedRemoval, RemovalKind};
 pub(crate) use sites::{Reached, Sites, recorded_place};
+pub(crate) use upstream::Sight;
 pub(crate) use walk::{Decision, Planned};
-pub(crate) use world::World;
 
 use self::deletions::Steps;
 use self::fallout::Fallout;
@@ -40,7 +40,7 @@ use self::targets::{ExtraTargets, Walked};
 use crate::config::Resource;
 use crate::graph::{Discovered, Edge, FactIndex, Graph};
 use crate::outcome::deleted_uids;
-use crate::provider::{Expected, ObjectChange, RemovalOptions};
+use crate::provider::{ObjectChange, PrefetchHint, RemovalOptions};
 use crate::{Address, Config, Diagnostic, Provider, Uncompared, UncomparedReason, Value};
 
 #[derive(Clone, Default)]
@@ -67,10 +67,10 @@ pub struct Plan {
     pub(crate) state: State,
     /// If not, `state` is new, and its lineage is this run's alone.
     pub(crate) has_stored_state: bool,
-    pub(crate) world: Arc<World>,
+    pub(crate) world: Arc<EvalContext>,
     /// One for each node of the graph.
     pub(crate) nodes: Vec<Planned>,
-    pub(crate) doomed: Vec<Doomed>,
+    pub(crate) doomed: Vec<PlannedRemoval>,
     /// The nodes whose protection it lifts.
     pub(crate) unprotected: Vec<usize>,
     /// Old address to new.
@@ -110,7 +110,7 @@ impl Plan {
         let configured = self.world.graph.nodes.iter().zip(&self.nodes);
         let configured =
             configured.filter(|(it, planned)| matches!(planned.decision, Decision::Blocked) && !it.spec.reads_only);
-        let leaving = self.doomed.iter().filter(|old| matches!(old.fate, Fate::Blocked));
+        let leaving = self.doomed.iter().filter(|old| matches!(old.fate, RemovalKind::Blocked));
         let addresses: BTreeSet<Address> = configured
             .map(|(it, _)| it.address.clone())
             .chain(leaving.map(|old| old.address.as_str().into()))
@@ -208,7 +208,7 @@ async fn plan_pass(
     let mut candidates = matching::candidates(&graph, &state);
     replace::mark(&graph, &active, &mut candidates, options);
     announce(&graph, &sites, &active, &candidates, &state);
-    let mut world = World::new(graph, sites, &active, &outputs, config, provider).await?;
+    let mut world = EvalContext::new(graph, sites, &active, &outputs, config, provider).await?;
     world.remember(&state, options);
     let known = |resource: &Arc<Resource>| earlier.remove(&resource.address).unwrap_or(Planned::new(Decision::Blocked));
     let (mut nodes, mut probes) = (Vec::from_iter(world.graph.nodes.iter().map(known)), Probes::default());
@@ -223,7 +223,8 @@ async fn plan_pass(
             continue;
         }
         // Facts come out of the walk, and may show that a lookup was read before what will make its object.
-        if world.graph.dag.edges().count() > edges && outlook::doubts_a_reading(&world.graph, &nodes, &world.purposes) {
+        if world.graph.dag.edges().count() > edges && upstream::doubts_a_reading(&world.graph, &nodes, &world.purposes)
+        {
             continue;
         }
         // A target that is taken in may provide what is missing, so nothing is implied until there is none to add.
@@ -327,11 +328,11 @@ fn reusable(graph: &Graph, nodes: Vec<Planned>, candidates: &[matching::Candidat
 
 /// Tells each site what is coming. A resource that `when` may switch off, and that has no record, may never be read.
 fn announce(graph: &Graph, sites: &Sites, active: &[bool], candidates: &[matching::Candidate], state: &State) {
-    let mut by_cluster: HashMap<&ClusterName, Vec<Expected>> = HashMap::new();
+    let mut by_cluster: HashMap<&ClusterName, Vec<PrefetchHint>> = HashMap::new();
     for (node, resource) in graph.nodes.iter().enumerate().filter(|(node, _)| active[*node]) {
         let prior = candidates[node].same.as_ref().and_then(|address| state.resources.get(address));
         let is_likely = prior.is_some() || resource.meta.when.is_empty();
-        let expected = is_likely.then(|| Expected { draft: resource.draft(resource.preview.clone()), prior });
+        let expected = is_likely.then(|| PrefetchHint { draft: resource.draft(resource.preview.clone()), prior });
         by_cluster.entry(&resource.meta.cluster).or_default().extend(expected);
     }
     for (cluster, expected) in by_cluster {

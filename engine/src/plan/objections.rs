@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{Decision, Planned, World};
+use super::{Decision, EvalContext, Planned};
 use crate::graph::Graph;
 use crate::provider::{Absent, Failure};
 use crate::{Diagnostic, suggestion};
 
 /// The providers' objections that nothing coming has withdrawn.
-pub(super) fn raised(world: &World, nodes: &mut [Planned]) -> Vec<Diagnostic> {
+pub(super) fn raised(world: &EvalContext, nodes: &mut [Planned]) -> Vec<Diagnostic> {
     let mut errors = Vec::new();
     // A step that only makes a namespace brings nothing else, but any other may start an operator.
     let is_step = |node: &usize| nodes[*node].intent().is_some() && !world.graph.nodes[*node].implied;

@@ -7,23 +7,23 @@ use futures::stream::{self, StreamExt};
 
 use super::matching::Claims;
 use super::sites::recorded_place;
-use super::{PlanOptions, World};
+use super::{EvalContext, PlanOptions};
 use crate::graph::FactIndex;
-use crate::provider::{Effect, Leaving, ObjectChange, Parting, Removal};
+use crate::provider::{Effect, ObjectChange, Removal, RemovalReason, RemovalRequest};
 use crate::{Action, Config, Diagnostic, Reason};
 
 const AT_ONCE: usize = 32;
 
-pub(crate) struct Doomed {
+pub(crate) struct PlannedRemoval {
     pub address: String,
     pub reason: Reason,
     pub replaced_by: Option<usize>,
-    pub fate: Fate,
+    pub fate: RemovalKind,
     /// The addresses of the doomed records that need it, directly or not.
     pub dependents: Vec<String>,
 }
 
-pub(crate) enum Fate {
+pub(crate) enum RemovalKind {
     Remove(Removal),
     /// Its cluster is gone.
     Forget,
@@ -31,23 +31,23 @@ pub(crate) enum Fate {
     Blocked,
 }
 
-impl Doomed {
+impl PlannedRemoval {
     pub fn shown(&self) -> Option<(Action, &[String], &[ObjectChange])> {
         match &self.fate {
-            Fate::Remove(removal) => {
+            RemovalKind::Remove(removal) => {
                 Some((if removal.forget { Action::Forget } else { Action::Delete }, &removal.notes, &removal.objects))
             }
-            Fate::Forget => Some((Action::Forget, &[], &[])),
-            Fate::Blocked => None,
+            RemovalKind::Forget => Some((Action::Forget, &[], &[])),
+            RemovalKind::Blocked => None,
         }
     }
 
     pub fn uninstalls_dependents(&self) -> bool {
-        matches!(&self.fate, Fate::Remove(removal) if removal.uninstalls_dependents)
+        matches!(&self.fate, RemovalKind::Remove(removal) if removal.uninstalls_dependents)
     }
 
     pub fn effects(&self) -> &[Effect] {
-        if let Fate::Remove(removal) = &self.fate { &removal.effects } else { &[] }
+        if let RemovalKind::Remove(removal) = &self.fate { &removal.effects } else { &[] }
     }
 }
 
@@ -158,10 +158,10 @@ pub(super) async fn plan(
     config: &Config,
     state: &State,
     claims: &Claims,
-    world: &World,
+    world: &EvalContext,
     index: &FactIndex,
     options: &PlanOptions,
-) -> Result<Vec<Doomed>, Vec<Diagnostic>> {
+) -> Result<Vec<PlannedRemoval>, Vec<Diagnostic>> {
     let company = Company::of(orphans, state);
     let needed: HashSet<&String> = state.resources.values().flat_map(|record| &record.needs).collect();
     let one = async |address: &String, triggers: &[(&Resource, &Resource)]| {
@@ -182,23 +182,23 @@ pub(super) async fn plan(
         }
         let (place, dependents) = (recorded_place(state, record), company.dependents(address));
         let fate = match world.sites.get(&record.cluster) {
-            _ if gone => Fate::Forget,
-            None => Fate::Blocked,
+            _ if gone => RemovalKind::Forget,
+            None => RemovalKind::Blocked,
             Some(reached) => {
-                let parting = match () {
-                    () if options.destroy => Parting::Destroyed,
-                    () if renewal.is_some() => Parting::Renewed,
-                    () if replaced_by.is_some() => Parting::Replaced,
-                    () => Parting::Dropped,
+                let removal_reason = match () {
+                    () if options.destroy => RemovalReason::Destroyed,
+                    () if renewal.is_some() => RemovalReason::Renewed,
+                    () if replaced_by.is_some() => RemovalReason::Replaced,
+                    () => RemovalReason::Dropped,
                 };
                 let records = dependents.iter().map(|address| &state.resources[*address]);
                 let near: Vec<&Resource> = records.filter(|other| recorded_place(state, other) == place).collect();
                 let awaits_it =
                     |other: &Resource| world.sites.is_gone(&other.cluster) && other.remove_after.contains(address);
-                let leaving = Leaving {
+                let leaving = RemovalRequest {
                     record,
                     key: &reached.claim.key,
-                    parting,
+                    reason: removal_reason,
                     options: options.removal,
                     going: company.going.get(place).map_or(&[], Vec::as_slice),
                     staying: company.staying.get(place).map_or(&[], Vec::as_slice),
@@ -213,7 +213,7 @@ pub(super) async fn plan(
                 if renewal.is_none() {
                     super::spare(&mut removal.objects, index, place);
                 }
-                Fate::Remove(removal)
+                RemovalKind::Remove(removal)
             }
         };
         let reason = match () {
@@ -222,14 +222,15 @@ pub(super) async fn plan(
             () => renewal.unwrap_or(Reason::Dropped),
         };
         let dependents = dependents.into_iter().cloned().collect();
-        Ok(Doomed { address: address.clone(), reason, replaced_by, fate, dependents })
+        Ok(PlannedRemoval { address: address.clone(), reason, replaced_by, fate, dependents })
     };
     let (mut doomed, mut errors) = (Vec::new(), Vec::new());
     // What goes first is planned first, since it may have an operator remove the rest.
     let firsts: HashSet<&String> = state.resources.values().flat_map(|record| &record.remove_after).collect();
     for are_first in [true, false] {
         let mut triggers = Vec::new();
-        for Doomed { address, .. } in doomed.iter().filter(|old: &&Doomed| old.uninstalls_dependents()) {
+        for PlannedRemoval { address, .. } in doomed.iter().filter(|old: &&PlannedRemoval| old.uninstalls_dependents())
+        {
             let dependents = state.resources.values().filter(|record| record.remove_after.contains(address));
             triggers.extend(dependents.map(|record| (record, &state.resources[address])));
         }
@@ -245,7 +246,7 @@ pub(super) async fn plan(
 }
 
 /// What can go only after something that is out of reach is no part of the plan.
-fn hold_behind_blocked(doomed: &mut [Doomed], state: &State) {
+fn hold_behind_blocked(doomed: &mut [PlannedRemoval], state: &State) {
     let records = || doomed.iter().filter_map(|old| state.resources.get_key_value(&old.address));
     let mut later: HashMap<&String, Vec<&String>> = records().map(|(address, _)| (address, Vec::new())).collect();
     let turned: HashSet<&String> = records().flat_map(|(_, record)| &record.remove_after).collect();
@@ -259,10 +260,12 @@ fn hold_behind_blocked(doomed: &mut [Doomed], state: &State) {
             later.entry(first).and_modify(|later| later.push(then));
         }
     }
-    let blocked =
-        records().zip(&*doomed).filter(|(_, old)| matches!(old.fate, Fate::Blocked)).map(|((address, _), _)| address);
+    let blocked = records()
+        .zip(&*doomed)
+        .filter(|(_, old)| matches!(old.fate, RemovalKind::Blocked))
+        .map(|((address, _), _)| address);
     let held = closure(blocked, |address| later.get(address).into_iter().flatten().copied());
     for old in doomed.iter_mut().filter(|old| old.replaced_by.is_none() && held.contains(&old.address)) {
-        old.fate = Fate::Blocked;
+        old.fate = RemovalKind::Blocked;
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::matching::Candidate;
-use super::{Decision, Doomed, PlanOptions, Planned};
+use super::{Decision, PlanOptions, Planned, PlannedRemoval};
 use crate::graph::Graph;
 use crate::{Diagnostic, Reason};
 
@@ -31,7 +31,7 @@ pub(super) fn unmet(
     graph: &Graph,
     nodes: &[Planned],
     candidates: &[Candidate],
-    doomed: &[Doomed],
+    doomed: &[PlannedRemoval],
     options: &PlanOptions,
 ) -> Vec<Diagnostic> {
     let is_planned = |node: usize| !matches!(nodes[node].decision, Decision::Off | Decision::Leave);

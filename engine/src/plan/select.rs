@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use egs_state::State;
 
 use super::PlanOptions;
-use super::outlook::Purpose;
 use super::sites::ClusterName;
+use super::upstream::Purpose;
 use crate::expr::{self, Read, Reference};
 use crate::graph::{FactIndex, Graph};
 use crate::{Address, Config, Diagnostic};

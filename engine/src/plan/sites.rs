@@ -7,16 +7,16 @@ use egs_state::State;
 use futures::future::join_all;
 use indexmap::IndexMap;
 
-use crate::provider::{Claim, Connection, Site};
+use crate::provider::{ClusterHandle, Connection, StackRecord};
 use crate::{Cluster, Config, Context, Diagnostic, Key, Provider};
 
 /// `None` is this machine, where resources without a cluster live.
 pub(crate) type ClusterName = Option<String>;
 
 pub(crate) struct Reached {
-    pub site: Arc<dyn Site>,
+    pub site: Arc<dyn ClusterHandle>,
     pub server: String,
-    pub claim: Claim,
+    pub claim: StackRecord,
     /// Whether the cluster holds `claim` already.
     pub claimed: bool,
     /// Those that another run will find too, the best first. A new claim's key is not among them.
@@ -151,6 +151,13 @@ impl Sites {
         };
         let record =
             egs_state::Cluster { id, context, kubeconfig: cluster.and_then(|cluster| cluster.kubeconfig.clone()) };
-        Ok(Reached { site, server, claim: Claim { lineage: self.lineage.clone(), key }, claimed, lasting_keys, record })
+        Ok(Reached {
+            site,
+            server,
+            claim: StackRecord { lineage: self.lineage.clone(), key },
+            claimed,
+            lasting_keys,
+            record,
+        })
     }
 }

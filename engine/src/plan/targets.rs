@@ -6,7 +6,7 @@ use egs_state::State;
 use futures::stream::{self, StreamExt};
 
 use super::matching::Candidate;
-use super::{Decision, Planned, Sight, World};
+use super::{Decision, EvalContext, Planned, Sight};
 use crate::graph::RENDERS_AT_ONCE;
 use crate::{Address, Diagnostic, Provider};
 
@@ -23,7 +23,7 @@ pub(super) struct ExtraTargets {
 
 /// A run whose resources have been planned.
 pub(super) struct Walked<'a> {
-    pub world: &'a World,
+    pub world: &'a EvalContext,
     pub nodes: &'a [Planned],
     pub active: &'a [bool],
     pub candidates: &'a [Candidate],
@@ -67,10 +67,10 @@ impl ExtraTargets {
         let resources = nodes.iter().map(|node| &run.world.graph.nodes[*node]);
         let resources = Vec::from_iter(resources.filter(|resource| !self.rendered.contains_key(&resource.address)));
         let drafts = Vec::from_iter(resources.iter().map(|resource| resource.draft(resource.preview.clone())));
-        let surveys = Vec::from_iter(drafts.iter().map(|draft| provider.survey(draft)));
+        let surveys = Vec::from_iter(drafts.iter().map(|draft| provider.discover_facts(draft)));
         let surveys: Vec<_> = stream::iter(surveys).buffered(RENDERS_AT_ONCE).collect().await;
-        for (resource, survey) in resources.into_iter().zip(surveys) {
-            let facts = survey.unwrap_or_else(|failure| {
+        for (resource, discover_facts) in resources.into_iter().zip(surveys) {
+            let facts = discover_facts.unwrap_or_else(|failure| {
                 let warning = format!(
                     "the targets lack something, and egs cannot tell whether {} provides it: {}",
                     resource.address, failure.diagnostic

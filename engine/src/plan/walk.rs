@@ -7,12 +7,12 @@ use egs_state::State;
 use tokio::task::JoinSet;
 
 use super::matching::Candidate;
-use super::outlook::{Outlook, Purpose, Sight};
 use super::probes::Probes;
 use super::sites::Reached;
-use super::{PlanOptions, World};
+use super::upstream::{Purpose, Sight, UpstreamChanges};
+use super::{EvalContext, PlanOptions};
 use crate::graph::Edge;
-use crate::provider::{Facts, Intent, Proposal, Reading, Request};
+use crate::provider::{Facts, PlanRequest, PlanResponse, PlannedChange, ReadResult};
 use crate::schedule::Schedule;
 use crate::{Action, Diagnostic, Value, redact};
 
@@ -39,7 +39,7 @@ pub(crate) enum Decision {
     /// That node has the same identity, and stands for both.
     Share(usize),
     Read(Sight),
-    Manage(Box<Proposal>),
+    Manage(Box<PlanResponse>),
 }
 
 impl Planned {
@@ -47,11 +47,11 @@ impl Planned {
         Planned { decision, inputs: Value::NULL, facts: Facts::default(), coming: Vec::new(), after_changes: false }
     }
 
-    pub fn intent(&self) -> Option<&Intent> {
+    pub fn intent(&self) -> Option<&PlannedChange> {
         if let Decision::Manage(proposal) = &self.decision { proposal.intent.as_ref() } else { None }
     }
 
-    pub(super) fn intent_mut(&mut self) -> Option<&mut Intent> {
+    pub(super) fn intent_mut(&mut self) -> Option<&mut PlannedChange> {
         if let Decision::Manage(proposal) = &mut self.decision { proposal.intent.as_mut() } else { None }
     }
 
@@ -65,7 +65,7 @@ struct Situation {
     active: bool,
     prior: Option<egs_state::Resource>,
     displaced: Option<egs_state::Resource>,
-    outlook: Outlook,
+    outlook: UpstreamChanges,
     /// Something that it reads will give more during the apply.
     awaits_values: bool,
     /// The node that owns its identity, and that node's inputs.
@@ -80,7 +80,7 @@ struct Situation {
 
 /// `nodes` is empty, or an earlier walk's result, whose proposals are kept wherever the request is the same.
 pub(super) async fn walk(
-    world: &Arc<World>,
+    world: &Arc<EvalContext>,
     active: &[bool],
     candidates: &[Candidate],
     state: &State,
@@ -90,7 +90,7 @@ pub(super) async fn walk(
 ) -> Result<Vec<Planned>, Vec<Diagnostic>> {
     let graph = &world.graph;
     nodes.resize_with(active.len(), || Planned::new(Decision::Blocked));
-    let mut outlooks = vec![Outlook::default(); nodes.len()];
+    let mut outlooks = vec![UpstreamChanges::default(); nodes.len()];
     let mut schedule = Schedule::new(&graph.dag, vec![Duration::from_secs(1); nodes.len()], AT_ONCE);
     let (mut running, mut errors) = (JoinSet::new(), Vec::new());
     let record = |address: &Option<String>| state.resources.get(address.as_ref()?).cloned();
@@ -98,7 +98,7 @@ pub(super) async fn walk(
         while let Some(node) = schedule.start() {
             let mut twins = std::iter::successors(graph.twins[node], |twin| graph.twins[*twin]);
             let owner = twins.find(|twin| matches!(nodes[*twin].decision, Decision::Manage(_)));
-            let outlook = Outlook::before(graph, node, |first| outlooks[first]);
+            let outlook = UpstreamChanges::before(graph, node, |first| outlooks[first]);
             let mut sources = graph.nodes[node].references().filter_map(|address| graph.position(&address));
             let awaits_values =
                 sources.any(|first| outlooks[first].changes && !matches!(nodes[first].decision, Decision::Leave));
@@ -138,7 +138,7 @@ pub(super) async fn walk(
     Ok(nodes)
 }
 
-async fn decide(world: &World, node: usize, situation: Situation) -> Result<Planned, Diagnostic> {
+async fn decide(world: &EvalContext, node: usize, situation: Situation) -> Result<Planned, Diagnostic> {
     let Situation { active, prior, outlook, awaits_values, owner, renewed, coming, earlier, .. } = situation;
     let Situation { displaced, unverified, .. } = situation;
     let resource = &world.graph.nodes[node];
@@ -150,7 +150,7 @@ async fn decide(world: &World, node: usize, situation: Situation) -> Result<Plan
         world.set_outputs(node, Value::NULL);
         return Ok(Planned::new(Decision::Off));
     }
-    let request = Request {
+    let request = PlanRequest {
         after_changes: outlook.changes,
         displaced,
         is_recreated: renewed,
@@ -190,13 +190,13 @@ async fn decide(world: &World, node: usize, situation: Situation) -> Result<Plan
     proposal.outputs = world.mark_outputs(node, proposal.outputs);
     world.set_outputs(node, proposal.outputs.clone());
     let facts = std::mem::take(&mut proposal.facts);
-    let Request { coming, after_changes, .. } = request;
+    let PlanRequest { coming, after_changes, .. } = request;
     Ok(Planned { decision: Decision::Manage(Box::new(proposal)), inputs, facts, coming, after_changes })
 }
 
 /// Diffs are left alone. They are masked by field, and a hole where `postgres` stood would give that password away.
-fn scrub_prose(proposal: &mut Proposal, secrets: &Value) {
-    let prose = proposal.intent.iter_mut().flat_map(|Intent { notes, objects, effects, .. }| {
+fn scrub_prose(proposal: &mut PlanResponse, secrets: &Value) {
+    let prose = proposal.intent.iter_mut().flat_map(|PlannedChange { notes, objects, effects, .. }| {
         let details = effects.iter_mut().map(|effect| &mut effect.detail);
         notes.iter_mut().chain(objects.iter_mut().filter_map(|change| change.note.as_mut())).chain(details)
     });
@@ -207,20 +207,20 @@ fn scrub_prose(proposal: &mut Proposal, secrets: &Value) {
 
 /// Reads a lookup now if what it sees will still hold when the apply gets there, and else leaves it to the apply.
 async fn look(
-    world: &World,
+    world: &EvalContext,
     node: usize,
     reached: &Reached,
-    request: Request,
-    outlook: Outlook,
+    request: PlanRequest,
+    outlook: UpstreamChanges,
 ) -> Result<Planned, Diagnostic> {
     let purpose = world.purposes[node];
 
     let mut sight = Sight::Deferred;
     if request.draft.inputs.is_known() && outlook.trusts(Sight::Found, purpose) {
         let seen = match world.read(node, reached, &request, None).await? {
-            Reading::Found(outputs) => Some((Sight::Found, outputs)),
-            Reading::Absent(outputs) => Some((Sight::Absent, outputs)),
-            Reading::NotYet(_) => None,
+            ReadResult::Found(outputs) => Some((Sight::Found, outputs)),
+            ReadResult::Absent(outputs) => Some((Sight::Absent, outputs)),
+            ReadResult::NotYet(_) => None,
         };
         if let Some((seen, outputs)) = seen.filter(|(seen, _)| outlook.trusts(*seen, purpose)) {
             world.set_outputs(node, outputs);
@@ -235,7 +235,7 @@ async fn look(
 }
 
 /// A resource that this run does not plan speaks through its record.
-fn untouched(world: &World, node: usize, decision: Decision, prior: Option<egs_state::Resource>) -> Planned {
+fn untouched(world: &EvalContext, node: usize, decision: Decision, prior: Option<egs_state::Resource>) -> Planned {
     let Some(record) = prior else { return Planned::new(decision) };
     let stored = Value::map(record.outputs.iter().map(|(name, value)| (name, value.into())));
     world.set_outputs(node, world.outputs(node).merged(&stored));

@@ -51,7 +51,7 @@ pub struct Item {
     key: usize,
     name: usize,
     type_name: &'static str,
-    has_prelude: bool,
+    has_early_phase: bool,
     cluster: &'static str,
     namespace: Option<&'static str>,
     value: usize,
@@ -105,7 +105,7 @@ impl Model {
             key: id,
             name: id,
             type_name: random.pick(&["thing", "thing", "thing", "bundle", "task"]),
-            has_prelude: random.below(4) == 0,
+            has_early_phase: random.below(4) == 0,
             cluster: random.pick(&CLUSTERS),
             namespace: random.pick(&NAMESPACES),
             value: 0,
@@ -183,7 +183,7 @@ impl Model {
                 values.extend((link != Link::Needs).then(|| format!("'${{{{ resources.{source}.token }}}}'")));
             }
             let type_name = item.type_name;
-            let early = if item.has_prelude { "[]" } else { "null" };
+            let early = if item.has_early_phase { "[]" } else { "null" };
             let [needs, turned, values] = [needs, turned, values].map(|list| list.join(", "));
             let keys = format!("early: {early}, needs: [{needs}], remove_after: [{turned}], value: [{values}]");
             write!(text, "\n  r{}: {{type: {type_name}, {}, {keys}}}", item.key, item.place()).unwrap();

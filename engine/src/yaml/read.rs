@@ -278,7 +278,7 @@ mod tests {
 
     #[test]
     fn a_no_break_space_is_named() {
-        assert!(read("a: 1\nb:\u{a0}2\nc: 3").unwrap_err().way_out().unwrap().contains("no-break space"));
+        assert!(read("a: 1\nb:\u{a0}2\nc: 3").unwrap_err().help_text().unwrap().contains("no-break space"));
     }
 
     #[test]
@@ -307,6 +307,6 @@ mod tests {
 
     #[test]
     fn an_unquoted_expression_in_a_flow_map_gets_the_hint() {
-        assert!(read("a: {b: ${{ vars.x }}}").unwrap_err().way_out().unwrap().contains("quotes around"));
+        assert!(read("a: {b: ${{ vars.x }}}").unwrap_err().help_text().unwrap().contains("quotes around"));
     }
 }

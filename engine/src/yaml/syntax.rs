@@ -166,7 +166,7 @@ mod tests {
     #[test]
     fn what_was_pasted_along_is_named() {
         for (text, words) in [("```yaml\na: 1\n```", "Markdown"), ("// note\n{\n  \"a\": 1\n}", "a comment with `#`")] {
-            assert!(error(text).unwrap().way_out().unwrap().contains(words), "{text}");
+            assert!(error(text).unwrap().help_text().unwrap().contains(words), "{text}");
         }
     }
 

@@ -17,7 +17,7 @@ use serde_json::Value as Json;
 pub(crate) use self::token::token;
 pub use self::token::{Account, Project, projects};
 use crate::cluster::Api;
-use crate::inspect::preflight::{Check, Demand};
+use crate::inspect::preflight::{Check, Requirements};
 use crate::inspect::{Platform, RecordedObject, Status};
 use crate::object::KindRule;
 use crate::sync::prune::Uninstaller;
@@ -52,11 +52,11 @@ impl Platform for Egs {
         status::add(status, objects).await;
     }
 
-    fn check_nodes(&self, nodes: &[Json], demand: &Demand<'_>) -> Vec<Check> {
+    fn check_nodes(&self, nodes: &[Json], demand: &Requirements<'_>) -> Vec<Check> {
         preflight::nodes(nodes, demand)
     }
 
-    async fn check_software(&self, api: &Api, demand: &Demand<'_>) -> Result<Vec<Check>, Diagnostic> {
+    async fn check_software(&self, api: &Api, demand: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic> {
         preflight::software(api, demand).await
     }
 }

@@ -6,7 +6,7 @@ use egs_engine::Diagnostic;
 use serde_json::Value as Json;
 
 use crate::cluster::Api;
-use crate::inspect::preflight::{Check, Demand};
+use crate::inspect::preflight::{Check, Requirements};
 use crate::inspect::{name, query};
 use crate::os::words::some_of;
 
@@ -31,11 +31,11 @@ const SOFTWARE: [(&str, &str, &[&str]); 3] = [
 ];
 
 /// A cluster that no config names is checked as one that will hold all of EGS.
-fn has_worker(demand: &Demand<'_>) -> bool {
+fn has_worker(demand: &Requirements<'_>) -> bool {
     demand.views.as_ref().is_none_or(|views| views.iter().any(|view| view.is("worker", "chart")))
 }
 
-pub(super) fn nodes(nodes: &[Json], demand: &Demand<'_>) -> Vec<Check> {
+pub(super) fn nodes(nodes: &[Json], demand: &Requirements<'_>) -> Vec<Check> {
     let count = |holds: &dyn Fn(&Json) -> bool| nodes.iter().filter(|node| holds(node)).count();
     let labels_gateways = demand.views.iter().flatten().any(|view| view.is("worker", "patch"));
     let gateways = count(&|node| node["metadata"]["labels"][GATEWAY] == "gateway");
@@ -71,7 +71,7 @@ fn goes_by(workload: &Json, names: &[&str]) -> bool {
     own.into_iter().flatten().any(|own| names.contains(&own))
 }
 
-pub(super) async fn software(api: &Api, demand: &Demand<'_>) -> Result<Vec<Check>, Diagnostic> {
+pub(super) async fn software(api: &Api, demand: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic> {
     let kinds = ["Deployment", "StatefulSet"].map(|kind| query("apps/v1", kind, None));
     let (deployments, sets) = tokio::try_join!(api.list_metadata(&kinds[0]), api.list_metadata(&kinds[1]))?;
     let check = |(check, product, names): (&'static str, &str, &[&str])| {

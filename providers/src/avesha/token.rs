@@ -6,7 +6,7 @@ use egs_engine::{Cluster, Config, Diagnostic, suggestion};
 
 use crate::inspect::{name, query, reach};
 use crate::object;
-use crate::resource::Host;
+use crate::resource::RunContext;
 
 const PREFIX: &str = "kubeslice-rbac-";
 
@@ -34,12 +34,12 @@ pub fn projects(config: &Config) -> Vec<Project> {
 
 /// In the order of `accounts`.
 pub(crate) async fn token(
-    host: &Host,
+    run: &RunContext,
     hub: &Cluster,
     project: &str,
     accounts: &[Account<'_>],
 ) -> Result<Vec<String>, Diagnostic> {
-    let (api, namespace, mut tokens) = (reach(host, hub).await?, format!("kubeslice-{project}"), Vec::new());
+    let (api, namespace, mut tokens) = (reach(run, hub).await?, format!("kubeslice-{project}"), Vec::new());
     for account in accounts {
         let (what, stem, wanted) = match *account {
             Account::User(name) => ("user", "rw-", name),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use egs_engine::provider::Claim;
+use egs_engine::provider::StackRecord;
 use egs_engine::{Cluster, Diagnostic, Key, StatePlace, Storage};
 use egs_state::Object;
 use serde_json::{Value as Json, json};
@@ -23,7 +23,7 @@ fn homes(stack: &str) -> [Object; 2] {
     ["kube-system", "default"].map(|namespace| object::core("Secret", Some(namespace), &format!("egs-stack-{stack}")))
 }
 
-pub(crate) async fn find(api: &Api, stack: &str) -> Result<Option<(Object, Claim)>, Diagnostic> {
+pub(crate) async fn find(api: &Api, stack: &str) -> Result<Option<(Object, StackRecord)>, Diagnostic> {
     let [first, second] = homes(stack);
     if let Some(claim) = read(api, &first).await? {
         return Ok(Some((first, claim)));
@@ -37,31 +37,32 @@ pub(crate) async fn find(api: &Api, stack: &str) -> Result<Option<(Object, Claim
     }
 }
 
-fn encode(claim: &Claim) -> Json {
+fn encode(claim: &StackRecord) -> Json {
     json!({"lineage": STANDARD.encode(&claim.lineage), "key": STANDARD.encode(claim.key.as_bytes())})
 }
 
-fn decode(data: &Json, place: impl std::fmt::Display) -> Result<Claim, Diagnostic> {
+fn decode(data: &Json, place: impl std::fmt::Display) -> Result<StackRecord, Diagnostic> {
     let bytes = |name: &str| STANDARD.decode(data[name].as_str()?).ok();
-    let claim =
-        || Some(Claim { lineage: String::from_utf8(bytes("lineage")?).ok()?, key: Key::from_bytes(&bytes("key")?)? });
+    let claim = || {
+        Some(StackRecord { lineage: String::from_utf8(bytes("lineage")?).ok()?, key: Key::from_bytes(&bytes("key")?)? })
+    };
     claim().ok_or_else(|| {
         Diagnostic::error(format!("the stack record in {place} is damaged"))
             .help("delete it; the next apply writes a new one, and updates whatever holds a secret")
     })
 }
 
-async fn read(api: &Api, record: &Object) -> Result<Option<Claim>, Diagnostic> {
+async fn read(api: &Api, record: &Object) -> Result<Option<StackRecord>, Diagnostic> {
     let live = api.get(record).await.map_err(|error| error.on("read", record))?;
     live.map(|live| decode(&live["data"], record)).transpose()
 }
 
-fn body(record: &Object, stack: &str, claim: &Claim) -> Json {
+fn body(record: &Object, stack: &str, claim: &StackRecord) -> Json {
     let metadata = json!({"name": record.name, "labels": {STACK_MARK: stack}});
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": encode(claim)})
 }
 
-pub(crate) async fn write(api: &Api, stack: &str, claim: &Claim) -> Result<(), Diagnostic> {
+pub(crate) async fn write(api: &Api, stack: &str, claim: &StackRecord) -> Result<(), Diagnostic> {
     let [mut record, second] = homes(stack);
     let body = body(&record, stack, claim);
     let mut created = api.create(&record, &body).await;
@@ -86,13 +87,13 @@ pub(crate) async fn remove(api: &Api, stack: &str) -> Result<(), Diagnostic> {
 
 /// Keeps the record for resources that have no cluster: apart from the state, which its key protects, yet in reach of
 /// all who use that state.
-pub(crate) enum Keeper {
+pub(crate) enum KeyStore {
     Cache(LocalRecord),
     Cluster(Box<Api>, Object),
 }
 
-impl Keeper {
-    pub async fn of(settings: &Settings, stack: &str, storage: &Storage) -> Result<Keeper, Diagnostic> {
+impl KeyStore {
+    pub async fn of(settings: &Settings, stack: &str, storage: &Storage) -> Result<KeyStore, Diagnostic> {
         let namespace = match &storage.place {
             StatePlace::Kubernetes { namespace } => namespace,
             _ => "kube-system",
@@ -101,7 +102,7 @@ impl Keeper {
         let ask = async |cluster: &Cluster| {
             let api = Api::connect(Access::resolve(cluster, settings)?, stack).await?;
             let has_it = read(&api, record).await?.is_some();
-            Ok::<_, Diagnostic>((Keeper::Cluster(Box::new(api), record.clone()), has_it))
+            Ok::<_, Diagnostic>((KeyStore::Cluster(Box::new(api), record.clone()), has_it))
         };
         // Whichever has it, so that the order of the clusters does not count. One that cannot be asked may be that one.
         let (mut first, mut doubt) = (None, None);
@@ -112,20 +113,20 @@ impl Keeper {
                 Err(error) => doubt = doubt.or(Some(error.within(format!("its key may be on {}", cluster.name)))),
             }
         }
-        doubt.map_or_else(|| Ok(first.unwrap_or_else(|| Keeper::Cache(LocalRecord::of(settings, stack)))), Err)
+        doubt.map_or_else(|| Ok(first.unwrap_or_else(|| KeyStore::Cache(LocalRecord::of(settings, stack)))), Err)
     }
 
-    pub async fn read(&self) -> Result<Option<Claim>, Diagnostic> {
+    pub async fn read(&self) -> Result<Option<StackRecord>, Diagnostic> {
         match self {
-            Keeper::Cache(file) => file.read(),
-            Keeper::Cluster(api, record) => read(api, record).await,
+            KeyStore::Cache(file) => file.read(),
+            KeyStore::Cluster(api, record) => read(api, record).await,
         }
     }
 
-    pub async fn write(&self, stack: &str, claim: &Claim) -> Result<(), Diagnostic> {
+    pub async fn write(&self, stack: &str, claim: &StackRecord) -> Result<(), Diagnostic> {
         match self {
-            Keeper::Cache(file) => file.write(claim),
-            Keeper::Cluster(api, record) => api
+            KeyStore::Cache(file) => file.write(claim),
+            KeyStore::Cluster(api, record) => api
                 .apply(record, &body(record, stack, claim))
                 .await
                 .map(drop)
@@ -143,7 +144,7 @@ impl LocalRecord {
         LocalRecord(settings.cache.join("keys").join(format!("{stack}-{}.json", hex::encode(&folder[..8]))))
     }
 
-    fn read(&self) -> Result<Option<Claim>, Diagnostic> {
+    fn read(&self) -> Result<Option<StackRecord>, Diagnostic> {
         match std::fs::read(&self.0) {
             Ok(bytes) => decode(&serde_json::from_slice(&bytes).unwrap_or_default(), self.0.display()).map(Some),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -151,7 +152,7 @@ impl LocalRecord {
         }
     }
 
-    fn write(&self, claim: &Claim) -> Result<(), Diagnostic> {
+    fn write(&self, claim: &StackRecord) -> Result<(), Diagnostic> {
         let folder = self.0.parent().unwrap_or(Path::new("."));
         let write = || {
             std::fs::create_dir_all(folder)?;

@@ -83,7 +83,7 @@ pub(crate) struct Capabilities {
 
 impl Api {
     /// Learns all groups at once, in the background.
-    pub fn survey_kinds(self: &Arc<Api>) {
+    pub fn start_discovery(self: &Arc<Api>) {
         let (api, Ok(surveying)) = (self.clone(), self.groups.surveying.clone().try_write_owned()) else { return };
         tokio::spawn(async move {
             let overview = async { tokio::try_join!(api.resources("v1"), api.overview()) };

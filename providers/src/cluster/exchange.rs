@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use super::{ApiError, JSON};
 
 #[derive(Clone)]
-pub(crate) struct Call {
+pub(crate) struct ApiRequest {
     pub method: Method,
     /// With the query.
     pub path: String,
@@ -18,16 +18,16 @@ pub(crate) struct Call {
 }
 
 #[derive(Clone)]
-pub(crate) struct Answer {
+pub(crate) struct ApiResponse {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Bytes,
 }
 
-impl Call {
-    pub fn get(path: String) -> Call {
+impl ApiRequest {
+    pub fn get(path: String) -> ApiRequest {
         let headers = HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static(JSON))]);
-        Call { method: Method::GET, path, headers, body: Bytes::new() }
+        ApiRequest { method: Method::GET, path, headers, body: Bytes::new() }
     }
 
     pub fn bare_path(&self) -> &str {
@@ -78,14 +78,14 @@ fn holds(live: &Json, sent: &Json) -> bool {
     }
 }
 
-impl Answer {
+impl ApiResponse {
     /// A failure, as the API server words one.
-    pub fn failure(status: StatusCode, message: &str) -> Answer {
+    pub fn failure(status: StatusCode, message: &str) -> ApiResponse {
         let body = serde_json::json!(
             {"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": status.as_u16(), "message": message}
         );
         let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static(JSON))]);
-        Answer { status, headers, body: body.to_string().into() }
+        ApiResponse { status, headers, body: body.to_string().into() }
     }
 
     pub fn json(&self) -> Json {

@@ -14,12 +14,15 @@ use crate::object;
 const WORTH_A_LIST: usize = 3;
 
 /// From one list for each kind and namespace. An object that is being deleted counts as gone.
-pub(crate) async fn glance(api: &Api, objects: &[Object]) -> Result<Vec<Option<Json>>, Diagnostic> {
-    let lives = glance_with_terminating(api, objects).await?;
+pub(crate) async fn get_metadata(api: &Api, objects: &[Object]) -> Result<Vec<Option<Json>>, Diagnostic> {
+    let lives = get_metadata_with_terminating(api, objects).await?;
     Ok(lives.into_iter().map(|live| live.filter(|live| !object::is_terminating(live))).collect())
 }
 
-pub(crate) async fn glance_with_terminating(api: &Api, objects: &[Object]) -> Result<Vec<Option<Json>>, Diagnostic> {
+pub(crate) async fn get_metadata_with_terminating(
+    api: &Api,
+    objects: &[Object],
+) -> Result<Vec<Option<Json>>, Diagnostic> {
     let reads: Vec<_> = by_kind_and_namespace(objects).map(|alike| glance_alike(api, alike)).collect();
     let found: Vec<Vec<_>> = stream::iter(reads).buffer_unordered(CALLS_AT_ONCE).try_collect().await?;
     let found: HashMap<&Object, Json> = found.into_iter().flatten().collect();
@@ -37,7 +40,7 @@ pub(crate) fn by_kind_and_namespace<'a>(
 }
 
 /// The list that has them, if it is cheaper than getting each.
-pub(crate) fn roll_for(alike: &[&Object]) -> Option<Query> {
+pub(crate) fn index_query_for(alike: &[&Object]) -> Option<Query> {
     alike.first().filter(|_| alike.len() >= WORTH_A_LIST).map(|first| all_like(first))
 }
 
@@ -50,7 +53,7 @@ async fn glance_alike<'a>(api: &Api, alike: Vec<&'a Object>) -> Result<Vec<(&'a 
     let first = &api.as_served(first).await.map_err(|error| error.on("read", first))?;
     // To list CRDs the server decodes every schema, which pays only where a whole plan shares the list.
     let is_worth_a_list = alike.len() >= WORTH_A_LIST && (api.is_planning() || !object::is_definition(first));
-    if is_worth_a_list || api.has_roll(&all_like(first)) {
+    if is_worth_a_list || api.has_index(&all_like(first)) {
         match api.roll(&all_like(first)).await {
             Ok(roll) => return Ok(alike.into_iter().filter_map(|it| Some((it, roll.get(&it.name)?))).collect()),
             Err(error) if error.kind().is_absence() => return Ok(Vec::new()),

@@ -3,15 +3,15 @@
 //! The futures that most others await are boxed. Proving each caller `Send` through them doubles the crate's build time.
 
 mod access;
-mod allowance;
 mod discovery;
 mod exchange;
 mod identity;
 mod metadata;
+mod read_cache;
+mod retry_budget;
 mod scan;
 mod scope;
 mod transport;
-mod view;
 mod watch;
 mod write;
 
@@ -27,17 +27,17 @@ use tokio::sync::Semaphore;
 
 pub(crate) use crate::object::{ApiError, ErrorKind, root_cause, without_quoted_objects};
 pub(crate) use access::{Access, is_loopback};
-pub(crate) use allowance::Allowance;
 pub(crate) use discovery::Kind;
 #[cfg(test)]
 pub(crate) use discovery::Served;
-pub(crate) use exchange::{Answer, Call};
+pub(crate) use exchange::{ApiRequest, ApiResponse};
 pub(crate) use identity::{first_answer, uid_of};
-pub(crate) use metadata::{by_kind_and_namespace, glance, glance_with_terminating, roll_for};
+pub(crate) use metadata::{by_kind_and_namespace, get_metadata, get_metadata_with_terminating, index_query_for};
+pub(crate) use retry_budget::RetryBudget;
 pub(crate) use scan::Scan;
 pub(crate) use scope::rescope;
 pub(crate) use transport::Transport;
-pub(crate) use watch::Patience;
+pub(crate) use watch::Waiter;
 pub(crate) use write::{Verb, Write};
 
 use crate::object::{PATCH_MANAGER_PREFIX, STACK_MANAGER_PREFIX};
@@ -58,7 +58,7 @@ pub(crate) struct Api {
     patch_manager: String,
     groups: discovery::Groups,
     /// There while a plan is made.
-    view: Mutex<Option<Arc<view::View>>>,
+    view: Mutex<Option<Arc<read_cache::ReadCache>>>,
     /// Limits how many CRDs are written at a time.
     crd_writes: Semaphore,
     /// Digests of the new CRDs that have passed a dry run.
@@ -254,7 +254,7 @@ impl Api {
             let header = |text| {
                 HeaderValue::from_str(text).map_err(|error| ApiError::new(ErrorKind::Invalid, error.to_string()))
             };
-            let mut call = Call { method, ..Call::get(path.to_owned()) };
+            let mut call = ApiRequest { method, ..ApiRequest::get(path.to_owned()) };
             call.headers.insert(header::ACCEPT, header(accept)?);
             if let Some((content_type, json)) = body {
                 call.headers.insert(header::CONTENT_TYPE, header(content_type)?);

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use egs_state::Object;
 
 use super::{Api, ApiError};
-use crate::object::Definition;
+use crate::object::CrdInfo;
 
 /// Drops the namespace of each object whose kind has none, by the cluster's word or else by `definitions`.
-pub(crate) async fn rescope(api: &Api, definitions: &[Definition], objects: Vec<&mut Object>) -> Result<(), ApiError> {
+pub(crate) async fn rescope(api: &Api, definitions: &[CrdInfo], objects: Vec<&mut Object>) -> Result<(), ApiError> {
     let mut kinds: Vec<_> = objects
         .iter()
         .filter(|object| object.namespace.is_some())

@@ -11,7 +11,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::client::Body;
 use tokio::time::Instant;
 
-use super::{Access, Allowance, Answer, ApiError, Call};
+use super::{Access, ApiError, ApiRequest, ApiResponse, RetryBudget};
 
 /// Above the server's own limit of a minute, whose error says more.
 const CALL_TIMEOUT: Duration = Duration::from_secs(75);
@@ -44,7 +44,7 @@ struct Tries {
     began: Instant,
     made: u32,
     renewals: u32,
-    allowance: Allowance,
+    allowance: RetryBudget,
 }
 
 impl Transport {
@@ -73,7 +73,7 @@ impl Transport {
     }
 
     /// An error is the lack of any answer. What the server refuses is an answer.
-    pub fn exchange<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Result<Answer, ApiError>> {
+    pub fn exchange<'a>(&'a self, call: &'a ApiRequest) -> BoxFuture<'a, Result<ApiResponse, ApiError>> {
         Box::pin(async move {
             let (mut tries, mut may_have_landed) = (Tries::new(), false);
             loop {
@@ -92,7 +92,7 @@ impl Transport {
         })
     }
 
-    async fn once(&self, call: &Call) -> kube::Result<Answer> {
+    async fn once(&self, call: &ApiRequest) -> kube::Result<ApiResponse> {
         let request = http::Request::builder().method(&call.method).uri(&call.path).body(Body::from(call.body.clone()));
         let mut request = request.map_err(kube::Error::HttpError)?;
         *request.headers_mut() = call.headers.clone();
@@ -118,8 +118,8 @@ impl Transport {
     /// Pauses if it says yes. `used` is the access that the call was made with.
     async fn tries_again(
         &self,
-        call: &Call,
-        outcome: &kube::Result<Answer>,
+        call: &ApiRequest,
+        outcome: &kube::Result<ApiResponse>,
         used: &Arc<Access>,
         tries: &mut Tries,
     ) -> bool {
@@ -170,11 +170,11 @@ impl Transport {
     }
 
     /// A write that is sent again may run into its own first try, and has then succeeded.
-    async fn own_work(&self, call: &Call, answer: Answer, tries: &Tries) -> Result<Answer, ApiError> {
+    async fn own_work(&self, call: &ApiRequest, answer: ApiResponse, tries: &Tries) -> Result<ApiResponse, ApiError> {
         let status = answer.json();
         let path = match (&call.method, answer.status, status["details"]["name"].as_str()) {
             (&Method::DELETE, StatusCode::NOT_FOUND, _) => {
-                return Ok(Answer { status: StatusCode::OK, body: "{}".into(), ..answer });
+                return Ok(ApiResponse { status: StatusCode::OK, body: "{}".into(), ..answer });
             }
             (&Method::POST, StatusCode::CONFLICT, Some(name)) => {
                 format!("{}{}", call.bare_path(), super::url([name].into_iter(), &[])?)
@@ -182,7 +182,7 @@ impl Transport {
             (&Method::PUT, StatusCode::CONFLICT, _) => call.bare_path().to_owned(),
             _ => return Ok(answer),
         };
-        let (reading, mut reads) = (Call::get(path), Tries::new());
+        let (reading, mut reads) = (ApiRequest::get(path), Tries::new());
         let live = loop {
             let access = self.access();
             let outcome = self.once(&reading).await;
@@ -197,13 +197,13 @@ impl Transport {
 
 impl Tries {
     fn new() -> Tries {
-        Tries { began: Instant::now(), made: 0, renewals: 0, allowance: Allowance::current() }
+        Tries { began: Instant::now(), made: 0, renewals: 0, allowance: RetryBudget::current() }
     }
 }
 
-async fn whole(response: http::Response<Body>) -> kube::Result<Answer> {
+async fn whole(response: http::Response<Body>) -> kube::Result<ApiResponse> {
     let (head, body) = response.into_parts();
-    Ok(Answer { status: head.status, headers: head.headers, body: body.collect_bytes().await? })
+    Ok(ApiResponse { status: head.status, headers: head.headers, body: body.collect_bytes().await? })
 }
 
 /// A token that cannot be refreshed comes as a fault of the service, in words that quote the credential plugin.

@@ -27,25 +27,25 @@ const MOST_WATCHES: usize = 8;
 const SETTLE: Duration = Duration::from_millis(30);
 
 /// How long a step may wait, and whom it tells.
-pub(crate) struct Patience<'a> {
+pub(crate) struct Waiter<'a> {
     started: Instant,
     timeout: Duration,
     progress: Option<&'a dyn Progress>,
     told: Mutex<String>,
 }
 
-impl<'a> Patience<'a> {
-    pub fn new(timeout: Duration, progress: &'a dyn Progress) -> Patience<'a> {
-        Patience { progress: Some(progress), ..Patience::silent(timeout) }
+impl<'a> Waiter<'a> {
+    pub fn new(timeout: Duration, progress: &'a dyn Progress) -> Waiter<'a> {
+        Waiter { progress: Some(progress), ..Waiter::silent(timeout) }
     }
 
-    pub fn silent(timeout: Duration) -> Patience<'a> {
-        Patience { started: Instant::now(), timeout, progress: None, told: Mutex::default() }
+    pub fn silent(timeout: Duration) -> Waiter<'a> {
+        Waiter { started: Instant::now(), timeout, progress: None, told: Mutex::default() }
     }
 
     /// With the whole timeout again.
-    pub fn restarted(&self) -> Patience<'a> {
-        Patience { progress: self.progress, ..Patience::silent(self.timeout) }
+    pub fn restarted(&self) -> Waiter<'a> {
+        Waiter { progress: self.progress, ..Waiter::silent(self.timeout) }
     }
 
     pub fn timeout(&self) -> Duration {
@@ -57,8 +57,8 @@ impl<'a> Patience<'a> {
     }
 
     /// A wait within this one that tells nobody, and ends after `span` at the latest.
-    pub fn quietly_for(&self, span: Duration) -> Patience<'a> {
-        Patience::silent(span.min(self.timeout.saturating_sub(self.elapsed())))
+    pub fn quietly_for(&self, span: Duration) -> Waiter<'a> {
+        Waiter::silent(span.min(self.timeout.saturating_sub(self.elapsed())))
     }
 
     pub fn warn(&self, warning: &str) {
@@ -120,32 +120,31 @@ impl Api {
     pub async fn watch<T>(
         &self,
         query: &Query,
-        patience: &Patience<'_>,
+        waiter: &Waiter<'_>,
         mut check: impl FnMut(Option<&[Json]>) -> Result<T, String>,
     ) -> Result<Result<T, String>, ApiError> {
         loop {
             let listing = self.list(query).await?;
             match check(listing.as_ref().map(|listing| &listing.items[..])) {
-                Err(reason) if patience.waits(&reason) => {}
+                Err(reason) if waiter.waits(&reason) => {}
                 outcome => return Ok(outcome),
             }
-            let until = patience.deadline().min(Instant::now() + LONGEST_WATCH);
+            let until = waiter.deadline().min(Instant::now() + LONGEST_WATCH);
             match listing {
                 Some(listing) if timeout_at(until, self.next_event(query, &listing.version)).await != Ok(None) => {
                     tokio::time::sleep(SETTLE).await
                 }
-                _ => patience.pause().await,
+                _ => waiter.pause().await,
             }
         }
     }
 
     /// Returns when one of `lists` has changed since its version, or after `span`, but at least a short pause.
-    pub async fn until_changed(&self, lists: &[(Query, String)], patience: &Patience<'_>, span: Duration) {
+    pub async fn until_changed(&self, lists: &[(Query, String)], waiter: &Waiter<'_>, span: Duration) {
         let watches = lists.iter().take(MOST_WATCHES).map(|(query, version)| self.next_event(query, version));
         let mut watches: FuturesUnordered<_> = watches.collect();
         let now = Instant::now();
-        let until =
-            (now + span).min(patience.deadline()).max(now + (patience.elapsed() / 20).clamp(POLL, LONGEST_POLL));
+        let until = (now + span).min(waiter.deadline()).max(now + (waiter.elapsed() / 20).clamp(POLL, LONGEST_POLL));
         match timeout_at(until, watches.next()).await {
             Ok(Some(Some(()))) => tokio::time::sleep(SETTLE).await,
             Ok(_) => tokio::time::sleep(POLL.max(span / 4)).await,
@@ -157,18 +156,18 @@ impl Api {
     pub async fn wait_for(
         &self,
         object: &Object,
-        patience: &Patience<'_>,
+        waiter: &Waiter<'_>,
         check: impl Fn(Option<&Json>) -> Result<(), String>,
     ) -> Result<(), Diagnostic> {
         let check = |items: Option<&[Json]>| {
             check(items.and_then(<[Json]>::first)).map_err(|reason| format!("{object} {reason}"))
         };
-        let outcome = self.watch(&object.into(), patience, check).await.map_err(|error| error.on("read", object))?;
-        outcome.map_err(|reason| patience.exhausted(&reason))
+        let outcome = self.watch(&object.into(), waiter, check).await.map_err(|error| error.on("read", object))?;
+        outcome.map_err(|reason| waiter.exhausted(&reason))
     }
 
-    pub async fn wait_until_gone(&self, object: &Object, patience: &Patience<'_>) -> Result<(), Diagnostic> {
-        self.wait_for(object, patience, |live| live.map_or(Ok(()), |live| Err(crate::object::why_still_there(live))))
+    pub async fn wait_until_gone(&self, object: &Object, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
+        self.wait_for(object, waiter, |live| live.map_or(Ok(()), |live| Err(crate::object::why_still_there(live))))
             .await
     }
 

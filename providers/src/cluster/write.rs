@@ -47,17 +47,17 @@ impl Api {
     }
 
     /// A dry run. It gives the object as it would be stored: all of it if `whole`, or else its metadata.
-    pub async fn rehearse(&self, object: &Object, write: &Write<'_>, whole: bool) -> Result<Json, ApiError> {
+    pub async fn dry_run(&self, object: &Object, write: &Write<'_>, whole: bool) -> Result<Json, ApiError> {
         self.send(object, write, Some(("dryRun", "All".into())), if whole { JSON } else { METADATA }).await
     }
 
     /// For an object that does not exist. A CRD is heavy work for the server and rests on nothing that a step brings,
     /// so one that has passed is not tried again when its resource is planned a second time.
-    pub async fn rehearse_creation(&self, object: &Object, write: &Write<'_>) -> Result<(), ApiError> {
+    pub async fn dry_run_creation(&self, object: &Object, write: &Write<'_>) -> Result<(), ApiError> {
         let digest = crate::object::is_definition(object).then(|| Sha256::digest(write.body.to_string()).to_vec());
         let accepted = || self.accepted.lock().unwrap_or_else(PoisonError::into_inner);
         if !digest.as_ref().is_some_and(|digest| accepted().contains(digest)) {
-            self.rehearse(object, write, false).await?;
+            self.dry_run(object, write, false).await?;
             accepted().extend(digest);
         }
         Ok(())

@@ -3,8 +3,8 @@
 //! Values go to Helm on stdin, never as arguments.
 
 mod assign;
+mod features;
 mod flags;
-mod habits;
 mod hook;
 mod manifest;
 mod order;
@@ -23,17 +23,17 @@ use tokio::process::Command;
 use tokio::sync::Semaphore;
 
 pub(crate) use crate::object::Release;
+pub(crate) use features::TemplateFeatures;
 pub(crate) use flags::{Flags, Overlay};
-pub(crate) use habits::Habits;
 pub(crate) use hook::{DeletePolicy, Event, Hook, Verb, in_order, is_hook};
 pub(crate) use order::install_position;
 pub(crate) use package::Package;
 pub(crate) use pull::Remote;
 use relay::Relay;
-pub(crate) use release::{Head, Record, Revision, RevisionStatus, Status};
+pub(crate) use release::{LatestRevision, Record, Revision, RevisionStatus, Status};
 pub(crate) use render::{Mode, Rendered, Rendering};
 
-use crate::os::process::{self, Ended, Terms};
+use crate::os::process::{self, Ended, RunOptions};
 use crate::os::tools::{Tool, Tools};
 
 const OLDEST: (u32, u32) = (3, 15);
@@ -120,7 +120,7 @@ pub(crate) fn clear_cluster_overrides(command: &mut Command) {
 }
 
 async fn run(command: Command, stdin: &str, timeout: Duration) -> Result<String, Diagnostic> {
-    stdout(process::run(command, Terms { stdin, ..Terms::within(timeout) }).await?)
+    stdout(process::run(command, RunOptions { stdin, ..RunOptions::within(timeout) }).await?)
 }
 
 fn stdout(ended: Ended) -> Result<String, Diagnostic> {

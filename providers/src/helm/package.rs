@@ -13,7 +13,7 @@ use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
-use super::habits::{self, Habits};
+use super::features::{self, TemplateFeatures};
 use super::manifest::SOURCE;
 
 /// Beyond this a folder is a loop of links.
@@ -29,7 +29,7 @@ pub(crate) struct Package {
     pub version: String,
     /// Of every file's path and content. An edited copy keeps that of its original.
     pub digest: String,
-    pub habits: Habits,
+    pub features: TemplateFeatures,
     /// The templates that ask the cluster something, by their paths within the chart.
     inquisitive: BTreeSet<String>,
     /// Whether it or a subchart has a `crds/` folder.
@@ -77,12 +77,12 @@ impl Package {
             .filter(|(name, bytes)| name.contains("templates/") && asks(bytes))
             .map(|(name, _)| name.clone())
             .collect();
-        let (mut habits, mut has_crds, mut crds_with_markers) = (Habits::default(), false, Vec::new());
+        let (mut features, mut has_crds, mut crds_with_markers) = (TemplateFeatures::default(), false, Vec::new());
         for (name, bytes) in unpacked(files, &mut budget).map_err(|error| unfit(error.to_string()))? {
             // Helm renders a template whatever its encoding.
             let text = &*String::from_utf8_lossy(&bytes);
             if (is_template(&name) || !name.ends_with(".md")) && !name.ends_with("NOTES.txt") {
-                habits.note(text);
+                features.note(text);
             }
             has_crds |= name.contains("crds/") && !is_template(&name);
             if name.contains("crds/") && text.contains(SOURCE.trim_start()) {
@@ -91,7 +91,7 @@ impl Package {
             }
         }
         Ok(Package {
-            habits,
+            features,
             name: field("name")?,
             version: field("version")?,
             digest: hex::encode(digest.finalize()),
@@ -110,7 +110,7 @@ impl Package {
     /// A copy to render, whose templates do not find these APIs. Off the cluster Helm claims all that it was built
     /// with, removed ones too, and no flag takes one away.
     pub async fn denying(&self, apis: Vec<String>) -> Result<Package, Diagnostic> {
-        let edit = move |text: &str| habits::denying(text, &apis);
+        let edit = move |text: &str| features::denying(text, &apis);
         self.edited(move |name, bytes| {
             if !is_template(&name) {
                 return vec![(name, bytes)];

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{Helm, Package, TIMEOUT, stdout};
 use crate::lock::{Fetched, Pin, Subject};
 use crate::object::yaml_safe_json;
-use crate::os::process::{self, Terms};
+use crate::os::process::{self, RunOptions};
 
 /// A pin that was made without one of these does not stand for a chart that asks for it.
 const DECISIVE_FLAGS: [&str; 2] = ["--devel", "--verify"];
@@ -93,14 +93,15 @@ impl Remote {
     pub async fn download(&self, helm: &Helm, pin: Option<&Pin>) -> Result<Fetched, Diagnostic> {
         let resolved = pin.and_then(|pin| pin.resolved.as_deref()).filter(|_| self.floats());
         let pulled = helm.pull(self, resolved.or(self.version.as_deref())).await;
-        let package =
-            pulled.map_err(|error| self.without_tokens(error)).map_err(|error| match (resolved, error.way_out()) {
+        let package = pulled.map_err(|error| self.without_tokens(error)).map_err(|error| {
+            match (resolved, error.help_text()) {
                 (Some(version), Some(help)) if self.version.as_deref() != resolved => {
                     let help = format!("{help}; egs.lock holds it at {version}, and `egs lock --upgrade` moves that");
                     error.help(help)
                 }
                 _ => error,
-            })?;
+            }
+        })?;
         let bytes = tokio::fs::read(package.path()).await.map_err(cannot)?;
         Ok(Fetched { bytes, version: Some(package.version.clone()) })
     }
@@ -145,7 +146,7 @@ impl Helm {
             }
         };
         command.args(version.map(|version| format!("--version={version}"))).args(["--", &chart]);
-        let terms = Terms { litter: Some(&credentials), ..Terms::within(TIMEOUT) };
+        let terms = RunOptions { litter: Some(&credentials), ..RunOptions::within(TIMEOUT) };
         let pulled = process::run(command, terms).await.and_then(stdout);
         pulled.map_err(|error| error.help("check `chart`, `repo`, `version` and the login"))?;
         let mut files = std::fs::read_dir(target.path()).map_err(cannot)?.flatten().map(|entry| entry.path());
@@ -165,7 +166,8 @@ impl Helm {
         // Helm 4 always fails, and has dropped the flag.
         command.args((!self.is_four).then_some("--fail-on-repo-update-fail"));
         let credentials = scratch.join(REPOSITORIES);
-        let mut ended = process::run(command, Terms { litter: Some(&credentials), ..Terms::within(TIMEOUT) }).await?;
+        let mut ended =
+            process::run(command, RunOptions { litter: Some(&credentials), ..RunOptions::within(TIMEOUT) }).await?;
         // Helm gives the reason only on standard output, in an indented line.
         ended.stderr.extend(ended.stdout.lines().filter_map(|line| line.strip_prefix('\t')));
         stdout(ended).map(drop).map_err(|error| error.help("check `repo`, `username` and `password`"))

@@ -8,11 +8,12 @@ use egs_state::Object;
 use futures::future::BoxFuture;
 
 use super::{
-    Flags, Habits, Helm, Hook, Package, Relay, Release, Revision, TIMEOUT, Verb, is_hook, manifest, stdout, zone,
+    Flags, Helm, Hook, Package, Relay, Release, Revision, TIMEOUT, TemplateFeatures, Verb, is_hook, manifest, stdout,
+    zone,
 };
 use crate::cluster::Api;
 use crate::object::{Desired, is_built_in};
-use crate::os::process::{self, Terms};
+use crate::os::process::{self, RunOptions};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Rendering<'a> {
@@ -21,7 +22,7 @@ pub(crate) struct Rendering<'a> {
     pub values: &'a str,
     pub flags: &'a Flags,
     pub is_upgrade: bool,
-    pub habits: &'a Habits,
+    pub features: &'a TemplateFeatures,
     /// For `.Capabilities`: what the cluster will serve by then, and does not yet.
     pub apis: &'a [String],
     /// Helm runs in another time zone, so that a timestamp differs even if it counts only minutes or days.
@@ -32,14 +33,14 @@ pub(crate) struct Rendering<'a> {
 
 impl<'a> Rendering<'a> {
     pub fn new(release: &'a Release, package: &'a Package, values: &'a str, flags: &'a Flags) -> Rendering<'a> {
-        let habits = &package.habits;
+        let features = &package.features;
         Rendering {
             release,
             package,
             values,
             flags,
             is_upgrade: false,
-            habits,
+            features,
             apis: &[],
             shifts_the_clock: false,
             lists_crds: true,
@@ -50,7 +51,7 @@ impl<'a> Rendering<'a> {
         let zone = self.shifts_the_clock.then(zone::far_away).transpose();
         let zone = zone.map_err(|error| Diagnostic::error(format!("cannot write a temporary file: {error}")))?;
         command.envs(zone.iter().map(|file| ("TZ", file.path())));
-        let terms = Terms { stdin: self.values, litter: relay.map(Relay::litter), ..Terms::within(TIMEOUT) };
+        let terms = RunOptions { stdin: self.values, litter: relay.map(Relay::litter), ..RunOptions::within(TIMEOUT) };
         stdout(process::run(command, terms).await?)
     }
 }
@@ -102,8 +103,8 @@ impl Rendered {
 pub(crate) enum Mode {
     /// Helm is told the cluster's APIs, on top of all that it was built with. Its lookups find nothing.
     #[default]
-    Blind,
-    /// As `Blind`, with lookups, which only Helm 3 can do.
+    ClientOnly,
+    /// As `ClientOnly`, with lookups, which only Helm 3 can do.
     Unchecked,
     /// Helm asks the cluster itself, but takes every revision for the first. It fails on a kind that is still to come.
     Checked,
@@ -119,7 +120,7 @@ impl Helm {
             return once(Mode::Unchecked).await;
         }
         // An upgrade shows fields, so it is checked wherever that could change one.
-        if rendering.is_upgrade && self.must_ask_the_cluster(api, rendering.habits).await? {
+        if rendering.is_upgrade && self.must_ask_the_cluster(api, rendering.features).await? {
             let Ok(checked) = once(Mode::Checked).await else { return once(Mode::Unchecked).await };
             return Ok(checked);
         }
@@ -128,9 +129,9 @@ impl Helm {
             Ok(rough) => rough,
             Err(error) => return once(Mode::Checked).await.map_err(|_| error),
         };
-        let habits = rendering.habits;
+        let features = rendering.features;
         let mut is_doubtful =
-            misreads_the_version(api, habits).await? || (rough.mode == Mode::Blind && habits.looks_up);
+            misreads_the_version(api, features).await? || (rough.mode == Mode::ClientOnly && features.looks_up);
         let kinds: BTreeSet<_> =
             rough.objects.iter().map(|it| (it.object.api_version.clone(), it.object.kind.clone())).collect();
         for (api_version, kind) in &kinds {
@@ -143,14 +144,16 @@ impl Helm {
         Ok(if is_doubtful { once(Mode::Checked).await.unwrap_or(rough) } else { rough })
     }
 
-    async fn must_ask_the_cluster(&self, api: &Api, habits: &Habits) -> Result<bool, Diagnostic> {
-        Ok(habits.asks_obliquely || (habits.looks_up && self.is_four) || misreads_the_version(api, habits).await?)
+    async fn must_ask_the_cluster(&self, api: &Api, features: &TemplateFeatures) -> Result<bool, Diagnostic> {
+        Ok(features.asks_obliquely
+            || (features.looks_up && self.is_four)
+            || misreads_the_version(api, features).await?)
     }
 
     /// The cheapest mode in which the chart renders as it did in `first`.
-    pub async fn mode_like(&self, api: &Api, habits: &Habits, first: Mode) -> Result<Mode, Diagnostic> {
-        let is_cheaper = first == Mode::DryRun && !habits.reads_its_revision;
-        Ok(if is_cheaper && !self.must_ask_the_cluster(api, habits).await? { Mode::Unchecked } else { first })
+    pub async fn mode_like(&self, api: &Api, features: &TemplateFeatures, first: Mode) -> Result<Mode, Diagnostic> {
+        let is_cheaper = first == Mode::DryRun && !features.reads_its_revision;
+        Ok(if is_cheaper && !self.must_ask_the_cluster(api, features).await? { Mode::Unchecked } else { first })
     }
 
     /// Renders in one mode. Without a cluster, Helm is told nothing.
@@ -161,7 +164,7 @@ impl Helm {
         mode: Mode,
     ) -> BoxFuture<'a, Result<Rendered, Diagnostic>> {
         Box::pin(async move {
-            let mode = if mode == Mode::Unchecked && self.is_four { Mode::Blind } else { mode };
+            let mode = if mode == Mode::Unchecked && self.is_four { Mode::ClientOnly } else { mode };
             let _turn = self.renders.acquire().await;
             let output = match api.filter(|_| mode == Mode::DryRun) {
                 Some(api) => self.dry_run(api, rendering).await?,
@@ -193,7 +196,7 @@ impl Helm {
         rendering: &Rendering<'_>,
         mode: Mode,
     ) -> Result<String, Diagnostic> {
-        let relay = match api.filter(|_| mode != Mode::Blind) {
+        let relay = match api.filter(|_| mode != Mode::ClientOnly) {
             Some(api) => Some(Relay::open(&self.identity, api).await?),
             None => None,
         };
@@ -211,7 +214,7 @@ impl Helm {
                     .args(["--dry-run=server", "--disable-openapi-validation"])
                     .args((!self.is_four).then_some("--validate"))
             }
-            (Some(api), Mode::Unchecked | Mode::Blind) => {
+            (Some(api), Mode::Unchecked | Mode::ClientOnly) => {
                 let capabilities = api.capabilities().await?;
                 let apis = capabilities.api_versions.iter().chain(rendering.apis);
                 command
@@ -241,8 +244,8 @@ impl Helm {
 }
 
 /// `--kube-version` loses a vendor's suffix, as in `v1.30.4-eks-a737599`.
-async fn misreads_the_version(api: &Api, habits: &Habits) -> Result<bool, Diagnostic> {
-    Ok(habits.reads_the_version && api.capabilities().await?.version.contains(['-', '+']))
+async fn misreads_the_version(api: &Api, features: &TemplateFeatures) -> Result<bool, Diagnostic> {
+    Ok(features.reads_the_version && api.capabilities().await?.version.contains(['-', '+']))
 }
 
 #[cfg(test)]

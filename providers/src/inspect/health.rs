@@ -3,18 +3,18 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use egs_engine::{Cluster, Config, Context, Diagnostic, View};
+use egs_engine::{Cluster, Config, Context, Diagnostic, ResourceView};
 use egs_state::{Object, Resource, State};
 use futures::future::join_all;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde::Serialize;
 
 use super::{Platform, RecordedObject, reach};
-use crate::cluster::{Api, CALLS_AT_ONCE, glance, uid_of};
-use crate::helm::{self, Head};
+use crate::cluster::{Api, CALLS_AT_ONCE, get_metadata, uid_of};
+use crate::helm::{self, LatestRevision};
 use crate::object::{self, Rules};
 use crate::resource;
-use crate::resource::Host;
+use crate::resource::RunContext;
 use crate::sync::{diagnosis, look_at, related_to};
 
 #[derive(Serialize)]
@@ -61,10 +61,10 @@ pub(super) fn clusters_of(config: &Config, state: &State) -> Vec<Cluster> {
     state.clusters.iter().map(cluster).collect()
 }
 
-pub(crate) async fn status(host: &Host, platform: &dyn Platform, config: &Config, state: &State) -> Status {
+pub(crate) async fn status(run: &RunContext, platform: &dyn Platform, config: &Config, state: &State) -> Status {
     let connect = async |cluster: Cluster| {
         let api = async {
-            let api = reach(host, &cluster).await?;
+            let api = reach(run, &cluster).await?;
             let is_it = uid_of(&api, "kube-system").await? == state.clusters[&cluster.name].id;
             is_it
                 .then_some(api)
@@ -74,9 +74,10 @@ pub(crate) async fn status(host: &Host, platform: &dyn Platform, config: &Config
     };
     let apis = BTreeMap::from_iter(join_all(clusters_of(config, state).into_iter().map(connect)).await);
     let api_of = |record: &Resource| apis.get(record.cluster.as_ref()?);
-    let (views, extra_kinds) = (config.views(), host.extensions.readiness);
-    let rules_of =
-        |view: &View<'_>| Some((view.address().to_string(), Rules::read(&view.draft.inputs, extra_kinds).ok()?));
+    let (views, extra_kinds) = (config.views(), run.extensions.readiness);
+    let rules_of = |view: &ResourceView<'_>| {
+        Some((view.address().to_string(), Rules::read(&view.draft.inputs, extra_kinds).ok()?))
+    };
     let rules = BTreeMap::from_iter(views.iter().filter_map(rules_of));
     let judged = state.resources.iter().map(async |(address, record)| {
         let problems = match api_of(record) {
@@ -124,8 +125,8 @@ fn health(address: &str, record: &Resource, found: Result<Vec<String>, Diagnosti
 
 async fn problems(api: &Api, record: &Resource, rules: &Rules) -> Result<Vec<String>, Diagnostic> {
     let mut problems = Vec::new();
-    if let Some(release) = resource::holdings(record).release {
-        let word = match Head::read(api, &release).await?.map(|head| head.status) {
+    if let Some(release) = resource::indirect_objects(record).release {
+        let word = match LatestRevision::read(api, &release).await?.map(|head| head.status) {
             None => return Ok(vec![format!("the release {release} is not installed")]),
             Some(helm::Status::Deployed) => None,
             Some(helm::Status::Failed) => Some(helm::RevisionStatus::Failed),
@@ -136,7 +137,7 @@ async fn problems(api: &Api, record: &Resource, rules: &Rules) -> Result<Vec<Str
     // A patch's objects are someone else's, and nodes come and go.
     let objects = if record.type_name == "patch" { &[][..] } else { &record.memory.objects };
     let mut present = if record.type_name == "patch" { resource::patched_objects(record) } else { Vec::new() };
-    for (object, live) in objects.iter().zip(glance(api, objects).await?) {
+    for (object, live) in objects.iter().zip(get_metadata(api, objects).await?) {
         match live {
             Some(_) => present.push(object.clone()),
             // It may have expired.
@@ -164,21 +165,21 @@ async fn complaints(api: &Api, mut objects: Vec<Object>, rules: &Rules) -> Resul
 }
 
 /// What a live `when` decides is left out, and so is a notice, which may have no record.
-fn unapplied(views: &[View<'_>], state: &State) -> Vec<Health> {
+fn unapplied(views: &[ResourceView<'_>], state: &State) -> Vec<Health> {
     let id = |cluster: Option<&str>| state.clusters.get(cluster?).map(|cluster| cluster.id.as_str());
     let identities = state
         .resources
         .values()
         .filter_map(|it| Some((id(it.cluster.as_deref()), &*it.type_name, it.identity.as_deref()?)));
     let identities: HashSet<_> = identities.collect();
-    let is_absent = |view: &&View<'_>| {
+    let is_absent = |view: &&ResourceView<'_>| {
         let is_expected =
             view.is_active && !view.reads_only() && !view.is_conditional() && view.draft.type_name != "notice";
         let is_shared =
             view.identity().is_some_and(|it| identities.contains(&(id(view.cluster()), view.draft.type_name, it)));
         is_expected && !is_shared && !state.resources.contains_key(view.address().as_str())
     };
-    let absent = |view: &View<'_>| Health {
+    let absent = |view: &ResourceView<'_>| Health {
         address: view.address().to_string(),
         type_name: view.draft.type_name.to_owned(),
         cluster: view.cluster().map(str::to_owned),

@@ -13,11 +13,11 @@ pub(crate) use self::health::status;
 pub use self::health::{Condition, Health, Status};
 pub(crate) use self::platform::{Platform, RecordedObject};
 use crate::cluster::{Access, Api, ApiError, Query, first_answer};
-use crate::resource::Host;
+use crate::resource::RunContext;
 
 /// The cluster, once it has answered. That takes no right.
-pub(crate) async fn reach(host: &Host, cluster: &Cluster) -> Result<Api, Diagnostic> {
-    let api = Api::connect(Access::resolve(cluster, &host.settings)?, "inspect").await?;
+pub(crate) async fn reach(run: &RunContext, cluster: &Cluster) -> Result<Api, Diagnostic> {
+    let api = Api::connect(Access::resolve(cluster, &run.settings)?, "inspect").await?;
     first_answer(&api, async { Ok(api.get_raw("/api").await?) }).await?;
     Ok(api)
 }

@@ -6,7 +6,7 @@ use egs_state::Object;
 use serde_json::Value as Json;
 
 use super::Status;
-use super::preflight::{Check, Demand};
+use super::preflight::{Check, Requirements};
 use crate::cluster::Api;
 
 /// An object that the state records, on a cluster that is reachable.
@@ -27,8 +27,8 @@ pub(crate) trait Platform: Sync {
 
     async fn add_to_status(&self, status: &mut Status, objects: &[RecordedObject<'_>]);
 
-    fn check_nodes(&self, nodes: &[Json], demand: &Demand<'_>) -> Vec<Check>;
+    fn check_nodes(&self, nodes: &[Json], demand: &Requirements<'_>) -> Vec<Check>;
 
     /// Checks the software that the platform needs on the cluster.
-    async fn check_software(&self, api: &Api, demand: &Demand<'_>) -> Result<Vec<Check>, Diagnostic>;
+    async fn check_software(&self, api: &Api, demand: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic>;
 }

@@ -69,7 +69,7 @@ pub(crate) fn ownership(objects: &[Object]) -> Vec<String> {
 }
 
 /// The kind that a CRD defines.
-pub(crate) struct Definition {
+pub(crate) struct CrdInfo {
     pub group: String,
     pub kind: String,
     pub plural: String,
@@ -78,12 +78,12 @@ pub(crate) struct Definition {
     pub versions: Vec<String>,
 }
 
-impl Definition {
-    pub fn of(desired: &Desired) -> Option<Definition> {
+impl CrdInfo {
+    pub fn of(desired: &Desired) -> Option<CrdInfo> {
         let spec = Some(&desired.body["spec"]).filter(|_| is_definition(&desired.object))?;
         let text = |json: &Json| json.as_str().map(str::to_owned);
         let served = spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
-        Some(Definition {
+        Some(CrdInfo {
             group: text(&spec["group"])?,
             kind: text(&spec["names"]["kind"])?,
             plural: text(&spec["names"]["plural"])?,
@@ -135,7 +135,7 @@ pub(crate) fn needs_of(api_version: &str, kind: &str, namespace: Option<&str>) -
 /// `lasting` objects provide and require; `passing` ones, such as hooks, only require.
 pub(crate) fn facts<'a>(lasting: impl Iterator<Item = &'a Desired>, passing: &'a [Desired]) -> Facts {
     let lasting: Vec<&Desired> = lasting.collect();
-    let kinds = lasting.iter().filter_map(|desired| Some(Definition::of(desired)?.fact().id()));
+    let kinds = lasting.iter().filter_map(|desired| Some(CrdInfo::of(desired)?.fact().id()));
     let provides: BTreeSet<String> =
         lasting.iter().map(|desired| Fact::object(&desired.object).id()).chain(kinds).collect();
     let mut requires = BTreeSet::new();

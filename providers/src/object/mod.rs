@@ -21,7 +21,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value as Json;
 
 pub(crate) use error::{ApiError, ErrorKind, root_cause};
-pub(crate) use facts::{Definition, Fact, facts, needs_of, ownership};
+pub(crate) use facts::{CrdInfo, Fact, facts, needs_of, ownership};
 pub(crate) use key::{GroupKind, ObjectKey};
 pub(crate) use metadata::{Metadata, claims_of, deletes_its_claims, uid};
 pub(crate) use owner::{
@@ -182,7 +182,7 @@ pub(crate) fn change(action: Action, object: &Object) -> ObjectChange {
 pub(crate) fn deletion(desired: &Desired) -> ObjectChange {
     let change = change(Action::Delete, &desired.object);
     ObjectChange {
-        contains: Definition::of(desired).map(|definition| definition.fact().id()).or(change.contains.clone()),
+        contains: CrdInfo::of(desired).map(|definition| definition.fact().id()).or(change.contains.clone()),
         holds_data: change.holds_data || deletes_its_claims(&desired.body),
         ..change
     }

@@ -52,23 +52,23 @@ impl Drop for Group {
 
 /// How a child is run.
 #[derive(Clone, Copy)]
-pub(crate) struct Terms<'a> {
+pub(crate) struct RunOptions<'a> {
     pub stdin: &'a str,
     pub timeout: Duration,
     /// A temporary file that only the child needs.
     pub litter: Option<&'a Path>,
 }
 
-impl Terms<'_> {
-    pub fn within(timeout: Duration) -> Terms<'static> {
-        Terms { stdin: "", timeout, litter: None }
+impl RunOptions<'_> {
+    pub fn within(timeout: Duration) -> RunOptions<'static> {
+        RunOptions { stdin: "", timeout, litter: None }
     }
 }
 
 /// The child has a process group of its own, so that a first Ctrl-C lets it finish.
-pub(crate) fn run(mut command: Command, terms: Terms<'_>) -> BoxFuture<'_, Result<Ended, Diagnostic>> {
+pub(crate) fn run(mut command: Command, terms: RunOptions<'_>) -> BoxFuture<'_, Result<Ended, Diagnostic>> {
     Box::pin(async move {
-        let Terms { stdin, timeout, litter } = terms;
+        let RunOptions { stdin, timeout, litter } = terms;
         let program = command.as_std().get_program().display().to_string();
         let cannot = |error: std::io::Error| {
             Diagnostic::error(format!("cannot run {program}: {error}"))

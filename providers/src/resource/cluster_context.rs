@@ -6,37 +6,37 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Accept, Applied, Claim, Confirmation, Expected, Failure, Leaving, Operation, Progress, Proposal, Reading, Removal,
-    Request, Site, Step,
+    Accept, Applied, ClusterHandle, Confirmation, Failure, Operation, PlanRequest, PlanResponse, PrefetchHint,
+    Progress, ReadResult, Removal, RemovalRequest, StackRecord, Step,
 };
 use egs_engine::{Action, Diagnostic};
 
 use crate::backend::stack_record;
-use crate::cluster::{Allowance, Api};
+use crate::cluster::{Api, RetryBudget};
 use crate::object::Fact;
 use crate::resource;
-use crate::resource::Host;
-use crate::resource::prefetch::Foresight;
+use crate::resource::RunContext;
+use crate::resource::prefetch::Prefetch;
 
 /// On all clusters together, since each takes an open file.
 const MOST_READS_AT_ONCE: usize = 256;
 
 #[derive(Clone)]
-pub(crate) struct Place {
-    pub host: Arc<Host>,
+pub(crate) struct ClusterContext {
+    pub run: Arc<RunContext>,
     pub stack: String,
-    pub cluster: Option<Arc<Api>>,
+    pub api: Option<Arc<Api>>,
     /// How long its first answers took.
     pub distance: Duration,
     pub ran_ahead: resource::RanAhead,
 }
 
-impl Place {
-    pub fn new(host: &Arc<Host>, stack: &str, cluster: Option<Arc<Api>>) -> Place {
-        Place {
-            host: host.clone(),
+impl ClusterContext {
+    pub fn new(run: &Arc<RunContext>, stack: &str, api: Option<Arc<Api>>) -> ClusterContext {
+        ClusterContext {
+            run: run.clone(),
             stack: stack.to_owned(),
-            cluster,
+            api,
             distance: Duration::ZERO,
             ran_ahead: Default::default(),
         }
@@ -44,25 +44,25 @@ impl Place {
 
     /// Each takes a connection, whose handshake pays only if the server is far.
     fn reads_at_once(&self) -> usize {
-        let share = MOST_READS_AT_ONCE / self.host.clusters_reached.load(Ordering::Relaxed).max(1);
+        let share = MOST_READS_AT_ONCE / self.run.clusters_reached.load(Ordering::Relaxed).max(1);
         usize::try_from(self.distance.as_millis() / 4).unwrap_or(share).min(share.min(64)).max(4)
     }
 
     pub fn is_in_sandbox(&self) -> bool {
-        self.host.settings.sandbox_kubeconfig.is_some()
+        self.run.settings.sandbox_kubeconfig.is_some()
     }
 
     pub fn api(&self) -> Result<&Arc<Api>, Diagnostic> {
-        self.cluster.as_ref().ok_or_else(|| Diagnostic::error("it has no cluster").help("add `cluster:`"))
+        self.api.as_ref().ok_or_else(|| Diagnostic::error("it has no cluster").help("add `cluster:`"))
     }
 }
 
 #[async_trait]
-impl Site for Place {
-    async fn claim(&self, claim: &Claim) -> Result<(), Diagnostic> {
-        match &self.cluster {
+impl ClusterHandle for ClusterContext {
+    async fn claim(&self, claim: &StackRecord) -> Result<(), Diagnostic> {
+        match &self.api {
             Some(api) => stack_record::write(api, &self.stack, claim).await,
-            None => self.host.keeper(&self.stack).await?.write(&self.stack, claim).await,
+            None => self.run.keeper(&self.stack).await?.write(&self.stack, claim).await,
         }
     }
 
@@ -70,19 +70,19 @@ impl Site for Place {
         stack_record::remove(self.api()?, &self.stack).await
     }
 
-    fn begin_planning(&self, expected: &[Expected<'_>]) {
-        let (Some(api), mut foresight) = (&self.cluster, Foresight::default()) else { return };
+    fn begin_planning(&self, expected: &[PrefetchHint<'_>]) {
+        let (Some(api), mut prefetch) = (&self.api, Prefetch::default()) else { return };
         for resource in expected {
-            resource::named(resource.draft.type_name).into_iter().for_each(|it| it.foresee(resource, &mut foresight));
+            resource::named(resource.draft.type_name).into_iter().for_each(|it| it.prefetch(resource, &mut prefetch));
         }
-        foresight.read_ahead(api, self.reads_at_once());
+        prefetch.read_ahead(api, self.reads_at_once());
     }
 
     fn end_planning(&self) {
-        self.cluster.iter().for_each(|api| api.end_planning());
+        self.api.iter().for_each(|api| api.end_planning());
     }
 
-    async fn plan(&self, request: &Request) -> Result<Proposal, Failure> {
+    async fn plan(&self, request: &PlanRequest) -> Result<PlanResponse, Failure> {
         let mut proposal = resource::managed(request.draft.type_name)?.plan(self, request).await?;
         if let Some(intent) = &mut proposal.intent {
             // An object that is recreated has none of the fields that a patch had set.
@@ -98,7 +98,7 @@ impl Site for Place {
         Ok(proposal)
     }
 
-    async fn plan_removal(&self, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
+    async fn plan_removal(&self, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
         let removal = resource::managed(&leaving.record.type_name)?.plan_removal(self, leaving).await?;
         Ok(Removal {
             operation: Arc::new(Persistent(removal.operation, resource::recorded_timeout(leaving.record))),
@@ -112,14 +112,14 @@ impl Site for Place {
 
     async fn read(
         &self,
-        request: &Request,
+        request: &PlanRequest,
         accept: &Accept<'_>,
         progress: Option<&dyn Progress>,
-    ) -> Result<Reading, Failure> {
+    ) -> Result<ReadResult, Failure> {
         let reader = resource::reader(request.draft.type_name).ok_or_else(|| Diagnostic::error("it cannot be read"))?;
         let reading = reader.read(self, request, accept, progress);
         match progress {
-            Some(progress) => Allowance::grant(request.timeout, progress, reading).await,
+            Some(progress) => RetryBudget::grant(request.timeout, progress, reading).await,
             None => reading.await,
         }
     }
@@ -130,20 +130,20 @@ struct Persistent(Arc<dyn Operation>, Duration);
 
 #[async_trait]
 impl Operation for Persistent {
-    fn has_prelude(&self) -> bool {
-        self.0.has_prelude()
+    fn has_early_phase(&self) -> bool {
+        self.0.has_early_phase()
     }
 
-    fn prelude_cost(&self) -> Duration {
-        self.0.prelude_cost()
+    fn early_phase_cost(&self) -> Duration {
+        self.0.early_phase_cost()
     }
 
-    fn prelude_requires(&self) -> Vec<String> {
-        self.0.prelude_requires()
+    fn early_phase_requires(&self) -> Vec<String> {
+        self.0.early_phase_requires()
     }
 
-    async fn prelude(&self, step: &Step<'_>) -> Result<(), Failure> {
-        Allowance::grant(self.1, step.progress, self.0.prelude(step)).await
+    async fn early_phase(&self, step: &Step<'_>) -> Result<(), Failure> {
+        RetryBudget::grant(self.1, step.progress, self.0.early_phase(step)).await
     }
 
     fn must_prepare(&self) -> bool {
@@ -151,14 +151,14 @@ impl Operation for Persistent {
     }
 
     async fn prepare(&self, step: &Step<'_>) -> Result<(), Failure> {
-        Allowance::grant(self.1, step.progress, self.0.prepare(step)).await
+        RetryBudget::grant(self.1, step.progress, self.0.prepare(step)).await
     }
 
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        Allowance::grant(self.1, step.progress, self.0.run(step)).await
+        RetryBudget::grant(self.1, step.progress, self.0.run(step)).await
     }
 
     async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {
-        Allowance::grant(self.1, step.progress, self.0.confirm(step)).await
+        RetryBudget::grant(self.1, step.progress, self.0.confirm(step)).await
     }
 }

@@ -4,17 +4,18 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Applied, Description, Draft, Failure, Intent, Leaving, Operation, Progress, Proposal, Removal, Request, Step,
+    Applied, Description, Failure, Operation, PlanRequest, PlanResponse, PlannedChange, Progress, Removal,
+    RemovalRequest, ResourceConfig, Step,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Diagnostic, Key, Reason, Value, mark_secrets, mark_secrets_v1, mask_arguments};
-use egs_state::Memory;
+use egs_state::ProviderData;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::input::{Name, all_clear, text, texts, wrong};
-use super::portrait::{Ending, Portrait, Sitting};
+use super::offline::{Ending, OfflineRender, RenderOptions};
 use super::program::{self, Environment, Program};
 use super::{
     Managed, ResourceType, carried_out, create_or_update, description, details, forget, intent, preview, prior_memory,
@@ -23,8 +24,8 @@ use super::{
 use crate::object;
 use crate::os::paths;
 use crate::os::process::Ended;
-use crate::resource::Host;
-use crate::resource::Place;
+use crate::resource::ClusterContext;
+use crate::resource::RunContext;
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     needs_cluster: false,
@@ -73,7 +74,7 @@ fn outputs(inputs: &Value, stdout: Value) -> Value {
 }
 
 impl ResourceType for Command {
-    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
         let inputs = &draft.inputs;
         program::check(inputs)?;
         all_clear([Name::Secret.check("stand_in", inputs.get("stand_in"))])?;
@@ -83,18 +84,18 @@ impl ResourceType for Command {
 
 #[async_trait]
 impl Managed for Command {
-    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
+    async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
         let (inputs, prior, key) = (&request.draft.inputs, request.prior.as_ref(), &request.key);
         let unknown = outputs(inputs, Value::unknown());
-        let mut proposal = Proposal::new(unknown, Some(prior_memory(request)));
+        let mut proposal = PlanResponse::new(unknown, Some(prior_memory(request)));
         let shown =
             inputs.get("run").items().iter().map(|word| word.to_text().unwrap_or_else(|| "(known after apply)".into()));
-        let stand_in = text(inputs, "stand_in").filter(|_| place.is_in_sandbox() && place.cluster.is_some());
-        let notes = notes(place, &shown.collect::<Vec<_>>(), stand_in);
-        let inputs = &with_contents(&place.host, inputs)?;
+        let stand_in = text(inputs, "stand_in").filter(|_| cluster.is_in_sandbox() && cluster.api.is_some());
+        let notes = notes(cluster, &shown.collect::<Vec<_>>(), stand_in);
+        let inputs = &with_contents(&cluster.run, inputs)?;
         let basis = inputs.get("files").is_map().then(|| inputs.clone());
         if !inputs.is_known() {
-            return Ok(Proposal { intent: Some(Intent { notes, basis, ..preview(request) }), ..proposal });
+            return Ok(PlanResponse { intent: Some(PlannedChange { notes, basis, ..preview(request) }), ..proposal });
         }
         let fields = ["run", "destroy", "env", "triggers"].into_iter().chain(basis.as_ref().map(|_| "files"));
         let fields = Value::map(fields.map(|field| (field, inputs.get(field).clone())));
@@ -111,9 +112,12 @@ impl Managed for Command {
             if details.sealed_destroy.as_ref().is_none_or(|sealed| key.open(sealed).is_none()) {
                 details = details.with_destroy(texts(inputs.get("destroy")), key)?;
             }
-            proposal.memory = Some(Memory { digest: digest.clone(), objects: Vec::new(), details: json!(details) });
+            proposal.memory =
+                Some(ProviderData { digest: digest.clone(), objects: Vec::new(), details: json!(details) });
             match details.stdout.and_then(|sealed| key.open(&sealed)) {
-                Some(stdout) if is_read => return Ok(Proposal { outputs: outputs(inputs, stdout.into()), ..proposal }),
+                Some(stdout) if is_read => {
+                    return Ok(PlanResponse { outputs: outputs(inputs, stdout.into()), ..proposal });
+                }
                 None if is_read => reasons.push(Reason::Drift),
                 _ => return Ok(proposal),
             }
@@ -122,12 +126,16 @@ impl Managed for Command {
         let is_needed = !destroy.is_empty() && inputs.get("env").entries().next().is_some();
         let env = is_needed.then(|| key.seal(&json!(environment).to_string())).transpose()?;
         let details = Details { env, ..Details::default() }.with_destroy(destroy, key)?;
-        proposal.memory = Some(Memory { digest: digest.clone(), objects: Vec::new(), details: json!(details) });
-        let program =
-            Program { place: place.clone(), words: texts(inputs.get("run")), environment, timeout: request.timeout };
+        proposal.memory = Some(ProviderData { digest: digest.clone(), objects: Vec::new(), details: json!(details) });
+        let program = Program {
+            cluster: cluster.clone(),
+            words: texts(inputs.get("run")),
+            environment,
+            timeout: request.timeout,
+        };
         let stand_in = stand_in.map(str::to_owned);
         let run = Run { program, stand_in, inputs: inputs.clone(), key: key.clone(), digest, details, is_read };
-        proposal.intent = Some(Intent {
+        proposal.intent = Some(PlannedChange {
             notes,
             basis,
             cost: Duration::from_secs(5),
@@ -136,12 +144,17 @@ impl Managed for Command {
         Ok(proposal)
     }
 
-    async fn essence(&self, host: &Host, draft: &Draft) -> Result<Value, Failure> {
+    async fn essence(&self, run: &RunContext, draft: &ResourceConfig) -> Result<Value, Failure> {
         // Such a file may be kept out of the repository.
-        Ok(with_contents(host, &draft.inputs).unwrap_or_else(|_| draft.inputs.clone()))
+        Ok(with_contents(run, &draft.inputs).unwrap_or_else(|_| draft.inputs.clone()))
     }
 
-    async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
+    async fn render_offline(
+        &self,
+        _: &RunContext,
+        draft: &ResourceConfig,
+        _: RenderOptions,
+    ) -> Result<OfflineRender, Failure> {
         let title = |field| {
             let list = draft.inputs.get(field);
             let words = if list.is_unknown() { std::slice::from_ref(list) } else { list.items() };
@@ -149,13 +162,13 @@ impl Managed for Command {
             (!list.is_null()).then(|| runs(&Vec::from_iter(words)))
         };
         let ending = title("destroy").map_or(Ending::Leaves(NO_DESTROY.into()), Ending::DeletesSo);
-        Ok(Portrait { title: title("run"), figures: Some(Vec::new()), ending, ..Portrait::default() })
+        Ok(OfflineRender { title: title("run"), figures: Some(Vec::new()), ending, ..OfflineRender::default() })
     }
 
     async fn plan_removal(
         &self,
-        place: &Place,
-        &Leaving { record, key, .. }: &Leaving<'_>,
+        cluster: &ClusterContext,
+        &RemovalRequest { record, key, .. }: &RemovalRequest<'_>,
     ) -> Result<Removal, Failure> {
         let Details { destroy, sealed_destroy, env, .. } = details(Some(record))?;
         let lost = |field: &str| {
@@ -169,16 +182,17 @@ impl Managed for Command {
         }
         let opened = env.map_or(Some(Environment::default()), |sealed| serde_json::from_str(&key.open(&sealed)?).ok());
         let environment = opened.ok_or_else(|| lost("env"))?;
-        let notes = notes(place, &destroy, None);
-        let program = Program { place: place.clone(), words: destroy, environment, timeout: recorded_timeout(record) };
+        let notes = notes(cluster, &destroy, None);
+        let program =
+            Program { cluster: cluster.clone(), words: destroy, environment, timeout: recorded_timeout(record) };
         Ok(carried_out(Vec::new(), notes, program))
     }
 }
 
 /// With a digest of each of `files` beside its path. A file may hold passwords.
-fn with_contents(host: &Host, inputs: &Value) -> Result<Value, Failure> {
+fn with_contents(run: &RunContext, inputs: &Value) -> Result<Value, Failure> {
     let entry = |path: String| {
-        let bytes = paths::read_plain_file(&paths::resolve(&host.settings.dir, &path));
+        let bytes = paths::read_plain_file(&paths::resolve(&run.settings.dir, &path));
         let bytes = bytes.map_err(|error| wrong("files", format!("cannot read {path}: {error}"), "check the path"))?;
         Ok((path, Value::from(hex::encode(Sha256::digest(bytes))).into_secret()))
     };
@@ -191,13 +205,13 @@ fn runs(words: &[String]) -> String {
     format!("runs {}", shell_words::join(mask_arguments(words)))
 }
 
-fn notes(place: &Place, words: &[String], stand_in: Option<&str>) -> Vec<String> {
+fn notes(cluster: &ClusterContext, words: &[String], stand_in: Option<&str>) -> Vec<String> {
     let instead = stand_in.map_or(SKIPPED.into(), |name| format!("in the sandbox, the stand-in {name} plays it"));
-    [runs(words)].into_iter().chain(place.is_in_sandbox().then_some(instead)).collect()
+    [runs(words)].into_iter().chain(cluster.is_in_sandbox().then_some(instead)).collect()
 }
 
 async fn stdout(program: &Program, progress: &dyn Progress) -> Result<String, Diagnostic> {
-    if program.place.is_in_sandbox() {
+    if program.cluster.is_in_sandbox() {
         progress.warn(SKIPPED);
         return Ok(String::new());
     }
@@ -207,10 +221,10 @@ async fn stdout(program: &Program, progress: &dyn Progress) -> Result<String, Di
 }
 
 /// The sandbox's rules act on this ConfigMap.
-async fn call_stand_in(place: &Place, name: &str) -> Result<String, Diagnostic> {
+async fn call_stand_in(cluster: &ClusterContext, name: &str) -> Result<String, Diagnostic> {
     let cue = object::core("ConfigMap", Some("kube-system"), &format!("stand-in-{name}"));
     let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": cue.name}});
-    place.api()?.apply(&cue, &body).await.map(|_| String::new()).map_err(|error| error.on("write", &cue))
+    cluster.api()?.apply(&cue, &body).await.map(|_| String::new()).map_err(|error| error.on("write", &cue))
 }
 
 #[async_trait]
@@ -237,11 +251,11 @@ impl Operation for Run {
         /// Longer output that nothing reads is a log, and would only swell the state.
         const MOST_KEPT_UNREAD: usize = 16 << 10;
         let stdout = match &self.stand_in {
-            Some(name) => call_stand_in(&self.program.place, name).await?,
+            Some(name) => call_stand_in(&self.program.cluster, name).await?,
             None => stdout(&self.program, step.progress).await?,
         };
         let sealed = (self.is_read || stdout.len() <= MOST_KEPT_UNREAD).then(|| self.key.seal(&stdout)).transpose()?;
-        let memory = Memory {
+        let memory = ProviderData {
             digest: self.digest.clone(),
             objects: Vec::new(),
             details: json!(Details { stdout: sealed, ..self.details.clone() }),

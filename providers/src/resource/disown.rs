@@ -4,19 +4,19 @@ use egs_engine::Diagnostic;
 use egs_state::{Object, Resource};
 use serde_json::{Value as Json, json};
 
-use super::{holdings, namespace};
+use super::{indirect_objects, namespace};
 use crate::backend::stack_record::STACK_MARK;
-use crate::cluster::{Api, ApiError, Patience, Verb, Write};
-use crate::helm::Head;
+use crate::cluster::{Api, ApiError, Verb, Waiter, Write};
+use crate::helm::LatestRevision;
 use crate::object;
 
 pub(crate) async fn disown(api: &Api, stack: &str, record: &Resource) -> Result<(), Diagnostic> {
-    if let Some(release) = holdings(record).release {
-        return Head::disown(api, &release, stack).await;
+    if let Some(release) = indirect_objects(record).release {
+        return LatestRevision::disown(api, &release, stack).await;
     }
-    let patience = Patience::silent(std::time::Duration::from_secs(10));
+    let waiter = Waiter::silent(std::time::Duration::from_secs(10));
     for object in &record.memory.objects {
-        patience.retry("update", object, || unmark(api, stack, object)).await?;
+        waiter.retry("update", object, || unmark(api, stack, object)).await?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use egs_engine::Diagnostic;
 
-use super::Host;
+use super::RunContext;
 use crate::helm::Remote;
 use crate::lock::{Content, Fetched, Kind, Pin, Subject};
 
@@ -13,11 +13,11 @@ pub(crate) trait Fetch: Send + Sync {
     fn subject(&self) -> Subject;
 
     /// With a pin, it asks for the version that was resolved then. It gives only what is fit to be pinned.
-    async fn fetch(&self, host: &Host, pin: Option<&Pin>) -> Result<Fetched, Diagnostic>;
+    async fn fetch(&self, run: &RunContext, pin: Option<&Pin>) -> Result<Fetched, Diagnostic>;
 }
 
 /// What a resource takes from elsewhere, as far as its inputs are known.
-pub(crate) enum Need {
+pub(crate) enum RemoteSource {
     Nothing,
     /// These inputs have yet to say which.
     Unknown(Kind, &'static [&'static str]),
@@ -33,12 +33,12 @@ impl Fetch for Remote {
         Remote::subject(self)
     }
 
-    async fn fetch(&self, host: &Host, pin: Option<&Pin>) -> Result<Fetched, Diagnostic> {
-        self.download(host.helm().await?, pin).await
+    async fn fetch(&self, run: &RunContext, pin: Option<&Pin>) -> Result<Fetched, Diagnostic> {
+        self.download(run.helm().await?, pin).await
     }
 }
 
 /// The content that `egs.lock` pins for `remote`.
-pub(super) async fn pinned_content(host: &Host, remote: &dyn Fetch) -> Result<Content, Diagnostic> {
-    host.lock.content(remote.subject(), |pin| async move { remote.fetch(host, pin.as_ref()).await }).await
+pub(super) async fn pinned_content(run: &RunContext, remote: &dyn Fetch) -> Result<Content, Diagnostic> {
+    run.lock.content(remote.subject(), |pin| async move { remote.fetch(run, pin.as_ref()).await }).await
 }

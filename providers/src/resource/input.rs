@@ -1,6 +1,6 @@
 //! Reading a resource's inputs, which the engine has already fitted to their shapes.
 
-use egs_engine::provider::{Draft, Failure};
+use egs_engine::provider::{Failure, ResourceConfig};
 use egs_engine::{Diagnostic, Value};
 use serde_json::Value as Json;
 
@@ -45,9 +45,9 @@ pub(super) fn is_previewable(field: &str, value: &Value) -> bool {
 }
 
 /// Without the inputs of which nothing is known yet, to find what the others bring from files and repositories.
-pub(super) fn known_part(draft: &Draft) -> Draft {
+pub(super) fn known_part(draft: &ResourceConfig) -> ResourceConfig {
     let known = draft.inputs.entries().filter(|(key, value)| is_previewable(key, value));
-    Draft { inputs: Value::map(known.map(|(key, value)| (key, value.clone()))), ..draft.clone() }
+    ResourceConfig { inputs: Value::map(known.map(|(key, value)| (key, value.clone()))), ..draft.clone() }
 }
 
 /// The sorts of name that Kubernetes and Helm restrict.

@@ -4,17 +4,19 @@ use async_trait::async_trait;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use egs_engine::Value;
-use egs_engine::provider::{Accept, Description, Draft, Expected, Failure, Progress, Reading, Request};
+use egs_engine::provider::{
+    Accept, Description, Failure, PlanRequest, PrefetchHint, Progress, ReadResult, ResourceConfig,
+};
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_state::Resource;
 use serde_json::Value as Json;
 
 use super::input::{all_clear, text, with_placeholders, wrong};
 use super::{Reader, ResourceType, selection};
-use crate::cluster::{Api, ApiError, ErrorKind, Patience, Query, Verb, Write};
+use crate::cluster::{Api, ApiError, ErrorKind, Query, Verb, Waiter, Write};
 use crate::object::{self, Desired, diff};
-use crate::resource::Place;
-use crate::resource::prefetch::{Foresight, Read};
+use crate::resource::ClusterContext;
+use crate::resource::prefetch::{Prefetch, Read};
 use crate::sync;
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
@@ -38,7 +40,7 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
 pub(super) struct Lookup;
 
 impl ResourceType for Lookup {
-    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
         let inputs = &draft.inputs;
         let mut facts = selection::facts(inputs);
         match ["path", "admits"].into_iter().find(|field| !inputs.get(field).is_null()) {
@@ -55,10 +57,10 @@ impl ResourceType for Lookup {
         Ok(Description { identity: None, outputs, facts, implied: Vec::new() })
     }
 
-    fn foresee(&self, Expected { draft, .. }: &Expected<'_>, foresight: &mut Foresight) {
+    fn prefetch(&self, PrefetchHint { draft, .. }: &PrefetchHint<'_>, prefetch: &mut Prefetch) {
         let query = selection::query(&draft.inputs);
         if draft.inputs.is_known() && !query.kind.is_empty() {
-            foresight.reads.insert(selection::single(&query).map_or(Read::List(query), Read::Whole));
+            prefetch.reads.insert(selection::single(&query).map_or(Read::List(query), Read::Whole));
         }
     }
 }
@@ -84,7 +86,7 @@ fn check_alone(inputs: &Value, alone: &str) -> Vec<Option<Failure>> {
 }
 
 /// What one look at the cluster gave.
-struct Sight {
+struct LookupResult {
     outputs: Value,
     /// Why there is nothing to judge yet.
     missing: Option<String>,
@@ -92,9 +94,9 @@ struct Sight {
     unready: Option<String>,
 }
 
-impl From<Value> for Sight {
-    fn from(outputs: Value) -> Sight {
-        Sight { outputs, missing: None, unready: None }
+impl From<Value> for LookupResult {
+    fn from(outputs: Value) -> LookupResult {
+        LookupResult { outputs, missing: None, unready: None }
     }
 }
 
@@ -102,21 +104,21 @@ impl From<Value> for Sight {
 impl Reader for Lookup {
     async fn read(
         &self,
-        place: &Place,
-        request: &Request,
+        cluster: &ClusterContext,
+        request: &PlanRequest,
         accept: &Accept<'_>,
         progress: Option<&dyn Progress>,
-    ) -> Result<Reading, Failure> {
-        read(place.api()?, request, accept, progress).await
+    ) -> Result<ReadResult, Failure> {
+        read(cluster.api()?, request, accept, progress).await
     }
 }
 
 async fn read(
     api: &Api,
-    request: &Request,
+    request: &PlanRequest,
     accept: &Accept<'_>,
     progress: Option<&dyn Progress>,
-) -> Result<Reading, Failure> {
+) -> Result<ReadResult, Failure> {
     let inputs = &request.draft.inputs;
     let (query, path) = (selection::query(inputs), text(inputs, "path"));
     let trial = trial(inputs)?;
@@ -124,20 +126,20 @@ async fn read(
         Some(trial) => format!("a dry run of {} {}", trial.object.kind, trial.object.name),
         None => path.map_or_else(|| subject(&query), str::to_owned),
     };
-    let glance = async || match &trial {
+    let get_metadata = async || match &trial {
         Some(trial) => try_out(api, trial, progress.is_none()).await,
         None => look(api, &query, path, &request.records).await,
     };
     let optional = inputs.get("optional").as_bool() == Some(true);
     let mut last = nothing();
-    let mut judge = |Sight { outputs, missing, unready }| {
+    let mut judge = |LookupResult { outputs, missing, unready }| {
         last = outputs.clone();
         match missing {
-            Some(_) if optional => Ok(Reading::Absent(outputs)),
-            None if optional && outputs.get("found").as_bool() == Some(false) => Ok(Reading::Absent(outputs)),
+            Some(_) if optional => Ok(ReadResult::Absent(outputs)),
+            None if optional && outputs.get("found").as_bool() == Some(false) => Ok(ReadResult::Absent(outputs)),
             Some(reason) => Err(format!("{subject} {reason}")),
             None => match accept(&outputs) {
-                Ok(()) => Ok(Reading::Found(outputs)),
+                Ok(()) => Ok(ReadResult::Found(outputs)),
                 Err(reason) => {
                     Err(format!("{subject}: {reason}{}", unready.map(|why| format!("; {why}")).unwrap_or_default()))
                 }
@@ -145,23 +147,23 @@ async fn read(
         }
     };
     let cannot = |error: ApiError| error.on("read", &subject);
-    let mut outcome = judge(glance().await.map_err(cannot)?);
-    let Some(progress) = progress else { return Ok(outcome.unwrap_or_else(Reading::NotYet)) };
-    let patience = Patience::new(request.timeout, progress);
-    while outcome.as_ref().is_err_and(|reason| patience.waits(reason)) {
+    let mut outcome = judge(get_metadata().await.map_err(cannot)?);
+    let Some(progress) = progress else { return Ok(outcome.unwrap_or_else(ReadResult::NotYet)) };
+    let waiter = Waiter::new(request.timeout, progress);
+    while outcome.as_ref().is_err_and(|reason| waiter.waits(reason)) {
         outcome = if path.is_some() || trial.is_some() {
-            patience.pause().await;
-            judge(glance().await.map_err(cannot)?)
+            waiter.pause().await;
+            judge(get_metadata().await.map_err(cannot)?)
         } else {
-            api.watch(&query, &patience, |items| judge(sight(&query, items, &request.records))).await.map_err(cannot)?
+            api.watch(&query, &waiter, |items| judge(sight(&query, items, &request.records))).await.map_err(cannot)?
         };
     }
     Ok(match outcome {
         Err(reason) if text(inputs, "on_timeout") == Some("warn") => {
-            progress.warn(patience.exhausted(&reason).message());
-            Reading::Found(last)
+            progress.warn(waiter.exhausted(&reason).message());
+            ReadResult::Found(last)
         }
-        other => other.unwrap_or_else(Reading::NotYet),
+        other => other.unwrap_or_else(ReadResult::NotYet),
     })
 }
 
@@ -176,7 +178,7 @@ fn subject(query: &Query) -> String {
     selection::single(query).map_or_else(|| format!("any {}{within}{with}", query.kind), |object| object.to_string())
 }
 
-async fn look(api: &Api, query: &Query, path: Option<&str>, records: &[Resource]) -> Result<Sight, ApiError> {
+async fn look(api: &Api, query: &Query, path: Option<&str>, records: &[Resource]) -> Result<LookupResult, ApiError> {
     if let Some(path) = path {
         let Some(body) = api.get_raw(path).await? else { return Ok(absent("does not exist yet")) };
         let is_secret = path.split(['/', '?']).any(|segment| segment == "secrets");
@@ -191,9 +193,9 @@ async fn look(api: &Api, query: &Query, path: Option<&str>, records: &[Resource]
 }
 
 /// A plan must do without the right to write, and so takes it on trust if it lacks that.
-async fn try_out(api: &Api, trial: &Desired, is_planning: bool) -> Result<Sight, ApiError> {
+async fn try_out(api: &Api, trial: &Desired, is_planning: bool) -> Result<LookupResult, ApiError> {
     let write = Write { verb: Verb::Create, manager: &api.field_manager, body: trial.body.clone(), is_strict: true };
-    match api.rehearse(&trial.object, &write, false).await {
+    match api.dry_run(&trial.object, &write, false).await {
         Ok(_) => {}
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
         Err(error) if is_planning && error.kind() == ErrorKind::Forbidden => {}
@@ -216,12 +218,12 @@ fn nothing() -> Value {
     ])
 }
 
-fn absent(reason: &str) -> Sight {
-    Sight { missing: Some(reason.to_owned()), ..nothing().into() }
+fn absent(reason: &str) -> LookupResult {
+    LookupResult { missing: Some(reason.to_owned()), ..nothing().into() }
 }
 
 /// `object`, `data` and `address` are those of the first item.
-fn sight(query: &Query, items: Option<&[Json]>, records: &[Resource]) -> Sight {
+fn sight(query: &Query, items: Option<&[Json]>, records: &[Resource]) -> LookupResult {
     let Some(items) = items else { return absent("is of a kind that the cluster does not serve yet") };
     let Some(first) = items.first() else {
         // An empty list is an answer, unless what is read of it or `until` says otherwise.
@@ -240,12 +242,12 @@ fn sight(query: &Query, items: Option<&[Json]>, records: &[Resource]) -> Sight {
     let unready = items
         .iter()
         .find_map(|item| Some(format!("{} {}", item["metadata"]["name"].as_str()?, object::readiness(item).reason()?)));
-    Sight { unready, ..outputs.into() }
+    LookupResult { unready, ..outputs.into() }
 }
 
 /// Marks a Secret's data, and the fields of any object into which the stack has written a secret.
 fn marked(item: &Json, is_secret: bool, records: &[Resource]) -> Value {
-    let (object, mut watch) = (object::named(item), sync::Watch::default());
+    let (object, mut watch) = (object::named(item), sync::DriftState::default());
     watch.inherit(&object, records);
     let item = diff::mark_fields(item, &watch.masked(&object));
     // `kubectl apply` copies a Secret's data into an annotation.

@@ -3,7 +3,7 @@
 mod chart;
 mod cluster_context;
 mod command;
-mod contrast;
+mod compare;
 mod disown;
 mod fetch;
 mod file;
@@ -13,10 +13,10 @@ mod lookup;
 mod manifest;
 mod namespace;
 mod notice;
+mod offline;
 mod owned;
 mod patch;
 mod pins;
-mod portrait;
 mod prefetch;
 mod probe;
 mod program;
@@ -32,8 +32,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Accept, Applied, Description, Draft, Expected, Facts, Failure, Implied, Intent, Leaving, ObjectChange, Operation,
-    Progress, Proposal, Reading, Removal, Request, Step, YamlInput,
+    Accept, Applied, Description, Facts, Failure, Implied, ObjectChange, Operation, PlanRequest, PlanResponse,
+    PlannedChange, PrefetchHint, Progress, ReadResult, Removal, RemovalRequest, ResourceConfig, Step, YamlInput,
 };
 use egs_engine::schema::TypeSpec;
 use egs_engine::{Action, Diagnostic, Key, Reason, Value};
@@ -41,18 +41,18 @@ use egs_state::{Resource, Status};
 use serde::de::DeserializeOwned;
 
 pub(crate) use self::chart::{RanAhead, last_rollback, values_of};
-pub(crate) use self::cluster_context::Place;
-pub use self::contrast::{Checkout, Checkouts};
+pub(crate) use self::cluster_context::ClusterContext;
+pub use self::compare::{Checkout, Checkouts};
 pub(crate) use self::disown::disown;
-pub(crate) use self::fetch::Need;
+pub(crate) use self::fetch::RemoteSource;
+use self::offline::{OfflineRender, RenderOptions};
 pub(crate) use self::patch::patched_objects;
 pub(crate) use self::pins::refresh;
 pub use self::pins::{Moved, Refreshed};
-use self::portrait::{Portrait, Sitting};
-use self::prefetch::Foresight;
-pub(crate) use self::run_context::Host;
+use self::prefetch::Prefetch;
+pub(crate) use self::run_context::RunContext;
 use crate::object::{Desired, Fact, GroupKind, ObjectKey, PLACEHOLDER};
-use crate::sync::prune::{Holdings, Outline, recorded_timeout};
+use crate::sync::prune::{IndirectObjects, RemovalPlan, recorded_timeout};
 
 pub(crate) static SPECS: [TypeSpec; 11] = [
     namespace::SPEC,
@@ -70,30 +70,30 @@ pub(crate) static SPECS: [TypeSpec; 11] = [
 
 #[async_trait]
 pub(crate) trait ResourceType: Sync {
-    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>>;
+    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>>;
 
     /// See [`egs_engine::Provider::yaml_inputs`].
-    fn yaml_inputs(&self, _draft: &Draft) -> Vec<YamlInput> {
+    fn yaml_inputs(&self, _draft: &ResourceConfig) -> Vec<YamlInput> {
         Vec::new()
     }
 
-    fn need(&self, _draft: &Draft) -> Result<Need, Failure> {
-        Ok(Need::Nothing)
+    fn need(&self, _draft: &ResourceConfig) -> Result<RemoteSource, Failure> {
+        Ok(RemoteSource::Nothing)
     }
 
     /// Adds what planning it will read if nothing has changed.
-    fn foresee(&self, _expected: &Expected<'_>, _foresight: &mut Foresight) {}
+    fn prefetch(&self, _expected: &PrefetchHint<'_>, _foresight: &mut Prefetch) {}
 
     fn may_run_images(&self) -> bool {
         false
     }
 
     /// All that it may ever write, hooks too, found with no cluster. `None` while too little is known.
-    async fn objects(&self, _host: &Host, _draft: &Draft) -> Result<Option<Vec<Desired>>, Failure> {
+    async fn objects(&self, _run: &RunContext, _draft: &ResourceConfig) -> Result<Option<Vec<Desired>>, Failure> {
         Ok(Some(Vec::new()))
     }
 
-    async fn survey(&self, _host: &Host, _draft: &Draft) -> Result<Option<Facts>, Failure> {
+    async fn discover_facts(&self, _run: &RunContext, _draft: &ResourceConfig) -> Result<Option<Facts>, Failure> {
         Ok(None)
     }
 }
@@ -103,22 +103,22 @@ pub(crate) trait ResourceType: Sync {
 pub(crate) trait Reader: ResourceType {
     async fn read(
         &self,
-        place: &Place,
-        request: &Request,
+        cluster: &ClusterContext,
+        request: &PlanRequest,
         accept: &Accept<'_>,
         progress: Option<&dyn Progress>,
-    ) -> Result<Reading, Failure>;
+    ) -> Result<ReadResult, Failure>;
 }
 
 /// A type that writes.
 #[async_trait]
 pub(crate) trait Managed: ResourceType {
-    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure>;
+    async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure>;
 
-    async fn plan_removal(&self, place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure>;
+    async fn plan_removal(&self, cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure>;
 
-    fn holdings(&self, _record: &Resource) -> Holdings {
-        Holdings::default()
+    fn indirect_objects(&self, _record: &Resource) -> IndirectObjects {
+        IndirectObjects::default()
     }
 
     /// See [`egs_engine::Provider::undone_by`].
@@ -127,12 +127,17 @@ pub(crate) trait Managed: ResourceType {
     }
 
     /// All that shapes what it writes, as far as files give it. Two drafts with one essence need no portraits.
-    async fn essence(&self, _host: &Host, draft: &Draft) -> Result<Value, Failure> {
-        Ok(portrait::shaping_inputs(&draft.inputs))
+    async fn essence(&self, _run: &RunContext, draft: &ResourceConfig) -> Result<Value, Failure> {
+        Ok(offline::shaping_inputs(&draft.inputs))
     }
 
     /// What it writes, with no cluster.
-    async fn portray(&self, host: &Host, draft: &Draft, sitting: Sitting) -> Result<Portrait, Failure>;
+    async fn render_offline(
+        &self,
+        run: &RunContext,
+        draft: &ResourceConfig,
+        render_options: RenderOptions,
+    ) -> Result<OfflineRender, Failure>;
 }
 
 pub(crate) fn named(name: &str) -> Result<&'static dyn ResourceType, Failure> {
@@ -171,8 +176,8 @@ pub(crate) fn implied_by(fact: &str) -> Option<Implied> {
     (is_namespace && !key.name.contains(PLACEHOLDER)).then(|| namespace::implied(&key.name))
 }
 
-pub(crate) fn holdings(record: &Resource) -> Holdings {
-    managed(&record.type_name).map(|managed| managed.holdings(record)).unwrap_or_default()
+pub(crate) fn indirect_objects(record: &Resource) -> IndirectObjects {
+    managed(&record.type_name).map(|managed| managed.indirect_objects(record)).unwrap_or_default()
 }
 
 /// Why the record alone calls for a step. `digest` is `None` while some inputs are unknown.
@@ -191,8 +196,8 @@ fn create_or_update(prior: Option<&Resource>) -> Action {
 }
 
 /// A brief step with nothing more to show.
-fn intent(action: Action, reasons: Vec<Reason>, operation: impl Operation + 'static) -> Intent {
-    Intent {
+fn intent(action: Action, reasons: Vec<Reason>, operation: impl Operation + 'static) -> PlannedChange {
+    PlannedChange {
         action,
         reasons,
         notes: Vec::new(),
@@ -207,12 +212,12 @@ fn intent(action: Action, reasons: Vec<Reason>, operation: impl Operation + 'sta
 }
 
 /// Stands for a step that can be planned only when its inputs are known.
-fn preview(request: &Request) -> Intent {
+fn preview(request: &PlanRequest) -> PlannedChange {
     let prior = request.prior.as_ref();
-    Intent { deferred: true, ..intent(create_or_update(prior), reasons(prior, None), Nothing) }
+    PlannedChange { deferred: true, ..intent(create_or_update(prior), reasons(prior, None), Nothing) }
 }
 
-fn prior_memory(request: &Request) -> egs_state::Memory {
+fn prior_memory(request: &PlanRequest) -> egs_state::ProviderData {
     request.prior.as_ref().map(|prior| prior.memory.clone()).unwrap_or_default()
 }
 
@@ -250,7 +255,7 @@ fn forget(note: impl Into<String>) -> Removal {
 }
 
 /// With nothing to delete, the record is only forgotten.
-fn removal(Outline { objects, notes, teardown }: Outline, record: &Resource) -> Removal {
+fn removal(RemovalPlan { objects, notes, teardown }: RemovalPlan, record: &Resource) -> Removal {
     let stays = outlasting(record, &objects);
     Removal {
         forget: objects.is_empty() && !notes.is_empty(),

@@ -5,27 +5,27 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Applied, Description, Draft, Expected, Facts, Failure, Implied, Leaving, Operation, Proposal, Removal, Request,
-    Step,
+    Applied, Description, Facts, Failure, Implied, Operation, PlanRequest, PlanResponse, PrefetchHint, Removal,
+    RemovalRequest, ResourceConfig, Step,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Action, Reason, Value};
-use egs_state::{Memory, Object};
+use egs_state::{Object, ProviderData};
 use serde_json::{Value as Json, json};
 
 use super::input::{Name, all_clear, text, with_placeholders};
-use super::portrait::{Ending, Portrait, Role, Sitting};
+use super::offline::{Ending, OfflineRender, RenderOptions, Role};
 
 use super::{Managed, ResourceType, forget, intent, owned, preview, reasons, removal};
 use crate::backend::stack_record::STACK_MARK;
-use crate::cluster::{Api, ApiError, Patience};
+use crate::cluster::{Api, ApiError, Waiter};
 use crate::object::diff::Masks;
 use crate::object::{self, Desired, Fact, is_terminating};
-use crate::resource::Host;
-use crate::resource::Place;
-use crate::resource::prefetch::{Foresight, Read};
-use crate::sync::prune::{self, Estate};
-use crate::sync::{Care, Deletions, History, Method, Presence, Target, Work, survey};
+use crate::resource::ClusterContext;
+use crate::resource::RunContext;
+use crate::resource::prefetch::{Prefetch, Read};
+use crate::sync::prune::{self, Inventory};
+use crate::sync::{Deletions, LastApplied, Method, Presence, SyncOptions, Target, WriteSet, survey};
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     bare_one_yields: true,
@@ -35,8 +35,8 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
             Field::new("name", Shape::Text).identity().defaults_to_key(),
             Field::new("labels", Shape::Map(&Shape::Text)),
             Field::new("annotations", Shape::Map(&Shape::Text)),
-            Care::IGNORE,
-            Care::DRY_RUN,
+            SyncOptions::IGNORE,
+            SyncOptions::DRY_RUN,
         ],
     )
 };
@@ -70,19 +70,19 @@ fn description(inputs: &Value) -> Description {
 
 #[async_trait]
 impl ResourceType for Namespace {
-    async fn objects(&self, host: &Host, draft: &Draft) -> Result<Option<Vec<Desired>>, Failure> {
-        let portrait = self.portray(host, draft, Sitting { is_update: false, is_shown: false }).await?;
-        Ok(portrait.figures.map(|figures| figures.into_iter().map(|figure| figure.desired).collect()))
+    async fn objects(&self, run: &RunContext, draft: &ResourceConfig) -> Result<Option<Vec<Desired>>, Failure> {
+        let offline = self.render_offline(run, draft, RenderOptions { is_update: false, is_shown: false }).await?;
+        Ok(offline.figures.map(|figures| figures.into_iter().map(|figure| figure.desired).collect()))
     }
 
-    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
-        all_clear([Name::Namespace.check("name", draft.inputs.get("name")), Care::check(&draft.inputs)])?;
+    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
+        all_clear([Name::Namespace.check("name", draft.inputs.get("name")), SyncOptions::check(&draft.inputs)])?;
         Ok(description(&draft.inputs))
     }
 
-    fn foresee(&self, expected: &Expected<'_>, foresight: &mut Foresight) {
+    fn prefetch(&self, expected: &PrefetchHint<'_>, prefetch: &mut Prefetch) {
         let name = text(&expected.draft.inputs, "name");
-        foresight.reads.extend(name.map(|name| Read::Metadata(object::core("Namespace", None, name))));
+        prefetch.reads.extend(name.map(|name| Read::Metadata(object::core("Namespace", None, name))));
     }
 }
 
@@ -93,43 +93,44 @@ pub(super) fn was_created_by(live: &Json, stack: &str) -> bool {
 
 #[async_trait]
 impl Managed for Namespace {
-    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
-        let (api, inputs, prior) = (place.api()?, &request.draft.inputs, request.prior.as_ref());
+    async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
+        let (api, inputs, prior) = (cluster.api()?, &request.draft.inputs, request.prior.as_ref());
         let Description { outputs, facts, .. } = description(inputs);
         let object = object::core("Namespace", None, text(inputs, "name").unwrap_or_default());
         let is_set = |(key, value): &(&str, &Value)| METADATA.contains(key) && value.entries().next().is_some();
         let metadata = Value::map(inputs.entries().filter(is_set).map(|(key, value)| (key, value.clone())));
         let memory =
-            Memory { digest: request.key.digest(&metadata), objects: vec![object.clone()], details: Json::Null };
+            ProviderData { digest: request.key.digest(&metadata), objects: vec![object.clone()], details: Json::Null };
         let mut reasons = reasons(prior, Some(&memory.digest));
-        let mut proposal = Proposal { facts, ..Proposal::new(outputs, Some(memory)) };
+        let mut proposal = PlanResponse { facts, ..PlanResponse::new(outputs, Some(memory)) };
         if !inputs.is_known() {
-            return Ok(Proposal { intent: Some(preview(request)), ..proposal });
+            return Ok(PlanResponse { intent: Some(preview(request)), ..proposal });
         }
         let live = api.metadata(&object).await.map_err(|error| error.on("read", &object))?;
         let live = live.filter(|live| !is_terminating(live) && !request.is_recreated);
-        let ours = live.as_ref().is_none_or(|live| was_created_by(live, &place.stack));
+        let ours = live.as_ref().is_none_or(|live| was_created_by(live, &cluster.stack));
         let (action, presence) = match (&live, prior) {
             (None, _) => (Action::Create, Presence::Absent),
-            (Some(_), None) if request.implied && !ours => return Ok(Proposal { memory: None, ..proposal }),
+            (Some(_), None) if request.implied && !ours => return Ok(PlanResponse { memory: None, ..proposal }),
             (Some(_), None) => (Action::Adopt, Presence::Adopted),
             (Some(_), Some(_)) if reasons.is_empty() && metadata.entries().next().is_none() => return Ok(proposal),
             (Some(_), Some(_)) => (Action::Update, Presence::Ours),
         };
         let history = match reasons.first() {
-            None => History::Same,
-            Some(Reason::Config) => History::Other,
-            Some(_) => History::Nothing,
+            None => LastApplied::Same,
+            Some(Reason::Config) => LastApplied::Other,
+            Some(_) => LastApplied::Nothing,
         };
         let mut body = body(&object, &metadata.reveal());
         if ours {
-            body["metadata"]["annotations"][STACK_MARK] = place.stack.as_str().into();
+            body["metadata"]["annotations"][STACK_MARK] = cluster.stack.as_str().into();
         }
         let desired = Desired { object: object.clone(), body };
         let target = Target::new(desired, Method::Apply, &api.field_manager, Masks::default());
         let targets = vec![Target { presence, history, ..target }];
         let mut survey =
-            survey(api, request, &Care::of(inputs, place.host.extensions)?, targets, Deletions::default()).await?;
+            survey(api, request, &SyncOptions::of(inputs, cluster.run.extensions)?, targets, Deletions::default())
+                .await?;
         reasons.retain(|reason| *reason != Reason::Config || !survey.changes.is_empty());
         reasons.extend(survey.has_drift().then_some(Reason::Drift));
         if action == Action::Adopt {
@@ -139,7 +140,7 @@ impl Managed for Namespace {
         let (api, timeout) = (api.clone(), request.timeout);
         proposal.intent = (!reasons.is_empty()).then(|| match action {
             Action::Create => {
-                let (stack, metadata) = (place.stack.clone(), metadata.reveal());
+                let (stack, metadata) = (cluster.stack.clone(), metadata.reveal());
                 intent(action, reasons, Create { api, stack, object, metadata, timeout })
             }
             _ => intent(action, reasons, Update { api, work: std::mem::take(&mut survey.work), timeout }),
@@ -147,7 +148,12 @@ impl Managed for Namespace {
         Ok(survey.report(proposal))
     }
 
-    async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
+    async fn render_offline(
+        &self,
+        _: &RunContext,
+        draft: &ResourceConfig,
+        _: RenderOptions,
+    ) -> Result<OfflineRender, Failure> {
         let (inputs, name) = (&draft.inputs, text(&draft.inputs, "name").unwrap_or_default());
         let set = inputs.entries().filter(|(key, _)| *key == "name" || METADATA.contains(key));
         let metadata = Value::map(set.map(|(key, value)| (key, value.clone())));
@@ -159,19 +165,21 @@ impl Managed for Namespace {
         let marked = Value::from(json!({"apiVersion": "v1", "kind": "Namespace"})).with("metadata", metadata);
         let desired = Desired { object: object::core("Namespace", None, name), body: with_placeholders(&marked) };
 
-        Ok(Portrait { ending, ..Portrait::of(&[owned::Member { desired, marked }], inputs, Role::Owned) })
+        Ok(OfflineRender { ending, ..OfflineRender::of(&[owned::Member { desired, marked }], inputs, Role::Owned) })
     }
 
-    async fn plan_removal(&self, place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
-        let (api, record) = (place.api()?, leaving.record);
+    async fn plan_removal(&self, cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
+        let (api, record) = (cluster.api()?, leaving.record);
         let object = object::core("Namespace", None, record.identity.as_deref().unwrap_or_default());
         match api.metadata(&object).await.map_err(|error| error.on("read", &object))? {
             None => Ok(forget("it is gone already")),
             Some(live) if object::is_kept(&live) => Ok(forget("it is kept by its resource policy")),
-            Some(live) if was_created_by(&live, &place.stack) => {
-                let estate =
-                    Estate { own: vec![owned::deletion_of(&Desired { object, body: live })], ..Estate::default() };
-                Ok(removal(prune::plan(api, leaving, estate, place.host.extensions).await?, record))
+            Some(live) if was_created_by(&live, &cluster.stack) => {
+                let inventory = Inventory {
+                    own: vec![owned::deletion_of(&Desired { object, body: live })],
+                    ..Inventory::default()
+                };
+                Ok(removal(prune::plan(api, leaving, inventory, cluster.run.extensions).await?, record))
             }
             Some(_) => {
                 let withdrawal = Withdraw { api: api.clone(), object };
@@ -217,26 +225,26 @@ impl Create {
 impl Operation for Create {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
         let Create { api, object, .. } = self;
-        let patience = Patience::new(self.timeout, step.progress);
+        let waiter = Waiter::new(self.timeout, step.progress);
         let settled = |live: Option<&Json>| {
             if live.is_some_and(is_terminating) { Err("is still being deleted".into()) } else { Ok(()) }
         };
-        api.wait_for(object, &patience, settled).await?;
-        patience.retry("apply", object, || self.write()).await?;
+        api.wait_for(object, &waiter, settled).await?;
+        waiter.retry("apply", object, || self.write()).await?;
         Ok(None)
     }
 }
 
 struct Update {
     api: Arc<Api>,
-    work: Work,
+    work: WriteSet,
     timeout: Duration,
 }
 
 #[async_trait]
 impl Operation for Update {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        self.work.carry_out(&self.api, step, &Patience::new(self.timeout, step.progress)).await?;
+        self.work.apply(&self.api, step, &Waiter::new(self.timeout, step.progress)).await?;
         Ok(None)
     }
 }

@@ -1,18 +1,20 @@
 //! `notice`: something for a plan to say. With a `when`, it is a check.
 
 use async_trait::async_trait;
-use egs_engine::provider::{Description, Draft, Failure, Intent, Leaving, Proposal, Removal, Request};
+use egs_engine::provider::{
+    Description, Failure, PlanRequest, PlanResponse, PlannedChange, Removal, RemovalRequest, ResourceConfig,
+};
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Diagnostic, Value};
-use egs_state::Memory;
+use egs_state::ProviderData;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::input::{all_clear, text, wrong};
-use super::portrait::{Ending, Portrait, Sitting};
+use super::offline::{Ending, OfflineRender, RenderOptions};
 use super::{Managed, Nothing, ResourceType, create_or_update, description, details, forget, intent, preview, reasons};
-use crate::resource::Host;
-use crate::resource::Place;
+use crate::resource::ClusterContext;
+use crate::resource::RunContext;
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     needs_cluster: false,
@@ -41,7 +43,7 @@ fn outputs(applies: Value) -> Value {
 }
 
 impl ResourceType for Notice {
-    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
         let is_mute = draft.inputs.entries().all(|(field, _)| field == "help");
         all_clear([
             is_mute.then(|| wrong("note", "it says nothing", "add `note`, `on_removal`, `warning` or `error`"))
@@ -52,9 +54,9 @@ impl ResourceType for Notice {
 
 #[async_trait]
 impl Managed for Notice {
-    async fn plan(&self, _: &Place, request: &Request) -> Result<Proposal, Failure> {
+    async fn plan(&self, _: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
         let (inputs, prior) = (&request.draft.inputs, request.prior.as_ref());
-        let mut proposal = Proposal::new(outputs(true.into()), prior.map(|prior| prior.memory.clone()));
+        let mut proposal = PlanResponse::new(outputs(true.into()), prior.map(|prior| prior.memory.clone()));
         let [note, on_removal, warning, error, help] =
             ["note", "on_removal", "warning", "error", "help"].map(|field| text(inputs, field));
         let with_help = |text: &str| help.map_or_else(|| text.to_owned(), |help| format!("{text}; {help}"));
@@ -64,31 +66,40 @@ impl Managed for Notice {
             .extend(error.map(|error| help.into_iter().fold(Diagnostic::error(error), Diagnostic::help).into()));
 
         if !inputs.is_known() {
-            return Ok(Proposal { intent: Some(preview(request)), ..proposal });
+            return Ok(PlanResponse { intent: Some(preview(request)), ..proposal });
         }
         let digest = request.key.digest(inputs.get("note"));
         let reasons = reasons(prior, Some(&digest));
-        proposal.intent = note
-            .filter(|_| !reasons.is_empty())
-            .map(|note| Intent { notes: vec![note.to_owned()], ..intent(create_or_update(prior), reasons, Nothing) });
+        proposal.intent = note.filter(|_| !reasons.is_empty()).map(|note| PlannedChange {
+            notes: vec![note.to_owned()],
+            ..intent(create_or_update(prior), reasons, Nothing)
+        });
         let on_removal = on_removal.map(str::to_owned).or(note.map(|note| format!("it no longer says: {note}")));
-        proposal.memory =
-            on_removal.map(|on_removal| Memory { digest, objects: Vec::new(), details: json!(Details { on_removal }) });
+        proposal.memory = on_removal.map(|on_removal| ProviderData {
+            digest,
+            objects: Vec::new(),
+            details: json!(Details { on_removal }),
+        });
         Ok(proposal)
     }
 
-    async fn plan_removal(&self, _: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
+    async fn plan_removal(&self, _: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
         Ok(forget(details::<Details>(Some(leaving.record))?.on_removal))
     }
 
-    async fn essence(&self, _: &Host, draft: &Draft) -> Result<Value, Failure> {
+    async fn essence(&self, _: &RunContext, draft: &ResourceConfig) -> Result<Value, Failure> {
         Ok(Value::map([("note", draft.inputs.get("note").clone())]))
     }
 
-    async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
+    async fn render_offline(
+        &self,
+        _: &RunContext,
+        draft: &ResourceConfig,
+        _: RenderOptions,
+    ) -> Result<OfflineRender, Failure> {
         let [title, on_removal] = ["note", "on_removal"].map(|field| text(&draft.inputs, field).map(str::to_owned));
         let ending = on_removal.or(title.clone()).map_or(Ending::None, Ending::Leaves);
-        Ok(Portrait { title, figures: Some(Vec::new()), ending, ..Portrait::default() })
+        Ok(OfflineRender { title, figures: Some(Vec::new()), ending, ..OfflineRender::default() })
     }
 }
 

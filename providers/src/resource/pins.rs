@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use egs_engine::provider::Failure;
-use egs_engine::{Config, Diagnostic, Provider, Sketch};
+use egs_engine::{Config, Diagnostic, Provider, StaticResource};
 use futures::stream::{self, StreamExt};
 
-use super::Host;
-use super::fetch::{Fetch, Need};
+use super::RunContext;
+use super::fetch::{Fetch, RemoteSource};
 use crate::lock::format::Entries;
 use crate::lock::{Kind, Pin, Subject};
 
@@ -28,8 +28,8 @@ pub struct Moved {
 }
 
 /// Goes through the resources, and sorts what they need.
-struct Census<'a> {
-    host: &'a Host,
+struct PinScan<'a> {
+    run: &'a RunContext,
     provider: &'a dyn Provider,
     upgrade: bool,
     /// Those that stay as they are.
@@ -42,19 +42,19 @@ struct Census<'a> {
 struct Download<'a> {
     remote: Box<dyn Fetch>,
     field: &'static str,
-    sketch: Sketch<'a>,
+    sketch: StaticResource<'a>,
 }
 
 /// Writes nothing unless everything could be fetched.
 pub(crate) async fn refresh(
-    host: &Host,
+    run: &RunContext,
     config: &Config,
     provider: &dyn Provider,
     upgrade: bool,
 ) -> Result<Refreshed, Vec<Diagnostic>> {
-    let lock = &host.lock;
+    let lock = &run.lock;
     let (kept, unsure, downloads) = Default::default();
-    let mut census = Census { host, provider, upgrade, kept, unsure, downloads };
+    let mut census = PinScan { run, provider, upgrade, kept, unsure, downloads };
     for sketch in config.sketches() {
         census.count(sketch).await?;
     }
@@ -64,7 +64,7 @@ pub(crate) async fn refresh(
     after.retain(|subject, _| census.kept.contains(subject) || census.unsure.contains(&subject.kind));
     let fetches = stream::iter(&census.downloads).map(async |(subject, Download { remote, field, sketch })| {
         let pin = before.get(subject).filter(|_| !upgrade);
-        match remote.fetch(host, pin).await.and_then(|fetched| lock.store(subject, fetched, pin)) {
+        match remote.fetch(run, pin).await.and_then(|fetched| lock.store(subject, fetched, pin)) {
             Ok((pin, _)) => Ok((subject.clone(), pin)),
             Err(error) => Err(sketch.explain(Failure::from(error).field([field]))),
         }
@@ -84,40 +84,40 @@ pub(crate) async fn refresh(
     Ok(Refreshed { moved: Vec::new(), pins: before.len() })
 }
 
-impl<'a> Census<'a> {
-    async fn count(&mut self, mut sketch: Sketch<'a>) -> Result<(), Diagnostic> {
+impl<'a> PinScan<'a> {
+    async fn count(&mut self, mut sketch: StaticResource<'a>) -> Result<(), Diagnostic> {
         if sketch.is_skipped() {
             // It keeps its pin for later, and need not be in working order.
             match need(&sketch) {
-                Ok(Need::Ready(remote, _)) => _ = self.kept.insert(remote.subject()),
-                Ok(Need::Login(subject, _)) => _ = self.kept.insert(subject),
-                Ok(Need::Unknown(kind, _)) => _ = self.unsure.insert(kind),
-                Ok(Need::Nothing) | Err(_) => {}
+                Ok(RemoteSource::Ready(remote, _)) => _ = self.kept.insert(remote.subject()),
+                Ok(RemoteSource::Login(subject, _)) => _ = self.kept.insert(subject),
+                Ok(RemoteSource::Unknown(kind, _)) => _ = self.unsure.insert(kind),
+                Ok(RemoteSource::Nothing) | Err(_) => {}
             }
             return Ok(());
         }
-        if let Need::Unknown(_, fields) = need(&sketch)? {
+        if let RemoteSource::Unknown(_, fields) = need(&sketch)? {
             sketch.read_secrets(fields, self.provider).await?;
         }
-        if let Need::Login(subject, fields) = need(&sketch)? {
+        if let RemoteSource::Login(subject, fields) = need(&sketch)? {
             if self.is_settled(&subject).await {
                 return Ok(());
             }
             sketch.read_secrets(fields, self.provider).await?;
         }
         match need(&sketch)? {
-            Need::Nothing => {}
-            Need::Ready(remote, field) => {
+            RemoteSource::Nothing => {}
+            RemoteSource::Ready(remote, field) => {
                 if !self.is_settled(&remote.subject()).await {
                     self.downloads.insert(remote.subject(), Download { remote, field, sketch });
                 }
             }
             // An upgrade drops such a pin, which is the only way for it to move.
-            Need::Login(subject, _) => {
+            RemoteSource::Login(subject, _) => {
                 self.kept.extend((!self.upgrade).then_some(subject));
                 self.leave_to_a_plan(&sketch, "its login");
             }
-            Need::Unknown(kind, _) => {
+            RemoteSource::Unknown(kind, _) => {
                 self.unsure.extend((!self.upgrade).then_some(kind));
                 self.leave_to_a_plan(&sketch, "what it fetches");
             }
@@ -127,7 +127,7 @@ impl<'a> Census<'a> {
 
     /// Whether it needs no further download. A pin that needs none at all is kept.
     async fn is_settled(&mut self, subject: &Subject) -> bool {
-        let lock = &self.host.lock;
+        let lock = &self.run.lock;
         if self.downloads.contains_key(subject) {
             return true;
         }
@@ -136,14 +136,14 @@ impl<'a> Census<'a> {
         is_cached
     }
 
-    fn leave_to_a_plan(&self, sketch: &Sketch, what: &str) {
+    fn leave_to_a_plan(&self, sketch: &StaticResource, what: &str) {
         let warning = Diagnostic::warning(format!("{what} is known only with the clusters, so it was not fetched"));
         let warning = warning.help("`egs plan` fetches it, and pins it if it has no pin");
-        self.host.settings.audience.warn(sketch.explain(warning.into()));
+        self.run.settings.audience.warn(sketch.explain(warning.into()));
     }
 }
 
-fn need(sketch: &Sketch) -> Result<Need, Diagnostic> {
+fn need(sketch: &StaticResource) -> Result<RemoteSource, Diagnostic> {
     let need = super::named(sketch.draft.type_name).and_then(|kind| kind.need(&sketch.draft));
     need.map_err(|failure| sketch.explain(failure))
 }

@@ -9,11 +9,11 @@ use futures::future;
 use futures::stream::{self, StreamExt};
 
 use crate::cluster::{self, Api, ApiError, ErrorKind, Query};
-use crate::helm::{Head, Release};
+use crate::helm::{LatestRevision, Release};
 
 #[derive(Default)]
-pub(crate) struct Foresight {
-    /// For [`cluster::glance`].
+pub(crate) struct Prefetch {
+    /// For [`cluster::get_metadata`].
     pub glanced: BTreeSet<Object>,
     pub reads: BTreeSet<Read>,
 }
@@ -21,23 +21,23 @@ pub(crate) struct Foresight {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Read {
     /// These take longest, and so go first.
-    Roll(Query),
+    MetadataIndex(Query),
     Release(Release),
     Metadata(Object),
     Whole(Object),
     List(Query),
 }
 
-impl Foresight {
+impl Prefetch {
     pub fn read_ahead(self, api: &Arc<Api>, at_once: usize) {
-        let (Foresight { glanced, mut reads }, mut rolls) = (self, Vec::new());
+        let (Prefetch { glanced, mut reads }, mut rolls) = (self, Vec::new());
         for alike in cluster::by_kind_and_namespace(&glanced) {
-            match cluster::roll_for(&alike) {
+            match cluster::index_query_for(&alike) {
                 Some(query) => rolls.push(query),
                 None => reads.extend(alike.into_iter().cloned().map(Read::Metadata)),
             }
         }
-        reads.extend(rolls.iter().cloned().map(Read::Roll));
+        reads.extend(rolls.iter().cloned().map(Read::MetadataIndex));
         let reader = api.clone();
         api.begin_planning(rolls, async move {
             let outcomes = stream::iter(reads).map(|read| read.gets_through(&reader)).buffer_unordered(at_once);
@@ -50,8 +50,8 @@ impl Foresight {
 impl Read {
     async fn gets_through(self, api: &Api) -> bool {
         let outcome = match &self {
-            Read::Roll(query) => api.roll(query).await.map(drop),
-            Read::Release(release) => return Head::read(api, release).await.is_ok(),
+            Read::MetadataIndex(query) => api.roll(query).await.map(drop),
+            Read::Release(release) => return LatestRevision::read(api, release).await.is_ok(),
             Read::Metadata(object) => api.metadata(object).await.map(drop),
             Read::Whole(object) => api.get(object).await.map(drop),
             Read::List(query) => api.list(query).await.map(drop),

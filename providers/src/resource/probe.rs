@@ -2,15 +2,15 @@
 
 use async_trait::async_trait;
 use egs_engine::Value;
-use egs_engine::provider::{Accept, Description, Draft, Failure, Progress, Reading, Request};
+use egs_engine::provider::{Accept, Description, Failure, PlanRequest, Progress, ReadResult, ResourceConfig};
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use serde_json::json;
 
 use super::input::texts;
 use super::program::{self, Environment, Program};
 use super::{Reader, ResourceType, description};
-use crate::cluster::Patience;
-use crate::resource::Place;
+use crate::cluster::Waiter;
+use crate::resource::ClusterContext;
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     reads_only: true,
@@ -33,7 +33,7 @@ fn outputs(inputs: &Value, ran: bool, code: i32, stdout: &str, stderr: &str) -> 
 }
 
 impl ResourceType for Probe {
-    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
         program::check(&draft.inputs)?;
         let unknown = |leaf: &Value| Value::unknown().secret_if(leaf.has_secret());
         Ok(description(None, outputs(&draft.inputs, false, 0, "", "").map_leaves(&unknown)))
@@ -44,25 +44,25 @@ impl ResourceType for Probe {
 impl Reader for Probe {
     async fn read(
         &self,
-        place: &Place,
-        request: &Request,
+        cluster: &ClusterContext,
+        request: &PlanRequest,
         accept: &Accept<'_>,
         progress: Option<&dyn Progress>,
-    ) -> Result<Reading, Failure> {
+    ) -> Result<ReadResult, Failure> {
         let (inputs, timeout) = (&request.draft.inputs, request.timeout);
-        if place.is_in_sandbox() {
-            return Ok(Reading::Found(outputs(inputs, false, 0, "", "")));
+        if cluster.is_in_sandbox() {
+            return Ok(ReadResult::Found(outputs(inputs, false, 0, "", "")));
         }
         let (words, environment) = (texts(inputs.get("run")), Environment::of(inputs.get("env")));
-        let program = Program { place: place.clone(), words, environment, timeout };
-        let patience = progress.map(|progress| Patience::new(timeout, progress));
+        let program = Program { cluster: cluster.clone(), words, environment, timeout };
+        let waiter = progress.map(|progress| Waiter::new(timeout, progress));
         loop {
             let ended = program.output().await?;
             let seen = outputs(inputs, true, ended.status.code().unwrap_or(-1), &ended.stdout, &ended.stderr);
-            let Err(reason) = accept(&seen) else { return Ok(Reading::Found(seen)) };
-            match patience.as_ref().filter(|patience| patience.waits(&reason)) {
-                Some(patience) => patience.pause().await,
-                None => return Ok(Reading::NotYet(format!("{}: {reason}", program.name()))),
+            let Err(reason) = accept(&seen) else { return Ok(ReadResult::Found(seen)) };
+            match waiter.as_ref().filter(|waiter| waiter.waits(&reason)) {
+                Some(waiter) => waiter.pause().await,
+                None => return Ok(ReadResult::NotYet(format!("{}: {reason}", program.name()))),
             }
         }
     }

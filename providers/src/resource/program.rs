@@ -12,7 +12,7 @@ use serde_json::json;
 use super::input::{all_clear, wrong};
 use crate::os::paths;
 use crate::os::process::{self, Ended};
-use crate::resource::Place;
+use crate::resource::ClusterContext;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Environment {
@@ -62,7 +62,7 @@ pub(super) fn check(inputs: &Value) -> Result<(), Vec<Failure>> {
 }
 
 pub(super) struct Program {
-    pub place: Place,
+    pub cluster: ClusterContext,
     pub words: Vec<String>,
     pub environment: Environment,
     pub timeout: Duration,
@@ -76,7 +76,7 @@ impl Program {
     /// Of its standard error, only the last lines are kept, and those without secrets.
     pub async fn output(&self) -> Result<Ended, Diagnostic> {
         let (dir, kubeconfig, name) =
-            (paths::resolve(&self.place.host.settings.dir, "."), self.kubeconfig()?, self.name());
+            (paths::resolve(&self.cluster.run.settings.dir, "."), self.kubeconfig()?, self.name());
         let mut command =
             tokio::process::Command::new(if name.contains('/') { paths::resolve(&dir, name) } else { name.into() });
         crate::helm::clear_cluster_overrides(&mut command);
@@ -86,7 +86,8 @@ impl Program {
             .envs(&self.environment.plain)
             .envs(&self.environment.secret)
             .env("KUBECONFIG", kubeconfig.path());
-        let terms = process::Terms { litter: Some(kubeconfig.path()), ..process::Terms::within(self.timeout) };
+        let terms =
+            process::RunOptions { litter: Some(kubeconfig.path()), ..process::RunOptions::within(self.timeout) };
         let Ended { status, stdout, stderr } = process::run(command, terms).await?;
         let secrets = Value::from(json!(self.environment.secret)).into_secret();
         let stderr = egs_engine::scrub(Diagnostic::error(process::tail(&stderr)), &secrets).to_string();
@@ -95,7 +96,7 @@ impl Program {
 
     /// A private file that lasts as long as the command. Without a cluster it is empty, which hides the default one.
     fn kubeconfig(&self) -> Result<tempfile::NamedTempFile, Diagnostic> {
-        let text = self.place.cluster.as_ref().map(|api| api.access().standalone()).transpose()?.unwrap_or_default();
+        let text = self.cluster.api.as_ref().map(|api| api.access().standalone()).transpose()?.unwrap_or_default();
         let file = tempfile::NamedTempFile::with_prefix("egs-")
             .and_then(|mut file| file.write_all(text.as_bytes()).map(|()| file));
         file.map_err(|error| Diagnostic::error(format!("cannot write its kubeconfig: {error}")).help("check TMPDIR"))

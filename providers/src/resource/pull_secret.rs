@@ -6,19 +6,21 @@ use async_trait::async_trait;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use egs_engine::Value;
-use egs_engine::provider::{Description, Draft, Expected, Failure, Leaving, Proposal, Removal, Request};
+use egs_engine::provider::{
+    Description, Failure, PlanRequest, PlanResponse, PrefetchHint, Removal, RemovalRequest, ResourceConfig,
+};
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use serde_json::json;
 
 use super::input::{Name, all_clear, filled, text, texts, with_placeholders, wrong};
+use super::offline::{OfflineRender, RenderOptions, Role};
 use super::owned::{self, Exit, Member, Set};
-use super::portrait::{Portrait, Role, Sitting};
 use super::{Managed, ResourceType, namespace};
 use crate::object::{self, Desired};
-use crate::resource::Host;
-use crate::resource::Place;
-use crate::resource::prefetch::Foresight;
-use crate::sync::Care;
+use crate::resource::ClusterContext;
+use crate::resource::RunContext;
+use crate::resource::prefetch::Prefetch;
+use crate::sync::SyncOptions;
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     identity_may_change: true,
@@ -31,7 +33,7 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
             Field::new("username", Shape::Text).required().may_be_secret(),
             Field::new("password", Shape::Text).required().may_be_secret(),
             Field::new("email", Shape::Text).may_be_secret(),
-            Care::IGNORE,
+            SyncOptions::IGNORE,
         ],
     )
 };
@@ -72,17 +74,19 @@ fn members(inputs: &Value) -> Vec<Member> {
 }
 
 impl ResourceType for PullSecret {
-    fn foresee(&self, expected: &Expected<'_>, foresight: &mut Foresight) {
-        owned::foresee(expected.prior, foresight);
+    fn prefetch(&self, expected: &PrefetchHint<'_>, prefetch: &mut Prefetch) {
+        owned::prefetch(expected.prior, prefetch);
     }
 
-    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
         let inputs = &draft.inputs;
         let names = inputs.get("namespaces").items().iter().map(|name| Name::Namespace.check("namespaces", name));
         let empty = ["registry", "username", "password"].map(|field| {
             (text(inputs, field) == Some("")).then(|| wrong(field, format!("`{field}` is empty"), "fill it in"))
         });
-        all_clear(names.chain(empty).chain([Name::Secret.check("name", inputs.get("name")), Care::check(inputs)]))?;
+        all_clear(
+            names.chain(empty).chain([Name::Secret.check("name", inputs.get("name")), SyncOptions::check(inputs)]),
+        )?;
         let namespaces = Vec::from_iter(namespaces(inputs));
         Ok(Description {
             identity: Some(format!("{} in {}", text(inputs, "name").unwrap_or_default(), namespaces.join(", "))),
@@ -95,17 +99,22 @@ impl ResourceType for PullSecret {
 
 #[async_trait]
 impl Managed for PullSecret {
-    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
+    async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
         let inputs = &request.draft.inputs;
         let set = Set { members: members(inputs), wait: false, exit: Exit::default() };
-        owned::plan(place, request, set, |_| outputs(inputs)).await
+        owned::plan(cluster, request, set, |_| outputs(inputs)).await
     }
 
-    async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
-        Ok(Portrait::of(&members(&draft.inputs), &draft.inputs, Role::Owned))
+    async fn render_offline(
+        &self,
+        _: &RunContext,
+        draft: &ResourceConfig,
+        _: RenderOptions,
+    ) -> Result<OfflineRender, Failure> {
+        Ok(OfflineRender::of(&members(&draft.inputs), &draft.inputs, Role::Owned))
     }
 
-    async fn plan_removal(&self, place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
-        owned::plan_removal(place, leaving).await
+    async fn plan_removal(&self, cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
+        owned::plan_removal(cluster, leaving).await
     }
 }

@@ -11,13 +11,13 @@ use egs_engine::{Diagnostic, SecretSource, Source, Storage};
 use futures::future::BoxFuture;
 use tokio::sync::OnceCell;
 
-use crate::backend::stack_record::Keeper;
+use crate::backend::stack_record::KeyStore;
 use crate::helm::{Helm, Package};
 use crate::lock::{Lock, Subject};
 use crate::os::Settings;
 use crate::os::once::Once;
 
-pub(crate) struct Host {
+pub(crate) struct RunContext {
     pub settings: Arc<Settings>,
     pub extensions: Extensions,
     helm: OnceCell<Helm>,
@@ -32,9 +32,9 @@ pub(crate) struct Host {
     printed: CommandOutputs,
 }
 
-impl Host {
-    pub fn new(settings: Settings, extensions: Extensions) -> Host {
-        Host {
+impl RunContext {
+    pub fn new(settings: Settings, extensions: Extensions) -> RunContext {
+        RunContext {
             lock: Lock::new(&settings),
             settings: Arc::new(settings),
             extensions,
@@ -48,8 +48,8 @@ impl Host {
         }
     }
 
-    pub async fn keeper(&self, stack: &str) -> Result<Keeper, Diagnostic> {
-        Keeper::of(&self.settings, stack, self.storage.get().unwrap_or(&Storage::LOCAL)).await
+    pub async fn keeper(&self, stack: &str) -> Result<KeyStore, Diagnostic> {
+        KeyStore::of(&self.settings, stack, self.storage.get().unwrap_or(&Storage::LOCAL)).await
     }
 
     pub async fn secret(&self, source: &SecretSource) -> Result<String, Diagnostic> {

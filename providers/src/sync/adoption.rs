@@ -4,10 +4,10 @@ use egs_engine::Diagnostic;
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use super::care::Care;
+use super::options::SyncOptions;
 use super::target::Presence;
 use crate::cluster::{Api, ApiError, Verb, Write};
-use crate::helm::Head;
+use crate::helm::LatestRevision;
 use crate::object::{self, Owner, each};
 
 pub(crate) const TAKE_OWNERSHIP: &str = "set `take_ownership: true`";
@@ -18,7 +18,7 @@ pub(crate) async fn adopt(
     stack: &str,
     object: &Object,
     owner: Option<Owner>,
-    care: &Care,
+    options: &SyncOptions,
 ) -> Result<Result<Presence, Diagnostic>, Diagnostic> {
     let refusal = |owner: &Owner| Diagnostic::error(format!("{object} belongs to {owner}"));
     Ok(match owner {
@@ -26,16 +26,16 @@ pub(crate) async fn adopt(
         // Another resource of the stack hands it over, or else the engine finds that both own it.
         Some(Owner::Stack(other)) if other == stack => Ok(Presence::Adopted),
         Some(Owner::CrdsOf(release))
-            if Head::read(api, &release).await?.is_none_or(|head| head.stack.as_deref() == Some(stack)) =>
+            if LatestRevision::read(api, &release).await?.is_none_or(|head| head.stack.as_deref() == Some(stack)) =>
         {
             Ok(Presence::Adopted)
         }
-        Some(Owner::Release(release)) if Head::read(api, &release).await?.is_none() => Ok(Presence::Taken),
+        Some(Owner::Release(release)) if LatestRevision::read(api, &release).await?.is_none() => Ok(Presence::Taken),
         // A controller would undo every write, and delete the object with its own.
         Some(owner @ Owner::Controller(_)) => {
             Err(refusal(&owner).help("change it with a `patch`, or give yours another name"))
         }
-        Some(_) if care.takes_ownership => Ok(Presence::Taken),
+        Some(_) if options.takes_ownership => Ok(Presence::Taken),
         Some(owner) => Err(refusal(&owner)
             .help(format!("give yours another name; or have that owner stop managing it, and {TAKE_OWNERSHIP}"))),
     })
@@ -47,9 +47,10 @@ pub(super) fn check_crd_is_not_downgraded(
     object: &Object,
     live: &Json,
     after: &Json,
-    care: &Care,
+    options: &SyncOptions,
 ) -> Result<(), Diagnostic> {
-    let Some(owner) = object::owner_of(live).filter(|_| object::is_definition(object) && !care.takes_ownership) else {
+    let Some(owner) = object::owner_of(live).filter(|_| object::is_definition(object) && !options.takes_ownership)
+    else {
         return Ok(());
     };
     let how = match owner {

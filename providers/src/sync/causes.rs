@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use egs_engine::provider::FieldChange;
 use serde_json::Value as Json;
 
-use super::target::{History, Target};
-use crate::object::diff::{self, Past, Pattern, Rigor};
+use super::target::{LastApplied, Target};
+use crate::object::diff::{self, MergeMode, Pattern, PriorState};
 use crate::os::words::some_of;
 
 pub(super) struct Causes<'a> {
@@ -25,19 +25,19 @@ impl Causes<'_> {
 
     pub fn include_drift(&self) -> bool {
         let Causes { target, live, others, diff } = *self;
-        if matches!(target.history, History::Same) && !target.overwrites_others() {
+        if matches!(target.history, LastApplied::Same) && !target.overwrites_others() {
             return true;
         }
         let Some(last) = target.last().map(|last| diff::spared(&last, live, others)) else {
-            return matches!(target.history, History::Other) && diff.iter().any(|field| field.changed_by.is_some());
+            return matches!(target.history, LastApplied::Other) && diff.iter().any(|field| field.changed_by.is_some());
         };
         let rigor = target.trust();
-        let edited = self.paths_to(&diff::merged(Past::Body(&last), &last, live, rigor));
+        let edited = self.paths_to(&diff::merged(PriorState::Body(&last), &last, live, rigor));
         diff.iter().any(|field| edited.iter().any(|path| path.starts_with(&field.path) || field.path.starts_with(path)))
     }
 
     pub fn by_server(&self, spared: &[Pattern]) -> Vec<String> {
-        let asked = self.paths_to(&self.target.onto(self.live, spared, Rigor::Exact));
+        let asked = self.paths_to(&self.target.onto(self.live, spared, MergeMode::Exact));
         let unasked = self.diff.iter().filter(|field| !asked.iter().any(|path| field.overlaps(path)));
         unasked.map(|field| field.path.clone()).collect()
     }
@@ -48,7 +48,7 @@ impl Causes<'_> {
         if others.is_empty() || !target.overwrites_others() {
             return None;
         }
-        let explained = self.paths_to(&target.onto(live, others, Rigor::Exact));
+        let explained = self.paths_to(&target.onto(live, others, MergeMode::Exact));
         let reset = Vec::from_iter(diff.iter().map(|field| field.path.clone()).filter(|it| !explained.contains(it)));
         (!reset.is_empty()).then(|| format!("it is written whole, which resets {}", some_of(reset, 3)))
     }

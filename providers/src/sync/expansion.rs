@@ -5,7 +5,7 @@ use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use serde_json::{Value as Json, json};
 
-use super::forecast::{Forecast, Forecaster, why_unchecked};
+use super::object_plan::{ObjectPlan, ObjectPlanner, why_unchecked};
 use super::prune::is_from;
 use crate::cluster::{Query, Verb, Write};
 use crate::object::diff::{self, Masks, nanos};
@@ -51,10 +51,10 @@ fn with_old_sizes(live: &Json, after: &Json) -> Json {
     after
 }
 
-impl Forecaster<'_> {
+impl ObjectPlanner<'_> {
     /// For an object that is replaced.
-    pub(super) async fn expansion(&self, forecast: &Forecast) -> Result<Expansion, Diagnostic> {
-        let Forecast { target, live, after, .. } = forecast;
+    pub(super) async fn expansion(&self, forecast: &ObjectPlan) -> Result<Expansion, Diagnostic> {
+        let ObjectPlan { target, live, after, .. } = forecast;
         let (set, mut expansion) = (&target.desired.object, Expansion::default());
         if set.kind != "StatefulSet" || templates(after).next().is_none() {
             return Ok(expansion);
@@ -79,7 +79,7 @@ impl Forecaster<'_> {
                 let (claim, wanted) = (object::named(live), template.pointer(STORAGE).cloned().unwrap_or_default());
                 let mut why = is_fixed.then(|| "it cannot shrink, or change its class or modes".to_owned());
                 if size(template) > size(live) {
-                    match self.api.rehearse(&claim, &growth(&wanted), false).await {
+                    match self.api.dry_run(&claim, &growth(&wanted), false).await {
                         Err(error) if error.kind().is_outage() => return Err(error.on("try", &claim)),
                         Err(error) if why_unchecked(error.kind()).is_none() => why = Some(error.to_string()),
                         _ => expansion.claims.push((grown(&claim, live, &wanted), wanted)),

@@ -2,13 +2,13 @@
 
 use egs_state::{Object, Resource};
 
-use super::prune::{Holdings, Uninstaller};
+use super::prune::{IndirectObjects, Uninstaller};
 use crate::object::{self, KindRule, Release};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Extensions {
     /// Reads the part of a record that only its resource type understands.
-    pub holdings: fn(&Resource) -> Holdings,
+    pub indirect_objects: fn(&Resource) -> IndirectObjects,
     pub uninstallers: &'static [Uninstaller],
     /// These readiness rules are added to the built-in table.
     pub readiness: &'static [KindRule],
@@ -16,7 +16,7 @@ pub(crate) struct Extensions {
 
 impl Default for Extensions {
     fn default() -> Extensions {
-        Extensions { holdings: |_| Holdings::default(), uninstallers: &[], readiness: &[] }
+        Extensions { indirect_objects: |_| IndirectObjects::default(), uninstallers: &[], readiness: &[] }
     }
 }
 
@@ -28,7 +28,7 @@ impl Extensions {
 
     /// The operator that uninstalls `release` when `triggers` are removed.
     pub fn uninstaller_of(&self, release: &Release, triggers: &[&Resource]) -> Option<&'static Uninstaller> {
-        let behind = |trigger: &&Resource| self.uninstaller_behind(&(self.holdings)(trigger).remote_finalizers);
+        let behind = |trigger: &&Resource| self.uninstaller_behind(&(self.indirect_objects)(trigger).remote_finalizers);
         triggers.iter().filter_map(behind).find(|uninstaller| uninstaller.namespace == release.namespace)
     }
 

@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use egs_engine::provider::{Failure, ObjectChange, Request};
+use egs_engine::provider::{Failure, ObjectChange, PlanRequest};
 use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use super::care::Care;
-use super::forecast::{Forecast, Forecaster};
-use super::survey::Survey;
+use super::object_plan::{ObjectPlan, ObjectPlanner};
+use super::options::SyncOptions;
+use super::plan::SyncPlan;
 use super::target::{Method, Target};
 use crate::cluster::Api;
 use crate::object::diff::{self, Masks};
@@ -40,38 +40,38 @@ impl Patching {
         ObjectChange { diff, drifted: self.is_repair, ..object::change(Action::Update, &self.object) }
     }
 
-    async fn forecast(&self, forecaster: &Forecaster<'_>, masks: &Masks) -> Result<Forecast, Diagnostic> {
+    async fn forecast(&self, forecaster: &ObjectPlanner<'_>, masks: &Masks) -> Result<ObjectPlan, Diagnostic> {
         let (api, write) = (forecaster.api, forecaster.api.patch(&self.patch));
         let desired = Desired { object: self.object.clone(), body: self.guess() };
         let target = Target::new(desired, Method::Patch, write.manager, masks.clone());
-        let (after, doubt) = match forecaster.rehearse(&target, api.rehearse(&self.object, &write, true)).await {
+        let (after, doubt) = match forecaster.dry_run(&target, api.dry_run(&self.object, &write, true)).await {
             Ok(after) => (after, None),
             Err(error) => (self.guess(), Some(forecaster.doubt(&target, &self.live, error)?)),
         };
         let change = Some(self.change_to(&after, api, masks));
-        Ok(Forecast { after, change, doubt, ..Forecast::new(target, self.live.clone()) })
+        Ok(ObjectPlan { after, change, doubt, ..ObjectPlan::new(target, self.live.clone()) })
     }
 }
 
-pub(crate) async fn survey_patches(
+pub(crate) async fn plan_patches(
     api: &Api,
-    request: &Request,
-    care: &Care,
+    request: &PlanRequest,
+    options: &SyncOptions,
     patchings: &[Patching],
     masks: &Masks,
-) -> Result<Survey, Failure> {
-    let forecaster = Forecaster {
+) -> Result<SyncPlan, Failure> {
+    let forecaster = ObjectPlanner {
         api,
-        care,
+        options,
         changing_kinds: HashSet::new(),
         kinds_with_same_rules: HashSet::new(),
         missing_namespaces: HashSet::new(),
         shows_bodies: false,
         unverified: &request.unverified,
     };
-    let mut survey = Survey::default();
+    let mut survey = SyncPlan::default();
     for patching in patchings {
-        survey.add(patching.forecast(&forecaster, masks).await?, request, care);
+        survey.add(patching.forecast(&forecaster, masks).await?, request, options);
     }
     Ok(survey)
 }

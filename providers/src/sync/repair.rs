@@ -2,11 +2,11 @@
 
 use serde_json::Value as Json;
 
-use super::forecast::{Forecast, Forecaster};
+use super::object_plan::{ObjectPlan, ObjectPlanner};
 use super::target::{Method, Origin, Target};
 use crate::cluster::{ApiError, ErrorKind, Verb, Write};
 use crate::object;
-use crate::object::diff::{self, Extent, Pattern, Rigor};
+use crate::object::diff::{self, Extent, MergeMode, Pattern};
 
 /// How to work out the patch. It makes the whole change in one write, so that pods restart once.
 #[derive(Clone)]
@@ -53,20 +53,20 @@ impl Repair {
     }
 
     pub fn patch<'a>(&self, target: &'a Target, live: &Json, spared: &[Pattern]) -> Write<'a> {
-        let after = self.onto(target, live, &target.onto(live, spared, Rigor::Exact), spared);
+        let after = self.onto(target, live, &target.onto(live, spared, MergeMode::Exact), spared);
         target.write(Verb::Patch, diff::merge_patch(live, &after))
     }
 }
 
-impl Forecaster<'_> {
+impl ObjectPlanner<'_> {
     /// Dry-runs the update, and widens the forecast's repair as far as the server's answers call for.
-    pub(super) async fn rehearse_update(&self, forecast: &mut Forecast) -> Result<Json, ApiError> {
-        let Forecast { target, live, after, spared, repair, .. } = forecast;
+    pub(super) async fn rehearse_update(&self, forecast: &mut ObjectPlan) -> Result<Json, ApiError> {
+        let ObjectPlan { target, live, after, spared, repair, .. } = forecast;
         let (target, live, spared) = (&*target, &*live, &*spared);
         let object = &target.desired.object;
-        let rehearse = async |repair: Option<&Repair>| {
+        let dry_run = async |repair: Option<&Repair>| {
             let write = repair.map_or_else(|| target.update(live, spared), |it| it.patch(target, live, spared));
-            self.rehearse(target, self.api.rehearse(object, &write, true)).await
+            self.dry_run(target, self.api.dry_run(object, &write, true)).await
         };
         let is_invalid = |error: &ApiError| error.kind() == ErrorKind::Invalid;
         // A patch accepts a list key that repeats, which the apply after it would refuse. A CRD is too heavy to try
@@ -74,13 +74,13 @@ impl Forecaster<'_> {
         if repair.is_some()
             && target.method == Method::Apply
             && !object::is_definition(object)
-            && let Err(error) = rehearse(None).await
+            && let Err(error) = dry_run(None).await
             && is_invalid(&error)
             && error.fields().is_empty()
         {
             return Err(error);
         }
-        let mut answer = rehearse(repair.as_ref()).await;
+        let mut answer = dry_run(repair.as_ref()).await;
 
         // An earlier manager is credited with the defaults in a struct, so they outlast the config's own fields.
         let [whole, emptied] =
@@ -88,11 +88,11 @@ impl Forecaster<'_> {
         let patch = |repair: &Repair| repair.patch(target, live, spared).body;
         if repair.as_ref().is_some_and(|plain| patch(plain) != patch(&whole)) {
             let are_defaults = match &answer {
-                Ok(kept) => rehearse(Some(&emptied)).await.is_ok_and(|it| diff::content(&it) == diff::content(kept)),
+                Ok(kept) => dry_run(Some(&emptied)).await.is_ok_and(|it| diff::content(&it) == diff::content(kept)),
                 Err(error) => is_invalid(error),
             };
             if are_defaults {
-                (answer, *repair) = (rehearse(Some(&whole)).await, Some(whole));
+                (answer, *repair) = (dry_run(Some(&whole)).await, Some(whole));
             }
         }
         if let Some(error) = answer.as_ref().err().filter(|error| is_invalid(error)) {
@@ -100,7 +100,7 @@ impl Forecaster<'_> {
             forced.overruled =
                 diff::conflicts(error.fields(), &forced.onto(target, live, after, spared), &target.desired.body);
             if !forced.overruled.is_empty()
-                && let Ok(patched) = rehearse(Some(&forced)).await
+                && let Ok(patched) = dry_run(Some(&forced)).await
             {
                 (answer, *repair) = (Ok(patched), Some(forced));
             }

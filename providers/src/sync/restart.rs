@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use egs_engine::provider::{DiffLine, Effect, EffectKind, FieldChange, ObjectChange, Request};
+use egs_engine::provider::{DiffLine, Effect, EffectKind, FieldChange, ObjectChange, PlanRequest};
 use egs_engine::{Action, Diagnostic, Key, Value};
 use egs_state::{Object, Status};
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::survey::Survey;
-use crate::cluster::{Api, Patience, Verb, Write};
+use super::plan::SyncPlan;
+use crate::cluster::{Api, Verb, Waiter, Write};
 use crate::object::diff::is_workload;
 use crate::object::{self, Desired, Fact, ObjectKey, each};
 
@@ -92,10 +92,10 @@ impl Restarts {
     /// Adds to the survey the restarts that `readers` need.
     pub async fn plan(
         api: &Api,
-        request: &Request,
+        request: &PlanRequest,
         mut readers: Vec<Reader>,
         earlier: &[Reader],
-        survey: &mut Survey,
+        survey: &mut SyncPlan,
     ) -> Result<Restarts, Diagnostic> {
         let (lives, key) = (read_secrets(api, &readers).await?, &request.key);
         let was_cut_short = request.prior.as_ref().is_some_and(|prior| prior.status == Status::Incomplete);
@@ -140,27 +140,22 @@ impl Restarts {
     }
 
     /// This runs before the wait, which would never end for pods that fail on their old secret.
-    pub async fn begin(&self, api: &Api, patience: &Patience<'_>) -> Result<(), Diagnostic> {
-        restart(api, &self.overdue, patience).await
+    pub async fn begin(&self, api: &Api, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
+        restart(api, &self.overdue, waiter).await
     }
 
     /// Gives the readers with what their pods have from now on. The caller waits for [`Restarts::workloads`].
-    pub async fn finish(
-        &self,
-        api: &Api,
-        key: &Key,
-        patience: &Patience<'_>,
-    ) -> Result<Option<Vec<Reader>>, Diagnostic> {
+    pub async fn finish(&self, api: &Api, key: &Key, waiter: &Waiter<'_>) -> Result<Option<Vec<Reader>>, Diagnostic> {
         let Some(mut readers) = self.readers.clone() else { return Ok(None) };
         let lives = read_secrets(api, &readers).await?;
-        restart(api, &self.due, patience).await?;
+        restart(api, &self.due, waiter).await?;
         readers.iter_mut().for_each(|reader| reader.digest = reader.digest_of(&lives[&reader.source()], key));
         Ok(Some(readers))
     }
 }
 
 /// False if the workload gets new pods in any case.
-fn announce(workload: &Object, secrets: BTreeSet<String>, survey: &mut Survey) -> bool {
+fn announce(workload: &Object, secrets: BTreeSet<String>, survey: &mut SyncPlan) -> bool {
     let detail = format!("to read the changed Secret {}", Vec::from_iter(secrets).join(", "));
     let is_restart = |effect: &&mut Effect| effect.kind == EffectKind::Restart && effect.object == *workload;
     if let Some(effect) = survey.effects.iter_mut().find(is_restart) {
@@ -181,12 +176,12 @@ fn announce(workload: &Object, secrets: BTreeSet<String>, survey: &mut Survey) -
     true
 }
 
-async fn restart(api: &Api, workloads: &[Object], patience: &Patience<'_>) -> Result<(), Diagnostic> {
+async fn restart(api: &Api, workloads: &[Object], waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
     let now = k8s_openapi::jiff::Timestamp::now().to_string();
     let body = json!({"spec": {"template": {"metadata": {"annotations": {ANNOTATION: now}}}}});
     let write = Write { verb: Verb::Patch, manager: MANAGER, body, is_strict: false };
     for workload in workloads {
-        patience.retry("restart", workload, || api.write(workload, &write)).await?;
+        waiter.retry("restart", workload, || api.write(workload, &write)).await?;
     }
     Ok(())
 }

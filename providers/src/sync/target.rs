@@ -6,14 +6,14 @@ use serde_json::Value as Json;
 
 use super::migrate::has_update_entry;
 use crate::cluster::{Verb, Write};
-use crate::object::diff::{self, Masks, Owners, Past, Pattern, Rigor};
+use crate::object::diff::{self, Masks, MergeMode, Owners, Pattern, PriorState};
 use crate::object::{self, Desired};
 
 #[derive(Clone)]
 pub(crate) struct Target {
     pub desired: Desired,
     pub presence: Presence,
-    pub history: History,
+    pub history: LastApplied,
     pub origin: Origin,
     pub method: Method,
     pub manager: String,
@@ -41,7 +41,7 @@ pub(crate) enum Presence {
 
 /// What was last written.
 #[derive(Clone)]
-pub(crate) enum History {
+pub(crate) enum LastApplied {
     Nothing,
     /// The same, so any difference is drift.
     Same,
@@ -73,7 +73,7 @@ impl Target {
         Target {
             desired,
             presence: Presence::Absent,
-            history: History::Nothing,
+            history: LastApplied::Nothing,
             origin: Origin::Manifest,
             method,
             manager: manager.to_owned(),
@@ -101,7 +101,7 @@ impl Target {
     pub(super) fn hides_dropped_fields(&self, live: &Json, after: &Json) -> bool {
         let mut keys = live["data"].as_object().into_iter().flat_map(|data| data.keys());
         let loses_a_key = self.is_secret() && keys.any(|key| after["data"].get(key).is_none());
-        let was_written = matches!(self.history, History::Was(_)) || !self.strays.is_empty();
+        let was_written = matches!(self.history, LastApplied::Was(_)) || !self.strays.is_empty();
         let is_unowned = loses_a_key || (was_written && !Owners::of(live).includes(&self.manager));
         self.may_drop_fields()
             && (has_update_entry(live, &self.manager) || (self.origin == Origin::Release && is_unowned))
@@ -114,7 +114,7 @@ impl Target {
     }
 
     pub(super) fn may_drop_fields(&self) -> bool {
-        !matches!(self.history, History::Same) || !self.strays.is_empty()
+        !matches!(self.history, LastApplied::Same) || !self.strays.is_empty()
     }
 
     fn is_secret(&self) -> bool {
@@ -124,32 +124,32 @@ impl Target {
     /// The last body, if it is known.
     pub(super) fn last(&self) -> Option<Cow<'_, Json>> {
         match &self.history {
-            History::Same => Some(Cow::Borrowed(&self.desired.body)),
-            History::Was(body) => Some(Cow::Owned(comparable(&self.desired.object, body))),
-            History::Nothing | History::Other => None,
+            LastApplied::Same => Some(Cow::Borrowed(&self.desired.body)),
+            LastApplied::Was(body) => Some(Cow::Owned(comparable(&self.desired.object, body))),
+            LastApplied::Nothing | LastApplied::Other => None,
         }
     }
 
     /// `live` after the write, with `spared` fields left as they are.
-    pub(super) fn onto(&self, live: &Json, spared: &[Pattern], rigor: Rigor) -> Json {
+    pub(super) fn onto(&self, live: &Json, spared: &[Pattern], rigor: MergeMode) -> Json {
         let wanted = diff::spared(&self.desired.body, live, spared);
         let without = |after: Json, old: &Json| {
             let old = diff::spared(&comparable(&self.desired.object, old), live, spared);
-            diff::merged(Past::Body(&old), &wanted, &after, rigor)
+            diff::merged(PriorState::Body(&old), &wanted, &after, rigor)
         };
         // A guess goes by the stored manifest, since Helm 3 also owns the defaults that the server would put back.
         let is_applied_release =
-            self.origin == Origin::Release && self.method == Method::Apply && matches!(rigor, Rigor::Exact);
-        let by_fields = || diff::merged(Past::Fields(&self.manager), &wanted, live, rigor);
+            self.origin == Origin::Release && self.method == Method::Apply && matches!(rigor, MergeMode::Exact);
+        let by_fields = || diff::merged(PriorState::Fields(&self.manager), &wanted, live, rigor);
         let after = match &self.history {
-            History::Other => by_fields(),
-            History::Was(old) if is_applied_release => {
+            LastApplied::Other => by_fields(),
+            LastApplied::Was(old) if is_applied_release => {
                 let is_unowned = self.is_secret() || !Owners::of(live).includes(&self.manager);
                 if is_unowned { without(by_fields(), old) } else { by_fields() }
             }
-            History::Was(old) => without(live.clone(), old),
-            History::Nothing if is_applied_release => by_fields(),
-            History::Nothing | History::Same => diff::merged(Past::Body(&wanted), &wanted, live, rigor),
+            LastApplied::Was(old) => without(live.clone(), old),
+            LastApplied::Nothing if is_applied_release => by_fields(),
+            LastApplied::Nothing | LastApplied::Same => diff::merged(PriorState::Body(&wanted), &wanted, live, rigor),
         };
         self.strays.iter().fold(after, without)
     }
@@ -157,12 +157,12 @@ impl Target {
     /// Whether `live` is what our own write has just made of it.
     pub fn is_met_by(&self, live: &Json) -> bool {
         let body = &diff::spared(&self.desired.body, live, &self.tolerated);
-        diff::merged(Past::Body(body), body, live, self.trust()) == *live
+        diff::merged(PriorState::Body(body), body, live, self.trust()) == *live
     }
 
-    pub(super) fn trust(&self) -> Rigor<'_> {
+    pub(super) fn trust(&self) -> MergeMode<'_> {
         // The owner of a Secret's `data` says nothing of a write to its `stringData`.
-        if self.is_secret() { Rigor::Guessing } else { Rigor::Trusting(&self.manager) }
+        if self.is_secret() { MergeMode::Guessing } else { MergeMode::Trusting(&self.manager) }
     }
 
     pub(super) fn creation(&self) -> Write<'_> {
@@ -173,13 +173,15 @@ impl Target {
     pub(super) fn update(&self, live: &Json, spared: &[Pattern]) -> Write<'_> {
         match self.method {
             Method::Apply => self.write(Verb::Apply, diff::spared(&self.desired.body, live, spared)),
-            Method::Patch => self.write(Verb::Patch, diff::merge_patch(live, &self.onto(live, spared, Rigor::Exact))),
+            Method::Patch => {
+                self.write(Verb::Patch, diff::merge_patch(live, &self.onto(live, spared, MergeMode::Exact)))
+            }
             Method::Replace => self.write(Verb::Replace, self.desired.body.clone()).at_version_of(live),
         }
     }
 
     pub(super) fn write(&self, verb: Verb, body: Json) -> Write<'_> {
-        let is_strict = self.is_strict && !matches!(self.history, History::Same);
+        let is_strict = self.is_strict && !matches!(self.history, LastApplied::Same);
         Write { verb, manager: &self.manager, body, is_strict }
     }
 }

@@ -7,13 +7,13 @@ use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use super::forecast::Forecast;
 use super::migrate::{has_update_entry, migrate};
+use super::object_plan::ObjectPlan;
 use super::repair::Repair;
 use super::target::{Method, Origin, Target};
-use crate::cluster::{Api, ApiError, ErrorKind, Patience};
+use crate::cluster::{Api, ApiError, ErrorKind, Waiter};
 use crate::object;
-use crate::object::diff::{self, Pattern, Rigor};
+use crate::object::diff::{self, MergeMode, Pattern};
 
 pub(super) struct Planned {
     pub target: Target,
@@ -34,17 +34,17 @@ pub(super) struct Planned {
 }
 
 /// Creates or applies an object that has had no forecast of its own, such as a hook. Gives its metadata.
-pub(crate) async fn create(api: &Api, target: Target, patience: &Patience<'_>) -> Result<Json, Diagnostic> {
+pub(crate) async fn create(api: &Api, target: Target, waiter: &Waiter<'_>) -> Result<Json, Diagnostic> {
     // Only then does the apply remove the fields that an earlier creation had and this body lacks.
     if target.method == Method::Apply {
         let object = &target.desired.object;
-        patience.retry("write", object, || migrate(api, object, &target.manager)).await?;
+        waiter.retry("write", object, || migrate(api, object, &target.manager)).await?;
     }
-    Planned::new(&Forecast::new(target, Json::Null), Some(Action::Create)).write(api, patience).await
+    Planned::new(&ObjectPlan::new(target, Json::Null), Some(Action::Create)).write(api, waiter).await
 }
 
 impl Planned {
-    pub fn of(forecast: &Forecast) -> Option<Planned> {
+    pub fn of(forecast: &ObjectPlan) -> Option<Planned> {
         let is_needed = match forecast.target.origin {
             Origin::Manifest => forecast.change.is_some(),
             Origin::Release => !forecast.is_left,
@@ -53,8 +53,8 @@ impl Planned {
         is_needed.then(|| Planned::new(forecast, forecast.change.as_ref().map(|change| change.action)))
     }
 
-    fn new(forecast: &Forecast, action: Option<Action>) -> Planned {
-        let Forecast { target, live, change, spared, repair, expansion, .. } = forecast;
+    fn new(forecast: &ObjectPlan, action: Option<Action>) -> Planned {
+        let ObjectPlan { target, live, change, spared, repair, expansion, .. } = forecast;
         let mut planned = Planned {
             target: target.clone(),
             action,
@@ -83,7 +83,7 @@ impl Planned {
         if live.is_null() {
             return BTreeSet::new();
         }
-        let after = self.target.onto(live, &self.spared, Rigor::Guessing);
+        let after = self.target.onto(live, &self.spared, MergeMode::Guessing);
         diff::changes(live, &after, &self.target.masks, "").into_iter().map(|field| field.path).collect()
     }
 
@@ -139,18 +139,18 @@ impl Planned {
     }
 
     /// Gives the object's metadata after the write.
-    pub async fn write(&self, api: &Api, patience: &Patience<'_>) -> Result<Json, Diagnostic> {
+    pub async fn write(&self, api: &Api, waiter: &Waiter<'_>) -> Result<Json, Diagnostic> {
         let (object, hidden) = (self.object(), |error| self.hide(error));
         if let Some(repair) = &self.repair {
-            patience.retry("write", object, || self.repair(api, repair)).await.map_err(hidden)?;
+            waiter.retry("write", object, || self.repair(api, repair)).await.map_err(hidden)?;
         }
         let mut is_new = matches!(self.action, Some(Action::Create | Action::Replace));
         loop {
-            let live = patience.retry("write", object, || self.attempt(api, is_new)).await.map_err(hidden)?;
+            let live = waiter.retry("write", object, || self.attempt(api, is_new)).await.map_err(hidden)?;
             if !object::is_terminating(&live) {
                 return Ok(live);
             }
-            api.wait_until_gone(object, patience).await?;
+            api.wait_until_gone(object, waiter).await?;
             is_new = true;
         }
     }

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Accept, Applied, Claim, Connection, Description, Draft, Facts, Failure, Intent, Leaving, Operation, Progress,
-    Proposal, Reading, Removal, Request, Site, Step,
+    Accept, Applied, ClusterHandle, Connection, Description, Facts, Failure, Operation, PlanRequest, PlanResponse,
+    PlannedChange, Progress, ReadResult, Removal, RemovalRequest, ResourceConfig, StackRecord, Step,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Action, Cluster, Diagnostic, Event, Observer, Provider, SecretSource, Value};
-use egs_state::Memory;
+use egs_state::ProviderData;
 
 const TYPES: &[TypeSpec] = &[TypeSpec::new(
     "thing",
@@ -19,17 +19,17 @@ const TYPES: &[TypeSpec] = &[TypeSpec::new(
 
 pub struct Idle;
 
-struct Create(Memory);
+struct Create(ProviderData);
 
-fn name(draft: &Draft) -> String {
+fn name(draft: &ResourceConfig) -> String {
     draft.inputs.get("name").as_str().unwrap_or_default().to_owned()
 }
 
-fn outputs(memory: Option<&Memory>) -> Value {
+fn outputs(memory: Option<&ProviderData>) -> Value {
     Value::map([("id", memory.map_or_else(Value::unknown, |memory| memory.digest.as_str().into()))])
 }
 
-fn facts(draft: &Draft) -> Facts {
+fn facts(draft: &ResourceConfig) -> Facts {
     Facts { provides: vec![name(draft)], ..Facts::default() }
 }
 
@@ -47,7 +47,7 @@ impl Provider for Idle {
         &[]
     }
 
-    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
         Ok(Description {
             identity: Some(name(draft)),
             outputs: outputs(None),
@@ -56,7 +56,7 @@ impl Provider for Idle {
         })
     }
 
-    async fn survey(&self, _: &Draft) -> Result<Option<Facts>, Failure> {
+    async fn discover_facts(&self, _: &ResourceConfig) -> Result<Option<Facts>, Failure> {
         Ok(None)
     }
 
@@ -71,8 +71,8 @@ impl Provider for Idle {
 }
 
 #[async_trait]
-impl Site for Idle {
-    async fn claim(&self, _: &Claim) -> Result<(), Diagnostic> {
+impl ClusterHandle for Idle {
+    async fn claim(&self, _: &StackRecord) -> Result<(), Diagnostic> {
         Ok(())
     }
 
@@ -80,11 +80,12 @@ impl Site for Idle {
         Ok(())
     }
 
-    async fn plan(&self, request: &Request) -> Result<Proposal, Failure> {
+    async fn plan(&self, request: &PlanRequest) -> Result<PlanResponse, Failure> {
         let inputs = &request.draft.inputs;
-        let memory = Memory { digest: request.key.digest(inputs), objects: Vec::new(), details: Default::default() };
+        let memory =
+            ProviderData { digest: request.key.digest(inputs), objects: Vec::new(), details: Default::default() };
         let is_done = request.prior.as_ref().is_some_and(|prior| prior.memory == memory);
-        let intent = (!is_done).then(|| Intent {
+        let intent = (!is_done).then(|| PlannedChange {
             action: Action::Create,
             reasons: Vec::new(),
             notes: Vec::new(),
@@ -97,14 +98,14 @@ impl Site for Idle {
             operation: Arc::new(Create(memory.clone())),
         });
         let (outputs, facts) = (outputs(is_done.then_some(&memory)), facts(&request.draft));
-        Ok(Proposal { intent, facts, ..Proposal::new(outputs, Some(memory)) })
+        Ok(PlanResponse { intent, facts, ..PlanResponse::new(outputs, Some(memory)) })
     }
 
-    async fn plan_removal(&self, _: &Leaving<'_>) -> Result<Removal, Failure> {
+    async fn plan_removal(&self, _: &RemovalRequest<'_>) -> Result<Removal, Failure> {
         Err(unused().into())
     }
 
-    async fn read(&self, _: &Request, _: &Accept<'_>, _: Option<&dyn Progress>) -> Result<Reading, Failure> {
+    async fn read(&self, _: &PlanRequest, _: &Accept<'_>, _: Option<&dyn Progress>) -> Result<ReadResult, Failure> {
         Err(unused().into())
     }
 }

@@ -7,7 +7,7 @@ use crate::config::meta::Meta;
 use crate::config::resource::Resource;
 use crate::config::values_files::Loader;
 use crate::expr::Reference;
-use crate::provider::Draft;
+use crate::provider::ResourceConfig;
 use crate::schema::{Fallback, Shape, TypeSpec};
 use crate::{Address, Diagnostic, Value};
 
@@ -48,7 +48,7 @@ impl Expander<'_> {
                 _ => (field.name, value),
             }
         }));
-        let draft = Draft { type_name: spec.name, inputs: inputs.clone(), dir: frame.dir.clone() };
+        let draft = ResourceConfig { type_name: spec.name, inputs: inputs.clone(), dir: frame.dir.clone() };
         self.provider.yaml_inputs(&draft).iter().for_each(|input| loader.count_input(input, self.errors));
         let until = scope.clone().with("self", Reference::Own.at(&origin)).bind(item.parsed.get("until"), self.errors);
         let outputs = Reference::Outputs(address.clone()).at(&origin);

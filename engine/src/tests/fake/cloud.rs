@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use crate::provider::Claim;
+use crate::provider::StackRecord;
 use crate::{Diagnostic, Value};
 
 #[derive(Clone, Default)]
@@ -30,7 +30,7 @@ pub struct Contents {
 
 #[derive(Clone, Default)]
 pub struct FakeCluster {
-    pub claim: Option<Claim>,
+    pub claim: Option<StackRecord>,
     /// A namespace is `name/`, and what lives in it `name/thing`.
     pub objects: BTreeMap<String, Live>,
 }

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 
 pub use cloud::{Cloud, Fuse};
 
-use crate::provider::{Connection, Description, Draft, Facts, Failure, Implied};
+use crate::provider::{Connection, Description, Facts, Failure, Implied, ResourceConfig};
 use crate::schema::{Field, Shape, TypeSpec};
 use crate::{Cluster, Context, Diagnostic, Provider, SecretSource, Value};
 
@@ -55,17 +55,17 @@ fn texts(list: &Value) -> impl Iterator<Item = String> {
     list.items().iter().filter_map(Value::to_text)
 }
 
-fn namespace(draft: &Draft) -> Option<String> {
+fn namespace(draft: &ResourceConfig) -> Option<String> {
     draft.inputs.get("namespace").as_str().map(|name| format!("{name}/"))
 }
 
-fn object_name(draft: &Draft) -> String {
+fn object_name(draft: &ResourceConfig) -> String {
     let name = draft.inputs.get("name").as_str().unwrap_or_default();
     if draft.type_name == "space" { format!("{name}/") } else { namespace(draft).unwrap_or_default() + name }
 }
 
 /// Like a chart's, these are known only once it is planned.
-fn planned_facts(draft: &Draft) -> Facts {
+fn planned_facts(draft: &ResourceConfig) -> Facts {
     let early: Vec<String> = texts(draft.inputs.get("early")).collect();
     Facts {
         provides: [object_name(draft)]
@@ -85,7 +85,7 @@ fn planned_facts(draft: &Draft) -> Facts {
     }
 }
 
-fn outputs(draft: &Draft, live: Option<&cloud::Live>) -> Value {
+fn outputs(draft: &ResourceConfig, live: Option<&cloud::Live>) -> Value {
     let of_live = |read: fn(&cloud::Live) -> Value| live.map_or_else(Value::unknown, read);
     Value::map([
         ("name", draft.inputs.get("name").clone()),
@@ -106,7 +106,7 @@ impl Provider for Cloud {
         MODULES
     }
 
-    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
         let name = object_name(draft);
         let facts = match draft.type_name {
             "space" => planned_facts(draft),
@@ -128,7 +128,7 @@ impl Provider for Cloud {
         })
     }
 
-    async fn survey(&self, draft: &Draft) -> Result<Option<Facts>, Failure> {
+    async fn discover_facts(&self, draft: &ResourceConfig) -> Result<Option<Facts>, Failure> {
         Ok((draft.type_name == "thing").then(|| planned_facts(draft)))
     }
 

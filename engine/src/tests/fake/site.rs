@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use egs_state::{Memory, Object, Status};
+use egs_state::{Object, ProviderData, Status};
 
 use super::cloud::Live;
 use super::{Cloud, namespace, object_name, outputs, planned_facts, texts};
 use crate::provider::{
-    Accept, Applied, Claim, Confirmation, DiffLine, Draft, Effect, EffectKind, Failure, FieldChange, Intent, Leaving,
-    ObjectChange, Operation, Progress, Proposal, Reading, Removal, Request, Site, Step,
+    Accept, Applied, ClusterHandle, Confirmation, DiffLine, Effect, EffectKind, Failure, FieldChange, ObjectChange,
+    Operation, PlanRequest, PlanResponse, PlannedChange, Progress, ReadResult, Removal, RemovalRequest, ResourceConfig,
+    StackRecord, Step,
 };
 use crate::{Action, Diagnostic, Reason, Value};
 
@@ -48,7 +49,7 @@ impl FakeSite {
         self.cloud.get(&self.context, name)
     }
 
-    fn set_claim(&self, claim: Option<Claim>) -> Result<(), Diagnostic> {
+    fn set_claim(&self, claim: Option<StackRecord>) -> Result<(), Diagnostic> {
         self.cloud.tick()?;
         self.cloud.lock().clusters.entry(self.context.clone()).or_default().claim = claim;
         Ok(())
@@ -70,8 +71,8 @@ impl FakeSite {
 }
 
 #[async_trait]
-impl Site for FakeSite {
-    async fn claim(&self, claim: &Claim) -> Result<(), Diagnostic> {
+impl ClusterHandle for FakeSite {
+    async fn claim(&self, claim: &StackRecord) -> Result<(), Diagnostic> {
         self.set_claim(Some(claim.clone()))
     }
 
@@ -79,11 +80,11 @@ impl Site for FakeSite {
         self.set_claim(None)
     }
 
-    async fn plan(&self, request: &Request) -> Result<Proposal, Failure> {
+    async fn plan(&self, request: &PlanRequest) -> Result<PlanResponse, Failure> {
         let (draft, prior) = (&request.draft, request.prior.as_ref());
         let (live, facts) = (self.get(&object_name(draft)), planned_facts(draft));
         let value = draft.inputs.get("value");
-        let memory = Memory {
+        let memory = ProviderData {
             digest: request.key.digest(value),
             objects: facts.provides.iter().map(|name| object(name)).collect(),
             details: Default::default(),
@@ -127,7 +128,7 @@ impl Site for FakeSite {
             Failure::from(Diagnostic::error(format!("{name} is missing for {}", value.reveal()))).field(["expects"])
         };
         let left = held.iter().filter(|old| !memory.objects.contains(old) && draft.inputs.get("parts").is_known());
-        let intent = need.map(|(action, reason)| Intent {
+        let intent = need.map(|(action, reason)| PlannedChange {
             read_only: false,
             action,
             reasons: vec![reason],
@@ -140,11 +141,11 @@ impl Site for FakeSite {
             basis: None,
         });
         let objects: BTreeSet<&Object> = held.iter().copied().chain(&memory.objects).collect();
-        Ok(Proposal {
+        Ok(PlanResponse {
             intent,
             // Like a chart's revision, what a restart gives is known only afterwards.
             outputs: outputs(draft, live.as_ref().filter(|_| restarts.is_empty())).with("value", value.clone()),
-            memory: (!is_foreign).then(|| Memory { objects: ordered(&memory, objects), ..memory.clone() }),
+            memory: (!is_foreign).then(|| ProviderData { objects: ordered(&memory, objects), ..memory.clone() }),
             facts,
             warnings: Vec::new(),
             objections: texts(draft.inputs.get("expects")).filter(is_missing).map(objection).collect(),
@@ -153,7 +154,7 @@ impl Site for FakeSite {
         })
     }
 
-    async fn plan_removal(&self, &Leaving { record, .. }: &Leaving<'_>) -> Result<Removal, Failure> {
+    async fn plan_removal(&self, &RemovalRequest { record, .. }: &RemovalRequest<'_>) -> Result<Removal, Failure> {
         Ok(Removal {
             uninstalls_dependents: false,
             forget: false,
@@ -167,20 +168,20 @@ impl Site for FakeSite {
 
     async fn read(
         &self,
-        request: &Request,
+        request: &PlanRequest,
         accept: &Accept<'_>,
         progress: Option<&dyn Progress>,
-    ) -> Result<Reading, Failure> {
+    ) -> Result<ReadResult, Failure> {
         let draft = &request.draft;
         let mut reason = String::from("it does not exist");
         for _ in 0..if progress.is_some() { 200 } else { 1 } {
             match self.get(&object_name(draft)).map(|live| outputs(draft, Some(&live))) {
                 Some(outputs) => match accept(&outputs) {
-                    Ok(()) => return Ok(Reading::Found(outputs)),
+                    Ok(()) => return Ok(ReadResult::Found(outputs)),
                     Err(why) => reason = why,
                 },
                 None if draft.inputs.get("optional").as_bool() == Some(true) => {
-                    return Ok(Reading::Absent(
+                    return Ok(ReadResult::Absent(
                         outputs(draft, None).map_leaves(&|_| Value::NULL).with("found", false.into()),
                     ));
                 }
@@ -188,28 +189,28 @@ impl Site for FakeSite {
             }
             tokio::task::yield_now().await;
         }
-        Ok(Reading::NotYet(reason))
+        Ok(ReadResult::NotYet(reason))
     }
 }
 
 /// The wanted objects first, and then those that have yet to go.
-fn ordered(wanted: &Memory, all: BTreeSet<&Object>) -> Vec<Object> {
+fn ordered(wanted: &ProviderData, all: BTreeSet<&Object>) -> Vec<Object> {
     wanted.objects.iter().chain(all.into_iter().filter(|object| !wanted.objects.contains(object))).cloned().collect()
 }
 
 struct Write {
     site: FakeSite,
-    draft: Draft,
-    memory: Memory,
+    draft: ResourceConfig,
+    memory: ProviderData,
 }
 
 #[async_trait]
 impl Operation for Write {
-    fn has_prelude(&self) -> bool {
+    fn has_early_phase(&self) -> bool {
         self.draft.inputs.get("early").is_list()
     }
 
-    async fn prelude(&self, _step: &Step<'_>) -> Result<(), Failure> {
+    async fn early_phase(&self, _step: &Step<'_>) -> Result<(), Failure> {
         let FakeSite { cloud, context } = &self.site;
         cloud.tick()?;
         texts(self.draft.inputs.get("early")).for_each(|name| _ = cloud.put(context, &name, Value::NULL));
@@ -259,11 +260,11 @@ struct Remove {
 
 #[async_trait]
 impl Operation for Remove {
-    fn has_prelude(&self) -> bool {
+    fn has_early_phase(&self) -> bool {
         self.site.cloud.lock().vacates && self.name.bytes().last().is_some_and(|last| last % 2 == 0)
     }
 
-    async fn prelude(&self, _step: &Step<'_>) -> Result<(), Failure> {
+    async fn early_phase(&self, _step: &Step<'_>) -> Result<(), Failure> {
         self.site.begin("vacating", &self.name, &Value::NULL).await?;
         self.site.cloud.note(format!("vacated {}", self.name));
         Ok(())

@@ -6,34 +6,35 @@ mod placeholders;
 mod settings;
 
 use egs_engine::provider::Failure;
-use egs_engine::{Diagnostic, Value, View};
+use egs_engine::{Diagnostic, ResourceView, Value};
 
 use crate::resource;
 
 /// A resource, with a chart's values or else a manifest's first object.
 pub(crate) struct Part<'a> {
-    pub view: &'a View<'a>,
+    pub view: &'a ResourceView<'a>,
     pub data: Value,
 }
 
 /// A stack, sorted by what its resources are to EGS. Skipped ones are among them.
 pub(crate) struct Platform<'a> {
-    pub views: &'a [View<'a>],
+    pub views: &'a [ResourceView<'a>],
     pub charts: Vec<Part<'a>>,
     pub registrations: Vec<Part<'a>>,
 }
 
-pub(crate) fn review(views: &[View<'_>]) -> Vec<Diagnostic> {
+pub(crate) fn review(views: &[ResourceView<'_>]) -> Vec<Diagnostic> {
     let platform = &Platform::of(views);
     [endpoints::review(platform), names::review(platform), placeholders::review(platform), settings::review(platform)]
         .concat()
 }
 
 impl<'a> Platform<'a> {
-    pub fn of(views: &'a [View<'a>]) -> Platform<'a> {
+    pub fn of(views: &'a [ResourceView<'a>]) -> Platform<'a> {
         let charts = views.iter().filter(|view| view.draft.type_name == "chart");
-        let registration =
-            |view: &'a View<'a>| Some(Part { view, data: view.draft.inputs.get("objects").items().first()?.clone() });
+        let registration = |view: &'a ResourceView<'a>| {
+            Some(Part { view, data: view.draft.inputs.get("objects").items().first()?.clone() })
+        };
         Platform {
             views,
             charts: charts.map(|view| Part { view, data: resource::values_of(&view.draft) }).collect(),

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use egs_engine::provider::Failure;
-use egs_engine::{Diagnostic, Value, View};
+use egs_engine::{Diagnostic, ResourceView, Value};
 
 use super::{Platform, walk};
 
@@ -29,7 +29,7 @@ struct Finding {
     report: Diagnostic,
 }
 
-fn within(view: &View<'_>, inputs: &Value) -> Vec<Finding> {
+fn within(view: &ResourceView<'_>, inputs: &Value) -> Vec<Finding> {
     // Another chart may take such a text for what it is.
     let is_egs =
         view.is("registration", "manifest") || ["controller", "ui", "worker"].iter().any(|it| view.is(it, "chart"));

@@ -8,7 +8,7 @@ use hyper::body::Incoming;
 use kube::client::Body;
 use sha2::{Digest, Sha256};
 
-use crate::cluster::{Answer, Api, ApiError, Call, ErrorKind};
+use crate::cluster::{Api, ApiError, ApiRequest, ApiResponse, ErrorKind};
 use crate::os::once::Once;
 
 const PASSED_ON: [HeaderName; 2] = [header::ACCEPT, header::USER_AGENT];
@@ -18,7 +18,7 @@ pub(super) struct Forwarder {
     /// The digest of the one `Authorization` header that counts. Comparing digests tells nothing through its timing.
     authorization: Vec<u8>,
     /// Helm asks for discovery again for each object that it reads. The key is the path and `Accept`.
-    discovery: Once<(String, Option<HeaderValue>), Answer>,
+    discovery: Once<(String, Option<HeaderValue>), ApiResponse>,
 }
 
 impl Forwarder {
@@ -30,22 +30,22 @@ impl Forwarder {
     pub async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
         let given = request.headers().get(header::AUTHORIZATION).map(|given| Sha256::digest(given.as_bytes()));
         if given.is_none_or(|given| given[..] != self.authorization) {
-            return Ok(response(Answer::failure(StatusCode::UNAUTHORIZED, "Unauthorized")));
+            return Ok(response(ApiResponse::failure(StatusCode::UNAUTHORIZED, "Unauthorized")));
         }
         if request.method() != Method::GET {
-            return Ok(response(Answer::failure(StatusCode::METHOD_NOT_ALLOWED, "egs lets Helm only read")));
+            return Ok(response(ApiResponse::failure(StatusCode::METHOD_NOT_ALLOWED, "egs lets Helm only read")));
         }
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str()).to_owned();
-        let call = Call { headers: passed_on(request.headers()), ..Call::get(path) };
+        let call = ApiRequest { headers: passed_on(request.headers()), ..ApiRequest::get(path) };
         let answer = self.read(&call).await.and_then(|answer| match answer.error() {
             // A gateway's 404 must not reach Helm as an absence.
             Some(error) if error.kind() == ErrorKind::Unreachable => Err(error),
             _ => Ok(answer),
         });
-        Ok(response(answer.unwrap_or_else(|error| Answer::failure(StatusCode::BAD_GATEWAY, &error.to_string()))))
+        Ok(response(answer.unwrap_or_else(|error| ApiResponse::failure(StatusCode::BAD_GATEWAY, &error.to_string()))))
     }
 
-    async fn read(&self, call: &Call) -> Result<Answer, ApiError> {
+    async fn read(&self, call: &ApiRequest) -> Result<ApiResponse, ApiError> {
         let exchange = self.api.transport.exchange(call);
         match call.bare_path() {
             "/api" | "/apis" => {
@@ -67,7 +67,7 @@ fn passed_on(given: &HeaderMap) -> HeaderMap {
     headers
 }
 
-fn response(answer: Answer) -> Response<Body> {
+fn response(answer: ApiResponse) -> Response<Body> {
     let content_type = answer.headers.get(header::CONTENT_TYPE).map(|value| (header::CONTENT_TYPE, value.clone()));
     let mut response = Response::new(Body::from(answer.body));
     (*response.status_mut(), *response.headers_mut()) = (answer.status, HeaderMap::from_iter(content_type));

@@ -23,7 +23,7 @@ use tokio_rustls::TlsAcceptor;
 
 use self::forward::Forwarder;
 pub(super) use self::identity::Identity;
-use crate::cluster::{Allowance, Api};
+use crate::cluster::{Api, RetryBudget};
 
 pub(super) struct Relay {
     port: u16,
@@ -44,7 +44,7 @@ impl Relay {
         let mut certificate = NamedTempFile::with_prefix("egs-").map_err(cannot)?;
         certificate.write_all(identity.certificate.as_bytes()).map_err(cannot)?;
         let (forwarder, mut serving) = (Arc::new(Forwarder::new(api, &token)), JoinSet::new());
-        serving.spawn(serve(listener, identity.acceptor.clone(), forwarder, Allowance::current()));
+        serving.spawn(serve(listener, identity.acceptor.clone(), forwarder, RetryBudget::current()));
         Ok(Relay { port, token, certificate, _serving: serving })
     }
 
@@ -62,7 +62,7 @@ impl Relay {
     }
 }
 
-async fn serve(listener: TcpListener, acceptor: TlsAcceptor, forwarder: Arc<Forwarder>, allowance: Allowance) {
+async fn serve(listener: TcpListener, acceptor: TlsAcceptor, forwarder: Arc<Forwarder>, allowance: RetryBudget) {
     let mut connections = JoinSet::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {

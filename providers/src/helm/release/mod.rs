@@ -41,7 +41,7 @@ pub(crate) enum Status {
 
 /// A release's newest revision, as its labels tell it.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Head {
+pub(crate) struct LatestRevision {
     pub revision: u64,
     pub status: Status,
     /// Tells this revision from one of the same number after a reinstall.
@@ -111,19 +111,19 @@ async fn history(api: &Api, release: &Release) -> Result<Vec<(u64, Json)>, Diagn
     Ok(records)
 }
 
-impl Head {
+impl LatestRevision {
     /// `None` if the release does not exist, or was uninstalled with its history kept.
-    pub async fn read(api: &Api, release: &Release) -> Result<Option<Head>, Diagnostic> {
-        Ok(Head::of(&history(api, release).await?))
+    pub async fn read(api: &Api, release: &Release) -> Result<Option<LatestRevision>, Diagnostic> {
+        Ok(LatestRevision::of(&history(api, release).await?))
     }
 
     /// Also gives the number of the next revision, for which a history that was kept counts.
-    pub async fn read_with_next(api: &Api, release: &Release) -> Result<(Option<Head>, u64), Diagnostic> {
+    pub async fn read_with_next(api: &Api, release: &Release) -> Result<(Option<LatestRevision>, u64), Diagnostic> {
         let records = history(api, release).await?;
-        Ok((Head::of(&records), records.last().map_or(0, |(revision, _)| *revision) + 1))
+        Ok((LatestRevision::of(&records), records.last().map_or(0, |(revision, _)| *revision) + 1))
     }
 
-    fn of(records: &[(u64, Json)]) -> Option<Head> {
+    fn of(records: &[(u64, Json)]) -> Option<LatestRevision> {
         // What came before an uninstall is another release's past.
         let records = records.rsplit(|(_, record)| status_of(record) == RevisionStatus::Uninstalled).next()?;
         let (revision, newest) = records.last()?;
@@ -141,7 +141,7 @@ impl Head {
         let newest_that_is = |status| records.iter().rev().find(|(_, record)| status_of(record) == status);
         // A rollback takes an older revision's labels, which may be from before the adoption.
         let stack = records.iter().rev().map(|(_, record)| label(record, STACK_MARK)).find(|stack| !stack.is_empty());
-        Some(Head {
+        Some(LatestRevision {
             revision: *revision,
             status,
             uid: newest["metadata"]["uid"].as_str().unwrap_or_default().to_owned(),

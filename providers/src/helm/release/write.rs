@@ -13,10 +13,11 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
 use super::{
-    Head, REMOVAL_MARK, REVISION_MARK, Record, Release, RevisionStatus, SECRET_TYPE, history, label, read_json, secret,
+    LatestRevision, REMOVAL_MARK, REVISION_MARK, Record, Release, RevisionStatus, SECRET_TYPE, history, label,
+    read_json, secret,
 };
 use crate::backend::stack_record::STACK_MARK;
-use crate::cluster::{Api, ErrorKind, Patience, Verb as WriteVerb, Write};
+use crate::cluster::{Api, ErrorKind, Verb as WriteVerb, Waiter, Write};
 use crate::helm::{DeletePolicy, Hook, Package, Verb};
 use crate::object::{self, Desired, yaml_safe_json};
 
@@ -155,7 +156,7 @@ impl Revision {
         verb: Verb,
         stack: &str,
         labels: &BTreeMap<String, String>,
-        patience: &Patience<'_>,
+        waiter: &Waiter<'_>,
     ) -> Result<(), Diagnostic> {
         self.set_status(RevisionStatus::Pending(verb), Some("Begun by egs"));
         let (secret, number, mut labels) = (self.secret(), self.number().to_string(), json!(labels));
@@ -187,7 +188,7 @@ impl Revision {
             Diagnostic::error(format!("the release {} has changed since the plan", self.release))
                 .help("it was not touched; plan and apply again")
         };
-        self.uid = object::uid(&patience.retry("create", &secret, create).await?.ok_or_else(taken)?);
+        self.uid = object::uid(&waiter.retry("create", &secret, create).await?.ok_or_else(taken)?);
         Ok(())
     }
 
@@ -250,7 +251,7 @@ async fn delete(api: &Api, secret: &Object) -> Result<(), Diagnostic> {
     api.delete(secret).await.map_err(|error| error.on("delete", secret))
 }
 
-impl Head {
+impl LatestRevision {
     /// Says that the release is the stack's, and makes no revision.
     pub async fn claim(&self, api: &Api, release: &Release, stack: &str) -> Result<(), Diagnostic> {
         patch(api, &secret(release, self.revision), json!({"metadata": {"labels": {STACK_MARK: stack}}})).await

@@ -4,7 +4,7 @@ mod copy;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use egs_engine::{Config, Diagnostic, Provider, Sketch, Value};
+use egs_engine::{Config, Diagnostic, Provider, StaticResource, Value};
 use futures::{StreamExt, stream};
 
 pub use self::copy::{Copied, Copier, Login, check_names};
@@ -12,8 +12,8 @@ use crate::object::PLACEHOLDER;
 pub use crate::object::images::Image;
 use crate::object::images::{Mention, mentions};
 use crate::resource;
-use crate::resource::Host;
-use crate::resource::Need;
+use crate::resource::RemoteSource;
+use crate::resource::RunContext;
 
 const RENDERS_AT_ONCE: usize = 4;
 
@@ -42,9 +42,9 @@ impl Inventory {
 }
 
 /// Where each image comes from, whatever the config's `mirror` is. It reaches no cluster.
-pub(crate) async fn inventory(host: &Host, provider: &dyn Provider, config: &Config) -> Inventory {
+pub(crate) async fn inventory(run: &RunContext, provider: &dyn Provider, config: &Config) -> Inventory {
     let sketches = config.sketches().filter(|sketch| !sketch.is_skipped());
-    let mut found = stream::iter(sketches).map(|sketch| of_resource(host, provider, sketch)).buffered(RENDERS_AT_ONCE);
+    let mut found = stream::iter(sketches).map(|sketch| of_resource(run, provider, sketch)).buffered(RENDERS_AT_ONCE);
     let mut inventory = Inventory::default();
     while let Some((sketch, mentions)) = found.next().await {
         let gap = |why: &str| {
@@ -70,23 +70,23 @@ pub(crate) async fn inventory(host: &Host, provider: &dyn Provider, config: &Con
 }
 
 async fn of_resource<'a>(
-    host: &Host,
+    run: &RunContext,
     provider: &dyn Provider,
-    mut sketch: Sketch<'a>,
-) -> (Sketch<'a>, Result<Option<Vec<Mention>>, Diagnostic>) {
+    mut sketch: StaticResource<'a>,
+) -> (StaticResource<'a>, Result<Option<Vec<Mention>>, Diagnostic>) {
     let found = async {
         let kind = resource::named(sketch.draft.type_name).map_err(|failure| sketch.explain(failure))?;
         if !kind.may_run_images() {
             return Ok(Some(Vec::new()));
         }
         sketch.read_secrets(&["helm_flags", "yaml"], provider).await?;
-        if let Ok(Need::Login(subject, fields)) = kind.need(&sketch.draft)
-            && !host.lock.is_cached(&subject).await
+        if let Ok(RemoteSource::Login(subject, fields)) = kind.need(&sketch.draft)
+            && !run.lock.is_cached(&subject).await
         {
             sketch.read_secrets(fields, provider).await?;
         }
         sketch.draft.inputs = sketch.draft.inputs.with("mirror", Value::NULL);
-        let objects = kind.objects(host, &sketch.draft).await.map_err(|failure| sketch.explain(failure))?;
+        let objects = kind.objects(run, &sketch.draft).await.map_err(|failure| sketch.explain(failure))?;
         Ok(objects.map(|objects| mentions(objects.iter().map(|desired| &desired.body))))
     };
     let found = found.await;

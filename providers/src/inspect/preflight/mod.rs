@@ -1,10 +1,10 @@
 //! Whether the clusters can take what a plan would install.
 
-mod demand;
 mod permissions;
 mod pods;
 mod probe;
 mod quotas;
+mod requirements;
 mod storage;
 
 use std::time::Duration;
@@ -13,12 +13,12 @@ use egs_engine::{Cluster, Config, Diagnostic, Plan};
 use futures::future::join_all;
 use serde::Serialize;
 
-pub(crate) use self::demand::Demand;
 pub use self::permissions::Permission;
+pub(crate) use self::requirements::Requirements;
 use super::{Platform, list, reach};
 use crate::cluster::Api;
 use crate::object;
-use crate::resource::Host;
+use crate::resource::RunContext;
 
 /// The first with strict field validation, which a plan's dry runs rest on.
 const OLDEST_MINOR: u32 = 27;
@@ -88,7 +88,7 @@ impl Check {
 
     fn of_error(check: &'static str, error: &Diagnostic) -> Check {
         let place = error.span().map(|span| format!("{}:{}: ", span.file(), span.line())).unwrap_or_default();
-        Check::fail(check, format!("{place}{error}"), error.way_out().unwrap_or("fix that, and check again"))
+        Check::fail(check, format!("{place}{error}"), error.help_text().unwrap_or("fix that, and check again"))
     }
 
     /// What could not be looked at has neither passed nor failed.
@@ -101,13 +101,13 @@ impl Check {
 }
 
 pub(crate) async fn run(
-    host: &Host,
+    run: &RunContext,
     platform: &dyn Platform,
     clusters: &[Cluster],
     subject: Option<Subject<'_>>,
     options: &Options,
 ) -> Report {
-    let mut checks = vec![match host.helm().await {
+    let mut checks = vec![match run.helm().await {
         Ok(helm) => Check::pass("helm", &helm.version),
         Err(error) => Check::of_error("helm", &error),
     }];
@@ -117,14 +117,14 @@ pub(crate) async fn run(
         None => {}
     }
     let one = async |cluster: &Cluster| {
-        let api = match reach(host, cluster).await {
+        let api = match reach(run, cluster).await {
             Ok(reached) => reached,
             Err(error) => {
                 let checks = vec![Check::of_error("reach", &error)];
                 return ClusterReport { name: cluster.name.clone(), checks, ..ClusterReport::default() };
             }
         };
-        let demand = Demand::of(host, &api, &cluster.name, subject).await;
+        let demand = Requirements::of(run, &api, &cluster.name, subject).await;
         ClusterReport { name: cluster.name.clone(), ..examine(&api, platform, &demand, options).await }
     };
     let clusters = join_all(clusters.iter().map(one)).await;
@@ -132,7 +132,7 @@ pub(crate) async fn run(
     Report { passed, checks, clusters }
 }
 
-async fn examine(api: &Api, platform: &dyn Platform, demand: &Demand<'_>, options: &Options) -> ClusterReport {
+async fn examine(api: &Api, platform: &dyn Platform, demand: &Requirements<'_>, options: &Options) -> ClusterReport {
     let (version, permissions, storage, nodes, quotas, security, software, system) = tokio::join!(
         version(api),
         permissions::check(api, demand),
@@ -169,7 +169,7 @@ async fn examine(api: &Api, platform: &dyn Platform, demand: &Demand<'_>, option
     ClusterReport { name: String::new(), fingerprint, checks, permissions }
 }
 
-async fn nodes(api: &Api, platform: &dyn Platform, demand: &Demand<'_>) -> Result<Vec<Check>, Diagnostic> {
+async fn nodes(api: &Api, platform: &dyn Platform, demand: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic> {
     let nodes = list(api, "v1", "Node", None).await?;
     let is_ready = |condition: &serde_json::Value| condition["type"] == "Ready" && condition["status"] == "True";
     let check = match nodes.iter().filter(|node| object::each(&node["status"]["conditions"]).any(is_ready)).count() {

@@ -8,9 +8,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Check, Demand};
-use crate::cluster::{Api, CALLS_AT_ONCE, Call};
-use crate::object::{self, Definition};
+use super::{Check, Requirements};
+use crate::cluster::{Api, ApiRequest, CALLS_AT_ONCE};
+use crate::object::{self, CrdInfo};
 use crate::os::words::some_of;
 
 const NAME: &str = "permissions";
@@ -41,7 +41,7 @@ impl Permission {
         let review = json!({
             "apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": asked},
         });
-        let mut call = Call::get("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".into());
+        let mut call = ApiRequest::get("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".into());
         (call.method, call.body) = (http::Method::POST, review.to_string().into());
         call.headers.insert(http::header::CONTENT_TYPE, http::HeaderValue::from_static("application/json"));
         let answer = api.transport.exchange(&call).await?;
@@ -49,7 +49,7 @@ impl Permission {
     }
 }
 
-pub(super) async fn check(api: &Api, demand: &Demand<'_>) -> Result<(Vec<Check>, Vec<Permission>), Diagnostic> {
+pub(super) async fn check(api: &Api, demand: &Requirements<'_>) -> Result<(Vec<Check>, Vec<Permission>), Diagnostic> {
     let is_admin = Permission::new("*", "*", "*").is_allowed(api).await?;
     if !demand.views.is_some() {
         let fix = "check with the config, which gives the exact rights";
@@ -59,7 +59,7 @@ pub(super) async fn check(api: &Api, demand: &Demand<'_>) -> Result<(Vec<Check>,
             Vec::new(),
         ));
     }
-    let (definitions, mut needed) = (Vec::from_iter(demand.objects.iter().filter_map(Definition::of)), BTreeSet::new());
+    let (definitions, mut needed) = (Vec::from_iter(demand.objects.iter().filter_map(CrdInfo::of)), BTreeSet::new());
     for (verb, object) in &demand.calls {
         needed.insert(permission(api, verb, object, &definitions).await?);
     }
@@ -92,7 +92,7 @@ async fn permission(
     api: &Api,
     verb: &'static str,
     object: &Object,
-    definitions: &[Definition],
+    definitions: &[CrdInfo],
 ) -> Result<Permission, Diagnostic> {
     let (kind, subresource) = object.kind.split_at(object.kind.find('/').unwrap_or(object.kind.len()));
     let served = api.kind(&object.api_version, kind).await?.map(|it| (it.plural, it.namespaced));

@@ -6,7 +6,7 @@ use egs_engine::Diagnostic;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value as Json, json};
 
-use super::{Check, Demand};
+use super::{Check, Requirements};
 use crate::cluster::{Api, CALLS_AT_ONCE, ErrorKind, Verb, Write};
 use crate::object::{self, Desired, each};
 use crate::os::words::{listed, some_of};
@@ -34,7 +34,7 @@ pub(super) fn template(desired: &Desired) -> Option<&Json> {
 }
 
 /// The server judges a dry run of each pod, so a default for the whole cluster counts too.
-pub(super) async fn security(api: &Api, demand: &Demand<'_>) -> Result<Vec<Check>, Diagnostic> {
+pub(super) async fn security(api: &Api, demand: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic> {
     let namespaces = api.list_metadata(&super::super::query("v1", "Namespace", None)).await?;
     let level = |it: &Json| it["metadata"]["labels"][ENFORCE].as_str().map(str::to_owned);
     let levels = BTreeMap::from_iter(namespaces.iter().map(|it| (super::super::name(it), level(it))));
@@ -103,7 +103,7 @@ async fn trial(api: &Api, workload: &Desired, namespace: &str) -> Result<Trial, 
     let pod = object::core("Pod", Some(namespace), "egs-preflight");
     let metadata = json!({"name": pod.name, "annotations": template["metadata"]["annotations"]});
     let body = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
-    match api.rehearse(&pod, &Write { verb: Verb::Create, manager: "egs", body, is_strict: false }, false).await {
+    match api.dry_run(&pod, &Write { verb: Verb::Create, manager: "egs", body, is_strict: false }, false).await {
         Err(ref error) if let Some(level) = error.pod_security_level() => {
             Ok(Trial::Refused(level.split(':').next().unwrap_or_default().to_owned()))
         }

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use serde_json::{Value as Json, json};
 
 use super::{Check, Probe};
-use crate::cluster::{Api, Patience};
+use crate::cluster::{Api, Waiter};
 use crate::inspect::{list, name};
 use crate::object;
 
@@ -20,12 +20,12 @@ pub(super) async fn run(api: &Api, probe: &Probe, class: Option<&str>) -> Vec<Ch
     if let Err(error) = create(api, namespace, json!({})).await {
         return vec![Check::of_error("probe-namespace", &error)];
     }
-    let patience = &Patience::silent(probe.timeout);
-    let services = join_all(SERVICES.map(|(check, service_type)| service(api, name, check, service_type, patience)));
-    let (volume, services) = tokio::join!(volume(api, name, class, patience), services);
+    let waiter = &Waiter::silent(probe.timeout);
+    let services = join_all(SERVICES.map(|(check, service_type)| service(api, name, check, service_type, waiter)));
+    let (volume, services) = tokio::join!(volume(api, name, class, waiter), services);
     let removal = async {
         api.delete(namespace).await.map_err(|error| error.on("delete", namespace))?;
-        api.wait_until_gone(namespace, &patience.restarted()).await
+        api.wait_until_gone(namespace, &waiter.restarted()).await
     };
     let removed = match removal.await {
         Ok(()) => Check::pass("probe-namespace", format!("{name} was created and removed")),
@@ -45,7 +45,7 @@ async fn create(api: &Api, object: &Object, spec: Json) -> Result<(), Diagnostic
     api.create(object, &body).await.map_err(|error| error.on("create", object))?.then_some(()).ok_or_else(taken)
 }
 
-async fn volume(api: &Api, namespace: &str, class: Option<&str>, patience: &Patience<'_>) -> Result<Check, Diagnostic> {
+async fn volume(api: &Api, namespace: &str, class: Option<&str>, waiter: &Waiter<'_>) -> Result<Check, Diagnostic> {
     let claim = &object::core("PersistentVolumeClaim", Some(namespace), "probe");
     let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "storageClassName": class});
     create(api, claim, spec).await?;
@@ -60,19 +60,13 @@ async fn volume(api: &Api, namespace: &str, class: Option<&str>, patience: &Pati
     }
     let is_bound =
         |live: Option<&Json>| live.filter(|it| it["status"]["phase"] == "Bound").map(drop).ok_or("is not bound".into());
-    api.wait_for(claim, patience, is_bound)
+    api.wait_for(claim, waiter, is_bound)
         .await
         .map_err(|error| error.help("check the storage class and its provisioner"))?;
     Ok(Check::pass("probe-volume", "a claim of 1Gi was bound"))
 }
 
-async fn service(
-    api: &Api,
-    namespace: &str,
-    check: &'static str,
-    service_type: &str,
-    patience: &Patience<'_>,
-) -> Check {
+async fn service(api: &Api, namespace: &str, check: &'static str, service_type: &str, waiter: &Waiter<'_>) -> Check {
     let service = &object::core("Service", Some(namespace), check);
     if let Err(error) = create(api, service, json!({"type": service_type, "ports": [{"port": 80}]})).await {
         return Check::of_error(check, &error);
@@ -82,7 +76,7 @@ async fn service(
             |it: &&Json| service_type != "LoadBalancer" || it["status"]["loadBalancer"]["ingress"][0].is_object();
         live.filter(is_there).map(drop).ok_or("has no address".into())
     };
-    match api.wait_for(service, patience, has_address).await {
+    match api.wait_for(service, waiter, has_address).await {
         Ok(()) => Check::pass(check, format!("a {service_type} Service got its address")),
         Err(error) => Check::warn(check, error.to_string(), "install a load balancer, or use NodePort Services"),
     }

@@ -6,7 +6,7 @@ use egs_engine::Diagnostic;
 use serde_json::Value as Json;
 
 use super::storage::claims;
-use super::{Check, Demand, pods};
+use super::{Check, Requirements, pods};
 use crate::cluster::Api;
 use crate::inspect::{list, name};
 use crate::object::diff::{is_workload, nanos};
@@ -25,7 +25,7 @@ struct Tally<'a> {
     defaults: Vec<Json>,
 }
 
-pub(super) async fn check(api: &Api, demand: &Demand<'_>) -> Result<Vec<Check>, Diagnostic> {
+pub(super) async fn check(api: &Api, demand: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic> {
     let counts = |it: &&Desired| demand.created.contains(&it.object) || is_workload(&it.object);
     let namespaces = demand.objects.iter().filter(counts).filter_map(|it| it.object.namespace.as_deref());
     let (mut checks, mut is_limited) = (Vec::new(), false);

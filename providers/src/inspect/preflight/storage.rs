@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use egs_engine::Diagnostic;
 use serde_json::Value as Json;
 
-use super::{Check, Demand};
+use super::{Check, Requirements};
 use crate::cluster::Api;
 use crate::inspect::{list, name};
 use crate::object::{Desired, PLACEHOLDER, each};
@@ -20,7 +20,7 @@ pub(super) fn claims(desired: &Desired) -> Vec<&Json> {
     }
 }
 
-pub(super) async fn check(api: &Api, demand: &Demand<'_>, asked: Option<&str>) -> Result<Vec<Check>, Diagnostic> {
+pub(super) async fn check(api: &Api, demand: &Requirements<'_>, asked: Option<&str>) -> Result<Vec<Check>, Diagnostic> {
     let mut classes = list(api, "storage.k8s.io/v1", "StorageClass", None).await?;
     classes.extend(demand.objects.iter().filter(|it| it.object.kind == "StorageClass").map(|it| it.body.clone()));
     let is_default =

@@ -15,7 +15,7 @@ use crate::inspect::name;
 use crate::object::diff::Masks;
 use crate::object::each;
 use crate::resource;
-use crate::resource::Host;
+use crate::resource::RunContext;
 
 /// A Secret holds such things beside its secrets, and hiding them everywhere would leave nothing to read.
 const PUBLIC_KEYS: [&str; 13] = [
@@ -45,14 +45,14 @@ pub(super) struct Censor {
 impl Censor {
     /// `gaps` is told of a secret that cannot be read, and so not be looked for.
     pub async fn new<'a>(
-        host: &Host,
+        run: &RunContext,
         config: Option<&Config>,
         collections: impl Iterator<Item = &'a Collection> + Clone,
         gaps: &mut Vec<String>,
     ) -> Censor {
         let mut texts = BTreeSet::new();
         for (name, source) in config.iter().flat_map(|config| config.secret_sources()) {
-            match host.secret(source).await {
+            match run.secret(source).await {
                 Ok(text) => _ = texts.insert(text),
                 Err(error) => {
                     gaps.push(format!("the secret {name}, which is hidden only where a Secret holds it: {error}"))

@@ -10,7 +10,7 @@ use super::{Options, file_name};
 use crate::cluster::{Api, ApiError, CALLS_AT_ONCE, Kind, Query};
 use crate::inspect::{Platform, name, query, reach};
 use crate::object;
-use crate::resource::Host;
+use crate::resource::RunContext;
 use crate::sync::diagnosis;
 
 const MAX_LOG_BYTES: usize = 4 << 20;
@@ -44,13 +44,13 @@ pub(super) struct Log {
 
 impl Collection {
     pub async fn of(
-        host: &Host,
+        run: &RunContext,
         platform: &dyn Platform,
         cluster: &Cluster,
         of_the_stack: &BTreeSet<String>,
         options: &Options,
     ) -> Result<Collection, Diagnostic> {
-        let api = reach(host, cluster).await?;
+        let api = reach(run, cluster).await?;
         let (capabilities, mut kinds) = tokio::try_join!(api.capabilities(), api.all_kinds())?;
         kinds.retain(|kind| object::group(&kind.api_version) != "events.k8s.io");
         let is_wanted = |name: &String| match () {

@@ -20,7 +20,7 @@ use super::Platform;
 use super::health;
 use crate::cluster::CALLS_AT_ONCE;
 use crate::os::archive::Archive;
-use crate::resource::Host;
+use crate::resource::RunContext;
 
 const ROOT: &str = "egs-troubleshoot";
 
@@ -42,7 +42,7 @@ pub struct Outcome {
 }
 
 pub(crate) async fn run(
-    host: &Host,
+    run: &RunContext,
     platform: &dyn Platform,
     clusters: &[Cluster],
     stack: Option<(&Config, &dyn Backend)>,
@@ -63,11 +63,11 @@ pub(crate) async fn run(
         clusters.extend(clusters.iter().all(|it| it.name != cluster.name).then_some(cluster));
     }
     let collect = async |cluster: &Cluster| {
-        Collection::of(host, platform, cluster, &namespaces(&cluster.name, config, state.as_ref()), options).await
+        Collection::of(run, platform, cluster, &namespaces(&cluster.name, config, state.as_ref()), options).await
     };
-    let status = async { Some(health::status(host, platform, config?, state.as_ref()?).await) };
+    let status = async { Some(health::status(run, platform, config?, state.as_ref()?).await) };
     let (collections, status) = tokio::join!(join_all(clusters.iter().map(collect)), status);
-    let censor = Censor::new(host, config, collections.iter().flatten(), &mut gaps).await;
+    let censor = Censor::new(run, config, collections.iter().flatten(), &mut gaps).await;
 
     let mut add = |name: String, text: String| archive.add(&format!("{ROOT}/{name}"), text.as_bytes());
     let yaml = |json: &Json| serde_yaml::to_string(json).unwrap_or_default();

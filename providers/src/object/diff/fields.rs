@@ -6,7 +6,7 @@ use egs_engine::provider::{DiffLine, FieldChange};
 use serde_json::Value as Json;
 use similar::Algorithm;
 
-use super::mask::{Masks, Side, Veil};
+use super::mask::{MaskCursor, Masks, Side};
 use super::owners::{Identity, Owners};
 use super::path::{Pattern, Step, spelling};
 use super::quantity::is_same;
@@ -42,14 +42,15 @@ pub(crate) fn content(object: &Json) -> Json {
 /// `ours` is the field manager whose values are nobody's edit.
 pub(crate) fn changes(live: &Json, after: &Json, masks: &Masks, ours: &str) -> Vec<FieldChange> {
     let mut walk = Walk { ours, found: Vec::new() };
-    let at = At { path: Pattern::default(), keys: ("", ""), veil: Veil::new(masks, live), owners: Owners::of(live) };
+    let at =
+        At { path: Pattern::default(), keys: ("", ""), veil: MaskCursor::new(masks, live), owners: Owners::of(live) };
     walk.value(&at, Some(&content(live)), Some(&content(after)));
     walk.found
 }
 
 /// All of a new object.
 pub(crate) fn body(object: &Json, masks: &Masks) -> Vec<FieldChange> {
-    let shown = Veil::new(masks, object).over(&content(object), Side::New);
+    let shown = MaskCursor::new(masks, object).over(&content(object), Side::New);
     vec![FieldChange { path: String::new(), lines: lines::between(None, Some(&shown)), changed_by: None }]
 }
 
@@ -57,13 +58,13 @@ struct At<'a> {
     path: Pattern,
     /// Of its parent and of itself.
     keys: (&'a str, &'a str),
-    veil: Veil<'a>,
+    veil: MaskCursor<'a>,
     owners: Owners<'a>,
 }
 
 impl<'a> At<'a> {
     /// What is owned in one piece has no owners of its own below.
-    fn below(&self, step: Step, keys: (&'a str, &'a str), veil: Veil<'a>, owners: Owners<'a>) -> At<'a> {
+    fn below(&self, step: Step, keys: (&'a str, &'a str), veil: MaskCursor<'a>, owners: Owners<'a>) -> At<'a> {
         let owners = if self.owners.is_whole() { self.owners.clone() } else { owners };
         At { path: self.path.then(step), keys, veil, owners }
     }

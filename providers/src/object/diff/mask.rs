@@ -37,7 +37,7 @@ impl Masks {
 
     /// A copy with labels in the place of what is hidden.
     pub fn veil(&self, object: &Json) -> Json {
-        Veil::new(self, object).over(object, Side::Old)
+        MaskCursor::new(self, object).over(object, Side::Old)
     }
 
     /// The values that are hidden, as a secret value, to scrub from the server's complaints.
@@ -60,7 +60,7 @@ pub(super) enum Side {
 
 /// The masks, at one field.
 #[derive(Clone)]
-pub(super) struct Veil<'a> {
+pub(super) struct MaskCursor<'a> {
     secret: Cursor<'a>,
     generated: Cursor<'a>,
     unknown: Cursor<'a>,
@@ -69,9 +69,9 @@ pub(super) struct Veil<'a> {
     is_last_applied: bool,
 }
 
-impl<'a> Veil<'a> {
-    pub fn new(masks: &'a Masks, object: &Json) -> Veil<'a> {
-        Veil {
+impl<'a> MaskCursor<'a> {
+    pub fn new(masks: &'a Masks, object: &Json) -> MaskCursor<'a> {
+        MaskCursor {
             secret: Cursor::new(&masks.secret),
             generated: Cursor::new(&masks.generated),
             unknown: Cursor::new(&masks.unknown),
@@ -81,24 +81,27 @@ impl<'a> Veil<'a> {
         }
     }
 
-    pub fn key(&self, key: &str) -> Veil<'a> {
-        Veil { is_last_applied: key == LAST_APPLIED, ..self.moved(self.position.key(key), |cursor| cursor.key(key)) }
+    pub fn key(&self, key: &str) -> MaskCursor<'a> {
+        MaskCursor {
+            is_last_applied: key == LAST_APPLIED,
+            ..self.moved(self.position.key(key), |cursor| cursor.key(key))
+        }
     }
 
-    pub fn item(&self, index: usize, item: &Json) -> Veil<'a> {
+    pub fn item(&self, index: usize, item: &Json) -> MaskCursor<'a> {
         let position = self.position.at_map(item["kind"] == "Secret", item["name"].as_str());
         self.moved(position, |cursor| cursor.item(index, item))
     }
 
     /// For the item at `index`: the word after a flag such as `--password` is one.
-    pub fn among(self, items: &[Json], index: usize) -> Veil<'a> {
+    pub fn among(self, items: &[Json], index: usize) -> MaskCursor<'a> {
         let previous = index.checked_sub(1).and_then(|previous| items[previous].as_str());
-        Veil { position: self.position.after(previous, items[index].as_str()), ..self }
+        MaskCursor { position: self.position.after(previous, items[index].as_str()), ..self }
     }
 
-    fn moved(&self, position: Position, step: impl Fn(&Cursor<'a>) -> Cursor<'a>) -> Veil<'a> {
+    fn moved(&self, position: Position, step: impl Fn(&Cursor<'a>) -> Cursor<'a>) -> MaskCursor<'a> {
         let (secret, generated, unknown) = (step(&self.secret), step(&self.generated), step(&self.unknown));
-        Veil { secret, generated, unknown, texts: self.texts, position, is_last_applied: false }
+        MaskCursor { secret, generated, unknown, texts: self.texts, position, is_last_applied: false }
     }
 
     /// What stands for the value, if it is hidden.

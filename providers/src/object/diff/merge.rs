@@ -8,7 +8,7 @@ use super::quantity::is_same;
 
 /// How it is known which fields the last write set.
 #[derive(Clone, Copy)]
-pub(crate) enum Past<'a> {
+pub(crate) enum PriorState<'a> {
     /// Its body, as in a client-side patch.
     Body(&'a Json),
     /// The fields of this manager, as in server-side apply.
@@ -16,7 +16,7 @@ pub(crate) enum Past<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Rigor<'a> {
+pub(crate) enum MergeMode<'a> {
     /// For the server to judge, which fills in defaults again.
     Exact,
     /// Guesses what the server would do: defaults stay, and empty values that were never stored are not missed.
@@ -25,26 +25,26 @@ pub(crate) enum Rigor<'a> {
     Trusting(&'a str),
 }
 
-pub(crate) fn merged(past: Past, wanted: &Json, live: &Json, rigor: Rigor) -> Json {
-    let old = if let Past::Body(body) = past { body } else { wanted };
+pub(crate) fn merged(past: PriorState, wanted: &Json, live: &Json, rigor: MergeMode) -> Json {
+    let old = if let PriorState::Body(body) = past { body } else { wanted };
     Merge { past, rigor, is_in_one_piece: false }.value(("", ""), old, wanted, live, &Owners::of(live))
 }
 
 #[derive(Clone, Copy)]
 struct Merge<'a> {
-    past: Past<'a>,
-    rigor: Rigor<'a>,
+    past: PriorState<'a>,
+    rigor: MergeMode<'a>,
     /// Within a map or a list that an apply replaces whole.
     is_in_one_piece: bool,
 }
 
 impl Merge<'_> {
     fn is_exact(&self) -> bool {
-        matches!(self.rigor, Rigor::Exact)
+        matches!(self.rigor, MergeMode::Exact)
     }
 
     fn is_apply(&self) -> bool {
-        matches!(self.past, Past::Fields(_))
+        matches!(self.past, PriorState::Fields(_))
     }
 
     /// `place` is the keys of its parent and of itself.
@@ -57,7 +57,7 @@ impl Merge<'_> {
         let is_replaced =
             |map: &Map<_, _>| owners.is_whole() && !is_strategy(place.1) && (!map.is_empty() || self.is_apply());
         match (wanted, live) {
-            _ if matches!(self.rigor, Rigor::Trusting(name) if owners.is_whole() && owners.includes(name)) => {
+            _ if matches!(self.rigor, MergeMode::Trusting(name) if owners.is_whole() && owners.includes(name)) => {
                 live.clone()
             }
             (Json::Object(map), _) if self.is_exact() && is_replaced(map) => without_nulls(wanted),
@@ -81,9 +81,11 @@ impl Merge<'_> {
         let mut result = Map::new();
         for (key, value) in live {
             let kept = match (wanted.get(key), self.past) {
-                (None | Some(Json::Null), Past::Body(_)) => old[key].is_null().then(|| value.clone()),
+                (None | Some(Json::Null), PriorState::Body(_)) => old[key].is_null().then(|| value.clone()),
                 (None | Some(Json::Null), _) if self.is_in_one_piece => is_default(key, value).then(|| value.clone()),
-                (None | Some(Json::Null), Past::Fields(manager)) => self.withdrawn(manager, value, &owners.key(key)),
+                (None | Some(Json::Null), PriorState::Fields(manager)) => {
+                    self.withdrawn(manager, value, &owners.key(key))
+                }
                 (Some(wanted), _) => Some(self.value((name, key), &old[key], wanted, value, &owners.key(key))),
             };
             result.extend(kept.map(|kept| (key.clone(), kept)));
@@ -91,9 +93,9 @@ impl Merge<'_> {
         for (key, value) in wanted.iter().filter(|(key, value)| !live.contains_key(*key) && !value.is_null()) {
             let is_text_map = matches!(name, "data" | "labels" | "annotations");
             let was_written = match self.past {
-                Past::Body(_) => old[key] == *value,
+                PriorState::Body(_) => old[key] == *value,
                 // An apply owns even the fields that the server did not store.
-                Past::Fields(manager) => owners.key(key).includes(manager),
+                PriorState::Fields(manager) => owners.key(key).includes(manager),
             };
             if self.is_exact() || is_text_map || !(is_empty(value) && was_written && !is_stored_empty(key)) {
                 result.insert(key.clone(), without_nulls(value));
@@ -121,8 +123,8 @@ impl Merge<'_> {
         let mut result: Vec<(Option<usize>, Json)> = wanted.iter().zip(&partners).zip(olds).map(own).collect();
         for (at, other) in live.iter().enumerate().filter(|(at, _)| !partners.contains(&Some(*at))) {
             let kept = match self.past {
-                Past::Body(_) => (!old.iter().any(|was| identity.pairs(was, other))).then(|| other.clone()),
-                Past::Fields(manager) => (!owners.item(other).is_only(manager)).then(|| other.clone()),
+                PriorState::Body(_) => (!old.iter().any(|was| identity.pairs(was, other))).then(|| other.clone()),
+                PriorState::Fields(manager) => (!owners.item(other).is_only(manager)).then(|| other.clone()),
             };
             let after = result.iter().rposition(|(from, _)| from.is_some_and(|from| from < at));
             let position = after.map_or(0, |after| after + 1);

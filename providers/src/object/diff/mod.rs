@@ -13,8 +13,8 @@ mod merge;
 mod overrule;
 mod owners;
 mod path;
+mod preserve;
 mod quantity;
-mod spare;
 
 pub(crate) use derived::{changes_headless, with_new_defaults};
 pub(crate) use dropped::{Extent, empties_a_map, without_dropped, without_unowned_empty_lists};
@@ -23,14 +23,14 @@ pub(crate) use fields::{body, changes, content};
 pub(crate) use mask::{
     GENERATED, Masks, UNKNOWN, differing, former_secret_texts, mark_fields, secret_texts, stand_ins,
 };
-pub(crate) use merge::{Past, Rigor, merge_patch, merged};
+pub(crate) use merge::{MergeMode, PriorState, merge_patch, merged};
 pub(crate) use overrule::{conflicts, overruled};
 pub(crate) use owners::{Manager, Owners};
 pub(crate) use path::Pattern;
+pub(crate) use preserve::{disputed, spared};
 #[cfg(any(test, fuzzing))]
 pub(crate) use quantity::is_same;
 pub(crate) use quantity::nanos;
-pub(crate) use spare::{disputed, spared};
 
 #[cfg(test)]
 mod tests;

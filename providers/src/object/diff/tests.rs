@@ -85,8 +85,8 @@ fn a_write_keeps_what_others_added_and_drops_what_it_no_longer_sets() {
     let (old, wanted) = (json!({"kept": 1, "dropped": 1}), json!({"kept": 2}));
     let owned = json!([{"manager": "us", "fieldsV1": {"f:kept": {}, "f:dropped": {}}}]);
     let live = json!({"metadata": {"managedFields": owned}, "kept": 1, "dropped": 1, "theirs": 1});
-    for past in [Past::Body(&old), Past::Fields("us")] {
-        let after = merged(past, &wanted, &live, Rigor::Exact);
+    for past in [PriorState::Body(&old), PriorState::Fields("us")] {
+        let after = merged(past, &wanted, &live, MergeMode::Exact);
         assert_eq!(plain(live.clone(), after), ["dropped: -1", "kept: -1 +2"]);
     }
 }

@@ -10,54 +10,54 @@ use egs_engine::{Diagnostic, Value};
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use super::past::Past;
-use super::plan::Case;
+use super::history::ReleaseHistory;
+use super::plan::ReleaseContext;
 use super::preview::Preview;
 use super::repair::{Adoption, Installed};
 use super::tracked::Tracked;
 use super::upgrade::{self, Upgrade};
 use super::{compare, facts, members, settle};
-use crate::cluster::{glance, rescope};
-use crate::helm::{self, Event, Head, Hook, Mode, Record, Rendered, Rendering, Status, Verb};
+use crate::cluster::{get_metadata, rescope};
+use crate::helm::{self, Event, Hook, LatestRevision, Mode, Record, Rendered, Rendering, Status, Verb};
 use crate::object::diff::{self, Pattern, differing, disputed};
 use crate::object::{self, Desired, ObjectKey};
-use crate::resource::portrait::changed_paths;
+use crate::resource::offline::changed_paths;
 use crate::sync::is_a_person;
 
 /// `None` if it takes an upgrade.
 pub(super) async fn as_it_stands(
-    case: &Case,
-    head: &Head,
+    ctx: &ReleaseContext,
+    head: &LatestRevision,
     upgrade: &mut Upgrade,
 ) -> Result<Option<Installed>, Failure> {
-    let Case { place, request, release, wish, .. } = case;
+    let ReleaseContext { cluster, request, release, spec, .. } = ctx;
     let is_renewed = request.displaced.as_ref().is_some_and(|old| old.identity == Some(release.to_string()));
     let Some(digest) = upgrade.digest.clone().filter(|_| head.status == Status::Deployed && !is_renewed) else {
         return Ok(None);
     };
-    let (api, Upgrade { package, preview, .. }) = (place.api()?, upgrade);
-    let mut past = Past { record: Some(head.record(api, release).await?), ..Past::default() };
-    upgrade::rescope(case, preview, &mut past).await?;
+    let (api, Upgrade { package, preview, .. }) = (cluster.api()?, upgrade);
+    let mut past = ReleaseHistory { record: Some(head.record(api, release).await?), ..ReleaseHistory::default() };
+    upgrade::rescope(ctx, preview, &mut past).await?;
     let Some(record) = past.record.filter(|record| record.chart_version == package.version) else { return Ok(None) };
 
     // What was installed may have been rendered as an install, at another time, and with nothing to look up.
-    let values = wish.values_for_helm();
-    let rendering = Rendering { shifts_the_clock: true, ..Rendering::new(release, package, &values, &wish.flags) };
-    let mut other = place.host.helm().await?.again(Some(api), &rendering, Mode::Blind).await.unwrap_or_default();
+    let values = spec.values_for_helm();
+    let rendering = Rendering { shifts_the_clock: true, ..Rendering::new(release, package, &values, &spec.flags) };
+    let mut other = cluster.run.helm().await?.again(Some(api), &rendering, Mode::ClientOnly).await.unwrap_or_default();
     let all = other.objects.iter_mut().chain(&mut other.hooks).chain(&mut other.delete_hooks);
     rescope(api, &[], all.map(|desired| &mut desired.object).collect()).await?;
     let mut changed = Vec::new();
-    changed_paths(&Value::from(&record.values), &wish.values, "", &mut changed);
-    if wish.flags.no_hooks {
+    changed_paths(&Value::from(&record.values), &spec.values, "", &mut changed);
+    if spec.flags.no_hooks {
         other.delete_hooks = members::hooks_for(&record, Verb::Delete);
     }
     if !is_what_is_stored(preview, &other, &record, changed.is_empty()) {
         return Ok(None);
     }
 
-    let mut notes = compare::notes(wish, package, None);
+    let mut notes = compare::notes(spec, package, None);
     notes.push(format!("revision {} is what the config asks for, so it is not upgraded", record.revision));
-    let (tracked, basis) = (tracked(case, preview, &record).await?, wish.basis(&request.draft.inputs, package));
+    let (tracked, basis) = (tracked(ctx, preview, &record).await?, spec.basis(&request.draft.inputs, package));
     let mut facts = facts(release, &preview.rendered);
     (facts.early, facts.probes) = (Vec::new(), preview.probes.clone());
     let objects = record.objects.iter().map(|desired| desired.object.clone()).collect();
@@ -66,7 +66,7 @@ pub(super) async fn as_it_stands(
         digest,
         objects,
         facts,
-        warnings: wish.warnings(&request.draft.inputs, package),
+        warnings: spec.warnings(&request.draft.inputs, package),
         adoption: Some(adoption),
     }))
 }
@@ -124,10 +124,10 @@ fn holds_nothing_else(field: &Pattern, body: &Json) -> bool {
 }
 
 /// As an apply of its own would have left it, less the stamps.
-async fn tracked(case: &Case, preview: &Preview, record: &Record) -> Result<Tracked, Diagnostic> {
-    let (api, mut tracked) = (case.place.api()?, Tracked::default());
+async fn tracked(ctx: &ReleaseContext, preview: &Preview, record: &Record) -> Result<Tracked, Diagnostic> {
+    let (api, mut tracked) = (ctx.cluster.api()?, Tracked::default());
     let hooks: Vec<Object> = members::lasting_hooks(record).map(|hook| hook.object.clone()).collect();
-    let lives = glance(api, &hooks).await?;
+    let lives = get_metadata(api, &hooks).await?;
     tracked.hooks = hooks.into_iter().zip(lives).filter(|(_, live)| live.is_some()).map(|(hook, _)| hook).collect();
     tracked.expiring =
         record.objects.iter().filter(|desired| object::expires(desired)).map(|job| job.object.clone()).collect();

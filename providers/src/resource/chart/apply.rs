@@ -9,21 +9,21 @@ use serde_json::Value as Json;
 
 use super::hooks::{HookRunner, hide_stored};
 use super::members::{self, MANAGER};
-use super::plan::Case;
-use crate::cluster::{Api, Patience, glance};
+use super::plan::ReleaseContext;
+use crate::cluster::{Api, Waiter, get_metadata};
 use crate::helm::{Event, Revision, Verb};
 use crate::object;
 use crate::sync::{
-    Reader, Restarts, StuckPod, Work, confirm_running, delete_stuck_pods, has_update_entry, wait_until_ready,
+    Reader, Restarts, StuckPod, WriteSet, confirm_running, delete_stuck_pods, has_update_entry, wait_until_ready,
 };
 
 pub(super) struct Rollout<'a> {
-    pub case: &'a Case,
+    pub ctx: &'a ReleaseContext,
     pub verb: Verb,
     pub step: &'a Step<'a>,
     /// `None` with `--no-hooks`.
     pub hooks: Option<HookRunner<'a>>,
-    pub work: &'a Work,
+    pub work: &'a WriteSet,
     /// The deletions of the objects that have left the release.
     pub pruned: Vec<&'a ObjectChange>,
     pub restarts: &'a Restarts,
@@ -47,34 +47,34 @@ pub(super) fn deletes_data(change: &ObjectChange) -> bool {
 
 impl Rollout<'_> {
     /// `revision` is stored as pending, and ends as deployed. After an error it is the caller's to mark as failed.
-    pub async fn run(&self, revision: &mut Revision, patience: &Patience<'_>) -> Result<Outcome, Diagnostic> {
-        let (Case { place, request, wish, .. }, step) = (self.case, self.step);
-        let api = place.api()?;
+    pub async fn run(&self, revision: &mut Revision, waiter: &Waiter<'_>) -> Result<Outcome, Diagnostic> {
+        let (ReleaseContext { cluster, request, spec, .. }, step) = (self.ctx, self.step);
+        let api = cluster.api()?;
         self.run_hooks(revision, Event::Pre(self.verb)).await?;
 
-        let patience = patience.restarted();
-        let written = self.work.write_all(api, step, &patience).await?;
-        self.restarts.begin(api, &patience).await?;
-        let readers = self.restarts.finish(api, &request.key, &patience).await?;
+        let waiter = waiter.restarted();
+        let written = self.work.write_all(api, step, &waiter).await?;
+        self.restarts.begin(api, &waiter).await?;
+        let readers = self.restarts.finish(api, &request.key, &waiter).await?;
         // An old pod may hold the port or the GPU that a new one needs. Data stays until [`Rollout::prune_data`].
-        self.prune(api, |change| !deletes_data(change), &patience).await?;
+        self.prune(api, |change| !deletes_data(change), &waiter).await?;
 
         // Helm runs the post hooks once the workloads are ready, and a Job or an operator may in turn wait for those.
         let precedes_hooks = |object: &Object| {
-            object::is_built_in(&object.api_version) && (object.kind != "Job" || wish.flags.waits_for_jobs)
+            object::is_built_in(&object.api_version) && (object.kind != "Job" || spec.flags.waits_for_jobs)
         };
         let (first, last): (Vec<_>, Vec<_>) = self.awaited.iter().cloned().partition(precedes_hooks);
         let has_post_hooks = self.hooks.is_some() && members::has_hooks_for(&revision.record, Event::Post(self.verb));
         if has_post_hooks {
-            self.wait(api, &first, &patience).await?;
+            self.wait(api, &first, &waiter).await?;
             self.run_hooks(revision, Event::Post(self.verb)).await?;
-            self.wait(api, &last, &patience.restarted()).await?;
+            self.wait(api, &last, &waiter.restarted()).await?;
         } else {
-            self.wait(api, self.awaited, &patience).await?;
+            self.wait(api, self.awaited, &waiter).await?;
         }
         // No rollback can follow the deletion of data, so the pods must have stayed up before it.
         if self.pruned.iter().any(|change| deletes_data(change)) {
-            let confirmed = confirm_running(api, self.awaited, &self.case.care, &patience.restarted()).await;
+            let confirmed = confirm_running(api, self.awaited, &self.ctx.options, &waiter.restarted()).await;
             confirmed.map_err(|error| hide_stored(error, self.stored_values))?;
         }
 
@@ -85,8 +85,8 @@ impl Rollout<'_> {
     }
 
     /// Runs once the revision is deployed, since Helm cannot read a deployed revision whose CRD has gone.
-    pub async fn prune_data(&self, patience: &Patience<'_>) -> Result<(), Diagnostic> {
-        self.prune(self.case.place.api()?, deletes_data, &patience.restarted()).await
+    pub async fn prune_data(&self, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
+        self.prune(self.ctx.cluster.api()?, deletes_data, &waiter.restarted()).await
     }
 
     async fn run_hooks(&self, revision: &mut Revision, event: Event) -> Result<(), Diagnostic> {
@@ -94,12 +94,12 @@ impl Rollout<'_> {
         hooks.run(revision, event).await
     }
 
-    async fn wait(&self, api: &Api, objects: &[Object], patience: &Patience<'_>) -> Result<(), Diagnostic> {
+    async fn wait(&self, api: &Api, objects: &[Object], waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
         tokio::select! {
-            outcome = wait_until_ready(api, objects, &self.case.care, patience) => {
+            outcome = wait_until_ready(api, objects, &self.ctx.options, waiter) => {
                 outcome.map_err(|error| hide_stored(error, self.stored_values))
             }
-            never = delete_stuck_pods(api, self.stuck_pods, patience) => match never {},
+            never = delete_stuck_pods(api, self.stuck_pods, waiter) => match never {},
         }
     }
 
@@ -108,12 +108,12 @@ impl Rollout<'_> {
         &self,
         api: &Api,
         is_due: impl Fn(&ObjectChange) -> bool,
-        patience: &Patience<'_>,
+        waiter: &Waiter<'_>,
     ) -> Result<(), Diagnostic> {
         let due = Vec::from_iter(self.pruned.iter().copied().filter(|change| is_due(change)));
-        let lives = glance(api, &Vec::from_iter(due.iter().map(|change| change.object.clone()))).await?;
-        let goes = |live: &Json| !members::is_handed_on(live, &self.case.release) && !members::is_kept_by_others(live);
+        let lives = get_metadata(api, &Vec::from_iter(due.iter().map(|change| change.object.clone()))).await?;
+        let goes = |live: &Json| !members::is_handed_on(live, &self.ctx.release) && !members::is_kept_by_others(live);
         let due = due.into_iter().zip(lives).filter(|(_, live)| live.as_ref().is_none_or(goes));
-        self.work.pruner.prune(api, due.map(|(change, _)| change).collect(), patience).await
+        self.work.pruner.prune(api, due.map(|(change, _)| change).collect(), waiter).await
     }
 }

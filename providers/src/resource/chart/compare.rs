@@ -4,14 +4,14 @@ use egs_engine::Value;
 use egs_engine::provider::{Effect, EffectKind, ObjectChange};
 
 use super::members::runs;
-use super::wish::Wish;
+use super::spec::ChartSpec;
 use crate::helm::{Event, Hook, Package, Record, Verb};
 use crate::object::{Desired, Fact, deletion};
 use crate::os::words::listed;
-use crate::resource::portrait::changed_paths;
+use crate::resource::offline::changed_paths;
 
 /// No value is shown here.
-pub(super) fn notes(wish: &Wish, package: &Package, record: Option<&Record>) -> Vec<String> {
+pub(super) fn notes(spec: &ChartSpec, package: &Package, record: Option<&Record>) -> Vec<String> {
     let Package { name, version, .. } = package;
     let mut notes = vec![match record.map(|record| &record.chart_version) {
         Some(old) if old != version => format!("chart {name} {old} -> {version}"),
@@ -19,7 +19,7 @@ pub(super) fn notes(wish: &Wish, package: &Package, record: Option<&Record>) -> 
     }];
     if let Some(record) = record {
         let mut paths = Vec::new();
-        changed_paths(&Value::from(&record.values), &wish.values, "", &mut paths);
+        changed_paths(&Value::from(&record.values), &spec.values, "", &mut paths);
         notes.extend(listed("values that change", paths));
     }
     notes

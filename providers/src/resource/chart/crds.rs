@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use egs_engine::provider::Request;
+use egs_engine::provider::PlanRequest;
 use egs_engine::{Diagnostic, Value};
 use egs_state::Object;
 use serde_json::Value as Json;
@@ -10,12 +10,12 @@ use sha2::{Digest, Sha256};
 
 use super::members::MANAGER;
 use super::tracked::{Crd, Tracked};
-use crate::cluster::{Api, Patience, glance};
-use crate::helm::{Head, Release};
+use crate::cluster::{Api, Waiter, get_metadata};
+use crate::helm::{LatestRevision, Release};
 use crate::object::diff::{Masks, Owners};
-use crate::object::{self, CRDS_MANAGER_PREFIX, Definition, Desired, GroupKind, Owner};
+use crate::object::{self, CRDS_MANAGER_PREFIX, CrdInfo, Desired, GroupKind, Owner};
 use crate::os::words::listed;
-use crate::sync::{Care, History, Method, Presence, TAKE_OWNERSHIP, Target, Work, drops_fields};
+use crate::sync::{LastApplied, Method, Presence, SyncOptions, TAKE_OWNERSHIP, Target, WriteSet, drops_fields};
 
 pub(super) fn manager(release: &Release) -> String {
     format!("{CRDS_MANAGER_PREFIX}{release}")
@@ -27,8 +27,8 @@ pub(super) fn are_upgraded(inputs: &Value) -> bool {
 
 pub(super) struct Folder<'a> {
     pub api: &'a Api,
-    pub request: &'a Request,
-    pub care: &'a Care,
+    pub request: &'a PlanRequest,
+    pub options: &'a SyncOptions,
     pub release: &'a Release,
     /// The release was installed outside this stack.
     pub is_adopted: bool,
@@ -43,10 +43,10 @@ impl Folder<'_> {
         mut crds: Vec<Desired>,
         tracked: &mut Tracked,
     ) -> Result<(Vec<Target>, Option<String>), Diagnostic> {
-        let Folder { api, request, care, release, .. } = *self;
+        let Folder { api, request, options, release, .. } = *self;
         let mut seen = HashSet::new();
         crds.retain(|desired| seen.insert(desired.object.clone()));
-        let lives = glance(api, &Vec::from_iter(crds.iter().map(|desired| desired.object.clone()))).await?;
+        let lives = get_metadata(api, &Vec::from_iter(crds.iter().map(|desired| desired.object.clone()))).await?;
         let (manager, earlier) = (manager(release), std::mem::take(&mut tracked.crds));
         let (mut targets, mut foreign) = (Vec::new(), Vec::new());
         for (desired, live) in crds.into_iter().zip(lives) {
@@ -54,9 +54,9 @@ impl Folder<'_> {
             let digest = Some(hex::encode(&Sha256::digest(desired.body.to_string())[..16]));
             let before = earlier.iter().find(|crd| crd.object == object);
             let history = match before {
-                Some(crd) if crd.digest == digest => History::Same,
-                Some(Crd { digest: Some(_), .. }) => History::Other,
-                _ => History::Nothing,
+                Some(crd) if crd.digest == digest => LastApplied::Same,
+                Some(Crd { digest: Some(_), .. }) => LastApplied::Other,
+                _ => LastApplied::Nothing,
             };
             let is_compared = live.is_none() || are_upgraded(&request.draft.inputs);
             let is_own = live
@@ -65,11 +65,11 @@ impl Folder<'_> {
             tracked.crds.push(Crd { object: object.clone(), digest: digest.filter(|_| is_compared), is_own });
             let mut presence = if live.is_some() { Presence::Ours } else { Presence::Absent };
             if let Some(live) = &live {
-                if self.is_written && matches!(history, History::Same) {
-                    tracked.watch.stamp(&object, live, &request.key, care);
+                if self.is_written && matches!(history, LastApplied::Same) {
+                    tracked.watch.stamp(&object, live, &request.key, options);
                 }
-                let is_same =
-                    matches!(history, History::Same) && tracked.watch.is_unmoved(&object, live, &request.key, care);
+                let is_same = matches!(history, LastApplied::Same)
+                    && tracked.watch.is_unchanged(&object, live, &request.key, options);
                 if is_same || !is_compared {
                     continue;
                 }
@@ -80,9 +80,9 @@ impl Folder<'_> {
                     owner => newer.or(owner.map(|owner| owner.to_string())),
                 };
                 match owner {
-                    Some(_) if care.takes_ownership => presence = Presence::Taken,
+                    Some(_) if options.takes_ownership => presence = Presence::Taken,
                     Some(owner) => {
-                        tracked.watch.stamp(&object, live, &request.key, care);
+                        tracked.watch.stamp(&object, live, &request.key, options);
                         foreign.push(format!("{} ({owner})", object.name));
                         continue;
                     }
@@ -127,7 +127,9 @@ fn newer_bundle(live: &Json, ours: &Json) -> Option<String> {
 /// Two owners would undo each other's version at every apply.
 pub(super) async fn other_owner(api: &Api, live: &Json, ours: &Release) -> Result<Option<Owner>, Diagnostic> {
     Ok(match object::owner_of(live) {
-        Some(Owner::CrdsOf(release)) if release == *ours || Head::read(api, &release).await?.is_none() => None,
+        Some(Owner::CrdsOf(release)) if release == *ours || LatestRevision::read(api, &release).await?.is_none() => {
+            None
+        }
         owner => owner,
     })
 }
@@ -146,26 +148,26 @@ pub(super) async fn unserved<'a>(api: &Api, all: &'a [Desired]) -> Result<Vec<&'
 }
 
 /// Each kind that these writes define, with each of its API versions.
-pub(super) fn kinds_defined_by(work: &Work) -> Vec<(String, String)> {
-    let kinds = |Definition { group, kind, versions, .. }| {
+pub(super) fn kinds_defined_by(work: &WriteSet) -> Vec<(String, String)> {
+    let kinds = |CrdInfo { group, kind, versions, .. }| {
         versions.into_iter().map(move |version| (format!("{group}/{version}"), String::clone(&kind)))
     };
-    work.targets().filter_map(|target| Definition::of(&target.desired)).flat_map(kinds).collect()
+    work.targets().filter_map(|target| CrdInfo::of(&target.desired)).flat_map(kinds).collect()
 }
 
 /// Until discovery has the kinds, Helm would not find them.
 pub(super) async fn wait_until_served(
     api: &Api,
     kinds: Vec<(String, String)>,
-    patience: &Patience<'_>,
+    waiter: &Waiter<'_>,
 ) -> Result<(), Diagnostic> {
     for (api_version, kind) in kinds {
         while api.kind(&api_version, &kind).await?.is_none() {
             let reason = format!("kind {} is not served yet", GroupKind::new(&api_version, &kind));
-            if !patience.waits(&reason) {
-                return Err(patience.exhausted(&reason));
+            if !waiter.waits(&reason) {
+                return Err(waiter.exhausted(&reason));
             }
-            patience.pause().await;
+            waiter.pause().await;
         }
     }
     Ok(())

@@ -11,18 +11,18 @@ use serde_json::Value as Json;
 use tokio::sync::Mutex;
 
 use super::apply::{Rollout, deletes_data};
+use super::history::ReleaseHistory;
 use super::hooks::{HookRunner, hide_stored};
-use super::past::Past;
-use super::plan::Case;
+use super::plan::ReleaseContext;
 use super::tracked::Tracked;
 use super::{Details, Seen, members, outputs, recovery, scrubbed, settle};
-use crate::cluster::{Api, Patience, glance};
+use crate::cluster::{Api, Waiter, get_metadata};
 use crate::helm::{Event, Package, Revision, RevisionStatus, Status, Verb};
 use crate::object::{self, Desired};
-use crate::sync::{Presence, Restarts, StuckPod, Work, approved_pods, confirm_running};
+use crate::sync::{Presence, Restarts, StuckPod, WriteSet, approved_pods, confirm_running};
 
 pub(super) struct Deploy {
-    pub case: Case,
+    pub ctx: ReleaseContext,
     pub package: Arc<Package>,
     pub digest: String,
     /// The record that Helm's dry run gave, or why the plan has only a preview.
@@ -38,12 +38,12 @@ pub(super) struct Deploy {
     /// The namespaces among them that no release has made.
     pub borrowed: Vec<Object>,
     /// What is still to be written of `crds/`.
-    pub crds: Mutex<Work>,
+    pub crds: Mutex<WriteSet>,
     /// For a preview, the templated CRDs that Helm must find served before it renders the release.
-    pub templated_crds: Work,
-    pub work: Work,
+    pub templated_crds: WriteSet,
+    pub work: WriteSet,
     pub stuck_pods: Vec<StuckPod>,
-    pub past: Past,
+    pub past: ReleaseHistory,
     pub restarts: Restarts,
     pub tracked: Mutex<Tracked>,
     /// The values of all masked fields, to hide from errors.
@@ -52,19 +52,19 @@ pub(super) struct Deploy {
 
 #[async_trait]
 impl Operation for Deploy {
-    fn has_prelude(&self) -> bool {
+    fn has_early_phase(&self) -> bool {
         self.early_record.is_some() || self.crds.try_lock().is_ok_and(|crds| !crds.is_empty())
     }
 
-    fn prelude_cost(&self) -> Duration {
+    fn early_phase_cost(&self) -> Duration {
         members::cost_of(self.early_hooks())
     }
 
-    fn prelude_requires(&self) -> Vec<String> {
+    fn early_phase_requires(&self) -> Vec<String> {
         object::facts([].into_iter(), self.early_hooks()).requires
     }
 
-    async fn prelude(&self, step: &Step<'_>) -> Result<(), Failure> {
+    async fn early_phase(&self, step: &Step<'_>) -> Result<(), Failure> {
         self.write_crds(step).await?;
         self.run_hooks_ahead(step).await
     }
@@ -78,43 +78,43 @@ impl Operation for Deploy {
     }
 
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let Case { place, request, release, head, wish, .. } = &self.case;
-        let (api, patience) = (place.api()?, self.case.patience(step));
+        let ReleaseContext { cluster, request, release, head, spec, .. } = &self.ctx;
+        let (api, waiter) = (cluster.api()?, self.ctx.waiter(step));
         let mut revision = self.revision.clone()?;
         self.check_nothing_moved(api).await?;
         self.write_crds(step).await?;
         if let Some(head) = head.as_ref().filter(|head| head.status != Status::Deployed) {
-            recovery::resume(api, release, head, &self.hooks_to_clear(), &patience).await?;
+            recovery::resume(api, release, head, &self.hooks_to_clear(), &waiter).await?;
         }
-        let patience = patience.restarted();
-        let pruned = self.deletions(api, step, &patience).await?;
-        self.mark_borrowed(api, &patience).await?;
+        let waiter = waiter.restarted();
+        let pruned = self.deletions(api, step, &waiter).await?;
+        self.mark_borrowed(api, &waiter).await?;
 
         let (ahead, stuck_pods) = (self.hooks_run_ahead(step), approved_pods(&self.stuck_pods, step));
-        self.begin(api, &mut revision, &patience).await?;
+        self.begin(api, &mut revision, &waiter).await?;
         let done =
             [self.hooks_done.clone(), ahead.iter().map(|it| (Event::Pre(Verb::Install), it.object.clone())).collect()];
-        let (done, runtime_secrets) = (done.concat(), self.case.runtime_secrets());
-        let default_description = if self.case.is_upgrade { "Upgrade complete" } else { "Install complete" };
+        let (done, runtime_secrets) = (done.concat(), self.ctx.runtime_secrets());
+        let default_description = if self.ctx.is_upgrade { "Upgrade complete" } else { "Install complete" };
         let rollout = Rollout {
-            case: &self.case,
-            verb: self.case.verb(),
+            ctx: &self.ctx,
+            verb: self.ctx.verb(),
             step,
-            hooks: self.hook_runner(api, step, &patience, &done, &runtime_secrets),
+            hooks: self.hook_runner(api, step, &waiter, &done, &runtime_secrets),
             work: &self.work,
             pruned,
             restarts: &self.restarts,
             stuck_pods: &stuck_pods,
             awaited: self.awaited(),
             stored_values: self.past.values(),
-            description: wish.flags.description.as_deref().unwrap_or(default_description),
+            description: spec.flags.description.as_deref().unwrap_or(default_description),
         };
-        let outcome = match rollout.run(&mut revision, &patience).await {
+        let outcome = match rollout.run(&mut revision, &waiter).await {
             Ok(outcome) => outcome,
             Err(error) => return Err(self.fail(error, revision, step).await),
         };
 
-        rollout.prune_data(&patience).await?;
+        rollout.prune_data(&waiter).await?;
         let mut tracked = self.tracked.lock().await.clone();
         tracked.watch.readers = outcome.readers;
         settle::take_stock(self, &revision.record, outcome.written, &ahead, &mut tracked, step.progress).await?;
@@ -124,9 +124,9 @@ impl Operation for Deploy {
     }
 
     async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {
-        let Case { place, release, care, next_revision, .. } = &self.case;
-        let api = place.api()?;
-        let error = match confirm_running(api, self.awaited(), care, &self.case.patience(step)).await {
+        let ReleaseContext { cluster, release, options, next_revision, .. } = &self.ctx;
+        let api = cluster.api()?;
+        let error = match confirm_running(api, self.awaited(), options, &self.ctx.waiter(step)).await {
             Ok(confirmation) => return Ok(confirmation),
             Err(error) => hide_stored(error, self.past.values()),
         };
@@ -153,11 +153,11 @@ impl Operation for Deploy {
 
 impl Deploy {
     fn awaited(&self) -> &[Object] {
-        if self.case.wish.wait { &self.objects } else { &[] }
+        if self.ctx.spec.wait { &self.objects } else { &[] }
     }
 
     pub(super) fn hidden(&self, error: Diagnostic) -> Diagnostic {
-        egs_engine::scrub(scrubbed(error, &self.case.wish), &self.secrets)
+        egs_engine::scrub(scrubbed(error, &self.ctx.spec), &self.secrets)
     }
 
     /// `None` with `--no-hooks`.
@@ -165,18 +165,18 @@ impl Deploy {
         &'a self,
         api: &'a Api,
         step: &'a Step<'a>,
-        patience: &'a Patience<'a>,
+        waiter: &'a Waiter<'a>,
         done: &'a [(Event, Object)],
         runtime_secrets: &'a [Object],
     ) -> Option<HookRunner<'a>> {
-        let (flags, stored_values): (_, &Json) = (&self.case.wish.flags, self.past.values());
-        let is_strict = flags.validates_objects() && !self.case.care.tolerates_refusals;
-        (!flags.no_hooks).then_some(HookRunner { api, step, patience, done, runtime_secrets, stored_values, is_strict })
+        let (flags, stored_values): (_, &Json) = (&self.ctx.spec.flags, self.past.values());
+        let is_strict = flags.validates_objects() && !self.ctx.options.tolerates_refusals;
+        (!flags.no_hooks).then_some(HookRunner { api, step, waiter, done, runtime_secrets, stored_values, is_strict })
     }
 
     pub(super) fn hooks_to_clear(&self) -> Vec<Desired> {
         let is_done = |hook: &Desired| self.hooks_done.iter().any(|(_, done)| *done == hook.object);
-        self.hooks.iter().filter(|hook| !self.case.is_filled(hook) && !is_done(hook)).cloned().collect()
+        self.hooks.iter().filter(|hook| !self.ctx.is_filled(hook) && !is_done(hook)).cloned().collect()
     }
 
     /// Stores the revision as pending, in the place of the record of any hooks that ran ahead.
@@ -184,18 +184,18 @@ impl Deploy {
         &self,
         api: &Api,
         revision: &mut Revision,
-        patience: &Patience<'_>,
+        waiter: &Waiter<'_>,
     ) -> Result<(), Diagnostic> {
-        let Case { place, release, head, wish, next_revision, is_upgrade, .. } = &self.case;
-        revision.renumber(*next_revision, self.case.verb());
-        revision.set_server_side(!wish.flags.replaces_objects() || !is_upgrade);
-        if let Some(uid) = place.ran_ahead.take_record(release) {
+        let ReleaseContext { cluster, release, head, spec, next_revision, is_upgrade, .. } = &self.ctx;
+        revision.renumber(*next_revision, self.ctx.verb());
+        revision.set_server_side(!spec.flags.replaces_objects() || !is_upgrade);
+        if let Some(uid) = cluster.ran_ahead.take_record(release) {
             revision.take_place_of(&uid);
-            return revision.store_as(api, RevisionStatus::Pending(self.case.verb()), Some("Begun by egs")).await;
+            return revision.store_as(api, RevisionStatus::Pending(self.ctx.verb()), Some("Begun by egs")).await;
         }
         let labels = head.as_ref().map(|head| head.labels.clone()).unwrap_or_default();
-        revision.create(api, self.case.verb(), &place.stack, &labels, patience).await?;
-        match wish.flags.history_max().filter(|_| *is_upgrade) {
+        revision.create(api, self.ctx.verb(), &cluster.stack, &labels, waiter).await?;
+        match spec.flags.history_max().filter(|_| *is_upgrade) {
             Some(most) => revision.trim_history(api, most).await,
             None => Ok(()),
         }
@@ -206,22 +206,22 @@ impl Deploy {
         &self,
         api: &Api,
         step: &Step<'a>,
-        patience: &Patience<'_>,
+        waiter: &Waiter<'_>,
     ) -> Result<Vec<&'a ObjectChange>, Diagnostic> {
         let pruner = &self.work.pruner;
-        let mut doomed = pruner.recheck(api, step.objects, |change| change.action == Action::Delete, patience).await?;
-        pruner.recheck_namespaces(api, step.objects, &mut doomed, patience).await?;
+        let mut doomed = pruner.recheck(api, step.objects, |change| change.action == Action::Delete, waiter).await?;
+        pruner.recheck_namespaces(api, step.objects, &mut doomed, waiter).await?;
         // The dependents of a hook that is recreated may have to be detached first.
         let is_hook = |change: &ObjectChange| {
             change.action == Action::Replace && self.hooks.iter().any(|hook| hook.object == change.object)
         };
-        pruner.recheck(api, step.objects, is_hook, patience).await?;
+        pruner.recheck(api, step.objects, is_hook, waiter).await?;
         Ok(doomed)
     }
 
     pub(super) async fn check_nothing_moved(&self, api: &Api) -> Result<(), Diagnostic> {
-        self.case.check_release_unmoved().await?;
-        if !self.case.wish.still_has(&self.package).await.map_err(|failure| failure.diagnostic)? {
+        self.ctx.check_release_unmoved().await?;
+        if !self.ctx.spec.still_has(&self.package).await.map_err(|failure| failure.diagnostic)? {
             let error = format!("the chart at {} has changed since the plan", self.package.path().display());
             return Err(Diagnostic::error(error).help("the release was not touched; plan and apply again"));
         }
@@ -231,13 +231,13 @@ impl Deploy {
 
     /// Server-side apply would take over an object that someone has made since the plan, and a destroy would delete it.
     async fn check_names_are_free(&self, api: &Api) -> Result<(), Diagnostic> {
-        let Case { place, release, .. } = &self.case;
+        let ReleaseContext { cluster, release, .. } = &self.ctx;
         let absent = self.work.targets().filter(|target| target.presence == Presence::Absent);
         let absent = Vec::from_iter(absent.map(|target| target.desired.object.clone()));
-        for (object, live) in absent.iter().zip(glance(api, &absent).await?) {
+        for (object, live) in absent.iter().zip(get_metadata(api, &absent).await?) {
             let is_ours = |live: &Json| match object::release_of(live) {
                 Some(owner) => owner == *release,
-                None => object::is_applied_by(live, &place.stack) || object::is_definition(object),
+                None => object::is_applied_by(live, &cluster.stack) || object::is_definition(object),
             };
             if live.is_some_and(|live| !is_ours(&live)) {
                 let error = Diagnostic::error(format!("{object} was created by someone else since the plan"));

@@ -11,7 +11,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value as Json;
 
 use super::deploy::Deploy;
-use super::plan::Case;
+use super::plan::ReleaseContext;
 use super::preview::Preview;
 use super::tracked::Crd;
 use super::{members, recovery};
@@ -63,7 +63,11 @@ fn is_early(hook: &Desired) -> bool {
 
 /// The record for hooks that may run ahead. Each must be fully known and bear running again, and the delete hooks
 /// that undo them must be known too.
-pub(super) fn record(case: &Case, preview: &Preview, package: &Package) -> Result<Option<Revision>, Diagnostic> {
+pub(super) fn record(
+    ctx: &ReleaseContext,
+    preview: &Preview,
+    package: &Package,
+) -> Result<Option<Revision>, Diagnostic> {
     let (rendered, masks) = (&preview.rendered, &preview.masks[preview.rendered.objects.len()..]);
     let early = Vec::from_iter(rendered.hooks.iter().zip(masks).filter(|(hook, _)| is_early(hook)));
     let is_fit = |hook: &Desired| {
@@ -72,15 +76,15 @@ pub(super) fn record(case: &Case, preview: &Preview, package: &Package) -> Resul
             && !preview.names.contains_key(&hook.object)
             && !members::has_generated_name(hook)
     };
-    let may_run_ahead = case.request.draft.inputs.get("early_hooks").as_bool() == Some(true)
-        && case.head.is_none()
-        && !case.wish.values.is_known()
+    let may_run_ahead = ctx.request.draft.inputs.get("early_hooks").as_bool() == Some(true)
+        && ctx.head.is_none()
+        && !ctx.spec.values.is_known()
         && !early.is_empty()
         && early.iter().all(|(hook, masks)| is_fit(hook) && are_times(&masks.unknown, hook))
         && preview.other_delete_hooks.as_ref().is_some_and(|others| are_alike(&rendered.delete_hooks, others));
     let delete_hooks = rendered.delete_hooks.iter().filter(|hook| !is_early(hook));
     let hooks = || Vec::from_iter(early.iter().map(|(hook, _)| *hook).chain(delete_hooks).cloned());
-    may_run_ahead.then(|| Revision::of_hooks(&case.release, package, &hooks())).transpose()
+    may_run_ahead.then(|| Revision::of_hooks(&ctx.release, package, &hooks())).transpose()
 }
 
 /// The time of the render may differ from one to the next. Anything else that does may be shared with the release.
@@ -105,18 +109,18 @@ impl Deploy {
 
     pub(super) async fn run_hooks_ahead(&self, step: &Step<'_>) -> Result<(), Failure> {
         let Some(mut revision) = self.early_record.clone() else { return Ok(()) };
-        let Case { place, release, .. } = &self.case;
-        let (api, patience) = (place.api()?, self.case.patience(step));
-        self.case.check_release_unmoved().await?;
-        recovery::let_hooks_end(api, &self.hooks, &patience).await?;
-        self.begin(api, &mut revision, &patience.restarted()).await?;
-        if let Some(runner) = self.hook_runner(api, step, &patience, &[], &[])
+        let ReleaseContext { cluster, release, .. } = &self.ctx;
+        let (api, waiter) = (cluster.api()?, self.ctx.waiter(step));
+        self.ctx.check_release_unmoved().await?;
+        recovery::let_hooks_end(api, &self.hooks, &waiter).await?;
+        self.begin(api, &mut revision, &waiter.restarted()).await?;
+        if let Some(runner) = self.hook_runner(api, step, &waiter, &[], &[])
             && let Err(error) = runner.run(&mut revision, EVENT).await
         {
             return Err(self.fail(error, revision, step).await);
         }
         let hooks = self.hooks.iter().filter(|hook| is_early(hook)).cloned().collect();
-        let mut runs = place.ran_ahead.runs();
+        let mut runs = cluster.ran_ahead.runs();
         let run = runs.entry(release.clone()).or_default();
         (run.hooks, run.record) = (hooks, Some(revision.uid().to_owned()));
         Ok(())
@@ -124,7 +128,7 @@ impl Deploy {
 
     /// The hooks as they ran ahead, unless the real values have changed them.
     pub(super) fn hooks_run_ahead(&self, step: &Step<'_>) -> Vec<Desired> {
-        let ran = self.case.place.ran_ahead.runs().get(&self.case.release).map(|run| run.hooks.clone());
+        let ran = self.ctx.cluster.ran_ahead.runs().get(&self.ctx.release).map(|run| run.hooks.clone());
         let (ran, due) =
             (ran.unwrap_or_default(), Vec::from_iter(self.hooks.iter().filter(|it| is_early(it)).cloned()));
         if ran.is_empty() || are_alike(&ran, &due) {

@@ -9,7 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value as Json;
 
 use super::members::{self, MANAGER};
-use crate::cluster::{Api, Patience};
+use crate::cluster::{Api, Waiter};
 use crate::helm::{self, DeletePolicy, Event, Hook, Revision};
 use crate::object::diff::Masks;
 use crate::object::{self, Desired};
@@ -20,7 +20,7 @@ pub(super) struct HookRunner<'a> {
     pub api: &'a Api,
     pub step: &'a Step<'a>,
     /// Each hook gets its whole timeout.
-    pub patience: &'a Patience<'a>,
+    pub waiter: &'a Waiter<'a>,
     /// The hooks that have run already, and count as succeeded unless a lasting object of theirs has gone.
     pub done: &'a [(Event, Object)],
     /// The Secrets that the chart creates blank, for a Job or a pod to fill.
@@ -71,7 +71,7 @@ impl HookRunner<'_> {
         object: &mut Object,
         fresh: &mut HashSet<Object>,
     ) -> Result<(), Diagnostic> {
-        let (api, patience, has_name) = (self.api, self.patience.restarted(), !members::has_generated_name(hook));
+        let (api, waiter, has_name) = (self.api, self.waiter.restarted(), !members::has_generated_name(hook));
         let exists = has_name
             && self.read(object).await?.is_some()
             && !self.delete_by_policy(hook, object, DeletePolicy::BeforeCreation, fresh).await?;
@@ -81,10 +81,10 @@ impl HookRunner<'_> {
         // A plain creation needs no right to patch, and can have its name generated.
         let method = if exists { Method::Apply } else { Method::Patch };
         let target = Target::new(hook.clone(), method, MANAGER, Masks::default());
-        let live = sync::create(api, Target { origin: Origin::Hook, is_strict: self.is_strict, ..target }, &patience);
+        let live = sync::create(api, Target { origin: Origin::Hook, is_strict: self.is_strict, ..target }, &waiter);
         object.name = object::named(&live.await?).name;
         fresh.extend((!exists).then(|| object.clone()));
-        wait_until_completed(api, object, &patience).await
+        wait_until_completed(api, object, &waiter).await
     }
 
     async fn read(&self, object: &Object) -> Result<Option<Json>, Diagnostic> {
@@ -112,7 +112,7 @@ impl HookRunner<'_> {
             return Ok(false);
         }
         let deletion: ObjectChange = object::change(Action::Delete, object);
-        delete_all(self.api, vec![&deletion], &self.patience.restarted()).await.map(|()| true)
+        delete_all(self.api, vec![&deletion], &self.waiter.restarted()).await.map(|()| true)
     }
 }
 
@@ -120,6 +120,6 @@ impl HookRunner<'_> {
 pub(super) fn hide_stored(error: Diagnostic, values: &Json) -> Diagnostic {
     let values = Value::from(values);
     let lines = diagnosis::hide_in_logs(error.message().lines().map(str::to_owned).collect(), &values);
-    let hidden = error.way_out().into_iter().fold(Diagnostic::error(lines.join("\n")), Diagnostic::help);
+    let hidden = error.help_text().into_iter().fold(Diagnostic::error(lines.join("\n")), Diagnostic::help);
     egs_engine::scrub(hidden, &egs_engine::mark_secrets(&values))
 }

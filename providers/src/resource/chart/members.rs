@@ -8,13 +8,13 @@ use egs_engine::{Diagnostic, Value};
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use super::plan::Case;
+use super::plan::ReleaseContext;
 use super::tracked::Tracked;
-use crate::cluster::{Api, glance};
-use crate::helm::{self, DeletePolicy, Event, Head, Hook, Record, Release, Verb};
+use crate::cluster::{Api, get_metadata};
+use crate::helm::{self, DeletePolicy, Event, Hook, LatestRevision, Record, Release, Verb};
 use crate::object::diff::{Masks, Owners, Pattern, former_secret_texts, secret_texts};
 use crate::object::{self, Desired, Owner};
-use crate::sync::{History, Method, Origin, Presence, Target, adopt};
+use crate::sync::{LastApplied, Method, Origin, Presence, Target, adopt};
 
 /// Under any other, Helm 4's next upgrade would meet conflicts.
 pub(super) const MANAGER: &str = object::HELM_MANAGER;
@@ -102,7 +102,7 @@ pub(super) fn stored(desired: &Desired, release: &Release, masks: Masks, exists:
     let body = if helm::is_hook(&desired.body) { desired.body.clone() } else { marked(desired.body.clone(), release) };
     let presence = if exists { Presence::Ours } else { Presence::Absent };
     let target = Target::new(Desired { object: desired.object.clone(), body }, Method::Apply, MANAGER, masks);
-    Target { presence, history: History::Same, origin: Origin::Release, ..target }
+    Target { presence, history: LastApplied::Same, origin: Origin::Release, ..target }
 }
 
 /// From a record that does not say which fields are secret, none is shown.
@@ -120,18 +120,18 @@ pub(super) fn known_secrets(values: &Value, record: Option<&Record>) -> Arc<Vec<
 
 /// How the release finds an object that exists. `is_listed` says whether the release has it already.
 pub(super) async fn presence(
-    case: &Case,
+    ctx: &ReleaseContext,
     object: &Object,
     live: &Json,
     is_listed: bool,
 ) -> Result<Result<Presence, Diagnostic>, Diagnostic> {
-    let Case { place, release, request, care, .. } = case;
+    let ReleaseContext { cluster, release, request, options, .. } = ctx;
     let is_managed = is_listed && request.prior.is_some();
     let owner = match object::owner_of(live) {
-        Some(owner) if owner.reconciles() && (care.takes_ownership || !is_managed) => Some(owner),
-        Some(Owner::Release(other)) if other != *release => match Head::read(place.api()?, &other).await? {
-            Some(Head { stack: Some(stack), .. }) if stack != place.stack => Some(Owner::Stack(stack)),
-            Some(Head { stack: None, .. }) => Some(Owner::Release(other)),
+        Some(owner) if owner.reconciles() && (options.takes_ownership || !is_managed) => Some(owner),
+        Some(Owner::Release(other)) if other != *release => match LatestRevision::read(cluster.api()?, &other).await? {
+            Some(LatestRevision { stack: Some(stack), .. }) if stack != cluster.stack => Some(Owner::Stack(stack)),
+            Some(LatestRevision { stack: None, .. }) => Some(Owner::Release(other)),
             // Its release has gone; or that is this stack's, and the engine sees to it that it lets go.
             _ => {
                 let is_replaced = request.displaced.as_ref().is_some_and(|old| old.identity == Some(other.to_string()));
@@ -139,7 +139,7 @@ pub(super) async fn presence(
                 return Ok(Ok(if is_replaced && !outlasts { Presence::Absent } else { Presence::Adopted }));
             }
         },
-        Some(Owner::Stack(stack)) if stack != place.stack => Some(Owner::Stack(stack)),
+        Some(Owner::Stack(stack)) if stack != cluster.stack => Some(Owner::Stack(stack)),
         _ if is_listed => return Ok(Ok(Presence::Ours)),
         // Another resource of this stack deletes it first, or else the engine finds that both own it.
         Some(Owner::Stack(_)) if object::release_of(live).is_none() => return Ok(Ok(Presence::Absent)),
@@ -147,7 +147,7 @@ pub(super) async fn presence(
         Some(Owner::CrdsOf(other)) if other == *release => None,
         owner => owner,
     };
-    adopt(place.api()?, &place.stack, object, owner, care).await
+    adopt(cluster.api()?, &cluster.stack, object, owner, options).await
 }
 
 /// Whether the object has passed to another release or to a stack's manifest.
@@ -164,7 +164,8 @@ pub(super) async fn drop_handed_on(
     release: &Release,
     doomed: &mut Vec<&ObjectChange>,
 ) -> Result<(), Diagnostic> {
-    let mut lives = glance(api, &Vec::from_iter(doomed.iter().map(|change| change.object.clone()))).await?.into_iter();
+    let mut lives =
+        get_metadata(api, &Vec::from_iter(doomed.iter().map(|change| change.object.clone()))).await?.into_iter();
     doomed.retain(|_| !lives.next().flatten().is_some_and(|live| is_handed_on(&live, release)));
     Ok(())
 }

@@ -24,7 +24,7 @@ impl Renderer<'_> {
     /// The preview of what is to be installed.
     pub async fn mirrored(&self) -> Result<Mirrored, Diagnostic> {
         let as_it_is = |preview| Ok(Mirrored { package: None, preview, warning: None });
-        let Some(mirror) = &self.wish.mirror else { return as_it_is(self.preview().await?) };
+        let Some(mirror) = &self.spec.mirror else { return as_it_is(self.preview().await?) };
         let rewriter = Rewriter::new(&images_of(&self.first_render().await?), mirror);
         if rewriter.is_idle() {
             return as_it_is(self.preview().await?);

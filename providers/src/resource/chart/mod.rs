@@ -6,11 +6,11 @@ mod compare;
 mod crds;
 mod deploy;
 mod early;
+mod history;
 mod hooks;
 mod members;
 mod mirror;
 mod offline;
-mod past;
 mod plan;
 mod prepare;
 mod preview;
@@ -19,37 +19,38 @@ mod removal;
 mod repair;
 mod rollback;
 mod settle;
+mod spec;
 mod targets;
 mod tracked;
 mod uninstall;
 mod upgrade;
-mod wish;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Description, Draft, Expected, Facts, Failure, Leaving, Proposal, Removal, Request, YamlInput,
+    Description, Facts, Failure, PlanRequest, PlanResponse, PrefetchHint, Removal, RemovalRequest, ResourceConfig,
+    YamlInput,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Diagnostic, Value};
-use egs_state::{Memory, Object, Resource};
+use egs_state::{Object, ProviderData, Resource};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub(super) use self::compare::{hook_effects, kept_note};
 pub(crate) use self::early::RanAhead;
+use self::spec::ChartSpec;
 use self::tracked::Tracked;
-use self::wish::Wish;
 use super::input::{Name, all_clear, known_part, texts, wrong};
-use super::portrait::{Portrait, Sitting};
+use super::offline::{OfflineRender, RenderOptions};
 use super::{Managed, ResourceType, namespace};
-use crate::helm::{Head, Mode, Release, Rendered, Rendering};
-use crate::object::{self, Definition, Desired, Fact};
-use crate::resource::Host;
-use crate::resource::Need;
-use crate::resource::Place;
-use crate::resource::prefetch::{Foresight, Read};
-use crate::sync::Care;
-use crate::sync::prune::Holdings;
+use crate::helm::{LatestRevision, Mode, Release, Rendered, Rendering};
+use crate::object::{self, CrdInfo, Desired, Fact};
+use crate::resource::ClusterContext;
+use crate::resource::RemoteSource;
+use crate::resource::RunContext;
+use crate::resource::prefetch::{Prefetch, Read};
+use crate::sync::SyncOptions;
+use crate::sync::prune::IndirectObjects;
 
 pub(super) const SPEC: TypeSpec = TypeSpec::new(
     "chart",
@@ -73,10 +74,10 @@ pub(super) const SPEC: TypeSpec = TypeSpec::new(
         Field::new("early_hooks", Shape::Bool),
         Field::new("helm_flags", Shape::Any).may_be_secret(),
         Field::MIRROR,
-        Care::IGNORE,
-        Care::DRY_RUN,
-        Care::RESTART,
-        Care::READINESS,
+        SyncOptions::IGNORE,
+        SyncOptions::DRY_RUN,
+        SyncOptions::RESTART,
+        SyncOptions::READINESS,
     ],
 );
 
@@ -111,18 +112,18 @@ struct Seen {
     uid: String,
 }
 
-impl From<&Head> for Seen {
-    fn from(head: &Head) -> Seen {
+impl From<&LatestRevision> for Seen {
+    fn from(head: &LatestRevision) -> Seen {
         Seen { revision: head.revision, uid: head.uid.clone() }
     }
 }
 
 impl Details {
-    fn of(request: &Request, head: Option<&Head>, tracked: Tracked) -> Details {
+    fn of(request: &PlanRequest, head: Option<&LatestRevision>, tracked: Tracked) -> Details {
         let inputs = &request.draft.inputs;
-        let Release { name: release, namespace } = wish::release(inputs);
+        let Release { name: release, namespace } = spec::release(inputs);
         let (keeps_crds, runtime_secrets) =
-            (inputs.get("keep_crds").as_bool() == Some(true), wish::runtime_secrets(inputs));
+            (inputs.get("keep_crds").as_bool() == Some(true), spec::runtime_secrets(inputs));
         let (seen, crds) = (head.map(Seen::from), tracked.crds.len());
         Details {
             release,
@@ -137,8 +138,8 @@ impl Details {
         }
     }
 
-    fn memory(&self, digest: &str, objects: Vec<Object>) -> Memory {
-        Memory { digest: digest.to_owned(), objects, details: json!(self) }
+    fn memory(&self, digest: &str, objects: Vec<Object>) -> ProviderData {
+        ProviderData { digest: digest.to_owned(), objects, details: json!(self) }
     }
 }
 
@@ -154,13 +155,13 @@ fn facts(release: &Release, rendered: &Rendered) -> Facts {
         facts.requires.push(home);
     }
     // A kind is usable before the chart's pods run, unless one of them must admit its objects.
-    let is_guarded = |definition: &Definition| {
+    let is_guarded = |definition: &CrdInfo| {
         rendered.objects.iter().chain(&rendered.hooks).any(|desired| definition.is_guarded_by(desired))
     };
     facts.early = rendered
         .crds
         .iter()
-        .filter_map(Definition::of)
+        .filter_map(CrdInfo::of)
         .filter(|definition| !is_guarded(definition))
         .map(|definition| definition.fact().id())
         .collect();
@@ -187,9 +188,9 @@ fn with_used_kinds(mut facts: Facts, inputs: &Value) -> Result<Facts, Failure> {
 }
 
 /// With all layers that are known merged. Null for anything but a chart.
-pub(crate) fn values_of(draft: &Draft) -> Value {
-    let wish = (draft.type_name == SPEC.name).then(|| Wish::of(&known_part(&offline::without_login(draft))));
-    wish.and_then(Result::ok).flatten().map_or_else(|| draft.inputs.get("values").clone(), |wish| wish.values)
+pub(crate) fn values_of(draft: &ResourceConfig) -> Value {
+    let spec = (draft.type_name == SPEC.name).then(|| ChartSpec::of(&known_part(&offline::without_login(draft))));
+    spec.and_then(Result::ok).flatten().map_or_else(|| draft.inputs.get("values").clone(), |spec| spec.values)
 }
 
 /// What the resource's last step rolled back, and why.
@@ -198,26 +199,26 @@ pub(crate) fn last_rollback(record: &Resource) -> Option<String> {
 }
 
 /// The engine hides only the secrets of the inputs, and knows nothing of values files or flags.
-fn scrubbed(error: Diagnostic, wish: &Wish) -> Diagnostic {
-    egs_engine::scrub(error, &egs_engine::mark_secrets(&wish.values))
+fn scrubbed(error: Diagnostic, spec: &ChartSpec) -> Diagnostic {
+    egs_engine::scrub(error, &egs_engine::mark_secrets(&spec.values))
 }
 
 #[async_trait]
 impl ResourceType for Chart {
-    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
         let inputs = &draft.inputs;
         all_clear([
             Name::Release.check("release", inputs.get("release")),
             Name::Namespace.check("namespace", inputs.get("namespace")),
-            Wish::of(draft).err(),
-            Care::check(inputs),
+            ChartSpec::of(draft).err(),
+            SyncOptions::check(inputs),
         ])?;
         all_clear(
-            wish::runtime_secrets(inputs)
+            spec::runtime_secrets(inputs)
                 .iter()
                 .map(|it| Name::Secret.check("runtime_secrets", &it.name.as_str().into())),
         )?;
-        let release = wish::release(inputs);
+        let release = spec::release(inputs);
         Ok(Description {
             identity: Some(release.to_string()),
             outputs: outputs(&release, None),
@@ -226,72 +227,77 @@ impl ResourceType for Chart {
         })
     }
 
-    fn yaml_inputs(&self, draft: &Draft) -> Vec<YamlInput> {
-        wish::files_in_flags(&draft.inputs).into_iter().map(YamlInput::ValuesFile).collect()
+    fn yaml_inputs(&self, draft: &ResourceConfig) -> Vec<YamlInput> {
+        spec::files_in_flags(&draft.inputs).into_iter().map(YamlInput::ValuesFile).collect()
     }
 
-    fn need(&self, draft: &Draft) -> Result<Need, Failure> {
-        wish::need(draft)
+    fn need(&self, draft: &ResourceConfig) -> Result<RemoteSource, Failure> {
+        spec::need(draft)
     }
 
-    fn foresee(&self, Expected { draft, prior, .. }: &Expected<'_>, foresight: &mut Foresight) {
+    fn prefetch(&self, PrefetchHint { draft, prior, .. }: &PrefetchHint<'_>, prefetch: &mut Prefetch) {
         let tracked = super::details::<Details>(*prior).unwrap_or_default().tracked.unwrap_or_default();
-        foresight.reads.insert(Read::Release(wish::release(&draft.inputs)));
-        foresight.reads.extend(tracked.watch.secrets().map(Read::Whole));
-        foresight.glanced.extend(prior.iter().flat_map(|it| &it.memory.objects).chain(tracked.extras()).cloned());
+        prefetch.reads.insert(Read::Release(spec::release(&draft.inputs)));
+        prefetch.reads.extend(tracked.watch.secrets().map(Read::Whole));
+        prefetch.glanced.extend(prior.iter().flat_map(|it| &it.memory.objects).chain(tracked.extras()).cloned());
     }
 
     fn may_run_images(&self) -> bool {
         true
     }
 
-    async fn objects(&self, host: &Host, draft: &Draft) -> Result<Option<Vec<Desired>>, Failure> {
-        offline::objects(host, draft).await
+    async fn objects(&self, run: &RunContext, draft: &ResourceConfig) -> Result<Option<Vec<Desired>>, Failure> {
+        offline::objects(run, draft).await
     }
 
-    async fn survey(&self, host: &Host, draft: &Draft) -> Result<Option<Facts>, Failure> {
-        let Some(wish) = offline::wish(host, draft).await? else { return Ok(None) };
-        let (release, package) = (wish::release(&draft.inputs), wish.package(host).await?);
-        let values = wish.values_for_helm();
-        let rendering = Rendering::new(&release, &package, &values, &wish.flags);
-        let rendered = host.helm().await?.again(None, &rendering, Mode::Blind).await;
-        let mut rendered = rendered.map_err(|error| scrubbed(error, &wish))?;
-        rendered.crds.retain(|crd| !wish.skips(crd));
+    async fn discover_facts(&self, run: &RunContext, draft: &ResourceConfig) -> Result<Option<Facts>, Failure> {
+        let Some(spec) = offline::spec(run, draft).await? else { return Ok(None) };
+        let (release, package) = (spec::release(&draft.inputs), spec.package(run).await?);
+        let values = spec.values_for_helm();
+        let rendering = Rendering::new(&release, &package, &values, &spec.flags);
+        let rendered = run.helm().await?.again(None, &rendering, Mode::ClientOnly).await;
+        let mut rendered = rendered.map_err(|error| scrubbed(error, &spec))?;
+        rendered.crds.retain(|crd| !spec.skips(crd));
         with_used_kinds(facts(&release, &rendered), &draft.inputs).map(Some)
     }
 }
 
 #[async_trait]
 impl Managed for Chart {
-    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
-        let proposal = plan::plan(place, request).await?;
-        Ok(Proposal { facts: with_used_kinds(proposal.facts, &request.draft.inputs)?, ..proposal })
+    async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
+        let proposal = plan::plan(cluster, request).await?;
+        Ok(PlanResponse { facts: with_used_kinds(proposal.facts, &request.draft.inputs)?, ..proposal })
     }
 
-    async fn plan_removal(&self, place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
-        removal::plan(place, leaving).await
+    async fn plan_removal(&self, cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
+        removal::plan(cluster, leaving).await
     }
 
-    fn holdings(&self, record: &Resource) -> Holdings {
+    fn indirect_objects(&self, record: &Resource) -> IndirectObjects {
         let Details { release: name, namespace, tracked, keeps_crds, runtime_secrets, .. } =
             super::details(Some(record)).unwrap_or_default();
         let Tracked { hooks, traces, claim_stems, crds, .. } = tracked.unwrap_or_default();
         let definitions = crds.into_iter().filter(|crd| crd.is_own && !keeps_crds).map(|crd| crd.object.name).collect();
-        Holdings {
+        IndirectObjects {
             release: Some(Release { name, namespace }),
             hooks: [hooks, traces, runtime_secrets].concat(),
             claim_stems,
             definitions,
-            ..Holdings::default()
+            ..IndirectObjects::default()
         }
     }
 
-    async fn essence(&self, host: &Host, draft: &Draft) -> Result<Value, Failure> {
-        offline::essence(host, draft).await
+    async fn essence(&self, run: &RunContext, draft: &ResourceConfig) -> Result<Value, Failure> {
+        offline::essence(run, draft).await
     }
 
-    async fn portray(&self, host: &Host, draft: &Draft, sitting: Sitting) -> Result<Portrait, Failure> {
-        offline::portray(host, draft, sitting).await
+    async fn render_offline(
+        &self,
+        run: &RunContext,
+        draft: &ResourceConfig,
+        render_options: RenderOptions,
+    ) -> Result<OfflineRender, Failure> {
+        offline::render_offline(run, draft, render_options).await
     }
 }
 

@@ -2,130 +2,130 @@
 
 use std::time::Duration;
 
-use egs_engine::provider::{Failure, Intent, Proposal, Request, Step};
+use egs_engine::provider::{Failure, PlanRequest, PlanResponse, PlannedChange, Step};
 use egs_engine::{Action, Diagnostic, Reason};
 use egs_state::Object;
 
 use super::mirror::Mirrored;
 use super::preview::Renderer;
 use super::repair::{self, Installed};
+use super::spec::{self, ChartSpec};
 use super::upgrade::{self, Upgrade};
-use super::wish::{self, Wish};
 use super::{Details, Seen, adopt, facts, members, outputs, recovery, scrubbed};
-use crate::cluster::{Patience, rescope};
-use crate::helm::{Head, Mode, Record, Release, Rendered, Rendering, Status, Verb};
+use crate::cluster::{Waiter, rescope};
+use crate::helm::{LatestRevision, Mode, Record, Release, Rendered, Rendering, Status, Verb};
 use crate::object::{self, Desired};
-use crate::resource::Place;
+use crate::resource::ClusterContext;
 use crate::resource::input::known_part;
 use crate::resource::{Nothing, details, intent, reasons};
-use crate::sync::{Care, TAKE_OWNERSHIP};
+use crate::sync::{SyncOptions, TAKE_OWNERSHIP};
 
 /// One release: what the config asks, what the state says, and what the cluster had at plan time.
-pub(super) struct Case {
-    pub place: Place,
-    pub request: Request,
+pub(super) struct ReleaseContext {
+    pub cluster: ClusterContext,
+    pub request: PlanRequest,
     pub release: Release,
-    pub head: Option<Head>,
+    pub head: Option<LatestRevision>,
     pub next_revision: u64,
     /// If not, it is an install, perhaps over an install that has failed.
     pub is_upgrade: bool,
-    pub wish: Wish,
-    pub care: Care,
+    pub spec: ChartSpec,
+    pub options: SyncOptions,
     pub details: Details,
 }
 
-pub(super) async fn plan(place: &Place, request: &Request) -> Result<Proposal, Failure> {
-    let (api, inputs) = (place.api()?, &request.draft.inputs);
-    let release = wish::release(inputs);
-    let (head, next_revision) = read_head(place, &release).await?;
-    head.iter().try_for_each(|head| check_is_free(head, &release, &place.stack, request))?;
-    let Some(wish) = Wish::of(&request.draft)? else { return blind(place, request, head.as_ref(), None).await };
-    let (care, details) = (
-        Care::for_request(request, place.host.extensions)?.ignoring(wish::runtime_secrets(inputs)),
+pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
+    let (api, inputs) = (cluster.api()?, &request.draft.inputs);
+    let release = spec::release(inputs);
+    let (head, next_revision) = read_head(cluster, &release).await?;
+    head.iter().try_for_each(|head| check_is_free(head, &release, &cluster.stack, request))?;
+    let Some(spec) = ChartSpec::of(&request.draft)? else { return blind(cluster, request, head.as_ref(), None).await };
+    let (options, details) = (
+        SyncOptions::for_request(request, cluster.run.extensions)?.ignoring(spec::runtime_secrets(inputs)),
         details(request.prior.as_ref())?,
     );
     let is_upgrade = recovery::goes_on_as_upgrade(head.as_ref());
-    let case = Case {
-        place: place.clone(),
+    let ctx = ReleaseContext {
+        cluster: cluster.clone(),
         request: request.clone(),
         release,
         head: head.clone(),
         next_revision,
         is_upgrade,
-        wish,
-        care,
+        spec,
+        options,
         details,
     };
-    let (Case { release, wish, .. }, installed) = (&case, head.as_ref().zip(request.prior.as_ref()));
+    let (ReleaseContext { release, spec, .. }, installed) = (&ctx, head.as_ref().zip(request.prior.as_ref()));
 
-    let digest_of = |fingerprint: &str| wish.values.is_known().then(|| wish.digest(fingerprint, &request.key));
-    if let (Some(pinned), Some((head, prior))) = (wish.pinned(&place.host), installed)
+    let digest_of = |fingerprint: &str| spec.values.is_known().then(|| spec.digest(fingerprint, &request.key));
+    if let (Some(pinned), Some((head, prior))) = (spec.pinned(&cluster.run), installed)
         && verdict(request, Some(head), digest_of(&pinned).as_deref())?.1.is_empty()
     {
-        return repair::plan(case, head, Installed::as_recorded(prior, Vec::new())).await;
+        return repair::plan(ctx, head, Installed::as_recorded(prior, Vec::new())).await;
     }
-    let package = wish.package(&place.host).await?;
-    let digest = digest_of(&wish.fingerprint(&package));
+    let package = spec.package(&cluster.run).await?;
+    let digest = digest_of(&spec.fingerprint(&package));
     let (action, reasons) = verdict(request, head.as_ref(), digest.as_deref())?;
     if let Some((head, prior)) = installed.filter(|_| reasons.is_empty()) {
-        let warnings = wish.warnings(inputs, &package);
-        return repair::plan(case, head, Installed::as_recorded(prior, warnings)).await;
+        let warnings = spec.warnings(inputs, &package);
+        return repair::plan(ctx, head, Installed::as_recorded(prior, warnings)).await;
     }
 
-    let helm = place.host.helm().await?;
+    let helm = cluster.run.helm().await?;
     let (coming, is_shown) = (&request.coming, head.is_some() || request.detailed || request.prior.is_some());
-    let renderer = Renderer { helm, api: Some(api), coming, is_shown, release, package: &package, wish, is_upgrade };
-    let Mirrored { package: copy, preview, warning } = match renderer.mirrored().await.map_err(|it| scrubbed(it, wish))
+    let renderer = Renderer { helm, api: Some(api), coming, is_shown, release, package: &package, spec, is_upgrade };
+    let Mirrored { package: copy, preview, warning } = match renderer.mirrored().await.map_err(|it| scrubbed(it, spec))
     {
         Ok(mirrored) => mirrored,
         // A stand-in value, or something that an earlier step has yet to make, may be all that is wrong.
         Err(error) if digest.is_none() || (request.after_changes && package.blames_the_cluster(error.message())) => {
-            return blind(place, request, head.as_ref(), Some(error)).await;
+            return blind(cluster, request, head.as_ref(), Some(error)).await;
         }
         Err(error) => return Err(error.help("correct the values or the chart").into()),
     };
     let mut upgrade = Upgrade { action, reasons, package: copy.unwrap_or(package), digest, preview, warning };
     if let Some(head) = head.as_ref().filter(|_| action == Action::Adopt)
-        && let Some(installed) = adopt::as_it_stands(&case, head, &mut upgrade).await?
+        && let Some(installed) = adopt::as_it_stands(&ctx, head, &mut upgrade).await?
     {
-        return repair::plan(case, head, installed).await;
+        return repair::plan(ctx, head, installed).await;
     }
-    upgrade::plan(case, upgrade).await
+    upgrade::plan(ctx, upgrade).await
 }
 
 /// The newest revision, and the number of the next. The record under which this run's hooks ran ahead counts as none.
-async fn read_head(place: &Place, release: &Release) -> Result<(Option<Head>, u64), Diagnostic> {
-    Ok(match Head::read_with_next(place.api()?, release).await? {
-        (Some(head), _) if place.ran_ahead.has_record(release, &head.uid) => (None, head.revision),
+async fn read_head(cluster: &ClusterContext, release: &Release) -> Result<(Option<LatestRevision>, u64), Diagnostic> {
+    Ok(match LatestRevision::read_with_next(cluster.api()?, release).await? {
+        (Some(head), _) if cluster.ran_ahead.has_record(release, &head.uid) => (None, head.revision),
         found => found,
     })
 }
 
-impl Case {
+impl ReleaseContext {
     pub fn verb(&self) -> Verb {
         if self.is_upgrade { Verb::Upgrade } else { Verb::Install }
     }
 
-    pub fn patience<'a>(&self, step: &Step<'a>) -> Patience<'a> {
-        Patience::new(self.wish.flags.timeout.unwrap_or(self.request.timeout), step.progress)
+    pub fn waiter<'a>(&self, step: &Step<'a>) -> Waiter<'a> {
+        Waiter::new(self.spec.flags.timeout.unwrap_or(self.request.timeout), step.progress)
     }
 
     pub fn runtime_secrets(&self) -> Vec<Object> {
-        wish::runtime_secrets(&self.request.draft.inputs)
+        spec::runtime_secrets(&self.request.draft.inputs)
     }
 
     /// Helm's record does not hold its subcharts' `crds/` folders, so this takes a render.
     pub async fn crds(&self) -> Result<Vec<Desired>, Failure> {
-        let Case { place, release, wish, .. } = self;
-        let (api, package, values) = (place.api()?, wish.package(&place.host).await?, wish.values_for_helm());
-        let rendering = Rendering { is_upgrade: true, ..Rendering::new(release, &package, &values, &wish.flags) };
-        let helm = place.host.helm().await?;
+        let ReleaseContext { cluster, release, spec, .. } = self;
+        let (api, package, values) = (cluster.api()?, spec.package(&cluster.run).await?, spec.values_for_helm());
+        let rendering = Rendering { is_upgrade: true, ..Rendering::new(release, &package, &values, &spec.flags) };
+        let helm = cluster.run.helm().await?;
         let rendered = match helm.again(Some(api), &rendering, Mode::Checked).await {
             Err(_) => helm.again(Some(api), &rendering, Mode::Unchecked).await,
             rendered => rendered,
         };
-        let mut crds = rendered.map_err(|error| scrubbed(error, wish))?.crds;
-        crds.retain(|crd| !wish.skips(crd));
+        let mut crds = rendered.map_err(|error| scrubbed(error, spec))?.crds;
+        crds.retain(|crd| !spec.skips(crd));
         rescope(api, &[], crds.iter_mut().map(|desired| &mut desired.object).collect()).await?;
         Ok(crds)
     }
@@ -136,14 +136,14 @@ impl Case {
     }
 
     pub async fn scoped(&self, mut record: Record) -> Result<Record, Diagnostic> {
-        let definitions: Vec<_> = record.objects.iter().filter_map(object::Definition::of).collect();
+        let definitions: Vec<_> = record.objects.iter().filter_map(object::CrdInfo::of).collect();
         let objects = record.all_mut().map(|desired| &mut desired.object);
-        rescope(self.place.api()?, &definitions, objects.collect()).await?;
+        rescope(self.cluster.api()?, &definitions, objects.collect()).await?;
         Ok(record)
     }
 
     pub async fn check_release_unmoved(&self) -> Result<(), Diagnostic> {
-        if read_head(&self.place, &self.release).await?.0 == self.head {
+        if read_head(&self.cluster, &self.release).await?.0 == self.head {
             return Ok(());
         }
         Err(Diagnostic::error(format!("the release {} has changed since the plan", self.release))
@@ -151,7 +151,7 @@ impl Case {
     }
 }
 
-fn check_is_free(head: &Head, release: &Release, stack: &str, request: &Request) -> Result<(), Failure> {
+fn check_is_free(head: &LatestRevision, release: &Release, stack: &str, request: &PlanRequest) -> Result<(), Failure> {
     if let Some(other) = head.stack.as_ref().filter(|other| *other != stack && !request.take_ownership) {
         return Err(Diagnostic::error(format!("the release {release} belongs to the stack `{other}`"))
             .help(format!("forget it there with `egs state rm`, or {TAKE_OWNERSHIP}"))
@@ -161,7 +161,11 @@ fn check_is_free(head: &Head, release: &Release, stack: &str, request: &Request)
 }
 
 /// What the step is to do and why; no reason means nothing. `digest` is `None` while some inputs are unknown.
-fn verdict(request: &Request, head: Option<&Head>, digest: Option<&str>) -> Result<(Action, Vec<Reason>), Diagnostic> {
+fn verdict(
+    request: &PlanRequest,
+    head: Option<&LatestRevision>,
+    digest: Option<&str>,
+) -> Result<(Action, Vec<Reason>), Diagnostic> {
     let Details { seen, repairing, .. } = details(request.prior.as_ref())?;
     // A repair that was cut short has left the release itself as it was.
     let whole =
@@ -183,20 +187,20 @@ fn verdict(request: &Request, head: Option<&Head>, digest: Option<&str>) -> Resu
 
 /// A preview that shows no objects.
 async fn blind(
-    place: &Place,
-    request: &Request,
-    head: Option<&Head>,
+    cluster: &ClusterContext,
+    request: &PlanRequest,
+    head: Option<&LatestRevision>,
     cause: Option<Diagnostic>,
-) -> Result<Proposal, Failure> {
+) -> Result<PlanResponse, Failure> {
     let (action, reasons) = verdict(request, head, None)?;
     let notes = vec!["its objects are known only during apply".to_owned()];
-    let (release, cost, mut basis) = (&wish::release(&request.draft.inputs), Duration::from_secs(10), None);
-    if let Ok(Some(wish)) = Wish::of(&known_part(&request.draft))
-        && let Ok(package) = wish.package(&place.host).await
+    let (release, cost, mut basis) = (&spec::release(&request.draft.inputs), Duration::from_secs(10), None);
+    if let Ok(Some(spec)) = ChartSpec::of(&known_part(&request.draft))
+        && let Ok(package) = spec.package(&cluster.run).await
     {
-        basis = Some(wish.basis(&request.draft.inputs, &package));
+        basis = Some(spec.basis(&request.draft.inputs, &package));
     }
-    let intent = Intent { deferred: true, notes, cost, basis, ..intent(action, reasons, Nothing) };
+    let intent = PlannedChange { deferred: true, notes, cost, basis, ..intent(action, reasons, Nothing) };
     let memory = request.prior.as_ref().map_or_else(
         || Details::of(request, head, Default::default()).memory("", Vec::new()),
         |prior| prior.memory.clone(),
@@ -206,5 +210,10 @@ async fn blind(
         .into_iter()
         .collect();
     let facts = facts(release, &Rendered::default());
-    Ok(Proposal { intent: Some(intent), facts, warnings, ..Proposal::new(outputs(release, None), Some(memory)) })
+    Ok(PlanResponse {
+        intent: Some(intent),
+        facts,
+        warnings,
+        ..PlanResponse::new(outputs(release, None), Some(memory))
+    })
 }

@@ -4,16 +4,16 @@ use egs_engine::provider::ObjectChange;
 use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 
-use super::past::Past;
+use super::history::ReleaseHistory;
 use super::{early, members};
-use crate::cluster::{Api, Patience, glance};
-use crate::helm::{self, Event, Head, Record, Release, Revision, RevisionStatus, Status, Verb};
+use crate::cluster::{Api, Waiter, get_metadata};
+use crate::helm::{self, Event, LatestRevision, Record, Release, Revision, RevisionStatus, Status, Verb};
 use crate::object::{self, Desired};
 use crate::os::words::listed;
 use crate::sync::diagnosis;
 use crate::sync::prune::{delete_all, keep_data_of};
 
-pub(super) fn check_is_idle(head: &Head, release: &Release) -> Result<(), Diagnostic> {
+pub(super) fn check_is_idle(head: &LatestRevision, release: &Release) -> Result<(), Diagnostic> {
     let Status::Busy(status) = &head.status else { return Ok(()) };
     let verb = if head.revision > 1 && !head.is_uninstalling() { "rollback" } else { "uninstall" };
     let help = format!(
@@ -24,7 +24,7 @@ pub(super) fn check_is_idle(head: &Head, release: &Release) -> Result<(), Diagno
 }
 
 /// An install by egs that never succeeded is made again, or its install hooks would never run.
-pub(super) fn goes_on_as_upgrade(head: Option<&Head>) -> bool {
+pub(super) fn goes_on_as_upgrade(head: Option<&LatestRevision>) -> bool {
     head.is_some_and(|head| head.was_ever_deployed || !head.is_by_egs)
 }
 
@@ -32,7 +32,7 @@ pub(super) fn goes_on_as_upgrade(head: Option<&Head>) -> bool {
 ///
 /// Such a Job may not bear a second run, or may refuse to find the release's own objects. It runs again only if it
 /// has changed, or a hook before it has. The lasting hooks before it count as done too, since it may have filled them.
-pub(super) fn hooks_done(past: &Past, hooks: &[Desired]) -> Vec<(Event, Object)> {
+pub(super) fn hooks_done(past: &ReleaseHistory, hooks: &[Desired]) -> Vec<(Event, Object)> {
     let mut done = Vec::new();
     for event in [Event::Pre(Verb::Install), Event::Post(Verb::Install)] {
         let has_run_them = |record: &&Record| {
@@ -54,7 +54,7 @@ pub(super) fn note_on_hooks(done: &[(Event, Object)]) -> Option<String> {
     listed("install hooks that have run, and do not run again", done.iter().map(|(_, it)| it.to_string()).collect())
 }
 
-pub(super) fn note(head: &Head) -> Option<String> {
+pub(super) fn note(head: &LatestRevision) -> Option<String> {
     match &head.status {
         Status::Interrupted(status) => {
             Some(format!("egs left revision {} {status}; it is marked as failed first", head.revision))
@@ -68,39 +68,39 @@ pub(super) fn note(head: &Head) -> Option<String> {
 pub(super) async fn resume(
     api: &Api,
     release: &Release,
-    head: &Head,
+    head: &LatestRevision,
     hooks: &[Desired],
-    patience: &Patience<'_>,
+    waiter: &Waiter<'_>,
 ) -> Result<(), Diagnostic> {
-    close(api, release, head, patience).await?;
-    clear_hooks(api, head, hooks, &patience.restarted()).await
+    close(api, release, head, waiter).await?;
+    clear_hooks(api, head, hooks, &waiter.restarted()).await
 }
 
 /// Lets the hooks of a revision that did not succeed end, and marks one that egs left unfinished as failed.
 pub(super) async fn close(
     api: &Api,
     release: &Release,
-    head: &Head,
-    patience: &Patience<'_>,
+    head: &LatestRevision,
+    waiter: &Waiter<'_>,
 ) -> Result<(), Diagnostic> {
     if head.status == Status::Deployed {
         return Ok(());
     }
     let mut revision = Revision::read(api, release, head.revision).await?;
-    let_hooks_end(api, &revision.record.hooks, patience).await?;
+    let_hooks_end(api, &revision.record.hooks, waiter).await?;
     let Status::Interrupted(status) = &head.status else { return Ok(()) };
     revision.store_as(api, RevisionStatus::Failed, Some(&format!("Cut short while {status}"))).await
 }
 
-pub(super) async fn let_hooks_end(api: &Api, hooks: &[Desired], patience: &Patience<'_>) -> Result<(), Diagnostic> {
+pub(super) async fn let_hooks_end(api: &Api, hooks: &[Desired], waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
     for hook in hooks.iter().filter(|hook| members::runs(hook) && !members::has_generated_name(hook)) {
-        let_it_end(api, &hook.object, patience).await?;
+        let_it_end(api, &hook.object, waiter).await?;
     }
     Ok(())
 }
 
 /// The hook would be deleted to be started again, and may be halfway through a migration.
-async fn let_it_end(api: &Api, hook: &Object, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+async fn let_it_end(api: &Api, hook: &Object, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
     loop {
         let Some(live) = api.get(hook).await.map_err(|error| error.on("read", hook))? else { return Ok(()) };
         let pods = if hook.kind == "Pod" { vec![live] } else { diagnosis::pods_of(api, &live).await };
@@ -110,24 +110,24 @@ async fn let_it_end(api: &Api, hook: &Object, patience: &Patience<'_>) -> Result
         if !pods.iter().any(is_at_work) {
             return Ok(());
         }
-        if !patience.waits(&format!("{hook}, a hook of the last run, is still running")) {
-            patience.warn(&format!("{hook} has outlasted the timeout, and is restarted"));
+        if !waiter.waits(&format!("{hook}, a hook of the last run, is still running")) {
+            waiter.warn(&format!("{hook} has outlasted the timeout, and is restarted"));
             return Ok(());
         }
-        patience.pause().await;
+        waiter.pause().await;
     }
 }
 
 /// A hook whose object is still there would not run again, unless its policy is to delete that first.
 pub(super) async fn clear_hooks(
     api: &Api,
-    head: &Head,
+    head: &LatestRevision,
     hooks: &[Desired],
-    patience: &Patience<'_>,
+    waiter: &Waiter<'_>,
 ) -> Result<(), Diagnostic> {
     let in_the_way = hooks.iter().filter(|hook| !members::is_recreated(hook) && !object::holds_data(&hook.object));
     let objects: Vec<Object> = in_the_way.map(|hook| hook.object.clone()).collect();
-    let left = objects.iter().zip(glance(api, &objects).await?);
+    let left = objects.iter().zip(get_metadata(api, &objects).await?);
     let is_its_own = |live: &serde_json::Value| {
         helm::is_hook(live) && !object::is_kept(live) && object::created(live) >= head.last_began
     };
@@ -135,6 +135,6 @@ pub(super) async fn clear_hooks(
     let left =
         left.map(|(hook, live)| ObjectChange { uid: object::uid(&live), ..object::change(Action::Delete, hook) });
     let left = Vec::from_iter(left);
-    keep_data_of(api, left.iter().map(|change| &change.object).collect(), patience).await?;
-    delete_all(api, left.iter().collect(), patience).await
+    keep_data_of(api, left.iter().map(|change| &change.object).collect(), waiter).await?;
+    delete_all(api, left.iter().collect(), waiter).await
 }

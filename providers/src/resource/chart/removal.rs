@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use egs_engine::provider::{Failure, Leaving, ObjectChange, Parting, Removal};
+use egs_engine::provider::{Failure, ObjectChange, Removal, RemovalReason, RemovalRequest};
 use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use serde_json::Value as Json;
@@ -12,22 +12,22 @@ use super::compare::{self, hook_effects};
 use super::tracked::Tracked;
 use super::uninstall::Uninstall;
 use super::{Details, Seen, crds, members, recovery};
-use crate::cluster::{Api, glance_with_terminating, rescope};
-use crate::helm::{self, Head, Hook, Release, Status, Verb};
+use crate::cluster::{Api, get_metadata_with_terminating, rescope};
+use crate::helm::{self, Hook, LatestRevision, Release, Status, Verb};
 use crate::object::{self, Desired, Fact, ObjectKey, Owner};
 use crate::os::words::listed;
-use crate::resource::Place;
-use crate::resource::{details, forget, holdings, outlasting};
-use crate::sync::prune::{self, Estate, Outline, Rank};
+use crate::resource::ClusterContext;
+use crate::resource::{details, forget, indirect_objects, outlasting};
+use crate::sync::prune::{self, DeletePhase, Inventory, RemovalPlan};
 
-pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
-    let (api, record) = (place.api()?, leaving.record);
+pub(super) async fn plan(cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
+    let (api, record) = (cluster.api()?, leaving.record);
     let Details { release: name, namespace, seen, tracked, keeps_crds, runtime_secrets, .. } = details(Some(record))?;
     let (release, mut tracked) = (Release { name, namespace }, tracked.unwrap_or_default());
-    let head = Head::read(api, &release).await?;
+    let head = LatestRevision::read(api, &release).await?;
     let (mut stored, mut hooks, mut values) = (Vec::new(), Vec::new(), Json::Null);
     if let Some(head) = &head {
-        if !head.stack.as_ref().map_or(seen == Some(Seen::from(head)), |stack| *stack == place.stack) {
+        if !head.stack.as_ref().map_or(seen == Some(Seen::from(head)), |stack| *stack == cluster.stack) {
             return Ok(forget(format!("the release {release} stays: someone else has installed it since")));
         }
         // An operator may be uninstalling its own release, or have died doing so.
@@ -41,22 +41,23 @@ pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal
     }
 
     let has_definitions = !tracked.crds.is_empty() || stored.iter().any(|it| object::is_definition(&it.object));
-    let uninstaller = place.host.extensions.uninstaller_of(&release, &leaving.triggers_of(record));
+    let uninstaller = cluster.run.extensions.uninstaller_of(&release, &leaving.triggers_of(record));
     // Where they would otherwise stay, its operator deletes these.
-    let stay = keeps_crds || leaving.parting != Parting::Destroyed;
+    let stay = keeps_crds || leaving.reason != RemovalReason::Destroyed;
     tracked
         .crds
-        .retain(|crd| !(stay && uninstaller.is_some() && place.host.extensions.uninstaller_deletes_crd(&crd.object)));
-    let mut finder = Finder { api, leaving, release: &release, estate: Estate::default(), notes: Vec::new() };
+        .retain(|crd| !(stay && uninstaller.is_some() && cluster.run.extensions.uninstaller_deletes_crd(&crd.object)));
+    let mut finder = Finder { api, leaving, release: &release, inventory: Inventory::default(), notes: Vec::new() };
     finder.members(head.as_ref(), &stored).await?;
     finder.hooks(&tracked).await?;
     finder.runtime_secrets(&runtime_secrets).await?;
     finder.crds(&tracked, keeps_crds).await?;
-    let Finder { estate, notes: found, .. } = finder;
+    let Finder { inventory, notes: found, .. } = finder;
     hooks.retain(|hook| Hook::of(hook).is_for(Verb::Delete));
-    let estate =
-        Estate { claim_stems: tracked.claim_stems, has_delete_hooks: !hooks.is_empty(), uninstaller, ..estate };
-    let Outline { objects, mut notes, teardown } = prune::plan(api, leaving, estate, place.host.extensions).await?;
+    let inventory =
+        Inventory { claim_stems: tracked.claim_stems, has_delete_hooks: !hooks.is_empty(), uninstaller, ..inventory };
+    let RemovalPlan { objects, mut notes, teardown } =
+        prune::plan(api, leaving, inventory, cluster.run.extensions).await?;
     notes.splice(0..0, found);
     if head.is_none() {
         let never_installed = "its install left no release, so no delete hook runs to undo what other hooks have done";
@@ -73,7 +74,7 @@ pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal
         (hook_effects(&hooks, Verb::Delete), outlasting(record, &objects), head.is_none() && objects.is_empty());
     let stored = stored.into_iter().map(|desired| desired.object).collect();
     let uninstall = Uninstall {
-        place: place.clone(),
+        cluster: cluster.clone(),
         release,
         head,
         stored,
@@ -86,9 +87,9 @@ pub(super) async fn plan(place: &Place, leaving: &Leaving<'_>) -> Result<Removal
 
 struct Finder<'a> {
     api: &'a Api,
-    leaving: &'a Leaving<'a>,
+    leaving: &'a RemovalRequest<'a>,
     release: &'a Release,
-    estate: Estate,
+    inventory: Inventory,
     notes: Vec<String>,
 }
 
@@ -99,12 +100,12 @@ impl Finder<'_> {
         let mut seen = HashSet::new();
         all.retain(|desired| seen.insert(ObjectKey::of(&desired.object)));
         let objects: Vec<Object> = all.iter().map(|desired| desired.object.clone()).collect();
-        let lives = glance_with_terminating(self.api, &objects).await?;
+        let lives = get_metadata_with_terminating(self.api, &objects).await?;
         Ok(all.into_iter().zip(lives).filter_map(|(desired, live)| Some((desired, live?))).collect())
     }
 
     /// After a failure, the objects of other revisions than the newest are there too.
-    async fn members(&mut self, head: Option<&Head>, stored: &[Desired]) -> Result<(), Diagnostic> {
+    async fn members(&mut self, head: Option<&LatestRevision>, stored: &[Desired]) -> Result<(), Diagnostic> {
         let (mut all, is_deployed) = (stored.to_vec(), head.is_some_and(|head| head.status == Status::Deployed));
         if let Some(head) = head.filter(|_| !is_deployed) {
             all.extend(head.base_record(self.api, self.release).await?.objects);
@@ -125,20 +126,25 @@ impl Finder<'_> {
         ));
         let (kept, deleted): (Vec<_>, Vec<_>) = found.iter().partition(|(it, live)| members::is_kept(it, live));
         self.notes.extend(compare::kept_note(kept.into_iter().map(|(desired, _)| desired)));
-        self.estate.own.extend(deleted.into_iter().map(|(desired, _)| deletion(desired, self.leaving)));
+        self.inventory.own.extend(deleted.into_iter().map(|(desired, _)| deletion(desired, self.leaving)));
         Ok(())
     }
 
     async fn hooks(&mut self, tracked: &Tracked) -> Result<(), Diagnostic> {
-        let shared: HashSet<ObjectKey> =
-            self.leaving.staying.iter().flat_map(|it| holdings(it).hooks).map(|it| ObjectKey::of(&it)).collect();
+        let shared: HashSet<ObjectKey> = self
+            .leaving
+            .staying
+            .iter()
+            .flat_map(|it| indirect_objects(it).hooks)
+            .map(|it| ObjectKey::of(&it))
+            .collect();
         for (hook, live) in self.existing(tracked.traces.iter().chain(&tracked.hooks).map(bodiless).collect()).await? {
-            let rank = Rank::of(&hook.object);
+            let rank = DeletePhase::of(&hook.object);
             let stays = shared.contains(&ObjectKey::of(&hook.object))
-                || (object::holds_data(&hook.object) && self.leaving.parting != Parting::Destroyed);
+                || (object::holds_data(&hook.object) && self.leaving.reason != RemovalReason::Destroyed);
             if helm::is_hook(&live) && !object::is_kept(&live) && !stays {
-                self.estate.shared.extend((rank == Rank::Definition).then(|| hook.object.clone()));
-                self.estate
+                self.inventory.shared.extend((rank == DeletePhase::CrdInfo).then(|| hook.object.clone()));
+                self.inventory
                     .own
                     .push(ObjectChange { note: Some("left by a hook".into()), ..deletion(&hook, self.leaving) });
             }
@@ -148,12 +154,14 @@ impl Finder<'_> {
 
     /// One may be the key to a volume, so they stay whenever those do.
     async fn runtime_secrets(&mut self, secrets: &[Object]) -> Result<(), Diagnostic> {
-        self.estate.own.retain(|change| !secrets.contains(&change.object));
+        self.inventory.own.retain(|change| !secrets.contains(&change.object));
         let found = self.existing(secrets.iter().map(bodiless).collect()).await?;
         let found = found.iter().filter(|(_, live)| !object::is_kept(live)).map(|(secret, _)| secret);
-        if self.leaving.parting == Parting::Destroyed && !self.leaving.options.keep_data {
+        if self.leaving.reason == RemovalReason::Destroyed && !self.leaving.options.keep_data {
             let note = || Some("made at run time".into());
-            self.estate.own.extend(found.map(|secret| ObjectChange { note: note(), ..deletion(secret, self.leaving) }));
+            self.inventory
+                .own
+                .extend(found.map(|secret| ObjectChange { note: note(), ..deletion(secret, self.leaving) }));
         } else {
             self.notes.extend(listed(
                 "Secrets that last as long as their namespace",
@@ -165,7 +173,7 @@ impl Finder<'_> {
 
     /// As with Helm, they outlast a release that only leaves the config.
     async fn crds(&mut self, tracked: &Tracked, are_kept: bool) -> Result<(), Diagnostic> {
-        if are_kept || self.leaving.parting != Parting::Destroyed {
+        if are_kept || self.leaving.reason != RemovalReason::Destroyed {
             let count = tracked.crds.len();
             self.notes
                 .extend((count > 0).then(|| format!("the CRDs of its crds/ folders stay, as with Helm: {count}")));
@@ -187,8 +195,8 @@ impl Finder<'_> {
                 unknown.push(object.name);
             } else {
                 let unless_provided = Some(Fact::object(&object).id());
-                self.estate.own.push(ObjectChange { unless_provided, ..object::change(Action::Delete, &object) });
-                self.estate.shared.push(object);
+                self.inventory.own.push(ObjectChange { unless_provided, ..object::change(Action::Delete, &object) });
+                self.inventory.shared.push(object);
             }
         }
         self.notes.extend(listed("CRDs that are not its own to delete", left));
@@ -204,9 +212,9 @@ fn bodiless(object: &Object) -> Desired {
 }
 
 /// What takes a resource's place starts afresh, and so takes nothing over.
-fn deletion(desired: &Desired, leaving: &Leaving<'_>) -> ObjectChange {
-    match leaving.parting {
-        Parting::Destroyed | Parting::Dropped => compare::departure(desired),
-        Parting::Replaced | Parting::Renewed => object::deletion(desired),
+fn deletion(desired: &Desired, leaving: &RemovalRequest<'_>) -> ObjectChange {
+    match leaving.reason {
+        RemovalReason::Destroyed | RemovalReason::Dropped => compare::departure(desired),
+        RemovalReason::Replaced | RemovalReason::Renewed => object::deletion(desired),
     }
 }

@@ -3,19 +3,21 @@
 use std::collections::HashMap;
 
 use async_trait::async_trait;
-use egs_engine::provider::{Applied, Confirmation, Facts, Failure, Intent, Operation, Proposal, Step};
+use egs_engine::provider::{Applied, Confirmation, Facts, Failure, Operation, PlanResponse, PlannedChange, Step};
 use egs_engine::{Action, Diagnostic, Reason, Value};
-use egs_state::{Memory, Object, Resource};
+use egs_state::{Object, ProviderData, Resource};
 use serde_json::Value as Json;
 
-use super::plan::Case;
+use super::plan::ReleaseContext;
 use super::tracked::Tracked;
 use super::{Details, crds, members, outputs};
-use crate::cluster::glance;
-use crate::helm::{self, Head, Record};
+use crate::cluster::get_metadata;
+use crate::helm::{self, LatestRevision, Record};
 use crate::object::{self, Desired};
 use crate::resource::intent;
-use crate::sync::{Deletions, Presence, Restarts, Survey, Target, Work, confirm_running, survey, wait_until_ready};
+use crate::sync::{
+    Deletions, Presence, Restarts, SyncPlan, Target, WriteSet, confirm_running, survey, wait_until_ready,
+};
 
 /// A release that needs no upgrade.
 pub(super) struct Installed {
@@ -38,48 +40,52 @@ pub(super) struct Adoption {
 impl Installed {
     pub fn as_recorded(prior: &Resource, warnings: Vec<String>) -> Installed {
         let facts = Facts { provides: prior.provides.clone(), requires: prior.requires.clone(), ..Facts::default() };
-        let Memory { digest, objects, .. } = prior.memory.clone();
+        let ProviderData { digest, objects, .. } = prior.memory.clone();
         Installed { digest, objects, facts, warnings, adoption: None }
     }
 }
 
-pub(super) async fn plan(mut case: Case, head: &Head, installed: Installed) -> Result<Proposal, Failure> {
+pub(super) async fn plan(
+    mut ctx: ReleaseContext,
+    head: &LatestRevision,
+    installed: Installed,
+) -> Result<PlanResponse, Failure> {
     let Installed { digest, objects, mut facts, mut warnings, adoption } = installed;
-    let (mut action, mut basis, mut found) = (Action::Update, Value::NULL, Survey::default());
+    let (mut action, mut basis, mut found) = (Action::Update, Value::NULL, SyncPlan::default());
     let (mut record, mut crds) = (None, None);
     if let Some(adoption) = adoption {
         (action, basis, found.notes) = (Action::Adopt, adoption.basis, adoption.notes);
-        (record, crds, case.details.tracked) = (Some(adoption.record), Some(adoption.crds), Some(adoption.tracked));
+        (record, crds, ctx.details.tracked) = (Some(adoption.record), Some(adoption.crds), Some(adoption.tracked));
     }
-    let Case { place, request, release, care, .. } = &case;
-    let api = place.api()?;
-    let mut tracked = case.details.tracked.clone().unwrap_or_default();
-    let (moved, crds_moved) = moved(&case, &objects, &tracked).await?;
+    let ReleaseContext { cluster, request, release, options, .. } = &ctx;
+    let api = cluster.api()?;
+    let mut tracked = ctx.details.tracked.clone().unwrap_or_default();
+    let (moved, crds_moved) = moved(&ctx, &objects, &tracked).await?;
 
-    let mut readers = tracked.watch.readers.take().filter(|_| care.restarts);
+    let mut readers = tracked.watch.readers.take().filter(|_| options.restarts);
     let (earlier, mut targets) = (readers.clone().unwrap_or_default(), Vec::new());
-    if !moved.is_empty() || (care.restarts && readers.is_none()) {
+    if !moved.is_empty() || (options.restarts && readers.is_none()) {
         let record = match record {
             Some(record) => record,
-            None => case.scoped(head.record(api, release).await?).await?,
+            None => ctx.scoped(head.record(api, release).await?).await?,
         };
-        readers = care.restarts.then(|| Restarts::readers(&record.objects));
-        targets = stored_targets(&case, &record, &moved, case.details.tracked.as_ref(), &mut found).await?;
+        readers = options.restarts.then(|| Restarts::readers(&record.objects));
+        targets = stored_targets(&ctx, &record, &moved, ctx.details.tracked.as_ref(), &mut found).await?;
     }
     if crds_moved {
-        crds = Some(case.crds().await?);
+        crds = Some(ctx.crds().await?);
     }
     if let Some(crds) = crds {
         let folder =
-            crds::Folder { api, request, care, release, is_adopted: action == Action::Adopt, is_written: false };
+            crds::Folder { api, request, options, release, is_adopted: action == Action::Adopt, is_written: false };
         let (changed, note) = folder.targets(crds, &mut tracked).await?;
         targets.extend(changed);
         // A note would not be seen if nothing else changes.
         warnings.extend(note);
     }
-    let mut survey = survey(api, request, care, targets, Deletions::default()).await?;
+    let mut survey = survey(api, request, options, targets, Deletions::default()).await?;
     survey.take_in(found);
-    survey.settled.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, &request.key, care));
+    survey.settled.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, &request.key, options));
     let mut reasons = Vec::from_iter(
         (!survey.changes.is_empty()).then(|| if survey.has_drift() { Reason::Drift } else { Reason::Config }),
     );
@@ -94,7 +100,7 @@ pub(super) async fn plan(mut case: Case, head: &Head, installed: Installed) -> R
     if action == Action::Adopt {
         reasons = vec![Reason::Exists];
         show_as_adopted(&mut survey, &objects);
-    } else if head.stack.as_ref() != Some(&place.stack) && reasons.is_empty() {
+    } else if head.stack.as_ref() != Some(&cluster.stack) && reasons.is_empty() {
         // An adoption was cut short before it had marked the release.
         reasons.push(Reason::Incomplete);
     }
@@ -102,21 +108,21 @@ pub(super) async fn plan(mut case: Case, head: &Head, installed: Installed) -> R
     facts.owns = object::ownership(&objects);
     let mut details = Details { repairing: !reasons.is_empty(), ..Details::of(request, Some(head), tracked) };
     // Until a render says which of its fields are secret, an older record must not pass for one that has none.
-    if case.details.tracked.is_none() {
-        (details.tracked, details.crds) = (None, case.details.crds);
+    if ctx.details.tracked.is_none() {
+        (details.tracked, details.crds) = (None, ctx.details.crds);
     }
     let memory = details.memory(&digest, objects);
     let outputs = outputs(release, Some(head.revision));
-    let mut proposal = Proposal { facts, warnings, ..Proposal::new(outputs, Some(memory.clone())) };
+    let mut proposal = PlanResponse { facts, warnings, ..PlanResponse::new(outputs, Some(memory.clone())) };
     if !reasons.is_empty() {
         survey.notes.extend(is_repaired.then(|| "repaired without an upgrade, so no hook runs".into()));
-        let repair = Repair { case, work: std::mem::take(&mut survey.work).only_changes(), restarts, details, memory };
-        proposal.intent = Some(Intent { basis: Some(basis), ..intent(action, reasons, repair) });
+        let repair = Repair { ctx, work: std::mem::take(&mut survey.work).only_changes(), restarts, details, memory };
+        proposal.intent = Some(PlannedChange { basis: Some(basis), ..intent(action, reasons, repair) });
     }
     Ok(survey.report(proposal))
 }
 
-fn show_as_adopted(survey: &mut Survey, objects: &[Object]) {
+fn show_as_adopted(survey: &mut SyncPlan, objects: &[Object]) {
     let updates = survey.changes.iter_mut().filter(|change| change.action == Action::Update);
     updates.filter(|change| objects.contains(&change.object)).for_each(|change| change.action = Action::Adopt);
     let settled = survey.settled.iter().filter(|(object, live)| !live.is_null() && objects.contains(object));
@@ -125,22 +131,22 @@ fn show_as_adopted(survey: &mut Survey, objects: &[Object]) {
 
 /// The objects that are not as they were last seen, with their metadata; and whether any from `crds/` is not.
 async fn moved(
-    case: &Case,
+    ctx: &ReleaseContext,
     objects: &[Object],
     tracked: &Tracked,
 ) -> Result<(HashMap<Object, Option<Json>>, bool), Diagnostic> {
     let all: Vec<Object> = objects.iter().chain(tracked.extras()).cloned().collect();
-    let lives = glance(case.place.api()?, &all).await?;
+    let lives = get_metadata(ctx.cluster.api()?, &all).await?;
     let (mut moved, mut crds_moved) = (HashMap::new(), false);
     for (object, live) in all.into_iter().zip(lives) {
-        let is_unmoved = match &live {
-            Some(live) => tracked.watch.is_unmoved(&object, live, &case.request.key, &case.care),
+        let is_unchanged = match &live {
+            Some(live) => tracked.watch.is_unchanged(&object, live, &ctx.request.key, &ctx.options),
             None => tracked.expiring.contains(&object),
         };
         match tracked.crds.iter().find(|crd| crd.object == object) {
-            Some(_) if !crds::are_upgraded(&case.request.draft.inputs) => crds_moved |= live.is_none(),
-            Some(crd) => crds_moved |= !is_unmoved || crd.digest.is_none(),
-            None => moved.extend((!is_unmoved).then_some((object, live))),
+            Some(_) if !crds::are_upgraded(&ctx.request.draft.inputs) => crds_moved |= live.is_none(),
+            Some(crd) => crds_moved |= !is_unchanged || crd.digest.is_none(),
+            None => moved.extend((!is_unchanged).then_some((object, live))),
         }
     }
     Ok((moved, crds_moved))
@@ -148,13 +154,13 @@ async fn moved(
 
 /// Those of a revision's objects that are among `wanted`, which has the metadata of each that exists.
 async fn stored_targets(
-    case: &Case,
+    ctx: &ReleaseContext,
     record: &Record,
     wanted: &HashMap<Object, Option<Json>>,
     tracked: Option<&Tracked>,
-    found: &mut Survey,
+    found: &mut SyncPlan,
 ) -> Result<Vec<Target>, Diagnostic> {
-    let (texts, mut targets) = (members::known_secrets(&case.wish.values, Some(record)), Vec::new());
+    let (texts, mut targets) = (members::known_secrets(&ctx.spec.values, Some(record)), Vec::new());
     for desired in record.objects.iter().chain(record.hooks.iter().filter(|hook| members::persists(hook))) {
         // Two hooks for different events may share a name.
         let is_shadowed = record.hooks_run().any(|run| run.object == desired.object && run.body != desired.body);
@@ -163,7 +169,7 @@ async fn stored_targets(
         };
         let mut is_taken = false;
         if let Some(live) = live.as_ref().filter(|_| !helm::is_hook(&desired.body)) {
-            match members::presence(case, &desired.object, live, true).await? {
+            match members::presence(ctx, &desired.object, live, true).await? {
                 Ok(presence) => is_taken = presence == Presence::Taken,
                 Err(error) => {
                     found.object(error);
@@ -173,7 +179,7 @@ async fn stored_targets(
         }
         let masks = members::remembered_masks(tracked, &desired.object, &texts);
         let tolerated = tracked.map(|tracked| tracked.watch.touched(&desired.object)).unwrap_or_default();
-        let target = members::stored(desired, &case.release, masks, live.is_some());
+        let target = members::stored(desired, &ctx.release, masks, live.is_some());
         targets.push(Target {
             tolerated,
             presence: if is_taken { Presence::Taken } else { target.presence },
@@ -184,45 +190,45 @@ async fn stored_targets(
 }
 
 struct Repair {
-    case: Case,
-    work: Work,
+    ctx: ReleaseContext,
+    work: WriteSet,
     restarts: Restarts,
     details: Details,
-    memory: Memory,
+    memory: ProviderData,
 }
 
 impl Repair {
     fn awaited(&self) -> Vec<Object> {
         let written = self.work.targets().map(|target| &target.desired.object);
-        written.chain(self.restarts.workloads()).filter(|_| self.case.wish.wait).cloned().collect()
+        written.chain(self.restarts.workloads()).filter(|_| self.ctx.spec.wait).cloned().collect()
     }
 }
 
 #[async_trait]
 impl Operation for Repair {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let Case { place, request, release, head, care, .. } = &self.case;
-        let (api, patience) = (place.api()?, self.case.patience(step));
-        self.case.check_release_unmoved().await?;
-        if let Some(head) = head.as_ref().filter(|head| head.stack.as_ref() != Some(&place.stack)) {
-            head.claim(api, release, &place.stack).await?;
+        let ReleaseContext { cluster, request, release, head, options, .. } = &self.ctx;
+        let (api, waiter) = (cluster.api()?, self.ctx.waiter(step));
+        self.ctx.check_release_unmoved().await?;
+        if let Some(head) = head.as_ref().filter(|head| head.stack.as_ref() != Some(&cluster.stack)) {
+            head.claim(api, release, &cluster.stack).await?;
         }
-        let written = self.work.carry_out(api, step, &patience).await?;
-        crds::wait_until_served(api, crds::kinds_defined_by(&self.work), &patience).await?;
-        self.restarts.begin(api, &patience).await?;
-        let readers = self.restarts.finish(api, &request.key, &patience).await?;
-        wait_until_ready(api, &self.awaited(), care, &patience).await?;
+        let written = self.work.apply(api, step, &waiter).await?;
+        crds::wait_until_served(api, crds::kinds_defined_by(&self.work), &waiter).await?;
+        self.restarts.begin(api, &waiter).await?;
+        let readers = self.restarts.finish(api, &request.key, &waiter).await?;
+        wait_until_ready(api, &self.awaited(), options, &waiter).await?;
         let mut details = Details { repairing: false, ..self.details.clone() };
         if let Some(tracked) = &mut details.tracked {
             tracked.watch.readers = readers;
-            written.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, &request.key, care));
+            written.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, &request.key, options));
         }
         let memory = details.memory(&self.memory.digest, self.memory.objects.clone());
         Ok(Some(Applied { outputs: outputs(release, head.as_ref().map(|head| head.revision)), memory }))
     }
 
     async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {
-        let Case { place, care, .. } = &self.case;
-        Ok(confirm_running(place.api()?, &self.awaited(), care, &self.case.patience(step)).await?)
+        let ReleaseContext { cluster, options, .. } = &self.ctx;
+        Ok(confirm_running(cluster.api()?, &self.awaited(), options, &self.ctx.waiter(step)).await?)
     }
 }

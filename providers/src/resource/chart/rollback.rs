@@ -4,17 +4,17 @@ use std::collections::HashMap;
 
 use egs_engine::provider::{Failure, ObjectChange, Step};
 use egs_engine::{Action, Diagnostic};
-use egs_state::{Memory, Object};
+use egs_state::{Object, ProviderData};
 
 use super::apply::Rollout;
 use super::deploy::Deploy;
-use super::plan::Case;
+use super::plan::ReleaseContext;
 use super::{Details, Seen, members, uninstall};
-use crate::cluster::{Api, glance};
-use crate::helm::{Head, Record, Revision, RevisionStatus, Verb};
+use crate::cluster::{Api, get_metadata};
+use crate::helm::{LatestRevision, Record, Revision, RevisionStatus, Verb};
 use crate::object::{self, ObjectKey};
 use crate::sync::prune::{delete_all, keep_data_of};
-use crate::sync::{Deletions, History, Restarts, Target, stuck_pods, survey};
+use crate::sync::{Deletions, LastApplied, Restarts, Target, stuck_pods, survey};
 
 fn did(step: &Step<'_>, action: Action, object: &Object) -> bool {
     step.objects.iter().any(|change| change.action == action && change.object == *object)
@@ -23,23 +23,23 @@ fn did(step: &Step<'_>, action: Action, object: &Object) -> bool {
 impl Deploy {
     /// The last revision that was deployed before this step.
     pub(super) fn rollback_target(&self) -> Option<&Record> {
-        self.past.record.as_ref().filter(|_| self.case.head.as_ref().is_some_and(|head| head.was_ever_deployed))
+        self.past.record.as_ref().filter(|_| self.ctx.head.as_ref().is_some_and(|head| head.was_ever_deployed))
     }
 
     pub(super) async fn fail(&self, error: Diagnostic, mut failed: Revision, step: &Step<'_>) -> Failure {
         let mut error = self.hidden(error);
-        let (Ok(api), wish) = (self.case.place.api(), &self.case.wish) else { return error.into() };
+        let (Ok(api), spec) = (self.ctx.cluster.api(), &self.ctx.spec) else { return error.into() };
         let cause = error.message().lines().next().unwrap_or_default().to_owned();
-        let subject = if self.case.is_upgrade { "Upgrade" } else { "Release" };
-        let description = format!("{subject} {:?} failed: {cause}", self.case.release.name);
+        let subject = if self.ctx.is_upgrade { "Upgrade" } else { "Release" };
+        let description = format!("{subject} {:?} failed: {cause}", self.ctx.release.name);
         // A record that stays pending is marked by the next run, and the first error is the one to tell.
         if failed.store_as(api, RevisionStatus::Failed, Some(&description)).await.is_err() {
             return error.into();
         }
         let undone = match self.rollback_target() {
-            Some(base) if wish.rolls_back => self.roll_back(api, base, &failed, &cause, step).await,
-            None if wish.rolls_back => self.undo_install(api, &failed, step).await.map(|()| None),
-            _ if wish.flags.cleans_up_on_failure && self.case.is_upgrade => {
+            Some(base) if spec.rolls_back => self.roll_back(api, base, &failed, &cause, step).await,
+            None if spec.rolls_back => self.undo_install(api, &failed, step).await.map(|()| None),
+            _ if spec.flags.cleans_up_on_failure && self.ctx.is_upgrade => {
                 self.clean_up(api, step).await.map(|()| None)
             }
             _ => Ok(None),
@@ -48,7 +48,7 @@ impl Deploy {
             error = self.hidden(error.clone().followed_by(&format!("and it could not be rolled back: {second}")));
             None
         });
-        for object in self.work.put_back(api).await {
+        for object in self.work.restore(api).await {
             step.progress.warn(&format!("{object} was deleted to be replaced, and is back as it was"));
         }
         Failure::from(error).restoring(restored)
@@ -63,17 +63,16 @@ impl Deploy {
                 || self.past.objects().iter().any(|old| ObjectKey::of(&old.object) == ObjectKey::of(object))
         };
         let new = Vec::from_iter(self.objects.iter().filter(|object| !was_there(object)).cloned());
-        let lives = new.iter().zip(glance(api, &new).await?).filter_map(|(object, live)| Some((object, live?)));
-        let own = lives.filter(|(_, live)| {
-            object::release_of(live).as_ref() == Some(&self.case.release) && !object::is_kept(live)
-        });
+        let lives = new.iter().zip(get_metadata(api, &new).await?).filter_map(|(object, live)| Some((object, live?)));
+        let own = lives
+            .filter(|(_, live)| object::release_of(live).as_ref() == Some(&self.ctx.release) && !object::is_kept(live));
         let deletion =
             |(object, live)| ObjectChange { uid: object::uid(&live), ..object::change(Action::Delete, object) };
         // The release's own namespace holds its records.
-        let is_home = |object: &Object| object::is_namespace(object) && object.name == self.case.release.namespace;
+        let is_home = |object: &Object| object::is_namespace(object) && object.name == self.ctx.release.namespace;
         let deletions = Vec::from_iter(own.filter(|(object, _)| !is_home(object)).map(deletion));
         let deleted = deletions.iter().map(|change| &change.object).chain(self.work.restorable());
-        keep_data_of(api, deleted.collect(), &self.case.patience(step)).await?;
+        keep_data_of(api, deleted.collect(), &self.ctx.waiter(step)).await?;
         Ok(deletions)
     }
 
@@ -81,21 +80,23 @@ impl Deploy {
     async fn clean_up(&self, api: &Api, step: &Step<'_>) -> Result<(), Diagnostic> {
         let additions = self.additions(api, step).await?;
         let created = additions.iter().filter(|change| did(step, Action::Create, &change.object));
-        delete_all(api, created.collect(), &self.case.patience(step)).await
+        delete_all(api, created.collect(), &self.ctx.waiter(step)).await
     }
 
     async fn undo_install(&self, api: &Api, failed: &Revision, step: &Step<'_>) -> Result<(), Diagnostic> {
-        let Case { place, release, head, .. } = &self.case;
+        let ReleaseContext { cluster, release, head, .. } = &self.ctx;
         if head.is_some() {
             step.progress.warn("it stays as it is: it was there before, and has no good revision to go back to");
             return Ok(());
         }
-        let Some(head) = Head::read(api, release).await?.filter(|head| head.uid == failed.uid()) else { return Ok(()) };
+        let Some(head) = LatestRevision::read(api, release).await?.filter(|head| head.uid == failed.uid()) else {
+            return Ok(());
+        };
         step.progress.doing("rolling back");
-        let (additions, patience) = (self.additions(api, step).await?, self.case.patience(step));
-        let hooks = self.hook_runner(api, step, &patience, &[], &[]);
-        let revision = uninstall::begin(api, release, &place.stack, &head, hooks.as_ref()).await?;
-        delete_all(api, additions.iter().collect(), &patience.restarted()).await?;
+        let (additions, waiter) = (self.additions(api, step).await?, self.ctx.waiter(step));
+        let hooks = self.hook_runner(api, step, &waiter, &[], &[]);
+        let revision = uninstall::begin(api, release, &cluster.stack, &head, hooks.as_ref()).await?;
+        delete_all(api, additions.iter().collect(), &waiter.restarted()).await?;
         uninstall::finish(api, release, revision, hooks.as_ref()).await?;
         step.progress.warn("the install has failed, and was uninstalled");
         Ok(())
@@ -109,12 +110,12 @@ impl Deploy {
         failed: &Revision,
         cause: &str,
         step: &Step<'_>,
-    ) -> Result<Option<Memory>, Diagnostic> {
-        let Case { place, request, release, head, care, .. } = &self.case;
+    ) -> Result<Option<ProviderData>, Diagnostic> {
+        let ReleaseContext { cluster, request, release, head, options, .. } = &self.ctx;
         step.progress.doing("rolling back");
         let deletions = Deletions { objects: self.additions(api, step).await?, ..Deletions::default() };
         let targets = self.stored_targets(api, base, &failed.record).await?;
-        let surveyed = survey(api, request, care, targets, deletions).await.map_err(|failure| failure.diagnostic)?;
+        let surveyed = survey(api, request, options, targets, deletions).await.map_err(|failure| failure.diagnostic)?;
         let (work, changes) = surveyed.into_work()?;
         let is_unapproved = |change: &&ObjectChange| {
             change.loses_data() && change.action == Action::Replace && !did(step, Action::Replace, &change.object)
@@ -123,20 +124,20 @@ impl Deploy {
             return Err(Diagnostic::error(format!("that would lose the data of {}", change.object)));
         }
 
-        let (patience, runtime_secrets) = (self.case.patience(step), self.case.runtime_secrets());
+        let (waiter, runtime_secrets) = (self.ctx.waiter(step), self.ctx.runtime_secrets());
         let mut revision = Revision::read(api, release, base.revision).await?;
         revision.renumber(failed.number() + 1, Verb::Rollback);
         let labels = head.as_ref().map(|head| head.labels.clone()).unwrap_or_default();
-        revision.create(api, Verb::Rollback, &place.stack, &labels, &patience).await?;
+        revision.create(api, Verb::Rollback, &cluster.stack, &labels, &waiter).await?;
         let awaited = Vec::from_iter(base.objects.iter().map(|desired| desired.object.clone()));
         // These pods are this step's own work, so no plan could have named them.
         let stuck_pods = stuck_pods(api, &awaited, |set| did(step, Action::Update, set)).await;
         let step = Step { objects: &changes, ..*step };
         let rollout = Rollout {
-            case: &self.case,
+            ctx: &self.ctx,
             verb: Verb::Rollback,
             step: &step,
-            hooks: self.hook_runner(api, &step, &patience, &[], &runtime_secrets),
+            hooks: self.hook_runner(api, &step, &waiter, &[], &runtime_secrets),
             work: &work,
             pruned: changes.iter().filter(|change| change.action == Action::Delete && !change.indirect).collect(),
             restarts: &Restarts::default(),
@@ -145,12 +146,12 @@ impl Deploy {
             stored_values: &base.values,
             description: &format!("Rollback to {}", base.revision),
         };
-        if let Err(error) = rollout.run(&mut revision, &patience).await {
+        if let Err(error) = rollout.run(&mut revision, &waiter).await {
             // The rollback's own error is the one to tell.
             let _ = revision.store_as(api, RevisionStatus::Failed, Some("Rollback failed")).await;
             return Err(error);
         }
-        rollout.prune_data(&patience).await?;
+        rollout.prune_data(&waiter).await?;
         step.progress.warn(&format!("the upgrade has failed, and was rolled back to revision {}", base.revision));
         let note =
             format!("revision {} failed, and was rolled back to revision {}: {cause}", failed.number(), base.revision);
@@ -158,18 +159,18 @@ impl Deploy {
     }
 
     async fn stored_targets(&self, api: &Api, base: &Record, failed: &Record) -> Result<Vec<Target>, Diagnostic> {
-        let Case { release, wish, .. } = &self.case;
+        let ReleaseContext { release, spec, .. } = &self.ctx;
         let objects = Vec::from_iter(base.objects.iter().map(|desired| desired.object.clone()));
         let mut bodies: HashMap<_, _> = failed.objects.iter().map(|it| (ObjectKey::of(&it.object), &it.body)).collect();
-        let (texts, tracked) = (members::known_secrets(&wish.values, Some(base)), self.tracked.lock().await.clone());
+        let (texts, tracked) = (members::known_secrets(&spec.values, Some(base)), self.tracked.lock().await.clone());
         let mut targets = Vec::new();
-        for (desired, live) in base.objects.iter().zip(glance(api, &objects).await?) {
+        for (desired, live) in base.objects.iter().zip(get_metadata(api, &objects).await?) {
             if live.as_ref().is_some_and(|live| members::is_handed_on(live, release)) {
                 continue;
             }
             let history = match bodies.remove(&ObjectKey::of(&desired.object)) {
-                Some(body) if *body != desired.body => History::Was(members::marked(body.clone(), release)),
-                _ => History::Same,
+                Some(body) if *body != desired.body => LastApplied::Was(members::marked(body.clone(), release)),
+                _ => LastApplied::Same,
             };
             let masks = members::remembered_masks(Some(&tracked), &desired.object, &texts);
             let target = members::stored(desired, release, masks, live.is_some());
@@ -184,8 +185,8 @@ impl Deploy {
     }
 
     /// The state's record from before the step, if that describes the revision which is back.
-    async fn memory_as_before(&self, revision: &Revision, note: String) -> Option<Memory> {
-        let Case { request, head, details, .. } = &self.case;
+    async fn memory_as_before(&self, revision: &Revision, note: String) -> Option<ProviderData> {
+        let ReleaseContext { request, head, details, .. } = &self.ctx;
         let prior = request.prior.as_ref().filter(|prior| prior.status == egs_state::Status::Applied)?;
         let mut details = Some(details.clone()).filter(|details| details.seen == head.as_ref().map(Seen::from))?;
         if let Some(tracked) = &mut details.tracked {

@@ -10,9 +10,9 @@ use serde_json::Value as Json;
 
 use super::deploy::Deploy;
 use super::members;
-use super::plan::Case;
+use super::plan::ReleaseContext;
 use super::tracked::Tracked;
-use crate::cluster::{CALLS_AT_ONCE, glance};
+use crate::cluster::{CALLS_AT_ONCE, get_metadata};
 use crate::helm::{self, Event, Hook, Record};
 use crate::object::diff::{Masks, Pattern, differing, disputed};
 use crate::object::{self, Desired};
@@ -38,9 +38,9 @@ pub(super) async fn take_stock(
     tracked: &mut Tracked,
     progress: &dyn Progress,
 ) -> Result<(), Diagnostic> {
-    let Deploy { case: Case { place, release, request, care, .. }, past, .. } = deploy;
-    let (api, key) = (place.api()?, &request.key);
-    written.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, key, care));
+    let Deploy { ctx: ReleaseContext { cluster, release, request, options, .. }, past, .. } = deploy;
+    let (api, key) = (cluster.api()?, &request.key);
+    written.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, key, options));
     // A hook that an earlier revision ran can be restored only while the record still has it as it was.
     let is_idle = |hook: &&Desired| {
         let is_as_it_was = past.hooks().iter().any(|old| old.object == hook.object && old.body == hook.body);
@@ -51,12 +51,12 @@ pub(super) async fn take_stock(
     let stored: Vec<&Desired> = record.objects.iter().chain(members::lasting_hooks(record)).collect();
     let crds = tracked.crds.iter().map(|crd| &crd.object);
     let objects: Vec<Object> = stored.iter().map(|desired| &desired.object).chain(crds).cloned().collect();
-    let mut lives = glance(api, &objects).await?;
+    let mut lives = get_metadata(api, &objects).await?;
 
     // What a hook Job has made of an object is the chart's own doing.
     let has_run_jobs = record.hooks_run().any(members::runs);
     for (object, live) in objects.iter().skip(stored.len()).zip(lives.split_off(stored.len())) {
-        live.iter().filter(|_| has_run_jobs).for_each(|live| tracked.watch.stamp(object, live, key, care));
+        live.iter().filter(|_| has_run_jobs).for_each(|live| tracked.watch.stamp(object, live, key, options));
     }
 
     tracked.expiring = stored.iter().filter(|desired| object::expires(desired)).map(|job| job.object.clone()).collect();
@@ -66,7 +66,7 @@ pub(super) async fn take_stock(
         let Some(live) = live else { continue };
         let (object, is_hook) = (&desired.object, helm::is_hook(&desired.body));
         tracked.hooks.extend(is_hook.then(|| object.clone()));
-        if is_hook || !tracked.watch.is_unmoved(object, &live, key, care) {
+        if is_hook || !tracked.watch.is_unchanged(object, &live, key, options) {
             let is_done = deploy.hooks_done.iter().any(|(_, done)| done == object);
             let failed = past.failed_installs.iter().flat_map(|failed| &failed.hooks).filter(|_| is_done);
             let earlier = ran_ahead.iter().chain(failed).find(|earlier| earlier.object == *object);
@@ -92,7 +92,7 @@ pub(super) async fn take_stock(
         }
         tracked.watch.touch(object, [target.tolerated.clone(), touched].concat());
         match is_met || is_hooks_doing {
-            true => tracked.watch.stamp(object, &live, key, care),
+            true => tracked.watch.stamp(object, &live, key, options),
             false => tracked.watch.unstamp(object),
         }
     }
@@ -100,7 +100,7 @@ pub(super) async fn take_stock(
 
     let mut former = std::mem::take(&mut tracked.traces);
     former.retain(|object| record.hooks.iter().all(|hook| hook.object != *object));
-    let lives = glance(api, &former).await?;
+    let lives = get_metadata(api, &former).await?;
     tracked.traces =
         former.into_iter().zip(lives).filter(|(_, live)| live.is_some()).map(|(object, _)| object).collect();
     tracked.expect_remains(&record.objects, &record.hooks);

@@ -8,24 +8,24 @@ use egs_state::Object;
 use serde_json::Value as Json;
 
 use super::compare;
+use super::history::ReleaseHistory;
 use super::members::{self, MANAGER, marked};
-use super::past::Past;
-use super::plan::Case;
+use super::plan::ReleaseContext;
 use super::preview::Preview;
 use super::tracked::Tracked;
-use crate::cluster::glance;
+use crate::cluster::get_metadata;
 use crate::helm::{self, DeletePolicy, Hook, Status};
 use crate::object::diff::{Masks, Pattern};
 use crate::object::{self, Desired, Fact, ObjectKey};
 use crate::sync::prune::hooks_with_data;
-use crate::sync::{History, Method, Origin, Presence, Survey, Target, has_update_entry};
+use crate::sync::{LastApplied, Method, Origin, Presence, SyncPlan, Target, has_update_entry};
 
 pub(super) struct Members<'a> {
-    pub case: &'a Case,
-    pub past: &'a Past,
+    pub ctx: &'a ReleaseContext,
+    pub past: &'a ReleaseHistory,
     pub tracked: &'a mut Tracked,
     /// What needs no forecast: deletions, and objects that are someone else's.
-    pub found: Survey,
+    pub found: SyncPlan,
     /// The objects that exist and lack the release's marks.
     pub unmarked: Vec<Object>,
     /// The facts of the unmarked objects that another release has.
@@ -36,8 +36,8 @@ pub(super) struct Members<'a> {
 
 impl<'a> Members<'a> {
     pub async fn targets(&mut self, preview: &Preview) -> Result<Vec<Target>, Diagnostic> {
-        let Case { place, wish, .. } = self.case;
-        let (api, rendered, past) = (place.api()?, &preview.rendered, self.past);
+        let ReleaseContext { cluster, spec, .. } = self.ctx;
+        let (api, rendered, past) = (cluster.api()?, &preview.rendered, self.past);
         let by_fact = |all: &'a [Desired]| all.iter().map(|old| (ObjectKey::of(&old.object), &old.body)).collect();
         let (before, hooks_before): (HashMap<_, _>, HashMap<_, _>) = (by_fact(past.objects()), by_fact(past.hooks()));
         // An object that becomes a hook of the install alone stays too, since a fresh install would have it.
@@ -50,14 +50,14 @@ impl<'a> Members<'a> {
         self.find_leaving(staying.map(|desired| ObjectKey::of(&desired.object)).collect(), &rendered.objects).await?;
 
         let objects = Vec::from_iter(rendered.all().chain(converted.iter().copied()).map(|it| it.object.clone()));
-        let lives = glance(api, &objects).await?;
+        let lives = get_metadata(api, &objects).await?;
         let is_recreated = |(hook, live): &(&Desired, &Option<Json>)| {
             live.is_some() && helm::is_hook(&hook.body) && members::is_recreated(hook)
         };
         let recreated = rendered.all().zip(&lives).filter(is_recreated).map(|(hook, _)| &hook.object);
         let with_data = hooks_with_data(api, recreated.collect()).await?;
 
-        let texts = members::known_secrets(&wish.values, past.record.as_ref());
+        let texts = members::known_secrets(&spec.values, past.record.as_ref());
         let untraced = Masks { secret: [Pattern::every_value()].into(), ..Masks::default() };
         let all = rendered.all().zip(&preview.masks).chain(converted.iter().map(|hook| (*hook, &untraced)));
         let (mut targets, hooks) = (Vec::new(), rendered.objects.len()..rendered.objects.len() + rendered.hooks.len());
@@ -69,14 +69,14 @@ impl<'a> Members<'a> {
                 continue;
             }
             // The hook would overwrite or delete whatever has its name.
-            if let Some(live) = live.as_ref().filter(|live| !helm::is_hook(live) && !self.case.is_filled(desired))
-                && let Err(error) = members::presence(self.case, object, live, false).await?
+            if let Some(live) = live.as_ref().filter(|live| !helm::is_hook(live) && !self.ctx.is_filled(desired))
+                && let Err(error) = members::presence(self.ctx, object, live, false).await?
             {
                 self.found.object(error);
             } else if live.is_some() && self.would_not_run(desired) {
                 let error = Diagnostic::error(format!("the hook {object} exists already, and so would not run"));
                 self.found.object(error.help("delete it, or give it the deletion policy `before-hook-creation`"));
-            } else if live.is_none() || !self.case.is_filled(desired) {
+            } else if live.is_none() || !self.ctx.is_filled(desired) {
                 let before = hooks_before.get(&ObjectKey::of(object)).copied().cloned();
                 targets.push(self.hook(desired, before, masks, live.is_some(), with_data.contains(object)));
             }
@@ -86,18 +86,18 @@ impl<'a> Members<'a> {
 
     /// Whether nothing deletes the Job or Pod that an earlier run of the hook has left. A retry or a replacement does.
     fn would_not_run(&self, hook: &Desired) -> bool {
-        let Case { request, head, wish, .. } = self.case;
+        let ReleaseContext { request, head, spec, .. } = self.ctx;
         let is_retry = head.as_ref().is_some_and(|head| head.status != Status::Deployed);
-        let is_certain = wish.values.is_known() && request.displaced.is_none();
+        let is_certain = spec.values.is_known() && request.displaced.is_none();
         members::runs(hook) && !members::is_recreated(hook) && !is_retry && is_certain
     }
 
     /// Notes the objects of earlier revisions that are deleted or kept. `staying` has the facts of all others.
     async fn find_leaving(&mut self, staying: HashSet<ObjectKey>, wanted: &[Desired]) -> Result<(), Diagnostic> {
-        let (Case { place, release, .. }, stored) = (self.case, self.past.objects());
+        let (ReleaseContext { cluster, release, .. }, stored) = (self.ctx, self.past.objects());
         let earlier = stored.iter().chain(self.past.orphans(wanted));
         let leaving = Vec::from_iter(earlier.filter(|old| !staying.contains(&ObjectKey::of(&old.object))));
-        let lives = glance(place.api()?, &Vec::from_iter(leaving.iter().map(|old| old.object.clone()))).await?;
+        let lives = get_metadata(cluster.api()?, &Vec::from_iter(leaving.iter().map(|old| old.object.clone()))).await?;
         let is_ours = |(old, live): &(&Desired, &Json)| {
             let is_listed = object::release_of(live).is_some() || stored.iter().any(|it| it.object == old.object);
             is_listed && !members::is_borrowed(live) && !members::is_handed_on(live, release)
@@ -118,7 +118,7 @@ impl<'a> Members<'a> {
         masks: Masks,
         live: Option<Json>,
     ) -> Result<Option<Target>, Diagnostic> {
-        let (Case { release, request, care, wish, is_upgrade, .. }, object) = (self.case, &desired.object);
+        let (ReleaseContext { release, request, options, spec, is_upgrade, .. }, object) = (self.ctx, &desired.object);
         if members::has_generated_name(desired) {
             let error =
                 Diagnostic::error(format!("{object} has only a `generateName`, so no later plan could find it"));
@@ -126,24 +126,24 @@ impl<'a> Members<'a> {
             return Ok(None);
         }
         let history = match before {
-            None => History::Nothing,
+            None => LastApplied::Nothing,
             // As in Helm, each upgrade runs a Job again that has expired.
-            Some(_) if live.is_none() && object::expires(desired) => History::Nothing,
-            Some(old) if *old == desired.body => History::Same,
-            Some(old) => History::Was(marked(old.clone(), release)),
+            Some(_) if live.is_none() && object::expires(desired) => LastApplied::Nothing,
+            Some(old) if *old == desired.body => LastApplied::Same,
+            Some(old) => LastApplied::Was(marked(old.clone(), release)),
         };
         let (mut presence, strays) = (Presence::Absent, self.past.stray_bodies(object));
         if let Some(live) = &live {
             // CRDs are large, so one that nobody has touched is not read.
-            let is_idle = matches!(history, History::Same) && strays.is_empty() && object::is_definition(object);
+            let is_idle = matches!(history, LastApplied::Same) && strays.is_empty() && object::is_definition(object);
             if is_idle
                 && !has_update_entry(live, MANAGER)
-                && self.tracked.watch.is_unmoved(object, live, &request.key, care)
+                && self.tracked.watch.is_unchanged(object, live, &request.key, options)
             {
                 return Ok(None);
             }
-            let is_listed = !matches!(history, History::Nothing) || !strays.is_empty();
-            match members::presence(self.case, object, live, is_listed).await? {
+            let is_listed = !matches!(history, LastApplied::Nothing) || !strays.is_empty();
+            match members::presence(self.ctx, object, live, is_listed).await? {
                 Ok(found) => presence = found,
                 Err(error) => {
                     self.found.object(error);
@@ -162,14 +162,14 @@ impl<'a> Members<'a> {
 
         let body =
             if helm::is_hook(&desired.body) { desired.body.clone() } else { marked(desired.body.clone(), release) };
-        let method = if wish.flags.replaces_objects() && *is_upgrade { Method::Replace } else { Method::Apply };
+        let method = if spec.flags.replaces_objects() && *is_upgrade { Method::Replace } else { Method::Apply };
         let target = self.target(Desired { object: object.clone(), body }, method, Origin::Release, masks);
         Ok(Some(Target { presence, history, strays, tolerated, ..target }))
     }
 
     fn note_owner(&mut self, object: &Object, live: &Json, presence: Presence) {
         let owner = object::release_of(live);
-        if presence == Presence::Absent || owner.as_ref() == Some(&self.case.release) {
+        if presence == Presence::Absent || owner.as_ref() == Some(&self.ctx.release) {
             return;
         }
         self.unmarked.push(object.clone());
@@ -182,14 +182,14 @@ impl<'a> Members<'a> {
     fn target(&self, desired: Desired, method: Method, origin: Origin, masks: Masks) -> Target {
         Target {
             origin,
-            is_strict: self.case.wish.flags.validates_objects(),
+            is_strict: self.ctx.spec.flags.validates_objects(),
             ..Target::new(desired, method, MANAGER, masks)
         }
     }
 
     fn masks(&mut self, object: &Object, found: &Masks) -> Masks {
         let mut masks = found.clone();
-        self.tracked.watch.inherit(object, &self.case.request.records);
+        self.tracked.watch.inherit(object, &self.ctx.request.records);
         masks.secret.extend(self.tracked.watch.masked(object));
         self.tracked.watch.mask(object, found.lasting());
         masks
@@ -207,7 +207,8 @@ impl<'a> Members<'a> {
             () if exists => Presence::Ours,
             () => Presence::Absent,
         };
-        let history = before.filter(|_| self.tracked.hooks.contains(object)).map_or(History::Nothing, History::Was);
+        let history =
+            before.filter(|_| self.tracked.hooks.contains(object)).map_or(LastApplied::Nothing, LastApplied::Was);
         Target { presence, history, ..self.target(desired.clone(), Method::Patch, Origin::Hook, masks) }
     }
 }

@@ -4,12 +4,12 @@ use egs_state::Object;
 use serde::{Deserialize, Serialize};
 
 use crate::object::Desired;
-use crate::sync::Watch;
+use crate::sync::DriftState;
 use crate::sync::prune::claim_stems;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Tracked {
-    pub watch: Watch,
+    pub watch: DriftState,
     /// From its `crds/` folders.
     pub crds: Vec<Crd>,
     /// Hook objects that outlast their run.

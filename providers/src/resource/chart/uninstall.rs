@@ -11,20 +11,20 @@ use serde_json::Value as Json;
 
 use super::hooks::HookRunner;
 use super::{members, recovery};
-use crate::cluster::{Api, Patience, glance};
-use crate::helm::{self, Event, Head, Release, Revision, RevisionStatus, Status, Verb};
+use crate::cluster::{Api, Waiter, get_metadata};
+use crate::helm::{self, Event, LatestRevision, Release, Revision, RevisionStatus, Status, Verb};
 use crate::object::{self, Desired};
-use crate::resource::Place;
-use crate::sync::prune::{Rank, Teardown};
+use crate::resource::ClusterContext;
+use crate::sync::prune::{DeletePhase, Teardown};
 
 /// How long someone else's uninstall has to end by itself.
 const OTHERS_TURN: Duration = Duration::from_secs(60);
 
 pub(super) struct Uninstall {
-    pub place: Place,
+    pub cluster: ClusterContext,
     pub release: Release,
     /// As the plan saw it.
-    pub head: Option<Head>,
+    pub head: Option<LatestRevision>,
     /// The objects of its newest revision.
     pub stored: Vec<Object>,
     pub values: Json,
@@ -35,17 +35,17 @@ pub(super) struct Uninstall {
 
 #[async_trait]
 impl Operation for Uninstall {
-    fn has_prelude(&self) -> bool {
-        self.teardown.has_prelude()
+    fn has_early_phase(&self) -> bool {
+        self.teardown.has_early_phase()
     }
 
-    async fn prelude(&self, step: &Step<'_>) -> Result<(), Failure> {
-        self.current(self.place.api()?).await?;
-        self.teardown.prelude(step).await
+    async fn early_phase(&self, step: &Step<'_>) -> Result<(), Failure> {
+        self.current(self.cluster.api()?).await?;
+        self.teardown.early_phase(step).await
     }
 
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let api = self.place.api()?;
+        let api = self.cluster.api()?;
         self.let_others_finish(api, step).await?;
         let is_uninstalled = self.head.is_some() && self.current(api).await?.is_none();
         let (mut own, others): (Vec<_>, Vec<_>) =
@@ -82,12 +82,12 @@ impl Uninstall {
                 ..object::change(Action::Delete, hook)
             })
         };
-        Ok(hooks.iter().zip(glance(api, &hooks).await?).filter_map(deletion).collect())
+        Ok(hooks.iter().zip(get_metadata(api, &hooks).await?).filter_map(deletion).collect())
     }
 
     /// `None` if it has gone since the plan.
-    async fn current(&self, api: &Api) -> Result<Option<Head>, Diagnostic> {
-        let (head, release) = (Head::read(api, &self.release).await?, &self.release);
+    async fn current(&self, api: &Api) -> Result<Option<LatestRevision>, Diagnostic> {
+        let (head, release) = (LatestRevision::read(api, &self.release).await?, &self.release);
         if head.as_ref().is_some_and(|head| self.head.as_ref().is_none_or(|planned| planned.uid != head.uid)) {
             let error = Diagnostic::error(format!("the release {release} has changed since the plan"));
             return Err(error.help("it was not touched; plan again"));
@@ -97,10 +97,10 @@ impl Uninstall {
 
     /// An operator may uninstall its own release once its registration has gone.
     async fn let_others_finish(&self, api: &Api, step: &Step<'_>) -> Result<(), Diagnostic> {
-        let patience = Patience::new(OTHERS_TURN.min(self.teardown.timeout), step.progress);
-        let is_busy = |head: Head| matches!(head.status, Status::Busy(_));
-        while self.current(api).await?.is_some_and(is_busy) && patience.waits("someone else is uninstalling it") {
-            patience.pause().await;
+        let waiter = Waiter::new(OTHERS_TURN.min(self.teardown.timeout), step.progress);
+        let is_busy = |head: LatestRevision| matches!(head.status, Status::Busy(_));
+        while self.current(api).await?.is_some_and(is_busy) && waiter.waits("someone else is uninstalling it") {
+            waiter.pause().await;
         }
         Ok(())
     }
@@ -108,31 +108,31 @@ impl Uninstall {
     async fn uninstall(
         &self,
         api: &Api,
-        head: &Head,
+        head: &LatestRevision,
         doomed: &[&ObjectChange],
         step: &Step<'_>,
     ) -> Result<(), Diagnostic> {
-        let Uninstall { place, release, teardown, values: stored_values, .. } = self;
-        let (mut hooks, patience) =
-            (self.hooks.as_deref().unwrap_or_default(), Patience::new(teardown.timeout, step.progress));
+        let Uninstall { cluster, release, teardown, values: stored_values, .. } = self;
+        let (mut hooks, waiter) =
+            (self.hooks.as_deref().unwrap_or_default(), Waiter::new(teardown.timeout, step.progress));
         if let Some(why) = self.why_hooks_cannot_run(api).await?.filter(|_| !hooks.is_empty()) {
             step.progress.warn(&format!("removed without its hooks, since {why}"));
             hooks = &[];
         }
         if head.status != Status::Deployed && !hooks.is_empty() {
-            recovery::let_hooks_end(api, &head.record(api, release).await?.hooks, &patience).await?;
-            recovery::clear_hooks(api, head, hooks, &patience.restarted()).await?;
+            recovery::let_hooks_end(api, &head.record(api, release).await?.hooks, &waiter).await?;
+            recovery::clear_hooks(api, head, hooks, &waiter.restarted()).await?;
         }
-        let patience = &patience;
-        let runner =
-            HookRunner { api, step, patience, done: &[], runtime_secrets: &[], stored_values, is_strict: false };
+        let waiter = &waiter;
+        let runner = HookRunner { api, step, waiter, done: &[], runtime_secrets: &[], stored_values, is_strict: false };
         let runner = Some(&runner).filter(|_| !hooks.is_empty());
-        let way_out = "fix the cause and run egs again; if a hook cannot be fixed, pass --skip-delete-hooks";
-        let begun = begin(api, release, &place.stack, head, runner).await;
-        let revision = begun.map_err(|error| if runner.is_some() { error.help(way_out) } else { error })?;
+        let help_text = "fix the cause and run egs again; if a hook cannot be fixed, pass --skip-delete-hooks";
+        let begun = begin(api, release, &cluster.stack, head, runner).await;
+        let revision = begun.map_err(|error| if runner.is_some() { error.help(help_text) } else { error })?;
         // Nothing waits for these yet, since a `post-delete` hook may be what lifts their finalizers.
         let is_due = |change: &&ObjectChange| {
-            self.stored.contains(&change.object) && (Rank::Gate..Rank::Definition).contains(&Rank::of(&change.object))
+            self.stored.contains(&change.object)
+                && (DeletePhase::Gate..DeletePhase::CrdInfo).contains(&DeletePhase::of(&change.object))
         };
         teardown.request_deletion(doomed.iter().copied().filter(is_due).collect(), step).await?;
         finish(api, release, revision, runner).await
@@ -163,7 +163,7 @@ pub(super) async fn begin(
     api: &Api,
     release: &Release,
     stack: &str,
-    head: &Head,
+    head: &LatestRevision,
     hooks: Option<&HookRunner<'_>>,
 ) -> Result<Revision, Diagnostic> {
     const EVENT: Event = Event::Pre(Verb::Delete);
@@ -191,5 +191,5 @@ pub(super) async fn finish(
     {
         hooks.step.progress.warn(&format!("its release is gone, despite this: {error}"));
     }
-    Head::purge(api, release).await
+    LatestRevision::purge(api, release).await
 }

@@ -3,21 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use egs_engine::provider::{Facts, Failure, Intent, Proposal};
+use egs_engine::provider::{Facts, Failure, PlanResponse, PlannedChange};
 use egs_engine::{Action, Diagnostic, Reason, Value};
 use egs_state::Object;
 
 use super::deploy::Deploy;
+use super::history::ReleaseHistory;
 use super::members::{self, MANAGER};
-use super::past::Past;
-use super::plan::Case;
+use super::plan::ReleaseContext;
 use super::preview::Preview;
 use super::targets::Members;
 use super::{Details, compare, crds, early, facts, outputs, recovery, scrubbed};
 use crate::helm::{Mode, Package, Record, Rendered, Revision, Status};
-use crate::object::{self, Definition, Fact};
+use crate::object::{self, CrdInfo, Fact};
 use crate::resource::intent;
-use crate::sync::{Deletions, Origin, Restarts, Survey, Target, survey};
+use crate::sync::{Deletions, Origin, Restarts, SyncPlan, Target, survey};
 
 pub(super) struct Upgrade {
     pub action: Action,
@@ -29,24 +29,24 @@ pub(super) struct Upgrade {
     pub warning: Option<String>,
 }
 
-pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failure> {
+pub(super) async fn plan(ctx: ReleaseContext, upgrade: Upgrade) -> Result<PlanResponse, Failure> {
     let Upgrade { action, mut reasons, package, digest, mut preview, warning } = upgrade;
-    let Case { place, request, release, head, wish, care, .. } = &case;
-    let api = place.api()?;
-    let mut past = Past::read(&case).await?;
-    rescope(&case, &mut preview, &mut past).await?;
+    let ReleaseContext { cluster, request, release, head, spec, options, .. } = &ctx;
+    let api = cluster.api()?;
+    let mut past = ReleaseHistory::read(&ctx).await?;
+    rescope(&ctx, &mut preview, &mut past).await?;
     past.recall(request.prior.as_ref(), &preview.rendered.objects);
     let unreadable = past.check_stays_readable(&preview.rendered.crds).err();
     let objects: Vec<Object> = preview.rendered.objects.iter().map(|desired| desired.object.clone()).collect();
-    let mut facts = facts_of(&case, &preview, &objects);
+    let mut facts = facts_of(&ctx, &preview, &objects);
 
-    let (rendered, mut tracked) = (&preview.rendered, case.details.tracked.clone().unwrap_or_default());
+    let (rendered, mut tracked) = (&preview.rendered, ctx.details.tracked.clone().unwrap_or_default());
     tracked.expect_remains(&rendered.objects, rendered.hooks.iter().chain(&rendered.delete_hooks));
-    let is_written = place.ran_ahead.crds(release).map(|written| tracked.crds = written).is_some();
-    let folder = crds::Folder { api, request, care, release, is_adopted: action == Action::Adopt, is_written };
+    let is_written = cluster.ran_ahead.crds(release).map(|written| tracked.crds = written).is_some();
+    let folder = crds::Folder { api, request, options, release, is_adopted: action == Action::Adopt, is_written };
     let (mut targets, crd_note) = folder.targets(std::mem::take(&mut preview.rendered.crds), &mut tracked).await?;
     let (found, unmarked, taken, borrowed) = Default::default();
-    let mut members = Members { case: &case, past: &past, tracked: &mut tracked, found, unmarked, taken, borrowed };
+    let mut members = Members { ctx: &ctx, past: &past, tracked: &mut tracked, found, unmarked, taken, borrowed };
     targets.extend(members.targets(&preview).await?);
     let Members { mut found, unmarked, taken, borrowed, .. } = members;
     facts.takes = taken;
@@ -55,13 +55,13 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     let leaving = found.changes.iter().filter(|change| change.action == Action::Delete).map(|change| &change.object);
     let recorded = Vec::from_iter(objects.iter().chain(leaving).cloned());
     let deletions = Deletions { objects: std::mem::take(&mut found.changes), ..Deletions::default() };
-    let mut survey = survey(api, request, care, targets, deletions).await?;
+    let mut survey = survey(api, request, options, targets, deletions).await?;
     let mut work = std::mem::take(&mut survey.work);
     let crds = work.split_off(|target| target.origin == Origin::Manifest);
 
-    let early_record = early::record(&case, &preview, &package)?;
+    let early_record = early::record(&ctx, &preview, &package)?;
     let hooks_done = recovery::hooks_done(&past, &preview.rendered.hooks);
-    survey.notes.splice(0..0, compare::notes(wish, &package, past.record.as_ref()));
+    survey.notes.splice(0..0, compare::notes(spec, &package, past.record.as_ref()));
     survey.notes.extend(preview.notes.iter().cloned().chain(crd_note));
     survey.notes.extend(early_record.is_some().then(|| early::NOTE.into()));
     survey.take_in(found);
@@ -70,21 +70,21 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     if action == Action::Adopt && digest.is_none() {
         survey.notes.push("if its real values render what is installed, it is adopted without an upgrade".into());
     }
-    let is_unowned = !unmarked.is_empty() && !place.host.helm().await?.can_take_ownership;
+    let is_unowned = !unmarked.is_empty() && !cluster.run.helm().await?.can_take_ownership;
     let unserved = Vec::from_iter(crds::unserved(api, &preview.rendered.objects).await?.into_iter().cloned());
     let is_pending = head.as_ref().is_some_and(|head| matches!(head.status, Status::Interrupted(_)));
     let needs_preparing = is_unowned || is_pending || !unserved.is_empty();
-    let revision = revision(&case, &mut preview, !crds.is_empty(), needs_preparing, &mut survey).await;
+    let revision = revision(&ctx, &mut preview, !crds.is_empty(), needs_preparing, &mut survey).await;
     let rendered = &preview.rendered;
     let due = rendered.hooks.iter().filter(|hook| hooks_done.iter().all(|(_, done)| *done != hook.object));
-    survey.effects.extend(compare::hook_effects(due, case.verb()));
+    survey.effects.extend(compare::hook_effects(due, ctx.verb()));
     if reasons.contains(&Reason::Drift) {
         blame_helm(&mut survey, head.is_some(), past.record.as_ref(), reasons.len() == 1);
     } else if survey.has_drift() && action == Action::Update {
         reasons.push(Reason::Drift);
     }
     let mut restarts = Restarts::default();
-    if care.restarts {
+    if options.restarts {
         let earlier = tracked.watch.readers.take().unwrap_or_default();
         restarts = Restarts::plan(api, request, Restarts::readers(&rendered.objects), &earlier, &mut survey).await?;
     }
@@ -92,27 +92,27 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
     for (object, live) in
         survey.settled.iter().filter(|(object, _)| tracked.crds.iter().any(|crd| crd.object == *object))
     {
-        tracked.watch.stamp(object, live, &request.key, care);
+        tracked.watch.stamp(object, live, &request.key, options);
     }
-    let follows_a_failure = wish.wait && head.as_ref().is_some_and(|head| head.status != Status::Deployed);
+    let follows_a_failure = spec.wait && head.as_ref().is_some_and(|head| head.status != Status::Deployed);
     let stuck_pods = if follows_a_failure { survey.plan_stuck_pods(api, &objects).await } else { Vec::new() };
     show_generated_names(&preview, &mut survey);
 
     let is_needed_first = |target: &Target| {
-        Definition::of(&target.desired).is_some_and(|crd| unserved.iter().any(|object| crd.defines(object)))
+        CrdInfo::of(&target.desired).is_some_and(|crd| unserved.iter().any(|object| crd.defines(object)))
     };
     let templated_crds = work.split_off(is_needed_first);
     let (digest, hooks) = (digest.unwrap_or_default(), rendered.hooks.clone());
     let memory = Some(Details::of(request, head.as_ref(), tracked.clone()).memory(&digest, recorded));
     let (outputs, deferred) = (outputs(release, None), revision.is_err());
-    let cost = Duration::from_secs(if wish.wait { 10 } else { 3 }) + members::cost_of(&hooks);
-    let basis = Some(wish.basis(&request.draft.inputs, &package));
-    let mut warnings = wish.warnings(&request.draft.inputs, &package);
+    let cost = Duration::from_secs(if spec.wait { 10 } else { 3 }) + members::cost_of(&hooks);
+    let basis = Some(spec.basis(&request.draft.inputs, &package));
+    let mut warnings = spec.warnings(&request.draft.inputs, &package);
     warnings.extend(warning);
     warnings
         .extend(rendered.repeated.iter().map(|it| format!("the chart renders {it} twice, and the last one counts")));
     let deploy = Deploy {
-        case,
+        ctx,
         package,
         digest,
         revision,
@@ -131,19 +131,19 @@ pub(super) async fn plan(case: Case, upgrade: Upgrade) -> Result<Proposal, Failu
         tracked: tracked.into(),
         secrets,
     };
-    let intent = Some(Intent { deferred, cost, basis, ..intent(action, reasons, deploy) });
-    Ok(survey.report(Proposal { intent, facts, warnings, ..Proposal::new(outputs, memory) }))
+    let intent = Some(PlannedChange { deferred, cost, basis, ..intent(action, reasons, deploy) });
+    Ok(survey.report(PlanResponse { intent, facts, warnings, ..PlanResponse::new(outputs, memory) }))
 }
 
-fn facts_of(case: &Case, preview: &Preview, objects: &[Object]) -> Facts {
+fn facts_of(ctx: &ReleaseContext, preview: &Preview, objects: &[Object]) -> Facts {
     // A new Service has its address whatever its pods do. In an upgrade, that it exists would prove nothing.
     let is_new_service =
-        |object: &&Object| case.head.is_none() && (&*object.api_version, &*object.kind) == ("v1", "Service");
+        |object: &&Object| ctx.head.is_none() && (&*object.api_version, &*object.kind) == ("v1", "Service");
     Facts {
         midway: objects.iter().filter(is_new_service).map(Fact::object).map(Fact::id).collect(),
         owns: object::ownership(objects),
         probes: preview.probes.clone(),
-        ..facts(&case.release, &preview.rendered)
+        ..facts(&ctx.release, &preview.rendered)
     }
 }
 
@@ -151,19 +151,19 @@ fn facts_of(case: &Case, preview: &Preview, objects: &[Object]) -> Facts {
 ///
 /// `needs_preparing` says that Helm's dry run has met something which the step itself will clear away.
 async fn revision(
-    case: &Case,
+    ctx: &ReleaseContext,
     preview: &mut Preview,
     writes_crds: bool,
     needs_preparing: bool,
-    survey: &mut Survey,
+    survey: &mut SyncPlan,
 ) -> Result<Revision, Diagnostic> {
-    let (Case { request, head, wish, .. }, rendered) = (case, &mut preview.rendered);
+    let (ReleaseContext { request, head, spec, .. }, rendered) = (ctx, &mut preview.rendered);
     if let Some(revision) = &rendered.revision
         && let Err(error) = revision.check_size().await
     {
         survey.object(error);
     }
-    if preview.looks_up && (rendered.mode == Mode::Blind || (request.after_changes && head.is_some())) {
+    if preview.looks_up && (rendered.mode == Mode::ClientOnly || (request.after_changes && head.is_some())) {
         survey.notes.push("what its templates look up is known only during apply".into());
     }
     // A first install also waits for the APIs that an earlier step's operator may bring, which no plan can see.
@@ -171,7 +171,7 @@ async fn revision(
         || (request.after_changes && head.is_none() && !preview.probes.is_empty());
     let error = match (rendered.revision.take(), rendered.dry_run_error.take()) {
         (Some(revision), _) if !may_be_outdated => return Ok(revision),
-        (_, Some(error)) => scrubbed(error, wish).help("correct the values or the chart"),
+        (_, Some(error)) => scrubbed(error, spec).help("correct the values or the chart"),
         (_, None) => {
             let error = Diagnostic::error("the cluster does not yet serve all that the chart needs");
             return Err(error.help("plan and apply again"));
@@ -184,7 +184,7 @@ async fn revision(
     Err(error)
 }
 
-fn show_generated_names(preview: &Preview, survey: &mut Survey) {
+fn show_generated_names(preview: &Preview, survey: &mut SyncPlan) {
     let named = survey.changes.iter_mut().map(|change| &mut change.object);
     for object in named.chain(survey.effects.iter_mut().map(|effect| &mut effect.object)) {
         if let Some(name) = preview.names.get(object) {
@@ -193,22 +193,26 @@ fn show_generated_names(preview: &Preview, survey: &mut Survey) {
     }
 }
 
-pub(super) async fn rescope(case: &Case, preview: &mut Preview, past: &mut Past) -> Result<(), Failure> {
+pub(super) async fn rescope(
+    ctx: &ReleaseContext,
+    preview: &mut Preview,
+    past: &mut ReleaseHistory,
+) -> Result<(), Failure> {
     let Rendered { crds, objects, hooks, delete_hooks, install_hooks, revision, .. } = &mut preview.rendered;
-    crds.retain(|crd| case.wish.creates_crds && !case.wish.skips(crd));
-    let definitions: Vec<Definition> = crds.iter().chain(&*objects).filter_map(Definition::of).collect();
+    crds.retain(|crd| ctx.spec.creates_crds && !ctx.spec.skips(crd));
+    let definitions: Vec<CrdInfo> = crds.iter().chain(&*objects).filter_map(CrdInfo::of).collect();
     let rendered = [crds, objects, hooks, delete_hooks, install_hooks].into_iter().flatten();
     let recorded = revision.iter_mut().flat_map(|revision| revision.record.all_mut());
     let mut names: Vec<(Object, String)> = preview.names.drain().collect();
     let everything = rendered.chain(recorded).chain(past.all_mut()).map(|desired| &mut desired.object);
     let everything = everything.chain(names.iter_mut().map(|(object, _)| object)).collect();
-    crate::cluster::rescope(case.place.api()?, &definitions, everything).await?;
+    crate::cluster::rescope(ctx.cluster.api()?, &definitions, everything).await?;
     preview.names.extend(names);
     Ok(())
 }
 
 /// Someone has used Helm on the release. If that is all that has happened, every change undoes it.
-fn blame_helm(survey: &mut Survey, exists: bool, record: Option<&Record>, is_all: bool) {
+fn blame_helm(survey: &mut SyncPlan, exists: bool, record: Option<&Record>, is_all: bool) {
     survey.notes.push(match record {
         None if exists => "the release was reinstalled outside egs".into(),
         None => "the release was uninstalled outside egs".into(),

@@ -11,9 +11,9 @@ use egs_engine::Diagnostic;
 use egs_engine::provider::{Applied, Failure, Operation, Step};
 use rustix::fs::Access;
 
-use super::wish::Content;
+use super::spec::Content;
 use crate::os::paths;
-use crate::resource::Place;
+use crate::resource::ClusterContext;
 
 #[derive(Clone)]
 pub(super) struct Disk {
@@ -29,8 +29,8 @@ fn cannot(verb: &str, path: &Path) -> impl Fn(io::Error) -> Diagnostic {
 }
 
 impl Disk {
-    pub fn of(place: &Place) -> Disk {
-        let settings = &place.host.settings;
+    pub fn of(cluster: &ClusterContext) -> Disk {
+        let settings = &cluster.run.settings;
         Disk {
             dir: settings.dir.clone(),
             root: settings.sandbox_kubeconfig.as_ref().map(|file| file.with_file_name("files")),

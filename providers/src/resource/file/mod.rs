@@ -1,23 +1,26 @@
 //! `file`: a file on this machine, or a copy of a folder.
 
 mod disk;
-mod wish;
+mod spec;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use async_trait::async_trait;
-use egs_engine::provider::{Description, Draft, Failure, Intent, Leaving, ObjectChange, Proposal, Removal, Request};
+use egs_engine::provider::{
+    Description, Failure, ObjectChange, PlanRequest, PlanResponse, PlannedChange, Removal, RemovalRequest,
+    ResourceConfig,
+};
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Action, Diagnostic, Key, Reason, Value};
-use egs_state::Memory;
+use egs_state::ProviderData;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use self::disk::{Change, Changes, Disk};
-use self::wish::Content;
+use self::spec::Content;
 use super::input::{all_clear, text, wrong};
-use super::portrait::{Ending, Portrait, Sitting};
+use super::offline::{Ending, OfflineRender, RenderOptions};
 use super::{
     Managed, ResourceType, carried_out, create_or_update, description, details, forget, intent, outsider, preview,
     prior_memory, reasons,
@@ -25,8 +28,8 @@ use super::{
 use crate::object::diff;
 use crate::os::paths;
 use crate::os::words::listed;
-use crate::resource::Host;
-use crate::resource::Place;
+use crate::resource::ClusterContext;
+use crate::resource::RunContext;
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     needs_cluster: false,
@@ -100,7 +103,7 @@ fn shown(action: Action, path: &Path) -> ObjectChange {
 }
 
 /// Only text that the config gives plainly is shown, since any other may hold secrets.
-fn shown_write(Change { path, old, new }: &Change, earlier: &Details, request: &Request) -> ObjectChange {
+fn shown_write(Change { path, old, new }: &Change, earlier: &Details, request: &PlanRequest) -> ObjectChange {
     let (content, recorded) = (request.draft.inputs.get("content"), earlier.files.get(path));
     let action = match (old, recorded) {
         (None, _) => Action::Create,
@@ -127,14 +130,14 @@ fn shown_write(Change { path, old, new }: &Change, earlier: &Details, request: &
 }
 
 impl ResourceType for File {
-    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
         let inputs = &draft.inputs;
         let is_unclear = inputs.get("content").is_null() == inputs.get("source").is_null();
         all_clear([
             is_unclear.then(|| wrong("content", "it needs either `content` or `source`", "give exactly one")),
             identity(inputs).is_empty().then(|| wrong("path", "`path` names no file", "write it as in `out/cli.yaml`")),
-            wish::mode(inputs).err(),
-            wish::edits(inputs).err(),
+            spec::mode(inputs).err(),
+            spec::edits(inputs).err(),
         ])?;
         Ok(description(Some(identity(inputs)), outputs(inputs)))
     }
@@ -142,9 +145,10 @@ impl ResourceType for File {
 
 #[async_trait]
 impl Managed for File {
-    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
-        let (inputs, prior, key, disk) = (&request.draft.inputs, request.prior.as_ref(), &request.key, Disk::of(place));
-        let mut proposal = Proposal::new(outputs(inputs), Some(prior_memory(request)));
+    async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
+        let (inputs, prior, key, disk) =
+            (&request.draft.inputs, request.prior.as_ref(), &request.key, Disk::of(cluster));
+        let mut proposal = PlanResponse::new(outputs(inputs), Some(prior_memory(request)));
         let mut notes =
             Vec::from_iter(disk.root.as_ref().map(|root| format!("the sandbox keeps it under {}", root.display())));
         if !inputs.is_known() {
@@ -152,10 +156,10 @@ impl Managed for File {
             let is_taken =
                 prior.is_none() && disk.folders_for(&path).and_then(|_| disk.read(&path)).map_err(at_path)?.is_some();
             let objects = vec![shown(if is_taken { Action::Adopt } else { create_or_update(prior) }, &path)];
-            return Ok(Proposal { intent: Some(Intent { notes, objects, ..preview(request) }), ..proposal });
+            return Ok(PlanResponse { intent: Some(PlannedChange { notes, objects, ..preview(request) }), ..proposal });
         }
-        wish::check_apart(&request.draft, &place.host.settings.dir)?;
-        let (earlier, wanted) = (details::<Details>(prior)?, wish::files(&request.draft)?);
+        spec::check_apart(&request.draft, &cluster.run.settings.dir)?;
+        let (earlier, wanted) = (details::<Details>(prior)?, spec::files(&request.draft)?);
         proposal.facts.owns = wanted.keys().map(|path| paths::real(&disk.locate(path)).display().to_string()).collect();
         let made_for_others = folders_on_record(request);
         let (mut files, edited) = earlier.departures(|path| wanted.contains_key(path), &disk, key)?;
@@ -180,7 +184,7 @@ impl Managed for File {
             files.push(change);
         }
         let basis = Value::list(basis);
-        let memory = Memory { digest: key.digest(&basis), objects: Vec::new(), details: json!(details) };
+        let memory = ProviderData { digest: key.digest(&basis), objects: Vec::new(), details: json!(details) };
         let (mut action, mut reasons) = (create_or_update(prior), reasons(prior, Some(&memory.digest)));
         reasons.retain(|reason| *reason != Reason::Config || !objects.is_empty());
         let has_drifted = objects.iter().any(|object| object.drifted) || (reasons.is_empty() && !objects.is_empty());
@@ -192,12 +196,12 @@ impl Managed for File {
         let (changes, basis) =
             (Changes { disk, files, folders: details.folders }, Some(Value::map([("files", basis)])));
         proposal.intent =
-            (!reasons.is_empty()).then(|| Intent { notes, objects, basis, ..intent(action, reasons, changes) });
-        Ok(Proposal { memory: Some(memory), ..proposal })
+            (!reasons.is_empty()).then(|| PlannedChange { notes, objects, basis, ..intent(action, reasons, changes) });
+        Ok(PlanResponse { memory: Some(memory), ..proposal })
     }
 
-    async fn plan_removal(&self, place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
-        let (earlier, disk) = (details::<Details>(Some(leaving.record))?, Disk::of(place));
+    async fn plan_removal(&self, cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
+        let (earlier, disk) = (details::<Details>(Some(leaving.record))?, Disk::of(cluster));
         let (files, edited) = earlier.departures(|_| false, &disk, leaving.key)?;
         if files.is_empty() {
             return Ok(forget(edited.unwrap_or_else(|| "it is not on this machine".into())));
@@ -206,23 +210,28 @@ impl Managed for File {
         Ok(carried_out(objects, Vec::from_iter(edited), Changes { disk, files, folders: earlier.folders }))
     }
 
-    async fn essence(&self, _: &Host, draft: &Draft) -> Result<Value, Failure> {
+    async fn essence(&self, _: &RunContext, draft: &ResourceConfig) -> Result<Value, Failure> {
         let is_copy = draft.inputs.is_known() && !draft.inputs.get("source").is_null();
         // The source may be kept out of the repository.
-        let Some(Ok(files)) = is_copy.then(|| wish::files(draft)) else { return Ok(draft.inputs.clone()) };
+        let Some(Ok(files)) = is_copy.then(|| spec::files(draft)) else { return Ok(draft.inputs.clone()) };
         let sums = files.iter().map(|(path, content)| (path.display().to_string(), content.sum()));
         Ok(draft.inputs.with("source", Value::map(sums)))
     }
 
-    async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
+    async fn render_offline(
+        &self,
+        _: &RunContext,
+        draft: &ResourceConfig,
+        _: RenderOptions,
+    ) -> Result<OfflineRender, Failure> {
         let path = identity(&draft.inputs);
         let (title, ending) = (Some(format!("writes {path}")), Ending::DeletesSo(format!("deletes {path}")));
-        Ok(Portrait { title, figures: Some(Vec::new()), ending, ..Portrait::default() })
+        Ok(OfflineRender { title, figures: Some(Vec::new()), ending, ..OfflineRender::default() })
     }
 }
 
 /// Whichever resource leaves such a folder last removes it.
-fn folders_on_record(request: &Request) -> Vec<PathBuf> {
+fn folders_on_record(request: &PlanRequest) -> Vec<PathBuf> {
     let records = request.records.iter().filter(|record| record.type_name == SPEC.name);
     records.filter_map(|record| details::<Details>(Some(record)).ok()).flat_map(|details| details.folders).collect()
 }

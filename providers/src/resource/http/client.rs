@@ -9,9 +9,9 @@ use http_body_util::{BodyExt, Limited};
 use serde_json::{Value as Json, json};
 use tokio::sync::Mutex;
 
-use super::wish::{Call, Service, Way, Wish};
+use super::spec::{Call, Endpoint, HttpSpec, Service};
 use crate::cluster::{Api, is_loopback, root_cause};
-use crate::resource::Place;
+use crate::resource::ClusterContext;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -55,25 +55,25 @@ enum Route {
 pub(super) struct Client {
     route: Route,
     base: String,
-    way: Way,
+    way: Endpoint,
     secrets: Vec<String>,
     token: Mutex<Option<String>>,
 }
 
 impl Client {
     /// `None` in a sandbox that has no stand-in for it.
-    pub fn of(place: &Place, wish: &Wish) -> Result<Option<Client>, Diagnostic> {
-        let way = wish.way.clone();
+    pub fn of(cluster: &ClusterContext, spec: &HttpSpec) -> Result<Option<Client>, Diagnostic> {
+        let way = spec.way.clone();
         let (route, base) = match (&way.url, &way.service) {
-            _ if place.is_in_sandbox() => {
-                let stand_ins = place.cluster.as_ref().and_then(|api| api.access().stand_ins());
+            _ if cluster.is_in_sandbox() => {
+                let stand_ins = cluster.api.as_ref().and_then(|api| api.access().stand_ins());
                 let Some((url, name)) = stand_ins.zip(way.stand_in.as_ref()) else { return Ok(None) };
                 (direct(&url)?, format!("{url}/{name}"))
             }
             (Some(url), _) => (direct(url)?, url.clone()),
-            (None, service) => (Route::Cluster(place.api()?.clone()), service.iter().map(proxy_path).collect()),
+            (None, service) => (Route::Cluster(cluster.api()?.clone()), service.iter().map(proxy_path).collect()),
         };
-        Ok(Some(Client { route, base, way, secrets: wish.secrets.clone(), token: Mutex::default() }))
+        Ok(Some(Client { route, base, way, secrets: spec.secrets.clone(), token: Mutex::default() }))
     }
 
     /// Gives the answer, or its `field`. `thing` fills in the path.

@@ -2,31 +2,32 @@
 
 mod client;
 mod plan;
+mod spec;
 mod steps;
-mod wish;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Applied, Description, Draft, Failure, Leaving, ObjectChange, Operation, Proposal, Removal, Request, Step,
+    Applied, Description, Failure, ObjectChange, Operation, PlanRequest, PlanResponse, Removal, RemovalRequest,
+    ResourceConfig, Step,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Action, Diagnostic, Key, Value, mark_secrets, mask_urls};
-use egs_state::{Memory, Resource};
+use egs_state::{ProviderData, Resource};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use self::client::Client;
+use self::spec::HttpSpec;
 use self::steps::Errand;
-use self::wish::Wish;
 use super::input::{PLACEHOLDER, text};
-use super::portrait::{Ending, Portrait, Sitting};
+use super::offline::{Ending, OfflineRender, RenderOptions};
 use super::{Managed, ResourceType, carried_out, description, details, forget, outsider, recorded_timeout};
-use crate::cluster::Patience;
+use crate::cluster::Waiter;
 use crate::object::diff::UNKNOWN;
-use crate::resource::Host;
-use crate::resource::Place;
+use crate::resource::ClusterContext;
+use crate::resource::RunContext;
 
 const CALL: Shape = Shape::Map(&Shape::Any);
 
@@ -65,7 +66,8 @@ struct Details {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Known {
-    wish: Wish,
+    #[serde(rename = "wish")]
+    spec: HttpSpec,
     /// `None` until the API has been seen to have it.
     thing: Option<Json>,
 }
@@ -80,10 +82,10 @@ impl Known {
         details::<Details>(record)?.sealed.map(|sealed| opened(sealed).ok_or_else(lost)).transpose()
     }
 
-    fn memory(&self, key: &Key) -> Result<Memory, Diagnostic> {
-        Ok(Memory {
+    fn memory(&self, key: &Key) -> Result<ProviderData, Diagnostic> {
+        Ok(ProviderData {
             details: json!(Details { sealed: Some(key.seal(&json!(self).to_string())?) }),
-            ..Memory::default()
+            ..ProviderData::default()
         })
     }
 }
@@ -97,61 +99,66 @@ fn outputs(inputs: &Value, thing: Option<&Json>) -> Value {
     Value::map([("body", body.secret_if(inputs.get("secret").as_bool() == Some(true)))])
 }
 
-fn shown(action: Action, name: Option<&str>, wish: &Wish) -> Vec<ObjectChange> {
-    vec![ObjectChange::new(action, outsider("Remote", name.unwrap_or(&mask_urls(&wish.create.path))))]
+fn shown(action: Action, name: Option<&str>, spec: &HttpSpec) -> Vec<ObjectChange> {
+    vec![ObjectChange::new(action, outsider("Remote", name.unwrap_or(&mask_urls(&spec.create.path))))]
 }
 
-fn sends(call: &wish::Call, wish: &Wish) -> String {
-    let to = wish.way.url.as_ref().map(|url| format!(" to {url}")).unwrap_or_default();
+fn sends(call: &spec::Call, spec: &HttpSpec) -> String {
+    let to = spec.way.url.as_ref().map(|url| format!(" to {url}")).unwrap_or_default();
     format!("sends {call}{to}").replace(PLACEHOLDER, UNKNOWN)
 }
 
-fn wish_of(inputs: &Value) -> Result<Wish, Failure> {
-    Wish::of(inputs).map_err(|mut failures| failures.swap_remove(0))
+fn wish_of(inputs: &Value) -> Result<HttpSpec, Failure> {
+    HttpSpec::of(inputs).map_err(|mut failures| failures.swap_remove(0))
 }
 
 impl ResourceType for Http {
-    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
-        Wish::of(&draft.inputs)?;
+    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
+        HttpSpec::of(&draft.inputs)?;
         Ok(description(text(&draft.inputs, "name").map(str::to_owned), outputs(&draft.inputs, None)))
     }
 }
 
 #[async_trait]
 impl Managed for Http {
-    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
-        plan::plan(place, request).await
+    async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
+        plan::plan(cluster, request).await
     }
 
     async fn plan_removal(
         &self,
-        place: &Place,
-        &Leaving { record, key, .. }: &Leaving<'_>,
+        cluster: &ClusterContext,
+        &RemovalRequest { record, key, .. }: &RemovalRequest<'_>,
     ) -> Result<Removal, Failure> {
         let Some(known) = Known::of(Some(record), key)? else { return Ok(forget("it was never made")) };
-        let Some(delete) = &known.wish.delete else { return Ok(forget(NO_DELETE)) };
-        let Some(client) = Client::of(place, &known.wish)? else { return Ok(forget(SKIPPED)) };
-        if known.thing.is_none() && !known.wish.can_search() {
+        let Some(delete) = &known.spec.delete else { return Ok(forget(NO_DELETE)) };
+        let Some(client) = Client::of(cluster, &known.spec)? else { return Ok(forget(SKIPPED)) };
+        if known.thing.is_none() && !known.spec.can_search() {
             return Ok(forget("it was never seen to be made, and no `read` can find it"));
         }
         let (objects, notes) =
-            (shown(Action::Delete, record.identity.as_deref(), &known.wish), vec![sends(delete, &known.wish)]);
+            (shown(Action::Delete, record.identity.as_deref(), &known.spec), vec![sends(delete, &known.spec)]);
         Ok(carried_out(objects, notes, Delete { client, known, timeout: recorded_timeout(record) }))
     }
 
-    async fn portray(&self, _: &Host, draft: &Draft, sitting: Sitting) -> Result<Portrait, Failure> {
-        let wish = wish_of(&draft.inputs)?;
-        let ending = wish
+    async fn render_offline(
+        &self,
+        _: &RunContext,
+        draft: &ResourceConfig,
+        render_options: RenderOptions,
+    ) -> Result<OfflineRender, Failure> {
+        let spec = wish_of(&draft.inputs)?;
+        let ending = spec
             .delete
             .as_ref()
-            .map_or(Ending::Leaves(NO_DELETE.into()), |delete| Ending::DeletesSo(sends(delete, &wish)));
+            .map_or(Ending::Leaves(NO_DELETE.into()), |delete| Ending::DeletesSo(sends(delete, &spec)));
         let caveat = "a change that `update` cannot send recreates it, after any `delete`";
-        Ok(Portrait {
-            title: Some(sends(&wish.create, &wish)),
-            caveats: Vec::from_iter(sitting.is_update.then(|| caveat.to_owned())),
+        Ok(OfflineRender {
+            title: Some(sends(&spec.create, &spec)),
+            caveats: Vec::from_iter(render_options.is_update.then(|| caveat.to_owned())),
             figures: Some(Vec::new()),
             ending,
-            ..Portrait::default()
+            ..OfflineRender::default()
         })
     }
 }
@@ -167,9 +174,9 @@ impl Operation for Delete {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
         let errand = Errand {
             client: &self.client,
-            wish: &self.known.wish,
+            spec: &self.known.spec,
             former_read: None,
-            patience: &Patience::new(self.timeout, step.progress),
+            waiter: &Waiter::new(self.timeout, step.progress),
         };
         let help = "it is sent as it was last applied, so apply a new address or login first; if that API is gone for good, forget this with `egs state rm`";
         errand.delete(self.known.thing.as_ref()).await.map_err(|error| error.help(help))?;

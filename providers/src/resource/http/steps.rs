@@ -4,22 +4,22 @@ use egs_engine::{Diagnostic, Value};
 use serde_json::{Map, Value as Json};
 
 use super::client::{Client, Fault, FaultKind};
-use super::wish::{Call, Wish, overlaid};
-use crate::cluster::Patience;
+use super::spec::{Call, HttpSpec, overlaid};
+use crate::cluster::Waiter;
 
 pub(super) enum Sight {
     Found(Json),
     Absent,
     /// There is no way to look.
-    Blind,
+    ClientOnly,
 }
 
 pub(super) struct Errand<'a> {
     pub client: &'a Client,
-    pub wish: &'a Wish,
+    pub spec: &'a HttpSpec,
     /// The `read` of the last apply.
     pub former_read: Option<&'a Call>,
-    pub patience: &'a Patience<'a>,
+    pub waiter: &'a Waiter<'a>,
 }
 
 impl Errand<'_> {
@@ -28,32 +28,32 @@ impl Errand<'_> {
         if fault.kind == FaultKind::Lasting {
             return Err(Diagnostic::error(fault.reason));
         }
-        if !self.patience.waits(&fault.reason) {
-            return Err(self.patience.exhausted(&fault.reason));
+        if !self.waiter.waits(&fault.reason) {
+            return Err(self.waiter.exhausted(&fault.reason));
         }
-        self.patience.pause().await;
+        self.waiter.pause().await;
         Ok(())
     }
 
     /// `known` is the thing as it was last seen.
     pub async fn look(&self, known: Option<&Json>) -> Result<Sight, Diagnostic> {
-        let sight = self.look_with(self.wish.read.as_ref(), known).await?;
-        if !matches!(sight, Sight::Absent) || self.former_read.is_none_or(|read| Some(read) == self.wish.read.as_ref())
+        let sight = self.look_with(self.spec.read.as_ref(), known).await?;
+        if !matches!(sight, Sight::Absent) || self.former_read.is_none_or(|read| Some(read) == self.spec.read.as_ref())
         {
             return Ok(sight);
         }
         // It goes by its old name until it is changed. The old request may be the very thing that was fixed.
         Ok(match self.look_with(self.former_read, known).await {
-            Ok(Sight::Found(thing)) if known.is_none_or(|ours| self.wish.is_same(ours, &thing)) => Sight::Found(thing),
+            Ok(Sight::Found(thing)) if known.is_none_or(|ours| self.spec.is_same(ours, &thing)) => Sight::Found(thing),
             _ => Sight::Absent,
         })
     }
 
     async fn look_with(&self, read: Option<&Call>, known: Option<&Json>) -> Result<Sight, Diagnostic> {
         let Some(read) = read.filter(|read| known.is_some() || read.keys().next().is_none()) else {
-            return Ok(Sight::Blind);
+            return Ok(Sight::ClientOnly);
         };
-        let found = |thing| self.wish.whole(thing).map(Sight::Found);
+        let found = |thing| self.spec.whole(thing).map(Sight::Found);
         loop {
             let fault = match (self.client.send(read, known.unwrap_or(&Json::Null)).await, &read.wanted) {
                 (Ok(Json::Null) | Err(Fault { kind: FaultKind::NotFound, .. }), None) => return Ok(Sight::Absent),
@@ -81,19 +81,19 @@ impl Errand<'_> {
         loop {
             match (self.look(known).await?, known) {
                 (Sight::Found(thing), _) => return self.update(thing).await,
-                (Sight::Blind, Some(thing)) => return self.update(thing.clone()).await,
+                (Sight::ClientOnly, Some(thing)) => return self.update(thing.clone()).await,
                 _ => {}
             }
             // The look has shown that it was not the thing itself that stood in the way.
             if let Some(fault) = refusal {
                 return Err(Diagnostic::error(fault.reason));
             }
-            let fault = match self.client.send(&self.wish.create, &Json::Null).await {
+            let fault = match self.client.send(&self.spec.create, &Json::Null).await {
                 Ok(answer) => return self.made(answer).await,
                 Err(fault) => fault.on_a_fixed_path(),
             };
             match fault.kind {
-                FaultKind::Doubtful if !self.wish.can_search() => {
+                FaultKind::Doubtful if !self.spec.can_search() => {
                     let help = "it may have been made; give it a `read` that finds it, so that it is not made twice";
                     return Err(Diagnostic::error(fault.reason).help(help));
                 }
@@ -105,14 +105,14 @@ impl Errand<'_> {
 
     /// The answer to a `create` may hold less than a `read` gives, or more. A failed look must not lose it.
     async fn made(&self, answer: Json) -> Result<Json, Diagnostic> {
-        self.wish.whole(match self.look_with(self.wish.read.as_ref(), Some(&answer)).await {
+        self.spec.whole(match self.look_with(self.spec.read.as_ref(), Some(&answer)).await {
             Ok(Sight::Found(thing)) => overlaid(&answer, &thing),
             _ => answer,
         })
     }
 
     async fn update(&self, thing: Json) -> Result<Json, Diagnostic> {
-        while let Some(update) = &self.wish.update {
+        while let Some(update) = &self.spec.update {
             match self.client.send(update, &thing).await {
                 Ok(_) => break,
                 Err(fault) if matches!(fault.kind, FaultKind::Early | FaultKind::Doubtful) => {
@@ -125,13 +125,13 @@ impl Errand<'_> {
     }
 
     pub async fn delete(&self, known: Option<&Json>) -> Result<(), Diagnostic> {
-        let Some(delete) = &self.wish.delete else { return Ok(()) };
+        let Some(delete) = &self.spec.delete else { return Ok(()) };
         loop {
             let (thing, was_seen) = match (self.look(known).await?, known) {
                 // Another has taken its name since, and is not ours.
-                (Sight::Found(thing), Some(ours)) if !self.wish.is_same(ours, &thing) => return Ok(()),
+                (Sight::Found(thing), Some(ours)) if !self.spec.is_same(ours, &thing) => return Ok(()),
                 (Sight::Found(thing), _) => (thing, true),
-                (Sight::Blind, Some(thing)) => (thing.clone(), false),
+                (Sight::ClientOnly, Some(thing)) => (thing.clone(), false),
                 _ => return Ok(()),
             };
             match self.client.send(delete, &thing).await {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use egs_engine::provider::{Draft, Failure};
+use egs_engine::provider::{Failure, ResourceConfig};
 use egs_engine::yaml::{self, Duplicates};
 use egs_engine::{Diagnostic, Source, Value};
 
@@ -11,7 +11,7 @@ use super::download::download;
 use crate::object::images::{Rewriter, mentions};
 use crate::object::{Desired, ObjectKey, check_secret_data};
 use crate::os::paths;
-use crate::resource::Host;
+use crate::resource::RunContext;
 use crate::resource::input::{filled, text, with_placeholders, wrong};
 use crate::resource::owned::Member;
 
@@ -34,7 +34,7 @@ pub(super) fn check_source(inputs: &Value) -> Option<Failure> {
 }
 
 /// `None` if they are behind a URL, or too little is known.
-pub(super) fn local(draft: &Draft) -> Result<Option<Vec<Member>>, Failure> {
+pub(super) fn local(draft: &ResourceConfig) -> Result<Option<Vec<Member>>, Failure> {
     let inputs = &draft.inputs;
     let documents = if let Some(path) = text(inputs, "file") {
         Source::read(&paths::resolve(&draft.dir, path))
@@ -55,17 +55,22 @@ pub(super) fn local(draft: &Draft) -> Result<Option<Vec<Member>>, Failure> {
 }
 
 /// `None` if too little is known.
-pub(super) async fn all(host: &Host, draft: &Draft) -> Result<Option<Vec<Member>>, Failure> {
+pub(super) async fn all(run: &RunContext, draft: &ResourceConfig) -> Result<Option<Vec<Member>>, Failure> {
     let Some(url) = Some(draft.inputs.get("url")).filter(|url| url.as_str().is_some()) else { return local(draft) };
-    let source = download(host, url).await.map_err(|error| Failure::from(error).field(["url"]))?;
+    let source = download(run, url).await.map_err(|error| Failure::from(error).field(["url"]))?;
     members(parse(&source).map_err(|error| unquoted(error, "url"))?, &draft.inputs)
 }
 
 /// A warning of the images in `members` that `mirror` has not moved.
-pub(super) async fn strays(host: &Host, draft: &Draft, members: &[Member]) -> Result<Option<String>, Failure> {
+pub(super) async fn strays(
+    run: &RunContext,
+    draft: &ResourceConfig,
+    members: &[Member],
+) -> Result<Option<String>, Failure> {
     let Some(mirror) = filled(&draft.inputs, "mirror") else { return Ok(None) };
     let images = |members: &[Member]| mentions(members.iter().map(|member| &member.desired.body));
-    let as_written = all(host, &Draft { inputs: draft.inputs.with("mirror", Value::NULL), ..draft.clone() }).await?;
+    let as_written =
+        all(run, &ResourceConfig { inputs: draft.inputs.with("mirror", Value::NULL), ..draft.clone() }).await?;
     Ok(Rewriter::new(&images(&as_written.unwrap_or_default()), mirror).strays(&images(members)))
 }
 
@@ -76,7 +81,7 @@ fn parse(source: &Arc<Source>) -> Result<Vec<Value>, Diagnostic> {
 /// Points at the config instead of at text that is in no file, and may be secret.
 fn unquoted(error: Diagnostic, field: &str) -> Failure {
     let line = error.span().map_or(1, |span| span.line());
-    wrong(field, format!("line {line} of its YAML: {}", error.message()), error.way_out().unwrap_or("correct it"))
+    wrong(field, format!("line {line} of its YAML: {}", error.message()), error.help_text().unwrap_or("correct it"))
 }
 
 /// Text with a secret in it is secret as a whole, yet a plan must name the objects.

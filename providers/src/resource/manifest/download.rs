@@ -9,8 +9,8 @@ use egs_engine::{Diagnostic, Source, Value};
 
 use crate::cluster::root_cause;
 use crate::lock::{Fetched, Kind, Pin, Subject};
-use crate::resource::Host;
-use crate::resource::fetch::{Fetch, Need, pinned_content};
+use crate::resource::RunContext;
+use crate::resource::fetch::{Fetch, RemoteSource, pinned_content};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -27,18 +27,18 @@ impl Url {
     }
 }
 
-pub(super) fn need(inputs: &Value) -> Need {
+pub(super) fn need(inputs: &Value) -> RemoteSource {
     match inputs.get("url").as_str() {
-        Some(_) => Need::Ready(Box::new(Url::of(inputs.get("url"))), "url"),
-        None if inputs.get("url").is_null() => Need::Nothing,
-        None => Need::Unknown(Kind::Manifest, &["url"]),
+        Some(_) => RemoteSource::Ready(Box::new(Url::of(inputs.get("url"))), "url"),
+        None if inputs.get("url").is_null() => RemoteSource::Nothing,
+        None => RemoteSource::Unknown(Kind::Manifest, &["url"]),
     }
 }
 
 /// The text that is pinned for `url`.
-pub(super) async fn download(host: &Host, url: &Value) -> Result<Arc<Source>, Diagnostic> {
+pub(super) async fn download(run: &RunContext, url: &Value) -> Result<Arc<Source>, Diagnostic> {
     let url = Url::of(url);
-    host.downloaded.get(url.subject(), async { text(&pinned_content(host, &url).await?.bytes) }).await
+    run.downloaded.get(url.subject(), async { text(&pinned_content(run, &url).await?.bytes) }).await
 }
 
 #[async_trait]
@@ -48,7 +48,7 @@ impl Fetch for Url {
         if self.is_secret { subject.hiding_secret_of(&self.text) } else { subject }
     }
 
-    async fn fetch(&self, _: &Host, _: Option<&Pin>) -> Result<Fetched, Diagnostic> {
+    async fn fetch(&self, _: &RunContext, _: Option<&Pin>) -> Result<Fetched, Diagnostic> {
         let bytes = get(&self.text).await?;
         check_holds_objects(&text(&bytes)?)?;
         Ok(Fetched { bytes, version: None })

@@ -8,7 +8,8 @@ use std::collections::BTreeSet;
 use async_trait::async_trait;
 use egs_engine::Value;
 use egs_engine::provider::{
-    Description, Draft, Expected, Facts, Failure, Intent, Leaving, Proposal, Removal, Request, YamlInput,
+    Description, Facts, Failure, PlanRequest, PlanResponse, PlannedChange, PrefetchHint, Removal, RemovalRequest,
+    ResourceConfig, YamlInput,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_state::{Object, Resource};
@@ -16,16 +17,16 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::input::{Name, PLACEHOLDER, all_clear, known_part, text, texts, wrong};
+use super::offline::{Ending, OfflineRender, RenderOptions, Role, shaping_inputs};
 use super::owned::{self, Exit, Member, Set};
-use super::portrait::{Ending, Portrait, Role, Sitting, shaping_inputs};
 use super::{Managed, ResourceType, namespace, preview, prior_memory};
 use crate::object::{self, Desired, Fact, ObjectKey};
-use crate::resource::Host;
-use crate::resource::Need;
-use crate::resource::Place;
-use crate::resource::prefetch::Foresight;
-use crate::sync::Care;
-use crate::sync::prune::Holdings;
+use crate::resource::ClusterContext;
+use crate::resource::RemoteSource;
+use crate::resource::RunContext;
+use crate::resource::prefetch::Prefetch;
+use crate::sync::SyncOptions;
+use crate::sync::prune::IndirectObjects;
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     identity_may_change: true,
@@ -40,10 +41,10 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
             Field::new("namespace", Shape::Text).identity(),
             Field::new("wait", Shape::Bool),
             Field::MIRROR,
-            Care::IGNORE,
-            Care::DRY_RUN,
-            Care::RESTART,
-            Care::READINESS,
+            SyncOptions::IGNORE,
+            SyncOptions::DRY_RUN,
+            SyncOptions::RESTART,
+            SyncOptions::READINESS,
             Field::new("operated_namespaces", Shape::List(&Shape::Text)).identity(),
             Field::new("remove_first", Shape::List(&Shape::Map(&Shape::Any))).identity(),
             Field::new("remote_finalizers", Shape::List(&Shape::Text)).identity(),
@@ -103,16 +104,16 @@ fn outputs(objects: &[Object]) -> Value {
 
 #[async_trait]
 impl ResourceType for Manifest {
-    fn foresee(&self, expected: &Expected<'_>, foresight: &mut Foresight) {
-        owned::foresee(expected.prior, foresight);
+    fn prefetch(&self, expected: &PrefetchHint<'_>, prefetch: &mut Prefetch) {
+        owned::prefetch(expected.prior, prefetch);
     }
 
-    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
         let inputs = &draft.inputs;
         all_clear([
             documents::check_source(inputs),
             Name::Namespace.check("namespace", inputs.get("namespace")),
-            Care::check(inputs),
+            SyncOptions::check(inputs),
             exit(inputs).err().filter(|_| inputs.get("remove_first").is_known()),
         ])?;
         let members = documents::local(draft)?.unwrap_or_default();
@@ -124,13 +125,13 @@ impl ResourceType for Manifest {
         })
     }
 
-    fn yaml_inputs(&self, draft: &Draft) -> Vec<YamlInput> {
+    fn yaml_inputs(&self, draft: &ResourceConfig) -> Vec<YamlInput> {
         let yaml = draft.inputs.get("yaml");
         let yaml = yaml.joined_with(PLACEHOLDER).as_ref().unwrap_or(yaml).to_text();
         draft.inputs.get("file").to_text().map(YamlInput::File).into_iter().chain(yaml.map(YamlInput::Text)).collect()
     }
 
-    fn need(&self, draft: &Draft) -> Result<Need, Failure> {
+    fn need(&self, draft: &ResourceConfig) -> Result<RemoteSource, Failure> {
         Ok(download::need(&draft.inputs))
     }
 
@@ -138,61 +139,66 @@ impl ResourceType for Manifest {
         true
     }
 
-    async fn objects(&self, host: &Host, draft: &Draft) -> Result<Option<Vec<Desired>>, Failure> {
-        Ok(documents::all(host, draft).await?.map(|members| members.into_iter().map(|it| it.desired).collect()))
+    async fn objects(&self, run: &RunContext, draft: &ResourceConfig) -> Result<Option<Vec<Desired>>, Failure> {
+        Ok(documents::all(run, draft).await?.map(|members| members.into_iter().map(|it| it.desired).collect()))
     }
 
-    async fn survey(&self, host: &Host, draft: &Draft) -> Result<Option<Facts>, Failure> {
-        Ok(documents::all(host, draft).await?.map(|members| facts(&draft.inputs, &members)))
+    async fn discover_facts(&self, run: &RunContext, draft: &ResourceConfig) -> Result<Option<Facts>, Failure> {
+        Ok(documents::all(run, draft).await?.map(|members| facts(&draft.inputs, &members)))
     }
 }
 
 #[async_trait]
 impl Managed for Manifest {
-    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
+    async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
         let inputs = &request.draft.inputs;
-        let Some(members) = documents::all(&place.host, &request.draft).await? else {
+        let Some(members) = documents::all(&cluster.run, &request.draft).await? else {
             let outputs = Value::map([("objects", Value::unknown())]);
-            let known = documents::all(&place.host, &known_part(&request.draft)).await.ok().flatten();
+            let known = documents::all(&cluster.run, &known_part(&request.draft)).await.ok().flatten();
             let basis = known.map(|members| inputs.with("objects", Value::list(members.iter().map(Member::guarded))));
-            let (intent, memory) = (Some(Intent { basis, ..preview(request) }), Some(prior_memory(request)));
-            return Ok(Proposal { intent, facts: facts(inputs, &[]), ..Proposal::new(outputs, memory) });
+            let (intent, memory) = (Some(PlannedChange { basis, ..preview(request) }), Some(prior_memory(request)));
+            return Ok(PlanResponse { intent, facts: facts(inputs, &[]), ..PlanResponse::new(outputs, memory) });
         };
-        let strays = documents::strays(&place.host, &request.draft, &members).await?;
+        let strays = documents::strays(&cluster.run, &request.draft, &members).await?;
         let set = Set { members, wait: inputs.get("wait").as_bool() != Some(false), exit: exit(inputs)? };
-        let mut proposal = owned::plan(place, request, set, outputs).await?;
+        let mut proposal = owned::plan(cluster, request, set, outputs).await?;
         proposal.warnings.extend(strays);
         Ok(proposal)
     }
 
-    async fn essence(&self, host: &Host, draft: &Draft) -> Result<Value, Failure> {
+    async fn essence(&self, run: &RunContext, draft: &ResourceConfig) -> Result<Value, Failure> {
         let entry = |member: Member| (member.desired.object.to_string(), member.marked);
-        if let Some(members) = documents::all(host, draft).await? {
+        if let Some(members) = documents::all(run, draft).await? {
             return Ok(Value::map(members.into_iter().map(entry)));
         }
-        let read = documents::all(host, &known_part(draft)).await?.unwrap_or_default();
+        let read = documents::all(run, &known_part(draft)).await?.unwrap_or_default();
         Ok(shaping_inputs(&draft.inputs).with("documents", Value::map(read.into_iter().map(entry))))
     }
 
-    async fn portray(&self, host: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
-        let Some(members) = documents::all(host, draft).await? else { return Ok(Portrait::default()) };
-        let uninstaller = host.extensions.uninstaller_behind(&texts(draft.inputs.get("remote_finalizers")));
+    async fn render_offline(
+        &self,
+        run: &RunContext,
+        draft: &ResourceConfig,
+        _: RenderOptions,
+    ) -> Result<OfflineRender, Failure> {
+        let Some(members) = documents::all(run, draft).await? else { return Ok(OfflineRender::default()) };
+        let uninstaller = run.extensions.uninstaller_behind(&texts(draft.inputs.get("remote_finalizers")));
         let role =
             if operated(&draft.inputs).is_empty() && uninstaller.is_none() { Role::Owned } else { Role::Operator };
         let ending = uninstaller.map_or(Ending::Deletes, |uninstaller| Ending::DeletesSo(uninstaller.note.into()));
-        let mut portrait = Portrait { ending, ..Portrait::of(&members, &draft.inputs, role) };
-        portrait
+        let mut offline = OfflineRender { ending, ..OfflineRender::of(&members, &draft.inputs, role) };
+        offline
             .facts
             .iter_mut()
             .for_each(|facts| facts.provides.extend(operated(&draft.inputs).iter().map(|it| Fact::namespace(it).id())));
-        Ok(portrait)
+        Ok(offline)
     }
 
-    async fn plan_removal(&self, place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
-        owned::plan_removal(place, leaving).await
+    async fn plan_removal(&self, cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
+        owned::plan_removal(cluster, leaving).await
     }
 
-    fn holdings(&self, record: &Resource) -> Holdings {
-        owned::holdings(record)
+    fn indirect_objects(&self, record: &Resource) -> IndirectObjects {
+        owned::indirect_objects(record)
     }
 }

@@ -6,25 +6,25 @@ mod steps;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use egs_engine::provider::{Failure, Intent, ObjectChange, Proposal, Request};
+use egs_engine::provider::{Failure, ObjectChange, PlanRequest, PlanResponse, PlannedChange};
 use egs_engine::{Action, Diagnostic, Reason, Value};
-use egs_state::{Memory, Object, Resource, Status};
+use egs_state::{Object, ProviderData, Resource, Status};
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-pub(super) use self::removal::{holdings, plan_removal};
+pub(super) use self::removal::{indirect_objects, plan_removal};
 use self::steps::Write;
 use super::chart::kept_note;
 use super::input::{with_other_placeholders, with_placeholders};
 use super::{details, intent, namespace, reasons};
-use crate::cluster::{Api, CALLS_AT_ONCE, glance, rescope};
+use crate::cluster::{Api, CALLS_AT_ONCE, get_metadata, rescope};
 use crate::object::diff::{Masks, differing, secret_texts, stand_ins};
-use crate::object::{self, Definition, Desired, Fact, ObjectKey, Owner};
-use crate::resource::Place;
-use crate::resource::prefetch::{Foresight, Read};
+use crate::object::{self, CrdInfo, Desired, Fact, ObjectKey, Owner};
+use crate::resource::ClusterContext;
+use crate::resource::prefetch::{Prefetch, Read};
 use crate::sync::prune::{First, claim_stems};
-use crate::sync::{Care, Deletions, History, Method, Presence, Restarts, Target, Watch, adopt, survey};
+use crate::sync::{Deletions, DriftState, LastApplied, Method, Presence, Restarts, SyncOptions, Target, adopt, survey};
 
 pub(super) struct Set {
     pub members: Vec<Member>,
@@ -76,7 +76,7 @@ struct Details {
     #[serde(flatten)]
     exit: Exit,
     #[serde(default)]
-    watch: Watch,
+    watch: DriftState,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     claim_stems: Vec<Object>,
 }
@@ -100,51 +100,53 @@ impl Details {
     }
 
     /// Those of `objects` that exist and are ours to delete, as they are now.
-    async fn owned(&self, place: &Place, objects: &[Object]) -> Result<Vec<Desired>, Diagnostic> {
-        let lives = objects.iter().zip(read_all(place.api()?, objects).await?);
+    async fn owned(&self, cluster: &ClusterContext, objects: &[Object]) -> Result<Vec<Desired>, Diagnostic> {
+        let lives = objects.iter().zip(read_all(cluster.api()?, objects).await?);
         let existing = lives.filter_map(|(object, live)| Some(Desired { object: object.clone(), body: live? }));
         let stays = |object: &Object| self.written.get(&ObjectKey::of(object)).is_some_and(|written| written.stays);
-        Ok(existing.filter(|live| self.owns(&live.object, &live.body, &place.stack) && !stays(&live.object)).collect())
+        Ok(existing
+            .filter(|live| self.owns(&live.object, &live.body, &cluster.stack) && !stays(&live.object))
+            .collect())
     }
 }
 
-pub(super) fn foresee(prior: Option<&Resource>, foresight: &mut Foresight) {
-    foresight.glanced.extend(prior.iter().flat_map(|prior| &prior.memory.objects).cloned());
-    foresight.reads.extend(details::<Details>(prior).unwrap_or_default().watch.secrets().map(Read::Whole));
+pub(super) fn prefetch(prior: Option<&Resource>, prefetch: &mut Prefetch) {
+    prefetch.glanced.extend(prior.iter().flat_map(|prior| &prior.memory.objects).cloned());
+    prefetch.reads.extend(details::<Details>(prior).unwrap_or_default().watch.secrets().map(Read::Whole));
 }
 
 /// `outputs` is given the objects once their scopes are settled.
 pub(super) async fn plan(
-    place: &Place,
-    request: &Request,
+    cluster: &ClusterContext,
+    request: &PlanRequest,
     set: Set,
     outputs: impl Fn(&[Object]) -> Value,
-) -> Result<Proposal, Failure> {
-    let (api, prior, Set { mut members, wait, exit }) = (place.api()?, request.prior.as_ref(), set);
+) -> Result<PlanResponse, Failure> {
+    let (api, prior, Set { mut members, wait, exit }) = (cluster.api()?, request.prior.as_ref(), set);
     let operated = &exit.operated;
-    let definitions: Vec<_> = members.iter().filter_map(|member| Definition::of(&member.desired)).collect();
+    let definitions: Vec<_> = members.iter().filter_map(|member| CrdInfo::of(&member.desired)).collect();
     rescope(api, &definitions, members.iter_mut().map(|member| &mut member.desired.object).collect()).await?;
     let objects: Vec<Object> = members.iter().map(|member| member.desired.object.clone()).collect();
     let (recorded, earlier) = recorded(api, prior).await?;
     let wanted: HashSet<ObjectKey> = objects.iter().map(ObjectKey::of).collect();
     let dropped: Vec<Object> = recorded.into_iter().filter(|object| !wanted.contains(&ObjectKey::of(object))).collect();
 
-    let (care, key) = (Care::for_request(request, place.host.extensions)?, &request.key);
+    let (options, key) = (SyncOptions::for_request(request, cluster.run.extensions)?, &request.key);
     let is_settled = prior.is_some_and(|prior| prior.status == Status::Applied);
     let texts = Arc::new(secret_texts(&request.draft.inputs));
     let (mut targets, mut written, mut watch) = (Vec::new(), BTreeMap::new(), earlier.watch.clone());
-    for (member, live) in members.iter().zip(glance(api, &objects).await?) {
+    for (member, live) in members.iter().zip(get_metadata(api, &objects).await?) {
         let Member { desired, marked } = member;
         let (object, before) = (&desired.object, earlier.written.get(&ObjectKey::of(&desired.object)));
         let digest = key.digest(&marked.clone().into_secret());
         let history = match before {
-            Some(before) if is_settled && marked.is_known() && before.digest == digest => History::Same,
-            Some(Written { uid: Some(_), .. }) => History::Other,
-            _ => History::Nothing,
+            Some(before) if is_settled && marked.is_known() && before.digest == digest => LastApplied::Same,
+            Some(Written { uid: Some(_), .. }) => LastApplied::Other,
+            _ => LastApplied::Nothing,
         };
         let stays = live.as_ref().filter(|_| object::is_namespace(object)).is_some_and(|live| match before {
-            Some(before) if earlier.owns(object, live, &place.stack) => before.stays,
-            _ => !namespace::was_created_by(live, &place.stack) && !is_handed_over(object, request),
+            Some(before) if earlier.owns(object, live, &cluster.stack) => before.stays,
+            _ => !namespace::was_created_by(live, &cluster.stack) && !is_handed_over(object, request),
         });
         written.insert(
             ObjectKey::of(object),
@@ -152,13 +154,15 @@ pub(super) async fn plan(
         );
         let presence = match &live {
             None => Presence::Absent,
-            Some(live) if care.takes_ownership && object::owner_of(live).is_some_and(|owner| owner.reconciles()) => {
+            Some(live) if options.takes_ownership && object::owner_of(live).is_some_and(|owner| owner.reconciles()) => {
                 Presence::Taken
             }
-            Some(live) if !earlier.owns(object, live, &place.stack) => {
-                adopt(api, &place.stack, object, object::owner_of(live), &care).await??
+            Some(live) if !earlier.owns(object, live, &cluster.stack) => {
+                adopt(api, &cluster.stack, object, object::owner_of(live), &options).await??
             }
-            Some(live) if matches!(history, History::Same) && watch.is_unmoved(object, live, key, &care) => continue,
+            Some(live) if matches!(history, LastApplied::Same) && watch.is_unchanged(object, live, key, &options) => {
+                continue;
+            }
             Some(_) => Presence::Ours,
         };
         let mut masks = member.masks(&texts);
@@ -173,9 +177,9 @@ pub(super) async fn plan(
         });
     }
     let (kept, deleted): (Vec<_>, Vec<_>) =
-        earlier.owned(place, &dropped).await?.into_iter().partition(|it| object::is_kept(&it.body));
-    let mut survey = survey(api, request, &care, targets, deletions(&deleted, &earlier.exit, &exit)).await?;
-    survey.settled.iter().for_each(|(object, live)| watch.stamp(object, live, key, &care));
+        earlier.owned(cluster, &dropped).await?.into_iter().partition(|it| object::is_kept(&it.body));
+    let mut survey = survey(api, request, &options, targets, deletions(&deleted, &earlier.exit, &exit)).await?;
+    survey.settled.iter().for_each(|(object, live)| watch.stamp(object, live, key, &options));
     survey.notes.extend(kept_note(&kept));
     // Nothing says which of its objects the operator made the namespaces for.
     let is_operated = !operated.is_empty() || !earlier.exit.operated.is_empty();
@@ -191,7 +195,7 @@ pub(super) async fn plan(
         false => reasons.extend(reasons.is_empty().then_some(Reason::Config)),
     }
     let mut restarts = Restarts::default();
-    if care.restarts {
+    if options.restarts {
         let readers = Restarts::readers(members.iter().map(|member| &member.desired));
         restarts =
             Restarts::plan(api, request, readers, watch.readers.as_deref().unwrap_or_default(), &mut survey).await?;
@@ -207,8 +211,8 @@ pub(super) async fn plan(
     facts.owns = object::ownership(&objects);
     let claim_stems = claim_stems(members.iter().map(|member| &member.desired));
     let details = Details { written, exit, watch, claim_stems };
-    let memory = Memory { digest, objects: objects.clone(), details: json!(details) };
-    let mut proposal = Proposal { facts, ..Proposal::new(outputs(&objects), Some(memory.clone())) };
+    let memory = ProviderData { digest, objects: objects.clone(), details: json!(details) };
+    let mut proposal = PlanResponse { facts, ..PlanResponse::new(outputs(&objects), Some(memory.clone())) };
     if reasons.is_empty() {
         return Ok(survey.report(proposal));
     }
@@ -221,8 +225,11 @@ pub(super) async fn plan(
     // Until the step has ended, the record must still name what it is to delete.
     let both =
         Details { written: earlier.written.into_iter().chain(details.written.clone()).collect(), ..details.clone() };
-    proposal.memory =
-        Some(Memory { digest: memory.digest.clone(), objects: [objects, dropped].concat(), details: json!(both) });
+    proposal.memory = Some(ProviderData {
+        digest: memory.digest.clone(),
+        objects: [objects, dropped].concat(),
+        details: json!(both),
+    });
     let work = std::mem::take(&mut survey.work);
     let awaited = match (wait, is_settled) {
         (false, _) => Vec::new(),
@@ -235,9 +242,9 @@ pub(super) async fn plan(
     let follows_a_failure = prior.is_some() && !is_settled;
     let stuck_pods = if follows_a_failure { survey.plan_stuck_pods(api, &awaited).await } else { Vec::new() };
     let (api, outputs, request) = (api.clone(), proposal.outputs.clone(), request.clone());
-    let write = Write { api, request, care, work, restarts, awaited, stuck_pods, outputs, memory, details };
+    let write = Write { api, request, options, work, restarts, awaited, stuck_pods, outputs, memory, details };
     let basis = Some(Value::map([("objects", Value::list(members.iter().map(Member::guarded)))]));
-    proposal.intent = Some(Intent { deferred: !known, basis, ..intent(action, reasons, write) });
+    proposal.intent = Some(PlannedChange { deferred: !known, basis, ..intent(action, reasons, write) });
     Ok(survey.report(proposal))
 }
 
@@ -254,7 +261,7 @@ async fn recorded(api: &Api, record: Option<&Resource>) -> Result<(Vec<Object>, 
 }
 
 /// Whether another set of the stack had made it.
-fn is_handed_over(object: &Object, request: &Request) -> bool {
+fn is_handed_over(object: &Object, request: &PlanRequest) -> bool {
     let key = ObjectKey::of(object).to_string();
     // Only this object's entry is parsed, because a record may have thousands.
     let entries = request.records.iter().filter_map(|record| record.memory.details["written"].get(&key));

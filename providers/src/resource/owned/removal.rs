@@ -1,44 +1,44 @@
 //! Plans the removal of a whole set.
 
 use egs_engine::Action;
-use egs_engine::provider::{Failure, Leaving, ObjectChange, Removal};
+use egs_engine::provider::{Failure, ObjectChange, Removal, RemovalRequest};
 use egs_state::{Object, Resource, Status};
 
 use super::{Details, deletion_of, read_all, recorded};
 use crate::object::{self, Fact, ObjectKey, change};
 use crate::os::words::listed;
-use crate::resource::Place;
+use crate::resource::ClusterContext;
 use crate::resource::chart::kept_note;
 use crate::resource::{details, forget, removal};
-use crate::sync::prune::{self, Estate, Holdings};
+use crate::sync::prune::{self, IndirectObjects, Inventory};
 
-pub fn holdings(record: &Resource) -> Holdings {
+pub fn indirect_objects(record: &Resource) -> IndirectObjects {
     let Details { written, exit, claim_stems, .. } = details(Some(record)).unwrap_or_default();
     let uids = written.into_iter().filter_map(|(fact, written)| Some((fact, written.uid?))).collect();
-    Holdings {
+    IndirectObjects {
         uids,
         operated: exit.operated,
         remote_finalizers: exit.remote_finalizers,
         claim_stems,
-        ..Holdings::default()
+        ..IndirectObjects::default()
     }
 }
 
-pub async fn plan_removal(place: &Place, leaving: &Leaving<'_>) -> Result<Removal, Failure> {
-    let (api, record) = (place.api()?, leaving.record);
-    if leaving.options.keep_data && prune::is_kept_with_data(record, leaving.going, place.host.extensions) {
+pub async fn plan_removal(cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
+    let (api, record) = (cluster.api()?, leaving.record);
+    if leaving.options.keep_data && prune::is_kept_with_data(record, leaving.going, cluster.run.extensions) {
         return Ok(forget("its objects stay, for their data"));
     }
     let (objects, details) = recorded(api, Some(record)).await?;
     let (kept, owned): (Vec<_>, Vec<_>) =
-        details.owned(place, &objects).await?.into_iter().partition(|it| object::is_kept(&it.body));
+        details.owned(cluster, &objects).await?.into_iter().partition(|it| object::is_kept(&it.body));
     let is_left = |object: &&Object| details.written.get(&ObjectKey::of(object)).is_some_and(|written| written.stays);
     let left =
         listed("stays, since egs did not create it", objects.iter().filter(is_left).map(Object::to_string).collect());
     // A removal that was cut short may have taken the objects, and not yet what goes with them.
     let was_begun =
         record.status == Status::Incomplete && details.written.values().any(|written| written.uid.is_some());
-    let mut estate = Estate { own: owned.iter().map(deletion_of).collect(), ..Estate::default() };
+    let mut inventory = Inventory { own: owned.iter().map(deletion_of).collect(), ..Inventory::default() };
     if was_begun || !owned.is_empty() {
         let operated: Vec<Object> =
             details.exit.operated.iter().map(|name| object::core("Namespace", None, name)).collect();
@@ -46,18 +46,18 @@ pub async fn plan_removal(place: &Place, leaving: &Leaving<'_>) -> Result<Remova
         let existing = operated.iter().zip(read_all(api, &operated).await?).filter(|(_, live)| live.is_some());
         let deletion =
             |(it, _)| ObjectChange { unless_provided: unless_provided.clone(), ..change(Action::Delete, it) };
-        (estate.operated, estate.first) = (existing.map(deletion).collect(), details.exit.first);
-        estate.claim_stems = details.claim_stems;
+        (inventory.operated, inventory.first) = (existing.map(deletion).collect(), details.exit.first);
+        inventory.claim_stems = details.claim_stems;
         // The operator keeps its namespaces for what is kept.
-        estate.operated.retain(|_| kept.is_empty());
+        inventory.operated.retain(|_| kept.is_empty());
     }
     let has_uninstaller =
-        place.host.extensions.uninstaller_behind(&details.exit.remote_finalizers).is_some() && !leaving.is_abandoned;
+        cluster.run.extensions.uninstaller_behind(&details.exit.remote_finalizers).is_some() && !leaving.is_abandoned;
     if leaving.is_abandoned {
-        estate.forsaken = details.exit.remote_finalizers;
+        inventory.forsaken = details.exit.remote_finalizers;
     }
-    let lifted = listed("its cluster is gone, so egs lifts these finalizers", estate.forsaken.clone());
-    let mut outline = prune::plan(api, leaving, estate, place.host.extensions).await?;
+    let lifted = listed("its cluster is gone, so egs lifts these finalizers", inventory.forsaken.clone());
+    let mut outline = prune::plan(api, leaving, inventory, cluster.run.extensions).await?;
     outline
         .notes
         .extend(left.into_iter().chain(kept_note(&kept)).chain(lifted.filter(|_| !outline.objects.is_empty())));

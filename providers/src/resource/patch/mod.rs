@@ -9,11 +9,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Absent, Description, Draft, Expected, Facts, Failure, Leaving, ObjectChange, Proposal, Removal, Request,
+    Absent, Description, Facts, Failure, ObjectChange, PlanRequest, PlanResponse, PrefetchHint, Removal,
+    RemovalRequest, ResourceConfig,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_engine::{Action, Diagnostic, Key, Reason, Value};
-use egs_state::{Memory, Object, Resource};
+use egs_state::{Object, ProviderData, Resource};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -22,8 +23,8 @@ use self::choice::{choose, names_beside, withdrawal};
 use self::edit::Edit;
 use self::steps::{Withdraw, Write};
 use super::input::{all_clear, text, with_placeholders};
+use super::offline::{Ending, OfflineRender, RenderOptions, Role};
 use super::owned::Member;
-use super::portrait::{Ending, Portrait, Role, Sitting};
 
 use super::{
     Managed, ResourceType, create_or_update, details, forget, intent, preview, prior_memory, reasons, recorded_timeout,
@@ -31,10 +32,10 @@ use super::{
 };
 use crate::object::diff::{Masks, Pattern};
 use crate::object::{Desired, Fact, change};
-use crate::resource::Host;
-use crate::resource::Place;
-use crate::resource::prefetch::{Foresight, Read};
-use crate::sync::{Care, survey_patches};
+use crate::resource::ClusterContext;
+use crate::resource::RunContext;
+use crate::resource::prefetch::{Prefetch, Read};
+use crate::sync::{SyncOptions, plan_patches};
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     identity_may_change: true,
@@ -50,8 +51,8 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
             Field::new("unless", Shape::Any),
             Field::new("fields", Shape::Map(&Shape::Any)).required().may_be_secret(),
             Field::new("wait", Shape::Bool),
-            Care::DRY_RUN,
-            Care::READINESS,
+            SyncOptions::DRY_RUN,
+            SyncOptions::READINESS,
         ],
     )
 };
@@ -81,10 +82,10 @@ fn recorded_edits(record: Option<&Resource>, key: &Key) -> Result<Option<Vec<Edi
         .map_or(Some(Vec::new()), |sealed| serde_json::from_str(&key.open(&sealed)?).ok()))
 }
 
-fn memory(digest: &str, edits: &[Edit], is_plain: bool, inputs: &Value, key: &Key) -> Result<Memory, Diagnostic> {
+fn memory(digest: &str, edits: &[Edit], is_plain: bool, inputs: &Value, key: &Key) -> Result<ProviderData, Diagnostic> {
     let rolled_out = rolled_out(inputs, edits.iter().map(|edit| &edit.object));
     let details = Details { edits: Some(key.seal(&json!(edits).to_string())?), is_plain, rolled_out };
-    Ok(Memory { digest: digest.to_owned(), objects: Vec::new(), details: json!(details) })
+    Ok(ProviderData { digest: digest.to_owned(), objects: Vec::new(), details: json!(details) })
 }
 
 /// Those of `objects` on which a controller has to act. A label or an annotation causes no rollout.
@@ -104,7 +105,9 @@ fn no_outputs() -> Value {
 
 /// The inputs that say what is patched.
 fn substance(inputs: &Value) -> Value {
-    let entries = inputs.entries().filter(|(key, _)| !["wait", Care::DRY_RUN.name, Care::READINESS.name].contains(key));
+    let entries = inputs
+        .entries()
+        .filter(|(key, _)| !["wait", SyncOptions::DRY_RUN.name, SyncOptions::READINESS.name].contains(key));
     Value::map(entries.map(|(key, value)| (key, value.clone())))
 }
 
@@ -128,17 +131,17 @@ fn facts(inputs: &Value) -> Facts {
 }
 
 impl ResourceType for Patch {
-    fn foresee(&self, Expected { draft, .. }: &Expected<'_>, foresight: &mut Foresight) {
+    fn prefetch(&self, PrefetchHint { draft, .. }: &PrefetchHint<'_>, prefetch: &mut Prefetch) {
         let queries = choice::rivals(&draft.inputs).into_iter().chain([selection::query(&draft.inputs)]);
-        foresight.reads.extend(queries.filter(|_| draft.inputs.is_known()).map(Read::List));
+        prefetch.reads.extend(queries.filter(|_| draft.inputs.is_known()).map(Read::List));
     }
 
-    fn describe(&self, draft: &Draft) -> Result<Description, Vec<Failure>> {
+    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
         let inputs = &draft.inputs;
         all_clear(
             selection::check(inputs)
                 .into_iter()
-                .chain([selection::check_selector(inputs, "unless"), Care::check(inputs)]),
+                .chain([selection::check_selector(inputs, "unless"), SyncOptions::check(inputs)]),
         )?;
         Ok(Description { identity: identity(inputs), outputs: no_outputs(), facts: facts(inputs), implied: Vec::new() })
     }
@@ -146,12 +149,12 @@ impl ResourceType for Patch {
 
 #[async_trait]
 impl Managed for Patch {
-    async fn plan(&self, place: &Place, request: &Request) -> Result<Proposal, Failure> {
-        let (api, inputs, prior, key) = (place.api()?, &request.draft.inputs, request.prior.as_ref(), &request.key);
+    async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
+        let (api, inputs, prior, key) = (cluster.api()?, &request.draft.inputs, request.prior.as_ref(), &request.key);
         let mut proposal =
-            Proposal { facts: facts(inputs), ..Proposal::new(no_outputs(), Some(prior_memory(request))) };
+            PlanResponse { facts: facts(inputs), ..PlanResponse::new(no_outputs(), Some(prior_memory(request))) };
         if !inputs.is_known() {
-            return Ok(Proposal { intent: Some(preview(request)), ..proposal });
+            return Ok(PlanResponse { intent: Some(preview(request)), ..proposal });
         }
         let digest = key.digest(&substance(inputs).into_secret());
         let earlier = recorded_edits(prior, key)?.unwrap_or_default();
@@ -168,13 +171,13 @@ impl Managed for Patch {
         if awaited.is_none() && choice.patches.is_empty() && undone.is_empty() {
             match prior {
                 None if lacks_targets && request.after_changes => {
-                    return Ok(Proposal { intent: Some(preview(request)), ..proposal });
+                    return Ok(PlanResponse { intent: Some(preview(request)), ..proposal });
                 }
                 // Its fields may be another patch's, which is about to withdraw them.
                 None if !choice.edits.is_empty() => {}
                 None => {
                     proposal.warnings.extend(lacks_targets.then(|| "it matches no object".to_owned()));
-                    return Ok(Proposal { memory: None, ..proposal });
+                    return Ok(PlanResponse { memory: None, ..proposal });
                 }
                 Some(_) if reasons.is_empty() => return Ok(proposal),
                 Some(_) => {}
@@ -187,8 +190,8 @@ impl Managed for Patch {
         let was_plain = prior.is_none() || details::<Details>(prior)?.is_plain;
         let is_plain = was_plain && !inputs.get("fields").has_secret();
         proposal.memory = Some(memory(&digest, &choice.while_running, is_plain, inputs, key)?);
-        let care = Care::of(inputs, place.host.extensions)?;
-        let mut survey = survey_patches(api, request, &care, &choice.patches, &masks(is_plain)).await?;
+        let options = SyncOptions::of(inputs, cluster.run.extensions)?;
+        let mut survey = plan_patches(api, request, &options, &choice.patches, &masks(is_plain)).await?;
         for object in undone {
             let note = Some("its fields are set again after an earlier step has reset them".to_owned());
             match survey.changes.iter_mut().find(|change| change.object == *object) {
@@ -203,7 +206,7 @@ impl Managed for Patch {
             proposal.facts.absent.push(Absent { fact: Fact::object(object).id(), label, name, alike });
         }
         let (api, inputs, key, timeout) = (api.clone(), inputs.clone(), key.clone(), request.timeout);
-        let write = Write { api, inputs, earlier, choice, missing: awaited, digest, is_plain, key, care, timeout };
+        let write = Write { api, inputs, earlier, choice, missing: awaited, digest, is_plain, key, options, timeout };
         proposal.intent = Some(intent(create_or_update(prior), reasons, write));
         Ok(survey.report(proposal))
     }
@@ -213,27 +216,32 @@ impl Managed for Patch {
         edits.iter().map(|edit| Fact::unpatched(&edit.object).id()).collect()
     }
 
-    async fn portray(&self, _: &Host, draft: &Draft, _: Sitting) -> Result<Portrait, Failure> {
+    async fn render_offline(
+        &self,
+        _: &RunContext,
+        draft: &ResourceConfig,
+        _: RenderOptions,
+    ) -> Result<OfflineRender, Failure> {
         let (inputs, marked) = (&draft.inputs, draft.inputs.get("fields").clone());
         let named = |field| text(inputs, field).map(str::to_owned);
         let (Some(api_version), Some(kind), true) = (named("api_version"), named("kind"), marked.is_map()) else {
-            return Ok(Portrait::default());
+            return Ok(OfflineRender::default());
         };
         let name = named("name").unwrap_or_else(|| "(chosen live)".into());
         let object = Object { api_version, kind, namespace: named("namespace"), name };
         let is_plain = !marked.has_secret() && !crate::object::is_secret(&object.api_version, &object.kind);
         let member = Member { desired: Desired { object, body: with_placeholders(&marked) }, marked };
-        let mut portrait = Portrait::of(&[member], inputs, Role::Patched);
-        portrait.figures.iter_mut().flatten().for_each(|figure| figure.masks.secret.extend(masks(is_plain).secret));
-        Ok(Portrait { ending: Ending::DeletesSo("its fields are withdrawn".into()), ..portrait })
+        let mut offline = OfflineRender::of(&[member], inputs, Role::Patched);
+        offline.figures.iter_mut().flatten().for_each(|figure| figure.masks.secret.extend(masks(is_plain).secret));
+        Ok(OfflineRender { ending: Ending::DeletesSo("its fields are withdrawn".into()), ..offline })
     }
 
     async fn plan_removal(
         &self,
-        place: &Place,
-        &Leaving { record, key, .. }: &Leaving<'_>,
+        cluster: &ClusterContext,
+        &RemovalRequest { record, key, .. }: &RemovalRequest<'_>,
     ) -> Result<Removal, Failure> {
-        let api = place.api()?;
+        let api = cluster.api()?;
         let Some(recorded) = recorded_edits(Some(record), key)? else {
             return Ok(forget("its fields stay: the key to what they were before went with the stack record"));
         };

@@ -11,8 +11,8 @@ use egs_state::Object;
 use super::choice::{Choice, choose, withdrawal};
 use super::edit::Edit;
 use super::{memory, no_outputs, rolled_out};
-use crate::cluster::{Api, Patience};
-use crate::sync::{Care, Patching, confirm_running, wait_until_ready};
+use crate::cluster::{Api, Waiter};
+use crate::sync::{Patching, SyncOptions, confirm_running, wait_until_ready};
 
 pub(super) struct Write {
     pub api: Arc<Api>,
@@ -24,7 +24,7 @@ pub(super) struct Write {
     pub digest: String,
     pub is_plain: bool,
     pub key: Key,
-    pub care: Care,
+    pub options: SyncOptions,
     pub timeout: Duration,
 }
 
@@ -39,16 +39,16 @@ impl Write {
 #[async_trait]
 impl Operation for Write {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let (api, patience) = (&self.api, Patience::new(self.timeout, step.progress));
+        let (api, waiter) = (&self.api, Waiter::new(self.timeout, step.progress));
         let mut later = None;
         if let Some(object) = &self.missing {
-            api.wait_for(object, &patience, |live| live.map(drop).ok_or_else(|| "does not exist yet".into())).await?;
+            api.wait_for(object, &waiter, |live| live.map(drop).ok_or_else(|| "does not exist yet".into())).await?;
             later = Some(choose(api, &self.inputs, &self.earlier, true).await?);
         }
         let choice = later.as_ref().unwrap_or(&self.choice);
         let kept = |object: &Object| choice.edits.iter().any(|edit| edit.object == *object);
         for Patching { object, patch, .. } in choice.patches.iter().filter(|patching| !kept(&patching.object)) {
-            patience.retry("patch", object, || api.merge(object, patch)).await?;
+            waiter.retry("patch", object, || api.merge(object, patch)).await?;
         }
         // The objects are those of the plan, but their fields are read again: an earlier step may have changed them.
         let mut edits = Vec::new();
@@ -61,18 +61,18 @@ impl Operation for Write {
                 self.earlier.iter().find(|edit| edit.object == *object),
             );
             if let Some(patch) = &patch {
-                patience.retry("patch", object, || api.merge(object, patch)).await?;
+                waiter.retry("patch", object, || api.merge(object, patch)).await?;
             }
             edits.push(edit);
         }
-        wait_until_ready(api, &self.awaited_objects(), &self.care, &patience).await?;
+        wait_until_ready(api, &self.awaited_objects(), &self.options, &waiter).await?;
         let memory = memory(&self.digest, &edits, self.is_plain, &self.inputs, &self.key)?;
         Ok(Some(Applied { outputs: no_outputs(), memory }))
     }
 
     async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {
-        let patience = Patience::new(self.timeout, step.progress);
-        Ok(confirm_running(&self.api, &self.awaited_objects(), &self.care, &patience).await?)
+        let waiter = Waiter::new(self.timeout, step.progress);
+        Ok(confirm_running(&self.api, &self.awaited_objects(), &self.options, &waiter).await?)
     }
 }
 
@@ -85,10 +85,10 @@ pub(super) struct Withdraw {
 #[async_trait]
 impl Operation for Withdraw {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let patience = Patience::new(self.timeout, step.progress);
+        let waiter = Waiter::new(self.timeout, step.progress);
         for edit in &self.edits {
             if let Some(Patching { patch, .. }) = withdrawal(&self.api, edit).await? {
-                patience.retry("patch", &edit.object, || self.api.merge(&edit.object, &patch)).await?;
+                waiter.retry("patch", &edit.object, || self.api.merge(&edit.object, &patch)).await?;
             }
         }
         Ok(None)

@@ -3,7 +3,7 @@
 //! All of it only adds detail to a failure, so what cannot be read is passed over.
 
 mod events;
-mod hopeless;
+mod fail_fast;
 mod logs;
 mod pods;
 
@@ -13,7 +13,7 @@ use egs_engine::Diagnostic;
 use serde_json::Value as Json;
 
 pub(crate) use self::events::has_failure_event;
-pub(crate) use self::hopeless::unless_hopeless;
+pub(crate) use self::fail_fast::fail_fast;
 pub(crate) use self::logs::hide_in_logs;
 pub(crate) use self::pods::{containers, of as pods_of, reason as trouble_of};
 use crate::cluster::Api;

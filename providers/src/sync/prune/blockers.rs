@@ -8,10 +8,10 @@ use egs_state::Object;
 use futures::stream::{self, StreamExt};
 use serde_json::Value as Json;
 
-use super::{Pruner, Rank};
+use super::{DeletePhase, Pruner};
 use crate::cluster::{Api, CALLS_AT_ONCE, Deletion, ErrorKind, Query};
 use crate::object::{self, Metadata, each};
-use crate::sync::forecast::why_unchecked;
+use crate::sync::object_plan::why_unchecked;
 
 pub(super) struct Blockers<'a> {
     pub api: &'a Api,
@@ -101,7 +101,8 @@ impl Blockers<'_> {
     async fn dry_run(&self, changes: &mut [ObjectChange]) -> Result<Vec<String>, Diagnostic> {
         let is_sent = |change: &ObjectChange| change.is_destructive() && !change.indirect;
         // An operator may let one object go only after another, and a policy may itself be among the deletions.
-        let gatekeepers = changes.iter().filter(|it| it.is_destructive() && Rank::of(&it.object) <= Rank::Gate);
+        let gatekeepers =
+            changes.iter().filter(|it| it.is_destructive() && DeletePhase::of(&it.object) <= DeletePhase::Gate);
         let gatekeepers = Vec::from_iter(gatekeepers.map(|change| change.object.clone()));
         let dry_run = |change: &ObjectChange| {
             let (object, uid) = (change.object.clone(), change.uid.clone());

@@ -2,16 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 
-use egs_engine::provider::{Leaving, Parting};
+use egs_engine::provider::{RemovalReason, RemovalRequest};
 use egs_state::{Object, Resource};
 
-use super::Rank;
+use super::DeletePhase;
 use crate::object::{self, Metadata, ObjectKey, Owner, Release};
 use crate::sync::Extensions;
 
 /// What a record answers for, besides its objects.
 #[derive(Default)]
-pub(crate) struct Holdings {
+pub(crate) struct IndirectObjects {
     pub release: Option<Release>,
     /// The UIDs of the objects that it wrote, by their facts.
     pub uids: HashMap<ObjectKey, String>,
@@ -33,7 +33,7 @@ pub(super) struct Records {
 }
 
 #[derive(Default)]
-pub(super) struct Inventory {
+pub(super) struct StackInventory {
     pub extensions: Extensions,
     pub going: Records,
     pub staying: Records,
@@ -63,21 +63,21 @@ pub(super) struct Inventory {
 
 /// An object holds data if an operator deletes a namespace with it. So does whatever is in an operated namespace.
 pub(crate) fn is_kept_with_data(record: &Resource, going: &[&Resource], extensions: Extensions) -> bool {
-    let holdings = extensions.holdings;
+    let indirect_objects = extensions.indirect_objects;
     let is_inside = |name: &String| record.memory.objects.iter().all(|object| object.namespace.as_ref() == Some(name));
-    let own = holdings(record);
+    let own = indirect_objects(record);
     let ends_a_namespace = !own.operated.is_empty() || extensions.uninstaller_behind(&own.remote_finalizers).is_some();
     own.release.is_none()
-        && (ends_a_namespace || going.iter().any(|other| holdings(other).operated.iter().any(is_inside)))
+        && (ends_a_namespace || going.iter().any(|other| indirect_objects(other).operated.iter().any(is_inside)))
 }
 
 impl Records {
-    fn add(&mut self, record: &Resource, holdings: &Holdings) {
-        let with_uid = |fact: ObjectKey| (fact.clone(), holdings.uids.get(&fact).cloned());
+    fn add(&mut self, record: &Resource, indirect_objects: &IndirectObjects) {
+        let with_uid = |fact: ObjectKey| (fact.clone(), indirect_objects.uids.get(&fact).cloned());
         self.objects.extend(record.memory.objects.iter().map(ObjectKey::of).map(with_uid));
         // A hook's volume is not always deleted with its release.
-        self.hooks.extend(holdings.hooks.iter().filter(|hook| !object::is_volume(hook)).map(ObjectKey::of));
-        self.releases.extend(holdings.release.clone());
+        self.hooks.extend(indirect_objects.hooks.iter().filter(|hook| !object::is_volume(hook)).map(ObjectKey::of));
+        self.releases.extend(indirect_objects.release.clone());
     }
 
     /// Whether a record names the object. One that someone else has recreated under that name does not count.
@@ -97,39 +97,43 @@ impl Records {
     }
 }
 
-impl Inventory {
+impl StackInventory {
     pub fn add_staying<'a>(&mut self, records: impl IntoIterator<Item = &'a Resource>) {
-        records.into_iter().for_each(|record| self.staying.add(record, &(self.extensions.holdings)(record)));
+        records.into_iter().for_each(|record| self.staying.add(record, &(self.extensions.indirect_objects)(record)));
     }
 
-    pub fn of(leaving: &Leaving<'_>, extensions: Extensions) -> Inventory {
-        let mut inventory =
-            Inventory { is_removal: true, is_abandoned: leaving.is_abandoned, extensions, ..Inventory::default() };
+    pub fn of(leaving: &RemovalRequest<'_>, extensions: Extensions) -> StackInventory {
+        let mut inventory = StackInventory {
+            is_removal: true,
+            is_abandoned: leaving.is_abandoned,
+            extensions,
+            ..StackInventory::default()
+        };
         inventory.add_staying(leaving.staying.iter().copied());
         for record in leaving.going {
-            let (holdings, objects) = ((extensions.holdings)(record), &record.memory.objects);
-            inventory.going.add(record, &holdings);
+            let (indirect_objects, objects) = ((extensions.indirect_objects)(record), &record.memory.objects);
+            inventory.going.add(record, &indirect_objects);
             inventory.ending.extend(record.provides.iter().cloned());
-            inventory.has_gates |=
-                !std::ptr::eq(*record, leaving.record) && objects.iter().any(|it| Rank::of(it) == Rank::Gate);
+            inventory.has_gates |= !std::ptr::eq(*record, leaving.record)
+                && objects.iter().any(|it| DeletePhase::of(it) == DeletePhase::Gate);
             if leaving.options.keep_data && is_kept_with_data(record, leaving.going, extensions) {
                 inventory.retained.extend(objects.iter().map(ObjectKey::of));
             }
             let names = |is_wanted: fn(&Object) -> bool| {
                 objects.iter().filter(move |it| is_wanted(it)).map(|it| it.name.clone())
             };
-            if let Some(release) = holdings.release {
+            if let Some(release) = indirect_objects.release {
                 let uninstaller = extensions.uninstaller_of(&release, &leaving.triggers_of(record));
                 inventory.uninstalled.extend(uninstaller.map(|it| it.namespace.to_owned()));
                 inventory.homes.insert(release.namespace);
             }
-            inventory.made.extend(names(object::is_namespace).chain(holdings.operated.clone()));
+            inventory.made.extend(names(object::is_namespace).chain(indirect_objects.operated.clone()));
             inventory.definitions.extend(names(object::is_definition));
-            if leaving.parting == Parting::Destroyed {
-                inventory.claim_stems.extend(holdings.claim_stems);
-                inventory.definitions.extend(holdings.definitions);
+            if leaving.reason == RemovalReason::Destroyed {
+                inventory.claim_stems.extend(indirect_objects.claim_stems);
+                inventory.definitions.extend(indirect_objects.definitions);
             }
-            inventory.operated.extend(holdings.operated);
+            inventory.operated.extend(indirect_objects.operated);
         }
         inventory
     }

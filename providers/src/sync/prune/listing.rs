@@ -9,7 +9,7 @@ use egs_state::Object;
 
 use super::cascade::cascade;
 use super::volumes;
-use crate::cluster::{Api, ApiError, Scan, glance_with_terminating};
+use crate::cluster::{Api, ApiError, Scan, get_metadata_with_terminating};
 use crate::object::{self, Metadata, ObjectKey};
 use crate::os::words::listed;
 
@@ -54,7 +54,7 @@ pub(super) async fn read(
     let mut lives: HashMap<ObjectKey, Metadata> =
         found.map(|live| (ObjectKey::of(&live.object), live.clone())).collect();
     let missing = Vec::from_iter(destructive().filter(|object| !lives.contains_key(&ObjectKey::of(object))).cloned());
-    for (object, live) in missing.iter().zip(glance_with_terminating(api, &missing).await?) {
+    for (object, live) in missing.iter().zip(get_metadata_with_terminating(api, &missing).await?) {
         lives.extend(
             live.map(|live| (ObjectKey::of(object), Metadata { object: object.clone(), ..Metadata::of(&live) })),
         );

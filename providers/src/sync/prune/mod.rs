@@ -3,10 +3,10 @@
 
 mod blockers;
 mod cascade;
-mod census;
-mod erase;
+mod delete;
 mod inventory;
 mod listing;
+mod namespace_scan;
 mod owned_data;
 mod plan;
 mod pruner;
@@ -20,10 +20,10 @@ use egs_state::Object;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-pub(crate) use self::erase::delete_all;
-pub(crate) use self::inventory::{Holdings, is_kept_with_data};
+pub(crate) use self::delete::delete_all;
+pub(crate) use self::inventory::{IndirectObjects, is_kept_with_data};
 pub(crate) use self::owned_data::{hooks_with_data, keep_data_of};
-pub(crate) use self::plan::{Estate, Outline, plan, recorded_timeout};
+pub(crate) use self::plan::{Inventory, RemovalPlan, plan, recorded_timeout};
 pub(crate) use self::pruner::Pruner;
 pub(crate) use self::run::Teardown;
 pub(crate) use self::uninstaller::Uninstaller;
@@ -43,25 +43,25 @@ pub(crate) struct First {
 
 /// In the order of deletion.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Rank {
+pub(crate) enum DeletePhase {
     Custom,
     /// It has the API server call a pod, which must not go first.
     Gate,
     Plain,
     Volume,
-    Definition,
+    CrdInfo,
     Namespace,
 }
 
-impl Rank {
-    pub fn of(object: &Object) -> Rank {
+impl DeletePhase {
+    pub fn of(object: &Object) -> DeletePhase {
         match object::group(&object.api_version) {
-            _ if !object::is_built_in(&object.api_version) => Rank::Custom,
-            "admissionregistration.k8s.io" | "apiregistration.k8s.io" => Rank::Gate,
-            _ if object::is_volume(object) => Rank::Volume,
-            _ if object::is_definition(object) => Rank::Definition,
-            _ if object::is_namespace(object) => Rank::Namespace,
-            _ => Rank::Plain,
+            _ if !object::is_built_in(&object.api_version) => DeletePhase::Custom,
+            "admissionregistration.k8s.io" | "apiregistration.k8s.io" => DeletePhase::Gate,
+            _ if object::is_volume(object) => DeletePhase::Volume,
+            _ if object::is_definition(object) => DeletePhase::CrdInfo,
+            _ if object::is_namespace(object) => DeletePhase::Namespace,
+            _ => DeletePhase::Plain,
         }
     }
 }

@@ -6,7 +6,7 @@ use egs_state::Object;
 use super::cascade::cascade;
 use super::listing::scan_around;
 use super::volumes;
-use crate::cluster::{Api, Patience};
+use crate::cluster::{Api, Waiter};
 use crate::object::{self, Metadata};
 
 /// Those of `hooks` that take data along when they are deleted to run again.
@@ -23,11 +23,11 @@ pub(crate) async fn hooks_with_data(api: &Api, hooks: Vec<&Object>) -> Result<Ve
 }
 
 /// For a rollback or a retry, which deletes `objects` without a plan: detaches the data that would go with them.
-pub(crate) async fn keep_data_of(api: &Api, objects: Vec<&Object>, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+pub(crate) async fn keep_data_of(api: &Api, objects: Vec<&Object>, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
     if !volumes::may_own_volumes(api, &objects).await? {
         return Ok(());
     }
     let scan = scan_around(api, objects.iter().copied()).await?;
     let roots = Vec::from_iter(scan.objects.iter().filter(|live| objects.contains(&&live.object)));
-    volumes::orphan(api, &scan, &cascade(&scan, &roots, |live| object::holds_data(&live.object)), patience).await
+    volumes::orphan(api, &scan, &cascade(&scan, &roots, |live| object::holds_data(&live.object)), waiter).await
 }

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use egs_engine::provider::{Leaving, ObjectChange, Parting};
+use egs_engine::provider::{ObjectChange, RemovalReason, RemovalRequest};
 use egs_engine::{Action, Diagnostic};
 use egs_state::{Object, Resource};
 
-use super::inventory::Inventory;
+use super::inventory::StackInventory;
 use super::run::Teardown;
-use super::{First, Pruner, Rank, Uninstaller, volumes, webhooks};
+use super::{DeletePhase, First, Pruner, Uninstaller, volumes, webhooks};
 use crate::cluster::Api;
 use crate::object::{self, Fact, Metadata, ObjectKey, change};
 use crate::os::words::listed;
@@ -18,7 +18,7 @@ use crate::sync::Extensions;
 
 /// What a resource has on its cluster.
 #[derive(Default)]
-pub(crate) struct Estate {
+pub(crate) struct Inventory {
     /// The deletions of its own objects.
     pub own: Vec<ObjectChange>,
     /// CRDs among `own` that it only brought along, and that stay if others have come to use them.
@@ -40,7 +40,7 @@ pub(crate) fn recorded_timeout(record: &Resource) -> Duration {
     Duration::from_secs(record.timeout_seconds.min(YEAR))
 }
 
-pub(crate) struct Outline {
+pub(crate) struct RemovalPlan {
     pub objects: Vec<ObjectChange>,
     pub notes: Vec<String>,
     pub teardown: Teardown,
@@ -48,15 +48,15 @@ pub(crate) struct Outline {
 
 pub(crate) async fn plan(
     api: &Arc<Api>,
-    leaving: &Leaving<'_>,
-    estate: Estate,
+    leaving: &RemovalRequest<'_>,
+    estate: Inventory,
     extensions: Extensions,
-) -> Result<Outline, Diagnostic> {
-    let Estate { own: mut objects, mut shared, claim_stems, mut operated, first, forsaken, .. } = estate;
+) -> Result<RemovalPlan, Diagnostic> {
+    let Inventory { own: mut objects, mut shared, claim_stems, mut operated, first, forsaken, .. } = estate;
     for changes in [&mut objects, &mut operated] {
         changes.retain(|change| !change.unless_provided.as_deref().is_some_and(leaving.is_provided));
     }
-    let inventory = Inventory::of(leaving, extensions);
+    let inventory = StackInventory::of(leaving, extensions);
     let (mut retained, dead_webhooks) = (
         claims(api, leaving, &inventory, &claim_stems, &mut objects).await?,
         webhooks(api, leaving, &inventory).await?,
@@ -81,7 +81,7 @@ pub(crate) async fn plan(
     objects.retain(|change| seen.insert(ObjectKey::of(&change.object)));
     let mut pruner = Pruner {
         options: leaving.options,
-        must_be_whole: leaving.parting == Parting::Renewed,
+        must_be_whole: leaving.reason == RemovalReason::Renewed,
         shared,
         follows_other_work: leaving.after_changes || estate.has_delete_hooks,
         inventory,
@@ -96,7 +96,7 @@ pub(crate) async fn plan(
     if leaving.options.remove_finalizers && !objects.is_empty() {
         notes.push("finalizers that hold it up are removed".into());
     }
-    objects.sort_by_key(|change| Rank::of(&change.object));
+    objects.sort_by_key(|change| DeletePhase::of(&change.object));
 
     // The operator of a CRD's objects may be in a resource that needs this one, and so goes before it.
     let is_outlived =
@@ -116,14 +116,14 @@ pub(crate) async fn plan(
         first,
         forsaken,
     };
-    Ok(Outline { objects, notes, teardown })
+    Ok(RemovalPlan { objects, notes, teardown })
 }
 
 /// A destroy deletes the claims of its StatefulSets. As with Helm, any other removal leaves them. Gives those left.
 async fn claims(
     api: &Api,
-    leaving: &Leaving<'_>,
-    inventory: &Inventory,
+    leaving: &RemovalRequest<'_>,
+    inventory: &StackInventory,
     stems: &[Object],
     objects: &mut Vec<ObjectChange>,
 ) -> Result<Vec<Object>, Diagnostic> {
@@ -135,7 +135,7 @@ async fn claims(
             |set: &Metadata| set.object.namespace == claim.namespace && volumes::may_be_of(claim, &set.object.name);
         !sets.iter().any(uses_it) && stems.iter().any(|stem| volumes::is_from(claim, stem))
     });
-    let is_destroyed = leaving.parting == Parting::Destroyed && !leaving.options.keep_data;
+    let is_destroyed = leaving.reason == RemovalReason::Destroyed && !leaving.options.keep_data;
     let goes = |live: &Metadata| is_destroyed && !live.is_kept && live.release.is_none() && !inventory.has(live);
     let (lost, left): (Vec<_>, Vec<_>) = claims.into_iter().partition(goes);
     objects.extend(lost.iter().map(|live| change(Action::Delete, &live.object)));
@@ -143,8 +143,12 @@ async fn claims(
 }
 
 /// An operator's own webhook configuration would outlast its Service, and refuse every request.
-async fn webhooks(api: &Api, leaving: &Leaving<'_>, inventory: &Inventory) -> Result<Vec<ObjectChange>, Diagnostic> {
-    let is_ending = matches!(leaving.parting, Parting::Destroyed | Parting::Dropped);
+async fn webhooks(
+    api: &Api,
+    leaving: &RemovalRequest<'_>,
+    inventory: &StackInventory,
+) -> Result<Vec<ObjectChange>, Diagnostic> {
+    let is_ending = matches!(leaving.reason, RemovalReason::Destroyed | RemovalReason::Dropped);
     let services = leaving.record.memory.objects.iter().filter(|it| (&*it.api_version, &*it.kind) == ("v1", "Service"));
     let services: Vec<&Object> =
         services.filter(|it| is_ending && !(leaving.is_provided)(&Fact::object(it).id())).collect();

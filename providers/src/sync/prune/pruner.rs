@@ -3,16 +3,16 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use egs_engine::provider::{Blocker, ObjectChange, RemovalOptions, Request};
+use egs_engine::provider::{Blocker, ObjectChange, PlanRequest, RemovalOptions};
 use egs_engine::{Action, Diagnostic};
 use egs_state::{Object, Resource};
 
-use super::Rank;
+use super::DeletePhase;
 use super::blockers::Blockers;
 use super::cascade::{Cascade, Dependent, Via, cascade};
-use super::census::{self, Census, Verdict};
-use super::inventory::Inventory;
+use super::inventory::StackInventory;
 use super::listing::{flag_unlisted, owned_volumes, read, scan_around, unseen_volume};
+use super::namespace_scan::{self, NamespaceScan, Verdict};
 use crate::cluster::{Api, Scan};
 use crate::object::{self, Fact, Metadata, ObjectKey};
 use crate::os::words::{listed, some_of};
@@ -20,7 +20,7 @@ use crate::sync::Extensions;
 
 #[derive(Default)]
 pub(crate) struct Pruner {
-    pub(super) inventory: Inventory,
+    pub(super) inventory: StackInventory,
     /// The records that are still to be read into `inventory`. Most plans delete nothing, and are spared that.
     pub(super) records: Arc<[Resource]>,
     pub(super) options: RemovalOptions,
@@ -43,11 +43,11 @@ pub(crate) struct Pruner {
 
 impl Pruner {
     /// For objects that leave a resource which stays, or are replaced in it.
-    pub fn within(request: &Request, extensions: Extensions) -> Pruner {
+    pub fn within(request: &PlanRequest, extensions: Extensions) -> Pruner {
         Pruner {
             records: request.records.clone(),
             options: request.removal,
-            inventory: Inventory { extensions, ..Inventory::default() },
+            inventory: StackInventory { extensions, ..StackInventory::default() },
             ..Pruner::default()
         }
     }
@@ -85,7 +85,7 @@ impl Pruner {
         }
         self.has_orphans = !orphans.is_empty();
         self.owned_volumes = owned_volumes(&scan.objects).collect();
-        for dependent in dependents.iter().filter(|it| !census::is_implicit(it.metadata)) {
+        for dependent in dependents.iter().filter(|it| !namespace_scan::is_implicit(it.metadata)) {
             let (change, live) = (self.deletion_of(dependent), dependent.metadata);
             let needs_operator = dependent.via == Via::Crd && !live.finalizers.is_empty() && !live.is_dependent();
             if needs_operator && !self.inventory.has(live) && !self.inventory.is_operated(live) {
@@ -142,7 +142,7 @@ impl Pruner {
     async fn note_staying_namespaces(&mut self, api: &Api, scan: &Scan) -> Result<(), Diagnostic> {
         let made = self.inventory.made.difference(&self.inventory.operated).filter(|_| !self.shared.is_empty());
         for name in Vec::from_iter(made.cloned()) {
-            let census = Census { inventory: &self.inventory, options: self.options, shown: None };
+            let census = NamespaceScan { inventory: &self.inventory, options: self.options, shown: None };
             if let Verdict::Stays(_) = census.judge(api, scan, &object::core("Namespace", None, &name)).await? {
                 self.inventory.made.remove(&name);
             }
@@ -183,7 +183,7 @@ impl Pruner {
         };
         let mut notes = Vec::new();
         for namespace in Vec::from_iter(changes.iter().filter(is_judged).map(|change| change.object.clone())) {
-            let census = Census { inventory: &self.inventory, options: self.options, shown: None };
+            let census = NamespaceScan { inventory: &self.inventory, options: self.options, shown: None };
             let Verdict::Stays(why) = census.judge(api, scan, &namespace).await? else { continue };
             if self.inventory.uninstalled.contains(&namespace.name) {
                 notes.push(format!(
@@ -202,7 +202,7 @@ impl Pruner {
     }
 
     fn deletion_of(&self, Dependent { metadata: live, via, parents }: &Dependent<'_>) -> ObjectChange {
-        let is_custom = Rank::of(&live.object) == Rank::Custom;
+        let is_custom = DeletePhase::of(&live.object) == DeletePhase::Custom;
         // Nothing brings back what a person has made. The plain objects of an operated namespace are the operator's.
         let is_only_copy = matches!(via, Via::Crd | Via::Namespace)
             && !live.is_dependent()

@@ -8,11 +8,11 @@ use egs_state::Object;
 use futures::stream::{self, StreamExt, TryStreamExt};
 
 use super::cascade::cascade;
-use super::census::{Census, Verdict};
-use super::erase::Eraser;
+use super::delete::Deleter;
 use super::listing::{owned_volumes, scan_around, scope};
+use super::namespace_scan::{NamespaceScan, Verdict};
 use super::{Pruner, volumes};
-use crate::cluster::{Api, CALLS_AT_ONCE, Patience, glance_with_terminating};
+use crate::cluster::{Api, CALLS_AT_ONCE, Waiter, get_metadata_with_terminating};
 use crate::object::{self, Metadata};
 
 const PLAN_AGAIN: &str = "nothing was deleted; plan again";
@@ -24,20 +24,20 @@ impl Pruner {
         api: &Api,
         shown: &'a [ObjectChange],
         is_due: impl Fn(&ObjectChange) -> bool,
-        patience: &Patience<'_>,
+        waiter: &Waiter<'_>,
     ) -> Result<Vec<&'a ObjectChange>, Diagnostic> {
         let due = Vec::from_iter(shown.iter().filter(|it| it.is_destructive() && !it.indirect && is_due(it)));
         let objects = Vec::from_iter(due.iter().map(|change| change.object.clone()));
         let (mut doomed, mut roots) = (Vec::new(), Vec::new());
-        for (change, live) in due.into_iter().zip(glance_with_terminating(api, &objects).await?) {
+        for (change, live) in due.into_iter().zip(get_metadata_with_terminating(api, &objects).await?) {
             let live = live.map(|live| Metadata { object: change.object.clone(), ..Metadata::of(&live) });
             match &live {
                 Some(live) if change.uid.as_ref() != Some(&live.uid) => {
-                    super::erase::leave_successor(change, patience)?;
+                    super::delete::leave_successor(change, waiter)?;
                     continue;
                 }
                 Some(Metadata { owner: Some(owner), .. }) if owner.reconciles() && change.action == Action::Delete => {
-                    patience.warn(&format!("{} stays: {owner} has taken it over since the plan", change.object));
+                    waiter.warn(&format!("{} stays: {owner} has taken it over since the plan", change.object));
                     continue;
                 }
                 _ => doomed.push(change),
@@ -47,7 +47,7 @@ impl Pruner {
             roots.extend(live.filter(|live| is_followed && !self.orphaning.contains(&live.object)));
         }
         if !roots.is_empty() && (self.has_orphans || self.has_new_volumes(api, &roots).await?) {
-            self.follow(api, shown, &roots, patience).await?;
+            self.follow(api, shown, &roots, waiter).await?;
         }
         let crds = doomed.iter().map(|change| &change.object).filter(|object| !self.shared.contains(object));
         for live in instances(api, crds).await?.into_iter().flat_map(|(_, lives)| lives.unwrap_or_default()) {
@@ -70,7 +70,7 @@ impl Pruner {
         api: &Api,
         shown: &[ObjectChange],
         roots: &[Metadata],
-        patience: &Patience<'_>,
+        waiter: &Waiter<'_>,
     ) -> Result<(), Diagnostic> {
         let scan = scan_around(api, roots.iter().map(|root| &root.object)).await?;
         // Only the scan has a StatefulSet's retention policy.
@@ -85,18 +85,13 @@ impl Pruner {
         if let Some(new) = now.iter().find(|change| change.loses_data() && !shown.contains(&change.uid)) {
             return Err(unplanned(&new.object));
         }
-        volumes::orphan(api, &scan, &cascade, patience).await
+        volumes::orphan(api, &scan, &cascade, waiter).await
     }
 
     /// Deletes objects of a resource that stays. `doomed` come from [`Pruner::recheck`].
-    pub async fn prune(
-        &self,
-        api: &Api,
-        doomed: Vec<&ObjectChange>,
-        patience: &Patience<'_>,
-    ) -> Result<(), Diagnostic> {
+    pub async fn prune(&self, api: &Api, doomed: Vec<&ObjectChange>, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
         let forces = Some(self.options.remove_finalizers);
-        Eraser { forces, orphaning: &self.orphaning, ..Eraser::new(api, patience) }.erase(doomed).await
+        Deleter { forces, orphaning: &self.orphaning, ..Deleter::new(api, waiter) }.erase(doomed).await
     }
 
     /// Drops from `doomed` each namespace that has gained someone else's object since the plan.
@@ -105,19 +100,19 @@ impl Pruner {
         api: &Api,
         shown: &[ObjectChange],
         doomed: &mut Vec<&ObjectChange>,
-        patience: &Patience<'_>,
+        waiter: &Waiter<'_>,
     ) -> Result<(), Diagnostic> {
         let is_judged = |object: &&Object| {
             object::is_namespace(object) && !self.inventory.operated.contains(&object.name) && !self.options.sweep
         };
         for namespace in Vec::from_iter(doomed.iter().map(|change| &change.object).filter(is_judged)) {
             let scan = api.scan(Some(&namespace.name)).await.map_err(|error| error.on("list what is in", namespace))?;
-            let census = Census { inventory: &self.inventory, options: self.options, shown: Some(shown) };
+            let census = NamespaceScan { inventory: &self.inventory, options: self.options, shown: Some(shown) };
             match census.judge(api, &scan, namespace).await? {
                 Verdict::Goes => continue,
                 Verdict::Stays(_) if self.inventory.uninstalled.contains(&namespace.name) => {}
                 Verdict::Stays(why) if self.must_be_whole => return Err(Diagnostic::error(why).help("plan again")),
-                Verdict::Stays(why) => patience.warn(&why),
+                Verdict::Stays(why) => waiter.warn(&why),
             }
             doomed.retain(|change| change.object != *namespace);
         }

@@ -9,10 +9,10 @@ use egs_engine::provider::{Applied, Failure, ObjectChange, Operation, Step};
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use super::erase::Eraser;
+use super::delete::Deleter;
 use super::recheck::instances;
-use super::{First, Pruner, Rank};
-use crate::cluster::{Api, Patience, Query, Verb, Write};
+use super::{DeletePhase, First, Pruner};
+use crate::cluster::{Api, Query, Verb, Waiter, Write};
 use crate::object::{self, Metadata};
 
 pub(crate) struct Teardown {
@@ -31,15 +31,15 @@ pub(crate) struct Teardown {
 
 #[async_trait]
 impl Operation for Teardown {
-    fn has_prelude(&self) -> bool {
+    fn has_early_phase(&self) -> bool {
         self.has_first || !self.early.is_empty()
     }
 
-    async fn prelude(&self, step: &Step<'_>) -> Result<(), Failure> {
-        let patience = Patience::new(self.timeout, step.progress);
+    async fn early_phase(&self, step: &Step<'_>) -> Result<(), Failure> {
+        let waiter = Waiter::new(self.timeout, step.progress);
         self.recheck(step).await?;
-        self.remove_first(&patience).await?;
-        Ok(self.eraser(&patience).erase(self.early.iter().collect()).await?)
+        self.remove_first(&waiter).await?;
+        Ok(self.eraser(&waiter).erase(self.early.iter().collect()).await?)
     }
 
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
@@ -50,22 +50,22 @@ impl Operation for Teardown {
     }
 }
 
-fn of_rank<'a>(changes: &[&'a ObjectChange], wanted: impl Fn(Rank) -> bool) -> Vec<&'a ObjectChange> {
-    changes.iter().copied().filter(|change| wanted(Rank::of(&change.object))).collect()
+fn of_rank<'a>(changes: &[&'a ObjectChange], wanted: impl Fn(DeletePhase) -> bool) -> Vec<&'a ObjectChange> {
+    changes.iter().copied().filter(|change| wanted(DeletePhase::of(&change.object))).collect()
 }
 
 impl Teardown {
     /// The deletions that egs is to send, of those that the plan showed.
     pub async fn recheck<'a>(&self, step: &Step<'a>) -> Result<Vec<&'a ObjectChange>, Diagnostic> {
-        self.pruner.recheck(&self.api, step.objects, |_| true, &Patience::new(self.timeout, step.progress)).await
+        self.pruner.recheck(&self.api, step.objects, |_| true, &Waiter::new(self.timeout, step.progress)).await
     }
 
-    fn eraser<'a>(&'a self, patience: &'a Patience<'a>) -> Eraser<'a> {
+    fn eraser<'a>(&'a self, waiter: &'a Waiter<'a>) -> Deleter<'a> {
         let forces = Some(self.pruner.options.remove_finalizers);
-        Eraser { forces, gates: &self.gates, forsaken: &self.forsaken, ..Eraser::new(&self.api, patience) }
+        Deleter { forces, gates: &self.gates, forsaken: &self.forsaken, ..Deleter::new(&self.api, waiter) }
     }
 
-    async fn remove_first(&self, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+    async fn remove_first(&self, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
         for First { api_version, kind, patch } in &self.first {
             let mut doomed = Vec::new();
             for namespace in self.operated.iter().map(|namespace| Some(namespace.name.clone())) {
@@ -78,62 +78,62 @@ impl Teardown {
                 let write = Write { verb: Verb::Patch, manager: "egs", body: Json::Object(patch), is_strict: false };
                 // The patch only smooths the way. If that is still barred, the deletion says how.
                 if let Err(error) = self.api.write(object, &write).await {
-                    patience.warn(&format!("cannot prepare {object} for its deletion: {error}"));
+                    waiter.warn(&format!("cannot prepare {object} for its deletion: {error}"));
                 }
             }
-            Eraser { insists: true, ..self.eraser(patience) }.erase(doomed.iter().collect()).await?;
+            Deleter { insists: true, ..self.eraser(waiter) }.erase(doomed.iter().collect()).await?;
         }
         Ok(())
     }
 
     /// Deletes the objects of the CRDs that go as well. A CRD would take them along, but after their operator.
     pub async fn custom_resources(&self, doomed: &[&ObjectChange], step: &Step<'_>) -> Result<(), Diagnostic> {
-        let (patience, mut current) = (Patience::new(self.timeout, step.progress), Vec::new());
-        self.remove_first(&patience).await?;
+        let (waiter, mut current) = (Waiter::new(self.timeout, step.progress), Vec::new());
+        self.remove_first(&waiter).await?;
         for (crd, lives) in instances(&self.api, doomed.iter().map(|change| &change.object)).await? {
             let is_shown = |it: &ObjectChange| step.objects.iter().any(|shown| shown.uid == it.uid);
             let deletions = lives.into_iter().flatten().map(|live| live.deletion());
             current.extend(deletions.filter(|it| !self.pruner.shared.contains(crd) || is_shown(it)));
         }
-        let own = of_rank(doomed, |rank| rank == Rank::Custom);
-        self.eraser(&patience).erase(own.into_iter().chain(&current).collect()).await
+        let own = of_rank(doomed, |rank| rank == DeletePhase::Custom);
+        self.eraser(&waiter).erase(own.into_iter().chain(&current).collect()).await
     }
 
     /// Asks for these deletions, and waits for none.
     pub async fn request_deletion(&self, doomed: Vec<&ObjectChange>, step: &Step<'_>) -> Result<(), Diagnostic> {
-        let patience = Patience::new(self.timeout, step.progress);
-        for rank in [Rank::Gate, Rank::Plain, Rank::Volume] {
-            self.eraser(&patience).ask(of_rank(&doomed, |other| other == rank)).await?;
+        let waiter = Waiter::new(self.timeout, step.progress);
+        for rank in [DeletePhase::Gate, DeletePhase::Plain, DeletePhase::Volume] {
+            self.eraser(&waiter).ask(of_rank(&doomed, |other| other == rank)).await?;
         }
         Ok(())
     }
 
     pub async fn rest(&self, doomed: &[&ObjectChange], step: &Step<'_>) -> Result<(), Diagnostic> {
-        let (Teardown { api, pruner, .. }, patience) = (self, Patience::new(self.timeout, step.progress));
-        let mut plain = of_rank(doomed, |rank| Rank::Custom < rank && rank < Rank::Namespace);
+        let (Teardown { api, pruner, .. }, waiter) = (self, Waiter::new(self.timeout, step.progress));
+        let mut plain = of_rank(doomed, |rank| DeletePhase::Custom < rank && rank < DeletePhase::Namespace);
         let shared =
             doomed.iter().map(|it| &it.object).filter(|it| pruner.shared.contains(it) && !pruner.options.sweep);
         for (crd, lives) in instances(api, shared).await? {
             if lives.is_none_or(|lives| lives.iter().any(|live| pruner.inventory.is_outsider(live))) {
                 plain.retain(|change| change.object != *crd);
-                patience.warn(&format!("{crd} stays: someone has begun to use it since the plan"));
+                waiter.warn(&format!("{crd} stays: someone has begun to use it since the plan"));
             }
         }
-        self.eraser(&patience).erase(plain).await?;
-        let mut namespaces = of_rank(doomed, |rank| rank == Rank::Namespace);
-        pruner.recheck_namespaces(api, step.objects, &mut namespaces, &patience).await?;
-        self.eraser(&patience).erase(namespaces).await
+        self.eraser(&waiter).erase(plain).await?;
+        let mut namespaces = of_rank(doomed, |rank| rank == DeletePhase::Namespace);
+        pruner.recheck_namespaces(api, step.objects, &mut namespaces, &waiter).await?;
+        self.eraser(&waiter).erase(namespaces).await
     }
 
     /// Finishes what an operator that uninstalls itself has begun, so that none of it can hit a new install.
     pub async fn follow_uninstaller(&self, has_acted: bool, step: &Step<'_>) -> Result<(), Diagnostic> {
-        let patience = Patience::new(self.timeout, step.progress);
+        let waiter = Waiter::new(self.timeout, step.progress);
         let its_own = Vec::from_iter(step.objects.iter().filter(|it| it.indirect && it.goes_with.is_empty()));
         if has_acted {
-            return self.eraser(&patience).erase(its_own).await;
+            return self.eraser(&waiter).erase(its_own).await;
         }
         if let Some(namespace) = its_own.iter().find(|change| object::is_namespace(&change.object)) {
-            patience.warn(&format!("its operator has not uninstalled it, and so has not deleted {}", namespace.object));
+            waiter.warn(&format!("its operator has not uninstalled it, and so has not deleted {}", namespace.object));
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 
 use super::cascade::Cascade;
 use super::listing::scope;
-use crate::cluster::{Api, Patience, Query, Scan, Verb, Write};
+use crate::cluster::{Api, Query, Scan, Verb, Waiter, Write};
 use crate::object::{self, Desired, Metadata, each};
 
 pub(super) const CLAIM: &str = "PersistentVolumeClaim";
@@ -111,7 +111,7 @@ pub(super) async fn orphan(
     api: &Api,
     scan: &Scan,
     cascade: &Cascade<'_>,
-    patience: &Patience<'_>,
+    waiter: &Waiter<'_>,
 ) -> Result<(), Diagnostic> {
     let patch = |body| Write { verb: Verb::Patch, manager: "egs", body, is_strict: false };
     let goes = |uid: &str| cascade.reached.contains(uid);
@@ -122,14 +122,14 @@ pub(super) async fn orphan(
     // The policy changes first, or the StatefulSet controller would restore the owner references.
     let retain = patch(json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}}}));
     for set in scan.objects.iter().filter(has_orphans).map(|set| &set.object) {
-        patience.retry("keep the volumes of", set, || api.write(set, &retain)).await?;
+        waiter.retry("keep the volumes of", set, || api.write(set, &retain)).await?;
         let is_observed = |live: Option<&Json>| match live {
             Some(live) if live["status"]["observedGeneration"] != live["metadata"]["generation"] => {
                 Err("has not taken up its new retention policy".into())
             }
             _ => Ok(()),
         };
-        api.wait_for(set, patience, is_observed).await?;
+        api.wait_for(set, waiter, is_observed).await?;
     }
     for object in cascade.orphans.iter().map(|live| &live.object) {
         let detach = async || {
@@ -138,7 +138,7 @@ pub(super) async fn orphan(
             let write = patch(json!({"metadata": {"ownerReferences": Vec::from_iter(owners)}}));
             api.write(object, &write.at_version_of(&live)).await.map(drop)
         };
-        patience.retry("keep", object, || detach()).await?;
+        waiter.retry("keep", object, || detach()).await?;
     }
     Ok(())
 }

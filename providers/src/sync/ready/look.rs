@@ -7,7 +7,7 @@ use egs_state::Object;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::Value as Json;
 
-use crate::cluster::{Api, CALLS_AT_ONCE, ErrorKind, Query, by_kind_and_namespace, roll_for};
+use crate::cluster::{Api, CALLS_AT_ONCE, ErrorKind, Query, by_kind_and_namespace, index_query_for};
 use crate::object::{self, Related, Rules};
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ async fn merged(reads: Vec<impl Future<Output = Result<Look, Diagnostic>>>) -> R
 
 async fn look_at_alike(api: &Api, alike: Vec<&Object>) -> Result<Look, Diagnostic> {
     // To list CRDs, the server decodes every schema.
-    if let Some(query) = roll_for(&alike).filter(|_| !alike.iter().any(|object| object::is_definition(object)))
+    if let Some(query) = index_query_for(&alike).filter(|_| !alike.iter().any(|object| object::is_definition(object)))
         && let Some(look) = list(api, query, &alike).await?
     {
         return Ok(look);

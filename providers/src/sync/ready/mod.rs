@@ -12,8 +12,8 @@ use egs_state::Object;
 
 pub(crate) use self::look::{look_at, related_to};
 use self::wait::{Goal, Wait};
-use super::Care;
-use crate::cluster::{Api, Patience};
+use super::SyncOptions;
+use crate::cluster::{Api, Waiter};
 use crate::object::{self, Rules};
 use crate::sync::diagnosis;
 
@@ -22,28 +22,28 @@ use crate::sync::diagnosis;
 pub(crate) async fn wait_until_ready(
     api: &Api,
     objects: &[Object],
-    care: &Care,
-    patience: &Patience<'_>,
+    options: &SyncOptions,
+    waiter: &Waiter<'_>,
 ) -> Result<(), Diagnostic> {
-    wait(api, objects, &care.readiness, Goal::Ready, patience).await.map(drop)
+    wait(api, objects, &options.readiness, Goal::Ready, waiter).await.map(drop)
 }
 
 /// The whole of an operation's `confirm`: `objects` are still ready, and each container without a readiness probe has
-/// stayed up. `patience` should be new, since `confirm` may be called long after `run`.
+/// stayed up. `waiter` should be new, since `confirm` may be called long after `run`.
 pub(crate) async fn confirm_running(
     api: &Api,
     objects: &[Object],
-    care: &Care,
-    patience: &Patience<'_>,
+    options: &SyncOptions,
+    waiter: &Waiter<'_>,
 ) -> Result<Confirmation, Diagnostic> {
     let lasting = Vec::from_iter(objects.iter().filter(|object| !object::is_definition(object)).cloned());
-    wait(api, &lasting, &care.readiness, Goal::StaysUp, patience).await
+    wait(api, &lasting, &options.readiness, Goal::StaysUp, waiter).await
 }
 
 /// Waits until a hook that is a Job or a Pod has run to its end. A hook of another kind is complete once it is written.
-pub(crate) async fn wait_until_completed(api: &Api, hook: &Object, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+pub(crate) async fn wait_until_completed(api: &Api, hook: &Object, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
     let hooks = Vec::from_iter(matches!(&*hook.kind, "Job" | "Pod").then(|| hook.clone()));
-    wait(api, &hooks, &Rules::default(), Goal::Completed, patience).await.map(drop)
+    wait(api, &hooks, &Rules::default(), Goal::Completed, waiter).await.map(drop)
 }
 
 async fn wait(
@@ -51,16 +51,16 @@ async fn wait(
     objects: &[Object],
     rules: &Rules,
     goal: Goal,
-    patience: &Patience<'_>,
+    waiter: &Waiter<'_>,
 ) -> Result<Confirmation, Diagnostic> {
     let awaited = Vec::from_iter(objects.iter().filter(|object| rules.cover(object)).cloned());
     if awaited.is_empty() {
         return Ok(Confirmation::Done);
     }
-    let mut wait = Wait::new(api, &awaited, rules, goal, patience);
+    let mut wait = Wait::new(api, &awaited, rules, goal, waiter);
     // The future is boxed, so that proving each caller `Send` stays cheap.
     let waiting: futures::future::BoxFuture<'_, _> = Box::pin(wait.run());
-    match diagnosis::unless_hopeless(api, &awaited, patience, waiting).await {
+    match diagnosis::fail_fast(api, &awaited, waiter, waiting).await {
         Ok(confirmation) => Ok(confirmation),
         Err(error) => Err(diagnosis::added_to(error, diagnosis::report_on(api, wait.unready()).await)),
     }

@@ -14,7 +14,7 @@ use super::first_status::FirstStatus;
 use super::look::{Look, look_at, related_to};
 use super::trouble::Trouble;
 use super::uptime::{Uptime, Uptimes};
-use crate::cluster::{Api, CALLS_AT_ONCE, Patience};
+use crate::cluster::{Api, CALLS_AT_ONCE, Waiter};
 use crate::object::{self, Readiness, Reference, Related, Rules};
 use crate::sync::diagnosis;
 
@@ -34,7 +34,7 @@ pub(super) struct Wait<'a> {
     api: &'a Api,
     rules: &'a Rules,
     goal: Goal,
-    patience: &'a Patience<'a>,
+    waiter: &'a Waiter<'a>,
     left: Vec<Awaited>,
     /// The objects that later steps create. They are asked for only once an object is not ready.
     later: Option<Vec<Object>>,
@@ -58,24 +58,14 @@ struct Awaited {
 }
 
 impl<'a> Wait<'a> {
-    pub fn new(api: &'a Api, objects: &[Object], rules: &'a Rules, goal: Goal, patience: &'a Patience<'a>) -> Wait<'a> {
+    pub fn new(api: &'a Api, objects: &[Object], rules: &'a Rules, goal: Goal, waiter: &'a Waiter<'a>) -> Wait<'a> {
         let awaited = |object: &Object| {
             let (live, reason, failed_since, is_final, is_starting, uptimes) = Default::default();
             Awaited { object: object.clone(), live, reason, failed_since, is_final, is_starting, uptimes }
         };
         let left = objects.iter().map(awaited).collect();
         let first_status = FirstStatus::new();
-        Wait {
-            first_status,
-            api,
-            rules,
-            goal,
-            patience,
-            left,
-            later: None,
-            unattended_since: None,
-            is_postponed: false,
-        }
+        Wait { first_status, api, rules, goal, waiter, left, later: None, unattended_since: None, is_postponed: false }
     }
 
     /// The objects that hold the wait up, each with a line that says why. One that has failed comes first.
@@ -104,10 +94,10 @@ impl<'a> Wait<'a> {
             let reason = format!("{} {}", first.object, first.reason);
             let told = trouble.added_to(&reason, self.api, &first.live).await;
             // The timeout does not cut short the seconds for which a container that runs must stay up.
-            if !self.patience.waits(&told) && !self.is_only_watching_uptime() {
-                return Err(self.patience.exhausted(&reason));
+            if !self.waiter.waits(&told) && !self.is_only_watching_uptime() {
+                return Err(self.waiter.exhausted(&reason));
             }
-            self.api.until_changed(&lists, self.patience, if needs_polling { Duration::ZERO } else { POLL }).await;
+            self.api.until_changed(&lists, self.waiter, if needs_polling { Duration::ZERO } else { POLL }).await;
         }
     }
 
@@ -132,7 +122,7 @@ impl<'a> Wait<'a> {
                     (awaited.live, awaited.is_starting) = (live, false);
                     let mut readiness = self.judge(&mut awaited, &related);
                     if (self.goal, &readiness) == (Goal::Ready, &Readiness::Ready)
-                        && self.first_status.is_due(api, &awaited.live, rules, self.patience.elapsed()).await
+                        && self.first_status.is_due(api, &awaited.live, rules, self.waiter.elapsed()).await
                     {
                         (readiness, needs_polling, awaited.is_starting) =
                             (Readiness::NotYet("has no status yet".into()), true, true);
@@ -154,7 +144,7 @@ impl<'a> Wait<'a> {
             return object::completion(&awaited.live);
         }
         let (readiness, span) = (self.rules.readiness(&awaited.live, related), self.rules.min_ready(&awaited.object));
-        let may_be_stale = self.rules.status_may_lag(&awaited.live) && self.patience.elapsed() < span;
+        let may_be_stale = self.rules.status_may_lag(&awaited.live) && self.waiter.elapsed() < span;
         if self.goal == Goal::StaysUp && readiness == Readiness::Ready && may_be_stale {
             awaited.is_starting = true;
             return Readiness::NotYet(format!("must stay ready for {span:?}"));
@@ -164,7 +154,7 @@ impl<'a> Wait<'a> {
         }
         let Some(pods) = &related.pods else {
             if readiness == Readiness::Ready {
-                self.patience.warn(&format!(
+                self.waiter.warn(&format!(
                     "cannot check that the pods of {} stay up: listing them is forbidden",
                     awaited.object
                 ));
@@ -187,8 +177,8 @@ impl<'a> Wait<'a> {
     }
 
     fn is_only_watching_uptime(&self) -> bool {
-        let longest = |it: &Awaited| self.patience.timeout() + self.rules.min_ready(&it.object) + POLL;
-        self.left.iter().all(|awaited| awaited.is_starting && self.patience.elapsed() < longest(awaited))
+        let longest = |it: &Awaited| self.waiter.timeout() + self.rules.min_ready(&it.object) + POLL;
+        self.left.iter().all(|awaited| awaited.is_starting && self.waiter.elapsed() < longest(awaited))
     }
 
     /// Stops waiting for the objects that cannot become ready until a later step has run.
@@ -196,7 +186,7 @@ impl<'a> Wait<'a> {
         if self.goal == Goal::Completed || self.left.is_empty() {
             return;
         }
-        let (later, count) = (&*self.later.get_or_insert_with(|| self.patience.created_later()), self.left.len());
+        let (later, count) = (&*self.later.get_or_insert_with(|| self.waiter.created_later()), self.left.len());
         let comes_later = |needed: &Reference| later.iter().any(|object| needed.matches(object));
         self.left.retain(|it| {
             later.is_empty() || it.is_final || !self.rules.prerequisites(&it.live).iter().any(comes_later)

@@ -8,10 +8,10 @@ fn spec_after((api_version, kind): (&str, &str), old: &str, defaults: &str, new:
     let (old, wanted, mut live) = (whole(yaml(old)), whole(yaml(new)), whole(yaml(old)));
     json_patch::merge(&mut live["spec"], &yaml(defaults));
     let after = crate::object::diff::merged(
-        crate::object::diff::Past::Body(&old),
+        crate::object::diff::PriorState::Body(&old),
         &wanted,
         &live,
-        crate::object::diff::Rigor::Exact,
+        crate::object::diff::MergeMode::Exact,
     );
     with_new_defaults(&after, &wanted, &live, &[])["spec"].clone()
 }

@@ -3,20 +3,20 @@
 use std::collections::BTreeSet;
 
 use egs_engine::provider::EffectKind;
-use egs_engine::{Action, Change, StatePlace, View};
+use egs_engine::{Action, Change, ResourceView, StatePlace};
 use egs_state::Object;
 use futures::future::join_all;
 
 use super::Subject;
 use crate::cluster::{Api, rescope};
-use crate::object::{self, Definition, Desired};
+use crate::object::{self, CrdInfo, Desired};
 use crate::resource;
-use crate::resource::Host;
+use crate::resource::RunContext;
 
 #[derive(Default)]
-pub(crate) struct Demand<'a> {
+pub(crate) struct Requirements<'a> {
     /// The active resources on the cluster. `None` if no config names the cluster.
-    pub views: Option<Vec<View<'a>>>,
+    pub views: Option<Vec<ResourceView<'a>>>,
     /// Those that its charts go into.
     pub namespaces: BTreeSet<String>,
     /// Of the resources that change, hooks included.
@@ -28,30 +28,30 @@ pub(crate) struct Demand<'a> {
     pub calls: BTreeSet<(&'static str, Object)>,
 }
 
-impl<'a> Demand<'a> {
-    pub async fn of(host: &Host, api: &Api, cluster: &str, subject: Option<Subject<'a>>) -> Demand<'a> {
+impl<'a> Requirements<'a> {
+    pub async fn of(run: &RunContext, api: &Api, cluster: &str, subject: Option<Subject<'a>>) -> Requirements<'a> {
         let Some((config, plan)) = subject.filter(|(config, _)| config.clusters().any(|it| it.name == cluster)) else {
-            return Demand::default();
+            return Requirements::default();
         };
         let plan = plan.as_ref().ok();
         let mut views = plan.map_or_else(|| config.views(), |plan| plan.views());
         views.retain(|view| view.is_active && view.cluster() == Some(cluster));
         let changes = Vec::from_iter(plan.iter().flat_map(|plan| plan.changes()));
-        let is_changing = |view: &&View<'_>| {
+        let is_changing = |view: &&ResourceView<'_>| {
             plan.is_none() || changes.iter().any(|it| it.address == *view.address() && !it.is_removal())
         };
-        let mut demand = Demand {
+        let mut demand = Requirements {
             namespaces: views.iter().filter_map(release_namespace).map(str::to_owned).collect(),
-            ..Demand::default()
+            ..Requirements::default()
         };
         let renders = views.iter().filter(is_changing).map(async |view| {
-            (view, async { resource::named(view.draft.type_name).ok()?.objects(host, &view.draft).await.ok()? }.await)
+            (view, async { resource::named(view.draft.type_name).ok()?.objects(run, &view.draft).await.ok()? }.await)
         });
         for (view, objects) in join_all(renders).await {
             demand.unrendered.extend(objects.is_none().then(|| view.address().to_string()));
             demand.objects.extend(objects.into_iter().flatten());
         }
-        let definitions = Vec::from_iter(demand.objects.iter().filter_map(Definition::of));
+        let definitions = Vec::from_iter(demand.objects.iter().filter_map(CrdInfo::of));
         // If discovery fails, so do the checks that follow, and they say why.
         let _ = rescope(api, &definitions, demand.objects.iter_mut().map(|it| &mut it.object).collect()).await;
 
@@ -74,14 +74,14 @@ impl<'a> Demand<'a> {
             demand.add(&["get", "list", "create", "update", "delete"], &object::core("Secret", Some(namespace), ""));
             demand.add(&["get", "create", "update"], &of_kind("coordination.k8s.io/v1", "Lease", Some(namespace)));
         }
-        Demand { views: Some(views), ..demand }
+        Requirements { views: Some(views), ..demand }
     }
 
     fn add(&mut self, verbs: &[&'static str], object: &Object) {
         self.calls.extend(verbs.iter().map(|verb| (*verb, Object { name: String::new(), ..object.clone() })));
     }
 
-    fn add_reads(&mut self, view: &View<'_>) {
+    fn add_reads(&mut self, view: &ResourceView<'_>) {
         let text = |field| view.draft.inputs.get(field).as_str();
         if let (Some(api_version), Some(kind)) = (text("api_version"), text("kind")) {
             self.add(&["get", "list"], &of_kind(api_version, kind, text("namespace")));
@@ -94,7 +94,7 @@ impl<'a> Demand<'a> {
         }
     }
 
-    fn add_change(&mut self, change: &Change, view: Option<&View<'_>>) {
+    fn add_change(&mut self, change: &Change, view: Option<&ResourceView<'_>>) {
         for object in &change.objects {
             // A server-side apply is a patch, also where it creates. Waiting takes a list.
             self.add(&["get", "list"], &object.object);
@@ -131,7 +131,7 @@ impl<'a> Demand<'a> {
     }
 }
 
-fn release_namespace<'a>(view: &'a View<'_>) -> Option<&'a str> {
+fn release_namespace<'a>(view: &'a ResourceView<'_>) -> Option<&'a str> {
     (view.draft.type_name == "chart").then(|| view.draft.inputs.get("namespace").as_str().unwrap_or("default"))
 }
 

@@ -19,7 +19,7 @@ pub struct RemovalOptions {
 
 /// Why a resource goes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Parting {
+pub enum RemovalReason {
     Destroyed,
     /// It has left the config.
     Dropped,
@@ -29,10 +29,10 @@ pub enum Parting {
     Renewed,
 }
 
-pub struct Leaving<'a> {
+pub struct RemovalRequest<'a> {
     pub record: &'a Resource,
     pub key: &'a Key,
-    pub parting: Parting,
+    pub reason: RemovalReason,
     pub options: RemovalOptions,
     /// The records on its cluster that this run removes, itself among them.
     pub going: &'a [&'a Resource],
@@ -50,7 +50,7 @@ pub struct Leaving<'a> {
     pub is_abandoned: bool,
 }
 
-impl Leaving<'_> {
+impl RemovalRequest<'_> {
     /// The records whose removal has an operator uninstall `record`.
     pub fn triggers_of(&self, record: &Resource) -> Vec<&Resource> {
         self.triggers.iter().filter(|(other, _)| std::ptr::eq(*other, record)).map(|(_, trigger)| *trigger).collect()

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
 use crate::resource::input::{PLACEHOLDER, all_clear, text, texts, with_placeholders, wrong};
-use crate::resource::portrait::changed_paths;
+use crate::resource::offline::changed_paths;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -47,7 +47,7 @@ pub(super) struct Service {
 
 /// How the API is reached. A change here changes nothing behind it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Way {
+pub(super) struct Endpoint {
     pub url: Option<String>,
     pub service: Option<Service>,
     pub stand_in: Option<String>,
@@ -56,8 +56,8 @@ pub(super) struct Way {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Wish {
-    pub way: Way,
+pub(super) struct HttpSpec {
+    pub way: Endpoint,
     pub create: Call,
     pub read: Option<Call>,
     pub update: Option<Call>,
@@ -120,17 +120,17 @@ fn call(inputs: &Value, field: &str, usual: Method) -> Result<Option<Call>, Fail
     Err(wrong(field, format!("in `{field}`: {}", problem.0), problem.1))
 }
 
-impl Wish {
+impl HttpSpec {
     /// What is unknown is a placeholder in it.
-    pub fn of(inputs: &Value) -> Result<Wish, Vec<Failure>> {
-        let way = Way {
+    pub fn of(inputs: &Value) -> Result<HttpSpec, Vec<Failure>> {
+        let way = Endpoint {
             url: text(inputs, "url").map(|url| url.trim_end_matches('/').to_owned()),
             service: parsed(inputs, "service", "`namespace`, `name`, `port` and `tls`")?,
             stand_in: text(inputs, "stand_in").map(str::to_owned),
             headers: parsed(inputs, "headers", "text")?.unwrap_or_default(),
             token: call(inputs, "token", Method::POST)?,
         };
-        let wish = Wish {
+        let spec = HttpSpec {
             way,
             create: call(inputs, "create", Method::POST)?.unwrap_or_default(),
             read: call(inputs, "read", Method::GET)?,
@@ -140,7 +140,7 @@ impl Wish {
             secrets: [crate::object::diff::secret_texts(&mark_secrets(inputs)), mark_passwords(inputs).secret_texts()]
                 .concat(),
         };
-        wish.check(inputs).map(|()| wish)
+        spec.check(inputs).map(|()| spec)
     }
 
     fn calls(&self) -> impl Iterator<Item = &Call> {
@@ -148,7 +148,7 @@ impl Wish {
     }
 
     fn check(&self, inputs: &Value) -> Result<(), Vec<Failure>> {
-        let Way { url, service, token, .. } = &self.way;
+        let Endpoint { url, service, token, .. } = &self.way;
         let headers = || self.calls().flat_map(|call| &call.headers).chain(&self.way.headers);
         let is_url = |url: &str| {
             reqwest::Url::parse(url).is_ok_and(|url| {
@@ -187,9 +187,9 @@ impl Wish {
         self.read.as_ref().is_some_and(|read| read.keys().next().is_none())
     }
 
-    pub fn seeks_as(&self, other: &Wish) -> bool {
-        let host = |wish: &Wish| {
-            wish.way.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("host")).map(|(_, host)| host.clone())
+    pub fn seeks_as(&self, other: &HttpSpec) -> bool {
+        let host = |spec: &HttpSpec| {
+            spec.way.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("host")).map(|(_, host)| host.clone())
         };
         (&self.way.url, &self.way.service, host(self), &self.read)
             == (&other.way.url, &other.way.service, host(other), &other.read)
@@ -225,13 +225,13 @@ impl Wish {
     }
 
     /// What has changed that `update` can write, and what has that only `create` can.
-    pub fn changes_since(&self, old: &Wish) -> [Vec<String>; 2] {
+    pub fn changes_since(&self, old: &HttpSpec) -> [Vec<String>; 2] {
         let between = |old: &Json, new: &Json| {
             let mut paths = Vec::new();
             changed_paths(&old.into(), &new.into(), "body", &mut paths);
             paths
         };
-        let update = |wish: &Wish| wish.update.as_ref().map_or(Json::Null, |update| update.body.clone());
+        let update = |spec: &HttpSpec| spec.update.as_ref().map_or(Json::Null, |update| update.body.clone());
         let fixed = |create: &Call| match (create.body.clone(), update(self)) {
             (Json::Object(body), Json::Object(later)) => {
                 body.into_iter().filter(|(key, _)| !later.contains_key(key)).collect()

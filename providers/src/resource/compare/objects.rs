@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use egs_engine::provider::{DiffLine, FieldChange, ObjectChange};
-use egs_engine::{Action, Contrast, UncomparedReason};
+use egs_engine::{Action, OfflineDiff, UncomparedReason};
 use serde_json::{Value as Json, json};
 
 use crate::helm::Verb;
@@ -11,32 +11,33 @@ use crate::object::diff::{self, Masks};
 use crate::object::{self, Desired, Fact, ObjectKey, PLACEHOLDER};
 use crate::os::words::listed;
 use crate::resource::chart;
-use crate::resource::portrait::{Ending, Figure, Portrait, Role, Sitting};
+use crate::resource::offline::{Ending, OfflineRender, RenderOptions, RenderedObject, Role};
 use crate::sync::Extensions;
 
 const ONLY_LIVE: &str = "(known only live)";
 
 pub(super) fn draw(
-    contrast: &mut Contrast,
-    mut before: Option<Portrait>,
-    mut after: Option<Portrait>,
-    sitting: Sitting,
+    contrast: &mut OfflineDiff,
+    mut before: Option<OfflineRender>,
+    mut after: Option<OfflineRender>,
+    render_options: RenderOptions,
     extensions: Extensions,
 ) {
     contrast.facts = after.as_mut().or(before.as_mut()).and_then(|latest| latest.facts.take());
     match (&before, &after) {
-        (Some(Portrait { ending: Ending::None, .. }), None) | (None, Some(Portrait { ending: Ending::None, .. })) => {
+        (Some(OfflineRender { ending: Ending::None, .. }), None)
+        | (None, Some(OfflineRender { ending: Ending::None, .. })) => {
             return contrast.differs = false;
         }
-        (Some(Portrait { ending: Ending::Leaves(note), .. }), None) => {
+        (Some(OfflineRender { ending: Ending::Leaves(note), .. }), None) => {
             contrast.forget = true;
             return contrast.notes.push(note.clone());
         }
-        (Some(Portrait { ending: Ending::DeletesSo(note), .. }), None) => contrast.notes.push(note.clone()),
+        (Some(OfflineRender { ending: Ending::DeletesSo(note), .. }), None) => contrast.notes.push(note.clone()),
         _ => {}
     }
     let [old, new] = [&before, &after].map(|side| side.as_ref().map_or(Some(&[][..]), |it| it.figures.as_deref()));
-    contrast.notes.extend(after.iter().chain(&before).take(1).flat_map(|portrait| portrait.caveats.clone()));
+    contrast.notes.extend(after.iter().chain(&before).take(1).flat_map(|offline| offline.caveats.clone()));
     contrast.warnings.extend(after.as_ref().and_then(|after| after.failure.clone()));
     let Some((old, new)) = old.zip(new) else {
         contrast.uncompared = contrast.uncompared.or(before.as_ref().map(|_| UncomparedReason::Unrendered));
@@ -47,14 +48,16 @@ pub(super) fn draw(
     };
     contrast.effects.extend(before.iter().filter(|_| after.is_none()).flat_map(|before| before.farewell.clone()));
 
-    let key = |figure: &Figure| (ObjectKey::of(&figure.desired.object), figure.is_hook());
-    let mut unmatched: HashMap<_, &Figure> = old.iter().map(|figure| (key(figure), figure)).collect();
+    let key = |figure: &RenderedObject| (ObjectKey::of(&figure.desired.object), figure.is_hook());
+    let mut unmatched: HashMap<_, &RenderedObject> = old.iter().map(|figure| (key(figure), figure)).collect();
     let keeps_generated = after.as_ref().is_some_and(|after| after.looks_up);
     for figure in new {
-        written(contrast, unmatched.remove(&key(figure)), figure, sitting, keeps_generated);
+        written(contrast, unmatched.remove(&key(figure)), figure, render_options, keeps_generated);
     }
     let hooks = new.iter().filter(|figure| figure.is_hook()).map(|hook| &hook.desired);
-    contrast.effects.extend(chart::hook_effects(hooks, if sitting.is_update { Verb::Upgrade } else { Verb::Install }));
+    contrast
+        .effects
+        .extend(chart::hook_effects(hooks, if render_options.is_update { Verb::Upgrade } else { Verb::Install }));
 
     let mut kept = Vec::new();
     for figure in old.iter().filter(|figure| unmatched.contains_key(&key(figure))) {
@@ -80,7 +83,13 @@ pub(super) fn draw(
     contrast.notes.extend(listed("left in place", kept));
 }
 
-fn written(contrast: &mut Contrast, old: Option<&Figure>, new: &Figure, sitting: Sitting, keeps_generated: bool) {
+fn written(
+    contrast: &mut OfflineDiff,
+    old: Option<&RenderedObject>,
+    new: &RenderedObject,
+    render_options: RenderOptions,
+    keeps_generated: bool,
+) {
     let plain = |Desired { object, body }: &Desired| object::with_plain_data(object, body.clone());
     let (object, after, masks) = (&new.desired.object, plain(&new.desired), both_masks(old, new));
     let before = match (old, new.role) {
@@ -90,7 +99,7 @@ fn written(contrast: &mut Contrast, old: Option<&Figure>, new: &Figure, sitting:
     };
     let (action, mut diff) = match () {
         () if !before.is_null() => (Action::Update, diff::changes(&before, &after, &masks, "")),
-        () => (Action::Create, if sitting.is_shown { diff::body(&after, &masks) } else { Vec::new() }),
+        () => (Action::Create, if render_options.is_shown { diff::body(&after, &masks) } else { Vec::new() }),
     };
     let is_generated = |field: &FieldChange| field.lines.contains(&DiffLine::Added(diff::GENERATED.into()));
     diff.retain(|field| !(keeps_generated && is_generated(field)));
@@ -108,9 +117,9 @@ fn written(contrast: &mut Contrast, old: Option<&Figure>, new: &Figure, sitting:
     }
 }
 
-fn both_masks(old: Option<&Figure>, new: &Figure) -> Masks {
+fn both_masks(old: Option<&RenderedObject>, new: &RenderedObject) -> Masks {
     let mut masks = new.masks.clone();
-    if let Some(Figure { masks: old, .. }) = old {
+    if let Some(RenderedObject { masks: old, .. }) = old {
         masks.secret.extend(old.secret.iter().cloned());
         masks.generated.extend(old.generated.iter().cloned());
         masks.texts = [&masks.texts[..], &old.texts[..]].concat().into();

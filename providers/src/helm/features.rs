@@ -26,7 +26,7 @@ const PLAIN_QUESTIONS: [&str; 4] = [
 ];
 
 #[derive(Clone, Default)]
-pub(crate) struct Habits {
+pub(crate) struct TemplateFeatures {
     pub draws_at_random: bool,
     pub reads_the_clock: bool,
     /// One of those two on a line that may name an object.
@@ -43,7 +43,7 @@ pub(crate) struct Habits {
     pub asks_for_other_apis: bool,
 }
 
-impl Habits {
+impl TemplateFeatures {
     /// Values count too, since a chart may pass them through `tpl`.
     pub fn note(&mut self, text: &str) {
         // Much quicker than splitting, and most of a large chart is CRDs.
@@ -111,26 +111,29 @@ pub(super) fn denying(template: &str, apis: &[String]) -> String {
 mod tests {
     use super::*;
 
-    fn habits(text: &str) -> Habits {
-        let mut habits = Habits::default();
-        habits.note(text);
-        habits
+    fn features(text: &str) -> TemplateFeatures {
+        let mut features = TemplateFeatures::default();
+        features.note(text);
+        features
     }
 
     #[test]
     fn only_calls_count() {
-        assert!(!habits("now: {{ .Values.now }} {{/* randAlpha */}} {{ $now }} lookup").varies());
-        assert!(habits("a: {{ now | quote }}").reads_the_clock);
-        assert!(!habits("name: a\nb: {{ randAlpha 5 }}").draws_names);
-        assert!(habits("x\n  name: {{ .Release.Name }}-{{ randAlpha 5 | lower }}").draws_names);
-        assert!(habits(r#"{{ lookup "v1" $kind "" "" }}"#).looks_up_secrets);
-        assert!(habits("{{ lookup\n\"v1\" $kind $namespace $name }}").looks_up_secrets);
-        assert!(!habits(r#"{{ lookup "v1" "Node" "" "" }}"#).looks_up_secrets);
-        let asking = habits(r#"{{ if and (.Capabilities.APIVersions.Has "a/v1") (lookup "v1" "Secret" "" "") }}"#);
+        assert!(!features("now: {{ .Values.now }} {{/* randAlpha */}} {{ $now }} lookup").varies());
+        assert!(features("a: {{ now | quote }}").reads_the_clock);
+        assert!(!features("name: a\nb: {{ randAlpha 5 }}").draws_names);
+        assert!(features("x\n  name: {{ .Release.Name }}-{{ randAlpha 5 | lower }}").draws_names);
+        assert!(features(r#"{{ lookup "v1" $kind "" "" }}"#).looks_up_secrets);
+        assert!(features("{{ lookup\n\"v1\" $kind $namespace $name }}").looks_up_secrets);
+        assert!(!features(r#"{{ lookup "v1" "Node" "" "" }}"#).looks_up_secrets);
+        let asking = features(r#"{{ if and (.Capabilities.APIVersions.Has "a/v1") (lookup "v1" "Secret" "" "") }}"#);
         assert!(asking.looks_up_secrets && asking.apis.contains("a/v1") && !asking.asks_obliquely);
         for question in ["APIVersions.Has $name", "APIVersions | toYaml", "KubeVersion.Minor"] {
-            let habits = habits(&format!("{{{{ .Capabilities.{question} }}}}"));
-            assert!(habits.asks_obliquely && habits.asks_for_other_apis == question.starts_with("API"), "{question}");
+            let features = features(&format!("{{{{ .Capabilities.{question} }}}}"));
+            assert!(
+                features.asks_obliquely && features.asks_for_other_apis == question.starts_with("API"),
+                "{question}"
+            );
         }
     }
 }

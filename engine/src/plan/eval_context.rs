@@ -3,17 +3,17 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
-use super::outlook::Purpose;
 use super::sites::Reached;
+use super::upstream::Purpose;
 use super::{PlanOptions, Sites, select};
 use crate::config::Meta;
 use crate::expr::{self, Bindings, Read, Reference, truthy};
 use crate::graph::Graph;
-use crate::provider::{Failure, Progress, Reading, Request};
+use crate::provider::{Failure, PlanRequest, Progress, ReadResult};
 use crate::redact::KnownSecrets;
 use crate::{Config, Diagnostic, Provider, Span, Value, redact};
 
-pub(crate) struct World {
+pub(crate) struct EvalContext {
     pub graph: Graph,
     pub sites: Sites,
     pub(super) purposes: Vec<Purpose>,
@@ -28,7 +28,7 @@ pub(crate) struct World {
     options: PlanOptions,
 }
 
-impl World {
+impl EvalContext {
     /// Reads the secrets that are in use, and no others.
     pub(super) async fn new(
         graph: Graph,
@@ -37,7 +37,7 @@ impl World {
         outputs: &[(String, Value)],
         config: &Config,
         provider: &dyn Provider,
-    ) -> Result<World, Vec<Diagnostic>> {
+    ) -> Result<EvalContext, Vec<Diagnostic>> {
         let resources =
             graph.nodes.iter().zip(active).filter(|(_, active)| **active).flat_map(|(resource, _)| resource.reads());
         let (mut readers, mut names) = (vec![Vec::new(); active.len()], BTreeSet::new());
@@ -60,7 +60,7 @@ impl World {
         let outputs = RwLock::new(graph.nodes.iter().map(|resource| resource.description.outputs.clone()).collect());
         let purposes = select::purposes(&graph, active);
         let (config_secrets, records, options) = Default::default();
-        let world = World { graph, sites, purposes, secrets, config_secrets, readers, outputs, records, options };
+        let world = EvalContext { graph, sites, purposes, secrets, config_secrets, readers, outputs, records, options };
         if errors.is_empty() { Ok(world) } else { Err(errors) }
     }
 
@@ -128,13 +128,13 @@ impl World {
         node: usize,
         reached: &Reached,
         prior: Option<egs_state::Resource>,
-    ) -> Result<Request, Diagnostic> {
+    ) -> Result<PlanRequest, Diagnostic> {
         let resource = &self.graph.nodes[node];
         let all = || resource.description.outputs.entries().map(|(name, _)| name.to_owned()).collect();
         let read =
             self.readers[node].iter().flat_map(|read| read.path.first().map_or_else(all, |name| vec![name.clone()]));
         let inputs = resource.evaluate(&self.bindings())?;
-        Ok(Request {
+        Ok(PlanRequest {
             draft: resource.draft(inputs),
             prior,
             displaced: None,
@@ -154,7 +154,7 @@ impl World {
     }
 
     /// For a node that has nothing left to wait for.
-    pub fn require_known(&self, node: usize, request: &Request) -> Result<(), Diagnostic> {
+    pub fn require_known(&self, node: usize, request: &PlanRequest) -> Result<(), Diagnostic> {
         if request.draft.inputs.is_known() {
             return Ok(());
         }
@@ -217,9 +217,9 @@ impl World {
         &self,
         node: usize,
         reached: &Reached,
-        request: &Request,
+        request: &PlanRequest,
         progress: Option<&dyn Progress>,
-    ) -> Result<Reading, Diagnostic> {
+    ) -> Result<ReadResult, Diagnostic> {
         let accept = |outputs: &Value| {
             let at = |read: &Read| {
                 read.path.iter().try_fold(outputs, |value, step| match step.parse::<isize>() {
@@ -246,7 +246,7 @@ impl World {
         };
         let reading = reached.site.read(request, &accept, progress).await;
         Ok(match reading.map_err(|failure| self.explain(node, &request.draft.inputs, failure))? {
-            Reading::Found(outputs) => Reading::Found(self.mark_outputs(node, outputs)),
+            ReadResult::Found(outputs) => ReadResult::Found(self.mark_outputs(node, outputs)),
             other => other,
         })
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use egs_engine::provider::{Draft, Failure};
+use egs_engine::provider::{Failure, ResourceConfig};
 use egs_engine::schema::DOCUMENTS;
 use egs_engine::yaml::{self, Duplicates};
 use egs_engine::{Diagnostic, Key, Source, Value};
@@ -14,8 +14,8 @@ use crate::helm::{Flags, Overlay, Package, Release, Remote};
 use crate::lock::{Digest, Kind};
 use crate::object::{self, Desired, PLACEHOLDER, yaml_safe_json};
 use crate::os::paths;
-use crate::resource::Host;
-use crate::resource::fetch::{Need, pinned_content};
+use crate::resource::RunContext;
+use crate::resource::fetch::{RemoteSource, pinned_content};
 use crate::resource::input::{filled, is_previewable, text, texts, with_placeholders, wrong};
 
 const LOGIN: &[&str] = &["username", "password"];
@@ -25,7 +25,7 @@ pub(super) enum Origin {
     Remote(Remote),
 }
 
-pub(super) struct Wish {
+pub(super) struct ChartSpec {
     pub origin: Origin,
     /// All layers merged. Some leaves may be unknown.
     pub values: Value,
@@ -63,25 +63,25 @@ fn all_known(inputs: &Value, fields: &[&str]) -> bool {
     fields.iter().all(|field| inputs.get(field).is_known())
 }
 
-pub(super) fn need(draft: &Draft) -> Result<Need, Failure> {
+pub(super) fn need(draft: &ResourceConfig) -> Result<RemoteSource, Failure> {
     const WHICH: &[&str] = &["chart", "repo", "version", "helm_flags"];
     let inputs = &draft.inputs;
     if all_known(inputs, &["chart", "repo"]) && matches!(origin(draft, &Flags::default())?, Origin::Local(_)) {
-        return Ok(Need::Nothing);
+        return Ok(RemoteSource::Nothing);
     }
     if !all_known(inputs, WHICH) {
-        return Ok(Need::Unknown(Kind::Chart, WHICH));
+        return Ok(RemoteSource::Unknown(Kind::Chart, WHICH));
     }
     Ok(match origin(draft, &Flags::parse(inputs.get("helm_flags")).map_err(at("helm_flags"))?)? {
-        Origin::Local(_) => Need::Nothing,
-        Origin::Remote(remote) if all_known(inputs, LOGIN) => Need::Ready(Box::new(remote), "chart"),
-        Origin::Remote(remote) => Need::Login(remote.subject(), LOGIN),
+        Origin::Local(_) => RemoteSource::Nothing,
+        Origin::Remote(remote) if all_known(inputs, LOGIN) => RemoteSource::Ready(Box::new(remote), "chart"),
+        Origin::Remote(remote) => RemoteSource::Login(remote.subject(), LOGIN),
     })
 }
 
-impl Wish {
+impl ChartSpec {
     /// `None` while too little is known even for a preview.
-    pub fn of(draft: &Draft) -> Result<Option<Wish>, Failure> {
+    pub fn of(draft: &ResourceConfig) -> Result<Option<ChartSpec>, Failure> {
         let inputs = &draft.inputs;
         if inputs.entries().any(|(field, value)| !LOGIN.contains(&field) && !is_previewable(field, value)) {
             return Ok(None);
@@ -102,7 +102,16 @@ impl Wish {
         let rolls_back = flags.rolls_back() || text(inputs, "on_failure") == Some("rollback");
         let is_fetchable = all_known(inputs, LOGIN) || matches!(origin, Origin::Local(_));
         let (skipped_crds, mirror) = (texts(inputs.get("skip_crds")), filled(inputs, "mirror").map(str::to_owned));
-        Ok(is_fetchable.then_some(Wish { origin, values, flags, wait, creates_crds, skipped_crds, rolls_back, mirror }))
+        Ok(is_fetchable.then_some(ChartSpec {
+            origin,
+            values,
+            flags,
+            wait,
+            creates_crds,
+            skipped_crds,
+            rolls_back,
+            mirror,
+        }))
     }
 
     pub fn skips(&self, crd: &Desired) -> bool {
@@ -112,16 +121,16 @@ impl Wish {
             .any(|skipped| skipped.strip_prefix('*').map_or(name == skipped, |end| name.ends_with(end)))
     }
 
-    pub async fn package(&self, host: &Host) -> Result<Arc<Package>, Failure> {
+    pub async fn package(&self, run: &RunContext) -> Result<Arc<Package>, Failure> {
         let remote = match &self.origin {
             Origin::Local(path) => {
                 let open = async { Package::open(path.clone(), None).await.map(Arc::new) };
-                return host.opened.get(path.clone(), open).await.map_err(at("chart"));
+                return run.opened.get(path.clone(), open).await.map_err(at("chart"));
             }
             Origin::Remote(remote) => remote,
         };
-        let open = async { Package::open(pinned_content(host, remote).await?.path, None).await.map(Arc::new) };
-        host.pulled.get(remote.subject(), open).await.map_err(at("chart"))
+        let open = async { Package::open(pinned_content(run, remote).await?.path, None).await.map(Arc::new) };
+        run.pulled.get(remote.subject(), open).await.map_err(at("chart"))
     }
 
     /// Whether a local chart is still what was planned.
@@ -131,12 +140,12 @@ impl Wish {
     }
 
     /// What stands for the chart in the digest, if that can be said without the package.
-    pub fn pinned(&self, host: &Host) -> Option<String> {
+    pub fn pinned(&self, run: &RunContext) -> Option<String> {
         let Origin::Remote(remote) = &self.origin else { return None };
-        host.lock.pin(&remote.subject()).map(|pin| pin.digest.to_string())
+        run.lock.pin(&remote.subject()).map(|pin| pin.digest.to_string())
     }
 
-    /// The same as [`Wish::pinned`], where that gives one.
+    /// The same as [`ChartSpec::pinned`], where that gives one.
     pub fn fingerprint(&self, package: &Package) -> String {
         match (&self.origin, Digest::naming(package.path())) {
             (Origin::Remote(_), Some(digest)) => digest.to_string(),
@@ -181,7 +190,7 @@ impl Wish {
     }
 }
 
-fn origin(draft: &Draft, flags: &Flags) -> Result<Origin, Failure> {
+fn origin(draft: &ResourceConfig, flags: &Flags) -> Result<Origin, Failure> {
     let inputs = &draft.inputs;
     let (chart, repo) = (text(inputs, "chart").unwrap_or_default(), filled(inputs, "repo"));
     let is_secret = Remote::check_urls(inputs)?;
@@ -243,7 +252,7 @@ fn local(dir: &Path, chart: &str) -> Result<Origin, Failure> {
     ))
 }
 
-fn values(draft: &Draft, flags: &Flags) -> Result<Value, Failure> {
+fn values(draft: &ResourceConfig, flags: &Flags) -> Result<Value, Failure> {
     let mut values = Value::map::<String>([]);
     for (position, entry) in draft.inputs.get("values_files").items().iter().enumerate() {
         let layer = values_entry(&draft.dir, entry)

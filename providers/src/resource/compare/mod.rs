@@ -5,13 +5,13 @@ mod objects;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use egs_engine::provider::{Draft, Failure};
+use egs_engine::provider::{Failure, ResourceConfig};
 use egs_engine::schema::DOCUMENTS;
-use egs_engine::{Contrast, Revisions, SecretSource, UncomparedReason, Value};
+use egs_engine::{OfflineDiff, Revisions, SecretSource, UncomparedReason, Value};
 
-use super::Host;
+use super::RunContext;
 use super::input::is_previewable;
-use super::portrait::{Portrait, Sitting, changed_paths};
+use super::offline::{OfflineRender, RenderOptions, changed_paths};
 use super::{Managed, managed};
 use crate::object::PLACEHOLDER;
 use crate::os::paths;
@@ -24,7 +24,7 @@ const PATHS: [&str; 4] = ["chart", "file", "source", "values_files"];
 #[derive(Clone, Copy)]
 pub struct Checkout<'a> {
     pub(crate) root: &'a Path,
-    pub(crate) host: &'a Host,
+    pub(crate) run: &'a RunContext,
 }
 
 /// The two revisions that an offline comparison reads.
@@ -38,39 +38,44 @@ pub struct Checkouts<'a> {
 
 #[async_trait]
 impl Revisions for Checkouts<'_> {
-    async fn contrast(&self, old: Option<&Draft>, new: Option<&Draft>) -> Result<Contrast, Failure> {
-        let Some(either) = new.or(old) else { return Ok(Contrast::default()) };
-        let (kind, mut contrast) = (managed(either.type_name)?, Contrast { differs: true, ..Contrast::default() });
+    async fn contrast(
+        &self,
+        old: Option<&ResourceConfig>,
+        new: Option<&ResourceConfig>,
+    ) -> Result<OfflineDiff, Failure> {
+        let Some(either) = new.or(old) else { return Ok(OfflineDiff::default()) };
+        let (kind, mut contrast) =
+            (managed(either.type_name)?, OfflineDiff { differs: true, ..OfflineDiff::default() });
         let has_unread_file = old.zip(new).is_some_and(|(old, new)| self.has_unread_file(old) || has_unknown_path(new));
         contrast.uncompared = has_unread_file.then_some(UncomparedReason::File);
         let (mut paths, mut drafts) = (Vec::new(), [old.map(|old| self.as_in_the_old(old)), new.cloned()]);
         for (draft, checkout) in drafts.iter_mut().zip([self.old, self.new]) {
             if let Some(filled) = draft.as_ref().and_then(with_stand_ins)
-                && kind.essence(checkout.host, &filled).await.is_ok()
+                && kind.essence(checkout.run, &filled).await.is_ok()
             {
                 *draft = Some(filled);
             }
         }
         let [old, new] = drafts.each_ref().map(Option::as_ref);
         if let Some((old, new)) = old.zip(new) {
-            let (before, after) = (self.old_essence(kind, old).await, kind.essence(self.new.host, new).await?);
+            let (before, after) = (self.old_essence(kind, old).await, kind.essence(self.new.run, new).await?);
             if before.as_ref() == Some(&after) {
-                return Ok(Contrast { differs: false, ..contrast });
+                return Ok(OfflineDiff { differs: false, ..contrast });
             }
             before.iter().for_each(|before| changed_paths(before, &after, "", &mut paths));
         }
         let is_update = old.is_some() && new.is_some();
-        let sitting = Sitting { is_update, is_shown: is_update || (self.detailed && new.is_some()) };
+        let render_options = RenderOptions { is_update, is_shown: is_update || (self.detailed && new.is_some()) };
         // The new one first: if it reads the clock, that has moved on by the time that the old one does.
         let after = match new {
-            Some(new) => Some(kind.portray(self.new.host, new, sitting).await?),
+            Some(new) => Some(kind.render_offline(self.new.run, new, render_options).await?),
             None => None,
         };
         let before = match old {
-            Some(old) => Some(kind.portray(self.old.host, old, sitting).await.unwrap_or_else(|failure| {
+            Some(old) => Some(kind.render_offline(self.old.run, old, render_options).await.unwrap_or_else(|failure| {
                 let cause = self.as_in_the_new(failure.diagnostic.message());
                 contrast.warnings.push(format!("its objects are not compared, since it fails at the base: {cause}"));
-                Portrait::default()
+                OfflineRender::default()
             })),
             None => None,
         };
@@ -81,7 +86,7 @@ impl Revisions for Checkouts<'_> {
         });
         contrast.notes.extend(listed("inputs that change", paths));
         contrast.notes.extend(old.zip(new).into_iter().flat_map(|(old, new)| self.unseen_inputs(old, new)));
-        objects::draw(&mut contrast, before, after, sitting, self.new.host.extensions);
+        objects::draw(&mut contrast, before, after, render_options, self.new.run.extensions);
         Ok(contrast)
     }
 
@@ -98,9 +103,9 @@ impl Revisions for Checkouts<'_> {
 }
 
 impl Checkouts<'_> {
-    async fn old_essence(&self, kind: &dyn Managed, old: &Draft) -> Option<Value> {
+    async fn old_essence(&self, kind: &dyn Managed, old: &ResourceConfig) -> Option<Value> {
         let moved = |leaf: &Value| leaf.as_str().map_or_else(|| leaf.clone(), |text| self.as_in_the_new(text).into());
-        Some(kind.essence(self.old.host, old).await.ok()?.map_leaves(&moved))
+        Some(kind.essence(self.old.run, old).await.ok()?.map_leaves(&moved))
     }
 
     /// An absolute path into the work tree means the base's file at the base. `None` for any other path.
@@ -109,7 +114,7 @@ impl Checkouts<'_> {
         Some(self.old.root.join(inside))
     }
 
-    fn as_in_the_old(&self, draft: &Draft) -> Draft {
+    fn as_in_the_old(&self, draft: &ResourceConfig) -> ResourceConfig {
         let moved = |leaf: &Value| {
             let path = leaf.as_str().and_then(|path| self.at_the_base(Path::new(path)));
             path.map_or_else(|| leaf.clone(), |path| path.display().to_string().into())
@@ -118,7 +123,7 @@ impl Checkouts<'_> {
     }
 
     /// The engine evaluates a values file while it compiles, so an absolute path has given the base the work tree's.
-    fn has_unread_file(&self, old: &Draft) -> bool {
+    fn has_unread_file(&self, old: &ResourceConfig) -> bool {
         let evaluated = old.inputs.get("values_files").items().iter().filter(|entry| entry.get(DOCUMENTS).is_list());
         let mut paths = evaluated.filter_map(|entry| entry.get("path").as_str()).map(Path::new);
         paths.any(|path| self.at_the_base(path).is_some() && self.file_differs(path))
@@ -126,13 +131,13 @@ impl Checkouts<'_> {
 
     /// `path` is as the config wrote it. A file that both revisions share is not opened.
     fn file_differs(&self, path: &Path) -> bool {
-        let [old, new] = [self.old, self.new].map(|checkout| paths::resolve(&checkout.host.settings.dir, path));
+        let [old, new] = [self.old, self.new].map(|checkout| paths::resolve(&checkout.run.settings.dir, path));
         let old = self.at_the_base(&old).unwrap_or(old);
         paths::real(&old) != paths::real(&new) && paths::read_plain_file(&old).ok() != paths::read_plain_file(&new).ok()
     }
 
     /// The old and the new value of inputs that no object shows, and that are never secret.
-    fn unseen_inputs(&self, old: &Draft, new: &Draft) -> Vec<String> {
+    fn unseen_inputs(&self, old: &ResourceConfig, new: &ResourceConfig) -> Vec<String> {
         let told = |field: &&str| {
             let [old, new] = [old, new].map(|draft| self.as_in_the_new(&format!("{:?}", draft.inputs.get(field))));
             (old != new).then(|| format!("{field}: {old} -> {new}"))
@@ -145,20 +150,20 @@ impl Checkouts<'_> {
     }
 }
 
-fn has_unknown_path(draft: &Draft) -> bool {
+fn has_unknown_path(draft: &ResourceConfig) -> bool {
     PATHS.iter().any(|field| !is_previewable(field, draft.inputs.get(field)))
 }
 
-fn changed(draft: &Draft, fields: &[&str], change: &impl Fn(&Value) -> Value) -> Draft {
+fn changed(draft: &ResourceConfig, fields: &[&str], change: &impl Fn(&Value) -> Value) -> ResourceConfig {
     let inputs = draft
         .inputs
         .entries()
         .map(|(key, value)| (key, if fields.contains(&key) { value.map_leaves(change) } else { value.clone() }));
-    Draft { inputs: Value::map(inputs), ..draft.clone() }
+    ResourceConfig { inputs: Value::map(inputs), ..draft.clone() }
 }
 
 /// One secret in a text of objects or flags would hide all the rest of it. `None` if there is no such text.
-fn with_stand_ins(draft: &Draft) -> Option<Draft> {
+fn with_stand_ins(draft: &ResourceConfig) -> Option<ResourceConfig> {
     let filled =
         changed(draft, &["yaml", "helm_flags"], &|leaf| leaf.joined_with(PLACEHOLDER).unwrap_or_else(|| leaf.clone()));
     (filled.inputs != draft.inputs).then_some(filled)

@@ -2,12 +2,12 @@
 
 use super::{Decision, Planned};
 use crate::graph::Graph;
-use crate::provider::Intent;
+use crate::provider::PlannedChange;
 use crate::{Action, Reason};
 
 /// What the apply will do before some node.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Outlook {
+pub(super) struct UpstreamChanges {
     /// Something is out of reach.
     pub blocked: bool,
     /// Something has work to do.
@@ -36,10 +36,10 @@ pub(super) enum Purpose {
     Display,
 }
 
-impl Outlook {
+impl UpstreamChanges {
     /// `after` gives the outlook that each prerequisite leaves.
-    pub fn before(graph: &Graph, node: usize, after: impl Fn(usize) -> Outlook) -> Outlook {
-        graph.dag.prerequisites(node).map(after).fold(Outlook::default(), |all, one| Outlook {
+    pub fn before(graph: &Graph, node: usize, after: impl Fn(usize) -> UpstreamChanges) -> UpstreamChanges {
+        graph.dag.prerequisites(node).map(after).fold(UpstreamChanges::default(), |all, one| UpstreamChanges {
             blocked: all.blocked || one.blocked,
             changes: all.changes || one.changes,
             adds: all.adds || one.adds,
@@ -47,16 +47,16 @@ impl Outlook {
         })
     }
 
-    pub fn after(self, decision: &Decision) -> Outlook {
+    pub fn after(self, decision: &Decision) -> UpstreamChanges {
         match decision {
-            Decision::Blocked => Outlook { blocked: true, ..self },
-            Decision::Read(Sight::Deferred) => Outlook { changes: true, adds: true, ..self },
+            Decision::Blocked => UpstreamChanges { blocked: true, ..self },
+            Decision::Read(Sight::Deferred) => UpstreamChanges { changes: true, adds: true, ..self },
             Decision::Read(_) | Decision::Off | Decision::Share(_) => self,
-            Decision::Leave => Outlook { renews: false, ..self },
+            Decision::Leave => UpstreamChanges { renews: false, ..self },
             Decision::Manage(proposal) => match &proposal.intent {
-                None => Outlook { renews: false, ..self },
+                None => UpstreamChanges { renews: false, ..self },
                 Some(intent) => {
-                    Outlook { changes: true, adds: self.adds || adds(intent), renews: renews(intent), ..self }
+                    UpstreamChanges { changes: true, adds: self.adds || adds(intent), renews: renews(intent), ..self }
                 }
             },
         }
@@ -68,21 +68,21 @@ impl Outlook {
     }
 }
 
-fn renews(intent: &Intent) -> bool {
+fn renews(intent: &PlannedChange) -> bool {
     matches!(intent.action, Action::Create | Action::Replace) || intent.reasons.contains(&Reason::Incomplete)
 }
 
 /// Only a change that lists its objects, and creates none, is known to add nothing.
-fn adds(intent: &Intent) -> bool {
+fn adds(intent: &PlannedChange) -> bool {
     let creates = intent.objects.iter().any(|change| change.action == Action::Create);
     renews(intent) || intent.deferred || intent.objects.is_empty() || creates
 }
 
 /// Whether edges that were inferred after the walk put some lookup's reading in doubt.
 pub(super) fn doubts_a_reading(graph: &Graph, nodes: &[Planned], purposes: &[Purpose]) -> bool {
-    let mut outlooks = vec![Outlook::default(); nodes.len()];
+    let mut outlooks = vec![UpstreamChanges::default(); nodes.len()];
     graph.dag.sorted().into_iter().any(|node| {
-        let before = Outlook::before(graph, node, |first| outlooks[first]);
+        let before = UpstreamChanges::before(graph, node, |first| outlooks[first]);
         outlooks[node] = before.after(&nodes[node].decision);
         let Decision::Read(sight) = nodes[node].decision else { return false };
         sight != Sight::Deferred && !before.trusts(sight, purposes[node])

@@ -3,7 +3,7 @@
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use super::target::{History, Target};
+use super::target::{LastApplied, Target};
 use crate::cluster::{Api, Query};
 use crate::object::PATCH_MANAGER_PREFIX;
 use crate::object::diff::{self, Manager, Owners, Pattern};
@@ -27,8 +27,8 @@ pub(super) async fn is_autoscaled(api: &Api, object: &Object) -> bool {
 pub(super) fn fields(target: &Target, live: &Json, is_autoscaled: bool) -> Vec<Pattern> {
     let (object, body) = (&target.desired.object, &target.desired.body);
     let count_stands = match &target.history {
-        History::Was(old) => old["spec"]["replicas"] == body["spec"]["replicas"],
-        other => matches!(other, History::Same),
+        LastApplied::Was(old) => old["spec"]["replicas"] == body["spec"]["replicas"],
+        other => matches!(other, LastApplied::Same),
     };
     let judge = |keys: &[&str], wanted: &Json, owners: &Owners| {
         let by = |test: &dyn Fn(Manager) -> bool| owners.managers().any(test);
@@ -46,7 +46,7 @@ pub(super) fn fields(target: &Target, live: &Json, is_autoscaled: bool) -> Vec<P
                 ["rules"] => !body["aggregationRule"].is_null(),
                 // A claim can grow, and never shrink.
                 ["spec", "resources", "requests", "storage"] => {
-                    object.kind == "PersistentVolumeClaim" && matches!(target.history, History::Same)
+                    object.kind == "PersistentVolumeClaim" && matches!(target.history, LastApplied::Same)
                 }
                 _ => is_filled_in,
             }

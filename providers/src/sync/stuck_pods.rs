@@ -8,8 +8,8 @@ use egs_engine::provider::{Effect, EffectKind, Step};
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use super::survey::Survey;
-use crate::cluster::{Api, Deletion, Patience};
+use super::plan::SyncPlan;
+use crate::cluster::{Api, Deletion, Waiter};
 use crate::object::{self, Owner, Readiness};
 use crate::sync::diagnosis;
 
@@ -43,7 +43,7 @@ pub(crate) async fn stuck_pods(
     stuck
 }
 
-impl Survey {
+impl SyncPlan {
     /// For a step that follows a failure: names the pods of `objects` that it may delete.
     pub async fn plan_stuck_pods(&mut self, api: &Api, objects: &[Object]) -> Vec<StuckPod> {
         let gets_new_template = |set: &Object| {
@@ -66,7 +66,7 @@ pub(crate) fn approved_pods(pods: &[StuckPod], step: &Step<'_>) -> Vec<StuckPod>
 }
 
 /// Deletes each of `pods` once it is both outdated and broken. What it cannot do, the wait beside it reports.
-pub(crate) async fn delete_stuck_pods(api: &Api, pods: &[StuckPod], patience: &Patience<'_>) -> Infallible {
+pub(crate) async fn delete_stuck_pods(api: &Api, pods: &[StuckPod], waiter: &Waiter<'_>) -> Infallible {
     let mut left = Vec::from_iter(pods);
     while !left.is_empty() {
         tokio::time::sleep(POLL).await;
@@ -80,7 +80,7 @@ pub(crate) async fn delete_stuck_pods(api: &Api, pods: &[StuckPod], patience: &P
             let deletion = Deletion { uid: Some(uid), ..Deletion::default() };
             match diagnosis::trouble_of(&live).filter(|_| is_observed && is_outdated(&live, &owner)) {
                 Some(trouble) if api.delete_with(pod, deletion).await.is_ok() => {
-                    patience.warn(&format!("deleted {pod} ({trouble}), which {set} would never have replaced"))
+                    waiter.warn(&format!("deleted {pod} ({trouble}), which {set} would never have replaced"))
                 }
                 _ => left.push(stuck),
             }

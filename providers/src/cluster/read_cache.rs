@@ -14,10 +14,10 @@ use crate::os::once::Once;
 const LARGEST_KEPT: usize = 64 << 10;
 
 #[derive(Default)]
-pub(super) struct View {
+pub(super) struct ReadCache {
     /// By path and `Accept`.
     answers: Once<(String, String), Result<String, ApiError>>,
-    rolls: Once<Query, Result<Arc<Roll>, ApiError>>,
+    rolls: Once<Query, Result<Arc<MetadataIndex>, ApiError>>,
     /// By namespace.
     pub scans: Once<Option<String>, Result<Arc<Scan>, ApiError>>,
     foreseen_rolls: Mutex<BTreeSet<Query>>,
@@ -25,9 +25,9 @@ pub(super) struct View {
 }
 
 /// The metadata of all objects of one kind and namespace, by name. As text it takes a tenth of the memory.
-pub(crate) struct Roll(HashMap<String, String>);
+pub(crate) struct MetadataIndex(HashMap<String, String>);
 
-impl Roll {
+impl MetadataIndex {
     pub fn get(&self, name: &str) -> Option<Json> {
         serde_json::from_str(self.0.get(name)?).ok()
     }
@@ -37,7 +37,7 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl View {
+impl ReadCache {
     pub async fn read(
         &self,
         path: &str,
@@ -54,7 +54,7 @@ impl View {
 }
 
 impl Api {
-    pub(super) fn view(&self) -> Option<Arc<View>> {
+    pub(super) fn view(&self) -> Option<Arc<ReadCache>> {
         locked(&self.view).clone()
     }
 
@@ -77,14 +77,15 @@ impl Api {
     }
 
     /// Whether this roll costs nothing more.
-    pub fn has_roll(&self, query: &Query) -> bool {
+    pub fn has_index(&self, query: &Query) -> bool {
         self.view().is_some_and(|view| locked(&view.foreseen_rolls).contains(query))
     }
 
-    pub async fn roll(&self, query: &Query) -> Result<Arc<Roll>, ApiError> {
+    pub async fn roll(&self, query: &Query) -> Result<Arc<MetadataIndex>, ApiError> {
         let entry = |live: Json| Some((live["metadata"]["name"].as_str()?.to_owned(), live.to_string()));
-        let list =
-            async { Ok(Arc::new(Roll(self.list_metadata(query).await?.into_iter().filter_map(entry).collect()))) };
+        let list = async {
+            Ok(Arc::new(MetadataIndex(self.list_metadata(query).await?.into_iter().filter_map(entry).collect())))
+        };
         match self.view() {
             Some(view) => view.rolls.keep(query.clone(), list).await,
             None => list.await,

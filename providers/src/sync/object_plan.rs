@@ -7,10 +7,10 @@ use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use super::care::Care;
 use super::expansion::Expansion;
+use super::options::SyncOptions;
 use super::repair::Repair;
-use super::target::{History, Origin, Presence, Target};
+use super::target::{LastApplied, Origin, Presence, Target};
 use crate::cluster::{Api, ApiError, ErrorKind, Verb};
 use crate::object;
 use crate::object::diff::{self, Pattern};
@@ -21,7 +21,7 @@ const STAND_IN_NAMESPACE: &str = "default";
 
 pub(super) const CLIENT_SIDE: &str = "server-side apply refuses it, so it is written as Helm 3 would";
 
-pub(super) struct Forecast {
+pub(super) struct ObjectPlan {
     pub target: Target,
     /// Null if there is none.
     pub live: Json,
@@ -31,14 +31,14 @@ pub(super) struct Forecast {
     pub spared: Vec<Pattern>,
     pub repair: Option<Repair>,
     pub expansion: Expansion,
-    pub doubt: Option<Doubt>,
+    pub doubt: Option<DryRunIssue>,
     /// The object is ignored or has expired, so it is not even compared.
     pub is_left: bool,
 }
 
-impl Forecast {
-    pub fn new(target: Target, live: Json) -> Forecast {
-        Forecast {
+impl ObjectPlan {
+    pub fn new(target: Target, live: Json) -> ObjectPlan {
+        ObjectPlan {
             target,
             live,
             after: Json::Null,
@@ -84,7 +84,7 @@ impl std::fmt::Display for Unchecked {
     }
 }
 
-pub(super) enum Doubt {
+pub(super) enum DryRunIssue {
     Unchecked(Unchecked),
     /// The cluster does not serve the object's kind yet.
     KindMissing(Diagnostic),
@@ -97,9 +97,9 @@ pub(super) enum Doubt {
     Left(Diagnostic),
 }
 
-pub(super) struct Forecaster<'a> {
+pub(super) struct ObjectPlanner<'a> {
     pub api: &'a Api,
-    pub care: &'a Care,
+    pub options: &'a SyncOptions,
     /// The facts of kinds whose CRDs are about to change.
     pub changing_kinds: HashSet<String>,
     /// Those of `changing_kinds` whose CRDs keep every validation rule, so that what is immutable stays so.
@@ -110,9 +110,9 @@ pub(super) struct Forecaster<'a> {
     pub unverified: &'a [Object],
 }
 
-impl Forecaster<'_> {
+impl ObjectPlanner<'_> {
     /// Runs a dry run for `target`, unless it is to go without.
-    pub async fn rehearse<T>(
+    pub async fn dry_run<T>(
         &self,
         target: &Target,
         dry_run: impl Future<Output = Result<T, ApiError>>,
@@ -123,7 +123,7 @@ impl Forecaster<'_> {
         dry_run.await
     }
 
-    pub async fn forecast(&self, target: Target) -> Result<Forecast, Diagnostic> {
+    pub async fn forecast(&self, target: Target) -> Result<ObjectPlan, Diagnostic> {
         let object = target.desired.object.clone();
         let live = match target.presence {
             Presence::Absent | Presence::Passing => None,
@@ -132,12 +132,13 @@ impl Forecaster<'_> {
                 read.await.map_err(|error| error.on("read", &object))?
             }
         };
-        let mut forecast = Forecast::new(target, live.unwrap_or_default());
-        let may_be_left = forecast.target.origin != Origin::Hook && matches!(forecast.target.history, History::Same);
+        let mut forecast = ObjectPlan::new(target, live.unwrap_or_default());
+        let may_be_left =
+            forecast.target.origin != Origin::Hook && matches!(forecast.target.history, LastApplied::Same);
         let may_be_absent = forecast.live.is_null() && object::expires(&forecast.target.desired);
         if forecast.target.presence == Presence::Passing {
             forecast.doubt = self.try_creation(&forecast.target, true).await?;
-        } else if may_be_left && (self.care.ignores_all_of(&object) || may_be_absent) {
+        } else if may_be_left && (self.options.ignores_all_of(&object) || may_be_absent) {
             (forecast.after, forecast.is_left) = (forecast.live.clone(), true);
         } else if forecast.live.is_null() {
             self.creation(&mut forecast).await?;
@@ -147,14 +148,14 @@ impl Forecaster<'_> {
         Ok(forecast)
     }
 
-    async fn creation(&self, forecast: &mut Forecast) -> Result<(), Diagnostic> {
+    async fn creation(&self, forecast: &mut ObjectPlan) -> Result<(), Diagnostic> {
         let target = &forecast.target;
         let (object, body) = (&target.desired.object, &target.desired.body);
-        let was_there = !matches!(target.history, History::Nothing) && !object::expires(&target.desired);
+        let was_there = !matches!(target.history, LastApplied::Nothing) && !object::expires(&target.desired);
         let diff = if self.shows_bodies && !was_there { diff::body(body, &target.masks) } else { Vec::new() };
         let mut change = ObjectChange { drifted: was_there, diff, ..object::change(Action::Create, object) };
         (forecast.after, forecast.doubt) = (body.clone(), self.try_creation(target, false).await?);
-        if let (Some(Doubt::Unfit(_)), Some(target)) = (&forecast.doubt, target.client_side()) {
+        if let (Some(DryRunIssue::Unfit(_)), Some(target)) = (&forecast.doubt, target.client_side()) {
             (forecast.doubt, change.note) = (self.try_creation(&target, false).await?, Some(CLIENT_SIDE.into()));
             forecast.target = target;
         }
@@ -163,7 +164,7 @@ impl Forecaster<'_> {
     }
 
     /// The server validates before it looks whether the name is taken.
-    pub async fn try_creation(&self, target: &Target, name_is_taken: bool) -> Result<Option<Doubt>, Diagnostic> {
+    pub async fn try_creation(&self, target: &Target, name_is_taken: bool) -> Result<Option<DryRunIssue>, Diagnostic> {
         if let Some(doubt) = self.untriable(target).await? {
             return Ok(Some(doubt));
         }
@@ -179,27 +180,27 @@ impl Forecaster<'_> {
             // No live object has this version, so the apply cannot turn into an update.
             write.body["metadata"]["resourceVersion"] = "1".into();
         }
-        let homeless = is_homeless.then_some(Doubt::Unchecked(Unchecked::NamespaceMissing));
-        match self.rehearse(target, self.api.rehearse_creation(&object, &write)).await {
+        let homeless = is_homeless.then_some(DryRunIssue::Unchecked(Unchecked::NamespaceMissing));
+        match self.dry_run(target, self.api.dry_run_creation(&object, &write)).await {
             Ok(()) => Ok(homeless),
             Err(error) if matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::Conflict) => Ok(homeless),
             // The object that has the name now holds the quota that its successor needs.
             Err(error) if name_is_taken && error.kind() == ErrorKind::QuotaExceeded => Ok(None),
             Err(error) => match self.doubt(target, &Json::Null, error)? {
-                Doubt::Denied(_) if is_homeless => Ok(homeless),
+                DryRunIssue::Denied(_) if is_homeless => Ok(homeless),
                 doubt => Ok(Some(doubt)),
             },
         }
     }
 
     /// Why the server need not be asked.
-    pub async fn untriable(&self, target: &Target) -> Result<Option<Doubt>, Diagnostic> {
+    pub async fn untriable(&self, target: &Target) -> Result<Option<DryRunIssue>, Diagnostic> {
         let Object { api_version, kind, .. } = &target.desired.object;
         if let Err(error) = object::check_secret_data(&target.desired) {
-            return Ok(Some(Doubt::Wrong(error)));
+            return Ok(Some(DryRunIssue::Wrong(error)));
         }
         if self.changing_kinds.contains(&Fact::kind(api_version, kind).id()) {
-            return Ok(Some(Doubt::Unchecked(Unchecked::CrdChanges)));
+            return Ok(Some(DryRunIssue::Unchecked(Unchecked::CrdChanges)));
         }
         if self.api.kind(api_version, kind).await?.is_some() {
             return Ok(None);
@@ -207,35 +208,35 @@ impl Forecaster<'_> {
         let error =
             Diagnostic::error(format!("{}: the cluster does not serve {kind} in {api_version}", target.desired.object));
         Ok(Some(match (self.api.other_version(api_version, kind).await?, object::is_built_in(api_version)) {
-            (Some(other), true) => Doubt::Wrong(error.help(format!("use {other}"))),
-            (Some(other), false) => Doubt::Unfit(error.help(format!("use {other}, or upgrade its CRD"))),
+            (Some(other), true) => DryRunIssue::Wrong(error.help(format!("use {other}"))),
+            (Some(other), false) => DryRunIssue::Unfit(error.help(format!("use {other}, or upgrade its CRD"))),
             (None, true) => {
-                Doubt::Wrong(error.help("check the spelling; if Kubernetes has removed the kind, leave it out"))
+                DryRunIssue::Wrong(error.help("check the spelling; if Kubernetes has removed the kind, leave it out"))
             }
-            (None, false) if self.api.serves_any_kind(api_version).await? => Doubt::KindMissing(error.help(
+            (None, false) if self.api.serves_any_kind(api_version).await? => DryRunIssue::KindMissing(error.help(
                 "check the spelling, or install its CRD; to wait for a CRD from elsewhere, write `dry_run: warn`",
             )),
             // Another stack may be installing the whole group right now.
-            (None, false) => Doubt::KindMissing(
+            (None, false) => DryRunIssue::KindMissing(
                 Diagnostic::warning(format!("{error}, and nothing in this plan installs it"))
                     .help("apply waits for its CRD until `timeout`"),
             ),
         }))
     }
 
-    pub fn doubt(&self, target: &Target, live: &Json, error: ApiError) -> Result<Doubt, Diagnostic> {
+    pub fn doubt(&self, target: &Target, live: &Json, error: ApiError) -> Result<DryRunIssue, Diagnostic> {
         let object = &target.desired.object;
         let hidden = egs_engine::Value::list([&target.desired.body, live].map(|body| target.masks.hidden(body)));
         let told = |error: Diagnostic| egs_engine::scrub(error, &hidden);
         let refused = told(Diagnostic::error(error.to_string())).within(format!("the server would refuse {object}"));
         Ok(match error.kind() {
-            kind if let Some(why) = why_unchecked(kind) => Doubt::Unchecked(why),
+            kind if let Some(why) = why_unchecked(kind) => DryRunIssue::Unchecked(why),
             ErrorKind::Unauthorized | ErrorKind::Unavailable | ErrorKind::Unreachable | ErrorKind::Other => {
                 return Err(told(error.on("try", object)));
             }
-            _ if !target.masks.unknown.is_empty() => Doubt::Unchecked(Unchecked::UnknownValues),
-            ErrorKind::Invalid | ErrorKind::Immutable => Doubt::Unfit(refused),
-            _ => Doubt::Denied(refused),
+            _ if !target.masks.unknown.is_empty() => DryRunIssue::Unchecked(Unchecked::UnknownValues),
+            ErrorKind::Invalid | ErrorKind::Immutable => DryRunIssue::Unfit(refused),
+            _ => DryRunIssue::Denied(refused),
         })
     }
 }

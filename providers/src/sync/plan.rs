@@ -2,29 +2,29 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use egs_engine::provider::{Effect, Failure, Intent, ObjectChange, Proposal, Request};
+use egs_engine::provider::{Effect, Failure, ObjectChange, PlanRequest, PlanResponse, PlannedChange};
 use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::Value as Json;
 
-use super::care::Care;
-use super::forecast::{Doubt, Forecast, Forecaster, Unchecked};
-use super::prune::{Pruner, Rank, claims_lost_in_scaling, claims_released};
+use super::object_plan::{DryRunIssue, ObjectPlan, ObjectPlanner, Unchecked};
+use super::options::SyncOptions;
+use super::prune::{DeletePhase, Pruner, claims_lost_in_scaling, claims_released};
 use super::restart;
-use super::target::{History, Origin, Presence, Target};
-use super::work::Work;
+use super::target::{LastApplied, Origin, Presence, Target};
 use super::write::Planned;
+use super::write_set::WriteSet;
 use crate::cluster::{Api, CALLS_AT_ONCE};
 use crate::object::crd::keeps_validation_rules;
-use crate::object::{self, Definition, Fact, PATCH_MANAGER_PREFIX, diff};
+use crate::object::{self, CrdInfo, Fact, PATCH_MANAGER_PREFIX, diff};
 
 #[derive(Default)]
-pub(crate) struct Survey {
+pub(crate) struct SyncPlan {
     pub changes: Vec<ObjectChange>,
     pub effects: Vec<Effect>,
     pub notes: Vec<String>,
-    pub work: Work,
+    pub work: WriteSet,
     /// The objects that are as they should be, as they were read; null for one that is rightly absent.
     pub settled: Vec<(Object, Json)>,
     /// It should be planned again once the steps before it are done.
@@ -54,17 +54,17 @@ pub(crate) struct Deletions {
 
 pub(crate) async fn survey(
     api: &Api,
-    request: &Request,
-    care: &Care,
+    request: &PlanRequest,
+    options: &SyncOptions,
     targets: Vec<Target>,
     deletions: Deletions,
-) -> Result<Survey, Failure> {
+) -> Result<SyncPlan, Failure> {
     let has_hooks = targets.iter().any(|target| target.origin == Origin::Hook);
     let released = targets.iter().filter(|target| target.origin == Origin::Release);
     let released: HashSet<Object> = released.map(|target| target.desired.object.clone()).collect();
-    let mut forecaster = Forecaster {
+    let mut forecaster = ObjectPlanner {
         api,
-        care,
+        options,
         changing_kinds: request.coming.iter().cloned().collect(),
         kinds_with_same_rules: HashSet::new(),
         missing_namespaces: missing_namespaces(api, &targets).await?,
@@ -72,35 +72,37 @@ pub(crate) async fn survey(
         unverified: &request.unverified,
     };
     let missing = forecaster.missing_namespaces.iter().map(|name| Fact::namespace(name)).collect();
-    let mut survey = Survey { missing, ..Survey::default() };
+    let mut survey = SyncPlan { missing, ..SyncPlan::default() };
     // CRDs first: an object cannot be tried against a schema that is about to change.
     let (definitions, others): (Vec<_>, Vec<_>) =
         targets.into_iter().partition(|target| object::is_definition(&target.desired.object));
     for targets in [definitions, others] {
         let forecasts: Vec<_> = targets.into_iter().map(|target| forecaster.forecast(target)).collect();
-        let forecasts: Vec<Forecast> = stream::iter(forecasts).buffered(CALLS_AT_ONCE).try_collect().await?;
+        let forecasts: Vec<ObjectPlan> = stream::iter(forecasts).buffered(CALLS_AT_ONCE).try_collect().await?;
         let same_rules = forecasts.iter().filter(|it| keeps_validation_rules(&it.live["spec"], &it.after["spec"]));
         forecaster
             .kinds_with_same_rules
-            .extend(same_rules.filter_map(|it| Some(Definition::of(&it.target.desired)?.group_kind())));
-        forecasts.into_iter().for_each(|forecast| survey.add(forecast, request, care));
+            .extend(same_rules.filter_map(|it| Some(CrdInfo::of(&it.target.desired)?.group_kind())));
+        forecasts.into_iter().for_each(|forecast| survey.add(forecast, request, options));
         forecaster.changing_kinds.extend(survey.brings.iter().cloned().map(Fact::id));
     }
     // A hook, a pod or an operator's object of this same step may yet install the CRD. That comes too late
     // for the objects of a release, which Helm cannot render before their kinds are served.
     let may_bring_a_kind = |ObjectChange { object, .. }: &ObjectChange| {
         let runs = diff::is_workload(object) || matches!(&*object.kind, "Job" | "Pod" | "APIService");
-        (runs || Rank::of(object) == Rank::Custom) && survey.unserved.iter().all(|(other, _)| other != object)
+        (runs || DeletePhase::of(object) == DeletePhase::Custom)
+            && survey.unserved.iter().all(|(other, _)| other != object)
     };
     if has_hooks || survey.changes.iter().any(may_bring_a_kind) {
         survey.unserved.retain(|(object, _)| released.contains(object));
     }
-    let is_custom = |change: &&ObjectChange| Rank::of(&change.object) == Rank::Custom;
+    let is_custom = |change: &&ObjectChange| DeletePhase::of(&change.object) == DeletePhase::Custom;
     let replaces_custom = survey.changes.iter().filter(is_custom).any(|change| change.action == Action::Replace);
-    let mut pruner = Pruner::within(request, care.extensions);
-    let may_lift_a_refusal = |change: &ObjectChange| !change.is_destructive() && Rank::of(&change.object) <= Rank::Gate;
+    let mut pruner = Pruner::within(request, options.extensions);
+    let may_lift_a_refusal =
+        |change: &ObjectChange| !change.is_destructive() && DeletePhase::of(&change.object) <= DeletePhase::Gate;
     pruner.follows_other_work = request.after_changes || has_hooks || survey.changes.iter().any(may_lift_a_refusal);
-    (pruner.tolerates_refusals, pruner.orphaning) = (care.tolerates_refusals, std::mem::take(&mut survey.orphaning));
+    (pruner.tolerates_refusals, pruner.orphaning) = (options.tolerates_refusals, std::mem::take(&mut survey.orphaning));
     survey.changes.extend(deletions.objects);
     survey.changes.extend(deletions.with_replacement.into_iter().filter(|_| replaces_custom));
     survey.notes.extend(pruner.plan(api, &mut survey.changes).await?);
@@ -121,24 +123,24 @@ async fn missing_namespaces(api: &Api, targets: &[Target]) -> Result<HashSet<Str
     Ok(missing)
 }
 
-impl Survey {
-    pub(super) fn add(&mut self, mut forecast: Forecast, request: &Request, care: &Care) {
+impl SyncPlan {
+    pub(super) fn add(&mut self, mut forecast: ObjectPlan, request: &PlanRequest, options: &SyncOptions) {
         let object = forecast.target.desired.object.clone();
         if let Some(doubt) = forecast.doubt.take() {
-            let is_left = matches!(doubt, Doubt::Left(_));
-            if let (Doubt::Unchecked(Unchecked::ReadOnly), Some(change)) = (&doubt, &mut forecast.change) {
+            let is_left = matches!(doubt, DryRunIssue::Left(_));
+            if let (DryRunIssue::Unchecked(Unchecked::ReadOnly), Some(change)) = (&doubt, &mut forecast.change) {
                 change.unverified = true;
             }
             // A release that may ignore the refusal has its unknown fields dropped, as under Helm 3.
-            let is_tolerated = matches!(doubt, Doubt::Unfit(_)) && care.tolerates_refusals;
+            let is_tolerated = matches!(doubt, DryRunIssue::Unfit(_)) && options.tolerates_refusals;
             forecast.target.is_strict &= !(is_tolerated && forecast.target.origin == Origin::Release);
-            self.weigh(doubt, &object, request, care);
+            self.weigh(doubt, &object, request, options);
             if is_left {
                 return;
             }
         }
         self.work.writes.extend(Planned::of(&forecast));
-        let Forecast { target, live, after, change, expansion, .. } = forecast;
+        let ObjectPlan { target, live, after, change, expansion, .. } = forecast;
         let Some(mut change) = change else { return self.settled.push((object, live)) };
         if !live.is_null() && !object::is_definition(&object) {
             change.releases = claims_released(&object, &live, &after);
@@ -156,13 +158,13 @@ impl Survey {
         if is_in_place {
             claims.extend(claims_lost_in_scaling(&object, &live, &after));
         }
-        self.brings.extend(Definition::of(&target.desired).iter().flat_map(Definition::facts));
+        self.brings.extend(CrdInfo::of(&target.desired).iter().flat_map(CrdInfo::facts));
         let mut editors = change.diff.iter().filter_map(|field| field.changed_by.as_ref());
         if change.action == Action::Replace || editors.any(|by| by.starts_with(PATCH_MANAGER_PREFIX)) {
             self.brings.insert(Fact::unpatched(&object));
         }
         if object::is_secret(&object.api_version, &object.kind) {
-            if change.action != Action::Create || !matches!(target.history, History::Same) {
+            if change.action != Action::Create || !matches!(target.history, LastApplied::Same) {
                 self.brings.extend(restart::news(&object, &live["data"], &after["data"]));
             }
             self.secrets.insert(object, after["data"].clone());
@@ -170,28 +172,28 @@ impl Survey {
         self.changes.extend([change].into_iter().chain(claims));
     }
 
-    fn weigh(&mut self, doubt: Doubt, object: &Object, request: &Request, care: &Care) {
+    fn weigh(&mut self, doubt: DryRunIssue, object: &Object, request: &PlanRequest, options: &SyncOptions) {
         const WAY_OUT: &str = "if the dry run is mistaken, write `dry_run: warn`";
         match doubt {
-            Doubt::Unchecked(why) => *self.unchecked.entry(why).or_default() += 1,
-            Doubt::KindMissing(error) => {
+            DryRunIssue::Unchecked(why) => *self.unchecked.entry(why).or_default() += 1,
+            DryRunIssue::KindMissing(error) => {
                 self.missing.insert(Fact::kind(&object.api_version, &object.kind));
                 *self.unchecked.entry(Unchecked::KindMissing).or_default() += 1;
-                self.unserved.extend((!care.tolerates_refusals).then(|| (object.clone(), error)));
+                self.unserved.extend((!options.tolerates_refusals).then(|| (object.clone(), error)));
             }
-            Doubt::Left(warning) => self.warnings.push(warning.to_string()),
-            Doubt::Wrong(error) => self.objections.push(error),
-            Doubt::Unfit(error) | Doubt::Denied(error) if care.tolerates_refusals => {
+            DryRunIssue::Left(warning) => self.warnings.push(warning.to_string()),
+            DryRunIssue::Wrong(error) => self.objections.push(error),
+            DryRunIssue::Unfit(error) | DryRunIssue::Denied(error) if options.tolerates_refusals => {
                 self.warnings.push(error.to_string())
             }
-            Doubt::Denied(error) if request.after_changes => {
+            DryRunIssue::Denied(error) if request.after_changes => {
                 self.warnings.push(format!("{error}; it is tried again once the steps before it are done"));
                 self.deferred = true;
             }
-            Doubt::Denied(error) => self.objections.push(error.help(format!("meet that rule; {WAY_OUT}"))),
-            Doubt::Unfit(error) => {
+            DryRunIssue::Denied(error) => self.objections.push(error.help(format!("meet that rule; {WAY_OUT}"))),
+            DryRunIssue::Unfit(error) => {
                 self.probes.insert(Fact::kind(&object.api_version, &object.kind));
-                let help = error.way_out().map_or_else(|| format!("correct it; {WAY_OUT}"), str::to_owned);
+                let help = error.help_text().map_or_else(|| format!("correct it; {WAY_OUT}"), str::to_owned);
                 self.objections.push(error.help(help));
             }
         }
@@ -206,12 +208,12 @@ impl Survey {
     }
 
     /// For work that no plan shows, such as a rollback: the first objection is the error.
-    pub fn into_work(self) -> Result<(Work, Vec<ObjectChange>), Diagnostic> {
+    pub fn into_work(self) -> Result<(WriteSet, Vec<ObjectChange>), Diagnostic> {
         self.objections.into_iter().next().map_or(Ok((self.work, self.changes)), Err)
     }
 
     /// Adds what was found without a forecast.
-    pub fn take_in(&mut self, other: Survey) {
+    pub fn take_in(&mut self, other: SyncPlan) {
         self.notes.extend(other.notes);
         self.objections.extend(other.objections);
     }
@@ -221,8 +223,8 @@ impl Survey {
     }
 
     /// Puts what it found into the proposal, and into its intent if it has one.
-    pub fn report(self, mut proposal: Proposal) -> Proposal {
-        if let Some(Intent { objects, effects, notes, deferred, read_only, .. }) = &mut proposal.intent {
+    pub fn report(self, mut proposal: PlanResponse) -> PlanResponse {
+        if let Some(PlannedChange { objects, effects, notes, deferred, read_only, .. }) = &mut proposal.intent {
             *read_only = self.unchecked.contains_key(&Unchecked::ReadOnly);
             let unchecked = self.unchecked.iter().map(|(why, count)| {
                 format!(

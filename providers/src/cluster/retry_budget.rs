@@ -10,18 +10,18 @@ use tokio::time::Instant;
 const LEAST: Duration = Duration::from_secs(20);
 
 tokio::task_local! {
-    static CURRENT: Allowance;
+    static CURRENT: RetryBudget;
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Allowance {
+pub(crate) struct RetryBudget {
     deadline: Option<Instant>,
     faults: Option<watch::Sender<String>>,
 }
 
-impl Allowance {
-    pub fn current() -> Allowance {
-        CURRENT.try_with(Allowance::clone).unwrap_or_default()
+impl RetryBudget {
+    pub fn current() -> RetryBudget {
+        CURRENT.try_with(RetryBudget::clone).unwrap_or_default()
     }
 
     /// Runs a step, and says which fault its calls are waiting out.
@@ -33,7 +33,7 @@ impl Allowance {
             }
             std::future::pending().await
         };
-        let allowance = Allowance { deadline: Some(Instant::now() + timeout), faults: Some(faults) };
+        let allowance = RetryBudget { deadline: Some(Instant::now() + timeout), faults: Some(faults) };
         tokio::select! { outcome = allowance.cover(step) => outcome, never = telling => never }
     }
 

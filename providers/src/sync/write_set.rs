@@ -14,7 +14,7 @@ use super::prune::Pruner;
 use super::target::{Presence, Target};
 use super::write::Planned;
 use super::{adoption, expansion};
-use crate::cluster::{Api, CALLS_AT_ONCE, Patience, Verb, Write, glance};
+use crate::cluster::{Api, CALLS_AT_ONCE, Verb, Waiter, Write, get_metadata};
 use crate::helm::install_position;
 use crate::object::{self, each};
 use crate::os::words::some_of;
@@ -24,20 +24,20 @@ const PROPAGATION: Duration = Duration::from_millis(500);
 
 /// The objects that a step writes.
 #[derive(Default)]
-pub(crate) struct Work {
+pub(crate) struct WriteSet {
     pub(super) writes: Vec<Planned>,
     /// It has planned the step's deletions, and carries them out.
     pub pruner: Arc<Pruner>,
 }
 
-impl Work {
+impl WriteSet {
     /// Takes out the writes whose targets `is_wanted` picks.
-    pub fn split_off(&mut self, is_wanted: impl Fn(&Target) -> bool) -> Work {
+    pub fn split_off(&mut self, is_wanted: impl Fn(&Target) -> bool) -> WriteSet {
         let writes = self.writes.extract_if(.., |planned| is_wanted(&planned.target)).collect();
-        Work { writes, pruner: self.pruner.clone() }
+        WriteSet { writes, pruner: self.pruner.clone() }
     }
 
-    pub fn only_changes(mut self) -> Work {
+    pub fn only_changes(mut self) -> WriteSet {
         self.writes.retain(|planned| planned.action.is_some());
         self
     }
@@ -87,28 +87,28 @@ impl Work {
     }
 
     /// Deletes what must be recreated or is in the way, and takes over what other owners have.
-    async fn clear_the_way(&self, api: &Api, step: &Step<'_>, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+    async fn clear_the_way(&self, api: &Api, step: &Step<'_>, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
         let is_replaced = |change: &ObjectChange| {
             change.action == Action::Replace && self.writes.iter().any(|planned| *planned.object() == change.object)
         };
         let in_the_way = self.services_in_the_way(api, step).await?;
         let goes_first = |change: &ObjectChange| is_replaced(change) || in_the_way.contains(&change.object);
-        let replaced = self.pruner.recheck(api, step.objects, goes_first, patience).await?;
+        let replaced = self.pruner.recheck(api, step.objects, goes_first, waiter).await?;
         for planned in &self.writes {
             let object = planned.object();
             if planned.target.presence == Presence::Taken {
                 let take_over = || adoption::take_over(api, object, &planned.target.desired.body);
-                patience.retry("take over", object, take_over).await?;
+                waiter.retry("take over", object, take_over).await?;
             }
             for (claim, size) in &planned.claims {
                 let write = expansion::growth(size);
-                patience.retry("grow", claim, || api.write(claim, &write)).await?;
+                waiter.retry("grow", claim, || api.write(claim, &write)).await?;
             }
             if planned.was_deleted && api.metadata(object).await?.is_some_and(|live| object::is_terminating(&live)) {
-                api.wait_until_gone(object, patience).await?;
+                api.wait_until_gone(object, waiter).await?;
             }
         }
-        self.pruner.prune(api, replaced, patience).await
+        self.pruner.prune(api, replaced, waiter).await
     }
 
     /// The objects that are replaced, and whose former selves can be made again.
@@ -117,7 +117,7 @@ impl Work {
     }
 
     /// After a failure: makes again, as they were, the objects that were deleted and have no successor. Gives those.
-    pub async fn put_back(&self, api: &Api) -> Vec<&Object> {
+    pub async fn restore(&self, api: &Api) -> Vec<&Object> {
         let mut restored = Vec::new();
         for (planned, former) in self.writes.iter().filter_map(|planned| Some((planned, planned.former.clone()?))) {
             let write = Write { verb: Verb::Create, manager: &planned.target.manager, body: former, is_strict: false };
@@ -127,25 +127,25 @@ impl Work {
     }
 
     /// Gives each object's metadata after its write.
-    pub async fn carry_out(
+    pub async fn apply(
         &self,
         api: &Api,
         step: &Step<'_>,
-        patience: &Patience<'_>,
+        waiter: &Waiter<'_>,
     ) -> Result<HashMap<Object, Json>, Diagnostic> {
         self.check_nothing_moved(api).await?;
-        self.write_all(api, step, patience).await
+        self.write_all(api, step, waiter).await
     }
 
-    /// As [`Work::carry_out`], for a release whose hooks have run since the check. What they edited or deleted is
+    /// As [`WriteSet::apply`], for a release whose hooks have run since the check. What they edited or deleted is
     /// written again, as Helm would.
     pub async fn write_all(
         &self,
         api: &Api,
         step: &Step<'_>,
-        patience: &Patience<'_>,
+        waiter: &Waiter<'_>,
     ) -> Result<HashMap<Object, Json>, Diagnostic> {
-        self.clear_the_way(api, step, patience).await?;
+        self.clear_the_way(api, step, waiter).await?;
         let is_idle = |planned: &&Planned| planned.action.is_none() && !planned.target.may_drop_fields();
         let idle = Vec::from_iter(self.writes.iter().filter(is_idle));
         let mut unmoved = HashMap::new();
@@ -155,8 +155,8 @@ impl Work {
             }
         }
         let write = async |planned: &Planned| match unmoved.get(planned.object()) {
-            Some(live) => patience.retry("write", planned.object(), || planned.migrated(api, live.clone())).await,
-            None => planned.write(api, patience).await,
+            Some(live) => waiter.retry("write", planned.object(), || planned.migrated(api, live.clone())).await,
+            None => planned.write(api, waiter).await,
         };
 
         let mut order = Vec::from_iter(&self.writes);
@@ -210,7 +210,7 @@ enum Now {
 async fn read_if_moved(api: &Api, writes: &[&Planned]) -> Result<Vec<Now>, Diagnostic> {
     let objects = Vec::from_iter(writes.iter().map(|planned| planned.object().clone()));
     let mut found = Vec::new();
-    for (planned, metadata) in writes.iter().zip(glance(api, &objects).await?) {
+    for (planned, metadata) in writes.iter().zip(get_metadata(api, &objects).await?) {
         let object = planned.object();
         found.push(match metadata {
             Some(live) if live["metadata"].get("resourceVersion") == planned.version.as_ref() => Now::Unmoved(live),

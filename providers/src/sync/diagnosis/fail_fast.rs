@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 use tokio::time::Instant;
 
 use super::{events, pods};
-use crate::cluster::{Api, Patience};
+use crate::cluster::{Api, Waiter};
 use crate::object::{self, ObjectKey};
 
 const POLL: Duration = Duration::from_secs(2);
@@ -25,17 +25,17 @@ const NO_ACCESS: [&str; 5] =
 type Sign = (String, Duration);
 
 /// Runs `wait`, unless one of `awaited` turns out to have no hope.
-pub(crate) async fn unless_hopeless<T>(
+pub(crate) async fn fail_fast<T>(
     api: &Api,
     awaited: &[Object],
-    patience: &Patience<'_>,
+    waiter: &Waiter<'_>,
     wait: impl Future<Output = Result<T, Diagnostic>>,
 ) -> Result<T, Diagnostic> {
     let watch = async {
         let mut first_seen = HashMap::new();
         loop {
             tokio::time::sleep(POLL).await;
-            let signs = signs(api, awaited, patience).await;
+            let signs = signs(api, awaited, waiter).await;
             first_seen.retain(|fault: &String, _| signs.iter().any(|(other, _)| other == fault));
             for (fault, grace) in signs {
                 if first_seen.entry(fault.clone()).or_insert_with(Instant::now).elapsed() >= grace {
@@ -48,12 +48,12 @@ pub(crate) async fn unless_hopeless<T>(
     tokio::select! { outcome = wait => outcome, error = watch => Err(error) }
 }
 
-async fn signs(api: &Api, awaited: &[Object], patience: &Patience<'_>) -> Vec<Sign> {
+async fn signs(api: &Api, awaited: &[Object], waiter: &Waiter<'_>) -> Vec<Sign> {
     let (mut signs, mut claims) =
         (Vec::new(), BTreeSet::from_iter(awaited.iter().filter(|it| object::is_volume(it)).cloned()));
     let workloads = || awaited.iter().filter(|object| object::is_workload(object));
     // An older pod may be about to be replaced, or to try again with what this step has fixed.
-    let began = api.transport.time_before(patience.elapsed());
+    let began = api.transport.time_before(waiter.elapsed());
     for namespace in BTreeSet::from_iter(workloads().filter_map(|object| object.namespace.as_deref())) {
         for pod in api.list_where("Pod", namespace, "status.phase=Pending").await.unwrap_or_default() {
             let is_new = !object::is_terminating(&pod) && object::created(&pod).is_some_and(|created| created >= began);
@@ -64,7 +64,7 @@ async fn signs(api: &Api, awaited: &[Object], patience: &Patience<'_>) -> Vec<Si
         }
     }
     for claim in claims {
-        signs.extend(class_sign(api, &claim, patience).await);
+        signs.extend(class_sign(api, &claim, waiter).await);
     }
     signs
 }
@@ -100,11 +100,11 @@ async fn image_sign(api: &Api, workload: &Object, pod: &Json) -> Option<Sign> {
     }
 }
 
-async fn class_sign(api: &Api, claim: &Object, patience: &Patience<'_>) -> Option<Sign> {
+async fn class_sign(api: &Api, claim: &Object, waiter: &Waiter<'_>) -> Option<Sign> {
     let class = object::storage_class_of(&api.get(claim).await.ok()??)?;
     let name = &class.name;
     let is_missing = api.metadata(&class).await.ok()?.is_none()
-        && !patience.created_later().iter().any(|later| ObjectKey::of(later) == ObjectKey::of(&class));
+        && !waiter.created_later().iter().any(|later| ObjectKey::of(later) == ObjectKey::of(&class));
     is_missing
         .then(|| (format!("{claim} asks for the storage class {name}, which does not exist"), Duration::from_secs(30)))
 }

@@ -6,7 +6,7 @@ use egs_engine::Diagnostic;
 use egs_engine::provider::{ObjectChange, RemovalOptions};
 use egs_state::Object;
 
-use super::inventory::Inventory;
+use super::inventory::StackInventory;
 use super::volumes;
 use crate::cluster::{Api, ErrorKind, Scan};
 use crate::object::{self, Fact, Metadata, ObjectKey, OwnerRef};
@@ -20,8 +20,8 @@ const DEFAULT_OBJECTS: [(&str, &str); 4] = [
     ("ConfigMap", "istio-ca-root-cert"),
 ];
 
-pub(super) struct Census<'a> {
-    pub inventory: &'a Inventory,
+pub(super) struct NamespaceScan<'a> {
+    pub inventory: &'a StackInventory,
     pub options: RemovalOptions,
     /// `None` while planning. During the apply, the changes that the plan showed.
     pub shown: Option<&'a [ObjectChange]>,
@@ -42,7 +42,7 @@ enum Stake {
     Foreign,
 }
 
-impl Census<'_> {
+impl NamespaceScan<'_> {
     /// `scan` covers at least the namespace.
     pub async fn judge(&self, api: &Api, scan: &Scan, namespace: &Object) -> Result<Verdict, Diagnostic> {
         let inside = scan.objects.iter().filter(|live| live.object.namespace.as_ref() == Some(&namespace.name));
@@ -81,8 +81,8 @@ impl Census<'_> {
             _ if !unlisted.is_empty() => format!("since egs cannot list its {}", some_of(unlisted, 5)),
             _ => return Ok(Verdict::Goes),
         };
-        let way_out = if self.shown.is_none() { "; --sweep deletes it all the same" } else { "" };
-        Ok(Verdict::Stays(format!("{namespace} stays, {why}{way_out}")))
+        let help_text = if self.shown.is_none() { "; --sweep deletes it all the same" } else { "" };
+        Ok(Verdict::Stays(format!("{namespace} stays, {why}{help_text}")))
     }
 
     /// `sets` are the StatefulSets that go with the namespace.

@@ -8,21 +8,21 @@ use egs_engine::provider::{Effect, Facts};
 use super::owned::Member;
 use crate::object::diff::{Masks, secret_texts};
 use crate::object::{self, Desired, Fact};
-use crate::sync::Care;
+use crate::sync::SyncOptions;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Sitting {
+pub(crate) struct RenderOptions {
     pub is_update: bool,
     /// Its fields will be shown, so it must be known which of them vary.
     pub is_shown: bool,
 }
 
 #[derive(Default)]
-pub(crate) struct Portrait {
+pub(crate) struct OfflineRender {
     /// What it is, as in `chart db 1.2.0`.
     pub title: Option<String>,
     /// `None` if they are known only live.
-    pub figures: Option<Vec<Figure>>,
+    pub figures: Option<Vec<RenderedObject>>,
     /// Why they are not known, where that may be a mistake.
     pub failure: Option<String>,
     /// What may be otherwise on a cluster.
@@ -47,7 +47,7 @@ pub(crate) enum Ending {
     None,
 }
 
-pub(crate) struct Figure {
+pub(crate) struct RenderedObject {
     pub desired: Desired,
     pub masks: Masks,
     pub role: Role,
@@ -71,21 +71,22 @@ pub(crate) enum Role {
     Patched,
 }
 
-impl Figure {
+impl RenderedObject {
     pub fn is_hook(&self) -> bool {
         matches!(self.role, Role::Hook(_))
     }
 }
 
-impl Portrait {
-    pub(super) fn of(members: &[Member], inputs: &Value, role: Role) -> Portrait {
+impl OfflineRender {
+    pub(super) fn of(members: &[Member], inputs: &Value, role: Role) -> OfflineRender {
         let texts = Arc::new(secret_texts(inputs));
-        let figure = |member: &Member| Figure { desired: member.desired.clone(), masks: member.masks(&texts), role };
+        let figure =
+            |member: &Member| RenderedObject { desired: member.desired.clone(), masks: member.masks(&texts), role };
         let objects = || members.iter().map(|member| &member.desired);
         let mut facts = object::facts(objects(), &[]);
         facts.provides.extend(objects().map(|desired| Fact::handover(&desired.object).id()));
         let facts = (role != Role::Patched).then_some(facts);
-        Portrait { figures: Some(members.iter().map(figure).collect()), facts, ..Portrait::default() }
+        OfflineRender { figures: Some(members.iter().map(figure).collect()), facts, ..OfflineRender::default() }
     }
 }
 
@@ -96,10 +97,10 @@ pub(super) fn shaping_inputs(inputs: &Value) -> Value {
         "early_hooks",
         "uses_kinds",
         "stand_in",
-        Care::IGNORE.name,
-        Care::DRY_RUN.name,
-        Care::RESTART.name,
-        Care::READINESS.name,
+        SyncOptions::IGNORE.name,
+        SyncOptions::DRY_RUN.name,
+        SyncOptions::RESTART.name,
+        SyncOptions::READINESS.name,
     ];
     Value::map(inputs.entries().filter(|(key, _)| !beside.contains(key)).map(|(key, value)| (key, value.clone())))
 }

@@ -10,9 +10,9 @@ use serde_json::{Value as Json, json};
 use tokio::time::Instant;
 
 use super::recheck::instances;
-use super::{Rank, webhooks};
+use super::{DeletePhase, webhooks};
 use crate::cluster::{
-    Api, ApiError, CALLS_AT_ONCE, Deletion, ErrorKind, Patience, Verb, Write, glance_with_terminating,
+    Api, ApiError, CALLS_AT_ONCE, Deletion, ErrorKind, Verb, Waiter, Write, get_metadata_with_terminating,
 };
 use crate::object::{self, each};
 
@@ -21,9 +21,9 @@ const GRACE: Duration = Duration::from_secs(30);
 const MOST_NAMED: usize = 10;
 const FLAG: &str = "--remove-finalizers";
 
-pub(super) struct Eraser<'a> {
+pub(super) struct Deleter<'a> {
     pub api: &'a Api,
-    pub patience: &'a Patience<'a>,
+    pub waiter: &'a Waiter<'a>,
     /// Whether to clear what is stuck. `None` where the user has no flag for that.
     pub forces: Option<bool>,
     /// Webhook configurations that this run deletes in any case.
@@ -37,21 +37,17 @@ pub(super) struct Eraser<'a> {
 }
 
 /// For deletions that have no flags of the user's to heed.
-pub(crate) async fn delete_all(
-    api: &Api,
-    doomed: Vec<&ObjectChange>,
-    patience: &Patience<'_>,
-) -> Result<(), Diagnostic> {
-    Eraser::new(api, patience).erase(doomed).await
+pub(crate) async fn delete_all(api: &Api, doomed: Vec<&ObjectChange>, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
+    Deleter::new(api, waiter).erase(doomed).await
 }
 
 /// Someone has recreated the object since the plan, so the one that has its name now is not ours to delete.
-pub(super) fn leave_successor(change: &ObjectChange, patience: &Patience<'_>) -> Result<(), Diagnostic> {
+pub(super) fn leave_successor(change: &ObjectChange, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
     let what = format!("{} stays: it was recreated since the plan", change.object);
     if change.action == Action::Replace {
         return Err(Diagnostic::error(what).help("plan and apply again"));
     }
-    patience.warn(&what);
+    waiter.warn(&what);
     Ok(())
 }
 
@@ -68,16 +64,16 @@ fn finalizers(live: &Json) -> impl Iterator<Item = &str> {
     each(&live["metadata"]["finalizers"]).filter_map(Json::as_str)
 }
 
-impl<'a> Eraser<'a> {
-    pub fn new(api: &'a Api, patience: &'a Patience<'a>) -> Eraser<'a> {
-        Eraser { api, patience, forces: None, gates: &[], forsaken: &[], insists: false, orphaning: &[] }
+impl<'a> Deleter<'a> {
+    pub fn new(api: &'a Api, waiter: &'a Waiter<'a>) -> Deleter<'a> {
+        Deleter { api, waiter, forces: None, gates: &[], forsaken: &[], insists: false, orphaning: &[] }
     }
 
     /// Each deletion carries the UID of its change.
     pub async fn erase(&self, mut doomed: Vec<&ObjectChange>) -> Result<(), Diagnostic> {
-        doomed.sort_by_key(|change| (Rank::of(&change.object), &change.object));
+        doomed.sort_by_key(|change| (DeletePhase::of(&change.object), &change.object));
         doomed.dedup_by_key(|change| &change.object);
-        for together in doomed.chunk_by(|a, b| Rank::of(&a.object) == Rank::of(&b.object)) {
+        for together in doomed.chunk_by(|a, b| DeletePhase::of(&a.object) == DeletePhase::of(&b.object)) {
             self.ask(together.to_vec()).await?;
             self.see_off(together.iter().map(|change| change.object.clone()).collect()).await?;
         }
@@ -90,7 +86,7 @@ impl<'a> Eraser<'a> {
     }
 
     fn grace(&self) -> Duration {
-        GRACE.min(self.patience.timeout() / 2)
+        GRACE.min(self.waiter.timeout() / 2)
     }
 
     /// In rounds, since an operator may let one object go only after another.
@@ -102,7 +98,7 @@ impl<'a> Eraser<'a> {
             let mut refused = Vec::new();
             for (change, error) in left.into_iter().zip(outcomes).filter_map(|(change, it)| Some((change, it.err()?))) {
                 match error.kind() {
-                    ErrorKind::UidMismatch => leave_successor(change, self.patience)?,
+                    ErrorKind::UidMismatch => leave_successor(change, self.waiter)?,
                     _ => refused.push((change, error)),
                 }
             }
@@ -123,15 +119,15 @@ impl<'a> Eraser<'a> {
                 continue;
             }
             let reason = format!("cannot delete {object}: {error}");
-            if !self.patience.waits(&reason) {
-                let way_out = error.silent_webhook().filter(|_| self.forces == Some(false) && !self.gates.is_empty());
-                return Err(way_out.into_iter().fold(self.patience.exhausted(&reason), |error, _| {
+            if !self.waiter.waits(&reason) {
+                let help_text = error.silent_webhook().filter(|_| self.forces == Some(false) && !self.gates.is_empty());
+                return Err(help_text.into_iter().fold(self.waiter.exhausted(&reason), |error, _| {
                     error.help(format!(
                         "bring that webhook back; or, if it is this stack's, pass {FLAG} to remove it first"
                     ))
                 }));
             }
-            self.patience.pause().await;
+            self.waiter.pause().await;
         }
     }
 
@@ -141,7 +137,7 @@ impl<'a> Eraser<'a> {
         let gates = webhooks::having(self.api, self.gates, name).await?;
         for gate in &gates {
             self.api.delete(gate).await.map_err(|error| error.on("delete", gate))?;
-            self.patience.warn(&format!("deleted {gate} early, since its webhook {name} does not answer"));
+            self.waiter.warn(&format!("deleted {gate} early, since its webhook {name} does not answer"));
         }
         Ok(!gates.is_empty())
     }
@@ -150,12 +146,12 @@ impl<'a> Eraser<'a> {
     async fn see_off(&self, mut left: Vec<Object>) -> Result<(), Diagnostic> {
         let mut round = Duration::ZERO;
         loop {
-            let lives = glance_with_terminating(self.api, &left).await?;
+            let lives = get_metadata_with_terminating(self.api, &left).await?;
             let lingering = left.into_iter().zip(lives).filter_map(|(object, live)| Some((object, live?)));
             let lingering: Vec<(Object, Json)> = lingering.filter(|(_, live)| object::is_terminating(live)).collect();
             left = lingering.iter().map(|(object, _)| object.clone()).collect();
             let Some(first) = left.first() else { return Ok(()) };
-            let is_over = self.patience.elapsed() >= self.patience.timeout();
+            let is_over = self.waiter.elapsed() >= self.waiter.timeout();
             let holds = self.holds(lingering, !round.is_zero() || is_over).await?;
             if self.lift(&holds).await? {
                 continue;
@@ -163,15 +159,15 @@ impl<'a> Eraser<'a> {
             let reasons = Vec::from_iter(
                 holds.iter().map(|(object, live)| format!("{object} {}", object::why_still_there(live))),
             );
-            if (!round.is_zero() || is_over) && !self.patience.waits(reasons.first().map_or("", String::as_str)) {
+            if (!round.is_zero() || is_over) && !self.waiter.waits(reasons.first().map_or("", String::as_str)) {
                 return Err(self.stuck(&holds, reasons));
             }
-            round = (self.patience.elapsed() / 2).clamp(Duration::from_secs(1), Duration::from_secs(10));
+            round = (self.waiter.elapsed() / 2).clamp(Duration::from_secs(1), Duration::from_secs(10));
             let is_gone = |items: Option<&[Json]>| match items.and_then(<[Json]>::first) {
                 Some(live) if object::is_terminating(live) => Err(String::new()),
                 _ => Ok(()),
             };
-            let pause = self.patience.quietly_for(round);
+            let pause = self.waiter.quietly_for(round);
             let _ = self.api.watch(&first.into(), &pause, is_gone).await.map_err(|error| error.on("read", first))?;
         }
     }
@@ -184,8 +180,8 @@ impl<'a> Eraser<'a> {
     ) -> Result<Vec<(Object, Json)>, Diagnostic> {
         let mut holds = Vec::new();
         for (object, mut live) in lingering {
-            let inside = match Rank::of(&object) {
-                Rank::Namespace if looks_inside => {
+            let inside = match DeletePhase::of(&object) {
+                DeletePhase::Namespace if looks_inside => {
                     live = self.api.get(&object).await.map_err(|error| error.on("read", &object))?.unwrap_or(live);
                     let is_held = |it: &Json| it["type"] == "NamespaceFinalizersRemaining" && it["status"] == "True";
                     match each(&live["status"]["conditions"]).any(is_held) {
@@ -193,7 +189,7 @@ impl<'a> Eraser<'a> {
                         false => Vec::new(),
                     }
                 }
-                Rank::Definition if looks_inside => {
+                DeletePhase::CrdInfo if looks_inside => {
                     let found = instances(self.api, [&object].into_iter()).await?;
                     found.into_iter().flat_map(|(_, lives)| lives.unwrap_or_default()).collect()
                 }
@@ -201,7 +197,7 @@ impl<'a> Eraser<'a> {
             };
             let held = inside.into_iter().filter(|live| live.is_terminating && !live.finalizers.is_empty());
             let held = Vec::from_iter(held.map(|live| live.object));
-            let lives = glance_with_terminating(self.api, &held).await?;
+            let lives = get_metadata_with_terminating(self.api, &held).await?;
             holds.extend(held.into_iter().zip(lives).filter_map(|(held, live)| Some((held, live?))));
             holds.push((object, live));
         }
@@ -228,20 +224,20 @@ impl<'a> Eraser<'a> {
             };
             match self.api.write(object, &write.at_version_of(live)).await {
                 Ok(_) => {
-                    self.patience.warn(&format!("removed the finalizer {} from {object}", lifted.join(", ")));
+                    self.waiter.warn(&format!("removed the finalizer {} from {object}", lifted.join(", ")));
                     has_lifted = true;
                 }
                 Err(error) if error.kind().is_retryable() => _ = self.open_gate(&error).await?,
                 Err(error) => return Err(error.on("remove the finalizers of", object)),
             }
         }
-        Ok(has_lifted && self.patience.elapsed() < self.patience.timeout() * 2)
+        Ok(has_lifted && self.waiter.elapsed() < self.waiter.timeout() * 2)
     }
 
     fn stuck(&self, holds: &[(Object, Json)], mut reasons: Vec<String>) -> Diagnostic {
         let more = reasons.split_off(MOST_NAMED.min(reasons.len())).len();
         reasons.extend((more > 0).then(|| format!("and {more} more")));
-        let error = self.patience.exhausted(&reasons.join("\n"));
+        let error = self.waiter.exhausted(&reasons.join("\n"));
         let can_be_cleared = holds.iter().flat_map(|(_, live)| finalizers(live)).any(|name| !is_kubernetes_own(name));
         if self.forces != Some(false) || !can_be_cleared {
             return error;

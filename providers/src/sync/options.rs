@@ -1,7 +1,7 @@
 //! The keys that say how a resource's objects are looked after: `ignore`, `dry_run`, `restart_on_change`,
 //! `readiness` and `take_ownership`.
 
-use egs_engine::provider::{Failure, Request};
+use egs_engine::provider::{Failure, PlanRequest};
 use egs_engine::schema::{Field, Shape};
 use egs_engine::{Diagnostic, Value};
 use egs_state::Object;
@@ -13,7 +13,7 @@ use crate::object::diff::Pattern;
 
 /// The serialised fields are part of each stored digest of an object, so their names must not change.
 #[derive(Clone, Serialize)]
-pub(crate) struct Care {
+pub(crate) struct SyncOptions {
     #[serde(skip)]
     pub extensions: Extensions,
     ignored: Vec<Rule>,
@@ -41,19 +41,22 @@ struct Rule {
 const RULE_KEYS: [&str; 4] = ["kind", "namespace", "name", "fields"];
 const PATH_HELP: &str = "write it as a plan prints it, such as `spec.template.spec.containers[name=web].image`";
 
-impl Care {
+impl SyncOptions {
     pub const IGNORE: Field = Field::new("ignore", Shape::List(&Shape::Any));
     pub const DRY_RUN: Field = Field::new("dry_run", Shape::OneOf(&["fail", "warn"]));
     pub const RESTART: Field = Field::new("restart_on_change", Shape::Bool);
     pub const READINESS: Field = Rules::FIELD;
 
-    pub fn for_request(request: &Request, extensions: Extensions) -> Result<Care, Failure> {
-        Ok(Care { takes_ownership: request.take_ownership, ..Care::of(&request.draft.inputs, extensions)? })
+    pub fn for_request(request: &PlanRequest, extensions: Extensions) -> Result<SyncOptions, Failure> {
+        Ok(SyncOptions {
+            takes_ownership: request.take_ownership,
+            ..SyncOptions::of(&request.draft.inputs, extensions)?
+        })
     }
 
     /// The first mistake in these keys.
     pub fn check(inputs: &Value) -> Option<Failure> {
-        Care::ignore_rules(inputs).err().or_else(|| Rules::read(inputs, &[]).err())
+        SyncOptions::ignore_rules(inputs).err().or_else(|| Rules::read(inputs, &[]).err())
     }
 
     fn ignore_rules(inputs: &Value) -> Result<Vec<Rule>, Failure> {
@@ -65,10 +68,10 @@ impl Care {
     }
 
     /// Reads the keys of the resource's own type.
-    pub fn of(inputs: &Value, extensions: Extensions) -> Result<Care, Failure> {
-        Ok(Care {
+    pub fn of(inputs: &Value, extensions: Extensions) -> Result<SyncOptions, Failure> {
+        Ok(SyncOptions {
             extensions,
-            ignored: Care::ignore_rules(inputs)?,
+            ignored: SyncOptions::ignore_rules(inputs)?,
             tolerates_refusals: inputs.get("dry_run").as_str() == Some("warn"),
             restarts: inputs.get("restart_on_change").as_bool() == Some(true),
             readiness: Rules::read(inputs, extensions.readiness)?,
@@ -76,7 +79,7 @@ impl Care {
         })
     }
 
-    pub fn ignoring(mut self, objects: Vec<Object>) -> Care {
+    pub fn ignoring(mut self, objects: Vec<Object>) -> SyncOptions {
         let rule = |Object { kind, namespace, name, .. }| Rule {
             kind: Some(kind),
             namespace,

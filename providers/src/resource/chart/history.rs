@@ -6,12 +6,12 @@ use egs_engine::Diagnostic;
 use egs_state::{Object, Resource, Status};
 use serde_json::Value as Json;
 
-use super::plan::Case;
+use super::plan::ReleaseContext;
 use crate::helm::Record;
-use crate::object::{Definition, Desired, ObjectKey};
+use crate::object::{CrdInfo, Desired, ObjectKey};
 
 #[derive(Default)]
-pub(super) struct Past {
+pub(super) struct ReleaseHistory {
     /// The revision that an upgrade starts from.
     pub record: Option<Record>,
     /// What failed revisions have written since.
@@ -20,17 +20,17 @@ pub(super) struct Past {
     pub failed_installs: Vec<Record>,
 }
 
-impl Past {
-    pub async fn read(case: &Case) -> Result<Past, Diagnostic> {
-        let (api, Some(head)) = (case.place.api()?, &case.head) else { return Ok(Past::default()) };
-        let record = match case.is_upgrade {
-            true => Some(head.base_record(api, &case.release).await?),
+impl ReleaseHistory {
+    pub async fn read(ctx: &ReleaseContext) -> Result<ReleaseHistory, Diagnostic> {
+        let (api, Some(head)) = (ctx.cluster.api()?, &ctx.head) else { return Ok(ReleaseHistory::default()) };
+        let record = match ctx.is_upgrade {
+            true => Some(head.base_record(api, &ctx.release).await?),
             false => None,
         };
-        let mut failures = head.failures(api, &case.release, case.is_upgrade).await?;
+        let mut failures = head.failures(api, &ctx.release, ctx.is_upgrade).await?;
         let strays = failures.iter_mut().flat_map(|failure| std::mem::take(&mut failure.objects)).collect();
-        failures.retain(|_| !case.is_upgrade);
-        Ok(Past { record, strays, failed_installs: failures })
+        failures.retain(|_| !ctx.is_upgrade);
+        Ok(ReleaseHistory { record, strays, failed_installs: failures })
     }
 
     /// A step that was cut short may have left objects that no revision has any more.
@@ -68,7 +68,7 @@ impl Past {
 
     /// Helm's dry run reads the last manifest in the versions that are written there.
     pub fn check_stays_readable(&self, crds: &[Desired]) -> Result<(), Diagnostic> {
-        for definition in crds.iter().filter_map(Definition::of) {
+        for definition in crds.iter().filter_map(CrdInfo::of) {
             let is_lost =
                 |object: &&Object| definition.defines(object) && definition.apis().all(|api| api != object.api_version);
             if let Some(object) = self.objects().iter().map(|desired| &desired.object).find(is_lost) {

@@ -7,7 +7,7 @@ use egs_state::{Object, Resource};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::care::Care;
+use super::options::SyncOptions;
 use super::restart::Reader;
 use crate::object::diff::{self, Pattern};
 use crate::object::{self, ObjectKey};
@@ -15,7 +15,7 @@ use crate::object::{self, ObjectKey};
 const STAMP_LENGTH: usize = 16;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Watch {
+pub(crate) struct DriftState {
     /// Of each object when it was last seen to be in line.
     stamps: BTreeMap<ObjectKey, String>,
     /// The fields that hold a secret or once did, since a rollback can bring an old one back.
@@ -29,14 +29,14 @@ pub(crate) struct Watch {
     pub readers: Option<Vec<Reader>>,
 }
 
-impl Watch {
+impl DriftState {
     /// `live` is at least its metadata, or null.
-    pub fn is_unmoved(&self, object: &Object, live: &Json, key: &Key, care: &Care) -> bool {
-        self.stamps.get(&ObjectKey::of(object)).is_some_and(|known| *known == stamp(object, live, key, care))
+    pub fn is_unchanged(&self, object: &Object, live: &Json, key: &Key, options: &SyncOptions) -> bool {
+        self.stamps.get(&ObjectKey::of(object)).is_some_and(|known| *known == stamp(object, live, key, options))
     }
 
-    pub fn stamp(&mut self, object: &Object, live: &Json, key: &Key, care: &Care) {
-        self.stamps.insert(ObjectKey::of(object), stamp(object, live, key, care));
+    pub fn stamp(&mut self, object: &Object, live: &Json, key: &Key, options: &SyncOptions) {
+        self.stamps.insert(ObjectKey::of(object), stamp(object, live, key, options));
     }
 
     pub fn unstamp(&mut self, object: &Object) {
@@ -85,7 +85,7 @@ impl Watch {
 }
 
 /// Changes whenever anything but the status does, or the rules for judging it.
-fn stamp(object: &Object, live: &Json, key: &Key, care: &Care) -> String {
+fn stamp(object: &Object, live: &Json, key: &Key, options: &SyncOptions) -> String {
     let metadata = &live["metadata"];
     // Other built-in kinds have a generation that misses some of their fields.
     let counts_all = matches!(object::group(&object.api_version), "apps" | "batch" | "apiextensions.k8s.io")
@@ -93,7 +93,7 @@ fn stamp(object: &Object, live: &Json, key: &Key, care: &Care) -> String {
     let version = metadata.get("generation").filter(|_| counts_all).unwrap_or(&metadata["resourceVersion"]);
     let annotations =
         &diff::content(&json!({"metadata": {"annotations": metadata["annotations"]}}))["metadata"]["annotations"];
-    let mut parts = json!([metadata["uid"], version, metadata["labels"], annotations, metadata["finalizers"], care]);
+    let mut parts = json!([metadata["uid"], version, metadata["labels"], annotations, metadata["finalizers"], options]);
     parts.sort_all_objects();
     let mut digest = key.digest(&Value::from(parts.to_string()).into_secret());
     digest.truncate(STAMP_LENGTH);

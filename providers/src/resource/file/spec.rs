@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use egs_engine::Value;
-use egs_engine::provider::{Draft, Failure};
+use egs_engine::provider::{Failure, ResourceConfig};
 use regex::bytes::{NoExpand, Regex};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
@@ -91,7 +91,7 @@ pub(super) fn mode(inputs: &Value) -> Result<Option<u32>, Failure> {
 }
 
 /// A copy onto its own source would have a removal delete the original, and one into it would grow at each apply.
-pub(super) fn check_apart(draft: &Draft, dir: &Path) -> Result<(), Failure> {
+pub(super) fn check_apart(draft: &ResourceConfig, dir: &Path) -> Result<(), Failure> {
     let Some(source) = text(&draft.inputs, "source") else { return Ok(()) };
     let (from, to) = (
         paths::real(&paths::resolve(&draft.dir, source)),
@@ -105,7 +105,7 @@ pub(super) fn check_apart(draft: &Draft, dir: &Path) -> Result<(), Failure> {
 }
 
 /// By their paths as the config would write them. The inputs must be known.
-pub(super) fn files(draft: &Draft) -> Result<BTreeMap<PathBuf, Content>, Failure> {
+pub(super) fn files(draft: &ResourceConfig) -> Result<BTreeMap<PathBuf, Content>, Failure> {
     let (inputs, mut files) = (&draft.inputs, BTreeMap::new());
     let path = PathBuf::from(super::identity(inputs));
     match text(inputs, "source") {

@@ -7,7 +7,7 @@ use egs_state::{Entry, Error, Resource, State, Status, Writer};
 
 use crate::Diagnostic;
 
-pub(super) struct Ledger {
+pub(super) struct StateWriter {
     pub state: State,
     /// What the backend holds; `None` once the journal is in use.
     stored: Option<State>,
@@ -18,9 +18,9 @@ pub(super) struct Ledger {
     pub has_failed: Arc<AtomicBool>,
 }
 
-impl Ledger {
-    pub fn new(state: State, writer: Box<dyn Writer>) -> Ledger {
-        Ledger { stored: Some(state.clone()), state, writer, failure: None, has_failed: Arc::default() }
+impl StateWriter {
+    pub fn new(state: State, writer: Box<dyn Writer>) -> StateWriter {
+        StateWriter { stored: Some(state.clone()), state, writer, failure: None, has_failed: Arc::default() }
     }
 
     /// Stores what was changed directly in `state`, and opens the journal.
