@@ -334,6 +334,8 @@ pub struct Step<'a> {
     /// As the approved plan showed them.
     pub effects: &'a [Effect],
     pub progress: &'a dyn Progress,
+    /// A guess at how long this step and the longest chain after it take.
+    pub remaining_path: Duration,
 }
 
 pub struct Applied {

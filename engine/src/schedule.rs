@@ -127,6 +127,10 @@ impl<'a, E> Schedule<'a, E> {
         Some(node)
     }
 
+    pub fn remaining_path(&self, node: usize) -> Duration {
+        self.remaining_path[node]
+    }
+
     /// A node that did not succeed never lets its dependents start.
     pub fn finish(&mut self, node: usize, succeeded: bool) {
         self.free_slot(node);

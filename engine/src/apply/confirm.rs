@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::pin::pin;
-use std::sync::atomic::Ordering;
 
 use egs_state::Object;
 use tokio::sync::Notify;
@@ -85,7 +84,7 @@ impl Run {
         let Job::Node(node) = self.order.jobs[job] else { return Vec::new() };
         let held = self.order.dag.dependents(job).filter(|next| self.order.awaits_confirmation(job, *next));
         let (held, dependents) = (self.descendants(held), self.descendants(self.order.dag.dependents(job)));
-        let lacks_a_slot = |other: usize| self.is_serial && !self.started[other].load(Ordering::Relaxed);
+        let lacks_a_slot = |other: usize| self.is_serial && self.remaining_paths[other].get().is_none();
         let places = &self.plan.world.graph.places;
         let later = (0..self.plan.nodes.len()).filter(|other| {
             (dependents.contains(other) || lacks_a_slot(*other))

@@ -1,8 +1,8 @@
 //! One job of an apply: journal the intent, do the work, journal the result.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use egs_state::Status;
 use tokio::sync::mpsc::UnboundedSender;
@@ -24,8 +24,8 @@ pub(super) struct Run {
     pub ledger: Mutex<StateWriter>,
     pub observer: Arc<dyn Observer>,
     pub links: Vec<Links>,
-    /// Whether each job has started.
-    pub started: Vec<AtomicBool>,
+    /// For each job, set as it starts.
+    pub remaining_paths: Vec<OnceLock<Duration>>,
     pub signals: UnboundedSender<Signal>,
     /// Set whenever only postponed jobs are left running, to whether all the others have succeeded.
     pub steps_ended: watch::Sender<bool>,
@@ -58,13 +58,14 @@ impl Reporter<'_> {
     }
 
     fn step<'a>(&'a self, objects: &'a [ObjectChange]) -> Step<'a> {
+        let remaining_path = self.run.remaining_paths[self.job].get().copied().unwrap_or_default();
         let effects = match self.run.order.jobs[self.job] {
             Job::Node(node) | Job::EarlyPhase(node) => {
                 self.run.plan.nodes[node].intent().map_or(&[][..], |it| &it.effects)
             }
             Job::Remove(position) | Job::PreRemove(position) => self.run.plan.doomed[position].effects(),
         };
-        Step { objects, effects, progress: self }
+        Step { objects, effects, progress: self, remaining_path }
     }
 }
 

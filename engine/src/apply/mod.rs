@@ -12,8 +12,8 @@ mod state_writer;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use egs_state::{Output, State, Writer};
@@ -55,10 +55,10 @@ pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, 
     let priors = plan.records.iter().map(|address| plan.state.resources.get(address.as_ref()?).cloned()).collect();
     let (order, links) = (order::Order::of(&plan), links::links(&plan, &ledger.state));
     let (signals, signalled) = mpsc::unbounded_channel();
-    let started = order.jobs.iter().map(|_| AtomicBool::new(false)).collect();
+    let remaining_paths = order.jobs.iter().map(|_| OnceLock::new()).collect();
     let run = Arc::new(Run {
         plan,
-        started,
+        remaining_paths,
         signals,
         steps_ended: Default::default(),
         is_serial: options.parallelism <= 1,
@@ -112,7 +112,7 @@ async fn run_jobs(
                 continue;
             }
             run.task(job).into_iter().for_each(|task| run.observer.event(Event::Started(task)));
-            run.started[job].store(true, Ordering::Relaxed);
+            run.remaining_paths[job].get_or_init(|| schedule.remaining_path(job));
             let (run, started) = (run.clone(), Instant::now());
             running.spawn(async move {
                 let result = AssertUnwindSafe(run.job(job)).catch_unwind().await;

@@ -7,6 +7,7 @@ mod discovery;
 mod exchange;
 mod identity;
 mod metadata;
+mod queue;
 mod read_cache;
 mod retry_budget;
 mod scan;
@@ -23,7 +24,6 @@ use futures::future::BoxFuture;
 use http::{HeaderValue, Method, header};
 use reqwest::Url;
 use serde_json::{Value as Json, json};
-use tokio::sync::Semaphore;
 
 pub(crate) use crate::object::{ApiError, ErrorKind, root_cause, without_quoted_objects};
 pub(crate) use access::{Access, is_loopback};
@@ -48,7 +48,6 @@ const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=met
 
 /// How many calls one step makes at a time.
 pub(crate) const CALLS_AT_ONCE: usize = 8;
-const CRD_WRITES_AT_ONCE: usize = 4;
 
 pub(crate) struct Api {
     /// Shared with the relay, which runs in tasks of its own.
@@ -59,8 +58,8 @@ pub(crate) struct Api {
     groups: discovery::Groups,
     /// There while a plan is made.
     view: Mutex<Option<Arc<read_cache::ReadCache>>>,
-    /// Limits how many CRDs are written at a time.
-    crd_writes: Semaphore,
+    /// For writing CRDs.
+    definitions: queue::Queue,
     /// Digests of the new CRDs that have passed a dry run.
     accepted: Mutex<HashSet<Vec<u8>>>,
 }
@@ -112,9 +111,8 @@ impl Api {
         let transport = Arc::new(Transport::connect(access).await?);
         let (field_manager, patch_manager) =
             (format!("{STACK_MANAGER_PREFIX}{stack}"), format!("{PATCH_MANAGER_PREFIX}{stack}"));
-        let (groups, view, accepted) = Default::default();
-        let crd_writes = Semaphore::new(CRD_WRITES_AT_ONCE);
-        Ok(Api { transport, field_manager, patch_manager, groups, view, crd_writes, accepted })
+        let (groups, view, definitions, accepted) = Default::default();
+        Ok(Api { transport, field_manager, patch_manager, groups, view, definitions, accepted })
     }
 
     pub fn access(&self) -> Arc<Access> {

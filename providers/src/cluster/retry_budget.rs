@@ -1,4 +1,4 @@
-//! How long calls go on trying through a fault. A step sets it for all the calls that it makes.
+//! How long calls go on trying through a fault, and how urgent they are. A step sets it for all the calls that it makes.
 
 use std::time::Duration;
 
@@ -17,6 +17,7 @@ tokio::task_local! {
 pub(crate) struct RetryBudget {
     deadline: Option<Instant>,
     faults: Option<watch::Sender<String>>,
+    pub(super) urgency: Duration,
 }
 
 impl RetryBudget {
@@ -25,7 +26,12 @@ impl RetryBudget {
     }
 
     /// Runs a step, and says which fault its calls are waiting out.
-    pub async fn grant<T>(timeout: Duration, progress: &dyn Progress, step: impl Future<Output = T>) -> T {
+    pub async fn grant<T>(
+        timeout: Duration,
+        urgency: Duration,
+        progress: &dyn Progress,
+        step: impl Future<Output = T>,
+    ) -> T {
         let (faults, mut told) = watch::channel(String::new());
         let telling = async {
             while told.changed().await.is_ok() {
@@ -33,7 +39,7 @@ impl RetryBudget {
             }
             std::future::pending().await
         };
-        let allowance = RetryBudget { deadline: Some(Instant::now() + timeout), faults: Some(faults) };
+        let allowance = RetryBudget { deadline: Some(Instant::now() + timeout), faults: Some(faults), urgency };
         tokio::select! { outcome = allowance.cover(step) => outcome, never = telling => never }
     }
 

@@ -7,7 +7,7 @@ use http::Method;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
-use super::{Api, ApiError, JSON, METADATA, parse};
+use super::{Api, ApiError, JSON, METADATA, RetryBudget, parse};
 
 pub(crate) struct Write<'a> {
     pub verb: Verb,
@@ -39,11 +39,17 @@ impl Api {
     /// Gives the object's metadata.
     pub async fn write(&self, object: &Object, write: &Write<'_>) -> Result<Json, ApiError> {
         // A large CRD is heavy work for the server, and all the charts of a first install bring theirs at once.
-        let _permit = match crate::object::is_definition(object) {
-            true => Some(self.crd_writes.acquire().await),
+        let _turn = match crate::object::is_definition(object) {
+            true => Some(self.definitions.turn(RetryBudget::current().urgency).await),
             false => None,
         };
         self.send(object, write, None, METADATA).await
+    }
+
+    /// For `work` that writes CRDs and waits until they are served. The server takes them in the order of their
+    /// arrival, and spends more on that than on the writes.
+    pub async fn before_other_definitions<T>(&self, work: impl Future<Output = T>) -> T {
+        self.definitions.holding_back(RetryBudget::current().urgency, work).await
     }
 
     /// A dry run. It gives the object as it would be stored: all of it if `whole`, or else its metadata.

@@ -17,8 +17,11 @@ impl Deploy {
         let ReleaseContext { cluster, request, release, options, .. } = &self.ctx;
         let (api, waiter) = (cluster.api()?, self.ctx.waiter(step));
         let work = std::mem::take(&mut *self.crds.lock().await);
-        let written = work.apply(api, step, &waiter).await?;
-        crds::wait_until_served(api, crds::kinds_defined_by(&work), &waiter.restarted()).await?;
+        let establish = async {
+            let written = work.apply(api, step, &waiter).await?;
+            crds::wait_until_served(api, crds::kinds_defined_by(&work), &waiter.restarted()).await.map(|()| written)
+        };
+        let written = api.before_other_definitions(establish).await?;
         let mut tracked = self.tracked.lock().await;
         written.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, &request.key, options));
         cluster.ran_ahead.note_crds(release, tracked.crds.clone());
