@@ -1,16 +1,22 @@
 //! Config to graph to plan to apply, over one [`Provider`]. Nothing here knows Kubernetes or Helm, prints, or reads
 //! the environment.
 
+mod action;
 mod address;
 mod apply;
+mod cluster;
 mod compare;
 mod config;
 mod diagnostic;
+mod digest;
 mod expr;
+mod failure;
+mod file;
 mod fingerprint;
 mod graph;
 mod key;
 mod limits;
+mod mask;
 mod outcome;
 mod plan;
 pub mod provider;
@@ -18,29 +24,33 @@ mod redact;
 mod removal;
 mod schedule;
 pub mod schema;
+mod secret_source;
 mod source;
 mod uncompared;
 mod value;
 pub mod yaml;
 
+pub use action::{Action, Reason};
 pub use address::Address;
 pub use apply::{ApplyOptions, Event, Observer, Report, Task, Work, apply};
+pub use cluster::{Cluster, Context};
 pub use compare::{Comparison, OfflineDiff, Revisions, compare};
 pub use config::{
-    Bucket, Cluster, Config, Context, InputInfo, LoadOptions, ModuleInfo, ResourceView, SecretCommand, SecretSource,
-    StatePlace, StaticResource, Storage, built_in_modules, json_schema,
+    Bucket, Config, InputInfo, LoadOptions, ModuleInfo, StatePlace, StaticResource, Storage, built_in_modules,
+    json_schema,
 };
 pub use diagnostic::{Diagnostic, suggestion};
 pub use expr::Expression;
 pub use fingerprint::Fingerprint;
 pub use graph::{Outline, OutlineEdge, OutlineNode, outline};
 pub use key::Key;
-pub use plan::{Action, Change, Plan, PlanOptions, Reason, disown, plan};
-pub use provider::Provider;
+pub use mask::{Position, Secrecy, is_secret_key, mask_arguments, mask_lines, mask_text, mask_urls};
+pub use plan::{Change, Plan, PlanOptions, disown, plan};
+pub use provider::{Provider, ResourceView};
 pub use redact::{
-    DISTINCTIVE_LENGTH, Position, Secrecy, contains_secret, is_secret_key, map_by_secrecy, mark_passwords,
-    mark_secrets, mark_secrets_v1, mask_arguments, mask_lines, mask_text, mask_urls, scrub,
+    DISTINCTIVE_LENGTH, contains_secret, map_by_secrecy, mark_passwords, mark_secrets, mark_secrets_v1, scrub,
 };
+pub use secret_source::{SecretCommand, SecretSource};
 pub use source::{Source, Span};
 pub use uncompared::{Uncompared, UncomparedReason};
 pub use value::Value;

@@ -1,5 +1,7 @@
 //! What the engine asks of the world. A provider knows the resource types; a site is one connected cluster.
 
+mod view;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +9,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use egs_state::ProviderData;
 
+pub(crate) use self::view::Declaration;
+pub use self::view::ResourceView;
+pub use crate::failure::Failure;
 pub use crate::outcome::{Blocker, DiffLine, Effect, EffectKind, FieldChange, ObjectChange, retain_certain};
 pub use crate::removal::{RemovalOptions, RemovalReason, RemovalRequest};
 use crate::schema::TypeSpec;
@@ -43,7 +48,7 @@ pub trait Provider: Send + Sync {
     }
 
     /// The mistakes that show only across resources, as errors and warnings.
-    fn review(&self, _views: &[crate::ResourceView<'_>]) -> Vec<Diagnostic> {
+    fn review(&self, _views: &[ResourceView<'_>]) -> Vec<Diagnostic> {
         Vec::new()
     }
 
@@ -354,40 +359,4 @@ pub trait Progress: Send + Sync {
 
     /// The objects that are created on this cluster by steps that wait for this one. Once those have run, none.
     fn created_later(&self) -> Vec<egs_state::Object>;
-}
-
-/// A diagnostic, and the input that it is about.
-#[derive(Debug)]
-pub struct Failure {
-    pub diagnostic: Diagnostic,
-    pub(crate) field: Vec<String>,
-    pub(crate) restored: Option<Box<ProviderData>>,
-}
-
-impl Failure {
-    pub fn field(self, path: impl IntoIterator<Item = impl ToString>) -> Failure {
-        Failure { field: path.into_iter().map(|step| step.to_string()).collect(), ..self }
-    }
-
-    /// With a `memory`, the step has undone its change, and the earlier record holds again with that memory.
-    pub fn restoring(self, memory: Option<ProviderData>) -> Failure {
-        Failure { restored: memory.map(Box::new), ..self }
-    }
-
-    /// Both in one, with this one's place and way out.
-    pub(crate) fn and(self, other: Failure) -> Failure {
-        Failure { diagnostic: self.diagnostic.followed_by(other.diagnostic.message()), ..self }
-    }
-}
-
-impl From<Diagnostic> for Failure {
-    fn from(diagnostic: Diagnostic) -> Failure {
-        Failure { diagnostic, field: Vec::new(), restored: None }
-    }
-}
-
-impl From<Failure> for Vec<Failure> {
-    fn from(failure: Failure) -> Vec<Failure> {
-        vec![failure]
-    }
 }

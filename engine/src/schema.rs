@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::provider::Failure;
+use crate::failure::Failure;
 use crate::{Diagnostic, Value};
 
 pub struct TypeSpec {

@@ -1,5 +1,6 @@
 //! The values of a config. Any leaf may be secret, and any part may be not yet known.
 
+mod pending;
 mod summary;
 
 use std::fmt;
@@ -8,8 +9,8 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::{Number, Value as Json};
 
+pub(crate) use self::pending::{Binary, Function, Op, Pending, Reference};
 use self::summary::Summary;
-use crate::expr::{Op, Pending};
 use crate::{Diagnostic, limits};
 
 /// Cheap to clone. `Debug` hides secrets.

@@ -22,7 +22,6 @@ use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
 
 pub use event::{Event, Observer, Report, Task, Work};
-pub(crate) use sequence::order_of_changes;
 
 use self::job::{Run, Signal};
 use self::state_writer::StateWriter;

@@ -11,7 +11,7 @@ use super::storage::Storage;
 use crate::expr::Reference;
 use crate::schema::{Field, Shape, names, parse_duration};
 use crate::yaml::{self, Entry, Node};
-use crate::{Diagnostic, Span, Value};
+use crate::{Cluster, Context, Diagnostic, SecretCommand, SecretSource, Span, Value};
 
 /// Long enough to answer a prompt.
 const SECRET_COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
@@ -31,52 +31,6 @@ pub(super) const SECRET_KEYS: &[Field] = &[
     Field::new("command", Shape::List(&Shape::Text)),
     Field::new("timeout", Shape::Duration),
 ];
-
-#[derive(Clone, Debug)]
-pub struct Cluster {
-    pub name: String,
-    pub context: Context,
-    /// As written, so relative to the config's folder.
-    pub kubeconfig: Option<PathBuf>,
-    pub(crate) gone: bool,
-    pub(crate) span: Option<Span>,
-}
-
-impl Cluster {
-    /// One that no config names.
-    pub fn new(name: &str, context: Context, kubeconfig: Option<PathBuf>) -> Cluster {
-        Cluster { name: name.to_owned(), context, kubeconfig, gone: false, span: None }
-    }
-
-    /// A context that is not stated goes by the cluster's name, and so says nothing of another name.
-    pub(crate) fn is_reached_as(&self, other: &Cluster) -> bool {
-        self.context != Context::Unstated && (&self.context, &self.kubeconfig) == (&other.context, &other.kubeconfig)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Context {
-    Named(String),
-    /// The config asks for the kubeconfig's current context.
-    Current,
-    Unstated,
-}
-
-#[derive(Clone, Debug)]
-pub enum SecretSource {
-    Env(String),
-    /// As written, so relative to the config's folder.
-    File(PathBuf),
-    Command(SecretCommand),
-}
-
-/// A program that prints a secret.
-#[derive(Clone, Debug)]
-pub struct SecretCommand {
-    pub program: String,
-    pub arguments: Vec<String>,
-    pub timeout: Duration,
-}
 
 pub(super) struct Head {
     pub name: String,

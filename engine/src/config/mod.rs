@@ -26,16 +26,14 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 pub use catalogue::{InputInfo, ModuleInfo, built_in_modules};
-pub use head::{Cluster, Context, SecretCommand, SecretSource};
 pub use json_schema::json_schema;
 pub(crate) use meta::Meta;
 pub(crate) use resource::Resource;
 pub use sketch::StaticResource;
 pub use storage::{Bucket, StatePlace, Storage};
-pub use view::ResourceView;
 
 use crate::yaml::Node;
-use crate::{Diagnostic, Provider, Span, Value};
+use crate::{Cluster, Diagnostic, Provider, SecretSource, Span, Value};
 
 #[derive(Clone, Default)]
 pub struct LoadOptions {

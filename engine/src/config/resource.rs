@@ -55,7 +55,7 @@ impl Resource {
     fn likeness_from(&self, root: crate::Position) -> Option<String> {
         let mut required = self.spec.fields.iter().filter(|field| field.required);
         let is_plain = required.all(|field| self.preview.get(field.name).is_known());
-        (self.description.identity.is_none() && is_plain).then(|| crate::fingerprint::plain_digest(&self.preview, root))
+        (self.description.identity.is_none() && is_plain).then(|| crate::digest::plain_digest(&self.preview, root))
     }
 
     /// Whether it shares what another with its identity asks for, whatever that is.

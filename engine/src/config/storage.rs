@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::Cluster;
 use super::head::{LABEL_RULE, is_label};
 use super::scope::Scope;
 use crate::schema::{Field, Shape, names, parse_duration};
 use crate::yaml::Node;
-use crate::{Diagnostic, Value};
+use crate::{Cluster, Diagnostic, Value};
 
 const DEFAULT_NAMESPACE: &str = "egs-state";
 const DEFAULT_LOCK_TTL: Duration = Duration::from_secs(30);

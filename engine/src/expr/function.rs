@@ -6,42 +6,8 @@ use serde_json::Value as Json;
 
 use super::operator::{Fault, text_of};
 use crate::value::Data;
+pub(super) use crate::value::Function;
 use crate::{Diagnostic, Value};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Function {
-    After,
-    Base64Decode,
-    Base64Encode,
-    Compact,
-    Csv,
-    Default,
-    Excluding,
-    Flatten,
-    FromJson,
-    Int,
-    Join,
-    Keys,
-    Labelled,
-    Length,
-    Lower,
-    /// The evaluator does it, since its second argument is evaluated once for each item.
-    Map,
-    Merge,
-    /// A map literal: one `[key, value]` per argument.
-    Pairs,
-    Pluck,
-    Reject,
-    Replace,
-    Required,
-    Split,
-    Text,
-    ToJson,
-    Trim,
-    Upper,
-    Values,
-    Where,
-}
 
 const MANY: usize = usize::MAX;
 

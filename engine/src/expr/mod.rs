@@ -21,52 +21,7 @@ pub(crate) use parse::parse_node;
 pub(crate) use reads::{Read, reads};
 pub use standalone::Expression;
 
-use crate::{Address, Span, Value};
-
-/// A part of a value that is not known yet.
-pub(crate) enum Pending {
-    Unknown,
-    Invalid,
-    Reference(Reference, Span),
-    Call(Op, Vec<Value>, Span),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Reference {
-    /// `vars`, `each` and so on; bound when the file is compiled.
-    Name(String),
-    /// `resources.KEY`; bound when the file is compiled.
-    Sibling(String),
-    Outputs(Address),
-    Secret(String),
-    Server(String),
-    /// `self`, in `until`.
-    Own,
-    /// `item`, in `map`.
-    Item,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Op {
-    Index,
-    /// Condition, then, else.
-    If,
-    And,
-    Or,
-    Not,
-    Negate,
-    /// Joins its arguments as text.
-    Join,
-    Binary(operator::Binary),
-    Function(function::Function),
-}
-
-impl Reference {
-    pub(crate) fn at(self, span: &Span) -> Value {
-        let secret = matches!(self, Reference::Secret(_));
-        Value::pending(Pending::Reference(self, span.clone())).secret_if(secret)
-    }
-}
+pub(crate) use crate::value::{Op, Pending, Reference};
 
 #[cfg(test)]
 mod tests;

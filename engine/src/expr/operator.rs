@@ -5,25 +5,9 @@ use std::cmp::Ordering;
 use serde_json::{Number, Value as Json};
 
 use super::Op;
+pub(super) use crate::value::Binary;
 use crate::value::Data;
 use crate::{Diagnostic, Span, Value};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Binary {
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
-    In,
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Quotient,
-    Remainder,
-}
 
 pub(super) struct Fault {
     pub diagnostic: Diagnostic,

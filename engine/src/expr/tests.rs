@@ -3,6 +3,7 @@ use serde_json::json;
 use super::*;
 use crate::yaml::{self, Duplicates};
 use crate::{Diagnostic, Source};
+use crate::{Span, Value};
 
 fn parse(text: &str) -> Result<Value, Diagnostic> {
     let node = yaml::single(&Source::new("f", format!("|-\n  {text}\n")), Duplicates::Refuse)?;

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
-use sha2::{Digest, Sha256};
 
 use super::paired;
-use crate::{Key, Position, Secrecy, Value, redact};
+use crate::digest::{child, digest, marked, without_secrets};
+use crate::{Key, Position, Value};
 
 /// As deep as `values.image`.
 const NAMED_DEPTH: usize = 2;
@@ -58,50 +58,6 @@ impl Basis {
                 "its inputs cannot be checked: the stack record has another key than the plan was made with".into(),
             ],
         }
-    }
-}
-
-/// Digests all that is known and not secret. `root` chooses the rule for secret keys.
-pub(crate) fn plain_digest(value: &Value, root: Position) -> String {
-    digest(without_secrets(&marked(value, root), "", &mut BTreeMap::new()))
-}
-
-/// A null under a secret key is marked too, so that a digest does not tell whether a password is set.
-fn marked(value: &Value, root: Position) -> Value {
-    redact::map_from(root, value, |_, secrecy, leaf| match secrecy {
-        Secrecy::Plain => leaf.clone(),
-        _ => leaf.clone().into_secret_leaf(),
-    })
-}
-
-pub(super) fn digest(mut json: Json) -> String {
-    json.sort_all_objects();
-    hex::encode(Sha256::digest(json.to_string()))
-}
-
-fn child(path: &str, key: &str) -> String {
-    if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") }
-}
-
-/// Moves the secret leaves to `secrets`. Each leaf becomes text that says what it is, so that no known value can pass
-/// for an unknown or a secret one.
-fn without_secrets(value: &Value, path: &str, secrets: &mut BTreeMap<String, Vec<Json>>) -> Json {
-    if value.is_map() {
-        let entries = BTreeMap::from_iter(value.entries()).into_iter();
-        let entries = entries.map(|(key, entry)| (key, without_secrets(entry, &child(path, key), secrets)));
-        return entries.collect();
-    }
-    if value.is_list() {
-        let item = |(position, item)| without_secrets(item, &format!("{path}[{position}]"), secrets);
-        return value.items().iter().enumerate().map(item).collect();
-    }
-    match () {
-        () if value.is_unknown() => "unknown".into(),
-        () if value.has_secret() => {
-            secrets.entry(path.to_owned()).or_default().push(value.reveal());
-            "secret".into()
-        }
-        () => value.reveal().to_string().into(),
     }
 }
 

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use self::basis::Basis;
-pub(crate) use self::basis::plain_digest;
 use crate::plan::Reached;
 use crate::{Change, Diagnostic, Key, Plan, Reason};
 
@@ -64,7 +63,7 @@ impl Fingerprint {
                 Json::Null => plan.state.serial.into(),
                 details => details.clone(),
             });
-            (old.address.clone(), basis::digest(json!([record.identity, record.memory.digest, instance])))
+            (old.address.clone(), crate::digest::digest(json!([record.identity, record.memory.digest, instance])))
         });
         Fingerprint {
             lineage: plan.has_stored_state.then(|| plan.state.lineage.clone()),

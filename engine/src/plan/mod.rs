@@ -15,6 +15,7 @@ mod select;
 mod sites;
 mod targets;
 mod upstream;
+mod view;
 mod walk;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -23,8 +24,8 @@ use std::sync::Arc;
 
 use egs_state::State;
 
+pub use change::Change;
 pub(crate) use change::fold_deletions;
-pub use change::{Action, Change, Reason};
 pub use disown::disown;
 pub(crate) use eval_context::EvalContext;
 pub(crate) use removal::{PlannedRemoval, RemovalKind};
@@ -41,7 +42,7 @@ use crate::config::Resource;
 use crate::graph::{Discovered, Edge, FactIndex, Graph};
 use crate::outcome::deleted_uids;
 use crate::provider::{ObjectChange, PrefetchHint, RemovalOptions};
-use crate::{Address, Config, Diagnostic, Provider, Uncompared, UncomparedReason, Value};
+use crate::{Address, Config, Diagnostic, Provider, Reason, Uncompared, UncomparedReason, Value};
 
 #[derive(Clone, Default)]
 pub struct PlanOptions {
@@ -89,11 +90,6 @@ pub struct Plan {
 impl Plan {
     pub fn changes(&self) -> &[Change] {
         &self.changes
-    }
-
-    /// Pairs of positions in the changes: the second waits for the first.
-    pub fn order(&self) -> Vec<(usize, usize)> {
-        crate::apply::order_of_changes(self)
     }
 
     pub fn warnings(&self) -> &[Diagnostic] {

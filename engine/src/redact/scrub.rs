@@ -4,7 +4,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::mask_urls;
+use crate::mask::mask_urls;
 use crate::{Diagnostic, Value};
 
 /// A shorter secret counts only as a whole word: a hole in `kt-postgresql` would give `postgres` away.
@@ -52,7 +52,7 @@ fn occurrences(text: &str, secret: &str) -> impl Iterator<Item = usize> {
 }
 
 fn hide(text: &str, secret: &str) -> String {
-    super::text::replace(text, occurrences(text, secret).map(|start| start..start + secret.len()).collect())
+    crate::mask::replace(text, occurrences(text, secret).map(|start| start..start + secret.len()).collect())
 }
 
 #[cfg(test)]

@@ -1,76 +1,10 @@
 //! Finds the secrets in a value or an object by the keys that lead to them.
 
-use super::{is_secret_key, is_secret_key_v1};
 use crate::Value;
+use crate::mask::{Position, Secrecy};
 
 /// Hiding a shorter text wherever it stands would ruin messages, and would protect nothing.
 pub(super) const SHORTEST_SECRET: usize = 4;
-
-/// What the keys above a value say about it, from the least certain to the most.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-pub enum Secrecy {
-    #[default]
-    Plain,
-    /// The value is somewhere in a map under a secret key, as `user` is in `credentials`.
-    Nested,
-    /// The value's own key, variable or flag names a secret.
-    Named,
-    /// The value is in the data of a Secret.
-    SecretData,
-}
-
-/// A position on the way down a tree. The default is the root.
-#[derive(Clone, Copy, Default)]
-pub struct Position {
-    secrecy: Secrecy,
-    is_secret_object: bool,
-    is_secret_variable: bool,
-    is_v1: bool,
-}
-
-impl Position {
-    /// The root, under the rule with which existing states were digested.
-    pub(crate) fn v1() -> Position {
-        Position { is_v1: true, ..Position::default() }
-    }
-
-    pub fn secrecy(self) -> Secrecy {
-        self.secrecy
-    }
-
-    /// Tells the position about the map that stands there. With a `name`, that map may be an environment variable.
-    pub fn at_map(self, is_secret_object: bool, name: Option<&str>) -> Position {
-        let is_secret_variable = name.is_some_and(|name| self.is_secret_key(name));
-        Position { is_secret_object: is_secret_object && !self.is_v1, is_secret_variable, ..self }
-    }
-
-    pub fn key(self, key: &str) -> Position {
-        self.with(match (self.secrecy, key) {
-            (Secrecy::SecretData, _) => Secrecy::SecretData,
-            (_, "data" | "stringData") if self.is_secret_object => Secrecy::SecretData,
-            (Secrecy::Named, "value") => Secrecy::Named,
-            (_, "value") if self.is_secret_variable => Secrecy::Named,
-            _ if self.is_secret_key(key) => Secrecy::Named,
-            (Secrecy::Plain, _) => Secrecy::Plain,
-            _ => Secrecy::Nested,
-        })
-    }
-
-    /// Tells the position of a list's `item` what comes before it, which may be a flag such as `--password`.
-    pub fn after(self, previous: Option<&str>, item: Option<&str>) -> Position {
-        let is_flag = |word: &str| word.starts_with('-') && !word.contains(['=', ' ']) && is_secret_key(word);
-        let is_value = !self.is_v1 && previous.is_some_and(is_flag) && item.is_none_or(|item| !item.starts_with("--"));
-        if is_value && self.secrecy < Secrecy::Named { self.with(Secrecy::Named) } else { self }
-    }
-
-    fn with(self, secrecy: Secrecy) -> Position {
-        Position { secrecy, is_v1: self.is_v1, ..Position::default() }
-    }
-
-    fn is_secret_key(self, key: &str) -> bool {
-        if self.is_v1 { is_secret_key_v1(key) } else { is_secret_key(key) }
-    }
-}
 
 /// Replaces each leaf with the result of `change`, which is also given the keys that lead to the leaf.
 pub fn map_by_secrecy(value: &Value, change: impl Fn(&[&str], Secrecy, &Value) -> Value) -> Value {
@@ -102,7 +36,7 @@ fn walk<'a>(
             walk(item, position, keys, change)
         }))
     } else {
-        change(keys, position.secrecy, value)
+        change(keys, position.secrecy(), value)
     }
 }
 

@@ -1,7 +1,7 @@
 //! What is known of a value without walking it. Parts are shared, so a walk can take far longer than making it did.
 
+use super::Pending;
 use super::{Data, Value};
-use crate::expr::Pending;
 use crate::limits::VALUE_BYTES;
 
 /// An operation that waits holds its place in the file, too.

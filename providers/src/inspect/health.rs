@@ -75,9 +75,8 @@ pub(crate) async fn status(run: &RunContext, platform: &dyn Platform, config: &C
     let apis = BTreeMap::from_iter(join_all(clusters_of(config, state).into_iter().map(connect)).await);
     let api_of = |record: &Resource| apis.get(record.cluster.as_ref()?);
     let (views, extra_kinds) = (config.views(), run.extensions.readiness);
-    let rules_of = |view: &ResourceView<'_>| {
-        Some((view.address().to_string(), Rules::read(&view.draft.inputs, extra_kinds).ok()?))
-    };
+    let rules_of =
+        |view: &ResourceView<'_>| Some((view.address.to_string(), Rules::read(&view.draft.inputs, extra_kinds).ok()?));
     let rules = BTreeMap::from_iter(views.iter().filter_map(rules_of));
     let judged = state.resources.iter().map(async |(address, record)| {
         let problems = match api_of(record) {
@@ -174,15 +173,15 @@ fn unapplied(views: &[ResourceView<'_>], state: &State) -> Vec<Health> {
     let identities: HashSet<_> = identities.collect();
     let is_absent = |view: &&ResourceView<'_>| {
         let is_expected =
-            view.is_active && !view.reads_only() && !view.is_conditional() && view.draft.type_name != "notice";
+            view.is_active && !view.reads_only && !view.is_conditional && view.draft.type_name != "notice";
         let is_shared =
-            view.identity().is_some_and(|it| identities.contains(&(id(view.cluster()), view.draft.type_name, it)));
-        is_expected && !is_shared && !state.resources.contains_key(view.address().as_str())
+            view.identity.is_some_and(|it| identities.contains(&(id(view.cluster), view.draft.type_name, it)));
+        is_expected && !is_shared && !state.resources.contains_key(view.address.as_str())
     };
     let absent = |view: &ResourceView<'_>| Health {
-        address: view.address().to_string(),
+        address: view.address.to_string(),
         type_name: view.draft.type_name.to_owned(),
-        cluster: view.cluster().map(str::to_owned),
+        cluster: view.cluster.map(str::to_owned),
         health: Condition::Absent,
         problems: vec!["it has not been applied".to_owned()],
         rollback: None,

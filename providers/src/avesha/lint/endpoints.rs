@@ -67,7 +67,7 @@ impl Link<'_> {
             None => value.is_unknown() && self.will_be_a_cluster_ip(platform),
         };
         let what = seems_internal.then_some("a name").or(is_cluster_ip.then_some("a ClusterIP"))?;
-        let [server, client] = [self.server, self.client].map(|part| part.view.cluster().unwrap_or_default());
+        let [server, client] = [self.server, self.client].map(|part| part.view.cluster.unwrap_or_default());
         let client = if self.holder.view.is("controller", "chart") { "the other clusters" } else { client };
         let message = format!("`{path}` is {what} that holds only within {server}, and {client} must reach it");
         // A flat network may route a ClusterIP, and all but the graphs works without Prometheus.

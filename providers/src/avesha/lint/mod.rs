@@ -52,7 +52,7 @@ impl<'a> Platform<'a> {
     }
 
     fn registration_of(&self, worker: &Part<'_>) -> Option<&Part<'a>> {
-        self.registrations.iter().find(|it| worker.view.remove_after().contains(it.view.address()))
+        self.registrations.iter().find(|it| worker.view.remove_after.contains(it.view.address))
     }
 }
 

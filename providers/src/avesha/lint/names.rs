@@ -30,8 +30,8 @@ fn workers(platform: &Platform<'_>) -> Vec<Diagnostic> {
         }
         let project = registration.map(|it| (&it.view.place, it.at("metadata.namespace").as_str()));
         let other = first.entry((project, name)).or_insert(worker.view);
-        if other.address() != worker.view.address() && other.is_active && !other.is_conditional() {
-            let error = Diagnostic::error(format!("`{}` is the worker `{name}` too", other.address()));
+        if other.address != worker.view.address && other.is_active && !other.is_conditional {
+            let error = Diagnostic::error(format!("`{}` is the worker `{name}` too", other.address));
             found.extend(worker.report(["registration"], error.help("give each worker a registration of its own")));
         }
     }

@@ -35,10 +35,10 @@ impl<'a> Requirements<'a> {
         };
         let plan = plan.as_ref().ok();
         let mut views = plan.map_or_else(|| config.views(), |plan| plan.views());
-        views.retain(|view| view.is_active && view.cluster() == Some(cluster));
+        views.retain(|view| view.is_active && view.cluster == Some(cluster));
         let changes = Vec::from_iter(plan.iter().flat_map(|plan| plan.changes()));
         let is_changing = |view: &&ResourceView<'_>| {
-            plan.is_none() || changes.iter().any(|it| it.address == *view.address() && !it.is_removal())
+            plan.is_none() || changes.iter().any(|it| it.address == *view.address && !it.is_removal())
         };
         let mut demand = Requirements {
             namespaces: views.iter().filter_map(release_namespace).map(str::to_owned).collect(),
@@ -48,7 +48,7 @@ impl<'a> Requirements<'a> {
             (view, async { resource::named(view.draft.type_name).ok()?.objects(run, &view.draft).await.ok()? }.await)
         });
         for (view, objects) in join_all(renders).await {
-            demand.unrendered.extend(objects.is_none().then(|| view.address().to_string()));
+            demand.unrendered.extend(objects.is_none().then(|| view.address.to_string()));
             demand.objects.extend(objects.into_iter().flatten());
         }
         let definitions = Vec::from_iter(demand.objects.iter().filter_map(CrdInfo::of));
@@ -59,7 +59,7 @@ impl<'a> Requirements<'a> {
         for change in
             changes.iter().filter(|it| [&it.cluster, &it.from_cluster].iter().any(|it| it.as_deref() == Some(cluster)))
         {
-            demand.add_change(change, views.iter().find(|view| *view.address() == change.address));
+            demand.add_change(change, views.iter().find(|view| *view.address == change.address));
         }
         if plan.is_none() {
             demand.created = demand.objects.iter().map(|it| it.object.clone()).collect();

@@ -111,7 +111,7 @@ fn namespaces(cluster: &str, config: Option<&Config>, state: Option<&State>) -> 
     let held =
         objects.filter_map(|it| it.namespace.clone().or(crate::object::is_namespace(it).then(|| it.name.clone())));
     let views = config.map(Config::views).unwrap_or_default();
-    let named = views.iter().filter(|view| view.cluster() == Some(cluster));
+    let named = views.iter().filter(|view| view.cluster == Some(cluster));
     held.chain(named.filter_map(|view| view.draft.inputs.get("namespace").to_text())).collect()
 }
 

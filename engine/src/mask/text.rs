@@ -36,7 +36,7 @@ pub fn mask_arguments(arguments: &[String]) -> Vec<String> {
 }
 
 /// Puts one mask in the place of each range, or of several that overlap.
-pub(super) fn replace(text: &str, mut secrets: Vec<Range<usize>>) -> String {
+pub(crate) fn replace(text: &str, mut secrets: Vec<Range<usize>>) -> String {
     secrets.sort_by_key(|secret| secret.start);
     let (mut masked, mut copied) = (String::new(), 0);
     for secret in secrets {

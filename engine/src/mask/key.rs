@@ -1,23 +1,6 @@
-//! Decides what is secret although the config does not say so, and hides secrets in text.
-//!
-//! [`is_secret_key`] is the one rule for names. `tree` applies it to values and objects, and `text` to lines of text.
-
-mod known;
-mod scrub;
-mod source;
-mod text;
-mod tree;
+//! The one rule for whether the name of a key, a variable or a flag says that its value is a secret.
 
 use heck::ToSnakeCase;
-
-pub(crate) use self::known::KnownSecrets;
-pub use self::scrub::{DISTINCTIVE_LENGTH, contains_secret, scrub};
-pub(crate) use self::source::mask_source;
-pub use self::text::{mask_arguments, mask_lines, mask_text, mask_urls};
-pub(crate) use self::tree::map_from;
-pub use self::tree::{Position, Secrecy, map_by_secrecy, mark_passwords, mark_secrets, mark_secrets_v1};
-
-const MASK: &str = "(secret)";
 
 /// These words name a secret anywhere in a key, unless one of [`ATTRIBUTES`] follows.
 const PASSWORDS: &[&str] = &["password", "passwords", "passwd", "passphrase", "dockerconfigjson", "keydata"];
@@ -83,7 +66,7 @@ pub fn is_secret_key(key: &str) -> bool {
 }
 
 /// The narrower rule under which existing states were digested. It serves only to recognise those digests.
-fn is_secret_key_v1(key: &str) -> bool {
+pub(super) fn is_secret_key_v1(key: &str) -> bool {
     let key = key.to_lowercase().replace(['_', '-', '.'], "");
     let ends = ["token", "secret", "credential", "credentials", "apikey", "accesskey", "secretkey", "privatekey"];
     let passwords = ["password", "passwd", "passphrase", "pwd", "dbpass", "dockerconfigjson"];
