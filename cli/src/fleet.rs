@@ -1,4 +1,5 @@
-//! The clusters of a command that works with a config, or with contexts alone.
+//! Selects the clusters for `preflight`, `token` and `troubleshoot`, which work either from a config or from kubeconfig
+//! contexts alone.
 
 use egs_engine::{Cluster, Context, Diagnostic};
 use egs_providers::Kubernetes;
@@ -8,6 +9,7 @@ use crate::layout::Layout;
 use crate::stack::{self, Scope, Stack};
 use crate::ui::Ui;
 
+/// The clusters that a command acts on, with the stack if there is a config.
 pub struct Fleet<'a> {
     pub stack: Option<Stack<'a>>,
     pub provider: Kubernetes,
@@ -24,7 +26,7 @@ impl<'a> Fleet<'a> {
             let clusters = contexts.iter().copied().map(by_context).chain(current).collect();
             Ok(Fleet { stack: None, provider: stack::provider(layout, None, ui).0, clusters })
         };
-        // The current context counts only in a kubeconfig that the command names.
+        // Without a config, the current context is used only if --kubeconfig names the file.
         let needs_no_config = !args.stack.sandbox && (!contexts.is_empty() || layout.kubeconfig.is_some());
         if needs_no_config && !layout.has_config() {
             return alone();
@@ -36,7 +38,7 @@ impl<'a> Fleet<'a> {
             })?;
         }
         let stack = match Stack::open(layout, &args.stack, scope, ui) {
-            // In trouble, the config may be broken too.
+            // A user who is troubleshooting may have a broken config too, so go on without it.
             Err(_) if needs_no_config && scope == Scope::StateOnly && layout.named_file().is_none() => {
                 let warning = Diagnostic::warning(format!("{} has errors, and is left out", layout.file.display()));
                 ui.report(&[warning.help("`egs validate` shows them")]);

@@ -1,4 +1,4 @@
-//! Ctrl-C and its kin.
+//! Handles Ctrl-C, SIGTERM and SIGHUP.
 
 use std::io::{self, IsTerminal};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,21 +13,24 @@ use tokio::time::timeout;
 use crate::render::event::Line;
 use crate::ui::Ui;
 
+/// How long an interrupted command has to be cancelled before the process exits anyway.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// A signal ends the command at once, unless the command has asked to [wind down](Interrupts::wind_down).
+/// The signal handler. A signal ends the command at once, unless the command has called [`Interrupts::wind_down`].
 #[derive(Default)]
 pub struct Interrupts {
     stop: OnceLock<Arc<AtomicBool>>,
 }
 
 impl Interrupts {
-    /// From now on the first signal only sets this flag.
+    /// Makes the first Ctrl-C or SIGTERM only set the returned flag, so that running steps can finish. A second one
+    /// ends the command.
     pub fn wind_down(&self) -> Arc<AtomicBool> {
         self.stop.get_or_init(Arc::default).clone()
     }
 
-    /// Resolves when the command must be dropped. If that is too busy to be, as in reading a file, egs just ends.
+    /// Resolves with an error when the command must be cancelled. If the command is blocked and cannot be cancelled,
+    /// for example in reading a file, the process exits.
     pub async fn abort(self: Arc<Self>, ui: Ui) -> Option<Diagnostic> {
         let (sender, mut receiver) = mpsc::channel(1);
         tokio::spawn(async move {
@@ -46,7 +49,7 @@ impl Interrupts {
             return Diagnostic::error(format!("cannot listen for signals: {error}"));
         }
         if ui.is_live() {
-            // The cursor may stand after a prompt, or after an echoed `^C`.
+            // Start a new line, because the cursor may be after a prompt or an echoed `^C`.
             ui.tell("\n");
         }
         match self.stop.get() {
@@ -58,7 +61,8 @@ impl Interrupts {
 
     async fn listen(&self, ui: &Ui) -> io::Result<()> {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        // Listening would undo `nohup`, which is known by its taking the terminal away.
+        // Handle SIGHUP only on a terminal. A handler would defeat `nohup`, which redirects standard error away from
+        // the terminal.
         let mut hangup = io::stderr().is_terminal().then(|| signal(SignalKind::hangup())).transpose()?;
         loop {
             tokio::select! {

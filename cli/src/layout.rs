@@ -1,4 +1,4 @@
-//! Where the config is, and where egs keeps what belongs to it.
+//! Finds the config file, and the folders in which egs keeps its state, cache and sandbox.
 
 use std::ffi::OsStr;
 use std::io::Write;
@@ -11,15 +11,16 @@ use sha2::{Digest, Sha256};
 
 pub const DEFAULT_FILES: [&str; 2] = ["egs.yaml", "egs-installer-config.yaml"];
 
+/// The paths that belong to one config file.
 pub struct Layout {
-    /// The config, as the user named it. It need not exist.
+    /// The path of the config file, as the user typed it. The file need not exist.
     pub file: PathBuf,
-    /// Whether the user named it.
+    /// Whether the user named the file with `-f`.
     named: bool,
-    /// The config's folder, absolute.
+    /// The absolute path of the config's folder.
     pub dir: PathBuf,
     pub cache: PathBuf,
-    /// As --kubeconfig named it.
+    /// The path given to `--kubeconfig`.
     pub kubeconfig: Option<PathBuf>,
 }
 
@@ -29,17 +30,17 @@ impl Layout {
         let default = || DEFAULT_FILES.into_iter().find(|name| Path::new(name).exists()).unwrap_or(DEFAULT_FILES[0]);
         let file = file.unwrap_or_else(|| default().into());
         let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-        // A sandbox can still be stopped when its config's folder is gone.
+        // The folder need not exist, so that a sandbox can still be stopped after its config's folder is deleted.
         let dir = folder.canonicalize().or_else(|_| path::absolute(folder)).map_err(cannot_use(folder))?;
         Ok(Layout { file, named, dir, cache: cache()?, kubeconfig: None })
     }
 
-    /// The same for another config.
+    /// Returns the layout of another config file, with the same `--kubeconfig`.
     pub fn of(&self, file: Option<PathBuf>) -> Result<Layout, Diagnostic> {
         Ok(Layout { kubeconfig: self.kubeconfig.clone(), ..Layout::find(file)? })
     }
 
-    /// For a config that is to be written: the one that the user named, or else the first default.
+    /// Returns the layout for writing a new config: the file that the user named, or else `egs.yaml`.
     pub fn or_default(&self) -> Result<Layout, Diagnostic> {
         let file = self.named_file().unwrap_or(Path::new(DEFAULT_FILES[0]));
         Ok(Layout { named: self.named, ..self.of(Some(file.to_owned()))? })
@@ -49,7 +50,7 @@ impl Layout {
         self.named || self.file.exists()
     }
 
-    /// The config, if the user named it.
+    /// Returns the config's path if the user named it with `-f`.
     pub fn named_file(&self) -> Option<&Path> {
         self.named.then_some(&self.file)
     }
@@ -66,14 +67,14 @@ impl Layout {
         Ok(())
     }
 
-    /// Where there is no config: the one stack that has its state here.
+    /// If there is no config, and `.egs/` holds the state of exactly one stack, returns that stack's name.
     pub fn orphaned_stack(&self) -> Option<String> {
         let entries = fs::read_dir(self.state_root()).ok().filter(|_| !self.has_config())?;
         let mut stacks = entries.flatten().filter(|entry| entry.path().join("state.json").is_file());
         stacks.next().filter(|_| stacks.next().is_none())?.file_name().into_string().ok()
     }
 
-    /// A command for the user to type, on this same config.
+    /// Returns an egs command line for the user to type, with `-f` if this config needs it.
     pub fn command(&self, words: &str) -> String {
         match self.named {
             true => format!("egs {words} -f {}", shell_words::quote(&self.file.to_string_lossy())),
@@ -85,22 +86,24 @@ impl Layout {
         self.state_root().join(stack)
     }
 
-    /// Holds a folder for each stack in this config's sandbox. A real stack named `sandbox` has only files beside it.
+    /// Returns the folder that holds the state of each stack in this config's sandbox. A real stack named `sandbox`
+    /// does not collide with it, because a stack's folder holds only files.
     pub fn sandbox_states(&self) -> PathBuf {
         self.state_root().join("sandbox").join(self.sandbox_id())
     }
 
-    /// The sandbox's credentials, data and logs, which have no place in a checkout.
+    /// Returns the folder for the sandbox's credentials, data and logs. It is in the cache, to keep them out of the
+    /// repository.
     pub fn sandbox(&self) -> PathBuf {
         self.cache.join("sandboxes").join(self.sandbox_id())
     }
 
-    /// Creates `.egs/`, and keeps it out of git unless the user has said otherwise there.
+    /// Creates `.egs/` with a `.gitignore` that ignores it, unless the user has written their own there.
     pub fn create_state_root(&self) -> Result<(), Diagnostic> {
         let root = self.state_root();
         let ignore = root.join(".gitignore");
         fs::create_dir_all(&root).map_err(cannot_use(&root))?;
-        // An empty file is what a full disk leaves, and no choice of the user's.
+        // An empty `.gitignore` is rewritten, because it comes from a full disk and not from the user.
         if ignore.metadata().is_ok_and(|file| file.len() > 0) {
             return Ok(());
         }
@@ -111,7 +114,7 @@ impl Layout {
         self.dir.join(".egs")
     }
 
-    /// For a config that is the same stack as `other`, in the same folder.
+    /// Makes this config use the sandbox of `other`, which is a config for the same stack in the same folder.
     pub fn share_sandbox_of(&self, other: &Layout) -> Result<(), Diagnostic> {
         let alias = self.sandbox_alias();
         let made = alias.parent().map_or(Ok(()), fs::create_dir_all);
@@ -127,7 +130,7 @@ impl Layout {
         shared.filter(|id| hex::decode(id).is_ok_and(|bytes| bytes.len() == 8)).unwrap_or_else(|| self.own_sandbox_id())
     }
 
-    /// The cache is part of it, since each cache has sandboxes of its own.
+    /// Hashes the config's path into an id. The cache folder is hashed too, because each cache has its own sandboxes.
     fn own_sandbox_id(&self) -> String {
         let parts = [self.cache.as_os_str(), self.dir.as_os_str(), self.file.file_name().unwrap_or_default()];
         hex::encode(&Sha256::digest(parts.map(OsStr::as_encoded_bytes).join(&0))[..8])
@@ -142,7 +145,7 @@ fn cache() -> Result<PathBuf, Diagnostic> {
     Ok(path::absolute(&cache).map_err(cannot_use(&cache))?.components().collect())
 }
 
-/// Leaves the file as it was or writes all of it, even if the disk fills up or the machine stops.
+/// Replaces a file atomically, so it has either the old or the new text even if the disk fills up or the machine stops.
 pub fn write_whole(path: &Path, text: &str, mode: u32) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     let mut draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(mode)).tempfile_in(folder)?;

@@ -1,4 +1,4 @@
-//! Taking locks on states, and giving them back however the command ends.
+//! Takes state locks, and releases them however the command ends.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -11,15 +11,17 @@ use tokio::time::{sleep, timeout};
 use crate::ui::Ui;
 
 const POLL: Duration = Duration::from_millis(200);
-/// A wait that is longer is announced.
+/// How long egs waits for a lock before it tells the user who holds it.
 const MOMENT: Duration = Duration::from_secs(1);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// The backends that this command has tried to lock.
 #[derive(Default)]
 pub struct Locks(Mutex<Vec<Arc<dyn Backend>>>);
 
 impl Locks {
-    /// `patience` is for a holder that lives. The lock of a dead one is always waited out.
+    /// Takes a backend's lock. `patience` limits the wait for a holder that is still running. The lock of a dead holder
+    /// is always waited for until it expires.
     pub async fn take(
         &self,
         backend: &Arc<dyn Backend>,
@@ -71,6 +73,7 @@ impl Locks {
     }
 }
 
+/// Describes this process to others who find the state locked: its command, user, host and CI job.
 fn holder(command: &str) -> String {
     let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
     let user = variable("USER").map(|user| format!(" of {user}")).unwrap_or_default();

@@ -31,9 +31,10 @@ use crate::locks::Locks;
 use crate::render::event::Line;
 use crate::ui::Ui;
 
-/// How long work that cannot be dropped, such as unpacking a tool, may hold up the exit.
+/// How long work that cannot be cancelled, such as unpacking a tool, may delay the exit.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
-/// Children inherit it, and some are slow to start with no limit at all.
+/// The limit on open files that egs asks for. It is finite because child processes inherit it, and some start slowly
+/// when there is no limit.
 const OPEN_FILES: u64 = 1 << 16;
 
 fn main() -> ExitCode {
@@ -42,7 +43,7 @@ fn main() -> ExitCode {
     let cli = match args::command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(usage) => {
-            // Nobody is left to tell if the stream is closed.
+            // If the stream is closed, there is nowhere to report that.
             let _ = usage.print();
             return if usage.use_stderr() { Exit::Failure } else { Exit::Success }.into();
         }
@@ -53,12 +54,12 @@ fn main() -> ExitCode {
     exit.into()
 }
 
-/// Each cluster keeps a few connections, so a fleet outgrows the usual 1,024.
+/// Raises the limit on open files. Each cluster keeps a few connections open, so many clusters exceed the usual 1,024.
 fn allow_more_open_files() {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = OPEN_FILES.min(maximum.unwrap_or(u64::MAX));
     if current.is_some_and(|current| current < wanted) {
-        // A small stack does without.
+        // A failure is ignored, because a small stack works within the old limit.
         let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
     }
 }
@@ -75,7 +76,7 @@ fn run(cli: Cli, ui: &Ui) -> Outcome {
         }
     });
     runtime.block_on(locks.release(ui));
-    // Children are in process groups of their own, and die only when the tasks that own them are dropped.
+    // Child processes have their own process groups, so they are killed only when the tasks that own them are dropped.
     runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
     outcome
 }

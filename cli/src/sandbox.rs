@@ -1,4 +1,4 @@
-//! The sandbox of one config file, with the state that lives and dies with it.
+//! Starts and stops a config's sandbox: throwaway local clusters, with a state that is deleted along with them.
 
 use std::path::{self, PathBuf};
 use std::process::Command;
@@ -31,13 +31,13 @@ impl<'a> Sandbox<'a> {
         self.clusters.kubeconfig()
     }
 
-    /// The clusters that are up, or `None` if the sandbox is not running.
+    /// Returns the names of the running clusters, or `None` if the sandbox is not running.
     pub async fn running(&self) -> Option<Vec<String>> {
         self.clusters.running().await
     }
 
-    /// Starts those of the config's clusters that are not up. A cluster that only the state still names is up
-    /// already: none stops before the sandbox does, and the state ends with the sandbox.
+    /// Starts each of the config's clusters that is not running yet. A cluster that only the state still names is
+    /// already running, because clusters stop only with the sandbox, and that deletes the state too.
     pub async fn up(&self, config: &Config, delay: Option<Duration>, tools: &Tools, ui: &Ui) -> Result<(), Diagnostic> {
         let admission_webhooks = env::var_os(ADMISSION_VARIABLE).is_some_and(|value| value == "1");
         let mut settings = Settings { admission_webhooks, ..Settings::default() };
@@ -47,7 +47,7 @@ impl<'a> Sandbox<'a> {
         if let Some(folder) = env::var_os(AUDIT_VARIABLE).filter(|folder| !folder.is_empty()) {
             settings.audit_folder = Some(path::absolute(&folder).map_err(cannot_use(folder.as_ref()))?);
         }
-        // Helm is only fetched ahead here. Whatever needs it asks again, and reports a failure.
+        // Helm is only prefetched here. A failure is reported later, by whatever needs Helm.
         let (started, _) = tokio::join!(self.start(config, &settings, tools, ui), tools.locate(Tool::Helm));
         started
     }
@@ -62,7 +62,7 @@ impl<'a> Sandbox<'a> {
         let programs = Programs { etcd, kube_apiserver, kube_controller_manager };
         let names: Vec<String> = config.clusters().map(|cluster| cluster.name.clone()).collect();
         let mut supervisor = Command::new(env::current_exe().map_err(failed)?);
-        // It outlives us, and should not keep the user's folder busy.
+        // The supervisor outlives this process, so it should not keep the user's folder in use.
         supervisor.args(["sandbox", "serve"]).current_dir("/");
 
         let (began, spinner) = (Instant::now(), ui.spinner("Starting the sandbox"));
@@ -77,7 +77,7 @@ impl<'a> Sandbox<'a> {
         Ok(())
     }
 
-    /// Returns whether it was running.
+    /// Stops the sandbox and deletes its state. Returns whether the sandbox was running.
     pub async fn down(&self) -> Result<bool, Diagnostic> {
         let was_running = self.clusters.down().await.map_err(failed)?;
         self.discard_state()?;
@@ -97,7 +97,7 @@ impl<'a> Sandbox<'a> {
     }
 }
 
-/// Says that the sandbox keeps running. It speaks when dropped, so that an interrupted command says so too.
+/// Tells the user that the sandbox keeps running. It prints when dropped, so that an interrupted command prints it too.
 pub struct Reminder<'a> {
     layout: &'a Layout,
     ui: &'a Ui,
@@ -121,7 +121,7 @@ fn pod_delay_from_environment() -> Option<Result<Duration, Diagnostic>> {
     Some(parse_pod_delay(&text.to_string_lossy()).map_err(|error| Diagnostic::error(error).within(POD_DELAY_VARIABLE)))
 }
 
-/// A number without a unit is seconds.
+/// Parses how long a sandbox pod takes to become ready. A number without a unit means seconds.
 pub fn parse_pod_delay(text: &str) -> Result<Duration, &'static str> {
     const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
     let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("", 1.0)];

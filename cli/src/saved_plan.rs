@@ -1,4 +1,5 @@
-//! The file that `plan --out` writes. Every released version of it must stay readable.
+//! The file that `plan --out` writes, and that `show` and `apply` read. Every released version of the format must stay
+//! readable.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -16,25 +17,27 @@ use crate::review::Review;
 use crate::stack::Stack;
 
 const VERSION: u64 = 1;
-/// The first key of the file, which the JSON of `--format json` lacks.
+/// The first key of a saved plan. The output of `plan --format json` does not have it.
 const VERSION_KEY: &str = "egs_plan_version";
 const SAVE_AGAIN: &str = "make a new one with `egs plan --out FILE`";
 
+/// A saved plan. It is never executed as it is: `apply` plans again, and refuses to go on if the new plan differs.
 #[derive(Serialize, Deserialize)]
 pub struct SavedPlan {
     egs_plan_version: u64,
     asked: Asked,
+    /// What is shown of the plan.
     pub review: Review,
-    /// An offline comparison has none, and can only be shown.
+    /// The digests that the new plan must match. A plan from `--base` has none, so it can only be shown.
     fingerprint: Option<Fingerprint>,
 }
 
-/// What it takes to plan the same again, beyond what the review says.
+/// The flags that are needed to make the same plan again, apart from those that [`Review`] already stores.
 #[derive(Serialize, Deserialize)]
 struct Asked {
-    /// As `-f` named it.
+    /// The path given to `-f`.
     config: Option<PathBuf>,
-    /// Without their values, any of which may be a secret.
+    /// The names given to `--var`. Their values are not saved, because any of them may be a secret.
     var_names: Vec<String>,
     var_files: Vec<PathBuf>,
     contexts: Vec<(String, String)>,
@@ -59,7 +62,8 @@ impl SavedPlan {
         SavedPlan { egs_plan_version: VERSION, asked, review, fingerprint }
     }
 
-    /// Before planning, which may take long. `inputs` are the files that the plan is made from.
+    /// Checks the path of `--out` before planning, which may take long. `inputs` are the files that the plan is made
+    /// from.
     pub fn check_destination<'a>(path: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<(), Diagnostic> {
         let is_input = |real: PathBuf| inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|it| it == real));
         let why = match () {
@@ -71,7 +75,7 @@ impl SavedPlan {
         Err(unwritable(path, why))
     }
 
-    /// Whole or not at all, and readable only by its owner.
+    /// Writes the file atomically, readable only by its owner.
     pub fn write(&self, path: &Path) -> Result<(), Diagnostic> {
         let text = render::json(self)?;
         let write = || {
@@ -83,7 +87,7 @@ impl SavedPlan {
         write().map_err(|error| unwritable(path, error))
     }
 
-    /// The version goes first, so that a newer file is never reported as a damaged one.
+    /// Reads a saved plan. The version is checked first, so that a newer format is never reported as a damaged file.
     pub fn read(path: &Path) -> Result<SavedPlan, Diagnostic> {
         #[derive(Deserialize)]
         struct Versioned {
@@ -105,12 +109,13 @@ impl SavedPlan {
         }
     }
 
-    /// The config that it was made from, if that was named and is here.
+    /// Returns the config that the plan was made from, if `-f` named it and it exists on this machine.
     pub fn config(&self) -> Option<&Path> {
         self.asked.config.as_deref().filter(|file| file.is_file())
     }
 
-    /// How to plan it again. Flags that say what to plan may only repeat what it was made with.
+    /// Returns the options for planning again. A flag that affects the plan is refused unless the plan was made with
+    /// it.
     pub fn options(&self, args: &ApplyArgs) -> Result<PlanOptions, Diagnostic> {
         let (Asked { replace, adopt, removal, .. }, review, given) =
             (&self.asked, &self.review, &args.execution.planning);
@@ -150,7 +155,7 @@ impl SavedPlan {
         })
     }
 
-    /// Those that it was made with, where `given` says nothing else.
+    /// Returns the overrides that the plan was made with, updated by those in `given`.
     pub fn stack_args(&self, given: &Overrides) -> StackArgs {
         let Asked { var_files, contexts, .. } = &self.asked;
         let kept = contexts.iter().filter(|(cluster, _)| given.contexts.iter().all(|(other, _)| other != cluster));
@@ -162,7 +167,7 @@ impl SavedPlan {
         StackArgs { overrides, sandbox: self.review.sandbox }
     }
 
-    /// A warning for each `--var` that it was made with and that is not given again.
+    /// Returns a warning for each `--var` that the plan was made with and that is not given again.
     pub fn missing_vars(&self, given: &Overrides) -> Vec<Diagnostic> {
         let missing = self.asked.var_names.iter().filter(|name| given.vars.iter().all(|(other, _)| other != *name));
         let warning = |name| {
@@ -180,8 +185,8 @@ impl SavedPlan {
             .help("name that stack's config with -f"))
     }
 
-    /// Refuses a fresh plan that would do anything else. A read-only plan is first made again as it was made, since
-    /// a dry run words its diffs otherwise.
+    /// Plans again, and fails if the new plan would do anything different. If the saved plan had no dry run for some
+    /// objects, it is first reproduced without one, because a dry run produces different diffs.
     pub async fn plan_again(&self, stack: &Stack<'_>, options: &PlanOptions) -> Result<Plan, Vec<Diagnostic>> {
         let (fingerprint, shown) = (self.fingerprint()?, &self.review.changes);
         let unverified = shown.iter().map(|change| (change.address.clone(), change.unverified().cloned().collect()));

@@ -1,4 +1,4 @@
-//! A compiled config, joined to its provider and its state.
+//! Opens a stack: one config, with the Kubernetes provider that acts on it and the backend that stores its state.
 
 use std::env;
 use std::path::Path;
@@ -25,16 +25,18 @@ use crate::ui::Ui;
 /// How much of the config a command acts on.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
+    /// The command reads the resources' charts, manifests and other files.
     Resources,
-    /// The charts and other files that resources name need not be there.
+    /// The command works from the state, so the charts and other files that resources name need not exist.
     StateOnly,
 }
 
-/// How headings and questions name a stack.
+/// Returns the stack's name as headings and prompts show it.
 pub fn title(name: &str, in_sandbox: bool) -> String {
     format!("{name}{}", if in_sandbox { " in the sandbox" } else { "" })
 }
 
+/// Creates the Kubernetes provider, and the locator that finds or downloads programs such as Helm.
 pub fn provider(layout: &Layout, sandbox: Option<&Sandbox<'_>>, ui: &Ui) -> (Kubernetes, Tools) {
     let tools = Tools::new(env::var_os("PATH"), layout.cache.clone(), Arc::new(Downloads::new(ui.clone())));
     let settings = Settings {
@@ -48,22 +50,24 @@ pub fn provider(layout: &Layout, sandbox: Option<&Sandbox<'_>>, ui: &Ui) -> (Kub
     (Kubernetes::new(settings), tools)
 }
 
-/// For a stack whose config is lost. The state has the rest.
+/// Returns an empty config, with a warning, for a stack whose config is lost. The state has everything else.
 fn stand_in_config(name: &str) -> Result<(yaml::Node, Vec<Diagnostic>), Diagnostic> {
     let text = serde_json::json!({"version": 1, "name": name}).to_string();
     let warning = Diagnostic::warning(format!("there is no config, so this goes by the state of `{name}` in .egs/"));
     Ok((yaml::single(&Source::new(".egs", text), yaml::Duplicates::Refuse)?, vec![warning]))
 }
 
+/// A compiled config, with everything that a command needs to plan it and to read or lock its state.
 pub struct Stack<'a> {
     pub config: Config,
     pub provider: Kubernetes,
-    /// From reading the config.
+    /// The warnings from reading the config.
     pub warnings: Vec<Diagnostic>,
-    /// If there is one, it stands in for the real clusters and state.
+    /// With `--sandbox`, the local clusters and state that replace the real ones.
     sandbox: Option<Sandbox<'a>>,
     layout: &'a Layout,
     tools: Tools,
+    /// The backend in `.egs/`, whichever backend the config chooses.
     local: Arc<dyn Backend>,
     pub backend: Arc<dyn Backend>,
     ui: &'a Ui,
@@ -74,7 +78,7 @@ impl<'a> Stack<'a> {
         Stack::load(layout, &args.overrides, args.sandbox.then(|| Sandbox::of(layout)), scope, ui)
     }
 
-    /// Reads local files, and nothing else.
+    /// Compiles the config and chooses its backend. Only local files are read.
     pub fn load(
         layout: &'a Layout,
         overrides: &Overrides,
@@ -114,7 +118,7 @@ impl<'a> Stack<'a> {
         Ok(stack)
     }
 
-    /// The sandbox has clusters, and no buckets.
+    /// Returns the storage that is really used. The sandbox has no S3, so it keeps such a state locally.
     pub fn in_effect(&self, storage: &Storage) -> Storage {
         if self.is_in_sandbox() && matches!(storage.place, StatePlace::S3(_)) {
             Storage::LOCAL
@@ -127,7 +131,8 @@ impl<'a> Stack<'a> {
         self.provider.shared_backend(self.config.name(), &self.in_effect(storage)).unwrap_or_else(|| self.local.clone())
     }
 
-    /// Runs `work` with the stack's sandbox up, if it has one. However that ends, the last word is that it still runs.
+    /// Runs `work`, first starting the sandbox if the stack uses one. However `work` ends, the last message is a
+    /// reminder that the sandbox keeps running.
     pub async fn with_clusters(&self, pod_delay: Option<Duration>, work: impl Future<Output = Outcome>) -> Outcome {
         let Some(sandbox) = &self.sandbox else { return work.await };
         sandbox.up(&self.config, pod_delay, &self.tools, self.ui).await?;
@@ -150,7 +155,7 @@ impl<'a> Stack<'a> {
         }
     }
 
-    /// For a command that starts no sandbox.
+    /// Fails if the stack uses a sandbox that is not running. Commands that do not start the sandbox call this.
     pub async fn require_clusters(&self) -> Result<(), Diagnostic> {
         if !self.is_in_stopped_sandbox().await {
             return Ok(());
@@ -159,21 +164,22 @@ impl<'a> Stack<'a> {
         Err(Diagnostic::error("the sandbox is not running").help(help))
     }
 
-    /// The warnings about the config as a whole, unless there are errors.
+    /// Runs the provider's checks on the config as a whole. Returns the warnings, or fails if there is any error.
     pub fn review(&self) -> Result<Vec<Diagnostic>, Vec<Diagnostic>> {
         let findings = self.provider.review(&self.config.views());
         if findings.iter().any(Diagnostic::is_error) { Err(findings) } else { Ok(findings) }
     }
 
-    /// For a command that only looks: it writes no pin, and takes an install whose state is elsewhere as it is.
+    /// Plans for a command that only inspects. It writes nothing to `egs.lock`, and accepts an existing install whose
+    /// state is stored elsewhere.
     pub async fn plan_in_passing(&self) -> Result<Plan, Vec<Diagnostic>> {
         let options = PlanOptions { adopt: true, ..PlanOptions::default() };
         egs_engine::plan(&self.config, self.state().await?, &self.provider, &options).await
     }
 
-    /// What is stored, without taking the lock.
+    /// Reads the stored state, without taking the lock.
     pub async fn state(&self) -> Result<Option<State>, Diagnostic> {
-        // A sandbox that died has left its state behind, and that describes nothing.
+        // A sandbox that died leaves its state behind, but the clusters that the state describes are gone.
         if self.is_in_stopped_sandbox().await {
             return Ok(None);
         }
@@ -200,13 +206,13 @@ impl<'a> Stack<'a> {
         if self.in_effect(storage).place == StatePlace::Local {
             self.layout.create_state_root()?;
         }
-        // The config's own backend may be connected already, and a login should be asked for once.
+        // Reuse the config's own backend, which may be connected already, so that the user logs in only once.
         let is_own = std::ptr::eq(storage, self.config.storage());
         let backend = if is_own { self.backend.clone() } else { self.backend_of(storage) };
         locks.take(&backend, command, args.lock_timeout, self.ui).await
     }
 
-    /// Plans from the state as it is now, and shows the warnings.
+    /// Plans from the current state, and shows the warnings.
     pub async fn plan(&self, options: &PlanOptions) -> Result<Plan, Vec<Diagnostic>> {
         self.ui.report(&self.warnings);
         self.plan_quietly(options).await.inspect(|plan| self.ui.report(plan.warnings()))
@@ -221,6 +227,7 @@ impl<'a> Stack<'a> {
         Ok(plan)
     }
 
+    /// Refuses a plan that would delete the namespace in which the state is stored.
     fn check_spares_its_state(&self, plan: &Plan) -> Result<(), Diagnostic> {
         let storage = self.config.storage();
         let (StatePlace::Kubernetes { namespace }, [home]) = (&storage.place, &storage.clusters[..]) else {

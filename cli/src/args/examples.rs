@@ -4,7 +4,7 @@ use clap::CommandFactory;
 
 use super::Cli;
 
-/// The command, and lines with what each is for.
+/// Each subcommand's name (empty for `egs` itself), with its example command lines and what each one does.
 const EXAMPLES: [(&str, &[(&str, &str)]); 22] = [
     (
         "",
@@ -59,7 +59,7 @@ const EXAMPLES: [(&str, &[(&str, &str)]); 22] = [
     ("completions", &[("completions zsh", "Save this as _egs in a folder of $fpath")]),
 ];
 
-/// The whole command line, with its examples.
+/// Returns the definition of the whole command line, with the examples added to its help.
 pub fn command() -> clap::Command {
     EXAMPLES.into_iter().fold(Cli::command(), |root, (name, examples)| {
         let lines = examples.iter().map(|(line, purpose)| format!("\n  # {purpose}\n  egs {line}"));

@@ -1,4 +1,4 @@
-//! The command line.
+//! The command line, as clap types. The doc comments on commands and flags are the `--help` text.
 
 mod examples;
 mod state;
@@ -23,10 +23,10 @@ use crate::sandbox::parse_pod_delay;
 #[derive(Parser)]
 #[command(name = "egs", version, max_term_width = 120)]
 pub struct Cli {
-    /// The config [default: egs.yaml, then egs-installer-config.yaml]
+    /// The config file [default: egs.yaml, then egs-installer-config.yaml]
     #[arg(short, long, visible_alias = "input-yaml", global = true, display_order = 100, value_parser = path())]
     pub file: Option<PathBuf>,
-    /// For the clusters that name none [default: $KUBECONFIG, then ~/.kube/config]
+    /// The kubeconfig for clusters that do not name their own [default: $KUBECONFIG, then ~/.kube/config]
     #[arg(short, long, value_name = "FILE", global = true, display_order = 101, value_parser = path())]
     pub kubeconfig: Option<PathBuf>,
     #[command(subcommand)]
@@ -37,21 +37,21 @@ pub struct Cli {
 pub enum Command {
     /// Write an egs.yaml to start from
     Init(InitArgs),
-    /// Write an egs.yaml that does what an egs-installer-config.yaml does
+    /// Convert an egs-installer-config.yaml into an equivalent egs.yaml
     Convert {
-        /// Overwrite an egs.yaml and secrets that are there
+        /// Overwrite an existing egs.yaml and secret files
         #[arg(long)]
         force: bool,
     },
-    /// Check that the clusters can take the install
+    /// Check that the clusters meet the requirements of the install
     Preflight(PreflightArgs),
     /// Show what apply would do, and change nothing
     Plan(PlanArgs),
-    /// Show the plan, ask, and carry it out; or carry out a saved plan
+    /// Show the plan, ask for approval and apply it, or apply a saved plan
     Apply(ApplyArgs),
     /// Show a saved plan, without config, clusters or secrets
     Show(ShowArgs),
-    /// Remove all that the stack has installed
+    /// Remove everything that the stack has installed
     Destroy(ExecutionArgs),
     /// Check the config, without clusters or secrets
     Validate(Overrides),
@@ -61,31 +61,31 @@ pub enum Command {
     Lock(LockArgs),
     /// Show the outputs of the last apply
     Output(OutputArgs),
-    /// Show whether each resource is healthy, and exit with 1 if one is not
+    /// Show whether each resource is healthy, and exit with 1 if any is not
     Status(QueryArgs),
-    /// Print an EGS user's token, or a slice's
+    /// Print the token of an EGS user or of a slice
     Token(TokenArgs),
-    /// Pack objects, events, logs and history into one archive, without the secrets
+    /// Collect objects, events, logs and history into one archive, with secrets redacted
     Troubleshoot(TroubleshootArgs),
     /// List the images that the config needs, or copy them to a registry
     Images(ImagesArgs),
-    /// Pack the pinned charts and manifests for a machine with no network, or load them there
+    /// Pack the pinned charts and manifests for an air-gapped machine, or load them there
     Bundle(BundleArgs),
-    /// Look into the stored state, change it, or move it
+    /// Inspect, edit or move the stored state
     #[command(subcommand)]
     State(StateCommand),
     /// List the built-in modules, or the inputs and outputs of one
     Modules(ModulesArgs),
     /// Print a JSON Schema
     Schema {
-        /// What it describes
+        /// Which format the schema describes
         #[arg(value_enum, default_value_t)]
         subject: Subject,
     },
     /// Run throwaway local clusters
     #[command(subcommand)]
     Sandbox(SandboxCommand),
-    /// Print the completions for a shell
+    /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the man page
     Man {
@@ -106,55 +106,55 @@ impl Command {
     }
 }
 
-/// What the command line changes in the config.
+/// The flags that override values in the config.
 #[derive(Args, Default)]
 pub struct Overrides {
-    /// Set one of the config's vars; wins over --var-file
+    /// Set one of the config's vars; overrides --var-file
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = assignment)]
     pub vars: Vec<(String, String)>,
-    /// Set vars from a YAML or JSON map; a later file wins
+    /// Set vars from a YAML or JSON map; a later file overrides an earlier one
     #[arg(long = "var-file", value_name = "FILE", value_parser = path())]
     pub var_files: Vec<PathBuf>,
-    /// Reach a cluster through another kubeconfig context
+    /// Use another kubeconfig context for a cluster
     #[arg(long = "context", value_name = "CLUSTER=CONTEXT", value_parser = context)]
     pub contexts: Vec<(String, String)>,
 }
 
-/// Which stack is meant.
+/// The flags that select the stack: the config's overrides, and whether to use the sandbox.
 #[derive(Args)]
 pub struct StackArgs {
     #[command(flatten)]
     pub overrides: Overrides,
-    /// Use the sandbox's clusters and state in place of the real ones
+    /// Use the sandbox's clusters and state instead of the real ones
     #[arg(long)]
     pub sandbox: bool,
 }
 
-/// For every command that makes a plan.
+/// The flags of every command that makes a plan.
 #[derive(Args)]
 pub struct PlanningArgs {
     #[command(flatten)]
     pub stack: StackArgs,
-    /// Take only this resource or module, and what must go with it
+    /// Limit the plan to this resource or module, and whatever must change with it
     #[arg(long = "target", value_name = "ADDRESS")]
     pub targets: Vec<String>,
-    /// Show every object and every line, however many
+    /// Show every object and every line of the diff
     #[arg(short, long)]
     pub verbose: bool,
     #[command(flatten)]
     pub removal: RemovalArgs,
 }
 
-/// How resources are removed.
+/// The flags that control how resources are removed.
 #[derive(Args)]
 pub struct RemovalArgs {
-    /// Keep volumes, CRDs with their objects, and the namespaces that hold those
+    /// Keep volumes, CRDs with their objects, and the namespaces that contain them
     #[arg(long)]
     pub keep_data: bool,
-    /// Clear the finalizers that hold up a deletion, once their operators have had their time
+    /// Remove finalizers that still block a deletion after their operators have had time to act
     #[arg(long)]
     pub remove_finalizers: bool,
-    /// Delete the stack's namespaces and CRDs even if that takes other people's objects along
+    /// Delete the stack's namespaces and CRDs even if that also deletes objects that the stack does not own
     #[arg(long)]
     pub sweep: bool,
     /// Uninstall releases without running their hooks
@@ -180,10 +180,10 @@ impl PlanningArgs {
     }
 }
 
-/// For every command that writes a plan out.
+/// The flags of every command that prints a plan.
 #[derive(Args)]
 pub struct FormArgs {
-    /// How to write the plan
+    /// The output format
     #[arg(long, value_enum, default_value_t)]
     pub format: PlanFormat,
     /// Keep Markdown under this length; the default is GitHub's limit for a comment
@@ -191,10 +191,10 @@ pub struct FormArgs {
     pub max_size: usize,
 }
 
-/// For every command that takes the lock.
+/// The flags of every command that locks the state.
 #[derive(Args)]
 pub struct LockingArgs {
-    /// How long to wait for a run that holds the lock, as in 90s or 5m
+    /// How long to wait for another run to release the state lock, such as 90s or 5m
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration)]
     pub lock_timeout: Duration,
 }
@@ -206,7 +206,7 @@ pub struct PlanArgs {
     pub out: Option<PathBuf>,
     #[command(flatten)]
     pub form: FormArgs,
-    /// Show what has changed since the branch left this ref, with no cluster, state or secret
+    /// Show what this branch has changed since it forked from this ref, without clusters, state or secrets
     #[arg(long, value_name = "GIT_REF", conflicts_with_all = ["destroy", "replace", "adopt", "sandbox", "RemovalArgs"])]
     pub base: Option<String>,
     /// Exit with 2 if there are changes
@@ -218,26 +218,26 @@ pub struct PlanArgs {
     /// Destroy and recreate this resource or module, even if nothing has changed
     #[arg(long, value_name = "ADDRESS", conflicts_with = "destroy")]
     pub replace: Vec<String>,
-    /// Go on where a cluster holds this stack under a state that is lost
+    /// Take over this stack's existing install even though its state is lost
     #[arg(long)]
     pub adopt: bool,
     #[command(flatten)]
     pub planning: PlanningArgs,
 }
 
-/// For every command that carries a plan out.
+/// The flags of every command that applies a plan.
 #[derive(Args)]
 pub struct ExecutionArgs {
-    /// Do not ask
+    /// Do not ask for approval
     #[arg(long)]
     pub auto_approve: bool,
-    /// How many steps may work at once
+    /// How many steps may run at once
     #[arg(long, value_name = "N", default_value = "10")]
     pub parallelism: NonZeroUsize,
     /// Draw when each step ran, and mark the critical path
     #[arg(long)]
     pub timings: bool,
-    /// With json, write events, one on each line
+    /// The output format; json prints one event on each line
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
     #[command(flatten)]
@@ -248,16 +248,16 @@ pub struct ExecutionArgs {
 
 #[derive(Args)]
 pub struct ApplyArgs {
-    /// A file from plan --out. It is carried out without asking, or refused if it is out of date
+    /// A file from plan --out, which is applied without asking, or refused if it is out of date
     #[arg(value_parser = path())]
     pub plan: Option<PathBuf>,
     /// Destroy and recreate this resource or module, even if nothing has changed
     #[arg(long, value_name = "ADDRESS")]
     pub replace: Vec<String>,
-    /// Allow the loss of CRDs, claims, volumes and namespaces
+    /// Allow CRDs, volume claims, volumes and namespaces to be deleted with their data
     #[arg(long)]
     pub allow_data_loss: bool,
-    /// Go on where a cluster holds this stack under a state that is lost
+    /// Take over this stack's existing install even though its state is lost
     #[arg(long)]
     pub adopt: bool,
     #[command(flatten)]
@@ -271,14 +271,14 @@ pub struct ShowArgs {
     pub plan: PathBuf,
     #[command(flatten)]
     pub form: FormArgs,
-    /// Show every object and every line, however many
+    /// Show every object and every line of the diff
     #[arg(short, long)]
     pub verbose: bool,
 }
 
 #[derive(Args)]
 pub struct GraphArgs {
-    /// The language to draw in
+    /// The output format
     #[arg(long, value_enum, default_value_t)]
     pub format: GraphFormat,
     #[command(flatten)]
@@ -287,7 +287,7 @@ pub struct GraphArgs {
 
 #[derive(Args)]
 pub struct LockArgs {
-    /// Resolve and fetch everything again, and move the pins
+    /// Resolve and fetch everything again, and update the pins
     #[arg(long)]
     pub upgrade: bool,
     #[command(flatten)]
@@ -298,10 +298,10 @@ pub struct LockArgs {
 pub struct ModulesArgs {
     /// Show only this module
     pub name: Option<String>,
-    /// Print its YAML, to copy and change
+    /// Print the module's YAML, to copy and change
     #[arg(long, requires = "name", conflicts_with = "format")]
     pub source: bool,
-    /// How to write the result
+    /// The output format
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
 }
@@ -310,17 +310,17 @@ pub struct ModulesArgs {
 pub struct OutputArgs {
     /// Show only this output's value
     pub name: Option<String>,
-    /// Show it even if it is secret, by reading it again from its source
+    /// Show the value even if it is secret, by reading it again from its source
     #[arg(long, requires = "name")]
     pub reveal: bool,
     #[command(flatten)]
     pub query: QueryArgs,
 }
 
-/// For every command that only reads the state.
+/// The flags of every command that only reads the state.
 #[derive(Args)]
 pub struct QueryArgs {
-    /// How to write the result
+    /// The output format
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
     #[command(flatten)]
@@ -331,7 +331,7 @@ pub struct QueryArgs {
 pub enum SandboxCommand {
     /// Start a control plane for each of the config's clusters
     Up {
-        /// How long a pod takes to become ready, as in 500ms [default: $EGS_SANDBOX_POD_DELAY, then 2s]
+        /// How long a pod takes to become ready, such as 500ms [default: $EGS_SANDBOX_POD_DELAY, then 2s]
         #[arg(long, value_name = "DURATION", value_parser = parse_pod_delay)]
         pod_delay: Option<Duration>,
         #[command(flatten)]
@@ -341,7 +341,7 @@ pub enum SandboxCommand {
     Down,
     /// Print the shell command that points kubectl and helm at the sandbox
     Env,
-    /// Be the supervisor of the sandbox in a folder
+    /// Run the process that supervises the sandbox in a folder
     #[command(hide = true)]
     Serve { dir: PathBuf },
 }
@@ -362,6 +362,7 @@ pub enum PlanFormat {
     Html,
 }
 
+/// The formats that `egs schema` can describe.
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub enum Subject {
     /// egs.yaml
@@ -380,7 +381,7 @@ pub enum GraphFormat {
     Mermaid,
 }
 
-/// A shell leaves the `~` of `--file=~/egs.yaml` as it is.
+/// Parses a path and expands a leading `~`, which a shell does not do in `--file=~/egs.yaml`.
 fn path() -> impl TypedValueParser<Value = PathBuf> {
     PathBufValueParser::new().map(|path| {
         let expanded = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));

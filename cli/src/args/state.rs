@@ -10,18 +10,18 @@ use super::{LockingArgs, QueryArgs, StackArgs};
 pub enum StateCommand {
     /// List the resources that egs manages
     List(QueryArgs),
-    /// Show what is stored of one resource
+    /// Show what the state stores about one resource
     Show {
-        /// As `state list` gives it
+        /// The resource's address, as `state list` prints it
         address: String,
         #[command(flatten)]
         query: QueryArgs,
     },
-    /// List the versions of the state that are kept
+    /// List the stored versions of the state
     History(QueryArgs),
     /// Print the state as JSON
     Pull {
-        /// An earlier version, as `state history` gives it
+        /// Print this earlier version, as numbered by `state history`
         #[arg(long, value_name = "N")]
         serial: Option<u64>,
         #[command(flatten)]
@@ -32,29 +32,29 @@ pub enum StateCommand {
         /// The file, or - for standard input
         #[arg(value_name = "STATE", value_parser = super::path())]
         source: PathBuf,
-        /// Even over a later, a damaged or another state
+        /// Overwrite the stored state even if it is newer, damaged or unrelated
         #[arg(long)]
         force: bool,
         #[command(flatten)]
         edit: EditArgs,
     },
-    /// Give a resource, its instances or a module another address
+    /// Change the address of a resource, its instances or a module
     Mv {
         from: String,
         to: String,
         #[command(flatten)]
         edit: EditArgs,
     },
-    /// Forget resources, and leave them in their clusters
+    /// Stop managing resources, and leave their objects in the clusters
     Rm {
         #[arg(value_name = "ADDRESS", required = true)]
         addresses: Vec<String>,
         #[command(flatten)]
         edit: EditArgs,
     },
-    /// Take the lock away from its holder, which can then write no more
+    /// Break the state lock, so that its holder can no longer write
     Unlock {
-        /// Do not ask
+        /// Do not ask for approval
         #[arg(long, visible_alias = "auto-approve")]
         force: bool,
         #[command(flatten)]
@@ -64,7 +64,7 @@ pub enum StateCommand {
     Migrate(MigrateArgs),
 }
 
-/// For every command that changes the state and no cluster.
+/// The flags of every command that changes only the state.
 #[derive(Args)]
 pub struct EditArgs {
     #[command(flatten)]
@@ -75,13 +75,14 @@ pub struct EditArgs {
 
 #[derive(Args)]
 pub struct MigrateArgs {
-    /// Where it is: local, s3://BUCKET/FOLDER, or a value for `state` [default: local; with --to, the config's]
+    /// Where the state is now: local, s3://BUCKET/FOLDER, or a value for `state` [default: local; with --to, the
+    /// config's]
     #[arg(long, value_name = "PLACE")]
     pub from: Option<String>,
-    /// Where it goes, in the same form [default: the config's]
+    /// Where to move the state, in the same form [default: the config's]
     #[arg(long, value_name = "PLACE")]
     pub to: Option<String>,
-    /// Even over a state that is there
+    /// Overwrite a state that is already at the destination
     #[arg(long)]
     pub force: bool,
     #[command(flatten)]

@@ -1,4 +1,5 @@
-//! A commit's files, copied out of git. Only plumbing is run, so no filter or hook is, and nothing is written there.
+//! Copies a commit's files out of git, for `plan --base`. Only git's plumbing commands are used, so no filter or hook
+//! runs, and the repository is not modified.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -26,7 +27,8 @@ impl Repository {
         Ok(Repository { root: root.canonicalize().map_err(crate::layout::cannot_use(root))? })
     }
 
-    /// The commit at which this branch left `reference`. What has been merged there since is no part of its change.
+    /// Returns the commit at which this branch forked from `reference`. Later commits on `reference` are not part of
+    /// the branch's change.
     pub fn merge_base(&self, reference: &str) -> Result<String, Diagnostic> {
         let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim().to_owned();
         let commit = format!("{reference}^{{commit}}");
@@ -40,7 +42,8 @@ impl Repository {
         })
     }
 
-    /// What git ignores, such as a chart's built dependencies, is in no commit. Both sides get the work tree's.
+    /// Writes a commit's files into a folder, including those of submodules. Files that git ignores, such as a chart's
+    /// built dependencies, are in no commit, so they are linked from the work tree.
     pub fn export(&self, commit: &str, into: &Path) -> Result<(), Diagnostic> {
         let failed =
             |why: String| Diagnostic::error(format!("cannot copy the files of {commit}: {why}")).help(FETCH_ALL);
@@ -61,19 +64,19 @@ impl Repository {
                 .map(|path| PathBuf::from_iter(Path::new(OsStr::from_bytes(path))))
                 .map(|it| (self.root.join(&it), it)),
         );
-        // Last, and never through another link, so that nothing is written outside.
+        // Create symlinks last, and never through another symlink, so that nothing is written outside the folder.
         for (target, path) in links {
             let is_taken = into.join(&path).symlink_metadata().is_ok();
             if !is_taken && !path.ancestors().any(|folder| into.join(folder).is_symlink()) {
                 let link = into.join(&path);
-                // A file may stand where the work tree has a folder.
+                // This may fail, because the commit may have a file where the work tree has a folder.
                 _ = fs::create_dir_all(link.parent().unwrap_or(into)).and_then(|()| symlink(target, &link));
             }
         }
         Ok(())
     }
 
-    /// Where a checkout has turned LF into CRLF, the base would otherwise differ in every line.
+    /// Converts LF to CRLF in the files that the work tree has checked out that way. Otherwise every line would differ.
     fn convert_line_ends(&self, into: &Path) -> Result<(), Diagnostic> {
         let listing = run(&self.root, &["ls-files", "-z", "--eol"])?.unwrap_or_default();
         for line in listing.split(|byte| *byte == 0).filter_map(|line| str::from_utf8(line).ok()) {
@@ -88,7 +91,7 @@ impl Repository {
         Ok(())
     }
 
-    /// Gives the links that are still to be made, each as its target and its path.
+    /// Writes the regular files. Returns the symlinks that remain to be created, each as its target and its path.
     fn write_files(&self, entries: &[&Entry<'_>], into: &Path) -> io::Result<Vec<(PathBuf, PathBuf)>> {
         let mut command = git(&self.root, &["cat-file", "--batch"]);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
@@ -116,6 +119,7 @@ impl Repository {
     }
 }
 
+/// One line of `git ls-tree`.
 struct Entry<'a> {
     mode: &'a str,
     id: &'a str,
@@ -123,7 +127,8 @@ struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    /// `None` also for a path that leads out of the tree, which git itself would not check out.
+    /// Returns `None` for a malformed line, and for a path that leads out of the tree, which git would not check out
+    /// either.
     fn parse(line: &'a [u8]) -> Option<Entry<'a>> {
         let (facts, path) = line.split_at(line.iter().position(|byte| *byte == b'\t')?);
         let (mut facts, path) = (str::from_utf8(facts).ok()?.split(' '), Path::new(OsStr::from_bytes(&path[1..])));
@@ -135,13 +140,13 @@ impl<'a> Entry<'a> {
 fn git(dir: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new("git");
     command.current_dir(dir).args(["-c", "core.fsmonitor=false"]).args(arguments).stdin(Stdio::null());
-    // A hook sets the first three, relative to its own folder.
+    // Inside a git hook these three variables are set, and are relative to the hook's working folder.
     command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
     command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_TERMINAL_PROMPT", "0");
     command
 }
 
-/// Git's output, or else its complaint.
+/// Runs git. The inner result is its standard output, or its error message if it exits with a failure.
 fn run(dir: &Path, arguments: &[&str]) -> Result<Result<Vec<u8>, String>, Diagnostic> {
     let output = git(dir, arguments).output();
     let output = output.map_err(|error| Diagnostic::error(format!("cannot run git: {error}")).help("install it"))?;

@@ -1,4 +1,5 @@
-//! `plan --base`: the work tree against the commit that its branch began at.
+//! `plan --base`, which compares the work tree with the *base*: the commit at which the branch forked from a git ref.
+//! No cluster is contacted.
 
 mod git;
 
@@ -17,10 +18,10 @@ use crate::review::{Base, Remark, Review};
 use crate::stack::{Scope, Stack};
 use crate::ui::Ui;
 
-/// The base's files, in a temporary folder.
+/// A copy of the base commit's files, in a temporary folder.
 struct Checkout {
     root: PathBuf,
-    /// The work tree's.
+    /// The root of the user's work tree.
     real_root: PathBuf,
     base: Base,
     _folder: TempDir,
@@ -80,7 +81,7 @@ impl Checkout {
         Ok(Checkout { root, real_root: repository.root, base: Base { reference, commit }, _folder: folder })
     }
 
-    /// A file outside the repository is the same on both sides.
+    /// Maps a path in the work tree to the same path in the copy. A file outside the repository maps to itself.
     fn counterpart(&self, file: &Path) -> PathBuf {
         let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
         let real = folder.canonicalize().unwrap_or_default().join(file.file_name().unwrap_or_default());
@@ -92,7 +93,8 @@ impl Checkout {
         defaults.chain([layout.file.as_path()]).map(|file| self.counterpart(file)).find(|file| file.is_file())
     }
 
-    /// A var, a file or a cluster that the branch adds does not apply to the base.
+    /// Loads the base's config. Overrides are dropped if they name a var, a file or a cluster that the base does not
+    /// have.
     fn load<'a>(&self, layout: &'a Layout, given: &Overrides, ui: &'a Ui) -> Result<Stack<'a>, Vec<Diagnostic>> {
         let root = Source::read(&layout.file).and_then(|source| yaml::single(&source, yaml::Duplicates::Refuse)).ok();
         let is_declared = |name: &str| root.as_ref().and_then(|root| root.get("vars")?.entry(name)).is_some();
@@ -102,7 +104,7 @@ impl Checkout {
             var_files: given.var_files.iter().filter_map(|file| self.var_file(file)).collect(),
             contexts: given.contexts.iter().filter(|(name, _)| has_cluster(name)).cloned().collect(),
         };
-        // A branch may be the one that restores a missing file.
+        // Fall back to a load that reads no charts, because this branch may be the one that restores a missing file.
         let loaded = Stack::load(layout, &overrides, None, Scope::Resources, ui);
         loaded.or_else(|_| Stack::load(layout, &overrides, None, Scope::StateOnly, ui)).map_err(|errors| {
             let at_base = |error: &Diagnostic| {
@@ -119,7 +121,8 @@ impl Checkout {
     }
 }
 
-/// Makes an empty folder under `inside` that has the same neighbours as `real`, so that `../` leads to the same files.
+/// Recreates the path `real` as an empty folder under `inside`, with symlinks to the other entries of each parent
+/// folder. A `../` path then reaches the same files from both.
 fn surround(inside: &Path, real: &Path) -> std::io::Result<PathBuf> {
     const MOST_NEIGHBOURS: usize = 1000;
     let (mut copy, mut original) = (inside.canonicalize()?, PathBuf::from("/"));

@@ -1,4 +1,4 @@
-//! `egs apply`, and `egs destroy`, which applies the plan to have nothing.
+//! `egs apply` and `egs destroy`. A destroy is an apply of a plan that removes every resource.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -70,11 +70,12 @@ pub async fn destroy(
     stack.with_clusters(None, run.destroy()).await
 }
 
+/// One apply or destroy: it locks the state, plans, asks for approval, applies and prints a summary.
 struct Run<'a> {
     stack: &'a Stack<'a>,
     args: &'a ExecutionArgs,
     options: PlanOptions,
-    /// It stands for the approval.
+    /// The saved plan that is being applied, which counts as approval.
     saved: Option<&'a SavedPlan>,
     allow_data_loss: bool,
     ui: &'a Ui,
@@ -83,7 +84,8 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// With no state, it takes no lock: that would create the backend's namespace.
+    /// Destroys the stack. If there is no state, no lock is taken, because locking would create the backend's
+    /// namespace.
     async fn destroy(&self) -> Outcome {
         if self.stack.state().await?.is_some() {
             return self.execute().await;
@@ -110,7 +112,7 @@ impl Run<'_> {
         };
         let planning = began_planning.elapsed();
         let changes = self.show(&plan)?.changes;
-        // An empty plan needs no approval, and is still applied: that stores outputs and `protect`.
+        // An empty plan needs no approval. It is still applied, to store the outputs and the `protect` settings.
         if !changes.is_empty() {
             ui.print_for_people("\n")?;
             plan.check_data_loss(self.allow_data_loss)?;

@@ -1,4 +1,4 @@
-//! `egs bundle`.
+//! `egs bundle`, which packs the pinned charts and manifests for an air-gapped machine, or loads them there.
 
 use egs_providers::Unpacked;
 

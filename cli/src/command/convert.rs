@@ -1,4 +1,4 @@
-//! `egs convert`.
+//! `egs convert`, which turns the config of Avesha's EGS installer script into an `egs.yaml` and secret files.
 
 use egs_engine::{Diagnostic, Source, yaml};
 use egs_providers::avesha::installer::{self, Conversion};
@@ -13,7 +13,8 @@ use crate::sandbox::Sandbox;
 use crate::stack::{Scope, Stack};
 use crate::ui::Ui;
 
-/// Hidden, so that it is no folder of the user's, which its `.gitignore` would hide.
+/// The folder for the extracted secrets. Its `.gitignore` hides everything in it, so its name must not match a folder
+/// of the user's.
 const SECRETS: &str = ".egs-secrets";
 
 pub async fn run(layout: &Layout, force: bool, ui: &Ui) -> Outcome {
@@ -30,7 +31,7 @@ pub async fn run(layout: &Layout, force: bool, ui: &Ui) -> Outcome {
         return Err(Diagnostic::error(format!("the result would overwrite {new_name}")).help("rename it first").into());
     }
     let translation = installer::translate(&root, &old.file)?;
-    // A mistake is best told at its line in the file that the user knows.
+    // Load the original file first, so that a mistake is reported at its line in the file that the user knows.
     let stack = Stack::load(old, &Overrides::default(), None, Scope::Resources, ui)?;
     ui.report(&stack.warnings);
     let folder = format!("{SECRETS}/{}", stack.config.name());

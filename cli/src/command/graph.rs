@@ -1,4 +1,4 @@
-//! `egs graph`.
+//! `egs graph`, which prints the resources and their order as DOT or Mermaid.
 
 use crate::args::{GraphArgs, GraphFormat};
 use crate::exit::{Exit, Outcome};

@@ -1,4 +1,4 @@
-//! `egs images`.
+//! `egs images`, which lists the container images that the config needs, or copies them to a mirror registry.
 
 use std::io::{self, Read};
 
@@ -28,7 +28,7 @@ pub async fn run(layout: &Layout, args: &ImagesArgs, ui: &Ui) -> Outcome {
     let login = args.username.clone().map(login).transpose()?;
     let stack = Stack::load(layout, &args.overrides, None, Scope::Resources, ui)?;
     ui.report(&stack.warnings);
-    // The plan that follows must take the same charts.
+    // Pin the charts in `egs.lock`, so that a later plan uses the same charts and therefore the same images.
     stack.provider.save_new_pins();
     let spinner = ui.spinner("Rendering");
     let mut inventory = stack.provider.images(&stack.config).await;
@@ -72,7 +72,7 @@ fn login(username: String) -> Result<Login, Diagnostic> {
     Ok(Login { username, password: password.ok_or_else(missing)? })
 }
 
-/// One image that fails stops no other.
+/// Copies the images to the mirror, and returns the errors. A failed image does not stop the others.
 async fn push(images: &[Image], mirror: &str, copier: &Copier, ui: &Ui) -> Result<Vec<Diagnostic>, Diagnostic> {
     let bar = ui.bar(Some(images.len() as u64), "  {bar:32.cyan/dim} {pos} of {len} images {elapsed:.dim}");
     let mut copies =

@@ -1,4 +1,4 @@
-//! `egs lock`.
+//! `egs lock`, which pins the versions of remote charts and manifests in `egs.lock`.
 
 use egs_providers::{Moved, Refreshed};
 

@@ -1,4 +1,4 @@
-//! `egs completions` and `egs man`.
+//! `egs completions` and `egs man`, which generate shell completions and man pages.
 
 use std::path::Path;
 

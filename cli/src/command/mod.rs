@@ -1,4 +1,4 @@
-//! One module for each command.
+//! Dispatches the command line to the commands, each of which has its own module.
 
 mod apply;
 mod bundle;

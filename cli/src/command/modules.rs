@@ -1,4 +1,4 @@
-//! `egs modules`.
+//! `egs modules`, which describes the built-in modules.
 
 use egs_engine::Diagnostic;
 

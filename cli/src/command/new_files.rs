@@ -1,4 +1,4 @@
-//! The files that `init` and `convert` write.
+//! Writes the config and the other files that `egs init` and `egs convert` produce.
 
 use std::fs::{self, DirBuilder};
 use std::io;
@@ -12,13 +12,15 @@ use crate::stack;
 use crate::ui::Ui;
 
 pub struct NewFile {
-    /// From the config's folder.
+    /// The path, relative to the config's folder.
     pub path: PathBuf,
     pub text: String,
+    /// Whether only the file's owner may read it.
     pub is_private: bool,
 }
 
-/// Writes `others`, and then the config. Nothing is written unless it compiles and overwrites nothing unasked.
+/// Writes `others`, and then the config. Nothing is written if the config does not compile, or if a different file
+/// would be overwritten without `force`.
 pub fn write(layout: &Layout, config: &str, others: Vec<NewFile>, force: bool, ui: &Ui) -> Result<(), Vec<Diagnostic>> {
     let root = yaml::single(&Source::new(layout.file.to_string_lossy(), config), yaml::Duplicates::Refuse)?;
     let options = LoadOptions { state_only: true, ..LoadOptions::default() };

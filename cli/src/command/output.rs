@@ -1,4 +1,4 @@
-//! `egs output`.
+//! `egs output`, which prints the outputs that the last apply stored in the state.
 
 use std::collections::BTreeMap;
 

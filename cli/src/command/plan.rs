@@ -1,4 +1,4 @@
-//! `egs plan`.
+//! `egs plan`, which shows what an apply would change, and can save that as a file.
 
 use egs_engine::{Diagnostic, Fingerprint, PlanOptions};
 

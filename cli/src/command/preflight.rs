@@ -1,4 +1,4 @@
-//! `egs preflight`.
+//! `egs preflight`, which checks that the clusters meet the requirements of the install.
 
 use egs_providers::inspect::preflight::{Options, Probe};
 
@@ -27,7 +27,7 @@ async fn check(fleet: &Fleet<'_>, args: &PreflightArgs, ui: &Ui, interrupts: &In
         ui.report(&stack.warnings);
         planned = Some((&stack.config, stack.plan_in_passing().await.inspect(|plan| ui.report(plan.warnings()))));
     }
-    // A probe that is let end removes what it has made.
+    // `--probe` creates test objects. Let it finish after a first Ctrl-C, so that it removes them again.
     let probe = args.probe.then(|| interrupts.wind_down());
     let probe = probe.map(|_| Probe { namespace: args.test_namespace.clone(), timeout: args.probe_timeout });
     let options = Options { storage_class: args.storage_class.clone(), probe };

@@ -1,4 +1,4 @@
-//! `egs sandbox`.
+//! `egs sandbox`, which starts, stops and gives access to throwaway local clusters.
 
 use std::path::Path;
 use std::time::Duration;

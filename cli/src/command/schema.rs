@@ -1,4 +1,4 @@
-//! `egs schema`.
+//! `egs schema`, which prints the JSON Schema of the config, of a plan or of an apply's events.
 
 use crate::args::Subject;
 use crate::exit::{Exit, Outcome};

@@ -1,4 +1,4 @@
-//! `egs show`.
+//! `egs show`, which prints a saved plan.
 
 use crate::args::ShowArgs;
 use crate::exit::{Exit, Outcome};

@@ -1,4 +1,4 @@
-//! `egs status`.
+//! `egs status`, which reports whether each resource in the state is healthy.
 
 use super::state::no_state;
 use crate::args::{Format, QueryArgs};

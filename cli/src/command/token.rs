@@ -1,4 +1,5 @@
-//! `egs token`.
+//! `egs token`, which prints the login token of a user or a slice on Avesha's EGS platform. The tokens are on the hub,
+//! the cluster that runs the EGS controller.
 
 use egs_engine::Diagnostic;
 use egs_providers::avesha::{self, Account};

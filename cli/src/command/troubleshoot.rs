@@ -1,4 +1,4 @@
-//! `egs troubleshoot`.
+//! `egs troubleshoot`, which collects objects, events, logs and the state's history into an archive for support.
 
 use egs_providers::inspect::troubleshoot::Options;
 

@@ -1,4 +1,4 @@
-//! `egs validate`.
+//! `egs validate`, which checks the config without clusters or secrets.
 
 use crate::args::Overrides;
 use crate::exit::{Exit, Outcome};

@@ -1,4 +1,4 @@
-//! Where each step of an apply stands, and how that is put in words.
+//! The table of an apply's steps: the state of each step, and its text for a terminal or a log.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -13,6 +13,7 @@ use crate::ui::FRAME;
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 const MOST_WAITING_SHOWN: usize = 8;
 
+/// The state of one step. A finished step holds how long it took.
 pub enum Phase {
     Waiting,
     Running {
@@ -21,7 +22,7 @@ pub enum Phase {
     },
     Done(Duration),
     Failed(Duration),
-    /// It will not start.
+    /// The step will not start, because a step before it failed or the user interrupted the apply.
     Held,
 }
 
@@ -33,7 +34,7 @@ struct Row {
     phase: Phase,
 }
 
-/// Rows are known by their tasks' ids.
+/// The steps of an apply. A row's index is the id of the engine's task for that step.
 #[derive(Default)]
 pub struct Board {
     rows: Vec<Row>,
@@ -57,6 +58,7 @@ impl Board {
         Board { address_width: width(|row| &row.address), cluster_width: width(|row| &row.cluster), rows }
     }
 
+    /// Sets a step's state. A failure holds back every step that waits for it, directly or indirectly.
     pub fn set(&mut self, id: usize, phase: Phase) {
         let mut stuck = if matches!(phase, Phase::Failed(_)) { vec![id] } else { Vec::new() };
         self.rows[id].phase = phase;
@@ -70,12 +72,12 @@ impl Board {
         }
     }
 
-    /// For when no other step will start.
+    /// Holds back every waiting step, once it is known that no more steps will start.
     pub fn hold_the_rest(&mut self) {
         self.rows.iter_mut().filter(|row| matches!(row.phase, Phase::Waiting)).for_each(|row| row.phase = Phase::Held);
     }
 
-    /// Returns whether this is news.
+    /// Records what a running step is doing, and returns whether that has changed.
     pub fn set_doing(&mut self, id: usize, what: &str) -> bool {
         let Phase::Running { doing, .. } = &mut self.rows[id].phase else { return false };
         let what = escape::line(what);
@@ -86,13 +88,13 @@ impl Board {
         (0..self.rows.len()).filter(|id| matches!(self.rows[*id].phase, Phase::Running { .. }))
     }
 
-    /// A line for a log.
+    /// Returns a step's line for a log.
     pub fn sentence(&self, id: usize) -> String {
         let Row { address, cluster, .. } = &self.rows[id];
         format!("{address}{}{cluster}: {}", if cluster.is_empty() { "" } else { " on " }, self.status(id))
     }
 
-    /// A line for a terminal.
+    /// Returns a step's aligned and coloured line for a terminal.
     pub fn row(&self, id: usize) -> String {
         let (row, plain) = (&self.rows[id], Style::new().for_stderr());
         let dim = plain.clone().dim();
@@ -115,7 +117,7 @@ impl Board {
         )
     }
 
-    /// What runs, then what is next, in no more than `height` lines of `width`.
+    /// Returns the lines for the running steps and then the next ones, in at most `height` lines of `width` columns.
     pub fn live_rows(&self, height: usize, width: usize) -> Vec<String> {
         let is_waiting = |id: &usize| matches!(self.rows[*id].phase, Phase::Waiting);
         let mut waiting: Vec<usize> = (0..self.rows.len()).filter(is_waiting).collect();
@@ -130,7 +132,7 @@ impl Board {
         lines.iter().map(|line| truncate_str(line, width, "…").into_owned()).collect()
     }
 
-    /// The unfinished steps before a row, without those that another of them waits for.
+    /// Returns the unfinished steps that a row waits for, leaving out any that another of them waits for too.
     fn blockers(&self, row: &Row) -> Vec<&str> {
         let open = || row.waits_for.iter().filter(|id| !matches!(self.rows[**id].phase, Phase::Done(_)));
         let behind: HashSet<&usize> = open().flat_map(|id| &self.rows[*id].waits_for).collect();
@@ -163,7 +165,7 @@ mod tests {
 
     use super::*;
 
-    /// `a` is running, `b` waits for it, and `c` for both; `d` is free to start.
+    /// Returns a table in which `a` is running, `b` waits for `a`, `c` waits for both, and `d` is free to start.
     fn board() -> Board {
         let row = |(address, waits_for): (&str, &[usize])| Row {
             address: address.into(),

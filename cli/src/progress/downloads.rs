@@ -1,4 +1,4 @@
-//! A bar for each tool that is being fetched.
+//! Shows a progress bar for each tool, such as Helm, that egs downloads.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -1,4 +1,4 @@
-//! What is going on: redrawn in place on a terminal, and as plain lines elsewhere.
+//! Progress reports. They are redrawn in place on a terminal, and printed as plain lines elsewhere.
 
 mod board;
 mod downloads;

@@ -1,4 +1,4 @@
-//! Shows an apply's events as they come.
+//! Shows the progress of an apply as the engine reports it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -14,17 +14,18 @@ use crate::render::event::Line;
 use crate::render::words::duration;
 use crate::ui::{FRAME, MutedControls, Ui};
 
-/// How often a log is told what still runs; CI systems end jobs that fall silent.
+/// How often the running steps are logged when there is no terminal. CI systems kill jobs that stay silent.
 const HEARTBEAT: Duration = Duration::from_secs(30);
-/// The bar, and room to see the last step that ended.
+/// The terminal lines reserved for the progress bar, and for showing the last step that ended.
 const LINES_BESIDE_ROWS: usize = 3;
 
+/// Receives the engine's events during an apply, and shows them as a live table, as log lines or as JSON events.
 pub struct Steps {
     ui: Ui,
     began: Instant,
     board: Mutex<Board>,
     timeline: Mutex<Timeline>,
-    /// There from when it is known that there are steps. Its message is the board.
+    /// The progress bar, which is created once steps are scheduled. Its message holds the table of steps.
     bar: OnceLock<ProgressBar>,
 }
 
@@ -33,7 +34,7 @@ impl Steps {
         Steps { ui, began: Instant::now(), board: Mutex::default(), timeline: Mutex::default(), bar: OnceLock::new() }
     }
 
-    /// For when the apply has ended.
+    /// Returns when each step ran. Call it once, after the apply has ended.
     pub fn timings(&self, planning: Duration) -> Timings {
         std::mem::take(&mut *self.timeline()).timings(planning)
     }
@@ -42,7 +43,7 @@ impl Steps {
         self.timeline.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Keeps the display fresh until `work` ends. `stop` is the flag that keeps it from starting more.
+    /// Refreshes the display until `work` ends. Once `stop` is set, the waiting steps are shown as held back.
     pub async fn show_while<T>(&self, stop: &AtomicBool, work: impl Future<Output = T>) -> T {
         let _muted = MutedControls::new();
         let mut work = std::pin::pin!(work);

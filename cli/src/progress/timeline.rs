@@ -1,10 +1,10 @@
-//! When each step of an apply ran, and which chain of steps bounded it.
+//! Records when each step of an apply ran, and finds the critical path: the chain of steps that set the total time.
 
 use std::time::Duration;
 
 use egs_engine::{Event, Task};
 
-/// Its times count from the start of the apply.
+/// When one step ran. Times are measured from the start of the apply.
 pub struct Span {
     pub task: Task,
     pub start: Duration,
@@ -13,26 +13,29 @@ pub struct Span {
     pub is_critical: bool,
 }
 
+/// The measurements that `apply --timings` shows.
 pub struct Timings {
     pub planning: Duration,
-    /// What the apply would have taken with no limit on parallelism, had each step taken as long as it did.
+    /// How long the apply would have taken with unlimited parallelism, if each step took as long as it did.
     pub critical_path: Duration,
-    /// In the order of their starts.
+    /// The steps that ran, in the order in which they started.
     pub spans: Vec<Span>,
 }
 
+/// The times recorded so far for one step, and the ids of the steps that it waits for.
 #[derive(Clone, Default)]
 struct Run {
     waits_for: Vec<usize>,
     start: Duration,
-    /// When it let the lookups start that need only its first part.
+    /// When the step finished its first part, which lets the lookups that need only that part start.
     midway: Option<Duration>,
-    /// When it let its dependents start, and went on to confirm its change.
+    /// When the step let its dependents start, while it went on to confirm its change.
     confirming: Option<Duration>,
     end: Option<Duration>,
 }
 
-/// By the ids of tasks, in which each comes after those that it waits for.
+/// Collects the engine's events during an apply. Steps are indexed by task id, and a task's id is higher than the ids
+/// of the tasks that it waits for.
 #[derive(Default)]
 pub struct Timeline {
     tasks: Vec<Task>,
@@ -72,9 +75,9 @@ impl Timeline {
     }
 }
 
-/// Its length, and its steps in order.
+/// Returns the duration of the critical path, and the ids of its steps in order.
 fn longest_chain(runs: &[Run]) -> (Duration, Vec<usize>) {
-    // For each step, when it could have started, and the step that it would have waited for last.
+    // For each step, this holds its earliest possible start, and the step that it would have waited for last.
     let mut earliest: Vec<(Duration, Option<usize>)> = Vec::new();
     for run in runs {
         let release = |id: &usize| {

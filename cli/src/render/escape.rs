@@ -1,16 +1,17 @@
-//! Keeps text from a config or a cluster from steering the terminal, or forging a line of ours.
+//! Escapes control characters in text from a config or a cluster, so that the text can neither control the terminal nor
+//! fake a line of egs's own output.
 
-/// For text that must stay on its line.
+/// Escapes text that must stay on one line.
 pub fn line(text: &str) -> String {
     replace(text, &[], |character| character.escape_default().to_string())
 }
 
-/// For text that may have lines of its own.
+/// Escapes text that may have several lines. Newlines and tabs are kept.
 pub fn lines(text: &str) -> String {
     replace(&text.replace("\r\n", "\n"), &['\n', '\t'], |character| character.escape_default().to_string())
 }
 
-/// For one line in HTML, as content or in a quoted attribute.
+/// Escapes one line for HTML, as content or as a quoted attribute.
 pub fn html(text: &str) -> String {
     let spell = |character| match character {
         '&' | '<' | '>' | '"' | '\'' => format!("&#{};", u32::from(character)),
@@ -19,12 +20,12 @@ pub fn html(text: &str) -> String {
     line(text).chars().map(spell).collect()
 }
 
-/// For serialised JSON, in whose strings the upper control characters may stand bare.
+/// Escapes serialised JSON. JSON allows DEL and the control characters above it to appear unescaped in strings.
 pub fn json(text: &str) -> String {
     replace(text, &['\n'], |character| format!("\\u{:04x}", u32::from(character)))
 }
 
-/// For a quoted file, in which every byte must keep its place.
+/// Replaces control characters with spaces, for a quoted source file in which byte offsets must not change.
 pub fn in_place(text: &str) -> String {
     replace(text, &['\r', '\n', '\t'], |character| " ".repeat(character.len_utf8()))
 }

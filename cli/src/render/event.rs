@@ -1,4 +1,5 @@
-//! What `apply --format json` streams. Scripts are written against these types: add to them, and change nothing.
+//! The JSON events that `apply --format json` streams. Users' scripts depend on these types, so keys may be added but
+//! never changed. The doc comments appear in `egs schema event`.
 
 use std::collections::BTreeMap;
 
@@ -12,12 +13,12 @@ use super::summary::Summary;
 use super::words;
 use crate::progress::Timings;
 
-/// One line. A later egs may add kinds and keys.
+/// One event, printed as one line. Later versions of egs may add events and keys.
 #[derive(Serialize, JsonSchema)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[schemars(title = "egs event")]
 pub enum Line<'a> {
-    /// What will be done, once it is approved.
+    /// The plan that will be applied once it is approved.
     Plan {
         plan: PlanJson<'a>,
     },
@@ -25,7 +26,7 @@ pub enum Line<'a> {
         steps: Vec<Scheduled<'a>>,
     },
     Started(Step<'a>),
-    /// What a step is doing or waiting for.
+    /// A report of what a step is doing or waiting for.
     Progress {
         #[serde(flatten)]
         step: Step<'a>,
@@ -36,7 +37,7 @@ pub enum Line<'a> {
         step: Step<'a>,
         seconds: f64,
     },
-    /// Its cause comes later, as an error.
+    /// A step has failed. An `error` event gives the cause later.
     Failed {
         #[serde(flatten)]
         step: Step<'a>,
@@ -44,7 +45,8 @@ pub enum Line<'a> {
     },
     Warning(Message<'a>),
     Error(Message<'a>),
-    /// By the addresses of resources.
+    /// The result of the apply, with the addresses of the resources that were done, that failed and that were held
+    /// back.
     Summary {
         succeeded: bool,
         done: Vec<&'a str>,
@@ -53,27 +55,29 @@ pub enum Line<'a> {
         outputs: BTreeMap<&'a str, OutputJson<'a>>,
         seconds: f64,
     },
-    /// With `--timings`: the steps that ran, in the order of their starts.
+    /// With `--timings`, the steps that ran, in the order in which they started.
     Timings {
         planning_seconds: f64,
         critical_path_seconds: f64,
         steps: Vec<Timed<'a>>,
     },
-    /// Always the last.
+    /// The last event of every run.
     End {
         exit_code: u8,
     },
 }
 
+/// One unit of work on one resource.
 #[derive(Serialize, JsonSchema)]
 pub struct Step<'a> {
     id: usize,
     address: &'a str,
     cluster: Option<&'a str>,
-    /// A plan's action, `read` for a lookup, or `prepare` for the part of a change that runs ahead.
+    /// An action of the plan, `read` for a lookup, or `prepare` for the part of a change that runs early.
     action: &'static str,
 }
 
+/// A step, with the ids of the steps that it waits for.
 #[derive(Serialize, JsonSchema)]
 pub struct Scheduled<'a> {
     #[serde(flatten)]
@@ -81,11 +85,12 @@ pub struct Scheduled<'a> {
     waits_for: &'a [usize],
 }
 
+/// A step, with when it ran and whether it is on the critical path.
 #[derive(Serialize, JsonSchema)]
 pub struct Timed<'a> {
     #[serde(flatten)]
     step: Step<'a>,
-    /// Seconds from the start of the apply.
+    /// Seconds since the start of the apply.
     start: f64,
     seconds: f64,
     critical: bool,
@@ -100,7 +105,8 @@ pub struct Message<'a> {
 }
 
 impl<'a> Line<'a> {
-    /// `None` for a warning, which is reported as any other is.
+    /// Converts an event of the engine. Returns `None` for internal events, and for warnings, which are emitted as
+    /// diagnostics.
     pub fn progress(event: &Event<'a>) -> Option<Line<'a>> {
         let scheduled = |task: &'a Task| Scheduled { step: step(task), waits_for: &task.waits_for };
         Some(match *event {

@@ -1,4 +1,5 @@
-//! How much of an object's diff is shown, in any format.
+//! Decides how much of an object's diff is shown, for every output format. A diff is a list of changed fields. A new
+//! object has one field with an empty path, its *body*, which holds all of its YAML.
 
 use std::collections::BTreeSet;
 
@@ -10,12 +11,13 @@ use super::words::count;
 
 const MOST_BODY_LINES: usize = 40;
 const MOST_BODY_BYTES: usize = 4000;
-/// A line of more characters is cut.
+/// The most characters of a line that are shown.
 const LONGEST: usize = 200;
-/// How far from a long line its counterpart is looked for. A run of changed lines can be as long as a file.
+/// How many lines away from a long line its old or new version is searched for. The search is bounded because a run of
+/// changed lines can be as long as a file.
 const COUNTERPART_REACH: usize = 200;
 
-/// A field's change, or the start of it.
+/// A changed field, with those of its diff lines that are shown.
 pub struct Excerpt<'a> {
     pub field: &'a FieldChange,
     pub lines: &'a [DiffLine],
@@ -27,7 +29,8 @@ impl Excerpt<'_> {
     }
 }
 
-/// Changed fields come whole. The body of a new object is cut, and left out where its whole resource is new.
+/// Returns the fields to show for an object. Changed fields are complete. Unless `verbose` is set, the body of a new
+/// object is truncated, and is left out if its whole resource is new.
 pub fn excerpts(object: &ObjectChange, of_resource: Action, verbose: bool) -> Vec<Excerpt<'_>> {
     let shown = object.diff.iter().filter(|field| verbose || !is_body(field) || of_resource != Action::Create);
     let length = |field: &FieldChange| match () {
@@ -48,7 +51,7 @@ pub fn is_body(field: &FieldChange) -> bool {
     field.path.is_empty()
 }
 
-/// A line's sign and its text.
+/// Returns a diff line's sign and its text.
 pub fn parts(line: &DiffLine) -> (char, &str) {
     match line {
         DiffLine::Removed(text) => ('-', text),
@@ -62,13 +65,13 @@ pub fn omission(number: usize, noun: &str) -> String {
     format!("{} not shown; see --verbose", count(number, noun))
 }
 
-/// The field managers behind an object's drift.
+/// Returns the field managers that caused an object's drift.
 pub fn editors(object: &ObjectChange) -> Vec<&str> {
     let names: BTreeSet<&str> = object.diff.iter().filter_map(|field| field.changed_by.as_deref()).collect();
     names.into_iter().collect()
 }
 
-/// One escaped line. Of a long one, only the part around the character at `focus`.
+/// Escapes a line. A long line is truncated to the part around the character at index `focus`.
 pub fn clip(text: &str, focus: usize) -> String {
     const LEAD: usize = 40;
     let length = text.chars().count();
@@ -81,7 +84,8 @@ pub fn clip(text: &str, focus: usize) -> String {
     format!("{}{kept}{} ({length} characters)", dots(start > 0), dots(start + LONGEST < length))
 }
 
-/// Escaped. A long line is cut around the place where it first differs from the line that it is to be compared with.
+/// Returns the excerpt's lines, escaped. A long line is truncated around the place where its old and new versions first
+/// differ.
 pub fn texts(excerpt: &Excerpt<'_>, verbose: bool) -> Vec<String> {
     let text = |(position, line)| {
         let text = parts(line).1;
@@ -94,7 +98,7 @@ pub fn texts(excerpt: &Excerpt<'_>, verbose: bool) -> Vec<String> {
     excerpt.lines.iter().enumerate().map(text).collect()
 }
 
-/// The lines of the other sign in the same run of changed lines.
+/// Returns the lines with the opposite sign in the same run of changed lines.
 fn counterparts(lines: &[DiffLine], position: usize) -> impl Iterator<Item = &str> {
     let is_changed = |line: &&DiffLine| matches!(line, DiffLine::Removed(_) | DiffLine::Added(_));
     let before = lines[..=position].iter().rev().take(COUNTERPART_REACH).take_while(is_changed);
@@ -102,6 +106,7 @@ fn counterparts(lines: &[DiffLine], position: usize) -> impl Iterator<Item = &st
     run.filter(move |(sign, _)| *sign != parts(&lines[position]).0).map(|(_, text)| text)
 }
 
+/// Describes how an object was changed outside egs, if it was.
 pub fn drift(object: &ObjectChange) -> Option<String> {
     let editors = editors(object);
     object.drifted.then(|| match object.action {

@@ -1,6 +1,7 @@
-//! The graph in DOT and in Mermaid. Arrows point from what comes first; inferred ones are dashed.
+//! Renders `egs graph` as DOT or Mermaid. An arrow points from a resource to one that waits for it, and is dashed if
+//! egs inferred the dependency.
 //!
-//! Nodes are known by number, so that the user's text stands only in quoted labels.
+//! Nodes are identified by number, so that the user's text appears only in quoted labels.
 
 use std::collections::BTreeMap;
 
@@ -56,12 +57,13 @@ fn by_cluster(outline: &Outline) -> BTreeMap<Option<&str>, Vec<(usize, &OutlineN
     groups
 }
 
-/// Graphviz reads entities in labels, as well as backslashes.
+/// Escapes a DOT label. Graphviz interprets HTML entities in labels, as well as backslashes.
 fn dot_text(text: &str) -> String {
     escape::line(text).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")
 }
 
-/// Mermaid reads HTML, Markdown and directives in labels, so only what is known to be harmless stays bare.
+/// Escapes a Mermaid label. Mermaid interprets HTML, Markdown and directives in labels, so only characters that are
+/// known to be harmless are kept.
 pub(super) fn mermaid_text(text: &str) -> String {
     let spell = |character: char| match character.is_alphanumeric() || " -./[],".contains(character) {
         true => character.to_string(),

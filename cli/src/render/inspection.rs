@@ -1,4 +1,4 @@
-//! `status` and `preflight` as text.
+//! Renders the results of `egs status` and `egs preflight` as text.
 
 use console::{Style, style};
 use egs_providers::inspect::preflight::{Check, Report, Verdict};

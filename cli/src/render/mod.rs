@@ -1,4 +1,5 @@
-//! Results as text. Nothing here writes, and whatever came from a config or a cluster is escaped.
+//! Turns results into text, Markdown, HTML or JSON. Nothing here prints, and all text from a config or a cluster is
+//! escaped.
 
 pub mod escape;
 pub mod event;
@@ -24,7 +25,7 @@ use serde::Serialize;
 use crate::args::{FormArgs, PlanFormat};
 use crate::review::Review;
 
-/// A longer cell pushes only its own line out.
+/// The most that a column is padded to. A longer cell shifts only the rest of its own row.
 pub const WIDEST_COLUMN: usize = 36;
 
 pub fn plan(review: &Review, form: &FormArgs, verbose: bool) -> Result<String, Diagnostic> {
@@ -46,7 +47,7 @@ pub fn yaml(value: &impl Serialize) -> Result<String, Diagnostic> {
     Ok(escape::lines(&text.map_err(|error| Diagnostic::error(format!("cannot write YAML: {error}")))?))
 }
 
-/// Lines whose cells stand under each other. The cells may be styled.
+/// Returns the rows as lines with aligned columns. The cells may contain colour codes.
 pub fn columns<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
     let width = |column: usize| rows.iter().map(|row| console::measure_text_width(&row[column])).max().unwrap_or(0);
     let widths: [usize; N] = std::array::from_fn(|column| width(column).min(WIDEST_COLUMN));

@@ -1,4 +1,4 @@
-//! The built-in modules as text.
+//! Renders `egs modules` as text: the list of built-in modules, or one module's inputs and outputs.
 
 use egs_engine::{InputInfo, ModuleInfo};
 use serde_json::Value as Json;
@@ -21,6 +21,7 @@ pub fn one(module: &ModuleInfo) -> String {
     format!("{}: {}\n\nInputs\n{inputs}\nOutputs\n  {outputs}\n", module.name, module.description)
 }
 
+/// Describes an input's type, whether it is secret, and its default.
 fn terms(input: &InputInfo) -> String {
     let kind = match (input.type_name, &input.one_of[..]) {
         (name, []) => name.to_owned(),

@@ -1,4 +1,4 @@
-//! A stack's outputs. Of a secret one, the state holds nothing that could be shown.
+//! Renders a stack's outputs. The state does not store the value of a secret output, so a placeholder is shown.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,7 @@ pub fn text(outputs: &Outputs) -> String {
     outputs.iter().map(line).collect()
 }
 
-/// For the end of an apply.
+/// Returns the "Outputs" section that ends an apply.
 pub fn section(outputs: &Outputs) -> String {
     let lines: String = text(outputs).lines().map(|line| format!("  {line}\n")).collect();
     format!("\n{}\n{lines}", style("Outputs").bold())
@@ -33,7 +33,7 @@ pub fn section(outputs: &Outputs) -> String {
 #[schemars(rename = "Output")]
 pub struct OutputJson<'a> {
     secret: bool,
-    /// Null for a secret.
+    /// The output's value, or null if it is secret.
     value: &'a Value,
 }
 
@@ -45,7 +45,7 @@ pub fn described(outputs: &Outputs) -> BTreeMap<&str, OutputJson<'_>> {
     described.collect()
 }
 
-/// One value, as `$(egs output NAME)` wants it.
+/// Returns one value without its name or quotes, for use in `$(egs output NAME)`.
 pub fn bare(value: &Value) -> String {
     escape::lines(&plain(value)) + "\n"
 }

@@ -1,4 +1,5 @@
-//! A change as the lines of a diff, for Markdown and HTML. Every line begins with a mark of ours, and is escaped.
+//! Renders a resource's change as the lines of a diff, for Markdown and HTML. Every line is escaped, and its first
+//! character is chosen by egs: `+` (added), `-` (removed), `!` (changed), `#` (a note) or a space.
 
 use egs_engine::provider::{EffectKind, ObjectChange};
 use egs_engine::{Action, Change};
@@ -7,15 +8,16 @@ use super::escape;
 use super::excerpt::{clip, drift, excerpts, is_body, parts, texts};
 use super::words::{count, tally};
 
-/// How much is shown.
+/// How much of a change is shown.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Depth {
-    /// How many objects of each kind.
+    /// Only the number of objects of each kind.
     Kinds,
+    /// The objects' names, without their fields.
     Names,
-    /// Up to this many lines for each object.
+    /// The objects' fields, in up to this many lines for each object.
     Lines(usize),
-    /// All that `--verbose` shows.
+    /// Everything that `--verbose` shows.
     Everything,
 }
 
@@ -33,7 +35,7 @@ pub fn lines(change: &Change, depth: Depth) -> Vec<String> {
         lines.extend(drift(object).iter().chain(&object.note).map(|note| format!("#   {}", text(note))));
         lines.extend(fields(object, change.action, depth));
     }
-    // Those of an update stand above the diffs, but not all of its hooks.
+    // An update's effects are listed above the diffs, but that list may omit some hooks, so hooks are repeated here.
     let is_listed = |kind| depth != Depth::Names && (change.action == Action::Create || kind == EffectKind::Hook);
     let effects = change.effects.iter().filter(|effect| is_listed(effect.kind));
     lines.extend(
@@ -70,7 +72,7 @@ fn fields(object: &ObjectChange, of_resource: Action, depth: Depth) -> Vec<Strin
     };
     let mut left_out = 0;
     for mut excerpt in excerpts(object, of_resource, verbose) {
-        // A third of the room for each field, so that a long one hides few after it.
+        // Each field gets at most a third of the lines, so that a long field hides few of the fields after it.
         let most = if let Depth::Lines(most) = depth { room.min(most / 3) } else { room };
         excerpt.lines = &excerpt.lines[..excerpt.lines.len().min(most)];
         room = room.saturating_sub(excerpt.lines.len() + 1);
@@ -91,7 +93,7 @@ fn fields(object: &ObjectChange, of_resource: Action, depth: Depth) -> Vec<Strin
     lines
 }
 
-/// As in `2 to create, 1 to delete`.
+/// Counts a resource's objects by action, as in `2 to create, 1 to delete`.
 pub fn object_counts(change: &Change) -> String {
     let actions = tally(change.objects.iter().map(|object| object.action));
     Vec::from_iter(actions.iter().map(|(action, number)| format!("{number} to {}", action.as_str()))).join(", ")

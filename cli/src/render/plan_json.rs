@@ -1,4 +1,5 @@
-//! The plan for programs. Scripts are written against these types: add to them, and change nothing.
+//! The JSON that `plan --format json` prints. Users' scripts depend on these types, so keys may be added but never
+//! changed. The doc comments appear in `egs schema plan`.
 
 use egs_engine::provider::{DiffLine, Effect, EffectKind, ObjectChange};
 use egs_engine::{Action, Address, Change, Reason, Uncompared, UncomparedReason};
@@ -17,12 +18,12 @@ const FORMAT_VERSION: u32 = 1;
 pub struct PlanJson<'a> {
     format_version: u32,
     stack: &'a str,
-    /// False if a cluster was out of reach, or a resource could not be compared.
+    /// False if a cluster could not be reached, or a resource could not be compared.
     complete: bool,
     tier: Tier,
-    /// What an offline comparison was made with.
+    /// The commit that `plan --base` compared with. Null for a live plan.
     base: Option<&'a Base>,
-    /// Without lookups, and without what does not change.
+    /// The resources that change. Read-only lookups are not listed.
     changes: Vec<ChangeJson<'a>>,
     /// The resources that may change in ways that `changes` does not show.
     uncompared: Vec<UncomparedJson<'a>>,
@@ -45,11 +46,11 @@ struct ChangeJson<'a> {
     cluster: Option<&'a str>,
     action: Action,
     reasons: &'a [Reason],
-    /// It is a preview, since some of it is known only after apply, or only live.
+    /// Whether the diff is only a preview, because some inputs are known only after apply, or only to a live plan.
     deferred: bool,
     data_loss: bool,
     moved_from: Option<&'a str>,
-    /// The cluster that a replacement leaves.
+    /// The old cluster, if a replacement moves the resource to another one.
     from_cluster: Option<&'a str>,
     notes: &'a [String],
     objects: Vec<ObjectJson<'a>>,
@@ -62,19 +63,21 @@ struct ObjectJson<'a> {
     action: Action,
     #[serde(flatten)]
     name: NameJson<'a>,
-    /// For each field a line with its path, then lines that begin with `- `, `+ ` or two spaces.
+    /// For each changed field, a line with its path, and then lines that begin with `- `, `+ ` or two spaces.
     diff: String,
-    /// It had no dry run, for want of the right to write.
+    /// Whether the object had no dry run, because the user may not write it.
     unverified: bool,
-    /// Deleting or replacing it loses data.
+    /// Whether deleting or replacing the object loses data.
     data_loss: bool,
-    /// Kubernetes or an operator deletes it, as a result of what egs does.
+    /// Whether Kubernetes or an operator deletes the object, as a result of what egs does.
     indirect: bool,
     drift: bool,
+    /// The field managers that caused the drift.
     changed_by: Vec<&'a str>,
     note: Option<&'a str>,
 }
 
+/// A consequence of a change that a reviewer should see, such as wider access or restarted pods.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Effect")]
 struct EffectJson<'a> {
@@ -93,7 +96,7 @@ struct NameJson<'a> {
 }
 
 pub fn of(review: &Review, verbose: bool) -> PlanJson<'_> {
-    // An unreachable cluster has one warning for all of its resources.
+    // An unreachable cluster already has one warning, which covers all of its resources.
     let offline = review.uncompared.iter().filter(|it| it.reason != UncomparedReason::Unreachable);
     let offline =
         offline.map(|it| format!("{} could not be compared: {}", it.address, verdict::why_uncompared(it.reason)));
@@ -153,7 +156,8 @@ fn name(object: &Object) -> NameJson<'_> {
     NameJson { api_version, kind, namespace: namespace.as_deref(), name }
 }
 
-/// Every line of a value has its sign, so that none can pass for a path.
+/// Returns one field's diff. Every line of a value starts with a sign or a space, so that it cannot be mistaken for a
+/// path.
 fn diff(excerpt: &Excerpt<'_>) -> String {
     let mut text = if is_body(excerpt.field) { String::new() } else { escape::line(&excerpt.field.path) + "\n" };
     for line in excerpt.lines {

@@ -1,4 +1,5 @@
-//! A stored resource, without the digests and notes that only its provider can read.
+//! What `state list` and `state show` print for a state record, which is a resource's entry in the state. Digests and
+//! the provider's private data are left out.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,7 @@ pub struct Record<'a> {
     #[serde(rename = "type")]
     type_name: &'a str,
     cluster: Option<&'a str>,
+    /// The name that identifies the resource in its cluster. A change to it replaces the resource.
     identity: Option<&'a str>,
     status: &'static str,
     protect: bool,

@@ -1,4 +1,4 @@
-//! What became of a plan's changes.
+//! The summary at the end of an apply or destroy: which resources were done, failed or held back.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -13,13 +13,13 @@ pub struct Summary<'a> {
     pub changes: &'a [Change],
     pub report: &'a Report,
     pub destroy: bool,
-    /// The user asked for no new step to start.
+    /// Whether the user interrupted the apply, so that no new step started.
     pub stopped: bool,
     pub took: Duration,
 }
 
 impl Summary<'_> {
-    /// Counts resources, as the plan does, and not the steps that they took.
+    /// Renders the summary. Like the plan, it counts resources rather than steps.
     pub fn render(&self) -> String {
         let Summary { changes, report, .. } = self;
         let (command, took) = (if self.destroy { "Destroy" } else { "Apply" }, duration(self.took));
@@ -46,7 +46,7 @@ impl Summary<'_> {
         text
     }
 
-    /// The resources that were done, that failed, and that were held back.
+    /// Returns the resources that were done, that failed, and that were held back, in that order.
     pub fn fates(&self) -> [BTreeSet<&Address>; 3] {
         let Summary { changes, report, .. } = self;
         if report.succeeded() {
@@ -57,7 +57,7 @@ impl Summary<'_> {
         let changed = addresses(report.done.iter().filter(|task| matches!(task.work, Work::Change(_))));
         let (mut done, mut held) = (BTreeSet::new(), BTreeSet::new());
         for Change { address, action, .. } in changes.iter().filter(|change| !failed.contains(&change.address)) {
-            // A move takes no step, and is stored before the first one.
+            // A move has no step of its own. It is written to the state before the first step starts.
             let moved = *action == Action::Move && !(report.done.is_empty() && failed.is_empty());
             let is_done = moved || changed.contains(address) && !unstarted.contains(address);
             if is_done { &mut done } else { &mut held }.insert(address);

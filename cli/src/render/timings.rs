@@ -1,4 +1,4 @@
-//! An apply's steps as bars on one axis of time.
+//! Renders `apply --timings`: each step as a bar on a shared time axis.
 
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use super::words::{duration, work};
 use super::{escape, pad};
 use crate::progress::{Span, Timings};
 
+/// The width of the time axis, in characters.
 const AXIS: usize = 40;
 
 pub fn render(timings: &Timings) -> String {
@@ -34,7 +35,7 @@ fn label(Span { task, .. }: &Span) -> String {
     escape::line(&format!("{} {}{cluster}", work(task.work), task.address))
 }
 
-/// The shortest step still gets one.
+/// Returns the columns at which a step's bar starts and ends. Even the shortest step gets one column.
 fn cells(span: &Span, whole: Duration) -> (usize, usize) {
     let cell = |time: Duration| (time.as_micros() * AXIS as u128).checked_div(whole.as_micros()).unwrap_or(0) as usize;
     let from = cell(span.start).min(AXIS - 1);

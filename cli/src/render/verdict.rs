@@ -1,16 +1,18 @@
-//! The sentences that sum a plan up, in any format. `quote` makes the user's text safe for that format.
+//! The sentences that summarise a plan, which every output format shares.
 
 use egs_engine::{Change, Reason, UncomparedReason};
 
 use super::words::{count, some, tally};
 use crate::review::{Base, Review};
 
+/// A function that makes the user's text safe for one output format.
 type Quote = fn(&str) -> String;
 
 pub const UNREACHABLE: &str = "Incomplete: whatever depends on these clusters is left out";
 pub const UNCOMPARED: &str = "Not compared: these resources may change in ways that this plan does not show";
 
-/// What changes, and what could not be compared, with up to `most` names. `None` if there are no changes for certain.
+/// Counts the changes, and names up to `most` resources that could not be compared. Returns `None` if it is certain
+/// that nothing changes.
 pub fn summary(review: &Review, most: usize, quote: Quote) -> Option<String> {
     let parts = Vec::from_iter(counts(review).into_iter().chain(gaps(review, most, quote)));
     (!review.has_no_changes()).then(|| parts.join("; "))
@@ -25,7 +27,7 @@ fn gaps(review: &Review, most: usize, quote: Quote) -> Option<String> {
     }
 }
 
-/// How a heading begins, up to the stack's name.
+/// Returns the words of the heading that come before the stack's name.
 pub fn heading(review: &Review) -> &'static str {
     match (review.is_complete(), review.destroy) {
         (true, false) => "Plan for",
@@ -53,7 +55,7 @@ fn counts(review: &Review) -> Option<String> {
     (!parts.is_empty()).then(|| format!("{}{loss}", parts.join(", ")))
 }
 
-/// The verdict where there is no [`summary`]. `title` is quoted already.
+/// Returns the "No changes" sentence, for a plan that has no [`summary`]. `title` is already quoted.
 pub fn nothing(review: &Review, title: &str, quote: Quote) -> String {
     match &review.base {
         _ if review.destroy => format!("No changes: there is nothing of {title} to destroy"),
@@ -63,6 +65,7 @@ pub fn nothing(review: &Review, title: &str, quote: Quote) -> String {
     }
 }
 
+/// Returns the caveat for `plan --base`, which compares two git revisions without a cluster.
 pub fn offline(base: &Base, quote: Quote) -> String {
     format!(
         "This is an offline comparison with {} at {}. It saw no cluster, state or secret: drift, live values and \
@@ -75,6 +78,7 @@ pub fn offline(base: &Base, quote: Quote) -> String {
 pub const READ_ONLY: &str = "This is a read-only plan. What is marked unverified had no dry run, so the server's \
                              defaults, refusals and replacements are unknown.";
 
+/// Explains why a resource changes, and whether its diff is only a preview or had no dry run.
 pub fn reasons(change: &Change, quote: Quote) -> String {
     let explained = change.reasons.iter().map(|reason| explain(*reason, change, quote));
     let marks = [(change.deferred, "preview"), (change.read_only, "unverified")];

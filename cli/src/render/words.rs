@@ -1,4 +1,4 @@
-//! The words and marks that plans, progress and summaries share.
+//! The wording and symbols that plans, progress reports and summaries share.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -15,7 +15,7 @@ pub const EFFECT_HEADINGS: [(EffectKind, &str); 5] = [
     (EffectKind::Hook, "Hooks that run"),
 ];
 
-/// How an action is shown.
+/// How an action is shown: its symbol, its colour, and its verb while it runs and when it is done.
 pub struct Look {
     pub sign: char,
     pub style: Style,
@@ -44,13 +44,14 @@ pub fn work(work: Work) -> &'static str {
     }
 }
 
-/// How often each item occurs, in the items' order.
+/// Counts how often each item occurs.
 pub fn tally<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
     let mut counts = BTreeMap::new();
     items.into_iter().for_each(|item| *counts.entry(item).or_default() += 1);
     counts
 }
 
+/// Returns a number with its noun, as in `1 object` or `2 objects`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
@@ -63,7 +64,7 @@ pub fn duration(duration: Duration) -> String {
     }
 }
 
-/// The first `most`, and how many more there are.
+/// Lists the first `most` names and counts the rest, as in `a, b and 3 more`.
 pub fn some(names: &[&str], most: usize, quote: fn(&str) -> String) -> String {
     let named = Vec::from_iter(names.iter().take(most).map(|name| quote(name))).join(", ");
     if names.len() > most { format!("{named} and {} more", names.len() - most) } else { named }

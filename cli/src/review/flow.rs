@@ -1,16 +1,19 @@
-//! What changes in which order, small enough to draw.
+//! The order of a plan's changes, reduced to a graph that is small enough to draw. Each node is a group of identical
+//! changes.
 
 use std::collections::{BTreeSet, HashMap};
 
 use super::groups::Group;
 
-/// Pairs of positions in `groups`, first and then, with no cycle and no edge that others imply.
+/// Returns the edges between groups, as `(earlier, later)` indexes into `groups`. The result has no cycle, and no edge
+/// that other edges imply. `order` has such pairs for the plan's individual changes.
 pub fn edges(groups: &[Group], order: &[(usize, usize)]) -> BTreeSet<(usize, usize)> {
     let members = groups.iter().enumerate().flat_map(|(at, group)| group.members.iter().map(move |it| (it.0, at)));
     let group_of: HashMap<usize, usize> = members.collect();
     let wanted = order.iter().filter_map(|(first, then)| Some((*group_of.get(first)?, *group_of.get(then)?)));
     let mut edges = BTreeSet::new();
-    // The batches of a rollout are one group, which would wait for itself.
+    // Skip an edge that would close a cycle. The batches of a rollout form one group, which would otherwise wait for
+    // itself.
     for (first, then) in BTreeSet::from_iter(wanted) {
         if !leads(&edges, then, first) {
             edges.insert((first, then));
@@ -25,7 +28,8 @@ pub fn edges(groups: &[Group], order: &[(usize, usize)]) -> BTreeSet<(usize, usi
     edges
 }
 
-/// For each group, the length of the longest chain before it. One that waits for none stands next to what it is for.
+/// Returns each group's column in the drawing: the length of the longest chain before it. A group that waits for
+/// nothing is placed just before its nearest dependent.
 pub fn depths(groups: usize, edges: &BTreeSet<(usize, usize)>) -> Vec<usize> {
     let mut depths = vec![0; groups];
     while let Some((first, then)) = edges.iter().find(|(first, then)| depths[*then] <= depths[*first]) {

@@ -1,4 +1,4 @@
-//! The changes, with the same on many clusters as one.
+//! Groups a plan's changes, so that a change that is identical on many clusters is shown once.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -8,19 +8,20 @@ use serde_json::json;
 
 use super::highlights::fleet_address;
 
+/// Changes that are identical except for their address and cluster.
 pub struct Group<'a> {
-    /// It speaks for all.
+    /// The first member, which is shown on behalf of the whole group.
     pub first: &'a Change,
-    /// With their positions in the plan.
+    /// Every change in the group, with its index in the plan.
     pub members: Vec<(usize, &'a Change)>,
 }
 
-/// In the order of the plan.
+/// Groups identical changes, and keeps the order of the plan.
 pub fn groups(changes: &[Change]) -> Vec<Group<'_>> {
     let (mut groups, mut positions) = (Vec::<Group>::new(), HashMap::new());
     for (position, change) in changes.iter().enumerate() {
         let Change { type_name, action, reasons, moved_from, deferred, notes, objects, effects, .. } = change;
-        // Without objects, only the address says that two are alike.
+        // A change with no objects or no cluster is grouped only with other instances of the same address.
         let address = (objects.is_empty() || change.cluster.is_none()).then(|| fleet_address(change));
         let key = json!([
             address,
@@ -52,12 +53,12 @@ impl<'a> Group<'a> {
         Vec::from_iter(BTreeSet::from_iter(self.members.iter().filter_map(|(_, change)| change.cluster.as_deref())))
     }
 
-    /// With the one that a replacement leaves.
+    /// Returns the members' clusters, and the old cluster if a replacement moves the resource.
     pub fn touched_clusters(&self) -> BTreeSet<&'a str> {
         self.clusters().into_iter().chain(self.first.from_cluster.as_deref()).collect()
     }
 
-    /// One name for all, with `*` for the part in which they differ.
+    /// Returns one address for the whole group, with `*` for the part in which the members differ.
     pub fn label(&self) -> String {
         let (first, addresses) = (self.first.address.as_str(), self.addresses());
         if addresses.len() == 1 {
@@ -73,7 +74,7 @@ impl<'a> Group<'a> {
         }
     }
 
-    /// The objects that are deleted or replaced, those that hold data first.
+    /// Returns the objects that are deleted or replaced. Those that lose data come first.
     pub fn destroyed(&self) -> Vec<&'a ObjectChange> {
         let mut objects = Vec::from_iter(self.first.objects.iter().filter(|object| object.is_destructive()));
         objects.sort_by_key(|object| !object.loses_data());

@@ -1,4 +1,5 @@
-//! What a reviewer must not miss, with the same on many clusters said once.
+//! Finds what a reviewer must not miss in a plan: data loss, and effects such as wider access or restarted pods. A
+//! finding that is the same on many clusters is reported once.
 
 use std::collections::BTreeMap;
 
@@ -6,14 +7,14 @@ use egs_engine::provider::EffectKind;
 use egs_engine::{Action, Change};
 use egs_state::Object;
 
-/// The same items, of one resource or of its like on each of several clusters.
+/// The findings (`items`) of one resource, or the identical findings of its instances on several clusters.
 pub struct Highlight<'a, T> {
     pub changes: Vec<&'a Change>,
     pub items: Vec<T>,
 }
 
 impl<T> Highlight<'_, T> {
-    /// With `*` for the cluster's name, if it stands for several.
+    /// Returns the resource's address, with `*` for the cluster's name if the highlight covers several clusters.
     pub fn address(&self) -> String {
         match self.changes.as_slice() {
             [only] => only.address.to_string(),
@@ -30,7 +31,7 @@ impl<T> Highlight<'_, T> {
     }
 }
 
-/// Each object that goes with its data, and whether it is deleted or replaced.
+/// Returns each object that loses its data, with the action (delete or replace) that causes the loss.
 pub fn losses(changes: &[Change]) -> Vec<Highlight<'_, (Action, &Object)>> {
     gather(changes, |change| {
         let lost = change.objects.iter().filter(|object| object.loses_data());
@@ -38,7 +39,7 @@ pub fn losses(changes: &[Change]) -> Vec<Highlight<'_, (Action, &Object)>> {
     })
 }
 
-/// Each object with an effect of this kind, and its detail.
+/// Returns each object that has an effect of this kind, with the effect's description.
 pub fn effects(changes: &[Change], kind: EffectKind) -> Vec<Highlight<'_, (&Object, &str)>> {
     gather(changes, |change| {
         let effects = change.effects.iter().filter(|effect| effect.kind == kind);
@@ -62,6 +63,7 @@ fn gather<'a, T: Clone + Ord>(changes: &'a [Change], items_of: impl Fn(&'a Chang
     highlights
 }
 
+/// Returns the change's address with `*` in place of its cluster's name, as in `worker[*]/release`.
 pub(super) fn fleet_address(change: &Change) -> String {
     let address = change.address.to_string();
     let Some(cluster) = &change.cluster else { return address };

@@ -1,4 +1,5 @@
-//! All that is shown of a plan. Every format is drawn from this one value, which a saved plan holds whole.
+//! The data that is shown of a plan. Every output format is rendered from one [`Review`], which a saved plan stores in
+//! full.
 
 pub mod flow;
 pub mod groups;
@@ -12,32 +13,37 @@ use serde::{Deserialize, Serialize};
 
 use crate::stack::{self, Stack};
 
+/// A plan as a reviewer sees it: its changes, its warnings, and what it could not check.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Review {
+    /// The stack's name.
     pub stack: String,
     pub sandbox: bool,
     pub destroy: bool,
+    /// The addresses given to `--target`.
     pub targets: Vec<String>,
     pub changes: Vec<Change>,
     pub warnings: Vec<Remark>,
-    /// One for each cluster that was out of reach.
+    /// One error for each cluster that could not be reached.
     pub unreachable: Vec<Remark>,
+    /// The resources that may change in ways that `changes` does not show.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub uncompared: Vec<Uncompared>,
-    /// Only for an offline comparison.
+    /// The commit that `plan --base` compared with. A live plan has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base: Option<Base>,
-    /// Pairs of positions in the changes: the second waits for the first.
+    /// Pairs of indexes into `changes`. In each pair, the second change waits for the first.
     #[serde(default)]
     pub order: Vec<(usize, usize)>,
 }
 
+/// The git commit that an offline comparison (`plan --base`) was made against.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Base {
-    /// As --base named it.
+    /// The git ref that was given to --base.
     #[serde(rename = "ref")]
     pub reference: String,
-    /// Where the branch left it.
+    /// The commit at which the branch forked from that ref.
     pub commit: String,
 }
 
@@ -47,22 +53,22 @@ impl Base {
     }
 }
 
-/// How much of a plan was verified.
+/// How thoroughly a plan was checked against the clusters.
 #[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Tier {
-    /// Two revisions were compared, and no cluster was asked.
+    /// Two git revisions were compared, and no cluster was contacted.
     Offline,
-    /// The clusters were read, and some objects had no dry run for want of the right to write.
+    /// The clusters were read, but some objects had no dry run because the user may not write them.
     Read,
-    /// The API servers tried each change that they could.
+    /// Every change that allows a dry run had one on its API server.
     DryRun,
 }
 
-/// A diagnostic, without the file that it quotes.
+/// A warning or error in a form that can be saved. It keeps the location, but not the source text.
 #[derive(Serialize, Deserialize)]
 pub struct Remark {
-    /// As in `egs.yaml:12`.
+    /// The file and line, as in `egs.yaml:12`.
     place: Option<String>,
     pub message: String,
     help: Option<String>,
@@ -99,7 +105,7 @@ impl Review {
         self.unreachable.is_empty() && self.uncompared.is_empty()
     }
 
-    /// Only a plan that has looked at everything can say that there are no changes.
+    /// Whether it is certain that nothing changes. An incomplete plan can never say so.
     pub fn has_no_changes(&self) -> bool {
         self.changes.is_empty() && self.is_complete()
     }
@@ -118,6 +124,7 @@ impl Remark {
         self.help.iter().fold(Diagnostic::warning(self.placed()), Diagnostic::help)
     }
 
+    /// Returns the message, after its file and line if it has them.
     pub fn placed(&self) -> String {
         self.place.as_ref().map_or_else(|| self.message.clone(), |place| format!("{place}: {}", self.message))
     }

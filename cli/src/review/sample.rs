@@ -1,4 +1,4 @@
-//! Reviews for the renderers' tests.
+//! Builders of sample plans, for the tests of the renderers.
 
 use egs_engine::provider::{DiffLine, Effect, EffectKind, FieldChange, ObjectChange};
 use egs_engine::{Action, Change};
@@ -27,7 +27,7 @@ pub fn effect(kind: EffectKind, of: &str, name: &str, detail: &str) -> Effect {
     Effect { kind, object: named(of, name), detail: detail.into() }
 }
 
-/// Each line begins with `-`, `+` or a space, or is a gap.
+/// Builds a changed field. Each line begins with `-`, `+` or a space; any other line becomes a gap between hunks.
 pub fn field(path: &str, lines: &[&str]) -> FieldChange {
     let line = |line: &&str| match line.split_at(1) {
         ("-", text) => DiffLine::Removed(text.into()),
@@ -38,6 +38,7 @@ pub fn field(path: &str, lines: &[&str]) -> FieldChange {
     FieldChange { path: path.into(), lines: lines.iter().map(line).collect(), changed_by: None }
 }
 
+/// Builds a new object whose YAML has `length` lines.
 pub fn created(kind: &str, name: &str, length: usize) -> ObjectChange {
     let lines = (0..length).map(|number| DiffLine::Added(format!("line{number}: x"))).collect();
     object(Action::Create, kind, name, vec![FieldChange { lines, ..field("", &[]) }])

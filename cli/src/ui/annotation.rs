@@ -1,4 +1,4 @@
-//! Diagnostics as GitHub Actions' workflow commands, which put them on their lines in a pull request.
+//! Formats diagnostics as GitHub Actions workflow commands, which annotate their lines in a pull request.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -7,10 +7,12 @@ use egs_engine::Diagnostic;
 
 use crate::render::escape;
 
-/// A job that keeps the runner from reading commands in its log names a file here, and prints that afterwards.
+/// The environment variable that names a file to append annotations to. A job that disables workflow commands while egs
+/// runs sets it, and prints the file afterwards.
 pub const FILE_VARIABLE: &str = "EGS_ANNOTATIONS_FILE";
 
-/// `None` outside GitHub Actions, and for a warning with no line.
+/// Returns the workflow command for a diagnostic. Returns `None` outside GitHub Actions, and for a warning with no
+/// line.
 pub fn of(diagnostic: &Diagnostic) -> Option<String> {
     env::var_os("GITHUB_ACTIONS").filter(|value| value == "true")?;
     let workspace = env::var_os("GITHUB_WORKSPACE").map_or(".".into(), PathBuf::from);

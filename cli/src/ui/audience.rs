@@ -1,4 +1,4 @@
-//! How the provider reaches the user.
+//! Lets the Kubernetes provider, which never prints, show notes and warnings and hand the terminal to a login plugin.
 
 use egs_engine::Diagnostic;
 use egs_providers::Audience;
@@ -16,13 +16,14 @@ impl Audience for Ui {
     }
 
     fn lend_terminal(&self) -> Box<dyn Send> {
-        // A bar that cannot be cleared only stays in sight.
+        // If the progress bars cannot be cleared, they stay visible, which does no harm.
         let _ = self.bars.clear();
         self.bars.set_draw_target(ProgressDrawTarget::hidden());
         Box::new(Hidden(self.bars.clone()))
     }
 }
 
+/// Keeps the progress bars hidden until it is dropped.
 struct Hidden(MultiProgress);
 
 impl Drop for Hidden {

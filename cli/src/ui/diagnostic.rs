@@ -1,4 +1,5 @@
-//! Draws a diagnostic, quoting the lines that it points at and no others: their neighbours may hold passwords.
+//! Renders errors and warnings with miette. Only the lines that a diagnostic points at are quoted, because the lines
+//! around them may contain passwords.
 
 use std::fmt;
 
@@ -10,10 +11,10 @@ use miette::{
 
 use crate::render::escape;
 
-/// Of a line longer than this on either side of a label, as minified JSON has, only that much is quoted.
+/// How many bytes of a line are quoted on each side of a label. Minified JSON, for example, has very long lines.
 const MOST_BYTES_AROUND: usize = 160;
 
-/// A file is made ready for quoting once for all the neighbours that point into it.
+/// Renders each diagnostic. Consecutive diagnostics that point into the same file share one escaped copy of it.
 pub fn render_all(diagnostics: &[Diagnostic], colour: bool) -> impl Iterator<Item = String> {
     let source = |diagnostic: &Diagnostic| diagnostic.source_code().map(|it| std::ptr::from_ref(it).addr());
     diagnostics.chunk_by(move |a, b| source(a) == source(b)).flat_map(move |neighbours| {
@@ -36,7 +37,7 @@ fn render(diagnostic: &Diagnostic, file: Option<&QuotedFile>, colour: bool) -> S
     }
 }
 
-/// A diagnostic whose text cannot steer the terminal.
+/// A diagnostic whose control characters are escaped, so that its text cannot control the terminal.
 #[derive(Debug)]
 struct Printable<'a> {
     diagnostic: &'a Diagnostic,
@@ -70,7 +71,8 @@ impl miette::Diagnostic for Printable<'_> {
     }
 }
 
-/// Gives whole lines. Asked for no context, miette's own sources give only the labelled bytes.
+/// A source file that gives miette whole lines to quote. With no context lines, miette's own sources would give only
+/// the labelled bytes.
 #[derive(Debug)]
 struct QuotedFile {
     name: String,
@@ -79,7 +81,7 @@ struct QuotedFile {
 
 impl QuotedFile {
     fn of(diagnostic: &Diagnostic) -> Option<QuotedFile> {
-        // Through the diagnostic's own source, which has the passwords masked.
+        // Read the text through the diagnostic's own source, which masks passwords.
         let whole = diagnostic.source_code()?.read_span(&(0, 0).into(), 0, usize::MAX).ok()?;
         let text = escape::in_place(&String::from_utf8_lossy(whole.data()));
         Some(QuotedFile { name: escape::line(diagnostic.span()?.file()), text })
@@ -102,7 +104,7 @@ impl SourceCode for QuotedFile {
         let to = line_end.min(text.floor_char_boundary(end + MOST_BYTES_AROUND));
         let (line, column) = (before.matches('\n').count(), before[line_start..].chars().count());
         let quoted = &text.as_bytes()[from..to];
-        // A count of no lines keeps miette from joining two labels' lines with all that lies between them.
+        // A line count of zero keeps miette from also quoting the lines between two labels.
         Ok(Box::new(MietteSpanContents::new_named(self.name.clone(), quoted, (from..to).into(), line, column, 0)))
     }
 }

@@ -1,15 +1,16 @@
-//! Keeps the terminal from echoing `^C` under a bar, which would move the cursor and strand the bar's top line.
+//! Keeps the terminal from echoing `^C` under a progress bar. The echo would move the cursor, and leave the bar's top
+//! line behind on the screen.
 
 use std::io;
 
 use rustix::process::getpgrp;
 use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcgetpgrp, tcsetattr};
 
-/// The echo is back when this is dropped.
+/// Turns off the echo of control characters until it is dropped.
 pub struct MutedControls(());
 
 impl MutedControls {
-    /// `None` where there is no such echo, or it is not ours to change.
+    /// Returns `None` if the echo is off already, or if egs is not the foreground job of a terminal.
     pub fn new() -> Option<MutedControls> {
         set_echo(false)?.then(|| MutedControls(()))
     }
@@ -21,10 +22,10 @@ impl Drop for MutedControls {
     }
 }
 
-/// Returns what it was before.
+/// Turns the echo of control characters on or off, and returns its previous setting.
 fn set_echo(on: bool) -> Option<bool> {
     let terminal = io::stderr();
-    // A background job that changes the terminal's settings is suspended.
+    // Only the foreground job may change the terminal's settings. A background job that tried would be suspended.
     tcgetpgrp(&terminal).ok().filter(|foreground| *foreground == getpgrp())?;
     let mut settings = tcgetattr(&terminal).ok()?;
     let was_on = settings.local_modes.contains(LocalModes::ECHOCTL);

@@ -1,4 +1,5 @@
-//! The two streams: results on standard output; progress, prompts and diagnostics on standard error.
+//! All terminal input and output. Results go to standard output. Progress, prompts and diagnostics go to standard
+//! error.
 
 mod annotation;
 mod audience;
@@ -18,12 +19,14 @@ use crate::exit::{Exit, Outcome};
 use crate::render::escape;
 use crate::render::event::Line;
 
+/// The time between two redraws of a spinner or progress bar.
 pub const FRAME: Duration = Duration::from_millis(100);
 
+/// A handle for printing and prompting that keeps text from colliding with the progress bars.
 #[derive(Clone)]
 pub struct Ui {
     bars: MultiProgress,
-    /// Standard output has events, and nothing else.
+    /// Whether standard output carries only JSON events, as with `apply --format json`.
     streams: bool,
 }
 
@@ -37,7 +40,8 @@ impl Ui {
         !self.bars.is_hidden()
     }
 
-    /// Writes a rendered result. A reader that has had enough, as `head` does, is no failure.
+    /// Writes a rendered result to standard output. A reader that closes the pipe early, as `head` does, is not an
+    /// error.
     pub fn print(&self, rendered: &str) -> Result<(), Diagnostic> {
         let mut stdout = io::stdout();
         match self.bars.suspend(|| stdout.write_all(rendered.as_bytes()).and_then(|()| stdout.flush())) {
@@ -48,7 +52,8 @@ impl Ui {
         }
     }
 
-    /// Where standard output has events, this goes to standard error: whoever is asked to approve must see it.
+    /// Prints text that is meant for a person. If standard output carries JSON events, the text goes to standard error,
+    /// because whoever approves the plan must still see it.
     pub fn print_for_people(&self, rendered: &str) -> Result<(), Diagnostic> {
         if !self.streams {
             return self.print(rendered);
@@ -57,24 +62,26 @@ impl Ui {
         Ok(())
     }
 
+    /// Writes one JSON event to standard output, if the command streams events.
     pub fn emit(&self, line: &Line<'_>) {
         if let Some(Ok(json)) = self.streams.then(|| serde_json::to_string(line)) {
-            // An apply is not stopped halfway for the sake of its reader.
+            // A failure to write must not stop an apply halfway.
             let _ = self.print(&(escape::json(&json) + "\n"));
         }
     }
 
-    /// Writes rendered text to standard error, above any bars.
+    /// Writes already escaped text to standard error, above any progress bars.
     pub fn tell(&self, rendered: &str) {
         // There is nowhere left to report a failure to.
         let _ = self.bars.suspend(|| io::stderr().write_all(rendered.as_bytes()));
     }
 
-    /// Writes a line of plain text to standard error.
+    /// Escapes a line of plain text and writes it to standard error.
     pub fn note(&self, text: &str) {
         self.tell(&format!("{}\n", escape::lines(text)));
     }
 
+    /// Shows warnings and errors: on standard error, as JSON events, and as GitHub Actions annotations.
     pub fn report(&self, diagnostics: &[Diagnostic]) {
         let diagnostics = &Vec::from_iter(diagnostics.iter().cloned().map(Diagnostic::shortened));
         for (diagnostic, drawn) in
@@ -95,7 +102,7 @@ impl Ui {
         }
     }
 
-    /// Shows the errors, if the command ended in any.
+    /// Shows the command's errors, if there are any, and returns its exit code.
     pub fn conclude(&self, outcome: Outcome) -> Exit {
         outcome.unwrap_or_else(|errors| {
             self.report(&errors);
@@ -103,7 +110,7 @@ impl Ui {
         })
     }
 
-    /// A bar that is drawn only on a terminal, and goes when it is dropped.
+    /// Returns a progress bar that is drawn only on a terminal, and is cleared when it is dropped.
     pub fn bar(&self, length: Option<u64>, template: &str) -> ProgressBar {
         let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::with_draw_target(length, indicatif::ProgressDrawTarget::hidden());
@@ -116,7 +123,7 @@ impl Ui {
         spinner
     }
 
-    /// Asks for a yes. `flag` is how to give one where nobody can be asked.
+    /// Asks a yes-or-no question. Without a terminal, it fails with a hint to pass `flag` instead.
     pub async fn confirm(&self, question: &str, flag: &str) -> Result<bool, Diagnostic> {
         if !self.can_ask() {
             let error = Diagnostic::error("this needs approval, and there is no terminal to ask on");
@@ -131,12 +138,12 @@ impl Ui {
         io::stdin().is_terminal()
     }
 
-    /// `None` at the end of the input.
+    /// Asks a question and returns the trimmed answer, or `None` at the end of the input.
     pub async fn ask(&self, question: &str, hint: &str) -> Option<String> {
         let hint = if hint.is_empty() { String::new() } else { format!(" [{}]", escape::line(hint)) };
         self.tell(&format!("{}{hint} ", console::style(question).for_stderr().bold()));
         let (sender, answer) = oneshot::channel();
-        // Not the runtime's thread: a read cannot be cancelled, and Ctrl-C should not wait for it.
+        // Read on a separate thread, because a read cannot be cancelled and Ctrl-C should not wait for it.
         std::thread::spawn(move || sender.send(io::stdin().lines().next()));
         Some(answer.await.ok()??.ok()?.trim().to_owned())
     }

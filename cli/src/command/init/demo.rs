@@ -1,4 +1,5 @@
-//! The demo, as files in the binary. `cli/demo` is a link, so that a packaged crate holds them too.
+//! The demo's config and charts, embedded in the binary for `egs init demo`. `cli/demo` is a symlink, so that a
+//! packaged crate contains them too.
 
 macro_rules! embedded {
     ($($path:literal,)*) => { &[$(($path, include_str!(concat!("../../../demo/", $path))),)*] };

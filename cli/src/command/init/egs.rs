@@ -1,14 +1,15 @@
-//! A config for EGS, from the templates beside this file.
+//! Writes a config for Avesha's EGS platform, from the YAML templates beside this file.
 
 use egs_engine::Diagnostic;
 use egs_engine::yaml::quote;
 
 use super::interview::{Clusters, Interview};
 
-/// The one that the modules are tested with.
+/// The default EGS version, which is the one that the built-in modules are tested with.
 const VERSION: &str = "1.17.2";
 
-/// Each chart's folder in the vendor's checkout, and the keys that fetch it.
+/// Each chart's folder name in Avesha's repository, and the config keys that fetch the chart when no local folder is
+/// given.
 const CHARTS: [(&str, &str); 6] = [
     ("kubeslice-controller-egs", "version: ${{ vars.version }}"),
     ("kubeslice-ui-egs", "version: ${{ vars.version }}"),
@@ -21,6 +22,8 @@ const CHARTS: [(&str, &str); 6] = [
     ("gateway-helm", "chart: oci://docker.io/envoyproxy/gateway-helm\n    version: v1.6.2"),
 ];
 
+/// Returns the config's text below its name. `joins` means that the workers join a controller that this stack does not
+/// own.
 pub async fn body(interview: &mut Interview<'_>, clusters: &Clusters, joins: bool) -> Result<String, Diagnostic> {
     let folder = interview.given("charts");
     let vars = match &folder {
@@ -32,7 +35,7 @@ pub async fn body(interview: &mut Interview<'_>, clusters: &Clusters, joins: boo
     let project = quote(&interview.answer("project", "its name in EGS", Some("avesha")).await?);
     let hub = if joins { include_str!("joined.yaml") } else { include_str!("hub.yaml") };
     let template = format!("{hub}{}", include_str!("workers.yaml"));
-    // Each `@NAME@` is filled in once, so the user's text is never taken for one.
+    // The `@NAME@` placeholders are filled in one pass, so an `@` in the user's text is never mistaken for one.
     let filled = template.split('@').enumerate().map(|(position, part)| match (position % 2, part, &folder) {
         (0, text, _) => text.to_owned(),
         (_, "project", _) => project.clone(),

@@ -1,4 +1,4 @@
-//! Finds out what `init` needs: from flags, by asking, or by default.
+//! Collects the answers that `egs init` needs, from flags, from prompts or from defaults.
 
 use egs_engine::Diagnostic;
 use egs_engine::yaml::quote;
@@ -6,16 +6,17 @@ use egs_engine::yaml::quote;
 use crate::args::InitArgs;
 use crate::ui::Ui;
 
+/// Asks `egs init`'s questions, and remembers their names so that an unknown `--set` can be reported.
 pub struct Interview<'a> {
     args: &'a InitArgs,
     ui: &'a Ui,
     asked: Vec<String>,
 }
 
-/// The hub comes first.
+/// The clusters of the new config. The first one is the hub, which is the main cluster.
 pub struct Clusters {
     all: Vec<Cluster>,
-    /// The one that has their contexts, if it is not the usual one.
+    /// The kubeconfig file that has the clusters' contexts, if it is not the default one.
     kubeconfig: Option<String>,
 }
 
@@ -30,7 +31,7 @@ impl<'a> Interview<'a> {
         Interview { args, ui, asked: Vec::new() }
     }
 
-    /// Whoever names the hub by a flag is asked only what has no default.
+    /// Asks one question. With `--hub`, or with no terminal, a question that has a default is not asked.
     async fn ask(&self, question: &str, default: Option<&str>, flag: &str) -> Result<String, Diagnostic> {
         let mut is_heard = self.ui.can_ask() && (self.args.hub.is_none() || default.is_none());
         while is_heard {
@@ -55,7 +56,7 @@ impl<'a> Interview<'a> {
         }
     }
 
-    /// What is taken from a flag, and never asked.
+    /// Returns the value that `--set` gives for a question, without prompting.
     pub fn given(&mut self, name: &str) -> Option<String> {
         self.asked.push(name.to_owned());
         self.args.answers.iter().rfind(|(other, _)| other == name).map(|(_, answer)| answer.clone())
@@ -68,7 +69,8 @@ impl<'a> Interview<'a> {
         Err(Diagnostic::unknown("question", name, self.asked.iter().map(String::as_str)).within("--set"))
     }
 
-    /// With no kubeconfig, the contexts that flags name are taken on trust, as for the sandbox.
+    /// Chooses the hub and the workers among the `known` contexts. If there is no kubeconfig, as for the sandbox, the
+    /// contexts that flags name are accepted unchecked.
     pub async fn clusters(
         &self,
         known: Result<Vec<String>, Diagnostic>,
@@ -122,7 +124,8 @@ impl<'a> Interview<'a> {
 }
 
 impl Clusters {
-    /// Its name must do for a Kubernetes object. A cloud's context ends in the cluster's own name.
+    /// Adds a worker, with a name that is valid for a Kubernetes object. The name comes from the last part of the
+    /// context, which is where cloud providers put the cluster's name.
     fn add_worker(&mut self, context: String) {
         if let Some(known) = self.all.iter_mut().find(|it| it.context == context) {
             known.is_worker = true;
@@ -143,7 +146,7 @@ impl Clusters {
         self.all.iter().filter(|it| it.is_worker).map(|it| it.name.as_str())
     }
 
-    /// The config's section.
+    /// Returns the `clusters:` section of the config.
     pub fn section(&self, labels_workers: bool) -> String {
         let line = |it: &Cluster| {
             let labels = if it.is_worker && labels_workers { ", labels: {role: worker}" } else { "" };

@@ -1,4 +1,4 @@
-//! `egs init`.
+//! `egs init`, which writes a first config for a platform.
 
 mod demo;
 mod egs;
@@ -39,7 +39,7 @@ pub async fn run(layout: &Layout, args: &InitArgs, ui: &Ui) -> Outcome {
     Ok(Exit::Success)
 }
 
-/// Before any question is asked.
+/// Checks the flags and the destination file, before any question is asked.
 fn check(layout: &Layout, args: &InitArgs) -> Result<(), Diagnostic> {
     let InitArgs { platform, name, hub, workers, answers, register_worker, force } = args;
     let idle = [
@@ -75,7 +75,7 @@ fn has_workers(platform: Platform) -> bool {
     matches!(platform, Platform::Egs | Platform::Nvcf | Platform::Kkp)
 }
 
-/// That of its module, where it is one.
+/// Returns the platform's name on the command line, which is also the name of its built-in module if it has one.
 fn name_of(platform: Platform) -> String {
     platform.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }
@@ -89,16 +89,17 @@ async fn compose(layout: &Layout, args: &InitArgs, ui: &Ui) -> Result<String, Di
         _ => platforms::body(&mut interview, &clusters, &module, &egs_engine::built_in_modules(&provider)?).await?,
     };
     interview.check_all_answers_were_asked_for()?;
-    // Two stacks on one hub cannot share a name.
+    // Two stacks on one hub cannot share a name, so a stack that only joins workers is named after its first worker.
     let joiner = clusters.workers().next().filter(|_| args.register_worker).map(|worker| format!("egs-{worker}"));
-    // Nor can two configs in one folder.
+    // Two configs in one folder cannot share a name either, so a file other than egs.yaml gives the stack its name.
     let stem = layout.named_file().filter(|file| !file.ends_with(DEFAULT_FILES[0])).and_then(Path::file_stem);
     let stem = stem.map(|it| it.to_string_lossy().to_lowercase().replace(|it: char| !it.is_ascii_alphanumeric(), "-"));
     let name = args.name.clone().or(joiner).or(stem).unwrap_or_else(|| module.replace('_', "-"));
     Ok(format!("version: 1\nname: {}\n\n{body}", egs_engine::yaml::quote(&name)))
 }
 
-/// The one of --kubeconfig, as the config must spell it: a relative path in a config starts at its folder.
+/// Returns the path of `--kubeconfig` as the config must spell it. A relative path in a config starts at the config's
+/// folder.
 fn kubeconfig(layout: &Layout) -> Option<String> {
     let given = layout.kubeconfig.as_deref()?;
     let whole = given.canonicalize().unwrap_or_else(|_| given.to_owned());

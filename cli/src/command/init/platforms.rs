@@ -1,4 +1,4 @@
-//! A config for a platform that is one module, from that module's own inputs.
+//! Writes a config for a platform that is a single built-in module, by asking for that module's required inputs.
 
 use egs_engine::yaml::quote;
 use egs_engine::{Diagnostic, ModuleInfo};
@@ -16,7 +16,7 @@ pub async fn body(
     let (mut secrets, mut inputs) = (String::new(), String::new());
     for input in module.inputs.iter().filter(|input| !input.name.contains('.')) {
         let key = input.name.as_str();
-        // Arena has its chart from there, unless it is given another.
+        // Arena takes its chart from `installer` unless it is given another, so ask for that input too.
         let is_needed = input.required || (name, key) == ("arena", "installer");
         let value = match key {
             "compute" => by_cluster(clusters.workers().map(|worker| (worker, worker))),

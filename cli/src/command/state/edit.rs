@@ -1,4 +1,4 @@
-//! `state mv` and `state rm`. Each gives the lines that say what it did.
+//! `state mv` and `state rm`, which edit the resources' records in the state. Each returns the lines to print.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,6 +10,7 @@ use crate::locks::Locks;
 use crate::stack::Stack;
 use crate::ui::Ui;
 
+/// Locks the state, applies `edit` to it, and stores the result.
 pub async fn under_lock(
     stack: &Stack<'_>,
     command: &str,
@@ -17,7 +18,7 @@ pub async fn under_lock(
     locks: &Locks,
     edit: impl AsyncFnOnce(&mut State) -> Result<Vec<String>, Diagnostic>,
 ) -> Result<Vec<String>, Diagnostic> {
-    // Taking the lock would create the backend's namespace or folder.
+    // Check for a state before locking, because locking would create the backend's namespace or folder.
     stack.state().await?.ok_or_else(|| super::no_state(stack))?;
     let mut writer = stack.lock(stack.config.storage(), command, &args.locking, locks).await?;
     let mut state = stack.state().await?.ok_or_else(|| super::no_state(stack))?;
@@ -26,6 +27,7 @@ pub async fn under_lock(
     Ok(done)
 }
 
+/// Returns the addresses that `target` covers: the resource itself, its instances, or a module's resources.
 fn within(state: &State, target: &str) -> Result<Vec<String>, Diagnostic> {
     let found =
         Vec::from_iter(state.resources.keys().filter(|it| Address::from(it.as_str()).is_within(target)).cloned());
@@ -68,7 +70,7 @@ pub async fn forget(
         let Some(gone) = state.resources.remove(address) else { continue };
         for record in state.resources.values_mut() {
             record.remove_after.retain(|tie| tie != address);
-            // The order that led through it still holds.
+            // A resource that needed the forgotten one inherits its needs, so that the order is kept.
             if record.needs.contains(address) {
                 let needs = record.needs.iter().chain(&gone.needs).filter(|tie| *tie != address);
                 record.needs = Vec::from_iter(BTreeSet::from_iter(needs.cloned()));
@@ -78,7 +80,8 @@ pub async fn forget(
     Ok(addresses.iter().map(|address| format!("Forgot {address}. Nothing was deleted.")).collect())
 }
 
-/// Keys joined by `/`, each with an optional instance, which may hold anything.
+/// Whether the text is a resource address: names joined by `/`, each with an optional `[instance]` that may contain any
+/// text.
 fn is_address(text: &str) -> bool {
     let rest = text.trim_start_matches(|character: char| character.is_ascii_alphanumeric() || "_-".contains(character));
     let after = match rest.strip_prefix('[') {

@@ -1,4 +1,4 @@
-//! `egs state`.
+//! `egs state`: the dispatch of its subcommands, and `state unlock`.
 
 mod edit;
 mod query;

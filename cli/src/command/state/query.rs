@@ -1,4 +1,4 @@
-//! The commands that only read the state.
+//! `state list`, `show`, `history` and `pull`, which only read the state.
 
 use egs_engine::Diagnostic;
 use egs_state::{Revision, State};
@@ -67,7 +67,8 @@ pub async fn pull(layout: &Layout, serial: Option<u64>, args: &StackArgs, ui: &U
     Ok(Exit::Success)
 }
 
-/// The stored state. Where there is none it says so, lest a forgotten `--sandbox` look like an empty stack.
+/// Reads the stored state. If there is none it prints a note, so that a forgotten `--sandbox` does not look like an
+/// empty stack.
 pub async fn read(layout: &Layout, query: &QueryArgs, ui: &Ui) -> Result<Option<State>, Vec<Diagnostic>> {
     let stack = Stack::open(layout, &query.stack, Scope::StateOnly, ui)?;
     let state = stack.state().await?;

@@ -1,4 +1,4 @@
-//! `state push` and `state migrate`. Each gives the lines that say what it did.
+//! `state push` and `state migrate`, which write a whole state to a backend. Each returns the lines to print.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -32,7 +32,8 @@ pub async fn push(
         stored => stored?,
     };
     if let Some(mut stored) = stored {
-        // A journal moves no serial, and is in no history, until it is folded in.
+        // An interrupted apply leaves a journal of changes on top of the last snapshot. Store them as a snapshot first,
+        // so that they raise the serial and appear in the history.
         if stack.backend.read_revision(stored.serial).await?.is_some_and(|snapshot| snapshot != stored) {
             writer.snapshot(&mut stored).await?;
         }
@@ -55,7 +56,7 @@ pub async fn push(
 async fn read(source: &Path) -> Result<State, Diagnostic> {
     let text = if source == Path::new("-") {
         let (sender, text) = tokio::sync::oneshot::channel();
-        // Not the runtime's thread: a read cannot be cancelled, and Ctrl-C should not wait for it.
+        // Read on a separate thread, because a read cannot be cancelled and Ctrl-C should not wait for it.
         std::thread::spawn(|| sender.send(io::read_to_string(io::stdin().take(1 << 30))));
         let text = text.await.map_err(io::Error::other).flatten();
         text.map_err(|error| Diagnostic::error(format!("cannot read standard input: {error}")))?
@@ -91,7 +92,7 @@ pub async fn migrate(stack: &Stack<'_>, args: &MigrateArgs, locks: &Locks) -> Re
             Err(Error::Moved { .. }) => None,
             found => found?,
         };
-        // The same is there if a migration was cut short.
+        // The destination already has this same state if an earlier migration was interrupted.
         let is_other = |found: State| !found.resources.is_empty() && found.resources != state.resources;
         if found.is_some_and(is_other) && !args.force {
             return Err(Diagnostic::error(format!("{to} holds another state")).help("pass --force to replace it"));
@@ -110,6 +111,7 @@ pub async fn migrate(stack: &Stack<'_>, args: &MigrateArgs, locks: &Locks) -> Re
     Ok(done)
 }
 
+/// Parses `--from` or `--to`: an S3 URL, a backend's name, or YAML as under the config's `state` key.
 fn place(config: &Config, flag: &str, text: &str) -> Result<Storage, Vec<Diagnostic>> {
     let written = match text {
         _ if text.starts_with("s3://") => serde_json::json!({"backend": "s3", "url": text}).to_string(),

@@ -1,11 +1,12 @@
-//! The order of the changes as SVG: a column for each depth, and each box near those that it waits for.
+//! Draws the order of the changes as an SVG graph. Each box is a group of identical changes, placed to the right of the
+//! boxes that it waits for and near their height.
 
 use crate::render::escape::{self, html};
 use crate::review::flow;
 use crate::review::groups::Group;
 
 const MOST_DRAWN: usize = 300;
-/// In the page's monospace font, at 12px.
+/// The width of one character in the page's monospace font, at 12px.
 const LETTER_WIDTH: f64 = 7.3;
 const MOST_LETTERS: usize = 34;
 const BOX_HEIGHT: f64 = 42.0;
@@ -19,7 +20,7 @@ pub fn draw(groups: &[Group], order: &[(usize, usize)]) -> String {
     }
     let edges = flow::edges(groups, order);
     let (depths, labels) = (flow::depths(groups.len(), &edges), Vec::from_iter(groups.iter().map(label)));
-    // Left, top and width.
+    // Each box is its left edge, its top edge and its width.
     let (mut boxes, mut left) = (vec![(0.0, 0.0, 0.0); groups.len()], MARGIN);
     for depth in 0..=depths.iter().copied().max().unwrap_or(0) {
         let wish = |node: usize| {

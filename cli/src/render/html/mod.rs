@@ -1,4 +1,5 @@
-//! The plan as one page. Its policy lets it run its own script and nothing else, and fetch nothing.
+//! Renders the plan as one self-contained HTML page. The page's content security policy allows only its own script and
+//! style, and no network requests.
 
 mod drawing;
 
@@ -98,7 +99,8 @@ fn destruction((id, group): (usize, &Group)) -> Option<String> {
     group.is_destructive().then_some(item)
 }
 
-/// Those of a first install would bury the rest, and stand with its objects.
+/// Lists the effects of updates, such as restarts. A new resource's effects would bury these, so they are listed with
+/// its objects.
 fn effects(changes: &[Change]) -> String {
     let (changes, mut items) =
         (Vec::from_iter(changes.iter().filter(|it| it.action != Action::Create).cloned()), String::new());
@@ -115,7 +117,8 @@ fn effects(changes: &[Change]) -> String {
     boxed("update", "Effects", items)
 }
 
-/// A cluster goes by its position, so that the script handles no name.
+/// Returns the search and filter controls. Clusters are identified by index, so the script never handles a name from
+/// the config.
 fn filters(clusters: &[&str], changes: &[Change]) -> String {
     let clusters: String =
         clusters.iter().enumerate().map(|(at, name)| format!("<option value=\"{at}\">{}", html(name))).collect();
@@ -137,7 +140,7 @@ fn details(id: usize, group: &Group, all_clusters: &[&str], verbose: bool) -> St
     let positions = Vec::from_iter(
         group.touched_clusters().iter().filter_map(|it| Some(all_clusters.binary_search(it).ok()?.to_string())),
     );
-    // Only the bodies of a first install wait for --verbose.
+    // The page shows everything, except that the YAML of a new resource's objects needs --verbose.
     let depth = if verbose || change.action != Action::Create { Depth::Everything } else { Depth::Lines(usize::MAX) };
     let members = (addresses.len() > 1).then(|| format!("# the same in {}", addresses.join(", ")));
     let line = |line: String| {

@@ -1,14 +1,15 @@
-//! Fits a comment into a size. It is made of whole pieces, so no cut can break the markup.
+//! Fits a Markdown plan into the size limit of a pull request comment. The plan is built from self-contained blocks,
+//! each in several lengths, so shortening it never breaks the markup.
 
 use std::collections::BTreeMap;
 
 use crate::render::verdict::{UNCOMPARED, UNREACHABLE};
 use crate::render::words::count;
 
-/// For all that [`omissions`] and [`unlisted`] can say.
+/// The bytes reserved for the notices that [`omissions`] and [`unlisted`] write.
 const NOTICES: usize = 480;
 
-/// In the order in which they are written.
+/// The sections of the comment, in the order in which they are written.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Section {
     Unreachable,
@@ -18,12 +19,12 @@ pub enum Section {
     Effects,
     Warnings,
     Diffs,
-    /// The objects of what is new.
+    /// The lists of objects of newly created resources.
     Contents,
     Graph,
 }
 
-/// Which piece may grow to which of its forms, the most important first.
+/// The order in which space is handed out. Each entry lets a section's blocks grow up to the variant with that index.
 const CLAIMS: [(Section, usize); 17] = [
     (Section::Destructive, 0),
     (Section::Unreachable, 0),
@@ -44,11 +45,12 @@ const CLAIMS: [(Section, usize); 17] = [
     (Section::Contents, 3),
 ];
 
+/// One block of Markdown, such as a table row or a diff.
 pub struct Piece {
     pub section: Section,
-    /// From the shortest to the whole.
+    /// The block's alternative texts, from the shortest to the complete one.
     pub forms: Vec<String>,
-    /// How many resources it stands for.
+    /// How many resources the block describes.
     pub resources: usize,
 }
 
@@ -70,7 +72,8 @@ impl Section {
     }
 }
 
-/// Under `limit` bytes, and so under that many characters however a forge counts them.
+/// Returns the comment in under `limit` bytes, which is also under `limit` characters however GitHub or GitLab counts
+/// them.
 pub fn fit(head: &str, pieces: &[Piece], limit: usize) -> String {
     let whole = Vec::from_iter(pieces.iter().map(|piece| piece.forms.len().checked_sub(1)));
     let text = write(head, pieces, &whole, limit);
@@ -98,6 +101,7 @@ pub fn fit(head: &str, pieces: &[Piece], limit: usize) -> String {
     write(head, pieces, &chosen, limit)
 }
 
+/// Joins the blocks. `chosen` has the index of each block's variant, or `None` if the block is left out.
 fn write(head: &str, pieces: &[Piece], chosen: &[Option<usize>], limit: usize) -> String {
     let mut sections: BTreeMap<Section, String> = BTreeMap::new();
     let forms =
@@ -112,11 +116,13 @@ fn dropped<'a>(pieces: &'a [Piece], chosen: &'a [Option<usize>], of: Section) ->
     pieces.iter().zip(chosen).filter(move |(piece, form)| piece.section == of && form.is_none()).map(|(piece, _)| piece)
 }
 
+/// Returns the line that counts the destructive changes that did not fit.
 fn unlisted(pieces: &[Piece], chosen: &[Option<usize>]) -> Option<String> {
     let number: usize = dropped(pieces, chosen, Section::Destructive).map(|piece| piece.resources).sum();
     (number > 0).then(|| format!("- **Not listed for lack of room: {}**\n", count(number, "destructive change")))
 }
 
+/// Returns the notice that says what was left out or cut short, or an empty string if nothing was.
 fn omissions(pieces: &[Piece], chosen: &[Option<usize>], limit: usize) -> String {
     let nouns = [
         (Section::Unreachable, "unreachable cluster"),

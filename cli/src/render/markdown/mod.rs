@@ -1,4 +1,5 @@
-//! The plan as a comment on a pull request.
+//! Renders the plan as Markdown, for a comment on a pull request. Each part is built as a block with several lengths,
+//! and [`budget`] chooses the lengths that fit.
 
 mod budget;
 #[cfg(test)]
@@ -17,10 +18,11 @@ use super::{escape, verdict};
 use crate::review::groups::{Group, groups};
 use crate::review::{Remark, Review, Tier, flow, highlights};
 
-/// Room for the verdict, and for saying what is left out.
+/// The smallest `--max-size`, which leaves room for the summary and for a notice of what is left out.
 pub const LEAST_SIZE: usize = 1000;
-/// Of a list that is cut.
+/// How many items a shortened list shows.
 const FEW: usize = 3;
+/// The most nodes that the Mermaid graph may have.
 const MOST_DRAWN: usize = 40;
 
 pub fn render(review: &Review, verbose: bool, max_size: usize) -> String {
@@ -43,7 +45,7 @@ pub fn render(review: &Review, verbose: bool, max_size: usize) -> String {
     budget::fit(&head(review), &pieces, max_size)
 }
 
-/// Always written, so all of it is bounded.
+/// Returns the heading and the notes under it. They are never left out, so every part has a bounded length.
 fn head(review: &Review) -> String {
     let brief = |text: &str| {
         let text = escape::line(text);
@@ -96,7 +98,8 @@ fn destruction(group: &Group) -> Piece {
         ([only], _) => (format!(": {}", fate(only)), 0),
         (all, _) => {
             let loss = if lost > 0 { format!(", **{lost} with data loss**") } else { String::new() };
-            // That a deleted resource takes its objects along is no surprise, and its diff names them.
+            // A deleted resource obviously deletes its objects, and its diff lists them. Name only those that lose
+            // data.
             let named = if change.action == Action::Delete { lost } else { all.len() };
             (format!(" removes {}{loss}", count(all.len(), "object")), named)
         }
@@ -129,7 +132,8 @@ fn row(group: &Group) -> Piece {
     Piece { section: Section::Table, forms, resources: addresses.len() }
 }
 
-/// Those of a first install would bury the rest, and stand with its objects.
+/// Lists the effects of updates, such as restarts. A new resource's effects would bury these, so they are listed with
+/// its objects.
 fn effects(changes: &[Change]) -> Vec<Piece> {
     let changes = Vec::from_iter(changes.iter().filter(|change| change.action != Action::Create).cloned());
     let mut pieces = Vec::new();
@@ -140,7 +144,7 @@ fn effects(changes: &[Change]) -> Vec<Piece> {
                     if detail.is_empty() { String::new() } else { format!(": {}", whole_code(&escape::line(detail))) };
                 code(&object.to_string()) + &detail
             };
-            // The other hooks are the accounts, roles and scripts of what runs.
+            // Jobs and Pods are the hooks that run. The other hooks are only their service accounts, roles and scripts.
             let runs = highlight.items.iter().filter(|(object, _)| matches!(&*object.kind, "Job" | "Pod")).count();
             let whole = if kind == EffectKind::Hook { runs.max(FEW) } else { usize::MAX };
             let form = |(clusters, most): (usize, usize)| {
@@ -154,6 +158,7 @@ fn effects(changes: &[Change]) -> Vec<Piece> {
     pieces
 }
 
+/// Returns a group's diff as a collapsed block, or `None` if it would add nothing to the table.
 fn details(group: &Group, verbose: bool) -> Option<Piece> {
     let (change, addresses) = (group.first, group.addresses());
     let members = (addresses.len() > FEW).then(|| format!("# the same in {}", escape::line(&addresses.join(", "))));

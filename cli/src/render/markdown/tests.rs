@@ -1,3 +1,5 @@
+//! Tests of the Markdown plan: grouping, escaping, and the size limit.
+
 use egs_engine::Diagnostic;
 use egs_engine::provider::FieldChange;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
@@ -6,6 +8,7 @@ use super::*;
 use crate::review::Base;
 use crate::review::sample::{change, effect, field, object, review};
 
+/// GitHub's limit on the length of a comment.
 const GITHUB: usize = 65_536;
 
 fn upgrade(cluster: &str, lines: usize) -> Change {
@@ -24,7 +27,7 @@ fn removal(name: &str) -> Change {
     change(Action::Delete, name, "hub", vec![claim])
 }
 
-/// What a reader sees outside code, and inside it.
+/// Parses Markdown, and returns the text that a reader sees outside code and the text inside code.
 fn read(markdown: &str) -> (String, String) {
     let (mut prose, mut code, mut is_code) = (String::new(), String::new(), false);
     for event in Parser::new_ext(markdown, Options::all()) {

@@ -1,16 +1,16 @@
-//! Text from a config or a cluster, as Markdown that shows just that text. It always stands in code, where forges
-//! make no mention, link or emoji of it.
+//! Quotes text from a config or a cluster so that Markdown shows it literally. The text is always formatted as code,
+//! where GitHub and GitLab do not turn it into a mention, a link or an emoji.
 
 use crate::render::excerpt::clip;
 
-/// Cut if it is long. It may stand in a table.
+/// Returns inline code that is safe in a table cell. Long text is truncated.
 pub fn code(text: &str) -> String {
     whole_code(&clip(text, 0))
 }
 
-/// `text` is one escaped line.
+/// Returns inline code without truncating it. `text` must be one line, with control characters already escaped.
 pub fn whole_code(text: &str) -> String {
-    // Parsers disagree on a backslash before a table's bar.
+    // Markdown parsers disagree about `\|` in a table, so text with a bar is written as HTML.
     if text.contains('|') || text.trim().is_empty() {
         return tagged(text);
     }
@@ -19,7 +19,7 @@ pub fn whole_code(text: &str) -> String {
     format!("{ticks}{space}{text}{space}{ticks}")
 }
 
-/// For where Markdown is not read, as in a `<summary>`.
+/// Returns a `<code>` element, for places where Markdown is not parsed, such as a `<summary>`.
 pub fn html_code(text: &str) -> String {
     tagged(&clip(text, 0))
 }
@@ -32,7 +32,7 @@ fn tagged(text: &str) -> String {
     format!("<code>{}</code>", text.chars().map(spell).collect::<String>())
 }
 
-/// `lines` are escaped.
+/// Returns a fenced code block. The control characters in `lines` must already be escaped.
 pub fn fenced(language: &str, lines: &[String]) -> String {
     let body = lines.join("\n");
     let fence = "`".repeat(longest_run(&body).max(2) + 1);

@@ -1,4 +1,4 @@
-//! The changed fields under an object.
+//! Renders an object's changed fields in the text plan.
 
 use console::{Style, measure_text_width, style};
 use egs_engine::Action;
@@ -9,16 +9,16 @@ use super::objects::sign;
 use crate::render::escape;
 use crate::render::excerpt::{Excerpt, editors, excerpts, is_body, omission, parts, texts};
 
-/// For each field, so that a long one hides none after it.
+/// The most lines shown for one field, so that a long field does not hide the fields after it.
 const MOST_FIELD_LINES: usize = 40;
-/// For each object. The field that passes it is the last.
+/// The most lines shown for one object. The field that crosses this limit is the last one shown.
 const MOST_LINES: usize = 120;
-/// What is left of a line beside the indentation of a field.
+/// The width that is left on a line after a field's indentation.
 const ROOM: usize = WRAP_AT - 10;
 
 pub fn render(object: &ObjectChange, of_resource: Action, verbose: bool) -> Vec<String> {
     let mut excerpts = excerpts(object, of_resource, verbose);
-    // Where one editor is behind every field, the object's own line has said so.
+    // If one field manager changed every field, the object's drift line has already named it.
     let is_one_hand =
         object.drifted && editors(object).len() == 1 && object.diff.iter().all(|field| field.changed_by.is_some());
     let (mut lines, all) = (Vec::new(), excerpts.len());

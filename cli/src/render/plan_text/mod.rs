@@ -1,4 +1,4 @@
-//! The plan for people.
+//! Renders the plan as text for a terminal.
 
 mod fields;
 mod objects;
@@ -14,6 +14,7 @@ use super::{columns, escape, verdict};
 use crate::review::Review;
 
 const WRAP_AT: usize = 100;
+/// The most addresses that the last line names as not compared.
 const MOST_IN_TOTAL: usize = 5;
 const INDENT: &str = "      ";
 
@@ -49,6 +50,7 @@ pub fn render(review: &Review, verbose: bool) -> String {
     lines.join("\n") + "\n"
 }
 
+/// Returns the cells of a resource's row: action, address, type, cluster and reasons.
 fn headline(change: &Change) -> [String; 5] {
     let look = look(change.action);
     let why = verdict::reasons(change, |old| old.to_owned());

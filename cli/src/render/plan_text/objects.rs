@@ -1,4 +1,4 @@
-//! The objects under a resource.
+//! Renders the Kubernetes objects that the text plan lists under a resource.
 
 use console::style;
 use egs_engine::provider::ObjectChange;
@@ -9,7 +9,8 @@ use crate::render::escape;
 use crate::render::excerpt::{drift, is_body};
 use crate::render::words::{count, look, tally};
 
-/// Except in an update, more objects than this that are alike are summed up by kind.
+/// When more objects than this have the same action, drift and note, they are only counted by kind. An update lists
+/// every object.
 const MOST_LISTED: usize = 8;
 const UNDER_OBJECT: &str = "    ";
 
@@ -46,7 +47,8 @@ fn has_changed_fields(object: &ObjectChange) -> bool {
     !object.diff.iter().all(is_body)
 }
 
-/// As in `namespace[hub/data]`, under which `Namespace data` would say nothing new.
+/// Whether the address already names the resource's only object. Under `namespace[hub/data]`, the line `Namespace data`
+/// would add nothing.
 fn is_named_by_its_address(change: &Change) -> bool {
     let [only] = change.objects.as_slice() else { return false };
     let key = change.address.as_str().strip_suffix(']').and_then(|rest| rest.rsplit(['[', '/']).next());
@@ -56,7 +58,7 @@ fn is_named_by_its_address(change: &Change) -> bool {
         && key == Some(&only.object.name)
 }
 
-/// `name` is escaped already, and may have several lines.
+/// Returns an object's first line, with its drift and its note. `name` is already escaped, and may have several lines.
 fn heading(name: String, object: &ObjectChange) -> Vec<String> {
     let mut lines: Vec<String> = format!("{} {name}", sign(object.action)).lines().map(str::to_owned).collect();
     let drift = drift(object).map(|drift| style(escape::line(&drift)).yellow());
@@ -70,6 +72,7 @@ pub fn sign(action: Action) -> String {
     look.style.apply_to(look.sign).to_string()
 }
 
+/// Counts objects by kind, as in `12 objects: 9 Secret, 3 Role`, and wraps the text.
 fn by_kind(objects: &[&ObjectChange]) -> String {
     let mut kinds: Vec<_> = tally(objects.iter().map(|change| &change.object.kind)).into_iter().collect();
     kinds.sort_by_key(|(_, number)| std::cmp::Reverse(*number));

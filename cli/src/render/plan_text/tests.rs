@@ -1,3 +1,5 @@
+//! Tests of the text plan's layout, truncation and escaping.
+
 use egs_engine::Action::{Create, Delete, Replace, Update};
 use egs_engine::provider::{EffectKind, FieldChange, ObjectChange};
 

@@ -1,4 +1,5 @@
-//! What is set apart at the top: data loss, and then the effects.
+//! Renders the sections at the top of the text plan: data loss, and then effects such as wider access or restarted
+//! pods.
 
 use console::style;
 use egs_engine::Change;
@@ -12,11 +13,12 @@ use crate::render::excerpt::{clip, omission};
 use crate::render::words::EFFECT_HEADINGS;
 use crate::review::highlights::{self, Highlight};
 
-/// A first install gives every role and image that it has, which would bury the rest.
+/// The most effects of one kind that are listed for a new resource. All of its roles and images are new, and would bury
+/// the rest of the plan.
 const MOST_OF_A_FIRST_INSTALL: usize = 3;
 const MOST_CLUSTERS: usize = 6;
 
-/// Never summed up.
+/// Lists every object that loses data. This list is never shortened.
 pub fn data_loss(changes: &[Change]) -> Vec<String> {
     let mut lines = Vec::new();
     for loss in highlights::losses(changes) {
@@ -34,14 +36,15 @@ pub fn effects(changes: &[Change], verbose: bool) -> Vec<String> {
             lines.push(format!("  {}", whose(&highlight, verbose)));
             let all = highlight.items.len();
             let is_cut = !verbose && highlight.is_first_install();
-            // What runs is always named. The other hooks are its accounts, roles and scripts.
+            // Hook Jobs and Pods are always listed. The other hooks are only their service accounts, roles and scripts.
             let runs = |object: &Object| kind == EffectKind::Hook && matches!(&*object.kind, "Job" | "Pod");
             let running = highlight.items.iter().rposition(|(object, _)| runs(object)).map_or(0, |last| last + 1);
             let most = running.max(MOST_OF_A_FIRST_INSTALL);
             let shown = if is_cut && all > most + 1 { most } else { all };
             for (object, detail) in &highlight.items[..shown] {
                 let text = if detail.is_empty() { object.to_string() } else { format!("{object}: {detail}") };
-                // What an update widens or changes may stand at the very end of its line.
+                // An update's line is never truncated, because the permission or image that changes may be at its very
+                // end.
                 lines.push(format!("{INDENT}{}", if is_cut { clip(&text, 0) } else { escape::line(&text) }));
             }
             if shown < all {
