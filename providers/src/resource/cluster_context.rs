@@ -1,4 +1,4 @@
-//! One stack on one cluster, or on this machine.
+//! Connects the engine to one cluster: passes its plan, read and removal requests on to the right resource type.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -18,16 +18,19 @@ use crate::resource;
 use crate::resource::RunContext;
 use crate::resource::prefetch::Prefetch;
 
-/// On all clusters together, since each takes an open file.
+/// The limit on concurrent prefetch reads across all clusters, since each read takes a file descriptor.
 const MOST_READS_AT_ONCE: usize = 256;
 
+/// What a resource type needs to work on one cluster for one stack (the set of resources that share a state).
 #[derive(Clone)]
 pub(crate) struct ClusterContext {
     pub run: Arc<RunContext>,
     pub stack: String,
+    /// The cluster's API server. `None` for the resources that have no cluster and act on this machine.
     pub api: Option<Arc<Api>>,
-    /// How long its first answers took.
+    /// How long the API server took to answer the first requests.
     pub distance: Duration,
+    /// The CRDs and hooks that charts have already applied in the early phase, which runs before their main step.
     pub ran_ahead: resource::RanAhead,
 }
 
@@ -42,7 +45,8 @@ impl ClusterContext {
         }
     }
 
-    /// Each takes a connection, whose handshake pays only if the server is far.
+    /// Returns how many prefetch reads run concurrently. Each opens a connection, whose handshake only pays off when
+    /// latency is high.
     fn reads_at_once(&self) -> usize {
         let share = MOST_READS_AT_ONCE / self.run.clusters_reached.load(Ordering::Relaxed).max(1);
         usize::try_from(self.distance.as_millis() / 4).unwrap_or(share).min(share.min(64)).max(4)
@@ -85,7 +89,8 @@ impl ClusterHandle for ClusterContext {
     async fn plan(&self, request: &PlanRequest) -> Result<PlanResponse, Failure> {
         let mut proposal = resource::managed(request.draft.type_name)?.plan(self, request).await?;
         if let Some(intent) = &mut proposal.intent {
-            // An object that is recreated has none of the fields that a patch had set.
+            // A recreated object loses the fields that a `patch` resource had set. Announcing that as a fact (a string
+            // from which the engine infers the order) makes the engine plan the patch again after this step.
             let restored = intent.objects.iter().filter(|it| it.drifted && it.action == Action::Create);
             let removed_first = request.displaced.iter().flat_map(|record| &record.memory.objects);
             let remade = removed_first.filter(|object| proposal.facts.provides.contains(&Fact::object(object).id()));
@@ -125,7 +130,7 @@ impl ClusterHandle for ClusterContext {
     }
 }
 
-/// An operation whose calls wait out faults for as long as its timeout.
+/// Wraps an operation so that its API calls retry transient errors for up to the given timeout.
 struct Persistent(Arc<dyn Operation>, Duration);
 
 #[async_trait]

@@ -1,4 +1,7 @@
-//! `command`: a program that runs once, and again when its inputs change.
+//! The `command` resource type, which runs a program once, and again whenever its inputs change.
+//!
+//! The sandbox (a local simulated cluster) runs no programs. There, `stand_in` can name a simulation to trigger
+//! instead.
 
 use std::time::Duration;
 
@@ -49,11 +52,11 @@ const SKIPPED: &str = "skipped: the sandbox runs no commands";
 
 pub(super) struct Command;
 
-/// `env` and `stdout` are sealed.
+/// What the state stores for a command. `env` and `stdout` are encrypted with the stack's key.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Details {
     destroy: Vec<String>,
-    /// A `destroy` with a password among its arguments is kept here instead, sealed.
+    /// The encrypted `destroy` command, which is stored instead of the plain one if an argument looks like a password.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     sealed_destroy: Option<String>,
     env: Option<String>,
@@ -100,12 +103,13 @@ impl Managed for Command {
         let fields = ["run", "destroy", "env", "triggers"].into_iter().chain(basis.as_ref().map(|_| "files"));
         let fields = Value::map(fields.map(|field| (field, inputs.get(field).clone())));
         let digest = key.digest(&mark_secrets(&fields));
-        // An existing state may hold the digest of the same inputs with fewer of them taken for secrets: those that
-        // only the present rule names, and those that a lookup read back.
+        // An older egs treated fewer inputs as secret, which gave the same inputs a different digest. It missed those
+        // that only the current rule matches, and those that a `lookup` read back. Such a digest still counts as
+        // unchanged.
         let older = [fields.clone(), fields.reveal().into()].map(|fields| key.digest(&mark_secrets_v1(&fields)));
         let stored = prior.map(|prior| &prior.memory.digest).filter(|stored| older.contains(stored));
         let mut reasons = reasons(prior, Some(stored.unwrap_or(&digest)));
-        // Output that nothing reads stays sealed, since it may hold anything.
+        // Output that no other resource reads stays encrypted, since it may hold anything.
         let is_read = !request.outputs_read.is_empty();
         if reasons.is_empty() {
             let mut details = details::<Details>(prior)?;
@@ -145,7 +149,7 @@ impl Managed for Command {
     }
 
     async fn essence(&self, run: &RunContext, draft: &ResourceConfig) -> Result<Value, Failure> {
-        // Such a file may be kept out of the repository.
+        // An unreadable file is not an error here, since it may be kept out of the Git repository.
         Ok(with_contents(run, &draft.inputs).unwrap_or_else(|_| draft.inputs.clone()))
     }
 
@@ -189,7 +193,8 @@ impl Managed for Command {
     }
 }
 
-/// With a digest of each of `files` beside its path. A file may hold passwords.
+/// Returns the inputs with `files` as a map from each path to the digest of its contents. The digests are marked as
+/// secret, since a file may hold passwords.
 fn with_contents(run: &RunContext, inputs: &Value) -> Result<Value, Failure> {
     let entry = |path: String| {
         let bytes = paths::read_plain_file(&paths::resolve(&run.settings.dir, &path));
@@ -220,7 +225,7 @@ async fn stdout(program: &Program, progress: &dyn Progress) -> Result<String, Di
     if status.success() { Ok(stdout) } else { Err(error()) }
 }
 
-/// The sandbox's rules act on this ConfigMap.
+/// Triggers the sandbox's simulation of the command, by writing the ConfigMap that the simulation watches for.
 async fn call_stand_in(cluster: &ClusterContext, name: &str) -> Result<String, Diagnostic> {
     let cue = object::core("ConfigMap", Some("kube-system"), &format!("stand-in-{name}"));
     let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": cue.name}});
@@ -235,6 +240,7 @@ impl Operation for Program {
     }
 }
 
+/// The operation that runs the command and stores its output.
 struct Run {
     program: Program,
     stand_in: Option<String>,
@@ -242,13 +248,14 @@ struct Run {
     key: Key,
     digest: String,
     details: Details,
+    /// Whether another resource reads the command's output.
     is_read: bool,
 }
 
 #[async_trait]
 impl Operation for Run {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        /// Longer output that nothing reads is a log, and would only swell the state.
+        /// Longer output that no resource reads is probably a log, and would only bloat the state.
         const MOST_KEPT_UNREAD: usize = 16 << 10;
         let stdout = match &self.stand_in {
             Some(name) => call_stand_in(&self.program.cluster, name).await?,

@@ -1,4 +1,5 @@
-//! Takes the stack's marks off what a record names, so that another stack can adopt it.
+//! Removes a stack's ownership metadata from a resource's objects, so that another stack can adopt them. Nothing is
+//! deleted.
 
 use egs_engine::Diagnostic;
 use egs_state::{Object, Resource};

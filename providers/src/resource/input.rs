@@ -1,4 +1,6 @@
-//! Reading a resource's inputs, which the engine has already fitted to their shapes.
+//! Helpers to read and validate a resource's inputs. The engine has already checked their types against the schema.
+//!
+//! An input is *unknown* if its value is only known after apply. A placeholder string takes its place in a preview.
 
 use egs_engine::provider::{Failure, ResourceConfig};
 use egs_engine::{Diagnostic, Value};
@@ -12,7 +14,7 @@ pub(super) fn text<'a>(inputs: &'a Value, field: &str) -> Option<&'a str> {
     inputs.get(field).as_str()
 }
 
-/// Empty text counts as absent.
+/// Returns a text input, or `None` if it is absent or empty.
 pub(super) fn filled<'a>(inputs: &'a Value, field: &str) -> Option<&'a str> {
     text(inputs, field).filter(|text| !text.is_empty())
 }
@@ -29,7 +31,8 @@ pub(super) fn with_placeholders(value: &Value) -> Json {
     value.map_leaves(&|leaf| if leaf.is_unknown() { PLACEHOLDER.into() } else { leaf.clone() }).reveal()
 }
 
-/// With another placeholder for what is unknown, to see where that flows.
+/// Like [`with_placeholders`], but with a different placeholder. Comparing the two results shows which fields depend on
+/// unknown values.
 pub(super) fn with_other_placeholders(value: &Value) -> Json {
     value.map_leaves(&|leaf| if leaf.is_unknown() { OTHER_PLACEHOLDER.into() } else { leaf.clone() }).reveal()
 }
@@ -44,13 +47,14 @@ pub(super) fn is_previewable(field: &str, value: &Value) -> bool {
     }
 }
 
-/// Without the inputs of which nothing is known yet, to find what the others bring from files and repositories.
+/// Returns the config without the inputs that are too unknown for a preview, so that the files and repositories which
+/// the other inputs name can still be read.
 pub(super) fn known_part(draft: &ResourceConfig) -> ResourceConfig {
     let known = draft.inputs.entries().filter(|(key, value)| is_previewable(key, value));
     ResourceConfig { inputs: Value::map(known.map(|(key, value)| (key, value.clone()))), ..draft.clone() }
 }
 
-/// The sorts of name that Kubernetes and Helm restrict.
+/// The kinds of name whose syntax Kubernetes or Helm restricts.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Name {
     Namespace,
@@ -59,7 +63,7 @@ pub(super) enum Name {
 }
 
 impl Name {
-    /// Passes what is absent or not yet known.
+    /// Returns an error if the name is invalid. A name that is absent or still unknown passes.
     pub fn check(self, field: &str, name: &Value) -> Option<Failure> {
         let name = name.as_str()?;
         let (what, longest) = match self {

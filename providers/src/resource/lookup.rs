@@ -1,4 +1,6 @@
-//! `lookup`: reads what is on a cluster, and waits for it.
+//! The `lookup` resource type, which reads from a cluster like a Terraform data source, and can wait for a condition.
+//!
+//! A lookup reads objects, reads a raw API `path`, or checks with a dry run that the cluster `admits` an object.
 
 use async_trait::async_trait;
 use base64::Engine as _;
@@ -65,12 +67,13 @@ impl ResourceType for Lookup {
     }
 }
 
-/// The object of `admits`.
+/// Parses the object in `admits`.
 fn trial(inputs: &Value) -> Result<Option<Desired>, Failure> {
     let body = Some(inputs.get("admits")).filter(|body| body.is_map()).map(with_placeholders);
     body.map(|body| Desired::new(body, "default")).transpose().map_err(|error| Failure::from(error).field(["admits"]))
 }
 
+/// Checks that `alone`, which is `path` or `admits`, is not combined with another way to select objects.
 fn check_alone(inputs: &Value, alone: &str) -> Vec<Option<Failure>> {
     let others = ["api_version", "kind", "namespace", "name", "selector", "path", "admits"];
     let beside = others.into_iter().find(|field| *field != alone && !inputs.get(field).is_null());
@@ -85,12 +88,12 @@ fn check_alone(inputs: &Value, alone: &str) -> Vec<Option<Failure>> {
     ]
 }
 
-/// What one look at the cluster gave.
+/// The result of one read of the cluster.
 struct LookupResult {
     outputs: Value,
-    /// Why there is nothing to judge yet.
+    /// Why there is no result to check yet, such as that the object does not exist.
     missing: Option<String>,
-    /// The first object that is not ready, which is the likely reason for a wait.
+    /// Describes the first object that is not ready, which is the likely reason for a wait.
     unready: Option<String>,
 }
 
@@ -192,7 +195,8 @@ async fn look(api: &Api, query: &Query, path: Option<&str>, records: &[Resource]
     Ok(sight(query, items.as_deref(), records))
 }
 
-/// A plan must do without the right to write, and so takes it on trust if it lacks that.
+/// Checks with a dry run that the cluster admits the object. Planning must work with read-only credentials, so there a
+/// 403 counts as success.
 async fn try_out(api: &Api, trial: &Desired, is_planning: bool) -> Result<LookupResult, ApiError> {
     let write = Write { verb: Verb::Create, manager: &api.field_manager, body: trial.body.clone(), is_strict: true };
     match api.dry_run(&trial.object, &write, false).await {
@@ -222,11 +226,11 @@ fn absent(reason: &str) -> LookupResult {
     LookupResult { missing: Some(reason.to_owned()), ..nothing().into() }
 }
 
-/// `object`, `data` and `address` are those of the first item.
+/// Builds the result from the matching objects. The outputs `object`, `data` and `address` come from the first one.
 fn sight(query: &Query, items: Option<&[Json]>, records: &[Resource]) -> LookupResult {
     let Some(items) = items else { return absent("is of a kind that the cluster does not serve yet") };
     let Some(first) = items.first() else {
-        // An empty list is an answer, unless what is read of it or `until` says otherwise.
+        // An empty list is a valid result, unless `until` or an expression that reads it needs more.
         return if query.name.is_some() { absent("does not exist yet") } else { nothing().into() };
     };
     let is_secret = object::is_secret(&query.api_version, &query.kind);
@@ -245,7 +249,7 @@ fn sight(query: &Query, items: Option<&[Json]>, records: &[Resource]) -> LookupR
     LookupResult { unready, ..outputs.into() }
 }
 
-/// Marks a Secret's data, and the fields of any object into which the stack has written a secret.
+/// Marks as secret a Secret's data, and the fields of any object into which this stack has written a secret.
 fn marked(item: &Json, is_secret: bool, records: &[Resource]) -> Value {
     let (object, mut watch) = (object::named(item), sync::DriftState::default());
     watch.inherit(&object, records);
@@ -258,7 +262,8 @@ fn marked(item: &Json, is_secret: bool, records: &[Resource]) -> Value {
         .with("metadata", metadata)
 }
 
-/// A Secret's value that is not text is left out; `object.data` has its base64.
+/// Returns the `data` output, decoded for a Secret. A value that is not UTF-8 is left out, but `object.data` still has
+/// its base64.
 fn data(item: &Value, is_secret: bool) -> Value {
     let decoded = |value: &Value| {
         Some(Value::from(String::from_utf8(STANDARD.decode(value.as_str()?).ok()?).ok()?).into_secret())

@@ -1,4 +1,8 @@
-//! The resource types.
+//! The resource types that a config can use (`chart`, `manifest`, `patch` and so on), the traits that they implement,
+//! and the helpers that they share.
+//!
+//! A *state record* ([`Resource`]) is a resource's entry in the state. A *fact* is a string, such as "this kind is
+//! served", that one resource provides and another requires. The engine infers the order of the steps from facts.
 
 mod chart;
 mod cluster_context;
@@ -54,6 +58,7 @@ pub(crate) use self::run_context::RunContext;
 use crate::object::{Desired, Fact, GroupKind, ObjectKey, PLACEHOLDER};
 use crate::sync::prune::{IndirectObjects, RemovalPlan, recorded_timeout};
 
+/// The input schema of each resource type.
 pub(crate) static SPECS: [TypeSpec; 11] = [
     namespace::SPEC,
     pull_secret::SPEC,
@@ -68,8 +73,10 @@ pub(crate) static SPECS: [TypeSpec; 11] = [
     notice::SPEC,
 ];
 
+/// What every resource type can do without a cluster.
 #[async_trait]
 pub(crate) trait ResourceType: Sync {
+    /// Validates the inputs, and returns the identity, outputs and facts that follow from the config alone.
     fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>>;
 
     /// See [`egs_engine::Provider::yaml_inputs`].
@@ -77,28 +84,32 @@ pub(crate) trait ResourceType: Sync {
         Vec::new()
     }
 
+    /// Returns the remote chart or manifest that the resource downloads, which `egs.lock` pins.
     fn need(&self, _draft: &ResourceConfig) -> Result<RemoteSource, Failure> {
         Ok(RemoteSource::Nothing)
     }
 
-    /// Adds what planning it will read if nothing has changed.
+    /// Adds the reads that planning this resource will make if nothing has changed.
     fn prefetch(&self, _expected: &PrefetchHint<'_>, _foresight: &mut Prefetch) {}
 
+    /// Whether the resource's objects can refer to container images.
     fn may_run_images(&self) -> bool {
         false
     }
 
-    /// All that it may ever write, hooks too, found with no cluster. `None` while too little is known.
+    /// Returns every object that the resource may write, including hooks, without contacting a cluster. Returns `None`
+    /// if too many inputs are unknown.
     async fn objects(&self, _run: &RunContext, _draft: &ResourceConfig) -> Result<Option<Vec<Desired>>, Failure> {
         Ok(Some(Vec::new()))
     }
 
+    /// Returns the facts that take a render or a download to find, but no cluster.
     async fn discover_facts(&self, _run: &RunContext, _draft: &ResourceConfig) -> Result<Option<Facts>, Failure> {
         Ok(None)
     }
 }
 
-/// A type that only reads.
+/// A resource type that only reads, like a Terraform data source.
 #[async_trait]
 pub(crate) trait Reader: ResourceType {
     async fn read(
@@ -110,13 +121,15 @@ pub(crate) trait Reader: ResourceType {
     ) -> Result<ReadResult, Failure>;
 }
 
-/// A type that writes.
+/// A resource type that creates, updates and deletes something, like a Terraform managed resource.
 #[async_trait]
 pub(crate) trait Managed: ResourceType {
     async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure>;
 
     async fn plan_removal(&self, cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure>;
 
+    /// Returns what belongs to the resource although it does not apply it directly, such as hook objects and the PVCs
+    /// of its StatefulSets.
     fn indirect_objects(&self, _record: &Resource) -> IndirectObjects {
         IndirectObjects::default()
     }
@@ -126,12 +139,13 @@ pub(crate) trait Managed: ResourceType {
         Vec::new()
     }
 
-    /// All that shapes what it writes, as far as files give it. Two drafts with one essence need no portraits.
+    /// Returns everything that determines what the resource writes, including the contents of its files. If two configs
+    /// give the same value, an offline comparison need not render them.
     async fn essence(&self, _run: &RunContext, draft: &ResourceConfig) -> Result<Value, Failure> {
         Ok(offline::shaping_inputs(&draft.inputs))
     }
 
-    /// What it writes, with no cluster.
+    /// Renders what the resource writes, without contacting a cluster.
     async fn render_offline(
         &self,
         run: &RunContext,
@@ -169,7 +183,8 @@ pub(crate) fn managed(name: &str) -> Result<&'static dyn Managed, Failure> {
     })
 }
 
-/// A missing namespace is the only thing that egs creates without being asked.
+/// Returns the resource that egs adds to provide a missing fact. A namespace is the only thing that egs creates
+/// implicitly.
 pub(crate) fn implied_by(fact: &str) -> Option<Implied> {
     let key: ObjectKey = fact.parse().ok()?;
     let is_namespace = key.kind == GroupKind::new("v1", "Namespace");
@@ -180,7 +195,8 @@ pub(crate) fn indirect_objects(record: &Resource) -> IndirectObjects {
     managed(&record.type_name).map(|managed| managed.indirect_objects(record)).unwrap_or_default()
 }
 
-/// Why the record alone calls for a step. `digest` is `None` while some inputs are unknown.
+/// Returns the reasons for a change that follow from the state record alone. `digest` is the digest of the inputs, or
+/// `None` while some are unknown.
 fn reasons(prior: Option<&Resource>, digest: Option<&str>) -> Vec<Reason> {
     match (prior, digest) {
         (None, _) => vec![Reason::New],
@@ -195,7 +211,7 @@ fn create_or_update(prior: Option<&Resource>) -> Action {
     if prior.is_some() { Action::Update } else { Action::Create }
 }
 
-/// A brief step with nothing more to show.
+/// Returns a planned change with a short estimated duration, and no notes or object changes.
 fn intent(action: Action, reasons: Vec<Reason>, operation: impl Operation + 'static) -> PlannedChange {
     PlannedChange {
         action,
@@ -211,7 +227,7 @@ fn intent(action: Action, reasons: Vec<Reason>, operation: impl Operation + 'sta
     }
 }
 
-/// Stands for a step that can be planned only when its inputs are known.
+/// Returns a placeholder for a change that can only be planned once its inputs are known.
 fn preview(request: &PlanRequest) -> PlannedChange {
     let prior = request.prior.as_ref();
     PlannedChange { deferred: true, ..intent(create_or_update(prior), reasons(prior, None), Nothing) }
@@ -225,11 +241,12 @@ fn description(identity: Option<String>, outputs: Value) -> Description {
     Description { identity, outputs, facts: Facts::default(), implied: Vec::new() }
 }
 
-/// How a plan names something that is no Kubernetes object.
+/// Returns a pseudo-object, by which a plan can name something outside Kubernetes, such as a file.
 fn outsider(kind: &str, name: &str) -> egs_state::Object {
     egs_state::Object { api_version: "egs".into(), kind: kind.into(), namespace: None, name: name.into() }
 }
 
+/// Returns a removal that runs `operation`.
 fn carried_out(objects: Vec<ObjectChange>, notes: Vec<String>, operation: impl Operation + 'static) -> Removal {
     Removal {
         forget: false,
@@ -242,6 +259,7 @@ fn carried_out(objects: Vec<ObjectChange>, notes: Vec<String>, operation: impl O
     }
 }
 
+/// Returns a removal that drops the state record and deletes nothing.
 fn forget(note: impl Into<String>) -> Removal {
     Removal {
         forget: true,
@@ -254,7 +272,7 @@ fn forget(note: impl Into<String>) -> Removal {
     }
 }
 
-/// With nothing to delete, the record is only forgotten.
+/// Turns a deletion plan into a removal. If there is nothing to delete, only the state record is dropped.
 fn removal(RemovalPlan { objects, notes, teardown }: RemovalPlan, record: &Resource) -> Removal {
     let stays = outlasting(record, &objects);
     Removal {
@@ -268,7 +286,7 @@ fn removal(RemovalPlan { objects, notes, teardown }: RemovalPlan, record: &Resou
     }
 }
 
-/// The facts of a record that these deletions leave.
+/// Returns the facts of a state record that still hold after these deletions.
 fn outlasting(record: &Resource, deletions: &[ObjectChange]) -> Vec<String> {
     let ended = |change: &ObjectChange| {
         change
@@ -281,7 +299,7 @@ fn outlasting(record: &Resource, deletions: &[ObjectChange]) -> Vec<String> {
     record.provides.iter().filter(|fact| !ended.contains(*fact)).cloned().collect()
 }
 
-/// The part of a record that only its type understands.
+/// Parses the type-specific part of a state record. Returns the default if there is none.
 fn details<T: DeserializeOwned + Default>(record: Option<&Resource>) -> Result<T, Diagnostic> {
     let Some(details) = record.map(|record| &record.memory.details).filter(|details| !details.is_null()) else {
         return Ok(T::default());
@@ -292,6 +310,7 @@ fn details<T: DeserializeOwned + Default>(record: Option<&Resource>) -> Result<T
     })
 }
 
+/// An operation that does nothing.
 struct Nothing;
 
 #[async_trait]

@@ -1,4 +1,5 @@
-//! `namespace`, written out or implied. Only one that egs created is ever deleted.
+//! The `namespace` resource type. A namespace is either declared in the config, or implied by a resource that needs it.
+//! egs only deletes a namespace that it created.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -86,7 +87,8 @@ impl ResourceType for Namespace {
     }
 }
 
-/// The mark is on the live object, so it says nothing of a namespace that someone has recreated.
+/// Whether this stack created the namespace. The annotation is on the live object, so a namespace that someone else has
+/// recreated does not count.
 pub(super) fn was_created_by(live: &Json, stack: &str) -> bool {
     live["metadata"]["annotations"][STACK_MARK] == stack
 }
@@ -213,7 +215,8 @@ impl Create {
         if live.as_ref().is_none_or(|live| was_created_by(live, &self.stack)) {
             body["metadata"]["annotations"][STACK_MARK] = self.stack.as_str().into();
         }
-        // No live object has this version, so the mark cannot land on a namespace that someone has just made.
+        // No live namespace has this `resourceVersion`, so the write conflicts instead of annotating one that someone
+        // else has just created.
         if live.is_none() {
             body["metadata"]["resourceVersion"] = "1".into();
         }
@@ -249,6 +252,7 @@ impl Operation for Update {
     }
 }
 
+/// The operation that removes egs's labels and annotations from a namespace that stays.
 struct Withdraw {
     api: Arc<Api>,
     object: Object,
@@ -258,7 +262,7 @@ struct Withdraw {
 impl Operation for Withdraw {
     async fn run(&self, _: &Step<'_>) -> Result<Option<Applied>, Failure> {
         let Withdraw { api, object } = self;
-        // An apply would bring back a namespace that has gone since the plan.
+        // Check first, since an apply would recreate a namespace that has been deleted since the plan.
         if api.metadata(object).await?.is_some_and(|live| !is_terminating(&live)) {
             api.apply(object, &body(object, &json!({}))).await.map_err(|error| error.on("update", object))?;
         }

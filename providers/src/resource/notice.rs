@@ -1,4 +1,5 @@
-//! `notice`: something for a plan to say. With a `when`, it is a check.
+//! The `notice` resource type, which adds a note, a warning or an error to the plan. With a `when` condition, it serves
+//! as a check.
 
 use async_trait::async_trait;
 use egs_engine::provider::{
@@ -32,12 +33,14 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
 
 pub(super) struct Notice;
 
+/// What the state stores for a notice.
 #[derive(Default, Serialize, Deserialize)]
 struct Details {
+    /// The note to show when the notice is removed.
     on_removal: String,
 }
 
-/// Until it is planned, it is not known whether its `when` holds.
+/// Returns the outputs. `applies` is unknown until the notice is planned, since only then is its `when` evaluated.
 fn outputs(applies: Value) -> Value {
     Value::map([("applies", applies)])
 }

@@ -1,4 +1,5 @@
-//! A resource as its files alone give it.
+//! The types that describe a resource rendered offline, from its config and files alone. egs uses them to compare two
+//! Git revisions without a cluster.
 
 use std::sync::Arc;
 
@@ -12,62 +13,70 @@ use crate::sync::SyncOptions;
 
 #[derive(Clone, Copy)]
 pub(crate) struct RenderOptions {
+    /// Whether the resource exists in both revisions, so that a chart is rendered as an upgrade.
     pub is_update: bool,
-    /// Its fields will be shown, so it must be known which of them vary.
+    /// Whether the objects' fields will be shown, which requires finding the fields that vary between renders.
     pub is_shown: bool,
 }
 
+/// What a resource would write, and what removing it would do.
 #[derive(Default)]
 pub(crate) struct OfflineRender {
-    /// What it is, as in `chart db 1.2.0`.
+    /// A short description, such as `chart db 1.2.0`.
     pub title: Option<String>,
-    /// `None` if they are known only live.
+    /// The rendered objects. `None` if they cannot be known without a cluster.
     pub figures: Option<Vec<RenderedObject>>,
-    /// Why they are not known, where that may be a mistake.
+    /// Why the render failed, if the cause may be a mistake in the config.
     pub failure: Option<String>,
-    /// What may be otherwise on a cluster.
+    /// Notes on what may turn out differently on a real cluster.
     pub caveats: Vec<String>,
     pub ending: Ending,
-    /// What runs when it is removed.
+    /// The hooks that run when the resource is removed.
     pub farewell: Vec<Effect>,
+    /// What the resource provides and requires, from which the engine infers the order of the steps.
     pub facts: Option<Facts>,
-    /// A value that it generates here may be looked up, and kept, there.
+    /// Whether the chart calls `lookup`. On a cluster, such a chart may reuse an existing value instead of generating a
+    /// new one.
     pub looks_up: bool,
 }
 
-/// What its removal does.
+/// What removing the resource does.
 #[derive(Default)]
 pub(crate) enum Ending {
+    /// The objects are deleted.
     #[default]
     Deletes,
-    /// With a note.
+    /// Something is deleted or undone, as the note describes.
     DeletesSo(String),
+    /// Everything stays in place, as the note explains.
     Leaves(String),
-    /// It is there with or without egs.
+    /// Nothing happens, and adding the resource changes nothing either. An example is the `default` namespace.
     None,
 }
 
 pub(crate) struct RenderedObject {
     pub desired: Desired,
+    /// The fields to hide in a diff, because they are secret, generated or unknown.
     pub masks: Masks,
     pub role: Role,
 }
 
+/// How an object relates to its resource, which decides what happens when it is removed.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
-    /// Another resource may take it on.
+    /// The object is deleted, unless another resource takes it over.
     Owned,
-    /// Its release deletes it, whoever wants it next.
+    /// The object belongs to a Helm release, and is deleted even if another resource wants it.
     Released,
-    /// Its removal takes a namespace along.
+    /// An operator reacts to the object's deletion by deleting more, such as a namespace.
     Operator,
-    /// It outlasts its resource.
+    /// The object stays after its resource is removed.
     Lasting,
-    /// It is only created.
+    /// The object is created, but never updated or deleted.
     Seed,
-    /// Whether it stays once it has run.
+    /// The object is a Helm hook. The flag says whether it stays after it has run.
     Hook(bool),
-    /// Someone else's, of which the body holds the fields that are set.
+    /// The object belongs to someone else, and the body holds only the patched fields.
     Patched,
 }
 
@@ -90,7 +99,7 @@ impl OfflineRender {
     }
 }
 
-/// Without those that only say how to wait or to check.
+/// Returns the inputs without those that only control waiting or checking.
 pub(super) fn shaping_inputs(inputs: &Value) -> Value {
     let beside = [
         "wait",
@@ -105,6 +114,7 @@ pub(super) fn shaping_inputs(inputs: &Value) -> Value {
     Value::map(inputs.entries().filter(|(key, _)| !beside.contains(key)).map(|(key, value)| (key, value.clone())))
 }
 
+/// Adds to `found` the dotted path of each value that differs.
 pub(super) fn changed_paths(old: &Value, new: &Value, path: &str, found: &mut Vec<String>) {
     let is_branch = |value: &Value| value.is_map() || value.is_null();
     if !is_branch(old) || !is_branch(new) {

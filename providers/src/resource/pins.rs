@@ -1,4 +1,6 @@
-//! `egs lock`: brings a stack's pins in line with its config, without clusters.
+//! Implements `egs lock`, which updates a stack's pins in `egs.lock` to match its config, without contacting a cluster.
+//!
+//! A *pin* is the version and digest of a remote chart or manifest. A [`Subject`] names what is pinned.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,39 +15,42 @@ use crate::lock::{Kind, Pin, Subject};
 
 const DOWNLOADS_AT_ONCE: usize = 4;
 
+/// The result of `egs lock`.
 pub struct Refreshed {
-    /// Empty if the file is as it was.
+    /// The pins that changed. Empty if the lock file is unchanged.
     pub moved: Vec<Moved>,
-    /// How many pins the file now has for the stack.
+    /// The number of pins that the lock file now has for the stack.
     pub pins: usize,
 }
 
-/// A pin that was added, changed or dropped, in words.
+/// A pin that was added, changed or removed, formatted for display.
 pub struct Moved {
     pub subject: String,
     pub from: Option<String>,
     pub to: Option<String>,
 }
 
-/// Goes through the resources, and sorts what they need.
+/// Scans the resources to decide which pins to keep and what to download.
 struct PinScan<'a> {
     run: &'a RunContext,
     provider: &'a dyn Provider,
     upgrade: bool,
-    /// Those that stay as they are.
+    /// The pins that stay unchanged.
     kept: BTreeSet<Subject>,
-    /// Any entry of these kinds may be in use.
+    /// The kinds of source for which some resource's source is still unknown. Every pin of such a kind is kept, since
+    /// it may be in use.
     unsure: BTreeSet<Kind>,
     downloads: BTreeMap<Subject, Download<'a>>,
 }
 
+/// A source to download, with the resource and the input field at which to report an error.
 struct Download<'a> {
     remote: Box<dyn Fetch>,
     field: &'static str,
     sketch: StaticResource<'a>,
 }
 
-/// Writes nothing unless everything could be fetched.
+/// Updates the lock file. Nothing is written unless every download succeeds.
 pub(crate) async fn refresh(
     run: &RunContext,
     config: &Config,
@@ -87,7 +92,7 @@ pub(crate) async fn refresh(
 impl<'a> PinScan<'a> {
     async fn count(&mut self, mut sketch: StaticResource<'a>) -> Result<(), Diagnostic> {
         if sketch.is_skipped() {
-            // It keeps its pin for later, and need not be in working order.
+            // A skipped resource keeps its pin for later runs, and errors in its inputs are ignored.
             match need(&sketch) {
                 Ok(RemoteSource::Ready(remote, _)) => _ = self.kept.insert(remote.subject()),
                 Ok(RemoteSource::Login(subject, _)) => _ = self.kept.insert(subject),
@@ -112,7 +117,7 @@ impl<'a> PinScan<'a> {
                     self.downloads.insert(remote.subject(), Download { remote, field, sketch });
                 }
             }
-            // An upgrade drops such a pin, which is the only way for it to move.
+            // `--upgrade` drops such a pin, since that is the only way to update it.
             RemoteSource::Login(subject, _) => {
                 self.kept.extend((!self.upgrade).then_some(subject));
                 self.leave_to_a_plan(&sketch, "its login");
@@ -125,7 +130,7 @@ impl<'a> PinScan<'a> {
         Ok(())
     }
 
-    /// Whether it needs no further download. A pin that needs none at all is kept.
+    /// Whether the subject is already queued for download, or is cached. A cached subject's pin is marked as kept.
     async fn is_settled(&mut self, subject: &Subject) -> bool {
         let lock = &self.run.lock;
         if self.downloads.contains_key(subject) {

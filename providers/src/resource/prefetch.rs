@@ -1,5 +1,7 @@
-//! What a plan will read, as far as the state and the config tell. Asking for it all at once spares the plan a round
-//! trip for each link of its longest chain. A wrong guess costs only time.
+//! Reads ahead what a plan is likely to read, judging by the state and the config.
+//!
+//! Sending all the reads at once saves a round trip for each resource in the longest dependency chain. A wrong guess
+//! only costs time.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,19 +13,23 @@ use futures::stream::{self, StreamExt};
 use crate::cluster::{self, Api, ApiError, ErrorKind, Query};
 use crate::helm::{LatestRevision, Release};
 
+/// The reads to send to one cluster before planning starts.
 #[derive(Default)]
 pub(crate) struct Prefetch {
-    /// For [`cluster::get_metadata`].
+    /// The objects whose metadata [`cluster::get_metadata`] will be asked for.
     pub glanced: BTreeSet<Object>,
     pub reads: BTreeSet<Read>,
 }
 
+/// One read. Reads are sent in the order of the variants.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Read {
-    /// These take longest, and so go first.
+    /// A list of the metadata of many objects of one kind. Lists of this sort take longest, so they are sent first.
     MetadataIndex(Query),
+    /// The latest revision of a Helm release.
     Release(Release),
     Metadata(Object),
+    /// One object with its full body.
     Whole(Object),
     List(Query),
 }
@@ -41,13 +47,15 @@ impl Prefetch {
         let reader = api.clone();
         api.begin_planning(rolls, async move {
             let outcomes = stream::iter(reads).map(|read| read.gets_through(&reader)).buffer_unordered(at_once);
-            // Whoever needs a read reports its failure.
+            // Prefetching stops at the first sign of an unreachable cluster. The code that needs a read reports its
+            // error.
             outcomes.all(future::ready).await;
         });
     }
 }
 
 impl Read {
+    /// Sends the read. Returns `false` if the cluster is unreachable, or if a release cannot be read.
     async fn gets_through(self, api: &Api) -> bool {
         let outcome = match &self {
             Read::MetadataIndex(query) => api.roll(query).await.map(drop),

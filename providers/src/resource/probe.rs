@@ -1,4 +1,4 @@
-//! `probe`: a program that only looks, and so runs at every plan.
+//! The `probe` resource type, which runs a read-only program at every plan, and exposes its exit code and output.
 
 use async_trait::async_trait;
 use egs_engine::Value;

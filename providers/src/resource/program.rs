@@ -1,4 +1,4 @@
-//! The programs of `command` and `probe`.
+//! Runs the external program of a `command` or `probe` resource.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -14,6 +14,7 @@ use crate::os::paths;
 use crate::os::process::{self, Ended};
 use crate::resource::ClusterContext;
 
+/// The program's environment variables, split by whether their values are secret.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Environment {
     pub plain: BTreeMap<String, String>,
@@ -33,12 +34,12 @@ impl Environment {
     }
 }
 
-/// Whether all that the program prints is secret.
+/// Whether the program's output must be treated as secret.
 pub(super) fn prints_secrets(inputs: &Value) -> bool {
     inputs.get("env").has_secret() || inputs.get("secret").as_bool() == Some(true)
 }
 
-/// Checks `run`, `destroy` and `env`.
+/// Validates the inputs `run`, `destroy` and `env`.
 pub(super) fn check(inputs: &Value) -> Result<(), Vec<Failure>> {
     let no_program = |field: &str| {
         let arguments = inputs.get(field);
@@ -63,6 +64,7 @@ pub(super) fn check(inputs: &Value) -> Result<(), Vec<Failure>> {
 
 pub(super) struct Program {
     pub cluster: ClusterContext,
+    /// The program, followed by its arguments.
     pub words: Vec<String>,
     pub environment: Environment,
     pub timeout: Duration,
@@ -73,7 +75,7 @@ impl Program {
         self.words.first().map_or("", String::as_str)
     }
 
-    /// Of its standard error, only the last lines are kept, and those without secrets.
+    /// Runs the program. Only the last lines of standard error are kept, with secrets removed.
     pub async fn output(&self) -> Result<Ended, Diagnostic> {
         let (dir, kubeconfig, name) =
             (paths::resolve(&self.cluster.run.settings.dir, "."), self.kubeconfig()?, self.name());
@@ -94,7 +96,8 @@ impl Program {
         Ok(Ended { status, stdout: stdout.trim_end_matches(['\r', '\n']).to_owned(), stderr })
     }
 
-    /// A private file that lasts as long as the command. Without a cluster it is empty, which hides the default one.
+    /// Writes a private, temporary kubeconfig for the resource's cluster. Without a cluster the file is empty, which
+    /// keeps the program from using the default kubeconfig.
     fn kubeconfig(&self) -> Result<tempfile::NamedTempFile, Diagnostic> {
         let text = self.cluster.api.as_ref().map(|api| api.access().standalone()).transpose()?.unwrap_or_default();
         let file = tempfile::NamedTempFile::with_prefix("egs-")

@@ -1,4 +1,5 @@
-//! `pull_secret`: one registry login, as a Secret in each of some namespaces.
+//! The `pull_secret` resource type, which writes one registry login as an image pull Secret into each of the listed
+//! namespaces.
 
 use std::collections::BTreeSet;
 

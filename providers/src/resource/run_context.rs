@@ -1,5 +1,6 @@
-//! What all clusters of a run share: Helm, the pins, and whatever was fetched, so that apply uses the very bytes
-//! that were planned.
+//! The data that all clusters share during one run of egs: Helm, the lock file, and everything that was downloaded.
+//!
+//! Downloads are cached so that apply uses exactly the bytes that were planned.
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
@@ -19,16 +20,22 @@ use crate::os::once::Once;
 
 pub(crate) struct RunContext {
     pub settings: Arc<Settings>,
+    /// The rules that are specific to a product, such as how its operator uninstalls a release.
     pub extensions: Extensions,
     helm: OnceCell<Helm>,
+    /// The `egs.lock` file, which pins remote charts and manifests.
     pub lock: Lock,
-    /// Local unless it is set.
+    /// Where the state is stored. If unset, the state is local.
     pub storage: OnceLock<Storage>,
+    /// The number of clusters that this run has connected to.
     pub clusters_reached: AtomicUsize,
-    /// Local charts, by path.
+    /// The local charts that were opened, by path.
     pub opened: Once<PathBuf, Arc<Package>>,
+    /// The remote charts that were pulled.
     pub pulled: Once<Subject, Arc<Package>>,
+    /// The manifests that were downloaded from URLs.
     pub downloaded: Once<Subject, Arc<Source>>,
+    /// The output of each command that supplies a secret, so that the command runs only once.
     printed: CommandOutputs,
 }
 
@@ -56,7 +63,7 @@ impl RunContext {
         secret::read(source, &self.settings, &self.printed).await
     }
 
-    /// Found at first use, so that a run with no chart to change starts no Helm.
+    /// Returns Helm, which is located on first use so that a run with no chart to change never starts it.
     pub fn helm(&self) -> BoxFuture<'_, Result<&Helm, Diagnostic>> {
         Box::pin(async move { self.helm.get_or_try_init(|| Helm::locate(&self.settings.tools)).await })
     }

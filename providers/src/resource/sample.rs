@@ -1,4 +1,5 @@
-//! A frozen state with a record of each type, which every later egs must read. The keys are a throwaway sandbox's.
+//! Test helpers that load state files written by released versions of egs, which every later version must be able to
+//! read. The encryption keys in the fixtures come from a throwaway sandbox.
 
 use std::path::Path;
 
@@ -8,7 +9,7 @@ use egs_state::{Resource, State};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// The record at `address`, and the key of its cluster.
+/// Returns the state record at `address`, and the encryption key of its cluster.
 pub(super) fn record(address: &str) -> (Resource, Key) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures/state/v1-all-types");
     let read = |name| std::fs::read(folder.join(name)).unwrap();
@@ -19,12 +20,13 @@ pub(super) fn record(address: &str) -> (Resource, Key) {
     (record, Key::from_bytes(&key.unwrap()).unwrap())
 }
 
-/// Checks that `T` keeps all of a record's details, in a frozen state that has stamps, masks and readers.
+/// Asserts that a record's details survive a round trip through `T`, using the fixture that has drift-detection data.
 pub(super) fn assert_keeps_what_is_watched<T: Serialize + DeserializeOwned>(address: &str) {
     assert_keeps::<T>(include_str!("../../../fixtures/state/v1-watched/state.json"), address);
 }
 
-/// The same, in a frozen state of the types that need no cluster.
+/// Asserts that a record's details survive a round trip through `T`, using the fixture for the types that need no
+/// cluster.
 pub(super) fn assert_keeps_what_is_local<T: Serialize + DeserializeOwned>(address: &str) {
     assert_keeps::<T>(include_str!("../../../fixtures/state/v1-local/state.json"), address);
 }

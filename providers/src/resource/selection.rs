@@ -1,4 +1,4 @@
-//! The keys by which `lookup` and `patch` pick objects.
+//! The inputs by which the `lookup` and `patch` resource types select objects.
 
 use egs_engine::Value;
 use egs_engine::provider::{Facts, Failure};
@@ -44,7 +44,7 @@ pub(super) fn check_selector(inputs: &Value, field: &str) -> Option<Failure> {
         .then(|| wrong(field, format!("`{field}` is no label selector"), "write `app=web,tier!=db` or `{app: web}`"))
 }
 
-/// A label selector as the API takes it.
+/// Formats a label selector, given as a string or a map, for the Kubernetes API.
 pub(super) fn labels(selector: &Value) -> Option<String> {
     if !selector.is_map() {
         return selector.as_str().map(str::to_owned);
@@ -65,13 +65,14 @@ pub(super) fn query(inputs: &Value) -> Query {
     }
 }
 
-/// The one object that the query names, if it names one.
+/// Returns the single object that the query names, or `None` if the query has no name.
 pub(super) fn single(query: &Query) -> Option<Object> {
     let Query { api_version, kind, namespace, name, .. } = query.clone();
     Some(Object { api_version, kind, namespace, name: name? })
 }
 
-/// Whoever makes the object, its kind or its namespace goes first.
+/// Returns the facts that the selection requires. They make the engine first apply whichever resource creates the
+/// object, its CRD or its namespace.
 pub(super) fn facts(inputs: &Value) -> Facts {
     let query = query(inputs);
     let mut requires = object::needs_of(&query.api_version, &query.kind, query.namespace.as_deref());

@@ -1,5 +1,6 @@
-//! Takes over a release without upgrading it, if the config asks for what is installed. Many a chart puts the time
-//! in its pods, so that any upgrade restarts them.
+//! Adopts an existing Helm release without upgrading it, if the config describes what is already installed.
+//!
+//! Many charts put a timestamp in their pod templates, so even an upgrade with no changes would restart the pods.
 
 use std::collections::HashMap;
 
@@ -24,7 +25,7 @@ use crate::object::{self, Desired, ObjectKey};
 use crate::resource::offline::changed_paths;
 use crate::sync::is_a_person;
 
-/// `None` if it takes an upgrade.
+/// Returns the release as already installed if it matches the config, or `None` if it needs an upgrade.
 pub(super) async fn as_it_stands(
     ctx: &ReleaseContext,
     head: &LatestRevision,
@@ -40,7 +41,8 @@ pub(super) async fn as_it_stands(
     upgrade::rescope(ctx, preview, &mut past).await?;
     let Some(record) = past.record.filter(|record| record.chart_version == package.version) else { return Ok(None) };
 
-    // What was installed may have been rendered as an install, at another time, and with nothing to look up.
+    // The installed revision may have been rendered as an install, at another time, and with `lookup` finding nothing.
+    // A second render under those conditions shows which fields depend on them.
     let values = spec.values_for_helm();
     let rendering = Rendering { shifts_the_clock: true, ..Rendering::new(release, package, &values, &spec.flags) };
     let mut other = cluster.run.helm().await?.again(Some(api), &rendering, Mode::ClientOnly).await.unwrap_or_default();
@@ -71,7 +73,8 @@ pub(super) async fn as_it_stands(
     }))
 }
 
-/// Two hooks for different events may share a name. One that is generated at each render goes by its start.
+/// Returns the key by which a rendered object is matched with a stored one. The key includes the hook events, since two
+/// hooks for different events may share a name. A name that changes with each render is matched by its prefix.
 fn key(desired: &Desired, preview: &Preview) -> (ObjectKey, Vec<Event>) {
     let Desired { object, .. } = desired;
     let is_drawn_alike = |(drawn, name): &(&Object, &String)| {
@@ -86,7 +89,8 @@ fn by_key<'a>(all: impl Iterator<Item = &'a Desired>, preview: &Preview) -> Hash
     all.map(|it| (key(it, preview), object::with_plain_data(&it.object, it.body.clone()))).collect()
 }
 
-/// But for the fields that vary from one render to the next.
+/// Whether the render equals the release record, apart from the fields that vary between renders. `other` is the second
+/// render.
 fn is_what_is_stored(preview: &Preview, other: &Rendered, record: &Record, has_same_values: bool) -> bool {
     let (rendered, stored) = (&preview.rendered, by_key(record.objects.iter().chain(&record.hooks), preview));
     let wanted = by_key(rendered.all().chain(&rendered.delete_hooks), preview);
@@ -97,18 +101,19 @@ fn is_what_is_stored(preview: &Preview, other: &Rendered, record: &Record, has_s
         let Some(old) = stored.get(key) else { return false };
         let mut varying = others.get(key).map(|other| differing(body, other)).unwrap_or_default();
         varying.extend(generated.get(key).into_iter().copied().flatten().cloned());
-        // A render that failed has masked everything, which proves nothing.
+        // A failed render marks every field as varying, which must not count as a match.
         varying.remove(&Pattern::every_value());
         varying.retain(|field| has_same_values || holds_nothing_else(field, body));
         body == old || others.get(key) == Some(old) || diff::spared(body, old, &Vec::from_iter(varying)) == *old
     };
     let is_wanted = |old: &Desired| [&wanted, &others].iter().any(|render| render.contains_key(&key(old, preview)));
-    // A removal would run the hooks on record.
+    // The stored delete hooks must match too, since an uninstall would run them.
     wanted.iter().all(is_stored)
         && record.objects.iter().chain(&members::hooks_for(record, Verb::Delete)).all(is_wanted)
 }
 
-/// Whether a field that varies is a mere stamp or password. In any other, a changed value could hide beside what varies.
+/// Whether a varying field is only a label, an annotation or a bare password. In any other field, the varying part
+/// could hide a changed value.
 fn holds_nothing_else(field: &Pattern, body: &Json) -> bool {
     let path = field.to_string();
     let is_a_password = |text: &str| {
@@ -123,7 +128,8 @@ fn holds_nothing_else(field: &Pattern, body: &Json) -> bool {
     field.pick(body).iter().all(|value| value.as_str().is_some_and(is_bare))
 }
 
-/// As an apply of its own would have left it, less the stamps.
+/// Builds the drift-detection data that an apply by egs would have stored, except for the stamps (the digests of each
+/// live object's metadata).
 async fn tracked(ctx: &ReleaseContext, preview: &Preview, record: &Record) -> Result<Tracked, Diagnostic> {
     let (api, mut tracked) = (ctx.cluster.api()?, Tracked::default());
     let hooks: Vec<Object> = members::lasting_hooks(record).map(|hook| hook.object.clone()).collect();
@@ -142,7 +148,7 @@ async fn tracked(ctx: &ReleaseContext, preview: &Preview, record: &Record) -> Re
         if settle::is_touched_up(record) && !object::is_definition(object) {
             let live = api.get(object).await.map_err(|error| error.on("read", object))?.unwrap_or_default();
             let by_a_hook = |_: &[&str], _: &Json, owners: &diff::Owners| {
-                // A Job may fill a hook's object with kubectl, and what it wrote may be the only copy.
+                // A Job may fill a hook's object using kubectl, and what it wrote may be the only copy.
                 !owners.includes(members::MANAGER) && (helm::is_hook(body) || !owners.managers().any(is_a_person))
             };
             tracked.watch.touch(object, disputed(&plain(body), &live, &by_a_hook));

@@ -1,4 +1,5 @@
-//! Takes the cluster to one revision of a release. An install, an upgrade and a rollback all go this way.
+//! Rolls out one revision of a Helm release: runs the pre hooks, writes and prunes objects, waits, and runs the post
+//! hooks. Installs, upgrades and rollbacks all use this code.
 
 use std::collections::HashMap;
 
@@ -17,36 +18,45 @@ use crate::sync::{
     Reader, Restarts, StuckPod, WriteSet, confirm_running, delete_stuck_pods, has_update_entry, wait_until_ready,
 };
 
+/// Everything that is needed to roll out one revision.
 pub(super) struct Rollout<'a> {
     pub ctx: &'a ReleaseContext,
     pub verb: Verb,
     pub step: &'a Step<'a>,
-    /// `None` with `--no-hooks`.
+    /// Runs the hooks. `None` with `--no-hooks`.
     pub hooks: Option<HookRunner<'a>>,
+    /// The objects to write.
     pub work: &'a WriteSet,
-    /// The deletions of the objects that have left the release.
+    /// The deletions of the objects that are no longer in the release.
     pub pruned: Vec<&'a ObjectChange>,
+    /// The workloads to restart because a Secret that they read has changed.
     pub restarts: &'a Restarts,
+    /// The pods from a failed rollout that block their replacements, and so are deleted.
     pub stuck_pods: &'a [StuckPod],
+    /// The objects that must become ready.
     pub awaited: &'a [Object],
-    /// The values of the revision that the pods may still run with.
+    /// The values of the previous revision, which old pods may still use. Errors must not show them.
     pub stored_values: &'a Json,
+    /// The revision's description, as `helm history` shows it.
     pub description: &'a str,
 }
 
+/// What a successful rollout reports, for the state to store.
 pub(super) struct Outcome {
-    /// The metadata of each object after its write.
+    /// The metadata of each object after it was written.
     pub written: HashMap<Object, Json>,
+    /// The workloads that read Secrets, if restarts are enabled.
     pub readers: Option<Vec<Reader>>,
 }
 
-/// Whether the change deletes a claim, a volume, a CRD or a namespace.
+/// Whether the change deletes a PVC, a PersistentVolume, a CRD or a namespace.
 pub(super) fn deletes_data(change: &ObjectChange) -> bool {
     change.action == Action::Delete && !change.indirect && object::holds_data(&change.object)
 }
 
 impl Rollout<'_> {
-    /// `revision` is stored as pending, and ends as deployed. After an error it is the caller's to mark as failed.
+    /// Rolls out `revision`, which must be stored as pending, and marks it as deployed. After an error, the caller must
+    /// mark it as failed.
     pub async fn run(&self, revision: &mut Revision, waiter: &Waiter<'_>) -> Result<Outcome, Diagnostic> {
         let (ReleaseContext { cluster, request, spec, .. }, step) = (self.ctx, self.step);
         let api = cluster.api()?;
@@ -56,10 +66,12 @@ impl Rollout<'_> {
         let written = self.work.write_all(api, step, &waiter).await?;
         self.restarts.begin(api, &waiter).await?;
         let readers = self.restarts.finish(api, &request.key, &waiter).await?;
-        // An old pod may hold the port or the GPU that a new one needs. Data stays until [`Rollout::prune_data`].
+        // Prune before waiting, since an old pod may hold the port or the GPU that a new one needs. Objects with data
+        // stay until [`Rollout::prune_data`].
         self.prune(api, |change| !deletes_data(change), &waiter).await?;
 
-        // Helm runs the post hooks once the workloads are ready, and a Job or an operator may in turn wait for those.
+        // Helm runs the post hooks once the workloads are ready. Jobs and custom resources may depend on those hooks,
+        // so egs waits for them afterwards.
         let precedes_hooks = |object: &Object| {
             object::is_built_in(&object.api_version) && (object.kind != "Job" || spec.flags.waits_for_jobs)
         };
@@ -72,19 +84,21 @@ impl Rollout<'_> {
         } else {
             self.wait(api, self.awaited, &waiter).await?;
         }
-        // No rollback can follow the deletion of data, so the pods must have stayed up before it.
+        // Deleted data cannot be rolled back, so first confirm that the pods stay up.
         if self.pruned.iter().any(|change| deletes_data(change)) {
             let confirmed = confirm_running(api, self.awaited, &self.ctx.options, &waiter.restarted()).await;
             confirmed.map_err(|error| hide_stored(error, self.stored_values))?;
         }
 
-        // Helm 4 would meet conflicts with an entry that a client-side write has left.
+        // If a client-side write has left a `managedFields` entry, a server-side upgrade by Helm 4 would conflict with
+        // it.
         revision.set_server_side(!written.values().any(|live| has_update_entry(live, MANAGER)));
         revision.deploy(api, self.description).await?;
         Ok(Outcome { written, readers })
     }
 
-    /// Runs once the revision is deployed, since Helm cannot read a deployed revision whose CRD has gone.
+    /// Deletes the pruned objects that hold data. This runs after the revision is deployed, since Helm cannot read a
+    /// deployed revision whose CRD is gone.
     pub async fn prune_data(&self, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
         self.prune(self.ctx.cluster.api()?, deletes_data, &waiter.restarted()).await
     }
@@ -103,7 +117,8 @@ impl Rollout<'_> {
         }
     }
 
-    /// A hook may have marked an object to be kept, or another release may have taken it, since the step began.
+    /// Deletes the pruned objects that `is_due` selects. Each is read again first: since the step began, a hook may
+    /// have marked it to be kept, or another release may have taken it over.
     async fn prune(
         &self,
         api: &Api,

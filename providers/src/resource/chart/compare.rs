@@ -1,4 +1,5 @@
-//! What a plan says of a release as a whole: its chart, its values, its hooks, and the objects that leave it.
+//! Describes a Helm release's changes for the plan: its chart version, its values, its hooks, and the objects that are
+//! removed from it.
 
 use egs_engine::Value;
 use egs_engine::provider::{Effect, EffectKind, ObjectChange};
@@ -10,7 +11,7 @@ use crate::object::{Desired, Fact, deletion};
 use crate::os::words::listed;
 use crate::resource::offline::changed_paths;
 
-/// No value is shown here.
+/// Returns notes on the chart version and on the paths of the changed values. The values themselves are never shown.
 pub(super) fn notes(spec: &ChartSpec, package: &Package, record: Option<&Record>) -> Vec<String> {
     let Package { name, version, .. } = package;
     let mut notes = vec![match record.map(|record| &record.chart_version) {
@@ -25,7 +26,8 @@ pub(super) fn notes(spec: &ChartSpec, package: &Package, record: Option<&Record>
     notes
 }
 
-/// The hooks that run come before those that only serve them.
+/// Returns the hooks that run for `verb`, for the plan to list. Jobs and Pods come before supporting objects such as
+/// ServiceAccounts.
 pub(crate) fn hook_effects<'a>(hooks: impl IntoIterator<Item = &'a Desired>, verb: Verb) -> Vec<Effect> {
     let mut hooks: Vec<&Desired> = hooks.into_iter().collect();
     hooks.sort_by_key(|hook| !runs(hook));
@@ -37,7 +39,8 @@ pub(crate) fn hook_effects<'a>(hooks: impl IntoIterator<Item = &'a Desired>, ver
     hooks.into_iter().filter_map(effect).collect()
 }
 
-/// For an object that leaves a release. Another release may take it over instead.
+/// Returns the deletion of an object that is removed from a release. The deletion is dropped if another release takes
+/// the object over.
 pub(super) fn departure(desired: &Desired) -> ObjectChange {
     ObjectChange { unless_provided: Some(Fact::object(&desired.object).id()), ..deletion(desired) }
 }

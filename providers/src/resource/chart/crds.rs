@@ -1,4 +1,5 @@
-//! A chart's `crds/` folders, which Helm only ever creates. egs also upgrades them, unless they are someone else's.
+//! Plans the CRDs in a chart's `crds/` folders. Helm only creates such CRDs. egs also upgrades them, unless they belong
+//! to someone else.
 
 use std::collections::HashSet;
 
@@ -17,6 +18,7 @@ use crate::object::{self, CRDS_MANAGER_PREFIX, CrdInfo, Desired, GroupKind, Owne
 use crate::os::words::listed;
 use crate::sync::{LastApplied, Method, Presence, SyncOptions, TAKE_OWNERSHIP, Target, WriteSet, drops_fields};
 
+/// Returns the field manager under which egs writes a release's CRDs.
 pub(super) fn manager(release: &Release) -> String {
     format!("{CRDS_MANAGER_PREFIX}{release}")
 }
@@ -25,19 +27,22 @@ pub(super) fn are_upgraded(inputs: &Value) -> bool {
     inputs.get("crds").as_str() != Some("create")
 }
 
+/// Plans the contents of one release's `crds/` folders.
 pub(super) struct Folder<'a> {
     pub api: &'a Api,
     pub request: &'a PlanRequest,
     pub options: &'a SyncOptions,
     pub release: &'a Release,
-    /// The release was installed outside this stack.
+    /// Whether the release was installed outside this stack, and is being adopted.
     pub is_adopted: bool,
-    /// This run has written them, and what its hooks have made of them since is the chart's own doing.
+    /// Whether this run has already written the CRDs. If so, changes since then come from the chart's hooks, and are
+    /// not drift.
     pub is_written: bool,
 }
 
 impl Folder<'_> {
-    /// The CRDs that need a closer look, and a note on those that are left alone. `tracked` takes all of them.
+    /// Returns the CRDs that must be compared with the live ones, and a note on those that are left to other owners.
+    /// Records all the CRDs in `tracked`, which the state stores.
     pub async fn targets(
         &self,
         mut crds: Vec<Desired>,
@@ -90,31 +95,34 @@ impl Folder<'_> {
                 }
             }
             tracked.watch.unstamp(&object);
-            // Helm passes over unknown fields here, and published CRDs have them.
+            // Helm ignores unknown fields in these CRDs, and published CRDs do have some.
             let target = Target::new(desired, Method::Patch, &manager, Masks::default());
             targets.push(Target { presence, history, is_strict: false, ..target });
         }
         Ok((targets, listed(&format!("CRDs that are left to their owners, unless you {TAKE_OWNERSHIP}"), foreign)))
     }
 
-    /// Helm keeps no list of the CRDs that it has created, so any of its own may be an adopted release's.
+    /// Whether the live CRD may have been created for this release. Helm does not record which CRDs it created, so any
+    /// CRD from Helm may belong to an adopted release.
     fn may_have_come_with_it(&self, live: &Json, manager: &str) -> bool {
         Owners::of(live).is_only(manager) || (self.is_adopted && is_from_helm(live))
     }
 
-    /// Another Helm install may have brought a later version of the CRD, on whose fields that release relies.
+    /// Whether the live CRD has fields that the chart's lacks. Another Helm release may have installed a later version,
+    /// and may rely on those fields.
     async fn is_fuller(&self, ours: &Desired) -> Result<bool, Diagnostic> {
         let live = self.api.get(&ours.object).await.map_err(|error| error.on("read", &ours.object))?;
         Ok(drops_fields(&live.unwrap_or_default(), &ours.body))
     }
 }
 
-/// Whether Helm itself created the CRD. egs does that under a field manager of its own.
+/// Whether Helm itself created the CRD. egs uses a different field manager.
 pub(super) fn is_from_helm(live: &Json) -> bool {
     Owners::of(live).key("spec").includes(MANAGER)
 }
 
-/// The Gateway API marks its CRDs with their release. Whoever has put in a later one relies on its fields.
+/// Describes the owner of a live Gateway API CRD whose bundle version is later than the chart's. Whoever installed the
+/// later version may rely on its fields.
 fn newer_bundle(live: &Json, ours: &Json) -> Option<String> {
     let [theirs, ours] =
         [live, ours].map(|crd| crd["metadata"]["annotations"]["gateway.networking.k8s.io/bundle-version"].as_str());
@@ -124,7 +132,8 @@ fn newer_bundle(live: &Json, ours: &Json) -> Option<String> {
     (numbers(theirs?) > numbers(ours?)).then_some(format!("whoever has installed {}", theirs?))
 }
 
-/// Two owners would undo each other's version at every apply.
+/// Returns the CRD's owner, unless that is this release or a release that no longer exists. Two owners would overwrite
+/// each other's version at every apply.
 pub(super) async fn other_owner(api: &Api, live: &Json, ours: &Release) -> Result<Option<Owner>, Diagnostic> {
     Ok(match object::owner_of(live) {
         Some(Owner::CrdsOf(release)) if release == *ours || LatestRevision::read(api, &release).await?.is_none() => {
@@ -134,7 +143,7 @@ pub(super) async fn other_owner(api: &Api, live: &Json, ours: &Release) -> Resul
     })
 }
 
-/// One object for each kind and API version among `all` that the cluster does not serve.
+/// Returns one object from `all` for each kind and API version that the cluster does not serve.
 pub(super) async fn unserved<'a>(api: &Api, all: &'a [Desired]) -> Result<Vec<&'a Object>, Diagnostic> {
     let (mut seen, mut found) = (HashSet::new(), Vec::new());
     for Desired { object, .. } in all {
@@ -147,7 +156,7 @@ pub(super) async fn unserved<'a>(api: &Api, all: &'a [Desired]) -> Result<Vec<&'
     Ok(found)
 }
 
-/// Each kind that these writes define, with each of its API versions.
+/// Returns the API version and kind of everything that the CRDs in `work` define.
 pub(super) fn kinds_defined_by(work: &WriteSet) -> Vec<(String, String)> {
     let kinds = |CrdInfo { group, kind, versions, .. }| {
         versions.into_iter().map(move |version| (format!("{group}/{version}"), String::clone(&kind)))
@@ -155,7 +164,7 @@ pub(super) fn kinds_defined_by(work: &WriteSet) -> Vec<(String, String)> {
     work.targets().filter_map(|target| CrdInfo::of(&target.desired)).flat_map(kinds).collect()
 }
 
-/// Until discovery has the kinds, Helm would not find them.
+/// Waits until API discovery lists the kinds, since Helm cannot find them before that.
 pub(super) async fn wait_until_served(
     api: &Api,
     kinds: Vec<(String, String)>,

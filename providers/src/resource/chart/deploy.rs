@@ -1,4 +1,7 @@
-//! The step that installs or upgrades a release.
+//! The operation that installs or upgrades a Helm release during apply.
+//!
+//! The operation has an *early phase*, which the engine runs before all inputs are known. The early phase writes the
+//! chart's CRDs and, with `early_hooks`, runs its pre-install hooks.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,32 +24,38 @@ use crate::helm::{Event, Package, Revision, RevisionStatus, Status, Verb};
 use crate::object::{self, Desired};
 use crate::sync::{Presence, Restarts, StuckPod, WriteSet, approved_pods, confirm_running};
 
+/// A planned install or upgrade.
 pub(super) struct Deploy {
     pub ctx: ReleaseContext,
     pub package: Arc<Package>,
+    /// The digest of the chart, values and flags, which the state stores to detect changes.
     pub digest: String,
-    /// The record that Helm's dry run gave, or why the plan has only a preview.
+    /// The release record from Helm's dry run. An error says why there is none yet, in which case the plan is only a
+    /// preview.
     pub revision: Result<Revision, Diagnostic>,
     pub objects: Vec<Object>,
     pub hooks: Vec<Desired>,
-    /// The hooks that a failed install has already run.
+    /// The hooks that an earlier, failed install has already run.
     pub hooks_done: Vec<(Event, Object)>,
-    /// With `early_hooks`, the record under which the hooks run ahead.
+    /// With `early_hooks`, the release record under which the hooks run in the early phase.
     pub early_record: Option<Revision>,
-    /// The objects that exist without the release's marks.
+    /// The objects that already exist without this release's ownership annotations.
     pub unmarked: Vec<Object>,
-    /// The namespaces among them that no release has made.
+    /// The namespaces in `unmarked` that existed before the release, and so must never be deleted with it.
     pub borrowed: Vec<Object>,
-    /// What is still to be written of `crds/`.
+    /// The CRDs from `crds/` that are not yet written.
     pub crds: Mutex<WriteSet>,
-    /// For a preview, the templated CRDs that Helm must find served before it renders the release.
+    /// The CRDs from `templates/` whose kinds must be served before Helm's dry run can succeed.
     pub templated_crds: WriteSet,
+    /// The release's objects to write.
     pub work: WriteSet,
+    /// The pods from a failed rollout that block their replacements, and so are deleted.
     pub stuck_pods: Vec<StuckPod>,
     pub past: ReleaseHistory,
     pub restarts: Restarts,
+    /// The data that the state stores to detect drift and to clean up later.
     pub tracked: Mutex<Tracked>,
-    /// The values of all masked fields, to hide from errors.
+    /// The values of all masked fields, which errors must not show.
     pub secrets: Value,
 }
 
@@ -130,12 +139,13 @@ impl Operation for Deploy {
             Ok(confirmation) => return Ok(confirmation),
             Err(error) => hide_stored(error, self.past.values()),
         };
-        // The earlier revision is no way back once its data has gone.
+        // The previous revision cannot be restored once its data has been deleted.
         if step.objects.iter().any(deletes_data) {
             return Err(self.hidden(error).into());
         }
         let reopen = async {
-            // A failed upgrade leaves its predecessor deployed, which is where the next one starts.
+            // As in Helm, a failed upgrade leaves the previous revision marked as deployed, and the next upgrade starts
+            // from that.
             if let Some(base) = self.rollback_target() {
                 let mut base = Revision::read(api, release, base.revision).await?;
                 base.store_as(api, RevisionStatus::Deployed, None).await?;
@@ -156,11 +166,12 @@ impl Deploy {
         if self.ctx.spec.wait { &self.objects } else { &[] }
     }
 
+    /// Removes secret values from an error.
     pub(super) fn hidden(&self, error: Diagnostic) -> Diagnostic {
         egs_engine::scrub(scrubbed(error, &self.ctx.spec), &self.secrets)
     }
 
-    /// `None` with `--no-hooks`.
+    /// Returns the hook runner, or `None` with `--no-hooks`.
     pub(super) fn hook_runner<'a>(
         &'a self,
         api: &'a Api,
@@ -179,7 +190,8 @@ impl Deploy {
         self.hooks.iter().filter(|hook| !self.ctx.is_filled(hook) && !is_done(hook)).cloned().collect()
     }
 
-    /// Stores the revision as pending, in the place of the record of any hooks that ran ahead.
+    /// Stores the revision as pending. If hooks ran in the early phase, the revision replaces the release record that
+    /// they ran under.
     pub(super) async fn begin(
         &self,
         api: &Api,
@@ -201,7 +213,7 @@ impl Deploy {
         }
     }
 
-    /// The objects that have left the chart, and are still as the plan saw them.
+    /// Returns the planned deletions, after checking that the objects are still as the plan saw them.
     async fn deletions<'a>(
         &self,
         api: &Api,
@@ -211,7 +223,7 @@ impl Deploy {
         let pruner = &self.work.pruner;
         let mut doomed = pruner.recheck(api, step.objects, |change| change.action == Action::Delete, waiter).await?;
         pruner.recheck_namespaces(api, step.objects, &mut doomed, waiter).await?;
-        // The dependents of a hook that is recreated may have to be detached first.
+        // Before a hook is recreated, its dependents may have to be detached.
         let is_hook = |change: &ObjectChange| {
             change.action == Action::Replace && self.hooks.iter().any(|hook| hook.object == change.object)
         };
@@ -229,7 +241,8 @@ impl Deploy {
         self.check_names_are_free(api).await
     }
 
-    /// Server-side apply would take over an object that someone has made since the plan, and a destroy would delete it.
+    /// Fails if someone else has created one of the new objects since the plan. Server-side apply would take the object
+    /// over, and a destroy would later delete it.
     async fn check_names_are_free(&self, api: &Api) -> Result<(), Diagnostic> {
         let ReleaseContext { cluster, release, .. } = &self.ctx;
         let absent = self.work.targets().filter(|target| target.presence == Presence::Absent);

@@ -1,6 +1,8 @@
-//! `early_hooks`: a first install's hooks run while the chart still waits for values that they do not use.
+//! Implements `early_hooks`: on a first install, the pre-install hooks run in the early phase, while the chart still
+//! waits for values that the hooks do not use.
 //!
-//! They run under a pending record that holds only hooks, so a destroy finds the delete hooks if the values never come.
+//! The hooks run under a pending release record that holds only hooks. A destroy can thus find the delete hooks even if
+//! the values never arrive.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -22,16 +24,18 @@ use crate::object::{self, Desired};
 pub(super) const NOTE: &str = "its hooks run ahead, since they use none of the values that it waits for";
 const EVENT: Event = Event::Pre(Verb::Install);
 
-/// What one cluster's steps have done ahead. It outlasts a preview, which is planned again before its own step.
+/// What the early phase has done for each release on one cluster. The data is kept outside the operation, because a
+/// chart with unknown values is planned again before its main step.
 #[derive(Clone, Default)]
 pub(crate) struct RanAhead(Arc<Mutex<HashMap<Release, Run>>>);
 
+/// What the early phase has done for one release.
 #[derive(Default)]
 struct Run {
-    /// The CRDs of `crds/`, once they are written.
+    /// The CRDs from `crds/`, once they are written.
     crds: Option<Vec<Crd>>,
     hooks: Vec<Desired>,
-    /// The UID of the record under which the hooks ran.
+    /// The UID of the release record under which the hooks ran.
     record: Option<String>,
 }
 
@@ -61,8 +65,8 @@ fn is_early(hook: &Desired) -> bool {
     Hook::of(hook).events.contains(&EVENT)
 }
 
-/// The record for hooks that may run ahead. Each must be fully known and bear running again, and the delete hooks
-/// that undo them must be known too.
+/// Returns the release record for the early hooks, or `None` if the hooks cannot run early. Each hook must be fully
+/// known and safe to run again, and the delete hooks that undo them must be known too.
 pub(super) fn record(
     ctx: &ReleaseContext,
     preview: &Preview,
@@ -87,13 +91,14 @@ pub(super) fn record(
     may_run_ahead.then(|| Revision::of_hooks(&ctx.release, package, &hooks())).transpose()
 }
 
-/// The time of the render may differ from one to the next. Anything else that does may be shared with the release.
+/// Whether all these fields of the hook hold timestamps. Timestamps may differ between renders, but any other varying
+/// value may have to match the rest of the release.
 fn are_times(fields: &BTreeSet<Pattern>, hook: &Desired) -> bool {
     let is_a_time = |value: &&Json| value.as_str().is_some_and(|text| text.parse::<Timestamp>().is_ok());
     fields.iter().map(|field| field.pick(&hook.body)).all(|values| !values.is_empty() && values.iter().all(is_a_time))
 }
 
-/// Whether two renders of a hook differ in nothing but times.
+/// Whether two renders of a hook differ only in timestamps.
 pub(super) fn is_alike(a: &Desired, b: &Desired) -> bool {
     are_times(&differing(&a.body, &b.body), a) && are_times(&differing(&b.body, &a.body), b)
 }
@@ -126,7 +131,8 @@ impl Deploy {
         Ok(())
     }
 
-    /// The hooks as they ran ahead, unless the real values have changed them.
+    /// Returns the hooks that ran in the early phase. If the final values have changed any of them, warns and returns
+    /// none, so that all run again.
     pub(super) fn hooks_run_ahead(&self, step: &Step<'_>) -> Vec<Desired> {
         let ran = self.ctx.cluster.ran_ahead.runs().get(&self.ctx.release).map(|run| run.hooks.clone());
         let (ran, due) =

@@ -1,4 +1,4 @@
-//! What a release's earlier revisions mean for its next one.
+//! Reads the earlier revisions of a Helm release, as far as they affect the next install or upgrade.
 
 use std::collections::HashSet;
 
@@ -12,9 +12,9 @@ use crate::object::{CrdInfo, Desired, ObjectKey};
 
 #[derive(Default)]
 pub(super) struct ReleaseHistory {
-    /// The revision that an upgrade starts from.
+    /// The release record of the revision that an upgrade starts from.
     pub record: Option<Record>,
-    /// What failed revisions have written since.
+    /// The objects of the revisions that have failed since then.
     pub strays: Vec<Desired>,
     /// The revisions of a first install that has never succeeded, without their objects.
     pub failed_installs: Vec<Record>,
@@ -33,7 +33,8 @@ impl ReleaseHistory {
         Ok(ReleaseHistory { record, strays, failed_installs: failures })
     }
 
-    /// A step that was cut short may have left objects that no revision has any more.
+    /// Adds the objects that only the state record lists. An interrupted apply may have left objects that are no longer
+    /// in any revision.
     pub fn recall(&mut self, prior: Option<&Resource>, wanted: &[Desired]) {
         let known: HashSet<ObjectKey> =
             wanted.iter().chain(self.objects()).chain(&self.strays).map(|it| ObjectKey::of(&it.object)).collect();
@@ -59,14 +60,15 @@ impl ReleaseHistory {
         self.strays.iter().filter(|stray| stray.object == *object).map(|stray| stray.body.clone()).collect()
     }
 
-    /// The objects that only a failed upgrade had.
+    /// Returns the objects that only failed revisions have.
     pub fn orphans(&self, wanted: &[Desired]) -> Vec<&Desired> {
         let mut known: HashSet<ObjectKey> =
             wanted.iter().chain(self.objects()).map(|it| ObjectKey::of(&it.object)).collect();
         self.strays.iter().filter(|stray| known.insert(ObjectKey::of(&stray.object))).collect()
     }
 
-    /// Helm's dry run reads the last manifest in the versions that are written there.
+    /// Fails if the new CRDs drop an API version that the release's objects use. Helm's dry run reads the previous
+    /// manifest in the API versions that are written there.
     pub fn check_stays_readable(&self, crds: &[Desired]) -> Result<(), Diagnostic> {
         for definition in crds.iter().filter_map(CrdInfo::of) {
             let is_lost =

@@ -1,4 +1,4 @@
-//! Runs a release's hooks as Helm does: one at a time, in its order and by its deletion policies.
+//! Runs a release's hooks as Helm does: one at a time, in Helm's order, and following their deletion policies.
 
 use std::collections::HashSet;
 
@@ -19,19 +19,22 @@ use crate::sync::{self, Method, Origin, Target, diagnosis, wait_until_completed}
 pub(super) struct HookRunner<'a> {
     pub api: &'a Api,
     pub step: &'a Step<'a>,
-    /// Each hook gets its whole timeout.
+    /// Supplies the timeout, which restarts for each hook.
     pub waiter: &'a Waiter<'a>,
-    /// The hooks that have run already, and count as succeeded unless a lasting object of theirs has gone.
+    /// The hooks that have already run. Such a hook counts as succeeded, unless its object should still exist and is
+    /// gone.
     pub done: &'a [(Event, Object)],
-    /// The Secrets that the chart creates blank, for a Job or a pod to fill.
+    /// The Secrets that the chart creates empty, for a Job or a pod to fill.
     pub runtime_secrets: &'a [Object],
-    /// The values of a stored revision. Nothing says any more which of them are secret.
+    /// The values of a stored revision, which errors must not show. The release record does not say which of them are
+    /// secret.
     pub stored_values: &'a Json,
+    /// Whether the API server should reject unknown fields.
     pub is_strict: bool,
 }
 
 impl HookRunner<'_> {
-    /// Notes each run in the revision, and stores that once all have succeeded.
+    /// Runs the hooks for `event` and records each run in the revision. Stores the revision once all have succeeded.
     pub async fn run(&self, revision: &mut Revision, event: Event) -> Result<(), Diagnostic> {
         let due = Vec::from_iter(helm::in_order(&revision.record.hooks, event).into_iter().cloned());
         let (mut succeeded, mut fresh) = (Vec::new(), HashSet::new());
@@ -45,13 +48,13 @@ impl HookRunner<'_> {
             let outcome = self.run_one(hook, &mut object, &mut fresh).await;
             revision.note_hook_run(hook, started, outcome.is_ok());
             if let Err(error) = outcome {
-                // The hook's own failure is the one to tell.
+                // Cleanup errors are ignored, so that the hook's own error is reported.
                 let _ = self.delete_by_policy(hook, &object, DeletePolicy::Failed, &fresh).await;
                 let _ = self.delete_succeeded(&succeeded, &fresh).await;
                 return Err(hide_stored(error, self.stored_values).within(format!("a {} hook", event.as_str())));
             }
             succeeded.push((hook, object));
-            // After a crash, the record must show that such a hook has run.
+            // After a crash, the release record must show that an install-only hook has already run.
             if members::runs_once(hook) {
                 revision.store(self.api).await?;
             }
@@ -64,7 +67,8 @@ impl HookRunner<'_> {
         self.delete_succeeded(&succeeded, &fresh).await
     }
 
-    /// Gives `object` the name that the server has generated, if any, and adds it to `fresh` if it is new.
+    /// Runs one hook. Updates `object` with the name that the server generated, if any, and adds it to `fresh` if it
+    /// was newly created.
     async fn run_one(
         &self,
         hook: &Desired,
@@ -78,7 +82,8 @@ impl HookRunner<'_> {
         if exists && self.runtime_secrets.contains(object) {
             return Ok(());
         }
-        // A plain creation needs no right to patch, and can have its name generated.
+        // A new object is created with a plain create request, which needs no permission to patch and supports
+        // `generateName`.
         let method = if exists { Method::Apply } else { Method::Patch };
         let target = Target::new(hook.clone(), method, MANAGER, Masks::default());
         let live = sync::create(api, Target { origin: Origin::Hook, is_strict: self.is_strict, ..target }, &waiter);
@@ -98,7 +103,8 @@ impl HookRunner<'_> {
         Ok(())
     }
 
-    /// Says whether the object is gone now. Data that was there before goes only if the plan has shown that.
+    /// Deletes the hook's object if the hook has this deletion policy, and returns whether it did. A pre-existing
+    /// object that holds data is deleted only if the plan showed that.
     async fn delete_by_policy(
         &self,
         hook: &Desired,
@@ -116,7 +122,7 @@ impl HookRunner<'_> {
     }
 }
 
-/// Hides a stored revision's values from an error, and from the logs that it quotes.
+/// Removes a stored revision's values from an error, and from the logs that the error quotes.
 pub(super) fn hide_stored(error: Diagnostic, values: &Json) -> Diagnostic {
     let values = Value::from(values);
     let lines = diagnosis::hide_in_logs(error.message().lines().map(str::to_owned).collect(), &values);

@@ -1,4 +1,5 @@
-//! A release's objects with Helm's marks, and whose they are.
+//! Rules about the objects and hooks of a Helm release: the ownership metadata that Helm adds, who owns a live object,
+//! and which objects are kept.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,28 +17,29 @@ use crate::object::diff::{Masks, Owners, Pattern, former_secret_texts, secret_te
 use crate::object::{self, Desired, Owner};
 use crate::sync::{LastApplied, Method, Origin, Presence, Target, adopt};
 
-/// Under any other, Helm 4's next upgrade would meet conflicts.
+/// The field manager for a release's objects. With any other name, the next upgrade by Helm 4 would report conflicts.
 pub(super) const MANAGER: &str = object::HELM_MANAGER;
 
-/// On a namespace that was there before the release that has it, and so is never deleted.
+/// The annotation on a namespace that existed before the release that includes it. Such a namespace is never deleted.
 pub(super) const BORROWED_MARK: &str = "egs/borrowed";
 
 pub(super) fn is_borrowed(live: &Json) -> bool {
     live["metadata"]["annotations"][BORROWED_MARK].is_string()
 }
 
-/// By the chart or by a person. Helm 3 leaves an earlier release's policy on what it takes over, and ignores it.
+/// Whether the chart or a person has set `helm.sh/resource-policy: keep`. A live policy that only Helm wrote does not
+/// count: when Helm 3 takes an object over, it leaves the earlier release's policy in place and ignores it.
 pub(super) fn is_kept(stored: &Desired, live: &Json) -> bool {
     object::is_kept(if stored.body.is_null() { live } else { &stored.body }) || is_kept_by_others(live)
 }
 
-/// Whether someone else than the release has marked the object to be kept.
+/// Whether someone other than Helm has marked the object to be kept.
 pub(super) fn is_kept_by_others(live: &Json) -> bool {
     let policy = Owners::of(live).key("metadata").key("annotations").key("helm.sh/resource-policy");
     object::is_kept(live) && !policy.is_only(MANAGER)
 }
 
-/// With the marks that Helm adds to each object of a release.
+/// Adds the ownership label and annotations that Helm puts on each object of a release.
 pub(super) fn marked(mut body: Json, release: &Release) -> Json {
     let marks = [
         ("labels", "app.kubernetes.io/managed-by", "Helm"),
@@ -57,20 +59,22 @@ pub(super) fn has_generated_name(desired: &Desired) -> bool {
     desired.body["metadata"]["name"].is_null()
 }
 
+/// Whether the hook is a Job or a Pod.
 pub(super) fn runs(hook: &Desired) -> bool {
     matches!(&*hook.object.kind, "Job" | "Pod")
 }
 
-/// Whether the hook is a Job or a Pod of the install that no upgrade runs again.
+/// Whether the hook is a Job or a Pod that runs on install but not on upgrade.
 pub(super) fn runs_once(hook: &Desired) -> bool {
     runs(hook) && Hook::of(hook).is_for(Verb::Install) && !Hook::of(hook).is_for(Verb::Upgrade)
 }
 
-/// A guess at how long they take.
+/// Estimates how long the hooks take.
 pub(super) fn cost_of(hooks: &[Desired]) -> Duration {
     Duration::from_secs(2 * hooks.len() as u64)
 }
 
+/// Whether the hook is a named object, other than a Job or a Pod, that stays in the cluster after it succeeds.
 pub(super) fn persists(hook: &Desired) -> bool {
     !runs(hook) && !has_generated_name(hook) && !Hook::of(hook).policies.contains(&DeletePolicy::Succeeded)
 }
@@ -89,6 +93,7 @@ pub(super) fn has_completed(record: &Record, event: Event) -> bool {
     !due.is_empty() && due.iter().all(|hook| record.has_run(hook))
 }
 
+/// Returns the hooks that the revision ran and whose objects stay in the cluster.
 pub(super) fn lasting_hooks(record: &Record) -> impl Iterator<Item = &Desired> {
     record.hooks_run().filter(|hook| persists(hook))
 }
@@ -97,7 +102,7 @@ pub(super) fn is_recreated(hook: &Desired) -> bool {
     Hook::of(hook).policies.contains(&DeletePolicy::BeforeCreation)
 }
 
-/// An object of a stored revision, for egs to restore.
+/// Returns the sync target that restores an object to what a stored revision says.
 pub(super) fn stored(desired: &Desired, release: &Release, masks: Masks, exists: bool) -> Target {
     let body = if helm::is_hook(&desired.body) { desired.body.clone() } else { marked(desired.body.clone(), release) };
     let presence = if exists { Presence::Ours } else { Presence::Absent };
@@ -105,20 +110,24 @@ pub(super) fn stored(desired: &Desired, release: &Release, masks: Masks, exists:
     Target { presence, history: LastApplied::Same, origin: Origin::Release, ..target }
 }
 
-/// From a record that does not say which fields are secret, none is shown.
+/// Returns which fields of an object to hide in a diff. If the state does not say which fields are secret, all are
+/// hidden.
 pub(super) fn remembered_masks(tracked: Option<&Tracked>, object: &Object, texts: &Arc<Vec<String>>) -> Masks {
     let secret = tracked.map_or_else(|| [Pattern::every_value()].into(), |tracked| tracked.watch.masked(object));
     Masks { secret, texts: texts.clone(), ..Masks::default() }
 }
 
-/// Of the config's values and of a revision's, which someone else may have given.
+/// Returns the secret strings in the config's values and in a stored revision's values, which someone else may have
+/// supplied.
 pub(super) fn known_secrets(values: &Value, record: Option<&Record>) -> Arc<Vec<String>> {
     let stored = record.map_or(Value::NULL, |record| Value::from(&record.values));
     let values = egs_engine::mark_secrets(values);
     Arc::new([secret_texts(&values), former_secret_texts(&egs_engine::mark_secrets(&stored), &values)].concat())
 }
 
-/// How the release finds an object that exists. `is_listed` says whether the release has it already.
+/// Decides how the release treats an existing object: as its own, as one to adopt, or as about to be deleted. The inner
+/// error means that the object belongs to someone else. `is_listed` says whether the release already includes the
+/// object.
 pub(super) async fn presence(
     ctx: &ReleaseContext,
     object: &Object,
@@ -132,7 +141,8 @@ pub(super) async fn presence(
         Some(Owner::Release(other)) if other != *release => match LatestRevision::read(cluster.api()?, &other).await? {
             Some(LatestRevision { stack: Some(stack), .. }) if stack != cluster.stack => Some(Owner::Stack(stack)),
             Some(LatestRevision { stack: None, .. }) => Some(Owner::Release(other)),
-            // Its release has gone; or that is this stack's, and the engine sees to it that it lets go.
+            // The other release is gone, or it belongs to this stack and the engine ensures that it gives the object
+            // up.
             _ => {
                 let is_replaced = request.displaced.as_ref().is_some_and(|old| old.identity == Some(other.to_string()));
                 let outlasts = object::is_kept(live) || (request.removal.keep_data && object::holds_data(object));
@@ -141,7 +151,7 @@ pub(super) async fn presence(
         },
         Some(Owner::Stack(stack)) if stack != cluster.stack => Some(Owner::Stack(stack)),
         _ if is_listed => return Ok(Ok(Presence::Ours)),
-        // Another resource of this stack deletes it first, or else the engine finds that both own it.
+        // Another resource of this stack deletes the object first. Otherwise the engine reports that both own it.
         Some(Owner::Stack(_)) if object::release_of(live).is_none() => return Ok(Ok(Presence::Absent)),
         Some(Owner::Release(_)) => None,
         Some(Owner::CrdsOf(other)) if other == *release => None,
@@ -150,7 +160,7 @@ pub(super) async fn presence(
     adopt(cluster.api()?, &cluster.stack, object, owner, options).await
 }
 
-/// Whether the object has passed to another release or to a stack's manifest.
+/// Whether another release, or a stack's `manifest` resource, has taken the object over.
 pub(super) fn is_handed_on(live: &Json, release: &Release) -> bool {
     match object::release_of(live) {
         Some(owner) => owner != *release,
@@ -158,7 +168,7 @@ pub(super) fn is_handed_on(live: &Json, release: &Release) -> bool {
     }
 }
 
-/// Drops the deletions of objects that have passed to another owner in this run.
+/// Drops the deletions of objects that another owner has taken over during this run.
 pub(super) async fn drop_handed_on(
     api: &Api,
     release: &Release,

@@ -1,4 +1,4 @@
-//! Points a chart's images at the mirror, whatever its values are called.
+//! Rewrites a chart's image references to point at the registry in `mirror`, without knowing which values set them.
 
 use std::sync::Arc;
 
@@ -8,11 +8,13 @@ use super::preview::{Preview, Renderer};
 use crate::helm::{Package, Rendered};
 use crate::object::images::{Mention, Rewriter, mentions};
 
+/// A chart's render with its images pointed at the mirror.
 pub(super) struct Mirrored {
-    /// A copy whose templates rewrite their own output, unless the chart will do as it is. Unlike a post-renderer, that
-    /// reaches the hooks too.
+    /// A copy of the chart whose templates rewrite their own output, or `None` if nothing needs rewriting. Unlike a
+    /// post-renderer, this also covers the hooks.
     pub package: Option<Arc<Package>>,
     pub preview: Preview,
+    /// A warning about the images that could not be pointed at the mirror.
     pub warning: Option<String>,
 }
 
@@ -21,7 +23,7 @@ fn images_of(rendered: &Rendered) -> Vec<Mention> {
 }
 
 impl Renderer<'_> {
-    /// The preview of what is to be installed.
+    /// Renders the chart as it will be installed, using the mirror if one is set.
     pub async fn mirrored(&self) -> Result<Mirrored, Diagnostic> {
         let as_it_is = |preview| Ok(Mirrored { package: None, preview, warning: None });
         let Some(mirror) = &self.spec.mirror else { return as_it_is(self.preview().await?) };

@@ -1,4 +1,7 @@
-//! `chart`: a Helm release.
+//! The `chart` resource type, which manages a Helm release.
+//!
+//! A *fact* is a string, such as "this kind is served", that one resource provides and another requires. The engine
+//! infers the order of the steps from facts.
 
 mod adopt;
 mod apply;
@@ -83,22 +86,24 @@ pub(super) const SPEC: TypeSpec = TypeSpec::new(
 
 pub(super) struct Chart;
 
+/// What the state record (the resource's entry in the state) stores about a release.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Details {
     release: String,
     namespace: String,
-    /// The revision that egs last saw. `None` until a first install has ended.
+    /// The revision that egs last saw. `None` until a first install has finished.
     seen: Option<Seen>,
-    /// How many CRDs its `crds/` folders hold.
+    /// The number of CRDs in the chart's `crds/` folders.
     crds: usize,
+    /// The data for detecting drift and for cleaning up. `None` in a state record from an older egs.
     #[serde(default)]
     tracked: Option<Tracked>,
-    /// The step under way makes no new revision.
+    /// Whether the step in progress only repairs drift, and so creates no new revision.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     repairing: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     keeps_crds: bool,
-    /// Those that its pods and Jobs make.
+    /// The Secrets that the chart's pods and Jobs create or fill at run time.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     runtime_secrets: Vec<Object>,
     /// What the last step rolled back, and why.
@@ -106,6 +111,8 @@ struct Details {
     rollback: Option<String>,
 }
 
+/// Identifies a revision. The UID of its release record tells it from a revision with the same number after a
+/// reinstall.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Seen {
     revision: u64,
@@ -154,7 +161,8 @@ fn facts(release: &Release, rendered: &Rendered) -> Facts {
     if !facts.requires.contains(&home) {
         facts.requires.push(home);
     }
-    // A kind is usable before the chart's pods run, unless one of them must admit its objects.
+    // A kind is usable as soon as the early phase has written its CRD, unless a webhook of the chart must admit its
+    // objects.
     let is_guarded = |definition: &CrdInfo| {
         rendered.objects.iter().chain(&rendered.hooks).any(|desired| definition.is_guarded_by(desired))
     };
@@ -168,7 +176,7 @@ fn facts(release: &Release, rendered: &Rendered) -> Facts {
     facts
 }
 
-/// Adds the kinds that its pods use, which no render shows.
+/// Adds the kinds in `uses_kinds` to the required facts. The chart's pods use these kinds, so no render shows them.
 fn with_used_kinds(mut facts: Facts, inputs: &Value) -> Result<Facts, Failure> {
     for name in texts(inputs.get("uses_kinds")) {
         let (api_version, kind) =
@@ -187,18 +195,19 @@ fn with_used_kinds(mut facts: Facts, inputs: &Value) -> Result<Facts, Failure> {
     Ok(facts)
 }
 
-/// With all layers that are known merged. Null for anything but a chart.
+/// Returns a chart's values, merged from all the sources that are known. Returns null for any other resource type.
 pub(crate) fn values_of(draft: &ResourceConfig) -> Value {
     let spec = (draft.type_name == SPEC.name).then(|| ChartSpec::of(&known_part(&offline::without_login(draft))));
     spec.and_then(Result::ok).flatten().map_or_else(|| draft.inputs.get("values").clone(), |spec| spec.values)
 }
 
-/// What the resource's last step rolled back, and why.
+/// Returns what the resource's last step rolled back, and why.
 pub(crate) fn last_rollback(record: &Resource) -> Option<String> {
     super::details::<Details>(Some(record).filter(|record| record.type_name == SPEC.name)).ok()?.rollback
 }
 
-/// The engine hides only the secrets of the inputs, and knows nothing of values files or flags.
+/// Removes the secrets in the merged values from an error. The engine hides only the secrets in the inputs, and does
+/// not see values files or flags.
 fn scrubbed(error: Diagnostic, spec: &ChartSpec) -> Diagnostic {
     egs_engine::scrub(error, &egs_engine::mark_secrets(&spec.values))
 }

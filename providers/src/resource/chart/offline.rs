@@ -1,4 +1,4 @@
-//! A release as its chart renders with no cluster.
+//! Renders a chart without a cluster, for the commands that work offline, such as comparing two Git revisions.
 
 use egs_engine::Value;
 use egs_engine::provider::{Failure, ResourceConfig};
@@ -21,7 +21,8 @@ pub(super) fn without_login(draft: &ResourceConfig) -> ResourceConfig {
     ResourceConfig { inputs: draft.inputs.with("username", Value::NULL).with("password", Value::NULL), ..draft.clone() }
 }
 
-/// A login is a secret, and so unknown. The cache may hold the chart all the same.
+/// Returns the chart's spec, or `None` if too many inputs are unknown. The repository login is a secret and so unknown
+/// offline, but a cached chart needs no login.
 pub(super) async fn spec(run: &RunContext, draft: &ResourceConfig) -> Result<Option<ChartSpec>, Failure> {
     if let Some(spec) = ChartSpec::of(draft)? {
         return Ok(Some(spec));
@@ -31,6 +32,7 @@ pub(super) async fn spec(run: &RunContext, draft: &ResourceConfig) -> Result<Opt
     Ok(run.lock.is_cached(&remote.subject()).await.then_some(spec))
 }
 
+/// Returns everything that determines the render: the chart's digest, the merged values and the flags.
 pub(super) async fn essence(run: &RunContext, draft: &ResourceConfig) -> Result<Value, Failure> {
     let exact = ChartSpec::of(draft)?;
     let is_exact = exact.is_some();
@@ -108,7 +110,7 @@ pub(super) async fn render_offline(
     })
 }
 
-/// Those of an install, and what an upgrade and an uninstall add.
+/// Returns the objects of an install, plus those that only an upgrade or an uninstall adds.
 pub(super) async fn objects(run: &RunContext, draft: &ResourceConfig) -> Result<Option<Vec<Desired>>, Failure> {
     let Some(spec) = &spec(run, draft).await? else { return Ok(None) };
     let (release, package, helm) = (spec::release(&draft.inputs), spec.package(run).await?, run.helm().await?);
@@ -122,7 +124,7 @@ pub(super) async fn objects(run: &RunContext, draft: &ResourceConfig) -> Result<
     let unrendered = |error| scrubbed(error, spec).within("it does not render offline");
     let Rendered { mut crds, objects, hooks, delete_hooks, .. } = install.map_err(unrendered)?;
     crds.retain(|crd| spec.creates_crds && !spec.skips(crd));
-    // An upgrade may insist on finding what the install has made.
+    // A failed upgrade render is ignored, since the templates may require objects that the install creates.
     let (mut all, upgrade) = ([crds, objects, hooks].concat(), upgrade.unwrap_or_default());
     for later in [upgrade.objects, upgrade.hooks, delete_hooks].concat() {
         all.extend(all.iter().all(|known| known.object != later.object).then_some(later));
@@ -130,7 +132,8 @@ pub(super) async fn objects(run: &RunContext, draft: &ResourceConfig) -> Result<
     Ok(Some(all))
 }
 
-/// A template that does not parse is wrong whatever the values are.
+/// Whether a chart that fails to render offline might still render with a cluster and its final values. A template that
+/// does not parse fails with any values.
 fn may_render_live(spec: &ChartSpec, package: &Package, error: &str) -> bool {
     let has_stand_ins = !spec.values.is_known() || spec.values_for_helm().contains(PLACEHOLDER);
     (has_stand_ins && !error.contains("parse error at")) || package.blames_the_cluster(error)

@@ -1,4 +1,5 @@
-//! Plans a chart at the cost of what has changed: with the same inputs and the same release, Helm is not started.
+//! Decides whether a Helm release needs an install, an upgrade, a repair of drift, or nothing. If the inputs and the
+//! release are unchanged, Helm is not started.
 
 use std::time::Duration;
 
@@ -20,17 +21,18 @@ use crate::resource::input::known_part;
 use crate::resource::{Nothing, details, intent, reasons};
 use crate::sync::{SyncOptions, TAKE_OWNERSHIP};
 
-/// One release: what the config asks, what the state says, and what the cluster had at plan time.
+/// Everything about one release at plan time: its config, its state record, and its latest revision in the cluster.
 pub(super) struct ReleaseContext {
     pub cluster: ClusterContext,
     pub request: PlanRequest,
     pub release: Release,
     pub head: Option<LatestRevision>,
     pub next_revision: u64,
-    /// If not, it is an install, perhaps over an install that has failed.
+    /// Whether the next revision is an upgrade. Otherwise it is an install, possibly after a failed install.
     pub is_upgrade: bool,
     pub spec: ChartSpec,
     pub options: SyncOptions,
+    /// What the state record stores about the release.
     pub details: Details,
 }
 
@@ -78,7 +80,8 @@ pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Res
     let Mirrored { package: copy, preview, warning } = match renderer.mirrored().await.map_err(|it| scrubbed(it, spec))
     {
         Ok(mirrored) => mirrored,
-        // A stand-in value, or something that an earlier step has yet to make, may be all that is wrong.
+        // The render may have failed only because of a placeholder for an unknown value, or because an earlier step has
+        // yet to create something.
         Err(error) if digest.is_none() || (request.after_changes && package.blames_the_cluster(error.message())) => {
             return blind(cluster, request, head.as_ref(), Some(error)).await;
         }
@@ -93,7 +96,8 @@ pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Res
     upgrade::plan(ctx, upgrade).await
 }
 
-/// The newest revision, and the number of the next. The record under which this run's hooks ran ahead counts as none.
+/// Returns the latest revision and the number of the next one. The release record that this run created for
+/// `early_hooks` does not count as a revision.
 async fn read_head(cluster: &ClusterContext, release: &Release) -> Result<(Option<LatestRevision>, u64), Diagnostic> {
     Ok(match LatestRevision::read_with_next(cluster.api()?, release).await? {
         (Some(head), _) if cluster.ran_ahead.has_record(release, &head.uid) => (None, head.revision),
@@ -114,7 +118,8 @@ impl ReleaseContext {
         spec::runtime_secrets(&self.request.draft.inputs)
     }
 
-    /// Helm's record does not hold its subcharts' `crds/` folders, so this takes a render.
+    /// Returns the CRDs from the `crds/` folders. This takes a render, since the release record omits the subcharts'
+    /// folders.
     pub async fn crds(&self) -> Result<Vec<Desired>, Failure> {
         let ReleaseContext { cluster, release, spec, .. } = self;
         let (api, package, values) = (cluster.api()?, spec.package(&cluster.run).await?, spec.values_for_helm());
@@ -130,11 +135,12 @@ impl ReleaseContext {
         Ok(crds)
     }
 
-    /// Whether the hook is a Secret that the chart makes blank, for a Job or a pod to fill.
+    /// Whether the hook is a Secret that the chart creates empty, for a Job or a pod to fill.
     pub fn is_filled(&self, hook: &Desired) -> bool {
         !members::is_recreated(hook) && self.runtime_secrets().contains(&hook.object)
     }
 
+    /// Corrects the namespaces of a release record's objects, according to whether each kind is namespaced.
     pub async fn scoped(&self, mut record: Record) -> Result<Record, Diagnostic> {
         let definitions: Vec<_> = record.objects.iter().filter_map(object::CrdInfo::of).collect();
         let objects = record.all_mut().map(|desired| &mut desired.object);
@@ -151,6 +157,7 @@ impl ReleaseContext {
     }
 }
 
+/// Fails if the release belongs to another stack, or if someone else is changing it.
 fn check_is_free(head: &LatestRevision, release: &Release, stack: &str, request: &PlanRequest) -> Result<(), Failure> {
     if let Some(other) = head.stack.as_ref().filter(|other| *other != stack && !request.take_ownership) {
         return Err(Diagnostic::error(format!("the release {release} belongs to the stack `{other}`"))
@@ -160,14 +167,15 @@ fn check_is_free(head: &LatestRevision, release: &Release, stack: &str, request:
     Ok(recovery::check_is_idle(head, release)?)
 }
 
-/// What the step is to do and why; no reason means nothing. `digest` is `None` while some inputs are unknown.
+/// Returns the action and the reasons for it. No reasons means that the release needs no new revision. `digest` is
+/// `None` while some inputs are unknown.
 fn verdict(
     request: &PlanRequest,
     head: Option<&LatestRevision>,
     digest: Option<&str>,
 ) -> Result<(Action, Vec<Reason>), Diagnostic> {
     let Details { seen, repairing, .. } = details(request.prior.as_ref())?;
-    // A repair that was cut short has left the release itself as it was.
+    // An interrupted repair of drift did not change the release record, so it does not call for an upgrade.
     let whole =
         |prior: &egs_state::Resource| egs_state::Resource { status: egs_state::Status::Applied, ..prior.clone() };
     let repaired = request.prior.as_ref().filter(|_| repairing).map(whole);
@@ -185,7 +193,7 @@ fn verdict(
     })
 }
 
-/// A preview that shows no objects.
+/// Plans a chart that cannot be rendered yet. The plan lists no objects, and the chart is planned again during apply.
 async fn blind(
     cluster: &ClusterContext,
     request: &PlanRequest,

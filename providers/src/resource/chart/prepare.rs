@@ -1,4 +1,5 @@
-//! What comes before a release's own objects: its CRDs, and whatever else Helm's dry run needs to find.
+//! The work that comes before a Helm release's own objects are written: creating its CRDs, and removing whatever would
+//! make Helm's dry run fail.
 
 use std::collections::BTreeSet;
 
@@ -28,8 +29,8 @@ impl Deploy {
         Ok(())
     }
 
-    /// Helm's dry run fails on a pending release and on a kind that is not served. Before Helm 3.17 it also fails on
-    /// an object that exists without the release's marks.
+    /// Makes Helm's dry run possible. The dry run fails on a pending release and on a kind that is not served. Before
+    /// Helm 3.17, it also fails on an object that exists without the release's ownership annotations.
     pub(super) async fn prepare_for_dry_run(&self, step: &Step<'_>) -> Result<(), Diagnostic> {
         let ReleaseContext { cluster, release, head, .. } = &self.ctx;
         let (api, waiter) = (cluster.api()?, self.ctx.waiter(step));
@@ -49,7 +50,7 @@ impl Deploy {
         crds::wait_until_served(api, kinds.into_iter().collect(), &waiter).await
     }
 
-    /// Marks the namespaces that were there before the release, so that they never go with it.
+    /// Annotates the namespaces that existed before the release, so that they are never deleted with it.
     pub(super) async fn mark_borrowed(&self, api: &Api, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
         let mark = json!({"metadata": {"annotations": {members::BORROWED_MARK: "true"}}});
         patch_existing(api, &self.borrowed, "egs", mark, waiter).await

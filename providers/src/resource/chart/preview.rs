@@ -1,4 +1,5 @@
-//! Renders a chart as it will install, and again with other inputs to learn which fields are secret or generated.
+//! Renders a chart as it will be installed. Further renders with altered values then reveal which fields are secret,
+//! which are generated, and which are known only after apply.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -16,29 +17,33 @@ use crate::object::diff::{Masks, Pattern, differing, secret_texts, stand_ins};
 use crate::object::{self, CrdInfo, Desired, Fact, ObjectKey, is_built_in, yaml_safe_json};
 use crate::resource::input::{with_other_placeholders, with_placeholders};
 
+/// A chart's render, with what the further renders have revealed about it.
 pub(super) struct Preview {
     pub rendered: Rendered,
-    /// The masks of `rendered.objects`, and then of its hooks.
+    /// The fields to hide in diffs: one entry for each of `rendered.objects`, followed by one for each hook.
     pub masks: Vec<Masks>,
-    /// What to call the objects whose names are generated at each render.
+    /// The display names, such as `job-*`, of the objects whose names change with each render.
     pub names: HashMap<Object, String>,
-    /// The APIs that the chart asks for and does not find.
+    /// The APIs that the chart checks for and the cluster lacks. Each is a fact: a string by which the engine finds the
+    /// step that adds the API, and runs that step first.
     pub probes: Vec<String>,
+    /// Whether the templates call `lookup`.
     pub looks_up: bool,
-    /// The chart asks for APIs that `probes` cannot name.
+    /// Whether the chart also checks for APIs whose names cannot be read from its templates.
     pub asks_for_other_apis: bool,
-    /// The delete hooks as a second render gave them, if there was one.
+    /// The delete hooks from the second render, if there was one.
     pub other_delete_hooks: Option<Vec<Desired>>,
     pub notes: Vec<String>,
 }
 
+/// Renders one chart for one release.
 pub(super) struct Renderer<'a> {
     pub helm: &'a Helm,
-    /// Without one, the chart finds only what Helm was built with.
+    /// The cluster. Without one, `.Capabilities` holds only the APIs that Helm was built with.
     pub api: Option<&'a Arc<Api>>,
-    /// The facts that earlier steps bring.
+    /// The facts that earlier steps will make true, such as a new API.
     pub coming: &'a [String],
-    /// Fields will be shown, and not just the objects' names.
+    /// Whether the plan will show the objects' fields, and not only their names.
     pub is_shown: bool,
     pub release: &'a Release,
     pub package: &'a Package,
@@ -46,12 +51,14 @@ pub(super) struct Renderer<'a> {
     pub is_upgrade: bool,
 }
 
+/// The inputs that all renders of the chart share.
 struct Setting {
     values: String,
     features: TemplateFeatures,
-    /// The APIs that the chart asks for and the cluster lacks.
+    /// The APIs that the chart checks for and the cluster lacks.
     missing: BTreeSet<String>,
-    /// A copy of the chart that does not find the missing APIs which Helm claims.
+    /// A copy of the chart whose checks fail for the built-in APIs that the cluster lacks. Helm would otherwise report
+    /// those as available.
     copy: Option<Package>,
 }
 
@@ -82,7 +89,8 @@ impl Renderer<'_> {
         renderer.examine(rendered, &features, &apis, &missing).await
     }
 
-    /// Helm's dry run of the chart as it was written, or else the preview of `previewer`, with the APIs that it assumed.
+    /// Renders the unmodified chart with Helm's dry run. If that is not possible, falls back to `helm template` through
+    /// `previewer`. Also returns the extra APIs that the render assumed.
     async fn exactly(
         &self,
         api: &Arc<Api>,
@@ -91,7 +99,7 @@ impl Renderer<'_> {
         features: &TemplateFeatures,
         missing: &BTreeSet<String>,
     ) -> Result<(Rendered, Vec<String>), Diagnostic> {
-        // Only a preview lists the `crds/` folders.
+        // Only `helm template` lists the `crds/` folders.
         let mut preview = None;
         if self.package.has_crds && self.spec.creates_crds {
             let (rendered, apis) = previewer.render(values, features, missing).await?;
@@ -111,7 +119,7 @@ impl Renderer<'_> {
         })
     }
 
-    /// The objects of [`Renderer::preview`], at less cost.
+    /// Returns the same objects as [`Renderer::preview`], but skips the further renders.
     pub async fn first_render(&self) -> Result<Rendered, Diagnostic> {
         let Setting { values, features, missing, copy } = self.setting().await?;
         let renderer = Renderer { package: copy.as_ref().unwrap_or(self.package), ..*self };
@@ -132,7 +140,7 @@ impl Renderer<'_> {
         Ok(Setting { values, features, missing, copy })
     }
 
-    /// Gives a preview, and the APIs that Helm was told of.
+    /// Renders with `helm template`. Also returns the extra APIs that Helm was told to assume.
     async fn render(
         &self,
         values: &str,
@@ -143,7 +151,7 @@ impl Renderer<'_> {
             missing.iter().filter(|&name| self.coming.contains(&Fact::Api(name.clone()).id())).cloned().collect();
         let mut rendered = self.template(&self.rendering(values, features, &apis)).await?;
 
-        // Its own CRDs are there by the time that Helm renders it.
+        // The chart's own CRDs will exist by the time that Helm renders it for the install.
         let definitions = rendered.crds.iter().filter(|_| self.spec.creates_crds).filter_map(CrdInfo::of);
         let own: Vec<String> = definitions.flat_map(|definition| Vec::from_iter(definition.apis())).collect();
         let lacking = if self.api.is_some() { missing } else { &features.apis };
@@ -188,7 +196,8 @@ impl Renderer<'_> {
         }
     }
 
-    /// Renders again, with other placeholders. A first install shows no fields, but must remember the random ones.
+    /// Renders again with different placeholders and a different clock, to find the fields that vary. A first install
+    /// shows no fields, but the state must still record which are random.
     async fn twin(&self, first: &Rendered, mode: Mode, features: &TemplateFeatures, apis: &[String]) -> Second {
         let is_shown = self.is_shown;
         let installs_random = first.mode == Mode::DryRun && features.draws_at_random;
@@ -197,7 +206,7 @@ impl Renderer<'_> {
             return Second::Needless;
         }
         if features.reads_the_clock && (is_shown || features.draws_names) {
-            // A timestamp may count whole seconds.
+            // Wait for the next second, since a timestamp may only have a resolution of seconds.
             let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
             tokio::time::sleep(Duration::from_secs(1) - Duration::from_nanos(now.subsec_nanos().into())).await;
         }
@@ -210,7 +219,8 @@ impl Renderer<'_> {
         self.helm.again(self.api, &rendering, mode).await.ok().into()
     }
 
-    /// Renders with other secrets, and with none of those that the chart looks up.
+    /// Renders again with dummy secret values and with `lookup` finding no Secrets, to find the fields that depend on
+    /// secrets.
     async fn stand_in(&self, first: &Rendered, mode: Mode, features: &TemplateFeatures, apis: &[String]) -> Second {
         let guarded = mark_secrets(&self.spec.values);
         let (real, other) = (with_placeholders(&guarded), with_placeholders(&stand_ins(&guarded)));
@@ -226,6 +236,7 @@ impl Renderer<'_> {
     }
 }
 
+/// The result of a further render, to compare with the first.
 enum Second {
     Needless,
     Made(Box<Rendered>),
@@ -239,7 +250,8 @@ impl From<Option<Rendered>> for Second {
 }
 
 impl Second {
-    /// For each object of `first`: its counterpart's name, and the fields in which the two differ.
+    /// Returns, for each object of `first`, the name of its counterpart in this render and the fields in which the two
+    /// differ.
     fn against(&self, first: &Rendered) -> Vec<(Option<&str>, BTreeSet<Pattern>)> {
         let Second::Made(second) = self else {
             let fields = BTreeSet::from_iter(matches!(self, Second::Failed).then(Pattern::every_value));

@@ -1,4 +1,5 @@
-//! Gets a release that has failed, or that egs left unfinished, to where it can go on.
+//! Recovers a Helm release whose last revision failed or was interrupted, so that the next install or upgrade can
+//! proceed.
 
 use egs_engine::provider::ObjectChange;
 use egs_engine::{Action, Diagnostic};
@@ -23,15 +24,18 @@ pub(super) fn check_is_idle(head: &LatestRevision, release: &Release) -> Result<
     Err(Diagnostic::error(format!("the release {release} is {status}, and not by egs")).help(help))
 }
 
-/// An install by egs that never succeeded is made again, or its install hooks would never run.
+/// Whether the next revision is an upgrade. An install by egs that never succeeded is repeated as an install, or its
+/// install hooks would never run.
 pub(super) fn goes_on_as_upgrade(head: Option<&LatestRevision>) -> bool {
     head.is_some_and(|head| head.was_ever_deployed || !head.is_by_egs)
 }
 
-/// The Jobs and Pods that run only in an install, and that a failed install has run, all of one event.
+/// Returns the hooks that a retried install can skip: the install-only Jobs and Pods of each event whose install-only
+/// hooks all ran in a failed install.
 ///
-/// Such a Job may not bear a second run, or may refuse to find the release's own objects. It runs again only if it
-/// has changed, or a hook before it has. The lasting hooks before it count as done too, since it may have filled them.
+/// Such a Job may not be safe to run twice, or may fail if the release's objects already exist. The Job runs again only
+/// if it, or a hook before it, has changed. Earlier hooks whose objects stay in the cluster are skipped too, since the
+/// Job may have filled them.
 pub(super) fn hooks_done(past: &ReleaseHistory, hooks: &[Desired]) -> Vec<(Event, Object)> {
     let mut done = Vec::new();
     for event in [Event::Pre(Verb::Install), Event::Post(Verb::Install)] {
@@ -64,7 +68,7 @@ pub(super) fn note(head: &LatestRevision) -> Option<String> {
     }
 }
 
-/// `hooks` are those that are about to run.
+/// Prepares a failed or interrupted release for its next revision. `hooks` are the hooks that are about to run.
 pub(super) async fn resume(
     api: &Api,
     release: &Release,
@@ -76,7 +80,7 @@ pub(super) async fn resume(
     clear_hooks(api, head, hooks, &waiter.restarted()).await
 }
 
-/// Lets the hooks of a revision that did not succeed end, and marks one that egs left unfinished as failed.
+/// Waits for the hooks of an unsuccessful revision to finish. If egs left the revision pending, marks it as failed.
 pub(super) async fn close(
     api: &Api,
     release: &Release,
@@ -99,7 +103,7 @@ pub(super) async fn let_hooks_end(api: &Api, hooks: &[Desired], waiter: &Waiter<
     Ok(())
 }
 
-/// The hook would be deleted to be started again, and may be halfway through a migration.
+/// Waits for a running hook to finish. Running the hook again would delete it, possibly halfway through a migration.
 async fn let_it_end(api: &Api, hook: &Object, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
     loop {
         let Some(live) = api.get(hook).await.map_err(|error| error.on("read", hook))? else { return Ok(()) };
@@ -118,7 +122,8 @@ async fn let_it_end(api: &Api, hook: &Object, waiter: &Waiter<'_>) -> Result<(),
     }
 }
 
-/// A hook whose object is still there would not run again, unless its policy is to delete that first.
+/// Deletes the hook objects that the last attempt left behind. A hook whose object still exists would not run again,
+/// unless its policy is `before-hook-creation`.
 pub(super) async fn clear_hooks(
     api: &Api,
     head: &LatestRevision,

@@ -1,4 +1,4 @@
-//! Plans the removal of a release, or of what is left of one.
+//! Plans the uninstall of a Helm release, or the deletion of what remains of one.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -30,7 +30,8 @@ pub(super) async fn plan(cluster: &ClusterContext, leaving: &RemovalRequest<'_>)
         if !head.stack.as_ref().map_or(seen == Some(Seen::from(head)), |stack| *stack == cluster.stack) {
             return Ok(forget(format!("the release {release} stays: someone else has installed it since")));
         }
-        // An operator may be uninstalling its own release, or have died doing so.
+        // A release that is already being uninstalled is accepted: an operator may be uninstalling its own release, or
+        // may have crashed while doing so.
         if !head.is_uninstalling() {
             recovery::check_is_idle(head, &release)?;
         }
@@ -42,7 +43,8 @@ pub(super) async fn plan(cluster: &ClusterContext, leaving: &RemovalRequest<'_>)
 
     let has_definitions = !tracked.crds.is_empty() || stored.iter().any(|it| object::is_definition(&it.object));
     let uninstaller = cluster.run.extensions.uninstaller_of(&release, &leaving.triggers_of(record));
-    // Where they would otherwise stay, its operator deletes these.
+    // The operator that uninstalls this release also deletes some of its CRDs, so the plan must not say that those
+    // stay.
     let stay = keeps_crds || leaving.reason != RemovalReason::Destroyed;
     tracked
         .crds
@@ -85,6 +87,7 @@ pub(super) async fn plan(cluster: &ClusterContext, leaving: &RemovalRequest<'_>)
     Ok(Removal { forget, uninstalls_dependents: false, stays, notes, objects, operation: Arc::new(uninstall), effects })
 }
 
+/// Collects the live objects that the uninstall deletes, and notes on the objects that stay.
 struct Finder<'a> {
     api: &'a Api,
     leaving: &'a RemovalRequest<'a>,
@@ -94,7 +97,7 @@ struct Finder<'a> {
 }
 
 impl Finder<'_> {
-    /// Each once, with its metadata.
+    /// Returns the objects that still exist, without duplicates, each with its live metadata.
     async fn existing(&self, mut all: Vec<Desired>) -> Result<Vec<(Desired, Json)>, Diagnostic> {
         rescope(self.api, &[], all.iter_mut().map(|desired| &mut desired.object).collect()).await?;
         let mut seen = HashSet::new();
@@ -104,7 +107,7 @@ impl Finder<'_> {
         Ok(all.into_iter().zip(lives).filter_map(|(desired, live)| Some((desired, live?))).collect())
     }
 
-    /// After a failure, the objects of other revisions than the newest are there too.
+    /// Collects the release's own objects. After a failure, objects from revisions other than the latest may exist too.
     async fn members(&mut self, head: Option<&LatestRevision>, stored: &[Desired]) -> Result<(), Diagnostic> {
         let (mut all, is_deployed) = (stored.to_vec(), head.is_some_and(|head| head.status == Status::Deployed));
         if let Some(head) = head.filter(|_| !is_deployed) {
@@ -152,7 +155,8 @@ impl Finder<'_> {
         Ok(())
     }
 
-    /// One may be the key to a volume, so they stay whenever those do.
+    /// Collects the Secrets that were created at run time. Such a Secret may hold the key to a volume, so the Secrets
+    /// stay whenever the volumes do.
     async fn runtime_secrets(&mut self, secrets: &[Object]) -> Result<(), Diagnostic> {
         self.inventory.own.retain(|change| !secrets.contains(&change.object));
         let found = self.existing(secrets.iter().map(bodiless).collect()).await?;
@@ -171,7 +175,8 @@ impl Finder<'_> {
         Ok(())
     }
 
-    /// As with Helm, they outlast a release that only leaves the config.
+    /// Collects the CRDs from `crds/`. Only a destroy deletes them. As with Helm, they stay when the release is just
+    /// removed from the config.
     async fn crds(&mut self, tracked: &Tracked, are_kept: bool) -> Result<(), Diagnostic> {
         if are_kept || self.leaving.reason != RemovalReason::Destroyed {
             let count = tracked.crds.len();
@@ -206,12 +211,13 @@ impl Finder<'_> {
     }
 }
 
-/// For an object of which only the name is on record.
+/// Wraps an object of which only the name is recorded.
 fn bodiless(object: &Object) -> Desired {
     Desired { object: object.clone(), body: Json::Null }
 }
 
-/// What takes a resource's place starts afresh, and so takes nothing over.
+/// Returns the deletion of one object. Another release may take the object over instead, unless this resource is being
+/// replaced, since a replacement starts from scratch.
 fn deletion(desired: &Desired, leaving: &RemovalRequest<'_>) -> ObjectChange {
     match leaving.reason {
         RemovalReason::Destroyed | RemovalReason::Dropped => compare::departure(desired),

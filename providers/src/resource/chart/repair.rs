@@ -1,4 +1,5 @@
-//! A release whose inputs are unchanged: its drift is found without Helm, and repaired from Helm's record.
+//! Plans a Helm release whose inputs are unchanged. Drift is detected without running Helm, and is repaired from the
+//! release record without a new revision.
 
 use std::collections::HashMap;
 
@@ -23,17 +24,19 @@ use crate::sync::{
 pub(super) struct Installed {
     pub digest: String,
     pub objects: Vec<Object>,
+    /// What the release provides and requires, from which the engine infers the order of the steps.
     pub facts: Facts,
     pub warnings: Vec<String>,
     pub adoption: Option<Adoption>,
 }
 
-/// What stands in for a record that the state does not have yet.
+/// The data for a release that is being adopted, and so has no state record (no entry in the state) yet.
 pub(super) struct Adoption {
     pub record: Record,
     pub tracked: Tracked,
     pub crds: Vec<Desired>,
     pub notes: Vec<String>,
+    /// The inputs whose digest a saved plan stores, to detect changes before it is applied.
     pub basis: Value,
 }
 
@@ -80,7 +83,7 @@ pub(super) async fn plan(
             crds::Folder { api, request, options, release, is_adopted: action == Action::Adopt, is_written: false };
         let (changed, note) = folder.targets(crds, &mut tracked).await?;
         targets.extend(changed);
-        // A note would not be seen if nothing else changes.
+        // The note becomes a warning, since notes are not shown when nothing else changes.
         warnings.extend(note);
     }
     let mut survey = survey(api, request, options, targets, Deletions::default()).await?;
@@ -101,13 +104,14 @@ pub(super) async fn plan(
         reasons = vec![Reason::Exists];
         show_as_adopted(&mut survey, &objects);
     } else if head.stack.as_ref() != Some(&cluster.stack) && reasons.is_empty() {
-        // An adoption was cut short before it had marked the release.
+        // An adoption was interrupted before it had labelled the release with the stack's name.
         reasons.push(Reason::Incomplete);
     }
 
     facts.owns = object::ownership(&objects);
     let mut details = Details { repairing: !reasons.is_empty(), ..Details::of(request, Some(head), tracked) };
-    // Until a render says which of its fields are secret, an older record must not pass for one that has none.
+    // A state record from an older egs does not say which fields are secret. Keep it so until the next render, or it
+    // would seem to have no secrets.
     if ctx.details.tracked.is_none() {
         (details.tracked, details.crds) = (None, ctx.details.crds);
     }
@@ -129,7 +133,8 @@ fn show_as_adopted(survey: &mut SyncPlan, objects: &[Object]) {
     survey.changes.extend(settled.map(|(object, _)| object::change(Action::Adopt, object)));
 }
 
-/// The objects that are not as they were last seen, with their metadata; and whether any from `crds/` is not.
+/// Returns the objects that have changed since they were last in sync, with their live metadata, and whether any CRD
+/// from `crds/` has changed.
 async fn moved(
     ctx: &ReleaseContext,
     objects: &[Object],
@@ -152,7 +157,8 @@ async fn moved(
     Ok((moved, crds_moved))
 }
 
-/// Those of a revision's objects that are among `wanted`, which has the metadata of each that exists.
+/// Returns the sync targets that restore the objects in `wanted` from the release record. `wanted` has the live
+/// metadata of each object that exists.
 async fn stored_targets(
     ctx: &ReleaseContext,
     record: &Record,
@@ -162,7 +168,7 @@ async fn stored_targets(
 ) -> Result<Vec<Target>, Diagnostic> {
     let (texts, mut targets) = (members::known_secrets(&ctx.spec.values, Some(record)), Vec::new());
     for desired in record.objects.iter().chain(record.hooks.iter().filter(|hook| members::persists(hook))) {
-        // Two hooks for different events may share a name.
+        // Two hooks for different events may share a name. Only the one that ran is restored.
         let is_shadowed = record.hooks_run().any(|run| run.object == desired.object && run.body != desired.body);
         let Some(live) = wanted.get(&desired.object).filter(|_| !is_shadowed || !helm::is_hook(&desired.body)) else {
             continue;
@@ -189,6 +195,7 @@ async fn stored_targets(
     Ok(targets)
 }
 
+/// The operation that repairs drift, restarts workloads whose Secrets changed, or labels an adopted release.
 struct Repair {
     ctx: ReleaseContext,
     work: WriteSet,

@@ -1,4 +1,4 @@
-//! What follows a failed install or upgrade: its record is marked, and it is undone if the config says so.
+//! Handles a failed install or upgrade: marks the revision as failed, and rolls it back if the config asks for that.
 
 use std::collections::HashMap;
 
@@ -16,12 +16,13 @@ use crate::object::{self, ObjectKey};
 use crate::sync::prune::{delete_all, keep_data_of};
 use crate::sync::{Deletions, LastApplied, Restarts, Target, stuck_pods, survey};
 
+/// Whether the step's plan includes this action on the object.
 fn did(step: &Step<'_>, action: Action, object: &Object) -> bool {
     step.objects.iter().any(|change| change.action == action && change.object == *object)
 }
 
 impl Deploy {
-    /// The last revision that was deployed before this step.
+    /// Returns the last revision that was deployed before this step.
     pub(super) fn rollback_target(&self) -> Option<&Record> {
         self.past.record.as_ref().filter(|_| self.ctx.head.as_ref().is_some_and(|head| head.was_ever_deployed))
     }
@@ -32,7 +33,8 @@ impl Deploy {
         let cause = error.message().lines().next().unwrap_or_default().to_owned();
         let subject = if self.ctx.is_upgrade { "Upgrade" } else { "Release" };
         let description = format!("{subject} {:?} failed: {cause}", self.ctx.release.name);
-        // A record that stays pending is marked by the next run, and the first error is the one to tell.
+        // If the release record cannot be updated, report the original error. The next run marks the pending revision
+        // as failed.
         if failed.store_as(api, RevisionStatus::Failed, Some(&description)).await.is_err() {
             return error.into();
         }
@@ -54,8 +56,8 @@ impl Deploy {
         Failure::from(error).restoring(restored)
     }
 
-    /// The deletions of what only the failed revision has. No plan has shown them, so nothing that the step found goes,
-    /// and no data but what it has created itself.
+    /// Returns the deletions of the objects that only the failed revision has. No plan showed these deletions, so they
+    /// exclude adopted objects, and any object with data that this step did not create.
     async fn additions(&self, api: &Api, step: &Step<'_>) -> Result<Vec<ObjectChange>, Diagnostic> {
         let was_there = |object: &Object| {
             did(step, Action::Adopt, object)
@@ -68,7 +70,7 @@ impl Deploy {
             .filter(|(_, live)| object::release_of(live).as_ref() == Some(&self.ctx.release) && !object::is_kept(live));
         let deletion =
             |(object, live)| ObjectChange { uid: object::uid(&live), ..object::change(Action::Delete, object) };
-        // The release's own namespace holds its records.
+        // The release's own namespace must stay, since it holds the release records.
         let is_home = |object: &Object| object::is_namespace(object) && object.name == self.ctx.release.namespace;
         let deletions = Vec::from_iter(own.filter(|(object, _)| !is_home(object)).map(deletion));
         let deleted = deletions.iter().map(|change| &change.object).chain(self.work.restorable());
@@ -76,7 +78,7 @@ impl Deploy {
         Ok(deletions)
     }
 
-    /// `--cleanup-on-fail` deletes the objects that the upgrade has created.
+    /// Implements `--cleanup-on-fail`, which deletes the objects that the upgrade created.
     async fn clean_up(&self, api: &Api, step: &Step<'_>) -> Result<(), Diagnostic> {
         let additions = self.additions(api, step).await?;
         let created = additions.iter().filter(|change| did(step, Action::Create, &change.object));
@@ -102,7 +104,8 @@ impl Deploy {
         Ok(())
     }
 
-    /// Applies the stored manifest of `base` as a new revision. Gives what the state should hold from now on.
+    /// Applies the stored manifest of `base` as a new revision. Returns the data that the state should store for the
+    /// resource afterwards.
     async fn roll_back(
         &self,
         api: &Api,
@@ -130,7 +133,7 @@ impl Deploy {
         let labels = head.as_ref().map(|head| head.labels.clone()).unwrap_or_default();
         revision.create(api, Verb::Rollback, &cluster.stack, &labels, &waiter).await?;
         let awaited = Vec::from_iter(base.objects.iter().map(|desired| desired.object.clone()));
-        // These pods are this step's own work, so no plan could have named them.
+        // This step created these stuck pods itself, so no plan could have listed them for approval.
         let stuck_pods = stuck_pods(api, &awaited, |set| did(step, Action::Update, set)).await;
         let step = Step { objects: &changes, ..*step };
         let rollout = Rollout {
@@ -147,7 +150,7 @@ impl Deploy {
             description: &format!("Rollback to {}", base.revision),
         };
         if let Err(error) = rollout.run(&mut revision, &waiter).await {
-            // The rollback's own error is the one to tell.
+            // A failure to update the release record is ignored, so that the rollback's own error is reported.
             let _ = revision.store_as(api, RevisionStatus::Failed, Some("Rollback failed")).await;
             return Err(error);
         }
@@ -184,7 +187,8 @@ impl Deploy {
         Ok(targets)
     }
 
-    /// The state's record from before the step, if that describes the revision which is back.
+    /// Returns the data that the state stored before this step, updated for the new revision. Returns `None` if that
+    /// data does not describe the revision that was restored.
     async fn memory_as_before(&self, revision: &Revision, note: String) -> Option<ProviderData> {
         let ReleaseContext { request, head, details, .. } = &self.ctx;
         let prior = request.prior.as_ref().filter(|prior| prior.status == egs_state::Status::Applied)?;

@@ -1,4 +1,8 @@
-//! After an install or upgrade: notes how each object stands, so that the next plan finds drift without Helm.
+//! Records the state of each object after an install or upgrade, so that the next plan can detect drift without running
+//! Helm.
+//!
+//! An object that is in sync gets a *stamp*, which is a digest of its live metadata. Fields that hook Jobs have changed
+//! are recorded too, so that they do not count as drift.
 
 use std::collections::HashMap;
 
@@ -19,7 +23,7 @@ use crate::object::{self, Desired};
 use crate::os::words::some_of;
 use crate::sync::Target;
 
-/// Whether a Job ran after the release's objects were written.
+/// Whether a hook Job or Pod ran after the release's objects were written, and so may have changed them.
 pub(super) fn is_touched_up(record: &Record) -> bool {
     let is_post = |hook: &Desired| Hook::of(hook).events.iter().any(|event| matches!(event, Event::Post(_)));
     record.hooks_run().any(|hook| members::runs(hook) && is_post(hook))
@@ -29,7 +33,8 @@ fn changed_by_others(desired: &Desired, live: &Json) -> Vec<Pattern> {
     disputed(&desired.body, live, &|_, _, owners| !owners.includes(members::MANAGER))
 }
 
-/// `written` has each object's metadata after its write. `ran_ahead` are the hooks that ran from an earlier render.
+/// Updates `tracked` from the live objects. `written` has each object's metadata after its write. `ran_ahead` lists the
+/// hooks that `early_hooks` ran from an earlier render.
 pub(super) async fn take_stock(
     deploy: &Deploy,
     record: &Record,
@@ -41,7 +46,7 @@ pub(super) async fn take_stock(
     let Deploy { ctx: ReleaseContext { cluster, release, request, options, .. }, past, .. } = deploy;
     let (api, key) = (cluster.api()?, &request.key);
     written.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, key, options));
-    // A hook that an earlier revision ran can be restored only while the record still has it as it was.
+    // A hook object from an earlier revision can only be restored while the new release record has it unchanged.
     let is_idle = |hook: &&Desired| {
         let is_as_it_was = past.hooks().iter().any(|old| old.object == hook.object && old.body == hook.body);
         record.hooks_run().all(|run| run.object != hook.object)
@@ -53,7 +58,7 @@ pub(super) async fn take_stock(
     let objects: Vec<Object> = stored.iter().map(|desired| &desired.object).chain(crds).cloned().collect();
     let mut lives = get_metadata(api, &objects).await?;
 
-    // What a hook Job has made of an object is the chart's own doing.
+    // Changes that a hook Job made to a CRD come from the chart itself, and are not drift.
     let has_run_jobs = record.hooks_run().any(members::runs);
     for (object, live) in objects.iter().skip(stored.len()).zip(lives.split_off(stored.len())) {
         live.iter().filter(|_| has_run_jobs).for_each(|live| tracked.watch.stamp(object, live, key, options));
@@ -75,7 +80,8 @@ pub(super) async fn take_stock(
             moved.push(Target { tolerated, ..members::stored(desired, release, Masks::default(), true) });
         }
     }
-    // An edit made during the wait must not be stamped as in sync, unless it cannot be told from a hook's.
+    // An edit that someone made during the wait must not be stamped as in sync, unless it cannot be told from a hook's
+    // edit.
     let reads: Vec<_> = moved.iter().map(|target| api.get(&target.desired.object)).collect();
     let lives: Vec<Option<Json>> = stream::iter(reads).buffered(CALLS_AT_ONCE).try_collect().await?;
     for (target, live) in moved.iter().zip(lives) {

@@ -1,4 +1,4 @@
-//! What the config asks of a chart: which one, with which values and flags.
+//! Parses and validates the inputs of a `chart` resource: which chart to install, and with which values and flags.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,19 +20,21 @@ use crate::resource::input::{filled, is_previewable, text, texts, with_placehold
 
 const LOGIN: &[&str] = &["username", "password"];
 
+/// Where the chart comes from.
 pub(super) enum Origin {
     Local(PathBuf),
     Remote(Remote),
 }
 
+/// The parsed inputs of a `chart` resource.
 pub(super) struct ChartSpec {
     pub origin: Origin,
-    /// All layers merged. Some leaves may be unknown.
+    /// The values, merged from `values_files`, `values` and `helm_flags`. Some leaves may be known only after apply.
     pub values: Value,
     pub flags: Flags,
     pub wait: bool,
     pub creates_crds: bool,
-    /// Names, in which a leading `*` stands for any text.
+    /// The names of the CRDs to skip. A leading `*` matches any prefix.
     pub skipped_crds: Vec<String>,
     pub rolls_back: bool,
     pub mirror: Option<String>,
@@ -45,7 +47,7 @@ pub(super) fn release(inputs: &Value) -> Release {
     }
 }
 
-/// Each is `NAME`, in the release's namespace, or `NAMESPACE/NAME`.
+/// Parses `runtime_secrets`. Each entry is `NAME`, in the release's namespace, or `NAMESPACE/NAME`.
 pub(super) fn runtime_secrets(inputs: &Value) -> Vec<Object> {
     let home = release(inputs).namespace;
     let secret = |written: &String| {
@@ -63,6 +65,7 @@ fn all_known(inputs: &Value, fields: &[&str]) -> bool {
     fields.iter().all(|field| inputs.get(field).is_known())
 }
 
+/// Returns the remote chart that the resource downloads, as far as the known inputs identify it.
 pub(super) fn need(draft: &ResourceConfig) -> Result<RemoteSource, Failure> {
     const WHICH: &[&str] = &["chart", "repo", "version", "helm_flags"];
     let inputs = &draft.inputs;
@@ -80,7 +83,7 @@ pub(super) fn need(draft: &ResourceConfig) -> Result<RemoteSource, Failure> {
 }
 
 impl ChartSpec {
-    /// `None` while too little is known even for a preview.
+    /// Parses the inputs. Returns `None` while too many are unknown even for a preview.
     pub fn of(draft: &ResourceConfig) -> Result<Option<ChartSpec>, Failure> {
         let inputs = &draft.inputs;
         if inputs.entries().any(|(field, value)| !LOGIN.contains(&field) && !is_previewable(field, value)) {
@@ -133,19 +136,19 @@ impl ChartSpec {
         run.pulled.get(remote.subject(), open).await.map_err(at("chart"))
     }
 
-    /// Whether a local chart is still what was planned.
+    /// Whether a local chart is unchanged since it was planned. A remote chart always is.
     pub async fn still_has(&self, planned: &Package) -> Result<bool, Failure> {
         let Origin::Local(path) = &self.origin else { return Ok(true) };
         Ok(Package::open(path.clone(), None).await.map_err(at("chart"))?.digest == planned.digest)
     }
 
-    /// What stands for the chart in the digest, if that can be said without the package.
+    /// Returns the digest that `egs.lock` pins for a remote chart, which is available without opening the chart.
     pub fn pinned(&self, run: &RunContext) -> Option<String> {
         let Origin::Remote(remote) = &self.origin else { return None };
         run.lock.pin(&remote.subject()).map(|pin| pin.digest.to_string())
     }
 
-    /// The same as [`ChartSpec::pinned`], where that gives one.
+    /// Returns the digest of the chart's contents. For a pinned chart, this equals [`ChartSpec::pinned`].
     pub fn fingerprint(&self, package: &Package) -> String {
         match (&self.origin, Digest::naming(package.path())) {
             (Origin::Remote(_), Some(digest)) => digest.to_string(),
@@ -153,7 +156,7 @@ impl ChartSpec {
         }
     }
 
-    /// Of all that shapes the release. How long to wait does not.
+    /// Returns a digest of everything that affects the release's contents. Timeouts and waits are left out.
     pub fn digest(&self, fingerprint: &str, key: &Key) -> String {
         let mut fixed = json!({"chart": fingerprint, "crds": self.creates_crds, "hooks": !self.flags.no_hooks, "flags": self.flags.render});
         if !self.skipped_crds.is_empty() {
@@ -165,7 +168,8 @@ impl ChartSpec {
         key.digest(&Value::from(fixed).with("values", self.values.clone().into_secret()))
     }
 
-    /// For a saved plan: the inputs, with contents in the place of paths.
+    /// Returns the inputs by which a saved plan detects changes, with the contents of the chart and the values files in
+    /// place of their paths.
     pub fn basis(&self, inputs: &Value, package: &Package) -> Value {
         let kept = inputs.entries().filter(|(key, _)| !LOGIN.contains(key) && *key != "values_files");
         let kept = Value::map(kept.map(|(key, value)| (key, value.clone())));
@@ -222,7 +226,7 @@ fn origin(draft: &ResourceConfig, flags: &Flags) -> Result<Origin, Failure> {
         (Some(username), Some(password)) => Some((username.to_owned(), password.to_owned())),
         _ => return Err(wrong("username", "`username` and `password` go together", "give both or neither")),
     };
-    // Helm pulls in a folder of its own.
+    // Paths in flags are made absolute, since `helm pull` runs in a temporary folder.
     let anchored = |flag: &String| {
         flag.split_once('=').map_or_else(
             || flag.clone(),
@@ -272,7 +276,7 @@ fn values(draft: &ResourceConfig, flags: &Flags) -> Result<Value, Failure> {
     Ok(values)
 }
 
-/// The files that `-f` and `--values` name, as far as they are known.
+/// Returns the files that `-f` and `--values` name in `helm_flags`, as far as they are known.
 pub(super) fn files_in_flags(inputs: &Value) -> Vec<String> {
     let known = |word: &Value| match word.is_unknown() {
         true => word.joined_with(PLACEHOLDER).unwrap_or_else(|| PLACEHOLDER.into()),
@@ -285,7 +289,8 @@ pub(super) fn files_in_flags(inputs: &Value) -> Vec<String> {
         .collect()
 }
 
-/// The engine has already read a file with expressions, and put its documents into the entry.
+/// Returns the values of one entry of `values_files`. If the file has expressions, the engine has already evaluated it
+/// and put its documents into the entry.
 fn values_entry(dir: &Path, entry: &Value) -> Result<Value, Diagnostic> {
     match (entry.to_text().filter(|_| !entry.has_secret()), entry.get(DOCUMENTS)) {
         (Some(path), _) => values_file(dir, &path),

@@ -1,4 +1,5 @@
-//! Turns a render into targets, and finds the objects that leave the release.
+//! Turns a chart's rendered objects into sync targets (desired objects to compare with the live ones), and finds the
+//! objects that are removed from the release.
 
 use std::collections::{HashMap, HashSet};
 
@@ -20,17 +21,20 @@ use crate::object::{self, Desired, Fact, ObjectKey};
 use crate::sync::prune::hooks_with_data;
 use crate::sync::{LastApplied, Method, Origin, Presence, SyncPlan, Target, has_update_entry};
 
+/// Builds the sync targets of one release, and collects what it learns about existing objects.
 pub(super) struct Members<'a> {
     pub ctx: &'a ReleaseContext,
     pub past: &'a ReleaseHistory,
+    /// The data that the state stores to detect drift.
     pub tracked: &'a mut Tracked,
-    /// What needs no forecast: deletions, and objects that are someone else's.
+    /// The results that need no dry run: deletions, and errors about objects that belong to someone else.
     pub found: SyncPlan,
-    /// The objects that exist and lack the release's marks.
+    /// The objects that already exist without this release's ownership annotations.
     pub unmarked: Vec<Object>,
-    /// The facts of the unmarked objects that another release has.
+    /// The objects in `unmarked` that belong to another release. Each is a fact, a string by which the engine checks
+    /// that the other release gives the object up.
     pub taken: Vec<String>,
-    /// The namespaces among them that no release has.
+    /// The namespaces in `unmarked` that existed before the release, and so must never be deleted with it.
     pub borrowed: Vec<Object>,
 }
 
@@ -40,7 +44,8 @@ impl<'a> Members<'a> {
         let (api, rendered, past) = (cluster.api()?, &preview.rendered, self.past);
         let by_fact = |all: &'a [Desired]| all.iter().map(|old| (ObjectKey::of(&old.object), &old.body)).collect();
         let (before, hooks_before): (HashMap<_, _>, HashMap<_, _>) = (by_fact(past.objects()), by_fact(past.hooks()));
-        // An object that becomes a hook of the install alone stays too, since a fresh install would have it.
+        // An object that the chart has turned into an install-only hook also stays, since a fresh install would create
+        // it.
         let is_converted =
             |hook: &&Desired| members::persists(hook) && before.contains_key(&ObjectKey::of(&hook.object));
         let converted = Vec::from_iter(rendered.install_hooks.iter().filter(is_converted));
@@ -68,7 +73,8 @@ impl<'a> Members<'a> {
                 targets.extend(self.member(desired, before.get(&ObjectKey::of(object)).copied(), masks, live).await?);
                 continue;
             }
-            // The hook would overwrite or delete whatever has its name.
+            // Running the hook would overwrite or delete the existing object with its name, so check who owns that
+            // object.
             if let Some(live) = live.as_ref().filter(|live| !helm::is_hook(live) && !self.ctx.is_filled(desired))
                 && let Err(error) = members::presence(self.ctx, object, live, false).await?
             {
@@ -84,7 +90,8 @@ impl<'a> Members<'a> {
         Ok(targets)
     }
 
-    /// Whether nothing deletes the Job or Pod that an earlier run of the hook has left. A retry or a replacement does.
+    /// Whether an existing Job or Pod from an earlier run would keep the hook from running. A retry or a replacement
+    /// deletes it first.
     fn would_not_run(&self, hook: &Desired) -> bool {
         let ReleaseContext { request, head, spec, .. } = self.ctx;
         let is_retry = head.as_ref().is_some_and(|head| head.status != Status::Deployed);
@@ -92,7 +99,8 @@ impl<'a> Members<'a> {
         members::runs(hook) && !members::is_recreated(hook) && !is_retry && is_certain
     }
 
-    /// Notes the objects of earlier revisions that are deleted or kept. `staying` has the facts of all others.
+    /// Finds the objects that earlier revisions have and that are not in `staying`, and records whether each is deleted
+    /// or kept.
     async fn find_leaving(&mut self, staying: HashSet<ObjectKey>, wanted: &[Desired]) -> Result<(), Diagnostic> {
         let (ReleaseContext { cluster, release, .. }, stored) = (self.ctx, self.past.objects());
         let earlier = stored.iter().chain(self.past.orphans(wanted));
@@ -110,7 +118,8 @@ impl<'a> Members<'a> {
         Ok(())
     }
 
-    /// `None` for an object that needs no closer look, or that the release cannot have.
+    /// Returns the target for one object of the release. Returns `None` if the object needs no comparison, or if the
+    /// release cannot manage it, in which case an error is recorded.
     async fn member(
         &mut self,
         desired: &Desired,
@@ -127,14 +136,14 @@ impl<'a> Members<'a> {
         }
         let history = match before {
             None => LastApplied::Nothing,
-            // As in Helm, each upgrade runs a Job again that has expired.
+            // As in Helm, each upgrade recreates a Job that its TTL has deleted.
             Some(_) if live.is_none() && object::expires(desired) => LastApplied::Nothing,
             Some(old) if *old == desired.body => LastApplied::Same,
             Some(old) => LastApplied::Was(marked(old.clone(), release)),
         };
         let (mut presence, strays) = (Presence::Absent, self.past.stray_bodies(object));
         if let Some(live) = &live {
-            // CRDs are large, so one that nobody has touched is not read.
+            // CRDs are large, so an unchanged one is not read in full.
             let is_idle = matches!(history, LastApplied::Same) && strays.is_empty() && object::is_definition(object);
             if is_idle
                 && !has_update_entry(live, MANAGER)
@@ -152,7 +161,7 @@ impl<'a> Members<'a> {
             }
             self.note_owner(object, live, presence);
         }
-        // What a hook has made of a field stands until the chart changes that field.
+        // A hook's change to a field is tolerated until the chart itself changes that field.
         let plain = |body: &Json| object::with_plain_data(object, body.clone());
         let mut tolerated = self.tracked.watch.touched(object);
         tolerated

@@ -1,4 +1,5 @@
-//! What a release's record remembers, besides its objects, to find drift without Helm and to leave nothing behind.
+//! The data that egs stores in its state for a Helm release, besides the list of objects. It serves to detect drift
+//! without running Helm, and to leave nothing behind on uninstall.
 
 use egs_state::Object;
 use serde::{Deserialize, Serialize};
@@ -9,32 +10,35 @@ use crate::sync::prune::claim_stems;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Tracked {
+    /// What each object looked like when it was last in sync, and which of its fields are secret.
     pub watch: DriftState,
-    /// From its `crds/` folders.
+    /// The CRDs from the chart's `crds/` folders.
     pub crds: Vec<Crd>,
-    /// Hook objects that outlast their run.
+    /// The hook objects that stay in the cluster after they have run.
     pub hooks: Vec<Object>,
-    /// Jobs that delete themselves.
+    /// The Jobs that delete themselves through `ttlSecondsAfterFinished`.
     pub expiring: Vec<Object>,
     /// Every hook that may have left its object behind.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub traces: Vec<Object>,
+    /// The name prefixes of the PVCs that the release's StatefulSets create.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub claim_stems: Vec<Object>,
 }
 
+/// A CRD from a `crds/` folder.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Crd {
     pub object: Object,
-    /// Of the chart's version of it. `None` if the live one was not compared with that.
+    /// The digest of the chart's version of the CRD. `None` if the live CRD was not compared with that version.
     pub digest: Option<String>,
-    /// It was created for this release, or was there from Helm when the release was adopted.
+    /// Whether the CRD was created for this release, or had been created by Helm when the release was adopted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_own: bool,
 }
 
 impl Tracked {
-    /// Adds what these objects and hooks may leave behind.
+    /// Records the hook objects and PVCs that these objects and hooks may leave behind.
     pub fn expect_remains<'a>(&mut self, objects: &[Desired], hooks: impl IntoIterator<Item = &'a Desired>) {
         self.traces.extend(hooks.into_iter().map(|hook| hook.object.clone()).filter(|hook| !hook.name.ends_with('*')));
         self.claim_stems.extend(claim_stems(objects));
@@ -44,7 +48,7 @@ impl Tracked {
         }
     }
 
-    /// Adds what a step that was rolled back has left: its hooks' objects, its claims and its new CRDs.
+    /// Records what a rolled-back step has left behind: its hook objects, its PVCs and its new CRDs.
     pub fn keep_remains_of(&mut self, undone: &Tracked) {
         self.traces.extend(undone.traces.iter().cloned());
         self.claim_stems.extend(undone.claim_stems.iter().cloned());
@@ -53,7 +57,7 @@ impl Tracked {
         self.crds.extend(Vec::from_iter(undone.crds.iter().filter(is_new).cloned()));
     }
 
-    /// Those that are no part of the release.
+    /// Returns the CRDs and hook objects, which are checked for drift although they are not in the release's manifest.
     pub fn extras(&self) -> impl Iterator<Item = &Object> {
         self.crds.iter().map(|crd| &crd.object).chain(&self.hooks)
     }

@@ -1,4 +1,5 @@
-//! Uninstalls a release: its delete hooks around the deletion of its objects, and then its records.
+//! Uninstalls a Helm release: runs the pre-delete hooks, deletes the objects, runs the post-delete hooks, and deletes
+//! the release records.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -17,19 +18,22 @@ use crate::object::{self, Desired};
 use crate::resource::ClusterContext;
 use crate::sync::prune::{DeletePhase, Teardown};
 
-/// How long someone else's uninstall has to end by itself.
+/// How long to wait for an uninstall that someone else has started.
 const OTHERS_TURN: Duration = Duration::from_secs(60);
 
+/// A planned uninstall.
 pub(super) struct Uninstall {
     pub cluster: ClusterContext,
     pub release: Release,
-    /// As the plan saw it.
+    /// The latest revision at plan time.
     pub head: Option<LatestRevision>,
-    /// The objects of its newest revision.
+    /// The objects of the latest revision.
     pub stored: Vec<Object>,
+    /// The values of the latest revision, which errors must not show.
     pub values: Json,
-    /// `None` if hooks are turned off.
+    /// The delete hooks. `None` if hooks are turned off.
     pub hooks: Option<Vec<Desired>>,
+    /// Deletes the objects in a safe order.
     pub teardown: Teardown,
 }
 
@@ -68,7 +72,7 @@ impl Operation for Uninstall {
 }
 
 impl Uninstall {
-    /// The deletions of the objects that the delete hooks have just made.
+    /// Returns the deletions of the objects that the delete hooks have left behind.
     async fn delete_hooks_left(&self, api: &Api) -> Result<Vec<ObjectChange>, Diagnostic> {
         let hooks = self
             .hooks
@@ -85,7 +89,8 @@ impl Uninstall {
         Ok(hooks.iter().zip(get_metadata(api, &hooks).await?).filter_map(deletion).collect())
     }
 
-    /// `None` if it has gone since the plan.
+    /// Returns the latest revision, or `None` if the release has been uninstalled since the plan. Fails if the revision
+    /// has changed.
     async fn current(&self, api: &Api) -> Result<Option<LatestRevision>, Diagnostic> {
         let (head, release) = (LatestRevision::read(api, &self.release).await?, &self.release);
         if head.as_ref().is_some_and(|head| self.head.as_ref().is_none_or(|planned| planned.uid != head.uid)) {
@@ -95,7 +100,8 @@ impl Uninstall {
         Ok(head)
     }
 
-    /// An operator may uninstall its own release once its registration has gone.
+    /// Waits for someone else's uninstall to finish. An operator may uninstall its own release once its registration is
+    /// deleted.
     async fn let_others_finish(&self, api: &Api, step: &Step<'_>) -> Result<(), Diagnostic> {
         let waiter = Waiter::new(OTHERS_TURN.min(self.teardown.timeout), step.progress);
         let is_busy = |head: LatestRevision| matches!(head.status, Status::Busy(_));
@@ -129,7 +135,8 @@ impl Uninstall {
         let help_text = "fix the cause and run egs again; if a hook cannot be fixed, pass --skip-delete-hooks";
         let begun = begin(api, release, &cluster.stack, head, runner).await;
         let revision = begun.map_err(|error| if runner.is_some() { error.help(help_text) } else { error })?;
-        // Nothing waits for these yet, since a `post-delete` hook may be what lifts their finalizers.
+        // The deletions are requested but not awaited yet, since a `post-delete` hook may be what removes the objects'
+        // finalizers.
         let is_due = |change: &&ObjectChange| {
             self.stored.contains(&change.object)
                 && (DeletePhase::Gate..DeletePhase::CrdInfo).contains(&DeletePhase::of(&change.object))
@@ -152,13 +159,13 @@ impl Uninstall {
             }
         }
         let home = object::core("Namespace", None, &self.release.namespace);
-        // Without the right to look, the hooks themselves will tell.
+        // Without permission to read the namespace, assume that the hooks can run. They report their own errors.
         let is_going = api.metadata(&home).await.ok().flatten().is_some_and(|live| object::is_terminating(&live));
         Ok(is_going.then(|| format!("{home} is being deleted")))
     }
 }
 
-/// Marks the release as uninstalling, and runs its `pre-delete` hooks unless an earlier run has got past them.
+/// Marks the release as uninstalling, and runs its `pre-delete` hooks unless an earlier run has completed them.
 pub(super) async fn begin(
     api: &Api,
     release: &Release,
@@ -179,7 +186,8 @@ pub(super) async fn begin(
     Ok(revision)
 }
 
-/// Runs the `post-delete` hooks, and deletes the records. As in Helm, the release goes even if one of these fails.
+/// Runs the `post-delete` hooks, and deletes the release records. As in Helm, the records are deleted even if a hook
+/// fails.
 pub(super) async fn finish(
     api: &Api,
     release: &Release,

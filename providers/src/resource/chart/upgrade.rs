@@ -1,4 +1,4 @@
-//! Plans an install or an upgrade: the render against the live objects.
+//! Plans the install or upgrade of a Helm release, by comparing the rendered objects with the live ones.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,11 +19,12 @@ use crate::object::{self, CrdInfo, Fact};
 use crate::resource::intent;
 use crate::sync::{Deletions, Origin, Restarts, SyncPlan, Target, survey};
 
+/// A rendered chart that is to be installed or upgraded, with the reasons why.
 pub(super) struct Upgrade {
     pub action: Action,
     pub reasons: Vec<Reason>,
     pub package: Arc<Package>,
-    /// `None` while some values are unknown.
+    /// The digest of the chart, values and flags. `None` while some values are known only after apply.
     pub digest: Option<String>,
     pub preview: Preview,
     pub warning: Option<String>,
@@ -51,7 +52,7 @@ pub(super) async fn plan(ctx: ReleaseContext, upgrade: Upgrade) -> Result<PlanRe
     let Members { mut found, unmarked, taken, borrowed, .. } = members;
     facts.takes = taken;
     let secrets = Value::list(targets.iter().map(|target| target.masks.hidden(&target.desired.body)));
-    // Until the step has ended, the record must still name what it is to delete.
+    // Until the step has finished, the state must still list the objects that it will delete.
     let leaving = found.changes.iter().filter(|change| change.action == Action::Delete).map(|change| &change.object);
     let recorded = Vec::from_iter(objects.iter().chain(leaving).cloned());
     let deletions = Deletions { objects: std::mem::take(&mut found.changes), ..Deletions::default() };
@@ -135,8 +136,10 @@ pub(super) async fn plan(ctx: ReleaseContext, upgrade: Upgrade) -> Result<PlanRe
     Ok(survey.report(PlanResponse { intent, facts, warnings, ..PlanResponse::new(outputs, memory) }))
 }
 
+/// Returns the release's facts: what it provides and requires, from which the engine infers the order of the steps.
 fn facts_of(ctx: &ReleaseContext, preview: &Preview, objects: &[Object]) -> Facts {
-    // A new Service has its address whatever its pods do. In an upgrade, that it exists would prove nothing.
+    // A new Service has its address before its pods are ready, so dependents can read it during the step. In an upgrade
+    // the Service already exists, so finding it would not show that it is up to date.
     let is_new_service =
         |object: &&Object| ctx.head.is_none() && (&*object.api_version, &*object.kind) == ("v1", "Service");
     Facts {
@@ -147,9 +150,10 @@ fn facts_of(ctx: &ReleaseContext, preview: &Preview, objects: &[Object]) -> Fact
     }
 }
 
-/// The record that the step will store. Without one the plan is a preview, and the step is planned again.
+/// Returns the release record that the step will store. An error means that the plan is only a preview, and that the
+/// chart is planned again during apply.
 ///
-/// `needs_preparing` says that Helm's dry run has met something which the step itself will clear away.
+/// `needs_preparing` says that Helm's dry run is blocked by something that the step itself will fix.
 async fn revision(
     ctx: &ReleaseContext,
     preview: &mut Preview,
@@ -166,7 +170,8 @@ async fn revision(
     if preview.looks_up && (rendered.mode == Mode::ClientOnly || (request.after_changes && head.is_some())) {
         survey.notes.push("what its templates look up is known only during apply".into());
     }
-    // A first install also waits for the APIs that an earlier step's operator may bring, which no plan can see.
+    // The render may be outdated if earlier writes can change what the templates look up. A first install also waits
+    // for APIs that an earlier step's operator may add, which no plan can predict.
     let may_be_outdated = ((request.after_changes || writes_crds) && (preview.looks_up || preview.asks_for_other_apis))
         || (request.after_changes && head.is_none() && !preview.probes.is_empty());
     let error = match (rendered.revision.take(), rendered.dry_run_error.take()) {
@@ -193,6 +198,7 @@ fn show_generated_names(preview: &Preview, survey: &mut SyncPlan) {
     }
 }
 
+/// Drops the skipped CRDs, and corrects every object's namespace according to whether its kind is namespaced.
 pub(super) async fn rescope(
     ctx: &ReleaseContext,
     preview: &mut Preview,
@@ -211,7 +217,8 @@ pub(super) async fn rescope(
     Ok(())
 }
 
-/// Someone has used Helm on the release. If that is all that has happened, every change undoes it.
+/// Notes that someone has run Helm on the release outside egs. If that is the only reason for the upgrade, every change
+/// is marked as drift caused by Helm.
 fn blame_helm(survey: &mut SyncPlan, exists: bool, record: Option<&Record>, is_all: bool) {
     survey.notes.push(match record {
         None if exists => "the release was reinstalled outside egs".into(),

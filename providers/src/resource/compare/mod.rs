@@ -1,4 +1,5 @@
-//! One resource in two checkouts.
+//! Compares one resource between two checkouts of a Git repository, without a cluster. The old checkout is the base
+//! revision, and the new one is the work tree.
 
 mod objects;
 
@@ -20,7 +21,7 @@ use crate::os::words::listed;
 /// The inputs that name local files.
 const PATHS: [&str; 4] = ["chart", "file", "source", "values_files"];
 
-/// One revision of a repository.
+/// One revision of a repository, checked out at `root`.
 #[derive(Clone, Copy)]
 pub struct Checkout<'a> {
     pub(crate) root: &'a Path,
@@ -32,7 +33,7 @@ pub struct Checkout<'a> {
 pub struct Checkouts<'a> {
     pub old: Checkout<'a>,
     pub new: Checkout<'a>,
-    /// The bodies of a new resource's objects are wanted.
+    /// Whether to show the full bodies of a new resource's objects.
     pub detailed: bool,
 }
 
@@ -66,7 +67,8 @@ impl Revisions for Checkouts<'_> {
         }
         let is_update = old.is_some() && new.is_some();
         let render_options = RenderOptions { is_update, is_shown: is_update || (self.detailed && new.is_some()) };
-        // The new one first: if it reads the clock, that has moved on by the time that the old one does.
+        // Render the new revision first. If its templates read the clock, that render waits for the next second, so the
+        // old one sees a different time.
         let after = match new {
             Some(new) => Some(kind.render_offline(self.new.run, new, render_options).await?),
             None => None,
@@ -108,7 +110,7 @@ impl Checkouts<'_> {
         Some(kind.essence(self.old.run, old).await.ok()?.map_leaves(&moved))
     }
 
-    /// An absolute path into the work tree means the base's file at the base. `None` for any other path.
+    /// Maps an absolute path in the work tree to the same file in the base checkout. Returns `None` for any other path.
     fn at_the_base(&self, path: &Path) -> Option<PathBuf> {
         let inside = path.strip_prefix(self.new.root).ok().filter(|_| !path.starts_with(self.old.root))?;
         Some(self.old.root.join(inside))
@@ -122,21 +124,23 @@ impl Checkouts<'_> {
         changed(draft, &PATHS, &moved)
     }
 
-    /// The engine evaluates a values file while it compiles, so an absolute path has given the base the work tree's.
+    /// Whether a changed values file was read from the wrong checkout. The engine evaluates values files while it loads
+    /// the config, so with an absolute path the base revision got the work tree's file.
     fn has_unread_file(&self, old: &ResourceConfig) -> bool {
         let evaluated = old.inputs.get("values_files").items().iter().filter(|entry| entry.get(DOCUMENTS).is_list());
         let mut paths = evaluated.filter_map(|entry| entry.get("path").as_str()).map(Path::new);
         paths.any(|path| self.at_the_base(path).is_some() && self.file_differs(path))
     }
 
-    /// `path` is as the config wrote it. A file that both revisions share is not opened.
+    /// Whether a file differs between the checkouts. `path` is as written in the config. If both resolve to the same
+    /// file, it is not opened.
     fn file_differs(&self, path: &Path) -> bool {
         let [old, new] = [self.old, self.new].map(|checkout| paths::resolve(&checkout.run.settings.dir, path));
         let old = self.at_the_base(&old).unwrap_or(old);
         paths::real(&old) != paths::real(&new) && paths::read_plain_file(&old).ok() != paths::read_plain_file(&new).ok()
     }
 
-    /// The old and the new value of inputs that no object shows, and that are never secret.
+    /// Returns the old and new values of the changed inputs that appear in no object. These inputs are never secret.
     fn unseen_inputs(&self, old: &ResourceConfig, new: &ResourceConfig) -> Vec<String> {
         let told = |field: &&str| {
             let [old, new] = [old, new].map(|draft| self.as_in_the_new(&format!("{:?}", draft.inputs.get(field))));
@@ -162,7 +166,8 @@ fn changed(draft: &ResourceConfig, fields: &[&str], change: &impl Fn(&Value) -> 
     ResourceConfig { inputs: Value::map(inputs), ..draft.clone() }
 }
 
-/// One secret in a text of objects or flags would hide all the rest of it. `None` if there is no such text.
+/// Replaces the unknown parts of `yaml` and `helm_flags` with placeholders. Secrets are unknown offline, so one secret
+/// would otherwise make the whole text unknown. Returns `None` if nothing was replaced.
 fn with_stand_ins(draft: &ResourceConfig) -> Option<ResourceConfig> {
     let filled =
         changed(draft, &["yaml", "helm_flags"], &|leaf| leaf.joined_with(PLACEHOLDER).unwrap_or_else(|| leaf.clone()));

@@ -1,4 +1,4 @@
-//! Two portraits, compared object by object.
+//! Compares two offline renders of a resource (made without a cluster), object by object.
 
 use std::collections::HashMap;
 
@@ -16,6 +16,8 @@ use crate::sync::Extensions;
 
 const ONLY_LIVE: &str = "(known only live)";
 
+/// Adds the differences between the two renders to the diff. `before` is `None` for a new resource, and `after` for a
+/// removed one.
 pub(super) fn draw(
     contrast: &mut OfflineDiff,
     mut before: Option<OfflineRender>,
@@ -83,6 +85,7 @@ pub(super) fn draw(
     contrast.notes.extend(listed("left in place", kept));
 }
 
+/// Adds the creation or update of one object to the diff, if it has changed.
 fn written(
     contrast: &mut OfflineDiff,
     old: Option<&RenderedObject>,

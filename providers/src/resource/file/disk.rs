@@ -1,4 +1,4 @@
-//! Reads, writes and deletes the files themselves.
+//! Reads, writes and deletes the local files of a `file` resource.
 
 use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
@@ -15,10 +15,11 @@ use super::spec::Content;
 use crate::os::paths;
 use crate::resource::ClusterContext;
 
+/// The local file system, with relative paths resolved against the config's folder.
 #[derive(Clone)]
 pub(super) struct Disk {
     dir: PathBuf,
-    /// In the sandbox, what stands for `/`.
+    /// The folder that takes the place of `/` when egs runs against the sandbox, so that no real file is touched.
     pub root: Option<PathBuf>,
 }
 
@@ -49,7 +50,7 @@ impl Disk {
         }
     }
 
-    /// The folders that writing it would make. It fails if it could not be written.
+    /// Returns the folders that writing the file would create. Fails if the file could not be written.
     pub fn folders_for(&self, path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
         let real = self.locate(path);
         if let Some(nearest) = real.ancestors().skip(1).find(|folder| folder.exists()) {
@@ -69,17 +70,20 @@ impl Disk {
     }
 }
 
+/// A planned write or deletion of one file.
 pub(super) struct Change {
     pub path: PathBuf,
-    /// As the plan saw it.
+    /// The file's content at plan time.
     pub old: Option<Content>,
+    /// The content to write, or `None` to delete the file.
     pub new: Option<Content>,
 }
 
+/// The operation that applies planned file changes.
 pub(super) struct Changes {
     pub disk: Disk,
     pub files: Vec<Change>,
-    /// Each is removed if it is left empty.
+    /// The folders that egs created. Each is removed if it ends up empty.
     pub folders: BTreeSet<PathBuf>,
 }
 
@@ -98,7 +102,7 @@ impl Operation for Changes {
             }
         }
         for folder in self.folders.iter().rev() {
-            // One that holds something stays.
+            // This fails for a folder that is not empty, which then stays.
             let _ = fs::remove_dir(self.disk.locate(folder));
         }
         Ok(None)

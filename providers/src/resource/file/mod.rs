@@ -1,4 +1,4 @@
-//! `file`: a file on this machine, or a copy of a folder.
+//! The `file` resource type, which writes a file or copies a folder on this machine.
 
 mod disk;
 mod spec;
@@ -48,11 +48,12 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
 
 pub(super) struct File;
 
+/// What the state stores for a `file` resource.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Details {
-    /// The digests of what egs may have left in each.
+    /// For each file, the digests of the contents that egs may have written there.
     files: BTreeMap<PathBuf, BTreeSet<String>>,
-    /// Those that egs made.
+    /// The folders that egs created.
     folders: BTreeSet<PathBuf>,
 }
 
@@ -64,7 +65,8 @@ impl Details {
         self.files.get(path).is_some_and(is_among)
     }
 
-    /// The deletions of its files that are no longer wanted, and a note on those that someone has changed.
+    /// Returns the deletions of the recorded files that are no longer wanted, and a note on those that stay because
+    /// someone has edited them.
     fn departures(
         &self,
         is_wanted: impl Fn(&Path) -> bool,
@@ -102,7 +104,8 @@ fn shown(action: Action, path: &Path) -> ObjectChange {
     ObjectChange::new(action, outsider("File", &path.display().to_string()))
 }
 
-/// Only text that the config gives plainly is shown, since any other may hold secrets.
+/// Describes a write for the plan. The diff shows only non-secret text from the config, since any other content may
+/// hold secrets.
 fn shown_write(Change { path, old, new }: &Change, earlier: &Details, request: &PlanRequest) -> ObjectChange {
     let (content, recorded) = (request.draft.inputs.get("content"), earlier.files.get(path));
     let action = match (old, recorded) {
@@ -165,7 +168,7 @@ impl Managed for File {
         let (mut files, edited) = earlier.departures(|path| wanted.contains_key(path), &disk, key)?;
         let mut objects = Vec::from_iter(files.iter().map(|file| shown(Action::Delete, &file.path)));
         let (mut details, mut basis) = (earlier.clone(), Vec::new());
-        // One that is about to go stays on record until a later plan finds it gone.
+        // A file that is about to be deleted stays in the state until a later plan finds it gone.
         details.files.retain(|path, _| wanted.contains_key(path) || files.iter().any(|file| file.path == *path));
         for (path, new) in wanted {
             let (old, digest) = (disk.read(&path).map_err(at_path)?, digest(&new, inputs.has_secret(), key));
@@ -212,7 +215,7 @@ impl Managed for File {
 
     async fn essence(&self, _: &RunContext, draft: &ResourceConfig) -> Result<Value, Failure> {
         let is_copy = draft.inputs.is_known() && !draft.inputs.get("source").is_null();
-        // The source may be kept out of the repository.
+        // An unreadable source is not an error here, since it may be kept out of the Git repository.
         let Some(Ok(files)) = is_copy.then(|| spec::files(draft)) else { return Ok(draft.inputs.clone()) };
         let sums = files.iter().map(|(path, content)| (path.display().to_string(), content.sum()));
         Ok(draft.inputs.with("source", Value::map(sums)))
@@ -230,7 +233,8 @@ impl Managed for File {
     }
 }
 
-/// Whichever resource leaves such a folder last removes it.
+/// Returns the folders that any `file` resource has created. Resources share such a folder, and the last one to leave
+/// removes it.
 fn folders_on_record(request: &PlanRequest) -> Vec<PathBuf> {
     let records = request.records.iter().filter(|record| record.type_name == SPEC.name);
     records.filter_map(|record| details::<Details>(Some(record)).ok()).flat_map(|details| details.folders).collect()

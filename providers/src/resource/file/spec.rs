@@ -1,4 +1,4 @@
-//! The files that the config asks for, with their contents.
+//! Computes the files that a `file` resource should write, from its `content` or `source`, its `edits` and its `mode`.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use crate::os::paths;
 use crate::resource::input::{text, wrong};
 
-/// A link may lead back to its own folder.
+/// The limit on folder depth, since a symbolic link may form a loop.
 const MAX_DEPTH: usize = 32;
 
 #[derive(Clone, PartialEq)]
@@ -33,6 +33,8 @@ impl Content {
     }
 }
 
+/// A search and replace. It applies to the files whose paths end with `ending`, and there to the lines that match
+/// `lines`.
 pub(super) struct Edit {
     ending: String,
     lines: Regex,
@@ -40,6 +42,7 @@ pub(super) struct Edit {
     replacement: String,
 }
 
+/// An [`Edit`] as the config writes it.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct WrittenEdit {
@@ -51,7 +54,7 @@ struct WrittenEdit {
     replacement: String,
 }
 
-/// Those that are known.
+/// Parses the entries of `edits`, skipping those that are known only after apply.
 pub(super) fn edits(inputs: &Value) -> Result<Vec<Edit>, Failure> {
     let unfit = |why: &dyn std::fmt::Display| {
         wrong(
@@ -90,7 +93,8 @@ pub(super) fn mode(inputs: &Value) -> Result<Option<u32>, Failure> {
     text(inputs, "mode").map(|mode| parsed(mode).ok_or_else(unfit)).transpose()
 }
 
-/// A copy onto its own source would have a removal delete the original, and one into it would grow at each apply.
+/// Fails if `path` is the `source` or lies inside it. In the first case a removal would delete the original, and in the
+/// second the copy would grow at each apply.
 pub(super) fn check_apart(draft: &ResourceConfig, dir: &Path) -> Result<(), Failure> {
     let Some(source) = text(&draft.inputs, "source") else { return Ok(()) };
     let (from, to) = (
@@ -104,7 +108,7 @@ pub(super) fn check_apart(draft: &ResourceConfig, dir: &Path) -> Result<(), Fail
     }
 }
 
-/// By their paths as the config would write them. The inputs must be known.
+/// Returns the files to write, keyed by their paths as the config would write them. All inputs must be known.
 pub(super) fn files(draft: &ResourceConfig) -> Result<BTreeMap<PathBuf, Content>, Failure> {
     let (inputs, mut files) = (&draft.inputs, BTreeMap::new());
     let path = PathBuf::from(super::identity(inputs));
@@ -130,7 +134,8 @@ fn gather(from: &Path, to: PathBuf, depth: usize, files: &mut BTreeMap<PathBuf, 
         |error: io::Error| wrong("source", format!("cannot read {}: {error}", from.display()), "check the path");
     if !from.is_dir() {
         let Content { bytes, mode } = Content::read(from).map_err(cannot)?;
-        // What else the mode says follows from the umask of whoever unpacked it.
+        // Only keep whether the file is executable and whether it is private. The other mode bits depend on the umask
+        // of whoever unpacked it.
         let mode = (if mode & 0o100 == 0 { 0o644 } else { 0o755 }) & (if mode & 0o077 == 0 { 0o700 } else { 0o777 });
         files.insert(to, Content { bytes, mode });
         return Ok(());

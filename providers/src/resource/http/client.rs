@@ -1,4 +1,5 @@
-//! Sends one request to the API, with a token that it mints and never stores.
+//! The HTTP client of the `http` resource type. It sends requests to the configured API, and fetches a bearer token if
+//! needed, which it keeps only in memory.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,20 +19,23 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 const CHARACTERS_QUOTED: usize = 300;
 
+/// A failed request.
 pub(super) struct Fault {
     pub kind: FaultKind,
-    /// Free of secrets.
+    /// The error message, with secrets removed.
     pub reason: String,
 }
 
+/// Classifies a failed request, to decide whether it can be retried.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum FaultKind {
-    /// The API has not acted, and may a little later.
+    /// The API did not act on the request, and a retry may succeed.
     Early,
-    /// It may have acted.
+    /// The API may or may not have acted on the request.
     Doubtful,
     NotFound,
     Conflict,
+    /// A retry would fail in the same way.
     Lasting,
 }
 
@@ -40,15 +44,16 @@ impl Fault {
         Fault { kind: FaultKind::Lasting, reason }
     }
 
-    /// Where a path always exists, a 404 is that of a gateway which has no route yet.
+    /// Treats a 404 as retryable. On a path that always exists, a 404 comes from a gateway that has no route yet.
     pub fn on_a_fixed_path(self) -> Fault {
         if self.kind == FaultKind::NotFound { Fault { kind: FaultKind::Early, ..self } } else { self }
     }
 }
 
+/// How requests reach the API.
 enum Route {
     Direct(reqwest::Client),
-    /// Through the API server's proxy.
+    /// Requests go through the Kubernetes API server's Service proxy.
     Cluster(Arc<Api>),
 }
 
@@ -61,7 +66,8 @@ pub(super) struct Client {
 }
 
 impl Client {
-    /// `None` in a sandbox that has no stand-in for it.
+    /// Returns the client. In the sandbox (a local simulated cluster), requests go to the mock that `stand_in` names,
+    /// and the result is `None` if there is no such mock.
     pub fn of(cluster: &ClusterContext, spec: &HttpSpec) -> Result<Option<Client>, Diagnostic> {
         let way = spec.way.clone();
         let (route, base) = match (&way.url, &way.service) {
@@ -76,7 +82,8 @@ impl Client {
         Ok(Some(Client { route, base, way, secrets: spec.secrets.clone(), token: Mutex::default() }))
     }
 
-    /// Gives the answer, or its `field`. `thing` fills in the path.
+    /// Sends the request, and returns the response body or the part of it that `field` names. The keys of `thing` fill
+    /// the `{KEY}` placeholders in the path.
     pub async fn send(&self, call: &Call, thing: &Json) -> Result<Json, Fault> {
         let path = call.path_of(thing).map_err(Fault::lasting)?;
         let mut token = self.token.lock().await;
@@ -181,7 +188,7 @@ impl Client {
     }
 }
 
-/// A redirect is not followed, since it would take the token elsewhere.
+/// Builds a client that connects directly. It follows no redirects, since they could send the token elsewhere.
 fn direct(url: &str) -> Result<Route, Diagnostic> {
     crate::os::tools::install_crypto_provider();
     let client =

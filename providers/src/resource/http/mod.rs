@@ -1,4 +1,5 @@
-//! `http`: a thing behind an API.
+//! The `http` resource type, which manages an object in a REST API through configured create, read, update and delete
+//! requests.
 
 mod client;
 mod plan;
@@ -58,17 +59,19 @@ const SKIPPED: &str = "skipped: the sandbox has no stand-in for this API";
 
 pub(super) struct Http;
 
+/// What the state stores for an `http` resource.
 #[derive(Default, Serialize, Deserialize)]
 struct Details {
-    /// A [`Known`].
+    /// A [`Known`] as JSON, encrypted with the stack's key.
     sealed: Option<String>,
 }
 
+/// The requests that were last applied, and the remote object that they manage.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Known {
     #[serde(rename = "wish")]
     spec: HttpSpec,
-    /// `None` until the API has been seen to have it.
+    /// The remote object as it was last seen. `None` until the API has confirmed that it exists.
     thing: Option<Json>,
 }
 
@@ -90,7 +93,8 @@ impl Known {
     }
 }
 
-/// What nothing reads is left unknown, and so out of the state.
+/// Returns the outputs, with any secret that the API echoes marked as such. Callers pass `None` if no other resource
+/// reads the body, which leaves it unknown and keeps it out of the state.
 fn outputs(inputs: &Value, thing: Option<&Json>) -> Value {
     let sent = mark_secrets(inputs);
     let is_echo = |text: String| egs_engine::scrub(Diagnostic::error(&text), &sent).message() != text;

@@ -1,4 +1,5 @@
-//! Decides what to do about the thing, and does that.
+//! Plans whether the remote object of an `http` resource is created, adopted, updated or replaced, and applies that
+//! plan.
 
 use std::time::Duration;
 
@@ -18,7 +19,7 @@ use crate::resource::ClusterContext;
 use crate::resource::input::text;
 use crate::resource::{intent, preview, prior_memory};
 
-/// How long a plan waits out a fault of the API.
+/// How long planning retries a failing API.
 const WHILE_PLANNING: Duration = Duration::from_secs(5);
 const MAY_ADOPT: &str = "if it is there by then, it is adopted";
 
@@ -35,7 +36,7 @@ pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Res
     refuse_a_second_owner(&spec, request)?;
 
     let (client, mut sight) = (Client::of(cluster, &spec)?, Sight::ClientOnly);
-    // An earlier step may yet bring the API or the way to it, or remove what is there now.
+    // An earlier step may still deploy the API or the route to it, or may delete the current object.
     let is_settled = !request.after_changes && request.displaced.is_none();
     let is_reachable = is_settled || old.as_ref().is_some_and(|old| old.spec.way == spec.way && ours.is_some());
     if let Some(client) = client.as_ref().filter(|_| is_reachable) {
@@ -68,7 +69,7 @@ pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Res
     let thing = thing.map(|thing| if verdict.is_some() { spec.updated(&thing) } else { thing });
     let known = Known { spec, thing };
     proposal.outputs = outputs(inputs, known.thing.as_ref().filter(|_| !request.outputs_read.is_empty()));
-    // What is to be changed stays on record as it is until that is done.
+    // The state keeps the old requests and object until the update or replacement has succeeded.
     let former = old.clone().filter(|_| matches!(verdict, Some((Action::Replace | Action::Update, _))));
     if former.is_none() && old.as_ref() != Some(&known) {
         proposal.memory = Some(known.memory(key)?);
@@ -98,7 +99,8 @@ pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Res
     Ok(proposal)
 }
 
-/// It would adopt the thing, and the other would delete it on leaving.
+/// Fails if `read` would find the object of another `http` resource. This resource would adopt the object, and removing
+/// the other one would then delete it.
 fn refuse_a_second_owner(spec: &HttpSpec, request: &PlanRequest) -> Result<(), Diagnostic> {
     if request.prior.is_some() || !spec.can_search() {
         return Ok(());
@@ -113,9 +115,12 @@ fn refuse_a_second_owner(spec: &HttpSpec, request: &PlanRequest) -> Result<(), D
     Ok(())
 }
 
+/// The operation that creates, updates or replaces the remote object.
 struct Write {
+    /// `None` in a sandbox that has no mock of this API.
     client: Option<Client>,
     known: Known,
+    /// What was last applied, if this is an update or a replacement.
     former: Option<Known>,
     replaces: bool,
     request: PlanRequest,
@@ -136,7 +141,8 @@ impl Operation for Write {
                 now = Errand { client, spec, former_read, waiter }.ensure(thing.as_ref()).await?;
             }
         }
-        // Its readers keep what they were planned with.
+        // If the object is still the planned one, keep the planned outputs, since other resources were planned with
+        // them.
         let now = thing.clone().filter(|thing| spec.is_same(thing, &now)).unwrap_or(now);
         let outputs = outputs(&request.draft.inputs, Some(&now).filter(|_| !request.outputs_read.is_empty()));
         Ok(Some(Applied { outputs, memory: Known { spec: spec.clone(), thing: Some(now) }.memory(&request.key)? }))

@@ -1,4 +1,6 @@
-//! The requests that the config spells out. The state holds them too, sealed, so they must stay readable.
+//! Parses the requests of an `http` resource, which manages one remote object in a REST API.
+//!
+//! The state stores these types, encrypted, so their serialised form must stay compatible.
 
 use std::collections::BTreeMap;
 
@@ -17,24 +19,26 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 
 pub(super) type Headers = BTreeMap<String, String>;
 
+/// One configured HTTP request.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Call {
     #[serde(default)]
     pub method: String,
-    /// `{KEY}` stands for that key of the thing.
+    /// The URL path. `{KEY}` is replaced with that key's value in the remote object.
     pub path: String,
     #[serde(default)]
     pub headers: Headers,
     #[serde(default)]
     pub body: Json,
-    /// The key of the answer that holds what is wanted.
+    /// The key of the response body that holds the result.
     pub field: Option<String>,
-    /// The answer is a list, in which the thing is the item with these values.
+    /// If set, the response is a list, and the remote object is the item that has these values.
     #[serde(rename = "where")]
     pub wanted: Option<Map<String, Json>>,
 }
 
+/// A Kubernetes Service, reached through the API server's proxy.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Service {
@@ -45,16 +49,19 @@ pub(super) struct Service {
     pub tls: bool,
 }
 
-/// How the API is reached. A change here changes nothing behind it.
+/// How to reach the API. Changing this does not change the remote object.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Endpoint {
     pub url: Option<String>,
     pub service: Option<Service>,
+    /// The name of the mock API to use in the sandbox.
     pub stand_in: Option<String>,
     pub headers: Headers,
+    /// The request that fetches a bearer token.
     pub token: Option<Call>,
 }
 
+/// The parsed inputs of an `http` resource.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct HttpSpec {
     pub way: Endpoint,
@@ -62,8 +69,9 @@ pub(super) struct HttpSpec {
     pub read: Option<Call>,
     pub update: Option<Call>,
     pub delete: Option<Call>,
+    /// The keys of the remote object to keep. If empty, all are kept.
     pub pick: Vec<String>,
-    /// To hide in what the API answers.
+    /// The secret strings in the inputs, to hide if the API echoes them.
     pub secrets: Vec<String>,
 }
 
@@ -121,7 +129,7 @@ fn call(inputs: &Value, field: &str, usual: Method) -> Result<Option<Call>, Fail
 }
 
 impl HttpSpec {
-    /// What is unknown is a placeholder in it.
+    /// Parses the inputs, with placeholders for the values that are known only after apply.
     pub fn of(inputs: &Value) -> Result<HttpSpec, Vec<Failure>> {
         let way = Endpoint {
             url: text(inputs, "url").map(|url| url.trim_end_matches('/').to_owned()),
@@ -182,11 +190,12 @@ impl HttpSpec {
         ])
     }
 
-    /// Whether the thing can be found before its keys are known.
+    /// Whether `read` can find the remote object without knowing any of its keys, such as an ID.
     pub fn can_search(&self) -> bool {
         self.read.as_ref().is_some_and(|read| read.keys().next().is_none())
     }
 
+    /// Whether both specs send the same `read` to the same API, and so find the same object.
     pub fn seeks_as(&self, other: &HttpSpec) -> bool {
         let host = |spec: &HttpSpec| {
             spec.way.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("host")).map(|(_, host)| host.clone())
@@ -199,7 +208,7 @@ impl HttpSpec {
         self.calls().flat_map(Call::keys)
     }
 
-    /// What is kept of a thing. It must have each key that a path or `pick` names.
+    /// Returns the part of the remote object to store. Fails if the object lacks a key that a path or `pick` names.
     pub fn whole(&self, thing: Json) -> Result<Json, Diagnostic> {
         let keys = || self.pick.iter().map(String::as_str).chain(self.path_keys());
         if let Some(key) = keys().find(|key| thing.get(key).is_none()) {
@@ -210,12 +219,12 @@ impl HttpSpec {
         Ok(if self.pick.is_empty() { thing } else { keys().map(|key| (key, thing[key].clone())).collect() })
     }
 
-    /// Two things are told apart by the keys that the paths use.
+    /// Whether two responses describe the same remote object, judging by the keys that the paths use.
     pub fn is_same(&self, ours: &Json, other: &Json) -> bool {
         self.path_keys().all(|key| ours.get(key).is_none_or(|value| *value == other[key]))
     }
 
-    /// The thing as `update` will leave it.
+    /// Returns the remote object as it will be after `update`.
     pub fn updated(&self, thing: &Json) -> Json {
         let sent = self.update.iter().filter_map(|update| update.body.as_object()).flatten();
         let known = Map::from_iter(
@@ -224,7 +233,7 @@ impl HttpSpec {
         if known.is_empty() { thing.clone() } else { overlaid(thing, &known.into()) }
     }
 
-    /// What has changed that `update` can write, and what has that only `create` can.
+    /// Returns two lists of changed fields: those that `update` can send, and those that force a replacement.
     pub fn changes_since(&self, old: &HttpSpec) -> [Vec<String>; 2] {
         let between = |old: &Json, new: &Json| {
             let mut paths = Vec::new();

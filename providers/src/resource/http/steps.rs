@@ -1,4 +1,5 @@
-//! Finds, makes, changes and deletes the thing, each so that it can be cut short and done again.
+//! Reads, creates, updates and deletes the remote object of an `http` resource. Each action is safe to repeat after an
+//! interruption.
 
 use egs_engine::{Diagnostic, Value};
 use serde_json::{Map, Value as Json};
@@ -7,23 +8,25 @@ use super::client::{Client, Fault, FaultKind};
 use super::spec::{Call, HttpSpec, overlaid};
 use crate::cluster::Waiter;
 
+/// The result of reading the remote object.
 pub(super) enum Sight {
     Found(Json),
     Absent,
-    /// There is no way to look.
+    /// No `read` request can be sent, so it is unknown whether the object exists.
     ClientOnly,
 }
 
+/// Sends the requests for one remote object, and retries them until the timeout.
 pub(super) struct Errand<'a> {
     pub client: &'a Client,
     pub spec: &'a HttpSpec,
-    /// The `read` of the last apply.
+    /// The `read` request from the last apply.
     pub former_read: Option<&'a Call>,
     pub waiter: &'a Waiter<'a>,
 }
 
 impl Errand<'_> {
-    /// Returns when it is time for another try.
+    /// Pauses before a retry. Fails if the error is permanent or the timeout has passed.
     async fn wait_out(&self, fault: Fault) -> Result<(), Diagnostic> {
         if fault.kind == FaultKind::Lasting {
             return Err(Diagnostic::error(fault.reason));
@@ -35,14 +38,15 @@ impl Errand<'_> {
         Ok(())
     }
 
-    /// `known` is the thing as it was last seen.
+    /// Reads the remote object. `known` is the object as it was last seen.
     pub async fn look(&self, known: Option<&Json>) -> Result<Sight, Diagnostic> {
         let sight = self.look_with(self.spec.read.as_ref(), known).await?;
         if !matches!(sight, Sight::Absent) || self.former_read.is_none_or(|read| Some(read) == self.spec.read.as_ref())
         {
             return Ok(sight);
         }
-        // It goes by its old name until it is changed. The old request may be the very thing that was fixed.
+        // A renamed object keeps its old name until it is updated, so try the previous `read` too. Its errors are
+        // ignored, since the config may have changed precisely to fix that request.
         Ok(match self.look_with(self.former_read, known).await {
             Ok(Sight::Found(thing)) if known.is_none_or(|ours| self.spec.is_same(ours, &thing)) => Sight::Found(thing),
             _ => Sight::Absent,
@@ -75,7 +79,7 @@ impl Errand<'_> {
         }
     }
 
-    /// Gives the thing as it then is.
+    /// Creates or updates the remote object, and returns it.
     pub async fn ensure(&self, known: Option<&Json>) -> Result<Json, Diagnostic> {
         let mut refusal: Option<Fault> = None;
         loop {
@@ -84,7 +88,7 @@ impl Errand<'_> {
                 (Sight::ClientOnly, Some(thing)) => return self.update(thing.clone()).await,
                 _ => {}
             }
-            // The look has shown that it was not the thing itself that stood in the way.
+            // The create was rejected, and the read has shown that an existing object was not the reason.
             if let Some(fault) = refusal {
                 return Err(Diagnostic::error(fault.reason));
             }
@@ -103,7 +107,8 @@ impl Errand<'_> {
         }
     }
 
-    /// The answer to a `create` may hold less than a `read` gives, or more. A failed look must not lose it.
+    /// Merges the response to `create` with a fresh read, since either may have keys that the other lacks. If the read
+    /// fails, the response is kept.
     async fn made(&self, answer: Json) -> Result<Json, Diagnostic> {
         self.spec.whole(match self.look_with(self.spec.read.as_ref(), Some(&answer)).await {
             Ok(Sight::Found(thing)) => overlaid(&answer, &thing),
@@ -128,7 +133,7 @@ impl Errand<'_> {
         let Some(delete) = &self.spec.delete else { return Ok(()) };
         loop {
             let (thing, was_seen) = match (self.look(known).await?, known) {
-                // Another has taken its name since, and is not ours.
+                // A different object has taken the name since, and must not be deleted.
                 (Sight::Found(thing), Some(ours)) if !self.spec.is_same(ours, &thing) => return Ok(()),
                 (Sight::Found(thing), _) => (thing, true),
                 (Sight::ClientOnly, Some(thing)) => (thing.clone(), false),
@@ -143,7 +148,8 @@ impl Errand<'_> {
     }
 }
 
-/// A number equals its text, since APIs and configs spell IDs in both ways.
+/// Whether the item has all the wanted values. A number matches the same number as a string, since APIs and configs
+/// write IDs both ways.
 fn has_all(item: &Json, wanted: &Map<String, Json>) -> bool {
     wanted.iter().all(|(key, value)| match (value, Value::from(value).to_text()) {
         (Json::Object(inner), _) => has_all(&item[key], inner),

@@ -1,4 +1,5 @@
-//! From a manifest's source and overlays to its objects.
+//! Builds the desired objects of a `manifest` resource: reads its YAML documents, and applies its `overlays` and
+//! `mirror`.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -33,7 +34,8 @@ pub(super) fn check_source(inputs: &Value) -> Option<Failure> {
     }
 }
 
-/// `None` if they are behind a URL, or too little is known.
+/// Returns the objects without downloading anything. Returns `None` if they come from a URL, or if too many inputs are
+/// unknown.
 pub(super) fn local(draft: &ResourceConfig) -> Result<Option<Vec<Member>>, Failure> {
     let inputs = &draft.inputs;
     let documents = if let Some(path) = text(inputs, "file") {
@@ -54,14 +56,14 @@ pub(super) fn local(draft: &ResourceConfig) -> Result<Option<Vec<Member>>, Failu
     members(documents, inputs)
 }
 
-/// `None` if too little is known.
+/// Returns the objects, downloading them if needed. Returns `None` if too many inputs are unknown.
 pub(super) async fn all(run: &RunContext, draft: &ResourceConfig) -> Result<Option<Vec<Member>>, Failure> {
     let Some(url) = Some(draft.inputs.get("url")).filter(|url| url.as_str().is_some()) else { return local(draft) };
     let source = download(run, url).await.map_err(|error| Failure::from(error).field(["url"]))?;
     members(parse(&source).map_err(|error| unquoted(error, "url"))?, &draft.inputs)
 }
 
-/// A warning of the images in `members` that `mirror` has not moved.
+/// Returns a warning about the images in `members` that could not be pointed at the `mirror`.
 pub(super) async fn strays(
     run: &RunContext,
     draft: &ResourceConfig,
@@ -78,13 +80,14 @@ fn parse(source: &Arc<Source>) -> Result<Vec<Value>, Diagnostic> {
     Ok(yaml::documents(source, Duplicates::LastWins)?.iter().map(yaml::Node::to_value).collect())
 }
 
-/// Points at the config instead of at text that is in no file, and may be secret.
+/// Reports a YAML error at the config's field, without quoting the YAML, which is in no file and may be secret.
 fn unquoted(error: Diagnostic, field: &str) -> Failure {
     let line = error.span().map_or(1, |span| span.line());
     wrong(field, format!("line {line} of its YAML: {}", error.message()), error.help_text().unwrap_or("correct it"))
 }
 
-/// Text with a secret in it is secret as a whole, yet a plan must name the objects.
+/// Marks the document as secret, except for its API version, kind, namespace and name. Text that contains a secret is
+/// secret as a whole, but a plan must still name the objects.
 fn secret_but_for_its_name(document: Value, secret: bool) -> Value {
     if !secret {
         return document;
@@ -107,7 +110,7 @@ fn members(documents: Vec<Value>, inputs: &Value) -> Result<Option<Vec<Member>>,
         return Ok(None);
     }
     let mut documents: Vec<Value> = documents.into_iter().flat_map(unpacked).collect();
-    // An empty download or file would otherwise plan the deletion of everything.
+    // An empty download or file would otherwise plan the deletion of every object.
     if documents.is_empty() && field != "objects" {
         return Err(wrong(field, format!("`{field}` holds no objects"), "check what it holds, or remove the resource"));
     }
@@ -140,13 +143,14 @@ fn members(documents: Vec<Value>, inputs: &Value) -> Result<Option<Vec<Member>>,
     documents.into_iter().enumerate().map(member).collect::<Result<_, _>>().map(Some)
 }
 
-/// The items of a `List`, as `kubectl get -o yaml` writes one.
+/// Returns the items of a `List`, as `kubectl get -o yaml` writes it, or else the document itself.
 fn unpacked(document: Value) -> Vec<Value> {
     let is_list = text(&document, "kind").is_some_and(|kind| kind.ends_with("List")) && document.get("items").is_list();
     if is_list { document.get("items").items().to_vec() } else { vec![document] }
 }
 
-/// An overlay that names an object goes over that one, and any other over all. A lone object takes any, so it can be renamed.
+/// Merges an overlay into the documents that match its kind and name. An overlay without a name applies to all of its
+/// kind, or to all. With only one document the name need not match, so an overlay can rename it.
 fn lay_over(documents: &mut [Value], overlay: &Value) -> Result<(), Diagnostic> {
     let name = |value: &Value| Some((text(value, "kind")?.to_owned(), text(value.get("metadata"), "name")?.to_owned()));
     let kind = text(overlay, "kind");
@@ -159,6 +163,6 @@ fn lay_over(documents: &mut [Value], overlay: &Value) -> Result<(), Diagnostic> 
             .help("correct its kind and metadata.name, or leave them out to cover all"));
     }
     documents.iter_mut().filter(|document| fits(document)).for_each(|document| *document = document.merged(overlay));
-    // Each object now holds a copy of it.
+    // Check the size again, since each matching object now holds a copy of the overlay.
     Value::list(documents.iter().cloned()).check_limits()
 }

@@ -1,4 +1,4 @@
-//! A manifest's `url`.
+//! Downloads the YAML at a `manifest` resource's `url`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,7 +35,7 @@ pub(super) fn need(inputs: &Value) -> RemoteSource {
     }
 }
 
-/// The text that is pinned for `url`.
+/// Returns the text that `egs.lock` pins for `url`.
 pub(super) async fn download(run: &RunContext, url: &Value) -> Result<Arc<Source>, Diagnostic> {
     let url = Url::of(url);
     run.downloaded.get(url.subject(), async { text(&pinned_content(run, &url).await?.bytes) }).await
@@ -61,7 +61,7 @@ fn cannot(reason: &str) -> Diagnostic {
 }
 
 async fn get(url: &str) -> Result<Vec<u8>, Diagnostic> {
-    // The URL stays out of the message, since it may carry a token.
+    // The URL is left out of the message, since it may contain a token.
     let failed = |error: reqwest::Error| cannot(&root_cause(&error.without_url()));
     crate::os::tools::install_crypto_provider();
     let client =
@@ -82,7 +82,8 @@ fn text(bytes: &[u8]) -> Result<Arc<Source>, Diagnostic> {
     Ok(Source::new("url", text.trim_start_matches('\u{feff}')))
 }
 
-/// A login page, or an error that is served as a success, must not be pinned.
+/// Fails if the text has no Kubernetes object, so that a login page or an error page served with status 200 is never
+/// pinned.
 fn check_holds_objects(source: &Arc<Source>) -> Result<(), Diagnostic> {
     let documents = yaml::documents(source, Duplicates::LastWins).map_err(|error| {
         cannot(&format!("line {} of its YAML: {}", error.span().map_or(1, |span| span.line()), error.message()))

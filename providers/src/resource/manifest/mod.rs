@@ -1,4 +1,4 @@
-//! `manifest`: plain objects, from the config, a file or a URL.
+//! The `manifest` resource type, which applies plain Kubernetes objects from the config, a file or a URL.
 
 mod documents;
 mod download;
@@ -54,6 +54,7 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
 
 pub(super) struct Manifest;
 
+/// Returns the manifest's facts: what it provides and requires, from which the engine infers the order of the steps.
 fn facts(inputs: &Value, members: &[Member]) -> Facts {
     let mut facts = object::facts(members.iter().map(|member| &member.desired), &[]);
     let namespace = text(inputs, "namespace").map(Fact::namespace).map(Fact::id);
@@ -62,10 +63,12 @@ fn facts(inputs: &Value, members: &[Member]) -> Facts {
     facts
 }
 
+/// Returns the namespaces that an operator creates for the manifest's objects.
 fn operated(inputs: &Value) -> Vec<String> {
     texts(inputs.get("operated_namespaces"))
 }
 
+/// Parses the inputs that say how to remove the manifest.
 fn exit(inputs: &Value) -> Result<Exit, Failure> {
     let unfit = |why: String| wrong("remove_first", why, "give each entry `api_version`, `kind` and perhaps `patch`");
     let first = inputs.get("remove_first").items().iter().map(|entry| serde_json::from_value(entry.reveal()));
@@ -81,11 +84,12 @@ fn exit(inputs: &Value) -> Result<Exit, Failure> {
     Ok(Exit { operated: operated(inputs), first, remote_finalizers: texts(inputs.get("remote_finalizers")) })
 }
 
+/// Whether the object's name and namespace are known before apply.
 fn is_named(object: &Object) -> bool {
     !object.to_string().contains(PLACEHOLDER)
 }
 
-/// The set of objects, where the config alone names it.
+/// Returns a string that identifies the set of objects, or `None` if a name is known only after apply.
 fn identity(members: &[Member]) -> Option<String> {
     let names: BTreeSet<String> =
         members.iter().map(|member| ObjectKey::of(&member.desired.object).to_string()).collect();

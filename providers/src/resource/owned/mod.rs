@@ -1,4 +1,9 @@
-//! A set of whole objects that a resource owns: written by server-side apply, and deleted when they leave the set.
+//! Plans a set of objects that a resource owns, as `manifest` and `pull_secret` do. The objects are written with
+//! server-side apply, and are pruned when they are removed from the set.
+//!
+//! A *state record* is the resource's entry in the state. A *stamp* is a digest of a live object's metadata from when
+//! it was last in sync. A *fact* is a string that one resource provides and another requires, from which the engine
+//! infers the order.
 
 mod removal;
 mod steps;
@@ -26,32 +31,35 @@ use crate::resource::prefetch::{Prefetch, Read};
 use crate::sync::prune::{First, claim_stems};
 use crate::sync::{Deletions, DriftState, LastApplied, Method, Presence, Restarts, SyncOptions, Target, adopt, survey};
 
+/// The desired objects of one resource.
 pub(super) struct Set {
     pub members: Vec<Member>,
     pub wait: bool,
     pub exit: Exit,
 }
 
-/// What it takes to remove the set, beyond deleting its members.
+/// What removing the set involves, besides deleting its objects.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Exit {
-    /// Namespaces that an operator makes for the members, and deletes with them.
+    /// The namespaces that an operator creates for the objects, and deletes along with them.
     pub operated: Vec<String>,
+    /// The kinds of object in those namespaces to remove before the set.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub first: Vec<First>,
-    /// Those that an operator on another cluster lifts.
+    /// The finalizers that an operator on another cluster removes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remote_finalizers: Vec<String>,
 }
 
-/// One object of the set. `marked` is its body with the marks of what is secret or unknown.
+/// One object of the set. `marked` is the same body, with its secret and unknown values marked as such.
 pub(super) struct Member {
     pub desired: Desired,
     pub marked: Value,
 }
 
 impl Member {
-    /// For a saved plan, which may lack a key, and must then leave out even a password that was written plainly.
+    /// Returns the body with everything that looks like a password marked as secret. A saved plan may have no key for
+    /// its digests, and must then omit even a password that the config gives in plain text.
     pub fn guarded(&self) -> Value {
         let object = &self.desired.object;
         egs_engine::mark_secrets(&self.marked).secret_if(object::is_secret(&object.api_version, &object.kind))
@@ -69,37 +77,41 @@ impl Member {
     }
 }
 
+/// What the state record stores about the set.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Details {
-    /// By each object's fact.
+    /// What egs last wrote for each object.
     written: BTreeMap<ObjectKey, Written>,
     #[serde(flatten)]
     exit: Exit,
     #[serde(default)]
     watch: DriftState,
+    /// The name prefixes of the PVCs that the set's StatefulSets create.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     claim_stems: Vec<Object>,
 }
 
+/// The digest of the body that egs last wrote for an object, and the object's UID.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Written {
     digest: String,
-    /// `None` until a write has been seen to end.
+    /// `None` until a write is known to have succeeded.
     uid: Option<String>,
-    /// A namespace that egs did not create, and so never deletes.
+    /// Whether the object is a namespace that egs did not create, and so never deletes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     stays: bool,
 }
 
 impl Details {
-    /// A name proves nothing: the write may never have happened, or someone may have recreated the object.
+    /// Whether the live object is the one that egs wrote. The name alone does not prove that: the write may never have
+    /// happened, or someone may have recreated the object.
     fn owns(&self, object: &Object, live: &Json, stack: &str) -> bool {
         let Some(written) = self.written.get(&ObjectKey::of(object)) else { return false };
         let is_taken = matches!(object::owner_of(live), Some(Owner::Stack(_) | Owner::Release(_)));
         object::is_applied_by(live, stack) || (written.uid.is_some() && written.uid == object::uid(live) && !is_taken)
     }
 
-    /// Those of `objects` that exist and are ours to delete, as they are now.
+    /// Returns the live versions of the `objects` that exist and that egs may delete.
     async fn owned(&self, cluster: &ClusterContext, objects: &[Object]) -> Result<Vec<Desired>, Diagnostic> {
         let lives = objects.iter().zip(read_all(cluster.api()?, objects).await?);
         let existing = lives.filter_map(|(object, live)| Some(Desired { object: object.clone(), body: live? }));
@@ -115,7 +127,8 @@ pub(super) fn prefetch(prior: Option<&Resource>, prefetch: &mut Prefetch) {
     prefetch.reads.extend(details::<Details>(prior).unwrap_or_default().watch.secrets().map(Read::Whole));
 }
 
-/// `outputs` is given the objects once their scopes are settled.
+/// Plans the set. `outputs` computes the resource's outputs from the objects, after their namespaces have been
+/// corrected for cluster-scoped kinds.
 pub(super) async fn plan(
     cluster: &ClusterContext,
     request: &PlanRequest,
@@ -181,12 +194,13 @@ pub(super) async fn plan(
     let mut survey = survey(api, request, &options, targets, deletions(&deleted, &earlier.exit, &exit)).await?;
     survey.settled.iter().for_each(|(object, live)| watch.stamp(object, live, key, &options));
     survey.notes.extend(kept_note(&kept));
-    // Nothing says which of its objects the operator made the namespaces for.
+    // egs cannot tell for which object the operator created the namespaces, so deleting or replacing any of them counts
+    // as data loss.
     let is_operated = !operated.is_empty() || !earlier.exit.operated.is_empty();
     survey.changes.iter_mut().filter(|change| !change.indirect).for_each(|change| change.holds_data |= is_operated);
 
     let known = members.iter().all(|member| member.marked.is_known());
-    // Of the bodies alone, since an object's scope may be only a guess until its CRD is there.
+    // The digest covers only the bodies, since whether an object is namespaced may be a guess until its CRD exists.
     let digest = key.digest(&json!(written.values().map(|entry| &entry.digest).collect::<BTreeSet<_>>()).into());
     let mut reasons = reasons(prior, known.then_some(&digest));
     reasons.extend(survey.has_drift().then_some(Reason::Drift));
@@ -222,7 +236,7 @@ pub(super) async fn plan(
         None => (Action::Create, reasons),
         Some(_) => (Action::Update, reasons),
     };
-    // Until the step has ended, the record must still name what it is to delete.
+    // Until the step has finished, the state record must still list the objects that it will delete.
     let both =
         Details { written: earlier.written.into_iter().chain(details.written.clone()).collect(), ..details.clone() };
     proposal.memory = Some(ProviderData {
@@ -248,7 +262,8 @@ pub(super) async fn plan(
     Ok(survey.report(proposal))
 }
 
-/// A record's objects and details. An unfinished one may hold scopes that were guessed before a CRD was there.
+/// Returns a state record's objects and details, with their namespaces corrected. An incomplete record may have guessed
+/// whether a kind is namespaced before its CRD existed.
 async fn recorded(api: &Api, record: Option<&Resource>) -> Result<(Vec<Object>, Details), Failure> {
     let (guessed, mut details) = (record.map_or(&[][..], |record| &record.memory.objects), details::<Details>(record)?);
     let mut objects = guessed.to_vec();
@@ -260,15 +275,16 @@ async fn recorded(api: &Api, record: Option<&Resource>) -> Result<(Vec<Object>, 
     Ok((objects, details))
 }
 
-/// Whether another set of the stack had made it.
+/// Whether another resource of this stack created the object.
 fn is_handed_over(object: &Object, request: &PlanRequest) -> bool {
     let key = ObjectKey::of(object).to_string();
-    // Only this object's entry is parsed, because a record may have thousands.
+    // Only this object's entry is parsed, because a state record may have thousands.
     let entries = request.records.iter().filter_map(|record| record.memory.details["written"].get(&key));
     entries.filter_map(|entry| Written::deserialize(entry).ok()).any(|written| written.uid.is_some() && !written.stays)
 }
 
-/// An operator deletes its namespaces with the object that it made them for, also when that is only replaced.
+/// Returns the deletions of the pruned objects and of the operator's namespaces. An operator deletes such a namespace
+/// along with the object that it was created for, even if that object is only being replaced.
 fn deletions(deleted: &[Desired], before: &Exit, after: &Exit) -> Deletions {
     let mut deletions = Deletions { objects: deleted.iter().map(deletion_of).collect(), ..Deletions::default() };
     for name in &before.operated {
@@ -284,7 +300,7 @@ fn deletions(deleted: &[Desired], before: &Exit, after: &Exit) -> Deletions {
     deletions
 }
 
-/// Metadata alone, but for a CRD, whose body says what it defines.
+/// Reads the metadata of each object. A CRD is read in full, since its body says which kind it defines.
 async fn read_all(api: &Api, objects: &[Object]) -> Result<Vec<Option<Json>>, Diagnostic> {
     let read = |object| async move {
         let live = if object::is_definition(object) { api.get(object).await } else { api.metadata(object).await };

@@ -1,4 +1,4 @@
-//! Plans the removal of a whole set.
+//! Plans the removal of a resource that owns a set of objects, such as a `manifest`.
 
 use egs_engine::Action;
 use egs_engine::provider::{Failure, ObjectChange, Removal, RemovalRequest};
@@ -12,6 +12,8 @@ use crate::resource::chart::kept_note;
 use crate::resource::{details, forget, removal};
 use crate::sync::prune::{self, IndirectObjects, Inventory};
 
+/// Returns what the resource's state record says about objects that belong to it indirectly, such as an operator's
+/// namespaces.
 pub fn indirect_objects(record: &Resource) -> IndirectObjects {
     let Details { written, exit, claim_stems, .. } = details(Some(record)).unwrap_or_default();
     let uids = written.into_iter().filter_map(|(fact, written)| Some((fact, written.uid?))).collect();
@@ -35,7 +37,7 @@ pub async fn plan_removal(cluster: &ClusterContext, leaving: &RemovalRequest<'_>
     let is_left = |object: &&Object| details.written.get(&ObjectKey::of(object)).is_some_and(|written| written.stays);
     let left =
         listed("stays, since egs did not create it", objects.iter().filter(is_left).map(Object::to_string).collect());
-    // A removal that was cut short may have taken the objects, and not yet what goes with them.
+    // An interrupted removal may have deleted the objects, but not yet their namespaces and PVCs.
     let was_begun =
         record.status == Status::Incomplete && details.written.values().any(|written| written.uid.is_some());
     let mut inventory = Inventory { own: owned.iter().map(deletion_of).collect(), ..Inventory::default() };
@@ -48,7 +50,7 @@ pub async fn plan_removal(cluster: &ClusterContext, leaving: &RemovalRequest<'_>
             |(it, _)| ObjectChange { unless_provided: unless_provided.clone(), ..change(Action::Delete, it) };
         (inventory.operated, inventory.first) = (existing.map(deletion).collect(), details.exit.first);
         inventory.claim_stems = details.claim_stems;
-        // The operator keeps its namespaces for what is kept.
+        // If any object is kept, the operator does not delete its namespaces.
         inventory.operated.retain(|_| kept.is_empty());
     }
     let has_uninstaller =

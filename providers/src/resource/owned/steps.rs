@@ -1,4 +1,4 @@
-//! Writes the objects of a set, and deletes those that have left it.
+//! Applies a resource's set of objects, waits for them to be ready, and prunes those that were removed from the set.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,16 +16,20 @@ use crate::sync::{
     Restarts, StuckPod, SyncOptions, WriteSet, approved_pods, confirm_running, delete_stuck_pods, wait_until_ready,
 };
 
+/// A planned apply of the set.
 pub(super) struct Write {
     pub api: Arc<Api>,
     pub request: PlanRequest,
     pub options: SyncOptions,
     pub work: WriteSet,
+    /// The workloads to restart because a Secret that they read has changed.
     pub restarts: Restarts,
+    /// The objects that must become ready.
     pub awaited: Vec<Object>,
+    /// The pods from a failed rollout that block their replacements, and so are deleted.
     pub stuck_pods: Vec<StuckPod>,
     pub outputs: Value,
-    /// What to record at the end, but for what only the writes can tell.
+    /// The data to store in the state afterwards. The writes still add the objects' UIDs and metadata digests.
     pub memory: ProviderData,
     pub details: Details,
 }
@@ -47,7 +51,8 @@ impl Operation for Write {
         pruner.prune(api, doomed, &waiter).await?;
         let mut memory = self.memory.clone();
         rescope(api, &[], memory.objects.iter_mut().collect()).await?;
-        // A kind that was unknown at plan time may have turned out to have no namespace.
+        // A kind that was not served at plan time may have turned out to be cluster-scoped, which changes the object's
+        // key.
         let mut written = BTreeMap::new();
         for (planned, settled) in self.memory.objects.iter().zip(&memory.objects) {
             let mut entry = self.details.written.get(&ObjectKey::of(planned)).cloned().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Which objects a patch applies to, and what it comes to on each.
+//! Selects the objects that a `patch` resource applies to, and computes the merge patch for each.
 
 use egs_engine::{Diagnostic, Value};
 use egs_state::Object;
@@ -9,13 +9,16 @@ use crate::cluster::{Api, Query};
 use crate::resource::selection;
 use crate::sync::Patching;
 
-/// What a patch comes to on the cluster as it is.
+/// The changes that a `patch` resource would make to the live cluster.
 pub(super) struct Choice {
+    /// The fields to set on each selected object, with their original values.
     pub edits: Vec<Edit>,
-    /// `edits`, and all that the earlier ones set.
+    /// `edits` plus the previous apply's edits. The state stores these during the step, so that all can be reverted
+    /// after an interruption.
     pub while_running: Vec<Edit>,
+    /// The merge patches to send.
     pub patches: Vec<Patching>,
-    /// Others' objects match `unless`.
+    /// Whether `unless` matches an object that this resource did not patch. If so, no further objects are patched.
     pub is_moot: bool,
 }
 
@@ -29,7 +32,7 @@ fn object_of(live: &Json, query: &Query) -> Object {
     }
 }
 
-/// The objects that `unless` asks for.
+/// Returns the query for the objects that match `unless`.
 pub(super) fn rivals(inputs: &Value) -> Option<Query> {
     Some(Query { name: None, labels: Some(selection::labels(inputs.get("unless"))?), ..selection::query(inputs) })
 }
@@ -61,7 +64,7 @@ pub(super) async fn choose(
         let live = api.get(&edit.object).await.map_err(|error| error.on("read", &edit.object))?;
         unmatched.extend(live.map(|live| (edit.object.clone(), live)));
     }
-    // The patch itself may be why an object no longer matches.
+    // Objects that were patched before stay selected, since the patch itself may be why they no longer match.
     if !inputs_changed {
         chosen.append(&mut unmatched);
     }
@@ -86,14 +89,15 @@ pub(super) async fn choose(
     Ok(choice)
 }
 
-/// The names of the objects of its kind in its namespace. They only improve a warning, so a failed list gives none.
+/// Returns the names of the objects of the same kind in the same namespace. The names only improve a warning, so an
+/// error gives an empty list.
 pub(super) async fn names_beside(api: &Api, object: &Object) -> Vec<String> {
     let namespace = object.namespace.clone().or_else(|| Some("default".into()));
     let listed = api.list_metadata(&Query { name: None, namespace, ..Query::from(object) }).await.unwrap_or_default();
     listed.iter().filter_map(|live| Some(live["metadata"]["name"].as_str()?.to_owned())).collect()
 }
 
-/// `None` if nothing of the edit is left to take back.
+/// Returns the patch that reverts the edit, or `None` if nothing is left to revert.
 pub(super) async fn withdrawal(api: &Api, edit: &Edit) -> Result<Option<Patching>, Diagnostic> {
     let live = api.get(&edit.object).await.map_err(|error| error.on("read", &edit.object))?;
     Ok(live.and_then(|live| edit.withdrawal(&live).map(|patch| withdrawing(edit, live, patch))))

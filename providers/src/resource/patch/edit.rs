@@ -1,4 +1,5 @@
-//! What a patch does to one object, field by field, and how to take it back.
+//! Records which fields a `patch` resource sets on one object and what they held before, so that the patch can be
+//! reverted.
 
 use egs_state::Object;
 use serde::{Deserialize, Serialize};
@@ -8,18 +9,20 @@ use crate::object::with_plain_data;
 
 type Path = Vec<String>;
 
+/// One patched field.
 #[derive(Clone, Serialize, Deserialize)]
 struct Field {
     path: Path,
-    /// Null is absence, here as in a merge patch.
+    /// The value before the patch. As in a merge patch, null means that the field was absent.
     before: Json,
     set: Json,
 }
 
+/// The fields that a patch has set on one object.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Edit {
     pub object: Object,
-    /// An object recreated under the same name holds nothing of ours.
+    /// The UID of the patched object. An object that was recreated under the same name has none of the patched fields.
     uid: String,
     fields: Vec<Field>,
 }
@@ -32,7 +35,7 @@ fn at<'a>(json: &'a Json, path: &[String]) -> &'a Json {
     path.iter().fold(json, |json, step| &json[step])
 }
 
-/// Whether `live` is what was `set`, but for the defaults that the server adds to the items of a list.
+/// Whether `live` still equals `set`, ignoring the defaults that the server adds to list items.
 fn still_holds(live: &Json, set: &Json) -> bool {
     match (live, set) {
         (Json::Array(live), Json::Array(set)) => {
@@ -52,14 +55,14 @@ fn leaves(json: &Json, path: &mut Path, found: &mut Vec<(Path, Json)>) {
     }
 }
 
-/// Where a merge patch sets something.
+/// Returns the paths of the fields that a merge patch sets.
 pub(super) fn paths(patch: &Json) -> Vec<Path> {
     let mut found = Vec::new();
     leaves(patch, &mut Vec::new(), &mut found);
     found.into_iter().map(|(path, _)| path).collect()
 }
 
-/// `None` if it would be empty.
+/// Builds a merge patch that sets the fields. Returns `None` if there are none.
 fn merge_patch<'a>(fields: impl Iterator<Item = (&'a Path, &'a Json)>) -> Option<Json> {
     let mut patch = Json::Null;
     for (path, value) in fields {
@@ -75,8 +78,8 @@ fn merge_patch<'a>(fields: impl Iterator<Item = (&'a Path, &'a Json)>) -> Option
 }
 
 impl Edit {
-    /// The edit that gives `live` these fields, and the merge patch that does so, if any is needed. Fields that `earlier`
-    /// set keep their first `before`, or are withdrawn if no longer wanted.
+    /// Returns the edit that sets the `wanted` fields on `live`, and the merge patch to send, if one is needed. Fields
+    /// that `earlier` set keep their original `before` value, and are reverted if they are no longer wanted.
     pub fn new(object: Object, live: &Json, wanted: &Json, earlier: Option<&Edit>) -> (Edit, Option<Json>) {
         let earlier = earlier.filter(|earlier| earlier.uid == uid(live)).map_or(&[][..], |earlier| &earlier.fields);
         let mut found = Vec::new();
@@ -87,7 +90,7 @@ impl Edit {
         };
         let fields: Vec<Field> = found.into_iter().map(field).collect();
         let dropped = earlier.iter().filter(|old| fields.iter().all(|field| field.path != old.path));
-        // A new value is compared whole, since it may be meant to take a key out of an item.
+        // A new value must match exactly, since it may be meant to remove a key from a list item.
         let is_set = |field: &&Field| match earlier.iter().any(|old| old.path == field.path && old.set == field.set) {
             true => still_holds(at(live, &field.path), &field.set),
             false => *at(live, &field.path) == field.set,
@@ -97,7 +100,7 @@ impl Edit {
         (Edit { object, uid: uid(live).to_owned(), fields }, patch)
     }
 
-    /// This edit, still able to withdraw what `earlier` set, for the record of a step that may be cut short.
+    /// Adds the fields that `earlier` set, so that they can still be reverted if the step is interrupted.
     pub fn remembering(mut self, earlier: Option<&Edit>) -> Edit {
         let old = earlier
             .filter(|earlier| earlier.uid == self.uid)
@@ -107,13 +110,13 @@ impl Edit {
         self
     }
 
-    /// The merge patch that takes it back, if anything is left to take back.
+    /// Returns the merge patch that reverts this edit, or `None` if nothing is left to revert.
     pub fn withdrawal(&self, live: &Json) -> Option<Json> {
         merge_patch(restorations(self.fields.iter().filter(|_| self.uid == uid(live)), live))
     }
 }
 
-/// A field that someone has changed since is theirs, and stays.
+/// Returns the original values to restore. A field that someone else has changed since is left alone.
 fn restorations<'a>(
     fields: impl Iterator<Item = &'a Field>,
     live: &'a Json,

@@ -1,4 +1,4 @@
-//! `patch`: sets fields on objects that egs does not own, and withdraws them on removal.
+//! The `patch` resource type, which sets fields on objects that egs does not own, and reverts them when it is removed.
 
 mod choice;
 mod edit;
@@ -59,14 +59,15 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
 
 pub(super) struct Patch;
 
+/// What the state stores for a patch.
 #[derive(Default, Serialize, Deserialize)]
 struct Details {
-    /// Sealed, since the values that were there before may be secret.
+    /// The [`Edit`]s as JSON. They are encrypted, since the original values may be secret.
     edits: Option<String>,
-    /// None of its fields has ever been secret, so diffs may show them.
+    /// Whether none of the patched fields has ever been secret, so that diffs may show them.
     #[serde(default)]
     is_plain: bool,
-    /// The objects that `status` judges.
+    /// The patched objects whose health `egs status` checks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     rolled_out: Vec<Object>,
 }
@@ -75,7 +76,7 @@ fn masks(is_plain: bool) -> Masks {
     Masks { secret: (!is_plain).then(Pattern::every_value).into_iter().collect(), ..Masks::default() }
 }
 
-/// `None` if another key sealed them.
+/// Decrypts the stored edits. Returns `None` if they were encrypted with a different key.
 fn recorded_edits(record: Option<&Resource>, key: &Key) -> Result<Option<Vec<Edit>>, Diagnostic> {
     Ok(details::<Details>(record)?
         .edits
@@ -88,13 +89,14 @@ fn memory(digest: &str, edits: &[Edit], is_plain: bool, inputs: &Value, key: &Ke
     Ok(ProviderData { digest: digest.to_owned(), objects: Vec::new(), details: json!(details) })
 }
 
-/// Those of `objects` on which a controller has to act. A label or an annotation causes no rollout.
+/// Returns the objects on which the patch causes a rollout. Only a change to `spec` does, and a label or an annotation
+/// does not.
 fn rolled_out<'a>(inputs: &Value, objects: impl Iterator<Item = &'a Object>) -> Vec<Object> {
     let sets_the_spec = !inputs.get("fields").get("spec").is_null();
     BTreeSet::from_iter(objects.filter(|_| sets_the_spec)).into_iter().cloned().collect()
 }
 
-/// The objects whose health a recorded patch answers for, although they are someone else's.
+/// Returns the objects whose health counts towards a patch's status, although they belong to someone else.
 pub(crate) fn patched_objects(record: &Resource) -> Vec<Object> {
     details::<Details>(Some(record)).map(|details| details.rolled_out).unwrap_or_default()
 }
@@ -103,7 +105,7 @@ fn no_outputs() -> Value {
     Value::map::<String>([])
 }
 
-/// The inputs that say what is patched.
+/// Returns the inputs that determine what is patched, without those that control waiting or checking.
 fn substance(inputs: &Value) -> Value {
     let entries = inputs
         .entries()
@@ -111,7 +113,7 @@ fn substance(inputs: &Value) -> Value {
     Value::map(entries.map(|(key, value)| (key, value.clone())))
 }
 
-/// Which objects and which fields, but not their values.
+/// Returns a string that identifies the patch by its objects and field paths, but not by the fields' values.
 fn identity(inputs: &Value) -> Option<String> {
     let mut shape = substance(inputs).with("fields", inputs.get("fields").map_leaves(&|_| Value::NULL));
     shape = Some(shape).filter(|shape| shape.is_known() && !inputs.get("fields").is_unknown())?;
@@ -120,7 +122,8 @@ fn identity(inputs: &Value) -> Option<String> {
     Some(format!("{} {}", text(inputs, "kind")?, hex::encode(&Sha256::digest(json.to_string())[..8])))
 }
 
-/// Naming its fields puts it after the withdrawal of another patch of them.
+/// Returns the patch's facts, which are the strings from which the engine infers the order of the steps. Providing a
+/// fact for each field orders this patch after the removal of another patch of the same field.
 fn facts(inputs: &Value) -> Facts {
     let kind = text(inputs, "kind").unwrap_or_default();
     let provides = edit::paths(&inputs.get("fields").reveal())
@@ -173,7 +176,8 @@ impl Managed for Patch {
                 None if lacks_targets && request.after_changes => {
                     return Ok(PlanResponse { intent: Some(preview(request)), ..proposal });
                 }
-                // Its fields may be another patch's, which is about to withdraw them.
+                // The fields already match, but the step is still needed: another patch may have set them, and be about
+                // to revert them.
                 None if !choice.edits.is_empty() => {}
                 None => {
                     proposal.warnings.extend(lacks_targets.then(|| "it matches no object".to_owned()));

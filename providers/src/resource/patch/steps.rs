@@ -1,4 +1,5 @@
-//! Sets a patch's fields and waits for the rollout that they cause, or withdraws them.
+//! The operations of the `patch` resource type: setting the fields and waiting for the resulting rollout, or reverting
+//! them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,14 +15,17 @@ use super::{memory, no_outputs, rolled_out};
 use crate::cluster::{Api, Waiter};
 use crate::sync::{Patching, SyncOptions, confirm_running, wait_until_ready};
 
+/// The operation that sets the fields.
 pub(super) struct Write {
     pub api: Arc<Api>,
     pub inputs: Value,
+    /// The edits from the previous apply, with the fields' original values.
     pub earlier: Vec<Edit>,
     pub choice: Choice,
-    /// The named object, if it did not exist at plan time.
+    /// The object that the patch names, if it did not exist at plan time.
     pub missing: Option<Object>,
     pub digest: String,
+    /// Whether none of the patched fields has ever been secret.
     pub is_plain: bool,
     pub key: Key,
     pub options: SyncOptions,
@@ -29,7 +33,7 @@ pub(super) struct Write {
 }
 
 impl Write {
-    /// The objects whose rollout the step waits for, among them those from which it withdraws its fields.
+    /// Returns the objects whose rollout the step waits for, including those whose fields it reverts.
     fn awaited_objects(&self) -> Vec<Object> {
         let edited = self.choice.while_running.iter().map(|edit| &edit.object).chain(&self.missing);
         if self.inputs.get("wait").as_bool() == Some(false) { Vec::new() } else { rolled_out(&self.inputs, edited) }
@@ -50,7 +54,8 @@ impl Operation for Write {
         for Patching { object, patch, .. } in choice.patches.iter().filter(|patching| !kept(&patching.object)) {
             waiter.retry("patch", object, || api.merge(object, patch)).await?;
         }
-        // The objects are those of the plan, but their fields are read again: an earlier step may have changed them.
+        // The objects are the planned ones, but their fields are read again, since an earlier step may have changed
+        // them.
         let mut edits = Vec::new();
         for Edit { object, .. } in &choice.edits {
             let Some(live) = api.get(object).await.map_err(|error| error.on("read", object))? else { continue };
@@ -76,6 +81,7 @@ impl Operation for Write {
     }
 }
 
+/// The operation that restores the fields' original values.
 pub(super) struct Withdraw {
     pub api: Arc<Api>,
     pub edits: Vec<Edit>,
