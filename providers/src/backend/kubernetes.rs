@@ -1,4 +1,5 @@
-//! State in a namespace: each value is a Secret, and the lock is a Lease.
+//! The state backend that stores a stack's state in a Kubernetes namespace. Each stored value is a Secret, and the
+//! state lock is a Lease.
 
 use std::sync::Arc;
 
@@ -16,9 +17,12 @@ use crate::cluster::{Access, Api, ApiError, ErrorKind, Query, Verb, Write};
 use crate::object;
 use crate::os::Settings;
 
+/// The label that holds the stack's name on each object. It is also the type of the Secrets.
 const LABEL: &str = "egs/state";
+/// The annotation on the Lease that holds the token of the lock's holder.
 const TOKEN: &str = "egs/token";
 
+/// A [`Store`] in one namespace of a cluster. It connects on first use.
 pub(super) struct Secrets {
     settings: Arc<Settings>,
     stack: String,
@@ -33,7 +37,8 @@ impl Secrets {
         Secrets { settings: settings.clone(), stack, cluster: cluster.clone(), namespace, api: OnceCell::new() }
     }
 
-    /// A stack's name has no dot, so no other stack's objects begin like this.
+    /// Returns the prefix of this stack's object names. A stack's name has no dot, so no other stack's names start with
+    /// the prefix and a dot.
     fn stem(&self) -> String {
         format!("egs-state.{}", self.stack)
     }
@@ -66,12 +71,14 @@ impl Secrets {
             .map_err(|it| unavailable(self, explain(it)))
     }
 
+    /// Creates the object, or replaces it if it is still at the given version. Returns `None` if another writer came
+    /// first.
     async fn write(&self, object: &Object, mut body: Json, over: Option<&Version>) -> Result<Option<Version>, Error> {
         let api = self.api().await?;
         (body["apiVersion"], body["kind"]) = (json!(object.api_version), json!(object.kind));
         (body["metadata"]["name"], body["metadata"]["labels"]) = (json!(object.name), json!({LABEL: self.stack}));
         if let Some((uid, version)) = over.and_then(|Version(over)| over.split_once(' ')) {
-            // Without the UID, the server would create a Lease that was deleted.
+            // Without the UID, the server would recreate a Lease that has been deleted.
             (body["metadata"]["uid"], body["metadata"]["resourceVersion"]) = (json!(uid), json!(version));
         }
         let verb = if over.is_some() { Verb::Replace } else { Verb::Create };
@@ -110,7 +117,7 @@ impl Store for Secrets {
         let found = self.call(async {
             match api.metadata(&namespace).await {
                 Ok(None) => api.create(&namespace, &body).await.map(|_| None),
-                // Rights within the namespace are enough, if someone else has made it.
+                // Permissions within the namespace are enough if someone else has created it.
                 Err(error) if error.kind() == ErrorKind::Forbidden => Ok(None),
                 found => found,
             }
@@ -126,7 +133,7 @@ impl Store for Secrets {
 
     async fn get(&self, name: &str) -> Result<Option<(Vec<u8>, Version)>, Error> {
         let live = self.call(self.api().await?.get(&self.secret(name))).await?;
-        // Whoever reads an empty value finds it damaged.
+        // Missing or invalid data becomes an empty value, which the caller reports as damaged.
         let bytes =
             |live: &Json| STANDARD.decode(live["data"]["value"].as_str().unwrap_or_default()).unwrap_or_default();
         Ok(live.map(|live| (bytes(&live), version(&live))))
@@ -164,7 +171,7 @@ impl Store for Secrets {
     }
 
     async fn put_lease(&self, lease: &Lease, over: Option<&Version>) -> Result<Option<Version>, Error> {
-        // The server takes exactly six decimals.
+        // The server requires exactly six decimal places in these times.
         let spec = json!({
             "holderIdentity": lease.holder, "leaseDurationSeconds": lease.seconds,
             "acquireTime": format!("{:.6}", lease.acquired), "renewTime": format!("{:.6}", lease.renewed),

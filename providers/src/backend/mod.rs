@@ -1,4 +1,5 @@
-//! Where a stack keeps things outside its config: state backends, the stack record and the sources of secrets.
+//! Storage outside a stack's config: the remote state backends, the stack record (a Secret that ties a cluster to a
+//! state) and the sources of secrets.
 
 mod kubernetes;
 mod s3;
@@ -15,6 +16,7 @@ use crate::os::Settings;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Returns the remote state backend that `storage` configures, or `None` if the state is local.
 pub(crate) fn shared(settings: &Arc<Settings>, stack: &str, storage: &Storage) -> Option<Arc<dyn Backend>> {
     let store: Arc<dyn Store> = match &storage.place {
         StatePlace::Local => return None,

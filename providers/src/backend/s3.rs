@@ -1,4 +1,5 @@
-//! State in a folder of a bucket. The lock is one more object, so no lock table is needed.
+//! The state backend that stores a stack's state in a folder of an S3 bucket. The state lock is an object that is
+//! written with conditional requests, so no lock table is needed.
 
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -14,6 +15,7 @@ use super::{CALL_TIMEOUT, unavailable};
 use crate::cluster::root_cause;
 
 const LOCK: &str = "lock";
+/// The object that is written to test whether the server supports conditional writes.
 const PROBE: &str = "probe";
 
 pub(super) struct S3 {
@@ -53,7 +55,7 @@ impl S3 {
 fn connect(bucket: &Bucket) -> Result<AmazonS3, Diagnostic> {
     crate::os::tools::install_crypto_provider();
     let mut builder = AmazonS3Builder::new();
-    // CI systems hand an empty variable to a job that may not see the secret.
+    // Empty variables are ignored, because CI systems pass an empty variable to a job that may not see the secret.
     for (name, value) in std::env::vars_os() {
         if let (Some(name), Some(value)) = (name.to_str(), value.to_str().map(str::trim).filter(|it| !it.is_empty()))
             && let (true, Ok(key)) = (name.starts_with("AWS_"), name.to_ascii_lowercase().parse())
@@ -76,7 +78,8 @@ fn connect(bucket: &Bucket) -> Result<AmazonS3, Diagnostic> {
         .map_err(|error| Diagnostic::error(root_cause(&error)).help("correct the AWS_ variables"))
 }
 
-/// The client panics on what cannot stand in a URL or a header, and without credentials asks the metadata address.
+/// Validates the settings. The S3 client panics on a value that is invalid in a URL or a header, and without
+/// credentials it would query the instance metadata service.
 fn check(builder: &AmazonS3Builder, bucket: &Bucket) -> Result<(), Diagnostic> {
     let is_url = |text: &str| {
         text.parse::<http::Uri>().is_ok()
@@ -109,7 +112,8 @@ fn check(builder: &AmazonS3Builder, bucket: &Bucket) -> Result<(), Diagnostic> {
     ))
 }
 
-/// Of an answer only the code is told: the rest may quote the signed request, session token included.
+/// Converts an S3 error to a diagnostic. Only the response's error code is shown, because the rest may quote the signed
+/// request, including the session token.
 fn explain(error: &object_store::Error) -> Diagnostic {
     let cause = root_cause(error);
     let code = cause.split_once("<Code>").and_then(|(_, rest)| Some(rest.split_once("</Code>")?.0));
@@ -132,9 +136,10 @@ impl Store for S3 {
         format!("s3://{}/{}", self.bucket.name, self.folder)
     }
 
-    /// Some servers ignore a write's condition, and would let everyone have the lock.
+    /// Checks that the server enforces conditional writes. Some servers ignore the conditions, and would give everyone
+    /// the lock.
     async fn prepare(&self) -> Result<(), Error> {
-        // One of them creates the bucket on a write, which would make an empty state of a typo.
+        // List first, because some servers create a missing bucket on a write, so a typo would yield an empty state.
         self.list().await?;
         let is_overwritten =
             self.put(PROBE, b"1", None).await?.is_some() && self.put(PROBE, b"2", None).await?.is_some();
@@ -170,13 +175,14 @@ impl Store for S3 {
     }
 
     async fn list(&self) -> Result<Vec<String>, Error> {
-        // Not what lies deeper, which may be another stack's.
+        // Subfolders are left out, because they may belong to other stacks.
         let listing = self.client()?.list_with_delimiter(Some(&self.folder.as_str().into())).await;
         let objects = listing.map_err(|error| self.failed(error))?.objects;
         Ok(objects.iter().filter_map(|object| Some(object.location.filename()?.to_owned())).collect())
     }
 
-    /// One that cannot be read is free. Its holder, if it has one, is still shut out by the head.
+    /// A lock that cannot be parsed counts as free. A previous holder still cannot write, because each new holder
+    /// changes the version of the state's head object.
     async fn get_lease(&self) -> Result<Option<(Lease, Version)>, Error> {
         Ok(self.get(LOCK).await?.map(|(bytes, version)| (serde_json::from_slice(&bytes).unwrap_or_default(), version)))
     }

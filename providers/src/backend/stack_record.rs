@@ -1,4 +1,7 @@
-//! The stack record: a Secret on each cluster that names the state which owns the stack there, and holds its key.
+//! Reads and writes the stack record, a Secret on each cluster that a stack (an egs config and its state) manages.
+//!
+//! The record holds the lineage, which is the unique ID of the state that owns the stack on that cluster. It also holds
+//! the key with which egs digests secret values for the state.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -15,10 +18,11 @@ use crate::cluster::{Access, Api, ErrorKind};
 use crate::object;
 use crate::os::{Settings, paths};
 
-/// Marks a Namespace, a release or a stack record with its stack's name.
+/// The label or annotation that holds the stack's name on a Namespace, a Helm release record or a stack record.
 pub(crate) const STACK_MARK: &str = "egs/stack";
 
-/// The second is for a cluster that lets nobody write to the first, as GKE Autopilot does.
+/// Returns the two Secrets that may hold the record. The one in `default` is for clusters that forbid writes to
+/// `kube-system`, as GKE Autopilot does.
 fn homes(stack: &str) -> [Object; 2] {
     ["kube-system", "default"].map(|namespace| object::core("Secret", Some(namespace), &format!("egs-stack-{stack}")))
 }
@@ -29,7 +33,7 @@ pub(crate) async fn find(api: &Api, stack: &str) -> Result<Option<(Object, Stack
         return Ok(Some((first, claim)));
     }
     match api.get(&second).await {
-        // Credentials that cannot read there have not written there.
+        // Credentials that cannot read this namespace cannot have written the record there.
         Err(error) if error.kind() == ErrorKind::Forbidden => Ok(None),
         Ok(None) => Ok(None),
         Ok(Some(live)) => decode(&live["data"], &second).map(|claim| Some((second, claim))),
@@ -73,7 +77,8 @@ pub(crate) async fn write(api: &Api, stack: &str, claim: &StackRecord) -> Result
     if created.map_err(|error| error.on("create", &record))? {
         return Ok(());
     }
-    // An adoption keeps the key that it found, so another key means that another run came first.
+    // A run that adopts a stack keeps the key that it found, so a different key means that another run wrote the record
+    // first.
     if read(api, &record).await?.is_some_and(|found| found.key.as_bytes() != claim.key.as_bytes()) {
         return Err(Diagnostic::error("another run claimed this stack since the plan").help("plan again"));
     }
@@ -85,10 +90,12 @@ pub(crate) async fn remove(api: &Api, stack: &str) -> Result<(), Diagnostic> {
     api.delete(&record).await.map_err(|error| error.on("delete", &record))
 }
 
-/// Keeps the record for resources that have no cluster: apart from the state, which its key protects, yet in reach of
-/// all who use that state.
+/// The location of the stack record for resources that have no cluster. The record is kept apart from the state, which
+/// its key protects, but where everyone who uses that state can read it.
 pub(crate) enum KeyStore {
+    /// A file in the user's cache, if the state's storage names no cluster.
     Cache(LocalRecord),
+    /// A Secret on one of the clusters that the state's storage names.
     Cluster(Box<Api>, Object),
 }
 
@@ -104,7 +111,8 @@ impl KeyStore {
             let has_it = read(&api, record).await?.is_some();
             Ok::<_, Diagnostic>((KeyStore::Cluster(Box::new(api), record.clone()), has_it))
         };
-        // Whichever has it, so that the order of the clusters does not count. One that cannot be asked may be that one.
+        // Use whichever cluster has the record, so that their order does not matter. If none has it, an unreachable
+        // cluster is an error, because the record may be there.
         let (mut first, mut doubt) = (None, None);
         for cluster in &storage.clusters {
             match ask(cluster).await {
@@ -135,6 +143,7 @@ impl KeyStore {
     }
 }
 
+/// The path of a stack record in the user's cache. The file name depends on the stack and on the config's folder.
 pub(crate) struct LocalRecord(PathBuf);
 
 impl LocalRecord {

@@ -1,4 +1,4 @@
-//! From a cluster of the config to one context of one kubeconfig.
+//! Resolves a cluster in the egs config to a kubeconfig context, and builds a client for that context.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,13 +10,14 @@ use super::{ApiError, root_cause};
 use crate::os::{Settings, paths};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A credential plugin may send the user to a browser.
+/// This timeout is long because a credential plugin may send the user to a browser.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(180);
 
+/// A kubeconfig context, with the files that it was read from.
 pub(crate) struct Access {
     files: Vec<PathBuf>,
     pub context: String,
-    /// Holds that context and nothing else.
+    /// A kubeconfig that holds only `context`, its cluster and its user.
     kubeconfig: Kubeconfig,
 }
 
@@ -49,7 +50,7 @@ impl Access {
         Ok(merged(&default_files(settings)?)?.contexts.into_iter().map(|context| context.name).collect())
     }
 
-    /// With the credentials that the kubeconfig has now. `None` unless it still leads to the same server.
+    /// Reads the kubeconfig again, to pick up new credentials. Returns `None` if that fails or the server has changed.
     pub(super) fn read_again(&self) -> Option<Access> {
         let kubeconfig = narrowed(merged(&self.files).ok()?, &self.context);
         let again = Access { files: self.files.clone(), context: self.context.clone(), kubeconfig };
@@ -60,13 +61,14 @@ impl Access {
         self.kubeconfig.clusters.first().and_then(|named| named.cluster.as_ref()?.server.clone()).unwrap_or_default()
     }
 
-    /// Where a sandbox serves its stand-ins for APIs.
+    /// Returns the URL at which a sandbox (`--sandbox`) serves mocks of external HTTP APIs, or `None` for a real
+    /// cluster.
     pub fn stand_ins(&self) -> Option<String> {
         let named = self.kubeconfig.extensions.iter().flatten().find(|named| named.name == "egs-stand-ins")?;
         named.extension["url"].as_str().map(str::to_owned)
     }
 
-    /// A kubeconfig that reaches this cluster alone. It holds credentials.
+    /// Returns the text of a kubeconfig for this cluster only. The text holds credentials.
     pub fn standalone(&self) -> Result<String, Diagnostic> {
         serde_json::to_string(&self.kubeconfig).map_err(|_| Diagnostic::error("cannot write out the kubeconfig"))
     }
@@ -80,7 +82,7 @@ impl Access {
             error.help("correct its entry in the kubeconfig")
         })?;
         (config.connect_timeout, config.default_retry) = (Some(CONNECT_TIMEOUT), false);
-        // As in kubectl: the context's own proxy always counts, and the environment's never does for loopback.
+        // As in kubectl, the kubeconfig's proxy always applies, and the environment's proxy never applies to loopback.
         match self
             .kubeconfig
             .clusters
@@ -91,7 +93,7 @@ impl Access {
             None if config.cluster_url.host().is_some_and(is_loopback) => config.proxy_url = None,
             None => {}
         }
-        // Building a client runs the credential plugin, and blocks on it.
+        // Building a client runs the credential plugin, and blocks until the plugin exits.
         let building = tokio::task::spawn_blocking(|| kube::Client::try_from(config).map_err(ApiError::from));
         match tokio::time::timeout(LOGIN_TIMEOUT, building).await {
             Ok(Ok(client)) => Ok(client?),
@@ -101,7 +103,8 @@ impl Access {
     }
 }
 
-/// As kubectl finds them: those of `KUBECONFIG` that exist, or else the one in the home folder.
+/// Finds the kubeconfig files as kubectl does: `--kubeconfig`, else the existing files in `KUBECONFIG`, else
+/// `~/.kube/config`.
 fn default_files(settings: &Settings) -> Result<Vec<PathBuf>, Diagnostic> {
     if let Some(file) = &settings.kubeconfig {
         return Ok(vec![paths::resolve(Path::new("."), file)]);
@@ -122,7 +125,7 @@ fn default_files(settings: &Settings) -> Result<Vec<PathBuf>, Diagnostic> {
 
 fn merged(files: &[PathBuf]) -> Result<Kubeconfig, Diagnostic> {
     files.iter().try_fold(Kubeconfig::default(), |all, file| {
-        // kubectl writes an empty one for none, and that must not hide a later file's.
+        // kubectl writes an empty `current-context` when there is none, which must not hide the one in a later file.
         let named =
             |next: Kubeconfig| Kubeconfig { current_context: next.current_context.filter(|it| !it.is_empty()), ..next };
         Kubeconfig::read_from(file).and_then(|next| all.merge(named(next))).map_err(|error| unusable(file, &error))
@@ -138,12 +141,13 @@ fn unusable(file: &Path, error: &KubeconfigError) -> Diagnostic {
     match error {
         KubeconfigError::ReadConfig(cause, _) => Diagnostic::error(format!("cannot read {}: {cause}", file.display()))
             .help("check the path; a relative one in a config starts at its folder"),
-        // The parser's own words would quote the file, tokens and all.
+        // The parser's error is not shown, because it would quote the file, including tokens.
         _ => Diagnostic::error(format!("{} is not a valid kubeconfig", file.display()))
             .help("`kubectl config view --kubeconfig FILE` says what is wrong"),
     }
 }
 
+/// Reduces a kubeconfig to one context, as `kubectl config view --minify` does.
 fn narrowed(mut all: Kubeconfig, name: &str) -> Kubeconfig {
     all.contexts.retain(|context| context.name == name);
     let context = all.contexts.first().and_then(|named| named.context.clone()).unwrap_or_default();

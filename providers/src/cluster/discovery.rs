@@ -1,5 +1,7 @@
-//! Which kinds a cluster serves. One overview tells most. A group that it lacks is asked on its own, so a broken one
-//! harms only those who use it.
+//! API discovery: finds out which kinds a cluster serves.
+//!
+//! One aggregated discovery request covers most groups. A group that it lacks is queried separately, so a broken group
+//! affects only the resources that use it.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -14,29 +16,34 @@ use tokio::time::Instant;
 use super::{Api, ApiError, CALLS_AT_ONCE, ErrorKind, JSON, Query, absent_as_none, group_segments, parse, url};
 use crate::object::each;
 
+/// The `Accept` header that asks for aggregated discovery, and falls back to the plain list of groups.
 pub(super) const AGGREGATED: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
-/// Beyond this, asking each group is quicker.
+/// If aggregated discovery takes longer than this, querying each group is quicker.
 const OVERVIEW_TIMEOUT: Duration = Duration::from_secs(3);
-/// The first calls are for these, which every cluster has. Each has its plural, and whether it is namespaced.
+/// The kinds that egs requests first. Every cluster serves them, so they need no discovery. Each row has the kind, its
+/// plural, and whether it is namespaced.
 const CERTAIN: [(&str, &str, bool); 2] = [("Namespace", "namespaces", false), ("Secret", "secrets", true)];
 
+/// What discovery says about a kind: the resource name in its URL, and its scope.
 #[derive(Clone)]
 pub(crate) struct Served {
     pub plural: String,
     pub namespaced: bool,
 }
 
+/// The cached kinds of one group version, and when that group version was last queried separately.
 #[derive(Default)]
 struct Group {
     kinds: HashMap<String, Served>,
     asked: Option<Instant>,
 }
 
+/// The discovery cache, keyed by `apiVersion`.
 #[derive(Default)]
 pub(super) struct Groups {
     by_version: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Group>>>>,
-    /// Held while the overview is on its way.
+    /// The write lock is held while aggregated discovery runs, so that lookups wait for it.
     surveying: Arc<tokio::sync::RwLock<()>>,
 }
 
@@ -51,7 +58,7 @@ impl Groups {
     }
 }
 
-/// A kind whose objects can be listed and deleted, in the version that the server prefers.
+/// A kind whose objects can be listed and deleted, in the server's preferred version.
 #[derive(Clone)]
 pub(crate) struct Kind {
     pub api_version: String,
@@ -60,7 +67,7 @@ pub(crate) struct Kind {
 }
 
 impl Kind {
-    /// The name that its CRD has, if it has one.
+    /// Returns `plural.group`, which is the name of the kind's CRD if it has one.
     pub fn definition(&self) -> String {
         format!("{}.{}", self.served.plural, crate::object::group(&self.api_version))
     }
@@ -75,14 +82,14 @@ impl Kind {
     }
 }
 
-/// What a chart sees as `.Capabilities`.
+/// The data that a Helm chart sees as `.Capabilities`.
 pub(crate) struct Capabilities {
     pub version: String,
     pub api_versions: Vec<String>,
 }
 
 impl Api {
-    /// Learns all groups at once, in the background.
+    /// Starts aggregated discovery in the background.
     pub fn start_discovery(self: &Arc<Api>) {
         let (api, Ok(surveying)) = (self.clone(), self.groups.surveying.clone().try_write_owned()) else { return };
         tokio::spawn(async move {
@@ -99,7 +106,7 @@ impl Api {
         parse(&self.call(Method::GET, "/apis", AGGREGATED, None).await?)
     }
 
-    /// A miss is always checked with the server, since a CRD may have arrived.
+    /// Looks up a kind. A cache miss is always checked with the server, because a CRD may have been installed since.
     pub fn kind<'a>(&'a self, api_version: &'a str, kind: &'a str) -> BoxFuture<'a, Result<Option<Served>, ApiError>> {
         Box::pin(async move {
             if let Some((_, plural, namespaced)) = CERTAIN.iter().find(|(it, ..)| api_version == "v1" && *it == kind) {
@@ -116,7 +123,7 @@ impl Api {
         })
     }
 
-    /// Another version of the same group in which the kind is served.
+    /// Returns another version of the same group in which the kind is served.
     pub async fn other_version(&self, api_version: &str, kind: &str) -> Result<Option<String>, ApiError> {
         let Some((group, _)) = api_version.split_once('/') else { return Ok(None) };
         let body = absent_as_none(self.call(Method::GET, &url(["apis", group].into_iter(), &[])?, JSON, None).await)?;
@@ -129,7 +136,7 @@ impl Api {
         Ok(None)
     }
 
-    /// The object in a version through which it can be read now, if its own is still to come.
+    /// Returns `object` with an API version that the cluster serves now, if its own version is not served yet.
     pub async fn as_served(&self, object: &egs_state::Object) -> Result<egs_state::Object, ApiError> {
         let (mut object, kind) = (object.clone(), &object.kind);
         if self.kind(&object.api_version, kind).await?.is_none() {
@@ -138,7 +145,8 @@ impl Api {
         Ok(object)
     }
 
-    /// Unlike [`Api::kind`], it never answers from memory, in which a CRD that has gone would still be.
+    /// Whether the kind is served. Unlike [`Api::kind`], this bypasses the discovery cache, which still has deleted
+    /// CRDs.
     pub async fn serves(&self, api_version: &str, kind: &str) -> Result<bool, ApiError> {
         Ok(self.resources(api_version).await?.iter().any(|resource| resource["kind"] == kind))
     }
@@ -152,7 +160,8 @@ impl Api {
         Ok(each(&body.as_deref().map(parse).transpose()?.unwrap_or_default()["resources"]).cloned().collect())
     }
 
-    /// Before Kubernetes 1.30 the overview names no kinds. A group whose own server is down has none.
+    /// Queries each group version separately, for servers before Kubernetes 1.30, whose `/apis` response lists no
+    /// kinds. A group whose aggregated API server is down gets no kinds.
     async fn ask_each_group(&self, overview: &Json) -> Result<Vec<(String, Vec<Json>)>, ApiError> {
         let ask = async |name: &str| match self.resources(name).await {
             Err(error) if error.kind() == ErrorKind::Unavailable => Ok((name.to_owned(), Vec::new())),
@@ -163,7 +172,8 @@ impl Api {
         stream::iter(calls).buffered(CALLS_AT_ONCE).try_collect().await
     }
 
-    /// A group whose own server is down is left out: such servers, as for metrics, keep nothing in the cluster.
+    /// Returns every kind that can be listed and deleted. A group whose aggregated API server is down is left out,
+    /// because such servers, like the one for metrics, store nothing in the cluster.
     pub async fn all_kinds(&self) -> Result<Vec<Kind>, ApiError> {
         let groups = self.overview().await?;
         let mut versions = vec![("v1".to_owned(), self.resources("v1").await?)];
@@ -205,7 +215,7 @@ impl Api {
     }
 }
 
-/// Each API version of an overview, with its resources as its own discovery lists them.
+/// Converts an aggregated discovery response to each group version's resources, in the format of per-group discovery.
 fn listed(overview: &Json) -> impl Iterator<Item = (String, Vec<Json>)> {
     let as_listed = |resource: &Json| {
         let (name, kind) = (&resource["resource"], &resource["responseKind"]["kind"]);

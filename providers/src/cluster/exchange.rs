@@ -1,4 +1,4 @@
-//! One request and its answer, whole.
+//! HTTP requests to the API server and their responses, buffered in memory so that they can be retried and inspected.
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
@@ -11,7 +11,7 @@ use super::{ApiError, JSON};
 #[derive(Clone)]
 pub(crate) struct ApiRequest {
     pub method: Method,
-    /// With the query.
+    /// The URL path, including the query.
     pub path: String,
     pub headers: HeaderMap,
     pub body: Bytes,
@@ -42,27 +42,30 @@ impl ApiRequest {
         self.method != Method::GET && !self.has_parameter("dryRun=All")
     }
 
-    /// The discovery of one group, which fails for as long as its own server is down. Most callers can do without.
+    /// Whether the request is for one group's discovery or a pod's log. Such a request fails for as long as the server
+    /// behind it is down, and most callers can do without it.
     pub(super) fn is_dispensable(&self) -> bool {
         let path = self.bare_path();
         (path.starts_with("/apis/") && path.matches('/').count() == 3) || path.ends_with("/log")
     }
 
-    /// Sent twice, it would make two objects.
+    /// Whether the request creates an object with `generateName`. Sending it twice would create two objects.
     pub(super) fn draws_a_name(&self) -> bool {
         let is_nameless =
             |body: Json| body["metadata"]["generateName"].is_string() && body["metadata"]["name"].is_null();
         self.method == Method::POST && self.is_write() && serde_json::from_slice(&self.body).is_ok_and(is_nameless)
     }
 
-    /// Whether `live` is this call's own work. `sent` is when it first went out, by the server's clock.
+    /// Whether the `live` object is the result of this request. `sent` is when the request was first sent, by the
+    /// server's clock.
     pub(super) fn has_made(&self, live: &Json, sent: Timestamp) -> bool {
         let mut body: Json = serde_json::from_slice(&self.body).unwrap_or_default();
         if let Some(metadata) = body.get_mut("metadata").and_then(Json::as_object_mut) {
             metadata.shift_remove("resourceVersion");
         }
         let is_new = self.method == Method::POST && crate::object::created(live).is_some_and(|created| created >= sent);
-        // Locks rest on such writes, so only their content tells whose they are.
+        // Secrets and Leases serve as locks, which two runs may create at once, so only the content shows who wrote
+        // them.
         match live["kind"].as_str() {
             Some("Secret" | "Lease") if body["stringData"].is_null() => holds(live, &body),
             _ => is_new || (self.method == Method::PUT && holds(live, &body)),
@@ -70,6 +73,7 @@ impl ApiRequest {
     }
 }
 
+/// Whether `live` has every non-null field of `sent`, with the same value.
 fn holds(live: &Json, sent: &Json) -> bool {
     match sent {
         Json::Null => true,
@@ -79,7 +83,7 @@ fn holds(live: &Json, sent: &Json) -> bool {
 }
 
 impl ApiResponse {
-    /// A failure, as the API server words one.
+    /// Builds an error response with a `Status` body, as the API server does.
     pub fn failure(status: StatusCode, message: &str) -> ApiResponse {
         let body = serde_json::json!(
             {"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": status.as_u16(), "message": message}
@@ -100,7 +104,8 @@ impl ApiResponse {
         let own = serde_json::from_slice::<Status>(&self.body).ok().filter(|_| self.json()["kind"] == "Status");
         let status = match own {
             Some(status) => Status { code, ..status },
-            // The API server says so of a path that it has no handler for. Any other 404 is a gateway's.
+            // The API server sends this text for a path that it has no handler for. Any other plain 404 comes from a
+            // gateway.
             None if code == 404 && text.trim() != "404 page not found" => {
                 return Some(ApiError::unreachable("something else answers in its place, with 404"));
             }
@@ -113,7 +118,7 @@ impl ApiResponse {
         Some(kube::Error::Api(status.boxed()).into())
     }
 
-    /// Whether the same call may get another answer soon.
+    /// Whether the same request may succeed if it is retried soon.
     pub(super) fn is_transient(&self) -> bool {
         self.error().is_some_and(|error| error.kind().is_outage())
     }

@@ -1,4 +1,4 @@
-//! The first requests to a cluster, which show that it is reachable and which cluster it is.
+//! Helpers for the first requests to a cluster, which check that it is reachable and identify it.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::object;
 
 const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// A server that has never answered is not waited for long.
+/// Runs the first requests to a cluster with a short timeout, so that an unreachable server fails quickly.
 pub(crate) async fn first_answer<T>(
     api: &Api,
     calls: impl Future<Output = Result<T, Diagnostic>>,
@@ -19,7 +19,8 @@ pub(crate) async fn first_answer<T>(
     answer.map_err(|error| error.within(format!("context `{}`", api.access().context)))
 }
 
-/// For a namespace that cannot be deleted, this lasts as long as the cluster.
+/// Returns the UID of a namespace. The UID of one that cannot be deleted, such as `kube-system`, identifies the
+/// cluster.
 pub(crate) async fn uid_of(api: &Api, namespace: &str) -> Result<String, Diagnostic> {
     let live = api.metadata(&object::core("Namespace", None, namespace)).await?.unwrap_or_default();
     let uid = live["metadata"]["uid"].as_str().map(str::to_owned);

@@ -1,4 +1,5 @@
-//! The metadata of many objects, in few calls.
+//! Reads the metadata of many objects with few requests, by listing a kind where that is cheaper than getting each
+//! object.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -10,10 +11,10 @@ use serde_json::Value as Json;
 use crate::cluster::{Api, CALLS_AT_ONCE, ErrorKind, Query};
 use crate::object;
 
-/// Fewer objects of one kind are cheaper to get than to list.
+/// Below this number of objects of one kind, getting each is cheaper than listing the kind.
 const WORTH_A_LIST: usize = 3;
 
-/// From one list for each kind and namespace. An object that is being deleted counts as gone.
+/// Returns the live metadata of each object, in order. The entry is `None` if the object is missing or terminating.
 pub(crate) async fn get_metadata(api: &Api, objects: &[Object]) -> Result<Vec<Option<Json>>, Diagnostic> {
     let lives = get_metadata_with_terminating(api, objects).await?;
     Ok(lives.into_iter().map(|live| live.filter(|live| !object::is_terminating(live))).collect())
@@ -39,7 +40,7 @@ pub(crate) fn by_kind_and_namespace<'a>(
     kinds.into_values()
 }
 
-/// The list that has them, if it is cheaper than getting each.
+/// Returns the list query that covers these objects of one kind and namespace, if listing is cheaper than getting each.
 pub(crate) fn index_query_for(alike: &[&Object]) -> Option<Query> {
     alike.first().filter(|_| alike.len() >= WORTH_A_LIST).map(|first| all_like(first))
 }
@@ -51,13 +52,14 @@ fn all_like(object: &Object) -> Query {
 async fn glance_alike<'a>(api: &Api, alike: Vec<&'a Object>) -> Result<Vec<(&'a Object, Json)>, Diagnostic> {
     let Some(first) = alike.first() else { return Ok(Vec::new()) };
     let first = &api.as_served(first).await.map_err(|error| error.on("read", first))?;
-    // To list CRDs the server decodes every schema, which pays only where a whole plan shares the list.
+    // To list CRDs the server decodes every schema, which pays off only while planning, when the list is cached and
+    // shared.
     let is_worth_a_list = alike.len() >= WORTH_A_LIST && (api.is_planning() || !object::is_definition(first));
     if is_worth_a_list || api.has_index(&all_like(first)) {
         match api.roll(&all_like(first)).await {
             Ok(roll) => return Ok(alike.into_iter().filter_map(|it| Some((it, roll.get(&it.name)?))).collect()),
             Err(error) if error.kind().is_absence() => return Ok(Vec::new()),
-            // The right to get these few does not give the right to list all.
+            // The user may be allowed to get these objects without being allowed to list them.
             Err(error) if error.kind() == ErrorKind::Forbidden => {}
             Err(error) => return Err(error.on("list", &first.kind)),
         }
@@ -67,7 +69,8 @@ async fn glance_alike<'a>(api: &Api, alike: Vec<&'a Object>) -> Result<Vec<(&'a 
     Ok(found.into_iter().flatten().collect())
 }
 
-/// `served` is one like it, in a version that can be read.
+/// Gets one object's metadata. `served` is an object of the same kind and namespace, in a version that the cluster
+/// serves.
 async fn glance_one<'a>(
     api: &Api,
     object: &'a Object,

@@ -1,6 +1,7 @@
-//! One Kubernetes API server, spoken to in plain JSON. Every call has a deadline.
+//! A client for one Kubernetes API server, which handles objects as untyped JSON. Every request has a timeout.
 //!
-//! The futures that most others await are boxed. Proving each caller `Send` through them doubles the crate's build time.
+//! The most widely awaited futures are boxed. Otherwise the compiler proves `Send` through them for every caller, which
+//! doubles the crate's build time.
 
 mod access;
 mod discovery;
@@ -46,30 +47,33 @@ const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
-/// How many calls one step makes at a time.
+/// The number of requests that one step of a plan or an apply sends concurrently.
 pub(crate) const CALLS_AT_ONCE: usize = 8;
 
+/// The client for one cluster, on behalf of one stack (an egs config and its state).
 pub(crate) struct Api {
-    /// Shared with the relay, which runs in tasks of its own.
+    /// The connection to the server. It is shared with the relay, the local proxy through which Helm reads the cluster.
     pub transport: Arc<Transport>,
-    /// Names the stack, so an object's managed fields tell who owns it.
+    /// The field manager for server-side apply. It includes the stack's name, so managed fields show which stack owns
+    /// an object.
     pub field_manager: String,
+    /// The field manager for the stack's `patch` resources.
     patch_manager: String,
     groups: discovery::Groups,
-    /// There while a plan is made.
+    /// The cache of GET responses, which exists only while egs is planning.
     view: Mutex<Option<Arc<read_cache::ReadCache>>>,
     /// For writing CRDs.
     definitions: queue::Queue,
-    /// Digests of the new CRDs that have passed a dry run.
+    /// The digests of the new CRDs that have passed a dry run.
     accepted: Mutex<HashSet<Vec<u8>>>,
 }
 
-/// Some objects of one kind.
+/// Selects objects of one kind, optionally by namespace, name and label selector.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Query {
     pub api_version: String,
     pub kind: String,
-    /// `None` is every namespace.
+    /// `None` selects all namespaces.
     pub namespace: Option<String>,
     pub name: Option<String>,
     pub labels: Option<String>,
@@ -89,19 +93,20 @@ impl Query {
     }
 }
 
+/// The response to a list request. `version` is its `resourceVersion`.
 pub(crate) struct Listing {
     pub items: Vec<Json>,
     pub version: String,
-    /// The token that asks for the next page.
+    /// The `continue` token for the next page.
     next: Option<String>,
 }
 
-/// How an object is deleted.
+/// Options for deleting an object.
 #[derive(Default)]
 pub(crate) struct Deletion<'a> {
-    /// The server refuses to delete any other object of the same name.
+    /// A precondition: the server refuses the request if the object has a different UID.
     pub uid: Option<&'a str>,
-    /// Its dependents stay.
+    /// Whether to orphan the object's dependents instead of deleting them.
     pub orphans: bool,
     pub is_dry_run: bool,
 }
@@ -123,13 +128,14 @@ impl Api {
         self.path(&object.into(), Some(&object.name), &[]).await
     }
 
-    /// The objects of a kind in a namespace for which a field has a value. The server knows few fields.
+    /// Lists the objects of a core kind in a namespace that match the field selector `field`. The server supports few
+    /// fields.
     pub async fn list_where(&self, kind: &str, namespace: &str, field: &str) -> Result<Vec<Json>, ApiError> {
         let query = Query { name: None, ..Query::from(&crate::object::core(kind, Some(namespace), "")) };
         Ok(self.listing(&query, &[("fieldSelector", field.to_owned())], JSON).await?.items)
     }
 
-    /// `None` if the object, or its kind, does not exist.
+    /// Gets an object. Returns `None` if the object or its kind does not exist.
     pub async fn get(&self, object: &Object) -> Result<Option<Json>, ApiError> {
         absent_as_none(self.on_object(Method::GET, object, &[], JSON, None).await)
     }
@@ -138,12 +144,12 @@ impl Api {
         absent_as_none(self.on_object(Method::GET, object, &[], METADATA, None).await)
     }
 
-    /// The body at a path of the server; `None` if there is none.
+    /// Returns the response body for a path on the API server, or `None` if the path is not found.
     pub async fn get_raw(&self, path: &str) -> Result<Option<String>, ApiError> {
         absent_as_none(self.call(Method::GET, path, "application/json,*/*", None).await)
     }
 
-    /// `None` if the kind does not exist.
+    /// Lists objects. Returns `None` if the kind is not served.
     pub async fn list(&self, query: &Query) -> Result<Option<Listing>, ApiError> {
         absent_as_none(self.listing(query, &query.parameters(), JSON).await)
     }
@@ -152,7 +158,7 @@ impl Api {
         Ok(self.listing(query, &query.parameters(), METADATA_LIST).await?.items)
     }
 
-    /// Server-side apply, as the stack.
+    /// Writes an object by server-side apply, with the stack's field manager.
     pub async fn apply(&self, object: &Object, body: &Json) -> Result<Json, ApiError> {
         self.write(
             object,
@@ -161,7 +167,7 @@ impl Api {
         .await
     }
 
-    /// A merge patch, as the stack's `patch` resources.
+    /// Builds a JSON merge patch with the field manager of the stack's `patch` resources.
     pub fn patch(&self, patch: &Json) -> Write<'_> {
         Write { verb: Verb::Patch, manager: &self.patch_manager, body: patch.clone(), is_strict: true }
     }
@@ -170,7 +176,7 @@ impl Api {
         self.write(object, &self.patch(patch)).await
     }
 
-    /// False if the object exists already.
+    /// Creates an object. Returns `false` if it already exists.
     pub async fn create(&self, object: &Object, body: &Json) -> Result<bool, ApiError> {
         let write = Write { verb: Verb::Create, manager: &self.field_manager, body: body.clone(), is_strict: true };
         match self.write(object, &write).await {
@@ -179,7 +185,8 @@ impl Api {
         }
     }
 
-    /// Asks for the deletion of an object that no plan names, such as a record, and does not wait for it.
+    /// Deletes an object without waiting for it to disappear. This is for objects that no plan lists, such as a release
+    /// record.
     pub async fn delete(&self, object: &Object) -> Result<(), ApiError> {
         self.delete_with(object, Deletion::default()).await
     }
@@ -188,7 +195,7 @@ impl Api {
         let policy = if deletion.orphans { "Orphan" } else { "Background" };
         let mut options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": policy});
         options["preconditions"] = json!({"uid": deletion.uid});
-        // The server reads the options from the body alone. The query says it too, for proxies and audit logs.
+        // The server reads the options only from the body. The query repeats `dryRun` for proxies and audit logs.
         options["dryRun"] = json!(deletion.is_dry_run.then_some(["All"]));
         let parameters = Vec::from_iter(deletion.is_dry_run.then(|| ("dryRun", "All".to_owned())));
         let deleted = self.on_object(Method::DELETE, object, &parameters, METADATA, Some((JSON, &options))).await;
@@ -201,7 +208,7 @@ impl Api {
         let version = list["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
         let next = list["metadata"]["continue"].as_str().filter(|token| !token.is_empty()).map(str::to_owned);
         let mut items = list.get_mut("items").and_then(Json::as_array_mut).map(std::mem::take).unwrap_or_default();
-        // The items of a built-in kind come without these.
+        // The list items of a built-in kind have no `apiVersion` or `kind`.
         for item in items.iter_mut().filter_map(Json::as_object_mut) {
             item.insert("apiVersion".into(), query.api_version.as_str().into());
             item.insert("kind".into(), query.kind.as_str().into());
@@ -233,7 +240,8 @@ impl Api {
                 ApiError::new(ErrorKind::KindNotServed, format!("the cluster does not serve {kind} in {api_version}"))
             };
             let served = self.kind(&query.api_version, &query.kind).await?.ok_or_else(no_kind)?;
-            // An object without a namespace must not be taken for the whole collection.
+            // A query for one object with no namespace uses `default`, so that it does not match objects in all
+            // namespaces.
             let namespace =
                 query.namespace.as_deref().or(query.name.as_ref().map(|_| "default")).filter(|_| served.namespaced);
             let scope = namespace.into_iter().flat_map(|namespace| ["namespaces", namespace]);

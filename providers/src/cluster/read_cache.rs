@@ -1,4 +1,5 @@
-//! A cluster as one plan sees it. Planning changes nothing, so each thing is read once, and may be read early.
+//! Caches reads from a cluster while egs is planning. Planning changes nothing, so each response is fetched once and
+//! can be prefetched.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,21 +11,24 @@ use super::discovery::AGGREGATED;
 use super::{Api, ApiError, Query, Scan};
 use crate::os::once::Once;
 
-/// A larger answer, such as a release's record, has one reader and is not worth its memory.
+/// A larger response, such as a Helm release record, has only one reader, so caching it would waste memory.
 const LARGEST_KEPT: usize = 64 << 10;
 
 #[derive(Default)]
 pub(super) struct ReadCache {
-    /// By path and `Accept`.
+    /// Response bodies, keyed by path and `Accept` header.
     answers: Once<(String, String), Result<String, ApiError>>,
+    /// The metadata lists that have been fetched.
     rolls: Once<Query, Result<Arc<MetadataIndex>, ApiError>>,
-    /// By namespace.
+    /// Listings of all objects, keyed by namespace. `None` is the whole cluster.
     pub scans: Once<Option<String>, Result<Arc<Scan>, ApiError>>,
+    /// The metadata lists that the prefetch tasks will fetch.
     foreseen_rolls: Mutex<BTreeSet<Query>>,
     reading_ahead: Mutex<JoinSet<()>>,
 }
 
-/// The metadata of all objects of one kind and namespace, by name. As text it takes a tenth of the memory.
+/// The metadata of all objects of one kind and namespace, by name. It is kept as JSON text, which takes a tenth of the
+/// memory.
 pub(crate) struct MetadataIndex(HashMap<String, String>);
 
 impl MetadataIndex {
@@ -62,21 +66,21 @@ impl Api {
         locked(&self.view).is_some()
     }
 
-    /// `reading` runs in the background, and will ask for `rolls`.
+    /// Turns the cache on and runs `prefetch` in the background. `indexes` are the metadata lists that it will fetch.
     pub fn begin_planning(&self, rolls: Vec<Query>, reading: impl Future<Output = ()> + Send + 'static) {
         let view = locked(&self.view).get_or_insert_default().clone();
         locked(&view.foreseen_rolls).extend(rolls);
         locked(&view.reading_ahead).spawn(reading);
     }
 
-    /// From now on, every read is fresh.
+    /// Turns the cache off and stops prefetching, so that every later read goes to the server.
     pub fn end_planning(&self) {
         if let Some(view) = locked(&self.view).take() {
             locked(&view.reading_ahead).abort_all();
         }
     }
 
-    /// Whether this roll costs nothing more.
+    /// Whether the metadata list for `query` is prefetched, so that using it costs no extra request.
     pub fn has_index(&self, query: &Query) -> bool {
         self.view().is_some_and(|view| locked(&view.foreseen_rolls).contains(query))
     }

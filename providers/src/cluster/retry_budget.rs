@@ -6,13 +6,14 @@ use egs_engine::provider::Progress;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-/// While planning, and for whatever a step still has to do when its time is up.
+/// The minimum time to retry. It applies while planning, and to the requests that a step makes after its timeout.
 const LEAST: Duration = Duration::from_secs(20);
 
 tokio::task_local! {
     static CURRENT: RetryBudget;
 }
 
+/// The deadline for retries in the current task, and a channel that reports the error that is being retried.
 #[derive(Clone, Default)]
 pub(crate) struct RetryBudget {
     deadline: Option<Instant>,
@@ -25,7 +26,7 @@ impl RetryBudget {
         CURRENT.try_with(RetryBudget::clone).unwrap_or_default()
     }
 
-    /// Runs a step, and says which fault its calls are waiting out.
+    /// Runs a step with a budget of `timeout`, and reports to `progress` the errors that its requests are retrying.
     pub async fn grant<T>(
         timeout: Duration,
         urgency: Duration,
@@ -43,11 +44,12 @@ impl RetryBudget {
         tokio::select! { outcome = allowance.cover(step) => outcome, never = telling => never }
     }
 
-    /// For work in another task.
+    /// Runs `work` under this budget. A spawned task needs this, because it does not inherit task-local values.
     pub async fn cover<T>(self, work: impl Future<Output = T>) -> T {
         CURRENT.scope(self, work).await
     }
 
+    /// Whether there is still time to retry in an outage that started at `fault_began`.
     pub(super) fn outlasts(&self, fault_began: Instant) -> bool {
         Instant::now() < self.deadline.unwrap_or(fault_began).max(fault_began + LEAST)
     }

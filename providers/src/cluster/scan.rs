@@ -1,4 +1,5 @@
-//! Lists every object of a namespace or of the cluster. Kubernetes has no way to ask for an object's dependents.
+//! Lists every object in a namespace or in the cluster. egs needs this to find an object's dependents, for which
+//! Kubernetes has no query.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,21 +11,23 @@ use super::{Api, ApiError, CALLS_AT_ONCE, ErrorKind, JSON, Kind, METADATA_LIST, 
 use crate::object::Metadata;
 
 const PAGE_SIZE: usize = 2000;
-/// These kinds mirror other objects, own nothing, and mean nothing once their writer has gone.
+/// The kinds that a scan skips, as `plural.group`. Their objects mirror other objects, own nothing, and are useless
+/// once their writer is gone.
 const SKIPPED: [&str; 5] =
     ["events.", "events.events.k8s.io", "endpoints.", "endpointslices.discovery.k8s.io", "leases.coordination.k8s.io"];
 
+/// The metadata of all objects in a namespace or in the cluster.
 #[derive(Default)]
 pub(crate) struct Scan {
     pub objects: Vec<Metadata>,
-    /// The kinds that the server would not list.
+    /// The kinds that the server failed or refused to list.
     pub unlisted: Vec<Kind>,
-    /// Each kind that was asked for, by the name that its CRD would have.
+    /// Every kind that was requested, keyed by `plural.group`.
     pub kinds: HashMap<String, Kind>,
 }
 
 impl Api {
-    /// Without a namespace, it scans the whole cluster. A plan makes each scan once.
+    /// Scans a namespace, or the whole cluster if `namespace` is `None`. The result is cached while egs is planning.
     pub fn scan<'a>(&'a self, namespace: Option<&'a str>) -> BoxFuture<'a, Result<Arc<Scan>, ApiError>> {
         Box::pin(async move {
             match self.view() {
@@ -47,9 +50,10 @@ impl Api {
         Ok(Arc::new(scan))
     }
 
-    /// Lists one kind in pages. `None` if a right is missing, or a conversion webhook or an aggregated API is down.
+    /// Lists one kind page by page. Returns `None` if permission is missing, or if a conversion webhook or an
+    /// aggregated API is down.
     pub async fn list_all(&self, query: Query) -> Result<Option<Vec<Metadata>>, ApiError> {
-        // The retention and reclaim policies are in the spec.
+        // These kinds are read in full, because their PVC retention policy and reclaim policy are in the spec.
         let is_read_whole =
             matches!((&*query.api_version, &*query.kind), ("apps/v1", "StatefulSet") | ("v1", "PersistentVolume"));
         let (accept, mut objects, mut next) = (if is_read_whole { JSON } else { METADATA_LIST }, Vec::new(), None);

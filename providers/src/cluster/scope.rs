@@ -7,7 +7,8 @@ use egs_state::Object;
 use super::{Api, ApiError};
 use crate::object::CrdInfo;
 
-/// Drops the namespace of each object whose kind has none, by the cluster's word or else by `definitions`.
+/// Removes the namespace from each object whose kind is cluster-scoped. Discovery decides the scope, and `definitions`
+/// decide it for kinds that are not served yet.
 pub(crate) async fn rescope(api: &Api, definitions: &[CrdInfo], objects: Vec<&mut Object>) -> Result<(), ApiError> {
     let mut kinds: Vec<_> = objects
         .iter()

@@ -1,4 +1,5 @@
-//! Gets a call through to the server: again after a fault, with fresh credentials, and once if its answer was lost.
+//! Sends requests to the API server reliably. It retries after transient errors, renews expired credentials, and
+//! recognises a write that succeeded although its response was lost.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -13,33 +14,36 @@ use tokio::time::Instant;
 
 use super::{Access, ApiError, ApiRequest, ApiResponse, RetryBudget};
 
-/// Above the server's own limit of a minute, whose error says more.
+/// This is longer than the server's own timeout of one minute, whose error message is more useful.
 const CALL_TIMEOUT: Duration = Duration::from_secs(75);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// For a server that has never answered, and for a call that can be done without.
+/// The number of attempts for a server that has never responded, and for an optional request. Other requests get at
+/// least as many.
 const FEW_TRIES: u32 = 6;
+/// The number of times that one request renews the credentials after a 401.
 const RENEWALS: u32 = 3;
-/// A shorter fault is not worth a line.
+/// An outage that is shorter than this is not reported to the user.
 const WORTH_TELLING: Duration = Duration::from_secs(2);
 
 pub(crate) struct Transport {
     line: Mutex<Line>,
-    /// Held while the credentials are renewed, so that a plugin runs once for all calls.
+    /// This lock is held while credentials are renewed, so that the credential plugin runs once for all requests.
     renewing: tokio::sync::Mutex<()>,
 }
 
+/// The current client, and what its responses have shown about the server.
 struct Line {
     access: Arc<Access>,
     client: kube::Client,
     has_answered: bool,
-    /// Since when no call has got through.
+    /// The start of the current outage, if there is one.
     down_since: Option<Instant>,
-    /// What to add to this machine's clock to get the server's, or up to a second less.
+    /// The server's clock minus this machine's clock. The value may be up to a second too low.
     clock_offset: SignedDuration,
 }
 
-/// The tries of one call.
+/// The retry state of one request.
 struct Tries {
     began: Instant,
     made: u32,
@@ -66,13 +70,13 @@ impl Transport {
         self.line().client.clone()
     }
 
-    /// No object that the server has created within the last `span` is stamped with an earlier time.
+    /// Returns a lower bound for the `creationTimestamp` of any object that the server created within the last `span`.
     pub fn time_before(&self, span: Duration) -> Timestamp {
         let now = Timestamp::now().as_duration() + self.line().clock_offset;
         Timestamp::from_second((now - SignedDuration::try_from(span).unwrap_or_default()).as_secs()).unwrap_or_default()
     }
 
-    /// An error is the lack of any answer. What the server refuses is an answer.
+    /// Sends a request, with retries. `Err` means that no response arrived. A response with an error status is `Ok`.
     pub fn exchange<'a>(&'a self, call: &'a ApiRequest) -> BoxFuture<'a, Result<ApiResponse, ApiError>> {
         Box::pin(async move {
             let (mut tries, mut may_have_landed) = (Tries::new(), false);
@@ -105,6 +109,7 @@ impl Transport {
         tokio::time::timeout(CALL_TIMEOUT, attempt).await.unwrap_or_else(silence)
     }
 
+    /// Records that the server is up, and its clock offset, if the response is a success.
     fn note(&self, response: &http::Response<Body>) {
         if response.status().is_success() {
             let date =
@@ -115,7 +120,8 @@ impl Transport {
         }
     }
 
-    /// Pauses if it says yes. `used` is the access that the call was made with.
+    /// Decides whether to retry, and if so backs off before it returns `true`. `used` holds the credentials of the last
+    /// attempt.
     async fn tries_again(
         &self,
         call: &ApiRequest,
@@ -139,7 +145,7 @@ impl Transport {
             Err(error) => (ApiError::unreachable(super::root_cause(error)).to_string(), None),
         };
         tries.made += 1;
-        // An outage counts from its start, so that each later call does not wait it out again.
+        // The budget counts from the start of the outage, so that later requests do not each wait for the full time.
         let began = tries.began.min(*self.line().down_since.get_or_insert(tries.began));
         let is_overloaded = outcome.as_ref().is_ok_and(|answer| answer.status == StatusCode::TOO_MANY_REQUESTS);
         let is_brief = !is_overloaded && (!has_answered || (outcome.is_ok() && call.is_dispensable()));
@@ -156,7 +162,7 @@ impl Transport {
         true
     }
 
-    /// Reads the kubeconfig again and runs its plugin, unless another call just has.
+    /// Reads the kubeconfig again and runs its credential plugin, unless another request has just done so.
     async fn renew(&self, used: &Arc<Access>) -> bool {
         let _alone = self.renewing.lock().await;
         if !Arc::ptr_eq(used, &self.access()) {
@@ -169,7 +175,8 @@ impl Transport {
         true
     }
 
-    /// A write that is sent again may run into its own first try, and has then succeeded.
+    /// Handles the response to a retried write. A conflict or a 404 that the first attempt caused is turned into a
+    /// success.
     async fn own_work(&self, call: &ApiRequest, answer: ApiResponse, tries: &Tries) -> Result<ApiResponse, ApiError> {
         let status = answer.json();
         let path = match (&call.method, answer.status, status["details"]["name"].as_str()) {
@@ -206,7 +213,8 @@ async fn whole(response: http::Response<Body>) -> kube::Result<ApiResponse> {
     Ok(ApiResponse { status: head.status, headers: head.headers, body: body.collect_bytes().await? })
 }
 
-/// A token that cannot be refreshed comes as a fault of the service, in words that quote the credential plugin.
+/// Turns a failed token refresh into an auth error. kube reports it as a service error, whose text quotes the
+/// credential plugin's output.
 fn unwrapped(error: kube::Error) -> kube::Error {
     match error {
         kube::Error::Service(cause) => {

@@ -1,4 +1,4 @@
-//! Waiting on a cluster, always against a deadline.
+//! Waits for changes in a cluster, by watching or polling. Every wait has a deadline.
 
 use std::pin::pin;
 use std::sync::{Mutex, PoisonError};
@@ -16,17 +16,18 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{Api, ApiError, Query};
 
-/// For what cannot be watched: a kind that is not served, a raw path, a refused write.
+/// The shortest polling interval, for what cannot be watched: a kind that is not served, a raw path or a rejected
+/// write.
 const POLL: Duration = Duration::from_millis(200);
 const LONGEST_POLL: Duration = Duration::from_secs(3);
-/// A watch that has gone quiet may be dead.
+/// A watch is restarted after this long without an event, because its connection may be dead.
 const LONGEST_WATCH: Duration = Duration::from_secs(30);
 /// A wait ends only when all its objects are ready, so watching a few of them is enough.
 const MOST_WATCHES: usize = 8;
-/// Lets a burst of events cost one list.
+/// The delay after a watch event, so that a burst of events causes only one list request.
 const SETTLE: Duration = Duration::from_millis(30);
 
-/// How long a step may wait, and whom it tells.
+/// The timeout of one step of an apply, and the progress display on which the step reports what it is waiting for.
 pub(crate) struct Waiter<'a> {
     started: Instant,
     timeout: Duration,
@@ -43,7 +44,7 @@ impl<'a> Waiter<'a> {
         Waiter { started: Instant::now(), timeout, progress: None, told: Mutex::default() }
     }
 
-    /// With the whole timeout again.
+    /// Returns a waiter whose timeout starts again from now.
     pub fn restarted(&self) -> Waiter<'a> {
         Waiter { progress: self.progress, ..Waiter::silent(self.timeout) }
     }
@@ -56,7 +57,8 @@ impl<'a> Waiter<'a> {
         self.started.elapsed()
     }
 
-    /// A wait within this one that tells nobody, and ends after `span` at the latest.
+    /// Returns a waiter that reports no progress, and times out after `span` or at this waiter's deadline, whichever is
+    /// first.
     pub fn quietly_for(&self, span: Duration) -> Waiter<'a> {
         Waiter::silent(span.min(self.timeout.saturating_sub(self.elapsed())))
     }
@@ -65,7 +67,7 @@ impl<'a> Waiter<'a> {
         self.progress.inspect(|progress| progress.warn(warning));
     }
 
-    /// See [`Progress::created_later`].
+    /// Returns the objects that are created by steps that wait for this one. See [`Progress::created_later`].
     pub fn created_later(&self) -> Vec<Object> {
         self.progress.map(Progress::created_later).unwrap_or_default()
     }
@@ -74,7 +76,7 @@ impl<'a> Waiter<'a> {
         self.started + self.timeout
     }
 
-    /// Says why the step is waiting. False once its time is up.
+    /// Reports why the step is waiting. Returns `false` once the deadline has passed.
     pub fn waits(&self, reason: &str) -> bool {
         let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(progress) = self.progress.filter(|_| *told != reason) {
@@ -84,7 +86,7 @@ impl<'a> Waiter<'a> {
         Instant::now() < self.deadline()
     }
 
-    /// Sleeps a little, and longer the longer the step has waited.
+    /// Sleeps for one polling interval, which grows with the time that the step has waited.
     pub async fn pause(&self) {
         let pause = (self.started.elapsed() / 20).clamp(POLL, LONGEST_POLL);
         sleep_until(self.deadline().min(Instant::now() + pause)).await;
@@ -95,7 +97,7 @@ impl<'a> Waiter<'a> {
             .help("fix the cause or raise `timeout`, then run egs again")
     }
 
-    /// Repeats a write for as long as it is merely too early.
+    /// Retries a write until the deadline, while it fails for a temporary reason such as a webhook that is not up yet.
     pub async fn retry<T, F>(&self, verb: &str, object: &Object, write: impl Fn() -> F) -> Result<T, Diagnostic>
     where
         F: Future<Output = Result<T, ApiError>>,
@@ -116,7 +118,8 @@ impl<'a> Waiter<'a> {
 }
 
 impl Api {
-    /// Watches until `check` agrees, or gives its last objection. It is passed `None` while the kind is not served.
+    /// Watches until `check` returns `Ok`. On timeout, returns the last `Err` of `check`. `check` gets `None` while the
+    /// kind is not served.
     pub async fn watch<T>(
         &self,
         query: &Query,
@@ -139,7 +142,8 @@ impl Api {
         }
     }
 
-    /// Returns when one of `lists` has changed since its version, or after `span`, but at least a short pause.
+    /// Waits until one of `lists` has changed since its `resourceVersion`, or for `span`, but at least for a short
+    /// pause.
     pub async fn until_changed(&self, lists: &[(Query, String)], waiter: &Waiter<'_>, span: Duration) {
         let watches = lists.iter().take(MOST_WATCHES).map(|(query, version)| self.next_event(query, version));
         let mut watches: FuturesUnordered<_> = watches.collect();
@@ -152,7 +156,7 @@ impl Api {
         }
     }
 
-    /// Waits until `check` has no objection to the object, or to its absence.
+    /// Waits until `check` returns `Ok` for the live object. `check` gets `None` while the object does not exist.
     pub async fn wait_for(
         &self,
         object: &Object,
@@ -171,7 +175,8 @@ impl Api {
             .await
     }
 
-    /// `None` if the watch failed. The list that follows reports any lasting fault.
+    /// Waits for the next watch event. Returns `None` if the watch failed; the caller's next list request reports a
+    /// lasting error.
     async fn next_event(&self, query: &Query, version: &str) -> Option<()> {
         let parameters =
             [query.parameters(), vec![("watch", "true".into()), ("resourceVersion", version.into())]].concat();

@@ -1,4 +1,4 @@
-//! Writes under any field manager, and their dry runs.
+//! Creates, applies, patches and replaces objects, either for real or as a dry run.
 
 use std::sync::PoisonError;
 
@@ -9,18 +9,19 @@ use sha2::{Digest, Sha256};
 
 use super::{Api, ApiError, JSON, METADATA, RetryBudget, parse};
 
+/// One write request. `manager` is its field manager.
 pub(crate) struct Write<'a> {
     pub verb: Verb,
     pub manager: &'a str,
     pub body: Json,
-    /// An unknown field is an error. Server-side apply is always strict.
+    /// Whether an unknown field is an error. Server-side apply is always strict.
     pub is_strict: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Verb {
     Create,
-    /// Server-side, taking over the fields that it names.
+    /// Server-side apply, with conflicts forced.
     Apply,
     /// A JSON merge patch.
     Patch,
@@ -28,7 +29,7 @@ pub(crate) enum Verb {
 }
 
 impl Write<'_> {
-    /// Makes it fail with a conflict if the object has changed since `live` was read.
+    /// Makes the write fail with a conflict if the object has changed since `live` was read.
     pub fn at_version_of(mut self, live: &Json) -> Self {
         self.body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
         self
@@ -36,9 +37,9 @@ impl Write<'_> {
 }
 
 impl Api {
-    /// Gives the object's metadata.
+    /// Sends the write, and returns the metadata of the stored object.
     pub async fn write(&self, object: &Object, write: &Write<'_>) -> Result<Json, ApiError> {
-        // A large CRD is heavy work for the server, and all the charts of a first install bring theirs at once.
+        // A large CRD is expensive for the server, and in a first install all charts write their CRDs at once.
         let _turn = match crate::object::is_definition(object) {
             true => Some(self.definitions.turn(RetryBudget::current().urgency).await),
             false => None,
@@ -52,13 +53,14 @@ impl Api {
         self.definitions.holding_back(RetryBudget::current().urgency, work).await
     }
 
-    /// A dry run. It gives the object as it would be stored: all of it if `whole`, or else its metadata.
+    /// Sends the write as a server-side dry run. Returns the object as it would be stored: in full if `whole`,
+    /// otherwise only its metadata.
     pub async fn dry_run(&self, object: &Object, write: &Write<'_>, whole: bool) -> Result<Json, ApiError> {
         self.send(object, write, Some(("dryRun", "All".into())), if whole { JSON } else { METADATA }).await
     }
 
-    /// For an object that does not exist. A CRD is heavy work for the server and rests on nothing that a step brings,
-    /// so one that has passed is not tried again when its resource is planned a second time.
+    /// Dry-runs the creation of an object. A CRD that has passed is not sent again when its resource is planned a
+    /// second time, because CRDs are expensive for the server and do not depend on earlier steps.
     pub async fn dry_run_creation(&self, object: &Object, write: &Write<'_>) -> Result<(), ApiError> {
         let digest = crate::object::is_definition(object).then(|| Sha256::digest(write.body.to_string()).to_vec());
         let accepted = || self.accepted.lock().unwrap_or_else(PoisonError::into_inner);

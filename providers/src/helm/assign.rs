@@ -1,4 +1,4 @@
-//! Helm's `--set` family, worked out here so that no value becomes a process argument.
+//! Implements Helm's `--set` flags. egs evaluates them itself, so that no value appears in a process's arguments.
 
 use std::path::Path;
 use std::str::Chars;
@@ -8,11 +8,12 @@ use serde_json::Value as Json;
 
 use crate::os::paths;
 
-/// As in Helm.
+/// These two limits are the same as Helm's.
 const MAX_INDEX: usize = 65_536;
 const MAX_DEPTH: usize = 30;
 
-/// In the order in which Helm applies them.
+/// The flag that an assignment comes from: `--set-json`, `--set`, `--set-string`, `--set-file` or `--set-literal`. The
+/// variants are in the order in which Helm applies them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Typing {
     Json,
@@ -22,11 +23,13 @@ pub(crate) enum Typing {
     Literal,
 }
 
+/// One segment of a path such as `a.b[0]`.
 enum Step {
     Key(String),
     Index(usize),
 }
 
+/// One `path=value` pair of a `--set` flag.
 pub(crate) struct Assignment {
     pub typing: Typing,
     path: Vec<Step>,
@@ -52,7 +55,7 @@ impl Assignment {
             Some(file) => Value::from(Source::read(&paths::resolve(dir, file))?.text()).into_secret(),
             None => self.value.clone(),
         };
-        // A high index fills a list with nulls.
+        // Check the size, because a high index pads its list with nulls.
         let values = set(values, &self.path, value);
         values.check_limits().map(|()| values)
     }
@@ -72,7 +75,7 @@ fn set(within: &Value, path: &[Step], value: Value) -> Value {
     }
 }
 
-/// The text up to the first of `ends` that no backslash guards, and that end.
+/// Reads up to the first unescaped character in `ends`. Returns the text and that character.
 fn until(characters: &mut Chars, ends: &[char]) -> (String, Option<char>) {
     let mut text = String::new();
     while let Some(character) = characters.next() {
@@ -85,7 +88,7 @@ fn until(characters: &mut Chars, ends: &[char]) -> (String, Option<char>) {
     (text, None)
 }
 
-/// Reads through the `=`.
+/// Parses a path, and consumes the `=` after it.
 fn path(characters: &mut Chars) -> Option<Vec<Step>> {
     let mut steps = Vec::new();
     while steps.len() <= MAX_DEPTH {
@@ -104,7 +107,7 @@ fn path(characters: &mut Chars) -> Option<Vec<Step>> {
     None
 }
 
-/// Reads through the comma.
+/// Parses a value, and consumes the comma after it.
 fn value(characters: &mut Chars, typing: Typing) -> Option<Value> {
     let scalar = |text: String| if typing == Typing::Guessed { guessed(&text) } else { text.into() };
     Some(match typing {
@@ -131,11 +134,12 @@ fn value(characters: &mut Chars, typing: Typing) -> Option<Value> {
     })
 }
 
-/// Whether `wanted` came next.
+/// Consumes `wanted` if it is the next character, and returns whether it was.
 fn skip(characters: &mut Chars, wanted: char) -> bool {
     characters.as_str().starts_with(wanted) && characters.next().is_some()
 }
 
+/// Infers a value's type as `--set` does.
 fn guessed(text: &str) -> Value {
     match text.to_lowercase().as_str() {
         "true" => true.into(),

@@ -1,7 +1,9 @@
-//! What a chart's templates call on, which says how many renders it takes to know what the chart will do.
+//! Scans a chart's templates for the functions and built-in objects that they use. The result decides how, and how
+//! often, egs must render the chart to predict its output.
 
 use std::collections::BTreeSet;
 
+/// The template functions whose results differ between renders. `keys` and `values` return their items in random order.
 const RANDOM: [&str; 10] = [
     "uuidv4",
     "shuffle",
@@ -17,7 +19,7 @@ const RANDOM: [&str; 10] = [
 const RANDOM_FAMILIES: [&str; 3] = ["rand", "genSelfSigned", "genSigned"];
 
 const ASKING: &str = "APIVersions.Has";
-/// The uses of `.Capabilities` that can be answered without Helm's own look at the cluster.
+/// The uses of `.Capabilities` that egs can answer with flags, without letting Helm query the cluster.
 const PLAIN_QUESTIONS: [&str; 4] = [
     "Capabilities.APIVersions.Has \"",
     "Capabilities.KubeVersion.Version",
@@ -25,28 +27,29 @@ const PLAIN_QUESTIONS: [&str; 4] = [
     "Capabilities.HelmVersion",
 ];
 
+/// What a chart's templates use, apart from values, that can change their output.
 #[derive(Clone, Default)]
 pub(crate) struct TemplateFeatures {
     pub draws_at_random: bool,
     pub reads_the_clock: bool,
-    /// One of those two on a line that may name an object.
+    /// Whether a random or clock function is used on a line that may set an object's name.
     pub draws_names: bool,
     pub looks_up: bool,
     pub looks_up_secrets: bool,
     pub reads_its_revision: bool,
     pub reads_the_version: bool,
-    /// What it asks of `.Capabilities.APIVersions`, where that is written out.
+    /// The string literals that the templates pass to `.Capabilities.APIVersions.Has`.
     pub apis: BTreeSet<String>,
-    /// It uses `.Capabilities` in some other way too.
+    /// Whether `.Capabilities` is used in a way that `SIMPLE_CAPABILITIES` does not list.
     pub asks_obliquely: bool,
-    /// It reads `.Capabilities.APIVersions` for more than `apis`.
+    /// Whether `.Capabilities.APIVersions` is used other than to check for one of `apis`.
     pub asks_for_other_apis: bool,
 }
 
 impl TemplateFeatures {
-    /// Values count too, since a chart may pass them through `tpl`.
+    /// Adds the features that `text` uses. Callers scan values too, because a chart may pass them through `tpl`.
     pub fn note(&mut self, text: &str) {
-        // Much quicker than splitting, and most of a large chart is CRDs.
+        // This check is much quicker than splitting, and most of a large chart is CRDs without templating.
         if !text.contains("{{") {
             return;
         }
@@ -72,7 +75,7 @@ impl TemplateFeatures {
             (is_random || is_clock) && [line, action].iter().any(|text| text.to_lowercase().contains("name"));
         if words().any(|word| word == "lookup") {
             self.looks_up = true;
-            // A kind that is not written out may be Secret.
+            // A kind that is not a string literal may be Secret.
             let kinds = action.split("lookup").skip(1).filter(|rest| rest.starts_with(char::is_whitespace));
             let mut kinds = kinds.map(|arguments| arguments.split_whitespace().nth(1));
             let may_be_secret = |kind: Option<&str>| kind.is_none_or(|kind| !kind.starts_with('"'));
@@ -88,12 +91,14 @@ impl TemplateFeatures {
         self.apis.extend(asked.filter_map(|rest| Some(rest.split_once('"')?.0.to_owned())));
     }
 
+    /// Whether two renders with the same inputs may differ.
     pub fn varies(&self) -> bool {
         self.draws_at_random || self.reads_the_clock
     }
 }
 
-/// A template that asks, in the place of each of `apis`, for one that no cluster has.
+/// Rewrites a template so that `.Capabilities.APIVersions.Has` is false for each of `apis`, by asking for a name that
+/// no cluster serves.
 pub(super) fn denying(template: &str, apis: &[String]) -> String {
     let deny = |rest: &str| {
         let asked = rest.trim_start().strip_prefix('"').and_then(|rest| rest.split_once('"'));

@@ -1,4 +1,5 @@
-//! `helm_flags`, read and not passed through: each flag is understood, or refused.
+//! Parses a chart resource's `helm_flags`. Flags are not passed to Helm blindly: egs either understands a flag or
+//! rejects it.
 
 use std::time::Duration;
 
@@ -9,12 +10,13 @@ use super::assign::{Assignment, Typing};
 
 const DEFAULT_HISTORY_MAX: usize = 10;
 
-/// Values that flags lay over the resource's own, in Helm's order: files first, then assignments.
+/// A `--values` or `--set` flag, which overrides the resource's own values. As in Helm, files apply before assignments.
 pub(crate) enum Overlay {
     File(String),
     Set(Assignment),
 }
 
+/// The parsed `helm_flags` of one chart resource.
 #[derive(Default)]
 pub(crate) struct Flags {
     pub wait: Option<bool>,
@@ -23,11 +25,11 @@ pub(crate) struct Flags {
     pub no_hooks: bool,
     pub version: Option<String>,
     pub overlays: Vec<Overlay>,
-    /// For `helm pull`.
+    /// The flags that are passed to `helm pull`.
     pub fetch: Vec<String>,
-    /// The flags that shape a render.
+    /// The flags that affect rendering, which are passed to Helm.
     pub render: Vec<String>,
-    /// The flags that limit Helm's requests to the cluster.
+    /// The flags that rate-limit Helm's requests to the cluster.
     pub client: Vec<String>,
     pub description: Option<String>,
     pub waits_for_jobs: bool,
@@ -37,9 +39,10 @@ pub(crate) struct Flags {
     force: bool,
 }
 
+/// How egs handles a flag. `Fetch`, `Render` and `Client` flags go into the lists of the same names in [`Flags`].
 #[derive(Clone, Copy)]
 enum Meaning {
-    /// egs does so anyway, or it changes only what Helm prints.
+    /// The flag is ignored, because egs always behaves that way or the flag changes only what Helm prints.
     Moot,
     Refused(&'static str),
     Wait,
@@ -63,7 +66,7 @@ enum Meaning {
 const UNSEEN: Meaning = Meaning::Refused("it would change the release in a way that the plan cannot show");
 const OWN_KEY: Meaning = Meaning::Refused("the config has a key of its own for this");
 
-/// Name, whether it takes a value, and meaning.
+/// Each known flag: its name, whether it takes a value, and how egs handles it.
 const FLAGS: &[(&str, bool, Meaning)] = &[
     ("--debug", false, Meaning::Moot),
     ("--create-namespace", false, Meaning::Moot),
@@ -129,7 +132,7 @@ const FLAGS: &[(&str, bool, Meaning)] = &[
 ];
 
 impl Flags {
-    /// From shell text or a list of words. No error quotes a flag's value, which may be secret.
+    /// Parses a shell-quoted string or a list of words. Errors never quote a flag's value, which may be secret.
     pub fn parse(written: &Value) -> Result<Flags, Diagnostic> {
         let (mut flags, mut words) = (Flags::default(), words(written)?.into_iter().peekable());
         while let Some(word) = words.next() {
@@ -212,7 +215,7 @@ impl Flags {
         }
     }
 
-    /// Rolling back on failure needs a wait that can fail.
+    /// Whether to wait for readiness. `--atomic` implies waiting, because a rollback needs a failure to be noticed.
     pub fn waits(&self, otherwise: bool) -> bool {
         self.atomic || self.wait.unwrap_or(otherwise)
     }
@@ -229,7 +232,7 @@ impl Flags {
         !self.render.iter().any(|flag| flag == "--disable-openapi-validation")
     }
 
-    /// How many revisions stay on record, with Helm's own default. `None` means all.
+    /// Returns how many revisions to keep, with the same default as Helm. `None` means no limit.
     pub fn history_max(&self) -> Option<usize> {
         let from_environment = || std::env::var("HELM_MAX_HISTORY").ok()?.parse().ok();
         Some(self.history_max.or_else(from_environment).unwrap_or(DEFAULT_HISTORY_MAX)).filter(|most| *most > 0)

@@ -1,4 +1,4 @@
-//! A hook's annotations, read as Helm reads them.
+//! Parses the annotations of Helm hooks, exactly as Helm does.
 
 use serde_json::Value as Json;
 
@@ -9,7 +9,7 @@ const WEIGHT: &str = "helm.sh/hook-weight";
 const POLICIES: &str = "helm.sh/hook-delete-policy";
 pub(super) const ANNOTATIONS: [&str; 3] = [EVENTS, WEIGHT, POLICIES];
 
-/// What is done to a release.
+/// An operation on a release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Verb {
     Install,
@@ -18,6 +18,7 @@ pub(crate) enum Verb {
     Delete,
 }
 
+/// A value of the annotation `helm.sh/hook`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Event {
     Pre(Verb),
@@ -25,6 +26,7 @@ pub(crate) enum Event {
     Test,
 }
 
+/// A value of the annotation `helm.sh/hook-delete-policy`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum DeletePolicy {
     BeforeCreation,
@@ -77,15 +79,16 @@ impl DeletePolicy {
     }
 }
 
+/// The parsed annotations of one hook.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Hook {
-    /// Helm drops a hook that names an unknown event, so such a hook has none.
+    /// The events on which the hook runs. The list is empty if any event is unknown, because Helm drops such a hook.
     pub events: Vec<Event>,
     pub weight: i64,
     pub policies: Vec<DeletePolicy>,
 }
 
-/// Whether the object, rendered or live, has the annotation of a hook.
+/// Whether a rendered or live object has the hook annotation.
 pub(crate) fn is_hook(body: &Json) -> bool {
     body["metadata"]["annotations"][EVENTS].is_string()
 }
@@ -98,7 +101,7 @@ impl Hook {
             Some(written) => written.split(',').filter_map(|word| parse(&POLICY_NAMES, word)).collect(),
             None => vec![DeletePolicy::BeforeCreation],
         };
-        // Helm never deletes a CRD for a hook's sake, since all objects of its kind would go along.
+        // Helm never applies a delete policy to a CRD, because all its custom resources would be deleted too.
         policies.retain(|_| !object::is_definition(&hook.object));
         Hook {
             events: events.collect::<Option<_>>().unwrap_or_default(),
@@ -112,7 +115,8 @@ impl Hook {
     }
 }
 
-/// The hooks of an event in the order in which they run. Helm has already sorted `hooks` by kind, which breaks ties.
+/// Returns the hooks of an event in the order in which they run. Helm has already sorted `hooks` by kind, which breaks
+/// ties.
 pub(crate) fn in_order(hooks: &[Desired], event: Event) -> Vec<&Desired> {
     let mut due = Vec::from_iter(hooks.iter().filter(|hook| Hook::of(hook).events.contains(&event)));
     due.sort_by_cached_key(|hook| (Hook::of(hook).weight, hook.body["metadata"]["name"].as_str()));

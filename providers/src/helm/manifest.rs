@@ -1,4 +1,4 @@
-//! The objects in the YAML that Helm prints and stores.
+//! Parses the YAML manifests that Helm prints and stores into Kubernetes objects.
 
 use std::collections::HashSet;
 
@@ -9,10 +9,10 @@ use serde_json::Value as Json;
 use super::hook;
 use crate::object::{Desired, ObjectKey};
 
-/// Helm puts this before each file's output.
+/// The marker that Helm prints before the output of each file.
 pub(super) const SOURCE: &str = "\n---\n# Source: ";
 
-/// The objects of a manifest, and apart from them those that came from `crds/` folders.
+/// Parses a manifest. Returns the templates' objects first, and the objects from `crds/` folders second.
 pub(super) fn objects(
     manifest: &str,
     crds_with_markers: &[String],
@@ -26,7 +26,8 @@ pub(super) fn objects(
     Ok((objects, crds))
 }
 
-/// Keeps the last of the objects that share a name, as Helm 4 does. Gives those that were dropped and differ from it.
+/// Removes duplicate objects and keeps the last of each, as Helm 4 does. Returns the removed copies that differ from
+/// the kept one.
 pub(super) fn drop_repeats(objects: &mut Vec<Desired>) -> Vec<Desired> {
     let mut seen = HashSet::new();
     objects.reverse();
@@ -36,9 +37,10 @@ pub(super) fn drop_repeats(objects: &mut Vec<Desired>) -> Vec<Desired> {
     repeats
 }
 
-/// Gives each file's path and text. Text before the first marker has no path.
+/// Splits Helm's output into each file's path and text. Text before the first marker has an empty path.
 ///
-/// Helm prints the files under `crds/` unchanged, so a marker within one of `crds_with_markers` is only a comment.
+/// Helm prints the files under `crds/` unchanged. `crds_with_markers` holds the texts of those that contain a marker
+/// themselves, where the marker is only a comment.
 fn files(output: &str, crds_with_markers: &[String]) -> Vec<(String, String)> {
     let output = format!("\n{}", output.strip_suffix('\n').unwrap_or(output));
     let (mut files, mut path, mut rest) = (Vec::new(), "", output.as_str());
@@ -52,22 +54,22 @@ fn files(output: &str, crds_with_markers: &[String]) -> Vec<(String, String)> {
     }
 }
 
-/// `CHART/crds/…`, or the same in a subchart.
+/// Whether the path is under the `crds/` folder of the chart or of a subchart.
 fn is_in_crds(path: &str) -> bool {
     path.split('/').skip(1).step_by(2).find(|folder| *folder != "charts") == Some("crds")
 }
 
 fn documents(text: &str, namespace: &str) -> Result<Vec<Desired>, Diagnostic> {
-    // The error's place is left out, since it would quote a rendered line.
+    // The error's location is dropped, because it would quote a rendered line, which may hold a secret.
     let nodes = yaml::documents(&Source::new("", text), Duplicates::LastWins)
         .map_err(|error| Diagnostic::error(error.message()))?;
     let bodies = nodes.iter().flat_map(|node| unpacked(node.to_json_with_typed_keys()));
-    // A document without a kind, such as one of comments, is Helm's to judge.
+    // Skip a document without a kind, such as one with only comments. Helm decides whether that is an error.
     let objects = bodies.filter(|body| body["kind"].is_string() && body["apiVersion"].is_string());
     objects.filter(|body| !is_an_empty_list(body)).map(|body| named(body, namespace)).collect()
 }
 
-/// The items of a list, or else the object itself. The items of a list that is a hook become hooks.
+/// Returns the items of a `List`, or else the object itself. The items inherit the list's hook annotations.
 fn unpacked(body: Json) -> Vec<Json> {
     let is_list = body["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
     let Some(mut items) = body["items"].as_array().filter(|_| is_list).cloned() else { return vec![body] };
@@ -83,7 +85,7 @@ fn is_an_empty_list(body: &Json) -> bool {
     body["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) && body["metadata"]["name"].is_null()
 }
 
-/// An object with only a `generateName` goes by that and a star.
+/// Names the object. An object that has only a `generateName` is called by that prefix followed by `*`.
 fn named(body: Json, namespace: &str) -> Result<Desired, Diagnostic> {
     let Some(prefix) = body["metadata"]["generateName"].as_str().filter(|_| body["metadata"]["name"].is_null()) else {
         return Desired::new(body, namespace);

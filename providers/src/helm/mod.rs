@@ -1,6 +1,6 @@
-//! Helm 3 and 4 as a child process that fetches and renders charts, and Helm's release records.
+//! Runs Helm 3 or 4 as a child process to fetch and render charts, and reads and writes Helm's release records.
 //!
-//! Values go to Helm on stdin, never as arguments.
+//! Values are passed to Helm on stdin, never as arguments.
 
 mod assign;
 mod features;
@@ -38,18 +38,22 @@ use crate::os::tools::{Tool, Tools};
 
 const OLDEST: (u32, u32) = (3, 15);
 const FIRST_WITH_TAKE_OWNERSHIP: (u32, u32) = (3, 17);
-/// Helm lives briefly and allocates much. With Go's default, a third of its time goes to collecting garbage.
+/// The `GOGC` setting for Helm, which runs briefly and allocates a lot. With Go's default, it spends a third of its
+/// time on garbage collection.
 const GC_PERCENT: &str = "400";
 const TIMEOUT: Duration = Duration::from_secs(300);
 
+/// The Helm executable that egs uses, and what its version supports.
 pub(crate) struct Helm {
     program: PathBuf,
     pub version: String,
     is_four: bool,
-    /// Otherwise its dry run fails on an object that exists without the release's marks.
+    /// Whether Helm has `--take-ownership`. Without it, a dry run fails on an existing object that lacks the release's
+    /// labels and annotations.
     pub can_take_ownership: bool,
-    /// Rendering is bound by the processor.
+    /// Limits concurrent renders to the number of cores, because rendering is CPU-bound.
     renders: Semaphore,
+    /// The TLS certificate of the relay, the read-only local proxy through which Helm reaches a cluster.
     identity: relay::Identity,
 }
 
@@ -89,13 +93,13 @@ impl Helm {
     fn command<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> Command {
         let mut command = Command::new(&self.program);
         clear_cluster_overrides(&mut command);
-        // Debug output holds the values and the rendered Secrets.
+        // Debug output would include the values and the rendered Secrets.
         command.env_remove("HELM_DEBUG").args(arguments);
         command.envs(std::env::var_os("GOGC").is_none().then_some(("GOGC", GC_PERCENT)));
         command
     }
 
-    /// Without a relay it reaches no cluster.
+    /// Builds a Helm command for a release. Helm can reach a cluster only if `relay` is given.
     fn on_release(&self, verb: &str, release: &Release, relay: Option<&Relay>) -> Command {
         let mut command = self.command([verb, &release.name]);
         command.arg(format!("--namespace={}", release.namespace)).env("KUBECONFIG", "/dev/null");
@@ -104,13 +108,13 @@ impl Helm {
     }
 }
 
-/// Some builds give no patch number, as in `v3.15+unreleased`.
+/// Parses a version. Some builds have no patch number, as in `v3.15+unreleased`.
 fn major_and_minor(version: &str) -> Option<(u32, u32)> {
     let mut numbers = version.trim().trim_start_matches('v').split(['.', '+', '-']).map(|number| number.parse().ok());
     numbers.next()?.zip(numbers.next()?)
 }
 
-/// These would send Helm to another cluster than the context's.
+/// Removes the environment variables that would point Helm at a different cluster or namespace.
 pub(crate) fn clear_cluster_overrides(command: &mut Command) {
     for (name, _) in std::env::vars_os() {
         if name.to_str().is_some_and(|name| name.starts_with("HELM_KUBE") || name == "HELM_NAMESPACE") {
@@ -123,11 +127,12 @@ async fn run(command: Command, stdin: &str, timeout: Duration) -> Result<String,
     stdout(process::run(command, RunOptions { stdin, ..RunOptions::within(timeout) }).await?)
 }
 
+/// Returns Helm's standard output, or its error message if it failed.
 fn stdout(ended: Ended) -> Result<String, Diagnostic> {
     if ended.status.success() {
         return Ok(ended.stdout);
     }
-    // Warnings come first, and the error last.
+    // Helm prints warnings first and the error last.
     let start = ended.stderr.match_indices("Error: ").find(|(at, _)| *at == 0 || ended.stderr[..*at].ends_with('\n'));
     let complaint = start.map_or(&*ended.stderr, |(at, marker)| &ended.stderr[at + marker.len()..]);
     let complaint = process::tail(

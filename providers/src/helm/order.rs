@@ -1,10 +1,10 @@
-//! The order in which objects are written. Charts rely on Helm's, and it suits manifests too.
+//! The order in which objects are written, by kind. Charts rely on Helm's order, and egs uses it for manifests too.
 
 use egs_state::Object;
 
 use crate::object;
 
-/// Helm 4's order, with RuntimeClass added, since a Pod that names a missing one is refused.
+/// Helm 4's install order, with RuntimeClass added, because the server rejects a Pod that names a missing RuntimeClass.
 const KINDS: [&str; 34] = [
     "PriorityClass",
     "RuntimeClass",
@@ -42,7 +42,7 @@ const KINDS: [&str; 34] = [
     "ValidatingWebhookConfiguration",
 ];
 
-/// Lower positions are written first. All other kinds share the last one.
+/// Returns the object's position in the install order, where lower comes first. Unlisted kinds share the last position.
 pub(crate) fn install_position(object: &Object) -> usize {
     let known = KINDS.iter().position(|kind| *kind == object.kind && object::is_built_in(&object.api_version));
     known.unwrap_or(KINDS.len())

@@ -1,4 +1,4 @@
-//! A chart on this machine: a folder or an archive.
+//! Reads a local chart, which is a folder or a `.tgz` archive, and makes edited copies of it for rendering.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -16,33 +16,37 @@ use tempfile::TempDir;
 use super::features::{self, TemplateFeatures};
 use super::manifest::SOURCE;
 
-/// Beyond this a folder is a loop of links.
+/// A folder that is nested deeper than this is assumed to be a symlink loop.
 const MAX_DEPTH: usize = 32;
-/// Helm's own limit for an unpacked chart.
+/// Helm's own size limit for an unpacked chart.
 const MAX_BYTES: u64 = 100 << 20;
-/// They change without the chart changing.
+/// These folders are ignored, because their content changes although the chart does not.
 const NOT_THE_CHART: [&str; 2] = [".git", ".egs"];
 
+/// A chart on this machine, with what egs has learned from reading its files.
 pub(crate) struct Package {
     path: PathBuf,
     pub name: String,
     pub version: String,
-    /// Of every file's path and content. An edited copy keeps that of its original.
+    /// The digest of every file's path and content. An edited copy keeps the digest of the original.
     pub digest: String,
     pub features: TemplateFeatures,
-    /// The templates that ask the cluster something, by their paths within the chart.
+    /// The paths, within the chart, of the templates that use `lookup` or `.Capabilities.APIVersions`.
     inquisitive: BTreeSet<String>,
-    /// Whether it or a subchart has a `crds/` folder.
+    /// Whether the chart or a subchart has a `crds/` folder.
     pub has_crds: bool,
-    /// The texts of the files under `crds/` that hold a comment like the one with which Helm begins each file.
+    /// The texts of the files under `crds/` that contain a `# Source:` comment, which looks like Helm's own file
+    /// separator.
     pub(super) crds_with_markers: Arc<[String]>,
     _download: Option<TempDir>,
 }
 
+/// A chart's files, each as its relative path and content.
 type Files = Vec<(String, Vec<u8>)>;
 
 impl Package {
-    /// `download` is the folder that holds it, if that is to go when the package does.
+    /// Reads the chart at `path`. `download` is the temporary folder that holds it, if any, which is deleted when the
+    /// package is dropped.
     pub async fn open(path: PathBuf, download: Option<TempDir>) -> Result<Package, Diagnostic> {
         let reading = tokio::task::spawn_blocking(move || Package::read(path, download));
         reading.await.map_err(|error| Diagnostic::error(format!("reading the chart ended abnormally: {error}")))?
@@ -107,8 +111,8 @@ impl Package {
         &self.path
     }
 
-    /// A copy to render, whose templates do not find these APIs. Off the cluster Helm claims all that it was built
-    /// with, removed ones too, and no flag takes one away.
+    /// Returns a copy of the chart whose templates see `apis` as not served. Without a cluster, Helm reports every API
+    /// that it was built with, including removed ones, and has no flag to hide one.
     pub async fn denying(&self, apis: Vec<String>) -> Result<Package, Diagnostic> {
         let edit = move |text: &str| features::denying(text, &apis);
         self.edited(move |name, bytes| {
@@ -121,8 +125,8 @@ impl Package {
         .await
     }
 
-    /// A copy in which each template has become a partial. `wrapper` is given that partial's path under `templates/`,
-    /// and gives what takes the template's place.
+    /// Returns a copy of the chart in which each template is renamed to a partial and replaced by a wrapper. `wrapper`
+    /// gets the partial's path under `templates/`, and returns the wrapper's text.
     pub async fn wrapping(&self, wrapper: impl Fn(&str) -> String + Send + 'static) -> Result<Package, Diagnostic> {
         self.edited(move |name, bytes| {
             let within = path_in_templates(&name).map(|path| (path, path.rsplit('/').next().unwrap_or(path)));
@@ -147,25 +151,27 @@ impl Package {
         Ok(Package { digest: self.digest.clone(), ..copy })
     }
 
-    /// Whether a render's error is a template's own verdict on what it found in the cluster.
+    /// Whether a render error was raised by `fail` or `required` in a template that queries the cluster.
     pub fn blames_the_cluster(&self, error: &str) -> bool {
         error.contains("execution error")
             && self.inquisitive.iter().any(|template| error.contains(&format!("/{template}:")))
     }
 }
 
-/// A file in any other folder of that name may be printed as it is.
+/// Whether Helm renders the file. A file in some other folder named `templates` may be printed verbatim.
 fn is_template(name: &str) -> bool {
     path_in_templates(name).is_some()
 }
 
-/// In the chart itself, or in a subchart.
+/// Returns the file's path within the `templates/` folder of the chart or of a subchart.
 fn path_in_templates(name: &str) -> Option<&str> {
     name.strip_prefix("templates/").or_else(|| path_in_templates(name.strip_prefix("charts/")?.split_once('/')?.1))
 }
 
-/// An archive's files are past `.helmignore`, which in a folder would weed them a second time. So a subchart that is an
-/// archive stays one, and a chart that is one loses that file.
+/// Writes an edited copy of the chart to a temporary folder.
+///
+/// An archive has already been filtered by `.helmignore`, and Helm would filter a folder again. So an archived subchart
+/// stays an archive, and the copy of an archived chart has no `.helmignore`.
 fn write_edited(chart: &Path, edit: impl Fn(String, Vec<u8>) -> Files) -> io::Result<TempDir> {
     let (folder, mut budget) = (tempfile::tempdir()?, MAX_BYTES);
     let mut files = read_files(chart, &mut budget)?;
@@ -202,7 +208,7 @@ fn edit_all(files: Files, edit: &dyn Fn(String, Vec<u8>) -> Files, budget: &mut 
     Ok(edited)
 }
 
-/// Where a subchart that is an archive would be unpacked.
+/// If `name` is an archived subchart, returns the folder that it would be unpacked to.
 fn subchart_folder(name: &str) -> Option<&str> {
     name.strip_suffix(".tgz").filter(|stem| Path::new(stem).parent().is_some_and(|folder| folder.ends_with("charts")))
 }
@@ -218,7 +224,8 @@ fn read_files(chart: &Path, budget: &mut u64) -> io::Result<Files> {
     Ok(files)
 }
 
-/// With a folder for each subchart that is an archive, in which Helm has unpacked its own subcharts.
+/// Replaces each archived subchart with its files. Helm has already unpacked the nested subcharts within such an
+/// archive.
 fn unpacked(files: Files, budget: &mut u64) -> io::Result<Files> {
     let mut all = Files::new();
     for (name, bytes) in files {
@@ -259,7 +266,7 @@ fn read_folder(folder: &Path, prefix: &str, files: &mut Files, budget: &mut u64)
 fn read_archive(archive: impl Read, files: &mut Files, budget: &mut u64) -> io::Result<()> {
     for entry in tar::Archive::new(flate2::read::GzDecoder::new(archive)).entries()? {
         let entry = entry?;
-        // An archive holds one folder, named as the chart is.
+        // An archive has one top-level folder, named after the chart.
         let name = entry.path()?.components().skip(1).collect::<PathBuf>().display().to_string();
         if entry.header().entry_type().is_file() {
             files.push((name, content(entry, budget)?));

@@ -1,4 +1,5 @@
-//! Fetches a chart from a repository or an OCI registry.
+//! Downloads a chart from a repository, a URL or an OCI registry with `helm pull`, and keeps credentials out of Helm's
+//! arguments.
 
 use std::path::{Path, PathBuf};
 
@@ -13,28 +14,30 @@ use crate::lock::{Fetched, Pin, Subject};
 use crate::object::yaml_safe_json;
 use crate::os::process::{self, RunOptions};
 
-/// A pin that was made without one of these does not stand for a chart that asks for it.
+/// The flags that are part of a chart's entry in `egs.lock`. A pin that was made without one is not valid for a chart
+/// that sets it.
 const DECISIVE_FLAGS: [&str; 2] = ["--devel", "--verify"];
-/// Helm reads the credentials of a repository from this file in its private folder, and those of a registry from the next.
+/// The files in Helm's temporary folder that hold the credentials for a repository and for a registry.
 const REPOSITORIES: &str = "repositories.yaml";
 const REGISTRIES: &str = "registry.json";
 
+/// The location of a remote chart, and the options for downloading it.
 pub(crate) struct Remote {
-    /// A name in `repo`, or else a URL.
+    /// The chart's name in `repo`, or else its URL.
     pub chart: String,
     pub repo: Option<String>,
-    /// Whether its URL is made from a secret.
+    /// Whether the URL is built from a secret.
     pub is_secret: bool,
     pub version: Option<String>,
-    /// Username and password.
+    /// The username and the password.
     pub login: Option<(String, String)>,
-    /// With absolute paths.
+    /// Flags for `helm pull`, with any paths made absolute.
     pub flags: Vec<String>,
 }
 
 impl Remote {
-    /// Refuses credentials in `chart` and `repo` that could not be kept out of Helm's arguments, and says whether the
-    /// URL is secret.
+    /// Rejects credentials in `chart` and `repo` that cannot be kept out of Helm's arguments. Returns whether the URL
+    /// is secret.
     pub fn check_urls(inputs: &Value) -> Result<bool, Failure> {
         for field in ["chart", "repo"] {
             let value = inputs.get(field);
@@ -55,16 +58,16 @@ impl Remote {
         self.repo.as_ref().unwrap_or(&self.chart)
     }
 
-    /// Any part of a query may be a token, and so may any part of a secret URL.
+    /// Whether the URL may hold a token, as any query and any secret URL may.
     fn may_hold_a_token(&self) -> bool {
         self.is_secret || self.url().contains(['?', '#'])
     }
 
-    /// Whether it says only where to look, so that another day may bring another version.
+    /// Whether the reference names no exact tag or file, so that a later download may get a different version.
     fn floats(&self) -> bool {
         let Some(reference) = self.chart.strip_prefix("oci://") else { return self.repo.is_some() };
         let has_tag = reference.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
-        // To a registry, even `1.2` is a tag and no range.
+        // For a registry, even `1.2` is a tag rather than a range.
         let is_tag = |version: &str| {
             let numbers = version.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
             !version.contains([' ', ',', '|']) && numbers.split('.').all(|number| number.parse::<u64>().is_ok())
@@ -72,7 +75,7 @@ impl Remote {
         !has_tag && !self.version.as_deref().is_some_and(is_tag)
     }
 
-    /// Helm quotes the URL, and may sort and re-encode its query.
+    /// Redacts possible tokens from an error. Helm quotes the URL, and may sort and re-encode its query.
     fn without_tokens(&self, error: Diagnostic) -> Diagnostic {
         let urls = error.message().split([' ', '\n', '"', '[', ']']).filter(|word| word.contains("://"));
         let queries = urls.chain([self.url()]).filter_map(|url| url.split_once(['?', '#']));
@@ -83,6 +86,7 @@ impl Remote {
 }
 
 impl Remote {
+    /// Returns the key under which `egs.lock` pins this chart.
     pub fn subject(&self) -> Subject {
         let is_given = |flag: &&str| self.flags.iter().any(|given| given == flag);
         let flags: Vec<&str> = DECISIVE_FLAGS.into_iter().filter(is_given).collect();
@@ -108,7 +112,8 @@ impl Remote {
 }
 
 impl Helm {
-    /// A login or a token rests in a private folder for the length of the call, since Helm's other way is an argument.
+    /// Runs `helm pull`. A login or a token is written to a private temporary folder, because Helm would otherwise need
+    /// it as an argument.
     async fn pull(&self, remote: &Remote, mut version: Option<&str>) -> Result<Package, Diagnostic> {
         let (scratch, target) = (private_folder().map_err(cannot)?, private_folder().map_err(cannot)?);
         let mut command = self.in_folder(scratch.path(), &["pull"]);
@@ -136,7 +141,7 @@ impl Helm {
                 let origin = remote.chart.split(['/', '?', '#']).take(3).collect::<Vec<_>>().join("/");
                 write_repository(&origin, remote, scratch.path())?;
                 credentials = write_index_of(&remote.chart, scratch.path()).map_err(cannot)?;
-                // Helm ignores a version beside a URL, too.
+                // Helm also ignores the version when the chart is given as a URL.
                 version = None;
                 "source/archive".to_owned()
             }
@@ -154,7 +159,7 @@ impl Helm {
         Package::open(archive.ok_or_else(|| Diagnostic::error("Helm pulled no file"))?, Some(target)).await
     }
 
-    /// The folder is Helm's alone, so that no local chart can shadow the remote one.
+    /// Builds a Helm command that runs in `scratch`, so that no local chart can shadow the remote one.
     fn in_folder(&self, scratch: &Path, verb: &[&str]) -> tokio::process::Command {
         let mut command = self.command(verb.iter().copied());
         command.current_dir(scratch).arg(format!("--repository-config={REPOSITORIES}")).arg("--repository-cache=cache");
@@ -163,18 +168,19 @@ impl Helm {
 
     async fn update_repository(&self, scratch: &Path) -> Result<(), Diagnostic> {
         let mut command = self.in_folder(scratch, &["repo", "update"]);
-        // Helm 4 always fails, and has dropped the flag.
+        // Helm 4 has dropped this flag, and always fails if the update does.
         command.args((!self.is_four).then_some("--fail-on-repo-update-fail"));
         let credentials = scratch.join(REPOSITORIES);
         let mut ended =
             process::run(command, RunOptions { litter: Some(&credentials), ..RunOptions::within(TIMEOUT) }).await?;
-        // Helm gives the reason only on standard output, in an indented line.
+        // Helm prints the reason for a failure only on stdout, in an indented line.
         ended.stderr.extend(ended.stdout.lines().filter_map(|line| line.strip_prefix('\t')));
         stdout(ended).map(drop).map_err(|error| error.help("check `repo`, `username` and `password`"))
     }
 }
 
-/// Adds the repository `source`. `helm repo add` would take the URL and the username as arguments.
+/// Writes a repository config with one repository, `source`. `helm repo add` would need the URL and the username as
+/// arguments.
 fn write_repository(url: &str, remote: &Remote, scratch: &Path) -> Result<(), Diagnostic> {
     let has = |name: &str| remote.flags.iter().any(|flag| flag == name);
     let value = |name: &str| remote.flags.iter().find_map(|flag| flag.strip_prefix(name)).unwrap_or_default();
@@ -187,8 +193,8 @@ fn write_repository(url: &str, remote: &Remote, scratch: &Path) -> Result<(), Di
     std::fs::write(scratch.join(REPOSITORIES), yaml_safe_json(&json!({"repositories": [entry]}))).map_err(cannot)
 }
 
-/// Writes a cached index for `source` whose one chart, `archive`, is at `url`. Helm then fetches that URL as it would
-/// an argument, with the same flags.
+/// Writes a cached index for the repository `source`, with one chart, `archive`, at `url`. Helm then fetches the URL as
+/// if it were an argument, with the same flags.
 fn write_index_of(url: &str, scratch: &Path) -> std::io::Result<PathBuf> {
     let entry = json!({"apiVersion": "v2", "name": "archive", "version": "1.0.0", "urls": [url]});
     let path = scratch.join("cache/source-index.yaml");

@@ -1,4 +1,7 @@
-//! Renders a chart: exactly, by a dry run of the install or upgrade, or as a preview, by `helm template`.
+//! Renders a chart with Helm. An exact render uses a dry run of `helm install` or `helm upgrade`, and a preview uses
+//! `helm template`.
+//!
+//! Helm reaches the cluster only through a [`Relay`], a read-only local proxy.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,6 +18,7 @@ use crate::cluster::Api;
 use crate::object::{Desired, is_built_in};
 use crate::os::process::{self, RunOptions};
 
+/// The inputs of one render.
 #[derive(Clone, Copy)]
 pub(crate) struct Rendering<'a> {
     pub release: &'a Release,
@@ -23,11 +27,12 @@ pub(crate) struct Rendering<'a> {
     pub flags: &'a Flags,
     pub is_upgrade: bool,
     pub features: &'a TemplateFeatures,
-    /// For `.Capabilities`: what the cluster will serve by then, and does not yet.
+    /// Extra APIs for `.Capabilities`, which the cluster does not serve yet but will once earlier steps have run.
     pub apis: &'a [String],
-    /// Helm runs in another time zone, so that a timestamp differs even if it counts only minutes or days.
+    /// Whether to run Helm in a different time zone, so that a rendered timestamp changes even if it has only minutes
+    /// or days.
     pub shifts_the_clock: bool,
-    /// Those of `crds/` can be most of the output, and are the same whatever the secrets.
+    /// Whether to include `crds/`. These CRDs can be most of the output, and never depend on the values.
     pub lists_crds: bool,
 }
 
@@ -56,9 +61,10 @@ impl<'a> Rendering<'a> {
     }
 }
 
+/// The objects and hooks that a render produced.
 #[derive(Default)]
 pub(crate) struct Rendered {
-    /// From the `crds/` folders, which are no part of the release.
+    /// The objects from `crds/` folders, which are not part of the release.
     pub crds: Vec<Desired>,
     pub objects: Vec<Desired>,
     /// The hooks that this install or upgrade runs.
@@ -67,12 +73,12 @@ pub(crate) struct Rendered {
     pub delete_hooks: Vec<Desired>,
     /// In an upgrade, the hooks that only an install runs.
     pub install_hooks: Vec<Desired>,
-    /// The objects that the chart renders more than once, and not alike.
+    /// The objects that the chart renders more than once, with different content.
     pub repeated: Vec<Object>,
     pub mode: Mode,
-    /// The release record, which only a dry run gives. A render without one must never be applied.
+    /// The release record, which only a dry run produces. A render without one must never be applied.
     pub revision: Option<Revision>,
-    /// Why the dry run failed, if this is the preview that took its place.
+    /// The error of the dry run, if it failed and this preview was made instead.
     pub dry_run_error: Option<Diagnostic>,
 }
 
@@ -93,38 +99,43 @@ impl Rendered {
         }
     }
 
-    /// Its objects, and then its hooks.
+    /// Returns the objects, followed by the hooks.
     pub fn all(&self) -> impl Iterator<Item = &Desired> {
         self.objects.iter().chain(&self.hooks)
     }
 }
 
+/// How much access to the cluster Helm has while it renders.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Mode {
-    /// Helm is told the cluster's APIs, on top of all that it was built with. Its lookups find nothing.
+    /// `helm template` without a connection. Helm is given the cluster's APIs in addition to its built-in ones, and
+    /// `lookup` finds nothing.
     #[default]
     ClientOnly,
-    /// As `ClientOnly`, with lookups, which only Helm 3 can do.
+    /// Like `ClientOnly`, but `lookup` reads the cluster. Only Helm 3 supports this.
     Unchecked,
-    /// Helm asks the cluster itself, but takes every revision for the first. It fails on a kind that is still to come.
+    /// `helm template` with discovery and `lookup` against the cluster. The revision is always 1, and a kind that is
+    /// not served yet is an error.
     Checked,
-    /// A dry run of the install or upgrade. It lists no CRDs, and fails where Helm would refuse to begin.
+    /// A dry run of the install or upgrade. It omits `crds/`, and fails wherever Helm would refuse to start the real
+    /// operation.
     DryRun,
 }
 
 impl Helm {
-    /// A preview, as exact as the cluster allows.
+    /// Renders a preview, in the most accurate mode that the cluster allows and the chart needs.
     pub async fn preview(&self, api: &Arc<Api>, rendering: &Rendering<'_>) -> Result<Rendered, Diagnostic> {
         let once = |mode| self.again(Some(api), rendering, mode);
         if !rendering.apis.is_empty() {
             return once(Mode::Unchecked).await;
         }
-        // An upgrade shows fields, so it is checked wherever that could change one.
+        // The plan of an upgrade shows field diffs, so use the server wherever that could change a field.
         if rendering.is_upgrade && self.must_ask_the_cluster(api, rendering.features).await? {
             let Ok(checked) = once(Mode::Checked).await else { return once(Mode::Unchecked).await };
             return Ok(checked);
         }
-        // The check is slow, and before a first install kinds are often missing, so it is made only where it matters.
+        // A server-side render is slow, and kinds are often missing before a first install, so it is used only where it
+        // matters.
         let rough = match once(Mode::Unchecked).await {
             Ok(rough) => rough,
             Err(error) => return once(Mode::Checked).await.map_err(|_| error),
@@ -150,13 +161,13 @@ impl Helm {
             || misreads_the_version(api, features).await?)
     }
 
-    /// The cheapest mode in which the chart renders as it did in `first`.
+    /// Returns the cheapest mode in which the chart renders the same as it did in the mode `first`.
     pub async fn mode_like(&self, api: &Api, features: &TemplateFeatures, first: Mode) -> Result<Mode, Diagnostic> {
         let is_cheaper = first == Mode::DryRun && !features.reads_its_revision;
         Ok(if is_cheaper && !self.must_ask_the_cluster(api, features).await? { Mode::Unchecked } else { first })
     }
 
-    /// Renders in one mode. Without a cluster, Helm is told nothing.
+    /// Renders in the given mode. If `api` is `None`, Helm gets no information from a cluster.
     pub fn again<'a>(
         &'a self,
         api: Option<&'a Arc<Api>>,
@@ -226,7 +237,8 @@ impl Helm {
         rendering.run(command, relay.as_ref()).await
     }
 
-    /// Gives the release record as JSON. The server's own dry runs validate the objects later.
+    /// Returns the release record as JSON. Validation is off, because egs validates the objects later with server-side
+    /// dry runs.
     async fn dry_run(&self, api: &Arc<Api>, rendering: &Rendering<'_>) -> Result<String, Diagnostic> {
         let relay = Relay::open(&self.identity, api).await?;
         let verb = if rendering.is_upgrade { "upgrade" } else { "install" };
@@ -234,16 +246,17 @@ impl Helm {
         command
             .arg(rendering.package.path())
             .args(["--values=-", "--dry-run=server", "--output=json", "--disable-openapi-validation", "--skip-crds"])
-            // Without this, empty values would mean those of the last revision.
+            // Without this flag, Helm would reuse the last revision's values if the new values are empty.
             .args(rendering.is_upgrade.then_some("--reset-values"))
-            // egs decides for itself which objects the release may take.
+            // egs makes its own checks of which existing objects the release may take over.
             .args(self.can_take_ownership.then_some("--take-ownership"))
             .args(rendering.flags.render.iter().chain(&rendering.flags.client));
         rendering.run(command, Some(&relay)).await
     }
 }
 
-/// `--kube-version` loses a vendor's suffix, as in `v1.30.4-eks-a737599`.
+/// Whether the chart would see a wrong version through `--kube-version`, which drops a vendor suffix as in
+/// `v1.30.4-eks-a737599`.
 async fn misreads_the_version(api: &Api, features: &TemplateFeatures) -> Result<bool, Diagnostic> {
     Ok(features.reads_the_version && api.capabilities().await?.version.contains(['-', '+']))
 }

@@ -1,4 +1,5 @@
-//! A stack's pins and their content in one file, for a machine with no network.
+//! Packs and unpacks bundles for air-gapped machines. A bundle is an archive of a stack's pins from `egs.lock` and of
+//! the charts and manifests that they pin.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -13,14 +14,15 @@ use super::{Digest, Lock};
 use crate::os::archive::Archive;
 
 const PINS: &str = "egs.lock";
-/// Above the largest chart or manifest that egs takes.
+/// This limit is above the size of the largest chart or manifest that egs accepts.
 const MAX_FILE_BYTES: u64 = 128 << 20;
 const AGAIN: &str = "make it again with `egs bundle`";
 
+/// The result of unpacking a bundle.
 pub struct Unpacked {
-    /// How many charts and manifests are now in the cache.
+    /// The number of charts and manifests that were put in the cache.
     pub files: usize,
-    /// How many pins `egs.lock` lacked, and now has.
+    /// The number of pins that were added to `egs.lock`.
     pub new_pins: usize,
 }
 
@@ -29,6 +31,7 @@ impl Lock {
         self.stack.get().map_or("", String::as_str)
     }
 
+    /// Writes the bundle to `out`, and returns the number of charts and manifests in it.
     pub async fn pack(&self, out: &Path) -> Result<usize, Diagnostic> {
         let (mut archive, mut packed) = (Archive::create(out)?, BTreeSet::new());
         let mut entries = self.file.read()?.remove(self.stack_name()).unwrap_or_default();
@@ -50,7 +53,7 @@ impl Lock {
         archive.finish().map(|()| packed.len())
     }
 
-    /// A pin that `egs.lock` has already is never moved.
+    /// Puts a bundle's content in the cache and adds its pins to `egs.lock`. Fails rather than change an existing pin.
     pub async fn unpack(&self, bundle: &Path) -> Result<Unpacked, Diagnostic> {
         let (pins, files) = self.take_in(bundle)?;
         let ours = self.entries().clone();
@@ -71,7 +74,8 @@ impl Lock {
         Ok(Unpacked { files, new_pins })
     }
 
-    /// A file is stored under the digest that its bytes have, so no name in the archive leads anywhere.
+    /// Puts the bundle's files in the cache, and returns its pins and the number of files. Each file is stored under
+    /// the digest of its bytes, so a path in the archive cannot escape the cache.
     fn take_in(&self, bundle: &Path) -> Result<(Entries, usize), Diagnostic> {
         let unfit = |why: &dyn std::fmt::Display| {
             Diagnostic::error(format!("cannot use the bundle {}: {why}", bundle.display())).help(AGAIN)
@@ -88,7 +92,7 @@ impl Lock {
         let name = format!("{PINS} in {}", bundle.display());
         let mut stacks = format::parse(&name, &Source::new(&name, String::from_utf8_lossy(&text)))?;
         let names = Vec::from_iter(stacks.keys().cloned()).join(", ");
-        // A stack with no pins is not written.
+        // A lock file leaves out a stack that has no pins, so a bundle without stacks is valid.
         let pins = stacks.remove(self.stack_name()).or(names.is_empty().then(Entries::default));
         let pins = pins.ok_or_else(|| unfit(&format!("it is for the stack {names}, not {}", self.stack_name())))?;
         let mut missing = BTreeSet::from_iter(pins.values().map(|pin| pin.digest.clone()));

@@ -1,4 +1,4 @@
-//! Remote content under the user's cache, each file named by its digest.
+//! The cache of downloaded charts and manifests. Each file is named by the digest of its content.
 
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
@@ -14,12 +14,12 @@ use crate::os::{Audience, Settings};
 
 pub(super) struct Cache {
     folder: PathBuf,
-    /// Serves for the run where the cache cannot be written.
+    /// A temporary folder that is used for this run if the cache cannot be written.
     spare: OnceLock<io::Result<TempDir>>,
     audience: Arc<dyn Audience>,
 }
 
-/// Bytes that were checked against their digest, and a file that holds them.
+/// Content whose digest has been verified, and the file that holds it.
 pub(crate) struct Content {
     pub path: PathBuf,
     pub bytes: Vec<u8>,
@@ -30,7 +30,7 @@ impl Cache {
         Cache { folder: settings.cache.join("content"), spare: OnceLock::new(), audience: settings.audience.clone() }
     }
 
-    /// A damaged file counts as absent.
+    /// Returns the content with this digest. A corrupt file counts as missing.
     pub async fn get(&self, digest: &Digest) -> Option<Content> {
         let path = self.folder.join(digest.file_name());
         let bytes = tokio::fs::read(&path).await.ok()?;
@@ -53,7 +53,8 @@ impl Cache {
     }
 }
 
-/// For the user alone, since what took a login to fetch is private. A torn file fails its digest, so nothing is synced.
+/// Writes a file that only the user can read, because the download may have needed a login. There is no fsync, since a
+/// partly written file fails its digest check.
 fn store(folder: &Path, digest: &Digest, bytes: &[u8]) -> io::Result<PathBuf> {
     folder.parent().map_or(Ok(()), fs::create_dir_all)?;
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;

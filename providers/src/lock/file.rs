@@ -1,4 +1,5 @@
-//! `egs.lock` on disk. Other tasks and other processes may be writing it too.
+//! Reads and updates the file `egs.lock`, which pins remote charts and manifests. Other tasks and processes may update
+//! it concurrently.
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, Write};
@@ -18,16 +19,17 @@ pub(super) struct LockFile {
     path: PathBuf,
 }
 
+/// Whether an update could be written to disk.
 pub(super) enum Written {
     Yes,
-    /// Says why not.
+    /// The file could not be written, for this reason.
     No(String),
 }
 
 impl LockFile {
     pub fn in_folder(dir: &Path) -> LockFile {
         let path = dir.join(NAME);
-        // A rename would replace the link, and leave what it points at behind.
+        // Follow a symlink, because the atomic rename would replace the link and leave its target unchanged.
         LockFile { path: fs::read_link(&path).map_or(path, |target| dir.join(target)) }
     }
 
@@ -38,7 +40,7 @@ impl LockFile {
         format::parse(&self.path.display().to_string(), &Source::read(&self.path)?)
     }
 
-    /// Changes one stack's entries as they are on disk now. A file that is left with none is removed.
+    /// Applies `change` to one stack's entries as they are on disk now. The file is removed if no entries remain.
     pub async fn update(
         &self,
         stack: &str,
@@ -60,10 +62,11 @@ impl LockFile {
         self.path.parent().unwrap_or(Path::new("."))
     }
 
-    /// Locks the folder, since the file is replaced and a second file would litter the checkout.
+    /// Locks the folder. The file itself is replaced on each write, and a separate lock file would clutter the
+    /// checkout.
     async fn take_turn(&self) -> io::Result<File> {
         let (folder, began) = (File::open(self.folder())?, Instant::now());
-        // Where a file system has no locks, the write is still atomic.
+        // Other errors are ignored: on a file system without locks, the write is still atomic.
         while let Err(TryLockError::WouldBlock) = folder.try_lock() {
             if began.elapsed() > TURN_TIMEOUT {
                 return Err(io::Error::other(format!("another process kept its folder locked for {TURN_TIMEOUT:?}")));
@@ -78,7 +81,7 @@ impl LockFile {
             .prefix(".egs.lock.")
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(self.folder())
-            // Without the name of a file that the user never heard of.
+            // Keep only the error's kind, because its text names a temporary file that means nothing to the user.
             .map_err(|error| error.kind())?;
         if let Ok(old) = fs::metadata(&self.path) {
             draft.as_file().set_permissions(old.permissions())?;

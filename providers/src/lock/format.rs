@@ -1,4 +1,4 @@
-//! The text of `egs.lock`.
+//! Parses and prints `egs.lock`, the YAML file that pins remote charts and manifests by digest.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,9 +13,10 @@ const VERSION: u64 = 1;
 const HEADING: &str = "# Written by egs. Commit this file; `egs lock --upgrade` moves its pins.";
 const REPAIR: &str = "restore the file from version control, or delete it to pin everything again";
 
+/// The pins of one stack. Each key is a chart or manifest as the config requests it.
 pub(crate) type Entries = BTreeMap<Subject, Pin>;
 
-/// By the stack's name, so that stacks in one folder move apart.
+/// The pins of each stack by its name, so that stacks that share a folder can be upgraded independently.
 pub(crate) type Stacks = BTreeMap<String, Entries>;
 
 pub(crate) fn render(stacks: &Stacks) -> String {
@@ -41,7 +42,7 @@ pub(crate) fn render(stacks: &Stacks) -> String {
     text
 }
 
-/// `name` is that of the file.
+/// Parses a lock file. `name` is the file's name for error messages.
 pub(crate) fn parse(name: &str, source: &Arc<Source>) -> Result<Stacks, Diagnostic> {
     let is_marker = |line: &str| ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|marker| line.starts_with(marker));
     if let Some(before) = source.text().lines().position(is_marker) {
@@ -80,7 +81,7 @@ fn stacks(root: &Node) -> Result<Stacks, Diagnostic> {
         }
         for node in stack.value.items() {
             let (subject, pin) = entry(node)?;
-            // A merge may leave one entry twice, which does no harm.
+            // A Git merge may duplicate an entry, which is harmless if both copies agree.
             if *stacks.entry(stack.key.clone()).or_default().entry(subject.clone()).or_insert(pin.clone()) != pin {
                 return Err(wrong(node, format!("{subject} has two different pins")));
             }

@@ -1,4 +1,7 @@
-//! Remote charts and manifests, pinned by digest in `egs.lock` and cached by content.
+//! Pins remote charts and manifests by digest in `egs.lock`, and caches their content.
+//!
+//! A [`Subject`] is a chart or manifest as the config requests it, and a [`Pin`] is the exact content that it resolved
+//! to.
 
 mod bundle;
 mod cache;
@@ -19,19 +22,21 @@ use self::format::Entries;
 pub(crate) use self::pin::{Digest, Kind, Pin, Subject};
 use crate::os::{Audience, Settings};
 
+/// A downloaded chart or manifest.
 pub(crate) struct Fetched {
     pub bytes: Vec<u8>,
-    /// A chart's own.
+    /// The version in the chart's `Chart.yaml`, or `None` for a manifest.
     pub version: Option<String>,
 }
 
-/// One stack's pins, for one run.
+/// The pins of one stack and the content cache, for the duration of one run.
 pub(crate) struct Lock {
     file: LockFile,
     cache: Cache,
     audience: Arc<dyn Audience>,
     stack: OnceLock<String>,
     entries: Mutex<Entries>,
+    /// Whether new pins are written to `egs.lock`, rather than only kept in memory.
     saves: AtomicBool,
 }
 
@@ -65,7 +70,8 @@ impl Lock {
         self.cache.get(&pin.digest).await.is_some()
     }
 
-    /// The pinned content, from the cache if it is there. Otherwise `fetch` runs, and a subject without a pin gets one.
+    /// Returns the pinned content from the cache, or else calls `fetch`. A subject that has no pin is pinned to the
+    /// download.
     pub async fn content<F: Future<Output = Result<Fetched, Diagnostic>>>(
         &self,
         subject: Subject,
@@ -82,7 +88,7 @@ impl Lock {
         }
     }
 
-    /// Puts a download into the cache, unless it differs from its pin.
+    /// Puts a download in the cache. Fails if it does not match `pin`.
     pub fn store(&self, subject: &Subject, fetched: Fetched, pin: Option<&Pin>) -> Result<(Pin, Content), Diagnostic> {
         let Fetched { bytes, version } = fetched;
         let digest = Digest::of(&bytes);
@@ -105,7 +111,7 @@ impl Lock {
             };
             match self.file.update(stack, insert).await? {
                 Written::Yes => self.audience.note(&format!("Pinned {subject} to {pin}. Commit egs.lock.")),
-                // One warning speaks for all that follow.
+                // Warn once, and stop trying to save pins.
                 Written::No(why) if self.saves.swap(false, Ordering::Relaxed) => self.audience.warn(unpinned(&why)),
                 Written::No(_) => {}
             }
@@ -114,7 +120,8 @@ impl Lock {
         Ok(())
     }
 
-    /// Replaces all of the stack's pins, unless another process has changed them. Gives false if the file is read-only.
+    /// Replaces all of the stack's pins, unless another process has changed them. If the file cannot be written, an
+    /// upgrade fails, and any other call warns and returns `false`.
     pub async fn replace(&self, stack: &str, after: Entries, is_upgrade: bool) -> Result<bool, Diagnostic> {
         let before = self.entries().clone();
         let replace = |entries: &mut Entries| {

@@ -1,4 +1,5 @@
-//! What is pinned, and to what.
+//! The entries of `egs.lock`: a requested chart or manifest ([`Subject`]), and the content that it is pinned to
+//! ([`Pin`]).
 
 use std::fmt;
 use std::path::Path;
@@ -8,7 +9,7 @@ use sha2::{Digest as _, Sha256};
 
 const ALGORITHM: &str = "sha256:";
 
-/// Of a file's bytes. It is always plain hex, so it can name a file.
+/// The SHA-256 digest of a file. The text is always plain hex, so it is safe as a file name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Digest(String);
 
@@ -21,7 +22,7 @@ impl Digest {
         Digest::from_hex(text.strip_prefix(ALGORITHM)?)
     }
 
-    /// That of a file in the cache.
+    /// Returns the digest that names a file in the cache.
     pub fn naming(path: &Path) -> Option<Digest> {
         Digest::from_hex(path.file_name()?.to_str()?)
     }
@@ -57,18 +58,19 @@ impl Kind {
     }
 }
 
-/// What the config asks for, in a form that is safe to commit. Whoever asks for the same shares its pin.
+/// A chart or manifest as the config requests it, without credentials, so that it is safe to commit. Resources that
+/// make the same request share one pin.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Subject {
     pub kind: Kind,
-    /// A URL, or a chart's name in `repo`.
+    /// A URL, or the chart's name in `repo`.
     pub(super) name: String,
     pub(super) repo: Option<String>,
-    /// A URL's query may choose the content, and may be a token.
+    /// The digest of the URL's query. The query may select the content, but it may also hold a token.
     pub(super) query: Option<Digest>,
-    /// As asked for, so it may be a range.
+    /// The requested version, which may be a range.
     pub(super) version: Option<String>,
-    /// Those of Helm's flags that decide what is taken.
+    /// The Helm flags that affect which chart is fetched.
     pub(super) flags: Option<String>,
 }
 
@@ -88,7 +90,7 @@ impl Subject {
         Subject { kind: Kind::Chart, name, repo, query, version: version.map(str::to_owned), flags }
     }
 
-    /// For a `url` that is made from a secret. Unless a login or a token shows where the secret is, it may be in the
+    /// Hides a `url` that was built from a secret. Unless the URL has a login or a token, the secret may be in the
     /// path, so only the host stays readable.
     pub fn hiding_secret_of(mut self, url: &str) -> Subject {
         if mask_urls(url) == url {
@@ -100,7 +102,7 @@ impl Subject {
     }
 }
 
-/// A URL without its login, query and fragment, and the digest of that query.
+/// Returns the URL without its login, query and fragment, and the digest of the query.
 fn split(url: &str) -> (String, Option<Digest>) {
     let url = url.split_once('#').map_or(url, |(url, _)| url);
     let (url, query) = url.split_once('?').unwrap_or((url, ""));
@@ -118,9 +120,10 @@ impl fmt::Display for Subject {
     }
 }
 
+/// The exact content that a [`Subject`] resolved to.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Pin {
-    /// A chart's own version.
+    /// The version in the chart's `Chart.yaml`, or `None` for a manifest.
     pub resolved: Option<String>,
     pub digest: Digest,
 }

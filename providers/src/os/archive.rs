@@ -1,4 +1,4 @@
-//! A `.tar.gz` that is written whole or not at all, and that only its owner can read.
+//! Writes a `.tar.gz` file atomically, with permissions that let only its owner read it.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -9,14 +9,17 @@ use egs_engine::Diagnostic;
 use flate2::write::GzEncoder;
 use tempfile::NamedTempFile;
 
+/// The magic number at the start of a gzip file.
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 
+/// An archive that is built in a temporary file, and moved to `path` by [`Archive::finish`].
 pub(crate) struct Archive {
     path: PathBuf,
     builder: tar::Builder<GzEncoder<NamedTempFile>>,
 }
 
 impl Archive {
+    /// Starts an archive. An existing file at `path` may be overwritten only if it is empty or a gzip file.
     pub fn create(path: &Path) -> Result<Archive, Diagnostic> {
         if path.exists() && !path.is_file() {
             return Err(unwritable(path, io::Error::other("it is not a regular file")));

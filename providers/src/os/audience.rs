@@ -1,11 +1,13 @@
+//! The trait through which providers show messages to the user.
+
 use egs_engine::Diagnostic;
 
-/// Whoever runs egs, for what belongs to the run and to no resource.
+/// Shows the user messages that concern the whole run rather than one resource.
 pub trait Audience: Send + Sync {
     fn note(&self, text: &str);
 
     fn warn(&self, warning: Diagnostic);
 
-    /// Nothing is drawn on the terminal until the result is dropped, so that a child can prompt there.
+    /// Stops drawing on the terminal until the returned guard is dropped, so that a child process can prompt there.
     fn lend_terminal(&self) -> Box<dyn Send>;
 }

@@ -1,4 +1,5 @@
-//! Processes, files, downloads and settings. Nothing here knows Kubernetes objects.
+//! Access to the operating system: processes, files, downloads and settings. This module does not know about Kubernetes
+//! objects.
 
 pub(crate) mod archive;
 mod audience;

@@ -1,4 +1,4 @@
-//! Fetches each thing once per run, however many ask for it at the same time.
+//! An async cache that fetches each key once, even if several tasks ask for it at the same time.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -15,12 +15,13 @@ impl<K, T> Default for Once<K, T> {
 }
 
 impl<K: Ord, T: Clone> Once<K, T> {
+    /// Returns the cached value, or runs `fetch`. An error is not cached, so the next caller tries again.
     pub async fn get<E>(&self, key: K, fetch: impl Future<Output = Result<T, E>>) -> Result<T, E> {
         let cell = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
         cell.get_or_try_init(|| fetch).await.cloned()
     }
 
-    /// Unlike [`Once::get`], it remembers a failure too, if `T` holds one.
+    /// Like [`Once::get`], but always caches the result. If `T` is a `Result`, errors are cached too.
     pub async fn keep(&self, key: K, fetch: impl Future<Output = T>) -> T {
         let Ok(kept) = self.get(key, async { Ok::<_, Infallible>(fetch.await) }).await;
         kept

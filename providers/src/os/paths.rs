@@ -1,6 +1,8 @@
+//! Helpers that resolve and normalise file paths.
+
 use std::path::{Component, Path, PathBuf};
 
-/// The absolute form of a path that a file in `dir` wrote. `~` is the home folder.
+/// Makes `path` absolute, starting from `dir` if it is relative. A leading `~` is the home folder.
 pub(crate) fn resolve(dir: &Path, path: impl AsRef<Path>) -> PathBuf {
     let path = path.as_ref();
     let joined = match (path.strip_prefix("~"), std::env::home_dir()) {
@@ -10,7 +12,7 @@ pub(crate) fn resolve(dir: &Path, path: impl AsRef<Path>) -> PathBuf {
     std::path::absolute(&joined).unwrap_or(joined)
 }
 
-/// An absolute path as a relative one that cannot lead upwards.
+/// Turns an absolute path into a relative one without `..`, which cannot escape the folder that it is joined to.
 pub(crate) fn beneath_the_root(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut beneath, part| {
         match part {
@@ -22,12 +24,12 @@ pub(crate) fn beneath_the_root(path: &Path) -> PathBuf {
     })
 }
 
-/// Reading a pipe or a device might never end.
+/// Reads a regular file. A pipe or a device is refused, because reading it might never end.
 pub(crate) fn read_plain_file(path: &Path) -> std::io::Result<Vec<u8>> {
     if path.metadata()?.is_file() { std::fs::read(path) } else { Err(std::io::Error::other("it is not a plain file")) }
 }
 
-/// An absolute path with the links in its existing part followed, so that two spellings of it are equal.
+/// Resolves the symlinks in the part of an absolute path that exists, so that two paths to one file compare equal.
 pub(crate) fn real(path: &Path) -> PathBuf {
     let through = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
     Path::new("/").join(beneath_the_root(&path.ancestors().find_map(through).unwrap_or_else(|| path.to_owned())))

@@ -1,4 +1,4 @@
-//! Runs a child to its end, against a deadline.
+//! Runs a child process to completion, with a timeout, and captures its output.
 
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
@@ -14,23 +14,25 @@ const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 const LINES_QUOTED: usize = 12;
 const CHARACTERS_PER_LINE: usize = 2000;
 
+/// The exit status and the output of a process that has finished.
 pub(crate) struct Ended {
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
 }
 
-/// A process group that is killed when this is dropped, or when egs ends in any way, even by SIGKILL.
+/// A process group that is killed when this value is dropped, or when egs exits in any way, even by SIGKILL.
 ///
-/// Its leader is a shell that waits for the end of a pipe which only egs holds open.
+/// The group's leader is a shell that waits for EOF on a pipe that only egs holds open, and then kills the group.
 struct Group {
     leader: Child,
-    /// `None` once the child has ended by itself: what it left running is then its own affair.
+    /// The group to kill. This is `None` once the child has exited by itself, so that daemons that it started keep
+    /// running.
     id: Option<Pid>,
 }
 
 impl Group {
-    /// `litter` is removed if egs dies.
+    /// Starts the group's leader, which also removes `temp_file` if egs dies.
     fn new(litter: Option<&Path>) -> std::io::Result<Group> {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", r#"read -r _; [ $# = 0 ] || rm -f -- "$@"; kill -s KILL 0"#, "egs"]).args(litter);
@@ -42,7 +44,7 @@ impl Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
-        // Either can only fail if the processes are gone.
+        // Both calls fail only if the processes have already exited.
         match self.id {
             Some(group) => _ = kill_process_group(group, Signal::KILL),
             None => _ = self.leader.start_kill(),
@@ -50,12 +52,12 @@ impl Drop for Group {
     }
 }
 
-/// How a child is run.
+/// Options for running a child process.
 #[derive(Clone, Copy)]
 pub(crate) struct RunOptions<'a> {
     pub stdin: &'a str,
     pub timeout: Duration,
-    /// A temporary file that only the child needs.
+    /// A temporary file that only the child needs. The file is removed if egs dies while the child runs.
     pub litter: Option<&'a Path>,
 }
 
@@ -65,7 +67,7 @@ impl RunOptions<'_> {
     }
 }
 
-/// The child has a process group of its own, so that a first Ctrl-C lets it finish.
+/// Runs the command in its own process group, so that the first Ctrl-C does not reach it and it can finish.
 pub(crate) fn run(mut command: Command, terms: RunOptions<'_>) -> BoxFuture<'_, Result<Ended, Diagnostic>> {
     Box::pin(async move {
         let RunOptions { stdin, timeout, litter } = terms;
@@ -85,7 +87,7 @@ pub(crate) fn run(mut command: Command, terms: RunOptions<'_>) -> BoxFuture<'_, 
         let (input, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let feed = async move {
             if let Some(mut input) = input {
-                // A child may end without reading; its status then says why.
+                // A child may exit without reading its input. Its exit status then explains why.
                 let _ = input.write_all(stdin.as_bytes()).await;
             }
             Ok(())
@@ -113,7 +115,8 @@ async fn text(stream: Option<impl AsyncRead + Unpin>) -> std::io::Result<String>
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// The last lines of a child's complaint. A long line is cut between words, so that no secret is left half there.
+/// Returns the last lines of a child's error output. A long line is cut between words, because a secret that was cut in
+/// half would no longer be recognised and redacted.
 pub(crate) fn tail(text: &str) -> String {
     let cut = |line: &str| match line.char_indices().nth(CHARACTERS_PER_LINE) {
         Some((end, _)) => format!("{} …", line[..end].rsplit_once(' ').map_or("", |(words, _)| words)),

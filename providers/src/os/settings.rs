@@ -1,4 +1,4 @@
-//! The folders, programs and kubeconfig of one run.
+//! The settings of one run: its folders, external programs and kubeconfig.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -6,15 +6,16 @@ use std::sync::Arc;
 use super::Audience;
 use super::tools::Tools;
 
-/// Where a run takes place.
+/// The settings that the command line passes to the providers.
 pub struct Settings {
-    /// The config's folder.
+    /// The folder that holds the config file.
     pub dir: PathBuf,
     pub tools: Tools,
     pub cache: PathBuf,
-    /// For the clusters that name none, in the place of `KUBECONFIG`.
+    /// The kubeconfig for clusters that name none in the config. It overrides `KUBECONFIG`.
     pub kubeconfig: Option<PathBuf>,
-    /// If set, each cluster is the context of its own name in this file, and commands are skipped.
+    /// The kubeconfig of the sandbox's local test clusters. If set, each cluster uses the context of the same name in
+    /// this file, and `command` resources are skipped.
     pub sandbox_kubeconfig: Option<PathBuf>,
     pub audience: Arc<dyn Audience>,
 }

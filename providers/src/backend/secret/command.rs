@@ -1,4 +1,5 @@
-//! Runs the program of a `command` secret. Nothing that it prints is ever shown, since either stream may hold the secret.
+//! Runs the program of a secret whose source is `command`. The program's output is never shown, because stdout and
+//! stderr may both hold the secret.
 
 use std::fs::File;
 use std::io;
@@ -15,10 +16,10 @@ use tokio::process::{Child, Command};
 use crate::os::{Settings, paths};
 
 const MAX_BYTES: u64 = 16 << 20;
-/// An agent that the program leaves running may keep its standard error open.
+/// Limits the wait for stderr, which an agent process that the program left running may keep open.
 const LAST_WORDS_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The only parts of a complaint that are repeated.
+/// The only phrases from the program's stderr that an error message may repeat.
 const SAFE_TO_REPEAT: [&str; 20] = [
     "not logged in",
     "not signed in",
@@ -42,13 +43,14 @@ const SAFE_TO_REPEAT: [&str; 20] = [
     "no value found",
 ];
 
-/// Its standard output.
+/// Runs the program and returns its standard output.
 pub(super) async fn run(source: &SecretCommand, settings: &Settings) -> Result<String, Diagnostic> {
     let SecretCommand { program, arguments, timeout } = source;
     let mut command = Command::new(locate(program, &settings.dir));
     command.args(arguments).current_dir(&settings.dir).kill_on_drop(true);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    // Only the foreground process group may prompt. Without a terminal, a group of its own can be killed whole.
+    // Only the foreground process group may prompt on the terminal. Without a terminal, the program gets its own group,
+    // so that its children can be killed with it.
     let terminal = Terminal::open();
     let _lent = terminal.as_ref().map(|_| settings.audience.lend_terminal());
     if terminal.is_none() {
@@ -81,7 +83,7 @@ pub(super) async fn run(source: &SecretCommand, settings: &Settings) -> Result<S
     })
 }
 
-/// A bare name is left to `PATH`.
+/// Resolves a path against `dir`. A name without a slash is left for the `PATH` lookup.
 fn locate(program: &str, dir: &Path) -> PathBuf {
     if program.contains('/') { paths::resolve(dir, program) } else { program.into() }
 }
@@ -107,11 +109,11 @@ fn gist(complaint: &[u8]) -> String {
     if found.is_empty() { String::new() } else { format!(", saying \"{}\"", found.join("\" and \"")) }
 }
 
-/// The controlling terminal, and how it was set.
+/// The controlling terminal and its original modes.
 struct Terminal(File, Termios);
 
 impl Terminal {
-    /// `None` unless egs is in its foreground.
+    /// Returns `None` unless egs is in the terminal's foreground process group.
     fn open() -> Option<Terminal> {
         let file = File::open("/dev/tty").ok()?;
         let modes = termios::tcgetattr(&file).ok()?;
@@ -119,7 +121,8 @@ impl Terminal {
     }
 }
 
-/// For a program that is cut off: what it started must go, and a prompt may have left the echo off.
+/// A guard that cleans up after an interrupted program. It kills the program's process group, and restores the
+/// terminal, where a password prompt may have turned echo off.
 struct Cleanup {
     group: Option<Pid>,
     terminal: Option<Terminal>,
@@ -127,7 +130,7 @@ struct Cleanup {
 
 impl Drop for Cleanup {
     fn drop(&mut self) {
-        // Either fails only if its object is gone.
+        // Both calls fail only if the process group or the terminal is gone.
         if let Some(leader) = self.group {
             let _ = kill_process_group(leader, Signal::KILL);
         }

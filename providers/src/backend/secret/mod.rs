@@ -1,4 +1,4 @@
-//! Reads the sources under `secrets:`.
+//! Reads the values of the config's `secrets:` from environment variables, files and commands.
 
 mod command;
 
@@ -10,7 +10,7 @@ use crate::os::Settings;
 use crate::os::once::Once;
 use crate::os::paths;
 
-/// The output of each secret's command, by its program and arguments.
+/// Caches the output of each secret's command, keyed by program and arguments.
 pub(crate) type CommandOutputs = Once<(String, Vec<String>), Result<String, Diagnostic>>;
 
 pub(crate) async fn read(
@@ -26,13 +26,13 @@ pub(crate) async fn read(
         }
         SecretSource::Command(source) => {
             let words = (source.program.clone(), source.arguments.clone());
-            // A failure is remembered too, so that nobody is prompted twice.
+            // A failure is cached too, so that the user is not prompted twice.
             let run = async { Ok::<_, Diagnostic>(command::run(source, settings).await) };
             let output = outputs.get(words, run).await??;
             (without_final_newline(&output), format!("the output of {}", source.program))
         }
     };
-    // CI systems hand an empty variable to a job that may not see the secret.
+    // CI systems pass an empty variable to a job that may not see the secret.
     if text.is_empty() {
         return Err(Diagnostic::error(format!("{place} is empty")).help("put the secret there"));
     }
@@ -50,7 +50,8 @@ fn variable(name: &str) -> Result<String, Diagnostic> {
     })
 }
 
-/// An editor ends a one-line password with a newline. A key of many lines needs its own.
+/// Removes the newline that an editor adds to a one-line password. A multi-line value, such as a PEM key, keeps its
+/// newline.
 fn without_final_newline(text: &str) -> String {
     let line = text.trim_end_matches(['\r', '\n']);
     if line.contains('\n') { text } else { line }.to_owned()

@@ -1,4 +1,5 @@
-//! What the relay does with one request: it passes a GET on, and refuses anything else.
+//! Handles requests to the relay, the local proxy through which Helm reads a cluster. GET requests are forwarded, and
+//! all others are rejected.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -13,11 +14,12 @@ use crate::os::once::Once;
 
 const PASSED_ON: [HeaderName; 2] = [header::ACCEPT, header::USER_AGENT];
 
+/// Authenticates Helm's requests and forwards them to the API server.
 pub(super) struct Forwarder {
     api: Arc<Api>,
-    /// The digest of the one `Authorization` header that counts. Comparing digests tells nothing through its timing.
+    /// The digest of the only valid `Authorization` header. Comparing digests prevents timing attacks.
     authorization: Vec<u8>,
-    /// Helm asks for discovery again for each object that it reads. The key is the path and `Accept`.
+    /// Cached discovery responses, keyed by path and `Accept`. Helm repeats discovery for each object that it reads.
     discovery: Once<(String, Option<HeaderValue>), ApiResponse>,
 }
 
@@ -38,7 +40,7 @@ impl Forwarder {
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str()).to_owned();
         let call = ApiRequest { headers: passed_on(request.headers()), ..ApiRequest::get(path) };
         let answer = self.read(&call).await.and_then(|answer| match answer.error() {
-            // A gateway's 404 must not reach Helm as an absence.
+            // A gateway's 404 becomes a 502, so that Helm does not conclude that the object is missing.
             Some(error) if error.kind() == ErrorKind::Unreachable => Err(error),
             _ => Ok(answer),
         });
@@ -59,7 +61,7 @@ impl Forwarder {
 fn passed_on(given: &HeaderMap) -> HeaderMap {
     let mut headers: HeaderMap =
         PASSED_ON.iter().filter_map(|name| Some((name.clone(), given.get(name)?.clone()))).collect();
-    // Every client that asks for Protobuf takes JSON too, in which a refusal can be read here.
+    // Ask for JSON instead of Protobuf, so that egs can parse error responses. Every Protobuf client accepts JSON too.
     let is_protobuf = |accept: &HeaderValue| accept.as_bytes().starts_with(b"application/vnd.kubernetes.protobuf");
     if headers.get(header::ACCEPT).is_some_and(is_protobuf) {
         headers.insert(header::ACCEPT, HeaderValue::from_static("application/json"));

@@ -1,4 +1,5 @@
-//! What Helm and the relay know each other by. Helm sends a token only over TLS.
+//! The TLS certificate and the bearer token with which Helm and the relay (the local proxy to the API server)
+//! authenticate each other. TLS is needed because Helm sends a token only over TLS.
 
 use std::io;
 use std::sync::Arc;
@@ -8,9 +9,9 @@ use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio_rustls::TlsAcceptor;
 
-/// New for each run of egs. Its key never leaves memory.
+/// The relay's self-signed certificate, which is generated for each run of egs. The private key stays in memory.
 pub(crate) struct Identity {
-    /// As PEM.
+    /// The certificate in PEM format.
     pub certificate: String,
     pub acceptor: TlsAcceptor,
 }

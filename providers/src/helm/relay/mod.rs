@@ -1,7 +1,7 @@
-//! The API server as Helm sees it: a server on loopback that passes only reads on, for one run of Helm.
+//! The relay: a read-only proxy to the API server, which listens on loopback for one run of Helm.
 //!
-//! Helm thus cannot write to a cluster, and holds none of the user's credentials. Its reads wait out faults as those
-//! of egs do.
+//! Helm therefore cannot write to a cluster, and never gets the user's credentials. Its reads are retried in the same
+//! way as those of egs.
 
 mod forward;
 mod identity;
@@ -25,11 +25,12 @@ use self::forward::Forwarder;
 pub(super) use self::identity::Identity;
 use crate::cluster::{Api, RetryBudget};
 
+/// A running relay, with the token and the certificate file that Helm needs to connect to it.
 pub(super) struct Relay {
     port: u16,
     token: String,
     certificate: NamedTempFile,
-    /// Dropping it ends every connection.
+    /// The server task. Dropping it closes every connection.
     _serving: JoinSet<()>,
 }
 
@@ -48,12 +49,14 @@ impl Relay {
         Ok(Relay { port, token, certificate, _serving: serving })
     }
 
+    /// Points a Helm command at this relay.
     pub(super) fn lead(&self, command: &mut Command) {
         command
             .env("HELM_KUBEAPISERVER", format!("https://{}:{}", Ipv4Addr::LOCALHOST, self.port))
             .env("HELM_KUBETOKEN", &self.token)
             .env("HELM_KUBECAFILE", self.certificate.path())
-            // The cache goes by port, so it would only grow. Helm does without one that it cannot make.
+            // The discovery cache is keyed by port, so it would only grow. Helm works without a cache that it cannot
+            // create.
             .env("KUBECACHEDIR", "/dev/null/none");
     }
 
@@ -66,7 +69,7 @@ async fn serve(listener: TcpListener, acceptor: TlsAcceptor, forwarder: Arc<Forw
     let mut connections = JoinSet::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
-            // Out of descriptors, most likely.
+            // The process has most likely run out of file descriptors.
             tokio::time::sleep(std::time::Duration::from_millis(50)).await;
             continue;
         };

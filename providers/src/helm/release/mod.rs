@@ -1,4 +1,4 @@
-//! Helm's release records, straight in their Secrets.
+//! Reads Helm's release records directly from their Secrets, without running Helm.
 
 mod status;
 mod write;
@@ -22,58 +22,62 @@ use crate::object::{self, Desired};
 
 const SECRET_TYPE: &str = "helm.sh/release.v1";
 const MAX_RECORD_BYTES: u64 = 256 << 20;
-/// Holds the number of the revision that egs began. Helm hands labels down, so it counts only on that revision.
+/// The label that marks a revision as started by egs. It holds the revision's number, because Helm copies labels to
+/// later revisions.
 const REVISION_MARK: &str = "egs/revision";
-/// The same, for the revision that egs began to uninstall.
+/// The label that marks a revision whose uninstall egs started. It also holds the revision's number.
 const REMOVAL_MARK: &str = "egs/removal";
 const SYSTEM_LABELS: [&str; 9] =
     ["owner", "name", "status", "version", "createdAt", "modifiedAt", STACK_MARK, REVISION_MARK, REMOVAL_MARK];
 
+/// The state of a release, according to its latest revision.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Status {
     Deployed,
     Failed,
-    /// egs began to change it, and did not see that end.
+    /// egs started an operation on the release, and has not finished it.
     Interrupted(RevisionStatus),
-    /// Someone else's Helm is at work on it, or was cut short.
+    /// Another Helm client is working on the release, or was interrupted.
     Busy(RevisionStatus),
 }
 
-/// A release's newest revision, as its labels tell it.
+/// A release's latest revision and a summary of its history, read from the metadata of its Secrets.
 #[derive(Clone, PartialEq)]
 pub(crate) struct LatestRevision {
     pub revision: u64,
     pub status: Status,
-    /// Tells this revision from one of the same number after a reinstall.
+    /// The UID of the Secret, which distinguishes this revision from one with the same number after a reinstall.
     pub uid: String,
+    /// The egs stack that manages the release, if any.
     pub stack: Option<String>,
-    /// The revision that an upgrade starts from.
+    /// The revision that an upgrade starts from: the newest deployed one, or else the latest.
     base: u64,
-    /// All that are still on record, oldest first.
+    /// The numbers of all stored revisions, oldest first.
     revisions: Vec<u64>,
     pub was_ever_deployed: bool,
     pub is_by_egs: bool,
-    /// When its oldest and its newest revision were recorded, by the server's clock.
+    /// When the oldest stored revision was created, by the server's clock.
     pub began: Option<Timestamp>,
+    /// When the latest revision was created, by the server's clock.
     pub last_began: Option<Timestamp>,
-    /// The labels that users have given the release, which each revision hands down.
+    /// The labels that users have set on the release, which each revision inherits.
     pub labels: BTreeMap<String, String>,
 }
 
-/// What a revision holds.
+/// The parsed content of one revision's release record.
 #[derive(Clone)]
 pub(crate) struct Record {
     pub revision: u64,
     pub chart_version: String,
     pub values: Json,
     pub objects: Vec<Desired>,
-    /// The earlier copies of objects that the manifest has more than once.
+    /// The earlier copies of objects that appear more than once in the manifest.
     pub(super) repeats: Vec<Desired>,
-    /// For every event.
+    /// The hooks for all events.
     pub hooks: Vec<Desired>,
-    /// For each hook, whether this revision ran it.
+    /// For each hook, whether this revision ran it successfully.
     ran: Vec<bool>,
-    /// For each hook, the position of its entry in the record. One entry may hold a list of objects.
+    /// For each hook, the index of its entry in the record's JSON. One entry may hold a list of objects.
     entries: Vec<usize>,
     pub is_rollback: bool,
 }
@@ -96,7 +100,7 @@ fn status_of(record: &Json) -> RevisionStatus {
     RevisionStatus::parse(label(record, "status"))
 }
 
-/// The metadata of each revision, oldest first.
+/// Returns the number and the Secret's metadata of each revision, oldest first.
 async fn history(api: &Api, release: &Release) -> Result<Vec<(u64, Json)>, Diagnostic> {
     if std::env::var("HELM_DRIVER").is_ok_and(|driver| !matches!(&*driver, "" | "secret" | "secrets")) {
         return Err(Diagnostic::error("HELM_DRIVER is set, and egs reads only releases that are stored in Secrets")
@@ -112,19 +116,20 @@ async fn history(api: &Api, release: &Release) -> Result<Vec<(u64, Json)>, Diagn
 }
 
 impl LatestRevision {
-    /// `None` if the release does not exist, or was uninstalled with its history kept.
+    /// Returns `None` if the release does not exist, or was uninstalled with `--keep-history`.
     pub async fn read(api: &Api, release: &Release) -> Result<Option<LatestRevision>, Diagnostic> {
         Ok(LatestRevision::of(&history(api, release).await?))
     }
 
-    /// Also gives the number of the next revision, for which a history that was kept counts.
+    /// Like [`LatestRevision::read`], but also returns the next revision's number, which continues after a kept
+    /// history.
     pub async fn read_with_next(api: &Api, release: &Release) -> Result<(Option<LatestRevision>, u64), Diagnostic> {
         let records = history(api, release).await?;
         Ok((LatestRevision::of(&records), records.last().map_or(0, |(revision, _)| *revision) + 1))
     }
 
     fn of(records: &[(u64, Json)]) -> Option<LatestRevision> {
-        // What came before an uninstall is another release's past.
+        // Revisions up to an uninstall belong to an earlier release of the same name.
         let records = records.rsplit(|(_, record)| status_of(record) == RevisionStatus::Uninstalled).next()?;
         let (revision, newest) = records.last()?;
         let is_marked = |mark| label(newest, mark) == revision.to_string();
@@ -139,7 +144,8 @@ impl LatestRevision {
             pending => Status::Busy(pending),
         };
         let newest_that_is = |status| records.iter().rev().find(|(_, record)| status_of(record) == status);
-        // A rollback takes an older revision's labels, which may be from before the adoption.
+        // Search older revisions too, because a rollback copies the labels of a revision that may predate the stack's
+        // adoption of the release.
         let stack = records.iter().rev().map(|(_, record)| label(record, STACK_MARK)).find(|stack| !stack.is_empty());
         Some(LatestRevision {
             revision: *revision,
@@ -152,7 +158,7 @@ impl LatestRevision {
             last_began: object::created(newest),
             labels: users_labels(newest),
             revisions: records.iter().map(|(revision, _)| *revision).collect(),
-            // An uninstall overwrites the status that it finds.
+            // An uninstall overwrites the revision's status, so that revision may have been deployed.
             was_ever_deployed: [RevisionStatus::Deployed, RevisionStatus::Superseded, RevisionStatus::UNINSTALLING]
                 .into_iter()
                 .any(|status| newest_that_is(status).is_some())
@@ -167,12 +173,12 @@ impl LatestRevision {
         )
     }
 
-    /// What an upgrade is compared with.
+    /// Reads the record that an upgrade is compared with.
     pub async fn base_record(&self, api: &Api, release: &Release) -> Result<Record, Diagnostic> {
         Record::read(api, release, self.base).await
     }
 
-    /// The revisions that failed: those since the base for an upgrade, and all for an install.
+    /// Reads the failed revisions: for an upgrade those since the base revision, and for an install all of them.
     pub async fn failures(&self, api: &Api, release: &Release, is_upgrade: bool) -> Result<Vec<Record>, Diagnostic> {
         let has_failed = |revision: &&u64| match (is_upgrade, self.was_ever_deployed) {
             (false, _) => true,
@@ -186,7 +192,7 @@ impl LatestRevision {
         Ok(records)
     }
 
-    /// What an uninstall deletes.
+    /// Reads the latest record, whose objects an uninstall deletes.
     pub async fn record(&self, api: &Api, release: &Release) -> Result<Record, Diagnostic> {
         Record::read(api, release, self.revision).await
     }
@@ -248,7 +254,7 @@ impl Record {
     }
 }
 
-/// A stored record, and the UID of its Secret.
+/// Returns the JSON of a stored record, and the UID of its Secret.
 async fn read_json(api: &Api, release: &Release, revision: u64) -> Result<(Json, Option<String>), Diagnostic> {
     let secret = secret(release, revision);
     let live = api.get(&secret).await.map_err(|error| error.on("read", &secret))?.unwrap_or_default();
@@ -259,7 +265,7 @@ async fn read_json(api: &Api, release: &Release, revision: u64) -> Result<(Json,
     })
 }
 
-/// A record is JSON, gzipped, in Helm's base64 and then the Secret's.
+/// Decodes a record, which is gzipped JSON that is base64-encoded twice: by Helm, and as Secret data.
 fn decode(secret: &Json) -> Option<Json> {
     let data = secret["data"]["release"].as_str().filter(|_| secret["type"] == SECRET_TYPE)?;
     let gzipped = STANDARD.decode(STANDARD.decode(data).ok()?).ok()?;

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::helm::Verb;
 
+/// A revision's status. `Pending` covers Helm's `pending-*` statuses and `uninstalling`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum RevisionStatus {
     Pending(Verb),

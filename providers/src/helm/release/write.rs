@@ -1,5 +1,5 @@
-//! Writes Helm's release records. The JSON stays as Helm printed it, but for `version`, `info`, `apply_method`, and what
-//! Helm notes of a hook that has run.
+//! Writes Helm's release records. The JSON stays as Helm printed it, except for `version`, `info`, `apply_method`, and
+//! the fields that Helm sets on a hook that has run.
 
 use std::collections::BTreeMap;
 use std::io::Write as _;
@@ -21,19 +21,19 @@ use crate::cluster::{Api, ErrorKind, Verb as WriteVerb, Waiter, Write};
 use crate::helm::{DeletePolicy, Hook, Package, Verb};
 use crate::object::{self, Desired, yaml_safe_json};
 
-/// The API server's limit for a Secret's data.
+/// The API server's size limit for a Secret's data.
 const MAX_BYTES: usize = 1 << 20;
-/// A record grows by its description and by the times of its hooks.
+/// The room that is reserved for the description and the hook timestamps, which are added to a record later.
 const SPARE_BYTES: usize = 2048;
 const LONGEST_DESCRIPTION: usize = 500;
 
-/// One whole release record, as it is stored or is about to be.
+/// One complete release record, which is stored or about to be stored.
 #[derive(Clone)]
 pub(crate) struct Revision {
     release: Release,
     json: Json,
     pub record: Record,
-    /// The UID of its Secret, once that exists.
+    /// The UID of the record's Secret, once the Secret exists.
     uid: Option<String>,
 }
 
@@ -55,7 +55,7 @@ impl Revision {
         Ok(Revision { uid, ..Revision::of(release, json)? })
     }
 
-    /// A record with hooks and no objects, for hooks that run before the rest of the chart can be rendered.
+    /// Builds a record with hooks and no objects, for hooks that must run before the rest of the chart can be rendered.
     pub fn of_hooks(release: &Release, package: &Package, hooks: &[Desired]) -> Result<Revision, Diagnostic> {
         let entry = |desired: &Desired| {
             let Hook { events, weight, policies } = Hook::of(desired);
@@ -86,7 +86,7 @@ impl Revision {
         secret(&self.release, self.number())
     }
 
-    /// Gzipped JSON in base64, which is what Helm keeps in the Secret.
+    /// Returns the record as Helm stores it in the Secret: gzipped JSON in base64.
     async fn encoded(&self) -> Result<String, Diagnostic> {
         let text = self.json.to_string();
         let gzipped = tokio::task::spawn_blocking(move || {
@@ -108,7 +108,8 @@ impl Revision {
             .help("list the chart's unused files in .helmignore, or move large objects to a resource of their own"))
     }
 
-    /// Makes the JSON that of a new revision. As in Helm, a rollback keeps the hook runs of the revision that it copies.
+    /// Turns this record into a new revision. As in Helm, a rollback keeps the hook runs of the revision that it
+    /// copies.
     pub fn renumber(&mut self, number: u64, verb: Verb) {
         (self.json["version"], self.record.revision, self.uid) = (number.into(), number, None);
         self.json["info"]["last_deployed"] = now();
@@ -124,7 +125,7 @@ impl Revision {
         }
     }
 
-    /// Helm 4 upgrades and rolls back in the way that this names.
+    /// Records the apply method, which Helm 4 then uses for upgrades and rollbacks.
     pub fn set_server_side(&mut self, is_server_side: bool) {
         self.json["apply_method"] = if is_server_side { "ssa" } else { "csa" }.into();
     }
@@ -149,7 +150,7 @@ impl Revision {
         }
     }
 
-    /// Stores the revision as pending. Creating the record is Helm's lock on the release.
+    /// Stores the revision as pending. As in Helm, creating the record acts as the lock on the release.
     pub async fn create(
         &mut self,
         api: &Api,
@@ -192,7 +193,7 @@ impl Revision {
         Ok(())
     }
 
-    /// Takes the place of the stored record with this UID, at the next [`Revision::store`].
+    /// Makes the next [`Revision::store`] overwrite the stored record that has this UID.
     pub fn take_place_of(&mut self, uid: &str) {
         self.uid = Some(uid.to_owned());
     }
@@ -208,7 +209,7 @@ impl Revision {
         patch(api, &self.secret(), json!({"metadata": {"uid": self.uid, "labels": labels}, "data": data})).await
     }
 
-    /// Without a `description`, the last one stays.
+    /// Stores the record with a new status. If `description` is `None`, the previous description stays.
     pub async fn store_as(
         &mut self,
         api: &Api,
@@ -219,7 +220,8 @@ impl Revision {
         self.store(api).await
     }
 
-    /// Marks the revision as deployed before its predecessors are superseded, so that one is deployed at every instant.
+    /// Marks the revision as deployed and then supersedes earlier ones, so that the release always has a deployed
+    /// revision.
     pub async fn deploy(&mut self, api: &Api, description: &str) -> Result<(), Diagnostic> {
         self.store_as(api, RevisionStatus::Deployed, Some(description)).await?;
         for (number, live) in history(api, &self.release).await? {
@@ -231,7 +233,7 @@ impl Revision {
         Ok(())
     }
 
-    /// Deletes the oldest records until `most` are left. The deployed revision and this one stay.
+    /// Deletes the oldest records until `most` are left. The deployed revision and this one are never deleted.
     pub async fn trim_history(&self, api: &Api, most: usize) -> Result<(), Diagnostic> {
         let records = history(api, &self.release).await?;
         let is_deployed = |live: &Json| label(live, "status") == RevisionStatus::Deployed.as_str();
@@ -252,12 +254,12 @@ async fn delete(api: &Api, secret: &Object) -> Result<(), Diagnostic> {
 }
 
 impl LatestRevision {
-    /// Says that the release is the stack's, and makes no revision.
+    /// Labels the release as managed by the stack, without creating a revision.
     pub async fn claim(&self, api: &Api, release: &Release, stack: &str) -> Result<(), Diagnostic> {
         patch(api, &secret(release, self.revision), json!({"metadata": {"labels": {STACK_MARK: stack}}})).await
     }
 
-    /// Takes the stack's label off every revision, and makes no new one.
+    /// Removes the stack's label from every revision, without creating a revision.
     pub async fn disown(api: &Api, release: &Release, stack: &str) -> Result<(), Diagnostic> {
         for (revision, _) in history(api, release).await?.iter().filter(|(_, live)| label(live, STACK_MARK) == stack) {
             patch(api, &secret(release, *revision), json!({"metadata": {"labels": {STACK_MARK: null}}})).await?;
@@ -265,7 +267,7 @@ impl LatestRevision {
         Ok(())
     }
 
-    /// Lets the next run tell an uninstall that egs began from someone else's.
+    /// Labels the release before an uninstall, so that the next run can tell that egs started the uninstall.
     pub async fn announce_removal(&self, api: &Api, release: &Release, stack: &str) -> Result<(), Diagnostic> {
         let labels = json!({STACK_MARK: stack, REMOVAL_MARK: self.revision.to_string()});
         patch(api, &secret(release, self.revision), json!({"metadata": {"labels": labels}})).await

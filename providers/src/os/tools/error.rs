@@ -1,7 +1,9 @@
+//! The errors of finding and downloading the external programs that egs runs.
+
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// Why a program could not be had.
+/// The reason why an external program is not available.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ToolError {
@@ -20,6 +22,7 @@ pub enum ToolError {
 }
 
 impl ToolError {
+    /// Returns a closure that wraps an I/O error on `path`, for use with `map_err`.
     pub(super) fn file(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |reason| Self::File { path: path.to_owned(), reason }
     }

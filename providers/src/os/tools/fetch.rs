@@ -1,4 +1,4 @@
-//! Brings one package into the cache, once, however many processes want it.
+//! Downloads a pinned conda package into the cache. A file lock makes concurrent processes share one download.
 
 use std::error::Error;
 use std::fs::{self, File, TryLockError};
@@ -17,7 +17,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(60);
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const LOCK_POLL: Duration = Duration::from_millis(100);
 
-/// The folder under `store` that holds the package's programs, fetched from `url` if need be.
+/// Returns the folder under `store` that holds the package's programs. Downloads them from `url` if they are missing.
 pub(super) async fn ensure(
     package: &Package,
     url: &Url,
@@ -40,7 +40,7 @@ pub(super) async fn ensure(
     let outcome = async {
         let archive = save(package, response, store, progress).await?;
         let (package, folder) = (*package, folder.clone());
-        // The lock moves along, since this work goes on even if the caller stops waiting for it.
+        // The task takes over the lock, because it keeps running even if the caller is cancelled.
         let installing = tokio::task::spawn_blocking(move || install(&package, archive, &folder, lock));
         installing.await.map_err(|error| ToolError::Unpack { package: package.title, reason: error.into() })?
     }
@@ -71,13 +71,13 @@ async fn request(url: &Url) -> reqwest::Result<Response> {
         .read_timeout(READ_TIMEOUT)
         .timeout(DOWNLOAD_TIMEOUT);
     if url.host_str() == Some("127.0.0.1") {
-        // A proxy's loopback is not ours.
+        // A proxy would connect to its own loopback address instead of this machine's.
         client = client.no_proxy();
     }
     client.build()?.get(url.clone()).send().await?.error_for_status()
 }
 
-/// Writes the body to a file without a name, which nothing can leave behind, and checks it against the pin.
+/// Writes the response body to an unnamed temporary file, which a crash cannot leave behind, and verifies its checksum.
 async fn save(
     package: &Package,
     mut response: Response,
@@ -177,7 +177,7 @@ mod tests {
         Package { title: "tool 1.0", stem: "tool-1.0-0", format, sha256, programs: &["tool"] }
     }
 
-    /// Answers a single request, so that a second download fails.
+    /// Serves a single request, so that a second download fails.
     fn serve_once(status: &'static str, body: Vec<u8>) -> Url {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/tool", listener.local_addr().unwrap());

@@ -1,4 +1,5 @@
-//! Finds the programs that egs runs: on the search path, else in the cache, else by fetching a pinned build.
+//! Finds the external programs that egs runs. It looks on the search path, then in the cache, and otherwise downloads a
+//! pinned build.
 
 mod error;
 mod fetch;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 pub use error::ToolError;
 use pins::Package;
 
-/// A program that egs runs.
+/// An external program that egs runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tool {
     Helm,
@@ -48,23 +49,23 @@ impl Tool {
     }
 }
 
-/// The lines of Helm that have a pinned build.
+/// The major versions of Helm that have a pinned build.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HelmMajor {
     Three,
     Four,
 }
 
-/// Hears how a download goes. Every `started` is followed by one `finished`, whatever the outcome.
+/// Receives the progress of downloads. Every `started` is followed by one `finished`, even if the download fails.
 pub trait Download: Send + Sync {
-    /// `bytes` is the size of the whole package, if the server tells it.
+    /// `bytes` is the size of the whole package, if the server reports it.
     fn started(&self, package: &str, bytes: Option<u64>);
-    /// `bytes` more have arrived since the last call.
+    /// `bytes` is the number of bytes received since the last call.
     fn advanced(&self, package: &str, bytes: u64);
     fn finished(&self, package: &str);
 }
 
-/// Where programs are looked for, and where fetched ones are kept.
+/// Locates external programs, and downloads the missing ones into a cache.
 #[derive(Clone)]
 pub struct Tools {
     search_path: Option<OsString>,
@@ -73,12 +74,12 @@ pub struct Tools {
 }
 
 impl Tools {
-    /// `search_path` has the form of `PATH`. Fetched programs go into the folder `tools` under `cache`.
+    /// `search_path` has the format of `PATH`. Downloaded programs go into the folder `tools` under `cache`.
     pub fn new(search_path: Option<OsString>, cache: PathBuf, progress: Arc<dyn Download>) -> Self {
         Self { search_path, store: cache.join("tools"), progress }
     }
 
-    /// The absolute path of `tool`, which is fetched if neither the search path nor the cache has it.
+    /// Returns the absolute path of `tool`. Downloads it if neither the search path nor the cache has it.
     pub async fn locate(&self, tool: Tool) -> Result<PathBuf, ToolError> {
         match self.on_search_path(tool) {
             Some(path) => absolute(&path),
@@ -86,7 +87,7 @@ impl Tools {
         }
     }
 
-    /// The pinned Helm of that line, whatever the search path holds.
+    /// Returns the path of the pinned Helm of this major version, ignoring the search path.
     pub async fn pinned_helm(&self, major: HelmMajor) -> Result<PathBuf, ToolError> {
         let package = match major {
             HelmMajor::Three => &pins::HELM_3,
@@ -95,8 +96,8 @@ impl Tools {
         self.pinned(Tool::Helm, package).await
     }
 
-    /// The folder with `programs`, from one exact `.conda` build of conda-forge. `stem` is that file's name without
-    /// its extension.
+    /// Returns a folder that holds `programs`, taken from one exact `.conda` package of conda-forge. `stem` is the
+    /// package's file name without the extension.
     pub async fn package(
         &self,
         stem: &'static str,
@@ -112,7 +113,7 @@ impl Tools {
     fn on_search_path(&self, tool: Tool) -> Option<PathBuf> {
         let file_name = format!("{}{}", tool.program(), std::env::consts::EXE_SUFFIX);
         std::env::split_paths(self.search_path.as_ref()?)
-            // An empty entry means the working folder, which may be somebody else's checkout.
+            // An empty entry means the current directory, which may be an untrusted checkout.
             .filter(|folder| !folder.as_os_str().is_empty())
             .map(|folder| folder.join(&file_name))
             .find(|path| is_executable(path))
@@ -125,22 +126,23 @@ impl Tools {
     }
 }
 
-/// Makes ring the process's TLS provider, unless it has one. Building an HTTP client panics without one.
+/// Installs ring as the process's TLS provider, unless one is installed. Building an HTTP client panics without one.
 pub fn install_crypto_provider() {
-    // The only failure is that a provider is installed already.
+    // The call fails only if a provider is already installed.
     let _ = crypto_provider().install_default();
 }
 
 pub(crate) fn crypto_provider() -> rustls::crypto::CryptoProvider {
-    // Deprecated for want of post-quantum key exchange; the alternative is a large C build.
+    // The ring provider is deprecated because it lacks post-quantum key exchange, but the alternative needs a large C
+    // build.
     #[allow(deprecated)]
     let mut provider = rustls::crypto::ring::default_provider();
-    // As Go's clients do. The default's first choice, P-384, takes both sides ten times as long.
+    // Prefer X25519, as Go clients do. The default first choice, P-384, takes ten times as long on both sides.
     provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
     provider
 }
 
-/// Programs are run from other working folders, where a relative path would point elsewhere.
+/// Makes a program's path absolute, because programs are run from other working directories.
 fn absolute(path: &Path) -> Result<PathBuf, ToolError> {
     std::path::absolute(path).map_err(ToolError::file(path))
 }

@@ -1,26 +1,28 @@
-//! The exact conda-forge builds that egs fetches.
+//! The exact conda-forge packages that egs downloads, with their checksums.
 
 use std::path::PathBuf;
 
 use rattler_conda_types::{Channel, ChannelConfig, Subdir};
 use reqwest::Url;
 
+/// The archive format of a conda package.
 #[derive(Clone, Copy)]
 pub(super) enum Format {
-    /// A zip that holds `pkg-<stem>.tar.zst`.
+    /// A zip file that holds `pkg-<stem>.tar.zst`.
     Conda,
     TarBz2,
 }
 
+/// One pinned build of a conda package.
 #[derive(Clone, Copy)]
 pub(super) struct Package {
-    /// What people are shown.
+    /// The name that is shown to users.
     pub title: &'static str,
-    /// The file's name without its extension, and the name of its folder in the cache.
+    /// The package's file name without the extension, which also names its folder in the cache.
     pub stem: &'static str,
     pub format: Format,
     pub sha256: &'static str,
-    /// The files to take from its `bin/`.
+    /// The files to extract from the package's `bin/` folder.
     pub programs: &'static [&'static str],
 }
 
@@ -57,7 +59,7 @@ pub(super) const KUBERNETES_SERVER: Package = Package {
 };
 
 impl Package {
-    /// Where the package is, or `None` on a system that the pins were not built for.
+    /// Returns the download URL, or `None` on a platform other than x86-64 Linux, for which the packages were built.
     pub fn url(&self) -> Option<Url> {
         if !cfg!(all(target_os = "linux", target_arch = "x86_64")) {
             return None;

@@ -1,4 +1,4 @@
-//! Takes a package's programs out of its archive.
+//! Extracts the programs of a conda package from its archive.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -28,7 +28,7 @@ fn from_tar(package: &Package, tar: impl Read, folder: &Path) -> io::Result<()> 
         let Some(index) = wanted.filter(|_| entry.header().entry_type().is_file()) else { continue };
         let mut program = create_executable(&folder.join(missing.swap_remove(index)))?;
         io::copy(&mut entry, &mut program)?;
-        // The cache is trusted from now on, so it must not hold half a program after a power cut.
+        // Later runs trust the cache, so it must not hold a truncated program after a power cut.
         program.sync_all()?;
         if missing.is_empty() {
             return Ok(());
