@@ -1,7 +1,9 @@
+//! The errors from reading, writing and locking the state.
+
 use std::io;
 use std::path::PathBuf;
 
-/// Why state could not be read or written.
+/// Why the state could not be read or written. A `place` describes the location of a remote backend.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -24,7 +26,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// The way out, for the user.
+    /// Returns advice for the user on how to fix the error.
     pub fn help(&self) -> &str {
         match self {
             Error::Io { .. } => "check the folder's permissions and free space",

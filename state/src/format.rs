@@ -1,4 +1,4 @@
-//! What is stored. Every released version of these types must stay readable.
+//! The types that make up the stored state. Every released version of this format must stay readable.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,16 +11,17 @@ use crate::Error;
 
 pub(crate) const FORMAT_VERSION: u64 = 1;
 
-/// All that egs remembers of one stack.
+/// The state of one stack: everything that egs manages for one config, on all its clusters.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct State {
     format_version: u64,
     pub name: String,
-    /// Tells this state from any other, even one of the same name.
+    /// A unique ID that distinguishes this state from any other, even one with the same name, as in Terraform.
     pub lineage: String,
-    /// Grows with each snapshot.
+    /// A counter that increases each time that the whole state is written.
     pub serial: u64,
     pub clusters: BTreeMap<String, Cluster>,
+    /// The state record of each resource, by address.
     pub resources: BTreeMap<String, Resource>,
     pub outputs: BTreeMap<String, Output>,
 }
@@ -38,18 +39,20 @@ impl State {
         }
     }
 
-    /// Reads a snapshot. `path` is for errors.
+    /// Parses a stored state. `path` is only used in errors.
     pub fn from_json(path: &Path, bytes: &[u8]) -> Result<State, Error> {
         decode(path, bytes)
     }
 }
 
-/// Enough to find a cluster again after it has left the config, and to notice when its name points elsewhere.
+/// A cluster that the stack uses. It is stored so that egs can reach it after it is removed from the config, and can
+/// notice when its name refers to a different cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cluster {
+    /// Identifies the cluster, whatever it is called.
     pub id: String,
     pub context: String,
-    /// As the config wrote it, so relative to the config's folder.
+    /// The path as written in the config, so a relative path starts at the config's folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kubeconfig: Option<PathBuf>,
 }
@@ -58,55 +61,62 @@ pub struct Cluster {
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Applied,
-    /// A step began and was not seen to end, so any part of it may have happened.
+    /// A step started and is not known to have finished, so any part of it may have happened.
     Incomplete,
 }
 
-/// One managed resource.
+/// The state record of one managed resource.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resource {
     #[serde(rename = "type")]
     pub type_name: String,
     pub cluster: Option<String>,
+    /// Identifies what the resource manages within its cluster and type, such as a release's namespace and name.
     pub identity: Option<String>,
-    /// For one without an identity: a digest of how the config wrote it, to know it again at another address.
+    /// For a resource without an identity, a digest of its config, by which egs recognises it after a change of
+    /// address.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub likeness: Option<String>,
     pub status: Status,
     #[serde(default)]
     pub protect: bool,
-    /// It exists because other resources need it, not because the config names it.
+    /// Whether egs added the resource because others need it, although the config does not declare it.
     #[serde(default)]
     pub implied: bool,
     pub timeout_seconds: u64,
-    /// Addresses that were applied before it, and so are removed after it.
+    /// The addresses of the resources that were applied before this one, and so are removed after it.
     #[serde(default)]
     pub needs: Vec<String>,
-    /// Addresses that must be removed before it, whatever `needs` says.
+    /// The addresses of the resources that must be removed before this one, whatever `needs` says.
     #[serde(default)]
     pub remove_after: Vec<String>,
+    /// The facts that the resource provides. A fact is a string, such as "this kind is served", from which the engine
+    /// infers the order of the steps.
     #[serde(default)]
     pub provides: Vec<String>,
+    /// The facts that the resource requires.
     #[serde(default)]
     pub requires: Vec<String>,
-    /// Only those that are not secret.
+    /// The outputs that are not secret.
     #[serde(default)]
     pub outputs: BTreeMap<String, serde_json::Value>,
     #[serde(flatten)]
     pub memory: ProviderData,
 }
 
-/// The part of a resource's record that its provider writes.
+/// The part of a state record that the provider writes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ProviderData {
+    /// A digest of the applied inputs, to detect changes.
     pub digest: String,
     #[serde(default)]
     pub objects: Vec<Object>,
+    /// Data that is specific to the resource type.
     #[serde(default)]
     pub details: serde_json::Value,
 }
 
-/// Names something that a resource owns.
+/// A reference to an object that a resource owns.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Object {
     pub api_version: String,
@@ -125,7 +135,7 @@ impl fmt::Display for Object {
     }
 }
 
-/// One of the stack's outputs. Of a secret one, only its existence is stored.
+/// One of the stack's outputs. The value of a secret output is not stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Output {
@@ -133,7 +143,7 @@ pub enum Output {
     Secret,
 }
 
-/// Reads a versioned document. The version goes first, so that a newer file is never reported as a damaged one.
+/// Parses a versioned document. The version is checked first, so that a newer file is never reported as damaged.
 pub(crate) fn decode<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T, Error> {
     #[derive(Deserialize)]
     struct Versioned {

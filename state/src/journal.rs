@@ -1,4 +1,6 @@
-//! Changes since the last snapshot, one JSON line each, so that a step costs the same in any size of stack.
+//! The journal, which lists the changes since the last snapshot (full copy) of the state, one JSON line each.
+//!
+//! Appending a line costs the same in a stack of any size, unlike rewriting the state after each step.
 
 use std::path::Path;
 
@@ -7,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::format::{FORMAT_VERSION, decode};
 use crate::{Error, Resource, State};
 
+/// One change: a resource's state record is written or removed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
 pub enum Entry {
@@ -23,7 +26,7 @@ impl Entry {
     }
 }
 
-/// The first line: which snapshot the entries follow.
+/// The journal's first line, which identifies the snapshot that the entries follow.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Header {
     format_version: u64,
@@ -37,9 +40,11 @@ impl Header {
     }
 }
 
+/// Applies the journal to its snapshot. A journal that follows an older snapshot is ignored.
 pub(crate) fn replay(path: &Path, journal: &[u8], state: &mut State) -> Result<(), Error> {
     let damaged = |reason: String| Error::Damaged { path: path.to_owned(), reason };
-    // A last line without its newline was cut short by a crash; the step that it announced never began.
+    // A last line without a newline was truncated by a crash. It is ignored, since the step that it announced never
+    // started.
     let mut lines = journal.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
     let Some(first) = lines.next() else { return Ok(()) };
     let header: Header = decode(path, first)?;

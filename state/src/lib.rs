@@ -1,4 +1,5 @@
-//! The stored state of a stack: its format, its journal and where it is kept.
+//! The state of a stack, which records what egs manages: its format, its journal of changes, and the backends that
+//! store it.
 
 mod backend;
 mod error;

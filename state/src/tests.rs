@@ -1,4 +1,5 @@
-//! The frozen samples of each format version. They are never edited: a new format gets a new folder.
+//! Tests against frozen samples of each state format version. The samples are never edited, and a new format gets a new
+//! folder.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! What a cluster is called, and how to reach it.
+//! The name, address and credentials of a sandbox cluster.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -12,7 +12,7 @@ use crate::Error;
 pub(crate) struct Cluster {
     pub name: String,
     pub server: String,
-    /// PEM.
+    /// The CA certificate, in PEM format.
     pub ca: String,
     pub token: String,
 }
@@ -29,7 +29,7 @@ impl Cluster {
     }
 }
 
-/// A kubeconfig whose current context is the first cluster's.
+/// Returns a kubeconfig for the clusters, with the first one as the current context.
 pub(crate) fn kubeconfig<'a>(clusters: impl IntoIterator<Item = &'a Cluster>) -> Value {
     let clusters: Vec<_> = clusters.into_iter().collect();
     let section = |key: &str, body: fn(&Cluster) -> Value| -> Value {
@@ -47,7 +47,7 @@ pub(crate) fn kubeconfig<'a>(clusters: impl IntoIterator<Item = &'a Cluster>) ->
     })
 }
 
-/// A DNS label that stands for a cluster's name, which may be any text, in paths and host names.
+/// Turns a cluster's name, which may be any text, into a unique DNS label for use in paths and host names.
 pub(crate) fn label(name: &str) -> String {
     let plain = |letter: char| if letter.is_ascii_alphanumeric() { letter.to_ascii_lowercase() } else { '-' };
     let readable: String = name.chars().take(32).map(plain).collect();

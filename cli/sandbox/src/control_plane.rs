@@ -1,6 +1,6 @@
-//! Starts etcd, and for each cluster an API server and a controller manager.
+//! Starts etcd, and an API server and a controller manager for each sandbox cluster.
 //!
-//! They all run in the sandbox's folder, and the paths in their arguments are relative to it.
+//! All these processes run in the sandbox's folder, and the paths in their arguments are relative to that folder.
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
@@ -15,7 +15,8 @@ use crate::credentials::{self, Credentials};
 use crate::process::{Group, Process};
 use crate::{Error, Programs, Settings, audit, folder};
 
-/// Unix sockets keep other users out, since the folder is private. etcd wants their names to look like `host:port`.
+/// etcd listens on Unix sockets, which other users cannot reach because the folder is private. etcd requires the socket
+/// names to look like `host:port`.
 const ETCD_SOCKET: &str = "etcd-clients:0";
 const ETCD_PEER_SOCKET: &str = "etcd-peers:0";
 const PORT_ATTEMPTS: usize = 5;
@@ -41,7 +42,7 @@ pub(crate) struct ControlPlane {
     pub processes: [Process; 2],
 }
 
-/// What all the control planes of one request share.
+/// Starts control planes that share one etcd and the same settings.
 pub(crate) struct Launcher<'a> {
     pub group: &'a Group,
     pub root: &'a Path,
@@ -54,7 +55,7 @@ impl Launcher<'_> {
         let mut attempt = 1;
         loop {
             match self.start_on(name, free_port()?).await {
-                // A port is only known to have been free: another process may take it before the server does.
+                // Another process may have taken the port before the API server could bind it.
                 Err(Error::Exited { log, .. }) if log.contains("address already in use") && attempt < PORT_ATTEMPTS => {
                     attempt += 1;
                 }
@@ -80,7 +81,7 @@ impl Launcher<'_> {
         api_server.wait_until(async || is_ready(&client).await).await?;
 
         let mut controller_manager = start("kube-controller-manager", self.controller_manager(&label))?;
-        // No pod is admitted until its namespace has this account, which the controller manager makes.
+        // No pod is admitted until the controller manager has created its namespace's `default` ServiceAccount.
         let accounts = Api::<ServiceAccount>::namespaced(client.clone(), "default");
         controller_manager.wait_until(async || accounts.get_metadata("default").await.is_ok()).await?;
 
@@ -110,12 +111,13 @@ impl Launcher<'_> {
             "--anonymous-auth=false",
             "--allow-privileged",
             "--profiling=false",
-            // Calls to a Service then fail at once, for want of an endpoint.
+            // With this flag, the API server's calls to a Service fail immediately, since no Service has endpoints.
             "--enable-aggregator-routing",
-            // A node's name would be looked up. Its address is on loopback, where a call for a log fails at once.
+            // This flag avoids a DNS lookup of the node's name. The node's address is on loopback, so a request for
+            // logs fails immediately.
             "--kubelet-preferred-address-types=InternalIP",
         ]);
-        // New nodes would keep a not-ready taint, as the controller that lifts it is off.
+        // With this plugin, new nodes would keep the not-ready taint, since the controller that removes it is disabled.
         let mut disabled = "--disable-admission-plugins=TaintNodesByCondition".to_owned();
         if !self.settings.admission_webhooks {
             disabled.push_str(",MutatingAdmissionWebhook,ValidatingAdmissionWebhook");
@@ -134,9 +136,10 @@ impl Launcher<'_> {
         command.args([
             "--leader-elect=false",
             "--secure-port=0",
-            // It would create this folder, by default under /usr, and again whenever it is deleted.
+            // The controller manager would otherwise create this folder under /usr, and recreate it whenever it is
+            // deleted.
             "--flex-volume-plugin-dir=/dev/null/none",
-            // No kubelet sends heartbeats, so this one would evict every pod.
+            // No kubelet sends heartbeats, so the node lifecycle controller would evict every pod.
             "--controllers=*,-nodelifecycle",
             "--kube-api-qps=200",
             "--kube-api-burst=400",
@@ -145,7 +148,8 @@ impl Launcher<'_> {
     }
 }
 
-/// Returns the cluster as its users reach it, and as the sandbox's own controllers do.
+/// Writes a new cluster's credentials. Returns the access for its users, and the access for the sandbox's own
+/// controllers.
 fn write_credentials(home: &Path, name: &str, port: u16) -> Result<(Cluster, Cluster), Error> {
     let credentials = Credentials::generate()?;
     let server = format!("https://127.0.0.1:{port}");

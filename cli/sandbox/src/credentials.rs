@@ -1,4 +1,4 @@
-//! Keys, certificates and tokens, all new for each cluster.
+//! Generates fresh keys, certificates and tokens for each sandbox cluster.
 
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
@@ -8,7 +8,7 @@ use ring::rand::{SecureRandom, SystemRandom};
 
 use crate::Error;
 
-/// Everything but the token is PEM.
+/// One cluster's credentials. Every field except the token is in PEM format.
 pub(crate) struct Credentials {
     pub ca: String,
     pub serving_certificate: String,

@@ -1,3 +1,5 @@
+//! The errors of the sandbox, which runs throwaway Kubernetes control planes on this machine.
+
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -22,9 +24,10 @@ pub enum Error {
     Credentials(String),
     #[error("cannot set up sandbox cluster {cluster}: {reason}")]
     Cluster { cluster: String, reason: String },
+    /// The rule file of a stand-in (a simulated operator) does not parse.
     #[error("the stand-in {name} is invalid: {reason}")]
     StandIn { name: &'static str, reason: String },
-    /// One of the others, as the supervisor told it.
+    /// An error from the supervisor, which is the background process that runs the clusters.
     #[error("{0}")]
     Supervisor(String),
 }

@@ -1,6 +1,7 @@
-//! The files of a sandbox, among them the messages between commands and the supervisor.
+//! The files in a sandbox's folder, including the messages between egs commands and the supervisor (the background
+//! process that runs the clusters).
 //!
-//! The messages are files because a socket's path may be only about a hundred bytes long.
+//! The messages are files, because the path of a Unix socket is limited to about a hundred bytes.
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
@@ -15,25 +16,26 @@ use crate::{Error, Programs, Settings};
 
 const REMOVAL_ATTEMPTS: usize = 10;
 
-/// Asks the supervisor for clusters. Removing it asks the supervisor to stop.
+/// Asks the supervisor to start clusters. Deleting the request's file tells the supervisor to stop.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Request {
+    /// A random ID that matches the request with its reply.
     pub ticket: String,
     pub clusters: Vec<String>,
     pub programs: Programs,
     pub settings: Settings,
 }
 
-/// The supervisor's answer to the request with the same ticket.
+/// The supervisor's reply to the request with the same ticket.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Reply {
     pub ticket: String,
-    /// All that are up, asked for or not.
+    /// All the running clusters, whether or not this request asked for them.
     pub clusters: Vec<String>,
     pub error: Option<String>,
 }
 
-/// The files of one supervisor. No later one gets the same path, so one that is slow to stop can harm none.
+/// The folder of one supervisor. Each supervisor gets a new path, so one that is slow to stop cannot disturb the next.
 #[derive(Clone, Debug)]
 pub(crate) struct Folder(pub PathBuf);
 
@@ -50,12 +52,12 @@ impl Folder {
         self.0.join("reply.json")
     }
 
-    /// The clusters that a caller of `up` has been told about.
+    /// Returns the file that lists the clusters which `Sandbox::up` has already reported to a caller.
     pub fn announced(&self) -> PathBuf {
         self.0.join("announced.json")
     }
 
-    /// Locked for as long as the supervisor lives.
+    /// Returns the file that the supervisor keeps locked while it runs.
     pub fn supervisor_lock(&self) -> PathBuf {
         self.0.join("supervisor.lock")
     }
@@ -65,7 +67,7 @@ impl Folder {
     }
 }
 
-/// Removes what is in a folder but not the folder, which may carry a lock.
+/// Removes a folder's contents but not the folder itself, which may be locked.
 pub(crate) fn empty(path: &Path) -> Result<(), Error> {
     for entry in fs::read_dir(path).map_err(Error::file(path))? {
         remove(&entry.map_err(Error::file(path))?.path())?;
@@ -90,7 +92,7 @@ pub(crate) fn create_private_file(path: &Path) -> Result<File, Error> {
     File::options().write(true).create(true).truncate(true).mode(0o600).open(path).map_err(Error::file(path))
 }
 
-/// Replaces the file in one step, so that no reader sees half of it.
+/// Replaces the file atomically, so that no reader sees a partial write.
 pub(crate) fn write(path: &Path, content: &str) -> Result<(), Error> {
     let partial = path.with_added_extension("partial");
     create_private_file(&partial)?.write_all(content.as_bytes()).map_err(Error::file(&partial))?;
@@ -109,10 +111,10 @@ pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, E
     }
 }
 
-/// Removes a file or a whole folder, if it is there.
+/// Removes a file or a whole folder, if it exists.
 pub(crate) fn remove(path: &Path) -> Result<(), Error> {
     let attempt = || if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
-    // The processes of a supervisor that has died may add a last file.
+    // Retry, since the child processes of a dead supervisor may still create a file.
     let is_final = |outcome: &io::Result<()>| {
         !outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::DirectoryNotEmpty)
     };

@@ -1,7 +1,7 @@
 //! Throwaway Kubernetes clusters on loopback: real control planes, with simulated nodes and operators.
 //!
-//! A [`Sandbox`] is a handle on a folder. The clusters belong to a supervisor process that runs [`serve`] and
-//! outlives the command that started it. The two talk through files in that folder.
+//! A [`Sandbox`] is a handle on a folder. The clusters belong to a supervisor process, which runs [`serve`] and
+//! outlives the command that started it. Commands and the supervisor communicate through files in that folder.
 
 mod audit;
 mod cluster;

@@ -1,4 +1,4 @@
-//! File locks. They end with their process, so unlike a process id they cannot be stale.
+//! Advisory file locks. The kernel releases them when their process ends, so they cannot go stale as a PID file can.
 
 use std::fs::{File, TryLockError};
 use std::os::unix::fs::MetadataExt;
@@ -15,7 +15,7 @@ pub(crate) struct Lock {
 }
 
 impl Lock {
-    /// Locks an existing file or folder. `holder` says whom we are waiting for, should that take too long.
+    /// Locks an existing file or folder. `holder` names the likely current holder, for the timeout error.
     pub async fn acquire(path: &Path, patience: Duration, holder: &str) -> Result<Self, Error> {
         let file = File::open(path).map_err(Error::file(path))?;
         let deadline = Instant::now() + patience;
@@ -32,7 +32,7 @@ impl Lock {
         }
     }
 
-    /// False once the locked file has been deleted, even if another has taken its name.
+    /// Whether the locked file still exists at its path, and has not been deleted or replaced.
     pub fn is_in_place(&self) -> bool {
         match (self.file.metadata(), self.path.metadata()) {
             (Ok(ours), Ok(named)) => (ours.dev(), ours.ino()) == (named.dev(), named.ino()),

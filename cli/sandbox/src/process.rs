@@ -1,4 +1,5 @@
-//! Child processes that cannot outlive the supervisor.
+//! Runs the control plane's child processes so that they cannot outlive the supervisor, which is the sandbox's
+//! background process.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -15,10 +16,10 @@ const POLL: Duration = Duration::from_millis(100);
 const TAIL_LINES: usize = 12;
 const TAIL_WIDTH: usize = 400;
 
-/// A process group that is killed when this is dropped or our process ends, even by SIGKILL.
+/// A process group that is killed when this value is dropped or this process ends, even by SIGKILL.
 ///
-/// Its leader is a shell that waits for the end of a pipe which only we hold open. That takes the place of
-/// `PR_SET_PDEATHSIG`, which needs `unsafe` and Linux.
+/// The group's leader is a shell that waits for end-of-file on a pipe which only this process holds open. The shell
+/// replaces `PR_SET_PDEATHSIG`, which needs `unsafe` and Linux.
 pub(crate) struct Group {
     _leader: Child,
     id: i32,
@@ -38,7 +39,8 @@ impl Group {
 
     pub fn start(&self, title: String, mut command: Command, log: PathBuf) -> Result<Process, Error> {
         for (name, _) in std::env::vars_os() {
-            // etcd reads its flags from the environment too, and nothing here has business beyond loopback.
+            // Drop etcd's variables, since it reads flags from them, and the proxy settings, since all traffic stays on
+            // loopback.
             let upper = name.to_string_lossy().to_uppercase();
             if upper.ends_with("_PROXY") || (upper.starts_with("ETCD_") && upper != "ETCD_UNSUPPORTED_ARCH") {
                 command.env_remove(name);
@@ -57,7 +59,7 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    /// Fails if the process has ended.
+    /// Fails if the process has exited.
     pub fn check(&mut self) -> Result<(), Error> {
         match exit_status(&mut self.child) {
             Some(status) => Err(self.exited(status)),
@@ -65,7 +67,7 @@ impl Process {
         }
     }
 
-    /// Resolves if the process ends, which none of ours should.
+    /// Waits for the process to exit, and returns that as an error, since a control plane should keep running.
     pub async fn ended(&mut self) -> Error {
         let status = self.child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
         self.exited(status)
@@ -87,7 +89,7 @@ impl Process {
         Err(Error::NotReady { process: self.title.clone(), waited: READY_TIMEOUT, log: log_tail(&self.log) })
     }
 
-    /// No data is worth keeping, and an API server takes up to a minute to stop politely.
+    /// Kills the process. No data needs saving, and a graceful shutdown of an API server takes up to a minute.
     pub async fn kill(&mut self) {
         if let Err(error) = self.child.kill().await {
             log(&format!("cannot kill {}: {error}", self.title));
@@ -99,7 +101,7 @@ pub(crate) fn spawn(command: &mut Command) -> Result<Child, Error> {
     command.spawn().map_err(|reason| Error::Spawn { program: command.as_std().get_program().into(), reason })
 }
 
-/// How the child ended, if it has.
+/// Returns the child's exit status, or `None` if it is still running.
 pub(crate) fn exit_status(child: &mut Child) -> Option<String> {
     match child.try_wait() {
         Ok(status) => status.map(|status| status.to_string()),
@@ -107,9 +109,9 @@ pub(crate) fn exit_status(child: &mut Child) -> Option<String> {
     }
 }
 
-/// Adds a line to the supervisor's log, which is its standard error.
+/// Writes a line to the supervisor's log, which is its standard error.
 pub(crate) fn log(line: &str) {
-    // There is nowhere left to report a failure to.
+    // A failure to write the log cannot be reported anywhere.
     let _ = writeln!(io::stderr(), "{line}");
 }
 

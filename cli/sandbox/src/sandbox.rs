@@ -1,4 +1,6 @@
-//! The side of a command: start a sandbox, ask what runs, stop it.
+//! The API with which an egs command starts, inspects and stops a sandbox (a set of throwaway local clusters).
+//!
+//! The clusters run in a background process, the *supervisor*, which receives requests and replies through files.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -10,52 +12,53 @@ use crate::folder::{self, Folder, Reply, Request};
 use crate::lock::Lock;
 use crate::{Error, Programs, Settings, credentials, process};
 
-/// Longer than the supervisor's own deadlines together, whose errors say more.
+/// This is longer than all the supervisor's own timeouts together, so that its more specific errors are reported first.
 const START_TIMEOUT: Duration = Duration::from_secs(600);
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(25);
 const SUPERVISOR: &str = "the sandbox's supervisor";
-/// A link to the folder of the latest supervisor.
+/// The name of the symbolic link to the latest supervisor's folder.
 const CURRENT: &str = "current";
 
-/// A handle on the sandbox in one folder, running or not.
+/// A handle on the sandbox in one folder, whether or not it is running.
 #[derive(Clone, Debug)]
 pub struct Sandbox {
     root: PathBuf,
-    /// By way of [`CURRENT`], which no supervisor follows.
+    /// The latest supervisor's folder, reached through the [`CURRENT`] link. Supervisors use their real paths instead.
     folder: Folder,
 }
 
 /// What [`Sandbox::up`] did.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Started {
-    /// Nothing was running, so whatever is remembered about earlier clusters is void.
+    /// Whether the sandbox was started from scratch, so that any state about its earlier clusters is obsolete.
     pub fresh: bool,
-    /// The clusters that are new.
+    /// The clusters that were newly started.
     pub added: Vec<String>,
 }
 
 impl Sandbox {
-    /// The folder is the sandbox's alone: it is emptied on a fresh start, and removed by [`Sandbox::down`].
+    /// Returns the sandbox in `dir`. Nothing else may use the folder: it is emptied on a fresh start, and removed by
+    /// [`Sandbox::down`].
     pub fn at(dir: PathBuf) -> Self {
         Self { folder: Folder(dir.join(CURRENT)), root: dir }
     }
 
-    /// Has a context for each cluster, named as the cluster is.
+    /// Returns the path of the kubeconfig, which has a context named after each cluster.
     pub fn kubeconfig(&self) -> PathBuf {
         self.root.join("kubeconfig")
     }
 
-    /// The names of the clusters that are up, or `None` if the sandbox is not running.
+    /// Returns the names of the running clusters, or `None` if the sandbox is not running.
     pub async fn running(&self) -> Option<Vec<String>> {
         let reply: Reply = folder::read_json(&self.folder.reply()).ok()??;
         self.is_serving().then_some(reply.clusters)
     }
 
-    /// Starts those of `clusters` that are not up, and returns once they can run pods.
+    /// Starts the `clusters` that are not yet running, and returns once they can run pods.
     ///
-    /// `supervisor` must call [`serve`](crate::serve) on the folder that is added as its last argument. It is run
-    /// only if the sandbox is not running.
+    /// The `supervisor` command is run only if the sandbox is not running. It must call [`serve`](crate::serve) on the
+    /// folder that is added as its last argument.
     pub async fn up(
         &self,
         clusters: &[String],
@@ -69,7 +72,8 @@ impl Sandbox {
             self.stop().await?;
             supervisor.arg(self.renew_folder()?);
         }
-        // Not the clusters that run: a command that was interrupted here never learnt that they are new.
+        // Compare with the clusters that were reported, not with those that run: an interrupted command may have
+        // started a cluster without learning that it is new.
         let announced: Option<Vec<String>> = folder::read_json(&self.folder.announced())?;
         let fresh = announced.is_none();
         let mut known = announced.unwrap_or_default();
@@ -90,7 +94,8 @@ impl Sandbox {
         let child = if is_serving { None } else { Some(self.spawn(supervisor)?) };
         if let Err(error) = self.await_reply(&request, child).await {
             if fresh {
-                // The first error is the one that explains; the logs stay until the next start.
+                // A failure to stop is ignored, since the first error explains more. The logs stay until the next
+                // start.
                 let _ = self.stop().await;
             }
             return Err(error);
@@ -110,7 +115,7 @@ impl Sandbox {
         Ok(was_running)
     }
 
-    /// Clears away all that is there, and returns a folder for the next supervisor.
+    /// Empties the sandbox's folder, and returns a new folder in it for the next supervisor.
     fn renew_folder(&self) -> Result<PathBuf, Error> {
         folder::empty(&self.root)?;
         let name: String = credentials::token()?.chars().take(12).collect();
@@ -125,12 +130,12 @@ impl Sandbox {
         Lock::is_held(&self.folder.supervisor_lock()) && self.folder.request().exists()
     }
 
-    /// Commands that start or stop the same sandbox go one at a time.
+    /// Locks the sandbox's folder, so that only one command at a time starts or stops the sandbox.
     async fn take_turn(&self) -> Result<Lock, Error> {
         loop {
             folder::create_private_folder(&self.root)?;
             let turn = Lock::acquire(&self.root, START_TIMEOUT, "another command").await?;
-            // The command before us may have removed the folder.
+            // The previous lock holder may have removed the folder.
             if turn.is_in_place() {
                 return Ok(turn);
             }
@@ -150,7 +155,8 @@ impl Sandbox {
     fn spawn(&self, supervisor: Command) -> Result<Child, Error> {
         folder::create_private_file(&self.folder.supervisor_lock())?;
         let mut command = tokio::process::Command::from(supervisor);
-        // Its own group, so that Ctrl-C spares it; none of our streams, so that whoever reads them sees their end.
+        // The supervisor gets its own process group, so that Ctrl-C does not kill it. It inherits no streams, so that a
+        // reader of this command's output sees end-of-file.
         command.process_group(0).stdin(Stdio::null()).stdout(Stdio::null());
         process::spawn(command.stderr(folder::create_private_file(&self.folder.supervisor_log())?))
     }
@@ -159,7 +165,8 @@ impl Sandbox {
         let log = || process::log_tail(&self.folder.supervisor_log());
         let deadline = Instant::now() + START_TIMEOUT;
         while Instant::now() < deadline {
-            // Looked at before the reply, which may be the supervisor's last act.
+            // Check for an exit before reading the reply, since the supervisor may write the reply just before it
+            // exits.
             let exit = match &mut child {
                 Some(child) => process::exit_status(child),
                 None => (!self.is_serving()).then(|| "unexpectedly".to_owned()),
@@ -197,7 +204,7 @@ mod tests {
         assert!(!sandbox.root.exists());
     }
 
-    /// Starts the sandbox with a script for a supervisor, which finds its folder in `$0`.
+    /// Starts the sandbox with a shell script as its supervisor. The script finds its folder in `$0`.
     async fn up(sandbox: &Sandbox, script: &str) -> Result<Started, Error> {
         let programs = Programs { etcd: "".into(), kube_apiserver: "".into(), kube_controller_manager: "".into() };
         let mut supervisor = Command::new("/bin/sh");
@@ -217,7 +224,7 @@ mod tests {
     async fn a_supervisor_that_outlives_its_folder_cannot_answer_for_the_next() {
         let root = tempfile::tempdir().unwrap();
         let sandbox = Sandbox::at(root.path().join("sandbox"));
-        // A request has all that a reply needs.
+        // A copy of the request is a valid reply, since it has all the required fields.
         let answer = r#"cp "$first/request.json" "$first/partial" && mv "$first/partial" "$first/reply.json""#;
         let memory = root.path().join("first").display().to_string();
         up(&sandbox, &format!(r#"first=$0; echo "$first" > '{memory}'; {answer}"#)).await.unwrap();

@@ -1,9 +1,11 @@
+//! The settings with which a sandbox cluster is started.
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// The absolute paths of the programs that make a control plane.
+/// The absolute paths of the control plane's programs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Programs {
     pub etcd: PathBuf,
@@ -11,14 +13,16 @@ pub struct Programs {
     pub kube_controller_manager: PathBuf,
 }
 
-/// How a cluster behaves. It keeps the settings that it was started with.
+/// How a sandbox cluster behaves. A cluster keeps the settings that it was started with.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings {
-    /// How long a pod takes to become ready, or to finish.
+    /// How long a simulated pod takes to become ready, or to finish.
     pub pod_delay: Duration,
-    /// Whether the API server calls admission webhooks. No pod can serve one, so a chart's own always fail.
+    /// Whether the API server calls admission webhooks. Simulated pods cannot serve one, so a chart's own webhooks
+    /// always fail.
     pub admission_webhooks: bool,
-    /// An absolute path. Each API server logs there who asked for what, and never an object's content.
+    /// The absolute path of the folder for audit logs. These record who made each request, but never an object's
+    /// content.
     pub audit_folder: Option<PathBuf>,
 }
 

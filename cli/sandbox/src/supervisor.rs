@@ -1,4 +1,5 @@
-//! The process that owns a sandbox's control planes, simulators and stand-ins.
+//! The supervisor: the background process that runs a sandbox's control planes, its simulated nodes and its stand-ins
+//! (simulated operators).
 
 use std::path::Path;
 use std::time::Duration;
@@ -14,12 +15,13 @@ use crate::stand_in::StandIns;
 use crate::{Error, cluster, simulator};
 
 const POLL: Duration = Duration::from_millis(100);
-/// A command that asks whether we live holds the lock for an instant.
+/// How long to wait for the lock, which a command holds briefly when it checks whether the supervisor is running.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Runs the sandbox in `dir` until it is taken down, its folder is deleted, or one of its processes ends.
+/// Runs the sandbox in `dir` until it is taken down, its folder is deleted, or one of its processes exits.
 ///
-/// This is for the command that is given to [`Sandbox::up`](crate::Sandbox::up). It logs to standard error.
+/// The command that is passed to [`Sandbox::up`](crate::Sandbox::up) must call this function. It logs to standard
+/// error.
 pub async fn serve(dir: &Path) -> Result<(), Error> {
     let folder = Folder(dir.to_owned());
     let lock = Lock::acquire(&folder.supervisor_lock(), LOCK_TIMEOUT, "another supervisor").await?;
@@ -65,14 +67,15 @@ impl Supervisor {
                 folder::write_json(&self.folder.reply(), &Reply { ticket: request.ticket.clone(), clusters, error })?;
                 answered = request.ticket;
             }
-            // Half a sandbox would make commands hang; one that is gone is started afresh.
+            // Stop if any process has exited. A partly working sandbox would make commands hang, whereas a stopped one
+            // is simply restarted.
             self.processes().try_for_each(Process::check)?;
             tokio::time::sleep(POLL).await;
         }
         Ok(())
     }
 
-    /// Adds all of the missing clusters, or none.
+    /// Starts all the missing clusters, or none if one fails.
     async fn add_clusters(&mut self, request: &Request) -> Result<(), Error> {
         let Request { clusters, programs, settings, .. } = request;
         let root = &self.folder.0;
@@ -88,7 +91,8 @@ impl Supervisor {
         }));
         let started = tokio::select! {
             started = starting => started?,
-            // The API servers would wait for it in vain, and their logs would not say why it ended.
+            // If etcd exits, fail immediately. The API servers would keep waiting for it, and their logs would not say
+            // why it exited.
             Some(error) = async { Some(self.etcd.as_mut()?.ended().await) } => return Err(error),
         };
         for plane in started {

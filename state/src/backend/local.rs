@@ -1,4 +1,7 @@
-//! State in a folder: `state.json`, the versions before it, a journal and a lock.
+//! The local backend, which stores the state in a folder.
+//!
+//! `state.json` is the latest *snapshot* (a full copy of the state), and `journal.jsonl` lists the changes made since
+//! then. The folder also holds earlier snapshots and a lock file.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
@@ -16,12 +19,12 @@ const BACKUP: &str = "state.backup.json";
 const JOURNAL: &str = "journal.jsonl";
 const LOCK: &str = "lock";
 const HISTORY: &str = "history";
-/// Holds the place that the state has moved to.
+/// A file that exists once the state has moved to another backend, and that names the new location.
 const MOVED: &str = "moved";
-/// Begins the name of a file while it is written.
+/// The name prefix of a temporary file that is still being written.
 const DRAFT: &str = ".tmp";
 
-/// A file of the history.
+/// The contents of one file in the `history` folder.
 #[derive(Serialize, Deserialize)]
 struct Kept<S> {
     revision: Revision,
@@ -33,7 +36,7 @@ pub struct LocalBackend {
 }
 
 impl LocalBackend {
-    /// The folder is created when the lock is first taken.
+    /// Opens the backend. The folder is only created when the lock is first taken.
     pub fn new(dir: PathBuf) -> LocalBackend {
         LocalBackend { dir }
     }
@@ -43,7 +46,8 @@ impl LocalBackend {
             return Err(Error::Moved { to: String::from_utf8_lossy(&to).into_owned() });
         }
         let (journal_path, snapshot_path) = (self.dir.join(JOURNAL), self.dir.join(SNAPSHOT));
-        // In this order a concurrent snapshot can only make the journal stale, which replay notices.
+        // Read the journal before the snapshot. A concurrent snapshot can then only make the journal stale, which
+        // replay detects.
         let journal = read_if_present(&journal_path)?;
         let has_had_one = journal.is_some() || self.dir.join(HISTORY).exists();
         let Some(snapshot) = read_if_present(&snapshot_path)? else {
@@ -63,11 +67,12 @@ impl LocalBackend {
         Ok(Some(Kept { revision, state: format::decode(&path, state.to_string().as_bytes())? }))
     }
 
-    /// Removes the half-written files of runs that were killed. Only the holder of the lock writes any.
+    /// Removes the temporary files of runs that were killed. This is safe because only the lock holder writes such
+    /// files.
     fn sweep(&self) {
         for entry in fs::read_dir(&self.dir).into_iter().flatten().flatten() {
             if entry.file_name().to_string_lossy().starts_with(DRAFT) {
-                // What stays does no harm.
+                // A file that cannot be removed does no harm.
                 let _ = fs::remove_file(entry.path());
             }
         }
@@ -107,7 +112,7 @@ impl Backend for LocalBackend {
         }
     }
 
-    /// A file that cannot be read is no version to go back to, and is left out.
+    /// Skips unreadable files, since they cannot be restored.
     async fn history(&self) -> Result<Vec<Revision>, Error> {
         let revision = |serial| Some(self.kept(serial).ok()??.revision);
         Ok(kept_serials(&self.dir)?.into_iter().filter_map(revision).collect())
@@ -126,7 +131,7 @@ fn kept_path(dir: &Path, serial: u64) -> PathBuf {
     dir.join(HISTORY).join(format!("{serial}.json"))
 }
 
-/// Oldest first.
+/// Returns the serials of the snapshots in the history, oldest first.
 fn kept_serials(dir: &Path) -> Result<Vec<u64>, Error> {
     let folder = dir.join(HISTORY);
     let entries = match fs::read_dir(&folder) {
@@ -143,7 +148,7 @@ struct LocalWriter {
     dir: PathBuf,
     holder: String,
     _lock: File,
-    /// Taken when the journal is opened.
+    /// The first line for the next journal. A snapshot sets it, and the first append after that writes it.
     header: Option<Header>,
     journal: Option<File>,
 }
@@ -176,7 +181,7 @@ impl Writer for LocalWriter {
             self.replace(JOURNAL, &line(&header).map_err(at(&path))?)?;
             self.journal = Some(OpenOptions::new().append(true).open(&path).map_err(at(&path))?);
         }
-        // After a failed write the file may end in half a line, so it is not used again.
+        // A failed write may leave half a line, so the file is only put back for reuse on success.
         let mut journal = self.journal.take().ok_or_else(|| at(&path)(io::Error::other("the journal is not open")))?;
         line(entry).and_then(|line| journal.write_all(&line)).and_then(|()| journal.sync_data()).map_err(at(&path))?;
         self.journal = Some(journal);
@@ -185,7 +190,8 @@ impl Writer for LocalWriter {
 }
 
 impl LocalWriter {
-    /// Adds to the history, which holds `kept` so far.
+    /// Adds the state to the history, and deletes the oldest snapshots beyond the limit. `kept` lists the serials that
+    /// are already there.
     fn keep(&self, state: &State, kept: &[u64]) -> Result<(), Error> {
         let (path, revision) = (kept_path(&self.dir, state.serial), Revision::of(state, &self.holder));
         let write = || {
@@ -198,7 +204,7 @@ impl LocalWriter {
         kept.iter().rev().skip(REVISIONS_KEPT - 1).try_for_each(|old| remove_if_present(&kept_path(&self.dir, *old)))
     }
 
-    /// Leaves either the old file or the new one, whenever the machine stops.
+    /// Replaces a file atomically, so that a crash leaves either the old contents or the new.
     fn replace(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
         let path = self.dir.join(name);
         let write = || {
@@ -244,7 +250,7 @@ mod tests {
     use super::*;
     use crate::tests::put;
 
-    /// A backend whose writer died after journalling `a` and `b`.
+    /// Returns a backend whose writer died after it appended `a` and `b` to the journal.
     fn crashed() -> (tempfile::TempDir, LocalBackend) {
         let dir = tempfile::tempdir().unwrap();
         let backend = LocalBackend::new(dir.path().to_owned());

@@ -1,10 +1,12 @@
+//! A backend that keeps the state in memory only.
+
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 
 use crate::{Backend, Entry, Error, State, Writer};
 
-/// State that lasts as long as the process. Clones share it.
+/// A backend whose state lasts as long as the process. Clones share the same state.
 #[derive(Clone, Default)]
 pub struct MemoryBackend(Arc<Mutex<Stored>>);
 

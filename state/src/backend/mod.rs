@@ -1,3 +1,8 @@
+//! The traits for backends, which store and lock the state as Terraform's backends do.
+//!
+//! A backend holds a *snapshot* (a full copy of the state) and a *journal* (the changes made since that snapshot). Each
+//! snapshot has a *serial*, which increases with every new one.
+
 mod local;
 mod memory;
 pub(crate) mod shared;
@@ -13,40 +18,41 @@ use crate::{Entry, Error, State};
 
 const REVISIONS_KEPT: usize = 20;
 
-/// A place where one stack's state is kept.
+/// Stores the state of one stack.
 #[async_trait]
 pub trait Backend: Send + Sync {
-    /// The last snapshot with its journal replayed, or `None` if nothing was ever stored. Takes no lock.
+    /// Returns the latest snapshot with its journal replayed, or `None` if nothing was ever stored. Takes no lock.
     async fn read(&self) -> Result<Option<State>, Error>;
 
-    /// Takes the write lock, which lasts as long as the writer. `holder` is shown to whoever is turned away.
+    /// Takes the write lock, which is held as long as the writer exists. `holder` describes this run to others that
+    /// find the state locked.
     async fn lock(&self, holder: &str) -> Result<Box<dyn Writer>, Error>;
 
-    /// Frees at once a lock that this backend took, where it would otherwise have to expire.
+    /// Releases this backend's lock immediately, for backends whose locks would otherwise have to expire.
     async fn release(&self) -> Result<(), Error> {
         Ok(())
     }
 
-    /// Who has the lock, dead or alive.
+    /// Returns who holds the lock, even if that run has died.
     async fn holder(&self) -> Result<Option<String>, Error>;
 
-    /// Takes the lock away from `holder`, as [`Backend::holder`] gave it. That run can write no more.
+    /// Forcibly removes the lock of `holder`, as returned by [`Backend::holder`]. That run can no longer write.
     async fn break_lock(&self, holder: &str) -> Result<(), Error> {
         Err(Error::Locked { holder: holder.to_owned() })
     }
 
-    /// The snapshots that are kept, oldest first.
+    /// Lists the stored snapshots, oldest first.
     async fn history(&self) -> Result<Vec<Revision>, Error> {
         Ok(Vec::new())
     }
 
-    /// One of [`Backend::history`], without its journal.
+    /// Returns one snapshot from [`Backend::history`], without its journal.
     async fn read_revision(&self, _serial: u64) -> Result<Option<State>, Error> {
         Ok(None)
     }
 }
 
-/// Has an error about damage name the version to go back to.
+/// If the error says that the state is damaged, adds the serial of the last readable snapshot to it.
 async fn with_last_good(backend: &dyn Backend, mut error: Error) -> Error {
     let (Error::Damaged { reason, .. } | Error::DamagedShared { reason, .. }) = &mut error else { return error };
     for revision in backend.history().await.unwrap_or_default().iter().rev() {
@@ -60,33 +66,35 @@ async fn with_last_good(backend: &dyn Backend, mut error: Error) -> Error {
     error
 }
 
-/// The right to change the state.
+/// Writes the state while holding the lock.
 #[async_trait]
 pub trait Writer: Send {
-    /// Replaces the snapshot atomically, under the next serial, and starts an empty journal.
+    /// Atomically stores a new snapshot with the next serial, and starts an empty journal.
     async fn snapshot(&mut self, state: &mut State) -> Result<(), Error>;
 
-    /// Makes one change durable. A snapshot must have come first.
+    /// Durably appends one change to the journal. This writer must have stored a snapshot first.
     async fn append(&mut self, entry: &Entry) -> Result<(), Error>;
 
-    /// Fails if the lock has been lost. It is for work that no write comes before.
+    /// Fails if the lock has been lost. Call this before work that is not preceded by a write, which would detect the
+    /// loss.
     async fn confirm(&mut self) -> Result<(), Error> {
         Ok(())
     }
 
-    /// Until the next snapshot, whoever reads here is told that the state has moved `to` another place.
+    /// Marks the state as moved. Until the next snapshot, reads fail with an error that names the new location `to`.
     async fn retire(&mut self, _to: &str) -> Result<(), Error> {
         Ok(())
     }
 }
 
-/// What the history says of a snapshot.
+/// Describes one snapshot in the history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Revision {
     pub serial: u64,
     pub written: Timestamp,
-    /// The holder of the lock.
+    /// Who held the lock when the snapshot was written.
     pub by: String,
+    /// The number of resources in the snapshot.
     pub resources: usize,
 }
 

@@ -1,3 +1,5 @@
+//! Simulates a cloud's load balancer controller.
+
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Service;
@@ -7,7 +9,7 @@ use serde_json::json;
 
 use super::Simulator;
 
-/// Gives a load balancer without an address a host name that can never resolve.
+/// Gives a LoadBalancer Service without an address a host name under `.invalid`, which can never resolve.
 pub(super) async fn reconcile(service: Arc<Service>, simulator: Arc<Simulator>) -> kube::Result<Action> {
     let is_load_balancer = service.spec.as_ref().is_some_and(|spec| spec.type_.as_deref() == Some("LoadBalancer"));
     let ingress = service.status.as_ref().and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref());

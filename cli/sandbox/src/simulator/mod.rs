@@ -1,4 +1,4 @@
-//! Plays the scheduler, the kubelets, a storage driver and a cloud's load balancers.
+//! Simulates the scheduler, the kubelets, a storage driver and a cloud's load balancers for a sandbox cluster.
 
 mod load_balancers;
 mod nodes;
@@ -30,7 +30,7 @@ use crate::{Error, cluster};
 const SETUP_TIMEOUT: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_millis(500);
 
-/// Gives a new cluster its nodes and its storage class.
+/// Creates a new cluster's nodes and its default StorageClass.
 pub(crate) async fn furnish(client: &Client, cluster: &str) -> Result<(), Error> {
     let work = async {
         let version = client.apiserver_version().await?.git_version;
@@ -45,7 +45,7 @@ pub(crate) async fn furnish(client: &Client, cluster: &str) -> Result<(), Error>
     }
 }
 
-/// Simulates one cluster, until dropped.
+/// Simulates one cluster until the future is dropped.
 pub(crate) async fn run(client: Client, cluster: String, pod_delay: Duration) {
     let simulator =
         Arc::new(Simulator { client, label: cluster::label(&cluster), starts: pods::Starts::new(pod_delay) });
@@ -59,6 +59,7 @@ pub(crate) async fn run(client: Client, cluster: String, pod_delay: Duration) {
 
 struct Simulator {
     client: Client,
+    /// The cluster's name as a DNS label.
     label: String,
     starts: pods::Starts,
 }
@@ -72,7 +73,7 @@ impl Simulator {
     where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + DeserializeOwned,
     {
-        // The version keeps this off a successor of the same name.
+        // The `resourceVersion` keeps the patch from applying to a recreated object with the same name.
         let patch = json!({"metadata": {"resourceVersion": object.resource_version()}, "status": status});
         self.api_for(object).patch_status(&object.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await?;
         Ok(())
@@ -85,7 +86,7 @@ where
     Work: Future<Output = kube::Result<Action>> + Send + 'static,
 {
     let retry = |object: Arc<K>, error: &kube::Error, simulator: Arc<Simulator>| {
-        // These two only say that the watch has yet to catch up.
+        // A conflict or a 404 only means that the watch is behind, so neither is logged.
         if !matches!(error, kube::Error::Api(status) if status.is_conflict() || status.is_not_found()) {
             log(&format!("{}: {} {}: {error}", simulator.label, K::kind(&()), object.name_any()));
         }
@@ -97,7 +98,7 @@ where
         .await;
 }
 
-/// Creates the object, unless it exists.
+/// Creates the object, unless it already exists.
 async fn create<K>(client: &Client, object: Value) -> kube::Result<()>
 where
     K: Resource<DynamicType = (), Scope = ClusterResourceScope> + Clone + Debug + Serialize + DeserializeOwned,

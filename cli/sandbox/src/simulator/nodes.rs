@@ -1,12 +1,15 @@
+//! The simulated Nodes of a sandbox cluster.
+
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 pub(super) const NAMES: [&str; 3] = ["node-1", "node-2", "node-3"];
 
-/// The nodes of a cluster. Their addresses follow from its name, so that two sandboxes can be compared.
+/// Returns a cluster's Nodes. Their addresses depend only on the cluster's name, so that two sandboxes can be compared.
 pub(super) fn all(cluster: &str, version: &str) -> Vec<Value> {
     let hash = digest(&SHA256, cluster.as_bytes());
-    // Loopback, so that whatever dials a node stays on this machine; and clear of the Services' range.
+    // The addresses are on loopback, so that connections to a node stay on this machine, and are outside the Service
+    // range.
     let network = format!("127.{}.{}", 128 + hash.as_ref()[0] % 127, hash.as_ref()[1]);
     NAMES.iter().zip(11..).map(|(name, host)| node(name, &format!("{network}.{host}"), version)).collect()
 }
@@ -16,12 +19,12 @@ fn node(name: &str, address: &str, version: &str) -> Value {
     json!({
         "metadata": {
             "name": name,
-            // Only what every kubelet sets: DaemonSets select on these.
+            // These are only the labels that every kubelet sets. DaemonSets select on them.
             "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"},
         },
         "status": {
             "addresses": [{"type": "InternalIP", "address": address}, {"type": "Hostname", "address": name}],
-            // Not the usual port, on which this machine may have a real kubelet.
+            // Avoid the usual port, on which this machine may run a real kubelet.
             "daemonEndpoints": {"kubeletEndpoint": {"Port": 1}},
             "capacity": resources,
             "allocatable": resources,

@@ -1,4 +1,5 @@
-//! The status that a simulated pod ends up with, which follows from words in the names of its images.
+//! Decides the final status of a simulated pod. Keywords in its image names select failures, so that tests can provoke
+//! them.
 
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -7,16 +8,19 @@ use serde_json::{Value, json};
 
 use super::now;
 
-/// An image with one of these in its name cannot be pulled: for no stated reason, or because it does not exist.
+/// An image with `never-ready` in its name fails to pull for no stated reason. With `no-such-image`, an Event also says
+/// that the image was not found.
 const NEVER_READY: &str = "never-ready";
 pub(super) const NO_SUCH_IMAGE: &str = "no-such-image";
 pub(super) const NEVER_SCHEDULED: &str = "never-scheduled";
 const ALWAYS_FAILS: &str = "always-fails";
-/// A container with one of these reports its true start. One with the second runs for [`SHORT_LIFE`], and then crashes.
+/// A container whose image has `just-started` or `exits-soon` in its name reports its real start time. With
+/// `exits-soon`, it crashes after [`SHORT_LIFE`].
 const JUST_STARTED: &str = "just-started";
 pub(super) const EXITS_SOON: &str = "exits-soon";
 pub(super) const SHORT_LIFE: SignedDuration = SignedDuration::from_secs(4);
-/// Any other container never exits, and reports a start this long ago, so that nobody waits to see it stay up.
+/// Any other running container reports that it started this long ago, so that egs does not wait to see whether it stays
+/// up.
 const HEAD_START: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,7 +45,8 @@ impl Outcome {
         }
     }
 
-    /// It has no pod IP, so Services get no endpoints and the API server has nothing to dial.
+    /// Returns the pod's status. The status has no pod IP, so Services get no endpoints and the API server never
+    /// connects to the pod.
     pub fn status(self, spec: &PodSpec) -> Value {
         let phase = match self {
             Self::Running | Self::Crashing => "Running",

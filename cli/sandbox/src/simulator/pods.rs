@@ -1,4 +1,5 @@
-//! Takes a pod through its life without running it.
+//! Simulates the scheduler and the kubelet: binds each pod to a node, sets its status and completes its deletion,
+//! without running any container.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -15,7 +16,7 @@ use super::outcome::{EXITS_SOON, NEVER_SCHEDULED, NO_SUCH_IMAGE, Outcome, SHORT_
 use super::volumes::NEVER_BOUND;
 use super::{Simulator, nodes, now, volumes};
 
-/// When each starting pod was first seen. Its own timestamps are only good to the second.
+/// Records when each starting pod was first seen, since a pod's own timestamps only have a resolution of seconds.
 pub(super) struct Starts {
     delay: Duration,
     seen: Mutex<HashMap<String, Instant>>,
@@ -88,7 +89,7 @@ async fn crash_when_due(pod: &Pod, spec: &PodSpec, simulator: &Simulator) -> kub
     Ok(Action::await_change())
 }
 
-/// Why it gets no node.
+/// Returns why the pod cannot be scheduled, if it cannot.
 async fn obstacle(pod: &Pod, spec: &PodSpec, simulator: &Simulator) -> kube::Result<Option<&'static str>> {
     if spec.node_name.is_some() {
         return Ok(None);
@@ -116,7 +117,7 @@ async fn warn(pod: &Pod, reason: &str, message: &str, simulator: &Simulator) -> 
     events.create(&PostParams::default(), &event).await.map(drop)
 }
 
-/// A pod's status is written once, so that a test may go on to change it.
+/// Whether the pod's status has been set. The simulator sets it only once, so that a test can change it afterwards.
 fn has_started(pod: &Pod) -> bool {
     pod.status.as_ref().is_some_and(|status| {
         status.start_time.is_some() || status.phase.as_deref().is_some_and(|phase| phase != "Pending")
@@ -127,7 +128,8 @@ fn node_for<'a>(pod: &str, spec: &'a PodSpec) -> &'a str {
     pinned_node(spec).unwrap_or(nodes::NAMES[pod.bytes().map(usize::from).sum::<usize>() % nodes::NAMES.len()])
 }
 
-/// A DaemonSet names each pod's node in an affinity, and replaces a pod that lands elsewhere.
+/// Returns the node that the pod's affinity names. A DaemonSet pins each pod in this way, and replaces a pod that lands
+/// elsewhere.
 fn pinned_node(spec: &PodSpec) -> Option<&str> {
     let affinity = spec.affinity.as_ref()?.node_affinity.as_ref()?;
     let terms = &affinity.required_during_scheduling_ignored_during_execution.as_ref()?.node_selector_terms;

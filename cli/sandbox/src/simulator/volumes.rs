@@ -1,4 +1,5 @@
-//! Makes a volume for each claim, which the controller manager then binds, and removes it afterwards.
+//! Simulates a storage driver: creates a PersistentVolume for each PVC, which the controller manager then binds, and
+//! deletes the volume once it is released.
 
 use std::sync::Arc;
 
@@ -12,9 +13,9 @@ use serde_json::{Value, json};
 use super::{Simulator, create};
 
 const DRIVER: &str = "storage.sandbox.invalid";
-/// A claim of this class gets no volume.
+/// A PVC with this storage class never gets a volume.
 pub(super) const NEVER_BOUND: &str = "never-bound";
-/// The scheduler puts this on a claim once a pod uses it.
+/// The annotation that the scheduler puts on a PVC once a pod uses it.
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 
@@ -51,7 +52,7 @@ pub(super) async fn provision(claim: Arc<PersistentVolumeClaim>, simulator: Arc<
     Ok(Action::await_change())
 }
 
-/// Lets a claim that waits for its first pod get a volume.
+/// Selects a node for a `WaitForFirstConsumer` PVC, so that it gets its volume.
 pub(super) async fn select_node(claim: &PersistentVolumeClaim, node: &str, simulator: &Simulator) -> kube::Result<()> {
     if waits_for_a_pod(claim, simulator).await? {
         let patch = Patch::Merge(json!({"metadata": {"annotations": {SELECTED_NODE: node}}}));

@@ -1,4 +1,5 @@
-//! The stand-ins' calls to a cluster, on kinds that it may not serve yet.
+//! The Kubernetes API calls of the stand-ins (the sandbox's simulated operators). The calls tolerate kinds that the
+//! cluster does not serve yet.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -17,7 +18,8 @@ use super::world::Change;
 
 const RECONNECT: Duration = Duration::from_millis(100);
 
-/// Reports every change to the objects of a kind, across the comings and goings of its CRD, until dropped.
+/// Reports every change to the objects of a kind until the future is dropped, even while the kind's CRD is deleted and
+/// recreated.
 pub(super) async fn watch(client: Client, kind: Kind, report: impl Fn(Change)) {
     let resource = resource(&kind);
     let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
@@ -28,7 +30,7 @@ pub(super) async fn watch(client: Client, kind: Kind, report: impl Fn(Change)) {
                 report(Change::Listed(Vec::new()));
                 let definitions = Api::<CustomResourceDefinition>::all(client.clone());
                 let name = format!("{}.{}", resource.plural, resource.group);
-                // However this ends, the next list tells whether the kind is served.
+                // The result is ignored, since the next list shows whether the kind is served.
                 let _ = await_condition(definitions, &name, conditions::is_crd_established()).await;
             }
             Err(_) => {}
@@ -37,12 +39,12 @@ pub(super) async fn watch(client: Client, kind: Kind, report: impl Fn(Change)) {
     }
 }
 
-/// Returns at the first error.
+/// Runs one watch, and returns at its first error.
 async fn follow(api: Api<DynamicObject>, kind: &Kind, report: &impl Fn(Change)) {
     let plain = |mut object: DynamicObject| {
         object.metadata.managed_fields = None;
         let mut value: Value = json!(object);
-        // The items of a list come without these.
+        // The items of a list have no `apiVersion` or `kind`.
         value["apiVersion"] = json!(kind.api_version);
         value["kind"] = json!(kind.kind);
         value
@@ -60,7 +62,8 @@ async fn follow(api: Api<DynamicObject>, kind: &Kind, report: &impl Fn(Change)) 
     }
 }
 
-/// Takes a step, and says whether it took effect. If not, the cluster is in flux and it is worth another try.
+/// Performs one write, and returns whether it took effect. If not, the cause is temporary and the write should be
+/// retried.
 pub(super) async fn perform(client: &Client, step: &Step) -> kube::Result<bool> {
     let (resource, fields) = (resource(&step.object.kind), &step.object.fields);
     let name = fields["metadata"]["name"].as_str().unwrap_or_default();
@@ -74,13 +77,13 @@ pub(super) async fn perform(client: &Client, step: &Step) -> kube::Result<bool> 
             let written = api.patch(name, &manager, &Patch::Apply(fields)).await;
             written.map(|object| object.metadata.deletion_timestamp.is_none())
         }
-        // Only this kind of patch merges a list of webhooks by name.
+        // Only a strategic merge patch merges a list of webhooks by name.
         Verb::Merge if fields["webhooks"].is_array() => {
             api.patch(name, &PatchParams::default(), &Patch::Strategic(fields)).await.map(|_| true)
         }
         Verb::Merge => api.patch(name, &PatchParams::default(), &Patch::Merge(fields)).await.map(|_| true),
         Verb::Status => match api.patch_status(name, &PatchParams::default(), &Patch::Merge(fields)).await {
-            // Not every kind keeps its status apart.
+            // Not every kind has a status subresource.
             Err(kube::Error::Api(status)) if status.code == 404 => {
                 api.patch(name, &PatchParams::default(), &Patch::Merge(fields)).await.map(|_| true)
             }
@@ -96,13 +99,14 @@ pub(super) async fn perform(client: &Client, step: &Step) -> kube::Result<bool> 
     }
 }
 
-/// Those with which the cluster signs its service accounts' tokens.
+/// Returns the public keys for the cluster's ServiceAccount tokens.
 pub(super) async fn signing_keys(client: &Client) -> kube::Result<Value> {
     let request = http::Request::get("/openid/v1/jwks").body(Vec::new()).map_err(kube::Error::HttpError)?;
     Ok(client.request::<Value>(request).await?["keys"].take())
 }
 
-/// The plural is guessed from the kind, because discovery knows nothing of a CRD that is still to come.
+/// Returns the API resource of a kind. The plural is guessed, because discovery does not list a CRD that is not
+/// installed yet.
 pub(super) fn resource(kind: &Kind) -> ApiResource {
     let (group, version) = kind.api_version.split_once('/').unwrap_or(("", &kind.api_version));
     ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &kind.kind))

@@ -1,4 +1,8 @@
-//! Decides what the rules call for, from the world and from what was done before. It does no I/O.
+//! Decides which writes the stand-in rules call for, from the watched objects and from earlier writes. This module does
+//! no I/O.
+//!
+//! A *stand-in* is a simulated operator, described by YAML rules. A rule's *subject* is an object that matches its
+//! `for` pattern. Its *scope* holds the values that `${...}` references can read.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -10,7 +14,7 @@ use super::template;
 use super::world::{self, World};
 use crate::{Error, credentials};
 
-/// One rule, applied to one subject and one item.
+/// One rule, applied to one subject and to one item of its `each` list.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Case {
     pub rule: String,
@@ -27,6 +31,7 @@ pub(super) enum Verb {
     Delete,
 }
 
+/// One write to a cluster.
 #[derive(Debug)]
 pub(super) struct Step {
     pub case: Case,
@@ -35,26 +40,33 @@ pub(super) struct Step {
     pub object: Object,
 }
 
+/// The writes that are due now.
 #[derive(Default)]
 pub(super) struct Agenda {
     pub steps: Vec<Step>,
-    /// When a rule's delay ends.
+    /// When the next rule's delay ends.
     pub wake: Option<Instant>,
 }
 
+/// What one rule has done for one subject and item.
 struct Entry {
+    /// A random string that the rule can refer to as `${token}`.
     token: String,
-    /// As last filled in, since the subject will not be there to fill them in when it is time to clean up.
+    /// The rule's conditions with their references filled in. They are stored because the subject is gone by the time
+    /// of the cleanup.
     conditions: Vec<Condition>,
+    /// Since when all the conditions have held.
     holding_since: Option<Instant>,
     made: Vec<Object>,
-    /// Where those are.
+    /// The cluster on which the objects were created.
     cluster: String,
-    /// Each is written once, so that a test or a user can write something else.
+    /// The patches that were sent. Each is sent only once, so that a test or a user can overwrite its fields.
     patched: Vec<Object>,
+    /// Whether the created objects stay after the subject is deleted.
     keep: bool,
 }
 
+/// Remembers what each rule has written.
 #[derive(Default)]
 pub(super) struct Ledger {
     entries: BTreeMap<Case, Entry>,
@@ -70,7 +82,7 @@ impl Ledger {
                 current.insert(case);
             }
         }
-        // An operator that is down when its subject goes leaves behind what it made.
+        // If the operator is down when the subject is deleted, the objects that it created are left behind.
         self.entries.retain(|case, entry| {
             current.contains(case)
                 || (!entry.keep && !entry.made.is_empty() && world.satisfies(&entry.conditions, &case.cluster))
@@ -84,12 +96,12 @@ impl Ledger {
                 object: object.clone(),
             })
         });
-        // First, because a successor of the subject makes objects of the same names.
+        // Deletions go first, because a recreated subject creates objects with the same names.
         agenda.steps.splice(..0, removals);
         Ok(agenda)
     }
 
-    /// Notes a step that succeeded. Any other is on the next agenda again.
+    /// Records a write that succeeded. A write that is not recorded is returned again next time.
     pub fn done(&mut self, step: Step) {
         let Some(entry) = self.entries.get_mut(&step.case) else { return };
         match step.verb {
@@ -156,7 +168,7 @@ impl Ledger {
     }
 }
 
-/// Each case of the rule, with the values that its references can read.
+/// Returns each subject and item that the rule applies to, with its scope.
 fn cases(rule: &Rule, world: &World) -> Vec<(Case, Value)> {
     let mut cases = Vec::new();
     for (cluster, subject) in world.matching(&rule.subject) {
@@ -183,7 +195,7 @@ fn status_patch(rule: &Rule, scope: &Value) -> Option<Object> {
     Some(Object { kind: rule.subject.kind.clone(), fields })
 }
 
-/// The patch that puts the rule's finalizer on a living subject, or takes it off a terminating one.
+/// Returns the patch that adds the rule's finalizer to a subject, or removes it from a terminating one.
 fn finalizer_patch(rule: &Rule, subject: &Value) -> Option<Object> {
     let ours = json!(rule.finalizer.as_ref()?);
     let metadata = &subject["metadata"];
@@ -196,7 +208,7 @@ fn finalizer_patch(rule: &Rule, subject: &Value) -> Option<Object> {
     let fields = json!({"metadata": {
         "name": metadata["name"],
         "namespace": metadata["namespace"],
-        // The list is written whole, so it must not have moved.
+        // The whole list is replaced, so the object must not have changed meanwhile.
         "resourceVersion": metadata["resourceVersion"],
         "finalizers": finalizers,
     }});

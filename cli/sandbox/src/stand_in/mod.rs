@@ -1,6 +1,7 @@
-//! Stands in for operators, by the rules in `stand-ins/` and, where rules cannot say it, by code.
+//! The *stand-ins*, which simulate operators in the sandbox, where no real pod runs. Most are YAML rules in
+//! `stand-ins/`, and the rest are code.
 //!
-//! One task serves all clusters, since a rule may act on one because of what runs on another.
+//! One task serves all clusters, since a rule may write to one cluster because of an object on another.
 
 mod api;
 mod kubeslice;
@@ -34,8 +35,9 @@ use crate::process::log;
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(250);
 
+/// An event for the task that runs the rules.
 enum Message {
-    /// With what rules know as `cluster`.
+    /// A cluster was added. The fields are its name, its client, and the values that rules read as `${cluster...}`.
     Attached(String, Client, serde_json::Value),
     Changed {
         cluster: String,
@@ -44,12 +46,12 @@ enum Message {
     },
 }
 
-/// The running stand-ins, which stop when this is dropped.
+/// The running stand-ins, which stop when this value is dropped.
 pub(crate) struct StandIns {
     kinds: BTreeSet<Kind>,
     inbox: UnboundedSender<Message>,
     tasks: JoinSet<()>,
-    /// Where the stand-ins for APIs are served.
+    /// The URL of the mock HTTP APIs.
     pub url: String,
 }
 
@@ -88,6 +90,7 @@ impl StandIns {
     }
 }
 
+/// The task that runs all the stand-ins.
 #[derive(Default)]
 struct Operator {
     rules: Vec<Rule>,
@@ -108,7 +111,7 @@ impl Operator {
             }
             let mut has_news = false;
             for message in batch.drain(..) {
-                // A hook's Job may come and go within one batch, and must be seen all the same.
+                // A hook Job may be created and deleted within one batch, so run the rules before recording a deletion.
                 let is_an_end = matches!(message, Message::Changed { change: Change::Deleted(_), .. });
                 if is_an_end && has_news {
                     let _ = self.act().await;
@@ -133,7 +136,7 @@ impl Operator {
         }
     }
 
-    /// Does what is due, and says when to look again even if nothing changes.
+    /// Performs the writes that are due, and returns when to run again even if nothing changes.
     async fn act(&mut self) -> Result<Option<Instant>, Error> {
         let agenda = self.ledger.agenda(&self.rules, &self.world, Instant::now())?;
         let mut retry = None;

@@ -1,4 +1,5 @@
-//! The calls with which a compute cluster is registered at an NVCF control plane.
+//! A mock of the NVIDIA Cloud Functions (NVCF) API, covering the calls that register a compute cluster with a control
+//! plane.
 
 use std::collections::HashSet;
 
@@ -11,11 +12,13 @@ const REQUIRED: [&str; 7] =
     ["clusterName", "clusterGroupName", "ncaId", "region", "cloudProvider", "oidcIssuer", "jwks"];
 const LONGEST_NAME: usize = 32;
 
-/// Rules see each registration as an object of this kind, which no cluster serves.
+/// Returns the pseudo-kind under which the sandbox's simulated operators see each registration. No cluster serves this
+/// kind.
 pub(super) fn kind() -> Kind {
     Kind { api_version: "stand-in/v1".into(), kind: "NvcfRegistration".into() }
 }
 
+/// An HTTP request to the mock.
 pub(super) struct Call<'a> {
     pub method: &'a str,
     pub host: &'a str,
@@ -29,6 +32,7 @@ struct Registration {
     id: String,
     name: Value,
     region: Value,
+    /// The public keys for the cluster's ServiceAccount tokens.
     keys: Value,
 }
 
@@ -42,9 +46,11 @@ impl Registration {
 pub(super) struct Api {
     tokens: HashSet<String>,
     registrations: Vec<Registration>,
+    /// Receives all the registrations after each request.
     report: Box<dyn Fn(Vec<Value>) + Send>,
 }
 
+/// An HTTP status and a JSON body.
 type Answer = (u16, Value);
 
 fn refusal(status: u16, detail: &str) -> Answer {
@@ -100,6 +106,7 @@ impl Api {
         self.registrations.iter().position(|it| it.id == id).ok_or_else(|| refusal(404, "no such cluster"))
     }
 
+    /// Returns the keys in the request, unless they are invalid or a cluster other than `id` has registered them.
     fn free_keys(&self, body: &Value, id: &str) -> Result<Value, Answer> {
         let set = body["jwks"].as_str().and_then(|text| serde_json::from_str::<Value>(text).ok()).unwrap_or_default();
         match &set["keys"] {

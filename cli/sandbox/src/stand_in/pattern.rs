@@ -1,5 +1,7 @@
-/// Whether `value` has all that `pattern` has. Each item of a list must match some item, in any order, and a `*` in a
-/// string stands for any text.
+//! Matches Kubernetes objects against the patterns in the rules of the sandbox's simulated operators.
+
+/// Whether `value` contains everything in `pattern`. Each item of a pattern's list must match some item, in any order,
+/// and a `*` in a string matches any text.
 pub(super) fn matches(pattern: &serde_json::Value, value: &serde_json::Value) -> bool {
     use serde_json::Value::{Array, Object, String};
     match (pattern, value) {

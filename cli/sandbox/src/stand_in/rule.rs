@@ -1,4 +1,4 @@
-//! The rule files, as they are written.
+//! The schema of the YAML rule files that define the stand-ins, which are the sandbox's simulated operators.
 
 use std::collections::BTreeSet;
 
@@ -17,49 +17,54 @@ const FILES: [(&str, &str); 7] = [
     ("operators", include_str!("../../stand-ins/operators.yaml")),
 ];
 
+/// Says what an operator does for each object that matches a pattern. Strings can hold `${dotted.path}` references.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Rule {
-    /// Also the field manager, so that several rules can each write a part of one object.
+    /// The rule's name. It also names the field manager, so that several rules can each write a part of one object.
     pub name: String,
+    /// The pattern for the objects that the rule reacts to. Each such object is a *subject*.
     #[serde(rename = "for")]
     pub subject: Object,
-    /// The path of a list. The rule then applies once for each item.
+    /// The dotted path of a list. If set, the rule applies once for each item.
     pub each: Option<String>,
-    /// A JSON pointer to YAML text in the subject, which references then read as `parsed`.
+    /// A JSON pointer to YAML text in the subject. References can read the parsed text as `parsed`.
     pub parse: Option<String>,
+    /// The rule acts only while all these conditions hold.
     #[serde(default, rename = "while")]
     pub conditions: Vec<Condition>,
+    /// How long the conditions must hold before the rule acts.
     #[serde(default)]
     pub delay_ms: u64,
     #[serde(default)]
     pub create: Vec<Object>,
-    /// Whether what was created outlives the subject.
+    /// Whether the created objects stay after the subject is deleted.
     #[serde(default)]
     pub keep: bool,
-    /// The cluster to create on, if that is not the subject's.
+    /// The cluster on which to create the objects, if that is not the subject's cluster.
     pub on_cluster: Option<String>,
-    /// Merged into objects that exist.
+    /// The patches to merge into existing objects.
     #[serde(default)]
     pub patch: Vec<Object>,
-    /// Merged into the subject's.
+    /// The fields to merge into the subject's status.
     pub status: Option<Value>,
+    /// A finalizer to add to the subject, and to remove once the subject is being deleted.
     pub finalizer: Option<String>,
 }
 
-/// Holds if some object matches.
+/// A condition that holds if some object matches the pattern.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Condition {
     pub object: Object,
-    /// The object must be a workload with an available replica.
+    /// Whether the object must be a workload with an available replica.
     #[serde(default)]
     pub available: bool,
     #[serde(default)]
     pub on_any_cluster: bool,
 }
 
-/// A part of a Kubernetes object: a pattern to match, or fields to write.
+/// A partial Kubernetes object, used as a pattern to match or as fields to write.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
 pub(super) struct Object {

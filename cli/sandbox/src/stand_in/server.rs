@@ -1,4 +1,4 @@
-//! Serves the stand-ins for APIs on loopback, each under its name.
+//! Serves the sandbox's mock HTTP APIs on loopback. Each mock has its name as its path prefix.
 
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -18,7 +18,7 @@ use crate::Error;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 
-/// Gives its URL.
+/// Starts the server, and returns its URL.
 pub(super) async fn start(api: Api, tasks: &mut JoinSet<()>) -> Result<String, Error> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(Error::Port)?;
     let (url, api) = (format!("http://{}", listener.local_addr().map_err(Error::Port)?), Arc::new(Mutex::new(api)));

@@ -1,4 +1,5 @@
-//! `${dotted.path}` in the strings of a rule.
+//! Fills in the `${dotted.path}` references in the rules of the sandbox's simulated operators. `scope` is the JSON
+//! value in which paths are looked up.
 
 use serde_json::{Map, Value};
 
@@ -6,7 +7,7 @@ use super::rule::Object;
 
 const EACH: &str = "$each";
 
-/// The object with its references filled in, or `None` while one of them leads to no text.
+/// Returns the object with its references filled in, or `None` if any of them has no value yet.
 pub(super) fn fill(object: &Object, scope: &Value) -> Option<Object> {
     Some(Object { kind: object.kind.clone(), fields: fill_value(&object.fields, scope)? })
 }
@@ -15,7 +16,7 @@ pub(super) fn look_up<'a>(path: &str, scope: &'a Value) -> Option<&'a Value> {
     path.split('.').try_fold(scope, |value, key| value.get(key))
 }
 
-/// A reference that stands alone keeps its type.
+/// Fills in the references in a value. A string that is exactly one reference takes the type of the referenced value.
 pub(super) fn fill_value(value: &Value, scope: &Value) -> Option<Value> {
     let alone =
         value.as_str().and_then(|text| text.strip_prefix("${")?.strip_suffix('}')).filter(|path| !path.contains('}'));
@@ -29,7 +30,7 @@ pub(super) fn fill_value(value: &Value, scope: &Value) -> Option<Value> {
     }
 }
 
-/// A list with the other fields once for each item at the path of [`EACH`].
+/// Expands a map with an [`EACH`] key into a list, which repeats the map's other fields for each item at that path.
 fn fill_each(fields: &Map<String, Value>, scope: &Value) -> Option<Value> {
     let (mut template, mut scope) = (fields.clone(), scope.clone());
     let items = look_up(template.remove(EACH)?.as_str()?, &scope)?.as_array()?.clone();

@@ -1,4 +1,4 @@
-//! Rules, played against a world in memory.
+//! Tests the rules of the simulated operators against objects in memory, without a cluster.
 
 use serde_json::Value;
 
@@ -6,6 +6,7 @@ use super::ledger::Verb;
 use super::rule::Object;
 use super::*;
 
+/// Runs rules with a simulated clock, and returns the writes that they call for.
 struct Stage {
     operator: Operator,
     now: Instant,
@@ -36,7 +37,7 @@ fn names(steps: &[(Verb, Value)]) -> Vec<(Verb, &str)> {
     steps.iter().map(|(verb, object)| (*verb, object["metadata"]["name"].as_str().unwrap())).collect()
 }
 
-/// Uses the keys that decide when a rule acts, and when what it made is deleted.
+/// These rules use the keys that control when a rule acts, and when the objects that it created are deleted.
 const RULES: &str = r#"
 - name: accounts
   for: &team {apiVersion: example.com/v1, kind: Team}

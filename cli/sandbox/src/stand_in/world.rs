@@ -1,4 +1,4 @@
-//! The watched objects of every cluster, as last seen.
+//! A cache of the watched objects on every sandbox cluster, from which the simulated operators' rules read.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::pattern;
 use super::rule::{Condition, Kind, Object};
 
-/// News about the objects of one kind on one cluster.
+/// A watch event for one kind on one cluster.
 pub(super) enum Change {
     Listed(Vec<Value>),
     Applied(Value),
@@ -16,9 +16,9 @@ pub(super) enum Change {
 
 #[derive(Default)]
 pub(super) struct World {
-    /// What rules know as `cluster`, by its name.
+    /// The values that rules read as `${cluster...}`, by cluster name.
     pub clusters: BTreeMap<String, Value>,
-    /// By kind, by cluster, by UID.
+    /// The objects, indexed by kind, then by cluster, then by UID.
     objects: BTreeMap<Kind, BTreeMap<String, BTreeMap<String, Value>>>,
 }
 
@@ -32,12 +32,12 @@ impl World {
         }
     }
 
-    /// The objects of one kind on one cluster.
+    /// Returns the objects of one kind on one cluster.
     pub fn all<'a>(&'a self, cluster: &str, kind: &Kind) -> impl Iterator<Item = &'a Value> + use<'a> {
         self.objects.get(kind).and_then(|clusters| clusters.get(cluster)).into_iter().flat_map(BTreeMap::values)
     }
 
-    /// The objects that match, each with its cluster.
+    /// Returns the objects that match the pattern, each with the name of its cluster.
     pub fn matching<'a>(&'a self, wanted: &'a Object) -> impl Iterator<Item = (&'a str, &'a Value)> {
         let clusters = self.objects.get(&wanted.kind).into_iter().flatten();
         clusters
@@ -45,7 +45,7 @@ impl World {
             .filter(|(_, object)| pattern::matches(&wanted.fields, object))
     }
 
-    /// Whether all of `conditions` hold for a subject on the cluster `home`.
+    /// Whether all the `conditions` hold for a rule that is reacting to an object on the cluster `home`.
     pub fn satisfies(&self, conditions: &[Condition], home: &str) -> bool {
         conditions.iter().all(|condition| {
             self.matching(&condition.object).any(|(cluster, object)| {
@@ -63,7 +63,8 @@ pub(super) fn is_terminating(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
 
-/// The `Available` condition would not do: it is also true of a Deployment that is scaled to zero.
+/// Whether the workload has an available replica. The `Available` condition is not enough, since it is also true of a
+/// Deployment that is scaled to zero.
 pub(super) fn is_available(workload: &Value) -> bool {
     !is_terminating(workload) && workload["status"]["availableReplicas"].as_u64().is_some_and(|count| count > 0)
 }

@@ -1,4 +1,8 @@
-//! The one value that changes. It names parts, which never do, so a reader cannot mix two versions.
+//! The storage layout of a shared (remote) backend.
+//!
+//! Snapshots of the state, and the journal of later changes, are compressed and split into immutable values called
+//! *parts*. The *head* is the only state value that changes. It lists the current parts, so a reader can never mix two
+//! versions.
 
 use std::collections::HashSet;
 use std::io::{self, Read, Write};
@@ -14,25 +18,27 @@ use crate::format::{self, FORMAT_VERSION};
 use crate::{Entry, Error, Revision};
 
 pub(super) const HEAD: &str = "head";
-/// A Secret holds 1 MiB.
+/// The size limit of a part, which must fit into a Kubernetes Secret of 1 MiB.
 const PART_BYTES: usize = 768 << 10;
 const MOST_UNPACKED_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Head {
     pub format_version: u64,
-    /// The token of the only lease that may write.
+    /// The token of the only lease (lock) whose holder may write.
     pub writer: String,
+    /// The new location, if the state has moved to another backend.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moved_to: Option<String>,
-    /// Oldest first.
+    /// The stored snapshots, oldest first.
     pub snapshots: Vec<Snapshot>,
-    /// How many parts the last snapshot's journal has.
+    /// The number of parts in the latest snapshot's journal.
     pub journal_parts: usize,
-    /// The entries after those parts.
+    /// The newest journal entries, which are not in a part yet.
     pub journal_tail: Vec<Entry>,
 }
 
+/// Refers to one full copy of the state. The names of its parts follow from `id`.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Snapshot {
     pub revision: Revision,
@@ -93,7 +99,8 @@ pub(super) fn decode<T: DeserializeOwned>(place: &str, bytes: &[u8]) -> Result<T
     })
 }
 
-/// As lines of JSON, compressed and split. The parts of several calls can be unpacked as one.
+/// Encodes the values as JSON lines, compresses them, and splits them into parts. The parts from several calls can be
+/// concatenated and unpacked together.
 pub(super) fn pack<T: Serialize>(values: &[T]) -> io::Result<Vec<Vec<u8>>> {
     let mut packer = GzEncoder::new(Vec::new(), Compression::default());
     for value in values {
@@ -103,7 +110,7 @@ pub(super) fn pack<T: Serialize>(values: &[T]) -> io::Result<Vec<Vec<u8>>> {
     Ok(packer.finish()?.chunks(PART_BYTES).map(<[u8]>::to_vec).collect())
 }
 
-/// gzip's checksum finds a part that was changed or cut.
+/// Decompresses concatenated parts. The gzip checksum detects a part that was modified or truncated.
 pub(super) fn unpack(packed: &[u8]) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     MultiGzDecoder::new(packed).take(MOST_UNPACKED_BYTES).read_to_end(&mut bytes)?;

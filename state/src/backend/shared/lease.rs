@@ -1,4 +1,7 @@
-//! A lock that lasts while its holder renews it. Each side goes by its own stopwatch, so clocks need not agree.
+//! The lock on a shared state: a lease that expires unless its holder renews it within each *term* (the lease
+//! duration).
+//!
+//! Each machine measures elapsed time itself, so their clocks need not agree.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +16,7 @@ use crate::backend::this_second;
 
 const RENEWALS_IN_A_TERM: u32 = 6;
 const POLL: Duration = Duration::from_millis(300);
-/// Whatever a stored lease claims.
+/// The upper limit on a term, whatever a stored lease says.
 const LONGEST_TERM: Duration = Duration::from_secs(3600);
 
 impl Lease {
@@ -26,22 +29,23 @@ impl Lease {
     }
 }
 
-/// One run's hold on the lease.
+/// A lease that this run has acquired.
 pub(super) struct Tenure {
     store: Arc<dyn Store>,
     lease: Lease,
-    /// `None` once it is lost or given up.
+    /// The last successful write of the lease. `None` once the lease is lost or released.
     grip: Mutex<Option<Grip>>,
 }
 
 struct Grip {
     version: Version,
-    /// When the write that gave it was sent, which is before any rival saw it.
+    /// When that write was sent. No other run can have seen it earlier, so the lease lasts at least one term from then.
     renewed: Instant,
 }
 
 impl Tenure {
-    /// Watches a lease that is held until it is freed, expires, or shows that its holder lives.
+    /// Acquires the lease. If it is held, waits until it is released or expires, but fails as soon as its holder renews
+    /// it.
     pub async fn acquire(store: &Arc<dyn Store>, holder: &str, term: Duration) -> Result<Tenure, Error> {
         let mut watched: Option<(Version, Instant)> = None;
         loop {
@@ -64,7 +68,7 @@ impl Tenure {
         }
     }
 
-    /// `None` if another run was quicker.
+    /// Tries once to write the lease over the given version. Returns `None` if another run got there first.
     pub async fn take(
         store: &Arc<dyn Store>,
         holder: &str,
@@ -81,7 +85,7 @@ impl Tenure {
         let renewed = Instant::now();
         let version = match store.put_lease(&lease, over).await? {
             Some(version) => Some(version),
-            // A request that was sent twice conflicts with itself.
+            // A request that the client retried conflicts with its own first attempt.
             None => version_if_ours(store.as_ref(), &lease).await?,
         };
         Ok(version.map(|version| Tenure { store: store.clone(), lease, grip: Some(Grip { version, renewed }).into() }))
@@ -91,7 +95,7 @@ impl Tenure {
         &self.lease.token
     }
 
-    /// Ends only if the lease is lost. A renewal that fails is simply tried again.
+    /// Renews the lease periodically, and returns only if it is lost. A failed renewal is retried at the next interval.
     pub async fn keep(&self) {
         let term = self.lease.term();
         loop {
@@ -106,7 +110,7 @@ impl Tenure {
         self.write(&mut *self.grip.lock().await, self.lease.holder.clone()).await
     }
 
-    /// Fails unless the lease is certain to hold for a while yet.
+    /// Ensures that the lease holds for at least half a term, renewing it if needed.
     pub async fn confirm(&self) -> Result<(), Error> {
         let mut grip = self.grip.lock().await;
         match &*grip {
@@ -133,7 +137,7 @@ impl Tenure {
                 *grip = Some(Grip { version, renewed });
                 return Ok(());
             }
-            // An earlier write may have arrived though its answer did not.
+            // An earlier write may have succeeded although its response was lost.
             over = version_if_ours(self.store.as_ref(), &self.lease).await?;
         }
         *grip = None;

@@ -1,4 +1,5 @@
-//! State that several machines share, on any service that has conditional writes.
+//! A backend for state that several machines share. It works on any [`Store`] with conditional writes, and locks the
+//! state with a lease that must be renewed.
 
 mod head;
 mod lease;
@@ -29,7 +30,7 @@ pub struct SharedBackend {
 }
 
 impl SharedBackend {
-    /// A lock that it takes expires if it is not renewed for `term`.
+    /// Creates the backend. Its lock expires if it is not renewed for `term`.
     pub fn new(store: Arc<dyn Store>, term: Duration) -> SharedBackend {
         SharedBackend { store, term, tenure: Mutex::default() }
     }
@@ -44,7 +45,7 @@ impl Backend for SharedBackend {
         }
     }
 
-    /// It waits until a holder has shown a sign of life, or for one term.
+    /// If the lock is held, waits until the holder renews it, which is an error, or until it expires.
     async fn lock(&self, holder: &str) -> Result<Box<dyn Writer>, Error> {
         self.store.prepare().await?;
         let tenure = Arc::new(Tenure::acquire(&self.store, holder, self.term).await?);
@@ -60,7 +61,7 @@ impl Backend for SharedBackend {
     async fn holder(&self) -> Result<Option<String>, Error> {
         match self.store.get_lease().await? {
             Some((lease, _)) => Ok(lease.held_by()),
-            // A server that is not the backend may have no lease either.
+            // A misconfigured endpoint would also report no lease, so list the store to check that it exists.
             None => self.store.list().await.map(|_| None),
         }
     }

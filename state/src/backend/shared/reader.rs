@@ -1,4 +1,7 @@
-//! Reads without the lock.
+//! Reads a shared state without taking the lock.
+//!
+//! The state is stored as immutable *parts*, and as one mutable *head* that lists the parts of each snapshot and of the
+//! journal.
 
 use std::collections::BTreeMap;
 
@@ -8,13 +11,14 @@ use super::head::{self, HEAD, Head, Snapshot, damaged};
 use super::{CALLS_AT_ONCE, Store, Version};
 use crate::{Entry, Error, Revision, State};
 
-/// A writer removes parts only when it takes a snapshot, which an apply does a few times.
+/// How often to retry a read whose parts were deleted meanwhile. A writer deletes parts only when it stores a snapshot,
+/// which happens a few times in an apply.
 const ATTEMPTS: usize = 10;
 
-/// `None` if nothing was ever stored.
+/// Reads the head. Returns `None` if nothing was ever stored.
 pub(super) async fn head(store: &dyn Store) -> Result<Option<(Head, Version)>, Error> {
     let mut found = store.get(HEAD).await?;
-    // Listing also tells a missing value from a missing bucket.
+    // Listing the store also distinguishes a missing value from a missing bucket.
     if found.is_none() && store.list().await?.iter().any(|name| head::is_part(name)) {
         let missing = || damaged(&store.place(), "its parts are there, and its head is missing");
         found = Some(store.get(HEAD).await?.ok_or_else(missing)?);
@@ -22,7 +26,7 @@ pub(super) async fn head(store: &dyn Store) -> Result<Option<(Head, Version)>, E
     found.map(|(bytes, version)| Ok((Head::decode(&store.place(), &bytes)?, version))).transpose()
 }
 
-/// For a head that is lost: one that names the snapshots which are still whole.
+/// Rebuilds a lost or damaged head from the snapshots that are still intact.
 pub(super) async fn salvage(store: &dyn Store) -> Result<Head, Error> {
     let names = store.list().await?;
     let (mut head, mut parts) = (Head::empty(), BTreeMap::<&str, usize>::new());
@@ -43,7 +47,7 @@ pub(super) async fn salvage(store: &dyn Store) -> Result<Head, Error> {
     Ok(head)
 }
 
-/// Oldest first.
+/// Returns the stored snapshots, oldest first.
 pub(super) async fn kept(store: &dyn Store) -> Result<Vec<Snapshot>, Error> {
     match head(store).await {
         Err(Error::DamagedShared { .. } | Error::TooNew { .. }) => Ok(salvage(store).await?.snapshots),
@@ -51,7 +55,7 @@ pub(super) async fn kept(store: &dyn Store) -> Result<Vec<Snapshot>, Error> {
     }
 }
 
-/// The last snapshot with its journal.
+/// Returns the latest snapshot with its journal replayed.
 pub(super) async fn state(store: &dyn Store) -> Result<Option<State>, Error> {
     let mut latest = head(store).await?;
     for _ in 0..ATTEMPTS {

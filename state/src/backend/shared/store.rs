@@ -1,4 +1,5 @@
-//! What a shared backend needs of a service: named values, and writes that are conditional on their versions.
+//! The interface that a storage service must offer to hold shared state: named values, and writes that are conditional
+//! on a value's version.
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -6,33 +7,35 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
-/// Changes whenever a value does.
+/// An opaque version, such as an ETag or a `resourceVersion`, that changes whenever its value does.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Version(pub String);
 
-/// The lock, as it is stored. A free one has no holder.
+/// The stored lock on the state. A released lock has no holder.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Lease {
     pub holder: Option<String>,
-    /// Tells one tenure from every other.
+    /// A random string that is unique to each acquisition of the lock.
     pub token: String,
     pub acquired: Timestamp,
-    /// By the holder's clock. It is for people, and makes each write differ; nobody's expiry depends on it.
+    /// The time of the last renewal, by the holder's clock. The time is informational and makes each write differ.
+    /// Expiry does not depend on it.
     pub renewed: Timestamp,
-    /// It may be taken by whoever has seen it unchanged for this long.
+    /// The lease duration. Another run may take the lock after seeing it unchanged for this long.
     pub seconds: u64,
 }
 
-/// One stack's part of a service. `None` from a read is the service's own word that there is no such value.
+/// One stack's values in a storage service. A read returns `None` only if the service itself says that the value does
+/// not exist.
 ///
-/// A write succeeds only `over` that version, or with `None` only where there is no value. It gives the new version, or
-/// `None` if that condition does not hold.
+/// A write succeeds only if the value has the version `over`, or does not exist if `over` is `None`. It returns the new
+/// version, or `None` if that condition fails.
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// For messages.
+    /// Describes the store's location, for messages.
     fn place(&self) -> String;
 
-    /// Makes it fit for writing.
+    /// Prepares the store for writing, for example by creating its namespace.
     async fn prepare(&self) -> Result<(), Error>;
 
     async fn get(&self, name: &str) -> Result<Option<(Vec<u8>, Version)>, Error>;

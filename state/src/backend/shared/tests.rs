@@ -1,4 +1,5 @@
-//! The protocol, over a store in memory whose calls take seeded times and lose answers. The clock is simulated.
+//! Tests the locking and write protocol of the shared backend. The in-memory store adds seeded delays and loses
+//! responses, and the clock is simulated.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -13,20 +14,24 @@ use crate::tests::put;
 
 const TERM: Duration = Duration::from_secs(30);
 
+/// The in-memory storage service that all the simulated machines share.
 #[derive(Default)]
 struct Service {
     values: Lock<BTreeMap<String, (Vec<u8>, Version)>>,
     bytes_written: Lock<usize>,
 }
 
-/// One machine's way to the service.
+/// One machine's unreliable connection to the service.
 struct Link {
     service: Arc<Service>,
     dice: Lock<fastrand::Rng>,
-    /// One write in this many is sent twice, as by a client that got no answer.
+    /// One write in this many succeeds but reports a conflict, as when a client retries after a lost response. Zero
+    /// means never.
     repeats_one_in: u32,
-    /// At one call in this many the machine stops for several terms, before or after the call arrives.
+    /// On one call in this many, the machine pauses for several lease terms, before or after the call arrives. Zero
+    /// means never.
     stalls_one_in: u32,
+    /// When the current pause ends.
     wakes: Lock<Instant>,
 }
 
@@ -111,7 +116,7 @@ async fn begin(backend: &SharedBackend, holder: &str) -> Result<(Box<dyn Writer>
     Ok((writer, state))
 }
 
-/// With `size` bytes that do not compress.
+/// Returns a journal entry that holds `size` random characters, which barely compress.
 fn heavy(address: &str, size: usize) -> Entry {
     let Entry::Put { address, mut resource } = put(address) else { unreachable!() };
     let mut dice = fastrand::Rng::with_seed(1);

@@ -1,5 +1,7 @@
-//! Every change ends in one conditional write of the head. Whoever takes the lease first puts its token there, so the
-//! writes of an earlier holder fail, however long that one was asleep.
+//! Writes a shared state, which consists of immutable *parts* and one mutable *head* that lists them.
+//!
+//! Every change is committed by one conditional write of the head. A run that takes the lease (the lock) first writes
+//! its token into the head. This *fences* the previous holder, whose writes then fail however long it was paused.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,9 +17,10 @@ use super::{CALLS_AT_ONCE, Store, Version, reader};
 use crate::backend::REVISIONS_KEPT;
 use crate::{Entry, Error, Revision, State, Writer};
 
-/// A longer tail moves to a part, so that a step costs the same in any size of stack.
+/// The limit on the journal entries that the head holds inline. More are moved to a part, so that an append costs the
+/// same in a stack of any size.
 const MOST_TAIL_BYTES: usize = 16 << 10;
-/// No write is tried again after this long.
+/// No write is retried after this long.
 const PATIENCE: Duration = Duration::from_secs(45);
 const PAUSES: [Duration; 3] = [Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
 
@@ -26,11 +29,12 @@ pub(super) struct SharedWriter {
     tenure: Arc<Tenure>,
     holder: String,
     head: Head,
-    /// `None` while there is no head.
+    /// The version of the stored head. `None` while there is no head.
     version: Option<Version>,
-    /// From a snapshot until a write fails, after which it is not known where the journal ends.
+    /// Whether appends are allowed. A snapshot sets this and a failed write clears it, since the end of the journal is
+    /// then unknown.
     is_journal_open: bool,
-    /// The renewals end when this is dropped.
+    /// The task that renews the lease. It stops when the writer is dropped.
     _renewing: JoinSet<()>,
 }
 
@@ -52,7 +56,7 @@ impl SharedWriter {
                 Ok(None) => unwritable(store, "its head keeps changing"),
                 Err(error) => error,
             };
-            // The write may have arrived though its answer did not.
+            // The write may have succeeded although its response was lost.
             let is_ours = |found: &[u8]| head::decode::<Head>("", found).is_ok_and(|found| found.writer == head.writer);
             match store.get(HEAD).await {
                 Ok(Some((found, version))) if found == bytes => break version,
@@ -82,7 +86,8 @@ impl SharedWriter {
     }
 }
 
-/// Makes the head this tenure's. A damaged one is left as it is, for a snapshot to replace on purpose.
+/// Writes this lease's token into the head. A damaged head is left as it is, so that only a deliberate snapshot
+/// replaces it.
 pub(super) async fn fence(store: &dyn Store, tenure: &Tenure) -> Result<(Head, Option<Version>), Error> {
     const ATTEMPTS: usize = 20;
     let ours = |head| Head { writer: tenure.token().to_owned(), ..head };
@@ -97,7 +102,8 @@ pub(super) async fn fence(store: &dyn Store, tenure: &Tenure) -> Result<(Head, O
             }
             Err(error) => return Err(error),
         };
-        // Between the read and the write: a later holder has then either changed that version, or is yet to fence.
+        // Renew the lease between the read and the write. Any later holder has then either changed the version that was
+        // read, or has yet to fence.
         tenure.renew().await?;
         let bytes = serde_json::to_vec(&head).map_err(|error| unwritable(store, error))?;
         if let Some(version) = store.put(HEAD, &bytes, over.as_ref()).await? {
@@ -120,7 +126,8 @@ impl Writer for SharedWriter {
         for (number, part) in parts.iter().enumerate() {
             self.write_part(snapshot.part(number), part).await?;
         }
-        // Listed first: if the commit then succeeds, none of these is a later holder's.
+        // List the parts before the commit. If the commit then succeeds, none of the listed parts belongs to a later
+        // lease holder.
         let mut unused = self.store.list().await.unwrap_or_default();
         let mut snapshots = [&self.head.snapshots[..], &[snapshot]].concat();
         snapshots.drain(..snapshots.len().saturating_sub(REVISIONS_KEPT));
@@ -129,7 +136,7 @@ impl Writer for SharedWriter {
 
         let (store, in_use) = (self.store.as_ref(), self.head.parts_in_use());
         unused.retain(|name| head::is_part(name) && !in_use.contains(name));
-        // What cannot be deleted now goes with the next snapshot.
+        // A part that cannot be deleted now is deleted with the next snapshot.
         let delete = |name: String| async move { _ = store.delete(&name).await };
         stream::iter(unused).for_each_concurrent(CALLS_AT_ONCE, delete).await;
         Ok(())

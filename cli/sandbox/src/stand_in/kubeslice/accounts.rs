@@ -1,4 +1,5 @@
-//! The Roles of a project, and the accounts of its users and workers.
+//! Simulates the RBAC objects that the KubeSlice controller creates in a Project's namespace: Roles, and
+//! ServiceAccounts for users and worker clusters.
 
 use kube::Client;
 use serde_json::{Value, json};
@@ -6,7 +7,8 @@ use serde_json::{Value, json};
 use super::client::{ROLE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT};
 use super::object;
 
-/// The controller's label for what it has made, whose value is `KIND-NAME` of the object that it was made for.
+/// The label on the objects that the controller creates. Its value is `KIND-NAME` of the object that they were created
+/// for.
 pub(super) const OWNER_LABEL: &str = "kubeslice-controller-resource-name";
 
 #[derive(Clone, Copy)]
@@ -17,7 +19,7 @@ pub(super) enum Access {
 }
 
 impl Access {
-    /// The name of the ServiceAccount, the RoleBinding and the Secret alike.
+    /// Returns the name that the ServiceAccount, the RoleBinding and the Secret share.
     pub fn account(self, holder: &str) -> String {
         let infix = match self {
             Access::ReadOnly => "ro",
@@ -44,7 +46,7 @@ impl Access {
     }
 }
 
-/// The accounts in a project's namespace that are made for one Project or Cluster.
+/// The accounts in a Project's namespace that belong to one Project or Cluster, which is `owner`.
 pub(super) struct Accounts<'a> {
     pub client: &'a Client,
     pub namespace: &'a str,
@@ -62,7 +64,8 @@ impl Accounts<'_> {
         Ok(())
     }
 
-    /// Kubernetes then fills in the Secret's `token`, `ca.crt` and `namespace`.
+    /// Creates a ServiceAccount, its RoleBinding and its token Secret. Kubernetes then fills in the Secret's `token`,
+    /// `ca.crt` and `namespace`.
     pub async fn create(&self, access: Access, holder: &str) -> kube::Result<()> {
         let name = access.account(holder);
         let metadata = self.metadata(&name);
@@ -95,7 +98,8 @@ impl Accounts<'_> {
         json!({"name": name, "labels": {OWNER_LABEL: self.owner_label()}})
     }
 
-    /// A label's value has at most 63 characters, and ends in a letter or a digit.
+    /// Returns the value for [`OWNER_LABEL`], shortened to be valid: at most 63 characters, ending in a letter or a
+    /// digit.
     fn owner_label(&self) -> String {
         let whole = format!("{}-{}", object::text(&self.owner["kind"]), object::name(self.owner));
         whole.chars().take(63).collect::<String>().trim_end_matches(['-', '.']).to_owned()

@@ -1,4 +1,4 @@
-//! The operators' API calls, with objects as JSON.
+//! A small Kubernetes client for the simulated KubeSlice operators, which handle objects as JSON.
 
 use kube::api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, Client};
@@ -8,7 +8,7 @@ use super::object;
 use crate::stand_in::api;
 use crate::stand_in::rule::Kind;
 
-/// Both real operators write under the name of their program.
+/// The field manager that both real operators use, which is the name of their binary.
 const FIELD_MANAGER: &str = "manager";
 const CONTROLLER_API: &str = "controller.kubeslice.io/v1alpha1";
 const WORKER_API: &str = "networking.kubeslice.io/v1beta1";
@@ -53,7 +53,8 @@ impl Type {
     }
 }
 
-/// The objects of one kind, in one namespace or in the whole cluster. A kind that is not served has none.
+/// A client for the objects of one kind, in one namespace or in the whole cluster. A kind that is not served counts as
+/// having no objects.
 pub(super) struct Objects {
     api: Api<DynamicObject>,
     of: Type,
@@ -69,13 +70,13 @@ impl Objects {
         Ok(list.into_iter().flatten().map(|object| json!(object)).collect())
     }
 
-    /// Reads only metadata, which matters for CRDs.
+    /// Lists the names of the matching objects. Only metadata is read, since CRDs are large.
     pub async fn names(&self, selector: &str) -> kube::Result<Vec<String>> {
         let list = found(self.api.list_metadata(&ListParams::default().labels(selector)).await)?;
         Ok(list.into_iter().flatten().filter_map(|object| object.metadata.name).collect())
     }
 
-    /// Leaves an object that exists as it is.
+    /// Creates the object, unless it already exists.
     pub async fn create(&self, mut object: Value) -> kube::Result<()> {
         (object["apiVersion"], object["kind"]) = (json!(self.of.0), json!(self.of.1));
         match self.api.create(&post_params(), &dynamic(object)?).await {
@@ -84,7 +85,8 @@ impl Objects {
         }
     }
 
-    /// Writes the whole object as a Go client would, if `change` alters it. Returns the object as it then is.
+    /// Applies `change` and, if that alters the object, replaces the whole object as a Go client would. Returns the
+    /// resulting object.
     pub async fn update(&self, current: &Value, change: impl FnOnce(&mut Value)) -> kube::Result<Value> {
         let mut wanted = current.clone();
         change(&mut wanted);
@@ -99,7 +101,7 @@ impl Objects {
         Ok(json!(self.api.patch(name, &patch_params(), &Patch::Merge(patch)).await?))
     }
 
-    /// The UID keeps the status off a later object of the same name.
+    /// Patches the status. The UID keeps the patch from applying to a recreated object with the same name.
     pub async fn merge_status(&self, object: &Value, status: Value) -> kube::Result<()> {
         let patch = json!({"metadata": {"uid": object["metadata"]["uid"]}, "status": status});
         self.api.patch_status(object::name(object), &patch_params(), &Patch::Merge(patch)).await.map(drop)

@@ -1,4 +1,5 @@
-//! What the controller does with Projects, Clusters and SliceConfigs on the hub.
+//! Simulates the KubeSlice controller, which reconciles Projects, Clusters and SliceConfigs on the hub cluster. A
+//! Cluster object registers a worker cluster, and a SliceConfig defines a *slice*, a network across workers.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -19,13 +20,15 @@ use crate::stand_in::world::{World, is_terminating, uid};
 const PROJECT_FINALIZER: &str = "controller.kubeslice.io/project-finalizer";
 const CLUSTER_FINALIZER: &str = "controller.kubeslice.io/cluster-finalizer";
 const SLICE_FINALIZER: &str = "controller.kubeslice.io/slice-configuration-finalizer";
-/// The admission policy refuses to delete a Project or Cluster that has this annotation.
+/// Lists the slices that use a Project or Cluster. The sandbox's admission policy refuses to delete an object that has
+/// this annotation.
 const SLICES_ANNOTATION: &str = "sandbox.invalid/slices";
-/// The real Secret is filled in two passes too, which trips a reader that waits only for it to exist.
+/// The delay before a worker's Secret is completed. The real controller also fills it in two passes, which breaks a
+/// reader that only waits for the Secret to exist.
 const SECOND_PASS: Duration = Duration::from_millis(500);
 const DEREGISTRATION_TIMEOUT: Duration = Duration::from_secs(610);
 
-/// A cluster on which the controller runs.
+/// A cluster on which the controller runs, with the cache of watched objects.
 pub(super) struct Hub<'a> {
     pub name: &'a str,
     pub client: &'a Client,
@@ -37,7 +40,7 @@ impl Hub<'_> {
         self.world.all(self.name, &kind.into())
     }
 
-    /// The slices that keep a Project or Cluster from being deleted, joined by commas.
+    /// Returns the comma-separated names of the slices that block the deletion of a Project or Cluster.
     fn blocking_slices(&self, object: &Value) -> String {
         let is_project = object["kind"] == "Project";
         let home = if is_project { project_namespace(object) } else { namespace(object).to_owned() };
@@ -60,9 +63,9 @@ impl Hub<'_> {
 
 #[derive(Default)]
 pub(super) struct Controller {
-    /// The users and the namespace that were last made for each Project, by its UID.
+    /// The users and the namespace that were last provisioned for each Project, by the Project's UID.
     provisioned: HashMap<String, Value>,
-    /// When each Cluster's account was made, by its UID.
+    /// When each Cluster's ServiceAccount was created, by the Cluster's UID.
     accounts: HashMap<String, Instant>,
 }
 
@@ -70,7 +73,8 @@ impl Controller {
     pub async fn project(&mut self, hub: &Hub<'_>, project: &Value) -> kube::Result<Requeue> {
         let (projects, home) = (PROJECT.within(hub.client, namespace(project)), project_namespace(project));
         if is_terminating(project) {
-            // The watch may be behind, and the namespace may by now be that of a new Project of this name.
+            // Read the Project again: the watch may be behind, and the namespace may now belong to a new Project with
+            // the same name.
             let live = projects.get(name(project)).await?;
             if let Some(live) = live.filter(|live| is_terminating(live) && has_finalizer(live, PROJECT_FINALIZER)) {
                 for kind in [SERVICE_EXPORT_CONFIG, SLICE_CONFIG, CLUSTER, SLICE_QOS_CONFIG] {
@@ -144,7 +148,8 @@ impl Controller {
     }
 }
 
-/// Holds a deleted slice until no annotation names it, so that its Project and Clusters can be deleted once it is gone.
+/// Reconciles a SliceConfig. A deleted one keeps its finalizer until no annotation names it, so that its Project and
+/// Clusters can be deleted as soon as it is gone.
 pub(super) async fn slice(hub: &Hub<'_>, slice: &Value) -> kube::Result<Requeue> {
     let names_it = |holder: &Value| {
         let is_near = namespace(holder) == namespace(slice) || project_namespace(holder) == namespace(slice);
@@ -169,7 +174,7 @@ fn default_slice(namespace: &str) -> String {
     format!("{}-default-slice", namespace.strip_prefix("kubeslice-").unwrap_or(namespace))
 }
 
-/// Fills a project's namespace.
+/// Creates the Roles, user accounts and default QoS profile in a Project's namespace.
 async fn provision(client: &Client, project: &Value, namespace: &str) -> kube::Result<()> {
     let accounts = Accounts { client, namespace, owner: project };
     accounts.create_roles().await?;
@@ -189,7 +194,7 @@ async fn provision(client: &Client, project: &Value, namespace: &str) -> kube::R
     found(SLICE_QOS_CONFIG.within(client, namespace).create(config).await).map(drop)
 }
 
-/// Keeps a Cluster in its project's default slice until it is deleted, if the Project asks for that slice.
+/// If the Project asks for a default slice, keeps the Cluster in that slice until the Cluster is deleted.
 async fn sync_default_slice(hub: &Hub<'_>, cluster: &Value) -> kube::Result<()> {
     let home = namespace(cluster);
     let asks = |it: &Value| project_namespace(it) == home && it["spec"]["defaultSliceCreation"] == true;
@@ -212,7 +217,7 @@ async fn sync_default_slice(hub: &Hub<'_>, cluster: &Value) -> kube::Result<()> 
     }
 }
 
-/// The controller's next step with a Cluster that is being deleted.
+/// The controller's next step for a Cluster that is being deleted.
 #[derive(Debug, PartialEq)]
 enum Finalization {
     AwaitWorker(Duration),

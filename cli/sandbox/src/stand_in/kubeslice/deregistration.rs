@@ -1,4 +1,5 @@
-//! What a worker's operator and its Job do once the worker's Cluster is deleted on the hub.
+//! Simulates how a KubeSlice worker uninstalls itself once its Cluster object is deleted on the hub (the cluster that
+//! runs the controller). The real operator starts a Job for this.
 
 use std::time::{Duration, Instant};
 
@@ -13,12 +14,12 @@ use super::{WORKER_FINALIZER, release};
 use crate::process::log;
 use crate::stand_in::world::uid;
 
-/// The real Job has these names built in.
+/// The real Job hard-codes this name and the next.
 const WORKER_NAMESPACE: &str = "kubeslice-system";
 const DASHBOARD: &str = "kubeslice-kubernetes-dashboard";
-/// The real wait for slices to go is three tries of 15 s.
+/// How long to wait for the worker's slices to be deleted. The real operator tries three times for 15 s.
 const SLICE_WAIT: Duration = Duration::from_secs(2);
-/// The real pause before the finalizer is lifted is 5 s.
+/// The pause before the finalizer is removed. The real pause is 5 s.
 const PAUSE: Duration = Duration::from_millis(200);
 const POLL: Duration = Duration::from_millis(100);
 
@@ -30,6 +31,8 @@ pub(super) enum RegistrationStatus {
     Deregistered,
 }
 
+/// The deregistration of one worker. `cluster` is its Cluster object, and `release` is the name of its operator's Helm
+/// release.
 pub(super) struct Deregistration {
     pub hub: Client,
     pub worker: Client,
@@ -55,7 +58,7 @@ impl Deregistration {
         lacks(SLICE.all(&self.worker)).await && lacks(SLICE_GATEWAY.all(&self.worker)).await
     }
 
-    /// As in the real Job, only a failure to uninstall stops the later steps.
+    /// Runs the Job's steps. As in the real Job, only a failed uninstall stops the later steps.
     async fn run_job(&self) {
         if !self.uninstall().await && !self.uninstall().await {
             return self.report(RegistrationStatus::DeregisterFailed).await;
@@ -64,7 +67,7 @@ impl Deregistration {
         self.report(RegistrationStatus::Deregistered).await;
         sleep(PAUSE).await;
         self.log_failure(self.lift_finalizer().await);
-        // The real Job starts kubectl for each step, so the Cluster is gone before the namespace begins to go.
+        // The real Job starts kubectl for each step, so the Cluster is gone before the namespace is deleted.
         sleep(PAUSE).await;
         for (kind, name) in
             [(CLUSTER_ROLE, DASHBOARD), (CLUSTER_ROLE_BINDING, DASHBOARD), (NAMESPACE, WORKER_NAMESPACE)]
@@ -80,7 +83,7 @@ impl Deregistration {
         has_succeeded
     }
 
-    /// Waits for the CRDs to go, as kubectl does.
+    /// Deletes the worker's CRDs, and waits until they are gone, as kubectl does.
     async fn delete_crds(&self) -> kube::Result<()> {
         let crds = CRD.all(&self.worker);
         let mut names = crds.names("").await?;

@@ -1,6 +1,6 @@
-//! Stands in for the KubeSlice controller and for each worker's operator.
+//! Simulates the KubeSlice controller on the hub cluster, and the KubeSlice operator on each worker cluster.
 //!
-//! Each pass compares the watched objects with what the operators would make of them, and calls a cluster only where
+//! Each pass compares the cached objects with what the real operators would produce, and calls a cluster only where
 //! they differ.
 
 mod accounts;
@@ -41,7 +41,7 @@ pub(super) struct KubeSlice {
 }
 
 impl KubeSlice {
-    /// Makes one pass over all clusters, and says when the next is due even if nothing changes.
+    /// Reconciles all clusters once, and returns when the next pass is due even if nothing changes.
     pub async fn reconcile(&mut self, world: &World, clients: &HashMap<String, Client>) -> Option<Instant> {
         let mut due = Vec::new();
         for (name, client) in clients {
@@ -73,7 +73,7 @@ async fn attempt(subject: &Value, work: impl Future<Output = kube::Result<Requeu
     let report = |reason: String| log(&format!("KubeSlice: {}: {reason}", object::name(subject)));
     match tokio::time::timeout(CALL_TIMEOUT, work).await {
         Ok(Ok(requeue)) => return requeue.map(|delay| Instant::now() + delay),
-        // These say only that a watch has yet to catch up, or that a namespace is terminating.
+        // These statuses only mean that a watch is behind or that a namespace is terminating, so they are not logged.
         Ok(Err(kube::Error::Api(status))) if matches!(status.code, 403 | 404 | 409) => {}
         Ok(Err(error)) => report(error.to_string()),
         Err(elapsed) => report(elapsed.to_string()),

@@ -1,4 +1,4 @@
-//! Reads and edits objects as JSON, with no I/O.
+//! Helpers that read and edit Kubernetes objects as JSON, for the simulated KubeSlice operators.
 
 use serde_json::{Value, json};
 
@@ -30,7 +30,7 @@ pub(super) fn remove_finalizer(object: &mut Value, finalizer: &str) {
     set_membership(&mut object["metadata"], "finalizers", finalizer, false);
 }
 
-/// Adds `item` to the list under `key` or removes it, and changes nothing if that is so already.
+/// Adds `item` to the list under `key`, or removes it. Changes nothing if the list is already as wanted.
 pub(super) fn set_membership(parent: &mut Value, key: &str, item: &str, is_member: bool) {
     if items(&parent[key]).any(|it| it == item) != is_member {
         let others = items(&parent[key]).filter(|it| *it != item).cloned();
@@ -38,7 +38,7 @@ pub(super) fn set_membership(parent: &mut Value, key: &str, item: &str, is_membe
     }
 }
 
-/// Copies the labels and annotations that belong to neither KubeSlice, Kubernetes nor the sandbox.
+/// Copies the labels and annotations that do not belong to KubeSlice, Kubernetes or the sandbox.
 pub(super) fn inherit_metadata(object: &mut Value, from: &Value) {
     for section in ["labels", "annotations"] {
         for (key, value) in from["metadata"][section].as_object().into_iter().flatten() {
@@ -49,7 +49,7 @@ pub(super) fn inherit_metadata(object: &mut Value, from: &Value) {
     }
 }
 
-/// Gives a Project or Cluster the spec that comes out of the operators' Go types.
+/// Rewrites the spec of a Project or Cluster as a round trip through the real operators' Go types would.
 pub(super) fn round_trip_spec(object: &mut Value) {
     let zero = match text(&object["kind"]) {
         "Project" => json!({"serviceAccount": {"readOnly": [], "readWrite": []}, "defaultSliceCreation": false}),
@@ -69,7 +69,7 @@ pub(super) fn round_trip_spec(object: &mut Value) {
     object["spec"] = omit_empty(&object["spec"], &zero);
 }
 
-/// Go's `omitempty` drops a field that has its zero value, but always writes a struct.
+/// Imitates Go's `omitempty`, which drops a field that has its zero value, but always writes a struct.
 fn omit_empty(value: &Value, zero: &Value) -> Value {
     let field = |(key, zero): (&String, &Value)| match &value[key] {
         given if zero.is_object() => Some((key.clone(), omit_empty(given, zero))),

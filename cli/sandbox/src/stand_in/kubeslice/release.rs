@@ -1,4 +1,5 @@
-//! Does what `helm uninstall --no-hooks` does, from the release's record.
+//! Imitates `helm uninstall --no-hooks`, using the release record (Helm's Secret), for the simulated KubeSlice
+//! operator.
 
 use std::collections::HashMap;
 
@@ -49,7 +50,8 @@ pub(super) async fn uninstall(client: &Client, namespace: &str, release: &str) -
     Ok(secrets.delete_all(&selector).await?)
 }
 
-/// The record is gzipped JSON, in Helm's base64 within the Secret's own.
+/// Returns the objects in a release record. The record is gzipped JSON, encoded in base64 once by Helm and once by the
+/// Secret.
 fn manifest(record: &Value) -> Option<Vec<Value>> {
     let encoded = BASE64_STANDARD.decode(text(&record["data"]["release"])).ok()?;
     let json = std::io::read_to_string(GzDecoder::new(&*BASE64_STANDARD.decode(encoded).ok()?)).ok()?;

@@ -1,4 +1,5 @@
-//! What a worker's operator does with its Cluster on the hub.
+//! Simulates the KubeSlice operator on a worker cluster, which updates the worker's Cluster object on the hub (the
+//! cluster that runs the controller).
 
 use std::collections::{HashMap, HashSet};
 
@@ -17,22 +18,23 @@ use crate::control_plane::SERVICE_RANGE;
 use crate::stand_in::RETRY;
 use crate::stand_in::world::{World, is_terminating, uid};
 
-/// The UID and the generation of an operator's Deployment, which stand for one run of the operator.
+/// Identifies one run of an operator, by the UID and the generation of its Deployment.
 type Run = (String, Option<u64>);
 
+/// The simulated operators of all the worker clusters.
 #[derive(Default)]
 pub(super) struct Workers {
-    /// The project's namespace, which an operator reads from its Secret when it starts.
+    /// The Project's namespace on the hub, which an operator reads from its Secret only when it starts.
     project_namespaces: HashMap<Run, String>,
     /// The UIDs of the Clusters whose status has been written.
     registered: HashSet<String>,
-    /// The UIDs of the Clusters that a run has begun to deregister.
+    /// The UIDs of the Clusters that each run has started to deregister.
     deregistering: HashSet<(Run, String)>,
     jobs: JoinSet<()>,
 }
 
 impl Workers {
-    /// `operator` is an available Deployment on the cluster of `worker`.
+    /// Reconciles one worker. `operator` is the operator's available Deployment on that cluster.
     pub async fn reconcile(
         &mut self,
         worker: &Client,
@@ -104,7 +106,8 @@ fn variable<'a>(deployment: &'a Value, name: &str) -> &'a str {
     all.find(|it| it["name"] == name).map_or("", |it| text(&it["value"]))
 }
 
-/// With KubeSlice's network installed, only the gateway nodes' addresses are reported.
+/// Returns the status for the worker's Cluster object. If KubeSlice's networking is installed, only the gateway nodes'
+/// addresses are reported.
 async fn status(worker: &Client, operator: &Value) -> kube::Result<Value> {
     let has_network = !DAEMON_SET.within(worker, namespace(operator)).names("app=nsmgr").await?.is_empty();
     let nodes = NODE.all(worker).list(if has_network { "kubeslice.io/node-type=gateway" } else { "" }).await?;
