@@ -1,11 +1,12 @@
-//! Changes that the server is certain to refuse, found without asking it.
+//! Checks on an update of a CRD that compare the live and the desired CRD, without asking the server.
 
 use egs_engine::Diagnostic;
 use serde_json::Value as Json;
 
 use crate::object::each;
 
-/// Objects that were stored under a version could no longer be read without it.
+/// Fails if the update drops a version in `status.storedVersions`, because objects stored in that version would become
+/// unreadable.
 pub(crate) fn check_stored_versions(live: &Json, wanted: &Json) -> Result<(), Diagnostic> {
     let is_kept = |name: &&Json| {
         wanted["spec"]["versions"].as_array().into_iter().flatten().any(|version| version["name"] == **name)
@@ -19,7 +20,7 @@ pub(crate) fn check_stored_versions(live: &Json, wanted: &Json) -> Result<(), Di
     ))
 }
 
-/// Whether each validation rule in a CRD's `live` spec stands at the same place in `wanted`.
+/// Whether each CEL validation rule in a CRD's live spec is still at the same place in the desired spec.
 pub(crate) fn keeps_validation_rules(live: &Json, wanted: &Json) -> bool {
     match live {
         Json::Object(map) => map.iter().all(|(key, child)| match key.as_str() {

@@ -1,4 +1,4 @@
-//! The errors of the API server, each classified once, when its response is parsed.
+//! Errors from the API server. Each error is classified once, when its response is parsed.
 
 use std::error::Error;
 
@@ -7,57 +7,60 @@ use egs_engine::provider::Failure;
 
 use super::without_quoted_objects;
 
+/// A failed request to the API server.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub(crate) struct ApiError {
     kind: ErrorKind,
     message: String,
-    /// The fields that the server objects to.
+    /// The fields that the server reports as invalid.
     fields: Vec<String>,
 }
 
+/// The cause of an [`ApiError`]. Callers branch on this instead of on the message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ErrorKind {
     /// The object does not exist.
     NotFound,
     NamespaceNotFound,
     KindNotServed,
-    /// Admission misses another object, such as a pod's ServiceAccount.
+    /// Admission cannot find an object that this one refers to, such as a pod's ServiceAccount.
     ReferenceNotFound,
     /// The namespace, the CRD or an earlier object of this name is being deleted.
     Terminating,
     AlreadyExists,
-    /// Another writer came first.
+    /// Another writer has changed the object since it was read.
     Conflict,
-    /// The name now belongs to another object than the one whose UID was sent.
+    /// The object with this name has a different UID from the one in the request.
     UidMismatch,
     Unauthorized,
-    /// The credentials lack the right.
+    /// RBAC does not allow the request.
     Forbidden,
-    /// The platform lets nobody write to this namespace, as GKE Autopilot does.
+    /// The platform forbids all writes to this namespace, as GKE Autopilot does.
     ManagedNamespace,
-    /// An admission webhook, policy or plugin refuses the request.
+    /// An admission webhook, policy or plugin denied the request.
     Denied,
     QuotaExceeded,
-    /// An admission or conversion webhook does not answer.
+    /// An admission or conversion webhook does not respond.
     WebhookDown,
-    /// An admission webhook has side effects, and so allows no dry run.
+    /// An admission webhook has side effects, and so does not support dry runs.
     NoDryRun,
-    /// A node port or a cluster IP is in use.
+    /// A node port or a cluster IP is already in use.
     AlreadyAllocated,
     Immutable,
-    /// The object does not fit its schema, or the request is malformed.
+    /// The object does not match its schema, or the request is malformed.
     Invalid,
     /// The server is overloaded, is restarting, or has lost its storage.
     Unavailable,
-    /// No API server has answered.
+    /// No API server responded.
     Unreachable,
     Other,
 }
 
-/// A status code alone does not tell these apart. Each row has the codes to which it applies, or none for all.
+/// The phrases that identify errors which share a status code. Each row has the error kind, the status codes that it
+/// applies to (empty for all) and the phrases.
 ///
-/// The first match counts. A webhook chooses its own code and text, so admission comes first.
+/// The first matching row wins. Admission comes first, because a webhook can choose any code and text.
 const PHRASES: [(ErrorKind, &[u16], &[&str]); 17] = [
     (ErrorKind::Denied, &[], &["denied the request", "denied request"]),
     (ErrorKind::WebhookDown, &[], &["failed calling webhook", "conversion webhook"]),
@@ -70,7 +73,7 @@ const PHRASES: [(ErrorKind, &[u16], &[&str]); 17] = [
     (ErrorKind::Conflict, &[409], &["the object has been modified"]),
     (ErrorKind::AlreadyExists, &[409], &["already exists"]),
     (ErrorKind::KindNotServed, &[404], &["no matches for kind", "find the requested resource", "404 page not found"]),
-    // A new namespace is not ready for pods until it has this account.
+    // A new namespace is not ready for pods until its default ServiceAccount exists.
     (ErrorKind::NamespaceNotFound, &[403], &["serviceaccount \"default\" not found"]),
     (ErrorKind::ReferenceNotFound, &[403], &["not found"]),
     (ErrorKind::Denied, &[403], &["is forbidden"]),
@@ -91,7 +94,7 @@ const PHRASES: [(ErrorKind, &[u16], &[&str]); 17] = [
             "is not allowed to be changed",
         ],
     ),
-    // The server reports these faults of the request as its own.
+    // The server reports these invalid requests as internal errors.
     (
         ErrorKind::Invalid,
         &[500],
@@ -119,7 +122,8 @@ impl ErrorKind {
         PHRASES.iter().find(|(_, codes, phrases)| applies(codes) && matches(phrases)).map(|(kind, ..)| *kind)
     }
 
-    /// Whether the server has said that the object does not exist. Forbidden or unreachable never counts.
+    /// Whether the server has confirmed that the object does not exist. A forbidden or failed request never proves
+    /// that.
     pub fn is_absence(self) -> bool {
         matches!(self, ErrorKind::NotFound | ErrorKind::NamespaceNotFound | ErrorKind::KindNotServed)
     }
@@ -130,7 +134,7 @@ impl ErrorKind {
         matches!(self, NamespaceNotFound | KindNotServed | Terminating | Conflict | WebhookDown)
     }
 
-    /// Whether the call itself has failed, and so says nothing about the object.
+    /// Whether the server could not handle the request at all, so that the error says nothing about the object.
     pub fn is_outage(self) -> bool {
         matches!(self, ErrorKind::Unavailable | ErrorKind::Unreachable)
     }
@@ -153,12 +157,12 @@ impl ApiError {
         &self.fields
     }
 
-    /// The name of the admission webhook that did not answer.
+    /// Returns the name of the admission webhook that did not respond.
     pub fn silent_webhook(&self) -> Option<&str> {
         self.quoted_after("failed calling webhook ").filter(|_| self.kind == ErrorKind::WebhookDown)
     }
 
-    /// The Pod Security level that a refused pod violates, with its version.
+    /// Returns the Pod Security level, with its version, that a rejected pod violates.
     pub fn pod_security_level(&self) -> Option<&str> {
         self.quoted_after("violates PodSecurity ")
     }
@@ -167,7 +171,7 @@ impl ApiError {
         self.message.split_once(words)?.1.split('"').nth(1)
     }
 
-    /// The error, as that of doing something to `subject`.
+    /// Converts the error to a diagnostic that starts with "cannot `verb` `subject`".
     pub fn on(self, verb: &str, subject: impl std::fmt::Display) -> Diagnostic {
         Diagnostic::from(self).within(format!("cannot {verb} {subject}"))
     }
@@ -184,7 +188,7 @@ impl From<kube::Error> for ApiError {
                 let message = without_quoted_objects(&status.message);
                 ApiError { kind: ErrorKind::of(status.code, &message), message, fields }
             }
-            // The text of this error may hold what a credential plugin printed.
+            // The text of this error is dropped, because it may hold the output of a credential plugin.
             kube::Error::Auth(_) => {
                 ApiError::unreachable("the kubeconfig's credentials could not be had; log in again")
             }
@@ -193,7 +197,7 @@ impl From<kube::Error> for ApiError {
     }
 }
 
-/// The innermost error, since each wrapper names only its layer.
+/// Returns the message of the innermost error, because the wrapping errors name only their own layer.
 pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }

@@ -1,4 +1,5 @@
-//! The facts from which the engine infers edges: a resource that provides a fact goes before those that require it.
+//! Facts are statements about a cluster, such as "this kind is served", from which the engine infers dependencies. A
+//! resource that provides a fact is applied before the resources that require it.
 
 use std::collections::BTreeSet;
 
@@ -8,22 +9,23 @@ use serde_json::Value as Json;
 
 use super::{Desired, GroupKind, ObjectKey, core, group, is_definition};
 
-/// Something that is true of one cluster, or that a step will make true.
+/// A statement that is true of one cluster, or that a step of the plan will make true.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Fact {
     /// The object exists.
     Object(ObjectKey),
-    /// A resource other than a chart writes the object, and so can take it over from another such resource.
+    /// A resource that is not a chart writes the object, so another such resource can hand the object over instead of
+    /// deleting it.
     Handover(ObjectKey),
-    /// A field of the object that a `patch` has set is about to be overwritten.
+    /// A field that a `patch` resource has set on the object is about to be overwritten.
     Unpatched(ObjectKey),
     /// The cluster serves the kind.
     Kind(GroupKind),
-    /// The cluster serves `GROUP/VERSION` or `GROUP/VERSION/KIND`, as a chart asks it of `.Capabilities`.
+    /// The cluster serves `GROUP/VERSION` or `GROUP/VERSION/KIND`, in the form that charts look for in `.Capabilities`.
     Api(String),
     /// The Secret gets new data under `key`, or under any key if that is `None`.
     SecretData { secret: ObjectKey, key: Option<String> },
-    /// A `patch` sets this field on objects of the kind.
+    /// A `patch` resource sets this field on objects of the kind.
     PatchedField { kind: String, path: Vec<String> },
 }
 
@@ -48,7 +50,8 @@ impl Fact {
         Fact::Kind(GroupKind::new(api_version, kind))
     }
 
-    /// The engine compares facts by this text and stores it in the state, so the text must not change.
+    /// Returns the fact as text. The engine compares facts by this text and stores it in the state, so it must not
+    /// change.
     pub fn id(self) -> String {
         match self {
             Fact::Object(key) => key.to_string(),
@@ -63,7 +66,8 @@ impl Fact {
     }
 }
 
-/// The facts that only one resource may own. An object whose name is known after apply is left out.
+/// Returns the facts for owning `objects`, which no two resources may share. An object whose name is known after apply
+/// is left out.
 pub(crate) fn ownership(objects: &[Object]) -> Vec<String> {
     objects.iter().map(Fact::object).map(Fact::id).filter(|id| !id.contains(super::PLACEHOLDER)).collect()
 }
@@ -74,7 +78,7 @@ pub(crate) struct CrdInfo {
     pub kind: String,
     pub plural: String,
     pub namespaced: bool,
-    /// Those that are served.
+    /// The versions that are served.
     pub versions: Vec<String>,
 }
 
@@ -104,13 +108,13 @@ impl CrdInfo {
         Fact::Kind(self.group_kind())
     }
 
-    /// What it adds to a chart's `.Capabilities`.
+    /// Returns the entries that the CRD adds to a chart's `.Capabilities.APIVersions`.
     pub fn apis(&self) -> impl Iterator<Item = String> {
         let versions = self.versions.iter().map(|version| format!("{}/{version}", self.group));
         versions.flat_map(|version| [format!("{version}/{}", self.kind), version])
     }
 
-    /// All that writing it brings.
+    /// Returns the facts that become true when the CRD is written.
     pub fn facts(&self) -> Vec<Fact> {
         self.apis().map(Fact::Api).chain([self.fact()]).collect()
     }
@@ -125,14 +129,15 @@ impl CrdInfo {
     }
 }
 
-/// What must exist before any object of this kind, in this namespace, can.
+/// Returns the facts that an object requires in order to be created: that its kind is served and that its namespace
+/// exists.
 pub(crate) fn needs_of(api_version: &str, kind: &str, namespace: Option<&str>) -> Vec<String> {
-    // A CRD's group always has a dot.
+    // The group of a CRD always contains a dot.
     let defined = group(api_version).contains('.').then(|| Fact::kind(api_version, kind).id());
     defined.into_iter().chain(namespace.map(Fact::namespace).map(Fact::id)).collect()
 }
 
-/// `lasting` objects provide and require; `passing` ones, such as hooks, only require.
+/// Returns the facts that a resource's objects provide and require. `transient` objects, such as hooks, provide none.
 pub(crate) fn facts<'a>(lasting: impl Iterator<Item = &'a Desired>, passing: &'a [Desired]) -> Facts {
     let lasting: Vec<&Desired> = lasting.collect();
     let kinds = lasting.iter().filter_map(|desired| Some(CrdInfo::of(desired)?.fact().id()));
@@ -154,7 +159,7 @@ pub(crate) fn facts<'a>(lasting: impl Iterator<Item = &'a Desired>, passing: &'a
     }
 }
 
-/// Found at any depth, since custom resources hold pod templates too.
+/// Calls `found` with each name in `imagePullSecrets` at any depth, because custom resources hold pod templates too.
 fn pull_secrets(json: &Json, found: &mut impl FnMut(&str)) {
     let listed = json["imagePullSecrets"].as_array().into_iter().flatten();
     listed.filter_map(|secret| secret["name"].as_str()).for_each(&mut *found);

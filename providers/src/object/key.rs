@@ -1,4 +1,4 @@
-//! The identity of an object within a cluster.
+//! Keys that identify an object within a cluster.
 
 use std::fmt;
 use std::str::FromStr;
@@ -10,14 +10,15 @@ use super::group;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct GroupKind {
-    /// The core group is empty.
+    /// The API group, which is empty for the core group.
     pub group: String,
     pub kind: String,
 }
 
-/// The API version is left out, because every version serves the same object.
+/// Identifies an object by group, kind, namespace and name. The API version is left out, because every version serves
+/// the same object.
 ///
-/// The state stores a key as its text, such as `Deployment.apps web/frontend`, so that text must not change.
+/// The state stores a key as text, such as `Deployment.apps web/frontend`, so that format must not change.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub(crate) struct ObjectKey {

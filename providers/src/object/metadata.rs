@@ -1,4 +1,5 @@
-//! The part of a live object that decides what a deletion does to it. A whole cluster's worth fits in memory.
+//! A compact summary of a live object, with the fields that decide what a deletion does to it. The summaries of a whole
+//! cluster fit in memory.
 
 use egs_engine::Action;
 use egs_engine::provider::ObjectChange;
@@ -7,6 +8,7 @@ use serde_json::Value as Json;
 
 use super::{Owner, OwnerRef, Release, each, is_kept, is_terminating, named, owner_of, owner_refs, release_of};
 
+/// The summary of one live object.
 #[derive(Clone)]
 pub(crate) struct Metadata {
     pub object: Object,
@@ -14,21 +16,24 @@ pub(crate) struct Metadata {
     pub owner: Option<Owner>,
     pub owner_refs: Vec<OwnerRef>,
     pub finalizers: Vec<String>,
-    /// The release that has it, or whose record it is.
+    /// The Helm release that owns the object, or whose release record the object is.
     pub release: Option<Release>,
     pub is_release_record: bool,
     pub is_terminating: bool,
+    /// Whether the object has the annotation `helm.sh/resource-policy: keep`.
     pub is_kept: bool,
     pub is_hook: bool,
+    /// Whether the object is a ServiceAccount's token Secret.
     pub is_token_secret: bool,
-    /// For a StatefulSet that was read whole: the names of the claims that its retention policy deletes with it.
+    /// For a StatefulSet that was read in full: the names of the PVCs that its retention policy deletes with it.
     pub deleted_claims: Vec<String>,
-    /// For a PersistentVolume that was read whole: the UID of the claim after which its provisioner deletes it.
+    /// For a PersistentVolume that was read in full: the UID of the PVC whose deletion makes the provisioner delete the
+    /// volume.
     pub reclaimed_after: Option<String>,
 }
 
 impl Metadata {
-    /// `live` must say its kind, as an item of a list does.
+    /// Summarises `live`, which must have its real `apiVersion` and `kind`, as the list items that egs reads do.
     pub fn of(live: &Json) -> Metadata {
         let (object, metadata, spec) = (named(live), &live["metadata"], &live["spec"]);
         let (labels, annotations) = (&metadata["labels"], &metadata["annotations"]);
@@ -52,16 +57,17 @@ impl Metadata {
         }
     }
 
-    /// The deletion of this very object, and not of a later one with its name.
+    /// Returns a planned deletion with this object's UID, so that it cannot delete a later object of the same name.
     pub fn deletion(&self) -> ObjectChange {
         ObjectChange { uid: Some(self.uid.clone()), ..super::change(Action::Delete, &self.object) }
     }
 
-    /// Whether a release, a stack or a reconciler has it, be that this stack or another.
+    /// Whether a Helm release, any egs stack, or a reconciler such as Argo CD manages the object.
     pub fn is_claimed(&self) -> bool {
         self.release.is_some() || self.owner.as_ref().is_some_and(|it| it.reconciles() || matches!(it, Owner::Stack(_)))
     }
 
+    /// Whether the object has an owner reference.
     pub fn is_dependent(&self) -> bool {
         !self.owner_refs.is_empty()
     }
@@ -71,13 +77,13 @@ pub(crate) fn uid(live: &Json) -> Option<String> {
     live["metadata"]["uid"].as_str().map(str::to_owned)
 }
 
-/// Whether a StatefulSet's retention policy deletes its claims with it.
+/// Whether a StatefulSet's retention policy deletes its PVCs when the StatefulSet is deleted.
 pub(crate) fn deletes_its_claims(set: &Json) -> bool {
     set["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
         && set["spec"]["volumeClaimTemplates"][0].is_object()
 }
 
-/// The names of the claims of a StatefulSet's pods.
+/// Returns the names of the PVCs of a StatefulSet's pods.
 pub(crate) fn claims_of(set: &Json) -> Vec<String> {
     let (spec, name) = (&set["spec"], set["metadata"]["name"].as_str().unwrap_or_default());
     let first = spec["ordinals"]["start"].as_u64().unwrap_or(0);

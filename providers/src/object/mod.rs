@@ -1,4 +1,7 @@
-//! Kubernetes objects as data: what names them, what they provide and need, and whether they are ready.
+//! Kubernetes objects as plain data: their identity, owners, dependencies, diffs and readiness. This module never
+//! contacts a cluster.
+//!
+//! An [`Object`] is only a reference (API version, kind, namespace and name). An object's content is untyped JSON.
 
 pub(crate) mod crd;
 pub(crate) mod diff;
@@ -36,10 +39,11 @@ pub(crate) use readiness::{
 };
 pub(crate) use secret::{check_secret_data, with_plain_data};
 
-/// Stands in a preview for what is known after apply. It passes as a name and as base64.
+/// The text that replaces a value that is known after apply while egs renders a plan. It is valid as a name and as
+/// base64.
 pub(crate) const PLACEHOLDER: &str = "knownafterapply0";
 
-/// An object as it is to be written.
+/// A desired object: its reference and the body that is to be written.
 #[derive(Clone)]
 pub(crate) struct Desired {
     pub object: Object,
@@ -47,7 +51,8 @@ pub(crate) struct Desired {
 }
 
 impl Desired {
-    /// Takes the object as namespaced, in `namespace` unless it names its own, until `rescope` knows better.
+    /// Validates the body's identifying fields. The object is put in `namespace` unless it names its own or is known to
+    /// be cluster-scoped. `cluster::rescope` corrects the scope later.
     pub fn new(body: Json, namespace: &str) -> Result<Desired, Diagnostic> {
         let text = |json: &Json| json.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
         let field = |json: &Json, name: &str| {
@@ -71,7 +76,8 @@ impl Desired {
     }
 }
 
-/// Enough to draw edges without a cluster. Discovery decides the rest.
+/// Whether the kind is known to be cluster-scoped. This list is enough to order resources without a cluster, and
+/// discovery decides for other kinds.
 fn is_always_cluster_wide(object: &Object) -> bool {
     matches!(
         (group(&object.api_version), object.kind.as_str()),
@@ -81,6 +87,7 @@ fn is_always_cluster_wide(object: &Object) -> bool {
     )
 }
 
+/// Returns a reference to an object of the core API group.
 pub(crate) fn core(kind: &str, namespace: Option<&str>, name: &str) -> Object {
     Object { api_version: "v1".into(), kind: kind.into(), namespace: namespace.map(str::to_owned), name: name.into() }
 }
@@ -97,7 +104,7 @@ pub(crate) fn is_definition(object: &Object) -> bool {
     (group(&object.api_version), object.kind.as_str()) == ("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
-/// Whether Kubernetes itself has the group, so that no CRD can bring it.
+/// Whether the API group is part of Kubernetes itself, so that no CRD can provide it.
 pub(crate) fn is_built_in(api_version: &str) -> bool {
     const GROUPS: [&str; 16] = [
         "admissionregistration",
@@ -129,7 +136,7 @@ pub(crate) fn created(live: &Json) -> Option<Timestamp> {
     live["metadata"]["creationTimestamp"].as_str()?.parse().ok()
 }
 
-/// What names an item of a list.
+/// Returns the reference to a live object, which must have `apiVersion` and `kind`.
 pub(crate) fn named(live: &Json) -> Object {
     let text = |json: &Json| json.as_str().unwrap_or_default().to_owned();
     let namespace = live["metadata"]["namespace"].as_str().map(str::to_owned);
@@ -141,6 +148,7 @@ pub(crate) fn named(live: &Json) -> Object {
     }
 }
 
+/// Iterates over a JSON array. Any other value counts as empty.
 pub(crate) fn each(list: &Json) -> impl Iterator<Item = &Json> {
     list.as_array().into_iter().flatten()
 }
@@ -157,28 +165,30 @@ pub(crate) fn is_claim(object: &Object) -> bool {
     (&*object.api_version, &*object.kind) == ("v1", "PersistentVolumeClaim")
 }
 
-/// Whether deleting it is data loss in itself.
+/// Whether deleting the object counts as data loss.
 pub(crate) fn holds_data(object: &Object) -> bool {
     is_volume(object) || is_definition(object) || is_namespace(object)
 }
 
-/// Whether Helm's resource policy says to keep it.
+/// Whether the object has the annotation `helm.sh/resource-policy: keep`.
 pub(crate) fn is_kept(body: &Json) -> bool {
     let policy = body["metadata"]["annotations"]["helm.sh/resource-policy"].as_str();
     policy.is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
 }
 
-/// Whether it deletes itself when it is done, so that its absence is no drift.
+/// Whether the object is a Job that is deleted after it finishes, so that its absence is not drift.
 pub(crate) fn expires(desired: &Desired) -> bool {
     desired.object.kind == "Job" && desired.body["spec"]["ttlSecondsAfterFinished"].is_number()
 }
 
+/// Returns the plan's entry for an action on an object.
 pub(crate) fn change(action: Action, object: &Object) -> ObjectChange {
     let contains = is_namespace(object).then(|| Fact::object(object).id());
     ObjectChange { holds_data: holds_data(object), contains, ..ObjectChange::new(action, object.clone()) }
 }
 
-/// The body says which kind goes with a CRD. Without a cluster, it alone tells that claims go with a StatefulSet.
+/// Returns the plan's entry for deleting an object. The body tells which kind a CRD takes with it, and whether a
+/// StatefulSet takes its PVCs, even without a cluster.
 pub(crate) fn deletion(desired: &Desired) -> ObjectChange {
     let change = change(Action::Delete, &desired.object);
     ObjectChange {
@@ -188,12 +198,13 @@ pub(crate) fn deletion(desired: &Desired) -> ObjectChange {
     }
 }
 
-/// The API server's own rule for names, which keeps a name from changing a request's path.
+/// Whether the name passes the API server's own rule, which keeps a name from changing a request's path.
 pub(crate) fn is_path_segment(name: &str) -> bool {
     !matches!(name, "" | "." | "..") && !name.contains(['/', '%'])
 }
 
-/// JSON that a YAML parser reads alike. Helm and server-side apply use one, which refuses or folds these characters.
+/// Serialises JSON so that a YAML parser reads the same data. Helm and server-side apply use YAML parsers, which reject
+/// or fold the characters that are escaped here.
 pub(crate) fn yaml_safe_json(json: &Json) -> String {
     let mut safe = String::new();
     for character in json.to_string().chars() {

@@ -1,4 +1,5 @@
-//! Who owns a live object. Adoption, CRD upgrades and deletion all decide from [`owner_of`].
+//! Determines who owns a live object, from its labels, annotations and managed fields. Adoption, CRD upgrades and
+//! deletion all rely on [`owner_of`].
 
 use std::fmt;
 
@@ -7,22 +8,25 @@ use serde_json::{Value as Json, json};
 
 use super::each;
 
-/// A stack applies objects as this field manager, followed by its name.
+/// The prefix of the field manager with which a stack (an egs config and its state) applies objects. The stack's name
+/// follows.
 pub(crate) const STACK_MANAGER_PREFIX: &str = "egs/";
-/// A `patch` has a manager of its own, so that its fields are not taken for drift.
+/// The prefix of the field manager for `patch` resources, which is separate so that patched fields do not count as
+/// drift.
 pub(crate) const PATCH_MANAGER_PREFIX: &str = "egs-patch/";
-/// A chart writes its `crds/` folders as this field manager, followed by its release.
+/// The prefix of the field manager that writes a chart's `crds/` folders. The release's `namespace/name` follows.
 pub(crate) const CRDS_MANAGER_PREFIX: &str = "egs-crds/";
 pub(crate) const HELM_MANAGER: &str = "helm";
-/// The fields of a stack that has given up an object pass to this field manager.
+/// The field manager that inherits the fields of a stack that no longer owns an object.
 const FORMER_MANAGER: &str = "egs-former";
 
-/// A label or an annotation, as the map in `metadata` and its key there.
+/// A label or an annotation that shows ownership, given as the map in `metadata` and the key in that map.
 type Mark = (&'static str, &'static str);
 
 const ARGO_TRACKING_ID: Mark = ("annotations", "argocd.argoproj.io/tracking-id");
 const ARGO_INSTANCE: Mark = ("labels", "argocd.argoproj.io/instance");
-/// Argo CD tracked by this label before version 3. Most charts set it too, so it counts only if Argo CD wrote it.
+/// Argo CD tracked objects by this label before version 3. Most charts set it too, so it counts only if Argo CD wrote
+/// it.
 const INSTANCE: Mark = ("labels", "app.kubernetes.io/instance");
 const FLUX_KUSTOMIZATION: Mark = ("labels", "kustomize.toolkit.fluxcd.io/name");
 const FLUX_HELM_RELEASE: Mark = ("labels", "helm.toolkit.fluxcd.io/name");
@@ -34,13 +38,14 @@ const RANCHER_SET: Mark = ("annotations", "objectset.rio.cattle.io/id");
 const RELEASE_NAME: Mark = ("annotations", Release::NAME_MARK);
 const RELEASE_NAMESPACE: Mark = ("annotations", Release::NAMESPACE_MARK);
 
-/// Names a Helm release within a cluster.
+/// Identifies a Helm release within a cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Release {
     pub name: String,
     pub namespace: String,
 }
 
+/// An entry of `metadata.ownerReferences`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct OwnerRef {
@@ -51,10 +56,11 @@ pub(crate) struct OwnerRef {
     pub controller: bool,
 }
 
+/// The tool or object that manages a live object.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Owner {
     ArgoCd(String),
-    /// A Kustomization or a HelmRelease, by name.
+    /// A Flux Kustomization or HelmRelease, by name.
     Flux(String),
     Olm,
     /// The add-on manager of Kubernetes, or that of k3s, RKE2 and Rancher.
@@ -62,15 +68,16 @@ pub(crate) enum Owner {
     Stack(String),
     Release(Release),
     Controller(OwnerRef),
-    /// A CRD that egs has written from this release's `crds/` folders.
+    /// egs wrote the object, a CRD, from this release's `crds/` folders.
     CrdsOf(Release),
-    /// A CRD that Helm has created from a `crds/` folder. Helm does not record for which release.
+    /// Helm created the object, a CRD, from a `crds/` folder. Helm does not record for which release.
     HelmInstall,
-    /// Plain kubectl, or any other program that has installed a CRD, by its field manager.
+    /// The field manager of plain kubectl, or of any other program that installed a CRD.
     Manager(String),
 }
 
-/// `live` needs only its metadata. An owner that would undo a write comes before one that only made the object.
+/// Returns the owner of `live`, of which only the metadata is needed. An owner that would undo a write takes precedence
+/// over one that only created the object.
 pub(crate) fn owner_of(live: &Json) -> Option<Owner> {
     reconciler(live)
         .or_else(|| stacks(live).next().map(|stack| Owner::Stack(stack.to_owned())))
@@ -79,15 +86,15 @@ pub(crate) fn owner_of(live: &Json) -> Option<Owner> {
         .or_else(|| if is_crd(live) { crd_installer(live) } else { kubectl(live) })
 }
 
-/// Whether the stack has applied the object, whoever else claims it.
+/// Whether the stack has applied the object, regardless of other owners.
 pub(crate) fn is_applied_by(live: &Json, stack: &str) -> bool {
     stacks(live).any(|other| other == stack)
 }
 
-/// The release that Helm would take for the object's owner, whoever else claims it.
+/// Returns the release that Helm would consider the object's owner, regardless of other owners.
 pub(crate) fn release_of(live: &Json) -> Option<Release> {
     let release = Release { name: mark(live, RELEASE_NAME)?.into(), namespace: mark(live, RELEASE_NAMESPACE)?.into() };
-    // A controller may copy its own object's annotations, as a Deployment's does to each ReplicaSet.
+    // A controller may copy annotations to the objects that it creates, as from a Deployment to its ReplicaSets.
     let is_copied = owner_refs(live).any(|owner| owner.controller)
         && !writers(live, RELEASE_NAME).any(|manager| manager.contains(HELM_MANAGER));
     (!is_copied).then_some(release)
@@ -97,7 +104,7 @@ pub(crate) fn owner_refs(live: &Json) -> impl Iterator<Item = OwnerRef> {
     each(&live["metadata"]["ownerReferences"]).filter_map(|owner| OwnerRef::deserialize(owner).ok())
 }
 
-/// A merge patch that removes the labels and annotations of other owners, except those that `wanted` sets.
+/// Returns a merge patch that removes the labels and annotations of other owners, except those that `desired` sets.
 pub(crate) fn without_owner_marks(live: &Json, wanted: &Json) -> Json {
     let others = [ARGO_TRACKING_ID, ARGO_INSTANCE, FLUX_KUSTOMIZATION, FLUX_HELM_RELEASE, ADD_ON_MODE, RANCHER_SET];
     let marks = others.into_iter().chain(FLUX_NAMESPACES).chain(OLM).chain([RELEASE_NAME, RELEASE_NAMESPACE]);
@@ -108,7 +115,8 @@ pub(crate) fn without_owner_marks(live: &Json, wanted: &Json) -> Json {
     patch
 }
 
-/// The object's `managedFields`, in which the stacks and the Argo CD that `lets_go` picks no longer own it.
+/// Returns the object's `managedFields`, with each stack or Argo CD manager that `should_release` accepts renamed so
+/// that it no longer owns the object.
 pub(crate) fn without_owner_managers(live: &Json, lets_go: impl Fn(&str) -> bool) -> Json {
     let renamed = |entry: &Json| {
         let mut entry = entry.clone();
@@ -121,8 +129,9 @@ pub(crate) fn without_owner_managers(live: &Json, lets_go: impl Fn(&str) -> bool
     entries(live).map(renamed).collect()
 }
 
+/// Returns the GitOps tool or add-on manager that reconciles the object, if any.
 fn reconciler(live: &Json) -> Option<Owner> {
-    // A mark that the config itself sets, as published manifests do for the add-on manager, proves nothing.
+    // A marker that egs or Helm wrote proves nothing. Published manifests often carry the add-on manager's label.
     let foreign = |it: Mark| mark(live, it).filter(|_| !writers(live, it).any(is_egs_or_helm));
     let tracked = foreign(ARGO_TRACKING_ID).and_then(|id| id.split(':').next()).or(foreign(ARGO_INSTANCE));
     let labelled = || foreign(INSTANCE).filter(|_| writers(live, INSTANCE).any(is_argo));
@@ -133,7 +142,8 @@ fn reconciler(live: &Json) -> Option<Owner> {
         .or(foreign(ADD_ON_MODE).or(foreign(RANCHER_SET)).map(|_| Owner::AddOn))
 }
 
-/// `spec.versions` is an atomic list that holds the schemas, so its manager has chosen the CRD's version.
+/// Returns who installed a CRD. `spec.versions` is an atomic list that holds the schemas, so its manager chose the
+/// CRD's version.
 fn crd_installer(live: &Json) -> Option<Owner> {
     let release = |entry: &Json| {
         let (namespace, name) = manager(entry).strip_prefix(CRDS_MANAGER_PREFIX)?.split_once('/')?;
@@ -147,7 +157,7 @@ fn crd_installer(live: &Json) -> Option<Owner> {
         return writers().find_map(release).or(writers().any(is_helm).then_some(Owner::HelmInstall));
     }
     let other = writers().next()?;
-    // An edit of egs's own CRD is drift. Installing another copy over it is not.
+    // Editing a CRD that egs wrote is only drift, but installing another copy over it changes the owner.
     let installs = other["operation"] == "Apply"
         || ["kubectl-client-side-apply", "kubectl-replace"].contains(&manager(other))
         || is_argo(manager(other));
@@ -159,7 +169,8 @@ fn kubectl(live: &Json) -> Option<Owner> {
     entries(live).map(manager).find(|name| creators.contains(name)).map(|name| Owner::Manager(name.into()))
 }
 
-/// A response with only metadata does not say its kind, but only a CRD has `spec.names` and `spec.scope`.
+/// Whether the object is a CRD. A metadata-only response does not give the kind, but only a CRD has `spec.names` and
+/// `spec.scope`.
 fn is_crd(live: &Json) -> bool {
     let has = |field: &str| entries(live).any(|entry| entry["fieldsV1"]["f:spec"][field].is_object());
     has("f:names") && has("f:scope")
@@ -192,6 +203,7 @@ fn mark(object: &Json, (map, key): Mark) -> Option<&str> {
     object["metadata"][map][key].as_str()
 }
 
+/// Returns the field managers that own a label or an annotation.
 fn writers(live: &Json, (map, key): Mark) -> impl Iterator<Item = &str> {
     let has_it =
         move |entry: &&Json| entry["fieldsV1"]["f:metadata"][format!("f:{map}")][format!("f:{key}")].is_object();
@@ -199,7 +211,7 @@ fn writers(live: &Json, (map, key): Mark) -> impl Iterator<Item = &str> {
 }
 
 impl Owner {
-    /// Whether it keeps the object in step with a source of its own, and so would undo a write or a deletion.
+    /// Whether the owner keeps the object in sync with its own source, and so would undo a write or a deletion.
     pub fn reconciles(&self) -> bool {
         matches!(self, Owner::ArgoCd(_) | Owner::Flux(_) | Owner::Olm | Owner::AddOn)
     }
@@ -240,7 +252,7 @@ mod tests {
         json!({"manager": manager, "operation": operation, "fieldsV1": fields})
     }
 
-    /// An object on which `manager` has set these marks.
+    /// Builds an object on which `manager` has set these labels and annotations.
     fn marked(manager: &str, marks: &[(Mark, &str)]) -> Json {
         let (mut live, mut fields) = (json!({}), json!({}));
         for ((map, key), value) in marks {

@@ -1,7 +1,9 @@
-//! The API server quotes what it refuses, up to a whole Secret. Such quotes are cut before anything else sees them.
+//! Removes quoted values from the API server's error messages. The server quotes the value that it rejects, which can
+//! be a whole Secret.
 
-/// A shorter scalar is left to the scrubbing of known secrets, since it is often the very explanation.
+/// A scalar up to this length is kept, because it often explains the error. Known secrets are redacted from it later.
 const LONGEST_KEPT: usize = 60;
+/// The phrases after which the server quotes a value.
 const OPENERS: [&str; 4] = ["Invalid value: ", "Unsupported value: ", "Duplicate value: ", ", got &"];
 
 pub(crate) fn without_quoted_objects(message: &str) -> String {
@@ -16,7 +18,8 @@ pub(crate) fn without_quoted_objects(message: &str) -> String {
     kept + rest
 }
 
-/// Up to the first colon, comma or line end outside quotes and brackets. A value that is cut short takes all the rest.
+/// Returns the length up to the first colon, comma or newline outside quotes and brackets. A truncated value extends to
+/// the end of the text.
 fn length_of_value(text: &str) -> usize {
     let (mut depth, mut is_quoted, mut is_escaped) = (0usize, false, false);
     for (at, character) in text.char_indices() {

@@ -1,4 +1,4 @@
-//! A Secret's two ways of holding data.
+//! Normalises and validates the `data` and `stringData` fields of a Secret.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -9,13 +9,14 @@ use serde_json::Value as Json;
 
 use super::{Desired, is_secret};
 
-/// As Go reads it.
+/// Decodes base64 as leniently as Go, and therefore the API server, does.
 fn decoded(text: &str) -> Option<Vec<u8>> {
     let lenient = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
     GeneralPurpose::new(&base64::alphabet::STANDARD, lenient).decode(text.replace(['\r', '\n'], "")).ok()
 }
 
-/// With `stringData` moved into `data`, as the server stores it. What is malformed stays, for [`check_secret_data`].
+/// Moves a Secret's `stringData` into `data`, as the server does. Malformed data is left for [`check_secret_data`] to
+/// report.
 pub(crate) fn with_plain_data(object: &Object, mut body: Json) -> Json {
     let is_map = |field: &str| body[field].is_null() || body[field].is_object();
     let holds_text =
@@ -35,7 +36,7 @@ pub(crate) fn with_plain_data(object: &Object, mut body: Json) -> Json {
     body
 }
 
-/// The API server's own complaint would quote the value, and not name the key.
+/// Validates a Secret's data. The API server's own error would quote the value, and would not name the key.
 pub(crate) fn check_secret_data(secret: &Desired) -> Result<(), Diagnostic> {
     let fields = ["data", "stringData"].into_iter().filter(|field| !secret.body[field].is_null());
     for field in fields.filter(|_| is_secret(&secret.object.api_version, &secret.object.kind)) {

@@ -1,4 +1,4 @@
-//! What a role or a binding allows that it did not before.
+//! Describes the RBAC permissions that a change to a role or a binding adds, for display in the plan.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::path::spelling;
 use crate::os::words::some_of;
 
-/// `old` is null for a new object.
+/// Describes what `new` allows that `old` did not, if anything. `old` is null for a new object.
 pub(super) fn widening(old: &Json, new: &Json) -> Option<String> {
     if !new["roleRef"].is_null() {
         let kept =
@@ -48,7 +48,7 @@ fn subjects(binding: &Json) -> Vec<String> {
     binding["subjects"].as_array().into_iter().flatten().map(subject).collect()
 }
 
-/// As `get, list on secrets`, the most sweeping first.
+/// Lists the permissions that the new role adds, such as `get, list on secrets`, with the most powerful first.
 fn new_rights(old: &Json, new: &Json) -> Vec<String> {
     let rules = |role: &Json| role["rules"].as_array().cloned().unwrap_or_default();
     let has = |rule: &Json, list: &str, word: &str| words(&rule[list]).iter().any(|own| own == word || own == "*");

@@ -1,4 +1,5 @@
-//! What is known of the server's ways, for where it cannot be asked. A guess that errs should show too much.
+//! What egs knows about the API server's defaulting, for diffs that are computed without a dry run. A wrong guess
+//! should show too many changes rather than too few.
 
 use serde_json::Value as Json;
 
@@ -6,13 +7,14 @@ pub(super) fn is_selector(key: &str) -> bool {
     matches!(key, "selector" | "podSelector" | "namespaceSelector" | "labelSelector" | "objectSelector")
 }
 
-/// Whether this is a workload's strategy. Written as `{}`, it looks owned in one piece, and yet its defaults are
-/// merged.
+/// Whether the key is a workload's update strategy. A strategy that is written as `{}` looks atomic in the managed
+/// fields, but the server still merges its defaults.
 pub(super) fn is_strategy(key: &str) -> bool {
     matches!(key, "strategy" | "updateStrategy")
 }
 
-/// Whether the server stores this field even when it is false, zero or empty, since that says more than its absence.
+/// Whether the server stores this field even when it is false, zero or empty, because such a value differs from an
+/// unset one.
 pub(super) fn is_stored_empty(key: &str) -> bool {
     const KEYS: [&str; 17] = [
         "allowPrivilegeEscalation",
@@ -33,11 +35,11 @@ pub(super) fn is_stored_empty(key: &str) -> bool {
         "shareProcessNamespace",
         "storageClassName",
     ];
-    // A Service drops an empty `selector`.
+    // The server drops an empty `selector` from a Service.
     KEYS.contains(&key) || (is_selector(key) && key != "selector")
 }
 
-/// Whether the server fills this in within a list or a map that is replaced whole.
+/// Whether the value is a default that the server fills in within an atomic list or map.
 pub(super) fn is_default(key: &str, value: &Json) -> bool {
     match (key, value.as_str()) {
         ("protocol", Some("TCP")) | ("scope", Some("*")) | ("volumeMode", Some("Filesystem")) => true,

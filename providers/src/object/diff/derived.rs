@@ -1,5 +1,7 @@
-//! Defaults that the API server derives from other fields. It fills in only what is blank, so such a default outlasts
-//! a change to its source, and the object then differs from a new one.
+//! Updates the defaults that the API server derives from other fields, such as `imagePullPolicy` from the image's tag.
+//!
+//! The server defaults only unset fields. So a derived default survives a change to its source, and the updated object
+//! would differ from a newly created one.
 
 use serde_json::{Value as Json, json};
 
@@ -7,8 +9,10 @@ use super::owners::Owners;
 use super::path::Pattern;
 use crate::object::{self, PATCH_MANAGER_PREFIX, each};
 
-/// `after`, which is `live` with `wanted` merged in, with the defaults that a new object would get. A value that is not
-/// the old default is someone's choice and stays, and so do `spared` fields and those of a `patch`.
+/// Returns `after`, which is `live` merged with `desired`, with the defaults that a new object would get.
+///
+/// A value that differs from the old default was chosen by someone, and stays. So do the `preserved` fields and the
+/// fields that a `patch` resource has set.
 pub(crate) fn with_new_defaults(after: &Json, wanted: &Json, live: &Json, spared: &[Pattern]) -> Json {
     let mut result = after.clone();
     for (pointer, value) in stale_defaults(&Part { pointer: String::new(), live, after, wanted }) {
@@ -20,8 +24,8 @@ pub(crate) fn with_new_defaults(after: &Json, wanted: &Json, live: &Json, spared
     result
 }
 
-/// Whether a Service with an address is to be headless, or the reverse. The server cannot be asked: it keeps `None`
-/// without an error, and drops the connection if the Service has a health check port.
+/// Whether the update makes a Service headless, or the reverse. A dry run cannot tell: the server silently keeps
+/// `None`, and drops the connection if the Service has a health check port.
 pub(crate) fn changes_headless(after: &Json, live: &Json) -> bool {
     let is_service = live["apiVersion"] == "v1" && live["kind"] == "Service";
     let (old, new) = (&live["spec"], &after["spec"]);
@@ -29,12 +33,12 @@ pub(crate) fn changes_headless(after: &Json, live: &Json) -> bool {
     is_service && !is_external && (old["clusterIP"] == "None") != (new["clusterIP"] == "None")
 }
 
-/// A JSON pointer, and the value to put there. Null removes the field, for the server to default it.
+/// A JSON pointer and the new value for that field. Null removes the field, so that the server defaults it.
 type Renewal = (String, Json);
 
-/// One place in the three versions of an object.
+/// The same field in the live, the merged (`after`) and the desired object.
 struct Part<'a> {
-    /// It leads to the place in `after`.
+    /// The JSON pointer to the field in `after`.
     pointer: String,
     live: &'a Json,
     after: &'a Json,
@@ -47,7 +51,7 @@ impl<'a> Part<'a> {
         Part { pointer, live: &self.live[key], after: &self.after[key], wanted: &self.wanted[key] }
     }
 
-    /// The items of a list that are both live and wanted.
+    /// Returns the items of this list that are in both the live and the desired object, matched by `name`.
     fn items_by_name(&self) -> impl Iterator<Item = Part<'a>> {
         each(self.after).enumerate().filter_map(|(index, after)| {
             let find = |list: &'a Json| each(list).find(|item| item["name"] == after["name"]);
@@ -60,7 +64,8 @@ impl<'a> Part<'a> {
         (self.pointer, value)
     }
 
-    /// For a field whose default was `old`, and is now `new`.
+    /// Changes this field from the default `old` to the default `new`, unless it is set explicitly or has another
+    /// value.
     fn renew(self, old: Json, new: Json) -> Option<Renewal> {
         (is_blank(self.wanted) && *self.after == old && old != new).then(|| self.set(new))
     }
@@ -95,7 +100,7 @@ fn pod(spec: &Part) -> Vec<Renewal> {
         let policy = |it: Part| it.key("imagePullPolicy").renew(pull_policy(it.live), pull_policy(it.after));
         found.extend(list.items_by_name().filter_map(policy));
     }
-    // A volume that names no source is an `emptyDir`.
+    // The server defaults a volume without a source to `emptyDir`.
     for volume in spec.key("volumes").items_by_name() {
         let mut keys = volume.wanted.as_object().into_iter().flatten();
         let has_source = keys.any(|(key, value)| key != "name" && !value.is_null());
@@ -115,7 +120,8 @@ fn pull_policy(container: &Json) -> Json {
     json!(if is_latest { "Always" } else { "IfNotPresent" })
 }
 
-/// The server copies `serviceAccountName` and the deprecated `serviceAccount` to each other. The former wins.
+/// The server copies `serviceAccountName` and the deprecated `serviceAccount` to each other, and `serviceAccountName`
+/// wins.
 fn service_account(spec: &Part) -> Vec<Renewal> {
     let (name, alias) = (spec.key("serviceAccountName"), spec.key("serviceAccount"));
     if !is_blank(name.wanted) || name.after == alias.after || is_blank(name.live) {
@@ -127,14 +133,14 @@ fn service_account(spec: &Part) -> Vec<Renewal> {
     }
 }
 
-/// Only the type `RollingUpdate` has parameters.
+/// Removes `rollingUpdate` from a strategy whose type is no longer `RollingUpdate`.
 fn strategy(strategy: &Part) -> Option<Renewal> {
     let (sort, parameters) = (&strategy.wanted["type"], strategy.key("rollingUpdate"));
     let is_stale = !is_blank(sort) && sort != "RollingUpdate" && parameters.wanted.is_null();
     (is_stale && !parameters.after.is_null()).then(|| parameters.set(Json::Null))
 }
 
-/// A StatefulSet gets a partition only if it names no type.
+/// The server defaults a StatefulSet's partition only if its update strategy has no type.
 fn partition(part: &Part) -> Option<Renewal> {
     let (parameters, default) = (part.key("rollingUpdate"), json!({"partition": 0}));
     match part.wanted["type"].as_str().unwrap_or_default() {
@@ -147,11 +153,11 @@ fn partition(part: &Part) -> Option<Renewal> {
 
 fn job(root: &Part) -> Vec<Renewal> {
     let (spec, labels, mut found) = (root.key("spec"), root.key("metadata").key("labels"), Vec::new());
-    // `completions` is 1 only for a Job that sets no `parallelism`.
+    // `completions` defaults to 1 only for a Job that sets no `parallelism`.
     if !spec.wanted["parallelism"].is_null() && spec.live["parallelism"] == 1 {
         found.extend(spec.key("completions").renew(json!(1), Json::Null));
     }
-    // A Job without labels gets those of its pods.
+    // The server gives a Job without labels the labels of its pod template.
     let of_pods = spec.live["template"]["metadata"]["labels"].as_object();
     let copied = Vec::from_iter(of_pods.into_iter().flatten());
     if !is_blank(labels.wanted) && copied.iter().all(|(key, value)| labels.live[key] == **value) {
@@ -166,7 +172,7 @@ fn service(spec: &Part) -> Vec<Renewal> {
         false => json!("SingleStack"),
     };
     let (policy, new, mut found) = (spec.key("ipFamilyPolicy"), policy_for(spec.after), Vec::new());
-    // An update that names no policy keeps the old one.
+    // The server keeps the old policy if an update sets none.
     let is_dropped = is_blank(policy.after) && !is_blank(policy.live) && *policy.live != new;
     if spec.after["type"] != "ExternalName" {
         found.extend(if is_dropped { Some(policy.set(new)) } else { policy.renew(policy_for(spec.live), new) });
@@ -197,6 +203,7 @@ fn with_value(json: &Json, pointer: &str, value: Json) -> Option<Json> {
     Some(json)
 }
 
+/// Whether a `patch` resource of egs manages the field at `pointer`.
 fn is_patched(live: &Json, after: &Json, pointer: &str) -> bool {
     let (mut owners, mut value) = (Owners::of(live), after);
     for step in pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")) {

@@ -1,33 +1,34 @@
-//! The fields that the config no longer sets. Server-side apply keeps each one that an earlier manager still shares.
+//! Removes the fields that the config no longer sets. Server-side apply alone would keep each such field that an
+//! earlier field manager also owns.
 
 use serde_json::Value as Json;
 
 use super::owners::{Identity, Owners};
 use crate::object::{PATCH_MANAGER_PREFIX, STACK_MANAGER_PREFIX};
 
-/// How much of a struct goes when the config drops all of it.
+/// How much of a struct is removed when the config no longer sets any of it.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Extent {
-    /// What others have added to it stays.
+    /// Only this manager's fields are removed. Fields that others added to the struct stay.
     OwnFields,
-    /// The defaults that an earlier manager was credited with go too.
+    /// The whole struct is removed, including defaults that the server attributed to an earlier manager.
     WholeStructs,
-    /// A struct that others' fields would keep is left empty. A dry run then shows whether those are only defaults.
+    /// A struct that also has others' fields is emptied. A dry run then shows whether those fields were only defaults.
     StructContents,
 }
 
-/// `object` without the fields that `manager` has in `live` and `wanted` lacks.
+/// Returns `object` without the fields that `manager` owns in `live` and that `desired` no longer sets.
 pub(crate) fn without_dropped(object: &Json, wanted: &Json, live: &Json, manager: &str, extent: Extent) -> Json {
     let mut result = Dropped { manager, extent }.value("", object, wanted, &Owners::of(live)).unwrap_or_default();
-    // Sharing the count with another manager is how Kubernetes' manual hands it to an autoscaler.
+    // Keep `replicas`, because the Kubernetes docs hand it over to an autoscaler by sharing it with another manager.
     if let Some(replicas) = object["spec"].get("replicas").filter(|_| result["spec"].is_object()) {
         result["spec"]["replicas"] = replicas.clone();
     }
     result
 }
 
-/// `object` without the empty lists that `wanted` lacks and nobody owns. Server-side apply records no owner for an
-/// empty list with keys, so one in a custom resource would never go.
+/// Returns `object` without the empty lists that `desired` lacks and no manager owns. Server-side apply records no
+/// owner for an empty keyed list, so it would never remove one from a custom resource.
 pub(crate) fn without_unowned_empty_lists(object: &Json, wanted: &Json, live: &Json) -> Json {
     fn remove(value: &mut Json, wanted: &Json, owners: &Owners) {
         match (value, wanted) {
@@ -51,8 +52,8 @@ pub(crate) fn without_unowned_empty_lists(object: &Json, wanted: &Json, live: &J
     object
 }
 
-/// Whether `wanted` has an empty map or list where `live` has a filled one. Server-side apply turns what it empties
-/// into null, which the server then drops, refuses or stores.
+/// Whether `desired` has an empty map or list where `live` has a non-empty one. Server-side apply turns such a field
+/// into null, which the server then drops, rejects or stores.
 pub(crate) fn empties_a_map(wanted: &Json, live: &Json) -> bool {
     match (wanted, live) {
         (Json::Object(wanted), Json::Object(live)) if wanted.is_empty() => !live.is_empty(),
@@ -66,13 +67,14 @@ pub(crate) fn empties_a_map(wanted: &Json, live: &Json) -> bool {
     }
 }
 
+/// The parameters of the recursion in [`without_dropped`].
 struct Dropped<'a> {
     manager: &'a str,
     extent: Extent,
 }
 
 impl Dropped<'_> {
-    /// `None` if nothing is left of the value.
+    /// Returns the value without its dropped fields, or `None` if nothing is left.
     fn value(&self, key: &str, value: &Json, wanted: &Json, owners: &Owners) -> Option<Json> {
         let is_egs = |name: &str| name.starts_with(PATCH_MANAGER_PREFIX) || name.starts_with(STACK_MANAGER_PREFIX);
         let is_wanted_elsewhere = owners.managers().any(|other| other.name != self.manager && is_egs(other.name));

@@ -1,4 +1,4 @@
-//! The edits between two sequences, found in bounded time.
+//! Computes the diff between two sequences, with a time limit for long ones.
 
 use std::hash::Hash;
 use std::time::{Duration, Instant};
@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 
 const TIME_LIMIT: Duration = Duration::from_secs(1);
-/// Up to this many items in all, even the worst case is quick. Such a diff has no deadline, so that it is the same on
-/// a busy machine: a saved plan is compared by its diffs.
+/// Up to this total number of items, even the worst case is quick. Such a diff has no deadline, so its result does not
+/// depend on the machine's load. That matters because a saved plan is compared by its diffs.
 const ALWAYS_QUICK: usize = 5000;
 
 pub(super) fn between<T: Hash + Ord>(algorithm: Algorithm, old: &[T], new: &[T]) -> Vec<DiffOp> {
@@ -17,11 +17,11 @@ pub(super) fn between<T: Hash + Ord>(algorithm: Algorithm, old: &[T], new: &[T])
 fn within<T: Hash + Ord>(limit: Duration, algorithm: Algorithm, old: &[T], new: &[T]) -> Vec<DiffOp> {
     let deadline = (old.len() + new.len() > ALWAYS_QUICK).then(|| Instant::now() + limit);
     let edits = capture_diff_slices_deadline(algorithm, old, new, deadline);
-    // What the search has found by its deadline differs from run to run, so it is not used.
+    // A partial result is discarded, because it would differ from run to run.
     if deadline.is_some_and(|deadline| Instant::now() >= deadline) { one_replacement(old, new) } else { edits }
 }
 
-/// Replaces everything between the common start and the common end.
+/// Returns a diff that replaces everything between the common prefix and the common suffix.
 fn one_replacement<T: Eq>(old: &[T], new: &[T]) -> Vec<DiffOp> {
     let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
     let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(old, new)| old == new).count();
@@ -38,7 +38,7 @@ fn one_replacement<T: Eq>(old: &[T], new: &[T]) -> Vec<DiffOp> {
 mod tests {
     use super::*;
 
-    /// `length` items, of which the second and the last but one change.
+    /// Diffs a sequence of `length` items in which the second and the second-to-last change.
     fn two_edits(length: usize, algorithm: Algorithm) -> Vec<DiffOp> {
         let old = Vec::from_iter(0..length);
         let mut new = old.clone();

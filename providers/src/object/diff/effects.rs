@@ -1,4 +1,5 @@
-//! What a change to one object does to what runs.
+//! Finds the side effects of a change to an object, which the plan points out: pod restarts, new images, wider RBAC
+//! access and rotated secrets.
 
 use std::collections::BTreeMap;
 
@@ -13,12 +14,12 @@ use super::path::spelling;
 use crate::object::{group, is_secret};
 use crate::os::words::some_of;
 
-/// Whether a new pod template replaces its pods.
+/// Whether the object is a workload that replaces its pods when its pod template changes.
 pub(crate) fn is_workload(object: &Object) -> bool {
     group(&object.api_version) == "apps" && matches!(&*object.kind, "Deployment" | "StatefulSet" | "DaemonSet")
 }
 
-/// `live` is null for an object that is created.
+/// Returns the side effects of changing `live` into `after`. `live` is null for an object that is created.
 pub(crate) fn effects(change: &ObjectChange, live: &Json, after: &Json, masks: &Masks) -> Vec<Effect> {
     let object = &change.object;
     let mut found = Vec::new();
@@ -40,7 +41,8 @@ pub(crate) fn effects(change: &ObjectChange, live: &Json, after: &Json, masks: &
     found.into_iter().map(|(kind, detail)| Effect { kind, object: object.clone(), detail }).collect()
 }
 
-/// The server prunes from a CRD's objects what its schema no longer has.
+/// Returns a warning if the change removes fields from a CRD's schema, because the server then prunes them from the
+/// custom resources.
 pub(crate) fn lost_fields(change: &ObjectChange) -> Option<String> {
     let removals =
         change.diff.iter().filter(|field| field.lines.iter().all(|line| matches!(line, DiffLine::Removed(_))));
@@ -52,7 +54,8 @@ pub(crate) fn lost_fields(change: &ObjectChange) -> Option<String> {
     })
 }
 
-/// By container. Found at any depth, since custom resources hold pod templates too.
+/// Returns the images in a spec by container name. The search covers any depth, because custom resources hold pod
+/// templates too.
 fn images(spec: &Json) -> BTreeMap<String, String> {
     fn gather(json: &Json, name: &str, found: &mut BTreeMap<String, String>) {
         if let Some(image) = json["image"].as_str() {
@@ -70,6 +73,7 @@ fn is_generated(lines: &[DiffLine]) -> bool {
     lines.iter().any(|line| matches!(line, DiffLine::Added(text) if text == super::mask::GENERATED))
 }
 
+/// Explains why the change restarts pods, if it does.
 fn restart(change: &ObjectChange, after: &Json) -> Option<String> {
     let (object, spec) = (&change.object, &after["spec"]);
     let kind = (group(&object.api_version), object.kind.as_str());
@@ -94,6 +98,7 @@ fn restart(change: &ObjectChange, after: &Json) -> Option<String> {
     Some(if is_held { format!("not until it is resumed or its pods are deleted; {why}") } else { why })
 }
 
+/// Names the keys of a Secret for which the chart generates new random values, if there are any.
 fn rotation(change: &ObjectChange) -> Option<String> {
     let Object { api_version, kind, .. } = &change.object;
     let fields = change.diff.iter().filter(|field| field.path.starts_with("data") && is_generated(&field.lines));

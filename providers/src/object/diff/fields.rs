@@ -1,4 +1,4 @@
-//! The fields in which two versions of an object differ.
+//! Computes the field-by-field diff between two versions of an object, with secret values masked.
 
 use std::collections::HashSet;
 
@@ -12,13 +12,14 @@ use super::path::{Pattern, Step, spelling};
 use super::quantity::is_same;
 use super::{edits, lines};
 
+/// The metadata fields that the server maintains.
 const BOOKKEEPING: [&str; 6] =
     ["managedFields", "resourceVersion", "uid", "generation", "creationTimestamp", "selfLink"];
 
-/// A DaemonSet has it when it is read whole, and not when only its metadata is.
+/// This annotation appears when a DaemonSet is read in full, but not when only its metadata is read.
 const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 
-/// An object without its status and the server's bookkeeping.
+/// Returns the object without its status and without the metadata that the server maintains.
 pub(crate) fn content(object: &Json) -> Json {
     let entries = object.as_object().into_iter().flatten().filter(|(key, _)| *key != "status");
     let entry = |(key, value): (&String, &Json)| match value.as_object().filter(|_| key == "metadata") {
@@ -39,7 +40,8 @@ pub(crate) fn content(object: &Json) -> Json {
     content
 }
 
-/// `ours` is the field manager whose values are nobody's edit.
+/// Returns the fields that differ between `live` and `after`. A field that the manager `ours` does not own is reported
+/// with the manager that changed it.
 pub(crate) fn changes(live: &Json, after: &Json, masks: &Masks, ours: &str) -> Vec<FieldChange> {
     let mut walk = Walk { ours, found: Vec::new() };
     let at =
@@ -48,22 +50,23 @@ pub(crate) fn changes(live: &Json, after: &Json, masks: &Masks, ours: &str) -> V
     walk.found
 }
 
-/// All of a new object.
+/// Returns the diff for a new object, which is its whole body.
 pub(crate) fn body(object: &Json, masks: &Masks) -> Vec<FieldChange> {
     let shown = MaskCursor::new(masks, object).over(&content(object), Side::New);
     vec![FieldChange { path: String::new(), lines: lines::between(None, Some(&shown)), changed_by: None }]
 }
 
+/// A field that the diff has reached, with the masks and the field managers that apply to it.
 struct At<'a> {
     path: Pattern,
-    /// Of its parent and of itself.
+    /// The key of the field's parent, and the field's own key.
     keys: (&'a str, &'a str),
     veil: MaskCursor<'a>,
     owners: Owners<'a>,
 }
 
 impl<'a> At<'a> {
-    /// What is owned in one piece has no owners of its own below.
+    /// Moves to a child. The children of an atomic field have no managers of their own, so they inherit this field's.
     fn below(&self, step: Step, keys: (&'a str, &'a str), veil: MaskCursor<'a>, owners: Owners<'a>) -> At<'a> {
         let owners = if self.owners.is_whole() { self.owners.clone() } else { owners };
         At { path: self.path.then(step), keys, veil, owners }
@@ -81,6 +84,7 @@ impl<'a> At<'a> {
     }
 }
 
+/// Walks both versions of an object and collects the changed fields.
 struct Walk<'a> {
     ours: &'a str,
     found: Vec<FieldChange>,
@@ -92,7 +96,7 @@ impl Walk<'_> {
         let is_hidden = [(old, Side::Old), (new, Side::New)]
             .into_iter()
             .any(|(value, side)| value.is_some_and(|value| at.veil.label(value, side).is_some()));
-        // These come and go with their entries, and are shown entry by entry.
+        // These maps exist only while they have entries, so a missing one counts as empty and is diffed entry by entry.
         let is_bag = matches!(at.keys.1, "labels" | "annotations" | "data");
         let nothing = Json::Object(Default::default());
         match (old.or(is_bag.then_some(&nothing)), new.or(is_bag.then_some(&nothing))) {
@@ -164,7 +168,7 @@ impl Walk<'_> {
         }
     }
 
-    /// A list whose items have no keys.
+    /// Diffs a list whose items have no merge keys.
     fn sequence(&mut self, at: &At, old: &[Json], new: &[Json]) {
         let spelt = |items: &[Json]| -> Vec<String> {
             let sorted = |mut item: Json| {

@@ -1,4 +1,4 @@
-//! One field's values as lines. They are masked before they come here.
+//! Formats the old and new values of one field as diff lines. The caller has already masked secret fields.
 
 use egs_engine::mask_lines;
 use egs_engine::provider::DiffLine;
@@ -7,9 +7,10 @@ use similar::{Algorithm, group_diff_ops};
 
 use super::edits;
 
+/// The number of unchanged lines that are shown around a change.
 const CONTEXT: usize = 2;
 
-/// `None` is a field that is not there.
+/// Returns the diff lines between two values. `None` means that the field is absent.
 pub(super) fn between(old: Option<&Json>, new: Option<&Json>) -> Vec<DiffLine> {
     if let (Some(Json::String(old)), Some(Json::String(new))) = (old, new) {
         let unfolded = unfolded(old).zip(unfolded(new)).filter(|(old, new)| old != new);
@@ -24,7 +25,7 @@ pub(super) fn between(old: Option<&Json>, new: Option<&Json>) -> Vec<DiffLine> {
     removed.chain(new.into_iter().flat_map(of).map(DiffLine::Added)).collect()
 }
 
-/// As YAML.
+/// Formats a value as lines of YAML.
 pub(super) fn of(value: &Json) -> Vec<String> {
     let text = match value {
         Json::String(text) if text.contains('\n') => text.clone(),
@@ -33,7 +34,7 @@ pub(super) fn of(value: &Json) -> Vec<String> {
     mask_lines(text.lines())
 }
 
-/// JSON or YAML that is written on one line, laid out on many.
+/// Pretty-prints a string that holds JSON or one-line YAML, so that it can be diffed by line.
 fn unfolded(text: &str) -> Option<String> {
     let text = Some(text.trim()).filter(|text| text.starts_with(['{', '[']))?;
     let flow = || serde_yaml::from_str(text).ok().filter(|_| !text.contains(['\n', '*']));
@@ -57,7 +58,7 @@ fn by_line(old: &str, new: &str) -> Vec<DiffLine> {
             lines.extend(match (was, is) {
                 (Some(was), None) => Some(DiffLine::Removed(was.clone())),
                 (None, Some(is)) => Some(DiffLine::Added(is.clone())),
-                // A line that is hidden on either side stays hidden.
+                // A context line that is masked on either side stays masked.
                 _ => was.filter(|was| *was != change.value()).or(is).cloned().map(DiffLine::Same),
             });
         }

@@ -1,4 +1,6 @@
-//! Which fields of an object are not shown, and how they are found.
+//! Masks the fields of an object whose values a plan does not show: secret, randomly generated, or known after apply.
+//!
+//! To find the secret fields, egs renders a chart again with dummy secrets and compares the two results.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,33 +16,34 @@ const SECRET: &str = "(secret)";
 pub(crate) const GENERATED: &str = "(generated)";
 pub(crate) const UNKNOWN: &str = "(known after apply)";
 
-/// kubectl copies the whole object here, with its secrets.
+/// kubectl copies the whole object into this annotation, including its secrets.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+/// The fields of one object that are masked.
 #[derive(Clone, Default)]
 pub(crate) struct Masks {
-    /// A secret flows into these, or once did.
+    /// The fields that are derived from a secret, or once were.
     pub secret: BTreeSet<Pattern>,
-    /// These come out differently at each render.
+    /// The fields that differ on every render, such as random passwords.
     pub generated: BTreeSet<Pattern>,
-    /// These depend on a value that is known after apply.
+    /// The fields that depend on a value that is known after apply.
     pub unknown: BTreeSet<Pattern>,
-    /// A backstop: a field that holds one of these is secret, wherever it is.
+    /// Known secret strings, as a fallback: any field that contains one is masked.
     pub texts: Arc<Vec<String>>,
 }
 
 impl Masks {
-    /// All that is worth remembering for when the values are no longer at hand.
+    /// Returns the masks to store in the state, for later runs that no longer have the values.
     pub fn lasting(&self) -> BTreeSet<Pattern> {
         self.secret.union(&self.generated).cloned().collect()
     }
 
-    /// A copy with labels in the place of what is hidden.
+    /// Returns a copy of `object` with a label such as `(secret)` in place of each masked value.
     pub fn veil(&self, object: &Json) -> Json {
         MaskCursor::new(self, object).over(object, Side::Old)
     }
 
-    /// The values that are hidden, as a secret value, to scrub from the server's complaints.
+    /// Returns the masked values as one secret value, so that they can be redacted from the server's error messages.
     pub fn hidden(&self, object: &Json) -> Value {
         let data = ["data", "stringData"].map(|key| Pattern::keys([key]));
         let patterns = self.secret.iter().chain(&self.generated).chain(data.iter().filter(|_| is_secret(object)));
@@ -52,13 +55,14 @@ fn is_secret(object: &Json) -> bool {
     crate::object::is_secret(object["apiVersion"].as_str().unwrap_or_default(), &spelling(&object["kind"]))
 }
 
+/// The side of a diff that a value is on.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Side {
     Old,
     New,
 }
 
-/// The masks, at one field.
+/// Tracks which masks apply while walking down an object.
 #[derive(Clone)]
 pub(super) struct MaskCursor<'a> {
     secret: Cursor<'a>,
@@ -93,7 +97,7 @@ impl<'a> MaskCursor<'a> {
         self.moved(position, |cursor| cursor.item(index, item))
     }
 
-    /// For the item at `index`: the word after a flag such as `--password` is one.
+    /// Takes the previous list item into account, because the item after a flag such as `--password` is a secret.
     pub fn among(self, items: &[Json], index: usize) -> MaskCursor<'a> {
         let previous = index.checked_sub(1).and_then(|previous| items[previous].as_str());
         MaskCursor { position: self.position.after(previous, items[index].as_str()), ..self }
@@ -104,7 +108,7 @@ impl<'a> MaskCursor<'a> {
         MaskCursor { secret, generated, unknown, texts: self.texts, position, is_last_applied: false }
     }
 
-    /// What stands for the value, if it is hidden.
+    /// Returns the label that replaces the value, if the value is masked.
     pub fn label(&self, value: &Json, side: Side) -> Option<&'static str> {
         let is_secret = match value {
             Json::Object(_) | Json::Array(_) | Json::Null => false,
@@ -119,6 +123,7 @@ impl<'a> MaskCursor<'a> {
         }
     }
 
+    /// Returns a copy of `value` with every masked part replaced by its label.
     pub fn over(&self, value: &Json, side: Side) -> Json {
         match (self.label(value, side), value) {
             (Some(label), _) => label.into(),
@@ -133,7 +138,8 @@ impl<'a> MaskCursor<'a> {
     }
 }
 
-/// Gives `object` with each of `fields` marked secret. Names stay plain, since other resources need them so.
+/// Returns `object` with each of `fields` marked as secret. Names are not marked, because other resources need them in
+/// plain text.
 pub(crate) fn mark_fields(object: &Json, fields: &BTreeSet<Pattern>) -> Value {
     fn mark(json: &Json, cursor: &Cursor) -> Value {
         let is_name = |key: &str| key == "name" || ["Name", "_name", "_NAME"].iter().any(|end| key.ends_with(end));
@@ -148,11 +154,11 @@ pub(crate) fn mark_fields(object: &Json, fields: &BTreeSet<Pattern>) -> Value {
             _ => json.into(),
         }
     }
-    // A mask over every value only says that tracing failed.
+    // A mask over every value means only that egs could not trace the secrets, so it is ignored here.
     mark(object, &Cursor::new(fields.iter().filter(|field| **field != Pattern::every_value())))
 }
 
-/// The fields of `ours` that are otherwise in `theirs`, a render of the same object from other values.
+/// Returns the fields of `ours` that differ in `theirs`, which is the same object rendered from other values.
 pub(crate) fn differing(ours: &Json, theirs: &Json) -> BTreeSet<Pattern> {
     let mut found = BTreeSet::new();
     if theirs.is_null() {
@@ -166,7 +172,8 @@ pub(crate) fn differing(ours: &Json, theirs: &Json) -> BTreeSet<Pattern> {
 fn differ(path: &Pattern, ours: &Json, theirs: &Json, found: &mut BTreeSet<Pattern>) {
     match (ours, theirs) {
         _ if ours == theirs => {}
-        // Where each has keys of its own, the keys themselves are what differs.
+        // If each map has keys that the other lacks, the keys depend on the values, and the last arm reports the whole
+        // map.
         (Json::Object(a), Json::Object(b))
             if a.keys().all(|key| b.contains_key(key)) || b.keys().all(|key| a.contains_key(key)) =>
         {
@@ -177,7 +184,7 @@ fn differ(path: &Pattern, ours: &Json, theirs: &Json, found: &mut BTreeSet<Patte
         (Json::Array(a), Json::Array(b))
             if a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a["name"] == b["name"]) =>
         {
-            // Not by position, which the live list need not share.
+            // Items are not addressed by index, because the live list may have a different order.
             for (a, b) in a.iter().zip(b) {
                 let named = a["name"].as_str().map(|name| Step::Item(vec![("name".into(), name.into())]));
                 differ(&path.then(named.unwrap_or(Step::Any)), a, b, found);
@@ -187,7 +194,7 @@ fn differ(path: &Pattern, ours: &Json, theirs: &Json, found: &mut BTreeSet<Patte
     }
 }
 
-/// `value` with another text of the same shape for each secret, so that a chart takes the same branches.
+/// Replaces each secret in `value` with a dummy of the same shape, so that a chart's templates take the same branches.
 pub(crate) fn stand_ins(value: &Value) -> Value {
     value.map_leaves(&|leaf| match leaf.reveal() {
         Json::String(text) if leaf.has_secret() => stand_in(&text).into(),
@@ -210,13 +217,15 @@ fn stand_in(secret: &str) -> String {
     if turned == secret { "x".repeat(secret.len()) } else { turned }
 }
 
-/// For [`Masks::texts`]: the secrets in `value` that could be nothing else, plain and in base64.
+/// Returns the secrets in `value` that are too long to match by accident, in plain text and in base64, for
+/// [`Masks::texts`].
 pub(crate) fn secret_texts(value: &Value) -> Vec<String> {
     let distinctive = secrets_in(value).into_iter().filter(|text| text.len() >= DISTINCTIVE_LENGTH);
     distinctive.flat_map(|text| [text.to_owned(), STANDARD.encode(text)]).collect()
 }
 
-/// Short ones too, if they have left: no render can tell any more where they went.
+/// Like [`secret_texts`] for the `former` values, but includes short secrets that `present` no longer has, because no
+/// render can trace those any more.
 pub(crate) fn former_secret_texts(former: &Value, present: &Value) -> Vec<String> {
     let words = Value::from(present.reveal()).into_secret();
     let (mut gone, staying) = (secrets_in(former), secrets_in(&words));

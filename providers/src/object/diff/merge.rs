@@ -1,4 +1,5 @@
-//! What writing an object makes of the live one, worked out here: others' additions stay, and what was dropped goes.
+//! Computes locally the result of writing a desired object over a live one. As in a three-way merge, fields that others
+//! added stay, and fields that are no longer desired are removed.
 
 use serde_json::{Map, Value as Json};
 
@@ -6,22 +7,24 @@ use super::defaults::{is_default, is_selector, is_stored_empty, is_strategy};
 use super::owners::{Identity, Owners};
 use super::quantity::is_same;
 
-/// How it is known which fields the last write set.
+/// The source that tells which fields the previous write set.
 #[derive(Clone, Copy)]
 pub(crate) enum PriorState<'a> {
-    /// Its body, as in a client-side patch.
+    /// The body of the previous write, as in client-side apply.
     Body(&'a Json),
-    /// The fields of this manager, as in server-side apply.
+    /// The managed fields of this field manager, as in server-side apply.
     Fields(&'a str),
 }
 
+/// How far the merge imitates the server's defaulting and admission.
 #[derive(Clone, Copy)]
 pub(crate) enum MergeMode<'a> {
-    /// For the server to judge, which fills in defaults again.
+    /// No imitation. The result is meant to be sent to the server, which fills in the defaults again.
     Exact,
-    /// Guesses what the server would do: defaults stay, and empty values that were never stored are not missed.
+    /// Predicts what the server would store: defaults stay, and empty values that the server omits are not added.
     Guessing,
-    /// As `Guessing`, and takes a field that this manager still owns as right, whatever admission made of it.
+    /// Like `Predicted`, but also keeps the live value of each field that this manager still owns, even if admission
+    /// has mutated it.
     Trusting(&'a str),
 }
 
@@ -30,11 +33,12 @@ pub(crate) fn merged(past: PriorState, wanted: &Json, live: &Json, rigor: MergeM
     Merge { past, rigor, is_in_one_piece: false }.value(("", ""), old, wanted, live, &Owners::of(live))
 }
 
+/// The parameters of the recursion in [`merged`].
 #[derive(Clone, Copy)]
 struct Merge<'a> {
     past: PriorState<'a>,
     rigor: MergeMode<'a>,
-    /// Within a map or a list that an apply replaces whole.
+    /// Whether the current value is within an atomic map or list, which an apply replaces as a whole.
     is_in_one_piece: bool,
 }
 
@@ -47,9 +51,9 @@ impl Merge<'_> {
         matches!(self.past, PriorState::Fields(_))
     }
 
-    /// `place` is the keys of its parent and of itself.
+    /// Merges one field. `keys` holds the key of the field's parent and the field's own key.
     fn value(&self, place: (&str, &str), old: &Json, wanted: &Json, live: &Json, owners: &Owners) -> Json {
-        // An empty map is owned in one piece too, whatever the server has put in it.
+        // A map that was written empty also looks atomic in the managed fields, whatever the server has put in it.
         let is_piece = owners.is_whole() && (!is_empty(wanted) || is_selector(place.1));
         if is_piece && !self.is_in_one_piece && !self.is_exact() {
             return Merge { is_in_one_piece: true, ..*self }.value(place, old, wanted, live, owners);
@@ -94,7 +98,7 @@ impl Merge<'_> {
             let is_text_map = matches!(name, "data" | "labels" | "annotations");
             let was_written = match self.past {
                 PriorState::Body(_) => old[key] == *value,
-                // An apply owns even the fields that the server did not store.
+                // Server-side apply records ownership even of the fields that the server did not store.
                 PriorState::Fields(manager) => owners.key(key).includes(manager),
             };
             if self.is_exact() || is_text_map || !(is_empty(value) && was_written && !is_stored_empty(key)) {
@@ -133,11 +137,11 @@ impl Merge<'_> {
         result.into_iter().map(|(_, item)| item).collect()
     }
 
-    /// What is left of `live` without the fields that only `manager` has set.
+    /// Returns what is left of `live` after removing the fields that only `manager` owns.
     fn withdrawn(&self, manager: &str, live: &Json, owners: &Owners) -> Option<Json> {
         let left = match live {
             _ if !owners.includes(manager) => return Some(live.clone()),
-            // Its defaults, which nobody owns, go with it.
+            // The defaults within the field, which no manager owns, are removed with it.
             _ if owners.is_only(manager) => return None,
             _ if owners.is_whole() => return Some(live.clone()),
             Json::Object(live) => self.map("", &Json::Null, &Map::new(), live, owners).into(),
@@ -148,7 +152,7 @@ impl Merge<'_> {
     }
 }
 
-/// What a typed object does not store.
+/// Whether the value is a zero value, which built-in kinds omit when they are stored.
 fn is_empty(value: &Json) -> bool {
     match value {
         Json::Object(map) => map.values().all(Json::is_null),
@@ -167,7 +171,7 @@ fn without_nulls(value: &Json) -> Json {
     }
 }
 
-/// The JSON merge patch that turns `from` into `to`.
+/// Returns the JSON merge patch that turns `from` into `to`.
 pub(crate) fn merge_patch(from: &Json, to: &Json) -> Json {
     let (Json::Object(old), Json::Object(new)) = (from, to) else { return to.clone() };
     let dropped = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key, Json::Null));

@@ -1,4 +1,5 @@
-//! Objects compared as data: what a write makes of a live one, and how that is shown. Nothing here reaches a cluster.
+//! Merges and diffs Kubernetes objects: what a write would do to a live object, and how a plan shows that. This module
+//! never contacts a cluster.
 
 mod access;
 mod defaults;

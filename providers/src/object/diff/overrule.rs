@@ -1,17 +1,19 @@
-//! Where a merge leaves an object that the server refuses, since what stays clashes with what is written.
+//! Repairs a merged object that the server rejects because fields kept from the live object conflict with the desired
+//! fields.
 
 use serde_json::Value as Json;
 
 use super::path::{Cursor, Pattern, Step};
 
-/// The list or map around each refused field of `merged`, if it holds more than `wanted` has there.
+/// Returns the path of the list or map around each `refused` field, if its value in `merged` differs from that in
+/// `desired`.
 pub(crate) fn conflicts(refused: &[String], merged: &Json, wanted: &Json) -> Vec<Pattern> {
     let around = |field: &String| {
         let mut steps = Pattern::parse(field).ok()?.0;
         let near_list =
             steps.iter().rposition(|step| matches!(step, Step::Index(_))).filter(|at| at + 2 >= steps.len());
         steps.truncate(near_list.or(steps.len().checked_sub(1)).filter(|length| *length >= 2)?);
-        // By name, since the wanted list may have another order.
+        // Address list items by name, because the desired list may have a different order.
         let mut path = Pattern::default();
         for step in steps {
             let name = path.then(step.clone()).pick(merged).first()?["name"].as_str().map(str::to_owned);
@@ -26,7 +28,7 @@ pub(crate) fn conflicts(refused: &[String], merged: &Json, wanted: &Json) -> Vec
     refused.iter().filter_map(around).collect()
 }
 
-/// `object` with just what `wanted` has at these paths.
+/// Returns `object` with the value at each of `paths` replaced by the value in `desired`.
 pub(crate) fn overruled(object: &Json, wanted: &Json, paths: &[Pattern]) -> Json {
     fn put(cursor: &Cursor, json: &mut Json, value: &Json) {
         match json {

@@ -1,25 +1,28 @@
-//! A live object's managed fields: who set each field, and by which keys the server merges each list.
+//! Reads a live object's `managedFields`: which managers own each field, and by which keys the server merges each list.
 
 use std::collections::{HashMap, VecDeque};
 
 use serde_json::{Map, Value as Json};
 
+/// A field manager in `managedFields`.
 #[derive(Clone, Copy)]
 pub(crate) struct Manager<'a> {
     pub name: &'a str,
-    /// Such as `scale`; empty for the object itself.
+    /// The subresource that the manager wrote through, such as `scale`. It is empty for the object itself.
     pub subresource: &'a str,
 }
 
-/// The managers that own something at or below one field.
+/// The managers that own something at or below one field, each with its `fieldsV1` subtree for that field.
 #[derive(Clone, Default)]
 pub(crate) struct Owners<'a>(Vec<(Manager<'a>, &'a Map<String, Json>)>);
 
-/// What tells the items of a list apart.
+/// How the items of a list are identified in a merge.
 pub(super) enum Identity {
+    /// By these merge keys, as in `listType: map`.
     Keys(Vec<String>),
+    /// By their whole value, as in `listType: set`.
     Value,
-    /// Nothing: the list is replaced as a whole.
+    /// By position only, because the list is atomic.
     Position,
 }
 
@@ -62,7 +65,7 @@ impl<'a> Owners<'a> {
         self.includes(name) && self.managers().all(|manager| manager.name == name)
     }
 
-    /// Whether it is owned in one piece.
+    /// Whether the field is owned as a whole, as a scalar or an atomic map or list is.
     pub(super) fn is_whole(&self) -> bool {
         !self.0.is_empty() && self.0.iter().all(|(_, set)| set.is_empty())
     }
@@ -79,7 +82,8 @@ impl<'a> Owners<'a> {
 }
 
 impl Identity {
-    /// A key that one side leaves out is taken to be defaulted, as a port's protocol is.
+    /// Whether `a` and `b` are the same list item. A key that one of them omits is assumed to be defaulted, as a port's
+    /// protocol is.
     pub fn pairs(&self, a: &Json, b: &Json) -> bool {
         match self {
             Identity::Keys(keys) => keys.iter().all(|key| match (&a[key], &b[key]) {
@@ -90,9 +94,10 @@ impl Identity {
         }
     }
 
-    /// For each of `wanted`, its position among `among`. Items of one key are paired in order.
+    /// Returns, for each item of `desired`, the index of the same item in `among`. Items with equal keys are matched in
+    /// order.
     pub fn partners<'a>(&self, wanted: &'a [Json], among: &'a [Json]) -> Vec<Option<usize>> {
-        // Grouping by a key that every item has keeps a long list from taking quadratic time.
+        // Grouping by a key that every item has avoids quadratic time on a long list.
         let keys = if let Identity::Keys(keys) = self { &keys[..] } else { &[] };
         let shared = keys.iter().find(|key| wanted.iter().chain(among).all(|item| !item[*key].is_null()));
         let mut free: HashMap<Option<&Json>, VecDeque<usize>> = HashMap::new();

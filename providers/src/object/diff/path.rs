@@ -1,23 +1,26 @@
-//! Paths to fields, as plans print them and `ignore:` takes them: `spec.containers[name=web].args[0]`.
+//! Paths to fields, such as `spec.containers[name=web].args[0]`. Plans print them, and the config's `ignore:` takes
+//! them.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+/// One segment of a path.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Step {
     Key(String),
-    /// The item whose fields have these values.
+    /// The list item whose fields have these values.
     Item(Vec<(String, String)>),
     Index(usize),
-    /// Any key or item.
+    /// Any key or list item, written `*`.
     Any,
-    /// Every scalar below.
+    /// Every scalar at any depth, written `**`.
     Leaves,
 }
 
-/// Stands for the fields that it leads to, with all that is in them. State holds its text.
+/// A path that may have wildcards. It selects the matching fields and everything within them. The state stores it as
+/// text.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub(crate) struct Pattern(pub(super) Vec<Step>);
@@ -35,7 +38,7 @@ impl Pattern {
         Pattern(self.0.iter().cloned().chain([step]).collect())
     }
 
-    /// What it leads to in `json`.
+    /// Returns the values in `json` that the pattern selects.
     pub fn pick<'a>(&self, json: &'a Json) -> Vec<&'a Json> {
         fn walk<'a>(cursor: &Cursor, json: &'a Json, found: &mut Vec<&'a Json>) {
             match json {
@@ -53,7 +56,7 @@ impl Pattern {
         found
     }
 
-    /// Also takes a JSON pointer, as other tools' ignore lists have them.
+    /// Parses a path. A JSON pointer is accepted too, because other tools use those in their ignore lists.
     pub fn parse(text: &str) -> Result<Pattern, String> {
         if let Some(pointer) = text.strip_prefix('/') {
             let keys: Vec<String> = pointer.split('/').map(|key| key.replace("~1", "/").replace("~0", "~")).collect();
@@ -83,7 +86,7 @@ impl Pattern {
     }
 }
 
-/// Reads what follows a `[`, and gives what follows the `]`.
+/// Parses the text after a `[`. Returns the step, and the text after the `]`.
 fn bracketed(mut rest: &str) -> Result<(Step, &str), String> {
     let is_quoted = rest.starts_with(['"', '\'']);
     let mut pairs = Vec::new();
@@ -160,12 +163,13 @@ impl TryFrom<String> for Pattern {
     }
 }
 
-/// A scalar as it stands in a path.
+/// Returns a scalar as text, without quotes around a string.
 pub(super) fn spelling(value: &Json) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
-/// Follows some patterns down an object.
+/// Matches a set of patterns while walking down an object. It holds the remaining steps of each pattern that still
+/// matches.
 #[derive(Clone, Default)]
 pub(super) struct Cursor<'a>(Vec<&'a [Step]>);
 
@@ -174,19 +178,19 @@ impl<'a> Cursor<'a> {
         Cursor(patterns.into_iter().map(|pattern| &pattern.0[..]).collect())
     }
 
-    /// Whether a pattern ends at `value`, or above it.
+    /// Whether a pattern selects `value`, the current field, or one of its parents.
     pub fn covers(&self, value: &Json) -> bool {
         self.0
             .iter()
             .any(|rest| rest.is_empty() || (rest[0] == Step::Leaves && !value.is_object() && !value.is_array()))
     }
 
-    /// Whether nothing below can be covered.
+    /// Whether no pattern can match at or below the current field.
     pub fn is_spent(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// A key with dots may be written without quotes, and so as several steps.
+    /// Moves to a key of a map. A key with dots may be written without quotes, so it can match several steps.
     pub fn key(&self, key: &str) -> Cursor<'a> {
         self.advance(|rest| {
             let mut left = key;

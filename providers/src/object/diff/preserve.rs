@@ -1,11 +1,11 @@
-//! Fields that are left to others: finding them, and keeping a write off them.
+//! Finds the fields that egs leaves to other writers, such as autoscalers, and keeps their live values in a write.
 
 use serde_json::Value as Json;
 
 use super::owners::{Identity, Owners};
 use super::path::{Cursor, Pattern, Step};
 
-/// `wanted`, with the live value in each field that is left to others.
+/// Returns `desired` with the live value in each field that `patterns` select.
 pub(crate) fn spared(wanted: &Json, live: &Json, patterns: &[Pattern]) -> Json {
     spare(&Cursor::new(patterns), wanted, live, &Owners::of(live)).unwrap_or_default()
 }
@@ -39,15 +39,17 @@ fn spare(cursor: &Cursor, wanted: &Json, live: &Json, owners: &Owners) -> Option
     })
 }
 
-/// The fields of `wanted` that have another value in `live`, and that `judge` picks by their keys and owners.
+/// Returns the fields of `desired` that have a different value in `live` and that `filter` accepts.
 pub(crate) fn disputed(wanted: &Json, live: &Json, judge: &Judge) -> Vec<Pattern> {
     let mut dispute = Dispute { judge, keys: Vec::new(), found: Vec::new() };
     dispute.walk(&Pattern::default(), wanted, live, &Owners::of(live));
     dispute.found
 }
 
+/// A predicate on a field, given the keys of its path, its desired value and its field managers.
 type Judge<'a> = dyn Fn(&[&str], &Json, &Owners) -> bool + 'a;
 
+/// Walks the desired and the live object, and collects the differing fields that the filter accepts.
 struct Dispute<'a> {
     judge: &'a Judge<'a>,
     keys: Vec<&'a str>,

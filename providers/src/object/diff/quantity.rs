@@ -1,13 +1,13 @@
-//! Kubernetes quantities, which the server respells: `1000m` is stored as `1`.
+//! Compares Kubernetes quantities by amount, because the server normalises them: `1000m` is stored as `1`.
 
 use serde_json::Value as Json;
 
-/// Maps of quantities, and single ones. Elsewhere `1000m` is text.
+/// The maps whose values are quantities. `FIELDS` lists single quantities. Anywhere else, `1000m` is plain text.
 const MAPS: [&str; 10] =
     ["requests", "limits", "hard", "capacity", "max", "min", "default", "defaultRequest", "overhead", "podFixed"];
 const FIELDS: [&str; 4] = ["sizeLimit", "divisor", "averageValue", "storage"];
 
-/// Whether two values under `parent.key` mean the same.
+/// Whether two values of the field `parent.key` are equivalent.
 pub(crate) fn is_same(parent: &str, key: &str, a: &Json, b: &Json) -> bool {
     if let (Json::Number(a), Json::Number(b)) = (a, b) {
         return a == b || ((a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64());
@@ -17,6 +17,7 @@ pub(crate) fn is_same(parent: &str, key: &str, a: &Json, b: &Json) -> bool {
     a == b || (is_quantity && nanos(a).is_some() && nanos(a) == nanos(b))
 }
 
+/// Parses a quantity into billionths of its unit. Returns `None` if it is invalid, too precise or too large.
 pub(crate) fn nanos(value: &Json) -> Option<i128> {
     let text = value.as_str().map(str::to_owned).or_else(|| Some(value.as_number()?.to_string()))?;
     let (number, suffix) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));

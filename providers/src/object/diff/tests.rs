@@ -1,3 +1,5 @@
+//! Tests of field paths, merges, diffs, secret masking and the side effects that a plan reports.
+
 use egs_engine::provider::DiffLine;
 use egs_engine::{Action, Value};
 use serde_json::{Value as Json, json};
@@ -5,7 +7,7 @@ use serde_json::{Value as Json, json};
 use super::*;
 use crate::object::{self, Desired};
 
-/// Each field as `path: -old +new`.
+/// Returns the diff, with each changed field formatted as `path: -old +new`.
 fn shown(live: &Json, after: &Json, masks: &Masks) -> Vec<String> {
     let line = |line: &DiffLine| match line {
         DiffLine::Removed(text) => format!(" -{}", text.trim()),

@@ -1,4 +1,5 @@
-//! Finds the images that objects name: in pods, and wherever an operator is told what to start.
+//! Finds the container images that objects refer to: in pod specs, and in the variables, flags and settings that tell
+//! an operator which images to run.
 
 use std::collections::BTreeSet;
 
@@ -6,30 +7,34 @@ use serde_json::Value as Json;
 
 use super::reference::{Image, has_version, split_host};
 
-/// What ends a name in a command line, a script or a file.
+/// The characters that end an image name in a command line, a script or a file.
 const DELIMITERS: [char; 15] = [' ', '\t', '\r', '\n', '"', '\'', '=', ',', '[', ']', '}', '\\', ';', '(', ')'];
-/// A label may be called `image`, and KServe documents its settings under `_example`.
+/// The keys that are not searched. A label may be called `image`, and KServe documents its settings under `_example`.
 const WITHOUT_IMAGES: [&str; 5] = ["labels", "matchLabels", "selector", "nodeSelector", "_example"];
 
+/// A reference to an image in an object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Mention {
     pub image: Image,
-    /// The text that holds the start of its name. The rest may be in other fields.
+    /// The literal text that the image's name starts with. The rest of the name, such as the tag, may be in other
+    /// fields.
     pub written: String,
 }
 
+/// The results so far of a search for images.
 #[derive(Default)]
 struct Search {
     found: BTreeSet<Mention>,
-    /// Names in full, with nothing around them to say that they are images.
+    /// Strings that look like fully qualified image names, but whose context does not say that they are images.
     candidates: BTreeSet<String>,
 }
 
+/// Returns the images that `objects` refer to. CRDs and Secrets are not searched.
 pub(crate) fn mentions<'a>(objects: impl IntoIterator<Item = &'a Json>) -> Vec<Mention> {
     let mut search = Search::default();
     let says_nothing = |object: &&Json| matches!(object["kind"].as_str(), Some("CustomResourceDefinition" | "Secret"));
     objects.into_iter().filter(|object| !says_nothing(object)).for_each(|object| search.walk("", object));
-    // One on a registry that is in use is an image, wherever it stands.
+    // A candidate counts as an image if a known image uses the same registry.
     let hosts = BTreeSet::from_iter(search.found.iter().map(|it| it.image.registry().to_owned()));
     for name in std::mem::take(&mut search.candidates) {
         if split_host(&name).0.is_some_and(|host| hosts.contains(host)) {
@@ -59,7 +64,8 @@ impl Search {
         self.found.extend(Image::parse(whole).map(|image| Mention { image, written: written.to_owned() }));
     }
 
-    /// Outside a container, `image` may as well be a picture. `is_for_a_program` is of a variable or a flag.
+    /// Adds a name only if it clearly is a container image, because outside a container `image` may mean a picture.
+    /// `is_var_or_flag` says that the name is the value of an environment variable or a flag.
     fn add_if_distinct(&mut self, written: &str, whole: &str, is_for_a_program: bool) {
         let is_distinct =
             has_version(whole) || split_host(whole).0.is_some() || (is_for_a_program && whole.contains('/'));
@@ -85,7 +91,7 @@ impl Search {
         }
     }
 
-    /// A container's variables, or its arguments.
+    /// Searches a list as a container's environment variables, and as its arguments.
     fn in_list(&mut self, items: &[Json]) {
         for (name, value) in items.iter().filter_map(|item| text(&item["name"]).zip(text(&item["value"]))) {
             let lower = name.to_lowercase();
@@ -137,7 +143,7 @@ impl Search {
         let parsed = || serde_json::from_str(text).ok().or_else(|| serde_yaml::from_str(text).ok());
         if may_name_one && let Some(inner @ (Json::Object(_) | Json::Array(_))) = parsed() {
             self.walk("", &inner);
-            // A script may read as YAML, with its commands for keys.
+            // A script may parse as YAML, with commands as keys. Such text is also searched line by line.
             let is_a_key = |key: &String| !key.contains(char::is_whitespace);
             if inner.as_object().is_none_or(|map| map.keys().all(is_a_key)) {
                 return;
@@ -147,7 +153,7 @@ impl Search {
             let words = Vec::from_iter(line.split(DELIMITERS).filter(|word| !word.is_empty() && *word != ":"));
             let in_full = words.iter().filter(|word| has_version(word) && split_host(word).0.is_some());
             self.candidates.extend(in_full.map(|word| word.to_string()));
-            // As in `image: NAME`, `--job-image=NAME` and `IMAGE=NAME`, and not in a sentence.
+            // Match `image: NAME`, `--job-image=NAME` and `IMAGE=NAME`, but not the word "image" in a sentence.
             for pair in words.windows(2).filter(|pair| may_name_one && names_an_image(pair[0].trim_end_matches(':'))) {
                 let is_for_a_program = pair[0].starts_with('-') || line.contains(&format!("{}=", pair[0]));
                 if is_for_a_program || pair[0].ends_with(':') {

@@ -1,4 +1,5 @@
-//! Rewrites the names of images in text. The patterns mean the same to Go, so that a chart's templates can run them.
+//! Rewrites image names in text so that they point at a mirror registry. The regular expressions are also valid in Go,
+//! so that a chart's templates can run them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,18 +11,20 @@ use super::reference::{Image, has_version, split_host};
 use crate::object::PLACEHOLDER;
 use crate::os::words::listed;
 
-/// Before a name that could be nothing else.
+/// The pattern that must precede an unambiguous image name, which has a registry or a tag.
 const ANYWHERE: &str = r#"^|[\s"'=,\[(]"#;
-/// Before one like `team/app`, which is also a path.
+/// The pattern that must precede a name such as `team/app`, which could also be a path.
 const AS_A_VALUE: &str = r#"(?:[iI]mage|IMAGE|repository|registry|name|value)\\?["']?\s*[:=]\s*\\?["']?"#;
-/// Before one like `nginx`, which is also a word.
+/// The pattern that must precede a name such as `nginx`, which could also be an ordinary word.
 const AFTER_ITS_KEY: &str = r#"(?:[iI]mage|IMAGE|repository|registry)\\?["']?\s*[:=]\s*\\?["']?"#;
 const AS_A_REPOSITORY: &str = r#"repository\\?["']?\s*:\s*\\?["']?"#;
+/// The pattern that must follow an image name.
 const AFTER: &str = r#"$|[\s"',\]}\\;)]"#;
 
+/// Replaces the names of a known set of images with their names in the mirror.
 #[derive(Clone)]
 pub(crate) struct Rewriter {
-    /// Patterns, and what replaces each.
+    /// The regular expressions, each with its replacement.
     rules: Vec<(String, String)>,
     /// The names that the images have in the mirror.
     copies: BTreeSet<Image>,
@@ -37,7 +40,7 @@ impl Rewriter {
             let official = image.repository().strip_prefix("library/");
             if written == image.registry() {
                 add(AFTER_ITS_KEY, written.clone(), mirror.to_owned(), "");
-                // Other images may share the field of the registry.
+                // Add `library/` to the repository field, because other images may share the registry field.
                 official.into_iter().for_each(|name| add(AS_A_REPOSITORY, String::new(), "library/".into(), name));
                 continue;
             }
@@ -58,7 +61,8 @@ impl Rewriter {
         Rewriter { rules: groups.into_iter().map(rule).collect(), copies }
     }
 
-    /// A warning of the images that, once rewritten, are not named as in the mirror.
+    /// Returns a warning that lists the images in `after`, the rewritten objects, that do not have their expected names
+    /// in the mirror.
     pub fn strays(&self, after: &[Mention]) -> Option<String> {
         let others = after.iter().filter(|it| !self.copies.contains(&it.image)).map(|it| it.image.to_string());
         let names = BTreeSet::from_iter(others.filter(|name| !name.contains(PLACEHOLDER)));
@@ -69,8 +73,8 @@ impl Rewriter {
         self.rules.is_empty()
     }
 
-    /// A template that gives what the template `inner` of its chart gives, rewritten. Each rule runs twice, since two
-    /// names may share the character between them.
+    /// Returns a Helm template that includes the chart's template `inner` and rewrites its output. Each rule runs
+    /// twice, because two adjacent names may share the delimiter between them.
     pub fn around(&self, inner: &str) -> String {
         let step =
             |(pattern, new): &(String, String)| format!("{{{{- $text = regexReplaceAll `{pattern}` $text `{new}` }}}}");
@@ -85,6 +89,7 @@ impl Rewriter {
     }
 }
 
+/// Rewrites the strings in `value`. A string is matched as the line `key: value`, so that the rules can see its key.
 fn under(key: &str, value: &Value, rules: &[(Regex, &str)]) -> Value {
     if value.is_map() {
         return Value::map(value.entries().map(|(key, child)| (key, under(key, child, rules))));

@@ -1,4 +1,4 @@
-//! The container images that objects name, and their names in a mirror.
+//! Finds the container images that objects refer to, and rewrites their names to point at a mirror registry.
 
 mod find;
 mod mirror;

@@ -1,10 +1,10 @@
-//! The name of an image.
+//! Parses container image names, and maps them to a mirror registry.
 
 use std::fmt;
 
 use oci_client::Reference;
 
-/// In full, as a container runtime reads it: `nginx` is `docker.io/library/nginx:latest`.
+/// A fully qualified image name, as a container runtime resolves it: `nginx` is `docker.io/library/nginx:latest`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Image {
     registry: String,
@@ -36,7 +36,8 @@ impl Image {
         format!("{}/{}", self.registry, self.repository).strip_prefix(mirror).is_some_and(|rest| rest.starts_with('/'))
     }
 
-    /// The mirror takes the place of the registry, and the path stays. `mirror` is a host and perhaps a path.
+    /// Returns the image's name in `mirror`, which is a host with an optional path. The mirror replaces the registry,
+    /// and the repository path stays.
     pub fn in_mirror(&self, mirror: &str) -> Image {
         match mirror.split_once('/') {
             _ if self.is_in(mirror) => self.clone(),
@@ -47,7 +48,7 @@ impl Image {
         }
     }
 
-    /// What a pull asks for.
+    /// Returns the reference to pull: the digest if there is one, and otherwise the tag.
     pub(crate) fn reference(&self) -> Reference {
         self.digest.as_deref().map_or_else(|| self.tagged().unwrap_or_else(|| self.at("latest")), |it| self.by(it))
     }
@@ -60,7 +61,7 @@ impl Image {
         Reference::with_tag(self.registry.clone(), self.repository.clone(), tag.to_owned())
     }
 
-    /// Another manifest of the same repository.
+    /// Returns a reference to the manifest with this digest in the same repository.
     pub(crate) fn by(&self, digest: &str) -> Reference {
         Reference::with_digest(self.registry.clone(), self.repository.clone(), digest.to_owned())
     }
@@ -74,7 +75,7 @@ impl fmt::Display for Image {
     }
 }
 
-/// A name's registry as it is written, if it has one, and the rest.
+/// Splits a name into its registry host, if it is written with one, and the rest.
 pub(crate) fn split_host(name: &str) -> (Option<&str>, &str) {
     match name.split_once('/') {
         Some((host, rest)) if host.contains(['.', ':']) || host == "localhost" => (Some(host), rest),
@@ -82,6 +83,7 @@ pub(crate) fn split_host(name: &str) -> (Option<&str>, &str) {
     }
 }
 
+/// Whether the name has a tag or a digest.
 pub(crate) fn has_version(name: &str) -> bool {
     name.rsplit('/').next().is_some_and(|last| last.contains([':', '@']))
 }

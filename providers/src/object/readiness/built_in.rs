@@ -1,4 +1,4 @@
-//! The rules for the kinds that Kubernetes itself has.
+//! The readiness rules for the built-in kinds of Kubernetes.
 
 use egs_state::Object;
 use serde_json::Value as Json;
@@ -23,7 +23,7 @@ pub(super) fn readiness(live: &Json, related: &Related) -> Readiness {
     }
 }
 
-/// What is wrong with a workload although an apply does not wait for it.
+/// Returns a problem of a workload that `egs status` reports, even if an apply would not wait for it to clear.
 pub(super) fn complaint(live: &Json) -> Option<String> {
     let (wanted, ready) = match kind_of(live) {
         ("apps", _) if was_stopped(live) => return Some("has been scaled to 0".into()),
@@ -34,7 +34,7 @@ pub(super) fn complaint(live: &Json) -> Option<String> {
     rollout(live, wanted, ready).reason()
 }
 
-/// Whether it has no pods, and that is not as it was applied.
+/// Whether someone other than egs or Helm has scaled the workload to zero.
 fn was_stopped(live: &Json) -> bool {
     let is_ours = |entry: &Json| entry["manager"].as_str().is_some_and(|it| it == "helm" || it.starts_with("egs"));
     let sets_replicas = |entry: &&Json| entry["fieldsV1"]["f:spec"]["f:replicas"].is_object();
@@ -53,7 +53,8 @@ fn is_observed(live: &Json) -> bool {
     count(live, "observedGeneration") >= live["metadata"]["generation"].as_u64().unwrap_or(0)
 }
 
-/// Until the controller has seen the change, its counts are those of the old revision.
+/// Checks that enough pods are ready. Until the controller has observed the change, its counts are for the old revision
+/// and are ignored.
 fn rollout(live: &Json, wanted: u64, ready: u64) -> Readiness {
     let ready = if is_observed(live) { ready } else { 0 };
     Readiness::unless(is_observed(live) && ready >= wanted, format!("has {ready} of {wanted} pods ready"))
@@ -78,7 +79,8 @@ fn deployment(live: &Json) -> Readiness {
 fn stateful_set(live: &Json, related: &Related) -> Readiness {
     let (wanted, updated) = (replicas(live), count(live, "updatedReplicas"));
     if pods::keeps_old_pods(live) {
-        // Its pods need only run. A set such as Vault's is made ready by a hook or a person, after the install.
+        // With `OnDelete`, new pods only need to run. A StatefulSet such as Vault's is made ready after the install, by
+        // a hook or a person.
         let has_begun = wanted == 0 || count(live, "replicas") > 0;
         let mut new = related.pods.iter().flatten().filter(|pod| pods::is_current(live, pod));
         let is_running = is_observed(live) && has_begun && new.all(pods::is_running);
@@ -98,7 +100,7 @@ fn daemon_set(live: &Json, related: &Related) -> Readiness {
     if !pods::keeps_old_pods(live) {
         return rollout(live, wanted, available);
     }
-    // Only the nodes without an old pod get a new one.
+    // With `OnDelete`, only the nodes without an old pod get a new one.
     let old = count(live, "currentNumberScheduled").saturating_sub(updated);
     let mut new = related.pods.iter().flatten().filter(|pod| pods::is_current(live, pod));
     match rollout(live, wanted.saturating_sub(old), available) {
@@ -127,7 +129,7 @@ fn pod(live: &Json) -> Readiness {
     Readiness::unless(is_ready, format!("is not ready ({})", why.unwrap_or("Pending")))
 }
 
-/// The StorageClass that decides whether a pending claim is bound before a pod uses it.
+/// Returns the StorageClass of a pending PVC, which decides whether the PVC is bound before a pod uses it.
 pub(crate) fn storage_class_of(live: &Json) -> Option<Object> {
     let is_pending = kind_of(live) == ("", "PersistentVolumeClaim") && live["status"]["phase"] == "Pending";
     let name = live["spec"]["storageClassName"].as_str().filter(|name| is_pending && !name.is_empty())?;
@@ -140,7 +142,7 @@ fn claim(live: &Json, related: &Related) -> Readiness {
         Some(class) => {
             class["volumeBindingMode"] == "WaitForFirstConsumer" && !has("volume.kubernetes.io/selected-node")
         }
-        // The controller names a provisioner as soon as it wants a volume.
+        // The class cannot be read, but the controller sets this annotation as soon as it wants a volume provisioned.
         None => related.is_class_forbidden && !has("volume.kubernetes.io/storage-provisioner"),
     };
     match live["status"]["phase"].as_str() {
@@ -158,7 +160,7 @@ fn definition(live: &Json) -> Readiness {
     }
 }
 
-/// What a claim binds to, and what pods cannot start without.
+/// Returns the objects that a PVC needs in order to bind, or that a workload's pods need in order to start.
 pub(super) fn prerequisites(live: &Json) -> Vec<Reference> {
     let reference = |group: &str, kind: &str, name: &Json| Reference {
         group: group.into(),

@@ -1,4 +1,5 @@
-//! The usual conditions, which decide for a custom resource that has no rule of its own.
+//! Reads an object's status conditions. A custom resource that has no rule of its own is judged by the standard
+//! conditions `Ready`, `Reconciling` and `Stalled`.
 
 use egs_engine::Value;
 use serde_json::{Map, Value as Json, json};
@@ -7,7 +8,7 @@ use super::Readiness;
 use crate::object::each;
 
 pub(super) const OUTDATED: &str = "has a change that its controller has not seen";
-/// The names that an expression about an object may read.
+/// The variables that a readiness expression may use.
 pub(super) const NAMES: [&str; 2] = ["self", "conditions"];
 const MOST_NAMED: usize = 3;
 
@@ -23,7 +24,7 @@ pub(super) fn readiness(live: &Json) -> Readiness {
     }
 }
 
-/// Whether a CRD leaves room for the usual conditions in the status of its objects of `api_version`.
+/// Whether a CRD's schema allows conditions or `observedGeneration` in the status of its objects of `api_version`.
 pub(crate) fn may_get_conditions(definition: &Json, api_version: &str) -> bool {
     let name = api_version.rsplit('/').next().unwrap_or_default();
     each(&definition["spec"]["versions"]).filter(|version| version["name"] == name).any(|version| {
@@ -36,7 +37,7 @@ pub(crate) fn may_get_conditions(definition: &Json, api_version: &str) -> bool {
     })
 }
 
-/// Whether a status or a condition says that it is about an earlier generation of `live`.
+/// Whether a status or a condition has an `observedGeneration` that is older than the generation of `live`.
 pub(super) fn is_outdated(status: &Json, live: &Json) -> bool {
     let observed = &status["observedGeneration"];
     let observed = observed.as_i64().or_else(|| observed.as_str()?.parse().ok());
@@ -47,11 +48,12 @@ pub(super) fn find<'a>(live: &'a Json, name: &str) -> Option<&'a Json> {
     each(&live["status"]["conditions"]).find(|condition| condition["type"] == name)
 }
 
+/// Whether the condition of this type has the status `True`.
 pub(super) fn holds(live: &Json, name: &str) -> bool {
     find(live, name).is_some_and(|condition| condition["status"] == "True")
 }
 
-/// Most kinds keep their conditions in a list, and a few in a map.
+/// Returns the conditions by type. Most kinds keep their conditions in a list, but a few use a map.
 fn by_type(live: &Json) -> Map<String, Json> {
     let conditions = &live["status"]["conditions"];
     let listed = each(conditions).filter_map(|it| Some((it["type"].as_str()?.to_owned(), it.clone())));
@@ -62,12 +64,13 @@ fn current(live: &Json) -> Map<String, Json> {
     by_type(live).into_iter().filter(|(_, condition)| !is_outdated(condition, live)).collect()
 }
 
-/// The values of [`NAMES`].
+/// Returns the values of the variables in [`NAMES`].
 pub(super) fn names(live: &Json) -> Value {
     json!({"self": live, "conditions": current(live)}).into()
 }
 
-/// `state` and the conditions in a few words. Their messages are left out, since one may quote a secret.
+/// Summarises `state` and the conditions in a few words. The conditions' messages are left out, because they may quote
+/// a secret.
 pub(super) fn summary(live: &Json, state: Option<String>) -> String {
     let mut conditions = Vec::from_iter(current(live));
     conditions.sort_by_key(|(_, condition)| condition["status"] == "True");
@@ -86,7 +89,7 @@ fn describe(name: &str, condition: &Json) -> String {
     format!("{name}{}{}", status.unwrap_or_default(), reason.unwrap_or_default())
 }
 
-/// Why an object whose deletion was asked for has not gone.
+/// Explains why a deleted object still exists, from its finalizers or a namespace's conditions.
 pub(crate) fn why_still_there(live: &Json) -> String {
     let finalizers = Vec::from_iter(each(&live["metadata"]["finalizers"]).filter_map(Json::as_str));
     let held = each(&live["status"]["conditions"]).filter(|condition| {

@@ -1,4 +1,6 @@
-//! The one rule for whether a live object is ready. Each reason continues a sentence that begins with the object's name.
+//! Decides whether a live object is ready. Every wait and `egs status` use these rules.
+//!
+//! Each reason is worded to follow the object's name, as in "Deployment web has 1 of 3 pods ready".
 
 mod built_in;
 mod conditions;
@@ -21,27 +23,28 @@ pub(crate) use self::rules::Rules;
 pub(crate) use self::table::{KindRule, Reference};
 use super::{group, is_built_in, is_terminating, named};
 
-/// How long a failure must last, since controllers retry most of them.
+/// The default time for which a failure must last before it counts, because controllers retry most failures.
 const GRACE: Duration = Duration::from_secs(10);
 
+/// Whether an object is ready, and the reason if it is not.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Readiness {
     Ready,
     NotYet(String),
-    /// Waiting seldom helps.
+    /// The object has failed, and waiting is unlikely to help.
     Failed(String),
 }
 
-/// What the rule reads besides the object itself.
+/// The other objects that are needed to decide whether an object is ready.
 #[derive(Default)]
 pub(crate) struct Related {
-    /// The pods of a workload, where they have been read.
+    /// The pods of a workload, if they have been read.
     pub pods: Option<Vec<Json>>,
-    /// The StorageClass of a claim, if it exists and may be read.
+    /// The StorageClass of a PVC, if it exists and may be read.
     pub class: Option<Json>,
-    /// The StorageClass of a claim may not be read.
+    /// Whether permission to read the PVC's StorageClass is missing.
     pub is_class_forbidden: bool,
-    /// The first of [`Rules::made_for`] that does not exist.
+    /// The first object of [`Rules::made_for`] that does not exist.
     pub missing: Option<Object>,
 }
 
@@ -50,7 +53,7 @@ impl Readiness {
         if is_ready { Readiness::Ready } else { Readiness::NotYet(reason.into()) }
     }
 
-    /// `None` if the object is ready.
+    /// Returns why the object is not ready, or `None` if it is ready.
     pub fn reason(self) -> Option<String> {
         match self {
             Readiness::Ready => None,
@@ -63,7 +66,7 @@ fn kind_of(live: &Json) -> (&str, &str) {
     (group(live["apiVersion"].as_str().unwrap_or_default()), live["kind"].as_str().unwrap_or_default())
 }
 
-/// Whether the object runs pods, or is one.
+/// Whether the object is a pod or runs pods.
 pub(crate) fn is_workload(object: &Object) -> bool {
     matches!(
         (group(&object.api_version), object.kind.as_str()),
@@ -71,12 +74,12 @@ pub(crate) fn is_workload(object: &Object) -> bool {
     )
 }
 
-/// The rule without a config, for a caller that has only the object.
+/// Returns the readiness by the default rules, for a caller that has no config and no related objects.
 pub(crate) fn readiness(live: &Json) -> Readiness {
     Rules::default().readiness(live, &Related::default())
 }
 
-/// The rule for a hook, which must run to its end.
+/// Returns the readiness of a Helm hook, whose Job or Pod must run to completion.
 pub(crate) fn completion(live: &Json) -> Readiness {
     match (kind_of(live), readiness(live)) {
         (("batch", "Job") | ("", "Pod"), failed @ Readiness::Failed(_)) => failed,
@@ -87,7 +90,8 @@ pub(crate) fn completion(live: &Json) -> Readiness {
 }
 
 impl Rules {
-    /// False for an object that is ready as soon as it exists, and so need not be read.
+    /// Whether a rule applies to the object. If none does, the object is ready as soon as it exists, and need not be
+    /// read.
     pub fn cover(&self, object: &Object) -> bool {
         let own = self.of(object);
         let has_a_rule = is_workload(object) || super::is_definition(object) || super::is_claim(object);
@@ -111,7 +115,8 @@ impl Rules {
         self.of(&object).overrule(live, usual)
     }
 
-    /// Why `status` calls the object unhealthy. It adds to the rule what an apply must not wait for.
+    /// Returns why `egs status` reports the object as unhealthy. This covers readiness, and also problems that an apply
+    /// must not wait for.
     pub fn complaint(&self, live: &Json, related: &Related, now: Timestamp) -> Option<String> {
         let object = named(live);
         let own = self.of(&object);
@@ -128,14 +133,14 @@ impl Rules {
         self.readiness(live, related).reason().or_else(later)
     }
 
-    /// Whether the object is ready only because nobody has given it a status yet.
+    /// Whether the object counts as ready only because no controller has written its status yet.
     pub fn is_ready_by_default(&self, live: &Json) -> bool {
         lacks_a_controller(live)
             && table::rule(live, self.extra_kinds).is_none()
             && self.of(&named(live)).ready.is_none()
     }
 
-    /// How long the object must be seen as failed before that counts.
+    /// Returns how long the object must stay failed before the failure counts.
     pub fn grace(&self, live: &Json) -> Duration {
         let usual = match kind_of(live) {
             ("batch", "Job") | ("", "Pod") => Duration::ZERO,
@@ -144,31 +149,32 @@ impl Rules {
         self.of(&named(live)).grace.unwrap_or(usual)
     }
 
-    /// How long a container without a readiness probe must stay up.
+    /// Returns how long a container without a readiness probe must stay up.
     pub fn min_ready(&self, object: &Object) -> Duration {
         self.of(object).min_ready()
     }
 
-    /// The objects that a controller must have made for this one before it is ready.
+    /// Returns the objects that a controller must create for this object before it is ready.
     pub fn made_for(&self, live: &Json) -> Vec<Object> {
         let rule = table::rule(live, self.extra_kinds).filter(|_| self.of(&named(live)).ready.is_none());
         rule.map(|rule| rule.made_for(live)).unwrap_or_default()
     }
 
-    /// The objects without which this one cannot become ready.
+    /// Returns the objects without which this object cannot become ready.
     pub fn prerequisites(&self, live: &Json) -> Vec<Reference> {
         table::rule(live, self.extra_kinds)
             .map_or_else(|| built_in::prerequisites(live), |rule| rule.prerequisites(live))
     }
 
-    /// Whether its status may be from before its last change, with nothing in it that tells.
+    /// Whether the object's status may predate its last change, with no `observedGeneration` to show that.
     pub fn status_may_lag(&self, live: &Json) -> bool {
         table::rule(live, self.extra_kinds).is_some_and(|rule| rule.may_lag)
             && live["metadata"]["generation"].as_u64() > Some(1)
     }
 }
 
-/// Whether it is a custom resource to whose status nobody has written. A CRD's defaults have no manager.
+/// Whether the object is a custom resource whose status no manager has written. A status that comes from the CRD's
+/// defaults has no manager.
 pub(crate) fn lacks_a_controller(live: &Json) -> bool {
     let mut entries = super::each(&live["metadata"]["managedFields"]);
     !is_built_in(live["apiVersion"].as_str().unwrap_or_default())

@@ -1,4 +1,4 @@
-//! The pods of a workload's new revision, and those of their containers that no probe vouches for.
+//! Finds the pods of a workload's current revision, and their containers that have no readiness probe.
 
 use std::time::Duration;
 
@@ -9,15 +9,16 @@ use serde_json::Value as Json;
 use super::kind_of;
 use crate::object::{each, is_terminating, named};
 
-/// A start time is rounded down to the second, and the kubelet takes another second to report an exit.
+/// The margin for uptime: a start time is rounded down to the second, and the kubelet takes another second to report an
+/// exit.
 const REPORTING_LAG: Duration = Duration::from_secs(2);
 
-/// A container without a readiness probe, which Kubernetes calls ready from the instant that it starts.
+/// A container without a readiness probe, which Kubernetes reports as ready as soon as it starts.
 pub(crate) struct Unprobed {
     pub pod: String,
     pub name: String,
     pub restarts: u64,
-    /// `None` unless it runs.
+    /// When the container started, or `None` if it is not running.
     pub started: Option<Timestamp>,
 }
 
@@ -41,7 +42,7 @@ pub(crate) fn keeps_old_pods(live: &Json) -> bool {
     kind_of(live).0 == "apps" && live["spec"]["updateStrategy"]["type"] == "OnDelete"
 }
 
-/// A workload's selector, as the API server takes it in a query.
+/// Returns a workload's selector in the syntax of the `labelSelector` query parameter.
 pub(crate) fn pod_selector(workload: &Json) -> Option<String> {
     let selector = &workload["spec"]["selector"];
     let labels = selector["matchLabels"].as_object().into_iter().flatten();
@@ -57,7 +58,7 @@ pub(crate) fn pod_selector(workload: &Json) -> Option<String> {
     Some(Vec::from_iter(labels.chain(expressions)).join(",")).filter(|selector| !selector.is_empty())
 }
 
-/// Labels alone do not tell, since the selectors of two workloads may overlap.
+/// Whether the workload owns the pod. Labels are not enough, because the selectors of two workloads may overlap.
 pub(crate) fn is_pod_of(workload: &Object, pod: &Json) -> bool {
     let metadata = &pod["metadata"];
     let (kind, name) = match &*workload.kind {
@@ -72,7 +73,8 @@ pub(crate) fn is_pod_of(workload: &Object, pod: &Json) -> bool {
         && each(&metadata["ownerReferences"]).any(|owner| owner["kind"] == kind && owner["name"] == *name)
 }
 
-/// Whether a pod is of the new revision and meant to run. A Deployment must have finished its rollout.
+/// Whether a pod belongs to the workload's current revision and is meant to run. For a Deployment, the result is valid
+/// only after its rollout has finished.
 pub(super) fn is_current(workload: &Json, pod: &Json) -> bool {
     let labels = &pod["metadata"]["labels"];
     let is_new = match kind_of(workload).1 {
@@ -92,7 +94,8 @@ pub(super) fn is_running(pod: &Json) -> bool {
     pod["status"]["phase"] == "Running" && containers.all(|container| container["state"]["running"].is_object())
 }
 
-/// An init container counts if it is a sidecar. A startup probe vouches only for the start.
+/// Returns the containers and sidecars that have no readiness probe. A startup probe does not count, because it checks
+/// only the start.
 fn without_probe(spec: &Json) -> impl Iterator<Item = &Json> {
     let sidecars = each(&spec["initContainers"]).filter(|container| container["restartPolicy"] == "Always");
     each(&spec["containers"]).chain(sidecars).filter(|container| container["readinessProbe"].is_null())
@@ -104,7 +107,8 @@ pub(crate) fn lacks_a_probe(live: &Json) -> bool {
     keeps_running && without_probe(spec_of(live)).next().is_some()
 }
 
-/// Gives the containers without a probe in the pods of the new revision. One that has completed, in a pod that lets it, is left out.
+/// Returns the containers without a readiness probe in the pods of the current revision. A container that has completed
+/// is left out if its pod's restart policy allows that.
 pub(crate) fn unprobed_containers(workload: &Json, pods: &[Json]) -> Vec<Unprobed> {
     let mut found = Vec::new();
     for pod in pods.iter().filter(|pod| lacks_a_probe(workload) && is_current(workload, pod)) {

@@ -1,4 +1,5 @@
-//! The key `readiness`, with which a config changes the rule for some of a resource's objects.
+//! Parses a resource's `readiness` key, with which a config overrides the readiness rules for some of the resource's
+//! objects.
 
 use std::time::Duration;
 
@@ -14,16 +15,18 @@ use crate::object::group;
 const MIN_READY: Duration = Duration::from_secs(5);
 const SELECTORS: [&str; 4] = ["group", "kind", "namespace", "name"];
 
-/// The rule, with a resource's own entries. The default has none.
+/// The readiness rules for one resource: the built-in rules, plus the entries of its `readiness` key.
 #[derive(Clone, Default)]
 pub(crate) struct Rules {
     entries: Vec<Entry>,
+    /// Rules for more custom resources than the built-in table has.
     pub(super) extra_kinds: &'static [KindRule],
 }
 
+/// One item of the `readiness` list.
 #[derive(Clone)]
 struct Entry {
-    /// The values of [`SELECTORS`]. One that is left out matches every object.
+    /// The values of [`SELECTORS`]. An omitted selector matches every object.
     selectors: [Option<String>; 4],
     skip: Option<bool>,
     ready: Option<Expression>,
@@ -32,7 +35,7 @@ struct Entry {
     min_ready: Option<Duration>,
 }
 
-/// What the entries say of one object. For each key, the last entry that gives it wins.
+/// The combined settings of the entries that match one object. For each key, the last entry that sets it wins.
 #[derive(Default)]
 pub(super) struct Own<'a> {
     pub skip: bool,
@@ -58,12 +61,12 @@ impl Rules {
         ])),
     );
 
-    /// The rule for a resource that has no entries of its own.
+    /// Returns the rules for a resource that has no `readiness` key.
     pub fn standard(extra_kinds: &'static [KindRule]) -> Rules {
         Rules { entries: Vec::new(), extra_kinds }
     }
 
-    /// Reads the key from a resource's inputs. An entry that is not known yet is passed over.
+    /// Reads the `readiness` key from a resource's inputs. An entry that is known only after apply is skipped.
     pub fn read(inputs: &Value, extra_kinds: &'static [KindRule]) -> Result<Rules, Failure> {
         let written = inputs.get(Rules::FIELD.name).items().iter().enumerate().filter(|(_, entry)| entry.is_known());
         let entries = written.map(|(position, entry)| Entry::read(entry, position)).collect::<Result<_, _>>()?;
@@ -134,7 +137,8 @@ impl Own<'_> {
         self.min_ready.unwrap_or(MIN_READY)
     }
 
-    /// Each expression takes the place of its half of the `usual` verdict.
+    /// Overrides the `usual` result: `ready` replaces the check for readiness, and `failed` replaces the check for
+    /// failure.
     pub fn overrule(&self, live: &Json, usual: Readiness) -> Readiness {
         if self.ready.is_none() && self.failed.is_none() {
             return usual;
@@ -143,7 +147,7 @@ impl Own<'_> {
             return Readiness::NotYet(conditions::OUTDATED.into());
         }
         let (names, summary) = (conditions::names(live), conditions::summary(live, None));
-        // An expression that compares a number fails until the status has that number.
+        // An evaluation error counts as false, because comparing a number fails until the status has that number.
         if self.failed.is_some_and(|failed| failed.holds(&names).unwrap_or(false)) {
             return Readiness::Failed(format!("meets its `failed` expression{summary}"));
         }

@@ -1,4 +1,4 @@
-//! The rules for well-known custom resources, which `kinds.yaml` holds.
+//! The readiness rules for well-known custom resources, which are loaded from `kinds.yaml`.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -13,37 +13,45 @@ use serde_json::Value as Json;
 use super::{Readiness, Related, conditions, kind_of};
 use crate::object::{core, group, is_path_segment};
 
-/// The file is part of the binary, and a test reads it.
+/// The built-in rules. The file is compiled into the binary, and a test checks that it parses.
 static RULES: LazyLock<Vec<KindRule>> =
     LazyLock::new(|| KindRule::parse_all(include_str!("kinds.yaml")).unwrap_or_default());
 
-/// The head of `kinds.yaml` describes the fields.
+/// The readiness rule for some kinds of one API group. The header of `kinds.yaml` describes the fields in full.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct KindRule {
     pub group: String,
     pub kinds: Vec<String>,
+    /// An apply waits until this is true.
     ready: Parsed,
+    /// An apply fails once this has been true for `grace`.
     failed: Option<Parsed>,
+    /// An additional check that only `egs status` makes.
     healthy: Option<Parsed>,
+    /// A few words about the object's state, for messages.
     state: Option<Parsed>,
+    /// The objects without which the object cannot become ready.
     needs: Option<Parsed>,
+    /// The objects of the core group that the controller must create before the object is ready.
     makes: Option<Parsed>,
     #[serde(default, deserialize_with = "duration")]
     pub grace: Option<Duration>,
+    /// Whether the status has no `observedGeneration`, and so may be out of date after a change.
     #[serde(default)]
     pub may_lag: bool,
 }
 
+/// An expression over the variables `self` and `conditions`, which is parsed during deserialisation.
 struct Parsed(Expression);
 
-/// An object, or without a name any object of a kind.
+/// A reference to one object, or to any object of a kind if `name` is `None`.
 #[derive(Debug, Deserialize)]
 pub(crate) struct Reference {
     #[serde(default)]
     pub group: String,
     pub kind: String,
-    /// It is not compared for a kind that has no namespace.
+    /// The namespace, which is ignored for a cluster-scoped kind.
     pub namespace: Option<String>,
     pub name: Option<String>,
 }
@@ -66,14 +74,14 @@ fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duratio
     parse_duration(&String::deserialize(deserializer)?).map(Some).ok_or_else(|| D::Error::custom("this is no duration"))
 }
 
-/// The rule for the object's kind, from the built-in table or from `extra`.
+/// Returns the rule for the object's kind, from the built-in table or from `extra`.
 pub(super) fn rule(live: &Json, extra: &'static [KindRule]) -> Option<&'static KindRule> {
     let (group, kind) = kind_of(live);
     RULES.iter().chain(extra).find(|rule| rule.group == group && rule.kinds.iter().any(|other| other == kind))
 }
 
 impl Parsed {
-    /// An expression that cannot be evaluated, on a status that is only partly there, does not hold.
+    /// Whether the expression is true. An expression that cannot be evaluated, as on an incomplete status, is false.
     fn holds(&self, names: &Value) -> bool {
         self.0.holds(names).unwrap_or(false)
     }

@@ -1,4 +1,4 @@
-//! The rule on samples. Each row gives an object's spec and status, and the start of the verdict.
+//! Tests of the readiness rules.
 
 use std::collections::BTreeSet;
 
@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::*;
 
+/// A row of `samples.yaml`: an object's spec and status, and the start of the expected result.
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Sample {
@@ -14,7 +15,7 @@ struct Sample {
     #[serde(default)]
     status: Json,
     verdict: String,
-    /// What `status` adds.
+    /// The problem that `egs status` is expected to report.
     complaint: Option<String>,
 }
 

@@ -1,8 +1,11 @@
+//! Tests that an update gives an object the same derived defaults, such as `imagePullPolicy`, that a new object would
+//! get.
+
 use super::*;
 
 const DEPLOYMENT: (&str, &str) = ("apps/v1", "Deployment");
 
-/// The spec after a change from `old` to `new`, where the server has added `defaults` to `old`.
+/// Returns the spec after an update from `old` to `new`, given that the server added `defaults` to `old`.
 fn spec_after((api_version, kind): (&str, &str), old: &str, defaults: &str, new: &str) -> Json {
     let whole = |spec: Json| json!({"apiVersion": api_version, "kind": kind, "spec": spec});
     let (old, wanted, mut live) = (whole(yaml(old)), whole(yaml(new)), whole(yaml(old)));
