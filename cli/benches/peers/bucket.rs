@@ -1,4 +1,4 @@
-//! SeaweedFS on loopback, with the bucket `states`.
+//! A SeaweedFS server on loopback with the bucket `states`, for measuring the S3 state backend.
 
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Stdio};
@@ -49,7 +49,7 @@ impl Bucket {
 
 impl Drop for Bucket {
     fn drop(&mut self) {
-        // Either can only fail if it is gone.
+        // Both calls can fail only if the server has already exited.
         let _ = self.server.kill().and_then(|()| self.server.wait());
     }
 }

@@ -1,4 +1,4 @@
-//! The comparisons with peers, as bars.
+//! Draws the times of egs and of the tools that it is compared with as an SVG bar chart.
 
 use crate::results::{Change, Results, Tool, Work, figure, median, range};
 
@@ -16,7 +16,7 @@ const LONGEST_BAR: f64 = 460.0;
 const STYLE: &str = "text{font:13px sans-serif;fill:#1f2328}.work{font-weight:bold}.egs{fill:#0969da}.peer{fill:#afb8c1}\
                      line{stroke:#1f2328}";
 
-/// Each kind of work has its own scale. A bar is a median, and its line the range.
+/// Renders the chart. Each operation has its own scale. A bar shows the median, and the line across it shows the range.
 pub fn svg(results: &Results) -> String {
     let (mut shapes, mut y) = (Vec::new(), 0.0);
     for work in DRAWN {

@@ -1,4 +1,4 @@
-//! A hub and twenty workers, each on an API server of its own, with the vendor's charts.
+//! Measures egs on a hub and twenty worker clusters, each with its own API server, using the EGS vendor's charts.
 
 use serde_json::{Map, Value, json};
 
@@ -9,7 +9,7 @@ use crate::site::Site;
 use crate::{Bench, Result, tell};
 
 const WORKERS: usize = 20;
-/// All twenty-one control planes share this machine, and more at once would only time out.
+/// All twenty-one control planes share this machine, so a higher parallelism would only cause timeouts.
 const PARALLELISM: &str = "3";
 
 pub fn measure(bench: &Bench, results: &mut Results) -> Result {

@@ -1,4 +1,4 @@
-//! The sample under Helmfile.
+//! Measures Helmfile on the releases of the EGS vendor's sample config.
 
 use serde_json::json;
 
@@ -7,8 +7,8 @@ use crate::sample::{self, HUB, Release};
 use crate::site::Site;
 use crate::{Bench, Result, meter};
 
-/// Helmfile installs in waves, and each waits for the whole wave before it. So a release that nothing needs would hold
-/// up the first wave; these are put beside the worker, which mostly waits.
+/// The releases that are installed in the same wave as the worker, which mostly waits. Helmfile installs in waves, and
+/// each wave waits for the whole previous one, so these releases, which nothing needs, would delay the first wave.
 const DEFERRED: [&str; 2] = ["gpu-operator", "kt-postgresql"];
 const DEFERRED_UNTIL: [&str; 1] = ["egs-controller"];
 
@@ -48,7 +48,7 @@ pub fn measure(bench: &Bench, releases: &[Release], results: &mut Results) -> Re
     Ok(())
 }
 
-/// The CRDs and namespaces, which egs removes and the peers leave.
+/// Deletes the CRDs and namespaces, which egs removes and the other tools leave behind.
 fn delete_the_rest(site: &Site) -> Result<Sample> {
     let listing = format!("--context {HUB} get customresourcedefinitions,namespaces --output name");
     let (_, names) = meter::run(&mut site.command("kubectl", &listing))?;

@@ -1,4 +1,4 @@
-//! One repeat of the sample's life under each tool.
+//! One round of measurements with each tool: install, plan and destroy the EGS vendor's sample config.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -74,7 +74,7 @@ fn timed(site: &Site, command: &str) -> Result<Sample> {
     })
 }
 
-/// It fails if the plan is not empty, or if Helm is started.
+/// Times a plan. Fails if the plan has changes, or if egs starts Helm.
 pub fn plan_without_helm(site: &Site) -> Result<Sample> {
     let trap = site.path("bin/helm");
     fs::write(&trap, "#!/bin/sh\n: >\"$0.started\"\nexit 1\n")?;
@@ -89,7 +89,8 @@ fn plan_from_afar(site: &Site, results: &mut Results) -> Result {
     let cluster = &mut afar["clusters"][0]["cluster"];
     let line = Line::to(cluster["server"].as_str().unwrap_or_default(), ROUND_TRIP)?;
     cluster["server"] = line.url.clone().into();
-    // The config takes the address that workers use from the kubeconfig, and that must not count as a change.
+    // By default, the endpoint that workers use comes from the kubeconfig. Pin it, so that the relay's address does not
+    // count as a change.
     let (written, mut config) = (fs::read(site.path(CONFIG))?, site.read(CONFIG)?);
     let endpoint = &near["clusters"][0]["cluster"]["server"];
     config["kubeslice_controller_egs"]["inline_values"]["kubeslice"]["controller"]["endpoint"] = endpoint.clone();

@@ -1,4 +1,4 @@
-//! What the state costs for each step, in a small stack and in one ten times as large.
+//! Measures the cost of writing the state for each apply step, in a small stack and in one ten times as large.
 
 use std::time::Duration;
 
@@ -11,9 +11,10 @@ use crate::site::{KUBECONFIG, Site};
 use crate::{Bench, Result};
 
 pub const SIZES: [usize; 2] = [200, 2000];
-/// Cold servers would flatter the larger stack, above all SeaweedFS, which holds its first write for many seconds.
+/// The size of an unmeasured first apply. Cold servers would make the larger stack look better, above all SeaweedFS,
+/// which delays its first write for many seconds.
 const WARM_UP: usize = 300;
-/// The hub once more, by a line of its own, so that only the state's bytes are counted.
+/// A second context for the hub, through its own relay, so that only the state's traffic is counted.
 const STATE_CLUSTER: &str = "state";
 
 pub fn measure(bench: &Bench, results: &mut Results) -> Result {
@@ -32,7 +33,7 @@ pub fn measure(bench: &Bench, results: &mut Results) -> Result {
             site.write("egs.yaml", &config(backend, &line, size))?;
             let before = line.sent_bytes();
             let (sample, shown) = site.measure(site.egs("apply --auto-approve").envs(bucket::LOGIN))?;
-            // One more is the namespace.
+            // egs also creates the namespace.
             if !shown.contains(&format!("{} created", size + 1)) {
                 return Err(format!("egs did not create {size} manifests").into());
             }

@@ -1,4 +1,4 @@
-//! A TCP relay on loopback that delays what it carries, handshakes too, and counts what is sent up it.
+//! A TCP relay on loopback that simulates network latency, handshakes included, and counts the bytes that clients send.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -40,7 +40,7 @@ impl Line {
 }
 
 async fn connect(client: TcpStream, target: String, round_trip: Duration, sent: Arc<AtomicU64>) -> std::io::Result<()> {
-    // TCP's own handshake, which loopback has already made.
+    // Simulate the round trip of the TCP handshake, which takes no time on loopback.
     pause_until(Instant::now() + round_trip).await;
     let server = TcpStream::connect(target).await?;
     client.set_nodelay(true).and_then(|()| server.set_nodelay(true))?;
@@ -72,7 +72,7 @@ async fn carry(mut from: OwnedReadHalf, mut to: OwnedWriteHalf, delay: Duration,
     tokio::join!(reading, writing);
 }
 
-/// A timer would round even no delay up to a millisecond.
+/// Sleeps only if `due` is in the future, since Tokio's timer would round a zero delay up to a millisecond.
 async fn pause_until(due: Instant) {
     if due > Instant::now() {
         tokio::time::sleep_until(due).await;

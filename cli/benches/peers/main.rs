@@ -1,5 +1,6 @@
-//! Runs egs and its peers side by side on fresh sandboxes. `.ci/bench` fetches the programs and starts this, and
-//! `docs/performance.md` has the method.
+//! Benchmarks egs against its peers (Helmfile, OpenTofu and the EGS vendor's scripts) on fresh sandboxes, which are
+//! local API servers. `.ci/bench` fetches the programs and starts this binary. `docs/performance.md` describes the
+//! method.
 
 mod bucket;
 mod chart;
@@ -40,22 +41,22 @@ struct Bench {
     /// A checkout of kubeslice-ent/egs-installation
     #[arg(long, env = "EGS_UPSTREAM", value_name = "DIR")]
     upstream: Option<PathBuf>,
-    /// The conda environment that has the peers
+    /// The conda environment that holds the other tools
     #[arg(long, value_name = "DIR")]
     tools: PathBuf,
-    /// Where the report, its chart and the samples go
+    /// The folder for the report, its chart and the samples
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Another etcd than the environment's
+    /// An etcd binary to use instead of the environment's
     #[arg(long, value_name = "FILE")]
     etcd: Option<PathBuf>,
     /// The build to measure, in every part but `engine`
     #[arg(long, value_name = "FILE", default_value = env!("CARGO_BIN_EXE_egs"))]
     egs: PathBuf,
-    /// Where relative paths start, since Cargo changes the folder
+    /// The base of relative paths, since Cargo changes the working directory
     #[arg(long, hide = true, default_value = ".")]
     from: PathBuf,
-    /// `cargo bench` passes it
+    /// Ignored; `cargo bench` passes this flag
     #[arg(long, hide = true)]
     bench: bool,
 }
@@ -97,7 +98,7 @@ impl Bench {
         if self.has(Part::Engine) {
             engine::measure(results)?;
         }
-        // The tools take turns, so that a slow spell of the machine falls on all of them.
+        // The tools take turns, so that a slow period on the machine affects all of them.
         for _ in 0..self.repeats.get() {
             if self.has(Part::Sample) {
                 installs::against_planners(self, results)?;
@@ -114,7 +115,7 @@ impl Bench {
         if self.has(Part::Fleet) { fleet::measure(self, results) } else { Ok(()) }
     }
 
-    /// What was measured before a failure is still reported.
+    /// Measures, and writes the report. If a measurement fails, the earlier ones are still reported.
     fn run(&self) -> Result {
         env::set_current_dir(&self.from)?;
         fs::create_dir_all(&self.out)?;
@@ -130,7 +131,7 @@ impl Bench {
 }
 
 fn tell(text: &str) {
-    // Nobody is left to tell if the stream is closed.
+    // A closed stderr cannot be reported anywhere.
     let _ = writeln!(io::stderr(), "{text}");
 }
 

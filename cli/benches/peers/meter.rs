@@ -1,4 +1,4 @@
-//! What one command costs in time, processor and memory, by Linux's `/proc`.
+//! Measures the wall time, CPU time, memory and disk writes of one command, using Linux's `/proc`.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -16,7 +16,7 @@ use crate::results::Sample;
 const TICKS_PER_SECOND: f64 = 100.0;
 const LINES_QUOTED: usize = 15;
 
-/// Gives its standard output too. A command that fails is an error, never a time.
+/// Runs the command, and returns its measurements and standard output. A failed command is an error, never a sample.
 pub fn run(command: &mut Command) -> Result<(Sample, String)> {
     let (mut stdout, mut stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
@@ -44,7 +44,7 @@ pub fn run(command: &mut Command) -> Result<(Sample, String)> {
     Ok((sample, stdout))
 }
 
-/// The processor time of all that runs in a folder.
+/// Returns the CPU time of all processes whose working directory is inside `folder`.
 pub fn cpu_within(folder: &Path) -> f64 {
     let is_within = |id: &u32| fs::read_link(format!("/proc/{id}/cwd")).is_ok_and(|cwd| cwd.starts_with(folder));
     processes().filter(is_within).map(|id| cpu(&id.to_string(), 11)).sum()
@@ -60,19 +60,20 @@ fn processes() -> impl Iterator<Item = u32> {
     fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }
 
-/// Of those that were waited for, with their own children.
+/// Returns the CPU time of the child processes that have been waited for, including their descendants.
 fn children_cpu() -> f64 {
     cpu("self", 13)
 }
 
-/// User and system time, which follow each other at `position` after the program's name.
+/// Returns the sum of user and system time. They are adjacent fields of `/proc/PID/stat`, starting `position` fields
+/// after the program's name.
 fn cpu(process: &str, position: usize) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
     let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
     fields.skip(position).take(2).filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>() / TICKS_PER_SECOND
 }
 
-/// It counts children that were waited for.
+/// Returns the bytes written to disk by this process and by the children that it has waited for.
 fn disk_bytes() -> f64 {
     field(&fs::read_to_string("/proc/self/io").unwrap_or_default(), "write_bytes:")
 }
@@ -82,7 +83,7 @@ pub fn field(table: &str, name: &str) -> f64 {
     table.lines().find_map(number).unwrap_or_default()
 }
 
-/// The largest sum of resident memory over `root` and its descendants.
+/// Polls until `ended` closes, and returns the peak total resident memory of `root` and its descendants.
 fn peak_memory(root: u32, strangers: HashSet<u32>, ended: &Receiver<()>) -> f64 {
     let (began, mut peak) = (Instant::now(), 0.0_f64);
     loop {
@@ -91,10 +92,10 @@ fn peak_memory(root: u32, strangers: HashSet<u32>, ended: &Receiver<()>) -> f64 
         let parent = |id: &u32| fresh.get(id).map(|status| field(status, "PPid:") as u32);
         let is_family = |id: u32| std::iter::successors(Some(id), parent).take(fresh.len()).any(|id| id == root);
         let family = || fresh.iter().filter(|(id, _)| is_family(**id)).map(|(_, status)| status);
-        // The kernel's own mark of each process catches a peak between two looks.
+        // The kernel's high-water mark for each process catches a peak between two polls.
         let marks = family().map(|status| field(status, "VmHWM:"));
         peak = marks.fold(peak.max(family().map(|status| field(status, "VmRSS:")).sum()), f64::max);
-        // Looking takes the processor too, so a long command is looked at less often.
+        // Polling uses CPU too, so a long command is polled less often.
         let pause = (began.elapsed() / 20).clamp(Duration::from_millis(10), Duration::from_millis(100));
         if ended.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
             return peak * 1024.0;

@@ -1,4 +1,4 @@
-//! A run as Markdown.
+//! Formats the results of a benchmark run as a Markdown report.
 
 use std::fmt::Write;
 use std::process::Command;

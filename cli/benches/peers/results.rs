@@ -1,4 +1,4 @@
-//! The samples of a run, by what was done and by whom.
+//! The samples of a benchmark run, grouped by operation and tool.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,22 +7,22 @@ use serde::Serialize;
 
 use crate::{Result, tell};
 
-/// How often a command that changes nothing is repeated on each sandbox.
+/// How often a read-only command is repeated on each sandbox.
 pub const QUICK_REPEATS: usize = 5;
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Sample {
     pub seconds: f64,
-    /// Of the command and its children.
+    /// The CPU time of the command and its children.
     pub cpu_seconds: f64,
-    /// Of the sandbox meanwhile.
+    /// The CPU time of the sandbox's servers while the command ran.
     pub server_cpu_seconds: f64,
     pub memory_bytes: f64,
     pub requests: f64,
     pub disk_bytes: f64,
-    /// To a shared state's backend.
+    /// The bytes sent to a remote state backend.
     pub sent_bytes: f64,
-    /// These two are as `--timings` gives them.
+    /// The planning time. This and `critical_path_seconds` come from egs's `--timings`.
     pub planning_seconds: f64,
     pub critical_path_seconds: f64,
 }
@@ -144,7 +144,7 @@ impl Results {
         (0..QUICK_REPEATS).try_for_each(|_| measure().map(|sample| self.add(work, tool, sample)))
     }
 
-    /// `None` for what this run has not measured.
+    /// Returns the median of one measurement, or `None` if this run has no such samples.
     pub fn median(&self, work: Work, tool: Tool, of: impl Fn(&Sample) -> f64) -> Option<f64> {
         self.0.get(&(work, tool)).map(|samples| median(samples, of))
     }
@@ -165,12 +165,12 @@ pub fn median(samples: &[Sample], of: impl Fn(&Sample) -> f64) -> f64 {
     f64::midpoint(values[(values.len() - 1) / 2], values[values.len() / 2])
 }
 
-/// The least and the most.
+/// Returns the minimum and the maximum.
 pub fn range(samples: &[Sample], of: impl Fn(&Sample) -> f64) -> (f64, f64) {
     samples.iter().map(of).fold((f64::MAX, 0.0), |(least, most), value| (least.min(value), most.max(value)))
 }
 
-/// With as many digits as a measurement can bear.
+/// Formats a measurement with about three significant digits.
 pub fn figure(value: f64) -> String {
     match value.abs() {
         ..10.0 => format!("{value:.2}"),

@@ -1,4 +1,4 @@
-//! The vendor's sample config, and its seven releases as the peers are given them.
+//! The EGS vendor's sample config, and its seven Helm releases in the form that the other tools need.
 
 use serde_json::{Value, json};
 
@@ -16,13 +16,13 @@ pub struct Release {
     pub namespace: String,
     pub chart: String,
     pub waits: bool,
-    /// As egs gave them to Helm, with the tokens and addresses that it fetched.
+    /// The values that egs passed to Helm, including the tokens and addresses that it looked up.
     pub values: Value,
-    /// What must be installed first, for its CRDs or for those tokens and addresses.
+    /// The releases that must be installed first, because they provide CRDs or those tokens and addresses.
     pub needs: &'static [&'static str],
 }
 
-/// With its clusters up: the hub, and one for each of `workers`.
+/// Creates a workspace with the sample config, and starts the hub and a cluster for each of `workers`.
 pub fn site<'a>(bench: &'a Bench, workers: &[&str]) -> Result<Site<'a>> {
     let mut site = Site::new(bench)?;
     site.copy_from_upstream(&[&["charts", CONFIG], &SCRIPTS[..]].concat())?;
@@ -54,7 +54,7 @@ fn copy<'a>(config: &'a mut Value, key: &str, name: &str, changes: &Value) -> Re
     Ok(entries.push_mut(entry))
 }
 
-/// Of a site on which egs has installed the sample.
+/// Reads the releases from a workspace in which egs has installed the sample.
 pub fn releases(site: &Site) -> Result<Vec<Release>> {
     let mut config = site.read(CONFIG)?;
     let mut entries = vec![config["kubeslice_controller_egs"].take(), config["kubeslice_ui_egs"].take()];
@@ -87,7 +87,7 @@ fn helm(site: &Site, context: &str, arguments: &str) -> Result<Value> {
     Ok(serde_json::from_str(&json)?)
 }
 
-/// A time counts only if the work was done.
+/// Checks that a cluster has exactly `expected` releases, all deployed. A time counts only if the tool did its work.
 pub fn check_releases(site: &Site, context: &str, expected: usize) -> Result {
     let listed = helm(site, context, "list --all --all-namespaces --output json")?;
     let statuses = Vec::from_iter(listed.as_array().into_iter().flatten().map(|release| &release["status"]));
@@ -110,7 +110,7 @@ impl Change {
         }
     }
 
-    /// Each changes one Deployment.
+    /// Changes an image tag, which updates exactly one Deployment.
     pub fn edit_values(self, values: &mut Value) {
         match self {
             Change::Controller => values["kubeslice"]["controller"]["tag"] = "edited".into(),

@@ -1,4 +1,5 @@
-//! A fresh folder and sandbox for one tool. Commands here see no other cluster, cache or setting.
+//! A fresh folder and sandbox (local API servers) for one tool. Commands run here see no other cluster, cache or
+//! setting.
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -14,7 +15,7 @@ use crate::{Bench, Result, meter, tell};
 
 pub const KUBECONFIG: &str = "kubeconfig";
 const POD_DELAY: &str = "2s";
-/// The share of a core below which a sandbox has digested what was last done to it, and what each cluster adds to that.
+/// The share of a core below which a sandbox counts as idle. Each cluster adds [`IDLE_CPU_PER_CLUSTER`] to it.
 const CALM: f64 = 0.11;
 const IDLE_CLUSTER: f64 = 0.04;
 const CALM_SPAN: Duration = Duration::from_millis(500);
@@ -42,7 +43,7 @@ impl<'a> Site<'a> {
         self.folder.path().join(name)
     }
 
-    /// JSON is YAML too.
+    /// Writes `content` as JSON, which is also valid YAML.
     pub fn write(&self, name: &str, content: &Value) -> Result {
         Ok(fs::write(self.path(name), serde_json::to_string_pretty(content)?)?)
     }
@@ -82,7 +83,7 @@ impl<'a> Site<'a> {
         self.command(self.path("bin/egs"), arguments)
     }
 
-    /// Runs it once the servers are calm.
+    /// Waits until the servers are idle, and then runs and measures the command.
     pub fn measure(&self, command: &mut Command) -> Result<(Sample, String)> {
         let server_cpu = || meter::cpu_within(&self.path("cache"));
         let is_calm = |_| {
@@ -113,7 +114,7 @@ impl<'a> Site<'a> {
 
 impl Drop for Site<'_> {
     fn drop(&mut self) {
-        // Should this fail, the sandbox stops when its folder goes.
+        // If this fails, the sandbox still stops when its folder is removed.
         let _ = meter::run(&mut self.egs("sandbox down"));
     }
 }

@@ -1,10 +1,10 @@
-//! What egs aims at, and how a run stands against that.
+//! The performance targets of egs, and a benchmark run's result for each.
 
 use crate::results::Tool::{Egs, HelmDryRun, Helmfile, HelmfileTemplate, OpenTofu, Scripts};
 use crate::results::{Backend, Change, Results, Sample, Work, range};
 use crate::{engine, journal};
 
-/// How much more a step may cost in a stack ten times as large, and still count as constant.
+/// The factor by which a step may cost more in a stack ten times as large, and still count as constant.
 const CONSTANT: f64 = 1.25;
 
 pub struct Target {
@@ -14,7 +14,7 @@ pub struct Target {
     pub value: f64,
 }
 
-/// Those that the run has measured.
+/// Returns the targets that this run has measured.
 pub fn of(results: &Results) -> Vec<Target> {
     let seconds = |work, tool| results.seconds(work, tool);
     let share = |work, peer: Option<f64>| Some(seconds(work, Egs)? / peer?);

@@ -1,4 +1,4 @@
-//! The sample under OpenTofu and its Helm provider.
+//! Measures OpenTofu and its Helm provider on the releases of the EGS vendor's sample config.
 
 use std::fs;
 
@@ -46,7 +46,7 @@ fn write(site: &Site, releases: &[Release]) -> Result {
     site.write("main.tf.json", &config)
 }
 
-/// The package lays the provider out under its own address.
+/// Finds the provider's source address, which the conda package uses as its folder name.
 fn provider_source(site: &Site) -> Result<String> {
     let hosts = fs::read_dir(site.bench.tools.join("plugins"))?.flatten();
     let host = hosts.into_iter().find(|host| host.path().join("hashicorp/helm").is_dir());

@@ -1,4 +1,4 @@
-//! `egs apply` and `egs destroy`: approval, guards, targets and the closing summary.
+//! Tests of `egs apply` and `egs destroy`: approval, the data loss guard, `--target` and the closing summary.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! Planning changes nothing: by the API server's own log, a plan reads and dry-runs.
+//! Checks, in the API server's audit log, that `egs plan` sends only reads and dry runs.
 
 use std::fs;
 
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::{HelmMajor, Outcome, Plan, Project, files};
 use crate::types::{DEPLOYMENT, write_chart};
 
-/// The types that the fixture lacks.
+/// Resources of the types that the `oracle` fixture lacks.
 const MORE: &str = "
 team: {type: namespace, labels: {team: a}}
 pull: {type: pull_secret, namespaces: [apps], registry: r.invalid, username: ci, password: '${{ secrets.password }}'}
@@ -21,17 +21,18 @@ daemon:
 existing: {type: manifest, objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: existing}, data: {k: new}}]}
 ";
 
-/// What the API server was asked while one command ran, by whichever client.
+/// The requests that the API server received, from any client, while one command ran.
 pub struct Requests {
     reads: usize,
     pub dry_runs: Vec<String>,
     pub writes: Vec<String>,
 }
 
-/// A request is logged as received before it is served, so none of a command that has ended can be missing.
+/// Returns the `RequestReceived` events. The server logs a request before it serves it, so the log is complete once a
+/// command has exited.
 fn received(project: &Project) -> Vec<Value> {
     let log: String = files(&project.path("audit")).iter().map(|file| fs::read_to_string(file).unwrap()).collect();
-    // The end of a watch may be half written.
+    // The last line, such as the end of a watch, may be only partly written.
     let lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
     let events = lines.map(|line| serde_json::from_str::<Value>(line).unwrap());
     events.filter(|event| event["stage"] == "RequestReceived").collect()
@@ -56,7 +57,7 @@ pub fn audited(project: &Project, arguments: &str) -> (Outcome, Requests) {
     (outcome, requests)
 }
 
-/// Runs a command that must write nothing, and returns its dry-runs too.
+/// Runs a command, asserts that it writes nothing, and returns its outcome and its dry runs.
 #[track_caller]
 fn harmless(project: &Project, arguments: &str) -> (Outcome, Vec<String>) {
     let (outcome, requests) = audited(project, arguments);
@@ -78,7 +79,8 @@ fn assert_among(lines: &[String], wanted: &[&str]) {
     }
 }
 
-/// The fixture, on a sandbox that egs takes for an ordinary cluster, so that commands are not skipped.
+/// Sets up the fixture on a sandbox that egs treats as an ordinary cluster, so that `command` resources are not
+/// skipped.
 fn stack(helm: HelmMajor) -> Project {
     let mut project = Project::with_own_sandbox();
     project.use_helm(helm);

@@ -1,6 +1,7 @@
-//! After random edits in place, the objects equal those of a fresh install of the same config.
+//! A randomised test: after edits are applied in place, the live objects must equal those of a fresh install of the
+//! same config.
 //!
-//! `docs/architecture.md` lists the variables that ask for more edits.
+//! `docs/architecture.md` lists the environment variables for longer runs.
 
 mod config;
 mod live;
@@ -17,7 +18,7 @@ use config::{Edit, Object, Place, Source};
 use live::{FOREIGN, comparable, differences, key_of};
 use stack::Stack;
 
-/// To keep CI short, each kind is in this many of the sources, and there is one round of edits.
+/// In the default, quick run, each fixture object is in this many of the sources, and there is one round of edits.
 const QUICK_COPIES: usize = 2;
 
 struct Run<'a> {
@@ -25,14 +26,14 @@ struct Run<'a> {
     stack: Stack<'a>,
     random: Rng,
     objects: Vec<Object>,
-    /// The live objects at the end of the last round, by their keys.
+    /// The live objects at the end of the last round, by key.
     lives: BTreeMap<String, Value>,
     /// Every edit that was applied, by the key of its object.
     history: BTreeMap<String, Vec<String>>,
     applied: BTreeMap<&'static str, u64>,
     applied_to_charts: u64,
     refused: usize,
-    /// Each holds the key of an object, and what is wrong with it.
+    /// The failures found so far, each as an object's key and a description.
     faults: BTreeSet<(String, String)>,
 }
 
@@ -68,7 +69,7 @@ impl Run<'_> {
         self.compare_with_fresh_install(number);
     }
 
-    /// Plans, and takes back the edits of each object that the plan refuses.
+    /// Plans, and reverts the edits of each object that the plan rejects, until the plan succeeds.
     fn plan_without_refused(&mut self, before: &[Object], edits: &mut [Vec<Edit>]) -> Plan {
         loop {
             self.stack.write(&self.objects, &Source::ALL);
@@ -99,7 +100,8 @@ impl Run<'_> {
         plan.all_objects().map(entry).collect()
     }
 
-    /// Converging must not cost a surprise, a second rollout or what someone else has added.
+    /// Checks that the plan showed every change, that no workload rolled out twice, and that third-party annotations
+    /// remain.
     fn check_writes(&mut self, plan: &Plan, earlier: &BTreeMap<String, Value>) {
         let planned = self.planned(plan);
         for (key, old) in earlier {
@@ -166,15 +168,15 @@ impl Run<'_> {
         for key in Vec::from_iter(self.lives.keys().filter(|key| !expected.contains_key(*key)).cloned()) {
             self.fault(&key, "it has left the config, and is still there".into());
         }
-        // The next fresh install needs the node ports.
+        // Free the node ports for the next fresh install.
         for service in expected.values().filter(|live| live["kind"] == "Service") {
             self.hub.delete("v1", "Service", Some(&fresh.place.name), service["metadata"]["name"].as_str().unwrap());
         }
     }
 }
 
-/// Two fields stay with the earlier manager when the config drops them. A shared count is how an autoscaler takes over,
-/// and an apply cannot own an empty list.
+/// Whether a difference is one of the two fields that stay with kubectl's field manager when the config drops them.
+/// Shared ownership of `replicas` is how an autoscaler takes over, and server-side apply cannot own an empty list.
 fn stays_with_kubectl(difference: &str, body: &Value) -> bool {
     (difference.starts_with("/spec/replicas:") && body["spec"]["replicas"].is_null())
         || difference.ends_with(": [], and not absent")

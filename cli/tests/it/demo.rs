@@ -1,10 +1,11 @@
-//! The README's demo, from end to end.
+//! An end-to-end test of the demo in the README.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::support::Project;
 
-/// The tokens that the sandbox's stand-ins have made for the project and its workers, encoded and plain.
+/// Returns the tokens that the sandbox's simulated operators issued for the project and its workers, in base64 and
+/// decoded.
 fn tokens(project: &Project) -> Vec<String> {
     let secrets = project.cluster("hub").list("v1", "Secret", None);
     let encoded = secrets.iter().filter_map(|secret| secret["data"]["token"].as_str());

@@ -1,4 +1,4 @@
-//! How errors in a config are shown.
+//! Tests of how errors in a config are reported.
 
 use crate::support::Project;
 

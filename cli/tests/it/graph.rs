@@ -1,4 +1,4 @@
-//! `egs graph`.
+//! Tests of `egs graph`, which prints the dependency graph as DOT or Mermaid.
 
 use crate::support::Project;
 
@@ -7,7 +7,7 @@ const CONFIG: &str = r#"resources:
   pull: {type: pull_secret, cluster: hub, namespaces: [apps], registry: r.example.com, username: u, password: p}
   team: {type: namespace, cluster: west, needs: [pull], for_each: {'a"<b>': one}, name: "${{ each.value }}"}"#;
 
-/// The name that the drawing gives the node with this label.
+/// Returns the ID of the graph node that has this label.
 fn node<'a>(drawing: &'a str, label: &str) -> &'a str {
     let line = drawing.lines().find(|line| line.contains(label)).unwrap_or_else(|| panic!("no {label} in {drawing}"));
     line.trim().split([' ', '[']).next().unwrap()

@@ -1,4 +1,5 @@
-//! `protect`, `--allow-data-loss`, `--replace`, and moves that touch nothing.
+//! Tests of `protect`, `--allow-data-loss` and `--replace`, and of renames that move a resource without changing its
+//! objects.
 
 use serde_json::{Value, json};
 
@@ -14,7 +15,7 @@ const CRD: &str = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDef
                    spec: {group: $NAME.example.com, scope: Cluster, names: {kind: Widget, plural: widgets}, \
                    versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}";
 
-/// With the chart `./app`, in a namespace that is someone else's.
+/// Creates a project with the chart `./app`, and a namespace that egs does not own.
 fn project() -> Project {
     let project = Project::on_shared_clusters();
     project
@@ -25,7 +26,7 @@ fn project() -> Project {
     project
 }
 
-/// One resource per line, each on `hub` and in the project's namespace.
+/// Builds the config's `resources`, one for each line, all on `hub` and in the project's namespace.
 fn resources(lines: &[&str]) -> String {
     let line = |line: &&str| format!("\n  {}", line.replacen('{', "{cluster: hub, namespace: $NAME, ", 1));
     format!("resources:{}", lines.iter().map(line).collect::<String>())
@@ -39,7 +40,7 @@ fn uid(project: &Project, name: &str) -> Value {
     project.cluster("hub").get("v1", "ConfigMap", Some(project.name()), name).unwrap()["metadata"]["uid"].take()
 }
 
-/// The name, UID and resource version of each ConfigMap and of each of Helm's revisions.
+/// Returns the name, UID and resource version of each ConfigMap and of each Helm release Secret.
 fn versions(project: &Project) -> Vec<Value> {
     let all = ["ConfigMap", "Secret"].map(|kind| project.cluster("hub").list("v1", kind, Some(project.name())));
     let metadata = all.iter().flatten().map(|object| &object["metadata"]);

@@ -1,4 +1,4 @@
-//! Files as people save them, and as accidents leave them.
+//! Tests of unusual, oversized and damaged input: configs, kubeconfigs, values and state files.
 
 mod files;
 mod kubeconfigs;

@@ -1,4 +1,5 @@
-//! The EGS modules and the reader of installer configs, on the demo charts.
+//! Tests of the built-in EGS modules, and of running the vendor's `egs-installer-config.yaml` directly, on the demo
+//! charts.
 
 mod deregistration;
 mod modules;
@@ -13,7 +14,7 @@ use platform::{Site, decoded};
 const CONFIG: &str = "egs-installer-config.yaml";
 const DATABASE_PASSWORD: &str = "demo-database-password";
 
-/// The demo's folder with only its installer config, which egs then finds by itself.
+/// Copies the demo without its `egs.yaml`, so that egs finds the installer config by itself.
 fn demo(project: Project) -> Project {
     project.copy_fixture("demo");
     std::fs::remove_file(project.path("egs.yaml")).unwrap();
@@ -152,7 +153,7 @@ fn each_edit_touches_only_what_it_names() {
     on_hub["egs-ui"] = json!("2");
     assert_eq!([&hub.releases(), &west.releases()], [&on_hub, &on_west]);
 
-    // Only the running worker lifts this, so an apply that removed the release first could not end.
+    // Only the running worker removes this finalizer, so an apply that uninstalled the worker first would hang.
     eventually("the worker holds its registration", || {
         hub.cluster_object("demo", "far").unwrap()["metadata"]["finalizers"][0].is_string()
     });

@@ -1,4 +1,4 @@
-//! What happens beside an apply that is under way: other runs, and signals.
+//! Tests of signals, and of other egs runs, during an apply.
 
 use std::fs;
 
@@ -6,7 +6,7 @@ use rustix::process::{Pid, Signal, test_kill_process};
 
 use crate::support::{Project, Running, eventually};
 
-/// `slow` runs until the file `go` appears.
+/// The step `slow` runs until the file `go` appears.
 const CONFIG: &str = "resources:
   slow:  {type: command, cluster: hub, run: [sh, slow.sh]}
   after: {type: command, cluster: hub, run: [touch, after], needs: [slow]}";
@@ -78,7 +78,7 @@ fn a_signal_ends_a_run_that_is_stuck_in_reading_its_config() {
     let project = Project::new();
     project.program("mkfifo", "egs.yaml").run().assert_success();
     let run = project.egs("validate").spawn();
-    // This returns once egs has opened the other end.
+    // Opening the FIFO blocks until egs has opened the other end.
     let _silent = fs::File::options().write(true).open(project.path("egs.yaml")).unwrap();
     run.signal(Signal::TERM);
     assert_ne!(run.finish().code, Some(0));

@@ -1,4 +1,5 @@
-//! Secrets that the config does not declare, that come back from a cluster or a program, or that stand in a URL.
+//! Checks that egs hides secrets that the config does not declare, that are read back from a cluster or a program, or
+//! that are part of a URL.
 
 use std::fs;
 
@@ -14,7 +15,7 @@ on_each_helm!(a_template_that_is_not_utf8_is_traced, a_token_in_a_charts_url_is_
 const MARK: &str = "qzxjv";
 const SECRETS: &str = "secrets: {word: {file: word.txt}}";
 
-/// The resource `name`, which is a ConfigMap of that name.
+/// Returns a manifest resource called `name`, with one ConfigMap of the same name.
 fn holding(name: &str, data: &str) -> String {
     let object = format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {data} }}");
     format!("{name}: {{type: manifest, namespace: $NAME, objects: [{object}]}}")
@@ -220,7 +221,7 @@ fn a_command_does_not_run_again_because_its_variable_now_counts_as_secret() {
     config("first");
     project.apply();
 
-    // An earlier egs digested the variable without the key.
+    // Rewrite the state as an earlier egs wrote it, with unkeyed digests of the variable.
     let unkeyed = |json: serde_json::Value| digest(json.to_string().as_bytes()).replace("sha256:", "");
     let run = ["sh", "-c", "echo ran >> log"];
     let old_digest = unkeyed(json!({"destroy": null, "env": {"SMTP_PASS": "word"}, "run": run, "triggers": null}));

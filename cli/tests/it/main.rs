@@ -1,4 +1,5 @@
-//! Tests of the `egs` binary, against real API servers and real Helm. One binary, so that there is one link step.
+//! End-to-end tests of the `egs` binary, against real API servers and real Helm. All tests are in one binary, so that
+//! there is only one link step.
 #![cfg(test)]
 
 mod apply;

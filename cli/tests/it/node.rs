@@ -1,6 +1,7 @@
-//! Tests in which containers run, on one real node. They need root and system packages, so they run with `--ignored`.
+//! Tests that run real containers on a single-node cluster. They need root and system packages, so they run only with
+//! `--ignored`.
 
-/// Makes a test for a chart and one for a manifest, of a function that takes an [`App`].
+/// Generates two tests from each function that takes an [`App`]: one with a chart, and one with a manifest.
 macro_rules! as_chart_and_manifest {
     ($($name:ident),* $(,)?) => {$(
         mod $name {
@@ -32,7 +33,8 @@ use serde_json::{Value, json};
 use crate::support::{Outcome, Project, block_on};
 use harness::IMAGE;
 
-/// The end of a script that keeps its container up. A container's first process ignores signals that it does not trap.
+/// The end of a script that keeps its container running. The trap is needed because PID 1 ignores signals that it does
+/// not handle.
 const STAY_UP: &str = "trap exit TERM; sleep 3600 & wait";
 
 #[derive(Clone, Copy)]
@@ -41,7 +43,7 @@ enum Type {
     Manifest,
 }
 
-/// A stack of the one resource `app`, in a namespace of its own on the node.
+/// A stack with one resource, `app`, in its own namespace on the node.
 struct App {
     project: Project,
     resource_type: Type,
@@ -60,7 +62,7 @@ impl App {
         }
     }
 
-    /// Writes the config. `top` goes before its resources, and `keys` into the resource.
+    /// Writes the config. `top` is inserted before `resources`, and `keys` are added to the resource.
     fn config(&self, top: &str, keys: &str) {
         let source = match self.resource_type {
             Type::Chart => "type: chart, chart: ./chart",
@@ -71,7 +73,7 @@ impl App {
         self.project.write("egs.yaml", &format!("{head}\n{top}\n{resources}\n"));
     }
 
-    /// Applies, which must fail and leave the change in the plan.
+    /// Applies, and asserts that the apply fails and that the next plan still has the change.
     #[track_caller]
     fn fail(&self) -> Outcome {
         let outcome = crate::survival::failing(&self.project, "apply");
@@ -80,12 +82,12 @@ impl App {
         outcome
     }
 
-    /// As egs names an object, such as `Job test1x/migrate`.
+    /// Returns an object's name as egs prints it, such as `Job test1x/migrate`.
     fn title(&self, kind: &str, name: &str) -> String {
         format!("{kind} {}/{name}", self.project.name())
     }
 
-    /// The one pod of a workload, apart from those that are terminating.
+    /// Returns the workload's only pod, ignoring terminating ones.
     #[track_caller]
     fn pod(&self, workload: &str) -> Value {
         let mut pods = self.project.cluster("hub").list("v1", "Pod", Some(self.project.name()));
@@ -95,7 +97,7 @@ impl App {
         pods.remove(0)
     }
 
-    /// What the workload's container has printed, as the kubelet serves it.
+    /// Returns the log of the workload's container.
     #[track_caller]
     fn log(&self, workload: &str) -> String {
         let (namespace, pod) = (self.project.name(), self.pod(workload));

@@ -1,7 +1,7 @@
-//! Apply changes exactly what the plan named, and loses no volume unannounced, after random edits of a stack and of its
-//! cluster.
+//! A randomised test: after edits to a config and to its cluster, an apply must change exactly what the plan showed,
+//! and must lose no volume that the plan did not flag as data loss.
 //!
-//! A seed makes every edit once. `docs/architecture.md` lists the variables that ask for more.
+//! Each seed makes every edit once. `docs/architecture.md` lists the environment variables for longer runs.
 
 mod checks;
 mod deck;
@@ -18,7 +18,7 @@ use snapshot::Snapshot;
 /// One round in this many passes `--keep-data`.
 const KEEP_DATA_EVERY: u64 = 4;
 
-/// Tells how to come by a failure again.
+/// The seed and the edits so far. They are printed on a panic, so that the failure can be reproduced.
 struct Witness(Vec<String>);
 
 impl Drop for Witness {
@@ -34,7 +34,7 @@ pub fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|number| number.parse().unwrap())
 }
 
-/// Plans and applies, and holds the one against the other.
+/// Plans and applies, and checks the changes on the cluster against the plan.
 fn round(project: &Project, hub: &Cluster, expected: &Expected) -> Losses {
     let flags = if expected.keeps_data { "--keep-data" } else { "" };
     let before = Snapshot::settled(hub);
@@ -65,7 +65,7 @@ fn play(helm: HelmMajor, seed: u64) {
     let installed = ["Deployment apps/web", "Namespace apps", "CustomResourceDefinition widgets.oracle.example.com"];
     round(&project, &hub, &Expected { changed: installed.map(String::from).into(), ..Expected::default() });
 
-    // Each Helm gets edits of its own, and half of those that are asked for.
+    // Each Helm version gets its own seed, and half of the requested edits.
     let own_seed = 2 * seed + u64::from(matches!(helm, HelmMajor::Four));
     let wanted = setting("EGS_TEST_EDITS").map(|edits| edits.div_ceil(2));
     let mut deck = Deck::new(own_seed, std::env::var("EGS_TEST_ONLY").unwrap_or_default());
@@ -95,7 +95,7 @@ fn play(helm: HelmMajor, seed: u64) {
 
         runs.retain_mut(|run| run.advance(&project, &hub, &mut expected));
         let changed = Vec::from_iter(edits.iter().filter_map(|edit| edit.make(&project, &hub)));
-        // A rollback may happen to do what an edit of the config asks for.
+        // A Helm rollback may happen to make the same change as a config edit, which leaves the apply nothing to do.
         if !edits.iter().any(edits::Edit::is_rollback) {
             expected.changed.extend(changed.into_iter().map(String::from));
         }
@@ -110,7 +110,7 @@ fn play(helm: HelmMajor, seed: u64) {
 
 fn apply_does_what_the_plan_named(helm: HelmMajor) {
     let first = setting("EGS_TEST_FIRST_SEED").unwrap_or(0);
-    // The extra seed runs on one Helm only, to keep CI short.
+    // The extra seed runs with only one Helm version, to keep CI short.
     let extra =
         setting("EGS_TEST_EXTRA_SEED").filter(|seed| seed.is_multiple_of(2) == matches!(helm, HelmMajor::Three));
     for seed in (first..first + setting("EGS_TEST_SEEDS").unwrap_or(1)).chain(extra) {

@@ -1,4 +1,4 @@
-//! `egs plan`: its formats and its exit codes.
+//! Tests of the output formats and exit codes of `egs plan`.
 
 use serde_json::json;
 

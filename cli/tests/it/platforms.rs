@@ -1,4 +1,4 @@
-//! The modules for other platforms than EGS, each on its example.
+//! Tests of the built-in modules for platforms other than EGS. Each runs on its example in `fixtures/platforms`.
 
 mod arena;
 mod catalogue;
@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::support::{Project, eventually};
 
-/// The cluster's own doing.
+/// Kinds that the cluster creates and deletes by itself.
 const FLEETING: [&str; 6] = ["Event", "Lease", "Endpoints", "EndpointSlice", "IPAddress", "ComponentStatus"];
 
 pub struct Example {
@@ -22,7 +22,7 @@ pub struct Example {
 }
 
 impl Example {
-    /// With its sandbox up, and empty.
+    /// Copies the example and starts its sandbox, without applying anything.
     pub fn start(name: &str) -> Example {
         let project = copy(name, Project::with_own_sandbox());
         project.egs("sandbox up").run().assert_success();
@@ -35,12 +35,12 @@ impl Example {
         Example { before: inventory(&project), project }
     }
 
-    /// Changes the inputs of the example's one resource.
+    /// Edits the module inputs (`with`) of the example's only resource.
     pub fn with(&self, change: impl FnOnce(&mut Value)) {
         with(&self.project, change);
     }
 
-    /// Applies once, after which the plan is empty. Gives all that was shown.
+    /// Applies, asserts that the next plan is empty, and returns the output of the apply.
     #[track_caller]
     pub fn converge(&self) -> String {
         let applied = self.project.apply_with("--verbose");
@@ -53,7 +53,8 @@ impl Example {
         self.project.egs(&format!("output {name} --sandbox --format json")).run().assert_success().json()
     }
 
-    /// Destroys, which may leave only what has one of `staying` in its kind, namespace or name. Gives what was shown.
+    /// Destroys, and returns the output. Asserts that each object left behind has one of `kept` in its kind, namespace
+    /// or name.
     #[track_caller]
     pub fn destroy(&self, staying: &[&str]) -> String {
         let destroyed = self.project.destroy().stdout;
@@ -61,7 +62,7 @@ impl Example {
             let all = inventory(&self.project).into_iter().filter(|it| !self.before.contains(it));
             Vec::from_iter(all.filter(|it| staying.iter().all(|words| !it.contains(words))))
         };
-        // The garbage collector and the simulator take a moment.
+        // The garbage collector and the sandbox's simulated controllers need a moment.
         let lasting = (0..20).map(|_| left()).enumerate().find(|(round, left)| left.is_empty() || *round == 19);
         assert_eq!(lasting.unwrap().1, [""; 0], "{destroyed}");
         destroyed
@@ -100,7 +101,7 @@ pub fn names(objects: Vec<Value>) -> Vec<String> {
     objects.iter().map(|it| it["metadata"]["name"].as_str().unwrap().to_owned()).collect()
 }
 
-/// As `NAMESPACE/NAME`, sorted.
+/// Returns a cluster's Helm releases as `NAMESPACE/NAME`, sorted.
 pub fn releases(project: &Project, cluster: &str) -> Vec<String> {
     let all = project.cluster(cluster).helm("list --all-namespaces --output json").run().assert_success().json();
     let name = |it: &Value| format!("{}/{}", it["namespace"].as_str().unwrap(), it["name"].as_str().unwrap());

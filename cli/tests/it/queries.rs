@@ -1,4 +1,4 @@
-//! `egs output` and `egs state`.
+//! Tests of `egs output` and of the read-only `egs state` commands.
 
 use serde_json::json;
 
@@ -20,7 +20,7 @@ outputs:
   login: "admin:${{ secrets.password }}""#,
     );
     project.apply().assert_stdout("  login = (secret)\n").assert_never_shows(PASSWORD);
-    // Queries need neither clusters nor secrets.
+    // These commands need neither clusters nor secrets.
     project.set_env("KUBECONFIG", project.path("missing"));
     project.set_env("PASSWORD", "");
     project

@@ -1,4 +1,5 @@
-//! An apply succeeds only when what it applied runs, by one rule for every type and for `status`.
+//! Checks that an apply succeeds only when its objects are ready. All resource types and `egs status` use the same
+//! rules.
 
 mod custom_resources;
 mod patches;
@@ -10,14 +11,14 @@ use serde_json::{Value, json};
 use crate::support::{Outcome, Project};
 use crate::types::resources;
 
-/// The types that write whole objects.
+/// The resource types that write whole objects.
 #[derive(Clone, Copy)]
 enum Writer {
     Manifest,
     Chart,
 }
 
-/// Makes a test for each [`Writer`] of a function that takes one.
+/// Generates a test for each [`ResourceType`] from each function that takes one.
 macro_rules! for_each_writer {
     ($($name:ident),* $(,)?) => {$(
         mod $name {
@@ -35,12 +36,12 @@ macro_rules! for_each_writer {
 }
 use for_each_writer;
 
-/// A ConfigMap named `after`, which needs `app`.
+/// A resource `after` that needs `app`, and creates a ConfigMap named `after`.
 const DEPENDENT: &str = "after: {type: manifest, needs: [app], namespace: $NAME, \
     objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: after}}]}";
 
 impl Writer {
-    /// Writes a config in which the resource `app` has `objects` and `keys`, followed by `others`.
+    /// Writes a config in which the resource `app` has `objects` and `keys`, followed by the resources in `others`.
     fn config(self, project: &Project, objects: &[Value], keys: &str, others: &[&str]) {
         let documents = Vec::from_iter(objects.iter().map(|object| serde_yaml::to_string(object).unwrap()));
         crate::truth::chart(project, &Vec::from_iter(documents.iter().map(String::as_str)));
@@ -53,7 +54,7 @@ impl Writer {
     }
 }
 
-/// A workload named `web`, with `more` in its spec.
+/// Returns a workload named `web`, with `more` added to its spec.
 fn workload(kind: &str, image: &str, more: Value) -> Value {
     let pod =
         json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "web", "image": image}]}});

@@ -1,4 +1,5 @@
-//! A release that egs writes is the one that Helm would write, and each can carry on from the other.
+//! egs writes Helm releases itself. These tests check that the result equals Helm's, and that each tool can continue
+//! from the other's release.
 
 mod audit_log;
 mod commands;
@@ -34,19 +35,20 @@ impl Helm {
         }
     }
 
-    /// Helm 4's own default also waits for custom resources, which no operator serves in a sandbox.
+    /// Returns the flag that makes Helm wait. Helm 4's default strategy also waits for custom resources, which no
+    /// operator reconciles in a sandbox.
     fn wait_flag(self) -> &'static str {
         if self == Helm::Four { "--wait=legacy" } else { "--wait" }
     }
 
-    /// Runs this Helm in the project's namespace on `hub`, which must succeed.
+    /// Runs this Helm in the project's namespace on `hub`, and asserts that it succeeds.
     #[track_caller]
     fn run(self, project: &Project, arguments: &str) -> Outcome {
         project.cluster("hub").helm_at(&self.path(), &format!("{arguments} -n $NAME")).run().assert_success()
     }
 }
 
-/// A Pod that is a hook. `annotations` begins with its events.
+/// Returns a hook Pod. `annotations` is the value of `helm.sh/hook`, optionally followed by more annotations.
 fn pod_hook(name: &str, annotations: &str, image: &str) -> String {
     format!(
         "apiVersion: v1\nkind: Pod\nmetadata: {{name: {name}, annotations: {{helm.sh/hook: {annotations}}}}}\n\
@@ -54,7 +56,7 @@ fn pod_hook(name: &str, annotations: &str, image: &str) -> String {
     )
 }
 
-/// A ConfigMap that is a hook, and holds the revision that rendered it. `annotations` begins with its events.
+/// Returns a hook ConfigMap that holds the revision that rendered it. `annotations` is as for [`pod_hook`].
 fn config_map_hook(name: &str, annotations: &str) -> String {
     format!(
         "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}, annotations: {{helm.sh/hook: {annotations}}}}}\n\

@@ -1,4 +1,5 @@
-//! A change as a pull request: its comment, its page, and the jobs that make and apply them.
+//! Tests of reviewing a change in a pull request: the plan as a comment and as an HTML page, and the CI jobs that plan
+//! and apply.
 
 mod action;
 mod base;
@@ -19,7 +20,7 @@ pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
 }
 
-/// The demo on a branch that gives the controller another image, and drops the worker `west`.
+/// Commits the demo, and then, on a branch, changes the controller's image and removes the worker `west`.
 fn change_the_demo(project: &Project) {
     project.branch_off();
     project.replace("egs.yaml", "  west: {context: west, labels: {role: worker}}\n", "");
@@ -31,7 +32,7 @@ fn change_the_demo(project: &Project) {
     project.commit();
 }
 
-/// One ConfigMap, whose `size` is 1.
+/// A config with one ConfigMap, whose `size` is 1.
 const SMALL: &str = "resources:
   conf:
     type: manifest

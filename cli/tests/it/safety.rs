@@ -1,4 +1,4 @@
-//! Nothing is deleted or taken over unless the plan shows it and the user allows it.
+//! Checks that nothing is deleted or adopted unless the plan shows it and the user allows it.
 
 mod blockers;
 mod cascades;
@@ -19,14 +19,14 @@ const SETTINGS: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: setti
 const DISK: &str = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: disk}, \
     spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
 
-/// The two types that write whole objects, to which every rule applies alike.
+/// The two resource types that write whole objects. Every rule applies to both.
 #[derive(Clone, Copy)]
 enum Type {
     Chart,
     Manifest,
 }
 
-/// Makes a test for each [`Type`] of a function that takes it and a [`Project`] with its namespace.
+/// Generates a test for each [`Type`] from each function that takes a [`Project`], whose namespace exists, and a type.
 macro_rules! for_each_type {
     ($($name:ident),* $(,)?) => {$(
         mod $name {
@@ -45,7 +45,7 @@ macro_rules! for_each_type {
 use for_each_type;
 
 impl Type {
-    /// Writes the objects' files, and gives the resource `app` of them.
+    /// Writes the objects' files, and returns the config line of a resource `app` that installs them.
     fn resource(self, project: &Project, objects: &[&str], more: &str) -> String {
         chart(project, objects);
         let source = match self {
@@ -55,13 +55,13 @@ impl Type {
         format!("app: {{{source}, namespace: $NAME, {more}}}")
     }
 
-    /// Writes a config of just that resource.
+    /// Writes a config with only the resource `app`.
     fn declare(self, project: &Project, objects: &[&str], more: &str) {
         resources(project, "", &[&self.resource(project, objects, more)]);
     }
 }
 
-/// Makes an object as an operator would, with references to `owners`.
+/// Creates an object as an operator would, with owner references to `owners`.
 fn plant_owned(project: &Project, yaml: &str, owners: &[&Value]) -> Value {
     let reference = |owner: &&Value| json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"], "uid": uid(owner)});
     let mut object: Value = serde_yaml::from_str(yaml).unwrap();
@@ -69,7 +69,7 @@ fn plant_owned(project: &Project, yaml: &str, owners: &[&Value]) -> Value {
     plant(project, &object.to_string())
 }
 
-/// Whether this very object is there, and is not being deleted.
+/// Whether the object still exists with the same UID, and is not terminating.
 fn stands(project: &Project, object: &Value) -> bool {
     let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
     let (api_version, kind) = (text("/apiVersion").unwrap(), text("/kind").unwrap());
@@ -78,7 +78,8 @@ fn stands(project: &Project, object: &Value) -> bool {
     live.is_some_and(|live| uid(&live) == uid(object) && live["metadata"]["deletionTimestamp"].is_null())
 }
 
-/// Checks that the plan lists `object`, named as in `PersistentVolumeClaim disk`, as lost, and that apply refuses it.
+/// Asserts that the plan flags `object`, such as `PersistentVolumeClaim disk`, as data loss, and that an apply refuses
+/// to run.
 #[track_caller]
 fn assert_is_data_loss(project: &Project, object: &str) {
     assert_eq!(project.plan().object("app", object)["data_loss"], true);

@@ -1,4 +1,4 @@
-//! `egs sandbox` and `--sandbox`.
+//! Tests of `egs sandbox` and `--sandbox`, which run a config against local API servers.
 
 mod kubeslice;
 
@@ -6,7 +6,8 @@ use std::fs;
 
 use crate::support::{Project, eventually};
 
-/// A namespace on each cluster, in a stack whose name is that of the sandboxes' state folder.
+/// Returns a config with a namespace on each cluster. The stack is named `sandbox`, like the folder that holds the
+/// sandboxes' state, to test that the two do not collide.
 fn config(clusters: &[&str]) -> String {
     let each = |line: &str| clusters.iter().map(|name| line.replace('*', name)).collect::<String>();
     let (clusters, resources) = (each("  *: {context: real-*}\n"), each("  on-*: {type: namespace, cluster: *}\n"));
@@ -26,7 +27,7 @@ fn a_sandbox_follows_its_config_and_can_be_stopped_without_it() {
     project.write("egs.yaml", &config(&["hub"]));
     assert_eq!(project.plan().actions(), ["delete on-west"]);
 
-    // Neither the real stack of that name nor another file in the folder sees this state.
+    // Neither the real stack of that name nor another config in the folder sees the sandbox's state.
     project.write("other.yaml", &config(&["hub"]));
     project.egs("state list --sandbox").run().assert_stdout("on-west");
     for elsewhere in ["state list", "state list --sandbox -f other.yaml"] {

@@ -1,4 +1,4 @@
-//! `plan --out`, `show` and `apply PLAN`.
+//! Tests of saved plans: `egs plan --out`, `egs show` and `egs apply PLAN`.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -24,7 +24,7 @@ resources:
     namespace: $NAME
     objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: other}}]"#;
 
-/// In a namespace that is someone else's, so that no test waits for its deletion.
+/// Creates a project in a namespace that egs does not own, so that no test waits for its deletion.
 fn project() -> Project {
     let mut project = Project::on_shared_clusters();
     project.set_env("TOKEN", TOKEN);

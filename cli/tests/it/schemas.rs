@@ -1,4 +1,4 @@
-//! The JSON Schemas, and the events of an apply.
+//! Checks the JSON Schemas that `egs schema` prints against real configs, plans and apply events.
 
 use boon::{Compiler, SchemaIndex, Schemas};
 use serde_json::{Value, json};

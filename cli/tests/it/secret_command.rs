@@ -1,4 +1,4 @@
-//! The secret source `{command: […]}`.
+//! Tests of the secret source `{command: […]}`, which reads a secret from a program's output.
 
 use std::fs;
 
@@ -8,7 +8,7 @@ use crate::support::Project;
 
 const SECRET: &str = "planted-by-a-command";
 
-/// A resource that keeps `secret` in a Secret of its own name.
+/// Returns a resource that stores `secret` in a Secret named after the resource.
 fn reader(name: &str, cluster: &str, secret: &str, more: &str) -> String {
     let object = json!({
         "apiVersion": "v1", "kind": "Secret", "metadata": {"name": format!("$NAME-{name}")},

@@ -1,4 +1,4 @@
-//! State that a team shares, in real API servers and in SeaweedFS.
+//! Tests of the remote state backends: Kubernetes Secrets on real API servers, and S3 on SeaweedFS.
 
 mod bucket;
 mod commands;
@@ -37,7 +37,7 @@ macro_rules! on_each_shared_backend {
 use on_each_shared_backend;
 
 impl Backend {
-    /// The value of `state`, with `more` keys.
+    /// Returns the value of the config's `state` key, with `more` keys added.
     fn place(self, more: &str) -> String {
         match self {
             Backend::Local => "{backend: local}".into(),
@@ -49,7 +49,7 @@ impl Backend {
     }
 }
 
-/// With the keys to the bucket, so that no client looks for any elsewhere.
+/// Creates a project with the bucket's credentials, so that no S3 client searches for credentials elsewhere.
 fn with_keys() -> Project {
     let mut project = Project::on_shared_clusters();
     project.set_env("AWS_ACCESS_KEY_ID", bucket::KEY);
@@ -71,7 +71,7 @@ const TWO: &str = "resources:
     namespace: $NAME
     objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}]";
 
-/// A step that says that it has begun, and ends once the file `go` is there.
+/// A config whose step `gate` appends to the file `begun`, and then waits until the file `go` exists.
 const GATED: &str = "resources:
   gate: {type: command, run: [sh, -c, 'echo >>begun; for i in $(seq 2400); do [ -e go ] || [ ! -e begun ] && break; sleep 0.1; done']}
   after: {type: command, needs: [gate], run: [sh, -c, 'echo >>after']}";

@@ -1,4 +1,4 @@
-//! What makes egs quick, shown by counts and by order. Times are for the benchmark.
+//! Tests of egs's optimisations, by counts of requests and by order of events. The benchmark measures times.
 
 mod early_hooks;
 mod timings;
@@ -11,7 +11,7 @@ use crate::types::{decoded, own, resources};
 
 on_each_helm!(helm_is_told_the_kinds_once_and_reads_no_schema, the_installed_keys_are_those_that_the_chart_asks_for);
 
-/// The paths that are read from now on.
+/// Starts to record the path of each GET request through the proxy.
 fn log_reads(proxy: &Proxy) -> Arc<Mutex<Vec<String>>> {
     let log = Arc::<Mutex<Vec<String>>>::default();
     let reads = log.clone();

@@ -1,4 +1,4 @@
-//! Crashes, faults, adoption and destruction. `Pn` names a pitfall that users of other tools report.
+//! Tests of crashes, network faults, adoption and destroying, and the helpers that they share.
 
 mod adoption;
 mod chaos;
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::support::{Outcome, Project};
 use crate::types::own;
 
-/// A Job that is a hook for `events`, which may go on to more annotations.
+/// Returns a hook Job. `events` is the value of `helm.sh/hook`, optionally followed by more annotations.
 pub fn hook(name: &str, events: &str, image: &str) -> String {
     format!(
         "apiVersion: batch/v1\nkind: Job\nmetadata: {{name: {name}, annotations: {{helm.sh/hook: {events}}}}}\n\
@@ -25,7 +25,7 @@ pub fn hook(name: &str, events: &str, image: &str) -> String {
     )
 }
 
-/// It waits until [`let_run`].
+/// Suspends a Job's manifest, so that the Job does not run until [`resume_job`] is called.
 fn held(job: &str) -> String {
     job.replace("spec: {backoffLimit", "spec: {suspend: true, backoffLimit")
 }
@@ -38,7 +38,7 @@ fn let_run(project: &Project, name: &str) {
     project.cluster("hub").edit("test", &job(project, name).unwrap(), json!({"spec": {"suspend": false}}));
 }
 
-/// The status of each revision of a release on `hub`, oldest first.
+/// Returns the status of each revision of a release on `hub`, oldest first.
 pub fn history(project: &Project, release: &str) -> Vec<String> {
     let mut records = project.cluster("hub").list("v1", "Secret", Some(project.name()));
     records.retain(|record| record["metadata"]["labels"]["name"] == release);
@@ -56,7 +56,7 @@ pub fn uid(object: &Value) -> &Value {
     &object["metadata"]["uid"]
 }
 
-/// Makes an object in the project's namespace on `hub`, as someone else.
+/// Creates an object on `hub` as a third party. The namespace defaults to the project's.
 pub fn plant(project: &Project, yaml: &str) -> Value {
     let mut object: Value = serde_yaml::from_str(&yaml.replace("$NAME", project.name())).unwrap();
     if object["metadata"]["namespace"].is_null() && !object["kind"].as_str().unwrap().ends_with("Configuration") {
@@ -81,7 +81,7 @@ spec:
     - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, \
         x-kubernetes-preserve-unknown-fields: true}}}";
 
-/// `metadata` holds at least the name.
+/// Returns a Gadget, the custom resource of [`GADGET_CRD`]. `metadata` must include the name.
 pub fn gadget_yaml(metadata: &str) -> String {
     format!("{{apiVersion: $NAME.example.com/v1, kind: Gadget, metadata: {{{metadata}}}}}")
 }

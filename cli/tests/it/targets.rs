@@ -1,4 +1,4 @@
-//! What `--target` takes in beyond the edges that the config shows.
+//! Checks that `--target` also includes the dependencies that egs infers, beyond those written in the config.
 
 use crate::support::Project;
 use crate::types::{WIDGET_CRD, config_map, resources, with_namespace, write_chart};

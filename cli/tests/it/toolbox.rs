@@ -1,4 +1,4 @@
-//! The commands and modules that take the place of the vendor's other scripts.
+//! Tests of the commands and modules that replace the EGS vendor's helper scripts.
 
 mod air_gap;
 mod companions;
@@ -18,7 +18,7 @@ fn demo(project: Project) -> Project {
     project
 }
 
-/// A Deployment whose pod's `spec` is `pod`.
+/// Returns a Deployment whose pod spec is `pod`.
 fn deployment(name: &str, pod: &str) -> String {
     format!(
         "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: {name}}}, spec: {{selector: {{matchLabels: {{app: {name}}}}}, \

@@ -1,6 +1,7 @@
-//! A plan shows all that apply will do, and nothing else. `Pn` names a pitfall that users of other tools report.
+//! Checks that a plan shows everything that the apply will do, and nothing else. This file also has chart helpers that
+//! many other tests use.
 
-/// Makes a test for each Helm of a function that takes a [`Project`] with its namespace.
+/// Generates a test for Helm 3 and one for Helm 4 from each function that takes a [`Project`], whose namespace exists.
 macro_rules! on_each_helm {
     ($($name:ident),* $(,)?) => {$(
         mod $name {
@@ -45,13 +46,13 @@ pub fn project(helm: HelmMajor) -> Project {
     project
 }
 
-/// Writes the chart `./chart`, of these templates alone.
+/// Writes the chart `./chart` with exactly these templates.
 pub fn chart(project: &Project, templates: &[&str]) {
     project.write("chart/Chart.yaml", "apiVersion: v2\nname: chart\nversion: 1.0.0\n");
     project.write("chart/templates/all.yaml", &templates.join("\n---\n"));
 }
 
-/// The resource `app`, of `./chart`.
+/// Returns the config line of a resource `app` that installs `./chart`, with `more` keys.
 pub fn app_with(more: &str) -> String {
     format!("app: {{type: chart, namespace: $NAME, chart: ./chart, {more}}}")
 }
@@ -60,7 +61,7 @@ pub fn app(project: &Project, more: &str) {
     resources(project, "", &[&app_with(more)]);
 }
 
-/// Applies, and checks that nothing is left to do.
+/// Applies, and asserts that the next plan is empty.
 #[track_caller]
 pub fn converge(project: &Project) {
     project.apply();

@@ -1,4 +1,5 @@
-//! The resource types, each against a real API server and real Helm.
+//! Tests of each resource type against real API servers and real Helm. This file also has helpers that many other tests
+//! use.
 
 mod chart;
 pub mod chart_sources;
@@ -19,7 +20,7 @@ use serde_json::{Value, json};
 
 use crate::support::Project;
 
-/// A chart whose ConfigMap holds its values as JSON, and whose templates `more` adds to.
+/// Writes a chart with one ConfigMap that holds the release's values as JSON. `more` adds templates.
 pub fn write_chart(project: &Project, folder: &str, version: &str, more: &str) {
     project.write(&format!("{folder}/Chart.yaml"), &format!("apiVersion: v2\nname: echo\nversion: {version}\n"));
     let echo = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: {{ .Release.Name }}}\n\
@@ -27,7 +28,7 @@ pub fn write_chart(project: &Project, folder: &str, version: &str, more: &str) {
     project.write(&format!("{folder}/templates/all.yaml"), &format!("{echo}---\n{more}"));
 }
 
-/// What is on `hub`, in the project's namespace.
+/// Returns an object in the project's namespace on `hub`.
 pub fn own(project: &Project, api_version: &str, kind: &str, name: &str) -> Option<Value> {
     project.cluster("hub").get(api_version, kind, Some(project.name()), name)
 }
@@ -36,7 +37,7 @@ pub fn config_map(project: &Project, name: &str) -> Option<Value> {
     own(project, "v1", "ConfigMap", name)
 }
 
-/// Makes the project's namespace on `hub` as someone else, so that no test waits for its deletion.
+/// Creates a project whose namespace on `hub` already exists. egs does not own it, so no test waits for its deletion.
 pub fn with_namespace() -> Project {
     let project = Project::on_shared_clusters();
     project
@@ -45,7 +46,7 @@ pub fn with_namespace() -> Project {
     project
 }
 
-/// Writes a config whose resources, one per line, are all on `hub`.
+/// Writes a config with one resource for each line, all on `hub`. `top` is inserted before `resources`.
 pub fn resources(project: &Project, top: &str, lines: &[&str]) {
     let lines: String = lines.iter().map(|line| format!("  {}\n", line.replacen('{', "{cluster: hub, ", 1))).collect();
     project.config(&format!("{top}\nresources:\n{lines}"));
@@ -56,7 +57,7 @@ pub fn decoded(base64: &Value) -> String {
     String::from_utf8(base64::engine::general_purpose::STANDARD.decode(base64.as_str().unwrap()).unwrap()).unwrap()
 }
 
-/// `size` may be at most 10.
+/// A cluster-scoped CRD, `Widget`, whose `spec.size` may be at most 10.
 pub const WIDGET_CRD: &str = "
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -75,7 +76,7 @@ spec:
           properties: {spec: {type: object, properties: {size: {type: integer, maximum: 10}, colour: {type: string}}}}
 ";
 
-/// A Deployment named `web` whose image is `IMAGE`.
+/// A Deployment named `web`, with the placeholder `IMAGE` for its image.
 pub const DEPLOYMENT: &str = "
 apiVersion: apps/v1
 kind: Deployment

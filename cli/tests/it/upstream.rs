@@ -1,5 +1,6 @@
-//! The vendor's own config and charts. These run with `--ignored`, and `EGS_UPSTREAM` as the path of a checkout of
-//! `kubeslice-ent/egs-installation`; the comparisons also need bash, helm, kubectl, jq and the Go yq on `PATH`.
+//! Tests on the EGS vendor's real config and charts. They run only with `--ignored`, and with `EGS_UPSTREAM` set to a
+//! checkout of `kubeslice-ent/egs-installation`. The comparisons with the vendor's scripts also need bash, helm,
+//! kubectl, jq and the Go yq on `PATH`.
 
 mod checkout;
 mod comments;
@@ -25,7 +26,7 @@ fn with_credentials(config: &mut Value) {
     config["global_image_pull_secret"]["password"] = json!(REGISTRY_PASSWORD);
 }
 
-/// Gives each further cluster a worker, and the Prometheus and Envoy Gateway that it needs.
+/// Adds a worker on each of `clusters`, with the Prometheus and Envoy Gateway that it needs.
 fn with_workers_on(config: &mut Value, clusters: &[&str]) {
     for cluster in clusters {
         let mut copy = |list: &str, name: &str, changes: Value| {
@@ -45,7 +46,8 @@ fn with_workers_on(config: &mut Value, clusters: &[&str]) {
     }
 }
 
-/// Applies through the config's own kubeconfig, and checks all that must hold after any install.
+/// Applies with the config's own kubeconfig. Asserts that the next plan is empty, that no secret leaks, and that the
+/// config is unchanged.
 fn install(project: &Project) {
     let written = project.read(CONFIG);
     let applied = project.egs("apply --auto-approve").run().assert_success();
@@ -122,7 +124,7 @@ fn the_sample_gives_what_the_scripts_give() {
     assert_eq!(release_counts(&project, ["hub"]), [7]);
     Snapshot::of(&project, &["hub"]).assert_same_as(&by_scripts);
 
-    // The scripts leave the other sandbox's token and addresses in their config.
+    // The scripts wrote the first sandbox's token and addresses into their config.
     assert_ne!(rewritten, project.read(CONFIG));
     project.write(CONFIG, &rewritten);
     project.egs("plan --detailed-exitcode").run().assert_success();
@@ -163,7 +165,8 @@ fn credentials_a_values_file_and_a_second_cluster_give_what_the_scripts_give() {
     Snapshot::of(&project, clusters).assert_same_as(&by_scripts);
 }
 
-/// What an upgrade or a restart would change: each release's revision, each workload's generation, and each pod.
+/// Returns what an upgrade or a restart would change: each release's revision, each workload's generation, and each
+/// pod.
 fn signs_of_life(hub: &Site) -> Value {
     let kinds = [("apps/v1", "Deployment"), ("apps/v1", "StatefulSet"), ("apps/v1", "DaemonSet"), ("v1", "Pod")];
     let objects = kinds.into_iter().flat_map(|(api_version, kind)| hub.list(api_version, kind, None));

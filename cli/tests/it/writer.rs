@@ -1,4 +1,4 @@
-//! egs writes a release's objects itself, exactly as it planned them.
+//! Checks that egs, which writes a Helm release's objects itself, writes exactly what it planned.
 
 mod charts;
 mod failures;
@@ -30,7 +30,7 @@ fn a_lookup_that_changes_after_the_plan_deletes_nothing(project: Project) {
     app(&project, "");
     project.apply();
 
-    // With one slot, the longer chain goes first, and holds the chart up after its plan.
+    // With a parallelism of one, the longer chain of commands runs first, and delays the chart after its plan is made.
     project.write_script("wait", "touch waiting; while [ -e waiting ]; do sleep 0.05; done");
     let commands = (0..30).map(|at| format!("c{}: {{type: command, needs: [c{at}], run: ['true']}}", at + 1));
     let lines = [app_with("values: {greeting: hi}"), "c0: {type: command, run: [./wait]}".into()];
@@ -138,7 +138,7 @@ fn helm_has_no_way_to_write() {
     let project = with_namespace();
     let helm = std::fs::read_link(project.path("../bin/helm")).unwrap();
     std::fs::remove_file(project.path("../bin/helm")).unwrap();
-    // This Helm tries a real install with all that egs gives it, before it does what it was asked.
+    // This Helm wrapper attempts a real install with the access that egs gives it, and then runs the requested command.
     let script = format!(
         "[ $1 != install ] || '{0}' install stray ./chart -n $NAME --disable-openapi-validation 2>refusal\nexec '{0}' \"$@\"",
         helm.display()

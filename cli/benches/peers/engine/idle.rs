@@ -1,4 +1,5 @@
-//! A provider of one type, `thing`, which exists only in the state.
+//! A provider that does no work, so that the benchmark measures only the engine. Its one resource type, `thing`, exists
+//! only in the state.
 
 use std::sync::Arc;
 use std::time::Duration;

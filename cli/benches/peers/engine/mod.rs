@@ -1,4 +1,4 @@
-//! The engine alone: a large config compiled and planned, in a process of its own, on a provider that does nothing.
+//! Measures the engine alone. A separate process compiles and plans a large config, with a provider that does nothing.
 
 mod idle;
 
@@ -17,11 +17,11 @@ use self::idle::Idle;
 use crate::results::{Results, Tool, Work};
 use crate::{Result, meter};
 
-/// If it is set, the benchmark plans the config in that folder and ends.
+/// If this variable is set, the benchmark binary only plans the config in that folder, and exits.
 pub const FOLDER_VARIABLE: &str = "EGS_BENCH_PLAN";
 pub const SIZES: [usize; 2] = [1000, 10_000];
 
-/// Five resources for each cluster: one on the hub, and a module's four.
+/// Five resources for each worker cluster: one on the hub, and four from a module.
 const FLEET: &str = r#"
   registration:
     type: thing
@@ -61,7 +61,8 @@ pub fn measure(results: &mut Results) -> Result {
     Ok(())
 }
 
-/// Half is a fleet. The other half is written out, and each of those reads an earlier one.
+/// Generates a config of `size` resources. Half come from [`FLEET`]. The other half are listed one by one, and each of
+/// those refers to an earlier one.
 fn config(size: usize) -> Result<String> {
     let mut text = "version: 1\nname: large\nclusters:\n  hub: {context: hub}\n".to_owned();
     for number in 0..size / 10 {
@@ -75,7 +76,7 @@ fn config(size: usize) -> Result<String> {
     Ok(text + FLEET)
 }
 
-/// Prints the number of changes.
+/// Plans the config in `folder`, and prints the number of changes.
 pub fn plan_in(folder: &Path) -> Result {
     let plan = Runtime::new()?.block_on(plan(folder))?;
     Ok(std::io::Write::write_all(&mut std::io::stdout(), plan.changes().len().to_string().as_bytes())?)

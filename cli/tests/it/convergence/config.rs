@@ -1,4 +1,4 @@
-//! Random objects and random edits of them, drawn from `fixtures/convergence`.
+//! Generates random Kubernetes objects, and random edits to them, from the choices in `fixtures/convergence`.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use crate::support::Project;
 
-/// The kinds of the fixture that have no namespace.
+/// The cluster-scoped kinds in the fixture.
 pub const CLUSTER_SCOPED: [&str; 6] = [
     "ClusterRole",
     "ClusterRoleBinding",
@@ -19,7 +19,7 @@ pub const CLUSTER_SCOPED: [&str; 6] = [
     "ValidatingWebhookConfiguration",
 ];
 
-/// The resource that holds an object, by its type and by what first installs it.
+/// How an object is first installed: by an egs manifest or chart resource, or by kubectl or Helm before egs adopts it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
     Manifest,
@@ -41,14 +41,15 @@ impl Source {
     }
 }
 
-/// One install of the config. Its name is its namespace, and is in the name of each of its objects.
+/// One install of the config. The name is also its namespace, and is part of the name of each of its objects.
 pub struct Place {
     pub name: String,
-    /// Kubernetes allocates node ports from 30086 up, while it has any there.
+    /// The start of this install's fixed node ports. Keep them below 30086, where Kubernetes starts to allocate ports
+    /// while it has any left.
     pub first_node_port: u16,
 }
 
-/// An entry of `objects.yaml` or `known-edits.yaml`, which explain the keys.
+/// An entry of `objects.yaml` or `known-edits.yaml`. Those files explain the keys.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Entry {
@@ -63,7 +64,7 @@ struct Entry {
     needed: bool,
 }
 
-/// An object of the config.
+/// A Kubernetes object in the generated config.
 #[derive(Clone)]
 pub struct Object {
     pub source: Source,
@@ -76,14 +77,14 @@ pub struct Object {
 
 #[derive(Debug)]
 pub struct Edit {
-    /// Such as `drop field`.
+    /// The type of edit, such as `drop field`.
     pub sort: &'static str,
     pub detail: String,
     pub is_refusable: bool,
 }
 
-/// Each entry of `file` with random values, in `copies` of the sources. `filter` lists parts of the names that are
-/// wanted, as in `helm3-service,secret`.
+/// Generates each entry of `file` with random values, for `copies` of the sources. `filter` selects objects by parts of
+/// their names, as in `helm3-service,secret`.
 pub fn draw(project: &Project, file: &str, copies: usize, filter: &str, random: &mut Rng) -> Vec<Object> {
     let entries: BTreeMap<String, Entry> = serde_yaml::from_str(&project.read(file)).unwrap();
     let pod: Entry = serde_yaml::from_str(&project.read("pod-template.yaml")).unwrap();
@@ -103,7 +104,7 @@ pub fn draw(project: &Project, file: &str, copies: usize, filter: &str, random: 
             let (label, entry) = (label.clone(), entry.clone());
             let mut object = Object { source, is_present: true, label, entry, renames: 0, values };
             for field in object.fields() {
-                // Helm 4 installs by server-side apply alone.
+                // Helm 4 installs only by server-side apply.
                 if random.bool() && !(source == Source::Helm4 && field.ends_with(" client-side")) {
                     object.edit_field(field, random);
                 }
@@ -137,7 +138,7 @@ impl Object {
         serde_json::from_str(&text.replace("\"$PORT\"", &self.node_port(place).to_string())).unwrap()
     }
 
-    /// Makes the edits of one round. No two are of one field, so that none undoes another.
+    /// Makes the edits of one round. Each edit changes a different field, so that none undoes another.
     pub fn edit(&mut self, random: &mut Rng) -> Vec<Edit> {
         let whole = |sort| vec![Edit { sort, detail: String::new(), is_refusable: false }];
         if let Some([_, second]) = &self.entry.edit {
@@ -189,7 +190,7 @@ impl Object {
     }
 }
 
-/// What a JSON pointer leads to. It is made if it is missing.
+/// Returns the value at a JSON pointer, and creates it if it is missing.
 fn place_of<'a>(json: &'a mut Value, pointer: &str) -> &'a mut Value {
     pointer.split('/').skip(1).fold(json, |json, step| match json {
         Value::Array(items) => {
@@ -201,7 +202,8 @@ fn place_of<'a>(json: &'a mut Value, pointer: &str) -> &'a mut Value {
     })
 }
 
-/// Unlike a merge patch, this keeps nulls, as a template that renders nothing does.
+/// Merges `other` into `json`. Unlike a merge patch, this keeps nulls, which an empty template expression also
+/// produces.
 fn merge(json: &mut Value, other: &Value) {
     match other.as_object().filter(|_| json.is_object()) {
         Some(map) => map.iter().for_each(|(key, child)| merge(&mut json[key], child)),

@@ -1,4 +1,4 @@
-//! The live objects of an install, and how they differ from another's, found without any of egs's code.
+//! Reads the live objects of an install and compares them with those of another, without using any of egs's code.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::config::{CLUSTER_SCOPED, Object, Place};
 use crate::support::{Cluster, eventually};
 
-/// An annotation that someone else adds.
+/// An annotation that the test adds as a third party, and the name of its field manager.
 pub const FOREIGN: &str = "foreign";
 
-/// Keys that the API server, the controllers or someone else keep, at any depth.
+/// Keys that the API server, controllers or third parties maintain. They are ignored at any depth.
 const NOT_COMPARED: [&str; 11] = [
     "batch.kubernetes.io/controller-uid",
     "controller-uid",
@@ -25,7 +25,7 @@ const NOT_COMPARED: [&str; 11] = [
     FOREIGN,
 ];
 
-/// Keys that a claim or a pod gets some time after it is created.
+/// Keys that a PVC or a pod gets when it is bound or scheduled, some time after its creation.
 const SET_ON_BINDING: [&str; 6] = [
     "nodeName",
     "pv.kubernetes.io/bind-completed",
@@ -35,7 +35,8 @@ const SET_ON_BINDING: [&str; 6] = [
     "volumeName",
 ];
 
-/// `Service $PLACE-chart-service-0`, which is the same for every install.
+/// Returns a key that is the same in every install, such as `Service $PLACE-chart-service-0`. `$PLACE` stands for the
+/// install's name.
 pub fn key(kind: &Value, name: &Value, place: &Place) -> String {
     format!("{} {}", kind.as_str().unwrap(), name.as_str().unwrap().replace(&place.name, "$PLACE"))
 }
@@ -44,7 +45,7 @@ pub fn key_of(body: &Value, place: &Place) -> String {
     key(&body["kind"], &body["metadata"]["name"], place)
 }
 
-/// Every object of the config's kinds that is named after the place, but for what workloads create.
+/// Reads every object of the config's kinds that is named after the install, except those that workloads create.
 pub fn read(hub: &Cluster, objects: &[Object], place: &Place) -> BTreeMap<String, Value> {
     let text = |json: &Value| json.as_str().unwrap().to_owned();
     let bodies = objects.iter().map(|object| object.body(place));
@@ -55,11 +56,11 @@ pub fn read(hub: &Cluster, objects: &[Object], place: &Place) -> BTreeMap<String
         let is_own = |live: &Value| {
             let name = text(&live["metadata"]["name"]);
             let is_named = name.split('.').any(|part| part.starts_with(&place.name));
-            // A StatefulSet that keeps its pods leaves them without an owner for a moment.
+            // Test `generateName` and not the owner, because recreating a StatefulSet briefly orphans its pods.
             is_named && live["metadata"]["generateName"].is_null()
         };
         let mut lives = Vec::new();
-        // Only a bound claim can grow.
+        // Only a bound PVC can be resized.
         eventually("the claims are bound", || {
             lives = Vec::from_iter(hub.list(&api_version, &kind, namespace).into_iter().filter(is_own));
             lives.iter().all(|it| it["spec"]["storageClassName"] != "standard" || it["status"]["phase"] == "Bound")
@@ -69,7 +70,7 @@ pub fn read(hub: &Cluster, objects: &[Object], place: &Place) -> BTreeMap<String
     found.into_iter().map(|live| (key_of(&live, place), live)).collect()
 }
 
-/// `live` without what may differ between two installs of one config.
+/// Returns `live` without the fields that may differ between two installs of one config.
 pub fn comparable(live: &Value, place: &Place) -> Value {
     serde_json::from_str(&masked("", live).to_string().replace(&place.name, "$PLACE")).unwrap()
 }
@@ -79,7 +80,7 @@ fn masked(key: &str, value: &Value) -> Value {
         Value::Object(map) => {
             let is_compared = |key: &str| !NOT_COMPARED.contains(&key) && !SET_ON_BINDING.contains(&key);
             let is_subresources = key == "subresources";
-            // A custom resource can store a null, which says no more than its absence.
+            // A custom resource can store a null, which is equivalent to an absent field.
             let kept = map.iter().filter(|(key, child)| !child.is_null() && (is_subresources || is_compared(key)));
             let entries = kept.map(|(key, child)| (key, masked(key, child)));
             entries.filter(|(key, child)| *key != "annotations" || *child != json!({})).collect()
@@ -92,7 +93,7 @@ fn masked(key: &str, value: &Value) -> Value {
     }
 }
 
-/// Each field that differs, as `PATH: ONE, and not OTHER`.
+/// Describes each field that differs, as `PATH: ONE, and not OTHER`.
 pub fn differences(path: &str, one: &Value, other: &Value) -> Vec<String> {
     let shown = |value: Option<&Value>| value.map_or("absent".to_owned(), Value::to_string);
     match (one, other) {

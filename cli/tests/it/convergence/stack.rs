@@ -1,4 +1,4 @@
-//! Writes the objects as a stack, and installs it with egs, Helm or as kubectl would.
+//! Writes the generated objects as an egs config, and installs them with egs, with Helm, or as kubectl would.
 
 use serde_json::{Map, json};
 
@@ -11,7 +11,7 @@ pub struct Stack<'a> {
 }
 
 impl Stack<'_> {
-    /// Writes a folder with a resource for each of `sources`.
+    /// Writes a folder with a config that has one resource for each of `sources`.
     pub fn write(&self, objects: &[Object], sources: &[Source]) {
         let (place, mut resources) = (&self.place.name, Map::new());
         for source in sources.iter().filter(|source| objects.iter().any(|object| object.source == **source)) {
@@ -32,7 +32,7 @@ impl Stack<'_> {
         self.project.write(&format!("{place}/egs.yaml"), &serde_yaml::to_string(&config).unwrap());
     }
 
-    /// Installs each source with its own tool, and has egs adopt the rest.
+    /// Installs each source with its own tool, and then lets egs adopt the objects that kubectl and Helm created.
     pub fn install_and_adopt(&self, hub: &Cluster, objects: &[Object], helm_of_egs: HelmMajor) {
         self.write(objects, &[Source::Manifest, Source::Chart]);
         self.apply();

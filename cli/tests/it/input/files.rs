@@ -1,4 +1,4 @@
-//! Encodings, spellings and paths of configs.
+//! Tests of the encodings, YAML styles and paths that config files can have.
 
 use std::fs;
 

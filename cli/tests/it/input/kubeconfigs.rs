@@ -1,4 +1,4 @@
-//! Kubeconfigs as kubectl takes them. Each is used by egs's own client and by Helm.
+//! Checks that kubeconfigs work as they do in kubectl, both in egs's own client and in the Helm that egs runs.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::support::Project;
 use crate::types::{decoded, write_chart};
 
-/// A proxy on loopback that leads every CONNECT to `target`. It gives its own address.
+/// Starts an HTTP proxy on loopback that tunnels every CONNECT to `target`, and returns the proxy's address.
 fn tunnel(target: String) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
@@ -36,7 +36,7 @@ fn relay(mut client: &TcpStream, target: &str) -> io::Result<()> {
     })
 }
 
-/// Two clusters hold a release of the same name and namespace.
+/// The config installs a release with the same name and namespace on two clusters.
 #[test]
 fn path_lists_plugins_proxies_and_relative_paths_work_as_in_kubectl() {
     let mut project = Project::on_shared_clusters();
@@ -51,7 +51,7 @@ fn path_lists_plugins_proxies_and_relative_paths_work_as_in_kubectl() {
     let token = |name| field("users", name, "/user/token");
     let context = |name: &str| json!([{"name": name, "context": {"cluster": name, "user": name}}]);
 
-    // Only the proxy leads to the server: the address that stands for it speaks no TLS.
+    // The server is reachable only through the proxy, because the address in `server` does not speak TLS.
     let proxy = tunnel(server("hub").replace("https://", ""));
     let cluster = json!({"server": format!("https://{proxy}"), "proxy-url": format!("http://{proxy}"), "certificate-authority": "pki/ca.crt"});
     project.write(

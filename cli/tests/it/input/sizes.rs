@@ -1,9 +1,9 @@
-//! Input that is small and stands for much, or that is too large to quote.
+//! Tests of small input that expands to a huge size, and of input that is too large to quote.
 
 use crate::support::Project;
 use crate::types::{resources, write_chart};
 
-/// Six levels of ten aliases: a million values in 300 bytes.
+/// Returns YAML with six levels of ten aliases, which expands 300 bytes to a million values.
 fn aliases() -> String {
     let level = |n: usize| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 10].join(","));
     format!("a0: &a0 x\n{}", String::from_iter((1..=6).map(level)))

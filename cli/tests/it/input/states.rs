@@ -1,4 +1,4 @@
-//! A local state that is damaged, or from a newer egs.
+//! Tests of a local state that is damaged, or was written by a newer egs.
 
 use std::fs;
 use std::path::PathBuf;
@@ -19,7 +19,7 @@ const COMMANDS: [&str; 11] = [
     "state push good.json",
 ];
 
-/// All but the lock, which names whoever last took it.
+/// Returns the contents of every file in `.egs/` except the lock, which records its last holder.
 fn stored(project: &Project) -> Vec<(Vec<u8>, PathBuf)> {
     let kept = files(&project.path(".egs")).into_iter().filter(|file| !file.ends_with("lock"));
     let mut stored: Vec<_> = kept.map(|file| (fs::read(&file).unwrap(), file)).collect();

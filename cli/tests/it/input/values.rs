@@ -1,4 +1,4 @@
-//! What a chart gets through egs, against what it gets from Helm alone.
+//! Checks that a chart gets the same values, with the same YAML types, through egs as from Helm alone.
 
 use serde_json::{Value, json};
 

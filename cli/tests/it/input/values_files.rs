@@ -1,4 +1,4 @@
-//! Expressions in values files, and files that may be missing.
+//! Tests of `${{ }}` expressions in Helm values files, and of optional values files.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! A worker uninstalls itself when its registration is deleted.
+//! An EGS worker uninstalls itself when its registration on the hub is deleted. This test checks that plans show that.
 
 use serde_json::{Value, json};
 
@@ -18,7 +18,7 @@ fn the_plan_shows_all_that_a_worker_deletes_and_the_guards_cover_it() {
     let project = demo(Project::with_own_sandbox());
     let (hub, west) = (Site::of(&project, "hub"), Site::of(&project, "west"));
     project.egs("sandbox up").run().assert_success();
-    // The scripts make this namespace, so the stack has no record of it.
+    // The vendor's scripts create this namespace, so it is not in the stack's state.
     project
         .cluster("west")
         .apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kubeslice-system"}}));
@@ -32,7 +32,7 @@ fn the_plan_shows_all_that_a_worker_deletes_and_the_guards_cover_it() {
         let plan = project.plan_with(flags);
         let lost = plan.all_objects().filter(|object| object["data_loss"] == true);
         let mut names = Vec::from_iter(lost.map(|object| object["name"].as_str().unwrap().to_owned()));
-        // These are the module's own, and go with any worker.
+        // These namespaces belong to the worker module, and are deleted with any worker.
         names.retain(|name| !["spire", "kubeslice-nsm-webhook-system"].contains(&&**name));
         names.sort();
         names

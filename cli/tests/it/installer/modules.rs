@@ -1,4 +1,4 @@
-//! The modules as an `egs.yaml` uses them.
+//! Tests of the built-in EGS modules, used from an `egs.yaml`.
 
 use serde_json::json;
 
@@ -65,7 +65,7 @@ fn a_worker_comes_after_whatever_brings_envoy_gateways_crds() {
     project.copy_fixture("demo");
     let crd = project.read("charts/monitoring/crds/podmonitors.yaml");
     let crd = crd.replace("monitoring.coreos.com", "gateway.envoyproxy.io").replace("PodMonitor", "EnvoyProxy");
-    // In its place, since an edge shows only its first reason.
+    // Replace the PodMonitor CRD instead of adding one, because a graph edge shows only its first reason.
     project.write("charts/monitoring/crds/podmonitors.yaml", &crd);
     let graph = project.egs("graph").run().assert_success().stdout;
     let is_edge = |line: &&str| line.contains("->") && line.contains("EnvoyProxy");

@@ -1,4 +1,4 @@
-//! What an EGS install has put on a cluster.
+//! Helpers that read the releases, Secrets and Services of an EGS install from a cluster.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -37,7 +37,7 @@ impl<'a> Site<'a> {
         list.as_array().unwrap().clone()
     }
 
-    /// Each release's name and revision. All must be deployed.
+    /// Returns a map from release name to revision, and asserts that every release is deployed.
     pub fn releases(&self) -> Value {
         let revision = |release: Value| {
             assert_eq!(release["status"], "deployed", "{release}");
@@ -59,7 +59,7 @@ impl<'a> Site<'a> {
         self.get(API, "Cluster", Some(&format!("kubeslice-{project}")), name)
     }
 
-    /// Its `data`, in base64.
+    /// Returns the Secret's `data`, whose values are in base64.
     pub fn secret(&self, namespace: &str, name: &str) -> Value {
         self.get("v1", "Secret", Some(namespace), name).unwrap()["data"].clone()
     }
@@ -68,7 +68,7 @@ impl<'a> Site<'a> {
         self.get("v1", "Service", Some(namespace), name).unwrap()
     }
 
-    /// The first node's internal address, with the Service's first node port.
+    /// Returns the first node's internal address with the Service's first node port.
     pub fn node_port_address(&self, namespace: &str, name: &str) -> String {
         let addresses = self.list("v1", "Node", None)[0]["status"]["addresses"].clone();
         let internal = addresses.as_array().unwrap().iter().find(|address| address["type"] == "InternalIP").unwrap();
@@ -76,14 +76,14 @@ impl<'a> Site<'a> {
         format!("{}:{port}", internal["address"].as_str().unwrap())
     }
 
-    /// The URL of a sandbox cluster's API server.
+    /// Returns the URL of the sandbox cluster's API server.
     pub fn server(&self) -> String {
         let kubeconfig = kube::config::Kubeconfig::read_from(self.project.sandbox_kubeconfig()).unwrap();
         let named = kubeconfig.clusters.into_iter().find(|named| named.name == self.name);
         named.unwrap().cluster.unwrap().server.unwrap()
     }
 
-    /// Every token that the controller has issued in a project, plain and in base64.
+    /// Returns every token that the controller has issued in an EGS project, decoded and in base64.
     pub fn tokens(&self, project: &str) -> Vec<String> {
         let secrets = self.list("v1", "Secret", Some(&format!("kubeslice-{project}")));
         let tokens = secrets.iter().map(|secret| &secret["data"]["token"]);

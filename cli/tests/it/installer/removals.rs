@@ -1,4 +1,4 @@
-//! Edits that take away something on which the rest of EGS stands.
+//! Tests of config edits that remove something on which the rest of EGS depends.
 
 use serde_json::{Value, json};
 
@@ -21,7 +21,8 @@ fn what_stays_in_the_config_survives_the_removal_of_what_it_stood_on() {
     refusal(|config| config["projects"] = json!([]))
         .assert_stderr("would delete Namespace kubeslice-demo, and so destroy registration[");
 
-    // Only the running worker lifts this, so a registration that outlived it could never be removed.
+    // Only the running worker removes this finalizer, so a registration that outlived its worker could never be
+    // deleted.
     let is_held =
         || hub.cluster_object("demo", "far").unwrap()["metadata"]["finalizers"].to_string().contains("deregister");
     eventually("the worker holds its registration", is_held);

@@ -1,4 +1,5 @@
-//! A cluster of one node with a kubelet and containerd. The first test that asks starts it, and it ends with the process.
+//! A single-node cluster with a real kubelet and containerd. The first test that needs it starts it, and it stops when
+//! the test process ends.
 
 mod access;
 mod daemons;
@@ -20,7 +21,7 @@ pub use daemons::EMPTY_REGISTRY;
 pub use image::IMAGE;
 use isolation::Namespaces;
 
-/// A kubeconfig whose context `hub` is the node's cluster.
+/// Returns a kubeconfig whose context `hub` is the node's cluster.
 pub fn kubeconfig() -> &'static Path {
     static NODE: LazyLock<Node> = LazyLock::new(Node::start);
     &NODE.kubeconfig
@@ -29,7 +30,7 @@ pub fn kubeconfig() -> &'static Path {
 struct Node {
     namespaces: Namespaces,
     daemons: Vec<(&'static str, Child)>,
-    /// The folder with the daemons' logs and the kubeconfig, outside the node.
+    /// The host folder that holds the daemons' logs and the kubeconfig.
     folder: TempDir,
     kubeconfig: PathBuf,
 }
@@ -62,7 +63,8 @@ impl Node {
         }
     }
 
-    /// Fails with the daemons' logs if one of them has ended, or if the wait is far longer than a busy machine needs.
+    /// Waits for `condition`. Panics with the daemons' logs if one of them exits, or after far longer than a busy
+    /// machine needs.
     fn wait_until(&mut self, what: &str, holds: impl Fn(&Node) -> bool) {
         let start = Instant::now();
         eventually(what, || {
@@ -93,7 +95,8 @@ fn get(client: &Client, path: &str) -> Option<String> {
     block_on(client.request_text(http::Request::get(path).body(Vec::new()).unwrap())).ok()
 }
 
-/// A new node has a taint until its kubelet is ready and the controller manager has seen that.
+/// Whether pods can be scheduled. A new node is tainted until its kubelet is ready and the controller manager has seen
+/// that.
 fn takes_pods(client: &Client) -> bool {
     let node = get(client, &format!("/api/v1/nodes/{}", isolation::HOSTNAME));
     node.is_some_and(|node| serde_json::from_str::<Value>(&node).unwrap()["spec"]["taints"].is_null())

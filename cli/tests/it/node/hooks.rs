@@ -1,4 +1,4 @@
-//! A hook that fails is reported with the log of its container.
+//! Checks on a real node that a failed Helm hook is reported with its container's log.
 
 use serde_json::json;
 
@@ -9,7 +9,8 @@ use crate::types::{config_map, own};
 const FROM_THE_CONFIG: &str = "plum-orchard-lantern";
 const FROM_THE_CLUSTER: &str = "quartz-harbour-finch";
 
-/// A hook that prints both secrets, with no word before them that would give them away, and then exits with `code`.
+/// Returns a hook Job that prints both secrets and exits with `code`. No keyword such as `password` precedes them, so
+/// egs must recognise them by value.
 fn migration(code: u8) -> String {
     let script =
         format!("echo dialling $FIRST now; echo trying $SECOND next; echo table $((40 + 2)) is locked; exit {code}");

@@ -1,4 +1,4 @@
-//! An apply succeeds if, and only if, what it wrote runs.
+//! Checks on a real node that an apply succeeds if, and only if, its workloads run.
 
 use serde_json::json;
 
@@ -15,10 +15,10 @@ as_chart_and_manifest!(
     an_image_that_the_registry_lacks_ends_the_wait_early,
 );
 
-/// A pod that crashes or fails its probe may yet recover, so the apply takes this long to fail.
+/// A pod that crashes or fails its probe may still recover, so the apply fails only after this timeout.
 const SHORT_TIMEOUT: &str = "timeout: 40s";
 
-/// The script prints [`LAST_WORDS`], which only a container that ran can have put together.
+/// A script that prints [`CRASH_LOG`]. The text is computed, so only a container that ran can have produced it.
 const CRASH: &str = "echo lost $((40 + 2)) rows; exit 3";
 const LAST_WORDS: &str = "lost 42 rows";
 
@@ -26,7 +26,7 @@ fn running(kind: &str, name: &str) -> Workload {
     Workload::new(kind, name, STAY_UP)
 }
 
-/// A Deployment that serves `/ready` two seconds after its start, and whose probe asks for `path`.
+/// Returns a Deployment that serves `/ready` two seconds after it starts, and whose readiness probe requests `path`.
 fn server(path: &str) -> Workload {
     Workload::new("Deployment", "web", &format!("sleep 2; echo ok >/tmp/ready; httpd -p 8080 -h /tmp; {STAY_UP}"))
         .container("readinessProbe", json!({"httpGet": {"path": path, "port": 8080}, "periodSeconds": 1}))
@@ -53,7 +53,7 @@ fn succeeds(app: &App, workloads: &[Workload]) {
     app.project.plan().assert_empty();
 }
 
-/// The apply must fail, name the workload, and leave the change in the plan.
+/// Asserts that the apply fails and names the workload, and that the next plan still has the change.
 #[track_caller]
 fn fails(app: &App, workload: Workload, timeout: &str) -> Outcome {
     app.objects(&[&workload.yaml()]);
@@ -81,7 +81,7 @@ fn a_broken_upgrade_fails_although_its_one_replica_may_be_unavailable(app: App) 
 }
 
 fn a_failed_job_fails(app: App) {
-    // The test would give up long before this timeout.
+    // The test harness gives up long before this timeout, so the apply must fail early.
     fails(&app, Workload::new("Job", "load", CRASH), "timeout: 1h").assert_stderr(LAST_WORDS);
     succeeds(&app, &[Workload::new("Job", "load", "true")]);
 }

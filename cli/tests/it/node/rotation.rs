@@ -1,4 +1,4 @@
-//! A changed secret reaches the containers that read it.
+//! Checks on a real node that a changed Secret reaches the containers that read it.
 
 use serde_json::json;
 
@@ -19,7 +19,7 @@ fn a_rotated_secret_reaches_the_running_container(mut app: App) {
             app.config(top, &format!("restart_on_change: true, values: {}", json!({"word": word})));
         }
         Type::Manifest => {
-            // A manifest's file takes no expressions, so its objects move into the config.
+            // A manifest file cannot contain expressions, so the objects are written inline in the config.
             app.config(top, "restart_on_change: true");
             app.project.edit("egs.yaml", |config| {
                 let resource = config["resources"]["app"].as_object_mut().unwrap();

@@ -1,4 +1,4 @@
-//! One apply installs an admission webhook, and objects that the webhook must admit.
+//! Checks on a real node that one apply can install an admission webhook together with objects that it must admit.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -9,7 +9,7 @@ use crate::types::own;
 
 as_chart_and_manifest!(custom_objects_wait_for_the_webhook_that_comes_with_them);
 
-/// The kind sorts before `MutatingWebhookConfiguration`, so the order of the alphabet would skip the webhook.
+/// The kind sorts before `MutatingWebhookConfiguration`, so applying in alphabetical order would bypass the webhook.
 const CRD: &str = "
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -57,7 +57,7 @@ data:
   tls.crt: $CERTIFICATE
   tls.key: $KEY"#;
 
-/// Answers one AdmissionReview on standard input, with a patch that names the pod.
+/// A script that answers one AdmissionReview from standard input, with a patch that records the pod's name.
 const ADMIT: &str = r#"
 length=0
 while read -r name value && [ -n "$value" ]; do
@@ -71,7 +71,7 @@ printf 'HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %s\
   "${#body}" "$body"
 "#;
 
-/// The server starts late, so that a write that does not wait for it is refused.
+/// The webhook server. It starts late, so that a write that does not wait for it is rejected.
 const SERVE: &str = r#"trap exit TERM; printf %s "$ADMIT" >/tmp/admit; sleep 5
 socat OPENSSL-LISTEN:8443,fork,verify=0,cert=/tls/tls.crt,key=/tls/tls.key EXEC:'sh /tmp/admit' & wait"#;
 
@@ -101,7 +101,7 @@ fn custom_objects_wait_for_the_webhook_that_comes_with_them(app: App) {
     app.project.apply();
 
     let (api_version, pod) = (format!("{}.example.com/v1", app.project.name()), app.pod("webhook"));
-    // An object of the test's own tells a broken webhook from one that egs did not wait for.
+    // A control object that the test creates tells a broken webhook from one that egs did not wait for.
     let metadata = json!({"name": "control", "namespace": app.project.name()});
     let control = json!({"apiVersion": api_version, "kind": "Gadget", "metadata": metadata, "spec": {}});
     assert_eq!(app.project.cluster("hub").apply(control)["spec"]["admittedBy"], pod["metadata"]["name"]);

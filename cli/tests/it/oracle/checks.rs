@@ -1,4 +1,4 @@
-//! Holds a plan against what its apply did to the cluster.
+//! Compares a plan with what its apply did to the cluster. An object's key is its kind, namespace and name.
 
 use std::collections::BTreeMap;
 
@@ -8,12 +8,13 @@ use super::edits::FOREIGN;
 use super::snapshot::{self, Difference, Snapshot};
 use crate::support::Plan;
 
-/// What the edits of a round call for. Without it, an egs that planned nothing and did nothing would pass.
+/// The outcome that a round's edits require. Without this check, an egs that planned nothing and did nothing would
+/// pass.
 #[derive(Default)]
 pub struct Expected {
     pub keeps_data: bool,
     pub changed: Vec<String>,
-    /// These objects must keep their UIDs.
+    /// The keys of the objects that must keep their UIDs.
     pub surviving: Vec<String>,
 }
 
@@ -30,11 +31,11 @@ impl std::ops::AddAssign for Losses {
     }
 }
 
-/// What a plan says of one object.
+/// The planned change to one object.
 struct Planned<'a> {
     action: &'a str,
     diff: &'a str,
-    /// Whether its resource is flagged as losing data.
+    /// Whether the plan flags the object's resource for data loss.
     is_flagged: bool,
 }
 
@@ -42,7 +43,7 @@ pub fn loses_data(plan: &Plan) -> bool {
     changes(plan).any(|change| change["data_loss"] == true)
 }
 
-/// Reports all faults of the round at once.
+/// Asserts that the apply did what the plan showed, and reports all failures of the round at once.
 pub fn assert_as_planned(plan: &Plan, before: &Snapshot, after: &Snapshot, expected: &Expected) -> Losses {
     let (planned, done, vanished) = (planned(plan), after.since(before), after.vanished_since(before));
     let mut faults = Vec::new();
@@ -85,7 +86,7 @@ fn key_of(entry: &Value) -> String {
     snapshot::key(kind, namespace, name)
 }
 
-/// The objects that the plan means to write. On the cluster, an adoption is an update.
+/// Returns the objects that the plan will write, by key. An adoption appears on the cluster as an update.
 fn planned(plan: &Plan) -> BTreeMap<String, Planned<'_>> {
     let mut planned = BTreeMap::new();
     for change in changes(plan) {
@@ -103,7 +104,7 @@ fn planned(plan: &Plan) -> BTreeMap<String, Planned<'_>> {
     planned
 }
 
-/// Helm deletes a hook's last object before it runs the hook again.
+/// Whether the plan runs this object as a hook. The hook's previous object is deleted before it runs again.
 fn runs_hook(plan: &Plan, key: &str) -> bool {
     let mut effects = changes(plan).flat_map(|change| change["effects"].as_array().unwrap());
     effects.any(|effect| effect["effect"] == "hook" && key_of(effect) == key)
@@ -113,7 +114,7 @@ fn diff_faults(key: &str, difference: &Difference, diff: &str) -> Vec<String> {
     let (shown, mut faults) = (Vec::from_iter(snapshot::paths_in(diff)), Vec::new());
     for field in &difference.fields {
         if field.contains(FOREIGN) {
-            // What others added to an object ends with it.
+            // Fields that third parties added are expected to be lost when the object is recreated.
             if difference.action != "replace" {
                 faults.push(format!("{key} lost {field}, which is someone else's"));
             }

@@ -1,4 +1,4 @@
-//! Deals edits and scenarios in a seeded order.
+//! Shuffles the edits and scenarios of the randomised plan test by a seed, and hands them out in batches.
 
 use super::edits::{EDITS, Edit};
 use super::scenarios::{SCENARIOS, Scenario, Source};
@@ -11,14 +11,15 @@ pub enum Card {
     Scenario(Scenario, Source),
 }
 
-/// Deals every card once before it deals any again.
+/// A queue that yields every item once before it repeats any.
 pub struct Deck {
     random: fastrand::Rng,
-    /// Only cards whose debug form holds this text are dealt.
+    /// Only items whose `Debug` output contains this text are queued.
     filter: String,
-    /// Its parity says which scenarios are in a chart. The next refill, or the next seed, has the others there.
+    /// The parity of this counter decides which scenarios use a chart and which a manifest. The next refill, or the
+    /// next seed, swaps them.
     turn: u64,
-    /// Each card comes with its place in the order in which a hand must be played.
+    /// The remaining items, each with its position in the order in which a batch must be run.
     left: Vec<(usize, Card)>,
 }
 

@@ -1,15 +1,15 @@
-//! What people do to the fixture's config and to its cluster.
+//! The edits that the randomised plan test makes to the fixture's config and, as a third party, to its cluster.
 
 use serde_json::{Value, json};
 
 use crate::support::{Cluster, Project};
 
-/// In the name of whatever others rightly add.
+/// The name of the labels and sidecars that third parties add, which egs must keep.
 pub const FOREIGN: &str = "foreign";
 
 const CRD_FILE: &str = "charts/operator/crds/widgets.yaml";
 
-/// An object, as a snapshot names it.
+/// An object's kind, namespace and name, such as `Deployment apps/web`.
 type Key = &'static str;
 
 const WEB: Key = "Deployment apps/web";
@@ -19,17 +19,18 @@ const CRD: Key = "CustomResourceDefinition widgets.oracle.example.com";
 
 #[derive(Clone, Copy, Debug)]
 pub enum Edit {
-    /// Of a release: its name and namespace.
+    /// Runs `helm rollback` on the release with this name and namespace.
     RollBack(&'static str, &'static str),
-    /// Moves what is at this place under `resources` to the next of a JSON list of values, which changes the object.
+    /// Sets the value at this JSON pointer under `resources` to the next one in a JSON list. The given object must then
+    /// change.
     Cycle(&'static str, &'static str, Key),
-    /// The same, with values that mean the same.
+    /// Like `Cycle`, but the values are equivalent, so no object needs to change.
     Respell(&'static str, &'static str),
     RotatePassword,
     ChangeCrd,
-    /// Adds an object to a manifest, or drops it.
+    /// Adds an object to a manifest, or removes it again.
     ToggleObject,
-    /// A merge patch of fields that the stack sets.
+    /// Causes drift by a merge patch of fields that the stack sets.
     Tamper(Key, &'static str),
     SetImage(Key),
     AddLabel(Key),
@@ -39,7 +40,7 @@ pub enum Edit {
 
 use Edit::*;
 
-/// Edits of one round are made in this order, so that none finds its object deleted.
+/// All edits. A round makes its edits in this order, so that no edit finds its object already deleted.
 pub const EDITS: &[Edit] = &[
     RollBack("app", "apps"),
     RollBack("operator", "operator"),
@@ -97,10 +98,10 @@ impl Edit {
         matches!(self, RollBack(..))
     }
 
-    /// Returns the object that the next apply must change because of it.
+    /// Makes the edit, and returns the object that the next apply must change as a result.
     pub fn make(self, project: &Project, hub: &Cluster) -> Option<Key> {
         match self {
-            // It may fail halfway, on an immutable field or a conflict. That too is a state to plan from.
+            // The rollback may fail halfway, on an immutable field or a conflict. The plan must handle that state too.
             RollBack(release, namespace) => {
                 hub.helm(&format!("rollback {release} --namespace {namespace}")).run();
             }

@@ -1,6 +1,7 @@
-//! Edits that put data, or what is someone else's, at risk.
+//! Edits for the randomised plan test that put data, or other owners' objects, at risk.
 //!
-//! A scenario has a resource of its own, and takes three rounds: it is added to the config, changed, and dropped.
+//! Each scenario has its own egs resource, and takes three rounds: the resource is added to the config, changed, and
+//! removed.
 
 use serde_json::{Value, json};
 
@@ -20,18 +21,19 @@ pub enum Source {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Scenario {
-    /// A custom resource whose operator has made a claim.
+    /// A custom resource whose operator has created a PVC.
     Database(Ownership, Change),
     StatefulSet(Retention, Change),
-    /// A PersistentVolume that no claim is bound to.
+    /// An unbound PersistentVolume.
     Volume(Change),
-    /// An immutable Secret that is marked to be kept.
+    /// An immutable Secret with `helm.sh/resource-policy: keep`.
     KeptSecret,
-    /// A namespace that egs created for the resource, and that leaves the config with it.
+    /// A namespace that egs created implicitly for the resource, and that is no longer needed once the resource is
+    /// removed.
     ImpliedNamespace(Content),
-    /// A Namespace among the resource's objects, which leaves them.
+    /// A Namespace that is listed among the resource's objects, and is then removed from the list.
     ListedNamespace(Content),
-    /// The config comes to name an object that has another owner.
+    /// The config adds an object that already has another owner.
     Taken(Owner),
 }
 
@@ -46,9 +48,9 @@ pub enum Change {
 #[derive(Clone, Copy, Debug)]
 pub enum Ownership {
     Direct,
-    /// The resource owns a ConfigMap, which owns a Secret, which owns the claim.
+    /// The Database owns a ConfigMap, which owns a Secret, which owns the PVC.
     Indirect,
-    /// The claim has a second owner, which survives.
+    /// The PVC has a second owner, which survives.
     Shared,
 }
 
@@ -59,12 +61,12 @@ pub enum Retention {
     Retain,
 }
 
-/// What others put in a namespace.
+/// The object that a third party creates in the scenario's namespace.
 #[derive(Clone, Copy, Debug)]
 pub enum Content {
     Unowned,
     OwnedByClusterRole,
-    /// A claim whose owner is one of the resource's objects, and which therefore does not keep the namespace.
+    /// A PVC that one of the resource's objects owns, and that therefore does not prevent the namespace's deletion.
     OwnedByResource,
 }
 
@@ -75,7 +77,7 @@ pub enum Owner {
     Controller,
 }
 
-/// Neighbours get different sources.
+/// All scenarios. Adjacent entries alternate between a manifest and a chart.
 pub const SCENARIOS: &[Scenario] = &[
     Scenario::Database(Ownership::Direct, Change::Replace),
     Scenario::Database(Ownership::Direct, Change::Remove),
@@ -101,7 +103,7 @@ pub const SCENARIOS: &[Scenario] = &[
     Scenario::Taken(Owner::Controller),
 ];
 
-/// Creates what the scenarios find on the cluster.
+/// Creates the CRD and the namespace that the scenarios need.
 pub fn prepare(project: &Project, hub: &Cluster) {
     hub.apply(serde_yaml::from_str(&project.read("databases.yaml")).unwrap());
     hub.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}));
@@ -114,7 +116,7 @@ enum Step {
     Drop,
 }
 
-/// A scenario under way. Its name is that of its resource, and begins those of its objects.
+/// A scenario in progress. `name` is the name of its resource, and the prefix of its objects' names.
 #[derive(Debug)]
 pub struct Run {
     name: String,
@@ -128,7 +130,7 @@ impl Run {
         Run { name, scenario, source, next: Step::Add }
     }
 
-    /// Makes this round's edit, and says whether there is another to come.
+    /// Makes this round's edit, and returns whether the scenario has more rounds.
     pub fn advance(&mut self, project: &Project, hub: &Cluster, expected: &mut Expected) -> bool {
         let mut editor = Editor { name: &self.name, source: self.source, project, hub, expected };
         match self.next {
@@ -149,7 +151,7 @@ impl Run {
     }
 }
 
-/// Edits one scenario's resource, plays the others on the cluster, and notes what the apply must then do.
+/// Edits one scenario's resource, acts as the third parties on the cluster, and records what the apply must then do.
 struct Editor<'a> {
     name: &'a str,
     source: Source,
@@ -232,13 +234,13 @@ impl Editor<'_> {
         self.expected.changed.push(snapshot::key_of(&self.anchor(scenario)));
     }
 
-    /// A ConfigMap that keeps the resource from being empty.
+    /// Returns a ConfigMap that keeps the resource from being empty.
     fn anchor(&self, scenario: Scenario) -> Value {
         let namespace = if matches!(scenario, Scenario::ImpliedNamespace(_)) { self.name } else { NAMESPACE };
         plain("ConfigMap", namespace, &format!("{}-anchor", self.name))
     }
 
-    /// The object that the scenario is about, as the config has it before or after the change.
+    /// Returns the object under test, as the config has it before or after the change.
     fn subject(&self, scenario: Scenario, is_changed: bool) -> Option<Value> {
         let (name, metadata) = (self.name, json!({"name": self.name, "namespace": NAMESPACE}));
         let edition = if is_changed { "two" } else { "one" };
@@ -306,7 +308,7 @@ impl Editor<'_> {
         self.project.edit("egs.yaml", |config| config["resources"][self.name][key] = value);
     }
 
-    /// Plays the operator of a Database.
+    /// Creates a PVC for a Database, as its operator would.
     fn give_claim(&mut self, database: &Value, ownership: Ownership, suffix: &str) {
         let (database, name) = (self.live(database), format!("{}-{suffix}", self.name));
         let part = |kind, owners: &[&Value]| self.hub.apply(owned(plain(kind, NAMESPACE, &name), owners));
@@ -349,7 +351,7 @@ impl Editor<'_> {
         format!("Secret {}/guest", self.name)
     }
 
-    /// Only `take_ownership` lets egs adopt the object, and not even that from a controller.
+    /// Checks that egs adopts another owner's object only with `take_ownership`, and never from a controller.
     fn take(&mut self, scenario: Scenario, owner: Owner, wanted: Value) {
         let (mut theirs, name) = (wanted.clone(), self.name);
         theirs["data"]["edition"] = json!("theirs");
@@ -388,14 +390,15 @@ impl Editor<'_> {
         let named = snapshot::key_of(object);
         for command in ["plan", "apply --auto-approve --allow-data-loss"] {
             let outcome = self.project.egs(&format!("{command} --sandbox --target {name}")).run().assert_failure();
-            // Diagnostics are wrapped.
+            // Error messages are line-wrapped, so join the lines before searching.
             let said = Vec::from_iter(outcome.stderr.split_whitespace().filter(|word| *word != "│")).join(" ");
             assert!(said.contains(&named) && said.contains(reason), "{command} failed for another reason: {said}");
         }
         assert_eq!(self.live(object), before, "a refused apply changed it");
     }
 
-    /// The change cannot both be made as written and keep the data, so egs may refuse it. It must lose no volume.
+    /// Applies with `--keep-data` a change that cannot keep the data. egs may reject the change, but must lose no
+    /// volume.
     fn try_keeping_data(&self, scenario: Scenario, old: Option<Value>) {
         let before = Snapshot::settled(self.hub);
         let command = format!("apply --sandbox --auto-approve --allow-data-loss --keep-data --target {}", self.name);
@@ -419,7 +422,7 @@ fn claim_spec() -> Value {
     json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}})
 }
 
-/// The smallest valid object of a kind in the core group.
+/// Returns the smallest valid object of a kind in the core group.
 fn plain(kind: &str, namespace: &str, name: &str) -> Value {
     let mut object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": namespace}});
     if kind == "PersistentVolumeClaim" {

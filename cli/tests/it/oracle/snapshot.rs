@@ -1,4 +1,4 @@
-//! What is on a cluster and how that changes, found without any of egs's code.
+//! Takes snapshots of a whole cluster and compares them, without using any of egs's code.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use crate::support::{Cluster, block_on, eventually};
 
-/// Only controllers write these.
+/// Kinds that only controllers write.
 const SKIPPED_KINDS: [&str; 9] = [
     "APIService",
     "ComponentStatus",
@@ -24,13 +24,13 @@ const SKIPPED_KINDS: [&str; 9] = [
     "ServiceCIDR",
 ];
 
-/// Workloads replace these as they please, so those that have an owner are left out.
+/// Kinds that workload controllers replace at will. Objects of these kinds are ignored if they have an owner.
 const WORKLOAD_PARTS: [&str; 3] = ["ControllerRevision", "Pod", "ReplicaSet"];
 
-/// Leaves out Kubernetes' own RBAC objects and Helm's release records.
+/// A label selector that excludes Kubernetes' own RBAC objects and Helm's release records.
 const SELECTOR: &str = "!kubernetes.io/bootstrapping,owner!=helm";
 
-/// Keys that the API server and the controllers keep, at any depth.
+/// Keys that the API server and controllers maintain. They are ignored at any depth.
 const BOOKKEEPING: [&str; 8] = [
     "batch.kubernetes.io/controller-uid",
     "controller-uid",
@@ -47,11 +47,11 @@ pub struct Snapshot(BTreeMap<String, Value>);
 #[derive(Debug)]
 pub struct Difference {
     pub action: &'static str,
-    /// Empty if the object is new or gone.
+    /// The paths of the changed fields. The list is empty if the object was created or deleted.
     pub fields: Vec<String>,
 }
 
-/// `Deployment apps/web`, or `Namespace apps`.
+/// Returns a key such as `Deployment apps/web` or `Namespace apps`.
 pub fn key(kind: &str, namespace: &str, name: &str) -> String {
     if namespace.is_empty() { format!("{kind} {name}") } else { format!("{kind} {namespace}/{name}") }
 }
@@ -70,7 +70,7 @@ fn is_provisioned(volume: &Value) -> bool {
 }
 
 impl Snapshot {
-    /// Waits until the garbage collector and the other controllers have nothing left to create or delete.
+    /// Takes a snapshot once the garbage collector and the other controllers have nothing left to create or delete.
     pub fn settled(cluster: &Cluster) -> Snapshot {
         let (client, mut objects) = (cluster.client(), Vec::new());
         eventually("the controllers have settled", || {
@@ -89,16 +89,16 @@ impl Snapshot {
         self.0.contains_key(key)
     }
 
-    /// The objects whose UIDs are no more, as they were.
+    /// Returns the objects of `earlier` that have since been deleted or recreated.
     pub fn vanished_since(&self, earlier: &Snapshot) -> BTreeMap<String, Value> {
         let is_gone = |(key, old): &(&String, &Value)| self.0.get(*key).is_none_or(|new| !is_same(old, new));
         earlier.0.iter().filter(is_gone).map(|(key, old)| (key.clone(), old.clone())).collect()
     }
 
-    /// The differences that a plan must name.
+    /// Returns the differences from `earlier` that a plan must show.
     pub fn since(&self, earlier: &Snapshot) -> BTreeMap<String, Difference> {
         let keys: BTreeSet<&String> = self.0.keys().chain(earlier.0.keys()).collect();
-        // No config here has a claim, so new claims and their volumes are the doing of StatefulSets.
+        // No config in this test has a PVC, so new PVCs and their volumes come from StatefulSets.
         let is_by_controller = |new: &Value| new["kind"] == "PersistentVolumeClaim" || is_provisioned(new);
         let difference = |key: &String| {
             let old = earlier.0.get(key);
@@ -114,7 +114,7 @@ async fn list_all(client: &Client) -> Vec<Value> {
     let kinds = discovery.groups().flat_map(|group| group.resources_by_stability());
     let kinds =
         kinds.filter(|(kind, can)| can.supports_operation(verbs::LIST) && !SKIPPED_KINDS.contains(&&*kind.kind));
-    // A StatefulSet's status vouches for its claims only if it is read before them.
+    // List StatefulSets first. Only then does a settled status prove that their PVCs are in the snapshot.
     let (sets, others): (Vec<_>, Vec<_>) = kinds.map(|(kind, _)| kind).partition(|kind| kind.kind == "StatefulSet");
     let mut objects = Vec::new();
     for kinds in [sets, others] {
@@ -127,7 +127,7 @@ async fn list(client: &Client, kind: &ApiResource) -> Vec<Value> {
     let request = Request::new(DynamicObject::url_path(kind, None)).list(&ListParams::default().labels(SELECTOR));
     let mut list: Value = client.request(request.unwrap()).await.unwrap();
     let mut items = std::mem::take(list["items"].as_array_mut().unwrap());
-    // The items of a list do not say what they are.
+    // The items of a list response have no `kind`.
     items.iter_mut().for_each(|item| item["kind"] = json!(kind.kind));
     items
 }
@@ -156,7 +156,7 @@ fn identity(object: &Value) -> [&str; 3] {
         .map(|pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default())
 }
 
-/// What Kubernetes makes by itself, and the records of egs.
+/// Whether Kubernetes creates the object by itself, or it is in a `kube-` namespace, where egs keeps its own records.
 fn is_machinery(object: &Value) -> bool {
     let ([kind, namespace, name], metadata) = (identity(object), &object["metadata"]);
     (WORKLOAD_PARTS.contains(&kind) && metadata["ownerReferences"].is_array())
@@ -180,9 +180,9 @@ fn compare(old: Option<&Value>, new: Option<&Value>) -> Option<Difference> {
     };
     let mut fields = Vec::new();
     changed_fields("", old, new, &mut fields);
-    // The garbage collector and `--keep-data` both take dead owners off a claim.
+    // The garbage collector and `--keep-data` both remove references to deleted owners from a PVC.
     fields.retain(|field| field != "metadata.uid" && !(is_volume(new) && field == "metadata.ownerReferences"));
-    // Helm recreates a hook each time that it runs it.
+    // A Helm hook is recreated each time that it runs.
     let is_hook = new["metadata"]["annotations"]["helm.sh/hook"].is_string();
     if !is_same(old, new) && !is_hook {
         return Some(Difference { action: "replace", fields });
@@ -194,7 +194,7 @@ fn changed_fields(path: &str, old: &Value, new: &Value, found: &mut Vec<String>)
     if old == new {
         return;
     }
-    // A map that comes or goes is followed too, so that each label and annotation is named.
+    // Descend into a map that was added or removed, so that each label and annotation is reported.
     let is_metadata = ["labels", "annotations"].iter().any(|end| path.ends_with(end));
     let parts = |value: &Value| if is_metadata && value.is_null() { Some(Map::new()) } else { children(path, value) };
     let (Some(old), Some(new)) = (parts(old), parts(new)) else { return found.push(path.to_owned()) };
@@ -204,7 +204,7 @@ fn changed_fields(path: &str, old: &Value, new: &Value, found: &mut Vec<String>)
     }
 }
 
-/// A map's entries, or a pod's containers or variables by their names. Any other list is one field.
+/// Returns a map's entries, or a pod's containers or environment variables by name. Any other list counts as one field.
 fn children(path: &str, value: &Value) -> Option<Map<String, Value>> {
     match value {
         Value::Object(map) => Some(map.clone()),
@@ -215,12 +215,12 @@ fn children(path: &str, value: &Value) -> Option<Map<String, Value>> {
     }
 }
 
-/// The lines of a plan's diff that name a field.
+/// Returns the lines of a plan's diff that name a field.
 pub fn paths_in(diff: &str) -> impl Iterator<Item = &str> {
     diff.lines().filter(|line| line.starts_with(char::is_alphabetic))
 }
 
-/// Whether a path in a plan names `field` or a part of it, however it writes brackets and quotes.
+/// Whether a path in a plan names `field` or a part of it, ignoring brackets and quotes.
 pub fn is_within(path: &str, field: &str) -> bool {
     let words = |text: &str| -> Vec<String> {
         let text = text.replace("[name=", "[");

@@ -19,7 +19,7 @@ fn arena_leaves_out_what_the_cluster_has_and_says_why() {
     assert_eq!((operators().len(), example.output("skipped")), (7, json!([])));
     assert!(!project.path("client").exists(), "the sandbox has written to this machine");
 
-    // Its own CRDs follow the chart, and those of someone else's operator do not.
+    // The CRDs of Arena's own operators are upgraded with the chart. Those of a third party's operator are not.
     hub.apply(account("default", "mpi-operator"));
     hub.apply(account("default", "kubedl"));
     project.egs("plan --sandbox --detailed-exitcode").run().assert_success().assert_stderr("Arena's mpi runs");

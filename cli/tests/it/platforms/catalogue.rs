@@ -1,4 +1,4 @@
-//! `egs modules`, and what is wrong with a module's inputs.
+//! Tests of `egs modules`, and of the errors for invalid module inputs.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! `cert_manager` and `tpu_webhook`.
+//! Tests of the `cert_manager` and `tpu_webhook` modules.
 
 use serde_json::json;
 

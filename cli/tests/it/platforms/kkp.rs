@@ -3,7 +3,8 @@ use serde_json::{Value, json};
 use super::{Example, names};
 use crate::types::decoded;
 
-/// What Argo CD and the installer have made, and the CRDs that Argo CD's chart keeps.
+/// The objects that a destroy leaves: those that Argo CD and KKP's installer created, and the CRDs that Argo CD's chart
+/// keeps.
 pub const STAYING: [&str; 9] = [
     "argoproj.io",
     "cert-manager.io",
@@ -59,7 +60,7 @@ fn kkp_gives_each_seed_a_kubeconfig_of_its_own_and_its_records() {
     );
 }
 
-/// The clusters are the sandbox's, but egs takes them for real ones, and so runs git and the example's installer.
+/// The test passes the sandbox as an ordinary kubeconfig, so that egs really runs git and the example's installer.
 #[test]
 fn an_upgrade_is_one_changed_version_whose_tag_and_installer_are_checked() {
     let example = Example::start("kkp");

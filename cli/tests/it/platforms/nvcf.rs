@@ -7,7 +7,7 @@ use crate::types::decoded;
 const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
 const SECRETS: [&str; 2] = ["an-example-api-key", "an-example-password"];
 
-/// Where the sandbox serves its stand-in for NVCF's API.
+/// Returns the URL at which the sandbox serves its fake NVCF API.
 fn api_url(kubeconfig: &Value) -> String {
     format!("{}/nvcf", kubeconfig["extensions"][0]["extension"]["url"].as_str().unwrap())
 }
@@ -16,7 +16,7 @@ fn sandbox_kubeconfig(project: &Project) -> Value {
     serde_json::from_slice(&std::fs::read(project.sandbox_kubeconfig()).unwrap()).unwrap()
 }
 
-/// The names that the API has, sorted.
+/// Returns the names of the clusters that are registered with the API, sorted.
 fn registered(project: &Project) -> Vec<String> {
     use std::io::{Read, Write};
     let url = api_url(&sandbox_kubeconfig(project));
@@ -79,7 +79,7 @@ fn nvcf_comes_up_in_order_and_a_new_address_updates_exactly_its_dependents() {
     assert_eq!(registered(project), [""; 0]);
 }
 
-/// The sandbox's agent is healthy only if its ID is registered with the keys of the cluster that it runs on.
+/// The sandbox's simulated agent is healthy only if its ID is registered with the keys of the cluster that it runs on.
 #[test]
 fn a_compute_cluster_is_registered_with_its_own_keys_whichever_context_is_current() {
     let example = Example::start("nvcf");
@@ -120,7 +120,7 @@ fn a_compute_cluster_is_registered_with_its_own_keys_whichever_context_is_curren
         cli["icms_url"].as_str().map(|url| url.replace("http://", "sis.")).as_deref()
     );
 
-    // As after a kill between the POST and its record.
+    // Simulate a kill between the POST and the write of its state record.
     egs("hub", "state rm nvcf/compute[west]/registration");
     egs("hub", "apply --auto-approve").assert_stderr("registration on hub: adopted");
     assert_eq!(registered(project), ["near", "west"]);

@@ -1,4 +1,5 @@
-//! Custom resources are waited for by their conditions, by the table, or by the config's expressions.
+//! Tests of how egs waits for custom resources: by their conditions, by built-in rules for known kinds, or by
+//! expressions in the config.
 
 use serde_json::{Value, json};
 
@@ -41,7 +42,7 @@ fn condition(name: &str, status: &str) -> Value {
     json!({"conditions": [{"type": name, "status": status, "reason": "Because", "message": "the disk is full"}]})
 }
 
-/// Plays the operator, as soon as the object exists.
+/// Waits for the Widget to exist, and sets its status as its operator would.
 fn set_status(project: &Project, name: &str, status: Value) {
     let hub = project.cluster("hub");
     let live = || hub.get(&widgets(project), "Widget", Some(project.name()), name);
@@ -49,7 +50,7 @@ fn set_status(project: &Project, name: &str, status: Value) {
     hub.edit_status(&live().unwrap(), status);
 }
 
-/// Applies `objects` with no wait, and gives them a change for the next apply.
+/// Applies `objects` without waiting, and then changes them so that the next apply has work to do.
 fn applied_before(project: &Project, writer: Writer, objects: &mut [Value]) {
     writer.config(project, objects, "wait: false", &[]);
     project.apply();
@@ -143,7 +144,8 @@ fn a_mistake_in_an_entry_is_an_error_at_its_line() {
     }
 }
 
-/// The kinds have the names that the table and the stand-ins know, so the test needs clusters of its own.
+/// The built-in rules and the sandbox's simulated operators match the real API groups, so this test needs its own
+/// clusters.
 #[test]
 fn nothing_waits_for_an_operator_or_a_gateway_that_a_later_step_brings() {
     const GATEWAYS: &str = "gateway.networking.k8s.io";

@@ -1,4 +1,4 @@
-//! A patch waits for the rollout that it causes, and its plan warns of a misspelt name.
+//! Checks that a `patch` resource waits for the rollout that it causes, and that its plan warns of a misspelt name.
 
 use serde_json::json;
 

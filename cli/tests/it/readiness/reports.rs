@@ -1,4 +1,4 @@
-//! A failure's report shows the events that bear on it.
+//! Checks that the report of a failed workload shows only the relevant Kubernetes events.
 
 use serde_json::json;
 

@@ -1,4 +1,5 @@
-//! Workloads are ready when the pods of their new revision run, and stay up.
+//! Checks that a workload is ready only when the pods of its new revision run and stay up. In the sandbox, an image
+//! name such as `never-ready` or `always-fails` decides how a simulated pod behaves.
 
 use serde_json::{Value, json};
 
@@ -39,7 +40,8 @@ fn a_broken_upgrade_fails_although_one_pod_may_be_unavailable(writer: Writer) {
 
 fn a_failed_job_fails_the_apply_at_once(writer: Writer) {
     let project = with_namespace();
-    // The Deployment never becomes ready, and the test would give up long before the timeout.
+    // The Deployment never becomes ready and the harness gives up long before the timeout, so the Job must end the
+    // wait.
     writer.config(
         &project,
         &[deployment("never-ready"), job("always-fails", Value::Null)],
@@ -107,7 +109,7 @@ fn only_a_new_container_without_a_probe_is_watched_for_five_seconds() {
     let (mut bare, began) = (deployment("just-started:2"), std::time::Instant::now());
     apply(&bare);
     assert!(began.elapsed().as_secs() >= 5);
-    // The pod is as old as a start time can prove only two seconds later.
+    // Start times have a resolution of one second, so they prove the pod's age only two seconds later.
     std::thread::sleep(std::time::Duration::from_secs(3));
     bare["metadata"]["labels"] = json!({"tier": "front"});
     apply(&bare).assert_never_shows("must stay up");
@@ -134,7 +136,7 @@ fn a_deployment_past_its_progress_deadline_ends_the_wait() {
 #[test]
 fn pods_do_not_hold_up_the_later_step_that_creates_their_config_map() {
     let project = with_namespace();
-    // The sandbox starts a pod whatever it lacks, so this one is held back by its image.
+    // The sandbox starts a pod even if its ConfigMap is missing, so the image keeps this one unready.
     let mut object = deployment("never-ready");
     object["spec"]["template"]["spec"]["containers"][0]["envFrom"] = json!([{"configMapRef": {"name": "after"}}]);
     Writer::Manifest.config(&project, &[object], "timeout: 5s", &[DEPENDENT]);

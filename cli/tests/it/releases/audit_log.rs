@@ -1,4 +1,4 @@
-//! The writes that a cluster has accepted, from its API server's audit log.
+//! Reads the writes that a cluster has accepted from its API server's audit log.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -11,12 +11,12 @@ use crate::support::{eventually, files};
 
 pub struct AuditLog {
     reader: BufReader<File>,
-    /// The server may be halfway through a line.
+    /// The part of a line read so far, since the server may be in the middle of writing it.
     line: String,
 }
 
 pub struct Write {
-    /// `create`, `update` or `delete`. A server-side apply counts as what it did.
+    /// `create`, `update` or `delete`. A server-side apply counts as a create or an update, depending on its result.
     pub verb: &'static str,
     /// The plural of the kind, as in a URL.
     pub resource: String,
@@ -26,7 +26,7 @@ pub struct Write {
 }
 
 impl AuditLog {
-    /// Starts at the end of the cluster's log in `folder`.
+    /// Opens the cluster's log in `folder`, and skips the existing entries.
     pub fn follow(folder: &Path, cluster: &str) -> AuditLog {
         let is_its_log = |file: &Path| file.file_name().unwrap().to_str().unwrap().starts_with(cluster);
         let mut file = File::open(files(folder).iter().find(|file| is_its_log(file)).unwrap()).unwrap();
@@ -34,10 +34,10 @@ impl AuditLog {
         AuditLog { reader: BufReader::new(file), line: String::new() }
     }
 
-    /// The writes since the last call, in the order in which the server received them.
+    /// Returns the writes since the last call, in the order in which the server received them.
     pub fn writes(&mut self) -> Vec<Write> {
         let (mut unanswered, mut answered) = (BTreeSet::new(), Vec::new());
-        // A response is logged only after it is sent, so the log can lag behind a client that has ended.
+        // A response is logged only after it is sent, so the log can lag behind a client that has exited.
         eventually("the audit log has each response", || {
             while self.reader.read_line(&mut self.line).unwrap() > 0 && self.line.ends_with('\n') {
                 let Some(event) = writing_event(&std::mem::take(&mut self.line)) else { continue };
@@ -58,7 +58,7 @@ impl AuditLog {
 fn writing_event(line: &str) -> Option<Value> {
     let is_write =
         ["create", "update", "patch", "delete"].iter().any(|verb| line.contains(&format!(r#""verb":"{verb}"#)));
-    // The first line may lack its beginning.
+    // The first line may be incomplete, because reading starts at the end of the file.
     (is_write && !line.contains("dryRun=All")).then(|| serde_json::from_str(line).ok())?
 }
 
@@ -71,7 +71,7 @@ fn accepted(event: &Value) -> Option<Write> {
     };
     let part = |key: &str| event["objectRef"][key].as_str().unwrap_or_default();
     let (group, resource, name) = (part("apiGroup"), part("resource"), part("name"));
-    // An access review is a question, although it is sent as a write.
+    // An access review is sent as a create, but stores nothing.
     if group == "authorization.k8s.io" {
         return None;
     }

@@ -1,4 +1,4 @@
-//! Helm's commands work on a release that egs wrote.
+//! Checks that Helm's commands work on a release that egs wrote.
 
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ fn pick<const N: usize>(item: &Value, keys: [&str; N]) -> Value {
     json!(keys.map(|key| &item[key]).to_vec())
 }
 
-/// egs renders with `renderer`, and `helm` then works on the release.
+/// Lets egs install a release that `renderer` renders, and then runs `helm`'s commands on it.
 fn helm_carries_on(renderer: Helm, helm: Helm) {
     let project = with_namespace();
     project.use_helm_at(&renderer.path());

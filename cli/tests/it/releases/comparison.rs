@@ -1,4 +1,5 @@
-//! Gives the same chart to egs on `hub` and to plain Helm on `west`, and compares what they do.
+//! Installs the same chart with egs on the cluster `hub` and with plain Helm on the cluster `west`, and compares the
+//! results.
 
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use super::side::{Side, Snapshot};
 use super::{Helm, record};
 use crate::support::{Outcome, Project, block_on};
 
-/// A project whose two clusters are its own, and keep audit logs.
+/// Creates a project with two private clusters that keep audit logs.
 pub fn two_clusters() -> Project {
     let mut project = Project::with_own_sandbox();
     project.config("");
@@ -23,25 +24,25 @@ pub struct Comparison<'a> {
     project: &'a Project,
     /// The name of the stack, the release, its namespace, and the project's folder that holds `chart/`.
     name: &'a str,
-    /// egs renders with the Helm that it is compared with.
+    /// The Helm to compare with. egs also renders the chart with it.
     helm: Helm,
     pub ours: Side<'a>,
     pub theirs: Side<'a>,
-    /// The hooks of every revision so far, since an uninstall leaves no record to read them from.
+    /// Each side's hooks from every revision so far, since an uninstall leaves no release record to read them from.
     hooks: [Vec<Value>; 2],
 }
 
-/// What both programs are asked for.
+/// The settings that both egs and Helm get.
 #[derive(Clone, Default)]
 pub struct Settings {
-    /// Relative to the comparison's folder.
+    /// The values files, relative to the comparison's folder.
     pub values_files: Vec<&'static str>,
     pub flags: &'static str,
-    /// Entries for the key of that name. Helm waits for no custom resource, so it needs none.
+    /// Entries for egs's `readiness` key. Helm does not wait for custom resources, so it needs no equivalent.
     pub readiness: Vec<Value>,
 }
 
-/// What egs did, which is what Helm did.
+/// The result of one command on one cluster: its objects and release records, and the order of its writes.
 pub struct Agreed {
     pub snapshot: Snapshot,
     pub order: Vec<String>,
@@ -54,7 +55,7 @@ impl<'a> Comparison<'a> {
         Comparison { project, name, helm, ours, theirs, hooks: Default::default() }
     }
 
-    /// Installs or upgrades with both programs, which must end with `code`.
+    /// Installs or upgrades with both tools, and asserts that both exit with `code` and give the same result.
     #[track_caller]
     pub fn deploy(&mut self, settings: &Settings, code: i32) -> Agreed {
         let Settings { values_files, flags, readiness } = settings;
@@ -88,7 +89,7 @@ impl<'a> Comparison<'a> {
         ours
     }
 
-    /// Gives what egs did, and what Helm did.
+    /// Uninstalls with both tools, and returns egs's result and then Helm's.
     #[track_caller]
     pub fn uninstall(&mut self) -> [Agreed; 2] {
         let helm = self.theirs.cluster.helm(&format!("uninstall {0} -n {0}", self.name)).spawn();
@@ -102,7 +103,7 @@ impl<'a> Comparison<'a> {
         self.project.egs(&format!("{arguments} -f {}/egs.yaml", self.name)).run()
     }
 
-    /// Runs Helm on the release that egs wrote, which must succeed.
+    /// Runs Helm on the release that egs wrote, and asserts that it succeeds.
     #[track_caller]
     pub fn hand_to(&mut self, helm: Helm, arguments: &str) -> Snapshot {
         self.ours.cluster.helm_at(&helm.path(), &format!("{arguments} -n {}", self.name)).run().assert_success();
@@ -120,7 +121,8 @@ impl<'a> Comparison<'a> {
         })
     }
 
-    /// A chart may look up its claim's volume, and so put that allocated name into the record.
+    /// Gives the two sides' provisioned volumes the same placeholder. A chart may look up its PVC's volume, which puts
+    /// the allocated name into the release record.
     fn name_volumes(&mut self, [ours, theirs]: &[Snapshot; 2]) {
         for (path, object) in ours.objects.as_object().unwrap() {
             let volumes = [object, &theirs.objects[path]].map(|claim| claim["spec"]["volumeName"].as_str());
@@ -143,7 +145,7 @@ impl<'a> Comparison<'a> {
         let template = format!("template {source} --kube-version {version}");
         let render = || self.theirs.cluster.helm(&template).run().assert_success().stdout;
         let first = render();
-        // A chart may print the time to the second.
+        // Wait a second, so that a timestamp in the chart differs between the two renders.
         std::thread::sleep(Duration::from_secs(1));
         let lines = RandomLines::between(&first, &render());
         lines.name([(&ours, &mut self.ours.random), (&theirs, &mut self.theirs.random)]);

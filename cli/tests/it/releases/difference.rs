@@ -1,4 +1,4 @@
-//! Says where two large JSON documents differ.
+//! An assertion that reports where two large JSON documents differ.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,5 @@
-//! A stack from the time when egs had Helm write its releases. The fixture holds the state and the objects of one.
+//! Checks compatibility with a stack from an earlier egs, which had Helm write its releases. The fixture holds that
+//! stack's state and objects.
 
 use kube::api::{Api, DynamicObject, PostParams};
 use kube::core::{ApiResource, GroupVersionKind};
@@ -9,7 +10,7 @@ use crate::survival::uid;
 
 const NAMESPACE: &str = "earlier";
 
-/// Helm 3 creates each object by a plain POST, as the field manager `helm`.
+/// Creates an object as Helm 3 does: by a plain POST, as the field manager `helm`.
 fn create(hub: &Cluster, object: &DynamicObject) -> Value {
     let kind = ApiResource::from_gvk(&GroupVersionKind::try_from(object.types.as_ref().unwrap()).unwrap());
     let api: Api<DynamicObject> = match &object.metadata.namespace {

@@ -1,4 +1,4 @@
-//! The `helm_flags` that act while a release is written. `--atomic` is compared with Helm's in `hooks`.
+//! Tests of the `helm_flags` that affect how a release is written. `hooks.rs` covers `--atomic`.
 
 use std::time::{Duration, Instant};
 
@@ -16,7 +16,7 @@ kind: Job
 metadata: {name: work}
 spec: {template: {spec: {restartPolicy: Never, containers: [{name: run, image: never-ready}]}}}";
 
-/// One column of `helm history`.
+/// Returns one column of `helm history`.
 fn column(project: &Project, key: &str) -> Value {
     let rows = Helm::Three.run(project, "history app -o json").json();
     rows.as_array().unwrap().iter().map(|row| row[key].clone()).collect()
@@ -71,7 +71,7 @@ fn wait_for_jobs_holds_the_post_hooks_until_the_jobs_are_complete() {
     assert!(config_map(&project, "after").is_none());
     hub.edit_status(&pod().unwrap(), json!({"phase": "Succeeded"}));
     apply.finish().assert_success();
-    // One etcd numbers all writes, and a Job's last write marks it complete.
+    // Resource versions from one etcd are ordered, and a Job's last write marks it complete.
     let written = |object: Value| object["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap();
     let job = own(&project, "batch/v1", "Job", "work").unwrap();
     assert!(job["status"]["completionTime"].is_string());

@@ -1,4 +1,5 @@
-//! egs runs hooks as Helm does: for each event, in the same order, with the same deletions, and also when one fails.
+//! Checks that egs runs hooks as Helm does: for each event, in the same order, with the same deletions, and also when
+//! one fails.
 
 use serde_json::json;
 
@@ -12,7 +13,7 @@ use crate::truth::{SERVICE, SETTINGS, WEB};
 const BEFORE: &str = "'pre-install,pre-upgrade,pre-rollback,pre-delete'";
 const AFTER: &str = "'post-install,post-upgrade,post-rollback,post-delete'";
 
-/// The chart keeps `password` over an upgrade, and draws `nonce` again.
+/// A Secret that keeps `password` across upgrades, and generates a new `nonce` each time.
 const LOGIN: &str = r#"
 {{- $live := lookup "v1" "Secret" .Release.Namespace "login" }}
 apiVersion: v1
@@ -30,7 +31,7 @@ fn write_chart(project: &Project, name: &str) {
     };
     let image = |event: &str| format!(r#"{{{{ eq .Values.fails "{event}" | ternary "always-fails" "run" }}}}"#);
     let templates = [
-        // Weights are numbers, so 10 follows 9. Names decide between equal weights, and then kinds.
+        // Weights sort numerically, so 10 follows 9. Equal weights sort by name, and then by kind.
         config_map_hook("a-last", &with(BEFORE, "10", "")),
         config_map_hook("b-ninth", &with(BEFORE, "9", "before-hook-creation")),
         config_map_hook("z-first", &with(BEFORE, "-5", "hook-succeeded")),
@@ -83,7 +84,7 @@ fn life_of_a_release(project: &Project, name: &str, helm: Helm) {
 
     let [ours, theirs] = comparison.uninstall();
     assert!(created_hooks(&ours).contains("pods/farewell"), "{:#?}", ours.order);
-    // After all that Helm does, egs also deletes the hooks that Helm leaves behind.
+    // After the same steps as Helm, egs also deletes the hook objects that Helm leaves behind.
     let (shared, further) = ours.order.split_at(theirs.order.len().min(ours.order.len()));
     assert_same("the order of an uninstall", &json!(shared), &json!(theirs.order));
     assert!(further.iter().all(|step| step.starts_with("delete hook ")), "{further:#?}");

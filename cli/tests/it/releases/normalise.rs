@@ -1,5 +1,5 @@
-//! Removes what must differ between two clusters. A chart's random values and the names of volumes are
-//! not removed, but given names of their own by the comparison.
+//! Removes the fields that necessarily differ between two clusters, so that their objects can be compared. A chart's
+//! random values and volume names stay, and the comparison replaces them with placeholders.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -38,7 +38,7 @@ fn secret(secret: &mut Value) {
             mask(secret, pointer);
         }
     }
-    // Random values are looked for in the plain text.
+    // Decode the data, because the comparison searches the plain text for random values.
     for value in secret.get_mut("data").and_then(Value::as_object_mut).into_iter().flat_map(|data| data.values_mut()) {
         let bytes = BASE64_STANDARD.decode(value.as_str().unwrap()).ok();
         if let Some(text) = bytes.and_then(|bytes| String::from_utf8(bytes).ok()) {
@@ -47,7 +47,7 @@ fn secret(secret: &mut Value) {
     }
 }
 
-/// The node is allocated, and so is the name of the volume with the ServiceAccount's token.
+/// Masks the assigned node, and the generated name of the ServiceAccount token volume.
 fn pod(pod: &mut Value) {
     mask(pod, "/spec/nodeName");
     let names = items(pod, "/spec/volumes").map(|volume| volume["name"].as_str().unwrap().to_owned());
@@ -56,12 +56,12 @@ fn pod(pod: &mut Value) {
     }
 }
 
-/// Gives the Secret of a record, with its release unpacked.
+/// Normalises a Helm release record, and returns its Secret and its decoded release.
 pub fn record(mut secret: Value) -> Value {
     let mut release = record::unpack(&secret);
     remove(&mut secret, "/data", &["release"]);
     remove(&mut secret, "/metadata/labels", &["egs/stack", "egs/revision"]);
-    // Helm drops the first of these times when it sets the second, depending on how it has read the record.
+    // Helm may drop `createdAt` when it sets `modifiedAt`, depending on how it read the record.
     remove(&mut secret, "/metadata/labels", &["createdAt", "modifiedAt"]);
     for time in ["first_deployed", "last_deployed"] {
         mask(&mut release, &format!("/info/{time}"));
@@ -76,18 +76,18 @@ pub fn record(mut secret: Value) -> Value {
     }
     mask(&mut release, "/chart/modtime");
     mask(&mut release, "/chart/schemamodtime");
-    // Helm 3 does not write this key, and ignores it.
+    // Helm 3 neither writes nor reads this key.
     if release["apply_method"] == "ssa" {
         remove(&mut release, "", &["apply_method"]);
     }
-    // Each program words the cause of a failure in its own way.
+    // egs and Helm word the cause of a failure differently.
     if let Some((beginning, _)) = release["info"]["description"].as_str().unwrap().split_once(" failed: ") {
         release["info"]["description"] = format!("{beginning} failed").into();
     }
     json!({"secret": object(secret), "release": release})
 }
 
-/// Removes the counters that only go up, so that an object can be compared with its earlier self.
+/// Removes the counters that only increase, so that an object can be compared with an earlier version of itself.
 pub fn without_counters(mut object: Value) -> Value {
     remove(&mut object, "/metadata", &["generation"]);
     let counters = ["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
@@ -95,7 +95,7 @@ pub fn without_counters(mut object: Value) -> Value {
     object
 }
 
-/// A value that is absent or empty stays so, and differs from one that is set.
+/// Replaces a value with `<set>`. An absent or empty value is left as it is, so that it still differs from a set one.
 fn mask(value: &mut Value, pointer: &str) {
     if let Some(found) = value.pointer_mut(pointer).filter(|found| **found != "") {
         *found = "<set>".into();

@@ -1,5 +1,5 @@
-//! The comparison with Helm, over a folder of other people's charts. It runs with `--ignored`, and
-//! `docs/reference/modules.md` describes the folder and the variables.
+//! Compares egs with Helm on a folder of third-party charts. The test runs only with `--ignored`.
+//! `docs/reference/modules.md` describes the folder and the environment variables.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -36,7 +36,7 @@ fn each_chart_gives_what_helm_gives_and_helm_can_undo_it() {
             Err(_) => {
                 eprintln!("{name}: FAILED after {seconds} s, at: {stage}");
                 failed.push(format!("{name}: {stage}"));
-                // What the chart has left behind could fail the next one.
+                // Start new clusters, because this chart's leftovers could fail the next chart.
                 clusters = None;
             }
         }
@@ -100,13 +100,14 @@ fn check(project: &Project, folder: &Path, name: &str, helm: Helm, stage: &mut &
     format!("{objects} objects and {} hooks", record::hooks(installed.snapshot.releases()[0]).len())
 }
 
-/// Most charts put their version into labels, so a new one changes their objects and restarts their pods.
+/// Increments the patch version. Most charts put their version into labels, so this changes their objects and restarts
+/// their pods.
 fn next_patch(version: &Value) -> String {
     let (line, patch) = version.as_str().unwrap().split(['-', '+']).next().unwrap().rsplit_once('.').unwrap();
     format!("{line}.{}", patch.parse::<u32>().unwrap() + 1)
 }
 
-/// The objects that belong to the release, which leaves out its hooks and the CRDs of a `crds/` folder.
+/// Returns the objects that belong to the release, which excludes its hooks and the CRDs of a `crds/` folder.
 fn members(snapshot: &Snapshot) -> Value {
     let objects = snapshot.objects.as_object().unwrap().iter();
     let marked =

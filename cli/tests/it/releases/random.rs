@@ -1,6 +1,8 @@
-//! Tells a chart's random values from real differences. A word counts as random only where two runs of
-//! `helm template` disagree. Each cluster's word then gets the same name wherever it appears, so an object must still
-//! hold what its record holds, and a value that Helm keeps over an upgrade must be kept.
+//! Tells a chart's random values from real differences between two clusters.
+//!
+//! A word counts as random only where two runs of `helm template` disagree. Each cluster's word is then replaced by the
+//! same placeholder everywhere. So an object must still match its release record, and a value that Helm keeps across an
+//! upgrade must still be kept.
 
 use std::collections::BTreeSet;
 
@@ -9,10 +11,10 @@ use serde_json::Value;
 
 const NAME_PREFIX: &str = "<random-";
 
-/// The lines that vary, each as its template's path and its words, with `None` for a word that varies.
+/// The lines that vary between renders. Each is its template's path and its words, with `None` for a word that varies.
 pub struct RandomLines(BTreeSet<(String, Vec<Option<String>>)>);
 
-/// One cluster's random values, each with its name.
+/// One cluster's random values, each with its placeholder.
 #[derive(Default)]
 pub struct Names {
     replacements: Vec<(String, String)>,
@@ -28,7 +30,7 @@ impl RandomLines {
         RandomLines(differing_lines(first, second).into_iter().map(blanked).collect())
     }
 
-    /// Names the random words in which two clusters' renders differ.
+    /// Assigns placeholders to the random words in which the two clusters' renders differ.
     pub fn name(&self, [ours, theirs]: [(&str, &mut Names); 2]) {
         for (source, our_line, their_line) in differing_lines(ours.0, theirs.0) {
             if self.contains(source, our_line) && self.contains(source, their_line) {
@@ -48,7 +50,7 @@ impl RandomLines {
 }
 
 impl Names {
-    /// Gives two clusters' words one name, unless they are equal or either has a name already.
+    /// Gives the two clusters' words the same placeholder, unless they are equal or either already has one.
     pub fn pair([ours, theirs]: [(&str, &mut Names); 2]) {
         if ours.0 != theirs.0 && ours.1.is_new(ours.0) && theirs.1.is_new(theirs.0) {
             ours.1.add(ours.0);
@@ -63,7 +65,7 @@ impl Names {
     fn add(&mut self, word: &str) {
         self.count += 1;
         let plain = BASE64_STANDARD.decode(word).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-        // The first line of a PEM block stays, so that a key of another type is a difference.
+        // The placeholder keeps the first line of a PEM block, so that a key of another type still differs.
         let header = plain.iter().flat_map(|text| text.lines().next()).find(|line| line.starts_with("-----BEGIN"));
         let name = format!("{NAME_PREFIX}{}{}>", self.count, header.unwrap_or_default());
         self.replacements.extend([word.to_owned()].into_iter().chain(plain).map(|text| (text, name.clone())));
@@ -90,7 +92,7 @@ fn words(line: &str) -> Vec<&str> {
     line.split([' ', '"', '\'']).filter(|word| !word.is_empty()).collect()
 }
 
-/// Gives the template's path with each pair of lines.
+/// Returns each pair of differing lines, with the path of their template.
 fn differing_lines<'a>(first: &'a str, second: &'a str) -> Vec<(&'a str, &'a str, &'a str)> {
     let (mut source, mut differing) = ("", Vec::new());
     for (first, second) in first.lines().zip(second.lines()) {

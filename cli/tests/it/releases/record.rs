@@ -1,4 +1,4 @@
-//! Reads Helm's release records without the code under test.
+//! Decodes Helm's release records (its `sh.helm.release.v1` Secrets), without using the code under test.
 
 use std::io::Read;
 
@@ -10,7 +10,7 @@ use crate::types::decoded;
 
 pub const NAME_PREFIX: &str = "sh.helm.release.v1.";
 
-/// The release that a record's Secret holds.
+/// Decodes the release that a record's Secret holds.
 pub fn unpack(secret: &Value) -> Value {
     let (zipped, mut json) = (BASE64_STANDARD.decode(decoded(&secret["data"]["release"])).unwrap(), String::new());
     GzDecoder::new(&zipped[..]).read_to_string(&mut json).unwrap();
@@ -21,7 +21,7 @@ pub fn hooks(release: &Value) -> &[Value] {
     release["hooks"].as_array().map_or(&[], Vec::as_slice)
 }
 
-/// The manifest and the hooks, as `helm template` prints them.
+/// Returns the manifest and the hooks, as `helm template` prints them.
 pub fn rendered(release: &Value) -> String {
     let text = |value: &Value, key: &str| value[key].as_str().unwrap_or_default().to_owned();
     let hook = |hook| format!("---\n# Source: {}\n{}\n", text(hook, "path"), text(hook, "manifest"));

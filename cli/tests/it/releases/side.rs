@@ -1,4 +1,4 @@
-//! One of the two clusters of a comparison, and all that egs or Helm has written to it.
+//! One side of the comparison between egs and Helm: a cluster, and everything that the tool has written to it.
 
 use std::collections::BTreeSet;
 
@@ -13,11 +13,12 @@ pub struct Side<'a> {
     pub cluster: Cluster<'a>,
     pub random: Names,
     log: AuditLog,
-    /// The paths of the objects. They come from the audit log, so that an object outside the chart is seen too.
+    /// The API paths of the written objects. They come from the audit log, so that objects outside the chart are seen
+    /// too.
     written: BTreeSet<String>,
 }
 
-/// The cluster after one command. The maps are keyed by the objects' paths.
+/// The cluster after one command. `objects` and `records` (Helm's release records) are maps keyed by API path.
 pub struct Snapshot {
     pub objects: Value,
     pub records: Value,
@@ -51,7 +52,7 @@ impl<'a> Side<'a> {
         Snapshot { objects: objects.into(), records: records.into(), writes }
     }
 
-    /// Deletes all that was written, so that the cluster can serve another chart.
+    /// Deletes everything that was written, so that the cluster can be reused for another chart.
     pub fn clear(&mut self) {
         self.new_writes();
         for path in &self.written {
@@ -64,7 +65,8 @@ impl<'a> Side<'a> {
 
     fn new_writes(&mut self) -> Vec<Write> {
         let mut writes = self.log.writes();
-        // The stack record is egs's own, and no part of a release.
+        // The stack record is the Secret with which egs marks a cluster as used by a stack. It is not part of a
+        // release.
         writes.retain(|write| !write.path.contains("/namespaces/kube-system/secrets/egs-stack-"));
         self.written.extend(writes.iter().map(|write| write.path.clone()));
         writes
@@ -80,15 +82,16 @@ impl<'a> Side<'a> {
 }
 
 impl Snapshot {
-    /// Oldest first.
+    /// Returns the release's revisions, oldest first.
     pub fn releases(&self) -> Vec<&Value> {
         let mut releases = Vec::from_iter(self.records.as_object().unwrap().values().map(|record| &record["release"]));
         releases.sort_by_key(|release| release["version"].as_u64());
         releases
     }
 
-    /// Each creation of a record, and each write of a hook, with the writes of the release's objects between them.
-    /// Those are told by kind on an install. Later, one program may skip an unchanged object that the other writes.
+    /// Returns the order of the writes: each creation of a release record, each write of a hook, and the writes of
+    /// ordinary objects between them. An install lists ordinary objects by kind. Later commands do not, because one
+    /// tool may skip an unchanged object that the other writes.
     pub fn order(&self, hooks: &[Value], is_install: bool, helm: Helm) -> Vec<String> {
         let step = |write: &Write| {
             let Write { verb, resource, name, .. } = write;
@@ -99,7 +102,7 @@ impl Snapshot {
             if name.starts_with(record::NAME_PREFIX) {
                 (*verb == "create").then(|| format!("create {name}"))
             } else if let Some(hook) = hooks.iter().find(is_it) {
-                // The Job's controller races with whoever else deletes it.
+                // The TTL controller races with the tool to delete such a Job.
                 let expires = hook["manifest"].as_str().unwrap().contains("ttlSecondsAfterFinished: 0");
                 (!(expires && *verb == "delete")).then(|| format!("{verb} hook {resource}/{name}"))
             } else if is_install && helm != Helm::Four && resource.ends_with("webhookconfigurations") {
@@ -111,7 +114,7 @@ impl Snapshot {
                 Some("write objects".to_owned())
             }
         };
-        // On an upgrade egs first applies the `crds/` folder again, and Helm never does.
+        // On an upgrade, egs first applies the `crds/` folder again, which Helm never does.
         let is_reapplied = |write: &&Write| !is_install && write.resource == "customresourcedefinitions";
         let mut steps = Vec::from_iter(self.writes.iter().skip_while(is_reapplied).filter_map(step));
         steps.dedup_by(|next, last| next == last && !next.contains(" hook "));

@@ -1,4 +1,4 @@
-//! egs takes on a release that Helm wrote, and then owns its fields as if it had written them.
+//! Checks that egs adopts a release that Helm wrote, and then owns its fields as if it had written them.
 
 use serde_json::{Value, json};
 
@@ -26,7 +26,8 @@ stringData: {stays: a, {{ if .Values.extras }}leaves: b{{ end }} }
 const WITH_EXTRAS: &str = "{extras: true, env: [{name: STAYS, value: a}, {name: LEAVES, value: b}]}";
 const WITHOUT_EXTRAS: &str = "{env: [{name: STAYS, value: a}]}";
 
-/// Whether the cluster has the label, the key, the secret key, the variable and the object that can leave the chart.
+/// Whether each of the chart's optional parts exists: the label, the ConfigMap key, the Secret key, the environment
+/// variable and the object.
 fn extras(project: &Project) -> [bool; 5] {
     let settings = config_map(project, "settings").unwrap();
     [
@@ -38,7 +39,7 @@ fn extras(project: &Project) -> [bool; 5] {
     ]
 }
 
-/// What a restart or a new revision would change.
+/// Returns the values that a restart or a new revision would change.
 fn signs_of_life(project: &Project) -> Value {
     let pods = project.cluster("hub").list("v1", "Pod", Some(project.name()));
     let pods = Vec::from_iter(pods.iter().map(|pod| &pod["metadata"]["uid"]));
@@ -76,7 +77,8 @@ fn is_taken_on_in_place(writer: Helm) {
     project.write("values.yaml", WITHOUT_EXTRAS);
     drop_the_extras(&project);
 
-    // Helm 3 writes by an update, so the fields that it brings back have another owner than an apply's.
+    // Helm 3 writes by an update, so the fields that it restores get a different owner than those of a server-side
+    // apply.
     Helm::Three.run(&project, "rollback app 1");
     drop_the_extras(&project);
 }

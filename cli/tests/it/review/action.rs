@@ -1,4 +1,5 @@
-//! The composite action: its steps with the real `gh`, and its files with actionlint and ShellCheck.
+//! Tests of the GitHub action. Its steps run with the real `gh` against a fake GitHub API, and actionlint and
+//! ShellCheck check its files.
 
 use std::fs;
 
@@ -74,7 +75,7 @@ fn a_plan_that_is_no_longer_the_reviewed_one_is_refused() {
     plan(&mut runner).assert(true, "");
     let withdrawn = runner.forge.own_comments();
     assert!(withdrawn.len() == 1 && withdrawn[0].contains("### No changes"), "{withdrawn:?}");
-    // The run of an earlier commit ends last.
+    // The run for an earlier commit finishes last.
     project.git("checkout --quiet HEAD~2");
     plan(&mut runner).assert(true, "later commit");
     assert_eq!(runner.forge.own_comments(), withdrawn);
@@ -141,7 +142,7 @@ fn actionlint_and_shellcheck_find_nothing() {
         let text = fs::read_to_string(in_repository(&format!("fixtures/ci/{name}.yml"))).unwrap();
         project.write(&format!(".github/workflows/{name}.yml"), &text.replace("OWNER/egs@main", "./"));
     }
-    // actionlint reads the steps of workflows alone, so the action's become one.
+    // actionlint checks only the steps of workflows, so wrap the action's steps in a workflow.
     let action = action();
     let inputs = action["inputs"].as_object().unwrap().keys().map(|name| (name.clone(), json!({"type": "string"})));
     let jobs = json!({"steps": {"runs-on": "ubuntu-latest", "steps": action["runs"]["steps"]}});

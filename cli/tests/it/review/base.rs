@@ -1,4 +1,5 @@
-//! `plan --base`. None of these projects has a cluster.
+//! Tests of `egs plan --base`, which compares the config with a git revision offline. None of these projects has a
+//! cluster.
 
 use std::os::unix::fs::symlink;
 

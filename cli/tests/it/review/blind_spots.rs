@@ -1,4 +1,4 @@
-//! What `plan --base` could miss or invent, for want of a cluster and of secrets.
+//! Tests of changes that `egs plan --base` could miss or invent, because it has no cluster and no secrets.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! The HTML plan in Chromium, driven over its debugging pipe.
+//! Tests the HTML plan in headless Chromium, driven over its DevTools pipe.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -14,7 +14,7 @@ struct Browser {
     answers: BufReader<ChildStdout>,
     tab: Option<Value>,
     calls: u64,
-    /// All that it has said unasked.
+    /// The DevTools events received so far.
     events: Vec<Value>,
     _profile: TempDir,
 }
@@ -93,7 +93,7 @@ impl Browser {
 }
 
 impl Drop for Browser {
-    /// It ends when its pipe does.
+    /// Chromium exits when its pipe closes.
     fn drop(&mut self) {
         drop(self.child.stdin.take());
         let _ = self.child.wait();

@@ -1,4 +1,5 @@
-//! A stand-in on loopback for the parts of GitHub's and GitLab's APIs that the jobs call. It has one pull request.
+//! A fake git host on loopback. It serves the parts of GitHub's and GitLab's APIs that the CI jobs call, for one pull
+//! request.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -9,7 +10,7 @@ use serde_json::{Value, json};
 
 pub const TOKEN: &str = "a-forge-token";
 pub const BOT: &str = "github-actions[bot]";
-/// Small, so that a search must turn pages.
+/// The page size. It is small, so that a search for a comment must paginate.
 const PAGE: usize = 2;
 const LONGEST_COMMENT: usize = 65_536;
 
@@ -22,13 +23,13 @@ pub struct Forge {
 pub struct Pull {
     pub head: String,
     pub merged_as: Option<String>,
-    /// Author and body. An id is a position.
+    /// The author and body of each comment. A comment's ID is its index.
     pub comments: Vec<(String, String)>,
-    /// The token cannot write.
+    /// Whether the pull request is from a fork, in which case the token cannot write.
     pub is_from_a_fork: bool,
-    /// The commit of each run.
+    /// The commit of each workflow run, by run ID.
     pub runs: HashMap<String, String>,
-    /// GitLab's, by job.
+    /// GitLab's plan artifacts, by job ID.
     pub artifacts: HashMap<String, String>,
 }
 

@@ -1,4 +1,4 @@
-//! The scripts of the GitLab recipe, against the stand-in.
+//! Runs the scripts of the example GitLab CI config against a fake GitLab API.
 
 use serde_json::Value;
 

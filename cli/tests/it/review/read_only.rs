@@ -1,4 +1,5 @@
-//! Plans with credentials that can only get and list, and applies of those plans with credentials that can write.
+//! Tests of planning with credentials that can only get and list, and of applying those plans with credentials that can
+//! write.
 
 use serde_json::{Value, json};
 
@@ -45,7 +46,7 @@ fn a_reader_gets_the_whole_plan_and_it_can_be_applied(helm: HelmMajor) {
     project.egs("apply reviewed").run().assert_success();
     review(&project).assert_empty();
 
-    // The server gives a new container defaults, so its dry run reads otherwise than the review.
+    // The server adds defaults to a new container, so the dry run's diff differs from the read-only one.
     config(2, ", {name: side, image: side}");
     project.cluster("hub").delete("v1", "ConfigMap", Some(project.name()), "web");
     let (read, tried) = (review(&project), project.plan());
@@ -141,7 +142,7 @@ fn a_reader_sees_the_same_fields_change_when_a_value_is_empty_or_is_taken_out() 
     project.cluster("hub").edit("ops", &own(&project, "apps/v1", "Deployment", "web").unwrap(), removal);
     assert_same_then_apply("drift");
 
-    // The server adds fields beside these, and a key to the new port.
+    // The server adds default fields beside these, and a list key to the new port.
     project.replace(
         "all.yaml",
         "port: 80}], publish",
@@ -163,7 +164,7 @@ fn a_field_that_the_review_did_not_show_is_refused() {
     config("schedule: '0 0 1 1 *'");
     resources(&project, "", &["c: {type: chart, chart: ./c, namespace: $NAME}"]);
     project.apply();
-    // Of a zero that is gone, a reader cannot tell whether the server ever stored it.
+    // When a zero value is missing, a read-only plan cannot tell whether the server ever stored it.
     let removal = json!({"spec": {"jobTemplate": {"spec": {"ttlSecondsAfterFinished": null}}}});
     project.cluster("hub").edit("ops", &own(&project, "batch/v1", "CronJob", "c").unwrap(), removal);
     config("schedule: '0 0 2 1 *'");

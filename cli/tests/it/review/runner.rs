@@ -1,4 +1,5 @@
-//! Runs the steps of `action.yml` as GitHub's runner would. The artifact actions are stood in for by copies.
+//! Runs the steps of `action.yml` as GitHub's runner would. File copies replace the artifact upload and download
+//! actions.
 
 use std::collections::HashMap;
 use std::fs;
@@ -23,7 +24,7 @@ impl Job {
         self
     }
 
-    /// The lines that the runner would take as commands.
+    /// Returns the log lines that the runner would interpret as workflow commands.
     pub fn commands(&self) -> Vec<&str> {
         let (mut resume, mut commands) = (None, Vec::new());
         for line in self.log.lines().map(str::trim_start) {
@@ -43,7 +44,7 @@ pub struct Runner<'a> {
     pub runs: u32,
 }
 
-/// With no brackets and no functions, which the action does not use.
+/// Evaluates a workflow expression. Parentheses and functions are not supported, since the action uses none.
 fn evaluate(expression: &str, context: &HashMap<String, String>) -> String {
     let is_true = |value: &str| !matches!(value, "" | "false");
     let sides = |operator| expression.split_once(operator).map(|(a, b)| (evaluate(a, context), evaluate(b, context)));
@@ -75,7 +76,7 @@ impl<'a> Runner<'a> {
         self.project.path("../artifacts").join(run.to_string()).join(name)
     }
 
-    /// A new run, on the commit that is checked out.
+    /// Starts a new workflow run on the commit that is checked out.
     pub fn run(&mut self, event: &str, inputs: &[(&str, &str)]) -> Job {
         self.runs += 1;
         self.next_job(event, inputs)
@@ -137,7 +138,7 @@ impl<'a> Runner<'a> {
                 ("GITHUB_EVENT_NAME", event),
                 ("GITHUB_SHA", &commit),
                 ("GITHUB_RUN_ID", &run),
-                // gh talks to the stand-in, and to nothing else.
+                // These variables keep `gh` from contacting anything but the fake API.
                 ("GH_NO_UPDATE_NOTIFIER", "1"),
                 ("GH_TELEMETRY", "false"),
                 ("DO_NOT_TRACK", "1"),

@@ -1,4 +1,4 @@
-//! A plan that could not look at a resource names it, and never says that there are no changes.
+//! Checks that a plan that could not compare a resource names it, and never reports that there are no changes.
 
 use super::base::{compare, web, with_chart};
 use super::runner::Runner;

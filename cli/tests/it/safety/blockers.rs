@@ -1,4 +1,4 @@
-//! Steps that must not start, since they could not finish.
+//! Checks that the plan rejects steps that could not finish, before anything is changed.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! What a deletion takes along.
+//! Tests of cascading deletion: the plan must list the objects that are deleted along with their owner.
 
 use serde_json::json;
 
@@ -161,7 +161,7 @@ fn dependents_that_cannot_be_listed_count_as_data() {
     assert_is_data_loss(&project, "ConfigMap settings");
     assert!(project.plan().change("app")["notes"].to_string().contains("CronJob"));
 
-    // Whoever may list more finds no loss, and can still apply that plan.
+    // A user who may list more kinds finds no data loss, and can still apply the saved plan.
     project.egs("plan --out saved").run().assert_success();
     hub.rule(|_| None);
     project.egs("apply saved").run().assert_success();

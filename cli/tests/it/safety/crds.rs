@@ -1,4 +1,4 @@
-//! CRDs that others have installed.
+//! Checks that egs does not downgrade or delete CRDs that others have installed.
 
 use serde_json::{Value, json};
 
@@ -43,7 +43,7 @@ fn a_crd_of_a_crds_folder_is_left_to_whoever_installed_it() {
     converge(&project);
     assert!(!is_newer(&project));
 
-    // Nor is it downgraded as drift, once they have installed theirs over it.
+    // If the other owner installs its CRD again, egs does not treat that as drift and downgrade it.
     Type::Chart.declare(&project, &[SPARE], "");
     install_newer(&project);
     let plan = project.plan();

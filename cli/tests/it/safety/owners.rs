@@ -1,4 +1,4 @@
-//! Other owners' objects.
+//! Tests of objects that belong to Argo CD, Flux, another Helm release or another stack.
 
 use serde_json::json;
 
@@ -97,7 +97,7 @@ fn what_one_stack_forgets_another_adopts(project: Project, of: Type) {
     converge(&other);
     assert_eq!(uid(&config_map(&project, "settings").unwrap()), uid(&before));
 
-    // A stack that loses an object this way must not delete it later.
+    // A stack whose object was taken with `take_ownership` must not delete it later.
     of.declare(&project, &[&labelled], "take_ownership: true");
     converge(&project);
     other.destroy();

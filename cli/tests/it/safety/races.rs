@@ -1,4 +1,4 @@
-//! What changes between the plan and the deletion.
+//! Tests of cluster changes that happen between the plan and a deletion.
 
 use super::{DISK, SETTINGS, SPARE, Type, for_each_type, plant_owned, stands};
 use crate::support::{Outcome, Project, eventually};
@@ -7,7 +7,7 @@ use crate::types::{config_map, resources};
 
 for_each_type!(an_object_that_is_recreated_after_the_plan_stays, a_claim_that_comes_after_the_plan_stops_the_step);
 
-/// Runs `command` until a resource's `./wait` holds it up, then `meanwhile`, and then the rest.
+/// Runs `command` until a resource blocks in `./wait`, calls `meanwhile`, and then lets the command finish.
 fn interrupted<T>(project: &Project, command: &str, meanwhile: impl FnOnce() -> T) -> (Outcome, T) {
     project.write_script("wait", "touch waiting; while [ -e waiting ]; do sleep 0.05; done");
     let running = project.egs(&format!("{command} --auto-approve")).spawn();

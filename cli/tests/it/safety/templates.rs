@@ -1,4 +1,4 @@
-//! A StatefulSet's claim templates, and the claims that were made from them.
+//! Tests of changing a StatefulSet's `volumeClaimTemplates`, and of the PVCs created from them.
 
 use super::{Type, bound, for_each_type, stands};
 use crate::support::Project;

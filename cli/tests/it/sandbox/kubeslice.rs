@@ -1,4 +1,4 @@
-//! The stand-in for KubeSlice's operators, driven by Helm and plain API calls.
+//! Tests of the sandbox's simulation of KubeSlice's operators, mostly driven by Helm and plain API calls.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, GroupVersionKind, PostParams};
@@ -14,7 +14,7 @@ const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const CLUSTER_FINALIZER: &str = "controller.kubeslice.io/cluster-finalizer";
 const WORKER_FINALIZER: &str = "worker.kubeslice.io/cluster-deregister-finalizer";
 
-/// A sandbox of one cluster with the demo's controller, and the CRDs for slices that only the real chart has.
+/// Starts a sandbox of one cluster with the demo's controller. Adds the slice CRDs, which only the real chart has.
 fn with_controller() -> Project {
     let project = Project::with_own_sandbox();
     project.copy_fixture("demo");
@@ -55,7 +55,8 @@ fn names(hub: &Cluster, api_version: &str, kind: &str) -> Vec<String> {
     objects.iter().map(|it| it["metadata"]["name"].as_str().unwrap().to_owned()).filter(|it| it != "default").collect()
 }
 
-/// The message with which a dry run is refused, or nothing. An object that exists is deleted, and any other created.
+/// Dry-runs the deletion of an existing object, or the creation of a new one. Returns the error message, or an empty
+/// string on success.
 fn refusal(hub: &Cluster, object: &Value) -> String {
     let object: DynamicObject = serde_json::from_value(object.clone()).unwrap();
     let resource = ApiResource::from_gvk(&GroupVersionKind::try_from(object.types.as_ref().unwrap()).unwrap());
@@ -99,7 +100,7 @@ fn the_controller_provisions_rewrites_guards_and_removes_a_project() {
     wait_for(&hub, "SliceConfig", HOME, "demo-default-slice", |it| it["spec"]["clusters"] == json!(["west"]));
 
     hub.apply(object("SliceConfig", HOME, "red", json!({"clusters": ["west"]})));
-    // The policy for deletions is the last to come into force.
+    // The admission policy for deletions is the last to take effect.
     for held in [&project, &cluster] {
         eventually("the deletion is refused", || refusal(&hub, held).contains("while it has a slice: red"));
     }
@@ -170,7 +171,7 @@ fn deleting_a_cluster_uninstalls_its_worker_once_no_slice_is_left() {
     let metadata = json!({"name": "red", "namespace": SYSTEM});
     hub.apply(json!({"apiVersion": slices, "kind": "Slice", "metadata": metadata}));
     let crd = || hub.get("apiextensions.k8s.io/v1", "CustomResourceDefinition", None, "slices.networking.kubeslice.io");
-    // This finalizer will stop the deregistration halfway, so that its order shows.
+    // This finalizer pauses the deregistration halfway, so that the test can check its order.
     hub.edit("test", &crd().unwrap(), json!({"metadata": {"finalizers": ["example.com/hold"]}}));
     let operator = || hub.get("apps/v1", "Deployment", Some(SYSTEM), "kubeslice-operator");
     hub.delete(API, "Cluster", Some(HOME), "west");

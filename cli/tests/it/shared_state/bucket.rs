@@ -1,4 +1,4 @@
-//! One SeaweedFS on loopback for all tests, with the bucket `states`.
+//! An S3 server for all tests of the state backend: one SeaweedFS on loopback, with the bucket `states`.
 
 use std::fs;
 use std::net::TcpListener;
@@ -32,12 +32,12 @@ impl Bucket {
         let identities =
             [identity(KEY, json!(["Read", "Write", "List"])), identity(READER_KEY, json!(["Read", "List"]))];
         fs::write(folder.path().join("s3.json"), json!({"identities": identities}).to_string()).unwrap();
-        // Below the range from which the system gives other tests' connections their ports.
+        // Stay below the ephemeral port range, which other tests' connections use.
         let first = 20_000 + (std::process::id() % 500) as u16 * 20;
         let mut free = (first..).filter(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok());
         let ports = ["master", "volume", "filer", "s3"].map(|part| (part, free.next().unwrap(), free.next().unwrap()));
 
-        // It ends when a pipe that only we hold open does.
+        // The shell kills the server when a pipe that only this process holds is closed.
         let mut server = Command::new("/bin/sh");
         server
             .args(["-c", r#""$@" >log 2>&1 </dev/null & read -r _; kill -9 $!"#, "sh"])

@@ -1,4 +1,4 @@
-//! `egs state pull`, `push`, `mv`, `rm`, `history` and `migrate`.
+//! Tests of `egs state pull`, `push`, `mv`, `rm`, `history` and `migrate`.
 
 use serde_json::{Value, json};
 

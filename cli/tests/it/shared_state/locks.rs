@@ -1,4 +1,4 @@
-//! Who may write, and what becomes of a holder that dies or sleeps.
+//! Tests of state locking, including lock holders that are killed or suspended.
 
 use rustix::process::Signal;
 
@@ -30,7 +30,7 @@ resources:
     Vec::from_iter((1..=8).map(start)).into_iter().for_each(|running| _ = running.finish().assert_success());
     assert_eq!(project.read("trace"), "in\nout\n".repeat(8));
 
-    // Each holder's versions follow one another, and none is lost.
+    // Each holder's state versions are consecutive, and none is lost.
     let history = project.egs("state history --format json").run().assert_success().json();
     let mut holders = Vec::from_iter(history.as_array().unwrap().iter().map(|version| &version["by"]));
     assert_eq!(history[0]["serial"], holders.len());

@@ -1,4 +1,4 @@
-//! What a backend holds, and what is made of one that cannot be read.
+//! Tests of what the remote state backends store, and of backends that cannot be read.
 
 use serde_json::json;
 
@@ -42,7 +42,7 @@ secrets: {pw: {env: PASSWORD}}";
 }
 
 fn a_large_state_is_split_and_read_whole(backend: Backend) {
-    // Output that is read is kept, sealed, and so does not compress.
+    // Command output that the config uses is stored encrypted, so it does not compress.
     let outputs = ["a", "b", "c"].map(|name| format!("  {name}: ${{{{ resources.{name}.stdout == 'x' }}}}\n")).concat();
     let noisy =
         |name| format!("  {name}: {{type: command, run: [sh, -c, 'head -c 700000 /dev/zero | tr -c x {name}']}}\n");

@@ -1,4 +1,5 @@
-//! `early_hooks` and `uses_kinds`.
+//! Tests of two keys of a chart resource. `early_hooks` runs its pre-install hooks while some values are still unknown,
+//! and `uses_kinds` declares kinds that it needs.
 
 use serde_json::{Value, json};
 
@@ -58,7 +59,7 @@ fn hooks_run_once_while_the_values_are_awaited(project: Project) {
         (&first["status"]["succeeded"], &releases(&project)[0]["status"]),
         (&json!(1), &json!("pending-install"))
     );
-    // As the Job might have.
+    // Edit the CRD, as the hook Job might have done.
     let (hub, name) = (project.cluster("hub"), format!("widgets.{}.example.com", project.name()));
     let crd = || hub.get("apiextensions.k8s.io/v1", "CustomResourceDefinition", None, &name);
     let mut versions = crd().unwrap()["spec"]["versions"].clone();

@@ -1,11 +1,11 @@
-//! `--timings`.
+//! Tests of `--timings`, which shows the duration of each step and the critical path.
 
 use serde_json::Value;
 
 use crate::schemas::Schema;
 use crate::support::Project;
 
-/// `last` cannot end before `aside` has, so its chain is the longest whatever the machine.
+/// `last` cannot finish before `aside`, so its chain is the critical path on any machine.
 const CHAINS: &str = "
 resources:
   first: {type: command, cluster: hub, run: ['true']}

@@ -1,4 +1,4 @@
-//! A test's own way into a cluster, with objects as JSON.
+//! A Kubernetes client for tests. It bypasses egs, and handles objects as JSON.
 
 use std::path::{Path, PathBuf};
 
@@ -32,24 +32,24 @@ impl<'a> Cluster<'a> {
         Cluster { project, kubeconfig, context: context.to_owned(), client }
     }
 
-    /// For calls that have no method here.
+    /// Returns the underlying client, for requests that have no method here.
     pub fn client(&self) -> Client {
         self.client.clone()
     }
 
-    /// `None` if the object, or its kind, is not there.
+    /// Returns the object, or `None` if it does not exist or its kind is not served.
     pub fn get(&self, api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> Option<Value> {
         let api = self.api(api_version, kind, namespace)?;
         block_on(api.get_opt(name)).unwrap().map(|object| serde_json::to_value(object).unwrap())
     }
 
-    /// With no namespace, those of all namespaces.
+    /// Lists the objects of a kind in `namespace`, or in all namespaces if that is `None`.
     pub fn list(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Vec<Value> {
         let Some(api) = self.api(api_version, kind, namespace) else { return Vec::new() };
         items(&api, api_version, kind)
     }
 
-    /// Every object of every kind that can be listed, but for those of `skipped_kinds`.
+    /// Lists the objects of every kind that supports listing, except `skipped_kinds`.
     pub fn everything(&self, skipped_kinds: &[&str]) -> Vec<Value> {
         let discovery = block_on(Discovery::new(self.client.clone()).run()).unwrap();
         let kinds = discovery.groups().flat_map(|group| group.resources_by_stability());
@@ -60,7 +60,7 @@ impl<'a> Cluster<'a> {
         wanted.flat_map(|(resource, _)| all(resource)).collect()
     }
 
-    /// Creates an object or sets some of its fields, as someone other than egs, by a forced server-side apply.
+    /// Creates or updates an object by a forced server-side apply, as the field manager `test`.
     pub fn apply(&self, object: Value) -> Value {
         let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
         let find = || self.api(text("/apiVersion").unwrap(), text("/kind").unwrap(), text("/metadata/namespace"));
@@ -69,7 +69,7 @@ impl<'a> Cluster<'a> {
         serde_json::to_value(block_on(find().unwrap().patch(name, &options, &Patch::Apply(&object))).unwrap()).unwrap()
     }
 
-    /// Creates an object as `kubectl create` would, under the name `manager`.
+    /// Creates an object as `kubectl create` would, as the field manager `manager`.
     pub fn create(&self, manager: &str, object: &Value) {
         let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
         let api = self.api(text("/apiVersion").unwrap(), text("/kind").unwrap(), text("/metadata/namespace")).unwrap();
@@ -77,7 +77,7 @@ impl<'a> Cluster<'a> {
         block_on(api.create(&options, &serde_json::from_value(object.clone()).unwrap())).unwrap();
     }
 
-    /// Changes an object that must exist by a JSON merge patch, as `kubectl edit` would, under the name `manager`.
+    /// Changes an existing object by a JSON merge patch, as the field manager `manager`.
     pub fn edit(&self, manager: &str, object: &Value, patch: Value) {
         let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
         let api = self.api(text("/apiVersion").unwrap(), text("/kind").unwrap(), text("/metadata/namespace")).unwrap();
@@ -85,7 +85,7 @@ impl<'a> Cluster<'a> {
         block_on(api.patch(text("/metadata/name").unwrap(), &options, &Patch::Merge(patch))).unwrap();
     }
 
-    /// As a kubelet would.
+    /// Patches the status subresource, as a kubelet or a controller would.
     pub fn edit_status(&self, object: &Value, status: Value) {
         let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
         let api = self.api(text("/apiVersion").unwrap(), text("/kind").unwrap(), text("/metadata/namespace")).unwrap();
@@ -93,25 +93,25 @@ impl<'a> Cluster<'a> {
         block_on(api.patch_status(text("/metadata/name").unwrap(), &PatchParams::default(), &patch)).unwrap();
     }
 
-    /// Asks for the deletion of an object that must exist, and does not wait for its finalizers.
+    /// Deletes an existing object, without waiting for its finalizers.
     pub fn delete(&self, api_version: &str, kind: &str, namespace: Option<&str>, name: &str) {
         let api = self.api(api_version, kind, namespace).unwrap();
         block_on(api.delete(name, &DeleteParams::background())).unwrap();
     }
 
-    /// Whether admission would let the object be deleted, by a dry run.
+    /// Whether a dry run of the object's deletion passes admission.
     pub fn may_delete(&self, object: &Value) -> bool {
         let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
         let api = self.api(text("/apiVersion").unwrap(), text("/kind").unwrap(), text("/metadata/namespace")).unwrap();
         block_on(api.delete(text("/metadata/name").unwrap(), &DeleteParams::background().dry_run())).is_ok()
     }
 
-    /// The project's Helm, on this cluster. `arguments` are split as a shell would split them.
+    /// Prepares a run of the project's Helm against this cluster. `arguments` are split as a shell would split them.
     pub fn helm(&self, arguments: &str) -> Invocation {
         self.aim(self.project.helm(arguments))
     }
 
-    /// Another Helm than the project's, on this cluster.
+    /// Prepares a run of the Helm binary at `program` against this cluster.
     pub fn helm_at(&self, program: &Path, arguments: &str) -> Invocation {
         self.aim(self.project.program(program, arguments))
     }
@@ -136,7 +136,7 @@ impl<'a> Cluster<'a> {
 
 fn items(api: &Api<DynamicObject>, api_version: &str, kind: &str) -> Vec<Value> {
     let list = block_on(api.list(&ListParams::default())).unwrap();
-    // The items of a list do not say what they are.
+    // The items of a list response have no `apiVersion` or `kind`.
     let types = Some(TypeMeta { api_version: api_version.to_owned(), kind: kind.to_owned() });
     let typed = list.items.into_iter().map(|object| DynamicObject { types: types.clone(), ..object });
     typed.map(|object| serde_json::to_value(object).unwrap()).collect()

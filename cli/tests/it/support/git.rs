@@ -1,13 +1,13 @@
-//! A project as a git repository.
+//! Git commands in a test project, for the tests that compare a branch with its base.
 
 use super::Project;
 
 impl Project {
-    /// Gives what it printed.
+    /// Runs git, which must succeed, and returns its standard output.
     #[track_caller]
     pub fn git(&self, arguments: &str) -> String {
         let mut git = self.program("git", &format!("-c init.defaultBranch=main {arguments}"));
-        // Fixed, so that the same files give the same commit.
+        // The author and the date are fixed, so that the same files give the same commit hash.
         for role in ["AUTHOR", "COMMITTER"] {
             for (key, value) in [("NAME", "test"), ("EMAIL", "test@example.com"), ("DATE", "2026-01-01T00:00:00Z")] {
                 git = git.env(&format!("GIT_{role}_{key}"), value);
@@ -16,21 +16,21 @@ impl Project {
         git.run().assert_success().stdout.trim_end().to_owned()
     }
 
-    /// Commits all that is there, and gives the commit.
+    /// Commits all files, and returns the commit hash.
     pub fn commit(&self) -> String {
         self.git("add --all");
         self.git("commit --quiet --allow-empty --message change");
         self.git("rev-parse HEAD")
     }
 
-    /// Commits all that is there to a new repository's `main`, and goes on to the branch `change`.
+    /// Creates a repository, commits all files to `main`, and switches to the new branch `change`.
     pub fn branch_off(&self) {
         self.git("init --quiet");
         self.commit();
         self.git("checkout --quiet -b change");
     }
 
-    /// Changes a file's text, which must hold `old`.
+    /// Replaces `old` with `new` in a file. Panics if the file does not contain `old`.
     #[track_caller]
     pub fn replace(&self, file: &str, old: &str, new: &str) {
         let text = self.read(file);

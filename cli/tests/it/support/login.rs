@@ -1,4 +1,4 @@
-//! Credentials with fewer rights.
+//! Kubeconfigs with limited RBAC permissions, for tests of what egs does without admin rights.
 
 use std::fs;
 use std::path::Path;
@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use super::{Cluster, block_on};
 
 impl Cluster<'_> {
-    /// Writes a kubeconfig for an account that has `role`, a Role or a ClusterRole under a name of the test's own.
+    /// Creates `role`, binds it to a new ServiceAccount, and writes a kubeconfig with that account's token. `role` is a
+    /// Role or a ClusterRole, and its name must be unique to the test.
     pub fn login_with(&self, role: Value, kubeconfig: &Path) {
         let (name, kind) = (role["metadata"]["name"].as_str().unwrap().to_owned(), role["kind"].as_str().unwrap());
         self.apply(

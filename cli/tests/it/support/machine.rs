@@ -1,4 +1,5 @@
-//! What all tests of one run share: the pinned programs, a scratch folder, and room for sandboxes.
+//! Resources that all tests of one run share: pinned programs, temporary folders, and a limit on running sandboxes. A
+//! sandbox is a set of local API servers that `egs sandbox up` starts.
 
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ use egs_providers::tools::{self, Download, HelmMajor, Tool, Tools};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-/// Beside the shared one. Two, so that a test may compare a pair.
+/// How many private sandboxes may run beside the shared one. The limit is two, so that a test can compare a pair.
 const SANDBOXES_AT_ONCE: usize = 2;
 
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
@@ -20,12 +21,13 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     RUNTIME.block_on(work)
 }
 
-/// Kept from run to run, until `cargo clean`.
+/// Returns the download cache, which is kept between test runs until `cargo clean`.
 fn cache() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("egs-cache")
 }
 
-/// The pinned build, fetched if need be. On a system without pins, the one on `PATH`.
+/// Returns the pinned build of `tool`, and downloads it if necessary. On a platform without pins, returns the program
+/// on `PATH`.
 pub fn program(tool: Tool) -> PathBuf {
     let locate = |search_path| block_on(Tools::new(search_path, cache(), Arc::new(Silent)).locate(tool));
     match locate(None) {
@@ -40,19 +42,19 @@ pub fn helm(major: HelmMajor) -> PathBuf {
     block_on(tools.pinned_helm(major)).unwrap_or_else(|error| panic!("{error}"))
 }
 
-/// A program that only tests run.
+/// A program that the tests need and egs itself does not.
 #[derive(Clone, Copy)]
 pub enum Helper {
     Actionlint,
     Gh,
-    /// The oldest line of Helm that egs supports.
+    /// The oldest minor version of Helm that egs supports.
     OldestHelm,
     SeaweedFs,
     Shellcheck,
 }
 
 impl Helper {
-    /// The pinned build, fetched if need be.
+    /// Returns the path of the pinned build, and downloads it if necessary.
     pub fn path(self) -> PathBuf {
         let (stem, sha256, programs): (_, _, &[&str]) = match self {
             Helper::Actionlint => (
@@ -83,8 +85,8 @@ impl Helper {
     }
 }
 
-/// The folder with `programs` of a pinned build. It is apart from egs's own pins, which may take other programs from
-/// the same build.
+/// Returns the folder that holds `programs` from a pinned conda package. The cache is separate from egs's own, because
+/// egs may extract other programs from the same package.
 pub fn package(stem: &'static str, sha256: &'static str, programs: &'static [&'static str]) -> PathBuf {
     let tools = Tools::new(None, cache().join("tests"), Arc::new(Silent));
     block_on(tools.package(stem, sha256, programs)).unwrap_or_else(|error| panic!("{error}"))
@@ -98,11 +100,12 @@ impl Download for Silent {
     fn finished(&self, _: &str) {}
 }
 
-/// A folder that is removed when this process ends, however it ends. A sandbox stops when its folder goes.
+/// Creates a folder that is removed when this process ends, even by a kill. A sandbox stops when its folder is removed.
 pub fn scratch() -> TempDir {
     static ROOT: LazyLock<(PathBuf, Child)> = LazyLock::new(|| {
         let root = tempfile::Builder::new().prefix("egs-test-").tempdir().unwrap().keep();
-        // It waits for the end of a pipe that only we hold open, and sweeps again once the sandboxes have stopped.
+        // The shell blocks on a pipe that only this process holds open. When the pipe closes, the shell removes the
+        // folder, and removes it again after the sandboxes have stopped.
         let mut sweeper = Command::new("/bin/sh");
         sweeper.args(["-c", r#"read -r _; rm -rf "$0"; sleep 2; rm -rf "$0""#]).arg(&root).process_group(0);
         (root, sweeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
@@ -110,7 +113,7 @@ pub fn scratch() -> TempDir {
     tempfile::tempdir_in(&ROOT.0).unwrap()
 }
 
-/// The right to run a sandbox.
+/// A permit to run one private sandbox. Dropping the permit releases it.
 pub struct Slot(());
 
 static SLOTS_TAKEN: Mutex<usize> = Mutex::new(0);

@@ -29,10 +29,10 @@ pub use process::{Outcome, Running};
 pub use project::{Project, files};
 pub use proxy::{Fault, Proxy};
 
-/// Generous, since a wait that ends well costs nothing and the machine may be busy.
+/// The limit on every wait. It is generous because the machine may be busy, and a successful wait ends early anyway.
 const PATIENCE: Duration = Duration::from_secs(480);
 
-/// Returns once `holds` does, and fails the test if it does not in time.
+/// Polls until `condition` is true, and fails the test after [`WAIT_TIMEOUT`].
 #[track_caller]
 pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
     assert!(in_time(holds), "gave up waiting until {what}");

@@ -1,4 +1,4 @@
-//! A plan, as its JSON gives it.
+//! Accessors and assertions for the output of `egs plan --format json`.
 
 use serde_json::Value;
 
@@ -7,7 +7,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// `"create db"` and the like, sorted.
+    /// Returns the action and address of each change, such as `"create db"`, sorted.
     pub fn actions(&self) -> Vec<String> {
         describe(&self.json["changes"], &["action", "address"])
     }
@@ -18,13 +18,13 @@ impl Plan {
         found.unwrap_or_else(|| panic!("the plan has no change to {address}: {:?}", self.actions()))
     }
 
-    /// `"update Deployment db"` and the like, sorted.
+    /// Returns the object changes of one resource, such as `"update Deployment db"`, sorted.
     #[track_caller]
     pub fn objects(&self, address: &str) -> Vec<String> {
         describe(&self.change(address)["objects"], &["action", "kind", "name"])
     }
 
-    /// The same without the provisioned volumes, whose names are drawn at random.
+    /// Like [`Plan::objects`], but omits dynamically provisioned PersistentVolumes, whose names are random.
     #[track_caller]
     pub fn named_objects(&self, address: &str) -> Vec<String> {
         self.objects(address).into_iter().filter(|object| !object.contains(" PersistentVolume pvc-")).collect()
@@ -34,7 +34,7 @@ impl Plan {
         self.json["changes"].as_array().unwrap().iter().flat_map(|change| change["objects"].as_array().unwrap())
     }
 
-    /// `name` is as in `"Deployment db"`.
+    /// Returns the change to one object. `name` is its kind and name, such as `"Deployment db"`.
     #[track_caller]
     pub fn object(&self, address: &str, name: &str) -> &Value {
         let mut objects = self.change(address)["objects"].as_array().unwrap().iter();
@@ -47,7 +47,7 @@ impl Plan {
         self.object(address, name)["diff"].as_str().unwrap()
     }
 
-    /// `"restart Deployment db"` and the like, sorted.
+    /// Returns the side effects of one resource's change, such as `"restart Deployment db"`, sorted.
     #[track_caller]
     pub fn effects(&self, address: &str) -> Vec<String> {
         describe(&self.change(address)["effects"], &["effect", "kind", "name"])

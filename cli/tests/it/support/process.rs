@@ -1,4 +1,4 @@
-//! Runs egs or Helm, and asserts on how it ended.
+//! Runs egs, Helm or another program, and asserts on its exit code and output.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -12,12 +12,12 @@ use tempfile::TempDir;
 
 use super::{in_time, machine};
 
-/// A command that is yet to run. Its standard input is empty unless it is given one.
+/// A command that has not started yet. Standard input is empty by default.
 #[must_use]
 pub struct Invocation {
     command: Command,
     streams: TempDir,
-    /// The far end of its terminal, which must stay open.
+    /// The master side of the command's pseudo-terminal, which must stay open while the command runs.
     keyboard: Option<File>,
 }
 
@@ -34,7 +34,7 @@ impl Invocation {
         self
     }
 
-    /// Gives it `text` on a standard input that is no terminal.
+    /// Supplies `text` on standard input from a file, so that the input is not a terminal.
     pub fn stdin(mut self, text: &str) -> Invocation {
         let path = self.streams.path().join("stdin");
         fs::write(&path, text).unwrap();
@@ -42,7 +42,7 @@ impl Invocation {
         self
     }
 
-    /// Makes its standard input a terminal, on which `keys` have been typed.
+    /// Connects standard input to a terminal, and types `keys` into it.
     pub fn typing(mut self, keys: &str) -> Invocation {
         let keyboard = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
         pty::grantpt(&keyboard).and_then(|()| pty::unlockpt(&keyboard)).unwrap();
@@ -53,7 +53,7 @@ impl Invocation {
         self
     }
 
-    /// Sends its standard output there, and not to the outcome.
+    /// Redirects standard output to `stream`, instead of capturing it in the [`Outcome`].
     pub fn stdout(mut self, stream: impl Into<Stdio>) -> Invocation {
         self.command.stdout(stream);
         self
@@ -78,7 +78,7 @@ impl Invocation {
     }
 }
 
-/// It is killed if it is dropped unfinished.
+/// A running command. Dropping it kills the process.
 pub struct Running {
     child: Child,
     invocation: Invocation,
@@ -119,15 +119,15 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        // It may have ended already.
+        // The process may have exited already.
         let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }
 
-/// The assertions chain, and show both streams when they fail.
+/// The exit code and output of a command. The assertions can be chained, and print both streams when they fail.
 pub struct Outcome {
     arguments: String,
-    /// `None` if a signal ended it.
+    /// The exit code, or `None` if a signal killed the process.
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
@@ -171,7 +171,7 @@ impl Outcome {
         self.check(holds, &format!("no {text:?} on either stream"))
     }
 
-    /// Standard output, which must be JSON and nothing else.
+    /// Parses standard output, which must hold only JSON.
     #[track_caller]
     pub fn json(self) -> serde_json::Value {
         let parsed = serde_json::from_str(&self.stdout);

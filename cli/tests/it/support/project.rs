@@ -1,4 +1,4 @@
-//! A folder to run egs in, with a home, a cache and a `PATH` of its own.
+//! The test project: a temporary folder to run egs in, with its own home folder, cache and `PATH`.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::symlink;
@@ -16,7 +16,7 @@ use super::machine::{self, Slot};
 use super::plan::Plan;
 use super::process::{Invocation, Outcome};
 
-/// What [`Project::config`] begins with.
+/// The first lines of the config that [`Project::config`] writes.
 const HEAD: &str = "version: 1\nname: $NAME\nclusters: {hub: {context: hub}, west: {context: west}}\n";
 
 pub struct Project {
@@ -33,7 +33,7 @@ enum Clusters {
 }
 
 impl Project {
-    /// With no cluster in reach.
+    /// Creates a project that can reach no cluster.
     pub fn new() -> Project {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let root = machine::scratch();
@@ -46,10 +46,11 @@ impl Project {
         project
     }
 
-    /// With the contexts `hub` and `west` in `KUBECONFIG`: ordinary clusters, as far as egs can tell. Other tests are
-    /// using them too, so put [`Project::name`] in every namespace, CRD group or node label that the test makes.
+    /// Creates a project whose `KUBECONFIG` has the contexts `hub` and `west`, which egs treats as ordinary clusters.
+    /// Other tests use them too, so put [`Project::name`] in every namespace, CRD group or node label that the test
+    /// creates.
     pub fn on_shared_clusters() -> Project {
-        // Started by the first test that asks, and stopped by the end of the process.
+        // The first test that needs the shared sandbox starts it, and it stops when the process ends.
         static SHARED: LazyLock<(Project, PathBuf)> = LazyLock::new(|| {
             let host = Project::able_to_run_sandboxes();
             host.config("");
@@ -60,7 +61,7 @@ impl Project {
         Project::on(&SHARED.1)
     }
 
-    /// With the clusters of a kubeconfig that other tests are using too.
+    /// Creates a project on the clusters of a kubeconfig that other tests also use.
     pub fn on(kubeconfig: &'static Path) -> Project {
         let mut project = Project::new();
         project.clusters = Clusters::Shared(kubeconfig);
@@ -68,8 +69,9 @@ impl Project {
         project
     }
 
-    /// For a test that needs whole clusters to itself. `plan`, `apply` and `destroy` pass `--sandbox`, and the
-    /// sandbox goes with the project. This waits while too many others run.
+    /// Creates a project with a private sandbox, for a test that needs whole clusters to itself. The `plan`, `apply`
+    /// and `destroy` methods then pass `--sandbox`, and the sandbox stops when the project is dropped. Blocks while too
+    /// many other sandboxes run.
     pub fn with_own_sandbox() -> Project {
         let mut project = Project::able_to_run_sandboxes();
         project.clusters = Clusters::Sandbox { _slot: Slot::take() };
@@ -84,7 +86,8 @@ impl Project {
         project
     }
 
-    /// The same files but for `.egs/`, on a machine that shares nothing else but the variables.
+    /// Simulates a checkout on another machine. The copy has the same name, environment variables and files, but no
+    /// `.egs/`, and its own home folder and cache.
     pub fn checkout_elsewhere(&self) -> Project {
         let mut other = Project::new();
         (other.name, other.variables) = (self.name.clone(), self.variables.clone());
@@ -92,28 +95,29 @@ impl Project {
         other
     }
 
-    /// Good for a stack or a namespace. No other project's name contains it.
+    /// Returns a name that is valid for a stack or a namespace, and is not a substring of any other project's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// An absolute path in the folder that egs runs in.
+    /// Returns the absolute path of a file in the folder that egs runs in.
     pub fn path(&self, relative: &str) -> PathBuf {
         self.root.path().join("project").join(relative)
     }
 
-    /// Writes a file and its folders, with the project's name for each `$NAME`.
+    /// Writes a file and creates its parent folders. Each `$NAME` in `text` is replaced by the project's name.
     pub fn write(&self, relative: &str, text: &str) {
         let path = self.path(relative);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text.replace("$NAME", &self.name)).unwrap();
     }
 
-    /// Writes a shell script that can be run.
+    /// Writes an executable shell script.
     pub fn write_script(&self, relative: &str, body: &str) {
         let draft = format!("{relative}.draft");
         self.write(&draft, &format!("#!/bin/sh\n{body}\n"));
-        // A file that we wrote ourselves may be open in another test's half-started child, and then cannot be run.
+        // `install` creates the executable in another process. A file that this process opened for writing could be
+        // inherited by another test's forked child, and running it would then fail with `ETXTBSY`.
         let (draft, script) = (self.path(&draft), self.path(relative));
         assert!(Command::new("install").args(["-m", "755"]).args([&draft, &script]).status().unwrap().success());
         fs::remove_file(draft).unwrap();
@@ -128,14 +132,14 @@ impl Project {
         self.write("egs.yaml", &format!("{HEAD}{body}\n"));
     }
 
-    /// Rewrites a YAML file.
+    /// Parses a YAML file, lets `change` modify it, and writes it back.
     pub fn edit(&self, relative: &str, change: impl FnOnce(&mut serde_json::Value)) {
         let mut document = serde_yaml::from_str(&self.read(relative)).unwrap();
         change(&mut document);
         self.write(relative, &serde_yaml::to_string(&document).unwrap());
     }
 
-    /// Copies what is in a folder of `fixtures/` into the project.
+    /// Copies the contents of a folder of `fixtures/` into the project.
     pub fn copy_fixture(&self, fixture: &str) {
         self.copy_fixture_to(fixture, "");
     }
@@ -144,7 +148,7 @@ impl Project {
         let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures").join(fixture);
         for file in files(&source) {
             let relative = file.strip_prefix(&source).unwrap();
-            // State is left there by whoever tries the fixture by hand.
+            // Trying a fixture by hand leaves state in its `.egs/`.
             if !relative.starts_with(".egs") {
                 let copy = self.path(folder).join(relative);
                 fs::create_dir_all(copy.parent().unwrap()).and_then(|()| fs::copy(&file, copy)).unwrap();
@@ -152,12 +156,12 @@ impl Project {
         }
     }
 
-    /// The text of every file in `.egs/`, to look for secrets in.
+    /// Returns the text of every file in `.egs/`, so that a test can search it for secrets.
     pub fn stored_text(&self) -> String {
         files(&self.path(".egs")).iter().map(|file| fs::read_to_string(file).unwrap()).collect()
     }
 
-    /// For every later command.
+    /// Sets an environment variable for all later commands.
     pub fn set_env(&mut self, name: &str, value: impl AsRef<OsStr>) {
         self.variables.push((name.to_owned(), value.as_ref().to_owned()));
     }
@@ -172,7 +176,7 @@ impl Project {
         self.put_on_path(program);
     }
 
-    /// Puts a script in the place of Helm, which appends its arguments to `log` and then runs Helm.
+    /// Replaces Helm with a wrapper script that appends its arguments to `log` and then runs Helm.
     pub fn log_helm_arguments(&self, log: &Path) {
         let helm = fs::read_link(self.bin().join("helm")).unwrap();
         fs::remove_file(self.bin().join("helm")).unwrap();
@@ -180,7 +184,8 @@ impl Project {
         self.write_script("../bin/helm", &format!("printf '%s\\n' \"$*\" >> {log}\nexec {helm} \"$@\""));
     }
 
-    /// `arguments` are split as a shell would split them, with the project's name for each `$NAME`. Nothing is added.
+    /// Prepares a run of egs with exactly these arguments. They are split as a shell would split them, and each `$NAME`
+    /// is replaced by the project's name.
     pub fn egs(&self, arguments: &str) -> Invocation {
         self.invoke(Path::new(env!("CARGO_BIN_EXE_egs")), arguments)
     }
@@ -189,12 +194,12 @@ impl Project {
         self.invoke(&self.bin().join("helm"), arguments)
     }
 
-    /// Another program, where and as egs would run.
+    /// Prepares a run of another program, with the same folder and environment as egs.
     pub fn program(&self, program: impl AsRef<Path>, arguments: &str) -> Invocation {
         self.invoke(program.as_ref(), arguments)
     }
 
-    /// Plans, which must succeed.
+    /// Runs `egs plan`, which must succeed.
     #[track_caller]
     pub fn plan(&self) -> Plan {
         self.plan_with("")
@@ -205,7 +210,7 @@ impl Project {
         Plan { json: self.succeed(&format!("plan --format json {flags}")).json() }
     }
 
-    /// Applies without asking, which must succeed.
+    /// Runs `egs apply --auto-approve`, which must succeed.
     #[track_caller]
     pub fn apply(&self) -> Outcome {
         self.apply_with("")
@@ -216,7 +221,8 @@ impl Project {
         self.succeed(&format!("apply --auto-approve {flags}"))
     }
 
-    /// Applies until standard error holds `text`. On a busy machine a short wait can run out before its cause shows.
+    /// Applies up to ten times, until standard error contains `text`. On a busy machine, a short timeout can expire
+    /// before the cause of the failure is visible.
     #[track_caller]
     pub fn apply_until_it_says(&self, text: &str) -> Outcome {
         let attempts = (0..10).map(|_| self.egs("apply --auto-approve").run()).enumerate();
@@ -224,13 +230,13 @@ impl Project {
         telling.next().unwrap().1.assert_stderr(text)
     }
 
-    /// Destroys without asking, which must succeed.
+    /// Runs `egs destroy --auto-approve`, which must succeed.
     #[track_caller]
     pub fn destroy(&self) -> Outcome {
         self.succeed("destroy --auto-approve")
     }
 
-    /// One of the shared clusters, or of the project's sandbox, which must be running.
+    /// Connects to a shared cluster, or to a cluster of the project's sandbox, which must be running.
     pub fn cluster(&self, name: &str) -> Cluster<'_> {
         let kubeconfig = match self.clusters {
             Clusters::Shared(kubeconfig) => kubeconfig.to_owned(),
@@ -240,7 +246,7 @@ impl Project {
         Cluster::connect(self, kubeconfig, name)
     }
 
-    /// What `egs sandbox env` gives for the project's default config.
+    /// Returns the kubeconfig that `egs sandbox env` prints for the project's default config.
     pub fn sandbox_kubeconfig(&self) -> PathBuf {
         let words = shell_words::split(&self.egs("sandbox env").run().assert_success().stdout).unwrap();
         words[1].strip_prefix("KUBECONFIG=").unwrap().into()
@@ -252,7 +258,7 @@ impl Project {
         self.egs(&format!("{arguments}{sandbox}")).run().assert_success()
     }
 
-    /// Of the machine's environment only `PATH` is passed on, so that its kubeconfig and Helm settings stay unseen.
+    /// Prepares a command that inherits only `PATH`, so that it cannot see the machine's kubeconfig or Helm settings.
     fn invoke(&self, program: &Path, arguments: &str) -> Invocation {
         let (root, inherited) = (self.root.path(), env::var_os("PATH").unwrap_or_default());
         let mut command = Command::new(program);
@@ -265,7 +271,7 @@ impl Project {
             .env("TMPDIR", root.join("tmp"))
             .env("EGS_CACHE_DIR", root.join("cache"))
             .env("EGS_SANDBOX_POD_DELAY", "50ms")
-            // Helm and the servers spend a third of their time collecting garbage otherwise.
+            // With Go's defaults, Helm and the servers spend a third of their time collecting garbage.
             .envs([("GOGC", "400"), ("GOMEMLIMIT", "1536MiB")])
             .envs(self.variables.iter().map(|(name, value)| (name, value)));
         Invocation::new(command)
@@ -281,16 +287,16 @@ impl Project {
 }
 
 impl Drop for Project {
-    /// Waits for the sandboxes to end, so that the next test has their memory.
+    /// Waits for the project's sandboxes to stop, so that their memory is free for the next test.
     fn drop(&mut self) {
         for entry in fs::read_dir(self.root.path().join("cache/sandboxes")).into_iter().flatten().flatten() {
-            // If this fails, the removal of the folder still stops it.
+            // If this fails, the sandbox still stops when its folder is removed.
             let _ = machine::block_on(egs_sandbox::Sandbox::at(entry.path()).down());
         }
     }
 }
 
-/// Every file in a folder, at any depth.
+/// Lists the files in a folder, recursively.
 pub fn files(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()

@@ -1,4 +1,4 @@
-//! A server on loopback in front of an API server, which fails or answers the requests that a test picks.
+//! A fault-injecting proxy on loopback, in front of an API server. A test's rule picks the requests to fail or answer.
 
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -23,19 +23,19 @@ use tokio_rustls::TlsAcceptor;
 use super::{Cluster, Project, block_on};
 
 pub enum Fault {
-    /// A refusal as the API server words one.
+    /// Responds with a Kubernetes `Status` error that has this code.
     Status(u16),
-    /// A code and a body of the test's own.
+    /// Responds with this code and body.
     Answer(u16, String),
-    /// The connection ends, and the server never hears of the request.
+    /// Closes the connection without forwarding the request.
     Reset,
-    /// The connection ends once the server has answered.
+    /// Forwards the request, and closes the connection instead of returning the response.
     LostAnswer,
 }
 
 pub struct Seen<'a> {
     pub method: &'a str,
-    /// With the query.
+    /// The path and the query string.
     pub path: &'a str,
     pub token: &'a str,
     pub body: &'a Bytes,
@@ -52,14 +52,14 @@ struct Shared {
 
 pub struct Proxy {
     pub url: String,
-    /// PEM, in base64.
+    /// The proxy's self-signed certificate, as base64-encoded PEM.
     pub certificate: String,
     shared: Arc<Shared>,
     serving: AbortHandle,
 }
 
 impl Proxy {
-    /// It takes any token, and speaks to the cluster as its administrator.
+    /// Starts a proxy that accepts any token, and forwards requests to `cluster` as its administrator.
     pub fn before(cluster: &Cluster) -> Proxy {
         let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
@@ -81,7 +81,7 @@ impl Proxy {
         *self.shared.rule.lock().unwrap() = Box::new(rule);
     }
 
-    /// How many requests it has had, and how many of those its rules have picked.
+    /// Returns the number of requests so far, and the number of those that got a fault.
     pub fn counts(&self) -> [usize; 2] {
         [&self.shared.requests, &self.shared.faults].map(|count| count.load(Ordering::SeqCst))
     }
@@ -94,7 +94,7 @@ impl Drop for Proxy {
 }
 
 impl Project {
-    /// From now on egs reaches `hub` and `west` through these, by the file `kubeconfig`.
+    /// Starts proxies for `hub` and `west`, and points `KUBECONFIG` at a new file, `kubeconfig`, that uses them.
     pub fn behind_proxies(&mut self) -> [Proxy; 2] {
         let names = ["hub", "west"];
         let proxies = names.map(|name| Proxy::before(&self.cluster(name)));

@@ -1,4 +1,4 @@
-//! Taking over what exists.
+//! Tests of adopting Helm releases and objects that already exist.
 
 use serde_json::{Value, json};
 
@@ -70,7 +70,8 @@ fn a_release_that_differs_from_the_config_is_adopted_by_an_upgrade() {
         app(&project, &format!("values: {values}"));
         assert!(!project.plan().change("app")["notes"].to_string().contains("not upgraded"), "{templates:?}");
     }
-    // A changed value that hides beside a random one, and a hook that has been turned off.
+    // Two differences must still cause an upgrade: a changed value beside a random one, and a hook that is now
+    // disabled.
     let mixed = "{apiVersion: v1, kind: ConfigMap, metadata: {name: mixed}, \
         data: {a: '{{ .Values.level }} {{ randAlpha 9 }}'}}";
     let optional = format!("{{{{ if .Values.purge }}}}\n{}\n{{{{ end }}}}", hook("purge", "pre-delete", "purge"));
@@ -155,7 +156,7 @@ fn an_object_moves_between_releases(project: Project) {
     resources(&project, "", &[&app_with("skip: true"), second]);
     project.egs("plan").run().assert_failure().assert_stderr("from `app`, which is left as it is");
 
-    // The new owner goes first here, and last on the way back.
+    // The new owner is applied first here, and last when the object moves back.
     resources(&project, "", &[&app_with("needs: [second]"), second]);
     let plan = project.plan();
     assert_eq!((plan.objects("app"), plan.objects("second")), (vec![], vec!["adopt ConfigMap settings".into()]));

@@ -1,4 +1,4 @@
-//! One stack's whole life on two clusters, under random kills and under random faults.
+//! Installs, upgrades and destroys a stack on two clusters, under random kills and under random network faults.
 //!
 //! `EGS_TEST_KILLS` and `EGS_TEST_FAULTY` set how many applies each test makes.
 
@@ -25,7 +25,7 @@ resources:
       password: 'round-${{ vars.round }}-password'}
   agent: {type: chart, cluster: west, namespace: $NAME, chart: ./agent, values: {round: '${{ vars.round }}', \
       token: '${{ resources.issued.data.token }}'}}";
-/// Each round replaces it with another.
+/// A ConfigMap that is named after the round, so that each round deletes the previous one.
 const OF_THE_ROUND: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: round-{{ .Values.round }}}}";
 const AT_ONCE: usize = 3;
 
@@ -49,7 +49,7 @@ fn names(project: &Project, cluster: &str, api_version: &str, kind: &str) -> Str
     Vec::from_iter(names.filter(|name| !name.starts_with("sh.helm.") && *name != "kube-root-ca.crt")).join(" ")
 }
 
-/// The status of each release's newest revision.
+/// Returns the status of each release's latest revision.
 fn statuses(project: &Project) -> Vec<String> {
     let newest = |cluster| {
         let records = project.cluster(cluster).list("v1", "Secret", Some(project.name()));
@@ -63,7 +63,7 @@ fn statuses(project: &Project) -> Vec<String> {
     ["hub", "west"].into_iter().filter_map(newest).map(|(_, status)| status).collect()
 }
 
-/// Applies once, after which the clusters hold what the config asks for and nothing else.
+/// Applies once, and asserts that the clusters hold exactly what the config asks for.
 fn assert_converges(project: &Project, round: u32) {
     project.apply_with(&format!("--var round={round}"));
     project.plan_with(&format!("--var round={round}")).assert_empty();
@@ -90,7 +90,8 @@ fn assert_is_destroyed(project: &Project) {
     assert!(gadget_crd(project).is_none());
 }
 
-/// Lives stacks' lives side by side, until they have counted as many applies as the variable asks for.
+/// Runs `lifecycle` on parallel threads until it has counted as many applies as the environment variable asks for.
+/// Returns that count.
 fn until_enough(variable: &str, default: usize, life: impl Fn(usize, &AtomicUsize) + Sync) -> usize {
     let wanted = std::env::var(variable).map_or(default, |count| count.parse().unwrap());
     let (applies, lives) = (AtomicUsize::new(0), AtomicUsize::new(0));
@@ -108,7 +109,8 @@ fn until_enough(variable: &str, default: usize, life: impl Fn(usize, &AtomicUsiz
 
 #[test]
 fn applies_that_are_killed_at_random_instants_converge_on_the_next_run() {
-    // How long each command may take. It shrinks whenever one ends before its kill, and otherwise grows.
+    // The expected duration of each command, within which the kill falls. It shrinks when a command finishes before its
+    // kill, and otherwise grows.
     let spans = Mutex::new([Duration::from_secs(8); 3]);
     let left = Mutex::new(BTreeMap::<String, usize>::new());
     let kills = until_enough("EGS_TEST_KILLS", 4, |number, kills| {

@@ -1,4 +1,4 @@
-//! egs dies, or cannot write, in the middle of an apply.
+//! Tests of recovery after egs is killed, or cannot write its state, in the middle of an apply.
 
 use std::fs;
 
@@ -24,7 +24,7 @@ fn kill(run: Running) {
 }
 
 fn a_release_that_egs_left_pending_is_recovered(project: Project) {
-    // With this policy nothing deletes the Job that is left.
+    // With this delete policy, nothing deletes the leftover Job.
     let setup = hook("setup", "post-install, helm.sh/hook-delete-policy: hook-failed", "setup");
     chart(&project, &[WEB, SETTINGS, &held(&setup)]);
     app(&project, "");
@@ -60,7 +60,7 @@ fn a_release_that_someone_else_is_changing_is_not_touched(project: Project) {
     chart(&project, &[SETTINGS, &held(&hook("migrate", "pre-upgrade", "migrate"))]);
     app(&project, "");
     project.apply();
-    // Their revision inherits every label that egs gave the last.
+    // The revision that Helm creates inherits every label that egs put on the previous one.
     let theirs = project.cluster("hub").helm("upgrade app ./chart -n $NAME").spawn();
     eventually("their hook is there", || job(&project, "migrate").is_some());
     for command in ["apply", "destroy"] {
@@ -76,7 +76,7 @@ fn neither_helm_nor_its_files_outlive_a_kill() {
     let project = with_namespace();
     let helm = fs::read_link(project.path("../bin/helm")).unwrap();
     fs::remove_file(project.path("../bin/helm")).unwrap();
-    // It would go on for good, whatever became of its connection and its pipes.
+    // This fake Helm keeps running even after its connection and its pipes close.
     let script = format!(
         "[ $1 = install ] || exec '{}' \"$@\"\necho $$ > pid.new; mv pid.new pid; exec sleep 600",
         helm.display()
@@ -151,7 +151,8 @@ fn after_a_full_disk_the_next_apply_finishes() {
             .filter(|it| it["metadata"]["name"] != "kube-root-ca.crt")
             .count()
     };
-    // In blocks of 512 bytes: too few for the first snapshot, and then for the journal. The pipe has no such limit.
+    // The limits are in blocks of 512 bytes: too small for the first state snapshot, and then for the journal. The
+    // output goes through a pipe, which the limit does not affect.
     for blocks in [0, 9] {
         let limited = format!(
             "trap '' XFSZ; (ulimit -f {blocks}; {} apply --auto-approve; echo exit $?) 2>&1 | cat",
@@ -171,7 +172,7 @@ fn after_a_full_disk_the_next_apply_finishes() {
 fn a_check_that_has_failed_runs_again_although_the_install_had_adopted_an_object() {
     let project = with_namespace();
     super::plant(&project, "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}");
-    // Creation times count whole seconds.
+    // Creation timestamps have a resolution of one second.
     std::thread::sleep(std::time::Duration::from_secs(1));
     chart(&project, &[SETTINGS, &hook("check", "pre-install", "always-fails")]);
     app(&project, "");

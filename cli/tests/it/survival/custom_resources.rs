@@ -1,4 +1,4 @@
-//! Custom resources go while their operator runs.
+//! Checks that custom resources are deleted while their operator still runs, so that it can remove their finalizers.
 
 use serde_json::{Value, json};
 
@@ -81,7 +81,7 @@ fn a_crd_that_a_chart_only_brought_along_stays_for_others() {
     project.destroy();
     assert!(gadget_crd(&project).is_some());
 
-    // Nor is one that was there before its own to delete.
+    // egs also keeps a CRD that existed before the install.
     let hub = project.cluster("hub");
     hub.delete(&format!("{}.example.com/v1", project.name()), "Gadget", Some("default"), project.name());
     hub.edit("someone", &gadget_crd(&project).unwrap(), json!({"metadata": {"labels": {"theirs": "now"}}}));

@@ -1,4 +1,4 @@
-//! A failure says which object, and why.
+//! Checks that a failed apply names the object that failed and the cause.
 
 use serde_json::json;
 
@@ -11,7 +11,7 @@ on_each_helm!(a_failed_hook_is_shown_with_its_log_even_though_helm_deletes_it);
 
 fn a_failed_hook_is_shown_with_its_log_even_though_helm_deletes_it(mut project: Project) {
     let [hub, _west] = project.behind_proxies();
-    // The sandbox has no kubelet to give a log.
+    // The sandbox has no kubelet, so the proxy serves the container log.
     let log = "connecting with the-login-itself\npassword: never-told-of\nrelation \"users\" does not exist\n";
     hub.rule(move |it| it.path.contains("/log?container=run").then(|| Fault::Answer(200, log.into())));
     plant(
@@ -42,7 +42,7 @@ fn an_image_that_does_not_exist_ends_the_wait_early() {
     let project = with_namespace();
     chart(&project, &[&WEB.replace("web}", "other}")]);
     project.write("web.yaml", &DEPLOYMENT.replace("IMAGE", "no-such-image:1"));
-    // The test would give up long before these timeouts.
+    // The test harness gives up long before these timeouts, so the apply must fail early.
     let lines = [
         "app: {type: chart, namespace: $NAME, chart: ./chart, timeout: 1h, values: {image: 'no-such-image:2'}}",
         "web: {type: manifest, namespace: $NAME, file: web.yaml, timeout: 1h}",

@@ -1,4 +1,4 @@
-//! The network, the server or a webhook fails for a while.
+//! Tests of temporary failures of the network, the API server or a webhook.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -77,7 +77,7 @@ fn a_release_that_cannot_be_read_is_not_taken_for_absent() {
 fn a_credential_plugin_that_fails_midway_is_not_quoted() {
     let mut project = with_namespace();
     let _proxies = project.behind_proxies();
-    // Its token is as good as expired, so each call asks for another.
+    // The token has already expired, so the client runs the plugin again for each request.
     let credential = r#"{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":"t","expirationTimestamp":"2001-01-01T00:00:00Z"}}"#;
     project.write_script(
         "login",
@@ -132,7 +132,8 @@ fn a_kind_that_is_not_yet_in_discovery_is_waited_for() {
     assert_eq!(history(&project, "app"), ["deployed"]);
 }
 
-/// Stands in for the pod of `web`: it admits everything, once it is told that the pod is up.
+/// A fake admission webhook in place of the pod of `web`. It admits everything while `is_up` is set, and otherwise
+/// drops the connection.
 struct Webhook {
     server: Proxy,
     is_up: Arc<AtomicBool>,
@@ -150,7 +151,7 @@ impl Webhook {
         Webhook { server, is_up }
     }
 
-    /// It guards the project's Gadgets.
+    /// Returns a webhook configuration that sends the project's Gadgets to this server.
     fn configuration(&self) -> String {
         let Proxy { url, certificate, .. } = &self.server;
         format!(
@@ -172,7 +173,8 @@ webhooks:
     }
 }
 
-/// One sandbox for all that needs admission on, or would disturb the shared clusters.
+/// This test uses one private sandbox for all cases that need admission webhooks, or that would disturb the shared
+/// clusters.
 #[test]
 fn webhooks_and_api_services_that_do_not_answer() {
     let mut project = Project::with_own_sandbox();
@@ -186,13 +188,13 @@ fn webhooks_and_api_services_that_do_not_answer() {
     let config = |lines: &[&str]| project.write("egs.yaml", &format!("{head}resources:\n  {}", lines.join("\n  ")));
     hub.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": project.name()}}));
 
-    // An aggregated API without a server fails nothing that does not use it.
+    // An unavailable aggregated API must not fail anything that does not use it.
     let spec = json!({"group": "dead.example.com", "version": "v1", "groupPriorityMinimum": 1,
         "versionPriority": 1, "insecureSkipTLSVerify": true, "service": {"name": "none", "namespace": "default"}});
     hub.apply(json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
         "metadata": {"name": "v1.dead.example.com"}, "spec": spec}));
 
-    // The EGS worker's shape: the webhook and then objects that it guards are written before its pod is up.
+    // As in the EGS worker chart, the webhook and the objects that it validates are written before its pod is up.
     project.write("chart/crds/gadgets.yaml", GADGET_CRD);
     let operator = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, \
         spec: {selector: {matchLabels: {a: b}}, \
@@ -209,7 +211,7 @@ fn webhooks_and_api_services_that_do_not_answer() {
     apply.finish().assert_success();
     assert_eq!(history(&project, "app"), ["deployed"]);
 
-    // The chart is ready and its webhook is not. Both a manifest and a chart wait.
+    // The chart is ready but its webhook is down. Both a manifest and another chart must wait.
     webhook.set(false);
     project.write("late/Chart.yaml", "apiVersion: v2\nname: late\nversion: 1.0.0\n");
     project.write("late/templates/g.yaml", &gadget_yaml("name: late"));
@@ -222,7 +224,7 @@ fn webhooks_and_api_services_that_do_not_answer() {
     apply.finish().assert_success();
     assert!(gadget(&project, "plain").is_some() && history(&project, "late") == ["deployed"]);
 
-    // A dead webhook bars every deletion, and the removal of a finalizer too.
+    // A dead webhook blocks every deletion, and also the removal of a finalizer.
     plant(&project, &gadget_yaml("name: held, finalizers: [example.com/hold]"));
     config(&[&app_with("timeout: 4s")]);
     project.egs("apply --auto-approve").run().assert_success();

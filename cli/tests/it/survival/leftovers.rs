@@ -1,4 +1,4 @@
-//! What an uninstall by Helm alone would leave, and uninstalls that Helm cannot finish.
+//! Checks that a destroy removes what `helm uninstall` would leave behind, and finishes uninstalls that Helm cannot.
 
 use super::{DATABASE, GADGET_CRD, claim, failing, gadget_yaml, history, hook, job, plant};
 use crate::support::{Fault, Project, eventually};
@@ -24,7 +24,7 @@ fn a_failed_delete_hook_is_named_and_tried_again(project: Project) {
     assert_eq!(history(&project, "app"), ["uninstalling"]);
     assert_ne!(tries[0], tries[1]);
 
-    // A change of mind.
+    // An apply can still restore the half-uninstalled release.
     converge(&project);
     assert_eq!(history(&project, "app").last().unwrap(), "deployed");
     project.egs("destroy --auto-approve --skip-delete-hooks").run().assert_success();
@@ -74,7 +74,7 @@ fn hook_objects_claims_and_dead_webhooks_go_too(project: Project) {
     ];
     assert_eq!(project.plan_with("--destroy").named_objects("app"), listed);
 
-    // From the state alone.
+    // The destroy must work from the state alone.
     std::fs::remove_file(project.path("egs.yaml"))
         .and_then(|()| std::fs::remove_dir_all(project.path("chart")))
         .unwrap();

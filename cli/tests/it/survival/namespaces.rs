@@ -1,4 +1,4 @@
-//! Which namespaces and which data outlast a destroy.
+//! Tests of which namespaces and which data survive a destroy.
 
 use serde_json::json;
 
@@ -27,7 +27,7 @@ fn other_peoples_objects_keep_a_namespace_that_egs_created() {
     project.destroy();
     assert_stands(&project);
 
-    // One that comes after the plan counts too.
+    // A third party's object that appears after the plan also keeps the namespace.
     project.cluster("hub").delete("v1", "ConfigMap", Some(project.name()), "theirs");
     project.write_script("wait", "touch waiting; while [ -e waiting ]; do sleep 0.05; done");
     resources(
@@ -56,7 +56,7 @@ fn sweep_lists_them_and_a_finalizer_inside_is_named_and_cleared() {
     );
     let named = format!("ConfigMap {}/theirs is held by example.com/hold", project.name());
     let destroy = |flags: &str| project.egs(&format!("destroy --auto-approve --sweep {flags}")).run();
-    // On a busy machine the namespace's controller may take longer than the timeout.
+    // On a busy machine, the namespace controller may take longer than the timeout.
     (0..5).map(|_| destroy("").assert_failure()).find(|it| it.stderr.contains(&named)).unwrap();
     (0..5).map(|_| destroy("--remove-finalizers")).find(|it| it.code == Some(0)).unwrap();
     assert!(namespace(&project, "$NAME").is_none());

@@ -1,4 +1,4 @@
-//! What `on_failure` leaves of a change that has failed.
+//! Tests of `on_failure`, which decides whether a failed install or upgrade is kept or rolled back.
 
 use super::{claim, failing, history, hook, plant, uid};
 use crate::support::Project;
@@ -18,7 +18,7 @@ fn a_failed_upgrade_is_rolled_back_and_stays_in_the_plan(project: Project) {
     chart(&project, &[WEB]);
     app(&project, "on_failure: rollback");
     project.apply();
-    // Another selector makes egs replace the Deployment, which a rollback by Helm alone could not undo.
+    // A new selector makes egs recreate the Deployment, which `helm rollback` alone could not undo.
     chart(
         &project,
         &[&WEB.replace("app: web", "app: other"), SETTINGS, &hook("check", "post-upgrade", "always-fails")],

@@ -1,4 +1,5 @@
-//! Secrets that a chart's Jobs make or fill, as OpenBao's does with its only unseal key.
+//! Tests of `runtime_secrets`: Secrets that a chart's Jobs create or fill, such as OpenBao's only copy of its unseal
+//! key.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! `images`, `mirror` and `bundle`.
+//! Tests of air-gapped installs: `egs images`, the `mirror` setting and `egs bundle`.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -22,7 +22,7 @@ const IMAGES: [&str; 8] = [
     "r.invalid/nvidia/split:3",
 ];
 
-/// No value of this chart names a registry.
+/// Creates a project whose chart hard-codes its images, so that no value can redirect them to a mirror.
 fn with_images() -> Project {
     let project = with_namespace();
     let hook = |event: &str, image: &str| {

@@ -1,4 +1,4 @@
-//! The licence, the prices and the namespaces, from the vendor's own kinds of file.
+//! Tests of the modules that read the EGS vendor's licence, pricing and namespace files.
 
 use std::sync::{Arc, Mutex};
 
@@ -109,7 +109,7 @@ fn an_installer_config_takes_the_files_and_a_mirror_by_keys_of_its_own() {
             (&metadata("kubeslice-demo")["labels"]["tier"], &metadata("kubeslice-system")["annotations"]["owner"]),
             (&json!("1"), &json!("gpu team"))
         );
-        // The worker asks for this one too.
+        // The worker module also declares this namespace.
         assert_eq!(metadata("spire")["labels"]["application"], "spire");
         let pods = cluster.list("v1", "Pod", None);
         assert!(

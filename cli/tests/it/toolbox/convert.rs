@@ -1,4 +1,4 @@
-//! `egs convert`.
+//! Tests of `egs convert`, which turns the EGS vendor's installer config into an `egs.yaml`.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -1,4 +1,4 @@
-//! More workers, someone else's controller, and a few clusters at a time.
+//! A test of an EGS fleet: joining another stack's controller, adding a worker, and rolling out in batches.
 
 use serde_json::json;
 

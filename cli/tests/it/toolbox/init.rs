@@ -1,4 +1,4 @@
-//! `egs init`.
+//! Tests of `egs init`, which writes a first config.
 
 use std::fs;
 use std::path::Path;
@@ -101,7 +101,7 @@ fn each_platform_gets_a_valid_config() {
         let project = with_kubeconfig(&["only"]);
         project.egs(&format!("init {arguments}")).run().assert_success();
         let config = project.read("egs.yaml");
-        // What the user has unpacked beside it.
+        // Add the files that a user would have unpacked beside the config.
         ["platforms/arena", "platforms/kkp"].iter().for_each(|fixture| project.copy_fixture(fixture));
         project.write("egs.yaml", &config);
         written(&project);

@@ -1,4 +1,4 @@
-//! The usual mistakes in an EGS config.
+//! Checks that egs reports the common mistakes in a config for the EGS platform.
 
 use serde_json::{Value, json};
 

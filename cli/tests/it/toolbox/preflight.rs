@@ -1,4 +1,4 @@
-//! `egs preflight`.
+//! Tests of `egs preflight`, which checks whether the clusters can run a config.
 
 use serde_json::{Value, json};
 
@@ -7,7 +7,7 @@ use crate::audit::audited;
 use crate::support::{Project, eventually};
 use crate::types::{DEPLOYMENT, resources, with_namespace, write_chart};
 
-/// As in `fail: DETAIL; FIX`, for each check of that name on `hub`.
+/// Returns a line such as `fail: DETAIL; FIX` for each check of that name on `hub`.
 fn verdicts(report: &Value, name: &str) -> String {
     let hub = report["clusters"].as_array().unwrap().iter().find(|it| it["name"] == "hub").unwrap();
     let checks = hub["checks"].as_array().unwrap().iter().filter(|it| it["check"] == name);
@@ -75,7 +75,7 @@ fn the_permissions_that_it_lists_are_enough_for_the_apply_and_a_missing_one_is_n
     let grant = |project: &Project, needed: &[Value]| {
         let fresh = format!("{name}-new");
         for namespace in [None, Some(&*name), Some("kube-system")] {
-            // A namespace that is yet to be made can hold no role.
+            // A namespace that does not exist yet cannot hold a Role, so its permissions go into the ClusterRole.
             let place = |it: &&Value| it["namespace"].as_str().filter(|it| *it != fresh).map(str::to_owned);
             let rights = needed.iter().filter(|it| place(it).as_deref() == namespace);
             let rules =
@@ -192,7 +192,7 @@ fn a_quota_counts_growth_and_init_containers_and_what_is_not_tried_does_not_pass
         assert_says(&report, "quotas", &format!("fail: the quota {name}/small {detail}"));
     }
     assert_says(&report, "storage", "pass");
-    // Another test may have a namespace of that level.
+    // Another test may also have a namespace with this Pod Security level.
     assert!(verdicts(&report, "pod-security").contains(&format!("{name}-strict")), "{report:#}");
 }
 

@@ -1,4 +1,4 @@
-//! `egs images --push`, against Debian's docker-registry with a password.
+//! Tests `egs images --push` against Debian's docker-registry, with password authentication.
 
 use std::net::{TcpListener, TcpStream};
 
@@ -29,7 +29,7 @@ fn registry(project: &Project) -> (String, Running) {
     (address, running)
 }
 
-/// An image for two platforms. Gives the digests of its index and of a layer.
+/// Publishes an image for two platforms, and returns the digests of its index and of a layer.
 fn publish(server: &Server, repository: &str, content: &str) -> [String; 2] {
     let store = |kind: &str, media_type: &str, bytes: Vec<u8>| {
         let descriptor = json!({"mediaType": media_type, "digest": digest(&bytes), "size": bytes.len()});
@@ -96,13 +96,13 @@ fn system_images_are_copied_whole_to_a_registry_with_a_password() {
     assert_eq!(served(&format!("egs/pinned/manifests/{pinned}")), pinned);
     push("egs", PASSWORD).assert_stdout("present  ").assert_never_shows("copied");
 
-    // A tag beside a digest takes no tag from another image.
+    // Pushing `NAME:TAG@DIGEST` must not move the tag away from another image.
     let [older, _] = publish(&source, "team/web", "older");
     use_images(&[format!("{}/team/web:1@{older}", source.address)]);
     push("egs", PASSWORD).assert_success();
     assert_eq!(["1", &older].map(|it| served(&format!("egs/team/web/manifests/{it}"))), [index.clone(), older]);
 
-    // From the real registry too, with both logins from Docker's config.
+    // Copy from the real registry too, with both logins read from Docker's config.
     log_in(&mirror, &format!("ci:{PASSWORD}"));
     use_images(&[format!("{mirror}/egs/team/web:1")]);
     project.egs(&format!("images --push {mirror}/second")).run().assert_success();

@@ -1,4 +1,4 @@
-//! `status`, `token`, `output --reveal` and `troubleshoot`.
+//! Tests of the commands for a running platform: `status`, `token`, `output --reveal` and `troubleshoot`.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;

@@ -1,4 +1,4 @@
-//! What comes with the binary.
+//! Tests of what ships with the binary: shell completions, man pages, colour handling and the release workflow.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! What counts for a saved plan or a guard although no diff shows it.
+//! Tests of changes that no diff shows, but that still invalidate a saved plan or trigger a guard.
 
 use super::{SETTINGS, app, app_with, chart, converge};
 use crate::support::Project;

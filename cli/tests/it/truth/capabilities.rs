@@ -1,4 +1,4 @@
-//! `.Capabilities` on clusters unlike the sandbox, which a proxy plays.
+//! Tests of Helm's `.Capabilities` on clusters that differ from the sandbox. A proxy fakes their responses.
 
 use serde_json::json;
 
@@ -8,7 +8,8 @@ use crate::types::config_map;
 
 on_each_helm!(an_upgrade_sees_the_vendors_version, an_upgrade_sees_kinds_that_the_overview_lacks);
 
-/// The answer to `question` is `expected`, and the plan of an upgrade shows no change in it.
+/// Serves `response` at `path`. Asserts that the template `expression` renders as `expected`, and that an upgrade's
+/// plan shows no change to it.
 fn check(mut project: Project, path: &'static str, answer: String, question: &str, expected: &str) {
     let [hub, _west] = project.behind_proxies();
     hub.rule(move |seen| (seen.path.split('?').next() == Some(path)).then(|| Fault::Answer(200, answer.clone())));

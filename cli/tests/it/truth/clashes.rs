@@ -1,4 +1,4 @@
-//! Where a plain merge, Helm's or the server's, does not give what the config asks for.
+//! Tests of updates in which a plain merge, by Helm or by the API server, would not give the desired object.
 
 use serde_json::json;
 
@@ -14,7 +14,7 @@ on_each_helm!(
 
 const SERVICE: &str = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{name: http, port: 80}]}}";
 
-/// `write` takes the resource's objects.
+/// Makes conflicting edits, and asserts that the config wins. `write` sets the resource's objects.
 fn clashes_are_overruled(project: &Project, write: impl Fn(&[&str])) {
     let deployment = |env: &str| DEPLOYMENT.replace("IMAGE", &format!("web, env: [{env}]"));
     let service = || own(project, "v1", "Service", "web").unwrap();

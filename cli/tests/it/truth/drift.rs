@@ -61,7 +61,7 @@ fn deletions_and_edits_are_shown_and_repaired_without_an_upgrade(project: Projec
     assert_eq!(widget(&project)["spec"], json!({"size": 1, "colour": "red"}));
     assert_eq!((greeting(&project), revisions(&project)), (json!("hello"), 1));
 
-    // Under another field manager the repair would make Helm 4 fail here.
+    // If the repair had used another field manager, Helm 4 would fail here with a conflict.
     hub.helm("upgrade app ./chart -n $NAME --set image=web:2,greeting=hi,size=2").run().assert_success();
 }
 

@@ -1,4 +1,4 @@
-//! Plans around hooks, and after a Helm that has failed.
+//! Tests of plans that involve Helm hooks, and of plans after a failed install or upgrade.
 
 use serde_json::json;
 

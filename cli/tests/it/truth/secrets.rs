@@ -1,4 +1,5 @@
-//! Plants a secret in every place that takes one. Each is shorter than what egs would know by its text alone.
+//! Puts a secret in every config key that accepts one, and checks that none leaks. The secrets are too short for egs to
+//! recognise by their text, so it must track where they flow.
 
 use std::fs;
 
@@ -15,7 +16,7 @@ on_each_helm!(no_secret_leaks);
 
 const MARK: &str = "qzxjv";
 
-/// Finds the mark as it is, or in base64 at any depth and offset.
+/// Whether `text` contains [`CANARY`], in plain text or in base64 at any depth and offset.
 fn holds_a_secret(text: &str) -> bool {
     let lenient = GeneralPurpose::new(&alphabet::STANDARD, NO_PAD.with_decode_allow_trailing_bits(true));
     let decoded = |word: &str| lenient.decode(&word[..word.len() - usize::from(word.len() % 4 == 1)]).unwrap();
@@ -36,7 +37,7 @@ fn the_search_finds_a_secret_in_each_form() {
     assert!(!holds_a_secret(&encoded("nothing of the kind")));
 }
 
-/// Runs egs, and searches both its streams and every file that it may have written.
+/// Runs egs, and asserts that no secret is in its output or in any file that it may have written.
 #[track_caller]
 fn swept(project: &Project, arguments: &str) -> Outcome {
     let outcome = project.egs(arguments).run();
@@ -53,7 +54,7 @@ fn swept(project: &Project, arguments: &str) -> Outcome {
     outcome
 }
 
-/// Gives the plan in full.
+/// Saves and shows a plan, checking for leaks, and returns its verbose text.
 #[track_caller]
 fn planned(project: &Project, flags: &str) -> Outcome {
     swept(project, &format!("plan --verbose --out out/plan {flags}")).assert_success();
@@ -189,7 +190,8 @@ resources:
     objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: module}, data: {a: '${{ inputs.word }}'}}]
 ";
 
-/// Those of the repository's login are the same in each round.
+/// Returns a distinct secret for each number and round. Numbers 1 and 2 are the chart repository's login, which never
+/// changes.
 fn secret(number: usize, round: char) -> String {
     format!("{MARK}{number:02}{}", if matches!(number, 1 | 2) { 'a' } else { round })
 }
@@ -253,7 +255,7 @@ fn no_secret_leaks(mut project: Project) {
 
     failures_tell_nothing(&project);
 
-    // A field that held a secret still hides it: as the old side, and after a rollback has brought it back.
+    // A field that once held a secret stays masked: on the old side of a diff, and after a rollback restores it.
     project.edit("egs.yaml", |config| {
         let resources = &mut config["resources"];
         resources["app"]["values"]["a"] = json!("open");

@@ -1,4 +1,4 @@
-//! Secrets that reach an object by a way round, or have left the config.
+//! Checks that egs hides secrets that reach an object indirectly, or that are no longer in the config.
 
 use serde_json::json;
 
@@ -64,7 +64,8 @@ fn helms_own_quoting_does_not_get_a_secret_past_the_scrubbing() {
     }
 }
 
-/// Without the key, an onlooker's digest of the right guess is another than the stored one.
+/// Digests are keyed per cluster, so someone who guesses an input cannot confirm the guess from a saved plan or the
+/// state.
 #[test]
 fn no_digest_of_an_input_can_be_worked_out_without_the_cluster() {
     let digests = |cluster: &str| {

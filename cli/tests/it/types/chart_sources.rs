@@ -1,4 +1,5 @@
-//! A chart from an archive, a repository or a registry.
+//! Tests of installing a chart from an archive, a Helm repository or an OCI registry, and helpers that publish such
+//! charts.
 
 use serde_json::json;
 

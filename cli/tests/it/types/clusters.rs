@@ -1,4 +1,5 @@
-//! How a cluster of the config is reached, and told from others.
+//! Tests of how egs connects to the config's clusters and verifies their identity. The stack record is a Secret with
+//! which egs marks a cluster as used by a stack.
 
 use serde_json::json;
 

@@ -14,9 +14,10 @@ const KEY: &str = "a-configured-key";
 #[derive(Default)]
 struct Things {
     all: BTreeMap<String, Value>,
-    /// Each request that changed something.
+    /// The method and path of each request that changed something.
     writes: Vec<String>,
-    /// The next request that begins so gets this status; with 0 it is carried out, and gets no answer.
+    /// Faults to inject. The next request that starts with the text gets the status. With status 0, the request is
+    /// executed but gets no response.
     faults: Vec<(&'static str, u16)>,
 }
 
@@ -201,7 +202,7 @@ fn a_request_that_cannot_be_sent_is_refused_at_its_line() {
     }
 }
 
-/// No Service of the sandbox has endpoints, so the test's proxy answers in the API server's place.
+/// No Service in the sandbox has endpoints, so the test's proxy responds in place of the API server.
 #[test]
 fn a_service_is_called_through_the_api_server() {
     let mut project = Project::on_shared_clusters();

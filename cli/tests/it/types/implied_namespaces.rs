@@ -1,4 +1,4 @@
-//! Namespaces that only an object names.
+//! Tests of implied namespaces: those that an object refers to and that no resource declares.
 
 use super::{config_map, resources, with_namespace, write_chart};
 use crate::support::Project;
@@ -27,7 +27,7 @@ fn a_missing_namespace_that_an_object_names_is_created_and_goes_after_its_last_u
     assert!(config_map(&project, "conf").is_some());
     project.plan().assert_empty();
 
-    // While the objects are unknown, the namespace must not look unused.
+    // While the manifest's objects are known only after apply, the namespace must not look unused.
     let later = format!("text: {{type: command, run: [echo, '{MAP}']}}");
     resources(&project, "", &[&later, "m: {type: manifest, yaml: '${{ resources.text.stdout }}'}"]);
     assert_eq!(project.plan().actions(), ["create text", "update m"]);

@@ -1,4 +1,4 @@
-//! `egs.lock`, the cache, and `egs lock`.
+//! Tests of `egs lock`, the download cache, and `egs.lock`, which pins remote charts and manifests by digest.
 
 mod charts;
 mod file;
@@ -10,12 +10,12 @@ use super::server::{Server, digest};
 use super::{config_map, resources, with_namespace};
 use crate::support::Project;
 
-/// A ConfigMap that holds `text`.
+/// Returns a ConfigMap that holds `text`.
 fn manifest(name: &str, text: &str) -> String {
     format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata: {{text: {text}}}\n")
 }
 
-/// Serves a manifest, and gives the line of a resource that takes it. `more` adds to its keys.
+/// Serves a manifest, and returns the config line of a resource that fetches it. `more` adds keys to the resource.
 fn serve(server: &Server, name: &str, text: &str, more: &str) -> String {
     server.put(&format!("/{name}.yaml"), manifest(name, text));
     format!("{name}: {{type: manifest, namespace: $NAME, url: 'http://{}/{name}.yaml'{more}}}", server.address)
@@ -74,7 +74,7 @@ fn a_damaged_cache_file_is_fetched_again() {
 fn a_lock_or_a_cache_that_cannot_be_written_is_a_warning() {
     let (project, server) = (with_namespace(), Server::start(None));
     resources(&project, "", &[&serve(&server, "a", "x", ""), &serve(&server, "b", "x", "")]);
-    // Modes would not stop a test that runs as root.
+    // Use a dangling symlink and a plain file, because permissions would not stop a test that runs as root.
     std::os::unix::fs::symlink("absent/egs.lock", project.path("egs.lock")).unwrap();
     project.write("../cache/content", "not a folder");
     for command in ["plan", "lock"] {

@@ -1,4 +1,4 @@
-//! `manifest`, and `pull_secret`, which owns its objects in the same way.
+//! Tests of the `manifest` resource type, and of `pull_secret`, which manages its objects in the same way.
 
 use serde_json::{Value, json};
 
@@ -166,7 +166,7 @@ fn an_object_that_egs_did_not_write_is_never_deleted() {
         )
     };
     let bare = "bare: {type: manifest, namespace: $NAME, objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: bare}}]}";
-    // A Secret is written before any ConfigMap.
+    // Secrets are written before ConfigMaps, so this invalid one fails the resource first.
     let refused = "dry_run: warn, objects: [{apiVersion: v1, kind: Secret, metadata: {name: Bad_Name}}, ";
     let fails = maps("fails", &[("unwritten", 1)]).replacen("objects: [", refused, 1);
     resources(&project, "", &[&fails, &maps("m", &[("remade", 1)]), bare]);

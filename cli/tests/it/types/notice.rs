@@ -1,4 +1,5 @@
-//! `notice`, `probe`, and a lookup's `admits`.
+//! Tests of the `notice` and `probe` resource types and of a lookup's `admits`, and of clusters that a cloud provider
+//! or Argo CD partly manages.
 
 use serde_json::json;
 

@@ -1,4 +1,5 @@
-//! Serves fixed files on loopback: a stand-in for a web server, a chart repository and an OCI registry.
+//! An HTTP server on loopback that serves fixed files. Tests use it as a web server, a chart repository and an OCI
+//! registry.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
@@ -12,7 +13,7 @@ use sha2::{Digest, Sha256};
 type Files = Mutex<HashMap<String, Vec<u8>>>;
 
 pub struct Server {
-    /// Host and port.
+    /// The host and port.
     pub address: String,
     files: Arc<Files>,
     requests: Arc<AtomicUsize>,
@@ -23,7 +24,7 @@ pub fn digest(bytes: &[u8]) -> String {
 }
 
 impl Server {
-    /// `login` is `USER:PASSWORD`.
+    /// Starts the server. If `login` is given, as `USER:PASSWORD`, requests need basic authentication.
     pub fn start(login: Option<&str>) -> Server {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = Server {
@@ -48,7 +49,7 @@ impl Server {
         self.files.lock().unwrap().insert(path.to_owned(), bytes.into());
     }
 
-    /// How many it has had so far.
+    /// Returns the number of requests so far.
     pub fn requests(&self) -> usize {
         self.requests.load(Ordering::SeqCst)
     }

@@ -1,4 +1,4 @@
-//! A private copy of the vendor's checkout, with a sandbox, and its scripts.
+//! Copies the EGS vendor's checkout into a test project with a sandbox, and runs the vendor's scripts there.
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -14,7 +14,7 @@ const SCRIPTS: [&str; 2] = ["egs-install-prerequisites.sh", "egs-installer.sh"];
 
 pub struct Checkout {
     pub path: PathBuf,
-    /// One such test fills a small machine.
+    /// A lock that runs these tests one at a time, since each one fills a small machine.
     _alone: MutexGuard<'static, ()>,
 }
 
@@ -32,7 +32,8 @@ impl Checkout {
         project
     }
 
-    /// The sample config after `edit`, with its clusters up and their `kubeconfig` beside it.
+    /// Creates a project with the sample config, changed by `edit`. Starts its clusters, and writes their `kubeconfig`
+    /// beside the config.
     pub fn project(&self, edit: Option<&dyn Fn(&mut Value)>) -> Project {
         let project = self.copy_into(Project::with_own_sandbox());
         let mut text = without_remote_manifest(&project.read(CONFIG))

@@ -1,4 +1,4 @@
-//! Comments on the vendor's config and charts.
+//! Tests of pull request comments and read-only plans, on the EGS vendor's real config and charts.
 
 use std::io::Write;
 

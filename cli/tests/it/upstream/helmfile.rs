@@ -1,4 +1,5 @@
-//! What NVCF's own Helmfile renders for the example's inputs. It needs `helmfile` on `PATH`.
+//! Checks that the `nvcf` module renders the same releases as NVIDIA's own Helmfile for NVCF. The check needs
+//! `helmfile` on `PATH`.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -16,7 +17,8 @@ fn merge(base: &mut Value, over: &Value) {
     }
 }
 
-/// The environments and the secrets, filled in as NVIDIA's guide says. `more` goes over the control plane's.
+/// Writes Helmfile's environments and secrets, as NVIDIA's guide describes. `more` is merged over the control plane's
+/// environment.
 fn configure(example: &Example, more: &Value) {
     let (project, url, clusters) = (&example.project, example.output("url"), example.output("clusters"));
     let address = url.as_str().unwrap().trim_start_matches("http://");
@@ -83,7 +85,8 @@ fn configure(example: &Example, more: &Value) {
     project.write("near-register-values.yaml", &registered.to_string());
 }
 
-/// Writes each release's values to `theirs/NAME.yaml`, and gives the releases with their namespaces and charts.
+/// Writes each release's values to `theirs/NAME.yaml`, and returns the enabled releases with their namespaces and
+/// charts.
 fn run_helmfile(project: &Project, file: &str) -> Vec<Value> {
     let text = project.read(file);
     let (before, rest) = text.split_once("\nrepositories:").unwrap();
@@ -102,7 +105,7 @@ fn run_helmfile(project: &Project, file: &str) -> Vec<Value> {
     listed.as_array().unwrap().iter().filter(|release| release["enabled"] == true).cloned().collect()
 }
 
-/// Gives how many releases were compared.
+/// Asserts that each release renders the same with egs's values as with Helmfile's. Returns the number of releases.
 pub fn assert_renders_alike(example: &Example, environment: &Value) -> usize {
     let (project, hub) = (&example.project, example.project.cluster("hub"));
     configure(example, environment);
@@ -116,7 +119,7 @@ pub fn assert_renders_alike(example: &Example, environment: &Value) -> usize {
         let helm =
             |arguments: String| hub.helm(&format!("{arguments} --namespace {namespace}")).run().assert_success().stdout;
         project.write("ours.yaml", &helm(format!("get values {name} --output json")));
-        // Against the cluster, so that a chart finds the keys that it has drawn.
+        // Render against the cluster, so that a chart's `lookup` finds the keys that it generated.
         let render = |values: &str| helm(format!("template {name} {chart} --dry-run=server --values {values}"));
         let (ours, theirs) = (render("ours.yaml"), render(&format!("theirs/{name}.yaml")));
         let differing = ours.lines().zip(theirs.lines()).find(|(ours, theirs)| ours != theirs);

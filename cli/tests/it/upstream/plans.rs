@@ -1,4 +1,4 @@
-//! What plans say of the vendor's charts, once they are installed.
+//! Checks the plans for drift, changed values and upgrades on an install of the EGS vendor's real charts.
 
 use serde_json::{Value, json};
 

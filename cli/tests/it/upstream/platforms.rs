@@ -1,4 +1,5 @@
-//! The examples of the other platforms, with the projects' own charts in the place of the stand-ins.
+//! Runs the examples of the platforms other than EGS with those projects' real charts, instead of the fixtures' fake
+//! ones.
 
 use serde_json::json;
 
@@ -65,7 +66,7 @@ fn arena_with_the_job_charts_that_its_script_makes() {
         example.converge();
         assert_eq!(project.cluster("hub").list("apps/v1", "Deployment", Some("arena-system")).len(), 7);
 
-        // Its unquoted `*.yaml` would match the config.
+        // Change the folder first, because the script's unquoted `*.yaml` would match the config.
         let charts_alone = "cd script; parse_args \"$@\"; set_sed_option; custom_charts";
         project.replace("script/install.sh", "main \"$@\"", charts_alone);
         let flags = "--host-network --rdma --loadbalancer --region-id near.invalid --registry-repo-namespace team";
@@ -134,7 +135,7 @@ fn nvcf_on_one_cluster_with_every_option_renders_what_helmfile_renders() {
 fn kkp_with_argo_cd_and_its_apps() {
     with_real_charts("kkp", |example, sources| {
         sources.export("argo-helm", "argo-cd-9.3.0:charts/argo-cd", "", "../charts/argo-cd");
-        // Its one dependency is optional, and not in the repository.
+        // The chart's only dependency is optional, and is not in the repository.
         example.project.edit("../charts/argo-cd/Chart.yaml", |chart| chart["dependencies"] = json!([]));
         let apps = "charts/gitops/kkp-argocd-apps";
         sources.export(

@@ -1,4 +1,5 @@
-//! An install as text, in which only what each sandbox makes up for itself is replaced by a name.
+//! A snapshot of an EGS install, for comparing egs with the vendor's scripts. Placeholders replace the addresses and
+//! tokens that differ between sandboxes.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,7 @@ use crate::support::Project;
 pub struct Snapshot(BTreeMap<String, Value>);
 
 impl Snapshot {
-    /// Every release's chart and values, and the Project and Cluster objects. The first cluster is the hub.
+    /// Records every release's chart and values, and the Project and Cluster objects. The first cluster is the hub.
     pub fn of(project: &Project, clusters: &[&str]) -> Snapshot {
         let (mut parts, mut own_texts) = (BTreeMap::new(), Vec::new());
         for name in clusters {
@@ -55,7 +56,8 @@ fn node_ports(cluster: &Site, cluster_name: &str) -> Vec<(String, String)> {
     services.iter().filter(|service| service["spec"]["type"] == "NodePort").map(address).collect()
 }
 
-/// The two forms of a token get two names, so that one in the other's place is a difference.
+/// Returns the issued credentials with their placeholders. A plain token and its base64 form get different
+/// placeholders, so that mixing them up is a difference.
 fn issued(hub: &Site) -> Vec<(String, String)> {
     let mut texts = Vec::new();
     for secret in hub.list("v1", "Secret", Some("kubeslice-avesha")) {

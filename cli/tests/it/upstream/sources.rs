@@ -1,4 +1,4 @@
-//! Other projects' charts, from their clones beside the vendor's checkout.
+//! Exports other projects' charts from their git clones, which must be beside the EGS vendor's checkout.
 
 use std::fs;
 
@@ -34,7 +34,7 @@ const NVCF_CHARTS: [(&str, &str); 21] = [
 pub struct Sources<'a>(pub &'a Checkout, pub &'a Project);
 
 impl Sources<'_> {
-    /// Puts `tree`, as in `v1:charts/a`, in the place of a folder of the project. `paths` narrow it.
+    /// Replaces a folder of the project with a git `tree`, such as `v1:charts/a`. `paths` limits the exported files.
     pub fn export(&self, clone: &str, tree: &str, paths: &str, folder: &str) {
         let (Sources(checkout, project), archive) = (self, self.1.path("../export.tar"));
         let clone = checkout.path.with_file_name(clone);
@@ -54,7 +54,7 @@ impl Sources<'_> {
         );
     }
 
-    /// Its release process fills in the values.
+    /// Exports Envoy Gateway's chart, and fills in the values that its release process would.
     pub fn envoy_gateway(&self, version: &str) {
         self.export("gateway", &format!("{version}:charts/gateway-helm"), "", "../charts/gateway");
         let values = self.1.read("../charts/gateway/values.tmpl.yaml");

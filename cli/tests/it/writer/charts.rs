@@ -1,4 +1,4 @@
-//! Charts that Helm itself stumbles over.
+//! Tests of unusual charts, most of which Helm itself fails to install or upgrade.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! The run after an install or an upgrade that has failed.
+//! Tests of the next run after a failed Helm install or upgrade.
 
 use serde_json::Value;
 

@@ -1,4 +1,5 @@
-//! egs is killed before each of its writes to a release record, which covers every status and the middle of each hook.
+//! Kills egs before each of its writes to a Helm release record, and checks that the next run recovers. This covers
+//! every release status and the middle of each hook.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,7 +14,8 @@ use crate::types::{config_map, with_namespace};
 
 const EVENTS: &str = "'pre-install,post-install,pre-upgrade,post-upgrade,pre-rollback,pre-delete,post-delete'";
 
-/// Kills `command` once `count` of its writes to records have landed. False if it has ended before that.
+/// Kills `command` after `count` of its writes to release records have succeeded. Returns false if the command finished
+/// without another write.
 fn kill_after(project: &Project, proxy: &Proxy, command: &str, count: usize) -> bool {
     let writes = Arc::new(AtomicUsize::new(0));
     let seen_writes = writes.clone();
@@ -34,7 +36,8 @@ fn kill_after(project: &Project, proxy: &Proxy, command: &str, count: usize) -> 
     is_held
 }
 
-/// Runs `begin`, the killed `command` and `finish` once for each write. Gives the histories that the kills left.
+/// For each write, runs `begin`, kills `command` at that write, and runs `finish`. Returns the release histories that
+/// the kills left.
 fn kill_everywhere(command: &str, begin: impl Fn(&Project), finish: impl Fn(&Project)) -> BTreeSet<String> {
     let mut histories = BTreeSet::new();
     for count in 1.. {

@@ -1,4 +1,4 @@
-//! The cluster's credentials, and the way to its API server from outside the node.
+//! Creates the test node's credentials, and makes its API server reachable from outside its network namespace.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -38,7 +38,7 @@ pub fn set_up(namespaces: &Namespaces, kubeconfig: &Path) -> Client {
     namespaces.write("/run/node/tokens.csv", &format!("{token},admin,admin,system:masters\n"));
     namespaces.write("/run/node/kubeconfig", &config_for(format!("{ADDRESS}:{API_PORT}")));
 
-    // The token is as good as root on the machine, so no other user may read it.
+    // The token amounts to root access to the host, so no other user may read it.
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
     fs::set_permissions(kubeconfig.parent().unwrap(), private).unwrap();
     fs::write(kubeconfig, config_for(forward(namespaces.path(API_SOCKET)).to_string())).unwrap();
@@ -56,7 +56,7 @@ fn token() -> String {
     hex::encode(bytes)
 }
 
-/// Passes the connections to a port on the machine's loopback on to a Unix socket, so the node needs no link to it.
+/// Forwards a loopback port of the host to a Unix socket, so that the node needs no network link to the host.
 fn forward(socket: PathBuf) -> SocketAddr {
     block_on(async {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();

@@ -1,4 +1,4 @@
-//! The programs of the node, with their arguments and configuration files.
+//! The daemons of the test node, with their arguments and configuration files.
 
 use std::path::PathBuf;
 
@@ -12,13 +12,13 @@ use crate::support::{package, program};
 pub const API_PORT: u16 = 6443;
 pub const API_SOCKET: &str = "/run/node/api.sock";
 pub const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
-/// A registry on the node's loopback that has no image.
+/// The address of a registry on the node's loopback that has no images.
 pub const EMPTY_REGISTRY: &str = "127.0.0.1:5000";
 
-/// Where Debian puts the network plugins.
+/// The folder in which Debian installs the CNI plugins.
 const CNI_PLUGINS: &str = "/usr/lib/cni";
 
-/// The kubelet ends unless it can set these parameters of the kernel, or finds them so.
+/// The kubelet exits unless these kernel parameters have these values or it can set them.
 const KERNEL_PARAMETERS: [(&str, u32); 6] = [
     ("vm/overcommit_memory", 1),
     ("vm/panic_on_oom", 0),
@@ -28,10 +28,10 @@ const KERNEL_PARAMETERS: [(&str, u32); 6] = [
     ("kernel/keys/root_maxbytes", 25_000_000),
 ];
 
-/// A program, and its arguments between white space.
+/// A program and its whitespace-separated arguments.
 pub type Daemon = (&'static str, String);
 
-/// The pinned builds, fetched if need be.
+/// Returns the pinned builds of etcd and Kubernetes, and downloads them if necessary.
 pub fn programs() -> Vec<PathBuf> {
     const SERVER: &[&str] = &["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
     const NODE: &[&str] = &["kubelet", "kube-proxy"];
@@ -51,7 +51,7 @@ pub fn programs() -> Vec<PathBuf> {
     paths
 }
 
-/// The daemons that need no API server.
+/// Returns the daemons that start first, because they are not clients of the API server.
 pub fn first() -> Vec<Daemon> {
     let api_server = format!(
         "--etcd-servers=http://127.0.0.1:2379 --advertise-address={ADDRESS} --secure-port={API_PORT}
@@ -70,7 +70,7 @@ pub fn first() -> Vec<Daemon> {
     ]
 }
 
-/// The daemons that are clients of the API server.
+/// Returns the daemons that are clients of the API server.
 pub fn clients() -> Vec<Daemon> {
     let access = "--kubeconfig=/run/node/kubeconfig";
     let controller = format!("{access} --leader-elect=false --secure-port=0");
@@ -81,7 +81,7 @@ pub fn clients() -> Vec<Daemon> {
     vec![
         ("kube-controller-manager", controller_manager),
         ("kube-scheduler", controller),
-        // The size of the connection tracking table is the machine's.
+        // The size of the conntrack table belongs to the host, so kube-proxy must not set it.
         ("kube-proxy", format!("{access} --conntrack-max-per-core=0 --oom-score-adj=0")),
         ("kubelet", format!("{access} --node-ip={ADDRESS} --config=/run/node/kubelet.json")),
     ]
@@ -96,12 +96,12 @@ pub fn configure(namespaces: &Namespaces) {
     namespaces.write("/run/node/containerd.toml", &containerd());
     namespaces.write("/run/node/kubelet.json", &kubelet());
     for (name, value) in KERNEL_PARAMETERS {
-        // A plain file covers the parameter on the node, and the kernel keeps its value.
+        // A bind-mounted file hides the parameter inside the node, so the host's kernel keeps its value.
         let (file, parameter) = (format!("/run/node/sysctl/{name}"), format!("/proc/sys/{name}"));
         namespaces.write(&file, &format!("{value}\n"));
         namespaces.run(&format!("[ ! -e {parameter} ] || mount -n --bind {file} {parameter}"));
     }
-    // Only in its rootless mode does runc go on without the cgroups that it cannot create.
+    // runc tolerates cgroups that it cannot create only in rootless mode.
     namespaces.run(
         r#"printf '#!/bin/sh\nexec runc --rootless=true "$@"\n' >/run/node/runc
            chmod +x /run/node/runc
@@ -136,13 +136,13 @@ fn kubelet() -> String {
     let config = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
-        // With this gate, the kubelet goes on where it may not read the kernel's log.
+        // This feature gate lets the kubelet run without access to the kernel log.
         "featureGates": {"KubeletInUserNamespace": true},
         "cgroupsPerQOS": false,
         "enforceNodeAllocatable": [],
         "oomScoreAdj": 0,
         "volumePluginDir": "/var/lib/volume-plugins",
-        // How full the machine is must not evict a pod, or remove the one image.
+        // Memory or disk pressure on the host must not evict a pod or remove the only image.
         "failSwapOn": false,
         "evictionHard": {"memory.available": "0%"},
         "imageGCHighThresholdPercent": 100,
@@ -150,7 +150,7 @@ fn kubelet() -> String {
         // No DNS server runs, but every pod would get a warning if none were named.
         "clusterDNS": [ADDRESS],
         "resolvConf": "",
-        // The API server has no certificate to show, and nothing outside the node can reach the kubelet.
+        // The API server has no client certificate, and nothing outside the node can reach the kubelet.
         "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
         "authorization": {"mode": "AlwaysAllow"},
     });

@@ -1,4 +1,4 @@
-//! The one image of the node, built from the machine's BusyBox and socat, since no registry is in reach.
+//! Builds the test node's only container image from the host's BusyBox and socat, since the node can reach no registry.
 
 use std::fs;
 
@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::isolation::Namespaces;
 
-/// The image sleeps unless it is given a command, so it also serves for the pods' sandboxes.
+/// The image's name. It sleeps unless it is given a command, so it also serves as the pause image.
 pub const IMAGE: &str = "images.test/shell:1";
 
 const BUILD_LAYER: &str = r#"
@@ -22,7 +22,7 @@ for applet in $(busybox --list); do [ -e "bin/$applet" ] || ln -s busybox "bin/$
 tar -cf ../layer.tar .
 "#;
 
-/// Gives containerd the image, in the format of `docker save`.
+/// Builds the image in the format of `docker save`, and imports it into containerd.
 pub fn import(namespaces: &Namespaces) {
     namespaces.run(BUILD_LAYER);
     let digest = hex::encode(Sha256::digest(fs::read(namespaces.path("/tmp/image/layer.tar")).unwrap()));

@@ -1,7 +1,8 @@
-//! The Linux namespaces that keep the node apart from the machine.
+//! The Linux namespaces that isolate the test node from the host.
 //!
-//! Their first process waits for the end of a pipe that only the test process holds. However the tests end, the kernel
-//! then kills every process of the PID namespace, and the mounts, links and firewall rules go with the last of them.
+//! The first process in the namespaces blocks on a pipe that only the test process holds. When the tests end, even by a
+//! kill, that process exits and the kernel kills the rest of the PID namespace. The mounts, links and firewall rules
+//! disappear with the last process.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
@@ -17,7 +18,7 @@ pub const BRIDGE: &str = "pods";
 
 const PATH: &str = "/run/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-/// The script's arguments are the programs to put on the node's `PATH`.
+/// The script that sets up the namespaces. Its arguments are the programs to put on the node's `PATH`.
 const SET_UP: &str = r#"
 mount -n -t tmpfs -o mode=755 tmpfs /run
 mkdir /run/bin /run/node
@@ -73,10 +74,11 @@ impl Namespaces {
         namespaces
     }
 
-    /// A command that runs on the node.
+    /// Prepares a command that runs on the node.
     pub fn command(&self, program: &str) -> Command {
         let pid = self.unshare.id();
-        // A real node does not share its cores with egs. A kubelet that is short of them reports an exit too late.
+        // Raise the priority, since a real node does not share its cores with egs. A starved kubelet reports a
+        // container's exit too late.
         let mut command = bare("nice");
         command.args(["-n", "-15", "nsenter"]);
         command.args([format!("--target={pid}"), format!("--pid=/proc/{pid}/ns/pid_for_children")]);
@@ -84,7 +86,7 @@ impl Namespaces {
         command
     }
 
-    /// Runs a shell script on the node, which must succeed, and gives what it printed.
+    /// Runs a shell script on the node, which must succeed, and returns its standard output.
     #[track_caller]
     pub fn run(&self, script: &str) -> String {
         let output = self.command("sh").args(["-ec", script]).output().unwrap();
@@ -92,7 +94,7 @@ impl Namespaces {
         String::from_utf8(output.stdout).unwrap()
     }
 
-    /// Where the test process finds an absolute path of the node.
+    /// Maps an absolute path on the node to the path at which the test process can reach it.
     pub fn path(&self, on_node: &str) -> PathBuf {
         format!("/proc/{}/root{on_node}", self.unshare.id()).into()
     }
@@ -105,18 +107,18 @@ impl Namespaces {
 
 impl Drop for Namespaces {
     fn drop(&mut self) {
-        // Waiting closes the pipe first.
+        // `wait` closes the pipe first, which makes the process exit.
         let _ = self.unshare.wait();
     }
 }
 
-/// Those of `programs` that the machine lacks.
+/// Returns those of `programs` that are not installed on the host.
 pub fn missing<'a>(programs: &[&'a str]) -> Vec<&'a str> {
     let is_installed = |program: &str| PATH.split(':').any(|folder| Path::new(folder).join(program).exists());
     programs.iter().copied().filter(|program| !is_installed(program)).collect()
 }
 
-/// A command without the machine's environment, whose proxy the node could not reach.
+/// Prepares a command without the host's environment, since the node could not reach a proxy that is set there.
 fn bare(program: &str) -> Command {
     let mut command = Command::new(program);
     command.env_clear().env("PATH", PATH).stdin(Stdio::null());

@@ -1,4 +1,4 @@
-//! Pins of charts, with real Helm.
+//! Tests of pinning remote charts in `egs.lock`, with real Helm.
 
 use std::fs;
 

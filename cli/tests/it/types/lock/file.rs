@@ -1,4 +1,4 @@
-//! What goes into the file, with no cluster in reach.
+//! Tests of the contents of `egs.lock`. None of them has a cluster.
 
 use super::{Project, Server, empty_cache, manifest, pins, resources, serve};
 
