@@ -84,6 +84,7 @@ pub fn plan_without_helm(site: &Site) -> Result<Sample> {
     if site.path("bin/helm.started").exists() { Err("a plan with no change started Helm".into()) } else { outcome }
 }
 
+/// Times plans through a relay that adds [`ROUND_TRIP`] of network latency.
 fn plan_from_afar(site: &Site, results: &mut Results) -> Result {
     let (near, mut afar) = (site.read(KUBECONFIG)?, site.read(KUBECONFIG)?);
     let cluster = &mut afar["clusters"][0]["cluster"];

@@ -10,6 +10,7 @@ use crate::{Result, tell};
 /// How often a read-only command is repeated on each sandbox.
 pub const QUICK_REPEATS: usize = 5;
 
+/// The measurements of one run of a command.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Sample {
     pub seconds: f64,
@@ -27,6 +28,7 @@ pub struct Sample {
     pub critical_path_seconds: f64,
 }
 
+/// An operation that is measured. The `Display` implementation describes each one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Work {
     Install,
@@ -50,6 +52,7 @@ pub enum Change {
     Worker,
 }
 
+/// A backend for egs's state.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Backend {
     Local,
@@ -57,6 +60,7 @@ pub enum Backend {
     S3,
 }
 
+/// The tool, or combination of tools, that performs an operation.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tool {
     Egs,

@@ -11,6 +11,7 @@ pub const SCRIPTS: [&str; 2] = ["egs-install-prerequisites.sh", "egs-installer.s
 pub const HUB: &str = "hub";
 const FOR_EACH_WORKER: [&str; 2] = ["prometheus", "envoy-gateway"];
 
+/// A Helm release of the sample config.
 pub struct Release {
     pub name: String,
     pub namespace: String,

@@ -7,6 +7,7 @@ use crate::{engine, journal};
 /// The factor by which a step may cost more in a stack ten times as large, and still count as constant.
 const CONSTANT: f64 = 1.25;
 
+/// A target, which is met if the measured `value` is at most `max`.
 pub struct Target {
     pub work: Work,
     pub measure: &'static str,

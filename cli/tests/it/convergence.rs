@@ -21,6 +21,7 @@ use stack::Stack;
 /// In the default, quick run, each fixture object is in this many of the sources, and there is one round of edits.
 const QUICK_COPIES: usize = 2;
 
+/// The state of the test for one seed.
 struct Run<'a> {
     hub: &'a Cluster<'a>,
     stack: Stack<'a>,

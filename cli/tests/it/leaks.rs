@@ -12,6 +12,7 @@ use crate::types::{chart_sources, config_map, resources, with_namespace};
 
 on_each_helm!(a_template_that_is_not_utf8_is_traced, a_token_in_a_charts_url_is_sent_and_kept_nowhere);
 
+/// The secret text that the tests search for.
 const MARK: &str = "qzxjv";
 const SECRETS: &str = "secrets: {word: {file: word.txt}}";
 

@@ -37,6 +37,7 @@ use harness::IMAGE;
 /// not handle.
 const STAY_UP: &str = "trap exit TERM; sleep 3600 & wait";
 
+/// The egs resource type that installs the objects.
 #[derive(Clone, Copy)]
 enum Type {
     Chart,

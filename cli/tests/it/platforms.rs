@@ -16,6 +16,7 @@ use crate::support::{Project, eventually};
 /// Kinds that the cluster creates and deletes by itself.
 const FLEETING: [&str; 6] = ["Event", "Lease", "Endpoints", "EndpointSlice", "IPAddress", "ComponentStatus"];
 
+/// An example config on a private sandbox (local API servers), with the objects that existed before any apply.
 pub struct Example {
     pub project: Project,
     before: BTreeSet<String>,

@@ -19,6 +19,7 @@ use std::path::PathBuf;
 
 use crate::support::{HelmMajor, Helper, Outcome, Project, pinned_helm};
 
+/// A pinned version of Helm. `Oldest` is the oldest one that egs supports.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Helm {
     Oldest,

@@ -47,6 +47,7 @@ pub fn history(project: &Project, release: &str) -> Vec<String> {
     records.iter().map(|record| label(record, "status")).collect()
 }
 
+/// Runs `egs COMMAND --auto-approve`, and asserts that it fails.
 #[track_caller]
 pub fn failing(project: &Project, command: &str) -> Outcome {
     project.egs(&format!("{command} --auto-approve")).run().assert_failure()

@@ -57,6 +57,7 @@ pub fn app_with(more: &str) -> String {
     format!("app: {{type: chart, namespace: $NAME, chart: ./chart, {more}}}")
 }
 
+/// Writes a config whose only resource is [`app_with`].
 pub fn app(project: &Project, more: &str) {
     resources(project, "", &[&app_with(more)]);
 }

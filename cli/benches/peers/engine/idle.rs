@@ -20,6 +20,7 @@ const TYPES: &[TypeSpec] = &[TypeSpec::new(
 
 pub struct Idle;
 
+/// The apply step of a `thing`. It only returns the data to store in the state.
 struct Create(ProviderData);
 
 fn name(draft: &ResourceConfig) -> String {
@@ -30,6 +31,7 @@ fn outputs(memory: Option<&ProviderData>) -> Value {
     Value::map([("id", memory.map_or_else(Value::unknown, |memory| memory.digest.as_str().into()))])
 }
 
+/// Returns the resource's facts: the strings from which the engine infers the order of resources.
 fn facts(draft: &ResourceConfig) -> Facts {
     Facts { provides: vec![name(draft)], ..Facts::default() }
 }

@@ -80,6 +80,7 @@ pub struct Edit {
     /// The type of edit, such as `drop field`.
     pub sort: &'static str,
     pub detail: String,
+    /// Whether the fixture allows the plan to reject this edit.
     pub is_refusable: bool,
 }
 

@@ -5,6 +5,7 @@ use serde_json::{Map, json};
 use super::config::{Object, Place, Source};
 use crate::support::{Cluster, HelmMajor, Outcome, Project};
 
+/// The egs config of one install.
 pub struct Stack<'a> {
     pub project: &'a Project,
     pub place: Place,

@@ -8,6 +8,7 @@ use crate::support::Project;
 
 pub const API: &str = "controller.kubeslice.io/v1alpha1";
 
+/// One cluster of a project on which EGS is installed.
 pub struct Site<'a> {
     project: &'a Project,
     name: &'a str,

@@ -12,12 +12,15 @@ use crate::support::Plan;
 /// pass.
 #[derive(Default)]
 pub struct Expected {
+    /// Whether the round passes `--keep-data`.
     pub keeps_data: bool,
+    /// The keys of the objects that the apply must change.
     pub changed: Vec<String>,
     /// The keys of the objects that must keep their UIDs.
     pub surviving: Vec<String>,
 }
 
+/// How many objects were deleted or recreated, and how many of those were PVCs or PersistentVolumes.
 #[derive(Default)]
 pub struct Losses {
     pub objects: usize,

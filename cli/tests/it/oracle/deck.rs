@@ -5,6 +5,7 @@ use super::scenarios::{SCENARIOS, Scenario, Source};
 
 const HAND: std::ops::RangeInclusive<usize> = 12..=24;
 
+/// A single edit, or a scenario of several rounds with the type of its resource.
 #[derive(Clone, Copy, Debug)]
 pub enum Card {
     Edit(Edit),

@@ -37,6 +37,7 @@ pub enum Scenario {
     Taken(Owner),
 }
 
+/// What happens to the scenario's object in the second round.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Change {
     /// An immutable field changes.
@@ -45,6 +46,7 @@ pub enum Change {
     ScaleDown,
 }
 
+/// How a Database owns its PVC.
 #[derive(Clone, Copy, Debug)]
 pub enum Ownership {
     Direct,
@@ -54,6 +56,7 @@ pub enum Ownership {
     Shared,
 }
 
+/// A StatefulSet's `persistentVolumeClaimRetentionPolicy`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Retention {
     DeleteWhenDeleted,

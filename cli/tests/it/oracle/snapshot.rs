@@ -42,8 +42,10 @@ const BOOKKEEPING: [&str; 8] = [
     "resourceVersion",
 ];
 
+/// The objects of a cluster, by [`key`].
 pub struct Snapshot(BTreeMap<String, Value>);
 
+/// How one object changed between two snapshots. `action` is `create`, `update`, `replace` or `delete`.
 #[derive(Debug)]
 pub struct Difference {
     pub action: &'static str,

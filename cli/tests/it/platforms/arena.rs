@@ -1,3 +1,5 @@
+//! Tests of the `arena` module, which installs Kubeflow Arena's operators and its command-line client.
+
 use serde_json::{Value, json};
 
 use super::{Example, copy, names, with};

@@ -1,3 +1,5 @@
+//! A test of the `gateway` module, which installs Envoy Gateway and a Gateway.
+
 use serde_json::json;
 
 use super::Example;

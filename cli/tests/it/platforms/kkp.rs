@@ -1,3 +1,5 @@
+//! Tests of the `kkp` module, which installs the Kubermatic Kubernetes Platform (KKP) with Argo CD.
+
 use serde_json::{Value, json};
 
 use super::{Example, names};

@@ -1,3 +1,5 @@
+//! Tests of the `nvcf` module, which installs NVIDIA Cloud Functions (NVCF) and registers its compute clusters.
+
 use serde_json::{Value, json};
 
 use super::{Example, names, releases};

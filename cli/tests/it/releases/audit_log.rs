@@ -15,6 +15,7 @@ pub struct AuditLog {
     line: String,
 }
 
+/// A write request that the API server accepted.
 pub struct Write {
     /// `create`, `update` or `delete`. A server-side apply counts as a create or an update, depending on its result.
     pub verb: &'static str,

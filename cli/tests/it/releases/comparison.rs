@@ -20,6 +20,7 @@ pub fn two_clusters() -> Project {
     project
 }
 
+/// One release on both clusters. `ours` is the cluster that egs writes to, and `theirs` is Helm's.
 pub struct Comparison<'a> {
     project: &'a Project,
     /// The name of the stack, the release, its namespace, and the project's folder that holds `chart/`.

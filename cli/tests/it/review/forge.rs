@@ -14,11 +14,13 @@ pub const BOT: &str = "github-actions[bot]";
 const PAGE: usize = 2;
 const LONGEST_COMMENT: usize = 65_536;
 
+/// The fake git host.
 pub struct Forge {
     pub url: String,
     pull: Arc<Mutex<Pull>>,
 }
 
+/// The state of the pull request and of its CI runs.
 #[derive(Default)]
 pub struct Pull {
     pub head: String,

@@ -11,6 +11,7 @@ use super::forge::{Forge, TOKEN};
 use super::in_repository;
 use crate::support::{Helper, Project};
 
+/// The result of one job: its status, its log and its step summary.
 pub struct Job {
     pub succeeded: bool,
     pub log: String,
@@ -38,6 +39,7 @@ impl Job {
     }
 }
 
+/// A simulated GitHub runner, with a fake GitHub API and the number of workflow runs so far.
 pub struct Runner<'a> {
     project: &'a Project,
     pub forge: Forge,

@@ -13,6 +13,7 @@ use super::machine::block_on;
 use super::process::Invocation;
 use super::{Project, eventually};
 
+/// A connection to one cluster of a test [`Project`].
 pub struct Cluster<'a> {
     project: &'a Project,
     pub(super) kubeconfig: PathBuf,

@@ -92,6 +92,7 @@ pub fn package(stem: &'static str, sha256: &'static str, programs: &'static [&'s
     block_on(tools.package(stem, sha256, programs)).unwrap_or_else(|error| panic!("{error}"))
 }
 
+/// A download observer that reports no progress.
 struct Silent;
 
 impl Download for Silent {

@@ -38,6 +38,7 @@ pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
     assert!(in_time(holds), "gave up waiting until {what}");
 }
 
+/// Polls `condition`, and returns whether it became true within [`WAIT_TIMEOUT`].
 fn in_time(mut holds: impl FnMut() -> bool) -> bool {
     let deadline = Instant::now() + PATIENCE;
     while !holds() {

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+/// A plan in its JSON form. An address is the name of a resource in the config.
 pub struct Plan {
     pub json: Value,
 }

@@ -19,6 +19,7 @@ use super::process::{Invocation, Outcome};
 /// The first lines of the config that [`Project::config`] writes.
 const HEAD: &str = "version: 1\nname: $NAME\nclusters: {hub: {context: hub}, west: {context: west}}\n";
 
+/// An isolated working folder for one test.
 pub struct Project {
     root: TempDir,
     name: String,
@@ -26,6 +27,8 @@ pub struct Project {
     clusters: Clusters,
 }
 
+/// The clusters that a project can reach: none, those of a shared kubeconfig, or a private sandbox (local API servers
+/// that egs starts).
 enum Clusters {
     None,
     Shared(&'static Path),

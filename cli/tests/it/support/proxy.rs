@@ -22,6 +22,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::{Cluster, Project, block_on};
 
+/// What the proxy does with a request, instead of forwarding it normally.
 pub enum Fault {
     /// Responds with a Kubernetes `Status` error that has this code.
     Status(u16),
@@ -33,6 +34,7 @@ pub enum Fault {
     LostAnswer,
 }
 
+/// A request as a rule sees it.
 pub struct Seen<'a> {
     pub method: &'a str,
     /// The path and the query string.
@@ -41,8 +43,10 @@ pub struct Seen<'a> {
     pub body: &'a Bytes,
 }
 
+/// Picks the fault for a request. `None` forwards the request.
 type Rule = Box<dyn FnMut(&Seen) -> Option<Fault> + Send>;
 
+/// The state that the proxy's connections share with the test.
 struct Shared {
     upstream: kube::Client,
     rule: Mutex<Rule>,

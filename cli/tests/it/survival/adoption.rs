@@ -12,6 +12,7 @@ on_each_helm!(a_release_is_adopted_as_it_stands_and_again_when_the_state_is_lost
 const LOGIN: &str =
     "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: {{ randAlphaNum 20 }}}}";
 
+/// Returns a Deployment whose pod template has a timestamp, so that any upgrade restarts it.
 fn restless_web() -> String {
     WEB.replace(
         "metadata: {labels: {app: web}}",

@@ -1,3 +1,5 @@
+//! Checks that plans show changes to the CRDs in a chart's `crds/` folder, and that applies upgrade them.
+
 use serde_json::{Value, json};
 
 use super::{SETTINGS, WIDGET, WIDGET_CRD, app, chart, converge, widget};

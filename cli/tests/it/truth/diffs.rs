@@ -1,3 +1,5 @@
+//! Tests of the object diffs in a plan, and of the side effects that it lists, such as restarts and hooks.
+
 use serde_json::json;
 
 use super::{SETTINGS, WEB, WIDGET_CRD, app, chart, converge};

@@ -1,3 +1,5 @@
+//! Checks that plans show drift (changes made outside egs) and that applies repair it, but keep fields that others own.
+
 use serde_json::{Value, json};
 
 use super::{SERVICE, SETTINGS, WEB, WIDGET, WIDGET_CRD, app, app_with, chart, converge, revisions, web, widget};

@@ -1,3 +1,6 @@
+//! Tests of charts whose output depends on more than their values: random functions, timestamps, `lookup` and
+//! `.Capabilities`.
+
 use super::{SETTINGS, WEB, WIDGET_CRD, app, app_with, chart, converge};
 use crate::support::Project;
 use crate::types::{config_map, decoded, own, resources};

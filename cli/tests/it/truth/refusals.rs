@@ -1,3 +1,6 @@
+//! Checks that the plan's dry runs find what the API server would reject, and that the plan rejects other owners'
+//! objects.
+
 use serde_json::json;
 
 use super::{SETTINGS, WEB, app, app_with, chart, converge, revisions};

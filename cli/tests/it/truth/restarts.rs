@@ -1,3 +1,5 @@
+//! Tests of `restart_on_change`, which restarts a workload when a Secret that it reads changes.
+
 use serde_json::{Value, json};
 
 use super::{WEB, app_with, chart, converge, revisions, web};

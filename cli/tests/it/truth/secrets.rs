@@ -14,6 +14,7 @@ use crate::types::{chart_sources, config_map, resources, with_namespace};
 
 on_each_helm!(no_secret_leaks);
 
+/// The text that every secret in these tests contains.
 const MARK: &str = "qzxjv";
 
 /// Whether `text` contains [`CANARY`], in plain text or in base64 at any depth and offset.

@@ -1,3 +1,5 @@
+//! Tests of plans that involve PVCs: bound ones, mounted ones, and those that scaling down a StatefulSet deletes.
+
 use serde_json::{Value, json};
 
 use super::{SETTINGS, app, chart, converge};

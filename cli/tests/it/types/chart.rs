@@ -1,3 +1,5 @@
+//! Tests of the `chart` resource type, which installs a Helm chart as a release.
+
 use serde_json::{Value, json};
 
 use super::{DEPLOYMENT, WIDGET_CRD, config_map, decoded, own, resources, with_namespace, write_chart};

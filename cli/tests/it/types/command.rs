@@ -1,3 +1,5 @@
+//! Tests of the `command` resource type, which runs a local program on apply and another on destroy.
+
 use serde_json::Value;
 
 use super::resources;

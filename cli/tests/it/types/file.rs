@@ -1,3 +1,5 @@
+//! Tests of the `file` resource type, which manages a local file.
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 

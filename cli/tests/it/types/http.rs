@@ -1,3 +1,5 @@
+//! Tests of the `http` resource type, which manages an object in a REST API. A fake API on loopback stores "things".
+
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -11,6 +13,7 @@ use crate::support::{Fault, Project};
 const TOKEN: &str = "a-minted-token";
 const KEY: &str = "a-configured-key";
 
+/// The state of the fake API.
 #[derive(Default)]
 struct Things {
     all: BTreeMap<String, Value>,

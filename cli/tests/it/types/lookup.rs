@@ -1,3 +1,5 @@
+//! Tests of the `lookup` resource type, which waits for a live object and passes its fields to other resources.
+
 use serde_json::json;
 
 use super::{decoded, resources, with_namespace};

@@ -1,3 +1,5 @@
+//! Tests of the `namespace` resource type, for namespaces that egs creates and for those that it adopts.
+
 use serde_json::{Value, json};
 
 use super::{resources, with_namespace};

@@ -1,3 +1,5 @@
+//! Tests of the `patch` resource type, which sets fields on objects that egs does not own.
+
 use serde_json::{Value, json};
 
 use super::{config_map, resources, with_namespace};

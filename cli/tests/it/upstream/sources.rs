@@ -31,6 +31,7 @@ const NVCF_CHARTS: [(&str, &str); 21] = [
     ("helm-nvca-operator", "nvca-operator/nvca-operator"),
 ];
 
+/// Exports charts from the clones beside a [`Checkout`] into a [`Project`].
 pub struct Sources<'a>(pub &'a Checkout, pub &'a Project);
 
 impl Sources<'_> {
