@@ -33,29 +33,29 @@ impl Action {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {
-    /// It is in the config and not in the state.
+    /// The resource is in the config and not in the state.
     New,
-    /// It is not in the state, and is there already.
+    /// The resource is not in the state, but already exists.
     Exists,
     Config,
     Drift,
-    /// A Secret that its pods read has changed.
+    /// A Secret that the resource's pods read has changed.
     Secret,
-    /// Its last step failed or was cut short.
+    /// The resource's last step failed or was interrupted.
     Incomplete,
-    /// Some of its inputs are known only after apply.
+    /// Some of the resource's inputs are known only after apply.
     Unknown,
-    /// Its cluster, namespace, name or type is another.
+    /// The resource's cluster, namespace, name or type has changed.
     Identity,
-    /// Another step undoes it, so it is recreated.
+    /// Another step destroys the resource, so it is recreated.
     Dependency,
-    /// The user asked for its replacement.
+    /// The user asked for the replacement with `--replace`.
     Requested,
     Moved,
-    /// It has left the config.
+    /// The resource is no longer in the config.
     Dropped,
     Destroy,
-    /// Its cluster is `gone`.
+    /// The resource's cluster is marked `gone`.
     Gone,
 }
 

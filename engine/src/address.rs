@@ -1,9 +1,11 @@
+//! The addresses by which the config, the state and the command line name resources.
+
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-/// Where a resource stands in the config: `db`, `worker[west]`, `platform/controller`.
+/// The address of a resource, such as `db`, `worker[west]` or `platform/controller`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub struct Address(Arc<str>);
@@ -13,7 +15,7 @@ impl Address {
         &self.0
     }
 
-    /// Whether this is `target`, one of its instances, or a resource of that module.
+    /// Whether this address is `target`, one of its `for_each` instances, or a resource in the module `target`.
     pub fn is_within(&self, target: &str) -> bool {
         self.0.strip_prefix(target).is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '[']))
     }
@@ -26,13 +28,13 @@ impl Address {
         format!("{self}[{key}]").as_str().into()
     }
 
-    /// The last key, without its module or its instance.
+    /// Returns the resource's key, without its module or its instance.
     pub(crate) fn bare_key(&self) -> &str {
         let path = self.without_instance();
         path.rsplit('/').next().unwrap_or(path)
     }
 
-    /// The address of the module that it is in.
+    /// Returns the address of the module that contains the resource.
     pub(crate) fn module(&self) -> Option<&str> {
         self.without_instance().rsplit_once('/').map(|(module, _)| module)
     }

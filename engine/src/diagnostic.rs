@@ -1,4 +1,4 @@
-//! Errors and warnings for people: what is wrong, where, and the way out.
+//! Errors and warnings for the user: what is wrong, where it is, and how to fix it.
 
 use std::fmt;
 
@@ -15,7 +15,7 @@ struct Parts {
     severity: Severity,
     message: String,
     help: Option<String>,
-    /// The first is the diagnostic's own place.
+    /// The locations to point at. The first one is the primary location.
     labels: Vec<(Span, Option<String>)>,
 }
 
@@ -32,18 +32,18 @@ impl Diagnostic {
         Diagnostic(Box::new(Parts { severity, message, help: None, labels: Vec::new() }))
     }
 
-    /// An error for a name that is not among `known`, with the nearest spelling as its help.
+    /// Returns an error for a name that is not in `known`, with the closest spelling as its help.
     pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Diagnostic {
         Diagnostic::error(format!("unknown {what} `{name}`")).help(suggestion(name, known))
     }
 
-    /// Sets the place, in the stead of any that it had.
+    /// Sets the location, replacing any earlier ones.
     pub fn at(mut self, span: &Span) -> Diagnostic {
         self.0.labels = vec![(span.first_line(), None)];
         self
     }
 
-    /// Adds a labelled place; it is drawn only if it is in the file of the first.
+    /// Adds a labelled location. It is drawn only if it is in the same file as the primary one.
     pub fn also(mut self, span: &Span, label: impl Into<String>) -> Diagnostic {
         self.0.labels.push((span.first_line(), Some(label.into())));
         self
@@ -70,8 +70,8 @@ impl Diagnostic {
         self.0.labels.first().map(|(span, _)| span)
     }
 
-    /// Cuts the middle out of each line that is too long to read, as one that quotes a huge name is. Secrets must have
-    /// been hidden by then, since half a secret would no longer be recognised.
+    /// Cuts the middle out of each line that is too long to read, such as one that quotes a huge name. Secrets must be
+    /// hidden first, since half a secret would no longer be recognised.
     pub fn shortened(self) -> Diagnostic {
         const KEPT_AT_EACH_END: usize = 2000;
         let shorten = |line: &str| {
@@ -94,7 +94,7 @@ impl Diagnostic {
         self
     }
 
-    /// Moves a diagnostic that has no place, or one inside a built-in module, to a line of the user's.
+    /// Sets the location to `span` if the diagnostic has none, or has one inside a built-in module.
     pub(crate) fn or_at(self, span: &Span) -> Diagnostic {
         if self.span().is_none_or(Span::is_built_in) { self.at(span) } else { self }
     }
@@ -105,7 +105,7 @@ impl Diagnostic {
         self
     }
 
-    /// Sorts by place and drops repeats, which each instance of a `for_each` would otherwise add.
+    /// Sorts by location and drops duplicates, which each instance of a `for_each` would otherwise add.
     pub(crate) fn tidy(diagnostics: &mut Vec<Diagnostic>) {
         let key =
             |d: &Diagnostic| (d.span().map(|span| (span.file().to_owned(), span.range.start)), d.0.message.clone());
@@ -114,10 +114,10 @@ impl Diagnostic {
     }
 }
 
-/// "did you mean", or else the choices.
+/// Returns "did you mean" with the closest known name, or else a list of the choices.
 pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     const MOST_LISTED: usize = 24;
-    /// A comparison takes time and memory by the product of the two lengths.
+    /// The time and memory for a comparison grow with the product of the two lengths.
     const LONGEST_COMPARED: usize = 256;
     let known: Vec<&str> = known.into_iter().collect();
     let distance = |other: &str| strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());

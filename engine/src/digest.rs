@@ -7,12 +7,13 @@ use sha2::{Digest, Sha256};
 
 use crate::{Position, Secrecy, Value, redact};
 
-/// Digests all that is known and not secret. `root` chooses the rule for secret keys.
+/// Digests the parts of `value` that are known and not secret. `root` selects the rule for which keys are secret.
 pub(crate) fn plain_digest(value: &Value, root: Position) -> String {
     digest(without_secrets(&marked(value, root), "", &mut BTreeMap::new()))
 }
 
-/// A null under a secret key is marked too, so that a digest does not tell whether a password is set.
+/// Marks the leaves under secret keys. Nulls are marked too, so that a digest does not reveal whether a password is
+/// set.
 pub(crate) fn marked(value: &Value, root: Position) -> Value {
     redact::map_from(root, value, |_, secrecy, leaf| match secrecy {
         Secrecy::Plain => leaf.clone(),
@@ -29,8 +30,8 @@ pub(crate) fn child(path: &str, key: &str) -> String {
     if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") }
 }
 
-/// Moves the secret leaves to `secrets`. Each leaf becomes text that says what it is, so that no known value can pass
-/// for an unknown or a secret one.
+/// Moves the secret leaves to `secrets`. Every leaf is encoded as text, such that no known value can be mistaken for an
+/// unknown or a secret one.
 pub(crate) fn without_secrets(value: &Value, path: &str, secrets: &mut BTreeMap<String, Vec<Json>>) -> Json {
     if value.is_map() {
         let entries = BTreeMap::from_iter(value.entries()).into_iter();

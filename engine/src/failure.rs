@@ -4,7 +4,7 @@ use egs_state::ProviderData;
 
 use crate::Diagnostic;
 
-/// A diagnostic, and the input that it is about.
+/// An error, with the path of the input that it is about.
 #[derive(Debug)]
 pub struct Failure {
     pub diagnostic: Diagnostic,
@@ -13,16 +13,17 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// Sets the path of the input that the error is about.
     pub fn field(self, path: impl IntoIterator<Item = impl ToString>) -> Failure {
         Failure { field: path.into_iter().map(|step| step.to_string()).collect(), ..self }
     }
 
-    /// With a `memory`, the step has undone its change, and the earlier record holds again with that memory.
+    /// With `Some`, says that the step rolled its change back, so the previous state record is restored with this data.
     pub fn restoring(self, memory: Option<ProviderData>) -> Failure {
         Failure { restored: memory.map(Box::new), ..self }
     }
 
-    /// Both in one, with this one's place and way out.
+    /// Joins two failures. The result keeps the location and the help of `self`.
     pub(crate) fn and(self, other: Failure) -> Failure {
         Failure { diagnostic: self.diagnostic.followed_by(other.diagnostic.message()), ..self }
     }

@@ -25,7 +25,7 @@ impl Source {
     }
 }
 
-/// The text, or why there is none. No encoding is guessed.
+/// Decodes the text, or says why it cannot. No encoding is guessed.
 fn decode(bytes: &[u8]) -> Result<String, String> {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         let (pairs, odd) = rest.as_chunks();

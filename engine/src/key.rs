@@ -1,4 +1,5 @@
-//! The key that keeps secrets out of state. It rests with the stack's claim on a cluster, never in state or plans.
+//! The key with which secrets are digested or encrypted before they reach the state. It is stored in the stack's record
+//! on a cluster, and never in the state or in a plan.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -20,7 +21,7 @@ impl Key {
         Key(Sha256::digest(format!("egs salt {salt}")).into())
     }
 
-    /// Tells this key from any other, and gives nothing of it away.
+    /// Returns an id that tells this key from others without revealing it.
     pub(crate) fn id(&self) -> String {
         hex::encode(&self.derived("id").as_ref()[..8])
     }
@@ -33,7 +34,8 @@ impl Key {
         &self.0
     }
 
-    /// A digest that ignores the order of keys. Only secret leaves depend on this key, so losing it changes no other.
+    /// Returns a digest that ignores the order of map keys. Only secret leaves depend on this key, so losing the key
+    /// changes no digest of a value without secrets.
     pub fn digest(&self, value: &Value) -> String {
         let key = self.derived("digest");
         let key = hmac::Key::new(hmac::HMAC_SHA256, key.as_ref());
@@ -45,7 +47,7 @@ impl Key {
         hex::encode(Sha256::digest(json.to_string()))
     }
 
-    /// Encrypts what must be remembered, may be secret, and cannot be read again from anywhere.
+    /// Encrypts a value that must be stored, may be secret, and cannot be read back from anywhere else.
     pub fn seal(&self, text: &str) -> Result<String, Diagnostic> {
         let nonce: [u8; aead::NONCE_LEN] = random()?;
         let mut bytes = text.as_bytes().to_vec();
@@ -59,7 +61,7 @@ impl Key {
         Ok(STANDARD.encode([&nonce[..], &bytes].concat()))
     }
 
-    /// `None` if another key sealed it.
+    /// Decrypts the result of [`Key::seal`], or returns `None` if another key sealed it.
     pub fn open(&self, sealed: &str) -> Option<String> {
         let mut bytes = STANDARD.decode(sealed).ok()?;
         let (nonce, body) = bytes.split_at_mut_checked(aead::NONCE_LEN)?;

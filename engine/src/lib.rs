@@ -1,5 +1,5 @@
-//! Config to graph to plan to apply, over one [`Provider`]. Nothing here knows Kubernetes or Helm, prints, or reads
-//! the environment.
+//! The engine compiles a config, builds its dependency graph, plans it and applies the plan, all through one
+//! [`Provider`]. It knows nothing of Kubernetes or Helm, never prints, and never reads the environment.
 
 mod action;
 mod address;

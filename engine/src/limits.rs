@@ -1,16 +1,17 @@
-//! How large a config may grow while it is evaluated. A few lines can stand for more than any machine holds.
+//! Limits on how large a config may grow during evaluation, since a few lines can expand to more than fits in memory.
 
 use std::cell::{Cell, RefCell};
 
 use crate::{Diagnostic, Span};
 
-/// What each value counts for, beside its text.
+/// The size that each value counts as, in addition to its text.
 pub(crate) const VALUE_BYTES: usize = 32;
 const MAX_VALUE_BYTES: usize = 64 << 20;
-/// Bounds every recursion over a value. An operation that has to wait for its arguments is a level too.
+/// Bounds every recursion over a value. An operation whose arguments are still unknown counts as a level too.
 const MAX_DEPTH: usize = 200;
 const MAX_TOTAL_BYTES: usize = 512 << 20;
-/// No more errors are looked for. It counts repeats, of which each instance of a `for_each` adds one.
+/// The number of errors at which the search for more stops. Duplicates count, and each instance of a `for_each` adds
+/// one.
 pub(crate) const MAX_ERRORS: usize = 1000;
 
 pub(crate) fn check_size(bytes: usize) -> Result<(), Diagnostic> {
@@ -29,7 +30,8 @@ pub(crate) fn check_depth(depth: usize) -> Result<(), Diagnostic> {
     Err(error.help("build it in fewer steps"))
 }
 
-/// Adds up what one pass over a config makes, and remembers the first limit that it met.
+/// Adds up the size of the values that one pass over a config creates, and keeps the error for the first limit that it
+/// hit.
 #[derive(Default)]
 pub(crate) struct Budget {
     spent: Cell<usize>,
@@ -41,7 +43,7 @@ impl Budget {
         self.spent.set(self.spent.get().saturating_add(bytes));
     }
 
-    /// Ends the pass, and gives its first refusal.
+    /// Marks the pass as failed, and returns its first error.
     pub fn refuse(&self, error: Diagnostic) -> Diagnostic {
         self.refusal.borrow_mut().get_or_insert(error).clone()
     }
@@ -50,7 +52,7 @@ impl Budget {
         self.spent.get() > MAX_TOTAL_BYTES || self.refusal.borrow().is_some()
     }
 
-    /// Whether it is over. The first line of the user's at which it is found so gets the blame.
+    /// Whether a limit was hit. The error points at the first `span` in the user's files for which this returns true.
     pub fn stops_at(&self, span: &Span) -> bool {
         let Err(refusal) = self.check() else { return false };
         self.refusal.replace(Some(refusal.or_at(span)));

@@ -1,5 +1,5 @@
-//! What a provider says that a step will do: to each object, to each field, and to what runs. All of it is free of secrets.
-//! Saved plans hold these types, so their serialised form must stay readable.
+//! What a provider says that a step will do to each object, to each field and to running workloads. None of these types
+//! holds a secret. Saved plans contain them, so their serialised form must stay readable.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,43 +9,45 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Action, Diagnostic};
 
+/// The planned change to one object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ObjectChange {
     pub action: Action,
     pub object: Object,
-    /// Of the object that is deleted or replaced. No other object of its name may be.
+    /// The UID of the object that is deleted or replaced. Another object with the same name must not be deleted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uid: Option<String>,
-    /// The cluster or an operator deletes it, as a result of what egs does.
+    /// Whether the cluster or an operator deletes the object as a result of what egs does.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub indirect: bool,
-    /// The deletion happens only if the objects with these UIDs all go, whichever resources delete them.
+    /// The UIDs of the object's owners. The object is deleted only if they all are, by whichever resources.
     #[serde(skip)]
     pub goes_with: Vec<String>,
     #[serde(skip)]
     pub blockers: Vec<Blocker>,
-    /// The objects that this one stops using, so that it no longer blocks their deletion.
+    /// The objects that this object stops using, so that it no longer blocks their deletion.
     #[serde(skip)]
     pub releases: Vec<Object>,
-    /// Deleting it loses data.
+    /// Whether deleting the object loses data.
     pub holds_data: bool,
-    /// A deletion is dropped from the plan if another resource provides this.
+    /// A fact (see [`crate::provider::Facts`]) that cancels the deletion if another resource provides it.
     #[serde(skip)]
     pub unless_provided: Option<String>,
-    /// Deleting it destroys whatever requires this fact.
+    /// The fact for what this object contains, as a namespace or CRD does. Deleting the object destroys every resource
+    /// that requires the fact.
     #[serde(skip)]
     pub contains: Option<String>,
-    /// Someone else has edited or deleted it.
+    /// Whether the object was edited or deleted outside egs.
     pub drifted: bool,
-    /// The credentials may not write it, so it had no dry run, and its diff was worked out locally.
+    /// Whether the credentials may not write the object, so that it had no dry run and its diff was computed locally.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unverified: bool,
-    /// The paths in `diff` that the write does not ask for, and that the server changes by itself.
+    /// The paths in `diff` that the server changes by itself, although the write does not ask for that.
     #[serde(skip)]
     pub by_server: Vec<String>,
-    /// Why the action is what it is, where that is not plain.
+    /// The reason for the action, where it is not obvious.
     pub note: Option<String>,
-    /// A created object has one entry, with an empty path, or none if its body is not shown.
+    /// The changed fields. A created object has one entry with an empty path, or none if its body is not shown.
     pub diff: Vec<FieldChange>,
 }
 
@@ -74,6 +76,7 @@ impl ObjectChange {
         matches!(self.action, Action::Delete | Action::Replace)
     }
 
+    /// Whether this deletion is cancelled because another resource now provides the object.
     pub(crate) fn is_spared(&self, is_provided: impl Fn(&str) -> bool) -> bool {
         self.action == Action::Delete && self.unless_provided.as_deref().is_some_and(is_provided)
     }
@@ -82,18 +85,19 @@ impl ObjectChange {
         self.holds_data && self.is_destructive()
     }
 
-    /// Whether an approval covers it by name. Other dependents come and go with their controllers.
+    /// Whether the user's approval must name this object. Indirect changes that lose no data need not be named, since
+    /// controllers create and delete such objects all the time.
     pub(crate) fn needs_approval(&self) -> bool {
         !self.indirect || self.loses_data()
     }
 
-    /// `deleted` comes from [`deleted_uids`].
+    /// Whether all of the object's owners are in `deleted`, which comes from [`deleted_uids`].
     pub(crate) fn is_certain(&self, deleted: &HashSet<String>) -> bool {
         self.goes_with.iter().all(|uid| deleted.contains(uid))
     }
 }
 
-/// The UIDs of all objects that go if these changes are made.
+/// Returns the UIDs of all objects that these changes delete, directly or by cascade.
 pub(crate) fn deleted_uids<'a>(changes: impl Iterator<Item = &'a ObjectChange>) -> HashSet<String> {
     let (mut deleted, mut queue, mut waiting) = (HashSet::new(), Vec::new(), HashMap::<_, Vec<_>>::new());
     for change in changes.filter(|change| change.is_destructive()) {
@@ -110,20 +114,21 @@ pub(crate) fn deleted_uids<'a>(changes: impl Iterator<Item = &'a ObjectChange>) 
     deleted
 }
 
-/// Drops each dependent of which some owner is in none of the lists, and so survives.
+/// Drops the deletion of each dependent that survives because one of its owners is deleted in none of the lists.
 pub fn retain_certain(lists: Vec<&mut Vec<ObjectChange>>) {
     let deleted = deleted_uids(lists.iter().flat_map(|list| list.iter()));
     lists.into_iter().for_each(|list| list.retain(|change| change.is_certain(&deleted)));
 }
 
-/// Why a deletion would be refused, or would start and never finish.
+/// A reason why a deletion would be refused, or would start and never finish.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Blocker {
     pub message: String,
     pub help: &'static str,
-    /// An earlier step may lift it in a way that no plan can see.
+    /// Whether this is only a warning, because an earlier step may resolve it in a way that no plan can see.
     pub is_warning: bool,
-    /// It is lifted if the plan deletes one of these objects in time, or has one release the blocked object.
+    /// The objects that cause the blocker. It is resolved if the plan deletes one of them in time, or makes one stop
+    /// using the blocked object.
     pub lifted_by: Vec<Object>,
 }
 
@@ -138,17 +143,19 @@ impl Blocker {
     }
 }
 
+/// The diff of one field of an object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FieldChange {
-    /// As in `spec.containers[name=web].image`.
+    /// The field's path, such as `spec.containers[name=web].image`.
     pub path: String,
     pub lines: Vec<DiffLine>,
-    /// Who else set the value that is there now.
+    /// The other field manager that set the live value, if any.
     pub changed_by: Option<String>,
 }
 
 impl FieldChange {
-    /// Whether it is that field, holds it or lies within it. An item may have gained keys, as in `[a=1]` and `[a=1,b=2]`.
+    /// Whether this field is the one at `path`, contains it or lies within it. A list item still matches if it has
+    /// gained keys, as `[a=1]` matches `[a=1,b=2]`.
     pub fn overlaps(&self, path: &str) -> bool {
         let leads_to = |outer: &str, inner: &str| {
             let is_within =
@@ -166,23 +173,23 @@ pub enum DiffLine {
     Removed(String),
     Added(String),
     Same(String),
-    /// Unchanged lines are left out here.
+    /// Stands for unchanged lines that are left out.
     Gap,
 }
 
-/// A consequence that a reviewer must not have to work out from the diffs.
+/// A consequence of a change, spelt out so that a reviewer need not work it out from the diffs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Effect {
     pub kind: EffectKind,
     pub object: Object,
-    /// Goes on from the object's name, as in `web: nginx:1 -> nginx:2`. May be empty.
+    /// The text that is shown after the object's name, such as `web: nginx:1 -> nginx:2`. It may be empty.
     pub detail: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum EffectKind {
-    /// Someone may do more than before.
+    /// Someone gains permissions.
     Access,
     /// A generated password or certificate is regenerated.
     Rotation,

@@ -1,4 +1,8 @@
-//! What the engine asks of the world. A provider knows the resource types; a site is one connected cluster.
+//! The interface between the engine and the code that talks to clusters.
+//!
+//! A [`Provider`] knows the resource types, and a [`ClusterHandle`] plans resources on one connected cluster. Planning
+//! yields an [`Operation`], which the apply runs as one step. A "state record" is a resource's entry in the state. The
+//! order of the steps is inferred from [`Facts`].
 
 mod view;
 
@@ -17,74 +21,79 @@ pub use crate::removal::{RemovalOptions, RemovalReason, RemovalRequest};
 use crate::schema::TypeSpec;
 use crate::{Action, Cluster, Diagnostic, Key, Reason, SecretSource, Value};
 
+/// The resource types, and the means to reach clusters and read secrets.
 #[async_trait]
 pub trait Provider: Send + Sync {
     fn types(&self) -> &'static [TypeSpec];
 
-    /// The built-in modules, as name and YAML.
+    /// Returns the name and the YAML of each built-in module.
     fn modules(&self) -> &'static [(&'static str, &'static str)];
 
-    /// The folder that `~` stands for in a module's path.
+    /// Returns the folder that `~` stands for in a module's path.
     fn home(&self) -> Option<PathBuf> {
         None
     }
 
-    /// What can be said from the config and local files alone. Secrets and live values are unknown here.
+    /// Validates and describes a resource from the config and local files alone. Secrets and live values are still
+    /// unknown.
     fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>>;
 
-    /// The YAML that a resource will read besides its values files. The inputs have not been checked yet.
+    /// Returns the YAML that a resource will read besides its values files. The inputs have not been validated yet.
     fn yaml_inputs(&self, _draft: &ResourceConfig) -> Vec<YamlInput> {
         Vec::new()
     }
 
-    /// The resource that egs adds when `fact` is among some resource's [`Facts::missing`] and nothing provides it.
+    /// Returns the resource that egs adds when `fact` is in some resource's [`Facts::missing`] and nothing provides it.
     fn implied_by(&self, _fact: &str) -> Option<Implied> {
         None
     }
 
-    /// The [`Facts::probes`] of a recorded resource whose work another resource's step can undo.
+    /// Returns the [`Facts::affected_by`] of a resource in the state, if another resource's step can undo its work.
     fn undone_by(&self, _record: &egs_state::Resource, _key: &Key) -> Vec<String> {
         Vec::new()
     }
 
-    /// The mistakes that show only across resources, as errors and warnings.
+    /// Returns errors and warnings for mistakes that show only across several resources.
     fn review(&self, _views: &[ResourceView<'_>]) -> Vec<Diagnostic> {
         Vec::new()
     }
 
-    /// The facts that take work to find, such as a render, but no cluster.
+    /// Returns the facts that need no cluster but are expensive to find, for example by rendering a chart.
     async fn discover_facts(&self, draft: &ResourceConfig) -> Result<Option<Facts>, Failure>;
 
     async fn secret(&self, source: &SecretSource) -> Result<String, Diagnostic>;
 
-    /// Reaches a cluster, or this machine for resources that have none. Changes nothing.
+    /// Connects to a cluster, or to the local machine for resources that have no cluster. Connecting changes nothing.
     async fn connect(&self, stack: &str, cluster: Option<&Cluster>) -> Result<Connection, Diagnostic>;
 }
 
+/// One connected cluster, or the local machine.
 #[async_trait]
 pub trait ClusterHandle: Send + Sync {
-    /// Records that the stack lives here.
+    /// Records on the cluster that the stack is installed there.
     async fn claim(&self, claim: &StackRecord) -> Result<(), Diagnostic>;
 
     async fn release(&self) -> Result<(), Diagnostic>;
 
-    /// Planning begins, or goes on, and is likely to ask about these. Until it ends, one reading may serve many.
+    /// Announces that planning begins or resumes, and which resources it is likely to ask about. Reads may be cached
+    /// until [`ClusterHandle::end_planning`].
     fn begin_planning(&self, _expected: &[PrefetchHint<'_>]) {}
 
     fn end_planning(&self) {}
 
-    /// Compares a resource with its record and with what exists. Changes nothing.
+    /// Compares a resource's config with its state record and with what is live. Planning changes nothing.
     async fn plan(&self, request: &PlanRequest) -> Result<PlanResponse, Failure>;
 
-    /// Says what removing a recorded resource would do. Changes nothing.
+    /// Plans the removal of a resource that is in the state. Planning changes nothing.
     async fn plan_removal(&self, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure>;
 
-    /// Takes the stack's marks off what a record names, and deletes nothing.
+    /// Removes the stack's ownership marks from the objects in a state record, and deletes nothing.
     async fn disown(&self, _record: &egs_state::Resource) -> Result<(), Diagnostic> {
         Ok(())
     }
 
-    /// Reads for a type that only reads. With `progress` it waits, up to the timeout, for `accept` to agree.
+    /// Reads a resource of a read-only type, such as a lookup. With `progress`, it waits up to the timeout until
+    /// `accept` passes the outputs.
     async fn read(
         &self,
         request: &PlanRequest,
@@ -93,68 +102,74 @@ pub trait ClusterHandle: Send + Sync {
     ) -> Result<ReadResult, Failure>;
 }
 
-/// A resource that is yet to be planned, with the inputs that the config alone gives.
+/// A resource that is about to be planned, with the inputs that are known from the config alone.
 #[non_exhaustive]
 pub struct PrefetchHint<'a> {
     pub draft: ResourceConfig,
     pub prior: Option<&'a egs_state::Resource>,
 }
 
-/// Says why outputs will not do yet.
+/// Checks the outputs of a read. The error says why they are not acceptable yet.
 pub type Accept<'a> = dyn Fn(&Value) -> Result<(), String> + Send + Sync + 'a;
 
+/// The result of [`ClusterHandle::read`]: the outputs, or the reason why there are none yet.
 pub enum ReadResult {
     Found(Value),
-    /// The outputs of something optional that is not there.
+    /// The object is optional and does not exist. The value holds the outputs for that case.
     Absent(Value),
     NotYet(String),
 }
 
+/// The result of [`Provider::connect`].
 pub struct Connection {
-    /// Tells this cluster from every other, whatever it is called.
+    /// The cluster's unique id, which does not depend on its name in the config.
     pub id: String,
     pub server: String,
     pub context: String,
     pub claim: Option<StackRecord>,
-    /// Lasting, hard to guess, and never stored or shown: it keys a saved plan's digests while there is no claim.
-    /// It is given with a claim too, since a plan may have been saved before that.
+    /// A stable value that is hard to guess, and is never stored or shown. It keys a saved plan's digests while the
+    /// cluster has no stack record. It is set even if there is a stack record, since a plan may have been saved before
+    /// that existed.
     pub salt: Option<String>,
     pub site: Arc<dyn ClusterHandle>,
 }
 
+/// What a stack stores on each of its clusters: the id of its state (the lineage), and its key for digests and
+/// encryption.
 #[derive(Clone)]
 pub struct StackRecord {
     pub lineage: String,
     pub key: Key,
 }
 
-/// A resource as the config asks for it. Its inputs fit its type's fields, and may be partly unknown.
+/// A resource as the config declares it. The inputs match the fields of its type, and may be partly unknown.
 #[derive(Clone)]
 pub struct ResourceConfig {
     pub type_name: &'static str,
     pub inputs: Value,
-    /// Where its relative paths start.
+    /// The folder against which relative paths in the inputs are resolved.
     pub dir: PathBuf,
 }
 
-/// YAML that counts towards the size of the config.
+/// YAML that a resource reads, which counts towards the config's size limit.
 pub enum YamlInput {
-    /// The path of a file that is also checked as a plain values file is.
+    /// The path of a file that is also checked for unevaluated expressions, as a plain values file is.
     ValuesFile(String),
     File(String),
     Text(String),
 }
 
+/// What is known about a resource without a cluster.
 pub struct Description {
-    /// What it is within its cluster and type, where that can be said.
+    /// The name that identifies the resource within its cluster and type, such as a release's namespace and name.
     pub identity: Option<String>,
-    /// Every output, unknown unless the inputs give it.
+    /// All of the outputs. Each is unknown unless it follows from the inputs.
     pub outputs: Value,
     pub facts: Facts,
     pub implied: Vec<Implied>,
 }
 
-/// A resource that must exist for another's sake, and is added unless the config already provides `fact`.
+/// A resource that another one needs, such as its namespace. egs adds it unless the config already provides `fact`.
 pub struct Implied {
     pub type_name: &'static str,
     pub name: String,
@@ -162,119 +177,131 @@ pub struct Implied {
     pub fact: String,
 }
 
-/// Opaque names of things within one cluster. Whoever provides one comes before whoever requires it.
+/// What a resource provides and requires. A fact is an opaque string about one cluster, such as "this kind is served".
+/// The resource that provides a fact is applied before those that require it.
+///
+/// Only `provides` and `requires` are stored in the state.
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     pub provides: Vec<String>,
-    /// Those of `provides` that hold once the operation's prelude is done.
+    /// The provided facts that hold as soon as [`Operation::early_phase`] is done.
     pub early: Vec<String>,
-    /// Those of `provides` that can be read once the operation calls [`Progress::midway`].
+    /// The provided facts that a lookup can read as soon as the operation calls [`Progress::mark_written`].
     pub midway: Vec<String>,
     pub requires: Vec<String>,
-    /// Those of `requires` that the plan has found not to hold yet. Not stored.
+    /// The required facts that the plan found not to hold yet.
     pub missing: Vec<String>,
-    /// Those of `missing` that its step waits for. The plan warns of each that no resource provides. Not stored.
+    /// The missing objects that the step waits for. The plan warns about each one that no resource provides.
     pub absent: Vec<Absent>,
-    /// What no other resource may own too. Not stored.
+    /// The things that the resource owns. Two resources must not own the same thing.
     pub owns: Vec<String>,
-    /// Those of `owns` that it takes over from another resource, which must let go of them in this run. Not stored.
+    /// The owned things that the resource takes over from another resource, which must give them up in this run.
     pub takes: Vec<String>,
-    /// What its step will change, for the sake of others' `probes`. Not stored.
+    /// The facts that the resource's step will change. They are matched against other resources' `affected_by`.
     pub brings: Vec<String>,
-    /// If another resource brings one of these, that one goes first, and this one is planned again with
-    /// [`PlanRequest::coming`]. Not stored.
+    /// The facts on which this resource's plan depends. If another resource `affects` one, that resource goes first,
+    /// and this one is planned again with [`PlanRequest::changing_facts`].
     pub probes: Vec<String>,
 }
 
-/// Something that a resource names and that does not exist, perhaps because its name is misspelt.
+/// An object that a resource names and that does not exist, perhaps because the name is misspelt.
 #[derive(Clone, Debug)]
 pub struct Absent {
-    /// It ends with `name`, so the facts of other things of its sort differ only there.
+    /// The fact that the object exists. It ends with `name`, so facts for objects of the same kind differ only there.
     pub fact: String,
-    /// What a message calls it.
+    /// The object's description in messages.
     pub label: String,
     pub name: String,
-    /// The names of the things of its sort that exist.
+    /// The names of the existing objects of the same kind, for suggestions.
     pub alike: Vec<String>,
 }
 
+/// Everything that a provider needs to plan or read one resource.
 #[derive(Clone)]
 pub struct PlanRequest {
     pub draft: ResourceConfig,
+    /// The resource's state record, if it has one.
     pub prior: Option<egs_state::Resource>,
-    /// The record that is removed to make way for it.
+    /// The state record of the resource that is removed to make way for this one.
     pub displaced: Option<egs_state::Resource>,
-    /// For that removal, and for the objects that leave the resource.
+    /// The options for that removal, and for pruning objects that leave this resource.
     pub removal: RemovalOptions,
-    /// All of the stack's on this cluster, for what is remembered of an object that changes hands.
+    /// All of the stack's state records on this cluster, for the history of an object that moves between resources.
     pub records: Arc<[egs_state::Resource]>,
     pub implied: bool,
-    /// It may take what it names from another owner.
+    /// Whether the resource may take over objects that have another owner.
     pub take_ownership: bool,
-    /// An earlier step deletes what stands in its name now.
+    /// Whether an earlier step deletes the live resource, so that this step creates it again.
     pub is_recreated: bool,
-    /// Something before it has yet to be applied, so what is missing now may exist by then.
+    /// Whether an earlier step has changes to apply, so that what is missing now may exist by then.
     pub after_changes: bool,
-    /// Those of its [`Facts::probes`] that an earlier step brings.
+    /// The facts in [`Facts::affected_by`] that an earlier step changes.
     pub coming: Vec<String>,
-    /// The bodies of a first install's objects are wanted, which takes more work.
+    /// Whether to include the object bodies of a first install, which takes more work.
     pub detailed: bool,
-    /// Objects to plan as if the credentials could not write them.
+    /// The objects to plan without a dry run, as if the credentials could not write them.
     pub unverified: Vec<egs_state::Object>,
-    /// Names of the outputs that something reads.
+    /// The names of the outputs that an expression reads.
     pub outputs_read: Vec<String>,
     pub timeout: Duration,
     pub key: Key,
 }
 
+/// A provider's plan for one resource.
 pub struct PlanResponse {
-    /// `None` if there is nothing to do.
+    /// The change to make, or `None` if the resource is in sync.
     pub intent: Option<PlannedChange>,
     pub outputs: Value,
     pub facts: Facts,
-    /// What to record: while the operation runs, or from now on if there is none. `None` for what egs does not own.
+    /// The data for the state record: while the operation runs, or from now on if there is no change. It is `None` for
+    /// a resource that egs does not own.
     pub memory: Option<ProviderData>,
     pub warnings: Vec<String>,
-    /// Errors, unless planning again with what is coming withdraws them.
+    /// Errors that fail the plan, unless they disappear when the resource is planned again with
+    /// [`PlanRequest::changing_facts`].
     pub objections: Vec<Failure>,
-    /// What it needs and the cluster lacks. These errors and warnings count unless another step of the plan may bring it.
+    /// Errors and warnings about what the resource needs and the cluster lacks. They are dropped if another step of the
+    /// plan may supply it.
     pub unmet: Vec<Failure>,
-    /// What exists could not be read, so it may differ unseen.
+    /// Whether the live resource could not be read, so that drift may go unnoticed.
     pub is_unread: bool,
 }
 
 impl PlanResponse {
-    /// With nothing to do, and nothing that others wait for.
+    /// Returns a response with no change and no facts.
     pub fn new(outputs: Value, memory: Option<ProviderData>) -> PlanResponse {
         let (intent, facts, warnings, objections, unmet, is_unread) = Default::default();
         PlanResponse { intent, outputs, facts, memory, warnings, objections, unmet, is_unread }
     }
 }
 
+/// The change to one resource, and the operation that makes it.
 pub struct PlannedChange {
     pub action: Action,
     pub reasons: Vec<Reason>,
-    /// Lines for people, free of secrets.
+    /// Lines to show to the user. They must hold no secrets.
     pub notes: Vec<String>,
     pub objects: Vec<ObjectChange>,
     pub effects: Vec<Effect>,
-    /// All that shapes what it writes, secrets marked, for a saved plan's fingerprint. `None` means its inputs.
+    /// Everything that determines what the step writes, with secrets marked, for a saved plan's fingerprint. `None`
+    /// stands for the resource's inputs.
     pub basis: Option<Value>,
-    /// It is a preview, to be planned again when its prerequisites are done.
+    /// Whether this is only a preview, which is planned again once the resource's prerequisites are applied.
     pub deferred: bool,
-    /// A dry run was forbidden.
+    /// Whether the credentials were not allowed to do a dry run.
     pub read_only: bool,
-    /// A guess, used only to start the longest chain first.
+    /// An estimate of the duration, used only to start the longest chain of steps first.
     pub cost: Duration,
     pub operation: Arc<dyn Operation>,
 }
 
+/// A provider's plan for removing one resource.
 pub struct Removal {
-    /// The record goes and nothing else does.
+    /// Whether only the state record is removed, and no object is deleted.
     pub forget: bool,
-    /// An operator answers it by uninstalling each resource that has this one in `remove_after`.
+    /// Whether an operator reacts to this removal by uninstalling each resource that has this one in `remove_after`.
     pub uninstalls_dependents: bool,
-    /// Those of its facts that outlast it.
+    /// The resource's provided facts that still hold after the removal.
     pub stays: Vec<String>,
     pub notes: Vec<String>,
     pub objects: Vec<ObjectChange>,
@@ -282,30 +309,32 @@ pub struct Removal {
     pub operation: Arc<dyn Operation>,
 }
 
+/// The work of one step. The apply calls `early_phase`, `prepare`, `run` and `confirm` in that order, as far as they
+/// apply.
 #[async_trait]
 pub trait Operation: Send + Sync {
     fn has_early_phase(&self) -> bool {
         false
     }
 
-    /// A guess, as [`PlannedChange::cost`] is.
+    /// Returns an estimate of the early phase's duration, like [`PlannedChange::cost`].
     fn early_phase_cost(&self) -> Duration {
         Duration::ZERO
     }
 
-    /// The facts whose providers go before the prelude. Those of [`Facts::requires`] go only before the rest.
+    /// Returns the facts that the early phase waits for. [`Facts::requires`] holds back only the rest of the step.
     fn early_phase_requires(&self) -> Vec<String> {
         Vec::new()
     }
 
-    /// Work that needs none of the unknown inputs, and so runs ahead of the rest. A removal's runs before whatever
-    /// depends on the resource is removed.
+    /// Does the work that needs none of the unknown inputs, ahead of the rest of the step. The early phase of a removal
+    /// runs before the resource's dependents are removed.
     async fn early_phase(&self, _step: &Step<'_>) -> Result<(), Failure> {
         Ok(())
     }
 
-    /// Whether it is still a preview when its turn comes, and needs [`Operation::prepare`] before it can be planned
-    /// exactly.
+    /// Whether the change is still a preview when its turn comes, and needs [`Operation::prepare`] before it can be
+    /// planned exactly.
     fn must_prepare(&self) -> bool {
         false
     }
@@ -315,17 +344,18 @@ pub trait Operation: Send + Sync {
         Ok(())
     }
 
-    /// `None` for a removal.
+    /// Makes the change. A removal returns `None`.
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure>;
 
-    /// Checks that what `run` has applied lasts. Once it reports a wait through [`Progress::doing`], the dependents
-    /// go on, but removals and a rollout's next batch wait. An error fails the resource, which is recorded as incomplete
-    /// with the memory that `run` gave.
+    /// Checks that what `run` applied stays healthy. As soon as this reports a wait through [`Progress::set_status`],
+    /// the dependents start, but removals and a rollout's next batch still wait. An error fails the resource, which is
+    /// then recorded as incomplete with the provider data from `run`.
     async fn confirm(&self, _step: &Step<'_>) -> Result<Confirmation, Failure> {
         Ok(Confirmation::Done)
     }
 }
 
+/// The result of [`Operation::confirm`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Confirmation {
     Done,
@@ -333,30 +363,34 @@ pub enum Confirmation {
     Postponed,
 }
 
+/// What an operation is given while it runs.
 pub struct Step<'a> {
-    /// As the plan showed them. An operation deletes nothing else.
+    /// The object changes that the plan showed. An operation must delete nothing else.
     pub objects: &'a [ObjectChange],
-    /// As the approved plan showed them.
+    /// The effects that the approved plan showed.
     pub effects: &'a [Effect],
     pub progress: &'a dyn Progress,
     /// A guess at how long this step and the longest chain after it take.
     pub remaining_path: Duration,
 }
 
+/// The result of a step that succeeded.
 pub struct Applied {
     pub outputs: Value,
     pub memory: ProviderData,
 }
 
+/// The channel from a running operation to the engine.
 pub trait Progress: Send + Sync {
-    /// What the step is doing or waiting for now.
+    /// Reports what the step is doing or waiting for now.
     fn doing(&self, what: &str);
 
     fn warn(&self, warning: &str);
 
-    /// The step goes on, but its [`Facts::midway`] hold.
+    /// Reports that the step's [`Facts::provided_on_write`] hold, although the step continues.
     fn midway(&self);
 
-    /// The objects that are created on this cluster by steps that wait for this one. Once those have run, none.
+    /// Returns the objects that steps waiting for this one will create on this cluster. The list is empty once those
+    /// steps have run.
     fn created_later(&self) -> Vec<egs_state::Object>;
 }

@@ -1,31 +1,32 @@
-//! What a provider is told of a resource that is to be removed.
+//! The request that a provider gets for a resource that is to be removed. A "record" is a resource's entry in the
+//! state.
 
 use egs_state::Resource;
 use serde::{Deserialize, Serialize};
 
 use crate::Key;
 
-/// What the user asks of every removal in a run. Saved plans hold it.
+/// The user's options for every removal in a run. Saved plans contain them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RemovalOptions {
     pub keep_data: bool,
-    /// Clear whatever holds up a deletion for too long.
+    /// Whether to remove finalizers that block a deletion for too long.
     pub remove_finalizers: bool,
-    /// What the stack made goes even if that takes others' objects along.
+    /// Whether to delete what the stack created even if that also deletes objects of other owners.
     pub sweep: bool,
     pub skip_delete_hooks: bool,
 }
 
-/// Why a resource goes.
+/// Why a resource is removed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RemovalReason {
     Destroyed,
-    /// It has left the config.
+    /// The resource is no longer in the config.
     Dropped,
-    /// Something else takes its address.
+    /// A resource with another identity takes its address.
     Replaced,
-    /// It is made again as it was.
+    /// The resource is created again with the same identity.
     Renewed,
 }
 
@@ -34,24 +35,25 @@ pub struct RemovalRequest<'a> {
     pub key: &'a Key,
     pub reason: RemovalReason,
     pub options: RemovalOptions,
-    /// The records on its cluster that this run removes, itself among them.
+    /// The records on the same cluster that this run removes, including `record`.
     pub going: &'a [&'a Resource],
-    /// The others on its cluster.
+    /// The records on the same cluster that this run keeps.
     pub staying: &'a [&'a Resource],
-    /// Those of `going` that need it, directly or not.
+    /// The records in `removed` that depend on this resource, directly or not.
     pub dependents: &'a [&'a Resource],
-    /// Whether a resource that stays provides a fact.
+    /// Whether a remaining resource provides a fact (see [`crate::provider::Facts`]).
     pub is_provided: &'a (dyn Fn(&str) -> bool + Sync),
-    /// Each record that an operator uninstalls in this run, with the one whose removal has it do so.
+    /// Pairs of a record that an operator uninstalls in this run, and the record whose removal triggers that.
     pub triggers: &'a [(&'a Resource, &'a Resource)],
-    /// Other steps come before it.
+    /// Whether other steps come before this removal.
     pub after_changes: bool,
-    /// It was to go before a resource whose cluster is gone, so that one will do nothing more for it.
+    /// Whether a resource that has this one in `remove_after` is on a cluster marked `gone`. Its operator will then
+    /// never clean up after this resource.
     pub is_abandoned: bool,
 }
 
 impl RemovalRequest<'_> {
-    /// The records whose removal has an operator uninstall `record`.
+    /// Returns the records whose removal makes an operator uninstall `record`.
     pub fn triggers_of(&self, record: &Resource) -> Vec<&Resource> {
         self.triggers.iter().filter(|(other, _)| std::ptr::eq(*other, record)).map(|(_, trigger)| *trigger).collect()
     }

@@ -1,4 +1,4 @@
-//! Runs the nodes of a DAG, each as soon as its own prerequisites are done.
+//! Schedules the nodes of a directed acyclic graph, so that each starts as soon as its own prerequisites are done.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashSet};
@@ -9,7 +9,7 @@ use petgraph::algo::has_path_connecting;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
 
-/// Nodes are numbered from 0. An edge leads from a prerequisite to what waits for it.
+/// A directed acyclic graph whose nodes are numbered from 0. An edge leads from a prerequisite to its dependent.
 pub(crate) struct Dag<E>(DiGraph<(), E>);
 
 impl<E> Dag<E> {
@@ -19,7 +19,8 @@ impl<E> Dag<E> {
         Dag(graph)
     }
 
-    /// Adds the edge unless it is there or would close a cycle, so edges that must hold go in first.
+    /// Adds an edge unless it would close a cycle, and returns whether the graph now has it. Essential edges must
+    /// therefore be added first.
     pub fn order(&mut self, first: usize, then: usize, reason: E) -> bool {
         if self.prerequisites(then).any(|node| node == first) {
             return true;
@@ -51,7 +52,7 @@ impl<E> Dag<E> {
         self.0.raw_edges().iter().map(|edge| (edge.source().index(), edge.target().index(), &edge.weight))
     }
 
-    /// Prerequisites first, and otherwise by number.
+    /// Returns the nodes in topological order, breaking ties by number.
     pub fn sorted(&self) -> Vec<usize> {
         let mut waiting_for: Vec<usize> =
             (0..self.0.node_count()).map(|node| self.prerequisites(node).count()).collect();
@@ -69,7 +70,8 @@ impl<E> Dag<E> {
     }
 }
 
-/// Which nodes may start. Those that cost something share a limit, and go longest remaining path first.
+/// Decides which nodes may start. Nodes with a cost share a limited number of slots, and the one with the longest
+/// remaining path goes first.
 pub(crate) struct Schedule<'a, E> {
     dag: &'a Dag<E>,
     costs: Vec<Duration>,
@@ -78,9 +80,9 @@ pub(crate) struct Schedule<'a, E> {
     free: Vec<usize>,
     limited: BinaryHeap<(Duration, Reverse<usize>)>,
     slots: usize,
-    /// Edges that no longer hold anything back.
+    /// The edges that no longer hold a dependent back.
     released: HashSet<(usize, usize)>,
-    /// The nodes that have started and still work.
+    /// The nodes that have started and are still working.
     running: HashSet<usize>,
 }
 
@@ -131,19 +133,19 @@ impl<'a, E> Schedule<'a, E> {
         self.remaining_path[node]
     }
 
-    /// A node that did not succeed never lets its dependents start.
+    /// Ends a node. If it failed, its dependents never start.
     pub fn finish(&mut self, node: usize, succeeded: bool) {
         self.free_slot(node);
         self.dag.dependents(node).filter(|_| succeeded).for_each(|next| self.release(node, next));
     }
 
-    /// The node goes on, but does no more work.
+    /// Frees the slot of a node that is still running but only waits.
     pub fn free_slot(&mut self, node: usize) {
         let was_running = self.running.remove(&node);
         self.slots += usize::from(was_running && !self.costs[node].is_zero());
     }
 
-    /// `next` need no longer wait for `node`, which may still be running.
+    /// Stops `next` from waiting for `node`, which may still be running.
     pub fn release(&mut self, node: usize, next: usize) {
         if self.released.insert((node, next)) {
             self.waiting_for[next] -= 1;

@@ -1,28 +1,32 @@
-//! The keys that a resource type takes, and the checking of values against them.
+//! Declares the fields that a resource type takes, and validates values against them.
 
 use std::time::Duration;
 
 use crate::failure::Failure;
 use crate::{Diagnostic, Value};
 
+/// The declaration of a resource type.
 pub struct TypeSpec {
     pub name: &'static str,
     pub fields: &'static [Field],
-    /// It only reads: it takes `until`, and is in neither plans nor state.
+    /// Whether the type only reads, like a Terraform data source. It then takes `until`, and appears in neither plans
+    /// nor the state.
     pub reads_only: bool,
-    /// Its outputs are what a program or an API answered, so they may repeat a secret.
+    /// Whether the outputs come from a program or an API, and so may repeat a secret.
     pub has_foreign_outputs: bool,
     pub needs_cluster: bool,
-    /// It is on this machine, whatever cluster its module has.
+    /// Whether the resource is on the local machine, even if its module has a cluster.
     pub is_local: bool,
-    /// It is a set of things, so a new identity at the same address is an update if the two sets overlap.
+    /// Whether the resource is a set of objects. A new identity at the same address is then an update, provided that
+    /// the two sets overlap.
     pub identity_may_change: bool,
-    /// One with no input but its identity asks only that the thing exist, and leaves the rest to another.
+    /// Whether a resource that sets only its identity fields just asks for the object to exist, and accepts the
+    /// settings of another resource with that identity.
     pub bare_one_yields: bool,
 }
 
 impl TypeSpec {
-    /// A type that manages something on a cluster.
+    /// Declares a type that manages something on a cluster.
     pub const fn new(name: &'static str, fields: &'static [Field]) -> TypeSpec {
         TypeSpec {
             name,
@@ -47,7 +51,7 @@ pub struct Field {
     default: Fallback,
 }
 
-/// What a field is where it is left out.
+/// The default value of a field: none, the resource's key, or the config's `mirror`.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Fallback {
     Nothing,
@@ -56,7 +60,7 @@ pub(crate) enum Fallback {
 }
 
 impl Field {
-    /// An optional field that refuses secrets, since it may be shown, stored or put in an argument.
+    /// Declares an optional field that refuses secrets, since its value may be shown, stored or passed as an argument.
     pub const fn new(name: &'static str, shape: Shape) -> Field {
         Field { name, shape, required: false, may_be_secret: false, is_identity: false, default: Fallback::Nothing }
     }
@@ -69,7 +73,7 @@ impl Field {
         Field { may_be_secret: true, ..self }
     }
 
-    /// It must be known from the config alone.
+    /// Makes the field part of the resource's identity, so that it must be known from the config alone.
     pub const fn identity(self) -> Field {
         Field { is_identity: true, ..self }
     }
@@ -78,7 +82,7 @@ impl Field {
         Field { default: Fallback::Key, ..self }
     }
 
-    /// It defaults to the config's own `mirror`.
+    /// The `mirror` field, which defaults to the config's top-level `mirror`.
     pub const MIRROR: Field = Field { default: Fallback::Mirror, ..Field::new("mirror", Shape::Registry) };
 
     pub(crate) fn fallback(&self) -> Fallback {
@@ -116,12 +120,13 @@ pub(crate) fn names(fields: &[Field]) -> Vec<&'static str> {
     fields.iter().map(|field| field.name).collect()
 }
 
-/// The fields of `inputs`, each converted to its shape; what does not fit becomes invalid and adds a failure.
+/// Converts each field of `inputs` to its shape. A field that does not fit becomes invalid, and adds a failure.
 pub(crate) fn conform(fields: &[Field], inputs: &Value, failures: &mut Vec<Failure>) -> Value {
     let conformed = fields.iter().map(|field| (field.name, field.conform(inputs.get(field.name), failures)));
     Value::map(conformed.filter(|(_, value)| !value.is_null()))
 }
 
+/// The type of a field's value.
 #[derive(Clone, Copy)]
 pub enum Shape {
     Any,
@@ -129,7 +134,7 @@ pub enum Shape {
     Bool,
     Count,
     Duration,
-    /// A host with perhaps a port and a path, or empty text.
+    /// A registry host with an optional port and path, or empty text.
     Registry,
     OneOf(&'static [&'static str]),
     List(&'static Shape),
@@ -147,7 +152,7 @@ pub(crate) const VALUES_FILE: &[Field] = &[
     Field::new("expressions", Shape::Bool),
 ];
 
-/// See [`Shape::ValuesFiles`].
+/// The key of a values file's evaluated documents. See [`Shape::ValuesFiles`].
 pub const DOCUMENTS: &str = "documents";
 
 impl Shape {
@@ -165,7 +170,7 @@ impl Shape {
         }
     }
 
-    /// `value` in this shape, or an error that calls it `name`. Null and unknown values pass.
+    /// Converts `value` to this shape, or returns an error that calls it `name`. Null and unknown values pass.
     pub fn check(self, name: &str, value: &Value) -> Result<Value, Diagnostic> {
         let mut failures = Vec::new();
         let value = self.conform(value, &mut vec![name.to_owned()], &mut failures);
@@ -231,7 +236,7 @@ impl Shape {
     }
 }
 
-/// The entries of a [`Shape::Fields`], without those that are null.
+/// Converts the entries of a [`Shape::Fields`], and drops those that are null.
 fn conform_keys(fields: &[Field], map: &Value, path: &mut Vec<String>, failures: &mut Vec<Failure>) -> Value {
     Value::map(map.entries().filter(|(_, item)| !item.is_null()).map(|(key, item)| {
         path.push(key.to_owned());
@@ -247,7 +252,8 @@ fn conform_keys(fields: &[Field], map: &Value, path: &mut Vec<String>, failures:
     }))
 }
 
-/// Without a closing slash. A first part with no dot or port would be taken for a user of Docker Hub.
+/// Validates a registry, and strips a trailing slash. The host needs a dot or a port, or it would be read as a Docker
+/// Hub user.
 fn registry(text: &str) -> Option<&str> {
     let text = text.strip_suffix('/').unwrap_or(text);
     let is_plain = |part: &str| {
@@ -262,7 +268,7 @@ fn registry(text: &str) -> Option<&str> {
     (text.is_empty() || (is_host && parts.all(is_plain))).then_some(text)
 }
 
-/// `90s`, `5m`, `1h30m`, `500ms`; up to a year.
+/// Parses a duration of up to a year, such as `90s`, `5m`, `1h30m` or `500ms`.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     const YEAR: f64 = 365.0 * 86_400.0;
     let (mut seconds, mut rest) = (0.0, text);

@@ -6,7 +6,7 @@ use std::time::Duration;
 #[derive(Clone, Debug)]
 pub enum SecretSource {
     Env(String),
-    /// As written, so relative to the config's folder.
+    /// The path as written, which is relative to the config's folder.
     File(PathBuf),
     Command(SecretCommand),
 }

@@ -1,4 +1,4 @@
-//! Files as they were read, and places in them.
+//! Source files, and spans within them for diagnostics.
 
 use std::fmt;
 use std::ops::Range;
@@ -36,13 +36,13 @@ impl Source {
         &self.text
     }
 
-    /// With its passwords masked.
+    /// Returns the text with its passwords masked, for quoting in a diagnostic.
     pub(crate) fn quotable(&self) -> &NamedSource<String> {
         self.quotable.get_or_init(|| NamedSource::new(&self.name, mask_source(&self.text)))
     }
 }
 
-/// A stretch of a source, in bytes.
+/// A byte range in a source file.
 #[derive(Clone)]
 pub struct Span {
     pub(crate) source: Arc<Source>,
@@ -60,12 +60,12 @@ impl Span {
         &self.source.text[self.range.clone()]
     }
 
-    /// A part of this span, counted from its start.
+    /// Returns a part of this span. `range` is relative to its start.
     pub(crate) fn part(&self, range: Range<usize>) -> Span {
         Span::new(&self.source, self.range.start + range.start..self.range.start + range.end)
     }
 
-    /// This span cut to the start of its first line: a longer label says little, and would quote all that it covers.
+    /// Returns the start of this span's first line. A longer label adds little, and would quote all that it covers.
     pub(crate) fn first_line(&self) -> Span {
         let start = self.part(0..self.range.len().min(MAX_LABEL_BYTES));
         start.part(0..start.text().find(['\r', '\n']).unwrap_or(start.range.len()))
@@ -79,13 +79,13 @@ impl Span {
         &self.source.name
     }
 
-    /// Counted from 1.
+    /// Returns the line number, starting at 1.
     pub fn line(&self) -> usize {
         let find = || self.source.text.match_indices('\n').map(|(at, _)| at).collect();
         self.source.newlines.get_or_init(find).partition_point(|at| *at < self.range.start) + 1
     }
 
-    /// In characters, counted from 1.
+    /// Returns the column in characters, starting at 1.
     pub fn column(&self) -> usize {
         self.source.text[..self.range.start].chars().rev().take_while(|character| *character != '\n').count() + 1
     }

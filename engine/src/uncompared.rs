@@ -1,4 +1,4 @@
-//! The resources of which a plan cannot say whether, or how, they change.
+//! The resources for which a plan cannot say whether, or how, they change.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,16 +14,16 @@ pub struct Uncompared {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum UncomparedReason {
-    /// It depends on a cluster that is out of reach.
+    /// The resource depends on an unreachable cluster.
     Unreachable,
-    /// The API that holds it did not answer.
+    /// The API that holds the resource did not answer.
     Unread,
-    /// It reads a probe, which an offline comparison does not run.
+    /// The resource reads a probe, which an offline comparison does not run.
     Probe,
-    /// It reads a secret from a file that differs between the revisions.
+    /// The resource reads a secret from a file that differs between the revisions.
     Secret,
-    /// It names a file that an offline comparison cannot read in both revisions.
+    /// The resource names a file that an offline comparison cannot read in both revisions.
     File,
-    /// Its objects cannot be rendered offline in one of the revisions.
+    /// The resource's objects cannot be rendered offline in one of the revisions.
     Unrendered,
 }

@@ -1,4 +1,4 @@
-//! The values of a config. Any leaf may be secret, and any part may be not yet known.
+//! The values of a config. They are like JSON, but any leaf may be secret, and any part may be unknown until apply.
 
 mod pending;
 mod summary;
@@ -13,13 +13,13 @@ pub(crate) use self::pending::{Binary, Function, Op, Pending, Reference};
 use self::summary::Summary;
 use crate::{Diagnostic, limits};
 
-/// Cheap to clone. `Debug` hides secrets.
+/// A value of a config. It is cheap to clone, and `Debug` hides its secrets.
 #[derive(Clone)]
 pub struct Value {
     pub(crate) data: Data,
-    /// Only a leaf is ever marked secret; a list or map is so through its leaves.
+    /// The cached size and flags. Only leaves are marked secret, and a list or map derives its flag from them.
     summary: Summary,
-    /// How a number or boolean was spelt, so that `1.10` stays `1.10` where text is wanted.
+    /// The original spelling of a number or boolean, so that `1.10` stays `1.10` where text is wanted.
     written: Option<Arc<str>>,
 }
 
@@ -43,12 +43,12 @@ impl Value {
         Value { summary: Summary::of(&data), data, written: None }
     }
 
-    /// A value that is known after apply.
+    /// Returns a value that is known only after apply.
     pub fn unknown() -> Value {
         Value::pending(Pending::Unknown)
     }
 
-    /// Stands in for a value whose error is already reported, so that it causes no more.
+    /// Returns a placeholder for a value whose error is already reported, so that it causes no further errors.
     pub(crate) fn invalid() -> Value {
         Value::pending(Pending::Invalid)
     }
@@ -77,7 +77,7 @@ impl Value {
         })
     }
 
-    /// Marks a leaf even if it is null, which [`Value::into_secret`] leaves plain.
+    /// Marks a leaf as secret even if it is null, which [`Value::into_secret`] does not do.
     pub(crate) fn into_secret_leaf(self) -> Value {
         Value { summary: Summary { has_secret: true, ..self.summary }, ..self }
     }
@@ -90,17 +90,17 @@ impl Value {
         matches!(self.data, Data::Null)
     }
 
-    /// Whether this value itself is not yet known. A list or map is not, whatever it holds.
+    /// Whether this value itself is unknown. A list or map never is, even if its items are.
     pub fn is_unknown(&self) -> bool {
         matches!(self.data, Data::Pending(_))
     }
 
-    /// Whether all of it is known.
+    /// Whether every part of the value is known.
     pub fn is_known(&self) -> bool {
         !self.summary.has_unknown
     }
 
-    /// Whether any of it is secret.
+    /// Whether any part of the value is secret.
     pub fn has_secret(&self) -> bool {
         self.summary.has_secret
     }
@@ -109,7 +109,7 @@ impl Value {
         self.summary.has_invalid
     }
 
-    /// About how many bytes it would take if none of its parts were shared.
+    /// Returns roughly how many bytes the value would take if none of its parts were shared.
     pub fn size(&self) -> usize {
         self.summary.bytes as usize
     }
@@ -118,7 +118,7 @@ impl Value {
         self.summary.depth.into()
     }
 
-    /// Refuses a value that has grown larger or deeper than a config may make one.
+    /// Fails if the value is larger or deeper than a config may produce.
     pub fn check_limits(&self) -> Result<(), Diagnostic> {
         limits::check_size(self.size()).and_then(|()| limits::check_depth(self.depth()))
     }
@@ -143,7 +143,7 @@ impl Value {
         matches!(self.data, Data::Map(_))
     }
 
-    /// Text, a number or a boolean, spelt as it was written.
+    /// Returns text, a number or a boolean as it was written.
     pub fn to_text(&self) -> Option<String> {
         match (&self.data, &self.written) {
             (Data::Text(text), _) | (_, Some(text)) => Some(text.to_string()),
@@ -153,7 +153,8 @@ impl Value {
         }
     }
 
-    /// For text that is joined from known and unknown parts: the text with `stand_in` for each unknown one, as a secret.
+    /// If this value is text joined from known and unknown parts, returns it as a secret with `stand_in` for each
+    /// unknown part.
     pub fn joined_with(&self, stand_in: &str) -> Option<Value> {
         let Data::Pending(pending) = &self.data else { return None };
         let Pending::Call(Op::Join, parts, _) = &**pending else { return None };
@@ -162,28 +163,28 @@ impl Value {
         Some(Value::from(text).into_secret())
     }
 
-    /// A map's entry; null where there is none.
+    /// Returns a map's value for `key`, or null if there is none.
     pub fn get(&self, key: &str) -> &Value {
         self.entry(key).unwrap_or(&NULL)
     }
 
-    /// A list's items; none for anything else.
+    /// Returns a list's items, or none if this is not a list.
     pub fn items(&self) -> &[Value] {
         if let Data::List(items) = &self.data { items } else { &[] }
     }
 
-    /// A map's entries; none for anything else.
+    /// Returns a map's entries, or none if this is not a map.
     pub fn entries(&self) -> impl Iterator<Item = (&str, &Value)> {
         let entries = if let Data::Map(entries) = &self.data { Some(entries.iter()) } else { None };
         entries.into_iter().flatten().map(|(key, value)| (key.as_str(), value))
     }
 
-    /// A copy of a map with one entry set.
+    /// Returns a copy of a map with one entry set.
     pub fn with(&self, key: &str, value: Value) -> Value {
         Value::map(self.entries().map(|(key, value)| (key, value.clone())).chain([(key, value)]))
     }
 
-    /// Adds a key that the map lacks. It copies the map only if that is shared.
+    /// Adds a key that the map lacks. The map is copied only if it is shared.
     pub(crate) fn push_entry(&mut self, key: &str, value: Value) {
         if let Data::Map(entries) = &mut self.data {
             self.summary = self.summary.holding(key, &value);
@@ -191,12 +192,12 @@ impl Value {
         }
     }
 
-    /// Unlike [`Value::get`], it tells null from absent.
+    /// Like [`Value::get`], but distinguishes a null from an absent key.
     pub(crate) fn entry(&self, key: &str) -> Option<&Value> {
         if let Data::Map(entries) = &self.data { entries.get(key) } else { None }
     }
 
-    /// `over` laid on this value as Helm lays one values file on another: maps merge, and all else, null too, replaces.
+    /// Merges `over` into this value as Helm merges values files: maps merge, and everything else, even null, replaces.
     pub fn merged(&self, over: &Value) -> Value {
         match (&self.data, &over.data) {
             (Data::Map(base), Data::Map(over)) => {
@@ -210,7 +211,7 @@ impl Value {
         }
     }
 
-    /// The plain data, secrets included. What is unknown becomes null.
+    /// Returns the data as JSON, including secrets. Unknown parts become null.
     pub fn reveal(&self) -> Json {
         self.to_json(&|leaf| match &leaf.data {
             Data::Bool(flag) => Json::Bool(*flag),
@@ -228,7 +229,7 @@ impl Value {
         }
     }
 
-    /// A copy in which each leaf, known or not, is what `change` makes of it.
+    /// Returns a copy in which `change` is applied to each leaf, known or not.
     pub fn map_leaves(&self, change: &impl Fn(&Value) -> Value) -> Value {
         match &self.data {
             Data::List(items) => Value::list(items.iter().map(|item| item.map_leaves(change))),
@@ -241,13 +242,13 @@ impl Value {
         self.items().iter().chain(self.entries().map(|(_, value)| value))
     }
 
-    /// The text of each secret leaf, booleans aside.
+    /// Returns the text of each secret leaf, except booleans.
     pub fn secret_texts(&self) -> Vec<String> {
         let own = self.to_text().filter(|_| self.has_secret() && self.as_bool().is_none());
         own.into_iter().chain(self.children().flat_map(Value::secret_texts)).collect()
     }
 
-    /// Whether `later` keeps every part of this value that was known.
+    /// Whether `later` agrees with every known part of this value.
     pub(crate) fn allows(&self, later: &Value) -> bool {
         match (&self.data, &later.data) {
             (Data::Pending(_), _) => true,
@@ -264,12 +265,12 @@ impl Value {
         }
     }
 
-    /// An unknown may turn out null, and null entries may be left out.
+    /// Whether the entry may turn out to be absent. An unknown value may become null, and null entries may be left out.
     fn may_vanish(&self) -> bool {
         self.is_unknown() || (self.is_map() && !self.is_known() && self.children().all(Value::may_vanish))
     }
 
-    /// For messages, which must not quote a value that may be secret.
+    /// Names the value's type for messages, which must not quote a value that may be secret.
     pub(crate) fn kind(&self) -> &'static str {
         match self.data {
             Data::Null => "nothing",
@@ -283,7 +284,7 @@ impl Value {
     }
 }
 
-/// Compares data alone, and takes any two unknowns as equal.
+/// Compares only the data, ignoring secret marks. Any two unknown values are equal.
 impl PartialEq for Value {
     fn eq(&self, other: &Value) -> bool {
         match (&self.data, &other.data) {

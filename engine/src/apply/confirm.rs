@@ -1,4 +1,5 @@
-//! The end of a step: its operation confirms that the change lasts, while the steps that depend on it go on.
+//! The last phase of a step: its operation confirms that the change stays healthy, while dependent steps already run. A
+//! "job" is the index of a step in the apply's order.
 
 use std::collections::HashSet;
 use std::pin::pin;
@@ -11,11 +12,11 @@ use super::order::Job;
 use crate::provider::{Confirmation, Failure, Operation, Progress, Step};
 use crate::{Action, Diagnostic};
 
-/// Passes progress on, and notes that the operation has begun to wait for something.
+/// Forwards progress reports, and signals when the operation starts to wait for something.
 struct ConfirmProgress<'a> {
     inner: &'a dyn Progress,
     waits: Notify,
-    /// The steps that the operation was postponed for have run.
+    /// Whether the steps for which the confirmation was postponed have run.
     is_last_call: bool,
 }
 
@@ -79,7 +80,7 @@ impl Run {
         Ok(operation.confirm(&Step { progress: &progress, ..*step }).await? == Confirmation::Done)
     }
 
-    /// The objects that are created on the job's cluster by steps that cannot start before the job has run.
+    /// Returns the objects that steps which cannot start before this job will create on the job's cluster.
     pub(super) fn created_later(&self, job: usize) -> Vec<Object> {
         let Job::Node(node) = self.order.jobs[job] else { return Vec::new() };
         let held = self.order.dag.dependents(job).filter(|next| self.order.awaits_confirmation(job, *next));
@@ -95,7 +96,7 @@ impl Run {
         changes.filter(|change| change.action == Action::Create).map(|change| change.object.clone()).collect()
     }
 
-    /// These jobs, and all that wait for them.
+    /// Returns `jobs` and all jobs that wait for them.
     fn descendants(&self, jobs: impl Iterator<Item = usize>) -> HashSet<usize> {
         let (mut found, mut left) = (HashSet::new(), Vec::from_iter(jobs));
         while let Some(job) = left.pop() {

@@ -1,4 +1,4 @@
-//! What an apply tells while it runs, and when it has ended.
+//! The events that an apply emits while it runs, and its final report.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,18 +11,18 @@ use crate::{Action, Address, Diagnostic};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Task {
-    /// Its position in [`Event::Scheduled`].
+    /// The task's index in [`Event::Scheduled`].
     pub id: usize,
     pub address: Address,
     pub cluster: Option<String>,
     pub work: Work,
-    /// The ids of the tasks that must end first.
+    /// The ids of the tasks that must finish first.
     pub waits_for: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Work {
-    /// The part of a change that runs ahead of the rest.
+    /// The early phase of a change, which runs ahead of the rest.
     Prepare,
     Read,
     Change(Action),
@@ -34,9 +34,9 @@ pub enum Event<'a> {
     Started(&'a Task),
     Doing(&'a Task, &'a str),
     Warned(&'a Task, &'a str),
-    /// It goes on, and the lookups that need only its first part may start.
+    /// The task continues, but has written some objects, so lookups that need only those may start.
     Midway(&'a Task),
-    /// Its change is made and its dependents may start, while it checks that the change lasts.
+    /// The task has made its change and is checking that it stays healthy. Its dependents may start.
     Confirming(&'a Task),
     Done(&'a Task, Duration),
     Failed(&'a Task, Duration),
@@ -51,9 +51,9 @@ pub trait Observer: Send + Sync {
 pub struct Report {
     pub done: Vec<Task>,
     pub failed: Vec<Task>,
-    /// Never started, because of a failure or a stop.
+    /// The tasks that never started, because of a failure or an interrupt.
     pub held: Vec<Task>,
-    /// One for each cause.
+    /// The errors, without duplicates.
     pub errors: Vec<Diagnostic>,
     pub outputs: BTreeMap<String, Output>,
 }

@@ -1,4 +1,7 @@
-//! One job of an apply: journal the intent, do the work, journal the result.
+//! Runs one job of an apply: it marks the state record as incomplete, does the work, and records the result.
+//!
+//! A "job" is an index into the apply's order, and a "node" is the index of a resource in the graph. The "early phase"
+//! is the part of a step that runs ahead of the rest.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
@@ -18,6 +21,7 @@ use crate::plan::{Decision, Plan, RemovalKind};
 use crate::provider::{Facts, Failure, ObjectChange, PlanResponse, Progress, ReadResult, Step};
 use crate::{Diagnostic, Value, redact};
 
+/// What all jobs of one apply share.
 pub(super) struct Run {
     pub plan: Plan,
     pub order: Order,
@@ -27,23 +31,24 @@ pub(super) struct Run {
     /// For each job, set as it starts.
     pub remaining_paths: Vec<OnceLock<Duration>>,
     pub signals: UnboundedSender<Signal>,
-    /// Set whenever only postponed jobs are left running, to whether all the others have succeeded.
+    /// Set each time that only postponed jobs are still running. The value is whether all other jobs succeeded.
     pub steps_ended: watch::Sender<bool>,
-    /// Only one step works at a time.
+    /// Whether only one step may work at a time.
     pub is_serial: bool,
-    /// Where each doomed record stands after the moves.
+    /// The address of each removal's state record, after the moves.
     pub doomed_at: Vec<String>,
-    /// The records as they were before any job, by node.
+    /// Each node's state record from before the apply.
     pub priors: Vec<Option<egs_state::Resource>>,
 }
 
-/// What a job that goes on tells the schedule.
+/// A message from a job that is still running to the scheduler.
 pub(super) enum Signal {
     Midway(usize),
     Confirming(usize),
     Postponed,
 }
 
+/// Passes one job's progress to the observer, with secrets hidden.
 struct Reporter<'a> {
     run: &'a Run,
     job: usize,
@@ -222,14 +227,15 @@ impl Run {
         }
     }
 
-    /// For a resource that is otherwise left as it is.
+    /// Sets `protect` in the state record of a resource that is otherwise skipped.
     async fn protect(&self, node: usize) -> Result<(), Diagnostic> {
         let (address, mut ledger) = (self.plan.world.graph.nodes[node].address.as_str(), self.ledger.lock().await);
         let Some(record) = ledger.state.resources.get(address).cloned() else { return Ok(()) };
         ledger.set(address, Some(egs_state::Resource { protect: true, ..record })).await
     }
 
-    /// Two resources that agreed while their values were unknown must still agree.
+    /// Copies the outputs from `owner`, which has the same identity. Inputs that were unknown at plan time must turn
+    /// out equal.
     fn share(&self, node: usize, owner: usize) -> Result<(), Diagnostic> {
         let world = &self.plan.world;
         let (ours, theirs) = (&world.graph.nodes[node], &world.graph.nodes[owner]);
@@ -274,7 +280,7 @@ impl Run {
         Ok(())
     }
 
-    /// Puts the earlier record back if the step has undone its change. Otherwise the record stays incomplete.
+    /// Restores the previous state record if the step rolled its change back. Otherwise the record stays incomplete.
     async fn fail(&self, node: usize, inputs: &Value, mut failure: Failure) -> Diagnostic {
         let restored = failure.restored.take().zip(self.priors[node].clone());
         let error = self.plan.world.explain(node, inputs, failure);
@@ -287,7 +293,8 @@ impl Run {
         }
     }
 
-    /// It leaves the resource itself as it is, and so its record too.
+    /// Runs the early phase of a removal. That leaves the resource itself in place, so its state record does not
+    /// change.
     async fn vacate(&self, job: usize, position: usize) -> Result<(), Diagnostic> {
         let old = &self.plan.doomed[position];
         let RemovalKind::Remove(removal) = &old.fate else { return Ok(()) };

@@ -1,4 +1,5 @@
-//! What each record must remember of the graph, so that it can be removed in order after it has left the config.
+//! Computes the dependencies that each state record stores, so that the resource can be removed in the right order
+//! after it has left the config. A "node" is the index of a resource in the graph.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -7,15 +8,18 @@ use egs_state::State;
 use crate::graph::Edge;
 use crate::plan::{Decision, Plan};
 
+/// The dependencies and the protection to store for one node.
 #[derive(Clone, Default)]
 pub(super) struct Links {
-    /// The recorded nodes before it, found through those that have no record.
+    /// The nearest prerequisites that have a state record. Prerequisites without one, such as lookups, are looked
+    /// through.
     pub needs: BTreeSet<usize>,
     pub remove_after: BTreeSet<usize>,
     pub protect: bool,
 }
 
-/// One for each node. The owner of a shared identity speaks for all who share it.
+/// Returns the links of each node. Where nodes share an identity, the one that manages it gets the `protect` and
+/// `remove_after` of all.
 pub(super) fn links(plan: &Plan, state: &State) -> Vec<Links> {
     let graph = &plan.world.graph;
     let recorded = |node: usize| match &plan.nodes[node].decision {
@@ -32,13 +36,15 @@ pub(super) fn links(plan: &Plan, state: &State) -> Vec<Links> {
     let turned: HashSet<usize> = links.iter().flat_map(|links| links.remove_after.iter().copied()).collect();
     for node in graph.dag.sorted() {
         let mut needs = BTreeSet::new();
-        // A probe orders one run, and says nothing about removal. Its edge may stand for a fact that was found later.
+        // An `Affects` edge orders only this run, so it is not stored, unless a requirement was later inferred for the
+        // same pair.
         let lasts = |(first, edge): &(usize, &Edge)| {
             **edge != Edge::Probe || plan.inferred.iter().any(|(supplier, user, _)| (supplier, *user) == (first, node))
         };
         for (first, _) in graph.dag.incoming(node).filter(lasts) {
             needs.extend(recorded(first).then_some(first));
-            // What goes first cannot vouch for the order behind it, least of all once its record is gone.
+            // A prerequisite that is removed before this node cannot keep its own prerequisites waiting, so they are
+            // stored here too.
             if !recorded(first) || turned.contains(&first) {
                 needs.extend(&links[first].needs);
             }
@@ -52,7 +58,8 @@ fn owner(plan: &Plan, node: usize) -> usize {
     if let Decision::Share(owner) = plan.nodes[node].decision { owner } else { node }
 }
 
-/// A node's `remove_after`, in which a lookup stands for the last that it waits for within its own module.
+/// Returns a node's `remove_after`. A lookup in that list stands for the last resources that it waits for within its
+/// own module.
 fn removed_first(plan: &Plan, node: usize) -> impl Iterator<Item = usize> {
     let graph = &plan.world.graph;
     let mut stack: Vec<usize> =

@@ -1,4 +1,5 @@
-//! Carries out a plan.
+//! Applies a plan: runs its jobs in dependency order, and keeps the state up to date. A "stack record" is the note on a
+//! cluster that says that the stack is installed there.
 
 mod confirm;
 mod event;
@@ -30,15 +31,15 @@ use crate::schedule::Schedule;
 use crate::{Diagnostic, expr};
 
 pub struct ApplyOptions {
-    /// How many steps may work at once. Waiting for a lookup is not work.
+    /// How many steps may work at once. A lookup that is waiting does not count.
     pub parallelism: usize,
-    /// Once set, running steps end and no new one starts.
+    /// Once this is set, running steps finish and no new step starts.
     pub stop: Arc<AtomicBool>,
-    /// Without it, a plan that loses data is refused before anything is changed.
+    /// Whether the plan may lose data. If not, such a plan is refused before anything is changed.
     pub allow_data_loss: bool,
 }
 
-/// `writer` must have been held since the plan's state was read.
+/// Applies `plan`. The caller must have held `writer`, and with it the state lock, since it read the plan's state.
 pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, observer: Arc<dyn Observer>) -> Report {
     let mut report = Report { errors: plan.unreachable().to_vec(), ..Report::default() };
     if let Err(error) = plan.check_data_loss(options.allow_data_loss) {
@@ -77,13 +78,13 @@ pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, 
             Err(error) => report.errors.push(error),
         }
     }
-    // The stack's note on a cluster may be another run's by now.
+    // If the lock was lost, the stack records may belong to another run by now.
     match ledger.confirm().await {
         Ok(()) => report.errors.extend(release_clusters(&run.plan, &mut ledger.state).await),
         Err(error) => report.errors.push(error),
     }
     report.errors.extend(ledger.close().await.err());
-    // A state that cannot be written fails every step alike.
+    // If the state cannot be written, every step fails with the same error.
     let mut said = HashSet::new();
     report.errors.retain(|error| said.insert(format!("{error:?}")));
     report.outputs = ledger.state.outputs.clone();
@@ -104,7 +105,8 @@ async fn run_jobs(
     let (mut postponed, mut has_skipped) = (0, false);
     loop {
         while let Some(job) = schedule.start() {
-            // A job that is no task only passes on outputs and refreshes a record, so a stop lets it through.
+            // A job without a task only passes on outputs and refreshes a state record, so it runs even after an
+            // interrupt.
             if run.is_blocked(job) || (run.task(job).is_some() && is_stopped()) {
                 has_skipped |= run.task(job).is_some();
                 schedule.finish(job, false);
@@ -145,7 +147,7 @@ async fn run_jobs(
     report.held = run.order.tasks.iter().filter(|task| !ended[task.id]).cloned().collect();
 }
 
-/// Lets those jobs start that need no more of the one that has signalled.
+/// Starts the jobs that no longer need to wait for the job that sent `signal`.
 fn release_on(signal: Signal, run: &Run, schedule: &mut Schedule<'_, ()>) {
     match signal {
         Signal::Midway(job) => {
@@ -162,7 +164,7 @@ fn release_on(signal: Signal, run: &Run, schedule: &mut Schedule<'_, ()>) {
     }
 }
 
-/// Notes in the state each cluster that will hold something, and then notes the stack on the cluster.
+/// Adds each cluster that will hold a resource to the state, and then writes the stack record to it.
 async fn claim_clusters(plan: &Plan, ledger: &mut StateWriter) -> Result<(), Diagnostic> {
     let world = &plan.world;
     let owning =
@@ -188,7 +190,7 @@ async fn claim_clusters(plan: &Plan, ledger: &mut StateWriter) -> Result<(), Dia
     join_all(claims).await.into_iter().collect()
 }
 
-/// Takes the stack's note off each cluster that no longer holds anything of it.
+/// Deletes the stack record from each cluster that no longer holds a resource of the stack.
 async fn release_clusters(plan: &Plan, state: &mut State) -> Vec<Diagnostic> {
     let sites = &plan.world.sites;
     let places: HashSet<String> =

@@ -1,4 +1,8 @@
-//! The steps of an apply and the order among them.
+//! Builds the jobs of an apply and the order among them.
+//!
+//! A "node" is the index of a resource in the graph. The "early phase" is the part of a step that runs ahead of the
+//! rest. A "fact" is a string that one resource provides and another requires. An edge that would close a cycle is
+//! dropped, so edges are added in order of importance.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
@@ -13,21 +17,21 @@ use crate::schedule::Dag;
 pub(super) enum Job {
     Node(usize),
     EarlyPhase(usize),
-    /// A position in the plan's doomed records.
+    /// The removal at this index in the plan's removals.
     Remove(usize),
-    /// The prelude of that removal.
+    /// The early phase of that removal.
     PreRemove(usize),
 }
 
 pub(super) struct Order {
-    /// The graph's nodes come first, under their own numbers.
+    /// All jobs. The graph's nodes come first, so a node's index is also the index of its job.
     pub jobs: Vec<Job>,
     pub dag: Dag<()>,
     pub costs: Vec<Duration>,
-    /// For each job that has work to do, its position in `tasks`.
+    /// For each job that has work to do, its index in `tasks`.
     pub task_of: Vec<Option<usize>>,
     pub tasks: Vec<Task>,
-    /// For a node, the lookups that wait only until it is midway.
+    /// For each node, the lookups that wait only until it has written the objects that they read.
     pub midway_readers: HashMap<usize, Vec<usize>>,
     /// The edges from each job of a rollout's batch to each of the next batch.
     batch_edges: HashSet<(usize, usize)>,
@@ -37,7 +41,7 @@ impl Order {
     pub fn of(plan: &Plan) -> Order {
         let count = plan.nodes.len();
         let mut jobs: Vec<Job> = (0..count).map(Job::Node).chain((0..plan.doomed.len()).map(Job::Remove)).collect();
-        // Each node's first job: its prelude if it has one.
+        // The first job of each node is its early phase, if it has one.
         let mut opening: Vec<usize> = (0..count).collect();
         for node in (0..count)
             .filter(|node| plan.nodes[*node].intent().is_some_and(|intent| intent.operation.has_early_phase()))
@@ -84,7 +88,7 @@ impl Order {
 
     fn find_tasks(&mut self, plan: &Plan) {
         const BRIEF: Duration = Duration::from_secs(1);
-        // For each job, the nearest tasks at or before it.
+        // For each job, this holds the nearest tasks at or before it.
         let mut nearest: Vec<BTreeSet<usize>> = vec![BTreeSet::new(); self.jobs.len()];
         for job in self.dag.sorted() {
             let before: BTreeSet<usize> =
@@ -99,7 +103,7 @@ impl Order {
                     of_node(node, Work::Prepare, cost.unwrap_or_default().max(BRIEF))
                 }
                 Job::Node(node) => match (&plan.nodes[node].decision, plan.nodes[node].intent()) {
-                    // Waiting takes no slot, or a read could starve what it waits for.
+                    // A read costs nothing and so takes no slot. Otherwise it could starve the step that it waits for.
                     (Decision::Read(sight), _) if *sight == Sight::Deferred || !before.is_empty() => {
                         of_node(node, Work::Read, Duration::ZERO)
                     }
@@ -128,7 +132,7 @@ impl Order {
     }
 }
 
-/// What the config says, which has no cycle.
+/// Adds the edges that the config states. They have no cycle.
 fn required_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
     let graph = &plan.world.graph;
     for (first, then, edge) in graph.dag.edges() {
@@ -189,7 +193,7 @@ fn removal_jobs(plan: &Plan) -> HashMap<&String, usize> {
     plan.doomed.iter().enumerate().map(|(position, old)| (&old.address, plan.nodes.len() + position)).collect()
 }
 
-/// The stored edges backwards, after those that `remove_after` turns round.
+/// Orders the removals: first by `remove_after`, and then by the stored dependencies in reverse.
 fn removal_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
     let jobs = removal_jobs(plan);
     let records = || plan.doomed.iter().map(|old| (jobs[&old.address], &plan.state.resources[&old.address]));
@@ -200,7 +204,7 @@ fn removal_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
             .filter_map(|address| jobs.get(address))
             .for_each(|first| _ = dag.order(*first, job, ()));
     }
-    // What had to go first does not come back until the other has gone too.
+    // A resource that `remove_after` removes first is not recreated until the resource that names it is removed too.
     let successors: HashMap<&String, usize> =
         plan.doomed.iter().filter_map(|old| Some((&old.address, old.replaced_by?))).collect();
     for (job, record) in records() {
@@ -208,7 +212,8 @@ fn removal_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
             dag.order(job, opening[*node], ());
         }
     }
-    // Every cycle that those close has an edge into something that goes first, and that edge is the one to give way.
+    // Each cycle among these edges has an edge into a resource that is removed first. Those edges are added last, so
+    // they are the ones to be dropped.
     let turned: HashSet<&String> = records().flat_map(|(_, record)| &record.remove_after).collect();
     for into_turned in [false, true] {
         for (job, record) in records() {
@@ -216,7 +221,8 @@ fn removal_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
             needs.filter_map(|address| jobs.get(address)).for_each(|then| _ = dag.order(job, *then, ()));
         }
     }
-    // What an operator deletes along with a resource comes back only after that removal has seen it go.
+    // An object that an operator deletes along with a resource is recreated only after that removal has seen it
+    // disappear.
     for (old, (job, record)) in plan.doomed.iter().zip(records()) {
         let deletions = old.shown().into_iter().flat_map(|(_, _, objects)| objects).filter(|change| change.indirect);
         for fact in deletions.filter_map(|change| change.contains.as_ref()) {
@@ -227,7 +233,7 @@ fn removal_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
     }
 }
 
-/// Orders between removals and the rest that are worth having wherever they close no cycle.
+/// Adds edges between removals and other steps that are useful but not essential.
 fn courtesy_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
     let (graph, jobs) = (&plan.world.graph, removal_jobs(plan));
     let mut old_holders = HashMap::new();
@@ -244,14 +250,14 @@ fn courtesy_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
         yielding
             .extend(held.filter(|fact| !kept.contains(fact)).map(|fact| ((graph.places[node].as_str(), fact), node)));
     }
-    // An old holder of a name goes, or gives it up, before a new one comes.
+    // The previous owner of an object is removed, or gives the object up, before the new owner creates it.
     for (node, planned) in plan.nodes.iter().enumerate().filter(|(_, planned)| planned.intent().is_some()) {
         let names = planned.facts.provides.iter().map(|fact| (graph.places[node].as_str(), fact));
         for job in names.filter_map(|name| old_holders.get(&name).or(yielding.get(&name))) {
             dag.order(*job, opening[node], ());
         }
     }
-    // Whatever used a resource is removed first, or lets go of it.
+    // Before a resource is removed, its users are removed or updated.
     for (address, record) in &plan.state.resources {
         let staying = || graph.position(&plan.moves.get(address).unwrap_or(address).as_str().into());
         let Some(user) = jobs.get(address).copied().or_else(staying) else { continue };
@@ -260,13 +266,14 @@ fn courtesy_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
             record.requires.iter().filter_map(|fact| old_holders.get(&(recorded_place(&plan.state, record), fact)));
         needed.chain(required).for_each(|job| _ = dag.order(user, *job, ()));
     }
-    // A replaced resource stays until its successor could start.
+    // A replaced resource is not removed until its replacement is ready to start.
     for (old, node) in plan.doomed.iter().filter_map(|old| Some((old, old.replaced_by?))) {
         graph.dag.prerequisites(node).for_each(|first| _ = dag.order(first, jobs[&old.address], ()));
     }
 }
 
-/// A removal's prelude runs while the resource and all that depends on it still stand. `preludes` are by address.
+/// Orders the early phase of each removal before the removal of the resource and of its dependents. `early_jobs` maps
+/// addresses to the jobs of those phases.
 fn vacating_edges(plan: &Plan, preludes: &BTreeMap<&String, usize>, dag: &mut Dag<()>) {
     let jobs = removal_jobs(plan);
     let vacated = || plan.doomed.iter().filter_map(|old| Some((old, *preludes.get(&old.address)?)));

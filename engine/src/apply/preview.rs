@@ -1,4 +1,4 @@
-//! Holds a resource that is planned again during the apply to the preview that was approved.
+//! Checks a resource that is planned again during the apply against the preview that the user approved.
 
 use crate::outcome::deleted_uids;
 use crate::plan::Plan;
@@ -6,7 +6,7 @@ use crate::plan::deletions::{StepId, Steps};
 use crate::provider::{Failure, ObjectChange, PlanResponse, PlannedChange};
 use crate::{Action, Diagnostic};
 
-/// Gives `actual`, if nothing speaks against it and it destroys nothing that the preview did not show.
+/// Returns `actual` if it has no errors or blockers, and destroys nothing that the preview did not show.
 pub(super) fn hold_to_preview(
     plan: &Plan,
     node: usize,
@@ -33,7 +33,7 @@ pub(super) fn hold_to_preview(
             None => change.action.as_str(),
             Some(shown) if change.loses_data() && !shown.loses_data() => "lose the data of",
             Some(shown) => {
-                // The approval was for that object, and not for a later one of its name.
+                // The approval covers the object with that UID, and not a later one with the same name.
                 change.uid = shown.uid.clone().or(change.uid.take());
                 continue;
             }

@@ -1,4 +1,5 @@
-//! What the state should say of each resource.
+//! Builds and moves state records, which are the resources' entries in the state. A "node" is the index of a resource
+//! in the graph.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -9,13 +10,14 @@ use crate::Value;
 use crate::plan::{Decision, Plan};
 use crate::provider::Facts;
 
-/// Applies the plan's moves, and returns where each doomed record now stands.
+/// Applies the plan's moves to `state`, and returns the new address of each record that is to be removed.
 pub(super) fn move_records(plan: &Plan, state: &mut State) -> Vec<String> {
     let mut renames: HashMap<&String, String> = plan.moves.iter().map(|(old, new)| (old, new.clone())).collect();
     let nodes = &plan.world.graph.nodes;
     let managed = (0..nodes.len()).filter(|node| matches!(plan.nodes[*node].decision, Decision::Manage(_)));
     let replaced = plan.doomed.iter().filter_map(|old| Some((old.replaced_by?, &old.address)));
-    // An address that a node writes to may hold only its own record, or the one that it first removes.
+    // The address that a node writes to may hold only its own record or the one that it replaces. Any other record is
+    // moved aside.
     let rightful: HashSet<&String> = managed
         .clone()
         .filter_map(|node| Some((node, plan.records[node].as_ref()?)))
@@ -75,7 +77,8 @@ impl Recording<'_> {
     }
 }
 
-/// Until a change is seen to end, the resource may still use, hold and give what it did before.
+/// Adds the dependencies, provided and required facts, and outputs of `before` to `record`. Until a change has
+/// finished, the resource may still have the old ones.
 pub(super) fn keep_ties(record: &mut egs_state::Resource, before: &egs_state::Resource) {
     let lists = [
         (&mut record.needs, &before.needs),

@@ -1,4 +1,4 @@
-//! The order of an apply's steps, as an order among the changes that a plan shows.
+//! Converts the order of an apply's tasks into an order among the changes that a plan shows.
 
 use std::collections::{BTreeSet, HashMap};
 

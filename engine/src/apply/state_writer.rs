@@ -1,4 +1,4 @@
-//! The state during an apply. Each change is durable before the call returns.
+//! Writes the state during an apply. Each change is appended to a journal, and is durable before the call returns.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,12 +9,12 @@ use crate::Diagnostic;
 
 pub(super) struct StateWriter {
     pub state: State,
-    /// What the backend holds; `None` once the journal is in use.
+    /// The state that the backend holds, or `None` once the journal is in use.
     stored: Option<State>,
     writer: Box<dyn Writer>,
-    /// After one, nothing but the closing snapshot is tried.
+    /// The last write error. After an error, only the final snapshot is attempted.
     failure: Option<Diagnostic>,
-    /// The same, for whoever cannot wait for the ledger.
+    /// Whether there is a `failure`, for callers that cannot wait to lock this writer.
     pub has_failed: Arc<AtomicBool>,
 }
 
@@ -23,7 +23,7 @@ impl StateWriter {
         StateWriter { stored: Some(state.clone()), state, writer, failure: None, has_failed: Arc::default() }
     }
 
-    /// Stores what was changed directly in `state`, and opens the journal.
+    /// Stores the changes that were made directly in `state`, and opens the journal.
     pub async fn snapshot(&mut self) -> Result<(), Diagnostic> {
         self.stored = None;
         let written = self.writer.snapshot(&mut self.state).await;
@@ -35,7 +35,7 @@ impl StateWriter {
         if self.stored.as_ref() == Some(&self.state) { Ok(()) } else { self.snapshot().await }
     }
 
-    /// Fails unless this run may still change things.
+    /// Fails if an earlier write failed, or if this run no longer holds the state lock.
     pub async fn confirm(&mut self) -> Result<(), Diagnostic> {
         self.failure.clone().map_or(Ok(()), Err)?;
         let confirmed = self.writer.confirm().await;
@@ -44,7 +44,7 @@ impl StateWriter {
 
     pub async fn set(&mut self, address: &str, record: Option<Resource>) -> Result<(), Diagnostic> {
         if self.state.resources.get(address) == record.as_ref() {
-            // A step that is tried again is announced by the record that is there.
+            // A retried step finds its incomplete record already stored, so only the lock is checked.
             let begins_a_step = record.is_some_and(|record| record.status == Status::Incomplete);
             return if begins_a_step { self.confirm().await } else { Ok(()) };
         }
@@ -56,7 +56,7 @@ impl StateWriter {
             Some(resource) => Entry::Put { address, resource: Box::new(resource) },
             None => Entry::Drop { address },
         };
-        // Memory first: if the journal cannot be written, the closing snapshot may still keep what was done.
+        // `state` is updated first. If the journal cannot be written, the final snapshot may still save the change.
         entry.clone().apply_to(&mut self.state);
         self.failure.clone().map_or(Ok(()), Err)?;
         let written = self.writer.append(&entry).await;

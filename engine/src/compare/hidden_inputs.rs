@@ -1,4 +1,4 @@
-//! The resources whose inputs a branch can change without a change to the config.
+//! Finds the resources whose inputs can differ between two revisions of a repository although the config is the same.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,8 +6,8 @@ use super::Revisions;
 use crate::expr::{Read, Reference};
 use crate::{Address, Config, UncomparedReason, Value};
 
-/// A probe can read any file of the repository, and a secret can come from one. A lookup reads only the cluster, which
-/// an offline comparison takes to be the same for both revisions.
+/// Returns the resources that depend on a `probe`, which can read any file of the repository, or on a secret whose file
+/// differs. Lookups are not included: they read only the cluster, which is assumed to be the same for both revisions.
 pub(super) fn find(config: &Config, revisions: &dyn Revisions) -> HashMap<Address, UncomparedReason> {
     let secrets = config.secrets.iter().filter(|(_, (source, _))| revisions.secret_differs(source));
     let secrets: HashSet<&String> = secrets.map(|(name, _)| name).collect();
@@ -16,7 +16,7 @@ pub(super) fn find(config: &Config, revisions: &dyn Revisions) -> HashMap<Addres
         let reason = |read: Read| match &read.reference {
             Reference::Secret(name) => secrets.contains(name).then_some(UncomparedReason::Secret),
             Reference::Outputs(address) => {
-                // An output that the config alone gives, such as a name, depends on no hidden input.
+                // An output that follows from the config alone, such as a name, depends on no hidden input.
                 let all = *outputs.get(address)?;
                 let output = read.path.first().filter(|_| all.is_map()).map_or(all, |name| all.get(name));
                 found.get(address).copied().filter(|_| !output.is_known())

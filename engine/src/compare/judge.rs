@@ -1,4 +1,4 @@
-//! From the contrast of one pair to its change.
+//! Turns the offline diff of one resource between two revisions of a config into a planned change.
 
 use super::pairing::Pair;
 use super::{OfflineDiff, Revisions, sources};
@@ -7,7 +7,7 @@ use crate::plan::fold_deletions;
 use crate::provider::ObjectChange;
 use crate::{Action, Change, Diagnostic, Reason};
 
-/// The change, if there is one, and what is left of the contrast.
+/// Returns the change, if there is one, and the parts of the diff that were not moved into it.
 pub(super) async fn judge(
     pair: &Pair<'_>,
     revisions: &dyn Revisions,

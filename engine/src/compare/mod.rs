@@ -1,4 +1,5 @@
-//! What one revision of a config changes in another, with no cluster, no state and no secrets.
+//! Compares two revisions of a config offline, without a cluster, a state or secrets. A "fact" is a string that one
+//! resource provides and another requires, from which the order of the changes is inferred.
 
 mod hidden_inputs;
 mod judge;
@@ -20,34 +21,35 @@ use crate::{Action, Change, Config, Diagnostic, Provider, SecretSource, Uncompar
 
 const AT_ONCE: usize = 8;
 
-/// The files of two revisions.
+/// Access to the files of the old and the new revision.
 #[async_trait]
 pub trait Revisions: Send + Sync {
-    /// One resource in both, or in the one that has it. It runs nothing that the config names, and reaches no cluster.
-    /// A failure is that of the new revision.
+    /// Diffs one resource, which may be missing from either revision. It runs no program that the config names, and
+    /// contacts no cluster. Only a problem in the new revision is a failure.
     async fn contrast(
         &self,
         old: Option<&ResourceConfig>,
         new: Option<&ResourceConfig>,
     ) -> Result<OfflineDiff, Failure>;
 
-    /// Whether a file that the secret comes from differs between the two. It runs no command.
+    /// Whether a file that the secret comes from differs between the revisions. No command is run.
     fn secret_differs(&self, source: &SecretSource) -> bool;
 }
 
+/// How one resource differs between the revisions.
 #[derive(Default)]
 pub struct OfflineDiff {
-    /// An apply would take a step for it.
+    /// Whether an apply would change the resource.
     pub differs: bool,
-    /// Why it may differ in more than is shown.
+    /// Why the resource may differ in more than is shown.
     pub uncompared: Option<UncomparedReason>,
-    /// Its removal leaves all that it made.
+    /// Whether removing the resource leaves all of its objects in place.
     pub forget: bool,
     pub notes: Vec<String>,
     pub objects: Vec<ObjectChange>,
     pub effects: Vec<Effect>,
     pub warnings: Vec<String>,
-    /// Of the last revision that has it, if they are better known than by its description.
+    /// The facts from the newest revision that has the resource, if rendering found more than the config states.
     pub facts: Option<Facts>,
 }
 
@@ -56,11 +58,11 @@ pub struct Comparison {
     pub changes: Vec<Change>,
     pub uncompared: Vec<Uncompared>,
     pub warnings: Vec<Diagnostic>,
-    /// Pairs of positions in the changes: the second waits for the first.
+    /// Pairs of indices into `changes`, in which the second waits for the first.
     pub order: Vec<(usize, usize)>,
 }
 
-/// It takes `old` to have been applied, and nothing to have drifted. `targets` are as in a plan.
+/// Compares the revisions, assuming that `old` was applied and that nothing has drifted. `targets` work as in a plan.
 pub async fn compare(
     old: Option<&Config>,
     new: &Config,
@@ -104,7 +106,7 @@ pub async fn compare(
     Ok(Comparison { changes, uncompared, warnings, order })
 }
 
-/// An object that another resource takes on is adopted by that one, and not deleted.
+/// Shows an object that moves between resources as adopted by the new one, instead of deleted and created.
 fn hand_over(found: &mut [(&Pair<'_>, Option<Change>)], index: &FactIndex) {
     let mut givers = HashMap::new();
     for (pair, change) in found.iter_mut().filter_map(|(pair, change)| Some((*pair, change.as_mut()?))) {

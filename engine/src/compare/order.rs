@@ -1,4 +1,5 @@
-//! The order among the changes: along the new graph for what stays, and against the old one for what goes.
+//! Orders the changes of an offline comparison. Remaining resources follow the new graph, and removed ones follow the
+//! old graph in reverse.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -7,7 +8,7 @@ use crate::graph::{FactIndex, Graph};
 use crate::provider::Facts;
 use crate::schedule::Dag;
 
-/// A graph, and the facts of each of its nodes.
+/// A graph, and what each of its nodes provides and requires.
 type Known<'a> = (&'a Graph, &'a [Facts]);
 
 pub(super) fn index(graph: &Graph, facts: &[Facts]) -> FactIndex {
@@ -47,7 +48,7 @@ fn backwards((graph, facts): Known) -> Dag<()> {
     dag
 }
 
-/// `changes` holds the position of each node that has one.
+/// Returns the order among the changes. `changes` maps each changed node to the index of its change.
 fn among(dag: &Dag<()>, changes: HashMap<usize, usize>) -> BTreeSet<(usize, usize)> {
     let (mut nearest, mut order) = (HashMap::<usize, BTreeSet<usize>>::new(), BTreeSet::new());
     for node in dag.sorted() {

@@ -1,4 +1,5 @@
-//! Which resource of the old revision is which of the new, by the rules that match records to resources.
+//! Pairs the resources of a config's old revision with those of the new one, by the same rules that match state records
+//! to resources.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,29 +12,32 @@ use crate::plan::matching;
 use crate::provider::Facts;
 use crate::{Address, Config, Diagnostic, Provider};
 
+/// One revision of the config.
 pub(super) struct Side<'a> {
     pub config: &'a Config,
     pub graph: Graph,
     sources: HashMap<Address, Sources>,
 }
 
+/// One resource in one revision.
 #[derive(Clone, Copy)]
 pub(super) struct Member<'a> {
     side: &'a Side<'a>,
     pub node: usize,
 }
 
-/// At least one of the two is there.
+/// One resource in both revisions. At least one of `old` and `new` is set.
 pub(super) struct Pair<'a> {
     pub old: Option<Member<'a>>,
     pub new: Option<Member<'a>>,
+    /// The new resource, or the old one if there is no new one.
     subject: Member<'a>,
-    /// The old one's cluster, by its name in the new revision.
+    /// The old resource's cluster, under its name in the new revision.
     pub old_place: String,
     pub is_replaced: bool,
     pub is_gone: bool,
     pub was_skipped: bool,
-    /// The new revision protects the old resource, even if it no longer has that.
+    /// Whether the new revision protects the old resource, which it can do even if it no longer contains it.
     pub is_protected: bool,
 }
 
@@ -47,7 +51,7 @@ impl<'a> Side<'a> {
         self.graph.nodes.iter().map(|resource| resource.description.facts.clone()).collect()
     }
 
-    /// Those that write, and of several with one identity the first.
+    /// Returns the resources that are not read-only. Of several with the same identity, only the first is returned.
     fn managed(&self) -> impl Iterator<Item = Member<'_>> {
         let is_managed = |node: &usize| !self.graph.nodes[*node].spec.reads_only && self.graph.twins[*node].is_none();
         (0..self.graph.nodes.len()).filter(is_managed).map(|node| Member { side: self, node })
@@ -64,7 +68,7 @@ impl<'a> Member<'a> {
         self.side.sources.get(&self.resource().address).unwrap_or(NONE)
     }
 
-    /// An implied resource is skipped with the last of its users.
+    /// Whether the resource is skipped. An implied resource is skipped if all of its users are.
     fn is_skipped(self) -> bool {
         let graph = &self.side.graph;
         let is_unused = || graph.dag.dependents(self.node).all(|user| graph.nodes[user].meta.skip);
@@ -77,7 +81,8 @@ impl Pair<'_> {
         self.subject.resource()
     }
 
-    /// A line of the old revision is in no file that the reader has.
+    /// Returns a warning about this resource. It points only into the new revision, since the user's files do not hold
+    /// the old one.
     pub fn warning(&self, text: String) -> Diagnostic {
         let warning = Diagnostic::warning(text).within(&self.subject().address);
         self.new.iter().fold(warning, |warning, new| warning.at(&new.resource().origin))
@@ -126,7 +131,8 @@ pub(super) fn targeted<'a>(mut pairs: Vec<Pair<'a>>, targets: &[String]) -> Resu
     Ok(pairs)
 }
 
-/// A name that is dropped for a new one with the same context is the same cluster.
+/// Returns the name of the resource's cluster in the new revision. A cluster counts as renamed if its name is dropped
+/// and another one has the same context.
 fn renamed_cluster(old: Member, new: &Config) -> Option<String> {
     let (name, before) = (old.resource().meta.cluster.as_ref()?, &old.side.config.clusters);
     let dropped = before.get(name).filter(|_| !new.clusters.contains_key(name));
@@ -134,7 +140,7 @@ fn renamed_cluster(old: Member, new: &Config) -> Option<String> {
     Some(successor.map_or(name, |cluster| &cluster.name).clone())
 }
 
-/// As much of what an apply would have recorded as matching reads.
+/// Builds the state record that an apply of the old revision would have written, as far as matching needs it.
 fn record(old: Member, new: &Config) -> egs_state::Resource {
     let resource = old.resource();
     egs_state::Resource {

@@ -1,4 +1,5 @@
-//! Where the values that are known only live come from. Two such values cannot be compared, but their sources can.
+//! Tracks where the inputs come from that are known only with a live cluster. An offline comparison cannot compare such
+//! values, but it can compare their sources.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -11,13 +12,13 @@ use crate::{Address, Config, Span, Value};
 
 const MOST_NAMED: usize = 4;
 
-/// By the path of each unknown input, a digest of how it is worked out.
+/// A digest of the expression behind each unknown input, by the input's path.
 pub(super) type Sources = BTreeMap<String, String>;
 
 pub(super) fn of(config: &Config) -> HashMap<Address, Sources> {
     let (mut all, mut outputs) = (HashMap::new(), HashMap::<&Address, Value>::new());
     for resource in &config.resources {
-        // A source goes by what it is and not by its address, so a move changes none.
+        // A source is named by its identity instead of its address, so moving a resource changes no source.
         let bindings = |reference: &Reference, span: &Span| {
             Ok(match reference {
                 Reference::Outputs(address) => outputs.get(address).cloned(),
@@ -50,14 +51,16 @@ pub(super) fn of(config: &Config) -> HashMap<Address, Sources> {
     all
 }
 
+/// Returns a note that lists the unknown inputs.
 pub(super) fn known_only_live(sources: &Sources) -> Option<String> {
     listed("known only live", sources.keys().collect())
 }
 
+/// Returns a note that lists the unknown inputs whose source has changed.
 pub(super) fn redirected(old: &Sources, new: &Sources) -> Option<String> {
     let is_other = |(path, source): &(&String, &String)| match old.get(*path) {
         Some(before) => before != *source,
-        // Any other input that was known before shows in the contrast.
+        // Any other input that used to be known already shows in the diff.
         None => path.starts_with("when"),
     };
     let lifted = old.keys().filter(|path| path.starts_with("when") && !new.contains_key(*path));

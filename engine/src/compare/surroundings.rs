@@ -1,4 +1,5 @@
-//! What has changed around the resources, and that only a live run can judge.
+//! Warns about changes to the stack's name, state backend and clusters, whose effect an offline comparison cannot work
+//! out.
 
 use crate::{Cluster, Config, Diagnostic};
 

@@ -1,4 +1,5 @@
-//! The `resources` and `outputs` of one file: their types and keys checked, and the resources put in order.
+//! Parses the `resources` and `outputs` of a config or module file, checks their types and keys, and sorts the
+//! resources by dependency.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -15,23 +16,24 @@ use crate::yaml::{Entry, Node};
 use crate::{Diagnostic, Provider, Span, Value};
 
 pub(super) struct Body {
-    /// Each comes after those that it names.
+    /// The resources, each after those that it refers to.
     pub items: Vec<Item>,
     pub outputs: Vec<(String, Value)>,
 }
 
-/// One key under `resources`.
+/// One entry under `resources`, before `for_each` and modules are expanded.
 pub(super) struct Item {
     pub entry: Entry,
-    /// `None` if its type is wrong.
+    /// The item's type, or `None` if that is missing or unknown.
     pub kind: Option<ItemKind>,
-    /// The whole entry, with nothing bound yet.
+    /// The whole entry, with its expressions parsed and not yet evaluated.
     pub parsed: Value,
-    /// The positions of the earlier items that it names, and where it names them.
+    /// The index of each earlier item that this one refers to, with the location of the reference.
     pub after: Vec<(usize, Span)>,
 }
 
 pub(super) enum ItemKind {
+    /// A resource type that the provider implements.
     Primitive(&'static TypeSpec),
     Module(ModuleSource),
 }
@@ -92,7 +94,7 @@ fn item(entry: &Entry, provider: &dyn Provider, budget: &Budget, errors: &mut Ve
     Item { entry: entry.clone(), kind, parsed, after: Vec::new() }
 }
 
-/// Under `values`, a resource's own or a module's input, a bare key is what Helm would make of it.
+/// Reads the unquoted keys under `values` and `with.values` as Helm would, so that `on` becomes `true`.
 fn with_helm_keys(resource: &Node) -> Node {
     let in_values = |map: &Node| map.with_entry("values", Node::with_typed_keys);
     in_values(resource).with_entry("with", in_values)
@@ -118,7 +120,7 @@ fn kind(entry: &Entry, provider: &dyn Provider) -> Result<ItemKind, Diagnostic> 
     }
 }
 
-/// The key of the sibling that a name under `needs` begins with: `worker` for `worker[west]/release`.
+/// Returns the resource key with which a name under `needs` begins, such as `worker` for `worker[west]/release`.
 pub(super) fn sibling_key(name: &str, is_key: impl Fn(&str) -> bool) -> &str {
     let mut ends = name.rmatch_indices(['[', '/']).map(|(at, _)| &name[..at]);
     let shortest = name.split(['[', '/']).next().unwrap_or(name);
@@ -132,10 +134,10 @@ pub(super) fn referenced(value: &Value) -> impl Iterator<Item = (String, Span)> 
     })
 }
 
-/// The positions of the items that one item names, and where it names them.
+/// The index of each item that one item refers to, with the location of the reference.
 type Named = Vec<(usize, Span)>;
 
-/// Positions in an order that puts what is named first. Reports names that lead nowhere, and cycles.
+/// Returns the indices of the items in dependency order. Unknown names and cycles are added to `errors`.
 fn order(items: &[Item], outputs: &[(String, Value)], errors: &mut Vec<Diagnostic>) -> Vec<(usize, Named)> {
     let mut graph = DiGraph::<(), Span>::new();
     let nodes: HashMap<&str, NodeIndex> =
@@ -170,7 +172,7 @@ fn order(items: &[Item], outputs: &[(String, Value)], errors: &mut Vec<Diagnosti
     {
         errors.extend(cycle(&graph, *start, items));
     }
-    // Depth first from each item in turn, which keeps the file's own order wherever it can.
+    // A depth-first search from each item in turn keeps the file's own order wherever it can.
     let (mut walk, mut order) = (DfsPostOrder::empty(&graph), Vec::new());
     for node in graph.node_indices() {
         walk.move_to(node);
@@ -181,7 +183,7 @@ fn order(items: &[Item], outputs: &[(String, Value)], errors: &mut Vec<Diagnosti
     order
 }
 
-/// The shortest cycle through `start`, as a diagnostic with a label on each of its steps.
+/// Returns an error for the shortest cycle through `start`, with a label on each of its edges.
 fn cycle(graph: &DiGraph<(), Span>, start: NodeIndex, items: &[Item]) -> Option<Diagnostic> {
     let (mut reached_by, mut queue) = (HashMap::new(), VecDeque::from([start]));
     while !reached_by.contains_key(&start) {

@@ -1,4 +1,4 @@
-//! The built-in modules, as a user reads about them.
+//! Describes the built-in modules and their inputs for the user.
 
 use serde::Serialize;
 
@@ -11,7 +11,7 @@ use crate::{Diagnostic, Provider};
 pub struct ModuleInfo {
     pub name: &'static str,
     pub description: String,
-    /// Each is followed by its parts.
+    /// The inputs, each followed by its nested fields.
     pub inputs: Vec<InputInfo>,
     pub outputs: Vec<String>,
     #[serde(skip)]
@@ -21,7 +21,7 @@ pub struct ModuleInfo {
 #[derive(Serialize)]
 #[non_exhaustive]
 pub struct InputInfo {
-    /// A part is dotted, with `*` for any item, as in `seeds.*.cluster`.
+    /// The input's name. A nested field has a dotted path, with `*` for any item, as in `seeds.*.cluster`.
     pub name: String,
     #[serde(rename = "type")]
     pub type_name: &'static str,

@@ -1,4 +1,5 @@
-//! The checks that need the provider but no cluster: types of inputs, names of outputs, and clashes of identity.
+//! The checks of a config that need the provider but no cluster: the types of inputs, the names of outputs, and
+//! conflicts between resources that manage the same thing.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
@@ -10,10 +11,11 @@ use crate::limits::Budget;
 use crate::yaml::Node;
 use crate::{Address, Diagnostic, Provider, Span, Value, schema};
 
-/// The state is JSON, whose reader stops at 128 levels.
+/// Outputs are stored in the state as JSON, whose parser stops at 128 levels.
 const MAX_OUTPUT_DEPTH: usize = 64;
 
-/// Fills in each resource's preview and description, in order. It fails if they are too large.
+/// Sets each resource's `preview` (its inputs, as far as the config gives them) and `description`, in order. Fails if
+/// the values exceed a size limit.
 pub(super) fn describe_all(
     resources: &mut [Resource],
     outputs: &[(String, Value)],
@@ -35,7 +37,7 @@ pub(super) fn describe_all(
         if !resource.preview.has_invalid() {
             match provider.describe(&resource.draft(resource.preview.clone())) {
                 Ok(description) => resource.description = description,
-                // What will be left alone need not be in working order.
+                // A resource that will not be applied need not be valid.
                 Err(_) if state_only || resource.meta.skip => resource.description.outputs = Value::unknown(),
                 Err(more) => failures.extend(more),
             }
@@ -45,7 +47,7 @@ pub(super) fn describe_all(
         }
         errors.extend(found.into_iter().map(|error| error.or_at(&resource.origin)));
         for failure in failures {
-            // One line may stand for many instances, and the first speaks for the rest.
+            // One line may expand to many instances, so only the first with each error is reported.
             let cause = failure.diagnostic.message().to_owned();
             let error = resource.explain(failure);
             let place = error.span().map(|span| (span.file().to_owned(), span.range.start));
@@ -84,7 +86,7 @@ fn preview(
     expr::evaluate_all(value, &bindings, budget, errors)
 }
 
-/// The clashes that the config alone proves. Planning finds the rest.
+/// Returns the conflicts that show in the config alone. Planning finds the rest.
 pub(super) fn conflicts(resources: &[Arc<Resource>]) -> Vec<Diagnostic> {
     let (mut first, mut errors) = (HashMap::new(), Vec::new());
     for resource in resources.iter().filter(|it| it.meta.when.is_empty() && !it.meta.skip && !it.yields()) {
@@ -100,7 +102,7 @@ pub(super) fn conflicts(resources: &[Arc<Resource>]) -> Vec<Diagnostic> {
     errors
 }
 
-/// Whether the two differ whatever their unknown parts turn out to be.
+/// Whether the two values differ, whatever their unknown parts turn out to be.
 fn contradict(ours: &Value, theirs: &Value) -> bool {
     match (ours.is_known() && theirs.is_known(), ours.is_map() && theirs.is_map()) {
         (true, _) => ours != theirs,

@@ -1,4 +1,4 @@
-//! A module with `fallback: true` gives way to another use of it on the same cluster.
+//! Drops a module call with `fallback: true` if the same module is called elsewhere for the same cluster.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -8,22 +8,22 @@ use super::Resource;
 use crate::expr::{self, Reference};
 use crate::{Address, Diagnostic};
 
-/// One use of a module.
+/// One call of a module.
 pub(super) struct Use {
     pub module: PathBuf,
     pub cluster: Option<String>,
     pub is_fallback: bool,
-    /// No `when` that is decided live can switch it off.
+    /// Whether the call has no `when` that depends on live values and so could still disable it.
     pub is_certain: bool,
-    /// Its part of the list of resources.
+    /// The call's range in the list of resources.
     pub range: Range<usize>,
 }
 
-/// Drops each fallback that another use makes needless. What needed it needs that one.
+/// Drops each fallback that another call replaces, and points the `needs` of its dependents at that call.
 pub(super) fn settle(mut resources: Vec<Resource>, uses: &[Use], errors: &mut Vec<Diagnostic>) -> Vec<Resource> {
     let mut chosen: HashMap<_, &Use> = HashMap::new();
     let (mut fallbacks, written): (Vec<&Use>, Vec<&Use>) = uses.iter().partition(|it| it.is_fallback);
-    // The order of keys in a config must decide nothing.
+    // The result must not depend on the order of keys in the config.
     fallbacks.sort_by_key(|it| resources[it.range.clone()].first().map(|first| first.address.as_str()));
     for it in written.into_iter().chain(fallbacks.iter().copied()).filter(|it| it.is_certain) {
         chosen.entry((&it.module, &it.cluster)).or_insert(it);
@@ -44,7 +44,8 @@ pub(super) fn settle(mut resources: Vec<Resource>, uses: &[Use], errors: &mut Ve
     resources
 }
 
-/// An heir that waits for a user of the fallback would wait for itself. A resource comes after all that it waits for.
+/// Returns an error if the replacement depends on a user of the fallback, and so would wait for itself. `resources` is
+/// in dependency order.
 fn circle(resources: &[Resource], fallback: &Use, heir: &Use) -> Option<Diagnostic> {
     let mut waiting: HashSet<&Address> = resources[fallback.range.clone()].iter().map(|it| &it.address).collect();
     let later = resources.get(fallback.range.end..heir.range.end)?;

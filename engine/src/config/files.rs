@@ -1,4 +1,4 @@
-//! The YAML files that resources name. Each is read once, however many resources name it.
+//! A cache of the YAML files that resources refer to, so that each is read only once.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
@@ -16,7 +16,7 @@ pub(super) struct Files(RefCell<HashMap<PathBuf, Result<Rc<File>, Diagnostic>>>)
 
 pub(super) struct File {
     documents: Vec<Node>,
-    /// Its size with all aliases expanded.
+    /// The file's size with all aliases expanded.
     pub size: usize,
     mentions: OnceCell<Vec<Mention>>,
     parsed: OnceCell<(Value, Vec<Diagnostic>)>,
@@ -36,13 +36,14 @@ impl File {
         Ok(File { documents, size, mentions: OnceCell::new(), parsed: OnceCell::new() })
     }
 
+    /// Returns the vars, secrets and resources that any `${{ }}` in the file names.
     pub fn mentions(&self) -> &[Mention] {
         self.mentions.get_or_init(|| {
             self.documents.iter().flat_map(Node::texts).flat_map(|(text, span)| expr::mentions(text, span)).collect()
         })
     }
 
-    /// The list of its documents as a values file, with their expressions parsed and not yet bound.
+    /// Returns the list of the file's documents, with their expressions parsed and not yet evaluated.
     pub fn parsed(&self, budget: &Budget, errors: &mut Vec<Diagnostic>) -> &Value {
         let (parsed, found) = self.parsed.get_or_init(|| {
             let mut errors = Vec::from_iter(self.documents.iter().filter_map(|it| it.check_map("a values file")));

@@ -1,4 +1,4 @@
-//! The top of a config: version, name, state, secrets, vars and clusters.
+//! Parses the top-level settings of a config: `version`, `name`, `state`, `mirror`, `secrets`, `vars` and `clusters`.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use crate::schema::{Field, Shape, names, parse_duration};
 use crate::yaml::{self, Entry, Node};
 use crate::{Cluster, Context, Diagnostic, SecretCommand, SecretSource, Span, Value};
 
-/// Long enough to answer a prompt.
+/// The default timeout is long enough for the user to answer a prompt.
 const SECRET_COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(super) const CLUSTER_KEYS: &[Field] = &[
@@ -35,11 +35,11 @@ pub(super) const SECRET_KEYS: &[Field] = &[
 pub(super) struct Head {
     pub name: String,
     pub storage: Storage,
-    /// Null if there is none.
+    /// The registry mirror, or null if there is none.
     pub mirror: Value,
     pub clusters: IndexMap<String, Cluster>,
     pub secrets: IndexMap<String, (SecretSource, Span)>,
-    /// What `clusters` gives in an expression.
+    /// The value of `clusters` in expressions.
     pub cluster_values: Value,
     pub scope: Scope<'static>,
 }
@@ -131,7 +131,7 @@ fn var_overrides(root: &Node, options: &LoadOptions, errors: &mut Vec<Diagnostic
         }
         let default = root.get("vars").and_then(|vars| vars.get(name));
         let value = if text.is_empty() || default.is_some_and(|default| default.span.text().starts_with(['"', '\''])) {
-            // A quoted default says that the var is text, whatever the override looks like.
+            // A quoted default makes the var a string, whatever the override looks like.
             text.as_str().into()
         } else if text.starts_with(['[', '{', '"', '\'']) {
             let node = yaml::single(&crate::Source::new(format!("--var {name}"), text), yaml::Duplicates::Refuse);

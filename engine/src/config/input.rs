@@ -1,4 +1,4 @@
-//! A module's inputs: how they are declared, and how `with:` is checked against them.
+//! Parses the declarations of a module's inputs, and checks a call's `with:` against them.
 
 use std::path::Path;
 
@@ -9,18 +9,19 @@ use crate::schema::Shape;
 use crate::yaml::{Entry, Node};
 use crate::{Diagnostic, Span, Value};
 
+/// The declaration of an input, or of a field within one.
 pub(super) struct Input {
     pub name: String,
     kind: Kind,
     pub secret: bool,
-    /// `None` if the input is required.
+    /// The default value, or `None` if the input is required.
     pub default: Option<Node>,
     pub description: Option<String>,
-    /// The texts that it may be, or the keys that a map may have. Empty if any will do.
+    /// The allowed values, or the allowed keys of a map. An empty list allows any.
     pub one_of: Vec<String>,
-    /// The only keys of a map. Empty if any will do.
+    /// The declared keys of a map. An empty list allows any.
     pub fields: Vec<Input>,
-    /// What each item of a list or a map must be.
+    /// The declaration that each item of a list or a map must match.
     pub each: Option<Box<Input>>,
 }
 
@@ -57,12 +58,12 @@ const KINDS: [(&str, Kind, Shape); 12] = [
 ];
 
 impl Input {
-    /// Those under `key` of a map.
+    /// Parses the declarations under `key` in `map`.
     pub fn all(map: &Node, key: &str, errors: &mut Vec<Diagnostic>) -> Vec<Input> {
         section(map, key, errors).iter().map(|entry| Input::declared(entry, errors)).collect()
     }
 
-    /// `name: string`, or `name: {type: string, default: …}`.
+    /// Parses `name: string`, or `name: {type: string, default: …}`.
     fn declared(entry: &Entry, errors: &mut Vec<Diagnostic>) -> Input {
         const KEYS: [&str; 7] = ["type", "default", "description", "secret", "one_of", "fields", "each"];
         let node = &entry.value;
@@ -127,28 +128,28 @@ impl Input {
     }
 }
 
-/// One use of a module.
+/// Checks the inputs of one module call, and fills in their defaults.
 pub(super) struct Binder<'a> {
-    /// The key of the resource that uses it.
+    /// The resource key of the call.
     pub caller: &'a str,
-    /// The caller's folder.
+    /// The folder of the calling file.
     pub dir: &'a Path,
     pub home: Option<std::path::PathBuf>,
-    /// Reads values files as the caller would.
+    /// Reads values files in the scope of the calling file.
     pub loader: &'a Loader<'a>,
-    /// What defaults can read.
+    /// The names that default values can read.
     pub scope: &'a Scope<'a>,
     pub clusters: &'a [&'a str],
     pub errors: &'a mut Vec<Diagnostic>,
 }
 
-/// Where a value stands in `with:`.
+/// The location of a value within `with:`.
 pub(super) struct Spot<'a> {
-    /// Dotted, and empty for `with:` itself.
+    /// The dotted path, which is empty for `with:` itself.
     pub path: String,
-    /// `None` within what an expression gave.
+    /// The YAML node, or `None` inside the result of an expression.
     pub node: Option<&'a Node>,
-    /// The nearest place that is written out.
+    /// The span of the nearest enclosing value that is written out in the file.
     pub span: &'a Span,
 }
 
@@ -165,7 +166,7 @@ impl<'a> Spot<'a> {
 }
 
 impl Binder<'_> {
-    /// `given`, which is a map or null, with every input checked and every default filled in.
+    /// Returns `given`, which is a map or null, with every input checked and every default filled in.
     pub fn fields(&mut self, inputs: &[Input], given: &Value, spot: &Spot<'_>) -> Value {
         let names = || inputs.iter().map(|input| input.name.as_str());
         for (name, _) in given.entries().filter(|(name, _)| names().all(|known| known != *name)) {
@@ -202,7 +203,7 @@ impl Binder<'_> {
         value.secret_if(input.secret)
     }
 
-    /// A mistake in a file is reported at that file's line.
+    /// Checks an input that is a map or the path of a YAML file. An error in the file points at the line in that file.
     fn document(&mut self, input: &Input, given: &Value, spot: &Spot<'_>) -> Result<Value, Diagnostic> {
         let Some(path) = given.as_str() else {
             return self.check(input, &Shape::Map(&Shape::Any).check(&spot.path, given)?, spot);
@@ -264,7 +265,7 @@ impl Binder<'_> {
         Ok(())
     }
 
-    /// A path starts at the file that wrote it, not at the module's.
+    /// Makes a relative path absolute, since it is relative to the calling file and not to the module.
     fn anchored(&self, input: &Input, value: Value) -> Value {
         let is_relative = |path: &&str| input.kind == Kind::Path && !path.starts_with('~') && !path.contains("://");
         let absolute =

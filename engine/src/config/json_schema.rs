@@ -1,4 +1,4 @@
-//! The config as a JSON Schema, for editors. It is made from the tables and modules that the compiler reads.
+//! Generates the config's JSON Schema for editors, from the same tables and modules that the compiler reads.
 
 use serde_json::{Value as Json, json};
 
@@ -10,7 +10,7 @@ use super::{KEYS, meta};
 use crate::schema::{Field, Shape, TypeSpec, VALUES_FILE};
 use crate::{Diagnostic, Provider};
 
-/// In draft 7, which editors know best.
+/// Returns the schema in draft 7, which editors support best.
 pub fn json_schema(provider: &dyn Provider) -> Result<Json, Diagnostic> {
     let mut types: Vec<(&str, Json)> = provider.types().iter().map(|spec| (spec.name, primitive(spec))).collect();
     for (name, text) in provider.modules() {
@@ -119,7 +119,7 @@ fn case(key: &str, condition: Json, then: &Json) -> Json {
     json!({"if": {"type": "object", "properties": {key: condition}, "required": [key]}, "then": then})
 }
 
-/// A map with these keys and no others.
+/// Returns the schema of a map with these keys and no others.
 fn closed(fields: &[Field], more: impl IntoIterator<Item = (&'static str, Json)>) -> Json {
     let properties: Json = fields.iter().map(|field| (field.name, shaped(field.shape))).chain(more).collect();
     let required = Vec::from_iter(fields.iter().filter(|field| field.required).map(|field| field.name));
@@ -130,7 +130,8 @@ fn expression() -> Json {
     json!({"$ref": "#/definitions/expression"})
 }
 
-/// With all that the compiler converts: a number for text, a quoted `true`, an expression for anything.
+/// Returns the schema of a shape, allowing all that the compiler converts: a number for text, a quoted `true`, and an
+/// expression for anything.
 fn shaped(shape: Shape) -> Json {
     let matching = |pattern: &str| json!({"type": "string", "pattern": pattern});
     let mut forms = match shape {

@@ -1,4 +1,4 @@
-//! The keys that every resource takes, and how a module passes them down.
+//! The keys that every resource takes, like Terraform's meta-arguments.
 
 use std::time::Duration;
 
@@ -25,14 +25,16 @@ pub(super) const KEYS: &[Field] = &[
 /// The keys that list other resources.
 pub(super) const ORDER_KEYS: [&str; 2] = ["needs", "remove_after"];
 
+/// The evaluated meta-arguments of a resource, including those that it inherits from its module.
 #[derive(Clone, Default)]
 pub(crate) struct Meta {
     pub cluster: Option<String>,
     pub needs: Vec<Address>,
     pub remove_after: Vec<Address>,
-    /// The batch before it in a rollout. These order an apply, and are neither stored nor pulled in by a target.
+    /// The previous batch of a rollout. These addresses only order an apply: they are not stored, and a target does not
+    /// include them.
     pub follows: Vec<Address>,
-    /// The conditions that read what exists; all must hold.
+    /// The conditions that depend on live values. All of them must hold.
     pub when: Vec<(Value, Span)>,
     pub skip: bool,
     pub protect: bool,
@@ -41,18 +43,18 @@ pub(crate) struct Meta {
     pub moved_from: Option<Address>,
 }
 
-/// The text of an item under `needs`, if it is a name and not an expression that reads resources.
+/// Returns the text of an item under `needs`, if it is a name and not an expression.
 pub(super) fn written_name(node: &Node) -> Option<String> {
     node.to_value().to_text().filter(|text| !text.starts_with("${{"))
 }
 
 impl Meta {
-    /// Whether a condition holds; `None` while it is unknown.
+    /// Returns whether a condition holds, or `None` while it is unknown.
     pub fn holds(condition: &Value, span: &Span) -> Result<Option<bool>, Diagnostic> {
         if condition.is_unknown() {
             return Ok(None);
         }
-        // Text such as "no" would be true, so a scalar must say true or false.
+        // Any non-empty text, even "no", would count as true, so a scalar must be a boolean.
         let condition = match condition.to_text() {
             Some(_) => Shape::Bool.check("when", condition).map_err(|error| error.at(span))?,
             None => condition.clone(),

@@ -1,4 +1,4 @@
-//! A config, compiled: modules and `for_each` expanded, names bound, and every error found that needs no cluster.
+//! Compiles a config: expands modules and `for_each`, resolves names, and reports every error that needs no cluster.
 
 mod body;
 mod catalogue;
@@ -37,13 +37,13 @@ use crate::{Cluster, Diagnostic, Provider, SecretSource, Span, Value};
 
 #[derive(Clone, Default)]
 pub struct LoadOptions {
-    /// Maps of overrides for `vars`; later ones win.
+    /// Files of overrides for `vars`. Later files win.
     pub var_files: Vec<Node>,
-    /// `NAME` and `VALUE`, which is typed as YAML would type it; these win over the files.
+    /// The name and value of each `--var`. The value is typed as in YAML, and wins over the files.
     pub vars: Vec<(String, String)>,
-    /// Cluster and the context to use for it.
+    /// Pairs of a cluster's name and the kubeconfig context to use for it.
     pub contexts: Vec<(String, String)>,
-    /// Only state will be acted on, so the resources' own files need not be there.
+    /// Whether the command acts only on the state, so that the files that resources refer to need not exist.
     pub state_only: bool,
 }
 
@@ -53,7 +53,7 @@ pub struct Config {
     storage: Storage,
     pub(crate) clusters: IndexMap<String, Cluster>,
     pub(crate) secrets: IndexMap<String, (SecretSource, Span)>,
-    /// Each comes after all that it needs or reads.
+    /// The resources, each after all that it needs or reads.
     pub(crate) resources: Vec<Arc<Resource>>,
     pub(crate) outputs: Vec<(String, Value)>,
     protections: Vec<protection::Protection>,
@@ -63,14 +63,14 @@ const MOST_ERRORS_SHOWN: usize = 100;
 
 const KEYS: [&str; 9] = ["version", "name", "state", "mirror", "vars", "secrets", "clusters", "resources", "outputs"];
 
-/// Where the file is that one in `dir` names.
+/// Resolves a path that is written in a file in `dir`.
 fn locate(dir: &Path, home: Option<&Path>, path: &str) -> PathBuf {
     let in_home = path.strip_prefix("~/").and_then(|rest| Some(home?.join(rest)));
     in_home.unwrap_or_else(|| dir.join(path.strip_prefix("./").unwrap_or(path)))
 }
 
 impl Config {
-    /// Compiles `root`, whose relative paths start at `dir`.
+    /// Compiles `root`. Its relative paths are resolved against `dir`.
     pub fn compile(
         root: &Node,
         dir: &Path,
@@ -82,7 +82,7 @@ impl Config {
         let body = body::Body::parse(root, provider, &head.scope.budget, &mut errors);
         let expand::Expansion { mut resources, outputs, protections } =
             expand::expand(&head, &body, dir, provider, options.state_only, &mut errors);
-        // Past a limit, the other errors may be of its making.
+        // Once a size limit is hit, the other errors may be caused by it, so only the limit is reported.
         let at_the_top = |error: Diagnostic| error.or_at(&root.span);
         head.scope.budget.check().map_err(at_the_top)?;
         check::describe_all(&mut resources, &outputs, provider, options.state_only, &mut errors).map_err(at_the_top)?;
@@ -120,14 +120,14 @@ impl Config {
         &self.storage
     }
 
-    /// Reads another value for `state`, on this config's clusters.
+    /// Parses `node` as an alternative `state` section, which may name this config's clusters.
     pub fn other_storage(&self, node: &Node) -> Result<Storage, Vec<Diagnostic>> {
         let mut errors = Vec::new();
         let storage = Storage::read(Some(node), &scope::Scope::default(), &self.clusters, &mut errors);
         if errors.is_empty() { Ok(storage) } else { Err(errors) }
     }
 
-    /// Those that are not `gone`.
+    /// Returns the clusters that are not marked `gone`.
     pub fn clusters(&self) -> impl Iterator<Item = &Cluster> {
         self.clusters.values().filter(|cluster| !cluster.gone)
     }

@@ -1,4 +1,4 @@
-//! A module's file.
+//! Parses a module's file.
 
 use std::sync::Arc;
 
@@ -38,7 +38,8 @@ impl Module {
         self.file.get("description")?.to_value().to_text()
     }
 
-    /// What `inputs` gives inside the module. `call` is the resource that uses it, and `given` its evaluated `with`.
+    /// Returns the value of `inputs` inside the module. `call` is the resource that calls it, and `given` is its
+    /// evaluated `with`.
     pub fn bind(&self, call: &Entry, given: &Value, mut binder: Binder<'_>) -> Value {
         let node = call.value.get("with");
         let span = node.filter(|with| !with.is_map()).map_or(&call.key_span, |with| &with.span);

@@ -1,12 +1,12 @@
-//! What `protect: true` covers beyond the resources that the config expands to.
+//! Applies `protect: true` to resources that are in the state but that the config no longer expands to.
 
 use egs_state::State;
 
 use super::Config;
 use crate::{Address, Span};
 
-/// A `protect: true` on a module, on a `for_each` or on something that is switched off. It also holds for the records
-/// at that address whose resources the same edit takes away.
+/// A `protect: true` on a module, a `for_each` or a disabled resource. It covers all state records under that address,
+/// even if the same edit takes their resources out of the config.
 pub(crate) struct Protection {
     pub address: Address,
     pub moved_from: Option<Address>,
@@ -14,7 +14,7 @@ pub(crate) struct Protection {
 }
 
 impl Config {
-    /// The place in the config that protects the record at `address`, if there is one.
+    /// Returns the location in the config that protects the state record at `address`, if there is one.
     pub(crate) fn protection_of(&self, address: &str, state: &State) -> Option<&Span> {
         // An implied namespace's address looks like an instance of a resource with the key `namespace`.
         state.resources.get(address).filter(|record| !record.implied)?;

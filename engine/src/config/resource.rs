@@ -1,3 +1,5 @@
+//! A resource of the compiled config, after modules and `for_each` are expanded.
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,25 +11,26 @@ use crate::{Address, Diagnostic, Span, Value};
 
 use super::meta::Meta;
 
-/// One resource of a primitive type, after expansion.
+/// One instance of a type that the provider implements.
 pub(crate) struct Resource {
     pub address: Address,
     pub spec: &'static TypeSpec,
     pub meta: Meta,
-    /// Still holds references to outputs, secrets and servers.
+    /// The inputs, which still hold references to outputs, secrets and API server addresses.
     pub inputs: Value,
     pub until: Value,
     pub dir: PathBuf,
+    /// Whether egs added the resource because another one needs it, as it adds namespaces.
     pub implied: bool,
-    /// The built-in module in whose file it stands.
+    /// The built-in module whose file declares the resource.
     pub built_in: Option<&'static str>,
     /// The resource as written, which may be in a module's file.
     pub node: Node,
-    /// Its key, or that of the built-in module that it came from.
+    /// The location of the resource's key, or of the call of the built-in module that it came from.
     pub origin: Span,
-    /// The user's `with:`, if it came from a built-in module.
+    /// The user's `with:`, if the resource came from a built-in module.
     pub arguments: Option<Node>,
-    /// The inputs as far as the config alone gives them.
+    /// The inputs, as far as they are known from the config alone.
     pub preview: Value,
     pub description: Description,
 }
@@ -41,13 +44,14 @@ impl Resource {
         self.meta.timeout.unwrap_or(Duration::from_secs(600))
     }
 
-    /// Stands in for an identity. What is unknown, secret or at a password's place is left out, and if that is a
-    /// required input, too little is left.
+    /// Returns a digest of the inputs, by which a resource without an identity is recognised after a move. Unknown
+    /// values, secrets and values under password-like keys are left out. There is no digest if a required input is
+    /// unknown.
     pub fn likeness(&self) -> Option<String> {
         self.likeness_from(crate::Position::default())
     }
 
-    /// The likeness that a state holds if it was written before the rule for secret keys was widened.
+    /// Returns the likeness under the older, narrower rule for secret keys, which existing states may hold.
     pub fn likeness_v1(&self) -> Option<String> {
         self.likeness_from(crate::Position::v1())
     }
@@ -58,7 +62,8 @@ impl Resource {
         (self.description.identity.is_none() && is_plain).then(|| crate::digest::plain_digest(&self.preview, root))
     }
 
-    /// Whether it shares what another with its identity asks for, whatever that is.
+    /// Whether the resource accepts the settings of another resource with the same identity, instead of conflicting
+    /// with it.
     pub fn yields(&self) -> bool {
         let is_bare = || self.spec.fields.iter().all(|it| it.is_identity || self.preview.get(it.name).is_null());
         self.implied || (self.spec.bare_one_yields && is_bare())
@@ -68,7 +73,7 @@ impl Resource {
         ResourceConfig { type_name: self.spec.name, inputs, dir: self.dir.clone() }
     }
 
-    /// Everything that its inputs and conditions read.
+    /// Returns everything that the resource's inputs and conditions read.
     pub fn reads(&self) -> Vec<Read> {
         let conditions = self.meta.when.iter().map(|(condition, _)| condition);
         [&self.inputs, &self.until].into_iter().chain(conditions).flat_map(expr::reads).collect()
@@ -81,7 +86,7 @@ impl Resource {
         })
     }
 
-    /// The inputs under `bindings`, in the shapes of the type's fields.
+    /// Evaluates the inputs with `bindings`, and converts them to the shapes of the type's fields.
     pub fn evaluate(&self, bindings: &dyn Bindings) -> Result<Value, Diagnostic> {
         let inputs = expr::evaluate(&self.inputs, bindings).map_err(|error| self.explain(error.into()))?;
         let mut failures = Vec::new();
@@ -89,12 +94,12 @@ impl Resource {
         failures.into_iter().next().map_or(Ok(inputs), |failure| Err(self.explain(failure)))
     }
 
-    /// The inputs as the user gave them, to it or to its built-in module.
+    /// Returns the inputs as the user wrote them, on the resource or on the call of its built-in module.
     pub fn written(&self) -> Option<&Node> {
         if self.node.span.is_built_in() { self.arguments.as_ref() } else { Some(&self.node) }
     }
 
-    /// Names the resource, and points at the nearest line of the user's.
+    /// Turns a failure into a diagnostic that names the resource and points at the nearest line that the user wrote.
     pub fn explain(&self, failure: Failure) -> Diagnostic {
         let span = self.written().and_then(|node| node.locate(&failure.field)).unwrap_or(&self.origin);
         failure.diagnostic.or_at(span).within(&self.address)

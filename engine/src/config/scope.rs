@@ -1,4 +1,4 @@
-//! The names that expressions see while a file is compiled.
+//! The names, such as `vars` and `each`, that expressions can read while a file is compiled.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -14,14 +14,14 @@ use crate::{Diagnostic, Span, Value};
 #[derive(Clone, Default)]
 pub(super) struct Scope<'a> {
     names: IndexMap<&'static str, Value>,
-    /// What `resources.KEY` gives, for the keys expanded so far.
+    /// The value of `resources.KEY` for each key that is expanded so far.
     siblings: Option<&'a HashMap<String, Value>>,
-    /// One for all the scopes of a config.
+    /// The size budget, which all scopes of a config share.
     pub budget: Rc<Budget>,
 }
 
 impl<'a> Scope<'a> {
-    /// With no names.
+    /// Returns a scope with no names and the same budget.
     pub fn blank(&self) -> Scope<'static> {
         Scope { budget: self.budget.clone(), ..Scope::default() }
     }
@@ -35,7 +35,7 @@ impl<'a> Scope<'a> {
         Scope { names: self.names.clone(), siblings: Some(siblings), budget: self.budget.clone() }
     }
 
-    /// Whether `section`, such as `vars`, has that name here.
+    /// Whether `section`, such as `vars`, declares `name` in this scope.
     pub fn declares(&self, section: &str, name: &str) -> bool {
         self.names.get(section).is_some_and(|declared| declared.entry(name).is_some())
     }
@@ -54,7 +54,8 @@ impl<'a> Scope<'a> {
         self.bind(&parsed, errors)
     }
 
-    /// The value of `key` in `map`, known now and in `shape`; null if it is absent or wrong.
+    /// Evaluates `key` in `map`, which must be known at compile time and match `shape`. Returns null if it is absent or
+    /// invalid.
     pub fn fixed(&self, map: &Node, key: &str, shape: Shape, errors: &mut Vec<Diagnostic>) -> Value {
         let Some(node) = map.get(key) else { return Value::NULL };
         let value = self.evaluate(node, errors);
@@ -72,7 +73,7 @@ impl<'a> Scope<'a> {
         })
     }
 
-    /// Adds `vars`, each of which may use those above it.
+    /// Adds `vars` to the scope. Each var may read those above it.
     pub fn with_vars(mut self, declared: Option<&Node>, overrides: &Value, errors: &mut Vec<Diagnostic>) -> Scope<'a> {
         errors.extend(declared.and_then(|node| node.check_map("`vars`")));
         self = self.with("vars", Value::map::<String>([]));
@@ -99,7 +100,7 @@ impl<'a> Scope<'a> {
                     _ => error,
                 }
             }),
-            // A key that is unknown or in a cycle was reported when the file was put in order.
+            // An unknown key or a cycle was already reported when the file's resources were sorted.
             (Reference::Sibling(key), Some(siblings)) => {
                 Ok(Some(siblings.get(key).cloned().unwrap_or_else(Value::invalid)))
             }

@@ -1,4 +1,4 @@
-//! The items of one file while it is expanded, and the order in which that happens.
+//! Tracks the entries under `resources` (the items) of one file while they are expanded, and chooses their order.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
@@ -7,19 +7,19 @@ use std::ops::Range;
 use super::body::{Body, Item};
 use crate::{Diagnostic, Span, Value};
 
-/// A body's own order follows the references in its file. A values file can add references that are found only
-/// while its resource is expanded. That resource is then put off, and expanded again after those that it reads.
+/// The items of one file. They are sorted by the references in that file, but a values file can add references that are
+/// found only while its item is expanded. Such an item is postponed, and expanded again after the items that it reads.
 pub(super) struct Siblings<'a> {
     pub body: &'a Body,
-    /// What `resources.KEY` gives, for the items that are done.
+    /// The value of `resources.KEY` for each finished item.
     pub values: HashMap<String, Value>,
-    /// Each item's part of the list of resources.
+    /// Each item's range in the list of resources.
     pub ranges: HashMap<String, Range<usize>>,
-    /// The positions of the items to expand, the next one last.
+    /// The indices of the items to expand, with the next one last.
     stack: Vec<usize>,
     /// The items that wait for those above them on the stack.
     waiting: HashSet<usize>,
-    /// The items that the current one has turned out to read.
+    /// The unfinished items that the current item has turned out to read.
     required: RefCell<Vec<usize>>,
 }
 
@@ -35,7 +35,7 @@ impl<'a> Siblings<'a> {
         }
     }
 
-    /// The item to expand now. All that it names in its own file is done.
+    /// Returns the next item to expand. All items that it refers to in its own file are finished.
     pub fn next_item(&mut self, errors: &mut Vec<Diagnostic>) -> Option<&'a Item> {
         loop {
             let position = *self.stack.last()?;
@@ -55,7 +55,7 @@ impl<'a> Siblings<'a> {
         }
     }
 
-    /// Says that a values file of the current item reads the item `key`.
+    /// Records that a values file of the current item reads the item `key`.
     pub fn require(&self, key: &str, span: &Span) -> Result<(), Diagnostic> {
         let keys = || self.body.items.iter().map(|item| item.entry.key.as_str());
         match self.body.position(key) {
@@ -67,7 +67,7 @@ impl<'a> Siblings<'a> {
         Ok(())
     }
 
-    /// Puts the current item off if it has required items that are not done, and says whether it did.
+    /// Postpones the current item if it reads unfinished items, and returns whether it did.
     pub fn put_off(&mut self) -> bool {
         let required = self.required.take();
         self.stack.extend(&required);

@@ -1,4 +1,4 @@
-//! The resources as far as the config alone gives them, for work that needs no cluster.
+//! The resources as far as they are known from the config alone, for commands that need no cluster.
 
 use std::collections::HashMap;
 
@@ -10,12 +10,12 @@ use crate::{Diagnostic, Provider, Span, Value, redact, schema};
 pub struct StaticResource<'a> {
     config: &'a Config,
     resource: &'a Resource,
-    /// Secrets and live values are unknown in it.
+    /// The resource's config, in which secrets and live values are unknown.
     pub draft: ResourceConfig,
 }
 
 impl Config {
-    /// Includes what is skipped, and what a live `when` may yet switch off.
+    /// Returns all resources, including skipped ones and those that a `when` may still disable at plan time.
     pub fn sketches(&self) -> impl Iterator<Item = StaticResource<'_>> {
         let resources = self.resources.iter();
         resources.map(|resource| StaticResource {
@@ -35,7 +35,7 @@ impl StaticResource<'_> {
         self.resource.meta.skip
     }
 
-    /// Reads the secrets that `fields` are made from, and no others, into the draft.
+    /// Reads only the secrets that `fields` use, and fills them into the resource's inputs.
     pub async fn read_secrets(&mut self, fields: &[&str], provider: &dyn Provider) -> Result<(), Diagnostic> {
         let StaticResource { config, resource, .. } = *self;
         let wanted = Value::map(fields.iter().map(|field| (*field, resource.inputs.get(field).clone())));
@@ -67,7 +67,7 @@ impl StaticResource<'_> {
         failures.into_iter().next().map_or(Ok(()), |failure| Err(self.explain(failure)))
     }
 
-    /// A failure, placed, and with the secrets that were read hidden.
+    /// Turns a failure into a diagnostic that points into the config and hides the secrets that were read.
     pub fn explain(&self, failure: Failure) -> Diagnostic {
         self.resource.explain(Failure { diagnostic: redact::scrub(failure.diagnostic, &self.draft.inputs), ..failure })
     }

@@ -1,4 +1,4 @@
-//! The config's `state`: where the state is kept.
+//! Parses the config's `state` section, which selects the state backend.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -37,12 +37,13 @@ pub(super) const BACKENDS: [(&str, &[Field]); 3] = [
     ),
 ];
 
+/// The settings of the state backend.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Storage {
     pub place: StatePlace,
-    /// For shared state: one of these keeps the key of the resources that have no cluster. A state that is in a
-    /// cluster has only that one.
+    /// With a remote backend, one of these clusters stores the encryption key for the resources that have no cluster.
+    /// With the Kubernetes backend, the list holds only the state's cluster.
     pub clusters: Vec<Cluster>,
     pub lock_ttl: Duration,
 }
@@ -58,15 +59,15 @@ pub enum StatePlace {
 #[non_exhaustive]
 pub struct Bucket {
     pub name: String,
-    /// With no slash at either end. It may be empty.
+    /// The key prefix, without a slash at either end. It may be empty.
     pub prefix: String,
     pub endpoint: Option<String>,
     pub region: Option<String>,
-    /// The machine's metadata service may be asked for credentials.
+    /// Whether the machine's metadata service may be asked for credentials.
     pub instance_role: bool,
 }
 
-/// A key, what is wrong with it, and the way out.
+/// A key of the `state` section, and the error about it.
 type Mistake = (&'static str, Diagnostic);
 
 impl Storage {
@@ -170,7 +171,7 @@ fn wrong(key: &'static str, message: impl Into<String>, help: &str) -> Mistake {
     (key, Diagnostic::error(message).help(help))
 }
 
-/// As the config would write it, with only the keys that say where; with `{:#}`, also those that say how.
+/// Formats the backend as the config would write it, with only the keys that locate the state. `{:#}` adds the region.
 impl fmt::Display for Storage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.place {

@@ -1,4 +1,5 @@
-//! The entries of `values_files`: optional files, files with expressions, and plain files that must have none.
+//! Resolves the entries of `values_files`: optional files, files with expressions, and plain files, which must have no
+//! expressions.
 
 use std::path::{Path, PathBuf};
 
@@ -15,23 +16,25 @@ use crate::{Diagnostic, Source, Value};
 
 const MOST_ERRORS_PER_FILE: usize = 20;
 
-/// Reads the files that one resource or one use of a module names.
+/// Reads the files that one resource or one module call refers to.
 pub(super) struct Loader<'a> {
     pub files: &'a Files,
     pub dir: &'a Path,
     pub home: Option<PathBuf>,
     pub scope: &'a Scope<'a>,
     pub siblings: &'a Siblings<'a>,
-    /// The config's own names. A plain file may not name these even if a module lists it.
+    /// The scope and resources of the root config. A plain file may not refer to these, even if a module lists the
+    /// file.
     pub root: (&'a Scope<'a>, &'a Body),
-    /// The names of a built-in module are not the user's, so a plain file may have them.
+    /// Whether the caller is a built-in module. Its names are not the user's, so a plain file may contain them.
     pub is_in_built_in: bool,
-    /// The resource will not be applied, so its files need not be in working order.
+    /// Whether the resource will not be applied, so that its files need not be valid.
     pub ignores_errors: bool,
 }
 
 impl Loader<'_> {
-    /// Gives each entry the form that [`schema::Shape::ValuesFiles`] describes. Entries that have it stay as they are.
+    /// Converts each entry to the form that [`schema::Shape::ValuesFiles`] describes. Converted entries stay as they
+    /// are.
     pub fn entries(&self, list: &Value, spot: &Spot<'_>, errors: &mut Vec<Diagnostic>) -> Value {
         if !list.is_list() {
             return list.clone();
@@ -51,7 +54,8 @@ impl Loader<'_> {
         entries
     }
 
-    /// As [`Loader::entries`], with absolute paths, for a module whose own paths start in another folder.
+    /// Like [`Loader::entries`], but makes the paths absolute, for a module that resolves its paths against another
+    /// folder.
     pub fn absolute_entries(&self, list: &Value, spot: &Spot<'_>, errors: &mut Vec<Diagnostic>) -> Value {
         let absolute = |path: &Value| {
             let absolute = path.to_text().and_then(|path| std::path::absolute(self.locate(&path)).ok());
@@ -64,7 +68,8 @@ impl Loader<'_> {
         if entries.is_list() { Value::list(entries.items().iter().map(entry)) } else { entries }
     }
 
-    /// Counts the plain files among `entries` towards the config's size. Evaluating has counted the others.
+    /// Counts the plain files among `entries` towards the config's size limit. The others were counted when they were
+    /// evaluated.
     pub fn count_entries(&self, entries: &Value) {
         entries.items().iter().filter_map(Value::to_text).for_each(|path| self.count_file(&path));
     }
@@ -76,7 +81,7 @@ impl Loader<'_> {
                 self.count_file(path);
             }
             YamlInput::File(path) => self.count_file(path),
-            // The text itself has been counted, and without an anchor it stands for little more.
+            // The text itself has been counted, and only an anchor can make it expand to much more.
             YamlInput::Text(text) if text.contains('&') => {
                 self.scope.budget.spend(File::of(&Source::new("", text)).map_or(0, |file| file.size));
             }
@@ -84,7 +89,7 @@ impl Loader<'_> {
         }
     }
 
-    /// A file that cannot be read is reported by the resource's type.
+    /// Counts a file towards the size limit. An unreadable file is ignored here, since the resource's type reports it.
     fn count_file(&self, path: &str) {
         if !self.scope.budget.is_over() {
             self.scope.budget.spend(self.files.read(&self.locate(path)).map_or(0, |file| file.size));
@@ -123,7 +128,7 @@ impl Loader<'_> {
         Ok(self.scope.bind(parsed, errors))
     }
 
-    /// An error for each `${{ }}` of a plain file that names something which the config declares.
+    /// Returns an error for each `${{ }}` in a plain file that names something that the config declares.
     fn unevaluated(&self, path: &str) -> Vec<Diagnostic> {
         let Ok(file) = self.files.read(&self.locate(path)) else { return Vec::new() };
         let is_declared = |Mention { section, name, .. }: &&Mention| {
@@ -145,7 +150,7 @@ impl Loader<'_> {
     }
 }
 
-/// The checked keys of an entry. A path alone stands for a map with only `path`.
+/// Validates an entry, and returns it as a map. A bare path stands for a map with only `path`.
 fn settings(entry: &Value, spot: &Spot<'_>) -> Result<Value, Diagnostic> {
     let given = if entry.is_map() { entry.clone() } else { Value::map([("path", entry.clone())]) };
     let known = schema::names(VALUES_FILE);

@@ -1,4 +1,5 @@
-//! Replaces references and folds whatever is then known.
+//! Evaluates expressions: replaces references with their values, and computes every operation whose arguments are then
+//! known.
 
 use super::function::Function;
 use super::operator::{self, Fault, truthy};
@@ -7,24 +8,25 @@ use crate::limits::{self, Budget, MAX_ERRORS};
 use crate::value::Data;
 use crate::{Diagnostic, Span, Value};
 
-/// Gives a reference its value, or `None` to leave it pending.
+/// Returns the value of a reference, or `None` to leave it pending.
 pub(crate) trait Bindings: Fn(&Reference, &Span) -> Result<Option<Value>, Diagnostic> {}
 
 impl<F: Fn(&Reference, &Span) -> Result<Option<Value>, Diagnostic>> Bindings for F {}
 
-/// Stops at the first error. Under a condition that is unknown, a branch that fails is unknown too.
+/// Evaluates `value`, and stops at the first error. Under an unknown condition, a branch that fails becomes unknown.
 pub(crate) fn evaluate(value: &Value, bindings: &dyn Bindings) -> Result<Value, Diagnostic> {
     let evaluator = Evaluator { bindings, budget: &Budget::default(), report_branches: false, is_lenient: false };
     evaluator.value(value).map_err(|fault| fault.diagnostic)
 }
 
-/// As [`evaluate`], but a field or an item that is not there reads as null.
+/// Like [`evaluate`], but a missing field or item reads as null.
 pub(super) fn evaluate_leniently(value: &Value, bindings: &dyn Bindings) -> Result<Value, Diagnostic> {
     let evaluator = Evaluator { bindings, budget: &Budget::default(), report_branches: false, is_lenient: true };
     evaluator.value(value).map_err(|fault| fault.diagnostic)
 }
 
-/// Goes on after an error, leaving an invalid leaf. A branch that may be taken must not fail.
+/// Evaluates `value` and collects all errors, leaving an invalid leaf for each. A failure in either branch of an
+/// unknown condition is an error too.
 pub(crate) fn evaluate_all(
     value: &Value,
     bindings: &dyn Bindings,
@@ -40,7 +42,7 @@ struct Evaluator<'a> {
     bindings: &'a dyn Bindings,
     budget: &'a Budget,
     report_branches: bool,
-    /// What is not there reads as null.
+    /// Whether a missing field or item reads as null.
     is_lenient: bool,
 }
 
@@ -58,7 +60,7 @@ impl Evaluator<'_> {
             errors.push(fault.diagnostic);
             Value::invalid()
         });
-        // What is merely read can grow too: each var may be a list that holds the one above it twice.
+        // A plain reference can grow too: each var may be a list that holds the previous var twice.
         if let Err(error) = result.check_limits() {
             self.budget.refuse(error.at(span));
         }
@@ -83,7 +85,8 @@ impl Evaluator<'_> {
         Ok(evaluated.map_or_else(|| value.clone(), |evaluated| evaluated.secret_if(value.has_secret())))
     }
 
-    /// A plain loop: `collect` would put a dozen frames on the stack for each operator of a long chain.
+    /// Evaluates a list in a plain loop, since `collect` would add a dozen stack frames for each operator of a long
+    /// chain.
     fn all(&self, values: &[Value]) -> Result<Vec<Value>, Fault> {
         let mut results = Vec::with_capacity(values.len());
         for value in values {
@@ -92,9 +95,9 @@ impl Evaluator<'_> {
         Ok(results)
     }
 
-    /// The result within the limits, or `None` while too little is known.
+    /// Applies an operator within the size limits. Returns `None` while too little is known.
     fn apply(&self, op: Op, arguments: &[Value], span: &Span) -> Result<Option<Value>, Fault> {
-        // It makes nothing, and what a lookup has found may be of any size.
+        // Indexing creates no new data, and a lookup's result may have any size, so no limit applies.
         if op == Op::Index {
             return match operator::apply(op, arguments) {
                 Err(fault) if fault.absent && self.is_lenient => Ok(Some(Value::NULL)),
@@ -170,18 +173,20 @@ impl Evaluator<'_> {
             (Op::If | Op::And, true) | (Op::Or, false) => branches.first(),
             _ => branches.first().filter(|_| is_default && first.is_null()),
         };
-        // Which branch was taken says something of a secret condition; that a map has entries does not.
+        // The chosen branch reveals something about a secret scalar, but not about a map or list that only contains a
+        // secret.
         let tells = first.has_secret() && !first.is_map() && !first.is_list();
         taken.map_or(Ok(first), |branch| Ok(self.value(branch)?.secret_if(tells)))
     }
 }
 
-/// The call again, for when more is known.
+/// Returns the call as a pending value, to be evaluated when more is known.
 fn deferred(op: Op, arguments: Vec<Value>, span: &Span) -> Value {
     if arguments.iter().any(Value::has_invalid) {
         return Value::invalid();
     }
-    // Only where the whole result is sure to be secret: the mark outlives the next evaluation.
+    // The call is marked secret only if its whole result is sure to be secret, since the mark survives the next
+    // evaluation.
     let sure = match op {
         Op::Index => arguments.first().is_some_and(|base| base.is_unknown() && base.has_secret()),
         Op::Join | Op::Binary(_) => {

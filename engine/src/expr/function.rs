@@ -1,4 +1,4 @@
-//! The functions, each usable as `f(a, b)` or `a | f(b)`.
+//! The functions of the expression language. Each can be called as `f(a, b)` or as `a | f(b)`.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -11,7 +11,7 @@ use crate::{Diagnostic, Value};
 
 const MANY: usize = usize::MAX;
 
-/// Name, function, fewest and most arguments, and an example.
+/// Each row holds the name, the function, the minimum and maximum number of arguments, and an example.
 const TABLE: [(&str, Function, usize, usize, &str); 28] = [
     ("after", Function::After, 2, MANY, "\"name\" | after(resources.other)"),
     ("b64decode", Function::Base64Decode, 1, 1, "text | b64decode"),
@@ -64,7 +64,7 @@ impl Function {
         Diagnostic::error(format!("`{name}` cannot take {given}")).help(format!("use it as in `{example}`"))
     }
 
-    /// Whether the result is one new thing made of all the arguments, and not a rearrangement of their parts.
+    /// Whether the function computes a new value from all of its arguments, instead of rearranging their parts.
     pub(super) fn mixes_its_arguments(self) -> bool {
         use Function::*;
         !matches!(
@@ -87,7 +87,7 @@ impl Function {
         )
     }
 
-    /// The result, or `None` while too little is known.
+    /// Returns the result, or `None` while too little is known.
     pub(super) fn apply(self, arguments: &[Value]) -> Result<Option<Value>, Fault> {
         if !self.mixes_its_arguments() {
             return Ok(self.rearrange(arguments)?);
@@ -141,7 +141,8 @@ impl Function {
         })
     }
 
-    /// These work on values that are partly known, and leave each leaf's marks as they are.
+    /// Applies a function that only rearranges its arguments. It accepts partly known values, and keeps each leaf's
+    /// secret mark.
     fn rearrange(self, arguments: &[Value]) -> Result<Option<Value>, Diagnostic> {
         let collection = |value: &Value| value.is_list() || value.is_map();
         Ok(match (self, arguments) {
@@ -235,7 +236,8 @@ impl Function {
     }
 }
 
-/// A slip in a label would take its cluster out of the fleet, and so remove all that is on it.
+/// Fails if a label differs from the wanted one only in case or spaces. Such a typo would deselect a cluster, and so
+/// remove everything on it.
 fn check_near_labels(items: &Value, wanted: &Value) -> Result<(), Diagnostic> {
     let plain = |value: &Value| value.as_str().filter(|_| !value.has_secret()).map(str::to_owned);
     let loose = |text: &str| text.trim().to_lowercase();
@@ -252,7 +254,8 @@ fn check_near_labels(items: &Value, wanted: &Value) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-/// A map without its nulls, or the maps that hold nothing else. What is unknown stays, so the shape is known.
+/// Removes the nulls from a map, and the maps that hold nothing else. Unknown values stay, so the result's shape is
+/// known.
 fn compact(map: &Value) -> Value {
     let entries = map.entries().map(|(key, value)| (key, if value.is_map() { compact(value) } else { value.clone() }));
     Value::map(
@@ -260,12 +263,13 @@ fn compact(map: &Value) -> Value {
     )
 }
 
-/// The value at a dotted path: null if absent, `None` if a step on the way is unknown.
+/// Returns the value at a dotted path: null if it is absent, and `None` if a step on the way is unknown.
 fn field<'a>(item: &'a Value, path: &str) -> Option<&'a Value> {
     path.split('.').try_fold(item, |value, step| (!value.is_unknown()).then(|| value.get(step)))
 }
 
-/// Where an unknown meets what may be a map, it is too early to tell whether the two merge or one replaces the other.
+/// Whether enough is known to merge. Where an unknown value meets a possible map, it could either merge with it or
+/// replace it.
 fn can_merge(base: &Value, over: &Value) -> bool {
     match (&base.data, &over.data) {
         (Data::Map(_), Data::Map(_)) => over.entries().all(|(key, over)| can_merge(base.get(key), over)),

@@ -1,17 +1,18 @@
-//! The size of a result that may be many times that of its arguments, found before it is made.
+//! Estimates the size of a result that may be many times larger than its arguments, before it is computed.
 
 use super::Op;
 use super::function::Function;
 use crate::Value;
 use crate::limits::VALUE_BYTES;
 
-/// Zero for the other operations, whose results can be made first and measured then.
+/// Returns the estimate in bytes, or zero for an operation whose result can safely be computed first and measured
+/// afterwards.
 pub(super) fn foreseen(op: Op, arguments: &[Value]) -> usize {
     let text = |position: usize| arguments.get(position).and_then(Value::to_text).unwrap_or_default();
     let all = || arguments.iter().map(Value::size).fold(0, usize::saturating_add);
     let matches = || text(0).matches(&text(1)).count();
     match (op, arguments) {
-        // `[a, a, a]` costs nothing until it is copied or written out.
+        // The items of `[a, a, a]` share their memory only until they are copied or written out.
         (Op::Function(Function::Flatten | Function::Compact | Function::Merge), _) => all(),
         _ if !arguments.iter().all(Value::is_known) => 0,
         (Op::Join | Op::Function(Function::ToJson | Function::Excluding), _) => all(),

@@ -28,7 +28,7 @@ const SYMBOLS: [&str; 24] = [
     "%", "~",
 ];
 
-/// The tokens from the start of `text` up to and including its closing `}}`.
+/// Returns the tokens from the start of `text` up to and including its closing `}}`.
 pub(super) fn tokens(text: &str) -> Result<Vec<(Token, Range<usize>)>, LexError> {
     let mut tokens: Vec<(Token, Range<usize>)> = Vec::new();
     let (mut at, mut open_braces) = (0, 0usize);
@@ -87,7 +87,7 @@ pub(super) fn in_word(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
 }
 
-/// After a dot, a hyphen between two parts of a name belongs to the name.
+/// Returns the length of the leading word. With `hyphens`, as after a dot, a hyphen inside the word belongs to it.
 pub(super) fn word_length(text: &str, hyphens: bool) -> usize {
     let length = text.find(|character| !(in_word(character) || (hyphens && character == '-'))).unwrap_or(text.len());
     text[..length].trim_end_matches('-').len()

@@ -14,7 +14,7 @@ pub(crate) struct Mention {
     pub span: Span,
 }
 
-/// `span` is where `text` stands in its file.
+/// Returns the mentions in `text`. `span` is the location of `text` in its file.
 pub(crate) fn mentions(text: &str, span: &Span) -> Vec<Mention> {
     let mut markers = span.text().match_indices("${{").map(|(at, marker)| span.part(at..at + marker.len()));
     let mut found = Vec::new();
@@ -49,7 +49,7 @@ fn names(mut rest: &str) -> Vec<(&'static str, &str)> {
     found
 }
 
-/// The name in a leading `.name` or `["name"]`.
+/// Returns the name in a leading `.name` or `["name"]`.
 fn key(text: &str) -> Option<&str> {
     if let Some(rest) = text.trim_start().strip_prefix('.').map(str::trim_start) {
         return Some(&rest[..word_length(rest, true)]);

@@ -1,8 +1,8 @@
-//! `${{ }}` expressions.
+//! The `${{ }}` expression language.
 //!
-//! An expression is parsed straight into a [`Value`] with pending parts. Evaluation replaces the references that it
-//! can and folds what then is known, so the same evaluator serves three times: with a file's names at compile time,
-//! with what exists at plan time, and with everything during apply.
+//! An expression is parsed directly into a [`Value`] with pending parts. Evaluation replaces the references that it
+//! can, and computes what is then known. The same evaluator therefore runs three times: with a file's names at compile
+//! time, with live values at plan time, and with everything during the apply.
 
 mod eval;
 mod function;

@@ -1,4 +1,4 @@
-//! What the operators compute.
+//! The operators of the expression language.
 
 use std::cmp::Ordering;
 
@@ -11,7 +11,7 @@ use crate::{Diagnostic, Span, Value};
 
 pub(super) struct Fault {
     pub diagnostic: Diagnostic,
-    /// Something was not there, which `default` forgives.
+    /// Whether the error is a missing field or item, which `default` catches.
     pub absent: bool,
 }
 
@@ -27,7 +27,7 @@ impl From<Diagnostic> for Fault {
     }
 }
 
-/// False for null, false, zero and whatever is empty.
+/// Returns false for null, false, zero and empty values.
 pub(crate) fn truthy(value: &Value) -> bool {
     match &value.data {
         Data::Null | Data::Pending(_) => false,
@@ -38,7 +38,7 @@ pub(crate) fn truthy(value: &Value) -> bool {
     }
 }
 
-/// The result, or `None` while too little is known.
+/// Returns the result, or `None` while too little is known.
 pub(super) fn apply(op: Op, arguments: &[Value]) -> Result<Option<Value>, Fault> {
     let result = match (op, arguments) {
         (Op::Function(function), _) => return function.apply(arguments),

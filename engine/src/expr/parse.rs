@@ -1,4 +1,4 @@
-//! From text with `${{ }}` in it to a value with pending parts.
+//! Parses text that contains `${{ }}` into a value whose expressions are pending, to be evaluated later.
 
 use std::ops::Range;
 
@@ -13,7 +13,7 @@ use crate::{Diagnostic, Source, Span, Value};
 /// Bounds how deep parsing recurses.
 const MAX_DEPTH: usize = 32;
 
-/// Binary operators, loosest first. `not` stands between the second level and the third.
+/// The binary operators, from lowest to highest precedence. `not` comes between the second level and the third.
 const LEVELS: [&[(&str, Op)]; 6] = [
     &[("or", Op::Or)],
     &[("and", Op::And)],
@@ -37,7 +37,7 @@ const LEVELS: [&[(&str, Op)]; 6] = [
 ];
 const COMPARISON: usize = 2;
 
-/// A node's value, with an invalid leaf and an error for each expression that does not parse.
+/// Parses the expressions in a YAML node. Each one that does not parse adds an error, and becomes an invalid leaf.
 pub(crate) fn parse_node(node: &Node, budget: &Budget, errors: &mut Vec<Diagnostic>) -> Value {
     match &node.kind {
         Kind::Scalar(value) => match value.as_str().filter(|text| text.contains("${{")) {
@@ -63,7 +63,7 @@ pub(crate) fn parse_node(node: &Node, budget: &Budget, errors: &mut Vec<Diagnost
 }
 
 fn template(text: &str, span: &Span) -> Result<Value, Diagnostic> {
-    // Quotes and indentation stand in the file but not in the text, so each `${{` is found in both.
+    // The file has quotes and indentation that the text lacks, so each `${{` is located in both.
     let mut in_file = span.text().match_indices("${{").map(|(at, _)| at + 3);
     let (mut parts, mut rest) = (Vec::new(), text);
     while let Some((before, inside)) = rest.split_once("${{") {
@@ -102,7 +102,7 @@ pub(super) fn bare(text: &str) -> Result<Value, Diagnostic> {
     if *parser.peek() == Token::End && is_whole { Ok(value) } else { Err(parser.expected("the end of the expression")) }
 }
 
-/// Where an expression stands in its file, if that could be found.
+/// The location of an expression in its file: the YAML scalar, and the offset in it if that could be found.
 struct Place<'a> {
     scalar: &'a Span,
     offset: Option<usize>,
@@ -120,7 +120,7 @@ struct Parser<'a> {
     next: usize,
     depth: usize,
     place: Place<'a>,
-    /// The expression is written without `${{ }}`.
+    /// Whether the expression is written without `${{ }}`.
     is_bare: bool,
 }
 
@@ -153,7 +153,7 @@ impl Parser<'_> {
         if self.eat(wanted) { Ok(()) } else { Err(self.expected(&format!("`{wanted}`"))) }
     }
 
-    /// The span from token `first` to the last one taken, or of `first` alone.
+    /// Returns the span from token `first` to the last consumed token, or the span of `first` alone.
     fn since(&self, first: usize) -> Span {
         let range =
             |index: usize| self.tokens.get(index).or(self.tokens.last()).map_or(0..0, |(_, range)| range.clone());
@@ -286,7 +286,7 @@ impl Parser<'_> {
         })
     }
 
-    /// The key after `resources` is fixed text, so that the graph is known before anything is evaluated.
+    /// Parses the key after `resources`. It must be literal, so that the graph is known before anything is evaluated.
     fn sibling(&mut self) -> Parsed {
         let key_at = self.next + 1;
         let (key, tokens) = match (self.peek(), self.token(key_at)) {
@@ -313,7 +313,7 @@ impl Parser<'_> {
         Ok(items)
     }
 
-    /// `name(arguments)`, or with `piped` as its first argument. Named arguments become one last map.
+    /// Parses `name(arguments)`, with `piped` as the first argument if it is set. Named arguments become one final map.
     fn function(&mut self, piped: Option<Value>) -> Parsed {
         let first = self.next;
         let name = self.word("a function's name")?;

@@ -1,17 +1,18 @@
-//! What a value reads, which is where the graph's edges come from.
+//! Lists the references in a value's expressions, from which the edges of the dependency graph are derived.
 
 use super::function::Function;
 use super::{Op, Pending, Reference};
 use crate::value::Data;
 use crate::{Span, Value};
 
+/// One use of a reference in an expression.
 #[derive(Clone, Debug)]
 pub(crate) struct Read {
     pub reference: Reference,
     pub span: Span,
-    /// The fixed keys that follow the reference.
+    /// The literal keys that follow the reference.
     pub path: Vec<String>,
-    /// False under a `default` or a condition, where the reader can do without it.
+    /// Whether the value must exist. It need not under a `default`, or in a branch of a condition.
     pub required: bool,
 }
 

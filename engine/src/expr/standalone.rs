@@ -4,12 +4,12 @@ use super::{Reference, eval, parse, truthy};
 use crate::limits::Budget;
 use crate::{Diagnostic, Span, Value};
 
-/// What stands between `${{` and `}}`, written without them. A field that is missing reads as null.
+/// An expression that is written without `${{` and `}}`. A missing field reads as null.
 #[derive(Clone)]
 pub struct Expression(Value);
 
 impl Expression {
-    /// Parses `text`, which may read only `names`. An error has no place, since only the caller knows the file.
+    /// Parses `text`, which may read only `names`. An error has no span, since only the caller knows the file.
     pub fn parse(text: &str, names: &[&str]) -> Result<Expression, Diagnostic> {
         let parsed = parse::bare(text).map_err(without_place)?;
         let check = |reference: &Reference, _: &Span| match reference {
@@ -25,7 +25,7 @@ impl Expression {
         errors.into_iter().next().map_or(Ok(Expression(parsed)), |error| Err(without_place(error)))
     }
 
-    /// `names` is a map with a value for each name that the expression may read.
+    /// Evaluates the expression. `names` is a map with a value for each name that it may read.
     pub fn evaluate(&self, names: &Value) -> Result<Value, Diagnostic> {
         let bindings = |reference: &Reference, _: &Span| match reference {
             Reference::Name(name) => Ok(Some(names.get(name).clone())),

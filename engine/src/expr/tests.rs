@@ -1,3 +1,5 @@
+//! Tests of parsing and evaluating `${{ }}` expressions.
+
 use serde_json::json;
 
 use super::*;

@@ -1,4 +1,5 @@
-//! Digests of all that shapes what a step writes, fine enough to say which input has moved.
+//! Digests of the inputs that determine what a step writes. A saved plan stores them by path, so that an error can say
+//! which input has changed.
 
 use std::collections::BTreeMap;
 
@@ -9,14 +10,15 @@ use super::paired;
 use crate::digest::{child, digest, marked, without_secrets};
 use crate::{Key, Position, Value};
 
-/// As deep as `values.image`.
+/// How many levels of a path get their own digest. Two levels can name `values.image`.
 const NAMED_DEPTH: usize = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Basis {
-    /// By path. A secret counts here only by being there. Keyed if there is a key, since a var may be a password too.
+    /// The digests by path. Only the presence of a secret counts here, and not its value. They are keyed if there is a
+    /// key, since a var may hold a password too.
     plain: BTreeMap<String, String>,
-    /// By the path of each secret leaf. `None` if there was no key.
+    /// The digest of each secret leaf by its path, or `None` if there was no key.
     secret: Option<BTreeMap<String, String>>,
 }
 
@@ -24,7 +26,7 @@ impl Basis {
     pub fn of(value: &Value, address: &str, key: Option<&Key>) -> Basis {
         let (mut secrets, mut parts) = (BTreeMap::new(), BTreeMap::new());
         split(without_secrets(&marked(value, Position::default()), "", &mut secrets), "", NAMED_DEPTH, &mut parts);
-        // With its place in it, a digest does not tell that two values are the same.
+        // The address and path are digested too, so that equal values do not have equal digests.
         let digests = |values: BTreeMap<String, Vec<Json>>| {
             let one = |(path, values): (String, Vec<Json>)| {
                 let plain = digest(json!([address, path, values]));
@@ -61,7 +63,7 @@ impl Basis {
     }
 }
 
-/// A key may hold a dot, so several parts may have one path.
+/// Splits `json` into parts by path, down to `depth`. A key may contain a dot, so several parts may share a path.
 fn split(json: Json, path: &str, depth: usize, parts: &mut BTreeMap<String, Vec<Json>>) {
     match json {
         Json::Object(entries) if depth > 0 && !entries.is_empty() => {

@@ -1,4 +1,5 @@
-//! Where two plans differ in what they show. Reasons, notes and field managers only explain, and do not count.
+//! Finds the differences between the changes of a saved plan (`then`) and those of a fresh one (`now`). Reasons, notes
+//! and field managers are only explanations, and are ignored.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,9 +9,9 @@ use super::paired;
 use crate::Change;
 use crate::provider::{DiffLine, Effect, FieldChange, ObjectChange};
 
-/// Each difference, with the address of its resource. None quotes a value.
+/// Returns each difference with the address of its resource. No description quotes a value.
 pub(super) fn changes<'a>(then: &'a [Change], now: &'a [Change]) -> Vec<(&'a str, String)> {
-    // One resource may move into the address that another is removed from.
+    // One resource may move to the address from which another is removed.
     let key = |change: &'a Change| (change.address.as_str(), change.is_removal());
     let (then, now) = (grouped(then, key), grouped(now, key));
     let mut moved = Vec::new();
@@ -25,8 +26,8 @@ pub(super) fn changes<'a>(then: &'a [Change], now: &'a [Change]) -> Vec<(&'a str
     moved
 }
 
-/// `then` as a dry run would have shown it, if all that the server adds in `now` is its own way to write the same:
-/// other lines for an unverified object's fields, defaults beside them, or no change to it at all.
+/// Adjusts `then`, which was planned without dry runs, to what dry runs would have shown. It accepts only what the
+/// server does to the same write: other diff lines for the same fields, defaults, or no change to the object at all.
 pub(super) fn verified(then: &[Change], now: &[Change]) -> Vec<Change> {
     let verify = |then: &Change| {
         let now = now.iter().find(|now| now.address == then.address && now.is_removal() == then.is_removal());
@@ -67,7 +68,7 @@ fn instead(then: impl Iterator<Item = String>, now: impl Iterator<Item = String>
 }
 
 fn objects(then: &Change, now: &Change) -> Vec<String> {
-    // A resource that changes its cluster has each object twice.
+    // A resource that moves to another cluster lists each object twice.
     let (mut then, mut now) = (grouped(&then.objects, |one| &one.object), grouped(&now.objects, |one| &one.object));
     for changes in [&mut then, &mut now] {
         changes.retain(|_, changes| changes.iter().any(|change| change.needs_approval()));
@@ -75,7 +76,7 @@ fn objects(then: &Change, now: &Change) -> Vec<String> {
     let mut moved = Vec::new();
     for (object, then, now) in paired(&then, &now) {
         let [then, now] = [then, now].map(|changes| changes.map_or(&[][..], Vec::as_slice));
-        // Credentials that may list more can find that a deletion loses no data after all.
+        // Credentials that may list more objects can find that a deletion loses no data after all.
         let is_covered = |(then, now): (&&ObjectChange, &&ObjectChange)| {
             then.action == now.action && (then.loses_data() || !now.loses_data())
         };

@@ -1,5 +1,5 @@
-//! What a saved plan is held to. It is an approval and no payload: the apply plans again, and goes on only if that
-//! plan does the same.
+//! Checks that a saved plan is still valid. A saved plan is an approval, and holds nothing to execute: the apply plans
+//! again, and continues only if the fresh plan does the same.
 
 mod basis;
 mod compare;
@@ -16,18 +16,18 @@ use crate::{Change, Diagnostic, Key, Plan, Reason};
 const MOST_LISTED: usize = 20;
 const PLAN_AGAIN: &str = "nothing was changed; make a new plan and review it";
 
-/// What a plan rests on besides the changes that it shows. It holds no key, and no value of the config.
+/// What a plan depends on besides the changes that it shows. A fingerprint holds no key, and no value from the config.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fingerprint {
-    /// `None` for a first plan, which has no state yet.
+    /// The id of the state, or `None` for a first plan, which has no state yet.
     lineage: Option<String>,
-    /// By name; this machine's is empty.
+    /// The clusters by name. The local machine's name is empty.
     clusters: BTreeMap<String, ClusterMark>,
-    /// By the address of each resource that is written.
+    /// The digests of the inputs of each changed resource, by address.
     bases: BTreeMap<String, Basis>,
-    /// A digest of each record that is removed, by its address.
+    /// A digest of the state record of each removed resource, by address.
     records: BTreeMap<String, String>,
-    /// The resources whose protection is lifted.
+    /// The resources that lose `protect: true`.
     #[serde(default)]
     unprotected: BTreeSet<String>,
 }
@@ -35,7 +35,7 @@ pub struct Fingerprint {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct ClusterMark {
     id: String,
-    /// Tells which key its resources' secrets were digested with. Without one, they are left out.
+    /// The id of the key with which the secret inputs on this cluster were digested. Without a key, they are left out.
     key_id: Option<String>,
 }
 
@@ -57,8 +57,8 @@ impl Fingerprint {
         });
         let records = plan.doomed.iter().map(|old| {
             let record = &plan.state.resources[&old.address];
-            // A replacement on request looks the same once it is done. Only what the provider remembers, such as a UID,
-            // tells the successor apart; where that is nothing, any apply may have been the one.
+            // A `--replace` plans the same after it has been applied. Only the provider's details, such as a UID, tell
+            // the new instance from the old. Without details, any apply since the plan may have replaced it.
             let instance = (old.reason == Reason::Requested).then(|| match &record.memory.details {
                 Json::Null => plan.state.serial.into(),
                 details => details.clone(),
@@ -74,13 +74,14 @@ impl Fingerprint {
         }
     }
 
-    /// Refuses `fresh` unless it does just what `shown` did, the changes of the plan that this was taken of.
+    /// Fails unless `fresh` makes exactly the changes in `shown`, which are those of the plan that this fingerprint
+    /// belongs to.
     pub fn check(&self, shown: &[Change], fresh: &Plan) -> Result<(), Vec<Diagnostic>> {
         if !fresh.is_complete() {
             let error = Diagnostic::error("the plan cannot be checked while a cluster is out of reach");
             return Err([fresh.unreachable(), &[error.help("nothing was changed; try again once it answers")]].concat());
         }
-        // A cluster may have been claimed since, by an apply that this plan has nothing to do with.
+        // An unrelated apply may have given a cluster a new key since, so the key is chosen by its saved id.
         let now = Fingerprint::under(fresh, |name, reached| {
             let id = self.clusters.get(name)?.key_id.as_ref()?;
             reached.lasting_keys.iter().find(|key| key.id() == *id)
@@ -95,8 +96,8 @@ impl Fingerprint {
         refuse("the plan is out of date", moved, PLAN_AGAIN)
     }
 
-    /// For a plan with unverified objects that has passed [`Fingerprint::check`]: refuses `fresh`, which had its dry
-    /// runs, if these have found more to do than `shown`.
+    /// Fails if the dry runs of `fresh` found more to do than `shown`. This is for a saved plan that had no dry runs
+    /// and has passed [`Fingerprint::check`].
     pub fn check_verified(&self, shown: &[Change], fresh: &Plan) -> Result<(), Vec<Diagnostic>> {
         let expected = compare::verified(shown, fresh.changes());
         let help = "nothing was changed; make a new plan with credentials that may write, and review it";
@@ -124,7 +125,7 @@ impl Fingerprint {
         Ok(())
     }
 
-    /// What no diff need show. A change that only one side has is reported as that.
+    /// Returns the differences that a diff may not show. Changes that only one plan has are reported elsewhere.
     fn unseen_differences<'a>(&'a self, now: &'a Fingerprint) -> Vec<(&'a str, String)> {
         let lifted = now.unprotected.difference(&self.unprotected);
         let mut moved = Vec::from_iter(lifted.map(|address| (address.as_str(), "it would lose its protection".into())));
@@ -145,7 +146,7 @@ fn refuse(verdict: &str, mut moved: Vec<(&str, String)>, help: &str) -> Result<(
     if moved.is_empty() {
         return Ok(());
     }
-    // By resource, so that the cause of each difference stands beside it.
+    // Sorting by resource puts each difference next to its cause.
     moved.sort_by_key(|(address, _)| *address);
     let mut lines: Vec<String> = moved.iter().map(|(address, what)| format!("{address}: {what}")).collect();
     if lines.len() > MOST_LISTED {
@@ -154,7 +155,7 @@ fn refuse(verdict: &str, mut moved: Vec<(&str, String)>, help: &str) -> Result<(
     Err(Diagnostic::error(format!("{verdict}\n{}", lines.join("\n"))).help(help).into())
 }
 
-/// Each key of either map, with its value in both.
+/// Returns each key of either map, with its value in both maps.
 fn paired<'a, K: Ord, V>(
     then: &'a BTreeMap<K, V>,
     now: &'a BTreeMap<K, V>,

@@ -1,4 +1,5 @@
-//! Who provides and who requires each fact, per cluster.
+//! An index of the resources that provide and require each fact, per cluster. A fact is a string, such as "this kind is
+//! served", from which the order of resources is inferred.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,10 +11,11 @@ pub(crate) struct FactIndex {
     required: HashSet<String>,
 }
 
+/// A graph node that provides a fact.
 #[derive(Clone, Copy)]
 pub(crate) struct Supply {
     pub node: usize,
-    /// The node's prelude is enough.
+    /// Whether the fact holds after the node's early phase, which is the part of its step that runs ahead of the rest.
     pub early: bool,
 }
 
@@ -42,7 +44,8 @@ impl FactIndex {
         self.required.contains(&key(place, fact))
     }
 
-    /// What `node` should wait for, leaving out what it provides itself.
+    /// Returns the providers that `node` must wait for, each with its fact. Facts that the node provides itself are
+    /// left out.
     pub fn supplies<'a>(&self, node: usize, place: &str, facts: &'a Facts) -> Vec<(Supply, &'a str)> {
         let wanted = facts.requires.iter().map(|fact| (self.providers(place, fact), fact.as_str()));
         wanted

@@ -1,4 +1,5 @@
-//! The resources as a DAG: those of the config, those that they imply, and the edges between them.
+//! The dependency graph of the config's resources and of those that they imply, such as namespaces. A "node" is an
+//! index into [`Graph::nodes`].
 
 mod facts;
 mod outline;
@@ -14,7 +15,7 @@ use crate::provider::Implied;
 use crate::schedule::Dag;
 use crate::{Address, Config, Diagnostic, Provider, Value};
 
-/// How many resources are rendered offline at a time, to find their facts.
+/// How many resources are rendered offline at a time, to find what they provide and require.
 pub(crate) const RENDERS_AT_ONCE: usize = 4;
 
 /// Why one resource comes before another.
@@ -22,24 +23,25 @@ pub(crate) const RENDERS_AT_ONCE: usize = 4;
 pub(crate) enum Edge {
     Needs,
     Reference,
-    /// The first is implied by the second.
+    /// The first resource was added because the second one needs it.
     Implied,
-    /// Both have one identity; the first that is switched on owns it.
+    /// Both resources have the same identity. The first one that is enabled manages it.
     Twin,
+    /// The first resource provides this fact, such as "this kind is served", and the second requires it.
     Fact(String),
-    /// In this run only, the first changes something that the second looks at.
+    /// In this run only, the first resource changes something on which the plan of the second depends.
     Probe,
 }
 
-/// What a resource is, whatever its address: where, of which type, and called what.
+/// The cluster id, type and name that identify a resource, whatever its address.
 pub(crate) type Identity = (String, String, String);
 
 pub(crate) struct Graph {
     pub nodes: Vec<Arc<Resource>>,
-    /// Each node's cluster, as a name that two aliases of one cluster share.
+    /// The id of each node's cluster. Two names for one cluster have the same id.
     pub places: Vec<String>,
     pub dag: Dag<Edge>,
-    /// For each node, the one before it with the same identity.
+    /// For each node, the previous node with the same identity.
     pub twins: Vec<Option<usize>>,
     positions: HashMap<Address, usize>,
 }
@@ -93,7 +95,7 @@ impl Graph {
         Ok(graph)
     }
 
-    /// Chains the nodes of each identity. One that yields goes last, unless the others wait for it.
+    /// Chains the nodes of each identity. A node that defers to its duplicates goes last, unless they wait for it.
     fn link_twins(&mut self, first_written: usize) {
         let mut ends: HashMap<Identity, (usize, usize)> = HashMap::new();
         let mut nodes = Vec::from_iter((first_written..self.nodes.len()).chain(0..first_written));
@@ -122,7 +124,7 @@ impl Graph {
     }
 }
 
-/// The implied resources, and pairs of an implied resource's position and its user's position in the config.
+/// The implied resources, and pairs of an index into them and the index of a resource in the config that needs it.
 type ImpliedResources = (Vec<Arc<Resource>>, Vec<(usize, usize)>);
 
 fn implied_resources(

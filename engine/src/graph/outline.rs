@@ -1,4 +1,4 @@
-//! The graph as far as it can be known without a cluster, for drawing.
+//! The dependency graph as far as it is known without a cluster, for `egs graph`.
 
 use futures::stream::{self, StreamExt};
 
@@ -17,11 +17,11 @@ pub struct OutlineNode {
     pub cluster: Option<String>,
 }
 
-/// `first` and `then` are positions in the nodes.
+/// An edge from `first` to `then`, which are indices into [`Outline::nodes`].
 pub struct OutlineEdge {
     pub first: usize,
     pub then: usize,
-    /// The fact that it was inferred from; `None` for `needs` and references.
+    /// What egs inferred the edge from, such as a required kind. It is `None` for `needs` and references.
     pub inferred: Option<String>,
 }
 

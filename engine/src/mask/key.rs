@@ -2,10 +2,10 @@
 
 use heck::ToSnakeCase;
 
-/// These words name a secret anywhere in a key, unless one of [`ATTRIBUTES`] follows.
+/// A key that contains one of these words is secret, unless one of [`ATTRIBUTES`] follows.
 const PASSWORDS: &[&str] = &["password", "passwords", "passwd", "passphrase", "dockerconfigjson", "keydata"];
 
-/// Before `key`, each of these words counts as one of [`PASSWORDS`] does.
+/// One of these words followed by `key` counts like one of [`PASSWORDS`].
 const KEY_KINDS: &[&str] =
     &["api", "access", "secret", "private", "license", "licence", "tls", "gw", "signing", "encryption", "account"];
 
@@ -31,15 +31,15 @@ const ATTRIBUTES: &[&str] = &[
     "rotation", "reset", "job", "auth", "authentication", "enabled", "disabled", "required", "stdin", "through",
 ];
 
-/// With one of these words, a key counts a language model's tokens.
+/// A key with one of these words counts a language model's tokens, and is not secret.
 const QUANTITIES: &[&str] = &["max", "min", "num", "total", "per"];
 
-/// A line of text may offer a key of any length, and the time for it must stay linear.
+/// Only this many final words of a key are examined, so that the time stays linear for a key of any length.
 const WORDS_EXAMINED: usize = 8;
 
 /// Whether the words of a key, a variable or a flag say that its value is a password, a token or the like.
 pub fn is_secret_key(key: &str) -> bool {
-    // Most keys have none of these, and a large CRD has a hundred thousand keys.
+    // This is a fast path: most keys contain none of these, and a large CRD has a hundred thousand keys.
     let lower = key.to_ascii_lowercase();
     if !["pass", "pwd", "token", "secret", "credential", "key", "docker"].iter().any(|part| lower.contains(part)) {
         return false;
@@ -47,7 +47,7 @@ pub fn is_secret_key(key: &str) -> bool {
     let snake_case = key.to_snake_case();
     let words = snake_case.split('_').map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit()));
     let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
-    // An environment variable holds a single value, so hiding one too many costs little.
+    // An environment variable holds a single value, so hiding one needlessly costs little.
     let is_variable = !key.contains(char::is_lowercase);
     (0..words.len()).rev().take(WORDS_EXAMINED).any(|at| {
         // A name may be spelt as one word or as several, as `apikey` and `docker_config_json` are.
@@ -65,7 +65,7 @@ pub fn is_secret_key(key: &str) -> bool {
     })
 }
 
-/// The narrower rule under which existing states were digested. It serves only to recognise those digests.
+/// The older, narrower rule with which existing states were digested. It is used only to recognise those digests.
 pub(super) fn is_secret_key_v1(key: &str) -> bool {
     let key = key.to_lowercase().replace(['_', '-', '.'], "");
     let ends = ["token", "secret", "credential", "credentials", "apikey", "accesskey", "secretkey", "privatekey"];

@@ -2,7 +2,7 @@
 
 use super::key::{is_secret_key, is_secret_key_v1};
 
-/// What the keys above a value say about it, from the least certain to the most.
+/// How likely a value is to be secret, judging by the keys above it, from least to most likely.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub enum Secrecy {
     #[default]
@@ -15,7 +15,7 @@ pub enum Secrecy {
     SecretData,
 }
 
-/// A position on the way down a tree. The default is the root.
+/// What the keys from the root of a tree down to some value say about its secrecy. The default is the root.
 #[derive(Clone, Copy, Default)]
 pub struct Position {
     secrecy: Secrecy,
@@ -25,7 +25,7 @@ pub struct Position {
 }
 
 impl Position {
-    /// The root, under the rule with which existing states were digested.
+    /// Returns the root under the older rule for secret keys, with which existing states were digested.
     pub(crate) fn v1() -> Position {
         Position { is_v1: true, ..Position::default() }
     }
@@ -34,7 +34,7 @@ impl Position {
         self.secrecy
     }
 
-    /// Tells the position about the map that stands there. With a `name`, that map may be an environment variable.
+    /// Records what kind of map is at this position. A map with a `name` may be an environment variable.
     pub fn at_map(self, is_secret_object: bool, name: Option<&str>) -> Position {
         let is_secret_variable = name.is_some_and(|name| self.is_secret_key(name));
         Position { is_secret_object: is_secret_object && !self.is_v1, is_secret_variable, ..self }
@@ -52,7 +52,7 @@ impl Position {
         })
     }
 
-    /// Tells the position of a list's `item` what comes before it, which may be a flag such as `--password`.
+    /// Returns the position of a list's `item`, given the previous item, which may be a flag such as `--password`.
     pub fn after(self, previous: Option<&str>, item: Option<&str>) -> Position {
         let is_flag = |word: &str| word.starts_with('-') && !word.contains(['=', ' ']) && is_secret_key(word);
         let is_value = !self.is_v1 && previous.is_some_and(is_flag) && item.is_none_or(|item| !item.starts_with("--"));

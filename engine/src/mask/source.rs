@@ -1,20 +1,21 @@
-//! Masks a config file for quoting in an error. It hides more than a diff does, since the error may be a misspelt key.
+//! Masks a config file so that an error can quote it. This hides more than a diff does, since the error may be about a
+//! misspelt key.
 
 use super::is_secret_key;
 use super::text::{Scanner, key_before};
 
-/// Gives the text with every byte where it was. Secrets are starred, and control characters are blanked.
+/// Replaces secrets with asterisks and control characters with spaces, keeping all byte offsets.
 pub(crate) fn mask_source(text: &str) -> String {
     text.split_inclusive("\n---").map(mask_document).collect()
 }
 
 fn mask_document(text: &str) -> String {
     let mut masked = String::with_capacity(text.len());
-    // Where its YAML is broken, nothing says which lines are a Secret's data.
+    // If the YAML is broken, there is no telling which lines are a Secret's data, so all of its values are masked.
     let is_secret = text.lines().any(|line| line.trim_end() == "kind: Secret");
     let any_value_start = |line: &str| line.find(':').map_or(0, |colon| colon + 1);
     let mut scanner = Scanner::default();
-    // The indentation of a suspect key, while its value goes on in the lines below.
+    // This holds the indentation of a suspect key while its value continues on the following lines.
     let mut open: Option<usize> = None;
     for line in text.split_inclusive('\n') {
         let indentation = line.len() - line.trim_start().len();
@@ -42,7 +43,7 @@ fn mask_document(text: &str) -> String {
     masked
 }
 
-/// Where the value of the first key begins that is secret, or is close to one that is.
+/// Returns where the value starts for the first key that is secret, or is spelt almost like a secret one.
 fn suspect_value_start(line: &str) -> Option<usize> {
     let names_the_kind = line.contains("Secret");
     line.match_indices([':', '=']).find_map(|(separator, _)| {
@@ -61,9 +62,9 @@ fn suspect_value_start(line: &str) -> Option<usize> {
     })
 }
 
-/// Where the item after a flag such as `--password` begins, in a list that is written on one line.
+/// Returns where the item after a flag such as `--password` starts, in a list that is written on one line.
 fn flag_value_start(line: &str) -> Option<usize> {
-    /// Without this limit, a line of dashes would take time by the square of its length.
+    /// Without this limit, a line of dashes would take quadratic time.
     const LONGEST_FLAG: usize = 100;
     line.match_indices("--").find_map(|(at, _)| {
         let flag = line[at..line.floor_char_boundary(at + LONGEST_FLAG)].split([' ', ',']).next()?;
@@ -71,7 +72,7 @@ fn flag_value_start(line: &str) -> Option<usize> {
     })
 }
 
-/// Where the first URL's login or query begins. A token may go by any name in a query.
+/// Returns where the first URL's login or query starts. The whole query counts, since a token can have any name there.
 fn url_credentials_start(line: &str) -> Option<usize> {
     let mut authorities = line.match_indices("://").map(|(at, marker)| at + marker.len()).peekable();
     let query = authorities.peek().and_then(|start| Some(start + line[*start..].find('?')? + 1));

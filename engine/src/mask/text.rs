@@ -1,15 +1,15 @@
-//! Finds a secret that egs was never told of in a file, a URL or a command line.
+//! Finds and masks undeclared secrets in files, URLs and command lines.
 
 use std::ops::Range;
 
 use super::{MASK, Position, Secrecy, is_secret_key};
 
-/// A user name or a word after `Bearer` of this length is taken for a token.
+/// A user name, or a word after `Bearer`, of at least this length is treated as a token.
 const TOKEN_LENGTH: usize = 20;
 const PRIVATE_KEY: &str = "PRIVATE KEY-----";
 const QUOTES: [char; 2] = ['"', '\''];
 
-/// Gives one masked line for each line.
+/// Returns one masked line for each line.
 pub fn mask_lines<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
     let mut scanner = Scanner::default();
     lines.map(|line| replace(line, scanner.secrets(line))).collect()
@@ -35,7 +35,7 @@ pub fn mask_arguments(arguments: &[String]) -> Vec<String> {
     arguments.iter().zip(previous).map(mask).collect()
 }
 
-/// Puts one mask in the place of each range, or of several that overlap.
+/// Replaces each range with a mask. Overlapping ranges share one mask.
 pub(crate) fn replace(text: &str, mut secrets: Vec<Range<usize>>) -> String {
     secrets.sort_by_key(|secret| secret.start);
     let (mut masked, mut copied) = (String::new(), 0);
@@ -49,18 +49,19 @@ pub(crate) fn replace(text: &str, mut secrets: Vec<Range<usize>>) -> String {
     masked + &text[copied..]
 }
 
-/// Reads a text line by line, since a secret may go on below its key.
+/// Scans a text line by line, and keeps state because a secret may continue below its key.
 #[derive(Default)]
 pub(super) struct Scanner {
     /// The indentation of a secret key whose value is a YAML block.
     block: Option<usize>,
     is_in_private_key: bool,
-    /// The last line gave a variable a secret `name`, so this line's `value` is secret.
+    /// Whether the previous line gave a variable a secret `name`, so that this line's `value` is secret.
     follows_secret_name: bool,
 }
 
 impl Scanner {
-    /// Where the secrets of the next line are. Nothing says where a value ends, so it takes the rest of the line.
+    /// Returns the ranges of the secrets in the next line. A value's end is unknown, so it extends to the end of the
+    /// line.
     pub fn secrets(&mut self, line: &str) -> Vec<Range<usize>> {
         let indentation = line.len() - line.trim_start().len();
         self.block = self.block.filter(|depth| indentation > *depth || line.trim().is_empty());
@@ -104,17 +105,17 @@ fn is_in_key(character: char) -> bool {
     character.is_alphanumeric() || "_-.".contains(character)
 }
 
-/// The key that `text` ends in.
+/// Returns the key at the end of `text`.
 pub(super) fn key_before(text: &str) -> &str {
     text.trim_end_matches(['"', '\'', ' ']).rsplit(|c| !is_in_key(c)).next().unwrap_or_default()
 }
 
-/// The key that `text` begins with.
+/// Returns the key at the start of `text`.
 fn key_after(text: &str) -> &str {
     text.split(|c| !is_in_key(c)).next().unwrap_or_default()
 }
 
-/// Whether a value is empty, a switch, a reference or already masked.
+/// Whether a value is empty, a boolean, a reference to a variable, or already masked.
 fn is_harmless(value: &str) -> bool {
     let bare = value.trim_end().trim_end_matches(',').trim_matches(QUOTES);
     let is_variable = |name: &str| name.starts_with(char::is_uppercase) && !name.contains(char::is_lowercase);
@@ -134,7 +135,7 @@ fn url_secrets(text: &str) -> Vec<Range<usize>> {
     logins.chain(parameters).filter(|secret| !is_harmless(&text[secret.clone()])).collect()
 }
 
-/// Finds the password in the authority at `start`, or a token that stands in the user's place.
+/// Finds the password in the URL authority at `start`, or a token that is given as the user name.
 fn login_secret(text: &str, start: usize) -> Option<Range<usize>> {
     let authority = text[start..].split(|c: char| c == '/' || c.is_whitespace()).next()?;
     let (login, _) = authority.rsplit_once('@')?;

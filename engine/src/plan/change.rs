@@ -1,4 +1,4 @@
-//! A plan as people and programs read it.
+//! The list of changes that a plan shows to users and programs, one for each resource.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -10,6 +10,7 @@ use crate::graph::Graph;
 use crate::provider::{Effect, ObjectChange};
 use crate::{Action, Address, Reason};
 
+/// The planned change to one resource.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Change {
@@ -20,12 +21,12 @@ pub struct Change {
     pub action: Action,
     pub reasons: Vec<Reason>,
     pub moved_from: Option<Address>,
-    /// For a replacement: the cluster that the old one is removed from, if that is another.
+    /// The cluster that a replaced resource is removed from, if it differs from `cluster`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub from_cluster: Option<String>,
-    /// It is a preview, planned again during apply.
+    /// Whether this is only a preview, which is planned again during the apply.
     pub deferred: bool,
-    /// A dry run was forbidden.
+    /// Whether the credentials were not allowed to do a dry run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub read_only: bool,
     pub notes: Vec<String>,
@@ -38,17 +39,18 @@ impl Change {
         self.objects.iter().any(ObjectChange::loses_data)
     }
 
-    /// Its objects that had no dry run, for want of the right to write.
+    /// Returns the objects that had no dry run because the credentials may not write them.
     pub fn unverified(&self) -> impl Iterator<Item = &egs_state::Object> {
         self.objects.iter().filter(|change| change.unverified).map(|change| &change.object)
     }
 
-    /// It ends a resource. Another may move into the same address.
+    /// Whether the change removes the resource. Another resource may move to the same address in the same plan.
     pub fn is_removal(&self) -> bool {
         matches!(self.action, Action::Delete | Action::Forget)
     }
 }
 
+/// Lists the changes to the config's resources, followed by the removals.
 pub(super) fn list(
     graph: &Graph,
     nodes: &[Planned],
@@ -107,7 +109,7 @@ pub(super) fn list(
     changes
 }
 
-/// Folds the removal of the old resource into the creation of the new.
+/// Merges the removal of the old resource into the creation of the new one.
 fn replacing(change: &mut Change, old: &PlannedRemoval, state: &State, place: &str) {
     let record = &state.resources[&old.address];
     let is_renewal = matches!(old.reason, Reason::Dependency | Reason::Requested);
@@ -123,12 +125,12 @@ fn replacing(change: &mut Change, old: &PlannedRemoval, state: &State, place: &s
     change.effects.splice(0..0, old.effects().iter().cloned());
 }
 
-/// An object that is deleted and then created is replaced.
+/// Adds `deletions` to `change`. An object that is deleted and then created is shown as replaced.
 pub(crate) fn fold_deletions(change: &mut Change, deletions: &[ObjectChange], same_cluster: bool, is_renewal: bool) {
     let mut removed = Vec::new();
     for deletion in deletions {
         match change.objects.iter_mut().find(|creation| same_cluster && creation.object == deletion.object) {
-            // The removal leaves it in place, so only what the creation does to it counts.
+            // The removal leaves the object in place, so only the new resource's change to it counts.
             Some(_) if !deletion.is_destructive() => {}
             Some(creation) => {
                 let (diff, note) = (std::mem::take(&mut creation.diff), creation.note.take());

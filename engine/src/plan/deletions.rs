@@ -1,4 +1,5 @@
-//! The deletions of all resources together: which dependents go, what is in their way, and who shows each.
+//! Looks at the deletions of all resources together: which dependent objects are deleted by cascade, what blocks a
+//! deletion, and under which resource the plan shows each object.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,14 +10,14 @@ use super::{Change, EvalContext, Planned, PlannedRemoval, RemovalKind};
 use crate::provider::{Blocker, ObjectChange, retain_certain};
 use crate::{Action, Diagnostic, redact};
 
-/// A step of the plan, by its position among the nodes or among the removals.
+/// A step of the plan, as an index into the graph's nodes or into the removals.
 #[derive(Clone, Copy)]
 pub(crate) enum StepId {
     Node(usize),
     Removal(usize),
 }
 
-/// The object changes of every step.
+/// A view of the object changes of all steps.
 pub(crate) struct Steps<'a> {
     pub world: &'a EvalContext,
     pub state: &'a State,
@@ -42,7 +43,7 @@ impl<'a> Steps<'a> {
         }
     }
 
-    /// Whether `then` cannot start until `first` has ended.
+    /// Whether `then` cannot start until `first` has finished.
     fn precedes(&self, first: StepId, then: StepId) -> bool {
         let leads = |first: usize, then: usize| first != then && self.world.graph.dag.leads(first, then);
         match (first, then) {
@@ -59,21 +60,22 @@ impl<'a> Steps<'a> {
         }
     }
 
-    /// The first blocker of each of a step's changes, `own`, that no change on its cluster lifts in time.
+    /// Returns the first unresolved blocker of each change in `own`, which are the changes of `step`. A blocker is
+    /// resolved by a change on the same cluster that does not wait for `step`.
     pub fn standing<'b>(&self, step: StepId, own: &'b [ObjectChange]) -> Vec<&'b Blocker> {
         if own.iter().all(|change| change.blockers.is_empty()) {
             return Vec::new();
         }
         let in_time =
             self.all().filter(|(other, _)| self.place(*other) == self.place(step) && !self.precedes(step, *other));
-        // Another resource's namespace goes after all that is in it, and so too late.
+        // Objects that are deleted with another resource's namespace go too late to resolve a blocker.
         let containers = containers(self.changes());
         let others = in_time.flat_map(|(_, changes)| changes).filter(|change| !is_contained(change, &containers));
         let mut by_object: HashMap<_, Vec<&ObjectChange>> = HashMap::new();
         own.iter().chain(others).for_each(|change| by_object.entry(&change.object).or_default().push(change));
         let lifts = |user: &ObjectChange, blocked: &ObjectChange| match user.action {
             Action::Delete => true,
-            // A plain deletion comes after the successor is there, and that may use the object again.
+            // A plain deletion runs after the replacement exists, and the replacement may use the blocked object again.
             Action::Replace if blocked.indirect || blocked.action == Action::Replace => true,
             _ => user.releases.contains(&blocked.object),
         };
@@ -91,7 +93,8 @@ impl<'a> Steps<'a> {
     }
 }
 
-/// Drops each dependent that an owner outside the plan keeps alive. Gives the errors and warnings of what is blocked.
+/// Drops the deletion of each dependent object that has a surviving owner. Returns the errors and warnings for blocked
+/// deletions.
 pub(super) fn settle(
     world: &EvalContext,
     state: &State,
@@ -119,7 +122,8 @@ pub(super) fn settle(
     found
 }
 
-/// Shows each object once: where egs deletes it, or else under its owner, or else under its namespace or CRD.
+/// Leaves each deleted object in only one change: the one that deletes it directly, or else the one that deletes its
+/// owner, or else the one that deletes its namespace or CRD.
 pub(super) fn show_once(changes: &mut [Change]) {
     let all = || changes.iter().flat_map(|change| &change.objects).filter(|change| change.is_destructive());
     let containers: HashSet<String> = containers(all()).into_iter().map(str::to_owned).collect();
@@ -142,6 +146,7 @@ pub(super) fn show_once(changes: &mut [Change]) {
     }
 }
 
+/// Returns the UIDs of the namespaces and CRDs among `changes`.
 fn containers<'a>(changes: impl Iterator<Item = &'a ObjectChange>) -> HashSet<&'a str> {
     changes.filter(|change| change.contains.is_some()).filter_map(|change| change.uid.as_deref()).collect()
 }

@@ -1,12 +1,12 @@
-//! Gives up resources without deleting them.
+//! Gives up the ownership of resources without deleting their objects.
 
 use egs_state::State;
 
 use super::Sites;
 use crate::{Config, Diagnostic, Provider};
 
-/// Takes the stack's marks off what these records name. Gives a warning for each whose marks stay, since a record
-/// is often forgotten just because its cluster is out of reach.
+/// Removes the stack's ownership marks from the objects of the resources at `addresses`. A failure is only a warning,
+/// since a resource is often forgotten precisely because its cluster is unreachable.
 pub async fn disown(config: &Config, state: &State, addresses: &[String], provider: &dyn Provider) -> Vec<Diagnostic> {
     let records = || {
         let records = addresses.iter().filter_map(|address| state.resources.get_key_value(address));

@@ -1,4 +1,5 @@
-//! What references resolve to during one plan and its apply.
+//! Resolves references to outputs, secrets and API server addresses during one plan and its apply. A "node" is the
+//! index of a resource in the graph.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
@@ -13,23 +14,24 @@ use crate::provider::{Failure, PlanRequest, Progress, ReadResult};
 use crate::redact::KnownSecrets;
 use crate::{Config, Diagnostic, Provider, Span, Value, redact};
 
+/// The graph, the connected clusters, and the values that expressions can read so far.
 pub(crate) struct EvalContext {
     pub graph: Graph,
     pub sites: Sites,
     pub(super) purposes: Vec<Purpose>,
     secrets: HashMap<String, Value>,
-    /// The config's secrets, and what its resources make of them. They are gathered when first needed.
+    /// The config's secrets, and the inputs derived from them. They are gathered on first use.
     config_secrets: OnceLock<KnownSecrets>,
-    /// For each node, what active resources read of it.
+    /// For each node, the outputs that active resources read from it.
     readers: Vec<Vec<Read>>,
     outputs: RwLock<Vec<Value>>,
-    /// By place.
+    /// The state records, by cluster id.
     records: HashMap<String, Arc<[egs_state::Resource]>>,
     options: PlanOptions,
 }
 
 impl EvalContext {
-    /// Reads the secrets that are in use, and no others.
+    /// Creates the context, reading only the secrets that the active resources and `outputs` use.
     pub(super) async fn new(
         graph: Graph,
         sites: Sites,
@@ -94,7 +96,7 @@ impl EvalContext {
         }
     }
 
-    /// The node's cluster, unless it or one whose server it reads is out of reach.
+    /// Returns the node's cluster, or `None` if that cluster or one whose `server` the node reads is unreachable.
     pub fn site(&self, node: usize) -> Option<&Arc<Reached>> {
         let resource = &self.graph.nodes[node];
         let lacks = |read: &Read| match &read.reference {
@@ -122,7 +124,7 @@ impl EvalContext {
         Ok(true)
     }
 
-    /// The request of both the plan and the apply. The plan adds what the steps before the node have yet to do.
+    /// Builds the request that both plan and apply use. The plan then fills in the fields about upstream changes.
     pub fn request(
         &self,
         node: usize,
@@ -153,7 +155,7 @@ impl EvalContext {
         })
     }
 
-    /// For a node that has nothing left to wait for.
+    /// Fails if some input is unknown. It is called for a node that has nothing left to wait for.
     pub fn require_known(&self, node: usize, request: &PlanRequest) -> Result<(), Diagnostic> {
         if request.draft.inputs.is_known() {
             return Ok(());
@@ -163,7 +165,8 @@ impl EvalContext {
         Err(self.graph.nodes[node].explain(error.help(help).into()))
     }
 
-    /// `inputs`, and the secrets that they were made from: a program may print just a part of what it was given.
+    /// Returns `inputs` together with the values that they were built from, since a program may print only part of an
+    /// input.
     pub fn secrets_of(&self, node: usize, inputs: &Value) -> Value {
         let bindings = self.bindings();
         let source = |read: Read| {
@@ -178,14 +181,15 @@ impl EvalContext {
         Value::list(self.graph.nodes[node].reads().into_iter().filter_map(source).chain([inputs.clone()]))
     }
 
-    /// Marks the known secrets in outputs that come from a cluster, a program or an API.
+    /// Marks known secrets in outputs that come from a cluster, a program or an API.
     pub fn mark_outputs(&self, node: usize, outputs: Value) -> Value {
         let spec = &self.graph.nodes[node].spec;
         if !(spec.reads_only || spec.has_foreign_outputs) || outputs.children().all(Value::is_unknown) {
             return outputs;
         }
         let mut known = self.config_secrets.get_or_init(|| self.gather_config_secrets()).clone();
-        // Only the nodes before this one count, so that the marks do not depend on which other task ends first.
+        // Only this node and its prerequisites count, so that the marks do not depend on which other task finishes
+        // first.
         let (mut seen, mut pending) = (BTreeSet::from([node]), vec![node]);
         while let Some(node) = pending.pop() {
             let inputs = self.graph.nodes[node].evaluate(&self.bindings()).unwrap_or(Value::NULL);
@@ -206,13 +210,14 @@ impl EvalContext {
         known
     }
 
-    /// A provider's failure, placed, and with the resource's secrets hidden.
+    /// Turns a provider's failure into a diagnostic that points into the config and hides the resource's secrets.
     pub fn explain(&self, node: usize, inputs: &Value, failure: Failure) -> Diagnostic {
         let diagnostic = redact::scrub(failure.diagnostic, &redact::mark_passwords(&self.secrets_of(node, inputs)));
         self.graph.nodes[node].explain(Failure { diagnostic, ..failure })
     }
 
-    /// Reads a node that only reads, accepting nothing that lacks a key in use or fails its `until`.
+    /// Reads a read-only resource. The result is accepted only if it has every key that others read and meets its
+    /// `until`.
     pub async fn read(
         &self,
         node: usize,

@@ -1,4 +1,8 @@
-//! What a plan's deletions do to the resources that stay: each is recreated, or the plan is refused.
+//! Works out what a plan's deletions do to the resources that remain: each affected one is recreated, or the plan is
+//! refused.
+//!
+//! A "fact" is a string that one resource provides and others require, such as that a CRD or a namespace exists. A
+//! "record" is a resource's entry in the state.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -11,6 +15,7 @@ use crate::graph::{FactIndex, Graph};
 use crate::provider::{ObjectChange, Removal};
 use crate::{Action, Diagnostic};
 
+/// The parts of a plan from which the effects of its deletions are computed.
 pub(super) struct Fallout<'a> {
     pub state: &'a State,
     pub graph: &'a Graph,
@@ -22,17 +27,18 @@ pub(super) struct Fallout<'a> {
     pub deleted: HashSet<String>,
 }
 
-/// The deletion of something that others live in.
+/// The deletion of an object that contains others, such as a namespace or a CRD.
 struct Loss<'a> {
+    /// The address of the resource that deletes the object.
     by: &'a str,
-    /// A whole resource goes, which is a step that others can be ordered around.
+    /// Whether a whole resource is removed. A removal is a step of its own, so other steps can be ordered around it.
     is_removal: bool,
-    /// An operator or the cluster deletes it, and so does not spare it for a resource that provides it.
+    /// Whether an operator or the cluster deletes the object, which happens even if another resource provides it.
     is_indirect: bool,
 }
 
 impl<'a> Fallout<'a> {
-    /// The nodes that must be removed too, and then made again.
+    /// Returns the nodes that must be removed too, and then created again.
     pub fn renewals(&self, warnings: &mut Vec<Diagnostic>) -> Result<BTreeSet<usize>, Vec<Diagnostic>> {
         let going: HashSet<&String> = self.doomed.iter().map(|old| &old.address).collect();
         let managed = (0..self.nodes.len()).filter(|node| matches!(self.nodes[*node].decision, Decision::Manage(_)));
@@ -40,7 +46,7 @@ impl<'a> Fallout<'a> {
             managed.filter_map(|node| Some((self.candidates[node].same.as_ref()?, node))).collect();
         let (mut renewals, mut errors, losses) = (BTreeSet::new(), self.protected(), self.losses());
 
-        // What owns no object, such as a command, has nothing to lose.
+        // A resource that owns no objects, such as a command, has nothing to lose.
         let staying = self
             .state
             .resources
@@ -68,7 +74,7 @@ impl<'a> Fallout<'a> {
             }
         }
 
-        // A namespace that was there before the stack has no record, and must come back all the same.
+        // A namespace that existed before the stack has no record, but must still be recreated.
         for (node, planned) in self.nodes.iter().enumerate() {
             let Candidate { same, renewed, .. } = &self.candidates[node];
             let is_idle = matches!(planned.decision, Decision::Manage(_)) && planned.intent().is_none();
@@ -134,7 +140,7 @@ impl<'a> Fallout<'a> {
         })
     }
 
-    /// By cluster and fact.
+    /// Returns the deleted containers, by cluster id and by the fact that each one provides.
     fn losses(&self) -> HashMap<(&'a str, &'a String), Loss<'a>> {
         let mut losses = HashMap::new();
         let mut add = |place, objects: &'a [ObjectChange], by, is_removal| {
@@ -155,8 +161,8 @@ impl<'a> Fallout<'a> {
         losses
     }
 
-    /// Updates that would undo a `protect`. No object may be replaced. A resource that is just a set of objects may
-    /// lose none; any other, no data.
+    /// Returns an error for each update that violates `protect`. A protected resource may not have an object replaced
+    /// or lose data. If it is only a set of objects, as a manifest is, it may not lose any object.
     fn protected(&self) -> Vec<Diagnostic> {
         let refusal = |(node, planned): (usize, &Planned)| {
             let resource = &self.graph.nodes[node];

@@ -1,4 +1,5 @@
-//! The resources that egs adds because the plan has found something missing: the namespaces of objects.
+//! Finds the resources that egs must add because planning found them missing, namely the namespaces of objects. A
+//! "fact" is a string, such as that a namespace exists, that one resource provides and others require.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -9,10 +10,11 @@ use crate::Provider;
 use crate::graph::{Discovered, Edge, FactIndex, Graph};
 use crate::provider::EffectKind;
 
-/// Adds to `discovered`, and says whether it did.
+/// Adds an implied resource to `discovered` for each missing fact that has one, and returns whether any was added.
 ///
-/// Only what is missing is added, so a plan with no change reads nothing more, and what exists is never owned. Later
-/// plans have no node for it, and keep its record for as long as a resource requires it.
+/// Only what is missing is added, so a plan without changes makes no extra reads, and egs never owns what already
+/// existed. Later plans have no node for the resource, and keep its state record as long as another resource requires
+/// it.
 pub(super) fn discover(
     graph: &Graph,
     nodes: &[Planned],
@@ -33,7 +35,8 @@ pub(super) fn discover(
             users.entry((place, fact)).or_default().insert(node);
         }
     }
-    // A hook may create it, and a built-in module leaves to its operators whatever it does not create itself.
+    // A hook may create the namespace, and a built-in module leaves to its operators whatever it does not create
+    // itself.
     let may_create_it = |node: &usize| {
         let mut effects = nodes[*node].intent().into_iter().flat_map(|intent| &intent.effects);
         graph.nodes[*node].built_in.is_some() || effects.any(|effect| effect.kind == EffectKind::Hook)
@@ -51,8 +54,8 @@ pub(super) fn discover(
     has_grown
 }
 
-/// The implied resource goes after these, since one of them may create it in a way that egs cannot see. They come
-/// before all of its users already, so no user waits for anything new.
+/// Returns the prerequisites that all `users` share. The implied resource goes after them, since one of them may create
+/// it in a way that egs cannot see. This delays no user, because each waits for them already.
 fn shared_prerequisites(graph: &Graph, users: &BTreeSet<usize>) -> BTreeSet<usize> {
     let prerequisites = |user: &usize| {
         let lasting =

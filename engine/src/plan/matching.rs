@@ -1,4 +1,7 @@
-//! Which record belongs to which resource: by identity first; where there is none by address, and then by likeness.
+//! Matches the records in the state to the resources in the config.
+//!
+//! A record matches by identity (cluster, type and name) first, then by address, and then by likeness, which is a
+//! digest of the inputs of a resource that has no identity. A "node" is the index of a resource in the graph.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -9,13 +12,14 @@ use super::{Decision, PlanOptions, Planned};
 use crate::Reason;
 use crate::graph::{Graph, Identity};
 
+/// The records that one resource of the config was matched to.
 #[derive(Default)]
 pub(crate) struct Candidate {
-    /// The address of the record that is this resource.
+    /// The address of the resource's own record.
     pub same: Option<String>,
-    /// The address of a record that stands where this resource does, and is something else.
+    /// The address of the record of a different resource, which this one replaces.
     pub displaced: Option<String>,
-    /// `displaced` is this resource after all, and for this reason is recreated.
+    /// Set if `replaces` is the resource's own record, which is removed and recreated for this reason.
     pub renewed: Option<Reason>,
 }
 
@@ -25,6 +29,7 @@ impl Candidate {
     }
 }
 
+/// Returns the match for each node.
 pub(crate) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
     let identity = |record: &egs_state::Resource| {
         Some((recorded_place(state, record).to_owned(), record.type_name.clone(), record.identity.clone()?))
@@ -35,7 +40,7 @@ pub(crate) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
         (0..graph.nodes.len()).map(|node| by_identity.get(&graph.identity(node)?).copied()).collect();
     let mut taken: HashSet<&String> = identified.iter().flatten().copied().collect();
     let mut at_address: Vec<Option<&String>> = vec![None; graph.nodes.len()];
-    // An explicit `moved_from` goes first, so that it beats a newcomer at the old address.
+    // An explicit `moved_from` is matched first, so that it wins over a new resource at the old address.
     for explicit in [true, false] {
         for (node, resource) in graph.nodes.iter().enumerate() {
             let settled = state.resources.contains_key(resource.address.as_str());
@@ -86,33 +91,35 @@ pub(crate) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
     (0..graph.nodes.len()).map(candidate).collect()
 }
 
-/// Whether one address is the other, moved into a module.
+/// Whether one address equals the other, moved into a module.
 fn is_nested(a: &str, b: &str) -> bool {
     [(a, b), (b, a)].iter().any(|(long, short)| long.strip_suffix(short).is_some_and(|module| module.ends_with('/')))
 }
 
-/// Two instances of a `for_each` may look alike, and differ in what they read.
+/// Returns the `for_each` keys in an address. They must match too, since two instances may have the same likeness and
+/// read different values.
 fn instances(address: &str) -> impl Iterator<Item = &str> {
     address.split('[').skip(1).filter_map(|rest| rest.split(']').next())
 }
 
+/// What the run does with the records that resources of the config were matched to. Records are named by address.
 #[derive(Default)]
 pub(super) struct Claims {
-    /// Records that stay.
+    /// The records that remain.
     pub kept: HashSet<String>,
-    /// Those of `kept` that this run writes again, with facts that the plan knows.
+    /// The kept records that this run writes again, so that their stored `provides` and `requires` no longer count.
     pub rewritten: HashSet<String>,
-    /// Records that a target names by way of the config, whatever their own addresses.
+    /// The records whose resource in the config is targeted, even if the record has another address.
     pub targeted: HashSet<String>,
-    /// Records that the config protects, and the node that does.
+    /// The records that the config protects, each with the node that protects it.
     pub protected: HashMap<String, usize>,
-    /// Old address to new.
+    /// The new address of each moved record, by its old address.
     pub moves: BTreeMap<String, String>,
-    /// A record's address, and the node that takes its place.
+    /// The replaced records, each with the node that replaces it.
     pub replaced: HashMap<String, usize>,
-    /// Those of `replaced` that are made again as they were, and why.
+    /// The replaced records that are recreated with the same identity, each with the reason.
     pub renewed: HashMap<String, Reason>,
-    /// For each node, whether it is still there after this run.
+    /// For each node, whether its resource exists after this run.
     pub survives: Vec<bool>,
 }
 
@@ -140,7 +147,7 @@ pub(super) fn claims(
         };
         claims.survives[node] = true;
         claims.renewed.extend(candidate.displaced.clone().zip(candidate.renewed));
-        // A preview without objects cannot say what it requires, so its record goes on speaking for it.
+        // A preview without objects cannot say what it requires, so the requirements in its record still count.
         let is_blind = nodes[node].intent().is_some_and(|intent| intent.deferred && intent.objects.is_empty());
         claims.rewritten.extend(candidate.same.clone().filter(|_| !left_alone && !is_blind));
         let stays_put = left_alone && (options.destroy || candidate.displaced.is_some());
@@ -159,7 +166,7 @@ pub(super) fn claims(
             _ => {}
         }
     }
-    // A record whose twin was switched off is found only now to be in a newcomer's way.
+    // A record that matched a disabled resource turns out only now to occupy a new resource's address.
     for (node, resource) in graph
         .nodes
         .iter()

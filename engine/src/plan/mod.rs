@@ -1,4 +1,7 @@
-//! Compares the config with the state and with what exists. Planning changes nothing.
+//! Planning compares the config with the state and with what is live, and changes nothing.
+//!
+//! A "node" is the index of a resource in the graph, and a "record" is a resource's entry in the state. A "fact" is a
+//! string that one resource provides and another requires, from which their order is inferred.
 
 mod change;
 pub(crate) mod deletions;
@@ -47,42 +50,42 @@ use crate::{Address, Config, Diagnostic, Provider, Reason, Uncompared, Uncompare
 #[derive(Clone, Default)]
 pub struct PlanOptions {
     pub destroy: bool,
-    /// Addresses; each takes in its instances and its module's resources. Empty means all.
+    /// The addresses to plan, each with its instances and its module's resources. An empty list means all.
     pub targets: Vec<String>,
-    /// Go on where a cluster holds this stack's name under another state.
+    /// Whether to continue if a cluster holds a stack of this name that belongs to another state.
     pub adopt: bool,
-    /// Addresses, read as `targets` are, to destroy and recreate even if nothing has changed.
+    /// The addresses to destroy and recreate even if nothing has changed. They are matched like `targets`.
     pub replace: Vec<String>,
     pub removal: RemovalOptions,
-    /// Also find the bodies of a first install's objects.
+    /// Whether to include the object bodies of a first install.
     pub detailed: bool,
-    /// By address, objects to plan without a dry run, as an earlier plan with fewer rights did.
+    /// The objects of each resource to plan without a dry run, as an earlier plan with read-only credentials did.
     pub unverified: BTreeMap<Address, Vec<egs_state::Object>>,
 }
 
-/// The one value behind every format, the prompt and the exit status.
+/// The result of planning. Every output format, the prompt and the exit status are derived from it.
 pub struct Plan {
     changes: Vec<Change>,
     warnings: Vec<Diagnostic>,
     pub(crate) options: PlanOptions,
     pub(crate) state: State,
-    /// If not, `state` is new, and its lineage is this run's alone.
+    /// Whether `state` was read from the backend. If not, it is new, and no other run has its lineage.
     pub(crate) has_stored_state: bool,
     pub(crate) world: Arc<EvalContext>,
-    /// One for each node of the graph.
+    /// The plan for each node of the graph.
     pub(crate) nodes: Vec<Planned>,
     pub(crate) doomed: Vec<PlannedRemoval>,
-    /// The nodes whose protection it lifts.
+    /// The nodes that lose `protect: true`.
     pub(crate) unprotected: Vec<usize>,
-    /// Old address to new.
+    /// The new address of each moved record, by its old address.
     pub(crate) moves: BTreeMap<String, String>,
-    /// For each node, the address of its record before the moves.
+    /// The address of each node's record before the moves.
     pub(crate) records: Vec<Option<String>>,
-    /// First, then, and whether the first's prelude is enough.
+    /// The edges inferred from facts: the provider, its dependent, and whether the provider's early phase is enough.
     pub(crate) inferred: Vec<(usize, usize, bool)>,
-    /// First and then, where the second was planned on what the first's whole step brings.
+    /// Pairs of nodes in which the second was planned on the assumption that the whole step of the first has run.
     pub(crate) awaited: Vec<(usize, usize)>,
-    /// Of the resources that stay.
+    /// The facts of the resources that remain after the apply.
     pub(crate) facts: FactIndex,
     pub(crate) outputs: Vec<(String, Value)>,
 }
@@ -96,12 +99,12 @@ impl Plan {
         &self.warnings
     }
 
-    /// One for each cluster that was out of reach. Whatever depends on those is not in the plan.
+    /// Returns an error for each unreachable cluster. Resources that depend on such a cluster are not in the plan.
     pub fn unreachable(&self) -> &[Diagnostic] {
         &self.world.sites.unreachable
     }
 
-    /// The resources that could not be compared, because a cluster or an API is out of reach.
+    /// Returns the resources that could not be compared because a cluster or an API is unreachable.
     pub fn uncompared(&self) -> Vec<Uncompared> {
         let configured = self.world.graph.nodes.iter().zip(&self.nodes);
         let configured =
@@ -122,7 +125,8 @@ impl Plan {
             .collect()
     }
 
-    /// One of the config's outputs, secrets and all, unless it is known only after apply.
+    /// Returns one of the config's outputs, including its secrets. An output that is known only after apply is an
+    /// error.
     pub fn output(&self, name: &str) -> Result<Value, Diagnostic> {
         let unknown = || Diagnostic::unknown("output", name, self.outputs.iter().map(|(name, _)| name.as_str()));
         let (_, value) = self.outputs.iter().find(|(other, _)| other == name).ok_or_else(unknown)?;
@@ -131,7 +135,8 @@ impl Plan {
         value.is_known().then_some(value).ok_or_else(early)
     }
 
-    /// [`crate::apply`] makes this check itself. A caller may make it first, before it asks for approval.
+    /// Fails if the plan loses data and that is not allowed. [`crate::apply`] checks this too, but a caller may check
+    /// first, before it asks for approval.
     pub fn check_data_loss(&self, is_allowed: bool) -> Result<(), Diagnostic> {
         let losing = self.changes.iter().filter(|change| change.loses_data());
         let addresses: Vec<&str> = losing.map(|change| change.address.as_str()).collect();
@@ -142,6 +147,7 @@ impl Plan {
         Err(error.help("pass --allow-data-loss if that is meant"))
     }
 
+    /// Whether every cluster was reachable.
     pub fn is_complete(&self) -> bool {
         self.unreachable().is_empty()
     }
@@ -166,15 +172,15 @@ pub async fn plan(
     }
 }
 
-/// What one pass over the graph starts from. Another follows if planning finds that the run needs more resources.
-/// `targets` and `discovered` only grow, so the passes end.
+/// The input to one pass over the graph. Another pass follows if planning finds that the run needs more resources.
+/// `targets` and `discovered` only grow, so the passes terminate.
 struct Pass {
     state: State,
     has_stored_state: bool,
     sites: Sites,
     targets: ExtraTargets,
     discovered: Vec<Discovered>,
-    /// The results of the last pass that need not be planned again.
+    /// The results of the previous pass that need not be planned again.
     earlier: HashMap<Address, Planned>,
 }
 
@@ -185,11 +191,11 @@ async fn plan_pass(
     options: &PlanOptions,
 ) -> Result<ControlFlow<Plan, Pass>, Vec<Diagnostic>> {
     let Pass { state, has_stored_state, mut sites, mut targets, mut discovered, mut earlier } = pass;
-    // Which clusters to contact is decided by name; only then is it known which names mean one cluster.
+    // The clusters to contact are chosen by name. Only after connecting is it known which names mean the same cluster.
     let by_name = Graph::build(config, provider, |cluster| cluster.unwrap_or_default().to_owned())?;
     select::check_addresses(&by_name, &state, options)?;
     let wanted = select::wanted(&by_name, config, options, &targets.addresses);
-    // Destroying a target needs no cluster but those that it removes something from.
+    // A targeted destroy needs only the clusters from which it removes something.
     if !options.destroy || options.targets.is_empty() {
         sites.connect(select::clusters(&by_name, &wanted, config, options), provider).await?;
     }
@@ -307,11 +313,11 @@ async fn plan_pass(
     if errors.is_empty() { Ok(ControlFlow::Break(plan)) } else { Err(errors) }
 }
 
-/// The results that do not depend on which steps come before them.
+/// Returns the results that the next pass can reuse, because they do not depend on which steps come before them.
 fn reusable(graph: &Graph, nodes: Vec<Planned>, candidates: &[matching::Candidate]) -> HashMap<Address, Planned> {
     let is_final = |(node, planned): &(usize, Planned)| {
         let Decision::Manage(proposal) = &planned.decision else { return false };
-        // More edges can only tell a preview that something changes before it, and it may know that already.
+        // New edges can only tell a preview that there are upstream changes, so one that knows this already is final.
         let is_preview = planned.intent().is_some_and(|intent| intent.deferred) && !planned.after_changes;
         proposal.memory.is_some()
             && proposal.objections.is_empty()
@@ -322,7 +328,8 @@ fn reusable(graph: &Graph, nodes: Vec<Planned>, candidates: &[matching::Candidat
     results.map(|(node, planned)| (graph.nodes[node].address.clone(), planned)).collect()
 }
 
-/// Tells each site what is coming. A resource that `when` may switch off, and that has no record, may never be read.
+/// Tells each cluster handle which resources will be planned, so that it can prefetch. A resource with a `when` and no
+/// record is left out, since it may never be read.
 fn announce(graph: &Graph, sites: &Sites, active: &[bool], candidates: &[matching::Candidate], state: &State) {
     let mut by_cluster: HashMap<&ClusterName, Vec<PrefetchHint>> = HashMap::new();
     for (node, resource) in graph.nodes.iter().enumerate().filter(|(node, _)| active[*node]) {
@@ -349,6 +356,7 @@ fn read_only_warning(changes: &[Change]) -> Option<Diagnostic> {
     (count > 0).then(|| Diagnostic::warning(warning).help("apply checks them before it changes anything"))
 }
 
+/// Returns the nodes that are protected in the state and no longer in the config.
 fn unprotected(graph: &Graph, nodes: &[Planned], candidates: &[matching::Candidate], state: &State) -> Vec<usize> {
     let record = |node: usize| state.resources.get(candidates[node].same.as_ref()?);
     let owner = |node: usize| if let Decision::Share(owner) = nodes[node].decision { owner } else { node };
@@ -357,7 +365,8 @@ fn unprotected(graph: &Graph, nodes: &[Planned], candidates: &[matching::Candida
     managed.filter(|node| !kept.contains(node) && record(*node).is_some_and(|record| record.protect)).collect()
 }
 
-/// The stored state, or a new one. Another stack's would have all its resources planned away.
+/// Returns the stored state, or a new one. Another stack's state is refused, since the plan would remove all its
+/// resources.
 fn own_state(config: &Config, stored: Option<State>) -> Result<State, Diagnostic> {
     let Some(mut state) = stored else {
         return Ok(State::new(config.name().to_owned(), hex::encode(crate::key::random::<16>()?)));
@@ -371,14 +380,15 @@ fn own_state(config: &Config, stored: Option<State>) -> Result<State, Diagnostic
     Ok(state)
 }
 
-/// Those that something is removed from, and those that hold nothing but the stack's record.
+/// Returns the clusters from which something is removed, and those that hold nothing but the stack record.
 fn clusters_to_leave(state: &State, orphans: &[&String], options: &PlanOptions) -> BTreeSet<ClusterName> {
     let in_use: HashSet<_> = state.resources.values().filter_map(|record| record.cluster.as_ref()).collect();
     let unused = state.clusters.keys().filter(|name| options.targets.is_empty() && !in_use.contains(name));
     orphans.iter().map(|address| state.resources[*address].cluster.clone()).chain(unused.cloned().map(Some)).collect()
 }
 
-/// Puts whoever provides a fact before whoever requires it, and gives the facts of the resources that stay.
+/// Adds an edge from each provider of a fact to each resource that requires it. Returns the facts of the remaining
+/// resources, and the new edges.
 fn infer_edges(
     graph: &mut Graph,
     nodes: &[Planned],
@@ -398,7 +408,7 @@ fn infer_edges(
     (index, inferred)
 }
 
-/// Drops the deletions of what another resource has taken on.
+/// Drops the deletions of objects that another resource has taken over.
 fn spare(objects: &mut Vec<ObjectChange>, index: &FactIndex, place: &str) {
     objects.retain(|change| !change.is_spared(|fact| index.is_provided(place, fact)));
 }

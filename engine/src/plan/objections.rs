@@ -1,4 +1,5 @@
-//! What speaks against a plan, and can be judged only once every resource is decided.
+//! The errors and warnings that can be found only after every resource is planned. A "fact" is a string, such as that
+//! an object exists, that one resource provides and others require.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -7,10 +8,11 @@ use crate::graph::Graph;
 use crate::provider::{Absent, Failure};
 use crate::{Diagnostic, suggestion};
 
-/// The providers' objections that nothing coming has withdrawn.
+/// Returns the errors in the providers' final responses. Missing dependencies count only if no other step could supply
+/// them.
 pub(super) fn raised(world: &EvalContext, nodes: &mut [Planned]) -> Vec<Diagnostic> {
     let mut errors = Vec::new();
-    // A step that only makes a namespace brings nothing else, but any other may start an operator.
+    // A step that only creates an implied namespace supplies nothing else, but any other step may start an operator.
     let is_step = |node: &usize| nodes[*node].intent().is_some() && !world.graph.nodes[*node].implied;
     let is_alone = (0..nodes.len()).filter(is_step).count() <= 1;
     for (node, Planned { decision, inputs, .. }) in nodes.iter_mut().enumerate() {
@@ -23,8 +25,8 @@ pub(super) fn raised(world: &EvalContext, nodes: &mut [Planned]) -> Vec<Diagnost
     errors
 }
 
-/// A warning for each thing that a step would wait for, and that no resource provides. A built-in module's names are
-/// right, and are those of what an operator makes.
+/// Returns a warning for each object that a step would wait for and that no resource creates. Built-in modules are
+/// exempt: their names are correct, and refer to objects that an operator creates.
 pub(super) fn absent(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic> {
     let warning = |node: usize, Absent { fact, label, name, alike }: &Absent| {
         let (resource, sort) = (&graph.nodes[node], fact.strip_suffix(name)?);
@@ -45,7 +47,8 @@ pub(super) fn absent(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic> {
     all.filter_map(|(node, absent)| warning(node, absent)).collect()
 }
 
-/// One error for each pair of resources that own the same, since two releases of one chart may share hundreds.
+/// Returns one error for each pair of resources that own the same objects, since two releases of one chart may share
+/// hundreds.
 pub(super) fn shared_objects(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic> {
     const MOST_NAMED: usize = 5;
     let mut owners = HashMap::new();
@@ -72,7 +75,7 @@ pub(super) fn shared_objects(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic
     shared.into_iter().map(error).collect()
 }
 
-/// A resource that this run leaves as it is cannot let go of anything.
+/// Returns an error for each resource that takes an object over from a resource that this run leaves untouched.
 pub(super) fn unreleased(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic> {
     let is_left = |node: &usize| matches!(nodes[*node].decision, Decision::Leave | Decision::Blocked);
     let error = |(node, planned): (usize, &Planned)| {

@@ -1,17 +1,22 @@
-//! Resources whose plan depends on what another resource's step will change.
+//! Orders a resource after another one whose step changes what its plan depends on, such as a Secret that its pods
+//! read. The two are matched by facts, which are strings: one lists the fact in `affects`, and the other in
+//! `affected_by`.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::Planned;
 use crate::graph::{Edge, Graph};
 
-/// For each prober, the nodes that were put before it and the facts that they were put there for. It only grows, and
-/// each link is an edge of the graph. So planning ends, and a walk decides each bringer before its prober.
+/// For each affected node, the nodes that were ordered before it, each with the fact that it changes.
+///
+/// The map only grows, so planning terminates. Each link is also an edge of the graph, so a cause is always planned
+/// before the node that it affects.
 #[derive(Default)]
 pub(super) struct Probes(BTreeMap<usize, BTreeSet<(usize, String)>>);
 
 impl Probes {
-    /// Puts whoever brings a fact before whoever probes it. Says whether that calls for another walk.
+    /// Orders each node that changes a fact before the nodes that it affects. Returns whether a new link calls for
+    /// planning again.
     pub fn link(&mut self, graph: &mut Graph, nodes: &[Planned]) -> bool {
         let mut bringers: HashMap<(&str, &String), Vec<usize>> = HashMap::new();
         for (node, planned) in nodes.iter().enumerate() {
@@ -32,13 +37,13 @@ impl Probes {
         grew
     }
 
-    /// Sorted. The nodes before `prober` must be decided.
+    /// Returns the facts that earlier steps change for this node, sorted. The nodes before it must have been planned.
     pub fn coming(&self, prober: usize, nodes: &[Planned]) -> Vec<String> {
         let facts: BTreeSet<&String> = self.holding(prober, nodes).map(|(_, fact)| fact).collect();
         facts.into_iter().cloned().collect()
     }
 
-    /// Each bringer, with a prober that counts on it.
+    /// Returns pairs of a cause and a node whose plan relies on its change.
     pub fn awaited(&self, nodes: &[Planned]) -> Vec<(usize, usize)> {
         let pairs = |prober: &usize| {
             let prober = *prober;
@@ -47,7 +52,7 @@ impl Probes {
         self.0.keys().flat_map(pairs).collect()
     }
 
-    /// A bringer that was planned again may no longer bring what it was linked for.
+    /// Returns the node's links that still apply. A cause that was planned again may no longer change the fact.
     fn holding(&self, prober: usize, nodes: &[Planned]) -> impl Iterator<Item = &(usize, String)> {
         self.0.get(&prober).into_iter().flatten().filter(|(bringer, fact)| brought(&nodes[*bringer]).contains(fact))
     }

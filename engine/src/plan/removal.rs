@@ -1,4 +1,5 @@
-//! The records that no resource claims, and what removing each will do.
+//! Finds the state records that no longer match a resource in the config, and plans the removal of each. A "fact" is a
+//! string, such as that a namespace exists, that one resource provides and others require.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -19,19 +20,20 @@ pub(crate) struct PlannedRemoval {
     pub reason: Reason,
     pub replaced_by: Option<usize>,
     pub fate: RemovalKind,
-    /// The addresses of the doomed records that need it, directly or not.
+    /// The addresses of the other removed resources that depend on this one, directly or not.
     pub dependents: Vec<String>,
 }
 
 pub(crate) enum RemovalKind {
     Remove(Removal),
-    /// Its cluster is gone.
+    /// The cluster is marked `gone`, so only the state record is removed.
     Forget,
-    /// Its cluster is out of reach.
+    /// The removal cannot run, because its cluster or that of an earlier removal is unreachable.
     Blocked,
 }
 
 impl PlannedRemoval {
+    /// Returns the action, notes and objects that the plan shows, or `None` if the removal is blocked.
     pub fn shown(&self) -> Option<(Action, &[String], &[ObjectChange])> {
         match &self.fate {
             RemovalKind::Remove(removal) => {
@@ -51,7 +53,7 @@ impl PlannedRemoval {
     }
 }
 
-/// `start`, and everything that `next` leads to from there.
+/// Returns `start` and everything that is reachable from it through `next`.
 fn closure<'a, I: IntoIterator<Item = &'a String>>(
     start: impl Iterator<Item = &'a String>,
     next: impl Fn(&'a String) -> I,
@@ -65,6 +67,7 @@ fn closure<'a, I: IntoIterator<Item = &'a String>>(
     found
 }
 
+/// Returns the addresses of the state records that this run removes.
 pub(super) fn orphans<'a>(
     state: &'a State,
     claims: &Claims,
@@ -78,7 +81,7 @@ pub(super) fn orphans<'a>(
     {
         record.needs.iter().for_each(|first| dependents.entry(first).or_default().push(address));
     }
-    // Whatever goes takes along what depends on it, and what must go before it.
+    // A removal includes the resource's dependents, and the resources in its `remove_after`.
     let targeted = state.resources.keys().filter(|address| {
         options.covers(&address.as_str().into())
             || claims.targeted.contains(*address)
@@ -92,7 +95,7 @@ pub(super) fn orphans<'a>(
     if options.destroy {
         let skipped = state.resources.keys().filter(|address| claims.kept.contains(*address));
         let staying = closure(skipped, |address| {
-            // What owns no object, such as a command, has done its work and needs nothing any more.
+            // A resource that owns no objects, such as a command, has done its work and needs nothing any more.
             let record = state.resources.get(address).filter(|record| !record.memory.objects.is_empty());
             record.into_iter().flat_map(|record| &record.needs)
         });
@@ -122,12 +125,12 @@ pub(super) fn orphans<'a>(
     going.into_iter().collect()
 }
 
-/// The records around those that go, by place.
+/// The removed and the remaining state records, by cluster id.
 #[derive(Default)]
 struct Company<'a> {
     going: HashMap<&'a str, Vec<&'a Resource>>,
     staying: HashMap<&'a str, Vec<&'a Resource>>,
-    /// By address, among those that go.
+    /// For each address, the removed resources that depend on it directly.
     users: HashMap<&'a String, Vec<&'a String>>,
 }
 
@@ -225,7 +228,8 @@ pub(super) async fn plan(
         Ok(PlannedRemoval { address: address.clone(), reason, replaced_by, fate, dependents })
     };
     let (mut doomed, mut errors) = (Vec::new(), Vec::new());
-    // What goes first is planned first, since it may have an operator remove the rest.
+    // Resources that are named in a `remove_after` are planned first, since their removal may make an operator remove
+    // others.
     let firsts: HashSet<&String> = state.resources.values().flat_map(|record| &record.remove_after).collect();
     for are_first in [true, false] {
         let mut triggers = Vec::new();
@@ -245,12 +249,12 @@ pub(super) async fn plan(
     if errors.is_empty() { Ok(doomed) } else { Err(errors) }
 }
 
-/// What can go only after something that is out of reach is no part of the plan.
+/// Blocks each removal that would have to wait for a removal on an unreachable cluster.
 fn hold_behind_blocked(doomed: &mut [PlannedRemoval], state: &State) {
     let records = || doomed.iter().filter_map(|old| state.resources.get_key_value(&old.address));
     let mut later: HashMap<&String, Vec<&String>> = records().map(|(address, _)| (address, Vec::new())).collect();
     let turned: HashSet<&String> = records().flat_map(|(_, record)| &record.remove_after).collect();
-    // A removal that would have a blocked resource uninstalled unseen waits as well.
+    // A removal also waits if it would make an operator uninstall a blocked resource, which egs could not observe.
     let triggers: HashSet<&String> =
         doomed.iter().filter(|old| old.uninstalls_dependents()).map(|old| &old.address).collect();
     for (address, record) in records() {

@@ -1,4 +1,4 @@
-//! Replacements that the user asks for.
+//! Handles `--replace`, with which the user asks for resources to be recreated.
 
 use std::collections::HashSet;
 
@@ -7,7 +7,8 @@ use super::{Decision, PlanOptions, Planned, PlannedRemoval};
 use crate::graph::Graph;
 use crate::{Diagnostic, Reason};
 
-/// The nodes that `name` takes in. An implied resource is no part of the config, and a lookup owns nothing.
+/// Returns the graph nodes that `name` covers. Implied resources are left out because they are not in the config, and
+/// lookups because they own nothing.
 fn named<'a>(graph: &'a Graph, name: &'a str) -> impl Iterator<Item = usize> + 'a {
     (0..graph.nodes.len()).filter(move |node| {
         let resource = &graph.nodes[*node];
@@ -15,7 +16,8 @@ fn named<'a>(graph: &'a Graph, name: &'a str) -> impl Iterator<Item = usize> + '
     })
 }
 
-/// Goes by record, so that naming one of the resources that share an identity replaces what they share.
+/// Marks the named resources for recreation. It works on state records, so naming one of several resources with the
+/// same identity recreates what they share.
 pub(super) fn mark(graph: &Graph, active: &[bool], candidates: &mut [Candidate], options: &PlanOptions) {
     let nodes = options.replace.iter().flat_map(|name| named(graph, name)).filter(|node| active[*node]);
     let records: HashSet<String> = nodes.filter_map(|node| candidates[node].same.clone()).collect();
@@ -26,7 +28,8 @@ pub(super) fn mark(graph: &Graph, active: &[bool], candidates: &mut [Candidate],
     }
 }
 
-/// A request that would do nothing is an error, or the user would believe that it had been met.
+/// Returns an error for each `--replace` that would do nothing, since the user would otherwise believe that it had
+/// worked.
 pub(super) fn unmet(
     graph: &Graph,
     nodes: &[Planned],

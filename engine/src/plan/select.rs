@@ -1,4 +1,5 @@
-//! Which resources a run looks at, given `skip` and the targets.
+//! Selects the resources and clusters that a run includes, given `skip` and the targets. A "node" is the index of a
+//! resource in the graph.
 
 use std::collections::BTreeSet;
 
@@ -17,6 +18,7 @@ impl PlanOptions {
     }
 }
 
+/// Fails if a `--target` or `--replace` names nothing in the config or the state.
 pub(super) fn check_addresses(graph: &Graph, state: &State, options: &PlanOptions) -> Result<(), Vec<Diagnostic>> {
     let configured = graph.nodes.iter().map(|resource| resource.address.clone());
     let known: BTreeSet<Address> =
@@ -40,7 +42,8 @@ fn output_reads(config: &Config, options: &PlanOptions) -> Vec<Read> {
     outputs.flat_map(|(_, value)| expr::reads(value)).collect()
 }
 
-/// The targets, the `extra` ones, and all that they need. Of what is skipped, only a read that something uses is taken in.
+/// Returns for each node whether the run includes it: the targets, the `extra` ones, and all that they depend on. A
+/// skipped resource is included only if it is a lookup that something reads.
 pub(super) fn wanted(graph: &Graph, config: &Config, options: &PlanOptions, extra: &BTreeSet<Address>) -> Vec<bool> {
     let nodes = &graph.nodes;
     let mut index = FactIndex::default();
@@ -65,7 +68,7 @@ pub(super) fn wanted(graph: &Graph, config: &Config, options: &PlanOptions, extr
         }
         let suppliers = index.supplies(node, &graph.places[node], &nodes[node].description.facts);
         let before = graph.dag.prerequisites(node).chain(suppliers.iter().map(|(supply, _)| supply.node));
-        // A skipped chart's namespace is left alone with it, unless another resource asks for it.
+        // A skipped chart's namespace is skipped with it, unless another resource needs it.
         stack.extend(before.filter(|first| !nodes[*first].meta.skip && !nodes[node].meta.skip));
         stack.extend(
             graph.nodes[node]
@@ -78,7 +81,7 @@ pub(super) fn wanted(graph: &Graph, config: &Config, options: &PlanOptions, extr
     wanted
 }
 
-/// What each node's outputs are read for, which matters for a lookup.
+/// Returns what each node's outputs are used for. This matters only for lookups.
 pub(super) fn purposes(graph: &Graph, active: &[bool]) -> Vec<Purpose> {
     let mut purposes = vec![Purpose::Display; active.len()];
     let read_by = |node: usize| graph.nodes[node].references().filter_map(|address| graph.position(&address));
@@ -101,7 +104,7 @@ pub(super) fn purposes(graph: &Graph, active: &[bool]) -> Vec<Purpose> {
     purposes
 }
 
-/// The clusters that the wanted resources live on or read.
+/// Returns the clusters that the wanted resources are on, or whose `server` they read.
 pub(super) fn clusters(
     graph: &Graph,
     wanted: &[bool],

@@ -1,4 +1,5 @@
-//! The clusters that a run has reached, and the checks that each is the one that the state remembers.
+//! Connects to the clusters of a run, and checks that each is the cluster that the state recorded. A "stack record" is
+//! what the stack stores on a cluster: the id of its state (the lineage), and its key.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -10,31 +11,34 @@ use indexmap::IndexMap;
 use crate::provider::{ClusterHandle, Connection, StackRecord};
 use crate::{Cluster, Config, Context, Diagnostic, Key, Provider};
 
-/// `None` is this machine, where resources without a cluster live.
+/// A cluster's name in the config. `None` is the local machine, which holds the resources that have no cluster.
 pub(crate) type ClusterName = Option<String>;
 
 pub(crate) struct Reached {
     pub site: Arc<dyn ClusterHandle>,
     pub server: String,
     pub claim: StackRecord,
-    /// Whether the cluster holds `claim` already.
+    /// Whether the cluster already holds `stack_record`.
     pub claimed: bool,
-    /// Those that another run will find too, the best first. A new claim's key is not among them.
+    /// The keys that a later run will find too, in order of preference. A newly generated key is not among them.
     pub lasting_keys: Vec<Key>,
+    /// The cluster's entry for the state.
     pub record: egs_state::Cluster,
 }
 
+/// The clusters that a run has tried to connect to.
 pub(crate) struct Sites {
     stack: String,
     lineage: String,
     adopt: bool,
     configured: IndexMap<String, Cluster>,
     recorded: BTreeMap<String, egs_state::Cluster>,
-    /// `None` for a cluster that was tried and is out of reach.
+    /// The result of each attempt, which is `None` for an unreachable cluster.
     tried: HashMap<ClusterName, Option<Arc<Reached>>>,
     pub unreachable: Vec<Diagnostic>,
 }
 
+/// Returns the id of the cluster that a resource in the state is on. The local machine's id is empty.
 pub(crate) fn recorded_place<'a>(state: &'a State, record: &'a egs_state::Resource) -> &'a str {
     record.cluster.as_ref().map_or("", |name| state.clusters.get(name).map_or(name, |cluster| &cluster.id))
 }
@@ -56,7 +60,7 @@ impl Sites {
         self.tried.get(cluster)?.as_ref()
     }
 
-    /// By name, which is empty for this machine.
+    /// Returns the connected clusters with their names. The local machine's name is empty.
     pub fn reached(&self) -> impl Iterator<Item = (&str, &Reached)> {
         self.tried.iter().filter_map(|(name, reached)| Some((name.as_deref().unwrap_or_default(), reached.as_deref()?)))
     }
@@ -65,7 +69,8 @@ impl Sites {
         cluster.as_ref().and_then(|name| self.configured.get(name)).is_some_and(|cluster| cluster.gone)
     }
 
-    /// The same for every name of one cluster.
+    /// Returns the cluster's id, which is the same for all of its names. A cluster whose id is unknown goes by its
+    /// name.
     pub fn place(&self, cluster: Option<&str>) -> String {
         let Some(name) = cluster else { return String::new() };
         let record = self.get(&Some(name.to_owned())).map(|reached| &reached.record).or(self.recorded.get(name));
@@ -82,7 +87,7 @@ impl Sites {
             if self.tried.contains_key(&name) || self.is_gone(&name) {
                 continue;
             }
-            // A name that only the state has may be a configured cluster's old one.
+            // A name that is only in the state may be the former name of a configured cluster.
             let dropped = name.as_ref().filter(|name| !self.configured.contains_key(*name));
             match dropped.and_then(|name| self.by_id(&self.recorded.get(name)?.id)) {
                 Some(reached) => _ = self.tried.insert(name, Some(reached)),
@@ -115,7 +120,7 @@ impl Sites {
         self.tried.values().flatten().find(|reached| reached.record.id == id).cloned()
     }
 
-    /// How to reach a cluster: as the config says, or else as the state remembers.
+    /// Returns the connection settings of a cluster from the config, or else from the state.
     fn access(&self, name: &str) -> Cluster {
         self.configured.get(name).cloned().unwrap_or_else(|| {
             let record = self.recorded.get(name);
@@ -136,7 +141,7 @@ impl Sites {
             .help("point it at the right cluster; if that one no longer exists, give it `gone: true` under `clusters` and apply"));
         }
         let claimed = claim.as_ref().is_some_and(|claim| claim.lineage == self.lineage);
-        // This machine serves every checkout, so another state there says nothing.
+        // All checkouts share the local machine, so a stack record of another state is no conflict there.
         if claim.is_some() && !claimed && !self.adopt && cluster.is_some() {
             let error = format!("it holds a stack named `{}` that this state does not know", self.stack);
             let help = "use the state that installed it, or give this stack another `name`; \

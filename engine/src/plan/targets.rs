@@ -1,4 +1,5 @@
-//! What a run with targets must also take in, which shows only once the targets are planned.
+//! Finds the resources that a run with `--target` must also include, which shows only after the targets are planned. A
+//! "fact" is a string, such as "this kind is served", that one resource provides and another requires.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -10,18 +11,19 @@ use super::{Decision, EvalContext, Planned, Sight};
 use crate::graph::RENDERS_AT_ONCE;
 use crate::{Address, Diagnostic, Provider};
 
-/// A fact, and the place that it is about.
+/// A cluster id, and a fact about that cluster.
 type Placed<'a> = (&'a str, &'a String);
 
+/// The resources that were added to the user's targets.
 #[derive(Default)]
 pub(super) struct ExtraTargets {
     pub addresses: BTreeSet<Address>,
     pub warnings: Vec<Diagnostic>,
-    /// What each resource provides when it is rendered offline. None is rendered twice.
+    /// The facts that each resource provides when rendered offline, cached so that none is rendered twice.
     rendered: HashMap<Address, Vec<String>>,
 }
 
-/// A run whose resources have been planned.
+/// A run whose resources have been planned. A "node" is the index of a resource in its graph.
 pub(super) struct Walked<'a> {
     pub world: &'a EvalContext,
     pub nodes: &'a [Planned],
@@ -31,8 +33,8 @@ pub(super) struct Walked<'a> {
 }
 
 impl ExtraTargets {
-    /// Adds the resources that provide what a change requires, and those whose work a change would undo. A run with
-    /// no change adds nothing and renders nothing. Says whether it has added any.
+    /// Adds the resources that provide what a change requires, and those whose work a change would undo. Returns
+    /// whether any was added. A run without changes adds nothing and renders nothing.
     pub async fn extend(&mut self, run: &Walked<'_>, provider: &dyn Provider) -> bool {
         let (graph, before) = (&run.world.graph, self.addresses.len());
         let address = |node: usize| graph.nodes[node].address.clone();
@@ -83,13 +85,13 @@ impl ExtraTargets {
     }
 }
 
-/// A lookup that has to wait may be waiting for any of what it requires.
+/// Returns the facts that a resource lacks. A deferred lookup may be waiting for any fact that it requires.
 fn missing_facts(planned: &Planned) -> &Vec<String> {
     if matches!(planned.decision, Decision::Read(_)) { &planned.facts.requires } else { &planned.facts.missing }
 }
 
 impl<'a> Walked<'a> {
-    /// The nodes that are outside the run only because of the targets.
+    /// Returns the nodes that are outside the run only because of the targets.
     fn left_out(&self) -> impl Iterator<Item = usize> {
         (0..self.nodes.len()).filter(|node| {
             let resource = &self.world.graph.nodes[*node];
@@ -97,13 +99,13 @@ impl<'a> Walked<'a> {
         })
     }
 
-    /// For a node outside the run, these are the facts of its record.
+    /// Returns the facts that a node provides. For a node outside the run, they come from its state record.
     fn provided(&self, node: usize) -> impl Iterator<Item = Placed<'a>> + use<'a> {
         let place = self.world.graph.places[node].as_str();
         self.nodes[node].facts.provides.iter().map(move |fact| (place, fact))
     }
 
-    /// Some facts of each node that the apply has work for.
+    /// Collects `facts` from each node for which the apply has work.
     fn of_changes(&self, facts: fn(&Planned) -> &Vec<String>) -> HashSet<Placed<'a>> {
         let has_work = |planned: &Planned| {
             planned.intent().is_some() || matches!(planned.decision, Decision::Read(Sight::Deferred))

@@ -1,24 +1,25 @@
-//! What the work before a node means for it, and so whether a lookup can be believed at plan time.
+//! Summarises the changes that come before a resource, which decide whether a lookup's result can be trusted at plan
+//! time.
 
 use super::{Decision, Planned};
 use crate::graph::Graph;
 use crate::provider::PlannedChange;
 use crate::{Action, Reason};
 
-/// What the apply will do before some node.
+/// What the apply will do before it reaches a node of the graph.
 #[derive(Clone, Copy, Default)]
 pub(super) struct UpstreamChanges {
-    /// Something is out of reach.
+    /// Whether a prerequisite is on an unreachable cluster.
     pub blocked: bool,
-    /// Something has work to do.
+    /// Whether a prerequisite has work to do.
     pub changes: bool,
-    /// Something may appear that is not there now.
+    /// Whether objects may appear that do not exist now.
     adds: bool,
-    /// The nearest managed resource is recreated, so what stands in its name now is stale.
+    /// Whether the nearest managed prerequisite is created or recreated, so that its current live objects are stale.
     renews: bool,
 }
 
-/// What planning made of a lookup.
+/// The result of a lookup at plan time.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Sight {
     Found,
@@ -26,18 +27,18 @@ pub(crate) enum Sight {
     Deferred,
 }
 
-/// What a lookup is read for.
+/// What a lookup's result is used for.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
     Input,
-    /// A `when`, which cannot wait for the apply.
+    /// A `when` reads the result, and cannot wait for the apply.
     Condition,
-    /// It is skipped and only the stack's outputs read it, which is not worth a wait.
+    /// The lookup is skipped and only the stack's outputs read it, which is not worth a wait.
     Display,
 }
 
 impl UpstreamChanges {
-    /// `after` gives the outlook that each prerequisite leaves.
+    /// Combines the changes before `node`. `after` returns the changes up to and including one prerequisite.
     pub fn before(graph: &Graph, node: usize, after: impl Fn(usize) -> UpstreamChanges) -> UpstreamChanges {
         graph.dag.prerequisites(node).map(after).fold(UpstreamChanges::default(), |all, one| UpstreamChanges {
             blocked: all.blocked || one.blocked,
@@ -62,7 +63,8 @@ impl UpstreamChanges {
         }
     }
 
-    /// Whether a lookup can be taken at its word now. If it then moves, apply stops its readers.
+    /// Whether a lookup's result can be used at plan time. If it changes later, the apply fails the resources that read
+    /// it.
     pub fn trusts(self, sight: Sight, purpose: Purpose) -> bool {
         purpose != Purpose::Input || !(self.renews || (self.adds && sight == Sight::Absent))
     }
@@ -72,13 +74,13 @@ fn renews(intent: &PlannedChange) -> bool {
     matches!(intent.action, Action::Create | Action::Replace) || intent.reasons.contains(&Reason::Incomplete)
 }
 
-/// Only a change that lists its objects, and creates none, is known to add nothing.
+/// Whether the change may create objects. Only a change that lists its objects, and creates none, is known not to.
 fn adds(intent: &PlannedChange) -> bool {
     let creates = intent.objects.iter().any(|change| change.action == Action::Create);
     renews(intent) || intent.deferred || intent.objects.is_empty() || creates
 }
 
-/// Whether edges that were inferred after the walk put some lookup's reading in doubt.
+/// Whether edges that were inferred after planning mean that some lookup's result can no longer be trusted.
 pub(super) fn doubts_a_reading(graph: &Graph, nodes: &[Planned], purposes: &[Purpose]) -> bool {
     let mut outlooks = vec![UpstreamChanges::default(); nodes.len()];
     graph.dag.sorted().into_iter().any(|node| {

@@ -1,4 +1,5 @@
-//! Decides each resource of the config, in dependency order and concurrently.
+//! Plans each resource of the config, concurrently and in dependency order. A "node" is the index of a resource in the
+//! graph, and a "fact" is a string that one resource provides and another requires.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,27 +19,31 @@ use crate::{Action, Diagnostic, Value, redact};
 
 const AT_ONCE: usize = 32;
 
+/// The result of planning one node.
 pub(crate) struct Planned {
     pub decision: Decision,
-    /// As far as they were known.
+    /// The inputs, as far as they were known at plan time.
     pub inputs: Value,
     pub facts: Facts,
-    /// What it was told that earlier steps bring.
+    /// The [`PlanRequest::changing_facts`] with which the node was planned.
     coming: Vec<String>,
-    /// It was told that an earlier step changes something.
+    /// The [`PlanRequest::has_upstream_changes`] with which the node was planned.
     pub(super) after_changes: bool,
 }
 
+/// How the run treats a node.
 pub(crate) enum Decision {
-    /// Its `when` is false.
+    /// The resource's `when` is false.
     Off,
-    /// It is skipped, or outside the targets.
+    /// The resource has `skip: true`, or is outside the targets.
     Leave,
-    /// It depends on a cluster that is out of reach.
+    /// The resource depends on an unreachable cluster.
     Blocked,
-    /// That node has the same identity, and stands for both.
+    /// The given node has the same identity, and manages the resource for both.
     Share(usize),
+    /// The resource is a lookup.
     Read(Sight),
+    /// The provider has planned the resource.
     Manage(Box<PlanResponse>),
 }
 
@@ -60,25 +65,26 @@ impl Planned {
     }
 }
 
-/// What a node's task needs to know of those before it.
+/// What the task that plans a node must know about the run and about the nodes before it.
 struct Situation {
     active: bool,
     prior: Option<egs_state::Resource>,
     displaced: Option<egs_state::Resource>,
     outlook: UpstreamChanges,
-    /// Something that it reads will give more during the apply.
+    /// Whether the node reads outputs that may become known during the apply.
     awaits_values: bool,
-    /// The node that owns its identity, and that node's inputs.
+    /// An earlier node that manages the same identity, and that node's inputs.
     owner: Option<(usize, Value)>,
-    /// What stands in its name now is removed first.
+    /// Whether the live resource is removed first, and then created again.
     renewed: bool,
     coming: Vec<String>,
     unverified: Vec<egs_state::Object>,
-    /// What an earlier walk decided.
+    /// The node's result from the previous walk.
     earlier: Planned,
 }
 
-/// `nodes` is empty, or an earlier walk's result, whose proposals are kept wherever the request is the same.
+/// Plans all nodes. `nodes` is empty or holds the previous walk's results, which are reused where the request is
+/// unchanged.
 pub(super) async fn walk(
     world: &Arc<EvalContext>,
     active: &[bool],
@@ -194,7 +200,8 @@ async fn decide(world: &EvalContext, node: usize, situation: Situation) -> Resul
     Ok(Planned { decision: Decision::Manage(Box::new(proposal)), inputs, facts, coming, after_changes })
 }
 
-/// Diffs are left alone. They are masked by field, and a hole where `postgres` stood would give that password away.
+/// Hides secrets in notes, effects and warnings. Diffs are left alone: they are masked by field, and masking each
+/// `postgres` in them would reveal that it is the password.
 fn scrub_prose(proposal: &mut PlanResponse, secrets: &Value) {
     let prose = proposal.intent.iter_mut().flat_map(|PlannedChange { notes, objects, effects, .. }| {
         let details = effects.iter_mut().map(|effect| &mut effect.detail);
@@ -205,7 +212,7 @@ fn scrub_prose(proposal: &mut PlanResponse, secrets: &Value) {
     }
 }
 
-/// Reads a lookup now if what it sees will still hold when the apply gets there, and else leaves it to the apply.
+/// Reads a lookup now if its result will still hold during the apply. Otherwise the lookup is deferred to the apply.
 async fn look(
     world: &EvalContext,
     node: usize,
@@ -234,7 +241,7 @@ async fn look(
     Ok(Planned { inputs: request.draft.inputs, facts, ..Planned::new(Decision::Read(sight)) })
 }
 
-/// A resource that this run does not plan speaks through its record.
+/// Takes the outputs and facts of a resource that this run does not plan from its state record.
 fn untouched(world: &EvalContext, node: usize, decision: Decision, prior: Option<egs_state::Resource>) -> Planned {
     let Some(record) = prior else { return Planned::new(decision) };
     let stored = Value::map(record.outputs.iter().map(|(name, value)| (name, value.into())));

@@ -1,4 +1,4 @@
-//! Recognises a secret when a cluster, a program or an API gives it back.
+//! Recognises a known secret when a cluster, a program or an API returns it.
 
 use std::collections::BTreeSet;
 
@@ -23,16 +23,17 @@ impl KnownSecrets {
         }
     }
 
-    /// Marks each leaf that holds a known secret, and each that its key calls a password.
+    /// Marks each leaf that contains a known secret, or whose key says that it is a password.
     pub fn mark(&self, value: &Value) -> Value {
         map_by_secrecy(&mark_passwords(value), |keys, _, leaf| {
-            // Plans show the names of objects, and other resources need them plain.
+            // Object names stay unmarked, since plans show them and other resources need them as plain text.
             let is_name = matches!(keys, [.., "metadata", "name" | "namespace"]);
             leaf.clone().secret_if(!is_name && leaf.to_text().is_some_and(|text| self.is_in(&text)))
         })
     }
 
-    /// Words in base64 are decoded, since a secret's own base64 does not show in that of a longer text.
+    /// Whether `text` contains a known secret. Base64 words are decoded, since a secret's own base64 need not appear in
+    /// that of a longer text.
     fn is_in(&self, text: &str) -> bool {
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"+/".contains(c));
         let mut decoded = words

@@ -7,18 +7,20 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use crate::mask::mask_urls;
 use crate::{Diagnostic, Value};
 
-/// A shorter secret counts only as a whole word: a hole in `kt-postgresql` would give `postgres` away.
+/// A secret shorter than this is masked only as a whole word, since masking part of `kt-postgresql` would reveal
+/// `postgres`.
 pub const DISTINCTIVE_LENGTH: usize = 12;
 
 const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
-/// Hides the secrets of `inputs`, plain, encoded or decoded, and the credentials of any URL, in a diagnostic's text.
+/// Hides the secrets of `inputs` (plain, encoded or decoded) and the credentials of any URL in a diagnostic's text.
 pub fn scrub(diagnostic: Diagnostic, inputs: &Value) -> Diagnostic {
     let mut forms = Vec::new();
     for secret in inputs.secret_texts() {
         forms.extend(encodings(&secret));
         forms.extend(secret.lines().filter(|line| line.len() >= DISTINCTIVE_LENGTH).map(str::to_owned));
-        // A schema's validator quotes it so, and so does YAML's parser once it has taken a sign for syntax.
+        // Schema validators quote a secret in these ways, and the YAML parser drops punctuation that it takes for
+        // syntax.
         forms.push(secret.replace('\\', "\\\\").replace('\'', "\\'"));
         forms.push(secret.replace('\'', "''"));
         forms.push(secret.trim_matches(|c: char| !c.is_alphanumeric()).to_owned());
@@ -29,7 +31,7 @@ pub fn scrub(diagnostic: Diagnostic, inputs: &Value) -> Diagnostic {
     diagnostic.map_text(|text| mask_urls(&forms.iter().fold(text.to_owned(), |text, form| hide(&text, form))))
 }
 
-/// The secret itself, and its spellings in base64, in JSON and in a URL.
+/// Returns the secret itself, its base64, JSON and URL encodings, and its decoded form if it is base64.
 pub(super) fn encodings(secret: &str) -> impl Iterator<Item = String> {
     let in_url = utf8_percent_encode(secret, ESCAPED_IN_URLS).to_string();
     let in_json = serde_json::Value::from(secret).to_string().trim_matches('"').to_owned();

@@ -3,7 +3,7 @@
 use crate::Value;
 use crate::mask::{Position, Secrecy};
 
-/// Hiding a shorter text wherever it stands would ruin messages, and would protect nothing.
+/// The minimum length of a secret. Masking every occurrence of a shorter text would ruin messages, and protect nothing.
 pub(super) const SHORTEST_SECRET: usize = 4;
 
 /// Replaces each leaf with the result of `change`, which is also given the keys that lead to the leaf.
@@ -40,12 +40,12 @@ fn walk<'a>(
     }
 }
 
-/// Marks all that may be secret. This suits digests and tracing, where one mark too many does no harm.
+/// Marks every leaf that may be secret. This suits digests and tracing, where a needless mark does no harm.
 pub fn mark_secrets(value: &Value) -> Value {
     map_by_secrecy(value, mark_unless_plain)
 }
 
-/// As [`mark_secrets`], under the rule with which existing states were digested.
+/// Like [`mark_secrets`], but under the older rule with which existing states were digested.
 pub fn mark_secrets_v1(value: &Value) -> Value {
     map_from(Position::v1(), value, mark_unless_plain)
 }
@@ -54,7 +54,8 @@ fn mark_unless_plain(_: &[&str], secrecy: Secrecy, leaf: &Value) -> Value {
     leaf.clone().secret_if(secrecy != Secrecy::Plain)
 }
 
-/// Marks only what is surely a password. This suits text that is then searched for, or that other resources read.
+/// Marks only the leaves that are surely passwords. This suits text that is then searched for, or that other resources
+/// read.
 pub fn mark_passwords(value: &Value) -> Value {
     map_by_secrecy(value, |keys, secrecy, leaf| {
         let text = || leaf.to_text().filter(|text| leaf.as_bool().is_none() && text.len() >= SHORTEST_SECRET);
@@ -68,7 +69,7 @@ pub fn mark_passwords(value: &Value) -> Value {
 
 /// Whether an entry such as `existingSecret: db-login` may hold the name of a Secret.
 fn may_name_a_secret(key: &str, text: &str) -> bool {
-    /// A key of 128 bits in hex is this long, and is also a valid name.
+    /// A 128-bit key in hex has this length, and would also be a valid name.
     const HEX_KEY_LENGTH: usize = 32;
     let key = key.to_lowercase();
     let is_name = text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c));

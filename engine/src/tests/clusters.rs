@@ -1,4 +1,4 @@
-//! Clusters that are out of reach, gone, renamed or someone else's.
+//! Tests of clusters that are unreachable, marked `gone`, renamed, or in use by another state.
 
 use super::stack::{FLEET, Stack, assert_says};
 

@@ -1,4 +1,4 @@
-//! The language: errors, vars, modules, `for_each` and `when`.
+//! Tests of the config language: errors, vars, modules, `for_each` and `when`.
 
 use std::fs;
 
@@ -8,7 +8,7 @@ use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_says, block_on};
 use crate::yaml::{self, Duplicates};
 use crate::{Source, outline};
 
-/// A stack in a folder that holds `files`.
+/// Returns a stack in a temporary folder that holds `files`.
 fn with_files(resources: &str, files: &[(&str, &str)]) -> (Stack, tempfile::TempDir) {
     let dir = tempfile::tempdir().unwrap();
     for (name, text) in files {

@@ -1,4 +1,5 @@
-//! What goes on, and what waits, while a step confirms its change.
+//! Tests of which steps run, and which wait, while a step confirms that its change stays healthy. In the fake provider,
+//! `confirms` names the object that must exist for the confirmation to pass.
 
 use super::stack::{ONE_CLUSTER, Stack, assert_says};
 

@@ -1,4 +1,5 @@
-//! What deletions mean for the resources that stay.
+//! Tests of what deletions do to the resources that remain. In the fake provider, an object whose name ends in `!` acts
+//! like a CRD.
 
 use super::clusters::PLATFORM;
 use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_says};

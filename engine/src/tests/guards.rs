@@ -1,4 +1,4 @@
-//! What stands between a plan and a loss, and replacing on request.
+//! Tests of `protect`, of the guard against data loss, and of `--replace`.
 
 use super::clusters::PLATFORM;
 use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_says};

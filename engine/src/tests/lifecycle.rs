@@ -1,4 +1,5 @@
-//! Each action, identity, guards, targets and implied resources.
+//! Tests of a resource's life: create, update, replace, move and delete, with shared identities, `protect`, targets and
+//! implied namespaces. A `?` after a change marks a preview, which is planned again during the apply.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! Small configs that stand for huge ones. Without its limit, each of these would fill the memory or never end.
+//! Tests of small configs that expand to huge ones. Without its limit, each would exhaust the memory or never finish.
 
 use std::fs;
 
@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::stack::{ONE_CLUSTER, Stack, assert_says};
 
-/// `v0` is `first`, and each later var is `step` with the one above in the place of `@`.
+/// Returns a stack whose var `v0` is `first`. Each later var is `step`, with `@` standing for the previous var.
 fn growing(first: &str, step: &str, count: usize, resources: &str) -> Stack {
     let later = (1..=count).map(|n| format!("  v{n}: {}\n", step.replace('@', &format!("vars.v{}", n - 1))));
     let head = format!("{ONE_CLUSTER}secrets: {{s: {{env: S}}}}\nvars:\n  v0: {first}\n{}", String::from_iter(later));

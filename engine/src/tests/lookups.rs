@@ -1,4 +1,5 @@
-//! When a lookup is read: at plan time if that can be believed, and else during the apply.
+//! Tests of when a lookup is read: at plan time if its result can be trusted, and otherwise during the apply. The fake
+//! provider's lookup type is `probe`. A `?` after a change marks a preview.
 
 use egs_state::Output;
 use serde_json::json;
@@ -6,7 +7,7 @@ use serde_json::json;
 use super::stack::{ONE_CLUSTER, Stack, assert_says};
 use crate::Value;
 
-/// A chart, a lookup of it with `keys`, and a reader of the lookup.
+/// Returns a stack with a chart, a lookup of its service with the extra `keys`, and a resource that reads the lookup.
 fn chain(keys: &str) -> Stack {
     let resources = "
   reader: {type: thing, value: '${{ resources.look.serial | default(0) }}'}

@@ -1,4 +1,4 @@
-//! The engine from config to apply, over a fake provider.
+//! Tests of the engine from config to apply, with a fake provider.
 
 mod clusters;
 mod config;

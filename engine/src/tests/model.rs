@@ -1,4 +1,4 @@
-//! Random configs, random edits of them, and what each should leave on the clusters.
+//! Generates random configs and random edits, and checks what each should leave on the fake clusters.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::stack::{FLEET, Stack};
 
-/// SplitMix64.
+/// The SplitMix64 random number generator.
 pub struct Random(pub u64);
 
 impl Random {
@@ -23,13 +23,14 @@ impl Random {
     }
 }
 
+/// How one resource depends on another.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Link {
     Needs,
     Reference,
-    /// Through a lookup with these keys.
+    /// The resource reads the other through a lookup with these extra keys.
     Lookup(&'static str),
-    /// A reference, and `remove_after`.
+    /// The resource reads the other, and also lists it in `remove_after`.
     Turned,
 }
 
@@ -45,6 +46,7 @@ const LINKS: [Link; 6] = [
 const CLUSTERS: [&str; 3] = ["hub", "east", "west"];
 const NAMESPACES: [Option<&str>; 3] = [None, Some("red"), Some("blue")];
 
+/// One resource of a random config.
 #[derive(Clone)]
 pub struct Item {
     id: usize,
@@ -55,12 +57,13 @@ pub struct Item {
     cluster: &'static str,
     namespace: Option<&'static str>,
     value: usize,
-    /// Ids of items before it.
+    /// The ids of the earlier items that this one depends on.
     links: Vec<(usize, Link)>,
 }
 
 impl Item {
-    /// A task has no identity to be followed by, so its object goes with its key.
+    /// Returns the object's name. A task has no identity by which a rename could be tracked, so its name follows its
+    /// key.
     fn bare_name(&self) -> String {
         format!("{}{}", self.type_name, if self.type_name == "task" { self.key } else { self.name })
     }
@@ -79,7 +82,7 @@ impl Item {
     }
 }
 
-/// Each item links only to those before it, so there is no cycle.
+/// A random config. Each item depends only on earlier ones, so there is no cycle.
 #[derive(Clone, Default)]
 pub struct Model {
     items: Vec<Item>,
@@ -149,7 +152,7 @@ impl Model {
         }
     }
 
-    /// Writes out the edges to lookups that planning would otherwise infer.
+    /// Gives each lookup an explicit `needs`, instead of the edge that planning would infer.
     pub fn name_all_edges(&mut self) {
         for (_, link) in self.items.iter_mut().flat_map(|item| &mut item.links) {
             if matches!(link, Link::Lookup(_)) {
@@ -158,7 +161,7 @@ impl Model {
         }
     }
 
-    /// First, then, and how they are linked.
+    /// Returns each prerequisite with its dependent and the kind of link.
     pub fn edges(&self) -> impl Iterator<Item = (&Item, &Item, Link)> {
         let find = |id: usize| self.items.iter().find(|item| item.id == id).unwrap();
         self.items.iter().flat_map(move |then| then.links.iter().map(move |(id, link)| (find(*id), then, *link)))
@@ -191,7 +194,7 @@ impl Model {
         stack.write(FLEET, &text);
     }
 
-    /// The clusters hold what the config says, with current values, and nothing else.
+    /// Asserts that the clusters hold what the config says, with current values, and nothing else.
     #[track_caller]
     pub fn assert_matches(&self, stack: &Stack) {
         let mut expected = BTreeSet::new();

@@ -1,4 +1,5 @@
-//! What runs when: scheduling, rollouts, preludes, failures, stops and the order of removal.
+//! Tests of the order of steps: scheduling, rollouts, early phases (the part of a step that runs ahead), failures,
+//! interrupts and removals.
 
 use super::clusters::{PLATFORM, WEST};
 use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_says};
@@ -17,6 +18,7 @@ fn addresses(tasks: &[Task]) -> Vec<&str> {
     addresses
 }
 
+/// Keeps the step for `name` running until `line` is in the log.
 fn gate(stack: &Stack, name: &str, line: &str) {
     stack.cloud.lock().gates.insert(name.into(), line.into());
 }

@@ -1,4 +1,6 @@
-//! What providers say beyond their own resource: probes, objections, ownership and effects.
+//! Tests of how one resource's plan depends on others: upstream changes, errors that an earlier step resolves,
+//! ownership and effects. In the fake provider, a resource restarts when an object in `watches` changes, and needs
+//! those in `expects`.
 
 use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_says};
 use crate::provider::{DiffLine, EffectKind};

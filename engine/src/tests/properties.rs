@@ -1,9 +1,9 @@
-//! What holds of every graph and every edit. `EGS_TEST_SEEDS` runs more of them.
+//! Property tests over random configs and edits. Set `EGS_TEST_SEEDS` to run more cases.
 
 use super::model::{Link, Model, Random};
 use super::stack::Stack;
 
-/// Runs `check` on an applied random stack for each seed, and names the seed that fails.
+/// Runs `check` on a random stack for each seed, and prints the seed that fails.
 pub(super) fn for_each_seed(seeds: u64, most: usize, check: impl Fn(&mut Random, &mut Model, &mut Stack)) {
     struct Witness(u64);
     impl Drop for Witness {

@@ -1,4 +1,4 @@
-//! What voids a saved plan, and what does not.
+//! Tests of what invalidates a saved plan, and what does not.
 
 use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_says};
 use crate::{Change, Diagnostic, Fingerprint, Value};
@@ -6,7 +6,7 @@ use crate::{Change, Diagnostic, Fingerprint, Value};
 const SECRETS: &str = "version: 1\nname: test\nclusters: {hub: {}}\nsecrets: {key: {env: FIRST}}\n";
 const READS_A_SECRET: &str = "\n  a: {type: thing, value: {login: '${{ secrets.key }}'}}\n  other: {type: thing}";
 
-/// As JSON, which is how it gets to the apply.
+/// A saved plan as JSON, the form in which it reaches the apply.
 struct Saved(String);
 
 impl Saved {

@@ -1,4 +1,4 @@
-//! Secrets reach the clusters, and neither the state nor any message.
+//! Tests that secrets reach the clusters, but neither the state nor any message.
 
 use egs_state::Output;
 use serde_json::json;
@@ -16,7 +16,7 @@ outputs:
 
 #[track_caller]
 fn assert_clean(text: &str) {
-    // The last is how the base64 of an issued token begins.
+    // The last entry is the start of an issued token in base64.
     for secret in ["planted-secret", "issued-token", "aXNzdWVkLXRva2Vu"] {
         assert!(!text.contains(secret), "{secret} in {text}");
     }

@@ -1,11 +1,12 @@
-//! Random graphs, each broken at every one of its writes: once by a failure there, and once by a crash.
+//! Applies random configs and interrupts each at every one of its writes, once by a failure and once by a crash.
 
 use super::fake::Fuse;
 use super::model::{Link, Model};
 use super::properties::for_each_seed;
 use super::stack::Stack;
 
-/// For each write of the stack's next apply: a copy of it after that write failed, and one after dying there.
+/// Returns two copies of the stack for each write of its next apply: one after that write failed, and one after a crash
+/// there.
 fn broken_runs(stack: &Stack) -> impl Iterator<Item = Stack> {
     let whole = stack.fork();
     whole.converge();
@@ -19,7 +20,7 @@ fn broken_runs(stack: &Stack) -> impl Iterator<Item = Stack> {
     })
 }
 
-/// If `then` is in the log, `first` is there before it.
+/// Asserts that if `then` is in the log, `first` comes before it.
 #[track_caller]
 fn assert_waits(log: &[String], first: String, then: String, stack: &Stack) {
     if let Some(at) = log.iter().position(|line| *line == then) {
@@ -27,7 +28,7 @@ fn assert_waits(log: &[String], first: String, then: String, stack: &Stack) {
     }
 }
 
-/// Nothing is begun while what it needs is being written, or has failed.
+/// Asserts that no step starts while a prerequisite is being written or has failed.
 fn assert_writes_in_order(model: &Model, stack: &Stack) {
     let log = stack.log();
     for (first, then, _) in model.edges().filter(|(first, _, _)| log.contains(&format!("writing {}", first.object()))) {
@@ -35,7 +36,7 @@ fn assert_writes_in_order(model: &Model, stack: &Stack) {
     }
 }
 
-/// `log` is of all the runs that it took to destroy the whole model.
+/// Asserts the order of the removals. `log` covers all the runs that it took to destroy the whole model.
 fn assert_removes_in_order(model: &Model, log: &[String], stack: &Stack) {
     let goes_first =
         |object: String| model.edges().any(|(first, _, link)| link == Link::Turned && first.object() == object);
@@ -57,7 +58,7 @@ fn assert_removes_in_order(model: &Model, log: &[String], stack: &Stack) {
 fn after_a_failure_or_a_crash_at_any_step_the_next_run_keeps_order_converges_and_orphans_nothing() {
     for_each_seed(30, 6, |random, model, stack| {
         stack.cloud.lock().vacates = true;
-        // A first install, an edit, or a destroy.
+        // The interrupted run is a first install, an edit or a destroy.
         let (is_edited, is_destroyed) = [(false, false), (true, false), (true, false), (false, true)][random.below(4)];
         if is_edited || is_destroyed {
             stack.converge();

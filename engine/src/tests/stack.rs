@@ -1,4 +1,4 @@
-//! A config, a state and fake clusters, driven as the command line would drive them.
+//! The test harness: a config, a state and fake clusters, driven as the command line would drive them.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -27,7 +27,7 @@ pub struct Stack {
     pub parallelism: Option<usize>,
     /// The address after whose step the user presses Ctrl-C.
     pub stop_after: Option<&'static str>,
-    /// What the last apply told of its progress.
+    /// The progress messages and warnings of the applies so far.
     pub told: Arc<Mutex<Vec<String>>>,
 }
 
@@ -36,7 +36,7 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
 }
 
 impl Stack {
-    /// `resources` is the indented text under that key, and may go on to other top keys.
+    /// Creates a stack. `resources` is the indented text under that key, and may continue with other top-level keys.
     pub fn new(head: &str, resources: &str) -> Stack {
         let mut stack = Stack::default();
         stack.write(head, resources);
@@ -62,7 +62,7 @@ impl Stack {
         self.options.targets = addresses.iter().map(|address| address.to_string()).collect();
     }
 
-    /// The same stack in a world of its own.
+    /// Returns an independent copy of the stack, with its own clusters and state.
     pub fn fork(&self) -> Stack {
         let fork = Stack { text: self.text.clone(), options: self.options.clone(), ..Stack::default() };
         *fork.cloud.lock() = self.cloud.lock().clone();
@@ -87,13 +87,14 @@ impl Stack {
         self.try_plan().unwrap_or_else(|errors| panic!("{errors:#?}\n{}", self.text))
     }
 
-    /// Why there is no plan, as `file:line: message (help)`.
+    /// Returns the errors of a plan that must fail, as `file:line: message (help)`.
     #[track_caller]
     pub fn errors(&self) -> Vec<String> {
         self.try_plan().err().expect("planning should fail").iter().map(|error| format!("{error:?}")).collect()
     }
 
-    /// The plan as sorted lines of action and address; a preview ends in `?`.
+    /// Returns the plan as sorted lines of action and address. A preview, which is planned again during the apply, ends
+    /// in `?`.
     #[track_caller]
     pub fn changes(&self) -> Vec<String> {
         let line = |change: &crate::Change| {
@@ -151,13 +152,14 @@ impl Stack {
         block_on(self.backend.read()).unwrap().into_iter().flat_map(|state| state.resources.into_keys()).collect()
     }
 
-    /// What exists, as `cluster:name`.
+    /// Returns all live objects, as `cluster:name`.
     pub fn objects(&self) -> Vec<String> {
         let contents = self.cloud.lock();
         let clusters = contents.clusters.iter();
         clusters.flat_map(|(cluster, held)| held.objects.keys().map(move |name| format!("{cluster}:{name}"))).collect()
     }
 
+    /// Returns the clusters that hold the stack record.
     pub fn claimed(&self) -> Vec<String> {
         let contents = self.cloud.lock();
         contents.clusters.iter().filter(|(_, held)| held.claim.is_some()).map(|(name, _)| name.clone()).collect()
@@ -168,7 +170,7 @@ impl Stack {
         self.cloud.get(cluster, name).map(|live| Value::reveal(&live.value)).expect("it should exist")
     }
 
-    /// What the last apply did to the clusters.
+    /// Returns what the last apply did to the clusters.
     pub fn log(&self) -> Vec<String> {
         self.cloud.lock().log.clone()
     }
@@ -204,7 +206,7 @@ impl Observer for Watcher {
     }
 }
 
-/// Makes writes to the state count towards the cloud's fuse.
+/// A state writer whose writes count towards the injected fault, and can fail by it.
 struct FusedWriter(Box<dyn Writer>, Cloud);
 
 impl FusedWriter {

@@ -6,6 +6,7 @@ use crate::{Address, Span};
 /// A part of a value that is not known yet.
 pub(crate) enum Pending {
     Unknown,
+    /// An error was already reported for this part.
     Invalid,
     Reference(Reference, Span),
     Call(Op, Vec<Value>, Span),
@@ -13,23 +14,25 @@ pub(crate) enum Pending {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Reference {
-    /// `vars`, `each` and so on; bound when the file is compiled.
+    /// A name such as `vars` or `each`, which is resolved at compile time.
     Name(String),
-    /// `resources.KEY`; bound when the file is compiled.
+    /// `resources.KEY`, which is resolved at compile time.
     Sibling(String),
+    /// The outputs of a resource.
     Outputs(Address),
     Secret(String),
+    /// The API server address of the named cluster.
     Server(String),
-    /// `self`, in `until`.
+    /// `self` in an `until`.
     Own,
-    /// `item`, in `map`.
+    /// `item` in a `map`.
     Item,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Op {
     Index,
-    /// Condition, then, else.
+    /// The arguments are the condition, the value if true, and the value if false.
     If,
     And,
     Or,
@@ -82,7 +85,7 @@ pub(crate) enum Function {
     Labelled,
     Length,
     Lower,
-    /// The evaluator does it, since its second argument is evaluated once for each item.
+    /// The evaluator implements `map` itself, since its second argument is evaluated once for each item.
     Map,
     Merge,
     /// A map literal: one `[key, value]` per argument.

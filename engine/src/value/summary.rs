@@ -1,16 +1,17 @@
-//! What is known of a value without walking it. Parts are shared, so a walk can take far longer than making it did.
+//! Caches a value's size, depth and flags. Values share their parts, so walking one can take far longer than building
+//! it did.
 
 use super::Pending;
 use super::{Data, Value};
 use crate::limits::VALUE_BYTES;
 
-/// An operation that waits holds its place in the file, too.
+/// The extra size of an operation that is not evaluated yet, which also stores its location in the file.
 const PENDING_BYTES: usize = 4 * VALUE_BYTES;
 
-/// The numbers saturate, far above the limits.
+/// The cached properties of a value. The numbers saturate far above the size limits.
 #[derive(Clone, Copy)]
 pub(super) struct Summary {
-    /// With every shared part counted each time.
+    /// The size, counting each shared part every time that it occurs.
     pub bytes: u32,
     pub depth: u8,
     pub has_secret: bool,
@@ -37,7 +38,7 @@ impl Summary {
         }
     }
 
-    /// With one more item or entry.
+    /// Returns the summary with one more item or entry.
     pub fn holding(self, key: &str, value: &Value) -> Summary {
         let part = value.summary.plus(key.len());
         Summary {

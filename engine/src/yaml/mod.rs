@@ -1,4 +1,4 @@
-//! YAML and JSON as a tree that remembers where each part stood.
+//! YAML and JSON as a tree that keeps the source location of each part.
 
 mod read;
 mod scalar;
@@ -15,7 +15,7 @@ pub use write::{quote, write};
 
 use crate::{Diagnostic, Span, Value};
 
-/// Cheap to clone.
+/// A YAML value with its location. It is cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Node {
     pub span: Span,
@@ -24,9 +24,9 @@ pub struct Node {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Kind {
-    /// Text in it may hold `${{ }}`.
+    /// A scalar whose text may contain `${{ }}` expressions.
     Scalar(Value),
-    /// Data that is taken as it is.
+    /// Data in which no expression is evaluated.
     Literal(Value),
     List(Arc<[Node]>),
     Map(Arc<[Entry]>),
@@ -40,12 +40,12 @@ pub struct Entry {
 }
 
 impl Node {
-    /// Data in which `${{ }}` is plain text.
+    /// Creates a node in which `${{ }}` is plain text.
     pub fn literal(value: impl Into<Value>, span: &Span) -> Node {
         Node { span: span.clone(), kind: Kind::Literal(value.into()) }
     }
 
-    /// The same, with each part at the place that it has in the first of `guides` to have it.
+    /// Like [`Node::literal`], but each part gets its location from the first of `guides` that has the same path.
     pub fn literal_like(value: &Value, guides: &[&Node], span: &Span) -> Node {
         let kind = if guides.is_empty() || value.children().next().is_none() || has_template_key(value) {
             Kind::Literal(value.clone())
@@ -67,7 +67,7 @@ impl Node {
         Node { span: span.clone(), kind }
     }
 
-    /// Text in which `${{ }}` is evaluated.
+    /// Creates a text node in which `${{ }}` is evaluated.
     pub fn template(text: &str, span: &Span) -> Node {
         Node { span: span.clone(), kind: Kind::Scalar(text.into()) }
     }
@@ -81,12 +81,12 @@ impl Node {
         Node { span: span.clone(), kind: Kind::Map(entries.into_iter().map(entry).collect()) }
     }
 
-    /// As Helm and kubectl turn it into JSON.
+    /// Converts the node to JSON as Helm and kubectl would.
     pub fn to_json_with_typed_keys(&self) -> serde_json::Value {
         self.with_typed_keys().to_value().reveal()
     }
 
-    /// As Helm and kubectl read it: a bare key is typed like a value, so `on` becomes `true`.
+    /// Returns the node as Helm and kubectl read it: an unquoted key is typed like a value, so `on` becomes `true`.
     pub fn with_typed_keys(&self) -> Node {
         let typed = |entry: &Entry| {
             let is_bare = entry.key_span.text() == entry.key;
@@ -104,7 +104,7 @@ impl Node {
         Node { span: self.span.clone(), kind }
     }
 
-    /// A copy in which the value of `key`, if it has one, is what `change` makes of it.
+    /// Returns a copy in which `change` is applied to the value of `key`, if there is one.
     pub(crate) fn with_entry(&self, key: &str, change: impl Fn(&Node) -> Node) -> Node {
         let changed = |entry: &Entry| match entry.key == key {
             true => Entry { value: change(&entry.value), ..entry.clone() },
@@ -142,12 +142,13 @@ impl Node {
         self.entries().iter().find(|entry| entry.key == key)
     }
 
-    /// A map's value for `key`, unless it is absent or null.
+    /// Returns a map's value for `key`, unless it is absent or null.
     pub fn get(&self, key: &str) -> Option<&Node> {
         self.entry(key).map(|entry| &entry.value).filter(|value| !value.is_null())
     }
 
-    /// The data, with no expression evaluated. An alias shares its anchor's value, so it takes no more memory.
+    /// Returns the data without evaluating expressions. An alias shares its anchor's value, so it takes no extra
+    /// memory.
     pub fn to_value(&self) -> Value {
         self.to_shared_value(&mut HashMap::new())
     }
@@ -168,7 +169,7 @@ impl Node {
         value
     }
 
-    /// Identifies a list or map that may stand in several places, as an anchor's does.
+    /// Returns an id for a list or map that may occur in several places, as an anchored one does.
     fn shared_id(&self) -> Option<usize> {
         match &self.kind {
             Kind::List(items) if Arc::strong_count(items) > 1 => Some(Arc::as_ptr(items).addr()),
@@ -177,7 +178,7 @@ impl Node {
         }
     }
 
-    /// Every key and every scalar that is text, with its place. An aliased list or map is visited once.
+    /// Returns every key and every text scalar with its location. An aliased list or map is visited once.
     pub(crate) fn texts(&self) -> Vec<(&str, &Span)> {
         let (mut texts, mut stack, mut seen) = (Vec::new(), vec![self], HashSet::new());
         while let Some(node) = stack.pop() {
@@ -194,7 +195,7 @@ impl Node {
         texts
     }
 
-    /// The place of the deepest part of `path` that is written out.
+    /// Returns the location of the deepest part of `path` that exists.
     pub(crate) fn locate(&self, path: &[String]) -> Option<&Span> {
         let (step, rest) = path.split_first()?;
         let (node, span) = match self.entry(step) {
@@ -205,7 +206,7 @@ impl Node {
         node.locate(rest).or(Some(span))
     }
 
-    /// The place of the first value that is this text.
+    /// Returns the location of the first value that equals `text`.
     pub(crate) fn find(&self, text: &str) -> Option<&Span> {
         match &self.kind {
             Kind::Scalar(value) | Kind::Literal(value) => (value.as_str() == Some(text)).then_some(&self.span),
@@ -214,7 +215,7 @@ impl Node {
         }
     }
 
-    /// Errors for a node that is not a map, or for its keys outside `known`. Null passes, as an empty map.
+    /// Returns an error if the node is not a map, and one for each key outside `known`. Null counts as an empty map.
     pub fn check_keys(&self, what: &str, known: &[&str]) -> Vec<Diagnostic> {
         let unknown = self.entries().iter().filter(|entry| !known.contains(&entry.key.as_str()));
         unknown
@@ -232,7 +233,7 @@ impl Node {
     }
 }
 
-/// No config can spell such a key.
+/// Whether a key contains `${{`, which a config cannot write as a key.
 fn has_template_key(value: &Value) -> bool {
     value.entries().any(|(key, _)| key.contains("${{"))
 }

@@ -1,4 +1,4 @@
-//! Builds the tree from the parser's events: anchors, merge keys, duplicates and limits.
+//! Builds a YAML tree from the parser's events, handling anchors, merge keys, duplicate keys and size limits.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,23 +11,23 @@ use indexmap::IndexMap;
 use super::{Entry, Kind, Node, scalar, syntax};
 use crate::{Diagnostic, Source, Span, Value};
 
-/// Counted with aliases expanded, so that a small file cannot stand for a huge one.
+/// The limits apply with aliases expanded, so that a small file cannot expand to a huge one.
 const MAX_NODES: usize = 4_000_000;
 const MAX_TEXT_BYTES: usize = 64 << 20;
 const MAX_DEPTH: usize = 128;
 
-/// What a key means when its map already has it.
+/// How to treat a key that occurs twice in a map.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Duplicates {
     Refuse,
-    /// For files that are not ours, which are read as Helm and kubectl read them in other ways too: a bare key is
-    /// typed like a value, and `<<` wins over the keys above it.
+    /// The last value wins. This is for third-party files, which also follow Helm and kubectl in other ways: an
+    /// unquoted key is typed like a value, and `<<` wins over the keys above it.
     LastWins,
 }
 
-/// Every document that is not empty.
+/// Parses all documents, and drops the empty ones.
 pub fn documents(source: &Arc<Source>, duplicates: Duplicates) -> Result<Vec<Node>, Diagnostic> {
-    // The parser would take it for the end, and drop the rest.
+    // The parser would treat a NUL as the end of the file, and drop the rest.
     if let Some(at) = source.text().find('\0') {
         let error = Diagnostic::error("invalid YAML: there is a NUL character here").at(&Span::new(source, at..at + 1));
         return Err(error.help("save the file as UTF-8 text"));
@@ -46,7 +46,7 @@ pub fn documents(source: &Arc<Source>, duplicates: Duplicates) -> Result<Vec<Nod
     }
 }
 
-/// The only document; null for an empty file.
+/// Parses a file with at most one document. An empty file gives null.
 pub fn single(source: &Arc<Source>, duplicates: Duplicates) -> Result<Node, Diagnostic> {
     let mut documents = documents(source, duplicates)?.into_iter();
     match (documents.next(), documents.next()) {
@@ -60,7 +60,7 @@ pub fn single(source: &Arc<Source>, duplicates: Duplicates) -> Result<Node, Diag
 #[derive(Clone, Copy, Default)]
 struct Size {
     nodes: usize,
-    /// In bytes.
+    /// The length of all scalars, in bytes.
     text: usize,
 }
 
@@ -77,7 +77,7 @@ struct Reader<'a> {
     anchors: HashMap<usize, Anchor>,
     size: Size,
     deepest: usize,
-    /// The offset up to which the text is known to be in order.
+    /// The offset up to which the text is known to be valid.
     sound: usize,
 }
 
@@ -86,7 +86,8 @@ impl<'a> Reader<'a> {
         match self.parser.next() {
             Some(Ok((event, span))) => {
                 let span = Span::new(self.source, self.offset(&span.start)..self.offset(&span.end));
-                // A quote that was left open is closed by the next one, and the trouble shows only after that.
+                // An unclosed quote is closed by the next one and fails only later, so a quoted scalar does not count
+                // as valid yet.
                 let is_quoted = matches!(event, Event::Scalar { .. }) && span.text().starts_with(['"', '\'']);
                 self.sound = self.sound.max(if is_quoted { span.range.start } else { span.range.end });
                 Ok((event, span))
@@ -174,7 +175,7 @@ impl<'a> Reader<'a> {
             if key.span.text() == "<<" {
                 let sources = merge_sources(&value)?.iter();
                 match self.duplicates {
-                    // Of two `<<` the later wins, as in Helm.
+                    // If a map has two `<<` keys, the later one wins, as in Helm.
                     Duplicates::Refuse => inherited.push(Vec::from_iter(sources.flat_map(Node::entries).cloned())),
                     Duplicates::LastWins => {
                         entries.extend(sources.rev().flat_map(Node::entries).map(|it| (it.key.clone(), it.clone())))

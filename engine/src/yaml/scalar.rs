@@ -1,4 +1,4 @@
-//! The type of an unquoted scalar, by the YAML 1.1 rules that Helm and kubectl follow.
+//! Infers the type of an unquoted scalar, by the YAML 1.1 rules that Helm and kubectl follow.
 
 use serde_json::{Number, Value as Json};
 
@@ -17,7 +17,7 @@ pub(crate) fn plain(text: &str) -> Value {
     }
 }
 
-/// The text that Helm makes of a key that is a boolean or a number.
+/// Returns the text to which Helm converts a key that is a boolean or a number.
 pub(super) fn key(value: &Value) -> Option<String> {
     match value.reveal() {
         Json::Number(number) if number.is_f64() => Some(as_go_prints(number.as_f64()? as f32)),

@@ -1,4 +1,4 @@
-//! From the place where the parser gave up to the mistake, which may be many lines above.
+//! Explains a YAML syntax error by finding the actual mistake, which may be many lines above where the parser failed.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use crate::{Diagnostic, Source, Span};
 
 const NO_BREAK_SPACE: char = '\u{a0}';
 
-/// The parser complained `at` that offset, and had found nothing wrong before `sound`.
+/// Returns the diagnostic for a parser error at offset `at`. The parser found nothing wrong before `valid_until`.
 pub(super) fn explain(source: &Arc<Source>, complaint: &str, sound: usize, at: usize) -> Diagnostic {
     let text = source.text();
     let (sound, at) = (text.floor_char_boundary(sound.min(at)), text.floor_char_boundary(at));
@@ -16,7 +16,7 @@ pub(super) fn explain(source: &Arc<Source>, complaint: &str, sound: usize, at: u
         return error("this quote is not closed", quote).help("add the closing quote");
     }
     let (start, end) = (line_start(text, at), line_end(text, at));
-    // Of a tab below a value, the parser complains where that value begins.
+    // For a tab below a value, the parser reports the offset at which that value starts.
     let reach = if complaint.ends_with("found a tab") { text.len() } else { end };
     let is_json = text.trim_start().starts_with('{');
     if let Some(tab) = indenting_tab(text, line_start(text, sound), reach, start).filter(|_| !is_json) {
@@ -46,7 +46,8 @@ fn line_end(text: &str, at: usize) -> usize {
     text[at..].find(['\r', '\n']).map_or(text.len(), |newline| at + newline)
 }
 
-/// On the line that begins at `last` or, since such a line can pass for more of the value above, one after `from`.
+/// Finds a tab in the indentation of a line after `from`, or of the line at `last`. Earlier lines are searched because
+/// the parser can take such a line for a continuation of the value above.
 fn indenting_tab(text: &str, from: usize, to: usize, last: usize) -> Option<usize> {
     let later_lines = text[from..to].match_indices('\n').map(|(newline, _)| from + newline + 1);
     later_lines.chain([last]).find_map(|start| {
@@ -56,7 +57,8 @@ fn indenting_tab(text: &str, from: usize, to: usize, last: usize) -> Option<usiz
     })
 }
 
-/// The first quote in `from..=to` that opens a value, runs past its line, and does not end as a value does.
+/// Finds the first quote in `from..=to` that opens a value, runs past its line, and is not closed where a value can
+/// end.
 fn unclosed_quote(text: &str, from: usize, to: usize) -> Option<usize> {
     let bytes = text.as_bytes();
     let (mut at, mut value_may_start) = (from, true);
@@ -75,7 +77,7 @@ fn unclosed_quote(text: &str, from: usize, to: usize) -> Option<usize> {
                 (at, value_may_start) = (close, false);
             }
             b'#' if at == 0 || bytes[at - 1].is_ascii_whitespace() => at = line_end(text, at) - 1,
-            // An anchor or a tag, which the value follows.
+            // An anchor or a tag is skipped, since the value follows it.
             b'&' | b'!' if value_may_start => at += bytes[at..].iter().position(u8::is_ascii_whitespace)? - 1,
             b' ' | b'\t' => {}
             other => value_may_start = b":-[{,\r\n".contains(&other),
@@ -111,7 +113,7 @@ mod tests {
         single(&Source::new("f", text), Duplicates::Refuse).err()
     }
 
-    /// Harms each line in turn, and counts the harms that made an error.
+    /// Breaks each line in turn, checks that any error points at that line, and returns the number of errors.
     fn assert_found_at_its_line(harm: impl Fn(&str) -> Option<String>, words: &str) -> usize {
         let mut found = 0;
         for (sample, newline) in SAMPLES.into_iter().flat_map(|sample| [(sample, "\n"), (sample, "\r\n")]) {

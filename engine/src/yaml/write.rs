@@ -1,13 +1,13 @@
-//! A tree as the text of a config that reads back the same.
+//! Writes a YAML tree as the text of a config that parses back to the same data.
 
 use super::{Kind, Node, has_template_key, scalar};
 use crate::{Span, Value};
 
-/// Is shown each leaf of the data with its path, and may give a text, with expressions, to stand for it. It must for a
-/// secret, and for a map: that is one with a key that no config can spell.
+/// A callback that gets each literal leaf with its path, and may return text with expressions to write instead. It must
+/// do so for a secret, and for a map, which is passed only if it has a key that a config cannot write.
 type Hide<'a> = dyn FnMut(&[String], &Value, &Span) -> Option<String> + 'a;
 
-/// `root` must be a map.
+/// Returns `root`, which must be a map, as YAML.
 pub fn write(root: &Node, hide: &mut Hide<'_>) -> String {
     let mut text = String::new();
     for (key, value) in spelt(root, &mut Vec::new(), hide).entries() {
@@ -16,7 +16,7 @@ pub fn write(root: &Node, hide: &mut Hide<'_>) -> String {
     text
 }
 
-/// The user's text as one value of a config, also within `{…}` or `[…]`.
+/// Quotes `text` as one value of a config. The result is also valid inside `{…}` or `[…]`.
 pub fn quote(text: &str) -> String {
     let is_word = text.chars().all(|character| character.is_ascii_alphanumeric() || "-_./".contains(character));
     if is_word && is_plain(text) { text.to_owned() } else { quoted(&inert(text)) }
@@ -26,7 +26,7 @@ fn inert(text: &str) -> String {
     text.replace("${{", "${{ '${{' }}")
 }
 
-/// Each text in the result is as a config would have it.
+/// Returns the node's data with each text as a config must write it: escaped, or replaced by `hide`.
 fn spelt(node: &Node, path: &mut Vec<String>, hide: &mut Hide<'_>) -> Value {
     let mut child = |step: String, child: &Node| {
         path.push(step);
@@ -52,13 +52,13 @@ fn spelt(node: &Node, path: &mut Vec<String>, hide: &mut Hide<'_>) -> Value {
 }
 
 fn entry(text: &mut String, depth: usize, key: &str, value: &Value) {
-    // A plain key may not be long.
+    // YAML limits the length of an unquoted key.
     let is_bare = is_plain(key) && key.len() < 128;
     *text += &format!("{:depth$}{}:", "", if is_bare { key.to_owned() } else { quoted(key) });
     after_its_mark(text, depth + 2, value);
 }
 
-/// Goes on from a `key:` or a `-`. Further lines are indented by `depth`.
+/// Writes the value that follows a `key:` or a `-`. Further lines are indented by `depth`.
 fn after_its_mark(text: &mut String, depth: usize, value: &Value) {
     if value.children().next().is_none() {
         *text += &format!(" {}\n", leaf(value, depth));

@@ -9,7 +9,7 @@ use crate::expr::{self, Reference};
 use crate::{Address, Diagnostic};
 
 impl Expander<'_> {
-    /// The resources that `needs` or `remove_after` lists: by name, or as whatever an expression reads.
+    /// Returns the resources that the item lists under `key`, either by name or by reading them in an expression.
     pub(super) fn listed(
         &mut self,
         item: &Item,

@@ -1,4 +1,4 @@
-//! Expands an item into its instances, in the batches of its `rollout`.
+//! Expands an entry under `resources` into its `for_each` instances, in the batches of its `rollout`.
 
 use std::collections::HashSet;
 
@@ -11,7 +11,7 @@ use crate::yaml::Node;
 use crate::{Address, Diagnostic, Value};
 
 impl Expander<'_> {
-    /// What `resources.KEY` gives for this item.
+    /// Expands the item, and returns the value of `resources.KEY` for it.
     pub(super) fn item(&mut self, item: &Item, frame: &Frame, scope: &Scope, siblings: &Siblings) -> Value {
         let (node, key) = (&item.entry.value, &item.entry.key);
         let address = Address::child(frame.address.as_ref(), key);
@@ -69,7 +69,7 @@ impl Expander<'_> {
     }
 }
 
-/// The keys and values of a `for_each`.
+/// Returns the keys and values of a `for_each`.
 fn instances(each: &Value) -> Result<Vec<(String, Value)>, Diagnostic> {
     if each.is_map() {
         return Ok(each.entries().map(|(key, value)| (key.to_owned(), value.clone())).collect());

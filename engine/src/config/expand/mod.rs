@@ -1,4 +1,5 @@
-//! Walks a config's items, applies `when` and the keys that modules pass down, and collects the resources.
+//! Expands the entries under `resources` (the items) into a flat list of resources. It evaluates `when`, and passes
+//! keys such as `cluster` and `needs` down from modules to their resources.
 
 mod dependencies;
 mod for_each;
@@ -52,6 +53,7 @@ pub(super) fn expand(
         errors,
         modules: HashMap::new(),
         open: Vec::new(),
+        /// The addresses that are in use.
         taken: IndexSet::new(),
         protections: Vec::new(),
         resources: Vec::new(),
@@ -70,14 +72,14 @@ pub(super) fn expand(
     Expansion { resources, outputs, protections: expander.protections }
 }
 
-/// The file being expanded, and what it inherits.
+/// The file that is being expanded, and what it inherits from its module call.
 struct Frame {
     address: Option<Address>,
     dir: PathBuf,
     meta: Meta,
-    /// Inside a built-in module: the user's resource that led here.
+    /// Inside a built-in module, the call in the user's file that led here.
     call: Option<Entry>,
-    /// The name of the file, if it is a built-in module.
+    /// The module's name, if the file is a built-in module.
     built_in: Option<&'static str>,
 }
 
@@ -88,9 +90,9 @@ struct Expander<'a> {
     state_only: bool,
     provider: &'a dyn Provider,
     errors: &'a mut Vec<Diagnostic>,
-    /// Each module with the errors in its file, which are reported wherever it is used.
+    /// The loaded modules, each with the errors in its file, which are reported wherever the module is called.
     modules: HashMap<PathBuf, (Rc<Module>, Vec<Diagnostic>)>,
-    /// The modules being expanded, outermost first.
+    /// The modules that are being expanded, outermost first.
     open: Vec<PathBuf>,
     taken: IndexSet<Address>,
     resources: Vec<Resource>,
@@ -98,7 +100,7 @@ struct Expander<'a> {
     protections: Vec<Protection>,
 }
 
-/// The lengths of an expander's lists, so that what was expanded after this point can be undone.
+/// The lengths of an expander's lists, so that whatever is expanded after this point can be undone.
 struct Checkpoint {
     errors: usize,
     taken: usize,
@@ -112,7 +114,7 @@ impl<'a> Expander<'a> {
         Checkpoint { errors, taken, resources: self.resources.len(), uses: self.uses.len() }
     }
 
-    /// Returns the resources that it has dropped.
+    /// Undoes the expansion since the checkpoint, and returns the dropped resources.
     fn roll_back(&mut self, to: Checkpoint) -> Vec<Resource> {
         self.errors.truncate(to.errors);
         self.taken.truncate(to.taken);
@@ -160,7 +162,7 @@ impl<'a> Expander<'a> {
         }
     }
 
-    /// Whether a limit has been met, or would be by `more` instances.
+    /// Whether a limit has been hit, or would be hit by `more` instances.
     fn must_stop(&self, more: usize, item: &Item, frame: &Frame) -> bool {
         let (budget, at) = (&self.head.scope.budget, &frame.call.as_ref().unwrap_or(&item.entry).key_span);
         if self.taken.len() + more > MAX_INSTANCES {
@@ -170,8 +172,8 @@ impl<'a> Expander<'a> {
         budget.stops_at(at) || self.errors.len() >= MAX_ERRORS
     }
 
-    /// Remembers that `address` is protected, if it is. A `protect` that cannot be evaluated here, as one that reads
-    /// `each` outside an instance, does not count.
+    /// Records `address` if it has `protect: true`. A `protect` that cannot be evaluated here, such as one that reads
+    /// `each` outside an instance, is ignored.
     fn note_protection(&mut self, item: &Item, address: &Address, meta: &Meta, frame: &Frame, scope: &Scope) {
         let own = scope.fixed(&item.entry.value, "protect", Shape::Bool, &mut Vec::new());
         if meta.protect || own.as_bool() == Some(true) {
@@ -180,8 +182,8 @@ impl<'a> Expander<'a> {
         }
     }
 
-    /// Finds what is protected in an instance that is switched off. A module's file may protect its own resources,
-    /// so it is expanded and dropped again. Its errors are dropped too, since it need not be in working order.
+    /// Records what is protected in an instance whose `when` is false. A module's file may protect its own resources,
+    /// so it is expanded and then rolled back. Its errors are dropped too, since a disabled module need not be valid.
     fn switch_off(&mut self, item: &Item, address: Address, meta: Meta, frame: &Frame, loader: &Loader) {
         self.note_protection(item, &address, &meta, frame, loader.scope);
         let Some(ItemKind::Module(kind @ ModuleSource::File { .. })) = &item.kind else { return };
@@ -196,7 +198,8 @@ impl<'a> Expander<'a> {
         }
     }
 
-    /// What a reference to this one instance gives; null if it is switched off.
+    /// Expands one instance, and returns the value of a reference to it. That value is null if the instance is
+    /// disabled.
     fn instance(
         &mut self,
         item: &Item,

@@ -1,4 +1,4 @@
-//! Loads a module, binds its inputs and expands its body.
+//! Expands a module call: loads the module, checks its inputs and expands its resources.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -75,13 +75,13 @@ impl Expander<'_> {
         }
         Ok(match () {
             () if self.must_stop(0, item, frame) => Value::invalid(),
-            // Its resources may yet be dropped, so nothing can read them.
+            // A fallback's resources may still be dropped in favour of another call, so nothing may read its outputs.
             () if is_fallback => Value::NULL,
             () => Value::map(outputs),
         })
     }
 
-    /// Where a module is that a file in `dir` names.
+    /// Resolves the path of a module that is called from a file in `dir`.
     fn locate(&self, dir: &Path, path: &str) -> PathBuf {
         crate::config::locate(dir, self.provider.home().as_deref(), path)
     }
@@ -112,7 +112,7 @@ impl Expander<'_> {
     }
 }
 
-/// An error from inside a built-in module, at the user's call of it.
+/// Moves an error from inside a built-in module to the user's call of that module.
 fn relocated(error: Diagnostic, call: &Entry) -> Diagnostic {
     if error.span().is_some_and(Span::is_built_in) {
         error.at(&call.key_span).within(format!("in `{}`", call.key))

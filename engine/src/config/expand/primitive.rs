@@ -1,4 +1,5 @@
-//! Binds the inputs of one instance of a primitive type, and adds it as a resource.
+//! Evaluates the inputs of one instance of a primitive type (one that the provider implements, unlike a module), and
+//! adds it as a resource.
 
 use super::{Expander, Frame};
 use crate::config::body::Item;

@@ -1,4 +1,4 @@
-//! Clusters that are maps of names to values, with a log of what was done to them and ways to make that fail.
+//! Fake clusters, each a map of names to values, with a log of all operations and ways to make them fail.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -6,47 +6,49 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use crate::provider::StackRecord;
 use crate::{Diagnostic, Value};
 
+/// A shared handle to all fake clusters.
 #[derive(Clone, Default)]
 pub struct Cloud(Arc<Mutex<Contents>>);
 
 #[derive(Clone, Default)]
 pub struct Contents {
-    /// By context.
+    /// The clusters, by context.
     pub clusters: BTreeMap<String, FakeCluster>,
     pub unreachable: BTreeSet<String>,
     pub log: Vec<String>,
-    /// Names whose steps fail.
+    /// The names of the objects whose steps fail.
     pub failing: BTreeSet<String>,
-    /// Names whose steps last until a line is in the log.
+    /// For an object's name, the line that must be in the log before its step can finish.
     pub gates: BTreeMap<String, String>,
-    /// Whether removals have preludes.
+    /// Whether some removals have an early phase, which runs before their dependents are removed.
     pub vacates: bool,
     pub fuse: Option<Fuse>,
+    /// The number of writes so far.
     pub ticks: usize,
     pub serials: u64,
-    /// Shuffles how long steps take.
+    /// The seed that varies how long steps take.
     pub seed: usize,
 }
 
 #[derive(Clone, Default)]
 pub struct FakeCluster {
     pub claim: Option<StackRecord>,
-    /// A namespace is `name/`, and what lives in it `name/thing`.
+    /// The objects by name. A namespace is named `name/`, and an object in it `name/thing`.
     pub objects: BTreeMap<String, Live>,
 }
 
 #[derive(Clone)]
 pub struct Live {
     pub value: Value,
-    /// New with each creation.
+    /// A number that changes each time the object is created, like a UID.
     pub serial: u64,
 }
 
-/// Counted in writes, to a cluster or to the state.
+/// A failure to inject at the nth write, to a cluster or to the state.
 #[derive(Clone, Copy, Debug)]
 pub enum Fuse {
     FailAt(usize),
-    /// Nothing has any effect from then on, as after `kill -9`.
+    /// This write and all later ones fail, as after `kill -9`.
     DieAt(usize),
 }
 
@@ -55,6 +57,7 @@ impl Cloud {
         self.0.lock().unwrap()
     }
 
+    /// Counts a write, and fails if a fault is due.
     pub fn tick(&self) -> Result<(), Diagnostic> {
         let mut contents = self.lock();
         contents.ticks += 1;
@@ -93,7 +96,7 @@ impl Cloud {
         Ok(())
     }
 
-    /// Lets other steps run for a while, and then until the name's gate opens.
+    /// Lets other steps run for a while, and then until the log has the line that `gates` lists for `name`.
     pub async fn work_on(&self, name: &str) -> Result<(), Diagnostic> {
         let turns = name.bytes().fold(self.lock().seed, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into())) % 5;
         for turn in 0..1000 {

@@ -1,5 +1,6 @@
-//! A provider of five types: `thing` (like a chart), `bundle` (like a manifest, whose identity may change), `task`
-//! (like a command, with no identity), `space` (a namespace) and `probe` (a lookup).
+//! A fake provider with five types: `thing` (like a chart), `bundle` (like a manifest, whose identity may change),
+//! `task` (like a command, with no identity), `space` (a namespace) and `probe` (a lookup). The facts that a resource
+//! provides and requires are just object names.
 
 mod cloud;
 mod site;
@@ -23,18 +24,19 @@ const OWNING: &[Field] = &[
     NAMESPACE,
     VALUE,
     Field::new("replicas", Shape::Count),
-    // More objects that it owns: made with it, or by its prelude.
+    // These list more objects that the resource owns, which its main step or its early phase creates.
     Field::new("parts", NAMES),
     Field::new("early", NAMES),
-    // Those of `parts` that it makes at once.
+    // The step creates these `parts` as soon as it starts.
     Field::new("midway", NAMES),
     Field::new("requires", NAMES),
-    // Its confirmation waits for this object, which a later step may create.
+    // The step's confirmation waits for this object, which a later step may create.
     Field::new("confirms", Shape::Text),
-    // Others' objects that it restarts for, and that it objects to unless they exist or are coming.
+    // The resource restarts when an object in `watches` changes. Its plan fails unless each object in `expects` exists
+    // or is created by an earlier step.
     Field::new("watches", NAMES),
     Field::new("expects", NAMES),
-    // Those of `parts` that no other resource may have, that a change replaces, and that hold data.
+    // These list the `parts` that no other resource may own, that a change replaces, and that hold data.
     Field::new("owns", NAMES),
     Field::new("immutable", NAMES),
     Field::new("volumes", NAMES),
@@ -64,7 +66,7 @@ fn object_name(draft: &ResourceConfig) -> String {
     if draft.type_name == "space" { format!("{name}/") } else { namespace(draft).unwrap_or_default() + name }
 }
 
-/// Like a chart's, these are known only once it is planned.
+/// Returns the facts that, like a chart's, are known only once the resource is planned.
 fn planned_facts(draft: &ResourceConfig) -> Facts {
     let early: Vec<String> = texts(draft.inputs.get("early")).collect();
     Facts {

@@ -1,4 +1,4 @@
-//! Planning and changing one fake cluster.
+//! Plans and applies resources on one fake cluster.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -27,7 +27,8 @@ fn object(name: &str) -> Object {
 }
 
 fn change(action: Action, name: &str) -> ObjectChange {
-    // A name that ends in `!` is like a chart's CRD: it holds what requires it, and nobody can take it over.
+    // A name that ends in `!` is like a chart's CRD: deleting it destroys what requires it, and no other resource can
+    // take it over.
     let is_container = name.ends_with('!');
     ObjectChange {
         holds_data: name.ends_with('/'),
@@ -37,7 +38,7 @@ fn change(action: Action, name: &str) -> ObjectChange {
     }
 }
 
-/// Masked by field, as `Debug` does it.
+/// Returns the diff of `value`. Its `Debug` format masks the secret fields.
 fn diff(live: Option<&Live>, value: &Value) -> Vec<FieldChange> {
     let old = live.map(|live| DiffLine::Removed(format!("{:?}", live.value)));
     let lines = old.into_iter().chain([DiffLine::Added(format!("{value:?}"))]).collect();
@@ -143,7 +144,7 @@ impl ClusterHandle for FakeSite {
         let objects: BTreeSet<&Object> = held.iter().copied().chain(&memory.objects).collect();
         Ok(PlanResponse {
             intent,
-            // Like a chart's revision, what a restart gives is known only afterwards.
+            // Like a chart's revision, the outputs after a restart are known only after apply.
             outputs: outputs(draft, live.as_ref().filter(|_| restarts.is_empty())).with("value", value.clone()),
             memory: (!is_foreign).then(|| ProviderData { objects: ordered(&memory, objects), ..memory.clone() }),
             facts,
@@ -193,7 +194,7 @@ impl ClusterHandle for FakeSite {
     }
 }
 
-/// The wanted objects first, and then those that have yet to go.
+/// Returns the desired objects, followed by those that are still to be deleted.
 fn ordered(wanted: &ProviderData, all: BTreeSet<&Object>) -> Vec<Object> {
     wanted.objects.iter().chain(all.into_iter().filter(|object| !wanted.objects.contains(object))).cloned().collect()
 }
