@@ -53,7 +53,6 @@ pub(super) fn expand(
         errors,
         modules: HashMap::new(),
         open: Vec::new(),
-        /// The addresses that are in use.
         taken: IndexSet::new(),
         protections: Vec::new(),
         resources: Vec::new(),
@@ -94,6 +93,7 @@ struct Expander<'a> {
     modules: HashMap<PathBuf, (Rc<Module>, Vec<Diagnostic>)>,
     /// The modules that are being expanded, outermost first.
     open: Vec<PathBuf>,
+    /// The addresses that are in use.
     taken: IndexSet<Address>,
     resources: Vec<Resource>,
     uses: Vec<Use>,
