@@ -1,4 +1,5 @@
-//! The entry points of `fuzz/`. Each takes any bytes, and may refuse them, but must neither panic nor hang.
+//! The fuzz targets that the `fuzz/` crate runs. Each target takes arbitrary bytes and may reject them, but must not
+//! panic or hang.
 
 mod config;
 mod stored;
@@ -21,10 +22,10 @@ pub fn target(name: &str) -> Option<Target> {
     TARGETS.iter().find(|(known, _)| *known == name).map(|(_, target)| *target)
 }
 
-/// The only folder whose files an input gets to name.
+/// The only folder whose files a fuzz input may refer to.
 const DEMO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/demo");
 
-/// Refuses text that may hold a path to anywhere else, such as a device that never ends.
+/// Rejects text that may contain a path outside [`DEMO`], such as an endless device file.
 fn stays_inside(text: &str) -> Result<(), Diagnostic> {
     let text = text.replace("://", "");
     let is_rooted = |(at, _)| !text[..at].ends_with(|before: char| before.is_alphanumeric() || before == '.');

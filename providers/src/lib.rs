@@ -1,6 +1,6 @@
-//! The resource types of egs, on Kubernetes and Helm.
+//! The resource types of egs, implemented on Kubernetes and Helm.
 //!
-//! A module imports only those that `docs/architecture.md` lists before it.
+//! The modules are layered: each imports only the modules that `docs/architecture.md` lists before it.
 
 pub mod avesha;
 mod backend;

@@ -1,4 +1,7 @@
-//! The engine's provider: it hands each resource to its type, and connects to clusters.
+//! Implements the engine's `Provider` trait, which dispatches each resource to its type and connects to clusters. This
+//! is also the CLI's entry point to the crate.
+//!
+//! A *pin* is the version and digest that `egs.lock` records for a remote chart or manifest.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -41,7 +44,7 @@ const MODULES: [(&str, &str); 17] = [
     ("kkp", include_str!("../modules/kkp.yaml")),
 ];
 
-/// The resource types, on Kubernetes and Helm.
+/// The provider of all resource types.
 #[derive(Clone)]
 pub struct Kubernetes(Arc<RunContext>);
 
@@ -55,63 +58,68 @@ impl Kubernetes {
         Kubernetes(Arc::new(RunContext::new(settings, extensions)))
     }
 
-    /// Says where the state is, and so where the key of resources that have no cluster is.
+    /// Tells the provider where the state is stored. The stack's encryption key for resources without a cluster is
+    /// stored there too.
     pub fn use_storage(&self, storage: &Storage) {
         self.0.storage.get_or_init(|| storage.clone());
     }
 
-    /// `None` for local state. Nothing is reached until the backend is used.
+    /// Returns the backend for shared state, or `None` for local state. No connection is made until the backend is
+    /// used.
     pub fn shared_backend(&self, stack: &str, storage: &Storage) -> Option<Arc<dyn Backend>> {
         backend::shared(&self.0.settings, stack, storage)
     }
 
-    /// For a state that moves: takes along the key of resources that have no cluster.
+    /// Copies the stack's key for resources without a cluster, when the state moves to another backend.
     pub async fn copy_key(&self, stack: &str, from: &Storage, to: &Storage) -> Result<(), Diagnostic> {
         let Some(claim) = KeyStore::of(&self.0.settings, stack, from).await?.read().await? else { return Ok(()) };
         KeyStore::of(&self.0.settings, stack, to).await?.write(stack, &claim).await
     }
 
-    /// Holds remote charts and manifests to what `egs.lock` has for this stack.
+    /// Loads this stack's pins from `egs.lock`. Remote charts and manifests must match them from then on.
     pub fn read_pins(&self, stack: &str) -> Result<(), Diagnostic> {
         self.0.lock.read(stack)
     }
 
-    /// From now on, what is fetched without a pin gets one in `egs.lock`, and not just for this run.
+    /// Makes later downloads that have no pin save one to `egs.lock`, instead of pinning only for this run.
     pub fn save_new_pins(&self) {
         self.0.lock.save_new_pins();
     }
 
-    /// Pins and caches all that the config fetches, and drops the pins that it does not use. `upgrade` moves them too.
+    /// Pins and caches everything that the config downloads, and drops unused pins. With `upgrade`, existing pins are
+    /// updated too.
     pub async fn refresh_pins(&self, config: &Config, upgrade: bool) -> Result<Refreshed, Vec<Diagnostic>> {
         resource::refresh(&self.0, config, self, upgrade).await
     }
 
-    /// Writes the stack's pins and their content, which must be in the cache, into one file. Gives their number.
+    /// Writes the stack's pins and their content, which must be in the cache, to one bundle file. Returns the number of
+    /// pins.
     pub async fn pack(&self, out: &Path) -> Result<usize, Diagnostic> {
         self.0.lock.pack(out).await
     }
 
-    /// Fills the cache from such a file.
+    /// Fills the cache from a bundle that [`Kubernetes::pack`] wrote.
     pub async fn unpack(&self, bundle: &Path) -> Result<Unpacked, Diagnostic> {
         self.0.lock.unpack(bundle).await
     }
 
-    /// The contexts of the default kubeconfig.
+    /// Returns the contexts of the default kubeconfig.
     pub fn contexts(&self) -> Result<Vec<String>, Diagnostic> {
         Access::contexts(&self.0.settings)
     }
 
-    /// One side of an offline comparison: this provider's config, in the repository at `root`.
+    /// Returns one side of an offline comparison between two Git revisions: this provider's config, in the repository
+    /// at `root`.
     pub fn checkout<'a>(&'a self, root: &'a Path) -> Checkout<'a> {
         Checkout { root, run: &self.0 }
     }
 
-    /// Whether the resources in the state exist and are ready.
+    /// Checks whether the resources in the state exist and are healthy.
     pub async fn status(&self, config: &Config, state: &State) -> Status {
         inspect::status(&self.0, &Egs, config, state).await
     }
 
-    /// Whether the clusters can take what the plan would install.
+    /// Checks whether the clusters can run what the plan would install.
     pub async fn preflight(
         &self,
         clusters: &[Cluster],
@@ -132,12 +140,12 @@ impl Kubernetes {
         troubleshoot::run(&self.0, &Egs, clusters, stack, options, out).await
     }
 
-    /// The container images that the config names, found without a cluster.
+    /// Returns the container images that the config uses, without connecting to a cluster.
     pub async fn images(&self, config: &Config) -> images::Inventory {
         images::inventory(&self.0, self, config).await
     }
 
-    /// The tokens of an EGS project's accounts, in the order of `accounts`.
+    /// Returns the tokens of an EGS project's accounts, in the order of `accounts`. `hub` is the controller's cluster.
     pub async fn tokens(
         &self,
         hub: &Cluster,

@@ -1,4 +1,5 @@
-//! One binary for all targets, so that there is one link step. `EGS_FUZZ_TARGET` picks one.
+//! The libFuzzer binary. One binary serves all fuzz targets, so that there is only one link step, and `EGS_FUZZ_TARGET`
+//! selects the target.
 #![no_main]
 
 use std::sync::LazyLock;
@@ -12,7 +13,7 @@ static TARGET: LazyLock<Target> = LazyLock::new(|| {
 });
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    // Quoting the lines of an error parses them once more, to hide passwords.
+    // Errors are rendered too, because quoting their source lines parses those lines again to hide passwords.
     for error in TARGET(input).err().iter().flatten().take(2) {
         let Some(source) = error.source_code() else { continue };
         for label in error.labels().into_iter().flatten() {

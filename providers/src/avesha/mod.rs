@@ -1,4 +1,5 @@
-//! All that egs knows of Avesha EGS and KubeSlice. The layers below get it as data.
+//! Everything that egs knows about Avesha's EGS platform and KubeSlice. The generic modules receive this knowledge as
+//! data or through traits, and never import this module.
 
 pub mod installer;
 pub(crate) mod lint;
@@ -22,11 +23,12 @@ use crate::inspect::{Platform, RecordedObject, Status};
 use crate::object::KindRule;
 use crate::sync::prune::Uninstaller;
 
-/// The file is part of the binary, and a test checks that it parses.
+/// The readiness rules for KubeSlice's custom resources. The file is compiled in, and a test checks that it parses.
 pub(crate) static READINESS: LazyLock<Vec<KindRule>> =
     LazyLock::new(|| KindRule::parse_all(include_str!("readiness.yaml")).unwrap_or_default());
 
-/// The worker's operator starts a Job that does this, in `scripts/cleanup.sh` of kubeslice/worker-operator.
+/// What the KubeSlice worker operator deletes when its cluster is deregistered. The operator starts a Job that runs
+/// `scripts/cleanup.sh` of kubeslice/worker-operator.
 pub(crate) static UNINSTALLERS: [Uninstaller; 1] = [Uninstaller {
     finalizer: "worker.kubeslice.io/cluster-deregister-finalizer",
     namespace: "kubeslice-system",

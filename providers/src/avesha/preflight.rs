@@ -11,7 +11,7 @@ use crate::inspect::{name, query};
 use crate::os::words::some_of;
 
 const GATEWAY: &str = "kubeslice.io/node-type";
-/// Each shows a GPU before any driver does.
+/// Node labels that reveal a GPU before any driver is installed.
 const GPU_LABELS: [&str; 4] = [
     "nvidia.com/gpu.present",
     "feature.node.kubernetes.io/pci-10de.present",
@@ -19,7 +19,7 @@ const GPU_LABELS: [&str; 4] = [
     "k8s.amazonaws.com/accelerator",
 ];
 
-/// The check, the product, and the names that its workloads go by.
+/// The software to look for: the name of the check, the name of the product, and the usual names of its workloads.
 const SOFTWARE: [(&str, &str, &[&str]); 3] = [
     (
         "prometheus",
@@ -30,7 +30,7 @@ const SOFTWARE: [(&str, &str, &[&str]); 3] = [
     ("postgresql", "PostgreSQL", &["postgresql", "postgres"]),
 ];
 
-/// A cluster that no config names is checked as one that will hold all of EGS.
+/// Whether the cluster gets an EGS worker. Without a config, the cluster is assumed to get all of EGS.
 fn has_worker(demand: &Requirements<'_>) -> bool {
     demand.views.as_ref().is_none_or(|views| views.iter().any(|view| view.is("worker", "chart")))
 }
@@ -80,7 +80,7 @@ pub(super) async fn software(api: &Api, demand: &Requirements<'_>) -> Result<Vec
         let others = Vec::from_iter(found.difference(&demand.namespaces).cloned());
         let mut workloads = demand.objects.iter().filter(|it| crate::object::diff::is_workload(&it.object));
         match (workloads.any(|it| goes_by(&it.body, names)), found.is_empty()) {
-            // Two databases do each other no harm.
+            // Two PostgreSQL servers do not conflict, unlike two operators.
             (true, _) if !others.is_empty() && check != "postgresql" => Check::warn(
                 check,
                 format!("the plan installs {product}, which is there already in {}", some_of(others, 4)),

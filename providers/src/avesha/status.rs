@@ -1,4 +1,4 @@
-//! What `status` says of the EGS UI and licence.
+//! Adds the EGS UI's URL and the state of the EGS licence to the output of `egs status`.
 
 use egs_state::Object;
 
@@ -26,7 +26,7 @@ pub(super) async fn add(status: &mut Status, objects: &[RecordedObject<'_>]) {
     }
 }
 
-/// As the `ui` module gives it.
+/// Returns the URL of the UI's Service, in the same form as the `url` output of the `ui` module.
 async fn url(api: &Api, service: &Object) -> Option<String> {
     let service = api.get(service).await.ok()??;
     let (spec, ingress) = (&service["spec"], &service["status"]["loadBalancer"]["ingress"][0]);

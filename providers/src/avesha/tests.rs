@@ -1,4 +1,4 @@
-//! The readiness rules of KubeSlice's custom resources, on samples.
+//! Tests the readiness rules of KubeSlice's custom resources on sample objects.
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value as Json, json};
@@ -10,7 +10,7 @@ fn object(kind: &str, spec: Json, status: Json) -> Json {
     json!({"apiVersion": "controller.kubeslice.io/v1alpha1", "kind": kind, "metadata": {"name": "x"}, "spec": spec, "status": status})
 }
 
-/// What apply and `status` say of a Cluster with this status.
+/// Returns the readiness that apply sees for a Cluster with this status, and the problem that `egs status` reports.
 fn judge_cluster(status: Json) -> (Readiness, Option<String>) {
     let (rules, live) = (Rules::standard(&READINESS), object("Cluster", Json::Null, status));
     (rules.readiness(&live, &Related::default()), rules.complaint(&live, &Related::default(), Timestamp::now()))

@@ -1,4 +1,4 @@
-//! The tokens that the EGS controller issues.
+//! Reads the access tokens that the EGS controller issues for a project's users and slices.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -10,7 +10,7 @@ use crate::resource::RunContext;
 
 const PREFIX: &str = "kubeslice-rbac-";
 
-/// One that a config names.
+/// An EGS project that the config defines.
 pub struct Project {
     pub name: String,
     pub cluster: String,
@@ -32,7 +32,7 @@ pub fn projects(config: &Config) -> Vec<Project> {
     projects.collect()
 }
 
-/// In the order of `accounts`.
+/// Returns the token of each account, in the order of `accounts`. `hub` is the controller's cluster.
 pub(crate) async fn token(
     run: &RunContext,
     hub: &Cluster,

@@ -1,4 +1,5 @@
-//! YAML, expressions and both kinds of config, compiled with the real resource types. Nothing reaches a cluster.
+//! Fuzz targets for YAML, expressions, `egs.yaml` and the Bash installer's config. They compile the input with the real
+//! resource types, and never connect to a cluster.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -15,7 +16,7 @@ type Outcome = Result<(), Vec<Diagnostic>>;
 
 pub(super) fn stack(input: &[u8]) -> Outcome {
     let source = Source::new("egs.yaml", String::from_utf8_lossy(input));
-    // As a rendered chart is read.
+    // The input is first parsed in the way that a rendered chart is.
     for document in yaml::documents(&source, Duplicates::LastWins)? {
         document.to_json_with_typed_keys();
     }
@@ -27,7 +28,8 @@ pub(super) fn installer(input: &[u8]) -> Outcome {
     compile(&crate::avesha::installer::translate(&root, &Path::new(DEMO).join("config.yaml"))?.root)
 }
 
-/// Each line is a var, so it can use those above it. The last is an output too.
+/// Compiles each line as the expression of a var, which can use the vars before it. The last line becomes an output
+/// instead.
 pub(super) fn expression(input: &[u8]) -> Outcome {
     const HEAD: &str = "
 version: 1

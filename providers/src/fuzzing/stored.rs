@@ -1,4 +1,5 @@
-//! The files that egs writes and reads again. The input's first byte says which it is.
+//! A fuzz target for the files that egs writes and reads back. The input's first byte selects the file: `S` for the
+//! state, `J` for its journal, `H` for the head object of a shared state, and `L` for `egs.lock`.
 
 use std::fs;
 
@@ -36,7 +37,7 @@ pub(super) fn files(input: &[u8]) -> Result<(), Vec<Diagnostic>> {
 }
 
 fn read(backend: &dyn Backend) -> Result<(), Diagnostic> {
-    // Nothing here waits, so the future need only be polled.
+    // These backends never wait for the network, so polling the future needs no runtime.
     let mut reading = backend.read();
     loop {
         if let Some(state) = (&mut reading).now_or_never() {
@@ -45,7 +46,7 @@ fn read(backend: &dyn Backend) -> Result<(), Diagnostic> {
     }
 }
 
-/// A head over the parts of the frozen sample. It refuses every write.
+/// A shared state store that holds the fuzzed head object and the sample [`PARTS`]. It rejects every write.
 struct Frozen(Vec<u8>);
 
 #[async_trait]

@@ -1,4 +1,4 @@
-//! The parsers of single lines.
+//! Fuzz targets for the parsers of short strings, such as Helm flags, durations and field paths.
 
 use std::path::Path;
 
@@ -25,7 +25,8 @@ pub(super) fn helm_flags(input: &[u8]) -> Result<(), Vec<Diagnostic>> {
     Ok(())
 }
 
-/// Each line as a duration, a quantity, a digest, a server's message, a secret in one, and a field's path.
+/// Parses each line as a duration, a digest, a quantity and a field path, and redacts it as a secret from an API server
+/// message.
 pub(super) fn small_parsers(input: &[u8]) -> Result<(), Vec<Diagnostic>> {
     let text = String::from_utf8_lossy(input);
     let object = json!({"spec": {"containers": [{"name": "web", "args": ["a"]}], "a.b": 1}});
@@ -36,7 +37,7 @@ pub(super) fn small_parsers(input: &[u8]) -> Result<(), Vec<Diagnostic>> {
         scrub(Diagnostic::error(without_quoted_objects(&text)), &Value::from(line).into_secret());
         if let Ok(pattern) = Pattern::parse(line) {
             pattern.pick(&object);
-            // The state holds a path as text.
+            // The state stores a field path as text, so the path must survive a round trip.
             assert_eq!(Pattern::parse(&pattern.to_string()), Ok(pattern));
         }
     }

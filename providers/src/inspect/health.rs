@@ -1,4 +1,4 @@
-//! Whether what a stack has installed is there and running.
+//! Implements `egs status`, which checks that the objects a stack has installed exist and are healthy.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
@@ -21,9 +21,10 @@ use crate::sync::{diagnosis, look_at, related_to};
 pub struct Status {
     pub healthy: bool,
     pub resources: Vec<Health>,
-    /// `None` unless the stack has installed one, and it has an address.
+    /// The URL of the platform's web UI, if the stack has installed one and it has an address.
     pub ui: Option<String>,
-    /// Whether its Secret is there. `None` unless the stack has installed a controller, and that is in reach.
+    /// Whether the platform's licence Secret exists. The value is `None` unless the stack has installed the platform's
+    /// controller on a reachable cluster.
     pub license: Option<bool>,
 }
 
@@ -35,7 +36,7 @@ pub struct Health {
     pub cluster: Option<String>,
     pub health: Condition,
     pub problems: Vec<String>,
-    /// What its last step rolled back, and why.
+    /// What the resource's last apply rolled back, and why.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollback: Option<String>,
 }
@@ -44,15 +45,16 @@ pub struct Health {
 #[serde(rename_all = "snake_case")]
 pub enum Condition {
     Healthy,
-    /// It was applied, and has nothing in a cluster to look at.
+    /// The resource was applied, and has no objects in a cluster to check.
     Applied,
     Unhealthy,
-    /// It is in the config and not in the state.
+    /// The resource is in the config, but not in the state.
     Absent,
     Unknown,
 }
 
-/// Those that the state has something on, reached as the config says or else as the state remembers.
+/// Returns the clusters that the state has resources on. Connection settings come from the config, or from the state if
+/// the config no longer has the cluster.
 pub(super) fn clusters_of(config: &Config, state: &State) -> Vec<Cluster> {
     let cluster = |(name, record): (&String, &egs_state::Cluster)| {
         let remembered = || Cluster::new(name, Context::Named(record.context.clone()), record.kubeconfig.clone());
@@ -133,13 +135,14 @@ async fn problems(api: &Api, record: &Resource, rules: &Rules) -> Result<Vec<Str
         };
         problems.extend(word.map(|word| format!("the release {release} is {word}")));
     }
-    // A patch's objects are someone else's, and nodes come and go.
+    // The objects of a `patch` resource belong to someone else, and may be nodes that get replaced, so a missing one is
+    // not a problem.
     let objects = if record.type_name == "patch" { &[][..] } else { &record.memory.objects };
     let mut present = if record.type_name == "patch" { resource::patched_objects(record) } else { Vec::new() };
     for (object, live) in objects.iter().zip(get_metadata(api, objects).await?) {
         match live {
             Some(_) => present.push(object.clone()),
-            // It may have expired.
+            // The Job's TTL may have deleted it.
             None if object.kind == "Job" => {}
             None => problems.push(format!("{object} is missing")),
         }
@@ -148,7 +151,7 @@ async fn problems(api: &Api, record: &Resource, rules: &Rules) -> Result<Vec<Str
     Ok(problems)
 }
 
-/// A line for each object that is not healthy.
+/// Returns a line for each object that is not healthy.
 async fn complaints(api: &Api, mut objects: Vec<Object>, rules: &Rules) -> Result<Vec<String>, Diagnostic> {
     objects.retain(|object| rules.cover(object) && !object::is_definition(object));
     let (lives, now) = (look_at(api, &objects).await?.lives, api.transport.time_before(Duration::ZERO));
@@ -163,7 +166,8 @@ async fn complaints(api: &Api, mut objects: Vec<Object>, rules: &Rules) -> Resul
     Ok(found.into_iter().flatten().collect())
 }
 
-/// What a live `when` decides is left out, and so is a notice, which may have no record.
+/// Returns the resources that are in the config but not in the state. A resource whose `when` depends on live data is
+/// omitted, and so is a `notice`, which may have no state record.
 fn unapplied(views: &[ResourceView<'_>], state: &State) -> Vec<Health> {
     let id = |cluster: Option<&str>| state.clusters.get(cluster?).map(|cluster| cluster.id.as_str());
     let identities = state

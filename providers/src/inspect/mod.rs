@@ -1,4 +1,4 @@
-//! Commands that look at any stack without changing it: status, preflight, troubleshooting and image lists.
+//! The commands that inspect a stack without changing it: `status`, `preflight`, `troubleshoot` and `images`.
 
 mod health;
 pub mod images;
@@ -15,7 +15,7 @@ pub(crate) use self::platform::{Platform, RecordedObject};
 use crate::cluster::{Access, Api, ApiError, Query, first_answer};
 use crate::resource::RunContext;
 
-/// The cluster, once it has answered. That takes no right.
+/// Connects to a cluster, and checks that its API server answers. The check needs no RBAC permissions.
 pub(crate) async fn reach(run: &RunContext, cluster: &Cluster) -> Result<Api, Diagnostic> {
     let api = Api::connect(Access::resolve(cluster, &run.settings)?, "inspect").await?;
     first_answer(&api, async { Ok(api.get_raw("/api").await?) }).await?;

@@ -1,4 +1,5 @@
-//! What a platform adds to `status`, `preflight` and `troubleshoot`.
+//! The trait through which a platform, such as Avesha's EGS, adds its own checks to `status`, `preflight` and
+//! `troubleshoot`.
 
 use async_trait::async_trait;
 use egs_engine::Diagnostic;
@@ -13,16 +14,16 @@ use crate::cluster::Api;
 pub(crate) struct RecordedObject<'a> {
     pub api: &'a Api,
     pub object: &'a Object,
-    /// The address of the resource that has the object.
+    /// The address of the resource that owns the object.
     pub address: &'a str,
 }
 
 #[async_trait]
 pub(crate) trait Platform: Sync {
-    /// Without a config, `troubleshoot` collects the namespaces whose names begin with one of these.
+    /// Returns the name prefixes of the namespaces that `troubleshoot` collects when there is no config.
     fn namespace_prefixes(&self) -> &'static [&'static str];
 
-    /// `troubleshoot` tries these namespaces if it may not list namespaces.
+    /// Returns the namespaces that `troubleshoot` tries if listing namespaces is forbidden.
     fn namespaces(&self) -> &'static [&'static str];
 
     async fn add_to_status(&self, status: &mut Status, objects: &[RecordedObject<'_>]);

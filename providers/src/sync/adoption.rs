@@ -1,4 +1,4 @@
-//! Whether a resource may take an object that exists, and what taking it from another owner involves.
+//! Decides whether a resource may adopt an existing object, and takes objects over from their previous owners.
 
 use egs_engine::Diagnostic;
 use egs_state::Object;
@@ -12,7 +12,8 @@ use crate::object::{self, Owner, each};
 
 pub(crate) const TAKE_OWNERSHIP: &str = "set `take_ownership: true`";
 
-/// Decides for an object that is not the resource's yet. The inner error is a refusal.
+/// Decides whether the resource may adopt `object`, which exists and does not belong to the resource yet. The inner
+/// error is a refusal to adopt, and the outer error is a failed API call.
 pub(crate) async fn adopt(
     api: &Api,
     stack: &str,
@@ -23,7 +24,7 @@ pub(crate) async fn adopt(
     let refusal = |owner: &Owner| Diagnostic::error(format!("{object} belongs to {owner}"));
     Ok(match owner {
         None | Some(Owner::Manager(_) | Owner::HelmInstall) => Ok(Presence::Adopted),
-        // Another resource of the stack hands it over, or else the engine finds that both own it.
+        // Either another resource of this stack hands the object over, or the engine reports that both own it.
         Some(Owner::Stack(other)) if other == stack => Ok(Presence::Adopted),
         Some(Owner::CrdsOf(release))
             if LatestRevision::read(api, &release).await?.is_none_or(|head| head.stack.as_deref() == Some(stack)) =>
@@ -31,7 +32,7 @@ pub(crate) async fn adopt(
             Ok(Presence::Adopted)
         }
         Some(Owner::Release(release)) if LatestRevision::read(api, &release).await?.is_none() => Ok(Presence::Taken),
-        // A controller would undo every write, and delete the object with its own.
+        // A controller would revert every write, and the object would be garbage-collected with its owner.
         Some(owner @ Owner::Controller(_)) => {
             Err(refusal(&owner).help("change it with a `patch`, or give yours another name"))
         }
@@ -41,8 +42,8 @@ pub(crate) async fn adopt(
     })
 }
 
-/// Adoption may not change a CRD that someone else has installed, since that can downgrade it for all who use it.
-/// One from a chart's `crds/` folder may gain fields, as it does when a chart moves it to its templates.
+/// Refuses an adoption that would change a CRD which someone else installed, since that can downgrade the CRD for all
+/// its users. A CRD from a chart's `crds/` folder may gain fields, as happens when a chart moves it to its templates.
 pub(super) fn check_crd_is_not_downgraded(
     object: &Object,
     live: &Json,
@@ -62,7 +63,7 @@ pub(super) fn check_crd_is_not_downgraded(
         .help(format!("leave it out of this resource, or {TAKE_OWNERSHIP} to overwrite it")))
 }
 
-/// Whether the CRD `ours` lacks a version or a field of `live`.
+/// Whether the CRD `ours` lacks a version or a field that the CRD `live` has.
 pub(crate) fn drops_fields(live: &Json, ours: &Json) -> bool {
     let is_covered = |theirs: &Json| {
         let mut same = each(&ours["spec"]["versions"]).filter(|version| version["name"] == theirs["name"]);
@@ -79,7 +80,8 @@ fn covers(ours: &Json, theirs: &Json) -> bool {
             .all(|key| !theirs[key].is_object() || covers(&ours[key], &theirs[key]))
 }
 
-/// Removes the other owner's marks, so that neither it nor egs takes the object for that owner's any more.
+/// Removes the previous owner's labels, annotations and managed fields, so that neither that owner nor egs treats the
+/// object as the previous owner's any more.
 pub(super) async fn take_over(api: &Api, object: &Object, wanted: &Json) -> Result<(), ApiError> {
     let Some(live) = api.metadata(object).await? else { return Ok(()) };
     let mut body = object::without_owner_marks(&live, wanted);

@@ -1,4 +1,5 @@
-//! Why the fields of a diff change, where the config is not the reason.
+//! Explains the changes in an object's diff that the config did not cause: drift, changes that the API server makes by
+//! itself, and fields that a full rewrite resets.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +13,7 @@ use crate::os::words::some_of;
 pub(super) struct Causes<'a> {
     pub target: &'a Target,
     pub live: &'a Json,
-    /// The fields that are ignored, or rightly someone else's.
+    /// The fields that the config ignores or that another controller manages.
     pub others: &'a [Pattern],
     pub diff: &'a [FieldChange],
 }
@@ -42,7 +43,8 @@ impl Causes<'_> {
         unasked.map(|field| field.path.clone()).collect()
     }
 
-    /// Names the fields of others that are reset, because the object is written whole.
+    /// Returns a note that names the ignored or externally managed fields which are reset because the whole object is
+    /// rewritten.
     pub fn side_effect(&self) -> Option<String> {
         let Causes { target, live, others, diff } = *self;
         if others.is_empty() || !target.overwrites_others() {

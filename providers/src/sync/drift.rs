@@ -1,4 +1,7 @@
-//! What a record remembers of its objects, so that finding drift costs little and shows no secret.
+//! What a resource's state record stores about its objects, so that drift detection is cheap and prints no secrets.
+//!
+//! A *stamp* is a digest of a live object's metadata from when the object was last in sync. While the stamp matches, a
+//! plan need not read and diff the whole object.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,21 +19,22 @@ const STAMP_LENGTH: usize = 16;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct DriftState {
-    /// Of each object when it was last seen to be in line.
+    /// The stamp of each object.
     stamps: BTreeMap<ObjectKey, String>,
-    /// The fields that hold a secret or once did, since a rollback can bring an old one back.
+    /// The fields that diffs must hide because they hold a secret or once did. A rollback can bring an old secret back.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     masks: BTreeMap<ObjectKey, BTreeSet<Pattern>>,
-    /// The fields that a release's own hooks have changed.
+    /// The fields that a release's own hooks have changed, which do not count as drift.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     touched: BTreeMap<ObjectKey, Vec<Pattern>>,
-    /// Kept only with `restart_on_change`.
+    /// Which workloads read which Secrets. The list is stored only with `restart_on_change`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub readers: Option<Vec<Reader>>,
 }
 
 impl DriftState {
-    /// `live` is at least its metadata, or null.
+    /// Whether the live object still matches its stamp. `live` holds at least the metadata, or is null if the object is
+    /// absent.
     pub fn is_unchanged(&self, object: &Object, live: &Json, key: &Key, options: &SyncOptions) -> bool {
         self.stamps.get(&ObjectKey::of(object)).is_some_and(|known| *known == stamp(object, live, key, options))
     }
@@ -47,7 +51,8 @@ impl DriftState {
         self.masks.get(&ObjectKey::of(object)).cloned().unwrap_or_default()
     }
 
-    /// Takes on the masks that any resource has for the object, since it may have held it before.
+    /// Copies the masked fields that any state record has for the object, since another resource may have owned the
+    /// object before.
     pub fn inherit(&mut self, object: &Object, records: &[Resource]) {
         let (name, details) = (ObjectKey::of(object), records.iter().map(|record| &record.memory.details));
         let watches = details.flat_map(|details| [&details["watch"], &details["tracked"]["watch"]]);
@@ -55,7 +60,8 @@ impl DriftState {
         masks.for_each(|fields| self.masks.entry(name.clone()).or_default().extend(fields));
     }
 
-    /// A mask over every value is a last resort, and ends as soon as the fields can be told.
+    /// Adds to the object's masked fields. A stored mask over every value is only a fallback, and is dropped once the
+    /// exact fields are known.
     pub fn mask(&mut self, object: &Object, mut fields: BTreeSet<Pattern>) {
         fields.extend(self.masked(object).into_iter().filter(|old| *old != Pattern::every_value()));
         self.masks.remove(&ObjectKey::of(object));
@@ -71,7 +77,7 @@ impl DriftState {
         self.touched.extend((!fields.is_empty()).then(|| (ObjectKey::of(object), fields)));
     }
 
-    /// Those that its workloads read.
+    /// Returns the Secrets that the resource's workloads read.
     pub fn secrets(&self) -> impl Iterator<Item = Object> {
         self.readers.iter().flatten().map(Reader::source)
     }
@@ -84,10 +90,10 @@ impl DriftState {
     }
 }
 
-/// Changes whenever anything but the status does, or the rules for judging it.
+/// Computes a stamp, which changes whenever the sync options or any part of the object except its status change.
 fn stamp(object: &Object, live: &Json, key: &Key, options: &SyncOptions) -> String {
     let metadata = &live["metadata"];
-    // Other built-in kinds have a generation that misses some of their fields.
+    // In other built-in kinds, `generation` does not change with every field.
     let counts_all = matches!(object::group(&object.api_version), "apps" | "batch" | "apiextensions.k8s.io")
         || !object::is_built_in(&object.api_version);
     let version = metadata.get("generation").filter(|_| counts_all).unwrap_or(&metadata["resourceVersion"]);

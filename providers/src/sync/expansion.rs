@@ -1,4 +1,4 @@
-//! Carries a change to a StatefulSet's claim templates through to its claims, which Kubernetes never does.
+//! Resizes a StatefulSet's existing PVCs when its `volumeClaimTemplates` grow, which Kubernetes does not do itself.
 
 use egs_engine::provider::ObjectChange;
 use egs_engine::{Action, Diagnostic};
@@ -19,9 +19,9 @@ const IMMUTABLE: [&str; 4] =
 
 #[derive(Default)]
 pub(super) struct Expansion {
-    /// Each claim that grows, with its new size.
+    /// The change to each PVC that grows, with its new size.
     pub claims: Vec<(ObjectChange, Json)>,
-    /// Only sizes change, so the pods and claims outlast the StatefulSet's replacement.
+    /// Whether only sizes change, so that the pods and PVCs can be kept while the StatefulSet is replaced.
     pub keeps_pods: bool,
     pub warning: Option<String>,
 }
@@ -39,7 +39,7 @@ fn size(claim: &Json) -> Option<i128> {
     nanos(claim.pointer(STORAGE)?)
 }
 
-/// `after`, with the sizes that `live` has.
+/// Returns the StatefulSet `after` with the template sizes that `live` has.
 fn with_old_sizes(live: &Json, after: &Json) -> Json {
     let mut after = after.clone();
     let new = after["spec"]["volumeClaimTemplates"].as_array_mut().into_iter().flatten();
@@ -52,7 +52,7 @@ fn with_old_sizes(live: &Json, after: &Json) -> Json {
 }
 
 impl ObjectPlanner<'_> {
-    /// For an object that is replaced.
+    /// Plans the PVC resizes for an object that is replaced. The result is empty unless the object is a StatefulSet.
     pub(super) async fn expansion(&self, forecast: &ObjectPlan) -> Result<Expansion, Diagnostic> {
         let ObjectPlan { target, live, after, .. } = forecast;
         let (set, mut expansion) = (&target.desired.object, Expansion::default());

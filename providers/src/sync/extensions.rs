@@ -1,4 +1,5 @@
-//! What the layers above know of particular resource types and operators, handed down as data.
+//! Knowledge about particular resource types and operators, which higher layers pass in as data so that `sync` need not
+//! import them.
 
 use egs_state::{Object, Resource};
 
@@ -7,10 +8,11 @@ use crate::object::{self, KindRule, Release};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Extensions {
-    /// Reads the part of a record that only its resource type understands.
+    /// Reads what a state record owns besides its listed objects, such as a release or hooks. Only the resource type
+    /// understands that part of the record.
     pub indirect_objects: fn(&Resource) -> IndirectObjects,
     pub uninstallers: &'static [Uninstaller],
-    /// These readiness rules are added to the built-in table.
+    /// Readiness rules that are added to the built-in ones.
     pub readiness: &'static [KindRule],
 }
 
@@ -21,18 +23,18 @@ impl Default for Extensions {
 }
 
 impl Extensions {
-    /// The operator that holds an object with one of these finalizers.
+    /// Returns the self-uninstalling operator that uses one of these finalizers.
     pub fn uninstaller_behind(&self, finalizers: &[String]) -> Option<&'static Uninstaller> {
         self.uninstallers.iter().find(|it| finalizers.iter().any(|finalizer| finalizer == it.finalizer))
     }
 
-    /// The operator that uninstalls `release` when `triggers` are removed.
+    /// Returns the operator that uninstalls `release` when the resources in `triggers` are removed.
     pub fn uninstaller_of(&self, release: &Release, triggers: &[&Resource]) -> Option<&'static Uninstaller> {
         let behind = |trigger: &&Resource| self.uninstaller_behind(&(self.indirect_objects)(trigger).remote_finalizers);
         triggers.iter().filter_map(behind).find(|uninstaller| uninstaller.namespace == release.namespace)
     }
 
-    /// Whether `object` is a CRD that an operator deletes with its release, although Helm would leave it.
+    /// Whether `object` is a CRD that an operator deletes as it uninstalls itself, although Helm would leave the CRD.
     pub fn uninstaller_deletes_crd(&self, object: &Object) -> bool {
         let group = object.name.split_once('.').map(|(_, group)| group).filter(|_| object::is_definition(object));
         self.uninstallers.iter().any(|it| group == Some(it.crd_group))

@@ -1,4 +1,5 @@
-//! The fields that egs writes and others rightly change.
+//! Finds the fields that the config sets but that other controllers legitimately change, such as autoscaled replicas
+//! and injected CA bundles. Changes to these fields are not drift, and egs does not revert them.
 
 use egs_state::Object;
 use serde_json::Value as Json;
@@ -11,7 +12,8 @@ use crate::object::diff::{self, Manager, Owners, Pattern};
 const SCALERS: [&str; 3] = ["kube-controller-manager", "autoscaler", "keda"];
 const INJECTORS: [&str; 3] = ["cainjector", "cert-manager", "service-ca"];
 
-/// Whether an autoscaler targets the object. Without the right to ask, the field's manager must tell.
+/// Whether a HorizontalPodAutoscaler targets the object. The result is false if listing autoscalers is forbidden, and
+/// then [`fields`] relies on the field manager of `spec.replicas`.
 pub(super) async fn is_autoscaled(api: &Api, object: &Object) -> bool {
     let query = Query {
         api_version: "autoscaling/v1".into(),
@@ -33,7 +35,7 @@ pub(super) fn fields(target: &Target, live: &Json, is_autoscaled: bool) -> Vec<P
     let judge = |keys: &[&str], wanted: &Json, owners: &Owners| {
         let by = |test: &dyn Fn(Manager) -> bool| owners.managers().any(test);
         let is_one_of = |names: &[&str], manager: Manager| names.iter().any(|name| manager.name.contains(name));
-        // A program fills in what the chart left blank; a person's edit is drift all the same.
+        // A controller may fill in a field that the chart left empty. An edit by a person is still drift.
         let is_filled_in = wanted == "" && by(&|manager| manager.name != target.manager && !is_a_person(manager));
         by(&|manager| manager.name.starts_with(PATCH_MANAGER_PREFIX))
             || match keys {
@@ -41,10 +43,10 @@ pub(super) fn fields(target: &Target, live: &Json, is_autoscaled: bool) -> Vec<P
                     let scales = |manager: Manager| manager.subresource == "scale" && !is_a_person(manager);
                     is_autoscaled || (count_stands && by(&|manager| scales(manager) || is_one_of(&SCALERS, manager)))
                 }
-                // `Cg==` is the customary placeholder: one newline.
+                // `Cg==`, a newline in base64, is the customary placeholder.
                 [.., "caBundle"] => wanted == "" || wanted == "Cg==" || by(&|manager| is_one_of(&INJECTORS, manager)),
                 ["rules"] => !body["aggregationRule"].is_null(),
-                // A claim can grow, and never shrink.
+                // A PVC can be expanded but never shrunk, so an expansion cannot be reverted.
                 ["spec", "resources", "requests", "storage"] => {
                     object.kind == "PersistentVolumeClaim" && matches!(target.history, LastApplied::Same)
                 }

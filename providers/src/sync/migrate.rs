@@ -1,7 +1,8 @@
-//! Moves the fields that Helm 3 has written to the entry that server-side apply uses.
+//! Migrates the managed fields that Helm 3 wrote to the entry that server-side apply uses.
 //!
-//! Helm 3 owns fields as `helm` with the operation `Update`. To the server, an apply as `helm` is another owner, so
-//! Helm 4 would meet conflicts, and a field that leaves the chart would stay.
+//! Helm 3 owns fields as the manager `helm` with the operation `Update`. The API server treats an apply as `helm` as a
+//! different owner, so without the migration Helm 4 would get conflicts, and a field that is removed from the chart
+//! would remain.
 
 use egs_state::Object;
 use serde_json::{Value as Json, json};
@@ -18,14 +19,14 @@ pub(crate) fn has_update_entry(live: &Json, manager: &str) -> bool {
     each(&live["metadata"]["managedFields"]).any(|entry| is_entry(entry, manager, "Update"))
 }
 
-/// The managed fields of `live`, with one `Apply` entry for all that `manager` owns.
+/// Returns the managed fields of `live`, with all of `manager`'s entries merged into one `Apply` entry.
 fn migrated(live: &Json, manager: &str) -> Vec<Json> {
     let entries = each(&live["metadata"]["managedFields"]).cloned();
     let (mut own, mut others): (Vec<_>, Vec<_>) =
         entries.partition(|entry| is_entry(entry, manager, "Apply") || is_entry(entry, manager, "Update"));
     own.sort_by_key(|entry| entry["operation"] != "Apply");
     let merged = own.into_iter().reduce(|mut all, entry| {
-        // The fields of another API version may have other names, so they are let go, as kubectl does.
+        // The fields of another API version may have other names, so they are dropped, as kubectl does.
         if entry["apiVersion"] == all["apiVersion"] {
             unite(&mut all["fieldsV1"], &entry["fieldsV1"]);
         }
@@ -38,7 +39,8 @@ fn migrated(live: &Json, manager: &str) -> Vec<Json> {
     others
 }
 
-/// Adds one field set to another. An empty set stands for the field itself, which `.` marks beside its children.
+/// Merges the `fieldsV1` set `more` into `fields`. An empty set means the field itself, which is written as `.` once
+/// the field also has children.
 fn unite(fields: &mut Json, more: &Json) {
     let (Some(fields), Some(more)) = (fields.as_object_mut(), more.as_object()) else { return };
     if fields.is_empty() != more.is_empty() {
@@ -52,7 +54,7 @@ fn unite(fields: &mut Json, more: &Json) {
     }
 }
 
-/// Gives the object's metadata afterwards, or null if it is gone.
+/// Migrates the object's managed fields if needed. Returns its metadata afterwards, or null if the object is gone.
 pub(super) async fn migrate(api: &Api, object: &Object, manager: &str) -> Result<Json, ApiError> {
     let live = api.metadata(object).await?.unwrap_or_default();
     if !has_update_entry(&live, manager) {

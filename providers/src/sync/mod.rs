@@ -1,4 +1,7 @@
-//! Brings live objects in line with wanted ones, for charts and manifests alike: first on paper, and then for real.
+//! Brings live objects in sync with desired objects, for both charts and manifests.
+//!
+//! [`plan_sync`] plans the changes with server-side dry runs, and the [`WriteSet`] of that plan applies them. `ready`
+//! waits for the written objects, `diagnosis` explains failures, and `prune` plans and runs deletions.
 
 mod adoption;
 mod causes;

@@ -1,4 +1,4 @@
-//! What writing one object will do, by the server's own word wherever a dry run can be had.
+//! Plans the write of one object, with a server-side dry run wherever one is possible.
 
 use std::collections::HashSet;
 
@@ -16,23 +16,24 @@ use crate::object;
 use crate::object::diff::{self, Pattern};
 use crate::object::{Fact, GroupKind};
 
-/// Where an object is tried whose own namespace is still to come. No cluster is without it.
+/// The namespace in which an object is dry-run while its own namespace does not exist yet. Every cluster has this one.
 const STAND_IN_NAMESPACE: &str = "default";
 
 pub(super) const CLIENT_SIDE: &str = "server-side apply refuses it, so it is written as Helm 3 would";
 
 pub(super) struct ObjectPlan {
     pub target: Target,
-    /// Null if there is none.
+    /// The live object, or null if there is none.
     pub live: Json,
     pub after: Json,
     pub change: Option<ObjectChange>,
-    /// The fields that the write leaves as they are.
+    /// The fields that the write leaves at their live values.
     pub spared: Vec<Pattern>,
     pub repair: Option<Repair>,
     pub expansion: Expansion,
     pub doubt: Option<DryRunIssue>,
-    /// The object is ignored or has expired, so it is not even compared.
+    /// Whether the object is not compared at all, because the config ignores it or it is a Job that its TTL has
+    /// deleted.
     pub is_left: bool,
 }
 
@@ -88,30 +89,31 @@ pub(super) enum DryRunIssue {
     Unchecked(Unchecked),
     /// The cluster does not serve the object's kind yet.
     KindMissing(Diagnostic),
-    /// No earlier step can fix it.
+    /// The object is invalid, whatever earlier steps do.
     Wrong(Diagnostic),
-    /// By the schema of its kind, which an earlier step may change.
+    /// The object violates the schema of its kind, which an earlier step may still change.
     Unfit(Diagnostic),
     Denied(Diagnostic),
-    /// Drift that stays, since a repair would cost data.
+    /// The object has drifted and is left as it is, because reverting the drift would lose data.
     Left(Diagnostic),
 }
 
 pub(super) struct ObjectPlanner<'a> {
     pub api: &'a Api,
     pub options: &'a SyncOptions,
-    /// The facts of kinds whose CRDs are about to change.
+    /// The kinds whose CRDs are about to change, as ids of [`Fact::kind`]. A dry run would check them against an old
+    /// schema.
     pub changing_kinds: HashSet<String>,
-    /// Those of `changing_kinds` whose CRDs keep every validation rule, so that what is immutable stays so.
+    /// The changing kinds whose CRDs keep every validation rule, so that their immutable fields stay immutable.
     pub kinds_with_same_rules: HashSet<GroupKind>,
     pub missing_namespaces: HashSet<String>,
     pub shows_bodies: bool,
-    /// These are planned as if the credentials could not write them.
+    /// The objects that are planned without a dry run, as if the credentials could not write them.
     pub unverified: &'a [Object],
 }
 
 impl ObjectPlanner<'_> {
-    /// Runs a dry run for `target`, unless it is to go without.
+    /// Runs `dry_run`, or fails with `Forbidden` if the target is one of the `unverified` objects.
     pub async fn dry_run<T>(
         &self,
         target: &Target,
@@ -163,7 +165,8 @@ impl ObjectPlanner<'_> {
         Ok(())
     }
 
-    /// The server validates before it looks whether the name is taken.
+    /// Dry-runs the creation of the object. The check works even if `name_is_taken`, because the API server validates
+    /// an object before it checks the name.
     pub async fn try_creation(&self, target: &Target, name_is_taken: bool) -> Result<Option<DryRunIssue>, Diagnostic> {
         if let Some(doubt) = self.untriable(target).await? {
             return Ok(Some(doubt));
@@ -177,14 +180,14 @@ impl ObjectPlanner<'_> {
         if name_is_taken {
             write.verb = Verb::Create;
         } else if write.verb == Verb::Apply {
-            // No live object has this version, so the apply cannot turn into an update.
+            // No live object has this resource version, so the apply cannot turn into an update.
             write.body["metadata"]["resourceVersion"] = "1".into();
         }
         let homeless = is_homeless.then_some(DryRunIssue::Unchecked(Unchecked::NamespaceMissing));
         match self.dry_run(target, self.api.dry_run_creation(&object, &write)).await {
             Ok(()) => Ok(homeless),
             Err(error) if matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::Conflict) => Ok(homeless),
-            // The object that has the name now holds the quota that its successor needs.
+            // The existing object uses the quota that its replacement needs, and is deleted first.
             Err(error) if name_is_taken && error.kind() == ErrorKind::QuotaExceeded => Ok(None),
             Err(error) => match self.doubt(target, &Json::Null, error)? {
                 DryRunIssue::Denied(_) if is_homeless => Ok(homeless),
@@ -193,7 +196,8 @@ impl ObjectPlanner<'_> {
         }
     }
 
-    /// Why the server need not be asked.
+    /// Returns the issue that makes a dry run pointless, if any: invalid Secret data, a changing CRD or a kind that is
+    /// not served.
     pub async fn untriable(&self, target: &Target) -> Result<Option<DryRunIssue>, Diagnostic> {
         let Object { api_version, kind, .. } = &target.desired.object;
         if let Err(error) = object::check_secret_data(&target.desired) {
@@ -216,7 +220,7 @@ impl ObjectPlanner<'_> {
             (None, false) if self.api.serves_any_kind(api_version).await? => DryRunIssue::KindMissing(error.help(
                 "check the spelling, or install its CRD; to wait for a CRD from elsewhere, write `dry_run: warn`",
             )),
-            // Another stack may be installing the whole group right now.
+            // Another stack may be installing the whole API group right now.
             (None, false) => DryRunIssue::KindMissing(
                 Diagnostic::warning(format!("{error}, and nothing in this plan installs it"))
                     .help("apply waits for its CRD until `timeout`"),
@@ -241,7 +245,8 @@ impl ObjectPlanner<'_> {
     }
 }
 
-/// Why a dry run that failed says nothing against the object. `None` if it does, or if the call itself failed.
+/// Returns why a failed dry run does not prove the object wrong. Returns `None` if the server rejected the object, or
+/// if the request itself failed.
 pub(super) fn why_unchecked(kind: ErrorKind) -> Option<Unchecked> {
     use ErrorKind::*;
     match kind {

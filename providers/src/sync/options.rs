@@ -1,4 +1,4 @@
-//! The keys that say how a resource's objects are looked after: `ignore`, `dry_run`, `restart_on_change`,
+//! Parses the config keys that control how a resource's objects are synced: `ignore`, `dry_run`, `restart_on_change`,
 //! `readiness` and `take_ownership`.
 
 use egs_engine::provider::{Failure, PlanRequest};
@@ -11,20 +11,24 @@ use super::Extensions;
 use crate::object::Rules;
 use crate::object::diff::Pattern;
 
-/// The serialised fields are part of each stored digest of an object, so their names must not change.
+/// The sync settings of one resource.
+///
+/// The serialised fields are part of the digest that the state stores for each object to detect drift, so their names
+/// must not change.
 #[derive(Clone, Serialize)]
 pub(crate) struct SyncOptions {
     #[serde(skip)]
     pub extensions: Extensions,
     ignored: Vec<Rule>,
-    /// A dry run's refusal is only a warning.
+    /// Whether a rejected dry run is only a warning (`dry_run: warn`).
     #[serde(skip)]
     pub tolerates_refusals: bool,
     #[serde(skip)]
     pub restarts: bool,
     #[serde(skip)]
     pub readiness: Rules,
-    /// It is part of each stamp, so that setting it has what was left to other owners looked at again.
+    /// Whether objects may be taken from other owners. The flag is part of the stored digests, so that setting it makes
+    /// egs check again the objects that it had left to other owners.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub takes_ownership: bool,
 }
@@ -34,7 +38,7 @@ struct Rule {
     kind: Option<String>,
     namespace: Option<String>,
     name: Option<String>,
-    /// None means the whole object, and its absence too.
+    /// The ignored fields. An empty list ignores the whole object, including its deletion.
     fields: Vec<Pattern>,
 }
 
@@ -54,7 +58,7 @@ impl SyncOptions {
         })
     }
 
-    /// The first mistake in these keys.
+    /// Returns the first error in `ignore` or `readiness`.
     pub fn check(inputs: &Value) -> Option<Failure> {
         SyncOptions::ignore_rules(inputs).err().or_else(|| Rules::read(inputs, &[]).err())
     }
@@ -67,7 +71,8 @@ impl SyncOptions {
         written.map(rule).collect()
     }
 
-    /// Reads the keys of the resource's own type.
+    /// Reads the options from a resource's inputs. `take_ownership` is not an input, so only
+    /// [`SyncOptions::for_request`] sets it.
     pub fn of(inputs: &Value, extensions: Extensions) -> Result<SyncOptions, Failure> {
         Ok(SyncOptions {
             extensions,

@@ -1,4 +1,4 @@
-//! What merge patches will do to objects that are someone else's.
+//! Plans merge patches to objects that the stack does not own, for the `patch` resource type.
 
 use std::collections::HashSet;
 
@@ -19,12 +19,12 @@ pub(crate) struct Patching {
     pub object: Object,
     pub live: Json,
     pub patch: Json,
-    /// It sets again what it had set before.
+    /// Whether the patch reverts drift, by setting again what it had set before.
     pub is_repair: bool,
 }
 
 impl Patching {
-    /// Without asking the server.
+    /// Returns the change that the patch makes, computed locally without a dry run.
     pub fn change(&self, api: &Api, masks: &Masks) -> ObjectChange {
         self.change_to(&self.guess(), api, masks)
     }

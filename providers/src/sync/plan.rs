@@ -1,4 +1,7 @@
-//! The forecasts for all of a resource's objects, summed up for its plan.
+//! Plans all the objects of one resource, and combines the results into the resource's plan.
+//!
+//! A *fact* is a string, such as "this kind is served", that one resource provides and another requires. The engine
+//! infers the order of resources from facts.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -25,18 +28,19 @@ pub(crate) struct SyncPlan {
     pub effects: Vec<Effect>,
     pub notes: Vec<String>,
     pub work: WriteSet,
-    /// The objects that are as they should be, as they were read; null for one that is rightly absent.
+    /// The objects that are in sync, each with its live body. The body is null for an object that is allowed to be
+    /// absent.
     pub settled: Vec<(Object, Json)>,
-    /// It should be planned again once the steps before it are done.
+    /// Whether the resource must be planned again once the steps before it are done.
     pub deferred: bool,
     /// The `data` that the changed Secrets will have.
     pub(super) secrets: HashMap<Object, Json>,
     pub(super) probes: BTreeSet<Fact>,
     brings: BTreeSet<Fact>,
-    /// The objects whose dependents outlast their replacement.
+    /// The replaced objects that are deleted with the `Orphan` policy, so that their dependents remain.
     orphaning: Vec<Object>,
     pub warnings: Vec<String>,
-    /// The facts of the namespaces and kinds that its objects need and the cluster lacks.
+    /// The facts for the namespaces and kinds that the objects need and the cluster lacks.
     missing: BTreeSet<Fact>,
     objections: Vec<Diagnostic>,
     /// The objects whose kinds are not served.
@@ -44,11 +48,11 @@ pub(crate) struct SyncPlan {
     unchecked: BTreeMap<Unchecked, usize>,
 }
 
-/// What a step deletes, besides the objects that it must replace.
+/// The objects that a step deletes, besides those that it must replace.
 #[derive(Default)]
 pub(crate) struct Deletions {
     pub objects: Vec<ObjectChange>,
-    /// What an operator deletes if one of the resource's custom resources is replaced.
+    /// The objects that an operator deletes if one of the resource's custom resources is replaced.
     pub with_replacement: Vec<ObjectChange>,
 }
 
@@ -73,7 +77,7 @@ pub(crate) async fn survey(
     };
     let missing = forecaster.missing_namespaces.iter().map(|name| Fact::namespace(name)).collect();
     let mut survey = SyncPlan { missing, ..SyncPlan::default() };
-    // CRDs first: an object cannot be tried against a schema that is about to change.
+    // CRDs are planned first, because an object cannot be dry-run against a schema that is about to change.
     let (definitions, others): (Vec<_>, Vec<_>) =
         targets.into_iter().partition(|target| object::is_definition(&target.desired.object));
     for targets in [definitions, others] {
@@ -86,8 +90,8 @@ pub(crate) async fn survey(
         forecasts.into_iter().for_each(|forecast| survey.add(forecast, request, options));
         forecaster.changing_kinds.extend(survey.brings.iter().cloned().map(Fact::id));
     }
-    // A hook, a pod or an operator's object of this same step may yet install the CRD. That comes too late
-    // for the objects of a release, which Helm cannot render before their kinds are served.
+    // A hook, a pod or a custom resource of this same step may still install a missing CRD. That is too late for the
+    // objects of a Helm release, which Helm cannot render until their kinds are served.
     let may_bring_a_kind = |ObjectChange { object, .. }: &ObjectChange| {
         let runs = diff::is_workload(object) || matches!(&*object.kind, "Job" | "Pod" | "APIService");
         (runs || DeletePhase::of(object) == DeletePhase::Custom)
@@ -114,7 +118,7 @@ async fn missing_namespaces(api: &Api, targets: &[Target]) -> Result<HashSet<Str
     let absent = targets.iter().filter(|target| target.presence == Presence::Absent);
     let mut missing = HashSet::new();
     for name in absent.filter_map(|target| target.desired.object.namespace.as_ref()).collect::<BTreeSet<_>>() {
-        // Without the right to look, the dry run itself will tell.
+        // If reading the namespace is forbidden, the dry run reveals whether it exists.
         let live = api.metadata(&object::core("Namespace", None, name)).await;
         if live.is_ok_and(|live| live.is_none_or(|live| object::is_terminating(&live))) {
             missing.insert(name.clone());
@@ -131,7 +135,7 @@ impl SyncPlan {
             if let (DryRunIssue::Unchecked(Unchecked::ReadOnly), Some(change)) = (&doubt, &mut forecast.change) {
                 change.unverified = true;
             }
-            // A release that may ignore the refusal has its unknown fields dropped, as under Helm 3.
+            // With `dry_run: warn`, the unknown fields of a release's object are dropped, as with Helm 3.
             let is_tolerated = matches!(doubt, DryRunIssue::Unfit(_)) && options.tolerates_refusals;
             forecast.target.is_strict &= !(is_tolerated && forecast.target.origin == Origin::Release);
             self.weigh(doubt, &object, request, options);
@@ -207,12 +211,13 @@ impl SyncPlan {
         !self.objections.is_empty()
     }
 
-    /// For work that no plan shows, such as a rollback: the first objection is the error.
+    /// Returns the writes and changes for work that no plan shows, such as a rollback. Fails with the plan's first
+    /// error.
     pub fn into_work(self) -> Result<(WriteSet, Vec<ObjectChange>), Diagnostic> {
         self.objections.into_iter().next().map_or(Ok((self.work, self.changes)), Err)
     }
 
-    /// Adds what was found without a forecast.
+    /// Adds the notes and errors of `other`, which were collected before the objects were planned.
     pub fn take_in(&mut self, other: SyncPlan) {
         self.notes.extend(other.notes);
         self.objections.extend(other.objections);
@@ -222,7 +227,7 @@ impl SyncPlan {
         self.changes.iter().any(|change| change.drifted)
     }
 
-    /// Puts what it found into the proposal, and into its intent if it has one.
+    /// Copies the results into the response for the engine, and into the response's planned change if it has one.
     pub fn report(self, mut proposal: PlanResponse) -> PlanResponse {
         if let Some(PlannedChange { objects, effects, notes, deferred, read_only, .. }) = &mut proposal.intent {
             *read_only = self.unchecked.contains_key(&Unchecked::ReadOnly);

@@ -1,4 +1,5 @@
-//! The merge patch that precedes a server-side apply, where the apply alone would not give the wanted object.
+//! Builds the merge patch that is sent before a server-side apply, when the apply alone would not give the desired
+//! object. An example is a field that was removed from the config but that another manager still owns.
 
 use serde_json::Value as Json;
 
@@ -8,18 +9,19 @@ use crate::cluster::{ApiError, ErrorKind, Verb, Write};
 use crate::object;
 use crate::object::diff::{self, Extent, MergeMode, Pattern};
 
-/// How to work out the patch. It makes the whole change in one write, so that pods restart once.
+/// The settings from which the patch is computed. The patch makes the whole change in one write, so that pods restart
+/// only once.
 #[derive(Clone)]
 pub(super) struct Repair {
     extent: Extent,
-    /// The lists and maps that are set whole, since what else is in them clashes with the write.
+    /// The lists and maps that are replaced whole, because their other entries conflict with the desired object.
     overruled: Vec<Pattern>,
 }
 
 impl Repair {
     const PLAIN: Repair = Repair { extent: Extent::OwnFields, overruled: Vec::new() };
 
-    /// `merged` is `live` with the target merged in.
+    /// Returns a repair if the normal write would not be enough. `merged` is `live` with the desired object merged in.
     pub fn if_needed(target: &Target, live: &Json, merged: &Json, spared: &[Pattern]) -> Option<Repair> {
         let is_needed = match target.method {
             Method::Apply => {
@@ -35,10 +37,12 @@ impl Repair {
         is_needed.then_some(Repair::PLAIN)
     }
 
-    /// `merged` without the fields that the config has dropped, and with the defaults that a new object would get.
+    /// Returns `merged` without the fields that the config has dropped, and with the defaults that a new object would
+    /// get.
     pub fn onto(&self, target: &Target, live: &Json, merged: &Json, spared: &[Pattern]) -> Json {
         let (body, mut after) = (&target.desired.body, merged.clone());
-        // An unchanged body drops nothing, although Helm 3's entry has the server's defaults besides.
+        // An unchanged release object drops no fields, even though Helm 3's managed fields also list the server's
+        // defaults.
         let may_drop = target.origin == Origin::Manifest || target.may_drop_fields();
         if may_drop && target.method == Method::Apply {
             after = diff::without_dropped(&after, body, live, &target.manager, self.extent);
@@ -59,7 +63,8 @@ impl Repair {
 }
 
 impl ObjectPlanner<'_> {
-    /// Dry-runs the update, and widens the forecast's repair as far as the server's answers call for.
+    /// Dry-runs the update, and widens the plan's repair as far as the server's responses require. Returns the object
+    /// as the server would store it.
     pub(super) async fn rehearse_update(&self, forecast: &mut ObjectPlan) -> Result<Json, ApiError> {
         let ObjectPlan { target, live, after, spared, repair, .. } = forecast;
         let (target, live, spared) = (&*target, &*live, &*spared);
@@ -69,8 +74,8 @@ impl ObjectPlanner<'_> {
             self.dry_run(target, self.api.dry_run(object, &write, true)).await
         };
         let is_invalid = |error: &ApiError| error.kind() == ErrorKind::Invalid;
-        // A patch accepts a list key that repeats, which the apply after it would refuse. A CRD is too heavy to try
-        // twice.
+        // A merge patch accepts duplicate list keys, which the apply after it would reject, so the apply is dry-run
+        // too. CRDs are skipped, because they are too large to dry-run twice.
         if repair.is_some()
             && target.method == Method::Apply
             && !object::is_definition(object)
@@ -82,7 +87,8 @@ impl ObjectPlanner<'_> {
         }
         let mut answer = dry_run(repair.as_ref()).await;
 
-        // An earlier manager is credited with the defaults in a struct, so they outlast the config's own fields.
+        // An earlier field manager owns the defaults inside a struct, so they would remain after the config's own
+        // fields are removed. If only defaults are left, the whole struct is removed.
         let [whole, emptied] =
             [Extent::WholeStructs, Extent::StructContents].map(|extent| Repair { extent, ..Repair::PLAIN });
         let patch = |repair: &Repair| repair.patch(target, live, spared).body;

@@ -1,4 +1,7 @@
-//! `restart_on_change`: a pod reads its environment once, so a changed Secret reaches it only through a restart.
+//! Implements `restart_on_change`. A pod reads its environment once, so it sees a changed Secret only after a restart.
+//!
+//! Changes to Secrets in other resources are tracked through *facts*: strings from which the engine infers the order of
+//! resources.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -14,24 +17,25 @@ use crate::cluster::{Api, Verb, Waiter, Write};
 use crate::object::diff::is_workload;
 use crate::object::{self, Desired, Fact, ObjectKey, each};
 
-/// The one that `kubectl rollout restart` sets.
+/// The annotation that `kubectl rollout restart` sets.
 const ANNOTATION: &str = "kubectl.kubernetes.io/restartedAt";
 const MANAGER: &str = "egs-restart";
 
-/// That a workload reads a Secret of its namespace.
+/// A workload's use of one Secret in its namespace. The state record stores these.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Reader {
     workload: Object,
     secret: String,
-    /// None means all.
+    /// The keys that the workload reads. An empty set means all keys.
     keys: BTreeSet<String>,
-    /// Those of `keys` without which its pods do not start.
+    /// The keys without which the pods cannot start.
     required: BTreeSet<String>,
-    /// They start without the Secret.
+    /// Whether the pods can start without the Secret.
     is_optional: bool,
-    /// Otherwise it is only mounted, and the kubelet keeps the files fresh.
+    /// Whether the Secret is read into environment variables. If not, it is only mounted, and the kubelet updates the
+    /// files.
     in_env: bool,
-    /// Of what its pods were last given. `None` while they could not start.
+    /// A digest of the data that the pods last received, or `None` while they could not start.
     digest: Option<String>,
 }
 
@@ -60,7 +64,8 @@ impl Reader {
     }
 }
 
-/// What a change to a Secret brings for those who read it.
+/// Returns the facts that tell a Secret's readers about a change: one for each changed key, and one for the Secret as a
+/// whole.
 pub(super) fn news(secret: &Object, old: &Json, new: &Json) -> Vec<Fact> {
     let keys = [old, new].into_iter().filter_map(Json::as_object).flat_map(|data| data.keys());
     let changed = keys.filter(|key| old[*key] != new[*key]);
@@ -72,11 +77,11 @@ pub(super) fn news(secret: &Object, old: &Json, new: &Json) -> Vec<Fact> {
 
 #[derive(Default)]
 pub(crate) struct Restarts {
-    /// With what their pods have now. `None` without `restart_on_change`.
+    /// The readers, with digests of the data that their pods have now. The value is `None` without `restart_on_change`.
     pub readers: Option<Vec<Reader>>,
-    /// Their Secrets will have changed when the step begins.
+    /// The workloads whose Secrets will already have changed when the step begins.
     overdue: Vec<Object>,
-    /// The step itself changes their Secrets.
+    /// The workloads whose Secrets the step itself changes.
     due: Vec<Object>,
 }
 
@@ -89,7 +94,7 @@ impl Restarts {
             .collect()
     }
 
-    /// Adds to the survey the restarts that `readers` need.
+    /// Adds the restarts that `readers` need to `sync_plan`. `earlier` are the readers from the state record.
     pub async fn plan(
         api: &Api,
         request: &PlanRequest,
@@ -139,12 +144,14 @@ impl Restarts {
         self.overdue.iter().chain(&self.due)
     }
 
-    /// This runs before the wait, which would never end for pods that fail on their old secret.
+    /// Restarts the workloads whose Secrets have already changed. Call this before waiting for readiness, because pods
+    /// that fail on their old Secret would never become ready.
     pub async fn begin(&self, api: &Api, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
         restart(api, &self.overdue, waiter).await
     }
 
-    /// Gives the readers with what their pods have from now on. The caller waits for [`Restarts::workloads`].
+    /// Restarts the workloads whose Secrets the step has changed, and returns the readers with up-to-date digests. The
+    /// caller then waits for [`Restarts::workloads`].
     pub async fn finish(&self, api: &Api, key: &Key, waiter: &Waiter<'_>) -> Result<Option<Vec<Reader>>, Diagnostic> {
         let Some(mut readers) = self.readers.clone() else { return Ok(None) };
         let lives = read_secrets(api, &readers).await?;
@@ -154,7 +161,7 @@ impl Restarts {
     }
 }
 
-/// False if the workload gets new pods in any case.
+/// Shows the restart in the plan. Returns false if no restart is needed, because the workload gets new pods anyway.
 fn announce(workload: &Object, secrets: BTreeSet<String>, survey: &mut SyncPlan) -> bool {
     let detail = format!("to read the changed Secret {}", Vec::from_iter(secrets).join(", "));
     let is_restart = |effect: &&mut Effect| effect.kind == EffectKind::Restart && effect.object == *workload;
@@ -186,7 +193,7 @@ async fn restart(api: &Api, workloads: &[Object], waiter: &Waiter<'_>) -> Result
     Ok(())
 }
 
-/// Each Secret's `data`, or null.
+/// Returns the `data` of each Secret, or null for a Secret that does not exist.
 async fn read_secrets(api: &Api, readers: &[Reader]) -> Result<HashMap<Object, Json>, Diagnostic> {
     let read = async |secret: Object| {
         let mut live = api.get(&secret).await.map_err(|error| error.on("read", &secret))?.unwrap_or_default();
@@ -196,14 +203,15 @@ async fn read_secrets(api: &Api, readers: &[Reader]) -> Result<HashMap<Object, J
     Ok(try_join_all(secrets.into_iter().map(read)).await?.into_iter().collect())
 }
 
-/// Each with whether the pod starts without it.
+/// Returns the Secrets that a pod reads, each with whether it is optional.
 pub(crate) fn secrets_read_by(pod: &Json) -> Vec<(Object, bool)> {
     readers_in(&object::named(pod), &pod["spec"]).iter().map(|reader| (reader.source(), reader.is_optional)).collect()
 }
 
 fn readers_in(workload: &Object, pod: &Json) -> Vec<Reader> {
     let mut readers: BTreeMap<&str, Reader> = BTreeMap::new();
-    // Each is a reference, the key of its name, the keys that it reads, and whether they become variables.
+    // Each entry holds a Secret reference, the field with the Secret's name, the keys that are read, and whether they
+    // become environment variables.
     let mut uses: Vec<(&Json, &str, Vec<&Json>, bool)> = Vec::new();
     for container in each(&pod["containers"]).chain(each(&pod["initContainers"])) {
         let references = each(&container["env"]).map(|variable| &variable["valueFrom"]["secretKeyRef"]);

@@ -1,5 +1,7 @@
-//! A StatefulSet replaces no pod until all are ready, so one that a bad template has broken waits for good, even once
-//! the template is fixed.
+//! Deletes the StatefulSet pods that block a rollout.
+//!
+//! A StatefulSet replaces no pod until all its pods are ready. So a pod that a bad template has broken is never
+//! replaced, even after the template is fixed.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -22,7 +24,8 @@ pub(crate) struct StuckPod {
     set: Object,
 }
 
-/// The pods of these StatefulSets that are not ready, and that are outdated or, by `gets_new_template`, will be.
+/// Returns the unready pods of the StatefulSets in `objects` that are outdated, or that will be outdated because
+/// `gets_new_template` is true for their StatefulSet.
 pub(crate) async fn stuck_pods(
     api: &Api,
     objects: &[Object],
@@ -30,7 +33,7 @@ pub(crate) async fn stuck_pods(
 ) -> Vec<StuckPod> {
     let mut stuck = Vec::new();
     for set in objects.iter().filter(|object| (&*object.api_version, &*object.kind) == ("apps/v1", "StatefulSet")) {
-        // A set that cannot be read gives no pod to delete, and the wait reports the cause.
+        // A StatefulSet that cannot be read is skipped, and the wait for readiness reports the cause.
         let Some(live) = api.get(set).await.ok().flatten().filter(is_rolling) else { continue };
         for pod in diagnosis::pods_of(api, &live).await {
             let is_its_own = matches!(object::owner_of(&pod), Some(Owner::Controller(owner)) if live["metadata"]["uid"] == owner.uid);
@@ -44,7 +47,8 @@ pub(crate) async fn stuck_pods(
 }
 
 impl SyncPlan {
-    /// For a step that follows a failure: names the pods of `objects` that it may delete.
+    /// Finds the stuck pods of `objects` for a step that follows a failure, and shows in the plan that they may be
+    /// deleted.
     pub async fn plan_stuck_pods(&mut self, api: &Api, objects: &[Object]) -> Vec<StuckPod> {
         let gets_new_template = |set: &Object| {
             let mut fields = self.changes.iter().filter(|change| change.object == *set).flat_map(|change| &change.diff);
@@ -60,12 +64,13 @@ impl SyncPlan {
     }
 }
 
-/// Those of `pods` that the approved plan named.
+/// Returns the pods that the approved plan named.
 pub(crate) fn approved_pods(pods: &[StuckPod], step: &Step<'_>) -> Vec<StuckPod> {
     pods.iter().filter(|stuck| step.effects.iter().any(|effect| effect.object == stuck.pod)).cloned().collect()
 }
 
-/// Deletes each of `pods` once it is both outdated and broken. What it cannot do, the wait beside it reports.
+/// Deletes each of `pods` once it is both outdated and failing. The function never returns: it runs alongside the wait
+/// for readiness, which reports any pod that stays stuck.
 pub(crate) async fn delete_stuck_pods(api: &Api, pods: &[StuckPod], waiter: &Waiter<'_>) -> Infallible {
     let mut left = Vec::from_iter(pods);
     while !left.is_empty() {
@@ -93,7 +98,7 @@ fn is_outdated(pod: &Json, set: &Json) -> bool {
     pod["metadata"]["labels"]["controller-revision-hash"] != set["status"]["updateRevision"]
 }
 
-/// Whether the StatefulSet is to bring every pod up to date.
+/// Whether the StatefulSet's update strategy replaces every pod.
 fn is_rolling(set: &Json) -> bool {
     let strategy = &set["spec"]["updateStrategy"];
     strategy["type"] == "RollingUpdate" && strategy["rollingUpdate"]["partition"].as_u64().unwrap_or(0) == 0

@@ -1,4 +1,5 @@
-//! One object as it should be, how it is written, and so what becomes of the live one.
+//! Defines [`Target`]: a desired object and how to write it. A target can compute the write request, and predict what
+//! the live object becomes.
 
 use std::borrow::Cow;
 
@@ -17,45 +18,45 @@ pub(crate) struct Target {
     pub origin: Origin,
     pub method: Method,
     pub manager: String,
-    /// An unknown field is an error.
+    /// Whether the server rejects unknown fields (`fieldValidation=Strict`).
     pub is_strict: bool,
     pub masks: Masks,
-    /// Fields that are left as they are, besides those that the config ignores.
+    /// The fields that keep their live values, besides those that the config ignores.
     pub tolerated: Vec<Pattern>,
-    /// Bodies that failed upgrades may have written since the last one that counts.
+    /// The bodies that failed upgrades may have written since the last successful one.
     pub strays: Vec<Json>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Presence {
-    /// Or it will be, by the time of the write.
+    /// The object does not exist, or will have been deleted by the time of the write.
     Absent,
     Ours,
-    /// It is there, and is nobody else's.
+    /// The object exists, and has no other owner.
     Adopted,
-    /// It is there, and is taken from another owner.
+    /// The object exists, and is taken from another owner.
     Taken,
-    /// A hook that is made, whatever is there, and does not stay.
+    /// The object is a Helm hook that is created anew whatever exists, and is not kept.
     Passing,
 }
 
-/// What was last written.
+/// What egs or Helm last wrote for the object.
 #[derive(Clone)]
 pub(crate) enum LastApplied {
     Nothing,
-    /// The same, so any difference is drift.
+    /// The last body equals the desired one, so any difference in the live object is drift.
     Same,
     Was(Json),
-    /// Something else, of which only the managed fields tell.
+    /// The last body was different and is not stored, so only the managed fields show what it set.
     Other,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Origin {
     Manifest,
-    /// A Helm release. What server-side apply refuses of it is sent as a patch, since Helm 3 would accept it.
+    /// A Helm release. An object that server-side apply rejects is sent as a patch, since Helm 3 would accept it.
     Release,
-    /// A hook, which is planned here and created when its event comes.
+    /// A Helm hook, which is only planned here, and is created when its event fires.
     Hook,
 }
 
@@ -67,7 +68,7 @@ pub(crate) enum Method {
 }
 
 impl Target {
-    /// An object of a manifest, written as `manager`, with nothing known yet of what exists.
+    /// Returns a target for a manifest's object, which is assumed to be absent and never written before.
     pub fn new(mut desired: Desired, method: Method, manager: &str, masks: Masks) -> Target {
         desired.body = comparable(&desired.object, &desired.body);
         Target {
@@ -84,20 +85,24 @@ impl Target {
         }
     }
 
-    /// Whether the object is written whole, so that the fields which others have set do not last.
+    /// Whether the whole object is rewritten, which resets the fields that other managers have set.
     pub(super) fn overwrites_others(&self) -> bool {
         self.origin == Origin::Hook || self.method == Method::Replace
     }
 
-    /// The same target with a client-side write, if it may have one in the place of server-side apply.
+    /// Returns the same target with a client-side patch instead of server-side apply. Only Helm's objects have that
+    /// fallback.
     pub(super) fn client_side(&self) -> Option<Target> {
         (self.origin != Origin::Manifest && self.method == Method::Apply)
             .then(|| Target { method: Method::Patch, ..self.clone() })
     }
 
-    /// Whether the managed fields cannot tell server-side apply what the config has dropped. Helm 3, or a repair that
-    /// was interrupted, owns its fields under another entry. In a release, nobody owns what came through `stringData`,
-    /// and a restore may have lost all owners.
+    /// Whether server-side apply would miss fields that the config has dropped, because the managed fields do not list
+    /// them.
+    ///
+    /// Helm 3, or an interrupted patch by egs, owns its fields under a separate `Update` entry. In a release, no
+    /// manager owns the keys that were written through `stringData`, and a restore from backup may have lost all
+    /// managed fields.
     pub(super) fn hides_dropped_fields(&self, live: &Json, after: &Json) -> bool {
         let mut keys = live["data"].as_object().into_iter().flat_map(|data| data.keys());
         let loses_a_key = self.is_secret() && keys.any(|key| after["data"].get(key).is_none());
@@ -107,8 +112,8 @@ impl Target {
             && (has_update_entry(live, &self.manager) || (self.origin == Origin::Release && is_unowned))
     }
 
-    /// Whether `manager` installed the object before this target's manager took its place, and so has edited nothing.
-    /// Helm creates the CRDs of a `crds/` folder, and never writes them again.
+    /// Whether `manager` installed the object before this target's manager took over, so that its fields are not
+    /// outside edits. Helm creates the CRDs of a `crds/` folder, and never writes them again.
     pub(super) fn succeeds(&self, manager: &str) -> bool {
         manager == object::HELM_MANAGER && self.manager.starts_with(object::CRDS_MANAGER_PREFIX)
     }
@@ -121,7 +126,7 @@ impl Target {
         object::is_secret(&self.desired.object.api_version, &self.desired.object.kind)
     }
 
-    /// The last body, if it is known.
+    /// Returns the last applied body, if it is known.
     pub(super) fn last(&self) -> Option<Cow<'_, Json>> {
         match &self.history {
             LastApplied::Same => Some(Cow::Borrowed(&self.desired.body)),
@@ -130,14 +135,15 @@ impl Target {
         }
     }
 
-    /// `live` after the write, with `spared` fields left as they are.
+    /// Predicts the live object after the write, with the `preserved` fields left as they are.
     pub(super) fn onto(&self, live: &Json, spared: &[Pattern], rigor: MergeMode) -> Json {
         let wanted = diff::spared(&self.desired.body, live, spared);
         let without = |after: Json, old: &Json| {
             let old = diff::spared(&comparable(&self.desired.object, old), live, spared);
             diff::merged(PriorState::Body(&old), &wanted, &after, rigor)
         };
-        // A guess goes by the stored manifest, since Helm 3 also owns the defaults that the server would put back.
+        // Only an exact merge uses the managed fields. A guess uses the stored manifest, since Helm 3 also owns the
+        // defaults that the server would put back.
         let is_applied_release =
             self.origin == Origin::Release && self.method == Method::Apply && matches!(rigor, MergeMode::Exact);
         let by_fields = || diff::merged(PriorState::Fields(&self.manager), &wanted, live, rigor);
@@ -154,14 +160,14 @@ impl Target {
         self.strays.iter().fold(after, without)
     }
 
-    /// Whether `live` is what our own write has just made of it.
+    /// Whether `live` is what writing this target produces, allowing for defaults and for changes by admission control.
     pub fn is_met_by(&self, live: &Json) -> bool {
         let body = &diff::spared(&self.desired.body, live, &self.tolerated);
         diff::merged(PriorState::Body(body), body, live, self.trust()) == *live
     }
 
     pub(super) fn trust(&self) -> MergeMode<'_> {
-        // The owner of a Secret's `data` says nothing of a write to its `stringData`.
+        // The manager of a Secret's `data` does not show whether someone has written to its `stringData`.
         if self.is_secret() { MergeMode::Guessing } else { MergeMode::Trusting(&self.manager) }
     }
 
@@ -186,10 +192,10 @@ impl Target {
     }
 }
 
-/// A body in the form in which the server will keep it.
+/// Normalises a body to the form in which the API server stores it.
 fn comparable(object: &egs_state::Object, body: &Json) -> Json {
     let mut body = object::with_plain_data(object, diff::content(body));
-    // The server stores a null among these values as an empty text.
+    // The API server stores a null value in `data` as an empty string.
     if object.api_version == "v1" && matches!(&*object.kind, "Secret" | "ConfigMap") {
         let values = body.get_mut("data").and_then(Json::as_object_mut).into_iter().flat_map(|data| data.values_mut());
         values.filter(|value| value.is_null()).for_each(|value| *value = "".into());

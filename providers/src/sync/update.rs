@@ -1,4 +1,4 @@
-//! The forecast for an object that exists: an update, a replacement, or nothing.
+//! Plans the write of an object that already exists: an in-place update, a replacement, or no change.
 
 use egs_engine::provider::ObjectChange;
 use egs_engine::{Action, Diagnostic};
@@ -16,7 +16,7 @@ use crate::object::{self, CrdInfo, GroupKind};
 use crate::os::words::some_of;
 
 enum UpdateBlocker {
-    /// Holds the fields.
+    /// The update changes immutable fields, which the string names.
     Immutable(String),
     DryRunIssue(DryRunIssue),
 }
@@ -50,7 +50,8 @@ impl ObjectPlanner<'_> {
             let (is_same, is_whole) = (matches!(target.history, LastApplied::Same), target.overwrites_others());
             let is_kept = object::is_kept(live) || object::is_kept(&target.desired.body);
             let holds_data = change.holds_data || object::deletes_its_claims(live) || is_kept;
-            // Admission shaped it as it was created, and nobody has touched that since.
+            // Such an object differs only by what admission control changed at its creation, and nobody has edited it
+            // since.
             let is_met = is_same && target.is_met_by(live);
             match setback {
                 UpdateBlocker::Immutable(_) if target.origin == Origin::Hook => {}
@@ -121,7 +122,8 @@ impl ObjectPlanner<'_> {
         [self.options.ignored_fields(object), target.tolerated.clone(), rightful].concat()
     }
 
-    /// While a CRD changes and keeps its rules, its old schema still tells which fields cannot change.
+    /// Checks for immutable fields against the current schema of a CRD that is about to change. The answer is valid
+    /// only if the CRD keeps its validation rules.
     async fn immutable_by_old_schema(&self, target: &Target, live: &Json, after: &Json) -> Option<UpdateBlocker> {
         let object = &target.desired.object;
         self.kinds_with_same_rules.get(&GroupKind::of(object))?;
@@ -130,7 +132,7 @@ impl ObjectPlanner<'_> {
         immutable(&self.dry_run(target, self.api.dry_run(object, &write, false)).await.err()?)
     }
 
-    /// Without a setback, `after` is certain.
+    /// Dry-runs the update if that is needed. If there is no blocker, `plan.after` is exact.
     async fn try_update(&self, forecast: &mut ObjectPlan) -> Result<Option<UpdateBlocker>, Diagnostic> {
         let ObjectPlan { target, live, after, spared, repair, .. } = forecast;
         *after = target.onto(live, spared, MergeMode::Exact);

@@ -1,4 +1,4 @@
-//! Writes one object as its forecast said.
+//! Writes one object as it was planned.
 
 use std::collections::BTreeSet;
 
@@ -17,25 +17,26 @@ use crate::object::diff::{self, MergeMode, Pattern};
 
 pub(super) struct Planned {
     pub target: Target,
-    /// `None` for an object of a release that the plan shows no change to.
+    /// The planned action, or `None` for an object of a Helm release that has no planned change.
     pub action: Option<Action>,
     spared: Vec<Pattern>,
     repair: Option<Repair>,
-    /// The claims that grow with its templates, and their new sizes.
+    /// The PVCs that grow with a StatefulSet's templates, and their new sizes.
     pub claims: Vec<(Object, Json)>,
-    /// The object was deleted outside egs, and may still be terminating.
+    /// Whether the object was deleted outside egs. It may still be terminating.
     pub was_deleted: bool,
-    /// The live object, if it is replaced and could be put back as it was.
+    /// The body of the live object, if the object is replaced and can be restored after a failure.
     pub former: Option<Json>,
-    /// The resource version that the plan saw, if the object was there.
+    /// The resource version that the plan saw, if the object existed.
     pub version: Option<Json>,
-    /// The fields that differed from the target then.
+    /// The fields that differed from the desired object when the plan was made.
     paths: BTreeSet<String>,
 }
 
-/// Creates or applies an object that has had no forecast of its own, such as a hook. Gives its metadata.
+/// Creates or applies an object that was not planned individually, such as a Helm hook. Returns its metadata.
 pub(crate) async fn create(api: &Api, target: Target, waiter: &Waiter<'_>) -> Result<Json, Diagnostic> {
-    // Only then does the apply remove the fields that an earlier creation had and this body lacks.
+    // Without the migration of its managed fields, the apply would keep the fields that an earlier create set and this
+    // body lacks.
     if target.method == Method::Apply {
         let object = &target.desired.object;
         waiter.retry("write", object, || migrate(api, object, &target.manager)).await?;
@@ -87,7 +88,7 @@ impl Planned {
         diff::changes(live, &after, &self.target.masks, "").into_iter().map(|field| field.path).collect()
     }
 
-    /// The fields that someone has edited since the plan, and that the write would overwrite.
+    /// Returns the fields that someone has edited since the plan, and that the write would overwrite.
     pub fn edited_paths(&self, live: &Json) -> Vec<String> {
         Vec::from_iter(&self.differing_paths(live) - &self.paths)
     }
@@ -99,7 +100,7 @@ impl Planned {
             None => target.creation(),
         };
         match api.write(self.object(), &write).await {
-            // Two charts may bring the same CRD.
+            // Two charts may install the same CRD.
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 Ok(api.metadata(self.object()).await?.unwrap_or_default())
             }
@@ -109,7 +110,7 @@ impl Planned {
 
     async fn attempt(&self, api: &Api, is_new: bool) -> Result<Json, ApiError> {
         match self.send(api, &self.target, is_new).await {
-            // The plan could not always try the write that is sent here.
+            // The plan could not always dry-run this write, so the fallback to a client-side patch is needed here too.
             Err(error) if error.kind() == ErrorKind::Invalid => match self.target.client_side() {
                 Some(target) => self.send(api, &target, false).await,
                 None => Err(error),
@@ -119,8 +120,8 @@ impl Planned {
         }
     }
 
-    /// Takes and gives the object's metadata. If admission refuses the migration, the object stays as Helm 3 left it,
-    /// which both egs and Helm can go on from.
+    /// Migrates Helm 3's managed fields to server-side apply. Takes and returns the object's metadata. If admission
+    /// control rejects the migration, the object stays as Helm 3 left it, which both egs and Helm can handle.
     pub async fn migrated(&self, api: &Api, live: Json) -> Result<Json, ApiError> {
         let Target { method, manager, .. } = &self.target;
         if *method != Method::Apply || !has_update_entry(&live, manager) {
@@ -132,13 +133,15 @@ impl Planned {
         }
     }
 
-    /// The patch's fields get an entry of their own, which is merged into that of the apply afterwards.
+    /// Sends the repair patch. Its fields get a managed fields entry of their own, which is later merged into the
+    /// apply's entry.
     async fn repair(&self, api: &Api, repair: &Repair) -> Result<(), ApiError> {
         let Some(live) = api.get(self.object()).await? else { return Ok(()) };
         api.write(self.object(), &repair.patch(&self.target, &live, &self.spared).at_version_of(&live)).await.map(drop)
     }
 
-    /// Gives the object's metadata after the write.
+    /// Writes the object, and returns its metadata. An object that turns out to be terminating is created again once it
+    /// is gone.
     pub async fn write(&self, api: &Api, waiter: &Waiter<'_>) -> Result<Json, Diagnostic> {
         let (object, hidden) = (self.object(), |error| self.hide(error));
         if let Some(repair) = &self.repair {
@@ -156,7 +159,8 @@ impl Planned {
     }
 }
 
-/// A Job would run again, and an empty claim would pass for the old one.
+/// Whether a replaced object can be recreated from its old body. A Job or a Pod would run again, and an empty PVC would
+/// be mistaken for the old one.
 fn is_restorable(change: &ObjectChange) -> bool {
     change.action == Action::Replace && !change.holds_data && !matches!(&*change.object.kind, "Job" | "Pod")
 }

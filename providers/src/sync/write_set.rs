@@ -1,4 +1,4 @@
-//! Carries out the writes that a survey found, in Helm's order of kinds.
+//! Runs the planned writes of one resource, in the order of kinds that Helm installs in.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -19,19 +19,20 @@ use crate::helm::install_position;
 use crate::object::{self, each};
 use crate::os::words::some_of;
 
-/// An API server learns of a webhook configuration or a CRD's new schema through a watch, and until then does without.
+/// How long to wait after writing a webhook configuration or a CRD's new schema. The API server learns of these through
+/// a watch, and ignores them until then.
 const PROPAGATION: Duration = Duration::from_millis(500);
 
-/// The objects that a step writes.
+/// The objects that one step of an apply writes.
 #[derive(Default)]
 pub(crate) struct WriteSet {
     pub(super) writes: Vec<Planned>,
-    /// It has planned the step's deletions, and carries them out.
+    /// The pruner that planned the step's deletions, and that runs them.
     pub pruner: Arc<Pruner>,
 }
 
 impl WriteSet {
-    /// Takes out the writes whose targets `is_wanted` picks.
+    /// Removes and returns the writes whose targets match `is_wanted`.
     pub fn split_off(&mut self, is_wanted: impl Fn(&Target) -> bool) -> WriteSet {
         let writes = self.writes.extract_if(.., |planned| is_wanted(&planned.target)).collect();
         WriteSet { writes, pruner: self.pruner.clone() }
@@ -50,7 +51,7 @@ impl WriteSet {
         self.writes.iter().map(|planned| &planned.target)
     }
 
-    /// Refuses to overwrite an edit that was made after the plan, and so was not shown.
+    /// Fails if a write would overwrite an edit that was made after the plan, and so was never shown.
     pub async fn check_nothing_moved(&self, api: &Api) -> Result<(), Diagnostic> {
         let seen = Vec::from_iter(self.writes.iter().filter(|planned| planned.version.is_some()));
         for (planned, live) in seen.iter().zip(read_if_moved(api, &seen).await?) {
@@ -68,7 +69,7 @@ impl WriteSet {
         Ok(())
     }
 
-    /// The Services that the step deletes, and that hold a node port which one of its writes names.
+    /// Returns the Services that the step deletes and that hold a node port which one of the written Services needs.
     async fn services_in_the_way(&self, api: &Api, step: &Step<'_>) -> Result<Vec<Object>, Diagnostic> {
         let is_service = |object: &Object| object.api_version == "v1" && object.kind == "Service";
         let services = self.targets().filter(|target| is_service(&target.desired.object));
@@ -77,7 +78,7 @@ impl WriteSet {
         let mut found = Vec::new();
         for object in leaving.map(|change| &change.object).filter(|it| is_service(it) && !bodies.is_empty()) {
             let Some(live) = api.get(object).await.map_err(|error| error.on("read", object))? else { continue };
-            // One that has passed to another release in this run is no longer deleted.
+            // A Service that has moved to another release in this run is no longer deleted.
             let own = bodies.iter().filter(|body| object::release_of(body) == object::release_of(&live));
             if own.flat_map(|body| node_ports(body)).any(|port| node_ports(&live).any(|held| held == port)) {
                 found.push(object.clone());
@@ -86,7 +87,8 @@ impl WriteSet {
         Ok(found)
     }
 
-    /// Deletes what must be recreated or is in the way, and takes over what other owners have.
+    /// Prepares for the writes: takes objects over from other owners, resizes PVCs, and deletes the objects that are
+    /// replaced or hold a needed node port.
     async fn clear_the_way(&self, api: &Api, step: &Step<'_>, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
         let is_replaced = |change: &ObjectChange| {
             change.action == Action::Replace && self.writes.iter().any(|planned| *planned.object() == change.object)
@@ -111,12 +113,13 @@ impl WriteSet {
         self.pruner.prune(api, replaced, waiter).await
     }
 
-    /// The objects that are replaced, and whose former selves can be made again.
+    /// Returns the replaced objects that [`WriteSet::restore`] can recreate.
     pub fn restorable(&self) -> Vec<&Object> {
         self.writes.iter().filter(|planned| planned.former.is_some()).map(Planned::object).collect()
     }
 
-    /// After a failure: makes again, as they were, the objects that were deleted and have no successor. Gives those.
+    /// After a failure, recreates from their old bodies the objects that were deleted and not yet replaced. Returns
+    /// those objects.
     pub async fn restore(&self, api: &Api) -> Vec<&Object> {
         let mut restored = Vec::new();
         for (planned, former) in self.writes.iter().filter_map(|planned| Some((planned, planned.former.clone()?))) {
@@ -126,7 +129,7 @@ impl WriteSet {
         restored
     }
 
-    /// Gives each object's metadata after its write.
+    /// Checks for edits since the plan, and then writes all objects. Returns each object's metadata after its write.
     pub async fn apply(
         &self,
         api: &Api,
@@ -137,8 +140,8 @@ impl WriteSet {
         self.write_all(api, step, waiter).await
     }
 
-    /// As [`WriteSet::apply`], for a release whose hooks have run since the check. What they edited or deleted is
-    /// written again, as Helm would.
+    /// Like [`WriteSet::apply`] without the check for edits, for a release whose hooks have run since that check.
+    /// Objects that the hooks edited or deleted are written again, as Helm would do.
     pub async fn write_all(
         &self,
         api: &Api,
@@ -161,7 +164,7 @@ impl WriteSet {
 
         let mut order = Vec::from_iter(&self.writes);
         order.sort_by_key(|planned| install_position(planned.object()));
-        // Custom resources go one by one, since a webhook may demand that an earlier one exists.
+        // Custom resources are written one at a time, since a webhook may require that an earlier one exists.
         let are_alike = |a: &&Planned, b: &&Planned| {
             let (a, b) = (a.object(), b.object());
             object::is_built_in(&a.api_version) && (&a.api_version, &a.kind) == (&b.api_version, &b.kind)
@@ -190,7 +193,7 @@ fn node_ports(service: &Json) -> impl Iterator<Item = u64> {
     ports.chain([&service["spec"]["healthCheckNodePort"]]).filter_map(Json::as_u64).filter(|port| *port != 0)
 }
 
-/// The API groups whose objects are admitted differently once this is written.
+/// Returns the API groups whose admission changes once this webhook configuration or CRD is written.
 fn affected_groups(planned: &Planned) -> impl Iterator<Item = &str> {
     let body = &planned.target.desired.body;
     let rules = each(&body["webhooks"]).flat_map(|webhook| each(&webhook["rules"]));
@@ -199,9 +202,9 @@ fn affected_groups(planned: &Planned) -> impl Iterator<Item = &str> {
     rules.flat_map(|rule| each(&rule["apiGroups"])).chain(defined).filter_map(Json::as_str)
 }
 
-/// An object, compared with what the plan saw.
+/// The state of a live object, compared with what the plan saw.
 enum Now {
-    /// Nothing that the write would touch has changed. This holds at least its metadata.
+    /// Nothing that the write would touch has changed. The value holds at least the object's metadata.
     Unmoved(Json),
     Edited(Vec<String>),
     Gone,

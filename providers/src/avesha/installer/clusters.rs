@@ -1,10 +1,12 @@
-//! The clusters that a config's kubeconfigs and contexts lead to, and their names.
+//! Collects the clusters that the entries of an `egs-installer-config.yaml` refer to by kubeconfig and context, and
+//! gives each cluster a name.
 
 use std::path::PathBuf;
 
 use super::model::Text;
 
-/// The name of a cluster with no context. Not `default`, which egs would take for the context that k3s names so.
+/// The name of a cluster that has no context. It is not `default`, which egs would confuse with the context of that
+/// name in k3s.
 const UNSTATED: &str = "global";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -12,20 +14,20 @@ pub(super) struct ClusterId(usize);
 
 #[derive(Clone)]
 pub(super) struct Access {
-    /// Relative to the config's folder; `None` for the user's default one.
+    /// The path relative to the config's folder, or `None` for the user's default kubeconfig.
     pub kubeconfig: Option<Text>,
     pub context: Option<Text>,
 }
 
 pub(super) struct Clusters {
     dir: PathBuf,
-    /// The global cluster comes first.
+    /// The first entry is the global cluster, which `global_kubeconfig` and `global_kubecontext` select.
     known: Vec<Known>,
 }
 
 struct Known {
     access: Access,
-    /// The same however the path is spelt.
+    /// The canonical path of the kubeconfig, so that different spellings compare equal.
     file: Option<PathBuf>,
 }
 
@@ -62,7 +64,8 @@ impl Clusters {
         (0..self.known.len()).map(ClusterId)
     }
 
-    /// The context's name. Kubeconfigs from one tool all use the same, so the file's is added where that would clash.
+    /// Returns the cluster's name, which is normally that of its context. Kubeconfigs from one tool often use the same
+    /// context name, so the file name or a digest is appended if names would clash.
     pub fn name(&self, id: ClusterId) -> String {
         let by_context = |known: &Known| plain_name(known.access.context_name().unwrap_or(UNSTATED));
         let by_file = |known: &Known| match &known.access.kubeconfig {
@@ -83,7 +86,7 @@ impl Clusters {
     }
 }
 
-/// `text` in characters that need no quoting in an address, a file name or a shell.
+/// Reduces `text` to characters that need no quoting in a resource address, a file name or a shell.
 pub(super) fn plain_name(text: &str) -> String {
     let is_plain = |character: char| character.is_ascii_alphanumeric() || "_-.".contains(character);
     let name = text.replace(|character| !is_plain(character), "-");

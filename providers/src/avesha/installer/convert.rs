@@ -1,24 +1,26 @@
-//! A translation as an `egs.yaml`, with its secrets in files of their own.
+//! Writes a translated `egs-installer-config.yaml` as the text of an `egs.yaml`, and moves its secrets into separate
+//! files. This implements `egs convert`.
 
 use egs_engine::yaml::{self, Node};
 use egs_engine::{Diagnostic, Value};
 
 use super::secrets::may_hold_one;
 
-/// The inputs in which any value may be a secret.
+/// The resource inputs in which any value may be a secret.
 const FREE_FORM: [&str; 4] = ["values", "objects", "overlays", "telemetry"];
-/// The inputs that take a URL, which may carry a token.
+/// The resource inputs that take a URL, which may contain a token.
 const URLS: [&str; 3] = ["url", "repo", "chart"];
 
 pub struct Conversion {
     pub config: String,
-    /// Each one's path from the config's folder, and its text.
+    /// The path of each secret file, relative to the config's folder, and its content.
     pub secrets: Vec<(String, String)>,
-    /// Of what looks like a secret, and stands where a config can take none.
+    /// Warnings about values that look like secrets but are in a field that cannot refer to a secret.
     pub warnings: Vec<Diagnostic>,
 }
 
-/// `folder` is where the secrets go. Equal ones share a file.
+/// Converts `translation`, the YAML tree of an `egs.yaml`. The secret files go into `folder`, and equal secrets share a
+/// file.
 pub fn convert(translation: &Node, folder: &str) -> Conversion {
     let (mut secrets, mut warnings) = (Vec::<(String, String)>::new(), Vec::new());
     let text = yaml::write(translation, &mut |path, secret: &Value, span| {
@@ -29,7 +31,8 @@ pub fn convert(translation: &Node, folder: &str) -> Conversion {
             warnings.extend(is_suspect.then(|| warning.help("take the secret out before you commit that file")));
             return None;
         }
-        // A secret's file is read as text, less a closing newline, and may not be empty.
+        // egs strips the final newline when it reads a secret file, and rejects an empty file. A value that would not
+        // survive this is stored as JSON.
         let survives = |text: &&str| !text.is_empty() && !text.ends_with(['\r', '\n']) && !text.starts_with('\u{feff}');
         let (content, reading) = match secret.as_str().filter(survives) {
             Some(text) => (text.to_owned(), ""),
@@ -64,7 +67,7 @@ pub fn convert(translation: &Node, folder: &str) -> Conversion {
     Conversion { config, secrets: secrets.into_iter().map(file).collect(), warnings }
 }
 
-/// The resource's name and the last key, as in `postgresql_password`.
+/// Names a secret after its resource and its last key, as in `postgresql_password`.
 fn name_at(path: &[String]) -> String {
     let resource = path.get(1).map_or("", |key| key.trim_end_matches(']').rsplit('[').next().unwrap_or(key));
     let is_registry = path.iter().any(|key| key == "pull_secret" || key == "imagePullSecrets");

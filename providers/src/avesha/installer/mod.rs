@@ -1,7 +1,7 @@
-//! Reads the Bash installer's `egs-installer-config.yaml` as an `egs.yaml`.
+//! Translates `egs-installer-config.yaml`, the config of Avesha's Bash installer, to an `egs.yaml`.
 //!
-//! [`read`] settles every default, path and precedence into a [`model::Installer`], and [`emit`] turns that into
-//! resources and the edges between them.
+//! [`read`] resolves all defaults, paths and precedence rules into a [`model::Installer`], and [`emit`] turns that into
+//! resources and their dependencies.
 
 mod clusters;
 mod convert;
@@ -22,7 +22,7 @@ use notes::Notes;
 pub use self::convert::{Conversion, convert};
 
 pub struct Translation {
-    /// The tree of an `egs.yaml`, whose spans are in the installer config.
+    /// The YAML tree of the `egs.yaml`. Its source locations point into the installer config.
     pub root: Node,
     pub warnings: Vec<Diagnostic>,
 }
@@ -44,7 +44,7 @@ pub fn recognises(root: &Node) -> bool {
     root.entry("resources").is_none() && TELLING.iter().any(|key| root.entry(key).is_some())
 }
 
-/// Translates `root`, which was read from `file`. The values files and overrides that it names are read too.
+/// Translates `root`, which was read from `file`. The values files and overrides that the config names are read too.
 pub fn translate(root: &Node, file: &Path) -> Result<Translation, Vec<Diagnostic>> {
     let notes = Notes::default();
     let installer = read::installer(root, file, &notes);

@@ -1,11 +1,12 @@
-//! What an installer config asks for, with its defaults, paths and precedence settled.
+//! The parsed form of an `egs-installer-config.yaml`, the config of Avesha's Bash installer, with its defaults, paths
+//! and precedence rules resolved.
 
 use egs_engine::yaml::Node;
 use egs_engine::{Span, Value};
 
 use super::clusters::{ClusterId, Clusters};
 
-/// A value, and where it was written or else the block that left it to default.
+/// A value and its location in the config. A default value has the location of the block that omitted it.
 #[derive(Clone)]
 pub(super) struct Given<T> {
     pub value: T,
@@ -28,7 +29,7 @@ pub(super) struct Installer {
     /// The names of the clusters that no longer exist.
     pub gone: Vec<Text>,
     pub clusters: Clusters,
-    /// Where the controller is, whether or not this config installs it.
+    /// Where the EGS controller runs, whether or not this config installs it.
     pub hub: Hub,
     pub controller: Option<Release>,
     pub ui: Option<Release>,
@@ -40,7 +41,7 @@ pub(super) struct Installer {
     pub commands: Vec<Commands>,
 }
 
-/// egs's own keys, for what the vendor's other scripts do.
+/// Keys that egs adds to the format, mostly for tasks that Avesha's other scripts do.
 pub(super) struct Companions {
     pub mirror: Option<Text>,
     pub license_file: Option<Text>,
@@ -53,7 +54,7 @@ pub(super) struct Hub {
     pub namespace: Text,
 }
 
-/// What releases, manifests and commands have in common.
+/// The settings that releases, manifests and commands have in common.
 pub(super) struct Step {
     pub span: Span,
     pub cluster: ClusterId,
@@ -74,13 +75,13 @@ pub(super) struct Release {
     pub chart: Chart,
     pub login: Option<RegistryLogin>,
     pub values: Given<Value>,
-    /// For the lines of the values.
+    /// The `inline_values` as written, which give the source locations of `values`.
     pub inline_values: Option<Node>,
     pub helm_flags: Option<Given<Value>>,
 }
 
 pub(super) struct Chart {
-    /// A folder, an `oci://` reference, or a name in `repo`.
+    /// A local folder, an `oci://` reference, or a chart name in `repo`.
     pub reference: Text,
     pub repo: Option<Text>,
     pub version: Option<Text>,
@@ -114,7 +115,8 @@ pub(super) struct Registration {
 
 pub(super) struct Worker {
     pub name: Text,
-    /// Its values lack whatever is generated or fetched, so that those can stand.
+    /// The worker's release. Values that egs generates or looks up are removed from it, so that they are not
+    /// overridden.
     pub release: Release,
     pub endpoint: Option<Text>,
     pub monitoring: Option<Monitoring>,
@@ -133,9 +135,9 @@ pub(super) struct Service {
     pub service_type: Option<Text>,
 }
 
-/// The agent's endpoint and key are to be fetched.
+/// The settings of a worker whose EGS agent gets its endpoint and key by lookup.
 pub(super) struct Agent {
-    /// What the config says, which stands if there is no UI.
+    /// The endpoint in the config, which is used if there is no UI.
     pub written_endpoint: Text,
 }
 
@@ -166,7 +168,7 @@ pub(super) enum ManifestSource {
 
 pub(super) struct Commands {
     pub step: Step,
-    /// Shell text, ready to evaluate.
+    /// Shell commands, ready to be evaluated.
     pub lines: Vec<Text>,
 }
 

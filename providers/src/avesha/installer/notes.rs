@@ -1,10 +1,10 @@
-//! The errors and warnings of one translation.
+//! Collects the errors and warnings from translating one `egs-installer-config.yaml`.
 
 use std::cell::RefCell;
 
 use egs_engine::{Diagnostic, Span};
 
-/// Of errors, and of warnings.
+/// The limit applies separately to errors and to warnings.
 const MOST_SHOWN: usize = 100;
 
 #[derive(Default)]
@@ -14,7 +14,7 @@ pub(super) struct Notes {
     inert: RefCell<Vec<Inert>>,
 }
 
-/// A key that is valid and does nothing.
+/// A key that is valid but has no effect in egs.
 struct Inert {
     key: &'static str,
     reason: &'static str,
@@ -34,7 +34,8 @@ impl Notes {
         self.add(Diagnostic::warning(message).at(span).help(help));
     }
 
-    /// Only a warning, since the scripts pass over such keys and files in use have them.
+    /// Records an unknown key. It is only a warning, since the Bash installer ignores such keys, and real configs have
+    /// them.
     pub fn unknown_key(&self, span: &Span, key: &str, known: &[&str]) {
         let warning = Diagnostic::warning(format!("unknown key `{key}` has no effect")).at(span);
         self.unknown_keys.borrow_mut().push(warning.help(egs_engine::suggestion(key, known.iter().copied())));
@@ -47,7 +48,8 @@ impl Notes {
         }
     }
 
-    /// The warnings; or the errors, with the unknown keys, since a misspelt key is often their cause.
+    /// Returns the warnings, or the errors if there are any. Unknown keys are listed with the errors, since a misspelt
+    /// key is often their cause.
     pub fn conclude(self) -> Result<Vec<Diagnostic>, Vec<Diagnostic>> {
         let (errors, warnings): (Vec<_>, Vec<_>) =
             self.diagnostics.into_inner().into_iter().partition(Diagnostic::is_error);
@@ -61,7 +63,8 @@ impl Notes {
     }
 }
 
-/// Drops repeats too, which a global key causes for each release that inherits it.
+/// Sorts diagnostics by line, and limits their number. Duplicates are dropped, since a global key causes one for each
+/// release that inherits it.
 fn in_file_order(diagnostics: impl Iterator<Item = Diagnostic>) -> Vec<Diagnostic> {
     let place = |diagnostic: &Diagnostic| (diagnostic.span().map(Span::line), diagnostic.message().to_owned());
     let mut diagnostics: Vec<_> = diagnostics.collect();
@@ -78,7 +81,7 @@ fn in_file_order(diagnostics: impl Iterator<Item = Diagnostic>) -> Vec<Diagnosti
     diagnostics
 }
 
-/// One warning for all, since the vendor's own sample has many.
+/// Returns one warning for all ignored keys, since Avesha's own sample config has many.
 fn grouped(inert: &[Inert]) -> Option<Diagnostic> {
     let mut inert: Vec<&Inert> = inert.iter().collect();
     inert.sort_by_cached_key(|key| key.span.line());

@@ -1,8 +1,9 @@
-//! Finds the secrets in a config that has no way to say which values are secret.
+//! Detects secrets heuristically in an `egs-installer-config.yaml`, whose format cannot mark a value as secret.
 
 use egs_engine::{Secrecy, Value, is_secret_key, map_by_secrecy, mask_text, mask_urls};
 
-/// Marks the secrets in `values`. Its other fields stay plain, since lints read them and `convert` writes them out.
+/// Returns `values` with its secrets marked. The other fields stay plain, since lints read them and `egs convert`
+/// writes them out.
 pub(super) fn marked(values: &Value) -> Value {
     map_by_secrecy(values, |keys, secrecy, leaf| {
         let is_filled = leaf.as_bool().is_none() && leaf.to_text().is_some_and(|text| !text.is_empty());
@@ -16,7 +17,8 @@ pub(super) fn marked(values: &Value) -> Value {
     })
 }
 
-/// Whether a value that is about to be committed has a secret key, or a secret somewhere in its text.
+/// Whether a value that is about to be written to `egs.yaml` has a secret-looking key, or a secret somewhere in its
+/// text.
 pub(super) fn may_hold_one(path: &[String], value: &Value) -> bool {
     let Some(text) = value.to_text().filter(|text| !text.is_empty() && value.as_bool().is_none()) else { return false };
     let mut keys = path.iter().rev().filter(|key| *key != "value" && key.parse::<usize>().is_err());
@@ -27,14 +29,15 @@ fn has_credentials_in_url(text: &str) -> bool {
     mask_urls(text) != text
 }
 
-/// Shell text up to where a secret may begin, or `None` if it shows no sign of one.
+/// Returns the part of a shell command before the first word that may hold a secret, or `None` if there is no such
+/// word.
 pub(super) fn before_secret(text: &str) -> Option<&str> {
     let mut start = 0;
     for word in text.split_inclusive(char::is_whitespace) {
         let keys = word.split_inclusive(['=', ':']).filter_map(|part| part.strip_suffix(['=', ':']));
         let flag = word.strip_prefix("--").map(str::trim_end);
         let names_one = keys.chain(flag).any(|name| is_secret_key(name.trim_matches(['"', '\''])));
-        // Elsewhere `-p` is a patch or a port.
+        // Outside a `login` command, `-p` means a patch or a port.
         let is_login = (word.starts_with("-p") && text[..start].split_whitespace().any(|word| word == "login"))
             || ((word.starts_with("-u") || word.starts_with("--user")) && text[..start].contains("curl"));
         if names_one

@@ -1,4 +1,4 @@
-//! Edits to a tree of Helm values.
+//! Helpers that read and remove keys in a tree of Helm values.
 
 use egs_engine::Value;
 
@@ -6,12 +6,13 @@ pub(super) fn empty() -> Value {
     Value::map::<String>([])
 }
 
-/// The text at `path`, unless it is absent or empty.
+/// Returns the string at `path`, unless it is absent or empty.
 pub(super) fn text_at(values: &Value, path: &[&str]) -> Option<String> {
     path.iter().fold(values, |value, key| value.get(key)).to_text().filter(|text| !text.is_empty())
 }
 
-/// `values` with nothing at `path`, nor a null on the way, which would blot out what is generated there.
+/// Returns `values` without the key at `path`. A null along the path is removed too, since it would override the value
+/// that egs generates there.
 pub(super) fn without(values: &Value, path: &[&str]) -> Value {
     let Some((first, rest)) = path.split_first().filter(|_| values.is_map()) else { return values.clone() };
     Value::map(values.entries().filter_map(|(key, value)| match key == *first {
@@ -21,7 +22,8 @@ pub(super) fn without(values: &Value, path: &[&str]) -> Value {
     }))
 }
 
-/// The sample config writes `""` where it wants a value generated.
+/// Removes the key at `path` if its value is empty. Avesha's sample config writes `""` for a value that should be
+/// generated.
 pub(super) fn without_blank(values: &Value, path: &[&str]) -> Value {
     if text_at(values, path).is_some() { values.clone() } else { without(values, path) }
 }

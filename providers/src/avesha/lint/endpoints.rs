@@ -1,17 +1,18 @@
-//! Addresses that hold within one cluster, and are given to another.
+//! Finds cluster-internal addresses that an EGS config passes to another cluster, which cannot reach them. The *hub* is
+//! the EGS controller's cluster.
 
 use egs_engine::Diagnostic;
 
 use super::{Part, Platform};
 
-/// That of `default/kubernetes` in kubeadm's default range.
+/// The ClusterIP of the Service `default/kubernetes` in kubeadm's default range.
 const USUAL_API_SERVER_IP: &str = "10.96.0.1";
 
-/// An address, and the two clusters that it must join.
+/// An address in the config, which the cluster of `client` uses to reach the cluster of `server`.
 struct Link<'a> {
     holder: &'a Part<'a>,
     path: &'static str,
-    /// The module's input that sets it, if the values do not.
+    /// The path of the module input that sets the address, if the Helm values do not.
     input: &'static [&'static str],
     server: &'a Part<'a>,
     client: &'a Part<'a>,
@@ -45,7 +46,7 @@ pub(super) fn review(platform: &Platform<'_>) -> Vec<Diagnostic> {
         ]);
     }
     let mut found = Vec::from_iter(links.iter().filter_map(|link| link.judge(platform)));
-    // The controller's endpoint is wrong for every worker alike.
+    // A wrong controller endpoint is found once for each worker, but reported only once.
     let mut said = std::collections::HashSet::new();
     found.retain(|finding| said.insert(finding.message().to_owned()));
     found
@@ -60,7 +61,8 @@ impl Link<'_> {
             matches!(host, "kubernetes" | "kubernetes.default")
                 || [".svc", ".svc.cluster.local"].iter().any(|end| host.ends_with(end))
         });
-        // A cluster may have a domain of its own, and a company a `svc` in its DNS.
+        // A name with `svc` is only probably internal: a cluster may have a custom domain, and a company's DNS may have
+        // a `svc` zone.
         let seems_internal = is_internal || host.is_some_and(|host| host.split('.').nth(2) == Some("svc"));
         let is_cluster_ip = match host {
             Some(host) => host == USUAL_API_SERVER_IP || self.is_a_cluster_ip(platform, host),
@@ -70,7 +72,7 @@ impl Link<'_> {
         let [server, client] = [self.server, self.client].map(|part| part.view.cluster.unwrap_or_default());
         let client = if self.holder.view.is("controller", "chart") { "the other clusters" } else { client };
         let message = format!("`{path}` is {what} that holds only within {server}, and {client} must reach it");
-        // A flat network may route a ClusterIP, and all but the graphs works without Prometheus.
+        // A flat network may route a ClusterIP, and only the graphs need Prometheus, so those cases are warnings.
         let is_fatal = is_internal && self.target != Target::Prometheus;
         let finding = if is_fatal { Diagnostic::error(message) } else { Diagnostic::warning(message) };
         let finding = finding.help(match self.target {
@@ -80,17 +82,18 @@ impl Link<'_> {
         });
         let by_input = self.holder.report(self.input.iter().copied(), finding.clone())?;
         let by_value = self.holder.report_value(path, finding)?;
-        // Whichever of the two is written out lies below the resource's own line.
+        // The user wrote either the input or the value. That one has the later location, since the other falls back to
+        // the resource's first line.
         [by_input, by_value].into_iter().max_by_key(|finding| finding.span().map(|span| (span.line(), span.column())))
     }
 
-    /// By what the lookups have found.
+    /// Whether `host` is the ClusterIP of a Service that a lookup has found on the server's cluster.
     fn is_a_cluster_ip(&self, platform: &Platform<'_>, host: &str) -> bool {
         let mut there = platform.views.iter().filter(|view| view.place == self.server.view.place);
         there.any(|view| view.outputs.get("object").get("spec").get("clusterIP").as_str() == Some(host))
     }
 
-    /// By the values of the chart that makes the Service.
+    /// Whether the Service will have the type ClusterIP, according to the values of the chart that creates it.
     fn will_be_a_cluster_ip(&self, platform: &Platform<'_>) -> bool {
         let mut there = platform.charts.iter().filter(|chart| chart.view.place == self.server.view.place);
         there.any(|chart| {
@@ -99,7 +102,7 @@ impl Link<'_> {
                 Target::Prometheus => ("kube-prometheus-stack", "prometheus.service.type"),
                 _ => return false,
             };
-            // That is their default.
+            // These charts default to ClusterIP.
             let is_usual = chart.view.draft.inputs.get("chart").as_str().is_some_and(|it| it.ends_with(usual_chart));
             chart.at(path).as_str() == Some("ClusterIP") || (chart.at(path).is_null() && is_usual)
         })

@@ -1,4 +1,4 @@
-//! The usual mistakes in an EGS install, which no chart refuses and which show only when it runs.
+//! Lints for common mistakes in an EGS install, which no chart rejects and which would show only at run time.
 
 mod endpoints;
 mod names;
@@ -10,13 +10,13 @@ use egs_engine::{Diagnostic, ResourceView, Value};
 
 use crate::resource;
 
-/// A resource, with a chart's values or else a manifest's first object.
+/// A resource of the config, with the data that the lints read.
 pub(crate) struct Part<'a> {
     pub view: &'a ResourceView<'a>,
     pub data: Value,
 }
 
-/// A stack, sorted by what its resources are to EGS. Skipped ones are among them.
+/// All resources of a stack, including skipped ones, with its charts and its worker registrations picked out.
 pub(crate) struct Platform<'a> {
     pub views: &'a [ResourceView<'a>],
     pub charts: Vec<Part<'a>>,
@@ -46,7 +46,7 @@ impl<'a> Platform<'a> {
         }
     }
 
-    /// Those of one built-in module.
+    /// Returns the charts that come from the built-in module with this name.
     pub fn releases(&self, module: &str) -> impl Iterator<Item = &Part<'a>> {
         self.charts.iter().filter(move |chart| chart.view.is(module, "chart"))
     }
@@ -57,12 +57,12 @@ impl<'a> Platform<'a> {
 }
 
 impl Part<'_> {
-    /// Unknown if a step on the way is.
+    /// Returns the value at a dotted path. The result is unknown if a parent is known only after apply.
     fn at(&self, path: &str) -> &Value {
         path.split('.').fold(&self.data, |value, key| if value.is_unknown() { value } else { value.get(key) })
     }
 
-    /// Placed at `input` if the user wrote that. Nothing is said of a resource that the run leaves alone.
+    /// Points `finding` at `input`, if the user wrote that input. Returns `None` for a resource that this run skips.
     fn report<'k>(&self, input: impl IntoIterator<Item = &'k str>, finding: Diagnostic) -> Option<Diagnostic> {
         self.view.is_active.then(|| self.view.explain(Failure::from(finding).field(input)))
     }
@@ -72,7 +72,7 @@ impl Part<'_> {
     }
 }
 
-/// Calls `visit` with each part of `value` and the path to it.
+/// Calls `visit` with `value` and every value nested in it, each with its path.
 fn walk<'a>(value: &'a Value, path: &mut Vec<String>, visit: &mut impl FnMut(&[String], &'a Value)) {
     visit(path, value);
     let items = value.items().iter().enumerate().map(|(at, item)| (at.to_string(), item));

@@ -1,4 +1,4 @@
-//! Workers, registrations and projects that do not line up.
+//! Finds EGS workers, registrations and projects whose names do not match each other.
 
 use std::collections::HashMap;
 
@@ -38,7 +38,8 @@ fn workers(platform: &Platform<'_>) -> Vec<Diagnostic> {
     found
 }
 
-/// On a hub whose controller is another stack's, so are the projects.
+/// Finds registrations in a project that the config does not define. The check is skipped if another stack installs the
+/// controller, since that stack has the projects too.
 fn projects(platform: &Platform<'_>) -> Vec<Diagnostic> {
     let finding = |registration: &super::Part<'_>| {
         let (place, namespace) = (&registration.view.place, registration.at("metadata.namespace").as_str()?);

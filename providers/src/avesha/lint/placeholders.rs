@@ -1,4 +1,4 @@
-//! Values that are still as a sample has them.
+//! Finds placeholders from sample configs, such as `<your-password>`, that were never replaced with real values.
 
 use std::collections::HashSet;
 
@@ -7,7 +7,8 @@ use egs_engine::{Diagnostic, ResourceView, Value};
 
 use super::{Platform, walk};
 
-/// All but the graphs works without these, and the vendor's own samples leave them unfilled.
+/// A placeholder in these keys is only a warning. Only the graphs need them, and Avesha's own samples leave them
+/// unfilled.
 const DISPENSABLE: [&str; 3] =
     ["egs.grafanaDashboardBaseUrl", "egs.prometheusEndpoint", "spec.clusterProperty.telemetry.endpoint"];
 
@@ -16,7 +17,7 @@ pub(super) fn review(platform: &Platform<'_>) -> Vec<Diagnostic> {
     let others = platform.views.iter().filter(|view| view.draft.type_name != "chart");
     let all = charts.chain(others.map(|view| (view, view.draft.inputs.clone())));
     let mut found = Vec::from_iter(all.filter(|(view, _)| view.is_active).flat_map(|(view, it)| within(view, &it)));
-    // One login goes into many releases.
+    // One set of credentials is passed to many releases, but is reported only once.
     let mut seen = HashSet::new();
     found.sort_by_key(|finding| !finding.is_fatal);
     found.retain(|it| seen.insert((it.report.span().map(|at| (at.file().to_owned(), at.line())), it.text.clone())));
@@ -30,7 +31,7 @@ struct Finding {
 }
 
 fn within(view: &ResourceView<'_>, inputs: &Value) -> Vec<Finding> {
-    // Another chart may take such a text for what it is.
+    // A placeholder is an error only in EGS resources, since another chart may expect such a string literally.
     let is_egs =
         view.is("registration", "manifest") || ["controller", "ui", "worker"].iter().any(|it| view.is(it, "chart"));
     let mut found = Vec::new();
@@ -54,7 +55,8 @@ fn within(view: &ResourceView<'_>, inputs: &Value) -> Vec<Finding> {
     found
 }
 
-/// As `<your-password>` or `http://<grafana-lb>/d`, and unlike markup, a template or a pattern's named group.
+/// Whether `text` has a placeholder such as `<your-password>` or `http://<grafana-lb>/d`. Markup, templates and named
+/// groups in regular expressions do not count.
 fn has_placeholder(text: &str, is_secret: bool) -> bool {
     let Some((before, (name, after))) =
         text.split_once('<').and_then(|(before, rest)| Some((before, rest.split_once('>')?)))

@@ -1,4 +1,5 @@
-//! Settings that are half filled in, or that name nothing.
+//! Finds EGS settings that are incomplete or refer to nothing: KubeTally's database, and the Prometheus job for GPU
+//! metrics from the DCGM exporter.
 
 use std::collections::BTreeSet;
 
@@ -7,12 +8,12 @@ use egs_engine::{Diagnostic, Value, suggestion};
 use super::{Part, Platform, walk};
 
 const POSTGRES: [&str; 5] = ["postgresAddr", "postgresPort", "postgresUser", "postgresPassword", "postgresDB"];
-/// The module, the list of variables, and the one that names the job.
+/// Where the DCGM scrape job is named: the module, the path of its `env` list, and the variable.
 const DCGM_JOBS: [(&str, &str, &str); 2] =
     [("worker", "operator.env", "DCGM_EXPORTER_JOB_NAME"), ("ui", "kubeslice.apigw.env", "DCGM_METRIC_JOB_VALUE")];
-/// What the vendor's charts take without such a variable.
+/// The job name that Avesha's charts use if the variable is not set.
 const DEFAULT_DCGM_JOB: &str = "gpu-metrics";
-/// What the GPU Operator's own ServiceMonitor gives.
+/// The job name that the GPU Operator's own ServiceMonitor produces.
 const MONITORED_DCGM_JOB: &str = "nvidia-dcgm-exporter";
 
 pub(super) fn review(platform: &Platform<'_>) -> Vec<Diagnostic> {
@@ -29,7 +30,8 @@ fn postgres(controller: &Part<'_>) -> Option<Diagnostic> {
     controller.report_value("global.kubeTally", error).filter(|_| !missing.is_empty() && !has_secret)
 }
 
-/// Nothing is said where the config writes no scrape job, since that Prometheus is someone else's.
+/// Warns of DCGM job names that match no scrape job. If the config defines no scrape jobs, Prometheus is managed
+/// elsewhere, and nothing is reported.
 fn dcgm_jobs(platform: &Platform<'_>) -> Vec<Diagnostic> {
     let jobs_of = |chart: &Part<'_>| {
         let mut jobs = Vec::new();

@@ -1,4 +1,4 @@
-//! Copies images from registry to registry, byte for byte, so that their digests hold.
+//! Copies container images from their registries to a mirror, byte for byte, so that their digests stay the same.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -22,9 +22,10 @@ use crate::object::images::Image;
 const MANIFESTS: [&str; 4] =
     [OCI_IMAGE_INDEX_MEDIA_TYPE, IMAGE_MANIFEST_LIST_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE];
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-/// Of silence, for a pull.
+/// How long a pull may go without receiving data.
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
-/// A push is silent until its last byte is sent, so it gets time by its size.
+/// The slowest expected upload speed. A push gets no response until its last byte is sent, so its timeout depends on
+/// its size.
 const SLOWEST_BYTES_PER_SECOND: u64 = 200_000;
 const TRIES: u32 = 3;
 const MAX_NESTING: usize = 3;
@@ -41,19 +42,20 @@ pub enum Copied {
 
 pub struct Copier {
     mirror: String,
-    /// Two, since each keeps one login for a host, and the mirror's host may be a source too.
+    /// The source and the mirror have separate clients, because a client keeps one login per host, and the mirror's
+    /// host may be a source too.
     source: Client,
     target: Client,
     logins: BTreeMap<String, RegistryAuth>,
     target_login: RegistryAuth,
-    /// The names in the mirror of the images that go by their tag alone.
+    /// The names that the images have in the mirror. An image that is pinned by digest must not take one of these tags.
     claimed: BTreeSet<String>,
 }
 
-/// What went wrong, and whether it may not a second time.
+/// An error, and whether it is transient and so worth a retry.
 struct Fault(Diagnostic, bool);
 
-/// Refuses two images that one name in the mirror would stand for.
+/// Fails if two images would have the same name in the mirror.
 pub fn check_names(images: &[Image], mirror: &str) -> Result<(), Diagnostic> {
     let mut places = BTreeMap::new();
     for image in images.iter().filter(|image| !image.is_in(mirror)) {
@@ -66,7 +68,7 @@ pub fn check_names(images: &[Image], mirror: &str) -> Result<(), Diagnostic> {
 }
 
 impl Copier {
-    /// Logins come from Docker's or Podman's config, but for the mirror's if it is given.
+    /// Creates a copier. Credentials come from Docker's or Podman's config, unless `login` gives those of the mirror.
     pub fn new(images: &[Image], mirror: &str, login: Option<Login>, plain_http: bool) -> Result<Copier, Diagnostic> {
         check_names(images, mirror)?;
         crate::os::tools::install_crypto_provider();
@@ -97,7 +99,7 @@ impl Copier {
         })
     }
 
-    /// With every platform that it has.
+    /// Copies an image with all its platforms.
     pub async fn copy(&self, image: &Image) -> Result<Copied, Diagnostic> {
         let (copy, mut made) = (image.in_mirror(&self.mirror), 0);
         if copy == *image {
@@ -115,8 +117,8 @@ impl Copier {
         }
     }
 
-    /// Beside a digest a tag says nothing of the content, so it is set only where it is free. It keeps the image from a
-    /// registry's clean-up.
+    /// Returns the reference to push to. For an image with both a tag and a digest, the tag does not identify the
+    /// content, so it is set only if it is unused. A tag protects the image from the registry's garbage collection.
     async fn destination(&self, copy: &Image) -> Reference {
         let Some(tagged) = copy.tagged().filter(|it| !self.claimed.contains(&it.whole())) else {
             return copy.reference();
@@ -150,7 +152,7 @@ impl Copier {
             let (digest, copy) = (digest_of(child).ok_or_else(unfit)?, image.in_mirror(&self.mirror));
             Box::pin(self.manifest(image, image.by(digest), copy.by(digest), depth + 1)).await?;
         }
-        // A layer with `urls`, as Windows has, is in no registry.
+        // A layer with `urls`, such as a Windows base layer, is not stored in the registry.
         for blob in each(&manifest["layers"]).chain(manifest.get("config")).filter(|blob| blob["urls"][0].is_null()) {
             let (digest, size) = digest_of(blob).zip(blob["size"].as_u64()).ok_or_else(unfit)?;
             self.blob(&from, &to, digest, size).await?;
@@ -176,12 +178,12 @@ impl Copier {
     }
 }
 
-/// It becomes part of a URL.
+/// Returns a descriptor's digest, if it is safe to put in a URL.
 fn digest_of(descriptor: &Json) -> Option<&str> {
     descriptor["digest"].as_str().filter(|digest| digest.chars().all(|c| c.is_ascii_alphanumeric() || c == ':'))
 }
 
-/// A call to the mirror.
+/// Runs a request to the mirror with a timeout, and adds help to its error.
 async fn within<T>(timeout: Duration, call: impl Future<Output = Result<T, Error>>) -> Result<T, Fault> {
     let help = "check the mirror's name, and log in with --username and --password-stdin, or with `docker login`";
     let silence = || Error::GenericError(Some(format!("no answer in {timeout:?}")));
@@ -195,7 +197,7 @@ fn at_source(error: Error) -> Fault {
 
 fn fault(place: &str, error: Error, help: &str) -> Fault {
     let (why, is_transient) = match error {
-        // The URL of a blob may be signed.
+        // The URL is dropped from the error, since a blob's URL may contain a signature.
         Error::RequestError(error) => {
             let is_transient = error.status().is_none_or(|status| status.is_server_error());
             (root_cause(&error.without_url()), is_transient)
@@ -213,7 +215,7 @@ fn stored_login(host: &str) -> RegistryAuth {
     let server = if host == "docker.io" { "https://index.docker.io/v1/" } else { host };
     match docker_credential::get_credential(server).or_else(|_| docker_credential::get_podman_credential(host)) {
         Ok(DockerCredential::UsernamePassword(username, password)) => RegistryAuth::Basic(username, password),
-        // Azure's registries take their refresh token so.
+        // Azure Container Registry takes a refresh token as the password of this user name.
         Ok(DockerCredential::IdentityToken(token)) => {
             RegistryAuth::Basic("00000000-0000-0000-0000-000000000000".into(), token)
         }

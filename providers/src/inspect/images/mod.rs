@@ -1,4 +1,4 @@
-//! The container images of a stack: finding them, pointing them at a mirror, and copying them there.
+//! Implements `egs images`, which lists the container images of a stack and copies them to a mirror.
 
 mod copy;
 
@@ -19,14 +19,14 @@ const RENDERS_AT_ONCE: usize = 4;
 
 #[derive(Default)]
 pub struct Inventory {
-    /// With the addresses of the resources that name each.
+    /// Each image, with the addresses of the resources that use it.
     pub images: BTreeMap<Image, BTreeSet<String>>,
-    /// For the resources whose images are not all known.
+    /// An error for each resource whose images could not all be found.
     pub gaps: Vec<Diagnostic>,
 }
 
 impl Inventory {
-    /// Of the operators that start an image which no object names.
+    /// Returns warnings about operators that run an image which appears in no rendered object.
     pub fn blind_spots(&self) -> Vec<Diagnostic> {
         let has = |end: &str| self.images.keys().any(|image| image.repository().ends_with(end));
         let envoy = Diagnostic::warning("Envoy Gateway starts a proxy whose image no object names")
@@ -41,7 +41,8 @@ impl Inventory {
     }
 }
 
-/// Where each image comes from, whatever the config's `mirror` is. It reaches no cluster.
+/// Finds the images of all resources without connecting to a cluster. The images have their original names, whatever
+/// the config's `mirror` is.
 pub(crate) async fn inventory(run: &RunContext, provider: &dyn Provider, config: &Config) -> Inventory {
     let sketches = config.sketches().filter(|sketch| !sketch.is_skipped());
     let mut found = stream::iter(sketches).map(|sketch| of_resource(run, provider, sketch)).buffered(RENDERS_AT_ONCE);

@@ -1,4 +1,4 @@
-//! Whether the clusters can take what a plan would install.
+//! Implements `egs preflight`, which checks whether the clusters can run what a plan would install.
 
 mod permissions;
 mod pods;
@@ -20,13 +20,13 @@ use crate::cluster::Api;
 use crate::object;
 use crate::resource::RunContext;
 
-/// The first with strict field validation, which a plan's dry runs rest on.
+/// The first Kubernetes minor version with strict field validation, which a plan's dry runs rely on.
 const OLDEST_MINOR: u32 = 27;
 
 #[derive(Serialize)]
 pub struct Report {
     pub passed: bool,
-    /// Those that are of no one cluster.
+    /// The checks that are not about a particular cluster.
     pub checks: Vec<Check>,
     pub clusters: Vec<ClusterReport>,
 }
@@ -34,7 +34,7 @@ pub struct Report {
 #[derive(Default, Serialize)]
 pub struct ClusterReport {
     pub name: String,
-    /// What an EGS licence is issued for.
+    /// The cluster's identifier, for which an EGS licence is issued.
     pub fingerprint: Option<String>,
     pub checks: Vec<Check>,
     pub permissions: Vec<Permission>,
@@ -45,7 +45,7 @@ pub struct Check {
     pub check: &'static str,
     pub result: Verdict,
     pub detail: String,
-    /// There unless it passed.
+    /// How to fix the problem, or `None` if the check passed.
     pub fix: Option<String>,
 }
 
@@ -57,20 +57,20 @@ pub enum Verdict {
     Fail,
 }
 
-/// The checks that create something.
+/// The settings of the optional checks that create and then delete test objects.
 pub struct Probe {
-    /// It must not exist. By default a name is drawn.
+    /// The test namespace, which must not exist yet. The default is a random name.
     pub namespace: Option<String>,
     pub timeout: Duration,
 }
 
 pub struct Options {
-    /// To check in the place of the default one.
+    /// The storage class to check instead of the default one.
     pub storage_class: Option<String>,
     pub probe: Option<Probe>,
 }
 
-/// A config, and its plan or why it has none.
+/// A config, with its plan or with the errors that prevented a plan.
 pub type Subject<'a> = (&'a Config, &'a Result<Plan, Vec<Diagnostic>>);
 
 impl Check {
@@ -91,7 +91,7 @@ impl Check {
         Check::fail(check, format!("{place}{error}"), error.help_text().unwrap_or("fix that, and check again"))
     }
 
-    /// What could not be looked at has neither passed nor failed.
+    /// Turns a check that could not run into a warning, since it has neither passed nor failed.
     fn or_unknown(check: &'static str, outcome: Result<Vec<Check>, Diagnostic>) -> Vec<Check> {
         outcome.unwrap_or_else(|error| {
             let failed = Check::of_error(check, &error.within("not checked"));

@@ -1,4 +1,4 @@
-//! Asks the API server about each right that the plan needs.
+//! The preflight check for RBAC. It sends a SelfSubjectAccessReview for each permission that the plan needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,9 +20,9 @@ const MOST_NAMED: usize = 20;
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Permission {
     pub group: String,
-    /// With its subresource, as in `services/proxy`.
+    /// The API resource, with its subresource if any, as in `services/proxy`.
     pub resource: String,
-    /// `None` is the whole cluster.
+    /// The namespace, or `None` for the whole cluster.
     pub namespace: Option<String>,
     pub verb: &'static str,
     pub allowed: bool,
@@ -97,14 +97,14 @@ async fn permission(
     let (kind, subresource) = object.kind.split_at(object.kind.find('/').unwrap_or(object.kind.len()));
     let served = api.kind(&object.api_version, kind).await?.map(|it| (it.plural, it.namespaced));
     let defined = || definitions.iter().find(|it| it.defines(object)).map(|it| (it.plural.clone(), it.namespaced));
-    // Of a kind that nothing defines, only the usual plural can be assumed.
+    // If neither the cluster nor the plan defines the kind, its plural is guessed.
     let guessed = || (super::quotas::usual_plural(kind), true);
     let (plural, is_namespaced) = served.or_else(defined).unwrap_or_else(guessed);
     let namespace = object.namespace.clone().filter(|_| is_namespaced);
     Ok(Permission { namespace, ..Permission::new(verb, object::group(&object.api_version), &(plural + subresource)) })
 }
 
-/// As in `create/patch deployments.apps in web`.
+/// Describes the missing permissions, as in `create/patch deployments.apps in web`.
 fn lacking(all: &[Permission]) -> Vec<String> {
     let mut verbs: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     for Permission { group, resource, namespace, verb, .. } in all.iter().filter(|it| !it.allowed) {

@@ -1,4 +1,4 @@
-//! The pods that a plan's workloads will ask for, and whether Pod Security admits them.
+//! The preflight check for Pod Security admission: whether it admits the pods of the plan's workloads.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,7 @@ const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 
 enum Trial {
     Admitted,
-    /// By this level.
+    /// The pod violates this Pod Security level.
     Refused(String),
     Untried,
 }
@@ -33,14 +33,15 @@ pub(super) fn template(desired: &Desired) -> Option<&Json> {
     }
 }
 
-/// The server judges a dry run of each pod, so a default for the whole cluster counts too.
+/// Dry-runs a pod for each workload. The API server decides, so a cluster-wide default level is taken into account too.
 pub(super) async fn security(api: &Api, demand: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic> {
     let namespaces = api.list_metadata(&super::super::query("v1", "Namespace", None)).await?;
     let level = |it: &Json| it["metadata"]["labels"][ENFORCE].as_str().map(str::to_owned);
     let levels = BTreeMap::from_iter(namespaces.iter().map(|it| (super::super::name(it), level(it))));
     let planned =
         |name: &str| demand.objects.iter().find(|it| object::is_namespace(&it.object) && it.object.name == name);
-    // One that is yet to be made, or relabelled, is stood in for by one that has the level that it will have.
+    // If the plan creates or relabels a namespace, the pod is tried in an existing namespace that has the planned
+    // level.
     let judge_of = |name: &'_ str| match (planned(name).and_then(|it| level(&it.body)), levels.get(name)) {
         (None, Some(_)) => Some(name.to_owned()),
         (level, _) => {
@@ -90,7 +91,8 @@ pub(super) async fn security(api: &Api, demand: &Requirements<'_>) -> Result<Vec
     )])
 }
 
-/// What the pod names beside itself may not exist yet, and is left out.
+/// Dry-runs the workload's pod in `namespace`. References to objects that may not exist yet, such as its
+/// ServiceAccount, are removed.
 async fn trial(api: &Api, workload: &Desired, namespace: &str) -> Result<Trial, Diagnostic> {
     let template = template(workload).cloned().unwrap_or_default();
     let Some(mut spec) = template["spec"].as_object().cloned() else { return Ok(Trial::Untried) };
@@ -110,7 +112,7 @@ async fn trial(api: &Api, workload: &Desired, namespace: &str) -> Result<Trial, 
         Err(error) if matches!(error.kind(), ErrorKind::Unreachable | ErrorKind::Forbidden) => {
             Err(error.on("try a pod in", namespace))
         }
-        // Quotas come after Pod Security.
+        // Quotas are checked after Pod Security, so a quota error means that the pod was admitted.
         Err(error) if error.kind() != ErrorKind::QuotaExceeded => Ok(Trial::Untried),
         _ => Ok(Trial::Admitted),
     }

@@ -1,4 +1,5 @@
-//! Makes a namespace, a claim and a Service of each type, and removes them again.
+//! The preflight checks that create test objects: a namespace, a PVC and a Service of each type. The objects are
+//! deleted afterwards.
 
 use egs_engine::Diagnostic;
 use egs_state::Object;
@@ -37,7 +38,7 @@ pub(super) async fn run(api: &Api, probe: &Probe, class: Option<&str>) -> Vec<Ch
     [removed, volume].into_iter().chain(services).collect()
 }
 
-/// What is there already is not ours to use, and least of all to delete.
+/// Creates a test object. Fails if the object exists, since egs must not use or delete what it did not create.
 async fn create(api: &Api, object: &Object, spec: Json) -> Result<(), Diagnostic> {
     let metadata = json!({"name": object.name, "labels": {"egs/probe": "true"}});
     let body = json!({"apiVersion": "v1", "kind": object.kind, "metadata": metadata, "spec": spec});

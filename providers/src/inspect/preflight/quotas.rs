@@ -1,4 +1,5 @@
-//! Quotas, against what the plan adds. One with scopes is left out, and so are hooks, which come and go.
+//! The preflight check for ResourceQuotas: whether they have room for what the plan adds. Scoped quotas are skipped,
+//! and so are Helm hooks, which are short-lived.
 
 use std::collections::BTreeSet;
 
@@ -16,12 +17,12 @@ use crate::os::words::some_of;
 const NAME: &str = "quotas";
 const ONE: i128 = 1_000_000_000;
 
-/// What bears on the sums in one namespace.
+/// The inputs for computing the quota usage that the plan adds to one namespace.
 struct Tally<'a> {
-    /// Each with what it replaces.
+    /// Each desired object, with the live workload that it updates, if any.
     objects: Vec<(&'a Desired, Option<Desired>)>,
     nodes: i128,
-    /// The LimitRanges' entries for containers.
+    /// The `Container` entries of the namespace's LimitRanges.
     defaults: Vec<Json>,
 }
 
@@ -84,7 +85,8 @@ impl Tally<'_> {
         })
     }
 
-    /// What it counts for against one line of a quota. `None` if the quota demands a figure that it does not give.
+    /// Returns how much the object uses of `line`, a key of the quota's `spec.hard`. Returns `None` if the quota
+    /// requires a request or a limit that the object does not set.
     fn usage(&self, desired: &Desired, line: &str) -> Option<i128> {
         let (kind, spec) = (desired.object.kind.as_str(), &desired.body["spec"]);
         let copies = if kind == "DaemonSet" { self.nodes } else { spec["replicas"].as_i64().unwrap_or(1).into() };
@@ -109,7 +111,8 @@ impl Tally<'_> {
         each_copy.map(|amount| amount.saturating_mul(copies))
     }
 
-    /// Init containers run one at a time, and before the others.
+    /// Returns one pod's usage. Init containers run one at a time before the others, so the larger of the largest init
+    /// container and the sum of the others counts.
     fn of_pod(&self, pod: &Json, line: &str) -> Option<i128> {
         let (bound, what) = line.split_once('.').unwrap_or(("requests", line));
         let of_container = |container: &Json| {

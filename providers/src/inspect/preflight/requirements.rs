@@ -1,4 +1,4 @@
-//! What a plan asks of one cluster.
+//! Collects what a plan needs from one cluster, as the input of the preflight checks.
 
 use std::collections::BTreeSet;
 
@@ -15,16 +15,16 @@ use crate::resource::RunContext;
 
 #[derive(Default)]
 pub(crate) struct Requirements<'a> {
-    /// The active resources on the cluster. `None` if no config names the cluster.
+    /// The config's resources on this cluster that the run does not skip, or `None` if no config names the cluster.
     pub views: Option<Vec<ResourceView<'a>>>,
-    /// Those that its charts go into.
+    /// The namespaces of the Helm releases.
     pub namespaces: BTreeSet<String>,
-    /// Of the resources that change, hooks included.
+    /// The desired objects of the resources that change, including Helm hooks.
     pub objects: Vec<Desired>,
-    /// Those of `objects` that are not there yet.
+    /// The objects that the plan creates.
     pub created: BTreeSet<Object>,
     pub unrendered: Vec<String>,
-    /// Verbs, each on the kind and in the namespace of an object.
+    /// The API requests that the apply makes: each a verb, and a nameless object that gives the kind and the namespace.
     pub calls: BTreeSet<(&'static str, Object)>,
 }
 
@@ -52,7 +52,7 @@ impl<'a> Requirements<'a> {
             demand.objects.extend(objects.into_iter().flatten());
         }
         let definitions = Vec::from_iter(demand.objects.iter().filter_map(CrdInfo::of));
-        // If discovery fails, so do the checks that follow, and they say why.
+        // A discovery error is ignored here, because the later checks fail too and report it.
         let _ = rescope(api, &definitions, demand.objects.iter_mut().map(|it| &mut it.object).collect()).await;
 
         views.iter().for_each(|view| demand.add_reads(view));
@@ -96,7 +96,7 @@ impl<'a> Requirements<'a> {
 
     fn add_change(&mut self, change: &Change, view: Option<&ResourceView<'_>>) {
         for object in &change.objects {
-            // A server-side apply is a patch, also where it creates. Waiting takes a list.
+            // A server-side apply needs `patch` even to create an object, and waiting for readiness needs `list`.
             self.add(&["get", "list"], &object.object);
             self.add(
                 match object.action {

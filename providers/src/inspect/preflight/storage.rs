@@ -1,4 +1,4 @@
-//! Storage classes, against the claims that the plan creates.
+//! The preflight check for storage: whether the PVCs that the plan creates have a storage class.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::inspect::{list, name};
 use crate::object::{Desired, PLACEHOLDER, each};
 use crate::os::words::some_of;
 
-/// The specs of the claims that it is or makes.
+/// Returns the spec of a PVC, or the specs of a StatefulSet's `volumeClaimTemplates`.
 pub(super) fn claims(desired: &Desired) -> Vec<&Json> {
     match &*desired.object.kind {
         "PersistentVolumeClaim" => vec![&desired.body["spec"]],
@@ -29,13 +29,13 @@ pub(super) async fn check(api: &Api, demand: &Requirements<'_>, asked: Option<&s
     let mut wanted: BTreeMap<Option<&str>, Vec<String>> =
         asked.map(|it| (Some(it), vec!["--storage-class".into()])).into_iter().collect();
     for desired in demand.objects.iter().filter(|it| demand.created.contains(&it.object)) {
-        // Such a claim brings its own volume.
+        // A PVC with an empty class or a `volumeName` binds to an existing volume, and needs no provisioner.
         let provisioned =
             claims(desired).into_iter().filter(|it| it["storageClassName"] != "" && it["volumeName"].is_null());
         provisioned
             .for_each(|it| wanted.entry(it["storageClassName"].as_str()).or_default().push(desired.object.to_string()));
     }
-    // A class needs no object where its volumes are made by hand.
+    // A class needs no StorageClass object if its volumes are provisioned statically.
     let mut volumes = list(api, "v1", "PersistentVolume", None).await.unwrap_or_default();
     volumes.retain(|it| it["status"]["phase"] == "Available");
     volumes.extend(demand.objects.iter().filter(|it| it.object.kind == "PersistentVolume").map(|it| it.body.clone()));

@@ -1,4 +1,5 @@
-//! Takes the secrets out: by their place, by their value wherever that stands, and by their look.
+//! Redacts secrets from the troubleshooting archive. A secret is recognised by the field that holds it, by its known
+//! value wherever that appears, or by a pattern.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,7 +18,8 @@ use crate::object::each;
 use crate::resource;
 use crate::resource::RunContext;
 
-/// A Secret holds such things beside its secrets, and hiding them everywhere would leave nothing to read.
+/// Endings of Secret keys whose values are not secret. Redacting those values everywhere would make the archive
+/// unreadable.
 const PUBLIC_KEYS: [&str; 13] = [
     "name",
     "username",
@@ -33,7 +35,7 @@ const PUBLIC_KEYS: [&str; 13] = [
     "ca.crt",
     "type",
 ];
-/// For a key that does not say what it holds.
+/// The minimum length at which a value counts as secret when its key does not say so.
 const SHORTEST: usize = 6;
 const IN_A_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -43,7 +45,8 @@ pub(super) struct Censor {
 }
 
 impl Censor {
-    /// `gaps` is told of a secret that cannot be read, and so not be looked for.
+    /// Collects the secrets from the config and from the clusters' Secrets. A config secret that cannot be read, and so
+    /// cannot be redacted, is reported in `gaps`.
     pub async fn new<'a>(
         run: &RunContext,
         config: Option<&Config>,
@@ -96,7 +99,8 @@ impl Censor {
     }
 }
 
-/// Such as the password `postgres`. The holes that hiding it left in names and images would give it away.
+/// Returns the words in object names and images. A secret that equals one, such as the password `postgres`, is not
+/// redacted, since the gaps in those names would reveal it.
 fn public_words(collection: &Collection) -> impl Iterator<Item = &str> {
     let containers = collection.all("Pod").flat_map(|pod| each(&pod["spec"]["containers"]));
     let images = containers.filter_map(|container| container["image"].as_str());
@@ -108,7 +112,8 @@ fn public_words(collection: &Collection) -> impl Iterator<Item = &str> {
     whole.flat_map(|text| text.split(['-', '/', ':']).chain([text]))
 }
 
-/// One value of a Secret. It may be a file, such as a registry's login, with secrets of its own in it.
+/// Adds the secrets in one value of a Secret to `texts`. The value may be a file, such as a Docker config, that has
+/// further secrets inside.
 fn held(key: &str, text: &str, texts: &mut BTreeSet<String>) {
     let is_secret = |key: &str, text: &str| is_secret_key(key) || (!is_public(key) && text.len() >= SHORTEST);
     texts.extend((is_secret(key, text) || text.contains('@')).then(|| text.to_owned()));
@@ -133,7 +138,7 @@ fn held(key: &str, text: &str, texts: &mut BTreeSet<String>) {
     }
 }
 
-/// By its last word, as in `postgresUser` or `db.user`.
+/// Whether the key's last word, as in `postgresUser` or `db.user`, marks its value as not secret.
 fn is_public(key: &str) -> bool {
     let begins_a_word =
         |at: usize| !key[..at].ends_with(char::is_alphanumeric) || key[at..].starts_with(char::is_uppercase);

@@ -1,4 +1,4 @@
-//! What one cluster holds, still with its secrets.
+//! Collects one cluster's objects and logs for the troubleshooting archive. Secrets are not redacted here.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +14,7 @@ use crate::resource::RunContext;
 use crate::sync::diagnosis;
 
 const MAX_LOG_BYTES: usize = 4 << 20;
-/// Of those that Kubernetes itself has.
+/// The built-in cluster-scoped kinds that are collected. Cluster-scoped custom resources are always collected.
 const CLUSTER_WIDE: [&str; 6] = [
     "Node",
     "Namespace",
@@ -28,10 +28,10 @@ pub(super) struct Collection {
     api: Api,
     pub version: String,
     pub namespaces: Vec<String>,
-    /// By their paths in the archive, less the extension.
+    /// The lists of objects, by their path in the archive without the file extension.
     pub files: BTreeMap<String, Vec<Json>>,
     pub logs: Vec<Log>,
-    /// What could not be read.
+    /// The archive paths of the lists that could not be read.
     pub gaps: Vec<String>,
 }
 
@@ -104,7 +104,7 @@ impl Collection {
         self.files.values().filter(move |objects| objects[0]["kind"] == kind).flatten()
     }
 
-    /// Whether its Secrets were read, so that they can be looked for in the rest.
+    /// Whether the namespace's Secrets were read, so that their values can be redacted from its logs and ConfigMaps.
     pub fn can_search(&self, namespace: &str) -> bool {
         !self.gaps.contains(&format!("namespaces/{}/secrets", file_name(namespace)))
     }
@@ -133,7 +133,7 @@ impl Collection {
         self.logs = logs;
     }
 
-    /// Its path in the archive, and its text.
+    /// Reads a log, and returns its path in the archive and its text.
     pub async fn read(&self, log: &Log, options: &Options) -> (String, Result<String, ApiError>) {
         let Log { namespace, pod, container, is_previous } = log;
         let text = async {
@@ -142,7 +142,7 @@ impl Collection {
             let text =
                 self.api.get_raw(&format!("{pod}/log?container={container}&previous={is_previous}&{limits}")).await?;
             let mut text = text.unwrap_or_default();
-            // A line that was cut short may end in half a secret.
+            // A truncated last line is dropped, since half of a secret would escape redaction.
             if text.len() >= MAX_LOG_BYTES {
                 text.truncate(text.rfind('\n').unwrap_or(0));
             }
@@ -154,7 +154,8 @@ impl Collection {
     }
 }
 
-/// Of Helm's records only the labels are read, since the rest holds the values; of CRDs, only the names.
+/// Lists objects. Only the labels of Helm's release records are read, since their data holds the values. Only the names
+/// of CRDs are read.
 async fn objects(api: &Api, query: &Query) -> Result<Vec<Json>, ApiError> {
     let revision = |it: &Json| {
         let (labels, created) = (&it["metadata"]["labels"], &it["metadata"]["creationTimestamp"]);

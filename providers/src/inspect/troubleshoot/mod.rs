@@ -1,4 +1,4 @@
-//! One archive of all that helps to find a fault, without the secrets.
+//! Implements `egs troubleshoot`, which writes one archive of objects, logs and state, with secrets redacted.
 
 mod censor;
 mod collect;
@@ -25,18 +25,18 @@ use crate::resource::RunContext;
 const ROOT: &str = "egs-troubleshoot";
 
 pub struct Options {
-    /// Beside the stack's.
+    /// The namespaces to collect in addition to the stack's.
     pub namespaces: Vec<String>,
     pub all_namespaces: bool,
-    /// Of each container. With 0 no log is read.
+    /// How many log lines to read from each container. With 0, no logs are read.
     pub log_lines: u32,
     pub previous_logs: bool,
-    /// `clusters` are all that is wanted, whatever the state has.
+    /// Whether to collect only the given clusters, and not the others that the state has.
     pub only_these_clusters: bool,
 }
 
 pub struct Outcome {
-    /// As in the archive, and not yet escaped.
+    /// The text of the archive's summary. Control characters in it are not escaped yet.
     pub summary: String,
     pub reached_any: bool,
 }
@@ -103,7 +103,7 @@ pub(crate) async fn run(
     archive.finish().map(|()| Outcome { summary, reached_any: collections.iter().any(Result::is_ok) })
 }
 
-/// Those that the stack has something in, or would have.
+/// Returns the namespaces in which the stack has objects, or would have them after an apply.
 fn namespaces(cluster: &str, config: Option<&Config>, state: Option<&State>) -> BTreeSet<String> {
     let records =
         state.iter().flat_map(|state| state.resources.values()).filter(|it| it.cluster.as_deref() == Some(cluster));
@@ -115,8 +115,9 @@ fn namespaces(cluster: &str, config: Option<&Config>, state: Option<&State>) -> 
     held.chain(named.filter_map(|view| view.draft.inputs.get("namespace").to_text())).collect()
 }
 
-/// Without what only a provider can read, some of which is sealed. The journal is what has changed since the last
-/// snapshot: the steps of a run that is under way, or was cut short.
+/// Returns the state's files for the archive. Provider data is omitted except for the object names, since some of it is
+/// encrypted. The journal lists the changes since the last snapshot, which come from a run that is in progress or was
+/// interrupted.
 async fn stored(backend: &dyn Backend, state: &State) -> [(&'static str, Json); 3] {
     let plain = |record: &Resource| {
         let Resource { type_name, cluster, identity, status, needs, memory, .. } = record;

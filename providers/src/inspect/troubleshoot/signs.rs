@@ -1,4 +1,5 @@
-//! Secrets that tell by their look. An archive is shared, so this hides more than a plan does.
+//! Redacts text that looks like a secret, such as a JWT or a private key. A troubleshooting archive is meant to be
+//! shared, so this hides more than a plan does.
 
 use std::sync::LazyLock;
 
@@ -8,7 +9,7 @@ use serde_json::Value as Json;
 
 const HIDDEN: &str = "(secret)";
 
-/// The first group of each is what stays.
+/// In each pattern, the first capture group is kept, and the rest of the match is redacted.
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     let patterns = [
         r"()eyJ[\w-]{8,}\.[\w-]+\.[\w-]*",
@@ -16,7 +17,8 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r#"((?i-u:authorization)["'\s:=\[]+\w+ |(?i-u:bearer) )[\w.~+/=-]{6,}"#,
         r"(Basic )[\w.~+/=-]{12,}",
         r"(<\w*(?i-u:passw|secret|token)\w*>)[^<]+",
-        // Unlike a diff, this takes any key with `passw` in it, and a value that looks like a reference.
+        // Unlike the masking in diffs, this matches any key that contains `passw`, even if its value looks like a
+        // reference.
         r#"((?i-u:[\w.-]*passw[\w.-]*)["']?[ \t]*[:=][ \t]*)[^\s|>].*"#,
         r#"(name: ["']?(?i-u:\w*_key)["']?\s+value: ).*"#,
     ];
@@ -28,7 +30,8 @@ pub(super) fn hide_in_text(text: &str) -> String {
     mask_text(&PATTERNS.iter().fold(text.to_owned(), hide))
 }
 
-/// Applies the patterns to each text in `json`. What its keys name as secret is masked as in a diff, before this.
+/// Applies the patterns to each string in `json`. The caller has already masked the values of secret-looking keys, as
+/// for a diff.
 pub(super) fn hide_in(json: &mut Json) {
     match json {
         Json::String(text) => *text = hide_in_text(text),

@@ -1,4 +1,5 @@
-//! What looks wrong, for whoever opens the archive.
+//! Writes the troubleshooting archive's `summary.txt`: the problems found, the latest warning events, and what was and
+//! was not collected.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! The events that bear on why an object is not ready.
+//! Finds the Kubernetes events that explain why an object is not ready.
 
 use serde_json::Value as Json;
 
@@ -11,7 +11,7 @@ pub(super) fn time_of(event: &Json) -> Option<&str> {
     event["lastTimestamp"].as_str().or(event["eventTime"].as_str())
 }
 
-/// Oldest first.
+/// Returns the events of a live object, oldest first.
 pub(super) async fn of(api: &Api, live: &Json) -> Vec<Json> {
     let uid = live["metadata"]["uid"].as_str().unwrap_or_default();
     let namespace = live["metadata"]["namespace"].as_str().unwrap_or("default");
@@ -20,14 +20,14 @@ pub(super) async fn of(api: &Api, live: &Json) -> Vec<Json> {
     events
 }
 
-/// Whether the Job controller has said that it gave this Job up.
+/// Whether the Job controller has recorded an event that says this Job failed.
 pub(crate) async fn has_failure_event(api: &Api, job: &Json) -> bool {
     const REASONS: [&str; 5] =
         ["BackoffLimitExceeded", "DeadlineExceeded", "PodFailurePolicy", "MaxFailedIndexesExceeded", "FailedIndexes"];
     of(api, job).await.iter().any(|event| REASONS.iter().any(|reason| event["reason"] == *reason))
 }
 
-/// A line for each of the latest that bear on the object's state.
+/// Returns one line for each of the latest events that are relevant to the object's state.
 pub(super) async fn lines(api: &Api, live: &Json) -> Vec<String> {
     let events = of(api, live).await;
     let mut lines =
@@ -38,14 +38,15 @@ pub(super) async fn lines(api: &Api, live: &Json) -> Vec<String> {
 
 fn bears_on(event: &Json, live: &Json) -> bool {
     match live["kind"].as_str() {
-        // Waiting for a provisioner is no warning.
+        // A PVC that waits for its provisioner gets only `Normal` events.
         Some("PersistentVolumeClaim") => true,
         Some("Pod") => event["type"] == "Warning" && bears_on_pod(event, live),
         _ => event["type"] == "Warning",
     }
 }
 
-/// A warning about a stage that the pod has passed, or about a container that is well, is not the cause.
+/// Whether a warning explains the pod's current state. A warning about a startup stage that the pod has passed, or
+/// about a healthy container, does not.
 fn bears_on_pod(event: &Json, pod: &Json) -> bool {
     let path = event["involvedObject"]["fieldPath"].as_str().unwrap_or_default();
     let name = path.split_once('{').and_then(|(_, rest)| rest.strip_suffix('}'));
@@ -63,7 +64,7 @@ fn bears_on_pod(event: &Json, pod: &Json) -> bool {
             !subjects().any(|container| has_begun(container) || waits_for(container, "Image"))
         }
         "DNSConfigForming" | "MissingClusterDNS" => false,
-        // The kubelet says this when it cannot pull, create or start a container.
+        // The kubelet uses this reason when it cannot pull, create or start a container.
         "Failed" if name.is_some() => subjects().any(|container| {
             let could_not_start =
                 [&container["state"], &container["lastState"]].map(|it| it["terminated"]["reason"] == "StartError");

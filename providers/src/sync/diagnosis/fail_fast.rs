@@ -1,6 +1,6 @@
-//! Ends a wait early where nothing but a person can help.
+//! Ends a wait for readiness early when only a person can fix the problem, such as a missing image or storage class.
 //!
-//! A pod that crashes or finds no node is not such a case: what it needs may be starting, and so may a node.
+//! A pod that crashes or cannot be scheduled does not end the wait, since a dependency or a node may still be starting.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -16,15 +16,17 @@ use crate::object::{self, ObjectKey};
 
 const POLL: Duration = Duration::from_secs(2);
 const NO_SUCH_IMAGE: [&str; 4] = ["not found", "manifest unknown", "name unknown", "does not exist"];
-/// The runtime says "not found" of these too.
+/// Pull errors that come from the node and not from the registry, although the container runtime words them as "not
+/// found" too.
 const OF_THE_NODE: [&str; 4] = ["lease does not", "content digest", "parent snapshot", "no match for platform"];
 const NO_ACCESS: [&str; 5] =
     ["unauthorized", "access denied", "403 forbidden", "no basic auth", "authorization failed"];
 
-/// A fault, and how long it must last to be believed: a push, a pull secret or a storage class may be on its way.
+/// A description of a fault, and how long the fault must last before the wait fails. The delay allows for an image, a
+/// pull secret or a storage class that is about to be created.
 type Sign = (String, Duration);
 
-/// Runs `wait`, unless one of `awaited` turns out to have no hope.
+/// Runs `wait`, but fails early if one of the `awaited` objects has a fault that waiting cannot fix.
 pub(crate) async fn fail_fast<T>(
     api: &Api,
     awaited: &[Object],
@@ -52,7 +54,8 @@ async fn signs(api: &Api, awaited: &[Object], waiter: &Waiter<'_>) -> Vec<Sign> 
     let (mut signs, mut claims) =
         (Vec::new(), BTreeSet::from_iter(awaited.iter().filter(|it| object::is_volume(it)).cloned()));
     let workloads = || awaited.iter().filter(|object| object::is_workload(object));
-    // An older pod may be about to be replaced, or to try again with what this step has fixed.
+    // Pods older than this wait are ignored. They may be about to be replaced, or to retry with what egs has just
+    // fixed.
     let began = api.transport.time_before(waiter.elapsed());
     for namespace in BTreeSet::from_iter(workloads().filter_map(|object| object.namespace.as_deref())) {
         for pod in api.list_where("Pod", namespace, "status.phase=Pending").await.unwrap_or_default() {
@@ -81,7 +84,8 @@ async fn image_sign(api: &Api, workload: &Object, pod: &Json) -> Option<Sign> {
         "ErrImageNeverPull" => return Some((fault("is not on its node, and may not be pulled"), Duration::ZERO)),
         _ => {}
     }
-    // The state outlasts the start of the next pull, and during a back-off only the events may say why.
+    // The container's waiting reason remains after the next pull has started, and during a back-off only the events may
+    // give the cause.
     let events = events::of(api, pod).await;
     let is_a_failure =
         |event: &&Json| event["message"].as_str().is_some_and(|it| it.starts_with("Failed to pull image"));

@@ -1,4 +1,4 @@
-//! A container's last words, without the secrets that it was given.
+//! Reads the last lines of a container's log for an error report, and redacts the secrets that the container was given.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -21,11 +21,12 @@ pub(super) async fn last_lines(api: &Api, pod: &Json, container: &Json) -> Vec<S
     title.into_iter().chain(mask_lines(log.lines()).into_iter().map(|line| format!("{LOG_LINE}{line}"))).collect()
 }
 
-/// A log is left out unless every Secret that the pod reads can be looked for in it.
+/// Redacts from `lines` the values of every Secret that the pod reads. If one of those Secrets cannot be read, the log
+/// lines are dropped.
 pub(super) async fn without_secrets(api: &Api, pod: &Json, mut lines: Vec<String>) -> Vec<String> {
     let mut secrets = vec![mark_passwords(&Value::from(&pod["spec"]))];
     for (secret, is_optional) in sync::secrets_read_by(pod) {
-        // A hook's own Secret may have been deleted since the pod read it.
+        // A Helm hook's own Secret may have been deleted since the pod read it.
         let Some(live) = api.get(&secret).await.ok().filter(|live| live.is_some() || is_optional) else {
             let count = lines.len();
             lines.retain(|line| !line.starts_with(LOG_LINE));
@@ -42,7 +43,7 @@ pub(super) async fn without_secrets(api: &Api, pod: &Json, mut lines: Vec<String
     hidden.message().lines().map(str::to_owned).collect()
 }
 
-/// Hides from the log lines of a report each text among `values` that is long enough to be a secret.
+/// Redacts from the log lines of a report each string in `values` that is long enough to be a secret.
 pub(crate) fn hide_in_logs(report: Vec<String>, values: &Value) -> Vec<String> {
     const SHORTEST: usize = 8;
     let texts =

@@ -1,6 +1,7 @@
-//! Says why an object is not ready: its conditions, the pod that holds it up, their events and the last log lines.
+//! Explains why an object is not ready, from its conditions, the pod that blocks it, their events and the last log
+//! lines.
 //!
-//! All of it only adds detail to a failure, so what cannot be read is passed over.
+//! The explanation only adds detail to a failure, so anything that cannot be read is skipped.
 
 mod events;
 mod fail_fast;
@@ -23,12 +24,12 @@ const TIME_TO_LOOK: Duration = Duration::from_secs(20);
 const MOST_OBJECTS: usize = 4;
 const LONGEST_MESSAGE: usize = 500;
 
-/// What holds up the pods of a workload, in one word.
+/// Returns the reason why a workload's pods are not ready, such as `CrashLoopBackOff`.
 pub(crate) async fn trouble_in(api: &Api, live: &Json) -> Option<String> {
     pods::reason(&pods::holding_up(api, live).await?)
 }
 
-/// The headline of each live object, and a few lines on the first ones.
+/// Returns a report with the headline of each unready live object, and details for the first few objects.
 pub(crate) async fn report_on(api: &Api, unready: Vec<(Json, String)>) -> Vec<String> {
     let (deadline, mut lines) = (tokio::time::Instant::now() + TIME_TO_LOOK, Vec::new());
     for (position, (live, headline)) in unready.into_iter().enumerate() {
@@ -40,7 +41,7 @@ pub(crate) async fn report_on(api: &Api, unready: Vec<(Json, String)>) -> Vec<St
     lines
 }
 
-/// A first line that the error says already is left out.
+/// Appends `report` to `error`. The report's first line is dropped if the error already ends with it.
 pub(crate) fn added_to(error: Diagnostic, report: Vec<String>) -> Diagnostic {
     let is_repeated = report.first().is_some_and(|headline| error.message().ends_with(headline));
     report.iter().skip(is_repeated.into()).fold(error, |error, line| error.followed_by(line))
@@ -69,11 +70,11 @@ async fn details(api: &Api, live: &Json) -> Vec<String> {
     lines
 }
 
-/// The reason and the message of a condition, a state or an event.
+/// Formats the reason and the message of a condition, a container state or an event.
 fn cause(status: &Json) -> String {
     let message = crate::cluster::without_quoted_objects(status["message"].as_str().unwrap_or_default());
     let (mut words, mut length) = (Vec::new(), 0);
-    // Cut between words, so that no secret is left half there.
+    // The message is cut between words, because half of a secret would escape redaction.
     for word in message.split_whitespace() {
         length += word.len() + 1;
         words.push(if length > LONGEST_MESSAGE { "…" } else { word });

@@ -1,4 +1,4 @@
-//! What a pod's status says against it.
+//! Finds the pod that keeps a workload from being ready, and describes what is wrong with that pod.
 
 use egs_state::Object;
 use serde_json::Value as Json;
@@ -17,7 +17,7 @@ pub(super) fn claims(pod: &Json) -> impl Iterator<Item = Object> {
     names.map(|name| object::core("PersistentVolumeClaim", pod["metadata"]["namespace"].as_str(), name))
 }
 
-/// Those that a workload has now, the newest last.
+/// Returns the current pods of a workload, oldest first.
 pub(crate) async fn of(api: &Api, workload: &Json) -> Vec<Json> {
     let is_a_controller = workload["kind"] != "Pod" && object::is_workload(&object::named(workload));
     let Some(labels) = object::pod_selector(workload).filter(|_| is_a_controller) else { return Vec::new() };
@@ -29,11 +29,11 @@ pub(crate) async fn of(api: &Api, workload: &Json) -> Vec<Json> {
     pods
 }
 
-/// The newest pod that is not ready or has restarted, and for choice one that says why.
+/// Returns the newest pod that is not ready or has restarted, and prefers a pod whose status gives a reason.
 pub(super) async fn holding_up(api: &Api, workload: &Json) -> Option<Json> {
     let is_unfinished = |pod: &Json| workload["kind"] == "Job" && pod["status"]["phase"] == "Running";
     let is_unready = |pod: &Json| object::readiness(pod).reason().is_some() || is_unfinished(pod);
-    // A container that keeps exiting is ready between its exits.
+    // A container in a crash loop can be ready between its exits.
     let suspects =
         of(api, workload).await.into_iter().filter(|pod| is_unready(pod) || containers(pod).any(has_restarted));
     suspects.max_by_key(|pod| (is_unready(pod), reason(pod).is_some()))
@@ -48,7 +48,7 @@ fn unscheduled(pod: &Json) -> Option<&Json> {
         .find(|condition| condition["type"] == "PodScheduled" && condition["status"] == "False")
 }
 
-/// The state that keeps a container from being ready, where it has one.
+/// Returns the `waiting` or `terminated` state that keeps a container from being ready, if there is one.
 fn trouble(container: &Json) -> Option<&Json> {
     let (waiting, ended) = (&container["state"]["waiting"], &container["state"]["terminated"]);
     let is_starting = matches!(waiting["reason"].as_str(), None | Some("PodInitializing" | "ContainerCreating"));
@@ -59,7 +59,7 @@ fn trouble(container: &Json) -> Option<&Json> {
     }
 }
 
-/// In one word.
+/// Returns the reason why a pod is not ready, such as `Unschedulable` or `ImagePullBackOff`.
 pub(crate) fn reason(pod: &Json) -> Option<String> {
     Some(unscheduled(pod).or_else(|| containers(pod).find_map(trouble))?["reason"].as_str()?.to_owned())
 }
@@ -71,7 +71,7 @@ pub(super) async fn details(api: &Api, pod: &Json) -> Vec<String> {
         let ended =
             [state, &container["lastState"]["terminated"]].into_iter().find(|state| state["exitCode"].is_number());
         let code = ended.map(|ended| format!(", exit code {}", ended["exitCode"])).unwrap_or_default();
-        // A container's last words may be its log, which is guarded below.
+        // A termination message may be a copy of the log, so it is omitted. The log is added below, and redacted.
         let said = if state["exitCode"].is_number() {
             state["reason"].as_str().unwrap_or("Error").into()
         } else {

@@ -1,4 +1,4 @@
-//! Finds the deletions that would be refused, or would start and never finish.
+//! Finds the planned deletions that the API server would reject, or that would start and never finish.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -20,12 +20,13 @@ pub(super) struct Blockers<'a> {
 }
 
 impl Blockers<'_> {
-    /// Attaches each blocker to its change. Gives notes on the deletions that the server could not check.
+    /// Attaches each blocker to its change. Returns notes about the deletions that a dry run could not check.
     pub async fn find(&self, changes: &mut [ObjectChange]) -> Result<Vec<String>, Diagnostic> {
         let replaced = changes.iter().filter(|change| change.action == Action::Replace);
         let (replaced, mut pods) = (Vec::from_iter(replaced.map(|change| change.object.clone())), HashMap::new());
         for change in changes.iter_mut().filter(|change| change.is_destructive() && object::is_volume(&change.object)) {
-            // A namespace takes its pods along, and a provisioner and a StatefulSet that scales down wait their turn.
+            // Some volumes need no check. Deleting a namespace deletes its pods too, and a provisioner or a StatefulSet
+            // that scales down waits until the volume is unused.
             let is_contained = |uid: &String| self.by_uid.get(&**uid).is_some_and(|it| object::holds_data(&it.object));
             if change.goes_with.iter().any(is_contained) || (change.indirect && change.goes_with.is_empty()) {
                 continue;
@@ -38,7 +39,7 @@ impl Blockers<'_> {
                 Some(pods) => self.mounts(change, pods),
                 None => Vec::from_iter(self.binding(&change.object).await?),
             };
-            // Replacements come before all else in a step, so only another replacement can lift their blockers.
+            // Replacements run first in a step, so only another replacement can resolve their blockers.
             if change.action == Action::Replace {
                 found.iter_mut().for_each(|blocker| blocker.lifted_by.retain(|user| replaced.contains(user)));
             }
@@ -54,7 +55,8 @@ impl Blockers<'_> {
         }
     }
 
-    /// A mounted claim stays `Terminating` until its pods go, at some later time that nobody has approved.
+    /// Returns a blocker for each pod that mounts the PVC. A mounted PVC stays `Terminating` until its pods are gone,
+    /// and would then be deleted at a time that nobody has approved.
     fn mounts(&self, change: &ObjectChange, pods: &[Json]) -> Vec<Blocker> {
         let claim = &change.object;
         let mounts = |pod: &&Json| {
@@ -66,10 +68,10 @@ impl Blockers<'_> {
             let help = "undo the change, give the new claim another name, or first apply a change that stops its pods";
             let owners = self.with_owners(&pod);
             let lifted_by = owners.iter().map(|owner| owner.object.clone()).collect();
-            // A hook is deleted before it runs again.
+            // A Helm hook's pod is no blocker, since a hook is deleted before it runs again.
             (!owners.iter().any(|owner| owner.is_hook)).then(|| Blocker { lifted_by, ..Blocker::error(message, help) })
         };
-        // A pod that has no node yet does not hold the claim.
+        // A pod that is not scheduled yet does not keep the PVC from being deleted.
         let holds = |pod: &&Json| pod["spec"]["nodeName"].is_string() && !object::is_terminating(pod);
         pods.iter().filter(holds).filter(mounts).filter_map(blocker).collect()
     }
@@ -85,7 +87,8 @@ impl Blockers<'_> {
         found
     }
 
-    /// A bound volume stays `Terminating` until its claim goes, and that cannot be undone.
+    /// Returns a blocker if the PersistentVolume is bound. A bound volume stays `Terminating` until its PVC is deleted,
+    /// and the deletion cannot be cancelled.
     async fn binding(&self, volume: &Object) -> Result<Option<Blocker>, Diagnostic> {
         let live = self.api.get(volume).await.map_err(|error| error.on("read", volume))?.unwrap_or_default();
         let reference = &live["spec"]["claimRef"];
@@ -100,7 +103,8 @@ impl Blockers<'_> {
 
     async fn dry_run(&self, changes: &mut [ObjectChange]) -> Result<Vec<String>, Diagnostic> {
         let is_sent = |change: &ObjectChange| change.is_destructive() && !change.indirect;
-        // An operator may let one object go only after another, and a policy may itself be among the deletions.
+        // Other deletions in the plan may lift a rejection: an operator may require its objects to be deleted in order,
+        // and the admission policy may itself be deleted.
         let gatekeepers =
             changes.iter().filter(|it| it.is_destructive() && DeletePhase::of(&it.object) <= DeletePhase::Gate);
         let gatekeepers = Vec::from_iter(gatekeepers.map(|change| change.object.clone()));

@@ -1,14 +1,15 @@
-//! What a deletion takes along, worked out from a scan and with no cluster.
+//! Computes which objects Kubernetes deletes along with a given set of objects. The code makes no API calls: it works
+//! on a [`Scan`], which holds the metadata of the live objects.
 
 use std::collections::{HashMap, HashSet};
 
 use crate::cluster::Scan;
 use crate::object::{self, Metadata};
 
-/// Why an object goes with another.
+/// Why an object is deleted along with another.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Via {
-    /// The garbage collector deletes it once all its owners have gone.
+    /// The garbage collector deletes the object once all its owners are gone.
     Owners,
     RetentionPolicy,
     ReclaimPolicy,
@@ -16,25 +17,27 @@ pub(super) enum Via {
     Namespace,
 }
 
-/// One way in which an object goes. An object may have several, and any one is enough.
+/// One way in which an object gets deleted. An object may have several, and any one of them is enough.
 pub(super) struct Dependent<'a> {
     pub metadata: &'a Metadata,
     pub via: Via,
-    /// The UIDs of the objects that must all go for this one to go. Some may be another resource's to delete.
+    /// The UIDs of the objects that must all be deleted for this one to be deleted. Another resource may delete some of
+    /// them.
     pub parents: Vec<String>,
 }
 
 #[derive(Default)]
 pub(super) struct Cascade<'a> {
-    /// Without the pods and revisions that controllers replace all the time.
+    /// The objects that are deleted too, except the pods and revisions that controllers replace all the time.
     pub dependents: Vec<Dependent<'a>>,
-    /// The objects that must stay, and so must first be detached from their owners.
+    /// The objects that must be kept, and so must first be detached from their owners.
     pub orphans: Vec<&'a Metadata>,
-    /// The UIDs of the roots and of all that they reach.
+    /// The UIDs of the roots and of every object that the cascade reaches.
     pub reached: HashSet<&'a str>,
 }
 
-/// Follows `roots` to any depth. `stays` picks the objects to save from their owners; a namespace or a CRD spares none.
+/// Follows the deletion of `roots` to any depth. `stays` selects the dependents to orphan instead of deleting.
+/// Orphaning cannot save an object whose namespace or CRD is deleted.
 pub(super) fn cascade<'a>(scan: &'a Scan, roots: &[&'a Metadata], stays: impl Fn(&Metadata) -> bool) -> Cascade<'a> {
     let index = Index::of(scan);
     let is_root: HashSet<&str> = roots.iter().map(|root| root.uid.as_str()).collect();
@@ -58,18 +61,19 @@ pub(super) fn cascade<'a>(scan: &'a Scan, roots: &[&'a Metadata], stays: impl Fn
     cascade
 }
 
-/// A controller's pods and revisions come and go by themselves, so a plan names only their workload.
+/// Whether the object is a controller's pod or revision. Those are replaced all the time, so a plan names only their
+/// workload.
 fn is_ephemeral(live: &Metadata) -> bool {
     let kind = (&*live.object.api_version, &*live.object.kind);
     live.is_dependent() && matches!(kind, ("v1", "Pod") | ("apps/v1", "ReplicaSet" | "ControllerRevision"))
 }
 
-/// What a child points to.
+/// A key by which a parent finds the objects that are deleted with it.
 #[derive(PartialEq, Eq, Hash)]
 enum Link<'a> {
     Owner(&'a str),
     BoundClaim(&'a str),
-    /// A claim's namespace and name.
+    /// A PVC's namespace and name.
     Claim(Option<&'a str>, &'a str),
     Kind(&'a str, &'a str),
     Namespace(&'a str),
@@ -107,11 +111,13 @@ impl<'a> Index<'a> {
             .chain(object::is_namespace(object).then_some((Link::Namespace(&object.name), Via::Namespace)));
         let children =
             links.flat_map(|(link, via)| self.by_link.get(&link).into_iter().flatten().map(move |it| (*it, via)));
-        // A StatefulSet's controller deletes a claim by owning it, so another owner still keeps the claim.
+        // The StatefulSet controller deletes a PVC by adding an owner reference, so a PVC that has another owner
+        // survives.
         children.filter(|(child, via)| *via != Via::RetentionPolicy || !child.is_dependent())
     }
 
-    /// The UIDs of the object's owners, with each one that a plan does not name replaced by its own owners.
+    /// Returns the UIDs of the object's owners. An owner that a plan does not list, such as a ReplicaSet, is replaced
+    /// by its own owners.
     fn listed_owners(&self, child: &Metadata) -> Vec<String> {
         let (mut listed, mut seen, mut queue) = (Vec::new(), HashSet::new(), Vec::from_iter(&child.owner_refs));
         while let Some(owner) = queue.pop() {
@@ -135,7 +141,7 @@ mod tests {
     use super::*;
     use crate::cluster::{Kind, Served};
 
-    /// Its name is its UID too. `owners` are names.
+    /// Builds an object whose UID equals its name, so `owners` are names.
     fn sample(api_version: &str, kind: &str, name: &str, owners: &[&str], spec: Json) -> Metadata {
         let is_namespaced = !["Namespace", "PersistentVolume", "CustomResourceDefinition"].contains(&kind);
         let metadata = json!({
@@ -189,7 +195,8 @@ mod tests {
         Scan { objects, unlisted: Vec::new(), kinds: [(kind.definition(), kind)].into() }
     }
 
-    /// What goes with each resource's roots when all are deleted in one plan, and what is orphaned.
+    /// Deletes all the named roots in one plan, each as its own resource. Returns the names of the objects that are
+    /// deleted with them, and of those that are orphaned.
     fn taken_along(resources: &[&str], staying: &str) -> (String, String) {
         let (scan, mut lists, mut orphans) = (cluster(), Vec::new(), Vec::new());
         let deletion = |live: &Metadata, goes_with: Vec<String>| ObjectChange {

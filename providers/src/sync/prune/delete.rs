@@ -1,4 +1,4 @@
-//! Deletes objects, sees them go, and names what holds them.
+//! Deletes objects, waits until they are gone, and reports the finalizers or webhooks that block them.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use crate::cluster::{
 };
 use crate::object::{self, each};
 
-/// How long an operator has before it counts as stuck, unless the timeout is short.
+/// How long an operator has to finalise an object before the object counts as stuck, unless the timeout is short.
 const GRACE: Duration = Duration::from_secs(30);
 const MOST_NAMED: usize = 10;
 const FLAG: &str = "--remove-finalizers";
@@ -24,24 +24,26 @@ const FLAG: &str = "--remove-finalizers";
 pub(super) struct Deleter<'a> {
     pub api: &'a Api,
     pub waiter: &'a Waiter<'a>,
-    /// Whether to clear what is stuck. `None` where the user has no flag for that.
+    /// Whether `--remove-finalizers` was passed, which removes stuck finalizers and unreachable webhooks. The value is
+    /// `None` where the flag does not apply.
     pub forces: Option<bool>,
-    /// Webhook configurations that this run deletes in any case.
+    /// The webhook configurations that this run deletes anyway.
     pub gates: &'a [Object],
-    /// Finalizers that nobody is left to lift.
+    /// Finalizers whose controller no longer exists, and that are removed at once.
     pub forsaken: &'a [String],
-    /// A webhook's denial is expected to pass, however long that takes.
+    /// Whether a webhook's denial is retried until the timeout, instead of only for the grace period.
     pub insists: bool,
-    /// The objects whose dependents stay.
+    /// The objects that are deleted with the `Orphan` policy, so that their dependents remain.
     pub orphaning: &'a [Object],
 }
 
-/// For deletions that have no flags of the user's to heed.
+/// Deletes objects and waits until they are gone, for callers to which no command-line flag applies.
 pub(crate) async fn delete_all(api: &Api, doomed: Vec<&ObjectChange>, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
     Deleter::new(api, waiter).erase(doomed).await
 }
 
-/// Someone has recreated the object since the plan, so the one that has its name now is not ours to delete.
+/// Handles an object that someone has recreated since the plan, and that egs therefore must not delete. A deletion only
+/// warns, and a replacement fails.
 pub(super) fn leave_successor(change: &ObjectChange, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
     let what = format!("{} stays: it was recreated since the plan", change.object);
     if change.action == Action::Replace {
@@ -51,7 +53,8 @@ pub(super) fn leave_successor(change: &ObjectChange, waiter: &Waiter<'_>) -> Res
     Ok(())
 }
 
-/// Kubernetes lifts these when it is safe to. Clearing one could pull a volume from under a pod.
+/// Whether the finalizer belongs to Kubernetes, which removes it when that is safe. Removing one by force could delete
+/// a volume that a pod still uses.
 fn is_kubernetes_own(finalizer: &str) -> bool {
     let domain = finalizer.split('/').next().unwrap_or_default();
     let group = domain.trim_start_matches("customresourcecleanup.");
@@ -69,7 +72,8 @@ impl<'a> Deleter<'a> {
         Deleter { api, waiter, forces: None, gates: &[], forsaken: &[], insists: false, orphaning: &[] }
     }
 
-    /// Each deletion carries the UID of its change.
+    /// Deletes the objects one [`DeletePhase`] at a time, and waits for each phase. Each request has the planned UID as
+    /// its precondition.
     pub async fn erase(&self, mut doomed: Vec<&ObjectChange>) -> Result<(), Diagnostic> {
         doomed.sort_by_key(|change| (DeletePhase::of(&change.object), &change.object));
         doomed.dedup_by_key(|change| &change.object);
@@ -89,7 +93,8 @@ impl<'a> Deleter<'a> {
         GRACE.min(self.waiter.timeout() / 2)
     }
 
-    /// In rounds, since an operator may let one object go only after another.
+    /// Sends the delete requests without waiting for the objects to go. Rejected requests are retried in rounds, since
+    /// an operator may require its objects to be deleted in order.
     pub async fn ask(&self, mut left: Vec<&ObjectChange>) -> Result<(), Diagnostic> {
         let began = Instant::now();
         loop {
@@ -103,7 +108,7 @@ impl<'a> Deleter<'a> {
                 }
             }
             left = refused.iter().map(|(change, _)| *change).collect();
-            // An operator's webhook may lag behind the deletion that lifts its denial.
+            // An operator's webhook may keep denying a request for a while after the deletion that should allow it.
             let is_overdue = began.elapsed() >= self.grace();
             let may_clear = |error: &ApiError| {
                 error.kind().is_retryable() || (error.kind() == ErrorKind::Denied && (self.insists || !is_overdue))
@@ -131,7 +136,8 @@ impl<'a> Deleter<'a> {
         }
     }
 
-    /// Removes a dead webhook ahead of its turn. Says whether there was one.
+    /// With `--remove-finalizers`, deletes early the configuration of the unreachable webhook that caused `error`.
+    /// Returns whether one was deleted.
     async fn open_gate(&self, error: &ApiError) -> Result<bool, Diagnostic> {
         let Some(name) = error.silent_webhook().filter(|_| self.forces == Some(true)) else { return Ok(false) };
         let gates = webhooks::having(self.api, self.gates, name).await?;
@@ -142,7 +148,7 @@ impl<'a> Deleter<'a> {
         Ok(!gates.is_empty())
     }
 
-    /// Waits until the objects are gone. One with no `deletionTimestamp` was recreated, and counts as gone.
+    /// Waits until the objects are gone. An object without a `deletionTimestamp` was recreated, and counts as gone.
     async fn see_off(&self, mut left: Vec<Object>) -> Result<(), Diagnostic> {
         let mut round = Duration::ZERO;
         loop {
@@ -172,7 +178,8 @@ impl<'a> Deleter<'a> {
         }
     }
 
-    /// Each of `lingering`, after whatever in it has a finalizer, if it `looks_inside`.
+    /// Returns the `lingering` objects. With `looks_inside`, each namespace or CRD is preceded by its terminating
+    /// objects that have finalizers.
     async fn holds(
         &self,
         lingering: Vec<(Object, Json)>,
@@ -204,7 +211,7 @@ impl<'a> Deleter<'a> {
         Ok(holds)
     }
 
-    /// Clears the finalizers that may be cleared. Says whether there was one.
+    /// Removes the finalizers that may be removed. Returns whether any was, unless twice the timeout has passed.
     async fn lift(&self, holds: &[(Object, Json)]) -> Result<bool, Diagnostic> {
         let (mut has_lifted, long_ago) = (false, self.api.transport.time_before(self.grace()));
         for (object, live) in holds {

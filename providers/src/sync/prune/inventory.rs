@@ -1,4 +1,5 @@
-//! Tells the stack's objects on a cluster from other people's.
+//! Tells which live objects on a cluster belong to the stack, based on its state records. A state record is a
+//! resource's entry in the state.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,24 +10,24 @@ use super::DeletePhase;
 use crate::object::{self, Metadata, ObjectKey, Owner, Release};
 use crate::sync::Extensions;
 
-/// What a record answers for, besides its objects.
+/// What a state record says about ownership, besides its list of objects.
 #[derive(Default)]
 pub(crate) struct IndirectObjects {
     pub release: Option<Release>,
-    /// The UIDs of the objects that it wrote, by their facts.
+    /// The UIDs of the objects that the resource wrote.
     pub uids: HashMap<ObjectKey, String>,
     pub hooks: Vec<Object>,
     pub claim_stems: Vec<Object>,
     pub operated: Vec<String>,
     pub remote_finalizers: Vec<String>,
-    /// The names of the CRDs that it has brought along, and that a destroy deletes.
+    /// The names of the CRDs that the resource's chart installed from `crds/`, and that a destroy deletes.
     pub definitions: Vec<String>,
 }
 
-/// Some of the stack's records, taken together.
+/// The objects, hooks and releases of a set of state records.
 #[derive(Default)]
 pub(super) struct Records {
-    /// The facts of their objects, each with its UID where a record has that.
+    /// The objects, each with its UID if the state record has one.
     objects: HashMap<ObjectKey, Option<String>>,
     hooks: HashSet<ObjectKey>,
     releases: HashSet<Release>,
@@ -37,31 +38,32 @@ pub(super) struct StackInventory {
     pub extensions: Extensions,
     pub going: Records,
     pub staying: Records,
-    /// A whole resource is removed, and not just some of its objects.
+    /// Whether a whole resource is removed, and not just some of its objects.
     pub is_removal: bool,
-    /// The cluster whose operator would act on the removal is gone.
+    /// Whether the cluster of the operator that would react to the removal is gone.
     pub is_abandoned: bool,
-    /// Another record that goes has a webhook configuration or an admission policy.
+    /// Whether another removed resource has a webhook configuration, an admission policy or an APIService.
     pub has_gates: bool,
-    /// The facts of what the records that go provide, among them kinds.
+    /// The facts that the removed resources provide. A fact is a string such as "this kind is served".
     pub ending: HashSet<String>,
-    /// Of the claims that their own resources delete.
+    /// The name prefixes of the PVCs that are deleted with their StatefulSets' resources.
     pub claim_stems: Vec<Object>,
-    /// The namespaces that an operator deletes with the objects that go.
+    /// The namespaces that an operator deletes along with the removed objects.
     pub operated: HashSet<String>,
     /// The namespaces that an operator deletes as it uninstalls itself.
     pub uninstalled: HashSet<String>,
-    /// The names of the CRDs that go.
+    /// The names of the CRDs that are deleted.
     pub definitions: HashSet<String>,
-    /// The namespaces that go too.
+    /// The namespaces that this run deletes, directly or through an operator.
     pub made: HashSet<String>,
-    /// The namespaces that the going releases are in.
+    /// The namespaces of the removed Helm releases.
     pub homes: HashSet<String>,
-    /// The facts of the going objects that `--keep-data` keeps.
+    /// The objects of removed resources that `--keep-data` keeps.
     pub retained: HashSet<ObjectKey>,
 }
 
-/// An object holds data if an operator deletes a namespace with it. So does whatever is in an operated namespace.
+/// Whether `--keep-data` keeps all of a manifest's objects. It does if deleting them makes an operator delete a
+/// namespace, or if they are all inside a namespace that an operator would delete.
 pub(crate) fn is_kept_with_data(record: &Resource, going: &[&Resource], extensions: Extensions) -> bool {
     let indirect_objects = extensions.indirect_objects;
     let is_inside = |name: &String| record.memory.objects.iter().all(|object| object.namespace.as_ref() == Some(name));
@@ -75,12 +77,13 @@ impl Records {
     fn add(&mut self, record: &Resource, indirect_objects: &IndirectObjects) {
         let with_uid = |fact: ObjectKey| (fact.clone(), indirect_objects.uids.get(&fact).cloned());
         self.objects.extend(record.memory.objects.iter().map(ObjectKey::of).map(with_uid));
-        // A hook's volume is not always deleted with its release.
+        // A hook's volume is not always deleted with its release, so it does not count as owned.
         self.hooks.extend(indirect_objects.hooks.iter().filter(|hook| !object::is_volume(hook)).map(ObjectKey::of));
         self.releases.extend(indirect_objects.release.clone());
     }
 
-    /// Whether a record names the object. One that someone else has recreated under that name does not count.
+    /// Whether a state record lists the object. An object that someone else has recreated under the same name does not
+    /// count.
     pub fn lists(&self, live: &Metadata) -> bool {
         let is_applied = matches!(live.owner, Some(Owner::Stack(_)));
         self.objects
@@ -146,7 +149,8 @@ impl StackInventory {
         live.object.namespace.as_ref().is_some_and(|namespace| self.operated.contains(namespace))
     }
 
-    /// Whether an object of a CRD that others may use too would be lost to someone who is not asked.
+    /// Whether a custom resource belongs to someone else or must be kept, so that deleting its shared CRD would destroy
+    /// it without their consent.
     pub fn is_outsider(&self, live: &Metadata) -> bool {
         let is_claimed = self.staying.has(live) || live.is_claimed();
         let is_in = |namespaces: &HashSet<String>| live.object.namespace.iter().any(|name| namespaces.contains(name));

@@ -1,4 +1,5 @@
-//! Lists the objects that a deletion can reach, and says what follows where some cannot be listed.
+//! Lists the live objects that a deletion can cascade to, and handles the kinds that cannot be listed. A [`Scan`] holds
+//! the metadata of all objects in a namespace or a cluster.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -13,13 +14,13 @@ use crate::cluster::{Api, ApiError, Scan, get_metadata_with_terminating};
 use crate::object::{self, Metadata, ObjectKey};
 use crate::os::words::listed;
 
-/// The namespace that holds all of `objects` and so all their dependents. `None` stands for the whole cluster.
+/// Returns the one namespace that holds all of `objects`, and so all their dependents. `None` means the whole cluster.
 pub(super) fn scope<'a>(objects: impl IntoIterator<Item = &'a Object>) -> Option<&'a str> {
     let mut namespaces = BTreeSet::from_iter(objects.into_iter().map(|object| object.namespace.as_deref()));
     namespaces.pop_first().filter(|_| namespaces.is_empty()).flatten()
 }
 
-/// Scans wherever the dependents of `objects` can be.
+/// Scans the namespaces of `objects`, or the whole cluster if one of them is cluster-scoped.
 pub(super) async fn scan_around<'a>(
     api: &Api,
     objects: impl IntoIterator<Item = &'a Object>,
@@ -35,14 +36,15 @@ pub(super) async fn scan_around<'a>(
         all.objects.extend(scan.objects.iter().cloned());
         all.unlisted.extend(scan.unlisted.iter().cloned());
     }
-    // Whoever may not list volumes is still told of their claims.
+    // A user who may not list PersistentVolumes still sees their PVCs in the plan.
     if all.objects.iter().any(|live| object::is_claim(&live.object)) {
         all.objects.extend(api.list_all(volumes::all_volumes()).await.map_err(failed)?.unwrap_or_default());
     }
     Ok(Arc::new(all))
 }
 
-/// The live object of each destructive change, by its fact. One that the scan lacks is read on its own.
+/// Returns the live metadata of each object that `changes` delete or replace. An object that the scan lacks is read
+/// individually.
 pub(super) async fn read(
     api: &Api,
     scan: &Scan,
@@ -62,7 +64,8 @@ pub(super) async fn read(
     Ok(lives)
 }
 
-/// An object of any kind can own a volume, so a deletion whose dependents cannot all be listed counts as data loss.
+/// Marks every deletion as data loss if some kind could not be listed, since an object of any kind can own a volume.
+/// Returns a note for the plan.
 pub(super) fn flag_unlisted(scan: &Scan, changes: &mut [ObjectChange]) -> Option<String> {
     let kinds = BTreeSet::from_iter(scan.unlisted.iter().map(|kind| kind.kind.clone()));
     let mut destructive = changes.iter_mut().filter(|change| change.is_destructive() && !kinds.is_empty()).peekable();
@@ -71,7 +74,7 @@ pub(super) fn flag_unlisted(scan: &Scan, changes: &mut [ObjectChange]) -> Option
     listed("counts as data loss, since egs cannot list the dependents of these kinds", kinds.into_iter().collect())
 }
 
-/// Names a volume whose owners cannot be followed to their root, if there is one.
+/// Names a volume whose chain of owners includes a kind that could not be listed, if there is one.
 pub(super) fn unseen_volume(scan: &Scan) -> Option<String> {
     let is_unlisted = |kind: &str| scan.unlisted.iter().any(|unlisted| unlisted.kind == kind);
     if is_unlisted(volumes::CLAIM) {

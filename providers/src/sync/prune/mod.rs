@@ -1,5 +1,5 @@
-//! Deletes objects with all that goes along: custom resources while their operator runs, then the operator, then
-//! volumes, CRDs and namespaces.
+//! Plans and runs deletions, including the objects that Kubernetes deletes with them. Custom resources are deleted
+//! first, while their operator still runs. The operator follows, and then volumes, CRDs and namespaces.
 
 mod blockers;
 mod cascade;
@@ -30,22 +30,24 @@ pub(crate) use self::uninstaller::Uninstaller;
 pub(crate) use self::volumes::{claim_stems, claims_lost_in_scaling, claims_released, is_from};
 use crate::object;
 
-/// A kind whose objects must leave an operated namespace before anything else does. State holds it.
+/// An entry of a manifest's `remove_first`: a kind whose objects must be deleted before anything else in a namespace
+/// that an operator manages. The state stores this type.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct First {
     pub api_version: String,
     pub kind: String,
-    /// Merged into each before it is deleted.
+    /// A merge patch that is applied to each object before it is deleted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub patch: Option<serde_json::Map<String, Json>>,
 }
 
-/// In the order of deletion.
+/// The groups in which objects are deleted, in order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum DeletePhase {
     Custom,
-    /// It has the API server call a pod, which must not go first.
+    /// Webhook configurations, admission policies and APIServices. These can make the API server call a pod, so they
+    /// are deleted before the pods.
     Gate,
     Plain,
     Volume,

@@ -1,4 +1,4 @@
-//! Decides whether a namespace may go with all that is in it.
+//! Decides whether a namespace may be deleted, given the objects in it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,7 +12,7 @@ use crate::cluster::{Api, ErrorKind, Scan};
 use crate::object::{self, Fact, Metadata, ObjectKey, OwnerRef};
 use crate::os::words::some_of;
 
-/// The cluster puts these in every namespace.
+/// The objects that the cluster creates in every namespace.
 const DEFAULT_OBJECTS: [(&str, &str); 4] = [
     ("ServiceAccount", "default"),
     ("ConfigMap", "kube-root-ca.crt"),
@@ -23,17 +23,17 @@ const DEFAULT_OBJECTS: [(&str, &str); 4] = [
 pub(super) struct NamespaceScan<'a> {
     pub inventory: &'a StackInventory,
     pub options: RemovalOptions,
-    /// `None` while planning. During the apply, the changes that the plan showed.
+    /// The changes that the approved plan showed, or `None` while planning.
     pub shown: Option<&'a [ObjectChange]>,
 }
 
 pub(super) enum Verdict {
     Goes,
-    /// The namespace stays for this reason.
+    /// The namespace is kept, for this reason.
     Stays(String),
 }
 
-/// What an object means for its namespace.
+/// Whether an object keeps its namespace from being deleted, and why.
 #[derive(Clone, Copy, PartialEq)]
 enum Stake {
     None,
@@ -43,7 +43,7 @@ enum Stake {
 }
 
 impl NamespaceScan<'_> {
-    /// `scan` covers at least the namespace.
+    /// Decides whether `namespace` may be deleted. `scan` must cover at least that namespace.
     pub async fn judge(&self, api: &Api, scan: &Scan, namespace: &Object) -> Result<Verdict, Diagnostic> {
         let inside = scan.objects.iter().filter(|live| live.object.namespace.as_ref() == Some(&namespace.name));
         let inside: Vec<&Metadata> = inside.collect();
@@ -57,7 +57,7 @@ impl NamespaceScan<'_> {
         let (mut stakes, mut is_foreign) = (Vec::new(), HashMap::new());
         for live in inside.iter().filter(|live| !live.is_terminating) {
             let mut stake = self.stake(live, &sets, ending.iter().any(|kind| kind.is_of(&live.object)));
-            // A dependent counts as its root owner does. An owner inside the namespace speaks for itself.
+            // A dependent is treated like its root owner. An owner inside the namespace is checked in its own turn.
             for owner in live.owner_refs.iter().filter(|owner| !uids.contains(&*owner.uid)) {
                 if !is_foreign.contains_key(&owner.uid) {
                     is_foreign.insert(&owner.uid, self.has_foreign_root(api, owner, namespace).await?);
@@ -85,7 +85,7 @@ impl NamespaceScan<'_> {
         Ok(Verdict::Stays(format!("{namespace} stays, {why}{help_text}")))
     }
 
-    /// `sets` are the StatefulSets that go with the namespace.
+    /// Classifies one object. `sets` are the names of the StatefulSets that are deleted with the namespace.
     fn stake(&self, live: &Metadata, sets: &[&str], loses_its_kind: bool) -> Stake {
         let (inventory, object) = (self.inventory, &live.object);
         let is_ending = inventory.ending.contains(&Fact::kind(&object.api_version, &object.kind).id());
@@ -97,7 +97,8 @@ impl NamespaceScan<'_> {
             () if self.options.keep_data && (is_data || (is_ending && !live.is_dependent())) => Stake::Data,
             () if live.is_dependent() || DEFAULT_OBJECTS.contains(&(&object.kind, &object.name)) => Stake::None,
             () if live.is_kept => Stake::Kept,
-            // A hook is of no use without a release, whose own record would be here too.
+            // A leftover hook is useless without its release, and the release record would keep the namespace by
+            // itself.
             () if live.is_hook || live.is_token_secret => Stake::None,
             () if let Some(shown) = shown => match shown.uid.as_ref() == Some(&live.uid) {
                 true => Stake::None,
@@ -113,13 +114,14 @@ impl NamespaceScan<'_> {
         }
     }
 
-    /// Whether a cluster-scoped owner leads up to someone else's object that outlasts this run.
+    /// Whether the chain of cluster-scoped owners ends at an object that is not this stack's and that survives this
+    /// run.
     async fn has_foreign_root(&self, api: &Api, owner: &OwnerRef, namespace: &Object) -> Result<bool, Diagnostic> {
         let (mut queue, mut seen) = (vec![owner.clone()], HashSet::new());
         while let Some(OwnerRef { api_version, kind, name, uid, .. }) = queue.pop() {
             let object = api.as_served(&Object { api_version, kind, namespace: None, name }).await?;
             let served = api.kind(&object.api_version, &object.kind).await?;
-            // A namespaced owner that is not in the namespace has gone.
+            // A namespaced owner that is not in the namespace no longer exists.
             let Some(served) = served.filter(|served| !served.namespaced && object != *namespace) else { continue };
             let live = match api.metadata(&object).await {
                 Err(error) if error.kind() == ErrorKind::Forbidden => return Ok(true),
@@ -141,7 +143,7 @@ impl NamespaceScan<'_> {
     }
 }
 
-/// Whether the object comes with every namespace or release, and so is no part of a plan.
+/// Whether the object comes with every namespace or Helm release, and so is not shown in a plan.
 pub(super) fn is_implicit(live: &Metadata) -> bool {
     live.is_release_record || DEFAULT_OBJECTS.contains(&(&live.object.kind, &live.object.name))
 }

@@ -1,4 +1,5 @@
-//! The data that goes with objects which a plan does not list as deleted: hooks, and what a rollback undoes.
+//! Protects the volumes that depend on objects whose deletion no plan lists: Helm hooks, and the objects that a
+//! rollback removes.
 
 use egs_engine::Diagnostic;
 use egs_state::Object;
@@ -9,7 +10,7 @@ use super::volumes;
 use crate::cluster::{Api, Waiter};
 use crate::object::{self, Metadata};
 
-/// Those of `hooks` that take data along when they are deleted to run again.
+/// Returns the hooks whose deletion, before they run again, would also delete data.
 pub(crate) async fn hooks_with_data(api: &Api, hooks: Vec<&Object>) -> Result<Vec<Object>, Diagnostic> {
     if !volumes::may_own_volumes(api, &hooks).await? {
         return Ok(Vec::new());
@@ -22,7 +23,8 @@ pub(crate) async fn hooks_with_data(api: &Api, hooks: Vec<&Object>) -> Result<Ve
     Ok(lives.filter(has_data).map(|live| live.object.clone()).collect())
 }
 
-/// For a rollback or a retry, which deletes `objects` without a plan: detaches the data that would go with them.
+/// Detaches the data that would be garbage-collected with `objects`. A rollback or a retry calls this, since it deletes
+/// objects without a plan.
 pub(crate) async fn keep_data_of(api: &Api, objects: Vec<&Object>, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
     if !volumes::may_own_volumes(api, &objects).await? {
         return Ok(());

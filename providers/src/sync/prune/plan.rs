@@ -1,4 +1,5 @@
-//! From the objects that a resource owns to all that its removal deletes, and what it leaves.
+//! Plans the removal of a whole resource. The plan starts from the objects that the resource owns, and finds all that
+//! is deleted with them and all that is left behind.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -16,22 +17,23 @@ use crate::object::{self, Fact, Metadata, ObjectKey, change};
 use crate::os::words::listed;
 use crate::sync::Extensions;
 
-/// What a resource has on its cluster.
+/// What a resource has on its cluster, as its resource type reports it.
 #[derive(Default)]
 pub(crate) struct Inventory {
-    /// The deletions of its own objects.
+    /// The deletions of the resource's own objects.
     pub own: Vec<ObjectChange>,
-    /// CRDs among `own` that it only brought along, and that stay if others have come to use them.
+    /// The CRDs in `own` that a chart installed from `crds/`. They are kept if others use them.
     pub shared: Vec<Object>,
     pub claim_stems: Vec<Object>,
-    /// The deletions of the namespaces that an operator has made for it.
+    /// The deletions of the namespaces that an operator created for the resource (`operated_namespaces`).
     pub operated: Vec<ObjectChange>,
     pub first: Vec<First>,
-    /// Finalizers that nobody is left to lift.
+    /// Finalizers whose controller no longer exists, so that egs must remove them.
     pub forsaken: Vec<String>,
-    /// Hooks run before the deletions, and may lift a refusal.
+    /// Whether Helm hooks run before the deletions. A hook may make admission control allow a deletion that it now
+    /// rejects.
     pub has_delete_hooks: bool,
-    /// Its operator uninstalls it before egs can.
+    /// The operator that uninstalls the release before egs can, if there is one.
     pub uninstaller: Option<&'static Uninstaller>,
 }
 
@@ -72,7 +74,8 @@ pub(crate) async fn plan(
         notes.push("its operator uninstalls it once its registration is deleted, whatever the flags say".into());
         for deletion in uninstaller.deletions(api).await? {
             shared.retain(|crd| *crd != deletion.object);
-            // No check of egs's own can save the namespace.
+            // The operator deletes the namespace whatever it holds, so egs drops its own deletion, which would be
+            // checked first.
             objects.retain(|own| own.object != deletion.object || !object::is_namespace(&own.object));
             objects.push(deletion);
         }
@@ -98,7 +101,8 @@ pub(crate) async fn plan(
     }
     objects.sort_by_key(|change| DeletePhase::of(&change.object));
 
-    // The operator of a CRD's objects may be in a resource that needs this one, and so goes before it.
+    // The operator of a CRD's objects may belong to a resource that depends on this one, and so is removed earlier. The
+    // custom resources are then deleted in the early phase, before that resource.
     let is_outlived =
         leaving.dependents.iter().flat_map(|record| &record.memory.objects).any(crate::object::diff::is_workload);
     let is_first = |object: &Object| {
@@ -119,7 +123,8 @@ pub(crate) async fn plan(
     Ok(RemovalPlan { objects, notes, teardown })
 }
 
-/// A destroy deletes the claims of its StatefulSets. As with Helm, any other removal leaves them. Gives those left.
+/// Adds the deletions of the PVCs of the resource's StatefulSets, and returns the PVCs that are left. Only a destroy
+/// deletes them: any other removal leaves them, as Helm does.
 async fn claims(
     api: &Api,
     leaving: &RemovalRequest<'_>,
@@ -142,7 +147,8 @@ async fn claims(
     Ok(left.into_iter().map(|live| live.object).collect())
 }
 
-/// An operator's own webhook configuration would outlast its Service, and refuse every request.
+/// Returns the deletions of webhook configurations that an operator registered for the resource's Services. Such a
+/// configuration would outlive its Service, and reject every request.
 async fn webhooks(
     api: &Api,
     leaving: &RemovalRequest<'_>,

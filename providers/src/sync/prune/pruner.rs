@@ -1,4 +1,5 @@
-//! Plans deletions. Every removal, replacement and prune passes through [`Pruner::plan`].
+//! Plans deletions. Every removal of a resource, and every replacement or pruning of an object, goes through
+//! [`Pruner::plan`].
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -21,28 +22,31 @@ use crate::sync::Extensions;
 #[derive(Default)]
 pub(crate) struct Pruner {
     pub(super) inventory: StackInventory,
-    /// The records that are still to be read into `inventory`. Most plans delete nothing, and are spared that.
+    /// The state records that have not been read into `inventory` yet. Most plans delete nothing, and so never read
+    /// them.
     pub(super) records: Arc<[Resource]>,
     pub(super) options: RemovalOptions,
-    /// The resource is recreated, so a namespace that cannot go is an error.
+    /// Whether the resource is recreated, in which case a namespace that cannot be deleted is an error.
     pub(super) must_be_whole: bool,
-    /// The CRDs that a chart only brought along, which stay while others use them.
+    /// The CRDs that a chart installed from `crds/`. They are kept while others use them.
     pub(super) shared: Vec<Object>,
-    /// The objects that are deleted with the `Orphan` policy, and so take nothing along.
+    /// The objects that are deleted with the `Orphan` policy, so that their dependents remain.
     pub(in crate::sync) orphaning: Vec<Object>,
-    /// Work that comes before the deletions may lift a refusal by admission.
+    /// Whether other work runs before the deletions, and may make admission control allow a deletion that it now
+    /// rejects.
     pub(in crate::sync) follows_other_work: bool,
-    /// A refusal by admission is only a warning.
+    /// Whether a rejection by admission control is only a warning.
     pub(in crate::sync) tolerates_refusals: bool,
-    /// The owners of each volume that had any when the plan was made, by its UID.
+    /// The owner UIDs of each volume that had owners when the plan was made, by the volume's UID.
     pub(super) owned_volumes: HashMap<String, Vec<String>>,
     pub(super) has_orphans: bool,
-    /// The custom resources that go with a CRD and need their operator for that.
+    /// The custom resources that are deleted with their CRD and have finalizers, so that their operator must still be
+    /// running.
     pub(super) finalized: Vec<ObjectChange>,
 }
 
 impl Pruner {
-    /// For objects that leave a resource which stays, or are replaced in it.
+    /// Returns a pruner for the objects that are pruned or replaced in a resource which itself remains.
     pub fn within(request: &PlanRequest, extensions: Extensions) -> Pruner {
         Pruner {
             records: request.records.clone(),
@@ -52,7 +56,8 @@ impl Pruner {
         }
     }
 
-    /// Completes the destructive `changes`: drops what must stay, and adds what goes along. Gives notes for the plan.
+    /// Completes the destructive `changes`: drops the deletions of objects that must be kept, and adds the deletions
+    /// that cascade. Returns notes for the plan.
     pub async fn plan(&mut self, api: &Api, changes: &mut Vec<ObjectChange>) -> Result<Vec<String>, Diagnostic> {
         let mut notes = Vec::from_iter(self.keep_data(changes));
         if !changes.iter().any(ObjectChange::is_destructive) {
@@ -111,7 +116,7 @@ impl Pruner {
         Ok(notes)
     }
 
-    /// Whether the object must outlast its owners: the config still has it, or it is data that is to be kept.
+    /// Whether the object must outlive its owners, because the config still has it or `--keep-data` keeps it.
     pub(super) fn must_stay(&self, live: &Metadata) -> bool {
         self.inventory.staying.lists(live) || (self.options.keep_data && object::holds_data(&live.object))
     }
@@ -120,7 +125,7 @@ impl Pruner {
         let is_kept = |change: &ObjectChange| {
             let object = &change.object;
             let loses_its_kind = self.inventory.ending.contains(&Fact::kind(&object.api_version, &object.kind).id());
-            // A namespace that a removal owns is judged by what it holds.
+            // When a resource is removed, its namespaces are kept or deleted later, based on their contents.
             let is_judged = object::is_namespace(object) && self.inventory.is_removal;
             self.options.keep_data && !change.indirect && !is_judged && (object::holds_data(object) || loses_its_kind)
         };
@@ -128,7 +133,7 @@ impl Pruner {
             let message = format!("{} must be replaced, and --keep-data keeps it", change.object);
             change.blockers.push(Blocker::error(message, "undo the change, or drop the flag"));
         }
-        // Before the cascade, the only indirect claims are those of a StatefulSet that is scaled down.
+        // Before the cascade is added, the only indirectly deleted PVCs are those of a StatefulSet that is scaled down.
         let is_scaled_away = |change: &ObjectChange| change.indirect && object::is_claim(&change.object);
         for change in changes.iter_mut().filter(|change| self.options.keep_data && is_scaled_away(change)) {
             let message = format!("scaling down would delete {}, and --keep-data keeps it", change.object);
@@ -138,7 +143,8 @@ impl Pruner {
         listed("kept for their data", kept.map(|change| change.object.to_string()).collect())
     }
 
-    /// The objects in a namespace that stays are still in use, and keep a CRD that a chart only brought along.
+    /// Drops from the inventory's deleted namespaces those that will be kept. Custom resources in them are still in
+    /// use, and so keep a shared CRD.
     async fn note_staying_namespaces(&mut self, api: &Api, scan: &Scan) -> Result<(), Diagnostic> {
         let made = self.inventory.made.difference(&self.inventory.operated).filter(|_| !self.shared.is_empty());
         for name in Vec::from_iter(made.cloned()) {
@@ -203,7 +209,8 @@ impl Pruner {
 
     fn deletion_of(&self, Dependent { metadata: live, via, parents }: &Dependent<'_>) -> ObjectChange {
         let is_custom = DeletePhase::of(&live.object) == DeletePhase::Custom;
-        // Nothing brings back what a person has made. The plain objects of an operated namespace are the operator's.
+        // An object that a person created cannot be recreated, so deleting it is data loss. Built-in objects in a
+        // namespace that an operator manages are assumed to be the operator's.
         let is_only_copy = matches!(via, Via::Crd | Via::Namespace)
             && !live.is_dependent()
             && !self.inventory.has(live)
@@ -225,7 +232,8 @@ impl Pruner {
     }
 }
 
-/// Gives each destructive change its UID, and leaves alone what another owner has taken over.
+/// Sets the UID of each destructive change. Drops the deletions of objects that are gone or that another owner has
+/// taken over, and returns a note about the latter.
 fn identify(changes: &mut Vec<ObjectChange>, lives: &HashMap<ObjectKey, Metadata>) -> Option<String> {
     let mut taken_over = Vec::new();
     changes.retain_mut(|change| {
@@ -233,7 +241,7 @@ fn identify(changes: &mut Vec<ObjectChange>, lives: &HashMap<ObjectKey, Metadata
             return change.action != Action::Delete;
         };
         change.uid = Some(live.uid.clone());
-        // The cascade names the claims of a StatefulSet, which holds no data itself.
+        // A StatefulSet holds no data itself, and the cascade lists its PVCs.
         change.holds_data &= live.deleted_claims.is_empty();
         let Some(owner) = live.owner.as_ref().filter(|owner| owner.reconciles() && !change.indirect) else {
             return true;

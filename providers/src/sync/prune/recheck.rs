@@ -1,4 +1,5 @@
-//! Just before a step deletes, checks that it still deletes what the plan showed, and nothing more.
+//! Checks, just before the apply deletes objects, that it still deletes only what the approved plan showed. `shown`
+//! always means the changes of that plan.
 
 use std::collections::HashSet;
 
@@ -18,7 +19,8 @@ use crate::object::{self, Metadata};
 const PLAN_AGAIN: &str = "nothing was deleted; plan again";
 
 impl Pruner {
-    /// Gives those of `shown` that egs is to delete now, having detached the dependents that must stay.
+    /// Returns the changes in `shown` that `is_due` selects and that egs should still delete. Also detaches the
+    /// dependents that must be kept.
     pub async fn recheck<'a>(
         &self,
         api: &Api,
@@ -42,7 +44,7 @@ impl Pruner {
                 }
                 _ => doomed.push(change),
             }
-            // What is in a namespace is checked later, when the rest has gone.
+            // A namespace's contents are checked later, after the other objects are gone.
             let is_followed = self.has_orphans || !object::is_namespace(&change.object);
             roots.extend(live.filter(|live| is_followed && !self.orphaning.contains(&live.object)));
         }
@@ -59,7 +61,8 @@ impl Pruner {
         Ok(doomed)
     }
 
-    /// Two lists tell whether the far dearer scan is needed again.
+    /// Whether a volume has gained or changed owners since the plan. At most two list requests decide whether the far
+    /// more expensive scan must be repeated.
     async fn has_new_volumes(&self, api: &Api, roots: &[Metadata]) -> Result<bool, Diagnostic> {
         let volumes = volumes::within(api, scope(roots.iter().map(|root| &root.object))).await?;
         Ok(owned_volumes(&volumes).any(|(uid, owners)| self.owned_volumes.get(&uid) != Some(&owners)))
@@ -73,7 +76,7 @@ impl Pruner {
         waiter: &Waiter<'_>,
     ) -> Result<(), Diagnostic> {
         let scan = scan_around(api, roots.iter().map(|root| &root.object)).await?;
-        // Only the scan has a StatefulSet's retention policy.
+        // Only the scanned metadata includes a StatefulSet's retention policy.
         let roots = roots.iter().map(|root| scan.objects.iter().find(|live| live.uid == root.uid).unwrap_or(root));
         let roots = Vec::from_iter(roots);
         let cascade = cascade(&scan, &roots, |live| self.must_stay(live));
@@ -88,13 +91,13 @@ impl Pruner {
         volumes::orphan(api, &scan, &cascade, waiter).await
     }
 
-    /// Deletes objects of a resource that stays. `doomed` come from [`Pruner::recheck`].
+    /// Deletes objects of a resource that itself remains. `to_delete` comes from [`Pruner::recheck`].
     pub async fn prune(&self, api: &Api, doomed: Vec<&ObjectChange>, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
         let forces = Some(self.options.remove_finalizers);
         Deleter { forces, orphaning: &self.orphaning, ..Deleter::new(api, waiter) }.erase(doomed).await
     }
 
-    /// Drops from `doomed` each namespace that has gained someone else's object since the plan.
+    /// Drops from `to_delete` each namespace in which someone else has created an object since the plan.
     pub async fn recheck_namespaces(
         &self,
         api: &Api,
@@ -124,7 +127,7 @@ fn unplanned(object: &Object) -> Diagnostic {
     Diagnostic::error(format!("it would now also delete {object}, which the plan did not show")).help(PLAN_AGAIN)
 }
 
-/// The objects of each CRD among `objects` whose kind is served, or `None` where the server will not list them.
+/// Returns each served CRD in `objects` with its custom resources, or with `None` if the server refuses to list them.
 pub(super) async fn instances<'a>(
     api: &Api,
     objects: impl Iterator<Item = &'a Object>,

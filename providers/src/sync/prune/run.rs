@@ -1,4 +1,4 @@
-//! Carries out a removal's outline, in phases between which a release's hooks can run.
+//! Runs the planned removal of a resource, in phases so that a Helm release's delete hooks can run between them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,10 +22,10 @@ pub(crate) struct Teardown {
     pub(super) gates: Vec<Object>,
     pub(super) operated: Vec<Object>,
     pub(super) first: Vec<First>,
-    /// Some object is of a kind in `first`.
+    /// Whether the plan deletes an object of a kind in `remove_first`.
     pub(super) has_first: bool,
     pub(super) forsaken: Vec<String>,
-    /// Custom resources that go before whatever depends on the resource.
+    /// The custom resources that are deleted in the early phase, while their operator still runs.
     pub(super) early: Vec<ObjectChange>,
 }
 
@@ -55,7 +55,7 @@ fn of_rank<'a>(changes: &[&'a ObjectChange], wanted: impl Fn(DeletePhase) -> boo
 }
 
 impl Teardown {
-    /// The deletions that egs is to send, of those that the plan showed.
+    /// Returns the planned deletions that egs should still send.
     pub async fn recheck<'a>(&self, step: &Step<'a>) -> Result<Vec<&'a ObjectChange>, Diagnostic> {
         self.pruner.recheck(&self.api, step.objects, |_| true, &Waiter::new(self.timeout, step.progress)).await
     }
@@ -76,7 +76,7 @@ impl Teardown {
             }
             for (object, patch) in doomed.iter().filter_map(|change| Some((&change.object, patch.clone()?))) {
                 let write = Write { verb: Verb::Patch, manager: "egs", body: Json::Object(patch), is_strict: false };
-                // The patch only smooths the way. If that is still barred, the deletion says how.
+                // The patch only eases the deletion. If the deletion is still blocked, its own error says why.
                 if let Err(error) = self.api.write(object, &write).await {
                     waiter.warn(&format!("cannot prepare {object} for its deletion: {error}"));
                 }
@@ -86,7 +86,8 @@ impl Teardown {
         Ok(())
     }
 
-    /// Deletes the objects of the CRDs that go as well. A CRD would take them along, but after their operator.
+    /// Deletes the resource's custom resources, and all instances of the CRDs that it deletes. Deleting a CRD would
+    /// delete those too, but only after their operator is gone.
     pub async fn custom_resources(&self, doomed: &[&ObjectChange], step: &Step<'_>) -> Result<(), Diagnostic> {
         let (waiter, mut current) = (Waiter::new(self.timeout, step.progress), Vec::new());
         self.remove_first(&waiter).await?;
@@ -99,7 +100,7 @@ impl Teardown {
         self.eraser(&waiter).erase(own.into_iter().chain(&current).collect()).await
     }
 
-    /// Asks for these deletions, and waits for none.
+    /// Sends these deletions, and does not wait for the objects to disappear.
     pub async fn request_deletion(&self, doomed: Vec<&ObjectChange>, step: &Step<'_>) -> Result<(), Diagnostic> {
         let waiter = Waiter::new(self.timeout, step.progress);
         for rank in [DeletePhase::Gate, DeletePhase::Plain, DeletePhase::Volume] {
@@ -125,7 +126,8 @@ impl Teardown {
         self.eraser(&waiter).erase(namespaces).await
     }
 
-    /// Finishes what an operator that uninstalls itself has begun, so that none of it can hit a new install.
+    /// Finishes the deletions that a self-uninstalling operator has begun, so that none of them can hit a later
+    /// install. If the operator has not acted, the function only warns.
     pub async fn follow_uninstaller(&self, has_acted: bool, step: &Step<'_>) -> Result<(), Diagnostic> {
         let waiter = Waiter::new(self.timeout, step.progress);
         let its_own = Vec::from_iter(step.objects.iter().filter(|it| it.indirect && it.goes_with.is_empty()));

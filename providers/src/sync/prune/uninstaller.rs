@@ -1,4 +1,5 @@
-//! Operators that uninstall themselves when an object on another cluster is deleted.
+//! Describes operators that uninstall themselves when an object on another cluster, such as their registration, is
+//! deleted.
 
 use egs_engine::provider::ObjectChange;
 use egs_engine::{Action, Diagnostic};
@@ -7,21 +8,23 @@ use egs_state::Object;
 use crate::cluster::Api;
 use crate::object;
 
-/// What such an operator deletes. Its release lists that object's manifest under `remove_after`.
+/// What a self-uninstalling operator deletes. In the config, the operator's chart lists the manifest of the triggering
+/// object under `remove_after`.
 pub(crate) struct Uninstaller {
-    /// The operator holds the object with this finalizer, which the manifest lists in `remote_finalizers`.
+    /// The finalizer that the operator puts on the triggering object. That object's manifest lists it in
+    /// `remote_finalizers`.
     pub finalizer: &'static str,
     /// The operator uninstalls only a release in this namespace, and deletes the namespace last.
     pub namespace: &'static str,
     pub crd_group: &'static str,
-    /// The name of a ClusterRole and of its binding.
+    /// The name of the ClusterRole and the ClusterRoleBinding that the operator deletes.
     pub cluster_role: &'static str,
-    /// The plan says this of the object.
+    /// The note that a plan shows on the deletion of the triggering object.
     pub note: &'static str,
 }
 
 impl Uninstaller {
-    /// What it deletes besides its release.
+    /// Returns the deletions that the operator performs besides uninstalling its release.
     pub(super) async fn deletions(&self, api: &Api) -> Result<Vec<ObjectChange>, Diagnostic> {
         let named = |api_version: &str, kind: &str, name: &str| Object {
             api_version: api_version.into(),

@@ -1,4 +1,5 @@
-//! The volumes that no config names: the claims of StatefulSets, and those that other objects own.
+//! Finds and protects the volumes that no config names: the PVCs of StatefulSets, and the volumes that other objects
+//! own.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +16,8 @@ use crate::object::{self, Desired, Metadata, each};
 pub(super) const CLAIM: &str = "PersistentVolumeClaim";
 pub(super) const SET: &str = "StatefulSet";
 
-/// Each is named as a StatefulSet's claims are, less the pod's number.
+/// Returns the PVC name prefixes of the StatefulSets in `objects`. Each is a PVC reference named
+/// `<template>-<StatefulSet>`, without the pod's ordinal.
 pub(crate) fn claim_stems<'a>(objects: impl IntoIterator<Item = &'a Desired>) -> Vec<Object> {
     let mut stems = Vec::new();
     for Desired { object: set, body } in objects.into_iter().filter(|desired| desired.object.kind == SET) {
@@ -40,7 +42,7 @@ pub(super) fn may_be_of(claim: &Object, set: &str) -> bool {
     stem(claim).and_then(|stem| stem.strip_suffix(set)).is_some_and(|template| template.ends_with('-'))
 }
 
-/// The claims or StatefulSets in the namespaces of these objects.
+/// Lists the PVCs or the StatefulSets, depending on `kind`, in the namespaces of `objects`.
 pub(super) async fn beside<'a>(
     api: &Api,
     kind: &str,
@@ -62,7 +64,8 @@ pub(super) fn all_volumes() -> Query {
     all("PersistentVolume", None)
 }
 
-/// The volumes that an object in this namespace, or one in none, can own. Those that cannot be listed are left out.
+/// Lists the volumes that an object in `namespace` can own, or that a cluster-scoped object can own if it is `None`.
+/// Volumes that cannot be listed are omitted.
 pub(super) async fn within(api: &Api, namespace: Option<&str>) -> Result<Vec<Metadata>, Diagnostic> {
     let mut found = Vec::new();
     for query in [all(CLAIM, namespace)].into_iter().chain(namespace.is_none().then(all_volumes)) {
@@ -71,12 +74,12 @@ pub(super) async fn within(api: &Api, namespace: Option<&str>) -> Result<Vec<Met
     Ok(found)
 }
 
-/// A cheap test that spares a scan. It is false only if no volume can go with any of `objects`.
+/// A cheap check that can avoid a full scan. Returns false only if deleting `objects` cannot delete any volume.
 pub(super) async fn may_own_volumes(api: &Api, objects: &[&Object]) -> Result<bool, Diagnostic> {
     Ok(!objects.is_empty() && within(api, scope(objects.iter().copied())).await?.iter().any(Metadata::is_dependent))
 }
 
-/// The claims that a StatefulSet's controller deletes as the update from `live` to `after` scales it down.
+/// Returns the PVCs that the StatefulSet controller deletes when the update from `live` to `after` scales the set down.
 pub(crate) fn claims_lost_in_scaling(set: &Object, live: &Json, after: &Json) -> Vec<ObjectChange> {
     if set.kind != SET || after["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] != "Delete" {
         return Vec::new();
@@ -90,9 +93,9 @@ pub(crate) fn claims_lost_in_scaling(set: &Object, live: &Json, after: &Json) ->
     object::claims_of(live).into_iter().filter(|name| !kept.contains(name)).map(deletion).collect()
 }
 
-/// The claims that the pods of `live` mount, and those of `after` will not.
+/// Returns the PVCs that the pods of `live` mount and that the pods of `after` will not.
 pub(crate) fn claims_released(owner: &Object, live: &Json, after: &Json) -> Vec<Object> {
-    // A custom resource holds its pod templates at any depth.
+    // A custom resource can hold pod templates at any depth.
     fn gather(json: &Json, names: &mut BTreeSet<String>) {
         names.extend(json["claimName"].as_str().map(str::to_owned));
         each(json).chain(json.as_object().into_iter().flat_map(|map| map.values())).for_each(|it| gather(it, names));
@@ -106,7 +109,7 @@ pub(crate) fn claims_released(owner: &Object, live: &Json, after: &Json) -> Vec<
     mounted(live).difference(&kept).map(|name| object::core(CLAIM, owner.namespace.as_deref(), name)).collect()
 }
 
-/// Detaches the cascade's orphans from the owners that go, so that the garbage collector leaves them.
+/// Removes the owner references from the objects that the cascade must keep, so that the garbage collector leaves them.
 pub(super) async fn orphan(
     api: &Api,
     scan: &Scan,
@@ -119,7 +122,7 @@ pub(super) async fn orphan(
         let is_its = |claim: &Object| claim.namespace == set.object.namespace && may_be_of(claim, &set.object.name);
         !set.deleted_claims.is_empty() && goes(&set.uid) && cascade.orphans.iter().any(|live| is_its(&live.object))
     };
-    // The policy changes first, or the StatefulSet controller would restore the owner references.
+    // Set `Retain` first, or the StatefulSet controller restores the owner references.
     let retain = patch(json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}}}));
     for set in scan.objects.iter().filter(has_orphans).map(|set| &set.object) {
         waiter.retry("keep the volumes of", set, || api.write(set, &retain)).await?;

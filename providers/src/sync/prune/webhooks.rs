@@ -1,4 +1,5 @@
-//! Webhook configurations, which refuse requests for as long as they outlive their pods.
+//! Finds admission webhook configurations during a removal. A configuration that outlives its pods makes the API server
+//! reject requests.
 
 use egs_engine::Diagnostic;
 use egs_state::Object;
@@ -13,7 +14,7 @@ pub(super) fn is_configuration(object: &Object) -> bool {
     KINDS.contains(&&*object.kind)
 }
 
-/// Those of `configurations` that have a webhook of this name.
+/// Returns the configurations that have a webhook with this name.
 pub(super) async fn having(api: &Api, configurations: &[Object], name: &str) -> Result<Vec<Object>, Diagnostic> {
     let mut found = Vec::new();
     for object in configurations {
@@ -23,7 +24,8 @@ pub(super) async fn having(api: &Api, configurations: &[Object], name: &str) -> 
     Ok(found)
 }
 
-/// Those that call nothing but these Services. Many an operator registers its own, and never takes it back.
+/// Returns the webhook configurations that call only these Services. Many operators register their own configuration,
+/// and never delete it.
 pub(super) async fn served_by(api: &Api, services: &[&Object]) -> Result<Vec<Json>, Diagnostic> {
     let is_served = |webhook: &Json| {
         let service = &webhook["clientConfig"]["service"];
@@ -39,7 +41,7 @@ pub(super) async fn served_by(api: &Api, services: &[&Object]) -> Result<Vec<Jso
             ..Query::from(&object::core(kind, None, ""))
         };
         match api.list(&all).await {
-            // Whoever may not see them has given no operator the right to make one.
+            // A user who may not list webhook configurations cannot have let an operator create one.
             Err(error) if error.kind() == ErrorKind::Forbidden => {}
             listing => {
                 found.extend(listing.map_err(|error| error.on("list", kind))?.into_iter().flat_map(|it| it.items))

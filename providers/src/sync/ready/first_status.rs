@@ -1,4 +1,5 @@
-//! Gives a controller a moment to report on a new custom resource, which would otherwise pass before it is looked at.
+//! Gives a controller a short time to set the first status of a new custom resource. Without a status, the resource
+//! would count as ready before its controller had seen it.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -14,7 +15,7 @@ const MOMENT: Duration = Duration::from_secs(2);
 
 pub(super) struct FirstStatus {
     began: Instant,
-    /// Whether objects may get conditions, by API version and kind.
+    /// Whether objects of a kind can have status conditions, by API version and kind.
     kinds: HashMap<(String, String), bool>,
 }
 
@@ -23,7 +24,8 @@ impl FirstStatus {
         FirstStatus { began: Instant::now(), kinds: HashMap::new() }
     }
 
-    /// Whether `live` has no status yet and may be about to get one. `step` is how long ago the step began.
+    /// Whether `live` has no status yet and may be about to get one. `step` is the time since the current step of the
+    /// apply began.
     pub async fn is_due(&mut self, api: &Api, live: &Json, rules: &Rules, step: Duration) -> bool {
         let is_new = object::created(live).is_some_and(|created| created >= api.transport.time_before(step));
         if self.began.elapsed() >= MOMENT || !is_new || !rules.is_ready_by_default(live) {
@@ -32,7 +34,7 @@ impl FirstStatus {
         let Object { api_version, kind, .. } = object::named(live);
         let key = (api_version, kind);
         if !self.kinds.contains_key(&key) {
-            // A kind whose CRD cannot be read is taken to have no conditions.
+            // A kind whose CRD cannot be read is assumed to have no conditions.
             let definition = definition_of(api, &key.0, &key.1).await.unwrap_or_default();
             self.kinds.insert(key.clone(), object::may_get_conditions(&definition, &key.0));
         }

@@ -1,4 +1,4 @@
-//! Reads what the readiness rule asks for, in few calls.
+//! Reads the live objects that readiness checks need, in as few requests as possible.
 
 use std::collections::HashMap;
 
@@ -12,9 +12,9 @@ use crate::object::{self, Related, Rules};
 
 #[derive(Default)]
 pub(crate) struct Look {
-    /// The objects that exist, as they were asked for.
+    /// The body of each requested object that exists.
     pub lives: HashMap<Object, Json>,
-    /// The lists that were read, each with the version from which it can be watched.
+    /// The list queries that were sent, each with the resource version from which it can be watched.
     pub lists: Vec<(Query, String)>,
 }
 
@@ -33,7 +33,7 @@ async fn merged(reads: Vec<impl Future<Output = Result<Look, Diagnostic>>>) -> R
 }
 
 async fn look_at_alike(api: &Api, alike: Vec<&Object>) -> Result<Look, Diagnostic> {
-    // To list CRDs, the server decodes every schema.
+    // CRDs are read one at a time, because the API server decodes every schema to list them.
     if let Some(query) = index_query_for(&alike).filter(|_| !alike.iter().any(|object| object::is_definition(object)))
         && let Some(look) = list(api, query, &alike).await?
     {
@@ -50,7 +50,8 @@ async fn look_at_one(api: &Api, object: &Object) -> Result<Look, Diagnostic> {
     Ok(Look { lives: live.map(|live| (object.clone(), live)).into_iter().collect(), lists: Vec::new() })
 }
 
-/// `None` if the list is forbidden: the right to get an object does not give the right to list it.
+/// Reads the `wanted` objects with one list request. Returns `None` if listing is forbidden, since permission to get an
+/// object does not imply permission to list it.
 async fn list(api: &Api, query: Query, wanted: &[&Object]) -> Result<Option<Look>, Diagnostic> {
     let listing = match api.list(&query).await {
         Ok(Some(listing)) => listing,
@@ -63,7 +64,9 @@ async fn list(api: &Api, query: Query, wanted: &[&Object]) -> Result<Option<Look
     Ok(Some(Look { lives, lists: vec![(query, listing.version)] }))
 }
 
-/// `with_pods` also reads the pods whose containers must stay up. Pods that may not be listed are left as `None`.
+/// Reads the other objects that the readiness of `live` depends on: its pods, its storage class, and what its
+/// controller must create. `with_pods` also reads the pods whose containers have no readiness probe. The pods are
+/// `None` if listing them is forbidden.
 pub(crate) async fn related_to(api: &Api, live: &Json, rules: &Rules, with_pods: bool) -> Result<Related, Diagnostic> {
     let mut related = Related::default();
     if object::keeps_old_pods(live) || (with_pods && object::lacks_a_probe(live)) {
@@ -78,7 +81,7 @@ pub(crate) async fn related_to(api: &Api, live: &Json, rules: &Rules, with_pods:
     for made in rules.made_for(live) {
         match api.metadata(&made).await {
             Ok(None) => return Ok(Related { missing: Some(made), ..related }),
-            // Whoever may not read Secrets can still ask for a status.
+            // A forbidden read is ignored, so that `egs status` works without permission to read Secrets.
             Err(error) if error.kind() != ErrorKind::Forbidden => return Err(error.on("read", &made)),
             _ => {}
         }

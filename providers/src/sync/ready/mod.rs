@@ -1,4 +1,4 @@
-//! Waits for the objects that egs has written.
+//! Waits for the objects that egs has written to become ready.
 
 mod first_status;
 mod look;
@@ -17,8 +17,8 @@ use crate::cluster::{Api, Waiter};
 use crate::object::{self, Rules};
 use crate::sync::diagnosis;
 
-/// Waits until all of `objects` are ready, and fails as soon as one has failed. An object that is gone is passed over,
-/// and so is one that only a later step can make ready, for which [`confirm_running`] answers.
+/// Waits until all of `objects` are ready, and fails as soon as one of them has failed. The wait skips an object that
+/// is gone. It also skips an object that only a later step can make ready, which [`confirm_running`] checks afterwards.
 pub(crate) async fn wait_until_ready(
     api: &Api,
     objects: &[Object],
@@ -28,8 +28,8 @@ pub(crate) async fn wait_until_ready(
     wait(api, objects, &options.readiness, Goal::Ready, waiter).await.map(drop)
 }
 
-/// The whole of an operation's `confirm`: `objects` are still ready, and each container without a readiness probe has
-/// stayed up. `waiter` should be new, since `confirm` may be called long after `run`.
+/// Checks that `objects` are still ready, and that each container without a readiness probe has stayed up. This
+/// implements an operation's `confirm`. Pass a new `waiter`, since `confirm` may be called long after `run`.
 pub(crate) async fn confirm_running(
     api: &Api,
     objects: &[Object],
@@ -40,7 +40,7 @@ pub(crate) async fn confirm_running(
     wait(api, &lasting, &options.readiness, Goal::StaysUp, waiter).await
 }
 
-/// Waits until a hook that is a Job or a Pod has run to its end. A hook of another kind is complete once it is written.
+/// Waits until a Helm hook that is a Job or a Pod has finished. A hook of another kind is complete once it is written.
 pub(crate) async fn wait_until_completed(api: &Api, hook: &Object, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
     let hooks = Vec::from_iter(matches!(&*hook.kind, "Job" | "Pod").then(|| hook.clone()));
     wait(api, &hooks, &Rules::default(), Goal::Completed, waiter).await.map(drop)
@@ -58,7 +58,7 @@ async fn wait(
         return Ok(Confirmation::Done);
     }
     let mut wait = Wait::new(api, &awaited, rules, goal, waiter);
-    // The future is boxed, so that proving each caller `Send` stays cheap.
+    // The future is boxed, so that the compiler can cheaply prove that each caller is `Send`.
     let waiting: futures::future::BoxFuture<'_, _> = Box::pin(wait.run());
     match diagnosis::fail_fast(api, &awaited, waiter, waiting).await {
         Ok(confirmation) => Ok(confirmation),

@@ -1,4 +1,4 @@
-//! Adds to a progress line what holds up a workload's pods.
+//! Adds to a progress line the reason why a workload's pods are not ready, such as `ImagePullBackOff`.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::sync::diagnosis;
 
 const POLL: Duration = Duration::from_secs(2);
 
-/// What holds up the pods of the object that the progress line names. It is read at most once in each [`POLL`].
+/// Caches the pod reason for the object that the progress line names, so that it is read at most once per [`POLL`].
 #[derive(Default)]
 pub(super) struct Trouble {
     reason: String,

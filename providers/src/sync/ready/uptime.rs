@@ -1,4 +1,4 @@
-//! Follows the containers that have no readiness probe, until each has stayed up.
+//! Tracks the containers that have no readiness probe, until each has stayed up for a minimum time.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -10,20 +10,21 @@ use crate::object::Unprobed;
 
 /// The kubelet reports an exit within this time.
 const EXIT_LAG: Duration = Duration::from_secs(1);
-/// A container may restart once because what it connects to is still starting.
+/// A container may restart once because a service that it connects to is still starting.
 const MOST_RESTARTS: u64 = 1;
 
-/// The containers of one workload, by the names of the pod and the container.
+/// The history of one workload's containers, by pod name and container name.
 #[derive(Default)]
 pub(super) struct Uptimes(HashMap<(String, String), Seen>);
 
 struct Seen {
     first_restarts: u64,
-    /// The start of the current run, and when that run was first seen here, in case the node's clock is ahead.
+    /// When the current run started, and when egs first saw that run. The second time is used in case the node's clock
+    /// is ahead.
     run: Option<(Timestamp, Instant)>,
 }
 
-/// The verdict on a workload's containers, the best first.
+/// The state of a workload's containers, ordered from best to worst.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Uptime {
     Enough,
@@ -33,7 +34,8 @@ pub(super) enum Uptime {
 }
 
 impl Uptimes {
-    /// `now` is by the cluster's clock.
+    /// Returns the worst state among `containers`, which must each stay up for `span`. `now` is the time on the
+    /// cluster's clock.
     pub fn judge(&mut self, containers: &[Unprobed], span: Duration, now: Timestamp) -> Uptime {
         containers.iter().map(|container| self.judge_one(container, span, now)).max().unwrap_or(Uptime::Enough)
     }

@@ -1,4 +1,5 @@
-//! One wait for many objects: it reads those that are left, judges them, and sleeps until one changes.
+//! The loop that waits for many objects at once. It reads the pending objects, evaluates their readiness, and sleeps
+//! until one of them changes.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -20,7 +21,7 @@ use crate::sync::diagnosis;
 
 /// How often the objects are read when no watch reports a change.
 const POLL: Duration = Duration::from_secs(2);
-/// A custom resource that has had no status for this long has no controller yet.
+/// A custom resource that has had no status for this long is assumed to have no controller yet.
 const NO_CONTROLLER: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,9 +37,9 @@ pub(super) struct Wait<'a> {
     goal: Goal,
     waiter: &'a Waiter<'a>,
     left: Vec<Awaited>,
-    /// The objects that later steps create. They are asked for only once an object is not ready.
+    /// The objects that later steps of the apply create. The list is fetched only once some object is not ready.
     later: Option<Vec<Object>>,
-    /// When all that is left began to be without a controller.
+    /// Since when all pending objects have been custom resources without a controller.
     unattended_since: Option<Instant>,
     is_postponed: bool,
     first_status: FirstStatus,
@@ -46,13 +47,13 @@ pub(super) struct Wait<'a> {
 
 struct Awaited {
     object: Object,
-    /// As it was last seen.
+    /// The object as it was last read.
     live: Json,
     reason: String,
     failed_since: Option<Instant>,
-    /// Its failure needs no grace.
+    /// Whether the object has failed for good, so that no grace period applies.
     is_final: bool,
-    /// It is ready, and has yet to stay so for long enough.
+    /// Whether the object looks ready, and must only stay so for a while longer.
     is_starting: bool,
     uptimes: Uptimes,
 }
@@ -68,7 +69,7 @@ impl<'a> Wait<'a> {
         Wait { first_status, api, rules, goal, waiter, left, later: None, unattended_since: None, is_postponed: false }
     }
 
-    /// The objects that hold the wait up, each with a line that says why. One that has failed comes first.
+    /// Returns the live objects that block the wait, each with a line that says why. Failed objects come first.
     pub fn unready(mut self) -> Vec<(Json, String)> {
         self.left.sort_by_key(|awaited| awaited.failed_since.is_none());
         let seen = self.left.into_iter().filter(|awaited| !awaited.reason.is_empty());
@@ -93,7 +94,7 @@ impl<'a> Wait<'a> {
             };
             let reason = format!("{} {}", first.object, first.reason);
             let told = trouble.added_to(&reason, self.api, &first.live).await;
-            // The timeout does not cut short the seconds for which a container that runs must stay up.
+            // The timeout does not cut short the time for which a running container must stay up.
             if !self.waiter.waits(&told) && !self.is_only_watching_uptime() {
                 return Err(self.waiter.exhausted(&reason));
             }
@@ -101,7 +102,8 @@ impl<'a> Wait<'a> {
         }
     }
 
-    /// Drops the objects that have reached the goal. Returns whether one of the rest waits for more than its own status.
+    /// Drops the objects that have reached the goal. Returns whether polling is needed, because a pending object waits
+    /// for something that a watch on that object would not report.
     async fn judge_all(&mut self, mut lives: HashMap<Object, Json>) -> Result<bool, Diagnostic> {
         let (api, rules, with_pods) = (self.api, self.rules, self.goal == Goal::StaysUp);
         let read = |awaited: &Awaited| {
@@ -191,7 +193,8 @@ impl<'a> Wait<'a> {
         self.left.retain(|it| {
             later.is_empty() || it.is_final || !self.rules.prerequisites(&it.live).iter().any(comes_later)
         });
-        // Nothing says which workload is the operator of a kind, so its silence has to.
+        // No field links a kind to its operator. So if a later step creates a workload and no pending object gets a
+        // status, that workload is assumed to be their operator.
         let is_unattended =
             later.iter().any(object::is_workload) && self.left.iter().all(|it| object::lacks_a_controller(&it.live));
         self.unattended_since = is_unattended.then(|| self.unattended_since.unwrap_or_else(Instant::now));
@@ -203,7 +206,8 @@ impl<'a> Wait<'a> {
 }
 
 impl Awaited {
-    /// A Job with a short life is gone as soon as it has ended, and then only its events say how.
+    /// Returns the readiness of an object that no longer exists. A Job with a short TTL is deleted as soon as it ends,
+    /// and then only its events show whether it failed.
     async fn vanished(&self, api: &Api) -> Readiness {
         match self.live["kind"] == "Job" && diagnosis::has_failure_event(api, &self.live).await {
             true => Readiness::Failed("has failed".into()),

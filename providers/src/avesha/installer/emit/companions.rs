@@ -1,10 +1,12 @@
-//! The licence, the prices and the namespaces.
+//! Emits the `egs.yaml` resources for an installer config's `license_file`, `custom_pricing_file` and
+//! `namespaces_file`.
 
 use super::resources::Resources;
 use super::tree::Tree;
 use crate::avesha::installer::model::{Companions, Installer, Text};
 
-/// After the rest, which says what clusters there are.
+/// Adds the resources. Call this last, because the namespaces are created on every cluster that the other resources
+/// use.
 pub(super) fn add(installer: &Installer, resources: &mut Resources) {
     let (Companions { license_file, pricing_file, namespaces_file, .. }, hub) = (&installer.companions, &installer.hub);
     let inputs = |file: &Text| Tree::new(&file.span).set("file", file);

@@ -1,4 +1,4 @@
-//! From an [`Installer`] to the tree of an `egs.yaml`.
+//! Builds the YAML tree of an `egs.yaml` from an [`Installer`], the parsed form of an `egs-installer-config.yaml`.
 
 mod companions;
 mod platform;
@@ -46,7 +46,8 @@ fn clusters(installer: &Installer, resources: &Resources) -> Tree {
     tree
 }
 
-/// What the scripts print at the end. Nothing skipped is read, since it may not exist.
+/// Returns the outputs that match what the Bash installer prints at the end: the UI's URL and the project tokens.
+/// Skipped resources are left out, since they may not exist.
 fn outputs(installer: &Installer) -> Tree {
     let ui = installer.ui.as_ref().filter(|ui| !ui.step.skip && !installer.is_gone(ui.step.cluster));
     let mut outputs = Tree::new(&installer.span).set("ui", ui.map(|_| Expression::output("ui", ".url")));

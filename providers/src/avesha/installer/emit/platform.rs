@@ -1,4 +1,5 @@
-//! EGS itself, as calls of the built-in modules.
+//! Emits the `egs.yaml` resources for the EGS platform in an installer config: the controller, the UI, projects,
+//! cluster registrations and workers. Each resource uses a built-in module. The *hub* is the controller's cluster.
 
 use egs_engine::yaml::Node;
 use serde_json::json;
@@ -12,7 +13,7 @@ use crate::avesha::installer::model::{
 use crate::avesha::installer::values;
 
 const PROMETHEUS_PORT: u16 = 9090;
-/// The GPU dashboard that the UI links to.
+/// The path of the Grafana GPU dashboard that the UI links to.
 const DASHBOARD_PATH: &str = "/d/Oxed_c6Wz";
 
 pub(super) struct Platform<'a, 'b> {
@@ -48,7 +49,7 @@ impl Platform<'_, '_> {
             let key = format!("registration[{name}]");
             let workers: Vec<_> =
                 unjoined.extract_if(.., |worker| worker.name.value == registration.name.value).collect();
-            // A worker whose cluster is gone takes its registration along.
+            // When a worker's cluster is marked as gone, its registration is omitted too, and so gets removed.
             if !workers.is_empty() && workers.iter().all(|worker| installer.is_gone(worker.release.step.cluster)) {
                 continue;
             }
@@ -87,7 +88,8 @@ impl Platform<'_, '_> {
         }
     }
 
-    /// Prometheus is read for a skipped worker too, so that skipping it does not change its registration.
+    /// Adds the resources that look up a worker's Prometheus and Grafana URLs. They are added for a skipped worker too,
+    /// so that skipping it does not change its registration.
     fn monitoring(&mut self, worker: &Worker, Monitoring { prometheus, grafana }: &Monitoring) -> Fetched {
         let in_cluster = format!(
             "http://{}.{}.svc.cluster.local:{PROMETHEUS_PORT}",
@@ -110,7 +112,8 @@ impl Platform<'_, '_> {
 
     fn worker_service(&mut self, bare_key: &str, worker: &Worker, service: &Service, inputs: Tree) -> String {
         let step = &worker.release.step;
-        // Not the app itself: the inferred edge lets the worker start as soon as the app's Service exists.
+        // The lookup does not wait for the whole monitoring chart. The inferred dependency lets the worker start as
+        // soon as the chart's Service exists.
         let needs = self.prerequisites.barrier(step.cluster);
         let call = self.resources.begin("service_url", step.cluster, step.skip, &service.name.span);
         let key = format!("{bare_key}[{}]", worker.name.value);
@@ -139,7 +142,8 @@ impl Platform<'_, '_> {
         self.resources.add_step(&format!("worker[{}]", worker.name.value), call, step);
     }
 
-    /// A UI that this run does not install may not exist, and then the endpoint stays as it is written.
+    /// Returns the key of the resource that gives the UI's URL to a worker's agent. A UI that this config does not
+    /// install may not exist, and then the endpoint in the config is used.
     fn ui_for(&mut self, worker: &Worker, agent: &Agent) -> String {
         let (cluster, namespace) = match &self.installer.ui {
             Some(ui) if !ui.step.skip => return "ui".to_owned(),
@@ -175,7 +179,7 @@ impl Platform<'_, '_> {
     }
 }
 
-/// The keys of the resources that give a worker's monitoring URLs.
+/// The keys of the resources that look up a worker's monitoring URLs.
 struct Fetched {
     prometheus: String,
     grafana: String,
@@ -198,7 +202,8 @@ fn service_inputs(service: &Service) -> Tree {
     Tree::new(&service.name.span).set("namespace", &service.namespace).set("name", &service.name)
 }
 
-/// Verifying looks at every pod of a namespace, so neither may be starting while the other's time runs.
+/// Whether `verify_install` of either release would see the other's pods. Verification checks every pod in a namespace,
+/// so the two releases must then be installed one after the other.
 fn verify_each_other(controller: &Release, ui: &Release) -> bool {
     let (controller, ui) = (&controller.step, &ui.step);
     let share_namespace = controller.cluster == ui.cluster && controller.namespace.value == ui.namespace.value;

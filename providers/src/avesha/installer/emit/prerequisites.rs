@@ -1,4 +1,5 @@
-//! Manifests, apps and commands, in the order that the scripts give them on each cluster.
+//! Emits the `egs.yaml` resources for an installer config's `manifests`, `additional_apps` and `commands`, in the order
+//! in which the Bash installer runs them on each cluster.
 
 use std::collections::HashMap;
 
@@ -11,13 +12,15 @@ use crate::avesha::installer::clusters::{ClusterId, plain_name, short_digest};
 use crate::avesha::installer::model::{App, Commands, Given, Installer, Manifest, ManifestSource, Release};
 use crate::avesha::installer::secrets;
 
-/// Each line is evaluated alone, and the first that fails ends the run.
+/// A Bash script that evaluates each argument separately. Under `bash -e`, the first failure ends the script.
 const EVALUATE_LINES: &str = r#"for line in "$@"; do eval "$line"; done"#;
 
-/// What later resources can wait for. Skipped steps are left out, or they would hand on their own edges.
+/// The keys of the emitted resources that later resources wait for. Skipped entries are omitted, because they would
+/// pass their own dependencies on.
 #[derive(Default)]
 pub(super) struct Prerequisites {
-    /// Nothing is known of what a manifest or a command does, so all that follows one waits for it.
+    /// The latest manifest or command on each cluster. egs cannot tell what these do, so everything after one waits for
+    /// it.
     barriers: HashMap<ClusterId, String>,
     apps: Vec<(ClusterId, String)>,
 }
@@ -36,7 +39,8 @@ impl Prerequisites {
 pub(super) fn add(installer: &Installer, resources: &mut Resources) -> Prerequisites {
     let mut done = Prerequisites::default();
     let clusters = resources.clusters;
-    // A fleet repeats its entries for each cluster under the same name.
+    // A config for many clusters repeats an entry's name on each of them, so the cluster may be needed to make the key
+    // unique.
     let choices = |name: &str, cluster: ClusterId, detail: &str| {
         let on_cluster = format!("{}@{}", plain_name(name), clusters.name(cluster));
         [plain_name(name), on_cluster.clone(), format!("{on_cluster}.{}", plain_name(detail))]
@@ -97,7 +101,8 @@ fn content_name(entry: &Manifest) -> String {
     short_digest(&format!("{} {content}", entry.step.namespace.value))
 }
 
-/// The scripts hand every app the registry's credentials, whether or not its chart reads them.
+/// Returns an app's Helm values. The Bash installer passes the registry credentials to every app, whether or not its
+/// chart reads them.
 fn app_values(release: &Release) -> Node {
     let Given { value, span } = &release.values;
     let login = release.login.as_ref().map(|login| {
@@ -111,13 +116,15 @@ fn app_values(release: &Release) -> Node {
     Node::literal_like(&merged, &Vec::from_iter(release.inline_values.iter().chain(&login)), span)
 }
 
-/// An entry has no name, so its text stands for it; less any secret, which a digest would let one guess.
+/// Returns a digest of the commands, which serves as the name that the entry lacks. Secrets are excluded, since a
+/// digest would let someone guess them.
 fn commands_name(entry: &Commands) -> String {
     let lines = entry.lines.iter().map(|line| secrets::before_secret(&line.value).unwrap_or(&line.value));
     short_digest(&lines.collect::<Vec<_>>().join("\n"))
 }
 
-/// A line with a secret goes in the environment, since arguments are shown and stored.
+/// Builds a `command` resource. A line that contains a secret is passed in the environment, since arguments are printed
+/// and stored.
 fn command(begun: Tree, entry: &Commands) -> Tree {
     let mut run = ["bash", "-ec", EVALUATE_LINES, "commands"].map(str::to_owned).to_vec();
     let mut env = None;

@@ -1,4 +1,5 @@
-//! The `resources` and `clusters` of the result, as they grow.
+//! Collects the `resources` section of the `egs.yaml` that an installer config is translated to, and tracks the
+//! clusters that it uses.
 
 use std::collections::HashSet;
 
@@ -9,7 +10,8 @@ use crate::avesha::installer::clusters::{ClusterId, Clusters};
 use crate::avesha::installer::model::{Release, Step};
 use crate::avesha::installer::notes::Notes;
 
-/// A crashing pod's phase is Running, so its containers are asked too.
+/// An expression that is true when all pods are running or have succeeded. A crashing pod has the phase `Running`, so
+/// its containers are checked too.
 const PODS_RUN: &str = "not (self.items | reject({'status.phase': ['Running', 'Succeeded']})) \
     and not (self.items | pluck('status.containerStatuses') | flatten | reject({'state.waiting': null}))";
 
@@ -25,7 +27,7 @@ impl<'a> Resources<'a> {
         Resources { tree: Tree::new(span), used_clusters: HashSet::new(), clusters, notes }
     }
 
-    /// The keys that every resource begins with.
+    /// Starts a resource with the keys that every resource has: `type`, `cluster` and `skip`.
     pub fn begin(&mut self, type_name: &str, cluster: ClusterId, skip: bool, span: &Span) -> Tree {
         self.used_clusters.insert(cluster);
         Tree::new(span)
@@ -50,7 +52,8 @@ impl<'a> Resources<'a> {
         }
     }
 
-    /// Adds a step and its verification, and returns the key that is done when both are.
+    /// Adds the resource for one installer entry, and a lookup that waits for its pods if `verify_install` is on.
+    /// Returns the key of the last of these, for dependents to wait for.
     pub fn add_step(&mut self, key: &str, resource: Tree, step: &Step) -> String {
         let is_repeat = self.tree.has(key);
         self.add(key, resource);
@@ -70,7 +73,7 @@ impl<'a> Resources<'a> {
     }
 }
 
-/// Adds what a `chart` and the EGS modules both take, but for the values.
+/// Adds the inputs that the `chart` type and the EGS modules have in common, except `values`.
 pub(super) fn with_chart(tree: Tree, release: &Release) -> Tree {
     let chart = &release.chart;
     tree.set("chart", &chart.reference)
@@ -84,7 +87,8 @@ pub(super) fn with_chart(tree: Tree, release: &Release) -> Tree {
         .set("helm_flags", release.helm_flags.as_ref())
 }
 
-/// For each entry, the first of its possible names that no other entry could have; never its position.
+/// Returns for each entry the first of its candidate names that no other entry shares. Names never depend on position,
+/// so reordering the config changes nothing.
 pub(super) fn distinct_names<const N: usize>(choices: &[[String; N]]) -> Vec<String> {
     let name = |own: &[String; N]| {
         let is_distinct = |level: &usize| choices.iter().filter(|other| other[*level] == own[*level]).count() == 1;

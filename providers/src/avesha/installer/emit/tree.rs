@@ -1,4 +1,5 @@
-//! Builds the maps of an `egs.yaml`. Only an [`Expression`] is ever evaluated, so the user's text cannot be.
+//! Builds the YAML maps of a generated `egs.yaml`. Only an [`Expression`] is ever evaluated, so text from the user's
+//! installer config cannot be mistaken for a template.
 
 use egs_engine::yaml::Node;
 use egs_engine::{Span, Value};
@@ -15,7 +16,7 @@ impl Tree {
         Tree { span: span.clone(), entries: Vec::new() }
     }
 
-    /// Leaves the key out if there is nothing to say.
+    /// Adds an entry, unless the value is `None` or an empty list.
     pub fn set(mut self, key: &str, value: impl Emit) -> Tree {
         self.insert(key, value);
         self
@@ -38,11 +39,12 @@ impl Tree {
     }
 }
 
-/// The inside of a `${{ }}`.
+/// The text between `${{` and `}}`.
 pub(super) struct Expression(pub String);
 
 impl Expression {
-    /// What the resource `key` gives, and then `path`, which is empty or begins with a dot.
+    /// Returns a reference to the outputs of the resource `key`, followed by `path`, which is empty or begins with a
+    /// dot.
     pub fn output(key: &str, path: &str) -> Expression {
         let reference = if key.contains('[') { format!("resources['{key}']") } else { format!("resources.{key}") };
         Expression(reference + path)
@@ -52,7 +54,8 @@ impl Expression {
 pub(super) struct Secret<'a>(pub &'a Text);
 
 pub(super) trait Emit {
-    /// `fallback` is the place of a value that has none of its own.
+    /// Returns the node, or `None` to omit the key. `fallback` is the source location for a value that has none of its
+    /// own.
     fn emit(self, fallback: &Span) -> Option<Node>;
 }
 

@@ -1,4 +1,5 @@
-//! One map of the config, read key by key. Whatever is never asked for is an unknown key.
+//! Reads one YAML map of an `egs-installer-config.yaml`, key by key. A key that the code never asks for is reported as
+//! unknown.
 
 use std::cell::RefCell;
 
@@ -22,13 +23,13 @@ impl<'a> Fields<'a> {
         node.is_map().then(|| Fields { span: span.clone(), notes, entries: node.entries(), asked: RefCell::default() })
     }
 
-    /// The entry for `key`, unless it is absent or null.
+    /// Returns the entry for `key`, unless it is absent or null.
     pub fn entry(&self, key: &'static str) -> Option<&'a Entry> {
         self.asked.borrow_mut().push(key);
         self.entries.iter().find(|entry| entry.key == key && !entry.value.is_null())
     }
 
-    /// To the scripts, `""` is the same as no value.
+    /// Like [`Fields::entry`], but also treats `""` as absent, as the Bash installer does.
     fn filled(&self, key: &'static str) -> Option<&'a Entry> {
         self.entry(key).filter(|entry| entry.value.to_value().as_str() != Some(""))
     }
@@ -44,7 +45,7 @@ impl<'a> Fields<'a> {
         self.checked(self.filled(key)?, shape)
     }
 
-    /// A map whose bare keys are typed, as Helm would do it.
+    /// Returns a map of Helm values, with unquoted keys converted as Helm converts them.
     pub fn helm_values(&self, key: &'static str) -> Option<Given<Value>> {
         let entry = self.filled(key)?;
         self.checked(&Entry { value: entry.value.with_typed_keys(), ..entry.clone() }, Shape::Map(&Shape::Any))
@@ -63,7 +64,7 @@ impl<'a> Fields<'a> {
         self.text(key).unwrap_or_else(|| Text::new(default, &self.span))
     }
 
-    /// Empty if it is missing, which is an error.
+    /// Returns the string at `key`. If it is missing, reports an error and returns an empty string.
     pub fn required_text(&self, key: &'static str) -> Text {
         if self.filled(key).is_none() {
             self.notes.error(&self.span, format!("this entry has no `{key}`"), format!("add `{key}:` to it"));
@@ -71,7 +72,7 @@ impl<'a> Fields<'a> {
         self.text_or(key, "")
     }
 
-    /// A name that Kubernetes will accept for an object.
+    /// Like [`Fields::required_text`], and also checks that the string can name a Kubernetes object.
     pub fn required_name(&self, key: &'static str) -> Text {
         let name = self.required_text(key);
         let fits = |character: char| matches!(character, 'a'..='z' | '0'..='9' | '-' | '.');
@@ -100,7 +101,7 @@ impl<'a> Fields<'a> {
         Some(Fields::new(&entry.value, &format!("`{key}`"), &entry.key_span, self.notes)?.read(read))
     }
 
-    /// The entries of the list at `key` for which `read` gives something.
+    /// Calls `read` on each map in the list at `key`, and returns the results that are not `None`.
     pub fn list<T>(&self, key: &'static str, mut read: impl FnMut(&Fields) -> Option<T>) -> Vec<T> {
         let Some(entry) = self.filled(key) else { return Vec::new() };
         if !entry.value.is_list() {
@@ -117,7 +118,7 @@ impl<'a> Fields<'a> {
         }
     }
 
-    /// Runs `read`, which must ask for every key that it knows, and reports the others.
+    /// Runs `read`, which must ask for every key that it knows, and then reports the remaining keys as unknown.
     pub fn read<T>(self, read: impl FnOnce(&Fields) -> T) -> T {
         let result = read(&self);
         let mut known = self.asked.into_inner();

@@ -1,4 +1,4 @@
-//! Projects, registrations and workers.
+//! Reads the `projects`, `cluster_registration` and `kubeslice_worker_egs` lists of an `egs-installer-config.yaml`.
 
 use egs_engine::Value;
 use egs_engine::schema::Shape;
@@ -29,7 +29,7 @@ pub(super) struct Fleet {
     pub workers: Vec<Worker>,
 }
 
-/// The top-level keys that bear on every worker.
+/// The top-level settings that apply to every worker.
 struct Switches {
     install: bool,
     generates_values: bool,
@@ -58,7 +58,8 @@ pub(super) fn fleet(top: &Fields, globals: &Globals) -> Fleet {
         let project =
             projects.iter().find(|project| registration.is_some_and(|own| own.project.value == project.name.value));
         if let Some(project) = project.filter(|_| worker.agent.is_some()) {
-            // A project that this config does not create may have other users than it lists, so a written key stands.
+            // A project that this config does not create may have other users than the config lists, so an agent key in
+            // the config is kept.
             let values = &mut worker.release.values.value;
             *values = if project.skip { without_blank(values, &AGENT_KEY) } else { without(values, &AGENT_KEY) };
         }
@@ -91,7 +92,8 @@ fn registration(fields: &Fields, skip: bool) -> Option<Registration> {
     })
 }
 
-/// Stands for the registration of a worker that the config does not register, so that its credentials can be read.
+/// Returns a skipped registration for a worker that this config does not register, so that the worker's credentials can
+/// still be looked up.
 fn made_elsewhere(worker: &Worker, projects: &[Project], top: &Fields) -> Registration {
     let (name, project) = (&worker.name, projects.last().map(|project| project.name.clone()));
     let brings_credentials = text_at(&worker.release.values.value, &["controllerSecret", "token"]).is_some();

@@ -1,4 +1,5 @@
-//! Credentials for the image registry, which are inherited field by field.
+//! Reads the image registry credentials in an `egs-installer-config.yaml`. A release inherits each missing field from
+//! `global_image_pull_secret`.
 
 use egs_engine::Value;
 
@@ -27,7 +28,7 @@ impl PartialLogin {
         }
     }
 
-    /// What one release says for itself.
+    /// Returns the credentials that one release sets itself. `inline` holds its `inline_values`.
     pub fn of_release(fields: &Fields, inline: &Given<Value>, role: Role) -> PartialLogin {
         const KEY: &str = "imagePullSecrets";
         let block = fields.block(KEY, PartialLogin::read).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! From the YAML of an installer config to an [`Installer`].
+//! Parses the YAML of an `egs-installer-config.yaml` into an [`Installer`].
 
 mod fields;
 mod fleet;
@@ -34,7 +34,7 @@ const WITHOUT_EFFECT: [(&str, &str); 6] = [
     ("enable_troubleshoot", TROUBLESHOOT),
 ];
 
-/// The top-level keys that entries inherit.
+/// The top-level settings that the config's entries inherit.
 struct Globals {
     paths: Paths,
     clusters: RefCell<Clusters>,
@@ -43,7 +43,7 @@ struct Globals {
     repo_url: Option<Text>,
     repo_username: Option<Text>,
     repo_password: Option<Text>,
-    /// Of the EGS charts.
+    /// The version of the EGS charts.
     version: Option<Text>,
     login: PartialLogin,
     verification: Verification,
@@ -68,14 +68,15 @@ impl Globals {
         }
     }
 
-    /// For the paths that the scripts take from their working folder, which is one of these two.
+    /// Resolves a path that the Bash installer reads relative to its working directory, which is either the config's
+    /// folder or `base_path`.
     fn beside_config_or_under_base(&self, path: Text) -> Text {
         let based = self.paths.under_base(&path);
         if !self.paths.exists(&path) && self.paths.exists(&based) { based } else { path }
     }
 }
 
-/// `None` if `root` is not a map.
+/// Parses the config. Returns `None` if `root` is not a map.
 pub(super) fn installer(root: &Node, file: &Path, notes: &Notes) -> Option<Installer> {
     Some(Fields::new(root, "an installer config", &root.span, notes)?.read(|top| top_level(top, file)))
 }
@@ -127,7 +128,8 @@ fn top_level(top: &Fields, file: &Path) -> Installer {
     }
 }
 
-/// egs's own `clusters`, of which this format takes only `gone`.
+/// Returns the clusters that are marked as `gone`. That is the only key of egs's `clusters` section which an installer
+/// config accepts.
 fn gone_clusters(top: &Fields) -> Vec<Text> {
     let Some(clusters) = top.entry("clusters").map(|entry| &entry.value) else { return Vec::new() };
     if !clusters.is_map() && !clusters.is_null() {
@@ -147,7 +149,8 @@ fn controller(fields: &Fields, globals: &Globals, enabled: bool) -> Release {
     release
 }
 
-/// Two configs in one folder are two stacks, or applying one would remove what the other installed.
+/// Derives the stack's name from the file name. Two configs in one folder must be two stacks, or applying one would
+/// remove what the other installed.
 fn stack_name(file: &Path) -> String {
     let stem = file.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
     let name: String =

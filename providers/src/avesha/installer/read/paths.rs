@@ -1,4 +1,4 @@
-//! Where a config's paths start, and the files that are read while translating.
+//! Resolves the paths in an `egs-installer-config.yaml`, and reads the YAML files that they name.
 
 use std::cell::Cell;
 use std::path::{Component, Path, PathBuf};
@@ -11,7 +11,8 @@ use crate::avesha::installer::notes::Notes;
 
 const MAX_BYTES_EXPANDED: usize = 64 << 20;
 
-/// Its results are relative to the config's folder wherever the config's own are, so that a checkout can move.
+/// Resolves paths against the config's folder (`dir`) and its `base_path`. Relative paths stay relative, so that a
+/// checkout can be moved.
 pub(super) struct Paths {
     pub dir: PathBuf,
     base: PathBuf,
@@ -28,7 +29,8 @@ impl Paths {
         }
     }
 
-    /// The scripts put `base_path` before an absolute path too, so that reading is kept where only it finds a file.
+    /// Resolves `path` against `base_path`. The Bash installer prefixes absolute paths too, so an absolute path is
+    /// prefixed if only the prefixed file exists.
     pub fn under_base(&self, path: &Text) -> Text {
         let prefixed = self.base.join(path.value.trim_start_matches('/'));
         let is_rooted = Path::new(&path.value).has_root() || path.value.starts_with("~/");
@@ -46,7 +48,7 @@ impl Paths {
         self.locate(&path.value).exists()
     }
 
-    /// The document's data, or null once all that was read so has grown too large.
+    /// Returns the document with its aliases expanded, or null once all documents together exceed the size limit.
     pub fn expanded(&self, document: &Node, origin: &Text, notes: &Notes) -> Value {
         if self.bytes_expanded.get() > MAX_BYTES_EXPANDED {
             return Value::NULL;
@@ -60,7 +62,8 @@ impl Paths {
         value
     }
 
-    /// The documents of a YAML file. A missing one is only a warning, since the scripts go on without it.
+    /// Returns the documents of a YAML file. A missing file is only a warning, since the Bash installer continues
+    /// without it.
     pub fn documents(&self, path: &Text, notes: &Notes) -> Vec<Node> {
         if !self.exists(path) {
             let message = format!("{} does not exist, so nothing is taken from it", path.value);
@@ -75,7 +78,8 @@ impl Paths {
     }
 }
 
-/// With a leading `./`, which tells a chart's folder from its name.
+/// Formats a path, with a leading `./` if it is relative. The prefix distinguishes a chart's folder from a chart's
+/// name.
 fn spelt(path: &Path) -> String {
     let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
     let is_anchored = path.has_root() || path.starts_with("..") || path.starts_with("~");

@@ -1,4 +1,4 @@
-//! Manifests, additional apps and commands.
+//! Reads the entries of `manifests`, `additional_apps` and `commands` in an `egs-installer-config.yaml`.
 
 use egs_engine::yaml::{self, Duplicates, Node};
 use egs_engine::{Diagnostic, Source, Value};
@@ -16,7 +16,8 @@ pub(super) fn app(fields: &Fields, globals: &Globals, enabled: bool) -> App {
     App { name: fields.text("name").unwrap_or_else(|| release.name.clone()), release }
 }
 
-/// These verify only if they say so themselves: their namespace is often one like `kube-system`.
+/// Reads the common settings of a manifest or a command. These entries do not inherit `verify_install`, since their
+/// namespace is often a shared one such as `kube-system`.
 fn own_step(fields: &Fields, globals: &Globals, enabled: bool) -> Step {
     let verification = Verification { seconds: Some(200), ..Verification::default() };
     let namespace = fields.text_or("namespace", "default");
@@ -76,7 +77,8 @@ pub(super) fn commands(fields: &Fields, globals: &Globals, enabled: bool) -> Opt
     Some(Commands { step, lines })
 }
 
-/// To the scripts, a line without `|` is the arguments of `kubectl`.
+/// Returns the shell command for a line. As in the Bash installer, a line without `|` is the argument list of
+/// `kubectl`.
 fn shell_line(line: &str) -> String {
     let is_whole = line.contains('|') || line.split_whitespace().next() == Some("kubectl");
     if is_whole { line.to_owned() } else { format!("kubectl {line}") }

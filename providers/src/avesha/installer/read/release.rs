@@ -1,4 +1,4 @@
-//! The block of a Helm release: its chart, values and flags.
+//! Reads the block of one Helm release in an `egs-installer-config.yaml`: its chart, values and flags.
 
 use egs_engine::Value;
 
@@ -9,7 +9,7 @@ use super::step::{self, StepDefaults};
 use crate::avesha::installer::model::{Chart, Given, Release, Text};
 use crate::avesha::installer::{secrets, values};
 
-/// The scripts treat the same keys differently in each.
+/// The kind of release. The Bash installer interprets the same keys differently for each kind.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
     Controller,
@@ -50,7 +50,7 @@ pub(super) fn release(fields: &Fields, globals: &Globals, role: Role, enabled: b
     }
 }
 
-/// The namespace, the release and the chart.
+/// Returns the names of the namespace, the release and the chart.
 fn names(fields: &Fields, role: Role) -> (Text, Text, Text) {
     let on_hub = |default: &str| {
         let namespace = fields.text_or("namespace", default);
@@ -66,7 +66,8 @@ fn names(fields: &Fields, role: Role) -> (Text, Text, Text) {
     }
 }
 
-/// It wins over `inline_values`, which a chart's `values_files` would not, so it is merged here.
+/// Returns the documents of `values_file`. They override `inline_values`, whereas the `values_files` of an egs chart
+/// would not, so they are merged during the translation.
 fn values_file(fields: &Fields, globals: &Globals, role: Role, skip: bool) -> Vec<Value> {
     let Some(path) = fields.text("values_file").filter(|_| !skip) else { return Vec::new() };
     let path = match role {
@@ -108,7 +109,8 @@ fn chart(fields: &Fields, globals: &Globals, role: Role, name: Text, skip: bool)
     Chart { reference, repo, version, username, password }
 }
 
-/// An app's URL is the whole reference. One URL serves the three EGS charts, so each adds its name.
+/// Returns a chart's `oci://` reference. An app's URL is already the whole reference. The three EGS charts share one
+/// URL, so each appends its name.
 fn oci_reference(repo: Text, chart: &Text, role: Role) -> Text {
     let url = repo.value.trim_end_matches('/');
     let is_whole = role == Role::App || url.rsplit('/').next() == Some(&chart.value);
@@ -123,7 +125,8 @@ fn is_local(fields: &Fields, globals: &Globals, role: Role, has_repo: bool) -> b
             globals.use_local_charts
         }
         Some(own) => own,
-        // The scripts inherit only from `""`, and take an absent key for false, which works only with a repository.
+        // The Bash installer inherits the global setting only if the key is `""`. It treats an absent key as false,
+        // which works only with a repository.
         None => globals.use_local_charts && (role.is_on_hub() || fields.entry(KEY).is_some() || !has_repo),
     }
 }

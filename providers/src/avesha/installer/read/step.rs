@@ -1,11 +1,12 @@
-//! The keys that releases, manifests and commands share: which cluster, whether to skip, whether to verify.
+//! Reads the keys that releases, manifests and commands share in an `egs-installer-config.yaml`: the cluster, whether
+//! to skip the entry, and whether to verify its pods. A *step* is one such entry.
 
 use super::Globals;
 use super::fields::Fields;
 use crate::avesha::installer::clusters::{Access, ClusterId, Clusters};
 use crate::avesha::installer::model::{Given, Step, Text, Verify};
 
-/// The `verify_install` keys of one block.
+/// The `verify_install` keys of one block. Missing keys are inherited.
 #[derive(Clone, Default)]
 pub(super) struct Verification {
     pub enabled: Option<Given<bool>>,
@@ -32,13 +33,14 @@ impl Verification {
     }
 }
 
-/// What a step is when its block does not say.
+/// The settings that a step has when its block omits them.
 pub(super) struct StepDefaults {
-    /// Its `enable_*` switch.
+    /// The top-level `enable_*` switch for this kind of step.
     pub enabled: bool,
     pub namespace: Text,
     pub verification: Verification,
-    /// The controller and the UI take the global context even in a kubeconfig of their own.
+    /// Whether the global context applies even with the step's own kubeconfig, as it does for the controller and the
+    /// UI.
     pub inherits_context: bool,
 }
 

@@ -9,7 +9,7 @@ global_grafana_namespace: mon
 global_grafana_service_name: graf
 kubeslice_ui_egs: {}";
 
-/// As the scripts leave a worker's block.
+/// A worker's `inline_values` after the Bash installer has written its looked-up endpoints back into the config.
 const REWRITTEN: &str = "    inline_values:
       egs: {prometheusEndpoint: 'http://old', grafanaDashboardBaseUrl: 'http://old/d', other: 1}
       egsAgent: {agentSecret: {endpoint: 'https://old', key: old-token}}

@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 
 use super::{Translation, recognises, translate};
 
-/// A worker's block, left open for more keys.
+/// A config that ends in a worker's block, so that a test can append more keys to the worker.
 const WORKER: &str = "
 enable_project_creation: true
 enable_cluster_registration: true
@@ -24,7 +24,7 @@ kubeslice_worker_egs:
     chart: worker
 ";
 
-/// An app's block, left open for more keys.
+/// A config that ends in an app's block, so that a test can append more keys to the app.
 const APP: &str = "
 additional_apps:
   - name: db
