@@ -62,7 +62,7 @@ pub(crate) struct Api {
     groups: discovery::Groups,
     /// The cache of GET responses, which exists only while egs is planning.
     view: Mutex<Option<Arc<read_cache::ReadCache>>>,
-    /// For writing CRDs.
+    /// Limits concurrent CRD writes, and orders them by urgency.
     definitions: queue::Queue,
     /// The digests of the new CRDs that have passed a dry run.
     accepted: Mutex<HashSet<Vec<u8>>>,

@@ -1,4 +1,5 @@
-//! Turns at heavy work for a server, the most urgent first.
+//! A priority queue that limits how many expensive requests, namely CRD writes, a server gets at once. The most urgent
+//! request goes first.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -6,17 +7,21 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
+/// The number of permits that can be held at once.
 const AT_ONCE: usize = 4;
-/// Urgency is a guess, so one step's hold may cost the others no more than this.
+/// The longest time for which one step may hold back less urgent steps. It is limited because urgency is only an
+/// estimate.
 const LONGEST_HOLD: Duration = Duration::from_secs(5);
 
+/// A place in the queue. Tickets sort by descending urgency, and then by order of arrival.
 type Ticket = (Reverse<Duration>, u64);
 
+/// The state of the queue: the tickets that wait for a permit, and those that have one.
 #[derive(Default)]
 struct Line {
     waiting: BTreeSet<Ticket>,
     served: BTreeSet<Ticket>,
-    /// Whoever is less urgent than one of these gets no turn.
+    /// The active holds. A ticket that is less urgent than any of them gets no permit.
     holds: BTreeSet<Ticket>,
     issued: u64,
 }
@@ -33,22 +38,24 @@ impl Line {
     }
 }
 
+/// A semaphore that grants its permits in order of urgency.
 #[derive(Default)]
 pub(super) struct Queue(watch::Sender<Line>);
 
-/// It ends when it is dropped.
+/// A permit, a hold or a place in the queue, which is released when this value is dropped.
 pub(super) struct Turn<'a>(&'a Queue, Ticket);
 
 impl Queue {
-    /// `urgency` is how long the chain of steps is that waits for the work.
+    /// Waits for a permit. `urgency` is the estimated duration of the chain of steps that wait for this work.
     pub async fn turn(&self, urgency: Duration) -> Turn<'_> {
         let turn = self.enter(urgency, |line| &mut line.waiting);
-        // It fails only without a sender, and this is one.
+        // `wait_for` fails only if the sender is dropped, and `self` holds the sender.
         let _ = self.0.subscribe().wait_for(|line| line.served.contains(&turn.1)).await;
         turn
     }
 
-    /// The less urgent wait while `work` runs, so that what it has handed to the server is not slowed by theirs.
+    /// Runs `work` while less urgent requests get no permits, so that they do not slow the server down on what `work`
+    /// has sent.
     pub async fn holding_back<T>(&self, urgency: Duration, work: impl Future<Output = T>) -> T {
         let (hold, mut work) = (self.enter(urgency, |line| &mut line.holds), std::pin::pin!(work));
         if let Ok(outcome) = tokio::time::timeout(LONGEST_HOLD, &mut work).await {

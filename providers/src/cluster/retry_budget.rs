@@ -1,4 +1,5 @@
-//! How long calls go on trying through a fault, and how urgent they are. A step sets it for all the calls that it makes.
+//! Limits how long API requests are retried during an outage. Each step of an apply sets one budget for all its
+//! requests.
 
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ tokio::task_local! {
 pub(crate) struct RetryBudget {
     deadline: Option<Instant>,
     faults: Option<watch::Sender<String>>,
+    /// The priority of the step's CRD writes: the estimated duration of the chain of steps that wait for it.
     pub(super) urgency: Duration,
 }
 

@@ -47,8 +47,8 @@ impl Api {
         self.send(object, write, None, METADATA).await
     }
 
-    /// For `work` that writes CRDs and waits until they are served. The server takes them in the order of their
-    /// arrival, and spends more on that than on the writes.
+    /// Runs `work`, which writes CRDs and waits until they are served, while less urgent CRD writes are held back. The
+    /// server establishes CRDs in order of arrival, which takes longer than the writes themselves.
     pub async fn before_other_definitions<T>(&self, work: impl Future<Output = T>) -> T {
         self.definitions.holding_back(RetryBudget::current().urgency, work).await
     }
