@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-/// Why the state could not be read or written. A `place` describes the location of a remote backend.
+/// Why the state could not be read or written. A `location` describes the location of a remote backend.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -15,12 +15,12 @@ pub enum Error {
     TooNew { path: PathBuf, found: u64, supported: u64 },
     #[error("the state is locked by {holder}")]
     Locked { holder: String },
-    #[error("this run has lost the lock on the state in {place}, and writes nothing more there")]
-    LockLost { place: String },
-    #[error("cannot use the state in {place}: {reason}")]
-    Unavailable { place: String, reason: String, help: String },
-    #[error("the state in {place} is damaged: {reason}")]
-    DamagedShared { place: String, reason: String },
+    #[error("this run has lost the lock on the state in {location}, and writes nothing more there")]
+    LockLost { location: String },
+    #[error("cannot use the state in {location}: {reason}")]
+    Unavailable { location: String, reason: String, help: String },
+    #[error("the state in {location} is damaged: {reason}")]
+    DamagedShared { location: String, reason: String },
     #[error("the state has moved to {to}")]
     Moved { to: String },
 }

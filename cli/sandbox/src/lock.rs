@@ -16,9 +16,9 @@ pub(crate) struct Lock {
 
 impl Lock {
     /// Locks an existing file or folder. `holder` names the likely current holder, for the timeout error.
-    pub async fn acquire(path: &Path, patience: Duration, holder: &str) -> Result<Self, Error> {
+    pub async fn acquire(path: &Path, timeout: Duration, holder: &str) -> Result<Self, Error> {
         let file = File::open(path).map_err(Error::file(path))?;
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + timeout;
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(Self { file, path: path.to_owned() }),
@@ -26,7 +26,7 @@ impl Lock {
                 Err(TryLockError::WouldBlock) if Instant::now() < deadline => tokio::time::sleep(POLL).await,
                 Err(TryLockError::WouldBlock) => {
                     let awaited = format!("{holder} to let go of {}", path.display());
-                    return Err(Error::Timeout { awaited, waited: patience });
+                    return Err(Error::Timeout { awaited, waited: timeout });
                 }
             }
         }

@@ -66,7 +66,7 @@ impl Sandbox {
         settings: &Settings,
         mut supervisor: Command,
     ) -> Result<Started, Error> {
-        let _turn = self.take_turn().await?;
+        let _lock = self.lock_folder().await?;
         let is_serving = self.is_serving();
         if !is_serving {
             self.stop().await?;
@@ -109,7 +109,7 @@ impl Sandbox {
         if !self.root.exists() {
             return Ok(false);
         }
-        let _turn = self.take_turn().await?;
+        let _lock = self.lock_folder().await?;
         let was_running = self.stop().await?;
         folder::remove(&self.root)?;
         Ok(was_running)
@@ -131,13 +131,13 @@ impl Sandbox {
     }
 
     /// Locks the sandbox's folder, so that only one command at a time starts or stops the sandbox.
-    async fn take_turn(&self) -> Result<Lock, Error> {
+    async fn lock_folder(&self) -> Result<Lock, Error> {
         loop {
             folder::create_private_folder(&self.root)?;
-            let turn = Lock::acquire(&self.root, START_TIMEOUT, "another command").await?;
+            let lock = Lock::acquire(&self.root, START_TIMEOUT, "another command").await?;
             // The previous lock holder may have removed the folder.
-            if turn.is_in_place() {
-                return Ok(turn);
+            if lock.is_in_place() {
+                return Ok(lock);
             }
         }
     }
@@ -226,11 +226,11 @@ mod tests {
         let sandbox = Sandbox::at(root.path().join("sandbox"));
         // A copy of the request is a valid reply, since it has all the required fields.
         let answer = r#"cp "$first/request.json" "$first/partial" && mv "$first/partial" "$first/reply.json""#;
-        let memory = root.path().join("first").display().to_string();
-        up(&sandbox, &format!(r#"first=$0; echo "$first" > '{memory}'; {answer}"#)).await.unwrap();
+        let path_file = root.path().join("first").display().to_string();
+        up(&sandbox, &format!(r#"first=$0; echo "$first" > '{path_file}'; {answer}"#)).await.unwrap();
 
         folder::remove(&sandbox.root).unwrap();
-        let outcome = up(&sandbox, &format!("read -r first < '{memory}'; {answer}")).await;
+        let outcome = up(&sandbox, &format!("read -r first < '{path_file}'; {answer}")).await;
         assert!(matches!(outcome, Err(Error::Exited { .. })), "{outcome:?}");
     }
 }

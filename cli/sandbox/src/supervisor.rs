@@ -33,14 +33,14 @@ pub async fn serve(dir: &Path) -> Result<(), Error> {
         simulators: JoinSet::new(),
         stand_ins: StandIns::start().await?,
     };
-    let dismissed = async {
+    let stop_requested = async {
         while lock.is_in_place() && folder.request().exists() {
             tokio::time::sleep(POLL).await;
         }
     };
     let outcome = tokio::select! {
         outcome = supervisor.answer_requests() => outcome,
-        () = dismissed => Ok(()),
+        () = stop_requested => Ok(()),
     };
     for process in supervisor.processes() {
         process.kill().await;
@@ -86,7 +86,7 @@ impl Supervisor {
         let is_missing = |name: &&String| self.control_planes.iter().all(|plane| plane.cluster.name != **name);
         let starting = try_join_all(clusters.iter().filter(is_missing).map(async |name| {
             let plane = launcher.start(name).await?;
-            simulator::furnish(&plane.client, name).await?;
+            simulator::create_default_objects(&plane.client, name).await?;
             Ok::<_, Error>(plane)
         }));
         let started = tokio::select! {

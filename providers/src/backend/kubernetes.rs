@@ -107,7 +107,7 @@ fn version(live: &Json) -> Version {
 
 #[async_trait]
 impl Store for Secrets {
-    fn place(&self) -> String {
+    fn location(&self) -> String {
         format!("the namespace {} of {}", self.namespace, self.cluster.name)
     }
 

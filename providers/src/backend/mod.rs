@@ -30,5 +30,5 @@ pub(crate) fn shared(settings: &Arc<Settings>, stack: &str, storage: &Storage) -
 
 fn unavailable(store: &dyn Store, cause: Diagnostic) -> Error {
     let help = cause.help_text().unwrap_or("check `state` in the config").to_owned();
-    Error::Unavailable { place: store.place(), reason: cause.to_string(), help }
+    Error::Unavailable { location: store.location(), reason: cause.to_string(), help }
 }

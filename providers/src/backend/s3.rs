@@ -132,7 +132,7 @@ fn explain(error: &object_store::Error) -> Diagnostic {
 
 #[async_trait]
 impl Store for S3 {
-    fn place(&self) -> String {
+    fn location(&self) -> String {
         format!("s3://{}/{}", self.bucket.name, self.folder)
     }
 

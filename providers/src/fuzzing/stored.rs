@@ -51,7 +51,7 @@ struct Frozen(Vec<u8>);
 
 #[async_trait]
 impl Store for Frozen {
-    fn place(&self) -> String {
+    fn location(&self) -> String {
         "memory".into()
     }
 
@@ -69,7 +69,7 @@ impl Store for Frozen {
     }
 
     async fn delete(&self, _: &str) -> Result<(), Error> {
-        Err(Error::LockLost { place: self.place() })
+        Err(Error::LockLost { location: self.location() })
     }
 
     async fn list(&self) -> Result<Vec<String>, Error> {

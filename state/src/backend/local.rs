@@ -22,11 +22,11 @@ const HISTORY: &str = "history";
 /// A file that exists once the state has moved to another backend, and that names the new location.
 const MOVED: &str = "moved";
 /// The name prefix of a temporary file that is still being written.
-const DRAFT: &str = ".tmp";
+const TEMP_PREFIX: &str = ".tmp";
 
 /// The contents of one file in the `history` folder.
 #[derive(Serialize, Deserialize)]
-struct Kept<S> {
+struct HistoryFile<S> {
     revision: Revision,
     state: S,
 }
@@ -49,29 +49,29 @@ impl LocalBackend {
         // Read the journal before the snapshot. A concurrent snapshot can then only make the journal stale, which
         // replay detects.
         let journal = read_if_present(&journal_path)?;
-        let has_had_one = journal.is_some() || self.dir.join(HISTORY).exists();
+        let had_snapshot = journal.is_some() || self.dir.join(HISTORY).exists();
         let Some(snapshot) = read_if_present(&snapshot_path)? else {
             let missing = Error::Damaged { path: self.dir.clone(), reason: format!("{SNAPSHOT} is missing") };
-            return if has_had_one { Err(missing) } else { Ok(None) };
+            return if had_snapshot { Err(missing) } else { Ok(None) };
         };
         let mut state = format::decode(&snapshot_path, &snapshot)?;
         journal::replay(&journal_path, &journal.unwrap_or_default(), &mut state)?;
         Ok(Some(state))
     }
 
-    fn kept(&self, serial: u64) -> Result<Option<Kept<State>>, Error> {
-        let path = kept_path(&self.dir, serial);
+    fn read_history_file(&self, serial: u64) -> Result<Option<HistoryFile<State>>, Error> {
+        let path = history_path(&self.dir, serial);
         let Some(bytes) = read_if_present(&path)? else { return Ok(None) };
-        let Kept { revision, state } = serde_json::from_slice::<Kept<serde_json::Value>>(&bytes)
+        let HistoryFile { revision, state } = serde_json::from_slice::<HistoryFile<serde_json::Value>>(&bytes)
             .map_err(|error| Error::Damaged { path: path.clone(), reason: error.to_string() })?;
-        Ok(Some(Kept { revision, state: format::decode(&path, state.to_string().as_bytes())? }))
+        Ok(Some(HistoryFile { revision, state: format::decode(&path, state.to_string().as_bytes())? }))
     }
 
     /// Removes the temporary files of runs that were killed. This is safe because only the lock holder writes such
     /// files.
-    fn sweep(&self) {
+    fn remove_temp_files(&self) {
         for entry in fs::read_dir(&self.dir).into_iter().flatten().flatten() {
-            if entry.file_name().to_string_lossy().starts_with(DRAFT) {
+            if entry.file_name().to_string_lossy().starts_with(TEMP_PREFIX) {
                 // A file that cannot be removed does no harm.
                 let _ = fs::remove_file(entry.path());
             }
@@ -95,10 +95,10 @@ impl Backend for LocalBackend {
         match lock.try_lock() {
             Ok(()) => {}
             Err(TryLockError::Error(error)) => return Err(at(&path)(error)),
-            Err(TryLockError::WouldBlock) => return Err(Error::Locked { holder: named_in(&path) }),
+            Err(TryLockError::WouldBlock) => return Err(Error::Locked { holder: read_holder(&path) }),
         }
         lock.set_len(0).and_then(|()| lock.write_all(holder.as_bytes())).map_err(at(&path))?;
-        self.sweep();
+        self.remove_temp_files();
         let (dir, holder) = (self.dir.clone(), holder.to_owned());
         Ok(Box::new(LocalWriter { dir, holder, _lock: lock, header: None, journal: None }))
     }
@@ -106,7 +106,7 @@ impl Backend for LocalBackend {
     async fn holder(&self) -> Result<Option<String>, Error> {
         let path = self.dir.join(LOCK);
         match File::open(&path).map_err(TryLockError::Error).and_then(|lock| lock.try_lock_shared()) {
-            Err(TryLockError::WouldBlock) => Ok(Some(named_in(&path))),
+            Err(TryLockError::WouldBlock) => Ok(Some(read_holder(&path))),
             Err(TryLockError::Error(error)) if error.kind() != io::ErrorKind::NotFound => Err(at(&path)(error)),
             _ => Ok(None),
         }
@@ -114,25 +114,25 @@ impl Backend for LocalBackend {
 
     /// Skips unreadable files, since they cannot be restored.
     async fn history(&self) -> Result<Vec<Revision>, Error> {
-        let revision = |serial| Some(self.kept(serial).ok()??.revision);
-        Ok(kept_serials(&self.dir)?.into_iter().filter_map(revision).collect())
+        let revision = |serial| Some(self.read_history_file(serial).ok()??.revision);
+        Ok(history_serials(&self.dir)?.into_iter().filter_map(revision).collect())
     }
 
     async fn read_revision(&self, serial: u64) -> Result<Option<State>, Error> {
-        Ok(self.kept(serial)?.map(|kept| kept.state))
+        Ok(self.read_history_file(serial)?.map(|file| file.state))
     }
 }
 
-fn named_in(lock: &Path) -> String {
+fn read_holder(lock: &Path) -> String {
     fs::read_to_string(lock).ok().filter(|holder| !holder.is_empty()).unwrap_or_else(|| "another run".into())
 }
 
-fn kept_path(dir: &Path, serial: u64) -> PathBuf {
+fn history_path(dir: &Path, serial: u64) -> PathBuf {
     dir.join(HISTORY).join(format!("{serial}.json"))
 }
 
 /// Returns the serials of the snapshots in the history, oldest first.
-fn kept_serials(dir: &Path) -> Result<Vec<u64>, Error> {
+fn history_serials(dir: &Path) -> Result<Vec<u64>, Error> {
     let folder = dir.join(HISTORY);
     let entries = match fs::read_dir(&folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
@@ -160,18 +160,18 @@ impl Writer for LocalWriter {
         if let Some(previous) = read_if_present(&path)? {
             self.replace(BACKUP, &previous)?;
         }
-        let kept = kept_serials(&self.dir)?;
-        state.serial = state.serial.max(kept.last().copied().unwrap_or(0)).saturating_add(1);
+        let serials = history_serials(&self.dir)?;
+        state.serial = state.serial.max(serials.last().copied().unwrap_or(0)).saturating_add(1);
         let mut bytes = serde_json::to_vec_pretty(state).map_err(|error| at(&path)(error.into()))?;
         bytes.push(b'\n');
         self.replace(SNAPSHOT, &bytes)?;
         (self.header, self.journal) = (Some(Header::after(state)), None);
         remove_if_present(&self.dir.join(JOURNAL))?;
         remove_if_present(&self.dir.join(MOVED))?;
-        self.keep(state, &kept)
+        self.add_to_history(state, &serials)
     }
 
-    async fn retire(&mut self, to: &str) -> Result<(), Error> {
+    async fn mark_moved(&mut self, to: &str) -> Result<(), Error> {
         self.replace(MOVED, to.as_bytes())
     }
 
@@ -190,25 +190,29 @@ impl Writer for LocalWriter {
 }
 
 impl LocalWriter {
-    /// Adds the state to the history, and deletes the oldest snapshots beyond the limit. `kept` lists the serials that
+    /// Adds the state to the history, and deletes the oldest snapshots beyond the limit. `serials` lists the serials that
     /// are already there.
-    fn keep(&self, state: &State, kept: &[u64]) -> Result<(), Error> {
-        let (path, revision) = (kept_path(&self.dir, state.serial), Revision::of(state, &self.holder));
+    fn add_to_history(&self, state: &State, serials: &[u64]) -> Result<(), Error> {
+        let (path, revision) = (history_path(&self.dir, state.serial), Revision::of(state, &self.holder));
         let write = || {
             fs::create_dir_all(self.dir.join(HISTORY))?;
-            let mut file = tempfile::NamedTempFile::with_prefix_in(DRAFT, &self.dir)?;
-            file.write_all(&line(&Kept { revision, state })?)?;
+            let mut file = tempfile::NamedTempFile::with_prefix_in(TEMP_PREFIX, &self.dir)?;
+            file.write_all(&line(&HistoryFile { revision, state })?)?;
             file.persist(&path).map(drop).map_err(|error| error.error)
         };
         write().map_err(at(&path))?;
-        kept.iter().rev().skip(REVISIONS_KEPT - 1).try_for_each(|old| remove_if_present(&kept_path(&self.dir, *old)))
+        serials
+            .iter()
+            .rev()
+            .skip(REVISIONS_KEPT - 1)
+            .try_for_each(|old| remove_if_present(&history_path(&self.dir, *old)))
     }
 
     /// Replaces a file atomically, so that a crash leaves either the old contents or the new.
     fn replace(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
         let path = self.dir.join(name);
         let write = || {
-            let mut file = tempfile::NamedTempFile::with_prefix_in(DRAFT, &self.dir)?;
+            let mut file = tempfile::NamedTempFile::with_prefix_in(TEMP_PREFIX, &self.dir)?;
             file.write_all(bytes)?;
             file.as_file().sync_all()?;
             file.persist(&path)?;
@@ -273,7 +277,7 @@ mod tests {
     }
 
     #[test]
-    fn a_journal_cut_at_any_byte_gives_its_whole_entries() {
+    fn a_journal_truncated_at_any_byte_yields_its_complete_entries() {
         let (dir, backend) = crashed();
         let journal = fs::read(dir.path().join(JOURNAL)).unwrap();
         for length in 0..=journal.len() {
@@ -304,14 +308,14 @@ mod tests {
     }
 
     #[test]
-    fn taking_the_lock_clears_away_what_a_killed_run_left() {
+    fn taking_the_lock_removes_the_temp_files_of_a_killed_run() {
         let (dir, backend) = crashed();
-        let (writer, draft) = (block_on(backend.lock("alive")).unwrap(), dir.path().join(".tmpAbC123"));
-        fs::write(&draft, "{").unwrap();
-        assert!(block_on(backend.lock("turned away")).is_err() && draft.exists());
+        let (writer, temp_file) = (block_on(backend.lock("alive")).unwrap(), dir.path().join(".tmpAbC123"));
+        fs::write(&temp_file, "{").unwrap();
+        assert!(block_on(backend.lock("turned away")).is_err() && temp_file.exists());
         drop(writer);
         block_on(backend.lock("next")).unwrap();
-        assert!(!draft.exists());
+        assert!(!temp_file.exists());
         assert_eq!(addresses(&backend), ["a", "b"]);
     }
 

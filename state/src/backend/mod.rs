@@ -82,7 +82,7 @@ pub trait Writer: Send {
     }
 
     /// Marks the state as moved. Until the next snapshot, reads fail with an error that names the new location `to`.
-    async fn retire(&mut self, _to: &str) -> Result<(), Error> {
+    async fn mark_moved(&mut self, _to: &str) -> Result<(), Error> {
         Ok(())
     }
 }
@@ -100,10 +100,15 @@ pub struct Revision {
 
 impl Revision {
     fn of(state: &State, by: &str) -> Revision {
-        Revision { serial: state.serial, written: this_second(), by: by.to_owned(), resources: state.resources.len() }
+        Revision {
+            serial: state.serial,
+            written: now_in_whole_seconds(),
+            by: by.to_owned(),
+            resources: state.resources.len(),
+        }
     }
 }
 
-fn this_second() -> Timestamp {
+fn now_in_whole_seconds() -> Timestamp {
     Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
 }

@@ -31,7 +31,7 @@ const SETUP_TIMEOUT: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_millis(500);
 
 /// Creates a new cluster's nodes and its default StorageClass.
-pub(crate) async fn furnish(client: &Client, cluster: &str) -> Result<(), Error> {
+pub(crate) async fn create_default_objects(client: &Client, cluster: &str) -> Result<(), Error> {
     let work = async {
         let version = client.apiserver_version().await?.git_version;
         for node in nodes::all(cluster, &version) {
@@ -48,7 +48,7 @@ pub(crate) async fn furnish(client: &Client, cluster: &str) -> Result<(), Error>
 /// Simulates one cluster until the future is dropped.
 pub(crate) async fn run(client: Client, cluster: String, pod_delay: Duration) {
     let simulator =
-        Arc::new(Simulator { client, label: cluster::label(&cluster), starts: pods::Starts::new(pod_delay) });
+        Arc::new(Simulator { client, label: cluster::label(&cluster), start_times: pods::StartTimes::new(pod_delay) });
     tokio::join!(
         control(&simulator, pods::reconcile),
         control(&simulator, volumes::provision),
@@ -61,7 +61,7 @@ struct Simulator {
     client: Client,
     /// The cluster's name as a DNS label.
     label: String,
-    starts: pods::Starts,
+    start_times: pods::StartTimes,
 }
 
 impl Simulator {

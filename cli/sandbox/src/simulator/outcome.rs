@@ -21,7 +21,7 @@ pub(super) const EXITS_SOON: &str = "exits-soon";
 pub(super) const SHORT_LIFE: SignedDuration = SignedDuration::from_secs(4);
 /// Any other running container reports that it started this long ago, so that egs does not wait to see whether it stays
 /// up.
-const HEAD_START: SignedDuration = SignedDuration::from_hours(1);
+const BACKDATE: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Outcome {
@@ -36,7 +36,7 @@ impl Outcome {
     pub fn of(spec: &PodSpec) -> Self {
         if containers(spec).any(cannot_be_pulled) {
             Self::CannotPull
-        } else if containers(spec).any(|container| is_named(container, ALWAYS_FAILS)) {
+        } else if containers(spec).any(|container| image_contains(container, ALWAYS_FAILS)) {
             if spec.restart_policy.as_deref() == Some("Never") { Self::Failed } else { Self::Crashing }
         } else if matches!(spec.restart_policy.as_deref(), Some("Never" | "OnFailure")) {
             Self::Succeeded
@@ -82,10 +82,10 @@ impl Outcome {
             Self::Crashing => {
                 json!({"waiting": {"reason": "CrashLoopBackOff", "message": "back-off restarting failed container"}})
             }
-            Self::Running if is_named(container, JUST_STARTED) || is_named(container, EXITS_SOON) => {
+            Self::Running if image_contains(container, JUST_STARTED) || image_contains(container, EXITS_SOON) => {
                 json!({"running": {"startedAt": now()}})
             }
-            Self::Running => json!({"running": {"startedAt": Time(now().0 - HEAD_START)}}),
+            Self::Running => json!({"running": {"startedAt": Time(now().0 - BACKDATE)}}),
             Self::Succeeded => {
                 json!({"terminated": {"exitCode": 0, "reason": "Completed", "startedAt": now(), "finishedAt": now()}})
             }
@@ -108,10 +108,10 @@ impl Outcome {
 }
 
 fn cannot_be_pulled(container: &Container) -> bool {
-    is_named(container, NEVER_READY) || is_named(container, NO_SUCH_IMAGE)
+    image_contains(container, NEVER_READY) || image_contains(container, NO_SUCH_IMAGE)
 }
 
-pub(super) fn is_named(container: &Container, word: &str) -> bool {
+pub(super) fn image_contains(container: &Container, word: &str) -> bool {
     container.image.as_ref().is_some_and(|image| image.contains(word))
 }
 

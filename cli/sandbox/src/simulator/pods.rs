@@ -12,17 +12,17 @@ use kube::{Api, Resource, ResourceExt};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::outcome::{EXITS_SOON, NEVER_SCHEDULED, NO_SUCH_IMAGE, Outcome, SHORT_LIFE, containers, is_named};
+use super::outcome::{EXITS_SOON, NEVER_SCHEDULED, NO_SUCH_IMAGE, Outcome, SHORT_LIFE, containers, image_contains};
 use super::volumes::NEVER_BOUND;
 use super::{Simulator, nodes, now, volumes};
 
 /// Records when each starting pod was first seen, since a pod's own timestamps only have a resolution of seconds.
-pub(super) struct Starts {
+pub(super) struct StartTimes {
     delay: Duration,
     seen: Mutex<HashMap<String, Instant>>,
 }
 
-impl Starts {
+impl StartTimes {
     pub fn new(delay: Duration) -> Self {
         Self { delay, seen: Mutex::default() }
     }
@@ -48,10 +48,10 @@ pub(super) async fn reconcile(pod: Arc<Pod>, simulator: Arc<Simulator>) -> kube:
         return crash_when_due(&pod, spec, &simulator).await;
     }
 
-    let remaining = simulator.starts.remaining(&pod);
-    if let Some(obstacle) = obstacle(&pod, spec, &simulator).await? {
+    let remaining = simulator.start_times.remaining(&pod);
+    if let Some(reason) = unschedulable_reason(&pod, spec, &simulator).await? {
         if pod.status.as_ref().is_none_or(|status| status.conditions.is_none()) {
-            let message = format!("0/{} nodes are available: {obstacle}.", nodes::NAMES.len());
+            let message = format!("0/{} nodes are available: {reason}.", nodes::NAMES.len());
             let condition =
                 json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message});
             simulator.set_status(&*pod, json!({"conditions": [condition]})).await?;
@@ -78,8 +78,9 @@ pub(super) async fn reconcile(pod: Arc<Pod>, simulator: Arc<Simulator>) -> kube:
 
 async fn crash_when_due(pod: &Pod, spec: &PodSpec, simulator: &Simulator) -> kube::Result<Action> {
     let statuses = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
-    let mut doomed = statuses.filter(|status| status.image.contains(EXITS_SOON));
-    let Some(started) = doomed.find_map(|status| status.state.as_ref()?.running.as_ref()?.started_at.as_ref()) else {
+    let mut short_lived = statuses.filter(|status| status.image.contains(EXITS_SOON));
+    let Some(started) = short_lived.find_map(|status| status.state.as_ref()?.running.as_ref()?.started_at.as_ref())
+    else {
         return Ok(Action::await_change());
     };
     if let Ok(remaining) = Duration::try_from(SHORT_LIFE - now().0.duration_since(started.0)) {
@@ -90,7 +91,7 @@ async fn crash_when_due(pod: &Pod, spec: &PodSpec, simulator: &Simulator) -> kub
 }
 
 /// Returns why the pod cannot be scheduled, if it cannot.
-async fn obstacle(pod: &Pod, spec: &PodSpec, simulator: &Simulator) -> kube::Result<Option<&'static str>> {
+async fn unschedulable_reason(pod: &Pod, spec: &PodSpec, simulator: &Simulator) -> kube::Result<Option<&'static str>> {
     if spec.node_name.is_some() {
         return Ok(None);
     }
@@ -103,7 +104,9 @@ async fn obstacle(pod: &Pod, spec: &PodSpec, simulator: &Simulator) -> kube::Res
         }
         volumes::select_node(&claim, node_for(&pod.name_any(), spec), simulator).await?;
     }
-    Ok(containers(spec).any(|container| is_named(container, NEVER_SCHEDULED)).then_some("Insufficient nvidia.com/gpu"))
+    Ok(containers(spec)
+        .any(|container| image_contains(container, NEVER_SCHEDULED))
+        .then_some("Insufficient nvidia.com/gpu"))
 }
 
 async fn warn(pod: &Pod, reason: &str, message: &str, simulator: &Simulator) -> kube::Result<()> {

@@ -12,9 +12,9 @@ use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
-use super::ledger::{Step, Verb};
+use super::cache::Change;
 use super::rule::Kind;
-use super::world::Change;
+use super::rule_engine::{Step, Verb};
 
 const RECONNECT: Duration = Duration::from_millis(100);
 
@@ -73,7 +73,7 @@ pub(super) async fn perform(client: &Client, step: &Step) -> kube::Result<bool> 
     };
     let outcome = match step.verb {
         Verb::Apply => {
-            let manager = PatchParams::apply(&format!("stand-in-{}", step.case.rule)).force();
+            let manager = PatchParams::apply(&format!("stand-in-{}", step.rule_match.rule)).force();
             let written = api.patch(name, &manager, &Patch::Apply(fields)).await;
             written.map(|object| object.metadata.deletion_timestamp.is_none())
         }

@@ -4,16 +4,16 @@
 //! One task serves all clusters, since a rule may write to one cluster because of an object on another.
 
 mod api;
+mod cache;
 mod kubeslice;
-mod ledger;
 mod nvcf;
 mod pattern;
 mod rule;
+mod rule_engine;
 mod server;
 mod template;
 #[cfg(test)]
 mod tests;
-mod world;
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
@@ -24,10 +24,10 @@ use serde_json::json;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinSet;
 
+use self::cache::{Change, ObjectCache};
 use self::kubeslice::KubeSlice;
-use self::ledger::{Ledger, Step};
 use self::rule::{Kind, Rule};
-use self::world::{Change, World};
+use self::rule_engine::{RuleEngine, Step};
 use crate::Error;
 use crate::cluster::{self, Cluster};
 use crate::process::log;
@@ -59,10 +59,13 @@ impl StandIns {
     pub async fn start() -> Result<Self, Error> {
         let rules = rule::built_in()?;
         let (inbox, messages) = mpsc::unbounded_channel();
-        let (mut tasks, news) = (JoinSet::new(), inbox.clone());
+        let (mut tasks, sender) = (JoinSet::new(), inbox.clone());
         let api = nvcf::Api::new(move |all| {
-            let _ =
-                news.send(Message::Changed { cluster: String::new(), kind: nvcf::kind(), change: Change::Listed(all) });
+            let _ = sender.send(Message::Changed {
+                cluster: String::new(),
+                kind: nvcf::kind(),
+                change: Change::Listed(all),
+            });
         });
         let url = server::start(api, &mut tasks).await?;
         let mut kinds = rule::kinds_to_watch(&rules);
@@ -76,10 +79,10 @@ impl StandIns {
         let Cluster { name, server, ca, .. } = cluster;
         let keys = api::signing_keys(client).await.map_err(|error| Error::cluster(name, error))?;
         let (label, ca_base64) = (cluster::label(name), BASE64_STANDARD.encode(ca));
-        let facts =
+        let cluster_info =
             json!({"name": name, "label": label, "server": server, "ca": ca, "ca_base64": ca_base64, "keys": keys});
         // Sending fails only while the tasks are being dropped.
-        let _ = self.inbox.send(Message::Attached(name.clone(), client.clone(), facts));
+        let _ = self.inbox.send(Message::Attached(name.clone(), client.clone(), cluster_info));
         for kind in &self.kinds {
             let (inbox, cluster, kind) = (self.inbox.clone(), cluster.name.clone(), kind.clone());
             self.tasks.spawn(api::watch(client.clone(), kind.clone(), move |change| {
@@ -95,8 +98,8 @@ impl StandIns {
 struct Operator {
     rules: Vec<Rule>,
     clients: HashMap<String, Client>,
-    world: World,
-    ledger: Ledger,
+    cache: ObjectCache,
+    rule_engine: RuleEngine,
     kubeslice: KubeSlice,
 }
 
@@ -109,46 +112,46 @@ impl Operator {
                 count = messages.recv_many(&mut batch, 1024) => if count == 0 { return },
                 () = tokio::time::sleep_until(wake.unwrap_or_else(Instant::now).into()), if wake.is_some() => {}
             }
-            let mut has_news = false;
+            let mut has_unhandled_changes = false;
             for message in batch.drain(..) {
                 // A hook Job may be created and deleted within one batch, so run the rules before recording a deletion.
-                let is_an_end = matches!(message, Message::Changed { change: Change::Deleted(_), .. });
-                if is_an_end && has_news {
-                    let _ = self.act().await;
+                let is_deletion = matches!(message, Message::Changed { change: Change::Deleted(_), .. });
+                if is_deletion && has_unhandled_changes {
+                    let _ = self.run_rules().await;
                 }
-                has_news = !is_an_end;
-                self.hear(message);
+                has_unhandled_changes = !is_deletion;
+                self.handle(message);
             }
-            wake = self.act().await.unwrap_or_else(|error| {
+            wake = self.run_rules().await.unwrap_or_else(|error| {
                 log(&error.to_string());
                 Some(Instant::now() + RETRY)
             });
         }
     }
 
-    fn hear(&mut self, message: Message) {
+    fn handle(&mut self, message: Message) {
         match message {
-            Message::Attached(name, client, facts) => {
-                self.world.clusters.insert(name.clone(), facts);
+            Message::Attached(name, client, cluster_info) => {
+                self.cache.clusters.insert(name.clone(), cluster_info);
                 self.clients.insert(name, client);
             }
-            Message::Changed { cluster, kind, change } => self.world.record(cluster, kind, change),
+            Message::Changed { cluster, kind, change } => self.cache.record(cluster, kind, change),
         }
     }
 
     /// Performs the writes that are due, and returns when to run again even if nothing changes.
-    async fn act(&mut self) -> Result<Option<Instant>, Error> {
-        let agenda = self.ledger.agenda(&self.rules, &self.world, Instant::now())?;
+    async fn run_rules(&mut self) -> Result<Option<Instant>, Error> {
+        let pending = self.rule_engine.pending_steps(&self.rules, &self.cache, Instant::now())?;
         let mut retry = None;
-        for step in agenda.steps {
+        for step in pending.steps {
             if self.perform(&step).await {
-                self.ledger.done(step);
+                self.rule_engine.done(step);
             } else {
                 retry = Some(Instant::now() + RETRY);
             }
         }
-        let next = self.kubeslice.reconcile(&self.world, &self.clients).await;
-        Ok([agenda.wake, retry, next].into_iter().flatten().min())
+        let next = self.kubeslice.reconcile(&self.cache, &self.clients).await;
+        Ok([pending.wake, retry, next].into_iter().flatten().min())
     }
 
     async fn perform(&self, step: &Step) -> bool {
@@ -158,7 +161,7 @@ impl Operator {
             Ok(Err(error)) => error.to_string(),
             Err(elapsed) => elapsed.to_string(),
         };
-        log(&format!("{}: rule {}: {reason}", step.case.cluster, step.case.rule));
+        log(&format!("{}: rule {}: {reason}", step.rule_match.cluster, step.rule_match.rule));
         false
     }
 }

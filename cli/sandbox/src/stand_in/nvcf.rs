@@ -10,7 +10,7 @@ use crate::credentials;
 
 const REQUIRED: [&str; 7] =
     ["clusterName", "clusterGroupName", "ncaId", "region", "cloudProvider", "oidcIssuer", "jwks"];
-const LONGEST_NAME: usize = 32;
+const MAX_NAME_LENGTH: usize = 32;
 
 /// Returns the pseudo-kind under which the sandbox's simulated operators see each registration. No cluster serves this
 /// kind.
@@ -19,7 +19,7 @@ pub(super) fn kind() -> Kind {
 }
 
 /// An HTTP request to the mock.
-pub(super) struct Call<'a> {
+pub(super) struct MockRequest<'a> {
     pub method: &'a str,
     pub host: &'a str,
     pub path: &'a str,
@@ -51,9 +51,9 @@ pub(super) struct Api {
 }
 
 /// An HTTP status and a JSON body.
-type Answer = (u16, Value);
+type MockResponse = (u16, Value);
 
-fn refusal(status: u16, detail: &str) -> Answer {
+fn error_response(status: u16, detail: &str) -> MockResponse {
     (status, json!({"detail": detail}))
 }
 
@@ -62,30 +62,31 @@ impl Api {
         Api { tokens: HashSet::new(), registrations: Vec::new(), report: Box::new(report) }
     }
 
-    pub fn answer(&mut self, call: &Call<'_>) -> Answer {
-        let answer = self.route(call).unwrap_or_else(|refusal| refusal);
+    pub fn answer(&mut self, request: &MockRequest<'_>) -> MockResponse {
+        let answer = self.route(request).unwrap_or_else(|error| error);
         let Kind { api_version, kind } = kind();
         let object = |it: &Registration| json!({"apiVersion": api_version, "kind": kind, "metadata": {"uid": it.id}, "keys": it.keys});
         (self.report)(self.registrations.iter().map(object).collect());
         answer
     }
 
-    fn route(&mut self, call: &Call<'_>) -> Result<Answer, Answer> {
-        let (service, path) = (call.host.split('.').next().unwrap_or_default(), Vec::from_iter(call.path.split('/')));
-        match (service, call.method, &path[..]) {
+    fn route(&mut self, request: &MockRequest<'_>) -> Result<MockResponse, MockResponse> {
+        let (service, path) =
+            (request.host.split('.').next().unwrap_or_default(), Vec::from_iter(request.path.split('/')));
+        match (service, request.method, &path[..]) {
             ("api-keys", "POST", ["v1", "admin", "keys"]) => {
                 let token = random()?;
                 self.tokens.insert(token.clone());
                 Ok((200, json!({"value": token, "expires_at": "9999-01-01T00:00:00Z"})))
             }
-            ("sis", ..) if call.token.is_none_or(|token| !self.tokens.contains(token)) => {
-                Err(refusal(401, "no valid token"))
+            ("sis", ..) if request.token.is_none_or(|token| !self.tokens.contains(token)) => {
+                Err(error_response(401, "no valid token"))
             }
             ("sis", "GET", ["v1", "accounts", account, "clusters"]) => Ok((
                 200,
                 self.registrations.iter().filter(|it| it.account == *account).map(Registration::listed).collect(),
             )),
-            ("sis", "POST", ["v1", "accounts", account, "clusters"]) => self.register(account, &call.body),
+            ("sis", "POST", ["v1", "accounts", account, "clusters"]) => self.register(account, &request.body),
             ("sis", "GET", ["v1", "accounts", _, "clusters", id]) => {
                 Ok((200, self.registrations[self.position(id)?].listed()))
             }
@@ -95,42 +96,42 @@ impl Api {
             }
             ("sis", "PUT", ["v1", "nvca", "clusters", id, "jwks"]) => {
                 let position = self.position(id)?;
-                self.registrations[position].keys = self.free_keys(&call.body, id)?;
+                self.registrations[position].keys = self.unused_keys(&request.body, id)?;
                 Ok((200, json!({})))
             }
-            _ => Err(refusal(404, "no route")),
+            _ => Err(error_response(404, "no route")),
         }
     }
 
-    fn position(&self, id: &str) -> Result<usize, Answer> {
-        self.registrations.iter().position(|it| it.id == id).ok_or_else(|| refusal(404, "no such cluster"))
+    fn position(&self, id: &str) -> Result<usize, MockResponse> {
+        self.registrations.iter().position(|it| it.id == id).ok_or_else(|| error_response(404, "no such cluster"))
     }
 
     /// Returns the keys in the request, unless they are invalid or a cluster other than `id` has registered them.
-    fn free_keys(&self, body: &Value, id: &str) -> Result<Value, Answer> {
+    fn unused_keys(&self, body: &Value, id: &str) -> Result<Value, MockResponse> {
         let set = body["jwks"].as_str().and_then(|text| serde_json::from_str::<Value>(text).ok()).unwrap_or_default();
         match &set["keys"] {
-            Value::Array(keys) if keys.is_empty() => Err(refusal(400, "jwks holds no keys")),
-            keys if !keys.is_array() => Err(refusal(400, "jwks must be a key set, as a string")),
+            Value::Array(keys) if keys.is_empty() => Err(error_response(400, "jwks holds no keys")),
+            keys if !keys.is_array() => Err(error_response(400, "jwks must be a key set, as a string")),
             keys if self.registrations.iter().any(|it| it.keys == *keys && it.id != id) => {
-                Err(refusal(409, "another cluster has these keys"))
+                Err(error_response(409, "another cluster has these keys"))
             }
             keys => Ok(keys.clone()),
         }
     }
 
-    fn register(&mut self, account: &str, body: &Value) -> Result<Answer, Answer> {
+    fn register(&mut self, account: &str, body: &Value) -> Result<MockResponse, MockResponse> {
         if let Some(field) = REQUIRED.into_iter().find(|field| body[field].as_str().is_none_or(str::is_empty)) {
-            return Err(refusal(400, &format!("{field} is missing")));
+            return Err(error_response(400, &format!("{field} is missing")));
         }
         let (name, region) = (body["clusterName"].clone(), body["region"].clone());
-        if name.as_str().is_some_and(|name| name.len() > LONGEST_NAME) {
-            return Err(refusal(400, "clusterName is too long"));
+        if name.as_str().is_some_and(|name| name.len() > MAX_NAME_LENGTH) {
+            return Err(error_response(400, "clusterName is too long"));
         }
         if self.registrations.iter().any(|it| it.account == account && it.name == name) {
-            return Err(refusal(400, "a cluster of this name already exists"));
+            return Err(error_response(400, "a cluster of this name already exists"));
         }
-        let keys = self.free_keys(body, "")?;
+        let keys = self.unused_keys(body, "")?;
         let registration = Registration { account: account.to_owned(), id: random()?, name, region, keys };
         let answer = (200, registration.listed());
         self.registrations.push(registration);
@@ -138,8 +139,8 @@ impl Api {
     }
 }
 
-fn random() -> Result<String, Answer> {
-    credentials::token().map_err(|error| refusal(500, &error.to_string()))
+fn random() -> Result<String, MockResponse> {
+    credentials::token().map_err(|error| error_response(500, &error.to_string()))
 }
 
 #[cfg(test)]
@@ -147,9 +148,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_insists_on_the_host_the_token_a_free_name_and_free_keys() {
+    fn registration_needs_the_right_host_a_token_an_unused_name_and_unused_keys() {
         let mut api = Api::new(|_| {});
-        let mut post = |host, path, token, body| api.answer(&Call { method: "POST", host, path, token, body });
+        let mut post = |host, path, token, body| api.answer(&MockRequest { method: "POST", host, path, token, body });
         assert_eq!(post("sis.d", "v1/admin/keys", None, json!({})).0, 401);
         let token = post("api-keys.d", "v1/admin/keys", None, json!({})).1["value"].clone();
         let mut register = |host, token, name: &str, key: &str| {

@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use super::nvcf::{Api, Call};
+use super::nvcf::{Api, MockRequest};
 use crate::Error;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
@@ -38,7 +38,7 @@ async fn answer(api: Arc<Mutex<Api>>, request: Request<Incoming>) -> http::Resul
     let text = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
     let (status, body) = match head.uri.path().strip_prefix("/nvcf/") {
         None => (404, json!({"detail": "the sandbox has no stand-in of this name"})),
-        Some(path) => api.lock().unwrap_or_else(PoisonError::into_inner).answer(&Call {
+        Some(path) => api.lock().unwrap_or_else(PoisonError::into_inner).answer(&MockRequest {
             method: head.method.as_str(),
             host: text(header::HOST).unwrap_or_default(),
             path,

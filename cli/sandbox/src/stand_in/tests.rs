@@ -2,33 +2,33 @@
 
 use serde_json::Value;
 
-use super::ledger::Verb;
 use super::rule::Object;
+use super::rule_engine::Verb;
 use super::*;
 
 /// Runs rules with a simulated clock, and returns the writes that they call for.
-struct Stage {
+struct Harness {
     operator: Operator,
     now: Instant,
 }
 
-impl Stage {
+impl Harness {
     fn new(rules: Vec<Rule>) -> Self {
         Self { operator: Operator { rules, ..Operator::default() }, now: Instant::now() }
     }
 
     fn change(&mut self, cluster: &str, change: fn(Value) -> Change, object: Value) -> Vec<(Verb, Value)> {
         let kind = Object::try_from(object.clone()).unwrap().kind;
-        self.operator.world.record(cluster.into(), kind, change(object));
+        self.operator.cache.record(cluster.into(), kind, change(object));
         self.wait(Duration::ZERO)
     }
 
     fn wait(&mut self, time: Duration) -> Vec<(Verb, Value)> {
         self.now += time;
-        let Operator { rules, world, ledger, .. } = &mut self.operator;
-        let steps = ledger.agenda(rules, world, self.now).unwrap().steps;
+        let Operator { rules, cache, rule_engine, .. } = &mut self.operator;
+        let steps = rule_engine.pending_steps(rules, cache, self.now).unwrap().steps;
         let taken = steps.iter().map(|step| (step.verb, step.object.fields.clone())).collect();
-        steps.into_iter().for_each(|step| ledger.done(step));
+        steps.into_iter().for_each(|step| rule_engine.done(step));
         taken
     }
 }
@@ -64,55 +64,55 @@ fn team(members: &[&str]) -> Value {
 
 #[test]
 fn a_rule_acts_once_and_only_while_its_operator_is_available_on_the_same_cluster() {
-    let mut stage = Stage::new(serde_saphyr::from_str(RULES).unwrap());
-    assert_eq!(stage.change("hub", Change::Applied, team(&["ann", "bob"])), []);
-    assert_eq!(stage.change("hub", Change::Applied, operator(0)), []);
-    assert_eq!(stage.change("west", Change::Applied, operator(1)), []);
+    let mut harness = Harness::new(serde_saphyr::from_str(RULES).unwrap());
+    assert_eq!(harness.change("hub", Change::Applied, team(&["ann", "bob"])), []);
+    assert_eq!(harness.change("hub", Change::Applied, operator(0)), []);
+    assert_eq!(harness.change("west", Change::Applied, operator(1)), []);
 
-    let steps = stage.change("hub", Change::Applied, operator(1));
+    let steps = harness.change("hub", Change::Applied, operator(1));
     assert_eq!(names(&steps), [(Verb::Apply, "ann"), (Verb::Apply, "bob")]);
     assert_ne!(steps[0].1["stringData"]["token"], steps[1].1["stringData"]["token"]);
-    assert_eq!(stage.wait(Duration::ZERO), []);
+    assert_eq!(harness.wait(Duration::ZERO), []);
 }
 
 #[test]
-fn what_was_made_goes_with_its_item_or_its_subject() {
-    let mut stage = Stage::new(serde_saphyr::from_str(RULES).unwrap());
-    stage.change("hub", Change::Applied, operator(1));
-    stage.change("hub", Change::Applied, team(&["ann", "bob"]));
-    assert_eq!(names(&stage.change("hub", Change::Applied, team(&["ann"]))), [(Verb::Delete, "bob")]);
-    assert_eq!(names(&stage.change("hub", Change::Deleted, team(&["ann"]))), [(Verb::Delete, "ann")]);
+fn created_objects_are_deleted_with_their_item_or_their_subject() {
+    let mut harness = Harness::new(serde_saphyr::from_str(RULES).unwrap());
+    harness.change("hub", Change::Applied, operator(1));
+    harness.change("hub", Change::Applied, team(&["ann", "bob"]));
+    assert_eq!(names(&harness.change("hub", Change::Applied, team(&["ann"]))), [(Verb::Delete, "bob")]);
+    assert_eq!(names(&harness.change("hub", Change::Deleted, team(&["ann"]))), [(Verb::Delete, "ann")]);
 }
 
 #[test]
 fn an_operator_that_is_gone_cleans_nothing_up() {
-    let mut stage = Stage::new(serde_saphyr::from_str(RULES).unwrap());
-    stage.change("hub", Change::Applied, operator(1));
-    stage.change("hub", Change::Applied, team(&["ann"]));
-    assert_eq!(stage.change("hub", Change::Deleted, operator(1)), []);
-    assert_eq!(stage.change("hub", Change::Deleted, team(&["ann"])), []);
-    assert_eq!(stage.change("hub", Change::Applied, operator(1)), []);
+    let mut harness = Harness::new(serde_saphyr::from_str(RULES).unwrap());
+    harness.change("hub", Change::Applied, operator(1));
+    harness.change("hub", Change::Applied, team(&["ann"]));
+    assert_eq!(harness.change("hub", Change::Deleted, operator(1)), []);
+    assert_eq!(harness.change("hub", Change::Deleted, team(&["ann"])), []);
+    assert_eq!(harness.change("hub", Change::Applied, operator(1)), []);
 }
 
 #[test]
-fn a_finalizer_is_added_after_the_delay_and_lifted_without_touching_others() {
-    let mut stage = Stage::new(serde_saphyr::from_str(RULES).unwrap());
-    stage.change("hub", Change::Applied, operator(1));
-    assert_eq!(stage.change("hub", Change::Applied, team(&[])), []);
-    assert_eq!(stage.wait(Duration::from_secs(1))[0].1["metadata"]["finalizers"], json!(["example.com/team"]));
+fn a_finalizer_is_added_after_the_delay_and_removed_without_touching_others() {
+    let mut harness = Harness::new(serde_saphyr::from_str(RULES).unwrap());
+    harness.change("hub", Change::Applied, operator(1));
+    assert_eq!(harness.change("hub", Change::Applied, team(&[])), []);
+    assert_eq!(harness.wait(Duration::from_secs(1))[0].1["metadata"]["finalizers"], json!(["example.com/team"]));
 
     let mut terminating = team(&[]);
     terminating["metadata"]["finalizers"] = json!(["somebody/else", "example.com/team"]);
     terminating["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
-    let steps = stage.change("hub", Change::Applied, terminating);
+    let steps = harness.change("hub", Change::Applied, terminating);
     assert_eq!(steps[0].1["metadata"]["finalizers"], json!(["somebody/else"]));
 }
 
 #[test]
 fn the_namespaces_of_a_hook_outlive_it() {
     let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "w-ensure-namespaces"}});
-    let mut stage = Stage::new(rule::built_in().unwrap());
-    let steps = stage.change("hub", Change::Applied, job.clone());
+    let mut harness = Harness::new(rule::built_in().unwrap());
+    let steps = harness.change("hub", Change::Applied, job.clone());
     assert_eq!(names(&steps), [(Verb::Apply, "spire"), (Verb::Apply, "kubeslice-nsm-webhook-system")]);
-    assert_eq!(stage.change("hub", Change::Deleted, job), []);
+    assert_eq!(harness.change("hub", Change::Deleted, job), []);
 }

@@ -103,7 +103,7 @@ pub async fn migrate(stack: &Stack<'_>, args: &MigrateArgs, locks: &Locks) -> Re
             return Err(Diagnostic::error(format!("{to} does not give back what was written"))
                 .help("the old state is still good"));
         }
-        old.retire(&format!("{to:#}")).await?;
+        old.mark_moved(&format!("{to:#}")).await?;
         Ok(state.resources.len())
     };
     let mut done = vec![format!("Moved the state of {name}, with {}, to {to}.", count(moving.await?, "resource"))];

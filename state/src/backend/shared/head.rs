@@ -20,7 +20,7 @@ use crate::{Entry, Error, Revision};
 pub(super) const HEAD: &str = "head";
 /// The size limit of a part, which must fit into a Kubernetes Secret of 1 MiB.
 const PART_BYTES: usize = 768 << 10;
-const MOST_UNPACKED_BYTES: u64 = 1 << 30;
+const MAX_UNPACKED_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Head {
@@ -68,11 +68,11 @@ impl Head {
         }
     }
 
-    pub fn decode(place: &str, bytes: &[u8]) -> Result<Head, Error> {
-        let head: Head = decode(place, bytes)?;
-        let is_possible = |one: &Snapshot| (1..=MOST_UNPACKED_BYTES as usize / PART_BYTES).contains(&one.parts);
+    pub fn decode(location: &str, bytes: &[u8]) -> Result<Head, Error> {
+        let head: Head = decode(location, bytes)?;
+        let is_possible = |one: &Snapshot| (1..=MAX_UNPACKED_BYTES as usize / PART_BYTES).contains(&one.parts);
         if !head.snapshots.iter().all(is_possible) {
-            return Err(damaged(place, "its head gives a snapshot a number of parts that none can have"));
+            return Err(damaged(location, "its head lists an impossible number of parts for a snapshot"));
         }
         Ok(head)
     }
@@ -88,13 +88,13 @@ pub(super) fn is_part(name: &str) -> bool {
     name.starts_with("state-") || name.starts_with("journal-")
 }
 
-pub(super) fn damaged(place: &str, reason: impl ToString) -> Error {
-    Error::DamagedShared { place: place.to_owned(), reason: reason.to_string() }
+pub(super) fn damaged(location: &str, reason: impl ToString) -> Error {
+    Error::DamagedShared { location: location.to_owned(), reason: reason.to_string() }
 }
 
-pub(super) fn decode<T: DeserializeOwned>(place: &str, bytes: &[u8]) -> Result<T, Error> {
-    format::decode(Path::new(&format!("the state in {place}")), bytes).map_err(|error| match error {
-        Error::Damaged { reason, .. } => damaged(place, reason),
+pub(super) fn decode<T: DeserializeOwned>(location: &str, bytes: &[u8]) -> Result<T, Error> {
+    format::decode(Path::new(&format!("the state in {location}")), bytes).map_err(|error| match error {
+        Error::Damaged { reason, .. } => damaged(location, reason),
         other => other,
     })
 }
@@ -113,6 +113,6 @@ pub(super) fn pack<T: Serialize>(values: &[T]) -> io::Result<Vec<Vec<u8>>> {
 /// Decompresses concatenated parts. The gzip checksum detects a part that was modified or truncated.
 pub(super) fn unpack(packed: &[u8]) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    MultiGzDecoder::new(packed).take(MOST_UNPACKED_BYTES).read_to_end(&mut bytes)?;
+    MultiGzDecoder::new(packed).take(MAX_UNPACKED_BYTES).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

@@ -12,12 +12,12 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{Lease, Store, Version};
 use crate::Error;
-use crate::backend::this_second;
+use crate::backend::now_in_whole_seconds;
 
-const RENEWALS_IN_A_TERM: u32 = 6;
+const RENEWALS_PER_TERM: u32 = 6;
 const POLL: Duration = Duration::from_millis(300);
 /// The upper limit on a term, whatever a stored lease says.
-const LONGEST_TERM: Duration = Duration::from_secs(3600);
+const MAX_TERM: Duration = Duration::from_secs(3600);
 
 impl Lease {
     pub(super) fn held_by(&self) -> Option<String> {
@@ -25,28 +25,28 @@ impl Lease {
     }
 
     fn term(&self) -> Duration {
-        Duration::from_secs(self.seconds).min(LONGEST_TERM)
+        Duration::from_secs(self.seconds).min(MAX_TERM)
     }
 }
 
 /// A lease that this run has acquired.
-pub(super) struct Tenure {
+pub(super) struct HeldLease {
     store: Arc<dyn Store>,
     lease: Lease,
     /// The last successful write of the lease. `None` once the lease is lost or released.
-    grip: Mutex<Option<Grip>>,
+    last_write: Mutex<Option<LastWrite>>,
 }
 
-struct Grip {
+struct LastWrite {
     version: Version,
     /// When that write was sent. No other run can have seen it earlier, so the lease lasts at least one term from then.
     renewed: Instant,
 }
 
-impl Tenure {
+impl HeldLease {
     /// Acquires the lease. If it is held, waits until it is released or expires, but fails as soon as its holder renews
     /// it.
-    pub async fn acquire(store: &Arc<dyn Store>, holder: &str, term: Duration) -> Result<Tenure, Error> {
+    pub async fn acquire(store: &Arc<dyn Store>, holder: &str, term: Duration) -> Result<HeldLease, Error> {
         let mut watched: Option<(Version, Instant)> = None;
         loop {
             let found = store.get_lease().await?;
@@ -61,8 +61,8 @@ impl Tenure {
                 }
             };
             let over = found.as_ref().map(|(_, version)| version);
-            if may_take && let Some(tenure) = Tenure::take(store, holder, term, over).await? {
-                return Ok(tenure);
+            if may_take && let Some(held_lease) = HeldLease::take(store, holder, term, over).await? {
+                return Ok(held_lease);
             }
             sleep(POLL.mul_f64(0.5 + fastrand::f64())).await;
         }
@@ -74,11 +74,11 @@ impl Tenure {
         holder: &str,
         term: Duration,
         over: Option<&Version>,
-    ) -> Result<Option<Tenure>, Error> {
+    ) -> Result<Option<HeldLease>, Error> {
         let lease = Lease {
             holder: Some(holder.to_owned()),
             token: format!("{:016x}", fastrand::u64(..)),
-            acquired: this_second(),
+            acquired: now_in_whole_seconds(),
             renewed: Timestamp::now(),
             seconds: term.as_secs().max(1),
         };
@@ -88,7 +88,11 @@ impl Tenure {
             // A request that the client retried conflicts with its own first attempt.
             None => version_if_ours(store.as_ref(), &lease).await?,
         };
-        Ok(version.map(|version| Tenure { store: store.clone(), lease, grip: Some(Grip { version, renewed }).into() }))
+        Ok(version.map(|version| HeldLease {
+            store: store.clone(),
+            lease,
+            last_write: Some(LastWrite { version, renewed }).into(),
+        }))
     }
 
     pub fn token(&self) -> &str {
@@ -96,10 +100,10 @@ impl Tenure {
     }
 
     /// Renews the lease periodically, and returns only if it is lost. A failed renewal is retried at the next interval.
-    pub async fn keep(&self) {
+    pub async fn keep_alive(&self) {
         let term = self.lease.term();
         loop {
-            sleep(term / RENEWALS_IN_A_TERM).await;
+            sleep(term / RENEWALS_PER_TERM).await;
             if let Ok(Err(Error::LockLost { .. })) = timeout(term, self.renew()).await {
                 return;
             }
@@ -107,41 +111,41 @@ impl Tenure {
     }
 
     pub async fn renew(&self) -> Result<(), Error> {
-        self.write(&mut *self.grip.lock().await, self.lease.holder.clone()).await
+        self.write(&mut *self.last_write.lock().await, self.lease.holder.clone()).await
     }
 
     /// Ensures that the lease holds for at least half a term, renewing it if needed.
     pub async fn confirm(&self) -> Result<(), Error> {
-        let mut grip = self.grip.lock().await;
-        match &*grip {
+        let mut last_write = self.last_write.lock().await;
+        match &*last_write {
             Some(fresh) if fresh.renewed.elapsed() < self.lease.term() / 2 => Ok(()),
-            _ => self.write(&mut grip, self.lease.holder.clone()).await,
+            _ => self.write(&mut last_write, self.lease.holder.clone()).await,
         }
     }
 
     pub async fn release(&self) -> Result<(), Error> {
-        let mut grip = self.grip.lock().await;
-        let freed = self.write(&mut grip, None).await;
-        *grip = None;
+        let mut last_write = self.last_write.lock().await;
+        let freed = self.write(&mut last_write, None).await;
+        *last_write = None;
         if matches!(freed, Err(Error::LockLost { .. })) { Ok(()) } else { freed }
     }
 
-    async fn write(&self, grip: &mut Option<Grip>, holder: Option<String>) -> Result<(), Error> {
+    async fn write(&self, last_write: &mut Option<LastWrite>, holder: Option<String>) -> Result<(), Error> {
         const ATTEMPTS: usize = 3;
-        let mut over = grip.as_ref().map(|grip| grip.version.clone());
+        let mut over = last_write.as_ref().map(|last_write| last_write.version.clone());
         for _ in 0..ATTEMPTS {
             let Some(version) = &over else { break };
             let lease = Lease { holder: holder.clone(), renewed: Timestamp::now(), ..self.lease.clone() };
             let renewed = Instant::now();
             if let Some(version) = self.store.put_lease(&lease, Some(version)).await? {
-                *grip = Some(Grip { version, renewed });
+                *last_write = Some(LastWrite { version, renewed });
                 return Ok(());
             }
             // An earlier write may have succeeded although its response was lost.
             over = version_if_ours(self.store.as_ref(), &self.lease).await?;
         }
-        *grip = None;
-        Err(Error::LockLost { place: self.store.place() })
+        *last_write = None;
+        Err(Error::LockLost { location: self.store.location() })
     }
 }
 

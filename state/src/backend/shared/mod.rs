@@ -17,22 +17,22 @@ use tokio::sync::Mutex;
 
 pub use store::{Lease, Store, Version};
 
-use self::lease::Tenure;
+use self::lease::HeldLease;
 use self::writer::SharedWriter;
 use crate::{Backend, Error, Revision, State, Writer};
 
-const CALLS_AT_ONCE: usize = 8;
+const MAX_CONCURRENT_CALLS: usize = 8;
 
 pub struct SharedBackend {
     store: Arc<dyn Store>,
     term: Duration,
-    tenure: Mutex<Option<Arc<Tenure>>>,
+    held_lease: Mutex<Option<Arc<HeldLease>>>,
 }
 
 impl SharedBackend {
     /// Creates the backend. Its lock expires if it is not renewed for `term`.
     pub fn new(store: Arc<dyn Store>, term: Duration) -> SharedBackend {
-        SharedBackend { store, term, tenure: Mutex::default() }
+        SharedBackend { store, term, held_lease: Mutex::default() }
     }
 }
 
@@ -48,14 +48,14 @@ impl Backend for SharedBackend {
     /// If the lock is held, waits until the holder renews it, which is an error, or until it expires.
     async fn lock(&self, holder: &str) -> Result<Box<dyn Writer>, Error> {
         self.store.prepare().await?;
-        let tenure = Arc::new(Tenure::acquire(&self.store, holder, self.term).await?);
-        *self.tenure.lock().await = Some(tenure.clone());
-        Ok(Box::new(SharedWriter::take_over(self.store.clone(), tenure, holder).await?))
+        let held_lease = Arc::new(HeldLease::acquire(&self.store, holder, self.term).await?);
+        *self.held_lease.lock().await = Some(held_lease.clone());
+        Ok(Box::new(SharedWriter::take_over(self.store.clone(), held_lease, holder).await?))
     }
 
     async fn release(&self) -> Result<(), Error> {
-        let Some(tenure) = self.tenure.lock().await.take() else { return Ok(()) };
-        tenure.release().await
+        let Some(held_lease) = self.held_lease.lock().await.take() else { return Ok(()) };
+        held_lease.release().await
     }
 
     async fn holder(&self) -> Result<Option<String>, Error> {
@@ -75,21 +75,25 @@ impl Backend for SharedBackend {
                 Some(other) if other != holder => return Err(Error::Locked { holder: other }),
                 Some(_) => {}
             }
-            if let Some(tenure) = Tenure::take(&self.store, "`egs state unlock`", self.term, Some(&version)).await? {
-                let fenced = writer::fence(self.store.as_ref(), &tenure).await;
-                return tenure.release().await.and(fenced.map(drop));
+            if let Some(held_lease) =
+                HeldLease::take(&self.store, "`egs state unlock`", self.term, Some(&version)).await?
+            {
+                let fenced = writer::fence(self.store.as_ref(), &held_lease).await;
+                return held_lease.release().await.and(fenced.map(drop));
             }
         }
         Err(Error::Locked { holder: holder.to_owned() })
     }
 
     async fn history(&self) -> Result<Vec<Revision>, Error> {
-        Ok(reader::kept(self.store.as_ref()).await?.into_iter().map(|snapshot| snapshot.revision).collect())
+        Ok(reader::snapshots(self.store.as_ref()).await?.into_iter().map(|snapshot| snapshot.revision).collect())
     }
 
     async fn read_revision(&self, serial: u64) -> Result<Option<State>, Error> {
-        let kept = reader::kept(self.store.as_ref()).await?;
-        let Some(snapshot) = kept.iter().rfind(|kept| kept.revision.serial == serial) else { return Ok(None) };
+        let snapshots = reader::snapshots(self.store.as_ref()).await?;
+        let Some(snapshot) = snapshots.iter().rfind(|snapshot| snapshot.revision.serial == serial) else {
+            return Ok(None);
+        };
         reader::snapshot(self.store.as_ref(), snapshot).await.map(Some)
     }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use futures::stream::{self, StreamExt, TryStreamExt};
 
 use super::head::{self, HEAD, Head, Snapshot, damaged};
-use super::{CALLS_AT_ONCE, Store, Version};
+use super::{MAX_CONCURRENT_CALLS, Store, Version};
 use crate::{Entry, Error, Revision, State};
 
 /// How often to retry a read whose parts were deleted meanwhile. A writer deletes parts only when it stores a snapshot,
@@ -20,10 +20,10 @@ pub(super) async fn head(store: &dyn Store) -> Result<Option<(Head, Version)>, E
     let mut found = store.get(HEAD).await?;
     // Listing the store also distinguishes a missing value from a missing bucket.
     if found.is_none() && store.list().await?.iter().any(|name| head::is_part(name)) {
-        let missing = || damaged(&store.place(), "its parts are there, and its head is missing");
+        let missing = || damaged(&store.location(), "its parts are there, and its head is missing");
         found = Some(store.get(HEAD).await?.ok_or_else(missing)?);
     }
-    found.map(|(bytes, version)| Ok((Head::decode(&store.place(), &bytes)?, version))).transpose()
+    found.map(|(bytes, version)| Ok((Head::decode(&store.location(), &bytes)?, version))).transpose()
 }
 
 /// Rebuilds a lost or damaged head from the snapshots that are still intact.
@@ -48,7 +48,7 @@ pub(super) async fn salvage(store: &dyn Store) -> Result<Head, Error> {
 }
 
 /// Returns the stored snapshots, oldest first.
-pub(super) async fn kept(store: &dyn Store) -> Result<Vec<Snapshot>, Error> {
+pub(super) async fn snapshots(store: &dyn Store) -> Result<Vec<Snapshot>, Error> {
     match head(store).await {
         Err(Error::DamagedShared { .. } | Error::TooNew { .. }) => Ok(salvage(store).await?.snapshots),
         found => Ok(found?.map(|(head, _)| head.snapshots).unwrap_or_default()),
@@ -70,7 +70,7 @@ pub(super) async fn state(store: &dyn Store) -> Result<Option<State>, Error> {
         }
     }
     let (reason, help) = ("it kept changing while it was read".into(), "try again".into());
-    Err(Error::Unavailable { place: store.place(), reason, help })
+    Err(Error::Unavailable { location: store.location(), reason, help })
 }
 
 async fn assemble(store: &dyn Store, head: Head) -> Result<Option<State>, Error> {
@@ -78,27 +78,28 @@ async fn assemble(store: &dyn Store, head: Head) -> Result<Option<State>, Error>
         return Err(Error::Moved { to });
     }
     let Some(last) = head.snapshots.last() else { return Ok(None) };
-    let journal = joined(store, head.journal_parts, |number| last.journal_part(number));
+    let journal = read_parts(store, head.journal_parts, |number| last.journal_part(number));
     let (mut state, journal) = futures::try_join!(snapshot(store, last), journal)?;
     for entry in serde_json::Deserializer::from_slice(&journal).into_iter::<Entry>() {
-        entry.map_err(|error| damaged(&store.place(), format!("its journal: {error}")))?.apply_to(&mut state);
+        entry.map_err(|error| damaged(&store.location(), format!("its journal: {error}")))?.apply_to(&mut state);
     }
     head.journal_tail.into_iter().for_each(|entry| entry.apply_to(&mut state));
     Ok(Some(state))
 }
 
 pub(super) async fn snapshot(store: &dyn Store, snapshot: &Snapshot) -> Result<State, Error> {
-    head::decode(&store.place(), &joined(store, snapshot.parts, |number| snapshot.part(number)).await?)
+    head::decode(&store.location(), &read_parts(store, snapshot.parts, |number| snapshot.part(number)).await?)
 }
 
-async fn joined(store: &dyn Store, parts: usize, name: impl Fn(usize) -> String) -> Result<Vec<u8>, Error> {
+async fn read_parts(store: &dyn Store, parts: usize, name: impl Fn(usize) -> String) -> Result<Vec<u8>, Error> {
     if parts == 0 {
         return Ok(Vec::new());
     }
     let read = |name: String| async move {
-        let missing = || damaged(&store.place(), format!("its part {name} is missing"));
+        let missing = || damaged(&store.location(), format!("its part {name} is missing"));
         store.get(&name).await?.map(|(bytes, _)| bytes).ok_or_else(missing)
     };
-    let packed: Vec<u8> = stream::iter(0..parts).map(&name).map(read).buffered(CALLS_AT_ONCE).try_concat().await?;
-    head::unpack(&packed).map_err(|error| damaged(&store.place(), format!("{} does not unpack: {error}", name(0))))
+    let packed: Vec<u8> =
+        stream::iter(0..parts).map(&name).map(read).buffered(MAX_CONCURRENT_CALLS).try_concat().await?;
+    head::unpack(&packed).map_err(|error| damaged(&store.location(), format!("{} does not unpack: {error}", name(0))))
 }

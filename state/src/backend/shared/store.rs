@@ -33,7 +33,7 @@ pub struct Lease {
 #[async_trait]
 pub trait Store: Send + Sync {
     /// Describes the store's location, for messages.
-    fn place(&self) -> String;
+    fn location(&self) -> String;
 
     /// Prepares the store for writing, for example by creating its namespace.
     async fn prepare(&self) -> Result<(), Error>;

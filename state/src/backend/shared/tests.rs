@@ -22,9 +22,9 @@ struct Service {
 }
 
 /// One machine's unreliable connection to the service.
-struct Link {
+struct Connection {
     service: Arc<Service>,
-    dice: Lock<fastrand::Rng>,
+    rng: Lock<fastrand::Rng>,
     /// One write in this many succeeds but reports a conflict, as when a client retries after a lost response. Zero
     /// means never.
     repeats_one_in: u32,
@@ -35,31 +35,31 @@ struct Link {
     wakes: Lock<Instant>,
 }
 
-impl Link {
-    fn rolls(&self, one_in: u32) -> bool {
-        one_in > 0 && self.dice.lock().unwrap().u32(..one_in) == 0
+impl Connection {
+    fn happens(&self, one_in: u32) -> bool {
+        one_in > 0 && self.rng.lock().unwrap().u32(..one_in) == 0
     }
 
-    async fn travel(&self) {
-        if self.rolls(self.stalls_one_in) {
+    async fn network_delay(&self) {
+        if self.happens(self.stalls_one_in) {
             *self.wakes.lock().unwrap() = Instant::now() + TERM * 3;
         }
         let asleep = self.wakes.lock().unwrap().duration_since(Instant::now());
-        let on_the_way = Duration::from_millis(self.dice.lock().unwrap().u64(..20));
+        let on_the_way = Duration::from_millis(self.rng.lock().unwrap().u64(..20));
         sleep(asleep + on_the_way).await;
     }
 
     async fn call<T>(&self, work: impl FnOnce(&mut BTreeMap<String, (Vec<u8>, Version)>) -> T) -> Result<T, Error> {
-        self.travel().await;
+        self.network_delay().await;
         let answer = work(&mut self.service.values.lock().unwrap());
-        self.travel().await;
+        self.network_delay().await;
         Ok(answer)
     }
 }
 
 #[async_trait]
-impl Store for Link {
-    fn place(&self) -> String {
+impl Store for Connection {
+    fn location(&self) -> String {
         "memory".into()
     }
 
@@ -78,7 +78,7 @@ impl Store for Link {
             let version = Version(written.to_string());
             (values.get(name).map(|(_, version)| version) == over)
                 .then(|| values.insert(name.into(), (bytes.into(), version.clone())))
-                .and_then(|_| (!self.rolls(self.repeats_one_in)).then_some(version))
+                .and_then(|_| (!self.happens(self.repeats_one_in)).then_some(version))
         })
         .await
     }
@@ -101,8 +101,11 @@ impl Store for Link {
 }
 
 fn flaky(service: &Arc<Service>, seed: u64, repeats_one_in: u32, stalls_one_in: u32) -> SharedBackend {
-    let (dice, wakes) = (fastrand::Rng::with_seed(seed).into(), Instant::now().into());
-    SharedBackend::new(Arc::new(Link { service: service.clone(), dice, repeats_one_in, stalls_one_in, wakes }), TERM)
+    let (rng, wakes) = (fastrand::Rng::with_seed(seed).into(), Instant::now().into());
+    SharedBackend::new(
+        Arc::new(Connection { service: service.clone(), rng, repeats_one_in, stalls_one_in, wakes }),
+        TERM,
+    )
 }
 
 fn machine(service: &Arc<Service>) -> SharedBackend {
@@ -117,10 +120,10 @@ async fn begin(backend: &SharedBackend, holder: &str) -> Result<(Box<dyn Writer>
 }
 
 /// Returns a journal entry that holds `size` random characters, which barely compress.
-fn heavy(address: &str, size: usize) -> Entry {
+fn large_entry(address: &str, size: usize) -> Entry {
     let Entry::Put { address, mut resource } = put(address) else { unreachable!() };
-    let mut dice = fastrand::Rng::with_seed(1);
-    resource.memory.digest = std::iter::repeat_with(|| dice.alphanumeric()).take(size).collect();
+    let mut rng = fastrand::Rng::with_seed(1);
+    resource.memory.digest = std::iter::repeat_with(|| rng.alphanumeric()).take(size).collect();
     Entry::Put { address, resource }
 }
 
@@ -152,7 +155,7 @@ async fn a_writer_whose_lock_was_broken_writes_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn whatever_stalls_no_confirmed_write_is_lost_and_no_read_goes_back() {
+async fn stalled_writers_lose_no_confirmed_write_and_cause_no_stale_read() {
     let mut takeovers = 0;
     for seed in 0..60 {
         fastrand::seed(seed);
@@ -160,7 +163,7 @@ async fn whatever_stalls_no_confirmed_write_is_lost_and_no_read_goes_back() {
         let run = async |backend: &SharedBackend, name: String| {
             let (mut writer, mut state) = begin(backend, &name).await?;
             for step in 0..4 {
-                let entry = heavy(&format!("{name}-{step}"), if step == 1 { 17_000 } else { 10 });
+                let entry = large_entry(&format!("{name}-{step}"), if step == 1 { 17_000 } else { 10 });
                 writer.append(&entry).await?;
                 confirmed.lock().unwrap().push(format!("{name}-{step}"));
                 entry.apply_to(&mut state);
@@ -206,7 +209,7 @@ async fn a_reader_that_is_overtaken_by_a_snapshot_reads_again() {
     let service = Arc::default();
     let (mut writer, mut state) = begin(&machine(&service), "me").await.unwrap();
     for seed in 0..20 {
-        let entry = heavy(&seed.to_string(), 17_000);
+        let entry = large_entry(&seed.to_string(), 17_000);
         writer.append(&entry).await.unwrap();
         entry.apply_to(&mut state);
         let reader = flaky(&service, seed, 0, 3);
@@ -217,12 +220,12 @@ async fn a_reader_that_is_overtaken_by_a_snapshot_reads_again() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_step_costs_the_same_late_as_early_and_a_snapshot_clears_up() {
+async fn an_append_has_constant_cost_and_a_snapshot_deletes_unused_parts() {
     let service = Arc::<Service>::default();
     let (mut writer, mut state) = begin(&machine(&service), "me").await.unwrap();
     let mut totals = Vec::new();
     for step in 0..600 {
-        writer.append(&heavy(&format!("{step:04}"), 1000)).await.unwrap();
+        writer.append(&large_entry(&format!("{step:04}"), 1000)).await.unwrap();
         totals.push(*service.bytes_written.lock().unwrap());
     }
     assert!(totals[599] - totals[499] < (totals[100] - totals[0]) * 5 / 4);
@@ -236,18 +239,18 @@ async fn a_step_costs_the_same_late_as_early_and_a_snapshot_clears_up() {
 
 #[tokio::test(start_paused = true)]
 async fn damage_is_never_an_empty_state_and_a_snapshot_restores_it() {
-    let harms: [fn(&str, &mut Vec<u8>) -> bool; 4] = [
+    let corruptions: [fn(&str, &mut Vec<u8>) -> bool; 4] = [
         |name, _| name != "head",
         |name, _| !name.starts_with("state-"),
         |name, bytes| (bytes.truncate(if name == "head" { 9 } else { usize::MAX }), true).1,
         |name, bytes| (bytes[30] ^= u8::from(name.starts_with("state-")), true).1,
     ];
-    for (position, harm) in harms.into_iter().enumerate() {
+    for (position, corrupt) in corruptions.into_iter().enumerate() {
         let service = Arc::<Service>::default();
         let backend = machine(&service);
         let (_, mut state) = begin(&backend, "me").await.unwrap();
         backend.release().await.unwrap();
-        service.values.lock().unwrap().retain(|name, (bytes, _)| harm(name, bytes));
+        service.values.lock().unwrap().retain(|name, (bytes, _)| corrupt(name, bytes));
         let mut writer = backend.lock("me").await.unwrap();
         assert!(matches!(backend.read().await, Err(Error::DamagedShared { .. })));
         let before = backend.read_revision(1).await.ok().flatten();
@@ -279,28 +282,28 @@ async fn a_damaged_or_newer_state_is_left_alone_and_leads_to_its_last_good_versi
     let rewrite = |old: &'static str, new: &'static str| {
         move |bytes: &mut Vec<u8>| *bytes = String::from_utf8_lossy(bytes).replace(old, new).into_bytes()
     };
-    type Harm<'a> = &'a dyn Fn(&mut Vec<u8>);
-    let cases: [(&str, Harm, &str, u64); 4] = [
+    type Corruption<'a> = &'a dyn Fn(&mut Vec<u8>);
+    let cases: [(&str, Corruption, &str, u64); 4] = [
         ("state-2", &|bytes| bytes.truncate(20), "the last good version is serial 1", 1),
         ("head", &|bytes| bytes.truncate(20), "the last good version is serial 2", 2),
         ("head", &rewrite("\"parts\":1", "\"parts\":99999999999"), "the last good version is serial 2", 2),
         ("head", &rewrite("\"format_version\":1", "\"format_version\":2"), "has format version 2", 2),
     ];
-    for (harmed, harm, words, serial) in cases {
+    for (corrupted, corrupt, message, serial) in cases {
         let service = Arc::<Service>::default();
         let backend = machine(&service);
         let (mut writer, mut state) = begin(&backend, "me").await.unwrap();
         writer.snapshot(&mut state).await.unwrap();
         backend.release().await.unwrap();
         let stored = || service.values.lock().unwrap();
-        harm(&mut stored().iter_mut().find(|(name, _)| name.starts_with(harmed)).unwrap().1.0);
-        let harmed_value = || stored().iter().find(|(name, _)| name.starts_with(harmed)).unwrap().1.clone();
-        let before = harmed_value();
+        corrupt(&mut stored().iter_mut().find(|(name, _)| name.starts_with(corrupted)).unwrap().1.0);
+        let corrupted_value = || stored().iter().find(|(name, _)| name.starts_with(corrupted)).unwrap().1.clone();
+        let before = corrupted_value();
 
         let error = begin(&backend, "me").await.err().unwrap();
         backend.release().await.unwrap();
-        assert!(error.to_string().contains(words), "{error}");
-        assert_eq!(harmed_value(), before);
+        assert!(error.to_string().contains(message), "{error}");
+        assert_eq!(corrupted_value(), before);
         let mut good = backend.read_revision(serial).await.unwrap().unwrap();
         match backend.lock("me").await {
             Ok(mut writer) => {

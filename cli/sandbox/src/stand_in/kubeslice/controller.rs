@@ -15,7 +15,7 @@ use super::client::{
 use super::object::{self, add_finalizer, has_finalizer, items, name, namespace, remove_finalizer, text};
 use super::{Requeue, WORKER_FINALIZER};
 use crate::stand_in::RETRY;
-use crate::stand_in::world::{World, is_terminating, uid};
+use crate::stand_in::cache::{ObjectCache, is_terminating, uid};
 
 const PROJECT_FINALIZER: &str = "controller.kubeslice.io/project-finalizer";
 const CLUSTER_FINALIZER: &str = "controller.kubeslice.io/cluster-finalizer";
@@ -32,21 +32,24 @@ const DEREGISTRATION_TIMEOUT: Duration = Duration::from_secs(610);
 pub(super) struct Hub<'a> {
     pub name: &'a str,
     pub client: &'a Client,
-    pub world: &'a World,
+    pub cache: &'a ObjectCache,
 }
 
 impl Hub<'_> {
     fn all(&self, kind: Type) -> impl Iterator<Item = &Value> {
-        self.world.all(self.name, &kind.into())
+        self.cache.all(self.name, &kind.into())
     }
 
     /// Returns the comma-separated names of the slices that block the deletion of a Project or Cluster.
     fn blocking_slices(&self, object: &Value) -> String {
         let is_project = object["kind"] == "Project";
-        let home = if is_project { project_namespace(object) } else { namespace(object).to_owned() };
+        let project_ns = if is_project { project_namespace(object) } else { namespace(object).to_owned() };
         let blocks = |slice: &&Value| {
             let has_it = is_project || items(&slice["spec"]["clusters"]).any(|member| member == name(object));
-            has_it && namespace(slice) == home && name(slice) != default_slice(&home) && !is_terminating(slice)
+            has_it
+                && namespace(slice) == project_ns
+                && name(slice) != default_slice(&project_ns)
+                && !is_terminating(slice)
         };
         Vec::from_iter(self.all(SLICE_CONFIG).filter(blocks).map(name)).join(",")
     }
@@ -71,36 +74,37 @@ pub(super) struct Controller {
 
 impl Controller {
     pub async fn project(&mut self, hub: &Hub<'_>, project: &Value) -> kube::Result<Requeue> {
-        let (projects, home) = (PROJECT.within(hub.client, namespace(project)), project_namespace(project));
+        let (projects, project_ns) = (PROJECT.within(hub.client, namespace(project)), project_namespace(project));
         if is_terminating(project) {
             // Read the Project again: the watch may be behind, and the namespace may now belong to a new Project with
             // the same name.
             let live = projects.get(name(project)).await?;
             if let Some(live) = live.filter(|live| is_terminating(live) && has_finalizer(live, PROJECT_FINALIZER)) {
                 for kind in [SERVICE_EXPORT_CONFIG, SLICE_CONFIG, CLUSTER, SLICE_QOS_CONFIG] {
-                    kind.within(hub.client, &home).delete_all("").await?;
+                    kind.within(hub.client, &project_ns).delete_all("").await?;
                 }
-                NAMESPACE.all(hub.client).delete(&home).await?;
+                NAMESPACE.all(hub.client).delete(&project_ns).await?;
                 projects.update(&live, |it| remove_finalizer(it, PROJECT_FINALIZER)).await?;
             }
             return Ok(None);
         }
 
         let project = projects.update(project, |it| add_finalizer(it, PROJECT_FINALIZER)).await?;
-        let mut wanted = json!({"metadata": {"name": home, "labels": {OWNER_LABEL: format!("Project-{home}")}}});
+        let mut wanted =
+            json!({"metadata": {"name": project_ns, "labels": {OWNER_LABEL: format!("Project-{project_ns}")}}});
         object::inherit_metadata(&mut wanted, &project);
         let inputs = json!([project["spec"]["serviceAccount"], wanted]);
         if self.provisioned.get(&uid(&project)) != Some(&inputs) {
             let namespaces = NAMESPACE.all(hub.client);
             namespaces.create(wanted.clone()).await?;
-            if is_terminating(&namespaces.merge(&home, wanted).await?) {
+            if is_terminating(&namespaces.merge(&project_ns, wanted).await?) {
                 return Ok(Some(RETRY));
             }
-            provision(hub.client, &project, &home).await?;
+            provision(hub.client, &project, &project_ns).await?;
             self.provisioned.insert(uid(&project), inputs);
         }
         let rewrite = |project: &mut Value| {
-            project["metadata"]["labels"] = json!({"kubeslice-project-namespace": home});
+            project["metadata"]["labels"] = json!({"kubeslice-project-namespace": project_ns});
             hub.annotate_slices(project);
             object::round_trip_spec(project);
         };
@@ -108,19 +112,20 @@ impl Controller {
     }
 
     pub async fn cluster(&mut self, hub: &Hub<'_>, cluster: &Value) -> kube::Result<Requeue> {
-        let home = namespace(cluster);
-        let is_home =
-            |it: &&Value| name(it) == home && it["metadata"]["labels"][OWNER_LABEL] == format!("Project-{home}");
-        let Some(home_object) = hub.all(NAMESPACE).find(is_home) else { return Ok(None) };
+        let project_ns = namespace(cluster);
+        let is_project_ns = |it: &&Value| {
+            name(it) == project_ns && it["metadata"]["labels"][OWNER_LABEL] == format!("Project-{project_ns}")
+        };
+        let Some(namespace_object) = hub.all(NAMESPACE).find(is_project_ns) else { return Ok(None) };
         if is_terminating(cluster) {
             sync_default_slice(hub, cluster).await?;
             return finalize_cluster(hub.client, cluster).await;
         }
 
-        let clusters = CLUSTER.within(hub.client, home);
+        let clusters = CLUSTER.within(hub.client, project_ns);
         let rewrite = |cluster: &mut Value| {
             add_finalizer(cluster, CLUSTER_FINALIZER);
-            object::inherit_metadata(cluster, home_object);
+            object::inherit_metadata(cluster, namespace_object);
             hub.annotate_slices(cluster);
             let spec = &cluster["spec"];
             if !text(&spec["nodeIP"]).is_empty() && items(&spec["nodeIPs"]).count() < 2 {
@@ -131,7 +136,7 @@ impl Controller {
         sync_default_slice(hub, &cluster).await?;
 
         let Some(since) = self.accounts.get(&uid(&cluster)) else {
-            let accounts = Accounts { client: hub.client, namespace: home, owner: &cluster };
+            let accounts = Accounts { client: hub.client, namespace: project_ns, owner: &cluster };
             accounts.create(Access::Worker, name(&cluster)).await?;
             self.accounts.insert(uid(&cluster), Instant::now());
             return Ok(Some(SECOND_PASS));
@@ -139,9 +144,9 @@ impl Controller {
         let remaining = SECOND_PASS.checked_sub(since.elapsed());
         if remaining.is_none() && cluster["status"]["secretName"].is_null() {
             let secret = Access::Worker.account(name(&cluster));
-            let server = hub.world.clusters.get(hub.name).map(|facts| &facts["server"]);
+            let server = hub.cache.clusters.get(hub.name).map(|cluster_info| &cluster_info["server"]);
             let identity = json!({"stringData": {"clusterName": name(&cluster), "controllerEndpoint": server}});
-            SECRET.within(hub.client, home).merge(&secret, identity).await?;
+            SECRET.within(hub.client, project_ns).merge(&secret, identity).await?;
             clusters.merge_status(&cluster, json!({"secretName": secret})).await?;
         }
         Ok(remaining)
@@ -152,9 +157,9 @@ impl Controller {
 /// Clusters can be deleted as soon as it is gone.
 pub(super) async fn slice(hub: &Hub<'_>, slice: &Value) -> kube::Result<Requeue> {
     let names_it = |holder: &Value| {
-        let is_near = namespace(holder) == namespace(slice) || project_namespace(holder) == namespace(slice);
+        let is_same_project = namespace(holder) == namespace(slice) || project_namespace(holder) == namespace(slice);
         let mut named = text(&holder["metadata"]["annotations"][SLICES_ANNOTATION]).split(',');
-        is_near && !is_terminating(holder) && named.any(|it| it == name(slice))
+        is_same_project && !is_terminating(holder) && named.any(|it| it == name(slice))
     };
     let change = |slice: &mut Value| {
         if !is_terminating(slice) {
@@ -196,14 +201,14 @@ async fn provision(client: &Client, project: &Value, namespace: &str) -> kube::R
 
 /// If the Project asks for a default slice, keeps the Cluster in that slice until the Cluster is deleted.
 async fn sync_default_slice(hub: &Hub<'_>, cluster: &Value) -> kube::Result<()> {
-    let home = namespace(cluster);
-    let asks = |it: &Value| project_namespace(it) == home && it["spec"]["defaultSliceCreation"] == true;
+    let project_ns = namespace(cluster);
+    let asks = |it: &Value| project_namespace(it) == project_ns && it["spec"]["defaultSliceCreation"] == true;
     if !hub.all(PROJECT).any(|project| asks(project) && !is_terminating(project)) {
         return Ok(());
     }
     let (slices, default, is_member) =
-        (SLICE_CONFIG.within(hub.client, home), default_slice(home), !is_terminating(cluster));
-    match hub.all(SLICE_CONFIG).find(|slice| namespace(slice) == home && name(slice) == default) {
+        (SLICE_CONFIG.within(hub.client, project_ns), default_slice(project_ns), !is_terminating(cluster));
+    match hub.all(SLICE_CONFIG).find(|slice| namespace(slice) == project_ns && name(slice) == default) {
         Some(slice) => {
             let change = |it: &mut Value| object::set_membership(&mut it["spec"], "clusters", name(cluster), is_member);
             slices.update(slice, change).await.map(drop)
@@ -221,7 +226,7 @@ async fn sync_default_slice(hub: &Hub<'_>, cluster: &Value) -> kube::Result<()> 
 #[derive(Debug, PartialEq)]
 enum Finalization {
     AwaitWorker(Duration),
-    LiftWorkersFinalizer,
+    RemoveWorkerFinalizer,
     CleanUp,
     Done,
 }
@@ -233,7 +238,9 @@ impl Finalization {
         }
         let deleted = text(&cluster["metadata"]["deletionTimestamp"]).parse().unwrap_or(now);
         let waited = Duration::try_from(now.duration_since(deleted)).unwrap_or_default();
-        DEREGISTRATION_TIMEOUT.checked_sub(waited).map_or(Finalization::LiftWorkersFinalizer, Finalization::AwaitWorker)
+        DEREGISTRATION_TIMEOUT
+            .checked_sub(waited)
+            .map_or(Finalization::RemoveWorkerFinalizer, Finalization::AwaitWorker)
     }
 }
 
@@ -246,7 +253,7 @@ async fn finalize_cluster(client: &Client, cluster: &Value) -> kube::Result<Requ
             }
             return Ok(Some(remaining));
         }
-        Finalization::LiftWorkersFinalizer => {
+        Finalization::RemoveWorkerFinalizer => {
             clusters.update(cluster, |it| remove_finalizer(it, WORKER_FINALIZER)).await?;
         }
         Finalization::CleanUp => {
@@ -263,12 +270,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_controller_gives_a_silent_worker_ten_minutes_and_lifts_its_own_finalizer_last() {
+    fn the_controller_gives_a_silent_worker_ten_minutes_and_removes_its_own_finalizer_last() {
         let both: &[&str] = &[CLUSTER_FINALIZER, WORKER_FINALIZER];
         for (finalizers, time, expected) in [
             (both, "00:00", Finalization::AwaitWorker(Duration::from_secs(610))),
             (both, "10:00", Finalization::AwaitWorker(Duration::from_secs(10))),
-            (both, "10:11", Finalization::LiftWorkersFinalizer),
+            (both, "10:11", Finalization::RemoveWorkerFinalizer),
             (&[CLUSTER_FINALIZER], "00:01", Finalization::CleanUp),
             (&["somebody/else"], "10:11", Finalization::Done),
         ] {

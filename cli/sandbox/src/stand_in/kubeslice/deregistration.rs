@@ -12,7 +12,7 @@ use super::client::{CLUSTER, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CRD, NAMESPACE,
 use super::object::{name, namespace, remove_finalizer};
 use super::{WORKER_FINALIZER, release};
 use crate::process::log;
-use crate::stand_in::world::uid;
+use crate::stand_in::cache::uid;
 
 /// The real Job hard-codes this name and the next.
 const WORKER_NAMESPACE: &str = "kubeslice-system";
@@ -66,7 +66,7 @@ impl Deregistration {
         self.log_failure(self.delete_crds().await);
         self.report(RegistrationStatus::Deregistered).await;
         sleep(PAUSE).await;
-        self.log_failure(self.lift_finalizer().await);
+        self.log_failure(self.remove_worker_finalizer().await);
         // The real Job starts kubectl for each step, so the Cluster is gone before the namespace is deleted.
         sleep(PAUSE).await;
         for (kind, name) in
@@ -97,7 +97,7 @@ impl Deregistration {
         Ok(())
     }
 
-    async fn lift_finalizer(&self) -> kube::Result<()> {
+    async fn remove_worker_finalizer(&self) -> kube::Result<()> {
         let clusters = self.clusters();
         while let Some(live) = clusters.get(name(&self.cluster)).await?.filter(|it| uid(it) == uid(&self.cluster)) {
             match clusters.update(&live, |it| remove_finalizer(it, WORKER_FINALIZER)).await {

@@ -20,8 +20,8 @@ use serde_json::Value;
 use self::client::{CLUSTER, DEPLOYMENT, NAMESPACE, PROJECT, SLICE_CONFIG};
 use self::controller::{Controller, Hub};
 use self::worker::Workers;
+use super::cache::{self, ObjectCache};
 use super::rule::Kind;
-use super::world::{self, World};
 use super::{CALL_TIMEOUT, RETRY};
 use crate::process::log;
 
@@ -42,31 +42,31 @@ pub(super) struct KubeSlice {
 
 impl KubeSlice {
     /// Reconciles all clusters once, and returns when the next pass is due even if nothing changes.
-    pub async fn reconcile(&mut self, world: &World, clients: &HashMap<String, Client>) -> Option<Instant> {
+    pub async fn reconcile(&mut self, cache: &ObjectCache, clients: &HashMap<String, Client>) -> Option<Instant> {
         let mut due = Vec::new();
         for (name, client) in clients {
-            if available(world, name, "kubeslice-controller-manager").is_some() {
-                let hub = Hub { name, client, world };
-                for project in world.all(name, &PROJECT.into()) {
+            if available(cache, name, "kubeslice-controller-manager").is_some() {
+                let hub = Hub { name, client, cache };
+                for project in cache.all(name, &PROJECT.into()) {
                     due.extend(attempt(project, self.controller.project(&hub, project)).await);
                 }
-                for cluster in world.all(name, &CLUSTER.into()) {
+                for cluster in cache.all(name, &CLUSTER.into()) {
                     due.extend(attempt(cluster, self.controller.cluster(&hub, cluster)).await);
                 }
-                for slice in world.all(name, &SLICE_CONFIG.into()) {
+                for slice in cache.all(name, &SLICE_CONFIG.into()) {
                     due.extend(attempt(slice, controller::slice(&hub, slice)).await);
                 }
             }
-            if let Some(operator) = available(world, name, "kubeslice-operator") {
-                due.extend(attempt(operator, self.workers.reconcile(client, operator, world, clients)).await);
+            if let Some(operator) = available(cache, name, "kubeslice-operator") {
+                due.extend(attempt(operator, self.workers.reconcile(client, operator, cache, clients)).await);
             }
         }
         due.into_iter().min()
     }
 }
 
-fn available<'a>(world: &'a World, cluster: &str, name: &str) -> Option<&'a Value> {
-    world.all(cluster, &DEPLOYMENT.into()).find(|it| object::name(it) == name && world::is_available(it))
+fn available<'a>(cache: &'a ObjectCache, cluster: &str, name: &str) -> Option<&'a Value> {
+    cache.all(cluster, &DEPLOYMENT.into()).find(|it| object::name(it) == name && cache::is_available(it))
 }
 
 async fn attempt(subject: &Value, work: impl Future<Output = kube::Result<Requeue>>) -> Option<Instant> {

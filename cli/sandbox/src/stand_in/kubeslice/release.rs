@@ -37,10 +37,10 @@ pub(super) async fn uninstall(client: &Client, namespace: &str, release: &str) -
             groups.insert(api_version, found(kube::discovery::pinned_group(client, &version).await)?);
         }
         let group = groups.get(api_version).and_then(Option::as_ref);
-        let Some((resource, abilities)) = group.and_then(|it| it.recommended_kind(text(&object["kind"]))) else {
+        let Some((resource, capabilities)) = group.and_then(|it| it.recommended_kind(text(&object["kind"]))) else {
             continue;
         };
-        let api: Api<DynamicObject> = match (abilities.scope, object::namespace(object)) {
+        let api: Api<DynamicObject> = match (capabilities.scope, object::namespace(object)) {
             (Scope::Cluster, _) => Api::all_with(client.clone(), &resource),
             (Scope::Namespaced, "") => Api::namespaced_with(client.clone(), namespace, &resource),
             (Scope::Namespaced, own) => Api::namespaced_with(client.clone(), own, &resource),

@@ -16,7 +16,7 @@ use super::object::{add_finalizer, has_finalizer, items, name, namespace, text};
 use super::{Requeue, WORKER_FINALIZER};
 use crate::control_plane::SERVICE_RANGE;
 use crate::stand_in::RETRY;
-use crate::stand_in::world::{World, is_terminating, uid};
+use crate::stand_in::cache::{ObjectCache, is_terminating, uid};
 
 /// Identifies one run of an operator, by the UID and the generation of its Deployment.
 type Run = (String, Option<u64>);
@@ -39,15 +39,15 @@ impl Workers {
         &mut self,
         worker: &Client,
         operator: &Value,
-        world: &World,
+        cache: &ObjectCache,
         hubs: &HashMap<String, Client>,
     ) -> kube::Result<Requeue> {
         let run = (uid(operator), operator["metadata"]["generation"].as_u64());
-        let home = self.project_namespace(&run, worker, operator).await?;
-        let own_name = variable(operator, "CLUSTER_NAME");
+        let project_ns = self.project_namespace(&run, worker, operator).await?;
+        let own_name = env_var(operator, "CLUSTER_NAME");
         let own = hubs.iter().find_map(|(hub, client)| {
-            let mut clusters = world.all(hub, &CLUSTER.into());
-            Some((client, clusters.find(|it| name(it) == own_name && namespace(it) == home)?))
+            let mut clusters = cache.all(hub, &CLUSTER.into());
+            Some((client, clusters.find(|it| name(it) == own_name && namespace(it) == project_ns)?))
         });
         let Some((hub, cluster)) = own else { return Ok(None) };
 
@@ -61,7 +61,7 @@ impl Workers {
             }
             return Ok(None);
         }
-        let clusters = CLUSTER.within(hub, &home);
+        let clusters = CLUSTER.within(hub, &project_ns);
         let mut cluster = clusters.update(cluster, |it| add_finalizer(it, WORKER_FINALIZER)).await?;
         if self.registered.contains(&uid(&cluster)) {
             return Ok(None);
@@ -76,11 +76,11 @@ impl Workers {
             let secret = format!("{own_name}-kubernetes-dashboard");
             let copy =
                 json!({"metadata": {"name": secret}, "data": {"token": data["token"], "ca.crt": data["ca.crt"]}});
-            SECRET.within(hub, &home).create(copy).await?;
+            SECRET.within(hub, &project_ns).create(copy).await?;
             let link = |cluster: &mut Value| {
                 let dashboard = &mut cluster["spec"]["clusterProperty"]["monitoring"]["kubernetesDashboard"];
                 (dashboard["enabled"], dashboard["accessToken"]) = (json!(true), json!(secret));
-                dashboard["endpoint"] = json!(variable(operator, "CLUSTER_ENDPOINT"));
+                dashboard["endpoint"] = json!(env_var(operator, "CLUSTER_ENDPOINT"));
             };
             cluster = clusters.update(&cluster, link).await?;
         }
@@ -101,7 +101,7 @@ impl Workers {
     }
 }
 
-fn variable<'a>(deployment: &'a Value, name: &str) -> &'a str {
+fn env_var<'a>(deployment: &'a Value, name: &str) -> &'a str {
     let mut all = items(&deployment["spec"]["template"]["spec"]["containers"]).flat_map(|it| items(&it["env"]));
     all.find(|it| it["name"] == name).map_or("", |it| text(&it["value"]))
 }

@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::cache::{self, ObjectCache};
 use super::rule::{Condition, Object, Rule};
 use super::template;
-use super::world::{self, World};
 use crate::{Error, credentials};
 
 /// One rule, applied to one subject and to one item of its `each` list.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Case {
+pub(super) struct RuleMatch {
     pub rule: String,
     pub cluster: String,
     subject: String,
@@ -34,7 +34,7 @@ pub(super) enum Verb {
 /// One write to a cluster.
 #[derive(Debug)]
 pub(super) struct Step {
-    pub case: Case,
+    pub rule_match: RuleMatch,
     pub cluster: String,
     pub verb: Verb,
     pub object: Object,
@@ -42,14 +42,14 @@ pub(super) struct Step {
 
 /// The writes that are due now.
 #[derive(Default)]
-pub(super) struct Agenda {
+pub(super) struct PendingSteps {
     pub steps: Vec<Step>,
     /// When the next rule's delay ends.
     pub wake: Option<Instant>,
 }
 
 /// What one rule has done for one subject and item.
-struct Entry {
+struct MatchState {
     /// A random string that the rule can refer to as `${token}`.
     token: String,
     /// The rule's conditions with their references filled in. They are stored because the subject is gone by the time
@@ -57,7 +57,7 @@ struct Entry {
     conditions: Vec<Condition>,
     /// Since when all the conditions have held.
     holding_since: Option<Instant>,
-    made: Vec<Object>,
+    created: Vec<Object>,
     /// The cluster on which the objects were created.
     cluster: String,
     /// The patches that were sent. Each is sent only once, so that a test or a user can overwrite its fields.
@@ -68,71 +68,71 @@ struct Entry {
 
 /// Remembers what each rule has written.
 #[derive(Default)]
-pub(super) struct Ledger {
-    entries: BTreeMap<Case, Entry>,
+pub(super) struct RuleEngine {
+    entries: BTreeMap<RuleMatch, MatchState>,
 }
 
-impl Ledger {
-    pub fn agenda(&mut self, rules: &[Rule], world: &World, now: Instant) -> Result<Agenda, Error> {
-        let mut agenda = Agenda::default();
+impl RuleEngine {
+    pub fn pending_steps(&mut self, rules: &[Rule], cache: &ObjectCache, now: Instant) -> Result<PendingSteps, Error> {
+        let mut pending = PendingSteps::default();
         let mut current = BTreeSet::new();
         for rule in rules {
-            for (case, scope) in cases(rule, world) {
-                self.consider(rule, &case, scope, world, now, &mut agenda)?;
-                current.insert(case);
+            for (rule_match, scope) in rule_matches(rule, cache) {
+                self.add_steps_for(rule, &rule_match, scope, cache, now, &mut pending)?;
+                current.insert(rule_match);
             }
         }
         // If the operator is down when the subject is deleted, the objects that it created are left behind.
-        self.entries.retain(|case, entry| {
-            current.contains(case)
-                || (!entry.keep && !entry.made.is_empty() && world.satisfies(&entry.conditions, &case.cluster))
+        self.entries.retain(|rule_match, entry| {
+            current.contains(rule_match)
+                || (!entry.keep && !entry.created.is_empty() && cache.satisfies(&entry.conditions, &rule_match.cluster))
         });
-        let ended = self.entries.iter().filter(|(case, _)| !current.contains(case));
-        let removals = ended.flat_map(|(case, entry)| {
-            entry.made.iter().map(|object| Step {
-                case: case.clone(),
+        let ended = self.entries.iter().filter(|(rule_match, _)| !current.contains(rule_match));
+        let removals = ended.flat_map(|(rule_match, entry)| {
+            entry.created.iter().map(|object| Step {
+                rule_match: rule_match.clone(),
                 cluster: entry.cluster.clone(),
                 verb: Verb::Delete,
                 object: object.clone(),
             })
         });
         // Deletions go first, because a recreated subject creates objects with the same names.
-        agenda.steps.splice(..0, removals);
-        Ok(agenda)
+        pending.steps.splice(..0, removals);
+        Ok(pending)
     }
 
     /// Records a write that succeeded. A write that is not recorded is returned again next time.
     pub fn done(&mut self, step: Step) {
-        let Some(entry) = self.entries.get_mut(&step.case) else { return };
+        let Some(entry) = self.entries.get_mut(&step.rule_match) else { return };
         match step.verb {
-            Verb::Apply => entry.made.push(step.object),
-            Verb::Delete => entry.made.retain(|object| *object != step.object),
+            Verb::Apply => entry.created.push(step.object),
+            Verb::Delete => entry.created.retain(|object| *object != step.object),
             Verb::Merge | Verb::Status => entry.patched.push(step.object),
         }
     }
 
-    fn consider(
+    fn add_steps_for(
         &mut self,
         rule: &Rule,
-        case: &Case,
+        rule_match: &RuleMatch,
         mut scope: Value,
-        world: &World,
+        cache: &ObjectCache,
         now: Instant,
-        agenda: &mut Agenda,
+        pending: &mut PendingSteps,
     ) -> Result<(), Error> {
         use std::collections::btree_map::Entry::{Occupied, Vacant};
-        let entry = match self.entries.entry(case.clone()) {
+        let entry = match self.entries.entry(rule_match.clone()) {
             Occupied(slot) => slot.into_mut(),
-            Vacant(slot) => slot.insert(Entry {
+            Vacant(slot) => slot.insert(MatchState {
                 token: credentials::token()?,
                 conditions: Vec::new(),
                 holding_since: None,
-                made: Vec::new(),
+                created: Vec::new(),
                 cluster: rule
                     .on_cluster
                     .as_ref()
                     .and_then(|name| template::fill_text(name, &scope))
-                    .unwrap_or_else(|| case.cluster.clone()),
+                    .unwrap_or_else(|| rule_match.cluster.clone()),
                 patched: Vec::new(),
                 keep: rule.keep,
             }),
@@ -141,38 +141,39 @@ impl Ledger {
         let fill = |each: &Condition| Some(Condition { object: template::fill(&each.object, &scope)?, ..*each });
         let Some(conditions) = rule.conditions.iter().map(fill).collect() else { return Ok(()) };
         entry.conditions = conditions;
-        if !world.satisfies(&entry.conditions, &case.cluster) {
+        if !cache.satisfies(&entry.conditions, &rule_match.cluster) {
             entry.holding_since = None;
             return Ok(());
         }
         let due = *entry.holding_since.get_or_insert(now) + Duration::from_millis(rule.delay_ms);
         if now < due {
-            agenda.wake = Some(agenda.wake.map_or(due, |wake| wake.min(due)));
+            pending.wake = Some(pending.wake.map_or(due, |wake| wake.min(due)));
             return Ok(());
         }
 
-        let step = |verb, object| Step { case: case.clone(), cluster: case.cluster.clone(), verb, object };
-        agenda.steps.extend(finalizer_patch(rule, &scope["object"]).map(|patch| step(Verb::Merge, patch)));
-        if !world::is_terminating(&scope["object"]) {
+        let step =
+            |verb, object| Step { rule_match: rule_match.clone(), cluster: rule_match.cluster.clone(), verb, object };
+        pending.steps.extend(finalizer_patch(rule, &scope["object"]).map(|patch| step(Verb::Merge, patch)));
+        if !cache::is_terminating(&scope["object"]) {
             let wanted = rule.create.iter().filter_map(|object| template::fill(object, &scope));
-            let missing = wanted.filter(|object| !entry.made.contains(object));
-            agenda
+            let missing = wanted.filter(|object| !entry.created.contains(object));
+            pending
                 .steps
                 .extend(missing.map(|object| Step { cluster: entry.cluster.clone(), ..step(Verb::Apply, object) }));
             let patches = rule.patch.iter().filter_map(|patch| Some((Verb::Merge, template::fill(patch, &scope)?)));
             let patches = patches.chain(status_patch(rule, &scope).map(|patch| (Verb::Status, patch)));
             let due = patches.filter(|(_, patch)| !entry.patched.contains(patch));
-            agenda.steps.extend(due.map(|(verb, patch)| step(verb, patch)));
+            pending.steps.extend(due.map(|(verb, patch)| step(verb, patch)));
         }
         Ok(())
     }
 }
 
 /// Returns each subject and item that the rule applies to, with its scope.
-fn cases(rule: &Rule, world: &World) -> Vec<(Case, Value)> {
-    let mut cases = Vec::new();
-    for (cluster, subject) in world.matching(&rule.subject) {
-        let mut scope = json!({"object": subject, "cluster": world.clusters.get(cluster)});
+fn rule_matches(rule: &Rule, cache: &ObjectCache) -> Vec<(RuleMatch, Value)> {
+    let mut rule_matches = Vec::new();
+    for (cluster, subject) in cache.matching(&rule.subject) {
+        let mut scope = json!({"object": subject, "cluster": cache.clusters.get(cluster)});
         let text = rule.parse.as_ref().and_then(|pointer| subject.pointer(pointer)?.as_str());
         scope["parsed"] = text.and_then(|text| serde_saphyr::from_str(text).ok()).unwrap_or_default();
         let items = match &rule.each {
@@ -181,12 +182,12 @@ fn cases(rule: &Rule, world: &World) -> Vec<(Case, Value)> {
         };
         for item in items {
             let (rule, cluster) = (rule.name.clone(), cluster.to_owned());
-            let case = Case { rule, cluster, subject: world::uid(subject), item: item.to_string() };
+            let rule_match = RuleMatch { rule, cluster, subject: cache::uid(subject), item: item.to_string() };
             scope["item"] = item;
-            cases.push((case, scope.clone()));
+            rule_matches.push((rule_match, scope.clone()));
         }
     }
-    cases
+    rule_matches
 }
 
 fn status_patch(rule: &Rule, scope: &Value) -> Option<Object> {
@@ -200,7 +201,7 @@ fn finalizer_patch(rule: &Rule, subject: &Value) -> Option<Object> {
     let ours = json!(rule.finalizer.as_ref()?);
     let metadata = &subject["metadata"];
     let mut finalizers = metadata["finalizers"].as_array().cloned().unwrap_or_default();
-    match (world::is_terminating(subject), finalizers.contains(&ours)) {
+    match (cache::is_terminating(subject), finalizers.contains(&ours)) {
         (false, false) => finalizers.push(ours),
         (true, true) => finalizers.retain(|finalizer| *finalizer != ours),
         _ => return None,

@@ -15,14 +15,14 @@ pub(super) enum Change {
 }
 
 #[derive(Default)]
-pub(super) struct World {
+pub(super) struct ObjectCache {
     /// The values that rules read as `${cluster...}`, by cluster name.
     pub clusters: BTreeMap<String, Value>,
     /// The objects, indexed by kind, then by cluster, then by UID.
     objects: BTreeMap<Kind, BTreeMap<String, BTreeMap<String, Value>>>,
 }
 
-impl World {
+impl ObjectCache {
     pub fn record(&mut self, cluster: String, kind: Kind, change: Change) {
         let objects = self.objects.entry(kind).or_default().entry(cluster).or_default();
         match change {
@@ -45,11 +45,12 @@ impl World {
             .filter(|(_, object)| pattern::matches(&wanted.fields, object))
     }
 
-    /// Whether all the `conditions` hold for a rule that is reacting to an object on the cluster `home`.
-    pub fn satisfies(&self, conditions: &[Condition], home: &str) -> bool {
+    /// Whether all the `conditions` hold for a rule that is reacting to an object on the cluster `subject_cluster`.
+    pub fn satisfies(&self, conditions: &[Condition], subject_cluster: &str) -> bool {
         conditions.iter().all(|condition| {
             self.matching(&condition.object).any(|(cluster, object)| {
-                (condition.on_any_cluster || cluster == home) && (!condition.available || is_available(object))
+                (condition.on_any_cluster || cluster == subject_cluster)
+                    && (!condition.available || is_available(object))
             })
         })
     }
