@@ -45,7 +45,7 @@ pub fn provider(layout: &Layout, sandbox: Option<&Sandbox<'_>>, ui: &Ui) -> (Kub
         cache: layout.cache.clone(),
         kubeconfig: layout.kubeconfig.clone(),
         sandbox_kubeconfig: sandbox.map(Sandbox::kubeconfig),
-        audience: Arc::new(ui.clone()),
+        notifier: Arc::new(ui.clone()),
     };
     (Kubernetes::new(settings), tools)
 }

@@ -17,6 +17,6 @@ mod resource;
 mod sync;
 
 pub use lock::Unpacked;
-pub use os::{Audience, Settings, tools};
+pub use os::{Notifier, Settings, tools};
 pub use provider::Kubernetes;
 pub use resource::{Checkout, Checkouts, Moved, Refreshed};

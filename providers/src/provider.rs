@@ -17,7 +17,7 @@ use egs_state::{Backend, Resource, State};
 use crate::avesha::{self, Account, Egs, lint};
 use crate::backend;
 use crate::backend::stack_record::{self, KeyStore};
-use crate::cluster::{Access, Api, first_answer, uid_of};
+use crate::cluster::{Access, Api, first_contact, uid_of};
 use crate::inspect::{self, Status, images, preflight, troubleshoot};
 use crate::lock::Unpacked;
 use crate::os::Settings;
@@ -218,7 +218,7 @@ impl Provider for Kubernetes {
         let salt = async { Ok(uid_of(&api, "default").await.ok()) };
         let first_calls =
             async { tokio::try_join!(biased; uid_of(&api, "kube-system"), stack_record::find(&api, stack), salt) };
-        let (id, claim, salt) = first_answer(&api, first_calls).await?;
+        let (id, claim, salt) = first_contact(&api, first_calls).await?;
 
         let claim = claim.map(|(_, claim)| claim);
         self.0.clusters_reached.fetch_add(1, Ordering::Relaxed);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use egs_providers::tools::Download;
+use egs_providers::tools::DownloadProgress;
 use indicatif::{DecimalBytes, ProgressBar};
 
 use crate::ui::Ui;
@@ -23,7 +23,7 @@ impl Downloads {
     }
 }
 
-impl Download for Downloads {
+impl DownloadProgress for Downloads {
     fn started(&self, package: &str, bytes: Option<u64>) {
         let size = bytes.map(|bytes| format!(" ({})", DecimalBytes(bytes))).unwrap_or_default();
         self.ui.note(&format!("Fetching {package}{size} into the cache."));

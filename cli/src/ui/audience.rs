@@ -1,12 +1,12 @@
 //! Lets the Kubernetes provider, which never prints, show notes and warnings and hand the terminal to a login plugin.
 
 use egs_engine::Diagnostic;
-use egs_providers::Audience;
+use egs_providers::Notifier;
 use indicatif::{MultiProgress, ProgressDrawTarget};
 
 use super::Ui;
 
-impl Audience for Ui {
+impl Notifier for Ui {
     fn note(&self, text: &str) {
         Ui::note(self, text);
     }
@@ -15,7 +15,7 @@ impl Audience for Ui {
         self.report(&[warning]);
     }
 
-    fn lend_terminal(&self) -> Box<dyn Send> {
+    fn suspend_output(&self) -> Box<dyn Send> {
         // If the progress bars cannot be cleared, they stay visible, which does no harm.
         let _ = self.bars.clear();
         self.bars.set_draw_target(ProgressDrawTarget::hidden());

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use crate::cluster::Api;
 use crate::inspect::preflight::{Check, Requirements};
 use crate::inspect::{name, query};
-use crate::os::words::some_of;
+use crate::os::words::join_limited;
 
 const GATEWAY: &str = "kubeslice.io/node-type";
 /// Node labels that reveal a GPU before any driver is installed.
@@ -83,10 +83,10 @@ pub(super) async fn software(api: &Api, demand: &Requirements<'_>) -> Result<Vec
             // Two PostgreSQL servers do not conflict, unlike two operators.
             (true, _) if !others.is_empty() && check != "postgresql" => Check::warn(
                 check,
-                format!("the plan installs {product}, which is there already in {}", some_of(others, 4)),
+                format!("the plan installs {product}, which is there already in {}", join_limited(others, 4)),
                 "use that one and take this one out of the config, or keep the two from watching the same objects",
             ),
-            (_, false) => Check::pass(check, format!("found in {}", some_of(Vec::from_iter(found), 4))),
+            (_, false) => Check::pass(check, format!("found in {}", join_limited(Vec::from_iter(found), 4))),
             (true, true) => Check::pass(check, "not there, and the plan installs it"),
             (false, true) if has_worker(demand) && check != "postgresql" => Check::warn(
                 check,

@@ -13,7 +13,7 @@ fn object(kind: &str, spec: Json, status: Json) -> Json {
 /// Returns the readiness that apply sees for a Cluster with this status, and the problem that `egs status` reports.
 fn judge_cluster(status: Json) -> (Readiness, Option<String>) {
     let (rules, live) = (Rules::standard(&READINESS), object("Cluster", Json::Null, status));
-    (rules.readiness(&live, &Related::default()), rules.complaint(&live, &Related::default(), Timestamp::now()))
+    (rules.readiness(&live, &Related::default()), rules.problem(&live, &Related::default(), Timestamp::now()))
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn a_ready_cluster_is_healthy_only_once_its_worker_reports_so() {
 fn a_project_is_ready_once_its_namespace_and_its_secrets_exist() {
     let rules = Rules::standard(&READINESS);
     let project = object("Project", json!({"serviceAccount": {"readWrite": ["Ana"]}}), Json::Null);
-    let made = rules.made_for(&project);
+    let made = rules.required_children(&project);
     let names = Vec::from_iter(made.iter().map(ToString::to_string));
     assert_eq!(names, ["Namespace kubeslice-x", "Secret kubeslice-x/kubeslice-rbac-rw-ana"]);
     assert_eq!(rules.readiness(&project, &Related::default()), Readiness::Ready);

@@ -39,18 +39,18 @@ impl Secrets {
 
     /// Returns the prefix of this stack's object names. A stack's name has no dot, so no other stack's names start with
     /// the prefix and a dot.
-    fn stem(&self) -> String {
+    fn name_prefix(&self) -> String {
         format!("egs-state.{}", self.stack)
     }
 
     fn secret(&self, name: &str) -> Object {
-        object::core("Secret", Some(&self.namespace), &format!("{}.{name}", self.stem()))
+        object::core("Secret", Some(&self.namespace), &format!("{}.{name}", self.name_prefix()))
     }
 
     fn lease(&self) -> Object {
         Object {
             api_version: "coordination.k8s.io/v1".into(),
-            ..object::core("Lease", Some(&self.namespace), &self.stem())
+            ..object::core("Lease", Some(&self.namespace), &self.name_prefix())
         }
     }
 
@@ -60,28 +60,33 @@ impl Secrets {
     }
 
     async fn call<T>(&self, call: impl Future<Output = Result<T, ApiError>>) -> Result<T, Error> {
-        let silence = |_| Err(ApiError::unreachable(format!("no answer in {CALL_TIMEOUT:?}")));
+        let timed_out = |_| Err(ApiError::unreachable(format!("no answer in {CALL_TIMEOUT:?}")));
         let explain = |error: ApiError| match error.kind() {
             ErrorKind::KindNotServed => Diagnostic::from(error).help("check that the context leads to an API server"),
             _ => error.into(),
         };
         tokio::time::timeout(CALL_TIMEOUT, call)
             .await
-            .unwrap_or_else(silence)
+            .unwrap_or_else(timed_out)
             .map_err(|it| unavailable(self, explain(it)))
     }
 
     /// Creates the object, or replaces it if it is still at the given version. Returns `None` if another writer came
     /// first.
-    async fn write(&self, object: &Object, mut body: Json, over: Option<&Version>) -> Result<Option<Version>, Error> {
+    async fn write(
+        &self,
+        object: &Object,
+        mut body: Json,
+        expected: Option<&Version>,
+    ) -> Result<Option<Version>, Error> {
         let api = self.api().await?;
         (body["apiVersion"], body["kind"]) = (json!(object.api_version), json!(object.kind));
         (body["metadata"]["name"], body["metadata"]["labels"]) = (json!(object.name), json!({LABEL: self.stack}));
-        if let Some((uid, version)) = over.and_then(|Version(over)| over.split_once(' ')) {
+        if let Some((uid, version)) = expected.and_then(|Version(expected)| expected.split_once(' ')) {
             // Without the UID, the server would recreate a Lease that has been deleted.
             (body["metadata"]["uid"], body["metadata"]["resourceVersion"]) = (json!(uid), json!(version));
         }
-        let verb = if over.is_some() { Verb::Replace } else { Verb::Create };
+        let verb = if expected.is_some() { Verb::Replace } else { Verb::Create };
         let write = Write { verb, manager: "egs-state", body, is_strict: true };
         self.call(async {
             match api.write(object, &write).await {
@@ -93,7 +98,7 @@ impl Secrets {
                 {
                     Ok(None)
                 }
-                Err(error) if error.kind().is_absence() && over.is_some() => Ok(None),
+                Err(error) if error.kind().is_absence() && expected.is_some() => Ok(None),
                 written => written.map(|live| Some(version(&live))),
             }
         })
@@ -139,8 +144,9 @@ impl Store for Secrets {
         Ok(live.map(|live| (bytes(&live), version(&live))))
     }
 
-    async fn put(&self, name: &str, bytes: &[u8], over: Option<&Version>) -> Result<Option<Version>, Error> {
-        self.write(&self.secret(name), json!({"type": LABEL, "data": {"value": STANDARD.encode(bytes)}}), over).await
+    async fn put(&self, name: &str, bytes: &[u8], expected: Option<&Version>) -> Result<Option<Version>, Error> {
+        self.write(&self.secret(name), json!({"type": LABEL, "data": {"value": STANDARD.encode(bytes)}}), expected)
+            .await
     }
 
     async fn delete(&self, name: &str) -> Result<(), Error> {
@@ -170,12 +176,13 @@ impl Store for Secrets {
         Ok(self.call(self.api().await?.get(&self.lease())).await?.map(read))
     }
 
-    async fn put_lease(&self, lease: &Lease, over: Option<&Version>) -> Result<Option<Version>, Error> {
+    async fn put_lease(&self, lease: &Lease, expected: Option<&Version>) -> Result<Option<Version>, Error> {
         // The server requires exactly six decimal places in these times.
         let spec = json!({
             "holderIdentity": lease.holder, "leaseDurationSeconds": lease.seconds,
             "acquireTime": format!("{:.6}", lease.acquired), "renewTime": format!("{:.6}", lease.renewed),
         });
-        self.write(&self.lease(), json!({"metadata": {"annotations": {TOKEN: lease.token}}, "spec": spec}), over).await
+        self.write(&self.lease(), json!({"metadata": {"annotations": {TOKEN: lease.token}}, "spec": spec}), expected)
+            .await
     }
 }

@@ -43,10 +43,10 @@ impl S3 {
     }
 
     fn version(&self, tag: Option<String>) -> Result<Version, Error> {
-        tag.map(Version).ok_or_else(|| self.unfit("it gives no ETag"))
+        tag.map(Version).ok_or_else(|| self.unsupported("it gives no ETag"))
     }
 
-    fn unfit(&self, why: &str) -> Error {
+    fn unsupported(&self, why: &str) -> Error {
         let help = "use a server that honours If-Match and If-None-Match on PUT, or the kubernetes backend";
         unavailable(self, Diagnostic::error(format!("the server cannot hold a lock: {why}")).help(help))
     }
@@ -144,7 +144,7 @@ impl Store for S3 {
         let is_overwritten =
             self.put(PROBE, b"1", None).await?.is_some() && self.put(PROBE, b"2", None).await?.is_some();
         if is_overwritten || self.put(PROBE, b"3", Some(&Version("\"0\"".into()))).await?.is_some() {
-            return Err(self.unfit("it ignores the conditions of a write"));
+            return Err(self.unsupported("it ignores the conditions of a write"));
         }
         Ok(())
     }
@@ -160,10 +160,10 @@ impl Store for S3 {
         Ok(Some((found.bytes().await.map_err(|error| self.failed(error))?.to_vec(), version)))
     }
 
-    async fn put(&self, name: &str, bytes: &[u8], over: Option<&Version>) -> Result<Option<Version>, Error> {
+    async fn put(&self, name: &str, bytes: &[u8], expected: Option<&Version>) -> Result<Option<Version>, Error> {
         let update =
             |Version(tag): &Version| PutMode::Update(UpdateVersion { e_tag: Some(tag.clone()), version: None });
-        let mode = over.map_or(PutMode::Create, update);
+        let mode = expected.map_or(PutMode::Create, update);
         match self.client()?.put_opts(&self.path(name), bytes.to_vec().into(), mode.into()).await {
             Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => Ok(None),
             written => self.version(written.map_err(|error| self.failed(error))?.e_tag).map(Some),
@@ -187,7 +187,7 @@ impl Store for S3 {
         Ok(self.get(LOCK).await?.map(|(bytes, version)| (serde_json::from_slice(&bytes).unwrap_or_default(), version)))
     }
 
-    async fn put_lease(&self, lease: &Lease, over: Option<&Version>) -> Result<Option<Version>, Error> {
-        self.put(LOCK, serde_json::json!(lease).to_string().as_bytes(), over).await
+    async fn put_lease(&self, lease: &Lease, expected: Option<&Version>) -> Result<Option<Version>, Error> {
+        self.put(LOCK, serde_json::json!(lease).to_string().as_bytes(), expected).await
     }
 }

@@ -23,71 +23,71 @@ pub(crate) const STACK_MARK: &str = "egs/stack";
 
 /// Returns the two Secrets that may hold the record. The one in `default` is for clusters that forbid writes to
 /// `kube-system`, as GKE Autopilot does.
-fn homes(stack: &str) -> [Object; 2] {
+fn locations(stack: &str) -> [Object; 2] {
     ["kube-system", "default"].map(|namespace| object::core("Secret", Some(namespace), &format!("egs-stack-{stack}")))
 }
 
 pub(crate) async fn find(api: &Api, stack: &str) -> Result<Option<(Object, StackRecord)>, Diagnostic> {
-    let [first, second] = homes(stack);
-    if let Some(claim) = read(api, &first).await? {
-        return Ok(Some((first, claim)));
+    let [first, second] = locations(stack);
+    if let Some(record) = read(api, &first).await? {
+        return Ok(Some((first, record)));
     }
     match api.get(&second).await {
         // Credentials that cannot read this namespace cannot have written the record there.
         Err(error) if error.kind() == ErrorKind::Forbidden => Ok(None),
         Ok(None) => Ok(None),
-        Ok(Some(live)) => decode(&live["data"], &second).map(|claim| Some((second, claim))),
+        Ok(Some(live)) => decode(&live["data"], &second).map(|record| Some((second, record))),
         Err(error) => Err(error.on("read", &second)),
     }
 }
 
-fn encode(claim: &StackRecord) -> Json {
-    json!({"lineage": STANDARD.encode(&claim.lineage), "key": STANDARD.encode(claim.key.as_bytes())})
+fn encode(record: &StackRecord) -> Json {
+    json!({"lineage": STANDARD.encode(&record.lineage), "key": STANDARD.encode(record.key.as_bytes())})
 }
 
 fn decode(data: &Json, place: impl std::fmt::Display) -> Result<StackRecord, Diagnostic> {
     let bytes = |name: &str| STANDARD.decode(data[name].as_str()?).ok();
-    let claim = || {
+    let record = || {
         Some(StackRecord { lineage: String::from_utf8(bytes("lineage")?).ok()?, key: Key::from_bytes(&bytes("key")?)? })
     };
-    claim().ok_or_else(|| {
+    record().ok_or_else(|| {
         Diagnostic::error(format!("the stack record in {place} is damaged"))
             .help("delete it; the next apply writes a new one, and updates whatever holds a secret")
     })
 }
 
-async fn read(api: &Api, record: &Object) -> Result<Option<StackRecord>, Diagnostic> {
-    let live = api.get(record).await.map_err(|error| error.on("read", record))?;
-    live.map(|live| decode(&live["data"], record)).transpose()
+async fn read(api: &Api, secret: &Object) -> Result<Option<StackRecord>, Diagnostic> {
+    let live = api.get(secret).await.map_err(|error| error.on("read", secret))?;
+    live.map(|live| decode(&live["data"], secret)).transpose()
 }
 
-fn body(record: &Object, stack: &str, claim: &StackRecord) -> Json {
-    let metadata = json!({"name": record.name, "labels": {STACK_MARK: stack}});
-    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": encode(claim)})
+fn body(secret: &Object, stack: &str, record: &StackRecord) -> Json {
+    let metadata = json!({"name": secret.name, "labels": {STACK_MARK: stack}});
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": encode(record)})
 }
 
-pub(crate) async fn write(api: &Api, stack: &str, claim: &StackRecord) -> Result<(), Diagnostic> {
-    let [mut record, second] = homes(stack);
-    let body = body(&record, stack, claim);
-    let mut created = api.create(&record, &body).await;
+pub(crate) async fn write(api: &Api, stack: &str, record: &StackRecord) -> Result<(), Diagnostic> {
+    let [mut secret, second] = locations(stack);
+    let body = body(&secret, stack, record);
+    let mut created = api.create(&secret, &body).await;
     if created.as_ref().is_err_and(|error| error.kind() == ErrorKind::ManagedNamespace) {
-        record = second;
-        created = api.create(&record, &body).await;
+        secret = second;
+        created = api.create(&secret, &body).await;
     }
-    if created.map_err(|error| error.on("create", &record))? {
+    if created.map_err(|error| error.on("create", &secret))? {
         return Ok(());
     }
     // A run that adopts a stack keeps the key that it found, so a different key means that another run wrote the record
     // first.
-    if read(api, &record).await?.is_some_and(|found| found.key.as_bytes() != claim.key.as_bytes()) {
+    if read(api, &secret).await?.is_some_and(|found| found.key.as_bytes() != record.key.as_bytes()) {
         return Err(Diagnostic::error("another run claimed this stack since the plan").help("plan again"));
     }
-    api.apply(&record, &body).await.map(drop).map_err(|error| error.on("write", &record))
+    api.apply(&secret, &body).await.map(drop).map_err(|error| error.on("write", &secret))
 }
 
 pub(crate) async fn remove(api: &Api, stack: &str) -> Result<(), Diagnostic> {
-    let Some((record, _)) = find(api, stack).await? else { return Ok(()) };
-    api.delete(&record).await.map_err(|error| error.on("delete", &record))
+    let Some((secret, _)) = find(api, stack).await? else { return Ok(()) };
+    api.delete(&secret).await.map_err(|error| error.on("delete", &secret))
 }
 
 /// The location of the stack record for resources that have no cluster. The record is kept apart from the state, which
@@ -105,40 +105,42 @@ impl KeyStore {
             StatePlace::Kubernetes { namespace } => namespace,
             _ => "kube-system",
         };
-        let record = &object::core("Secret", Some(namespace), &format!("egs-key-{stack}"));
+        let secret = &object::core("Secret", Some(namespace), &format!("egs-key-{stack}"));
         let ask = async |cluster: &Cluster| {
             let api = Api::connect(Access::resolve(cluster, settings)?, stack).await?;
-            let has_it = read(&api, record).await?.is_some();
-            Ok::<_, Diagnostic>((KeyStore::Cluster(Box::new(api), record.clone()), has_it))
+            let has_it = read(&api, secret).await?.is_some();
+            Ok::<_, Diagnostic>((KeyStore::Cluster(Box::new(api), secret.clone()), has_it))
         };
         // Use whichever cluster has the record, so that their order does not matter. If none has it, an unreachable
         // cluster is an error, because the record may be there.
-        let (mut first, mut doubt) = (None, None);
+        let (mut first, mut first_error) = (None, None);
         for cluster in &storage.clusters {
             match ask(cluster).await {
-                Ok((keeper, true)) => return Ok(keeper),
-                Ok((keeper, false)) => first = first.or(Some(keeper)),
-                Err(error) => doubt = doubt.or(Some(error.within(format!("its key may be on {}", cluster.name)))),
+                Ok((store, true)) => return Ok(store),
+                Ok((store, false)) => first = first.or(Some(store)),
+                Err(error) => {
+                    first_error = first_error.or(Some(error.within(format!("its key may be on {}", cluster.name))))
+                }
             }
         }
-        doubt.map_or_else(|| Ok(first.unwrap_or_else(|| KeyStore::Cache(LocalRecord::of(settings, stack)))), Err)
+        first_error.map_or_else(|| Ok(first.unwrap_or_else(|| KeyStore::Cache(LocalRecord::of(settings, stack)))), Err)
     }
 
     pub async fn read(&self) -> Result<Option<StackRecord>, Diagnostic> {
         match self {
             KeyStore::Cache(file) => file.read(),
-            KeyStore::Cluster(api, record) => read(api, record).await,
+            KeyStore::Cluster(api, secret) => read(api, secret).await,
         }
     }
 
-    pub async fn write(&self, stack: &str, claim: &StackRecord) -> Result<(), Diagnostic> {
+    pub async fn write(&self, stack: &str, record: &StackRecord) -> Result<(), Diagnostic> {
         match self {
-            KeyStore::Cache(file) => file.write(claim),
-            KeyStore::Cluster(api, record) => api
-                .apply(record, &body(record, stack, claim))
+            KeyStore::Cache(file) => file.write(record),
+            KeyStore::Cluster(api, secret) => api
+                .apply(secret, &body(secret, stack, record))
                 .await
                 .map(drop)
-                .map_err(|error| error.on("write", record)),
+                .map_err(|error| error.on("write", secret)),
         }
     }
 }
@@ -161,12 +163,12 @@ impl LocalRecord {
         }
     }
 
-    fn write(&self, claim: &StackRecord) -> Result<(), Diagnostic> {
+    fn write(&self, record: &StackRecord) -> Result<(), Diagnostic> {
         let folder = self.0.parent().unwrap_or(Path::new("."));
         let write = || {
             std::fs::create_dir_all(folder)?;
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(encode(claim).to_string().as_bytes())?;
+            file.write_all(encode(record).to_string().as_bytes())?;
             // The key is written only once, so a file that a crash has left empty would never be repaired.
             file.as_file().sync_all()?;
             file.persist(&self.0).map(drop).map_err(std::io::Error::from)

@@ -30,20 +30,20 @@ impl Access {
         let files = file.clone().map_or_else(|| default_files(settings), |file| Ok(vec![file]))?;
         let all = merged(&files)?;
         let names: Vec<&str> = all.contexts.iter().map(|context| context.name.as_str()).collect();
-        let place = files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(", ");
+        let file_names = files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(", ");
         let context = match (context, &names[..]) {
             (Context::Named(name), _) => name.clone(),
             (Context::Current, _) => all.current_context.clone().ok_or_else(|| {
-                Diagnostic::error(format!("{place} has no current context")).help("name one in the config")
+                Diagnostic::error(format!("{file_names} has no current context")).help("name one in the config")
             })?,
             (Context::Unstated, [only]) if file.is_some() => (*only).to_owned(),
             (Context::Unstated, _) => cluster.name.clone(),
         };
         if !names.contains(&context.as_str()) {
             let help = format!("name the context in the config or with --context; {}", suggestion(&context, names));
-            return Err(Diagnostic::error(format!("there is no context `{context}` in {place}")).help(help));
+            return Err(Diagnostic::error(format!("there is no context `{context}` in {file_names}")).help(help));
         }
-        Ok(Access { files, kubeconfig: narrowed(all, &context), context })
+        Ok(Access { files, kubeconfig: minified(all, &context), context })
     }
 
     pub fn contexts(settings: &Settings) -> Result<Vec<String>, Diagnostic> {
@@ -52,7 +52,7 @@ impl Access {
 
     /// Reads the kubeconfig again, to pick up new credentials. Returns `None` if that fails or the server has changed.
     pub(super) fn read_again(&self) -> Option<Access> {
-        let kubeconfig = narrowed(merged(&self.files).ok()?, &self.context);
+        let kubeconfig = minified(merged(&self.files).ok()?, &self.context);
         let again = Access { files: self.files.clone(), context: self.context.clone(), kubeconfig };
         (again.server() == self.server()).then_some(again)
     }
@@ -63,13 +63,13 @@ impl Access {
 
     /// Returns the URL at which a sandbox (`--sandbox`) serves mocks of external HTTP APIs, or `None` for a real
     /// cluster.
-    pub fn stand_ins(&self) -> Option<String> {
+    pub fn mock_api_url(&self) -> Option<String> {
         let named = self.kubeconfig.extensions.iter().flatten().find(|named| named.name == "egs-stand-ins")?;
         named.extension["url"].as_str().map(str::to_owned)
     }
 
     /// Returns the text of a kubeconfig for this cluster only. The text holds credentials.
-    pub fn standalone(&self) -> Result<String, Diagnostic> {
+    pub fn standalone_kubeconfig(&self) -> Result<String, Diagnostic> {
         serde_json::to_string(&self.kubeconfig).map_err(|_| Diagnostic::error("cannot write out the kubeconfig"))
     }
 
@@ -148,7 +148,7 @@ fn unusable(file: &Path, error: &KubeconfigError) -> Diagnostic {
 }
 
 /// Reduces a kubeconfig to one context, as `kubectl config view --minify` does.
-fn narrowed(mut all: Kubeconfig, name: &str) -> Kubeconfig {
+fn minified(mut all: Kubeconfig, name: &str) -> Kubeconfig {
     all.contexts.retain(|context| context.name == name);
     let context = all.contexts.first().and_then(|named| named.context.clone()).unwrap_or_default();
     all.clusters.retain(|cluster| cluster.name == context.cluster);

@@ -20,14 +20,14 @@ use crate::object::each;
 pub(super) const AGGREGATED: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 /// If aggregated discovery takes longer than this, querying each group is quicker.
-const OVERVIEW_TIMEOUT: Duration = Duration::from_secs(3);
+const AGGREGATED_TIMEOUT: Duration = Duration::from_secs(3);
 /// The kinds that egs requests first. Every cluster serves them, so they need no discovery. Each row has the kind, its
 /// plural, and whether it is namespaced.
-const CERTAIN: [(&str, &str, bool); 2] = [("Namespace", "namespaces", false), ("Secret", "secrets", true)];
+const ALWAYS_SERVED: [(&str, &str, bool); 2] = [("Namespace", "namespaces", false), ("Secret", "secrets", true)];
 
 /// What discovery says about a kind: the resource name in its URL, and its scope.
 #[derive(Clone)]
-pub(crate) struct Served {
+pub(crate) struct ServedKind {
     pub plural: String,
     pub namespaced: bool,
 }
@@ -35,8 +35,8 @@ pub(crate) struct Served {
 /// The cached kinds of one group version, and when that group version was last queried separately.
 #[derive(Default)]
 struct Group {
-    kinds: HashMap<String, Served>,
-    asked: Option<Instant>,
+    kinds: HashMap<String, ServedKind>,
+    queried_at: Option<Instant>,
 }
 
 /// The discovery cache, keyed by `apiVersion`.
@@ -44,7 +44,7 @@ struct Group {
 pub(super) struct Groups {
     by_version: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Group>>>>,
     /// The write lock is held while aggregated discovery runs, so that lookups wait for it.
-    surveying: Arc<tokio::sync::RwLock<()>>,
+    discovering: Arc<tokio::sync::RwLock<()>>,
 }
 
 impl Groups {
@@ -63,12 +63,12 @@ impl Groups {
 pub(crate) struct Kind {
     pub api_version: String,
     pub kind: String,
-    pub served: Served,
+    pub served: ServedKind,
 }
 
 impl Kind {
     /// Returns `plural.group`, which is the name of the kind's CRD if it has one.
-    pub fn definition(&self) -> String {
+    pub fn crd_name(&self) -> String {
         format!("{}.{}", self.served.plural, crate::object::group(&self.api_version))
     }
 
@@ -91,33 +91,40 @@ pub(crate) struct Capabilities {
 impl Api {
     /// Starts aggregated discovery in the background.
     pub fn start_discovery(self: &Arc<Api>) {
-        let (api, Ok(surveying)) = (self.clone(), self.groups.surveying.clone().try_write_owned()) else { return };
+        let (api, Ok(discovering)) = (self.clone(), self.groups.discovering.clone().try_write_owned()) else { return };
         tokio::spawn(async move {
-            let overview = async { tokio::try_join!(api.resources("v1"), api.overview()) };
-            let Ok(Ok((core, groups))) = tokio::time::timeout(OVERVIEW_TIMEOUT, overview).await else { return };
-            for (api_version, resources) in listed(&groups).chain([("v1".to_owned(), core)]) {
+            let aggregated = async { tokio::try_join!(api.resources("v1"), api.aggregated()) };
+            let Ok(Ok((core, groups))) = tokio::time::timeout(AGGREGATED_TIMEOUT, aggregated).await else { return };
+            for (api_version, resources) in from_aggregated(&groups).chain([("v1".to_owned(), core)]) {
                 api.groups.of(&api_version).lock().await.kinds = resources.iter().filter_map(served).collect();
             }
-            drop(surveying);
+            drop(discovering);
         });
     }
 
-    async fn overview(&self) -> Result<Json, ApiError> {
+    async fn aggregated(&self) -> Result<Json, ApiError> {
         parse(&self.call(Method::GET, "/apis", AGGREGATED, None).await?)
     }
 
     /// Looks up a kind. A cache miss is always checked with the server, because a CRD may have been installed since.
-    pub fn kind<'a>(&'a self, api_version: &'a str, kind: &'a str) -> BoxFuture<'a, Result<Option<Served>, ApiError>> {
+    pub fn kind<'a>(
+        &'a self,
+        api_version: &'a str,
+        kind: &'a str,
+    ) -> BoxFuture<'a, Result<Option<ServedKind>, ApiError>> {
         Box::pin(async move {
-            if let Some((_, plural, namespaced)) = CERTAIN.iter().find(|(it, ..)| api_version == "v1" && *it == kind) {
-                return Ok(Some(Served { plural: (*plural).to_owned(), namespaced: *namespaced }));
+            if let Some((_, plural, namespaced)) =
+                ALWAYS_SERVED.iter().find(|(it, ..)| api_version == "v1" && *it == kind)
+            {
+                return Ok(Some(ServedKind { plural: (*plural).to_owned(), namespaced: *namespaced }));
             }
-            drop(self.groups.surveying.read().await);
+            drop(self.groups.discovering.read().await);
             let (wanted_at, group) = (Instant::now(), self.groups.of(api_version));
             let mut group = group.lock().await;
-            if !group.kinds.contains_key(kind) && group.asked.is_none_or(|asked| asked < wanted_at) {
-                let asked = Some(Instant::now());
-                *group = Group { kinds: self.resources(api_version).await?.iter().filter_map(served).collect(), asked };
+            if !group.kinds.contains_key(kind) && group.queried_at.is_none_or(|queried_at| queried_at < wanted_at) {
+                let queried_at = Some(Instant::now());
+                *group =
+                    Group { kinds: self.resources(api_version).await?.iter().filter_map(served).collect(), queried_at };
             }
             Ok(group.kinds.get(kind).cloned())
         })
@@ -162,12 +169,12 @@ impl Api {
 
     /// Queries each group version separately, for servers before Kubernetes 1.30, whose `/apis` response lists no
     /// kinds. A group whose aggregated API server is down gets no kinds.
-    async fn ask_each_group(&self, overview: &Json) -> Result<Vec<(String, Vec<Json>)>, ApiError> {
+    async fn query_each_group(&self, aggregated: &Json) -> Result<Vec<(String, Vec<Json>)>, ApiError> {
         let ask = async |name: &str| match self.resources(name).await {
             Err(error) if error.kind() == ErrorKind::Unavailable => Ok((name.to_owned(), Vec::new())),
             resources => Ok((name.to_owned(), resources?)),
         };
-        let versions = each(&overview["groups"]).flat_map(|group| each(&group["versions"]));
+        let versions = each(&aggregated["groups"]).flat_map(|group| each(&group["versions"]));
         let calls: Vec<_> = versions.filter_map(|it| it["groupVersion"].as_str()).map(ask).collect();
         stream::iter(calls).buffered(CALLS_AT_ONCE).try_collect().await
     }
@@ -175,17 +182,17 @@ impl Api {
     /// Returns every kind that can be listed and deleted. A group whose aggregated API server is down is left out,
     /// because such servers, like the one for metrics, store nothing in the cluster.
     pub async fn all_kinds(&self) -> Result<Vec<Kind>, ApiError> {
-        let groups = self.overview().await?;
+        let groups = self.aggregated().await?;
         let mut versions = vec![("v1".to_owned(), self.resources("v1").await?)];
-        versions.extend(self.ask_each_group(&groups).await?);
-        versions.extend(listed(&groups));
+        versions.extend(self.query_each_group(&groups).await?);
+        versions.extend(from_aggregated(&groups));
         let (mut kinds, mut seen) = (Vec::new(), HashSet::new());
         let is_stored =
             |resource: &&Json| ["list", "delete"].iter().all(|verb| each(&resource["verbs"]).any(|it| it == verb));
         for (api_version, resources) in versions {
             let found = resources.iter().filter(is_stored).filter_map(served);
             let found = found.map(|(kind, served)| Kind { api_version: api_version.clone(), kind, served });
-            kinds.extend(found.filter(|kind| seen.insert(kind.definition())));
+            kinds.extend(found.filter(|kind| seen.insert(kind.crd_name())));
         }
         Ok(kinds)
     }
@@ -197,7 +204,7 @@ impl Api {
         let text = |json: &Json| json.as_str().unwrap_or_default().to_owned();
         let mut api_versions = vec!["v1".to_owned()];
         api_versions.extend(each(&core["resources"]).filter_map(served).map(|(kind, _)| format!("v1/{kind}")));
-        for (name, resources) in self.ask_each_group(&groups).await? {
+        for (name, resources) in self.query_each_group(&groups).await? {
             api_versions.extend(resources.iter().filter_map(served).map(|(kind, _)| format!("{name}/{kind}")));
             api_versions.push(name);
         }
@@ -216,12 +223,12 @@ impl Api {
 }
 
 /// Converts an aggregated discovery response to each group version's resources, in the format of per-group discovery.
-fn listed(overview: &Json) -> impl Iterator<Item = (String, Vec<Json>)> {
+fn from_aggregated(aggregated: &Json) -> impl Iterator<Item = (String, Vec<Json>)> {
     let as_listed = |resource: &Json| {
         let (name, kind) = (&resource["resource"], &resource["responseKind"]["kind"]);
         json!({"name": name, "kind": kind, "namespaced": resource["scope"] == "Namespaced", "verbs": resource["verbs"]})
     };
-    each(&overview["items"]).flat_map(move |group| {
+    each(&aggregated["items"]).flat_map(move |group| {
         each(&group["versions"]).filter(|version| version["freshness"] != "Stale").map(move |version| {
             let name = [&group["metadata"]["name"], &version["version"]].map(|part| part.as_str().unwrap_or_default());
             (name.join("/"), each(&version["resources"]).map(as_listed).collect())
@@ -229,7 +236,7 @@ fn listed(overview: &Json) -> impl Iterator<Item = (String, Vec<Json>)> {
     })
 }
 
-fn served(resource: &Json) -> Option<(String, Served)> {
+fn served(resource: &Json) -> Option<(String, ServedKind)> {
     let plural = resource["name"].as_str().filter(|name| !name.contains('/'))?.to_owned();
-    Some((resource["kind"].as_str()?.to_owned(), Served { plural, namespaced: resource["namespaced"].as_bool()? }))
+    Some((resource["kind"].as_str()?.to_owned(), ServedKind { plural, namespaced: resource["namespaced"].as_bool()? }))
 }

@@ -44,13 +44,13 @@ impl ApiRequest {
 
     /// Whether the request is for one group's discovery or a pod's log. Such a request fails for as long as the server
     /// behind it is down, and most callers can do without it.
-    pub(super) fn is_dispensable(&self) -> bool {
+    pub(super) fn is_optional(&self) -> bool {
         let path = self.bare_path();
         (path.starts_with("/apis/") && path.matches('/').count() == 3) || path.ends_with("/log")
     }
 
     /// Whether the request creates an object with `generateName`. Sending it twice would create two objects.
-    pub(super) fn draws_a_name(&self) -> bool {
+    pub(super) fn uses_generate_name(&self) -> bool {
         let is_nameless =
             |body: Json| body["metadata"]["generateName"].is_string() && body["metadata"]["name"].is_null();
         self.method == Method::POST && self.is_write() && serde_json::from_slice(&self.body).is_ok_and(is_nameless)
@@ -58,7 +58,7 @@ impl ApiRequest {
 
     /// Whether the `live` object is the result of this request. `sent` is when the request was first sent, by the
     /// server's clock.
-    pub(super) fn has_made(&self, live: &Json, sent: Timestamp) -> bool {
+    pub(super) fn has_written(&self, live: &Json, sent: Timestamp) -> bool {
         let mut body: Json = serde_json::from_slice(&self.body).unwrap_or_default();
         if let Some(metadata) = body.get_mut("metadata").and_then(Json::as_object_mut) {
             metadata.shift_remove("resourceVersion");
@@ -67,17 +67,17 @@ impl ApiRequest {
         // Secrets and Leases serve as locks, which two runs may create at once, so only the content shows who wrote
         // them.
         match live["kind"].as_str() {
-            Some("Secret" | "Lease") if body["stringData"].is_null() => holds(live, &body),
-            _ => is_new || (self.method == Method::PUT && holds(live, &body)),
+            Some("Secret" | "Lease") if body["stringData"].is_null() => contains_fields(live, &body),
+            _ => is_new || (self.method == Method::PUT && contains_fields(live, &body)),
         }
     }
 }
 
 /// Whether `live` has every non-null field of `sent`, with the same value.
-fn holds(live: &Json, sent: &Json) -> bool {
+fn contains_fields(live: &Json, sent: &Json) -> bool {
     match sent {
         Json::Null => true,
-        Json::Object(fields) => fields.iter().all(|(key, value)| holds(&live[key], value)),
+        Json::Object(fields) => fields.iter().all(|(key, value)| contains_fields(&live[key], value)),
         _ => live == sent,
     }
 }
@@ -107,7 +107,7 @@ impl ApiResponse {
             // The API server sends this text for a path that it has no handler for. Any other plain 404 comes from a
             // gateway.
             None if code == 404 && text.trim() != "404 page not found" => {
-                return Some(ApiError::unreachable("something else answers in its place, with 404"));
+                return Some(ApiError::unreachable("another server, such as a gateway, answered with 404"));
             }
             None => {
                 let line =

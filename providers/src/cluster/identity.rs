@@ -7,16 +7,16 @@ use egs_engine::Diagnostic;
 use super::{Api, ApiError};
 use crate::object;
 
-const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
+const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Runs the first requests to a cluster with a short timeout, so that an unreachable server fails quickly.
-pub(crate) async fn first_answer<T>(
+pub(crate) async fn first_contact<T>(
     api: &Api,
     calls: impl Future<Output = Result<T, Diagnostic>>,
 ) -> Result<T, Diagnostic> {
-    let silence = || ApiError::unreachable(format!("no answer in {FIRST_ANSWER_TIMEOUT:?}")).into();
-    let answer = tokio::time::timeout(FIRST_ANSWER_TIMEOUT, calls).await.unwrap_or_else(|_| Err(silence()));
-    answer.map_err(|error| error.within(format!("context `{}`", api.access().context)))
+    let timed_out = || ApiError::unreachable(format!("no answer in {FIRST_CONTACT_TIMEOUT:?}")).into();
+    let response = tokio::time::timeout(FIRST_CONTACT_TIMEOUT, calls).await.unwrap_or_else(|_| Err(timed_out()));
+    response.map_err(|error| error.within(format!("context `{}`", api.access().context)))
 }
 
 /// Returns the UID of a namespace. The UID of one that cannot be deleted, such as `kube-system`, identifies the

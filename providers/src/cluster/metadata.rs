@@ -12,19 +12,19 @@ use crate::cluster::{Api, CALLS_AT_ONCE, ErrorKind, Query};
 use crate::object;
 
 /// Below this number of objects of one kind, getting each is cheaper than listing the kind.
-const WORTH_A_LIST: usize = 3;
+const MIN_OBJECTS_TO_LIST: usize = 3;
 
 /// Returns the live metadata of each object, in order. The entry is `None` if the object is missing or terminating.
 pub(crate) async fn get_metadata(api: &Api, objects: &[Object]) -> Result<Vec<Option<Json>>, Diagnostic> {
-    let lives = get_metadata_with_terminating(api, objects).await?;
-    Ok(lives.into_iter().map(|live| live.filter(|live| !object::is_terminating(live))).collect())
+    let live_objects = get_metadata_with_terminating(api, objects).await?;
+    Ok(live_objects.into_iter().map(|live| live.filter(|live| !object::is_terminating(live))).collect())
 }
 
 pub(crate) async fn get_metadata_with_terminating(
     api: &Api,
     objects: &[Object],
 ) -> Result<Vec<Option<Json>>, Diagnostic> {
-    let reads: Vec<_> = by_kind_and_namespace(objects).map(|alike| glance_alike(api, alike)).collect();
+    let reads: Vec<_> = by_kind_and_namespace(objects).map(|same_kind| get_same_kind(api, same_kind)).collect();
     let found: Vec<Vec<_>> = stream::iter(reads).buffer_unordered(CALLS_AT_ONCE).try_collect().await?;
     let found: HashMap<&Object, Json> = found.into_iter().flatten().collect();
     Ok(objects.iter().map(|object| found.get(object).cloned()).collect())
@@ -41,41 +41,37 @@ pub(crate) fn by_kind_and_namespace<'a>(
 }
 
 /// Returns the list query that covers these objects of one kind and namespace, if listing is cheaper than getting each.
-pub(crate) fn index_query_for(alike: &[&Object]) -> Option<Query> {
-    alike.first().filter(|_| alike.len() >= WORTH_A_LIST).map(|first| all_like(first))
+pub(crate) fn index_query_for(same_kind: &[&Object]) -> Option<Query> {
+    same_kind.first().filter(|_| same_kind.len() >= MIN_OBJECTS_TO_LIST).map(|first| list_query(first))
 }
 
-fn all_like(object: &Object) -> Query {
+fn list_query(object: &Object) -> Query {
     Query { name: None, ..Query::from(object) }
 }
 
-async fn glance_alike<'a>(api: &Api, alike: Vec<&'a Object>) -> Result<Vec<(&'a Object, Json)>, Diagnostic> {
-    let Some(first) = alike.first() else { return Ok(Vec::new()) };
+async fn get_same_kind<'a>(api: &Api, same_kind: Vec<&'a Object>) -> Result<Vec<(&'a Object, Json)>, Diagnostic> {
+    let Some(first) = same_kind.first() else { return Ok(Vec::new()) };
     let first = &api.as_served(first).await.map_err(|error| error.on("read", first))?;
     // To list CRDs the server decodes every schema, which pays off only while planning, when the list is cached and
     // shared.
-    let is_worth_a_list = alike.len() >= WORTH_A_LIST && (api.is_planning() || !object::is_definition(first));
-    if is_worth_a_list || api.has_index(&all_like(first)) {
-        match api.roll(&all_like(first)).await {
-            Ok(roll) => return Ok(alike.into_iter().filter_map(|it| Some((it, roll.get(&it.name)?))).collect()),
+    let should_list = same_kind.len() >= MIN_OBJECTS_TO_LIST && (api.is_planning() || !object::is_crd(first));
+    if should_list || api.has_index(&list_query(first)) {
+        match api.metadata_index(&list_query(first)).await {
+            Ok(index) => return Ok(same_kind.into_iter().filter_map(|it| Some((it, index.get(&it.name)?))).collect()),
             Err(error) if error.kind().is_absence() => return Ok(Vec::new()),
             // The user may be allowed to get these objects without being allowed to list them.
             Err(error) if error.kind() == ErrorKind::Forbidden => {}
             Err(error) => return Err(error.on("list", &first.kind)),
         }
     }
-    let reads: Vec<_> = alike.into_iter().map(|object| glance_one(api, object, first)).collect();
+    let reads: Vec<_> = same_kind.into_iter().map(|object| get_one(api, object, first)).collect();
     let found: Vec<Option<_>> = stream::iter(reads).buffered(CALLS_AT_ONCE).try_collect().await?;
     Ok(found.into_iter().flatten().collect())
 }
 
 /// Gets one object's metadata. `served` is an object of the same kind and namespace, in a version that the cluster
 /// serves.
-async fn glance_one<'a>(
-    api: &Api,
-    object: &'a Object,
-    served: &Object,
-) -> Result<Option<(&'a Object, Json)>, Diagnostic> {
+async fn get_one<'a>(api: &Api, object: &'a Object, served: &Object) -> Result<Option<(&'a Object, Json)>, Diagnostic> {
     let live = api.metadata(&Object { name: object.name.clone(), ..served.clone() }).await;
     Ok(live.map_err(|error| error.on("read", object))?.map(|live| (object, live)))
 }

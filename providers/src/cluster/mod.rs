@@ -30,9 +30,9 @@ pub(crate) use crate::object::{ApiError, ErrorKind, root_cause, without_quoted_o
 pub(crate) use access::{Access, is_loopback};
 pub(crate) use discovery::Kind;
 #[cfg(test)]
-pub(crate) use discovery::Served;
+pub(crate) use discovery::ServedKind;
 pub(crate) use exchange::{ApiRequest, ApiResponse};
-pub(crate) use identity::{first_answer, uid_of};
+pub(crate) use identity::{first_contact, uid_of};
 pub(crate) use metadata::{by_kind_and_namespace, get_metadata, get_metadata_with_terminating, index_query_for};
 pub(crate) use retry_budget::RetryBudget;
 pub(crate) use scan::Scan;
@@ -61,11 +61,11 @@ pub(crate) struct Api {
     patch_manager: String,
     groups: discovery::Groups,
     /// The cache of GET responses, which exists only while egs is planning.
-    view: Mutex<Option<Arc<read_cache::ReadCache>>>,
+    cache: Mutex<Option<Arc<read_cache::ReadCache>>>,
     /// Limits concurrent CRD writes, and orders them by urgency.
-    definitions: queue::Queue,
+    crd_writes: queue::Queue,
     /// The digests of the new CRDs that have passed a dry run.
-    accepted: Mutex<HashSet<Vec<u8>>>,
+    dry_run_crds: Mutex<HashSet<Vec<u8>>>,
 }
 
 /// Selects objects of one kind, optionally by namespace, name and label selector.
@@ -103,7 +103,7 @@ pub(crate) struct Listing {
 
 /// Options for deleting an object.
 #[derive(Default)]
-pub(crate) struct Deletion<'a> {
+pub(crate) struct DeleteOptions<'a> {
     /// A precondition: the server refuses the request if the object has a different UID.
     pub uid: Option<&'a str>,
     /// Whether to orphan the object's dependents instead of deleting them.
@@ -116,8 +116,8 @@ impl Api {
         let transport = Arc::new(Transport::connect(access).await?);
         let (field_manager, patch_manager) =
             (format!("{STACK_MANAGER_PREFIX}{stack}"), format!("{PATCH_MANAGER_PREFIX}{stack}"));
-        let (groups, view, definitions, accepted) = Default::default();
-        Ok(Api { transport, field_manager, patch_manager, groups, view, definitions, accepted })
+        let (groups, cache, crd_writes, dry_run_crds) = Default::default();
+        Ok(Api { transport, field_manager, patch_manager, groups, cache, crd_writes, dry_run_crds })
     }
 
     pub fn access(&self) -> Arc<Access> {
@@ -188,10 +188,10 @@ impl Api {
     /// Deletes an object without waiting for it to disappear. This is for objects that no plan lists, such as a release
     /// record.
     pub async fn delete(&self, object: &Object) -> Result<(), ApiError> {
-        self.delete_with(object, Deletion::default()).await
+        self.delete_with(object, DeleteOptions::default()).await
     }
 
-    pub async fn delete_with(&self, object: &Object, deletion: Deletion<'_>) -> Result<(), ApiError> {
+    pub async fn delete_with(&self, object: &Object, deletion: DeleteOptions<'_>) -> Result<(), ApiError> {
         let policy = if deletion.orphans { "Orphan" } else { "Background" };
         let mut options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": policy});
         options["preconditions"] = json!({"uid": deletion.uid});
@@ -260,18 +260,18 @@ impl Api {
             let header = |text| {
                 HeaderValue::from_str(text).map_err(|error| ApiError::new(ErrorKind::Invalid, error.to_string()))
             };
-            let mut call = ApiRequest { method, ..ApiRequest::get(path.to_owned()) };
-            call.headers.insert(header::ACCEPT, header(accept)?);
+            let mut request = ApiRequest { method, ..ApiRequest::get(path.to_owned()) };
+            request.headers.insert(header::ACCEPT, header(accept)?);
             if let Some((content_type, json)) = body {
-                call.headers.insert(header::CONTENT_TYPE, header(content_type)?);
-                call.body = crate::object::yaml_safe_json(json).into();
+                request.headers.insert(header::CONTENT_TYPE, header(content_type)?);
+                request.body = crate::object::yaml_safe_json(json).into();
             }
             let fetch = async {
-                let answer = self.transport.exchange(&call).await?;
-                answer.error().map_or_else(|| Ok(String::from_utf8_lossy(&answer.body).into_owned()), Err)
+                let response = self.transport.exchange(&request).await?;
+                response.error().map_or_else(|| Ok(String::from_utf8_lossy(&response.body).into_owned()), Err)
             };
-            match self.view().filter(|_| call.method == Method::GET) {
-                Some(view) => view.read(path, accept, fetch).await,
+            match self.cache().filter(|_| request.method == Method::GET) {
+                Some(cache) => cache.read(path, accept, fetch).await,
                 None => fetch.await,
             }
         })

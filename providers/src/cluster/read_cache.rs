@@ -9,22 +9,22 @@ use tokio::task::JoinSet;
 
 use super::discovery::AGGREGATED;
 use super::{Api, ApiError, Query, Scan};
-use crate::os::once::Once;
+use crate::os::once::OnceMap;
 
 /// A larger response, such as a Helm release record, has only one reader, so caching it would waste memory.
-const LARGEST_KEPT: usize = 64 << 10;
+const MAX_CACHED_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
 pub(super) struct ReadCache {
     /// Response bodies, keyed by path and `Accept` header.
-    answers: Once<(String, String), Result<String, ApiError>>,
+    responses: OnceMap<(String, String), Result<String, ApiError>>,
     /// The metadata lists that have been fetched.
-    rolls: Once<Query, Result<Arc<MetadataIndex>, ApiError>>,
+    indexes: OnceMap<Query, Result<Arc<MetadataIndex>, ApiError>>,
     /// Listings of all objects, keyed by namespace. `None` is the whole cluster.
-    pub scans: Once<Option<String>, Result<Arc<Scan>, ApiError>>,
+    pub scans: OnceMap<Option<String>, Result<Arc<Scan>, ApiError>>,
     /// The metadata lists that the prefetch tasks will fetch.
-    foreseen_rolls: Mutex<BTreeSet<Query>>,
-    reading_ahead: Mutex<JoinSet<()>>,
+    prefetched_indexes: Mutex<BTreeSet<Query>>,
+    prefetch_tasks: Mutex<JoinSet<()>>,
 }
 
 /// The metadata of all objects of one kind and namespace, by name. It is kept as JSON text, which takes a tenth of the
@@ -49,49 +49,49 @@ impl ReadCache {
         fetch: impl Future<Output = Result<String, ApiError>>,
     ) -> Result<String, ApiError> {
         let key = (path.to_owned(), accept.to_owned());
-        let answer = self.answers.keep(key.clone(), fetch).await;
-        if answer.as_ref().is_ok_and(|body| body.len() > LARGEST_KEPT) && accept != AGGREGATED {
-            self.answers.forget(&key);
+        let response = self.responses.keep(key.clone(), fetch).await;
+        if response.as_ref().is_ok_and(|body| body.len() > MAX_CACHED_BYTES) && accept != AGGREGATED {
+            self.responses.forget(&key);
         }
-        answer
+        response
     }
 }
 
 impl Api {
-    pub(super) fn view(&self) -> Option<Arc<ReadCache>> {
-        locked(&self.view).clone()
+    pub(super) fn cache(&self) -> Option<Arc<ReadCache>> {
+        locked(&self.cache).clone()
     }
 
     pub fn is_planning(&self) -> bool {
-        locked(&self.view).is_some()
+        locked(&self.cache).is_some()
     }
 
     /// Turns the cache on and runs `prefetch` in the background. `indexes` are the metadata lists that it will fetch.
-    pub fn begin_planning(&self, rolls: Vec<Query>, reading: impl Future<Output = ()> + Send + 'static) {
-        let view = locked(&self.view).get_or_insert_default().clone();
-        locked(&view.foreseen_rolls).extend(rolls);
-        locked(&view.reading_ahead).spawn(reading);
+    pub fn begin_planning(&self, indexes: Vec<Query>, prefetch: impl Future<Output = ()> + Send + 'static) {
+        let cache = locked(&self.cache).get_or_insert_default().clone();
+        locked(&cache.prefetched_indexes).extend(indexes);
+        locked(&cache.prefetch_tasks).spawn(prefetch);
     }
 
     /// Turns the cache off and stops prefetching, so that every later read goes to the server.
     pub fn end_planning(&self) {
-        if let Some(view) = locked(&self.view).take() {
-            locked(&view.reading_ahead).abort_all();
+        if let Some(cache) = locked(&self.cache).take() {
+            locked(&cache.prefetch_tasks).abort_all();
         }
     }
 
     /// Whether the metadata list for `query` is prefetched, so that using it costs no extra request.
     pub fn has_index(&self, query: &Query) -> bool {
-        self.view().is_some_and(|view| locked(&view.foreseen_rolls).contains(query))
+        self.cache().is_some_and(|cache| locked(&cache.prefetched_indexes).contains(query))
     }
 
-    pub async fn roll(&self, query: &Query) -> Result<Arc<MetadataIndex>, ApiError> {
+    pub async fn metadata_index(&self, query: &Query) -> Result<Arc<MetadataIndex>, ApiError> {
         let entry = |live: Json| Some((live["metadata"]["name"].as_str()?.to_owned(), live.to_string()));
         let list = async {
             Ok(Arc::new(MetadataIndex(self.list_metadata(query).await?.into_iter().filter_map(entry).collect())))
         };
-        match self.view() {
-            Some(view) => view.rolls.keep(query.clone(), list).await,
+        match self.cache() {
+            Some(cache) => cache.indexes.keep(query.clone(), list).await,
             None => list.await,
         }
     }

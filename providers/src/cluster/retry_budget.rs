@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 /// The minimum time to retry. It applies while planning, and to the requests that a step makes after its timeout.
-const LEAST: Duration = Duration::from_secs(20);
+const MIN_RETRY_TIME: Duration = Duration::from_secs(20);
 
 tokio::task_local! {
     static CURRENT: RetryBudget;
@@ -29,34 +29,34 @@ impl RetryBudget {
     }
 
     /// Runs a step with a budget of `timeout`, and reports to `progress` the errors that its requests are retrying.
-    pub async fn grant<T>(
+    pub async fn run_step<T>(
         timeout: Duration,
         urgency: Duration,
         progress: &dyn Progress,
         step: impl Future<Output = T>,
     ) -> T {
-        let (faults, mut told) = watch::channel(String::new());
-        let telling = async {
-            while told.changed().await.is_ok() {
-                progress.doing(&format!("waiting: {}", *told.borrow_and_update()));
+        let (faults, mut reported) = watch::channel(String::new());
+        let reporting = async {
+            while reported.changed().await.is_ok() {
+                progress.doing(&format!("waiting: {}", *reported.borrow_and_update()));
             }
             std::future::pending().await
         };
-        let allowance = RetryBudget { deadline: Some(Instant::now() + timeout), faults: Some(faults), urgency };
-        tokio::select! { outcome = allowance.cover(step) => outcome, never = telling => never }
+        let budget = RetryBudget { deadline: Some(Instant::now() + timeout), faults: Some(faults), urgency };
+        tokio::select! { outcome = budget.scope(step) => outcome, never = reporting => never }
     }
 
     /// Runs `work` under this budget. A spawned task needs this, because it does not inherit task-local values.
-    pub async fn cover<T>(self, work: impl Future<Output = T>) -> T {
+    pub async fn scope<T>(self, work: impl Future<Output = T>) -> T {
         CURRENT.scope(self, work).await
     }
 
-    /// Whether there is still time to retry in an outage that started at `fault_began`.
-    pub(super) fn outlasts(&self, fault_began: Instant) -> bool {
-        Instant::now() < self.deadline.unwrap_or(fault_began).max(fault_began + LEAST)
+    /// Whether there is still time to retry in an outage that started at `outage_start`.
+    pub(super) fn has_time_left(&self, outage_start: Instant) -> bool {
+        Instant::now() < self.deadline.unwrap_or(outage_start).max(outage_start + MIN_RETRY_TIME)
     }
 
-    pub fn tell(&self, fault: &str) {
+    pub fn report(&self, fault: &str) {
         if let Some(faults) = self.faults.as_ref().filter(|faults| *faults.borrow() != fault) {
             faults.send_replace(fault.to_owned());
         }

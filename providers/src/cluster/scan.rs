@@ -30,22 +30,22 @@ impl Api {
     /// Scans a namespace, or the whole cluster if `namespace` is `None`. The result is cached while egs is planning.
     pub fn scan<'a>(&'a self, namespace: Option<&'a str>) -> BoxFuture<'a, Result<Arc<Scan>, ApiError>> {
         Box::pin(async move {
-            match self.view() {
-                Some(view) => view.scans.keep(namespace.map(str::to_owned), self.scan_afresh(namespace)).await,
-                None => self.scan_afresh(namespace).await,
+            match self.cache() {
+                Some(cache) => cache.scans.keep(namespace.map(str::to_owned), self.scan_uncached(namespace)).await,
+                None => self.scan_uncached(namespace).await,
             }
         })
     }
 
-    async fn scan_afresh(&self, namespace: Option<&str>) -> Result<Arc<Scan>, ApiError> {
+    async fn scan_uncached(&self, namespace: Option<&str>) -> Result<Arc<Scan>, ApiError> {
         let mut kinds = self.all_kinds().await?;
-        kinds.retain(|kind| (kind.served.namespaced || namespace.is_none()) && !SKIPPED.contains(&&*kind.definition()));
+        kinds.retain(|kind| (kind.served.namespaced || namespace.is_none()) && !SKIPPED.contains(&&*kind.crd_name()));
         let lists: Vec<_> = kinds.iter().map(|kind| self.list_all(kind.query(namespace))).collect();
         let lists: Vec<_> = stream::iter(lists).buffered(CALLS_AT_ONCE).try_collect().await?;
         let mut scan = Scan::default();
         for (kind, list) in kinds.into_iter().zip(lists) {
             list.map_or_else(|| scan.unlisted.push(kind.clone()), |objects| scan.objects.extend(objects));
-            scan.kinds.insert(kind.definition(), kind);
+            scan.kinds.insert(kind.crd_name(), kind);
         }
         Ok(Arc::new(scan))
     }

@@ -20,20 +20,20 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// The number of attempts for a server that has never responded, and for an optional request. Other requests get at
 /// least as many.
-const FEW_TRIES: u32 = 6;
+const MIN_ATTEMPTS: u32 = 6;
 /// The number of times that one request renews the credentials after a 401.
-const RENEWALS: u32 = 3;
+const MAX_RENEWALS: u32 = 3;
 /// An outage that is shorter than this is not reported to the user.
-const WORTH_TELLING: Duration = Duration::from_secs(2);
+const REPORT_AFTER: Duration = Duration::from_secs(2);
 
 pub(crate) struct Transport {
-    line: Mutex<Line>,
+    connection: Mutex<Connection>,
     /// This lock is held while credentials are renewed, so that the credential plugin runs once for all requests.
     renewing: tokio::sync::Mutex<()>,
 }
 
 /// The current client, and what its responses have shown about the server.
-struct Line {
+struct Connection {
     access: Arc<Access>,
     client: kube::Client,
     has_answered: bool,
@@ -44,178 +44,193 @@ struct Line {
 }
 
 /// The retry state of one request.
-struct Tries {
+struct Attempts {
     began: Instant,
-    made: u32,
+    count: u32,
     renewals: u32,
-    allowance: RetryBudget,
+    budget: RetryBudget,
 }
 
 impl Transport {
     pub async fn connect(access: Access) -> Result<Transport, Diagnostic> {
         let (client, access) = (access.client().await?, Arc::new(access));
-        let line = Line { access, client, has_answered: false, down_since: None, clock_offset: SignedDuration::ZERO };
-        Ok(Transport { line: Mutex::new(line), renewing: Default::default() })
+        let connection =
+            Connection { access, client, has_answered: false, down_since: None, clock_offset: SignedDuration::ZERO };
+        Ok(Transport { connection: Mutex::new(connection), renewing: Default::default() })
     }
 
-    fn line(&self) -> MutexGuard<'_, Line> {
-        self.line.lock().unwrap_or_else(PoisonError::into_inner)
+    fn connection(&self) -> MutexGuard<'_, Connection> {
+        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn access(&self) -> Arc<Access> {
-        self.line().access.clone()
+        self.connection().access.clone()
     }
 
     pub fn client(&self) -> kube::Client {
-        self.line().client.clone()
+        self.connection().client.clone()
     }
 
     /// Returns a lower bound for the `creationTimestamp` of any object that the server created within the last `span`.
     pub fn time_before(&self, span: Duration) -> Timestamp {
-        let now = Timestamp::now().as_duration() + self.line().clock_offset;
+        let now = Timestamp::now().as_duration() + self.connection().clock_offset;
         Timestamp::from_second((now - SignedDuration::try_from(span).unwrap_or_default()).as_secs()).unwrap_or_default()
     }
 
     /// Sends a request, with retries. `Err` means that no response arrived. A response with an error status is `Ok`.
-    pub fn exchange<'a>(&'a self, call: &'a ApiRequest) -> BoxFuture<'a, Result<ApiResponse, ApiError>> {
+    pub fn exchange<'a>(&'a self, request: &'a ApiRequest) -> BoxFuture<'a, Result<ApiResponse, ApiError>> {
         Box::pin(async move {
-            let (mut tries, mut may_have_landed) = (Tries::new(), false);
+            let (mut attempts, mut may_have_succeeded) = (Attempts::new(), false);
             loop {
                 let access = self.access();
-                let outcome = self.once(call).await;
-                let is_doubtful = outcome.as_ref().map_or(true, |answer| answer.status.is_server_error());
-                if (is_doubtful && call.draws_a_name()) || !self.tries_again(call, &outcome, &access, &mut tries).await
+                let outcome = self.send_once(request).await;
+                let is_outcome_unknown = outcome.as_ref().map_or(true, |response| response.status.is_server_error());
+                if (is_outcome_unknown && request.uses_generate_name())
+                    || !self.should_retry(request, &outcome, &access, &mut attempts).await
                 {
                     return match outcome {
-                        Ok(answer) if may_have_landed && call.is_write() => self.own_work(call, answer, &tries).await,
+                        Ok(response) if may_have_succeeded && request.is_write() => {
+                            self.resolve_retried_write(request, response, &attempts).await
+                        }
                         outcome => outcome.map_err(ApiError::from),
                     };
                 }
-                may_have_landed |= is_doubtful;
+                may_have_succeeded |= is_outcome_unknown;
             }
         })
     }
 
-    async fn once(&self, call: &ApiRequest) -> kube::Result<ApiResponse> {
-        let request = http::Request::builder().method(&call.method).uri(&call.path).body(Body::from(call.body.clone()));
-        let mut request = request.map_err(kube::Error::HttpError)?;
-        *request.headers_mut() = call.headers.clone();
+    async fn send_once(&self, request: &ApiRequest) -> kube::Result<ApiResponse> {
+        let built =
+            http::Request::builder().method(&request.method).uri(&request.path).body(Body::from(request.body.clone()));
+        let mut built = built.map_err(kube::Error::HttpError)?;
+        *built.headers_mut() = request.headers.clone();
         let attempt = async {
-            let response = self.client().send(request).await.map_err(unwrapped)?;
-            self.note(&response);
-            whole(response).await
+            let response = self.client().send(built).await.map_err(unwrap_auth_error)?;
+            self.record_response(&response);
+            read_response(response).await
         };
-        let silence = |_| Err(kube::Error::Service(format!("no answer in {}s", CALL_TIMEOUT.as_secs()).into()));
-        tokio::time::timeout(CALL_TIMEOUT, attempt).await.unwrap_or_else(silence)
+        let timed_out = |_| Err(kube::Error::Service(format!("no answer in {}s", CALL_TIMEOUT.as_secs()).into()));
+        tokio::time::timeout(CALL_TIMEOUT, attempt).await.unwrap_or_else(timed_out)
     }
 
     /// Records that the server is up, and its clock offset, if the response is a success.
-    fn note(&self, response: &http::Response<Body>) {
+    fn record_response(&self, response: &http::Response<Body>) {
         if response.status().is_success() {
             let date =
                 response.headers().get(header::DATE).and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
-            let mut line = self.line();
-            (line.has_answered, line.down_since) = (true, None);
-            line.clock_offset = date.map_or(line.clock_offset, |date| date.duration_since(Timestamp::now()));
+            let mut connection = self.connection();
+            (connection.has_answered, connection.down_since) = (true, None);
+            connection.clock_offset =
+                date.map_or(connection.clock_offset, |date| date.duration_since(Timestamp::now()));
         }
     }
 
     /// Decides whether to retry, and if so backs off before it returns `true`. `used` holds the credentials of the last
     /// attempt.
-    async fn tries_again(
+    async fn should_retry(
         &self,
-        call: &ApiRequest,
+        request: &ApiRequest,
         outcome: &kube::Result<ApiResponse>,
         used: &Arc<Access>,
-        tries: &mut Tries,
+        attempts: &mut Attempts,
     ) -> bool {
-        let has_answered = self.line().has_answered;
-        let (fault, asked_pause) = match outcome {
-            Ok(answer) if answer.status == StatusCode::UNAUTHORIZED && has_answered && tries.renewals < RENEWALS => {
-                tokio::time::sleep(Duration::from_secs(tries.renewals.into())).await;
-                tries.renewals += 1;
+        let has_answered = self.connection().has_answered;
+        let (fault, retry_after) = match outcome {
+            Ok(response)
+                if response.status == StatusCode::UNAUTHORIZED && has_answered && attempts.renewals < MAX_RENEWALS =>
+            {
+                tokio::time::sleep(Duration::from_secs(attempts.renewals.into())).await;
+                attempts.renewals += 1;
                 return self.renew(used).await;
             }
-            Ok(answer) if answer.is_transient() => {
+            Ok(response) if response.is_transient() => {
                 let seconds =
-                    answer.headers.get(header::RETRY_AFTER).and_then(|after| after.to_str().ok()?.parse().ok());
-                (answer.error().map(|error| error.to_string()).unwrap_or_default(), seconds.map(Duration::from_secs))
+                    response.headers.get(header::RETRY_AFTER).and_then(|after| after.to_str().ok()?.parse().ok());
+                (response.error().map(|error| error.to_string()).unwrap_or_default(), seconds.map(Duration::from_secs))
             }
             Ok(_) | Err(kube::Error::Auth(_) | kube::Error::HttpError(_)) => return false,
             Err(error) => (ApiError::unreachable(super::root_cause(error)).to_string(), None),
         };
-        tries.made += 1;
+        attempts.count += 1;
         // The budget counts from the start of the outage, so that later requests do not each wait for the full time.
-        let began = tries.began.min(*self.line().down_since.get_or_insert(tries.began));
-        let is_overloaded = outcome.as_ref().is_ok_and(|answer| answer.status == StatusCode::TOO_MANY_REQUESTS);
-        let is_brief = !is_overloaded && (!has_answered || (outcome.is_ok() && call.is_dispensable()));
-        let is_spent = tries.made >= FEW_TRIES || tries.began.elapsed() >= CALL_TIMEOUT;
-        if is_spent && (is_brief || !tries.allowance.outlasts(began)) {
+        let began = attempts.began.min(*self.connection().down_since.get_or_insert(attempts.began));
+        let is_overloaded = outcome.as_ref().is_ok_and(|response| response.status == StatusCode::TOO_MANY_REQUESTS);
+        let gives_up_early = !is_overloaded && (!has_answered || (outcome.is_ok() && request.is_optional()));
+        let is_exhausted = attempts.count >= MIN_ATTEMPTS || attempts.began.elapsed() >= CALL_TIMEOUT;
+        if is_exhausted && (gives_up_early || !attempts.budget.has_time_left(began)) {
             return false;
         }
-        if began.elapsed() > WORTH_TELLING && !is_brief {
-            tries.allowance.tell(&fault);
+        if began.elapsed() > REPORT_AFTER && !gives_up_early {
+            attempts.budget.report(&fault);
         }
-        let pause =
-            (FIRST_PAUSE * 2u32.pow(tries.made.min(10) - 1)).min(LONGEST_PAUSE).mul_f64(0.5 + fastrand::f64() / 2.0);
-        tokio::time::sleep(asked_pause.unwrap_or_default().min(LONGEST_PAUSE * 2).max(pause)).await;
+        let pause = (FIRST_PAUSE * 2u32.pow(attempts.count.min(10) - 1))
+            .min(LONGEST_PAUSE)
+            .mul_f64(0.5 + fastrand::f64() / 2.0);
+        tokio::time::sleep(retry_after.unwrap_or_default().min(LONGEST_PAUSE * 2).max(pause)).await;
         true
     }
 
     /// Reads the kubeconfig again and runs its credential plugin, unless another request has just done so.
     async fn renew(&self, used: &Arc<Access>) -> bool {
-        let _alone = self.renewing.lock().await;
+        let _guard = self.renewing.lock().await;
         if !Arc::ptr_eq(used, &self.access()) {
             return true;
         }
         let Some(access) = used.read_again() else { return false };
         let Ok(client) = access.client().await else { return false };
-        let mut line = self.line();
-        (line.access, line.client) = (Arc::new(access), client);
+        let mut connection = self.connection();
+        (connection.access, connection.client) = (Arc::new(access), client);
         true
     }
 
     /// Handles the response to a retried write. A conflict or a 404 that the first attempt caused is turned into a
     /// success.
-    async fn own_work(&self, call: &ApiRequest, answer: ApiResponse, tries: &Tries) -> Result<ApiResponse, ApiError> {
-        let status = answer.json();
-        let path = match (&call.method, answer.status, status["details"]["name"].as_str()) {
+    async fn resolve_retried_write(
+        &self,
+        request: &ApiRequest,
+        response: ApiResponse,
+        attempts: &Attempts,
+    ) -> Result<ApiResponse, ApiError> {
+        let status = response.json();
+        let path = match (&request.method, response.status, status["details"]["name"].as_str()) {
             (&Method::DELETE, StatusCode::NOT_FOUND, _) => {
-                return Ok(ApiResponse { status: StatusCode::OK, body: "{}".into(), ..answer });
+                return Ok(ApiResponse { status: StatusCode::OK, body: "{}".into(), ..response });
             }
             (&Method::POST, StatusCode::CONFLICT, Some(name)) => {
-                format!("{}{}", call.bare_path(), super::url([name].into_iter(), &[])?)
+                format!("{}{}", request.bare_path(), super::url([name].into_iter(), &[])?)
             }
-            (&Method::PUT, StatusCode::CONFLICT, _) => call.bare_path().to_owned(),
-            _ => return Ok(answer),
+            (&Method::PUT, StatusCode::CONFLICT, _) => request.bare_path().to_owned(),
+            _ => return Ok(response),
         };
-        let (reading, mut reads) = (ApiRequest::get(path), Tries::new());
+        let (reading, mut reads) = (ApiRequest::get(path), Attempts::new());
         let live = loop {
             let access = self.access();
-            let outcome = self.once(&reading).await;
-            if !self.tries_again(&reading, &outcome, &access, &mut reads).await {
+            let outcome = self.send_once(&reading).await;
+            if !self.should_retry(&reading, &outcome, &access, &mut reads).await {
                 break outcome?;
             }
         };
-        let is_ours = live.status.is_success() && call.has_made(&live.json(), self.time_before(tries.began.elapsed()));
-        Ok(if is_ours { live } else { answer })
+        let is_ours =
+            live.status.is_success() && request.has_written(&live.json(), self.time_before(attempts.began.elapsed()));
+        Ok(if is_ours { live } else { response })
     }
 }
 
-impl Tries {
-    fn new() -> Tries {
-        Tries { began: Instant::now(), made: 0, renewals: 0, allowance: RetryBudget::current() }
+impl Attempts {
+    fn new() -> Attempts {
+        Attempts { began: Instant::now(), count: 0, renewals: 0, budget: RetryBudget::current() }
     }
 }
 
-async fn whole(response: http::Response<Body>) -> kube::Result<ApiResponse> {
+async fn read_response(response: http::Response<Body>) -> kube::Result<ApiResponse> {
     let (head, body) = response.into_parts();
     Ok(ApiResponse { status: head.status, headers: head.headers, body: body.collect_bytes().await? })
 }
 
 /// Turns a failed token refresh into an auth error. kube reports it as a service error, whose text quotes the
 /// credential plugin's output.
-fn unwrapped(error: kube::Error) -> kube::Error {
+fn unwrap_auth_error(error: kube::Error) -> kube::Error {
     match error {
         kube::Error::Service(cause) => {
             cause.downcast().map_or_else(kube::Error::Service, |auth| kube::Error::Auth(*auth))

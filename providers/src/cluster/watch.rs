@@ -23,16 +23,16 @@ const LONGEST_POLL: Duration = Duration::from_secs(3);
 /// A watch is restarted after this long without an event, because its connection may be dead.
 const LONGEST_WATCH: Duration = Duration::from_secs(30);
 /// A wait ends only when all its objects are ready, so watching a few of them is enough.
-const MOST_WATCHES: usize = 8;
+const MAX_WATCHES: usize = 8;
 /// The delay after a watch event, so that a burst of events causes only one list request.
-const SETTLE: Duration = Duration::from_millis(30);
+const DEBOUNCE: Duration = Duration::from_millis(30);
 
 /// The timeout of one step of an apply, and the progress display on which the step reports what it is waiting for.
 pub(crate) struct Waiter<'a> {
     started: Instant,
     timeout: Duration,
     progress: Option<&'a dyn Progress>,
-    told: Mutex<String>,
+    reported: Mutex<String>,
 }
 
 impl<'a> Waiter<'a> {
@@ -41,7 +41,7 @@ impl<'a> Waiter<'a> {
     }
 
     pub fn silent(timeout: Duration) -> Waiter<'a> {
-        Waiter { started: Instant::now(), timeout, progress: None, told: Mutex::default() }
+        Waiter { started: Instant::now(), timeout, progress: None, reported: Mutex::default() }
     }
 
     /// Returns a waiter whose timeout starts again from now.
@@ -59,7 +59,7 @@ impl<'a> Waiter<'a> {
 
     /// Returns a waiter that reports no progress, and times out after `span` or at this waiter's deadline, whichever is
     /// first.
-    pub fn quietly_for(&self, span: Duration) -> Waiter<'a> {
+    pub fn silent_within(&self, span: Duration) -> Waiter<'a> {
         Waiter::silent(span.min(self.timeout.saturating_sub(self.elapsed())))
     }
 
@@ -77,10 +77,10 @@ impl<'a> Waiter<'a> {
     }
 
     /// Reports why the step is waiting. Returns `false` once the deadline has passed.
-    pub fn waits(&self, reason: &str) -> bool {
-        let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(progress) = self.progress.filter(|_| *told != reason) {
-            reason.clone_into(&mut told);
+    pub fn keep_waiting(&self, reason: &str) -> bool {
+        let mut reported = self.reported.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(progress) = self.progress.filter(|_| *reported != reason) {
+            reason.clone_into(&mut reported);
             progress.doing(&format!("waiting: {reason}"));
         }
         Instant::now() < self.deadline()
@@ -92,7 +92,7 @@ impl<'a> Waiter<'a> {
         sleep_until(self.deadline().min(Instant::now() + pause)).await;
     }
 
-    pub fn exhausted(&self, reason: &str) -> Diagnostic {
+    pub fn timeout_error(&self, reason: &str) -> Diagnostic {
         Diagnostic::error(format!("gave up after {:?}: {reason}", self.timeout))
             .help("fix the cause or raise `timeout`, then run egs again")
     }
@@ -106,8 +106,8 @@ impl<'a> Waiter<'a> {
             match write().await {
                 Err(error) if error.kind().is_retryable() => {
                     let reason = format!("cannot {verb} {object}: {error}");
-                    if !self.waits(&reason) {
-                        return Err(self.exhausted(&reason));
+                    if !self.keep_waiting(&reason) {
+                        return Err(self.timeout_error(&reason));
                     }
                     self.pause().await;
                 }
@@ -129,13 +129,13 @@ impl Api {
         loop {
             let listing = self.list(query).await?;
             match check(listing.as_ref().map(|listing| &listing.items[..])) {
-                Err(reason) if waiter.waits(&reason) => {}
+                Err(reason) if waiter.keep_waiting(&reason) => {}
                 outcome => return Ok(outcome),
             }
             let until = waiter.deadline().min(Instant::now() + LONGEST_WATCH);
             match listing {
                 Some(listing) if timeout_at(until, self.next_event(query, &listing.version)).await != Ok(None) => {
-                    tokio::time::sleep(SETTLE).await
+                    tokio::time::sleep(DEBOUNCE).await
                 }
                 _ => waiter.pause().await,
             }
@@ -145,12 +145,12 @@ impl Api {
     /// Waits until one of `lists` has changed since its `resourceVersion`, or for `span`, but at least for a short
     /// pause.
     pub async fn until_changed(&self, lists: &[(Query, String)], waiter: &Waiter<'_>, span: Duration) {
-        let watches = lists.iter().take(MOST_WATCHES).map(|(query, version)| self.next_event(query, version));
+        let watches = lists.iter().take(MAX_WATCHES).map(|(query, version)| self.next_event(query, version));
         let mut watches: FuturesUnordered<_> = watches.collect();
         let now = Instant::now();
         let until = (now + span).min(waiter.deadline()).max(now + (waiter.elapsed() / 20).clamp(POLL, LONGEST_POLL));
         match timeout_at(until, watches.next()).await {
-            Ok(Some(Some(()))) => tokio::time::sleep(SETTLE).await,
+            Ok(Some(Some(()))) => tokio::time::sleep(DEBOUNCE).await,
             Ok(_) => tokio::time::sleep(POLL.max(span / 4)).await,
             Err(_) => {}
         }
@@ -167,7 +167,7 @@ impl Api {
             check(items.and_then(<[Json]>::first)).map_err(|reason| format!("{object} {reason}"))
         };
         let outcome = self.watch(&object.into(), waiter, check).await.map_err(|error| error.on("read", object))?;
-        outcome.map_err(|reason| waiter.exhausted(&reason))
+        outcome.map_err(|reason| waiter.timeout_error(&reason))
     }
 
     pub async fn wait_until_gone(&self, object: &Object, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {

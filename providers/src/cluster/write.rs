@@ -40,8 +40,8 @@ impl Api {
     /// Sends the write, and returns the metadata of the stored object.
     pub async fn write(&self, object: &Object, write: &Write<'_>) -> Result<Json, ApiError> {
         // A large CRD is expensive for the server, and in a first install all charts write their CRDs at once.
-        let _turn = match crate::object::is_definition(object) {
-            true => Some(self.definitions.turn(RetryBudget::current().urgency).await),
+        let _permit = match crate::object::is_crd(object) {
+            true => Some(self.crd_writes.acquire(RetryBudget::current().urgency).await),
             false => None,
         };
         self.send(object, write, None, METADATA).await
@@ -49,8 +49,8 @@ impl Api {
 
     /// Runs `work`, which writes CRDs and waits until they are served, while less urgent CRD writes are held back. The
     /// server establishes CRDs in order of arrival, which takes longer than the writes themselves.
-    pub async fn before_other_definitions<T>(&self, work: impl Future<Output = T>) -> T {
-        self.definitions.holding_back(RetryBudget::current().urgency, work).await
+    pub async fn before_other_crds<T>(&self, work: impl Future<Output = T>) -> T {
+        self.crd_writes.holding_back(RetryBudget::current().urgency, work).await
     }
 
     /// Sends the write as a server-side dry run. Returns the object as it would be stored: in full if `whole`,
@@ -62,11 +62,11 @@ impl Api {
     /// Dry-runs the creation of an object. A CRD that has passed is not sent again when its resource is planned a
     /// second time, because CRDs are expensive for the server and do not depend on earlier steps.
     pub async fn dry_run_creation(&self, object: &Object, write: &Write<'_>) -> Result<(), ApiError> {
-        let digest = crate::object::is_definition(object).then(|| Sha256::digest(write.body.to_string()).to_vec());
-        let accepted = || self.accepted.lock().unwrap_or_else(PoisonError::into_inner);
-        if !digest.as_ref().is_some_and(|digest| accepted().contains(digest)) {
+        let digest = crate::object::is_crd(object).then(|| Sha256::digest(write.body.to_string()).to_vec());
+        let dry_run_crds = || self.dry_run_crds.lock().unwrap_or_else(PoisonError::into_inner);
+        if !digest.as_ref().is_some_and(|digest| dry_run_crds().contains(digest)) {
             self.dry_run(object, write, false).await?;
-            accepted().extend(digest);
+            dry_run_crds().extend(digest);
         }
         Ok(())
     }

@@ -9,8 +9,8 @@ use egs_engine::{Config, Diagnostic, LoadOptions, Source};
 
 use super::{DEMO, stays_inside};
 use crate::Kubernetes;
-use crate::os::tools::{Download, Tools};
-use crate::os::{Audience, Settings};
+use crate::os::tools::{DownloadProgress, Tools};
+use crate::os::{Notifier, Settings};
 
 type Outcome = Result<(), Vec<Diagnostic>>;
 
@@ -64,7 +64,7 @@ fn compile(root: &Node) -> Outcome {
             cache,
             kubeconfig: None,
             sandbox_kubeconfig: None,
-            audience: Arc::new(Nobody),
+            notifier: Arc::new(Nobody),
         })
     });
     Config::compile(root, Path::new(DEMO), &*PROVIDER, &LoadOptions::default()).map(drop)
@@ -72,17 +72,17 @@ fn compile(root: &Node) -> Outcome {
 
 struct Nobody;
 
-impl Audience for Nobody {
+impl Notifier for Nobody {
     fn note(&self, _: &str) {}
 
     fn warn(&self, _: Diagnostic) {}
 
-    fn lend_terminal(&self) -> Box<dyn Send> {
+    fn suspend_output(&self) -> Box<dyn Send> {
         Box::new(())
     }
 }
 
-impl Download for Nobody {
+impl DownloadProgress for Nobody {
     fn started(&self, _: &str, _: Option<u64>) {}
 
     fn advanced(&self, _: &str, _: u64) {}

@@ -15,9 +15,9 @@ const MAX_DEPTH: usize = 30;
 /// The flag that an assignment comes from: `--set-json`, `--set`, `--set-string`, `--set-file` or `--set-literal`. The
 /// variants are in the order in which Helm applies them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Typing {
+pub(crate) enum SetFlag {
     Json,
-    Guessed,
+    Inferred,
     Text,
     File,
     Literal,
@@ -31,27 +31,27 @@ enum Step {
 
 /// One `path=value` pair of a `--set` flag.
 pub(crate) struct Assignment {
-    pub typing: Typing,
+    pub set_flag: SetFlag,
     path: Vec<Step>,
     value: Value,
 }
 
 impl Assignment {
-    pub fn parse(text: &str, typing: Typing, secret: bool) -> Result<Vec<Assignment>, Diagnostic> {
+    pub fn parse(text: &str, set_flag: SetFlag, secret: bool) -> Result<Vec<Assignment>, Diagnostic> {
         let (mut rest, mut all) = (text.chars(), Vec::new());
         while !rest.as_str().is_empty() {
-            let parsed = path(&mut rest).and_then(|path| Some((path, value(&mut rest, typing)?)));
+            let parsed = path(&mut rest).and_then(|path| Some((path, value(&mut rest, set_flag)?)));
             let (path, value) = parsed.ok_or_else(|| {
                 Diagnostic::error("its value is not understood")
                     .help("write it as in `a.b[0]=x,c={y,z}`, or use `values`")
             })?;
-            all.push(Assignment { typing, path, value: value.secret_if(secret) });
+            all.push(Assignment { set_flag, path, value: value.secret_if(secret) });
         }
         Ok(all)
     }
 
     pub fn applied_to(&self, values: &Value, dir: &Path) -> Result<Value, Diagnostic> {
-        let value = match self.value.as_str().filter(|_| self.typing == Typing::File) {
+        let value = match self.value.as_str().filter(|_| self.set_flag == SetFlag::File) {
             Some(file) => Value::from(Source::read(&paths::resolve(dir, file))?.text()).into_secret(),
             None => self.value.clone(),
         };
@@ -108,18 +108,18 @@ fn path(characters: &mut Chars) -> Option<Vec<Step>> {
 }
 
 /// Parses a value, and consumes the comma after it.
-fn value(characters: &mut Chars, typing: Typing) -> Option<Value> {
-    let scalar = |text: String| if typing == Typing::Guessed { guessed(&text) } else { text.into() };
-    Some(match typing {
-        Typing::Literal => characters.collect::<String>().into(),
-        Typing::Json => {
+fn value(characters: &mut Chars, set_flag: SetFlag) -> Option<Value> {
+    let scalar = |text: String| if set_flag == SetFlag::Inferred { infer_type(&text) } else { text.into() };
+    Some(match set_flag {
+        SetFlag::Literal => characters.collect::<String>().into(),
+        SetFlag::Json => {
             let text = characters.as_str();
             let mut values = serde_json::Deserializer::from_str(text).into_iter::<Json>();
             let json = values.next()?.ok()?;
             *characters = text[values.byte_offset()..].trim_start().chars();
             characters.next().is_none_or(|next| next == ',').then_some(json)?.into()
         }
-        _ if typing != Typing::File && skip(characters, '{') => {
+        _ if set_flag != SetFlag::File && skip(characters, '{') => {
             let mut items = Vec::new();
             loop {
                 let (item, end) = until(characters, &[',', '}']);
@@ -140,7 +140,7 @@ fn skip(characters: &mut Chars, wanted: char) -> bool {
 }
 
 /// Infers a value's type as `--set` does.
-fn guessed(text: &str) -> Value {
+fn infer_type(text: &str) -> Value {
     match text.to_lowercase().as_str() {
         "true" => true.into(),
         "false" => false.into(),
@@ -156,9 +156,9 @@ mod tests {
 
     use super::*;
 
-    fn assigned(text: &str, typing: Typing) -> Json {
+    fn assigned(text: &str, set_flag: SetFlag) -> Json {
         let base = Value::from(json!({"list": [{"kept": 1}]}));
-        let assignments = Assignment::parse(text, typing, false).unwrap();
+        let assignments = Assignment::parse(text, set_flag, false).unwrap();
         assignments
             .iter()
             .fold(base, |values, assignment| assignment.applied_to(&values, Path::new(".")).unwrap())
@@ -168,29 +168,29 @@ mod tests {
     #[test]
     fn assignments_follow_helms_rules() {
         assert_eq!(
-            assigned(r"a.b=1,c={x,TRUE},list[0].n=007,d\.e=p\,q,f=null,g=1.5,h=", Typing::Guessed),
+            assigned(r"a.b=1,c={x,TRUE},list[0].n=007,d\.e=p\,q,f=null,g=1.5,h=", SetFlag::Inferred),
             json!({"list": [{"kept": 1, "n": "007"}], "a": {"b": 1}, "c": ["x", true], "d.e": "p,q", "f": null, "g": "1.5", "h": ""})
         );
-        assert_eq!(assigned("list[2]=true", Typing::Text), json!({"list": [{"kept": 1}, null, "true"]}));
+        assert_eq!(assigned("list[2]=true", SetFlag::Text), json!({"list": [{"kept": 1}, null, "true"]}));
         assert_eq!(
-            assigned(r#"list=[1,2],b={"c":"x,y"},d=3"#, Typing::Json),
+            assigned(r#"list=[1,2],b={"c":"x,y"},d=3"#, SetFlag::Json),
             json!({"list": [1, 2], "b": {"c": "x,y"}, "d": 3})
         );
-        assert_eq!(assigned(r"list=a,b\c", Typing::Literal), json!({"list": r"a,b\c"}));
+        assert_eq!(assigned(r"list=a,b\c", SetFlag::Literal), json!({"list": r"a,b\c"}));
     }
 
     #[test]
     fn indexes_cannot_fill_the_memory() {
         let text = format!("a{0}=1,b{0}=1", "[65536]".repeat(20));
         let set = |values, assignment: &Assignment| assignment.applied_to(&values, Path::new("."));
-        let outcome = Assignment::parse(&text, Typing::Guessed, false).unwrap().iter().try_fold(Value::NULL, set);
+        let outcome = Assignment::parse(&text, SetFlag::Inferred, false).unwrap().iter().try_fold(Value::NULL, set);
         assert!(outcome.err().unwrap().message().contains("more than 64 MiB"));
     }
 
     #[test]
     fn a_malformed_assignment_is_an_error() {
         for text in ["a", "=1", "a[x]=1", "a[99999999]=1", "a={1", "a=1,b", "a..b=1"] {
-            assert!(Assignment::parse(text, Typing::Guessed, false).is_err(), "{text}");
+            assert!(Assignment::parse(text, SetFlag::Inferred, false).is_err(), "{text}");
         }
     }
 }

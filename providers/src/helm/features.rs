@@ -16,11 +16,11 @@ const RANDOM: [&str; 10] = [
     "keys",
     "values",
 ];
-const RANDOM_FAMILIES: [&str; 3] = ["rand", "genSelfSigned", "genSigned"];
+const RANDOM_PREFIXES: [&str; 3] = ["rand", "genSelfSigned", "genSigned"];
 
-const ASKING: &str = "APIVersions.Has";
+const HAS_API: &str = "APIVersions.Has";
 /// The uses of `.Capabilities` that egs can answer with flags, without letting Helm query the cluster.
-const PLAIN_QUESTIONS: [&str; 4] = [
+const SIMPLE_CAPABILITIES: [&str; 4] = [
     "Capabilities.APIVersions.Has \"",
     "Capabilities.KubeVersion.Version",
     "Capabilities.KubeVersion.GitVersion",
@@ -30,25 +30,25 @@ const PLAIN_QUESTIONS: [&str; 4] = [
 /// What a chart's templates use, apart from values, that can change their output.
 #[derive(Clone, Default)]
 pub(crate) struct TemplateFeatures {
-    pub draws_at_random: bool,
-    pub reads_the_clock: bool,
+    pub uses_random: bool,
+    pub uses_clock: bool,
     /// Whether a random or clock function is used on a line that may set an object's name.
-    pub draws_names: bool,
+    pub has_varying_names: bool,
     pub looks_up: bool,
     pub looks_up_secrets: bool,
-    pub reads_its_revision: bool,
-    pub reads_the_version: bool,
+    pub uses_revision: bool,
+    pub uses_kube_version: bool,
     /// The string literals that the templates pass to `.Capabilities.APIVersions.Has`.
     pub apis: BTreeSet<String>,
     /// Whether `.Capabilities` is used in a way that `SIMPLE_CAPABILITIES` does not list.
-    pub asks_obliquely: bool,
+    pub uses_other_capabilities: bool,
     /// Whether `.Capabilities.APIVersions` is used other than to check for one of `apis`.
-    pub asks_for_other_apis: bool,
+    pub uses_other_apis: bool,
 }
 
 impl TemplateFeatures {
     /// Adds the features that `text` uses. Callers scan values too, because a chart may pass them through `tpl`.
-    pub fn note(&mut self, text: &str) {
+    pub fn scan(&mut self, text: &str) {
         // This check is much quicker than splitting, and most of a large chart is CRDs without templating.
         if !text.contains("{{") {
             return;
@@ -58,20 +58,20 @@ impl TemplateFeatures {
         for piece in pieces {
             let action = piece.split("}}").next().unwrap_or_default();
             if !action.trim_start_matches(['-', ' ']).starts_with("/*") {
-                self.note_action(action, before.rsplit('\n').next().unwrap_or_default());
+                self.scan_action(action, before.rsplit('\n').next().unwrap_or_default());
             }
             before = if piece.contains('\n') { piece } else { before };
         }
     }
 
-    fn note_action(&mut self, action: &str, line: &str) {
+    fn scan_action(&mut self, action: &str, line: &str) {
         let words = || action.split(|c: char| !c.is_alphanumeric() && !"._$".contains(c));
         let is_random =
-            words().any(|word| RANDOM.contains(&word) || RANDOM_FAMILIES.iter().any(|start| word.starts_with(start)));
+            words().any(|word| RANDOM.contains(&word) || RANDOM_PREFIXES.iter().any(|start| word.starts_with(start)));
         let is_clock = words().any(|word| word == "now" || word == "ago");
-        self.draws_at_random |= is_random;
-        self.reads_the_clock |= is_clock;
-        self.draws_names |=
+        self.uses_random |= is_random;
+        self.uses_clock |= is_clock;
+        self.has_varying_names |=
             (is_random || is_clock) && [line, action].iter().any(|text| text.to_lowercase().contains("name"));
         if words().any(|word| word == "lookup") {
             self.looks_up = true;
@@ -81,25 +81,24 @@ impl TemplateFeatures {
             let may_be_secret = |kind: Option<&str>| kind.is_none_or(|kind| !kind.starts_with('"'));
             self.looks_up_secrets |= action.contains("Secret") || kinds.any(may_be_secret);
         }
-        let is_plain = |at: usize| PLAIN_QUESTIONS.iter().any(|question| action[at..].starts_with(question));
-        self.asks_obliquely |= action.match_indices("Capabilities").any(|(at, _)| !is_plain(at));
-        self.asks_for_other_apis |=
-            action.matches("APIVersions").count() > action.matches("APIVersions.Has \"").count();
-        self.reads_the_version |= action.contains("KubeVersion");
-        self.reads_its_revision |= action.contains("Release.Revision");
-        let asked = action.split(ASKING).skip(1).filter_map(|rest| rest.trim_start().strip_prefix('"'));
+        let is_plain = |at: usize| SIMPLE_CAPABILITIES.iter().any(|question| action[at..].starts_with(question));
+        self.uses_other_capabilities |= action.match_indices("Capabilities").any(|(at, _)| !is_plain(at));
+        self.uses_other_apis |= action.matches("APIVersions").count() > action.matches("APIVersions.Has \"").count();
+        self.uses_kube_version |= action.contains("KubeVersion");
+        self.uses_revision |= action.contains("Release.Revision");
+        let asked = action.split(HAS_API).skip(1).filter_map(|rest| rest.trim_start().strip_prefix('"'));
         self.apis.extend(asked.filter_map(|rest| Some(rest.split_once('"')?.0.to_owned())));
     }
 
     /// Whether two renders with the same inputs may differ.
     pub fn varies(&self) -> bool {
-        self.draws_at_random || self.reads_the_clock
+        self.uses_random || self.uses_clock
     }
 }
 
 /// Rewrites a template so that `.Capabilities.APIVersions.Has` is false for each of `apis`, by asking for a name that
 /// no cluster serves.
-pub(super) fn denying(template: &str, apis: &[String]) -> String {
+pub(super) fn without_apis(template: &str, apis: &[String]) -> String {
     let deny = |rest: &str| {
         let asked = rest.trim_start().strip_prefix('"').and_then(|rest| rest.split_once('"'));
         if asked.is_some_and(|(name, _)| apis.iter().any(|api| api == name)) {
@@ -107,9 +106,9 @@ pub(super) fn denying(template: &str, apis: &[String]) -> String {
         }
         rest.to_owned()
     };
-    let mut pieces = template.split(ASKING);
+    let mut pieces = template.split(HAS_API);
     let first = pieces.next().map(str::to_owned);
-    first.into_iter().chain(pieces.map(deny)).collect::<Vec<_>>().join(ASKING)
+    first.into_iter().chain(pieces.map(deny)).collect::<Vec<_>>().join(HAS_API)
 }
 
 #[cfg(test)]
@@ -118,25 +117,25 @@ mod tests {
 
     fn features(text: &str) -> TemplateFeatures {
         let mut features = TemplateFeatures::default();
-        features.note(text);
+        features.scan(text);
         features
     }
 
     #[test]
     fn only_calls_count() {
         assert!(!features("now: {{ .Values.now }} {{/* randAlpha */}} {{ $now }} lookup").varies());
-        assert!(features("a: {{ now | quote }}").reads_the_clock);
-        assert!(!features("name: a\nb: {{ randAlpha 5 }}").draws_names);
-        assert!(features("x\n  name: {{ .Release.Name }}-{{ randAlpha 5 | lower }}").draws_names);
+        assert!(features("a: {{ now | quote }}").uses_clock);
+        assert!(!features("name: a\nb: {{ randAlpha 5 }}").has_varying_names);
+        assert!(features("x\n  name: {{ .Release.Name }}-{{ randAlpha 5 | lower }}").has_varying_names);
         assert!(features(r#"{{ lookup "v1" $kind "" "" }}"#).looks_up_secrets);
         assert!(features("{{ lookup\n\"v1\" $kind $namespace $name }}").looks_up_secrets);
         assert!(!features(r#"{{ lookup "v1" "Node" "" "" }}"#).looks_up_secrets);
         let asking = features(r#"{{ if and (.Capabilities.APIVersions.Has "a/v1") (lookup "v1" "Secret" "" "") }}"#);
-        assert!(asking.looks_up_secrets && asking.apis.contains("a/v1") && !asking.asks_obliquely);
+        assert!(asking.looks_up_secrets && asking.apis.contains("a/v1") && !asking.uses_other_capabilities);
         for question in ["APIVersions.Has $name", "APIVersions | toYaml", "KubeVersion.Minor"] {
             let features = features(&format!("{{{{ .Capabilities.{question} }}}}"));
             assert!(
-                features.asks_obliquely && features.asks_for_other_apis == question.starts_with("API"),
+                features.uses_other_capabilities && features.uses_other_apis == question.starts_with("API"),
                 "{question}"
             );
         }

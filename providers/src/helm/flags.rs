@@ -6,7 +6,7 @@ use std::time::Duration;
 use egs_engine::schema::parse_duration;
 use egs_engine::{Diagnostic, Value, suggestion};
 
-use super::assign::{Assignment, Typing};
+use super::assign::{Assignment, SetFlag};
 
 const DEFAULT_HISTORY_MAX: usize = 10;
 
@@ -41,9 +41,9 @@ pub(crate) struct Flags {
 
 /// How egs handles a flag. `Fetch`, `Render` and `Client` flags go into the lists of the same names in [`Flags`].
 #[derive(Clone, Copy)]
-enum Meaning {
+enum Handling {
     /// The flag is ignored, because egs always behaves that way or the flag changes only what Helm prints.
-    Moot,
+    Ignored,
     Refused(&'static str),
     Wait,
     Timeout,
@@ -57,78 +57,78 @@ enum Meaning {
     HistoryMax,
     Version,
     ValuesFile,
-    Set(Typing),
+    Set(SetFlag),
     Fetch,
     Render,
     Client,
 }
 
-const UNSEEN: Meaning = Meaning::Refused("it would change the release in a way that the plan cannot show");
-const OWN_KEY: Meaning = Meaning::Refused("the config has a key of its own for this");
+const UNPLANNABLE: Handling = Handling::Refused("it would change the release in a way that the plan cannot show");
+const HAS_CONFIG_KEY: Handling = Handling::Refused("the config has a key of its own for this");
 
 /// Each known flag: its name, whether it takes a value, and how egs handles it.
-const FLAGS: &[(&str, bool, Meaning)] = &[
-    ("--debug", false, Meaning::Moot),
-    ("--create-namespace", false, Meaning::Moot),
-    ("--install", false, Meaning::Moot),
-    ("-i", false, Meaning::Moot),
-    ("--reset-values", false, Meaning::Moot),
-    ("--force-conflicts", false, Meaning::Moot),
-    ("--hide-notes", false, Meaning::Moot),
-    ("--render-subchart-notes", false, Meaning::Moot),
-    ("--wait", false, Meaning::Wait),
-    ("--timeout", true, Meaning::Timeout),
-    ("--skip-crds", false, Meaning::SkipCrds),
-    ("--no-hooks", false, Meaning::NoHooks),
-    ("--atomic", false, Meaning::Atomic),
-    ("--rollback-on-failure", false, Meaning::Atomic),
-    ("--force", false, Meaning::Force),
-    ("--force-replace", false, Meaning::Force),
-    ("--version", true, Meaning::Version),
-    ("--values", true, Meaning::ValuesFile),
-    ("-f", true, Meaning::ValuesFile),
-    ("--set-json", true, Meaning::Set(Typing::Json)),
-    ("--set", true, Meaning::Set(Typing::Guessed)),
-    ("--set-string", true, Meaning::Set(Typing::Text)),
-    ("--set-file", true, Meaning::Set(Typing::File)),
-    ("--set-literal", true, Meaning::Set(Typing::Literal)),
-    ("--devel", false, Meaning::Fetch),
-    ("--plain-http", false, Meaning::Fetch),
-    ("--insecure-skip-tls-verify", false, Meaning::Fetch),
-    ("--pass-credentials", false, Meaning::Fetch),
-    ("--verify", false, Meaning::Fetch),
-    ("--keyring", true, Meaning::Fetch),
-    ("--ca-file", true, Meaning::Fetch),
-    ("--cert-file", true, Meaning::Fetch),
-    ("--key-file", true, Meaning::Fetch),
-    ("--disable-openapi-validation", false, Meaning::Render),
-    ("--skip-schema-validation", false, Meaning::Render),
-    ("--enable-dns", false, Meaning::Render),
-    ("--wait-for-jobs", false, Meaning::WaitForJobs),
-    ("--description", true, Meaning::Description),
-    ("--burst-limit", true, Meaning::Client),
-    ("--qps", true, Meaning::Client),
-    ("--cleanup-on-fail", false, Meaning::CleanupOnFail),
-    ("--history-max", true, Meaning::HistoryMax),
-    ("--reuse-values", false, UNSEEN),
-    ("--reset-then-reuse-values", false, UNSEEN),
-    ("--post-renderer", true, UNSEEN),
-    ("--post-renderer-args", true, UNSEEN),
-    ("--take-ownership", false, UNSEEN),
-    ("--generate-name", false, UNSEEN),
+const FLAGS: &[(&str, bool, Handling)] = &[
+    ("--debug", false, Handling::Ignored),
+    ("--create-namespace", false, Handling::Ignored),
+    ("--install", false, Handling::Ignored),
+    ("-i", false, Handling::Ignored),
+    ("--reset-values", false, Handling::Ignored),
+    ("--force-conflicts", false, Handling::Ignored),
+    ("--hide-notes", false, Handling::Ignored),
+    ("--render-subchart-notes", false, Handling::Ignored),
+    ("--wait", false, Handling::Wait),
+    ("--timeout", true, Handling::Timeout),
+    ("--skip-crds", false, Handling::SkipCrds),
+    ("--no-hooks", false, Handling::NoHooks),
+    ("--atomic", false, Handling::Atomic),
+    ("--rollback-on-failure", false, Handling::Atomic),
+    ("--force", false, Handling::Force),
+    ("--force-replace", false, Handling::Force),
+    ("--version", true, Handling::Version),
+    ("--values", true, Handling::ValuesFile),
+    ("-f", true, Handling::ValuesFile),
+    ("--set-json", true, Handling::Set(SetFlag::Json)),
+    ("--set", true, Handling::Set(SetFlag::Inferred)),
+    ("--set-string", true, Handling::Set(SetFlag::Text)),
+    ("--set-file", true, Handling::Set(SetFlag::File)),
+    ("--set-literal", true, Handling::Set(SetFlag::Literal)),
+    ("--devel", false, Handling::Fetch),
+    ("--plain-http", false, Handling::Fetch),
+    ("--insecure-skip-tls-verify", false, Handling::Fetch),
+    ("--pass-credentials", false, Handling::Fetch),
+    ("--verify", false, Handling::Fetch),
+    ("--keyring", true, Handling::Fetch),
+    ("--ca-file", true, Handling::Fetch),
+    ("--cert-file", true, Handling::Fetch),
+    ("--key-file", true, Handling::Fetch),
+    ("--disable-openapi-validation", false, Handling::Render),
+    ("--skip-schema-validation", false, Handling::Render),
+    ("--enable-dns", false, Handling::Render),
+    ("--wait-for-jobs", false, Handling::WaitForJobs),
+    ("--description", true, Handling::Description),
+    ("--burst-limit", true, Handling::Client),
+    ("--qps", true, Handling::Client),
+    ("--cleanup-on-fail", false, Handling::CleanupOnFail),
+    ("--history-max", true, Handling::HistoryMax),
+    ("--reuse-values", false, UNPLANNABLE),
+    ("--reset-then-reuse-values", false, UNPLANNABLE),
+    ("--post-renderer", true, UNPLANNABLE),
+    ("--post-renderer-args", true, UNPLANNABLE),
+    ("--take-ownership", false, UNPLANNABLE),
+    ("--generate-name", false, UNPLANNABLE),
     (
         "--dependency-update",
         false,
-        Meaning::Refused("it would change the chart's folder; run `helm dependency build` first"),
+        Handling::Refused("it would change the chart's folder; run `helm dependency build` first"),
     ),
-    ("--dry-run", false, Meaning::Refused("`egs plan` is the dry run")),
-    ("--namespace", true, OWN_KEY),
-    ("-n", true, OWN_KEY),
-    ("--kube-context", true, OWN_KEY),
-    ("--kubeconfig", true, OWN_KEY),
-    ("--repo", true, OWN_KEY),
-    ("--username", true, OWN_KEY),
-    ("--password", true, OWN_KEY),
+    ("--dry-run", false, Handling::Refused("`egs plan` is the dry run")),
+    ("--namespace", true, HAS_CONFIG_KEY),
+    ("-n", true, HAS_CONFIG_KEY),
+    ("--kube-context", true, HAS_CONFIG_KEY),
+    ("--kubeconfig", true, HAS_CONFIG_KEY),
+    ("--repo", true, HAS_CONFIG_KEY),
+    ("--username", true, HAS_CONFIG_KEY),
+    ("--password", true, HAS_CONFIG_KEY),
 ];
 
 impl Flags {
@@ -138,10 +138,10 @@ impl Flags {
         while let Some(word) = words.next() {
             let (name, attached) =
                 word.split_once('=').map_or((&*word, None), |(name, value)| (name, Some(value.to_owned())));
-            let Some(&(name, takes_value, meaning)) = FLAGS.iter().find(|(known, ..)| *known == name) else {
+            let Some(&(name, takes_value, handling)) = FLAGS.iter().find(|(known, ..)| *known == name) else {
                 return Err(unknown(name));
             };
-            if let Meaning::Refused(reason) = meaning {
+            if let Handling::Refused(reason) = handling {
                 return Err(
                     Diagnostic::error(format!("`{name}` is refused: {reason}")).help("remove it from `helm_flags`")
                 );
@@ -150,67 +150,67 @@ impl Flags {
             if takes_value {
                 let value = value
                     .ok_or_else(|| Diagnostic::error(format!("`{name}` needs a value")).help("add one after it"))?;
-                flags.take_value(name, meaning, value, written.has_secret())?;
+                flags.take_value(name, handling, value, written.has_secret())?;
             } else {
-                flags.take_switch(name, meaning, value.as_deref())?;
+                flags.take_switch(name, handling, value.as_deref())?;
             }
         }
-        flags
-            .overlays
-            .sort_by_key(|overlay| if let Overlay::Set(assignment) = overlay { Some(assignment.typing) } else { None });
+        flags.overlays.sort_by_key(|overlay| {
+            if let Overlay::Set(assignment) = overlay { Some(assignment.set_flag) } else { None }
+        });
         Ok(flags)
     }
 
-    fn take_value(&mut self, name: &str, meaning: Meaning, value: String, secret: bool) -> Result<(), Diagnostic> {
-        match meaning {
-            Meaning::Timeout => {
+    fn take_value(&mut self, name: &str, handling: Handling, value: String, secret: bool) -> Result<(), Diagnostic> {
+        match handling {
+            Handling::Timeout => {
                 let no_duration =
                     || Diagnostic::error("`--timeout` needs a duration").help("write it as in `--timeout 5m`");
                 self.timeout = Some(parse_duration(&value).ok_or_else(no_duration)?);
             }
-            Meaning::HistoryMax => {
+            Handling::HistoryMax => {
                 let no_count = |_| Diagnostic::error("`--history-max` needs a count").help("write 0 for no limit");
                 self.history_max = Some(value.parse().map_err(no_count)?);
             }
-            Meaning::Version => self.version = Some(value),
-            Meaning::Description => self.description = Some(value).filter(|text| !text.is_empty()),
-            Meaning::ValuesFile => self.overlays.extend(value.split(',').map(|file| Overlay::File(file.to_owned()))),
-            Meaning::Set(typing) => self.overlays.extend(
-                Assignment::parse(&value, typing, secret)
+            Handling::Version => self.version = Some(value),
+            Handling::Description => self.description = Some(value).filter(|text| !text.is_empty()),
+            Handling::ValuesFile => self.overlays.extend(value.split(',').map(|file| Overlay::File(file.to_owned()))),
+            Handling::Set(set_flag) => self.overlays.extend(
+                Assignment::parse(&value, set_flag, secret)
                     .map_err(|error| error.within(name))?
                     .into_iter()
                     .map(Overlay::Set),
             ),
-            _ => self.pass_on(meaning, format!("{name}={value}")),
+            _ => self.pass_on(handling, format!("{name}={value}")),
         }
         Ok(())
     }
 
-    fn take_switch(&mut self, name: &str, meaning: Meaning, value: Option<&str>) -> Result<(), Diagnostic> {
-        let on = match (value, meaning) {
-            (None | Some("true"), _) | (Some("legacy" | "watcher"), Meaning::Wait) => true,
-            (Some("false"), _) | (Some("hookOnly"), Meaning::Wait) => false,
+    fn take_switch(&mut self, name: &str, handling: Handling, value: Option<&str>) -> Result<(), Diagnostic> {
+        let on = match (value, handling) {
+            (None | Some("true"), _) | (Some("legacy" | "watcher"), Handling::Wait) => true,
+            (Some("false"), _) | (Some("hookOnly"), Handling::Wait) => false,
             _ => return Err(Diagnostic::error(format!("`{name}` takes no such value")).help("write the flag alone")),
         };
-        match meaning {
-            Meaning::Wait => self.wait = Some(on),
-            Meaning::SkipCrds => self.skip_crds = on,
-            Meaning::NoHooks => self.no_hooks = on,
-            Meaning::Atomic => self.atomic = on,
-            Meaning::Force => self.force = on,
-            Meaning::WaitForJobs => self.waits_for_jobs = on,
-            Meaning::CleanupOnFail => self.cleans_up_on_failure = on,
-            _ if on => self.pass_on(meaning, name.to_owned()),
+        match handling {
+            Handling::Wait => self.wait = Some(on),
+            Handling::SkipCrds => self.skip_crds = on,
+            Handling::NoHooks => self.no_hooks = on,
+            Handling::Atomic => self.atomic = on,
+            Handling::Force => self.force = on,
+            Handling::WaitForJobs => self.waits_for_jobs = on,
+            Handling::CleanupOnFail => self.cleans_up_on_failure = on,
+            _ if on => self.pass_on(handling, name.to_owned()),
             _ => {}
         }
         Ok(())
     }
 
-    fn pass_on(&mut self, meaning: Meaning, flag: String) {
-        match meaning {
-            Meaning::Fetch => self.fetch.push(flag),
-            Meaning::Render => self.render.push(flag),
-            Meaning::Client => self.client.push(flag),
+    fn pass_on(&mut self, handling: Handling, flag: String) {
+        match handling {
+            Handling::Fetch => self.fetch.push(flag),
+            Handling::Render => self.render.push(flag),
+            Handling::Client => self.client.push(flag),
             _ => {}
         }
     }
@@ -244,7 +244,7 @@ fn unknown(word: &str) -> Diagnostic {
         return Diagnostic::error("`helm_flags` has a word that is neither a flag nor a flag's value")
             .help("quote a value that holds spaces");
     }
-    let usable = FLAGS.iter().filter(|(_, _, meaning)| !matches!(meaning, Meaning::Refused(_)));
+    let usable = FLAGS.iter().filter(|(_, _, handling)| !matches!(handling, Handling::Refused(_)));
     Diagnostic::error(format!("egs does not know the Helm flag `{word}`"))
         .help(suggestion(word, usable.map(|(name, ..)| *name)))
 }
@@ -260,7 +260,7 @@ fn words(written: &Value) -> Result<Vec<String>, Diagnostic> {
     if has_expansion(text) {
         let error =
             Diagnostic::error("`helm_flags` has a `$` or a backtick, which a shell would expand and egs does not");
-        return Err(error.help("write the value out, or put it in single quotes if it is meant as it stands"));
+        return Err(error.help("write the value out, or put it in single quotes if it is meant literally"));
     }
     shell_words::split(text)
         .map_err(|_| Diagnostic::error("`helm_flags` has a quote that is not closed").help("close it"))
@@ -290,7 +290,7 @@ mod tests {
     }
 
     #[test]
-    fn flags_are_read_for_their_meaning() {
+    fn flags_are_parsed() {
         let flags = parse("--debug --atomic --timeout=90s --force --history-max 3 --description 'a $b'").unwrap();
         assert_eq!((flags.waits(false), flags.timeout), (true, Some(Duration::from_secs(90))));
         assert_eq!((flags.description.as_deref(), flags.history_max()), (Some("a $b"), Some(3)));
@@ -299,7 +299,7 @@ mod tests {
     }
 
     #[test]
-    fn what_cannot_be_honoured_is_an_error_that_quotes_no_value() {
+    fn an_invalid_flag_is_an_error_that_quotes_no_value() {
         for text in [
             "--wiat",
             "--reuse-values",

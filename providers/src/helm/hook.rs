@@ -102,7 +102,7 @@ impl Hook {
             None => vec![DeletePolicy::BeforeCreation],
         };
         // Helm never applies a delete policy to a CRD, because all its custom resources would be deleted too.
-        policies.retain(|_| !object::is_definition(&hook.object));
+        policies.retain(|_| !object::is_crd(&hook.object));
         Hook {
             events: events.collect::<Option<_>>().unwrap_or_default(),
             weight: annotation(WEIGHT).and_then(|weight| weight.parse().ok()).unwrap_or(0),

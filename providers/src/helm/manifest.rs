@@ -28,13 +28,13 @@ pub(super) fn objects(
 
 /// Removes duplicate objects and keeps the last of each, as Helm 4 does. Returns the removed copies that differ from
 /// the kept one.
-pub(super) fn drop_repeats(objects: &mut Vec<Desired>) -> Vec<Desired> {
+pub(super) fn drop_duplicates(objects: &mut Vec<Desired>) -> Vec<Desired> {
     let mut seen = HashSet::new();
     objects.reverse();
-    let mut repeats = Vec::from_iter(objects.extract_if(.., |desired| !seen.insert(ObjectKey::of(&desired.object))));
+    let mut duplicates = Vec::from_iter(objects.extract_if(.., |desired| !seen.insert(ObjectKey::of(&desired.object))));
     objects.reverse();
-    repeats.retain(|repeat| objects.iter().all(|kept| kept.body != repeat.body));
-    repeats
+    duplicates.retain(|repeat| objects.iter().all(|kept| kept.body != repeat.body));
+    duplicates
 }
 
 /// Splits Helm's output into each file's path and text. Text before the first marker has an empty path.
@@ -106,10 +106,10 @@ mod tests {
         };
         let manifest = [document("a", 1), document("b", 1), document("a", 2), document("b", 1)].concat();
         let (mut all, _) = objects(&manifest, &[], "n").unwrap();
-        let repeats = drop_repeats(&mut all);
-        let [all, repeats] = [all, repeats]
+        let duplicates = drop_duplicates(&mut all);
+        let [all, duplicates] = [all, duplicates]
             .map(|list| Vec::from_iter(list.iter().map(|it| format!("{} {}", it.object.name, it.body["v"]))));
-        assert_eq!((all, repeats), (vec!["a 2".into(), "b 1".into()], vec!["a 1".to_owned()]));
+        assert_eq!((all, duplicates), (vec!["a 2".into(), "b 1".into()], vec!["a 1".to_owned()]));
     }
 
     #[test]

@@ -31,9 +31,9 @@ pub(crate) use package::Package;
 pub(crate) use pull::Remote;
 use relay::Relay;
 pub(crate) use release::{LatestRevision, Record, Revision, RevisionStatus, Status};
-pub(crate) use render::{Mode, Rendered, Rendering};
+pub(crate) use render::{Mode, RenderRequest, Rendered};
 
-use crate::os::process::{self, Ended, RunOptions};
+use crate::os::process::{self, ProcessOutput, RunOptions};
 use crate::os::tools::{Tool, Tools};
 
 const OLDEST: (u32, u32) = (3, 15);
@@ -103,7 +103,7 @@ impl Helm {
     fn on_release(&self, verb: &str, release: &Release, relay: Option<&Relay>) -> Command {
         let mut command = self.command([verb, &release.name]);
         command.arg(format!("--namespace={}", release.namespace)).env("KUBECONFIG", "/dev/null");
-        relay.inspect(|relay| relay.lead(&mut command));
+        relay.inspect(|relay| relay.configure(&mut command));
         command
     }
 }
@@ -128,20 +128,20 @@ async fn run(command: Command, stdin: &str, timeout: Duration) -> Result<String,
 }
 
 /// Returns Helm's standard output, or its error message if it failed.
-fn stdout(ended: Ended) -> Result<String, Diagnostic> {
-    if ended.status.success() {
-        return Ok(ended.stdout);
+fn stdout(output: ProcessOutput) -> Result<String, Diagnostic> {
+    if output.status.success() {
+        return Ok(output.stdout);
     }
     // Helm prints warnings first and the error last.
-    let start = ended.stderr.match_indices("Error: ").find(|(at, _)| *at == 0 || ended.stderr[..*at].ends_with('\n'));
-    let complaint = start.map_or(&*ended.stderr, |(at, marker)| &ended.stderr[at + marker.len()..]);
-    let complaint = process::tail(
-        &crate::cluster::without_quoted_objects(complaint).replace("Use --debug flag to render out invalid YAML", ""),
+    let start = output.stderr.match_indices("Error: ").find(|(at, _)| *at == 0 || output.stderr[..*at].ends_with('\n'));
+    let error_text = start.map_or(&*output.stderr, |(at, marker)| &output.stderr[at + marker.len()..]);
+    let error_text = process::tail(
+        &crate::cluster::without_quoted_objects(error_text).replace("Use --debug flag to render out invalid YAML", ""),
     );
-    Err(Diagnostic::error(if complaint.is_empty() {
-        format!("Helm failed ({})", ended.status)
+    Err(Diagnostic::error(if error_text.is_empty() {
+        format!("Helm failed ({})", output.status)
     } else {
-        format!("Helm: {complaint}")
+        format!("Helm: {error_text}")
     }))
 }
 

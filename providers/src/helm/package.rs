@@ -21,7 +21,7 @@ const MAX_DEPTH: usize = 32;
 /// Helm's own size limit for an unpacked chart.
 const MAX_BYTES: u64 = 100 << 20;
 /// These folders are ignored, because their content changes although the chart does not.
-const NOT_THE_CHART: [&str; 2] = [".git", ".egs"];
+const IGNORED_FOLDERS: [&str; 2] = [".git", ".egs"];
 
 /// A chart on this machine, with what egs has learned from reading its files.
 pub(crate) struct Package {
@@ -32,7 +32,7 @@ pub(crate) struct Package {
     pub digest: String,
     pub features: TemplateFeatures,
     /// The paths, within the chart, of the templates that use `lookup` or `.Capabilities.APIVersions`.
-    inquisitive: BTreeSet<String>,
+    cluster_templates: BTreeSet<String>,
     /// Whether the chart or a subchart has a `crds/` folder.
     pub has_crds: bool,
     /// The texts of the files under `crds/` that contain a `# Source:` comment, which looks like Helm's own file
@@ -53,20 +53,23 @@ impl Package {
     }
 
     fn read(path: PathBuf, download: Option<TempDir>) -> Result<Package, Diagnostic> {
-        let unfit = |reason: String| {
+        let invalid = |reason: String| {
             Diagnostic::error(format!("cannot read the chart {}: {reason}", path.display()))
                 .help("name a chart's folder or .tgz")
         };
         let mut budget = MAX_BYTES;
-        let files = read_files(&path, &mut budget).map_err(|error| unfit(error.to_string()))?;
-        let (_, description) =
-            files.iter().find(|(name, _)| name == "Chart.yaml").ok_or_else(|| unfit("it has no Chart.yaml".into()))?;
+        let files = read_files(&path, &mut budget).map_err(|error| invalid(error.to_string()))?;
+        let (_, description) = files
+            .iter()
+            .find(|(name, _)| name == "Chart.yaml")
+            .ok_or_else(|| invalid("it has no Chart.yaml".into()))?;
         let description = Source::new(
             path.join("Chart.yaml").display().to_string(),
             String::from_utf8_lossy(description).trim_start_matches('\u{feff}'),
         );
         let description = yaml::single(&description, Duplicates::LastWins)?.to_value();
-        let field = |key| description.get(key).to_text().ok_or_else(|| unfit(format!("its Chart.yaml has no `{key}`")));
+        let field =
+            |key| description.get(key).to_text().ok_or_else(|| invalid(format!("its Chart.yaml has no `{key}`")));
         let mut digest = Sha256::new();
         for part in files.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]) {
             digest.update((part.len() as u64).to_le_bytes());
@@ -76,17 +79,17 @@ impl Package {
             let text = String::from_utf8_lossy(bytes);
             text.contains("lookup ") || text.contains("Capabilities.APIVersions")
         };
-        let inquisitive = files
+        let cluster_templates = files
             .iter()
             .filter(|(name, bytes)| name.contains("templates/") && asks(bytes))
             .map(|(name, _)| name.clone())
             .collect();
         let (mut features, mut has_crds, mut crds_with_markers) = (TemplateFeatures::default(), false, Vec::new());
-        for (name, bytes) in unpacked(files, &mut budget).map_err(|error| unfit(error.to_string()))? {
+        for (name, bytes) in unpacked(files, &mut budget).map_err(|error| invalid(error.to_string()))? {
             // Helm renders a template whatever its encoding.
             let text = &*String::from_utf8_lossy(&bytes);
             if (is_template(&name) || !name.ends_with(".md")) && !name.ends_with("NOTES.txt") {
-                features.note(text);
+                features.scan(text);
             }
             has_crds |= name.contains("crds/") && !is_template(&name);
             if name.contains("crds/") && text.contains(SOURCE.trim_start()) {
@@ -99,7 +102,7 @@ impl Package {
             name: field("name")?,
             version: field("version")?,
             digest: hex::encode(digest.finalize()),
-            inquisitive,
+            cluster_templates,
             has_crds,
             crds_with_markers: crds_with_markers.into(),
             _download: download,
@@ -113,8 +116,8 @@ impl Package {
 
     /// Returns a copy of the chart whose templates see `apis` as not served. Without a cluster, Helm reports every API
     /// that it was built with, including removed ones, and has no flag to hide one.
-    pub async fn denying(&self, apis: Vec<String>) -> Result<Package, Diagnostic> {
-        let edit = move |text: &str| features::denying(text, &apis);
+    pub async fn without_apis(&self, apis: Vec<String>) -> Result<Package, Diagnostic> {
+        let edit = move |text: &str| features::without_apis(text, &apis);
         self.edited(move |name, bytes| {
             if !is_template(&name) {
                 return vec![(name, bytes)];
@@ -127,7 +130,10 @@ impl Package {
 
     /// Returns a copy of the chart in which each template is renamed to a partial and replaced by a wrapper. `wrapper`
     /// gets the partial's path under `templates/`, and returns the wrapper's text.
-    pub async fn wrapping(&self, wrapper: impl Fn(&str) -> String + Send + 'static) -> Result<Package, Diagnostic> {
+    pub async fn with_wrapped_templates(
+        &self,
+        wrapper: impl Fn(&str) -> String + Send + 'static,
+    ) -> Result<Package, Diagnostic> {
         self.edited(move |name, bytes| {
             let within = path_in_templates(&name).map(|path| (path, path.rsplit('/').next().unwrap_or(path)));
             let Some((path, file)) = within.filter(|(_, file)| !file.starts_with(['_', '.']) && *file != "NOTES.txt")
@@ -152,9 +158,9 @@ impl Package {
     }
 
     /// Whether a render error was raised by `fail` or `required` in a template that queries the cluster.
-    pub fn blames_the_cluster(&self, error: &str) -> bool {
+    pub fn is_cluster_check_error(&self, error: &str) -> bool {
         error.contains("execution error")
-            && self.inquisitive.iter().any(|template| error.contains(&format!("/{template}:")))
+            && self.cluster_templates.iter().any(|template| error.contains(&format!("/{template}:")))
     }
 }
 
@@ -256,7 +262,7 @@ fn read_folder(folder: &Path, prefix: &str, files: &mut Files, budget: &mut u64)
         let (path, name) = entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
         if path.is_file() {
             files.push((format!("{prefix}{name}"), content(File::open(&path)?, budget)?));
-        } else if path.is_dir() && !NOT_THE_CHART.contains(&name.as_str()) {
+        } else if path.is_dir() && !IGNORED_FOLDERS.contains(&name.as_str()) {
             read_folder(&path, &format!("{prefix}{name}/"), files, budget)?;
         }
     }

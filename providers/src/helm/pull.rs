@@ -16,7 +16,7 @@ use crate::os::process::{self, RunOptions};
 
 /// The flags that are part of a chart's entry in `egs.lock`. A pin that was made without one is not valid for a chart
 /// that sets it.
-const DECISIVE_FLAGS: [&str; 2] = ["--devel", "--verify"];
+const PINNED_FLAGS: [&str; 2] = ["--devel", "--verify"];
 /// The files in Helm's temporary folder that hold the credentials for a repository and for a registry.
 const REPOSITORIES: &str = "repositories.yaml";
 const REGISTRIES: &str = "registry.json";
@@ -64,7 +64,7 @@ impl Remote {
     }
 
     /// Whether the reference names no exact tag or file, so that a later download may get a different version.
-    fn floats(&self) -> bool {
+    fn is_floating(&self) -> bool {
         let Some(reference) = self.chart.strip_prefix("oci://") else { return self.repo.is_some() };
         let has_tag = reference.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
         // For a registry, even `1.2` is a tag rather than a range.
@@ -89,24 +89,25 @@ impl Remote {
     /// Returns the key under which `egs.lock` pins this chart.
     pub fn subject(&self) -> Subject {
         let is_given = |flag: &&str| self.flags.iter().any(|given| given == flag);
-        let flags: Vec<&str> = DECISIVE_FLAGS.into_iter().filter(is_given).collect();
+        let flags: Vec<&str> = PINNED_FLAGS.into_iter().filter(is_given).collect();
         let subject = Subject::chart(&self.chart, self.repo.as_deref(), self.version.as_deref(), &flags);
         if self.is_secret { subject.hiding_secret_of(self.url()) } else { subject }
     }
 
     pub async fn download(&self, helm: &Helm, pin: Option<&Pin>) -> Result<Fetched, Diagnostic> {
-        let resolved = pin.and_then(|pin| pin.resolved.as_deref()).filter(|_| self.floats());
+        let resolved = pin.and_then(|pin| pin.resolved.as_deref()).filter(|_| self.is_floating());
         let pulled = helm.pull(self, resolved.or(self.version.as_deref())).await;
         let package = pulled.map_err(|error| self.without_tokens(error)).map_err(|error| {
             match (resolved, error.help_text()) {
                 (Some(version), Some(help)) if self.version.as_deref() != resolved => {
-                    let help = format!("{help}; egs.lock holds it at {version}, and `egs lock --upgrade` moves that");
+                    let help =
+                        format!("{help}; egs.lock pins it to {version}, and `egs lock --upgrade` updates the pin");
                     error.help(help)
                 }
                 _ => error,
             }
         })?;
-        let bytes = tokio::fs::read(package.path()).await.map_err(cannot)?;
+        let bytes = tokio::fs::read(package.path()).await.map_err(temp_folder_error)?;
         Ok(Fetched { bytes, version: Some(package.version.clone()) })
     }
 }
@@ -115,7 +116,8 @@ impl Helm {
     /// Runs `helm pull`. A login or a token is written to a private temporary folder, because Helm would otherwise need
     /// it as an argument.
     async fn pull(&self, remote: &Remote, mut version: Option<&str>) -> Result<Package, Diagnostic> {
-        let (scratch, target) = (private_folder().map_err(cannot)?, private_folder().map_err(cannot)?);
+        let (scratch, target) =
+            (private_folder().map_err(temp_folder_error)?, private_folder().map_err(temp_folder_error)?);
         let mut command = self.in_folder(scratch.path(), &["pull"]);
         command.arg("--destination").arg(target.path()).args(&remote.flags);
         let mut credentials = scratch.path().join(REPOSITORIES);
@@ -133,14 +135,14 @@ impl Helm {
                     auths["https://index.docker.io/v1/"] = entry;
                 }
                 credentials = scratch.path().join(REGISTRIES);
-                std::fs::write(&credentials, json!({"auths": auths}).to_string()).map_err(cannot)?;
+                std::fs::write(&credentials, json!({"auths": auths}).to_string()).map_err(temp_folder_error)?;
                 command.arg(format!("--registry-config={REGISTRIES}"));
                 remote.chart.clone()
             }
             (None, None) if remote.may_hold_a_token() => {
                 let origin = remote.chart.split(['/', '?', '#']).take(3).collect::<Vec<_>>().join("/");
                 write_repository(&origin, remote, scratch.path())?;
-                credentials = write_index_of(&remote.chart, scratch.path()).map_err(cannot)?;
+                credentials = write_index_of(&remote.chart, scratch.path()).map_err(temp_folder_error)?;
                 // Helm also ignores the version when the chart is given as a URL.
                 version = None;
                 "source/archive".to_owned()
@@ -151,10 +153,11 @@ impl Helm {
             }
         };
         command.args(version.map(|version| format!("--version={version}"))).args(["--", &chart]);
-        let terms = RunOptions { litter: Some(&credentials), ..RunOptions::within(TIMEOUT) };
-        let pulled = process::run(command, terms).await.and_then(stdout);
+        let options = RunOptions { temp_file: Some(&credentials), ..RunOptions::within(TIMEOUT) };
+        let pulled = process::run(command, options).await.and_then(stdout);
         pulled.map_err(|error| error.help("check `chart`, `repo`, `version` and the login"))?;
-        let mut files = std::fs::read_dir(target.path()).map_err(cannot)?.flatten().map(|entry| entry.path());
+        let mut files =
+            std::fs::read_dir(target.path()).map_err(temp_folder_error)?.flatten().map(|entry| entry.path());
         let archive = files.find(|path| path.extension().is_none_or(|extension| extension != "prov"));
         Package::open(archive.ok_or_else(|| Diagnostic::error("Helm pulled no file"))?, Some(target)).await
     }
@@ -171,11 +174,11 @@ impl Helm {
         // Helm 4 has dropped this flag, and always fails if the update does.
         command.args((!self.is_four).then_some("--fail-on-repo-update-fail"));
         let credentials = scratch.join(REPOSITORIES);
-        let mut ended =
-            process::run(command, RunOptions { litter: Some(&credentials), ..RunOptions::within(TIMEOUT) }).await?;
+        let mut output =
+            process::run(command, RunOptions { temp_file: Some(&credentials), ..RunOptions::within(TIMEOUT) }).await?;
         // Helm prints the reason for a failure only on stdout, in an indented line.
-        ended.stderr.extend(ended.stdout.lines().filter_map(|line| line.strip_prefix('\t')));
-        stdout(ended).map(drop).map_err(|error| error.help("check `repo`, `username` and `password`"))
+        output.stderr.extend(output.stdout.lines().filter_map(|line| line.strip_prefix('\t')));
+        stdout(output).map(drop).map_err(|error| error.help("check `repo`, `username` and `password`"))
     }
 }
 
@@ -190,7 +193,8 @@ fn write_repository(url: &str, remote: &Remote, scratch: &Path) -> Result<(), Di
         "caFile": value("--ca-file="), "certFile": value("--cert-file="), "keyFile": value("--key-file="),
         "insecure_skip_tls_verify": has("--insecure-skip-tls-verify"), "pass_credentials_all": has("--pass-credentials"),
     });
-    std::fs::write(scratch.join(REPOSITORIES), yaml_safe_json(&json!({"repositories": [entry]}))).map_err(cannot)
+    std::fs::write(scratch.join(REPOSITORIES), yaml_safe_json(&json!({"repositories": [entry]})))
+        .map_err(temp_folder_error)
 }
 
 /// Writes a cached index for the repository `source`, with one chart, `archive`, at `url`. Helm then fetches the URL as
@@ -203,7 +207,7 @@ fn write_index_of(url: &str, scratch: &Path) -> std::io::Result<PathBuf> {
     Ok(path)
 }
 
-fn cannot(error: std::io::Error) -> Diagnostic {
+fn temp_folder_error(error: std::io::Error) -> Diagnostic {
     Diagnostic::error(format!("cannot use a temporary folder: {error}")).help("check TMPDIR")
 }
 
@@ -217,20 +221,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_names_no_tag_or_file_floats() {
-        let floats = |chart: &str, version: Option<&str>| {
+    fn only_a_reference_without_a_tag_or_file_is_floating() {
+        let is_floating = |chart: &str, version: Option<&str>| {
             let version = version.map(str::to_owned);
             Remote { chart: chart.to_owned(), repo: None, is_secret: false, version, login: None, flags: Vec::new() }
-                .floats()
+                .is_floating()
         };
         for version in [None, Some("1.x"), Some("^1.2.0"), Some("1.0.0 - 2.0.0")] {
-            assert!(floats("oci://host:5000/db", version), "{version:?}");
+            assert!(is_floating("oci://host:5000/db", version), "{version:?}");
         }
         for version in ["1.2", "v1.2.0", "1.2.0-rc.1+b"] {
-            assert!(!floats("oci://host:5000/db", Some(version)), "{version}");
+            assert!(!is_floating("oci://host:5000/db", Some(version)), "{version}");
         }
         for chart in ["oci://host/db:1.2.0", "oci://host/db@sha256:12", "https://host/db.tgz"] {
-            assert!(!floats(chart, None), "{chart}");
+            assert!(!is_floating(chart, None), "{chart}");
         }
     }
 }

@@ -20,7 +20,7 @@ use crate::os::process::{self, RunOptions};
 
 /// The inputs of one render.
 #[derive(Clone, Copy)]
-pub(crate) struct Rendering<'a> {
+pub(crate) struct RenderRequest<'a> {
     pub release: &'a Release,
     pub package: &'a Package,
     pub values: &'a str,
@@ -31,15 +31,15 @@ pub(crate) struct Rendering<'a> {
     pub apis: &'a [String],
     /// Whether to run Helm in a different time zone, so that a rendered timestamp changes even if it has only minutes
     /// or days.
-    pub shifts_the_clock: bool,
+    pub shifts_time_zone: bool,
     /// Whether to include `crds/`. These CRDs can be most of the output, and never depend on the values.
     pub lists_crds: bool,
 }
 
-impl<'a> Rendering<'a> {
-    pub fn new(release: &'a Release, package: &'a Package, values: &'a str, flags: &'a Flags) -> Rendering<'a> {
+impl<'a> RenderRequest<'a> {
+    pub fn new(release: &'a Release, package: &'a Package, values: &'a str, flags: &'a Flags) -> RenderRequest<'a> {
         let features = &package.features;
-        Rendering {
+        RenderRequest {
             release,
             package,
             values,
@@ -47,17 +47,18 @@ impl<'a> Rendering<'a> {
             is_upgrade: false,
             features,
             apis: &[],
-            shifts_the_clock: false,
+            shifts_time_zone: false,
             lists_crds: true,
         }
     }
 
     async fn run(&self, mut command: tokio::process::Command, relay: Option<&Relay>) -> Result<String, Diagnostic> {
-        let zone = self.shifts_the_clock.then(zone::far_away).transpose();
+        let zone = self.shifts_time_zone.then(zone::with_other_date).transpose();
         let zone = zone.map_err(|error| Diagnostic::error(format!("cannot write a temporary file: {error}")))?;
         command.envs(zone.iter().map(|file| ("TZ", file.path())));
-        let terms = RunOptions { stdin: self.values, litter: relay.map(Relay::litter), ..RunOptions::within(TIMEOUT) };
-        stdout(process::run(command, terms).await?)
+        let options =
+            RunOptions { stdin: self.values, temp_file: relay.map(Relay::temp_file), ..RunOptions::within(TIMEOUT) };
+        stdout(process::run(command, options).await?)
     }
 }
 
@@ -85,14 +86,14 @@ pub(crate) struct Rendered {
 impl Rendered {
     fn of(all: Vec<Desired>, verb: Verb, runs_hooks: bool) -> Rendered {
         let (hooks, mut objects): (Vec<_>, Vec<_>) = all.into_iter().partition(|desired| is_hook(&desired.body));
-        let repeated = manifest::drop_repeats(&mut objects).into_iter().map(|desired| desired.object).collect();
-        let those = |wanted: &dyn Fn(Hook) -> bool| {
+        let repeated = manifest::drop_duplicates(&mut objects).into_iter().map(|desired| desired.object).collect();
+        let select = |wanted: &dyn Fn(Hook) -> bool| {
             Vec::from_iter(hooks.iter().filter(|hook| runs_hooks && wanted(Hook::of(hook))).cloned())
         };
         Rendered {
-            hooks: those(&|hook| hook.is_for(verb)),
-            delete_hooks: those(&|hook| hook.is_for(Verb::Delete)),
-            install_hooks: those(&|hook| hook.is_for(Verb::Install) && !hook.is_for(verb)),
+            hooks: select(&|hook| hook.is_for(verb)),
+            delete_hooks: select(&|hook| hook.is_for(Verb::Delete)),
+            install_hooks: select(&|hook| hook.is_for(Verb::Install) && !hook.is_for(verb)),
             objects,
             repeated,
             ..Rendered::default()
@@ -113,10 +114,10 @@ pub(crate) enum Mode {
     #[default]
     ClientOnly,
     /// Like `ClientOnly`, but `lookup` reads the cluster. Only Helm 3 supports this.
-    Unchecked,
+    WithLookups,
     /// `helm template` with discovery and `lookup` against the cluster. The revision is always 1, and a kind that is
     /// not served yet is an error.
-    Checked,
+    ServerSide,
     /// A dry run of the install or upgrade. It omits `crds/`, and fails wherever Helm would refuse to start the real
     /// operation.
     DryRun,
@@ -124,66 +125,71 @@ pub(crate) enum Mode {
 
 impl Helm {
     /// Renders a preview, in the most accurate mode that the cluster allows and the chart needs.
-    pub async fn preview(&self, api: &Arc<Api>, rendering: &Rendering<'_>) -> Result<Rendered, Diagnostic> {
-        let once = |mode| self.again(Some(api), rendering, mode);
-        if !rendering.apis.is_empty() {
-            return once(Mode::Unchecked).await;
+    pub async fn preview(&self, api: &Arc<Api>, request: &RenderRequest<'_>) -> Result<Rendered, Diagnostic> {
+        let render = |mode| self.render_in_mode(Some(api), request, mode);
+        if !request.apis.is_empty() {
+            return render(Mode::WithLookups).await;
         }
         // The plan of an upgrade shows field diffs, so use the server wherever that could change a field.
-        if rendering.is_upgrade && self.must_ask_the_cluster(api, rendering.features).await? {
-            let Ok(checked) = once(Mode::Checked).await else { return once(Mode::Unchecked).await };
-            return Ok(checked);
+        if request.is_upgrade && self.needs_server_side(api, request.features).await? {
+            let Ok(server_side) = render(Mode::ServerSide).await else { return render(Mode::WithLookups).await };
+            return Ok(server_side);
         }
         // A server-side render is slow, and kinds are often missing before a first install, so it is used only where it
         // matters.
-        let rough = match once(Mode::Unchecked).await {
-            Ok(rough) => rough,
-            Err(error) => return once(Mode::Checked).await.map_err(|_| error),
+        let client_side = match render(Mode::WithLookups).await {
+            Ok(client_side) => client_side,
+            Err(error) => return render(Mode::ServerSide).await.map_err(|_| error),
         };
-        let features = rendering.features;
-        let mut is_doubtful =
-            misreads_the_version(api, features).await? || (rough.mode == Mode::ClientOnly && features.looks_up);
+        let features = request.features;
+        let mut may_be_wrong =
+            loses_version_suffix(api, features).await? || (client_side.mode == Mode::ClientOnly && features.looks_up);
         let kinds: BTreeSet<_> =
-            rough.objects.iter().map(|it| (it.object.api_version.clone(), it.object.kind.clone())).collect();
+            client_side.objects.iter().map(|it| (it.object.api_version.clone(), it.object.kind.clone())).collect();
         for (api_version, kind) in &kinds {
             match (api.kind(api_version, kind).await?, is_built_in(api_version)) {
                 (Some(_), _) => {}
-                (None, true) => is_doubtful = true,
-                (None, false) => return Ok(rough),
+                (None, true) => may_be_wrong = true,
+                (None, false) => return Ok(client_side),
             }
         }
-        Ok(if is_doubtful { once(Mode::Checked).await.unwrap_or(rough) } else { rough })
+        Ok(if may_be_wrong { render(Mode::ServerSide).await.unwrap_or(client_side) } else { client_side })
     }
 
-    async fn must_ask_the_cluster(&self, api: &Api, features: &TemplateFeatures) -> Result<bool, Diagnostic> {
-        Ok(features.asks_obliquely
+    async fn needs_server_side(&self, api: &Api, features: &TemplateFeatures) -> Result<bool, Diagnostic> {
+        Ok(features.uses_other_capabilities
             || (features.looks_up && self.is_four)
-            || misreads_the_version(api, features).await?)
+            || loses_version_suffix(api, features).await?)
     }
 
     /// Returns the cheapest mode in which the chart renders the same as it did in the mode `first`.
-    pub async fn mode_like(&self, api: &Api, features: &TemplateFeatures, first: Mode) -> Result<Mode, Diagnostic> {
-        let is_cheaper = first == Mode::DryRun && !features.reads_its_revision;
-        Ok(if is_cheaper && !self.must_ask_the_cluster(api, features).await? { Mode::Unchecked } else { first })
+    pub async fn cheapest_equivalent_mode(
+        &self,
+        api: &Api,
+        features: &TemplateFeatures,
+        first: Mode,
+    ) -> Result<Mode, Diagnostic> {
+        let is_cheaper = first == Mode::DryRun && !features.uses_revision;
+        Ok(if is_cheaper && !self.needs_server_side(api, features).await? { Mode::WithLookups } else { first })
     }
 
     /// Renders in the given mode. If `api` is `None`, Helm gets no information from a cluster.
-    pub fn again<'a>(
+    pub fn render_in_mode<'a>(
         &'a self,
         api: Option<&'a Arc<Api>>,
-        rendering: &'a Rendering<'a>,
+        request: &'a RenderRequest<'a>,
         mode: Mode,
     ) -> BoxFuture<'a, Result<Rendered, Diagnostic>> {
         Box::pin(async move {
-            let mode = if mode == Mode::Unchecked && self.is_four { Mode::ClientOnly } else { mode };
-            let _turn = self.renders.acquire().await;
+            let mode = if mode == Mode::WithLookups && self.is_four { Mode::ClientOnly } else { mode };
+            let _guard = self.renders.acquire().await;
             let output = match api.filter(|_| mode == Mode::DryRun) {
-                Some(api) => self.dry_run(api, rendering).await?,
-                None => self.template(api, rendering, mode).await?,
+                Some(api) => self.dry_run(api, request).await?,
+                None => self.template(api, request, mode).await?,
             };
-            let verb = if rendering.is_upgrade { Verb::Upgrade } else { Verb::Install };
-            let (release, markers) = (rendering.release.clone(), rendering.package.crds_with_markers.clone());
-            let runs_hooks = !rendering.flags.no_hooks;
+            let verb = if request.is_upgrade { Verb::Upgrade } else { Verb::Install };
+            let (release, markers) = (request.release.clone(), request.package.crds_with_markers.clone());
+            let runs_hooks = !request.flags.no_hooks;
             let read = move || {
                 if mode != Mode::DryRun {
                     let (all, crds) = manifest::objects(&output, &markers, &release.namespace)?;
@@ -193,7 +199,7 @@ impl Helm {
                     serde_json::from_str(&output).map_err(|_| Diagnostic::error("Helm's dry run gave no JSON"))?;
                 let revision = Revision::of(&release, json)?;
                 let record = &revision.record;
-                let all = [&record.repeats[..], &record.objects, &record.hooks].concat();
+                let all = [&record.duplicates[..], &record.objects, &record.hooks].concat();
                 Ok(Rendered { revision: Some(revision), mode, ..Rendered::of(all, verb, runs_hooks) })
             };
             let reading = tokio::task::spawn_blocking(read).await;
@@ -204,61 +210,61 @@ impl Helm {
     async fn template(
         &self,
         api: Option<&Arc<Api>>,
-        rendering: &Rendering<'_>,
+        request: &RenderRequest<'_>,
         mode: Mode,
     ) -> Result<String, Diagnostic> {
         let relay = match api.filter(|_| mode != Mode::ClientOnly) {
             Some(api) => Some(Relay::open(&self.identity, api).await?),
             None => None,
         };
-        let mut command = self.on_release("template", rendering.release, relay.as_ref());
+        let mut command = self.on_release("template", request.release, relay.as_ref());
         command
-            .arg(rendering.package.path())
+            .arg(request.package.path())
             .args(["--values=-", "--skip-tests"])
-            .args(rendering.lists_crds.then_some("--include-crds"))
-            .args(rendering.flags.render.iter().chain(&rendering.flags.client))
-            .args(rendering.is_upgrade.then_some("--is-upgrade"));
+            .args(request.lists_crds.then_some("--include-crds"))
+            .args(request.flags.render.iter().chain(&request.flags.client))
+            .args(request.is_upgrade.then_some("--is-upgrade"));
         match (api, mode) {
-            (None, _) => _ = command.args(rendering.apis.iter().map(|version| format!("--api-versions={version}"))),
-            (Some(_), Mode::Checked | Mode::DryRun) => {
+            (None, _) => _ = command.args(request.apis.iter().map(|version| format!("--api-versions={version}"))),
+            (Some(_), Mode::ServerSide | Mode::DryRun) => {
                 _ = command
                     .args(["--dry-run=server", "--disable-openapi-validation"])
                     .args((!self.is_four).then_some("--validate"))
             }
-            (Some(api), Mode::Unchecked | Mode::ClientOnly) => {
+            (Some(api), Mode::WithLookups | Mode::ClientOnly) => {
                 let capabilities = api.capabilities().await?;
-                let apis = capabilities.api_versions.iter().chain(rendering.apis);
+                let apis = capabilities.api_versions.iter().chain(request.apis);
                 command
                     .arg(format!("--kube-version={}", capabilities.version))
-                    .args((mode == Mode::Unchecked).then_some("--dry-run=server"));
+                    .args((mode == Mode::WithLookups).then_some("--dry-run=server"));
                 command.args(apis.map(|version| format!("--api-versions={version}")));
             }
         }
-        rendering.run(command, relay.as_ref()).await
+        request.run(command, relay.as_ref()).await
     }
 
     /// Returns the release record as JSON. Validation is off, because egs validates the objects later with server-side
     /// dry runs.
-    async fn dry_run(&self, api: &Arc<Api>, rendering: &Rendering<'_>) -> Result<String, Diagnostic> {
+    async fn dry_run(&self, api: &Arc<Api>, request: &RenderRequest<'_>) -> Result<String, Diagnostic> {
         let relay = Relay::open(&self.identity, api).await?;
-        let verb = if rendering.is_upgrade { "upgrade" } else { "install" };
-        let mut command = self.on_release(verb, rendering.release, Some(&relay));
+        let verb = if request.is_upgrade { "upgrade" } else { "install" };
+        let mut command = self.on_release(verb, request.release, Some(&relay));
         command
-            .arg(rendering.package.path())
+            .arg(request.package.path())
             .args(["--values=-", "--dry-run=server", "--output=json", "--disable-openapi-validation", "--skip-crds"])
             // Without this flag, Helm would reuse the last revision's values if the new values are empty.
-            .args(rendering.is_upgrade.then_some("--reset-values"))
+            .args(request.is_upgrade.then_some("--reset-values"))
             // egs makes its own checks of which existing objects the release may take over.
             .args(self.can_take_ownership.then_some("--take-ownership"))
-            .args(rendering.flags.render.iter().chain(&rendering.flags.client));
-        rendering.run(command, Some(&relay)).await
+            .args(request.flags.render.iter().chain(&request.flags.client));
+        request.run(command, Some(&relay)).await
     }
 }
 
 /// Whether the chart would see a wrong version through `--kube-version`, which drops a vendor suffix as in
 /// `v1.30.4-eks-a737599`.
-async fn misreads_the_version(api: &Api, features: &TemplateFeatures) -> Result<bool, Diagnostic> {
-    Ok(features.reads_the_version && api.capabilities().await?.version.contains(['-', '+']))
+async fn loses_version_suffix(api: &Api, features: &TemplateFeatures) -> Result<bool, Diagnostic> {
+    Ok(features.uses_kube_version && api.capabilities().await?.version.contains(['-', '+']))
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ const DAY: u64 = 86_400;
 const SHIFT: i32 = 13 * 3600 + 37 * 60;
 
 /// Writes a time zone in which the date now differs from the date in UTC, in the TZif format of RFC 8536.
-pub(super) fn far_away() -> io::Result<NamedTempFile> {
+pub(super) fn with_other_date() -> io::Result<NamedTempFile> {
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let offset = if now.as_secs() % DAY < DAY / 2 { -SHIFT } else { SHIFT };
     // The header's counts: no transitions, one local time type, and four bytes for its name.

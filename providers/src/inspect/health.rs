@@ -153,13 +153,13 @@ async fn problems(api: &Api, record: &Resource, rules: &Rules) -> Result<Vec<Str
 
 /// Returns a line for each object that is not healthy.
 async fn complaints(api: &Api, mut objects: Vec<Object>, rules: &Rules) -> Result<Vec<String>, Diagnostic> {
-    objects.retain(|object| rules.cover(object) && !object::is_definition(object));
+    objects.retain(|object| rules.applies_to(object) && !object::is_crd(object));
     let (lives, now) = (look_at(api, &objects).await?.lives, api.transport.time_before(Duration::ZERO));
     let of_one = async |(object, live)| {
         let related = related_to(api, live, rules, true).await?;
-        let Some(complaint) = rules.complaint(live, &related, now) else { return Ok(None) };
+        let Some(problem) = rules.problem(live, &related, now) else { return Ok(None) };
         let trouble = diagnosis::trouble_in(api, live).await.map(|word| format!(" ({word})"));
-        Ok::<_, Diagnostic>(Some(format!("{object} {complaint}{}", trouble.unwrap_or_default())))
+        Ok::<_, Diagnostic>(Some(format!("{object} {problem}{}", trouble.unwrap_or_default())))
     };
     let checks = Vec::from_iter(objects.iter().filter_map(|object| lives.get_key_value(object)).map(of_one));
     let found: Vec<_> = stream::iter(checks).buffered(CALLS_AT_ONCE).try_collect().await?;

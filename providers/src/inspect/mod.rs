@@ -12,13 +12,13 @@ use serde_json::Value as Json;
 pub(crate) use self::health::status;
 pub use self::health::{Condition, Health, Status};
 pub(crate) use self::platform::{Platform, RecordedObject};
-use crate::cluster::{Access, Api, ApiError, Query, first_answer};
+use crate::cluster::{Access, Api, ApiError, Query, first_contact};
 use crate::resource::RunContext;
 
 /// Connects to a cluster, and checks that its API server answers. The check needs no RBAC permissions.
 pub(crate) async fn reach(run: &RunContext, cluster: &Cluster) -> Result<Api, Diagnostic> {
     let api = Api::connect(Access::resolve(cluster, &run.settings)?, "inspect").await?;
-    first_answer(&api, async { Ok(api.get_raw("/api").await?) }).await?;
+    first_contact(&api, async { Ok(api.get_raw("/api").await?) }).await?;
     Ok(api)
 }
 

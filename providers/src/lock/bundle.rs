@@ -16,7 +16,7 @@ use crate::os::archive::Archive;
 const PINS: &str = "egs.lock";
 /// This limit is above the size of the largest chart or manifest that egs accepts.
 const MAX_FILE_BYTES: u64 = 128 << 20;
-const AGAIN: &str = "make it again with `egs bundle`";
+const REBUILD_HELP: &str = "make it again with `egs bundle`";
 
 /// The result of unpacking a bundle.
 pub struct Unpacked {
@@ -41,7 +41,7 @@ impl Lock {
                 Some(content) => contents.extend(packed.insert(pin.digest.clone()).then_some((pin.digest, content))),
                 None => {
                     let warning = Diagnostic::warning(format!("{subject} is left out, since it is not in the cache"));
-                    self.audience.warn(warning.help("it is skipped, or only `egs plan` can fetch it"));
+                    self.notifier.warn(warning.help("either its resource is skipped, or only `egs plan` can fetch it"));
                     entries.remove(&subject);
                 }
             }
@@ -55,7 +55,7 @@ impl Lock {
 
     /// Puts a bundle's content in the cache and adds its pins to `egs.lock`. Fails rather than change an existing pin.
     pub async fn unpack(&self, bundle: &Path) -> Result<Unpacked, Diagnostic> {
-        let (pins, files) = self.take_in(bundle)?;
+        let (pins, files) = self.extract(bundle)?;
         let ours = self.entries().clone();
         if let Some((subject, _)) = pins.iter().find(|(it, pin)| ours.get(it).is_some_and(|ours| ours != *pin)) {
             return Err(Diagnostic::error(format!("egs.lock pins {subject} to other content than the bundle has"))
@@ -76,11 +76,11 @@ impl Lock {
 
     /// Puts the bundle's files in the cache, and returns its pins and the number of files. Each file is stored under
     /// the digest of its bytes, so a path in the archive cannot escape the cache.
-    fn take_in(&self, bundle: &Path) -> Result<(Entries, usize), Diagnostic> {
-        let unfit = |why: &dyn std::fmt::Display| {
-            Diagnostic::error(format!("cannot use the bundle {}: {why}", bundle.display())).help(AGAIN)
+    fn extract(&self, bundle: &Path) -> Result<(Entries, usize), Diagnostic> {
+        let invalid = |why: &dyn std::fmt::Display| {
+            Diagnostic::error(format!("cannot use the bundle {}: {why}", bundle.display())).help(REBUILD_HELP)
         };
-        let damaged = |error: io::Error| unfit(&error);
+        let damaged = |error: io::Error| invalid(&error);
         let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(File::open(bundle).map_err(damaged)?));
         let mut files = archive.entries().map_err(damaged)?.map(|entry| {
             let (entry, mut bytes) = (entry?, Vec::new());
@@ -88,13 +88,13 @@ impl Lock {
             entry.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map(|_| (is_pins, bytes))
         });
         let first = files.next().transpose().map_err(damaged)?.filter(|(is_pins, _)| *is_pins);
-        let (_, text) = first.ok_or_else(|| unfit(&"it is no bundle of egs"))?;
+        let (_, text) = first.ok_or_else(|| invalid(&"it is not an egs bundle"))?;
         let name = format!("{PINS} in {}", bundle.display());
         let mut stacks = format::parse(&name, &Source::new(&name, String::from_utf8_lossy(&text)))?;
         let names = Vec::from_iter(stacks.keys().cloned()).join(", ");
         // A lock file leaves out a stack that has no pins, so a bundle without stacks is valid.
         let pins = stacks.remove(self.stack_name()).or(names.is_empty().then(Entries::default));
-        let pins = pins.ok_or_else(|| unfit(&format!("it is for the stack {names}, not {}", self.stack_name())))?;
+        let pins = pins.ok_or_else(|| invalid(&format!("it is for the stack {names}, not {}", self.stack_name())))?;
         let mut missing = BTreeSet::from_iter(pins.values().map(|pin| pin.digest.clone()));
         let count = missing.len();
         for file in files {
@@ -105,7 +105,7 @@ impl Lock {
             }
         }
         match pins.iter().find(|(_, pin)| missing.contains(&pin.digest)) {
-            Some((subject, _)) => Err(unfit(&format!("{subject} is missing from it, or damaged"))),
+            Some((subject, _)) => Err(invalid(&format!("{subject} is missing from it, or damaged"))),
             None => Ok((pins, count)),
         }
     }

@@ -10,13 +10,13 @@ use egs_engine::Diagnostic;
 use tempfile::{NamedTempFile, TempDir};
 
 use super::pin::Digest;
-use crate::os::{Audience, Settings};
+use crate::os::{Notifier, Settings};
 
 pub(super) struct Cache {
     folder: PathBuf,
     /// A temporary folder that is used for this run if the cache cannot be written.
-    spare: OnceLock<io::Result<TempDir>>,
-    audience: Arc<dyn Audience>,
+    fallback: OnceLock<io::Result<TempDir>>,
+    notifier: Arc<dyn Notifier>,
 }
 
 /// Content whose digest has been verified, and the file that holds it.
@@ -27,7 +27,7 @@ pub(crate) struct Content {
 
 impl Cache {
     pub fn new(settings: &Settings) -> Cache {
-        Cache { folder: settings.cache.join("content"), spare: OnceLock::new(), audience: settings.audience.clone() }
+        Cache { folder: settings.cache.join("content"), fallback: OnceLock::new(), notifier: settings.notifier.clone() }
     }
 
     /// Returns the content with this digest. A corrupt file counts as missing.
@@ -39,15 +39,15 @@ impl Cache {
 
     pub fn put(&self, digest: &Digest, bytes: Vec<u8>) -> Result<Content, Diagnostic> {
         let path = store(&self.folder, digest, &bytes).or_else(|error| {
-            let complaint = format!("cannot write the cache {}: {}", self.folder.display(), error.kind());
+            let error_text = format!("cannot write the cache {}: {}", self.folder.display(), error.kind());
             let help = "set EGS_CACHE_DIR to a folder that can be written";
-            let spare = self.spare.get_or_init(|| {
-                let warning = format!("{complaint}, so the next run downloads again");
-                self.audience.warn(Diagnostic::warning(warning).help(help));
+            let fallback = self.fallback.get_or_init(|| {
+                let warning = format!("{error_text}, so the next run downloads again");
+                self.notifier.warn(Diagnostic::warning(warning).help(help));
                 TempDir::with_prefix("egs-")
             });
-            let stored = spare.as_ref().ok().and_then(|spare| store(spare.path(), digest, &bytes).ok());
-            stored.ok_or_else(|| Diagnostic::error(complaint).help(help))
+            let stored = fallback.as_ref().ok().and_then(|fallback| store(fallback.path(), digest, &bytes).ok());
+            stored.ok_or_else(|| Diagnostic::error(error_text).help(help))
         })?;
         Ok(Content { path, bytes })
     }
@@ -58,8 +58,8 @@ impl Cache {
 fn store(folder: &Path, digest: &Digest, bytes: &[u8]) -> io::Result<PathBuf> {
     folder.parent().map_or(Ok(()), fs::create_dir_all)?;
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let (mut draft, path) = (NamedTempFile::new_in(folder)?, folder.join(digest.file_name()));
-    draft.write_all(bytes)?;
-    draft.persist(&path)?;
+    let (mut temp_file, path) = (NamedTempFile::new_in(folder)?, folder.join(digest.file_name()));
+    temp_file.write_all(bytes)?;
+    temp_file.persist(&path)?;
     Ok(path)
 }

@@ -12,8 +12,8 @@ use egs_engine::{Diagnostic, Source};
 use super::format::{self, Entries, Stacks};
 
 const NAME: &str = "egs.lock";
-const TURN_TIMEOUT: Duration = Duration::from_secs(30);
-const TURN_POLL: Duration = Duration::from_millis(10);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
+const LOCK_POLL: Duration = Duration::from_millis(10);
 
 pub(super) struct LockFile {
     path: PathBuf,
@@ -47,8 +47,8 @@ impl LockFile {
         change: impl FnOnce(&mut Entries) -> Result<(), Diagnostic>,
     ) -> Result<Written, Diagnostic> {
         let unwritten = |error: io::Error| Written::No(format!("cannot write {}: {error}", self.path.display()));
-        let _turn = match self.take_turn().await {
-            Ok(turn) => turn,
+        let _guard = match self.lock_folder().await {
+            Ok(guard) => guard,
             Err(error) => return Ok(unwritten(error)),
         };
         let mut stacks = self.read()?;
@@ -64,31 +64,31 @@ impl LockFile {
 
     /// Locks the folder. The file itself is replaced on each write, and a separate lock file would clutter the
     /// checkout.
-    async fn take_turn(&self) -> io::Result<File> {
+    async fn lock_folder(&self) -> io::Result<File> {
         let (folder, began) = (File::open(self.folder())?, Instant::now());
         // Other errors are ignored: on a file system without locks, the write is still atomic.
         while let Err(TryLockError::WouldBlock) = folder.try_lock() {
-            if began.elapsed() > TURN_TIMEOUT {
-                return Err(io::Error::other(format!("another process kept its folder locked for {TURN_TIMEOUT:?}")));
+            if began.elapsed() > LOCK_TIMEOUT {
+                return Err(io::Error::other(format!("another process kept its folder locked for {LOCK_TIMEOUT:?}")));
             }
-            tokio::time::sleep(TURN_POLL).await;
+            tokio::time::sleep(LOCK_POLL).await;
         }
         Ok(folder)
     }
 
     fn write(&self, text: &str) -> io::Result<()> {
-        let mut draft = tempfile::Builder::new()
+        let mut temp_file = tempfile::Builder::new()
             .prefix(".egs.lock.")
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(self.folder())
             // Keep only the error's kind, because its text names a temporary file that means nothing to the user.
             .map_err(|error| error.kind())?;
         if let Ok(old) = fs::metadata(&self.path) {
-            draft.as_file().set_permissions(old.permissions())?;
+            temp_file.as_file().set_permissions(old.permissions())?;
         }
-        draft.write_all(text.as_bytes())?;
-        draft.as_file().sync_all()?;
-        draft.persist(&self.path)?;
+        temp_file.write_all(text.as_bytes())?;
+        temp_file.as_file().sync_all()?;
+        temp_file.persist(&self.path)?;
         Ok(())
     }
 }

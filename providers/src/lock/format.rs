@@ -11,7 +11,7 @@ use crate::object::yaml_safe_json;
 
 const VERSION: u64 = 1;
 const HEADING: &str = "# Written by egs. Commit this file; `egs lock --upgrade` moves its pins.";
-const REPAIR: &str = "restore the file from version control, or delete it to pin everything again";
+const REPAIR_HELP: &str = "restore the file from version control, or delete it to pin everything again";
 
 /// The pins of one stack. Each key is a chart or manifest as the config requests it.
 pub(crate) type Entries = BTreeMap<Subject, Pin>;
@@ -49,7 +49,7 @@ pub(crate) fn parse(name: &str, source: &Arc<Source>) -> Result<Stacks, Diagnost
         return Err(Diagnostic::error(format!("{name}:{}: the file holds a merge conflict", before + 1))
             .help("take one side, or the entries of both, and run `egs lock`"));
     }
-    let damaged = |error: Diagnostic| error.within(format!("{name} is damaged")).help(REPAIR);
+    let damaged = |error: Diagnostic| error.within(format!("{name} is damaged")).help(REPAIR_HELP);
     let root = yaml::single(source, Duplicates::Refuse).map_err(damaged)?;
     let version = root.get("version");
     match version.and_then(|node| Some((node.to_value().as_u64()?, &node.span))) {
@@ -104,8 +104,8 @@ fn entry(node: &Node) -> Result<(Subject, Pin), Diagnostic> {
     };
     let digest = |key: &str| {
         let read = |value: &Node| {
-            let unfit = || wrong(value, format!("`{key}` must be `sha256:` and 64 hex digits"));
-            value.to_value().as_str().and_then(Digest::parse).ok_or_else(unfit)
+            let invalid = || wrong(value, format!("`{key}` must be `sha256:` and 64 hex digits"));
+            value.to_value().as_str().and_then(Digest::parse).ok_or_else(invalid)
         };
         node.get(key).map(read).transpose()
     };
@@ -155,22 +155,22 @@ mod tests {
 
     #[test]
     fn damage_is_reported_at_its_line() {
-        let head = "version: 1\nstacks:\n  prod:\n";
+        let header = "version: 1\nstacks:\n  prod:\n";
         let entry = |content: &[u8]| format!("    - {{manifest: u, digest: '{}'}}\n", Digest::of(content));
-        for (text, line, complaint) in [
+        for (text, line, error_text) in [
             ("version: 2\nother: shape\n".to_owned(), 1, "has version 2"),
             ("version: one\n".to_owned(), 1, "lacks `version: 1`"),
             (String::new(), 1, "lacks `version: 1`"),
             ("version: 1\n".to_owned(), 1, "lacks `stacks`"),
-            (format!("{head}    - manifest: u\n"), 4, "lacks `digest`"),
-            (format!("{head}    - chart: c\n"), 4, "lacks `resolved`"),
-            (format!("{head}    - manifest: u\n      digest: sha256:12\n"), 5, "64 hex digits"),
-            (format!("{head}    - manifest: u\n      resolved: 1\n"), 5, "unknown key"),
-            (format!("{head}    manifest: u\n"), 4, "must be a list"),
-            (format!("{head}{}{}{}", entry(b"a"), entry(b"a"), entry(b"b")), 6, "two different pins"),
+            (format!("{header}    - manifest: u\n"), 4, "lacks `digest`"),
+            (format!("{header}    - chart: c\n"), 4, "lacks `resolved`"),
+            (format!("{header}    - manifest: u\n      digest: sha256:12\n"), 5, "64 hex digits"),
+            (format!("{header}    - manifest: u\n      resolved: 1\n"), 5, "unknown key"),
+            (format!("{header}    manifest: u\n"), 4, "must be a list"),
+            (format!("{header}{}{}{}", entry(b"a"), entry(b"a"), entry(b"b")), 6, "two different pins"),
         ] {
             let error = read(&text).unwrap_err();
-            assert!(error.message().contains(complaint), "{error:?}");
+            assert!(error.message().contains(error_text), "{error:?}");
             assert_eq!(error.span().map(|span| span.line()), Some(line), "{error:?}");
         }
     }

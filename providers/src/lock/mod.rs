@@ -20,7 +20,7 @@ pub(crate) use self::cache::Content;
 use self::file::{LockFile, Written};
 use self::format::Entries;
 pub(crate) use self::pin::{Digest, Kind, Pin, Subject};
-use crate::os::{Audience, Settings};
+use crate::os::{Notifier, Settings};
 
 /// A downloaded chart or manifest.
 pub(crate) struct Fetched {
@@ -33,7 +33,7 @@ pub(crate) struct Fetched {
 pub(crate) struct Lock {
     file: LockFile,
     cache: Cache,
-    audience: Arc<dyn Audience>,
+    notifier: Arc<dyn Notifier>,
     stack: OnceLock<String>,
     entries: Mutex<Entries>,
     /// Whether new pins are written to `egs.lock`, rather than only kept in memory.
@@ -45,7 +45,7 @@ impl Lock {
         Lock {
             file: LockFile::in_folder(&settings.dir),
             cache: Cache::new(settings),
-            audience: settings.audience.clone(),
+            notifier: settings.notifier.clone(),
             stack: OnceLock::new(),
             entries: Mutex::default(),
             saves: AtomicBool::new(false),
@@ -107,12 +107,12 @@ impl Lock {
         if let Some(stack) = self.stack.get().filter(|_| self.saves.load(Ordering::Relaxed)) {
             let insert = |entries: &mut Entries| {
                 let stored = entries.entry(subject.clone()).or_insert_with(|| pin.clone());
-                if *stored == pin { Ok(()) } else { Err(overtaken()) }
+                if *stored == pin { Ok(()) } else { Err(concurrent_change()) }
             };
             match self.file.update(stack, insert).await? {
-                Written::Yes => self.audience.note(&format!("Pinned {subject} to {pin}. Commit egs.lock.")),
+                Written::Yes => self.notifier.note(&format!("Pinned {subject} to {pin}. Commit egs.lock.")),
                 // Warn once, and stop trying to save pins.
-                Written::No(why) if self.saves.swap(false, Ordering::Relaxed) => self.audience.warn(unpinned(&why)),
+                Written::No(why) if self.saves.swap(false, Ordering::Relaxed) => self.notifier.warn(unpinned(&why)),
                 Written::No(_) => {}
             }
         }
@@ -126,7 +126,7 @@ impl Lock {
         let before = self.entries().clone();
         let replace = |entries: &mut Entries| {
             if *entries != before && *entries != after {
-                return Err(overtaken());
+                return Err(concurrent_change());
             }
             *entries = after;
             Ok(())
@@ -137,7 +137,7 @@ impl Lock {
                 Err(Diagnostic::error(why).help("run it where the folder can be written"))
             }
             Written::No(why) => {
-                self.audience.warn(unpinned(&why));
+                self.notifier.warn(unpinned(&why));
                 Ok(false)
             }
         }
@@ -148,11 +148,11 @@ impl Lock {
     }
 }
 
-fn overtaken() -> Diagnostic {
+fn concurrent_change() -> Diagnostic {
     Diagnostic::error("something else changed egs.lock during this run").help("run the command again")
 }
 
 fn unpinned(why: &str) -> Diagnostic {
-    Diagnostic::warning(format!("{why}; what has no pin may differ in the next run"))
+    Diagnostic::warning(format!("{why}; unpinned charts and manifests may differ in the next run"))
         .help("run `egs lock` where the folder can be written, and commit egs.lock")
 }

@@ -23,7 +23,7 @@ impl Digest {
     }
 
     /// Returns the digest that names a file in the cache.
-    pub fn naming(path: &Path) -> Option<Digest> {
+    pub fn from_file_name(path: &Path) -> Option<Digest> {
         Digest::from_hex(path.file_name()?.to_str()?)
     }
 
@@ -143,7 +143,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_url_loses_its_login_and_its_query_yet_queries_stay_apart() {
+    fn the_login_is_dropped_and_the_query_is_digested() {
         let subject = Subject::manifest("https://me:p@ss@example.com/a@1/b.yaml?token=x#top");
         assert_eq!((&*subject.name, &subject.query), ("https://example.com/a@1/b.yaml", &Some(Digest::of(b"token=x"))));
         assert_eq!(subject, Subject::manifest("https://example.com/a@1/b.yaml?token=x"));
@@ -151,7 +151,7 @@ mod tests {
     }
 
     #[test]
-    fn a_secret_url_keeps_its_path_only_if_the_secret_shows_elsewhere() {
+    fn a_secret_url_keeps_its_path_only_if_it_has_a_login_or_token() {
         let secret = |url| Subject::manifest(url).hiding_secret_of(url);
         assert_eq!(secret("https://example.com/x/a.yaml").name, "https://example.com/(secret)");
         assert_ne!(secret("https://example.com/x/a.yaml"), secret("https://example.com/x/b.yaml"));

@@ -7,9 +7,9 @@ use crate::object::each;
 
 /// Fails if the update drops a version in `status.storedVersions`, because objects stored in that version would become
 /// unreadable.
-pub(crate) fn check_stored_versions(live: &Json, wanted: &Json) -> Result<(), Diagnostic> {
+pub(crate) fn check_stored_versions(live: &Json, desired: &Json) -> Result<(), Diagnostic> {
     let is_kept = |name: &&Json| {
-        wanted["spec"]["versions"].as_array().into_iter().flatten().any(|version| version["name"] == **name)
+        desired["spec"]["versions"].as_array().into_iter().flatten().any(|version| version["name"] == **name)
     };
     let mut stored = live["status"]["storedVersions"].as_array().into_iter().flatten();
     let Some(version) = stored.find(|name| !is_kept(name)).and_then(Json::as_str) else { return Ok(()) };
@@ -21,13 +21,13 @@ pub(crate) fn check_stored_versions(live: &Json, wanted: &Json) -> Result<(), Di
 }
 
 /// Whether each CEL validation rule in a CRD's live spec is still at the same place in the desired spec.
-pub(crate) fn keeps_validation_rules(live: &Json, wanted: &Json) -> bool {
+pub(crate) fn keeps_validation_rules(live: &Json, desired: &Json) -> bool {
     match live {
         Json::Object(map) => map.iter().all(|(key, child)| match key.as_str() {
-            "x-kubernetes-validations" => each(child).all(|rule| each(&wanted[key]).any(|other| other == rule)),
-            _ => keeps_validation_rules(child, &wanted[key]),
+            "x-kubernetes-validations" => each(child).all(|rule| each(&desired[key]).any(|other| other == rule)),
+            _ => keeps_validation_rules(child, &desired[key]),
         }),
-        Json::Array(items) => items.iter().enumerate().all(|(at, item)| keeps_validation_rules(item, &wanted[at])),
+        Json::Array(items) => items.iter().enumerate().all(|(at, item)| keeps_validation_rules(item, &desired[at])),
         _ => true,
     }
 }

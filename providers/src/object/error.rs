@@ -158,7 +158,7 @@ impl ApiError {
     }
 
     /// Returns the name of the admission webhook that did not respond.
-    pub fn silent_webhook(&self) -> Option<&str> {
+    pub fn failed_webhook(&self) -> Option<&str> {
         self.quoted_after("failed calling webhook ").filter(|_| self.kind == ErrorKind::WebhookDown)
     }
 
@@ -189,9 +189,7 @@ impl From<kube::Error> for ApiError {
                 ApiError { kind: ErrorKind::of(status.code, &message), message, fields }
             }
             // The text of this error is dropped, because it may hold the output of a credential plugin.
-            kube::Error::Auth(_) => {
-                ApiError::unreachable("the kubeconfig's credentials could not be had; log in again")
-            }
+            kube::Error::Auth(_) => ApiError::unreachable("cannot get the kubeconfig's credentials; log in again"),
             other => ApiError::unreachable(root_cause(&other)),
         }
     }

@@ -7,7 +7,7 @@ use egs_engine::provider::Facts;
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use super::{Desired, GroupKind, ObjectKey, core, group, is_definition};
+use super::{Desired, GroupKind, ObjectKey, core, group, is_crd};
 
 /// A statement that is true of one cluster, or that a step of the plan will make true.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -84,7 +84,7 @@ pub(crate) struct CrdInfo {
 
 impl CrdInfo {
     pub fn of(desired: &Desired) -> Option<CrdInfo> {
-        let spec = Some(&desired.body["spec"]).filter(|_| is_definition(&desired.object))?;
+        let spec = Some(&desired.body["spec"]).filter(|_| is_crd(&desired.object))?;
         let text = |json: &Json| json.as_str().map(str::to_owned);
         let served = spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
         Some(CrdInfo {
@@ -120,7 +120,7 @@ impl CrdInfo {
     }
 
     /// Whether `desired` is a webhook configuration that would be called for this kind.
-    pub fn is_guarded_by(&self, desired: &Desired) -> bool {
+    pub fn is_matched_by_webhook(&self, desired: &Desired) -> bool {
         let each = |list: &'_ Json| list.as_array().cloned().unwrap_or_default();
         let covers =
             |list: &Json, name: &str| each(list).iter().any(|item| item == name || item == "*" || item == "*/*");
@@ -131,21 +131,21 @@ impl CrdInfo {
 
 /// Returns the facts that an object requires in order to be created: that its kind is served and that its namespace
 /// exists.
-pub(crate) fn needs_of(api_version: &str, kind: &str, namespace: Option<&str>) -> Vec<String> {
+pub(crate) fn required_facts(api_version: &str, kind: &str, namespace: Option<&str>) -> Vec<String> {
     // The group of a CRD always contains a dot.
     let defined = group(api_version).contains('.').then(|| Fact::kind(api_version, kind).id());
     defined.into_iter().chain(namespace.map(Fact::namespace).map(Fact::id)).collect()
 }
 
 /// Returns the facts that a resource's objects provide and require. `transient` objects, such as hooks, provide none.
-pub(crate) fn facts<'a>(lasting: impl Iterator<Item = &'a Desired>, passing: &'a [Desired]) -> Facts {
-    let lasting: Vec<&Desired> = lasting.collect();
-    let kinds = lasting.iter().filter_map(|desired| Some(CrdInfo::of(desired)?.fact().id()));
+pub(crate) fn facts<'a>(persistent: impl Iterator<Item = &'a Desired>, transient: &'a [Desired]) -> Facts {
+    let persistent: Vec<&Desired> = persistent.collect();
+    let kinds = persistent.iter().filter_map(|desired| Some(CrdInfo::of(desired)?.fact().id()));
     let provides: BTreeSet<String> =
-        lasting.iter().map(|desired| Fact::object(&desired.object).id()).chain(kinds).collect();
+        persistent.iter().map(|desired| Fact::object(&desired.object).id()).chain(kinds).collect();
     let mut requires = BTreeSet::new();
-    for Desired { object, body } in lasting.into_iter().chain(passing) {
-        requires.extend(needs_of(&object.api_version, &object.kind, object.namespace.as_deref()));
+    for Desired { object, body } in persistent.into_iter().chain(transient) {
+        requires.extend(required_facts(&object.api_version, &object.kind, object.namespace.as_deref()));
         if let Some(namespace) = &object.namespace {
             pull_secrets(body, &mut |name| {
                 _ = requires.insert(Fact::object(&core("Secret", Some(namespace), name)).id())

@@ -26,7 +26,7 @@ pub(crate) struct Metadata {
     /// Whether the object is a ServiceAccount's token Secret.
     pub is_token_secret: bool,
     /// For a StatefulSet that was read in full: the names of the PVCs that its retention policy deletes with it.
-    pub deleted_claims: Vec<String>,
+    pub deleted_pvcs: Vec<String>,
     /// For a PersistentVolume that was read in full: the UID of the PVC whose deletion makes the provisioner delete the
     /// volume.
     pub reclaimed_after: Option<String>,
@@ -51,7 +51,7 @@ impl Metadata {
             is_kept: is_kept(live),
             is_hook: annotations["helm.sh/hook"].is_string(),
             is_token_secret: annotations["kubernetes.io/service-account.name"].is_string(),
-            deleted_claims: if deletes_its_claims(live) { claims_of(live) } else { Vec::new() },
+            deleted_pvcs: if deletes_its_pvcs(live) { pvc_names(live) } else { Vec::new() },
             reclaimed_after: spec["claimRef"]["uid"].as_str().filter(|_| is_reclaimed).map(str::to_owned),
             object,
         }
@@ -78,13 +78,13 @@ pub(crate) fn uid(live: &Json) -> Option<String> {
 }
 
 /// Whether a StatefulSet's retention policy deletes its PVCs when the StatefulSet is deleted.
-pub(crate) fn deletes_its_claims(set: &Json) -> bool {
+pub(crate) fn deletes_its_pvcs(set: &Json) -> bool {
     set["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
         && set["spec"]["volumeClaimTemplates"][0].is_object()
 }
 
 /// Returns the names of the PVCs of a StatefulSet's pods.
-pub(crate) fn claims_of(set: &Json) -> Vec<String> {
+pub(crate) fn pvc_names(set: &Json) -> Vec<String> {
     let (spec, name) = (&set["spec"], set["metadata"]["name"].as_str().unwrap_or_default());
     let first = spec["ordinals"]["start"].as_u64().unwrap_or(0);
     let ordinals = first..first.saturating_add(spec["replicas"].as_u64().unwrap_or(1));

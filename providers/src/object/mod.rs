@@ -24,20 +24,20 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value as Json;
 
 pub(crate) use error::{ApiError, ErrorKind, root_cause};
-pub(crate) use facts::{CrdInfo, Fact, facts, needs_of, ownership};
+pub(crate) use facts::{CrdInfo, Fact, facts, ownership, required_facts};
 pub(crate) use key::{GroupKind, ObjectKey};
-pub(crate) use metadata::{Metadata, claims_of, deletes_its_claims, uid};
+pub(crate) use metadata::{Metadata, deletes_its_pvcs, pvc_names, uid};
 pub(crate) use owner::{
     CRDS_MANAGER_PREFIX, HELM_MANAGER, Owner, OwnerRef, PATCH_MANAGER_PREFIX, Release, STACK_MANAGER_PREFIX,
-    is_applied_by, owner_of, owner_refs, release_of, without_owner_managers, without_owner_marks,
+    is_applied_by, owner_of, owner_refs, release_of, without_owner_managers, without_owner_markers,
 };
 pub(crate) use quotes::without_quoted_objects;
 pub(crate) use readiness::{
-    KindRule, Readiness, Reference, Related, Rules, Unprobed, completion, is_pod_of, is_workload, keeps_old_pods,
-    lacks_a_controller, lacks_a_probe, may_get_conditions, pod_selector, readiness, storage_class_of,
+    KindRule, Readiness, Reference, Related, Rules, UnprobedContainer, completion, is_pod_of, is_workload,
+    keeps_old_pods, lacks_a_controller, lacks_a_probe, may_get_conditions, pod_selector, readiness, storage_class_of,
     unprobed_containers, why_still_there,
 };
-pub(crate) use secret::{check_secret_data, with_plain_data};
+pub(crate) use secret::{check_secret_data, with_string_data_merged};
 
 /// The text that replaces a value that is known after apply while egs renders a plan. It is valid as a name and as
 /// base64.
@@ -69,7 +69,7 @@ impl Desired {
         }
         let namespace = text(&body["metadata"]["namespace"]).unwrap_or_else(|| namespace.to_owned());
         let mut object = Object { api_version, kind, namespace: Some(namespace), name };
-        if is_always_cluster_wide(&object) {
+        if is_known_cluster_scoped(&object) {
             object.namespace = None;
         }
         Ok(Desired { object, body })
@@ -78,7 +78,7 @@ impl Desired {
 
 /// Whether the kind is known to be cluster-scoped. This list is enough to order resources without a cluster, and
 /// discovery decides for other kinds.
-fn is_always_cluster_wide(object: &Object) -> bool {
+fn is_known_cluster_scoped(object: &Object) -> bool {
     matches!(
         (group(&object.api_version), object.kind.as_str()),
         ("", "Namespace" | "Node" | "PersistentVolume")
@@ -100,7 +100,7 @@ pub(crate) fn is_secret(api_version: &str, kind: &str) -> bool {
     (api_version, kind) == ("v1", "Secret")
 }
 
-pub(crate) fn is_definition(object: &Object) -> bool {
+pub(crate) fn is_crd(object: &Object) -> bool {
     (group(&object.api_version), object.kind.as_str()) == ("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
@@ -161,13 +161,13 @@ pub(crate) fn is_volume(object: &Object) -> bool {
     object.api_version == "v1" && matches!(&*object.kind, "PersistentVolumeClaim" | "PersistentVolume")
 }
 
-pub(crate) fn is_claim(object: &Object) -> bool {
+pub(crate) fn is_pvc(object: &Object) -> bool {
     (&*object.api_version, &*object.kind) == ("v1", "PersistentVolumeClaim")
 }
 
 /// Whether deleting the object counts as data loss.
 pub(crate) fn holds_data(object: &Object) -> bool {
-    is_volume(object) || is_definition(object) || is_namespace(object)
+    is_volume(object) || is_crd(object) || is_namespace(object)
 }
 
 /// Whether the object has the annotation `helm.sh/resource-policy: keep`.
@@ -193,7 +193,7 @@ pub(crate) fn deletion(desired: &Desired) -> ObjectChange {
     let change = change(Action::Delete, &desired.object);
     ObjectChange {
         contains: CrdInfo::of(desired).map(|definition| definition.fact().id()).or(change.contains.clone()),
-        holds_data: change.holds_data || deletes_its_claims(&desired.body),
+        holds_data: change.holds_data || deletes_its_pvcs(&desired.body),
         ..change
     }
 }

@@ -21,22 +21,22 @@ pub(crate) const HELM_MANAGER: &str = "helm";
 const FORMER_MANAGER: &str = "egs-former";
 
 /// A label or an annotation that shows ownership, given as the map in `metadata` and the key in that map.
-type Mark = (&'static str, &'static str);
+type Marker = (&'static str, &'static str);
 
-const ARGO_TRACKING_ID: Mark = ("annotations", "argocd.argoproj.io/tracking-id");
-const ARGO_INSTANCE: Mark = ("labels", "argocd.argoproj.io/instance");
+const ARGO_TRACKING_ID: Marker = ("annotations", "argocd.argoproj.io/tracking-id");
+const ARGO_INSTANCE: Marker = ("labels", "argocd.argoproj.io/instance");
 /// Argo CD tracked objects by this label before version 3. Most charts set it too, so it counts only if Argo CD wrote
 /// it.
-const INSTANCE: Mark = ("labels", "app.kubernetes.io/instance");
-const FLUX_KUSTOMIZATION: Mark = ("labels", "kustomize.toolkit.fluxcd.io/name");
-const FLUX_HELM_RELEASE: Mark = ("labels", "helm.toolkit.fluxcd.io/name");
-const FLUX_NAMESPACES: [Mark; 2] =
+const INSTANCE: Marker = ("labels", "app.kubernetes.io/instance");
+const FLUX_KUSTOMIZATION: Marker = ("labels", "kustomize.toolkit.fluxcd.io/name");
+const FLUX_HELM_RELEASE: Marker = ("labels", "helm.toolkit.fluxcd.io/name");
+const FLUX_NAMESPACES: [Marker; 2] =
     [("labels", "kustomize.toolkit.fluxcd.io/namespace"), ("labels", "helm.toolkit.fluxcd.io/namespace")];
-const OLM: [Mark; 2] = [("labels", "olm.managed"), ("labels", "olm.owner")];
-const ADD_ON_MODE: Mark = ("labels", "addonmanager.kubernetes.io/mode");
-const RANCHER_SET: Mark = ("annotations", "objectset.rio.cattle.io/id");
-const RELEASE_NAME: Mark = ("annotations", Release::NAME_MARK);
-const RELEASE_NAMESPACE: Mark = ("annotations", Release::NAMESPACE_MARK);
+const OLM: [Marker; 2] = [("labels", "olm.managed"), ("labels", "olm.owner")];
+const ADD_ON_MODE: Marker = ("labels", "addonmanager.kubernetes.io/mode");
+const RANCHER_SET: Marker = ("annotations", "objectset.rio.cattle.io/id");
+const RELEASE_NAME: Marker = ("annotations", Release::NAME_ANNOTATION);
+const RELEASE_NAMESPACE: Marker = ("annotations", Release::NAMESPACE_ANNOTATION);
 
 /// Identifies a Helm release within a cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -83,7 +83,7 @@ pub(crate) fn owner_of(live: &Json) -> Option<Owner> {
         .or_else(|| stacks(live).next().map(|stack| Owner::Stack(stack.to_owned())))
         .or_else(|| release_of(live).map(Owner::Release))
         .or_else(|| owner_refs(live).find(|owner| owner.controller).map(Owner::Controller))
-        .or_else(|| if is_crd(live) { crd_installer(live) } else { kubectl(live) })
+        .or_else(|| if has_crd_fields(live) { crd_installer(live) } else { kubectl(live) })
 }
 
 /// Whether the stack has applied the object, regardless of other owners.
@@ -93,7 +93,8 @@ pub(crate) fn is_applied_by(live: &Json, stack: &str) -> bool {
 
 /// Returns the release that Helm would consider the object's owner, regardless of other owners.
 pub(crate) fn release_of(live: &Json) -> Option<Release> {
-    let release = Release { name: mark(live, RELEASE_NAME)?.into(), namespace: mark(live, RELEASE_NAMESPACE)?.into() };
+    let release =
+        Release { name: marker(live, RELEASE_NAME)?.into(), namespace: marker(live, RELEASE_NAMESPACE)?.into() };
     // A controller may copy annotations to the objects that it creates, as from a Deployment to its ReplicaSets.
     let is_copied = owner_refs(live).any(|owner| owner.controller)
         && !writers(live, RELEASE_NAME).any(|manager| manager.contains(HELM_MANAGER));
@@ -105,11 +106,11 @@ pub(crate) fn owner_refs(live: &Json) -> impl Iterator<Item = OwnerRef> {
 }
 
 /// Returns a merge patch that removes the labels and annotations of other owners, except those that `desired` sets.
-pub(crate) fn without_owner_marks(live: &Json, wanted: &Json) -> Json {
+pub(crate) fn without_owner_markers(live: &Json, desired: &Json) -> Json {
     let others = [ARGO_TRACKING_ID, ARGO_INSTANCE, FLUX_KUSTOMIZATION, FLUX_HELM_RELEASE, ADD_ON_MODE, RANCHER_SET];
-    let marks = others.into_iter().chain(FLUX_NAMESPACES).chain(OLM).chain([RELEASE_NAME, RELEASE_NAMESPACE]);
+    let markers = others.into_iter().chain(FLUX_NAMESPACES).chain(OLM).chain([RELEASE_NAME, RELEASE_NAMESPACE]);
     let mut patch = json!({"metadata": {}});
-    for (map, key) in marks.filter(|it| mark(live, *it).is_some() && mark(wanted, *it).is_none()) {
+    for (map, key) in markers.filter(|it| marker(live, *it).is_some() && marker(desired, *it).is_none()) {
         patch["metadata"][map][key] = Json::Null;
     }
     patch
@@ -117,11 +118,11 @@ pub(crate) fn without_owner_marks(live: &Json, wanted: &Json) -> Json {
 
 /// Returns the object's `managedFields`, with each stack or Argo CD manager that `should_release` accepts renamed so
 /// that it no longer owns the object.
-pub(crate) fn without_owner_managers(live: &Json, lets_go: impl Fn(&str) -> bool) -> Json {
+pub(crate) fn without_owner_managers(live: &Json, should_release: impl Fn(&str) -> bool) -> Json {
     let renamed = |entry: &Json| {
         let mut entry = entry.clone();
         let name = manager(&entry);
-        if (name.starts_with(STACK_MANAGER_PREFIX) || is_argo(name)) && lets_go(name) {
+        if (name.starts_with(STACK_MANAGER_PREFIX) || is_argo(name)) && should_release(name) {
             (entry["manager"], entry["operation"]) = (FORMER_MANAGER.into(), "Update".into());
         }
         entry
@@ -132,7 +133,7 @@ pub(crate) fn without_owner_managers(live: &Json, lets_go: impl Fn(&str) -> bool
 /// Returns the GitOps tool or add-on manager that reconciles the object, if any.
 fn reconciler(live: &Json) -> Option<Owner> {
     // A marker that egs or Helm wrote proves nothing. Published manifests often carry the add-on manager's label.
-    let foreign = |it: Mark| mark(live, it).filter(|_| !writers(live, it).any(is_egs_or_helm));
+    let foreign = |it: Marker| marker(live, it).filter(|_| !writers(live, it).any(is_egs_or_helm));
     let tracked = foreign(ARGO_TRACKING_ID).and_then(|id| id.split(':').next()).or(foreign(ARGO_INSTANCE));
     let labelled = || foreign(INSTANCE).filter(|_| writers(live, INSTANCE).any(is_argo));
     let flux = foreign(FLUX_KUSTOMIZATION).or(foreign(FLUX_HELM_RELEASE));
@@ -171,7 +172,7 @@ fn kubectl(live: &Json) -> Option<Owner> {
 
 /// Whether the object is a CRD. A metadata-only response does not give the kind, but only a CRD has `spec.names` and
 /// `spec.scope`.
-fn is_crd(live: &Json) -> bool {
+fn has_crd_fields(live: &Json) -> bool {
     let has = |field: &str| entries(live).any(|entry| entry["fieldsV1"]["f:spec"][field].is_object());
     has("f:names") && has("f:scope")
 }
@@ -199,12 +200,12 @@ fn manager(entry: &Json) -> &str {
     entry["manager"].as_str().unwrap_or_default()
 }
 
-fn mark(object: &Json, (map, key): Mark) -> Option<&str> {
+fn marker(object: &Json, (map, key): Marker) -> Option<&str> {
     object["metadata"][map][key].as_str()
 }
 
 /// Returns the field managers that own a label or an annotation.
-fn writers(live: &Json, (map, key): Mark) -> impl Iterator<Item = &str> {
+fn writers(live: &Json, (map, key): Marker) -> impl Iterator<Item = &str> {
     let has_it =
         move |entry: &&Json| entry["fieldsV1"]["f:metadata"][format!("f:{map}")][format!("f:{key}")].is_object();
     entries(live).filter(has_it).map(manager)
@@ -218,8 +219,8 @@ impl Owner {
 }
 
 impl Release {
-    pub const NAME_MARK: &str = "meta.helm.sh/release-name";
-    pub const NAMESPACE_MARK: &str = "meta.helm.sh/release-namespace";
+    pub const NAME_ANNOTATION: &str = "meta.helm.sh/release-name";
+    pub const NAMESPACE_ANNOTATION: &str = "meta.helm.sh/release-namespace";
 }
 
 impl fmt::Display for Release {
@@ -253,9 +254,9 @@ mod tests {
     }
 
     /// Builds an object on which `manager` has set these labels and annotations.
-    fn marked(manager: &str, marks: &[(Mark, &str)]) -> Json {
+    fn marked(manager: &str, markers: &[(Marker, &str)]) -> Json {
         let (mut live, mut fields) = (json!({}), json!({}));
-        for ((map, key), value) in marks {
+        for ((map, key), value) in markers {
             live["metadata"][map][key] = (*value).into();
             fields["f:metadata"][format!("f:{map}")][format!("f:{key}")] = json!({});
         }
@@ -311,9 +312,9 @@ mod tests {
 
     #[test]
     fn an_object_that_is_taken_over_keeps_no_other_owner() {
-        let marks = [(ARGO_TRACKING_ID, "apps:x"), (INSTANCE, "apps"), (FLUX_KUSTOMIZATION, "infra")];
-        for mut live in [marked("argocd-controller", &marks), marked("egs/other", &[])] {
-            let patch = without_owner_marks(&live, &Json::Null);
+        let markers = [(ARGO_TRACKING_ID, "apps:x"), (INSTANCE, "apps"), (FLUX_KUSTOMIZATION, "infra")];
+        for mut live in [marked("argocd-controller", &markers), marked("egs/other", &[])] {
+            let patch = without_owner_markers(&live, &Json::Null);
             live["metadata"]["managedFields"] = without_owner_managers(&live, |_| true);
             json_patch::merge(&mut live, &patch);
             assert_eq!(owner_of(&live), None, "{live}");

@@ -2,7 +2,7 @@
 //! be a whole Secret.
 
 /// A scalar up to this length is kept, because it often explains the error. Known secrets are redacted from it later.
-const LONGEST_KEPT: usize = 60;
+const MAX_KEPT_LENGTH: usize = 60;
 /// The phrases after which the server quotes a value.
 const OPENERS: [&str; 4] = ["Invalid value: ", "Unsupported value: ", "Duplicate value: ", ", got &"];
 
@@ -10,7 +10,7 @@ pub(crate) fn without_quoted_objects(message: &str) -> String {
     let (mut kept, mut rest) = (String::new(), message);
     while let Some(start) = OPENERS.iter().filter_map(|opener| Some(rest.find(opener)? + opener.len())).min() {
         let (value, after) = rest[start..].split_at(length_of_value(&rest[start..]));
-        let is_harmless = value.len() <= LONGEST_KEPT && !value.contains('{');
+        let is_harmless = value.len() <= MAX_KEPT_LENGTH && !value.contains('{');
         kept += rest[..start].trim_end_matches('&');
         kept += if is_harmless { value } else { "(not shown)" };
         rest = after;
@@ -42,7 +42,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn objects_go_and_the_explanation_stays() {
+    fn quoted_objects_are_removed_and_the_explanation_stays() {
         for (message, expected) in [
             (
                 r#""" is invalid: patch: Invalid value: "{\"data\":{\"a\":\"x: \\\"y\"}}": strict decoding error: unknown field "b""#,

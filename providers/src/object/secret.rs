@@ -17,7 +17,7 @@ fn decoded(text: &str) -> Option<Vec<u8>> {
 
 /// Moves a Secret's `stringData` into `data`, as the server does. Malformed data is left for [`check_secret_data`] to
 /// report.
-pub(crate) fn with_plain_data(object: &Object, mut body: Json) -> Json {
+pub(crate) fn with_string_data_merged(object: &Object, mut body: Json) -> Json {
     let is_map = |field: &str| body[field].is_null() || body[field].is_object();
     let holds_text =
         body["stringData"].as_object().into_iter().flatten().all(|(_, value)| value.is_string() || value.is_null());
@@ -40,8 +40,8 @@ pub(crate) fn with_plain_data(object: &Object, mut body: Json) -> Json {
 pub(crate) fn check_secret_data(secret: &Desired) -> Result<(), Diagnostic> {
     let fields = ["data", "stringData"].into_iter().filter(|field| !secret.body[field].is_null());
     for field in fields.filter(|_| is_secret(&secret.object.api_version, &secret.object.kind)) {
-        let wrong = |complaint: String, help: &str| {
-            Err(Diagnostic::error(format!("{}: {complaint}", secret.object)).help(help))
+        let wrong = |error_text: String, help: &str| {
+            Err(Diagnostic::error(format!("{}: {error_text}", secret.object)).help(help))
         };
         let entries = match secret.body[field].as_object() {
             Some(entries) => entries,

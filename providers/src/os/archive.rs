@@ -26,12 +26,12 @@ impl Archive {
         }
         let mut start = Vec::new();
         if File::open(path).and_then(|old| old.take(2).read_to_end(&mut start)).is_ok_and(|n| n > 0) && start != GZIP {
-            return Err(unwritable(path, io::Error::other("it exists, and is no archive")));
+            return Err(unwritable(path, io::Error::other("it exists and is not an archive")));
         }
         let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-        let draft =
+        let temp_file =
             NamedTempFile::with_prefix_in(".egs-", folder).map_err(|error| unwritable(path, error.kind().into()))?;
-        Ok(Archive { path: path.to_owned(), builder: tar::Builder::new(GzEncoder::new(draft, Default::default())) })
+        Ok(Archive { path: path.to_owned(), builder: tar::Builder::new(GzEncoder::new(temp_file, Default::default())) })
     }
 
     pub fn add(&mut self, name: &str, bytes: &[u8]) -> Result<(), Diagnostic> {

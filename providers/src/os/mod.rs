@@ -2,7 +2,7 @@
 //! objects.
 
 pub(crate) mod archive;
-mod audience;
+mod notifier;
 pub(crate) mod once;
 pub(crate) mod paths;
 pub(crate) mod process;
@@ -10,5 +10,5 @@ mod settings;
 pub mod tools;
 pub(crate) mod words;
 
-pub use self::audience::Audience;
+pub use self::notifier::Notifier;
 pub use self::settings::Settings;

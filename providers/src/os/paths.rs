@@ -13,14 +13,14 @@ pub(crate) fn resolve(dir: &Path, path: impl AsRef<Path>) -> PathBuf {
 }
 
 /// Turns an absolute path into a relative one without `..`, which cannot escape the folder that it is joined to.
-pub(crate) fn beneath_the_root(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut beneath, part| {
+pub(crate) fn relative_to_root(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut relative, part| {
         match part {
-            Component::Normal(name) => beneath.push(name),
-            Component::ParentDir => _ = beneath.pop(),
+            Component::Normal(name) => relative.push(name),
+            Component::ParentDir => _ = relative.pop(),
             _ => {}
         }
-        beneath
+        relative
     })
 }
 
@@ -32,5 +32,5 @@ pub(crate) fn read_plain_file(path: &Path) -> std::io::Result<Vec<u8>> {
 /// Resolves the symlinks in the part of an absolute path that exists, so that two paths to one file compare equal.
 pub(crate) fn real(path: &Path) -> PathBuf {
     let through = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
-    Path::new("/").join(beneath_the_root(&path.ancestors().find_map(through).unwrap_or_else(|| path.to_owned())))
+    Path::new("/").join(relative_to_root(&path.ancestors().find_map(through).unwrap_or_else(|| path.to_owned())))
 }

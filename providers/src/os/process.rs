@@ -15,7 +15,7 @@ const LINES_QUOTED: usize = 12;
 const CHARACTERS_PER_LINE: usize = 2000;
 
 /// The exit status and the output of a process that has finished.
-pub(crate) struct Ended {
+pub(crate) struct ProcessOutput {
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
@@ -24,25 +24,25 @@ pub(crate) struct Ended {
 /// A process group that is killed when this value is dropped, or when egs exits in any way, even by SIGKILL.
 ///
 /// The group's leader is a shell that waits for EOF on a pipe that only egs holds open, and then kills the group.
-struct Group {
+struct ProcessGroup {
     leader: Child,
     /// The group to kill. This is `None` once the child has exited by itself, so that daemons that it started keep
     /// running.
     id: Option<Pid>,
 }
 
-impl Group {
+impl ProcessGroup {
     /// Starts the group's leader, which also removes `temp_file` if egs dies.
-    fn new(litter: Option<&Path>) -> std::io::Result<Group> {
+    fn new(temp_file: Option<&Path>) -> std::io::Result<ProcessGroup> {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", r#"read -r _; [ $# = 0 ] || rm -f -- "$@"; kill -s KILL 0"#, "egs"]).args(litter);
+        shell.args(["-c", r#"read -r _; [ $# = 0 ] || rm -f -- "$@"; kill -s KILL 0"#, "egs"]).args(temp_file);
         shell.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let leader = shell.spawn()?;
-        Ok(Group { id: leader.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), leader })
+        Ok(ProcessGroup { id: leader.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), leader })
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         // Both calls fail only if the processes have already exited.
         match self.id {
@@ -58,26 +58,26 @@ pub(crate) struct RunOptions<'a> {
     pub stdin: &'a str,
     pub timeout: Duration,
     /// A temporary file that only the child needs. The file is removed if egs dies while the child runs.
-    pub litter: Option<&'a Path>,
+    pub temp_file: Option<&'a Path>,
 }
 
 impl RunOptions<'_> {
     pub fn within(timeout: Duration) -> RunOptions<'static> {
-        RunOptions { stdin: "", timeout, litter: None }
+        RunOptions { stdin: "", timeout, temp_file: None }
     }
 }
 
 /// Runs the command in its own process group, so that the first Ctrl-C does not reach it and it can finish.
-pub(crate) fn run(mut command: Command, terms: RunOptions<'_>) -> BoxFuture<'_, Result<Ended, Diagnostic>> {
+pub(crate) fn run(mut command: Command, options: RunOptions<'_>) -> BoxFuture<'_, Result<ProcessOutput, Diagnostic>> {
     Box::pin(async move {
-        let RunOptions { stdin, timeout, litter } = terms;
+        let RunOptions { stdin, timeout, temp_file } = options;
         let program = command.as_std().get_program().display().to_string();
         let cannot = |error: std::io::Error| {
             Diagnostic::error(format!("cannot run {program}: {error}"))
                 .help("check that it is installed and executable")
         };
         let mut group =
-            Group::new(litter).map_err(|error| Diagnostic::error(format!("cannot run /bin/sh: {error}")))?;
+            ProcessGroup::new(temp_file).map_err(|error| Diagnostic::error(format!("cannot run /bin/sh: {error}")))?;
         command
             .process_group(Pid::as_raw(group.id))
             .stdin(Stdio::piped())
@@ -101,7 +101,7 @@ pub(crate) fn run(mut command: Command, terms: RunOptions<'_>) -> BoxFuture<'_, 
             })?
             .map_err(cannot)?;
         group.id = None;
-        Ok(Ended { status, stdout, stderr })
+        Ok(ProcessOutput { status, stdout, stderr })
     })
 }
 

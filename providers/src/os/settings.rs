@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Audience;
+use super::Notifier;
 use super::tools::Tools;
 
 /// The settings that the command line passes to the providers.
@@ -17,5 +17,5 @@ pub struct Settings {
     /// The kubeconfig of the sandbox's local test clusters. If set, each cluster uses the context of the same name in
     /// this file, and `command` resources are skipped.
     pub sandbox_kubeconfig: Option<PathBuf>,
-    pub audience: Arc<dyn Audience>,
+    pub notifier: Arc<dyn Notifier>,
 }

@@ -124,7 +124,7 @@ impl ClusterHandle for ClusterContext {
         let reader = resource::reader(request.draft.type_name).ok_or_else(|| Diagnostic::error("it cannot be read"))?;
         let reading = reader.read(self, request, accept, progress);
         match progress {
-            Some(progress) => RetryBudget::grant(request.timeout, Duration::ZERO, progress, reading).await,
+            Some(progress) => RetryBudget::run_step(request.timeout, Duration::ZERO, progress, reading).await,
             None => reading.await,
         }
     }
@@ -148,7 +148,7 @@ impl Operation for Persistent {
     }
 
     async fn early_phase(&self, step: &Step<'_>) -> Result<(), Failure> {
-        RetryBudget::grant(self.1, step.remaining_path, step.progress, self.0.early_phase(step)).await
+        RetryBudget::run_step(self.1, step.remaining_path, step.progress, self.0.early_phase(step)).await
     }
 
     fn must_prepare(&self) -> bool {
@@ -156,14 +156,14 @@ impl Operation for Persistent {
     }
 
     async fn prepare(&self, step: &Step<'_>) -> Result<(), Failure> {
-        RetryBudget::grant(self.1, step.remaining_path, step.progress, self.0.prepare(step)).await
+        RetryBudget::run_step(self.1, step.remaining_path, step.progress, self.0.prepare(step)).await
     }
 
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        RetryBudget::grant(self.1, step.remaining_path, step.progress, self.0.run(step)).await
+        RetryBudget::run_step(self.1, step.remaining_path, step.progress, self.0.run(step)).await
     }
 
     async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {
-        RetryBudget::grant(self.1, step.remaining_path, step.progress, self.0.confirm(step)).await
+        RetryBudget::run_step(self.1, step.remaining_path, step.progress, self.0.confirm(step)).await
     }
 }

@@ -26,7 +26,7 @@ use super::{
 };
 use crate::object;
 use crate::os::paths;
-use crate::os::process::Ended;
+use crate::os::process::ProcessOutput;
 use crate::resource::ClusterContext;
 use crate::resource::RunContext;
 
@@ -220,7 +220,7 @@ async fn stdout(program: &Program, progress: &dyn Progress) -> Result<String, Di
         progress.warn(SKIPPED);
         return Ok(String::new());
     }
-    let Ended { status, stdout, stderr } = program.output().await?;
+    let ProcessOutput { status, stdout, stderr } = program.output().await?;
     let error = || Diagnostic::error(format!("{} failed ({status})\n{stderr}", program.name()).trim_end());
     if status.success() { Ok(stdout) } else { Err(error()) }
 }

@@ -50,7 +50,7 @@ impl ResourceType for Lookup {
             Some(field) => all_clear(check_alone(inputs, field))?,
         }
         if let Some(Desired { object, .. }) = trial(inputs)? {
-            facts.requires = object::needs_of(&object.api_version, &object.kind, object.namespace.as_deref());
+            facts.requires = object::required_facts(&object.api_version, &object.kind, object.namespace.as_deref());
         }
         let is_secret = text(inputs, "kind") == Some("Secret");
         let outputs = Value::map(
@@ -153,7 +153,7 @@ async fn read(
     let mut outcome = judge(get_metadata().await.map_err(cannot)?);
     let Some(progress) = progress else { return Ok(outcome.unwrap_or_else(ReadResult::NotYet)) };
     let waiter = Waiter::new(request.timeout, progress);
-    while outcome.as_ref().is_err_and(|reason| waiter.waits(reason)) {
+    while outcome.as_ref().is_err_and(|reason| waiter.keep_waiting(reason)) {
         outcome = if path.is_some() || trial.is_some() {
             waiter.pause().await;
             judge(get_metadata().await.map_err(cannot)?)
@@ -163,7 +163,7 @@ async fn read(
     }
     Ok(match outcome {
         Err(reason) if text(inputs, "on_timeout") == Some("warn") => {
-            progress.warn(waiter.exhausted(&reason).message());
+            progress.warn(waiter.timeout_error(&reason).message());
             ReadResult::Found(last)
         }
         other => other.unwrap_or_else(ReadResult::NotYet),

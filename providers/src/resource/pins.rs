@@ -144,7 +144,7 @@ impl<'a> PinScan<'a> {
     fn leave_to_a_plan(&self, sketch: &StaticResource, what: &str) {
         let warning = Diagnostic::warning(format!("{what} is known only with the clusters, so it was not fetched"));
         let warning = warning.help("`egs plan` fetches it, and pins it if it has no pin");
-        self.run.settings.audience.warn(sketch.explain(warning.into()));
+        self.run.settings.notifier.warn(sketch.explain(warning.into()));
     }
 }
 

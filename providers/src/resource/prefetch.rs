@@ -58,7 +58,7 @@ impl Read {
     /// Sends the read. Returns `false` if the cluster is unreachable, or if a release cannot be read.
     async fn gets_through(self, api: &Api) -> bool {
         let outcome = match &self {
-            Read::MetadataIndex(query) => api.roll(query).await.map(drop),
+            Read::MetadataIndex(query) => api.metadata_index(query).await.map(drop),
             Read::Release(release) => return LatestRevision::read(api, release).await.is_ok(),
             Read::Metadata(object) => api.metadata(object).await.map(drop),
             Read::Whole(object) => api.get(object).await.map(drop),

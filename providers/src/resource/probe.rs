@@ -60,7 +60,7 @@ impl Reader for Probe {
             let ended = program.output().await?;
             let seen = outputs(inputs, true, ended.status.code().unwrap_or(-1), &ended.stdout, &ended.stderr);
             let Err(reason) = accept(&seen) else { return Ok(ReadResult::Found(seen)) };
-            match waiter.as_ref().filter(|waiter| waiter.waits(&reason)) {
+            match waiter.as_ref().filter(|waiter| waiter.keep_waiting(&reason)) {
                 Some(waiter) => waiter.pause().await,
                 None => return Ok(ReadResult::NotYet(format!("{}: {reason}", program.name()))),
             }

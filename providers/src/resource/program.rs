@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::input::{all_clear, wrong};
 use crate::os::paths;
-use crate::os::process::{self, Ended};
+use crate::os::process::{self, ProcessOutput};
 use crate::resource::ClusterContext;
 
 /// The program's environment variables, split by whether their values are secret.
@@ -76,7 +76,7 @@ impl Program {
     }
 
     /// Runs the program. Only the last lines of standard error are kept, with secrets removed.
-    pub async fn output(&self) -> Result<Ended, Diagnostic> {
+    pub async fn output(&self) -> Result<ProcessOutput, Diagnostic> {
         let (dir, kubeconfig, name) =
             (paths::resolve(&self.cluster.run.settings.dir, "."), self.kubeconfig()?, self.name());
         let mut command =
@@ -89,17 +89,18 @@ impl Program {
             .envs(&self.environment.secret)
             .env("KUBECONFIG", kubeconfig.path());
         let terms =
-            process::RunOptions { litter: Some(kubeconfig.path()), ..process::RunOptions::within(self.timeout) };
-        let Ended { status, stdout, stderr } = process::run(command, terms).await?;
+            process::RunOptions { temp_file: Some(kubeconfig.path()), ..process::RunOptions::within(self.timeout) };
+        let ProcessOutput { status, stdout, stderr } = process::run(command, terms).await?;
         let secrets = Value::from(json!(self.environment.secret)).into_secret();
         let stderr = egs_engine::scrub(Diagnostic::error(process::tail(&stderr)), &secrets).to_string();
-        Ok(Ended { status, stdout: stdout.trim_end_matches(['\r', '\n']).to_owned(), stderr })
+        Ok(ProcessOutput { status, stdout: stdout.trim_end_matches(['\r', '\n']).to_owned(), stderr })
     }
 
     /// Writes a private, temporary kubeconfig for the resource's cluster. Without a cluster the file is empty, which
     /// keeps the program from using the default kubeconfig.
     fn kubeconfig(&self) -> Result<tempfile::NamedTempFile, Diagnostic> {
-        let text = self.cluster.api.as_ref().map(|api| api.access().standalone()).transpose()?.unwrap_or_default();
+        let text =
+            self.cluster.api.as_ref().map(|api| api.access().standalone_kubeconfig()).transpose()?.unwrap_or_default();
         let file = tempfile::NamedTempFile::with_prefix("egs-")
             .and_then(|mut file| file.write_all(text.as_bytes()).map(|()| file));
         file.map_err(|error| Diagnostic::error(format!("cannot write its kubeconfig: {error}")).help("check TMPDIR"))

@@ -16,7 +16,7 @@ use crate::backend::stack_record::KeyStore;
 use crate::helm::{Helm, Package};
 use crate::lock::{Lock, Subject};
 use crate::os::Settings;
-use crate::os::once::Once;
+use crate::os::once::OnceMap;
 
 pub(crate) struct RunContext {
     pub settings: Arc<Settings>,
@@ -30,11 +30,11 @@ pub(crate) struct RunContext {
     /// The number of clusters that this run has connected to.
     pub clusters_reached: AtomicUsize,
     /// The local charts that were opened, by path.
-    pub opened: Once<PathBuf, Arc<Package>>,
+    pub opened: OnceMap<PathBuf, Arc<Package>>,
     /// The remote charts that were pulled.
-    pub pulled: Once<Subject, Arc<Package>>,
+    pub pulled: OnceMap<Subject, Arc<Package>>,
     /// The manifests that were downloaded from URLs.
-    pub downloaded: Once<Subject, Arc<Source>>,
+    pub downloaded: OnceMap<Subject, Arc<Source>>,
     /// The output of each command that supplies a secret, so that the command runs only once.
     printed: CommandOutputs,
 }
@@ -48,10 +48,10 @@ impl RunContext {
             helm: OnceCell::new(),
             storage: OnceLock::new(),
             clusters_reached: AtomicUsize::new(0),
-            opened: Once::default(),
-            pulled: Once::default(),
-            downloaded: Once::default(),
-            printed: Once::default(),
+            opened: OnceMap::default(),
+            pulled: OnceMap::default(),
+            downloaded: OnceMap::default(),
+            printed: OnceMap::default(),
         }
     }
 

@@ -75,7 +75,7 @@ pub(super) fn single(query: &Query) -> Option<Object> {
 /// object, its CRD or its namespace.
 pub(super) fn facts(inputs: &Value) -> Facts {
     let query = query(inputs);
-    let mut requires = object::needs_of(&query.api_version, &query.kind, query.namespace.as_deref());
+    let mut requires = object::required_facts(&query.api_version, &query.kind, query.namespace.as_deref());
     requires.extend(single(&query).as_ref().map(Fact::object).map(Fact::id));
     Facts { requires, ..Facts::default() }
 }

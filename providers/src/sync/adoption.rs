@@ -50,8 +50,7 @@ pub(super) fn check_crd_is_not_downgraded(
     after: &Json,
     options: &SyncOptions,
 ) -> Result<(), Diagnostic> {
-    let Some(owner) = object::owner_of(live).filter(|_| object::is_definition(object) && !options.takes_ownership)
-    else {
+    let Some(owner) = object::owner_of(live).filter(|_| object::is_crd(object) && !options.takes_ownership) else {
         return Ok(());
     };
     let how = match owner {
@@ -84,7 +83,7 @@ fn covers(ours: &Json, theirs: &Json) -> bool {
 /// object as the previous owner's any more.
 pub(super) async fn take_over(api: &Api, object: &Object, wanted: &Json) -> Result<(), ApiError> {
     let Some(live) = api.metadata(object).await? else { return Ok(()) };
-    let mut body = object::without_owner_marks(&live, wanted);
+    let mut body = object::without_owner_markers(&live, wanted);
     body["metadata"]["managedFields"] = object::without_owner_managers(&live, |manager| manager != api.field_manager);
     let write = Write { verb: Verb::Patch, manager: "egs", body, is_strict: false };
     api.write(object, &write.at_version_of(&live)).await.map(drop)

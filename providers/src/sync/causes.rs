@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::target::{LastApplied, Target};
 use crate::object::diff::{self, MergeMode, Pattern, PriorState};
-use crate::os::words::some_of;
+use crate::os::words::join_limited;
 
 pub(super) struct Causes<'a> {
     pub target: &'a Target,
@@ -29,7 +29,7 @@ impl Causes<'_> {
         if matches!(target.history, LastApplied::Same) && !target.overwrites_others() {
             return true;
         }
-        let Some(last) = target.last().map(|last| diff::spared(&last, live, others)) else {
+        let Some(last) = target.last().map(|last| diff::preserved(&last, live, others)) else {
             return matches!(target.history, LastApplied::Other) && diff.iter().any(|field| field.changed_by.is_some());
         };
         let rigor = target.trust();
@@ -37,8 +37,8 @@ impl Causes<'_> {
         diff.iter().any(|field| edited.iter().any(|path| path.starts_with(&field.path) || field.path.starts_with(path)))
     }
 
-    pub fn by_server(&self, spared: &[Pattern]) -> Vec<String> {
-        let asked = self.paths_to(&self.target.onto(self.live, spared, MergeMode::Exact));
+    pub fn by_server(&self, preserved: &[Pattern]) -> Vec<String> {
+        let asked = self.paths_to(&self.target.onto(self.live, preserved, MergeMode::Exact));
         let unasked = self.diff.iter().filter(|field| !asked.iter().any(|path| field.overlaps(path)));
         unasked.map(|field| field.path.clone()).collect()
     }
@@ -52,6 +52,6 @@ impl Causes<'_> {
         }
         let explained = self.paths_to(&target.onto(live, others, MergeMode::Exact));
         let reset = Vec::from_iter(diff.iter().map(|field| field.path.clone()).filter(|it| !explained.contains(it)));
-        (!reset.is_empty()).then(|| format!("it is written whole, which resets {}", some_of(reset, 3)))
+        (!reset.is_empty()).then(|| format!("it is written whole, which resets {}", join_limited(reset, 3)))
     }
 }

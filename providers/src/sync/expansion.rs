@@ -10,7 +10,7 @@ use super::prune::is_from;
 use crate::cluster::{Query, Verb, Write};
 use crate::object::diff::{self, Masks, nanos};
 use crate::object::{self, each};
-use crate::os::words::some_of;
+use crate::os::words::join_limited;
 
 const CLAIM: &str = "PersistentVolumeClaim";
 const STORAGE: &str = "/spec/resources/requests/storage";
@@ -62,7 +62,7 @@ impl ObjectPlanner<'_> {
         let others = diff::changes(live, &with_old_sizes(live, after), &Masks::default(), "");
         expansion.keeps_pods = !others.iter().any(|field| IMMUTABLE.iter().any(|path| field.overlaps(path)))
             && templates(after).zip(templates(live)).any(|(new, old)| size(new) > size(old));
-        if object::deletes_its_claims(live) && !expansion.keeps_pods {
+        if object::deletes_its_pvcs(live) && !expansion.keeps_pods {
             return Ok(expansion);
         }
         let query = Query { name: None, ..Query::from(&object::core(CLAIM, set.namespace.as_deref(), "")) };
@@ -89,7 +89,10 @@ impl ObjectPlanner<'_> {
             }
         }
         expansion.warning = (!unchanged.is_empty()).then(|| {
-            format!("the new volumeClaimTemplates of {set} reach only new claims, and not {}", some_of(unchanged, 3))
+            format!(
+                "the new volumeClaimTemplates of {set} reach only new claims, and not {}",
+                join_limited(unchanged, 3)
+            )
         });
         Ok(expansion)
     }

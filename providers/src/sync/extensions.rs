@@ -36,7 +36,7 @@ impl Extensions {
 
     /// Whether `object` is a CRD that an operator deletes as it uninstalls itself, although Helm would leave the CRD.
     pub fn uninstaller_deletes_crd(&self, object: &Object) -> bool {
-        let group = object.name.split_once('.').map(|(_, group)| group).filter(|_| object::is_definition(object));
+        let group = object.name.split_once('.').map(|(_, group)| group).filter(|_| object::is_crd(object));
         self.uninstallers.iter().any(|it| group == Some(it.crd_group))
     }
 }

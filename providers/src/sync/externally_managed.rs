@@ -53,7 +53,7 @@ pub(super) fn fields(target: &Target, live: &Json, is_autoscaled: bool) -> Vec<P
                 _ => is_filled_in,
             }
     };
-    diff::disputed(body, live, &judge)
+    diff::conflicting_fields(body, live, &judge)
 }
 
 pub(crate) fn is_a_person(manager: Manager) -> bool {

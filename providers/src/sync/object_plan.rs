@@ -28,7 +28,7 @@ pub(super) struct ObjectPlan {
     pub after: Json,
     pub change: Option<ObjectChange>,
     /// The fields that the write leaves at their live values.
-    pub spared: Vec<Pattern>,
+    pub preserved: Vec<Pattern>,
     pub repair: Option<Repair>,
     pub expansion: Expansion,
     pub doubt: Option<DryRunIssue>,
@@ -44,7 +44,7 @@ impl ObjectPlan {
             live,
             after: Json::Null,
             change: None,
-            spared: Vec::new(),
+            preserved: Vec::new(),
             repair: None,
             expansion: Expansion::default(),
             doubt: None,

@@ -79,7 +79,7 @@ pub(crate) async fn survey(
     let mut survey = SyncPlan { missing, ..SyncPlan::default() };
     // CRDs are planned first, because an object cannot be dry-run against a schema that is about to change.
     let (definitions, others): (Vec<_>, Vec<_>) =
-        targets.into_iter().partition(|target| object::is_definition(&target.desired.object));
+        targets.into_iter().partition(|target| object::is_crd(&target.desired.object));
     for targets in [definitions, others] {
         let forecasts: Vec<_> = targets.into_iter().map(|target| forecaster.forecast(target)).collect();
         let forecasts: Vec<ObjectPlan> = stream::iter(forecasts).buffered(CALLS_AT_ONCE).try_collect().await?;
@@ -146,7 +146,7 @@ impl SyncPlan {
         self.work.writes.extend(Planned::of(&forecast));
         let ObjectPlan { target, live, after, change, expansion, .. } = forecast;
         let Some(mut change) = change else { return self.settled.push((object, live)) };
-        if !live.is_null() && !object::is_definition(&object) {
+        if !live.is_null() && !object::is_crd(&object) {
             change.releases = claims_released(&object, &live, &after);
         }
         let is_in_place = change.action != Action::Replace || expansion.keeps_pods;

@@ -15,22 +15,22 @@ use crate::object::diff::{self, Extent, MergeMode, Pattern};
 pub(super) struct Repair {
     extent: Extent,
     /// The lists and maps that are replaced whole, because their other entries conflict with the desired object.
-    overruled: Vec<Pattern>,
+    overwritten: Vec<Pattern>,
 }
 
 impl Repair {
-    const PLAIN: Repair = Repair { extent: Extent::OwnFields, overruled: Vec::new() };
+    const PLAIN: Repair = Repair { extent: Extent::OwnFields, overwritten: Vec::new() };
 
     /// Returns a repair if the normal write would not be enough. `merged` is `live` with the desired object merged in.
-    pub fn if_needed(target: &Target, live: &Json, merged: &Json, spared: &[Pattern]) -> Option<Repair> {
+    pub fn if_needed(target: &Target, live: &Json, merged: &Json, preserved: &[Pattern]) -> Option<Repair> {
         let is_needed = match target.method {
             Method::Apply => {
-                Repair::PLAIN.onto(target, live, merged, spared) != *merged
+                Repair::PLAIN.onto(target, live, merged, preserved) != *merged
                     || target.hides_dropped_fields(live, merged)
                     || (target.may_drop_fields() && diff::empties_a_map(&target.desired.body, live))
             }
             Method::Patch => {
-                target.origin != Origin::Hook && Repair::PLAIN.onto(target, live, merged, spared) != *merged
+                target.origin != Origin::Hook && Repair::PLAIN.onto(target, live, merged, preserved) != *merged
             }
             Method::Replace => false,
         };
@@ -39,7 +39,7 @@ impl Repair {
 
     /// Returns `merged` without the fields that the config has dropped, and with the defaults that a new object would
     /// get.
-    pub fn onto(&self, target: &Target, live: &Json, merged: &Json, spared: &[Pattern]) -> Json {
+    pub fn onto(&self, target: &Target, live: &Json, merged: &Json, preserved: &[Pattern]) -> Json {
         let (body, mut after) = (&target.desired.body, merged.clone());
         // An unchanged release object drops no fields, even though Helm 3's managed fields also list the server's
         // defaults.
@@ -51,13 +51,13 @@ impl Repair {
             }
         }
         if target.may_drop_fields() {
-            after = diff::with_new_defaults(&after, body, live, spared);
+            after = diff::with_new_defaults(&after, body, live, preserved);
         }
-        diff::overruled(&after, body, &self.overruled)
+        diff::overwritten(&after, body, &self.overwritten)
     }
 
-    pub fn patch<'a>(&self, target: &'a Target, live: &Json, spared: &[Pattern]) -> Write<'a> {
-        let after = self.onto(target, live, &target.onto(live, spared, MergeMode::Exact), spared);
+    pub fn patch<'a>(&self, target: &'a Target, live: &Json, preserved: &[Pattern]) -> Write<'a> {
+        let after = self.onto(target, live, &target.onto(live, preserved, MergeMode::Exact), preserved);
         target.write(Verb::Patch, diff::merge_patch(live, &after))
     }
 }
@@ -66,11 +66,11 @@ impl ObjectPlanner<'_> {
     /// Dry-runs the update, and widens the plan's repair as far as the server's responses require. Returns the object
     /// as the server would store it.
     pub(super) async fn rehearse_update(&self, forecast: &mut ObjectPlan) -> Result<Json, ApiError> {
-        let ObjectPlan { target, live, after, spared, repair, .. } = forecast;
-        let (target, live, spared) = (&*target, &*live, &*spared);
+        let ObjectPlan { target, live, after, preserved, repair, .. } = forecast;
+        let (target, live, preserved) = (&*target, &*live, &*preserved);
         let object = &target.desired.object;
         let dry_run = async |repair: Option<&Repair>| {
-            let write = repair.map_or_else(|| target.update(live, spared), |it| it.patch(target, live, spared));
+            let write = repair.map_or_else(|| target.update(live, preserved), |it| it.patch(target, live, preserved));
             self.dry_run(target, self.api.dry_run(object, &write, true)).await
         };
         let is_invalid = |error: &ApiError| error.kind() == ErrorKind::Invalid;
@@ -78,7 +78,7 @@ impl ObjectPlanner<'_> {
         // too. CRDs are skipped, because they are too large to dry-run twice.
         if repair.is_some()
             && target.method == Method::Apply
-            && !object::is_definition(object)
+            && !object::is_crd(object)
             && let Err(error) = dry_run(None).await
             && is_invalid(&error)
             && error.fields().is_empty()
@@ -91,7 +91,7 @@ impl ObjectPlanner<'_> {
         // fields are removed. If only defaults are left, the whole struct is removed.
         let [whole, emptied] =
             [Extent::WholeStructs, Extent::StructContents].map(|extent| Repair { extent, ..Repair::PLAIN });
-        let patch = |repair: &Repair| repair.patch(target, live, spared).body;
+        let patch = |repair: &Repair| repair.patch(target, live, preserved).body;
         if repair.as_ref().is_some_and(|plain| patch(plain) != patch(&whole)) {
             let are_defaults = match &answer {
                 Ok(kept) => dry_run(Some(&emptied)).await.is_ok_and(|it| diff::content(&it) == diff::content(kept)),
@@ -103,9 +103,9 @@ impl ObjectPlanner<'_> {
         }
         if let Some(error) = answer.as_ref().err().filter(|error| is_invalid(error)) {
             let mut forced = repair.clone().unwrap_or(Repair::PLAIN);
-            forced.overruled =
-                diff::conflicts(error.fields(), &forced.onto(target, live, after, spared), &target.desired.body);
-            if !forced.overruled.is_empty()
+            forced.overwritten =
+                diff::conflicts(error.fields(), &forced.onto(target, live, after, preserved), &target.desired.body);
+            if !forced.overwritten.is_empty()
                 && let Ok(patched) = dry_run(Some(&forced)).await
             {
                 (answer, *repair) = (Ok(patched), Some(forced));

@@ -11,7 +11,7 @@ use egs_state::Object;
 use serde_json::Value as Json;
 
 use super::plan::SyncPlan;
-use crate::cluster::{Api, Deletion, Waiter};
+use crate::cluster::{Api, DeleteOptions, Waiter};
 use crate::object::{self, Owner, Readiness};
 use crate::sync::diagnosis;
 
@@ -82,7 +82,7 @@ pub(crate) async fn delete_stuck_pods(api: &Api, pods: &[StuckPod], waiter: &Wai
             };
             let Some((live, owner)) = live.filter(|live| live["metadata"]["uid"] == *uid).zip(owner) else { continue };
             let is_observed = owner["status"]["observedGeneration"] == owner["metadata"]["generation"];
-            let deletion = Deletion { uid: Some(uid), ..Deletion::default() };
+            let deletion = DeleteOptions { uid: Some(uid), ..DeleteOptions::default() };
             match diagnosis::trouble_of(&live).filter(|_| is_observed && is_outdated(&live, &owner)) {
                 Some(trouble) if api.delete_with(pod, deletion).await.is_ok() => {
                     waiter.warn(&format!("deleted {pod} ({trouble}), which {set} would never have replaced"))

@@ -136,10 +136,10 @@ impl Target {
     }
 
     /// Predicts the live object after the write, with the `preserved` fields left as they are.
-    pub(super) fn onto(&self, live: &Json, spared: &[Pattern], rigor: MergeMode) -> Json {
-        let wanted = diff::spared(&self.desired.body, live, spared);
+    pub(super) fn onto(&self, live: &Json, preserved: &[Pattern], rigor: MergeMode) -> Json {
+        let wanted = diff::preserved(&self.desired.body, live, preserved);
         let without = |after: Json, old: &Json| {
-            let old = diff::spared(&comparable(&self.desired.object, old), live, spared);
+            let old = diff::preserved(&comparable(&self.desired.object, old), live, preserved);
             diff::merged(PriorState::Body(&old), &wanted, &after, rigor)
         };
         // Only an exact merge uses the managed fields. A guess uses the stored manifest, since Helm 3 also owns the
@@ -162,13 +162,13 @@ impl Target {
 
     /// Whether `live` is what writing this target produces, allowing for defaults and for changes by admission control.
     pub fn is_met_by(&self, live: &Json) -> bool {
-        let body = &diff::spared(&self.desired.body, live, &self.tolerated);
+        let body = &diff::preserved(&self.desired.body, live, &self.tolerated);
         diff::merged(PriorState::Body(body), body, live, self.trust()) == *live
     }
 
     pub(super) fn trust(&self) -> MergeMode<'_> {
         // The manager of a Secret's `data` does not show whether someone has written to its `stringData`.
-        if self.is_secret() { MergeMode::Guessing } else { MergeMode::Trusting(&self.manager) }
+        if self.is_secret() { MergeMode::Predicted } else { MergeMode::TrustOwned(&self.manager) }
     }
 
     pub(super) fn creation(&self) -> Write<'_> {
@@ -176,11 +176,11 @@ impl Target {
         self.write(verb, self.desired.body.clone())
     }
 
-    pub(super) fn update(&self, live: &Json, spared: &[Pattern]) -> Write<'_> {
+    pub(super) fn update(&self, live: &Json, preserved: &[Pattern]) -> Write<'_> {
         match self.method {
-            Method::Apply => self.write(Verb::Apply, diff::spared(&self.desired.body, live, spared)),
+            Method::Apply => self.write(Verb::Apply, diff::preserved(&self.desired.body, live, preserved)),
             Method::Patch => {
-                self.write(Verb::Patch, diff::merge_patch(live, &self.onto(live, spared, MergeMode::Exact)))
+                self.write(Verb::Patch, diff::merge_patch(live, &self.onto(live, preserved, MergeMode::Exact)))
             }
             Method::Replace => self.write(Verb::Replace, self.desired.body.clone()).at_version_of(live),
         }
@@ -194,7 +194,7 @@ impl Target {
 
 /// Normalises a body to the form in which the API server stores it.
 fn comparable(object: &egs_state::Object, body: &Json) -> Json {
-    let mut body = object::with_plain_data(object, diff::content(body));
+    let mut body = object::with_string_data_merged(object, diff::content(body));
     // The API server stores a null value in `data` as an empty string.
     if object.api_version == "v1" && matches!(&*object.kind, "Secret" | "ConfigMap") {
         let values = body.get_mut("data").and_then(Json::as_object_mut).into_iter().flat_map(|data| data.values_mut());

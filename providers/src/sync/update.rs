@@ -13,7 +13,7 @@ use crate::cluster::{ApiError, ErrorKind, Verb, Write};
 use crate::object::crd::check_stored_versions;
 use crate::object::diff::{self, MergeMode, Pattern};
 use crate::object::{self, CrdInfo, GroupKind};
-use crate::os::words::some_of;
+use crate::os::words::join_limited;
 
 enum UpdateBlocker {
     /// The update changes immutable fields, which the string names.
@@ -22,14 +22,14 @@ enum UpdateBlocker {
 }
 
 fn immutable(error: &ApiError) -> Option<UpdateBlocker> {
-    let fields = if error.fields().is_empty() { "a field".into() } else { some_of(error.fields().to_vec(), 3) };
+    let fields = if error.fields().is_empty() { "a field".into() } else { join_limited(error.fields().to_vec(), 3) };
     (error.kind() == ErrorKind::Immutable).then_some(UpdateBlocker::Immutable(fields))
 }
 
 impl ObjectPlanner<'_> {
     pub async fn update(&self, forecast: &mut ObjectPlan) -> Result<(), Diagnostic> {
         let others = self.others_fields(&forecast.target, &forecast.live).await;
-        forecast.spared = if forecast.target.overwrites_others() { Vec::new() } else { others.clone() };
+        forecast.preserved = if forecast.target.overwrites_others() { Vec::new() } else { others.clone() };
         let (mut setback, mut note) = (self.try_update(forecast).await?, None);
         if let (Some(UpdateBlocker::DryRunIssue(DryRunIssue::Unfit(_))), Some(target)) =
             (&setback, forecast.target.client_side())
@@ -38,18 +38,18 @@ impl ObjectPlanner<'_> {
             setback = self.try_update(forecast).await?;
             note = setback.is_none().then(|| CLIENT_SIDE.to_owned());
         }
-        let ObjectPlan { target, live, after, spared, repair, doubt, .. } = forecast;
+        let ObjectPlan { target, live, after, preserved, repair, doubt, .. } = forecast;
         let object = &target.desired.object;
         let is_adopted = matches!(target.presence, Presence::Adopted | Presence::Taken);
         let mut change = object::change(if is_adopted { Action::Adopt } else { Action::Update }, object);
         if let Some(setback) = setback {
-            *after = target.onto(live, spared, MergeMode::Guessing);
+            *after = target.onto(live, preserved, MergeMode::Predicted);
             if let Some(repair) = repair {
-                *after = repair.onto(target, live, after, spared);
+                *after = repair.onto(target, live, after, preserved);
             }
             let (is_same, is_whole) = (matches!(target.history, LastApplied::Same), target.overwrites_others());
             let is_kept = object::is_kept(live) || object::is_kept(&target.desired.body);
-            let holds_data = change.holds_data || object::deletes_its_claims(live) || is_kept;
+            let holds_data = change.holds_data || object::deletes_its_pvcs(live) || is_kept;
             // Such an object differs only by what admission control changed at its creation, and nobody has edited it
             // since.
             let is_met = is_same && target.is_met_by(live);
@@ -85,7 +85,7 @@ impl ObjectPlanner<'_> {
             }
         }
         if target.presence == Presence::Taken {
-            json_patch::merge(after, &object::without_owner_marks(live, &target.desired.body));
+            json_patch::merge(after, &object::without_owner_markers(live, &target.desired.body));
             change.note = change.note.or(object::owner_of(live).map(|owner| format!("it is taken from {owner}")));
         } else if is_adopted
             && let Err(error) = adoption::check_crd_is_not_downgraded(object, live, after, self.options)
@@ -97,7 +97,7 @@ impl ObjectPlanner<'_> {
         if !diff.is_empty() {
             let causes = Causes { target, live, others: &others, diff: &diff };
             change.drifted = !self.options.ignores_all_of(object) && causes.include_drift();
-            change.by_server = causes.by_server(spared);
+            change.by_server = causes.by_server(preserved);
             change.note = change.note.or_else(|| causes.side_effect()).or(note);
         }
         if change.action == Action::Replace {
@@ -134,8 +134,8 @@ impl ObjectPlanner<'_> {
 
     /// Dry-runs the update if that is needed. If there is no blocker, `plan.after` is exact.
     async fn try_update(&self, forecast: &mut ObjectPlan) -> Result<Option<UpdateBlocker>, Diagnostic> {
-        let ObjectPlan { target, live, after, spared, repair, .. } = forecast;
-        *after = target.onto(live, spared, MergeMode::Exact);
+        let ObjectPlan { target, live, after, preserved, repair, .. } = forecast;
+        *after = target.onto(live, preserved, MergeMode::Exact);
         if after == live
             && matches!((target.method, &target.history), (Method::Patch, _) | (Method::Apply, LastApplied::Same))
         {
@@ -144,8 +144,8 @@ impl ObjectPlanner<'_> {
         if let Err(error) = check_stored_versions(live, &target.desired.body) {
             return Ok(Some(UpdateBlocker::DryRunIssue(DryRunIssue::Wrong(error))));
         }
-        *repair = Repair::if_needed(target, live, after, spared);
-        let repaired = repair.as_ref().map(|repair| repair.onto(target, live, after, spared));
+        *repair = Repair::if_needed(target, live, after, preserved);
+        let repaired = repair.as_ref().map(|repair| repair.onto(target, live, after, preserved));
         if diff::changes_headless(repaired.as_ref().unwrap_or(after), live) {
             return Ok(Some(UpdateBlocker::Immutable("spec.clusterIP".into())));
         }

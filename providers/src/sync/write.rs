@@ -19,7 +19,7 @@ pub(super) struct Planned {
     pub target: Target,
     /// The planned action, or `None` for an object of a Helm release that has no planned change.
     pub action: Option<Action>,
-    spared: Vec<Pattern>,
+    preserved: Vec<Pattern>,
     repair: Option<Repair>,
     /// The PVCs that grow with a StatefulSet's templates, and their new sizes.
     pub claims: Vec<(Object, Json)>,
@@ -55,15 +55,15 @@ impl Planned {
     }
 
     fn new(forecast: &ObjectPlan, action: Option<Action>) -> Planned {
-        let ObjectPlan { target, live, change, spared, repair, expansion, .. } = forecast;
+        let ObjectPlan { target, live, change, preserved, repair, expansion, .. } = forecast;
         let mut planned = Planned {
             target: target.clone(),
             action,
-            spared: spared.clone(),
+            preserved: preserved.clone(),
             repair: repair.clone().filter(|_| action.is_some_and(|action| action != Action::Replace)),
             claims: expansion.claims.iter().map(|(claim, size)| (claim.object.clone(), size.clone())).collect(),
             was_deleted: live.is_null() && change.as_ref().is_some_and(|change| change.drifted),
-            former: (change.iter().any(is_restorable) && (expansion.keeps_pods || !object::deletes_its_claims(live)))
+            former: (change.iter().any(is_restorable) && (expansion.keeps_pods || !object::deletes_its_pvcs(live)))
                 .then(|| diff::content(live)),
             version: live["metadata"].get("resourceVersion").cloned(),
             paths: BTreeSet::new(),
@@ -84,7 +84,7 @@ impl Planned {
         if live.is_null() {
             return BTreeSet::new();
         }
-        let after = self.target.onto(live, &self.spared, MergeMode::Guessing);
+        let after = self.target.onto(live, &self.preserved, MergeMode::Predicted);
         diff::changes(live, &after, &self.target.masks, "").into_iter().map(|field| field.path).collect()
     }
 
@@ -94,9 +94,9 @@ impl Planned {
     }
 
     async fn send(&self, api: &Api, target: &Target, is_new: bool) -> Result<Json, ApiError> {
-        let is_blind = is_new || (target.method == Method::Apply && self.spared.is_empty());
+        let is_blind = is_new || (target.method == Method::Apply && self.preserved.is_empty());
         let write = match if is_blind { None } else { api.get(self.object()).await? } {
-            Some(live) => target.update(&live, &self.spared).at_version_of(&live),
+            Some(live) => target.update(&live, &self.preserved).at_version_of(&live),
             None => target.creation(),
         };
         match api.write(self.object(), &write).await {
@@ -137,7 +137,9 @@ impl Planned {
     /// apply's entry.
     async fn repair(&self, api: &Api, repair: &Repair) -> Result<(), ApiError> {
         let Some(live) = api.get(self.object()).await? else { return Ok(()) };
-        api.write(self.object(), &repair.patch(&self.target, &live, &self.spared).at_version_of(&live)).await.map(drop)
+        api.write(self.object(), &repair.patch(&self.target, &live, &self.preserved).at_version_of(&live))
+            .await
+            .map(drop)
     }
 
     /// Writes the object, and returns its metadata. An object that turns out to be terminating is created again once it

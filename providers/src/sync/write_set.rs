@@ -17,7 +17,7 @@ use super::{adoption, expansion};
 use crate::cluster::{Api, CALLS_AT_ONCE, Verb, Waiter, Write, get_metadata};
 use crate::helm::install_position;
 use crate::object::{self, each};
-use crate::os::words::some_of;
+use crate::os::words::join_limited;
 
 /// How long to wait after writing a webhook configuration or a CRD's new schema. The API server learns of these through
 /// a watch, and ignores them until then.
@@ -61,7 +61,7 @@ impl WriteSet {
                     continue;
                 }
                 Now::Gone => "was deleted".to_owned(),
-                Now::Edited(paths) => format!("was edited, in {},", some_of(paths, 3)),
+                Now::Edited(paths) => format!("was edited, in {},", join_limited(paths, 3)),
             };
             let error = Diagnostic::error(format!("{} {what} since the plan", planned.object()));
             return Err(error.help("it was not touched; plan and apply again"));
@@ -197,7 +197,7 @@ fn node_ports(service: &Json) -> impl Iterator<Item = u64> {
 fn affected_groups(planned: &Planned) -> impl Iterator<Item = &str> {
     let body = &planned.target.desired.body;
     let rules = each(&body["webhooks"]).flat_map(|webhook| each(&webhook["rules"]));
-    let is_new_schema = object::is_definition(planned.object()) && planned.action != Some(Action::Create);
+    let is_new_schema = object::is_crd(planned.object()) && planned.action != Some(Action::Create);
     let defined = is_new_schema.then_some(&body["spec"]["group"]);
     rules.flat_map(|rule| each(&rule["apiGroups"])).chain(defined).filter_map(Json::as_str)
 }

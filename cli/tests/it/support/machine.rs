@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Condvar, LazyLock, Mutex};
 
-use egs_providers::tools::{self, Download, HelmMajor, Tool, Tools};
+use egs_providers::tools::{self, DownloadProgress, HelmMajor, Tool, Tools};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
@@ -95,7 +95,7 @@ pub fn package(stem: &'static str, sha256: &'static str, programs: &'static [&'s
 /// A download observer that reports no progress.
 struct Silent;
 
-impl Download for Silent {
+impl DownloadProgress for Silent {
     fn started(&self, _: &str, _: Option<u64>) {}
     fn advanced(&self, _: &str, _: u64) {}
     fn finished(&self, _: &str) {}

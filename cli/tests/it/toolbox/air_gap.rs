@@ -198,7 +198,7 @@ fn a_stack_with_no_pins_has_a_bundle_too_and_that_overwrites_no_other_file() {
     project.egs("bundle").run().assert_success();
     project.egs("bundle").run().assert_success();
     project.egs("bundle --load egs-bundle.tar.gz").run().assert_success().assert_stdout("Loaded 0 files");
-    project.egs("bundle --out egs.yaml").run().assert_failure().assert_stderr("is no archive");
+    project.egs("bundle --out egs.yaml").run().assert_failure().assert_stderr("is not an archive");
 }
 
 #[test]

@@ -17,7 +17,7 @@ use crate::os::{Settings, paths};
 
 const MAX_BYTES: u64 = 16 << 20;
 /// Limits the wait for stderr, which an agent process that the program left running may keep open.
-const LAST_WORDS_TIMEOUT: Duration = Duration::from_secs(2);
+const STDERR_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The only phrases from the program's stderr that an error message may repeat.
 const SAFE_TO_REPEAT: [&str; 20] = [
@@ -52,7 +52,7 @@ pub(super) async fn run(source: &SecretCommand, settings: &Settings) -> Result<S
     // Only the foreground process group may prompt on the terminal. Without a terminal, the program gets its own group,
     // so that its children can be killed with it.
     let terminal = Terminal::open();
-    let _lent = terminal.as_ref().map(|_| settings.audience.lend_terminal());
+    let _suspended = terminal.as_ref().map(|_| settings.notifier.suspend_output());
     if terminal.is_none() {
         command.process_group(0);
     }
@@ -74,9 +74,12 @@ pub(super) async fn run(source: &SecretCommand, settings: &Settings) -> Result<S
     })?;
     cleanup.group = None;
     if !status.success() {
-        let complaint = tokio::time::timeout(LAST_WORDS_TIMEOUT, stderr).await.ok().and_then(|read| read.ok()?.ok());
-        return Err(Diagnostic::error(format!("{program} failed ({status}){}", gist(&complaint.unwrap_or_default())))
-            .help("run it yourself in the config's folder; egs hides its output, which may hold the secret"));
+        let error_text = tokio::time::timeout(STDERR_TIMEOUT, stderr).await.ok().and_then(|read| read.ok()?.ok());
+        return Err(Diagnostic::error(format!(
+            "{program} failed ({status}){}",
+            safe_excerpt(&error_text.unwrap_or_default())
+        ))
+        .help("run it yourself in the config's folder; egs hides its output, which may hold the secret"));
     }
     String::from_utf8(stdout).map_err(|_| {
         Diagnostic::error(format!("the output of {program} is not UTF-8")).help("have it print base64 instead")
@@ -103,9 +106,9 @@ async fn read(stream: Option<impl AsyncRead + Unpin>) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn gist(complaint: &[u8]) -> String {
-    let complaint = String::from_utf8_lossy(complaint).to_lowercase();
-    let found: Vec<&str> = SAFE_TO_REPEAT.into_iter().filter(|phrase| complaint.contains(phrase)).collect();
+fn safe_excerpt(error_text: &[u8]) -> String {
+    let error_text = String::from_utf8_lossy(error_text).to_lowercase();
+    let found: Vec<&str> = SAFE_TO_REPEAT.into_iter().filter(|phrase| error_text.contains(phrase)).collect();
     if found.is_empty() { String::new() } else { format!(", saying \"{}\"", found.join("\" and \"")) }
 }
 

@@ -7,11 +7,11 @@ use std::env::VarError;
 use egs_engine::{Diagnostic, SecretSource, Source};
 
 use crate::os::Settings;
-use crate::os::once::Once;
+use crate::os::once::OnceMap;
 use crate::os::paths;
 
 /// Caches the output of each secret's command, keyed by program and arguments.
-pub(crate) type CommandOutputs = Once<(String, Vec<String>), Result<String, Diagnostic>>;
+pub(crate) type CommandOutputs = OnceMap<(String, Vec<String>), Result<String, Diagnostic>>;
 
 pub(crate) async fn read(
     source: &SecretSource,

@@ -10,7 +10,7 @@ use kube::client::Body;
 use sha2::{Digest, Sha256};
 
 use crate::cluster::{Api, ApiError, ApiRequest, ApiResponse, ErrorKind};
-use crate::os::once::Once;
+use crate::os::once::OnceMap;
 
 const PASSED_ON: [HeaderName; 2] = [header::ACCEPT, header::USER_AGENT];
 
@@ -20,13 +20,13 @@ pub(super) struct Forwarder {
     /// The digest of the only valid `Authorization` header. Comparing digests prevents timing attacks.
     authorization: Vec<u8>,
     /// Cached discovery responses, keyed by path and `Accept`. Helm repeats discovery for each object that it reads.
-    discovery: Once<(String, Option<HeaderValue>), ApiResponse>,
+    discovery: OnceMap<(String, Option<HeaderValue>), ApiResponse>,
 }
 
 impl Forwarder {
     pub fn new(api: &Arc<Api>, token: &str) -> Forwarder {
         let authorization = Sha256::digest(format!("Bearer {token}")).to_vec();
-        Forwarder { api: api.clone(), authorization, discovery: Once::default() }
+        Forwarder { api: api.clone(), authorization, discovery: OnceMap::default() }
     }
 
     pub async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
@@ -38,8 +38,8 @@ impl Forwarder {
             return Ok(response(ApiResponse::failure(StatusCode::METHOD_NOT_ALLOWED, "egs lets Helm only read")));
         }
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str()).to_owned();
-        let call = ApiRequest { headers: passed_on(request.headers()), ..ApiRequest::get(path) };
-        let answer = self.read(&call).await.and_then(|answer| match answer.error() {
+        let forwarded = ApiRequest { headers: passed_on(request.headers()), ..ApiRequest::get(path) };
+        let answer = self.read(&forwarded).await.and_then(|answer| match answer.error() {
             // A gateway's 404 becomes a 502, so that Helm does not conclude that the object is missing.
             Some(error) if error.kind() == ErrorKind::Unreachable => Err(error),
             _ => Ok(answer),
@@ -47,11 +47,13 @@ impl Forwarder {
         Ok(response(answer.unwrap_or_else(|error| ApiResponse::failure(StatusCode::BAD_GATEWAY, &error.to_string()))))
     }
 
-    async fn read(&self, call: &ApiRequest) -> Result<ApiResponse, ApiError> {
-        let exchange = self.api.transport.exchange(call);
-        match call.bare_path() {
+    async fn read(&self, forwarded: &ApiRequest) -> Result<ApiResponse, ApiError> {
+        let exchange = self.api.transport.exchange(forwarded);
+        match forwarded.bare_path() {
             "/api" | "/apis" => {
-                self.discovery.get((call.path.clone(), call.headers.get(header::ACCEPT).cloned()), exchange).await
+                self.discovery
+                    .get((forwarded.path.clone(), forwarded.headers.get(header::ACCEPT).cloned()), exchange)
+                    .await
             }
             _ => exchange.await,
         }

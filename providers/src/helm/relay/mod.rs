@@ -37,7 +37,7 @@ pub(super) struct Relay {
 impl Relay {
     pub(super) async fn open(identity: &Identity, api: &Arc<Api>) -> Result<Relay, Diagnostic> {
         let cannot = |error: io::Error| {
-            Diagnostic::error(format!("cannot give Helm a way to the cluster: {error}"))
+            Diagnostic::error(format!("cannot start the local proxy through which Helm reads the cluster: {error}"))
                 .help("check TMPDIR and its free space, and that programs may listen on 127.0.0.1")
         };
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(cannot)?;
@@ -50,7 +50,7 @@ impl Relay {
     }
 
     /// Points a Helm command at this relay.
-    pub(super) fn lead(&self, command: &mut Command) {
+    pub(super) fn configure(&self, command: &mut Command) {
         command
             .env("HELM_KUBEAPISERVER", format!("https://{}:{}", Ipv4Addr::LOCALHOST, self.port))
             .env("HELM_KUBETOKEN", &self.token)
@@ -60,12 +60,12 @@ impl Relay {
             .env("KUBECACHEDIR", "/dev/null/none");
     }
 
-    pub(super) fn litter(&self) -> &Path {
+    pub(super) fn temp_file(&self) -> &Path {
         self.certificate.path()
     }
 }
 
-async fn serve(listener: TcpListener, acceptor: TlsAcceptor, forwarder: Arc<Forwarder>, allowance: RetryBudget) {
+async fn serve(listener: TcpListener, acceptor: TlsAcceptor, forwarder: Arc<Forwarder>, budget: RetryBudget) {
     let mut connections = JoinSet::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
@@ -75,7 +75,7 @@ async fn serve(listener: TcpListener, acceptor: TlsAcceptor, forwarder: Arc<Forw
         };
         let (acceptor, forwarder) = (acceptor.clone(), forwarder.clone());
         while connections.try_join_next().is_some() {}
-        connections.spawn(allowance.clone().cover(async move {
+        connections.spawn(budget.clone().scope(async move {
             stream.set_nodelay(true).ok()?;
             let stream = TokioIo::new(acceptor.accept(stream).await.ok()?);
             let service = service_fn(|request| forwarder.clone().answer(request));

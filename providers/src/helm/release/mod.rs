@@ -24,11 +24,11 @@ const SECRET_TYPE: &str = "helm.sh/release.v1";
 const MAX_RECORD_BYTES: u64 = 256 << 20;
 /// The label that marks a revision as started by egs. It holds the revision's number, because Helm copies labels to
 /// later revisions.
-const REVISION_MARK: &str = "egs/revision";
+const REVISION_LABEL: &str = "egs/revision";
 /// The label that marks a revision whose uninstall egs started. It also holds the revision's number.
-const REMOVAL_MARK: &str = "egs/removal";
+const REMOVAL_LABEL: &str = "egs/removal";
 const SYSTEM_LABELS: [&str; 9] =
-    ["owner", "name", "status", "version", "createdAt", "modifiedAt", STACK_MARK, REVISION_MARK, REMOVAL_MARK];
+    ["owner", "name", "status", "version", "createdAt", "modifiedAt", STACK_MARK, REVISION_LABEL, REMOVAL_LABEL];
 
 /// The state of a release, according to its latest revision.
 #[derive(Clone, Debug, PartialEq)]
@@ -59,7 +59,7 @@ pub(crate) struct LatestRevision {
     /// When the oldest stored revision was created, by the server's clock.
     pub began: Option<Timestamp>,
     /// When the latest revision was created, by the server's clock.
-    pub last_began: Option<Timestamp>,
+    pub last_created: Option<Timestamp>,
     /// The labels that users have set on the release, which each revision inherits.
     pub labels: BTreeMap<String, String>,
 }
@@ -72,7 +72,7 @@ pub(crate) struct Record {
     pub values: Json,
     pub objects: Vec<Desired>,
     /// The earlier copies of objects that appear more than once in the manifest.
-    pub(super) repeats: Vec<Desired>,
+    pub(super) duplicates: Vec<Desired>,
     /// The hooks for all events.
     pub hooks: Vec<Desired>,
     /// For each hook, whether this revision ran it successfully.
@@ -137,7 +137,7 @@ impl LatestRevision {
             RevisionStatus::Deployed => Status::Deployed,
             RevisionStatus::Failed | RevisionStatus::Superseded => Status::Failed,
             pending
-                if is_marked(if pending == RevisionStatus::UNINSTALLING { REMOVAL_MARK } else { REVISION_MARK }) =>
+                if is_marked(if pending == RevisionStatus::UNINSTALLING { REMOVAL_LABEL } else { REVISION_LABEL }) =>
             {
                 Status::Interrupted(pending)
             }
@@ -153,16 +153,16 @@ impl LatestRevision {
             uid: newest["metadata"]["uid"].as_str().unwrap_or_default().to_owned(),
             stack: stack.map(str::to_owned),
             base: newest_that_is(RevisionStatus::Deployed).map_or(*revision, |(revision, _)| *revision),
-            is_by_egs: is_marked(REVISION_MARK),
+            is_by_egs: is_marked(REVISION_LABEL),
             began: object::created(&records.first()?.1),
-            last_began: object::created(newest),
+            last_created: object::created(newest),
             labels: users_labels(newest),
             revisions: records.iter().map(|(revision, _)| *revision).collect(),
             // An uninstall overwrites the revision's status, so that revision may have been deployed.
             was_ever_deployed: [RevisionStatus::Deployed, RevisionStatus::Superseded, RevisionStatus::UNINSTALLING]
                 .into_iter()
                 .any(|status| newest_that_is(status).is_some())
-                || records.iter().any(|(_, record)| !label(record, REMOVAL_MARK).is_empty()),
+                || records.iter().any(|(_, record)| !label(record, REMOVAL_LABEL).is_empty()),
         })
     }
 
@@ -231,7 +231,7 @@ impl Record {
         Ok(Record {
             revision: json["version"].as_u64().unwrap_or_default(),
             chart_version: json["chart"]["metadata"]["version"].as_str().unwrap_or_default().to_owned(),
-            repeats: manifest::drop_repeats(&mut objects),
+            duplicates: manifest::drop_duplicates(&mut objects),
             objects,
             hooks,
             ran,

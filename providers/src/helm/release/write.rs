@@ -13,7 +13,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
 use super::{
-    LatestRevision, REMOVAL_MARK, REVISION_MARK, Record, Release, RevisionStatus, SECRET_TYPE, history, label,
+    LatestRevision, REMOVAL_LABEL, REVISION_LABEL, Record, Release, RevisionStatus, SECRET_TYPE, history, label,
     read_json, secret,
 };
 use crate::backend::stack_record::STACK_MARK;
@@ -130,7 +130,7 @@ impl Revision {
         self.json["apply_method"] = if is_server_side { "ssa" } else { "csa" }.into();
     }
 
-    pub fn note_hook_run(&mut self, hook: &Desired, started: Timestamp, has_succeeded: bool) {
+    pub fn record_hook_run(&mut self, hook: &Desired, started: Timestamp, has_succeeded: bool) {
         let Record { hooks, entries, ran, .. } = &mut self.record;
         let Some(position) = hooks.iter().position(|other| other.body == hook.body) else { return };
         ran[position] = has_succeeded;
@@ -168,7 +168,7 @@ impl Revision {
             "version": number,
             "createdAt": Timestamp::now().as_second().to_string(),
             STACK_MARK: stack,
-            REVISION_MARK: number,
+            REVISION_LABEL: number,
         });
         json_patch::merge(&mut labels, &own);
         let body = json!({
@@ -194,7 +194,7 @@ impl Revision {
     }
 
     /// Makes the next [`Revision::store`] overwrite the stored record that has this UID.
-    pub fn take_place_of(&mut self, uid: &str) {
+    pub fn set_uid(&mut self, uid: &str) {
         self.uid = Some(uid.to_owned());
     }
 
@@ -268,8 +268,8 @@ impl LatestRevision {
     }
 
     /// Labels the release before an uninstall, so that the next run can tell that egs started the uninstall.
-    pub async fn announce_removal(&self, api: &Api, release: &Release, stack: &str) -> Result<(), Diagnostic> {
-        let labels = json!({STACK_MARK: stack, REMOVAL_MARK: self.revision.to_string()});
+    pub async fn mark_uninstall(&self, api: &Api, release: &Release, stack: &str) -> Result<(), Diagnostic> {
+        let labels = json!({STACK_MARK: stack, REMOVAL_LABEL: self.revision.to_string()});
         patch(api, &secret(release, self.revision), json!({"metadata": {"labels": labels}})).await
     }
 

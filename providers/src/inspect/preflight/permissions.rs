@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{Check, Requirements};
 use crate::cluster::{Api, ApiRequest, CALLS_AT_ONCE};
 use crate::object::{self, CrdInfo};
-use crate::os::words::some_of;
+use crate::os::words::join_limited;
 
 const NAME: &str = "permissions";
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -70,7 +70,7 @@ pub(super) async fn check(api: &Api, demand: &Requirements<'_>) -> Result<(Vec<C
         lacking if lacking.is_empty() => Check::pass(NAME, format!("all {} that the plan needs", all.len())),
         lacking => Check::fail(
             NAME,
-            format!("these credentials may not {}", some_of(lacking, MOST_NAMED)),
+            format!("these credentials may not {}", join_limited(lacking, MOST_NAMED)),
             "grant these, or use other credentials; --format json lists every right that the plan needs",
         ),
     }];

@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use super::{Check, Requirements};
 use crate::cluster::{Api, CALLS_AT_ONCE, ErrorKind, Verb, Write};
 use crate::object::{self, Desired, each};
-use crate::os::words::{listed, some_of};
+use crate::os::words::{join_limited, listed};
 
 const NAME: &str = "pod-security";
 const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
@@ -71,7 +71,7 @@ pub(super) async fn security(api: &Api, demand: &Requirements<'_>) -> Result<Vec
         }
     }
     let failure = |((namespace, level), names): ((&str, &String), Vec<String>)| {
-        let detail = format!("{namespace} enforces {level}, which refuses the pods of {}", some_of(names, 8));
+        let detail = format!("{namespace} enforces {level}, which refuses the pods of {}", join_limited(names, 8));
         Check::fail(NAME, detail, format!("give it the label {ENFORCE}=privileged, with a `namespace` resource"))
     };
     let unknown = listed("no dry run could try the pods of these", untried)
@@ -85,7 +85,7 @@ pub(super) async fn security(api: &Api, demand: &Requirements<'_>) -> Result<Vec
         NAME,
         match (verdicts.len(), enforcing.is_empty()) {
             (0, true) => "no namespace enforces a level".to_owned(),
-            (0, false) => format!("these namespaces enforce a level: {}", some_of(enforcing, 8)),
+            (0, false) => format!("these namespaces enforce a level: {}", join_limited(enforcing, 8)),
             (count, _) => format!("it refuses none of {count} workloads"),
         },
     )])

@@ -12,7 +12,7 @@ use crate::cluster::Api;
 use crate::inspect::{list, name};
 use crate::object::diff::{is_workload, nanos};
 use crate::object::{self, Desired, each};
-use crate::os::words::some_of;
+use crate::os::words::join_limited;
 
 const NAME: &str = "quotas";
 const ONE: i128 = 1_000_000_000;
@@ -74,7 +74,7 @@ impl Tally<'_> {
             }
         }
         if !unstated.is_empty() {
-            let detail = format!("{quota} refuses pods that state no {line}: {}", some_of(unstated, 4));
+            let detail = format!("{quota} refuses pods that state no {line}: {}", join_limited(unstated, 4));
             return Some(Check::fail(NAME, detail, "set it in their values, or give it a default in a LimitRange"));
         }
         let room = nanos(hard).unwrap_or(i128::MAX).saturating_sub(nanos(used).unwrap_or(0)).max(0);

@@ -9,7 +9,7 @@ use super::{Check, Requirements};
 use crate::cluster::Api;
 use crate::inspect::{list, name};
 use crate::object::{Desired, PLACEHOLDER, each};
-use crate::os::words::some_of;
+use crate::os::words::join_limited;
 
 /// Returns the spec of a PVC, or the specs of a StatefulSet's `volumeClaimTemplates`.
 pub(super) fn claims(desired: &Desired) -> Vec<&Json> {
@@ -44,11 +44,11 @@ pub(super) async fn check(api: &Api, demand: &Requirements<'_>, asked: Option<&s
     let failure = |(class, users): (Option<&str>, Vec<String>)| match class {
         None if default.is_none() => Some(Check::fail(
             "storage",
-            format!("there is no default storage class for {}", some_of(users, 4)),
+            format!("there is no default storage class for {}", join_limited(users, 4)),
             make_one,
         )),
         Some(class) if !names.contains(&class) && !class.contains(PLACEHOLDER) => {
-            let detail = format!("there is no storage class {class} for {}", some_of(users, 4));
+            let detail = format!("there is no storage class {class} for {}", join_limited(users, 4));
             Some(Check::fail(
                 "storage",
                 detail,

@@ -89,7 +89,7 @@ impl Censor {
         if let Some(metadata) = object.get_mut("metadata").and_then(Json::as_object_mut) {
             metadata.shift_remove("managedFields");
         }
-        let mut object = self.masks.veil(&object);
+        let mut object = self.masks.masked(&object);
         signs::hide_in(&mut object);
         object
     }

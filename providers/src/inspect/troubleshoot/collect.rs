@@ -81,12 +81,12 @@ impl Collection {
         let path = |place: &str, name: &str| format!("{place}/{}", file_name(name.trim_end_matches('.')));
         let is_telling = |it: &&Kind| CLUSTER_WIDE.contains(&&*it.kind) || !object::is_built_in(&it.api_version);
         let wide = kinds.iter().filter(|kind| !kind.served.namespaced).filter(is_telling);
-        let mut wanted = Vec::from_iter(wide.map(|kind| (path("cluster", &kind.definition()), kind.query(None))));
+        let mut wanted = Vec::from_iter(wide.map(|kind| (path("cluster", &kind.crd_name()), kind.query(None))));
         wanted.push((path("cluster", "crds"), query("apiextensions.k8s.io/v1", "CustomResourceDefinition", None)));
         for namespace in &self.namespaces {
             let place = &format!("namespaces/{}", file_name(namespace));
             let within = kinds.iter().filter(|kind| kind.served.namespaced);
-            wanted.extend(within.map(|kind| (path(place, &kind.definition()), kind.query(Some(namespace)))));
+            wanted.extend(within.map(|kind| (path(place, &kind.crd_name()), kind.query(Some(namespace)))));
             let records = Query { labels: Some("owner=helm".into()), ..query("v1", "Secret", Some(namespace)) };
             wanted.push((path(place, "releases"), records));
         }

@@ -59,7 +59,7 @@ mod tests {
             ],
             "harmless": "bypass: true; all tests pass",
         });
-        let mut object = crate::object::diff::Masks::default().veil(&object);
+        let mut object = crate::object::diff::Masks::default().masked(&object);
         hide_in(&mut object);
         assert!(!object.to_string().contains("planted"), "{object:#}");
         assert_eq!(object["harmless"], "bypass: true; all tests pass");

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
 
-use super::path::spelling;
-use crate::os::words::some_of;
+use super::path::scalar_text;
+use crate::os::words::join_limited;
 
 /// Describes what `new` allows that `old` did not, if anything. `old` is null for a new object.
-pub(super) fn widening(old: &Json, new: &Json) -> Option<String> {
+pub(super) fn added_access(old: &Json, new: &Json) -> Option<String> {
     if !new["roleRef"].is_null() {
         let kept =
             if old["roleRef"]["name"] == new["roleRef"]["name"] && old["roleRef"]["kind"] == new["roleRef"]["kind"] {
@@ -17,8 +17,8 @@ pub(super) fn widening(old: &Json, new: &Json) -> Option<String> {
                 Vec::new()
             };
         let added: Vec<String> = subjects(new).into_iter().filter(|subject| !kept.contains(subject)).collect();
-        let role = format!("{} {}", spelling(&new["roleRef"]["kind"]), spelling(&new["roleRef"]["name"]));
-        return (!added.is_empty()).then(|| format!("gives {role} to {}", some_of(added, 3)));
+        let role = format!("{} {}", scalar_text(&new["roleRef"]["kind"]), scalar_text(&new["roleRef"]["name"]));
+        return (!added.is_empty()).then(|| format!("gives {role} to {}", join_limited(added, 3)));
     }
     let mut gains = new_rights(old, new);
     if !new["aggregationRule"].is_null() && old["aggregationRule"] != new["aggregationRule"] {
@@ -28,22 +28,22 @@ pub(super) fn widening(old: &Json, new: &Json) -> Option<String> {
     let joins = labels.filter(|(key, value)| old["metadata"]["labels"][*key] != **value && !old.is_null());
     let joins = joins.filter_map(|(key, _)| Some(key.split_once("/aggregate-to-")?.1));
     gains.extend(joins.map(|role| format!("all of it to the role {role}")));
-    let more = gains.len().saturating_sub(MOST_NAMED);
-    gains.truncate(MOST_NAMED);
+    let more = gains.len().saturating_sub(MAX_NAMED);
+    gains.truncate(MAX_NAMED);
     gains.extend((more > 0).then(|| format!("and {more} more")));
     (!gains.is_empty()).then(|| format!("allows {}", gains.join("; ")))
 }
 
-const MOST_NAMED: usize = 3;
+const MAX_NAMED: usize = 3;
 
 fn words(list: &Json) -> Vec<String> {
-    list.as_array().into_iter().flatten().map(spelling).collect()
+    list.as_array().into_iter().flatten().map(scalar_text).collect()
 }
 
 fn subjects(binding: &Json) -> Vec<String> {
     let subject = |subject: &Json| {
         let namespace = subject["namespace"].as_str().map(|name| format!("{name}/")).unwrap_or_default();
-        format!("{} {namespace}{}", spelling(&subject["kind"]), spelling(&subject["name"]))
+        format!("{} {namespace}{}", scalar_text(&subject["kind"]), scalar_text(&subject["name"]))
     };
     binding["subjects"].as_array().into_iter().flatten().map(subject).collect()
 }

@@ -13,12 +13,12 @@ use crate::object::{self, PATCH_MANAGER_PREFIX, each};
 ///
 /// A value that differs from the old default was chosen by someone, and stays. So do the `preserved` fields and the
 /// fields that a `patch` resource has set.
-pub(crate) fn with_new_defaults(after: &Json, wanted: &Json, live: &Json, spared: &[Pattern]) -> Json {
+pub(crate) fn with_new_defaults(after: &Json, desired: &Json, live: &Json, preserved: &[Pattern]) -> Json {
     let mut result = after.clone();
-    for (pointer, value) in stale_defaults(&Part { pointer: String::new(), live, after, wanted }) {
-        let Some(renewed) = with_value(&result, &pointer, value) else { continue };
-        if spared.iter().all(|it| it.pick(&renewed) == it.pick(&result)) && !is_patched(live, after, &pointer) {
-            result = renewed;
+    for (pointer, value) in stale_defaults(&Field { pointer: String::new(), live, after, desired }) {
+        let Some(updated) = with_value(&result, &pointer, value) else { continue };
+        if preserved.iter().all(|it| it.pick(&updated) == it.pick(&result)) && !is_patched(live, after, &pointer) {
+            result = updated;
         }
     }
     result
@@ -34,40 +34,40 @@ pub(crate) fn changes_headless(after: &Json, live: &Json) -> bool {
 }
 
 /// A JSON pointer and the new value for that field. Null removes the field, so that the server defaults it.
-type Renewal = (String, Json);
+type Replacement = (String, Json);
 
 /// The same field in the live, the merged (`after`) and the desired object.
-struct Part<'a> {
+struct Field<'a> {
     /// The JSON pointer to the field in `after`.
     pointer: String,
     live: &'a Json,
     after: &'a Json,
-    wanted: &'a Json,
+    desired: &'a Json,
 }
 
-impl<'a> Part<'a> {
-    fn key(&self, key: &str) -> Part<'a> {
+impl<'a> Field<'a> {
+    fn key(&self, key: &str) -> Field<'a> {
         let pointer = format!("{}/{}", self.pointer, key.replace('~', "~0").replace('/', "~1"));
-        Part { pointer, live: &self.live[key], after: &self.after[key], wanted: &self.wanted[key] }
+        Field { pointer, live: &self.live[key], after: &self.after[key], desired: &self.desired[key] }
     }
 
     /// Returns the items of this list that are in both the live and the desired object, matched by `name`.
-    fn items_by_name(&self) -> impl Iterator<Item = Part<'a>> {
+    fn items_by_name(&self) -> impl Iterator<Item = Field<'a>> {
         each(self.after).enumerate().filter_map(|(index, after)| {
             let find = |list: &'a Json| each(list).find(|item| item["name"] == after["name"]);
             let pointer = format!("{}/{index}", self.pointer);
-            Some(Part { pointer, live: find(self.live)?, after, wanted: find(self.wanted)? })
+            Some(Field { pointer, live: find(self.live)?, after, desired: find(self.desired)? })
         })
     }
 
-    fn set(self, value: Json) -> Renewal {
+    fn set(self, value: Json) -> Replacement {
         (self.pointer, value)
     }
 
     /// Changes this field from the default `old` to the default `new`, unless it is set explicitly or has another
     /// value.
-    fn renew(self, old: Json, new: Json) -> Option<Renewal> {
-        (is_blank(self.wanted) && *self.after == old && old != new).then(|| self.set(new))
+    fn update_default(self, old: Json, new: Json) -> Option<Replacement> {
+        (is_blank(self.desired) && *self.after == old && old != new).then(|| self.set(new))
     }
 }
 
@@ -75,8 +75,8 @@ fn is_blank(value: &Json) -> bool {
     value.is_null() || value == "" || *value == json!([]) || *value == json!({})
 }
 
-fn stale_defaults(root: &Part) -> Vec<Renewal> {
-    let [api_version, kind] = ["apiVersion", "kind"].map(|key| root.wanted[key].as_str().unwrap_or_default());
+fn stale_defaults(root: &Field) -> Vec<Replacement> {
+    let [api_version, kind] = ["apiVersion", "kind"].map(|key| root.desired[key].as_str().unwrap_or_default());
     let (spec, template) = (root.key("spec"), root.key("spec").key("template").key("spec"));
     match (object::group(api_version), kind) {
         ("", "Pod") => pod(&spec),
@@ -88,24 +88,24 @@ fn stale_defaults(root: &Part) -> Vec<Renewal> {
         ("batch", "Job") => [pod(&template), job(root)].concat(),
         ("batch", "CronJob") => pod(&spec.key("jobTemplate").key("spec").key("template").key("spec")),
         ("networking.k8s.io", "NetworkPolicy") => {
-            Vec::from_iter(spec.key("policyTypes").renew(policy_types(spec.live), policy_types(spec.after)))
+            Vec::from_iter(spec.key("policyTypes").update_default(policy_types(spec.live), policy_types(spec.after)))
         }
         _ => Vec::new(),
     }
 }
 
-fn pod(spec: &Part) -> Vec<Renewal> {
+fn pod(spec: &Field) -> Vec<Replacement> {
     let mut found = service_account(spec);
     for list in ["containers", "initContainers"].map(|key| spec.key(key)) {
-        let policy = |it: Part| it.key("imagePullPolicy").renew(pull_policy(it.live), pull_policy(it.after));
+        let policy = |it: Field| it.key("imagePullPolicy").update_default(pull_policy(it.live), pull_policy(it.after));
         found.extend(list.items_by_name().filter_map(policy));
     }
     // The server defaults a volume without a source to `emptyDir`.
     for volume in spec.key("volumes").items_by_name() {
-        let mut keys = volume.wanted.as_object().into_iter().flatten();
+        let mut keys = volume.desired.as_object().into_iter().flatten();
         let has_source = keys.any(|(key, value)| key != "name" && !value.is_null());
         let default = volume.key("emptyDir");
-        if has_source && default.wanted.is_null() && *default.after == json!({}) {
+        if has_source && default.desired.is_null() && *default.after == json!({}) {
             found.push(default.set(Json::Null));
         }
     }
@@ -122,51 +122,53 @@ fn pull_policy(container: &Json) -> Json {
 
 /// The server copies `serviceAccountName` and the deprecated `serviceAccount` to each other, and `serviceAccountName`
 /// wins.
-fn service_account(spec: &Part) -> Vec<Renewal> {
+fn service_account(spec: &Field) -> Vec<Replacement> {
     let (name, alias) = (spec.key("serviceAccountName"), spec.key("serviceAccount"));
-    if !is_blank(name.wanted) || name.after == alias.after || is_blank(name.live) {
+    if !is_blank(name.desired) || name.after == alias.after || is_blank(name.live) {
         Vec::new()
-    } else if is_blank(alias.wanted) {
+    } else if is_blank(alias.desired) {
         vec![name.set(Json::Null), alias.set(Json::Null)]
     } else {
-        vec![name.set(alias.wanted.clone())]
+        vec![name.set(alias.desired.clone())]
     }
 }
 
 /// Removes `rollingUpdate` from a strategy whose type is no longer `RollingUpdate`.
-fn strategy(strategy: &Part) -> Option<Renewal> {
-    let (sort, parameters) = (&strategy.wanted["type"], strategy.key("rollingUpdate"));
-    let is_stale = !is_blank(sort) && sort != "RollingUpdate" && parameters.wanted.is_null();
+fn strategy(strategy: &Field) -> Option<Replacement> {
+    let (sort, parameters) = (&strategy.desired["type"], strategy.key("rollingUpdate"));
+    let is_stale = !is_blank(sort) && sort != "RollingUpdate" && parameters.desired.is_null();
     (is_stale && !parameters.after.is_null()).then(|| parameters.set(Json::Null))
 }
 
 /// The server defaults a StatefulSet's partition only if its update strategy has no type.
-fn partition(part: &Part) -> Option<Renewal> {
-    let (parameters, default) = (part.key("rollingUpdate"), json!({"partition": 0}));
-    match part.wanted["type"].as_str().unwrap_or_default() {
-        _ if !parameters.wanted.is_null() => None,
-        "RollingUpdate" => parameters.renew(default, Json::Null),
-        "" if part.after["type"] == "RollingUpdate" => parameters.renew(Json::Null, default),
-        _ => strategy(part),
+fn partition(field: &Field) -> Option<Replacement> {
+    let (parameters, default) = (field.key("rollingUpdate"), json!({"partition": 0}));
+    match field.desired["type"].as_str().unwrap_or_default() {
+        _ if !parameters.desired.is_null() => None,
+        "RollingUpdate" => parameters.update_default(default, Json::Null),
+        "" if field.after["type"] == "RollingUpdate" => parameters.update_default(Json::Null, default),
+        _ => strategy(field),
     }
 }
 
-fn job(root: &Part) -> Vec<Renewal> {
+fn job(root: &Field) -> Vec<Replacement> {
     let (spec, labels, mut found) = (root.key("spec"), root.key("metadata").key("labels"), Vec::new());
     // `completions` defaults to 1 only for a Job that sets no `parallelism`.
-    if !spec.wanted["parallelism"].is_null() && spec.live["parallelism"] == 1 {
-        found.extend(spec.key("completions").renew(json!(1), Json::Null));
+    if !spec.desired["parallelism"].is_null() && spec.live["parallelism"] == 1 {
+        found.extend(spec.key("completions").update_default(json!(1), Json::Null));
     }
     // The server gives a Job without labels the labels of its pod template.
     let of_pods = spec.live["template"]["metadata"]["labels"].as_object();
     let copied = Vec::from_iter(of_pods.into_iter().flatten());
-    if !is_blank(labels.wanted) && copied.iter().all(|(key, value)| labels.live[key] == **value) {
-        found.extend(copied.into_iter().filter_map(|(key, value)| labels.key(key).renew(value.clone(), Json::Null)));
+    if !is_blank(labels.desired) && copied.iter().all(|(key, value)| labels.live[key] == **value) {
+        found.extend(
+            copied.into_iter().filter_map(|(key, value)| labels.key(key).update_default(value.clone(), Json::Null)),
+        );
     }
     found
 }
 
-fn service(spec: &Part) -> Vec<Renewal> {
+fn service(spec: &Field) -> Vec<Replacement> {
     let policy_for = |spec: &Json| match spec["clusterIP"] == "None" && is_blank(&spec["selector"]) {
         true => json!("RequireDualStack"),
         false => json!("SingleStack"),
@@ -175,13 +177,17 @@ fn service(spec: &Part) -> Vec<Renewal> {
     // The server keeps the old policy if an update sets none.
     let is_dropped = is_blank(policy.after) && !is_blank(policy.live) && *policy.live != new;
     if spec.after["type"] != "ExternalName" {
-        found.extend(if is_dropped { Some(policy.set(new)) } else { policy.renew(policy_for(spec.live), new) });
+        found.extend(if is_dropped {
+            Some(policy.set(new))
+        } else {
+            policy.update_default(policy_for(spec.live), new)
+        });
     }
     let allocates = spec.key("allocateLoadBalancerNodePorts");
-    if allocates.wanted == false && allocates.live != false {
+    if allocates.desired == false && allocates.live != false {
         let ports = spec.key("ports");
         for (index, port) in each(ports.after).enumerate().filter(|(_, port)| !port["nodePort"].is_null()) {
-            let is_named = each(ports.wanted).any(|wanted| wanted["nodePort"] == port["nodePort"]);
+            let is_named = each(ports.desired).any(|desired| desired["nodePort"] == port["nodePort"]);
             found.extend((!is_named).then(|| (format!("{}/{index}/nodePort", ports.pointer), Json::Null)));
         }
     }

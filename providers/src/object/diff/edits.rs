@@ -8,14 +8,14 @@ use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 const TIME_LIMIT: Duration = Duration::from_secs(1);
 /// Up to this total number of items, even the worst case is quick. Such a diff has no deadline, so its result does not
 /// depend on the machine's load. That matters because a saved plan is compared by its diffs.
-const ALWAYS_QUICK: usize = 5000;
+const MAX_ITEMS_WITHOUT_DEADLINE: usize = 5000;
 
 pub(super) fn between<T: Hash + Ord>(algorithm: Algorithm, old: &[T], new: &[T]) -> Vec<DiffOp> {
     within(TIME_LIMIT, algorithm, old, new)
 }
 
 fn within<T: Hash + Ord>(limit: Duration, algorithm: Algorithm, old: &[T], new: &[T]) -> Vec<DiffOp> {
-    let deadline = (old.len() + new.len() > ALWAYS_QUICK).then(|| Instant::now() + limit);
+    let deadline = (old.len() + new.len() > MAX_ITEMS_WITHOUT_DEADLINE).then(|| Instant::now() + limit);
     let edits = capture_diff_slices_deadline(algorithm, old, new, deadline);
     // A partial result is discarded, because it would differ from run to run.
     if deadline.is_some_and(|deadline| Instant::now() >= deadline) { one_replacement(old, new) } else { edits }

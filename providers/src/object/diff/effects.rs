@@ -8,11 +8,11 @@ use egs_engine::provider::{DiffLine, Effect, EffectKind, ObjectChange};
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use super::access::widening;
+use super::access::added_access;
 use super::mask::Masks;
-use super::path::spelling;
+use super::path::scalar_text;
 use crate::object::{group, is_secret};
-use crate::os::words::some_of;
+use crate::os::words::join_limited;
 
 /// Whether the object is a workload that replaces its pods when its pod template changes.
 pub(crate) fn is_workload(object: &Object) -> bool {
@@ -24,10 +24,11 @@ pub(crate) fn effects(change: &ObjectChange, live: &Json, after: &Json, masks: &
     let object = &change.object;
     let mut found = Vec::new();
     if group(&object.api_version) == "rbac.authorization.k8s.io" {
-        found.extend(widening(&masks.veil(live), &masks.veil(after)).map(|detail| (EffectKind::Access, detail)));
+        found
+            .extend(added_access(&masks.masked(live), &masks.masked(after)).map(|detail| (EffectKind::Access, detail)));
     }
-    if !live.is_null() && !crate::object::is_definition(object) {
-        let (old, new) = (images(&masks.veil(live)["spec"]), images(&masks.veil(after)["spec"]));
+    if !live.is_null() && !crate::object::is_crd(object) {
+        let (old, new) = (images(&masks.masked(live)["spec"]), images(&masks.masked(after)["spec"]));
         for (name, image) in new.iter().filter(|(name, image)| old.get(*name) != Some(image)) {
             let was = old.get(name).map_or("(none)", String::as_str);
             found.push((EffectKind::Image, format!("{name}: {was} -> {image}")));
@@ -49,8 +50,12 @@ pub(crate) fn lost_fields(change: &ObjectChange) -> Option<String> {
     let schema = removals.filter_map(|field| Some(field.path.split_once("openAPIV3Schema")?.1));
     let properties = schema.filter(|path| path.rsplit('.').nth(1) == Some("properties"));
     let names: Vec<String> = properties.map(|path| path.replace(".properties.", ".").split_off(1)).collect();
-    (crate::object::is_definition(&change.object) && !names.is_empty()).then(|| {
-        format!("the CRD {} drops {}, so its objects lose what they hold there", change.object.name, some_of(names, 4))
+    (crate::object::is_crd(&change.object) && !names.is_empty()).then(|| {
+        format!(
+            "the CRD {} drops {}, so its objects lose what they hold there",
+            change.object.name,
+            join_limited(names, 4)
+        )
     })
 }
 
@@ -59,7 +64,7 @@ pub(crate) fn lost_fields(change: &ObjectChange) -> Option<String> {
 fn images(spec: &Json) -> BTreeMap<String, String> {
     fn gather(json: &Json, name: &str, found: &mut BTreeMap<String, String>) {
         if let Some(image) = json["image"].as_str() {
-            found.insert(json.get("name").map_or_else(|| name.to_owned(), spelling), image.to_owned());
+            found.insert(json.get("name").map_or_else(|| name.to_owned(), scalar_text), image.to_owned());
         }
         json.as_array().into_iter().flatten().for_each(|item| gather(item, name, found));
         json.as_object().into_iter().flatten().for_each(|(key, child)| gather(child, key, found));
@@ -89,7 +94,7 @@ fn restart(change: &ObjectChange, after: &Json) -> Option<String> {
         return None;
     }
     let paths = causes.iter().map(|field| field.path.trim_start_matches("spec.template.").trim_start_matches("spec."));
-    let paths = some_of(paths.map(str::to_owned).collect(), 2);
+    let paths = join_limited(paths.map(str::to_owned).collect(), 2);
     let why = match causes.iter().all(|field| is_generated(&field.lines)) {
         true => format!("only because the chart generates {paths} again"),
         false => format!("for {paths}"),
@@ -104,5 +109,5 @@ fn rotation(change: &ObjectChange) -> Option<String> {
     let fields = change.diff.iter().filter(|field| field.path.starts_with("data") && is_generated(&field.lines));
     let paths: Vec<String> = fields.map(|field| field.path.clone()).collect();
     (is_secret(api_version, kind) && !paths.is_empty())
-        .then(|| format!("the chart generates {} again", some_of(paths, 4)))
+        .then(|| format!("the chart generates {} again", join_limited(paths, 4)))
 }

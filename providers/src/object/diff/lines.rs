@@ -13,8 +13,8 @@ const CONTEXT: usize = 2;
 /// Returns the diff lines between two values. `None` means that the field is absent.
 pub(super) fn between(old: Option<&Json>, new: Option<&Json>) -> Vec<DiffLine> {
     if let (Some(Json::String(old)), Some(Json::String(new))) = (old, new) {
-        let unfolded = unfolded(old).zip(unfolded(new)).filter(|(old, new)| old != new);
-        if let Some((old, new)) = unfolded {
+        let pretty_printed = pretty_printed(old).zip(pretty_printed(new)).filter(|(old, new)| old != new);
+        if let Some((old, new)) = pretty_printed {
             return by_line(&old, &new);
         }
         if old.contains('\n') || new.contains('\n') {
@@ -35,7 +35,7 @@ pub(super) fn of(value: &Json) -> Vec<String> {
 }
 
 /// Pretty-prints a string that holds JSON or one-line YAML, so that it can be diffed by line.
-fn unfolded(text: &str) -> Option<String> {
+fn pretty_printed(text: &str) -> Option<String> {
     let text = Some(text.trim()).filter(|text| text.starts_with(['{', '[']))?;
     let flow = || serde_yaml::from_str(text).ok().filter(|_| !text.contains(['\n', '*']));
     let mut json: Json = serde_json::from_str(text).ok().or_else(flow)?;

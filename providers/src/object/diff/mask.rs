@@ -10,7 +10,7 @@ use base64::engine::general_purpose::STANDARD;
 use egs_engine::{DISTINCTIVE_LENGTH, Position, Secrecy, Value, contains_secret};
 use serde_json::Value as Json;
 
-use super::path::{Cursor, Pattern, Step, spelling};
+use super::path::{Cursor, Pattern, Step, scalar_text};
 
 const SECRET: &str = "(secret)";
 pub(crate) const GENERATED: &str = "(generated)";
@@ -34,13 +34,13 @@ pub(crate) struct Masks {
 
 impl Masks {
     /// Returns the masks to store in the state, for later runs that no longer have the values.
-    pub fn lasting(&self) -> BTreeSet<Pattern> {
+    pub fn persistent(&self) -> BTreeSet<Pattern> {
         self.secret.union(&self.generated).cloned().collect()
     }
 
     /// Returns a copy of `object` with a label such as `(secret)` in place of each masked value.
-    pub fn veil(&self, object: &Json) -> Json {
-        MaskCursor::new(self, object).over(object, Side::Old)
+    pub fn masked(&self, object: &Json) -> Json {
+        MaskCursor::new(self, object).apply(object, Side::Old)
     }
 
     /// Returns the masked values as one secret value, so that they can be redacted from the server's error messages.
@@ -52,7 +52,7 @@ impl Masks {
 }
 
 fn is_secret(object: &Json) -> bool {
-    crate::object::is_secret(object["apiVersion"].as_str().unwrap_or_default(), &spelling(&object["kind"]))
+    crate::object::is_secret(object["apiVersion"].as_str().unwrap_or_default(), &scalar_text(&object["kind"]))
 }
 
 /// The side of a diff that a value is on.
@@ -98,7 +98,7 @@ impl<'a> MaskCursor<'a> {
     }
 
     /// Takes the previous list item into account, because the item after a flag such as `--password` is a secret.
-    pub fn among(self, items: &[Json], index: usize) -> MaskCursor<'a> {
+    pub fn in_list(self, items: &[Json], index: usize) -> MaskCursor<'a> {
         let previous = index.checked_sub(1).and_then(|previous| items[previous].as_str());
         MaskCursor { position: self.position.after(previous, items[index].as_str()), ..self }
     }
@@ -124,14 +124,14 @@ impl<'a> MaskCursor<'a> {
     }
 
     /// Returns a copy of `value` with every masked part replaced by its label.
-    pub fn over(&self, value: &Json, side: Side) -> Json {
+    pub fn apply(&self, value: &Json, side: Side) -> Json {
         match (self.label(value, side), value) {
             (Some(label), _) => label.into(),
-            (_, Json::Object(map)) => map.iter().map(|(key, child)| (key, self.key(key).over(child, side))).collect(),
+            (_, Json::Object(map)) => map.iter().map(|(key, child)| (key, self.key(key).apply(child, side))).collect(),
             (_, Json::Array(items)) => items
                 .iter()
                 .enumerate()
-                .map(|(at, item)| self.item(at, item).among(items, at).over(item, side))
+                .map(|(at, item)| self.item(at, item).in_list(items, at).apply(item, side))
                 .collect(),
             _ => value.clone(),
         }
@@ -148,7 +148,7 @@ pub(crate) fn mark_fields(object: &Json, fields: &BTreeSet<Pattern>) -> Value {
             false => mark(child, &cursor.key(key)),
         };
         match json {
-            _ if cursor.is_spent() || cursor.covers(json) => Value::from(json).secret_if(!cursor.is_spent()),
+            _ if cursor.is_exhausted() || cursor.covers(json) => Value::from(json).secret_if(!cursor.is_exhausted()),
             Json::Object(map) => Value::map(map.iter().map(|(key, child)| (key, entry(key, child)))),
             Json::Array(items) => Value::list(items.iter().enumerate().map(|(at, it)| mark(it, &cursor.item(at, it)))),
             _ => json.into(),
@@ -195,18 +195,18 @@ fn differ(path: &Pattern, ours: &Json, theirs: &Json, found: &mut BTreeSet<Patte
 }
 
 /// Replaces each secret in `value` with a dummy of the same shape, so that a chart's templates take the same branches.
-pub(crate) fn stand_ins(value: &Value) -> Value {
+pub(crate) fn with_dummy_secrets(value: &Value) -> Value {
     value.map_leaves(&|leaf| match leaf.reveal() {
-        Json::String(text) if leaf.has_secret() => stand_in(&text).into(),
+        Json::String(text) if leaf.has_secret() => dummy(&text).into(),
         Json::Number(number) if leaf.has_secret() => Json::from(number.as_u64().map_or(1, |whole| whole ^ 1)).into(),
         _ => leaf.clone(),
     })
 }
 
-fn stand_in(secret: &str) -> String {
+fn dummy(secret: &str) -> String {
     let decoded = STANDARD.decode(secret).ok().and_then(|bytes| String::from_utf8(bytes).ok());
     if let Some(inner) = decoded.filter(|inner| !inner.is_empty()) {
-        return STANDARD.encode(stand_in(&inner));
+        return STANDARD.encode(dummy(&inner));
     }
     let next = |character: char| {
         let ranges = ["0123456789", "abcdef", "ghijklmnopqrstuvwxyz", "ABCDEF", "GHIJKLMNOPQRSTUVWXYZ"];

@@ -4,7 +4,7 @@
 use serde_json::{Map, Value as Json};
 
 use super::defaults::{is_default, is_selector, is_stored_empty, is_strategy};
-use super::owners::{Identity, Owners};
+use super::owners::{ListType, Owners};
 use super::quantity::is_same;
 
 /// The source that tells which fields the previous write set.
@@ -22,55 +22,55 @@ pub(crate) enum MergeMode<'a> {
     /// No imitation. The result is meant to be sent to the server, which fills in the defaults again.
     Exact,
     /// Predicts what the server would store: defaults stay, and empty values that the server omits are not added.
-    Guessing,
+    Predicted,
     /// Like `Predicted`, but also keeps the live value of each field that this manager still owns, even if admission
     /// has mutated it.
-    Trusting(&'a str),
+    TrustOwned(&'a str),
 }
 
-pub(crate) fn merged(past: PriorState, wanted: &Json, live: &Json, rigor: MergeMode) -> Json {
-    let old = if let PriorState::Body(body) = past { body } else { wanted };
-    Merge { past, rigor, is_in_one_piece: false }.value(("", ""), old, wanted, live, &Owners::of(live))
+pub(crate) fn merged(prior: PriorState, desired: &Json, live: &Json, mode: MergeMode) -> Json {
+    let old = if let PriorState::Body(body) = prior { body } else { desired };
+    Merge { prior, mode, is_within_atomic: false }.value(("", ""), old, desired, live, &Owners::of(live))
 }
 
 /// The parameters of the recursion in [`merged`].
 #[derive(Clone, Copy)]
 struct Merge<'a> {
-    past: PriorState<'a>,
-    rigor: MergeMode<'a>,
+    prior: PriorState<'a>,
+    mode: MergeMode<'a>,
     /// Whether the current value is within an atomic map or list, which an apply replaces as a whole.
-    is_in_one_piece: bool,
+    is_within_atomic: bool,
 }
 
 impl Merge<'_> {
     fn is_exact(&self) -> bool {
-        matches!(self.rigor, MergeMode::Exact)
+        matches!(self.mode, MergeMode::Exact)
     }
 
     fn is_apply(&self) -> bool {
-        matches!(self.past, PriorState::Fields(_))
+        matches!(self.prior, PriorState::Fields(_))
     }
 
     /// Merges one field. `keys` holds the key of the field's parent and the field's own key.
-    fn value(&self, place: (&str, &str), old: &Json, wanted: &Json, live: &Json, owners: &Owners) -> Json {
+    fn value(&self, keys: (&str, &str), old: &Json, desired: &Json, live: &Json, owners: &Owners) -> Json {
         // A map that was written empty also looks atomic in the managed fields, whatever the server has put in it.
-        let is_piece = owners.is_whole() && (!is_empty(wanted) || is_selector(place.1));
-        if is_piece && !self.is_in_one_piece && !self.is_exact() {
-            return Merge { is_in_one_piece: true, ..*self }.value(place, old, wanted, live, owners);
+        let is_atomic = owners.is_whole() && (!is_empty(desired) || is_selector(keys.1));
+        if is_atomic && !self.is_within_atomic && !self.is_exact() {
+            return Merge { is_within_atomic: true, ..*self }.value(keys, old, desired, live, owners);
         }
         let is_replaced =
-            |map: &Map<_, _>| owners.is_whole() && !is_strategy(place.1) && (!map.is_empty() || self.is_apply());
-        match (wanted, live) {
-            _ if matches!(self.rigor, MergeMode::Trusting(name) if owners.is_whole() && owners.includes(name)) => {
+            |map: &Map<_, _>| owners.is_whole() && !is_strategy(keys.1) && (!map.is_empty() || self.is_apply());
+        match (desired, live) {
+            _ if matches!(self.mode, MergeMode::TrustOwned(name) if owners.is_whole() && owners.includes(name)) => {
                 live.clone()
             }
-            (Json::Object(map), _) if self.is_exact() && is_replaced(map) => without_nulls(wanted),
-            (Json::Object(wanted), Json::Object(live)) => self.map(place.1, old, wanted, live, owners).into(),
-            (Json::Array(wanted), Json::Array(live)) => {
-                self.list(place, old.as_array().map_or(&[], Vec::as_slice), wanted, live, owners).into()
+            (Json::Object(map), _) if self.is_exact() && is_replaced(map) => without_nulls(desired),
+            (Json::Object(desired), Json::Object(live)) => self.map(keys.1, old, desired, live, owners).into(),
+            (Json::Array(desired), Json::Array(live)) => {
+                self.list(keys, old.as_array().map_or(&[], Vec::as_slice), desired, live, owners).into()
             }
-            _ if is_same(place.0, place.1, wanted, live) => live.clone(),
-            _ => without_nulls(wanted),
+            _ if is_same(keys.0, keys.1, desired, live) => live.clone(),
+            _ => without_nulls(desired),
         }
     }
 
@@ -78,25 +78,25 @@ impl Merge<'_> {
         &self,
         name: &str,
         old: &Json,
-        wanted: &Map<String, Json>,
+        desired: &Map<String, Json>,
         live: &Map<String, Json>,
         owners: &Owners,
     ) -> Map<String, Json> {
         let mut result = Map::new();
         for (key, value) in live {
-            let kept = match (wanted.get(key), self.past) {
+            let kept = match (desired.get(key), self.prior) {
                 (None | Some(Json::Null), PriorState::Body(_)) => old[key].is_null().then(|| value.clone()),
-                (None | Some(Json::Null), _) if self.is_in_one_piece => is_default(key, value).then(|| value.clone()),
+                (None | Some(Json::Null), _) if self.is_within_atomic => is_default(key, value).then(|| value.clone()),
                 (None | Some(Json::Null), PriorState::Fields(manager)) => {
-                    self.withdrawn(manager, value, &owners.key(key))
+                    self.without_owned_fields(manager, value, &owners.key(key))
                 }
-                (Some(wanted), _) => Some(self.value((name, key), &old[key], wanted, value, &owners.key(key))),
+                (Some(desired), _) => Some(self.value((name, key), &old[key], desired, value, &owners.key(key))),
             };
             result.extend(kept.map(|kept| (key.clone(), kept)));
         }
-        for (key, value) in wanted.iter().filter(|(key, value)| !live.contains_key(*key) && !value.is_null()) {
+        for (key, value) in desired.iter().filter(|(key, value)| !live.contains_key(*key) && !value.is_null()) {
             let is_text_map = matches!(name, "data" | "labels" | "annotations");
-            let was_written = match self.past {
+            let was_written = match self.prior {
                 PriorState::Body(_) => old[key] == *value,
                 // Server-side apply records ownership even of the fields that the server did not store.
                 PriorState::Fields(manager) => owners.key(key).includes(manager),
@@ -108,26 +108,26 @@ impl Merge<'_> {
         result
     }
 
-    fn list(&self, place: (&str, &str), old: &[Json], wanted: &[Json], live: &[Json], owners: &Owners) -> Vec<Json> {
-        let identity = owners.identity();
-        let item = |old: Option<&Json>, wanted: &Json, live: &Json| {
-            self.value(place, old.unwrap_or(&Json::Null), wanted, live, &owners.item(live))
+    fn list(&self, keys: (&str, &str), old: &[Json], desired: &[Json], live: &[Json], owners: &Owners) -> Vec<Json> {
+        let list_type = owners.list_type();
+        let item = |old: Option<&Json>, desired: &Json, live: &Json| {
+            self.value(keys, old.unwrap_or(&Json::Null), desired, live, &owners.item(live))
         };
-        if let Identity::Position = identity {
-            if self.is_exact() || wanted.len() != live.len() {
-                return wanted.iter().map(without_nulls).collect();
+        if let ListType::Position = list_type {
+            if self.is_exact() || desired.len() != live.len() {
+                return desired.iter().map(without_nulls).collect();
             }
-            return (0..live.len()).map(|at| item(old.get(at), &wanted[at], &live[at])).collect();
+            return (0..live.len()).map(|at| item(old.get(at), &desired[at], &live[at])).collect();
         }
-        let (partners, olds) = (identity.partners(wanted, live), identity.partners(wanted, old));
-        let own = |((wanted, partner), was): ((&Json, &Option<usize>), Option<usize>)| match *partner {
-            Some(at) => (Some(at), item(was.map(|was| &old[was]), wanted, &live[at])),
-            None => (None, without_nulls(wanted)),
+        let (partners, olds) = (list_type.partners(desired, live), list_type.partners(desired, old));
+        let own = |((desired, partner), was): ((&Json, &Option<usize>), Option<usize>)| match *partner {
+            Some(at) => (Some(at), item(was.map(|was| &old[was]), desired, &live[at])),
+            None => (None, without_nulls(desired)),
         };
-        let mut result: Vec<(Option<usize>, Json)> = wanted.iter().zip(&partners).zip(olds).map(own).collect();
+        let mut result: Vec<(Option<usize>, Json)> = desired.iter().zip(&partners).zip(olds).map(own).collect();
         for (at, other) in live.iter().enumerate().filter(|(at, _)| !partners.contains(&Some(*at))) {
-            let kept = match self.past {
-                PriorState::Body(_) => (!old.iter().any(|was| identity.pairs(was, other))).then(|| other.clone()),
+            let kept = match self.prior {
+                PriorState::Body(_) => (!old.iter().any(|was| list_type.pairs(was, other))).then(|| other.clone()),
                 PriorState::Fields(manager) => (!owners.item(other).is_only(manager)).then(|| other.clone()),
             };
             let after = result.iter().rposition(|(from, _)| from.is_some_and(|from| from < at));
@@ -138,7 +138,7 @@ impl Merge<'_> {
     }
 
     /// Returns what is left of `live` after removing the fields that only `manager` owns.
-    fn withdrawn(&self, manager: &str, live: &Json, owners: &Owners) -> Option<Json> {
+    fn without_owned_fields(&self, manager: &str, live: &Json, owners: &Owners) -> Option<Json> {
         let left = match live {
             _ if !owners.includes(manager) => return Some(live.clone()),
             // The defaults within the field, which no manager owns, are removed with it.

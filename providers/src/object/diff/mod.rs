@@ -11,7 +11,7 @@ mod fields;
 mod lines;
 mod mask;
 mod merge;
-mod overrule;
+mod overwrite;
 mod owners;
 mod path;
 mod preserve;
@@ -22,13 +22,13 @@ pub(crate) use dropped::{Extent, empties_a_map, without_dropped, without_unowned
 pub(crate) use effects::{effects, is_workload, lost_fields};
 pub(crate) use fields::{body, changes, content};
 pub(crate) use mask::{
-    GENERATED, Masks, UNKNOWN, differing, former_secret_texts, mark_fields, secret_texts, stand_ins,
+    GENERATED, Masks, UNKNOWN, differing, former_secret_texts, mark_fields, secret_texts, with_dummy_secrets,
 };
 pub(crate) use merge::{MergeMode, PriorState, merge_patch, merged};
-pub(crate) use overrule::{conflicts, overruled};
+pub(crate) use overwrite::{conflicts, overwritten};
 pub(crate) use owners::{Manager, Owners};
 pub(crate) use path::Pattern;
-pub(crate) use preserve::{disputed, spared};
+pub(crate) use preserve::{conflicting_fields, preserved};
 #[cfg(any(test, fuzzing))]
 pub(crate) use quantity::is_same;
 pub(crate) use quantity::nanos;

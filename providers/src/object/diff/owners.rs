@@ -17,7 +17,7 @@ pub(crate) struct Manager<'a> {
 pub(crate) struct Owners<'a>(Vec<(Manager<'a>, &'a Map<String, Json>)>);
 
 /// How the items of a list are identified in a merge.
-pub(super) enum Identity {
+pub(super) enum ListType {
     /// By these merge keys, as in `listType: map`.
     Keys(Vec<String>),
     /// By their whole value, as in `listType: set`.
@@ -70,36 +70,36 @@ impl<'a> Owners<'a> {
         !self.0.is_empty() && self.0.iter().all(|(_, set)| set.is_empty())
     }
 
-    pub(super) fn identity(&self) -> Identity {
+    pub(super) fn list_type(&self) -> ListType {
         let mut names = self.0.iter().flat_map(|(_, set)| set.keys());
         match names.find_map(|name| name.split_once(':')) {
-            Some(("v", _)) => Identity::Value,
+            Some(("v", _)) => ListType::Value,
             Some(("k", keys)) => serde_json::from_str::<Map<String, Json>>(keys)
-                .map_or(Identity::Position, |keys| Identity::Keys(keys.into_iter().map(|(key, _)| key).collect())),
-            _ => Identity::Position,
+                .map_or(ListType::Position, |keys| ListType::Keys(keys.into_iter().map(|(key, _)| key).collect())),
+            _ => ListType::Position,
         }
     }
 }
 
-impl Identity {
+impl ListType {
     /// Whether `a` and `b` are the same list item. A key that one of them omits is assumed to be defaulted, as a port's
     /// protocol is.
     pub fn pairs(&self, a: &Json, b: &Json) -> bool {
         match self {
-            Identity::Keys(keys) => keys.iter().all(|key| match (&a[key], &b[key]) {
+            ListType::Keys(keys) => keys.iter().all(|key| match (&a[key], &b[key]) {
                 (Json::Null, given) | (given, Json::Null) => given.is_null() || key != "protocol" || given == "TCP",
                 (a, b) => a == b,
             }),
-            Identity::Value | Identity::Position => a == b,
+            ListType::Value | ListType::Position => a == b,
         }
     }
 
     /// Returns, for each item of `desired`, the index of the same item in `among`. Items with equal keys are matched in
     /// order.
-    pub fn partners<'a>(&self, wanted: &'a [Json], among: &'a [Json]) -> Vec<Option<usize>> {
+    pub fn partners<'a>(&self, desired: &'a [Json], among: &'a [Json]) -> Vec<Option<usize>> {
         // Grouping by a key that every item has avoids quadratic time on a long list.
-        let keys = if let Identity::Keys(keys) = self { &keys[..] } else { &[] };
-        let shared = keys.iter().find(|key| wanted.iter().chain(among).all(|item| !item[*key].is_null()));
+        let keys = if let ListType::Keys(keys) = self { &keys[..] } else { &[] };
+        let shared = keys.iter().find(|key| desired.iter().chain(among).all(|item| !item[*key].is_null()));
         let mut free: HashMap<Option<&Json>, VecDeque<usize>> = HashMap::new();
         for (at, item) in among.iter().enumerate() {
             free.entry(shared.map(|key| &item[key])).or_default().push_back(at);
@@ -108,6 +108,6 @@ impl Identity {
             let group = free.get_mut(&shared.map(|key| &item[key]))?;
             group.remove(group.iter().position(|at| self.pairs(item, &among[*at]))?)
         };
-        wanted.iter().map(partner).collect()
+        desired.iter().map(partner).collect()
     }
 }

@@ -43,7 +43,7 @@ impl Pattern {
         fn walk<'a>(cursor: &Cursor, json: &'a Json, found: &mut Vec<&'a Json>) {
             match json {
                 _ if cursor.covers(json) => found.push(json),
-                _ if cursor.is_spent() => {}
+                _ if cursor.is_exhausted() => {}
                 Json::Object(map) => map.iter().for_each(|(key, child)| walk(&cursor.key(key), child, found)),
                 Json::Array(items) => {
                     items.iter().enumerate().for_each(|(at, item)| walk(&cursor.item(at, item), item, found))
@@ -164,7 +164,7 @@ impl TryFrom<String> for Pattern {
 }
 
 /// Returns a scalar as text, without quotes around a string.
-pub(super) fn spelling(value: &Json) -> String {
+pub(super) fn scalar_text(value: &Json) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
@@ -186,7 +186,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Whether no pattern can match at or below the current field.
-    pub fn is_spent(&self) -> bool {
+    pub fn is_exhausted(&self) -> bool {
         self.0.is_empty()
     }
 
@@ -209,7 +209,7 @@ impl<'a> Cursor<'a> {
         self.advance(|rest| {
             let fits = match &rest[0] {
                 Step::Item(pairs) => {
-                    pairs.iter().all(|(key, value)| item.get(key).is_none_or(|own| spelling(own) == *value))
+                    pairs.iter().all(|(key, value)| item.get(key).is_none_or(|own| scalar_text(own) == *value))
                         && pairs.iter().any(|(key, _)| item.get(key).is_some())
                 }
                 Step::Index(wanted) => *wanted == index,

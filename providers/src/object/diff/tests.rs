@@ -84,11 +84,11 @@ fn text_is_compared_by_line_and_a_change_of_layout_alone_still_shows() {
 
 #[test]
 fn a_write_keeps_what_others_added_and_drops_what_it_no_longer_sets() {
-    let (old, wanted) = (json!({"kept": 1, "dropped": 1}), json!({"kept": 2}));
+    let (old, desired) = (json!({"kept": 1, "dropped": 1}), json!({"kept": 2}));
     let owned = json!([{"manager": "us", "fieldsV1": {"f:kept": {}, "f:dropped": {}}}]);
     let live = json!({"metadata": {"managedFields": owned}, "kept": 1, "dropped": 1, "theirs": 1});
-    for past in [PriorState::Body(&old), PriorState::Fields("us")] {
-        let after = merged(past, &wanted, &live, MergeMode::Exact);
+    for prior in [PriorState::Body(&old), PriorState::Fields("us")] {
+        let after = merged(prior, &desired, &live, MergeMode::Exact);
         assert_eq!(plain(live.clone(), after), ["dropped: -1", "kept: -1 +2"]);
     }
 }
@@ -100,7 +100,8 @@ fn a_secret_is_hidden_by_its_field_and_the_same_word_elsewhere_is_not() {
         let values = values.reveal();
         json!({"env": [{"name": "A", "value": values["word"]}], "image": values["image"]})
     };
-    let masks = Masks { secret: differing(&render(&values), &render(&stand_ins(&values))), ..Masks::default() };
+    let masks =
+        Masks { secret: differing(&render(&values), &render(&with_dummy_secrets(&values))), ..Masks::default() };
     let live = json!({"env": [{"name": "B", "value": "b"}, {"name": "A", "value": "old"}], "image": "mysql"});
     assert_eq!(
         shown(&live, &render(&values), &masks),
@@ -109,7 +110,7 @@ fn a_secret_is_hidden_by_its_field_and_the_same_word_elsewhere_is_not() {
 }
 
 #[test]
-fn what_stands_at_a_passwords_place_is_hidden_untold() {
+fn password_like_fields_are_hidden_without_a_mask() {
     let object = |word: &str| {
         json!({"env": [{"name": "DB_PASSWORD", "value": word}], "args": [format!("--token={word}")],
                "file": format!("a: 1\npassword: {word}\n"), "metadata": {"annotations": {

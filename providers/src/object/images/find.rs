@@ -32,8 +32,8 @@ struct Search {
 /// Returns the images that `objects` refer to. CRDs and Secrets are not searched.
 pub(crate) fn mentions<'a>(objects: impl IntoIterator<Item = &'a Json>) -> Vec<Mention> {
     let mut search = Search::default();
-    let says_nothing = |object: &&Json| matches!(object["kind"].as_str(), Some("CustomResourceDefinition" | "Secret"));
-    objects.into_iter().filter(|object| !says_nothing(object)).for_each(|object| search.walk("", object));
+    let is_skipped = |object: &&Json| matches!(object["kind"].as_str(), Some("CustomResourceDefinition" | "Secret"));
+    objects.into_iter().filter(|object| !is_skipped(object)).for_each(|object| search.walk("", object));
     // A candidate counts as an image if a known image uses the same registry.
     let hosts = BTreeSet::from_iter(search.found.iter().map(|it| it.image.registry().to_owned()));
     for name in std::mem::take(&mut search.candidates) {
@@ -66,10 +66,10 @@ impl Search {
 
     /// Adds a name only if it clearly is a container image, because outside a container `image` may mean a picture.
     /// `is_var_or_flag` says that the name is the value of an environment variable or a flag.
-    fn add_if_distinct(&mut self, written: &str, whole: &str, is_for_a_program: bool) {
-        let is_distinct =
-            has_version(whole) || split_host(whole).0.is_some() || (is_for_a_program && whole.contains('/'));
-        if is_distinct && !whole.starts_with(['/', '.']) {
+    fn add_if_unambiguous(&mut self, written: &str, whole: &str, is_var_or_flag: bool) {
+        let is_unambiguous =
+            has_version(whole) || split_host(whole).0.is_some() || (is_var_or_flag && whole.contains('/'));
+        if is_unambiguous && !whole.starts_with(['/', '.']) {
             self.add(written, whole);
         }
     }
@@ -100,13 +100,13 @@ impl Search {
             let tag = items.iter().find(|it| it["name"] == format!("{name}_TAG")).and_then(|it| text(&it["value"]));
             for value in value.split(',').map(str::trim) {
                 if is_named || lower.starts_with("related_image_") || (lower.contains("image") && is_in_full(value)) {
-                    self.add_if_distinct(value, &versioned(value, tag), true);
+                    self.add_if_unambiguous(value, &versioned(value, tag), true);
                 }
             }
         }
         for (flag, value) in items.windows(2).filter_map(|pair| text(&pair[0]).zip(text(&pair[1]))) {
             if flag.starts_with('-') && names_an_image(flag) {
-                self.add_if_distinct(value, value, true);
+                self.add_if_unambiguous(value, value, true);
             }
         }
     }
@@ -123,7 +123,7 @@ impl Search {
                 self.add(start, &versioned(&format!("{start}/{rest}")))
             }
             (_, _, Some(name)) if is_container => self.add(name, &versioned(name)),
-            (_, _, Some(name)) => self.add_if_distinct(name, &versioned(name), false),
+            (_, _, Some(name)) => self.add_if_unambiguous(name, &versioned(name), false),
             (Some(start), Some(rest), None) if names_an_image(key) => {
                 self.add(start, &versioned(&format!("{start}/{rest}")))
             }
@@ -132,7 +132,7 @@ impl Search {
         }
         let others = map.as_object().into_iter().flatten().filter(|(key, _)| *key != "image" && names_an_image(key));
         let names = others.filter_map(|(_, value)| value.as_str()).flat_map(|names| names.split(',')).map(str::trim);
-        names.for_each(|name| self.add_if_distinct(name, name, false));
+        names.for_each(|name| self.add_if_unambiguous(name, name, false));
     }
 
     fn in_text(&mut self, text: &str) {
@@ -155,9 +155,9 @@ impl Search {
             self.candidates.extend(in_full.map(|word| word.to_string()));
             // Match `image: NAME`, `--job-image=NAME` and `IMAGE=NAME`, but not the word "image" in a sentence.
             for pair in words.windows(2).filter(|pair| may_name_one && names_an_image(pair[0].trim_end_matches(':'))) {
-                let is_for_a_program = pair[0].starts_with('-') || line.contains(&format!("{}=", pair[0]));
-                if is_for_a_program || pair[0].ends_with(':') {
-                    self.add_if_distinct(pair[1], pair[1], is_for_a_program);
+                let is_var_or_flag = pair[0].starts_with('-') || line.contains(&format!("{}=", pair[0]));
+                if is_var_or_flag || pair[0].ends_with(':') {
+                    self.add_if_unambiguous(pair[1], pair[1], is_var_or_flag);
                 }
             }
         }
@@ -199,7 +199,7 @@ mod tests {
     }
 
     #[test]
-    fn what_only_looks_like_one_is_left() {
+    fn text_that_only_looks_like_an_image_is_ignored() {
         let object = json!({
             "image": "r.io/a:1",
             "args": ["--reloader=r.io/b:2", "--taint=nvidia.com/gpu:NoSchedule", "--url=https://r.io/c:3"],

@@ -63,19 +63,19 @@ impl Rewriter {
 
     /// Returns a warning that lists the images in `after`, the rewritten objects, that do not have their expected names
     /// in the mirror.
-    pub fn strays(&self, after: &[Mention]) -> Option<String> {
+    pub fn unmirrored_warning(&self, after: &[Mention]) -> Option<String> {
         let others = after.iter().filter(|it| !self.copies.contains(&it.image)).map(|it| it.image.to_string());
         let names = BTreeSet::from_iter(others.filter(|name| !name.contains(PLACEHOLDER)));
         listed("`mirror` could not move these images; give each its name in the mirror yourself", Vec::from_iter(names))
     }
 
-    pub fn is_idle(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.rules.is_empty()
     }
 
     /// Returns a Helm template that includes the chart's template `inner` and rewrites its output. Each rule runs
     /// twice, because two adjacent names may share the delimiter between them.
-    pub fn around(&self, inner: &str) -> String {
+    pub fn wrapper_template(&self, inner: &str) -> String {
         let step =
             |(pattern, new): &(String, String)| format!("{{{{- $text = regexReplaceAll `{pattern}` $text `{new}` }}}}");
         let name = serde_json::Value::from(format!("/{inner}"));
@@ -85,17 +85,17 @@ impl Rewriter {
 
     pub fn rewrite(&self, object: &Value) -> Value {
         let rules = self.rules.iter().filter_map(|(pattern, new)| Some((Regex::new(pattern).ok()?, new.as_str())));
-        under("", object, &Vec::from_iter(rules))
+        rewrite_value("", object, &Vec::from_iter(rules))
     }
 }
 
 /// Rewrites the strings in `value`. A string is matched as the line `key: value`, so that the rules can see its key.
-fn under(key: &str, value: &Value, rules: &[(Regex, &str)]) -> Value {
+fn rewrite_value(key: &str, value: &Value, rules: &[(Regex, &str)]) -> Value {
     if value.is_map() {
-        return Value::map(value.entries().map(|(key, child)| (key, under(key, child, rules))));
+        return Value::map(value.entries().map(|(key, child)| (key, rewrite_value(key, child, rules))));
     }
     if value.is_list() {
-        return Value::list(value.items().iter().map(|item| under("", item, rules)));
+        return Value::list(value.items().iter().map(|item| rewrite_value("", item, rules)));
     }
     let Some(text) = value.as_str() else { return value.clone() };
     let lead = format!("{key}: ");
@@ -113,7 +113,7 @@ mod tests {
     use crate::object::images::mentions;
 
     #[test]
-    fn each_image_moves_to_where_it_is_copied_and_nothing_else_does() {
+    fn each_image_gets_its_mirror_name_and_nothing_else_changes() {
         let object = json!({
             "name": "nginx",
             "containers": [{"image": "nginx"}, {"image": "docker.io/redis:7"}, {"image": "m.io/x/kept:1"}, {"image": "a/nginx:1"}],
@@ -137,10 +137,10 @@ mod tests {
     }
 
     #[test]
-    fn a_name_that_comes_out_wrong_is_told_of() {
+    fn a_wrongly_rewritten_name_is_reported() {
         let object = json!([{"image": {"registry": "r.io", "repository": "a/b"}}, {"image": {"repository": "a/b"}}]);
         let rewriter = Rewriter::new(&mentions([&object]), "m.io");
         let after = mentions([&rewriter.rewrite(&(&object).into()).reveal()]);
-        assert!(rewriter.strays(&after).unwrap().ends_with("m.io/m.io/a/b:latest"));
+        assert!(rewriter.unmirrored_warning(&after).unwrap().ends_with("m.io/m.io/a/b:latest"));
     }
 }

@@ -17,25 +17,25 @@ pub(super) fn readiness(live: &Json, related: &Related) -> Readiness {
         ("apps", "ReplicaSet") => rollout(live, replicas(live), count(live, "availableReplicas")),
         ("batch", "Job") => job(live),
         ("", "Pod") => pod(live),
-        ("", "PersistentVolumeClaim") => claim(live, related),
-        ("apiextensions.k8s.io", "CustomResourceDefinition") => definition(live),
+        ("", "PersistentVolumeClaim") => pvc(live, related),
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => crd(live),
         _ => Readiness::Ready,
     }
 }
 
 /// Returns a problem of a workload that `egs status` reports, even if an apply would not wait for it to clear.
-pub(super) fn complaint(live: &Json) -> Option<String> {
-    let (wanted, ready) = match kind_of(live) {
-        ("apps", _) if was_stopped(live) => return Some("has been scaled to 0".into()),
+pub(super) fn problem(live: &Json) -> Option<String> {
+    let (desired, ready) = match kind_of(live) {
+        ("apps", _) if was_scaled_to_zero(live) => return Some("has been scaled to 0".into()),
         ("apps", "Deployment" | "StatefulSet") => (replicas(live), count(live, "readyReplicas")),
         ("apps", "DaemonSet") => (count(live, "desiredNumberScheduled"), count(live, "numberReady")),
         _ => return None,
     };
-    rollout(live, wanted, ready).reason()
+    rollout(live, desired, ready).reason()
 }
 
 /// Whether someone other than egs or Helm has scaled the workload to zero.
-fn was_stopped(live: &Json) -> bool {
+fn was_scaled_to_zero(live: &Json) -> bool {
     let is_ours = |entry: &Json| entry["manager"].as_str().is_some_and(|it| it == "helm" || it.starts_with("egs"));
     let sets_replicas = |entry: &&Json| entry["fieldsV1"]["f:spec"]["f:replicas"].is_object();
     live["spec"]["replicas"] == 0 && !each(&live["metadata"]["managedFields"]).filter(sets_replicas).any(is_ours)
@@ -55,9 +55,9 @@ fn is_observed(live: &Json) -> bool {
 
 /// Checks that enough pods are ready. Until the controller has observed the change, its counts are for the old revision
 /// and are ignored.
-fn rollout(live: &Json, wanted: u64, ready: u64) -> Readiness {
+fn rollout(live: &Json, desired: u64, ready: u64) -> Readiness {
     let ready = if is_observed(live) { ready } else { 0 };
-    Readiness::unless(is_observed(live) && ready >= wanted, format!("has {ready} of {wanted} pods ready"))
+    Readiness::unless(is_observed(live) && ready >= desired, format!("has {ready} of {desired} pods ready"))
 }
 
 fn deployment(live: &Json) -> Readiness {
@@ -77,33 +77,33 @@ fn deployment(live: &Json) -> Readiness {
 }
 
 fn stateful_set(live: &Json, related: &Related) -> Readiness {
-    let (wanted, updated) = (replicas(live), count(live, "updatedReplicas"));
+    let (desired, updated) = (replicas(live), count(live, "updatedReplicas"));
     if pods::keeps_old_pods(live) {
         // With `OnDelete`, new pods only need to run. A StatefulSet such as Vault's is made ready after the install, by
         // a hook or a person.
-        let has_begun = wanted == 0 || count(live, "replicas") > 0;
+        let has_begun = desired == 0 || count(live, "replicas") > 0;
         let mut new = related.pods.iter().flatten().filter(|pod| pods::is_current(live, pod));
         let is_running = is_observed(live) && has_begun && new.all(pods::is_running);
         return Readiness::unless(is_running, "has new pods that do not run");
     }
     let held_back = live["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_u64().unwrap_or(0);
     let ready = live["status"]["availableReplicas"].as_u64().unwrap_or(count(live, "readyReplicas"));
-    match rollout(live, wanted, ready.min(updated.saturating_add(held_back))) {
-        Readiness::Ready => Readiness::unless(count(live, "replicas") <= wanted, "still has pods to remove"),
+    match rollout(live, desired, ready.min(updated.saturating_add(held_back))) {
+        Readiness::Ready => Readiness::unless(count(live, "replicas") <= desired, "still has pods to remove"),
         other => other,
     }
 }
 
 fn daemon_set(live: &Json, related: &Related) -> Readiness {
-    let (wanted, updated) = (count(live, "desiredNumberScheduled"), count(live, "updatedNumberScheduled"));
+    let (desired, updated) = (count(live, "desiredNumberScheduled"), count(live, "updatedNumberScheduled"));
     let available = count(live, "numberAvailable").min(updated);
     if !pods::keeps_old_pods(live) {
-        return rollout(live, wanted, available);
+        return rollout(live, desired, available);
     }
     // With `OnDelete`, only the nodes without an old pod get a new one.
     let old = count(live, "currentNumberScheduled").saturating_sub(updated);
     let mut new = related.pods.iter().flatten().filter(|pod| pods::is_current(live, pod));
-    match rollout(live, wanted.saturating_sub(old), available) {
+    match rollout(live, desired.saturating_sub(old), available) {
         Readiness::Ready => Readiness::unless(new.all(|pod| holds(pod, "Ready")), "has new pods that are not ready"),
         other => other,
     }
@@ -113,8 +113,8 @@ fn job(live: &Json) -> Readiness {
     if holds(live, "Failed") {
         return Readiness::Failed("has failed".into());
     }
-    let is_put_off = live["spec"]["suspend"] == true || live["spec"]["parallelism"] == 0;
-    Readiness::unless(holds(live, "Complete") || is_put_off, "has not completed")
+    let is_suspended = live["spec"]["suspend"] == true || live["spec"]["parallelism"] == 0;
+    Readiness::unless(holds(live, "Complete") || is_suspended, "has not completed")
 }
 
 fn pod(live: &Json) -> Readiness {
@@ -136,7 +136,7 @@ pub(crate) fn storage_class_of(live: &Json) -> Option<Object> {
     Some(Object { api_version: format!("{STORAGE}/v1"), ..core("StorageClass", None, name) })
 }
 
-fn claim(live: &Json, related: &Related) -> Readiness {
+fn pvc(live: &Json, related: &Related) -> Readiness {
     let has = |annotation: &str| live["metadata"]["annotations"][annotation].is_string();
     let waits_for_a_pod = match &related.class {
         Some(class) => {
@@ -151,7 +151,7 @@ fn claim(live: &Json, related: &Related) -> Readiness {
     }
 }
 
-fn definition(live: &Json) -> Readiness {
+fn crd(live: &Json) -> Readiness {
     match find(live, "NamesAccepted").filter(|condition| condition["status"] == "False") {
         Some(refusal) => {
             Readiness::Failed(format!("has its names refused ({})", refusal["reason"].as_str().unwrap_or("Conflict")))

@@ -10,7 +10,7 @@ use crate::object::each;
 pub(super) const OUTDATED: &str = "has a change that its controller has not seen";
 /// The variables that a readiness expression may use.
 pub(super) const NAMES: [&str; 2] = ["self", "conditions"];
-const MOST_NAMED: usize = 3;
+const MAX_NAMED: usize = 3;
 
 pub(super) fn readiness(live: &Json) -> Readiness {
     let all = by_type(live);
@@ -25,9 +25,9 @@ pub(super) fn readiness(live: &Json) -> Readiness {
 }
 
 /// Whether a CRD's schema allows conditions or `observedGeneration` in the status of its objects of `api_version`.
-pub(crate) fn may_get_conditions(definition: &Json, api_version: &str) -> bool {
+pub(crate) fn may_get_conditions(crd: &Json, api_version: &str) -> bool {
     let name = api_version.rsplit('/').next().unwrap_or_default();
-    each(&definition["spec"]["versions"]).filter(|version| version["name"] == name).any(|version| {
+    each(&crd["spec"]["versions"]).filter(|version| version["name"] == name).any(|version| {
         let root = &version["schema"]["openAPIV3Schema"];
         let (status, is_open) = (&root["properties"]["status"], "x-kubernetes-preserve-unknown-fields");
         let is_declared =
@@ -74,7 +74,7 @@ pub(super) fn names(live: &Json) -> Value {
 pub(super) fn summary(live: &Json, state: Option<String>) -> String {
     let mut conditions = Vec::from_iter(current(live));
     conditions.sort_by_key(|(_, condition)| condition["status"] == "True");
-    let named = conditions.iter().take(MOST_NAMED).map(|(name, condition)| describe(name, condition));
+    let named = conditions.iter().take(MAX_NAMED).map(|(name, condition)| describe(name, condition));
     match Vec::from_iter(state.into_iter().chain(named)) {
         parts if !parts.is_empty() => format!(" ({})", parts.join(", ")),
         _ if !by_type(live).is_empty() => " (its conditions are from before its last change)".into(),

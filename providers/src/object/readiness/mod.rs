@@ -18,7 +18,9 @@ use serde_json::Value as Json;
 
 pub(crate) use self::built_in::storage_class_of;
 pub(crate) use self::conditions::{may_get_conditions, why_still_there};
-pub(crate) use self::pods::{Unprobed, is_pod_of, keeps_old_pods, lacks_a_probe, pod_selector, unprobed_containers};
+pub(crate) use self::pods::{
+    UnprobedContainer, is_pod_of, keeps_old_pods, lacks_a_probe, pod_selector, unprobed_containers,
+};
 pub(crate) use self::rules::Rules;
 pub(crate) use self::table::{KindRule, Reference};
 use super::{group, is_built_in, is_terminating, named};
@@ -44,7 +46,7 @@ pub(crate) struct Related {
     pub class: Option<Json>,
     /// Whether permission to read the PVC's StorageClass is missing.
     pub is_class_forbidden: bool,
-    /// The first object of [`Rules::made_for`] that does not exist.
+    /// The first object of [`Rules::required_children`] that does not exist.
     pub missing: Option<Object>,
 }
 
@@ -92,15 +94,19 @@ pub(crate) fn completion(live: &Json) -> Readiness {
 impl Rules {
     /// Whether a rule applies to the object. If none does, the object is ready as soon as it exists, and need not be
     /// read.
-    pub fn cover(&self, object: &Object) -> bool {
-        let own = self.of(object);
-        let has_a_rule = is_workload(object) || super::is_definition(object) || super::is_claim(object);
-        !own.skip && (has_a_rule || !is_built_in(&object.api_version) || own.ready.is_some() || own.failed.is_some())
+    pub fn applies_to(&self, object: &Object) -> bool {
+        let overrides = self.of(object);
+        let has_a_rule = is_workload(object) || super::is_crd(object) || super::is_pvc(object);
+        !overrides.skip
+            && (has_a_rule
+                || !is_built_in(&object.api_version)
+                || overrides.ready.is_some()
+                || overrides.failed.is_some())
     }
 
     pub fn readiness(&self, live: &Json, related: &Related) -> Readiness {
         let object = named(live);
-        if !self.cover(&object) {
+        if !self.applies_to(&object) {
             return Readiness::Ready;
         }
         if is_terminating(live) {
@@ -112,22 +118,23 @@ impl Rules {
             Some(rule) => rule.readiness(live, related),
             None => conditions::readiness(live),
         };
-        self.of(&object).overrule(live, usual)
+        self.of(&object).apply(live, usual)
     }
 
     /// Returns why `egs status` reports the object as unhealthy. This covers readiness, and also problems that an apply
     /// must not wait for.
-    pub fn complaint(&self, live: &Json, related: &Related, now: Timestamp) -> Option<String> {
+    pub fn problem(&self, live: &Json, related: &Related, now: Timestamp) -> Option<String> {
         let object = named(live);
-        let own = self.of(&object);
+        let overrides = self.of(&object);
         let later = || match table::rule(live, self.extra_kinds) {
-            _ if own.skip || own.ready.is_some() => None,
-            Some(rule) => rule.complaint(live),
-            None => built_in::complaint(live).or_else(|| {
+            _ if overrides.skip || overrides.ready.is_some() => None,
+            Some(rule) => rule.problem(live),
+            None => built_in::problem(live).or_else(|| {
                 let containers = unprobed_containers(live, related.pods.as_deref()?);
-                let unsteady =
-                    containers.into_iter().find(|it| it.restarts > 0 && !it.has_stayed_up(own.min_ready(), now))?;
-                Some(unsteady.complaint())
+                let unsteady = containers
+                    .into_iter()
+                    .find(|it| it.restarts > 0 && !it.has_stayed_up(overrides.min_ready(), now))?;
+                Some(unsteady.problem())
             }),
         };
         self.readiness(live, related).reason().or_else(later)
@@ -155,9 +162,9 @@ impl Rules {
     }
 
     /// Returns the objects that a controller must create for this object before it is ready.
-    pub fn made_for(&self, live: &Json) -> Vec<Object> {
+    pub fn required_children(&self, live: &Json) -> Vec<Object> {
         let rule = table::rule(live, self.extra_kinds).filter(|_| self.of(&named(live)).ready.is_none());
-        rule.map(|rule| rule.made_for(live)).unwrap_or_default()
+        rule.map(|rule| rule.required_children(live)).unwrap_or_default()
     }
 
     /// Returns the objects without which this object cannot become ready.

@@ -14,7 +14,7 @@ use crate::object::{each, is_terminating, named};
 const REPORTING_LAG: Duration = Duration::from_secs(2);
 
 /// A container without a readiness probe, which Kubernetes reports as ready as soon as it starts.
-pub(crate) struct Unprobed {
+pub(crate) struct UnprobedContainer {
     pub pod: String,
     pub name: String,
     pub restarts: u64,
@@ -22,13 +22,13 @@ pub(crate) struct Unprobed {
     pub started: Option<Timestamp>,
 }
 
-impl Unprobed {
+impl UnprobedContainer {
     pub fn has_stayed_up(&self, span: Duration, now: Timestamp) -> bool {
         let uptime = |started| Duration::try_from(now.duration_since(started)).unwrap_or_default();
         span.is_zero() || self.started.is_some_and(|started| uptime(started) >= span + REPORTING_LAG)
     }
 
-    pub fn complaint(&self) -> String {
+    pub fn problem(&self) -> String {
         format!("has a container that does not stay up ({} in {})", self.name, self.pod)
     }
 }
@@ -109,14 +109,14 @@ pub(crate) fn lacks_a_probe(live: &Json) -> bool {
 
 /// Returns the containers without a readiness probe in the pods of the current revision. A container that has completed
 /// is left out if its pod's restart policy allows that.
-pub(crate) fn unprobed_containers(workload: &Json, pods: &[Json]) -> Vec<Unprobed> {
+pub(crate) fn unprobed_containers(workload: &Json, pods: &[Json]) -> Vec<UnprobedContainer> {
     let mut found = Vec::new();
     for pod in pods.iter().filter(|pod| lacks_a_probe(workload) && is_current(workload, pod)) {
         let may_complete = matches!(pod["spec"]["restartPolicy"].as_str(), Some("Never" | "OnFailure"));
         let statuses = each(&pod["status"]["containerStatuses"]).chain(each(&pod["status"]["initContainerStatuses"]));
         for status in statuses.filter(|status| without_probe(&pod["spec"]).any(|it| it["name"] == status["name"])) {
             if !(may_complete && status["state"]["terminated"]["exitCode"] == 0) {
-                found.push(Unprobed {
+                found.push(UnprobedContainer {
                     pod: named(pod).name,
                     name: status["name"].as_str().unwrap_or_default().to_owned(),
                     restarts: status["restartCount"].as_u64().unwrap_or(0),

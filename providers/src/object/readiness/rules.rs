@@ -37,7 +37,7 @@ struct Entry {
 
 /// The combined settings of the entries that match one object. For each key, the last entry that sets it wins.
 #[derive(Default)]
-pub(super) struct Own<'a> {
+pub(super) struct Overrides<'a> {
     pub skip: bool,
     pub ready: Option<&'a Expression>,
     pub failed: Option<&'a Expression>,
@@ -73,13 +73,15 @@ impl Rules {
         Ok(Rules { entries, extra_kinds })
     }
 
-    pub(super) fn of(&self, object: &Object) -> Own<'_> {
-        self.entries.iter().filter(|entry| entry.selects(object)).fold(Own::default(), |own, entry| Own {
-            skip: entry.skip.unwrap_or(own.skip),
-            ready: entry.ready.as_ref().or(own.ready),
-            failed: entry.failed.as_ref().or(own.failed),
-            grace: entry.grace.or(own.grace),
-            min_ready: entry.min_ready.or(own.min_ready),
+    pub(super) fn of(&self, object: &Object) -> Overrides<'_> {
+        self.entries.iter().filter(|entry| entry.selects(object)).fold(Overrides::default(), |overrides, entry| {
+            Overrides {
+                skip: entry.skip.unwrap_or(overrides.skip),
+                ready: entry.ready.as_ref().or(overrides.ready),
+                failed: entry.failed.as_ref().or(overrides.failed),
+                grace: entry.grace.or(overrides.grace),
+                min_ready: entry.min_ready.or(overrides.min_ready),
+            }
         })
     }
 }
@@ -132,14 +134,14 @@ impl Entry {
     }
 }
 
-impl Own<'_> {
+impl Overrides<'_> {
     pub fn min_ready(&self) -> Duration {
         self.min_ready.unwrap_or(MIN_READY)
     }
 
     /// Overrides the `usual` result: `ready` replaces the check for readiness, and `failed` replaces the check for
     /// failure.
-    pub fn overrule(&self, live: &Json, usual: Readiness) -> Readiness {
+    pub fn apply(&self, live: &Json, usual: Readiness) -> Readiness {
         if self.ready.is_none() && self.failed.is_none() {
             return usual;
         }

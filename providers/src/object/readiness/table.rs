@@ -71,7 +71,9 @@ impl<'de> Deserialize<'de> for Parsed {
 }
 
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    parse_duration(&String::deserialize(deserializer)?).map(Some).ok_or_else(|| D::Error::custom("this is no duration"))
+    parse_duration(&String::deserialize(deserializer)?)
+        .map(Some)
+        .ok_or_else(|| D::Error::custom("this is not a duration"))
 }
 
 /// Returns the rule for the object's kind, from the built-in table or from `extra`.
@@ -109,7 +111,7 @@ impl KindRule {
         }
     }
 
-    pub fn complaint(&self, live: &Json) -> Option<String> {
+    pub fn problem(&self, live: &Json) -> Option<String> {
         let names = conditions::names(live);
         (!self.healthy.as_ref()?.holds(&names)).then(|| format!("is not healthy{}", self.summary(live, &names)))
     }
@@ -118,7 +120,7 @@ impl KindRule {
         self.needs.iter().flat_map(|needs| needs.list(live)).collect()
     }
 
-    pub fn made_for(&self, live: &Json) -> Vec<Object> {
+    pub fn required_children(&self, live: &Json) -> Vec<Object> {
         let object = |Reference { kind, namespace, name, .. }| {
             Some(core(&kind, namespace.as_deref(), &name.filter(|name| is_path_segment(name))?))
         };

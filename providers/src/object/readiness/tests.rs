@@ -16,7 +16,8 @@ struct Sample {
     status: Json,
     verdict: String,
     /// The problem that `egs status` is expected to report.
-    complaint: Option<String>,
+    #[serde(rename = "complaint")]
+    problem: Option<String>,
 }
 
 fn object(of: &str, spec: Json, status: Json) -> Json {
@@ -45,12 +46,12 @@ fn samples() -> std::collections::BTreeMap<String, Vec<Sample>> {
 fn each_sample_gets_its_verdict() {
     let mut wrong = Vec::new();
     for (of, samples) in samples() {
-        for (position, Sample { spec, status, verdict, complaint }) in samples.into_iter().enumerate() {
+        for (position, Sample { spec, status, verdict, problem }) in samples.into_iter().enumerate() {
             let live = object(&of, spec, status);
             let found = words(readiness(&live));
             wrong.extend((!found.starts_with(&verdict)).then(|| format!("{of} {position}: {found}")));
-            let said = Rules::default().complaint(&live, &Related::default(), Timestamp::now());
-            wrong.extend((complaint.is_some() && said != complaint).then(|| format!("{of} {position}: {said:?}")));
+            let said = Rules::default().problem(&live, &Related::default(), Timestamp::now());
+            wrong.extend((problem.is_some() && said != problem).then(|| format!("{of} {position}: {said:?}")));
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
@@ -66,7 +67,7 @@ fn each_rule_of_the_table_has_samples() {
 }
 
 #[test]
-fn a_config_replaces_either_half_of_the_verdict() {
+fn a_config_overrides_ready_and_failed_separately() {
     let widget = |status| object("example.com/v1 Widget", Json::Null, status);
     let stalled = || json!({"phase": "Up", "conditions": [{"type": "Stalled", "status": "True"}]});
     let (up, broken) = (json!("self.status.phase == 'Up'"), json!("self.status.phase == 'Broken'"));
@@ -93,22 +94,21 @@ fn a_config_replaces_either_half_of_the_verdict() {
         assert!(found.starts_with(verdict), "{entry}: {found}");
     }
     let all_but_one = rules(json!([{"skip": true}, {"name": "x", "skip": false, "min_ready": "1m"}]));
-    assert!(all_but_one.cover(&named(&widget(Json::Null))));
+    assert!(all_but_one.applies_to(&named(&widget(Json::Null))));
     assert_eq!(all_but_one.min_ready(&named(&widget(Json::Null))), Duration::from_secs(60));
 }
 
 #[test]
 fn a_claim_that_waits_for_its_first_pod_is_ready() {
-    let mut claim =
-        object("v1 PersistentVolumeClaim", json!({"storageClassName": "local"}), json!({"phase": "Pending"}));
-    let verdict = |claim: &Json, mode: &str| {
+    let mut pvc = object("v1 PersistentVolumeClaim", json!({"storageClassName": "local"}), json!({"phase": "Pending"}));
+    let verdict = |pvc: &Json, mode: &str| {
         let related = Related { class: Some(json!({"volumeBindingMode": mode})), ..Related::default() };
-        words(Rules::default().readiness(claim, &related))
+        words(Rules::default().readiness(pvc, &related))
     };
-    assert_eq!(verdict(&claim, "WaitForFirstConsumer"), "ready");
-    assert_eq!(verdict(&claim, "Immediate"), "waiting - is not bound");
-    claim["metadata"]["annotations"] = json!({"volume.kubernetes.io/selected-node": "a"});
-    assert_eq!(verdict(&claim, "WaitForFirstConsumer"), "waiting - is not bound");
+    assert_eq!(verdict(&pvc, "WaitForFirstConsumer"), "ready");
+    assert_eq!(verdict(&pvc, "Immediate"), "waiting - is not bound");
+    pvc["metadata"]["annotations"] = json!({"volume.kubernetes.io/selected-node": "a"});
+    assert_eq!(verdict(&pvc, "WaitForFirstConsumer"), "waiting - is not bound");
 }
 
 fn pod_of_a_set(revision: &str, state: Json) -> Json {
@@ -144,13 +144,13 @@ fn with_on_delete_only_the_pods_of_the_new_revision_must_run() {
 fn status_sees_a_container_without_a_probe_between_two_crashes() {
     let pod = pod_of_a_set("new", json!({"running": {"startedAt": "2030-01-01T00:00:00Z"}}));
     let related = Related { pods: Some(vec![pod]), ..Related::default() };
-    let at = |time: &str| Rules::default().complaint(&set_with_on_delete(), &related, time.parse().unwrap());
+    let at = |time: &str| Rules::default().problem(&set_with_on_delete(), &related, time.parse().unwrap());
     assert_eq!(at("2030-01-01T00:00:03Z").unwrap(), "has a container that does not stay up (bare in x-0)");
     assert_eq!(at("2030-01-01T00:00:08Z"), None);
 }
 
 #[test]
-fn a_hook_must_run_to_its_end() {
+fn a_hook_must_run_to_completion() {
     let ready = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
     assert_eq!(words(completion(&object("v1 Pod", Json::Null, ready))), "waiting - has not completed");
     assert_eq!(words(completion(&object("v1 Pod", Json::Null, json!({"phase": "Succeeded"})))), "ready");
@@ -204,7 +204,7 @@ fn a_selector_keeps_its_expressions() {
 }
 
 #[test]
-fn only_a_schema_with_room_for_conditions_is_worth_a_moment() {
+fn a_schema_shows_whether_objects_may_get_conditions() {
     let open = json!({"x-kubernetes-preserve-unknown-fields": true});
     for (schema, subresources, expected) in [
         (json!({"properties": {"status": {"properties": {"conditions": {}}}}}), Json::Null, true),

@@ -10,7 +10,7 @@ use reqwest::{Response, Url};
 use sha2::{Digest, Sha256};
 
 use super::pins::Package;
-use super::{Download, ToolError, install_crypto_provider, unpack};
+use super::{DownloadProgress, ToolError, install_crypto_provider, unpack};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
@@ -22,7 +22,7 @@ pub(super) async fn ensure(
     package: &Package,
     url: &Url,
     store: &Path,
-    progress: &dyn Download,
+    progress: &dyn DownloadProgress,
 ) -> Result<PathBuf, ToolError> {
     let folder = store.join(package.stem);
     let is_complete = || package.programs.iter().all(|program| folder.join(program).is_file());
@@ -82,7 +82,7 @@ async fn save(
     package: &Package,
     mut response: Response,
     store: &Path,
-    progress: &dyn Download,
+    progress: &dyn DownloadProgress,
 ) -> Result<File, ToolError> {
     let mut archive = tempfile::tempfile_in(store).map_err(ToolError::file(store))?;
     let mut digest = Sha256::new();
@@ -119,7 +119,7 @@ fn remove_leftover(folder: &Path) -> Result<(), ToolError> {
 fn download_failed(package: &Package, error: &reqwest::Error) -> ToolError {
     // reqwest's own message names only the step; the cause is further down.
     let causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
-    ToolError::Download {
+    ToolError::DownloadProgress {
         package: package.title,
         programs: package.programs.join(" and "),
         reason: causes.map(ToString::to_string).collect::<Vec<_>>().join(": "),
@@ -138,7 +138,7 @@ mod tests {
     #[derive(Default)]
     struct Events(Mutex<Vec<&'static str>>);
 
-    impl Download for Events {
+    impl DownloadProgress for Events {
         fn started(&self, _: &str, _: Option<u64>) {
             self.0.lock().unwrap().push("started");
         }
@@ -191,7 +191,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn racing_callers_share_one_download_of_just_the_programs() {
+    async fn concurrent_callers_share_one_download_and_extract_only_the_programs() {
         for format in [Format::Conda, Format::TarBz2] {
             let (store, events) = (tempfile::tempdir().unwrap(), Events::default());
             let archive = archive(format, &["share/tool", "bin/other", "bin/tool"]);
@@ -206,7 +206,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn other_bytes_than_the_pinned_ones_are_refused() {
+    async fn a_checksum_mismatch_is_rejected() {
         let (store, events) = (tempfile::tempdir().unwrap(), Events::default());
         let package = pin(Format::TarBz2, b"something else");
         let url = serve_once("200 OK", archive(Format::TarBz2, &["bin/tool"]));
@@ -227,7 +227,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_failed_download_gives_the_status_and_a_way_out() {
+    async fn a_failed_download_reports_the_status_and_a_workaround() {
         let store = tempfile::tempdir().unwrap();
         let (package, url) = (pin(Format::Conda, b""), serve_once("404 Not Found", Vec::new()));
         let error = ensure(&package, &url, store.path(), &Events::default()).await.unwrap_err().to_string();

@@ -57,7 +57,7 @@ pub enum HelmMajor {
 }
 
 /// Receives the progress of downloads. Every `started` is followed by one `finished`, even if the download fails.
-pub trait Download: Send + Sync {
+pub trait DownloadProgress: Send + Sync {
     /// `bytes` is the size of the whole package, if the server reports it.
     fn started(&self, package: &str, bytes: Option<u64>);
     /// `bytes` is the number of bytes received since the last call.
@@ -70,12 +70,12 @@ pub trait Download: Send + Sync {
 pub struct Tools {
     search_path: Option<OsString>,
     store: PathBuf,
-    progress: Arc<dyn Download>,
+    progress: Arc<dyn DownloadProgress>,
 }
 
 impl Tools {
     /// `search_path` has the format of `PATH`. Downloaded programs go into the folder `tools` under `cache`.
-    pub fn new(search_path: Option<OsString>, cache: PathBuf, progress: Arc<dyn Download>) -> Self {
+    pub fn new(search_path: Option<OsString>, cache: PathBuf, progress: Arc<dyn DownloadProgress>) -> Self {
         Self { search_path, store: cache.join("tools"), progress }
     }
 
@@ -168,7 +168,7 @@ mod tests {
 
     struct NoDownload;
 
-    impl Download for NoDownload {
+    impl DownloadProgress for NoDownload {
         fn started(&self, package: &str, _: Option<u64>) {
             panic!("{package} was fetched");
         }

@@ -19,8 +19,8 @@ use super::tracked::Tracked;
 use super::upgrade::{self, Upgrade};
 use super::{compare, facts, members, settle};
 use crate::cluster::{get_metadata, rescope};
-use crate::helm::{self, Event, Hook, LatestRevision, Mode, Record, Rendered, Rendering, Status, Verb};
-use crate::object::diff::{self, Pattern, differing, disputed};
+use crate::helm::{self, Event, Hook, LatestRevision, Mode, Record, RenderRequest, Rendered, Status, Verb};
+use crate::object::diff::{self, Pattern, conflicting_fields, differing};
 use crate::object::{self, Desired, ObjectKey};
 use crate::resource::offline::changed_paths;
 use crate::sync::is_a_person;
@@ -44,8 +44,10 @@ pub(super) async fn as_it_stands(
     // The installed revision may have been rendered as an install, at another time, and with `lookup` finding nothing.
     // A second render under those conditions shows which fields depend on them.
     let values = spec.values_for_helm();
-    let rendering = Rendering { shifts_the_clock: true, ..Rendering::new(release, package, &values, &spec.flags) };
-    let mut other = cluster.run.helm().await?.again(Some(api), &rendering, Mode::ClientOnly).await.unwrap_or_default();
+    let rendering =
+        RenderRequest { shifts_time_zone: true, ..RenderRequest::new(release, package, &values, &spec.flags) };
+    let mut other =
+        cluster.run.helm().await?.render_in_mode(Some(api), &rendering, Mode::ClientOnly).await.unwrap_or_default();
     let all = other.objects.iter_mut().chain(&mut other.hooks).chain(&mut other.delete_hooks);
     rescope(api, &[], all.map(|desired| &mut desired.object).collect()).await?;
     let mut changed = Vec::new();
@@ -86,7 +88,7 @@ fn key(desired: &Desired, preview: &Preview) -> (ObjectKey, Vec<Event>) {
 }
 
 fn by_key<'a>(all: impl Iterator<Item = &'a Desired>, preview: &Preview) -> HashMap<(ObjectKey, Vec<Event>), Json> {
-    all.map(|it| (key(it, preview), object::with_plain_data(&it.object, it.body.clone()))).collect()
+    all.map(|it| (key(it, preview), object::with_string_data_merged(&it.object, it.body.clone()))).collect()
 }
 
 /// Whether the render equals the release record, apart from the fields that vary between renders. `other` is the second
@@ -104,7 +106,7 @@ fn is_what_is_stored(preview: &Preview, other: &Rendered, record: &Record, has_s
         // A failed render marks every field as varying, which must not count as a match.
         varying.remove(&Pattern::every_value());
         varying.retain(|field| has_same_values || holds_nothing_else(field, body));
-        body == old || others.get(key) == Some(old) || diff::spared(body, old, &Vec::from_iter(varying)) == *old
+        body == old || others.get(key) == Some(old) || diff::preserved(body, old, &Vec::from_iter(varying)) == *old
     };
     let is_wanted = |old: &Desired| [&wanted, &others].iter().any(|render| render.contains_key(&key(old, preview)));
     // The stored delete hooks must match too, since an uninstall would run them.
@@ -139,19 +141,19 @@ async fn tracked(ctx: &ReleaseContext, preview: &Preview, record: &Record) -> Re
         record.objects.iter().filter(|desired| object::expires(desired)).map(|job| job.object.clone()).collect();
     tracked.expect_remains(&record.objects, &record.hooks);
     for Desired { object, body } in record.objects.iter().chain(members::lasting_hooks(record)) {
-        let plain = |body: &Json| object::with_plain_data(object, body.clone());
+        let plain = |body: &Json| object::with_string_data_merged(object, body.clone());
         let masked = match preview.rendered.all().zip(&preview.masks).find(|(it, _)| it.object == *object) {
-            Some((rendered, masks)) => &masks.lasting() | &differing(&plain(body), &plain(&rendered.body)),
+            Some((rendered, masks)) => &masks.persistent() | &differing(&plain(body), &plain(&rendered.body)),
             None => [Pattern::every_value()].into(),
         };
         tracked.watch.mask(object, masked);
-        if settle::is_touched_up(record) && !object::is_definition(object) {
+        if settle::is_touched_up(record) && !object::is_crd(object) {
             let live = api.get(object).await.map_err(|error| error.on("read", object))?.unwrap_or_default();
             let by_a_hook = |_: &[&str], _: &Json, owners: &diff::Owners| {
                 // A Job may fill a hook's object using kubectl, and what it wrote may be the only copy.
                 !owners.includes(members::MANAGER) && (helm::is_hook(body) || !owners.managers().any(is_a_person))
             };
-            tracked.watch.touch(object, disputed(&plain(body), &live, &by_a_hook));
+            tracked.watch.touch(object, conflicting_fields(&plain(body), &live, &by_a_hook));
         }
     }
     Ok(tracked)

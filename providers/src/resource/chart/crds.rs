@@ -173,8 +173,8 @@ pub(super) async fn wait_until_served(
     for (api_version, kind) in kinds {
         while api.kind(&api_version, &kind).await?.is_none() {
             let reason = format!("kind {} is not served yet", GroupKind::new(&api_version, &kind));
-            if !waiter.waits(&reason) {
-                return Err(waiter.exhausted(&reason));
+            if !waiter.keep_waiting(&reason) {
+                return Err(waiter.timeout_error(&reason));
             }
             waiter.pause().await;
         }

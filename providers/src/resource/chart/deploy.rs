@@ -202,7 +202,7 @@ impl Deploy {
         revision.renumber(*next_revision, self.ctx.verb());
         revision.set_server_side(!spec.flags.replaces_objects() || !is_upgrade);
         if let Some(uid) = cluster.ran_ahead.take_record(release) {
-            revision.take_place_of(&uid);
+            revision.set_uid(&uid);
             return revision.store_as(api, RevisionStatus::Pending(self.ctx.verb()), Some("Begun by egs")).await;
         }
         let labels = head.as_ref().map(|head| head.labels.clone()).unwrap_or_default();
@@ -250,7 +250,7 @@ impl Deploy {
         for (object, live) in absent.iter().zip(get_metadata(api, &absent).await?) {
             let is_ours = |live: &Json| match object::release_of(live) {
                 Some(owner) => owner == *release,
-                None => object::is_applied_by(live, &cluster.stack) || object::is_definition(object),
+                None => object::is_applied_by(live, &cluster.stack) || object::is_crd(object),
             };
             if live.is_some_and(|live| !is_ours(&live)) {
                 let error = Diagnostic::error(format!("{object} was created by someone else since the plan"));

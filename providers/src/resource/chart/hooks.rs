@@ -42,11 +42,11 @@ impl HookRunner<'_> {
             let (started, mut object) = (Timestamp::now(), hook.object.clone());
             let is_done = self.done.contains(&(event, object.clone()));
             if is_done && (!members::persists(hook) || self.read(&object).await?.is_some()) {
-                revision.note_hook_run(hook, started, true);
+                revision.record_hook_run(hook, started, true);
                 continue;
             }
             let outcome = self.run_one(hook, &mut object, &mut fresh).await;
-            revision.note_hook_run(hook, started, outcome.is_ok());
+            revision.record_hook_run(hook, started, outcome.is_ok());
             if let Err(error) = outcome {
                 // Cleanup errors are ignored, so that the hook's own error is reported.
                 let _ = self.delete_by_policy(hook, &object, DeletePolicy::Failed, &fresh).await;

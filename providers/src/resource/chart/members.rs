@@ -43,8 +43,8 @@ pub(super) fn is_kept_by_others(live: &Json) -> bool {
 pub(super) fn marked(mut body: Json, release: &Release) -> Json {
     let marks = [
         ("labels", "app.kubernetes.io/managed-by", "Helm"),
-        ("annotations", Release::NAME_MARK, &release.name),
-        ("annotations", Release::NAMESPACE_MARK, &release.namespace),
+        ("annotations", Release::NAME_ANNOTATION, &release.name),
+        ("annotations", Release::NAMESPACE_ANNOTATION, &release.namespace),
     ];
     for (map, key, value) in marks {
         let map = &mut body["metadata"][map];

@@ -28,15 +28,15 @@ impl Renderer<'_> {
         let as_it_is = |preview| Ok(Mirrored { package: None, preview, warning: None });
         let Some(mirror) = &self.spec.mirror else { return as_it_is(self.preview().await?) };
         let rewriter = Rewriter::new(&images_of(&self.first_render().await?), mirror);
-        if rewriter.is_idle() {
+        if rewriter.is_empty() {
             return as_it_is(self.preview().await?);
         }
         let rules = rewriter.clone();
-        let package = self.package.wrapping(move |inner| rules.around(inner)).await?;
+        let package = self.package.with_wrapped_templates(move |inner| rules.wrapper_template(inner)).await?;
         let preview = Renderer { package: &package, ..*self }.preview().await.map_err(|error| {
             error.within("it renders, but not with `mirror`; give it `mirror: \"\"`, and its images by its values")
         })?;
-        let warning = rewriter.strays(&images_of(&preview.rendered));
+        let warning = rewriter.unmirrored_warning(&images_of(&preview.rendered));
         Ok(Mirrored { package: Some(Arc::new(package)), preview, warning })
     }
 }

@@ -46,7 +46,7 @@ use self::tracked::Tracked;
 use super::input::{Name, all_clear, known_part, texts, wrong};
 use super::offline::{OfflineRender, RenderOptions};
 use super::{Managed, ResourceType, namespace};
-use crate::helm::{LatestRevision, Mode, Release, Rendered, Rendering};
+use crate::helm::{LatestRevision, Mode, Release, RenderRequest, Rendered};
 use crate::object::{self, CrdInfo, Desired, Fact};
 use crate::resource::ClusterContext;
 use crate::resource::RemoteSource;
@@ -164,7 +164,7 @@ fn facts(release: &Release, rendered: &Rendered) -> Facts {
     // A kind is usable as soon as the early phase has written its CRD, unless a webhook of the chart must admit its
     // objects.
     let is_guarded = |definition: &CrdInfo| {
-        rendered.objects.iter().chain(&rendered.hooks).any(|desired| definition.is_guarded_by(desired))
+        rendered.objects.iter().chain(&rendered.hooks).any(|desired| definition.is_matched_by_webhook(desired))
     };
     facts.early = rendered
         .crds
@@ -263,8 +263,8 @@ impl ResourceType for Chart {
         let Some(spec) = offline::spec(run, draft).await? else { return Ok(None) };
         let (release, package) = (spec::release(&draft.inputs), spec.package(run).await?);
         let values = spec.values_for_helm();
-        let rendering = Rendering::new(&release, &package, &values, &spec.flags);
-        let rendered = run.helm().await?.again(None, &rendering, Mode::ClientOnly).await;
+        let rendering = RenderRequest::new(&release, &package, &values, &spec.flags);
+        let rendered = run.helm().await?.render_in_mode(None, &rendering, Mode::ClientOnly).await;
         let mut rendered = rendered.map_err(|error| scrubbed(error, &spec))?;
         rendered.crds.retain(|crd| !spec.skips(crd));
         with_used_kinds(facts(&release, &rendered), &draft.inputs).map(Some)

@@ -136,5 +136,5 @@ pub(super) async fn objects(run: &RunContext, draft: &ResourceConfig) -> Result<
 /// does not parse fails with any values.
 fn may_render_live(spec: &ChartSpec, package: &Package, error: &str) -> bool {
     let has_stand_ins = !spec.values.is_known() || spec.values_for_helm().contains(PLACEHOLDER);
-    (has_stand_ins && !error.contains("parse error at")) || package.blames_the_cluster(error)
+    (has_stand_ins && !error.contains("parse error at")) || package.is_cluster_check_error(error)
 }

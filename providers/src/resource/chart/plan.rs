@@ -14,7 +14,7 @@ use super::spec::{self, ChartSpec};
 use super::upgrade::{self, Upgrade};
 use super::{Details, Seen, adopt, facts, members, outputs, recovery, scrubbed};
 use crate::cluster::{Waiter, rescope};
-use crate::helm::{LatestRevision, Mode, Record, Release, Rendered, Rendering, Status, Verb};
+use crate::helm::{LatestRevision, Mode, Record, Release, RenderRequest, Rendered, Status, Verb};
 use crate::object::{self, Desired};
 use crate::resource::ClusterContext;
 use crate::resource::input::known_part;
@@ -82,7 +82,9 @@ pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Res
         Ok(mirrored) => mirrored,
         // The render may have failed only because of a placeholder for an unknown value, or because an earlier step has
         // yet to create something.
-        Err(error) if digest.is_none() || (request.after_changes && package.blames_the_cluster(error.message())) => {
+        Err(error)
+            if digest.is_none() || (request.after_changes && package.is_cluster_check_error(error.message())) =>
+        {
             return blind(cluster, request, head.as_ref(), Some(error)).await;
         }
         Err(error) => return Err(error.help("correct the values or the chart").into()),
@@ -123,10 +125,11 @@ impl ReleaseContext {
     pub async fn crds(&self) -> Result<Vec<Desired>, Failure> {
         let ReleaseContext { cluster, release, spec, .. } = self;
         let (api, package, values) = (cluster.api()?, spec.package(&cluster.run).await?, spec.values_for_helm());
-        let rendering = Rendering { is_upgrade: true, ..Rendering::new(release, &package, &values, &spec.flags) };
+        let rendering =
+            RenderRequest { is_upgrade: true, ..RenderRequest::new(release, &package, &values, &spec.flags) };
         let helm = cluster.run.helm().await?;
-        let rendered = match helm.again(Some(api), &rendering, Mode::Checked).await {
-            Err(_) => helm.again(Some(api), &rendering, Mode::Unchecked).await,
+        let rendered = match helm.render_in_mode(Some(api), &rendering, Mode::ServerSide).await {
+            Err(_) => helm.render_in_mode(Some(api), &rendering, Mode::WithLookups).await,
             rendered => rendered,
         };
         let mut crds = rendered.map_err(|error| scrubbed(error, spec))?.crds;

@@ -22,7 +22,7 @@ impl Deploy {
             let written = work.apply(api, step, &waiter).await?;
             crds::wait_until_served(api, crds::kinds_defined_by(&work), &waiter.restarted()).await.map(|()| written)
         };
-        let written = api.before_other_definitions(establish).await?;
+        let written = api.before_other_crds(establish).await?;
         let mut tracked = self.tracked.lock().await;
         written.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, &request.key, options));
         cluster.ran_ahead.note_crds(release, tracked.crds.clone());

@@ -12,8 +12,8 @@ use serde_json::Value as Json;
 use super::crds;
 use super::spec::ChartSpec;
 use crate::cluster::Api;
-use crate::helm::{Helm, Mode, Package, Release, Rendered, Rendering, TemplateFeatures};
-use crate::object::diff::{Masks, Pattern, differing, secret_texts, stand_ins};
+use crate::helm::{Helm, Mode, Package, Release, RenderRequest, Rendered, TemplateFeatures};
+use crate::object::diff::{Masks, Pattern, differing, secret_texts, with_dummy_secrets};
 use crate::object::{self, CrdInfo, Desired, Fact, ObjectKey, is_built_in, yaml_safe_json};
 use crate::resource::input::{with_other_placeholders, with_placeholders};
 
@@ -30,7 +30,7 @@ pub(super) struct Preview {
     /// Whether the templates call `lookup`.
     pub looks_up: bool,
     /// Whether the chart also checks for APIs whose names cannot be read from its templates.
-    pub asks_for_other_apis: bool,
+    pub uses_other_apis: bool,
     /// The delete hooks from the second render, if there was one.
     pub other_delete_hooks: Option<Vec<Desired>>,
     pub notes: Vec<String>,
@@ -63,9 +63,14 @@ struct Setting {
 }
 
 impl Renderer<'_> {
-    fn rendering<'a>(&'a self, values: &'a str, features: &'a TemplateFeatures, apis: &'a [String]) -> Rendering<'a> {
+    fn rendering<'a>(
+        &'a self,
+        values: &'a str,
+        features: &'a TemplateFeatures,
+        apis: &'a [String],
+    ) -> RenderRequest<'a> {
         let Renderer { release, package, is_upgrade, .. } = *self;
-        Rendering {
+        RenderRequest {
             release,
             package,
             values,
@@ -73,7 +78,7 @@ impl Renderer<'_> {
             is_upgrade,
             features,
             apis,
-            shifts_the_clock: false,
+            shifts_time_zone: false,
             lists_crds: true,
         }
     }
@@ -108,7 +113,7 @@ impl Renderer<'_> {
             }
             preview = Some(rendered);
         }
-        let exact = self.helm.again(Some(api), &self.rendering(values, features, &[]), Mode::DryRun).await;
+        let exact = self.helm.render_in_mode(Some(api), &self.rendering(values, features, &[]), Mode::DryRun).await;
         let (rendered, apis) = match (&exact, preview) {
             (Err(_), None) => previewer.render(values, features, missing).await?,
             (_, preview) => (preview.unwrap_or_default(), Vec::new()),
@@ -128,7 +133,7 @@ impl Renderer<'_> {
 
     async fn setting(&self) -> Result<Setting, Diagnostic> {
         let (values, mut features) = (self.spec.values_for_helm(), self.package.features.clone());
-        features.note(&values.replace("\\\"", "\""));
+        features.scan(&values.replace("\\\"", "\""));
         let mut missing = if self.api.is_some() { features.apis.clone() } else { BTreeSet::new() };
         if let Some(api) = self.api.filter(|_| !missing.is_empty()) {
             api.capabilities().await?.api_versions.iter().for_each(|served| _ = missing.remove(served));
@@ -136,7 +141,7 @@ impl Renderer<'_> {
         let is_removed =
             |name: &&String| name.matches('/').count() == 1 && !name.starts_with("v1/") && is_built_in(name);
         let removed: Vec<String> = missing.iter().filter(is_removed).cloned().collect();
-        let copy = if removed.is_empty() { None } else { Some(self.package.denying(removed).await?) };
+        let copy = if removed.is_empty() { None } else { Some(self.package.without_apis(removed).await?) };
         Ok(Setting { values, features, missing, copy })
     }
 
@@ -170,7 +175,7 @@ impl Renderer<'_> {
         missing: &BTreeSet<String>,
     ) -> Result<Preview, Diagnostic> {
         let mode = match self.api {
-            Some(api) => self.helm.mode_like(api, features, rendered.mode).await?,
+            Some(api) => self.helm.cheapest_equivalent_mode(api, features, rendered.mode).await?,
             None => rendered.mode,
         };
         let (twin, stand_in) =
@@ -180,7 +185,7 @@ impl Renderer<'_> {
             names: HashMap::new(),
             probes: missing.iter().map(|name| Fact::Api(name.clone()).id()).collect(),
             looks_up: features.looks_up,
-            asks_for_other_apis: features.asks_for_other_apis,
+            uses_other_apis: features.uses_other_apis,
             other_delete_hooks: if let Second::Made(twin) = &twin { Some(twin.delete_hooks.clone()) } else { None },
             notes: Vec::new(),
             rendered,
@@ -189,10 +194,10 @@ impl Renderer<'_> {
         Ok(preview)
     }
 
-    async fn template(&self, rendering: &Rendering<'_>) -> Result<Rendered, Diagnostic> {
+    async fn template(&self, rendering: &RenderRequest<'_>) -> Result<Rendered, Diagnostic> {
         match self.api {
             Some(api) => self.helm.preview(api, rendering).await,
-            None => self.helm.again(None, rendering, Mode::ClientOnly).await,
+            None => self.helm.render_in_mode(None, rendering, Mode::ClientOnly).await,
         }
     }
 
@@ -200,39 +205,42 @@ impl Renderer<'_> {
     /// shows no fields, but the state must still record which are random.
     async fn twin(&self, first: &Rendered, mode: Mode, features: &TemplateFeatures, apis: &[String]) -> Second {
         let is_shown = self.is_shown;
-        let installs_random = first.mode == Mode::DryRun && features.draws_at_random;
-        if !(features.draws_names || installs_random || (is_shown && features.varies()) || !self.spec.values.is_known())
+        let installs_random = first.mode == Mode::DryRun && features.uses_random;
+        if !(features.has_varying_names
+            || installs_random
+            || (is_shown && features.varies())
+            || !self.spec.values.is_known())
         {
             return Second::Needless;
         }
-        if features.reads_the_clock && (is_shown || features.draws_names) {
+        if features.uses_clock && (is_shown || features.has_varying_names) {
             // Wait for the next second, since a timestamp may only have a resolution of seconds.
             let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
             tokio::time::sleep(Duration::from_secs(1) - Duration::from_nanos(now.subsec_nanos().into())).await;
         }
         let values = yaml_safe_json(&with_other_placeholders(&self.spec.values));
-        let rendering = Rendering {
-            shifts_the_clock: features.reads_the_clock,
+        let rendering = RenderRequest {
+            shifts_time_zone: features.uses_clock,
             lists_crds: false,
             ..self.rendering(&values, features, apis)
         };
-        self.helm.again(self.api, &rendering, mode).await.ok().into()
+        self.helm.render_in_mode(self.api, &rendering, mode).await.ok().into()
     }
 
     /// Renders again with dummy secret values and with `lookup` finding no Secrets, to find the fields that depend on
     /// secrets.
     async fn stand_in(&self, first: &Rendered, mode: Mode, features: &TemplateFeatures, apis: &[String]) -> Second {
         let guarded = mark_secrets(&self.spec.values);
-        let (real, other) = (with_placeholders(&guarded), with_placeholders(&stand_ins(&guarded)));
+        let (real, other) = (with_placeholders(&guarded), with_placeholders(&with_dummy_secrets(&guarded)));
         let values = yaml_safe_json(&other);
-        let rendering = Rendering { lists_crds: false, ..self.rendering(&values, features, apis) };
+        let rendering = RenderRequest { lists_crds: false, ..self.rendering(&values, features, apis) };
         if features.looks_up_secrets && first.mode != Mode::ClientOnly {
-            return self.helm.again(self.api, &rendering, Mode::ClientOnly).await.ok().into();
+            return self.helm.render_in_mode(self.api, &rendering, Mode::ClientOnly).await.ok().into();
         }
         if real == other {
             return Second::Needless;
         }
-        self.helm.again(self.api, &rendering, mode).await.ok().into()
+        self.helm.render_in_mode(self.api, &rendering, mode).await.ok().into()
     }
 }
 
@@ -265,7 +273,7 @@ impl Second {
             let other = named.get(&key(desired)).copied().or_else(|| {
                 Some(renamed.remove(renamed.iter().position(|other| other.object.kind == desired.object.kind)?))
             });
-            let plain = |desired: &Desired| object::with_plain_data(&desired.object, desired.body.clone());
+            let plain = |desired: &Desired| object::with_string_data_merged(&desired.object, desired.body.clone());
             let fields = match other {
                 Some(other) if other.body == desired.body => BTreeSet::new(),
                 _ => differing(&plain(desired), &other.map_or(Json::Null, plain)),

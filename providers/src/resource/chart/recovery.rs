@@ -114,7 +114,7 @@ async fn let_it_end(api: &Api, hook: &Object, waiter: &Waiter<'_>) -> Result<(),
         if !pods.iter().any(is_at_work) {
             return Ok(());
         }
-        if !waiter.waits(&format!("{hook}, a hook of the last run, is still running")) {
+        if !waiter.keep_waiting(&format!("{hook}, a hook of the last run, is still running")) {
             waiter.warn(&format!("{hook} has outlasted the timeout, and is restarted"));
             return Ok(());
         }
@@ -134,7 +134,7 @@ pub(super) async fn clear_hooks(
     let objects: Vec<Object> = in_the_way.map(|hook| hook.object.clone()).collect();
     let left = objects.iter().zip(get_metadata(api, &objects).await?);
     let is_its_own = |live: &serde_json::Value| {
-        helm::is_hook(live) && !object::is_kept(live) && object::created(live) >= head.last_began
+        helm::is_hook(live) && !object::is_kept(live) && object::created(live) >= head.last_created
     };
     let left = left.filter_map(|(object, live)| Some((object, live.filter(is_its_own)?)));
     let left =

@@ -41,7 +41,7 @@ pub(super) async fn plan(cluster: &ClusterContext, leaving: &RemovalRequest<'_>)
         tracked.expect_remains(&stored, &hooks);
     }
 
-    let has_definitions = !tracked.crds.is_empty() || stored.iter().any(|it| object::is_definition(&it.object));
+    let has_definitions = !tracked.crds.is_empty() || stored.iter().any(|it| object::is_crd(&it.object));
     let uninstaller = cluster.run.extensions.uninstaller_of(&release, &leaving.triggers_of(record));
     // The operator that uninstalls this release also deletes some of its CRDs, so the plan must not say that those
     // stay.

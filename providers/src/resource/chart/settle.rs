@@ -18,9 +18,9 @@ use super::plan::ReleaseContext;
 use super::tracked::Tracked;
 use crate::cluster::{CALLS_AT_ONCE, get_metadata};
 use crate::helm::{self, Event, Hook, Record};
-use crate::object::diff::{Masks, Pattern, differing, disputed};
+use crate::object::diff::{Masks, Pattern, conflicting_fields, differing};
 use crate::object::{self, Desired};
-use crate::os::words::some_of;
+use crate::os::words::join_limited;
 use crate::sync::Target;
 
 /// Whether a hook Job or Pod ran after the release's objects were written, and so may have changed them.
@@ -30,7 +30,7 @@ pub(super) fn is_touched_up(record: &Record) -> bool {
 }
 
 fn changed_by_others(desired: &Desired, live: &Json) -> Vec<Pattern> {
-    disputed(&desired.body, live, &|_, _, owners| !owners.includes(members::MANAGER))
+    conflicting_fields(&desired.body, live, &|_, _, owners| !owners.includes(members::MANAGER))
 }
 
 /// Updates `tracked` from the live objects. `written` has each object's metadata after its write. `ran_ahead` lists the
@@ -93,7 +93,7 @@ pub(super) async fn take_stock(
             if !is_met && is_hooks_doing { changed_by_others(&target.desired, &live) } else { Vec::new() };
         touched.retain(|path| !target.tolerated.contains(path));
         if !touched.is_empty() {
-            let paths = some_of(touched.iter().map(ToString::to_string).collect(), 3);
+            let paths = join_limited(touched.iter().map(ToString::to_string).collect(), 3);
             progress.warn(&format!("{paths} of {object} changed while hooks ran, and is taken as their doing"));
         }
         tracked.watch.touch(object, [target.tolerated.clone(), touched].concat());

@@ -150,7 +150,7 @@ impl ChartSpec {
 
     /// Returns the digest of the chart's contents. For a pinned chart, this equals [`ChartSpec::pinned`].
     pub fn fingerprint(&self, package: &Package) -> String {
-        match (&self.origin, Digest::naming(package.path())) {
+        match (&self.origin, Digest::from_file_name(package.path())) {
             (Origin::Remote(_), Some(digest)) => digest.to_string(),
             _ => package.digest.clone(),
         }

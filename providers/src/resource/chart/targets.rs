@@ -144,7 +144,7 @@ impl<'a> Members<'a> {
         let (mut presence, strays) = (Presence::Absent, self.past.stray_bodies(object));
         if let Some(live) = &live {
             // CRDs are large, so an unchanged one is not read in full.
-            let is_idle = matches!(history, LastApplied::Same) && strays.is_empty() && object::is_definition(object);
+            let is_idle = matches!(history, LastApplied::Same) && strays.is_empty() && object::is_crd(object);
             if is_idle
                 && !has_update_entry(live, MANAGER)
                 && self.tracked.watch.is_unchanged(object, live, &request.key, options)
@@ -162,7 +162,7 @@ impl<'a> Members<'a> {
             self.note_owner(object, live, presence);
         }
         // A hook's change to a field is tolerated until the chart itself changes that field.
-        let plain = |body: &Json| object::with_plain_data(object, body.clone());
+        let plain = |body: &Json| object::with_string_data_merged(object, body.clone());
         let mut tolerated = self.tracked.watch.touched(object);
         tolerated
             .retain(|field| before.is_some_and(|old| field.pick(&plain(old)) == field.pick(&plain(&desired.body))));
@@ -200,7 +200,7 @@ impl<'a> Members<'a> {
         let mut masks = found.clone();
         self.tracked.watch.inherit(object, &self.ctx.request.records);
         masks.secret.extend(self.tracked.watch.masked(object));
-        self.tracked.watch.mask(object, found.lasting());
+        self.tracked.watch.mask(object, found.persistent());
         masks
     }
 

@@ -105,7 +105,7 @@ impl Uninstall {
     async fn let_others_finish(&self, api: &Api, step: &Step<'_>) -> Result<(), Diagnostic> {
         let waiter = Waiter::new(OTHERS_TURN.min(self.teardown.timeout), step.progress);
         let is_busy = |head: LatestRevision| matches!(head.status, Status::Busy(_));
-        while self.current(api).await?.is_some_and(is_busy) && waiter.waits("someone else is uninstalling it") {
+        while self.current(api).await?.is_some_and(is_busy) && waiter.keep_waiting("someone else is uninstalling it") {
             waiter.pause().await;
         }
         Ok(())
@@ -174,7 +174,7 @@ pub(super) async fn begin(
     hooks: Option<&HookRunner<'_>>,
 ) -> Result<Revision, Diagnostic> {
     const EVENT: Event = Event::Pre(Verb::Delete);
-    head.announce_removal(api, release, stack).await?;
+    head.mark_uninstall(api, release, stack).await?;
     let mut revision = Revision::read(api, release, head.revision).await?;
     if !head.is_uninstalling() {
         revision.forget_hook_runs();

@@ -172,7 +172,7 @@ async fn revision(
     }
     // The render may be outdated if earlier writes can change what the templates look up. A first install also waits
     // for APIs that an earlier step's operator may add, which no plan can predict.
-    let may_be_outdated = ((request.after_changes || writes_crds) && (preview.looks_up || preview.asks_for_other_apis))
+    let may_be_outdated = ((request.after_changes || writes_crds) && (preview.looks_up || preview.uses_other_apis))
         || (request.after_changes && head.is_none() && !preview.probes.is_empty());
     let error = match (rendered.revision.take(), rendered.dry_run_error.take()) {
         (Some(revision), _) if !may_be_outdated => return Ok(revision),

@@ -93,7 +93,7 @@ fn written(
     render_options: RenderOptions,
     keeps_generated: bool,
 ) {
-    let plain = |Desired { object, body }: &Desired| object::with_plain_data(object, body.clone());
+    let plain = |Desired { object, body }: &Desired| object::with_string_data_merged(object, body.clone());
     let (object, after, masks) = (&new.desired.object, plain(&new.desired), both_masks(old, new));
     let before = match (old, new.role) {
         (None, Role::Hook(false)) | (Some(_), Role::Seed) => return,

@@ -40,7 +40,7 @@ impl Disk {
 
     pub fn locate(&self, path: &Path) -> PathBuf {
         let real = paths::resolve(&self.dir, path);
-        self.root.as_ref().map_or_else(|| real.clone(), |root| root.join(paths::beneath_the_root(&real)))
+        self.root.as_ref().map_or_else(|| real.clone(), |root| root.join(paths::relative_to_root(&real)))
     }
 
     pub fn read(&self, path: &Path) -> Result<Option<Content>, Diagnostic> {

@@ -72,7 +72,7 @@ impl Client {
         let way = spec.way.clone();
         let (route, base) = match (&way.url, &way.service) {
             _ if cluster.is_in_sandbox() => {
-                let stand_ins = cluster.api.as_ref().and_then(|api| api.access().stand_ins());
+                let stand_ins = cluster.api.as_ref().and_then(|api| api.access().mock_api_url());
                 let Some((url, name)) = stand_ins.zip(way.stand_in.as_ref()) else { return Ok(None) };
                 (direct(&url)?, format!("{url}/{name}"))
             }

@@ -31,8 +31,8 @@ impl Errand<'_> {
         if fault.kind == FaultKind::Lasting {
             return Err(Diagnostic::error(fault.reason));
         }
-        if !self.waiter.waits(&fault.reason) {
-            return Err(self.waiter.exhausted(&fault.reason));
+        if !self.waiter.keep_waiting(&fault.reason) {
+            return Err(self.waiter.timeout_error(&fault.reason));
         }
         self.waiter.pause().await;
         Ok(())

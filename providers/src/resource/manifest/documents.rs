@@ -73,7 +73,7 @@ pub(super) async fn strays(
     let images = |members: &[Member]| mentions(members.iter().map(|member| &member.desired.body));
     let as_written =
         all(run, &ResourceConfig { inputs: draft.inputs.with("mirror", Value::NULL), ..draft.clone() }).await?;
-    Ok(Rewriter::new(&images(&as_written.unwrap_or_default()), mirror).strays(&images(members)))
+    Ok(Rewriter::new(&images(&as_written.unwrap_or_default()), mirror).unmirrored_warning(&images(members)))
 }
 
 fn parse(source: &Arc<Source>) -> Result<Vec<Value>, Diagnostic> {

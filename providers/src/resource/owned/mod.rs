@@ -24,7 +24,7 @@ use super::chart::kept_note;
 use super::input::{with_other_placeholders, with_placeholders};
 use super::{details, intent, namespace, reasons};
 use crate::cluster::{Api, CALLS_AT_ONCE, get_metadata, rescope};
-use crate::object::diff::{Masks, differing, secret_texts, stand_ins};
+use crate::object::diff::{Masks, differing, secret_texts, with_dummy_secrets};
 use crate::object::{self, CrdInfo, Desired, Fact, ObjectKey, Owner};
 use crate::resource::ClusterContext;
 use crate::resource::prefetch::{Prefetch, Read};
@@ -69,7 +69,11 @@ impl Member {
         let (body, marked) = (&self.desired.body, &self.marked);
         let unlike = |other: Json| differing(body, &other);
         Masks {
-            secret: if marked.has_secret() { unlike(with_placeholders(&stand_ins(marked))) } else { BTreeSet::new() },
+            secret: if marked.has_secret() {
+                unlike(with_placeholders(&with_dummy_secrets(marked)))
+            } else {
+                BTreeSet::new()
+            },
             unknown: if marked.is_known() { BTreeSet::new() } else { unlike(with_other_placeholders(marked)) },
             texts: texts.clone(),
             ..Masks::default()
@@ -303,7 +307,7 @@ fn deletions(deleted: &[Desired], before: &Exit, after: &Exit) -> Deletions {
 /// Reads the metadata of each object. A CRD is read in full, since its body says which kind it defines.
 async fn read_all(api: &Api, objects: &[Object]) -> Result<Vec<Option<Json>>, Diagnostic> {
     let read = |object| async move {
-        let live = if object::is_definition(object) { api.get(object).await } else { api.metadata(object).await };
+        let live = if object::is_crd(object) { api.get(object).await } else { api.metadata(object).await };
         live.map_err(|error| error.on("read", object))
     };
     stream::iter(objects.iter().map(read).collect::<Vec<_>>()).buffered(CALLS_AT_ONCE).try_collect().await

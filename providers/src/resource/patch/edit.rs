@@ -5,7 +5,7 @@ use egs_state::Object;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
-use crate::object::with_plain_data;
+use crate::object::with_string_data_merged;
 
 type Path = Vec<String>;
 
@@ -83,7 +83,7 @@ impl Edit {
     pub fn new(object: Object, live: &Json, wanted: &Json, earlier: Option<&Edit>) -> (Edit, Option<Json>) {
         let earlier = earlier.filter(|earlier| earlier.uid == uid(live)).map_or(&[][..], |earlier| &earlier.fields);
         let mut found = Vec::new();
-        leaves(&with_plain_data(&object, wanted.clone()), &mut Vec::new(), &mut found);
+        leaves(&with_string_data_merged(&object, wanted.clone()), &mut Vec::new(), &mut found);
         let field = |(path, set): (Path, Json)| {
             let before = earlier.iter().find(|old| old.path == path).map_or(at(live, &path), |old| &old.before).clone();
             Field { path, before, set }

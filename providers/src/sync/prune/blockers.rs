@@ -9,7 +9,7 @@ use futures::stream::{self, StreamExt};
 use serde_json::Value as Json;
 
 use super::{DeletePhase, Pruner};
-use crate::cluster::{Api, CALLS_AT_ONCE, Deletion, ErrorKind, Query};
+use crate::cluster::{Api, CALLS_AT_ONCE, DeleteOptions, ErrorKind, Query};
 use crate::object::{self, Metadata, each};
 use crate::sync::object_plan::why_unchecked;
 
@@ -112,7 +112,10 @@ impl Blockers<'_> {
             let (object, uid) = (change.object.clone(), change.uid.clone());
             async move {
                 self.api
-                    .delete_with(&object, Deletion { uid: uid.as_deref(), is_dry_run: true, ..Deletion::default() })
+                    .delete_with(
+                        &object,
+                        DeleteOptions { uid: uid.as_deref(), is_dry_run: true, ..DeleteOptions::default() },
+                    )
                     .await
             }
         };

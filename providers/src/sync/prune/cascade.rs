@@ -92,7 +92,7 @@ impl<'a> Index<'a> {
             let (object, namespace) = (&live.object, live.object.namespace.as_deref());
             let links = (live.owner_refs.iter().map(|owner| Link::Owner(&owner.uid)))
                 .chain(live.reclaimed_after.as_deref().map(Link::BoundClaim))
-                .chain(object::is_claim(object).then_some(Link::Claim(namespace, &object.name)))
+                .chain(object::is_pvc(object).then_some(Link::Claim(namespace, &object.name)))
                 .chain(namespace.map(Link::Namespace))
                 .chain([Link::Kind(&object.api_version, &object.kind)]);
             links.for_each(|link| by_link.entry(link).or_default().push(live));
@@ -102,8 +102,8 @@ impl<'a> Index<'a> {
 
     fn children(&self, parent: &'a Metadata) -> impl Iterator<Item = (&'a Metadata, Via)> {
         let object = &parent.object;
-        let claims = parent.deleted_claims.iter().map(|name| Link::Claim(object.namespace.as_deref(), name));
-        let kind = self.scan.kinds.get(&object.name).filter(|_| object::is_definition(object));
+        let claims = parent.deleted_pvcs.iter().map(|name| Link::Claim(object.namespace.as_deref(), name));
+        let kind = self.scan.kinds.get(&object.name).filter(|_| object::is_crd(object));
         let links = [(Link::Owner(&parent.uid), Via::Owners), (Link::BoundClaim(&parent.uid), Via::ReclaimPolicy)]
             .into_iter()
             .chain(claims.map(|claim| (claim, Via::RetentionPolicy)))
@@ -139,7 +139,7 @@ mod tests {
     use serde_json::{Value as Json, json};
 
     use super::*;
-    use crate::cluster::{Kind, Served};
+    use crate::cluster::{Kind, ServedKind};
 
     /// Builds an object whose UID equals its name, so `owners` are names.
     fn sample(api_version: &str, kind: &str, name: &str, owners: &[&str], spec: Json) -> Metadata {
@@ -190,9 +190,9 @@ mod tests {
             core("ConfigMap", "ping", &["pong"]),
             core("ConfigMap", "pong", &["ping"]),
         ];
-        let served = Served { plural: "databases".into(), namespaced: true };
+        let served = ServedKind { plural: "databases".into(), namespaced: true };
         let kind = Kind { api_version: "x.io/v1".into(), kind: "Database".into(), served };
-        Scan { objects, unlisted: Vec::new(), kinds: [(kind.definition(), kind)].into() }
+        Scan { objects, unlisted: Vec::new(), kinds: [(kind.crd_name(), kind)].into() }
     }
 
     /// Deletes all the named roots in one plan, each as its own resource. Returns the names of the objects that are

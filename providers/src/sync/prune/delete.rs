@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::recheck::instances;
 use super::{DeletePhase, webhooks};
 use crate::cluster::{
-    Api, ApiError, CALLS_AT_ONCE, Deletion, ErrorKind, Verb, Waiter, Write, get_metadata_with_terminating,
+    Api, ApiError, CALLS_AT_ONCE, DeleteOptions, ErrorKind, Verb, Waiter, Write, get_metadata_with_terminating,
 };
 use crate::object::{self, each};
 
@@ -85,7 +85,8 @@ impl<'a> Deleter<'a> {
     }
 
     async fn delete(&self, ObjectChange { object, uid, .. }: &ObjectChange) -> Result<(), ApiError> {
-        let deletion = Deletion { uid: uid.as_deref(), orphans: self.orphaning.contains(object), is_dry_run: false };
+        let deletion =
+            DeleteOptions { uid: uid.as_deref(), orphans: self.orphaning.contains(object), is_dry_run: false };
         self.api.delete_with(object, deletion).await
     }
 
@@ -124,9 +125,9 @@ impl<'a> Deleter<'a> {
                 continue;
             }
             let reason = format!("cannot delete {object}: {error}");
-            if !self.waiter.waits(&reason) {
-                let help_text = error.silent_webhook().filter(|_| self.forces == Some(false) && !self.gates.is_empty());
-                return Err(help_text.into_iter().fold(self.waiter.exhausted(&reason), |error, _| {
+            if !self.waiter.keep_waiting(&reason) {
+                let help_text = error.failed_webhook().filter(|_| self.forces == Some(false) && !self.gates.is_empty());
+                return Err(help_text.into_iter().fold(self.waiter.timeout_error(&reason), |error, _| {
                     error.help(format!(
                         "bring that webhook back; or, if it is this stack's, pass {FLAG} to remove it first"
                     ))
@@ -139,7 +140,7 @@ impl<'a> Deleter<'a> {
     /// With `--remove-finalizers`, deletes early the configuration of the unreachable webhook that caused `error`.
     /// Returns whether one was deleted.
     async fn open_gate(&self, error: &ApiError) -> Result<bool, Diagnostic> {
-        let Some(name) = error.silent_webhook().filter(|_| self.forces == Some(true)) else { return Ok(false) };
+        let Some(name) = error.failed_webhook().filter(|_| self.forces == Some(true)) else { return Ok(false) };
         let gates = webhooks::having(self.api, self.gates, name).await?;
         for gate in &gates {
             self.api.delete(gate).await.map_err(|error| error.on("delete", gate))?;
@@ -165,7 +166,7 @@ impl<'a> Deleter<'a> {
             let reasons = Vec::from_iter(
                 holds.iter().map(|(object, live)| format!("{object} {}", object::why_still_there(live))),
             );
-            if (!round.is_zero() || is_over) && !self.waiter.waits(reasons.first().map_or("", String::as_str)) {
+            if (!round.is_zero() || is_over) && !self.waiter.keep_waiting(reasons.first().map_or("", String::as_str)) {
                 return Err(self.stuck(&holds, reasons));
             }
             round = (self.waiter.elapsed() / 2).clamp(Duration::from_secs(1), Duration::from_secs(10));
@@ -173,7 +174,7 @@ impl<'a> Deleter<'a> {
                 Some(live) if object::is_terminating(live) => Err(String::new()),
                 _ => Ok(()),
             };
-            let pause = self.waiter.quietly_for(round);
+            let pause = self.waiter.silent_within(round);
             let _ = self.api.watch(&first.into(), &pause, is_gone).await.map_err(|error| error.on("read", first))?;
         }
     }
@@ -244,7 +245,7 @@ impl<'a> Deleter<'a> {
     fn stuck(&self, holds: &[(Object, Json)], mut reasons: Vec<String>) -> Diagnostic {
         let more = reasons.split_off(MOST_NAMED.min(reasons.len())).len();
         reasons.extend((more > 0).then(|| format!("and {more} more")));
-        let error = self.waiter.exhausted(&reasons.join("\n"));
+        let error = self.waiter.timeout_error(&reasons.join("\n"));
         let can_be_cleared = holds.iter().flat_map(|(_, live)| finalizers(live)).any(|name| !is_kubernetes_own(name));
         if self.forces != Some(false) || !can_be_cleared {
             return error;

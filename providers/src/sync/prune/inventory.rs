@@ -131,7 +131,7 @@ impl StackInventory {
                 inventory.homes.insert(release.namespace);
             }
             inventory.made.extend(names(object::is_namespace).chain(indirect_objects.operated.clone()));
-            inventory.definitions.extend(names(object::is_definition));
+            inventory.definitions.extend(names(object::is_crd));
             if leaving.reason == RemovalReason::Destroyed {
                 inventory.claim_stems.extend(indirect_objects.claim_stems);
                 inventory.definitions.extend(indirect_objects.definitions);

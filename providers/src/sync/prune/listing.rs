@@ -37,7 +37,7 @@ pub(super) async fn scan_around<'a>(
         all.unlisted.extend(scan.unlisted.iter().cloned());
     }
     // A user who may not list PersistentVolumes still sees their PVCs in the plan.
-    if all.objects.iter().any(|live| object::is_claim(&live.object)) {
+    if all.objects.iter().any(|live| object::is_pvc(&live.object)) {
         all.objects.extend(api.list_all(volumes::all_volumes()).await.map_err(failed)?.unwrap_or_default());
     }
     Ok(Arc::new(all))

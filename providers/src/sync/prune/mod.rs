@@ -61,7 +61,7 @@ impl DeletePhase {
             _ if !object::is_built_in(&object.api_version) => DeletePhase::Custom,
             "admissionregistration.k8s.io" | "apiregistration.k8s.io" => DeletePhase::Gate,
             _ if object::is_volume(object) => DeletePhase::Volume,
-            _ if object::is_definition(object) => DeletePhase::CrdInfo,
+            _ if object::is_crd(object) => DeletePhase::CrdInfo,
             _ if object::is_namespace(object) => DeletePhase::Namespace,
             _ => DeletePhase::Plain,
         }

@@ -10,7 +10,7 @@ use super::inventory::StackInventory;
 use super::volumes;
 use crate::cluster::{Api, ErrorKind, Scan};
 use crate::object::{self, Fact, Metadata, ObjectKey, OwnerRef};
-use crate::os::words::some_of;
+use crate::os::words::join_limited;
 
 /// The objects that the cluster creates in every namespace.
 const DEFAULT_OBJECTS: [(&str, &str); 4] = [
@@ -70,7 +70,7 @@ impl NamespaceScan<'_> {
         }
         let names = |wanted: Stake| {
             let names = Vec::from_iter(stakes.iter().filter(|(stake, _)| *stake == wanted).map(|it| it.1.clone()));
-            (!names.is_empty()).then(|| some_of(names, 5))
+            (!names.is_empty()).then(|| join_limited(names, 5))
         };
         let unlisted = Vec::from_iter(scan.unlisted.iter().filter(|it| it.served.namespaced).map(|it| it.kind.clone()));
         let why = match (names(Stake::Data), names(Stake::Foreign), names(Stake::Kept)) {
@@ -78,7 +78,7 @@ impl NamespaceScan<'_> {
             _ if self.options.sweep => return Ok(Verdict::Goes),
             (_, Some(foreign), _) => format!("for what is not this stack's: {foreign}"),
             (.., Some(kept)) => format!("for what is marked to be kept: {kept}"),
-            _ if !unlisted.is_empty() => format!("since egs cannot list its {}", some_of(unlisted, 5)),
+            _ if !unlisted.is_empty() => format!("since egs cannot list its {}", join_limited(unlisted, 5)),
             _ => return Ok(Verdict::Goes),
         };
         let help_text = if self.shown.is_none() { "; --sweep deletes it all the same" } else { "" };

@@ -16,7 +16,7 @@ use super::listing::{flag_unlisted, owned_volumes, read, scan_around, unseen_vol
 use super::namespace_scan::{self, NamespaceScan, Verdict};
 use crate::cluster::{Api, Scan};
 use crate::object::{self, Fact, Metadata, ObjectKey};
-use crate::os::words::{listed, some_of};
+use crate::os::words::{join_limited, listed};
 use crate::sync::Extensions;
 
 #[derive(Default)]
@@ -102,7 +102,7 @@ impl Pruner {
         let by_uid: HashMap<&str, &Metadata> =
             scan.objects.iter().chain(lives.values()).map(|it| (&*it.uid, it)).collect();
         for change in changes.iter_mut().filter(|change| change.is_destructive()) {
-            let kind = scan.kinds.get(&change.object.name).filter(|_| object::is_definition(&change.object));
+            let kind = scan.kinds.get(&change.object.name).filter(|_| object::is_crd(&change.object));
             change.contains =
                 kind.map(|kind| Fact::kind(&kind.api_version, &kind.kind).id()).or(change.contains.take());
             let finalizers = change.uid.as_deref().and_then(|uid| by_uid.get(uid)).map(|live| &live.finalizers[..]);
@@ -134,7 +134,7 @@ impl Pruner {
             change.blockers.push(Blocker::error(message, "undo the change, or drop the flag"));
         }
         // Before the cascade is added, the only indirectly deleted PVCs are those of a StatefulSet that is scaled down.
-        let is_scaled_away = |change: &ObjectChange| change.indirect && object::is_claim(&change.object);
+        let is_scaled_away = |change: &ObjectChange| change.indirect && object::is_pvc(&change.object);
         for change in changes.iter_mut().filter(|change| self.options.keep_data && is_scaled_away(change)) {
             let message = format!("scaling down would delete {}, and --keep-data keeps it", change.object);
             change.blockers.push(Blocker::error(message, "set `whenScaled: Retain`, or drop the flag"));
@@ -164,7 +164,7 @@ impl Pruner {
                 return true;
             };
             let mut instances = scan.objects.iter().filter(|live| kind.is_of(&live.object));
-            let user = match scan.unlisted.iter().any(|other| other.definition() == crd.name) {
+            let user = match scan.unlisted.iter().any(|other| other.crd_name() == crd.name) {
                 true => Some("whatever egs cannot list".to_owned()),
                 false => instances.find(|live| self.inventory.is_outsider(live)).map(|live| live.object.to_string()),
             };
@@ -172,7 +172,7 @@ impl Pruner {
             user.is_none()
         });
         (!in_use.is_empty())
-            .then(|| format!("CRDs that others use stay, unless you pass --sweep: {}", some_of(in_use, 5)))
+            .then(|| format!("CRDs that others use stay, unless you pass --sweep: {}", join_limited(in_use, 5)))
     }
 
     async fn spare_namespaces(
@@ -242,7 +242,7 @@ fn identify(changes: &mut Vec<ObjectChange>, lives: &HashMap<ObjectKey, Metadata
         };
         change.uid = Some(live.uid.clone());
         // A StatefulSet holds no data itself, and the cascade lists its PVCs.
-        change.holds_data &= live.deleted_claims.is_empty();
+        change.holds_data &= live.deleted_pvcs.is_empty();
         let Some(owner) = live.owner.as_ref().filter(|owner| owner.reconciles() && !change.indirect) else {
             return true;
         };

@@ -132,11 +132,11 @@ pub(super) async fn instances<'a>(
     api: &Api,
     objects: impl Iterator<Item = &'a Object>,
 ) -> Result<Vec<(&'a Object, Option<Vec<Metadata>>)>, Diagnostic> {
-    let crds = Vec::from_iter(objects.filter(|object| object::is_definition(object)));
+    let crds = Vec::from_iter(objects.filter(|object| object::is_crd(object)));
     let kinds = if crds.is_empty() { Vec::new() } else { api.all_kinds().await? };
     let mut lists = Vec::new();
     for kind in kinds {
-        let Some(crd) = crds.iter().copied().find(|crd| crd.name == kind.definition()) else { continue };
+        let Some(crd) = crds.iter().copied().find(|crd| crd.name == kind.crd_name()) else { continue };
         lists.push(async move { api.list_all(kind.query(None)).await.map(|lives| (crd, lives)) });
     }
     let lists = stream::iter(lists).buffered(CALLS_AT_ONCE).try_collect().await;

@@ -31,7 +31,7 @@ impl Uninstaller {
             ..object::core(kind, None, name)
         };
         let kinds = api.all_kinds().await?.into_iter().filter(|it| object::group(&it.api_version) == self.crd_group);
-        let crds = kinds.map(|kind| named("apiextensions.k8s.io/v1", "CustomResourceDefinition", &kind.definition()));
+        let crds = kinds.map(|kind| named("apiextensions.k8s.io/v1", "CustomResourceDefinition", &kind.crd_name()));
         let roles = ["ClusterRole", "ClusterRoleBinding"]
             .map(|kind| named("rbac.authorization.k8s.io/v1", kind, self.cluster_role));
         let deletion = |object: Object| ObjectChange {

@@ -84,13 +84,13 @@ pub(crate) fn claims_lost_in_scaling(set: &Object, live: &Json, after: &Json) ->
     if set.kind != SET || after["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] != "Delete" {
         return Vec::new();
     }
-    let kept = BTreeSet::from_iter(object::claims_of(after));
+    let kept = BTreeSet::from_iter(object::pvc_names(after));
     let deletion = |name: String| ObjectChange {
         indirect: true,
         note: Some(format!("{set} deletes it when it is scaled down")),
         ..object::change(Action::Delete, &object::core(CLAIM, set.namespace.as_deref(), &name))
     };
-    object::claims_of(live).into_iter().filter(|name| !kept.contains(name)).map(deletion).collect()
+    object::pvc_names(live).into_iter().filter(|name| !kept.contains(name)).map(deletion).collect()
 }
 
 /// Returns the PVCs that the pods of `live` mount and that the pods of `after` will not.
@@ -101,7 +101,7 @@ pub(crate) fn claims_released(owner: &Object, live: &Json, after: &Json) -> Vec<
         each(json).chain(json.as_object().into_iter().flat_map(|map| map.values())).for_each(|it| gather(it, names));
     }
     let mounted = |object: &Json| {
-        let mut names = BTreeSet::from_iter(object::claims_of(object));
+        let mut names = BTreeSet::from_iter(object::pvc_names(object));
         gather(&object["spec"], &mut names);
         names
     };
@@ -120,7 +120,7 @@ pub(super) async fn orphan(
     let goes = |uid: &str| cascade.reached.contains(uid);
     let has_orphans = |set: &&Metadata| {
         let is_its = |claim: &Object| claim.namespace == set.object.namespace && may_be_of(claim, &set.object.name);
-        !set.deleted_claims.is_empty() && goes(&set.uid) && cascade.orphans.iter().any(|live| is_its(&live.object))
+        !set.deleted_pvcs.is_empty() && goes(&set.uid) && cascade.orphans.iter().any(|live| is_its(&live.object))
     };
     // Set `Retain` first, or the StatefulSet controller restores the owner references.
     let retain = patch(json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}}}));

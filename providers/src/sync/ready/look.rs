@@ -34,7 +34,7 @@ async fn merged(reads: Vec<impl Future<Output = Result<Look, Diagnostic>>>) -> R
 
 async fn look_at_alike(api: &Api, alike: Vec<&Object>) -> Result<Look, Diagnostic> {
     // CRDs are read one at a time, because the API server decodes every schema to list them.
-    if let Some(query) = index_query_for(&alike).filter(|_| !alike.iter().any(|object| object::is_definition(object)))
+    if let Some(query) = index_query_for(&alike).filter(|_| !alike.iter().any(|object| object::is_crd(object)))
         && let Some(look) = list(api, query, &alike).await?
     {
         return Ok(look);
@@ -78,7 +78,7 @@ pub(crate) async fn related_to(api: &Api, live: &Json, rules: &Rules, with_pods:
             found => related.class = found.map_err(|error| error.on("read", &class))?,
         }
     }
-    for made in rules.made_for(live) {
+    for made in rules.required_children(live) {
         match api.metadata(&made).await {
             Ok(None) => return Ok(Related { missing: Some(made), ..related }),
             // A forbidden read is ignored, so that `egs status` works without permission to read Secrets.

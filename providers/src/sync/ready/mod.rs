@@ -36,7 +36,7 @@ pub(crate) async fn confirm_running(
     options: &SyncOptions,
     waiter: &Waiter<'_>,
 ) -> Result<Confirmation, Diagnostic> {
-    let lasting = Vec::from_iter(objects.iter().filter(|object| !object::is_definition(object)).cloned());
+    let lasting = Vec::from_iter(objects.iter().filter(|object| !object::is_crd(object)).cloned());
     wait(api, &lasting, &options.readiness, Goal::StaysUp, waiter).await
 }
 
@@ -53,7 +53,7 @@ async fn wait(
     goal: Goal,
     waiter: &Waiter<'_>,
 ) -> Result<Confirmation, Diagnostic> {
-    let awaited = Vec::from_iter(objects.iter().filter(|object| rules.cover(object)).cloned());
+    let awaited = Vec::from_iter(objects.iter().filter(|object| rules.applies_to(object)).cloned());
     if awaited.is_empty() {
         return Ok(Confirmation::Done);
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::object::Unprobed;
+use crate::object::UnprobedContainer;
 
 /// The kubelet reports an exit within this time.
 const EXIT_LAG: Duration = Duration::from_secs(1);
@@ -36,18 +36,18 @@ pub(super) enum Uptime {
 impl Uptimes {
     /// Returns the worst state among `containers`, which must each stay up for `span`. `now` is the time on the
     /// cluster's clock.
-    pub fn judge(&mut self, containers: &[Unprobed], span: Duration, now: Timestamp) -> Uptime {
+    pub fn judge(&mut self, containers: &[UnprobedContainer], span: Duration, now: Timestamp) -> Uptime {
         containers.iter().map(|container| self.judge_one(container, span, now)).max().unwrap_or(Uptime::Enough)
     }
 
-    fn judge_one(&mut self, container: &Unprobed, span: Duration, now: Timestamp) -> Uptime {
+    fn judge_one(&mut self, container: &UnprobedContainer, span: Duration, now: Timestamp) -> Uptime {
         let key = (container.pod.clone(), container.name.clone());
         let seen = self.0.entry(key).or_insert(Seen { first_restarts: container.restarts, run: None });
         let same_run = seen.run.filter(|(started, _)| container.started == Some(*started));
         seen.run = same_run.or_else(|| Some((container.started?, Instant::now())));
         match seen.run {
-            None if container.restarts > seen.first_restarts + MOST_RESTARTS => Uptime::Crashing(container.complaint()),
-            None => Uptime::Down(container.complaint()),
+            None if container.restarts > seen.first_restarts + MOST_RESTARTS => Uptime::Crashing(container.problem()),
+            None => Uptime::Down(container.problem()),
             Some((_, since)) if container.has_stayed_up(span, now) || since.elapsed() >= span + EXIT_LAG => {
                 Uptime::Enough
             }
@@ -64,7 +64,8 @@ mod tests {
 
     fn judge(uptimes: &mut Uptimes, restarts: u64, started: Option<i64>, now: i64) -> Uptime {
         let time = |second| Timestamp::from_second(second).unwrap();
-        let container = Unprobed { pod: "web-0".into(), name: "main".into(), restarts, started: started.map(time) };
+        let container =
+            UnprobedContainer { pod: "web-0".into(), name: "main".into(), restarts, started: started.map(time) };
         uptimes.judge(&[container], SPAN, time(now))
     }
 

@@ -95,8 +95,8 @@ impl<'a> Wait<'a> {
             let reason = format!("{} {}", first.object, first.reason);
             let told = trouble.added_to(&reason, self.api, &first.live).await;
             // The timeout does not cut short the time for which a running container must stay up.
-            if !self.waiter.waits(&told) && !self.is_only_watching_uptime() {
-                return Err(self.waiter.exhausted(&reason));
+            if !self.waiter.keep_waiting(&told) && !self.is_only_watching_uptime() {
+                return Err(self.waiter.timeout_error(&reason));
             }
             self.api.until_changed(&lists, self.waiter, if needs_polling { Duration::ZERO } else { POLL }).await;
         }

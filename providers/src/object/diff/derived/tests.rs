@@ -8,15 +8,15 @@ const DEPLOYMENT: (&str, &str) = ("apps/v1", "Deployment");
 /// Returns the spec after an update from `old` to `new`, given that the server added `defaults` to `old`.
 fn spec_after((api_version, kind): (&str, &str), old: &str, defaults: &str, new: &str) -> Json {
     let whole = |spec: Json| json!({"apiVersion": api_version, "kind": kind, "spec": spec});
-    let (old, wanted, mut live) = (whole(yaml(old)), whole(yaml(new)), whole(yaml(old)));
+    let (old, desired, mut live) = (whole(yaml(old)), whole(yaml(new)), whole(yaml(old)));
     json_patch::merge(&mut live["spec"], &yaml(defaults));
     let after = crate::object::diff::merged(
         crate::object::diff::PriorState::Body(&old),
-        &wanted,
+        &desired,
         &live,
         crate::object::diff::MergeMode::Exact,
     );
-    with_new_defaults(&after, &wanted, &live, &[])["spec"].clone()
+    with_new_defaults(&after, &desired, &live, &[])["spec"].clone()
 }
 
 fn yaml(text: &str) -> Json {
@@ -41,11 +41,12 @@ fn the_pull_policy_follows_the_tag() {
 fn a_pull_policy_that_someone_chose_stays() {
     let pod = |container: Json| json!({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [container]}});
     let with = |image: &str, policy: &str| pod(json!({"name": "c", "image": image, "imagePullPolicy": policy}));
-    let policy = |old: &str, wanted: &Json, spared: &[Pattern], manager: &str| {
+    let policy = |old: &str, desired: &Json, preserved: &[Pattern], manager: &str| {
         let mut live = with("a:1", old);
         let fields = json!({"f:spec": {"f:containers": {r#"k:{"name":"c"}"#: {"f:imagePullPolicy": {}}}}});
         live["metadata"]["managedFields"] = json!([{"manager": manager, "fieldsV1": fields}]);
-        with_new_defaults(&with("a", old), wanted, &live, spared)["spec"]["containers"][0]["imagePullPolicy"].clone()
+        with_new_defaults(&with("a", old), desired, &live, preserved)["spec"]["containers"][0]["imagePullPolicy"]
+            .clone()
     };
     let (silent, ignored) = (pod(json!({"name": "c", "image": "a"})), "spec.containers[*].imagePullPolicy");
     assert_eq!(policy("IfNotPresent", &silent, &[], "kubectl-create"), "Always");
@@ -103,8 +104,8 @@ fn a_job_with_labels_of_its_own_loses_those_of_its_pods() {
         let spec = json!({"template": {"metadata": {"labels": {"x.io/pod": "1"}}}});
         json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"labels": labels}, "spec": spec})
     };
-    let (live, wanted) = (job(json!({"x.io/pod": "1"})), job(json!({"own": "1"})));
-    assert_eq!(with_new_defaults(&job(json!({"x.io/pod": "1", "own": "1"})), &wanted, &live, &[]), wanted);
+    let (live, desired) = (job(json!({"x.io/pod": "1"})), job(json!({"own": "1"})));
+    assert_eq!(with_new_defaults(&job(json!({"x.io/pod": "1", "own": "1"})), &desired, &live, &[]), desired);
     assert_eq!(with_new_defaults(&live, &job(Json::Null), &live, &[]), live);
 }
 
@@ -118,7 +119,7 @@ fn a_service_gets_the_ip_family_policy_of_a_new_one() {
 }
 
 #[test]
-fn a_service_is_headless_or_not_for_life_unless_it_is_an_external_name() {
+fn a_change_of_headlessness_is_detected_except_for_external_names() {
     let service = |spec: &str| json!({"apiVersion": "v1", "kind": "Service", "spec": yaml(spec)});
     let changes = |old, new| changes_headless(&service(new), &service(old));
     let (headless, external) = ("clusterIP: None", "type: ExternalName");

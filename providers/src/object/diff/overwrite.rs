@@ -7,7 +7,7 @@ use super::path::{Cursor, Pattern, Step};
 
 /// Returns the path of the list or map around each `refused` field, if its value in `merged` differs from that in
 /// `desired`.
-pub(crate) fn conflicts(refused: &[String], merged: &Json, wanted: &Json) -> Vec<Pattern> {
+pub(crate) fn conflicts(refused: &[String], merged: &Json, desired: &Json) -> Vec<Pattern> {
     let around = |field: &String| {
         let mut steps = Pattern::parse(field).ok()?.0;
         let near_list =
@@ -22,18 +22,18 @@ pub(crate) fn conflicts(refused: &[String], merged: &Json, wanted: &Json) -> Vec
                 (step, _) => step,
             });
         }
-        let (ours, theirs) = (path.pick(wanted), path.pick(merged));
+        let (ours, theirs) = (path.pick(desired), path.pick(merged));
         (ours.len() == 1 && ours != theirs).then_some(path)
     };
     refused.iter().filter_map(around).collect()
 }
 
 /// Returns `object` with the value at each of `paths` replaced by the value in `desired`.
-pub(crate) fn overruled(object: &Json, wanted: &Json, paths: &[Pattern]) -> Json {
+pub(crate) fn overwritten(object: &Json, desired: &Json, paths: &[Pattern]) -> Json {
     fn put(cursor: &Cursor, json: &mut Json, value: &Json) {
         match json {
             _ if cursor.covers(json) => *json = value.clone(),
-            _ if cursor.is_spent() => {}
+            _ if cursor.is_exhausted() => {}
             Json::Object(map) => map.iter_mut().for_each(|(key, child)| put(&cursor.key(key), child, value)),
             Json::Array(items) => {
                 items.iter_mut().enumerate().for_each(|(at, item)| put(&cursor.item(at, item), item, value))
@@ -43,7 +43,7 @@ pub(crate) fn overruled(object: &Json, wanted: &Json, paths: &[Pattern]) -> Json
     }
     let mut object = object.clone();
     for path in paths {
-        path.pick(wanted).into_iter().for_each(|value| put(&Cursor::new([path]), &mut object, value));
+        path.pick(desired).into_iter().for_each(|value| put(&Cursor::new([path]), &mut object, value));
     }
     object
 }
