@@ -7,7 +7,7 @@ use std::{fs, thread};
 
 use serde_json::json;
 
-use crate::site::Site;
+use crate::workspace::Workspace;
 use crate::{Result, meter};
 
 pub const LOGIN: [(&str, &str); 2] =
@@ -20,14 +20,14 @@ pub struct Bucket {
 }
 
 impl Bucket {
-    pub fn start(site: &Site) -> Result<Bucket> {
+    pub fn start(workspace: &Workspace) -> Result<Bucket> {
         let credentials = json!({"accessKey": LOGIN[0].1, "secretKey": LOGIN[1].1});
         let identity = json!({"name": "bench", "credentials": [credentials], "actions": ["Read", "Write", "List"]});
-        site.write("s3.json", &json!({"identities": [identity]}))?;
-        fs::create_dir(site.path("bucket"))?;
+        workspace.write("s3.json", &json!({"identities": [identity]}))?;
+        fs::create_dir(workspace.path("bucket"))?;
         let free = (FIRST_PORT..u16::MAX).filter(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok());
         let ports: [u16; 8] = Vec::from_iter(free.take(8)).try_into().map_err(|_| "no port is free")?;
-        let mut server = site.command(
+        let mut server = workspace.command(
             "weed",
             "server -dir=bucket -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3 -s3.config=s3.json -s3.port.iceberg=0 \
              -master.peers=none -master.telemetry=false -master.volumeSizeLimitMB=64 -volume.max=64",
@@ -42,7 +42,7 @@ impl Bucket {
         tries.find(|_| TcpStream::connect(("127.0.0.1", s3)).is_ok()).ok_or("SeaweedFS does not listen")?;
         let shell =
             format!("weed shell -master=127.0.0.1:{master}.{master_grpc} -filer=127.0.0.1:{filer}.{filer_grpc}");
-        meter::run(site.command("sh", "-c").arg(format!("echo s3.bucket.create -name states | {shell}")))?;
+        meter::run(workspace.command("sh", "-c").arg(format!("echo s3.bucket.create -name states | {shell}")))?;
         Ok(bucket)
     }
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::results::{Change, Results, Sample, Tool, Work};
 use crate::sample::{self, HUB, Release};
-use crate::site::Site;
+use crate::workspace::Workspace;
 use crate::{Bench, Result, meter};
 
 /// The releases that are installed in the same wave as the worker, which mostly waits. Helmfile installs in waves, and
@@ -12,59 +12,59 @@ use crate::{Bench, Result, meter};
 const DEFERRED: [&str; 2] = ["gpu-operator", "kt-postgresql"];
 const DEFERRED_UNTIL: [&str; 1] = ["egs-controller"];
 
-fn time(site: &Site, arguments: &str) -> Result<Sample> {
-    site.time(site.command("helmfile", arguments).env("HELMFILE_UPGRADE_NOTICE_DISABLED", "1"))
+fn time(workspace: &Workspace, arguments: &str) -> Result<Sample> {
+    workspace.time(workspace.command("helmfile", arguments).env("HELMFILE_UPGRADE_NOTICE_DISABLED", "1"))
 }
 
-pub fn install<'a>(bench: &'a Bench, releases: &[Release], results: &mut Results) -> Result<Site<'a>> {
-    let site = sample::site(bench, &[])?;
-    write(&site, releases)?;
-    let install = time(&site, "sync --skip-deps")?;
-    sample::check_installed(&site, &[])?;
+pub fn install<'a>(bench: &'a Bench, releases: &[Release], results: &mut Results) -> Result<Workspace<'a>> {
+    let workspace = sample::workspace(bench, &[])?;
+    write(&workspace, releases)?;
+    let install = time(&workspace, "sync --skip-deps")?;
+    sample::check_installed(&workspace, &[])?;
     results.add(Work::Install, Tool::Helmfile, install);
-    Ok(site)
+    Ok(workspace)
 }
 
 pub fn measure(bench: &Bench, releases: &[Release], results: &mut Results) -> Result {
-    let site = install(bench, releases, results)?;
-    let helmfile = |arguments| time(&site, arguments);
+    let workspace = install(bench, releases, results)?;
+    let helmfile = |arguments| time(&workspace, arguments);
     for change in Change::ALL {
         let release = releases.iter().find(|release| release.name == change.release()).ok_or("a release is missing")?;
         let (Release { name, namespace, chart, .. }, mut values) = (release, release.values.clone());
         change.edit_values(&mut values);
-        site.write(&values_file(release), &values)?;
+        workspace.write(&values_file(release), &values)?;
         results.repeat(Work::Changed(change), Tool::HelmfileTemplate, || helmfile("template --skip-deps"))?;
         let dry_run = format!("upgrade {name} {chart} --namespace {namespace} --kube-context {HUB} --dry-run=server");
         results.repeat(Work::Changed(change), Tool::HelmDryRun, || {
-            site.time(site.command("helm", &dry_run).args(["--values", &values_file(release)]))
+            workspace.time(workspace.command("helm", &dry_run).args(["--values", &values_file(release)]))
         })?;
-        site.write(&values_file(release), &release.values)?;
+        workspace.write(&values_file(release), &release.values)?;
     }
 
     let destroy = helmfile("destroy --skip-charts")?;
-    sample::check_releases(&site, HUB, 0)?;
+    sample::check_releases(&workspace, HUB, 0)?;
     results.add(Work::Destroy, Tool::Helmfile, destroy);
-    results.add(Work::Destroy, Tool::HelmfileAndKubectl, destroy.followed_by(delete_the_rest(&site)?));
+    results.add(Work::Destroy, Tool::HelmfileAndKubectl, destroy.followed_by(delete_crds_and_namespaces(&workspace)?));
     Ok(())
 }
 
 /// Deletes the CRDs and namespaces, which egs removes and the other tools leave behind.
-fn delete_the_rest(site: &Site) -> Result<Sample> {
+fn delete_crds_and_namespaces(workspace: &Workspace) -> Result<Sample> {
     let listing = format!("--context {HUB} get customresourcedefinitions,namespaces --output name");
-    let (_, names) = meter::run(&mut site.command("kubectl", &listing))?;
-    let is_the_clusters = |name: &&str| name.starts_with("namespace/kube-") || *name == "namespace/default";
-    let left = names.lines().filter(|name| !is_the_clusters(name));
-    site.time(site.command("kubectl", &format!("--context {HUB} delete")).args(left))
+    let (_, names) = meter::run(&mut workspace.command("kubectl", &listing))?;
+    let is_built_in = |name: &&str| name.starts_with("namespace/kube-") || *name == "namespace/default";
+    let left = names.lines().filter(|name| !is_built_in(name));
+    workspace.time(workspace.command("kubectl", &format!("--context {HUB} delete")).args(left))
 }
 
 fn values_file(release: &Release) -> String {
     format!("{}.yaml", release.name)
 }
 
-fn write(site: &Site, releases: &[Release]) -> Result {
+fn write(workspace: &Workspace, releases: &[Release]) -> Result {
     let mut entries = Vec::new();
     for release in releases {
-        site.write(&values_file(release), &release.values)?;
+        workspace.write(&values_file(release), &release.values)?;
         let needs = if DEFERRED.contains(&&*release.name) { &DEFERRED_UNTIL } else { release.needs };
         let needed = releases.iter().filter(|other| needs.contains(&&*other.name));
         entries.push(json!({
@@ -77,5 +77,5 @@ fn write(site: &Site, releases: &[Release]) -> Result {
         }));
     }
     let file = json!({"helmDefaults": {"kubeContext": HUB, "createNamespace": true}, "releases": entries});
-    Ok(std::fs::write(site.path("helmfile.yaml"), serde_yaml::to_string(&file)?)?)
+    Ok(std::fs::write(workspace.path("helmfile.yaml"), serde_yaml::to_string(&file)?)?)
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 
 use crate::bucket::{self, Bucket};
-use crate::line::Line;
+use crate::relay::Relay;
 use crate::results::{Backend, Results, Sample, Tool, Work};
-use crate::site::{KUBECONFIG, Site};
+use crate::workspace::{KUBECONFIG, Workspace};
 use crate::{Bench, Result};
 
 pub const SIZES: [usize; 2] = [200, 2000];
@@ -19,20 +19,21 @@ const STATE_CLUSTER: &str = "state";
 
 pub fn measure(bench: &Bench, results: &mut Results) -> Result {
     for backend in Backend::ALL {
-        let mut site = Site::new(bench)?;
-        site.write("egs.yaml", &json!({"version": 1, "name": "empty", "clusters": {"hub": {"context": "hub"}}}))?;
-        site.start()?;
-        let bucket = (backend == Backend::S3).then(|| Bucket::start(&site)).transpose()?;
-        let line = match &bucket {
-            Some(bucket) => Line::to(&bucket.endpoint, Duration::ZERO)?,
-            None => add_state_context(&site)?,
+        let mut workspace = Workspace::new(bench)?;
+        workspace
+            .write("egs.yaml", &json!({"version": 1, "name": "empty", "clusters": {"hub": {"context": "hub"}}}))?;
+        workspace.start()?;
+        let bucket = (backend == Backend::S3).then(|| Bucket::start(&workspace)).transpose()?;
+        let relay = match &bucket {
+            Some(bucket) => Relay::to(&bucket.endpoint, Duration::ZERO)?,
+            None => add_state_context(&workspace)?,
         };
-        site.write("egs.yaml", &config(backend, &line, WARM_UP))?;
-        site.time(site.egs("apply --auto-approve").envs(bucket::LOGIN))?;
+        workspace.write("egs.yaml", &config(backend, &relay, WARM_UP))?;
+        workspace.time(workspace.egs("apply --auto-approve").envs(bucket::LOGIN))?;
         for size in SIZES {
-            site.write("egs.yaml", &config(backend, &line, size))?;
-            let before = line.sent_bytes();
-            let (sample, shown) = site.measure(site.egs("apply --auto-approve").envs(bucket::LOGIN))?;
+            workspace.write("egs.yaml", &config(backend, &relay, size))?;
+            let before = relay.sent_bytes();
+            let (sample, shown) = workspace.measure(workspace.egs("apply --auto-approve").envs(bucket::LOGIN))?;
             // egs also creates the namespace.
             if !shown.contains(&format!("{} created", size + 1)) {
                 return Err(format!("egs did not create {size} manifests").into());
@@ -40,26 +41,26 @@ pub fn measure(bench: &Bench, results: &mut Results) -> Result {
             if backend == Backend::Local && sample.disk_bytes == 0.0 {
                 return Err("the temporary folder counts no written bytes; set TMPDIR to one on a disk".into());
             }
-            let sample = Sample { sent_bytes: line.sent_bytes() - before, ..sample };
+            let sample = Sample { sent_bytes: relay.sent_bytes() - before, ..sample };
             results.add(Work::Manifests(backend, size), Tool::Egs, sample);
         }
     }
     Ok(())
 }
 
-fn add_state_context(site: &Site) -> Result<Line> {
-    let mut kubeconfig = site.read(KUBECONFIG)?;
+fn add_state_context(workspace: &Workspace) -> Result<Relay> {
+    let mut kubeconfig = workspace.read(KUBECONFIG)?;
     let (mut cluster, mut context) = (kubeconfig["clusters"][0].clone(), kubeconfig["contexts"][0].clone());
-    let line = Line::to(cluster["cluster"]["server"].as_str().unwrap_or_default(), Duration::ZERO)?;
-    (cluster["name"], cluster["cluster"]["server"]) = (STATE_CLUSTER.into(), line.url.clone().into());
+    let relay = Relay::to(cluster["cluster"]["server"].as_str().unwrap_or_default(), Duration::ZERO)?;
+    (cluster["name"], cluster["cluster"]["server"]) = (STATE_CLUSTER.into(), relay.url.clone().into());
     (context["name"], context["context"]["cluster"]) = (STATE_CLUSTER.into(), STATE_CLUSTER.into());
     for (list, entry) in [("clusters", cluster), ("contexts", context)] {
         kubeconfig[list].as_array_mut().ok_or("the kubeconfig is damaged")?.push(entry);
     }
-    site.write(KUBECONFIG, &kubeconfig).map(|()| line)
+    workspace.write(KUBECONFIG, &kubeconfig).map(|()| relay)
 }
 
-fn config(backend: Backend, line: &Line, size: usize) -> Value {
+fn config(backend: Backend, relay: &Relay, size: usize) -> Value {
     let (name, mut clusters) = (format!("stack-{size}"), json!({"hub": {"context": "hub"}}));
     let mut state = json!({"backend": backend.name()});
     match backend {
@@ -69,7 +70,7 @@ fn config(backend: Backend, line: &Line, size: usize) -> Value {
         }
         Backend::S3 => {
             (state["url"], state["region"]) = ("s3://states/bench".into(), "us-east-1".into());
-            state["endpoint"] = line.url.clone().into();
+            state["endpoint"] = relay.url.clone().into();
         }
     }
     let manifest = |number: usize| {

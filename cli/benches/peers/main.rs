@@ -9,14 +9,14 @@ mod fleet;
 mod helmfile;
 mod installs;
 mod journal;
-mod line;
 mod meter;
+mod relay;
 mod report;
 mod results;
 mod sample;
-mod site;
 mod targets;
 mod tofu;
+mod workspace;
 
 use std::io::Write;
 use std::num::NonZeroUsize;
@@ -130,7 +130,7 @@ impl Bench {
     }
 }
 
-fn tell(text: &str) {
+fn log_progress(text: &str) {
     // A closed stderr cannot be reported anywhere.
     let _ = writeln!(io::stderr(), "{text}");
 }
@@ -140,5 +140,7 @@ fn main() -> ExitCode {
         Some(folder) => engine::plan_in(folder.as_ref()),
         None => Bench::parse().run(),
     };
-    outcome.inspect_err(|error| tell(&format!("error: {error}"))).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    outcome
+        .inspect_err(|error| log_progress(&format!("error: {error}")))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

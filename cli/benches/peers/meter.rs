@@ -20,10 +20,10 @@ const LINES_QUOTED: usize = 15;
 pub fn run(command: &mut Command) -> Result<(Sample, String)> {
     let (mut stdout, mut stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
-    let (strangers, cpu, disk, began) = (processes().collect(), children_cpu(), disk_bytes(), Instant::now());
+    let (preexisting, cpu, disk, began) = (processes().collect(), children_cpu(), disk_bytes(), Instant::now());
     let mut child = command.spawn().map_err(|error| format!("cannot run {:?}: {error}", command.get_program()))?;
     let (root, (running, ended)) = (child.id(), mpsc::channel());
-    let watcher = thread::spawn(move || peak_memory(root, strangers, &ended));
+    let watcher = thread::spawn(move || peak_memory(root, preexisting, &ended));
     let (status, seconds) = (child.wait()?, began.elapsed().as_secs_f64());
     drop(running);
     let memory_bytes = watcher.join().map_err(|_| "cannot watch the memory")?;
@@ -84,17 +84,18 @@ pub fn field(table: &str, name: &str) -> f64 {
 }
 
 /// Polls until `ended` closes, and returns the peak total resident memory of `root` and its descendants.
-fn peak_memory(root: u32, strangers: HashSet<u32>, ended: &Receiver<()>) -> f64 {
+fn peak_memory(root: u32, preexisting: HashSet<u32>, ended: &Receiver<()>) -> f64 {
     let (began, mut peak) = (Instant::now(), 0.0_f64);
     loop {
         let status = |id: u32| Some((id, fs::read_to_string(format!("/proc/{id}/status")).ok()?));
-        let fresh: HashMap<u32, String> = processes().filter(|id| !strangers.contains(id)).filter_map(status).collect();
+        let fresh: HashMap<u32, String> =
+            processes().filter(|id| !preexisting.contains(id)).filter_map(status).collect();
         let parent = |id: &u32| fresh.get(id).map(|status| field(status, "PPid:") as u32);
-        let is_family = |id: u32| std::iter::successors(Some(id), parent).take(fresh.len()).any(|id| id == root);
-        let family = || fresh.iter().filter(|(id, _)| is_family(**id)).map(|(_, status)| status);
+        let is_in_tree = |id: u32| std::iter::successors(Some(id), parent).take(fresh.len()).any(|id| id == root);
+        let tree = || fresh.iter().filter(|(id, _)| is_in_tree(**id)).map(|(_, status)| status);
         // The kernel's high-water mark for each process catches a peak between two polls.
-        let marks = family().map(|status| field(status, "VmHWM:"));
-        peak = marks.fold(peak.max(family().map(|status| field(status, "VmRSS:")).sum()), f64::max);
+        let high_water_marks = tree().map(|status| field(status, "VmHWM:"));
+        peak = high_water_marks.fold(peak.max(tree().map(|status| field(status, "VmRSS:")).sum()), f64::max);
         // Polling uses CPU too, so a long command is polled less often.
         let pause = (began.elapsed() / 20).clamp(Duration::from_millis(10), Duration::from_millis(100));
         if ended.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {

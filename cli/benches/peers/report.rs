@@ -4,27 +4,27 @@ use std::fmt::Write;
 use std::process::Command;
 use std::{fs, thread};
 
-use crate::results::{Results, Tool, figure, median, range};
+use crate::results::{Results, Tool, format_number, median, range};
 use crate::targets::{self, Target};
 use crate::{Bench, Result, meter};
 
 pub fn markdown(bench: &Bench, results: &Results) -> Result<String> {
     let mut text = "| Work | Measure | Target | Result | |\n|---|---|--:|--:|---|\n".to_owned();
-    for Target { work, measure, most, value } in targets::of(results) {
-        let verdict = if value <= most { "met" } else { "**missed**" };
-        writeln!(text, "| {work} | {measure} | {most} | {} | {verdict} |", figure(value))?;
+    for Target { work, measure, max, value } in targets::of(results) {
+        let verdict = if value <= max { "met" } else { "**missed**" };
+        writeln!(text, "| {work} | {measure} | {max} | {} | {verdict} |", format_number(value))?;
     }
 
     text += "\n| Work | Tool | Runs | Median s | Range s | Own CPU s | Servers' CPU s | Peak MB | Requests |\n";
     text += "|---|---|--:|--:|--:|--:|--:|--:|--:|\n";
     for ((work, tool), samples) in &results.0 {
-        let (least, most) = range(samples, |it| it.seconds);
+        let (min, max) = range(samples, |it| it.seconds);
         let cells = [
             samples.len().to_string(),
-            figure(median(samples, |it| it.seconds)),
-            format!("{}–{}", figure(least), figure(most)),
-            figure(median(samples, |it| it.cpu_seconds)),
-            figure(median(samples, |it| it.server_cpu_seconds)),
+            format_number(median(samples, |it| it.seconds)),
+            format!("{}–{}", format_number(min), format_number(max)),
+            format_number(median(samples, |it| it.cpu_seconds)),
+            format_number(median(samples, |it| it.server_cpu_seconds)),
             format!("{:.0}", range(samples, |it| it.memory_bytes).1 / 1e6),
             format!("{:.0}", median(samples, |it| it.requests)),
         ];
@@ -36,7 +36,7 @@ pub fn markdown(bench: &Bench, results: &Results) -> Result<String> {
         let (planning, path) =
             (median(samples, |it| it.planning_seconds), median(samples, |it| it.critical_path_seconds));
         if path > 0.0 {
-            writeln!(text, "| {work} | {} | {} |", figure(planning), figure(path))?;
+            writeln!(text, "| {work} | {} | {} |", format_number(planning), format_number(path))?;
         }
     }
     writeln!(text, "\n{}\n{}", machine()?, versions(bench))?;

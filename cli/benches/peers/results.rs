@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::{Result, tell};
+use crate::{Result, log_progress};
 
 /// How often a read-only command is repeated on each sandbox.
 pub const QUICK_REPEATS: usize = 5;
@@ -32,10 +32,10 @@ pub struct Sample {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Work {
     Install,
-    InstallThree,
+    InstallThreeClusters,
     Destroy,
     NoChange,
-    NoChangeAfar,
+    NoChangeWithLatency,
     Changed(Change),
     FleetInstall,
     FleetNoChange,
@@ -105,10 +105,10 @@ impl fmt::Display for Work {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Work::Install => write!(f, "Fresh install"),
-            Work::InstallThree => write!(f, "Three clusters, fresh"),
+            Work::InstallThreeClusters => write!(f, "Three clusters, fresh"),
             Work::Destroy => write!(f, "Destroy"),
             Work::NoChange => write!(f, "No-change plan"),
-            Work::NoChangeAfar => write!(f, "No-change plan, 100 ms away"),
+            Work::NoChangeWithLatency => write!(f, "No-change plan, 100 ms away"),
             Work::Changed(Change::Controller) => write!(f, "Plan, one controller value changed"),
             Work::Changed(Change::Worker) => write!(f, "Plan, one worker value changed"),
             Work::FleetNoChange => write!(f, "Hub and 20 workers, no-change plan"),
@@ -140,7 +140,7 @@ pub struct Results(pub BTreeMap<(Work, Tool), Vec<Sample>>);
 
 impl Results {
     pub fn add(&mut self, work: Work, tool: Tool, sample: Sample) {
-        tell(&format!("{work}, {tool}: {:.2} s", sample.seconds));
+        log_progress(&format!("{work}, {tool}: {:.2} s", sample.seconds));
         self.0.entry((work, tool)).or_default().push(sample);
     }
 
@@ -171,11 +171,11 @@ pub fn median(samples: &[Sample], of: impl Fn(&Sample) -> f64) -> f64 {
 
 /// Returns the minimum and the maximum.
 pub fn range(samples: &[Sample], of: impl Fn(&Sample) -> f64) -> (f64, f64) {
-    samples.iter().map(of).fold((f64::MAX, 0.0), |(least, most), value| (least.min(value), most.max(value)))
+    samples.iter().map(of).fold((f64::MAX, 0.0), |(min, max), value| (min.min(value), max.max(value)))
 }
 
 /// Formats a measurement with about three significant digits.
-pub fn figure(value: f64) -> String {
+pub fn format_number(value: f64) -> String {
     match value.abs() {
         ..10.0 => format!("{value:.2}"),
         ..100.0 => format!("{value:.1}"),

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::results::Change;
-use crate::site::{KUBECONFIG, Site};
+use crate::workspace::{KUBECONFIG, Workspace};
 use crate::{Bench, Result, meter};
 
 pub const CONFIG: &str = "egs-installer-config.yaml";
@@ -24,23 +24,23 @@ pub struct Release {
 }
 
 /// Creates a workspace with the sample config, and starts the hub and a cluster for each of `workers`.
-pub fn site<'a>(bench: &'a Bench, workers: &[&str]) -> Result<Site<'a>> {
-    let mut site = Site::new(bench)?;
-    site.copy_from_upstream(&[&["charts", CONFIG], &SCRIPTS[..]].concat())?;
-    let mut config = site.read(CONFIG)?;
+pub fn workspace<'a>(bench: &'a Bench, workers: &[&str]) -> Result<Workspace<'a>> {
+    let mut workspace = Workspace::new(bench)?;
+    workspace.copy_from_upstream(&[&["charts", CONFIG], &SCRIPTS[..]].concat())?;
+    let mut config = workspace.read(CONFIG)?;
     (config["global_kubeconfig"], config["global_kubecontext"]) = (KUBECONFIG.into(), HUB.into());
     let is_remote = |entry: &Value| entry["manifest"].as_str().is_some_and(|url| url.starts_with("http"));
     list(&mut config, "manifests")?.retain(|entry| !is_remote(entry));
     for cluster in workers {
-        let there = json!({"use_global_kubeconfig": false, "kubeconfig": KUBECONFIG, "kubecontext": cluster});
-        copy(&mut config, "kubeslice_worker_egs", "worker-1", &there)?["name"] = json!(cluster);
+        let cluster_access = json!({"use_global_kubeconfig": false, "kubeconfig": KUBECONFIG, "kubecontext": cluster});
+        copy(&mut config, "kubeslice_worker_egs", "worker-1", &cluster_access)?["name"] = json!(cluster);
         copy(&mut config, "cluster_registration", "worker-1", &json!({"cluster_name": cluster}))?;
         for app in FOR_EACH_WORKER {
-            copy(&mut config, "additional_apps", app, &there)?;
+            copy(&mut config, "additional_apps", app, &cluster_access)?;
         }
     }
-    std::fs::write(site.path(CONFIG), serde_yaml::to_string(&config)?)?;
-    site.start().map(|()| site)
+    std::fs::write(workspace.path(CONFIG), serde_yaml::to_string(&config)?)?;
+    workspace.start().map(|()| workspace)
 }
 
 fn list<'a>(config: &'a mut Value, key: &str) -> Result<&'a mut Vec<Value>> {
@@ -56,8 +56,8 @@ fn copy<'a>(config: &'a mut Value, key: &str, name: &str, changes: &Value) -> Re
 }
 
 /// Reads the releases from a workspace in which egs has installed the sample.
-pub fn releases(site: &Site) -> Result<Vec<Release>> {
-    let mut config = site.read(CONFIG)?;
+pub fn releases(workspace: &Workspace) -> Result<Vec<Release>> {
+    let mut config = workspace.read(CONFIG)?;
     let mut entries = vec![config["kubeslice_controller_egs"].take(), config["kubeslice_ui_egs"].take()];
     for key in ["kubeslice_worker_egs", "additional_apps"] {
         entries.append(list(&mut config, key)?);
@@ -65,7 +65,7 @@ pub fn releases(site: &Site) -> Result<Vec<Release>> {
     let release = |entry: &Value| {
         let [name, namespace, chart, flags] = ["release", "namespace", "chart", "helm_flags"]
             .map(|key| entry[key].as_str().unwrap_or_default().to_owned());
-        let values = helm(site, HUB, &format!("get values {name} --namespace {namespace} --output json"))?;
+        let values = helm(workspace, HUB, &format!("get values {name} --namespace {namespace} --output json"))?;
         let needs: &[&str] = match &*name {
             "egs-controller" => &["prometheus"],
             "egs-worker" => &["egs-controller", "egs-ui", "prometheus", "eg"],
@@ -83,14 +83,14 @@ pub fn releases(site: &Site) -> Result<Vec<Release>> {
     entries.iter().map(release).collect()
 }
 
-fn helm(site: &Site, context: &str, arguments: &str) -> Result<Value> {
-    let (_, json) = meter::run(site.command("helm", arguments).args(["--kube-context", context]))?;
+fn helm(workspace: &Workspace, context: &str, arguments: &str) -> Result<Value> {
+    let (_, json) = meter::run(workspace.command("helm", arguments).args(["--kube-context", context]))?;
     Ok(serde_json::from_str(&json)?)
 }
 
 /// Checks that a cluster has exactly `expected` releases, all deployed. A time counts only if the tool did its work.
-pub fn check_releases(site: &Site, context: &str, expected: usize) -> Result {
-    let listed = helm(site, context, "list --all --all-namespaces --output json")?;
+pub fn check_releases(workspace: &Workspace, context: &str, expected: usize) -> Result {
+    let listed = helm(workspace, context, "list --all --all-namespaces --output json")?;
     let statuses = Vec::from_iter(listed.as_array().into_iter().flatten().map(|release| &release["status"]));
     if statuses.len() != expected || statuses.iter().any(|status| *status != "deployed") {
         return Err(format!("{context} should have {expected} deployed releases, and has {listed}").into());
@@ -98,9 +98,9 @@ pub fn check_releases(site: &Site, context: &str, expected: usize) -> Result {
     Ok(())
 }
 
-pub fn check_installed(site: &Site, workers: &[&str]) -> Result {
-    check_releases(site, HUB, 7)?;
-    workers.iter().try_for_each(|worker| check_releases(site, worker, 1 + FOR_EACH_WORKER.len()))
+pub fn check_installed(workspace: &Workspace, workers: &[&str]) -> Result {
+    check_releases(workspace, HUB, 7)?;
+    workers.iter().try_for_each(|worker| check_releases(workspace, worker, 1 + FOR_EACH_WORKER.len()))
 }
 
 impl Change {

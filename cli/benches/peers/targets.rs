@@ -5,13 +5,13 @@ use crate::results::{Backend, Change, Results, Sample, Work, range};
 use crate::{engine, journal};
 
 /// The factor by which a step may cost more in a stack ten times as large, and still count as constant.
-const CONSTANT: f64 = 1.25;
+const MAX_GROWTH: f64 = 1.25;
 
 /// A target, which is met if the measured `value` is at most `max`.
 pub struct Target {
     pub work: Work,
     pub measure: &'static str,
-    pub most: f64,
+    pub max: f64,
     pub value: f64,
 }
 
@@ -21,8 +21,8 @@ pub fn of(results: &Results) -> Vec<Target> {
     let share = |work, peer: Option<f64>| Some(seconds(work, Egs)? / peer?);
     let megabytes = |work| results.0.get(&(work, Egs)).map(|samples| range(samples, |it| it.memory_bytes).1 / 1e6);
     let mut targets = Vec::new();
-    let mut add = |work, measure, most, value: Option<f64>| {
-        targets.extend(value.map(|value| Target { work, measure, most, value }));
+    let mut add = |work, measure, max, value: Option<f64>| {
+        targets.extend(value.map(|value| Target { work, measure, max, value }));
     };
 
     add(Work::NoChange, "of OpenTofu's time", 0.5, share(Work::NoChange, seconds(Work::NoChange, OpenTofu)));
@@ -34,15 +34,17 @@ pub fn of(results: &Results) -> Vec<Target> {
     let over_its_path = results.median(Work::Install, Egs, |it| it.seconds / it.critical_path_seconds);
     add(Work::Install, "of its critical path, planning included", 1.1, over_its_path);
     add(
-        Work::InstallThree,
+        Work::InstallThreeClusters,
         "of the scripts' time",
         0.35,
-        share(Work::InstallThree, seconds(Work::InstallThree, Scripts)),
+        share(Work::InstallThreeClusters, seconds(Work::InstallThreeClusters, Scripts)),
     );
     let faster = seconds(Work::Destroy, Helmfile).zip(seconds(Work::Destroy, OpenTofu)).map(|(a, b)| a.min(b));
     add(Work::Destroy, "of the faster peer's time", 0.8, share(Work::Destroy, faster));
-    let delay = seconds(Work::NoChangeAfar, Egs).zip(seconds(Work::NoChange, Egs)).map(|(afar, near)| afar - near);
-    add(Work::NoChangeAfar, "seconds longer", 1.0, delay);
+    let delay = seconds(Work::NoChangeWithLatency, Egs)
+        .zip(seconds(Work::NoChange, Egs))
+        .map(|(relayed, direct)| relayed - direct);
+    add(Work::NoChangeWithLatency, "seconds longer", 1.0, delay);
     add(Work::FleetNoChange, "seconds", 3.0, seconds(Work::FleetNoChange, Egs));
     add(Work::FleetNoChange, "MB", 200.0, megabytes(Work::FleetNoChange));
 
@@ -58,8 +60,8 @@ pub fn of(results: &Results) -> Vec<Target> {
         };
         let work = Work::Manifests(backend, journal::SIZES[1]);
         let bytes = if backend == Backend::Local { growth(|it| it.disk_bytes) } else { growth(|it| it.sent_bytes) };
-        add(work, "of the state's bytes per step with a tenth as many", CONSTANT, bytes);
-        add(work, "of the time per step with a tenth as many", CONSTANT, growth(|it| it.seconds));
+        add(work, "of the state's bytes per step with a tenth as many", MAX_GROWTH, bytes);
+        add(work, "of the time per step with a tenth as many", MAX_GROWTH, growth(|it| it.seconds));
     }
     targets
 }

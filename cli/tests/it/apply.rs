@@ -11,7 +11,7 @@ fn has_namespace(project: &Project, cluster: &str) -> bool {
 }
 
 #[test]
-fn without_a_terminal_nothing_is_approved_and_the_flag_is_named() {
+fn apply_without_a_terminal_fails_and_suggests_auto_approve() {
     let project = Project::on_shared_clusters();
     project.config(NAMESPACE);
     let piped_yes = |command| project.egs(command).stdin("yes\n").run().assert_failure();
@@ -36,7 +36,7 @@ fn on_a_terminal_only_a_yes_approves() {
 }
 
 #[test]
-fn an_empty_plan_asks_nothing_and_still_stores_outputs_and_protection() {
+fn an_empty_plan_needs_no_approval_and_still_stores_outputs_and_protection() {
     let project = Project::on_shared_clusters();
     project.config(NAMESPACE);
     project.apply();
@@ -47,7 +47,7 @@ fn an_empty_plan_asks_nothing_and_still_stores_outputs_and_protection() {
 }
 
 #[test]
-fn data_loss_comes_first_in_the_plan_and_stops_everything_until_it_is_allowed() {
+fn data_loss_is_shown_first_and_blocks_the_apply_until_allowed() {
     let project = Project::on_shared_clusters();
     project.config(NAMESPACE);
     project.apply();
@@ -63,7 +63,7 @@ fn data_loss_comes_first_in_the_plan_and_stops_everything_until_it_is_allowed() 
 }
 
 #[test]
-fn destroy_shows_the_loss_and_needs_neither_a_flag_for_it_nor_the_charts() {
+fn destroy_shows_data_loss_and_needs_neither_allow_data_loss_nor_the_charts() {
     let project = Project::on_shared_clusters();
     project.use_helm(HelmMajor::Four);
     project.write("chart/Chart.yaml", "{apiVersion: v2, name: empty, version: 1.0.0}");
@@ -82,7 +82,7 @@ fn destroy_shows_the_loss_and_needs_neither_a_flag_for_it_nor_the_charts() {
 }
 
 #[test]
-fn a_target_takes_what_it_needs_and_its_destruction_what_needs_it() {
+fn target_includes_dependencies_on_apply_and_dependents_on_destroy() {
     let project = Project::on_shared_clusters();
     project.config(
         "resources:
@@ -100,7 +100,7 @@ fn a_target_takes_what_it_needs_and_its_destruction_what_needs_it() {
 }
 
 #[test]
-fn the_summary_says_what_was_done_what_failed_and_what_was_held_back() {
+fn the_summary_lists_done_failed_and_held_back_resources() {
     let project = Project::on_shared_clusters();
     project.config(
         r#"resources:
@@ -130,7 +130,7 @@ fn lost_state_is_an_error_until_the_stack_is_adopted() {
 }
 
 #[test]
-fn an_empty_gitignore_is_written_again_and_an_edited_one_is_left() {
+fn an_empty_gitignore_is_rewritten_and_an_edited_one_is_kept() {
     let project = Project::new();
     project.write("egs.yaml", "version: 1\nname: local\nresources: {c: {type: command, run: ['true']}}");
     for (found, expected) in [("", "*\n"), ("lock\n", "lock\n")] {

@@ -8,7 +8,7 @@ use crate::support::{HelmMajor, Outcome, Plan, Project, files};
 use crate::types::{DEPLOYMENT, write_chart};
 
 /// Resources of the types that the `oracle` fixture lacks.
-const MORE: &str = "
+const EXTRA_RESOURCES: &str = "
 team: {type: namespace, labels: {team: a}}
 pull: {type: pull_secret, namespaces: [apps], registry: r.invalid, username: ci, password: '${{ secrets.password }}'}
 nodes: {type: lookup, api_version: v1, kind: Node}
@@ -38,7 +38,7 @@ fn received(project: &Project) -> Vec<Value> {
     events.filter(|event| event["stage"] == "RequestReceived").collect()
 }
 
-pub fn audited(project: &Project, arguments: &str) -> (Outcome, Requests) {
+pub fn run_audited(project: &Project, arguments: &str) -> (Outcome, Requests) {
     let earlier = received(project).len();
     let outcome = project.egs(arguments).run();
     let mut requests = Requests { reads: 0, dry_runs: Vec::new(), writes: Vec::new() };
@@ -59,8 +59,8 @@ pub fn audited(project: &Project, arguments: &str) -> (Outcome, Requests) {
 
 /// Runs a command, asserts that it writes nothing, and returns its outcome and its dry runs.
 #[track_caller]
-fn harmless(project: &Project, arguments: &str) -> (Outcome, Vec<String>) {
-    let (outcome, requests) = audited(project, arguments);
+fn run_read_only(project: &Project, arguments: &str) -> (Outcome, Vec<String>) {
+    let (outcome, requests) = run_audited(project, arguments);
     assert!(requests.writes.is_empty(), "`egs {arguments}` wrote: {:#?}", requests.writes);
     assert!(requests.reads > 0, "the log has no request of `egs {arguments}`:\n{}", outcome.stderr);
     (outcome, requests.dry_runs)
@@ -68,12 +68,12 @@ fn harmless(project: &Project, arguments: &str) -> (Outcome, Vec<String>) {
 
 #[track_caller]
 fn plan(project: &Project, flags: &str) -> (Plan, Vec<String>) {
-    let (outcome, dry_runs) = harmless(project, &format!("plan --format json {flags}"));
+    let (outcome, dry_runs) = run_read_only(project, &format!("plan --format json {flags}"));
     (Plan { json: outcome.assert_success().json() }, dry_runs)
 }
 
 #[track_caller]
-fn assert_among(lines: &[String], wanted: &[&str]) {
+fn assert_contains_all(lines: &[String], wanted: &[&str]) {
     for part in wanted {
         assert!(lines.iter().any(|line| line.contains(part)), "no {part:?} in {lines:#?}");
     }
@@ -92,7 +92,7 @@ fn stack(helm: HelmMajor) -> Project {
         &DEPLOYMENT.replace("Deployment", "DaemonSet").replace("IMAGE", "a").replace("web", "daemon"),
     );
     project.edit("egs.yaml", |config| {
-        let more: serde_json::Map<_, _> = serde_yaml::from_str(MORE).unwrap();
+        let more: serde_json::Map<_, _> = serde_yaml::from_str(EXTRA_RESOURCES).unwrap();
         config["resources"].as_object_mut().unwrap().extend(more);
     });
     project.egs("sandbox up").env("EGS_SANDBOX_AUDIT_DIR", "audit").run().assert_success();
@@ -127,19 +127,19 @@ fn no_plan_writes(helm: HelmMajor) {
     hub.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
 
     let (first, _) = plan(&project, "--out first.plan");
-    assert_among(&first.actions(), &["create app", "create operator", "create script", "adopt existing"]);
-    harmless(&project, "apply").0.assert_failure().assert_stderr("--auto-approve");
+    assert_contains_all(&first.actions(), &["create app", "create operator", "create script", "adopt existing"]);
+    run_read_only(&project, "apply").0.assert_failure().assert_stderr("--auto-approve");
     assert!(!project.path("ran").exists(), "a plan ran a command");
 
-    let (applied, requests) = audited(&project, "apply --auto-approve");
+    let (applied, requests) = run_audited(&project, "apply --auto-approve");
     applied.assert_success();
-    assert_among(&requests.writes, &["/namespaces/apps/configmaps/notes", "/namespaces/apps/services"]);
+    assert_contains_all(&requests.writes, &["/namespaces/apps/configmaps/notes", "/namespaces/apps/services"]);
     assert!(!requests.writes.iter().any(|write| write.contains("by Helm/")), "{:#?}", requests.writes);
     let (empty, dry_runs) = plan(&project, "");
     empty.assert_empty();
     assert_eq!(dry_runs, [""; 0], "what has not moved was looked at again");
     let (destruction, _) = plan(&project, "--destroy");
-    assert_among(&destruction.actions(), &["delete app", "delete extras", "delete team"]);
+    assert_contains_all(&destruction.actions(), &["delete app", "delete extras", "delete team"]);
 
     hub.delete("v1", "Service", Some("apps"), "web");
     for name in ["web", "notes"] {
@@ -153,17 +153,23 @@ fn no_plan_writes(helm: HelmMajor) {
     fs::remove_file(project.path("ran")).unwrap();
     change_everything(&project);
     let (update, dry_runs) = plan(&project, "--verbose --out second.plan");
-    assert_among(&update.actions(), &["delete notes", "move moved", "update pull", "update pool", "update team"]);
-    assert_among(&update.objects("app"), &["replace Job migrate", "delete ConfigMap extra", "create Secret session"]);
-    assert_among(&update.objects("extras"), &["replace ConfigMap frozen"]);
-    assert_among(
+    assert_contains_all(
+        &update.actions(),
+        &["delete notes", "move moved", "update pull", "update pool", "update team"],
+    );
+    assert_contains_all(
+        &update.objects("app"),
+        &["replace Job migrate", "delete ConfigMap extra", "create Secret session"],
+    );
+    assert_contains_all(&update.objects("extras"), &["replace ConfigMap frozen"]);
+    assert_contains_all(
         &dry_runs,
         &["/deployments/web", "/jobs/migrate", "/configmaps/frozen", "/customresourcedefinitions/"],
     );
-    assert_among(&plan(&project, "--replace operator").0.actions(), &["replace operator"]);
+    assert_contains_all(&plan(&project, "--replace operator").0.actions(), &["replace operator"]);
 
     project.edit("egs.yaml", |config| config["resources"]["app"]["values"]["replicas"] = json!(-1));
-    harmless(&project, "plan").0.assert_failure().assert_stderr("spec.replicas");
+    run_read_only(&project, "plan").0.assert_failure().assert_stderr("spec.replicas");
     assert!(!project.path("ran").exists(), "a plan ran a command");
 }
 

@@ -14,7 +14,7 @@ fn tokens(project: &Project) -> Vec<String> {
 }
 
 #[test]
-fn the_demo_applies_then_plans_nothing_then_leaves_nothing_and_no_token_shows() {
+fn the_demo_applies_converges_and_is_destroyed_without_leaking_tokens() {
     let project = Project::with_own_sandbox();
     project.copy_fixture("demo");
     let config = project.read("egs.yaml");

@@ -3,7 +3,7 @@
 use crate::support::Project;
 
 #[test]
-fn all_errors_come_in_one_run_each_with_its_line_and_the_near_spelling() {
+fn all_errors_are_reported_at_once_with_their_lines_and_suggestions() {
     let project = Project::new();
     project.config(
         "resources:
@@ -23,7 +23,7 @@ fn all_errors_come_in_one_run_each_with_its_line_and_the_near_spelling() {
 }
 
 #[test]
-fn neither_the_line_nor_its_neighbours_give_a_password_away() {
+fn a_source_snippet_does_not_leak_a_password_or_neighbouring_lines() {
     let project = Project::new();
     project.config(
         "vars:
@@ -36,7 +36,7 @@ outputs: {after: neighbour-below}",
 }
 
 #[test]
-fn a_syntax_error_at_the_end_of_the_file_is_placed() {
+fn a_syntax_error_at_the_end_of_the_file_has_a_location() {
     let project = Project::new();
     for text in ["version: 1\nname: [", "version: 1\r\nname: [\r\n", ""] {
         project.write("egs.yaml", text);
@@ -45,7 +45,7 @@ fn a_syntax_error_at_the_end_of_the_file_is_placed() {
 }
 
 #[test]
-fn control_characters_stay_text() {
+fn control_characters_are_escaped() {
     let project = Project::new();
     project.config("\"key\\e[2J\": 1 # \u{202e}");
     let outcome = project.egs("validate").run().assert_failure().assert_stderr(r"`key\u{1b}[2J`");

@@ -8,8 +8,8 @@ const CONFIG: &str = r#"resources:
   team: {type: namespace, cluster: west, needs: [pull], for_each: {'a"<b>': one}, name: "${{ each.value }}"}"#;
 
 /// Returns the ID of the graph node that has this label.
-fn node<'a>(drawing: &'a str, label: &str) -> &'a str {
-    let line = drawing.lines().find(|line| line.contains(label)).unwrap_or_else(|| panic!("no {label} in {drawing}"));
+fn node<'a>(graph: &'a str, label: &str) -> &'a str {
+    let line = graph.lines().find(|line| line.contains(label)).unwrap_or_else(|| panic!("no {label} in {graph}"));
     line.trim().split([' ', '[']).next().unwrap()
 }
 

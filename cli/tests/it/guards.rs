@@ -49,7 +49,7 @@ fn versions(project: &Project) -> Vec<Value> {
 }
 
 #[test]
-fn a_new_key_or_a_new_module_is_a_move_that_touches_nothing() {
+fn renaming_a_resource_or_moving_it_into_a_module_changes_no_object() {
     let project = project();
     let one = format!("type: manifest, objects: [{}]", config_map("one"));
     let each = format!("type: manifest, for_each: [a, b], objects: [{}]", config_map("${{ each.key }}"));
@@ -88,7 +88,7 @@ fn a_new_key_or_a_new_module_is_a_move_that_touches_nothing() {
 }
 
 #[test]
-fn replace_recreates_just_what_it_names() {
+fn replace_recreates_only_the_named_resources() {
     let project = project();
     let each = format!("each: {{type: manifest, for_each: [a, b], objects: [{}]}}", config_map("${{ each.key }}"));
     project.config(&resources(&["app: {type: chart, chart: ./app}", &each]));
@@ -111,7 +111,7 @@ fn replace_recreates_just_what_it_names() {
 }
 
 #[test]
-fn replace_is_held_by_protect_and_by_data_loss() {
+fn replace_is_blocked_by_protect_and_by_data_loss() {
     let project = project();
     let disk = |protect| resources(&[&format!("disk: {{type: manifest, protect: {protect}, objects: [{CLAIM}]}}")]);
     let claim = || project.cluster("hub").get("v1", "PersistentVolumeClaim", Some(project.name()), "disk").unwrap();
@@ -135,7 +135,7 @@ fn replace_is_held_by_protect_and_by_data_loss() {
 }
 
 #[test]
-fn a_claim_a_crd_and_a_namespace_each_go_only_with_leave() {
+fn deleting_a_pvc_a_crd_or_a_namespace_needs_allow_data_loss() {
     let project = project();
     let (hub, name) = (project.cluster("hub"), project.name());
     let namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: $NAME-more}}";
@@ -163,7 +163,7 @@ fn a_claim_a_crd_and_a_namespace_each_go_only_with_leave() {
 }
 
 #[test]
-fn what_lives_in_a_replaced_namespace_comes_back() {
+fn objects_in_a_replaced_namespace_are_recreated() {
     let project = Project::on_shared_clusters();
     let settings = resources(&[&format!("settings: {{type: manifest, objects: [{}]}}", config_map("settings"))]);
     project.config(&format!("{settings}\n  apps: {{type: namespace, cluster: hub, name: $NAME}}"));

@@ -9,7 +9,7 @@ mod removals;
 use serde_json::{Value, json};
 
 use crate::support::{Project, eventually};
-use platform::{Site, decoded};
+use platform::{EgsCluster, decoded};
 
 const CONFIG: &str = "egs-installer-config.yaml";
 const DATABASE_PASSWORD: &str = "demo-database-password";
@@ -28,7 +28,7 @@ fn edit(project: &Project, change: impl FnOnce(&mut Value)) {
 }
 
 fn assert_generated_values(project: &Project) {
-    let (hub, west) = (Site::of(project, "hub"), Site::of(project, "west"));
+    let (hub, west) = (EgsCluster::of(project, "hub"), EgsCluster::of(project, "west"));
     let controller = hub.values("kubeslice-controller", "egs-controller");
     assert_eq!(controller["kubeslice"]["controller"]["endpoint"], hub.server());
     assert_eq!(controller["global"]["kubeTally"]["postgresPassword"], DATABASE_PASSWORD);
@@ -46,7 +46,7 @@ fn assert_generated_values(project: &Project) {
             "token": data["token"],
         })
     };
-    let balancer = |cluster: &Site, name| {
+    let balancer = |cluster: &EgsCluster, name| {
         let service = cluster.service("egs-monitoring", name);
         service["status"]["loadBalancer"]["ingress"][0]["hostname"].as_str().unwrap().to_owned()
     };
@@ -82,21 +82,21 @@ fn assert_generated_values(project: &Project) {
 }
 
 fn gateway_nodes(project: &Project, cluster: &str) -> usize {
-    let nodes = Site::of(project, cluster).list("v1", "Node", None);
+    let nodes = EgsCluster::of(project, cluster).list("v1", "Node", None);
     nodes.iter().filter(|node| node["metadata"]["labels"]["kubeslice.io/node-type"] == "gateway").count()
 }
 
 #[test]
-fn the_demo_installs_keeps_its_secrets_and_is_destroyed() {
+fn the_demo_installs_without_leaking_secrets_and_is_destroyed() {
     let project = demo(Project::with_own_sandbox());
     let written = project.read(CONFIG);
     let applied = project.apply();
     assert_generated_values(&project);
     assert_eq!([gateway_nodes(&project, "hub"), gateway_nodes(&project, "west")], [2, 2]);
-    assert!(Site::of(&project, "hub").get("v1", "ResourceQuota", Some("egs-monitoring"), "pods").is_some());
+    assert!(EgsCluster::of(&project, "hub").get("v1", "ResourceQuota", Some("egs-monitoring"), "pods").is_some());
     project.plan().assert_empty();
 
-    let mut secrets = Site::of(&project, "hub").tokens("demo");
+    let mut secrets = EgsCluster::of(&project, "hub").tokens("demo");
     assert_eq!(secrets.len(), 3 * 2, "the administrator's and two workers', each plain and in base64");
     secrets.push(DATABASE_PASSWORD.to_owned());
     let stored = project.stored_text();
@@ -106,17 +106,17 @@ fn the_demo_installs_keeps_its_secrets_and_is_destroyed() {
     platform::assert_hidden(&secrets, &(shown + &stored));
 
     for cluster in ["hub", "west"] {
-        assert_eq!(Site::of(&project, cluster).releases(), json!({}));
+        assert_eq!(EgsCluster::of(&project, cluster).releases(), json!({}));
         assert_eq!(gateway_nodes(&project, cluster), 0);
     }
     assert_eq!(project.read(CONFIG), written);
 }
 
 #[test]
-fn each_edit_touches_only_what_it_names() {
+fn each_edit_changes_only_the_affected_resources() {
     let project = demo(Project::with_own_sandbox());
     project.apply();
-    let (hub, west) = (Site::of(&project, "hub"), Site::of(&project, "west"));
+    let (hub, west) = (EgsCluster::of(&project, "hub"), EgsCluster::of(&project, "west"));
     let original = project.read(CONFIG);
     let mut on_hub = hub.releases();
     let on_west = west.releases();
@@ -169,7 +169,7 @@ fn each_edit_touches_only_what_it_names() {
 }
 
 #[test]
-fn registry_credentials_install_and_can_be_withdrawn() {
+fn registry_credentials_are_installed_and_can_be_removed() {
     const PASSWORD: &str = "registry-pass: with #marks";
     let project = demo(Project::with_own_sandbox());
     let original = project.read(CONFIG);
@@ -178,7 +178,7 @@ fn registry_credentials_install_and_can_be_withdrawn() {
             json!({"repository": "old.invalid", "username": "robot", "password": PASSWORD});
     });
     let applied = project.apply();
-    let west = Site::of(&project, "west");
+    let west = EgsCluster::of(&project, "west");
     let login = decoded(&west.secret("spire", "kubeslice-image-pull-secret")[".dockerconfigjson"]);
     let expected = json!({"auths": {"old.invalid": {"username": "robot", "password": PASSWORD, "email": ""}}});
     assert_eq!(serde_json::from_str::<Value>(&login).unwrap(), expected);
@@ -195,7 +195,7 @@ fn a_worker_is_held_back_until_its_cluster_has_a_gateway_node() {
     let project = demo(Project::with_own_sandbox());
     edit(&project, |config| config["add_node_label"] = json!(false));
     project.egs("sandbox up").run().assert_success();
-    let (hub, west) = (Site::of(&project, "hub"), Site::of(&project, "west"));
+    let (hub, west) = (EgsCluster::of(&project, "hub"), EgsCluster::of(&project, "west"));
     let metadata = json!({"name": "node-3", "labels": {"kubeslice.io/node-type": "gateway"}});
     project.cluster("hub").apply(json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}));
     let outcome = project.egs("apply --sandbox --auto-approve").run().assert_failure();
@@ -247,7 +247,7 @@ additional_apps:
     project.write(CONFIG, config);
     project.apply();
     assert_eq!(
-        Site::of(&project, "hub").values(project.name(), "ui"),
+        EgsCluster::of(&project, "hub").values(project.name(), "ui"),
         json!({"note": "${{ 1 + 1 }}", "${{ key }}": 1})
     );
     assert_eq!(project.read("ran"), "${{ vars.x }}\n");
@@ -255,7 +255,7 @@ additional_apps:
 }
 
 #[test]
-fn a_mistake_is_shown_at_its_line_without_the_password_beside_it() {
+fn an_error_shows_its_line_without_the_nearby_password() {
     let project = demo(Project::new());
     project.egs("validate").run().assert_success().assert_never_shows("no effect");
     project.write(CONFIG, &project.read(CONFIG).replace("chart: controller", "chart: controler"));

@@ -12,7 +12,7 @@ const CONFIG: &str = "resources:
   after: {type: command, cluster: hub, run: [touch, after], needs: [slow]}";
 const SLOW: &str = "echo $$ > pid.new && mv pid.new pid; while [ -e pid ] && [ ! -e go ]; do sleep 0.05; done";
 
-fn apply_under_way() -> (Project, Running) {
+fn start_apply() -> (Project, Running) {
     let project = Project::on_shared_clusters();
     project.config(CONFIG);
     project.write("slow.sh", SLOW);
@@ -22,8 +22,8 @@ fn apply_under_way() -> (Project, Running) {
 }
 
 #[test]
-fn an_apply_locks_out_other_writers_and_no_reader() {
-    let (project, apply) = apply_under_way();
+fn an_apply_locks_out_other_writers_but_not_readers() {
+    let (project, apply) = start_apply();
     for writer in ["apply --auto-approve", "destroy --auto-approve"] {
         project.egs(writer).run().assert_failure().assert_stderr("locked by `egs apply`, process");
     }
@@ -35,8 +35,8 @@ fn an_apply_locks_out_other_writers_and_no_reader() {
 }
 
 #[test]
-fn the_first_signal_lets_running_steps_end_and_starts_no_other() {
-    let (project, mut apply) = apply_under_way();
+fn the_first_signal_lets_running_steps_finish_and_starts_no_more() {
+    let (project, mut apply) = start_apply();
     apply.signal(Signal::TERM);
     apply.await_stderr("Stopping");
     project.write("go", "");
@@ -45,8 +45,8 @@ fn the_first_signal_lets_running_steps_end_and_starts_no_other() {
 }
 
 #[test]
-fn the_second_signal_stops_at_once_and_leaves_no_child() {
-    let (project, mut apply) = apply_under_way();
+fn the_second_signal_exits_at_once_and_kills_child_processes() {
+    let (project, mut apply) = start_apply();
     apply.signal(Signal::INT);
     apply.await_stderr("Stopping");
     apply.signal(Signal::INT);

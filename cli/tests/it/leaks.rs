@@ -10,21 +10,24 @@ use crate::truth::{app, chart, converge, on_each_helm};
 use crate::types::server::{Server, digest};
 use crate::types::{chart_sources, config_map, resources, with_namespace};
 
-on_each_helm!(a_template_that_is_not_utf8_is_traced, a_token_in_a_charts_url_is_sent_and_kept_nowhere);
+on_each_helm!(
+    a_looked_up_secret_is_masked_in_a_template_that_is_not_utf8,
+    a_token_in_a_chart_url_is_sent_but_never_stored
+);
 
 /// The secret text that the tests search for.
-const MARK: &str = "qzxjv";
+const CANARY: &str = "qzxjv";
 const SECRETS: &str = "secrets: {word: {file: word.txt}}";
 
 /// Returns a manifest resource called `name`, with one ConfigMap of the same name.
-fn holding(name: &str, data: &str) -> String {
+fn config_map_resource(name: &str, data: &str) -> String {
     let object = format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {data} }}");
     format!("{name}: {{type: manifest, namespace: $NAME, objects: [{object}]}}")
 }
 
-fn a_template_that_is_not_utf8_is_traced(project: Project) {
+fn a_looked_up_secret_is_masked_in_a_template_that_is_not_utf8(project: Project) {
     let metadata = json!({"name": "theirs", "namespace": project.name()});
-    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"word": MARK}});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"word": CANARY}});
     project.cluster("hub").apply(secret);
     let template = r#"apiVersion: v1
 kind: ConfigMap
@@ -36,14 +39,14 @@ data:
     fs::write(project.path("chart/templates/all.yaml"), [b"{{/* caf\xe9 */}}\n", template.as_bytes()].concat())
         .unwrap();
     app(&project, "");
-    project.egs("plan -v").run().assert_success().assert_stdout("word: (secret)").assert_never_shows(MARK);
+    project.egs("plan -v").run().assert_success().assert_stdout("word: (secret)").assert_never_shows(CANARY);
 }
 
 #[test]
-fn a_diff_masks_variables_by_the_words_of_their_names() {
+fn a_diff_masks_env_vars_whose_names_suggest_a_secret() {
     let project = with_namespace();
     let config = |round: u32| {
-        let hidden = ["SMTP_PASS", "smtpPass", "REDIS_PASSWORD_PROD"].map(|name| (name, format!("{MARK}{round}")));
+        let hidden = ["SMTP_PASS", "smtpPass", "REDIS_PASSWORD_PROD"].map(|name| (name, format!("{CANARY}{round}")));
         let shown = ["bypass", "secretName", "tokenTTL", "passwordKey"].map(|name| (name, format!("{name}{round}")));
         let env =
             Vec::from_iter(hidden.iter().chain(&shown).map(|(name, value)| json!({"name": name, "value": value})));
@@ -59,7 +62,7 @@ fn a_diff_masks_variables_by_the_words_of_their_names() {
     config(1);
     project.apply();
     config(2);
-    let plan = project.egs("plan -v").run().assert_success().assert_never_shows(MARK);
+    let plan = project.egs("plan -v").run().assert_success().assert_never_shows(CANARY);
     for name in ["bypass", "secretName", "tokenTTL", "passwordKey"] {
         assert!([1, 2].iter().all(|round| plan.stdout.contains(&format!("{name}{round}"))), "{}", plan.stdout);
     }
@@ -69,23 +72,23 @@ fn a_diff_masks_variables_by_the_words_of_their_names() {
 #[test]
 fn a_probe_can_be_marked_secret() {
     let project = with_namespace();
-    project.write("minted", MARK);
-    let copy = holding("copy", "{word: '${{ resources.mint.stdout }}'}");
+    project.write("minted", CANARY);
+    let copy = config_map_resource("copy", "{word: '${{ resources.mint.stdout }}'}");
     resources(&project, "", &["mint: {type: probe, run: [cat, minted], secret: true}", &copy]);
-    project.egs("plan -v").run().assert_success().assert_stdout("word: (secret)").assert_never_shows(MARK);
+    project.egs("plan -v").run().assert_success().assert_stdout("word: (secret)").assert_never_shows(CANARY);
     converge(&project);
-    assert_eq!(config_map(&project, "copy").unwrap()["data"]["word"], MARK);
+    assert_eq!(config_map(&project, "copy").unwrap()["data"]["word"], CANARY);
 }
 
-fn a_token_in_a_charts_url_is_sent_and_kept_nowhere(project: Project) {
+fn a_token_in_a_chart_url_is_sent_but_never_stored(project: Project) {
     let (server, open) = (Server::start(None), Server::start(None));
     chart_sources::publish(&project, &open, "1.0.0");
     for file in ["index.yaml", "echo-1.0.0.tgz"] {
         let bytes = fs::read(project.path(&format!("repo/{file}"))).unwrap();
-        server.put(&format!("/{file}?t={MARK}"), bytes.clone());
-        server.put(&format!("/{MARK}/{file}"), bytes);
+        server.put(&format!("/{file}?t={CANARY}"), bytes.clone());
+        server.put(&format!("/{CANARY}/{file}"), bytes);
     }
-    project.write("word.txt", MARK);
+    project.write("word.txt", CANARY);
     project.log_helm_arguments(&project.path("arguments"));
     let (base, names) = (format!("http://{}", server.address), ["named", "archive", "in-path"]);
     let charts = |token: &str| {
@@ -98,50 +101,50 @@ fn a_token_in_a_charts_url_is_sent_and_kept_nowhere(project: Project) {
         let lines = Vec::from_iter(names.into_iter().zip(sources).map(line));
         resources(&project, SECRETS, &Vec::from_iter(lines.iter().map(String::as_str)));
     };
-    charts(&format!("{MARK}-wrong"));
-    let refused = project.egs("plan").run().assert_failure().assert_never_shows(MARK);
+    charts(&format!("{CANARY}-wrong"));
+    let refused = project.egs("plan").run().assert_failure().assert_never_shows(CANARY);
     assert_eq!(refused.stderr.matches("404 Not Found").count(), 2, "{}", refused.stderr);
 
-    charts(MARK);
-    project.egs("plan -v --out saved").run().assert_success().assert_never_shows(MARK);
-    project.egs("apply saved").run().assert_success().assert_never_shows(MARK);
+    charts(CANARY);
+    project.egs("plan -v --out saved").run().assert_success().assert_never_shows(CANARY);
+    project.egs("apply saved").run().assert_success().assert_never_shows(CANARY);
     assert!(names.iter().all(|name| config_map(&project, name).is_some()));
     project.plan().assert_empty();
     assert!(project.read("arguments").contains("pull"));
     for text in ["arguments", "egs.lock", "saved"].map(|file| project.read(file)) {
-        assert!(!text.contains(MARK), "{text}");
+        assert!(!text.contains(CANARY), "{text}");
     }
-    assert!(!project.stored_text().contains(MARK));
+    assert!(!project.stored_text().contains(CANARY));
     assert_eq!(fs::read_dir(project.path("../tmp")).unwrap().count(), 0);
 }
 
 #[test]
 fn a_token_in_a_registrys_url_is_refused() {
     let project = Project::new();
-    resources(&project, "", &[&format!("a: {{type: chart, chart: 'oci://registry.invalid/a?t={MARK}'}}")]);
-    let refused = project.egs("validate").run().assert_failure().assert_never_shows(MARK);
+    resources(&project, "", &[&format!("a: {{type: chart, chart: 'oci://registry.invalid/a?t={CANARY}'}}")]);
+    let refused = project.egs("validate").run().assert_failure().assert_never_shows(CANARY);
     refused.assert_stderr("`chart` holds a query").assert_stderr("egs.yaml:6");
 }
 
 #[test]
 fn a_manifests_url_can_be_made_from_a_secret() {
     let (project, server) = (with_namespace(), Server::start(None));
-    server.put(&format!("/{MARK}/a.yaml"), "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}");
-    project.write("word.txt", MARK);
+    server.put(&format!("/{CANARY}/a.yaml"), "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}");
+    project.write("word.txt", CANARY);
     let url = format!("http://{}/${{{{ secrets.word }}}}/a.yaml", server.address);
     resources(&project, SECRETS, &[&format!("a: {{type: manifest, namespace: $NAME, url: '{url}'}}")]);
-    project.egs("lock").run().assert_success().assert_never_shows(MARK);
-    project.apply().assert_never_shows(MARK);
+    project.egs("lock").run().assert_success().assert_never_shows(CANARY);
+    project.apply().assert_never_shows(CANARY);
     project.plan().assert_empty();
     assert!(config_map(&project, "a").is_some());
-    assert!(!project.read("egs.lock").contains(MARK) && !project.stored_text().contains(MARK));
+    assert!(!project.read("egs.lock").contains(CANARY) && !project.stored_text().contains(CANARY));
 }
 
 #[test]
 fn a_secret_that_is_read_back_from_a_config_map_stays_secret() {
     let project = with_namespace();
-    project.write("word.txt", MARK);
-    let written = holding(
+    project.write("word.txt", CANARY);
+    let written = config_map_resource(
         "source",
         r#"{plain: '${{ secrets.word }}', text: 'u ${{ secrets.word }} h', open: shown,
             encoded: '${{ ("u:" ~ secrets.word) | b64encode }}'}"#,
@@ -152,37 +155,41 @@ fn a_secret_that_is_read_back_from_a_config_map_stays_secret() {
         ["plain", "text", "encoded", "open"].map(|key| format!("{key}: '${{{{ resources.back.data.{key} }}}}'"));
     let top = format!("{SECRETS}\noutputs: {{{}}}", outputs.join(", "));
     resources(&project, &top, &[&written, lookup]);
-    project.apply().assert_never_shows(MARK);
+    project.apply().assert_never_shows(CANARY);
     let stored = project.egs("output --format json").run().json();
     assert_eq!(["plain", "text", "encoded"].map(|key| stored[key]["secret"].as_bool()), [Some(true); 3]);
     assert_eq!(stored["open"]["value"], "shown");
 
-    let copy = holding("copy", "{word: '${{ resources.back.data.text }}'}");
+    let copy = config_map_resource("copy", "{word: '${{ resources.back.data.text }}'}");
     resources(&project, &top, &[&written, lookup, &copy]);
-    project.egs("plan -v").run().assert_success().assert_stdout("word: (secret)").assert_never_shows(MARK);
+    project.egs("plan -v").run().assert_success().assert_stdout("word: (secret)").assert_never_shows(CANARY);
     converge(&project);
-    assert_eq!(config_map(&project, "copy").unwrap()["data"]["word"], format!("u {MARK} h"));
-    assert!(!project.stored_text().contains(MARK));
+    assert_eq!(config_map(&project, "copy").unwrap()["data"]["word"], format!("u {CANARY} h"));
+    assert!(!project.stored_text().contains(CANARY));
 }
 
 #[test]
 fn a_field_that_a_chart_made_from_a_secret_is_secret_to_a_lookup() {
     let project = with_namespace();
-    project.write("word.txt", MARK);
+    project.write("word.txt", CANARY);
     chart(&project, &["{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {loud: {{ upper .Values.a }} } }"]);
     let source = crate::truth::app_with("values: {a: '${{ secrets.word }}'}");
     resources(&project, SECRETS, &[&source]);
     project.apply();
     let lookup = "back: {type: lookup, api_version: v1, kind: ConfigMap, namespace: $NAME, name: a}";
-    resources(&project, SECRETS, &[&source, lookup, &holding("copy", "{word: '${{ resources.back.data.loud }}'}")]);
+    resources(
+        &project,
+        SECRETS,
+        &[&source, lookup, &config_map_resource("copy", "{word: '${{ resources.back.data.loud }}'}")],
+    );
     let plan = project.egs("plan -v").run().assert_success();
-    plan.assert_stdout("word: (secret)").assert_never_shows(&MARK.to_uppercase());
+    plan.assert_stdout("word: (secret)").assert_never_shows(&CANARY.to_uppercase());
 }
 
 #[test]
 fn a_secret_that_a_program_prints_back_stays_secret() {
     let project = Project::new();
-    project.write("word.txt", MARK);
+    project.write("word.txt", CANARY);
     project.config(&format!(
         "{SECRETS}
 resources:
@@ -192,10 +199,10 @@ resources:
 outputs: {{once: '${{{{ resources.once.stdout }}}}', always: '${{{{ resources.always.stdout }}}}'}}"
     ));
     for _ in ["when it runs", "when its output is remembered"] {
-        project.apply().assert_never_shows(MARK);
+        project.apply().assert_never_shows(CANARY);
         let stored = project.egs("output --format json").run().json();
         assert_eq!(["once", "always"].map(|key| stored[key]["secret"].as_bool()), [Some(true); 2]);
-        assert!(!project.stored_text().contains(MARK));
+        assert!(!project.stored_text().contains(CANARY));
     }
 }
 
@@ -203,13 +210,13 @@ outputs: {{once: '${{{{ resources.once.stdout }}}}', always: '${{{{ resources.al
 fn a_password_among_a_commands_arguments_is_neither_shown_nor_stored() {
     let project = Project::new();
     project.write_script("log", "echo \"$*\" >> calls");
-    let (run, destroy) = (format!("[./log, --password, {MARK}]"), format!("[./log, 'https://h/a?sig={MARK}']"));
+    let (run, destroy) = (format!("[./log, --password, {CANARY}]"), format!("[./log, 'https://h/a?sig={CANARY}']"));
     project.config(&format!("resources: {{c: {{type: command, run: {run}, destroy: {destroy}}}}}"));
-    project.egs("plan -v").run().assert_success().assert_stdout("./log --password").assert_never_shows(MARK);
+    project.egs("plan -v").run().assert_success().assert_stdout("./log --password").assert_never_shows(CANARY);
     converge(&project);
-    assert!(!project.stored_text().contains(MARK));
-    project.destroy().assert_never_shows(MARK);
-    assert_eq!(project.read("calls"), format!("--password {MARK}\nhttps://h/a?sig={MARK}\n"));
+    assert!(!project.stored_text().contains(CANARY));
+    project.destroy().assert_never_shows(CANARY);
+    assert_eq!(project.read("calls"), format!("--password {CANARY}\nhttps://h/a?sig={CANARY}\n"));
 }
 
 #[test]

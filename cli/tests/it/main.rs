@@ -40,7 +40,7 @@ mod usage;
 mod writer;
 
 #[test]
-fn no_test_file_is_left_out() {
+fn every_test_file_is_declared_as_a_module() {
     let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it");
     for entry in std::fs::read_dir(folder).unwrap() {
         let path = entry.unwrap().path();

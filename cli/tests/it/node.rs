@@ -77,14 +77,14 @@ impl App {
     /// Applies, and asserts that the apply fails and that the next plan still has the change.
     #[track_caller]
     fn fail(&self) -> Outcome {
-        let outcome = crate::survival::failing(&self.project, "apply");
+        let outcome = crate::survival::run_failing(&self.project, "apply");
         let plan = self.project.plan();
         assert!(["create", "update"].contains(&plan.change("app")["action"].as_str().unwrap()), "{:#}", plan.json);
         outcome
     }
 
     /// Returns an object's name as egs prints it, such as `Job test1x/migrate`.
-    fn title(&self, kind: &str, name: &str) -> String {
+    fn display_name(&self, kind: &str, name: &str) -> String {
         format!("{kind} {}/{name}", self.project.name())
     }
 

@@ -4,14 +4,14 @@
 //! Each seed makes every edit once. `docs/architecture.md` lists the environment variables for longer runs.
 
 mod checks;
-mod deck;
 mod edits;
+mod queue;
 mod scenarios;
 mod snapshot;
 
 use crate::support::{Cluster, HelmMajor, Project};
 use checks::{Expected, Losses};
-use deck::{Card, Deck};
+use queue::{EditQueue, QueueItem};
 use scenarios::Run;
 use snapshot::Snapshot;
 
@@ -19,9 +19,9 @@ use snapshot::Snapshot;
 const KEEP_DATA_EVERY: u64 = 4;
 
 /// The seed and the edits so far. They are printed on a panic, so that the failure can be reproduced.
-struct Witness(Vec<String>);
+struct ReplayLog(Vec<String>);
 
-impl Drop for Witness {
+impl Drop for ReplayLog {
     #[expect(clippy::print_stderr, reason = "the test harness shows it with the failure")]
     fn drop(&mut self) {
         if std::thread::panicking() {
@@ -30,7 +30,7 @@ impl Drop for Witness {
     }
 }
 
-pub fn setting(name: &str) -> Option<u64> {
+pub fn env_number(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|number| number.parse().unwrap())
 }
 
@@ -54,8 +54,8 @@ fn round(project: &Project, hub: &Cluster, expected: &Expected) -> Losses {
 }
 
 #[expect(clippy::print_stderr, reason = "the counts are the result of a long run")]
-fn play(helm: HelmMajor, seed: u64) {
-    let mut witness = Witness(vec![format!("EGS_TEST_FIRST_SEED={seed}"), "the first install".to_owned()]);
+fn run_seed(helm: HelmMajor, seed: u64) {
+    let mut replay_log = ReplayLog(vec![format!("EGS_TEST_FIRST_SEED={seed}"), "the first install".to_owned()]);
     let project = Project::with_own_sandbox();
     project.use_helm(helm);
     project.copy_fixture("oracle");
@@ -67,19 +67,19 @@ fn play(helm: HelmMajor, seed: u64) {
 
     // Each Helm version gets its own seed, and half of the requested edits.
     let own_seed = 2 * seed + u64::from(matches!(helm, HelmMajor::Four));
-    let wanted = setting("EGS_TEST_EDITS").map(|edits| edits.div_ceil(2));
-    let mut deck = Deck::new(own_seed, std::env::var("EGS_TEST_ONLY").unwrap_or_default());
+    let wanted = env_number("EGS_TEST_EDITS").map(|edits| edits.div_ceil(2));
+    let mut queue = EditQueue::new(own_seed, std::env::var("EGS_TEST_ONLY").unwrap_or_default());
     let (mut runs, mut count, mut losses) = (Vec::new(), 0, Losses::default());
     for number in 1.. {
-        if deck.is_empty() && wanted.is_some_and(|wanted| count < wanted) {
-            deck.refill();
+        if queue.is_empty() && wanted.is_some_and(|wanted| count < wanted) {
+            queue.refill();
         }
-        let hand = if wanted.is_none_or(|wanted| count < wanted) { deck.deal() } else { Vec::new() };
+        let batch = if wanted.is_none_or(|wanted| count < wanted) { queue.next_batch() } else { Vec::new() };
         let mut edits = Vec::new();
-        for (position, card) in hand.into_iter().enumerate() {
-            match card {
-                Card::Edit(edit) => edits.push(edit),
-                Card::Scenario(scenario, source) => {
+        for (position, item) in batch.into_iter().enumerate() {
+            match item {
+                QueueItem::Edit(edit) => edits.push(edit),
+                QueueItem::Scenario(scenario, source) => {
                     runs.push(Run::new(format!("r{number}n{position}"), scenario, source))
                 }
             }
@@ -89,8 +89,8 @@ fn play(helm: HelmMajor, seed: u64) {
         }
         let keeps_data = (own_seed + number).is_multiple_of(KEEP_DATA_EVERY);
         let mut expected = Expected { keeps_data, ..Expected::default() };
-        witness.0.push(format!("round {number}, keep-data {keeps_data}: {edits:?}"));
-        witness.0.extend(runs.iter().map(|run| format!("  {run:?}")));
+        replay_log.0.push(format!("round {number}, keep-data {keeps_data}: {edits:?}"));
+        replay_log.0.extend(runs.iter().map(|run| format!("  {run:?}")));
         count += (edits.len() + runs.len()) as u64;
 
         runs.retain_mut(|run| run.advance(&project, &hub, &mut expected));
@@ -109,12 +109,12 @@ fn play(helm: HelmMajor, seed: u64) {
 }
 
 fn apply_does_what_the_plan_named(helm: HelmMajor) {
-    let first = setting("EGS_TEST_FIRST_SEED").unwrap_or(0);
+    let first = env_number("EGS_TEST_FIRST_SEED").unwrap_or(0);
     // The extra seed runs with only one Helm version, to keep CI short.
     let extra =
-        setting("EGS_TEST_EXTRA_SEED").filter(|seed| seed.is_multiple_of(2) == matches!(helm, HelmMajor::Three));
-    for seed in (first..first + setting("EGS_TEST_SEEDS").unwrap_or(1)).chain(extra) {
-        play(helm, seed);
+        env_number("EGS_TEST_EXTRA_SEED").filter(|seed| seed.is_multiple_of(2) == matches!(helm, HelmMajor::Three));
+    for seed in (first..first + env_number("EGS_TEST_SEEDS").unwrap_or(1)).chain(extra) {
+        run_seed(helm, seed);
     }
 }
 

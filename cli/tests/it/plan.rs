@@ -7,7 +7,7 @@ use crate::support::Project;
 const NAMESPACE: &str = "resources: {apps: {type: namespace, cluster: hub, name: $NAME}}";
 
 #[test]
-fn the_json_has_the_shape_of_the_contract_and_nothing_is_created() {
+fn the_json_plan_has_the_documented_shape_and_creates_nothing() {
     let project = Project::on_shared_clusters();
     project.config(NAMESPACE);
     let namespace = json!({
@@ -30,7 +30,7 @@ fn the_json_has_the_shape_of_the_contract_and_nothing_is_created() {
 }
 
 #[test]
-fn only_the_detailed_exit_code_tells_changes_from_none() {
+fn changes_affect_the_exit_code_only_with_detailed_exitcode() {
     let project = Project::on_shared_clusters();
     project.config(NAMESPACE);
     project.egs("plan").run().assert_success().assert_stdout("Plan: 1 to create.");
@@ -41,7 +41,7 @@ fn only_the_detailed_exit_code_tells_changes_from_none() {
 }
 
 #[test]
-fn the_text_gives_each_resource_a_line_and_sums_up_many_objects() {
+fn the_text_plan_has_a_line_per_resource_and_summarises_many_objects() {
     let project = Project::on_shared_clusters();
     let object = |kind, number| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": format!("o{number}")}});
     let objects: Vec<_> = (0..12).map(|n| object(if n < 2 { "ServiceAccount" } else { "ConfigMap" }, n)).collect();
@@ -62,7 +62,7 @@ fn the_text_gives_each_resource_a_line_and_sums_up_many_objects() {
 }
 
 #[test]
-fn a_namespace_that_its_address_names_takes_one_line() {
+fn an_implied_namespace_takes_one_line() {
     let project = Project::on_shared_clusters();
     project.config(
         "resources: {pull: {type: pull_secret, cluster: hub, namespaces: [$NAME], registry: r, username: u, password: p}}",
@@ -74,7 +74,7 @@ fn a_namespace_that_its_address_names_takes_one_line() {
 }
 
 #[test]
-fn a_plan_without_one_cluster_shows_the_rest_and_fails() {
+fn a_plan_with_an_unreachable_cluster_shows_the_rest_and_fails() {
     let project = Project::on_shared_clusters();
     project.config(
         "resources:

@@ -14,7 +14,7 @@ use serde_json::Value;
 use crate::support::{Project, eventually};
 
 /// Kinds that the cluster creates and deletes by itself.
-const FLEETING: [&str; 6] = ["Event", "Lease", "Endpoints", "EndpointSlice", "IPAddress", "ComponentStatus"];
+const EPHEMERAL_KINDS: [&str; 6] = ["Event", "Lease", "Endpoints", "EndpointSlice", "IPAddress", "ComponentStatus"];
 
 /// An example config on a private sandbox (local API servers), with the objects that existed before any apply.
 pub struct Example {
@@ -57,15 +57,15 @@ impl Example {
     /// Destroys, and returns the output. Asserts that each object left behind has one of `kept` in its kind, namespace
     /// or name.
     #[track_caller]
-    pub fn destroy(&self, staying: &[&str]) -> String {
+    pub fn destroy(&self, kept: &[&str]) -> String {
         let destroyed = self.project.destroy().stdout;
         let left = || {
             let all = inventory(&self.project).into_iter().filter(|it| !self.before.contains(it));
-            Vec::from_iter(all.filter(|it| staying.iter().all(|words| !it.contains(words))))
+            Vec::from_iter(all.filter(|it| kept.iter().all(|words| !it.contains(words))))
         };
         // The garbage collector and the sandbox's simulated controllers need a moment.
-        let lasting = (0..20).map(|_| left()).enumerate().find(|(round, left)| left.is_empty() || *round == 19);
-        assert_eq!(lasting.unwrap().1, [""; 0], "{destroyed}");
+        let remaining = (0..20).map(|_| left()).enumerate().find(|(round, left)| left.is_empty() || *round == 19);
+        assert_eq!(remaining.unwrap().1, [""; 0], "{destroyed}");
         destroyed
     }
 }
@@ -89,7 +89,7 @@ fn clusters(project: &Project) -> Vec<String> {
 
 fn inventory(project: &Project) -> BTreeSet<String> {
     let on = |cluster: String| {
-        project.cluster(&cluster).everything(&FLEETING).into_iter().map(move |it| {
+        project.cluster(&cluster).list_all(&EPHEMERAL_KINDS).into_iter().map(move |it| {
             let [kind, namespace, name] = [&it["kind"], &it["metadata"]["namespace"], &it["metadata"]["name"]];
             let [kind, namespace, name] = [kind, namespace, name].map(|part| part.as_str().unwrap_or_default());
             format!("{cluster} {kind} {namespace}/{name}")

@@ -27,7 +27,7 @@ outputs:
 }
 
 #[test]
-fn outputs_are_shown_as_text_or_json_and_secret_ones_never() {
+fn outputs_are_shown_as_text_or_json_with_secrets_masked() {
     let project = applied();
     let (name, output) = (project.name(), |arguments| project.egs(&format!("output {arguments}")).run());
     assert_eq!(
@@ -58,7 +58,7 @@ fn the_state_is_listed_and_shown() {
 }
 
 #[test]
-fn no_state_is_an_empty_answer_and_a_damaged_one_is_an_error() {
+fn a_missing_state_gives_empty_output_and_a_damaged_state_is_an_error() {
     let project = Project::new();
     project.config("");
     for query in ["output", "state list", "state list --sandbox"] {

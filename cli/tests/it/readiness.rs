@@ -13,41 +13,41 @@ use crate::types::resources;
 
 /// The resource types that write whole objects.
 #[derive(Clone, Copy)]
-enum Writer {
+enum ResourceType {
     Manifest,
     Chart,
 }
 
 /// Generates a test for each [`ResourceType`] from each function that takes one.
-macro_rules! for_each_writer {
+macro_rules! for_each_resource_type {
     ($($name:ident),* $(,)?) => {$(
         mod $name {
             #[test]
             fn in_a_manifest() {
-                super::$name(crate::readiness::Writer::Manifest);
+                super::$name(crate::readiness::ResourceType::Manifest);
             }
 
             #[test]
             fn in_a_chart() {
-                super::$name(crate::readiness::Writer::Chart);
+                super::$name(crate::readiness::ResourceType::Chart);
             }
         }
     )*};
 }
-use for_each_writer;
+use for_each_resource_type;
 
 /// A resource `after` that needs `app`, and creates a ConfigMap named `after`.
 const DEPENDENT: &str = "after: {type: manifest, needs: [app], namespace: $NAME, \
     objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: after}}]}";
 
-impl Writer {
+impl ResourceType {
     /// Writes a config in which the resource `app` has `objects` and `keys`, followed by the resources in `others`.
     fn config(self, project: &Project, objects: &[Value], keys: &str, others: &[&str]) {
         let documents = Vec::from_iter(objects.iter().map(|object| serde_yaml::to_string(object).unwrap()));
         crate::truth::chart(project, &Vec::from_iter(documents.iter().map(String::as_str)));
         let source = match self {
-            Writer::Manifest => "type: manifest, file: chart/templates/all.yaml",
-            Writer::Chart => "type: chart, chart: ./chart",
+            ResourceType::Manifest => "type: manifest, file: chart/templates/all.yaml",
+            ResourceType::Chart => "type: chart, chart: ./chart",
         };
         let app = format!("app: {{{source}, namespace: $NAME, {keys}}}");
         resources(project, "", &[&[app.as_str()], others].concat());

@@ -5,7 +5,7 @@ mod audit_log;
 mod commands;
 mod comparison;
 mod difference;
-mod earlier;
+mod earlier_egs;
 mod flags;
 mod hooks;
 mod normalise;
@@ -17,7 +17,7 @@ mod takeover;
 
 use std::path::PathBuf;
 
-use crate::support::{HelmMajor, Helper, Outcome, Project, pinned_helm};
+use crate::support::{HelmMajor, Outcome, Project, TestTool, pinned_helm};
 
 /// A pinned version of Helm. `Oldest` is the oldest one that egs supports.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,7 +30,7 @@ enum Helm {
 impl Helm {
     fn path(self) -> PathBuf {
         match self {
-            Helm::Oldest => Helper::OldestHelm.path(),
+            Helm::Oldest => TestTool::OldestHelm.path(),
             Helm::Three => pinned_helm(HelmMajor::Three),
             Helm::Four => pinned_helm(HelmMajor::Four),
         }

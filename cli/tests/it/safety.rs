@@ -10,7 +10,7 @@ mod templates;
 use serde_json::{Value, json};
 
 use crate::support::{Outcome, Project, eventually};
-use crate::survival::{plant, uid};
+use crate::survival::{create_unmanaged, uid};
 use crate::truth::chart;
 use crate::types::resources;
 
@@ -62,15 +62,15 @@ impl Type {
 }
 
 /// Creates an object as an operator would, with owner references to `owners`.
-fn plant_owned(project: &Project, yaml: &str, owners: &[&Value]) -> Value {
+fn create_owned(project: &Project, yaml: &str, owners: &[&Value]) -> Value {
     let reference = |owner: &&Value| json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"], "uid": uid(owner)});
     let mut object: Value = serde_yaml::from_str(yaml).unwrap();
     object["metadata"]["ownerReferences"] = owners.iter().map(reference).collect();
-    plant(project, &object.to_string())
+    create_unmanaged(project, &object.to_string())
 }
 
 /// Whether the object still exists with the same UID, and is not terminating.
-fn stands(project: &Project, object: &Value) -> bool {
+fn still_exists(project: &Project, object: &Value) -> bool {
     let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
     let (api_version, kind) = (text("/apiVersion").unwrap(), text("/kind").unwrap());
     let live =
@@ -87,11 +87,11 @@ fn assert_is_data_loss(project: &Project, object: &str) {
 }
 
 #[track_caller]
-fn refused(project: &Project) -> Outcome {
+fn failed_plan(project: &Project) -> Outcome {
     project.egs("plan").run().assert_failure()
 }
 
-fn bound(project: &Project, name: &str) -> Value {
+fn wait_until_bound(project: &Project, name: &str) -> Value {
     let claim = || crate::survival::claim(project, name);
     eventually("the claim is bound", || claim().is_some_and(|claim| claim["status"]["phase"] == "Bound"));
     claim().unwrap()

@@ -47,7 +47,7 @@ fn a_sandbox_follows_its_config_and_can_be_stopped_without_it() {
 }
 
 #[test]
-fn the_state_of_a_sandbox_that_died_is_void() {
+fn the_state_of_a_dead_sandbox_is_discarded() {
     let project = Project::with_own_sandbox();
     project.write("egs.yaml", &config(&["hub"]));
     project.apply();
@@ -58,7 +58,7 @@ fn the_state_of_a_sandbox_that_died_is_void() {
 }
 
 #[test]
-fn only_what_needs_clusters_starts_a_sandbox() {
+fn only_commands_that_need_clusters_start_a_sandbox() {
     let project = Project::new();
     project.write("my stack.yaml", &config(&["hub"]));
     let egs = |command| project.egs(&format!("{command} -f 'my stack.yaml'"));

@@ -50,7 +50,7 @@ fn refuses(project: &Project, arguments: &str, words: &str) {
 }
 
 #[test]
-fn a_first_plan_is_shown_anywhere_applied_without_asking_and_only_once() {
+fn a_saved_plan_is_shown_anywhere_and_applied_once_without_approval() {
     let (project, elsewhere) = (project(), Project::new());
     for flags in ["", "--verbose", "--format json", "--format json --verbose"] {
         let planned = succeeds(&project, &format!("plan --out saved {flags}"));
@@ -71,7 +71,7 @@ fn a_first_plan_is_shown_anywhere_applied_without_asking_and_only_once() {
 }
 
 #[test]
-fn a_plan_is_refused_with_what_moved() {
+fn a_stale_plan_is_rejected_with_what_changed() {
     let project = project();
     project.apply();
     succeeds(&project, "plan --var mode=loud --out saved");
@@ -90,7 +90,7 @@ fn a_plan_is_refused_with_what_moved() {
 }
 
 #[test]
-fn a_plan_remembers_how_it_was_made_and_outlasts_an_apply_that_it_did_not_cover() {
+fn a_plan_remembers_its_flags_and_survives_an_unrelated_apply() {
     let project = project();
     project.apply_with("--target other");
     project.write("prod.yaml", &project.read("egs.yaml").replace("{context: hub}", "{context: nowhere}"));
@@ -134,7 +134,7 @@ fn a_saved_replacement_happens_once() {
 }
 
 #[test]
-fn a_saved_destruction_still_needs_leave_to_lose_data() {
+fn a_saved_destroy_plan_still_needs_allow_data_loss() {
     let project = Project::on_shared_clusters();
     project.config("resources: {apps: {type: namespace, cluster: hub, name: $NAME}}");
     project.apply();
@@ -158,7 +158,7 @@ fn a_var_is_not_stored() {
 }
 
 #[test]
-fn a_released_plan_is_still_read() {
+fn a_plan_in_the_first_format_is_still_read() {
     let project = Project::new();
     project.copy_fixture("plan/v1");
     let shown = project.egs("show plan.json").run().assert_success().assert_stderr("egs.yaml:9: ");
@@ -169,7 +169,7 @@ fn a_released_plan_is_still_read() {
 }
 
 #[test]
-fn what_is_no_readable_plan_is_named_as_that() {
+fn a_file_that_is_not_a_readable_plan_is_reported() {
     let project = Project::new();
     project.copy_fixture("plan/v1");
     project.config("");
@@ -194,7 +194,7 @@ fn what_is_no_readable_plan_is_named_as_that() {
 }
 
 #[test]
-fn a_plan_is_not_saved_over_its_config_or_into_nowhere() {
+fn a_plan_is_not_saved_over_its_config_or_to_an_invalid_path() {
     let project = Project::new();
     project.config("");
     let config = project.read("egs.yaml");

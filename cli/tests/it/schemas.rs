@@ -22,7 +22,7 @@ impl Schema {
 }
 
 #[test]
-fn the_configs_schema_takes_every_example() {
+fn the_config_schema_accepts_every_example() {
     let (schema, root) = (Schema::of(""), std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures"));
     let examples = Vec::from_iter(files(&root).into_iter().filter(|file| file.ends_with("egs.yaml")));
     assert!(examples.len() >= 2);

@@ -18,7 +18,7 @@ fn reader(name: &str, cluster: &str, secret: &str, more: &str) -> String {
 }
 
 #[test]
-fn it_runs_once_in_the_configs_folder_and_only_if_it_is_read() {
+fn the_command_runs_once_in_the_config_folder_and_only_if_the_secret_is_used() {
     use base64::Engine as _;
     let project = Project::on_shared_clusters();
     project.write_script("stack/get", &format!("echo \"$1\" >> runs; echo {SECRET} >&2; echo \"{SECRET} $1\""));
@@ -51,7 +51,7 @@ fn it_runs_once_in_the_configs_folder_and_only_if_it_is_read() {
 }
 
 #[test]
-fn a_failure_is_told_at_its_line_and_shows_neither_stream() {
+fn a_failure_is_reported_at_its_line_without_the_commands_output() {
     let project = Project::on_shared_clusters();
     let fails = format!("echo ran >> runs; echo {SECRET}; echo 'Error: Permission denied for {SECRET}' >&2; exit 3");
     project.write_script("fails", &fails);
@@ -79,7 +79,7 @@ fn a_failure_is_told_at_its_line_and_shows_neither_stream() {
 }
 
 #[test]
-fn a_source_that_is_written_wrongly_is_found_by_validate() {
+fn validate_rejects_an_invalid_secret_source() {
     let project = Project::new();
     for (source, complaint) in [
         ("{command: sops -d key}", "`command` must be a list"),

@@ -38,7 +38,7 @@ use on_each_shared_backend;
 
 impl Backend {
     /// Returns the value of the config's `state` key, with `more` keys added.
-    fn place(self, more: &str) -> String {
+    fn state_config(self, more: &str) -> String {
         match self {
             Backend::Local => "{backend: local}".into(),
             Backend::Kubernetes => format!("{{backend: kubernetes, cluster: hub, namespace: $NAME-state, {more}}}"),
@@ -50,7 +50,7 @@ impl Backend {
 }
 
 /// Creates a project with the bucket's credentials, so that no S3 client searches for credentials elsewhere.
-fn with_keys() -> Project {
+fn with_bucket_credentials() -> Project {
     let mut project = Project::on_shared_clusters();
     project.set_env("AWS_ACCESS_KEY_ID", bucket::KEY);
     project.set_env("AWS_SECRET_ACCESS_KEY", bucket::SECRET);
@@ -58,12 +58,12 @@ fn with_keys() -> Project {
 }
 
 fn stack(backend: Backend, more: &str, body: &str) -> Project {
-    let project = with_keys();
-    project.config(&format!("state: {}\n{body}", backend.place(more)));
+    let project = with_bucket_credentials();
+    project.config(&format!("state: {}\n{body}", backend.state_config(more)));
     project
 }
 
-const TWO: &str = "resources:
+const TWO_RESOURCES: &str = "resources:
   ns: {type: namespace, cluster: hub, name: $NAME}
   conf:
     type: manifest

@@ -7,9 +7,12 @@ use std::sync::{Arc, Mutex};
 
 use crate::support::{Project, Proxy};
 use crate::truth::{app, chart, converge, on_each_helm};
-use crate::types::{decoded, own, resources};
+use crate::types::{decoded, live_object, resources};
 
-on_each_helm!(helm_is_told_the_kinds_once_and_reads_no_schema, the_installed_keys_are_those_that_the_chart_asks_for);
+on_each_helm!(
+    rendering_runs_discovery_a_few_times_and_fetches_no_openapi_schema,
+    generated_keys_have_the_type_that_the_chart_asks_for
+);
 
 /// Starts to record the path of each GET request through the proxy.
 fn log_reads(proxy: &Proxy) -> Arc<Mutex<Vec<String>>> {
@@ -49,7 +52,7 @@ fn resources_share_their_reads_and_drift_is_still_found() {
 }
 
 #[test]
-fn a_low_limit_on_open_files_is_raised_as_far_as_it_may_be() {
+fn the_open_file_limit_is_raised_to_the_hard_limit() {
     let project = Project::on_shared_clusters();
     resources(&project, "", &["limit: {type: command, run: [/bin/sh, -c, 'ulimit -Sn >limit']}"]);
     let script = "ulimit -Sn 64; ulimit -Hn 900; exec \"$0\" apply --auto-approve";
@@ -58,7 +61,7 @@ fn a_low_limit_on_open_files_is_raised_as_far_as_it_may_be() {
     assert_eq!(project.read("limit"), "900\n");
 }
 
-fn helm_is_told_the_kinds_once_and_reads_no_schema(mut project: Project) {
+fn rendering_runs_discovery_a_few_times_and_fetches_no_openapi_schema(mut project: Project) {
     const OBJECTS: usize = 60;
     let [hub, _west] = project.behind_proxies();
     let hook = |name| config_map(&format!("{name}, annotations: {{helm.sh/hook: pre-install}}"));
@@ -73,7 +76,11 @@ fn helm_is_told_the_kinds_once_and_reads_no_schema(mut project: Project) {
     let count = |start: &str| log.lock().unwrap().iter().filter(|path| path.starts_with(start)).count();
     assert!((1..OBJECTS / 2).contains(&count("/apis?")), "{:#?}", log.lock().unwrap());
     assert_eq!(count("/openapi/"), 0);
-    assert_eq!(own(&project, "v1", "ConfigMap", "asks").unwrap()["data"]["k"], "true", "templates see every group");
+    assert_eq!(
+        live_object(&project, "v1", "ConfigMap", "asks").unwrap()["data"]["k"],
+        "true",
+        "templates see every group"
+    );
 }
 
 const CERTIFICATE: &str = r#"
@@ -84,14 +91,17 @@ kind: Secret
 metadata: {name: tls}
 data: {key: {{ $pair.Key | b64enc }}}"#;
 
-fn the_installed_keys_are_those_that_the_chart_asks_for(project: Project) {
+fn generated_keys_have_the_type_that_the_chart_asks_for(project: Project) {
     chart(&project, &[CERTIFICATE]);
     app(&project, "");
     project.egs("plan").run().assert_failure().assert_stderr("all.yaml:3:28").assert_stderr("give a host");
 
     app(&project, "values: {host: a}");
     converge(&project);
-    assert!(decoded(&own(&project, "v1", "Secret", "tls").unwrap()["data"]["key"]).contains("BEGIN RSA PRIVATE KEY"));
+    assert!(
+        decoded(&live_object(&project, "v1", "Secret", "tls").unwrap()["data"]["key"])
+            .contains("BEGIN RSA PRIVATE KEY")
+    );
     app(&project, "values: {host: b}");
     assert_eq!(project.plan().effects("app"), ["rotation Secret tls"]);
 }

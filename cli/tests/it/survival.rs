@@ -4,7 +4,7 @@ mod adoption;
 mod chaos;
 mod crashes;
 mod custom_resources;
-mod explanations;
+mod failure_reports;
 mod faults;
 mod leftovers;
 mod namespaces;
@@ -14,7 +14,7 @@ mod runtime_secrets;
 use serde_json::{Value, json};
 
 use crate::support::{Outcome, Project};
-use crate::types::own;
+use crate::types::live_object;
 
 /// Returns a hook Job. `events` is the value of `helm.sh/hook`, optionally followed by more annotations.
 pub fn hook(name: &str, events: &str, image: &str) -> String {
@@ -26,15 +26,15 @@ pub fn hook(name: &str, events: &str, image: &str) -> String {
 }
 
 /// Suspends a Job's manifest, so that the Job does not run until [`resume_job`] is called.
-fn held(job: &str) -> String {
+fn suspended(job: &str) -> String {
     job.replace("spec: {backoffLimit", "spec: {suspend: true, backoffLimit")
 }
 
 fn job(project: &Project, name: &str) -> Option<Value> {
-    own(project, "batch/v1", "Job", name)
+    live_object(project, "batch/v1", "Job", name)
 }
 
-fn let_run(project: &Project, name: &str) {
+fn resume_job(project: &Project, name: &str) {
     project.cluster("hub").edit("test", &job(project, name).unwrap(), json!({"spec": {"suspend": false}}));
 }
 
@@ -49,7 +49,7 @@ pub fn history(project: &Project, release: &str) -> Vec<String> {
 
 /// Runs `egs COMMAND --auto-approve`, and asserts that it fails.
 #[track_caller]
-pub fn failing(project: &Project, command: &str) -> Outcome {
+pub fn run_failing(project: &Project, command: &str) -> Outcome {
     project.egs(&format!("{command} --auto-approve")).run().assert_failure()
 }
 
@@ -58,7 +58,7 @@ pub fn uid(object: &Value) -> &Value {
 }
 
 /// Creates an object on `hub` as a third party. The namespace defaults to the project's.
-pub fn plant(project: &Project, yaml: &str) -> Value {
+pub fn create_unmanaged(project: &Project, yaml: &str) -> Value {
     let mut object: Value = serde_yaml::from_str(&yaml.replace("$NAME", project.name())).unwrap();
     if object["metadata"]["namespace"].is_null() && !object["kind"].as_str().unwrap().ends_with("Configuration") {
         object["metadata"]["namespace"] = project.name().into();
@@ -88,7 +88,7 @@ pub fn gadget_yaml(metadata: &str) -> String {
 }
 
 pub fn gadget(project: &Project, name: &str) -> Option<Value> {
-    own(project, &format!("{}.example.com/v1", project.name()), "Gadget", name)
+    live_object(project, &format!("{}.example.com/v1", project.name()), "Gadget", name)
 }
 
 pub fn gadget_crd(project: &Project) -> Option<Value> {
@@ -108,5 +108,5 @@ spec:
     - {metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
 
 pub fn claim(project: &Project, name: &str) -> Option<Value> {
-    own(project, "v1", "PersistentVolumeClaim", name)
+    live_object(project, "v1", "PersistentVolumeClaim", name)
 }

@@ -14,7 +14,7 @@ fn with_charts(keys: &[&str]) -> Project {
 }
 
 #[test]
-fn a_target_takes_in_the_chart_that_brings_its_crd() {
+fn a_target_includes_the_chart_that_installs_its_crd() {
     let project = with_charts(&["operator", "other"]);
     project.write("operator/crds/widget.yaml", WIDGET_CRD);
     write_chart(&project, "app", "1.0.0", "{apiVersion: $NAME.example.com/v1, kind: Widget, metadata: {name: w}}");
@@ -34,7 +34,7 @@ fn a_target_takes_in_the_chart_that_brings_its_crd() {
 }
 
 #[test]
-fn a_target_takes_in_the_chart_whose_object_it_looks_up_or_patches() {
+fn a_target_includes_the_chart_whose_object_it_looks_up_or_patches() {
     let project = with_charts(&["source", "broken"]);
     project.write("broken/templates/all.yaml", "{{ fail \"no\" }}");
     let object = "api_version: v1, kind: ConfigMap, namespace: $NAME, name: source";
@@ -53,7 +53,7 @@ fn a_target_takes_in_the_chart_whose_object_it_looks_up_or_patches() {
 }
 
 #[test]
-fn a_target_takes_in_the_patch_that_its_step_would_undo() {
+fn a_target_includes_the_patch_that_its_step_would_undo() {
     let project = with_charts(&["app", "other"]);
     let patch = |name: &str| {
         let object = format!("api_version: v1, kind: ConfigMap, namespace: $NAME, name: {name}");

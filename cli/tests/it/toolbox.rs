@@ -1,15 +1,15 @@
 //! Tests of the commands and modules that replace the EGS vendor's helper scripts.
 
 mod air_gap;
-mod companions;
 mod convert;
 mod fleets;
 mod init;
 mod mistakes;
+mod packaging;
 mod preflight;
 mod registry;
 mod running;
-mod shipping;
+mod vendor_files;
 
 use crate::support::Project;
 

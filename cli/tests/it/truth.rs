@@ -23,11 +23,11 @@ pub(crate) use on_each_helm;
 
 mod approvals;
 mod capabilities;
-mod clashes;
 mod crds;
 mod diffs;
 mod drift;
 mod failures;
+mod merge_conflicts;
 mod random;
 mod refusals;
 mod restarts;
@@ -38,7 +38,7 @@ mod volumes;
 use serde_json::Value;
 
 use crate::support::{HelmMajor, Project};
-use crate::types::{WIDGET_CRD, own, resources, with_namespace};
+use crate::types::{WIDGET_CRD, live_object, resources, with_namespace};
 
 pub fn project(helm: HelmMajor) -> Project {
     let project = with_namespace();
@@ -74,7 +74,7 @@ pub fn revisions(project: &Project) -> usize {
 }
 
 pub fn web(project: &Project) -> Value {
-    own(project, "apps/v1", "Deployment", "web").unwrap()
+    live_object(project, "apps/v1", "Deployment", "web").unwrap()
 }
 
 pub fn widget(project: &Project) -> Value {

@@ -29,12 +29,12 @@ pub fn write_chart(project: &Project, folder: &str, version: &str, more: &str) {
 }
 
 /// Returns an object in the project's namespace on `hub`.
-pub fn own(project: &Project, api_version: &str, kind: &str, name: &str) -> Option<Value> {
+pub fn live_object(project: &Project, api_version: &str, kind: &str, name: &str) -> Option<Value> {
     project.cluster("hub").get(api_version, kind, Some(project.name()), name)
 }
 
 pub fn config_map(project: &Project, name: &str) -> Option<Value> {
-    own(project, "v1", "ConfigMap", name)
+    live_object(project, "v1", "ConfigMap", name)
 }
 
 /// Creates a project whose namespace on `hub` already exists. egs does not own it, so no test waits for its deletion.

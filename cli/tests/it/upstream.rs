@@ -13,7 +13,7 @@ mod toolbox;
 
 use serde_json::{Value, json};
 
-use crate::installer::platform::{self, Site};
+use crate::installer::platform::{self, EgsCluster};
 use crate::support::Project;
 use checkout::{CONFIG, Checkout};
 use snapshot::Snapshot;
@@ -36,13 +36,14 @@ fn with_workers_on(config: &mut Value, clusters: &[&str]) {
             entry.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
             entries.push(entry);
         };
-        let there = json!({"use_global_kubeconfig": false, "kubeconfig": "kubeconfig", "kubecontext": cluster});
-        let mut worker = there.clone();
+        let cluster_access =
+            json!({"use_global_kubeconfig": false, "kubeconfig": "kubeconfig", "kubecontext": cluster});
+        let mut worker = cluster_access.clone();
         worker["name"] = json!(cluster);
         copy("kubeslice_worker_egs", "worker-1", worker);
         copy("cluster_registration", "worker-1", json!({"cluster_name": cluster}));
-        copy("additional_apps", "prometheus", there.clone());
-        copy("additional_apps", "envoy-gateway", there);
+        copy("additional_apps", "prometheus", cluster_access.clone());
+        copy("additional_apps", "envoy-gateway", cluster_access);
     }
 }
 
@@ -52,7 +53,7 @@ fn install(project: &Project) {
     let written = project.read(CONFIG);
     let applied = project.egs("apply --auto-approve").run().assert_success();
     project.egs("plan --detailed-exitcode").run().assert_success();
-    let mut secrets = Site::of(project, "hub").tokens("avesha");
+    let mut secrets = EgsCluster::of(project, "hub").tokens("avesha");
     secrets.extend([REGISTRY_PASSWORD.to_owned()]);
     platform::assert_hidden(&secrets, &(applied.stdout + &applied.stderr + &project.stored_text()));
     assert_eq!(project.read(CONFIG), written);
@@ -61,20 +62,20 @@ fn install(project: &Project) {
 fn destroy(project: &Project, clusters: &[&str]) {
     project.egs("destroy --auto-approve").run().assert_success();
     for cluster in clusters {
-        let site = Site::of(project, cluster);
-        assert_eq!(site.releases(), json!({}), "on {cluster}");
+        let egs_cluster = EgsCluster::of(project, cluster);
+        assert_eq!(egs_cluster.releases(), json!({}), "on {cluster}");
         let names =
             |objects: Vec<Value>| Vec::from_iter(objects.iter().map(|object| object["metadata"]["name"].to_string()));
-        let mut terminating = site.list("v1", "Namespace", None);
+        let mut terminating = egs_cluster.list("v1", "Namespace", None);
         terminating.retain(|namespace| namespace["status"]["phase"] != "Active");
         let webhooks = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
-        let webhooks = webhooks.map(|kind| site.list("admissionregistration.k8s.io/v1", kind, None)).concat();
+        let webhooks = webhooks.map(|kind| egs_cluster.list("admissionregistration.k8s.io/v1", kind, None)).concat();
         assert_eq!((names(webhooks), names(terminating)), (vec![], vec![]), "on {cluster}");
     }
 }
 
 fn release_counts<const N: usize>(project: &Project, clusters: [&str; N]) -> [usize; N] {
-    clusters.map(|cluster| Site::of(project, cluster).releases().as_object().unwrap().len())
+    clusters.map(|cluster| EgsCluster::of(project, cluster).releases().as_object().unwrap().len())
 }
 
 #[test]
@@ -96,7 +97,9 @@ fn the_sample_installs_with_registry_credentials() {
     let project = checkout.project(Some(&with_credentials));
     install(&project);
     assert_eq!(release_counts(&project, ["hub"]), [7]);
-    assert!(Site::of(&project, "hub").get("v1", "Secret", Some("spire"), "kubeslice-image-pull-secret").is_some());
+    assert!(
+        EgsCluster::of(&project, "hub").get("v1", "Secret", Some("spire"), "kubeslice-image-pull-secret").is_some()
+    );
     destroy(&project, &["hub"]);
 }
 
@@ -112,7 +115,7 @@ fn the_sample_installs_with_workers_on_two_more_clusters() {
 
 #[test]
 #[ignore = "needs EGS_UPSTREAM"]
-fn the_sample_gives_what_the_scripts_give() {
+fn the_sample_install_matches_the_vendor_scripts() {
     let checkout = Checkout::take();
     let (by_scripts, rewritten) = {
         let project = checkout.project(None);
@@ -133,7 +136,7 @@ fn the_sample_gives_what_the_scripts_give() {
 
 #[test]
 #[ignore = "needs EGS_UPSTREAM"]
-fn credentials_a_values_file_and_a_second_cluster_give_what_the_scripts_give() {
+fn an_install_with_credentials_a_values_file_and_two_clusters_matches_the_vendor_scripts() {
     let checkout = Checkout::take();
     let clusters = &FLEET[..2];
     let prepared = || {
@@ -167,7 +170,7 @@ fn credentials_a_values_file_and_a_second_cluster_give_what_the_scripts_give() {
 
 /// Returns what an upgrade or a restart would change: each release's revision, each workload's generation, and each
 /// pod.
-fn signs_of_life(hub: &Site) -> Value {
+fn restart_indicators(hub: &EgsCluster) -> Value {
     let kinds = [("apps/v1", "Deployment"), ("apps/v1", "StatefulSet"), ("apps/v1", "DaemonSet"), ("v1", "Pod")];
     let objects = kinds.into_iter().flat_map(|(api_version, kind)| hub.list(api_version, kind, None));
     let signs = objects.map(|object| json!(["name", "uid", "generation"].map(|key| &object["metadata"][key])));
@@ -176,12 +179,12 @@ fn signs_of_life(hub: &Site) -> Value {
 
 #[test]
 #[ignore = "needs EGS_UPSTREAM"]
-fn what_the_scripts_installed_is_adopted_as_it_stands_and_then_destroyed() {
+fn an_install_by_the_vendor_scripts_is_adopted_unchanged_and_then_destroyed() {
     let checkout = Checkout::take();
     let project = checkout.project(None);
     checkout::run_scripts(&project);
-    let hub = Site::of(&project, "hub");
-    let before = signs_of_life(&hub);
+    let hub = EgsCluster::of(&project, "hub");
+    let before = restart_indicators(&hub);
     assert_eq!(release_counts(&project, ["hub"]), [7]);
 
     let plan = project.egs("plan --format json").run().assert_success().json();
@@ -190,7 +193,7 @@ fn what_the_scripts_installed_is_adopted_as_it_stands_and_then_destroyed() {
         Vec::from_iter(charts.map(|change| json!([change["action"], change["deferred"], change["effects"]])));
     assert_eq!(verdicts, vec![json!(["adopt", false, []]); 7], "{plan:#}");
     install(&project);
-    assert_eq!(signs_of_life(&hub), before);
+    assert_eq!(restart_indicators(&hub), before);
 
     let slice = json!({"name": "red", "namespace": "kubeslice-avesha"});
     let spec = json!({"sliceSubnet": "10.1.0.0/16", "maxClusters": 16, "namespaceIsolationProfile": {"applicationNamespaces": [{"namespace": "a"}]}});

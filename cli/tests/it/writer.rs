@@ -9,14 +9,14 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 use crate::support::{Project, eventually};
-use crate::survival::{claim, hook, plant};
+use crate::survival::{claim, create_unmanaged, hook};
 use crate::truth::{SETTINGS, WEB, app, app_with, chart, converge, on_each_helm, web};
-use crate::types::{WIDGET_CRD, config_map, decoded, own, resources, with_namespace};
+use crate::types::{WIDGET_CRD, config_map, decoded, live_object, resources, with_namespace};
 
 on_each_helm!(
     a_lookup_that_changes_after_the_plan_deletes_nothing,
     an_upgrade_leaves_autoscaled_and_ignored_fields,
-    a_key_leaves_string_data_whoever_installed_it,
+    a_key_removed_from_string_data_is_deleted_whoever_installed_it,
     a_crd_that_helm_installed_is_upgraded_without_drift,
 );
 
@@ -25,7 +25,7 @@ fn a_lookup_that_changes_after_the_plan_deletes_nothing(project: Project) {
 {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
 {{ end }}"#;
-    plant(&project, "{apiVersion: v1, kind: ConfigMap, metadata: {name: switch}}");
+    create_unmanaged(&project, "{apiVersion: v1, kind: ConfigMap, metadata: {name: switch}}");
     chart(&project, &[SETTINGS, disk]);
     app(&project, "");
     project.apply();
@@ -65,11 +65,14 @@ fn an_upgrade_leaves_autoscaled_and_ignored_fields(project: Project) {
     assert_eq!(config_map(&project, "settings").unwrap()["data"], json!({"greeting": "hi", "other": "theirs"}));
 }
 
-fn a_key_leaves_string_data_whoever_installed_it(project: Project) {
+fn a_key_removed_from_string_data_is_deleted_whoever_installed_it(project: Project) {
     let secret =
         |keys: &str| format!("{{apiVersion: v1, kind: Secret, metadata: {{name: login}}, stringData: {keys}}}");
-    let keys =
-        || Vec::from_iter(own(&project, "v1", "Secret", "login").unwrap()["data"].as_object().unwrap().keys().cloned());
+    let keys = || {
+        Vec::from_iter(
+            live_object(&project, "v1", "Secret", "login").unwrap()["data"].as_object().unwrap().keys().cloned(),
+        )
+    };
     chart(&project, &[&secret("{a: one, b: two, c: three}")]);
     project.cluster("hub").helm("install app ./chart -n $NAME").run().assert_success();
     app(&project, "");
@@ -97,7 +100,7 @@ fn a_crd_that_helm_installed_is_upgraded_without_drift(project: Project) {
 }
 
 #[test]
-fn the_value_that_the_plan_drew_is_the_one_that_is_installed_and_recorded() {
+fn the_random_value_from_the_plan_is_installed_and_recorded() {
     let mut project = with_namespace();
     let [hub, _west] = project.behind_proxies();
     chart(
@@ -113,7 +116,7 @@ fn the_value_that_the_plan_drew_is_the_one_that_is_installed_and_recorded() {
         None
     });
     project.apply();
-    let key = own(&project, "v1", "Secret", "login").unwrap()["data"]["key"].clone();
+    let key = live_object(&project, "v1", "Secret", "login").unwrap()["data"]["key"].clone();
     assert_eq!(*sent.lock().unwrap(), [(true, key.clone()), (false, key.clone())]);
     project.cluster("hub").helm("get manifest app -n $NAME").run().assert_stdout(&decoded(&key));
 }
@@ -126,15 +129,17 @@ fn an_object_that_someone_creates_after_the_plan_is_not_taken() {
     resources(&project, "", &["first: {type: command, run: [./wait]}", &app_with("needs: [first]")]);
     let applying = project.egs("apply --auto-approve").spawn();
     eventually("the plan is made", || project.path("waiting").exists());
-    let theirs =
-        plant(&project, "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {greeting: theirs}}");
+    let theirs = create_unmanaged(
+        &project,
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {greeting: theirs}}",
+    );
     std::fs::remove_file(project.path("waiting")).unwrap();
     applying.finish().assert_failure().assert_stderr("settings was created by someone else since the plan");
     assert_eq!(config_map(&project, "settings"), Some(theirs));
 }
 
 #[test]
-fn helm_has_no_way_to_write() {
+fn helm_gets_only_read_access() {
     let project = with_namespace();
     let helm = std::fs::read_link(project.path("../bin/helm")).unwrap();
     std::fs::remove_file(project.path("../bin/helm")).unwrap();
@@ -152,15 +157,16 @@ fn helm_has_no_way_to_write() {
 }
 
 #[test]
-fn what_a_hook_deletes_or_edits_before_an_upgrade_is_written_again() {
+fn objects_that_a_pre_upgrade_hook_deletes_or_edits_are_written_again() {
     let project = with_namespace();
-    let held = hook("stop", "pre-upgrade", "stop").replace("spec: {backoffLimit", "spec: {suspend: true, backoffLimit");
-    chart(&project, &[WEB, SETTINGS, &held]);
+    let suspended =
+        hook("stop", "pre-upgrade", "stop").replace("spec: {backoffLimit", "spec: {suspend: true, backoffLimit");
+    chart(&project, &[WEB, SETTINGS, &suspended]);
     app(&project, "");
     project.apply();
     app(&project, "values: {unused: 1}");
     let (applying, hub) = (project.egs("apply --auto-approve").spawn(), project.cluster("hub"));
-    let job = || own(&project, "batch/v1", "Job", "stop");
+    let job = || live_object(&project, "batch/v1", "Job", "stop");
     eventually("the hook is there", || job().is_some());
     hub.edit("kubectl", &web(&project), json!({"spec": {"replicas": 0}}));
     hub.delete("v1", "ConfigMap", Some(project.name()), "settings");

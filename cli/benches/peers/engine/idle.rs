@@ -18,7 +18,7 @@ const TYPES: &[TypeSpec] = &[TypeSpec::new(
     &[Field::new("name", Shape::Text).identity().defaults_to_key(), Field::new("value", Shape::Any)],
 )];
 
-pub struct Idle;
+pub struct NoopProvider;
 
 /// The apply step of a `thing`. It only returns the data to store in the state.
 struct Create(ProviderData);
@@ -41,7 +41,7 @@ fn unused() -> Diagnostic {
 }
 
 #[async_trait]
-impl Provider for Idle {
+impl Provider for NoopProvider {
     fn types(&self) -> &'static [TypeSpec] {
         TYPES
     }
@@ -69,12 +69,19 @@ impl Provider for Idle {
 
     async fn connect(&self, _: &str, cluster: Option<&Cluster>) -> Result<Connection, Diagnostic> {
         let id = cluster.map(|cluster| cluster.name.clone()).unwrap_or_default();
-        Ok(Connection { server: id.clone(), context: id.clone(), id, claim: None, salt: None, site: Arc::new(Idle) })
+        Ok(Connection {
+            server: id.clone(),
+            context: id.clone(),
+            id,
+            claim: None,
+            salt: None,
+            site: Arc::new(NoopProvider),
+        })
     }
 }
 
 #[async_trait]
-impl ClusterHandle for Idle {
+impl ClusterHandle for NoopProvider {
     async fn claim(&self, _: &StackRecord) -> Result<(), Diagnostic> {
         Ok(())
     }
@@ -120,6 +127,6 @@ impl Operation for Create {
     }
 }
 
-impl Observer for Idle {
+impl Observer for NoopProvider {
     fn event(&self, _: Event<'_>) {}
 }

@@ -13,7 +13,7 @@ use egs_engine::{ApplyOptions, Config, Diagnostic, LoadOptions, Plan, PlanOption
 use egs_state::{Backend, LocalBackend, MemoryBackend};
 use tokio::runtime::Runtime;
 
-use self::idle::Idle;
+use self::idle::NoopProvider;
 use crate::results::{Results, Tool, Work};
 use crate::{Result, meter};
 
@@ -85,15 +85,16 @@ pub fn plan_in(folder: &Path) -> Result {
 async fn plan(folder: &Path) -> Result<Plan> {
     let first = |errors: Vec<Diagnostic>| errors.first().map(ToString::to_string).unwrap_or_default();
     let root = yaml::single(&Source::read(&folder.join("egs.yaml"))?, Duplicates::Refuse)?;
-    let config = Config::compile(&root, folder, &Idle, &LoadOptions::default()).map_err(first)?;
+    let config = Config::compile(&root, folder, &NoopProvider, &LoadOptions::default()).map_err(first)?;
     let state = LocalBackend::new(folder.join("state")).read().await?;
-    Ok(egs_engine::plan(&config, state, &Idle, &PlanOptions::default()).await.map_err(first)?)
+    Ok(egs_engine::plan(&config, state, &NoopProvider, &PlanOptions::default()).await.map_err(first)?)
 }
 
 async fn apply(folder: &Path) -> Result {
     let (memory, options) =
         (MemoryBackend::default(), ApplyOptions { parallelism: 10, stop: Arc::default(), allow_data_loss: false });
-    let report = egs_engine::apply(plan(folder).await?, memory.lock("bench").await?, &options, Arc::new(Idle)).await;
+    let report =
+        egs_engine::apply(plan(folder).await?, memory.lock("bench").await?, &options, Arc::new(NoopProvider)).await;
     let mut state = memory.read().await?.filter(|_| report.succeeded()).ok_or("the apply failed")?;
     Ok(LocalBackend::new(folder.join("state")).lock("bench").await?.snapshot(&mut state).await?)
 }

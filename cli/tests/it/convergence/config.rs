@@ -42,7 +42,7 @@ impl Source {
 }
 
 /// One install of the config. The name is also its namespace, and is part of the name of each of its objects.
-pub struct Place {
+pub struct Install {
     pub name: String,
     /// The start of this install's fixed node ports. Keep them below 30086, where Kubernetes starts to allocate ports
     /// while it has any left.
@@ -78,7 +78,7 @@ pub struct Object {
 #[derive(Debug)]
 pub struct Edit {
     /// The type of edit, such as `drop field`.
-    pub sort: &'static str,
+    pub category: &'static str,
     pub detail: String,
     /// Whether the fixture allows the plan to reject this edit.
     pub is_refusable: bool,
@@ -86,13 +86,13 @@ pub struct Edit {
 
 /// Generates each entry of `file` with random values, for `copies` of the sources. `filter` selects objects by parts of
 /// their names, as in `helm3-service,secret`.
-pub fn draw(project: &Project, file: &str, copies: usize, filter: &str, random: &mut Rng) -> Vec<Object> {
+pub fn generate(project: &Project, file: &str, copies: usize, filter: &str, random: &mut Rng) -> Vec<Object> {
     let entries: BTreeMap<String, Entry> = serde_yaml::from_str(&project.read(file)).unwrap();
     let pod: Entry = serde_yaml::from_str(&project.read("pod-template.yaml")).unwrap();
     let mut objects = Vec::new();
     for (label, mut entry) in entries {
         if let Some(at) = &entry.template {
-            merge(place_of(&mut entry.base, at), &pod.base);
+            merge(pointer_or_insert(&mut entry.base, at), &pod.base);
             entry.fields.extend(pod.fields.iter().map(|(field, values)| (format!("{at}{field}"), values.clone())));
         }
         for field in ["/metadata/labels", "/metadata/annotations"].into_iter().filter(|_| entry.edit.is_none()) {
@@ -118,34 +118,34 @@ pub fn draw(project: &Project, file: &str, copies: usize, filter: &str, random: 
 }
 
 impl Object {
-    fn name(&self, place: &str) -> String {
-        format!("{place}-{}-{}-{}", self.source.name(), self.label, self.renames)
+    fn name(&self, install: &str) -> String {
+        format!("{install}-{}-{}-{}", self.source.name(), self.label, self.renames)
     }
 
-    fn node_port(&self, place: &Place) -> u16 {
-        place.first_node_port + self.source as u16
+    fn node_port(&self, install: &Install) -> u16 {
+        install.first_node_port + self.source as u16
     }
 
-    pub fn body(&self, place: &Place) -> Value {
+    pub fn body(&self, install: &Install) -> Value {
         let mut body = json!({"metadata": {"name": "$OBJECT"}});
         merge(&mut body, &self.entry.base);
         if !CLUSTER_SCOPED.iter().any(|kind| body["kind"] == *kind) {
-            body["metadata"]["namespace"] = json!(place.name);
+            body["metadata"]["namespace"] = json!(install.name);
         }
         for (field, value) in &self.values {
-            merge(place_of(&mut body, field.split(' ').next().unwrap()), value);
+            merge(pointer_or_insert(&mut body, field.split(' ').next().unwrap()), value);
         }
-        let text = body.to_string().replace("$OBJECT", &self.name(&place.name)).replace("$PLACE", &place.name);
-        serde_json::from_str(&text.replace("\"$PORT\"", &self.node_port(place).to_string())).unwrap()
+        let text = body.to_string().replace("$OBJECT", &self.name(&install.name)).replace("$PLACE", &install.name);
+        serde_json::from_str(&text.replace("\"$PORT\"", &self.node_port(install).to_string())).unwrap()
     }
 
     /// Makes the edits of one round. Each edit changes a different field, so that none undoes another.
     pub fn edit(&mut self, random: &mut Rng) -> Vec<Edit> {
-        let whole = |sort| vec![Edit { sort, detail: String::new(), is_refusable: false }];
+        let whole = |category| vec![Edit { category, detail: String::new(), is_refusable: false }];
         if let Some([_, second]) = &self.entry.edit {
             self.values.insert(String::new(), second.clone());
             let is_refusable = self.entry.refusable.contains(&self.source.name());
-            return vec![Edit { sort: "known edit", detail: String::new(), is_refusable }];
+            return vec![Edit { category: "known edit", detail: String::new(), is_refusable }];
         }
         match random.u8(..30) {
             _ if !self.is_present => {
@@ -180,19 +180,19 @@ impl Object {
         let old = self.values.remove(&field);
         let others = self.entry.fields[&field].as_array().unwrap().iter().filter(|value| Some(*value) != old.as_ref());
         let new = random.choice(Vec::from_iter(others)).filter(|_| old.is_none() || random.u8(..5) >= 2).cloned();
-        let (sort, detail) = match (&old, &new) {
+        let (category, detail) = match (&old, &new) {
             (Some(old), Some(new)) => ("change field", format!("{field}: {old} to {new}")),
             (Some(old), None) => ("drop field", format!("{field}: {old}")),
             (None, new) => ("add field", format!("{field}: {}", json!(new))),
         };
         let is_refusable = self.entry.refusable.contains(&field);
         self.values.extend(new.map(|new| (field, new)));
-        Edit { sort, detail, is_refusable }
+        Edit { category, detail, is_refusable }
     }
 }
 
 /// Returns the value at a JSON pointer, and creates it if it is missing.
-fn place_of<'a>(json: &'a mut Value, pointer: &str) -> &'a mut Value {
+fn pointer_or_insert<'a>(json: &'a mut Value, pointer: &str) -> &'a mut Value {
     pointer.split('/').skip(1).fold(json, |json, step| match json {
         Value::Array(items) => {
             let index: usize = step.parse().unwrap();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::config::{CLUSTER_SCOPED, Object, Place};
+use super::config::{CLUSTER_SCOPED, Install, Object};
 use crate::support::{Cluster, eventually};
 
 /// An annotation that the test adds as a third party, and the name of its field manager.
@@ -37,42 +37,44 @@ const SET_ON_BINDING: [&str; 6] = [
 
 /// Returns a key that is the same in every install, such as `Service $PLACE-chart-service-0`. `$PLACE` stands for the
 /// install's name.
-pub fn key(kind: &Value, name: &Value, place: &Place) -> String {
-    format!("{} {}", kind.as_str().unwrap(), name.as_str().unwrap().replace(&place.name, "$PLACE"))
+pub fn key(kind: &Value, name: &Value, install: &Install) -> String {
+    format!("{} {}", kind.as_str().unwrap(), name.as_str().unwrap().replace(&install.name, "$PLACE"))
 }
 
-pub fn key_of(body: &Value, place: &Place) -> String {
-    key(&body["kind"], &body["metadata"]["name"], place)
+pub fn key_of(body: &Value, install: &Install) -> String {
+    key(&body["kind"], &body["metadata"]["name"], install)
 }
 
 /// Reads every object of the config's kinds that is named after the install, except those that workloads create.
-pub fn read(hub: &Cluster, objects: &[Object], place: &Place) -> BTreeMap<String, Value> {
+pub fn read(hub: &Cluster, objects: &[Object], install: &Install) -> BTreeMap<String, Value> {
     let text = |json: &Value| json.as_str().unwrap().to_owned();
-    let bodies = objects.iter().map(|object| object.body(place));
+    let bodies = objects.iter().map(|object| object.body(install));
     let kinds = BTreeSet::from_iter(bodies.map(|body| (text(&body["apiVersion"]), text(&body["kind"]))));
     let mut found = Vec::new();
     for (api_version, kind) in kinds {
-        let namespace = (!CLUSTER_SCOPED.contains(&&*kind)).then_some(&*place.name);
+        let namespace = (!CLUSTER_SCOPED.contains(&&*kind)).then_some(&*install.name);
         let is_own = |live: &Value| {
             let name = text(&live["metadata"]["name"]);
-            let is_named = name.split('.').any(|part| part.starts_with(&place.name));
+            let is_named = name.split('.').any(|part| part.starts_with(&install.name));
             // Test `generateName` and not the owner, because recreating a StatefulSet briefly orphans its pods.
             is_named && live["metadata"]["generateName"].is_null()
         };
-        let mut lives = Vec::new();
+        let mut live_objects = Vec::new();
         // Only a bound PVC can be resized.
         eventually("the claims are bound", || {
-            lives = Vec::from_iter(hub.list(&api_version, &kind, namespace).into_iter().filter(is_own));
-            lives.iter().all(|it| it["spec"]["storageClassName"] != "standard" || it["status"]["phase"] == "Bound")
+            live_objects = Vec::from_iter(hub.list(&api_version, &kind, namespace).into_iter().filter(is_own));
+            live_objects
+                .iter()
+                .all(|it| it["spec"]["storageClassName"] != "standard" || it["status"]["phase"] == "Bound")
         });
-        found.extend(lives);
+        found.extend(live_objects);
     }
-    found.into_iter().map(|live| (key_of(&live, place), live)).collect()
+    found.into_iter().map(|live| (key_of(&live, install), live)).collect()
 }
 
 /// Returns `live` without the fields that may differ between two installs of one config.
-pub fn comparable(live: &Value, place: &Place) -> Value {
-    serde_json::from_str(&masked("", live).to_string().replace(&place.name, "$PLACE")).unwrap()
+pub fn comparable(live: &Value, install: &Install) -> Value {
+    serde_json::from_str(&masked("", live).to_string().replace(&install.name, "$PLACE")).unwrap()
 }
 
 fn masked(key: &str, value: &Value) -> Value {
@@ -113,10 +115,10 @@ pub fn differences(path: &str, one: &Value, other: &Value) -> Vec<String> {
 }
 
 #[test]
-fn the_comparison_overlooks_allocated_values_and_nothing_else() {
-    let place = |name: &str| Place { name: name.into(), first_node_port: 30000 };
+fn the_comparison_ignores_only_allocated_values() {
+    let install = |name: &str| Install { name: name.into(), first_node_port: 30000 };
     let service =
-        |name: &str, spec: Value| comparable(&json!({"metadata": {"name": name}, "spec": spec}), &place(name));
+        |name: &str, spec: Value| comparable(&json!({"metadata": {"name": name}, "spec": spec}), &install(name));
     let edited = service("edited", json!({"clusterIP": "10.0.0.1", "ports": [{"port": 1, "nodePort": 31000}]}));
     let against = |spec| differences("", &edited, &service("fresh", spec));
     assert!(against(json!({"clusterIP": "10.0.0.2", "ports": [{"port": 1, "nodePort": 32000}]})).is_empty());

@@ -12,7 +12,7 @@ fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
 }
 
 #[test]
-fn both_kinds_of_config_are_read_alike_however_they_were_saved() {
+fn both_config_formats_are_read_in_any_supported_encoding() {
     let project = Project::new();
     project.copy_fixture("demo");
     for file in ["egs.yaml", "egs-installer-config.yaml"] {
@@ -21,11 +21,11 @@ fn both_kinds_of_config_are_read_alike_however_they_were_saved() {
             fs::write(project.path(file), bytes).unwrap();
             project.egs(&format!("validate -f {file}")).run()
         };
-        let said = |bytes| {
+        let output_for = |bytes| {
             let outcome = validate(bytes).assert_success();
             outcome.stdout + outcome.stderr.lines().last().unwrap_or_default()
         };
-        let (expected, windows) = (said(text.clone().into()), format!("\u{feff}{}", text.replace('\n', "\r\n")));
+        let (expected, windows) = (output_for(text.clone().into()), format!("\u{feff}{}", text.replace('\n', "\r\n")));
         assert!(expected.contains("resources"), "{expected}");
         for bytes in [
             windows.clone().into(),
@@ -34,7 +34,7 @@ fn both_kinds_of_config_are_read_alike_however_they_were_saved() {
             format!("---\n# empty\n---\n{text}\n...\n---\n").into(),
             text.replace(": true", ": \"true\"").replace(": false", ": False").into(),
         ] {
-            assert_eq!(said(bytes), expected);
+            assert_eq!(output_for(bytes), expected);
         }
         let line = text.lines().count() + 1;
         for (bytes, words) in [
@@ -51,7 +51,7 @@ fn both_kinds_of_config_are_read_alike_however_they_were_saved() {
 }
 
 #[test]
-fn paths_may_hold_spaces_and_begin_in_the_home_folder() {
+fn paths_may_contain_spaces_and_start_with_a_tilde() {
     let project = with_namespace();
     write_chart(&project, "../home/my things/a chart", "1.0.0", "");
     for (file, text) in [
@@ -77,7 +77,7 @@ fn paths_may_hold_spaces_and_begin_in_the_home_folder() {
 }
 
 #[test]
-fn a_repo_means_the_remote_chart_though_a_folder_has_its_name() {
+fn a_repo_selects_the_remote_chart_even_if_a_folder_has_its_name() {
     let (project, server) = (with_namespace(), Server::start(None));
     publish(&project, &server, "1.10.0");
     write_chart(&project, "echo", "9.9.9", "");

@@ -64,10 +64,10 @@ fn path_lists_plugins_proxies_and_relative_paths_work_as_in_kubectl() {
     let version = "client.authentication.k8s.io/v1";
     let plugin = json!({"apiVersion": version, "command": "./bin/log in", "interactiveMode": "Never", "args": ["ExecCredential"],
                         "env": [{"name": "TOKEN", "value": token("hub")}]});
-    let loser = json!({"name": "hub", "cluster": {"server": server("west")}});
+    let shadowed = json!({"name": "hub", "cluster": {"server": server("west")}});
     project.write(
         "the other/config",
-        &json!({"clusters": [loser], "users": [{"name": "hub", "user": {"exec": plugin}}]}).to_string(),
+        &json!({"clusters": [shadowed], "users": [{"name": "hub", "user": {"exec": plugin}}]}).to_string(),
     );
     let answer =
         format!(r#"printf '{{"apiVersion": "{version}", "kind": "%s", "status": {{"token": "%s"}}}}' "$1" "$TOKEN""#);

@@ -28,7 +28,7 @@ fn stored(project: &Project) -> Vec<(Vec<u8>, PathBuf)> {
 }
 
 #[test]
-fn every_command_leaves_it_alone_and_its_advice_leads_back() {
+fn no_command_changes_an_unreadable_state_and_the_suggested_recovery_works() {
     let project = Project::new();
     project.config("resources: {once: {type: command, run: [sh, -c, 'echo ran >>runs']}}");
     project.apply();

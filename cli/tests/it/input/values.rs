@@ -56,11 +56,11 @@ fn values_have_the_types_that_helm_gives_them(helm: HelmMajor) {
 }
 
 #[test]
-fn with_helm_3() {
+fn values_have_helms_types_on_helm_3() {
     values_have_the_types_that_helm_gives_them(HelmMajor::Three);
 }
 
 #[test]
-fn with_helm_4() {
+fn values_have_helms_types_on_helm_4() {
     values_have_the_types_that_helm_gives_them(HelmMajor::Four);
 }

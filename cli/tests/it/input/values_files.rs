@@ -12,7 +12,7 @@ fn chart(keys: &str) -> String {
 }
 
 #[test]
-fn a_plain_values_file_may_not_name_what_the_config_declares() {
+fn a_values_file_that_refers_to_config_names_must_enable_expressions() {
     let project = Project::new();
     write_chart(&project, "echo", "1.0.0", "");
     project.write("m.yaml", "resources: {app: {type: chart, chart: ./echo, values_files: [v.yaml]}}");
@@ -62,7 +62,7 @@ fn a_values_file_with_expressions_reads_vars_secrets_and_later_resources() {
 }
 
 #[test]
-fn a_values_file_that_is_passed_to_a_module_is_evaluated_with_the_callers_names() {
+fn a_values_file_passed_to_a_module_is_evaluated_in_the_callers_scope() {
     let project = Project::new();
     write_chart(
         &project,

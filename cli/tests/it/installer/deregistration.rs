@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::platform::Site;
+use super::platform::EgsCluster;
 use super::{CONFIG, demo, edit};
 use crate::support::{Project, eventually};
 
@@ -14,18 +14,18 @@ fn rename(config: &mut Value) {
 }
 
 #[test]
-fn the_plan_shows_all_that_a_worker_deletes_and_the_guards_cover_it() {
+fn the_plan_shows_what_a_deregistered_worker_deletes_and_the_guards_apply() {
     let project = demo(Project::with_own_sandbox());
-    let (hub, west) = (Site::of(&project, "hub"), Site::of(&project, "west"));
+    let (hub, west) = (EgsCluster::of(&project, "hub"), EgsCluster::of(&project, "west"));
     project.egs("sandbox up").run().assert_success();
     // The vendor's scripts create this namespace, so it is not in the stack's state.
     project
         .cluster("west")
         .apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kubeslice-system"}}));
     project.apply();
-    let is_held =
+    let has_finalizer =
         |name| hub.cluster_object("demo", name).unwrap()["metadata"]["finalizers"].to_string().contains("deregister");
-    eventually("the worker holds its registration", || is_held("far"));
+    eventually("the worker holds its registration", || has_finalizer("far"));
     let theirs = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "theirs", "namespace": "kubeslice-system"}});
     project.cluster("west").apply(theirs.clone());
     let lost = |flags: &str| {
@@ -55,7 +55,7 @@ fn the_plan_shows_all_that_a_worker_deletes_and_the_guards_cover_it() {
     assert_eq!(west.releases()["egs-worker"], "1");
     assert!(west.get("v1", "ConfigMap", Some("kubeslice-system"), "theirs").is_none());
 
-    eventually("the worker holds its new registration", || is_held("farther"));
+    eventually("the worker holds its new registration", || has_finalizer("farther"));
     project.cluster("west").apply(theirs);
     project.apply_with("--replace worker[farther]/release --allow-data-loss");
     project.plan().assert_empty();

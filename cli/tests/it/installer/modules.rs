@@ -2,16 +2,16 @@
 
 use serde_json::json;
 
-use super::platform::{self, Site};
+use super::platform::{self, EgsCluster};
 use crate::support::Project;
 
 #[test]
-fn the_demo_fleet_installs_upgrades_and_loses_a_worker() {
+fn the_demo_fleet_installs_upgrades_and_removes_a_worker() {
     let project = Project::with_own_sandbox();
     project.copy_fixture("demo");
     let applied = project.apply().assert_stdout("https://");
     project.plan().assert_empty();
-    let (hub, west) = (Site::of(&project, "hub"), Site::of(&project, "west"));
+    let (hub, west) = (EgsCluster::of(&project, "hub"), EgsCluster::of(&project, "west"));
     let worker = west.values("kubeslice-system", "egs-worker");
     assert_eq!(worker["cluster"], json!({"name": "west", "endpoint": west.server()}));
     assert_eq!(platform::decoded(&worker["controllerSecret"]["endpoint"]), hub.server());
@@ -27,7 +27,7 @@ fn the_demo_fleet_installs_upgrades_and_loses_a_worker() {
     assert!(hub.cluster_object("demo", "west").is_none() && hub.cluster_object("demo", "east").is_some());
     assert_eq!(west.releases(), json!({}));
     project.destroy();
-    assert_eq!([hub.releases(), Site::of(&project, "east").releases()], [json!({}), json!({})]);
+    assert_eq!([hub.releases(), EgsCluster::of(&project, "east").releases()], [json!({}), json!({})]);
 }
 
 #[test]
@@ -60,7 +60,7 @@ resources:
 }
 
 #[test]
-fn a_worker_comes_after_whatever_brings_envoy_gateways_crds() {
+fn a_worker_depends_on_the_resource_that_installs_envoy_gateways_crds() {
     let project = Project::new();
     project.copy_fixture("demo");
     let crd = project.read("charts/monitoring/crds/podmonitors.yaml");
@@ -109,7 +109,7 @@ resources:
         },
         "kubeslice": {"controller": {"endpoint": "https://hub.invalid"}},
     });
-    assert_eq!(Site::of(&project, "hub").values("kubeslice-controller", "egs-controller"), expected);
+    assert_eq!(EgsCluster::of(&project, "hub").values("kubeslice-controller", "egs-controller"), expected);
 }
 
 #[test]
@@ -128,6 +128,6 @@ outputs:
   urls: ${{ resources.absent.url }} ${{ resources.other.url }} ${{ resources.kubernetes.url }}
 "#,
     );
-    let address = Site::of(&project, "hub").service("default", "kubernetes")["spec"]["clusterIP"].clone();
+    let address = EgsCluster::of(&project, "hub").service("default", "kubernetes")["spec"]["clusterIP"].clone();
     project.apply().assert_stdout(&format!("no-service wrong-type https://{}:443/api", address.as_str().unwrap()));
 }

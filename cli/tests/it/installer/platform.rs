@@ -9,14 +9,14 @@ use crate::support::Project;
 pub const API: &str = "controller.kubeslice.io/v1alpha1";
 
 /// One cluster of a project on which EGS is installed.
-pub struct Site<'a> {
+pub struct EgsCluster<'a> {
     project: &'a Project,
     name: &'a str,
 }
 
-impl<'a> Site<'a> {
-    pub fn of(project: &'a Project, name: &'a str) -> Site<'a> {
-        Site { project, name }
+impl<'a> EgsCluster<'a> {
+    pub fn of(project: &'a Project, name: &'a str) -> EgsCluster<'a> {
+        EgsCluster { project, name }
     }
 
     pub fn get(&self, api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> Option<Value> {

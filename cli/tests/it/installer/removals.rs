@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::platform::Site;
+use super::platform::EgsCluster;
 use super::{CONFIG, demo, edit};
 use crate::support::{Project, eventually};
 
 #[test]
-fn what_stays_in_the_config_survives_the_removal_of_what_it_stood_on() {
+fn remaining_resources_survive_the_removal_of_their_dependencies() {
     let project = demo(Project::with_own_sandbox());
     project.apply();
-    let (hub, west) = (Site::of(&project, "hub"), Site::of(&project, "west"));
+    let (hub, west) = (EgsCluster::of(&project, "hub"), EgsCluster::of(&project, "west"));
     let original = project.read(CONFIG);
     let refusal = |change: fn(&mut Value)| {
         edit(&project, change);
@@ -23,13 +23,13 @@ fn what_stays_in_the_config_survives_the_removal_of_what_it_stood_on() {
 
     // Only the running worker removes this finalizer, so a registration that outlived its worker could never be
     // deleted.
-    let is_held =
+    let has_finalizer =
         || hub.cluster_object("demo", "far").unwrap()["metadata"]["finalizers"].to_string().contains("deregister");
-    eventually("the worker holds its registration", is_held);
+    eventually("the worker holds its registration", has_finalizer);
     edit(&project, |config| _ = config["kubeslice_worker_egs"].as_array_mut().unwrap().pop());
     assert_eq!(project.plan().change("registration[far]/object")["reasons"], json!(["dependency"]));
     project.apply_with("--allow-data-loss");
-    assert_eq!((is_held(), west.releases()), (false, json!({"monitoring": "1"})));
+    assert_eq!((has_finalizer(), west.releases()), (false, json!({"monitoring": "1"})));
     project.plan().assert_empty();
 
     edit(&project, |config| config["kubeslice_controller_egs"]["release"] = json!("renamed"));
@@ -59,5 +59,5 @@ fn a_cluster_that_is_gone_is_forgotten_and_its_registration_deleted() {
     assert_eq!(kept, ["delete registration[far]/object"]);
     project.apply();
     project.plan().assert_empty();
-    assert_eq!(Site::of(&project, "west").releases()["monitoring"], "1");
+    assert_eq!(EgsCluster::of(&project, "west").releases()["monitoring"], "1");
 }

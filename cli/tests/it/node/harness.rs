@@ -50,7 +50,7 @@ impl Node {
         image::import(&node.namespaces);
         node.wait_until("the API server is ready", |_| get(&client, "/readyz").is_some());
         node.spawn(daemons::clients());
-        node.wait_until("the node takes pods", |_| takes_pods(&client));
+        node.wait_until("the node takes pods", |_| is_schedulable(&client));
         node
     }
 
@@ -65,7 +65,7 @@ impl Node {
 
     /// Waits for `condition`. Panics with the daemons' logs if one of them exits, or after far longer than a busy
     /// machine needs.
-    fn wait_until(&mut self, what: &str, holds: impl Fn(&Node) -> bool) {
+    fn wait_until(&mut self, what: &str, condition: impl Fn(&Node) -> bool) {
         let start = Instant::now();
         eventually(what, || {
             let mut daemons = self.daemons.iter_mut();
@@ -76,7 +76,7 @@ impl Node {
                 let logs: String = self.daemons.iter().map(|(program, _)| self.last_lines(program)).collect();
                 panic!("gave up waiting until {what}\n{logs}");
             }
-            holds(self)
+            condition(self)
         });
     }
 
@@ -97,7 +97,7 @@ fn get(client: &Client, path: &str) -> Option<String> {
 
 /// Whether pods can be scheduled. A new node is tainted until its kubelet is ready and the controller manager has seen
 /// that.
-fn takes_pods(client: &Client) -> bool {
+fn is_schedulable(client: &Client) -> bool {
     let node = get(client, &format!("/api/v1/nodes/{}", isolation::HOSTNAME));
     node.is_some_and(|node| serde_json::from_str::<Value>(&node).unwrap()["spec"]["taints"].is_null())
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{App, Type, Workload};
 use crate::truth::{SETTINGS, converge};
-use crate::types::{config_map, own};
+use crate::types::{config_map, live_object};
 
 const FROM_THE_CONFIG: &str = "plum-orchard-lantern";
 const FROM_THE_CLUSTER: &str = "quartz-harbour-finch";
@@ -39,18 +39,18 @@ fn a_failed_hook_shows_its_log_without_secrets_although_its_policy_deletes_it() 
 
     app.objects(&[SETTINGS, &migration(3)]);
     app.fail()
-        .assert_stderr(&app.title("Job", "migrate"))
+        .assert_stderr(&app.display_name("Job", "migrate"))
         .assert_stderr("exit code 3")
         .assert_stderr("| dialling (secret) now")
         .assert_stderr("| trying (secret) next")
         .assert_stderr("| table 42 is locked")
         .assert_never_shows(FROM_THE_CONFIG)
         .assert_never_shows(FROM_THE_CLUSTER);
-    assert_eq!(own(&app.project, "batch/v1", "Job", "migrate"), None);
+    assert_eq!(live_object(&app.project, "batch/v1", "Job", "migrate"), None);
     assert_eq!(config_map(&app.project, "settings"), None);
 
     app.objects(&[SETTINGS, &migration(0)]);
     converge(&app.project);
-    assert_eq!(own(&app.project, "batch/v1", "Job", "migrate").unwrap()["status"]["succeeded"], 1);
+    assert_eq!(live_object(&app.project, "batch/v1", "Job", "migrate").unwrap()["status"]["succeeded"], 1);
     assert!(config_map(&app.project, "settings").is_some());
 }

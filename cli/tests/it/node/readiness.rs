@@ -20,7 +20,7 @@ const SHORT_TIMEOUT: &str = "timeout: 40s";
 
 /// A script that prints [`CRASH_LOG`]. The text is computed, so only a container that ran can have produced it.
 const CRASH: &str = "echo lost $((40 + 2)) rows; exit 3";
-const LAST_WORDS: &str = "lost 42 rows";
+const CRASH_LOG: &str = "lost 42 rows";
 
 fn running(kind: &str, name: &str) -> Workload {
     Workload::new(kind, name, STAY_UP)
@@ -33,7 +33,7 @@ fn server(path: &str) -> Workload {
 }
 
 #[track_caller]
-fn succeeds(app: &App, workloads: &[Workload]) {
+fn assert_apply_succeeds(app: &App, workloads: &[Workload]) {
     let documents: Vec<String> = workloads.iter().map(Workload::yaml).collect();
     app.objects(&documents.iter().map(String::as_str).collect::<Vec<_>>());
     app.config("", "timeout: 3m");
@@ -55,46 +55,46 @@ fn succeeds(app: &App, workloads: &[Workload]) {
 
 /// Asserts that the apply fails and names the workload, and that the next plan still has the change.
 #[track_caller]
-fn fails(app: &App, workload: Workload, timeout: &str) -> Outcome {
+fn assert_apply_fails(app: &App, workload: Workload, timeout: &str) -> Outcome {
     app.objects(&[&workload.yaml()]);
     app.config("", timeout);
     let text = |pointer| workload.0.pointer(pointer).unwrap().as_str().unwrap();
-    app.fail().assert_stderr(&app.title(text("/kind"), text("/metadata/name")))
+    app.fail().assert_stderr(&app.display_name(text("/kind"), text("/metadata/name")))
 }
 
 fn healthy_workloads_succeed(app: App) {
     let job = Workload::new("Job", "load", "sleep 2");
-    succeeds(&app, &[server("/ready"), running("DaemonSet", "agent"), running("StatefulSet", "db"), job]);
+    assert_apply_succeeds(&app, &[server("/ready"), running("DaemonSet", "agent"), running("StatefulSet", "db"), job]);
     app.project.egs("status").run().assert_success();
 }
 
 fn a_crashing_daemon_set_fails(app: App) {
-    fails(&app, Workload::new("DaemonSet", "agent", CRASH), SHORT_TIMEOUT).assert_stderr(LAST_WORDS);
-    succeeds(&app, &[running("DaemonSet", "agent")]);
+    assert_apply_fails(&app, Workload::new("DaemonSet", "agent", CRASH), SHORT_TIMEOUT).assert_stderr(CRASH_LOG);
+    assert_apply_succeeds(&app, &[running("DaemonSet", "agent")]);
 }
 
 fn a_broken_upgrade_fails_although_its_one_replica_may_be_unavailable(app: App) {
     let web = |path| server(path).spec("strategy", json!({"rollingUpdate": {"maxUnavailable": 1}}));
-    succeeds(&app, &[web("/ready")]);
-    fails(&app, web("/absent"), SHORT_TIMEOUT).assert_stderr("Readiness probe failed");
-    succeeds(&app, &[web("/ready")]);
+    assert_apply_succeeds(&app, &[web("/ready")]);
+    assert_apply_fails(&app, web("/absent"), SHORT_TIMEOUT).assert_stderr("Readiness probe failed");
+    assert_apply_succeeds(&app, &[web("/ready")]);
 }
 
 fn a_failed_job_fails(app: App) {
     // The test harness gives up long before this timeout, so the apply must fail early.
-    fails(&app, Workload::new("Job", "load", CRASH), "timeout: 1h").assert_stderr(LAST_WORDS);
-    succeeds(&app, &[Workload::new("Job", "load", "true")]);
+    assert_apply_fails(&app, Workload::new("Job", "load", CRASH), "timeout: 1h").assert_stderr(CRASH_LOG);
+    assert_apply_succeeds(&app, &[Workload::new("Job", "load", "true")]);
 }
 
 fn a_pod_without_a_probe_that_dies_after_three_seconds_fails(app: App) {
     let dying = Workload::new("Deployment", "web", &format!("sleep 3; {CRASH}"));
-    fails(&app, dying, SHORT_TIMEOUT).assert_stderr(LAST_WORDS);
-    succeeds(&app, &[running("Deployment", "web")]);
+    assert_apply_fails(&app, dying, SHORT_TIMEOUT).assert_stderr(CRASH_LOG);
+    assert_apply_succeeds(&app, &[running("Deployment", "web")]);
 }
 
 fn an_image_that_the_registry_lacks_ends_the_wait_early(app: App) {
     let image = format!("{EMPTY_REGISTRY}/web:1");
-    fails(&app, running("Deployment", "web").container("image", json!(image)), "timeout: 1h")
-        .assert_stderr(&format!("the image {image} of {} does not exist", app.title("Deployment", "web")));
-    succeeds(&app, &[running("Deployment", "web")]);
+    assert_apply_fails(&app, running("Deployment", "web").container("image", json!(image)), "timeout: 1h")
+        .assert_stderr(&format!("the image {image} of {} does not exist", app.display_name("Deployment", "web")));
+    assert_apply_succeeds(&app, &[running("Deployment", "web")]);
 }

@@ -5,9 +5,9 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 
 use super::{App, Type, Workload};
-use crate::types::own;
+use crate::types::live_object;
 
-as_chart_and_manifest!(custom_objects_wait_for_the_webhook_that_comes_with_them);
+as_chart_and_manifest!(custom_resources_wait_for_a_webhook_in_the_same_apply);
 
 /// The kind sorts before `MutatingWebhookConfiguration`, so applying in alphabetical order would bypass the webhook.
 const CRD: &str = "
@@ -75,7 +75,7 @@ printf 'HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %s\
 const SERVE: &str = r#"trap exit TERM; printf %s "$ADMIT" >/tmp/admit; sleep 5
 socat OPENSSL-LISTEN:8443,fork,verify=0,cert=/tls/tls.crt,key=/tls/tls.key EXEC:'sh /tmp/admit' & wait"#;
 
-fn custom_objects_wait_for_the_webhook_that_comes_with_them(app: App) {
+fn custom_resources_wait_for_a_webhook_in_the_same_apply(app: App) {
     let server = Workload::new("Deployment", "webhook", SERVE)
         .container("env", json!([{"name": "ADMIT", "value": ADMIT}]))
         .container("readinessProbe", json!({"tcpSocket": {"port": 8443}, "periodSeconds": 1}))
@@ -106,7 +106,7 @@ fn custom_objects_wait_for_the_webhook_that_comes_with_them(app: App) {
     let control = json!({"apiVersion": api_version, "kind": "Gadget", "metadata": metadata, "spec": {}});
     assert_eq!(app.project.cluster("hub").apply(control)["spec"]["admittedBy"], pod["metadata"]["name"]);
     for (name, size) in [("small", 1), ("large", 9)] {
-        let gadget = own(&app.project, &api_version, "Gadget", name).unwrap();
+        let gadget = live_object(&app.project, &api_version, "Gadget", name).unwrap();
         assert_eq!(
             gadget["spec"],
             json!({"size": size, "admittedBy": pod["metadata"]["name"]}),

@@ -49,34 +49,38 @@ pub fn loses_data(plan: &Plan) -> bool {
 /// Asserts that the apply did what the plan showed, and reports all failures of the round at once.
 pub fn assert_as_planned(plan: &Plan, before: &Snapshot, after: &Snapshot, expected: &Expected) -> Losses {
     let (planned, done, vanished) = (planned(plan), after.since(before), after.vanished_since(before));
-    let mut faults = Vec::new();
+    let mut failures = Vec::new();
     for (key, object) in &vanished {
         let entry = planned.get(key).filter(|entry| ["delete", "replace"].contains(&entry.action));
         if entry.is_none() && !runs_hook(plan, key) {
-            faults.push(format!("{key} vanished, and the plan neither deletes nor replaces it"));
+            failures.push(format!("{key} vanished, and the plan neither deletes nor replaces it"));
         }
         if snapshot::is_volume(object) && !entry.is_some_and(|entry| entry.is_flagged) {
-            faults.push(format!("{key} was lost, and the plan does not flag it as data loss"));
+            failures.push(format!("{key} was lost, and the plan does not flag it as data loss"));
         }
         if (snapshot::is_volume(object) && expected.keeps_data) || expected.surviving.contains(key) {
-            faults.push(format!("{key} should have survived"));
+            failures.push(format!("{key} should have survived"));
         }
     }
     for (key, entry) in planned.iter().filter(|(key, _)| !done.contains_key(*key)) {
-        faults.push(format!("{key} was left as it was, but the plan says {}", entry.action));
+        failures.push(format!("{key} was left as it was, but the plan says {}", entry.action));
     }
     for (key, difference) in &done {
         match planned.get(key) {
-            Some(entry) if entry.action == difference.action => faults.extend(diff_faults(key, difference, entry.diff)),
-            Some(entry) => faults.push(format!("{key}: the plan says {}, but apply did {difference:?}", entry.action)),
-            None => faults.push(format!("{key} is not in the plan, but apply did {difference:?}")),
+            Some(entry) if entry.action == difference.action => {
+                failures.extend(diff_failures(key, difference, entry.diff))
+            }
+            Some(entry) => {
+                failures.push(format!("{key}: the plan says {}, but apply did {difference:?}", entry.action))
+            }
+            None => failures.push(format!("{key} is not in the plan, but apply did {difference:?}")),
         }
     }
     let unchanged = expected.changed.iter().filter(|key| !done.contains_key(*key));
-    faults.extend(unchanged.map(|key| format!("{key} should have changed")));
+    failures.extend(unchanged.map(|key| format!("{key} should have changed")));
     let unseen = expected.surviving.iter().filter(|key| !before.has(key));
-    faults.extend(unseen.map(|key| format!("{key} should have been there before the apply")));
-    assert!(faults.is_empty(), "{:#}\n{}", plan.json, faults.join("\n"));
+    failures.extend(unseen.map(|key| format!("{key} should have been there before the apply")));
+    assert!(failures.is_empty(), "{:#}\n{}", plan.json, failures.join("\n"));
     Losses { objects: vanished.len(), volumes: vanished.values().filter(|it| snapshot::is_volume(it)).count() }
 }
 
@@ -113,24 +117,24 @@ fn runs_hook(plan: &Plan, key: &str) -> bool {
     effects.any(|effect| effect["effect"] == "hook" && key_of(effect) == key)
 }
 
-fn diff_faults(key: &str, difference: &Difference, diff: &str) -> Vec<String> {
-    let (shown, mut faults) = (Vec::from_iter(snapshot::paths_in(diff)), Vec::new());
+fn diff_failures(key: &str, difference: &Difference, diff: &str) -> Vec<String> {
+    let (shown, mut failures) = (Vec::from_iter(snapshot::paths_in(diff)), Vec::new());
     for field in &difference.fields {
         if field.contains(FOREIGN) {
             // Fields that third parties added are expected to be lost when the object is recreated.
             if difference.action != "replace" {
-                faults.push(format!("{key} lost {field}, which is someone else's"));
+                failures.push(format!("{key} lost {field}, which is someone else's"));
             }
         } else if !shown.iter().any(|path| snapshot::is_within(path, field)) {
-            faults.push(format!("{field} of {key} changed, and is not in its diff"));
+            failures.push(format!("{field} of {key} changed, and is not in its diff"));
         }
     }
     if difference.action == "update" {
         let has_changed = |path: &str| difference.fields.iter().any(|field| snapshot::is_within(path, field));
         let idle = shown.iter().filter(|path| !has_changed(path));
-        faults.extend(
+        failures.extend(
             idle.map(|path| format!("{path} of {key} is in its diff, but only {:?} changed", difference.fields)),
         );
     }
-    faults
+    failures
 }

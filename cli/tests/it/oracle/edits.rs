@@ -25,13 +25,13 @@ pub enum Edit {
     /// change.
     Cycle(&'static str, &'static str, Key),
     /// Like `Cycle`, but the values are equivalent, so no object needs to change.
-    Respell(&'static str, &'static str),
+    CycleEquivalent(&'static str, &'static str),
     RotatePassword,
     ChangeCrd,
     /// Adds an object to a manifest, or removes it again.
     ToggleObject,
     /// Causes drift by a merge patch of fields that the stack sets.
-    Tamper(Key, &'static str),
+    Drift(Key, &'static str),
     SetImage(Key),
     AddLabel(Key),
     AddSidecar(Key),
@@ -68,17 +68,17 @@ pub const EDITS: &[Edit] = &[
     Cycle("/extras/objects/2/spec/template/spec/containers/0/image", r#"["reader:1", "reader:2"]"#, READER),
     Cycle("/extras/objects/3/data/edition", r#"["first", "second"]"#, "ConfigMap apps/frozen"),
     Cycle("/notes/when", "[true, false]", "ConfigMap apps/notes"),
-    Respell("/app/values/cpu", r#"["1000m", "1"]"#),
-    Respell("/extras/objects/2/spec/template/spec/containers/0/resources/requests/cpu", r#"[0.5, "500m"]"#),
+    CycleEquivalent("/app/values/cpu", r#"["1000m", "1"]"#),
+    CycleEquivalent("/extras/objects/2/spec/template/spec/containers/0/resources/requests/cpu", r#"[0.5, "500m"]"#),
     RotatePassword,
     ChangeCrd,
     ToggleObject,
-    Tamper("ConfigMap apps/web", r#"{"data": {"greeting": null, "settings.yaml": "log: {level: tampered}\n"}}"#),
-    Tamper("Secret apps/login", r#"{"stringData": {"password": "tampered"}}"#),
-    Tamper("Secret apps/reader", r#"{"stringData": {"password": "tampered"}}"#),
-    Tamper("Service apps/web", r#"{"spec": {"selector": {"app": "tampered"}}}"#),
-    Tamper("Role apps/web", r#"{"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]}"#),
-    Tamper("Widget operator/built-in", r#"{"spec": {"size": 9}}"#),
+    Drift("ConfigMap apps/web", r#"{"data": {"greeting": null, "settings.yaml": "log: {level: tampered}\n"}}"#),
+    Drift("Secret apps/login", r#"{"stringData": {"password": "tampered"}}"#),
+    Drift("Secret apps/reader", r#"{"stringData": {"password": "tampered"}}"#),
+    Drift("Service apps/web", r#"{"spec": {"selector": {"app": "tampered"}}}"#),
+    Drift("Role apps/web", r#"{"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]}"#),
+    Drift("Widget operator/built-in", r#"{"spec": {"size": 9}}"#),
     SetImage(WEB),
     SetImage(READER),
     AddLabel("ConfigMap apps/web"),
@@ -105,9 +105,9 @@ impl Edit {
             RollBack(release, namespace) => {
                 hub.helm(&format!("rollback {release} --namespace {namespace}")).run();
             }
-            Cycle(place, values, _) | Respell(place, values) => project.edit("egs.yaml", |config| {
+            Cycle(pointer, values, _) | CycleEquivalent(pointer, values) => project.edit("egs.yaml", |config| {
                 let values: Vec<Value> = serde_json::from_str(values).unwrap();
-                let value = config["resources"].pointer_mut(place).unwrap();
+                let value = config["resources"].pointer_mut(pointer).unwrap();
                 let position = values.iter().position(|candidate| candidate == value).unwrap();
                 *value = values[(position + 1) % values.len()].clone();
             }),
@@ -123,7 +123,7 @@ impl Edit {
                     objects.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "spare"}}));
                 }
             }),
-            Tamper(key, text) => patch(hub, key, "kubectl-edit", |_| serde_json::from_str(text).unwrap()),
+            Drift(key, text) => patch(hub, key, "kubectl-edit", |_| serde_json::from_str(text).unwrap()),
             SetImage(key) => edit_containers(hub, key, "kubectl-set", |containers| {
                 let own = containers.iter_mut().find(|container| container["name"] != FOREIGN);
                 own.unwrap()["image"] = json!("tampered");
@@ -134,23 +134,23 @@ impl Edit {
                 containers.push(json!({"name": FOREIGN, "image": "sidecar"}));
             }),
             Delete(key) => {
-                let (api_version, kind, namespace, name) = locate(key);
+                let (api_version, kind, namespace, name) = parse_key(key);
                 hub.delete(api_version, kind, Some(namespace), name);
             }
         }
         match self {
-            Cycle(.., key) | Tamper(key, _) | SetImage(key) | Delete(key) => Some(key),
+            Cycle(.., key) | Drift(key, _) | SetImage(key) | Delete(key) => Some(key),
             RotatePassword => Some(READER),
             ChangeCrd => Some(CRD),
             ToggleObject => Some("ServiceAccount apps/spare"),
-            RollBack(..) | Respell(..) | AddLabel(_) | AddSidecar(_) => None,
+            RollBack(..) | CycleEquivalent(..) | AddLabel(_) | AddSidecar(_) => None,
         }
     }
 }
 
-fn locate(key: Key) -> (&'static str, &'static str, &'static str, &'static str) {
-    let (kind, place) = key.split_once(' ').unwrap();
-    let (namespace, name) = place.split_once('/').unwrap();
+fn parse_key(key: Key) -> (&'static str, &'static str, &'static str, &'static str) {
+    let (kind, path) = key.split_once(' ').unwrap();
+    let (namespace, name) = path.split_once('/').unwrap();
     let api_version = match kind {
         "Deployment" | "StatefulSet" => "apps/v1",
         "Role" | "RoleBinding" => "rbac.authorization.k8s.io/v1",
@@ -161,7 +161,7 @@ fn locate(key: Key) -> (&'static str, &'static str, &'static str, &'static str) 
 }
 
 fn patch(hub: &Cluster, key: Key, manager: &str, patch_for: impl FnOnce(&Value) -> Value) {
-    let (api_version, kind, namespace, name) = locate(key);
+    let (api_version, kind, namespace, name) = parse_key(key);
     let object = hub.get(api_version, kind, Some(namespace), name).unwrap();
     hub.edit(manager, &object, patch_for(&object));
 }

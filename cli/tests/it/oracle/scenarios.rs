@@ -34,7 +34,7 @@ pub enum Scenario {
     /// A Namespace that is listed among the resource's objects, and is then removed from the list.
     ListedNamespace(Content),
     /// The config adds an object that already has another owner.
-    Taken(Owner),
+    TakeOver(Owner),
 }
 
 /// What happens to the scenario's object in the second round.
@@ -73,6 +73,7 @@ pub enum Content {
     OwnedByResource,
 }
 
+/// The existing owner of an object that the config tries to adopt.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Owner {
     ArgoCd,
@@ -101,9 +102,9 @@ pub const SCENARIOS: &[Scenario] = &[
     Scenario::ImpliedNamespace(Content::OwnedByClusterRole),
     Scenario::ImpliedNamespace(Content::OwnedByResource),
     Scenario::ListedNamespace(Content::OwnedByClusterRole),
-    Scenario::Taken(Owner::ArgoCd),
-    Scenario::Taken(Owner::Flux),
-    Scenario::Taken(Owner::Controller),
+    Scenario::TakeOver(Owner::ArgoCd),
+    Scenario::TakeOver(Owner::Flux),
+    Scenario::TakeOver(Owner::Controller),
 ];
 
 /// Creates the CRD and the namespace that the scenarios need.
@@ -165,24 +166,24 @@ struct Editor<'a> {
 
 impl Editor<'_> {
     fn add(&mut self, scenario: Scenario) {
-        let anchor = self.anchor(scenario);
-        let namespace = &anchor["metadata"]["namespace"];
+        let placeholder = self.placeholder(scenario);
+        let namespace = &placeholder["metadata"]["namespace"];
         let resource = match self.source {
             Source::Manifest => json!({"type": "manifest", "namespace": namespace}),
             Source::Chart => json!({"type": "chart", "namespace": namespace, "chart": "./charts/objects"}),
         };
         self.project.edit("egs.yaml", |config| config["resources"][self.name] = resource);
         self.configure(scenario, self.subject(scenario, false));
-        self.expected.changed.push(snapshot::key_of(&anchor));
+        self.expected.changed.push(snapshot::key_of(&placeholder));
     }
 
     fn change(&mut self, scenario: Scenario) {
         let (old, new) = (self.subject(scenario, false), self.subject(scenario, true));
         let key = old.iter().chain(&new).map(snapshot::key_of).next();
         match scenario {
-            Scenario::Database(ownership, _) => self.give_claim(old.as_ref().unwrap(), ownership, "first"),
+            Scenario::Database(ownership, _) => self.create_owned_claim(old.as_ref().unwrap(), ownership, "first"),
             Scenario::StatefulSet(retention, change) => {
-                let (first, second) = (self.set_claim(0), self.set_claim(1));
+                let (first, second) = (self.stateful_set_claim(0), self.stateful_set_claim(1));
                 let is_scaled = change == Change::ScaleDown;
                 let loses_both = retention == Retention::DeleteWhenDeleted && !is_scaled;
                 self.expect_claim(first, loses_both);
@@ -197,10 +198,10 @@ impl Editor<'_> {
             Scenario::ImpliedNamespace(content) => return self.fill_namespace(scenario, content),
             Scenario::ListedNamespace(content) => {
                 self.fill_namespace(scenario, content);
-                self.expected.surviving.extend([format!("Namespace {}", self.name), self.guest()]);
+                self.expected.surviving.extend([format!("Namespace {}", self.name), self.third_party_secret()]);
                 return self.configure(scenario, new);
             }
-            Scenario::Taken(owner) => return self.take(scenario, owner, new.unwrap()),
+            Scenario::TakeOver(owner) => return self.take(scenario, owner, new.unwrap()),
         }
         self.configure(scenario, new);
         let needs_the_loss = matches!(
@@ -217,11 +218,13 @@ impl Editor<'_> {
     fn drop_resource(&mut self, scenario: Scenario) {
         let (subject, namespace) = (self.subject(scenario, true), format!("Namespace {}", self.name));
         match scenario {
-            Scenario::Database(ownership, Change::Replace) => self.give_claim(&subject.unwrap(), ownership, "second"),
-            Scenario::StatefulSet(retention, Change::Replace | Change::ScaleDown) => {
-                self.expect_claim(self.set_claim(0), retention == Retention::DeleteWhenDeleted);
+            Scenario::Database(ownership, Change::Replace) => {
+                self.create_owned_claim(&subject.unwrap(), ownership, "second")
             }
-            Scenario::KeptSecret | Scenario::Taken(Owner::Controller) => {
+            Scenario::StatefulSet(retention, Change::Replace | Change::ScaleDown) => {
+                self.expect_claim(self.stateful_set_claim(0), retention == Retention::DeleteWhenDeleted);
+            }
+            Scenario::KeptSecret | Scenario::TakeOver(Owner::Controller) => {
                 self.expected.surviving.extend(subject.iter().map(snapshot::key_of));
             }
             Scenario::ImpliedNamespace(Content::OwnedByResource) => {
@@ -229,18 +232,18 @@ impl Editor<'_> {
                 self.expected.changed.extend((!self.expected.keeps_data).then_some(namespace));
             }
             Scenario::ImpliedNamespace(_) | Scenario::ListedNamespace(_) => {
-                self.expected.surviving.extend([namespace, self.guest()]);
+                self.expected.surviving.extend([namespace, self.third_party_secret()]);
             }
             _ => {}
         }
         self.project.edit("egs.yaml", |config| _ = config["resources"].as_object_mut().unwrap().remove(self.name));
-        self.expected.changed.push(snapshot::key_of(&self.anchor(scenario)));
+        self.expected.changed.push(snapshot::key_of(&self.placeholder(scenario)));
     }
 
     /// Returns a ConfigMap that keeps the resource from being empty.
-    fn anchor(&self, scenario: Scenario) -> Value {
+    fn placeholder(&self, scenario: Scenario) -> Value {
         let namespace = if matches!(scenario, Scenario::ImpliedNamespace(_)) { self.name } else { NAMESPACE };
-        plain("ConfigMap", namespace, &format!("{}-anchor", self.name))
+        minimal_object("ConfigMap", namespace, &format!("{}-anchor", self.name))
     }
 
     /// Returns the object under test, as the config has it before or after the change.
@@ -256,7 +259,7 @@ impl Editor<'_> {
             {
                 return None;
             }
-            Scenario::Taken(_) if !is_changed => return None,
+            Scenario::TakeOver(_) if !is_changed => return None,
             Scenario::ImpliedNamespace(_) => return None,
             Scenario::Database(..) => {
                 json!({"apiVersion": "data.example.com/v1", "kind": "Database", "metadata": metadata, "spec": {"engine": edition}})
@@ -285,7 +288,7 @@ impl Editor<'_> {
                 json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec})
             }
             Scenario::KeptSecret => {
-                let mut secret = plain("Secret", NAMESPACE, name);
+                let mut secret = minimal_object("Secret", NAMESPACE, name);
                 secret["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"});
                 (secret["immutable"], secret["stringData"]) = (json!(true), json!({"edition": edition}));
                 secret
@@ -293,14 +296,14 @@ impl Editor<'_> {
             Scenario::ListedNamespace(_) => {
                 json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
             }
-            Scenario::Taken(_) => {
+            Scenario::TakeOver(_) => {
                 json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"edition": edition}})
             }
         })
     }
 
     fn configure(&self, scenario: Scenario, subject: Option<Value>) {
-        let objects = Value::from_iter([self.anchor(scenario)].into_iter().chain(subject));
+        let objects = Value::from_iter([self.placeholder(scenario)].into_iter().chain(subject));
         match self.source {
             Source::Manifest => self.set("objects", objects),
             Source::Chart => self.set("values", json!({"objects": objects})),
@@ -312,9 +315,9 @@ impl Editor<'_> {
     }
 
     /// Creates a PVC for a Database, as its operator would.
-    fn give_claim(&mut self, database: &Value, ownership: Ownership, suffix: &str) {
+    fn create_owned_claim(&mut self, database: &Value, ownership: Ownership, suffix: &str) {
         let (database, name) = (self.live(database), format!("{}-{suffix}", self.name));
-        let part = |kind, owners: &[&Value]| self.hub.apply(owned(plain(kind, NAMESPACE, &name), owners));
+        let part = |kind, owners: &[&Value]| self.hub.apply(owned(minimal_object(kind, NAMESPACE, &name), owners));
         let claim = match ownership {
             Ownership::Direct => part("PersistentVolumeClaim", &[&database]),
             Ownership::Indirect => {
@@ -325,7 +328,7 @@ impl Editor<'_> {
         self.expect_claim(snapshot::key_of(&claim), !matches!(ownership, Ownership::Shared));
     }
 
-    fn set_claim(&self, ordinal: u8) -> String {
+    fn stateful_set_claim(&self, ordinal: u8) -> String {
         format!("PersistentVolumeClaim {NAMESPACE}/disk-{}-{ordinal}", self.name)
     }
 
@@ -335,7 +338,7 @@ impl Editor<'_> {
     }
 
     fn fill_namespace(&self, scenario: Scenario, content: Content) {
-        let secret = plain("Secret", self.name, "guest");
+        let secret = minimal_object("Secret", self.name, "guest");
         self.hub.apply(match content {
             Content::Unowned => secret,
             Content::OwnedByClusterRole => {
@@ -344,13 +347,14 @@ impl Editor<'_> {
                     json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": metadata});
                 owned(secret, &[&self.hub.apply(role)])
             }
-            Content::OwnedByResource => {
-                owned(plain("PersistentVolumeClaim", self.name, "guest"), &[&self.live(&self.anchor(scenario))])
-            }
+            Content::OwnedByResource => owned(
+                minimal_object("PersistentVolumeClaim", self.name, "guest"),
+                &[&self.live(&self.placeholder(scenario))],
+            ),
         });
     }
 
-    fn guest(&self) -> String {
+    fn third_party_secret(&self) -> String {
         format!("Secret {}/guest", self.name)
     }
 
@@ -370,7 +374,8 @@ impl Editor<'_> {
                     json!({format!("{prefix}/name"): "their-app", format!("{prefix}/namespace"): "flux-system"});
             }
             Owner::Controller => {
-                let mut reference = reference(&self.hub.apply(plain("ServiceAccount", NAMESPACE, "their-app")));
+                let mut reference =
+                    reference(&self.hub.apply(minimal_object("ServiceAccount", NAMESPACE, "their-app")));
                 reference["controller"] = json!(true);
                 metadata["ownerReferences"] = json!([reference]);
             }
@@ -394,8 +399,11 @@ impl Editor<'_> {
         for command in ["plan", "apply --auto-approve --allow-data-loss"] {
             let outcome = self.project.egs(&format!("{command} --sandbox --target {name}")).run().assert_failure();
             // Error messages are line-wrapped, so join the lines before searching.
-            let said = Vec::from_iter(outcome.stderr.split_whitespace().filter(|word| *word != "│")).join(" ");
-            assert!(said.contains(&named) && said.contains(reason), "{command} failed for another reason: {said}");
+            let message = Vec::from_iter(outcome.stderr.split_whitespace().filter(|word| *word != "│")).join(" ");
+            assert!(
+                message.contains(&named) && message.contains(reason),
+                "{command} failed for another reason: {message}"
+            );
         }
         assert_eq!(self.live(object), before, "a refused apply changed it");
     }
@@ -426,7 +434,7 @@ fn claim_spec() -> Value {
 }
 
 /// Returns the smallest valid object of a kind in the core group.
-fn plain(kind: &str, namespace: &str, name: &str) -> Value {
+fn minimal_object(kind: &str, namespace: &str, name: &str) -> Value {
     let mut object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": namespace}});
     if kind == "PersistentVolumeClaim" {
         object["spec"] = claim_spec();

@@ -25,13 +25,13 @@ const SKIPPED_KINDS: [&str; 9] = [
 ];
 
 /// Kinds that workload controllers replace at will. Objects of these kinds are ignored if they have an owner.
-const WORKLOAD_PARTS: [&str; 3] = ["ControllerRevision", "Pod", "ReplicaSet"];
+const WORKLOAD_CHILD_KINDS: [&str; 3] = ["ControllerRevision", "Pod", "ReplicaSet"];
 
 /// A label selector that excludes Kubernetes' own RBAC objects and Helm's release records.
 const SELECTOR: &str = "!kubernetes.io/bootstrapping,owner!=helm";
 
 /// Keys that the API server and controllers maintain. They are ignored at any depth.
-const BOOKKEEPING: [&str; 8] = [
+const SERVER_MANAGED_KEYS: [&str; 8] = [
     "batch.kubernetes.io/controller-uid",
     "controller-uid",
     "creationTimestamp",
@@ -82,9 +82,9 @@ impl Snapshot {
         });
         let entry = |mut object: Value| {
             object.as_object_mut().unwrap().remove("status");
-            (key_of(&object), without_bookkeeping(&object))
+            (key_of(&object), without_server_managed_keys(&object))
         };
-        Snapshot(objects.into_iter().filter(|object| !is_machinery(object)).map(entry).collect())
+        Snapshot(objects.into_iter().filter(|object| !is_system_object(object)).map(entry).collect())
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -137,7 +137,7 @@ async fn list(client: &Client, kind: &ApiResource) -> Vec<Value> {
 fn is_settled(object: &Value, alive: &BTreeSet<&str>) -> bool {
     let (metadata, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
     let is_alive = |reference: &Value| reference["uid"].as_str().is_some_and(|uid| alive.contains(uid));
-    let is_at_rest = match identity(object)[0] {
+    let is_stable = match identity(object)[0] {
         "StatefulSet" => {
             status["observedGeneration"] == metadata["generation"] && status["replicas"] == spec["replicas"]
         }
@@ -146,7 +146,7 @@ fn is_settled(object: &Value, alive: &BTreeSet<&str>) -> bool {
         _ => true,
     };
     let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
-    is_at_rest && metadata["deletionTimestamp"].is_null() && owners.all(is_alive)
+    is_stable && metadata["deletionTimestamp"].is_null() && owners.all(is_alive)
 }
 
 fn is_same(old: &Value, new: &Value) -> bool {
@@ -159,18 +159,18 @@ fn identity(object: &Value) -> [&str; 3] {
 }
 
 /// Whether Kubernetes creates the object by itself, or it is in a `kube-` namespace, where egs keeps its own records.
-fn is_machinery(object: &Value) -> bool {
+fn is_system_object(object: &Value) -> bool {
     let ([kind, namespace, name], metadata) = (identity(object), &object["metadata"]);
-    (WORKLOAD_PARTS.contains(&kind) && metadata["ownerReferences"].is_array())
+    (WORKLOAD_CHILD_KINDS.contains(&kind) && metadata["ownerReferences"].is_array())
         || namespace.starts_with("kube-")
         || [("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")].contains(&(kind, name))
 }
 
-fn without_bookkeeping(value: &Value) -> Value {
+fn without_server_managed_keys(value: &Value) -> Value {
     match value {
         Value::Object(map) => {
-            let kept = map.iter().filter(|(key, _)| !BOOKKEEPING.contains(&key.as_str()));
-            kept.map(|(key, child)| (key.clone(), without_bookkeeping(child))).collect()
+            let kept = map.iter().filter(|(key, _)| !SERVER_MANAGED_KEYS.contains(&key.as_str()));
+            kept.map(|(key, child)| (key.clone(), without_server_managed_keys(child))).collect()
         }
         other => other.clone(),
     }

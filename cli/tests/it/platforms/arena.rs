@@ -5,18 +5,18 @@ use serde_json::{Value, json};
 use super::{Example, copy, names, with};
 use crate::support::{Project, files};
 
-const DEFINITIONS: &str = "apiextensions.k8s.io/v1";
+const CRD_API: &str = "apiextensions.k8s.io/v1";
 
 fn account(namespace: &str, name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": namespace}})
 }
 
 #[test]
-fn arena_leaves_out_what_the_cluster_has_and_says_why() {
+fn arena_skips_operators_that_the_cluster_already_has_and_says_why() {
     let example = Example::start("arena");
     let (project, hub) = (&example.project, example.project.cluster("hub"));
     let operators = || names(hub.list("apps/v1", "Deployment", Some("arena-system")));
-    let definition = |name| hub.get(DEFINITIONS, "CustomResourceDefinition", None, name).unwrap();
+    let definition = |name| hub.get(CRD_API, "CustomResourceDefinition", None, name).unwrap();
     example.converge();
     assert_eq!((operators().len(), example.output("skipped")), (7, json!([])));
     assert!(!project.path("client").exists(), "the sandbox has written to this machine");

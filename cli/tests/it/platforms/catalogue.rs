@@ -6,7 +6,7 @@ use super::copy;
 use crate::support::Project;
 
 #[test]
-fn each_module_lists_its_inputs_and_outputs_and_has_a_page() {
+fn each_module_lists_its_inputs_and_outputs_and_is_documented() {
     let project = Project::new();
     let egs = |arguments: &str| project.egs(&format!("modules {arguments}")).run();
     let manual = include_str!("../../../../docs/reference/modules.md");

@@ -8,7 +8,7 @@ use crate::support::eventually;
 const CRDS: &str = "cert-manager.io";
 
 #[test]
-fn cert_manager_is_installed_once_for_all_who_want_it_and_again_over_its_kept_crds() {
+fn cert_manager_is_shared_between_modules_and_reinstalls_over_its_kept_crds() {
     let example = Example::start("cert-manager");
     let (project, hub) = (&example.project, example.project.cluster("hub"));
     example.converge();
@@ -31,7 +31,7 @@ fn cert_manager_is_installed_once_for_all_who_want_it_and_again_over_its_kept_cr
 }
 
 #[test]
-fn the_tpu_webhook_brings_cert_manager_or_uses_the_one_that_is_there() {
+fn the_tpu_webhook_installs_cert_manager_or_uses_an_existing_one() {
     let example = Example::start("tpu-webhook");
     let (project, hub) = (&example.project, example.project.cluster("hub"));
     let alone = hub.helm("install alone ../charts/tpu-webhook").run().assert_failure();

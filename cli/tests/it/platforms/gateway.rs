@@ -5,7 +5,7 @@ use serde_json::json;
 use super::Example;
 
 #[test]
-fn the_gateway_gives_its_address_of_either_type_and_is_named_if_it_never_gets_one() {
+fn the_gateway_outputs_its_hostname_or_ip_and_is_reported_if_it_gets_none() {
     let example = Example::start("gateway");
     let (project, hub) = (&example.project, example.project.cluster("hub"));
     example.converge();

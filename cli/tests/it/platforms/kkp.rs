@@ -7,7 +7,7 @@ use crate::types::decoded;
 
 /// The objects that a destroy leaves: those that Argo CD and KKP's installer created, and the CRDs that Argo CD's chart
 /// keeps.
-pub const STAYING: [&str; 9] = [
+pub const KEPT_AFTER_DESTROY: [&str; 9] = [
     "argoproj.io",
     "cert-manager.io",
     "nginx-ingress-controller",
@@ -20,7 +20,7 @@ pub const STAYING: [&str; 9] = [
 ];
 
 #[test]
-fn kkp_gives_each_seed_a_kubeconfig_of_its_own_and_its_records() {
+fn kkp_gives_each_seed_its_own_kubeconfig_and_dns_records() {
     let example = Example::start("kkp");
     let (project, hub) = (&example.project, example.project.cluster("hub"));
     let shown = example.converge() + &project.stored_text();
@@ -55,7 +55,7 @@ fn kkp_gives_each_seed_a_kubeconfig_of_its_own_and_its_records() {
     }
     assert_eq!(records.as_array().unwrap().len(), 9);
 
-    let destroyed = example.destroy(&STAYING);
+    let destroyed = example.destroy(&KEPT_AFTER_DESTROY);
     assert!(
         destroyed.contains("what Argo CD has installed stays") && destroyed.contains("KKP has no uninstaller"),
         "{destroyed}"
@@ -64,7 +64,7 @@ fn kkp_gives_each_seed_a_kubeconfig_of_its_own_and_its_records() {
 
 /// The test passes the sandbox as an ordinary kubeconfig, so that egs really runs git and the example's installer.
 #[test]
-fn an_upgrade_is_one_changed_version_whose_tag_and_installer_are_checked() {
+fn changing_the_version_upgrades_after_checking_the_git_tag_and_installer() {
     let example = Example::start("kkp");
     let (project, hub) = (&example.project, example.project.cluster("hub"));
     example.with(|with| {
@@ -114,7 +114,7 @@ fn an_upgrade_is_one_changed_version_whose_tag_and_installer_are_checked() {
 }
 
 #[test]
-fn what_argo_cd_does_not_run_has_one_other_owner() {
+fn the_ingress_comes_from_the_installer_if_argo_cd_does_not_manage_it() {
     let project = super::copy("kkp", crate::support::Project::new());
     let graph = || project.egs("graph --format dot").run().assert_success().stdout;
     let waits_for_the_installer = || {

@@ -22,16 +22,16 @@ fn sandbox_kubeconfig(project: &Project) -> Value {
 fn registered(project: &Project) -> Vec<String> {
     use std::io::{Read, Write};
     let url = api_url(&sandbox_kubeconfig(project));
-    let call = |head: &str| {
+    let send = |head: &str| {
         let mut stream = std::net::TcpStream::connect(url.split('/').nth(2).unwrap()).unwrap();
-        let mut answer = String::new();
+        let mut response = String::new();
         write!(stream, "{head}\r\nConnection: close\r\n\r\n")
-            .and_then(|()| stream.read_to_string(&mut answer))
+            .and_then(|()| stream.read_to_string(&mut response))
             .unwrap();
-        serde_json::from_str::<Value>(answer.split_once("\r\n\r\n").unwrap().1).unwrap()
+        serde_json::from_str::<Value>(response.split_once("\r\n\r\n").unwrap().1).unwrap()
     };
-    let token = call("POST /nvcf/v1/admin/keys HTTP/1.1\r\nHost: api-keys.test")["value"].as_str().unwrap().to_owned();
-    let all = call(&format!(
+    let token = send("POST /nvcf/v1/admin/keys HTTP/1.1\r\nHost: api-keys.test")["value"].as_str().unwrap().to_owned();
+    let all = send(&format!(
         "GET /nvcf/v1/accounts/nvcf-default/clusters HTTP/1.1\r\nHost: sis.test\r\nAuthorization: Bearer {token}"
     ));
     let mut names =
@@ -41,7 +41,7 @@ fn registered(project: &Project) -> Vec<String> {
 }
 
 #[test]
-fn nvcf_comes_up_in_order_and_a_new_address_updates_exactly_its_dependents() {
+fn nvcf_installs_in_order_and_a_new_address_updates_exactly_its_dependents() {
     let example = Example::start("nvcf");
     let (project, hub) = (&example.project, example.project.cluster("hub"));
     let shown = example.converge();

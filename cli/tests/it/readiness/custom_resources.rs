@@ -3,13 +3,16 @@
 
 use serde_json::{Value, json};
 
-use super::{DEPENDENT, Writer, deployment, failed_apply, for_each_writer};
+use super::{DEPENDENT, ResourceType, deployment, failed_apply, for_each_resource_type};
 use crate::support::{Project, eventually};
 use crate::types::{config_map, resources, with_namespace};
 
-for_each_writer!(a_dependent_waits_for_the_ready_condition, a_config_gives_its_own_expressions_or_leaves_an_object_out,);
+for_each_resource_type!(
+    a_dependent_waits_for_the_ready_condition,
+    a_config_can_set_readiness_expressions_or_skip_an_object,
+);
 
-fn definition(group: &str, kind: &str) -> Value {
+fn crd(group: &str, kind: &str) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     json!({
@@ -23,7 +26,7 @@ fn definition(group: &str, kind: &str) -> Value {
 fn with_widgets() -> Project {
     let project = with_namespace();
     let hub = project.cluster("hub");
-    hub.apply(definition(&format!("{}.example.com", project.name()), "Widget"));
+    hub.apply(crd(&format!("{}.example.com", project.name()), "Widget"));
     let mut first = widget("first");
     (first["apiVersion"], first["metadata"]["namespace"]) = (widgets(&project).into(), project.name().into());
     hub.apply(first);
@@ -51,17 +54,17 @@ fn set_status(project: &Project, name: &str, status: Value) {
 }
 
 /// Applies `objects` without waiting, and then changes them so that the next apply has work to do.
-fn applied_before(project: &Project, writer: Writer, objects: &mut [Value]) {
-    writer.config(project, objects, "wait: false", &[]);
+fn apply_then_change(project: &Project, resource_type: ResourceType, objects: &mut [Value]) {
+    resource_type.config(project, objects, "wait: false", &[]);
     project.apply();
     objects.iter_mut().for_each(|object| object["spec"] = json!({"size": 2}));
 }
 
-fn a_dependent_waits_for_the_ready_condition(writer: Writer) {
+fn a_dependent_waits_for_the_ready_condition(resource_type: ResourceType) {
     let (project, mut objects) = (with_widgets(), [widget("w"), widget("plain")]);
-    applied_before(&project, writer, &mut objects);
+    apply_then_change(&project, resource_type, &mut objects);
     set_status(&project, "w", condition("Ready", "False"));
-    writer.config(&project, &objects, "", &[DEPENDENT]);
+    resource_type.config(&project, &objects, "", &[DEPENDENT]);
     let mut apply = project.egs("apply --auto-approve").spawn();
     apply.await_stderr("/w is not ready (Ready is False: Because)");
     assert!(config_map(&project, "after").is_none());
@@ -75,11 +78,11 @@ fn a_dependent_waits_for_the_ready_condition(writer: Writer) {
     status.assert_stdout("/w has failed (Stalled is True: Because)").assert_never_shows("the disk is full");
 }
 
-fn a_config_gives_its_own_expressions_or_leaves_an_object_out(writer: Writer) {
+fn a_config_can_set_readiness_expressions_or_skip_an_object(resource_type: ResourceType) {
     let project = with_widgets();
     let keys = "timeout: 1h, readiness: [{name: left-out, skip: true}, {kind: Widget, grace: 0s, \
         ready: self.status.phase == 'Up', failed: self.status.phase == 'Broken'}]";
-    writer.config(&project, &[widget("w"), widget("left-out")], keys, &[]);
+    resource_type.config(&project, &[widget("w"), widget("left-out")], keys, &[]);
     let mut apply = project.egs("apply --auto-approve").spawn();
     set_status(&project, "left-out", condition("Ready", "False"));
     apply.await_stderr("/w does not meet its `ready` expression");
@@ -97,14 +100,14 @@ fn a_config_gives_its_own_expressions_or_leaves_an_object_out(writer: Writer) {
 }
 
 #[test]
-fn a_failure_counts_only_once_it_has_lasted() {
+fn a_failed_condition_counts_only_after_the_grace_period() {
     let (project, mut objects) = (with_widgets(), [widget("w")]);
-    applied_before(&project, Writer::Manifest, &mut objects);
+    apply_then_change(&project, ResourceType::Manifest, &mut objects);
     set_status(&project, "w", condition("Stalled", "True"));
-    Writer::Manifest.config(&project, &objects, "timeout: 1h", &[]);
+    ResourceType::Manifest.config(&project, &objects, "timeout: 1h", &[]);
     failed_apply(&project).assert_stderr("/w has failed (Stalled is True").assert_stderr("Because: the disk is full");
 
-    Writer::Manifest.config(&project, &objects, "timeout: 1h, readiness: [{grace: 30m}]", &[]);
+    ResourceType::Manifest.config(&project, &objects, "timeout: 1h, readiness: [{grace: 30m}]", &[]);
     let mut apply = project.egs("apply --auto-approve").spawn();
     apply.await_stderr("/w has failed");
     set_status(&project, "w", condition("Ready", "True"));
@@ -112,14 +115,14 @@ fn a_failure_counts_only_once_it_has_lasted() {
 }
 
 #[test]
-fn a_new_object_gets_a_moment_for_its_first_status_and_is_ready_without_one() {
+fn a_new_object_waits_briefly_for_a_status_and_is_ready_without_one() {
     let project = with_widgets();
-    Writer::Manifest.config(&project, &[widget("w")], "", &[]);
+    ResourceType::Manifest.config(&project, &[widget("w")], "", &[]);
     project.apply().assert_stderr("/w has no status yet");
 }
 
 #[test]
-fn a_mistake_in_an_entry_is_an_error_at_its_line() {
+fn an_invalid_readiness_entry_is_an_error_at_its_line() {
     let project = Project::new();
     let types = [
         "type: manifest\n    objects: []",
@@ -147,7 +150,7 @@ fn a_mistake_in_an_entry_is_an_error_at_its_line() {
 /// The built-in rules and the sandbox's simulated operators match the real API groups, so this test needs its own
 /// clusters.
 #[test]
-fn nothing_waits_for_an_operator_or_a_gateway_that_a_later_step_brings() {
+fn a_resource_does_not_wait_for_an_operator_or_gateway_that_a_later_step_installs() {
     const GATEWAYS: &str = "gateway.networking.k8s.io";
     let project = Project::with_own_sandbox();
     let object = |group: &str, kind: &str, spec: Value| json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": {"name": "a"}, "spec": spec});
@@ -156,15 +159,10 @@ fn nothing_waits_for_an_operator_or_a_gateway_that_a_later_step_brings() {
         operator["metadata"] = json!({"name": name, "labels": {"app.kubernetes.io/name": name}});
         operator
     };
-    let mut class = definition(GATEWAYS, "GatewayClass");
+    let mut class = crd(GATEWAYS, "GatewayClass");
     (class["metadata"]["name"], class["spec"]["names"]["plural"]) =
         (format!("gatewayclasses.{GATEWAYS}").into(), "gatewayclasses".into());
-    let kinds = vec![
-        class,
-        definition(GATEWAYS, "Gateway"),
-        definition(GATEWAYS, "HTTPRoute"),
-        definition("cert-manager.io", "Issuer"),
-    ];
+    let kinds = vec![class, crd(GATEWAYS, "Gateway"), crd(GATEWAYS, "HTTPRoute"), crd("cert-manager.io", "Issuer")];
     let manifest =
         |name: &str, keys: &str, objects: Value| format!("{name}: {{type: manifest, {keys}, objects: {objects}}}");
     let issuer =

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{deployment, failed_apply};
 use crate::support::Project;
-use crate::types::{own, resources, with_namespace};
+use crate::types::{live_object, resources, with_namespace};
 
 fn with_deployment(image: &str) -> Project {
     let (project, mut object) = (with_namespace(), deployment(image));
@@ -42,7 +42,7 @@ fn a_patch_fails_with_its_rollout_and_stays_in_the_plan() {
     project.plan().assert_empty();
     project.egs("status").run().assert_success();
     project.destroy();
-    let restored = own(&project, "apps/v1", "Deployment", "web").unwrap();
+    let restored = live_object(&project, "apps/v1", "Deployment", "web").unwrap();
     assert_eq!(restored["spec"]["template"]["spec"]["containers"][0]["image"], "web:1");
 }
 

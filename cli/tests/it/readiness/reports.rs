@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Writer, deployment, failed_apply};
+use super::{ResourceType, deployment, failed_apply};
 use crate::support::eventually;
 use crate::types::with_namespace;
 
@@ -10,7 +10,7 @@ use crate::types::with_namespace;
 fn a_crash_is_not_blamed_on_a_pull_secret_or_on_the_scheduler() {
     let project = with_namespace();
     let hub = project.cluster("hub");
-    Writer::Manifest.config(&project, &[deployment("always-fails")], "timeout: 1s", &[]);
+    ResourceType::Manifest.config(&project, &[deployment("always-fails")], "timeout: 1s", &[]);
     failed_apply(&project);
     let pod = || hub.list("v1", "Pod", Some(project.name())).pop().filter(|pod| pod["status"]["phase"] == "Running");
     eventually("the pod has crashed", || pod().is_some());

@@ -3,15 +3,15 @@
 
 use serde_json::{Value, json};
 
-use super::{DEPENDENT, Writer, deployment, failed_apply, for_each_writer, workload};
-use crate::types::{config_map, own, resources, with_namespace};
+use super::{DEPENDENT, ResourceType, deployment, failed_apply, for_each_resource_type, workload};
+use crate::types::{config_map, live_object, resources, with_namespace};
 
-for_each_writer!(
+for_each_resource_type!(
     a_daemon_set_whose_pods_crash_fails_and_stays_in_the_plan,
     a_broken_upgrade_fails_although_one_pod_may_be_unavailable,
     a_failed_job_fails_the_apply_at_once,
-    a_container_that_exits_soon_fails_the_apply_but_holds_no_dependent,
-    what_kubernetes_puts_off_is_not_waited_for,
+    a_container_that_exits_soon_fails_the_apply_but_does_not_block_dependents,
+    paused_suspended_and_other_deferred_objects_are_not_waited_for,
 );
 
 fn job(image: &str, more: Value) -> Value {
@@ -21,28 +21,28 @@ fn job(image: &str, more: Value) -> Value {
     json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "migrate"}, "spec": spec})
 }
 
-fn a_daemon_set_whose_pods_crash_fails_and_stays_in_the_plan(writer: Writer) {
+fn a_daemon_set_whose_pods_crash_fails_and_stays_in_the_plan(resource_type: ResourceType) {
     let project = with_namespace();
-    writer.config(&project, &[workload("DaemonSet", "always-fails", Value::Null)], "timeout: 5s", &[]);
+    resource_type.config(&project, &[workload("DaemonSet", "always-fails", Value::Null)], "timeout: 5s", &[]);
     failed_apply(&project).assert_stderr(&format!("DaemonSet {}/web has 0 of ", project.name()));
     assert_eq!(project.plan().actions().len(), 1);
 }
 
-fn a_broken_upgrade_fails_although_one_pod_may_be_unavailable(writer: Writer) {
+fn a_broken_upgrade_fails_although_one_pod_may_be_unavailable(resource_type: ResourceType) {
     let project = with_namespace();
     let strategy = || json!({"strategy": {"rollingUpdate": {"maxUnavailable": 1}}});
-    writer.config(&project, &[workload("Deployment", "web:1", strategy())], "", &[]);
+    resource_type.config(&project, &[workload("Deployment", "web:1", strategy())], "", &[]);
     project.apply();
-    writer.config(&project, &[workload("Deployment", "never-ready", strategy())], "timeout: 5s", &[]);
+    resource_type.config(&project, &[workload("Deployment", "never-ready", strategy())], "timeout: 5s", &[]);
     failed_apply(&project).assert_stderr(&format!("Deployment {}/web has 0 of 1 pods ready", project.name()));
     assert_eq!(project.plan().actions(), ["update app"]);
 }
 
-fn a_failed_job_fails_the_apply_at_once(writer: Writer) {
+fn a_failed_job_fails_the_apply_at_once(resource_type: ResourceType) {
     let project = with_namespace();
     // The Deployment never becomes ready and the harness gives up long before the timeout, so the Job must end the
     // wait.
-    writer.config(
+    resource_type.config(
         &project,
         &[deployment("never-ready"), job("always-fails", Value::Null)],
         "timeout: 1h",
@@ -54,21 +54,26 @@ fn a_failed_job_fails_the_apply_at_once(writer: Writer) {
     assert!(config_map(&project, "after").is_none());
 }
 
-fn a_container_that_exits_soon_fails_the_apply_but_holds_no_dependent(writer: Writer) {
+fn a_container_that_exits_soon_fails_the_apply_but_does_not_block_dependents(resource_type: ResourceType) {
     let project = with_namespace();
-    writer.config(&project, &[deployment("exits-soon")], "timeout: 1h, readiness: [{min_ready: 1m}]", &[DEPENDENT]);
+    resource_type.config(
+        &project,
+        &[deployment("exits-soon")],
+        "timeout: 1h, readiness: [{min_ready: 1m}]",
+        &[DEPENDENT],
+    );
     failed_apply(&project)
         .assert_stderr(&format!("Deployment {}/web has a container that does not stay up (web in web-", project.name()))
         .assert_stderr("container web: CrashLoopBackOff");
     assert!(config_map(&project, "after").is_some());
     assert_eq!(project.plan().actions(), ["update app"]);
 
-    writer.config(&project, &[deployment("web:2")], "", &[DEPENDENT]);
+    resource_type.config(&project, &[deployment("web:2")], "", &[DEPENDENT]);
     project.apply();
     project.plan().assert_empty();
 }
 
-fn what_kubernetes_puts_off_is_not_waited_for(writer: Writer) {
+fn paused_suspended_and_other_deferred_objects_are_not_waited_for(resource_type: ResourceType) {
     let project = with_namespace();
     let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": project.name()},
         "provisioner": "example.com/disk", "volumeBindingMode": "WaitForFirstConsumer"});
@@ -86,12 +91,12 @@ fn what_kubernetes_puts_off_is_not_waited_for(writer: Writer) {
             claim.clone(),
         ]
     };
-    writer.config(&project, &objects("db:1"), "", &[]);
+    resource_type.config(&project, &objects("db:1"), "", &[]);
     project.apply();
-    writer.config(&project, &objects("never-ready"), "", &[]);
+    resource_type.config(&project, &objects("never-ready"), "", &[]);
     project.apply();
-    assert_eq!(own(&project, "v1", "Pod", "web-0").unwrap()["spec"]["containers"][0]["image"], "db:1");
-    assert_eq!(own(&project, "v1", "PersistentVolumeClaim", "data").unwrap()["status"]["phase"], "Pending");
+    assert_eq!(live_object(&project, "v1", "Pod", "web-0").unwrap()["spec"]["containers"][0]["image"], "db:1");
+    assert_eq!(live_object(&project, "v1", "PersistentVolumeClaim", "data").unwrap()["status"]["phase"], "Pending");
     project.plan().assert_empty();
 }
 
@@ -99,7 +104,7 @@ fn what_kubernetes_puts_off_is_not_waited_for(writer: Writer) {
 fn only_a_new_container_without_a_probe_is_watched_for_five_seconds() {
     let project = with_namespace();
     let apply = |object: &Value| {
-        Writer::Manifest.config(&project, std::slice::from_ref(object), "", &[]);
+        ResourceType::Manifest.config(&project, std::slice::from_ref(object), "", &[]);
         project.apply()
     };
     let mut probed = deployment("just-started:1");
@@ -122,14 +127,14 @@ fn a_rollout_stops_at_a_container_that_does_not_stay_up() {
     let keys = "for_each: [a, b], rollout: {batch: 1}, readiness: [{min_ready: 1m}]";
     resources(&project, "", &[&format!("w: {{type: manifest, namespace: $NAME, {keys}, objects: [{object}]}}")]);
     failed_apply(&project).assert_stderr("does not stay up");
-    assert!(own(&project, "apps/v1", "Deployment", "b").is_none());
+    assert!(live_object(&project, "apps/v1", "Deployment", "b").is_none());
 }
 
 #[test]
 fn a_deployment_past_its_progress_deadline_ends_the_wait() {
     let project = with_namespace();
     let object = workload("Deployment", "never-ready", json!({"progressDeadlineSeconds": 1}));
-    Writer::Manifest.config(&project, &[object], "timeout: 1h, readiness: [{grace: 0s}]", &[]);
+    ResourceType::Manifest.config(&project, &[object], "timeout: 1h, readiness: [{grace: 0s}]", &[]);
     failed_apply(&project).assert_stderr("has exceeded its progress deadline");
 }
 
@@ -139,7 +144,7 @@ fn pods_do_not_hold_up_the_later_step_that_creates_their_config_map() {
     // The sandbox starts a pod even if its ConfigMap is missing, so the image keeps this one unready.
     let mut object = deployment("never-ready");
     object["spec"]["template"]["spec"]["containers"][0]["envFrom"] = json!([{"configMapRef": {"name": "after"}}]);
-    Writer::Manifest.config(&project, &[object], "timeout: 5s", &[DEPENDENT]);
+    ResourceType::Manifest.config(&project, &[object], "timeout: 5s", &[DEPENDENT]);
     failed_apply(&project).assert_stderr("has 0 of 1 pods ready").assert_stdout("1 done, 1 failed");
     assert!(config_map(&project, "after").is_some());
 }

@@ -6,7 +6,7 @@ use super::{Helm, config_map_hook, pod_hook};
 use crate::support::Project;
 use crate::survival::history;
 use crate::truth::{SETTINGS, app, chart, converge};
-use crate::types::{config_map, own, with_namespace};
+use crate::types::{config_map, live_object, with_namespace};
 
 fn greeting(project: &Project) -> Value {
     config_map(project, "settings").unwrap()["data"]["greeting"].clone()
@@ -17,7 +17,7 @@ fn pick<const N: usize>(item: &Value, keys: [&str; N]) -> Value {
 }
 
 /// Lets egs install a release that `renderer` renders, and then runs `helm`'s commands on it.
-fn helm_carries_on(renderer: Helm, helm: Helm) {
+fn assert_helm_can_manage_the_release(renderer: Helm, helm: Helm) {
     let project = with_namespace();
     project.use_helm_at(&renderer.path());
     let hooks = ["post-upgrade", "post-rollback", "post-delete"].map(|event| config_map_hook(event, event));
@@ -27,9 +27,9 @@ fn helm_carries_on(renderer: Helm, helm: Helm) {
         app(&project, &format!("values: {{greeting: {greeting}}}"));
         converge(&project);
     }
-    reads(&project, helm);
+    assert_read_commands_work(&project, helm);
 
-    assert!(own(&project, "v1", "Pod", "probe").is_none());
+    assert!(live_object(&project, "v1", "Pod", "probe").is_none());
     helm.run(&project, "test app").assert_stdout("TEST SUITE:     probe").assert_stdout("Succeeded");
     project.plan().assert_empty();
 
@@ -50,7 +50,7 @@ fn helm_carries_on(renderer: Helm, helm: Helm) {
     assert_eq!(config_map(&project, "post-delete").unwrap()["data"]["revision"], "6");
 }
 
-fn reads(project: &Project, helm: Helm) {
+fn assert_read_commands_work(project: &Project, helm: Helm) {
     let json = |arguments: &str| helm.run(project, &format!("{arguments} -o json")).json();
     let listed = pick(&json("list")[0], ["name", "revision", "status", "chart"]);
     assert_eq!(listed, json!(["app", "2", "deployed", "chart-1.0.0"]));
@@ -74,15 +74,15 @@ fn reads(project: &Project, helm: Helm) {
 
 #[test]
 fn helm_3_15_works_on_a_release_that_helm_4_rendered() {
-    helm_carries_on(Helm::Four, Helm::Oldest);
+    assert_helm_can_manage_the_release(Helm::Four, Helm::Oldest);
 }
 
 #[test]
 fn helm_3_works_on_a_release_that_helm_3_15_rendered() {
-    helm_carries_on(Helm::Oldest, Helm::Three);
+    assert_helm_can_manage_the_release(Helm::Oldest, Helm::Three);
 }
 
 #[test]
 fn helm_4_works_on_a_release_that_helm_3_rendered() {
-    helm_carries_on(Helm::Three, Helm::Four);
+    assert_helm_can_manage_the_release(Helm::Three, Helm::Four);
 }

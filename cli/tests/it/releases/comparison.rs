@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::difference::assert_same;
-use super::random::{Names, RandomLines};
+use super::random::{Placeholders, RandomLines};
 use super::side::{Side, Snapshot};
 use super::{Helm, record};
 use crate::support::{Outcome, Project, block_on};
@@ -44,7 +44,7 @@ pub struct Settings {
 }
 
 /// The result of one command on one cluster: its objects and release records, and the order of its writes.
-pub struct Agreed {
+pub struct RunResult {
     pub snapshot: Snapshot,
     pub order: Vec<String>,
 }
@@ -58,7 +58,7 @@ impl<'a> Comparison<'a> {
 
     /// Installs or upgrades with both tools, and asserts that both exit with `code` and give the same result.
     #[track_caller]
-    pub fn deploy(&mut self, settings: &Settings, code: i32) -> Agreed {
+    pub fn deploy(&mut self, settings: &Settings, code: i32) -> RunResult {
         let Settings { values_files, flags, readiness } = settings;
         let (name, wait) = (self.name, self.helm.wait_flag());
         let chart = json!({
@@ -77,13 +77,13 @@ impl<'a> Comparison<'a> {
         egs.assert_code(code);
 
         let snapshots = [self.ours.snapshot(), self.theirs.snapshot()];
-        self.name_volumes(&snapshots);
-        self.name_random_values(&snapshots, &source);
+        self.mask_volume_names(&snapshots);
+        self.mask_random_values(&snapshots, &source);
         let is_install = snapshots[1].releases().len() == 1;
         let [mut ours, mut theirs] = self.with_orders(snapshots, is_install);
-        let whole = |side: &Side, Agreed { snapshot, order }: &mut Agreed| {
-            side.random.put_into(&mut snapshot.objects);
-            side.random.put_into(&mut snapshot.records);
+        let whole = |side: &Side, RunResult { snapshot, order }: &mut RunResult| {
+            side.random.replace_in(&mut snapshot.objects);
+            side.random.replace_in(&mut snapshot.records);
             json!({"order": order, "objects": snapshot.objects, "records": snapshot.records})
         };
         assert_same("egs against Helm", &whole(&self.ours, &mut ours), &whole(&self.theirs, &mut theirs));
@@ -92,7 +92,7 @@ impl<'a> Comparison<'a> {
 
     /// Uninstalls with both tools, and returns egs's result and then Helm's.
     #[track_caller]
-    pub fn uninstall(&mut self) -> [Agreed; 2] {
+    pub fn uninstall(&mut self) -> [RunResult; 2] {
         let helm = self.theirs.cluster.helm(&format!("uninstall {0} -n {0}", self.name)).spawn();
         self.egs("destroy --auto-approve").assert_success();
         helm.finish().assert_success();
@@ -106,36 +106,36 @@ impl<'a> Comparison<'a> {
 
     /// Runs Helm on the release that egs wrote, and asserts that it succeeds.
     #[track_caller]
-    pub fn hand_to(&mut self, helm: Helm, arguments: &str) -> Snapshot {
+    pub fn run_helm_on_ours(&mut self, helm: Helm, arguments: &str) -> Snapshot {
         self.ours.cluster.helm_at(&helm.path(), &format!("{arguments} -n {}", self.name)).run().assert_success();
         let mut snapshot = self.ours.snapshot();
-        self.ours.random.put_into(&mut snapshot.objects);
+        self.ours.random.replace_in(&mut snapshot.objects);
         snapshot
     }
 
-    fn with_orders(&mut self, snapshots: [Snapshot; 2], is_install: bool) -> [Agreed; 2] {
+    fn with_orders(&mut self, snapshots: [Snapshot; 2], is_install: bool) -> [RunResult; 2] {
         let mut known = self.hooks.iter_mut();
         snapshots.map(|snapshot| {
             let hooks = known.next().unwrap();
             hooks.extend(snapshot.releases().into_iter().flat_map(record::hooks).cloned());
-            Agreed { order: snapshot.order(hooks, is_install, self.helm), snapshot }
+            RunResult { order: snapshot.order(hooks, is_install, self.helm), snapshot }
         })
     }
 
     /// Gives the two sides' provisioned volumes the same placeholder. A chart may look up its PVC's volume, which puts
     /// the allocated name into the release record.
-    fn name_volumes(&mut self, [ours, theirs]: &[Snapshot; 2]) {
+    fn mask_volume_names(&mut self, [ours, theirs]: &[Snapshot; 2]) {
         for (path, object) in ours.objects.as_object().unwrap() {
             let volumes = [object, &theirs.objects[path]].map(|claim| claim["spec"]["volumeName"].as_str());
             if let [Some(our_volume), Some(their_volume)] = volumes
                 && volumes.iter().flatten().all(|name| name.starts_with("pvc-"))
             {
-                Names::pair([(our_volume, &mut self.ours.random), (their_volume, &mut self.theirs.random)]);
+                Placeholders::pair([(our_volume, &mut self.ours.random), (their_volume, &mut self.theirs.random)]);
             }
         }
     }
 
-    fn name_random_values(&mut self, snapshots: &[Snapshot; 2], source: &str) {
+    fn mask_random_values(&mut self, snapshots: &[Snapshot; 2], source: &str) {
         let [ours, theirs] = snapshots
             .each_ref()
             .map(|snapshot| snapshot.releases().into_iter().map(record::rendered).collect::<String>());

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-const MOST_SHOWN: usize = 20;
+const MAX_SHOWN: usize = 20;
 
 #[track_caller]
 pub fn assert_same(what: &str, found: &Value, expected: &Value) {
     let mut lines = Vec::new();
     compare("", Some(found), Some(expected), &mut lines);
     let count = lines.len();
-    lines.truncate(MOST_SHOWN);
+    lines.truncate(MAX_SHOWN);
     assert!(count == 0, "{what}: {count} differences\n{}", lines.join("\n"));
 }
 

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::{Helm, config_map_hook, pod_hook};
 use crate::support::{Project, eventually};
-use crate::survival::{failing, history, uid};
+use crate::survival::{history, run_failing, uid};
 use crate::truth::{SERVICE, SETTINGS, WEB, app, chart, converge};
-use crate::types::{config_map, own, with_namespace};
+use crate::types::{config_map, live_object, with_namespace};
 
 const ENDLESS_JOB: &str = "
 apiVersion: batch/v1
@@ -23,12 +23,12 @@ fn column(project: &Project, key: &str) -> Value {
 }
 
 #[test]
-fn force_replaces_an_object_and_with_it_the_fields_of_others() {
+fn force_replaces_an_object_including_other_managers_fields() {
     let project = with_namespace();
     chart(&project, &[SETTINGS, SERVICE]);
     app(&project, "");
     project.apply();
-    let address = || own(&project, "v1", "Service", "web").unwrap()["spec"]["clusterIP"].clone();
+    let address = || live_object(&project, "v1", "Service", "web").unwrap()["spec"]["clusterIP"].clone();
     let (before, first_address) = (config_map(&project, "settings").unwrap(), address());
     project.cluster("hub").edit("kubectl-edit", &before, json!({"data": {"theirs": "x"}}));
 
@@ -49,18 +49,18 @@ fn cleanup_on_fail_deletes_only_what_the_failed_upgrade_created() {
     project.apply();
     chart(&project, &[SETTINGS, SERVICE, &pod_hook("check", "post-upgrade", "always-fails")]);
     app(&project, "values: {greeting: hi}, helm_flags: --cleanup-on-fail");
-    failing(&project, "apply");
-    assert!(own(&project, "v1", "Service", "web").is_none());
+    run_failing(&project, "apply");
+    assert!(live_object(&project, "v1", "Service", "web").is_none());
     assert_eq!(config_map(&project, "settings").unwrap()["data"]["greeting"], "hi");
     assert_eq!(history(&project, "app"), ["deployed", "failed"]);
 
     app(&project, "values: {greeting: hi}");
-    failing(&project, "apply");
-    assert!(own(&project, "v1", "Service", "web").is_some());
+    run_failing(&project, "apply");
+    assert!(live_object(&project, "v1", "Service", "web").is_some());
 }
 
 #[test]
-fn wait_for_jobs_holds_the_post_hooks_until_the_jobs_are_complete() {
+fn wait_for_jobs_delays_post_hooks_until_the_jobs_complete() {
     let project = with_namespace();
     let hub = project.cluster("hub");
     chart(&project, &[ENDLESS_JOB, &config_map_hook("after", "post-install")]);
@@ -73,7 +73,7 @@ fn wait_for_jobs_holds_the_post_hooks_until_the_jobs_are_complete() {
     apply.finish().assert_success();
     // Resource versions from one etcd are ordered, and a Job's last write marks it complete.
     let written = |object: Value| object["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap();
-    let job = own(&project, "batch/v1", "Job", "work").unwrap();
+    let job = live_object(&project, "batch/v1", "Job", "work").unwrap();
     assert!(job["status"]["completionTime"].is_string());
     assert!(written(job) < written(config_map(&project, "after").unwrap()));
 }
@@ -111,13 +111,13 @@ fn no_hooks_runs_none_and_keeps_them_in_the_record() {
 }
 
 #[test]
-fn timeout_wins_over_the_key_for_a_hook_and_for_a_workload() {
+fn the_timeout_flag_overrides_the_timeout_key_for_hooks_and_workloads() {
     let project = with_namespace();
     app(&project, "timeout: 7m, values: {image: never-ready}, helm_flags: --timeout 2s");
     for template in [&pod_hook("stuck", "pre-install", "never-ready"), WEB] {
         chart(&project, &[template]);
         let start = Instant::now();
-        failing(&project, "apply").assert_stderr("gave up after 2s");
+        run_failing(&project, "apply").assert_stderr("gave up after 2s");
         assert!((Duration::from_secs(2)..Duration::from_secs(120)).contains(&start.elapsed()));
         assert_eq!(history(&project, "app").last().unwrap(), "failed");
     }

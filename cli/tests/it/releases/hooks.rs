@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use super::comparison::{Agreed, Comparison, Settings, two_clusters};
+use super::comparison::{Comparison, RunResult, Settings, two_clusters};
 use super::difference::assert_same;
 use super::{Helm, config_map_hook, pod_hook};
 use crate::support::Project;
@@ -57,15 +57,15 @@ fn flags(flags: &'static str) -> Settings {
     Settings { flags, ..Settings::default() }
 }
 
-fn statuses(agreed: &Agreed) -> Vec<&str> {
-    agreed.snapshot.releases().iter().map(|release| release["info"]["status"].as_str().unwrap()).collect()
+fn statuses(result: &RunResult) -> Vec<&str> {
+    result.snapshot.releases().iter().map(|release| release["info"]["status"].as_str().unwrap()).collect()
 }
 
-fn created_hooks(agreed: &Agreed) -> String {
-    Vec::from_iter(agreed.order.iter().filter_map(|step| step.strip_prefix("create hook "))).join(" ")
+fn created_hooks(result: &RunResult) -> String {
+    Vec::from_iter(result.order.iter().filter_map(|step| step.strip_prefix("create hook "))).join(" ")
 }
 
-fn life_of_a_release(project: &Project, name: &str, helm: Helm) {
+fn compare_release_lifecycle(project: &Project, name: &str, helm: Helm) {
     write_chart(project, name);
     let mut comparison = Comparison::new(project, name, helm);
     assert_eq!(
@@ -91,17 +91,17 @@ fn life_of_a_release(project: &Project, name: &str, helm: Helm) {
     assert_eq!((ours.snapshot.records, ours.snapshot.objects), (json!({}), json!({})));
 }
 
-fn a_failed_install(project: &Project, name: &str, helm: Helm) {
+fn compare_failed_install(project: &Project, name: &str, helm: Helm) {
     write_chart(project, name);
     let mut comparison = Comparison::new(project, name, helm);
     assert_eq!(statuses(&comparison.deploy(&flags("--set fails=post"), 1)), ["failed"]);
 }
 
 #[test]
-fn hooks_objects_and_records_are_those_of_helm_3_and_helm_4() {
+fn hooks_objects_and_release_records_match_helm_3_and_helm_4() {
     let project = two_clusters();
     for (major, helm) in [(3, Helm::Three), (4, Helm::Four)] {
-        life_of_a_release(&project, &format!("life-{major}"), helm);
-        a_failed_install(&project, &format!("failure-{major}"), helm);
+        compare_release_lifecycle(&project, &format!("life-{major}"), helm);
+        compare_failed_install(&project, &format!("failure-{major}"), helm);
     }
 }

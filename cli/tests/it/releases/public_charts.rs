@@ -17,7 +17,7 @@ use crate::support::Project;
 #[test]
 #[ignore = "needs EGS_CHARTS"]
 #[expect(clippy::print_stderr, reason = "each chart's outcome is the result")]
-fn each_chart_gives_what_helm_gives_and_helm_can_undo_it() {
+fn each_chart_matches_helm_and_helm_can_roll_it_back_and_uninstall_it() {
     let folder = PathBuf::from(env::var_os("EGS_CHARTS").expect("EGS_CHARTS names no folder of charts"));
     let helm = match env::var("EGS_CHARTS_HELM").as_deref() {
         Ok("3.15") => Helm::Oldest,
@@ -75,23 +75,31 @@ fn check(project: &Project, folder: &Path, name: &str, helm: Helm, stage: &mut &
     project.edit(&format!("{name}/chart/Chart.yaml"), |chart| chart["version"] = next_patch(&chart["version"]).into());
     settings.values_files.extend(beside("upgrade.yaml"));
     let upgraded = comparison.deploy(&settings, 0);
-    let (first, second) = (members(&installed.snapshot), members(&upgraded.snapshot));
+    let (first, second) = (release_objects(&installed.snapshot), release_objects(&upgraded.snapshot));
     assert!(first != second, "the upgrade changes no object, so the chart needs {name}.upgrade.yaml");
 
     *stage = "plan";
     comparison.egs("plan --detailed-exitcode").assert_success();
 
     *stage = "rollback by Helm 4";
-    assert_same("revision 1", &members(&comparison.hand_to(Helm::Four, &format!("rollback {name} 1"))), &first);
+    assert_same(
+        "revision 1",
+        &release_objects(&comparison.run_helm_on_ours(Helm::Four, &format!("rollback {name} 1"))),
+        &first,
+    );
     *stage = "rollback by Helm 3";
-    assert_same("revision 2", &members(&comparison.hand_to(Helm::Three, &format!("rollback {name} 2"))), &second);
+    assert_same(
+        "revision 2",
+        &release_objects(&comparison.run_helm_on_ours(Helm::Three, &format!("rollback {name} 2"))),
+        &second,
+    );
 
     *stage = "uninstall by Helm 3";
-    assert_uninstalled(&comparison.hand_to(Helm::Three, &format!("uninstall {name}")));
+    assert_uninstalled(&comparison.run_helm_on_ours(Helm::Three, &format!("uninstall {name}")));
     *stage = "second install";
     comparison.egs("apply --auto-approve").assert_success();
     *stage = "uninstall by Helm 4";
-    assert_uninstalled(&comparison.hand_to(Helm::Four, &format!("uninstall {name}")));
+    assert_uninstalled(&comparison.run_helm_on_ours(Helm::Four, &format!("uninstall {name}")));
 
     *stage = "clearing the clusters";
     comparison.ours.clear();
@@ -108,7 +116,7 @@ fn next_patch(version: &Value) -> String {
 }
 
 /// Returns the objects that belong to the release, which excludes its hooks and the CRDs of a `crds/` folder.
-fn members(snapshot: &Snapshot) -> Value {
+fn release_objects(snapshot: &Snapshot) -> Value {
     let objects = snapshot.objects.as_object().unwrap().iter();
     let marked =
         objects.filter(|(_, object)| object["metadata"]["annotations"]["meta.helm.sh/release-name"].is_string());
@@ -117,9 +125,9 @@ fn members(snapshot: &Snapshot) -> Value {
 
 #[track_caller]
 fn assert_uninstalled(snapshot: &Snapshot) {
-    let members = members(snapshot);
+    let release_objects = release_objects(snapshot);
     let is_kept = |object: &Value| object["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep";
-    let left = members.as_object().unwrap().iter().filter(|(_, object)| !is_kept(object));
+    let left = release_objects.as_object().unwrap().iter().filter(|(_, object)| !is_kept(object));
     let left = Vec::from_iter(left.chain(snapshot.records.as_object().unwrap()).map(|(path, _)| path));
     assert!(left.is_empty(), "the uninstall has left {left:#?}");
 }

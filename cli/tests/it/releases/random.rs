@@ -16,7 +16,7 @@ pub struct RandomLines(BTreeSet<(String, Vec<Option<String>>)>);
 
 /// One cluster's random values, each with its placeholder.
 #[derive(Default)]
-pub struct Names {
+pub struct Placeholders {
     replacements: Vec<(String, String)>,
     count: usize,
 }
@@ -31,11 +31,11 @@ impl RandomLines {
     }
 
     /// Assigns placeholders to the random words in which the two clusters' renders differ.
-    pub fn name(&self, [ours, theirs]: [(&str, &mut Names); 2]) {
+    pub fn name(&self, [ours, theirs]: [(&str, &mut Placeholders); 2]) {
         for (source, our_line, their_line) in differing_lines(ours.0, theirs.0) {
             if self.contains(source, our_line) && self.contains(source, their_line) {
                 for (our_word, their_word) in words(our_line).into_iter().zip(words(their_line)) {
-                    Names::pair([(our_word, &mut *ours.1), (their_word, &mut *theirs.1)]);
+                    Placeholders::pair([(our_word, &mut *ours.1), (their_word, &mut *theirs.1)]);
                 }
             }
         }
@@ -49,9 +49,9 @@ impl RandomLines {
     }
 }
 
-impl Names {
+impl Placeholders {
     /// Gives the two clusters' words the same placeholder, unless they are equal or either already has one.
-    pub fn pair([ours, theirs]: [(&str, &mut Names); 2]) {
+    pub fn pair([ours, theirs]: [(&str, &mut Placeholders); 2]) {
         if ours.0 != theirs.0 && ours.1.is_new(ours.0) && theirs.1.is_new(theirs.0) {
             ours.1.add(ours.0);
             theirs.1.add(theirs.0);
@@ -72,7 +72,7 @@ impl Names {
         self.replacements.sort_by_key(|(text, _)| std::cmp::Reverse(text.len()));
     }
 
-    pub fn put_into(&self, value: &mut Value) {
+    pub fn replace_in(&self, value: &mut Value) {
         match value {
             Value::String(text) => {
                 for (random, name) in &self.replacements {
@@ -81,8 +81,8 @@ impl Names {
                     }
                 }
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.put_into(item)),
-            Value::Object(entries) => entries.values_mut().for_each(|entry| self.put_into(entry)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.replace_in(item)),
+            Value::Object(entries) => entries.values_mut().for_each(|entry| self.replace_in(entry)),
             _ => {}
         }
     }
@@ -103,15 +103,15 @@ fn differing_lines<'a>(first: &'a str, second: &'a str) -> Vec<(&'a str, &'a str
 }
 
 #[test]
-fn only_words_that_vary_between_renders_are_named() {
+fn only_words_that_vary_between_renders_get_placeholders() {
     let render = |password: &str, size: u8| format!("# Source: a.yaml\npassword: \"{password}\"\nsize: {size}\n");
     let lines = RandomLines::between(&render("first", 1), &render("second", 1));
-    let (mut ours, mut theirs) = (Names::default(), Names::default());
+    let (mut ours, mut theirs) = (Placeholders::default(), Placeholders::default());
     let mut named = |our_text: String, their_text: String| {
         lines.name([(&our_text, &mut ours), (&their_text, &mut theirs)]);
         let (mut our_text, mut their_text) = (Value::from(our_text), Value::from(their_text));
-        ours.put_into(&mut our_text);
-        theirs.put_into(&mut their_text);
+        ours.replace_in(&mut our_text);
+        theirs.replace_in(&mut their_text);
         our_text == their_text
     };
     assert!(named(render("apple", 1), render("peach", 1)));

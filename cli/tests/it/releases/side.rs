@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value};
 
 use super::audit_log::{AuditLog, Write};
-use super::random::Names;
+use super::random::Placeholders;
 use super::{Helm, normalise, record};
 use crate::support::{Cluster, Project, block_on, eventually};
 
 pub struct Side<'a> {
     pub cluster: Cluster<'a>,
-    pub random: Names,
+    pub random: Placeholders,
     log: AuditLog,
     /// The API paths of the written objects. They come from the audit log, so that objects outside the chart are seen
     /// too.
@@ -32,7 +32,7 @@ impl<'a> Side<'a> {
         let has_account = || connection.get("v1", "ServiceAccount", Some(namespace), "default").is_some();
         eventually("the namespace admits pods", has_account);
         let log = AuditLog::follow(&project.path("audit"), cluster);
-        Side { cluster: connection, random: Names::default(), log, written: BTreeSet::new() }
+        Side { cluster: connection, random: Placeholders::default(), log, written: BTreeSet::new() }
     }
 
     pub fn snapshot(&mut self) -> Snapshot {
@@ -76,7 +76,7 @@ impl<'a> Side<'a> {
         let request = http::Request::builder().method(method).uri(path).body(Vec::new()).unwrap();
         match block_on(self.cluster.client().request(request)) {
             Err(kube::Error::Api(status)) if status.code == 404 => None,
-            answer => Some(answer.unwrap()),
+            response => Some(response.unwrap()),
         }
     }
 }
@@ -95,13 +95,13 @@ impl Snapshot {
     pub fn order(&self, hooks: &[Value], is_install: bool, helm: Helm) -> Vec<String> {
         let step = |write: &Write| {
             let Write { verb, resource, name, .. } = write;
-            let is_it = |hook: &&Value| {
+            let is_this_hook = |hook: &&Value| {
                 let kind = hook["kind"].as_str().unwrap().to_lowercase();
                 hook["name"] == **name && resource.starts_with(kind.trim_end_matches('y'))
             };
             if name.starts_with(record::NAME_PREFIX) {
                 (*verb == "create").then(|| format!("create {name}"))
-            } else if let Some(hook) = hooks.iter().find(is_it) {
+            } else if let Some(hook) = hooks.iter().find(is_this_hook) {
                 // The TTL controller races with the tool to delete such a Job.
                 let expires = hook["manifest"].as_str().unwrap().contains("ttlSecondsAfterFinished: 0");
                 (!(expires && *verb == "delete")).then(|| format!("{verb} hook {resource}/{name}"))

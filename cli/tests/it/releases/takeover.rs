@@ -6,7 +6,7 @@ use super::Helm;
 use crate::support::Project;
 use crate::survival::history;
 use crate::truth::{WEB, app, chart, converge, web};
-use crate::types::{config_map, own, with_namespace};
+use crate::types::{config_map, live_object, with_namespace};
 
 const EXTRAS: &str = "
 apiVersion: v1
@@ -33,14 +33,14 @@ fn extras(project: &Project) -> [bool; 5] {
     [
         settings["metadata"]["labels"]["leaves"].is_string(),
         settings["data"]["leaves"].is_string(),
-        own(project, "v1", "Secret", "login").unwrap()["data"]["leaves"].is_string(),
+        live_object(project, "v1", "Secret", "login").unwrap()["data"]["leaves"].is_string(),
         web(project)["spec"]["template"]["spec"]["containers"][0]["env"][1].is_object(),
         config_map(project, "leaves").is_some(),
     ]
 }
 
 /// Returns the values that a restart or a new revision would change.
-fn signs_of_life(project: &Project) -> Value {
+fn restart_indicators(project: &Project) -> Value {
     let pods = project.cluster("hub").list("v1", "Pod", Some(project.name()));
     let pods = Vec::from_iter(pods.iter().map(|pod| &pod["metadata"]["uid"]));
     json!([history(project, "app"), web(project)["metadata"]["generation"], pods])
@@ -60,19 +60,19 @@ fn drop_the_extras(project: &Project) {
     assert_eq!(config_map(project, "settings").unwrap()["data"], json!({"stays": "a", "theirs": "c"}));
 }
 
-fn is_taken_on_in_place(writer: Helm) {
+fn assert_adopted_in_place(writer: Helm) {
     let project = with_namespace();
     chart(&project, &[WEB, EXTRAS]);
     project.write("values.yaml", WITH_EXTRAS);
     writer.run(&project, &format!("install app ./chart -f values.yaml {}", writer.wait_flag()));
     let settings = config_map(&project, "settings").unwrap();
     project.cluster("hub").edit("kubectl-edit", &settings, json!({"data": {"theirs": "c"}}));
-    let before = signs_of_life(&project);
+    let before = restart_indicators(&project);
 
     app(&project, "values_files: [values.yaml]");
     assert_eq!(project.plan().actions(), ["adopt app"]);
     converge(&project);
-    assert_eq!(signs_of_life(&project), before);
+    assert_eq!(restart_indicators(&project), before);
 
     project.write("values.yaml", WITHOUT_EXTRAS);
     drop_the_extras(&project);
@@ -84,11 +84,11 @@ fn is_taken_on_in_place(writer: Helm) {
 }
 
 #[test]
-fn a_release_of_helm_3_is_taken_on_and_loses_what_leaves_the_chart() {
-    is_taken_on_in_place(Helm::Three);
+fn a_helm_3_release_is_adopted_and_fields_removed_from_the_chart_are_pruned() {
+    assert_adopted_in_place(Helm::Three);
 }
 
 #[test]
-fn a_release_of_helm_4_is_taken_on_and_loses_what_leaves_the_chart() {
-    is_taken_on_in_place(Helm::Four);
+fn a_helm_4_release_is_adopted_and_fields_removed_from_the_chart_are_pruned() {
+    assert_adopted_in_place(Helm::Four);
 }

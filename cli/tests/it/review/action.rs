@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::runner::{Job, Runner, action};
 use super::{SMALL, in_repository, size_on_the_cluster};
-use crate::support::{Helper, Project, files};
+use crate::support::{Project, TestTool, files};
 use crate::types::{config_map, with_namespace};
 
 fn installed() -> Project {
@@ -114,7 +114,7 @@ fn a_config_error_is_an_annotation_on_its_line_and_replaces_the_comment() {
 }
 
 #[test]
-fn a_fork_gets_an_offline_plan_that_no_merge_applies_and_drift_fails_its_job() {
+fn a_fork_gets_an_offline_plan_that_cannot_be_applied_and_drift_fails_the_job() {
     let project = installed();
     let mut runner = Runner::new(&project);
     runner.run("schedule", &[("command", "drift")]).assert(true, "No changes");
@@ -135,7 +135,7 @@ fn a_fork_gets_an_offline_plan_that_no_merge_applies_and_drift_fails_its_job() {
 #[test]
 fn actionlint_and_shellcheck_find_nothing() {
     let project = Project::new();
-    project.put_on_path(&Helper::Shellcheck.path());
+    project.put_on_path(&TestTool::Shellcheck.path());
     project.git("init --quiet");
     fs::copy(in_repository("action.yml"), project.path("action.yml")).unwrap();
     for name in ["plan", "apply", "drift"] {
@@ -148,7 +148,7 @@ fn actionlint_and_shellcheck_find_nothing() {
     let jobs = json!({"steps": {"runs-on": "ubuntu-latest", "steps": action["runs"]["steps"]}});
     let workflow = json!({"on": {"workflow_call": {"inputs": serde_json::Map::from_iter(inputs)}}, "jobs": jobs});
     project.write(".github/workflows/steps.yml", &serde_yaml::to_string(&workflow).unwrap());
-    let lint = || project.program(Helper::Actionlint.path(), "").run();
+    let lint = || project.program(TestTool::Actionlint.path(), "").run();
     lint().assert_success();
     project.replace(".github/workflows/drift.yml", "command:", "commando:");
     lint().assert_failure().assert_stdout("commando");

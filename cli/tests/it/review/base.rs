@@ -26,7 +26,7 @@ pub(super) fn with_chart(more: &str) -> Project {
 }
 
 #[test]
-fn what_was_merged_after_the_branch_began_is_not_undone() {
+fn commits_merged_after_the_branch_point_are_not_shown_as_reverted() {
     let project = with_chart("");
     project.branch_off();
     project.egs("plan --base main --detailed-exitcode").run().assert_success().assert_stdout("since main");
@@ -43,7 +43,7 @@ fn what_was_merged_after_the_branch_began_is_not_undone() {
 }
 
 #[test]
-fn nothing_is_run_read_or_written() {
+fn an_offline_plan_runs_no_command_reads_no_secret_and_writes_no_file() {
     let project = with_chart(
         "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: c}\ndata: {url: 'db://{{ .Values.pw }}/{{ .Values.tag }}'}",
     );
@@ -114,7 +114,7 @@ fn resources_are_matched_and_objects_handed_over_as_in_a_live_plan() {
 }
 
 #[test]
-fn a_live_value_changes_with_its_source_and_not_with_that_ones_address() {
+fn a_looked_up_value_changes_with_its_source_but_not_with_a_rename() {
     let project = with_chart("");
     let config = |key: &str, secret: &str| {
         let lookup = format!("{key}: {{type: lookup, api_version: v1, kind: Secret, name: {secret}}}");
@@ -143,7 +143,7 @@ data: {id: {{ randAlpha 9 }}, at: '{{ now | unixEpoch }}', dsn: 'u {{ .Values.pa
 }
 
 #[test]
-fn the_base_has_its_own_files_and_shares_those_that_git_does_not_hold() {
+fn the_base_uses_its_own_tracked_files_and_shares_untracked_ones() {
     let project = with_chart("");
     project.write("../beside.yaml", "a: 1");
     project.write("ignored.yaml", "b: 1");
@@ -165,7 +165,7 @@ fn the_base_has_its_own_files_and_shares_those_that_git_does_not_hold() {
 }
 
 #[test]
-fn what_cannot_be_compared_is_said_with_the_way_out() {
+fn a_comparison_that_cannot_be_made_is_reported_with_advice() {
     let project = with_chart("");
     let refused = |flags: &str| project.egs(&format!("plan {flags}")).run().assert_failure();
     refused("--base main").assert_stderr("in a git repository");

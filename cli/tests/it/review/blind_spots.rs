@@ -24,7 +24,7 @@ fn assert_warns(plan: &Plan, text: &str) {
 }
 
 #[test]
-fn a_release_that_goes_takes_its_objects_and_runs_its_hooks_whoever_wants_them_next() {
+fn a_removed_release_deletes_its_objects_and_runs_its_hooks_even_if_another_has_them() {
     let hook = |kind, event| {
         format!("{{apiVersion: v1, kind: {kind}, metadata: {{name: h, annotations: {{helm.sh/hook: {event}}}}}}}")
     };
@@ -41,7 +41,7 @@ fn a_release_that_goes_takes_its_objects_and_runs_its_hooks_whoever_wants_them_n
 }
 
 #[test]
-fn a_chart_behind_a_secret_login_is_compared_from_the_cache_or_else_warned_of() {
+fn a_chart_behind_a_secret_login_is_compared_from_the_cache_or_gives_a_warning() {
     let (mut project, server) = (optional_claim(), Server::start(Some("ci:pw")));
     project.program("helm", "package web --destination repo").run().assert_success();
     project.program("helm", "repo index repo").run().assert_success();
@@ -66,7 +66,7 @@ fn a_chart_behind_a_secret_login_is_compared_from_the_cache_or_else_warned_of() 
 }
 
 #[test]
-fn a_secret_beside_a_file_or_within_a_text_hides_no_edit() {
+fn a_secret_in_flags_or_inline_yaml_hides_no_other_edit() {
     let project = optional_claim();
     project.write("m.yaml", &format!("{MAP}\n---\n{CLAIM}").replace("conf", "other"));
     let config = |more: &str| {
@@ -91,7 +91,7 @@ fn a_secret_beside_a_file_or_within_a_text_hides_no_edit() {
 }
 
 #[test]
-fn an_unknown_value_excuses_a_failed_render_with_a_warning_and_never_a_broken_template() {
+fn a_render_failure_with_unknown_values_is_a_warning_but_a_parse_error_is_fatal() {
     let project = with_chart("");
     resources(&project, SECRET, &[&web("tag: '${{ secrets.a }}'")]);
     project.branch_off();
@@ -102,7 +102,7 @@ fn an_unknown_value_excuses_a_failed_render_with_a_warning_and_never_a_broken_te
 }
 
 #[test]
-fn a_loss_is_shown_on_the_cluster_that_is_left_and_when_a_skip_is_lifted() {
+fn data_loss_is_shown_when_a_resource_changes_cluster_or_is_no_longer_skipped() {
     let project = Project::new();
     let config = |cluster: &str, skipped: &str| {
         let moving =
@@ -120,7 +120,7 @@ fn a_loss_is_shown_on_the_cluster_that_is_left_and_when_a_skip_is_lifted() {
 }
 
 #[test]
-fn line_ends_absolute_paths_and_given_namespaces_neither_invent_nor_hide() {
+fn line_endings_absolute_paths_and_built_in_namespaces_are_compared_correctly() {
     let project = with_chart("");
     let chart = format!("web: {{type: chart, chart: {}}}", project.path("web").canonicalize().unwrap().display());
     let command = |word| format!("c: {{type: command, run: [a], destroy: [{word}]}}");
@@ -143,7 +143,7 @@ fn line_ends_absolute_paths_and_given_namespaces_neither_invent_nor_hide() {
 }
 
 #[test]
-fn another_name_is_another_stack_and_a_swap_of_clusters_is_doubted() {
+fn a_renamed_stack_is_planned_as_new_and_swapped_clusters_give_a_warning() {
     let project = with_chart("");
     project.branch_off();
     project.replace("egs.yaml", "hub", "prod");

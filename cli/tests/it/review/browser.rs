@@ -11,7 +11,7 @@ use crate::support::{Project, eventually, scratch};
 
 struct Browser {
     child: Child,
-    answers: BufReader<ChildStdout>,
+    responses: BufReader<ChildStdout>,
     tab: Option<Value>,
     calls: u64,
     /// The DevTools events received so far.
@@ -29,8 +29,8 @@ impl Browser {
         command.arg(format!("--user-data-dir={}", profile.path().display()));
         command.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let answers = BufReader::new(child.stdout.take().unwrap());
-        let mut browser = Browser { child, answers, tab: None, calls: 0, events: Vec::new(), _profile: profile };
+        let responses = BufReader::new(child.stdout.take().unwrap());
+        let mut browser = Browser { child, responses, tab: None, calls: 0, events: Vec::new(), _profile: profile };
         let target = browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
         browser.tab = Some(
             browser.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}))["sessionId"].take(),
@@ -52,7 +52,7 @@ impl Browser {
         write!(self.child.stdin.as_ref().unwrap(), "{request}\0").unwrap();
         loop {
             let mut bytes = Vec::new();
-            self.answers.read_until(0, &mut bytes).unwrap();
+            self.responses.read_until(0, &mut bytes).unwrap();
             let mut message: Value = serde_json::from_slice(bytes.strip_suffix(b"\0").expect("chromium runs")).unwrap();
             if message["id"] == self.calls {
                 assert!(message["error"].is_null(), "{message}");
@@ -150,10 +150,10 @@ fn system_the_page_searches_filters_has_two_themes_and_fetches_nothing() {
     );
     assert_eq!(page.value("document.documentElement.scrollWidth <= innerWidth"), true);
 
-    let said = |method: &str| Vec::from_iter(page.events.iter().filter(|event| event["method"] == method));
+    let events_of = |method: &str| Vec::from_iter(page.events.iter().filter(|event| event["method"] == method));
     assert_eq!(
-        Vec::from_iter(said("Network.requestWillBeSent").iter().map(|it| &it["params"]["request"]["url"])),
+        Vec::from_iter(events_of("Network.requestWillBeSent").iter().map(|it| &it["params"]["request"]["url"])),
         [&url]
     );
-    assert_eq!([said("Runtime.exceptionThrown"), said("Log.entryAdded")].concat(), [&Value::Null; 0]);
+    assert_eq!([events_of("Runtime.exceptionThrown"), events_of("Log.entryAdded")].concat(), [&Value::Null; 0]);
 }

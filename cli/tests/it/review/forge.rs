@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 pub const TOKEN: &str = "a-forge-token";
 pub const BOT: &str = "github-actions[bot]";
 /// The page size. It is small, so that a search for a comment must paginate.
-const PAGE: usize = 2;
-const LONGEST_COMMENT: usize = 65_536;
+const PAGE_SIZE: usize = 2;
+const MAX_COMMENT_LENGTH: usize = 65_536;
 
 /// The fake git host.
 pub struct Forge {
@@ -62,17 +62,17 @@ fn serve(mut stream: TcpStream, url: &str, pull: &Mutex<Pull>) -> std::io::Resul
     let page = request.get(2).and_then(|query| query.split('&').find_map(|it| it.strip_prefix("page=")?.parse().ok()));
     let (page, mut pull) = (page.unwrap_or(1), pull.lock().unwrap());
     let (status, body) = match head.iter().any(|line| line.ends_with(TOKEN)) {
-        true => answer(&mut pull, request[0], request[1], page, sent["body"].as_str().unwrap_or_default()),
+        true => respond(&mut pull, request[0], request[1], page, sent["body"].as_str().unwrap_or_default()),
         false => (401, "{}".into()),
     };
     write!(stream, "HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Type: application/json\r\n")?;
-    if request[0] == "GET" && request[1].ends_with("/comments") && pull.comments.len() > page * PAGE {
+    if request[0] == "GET" && request[1].ends_with("/comments") && pull.comments.len() > page * PAGE_SIZE {
         write!(stream, "Link: <{url}{}?page={}>; rel=\"next\"\r\n", request[1], page + 1)?;
     }
     write!(stream, "Content-Length: {}\r\n\r\n{body}", body.len())
 }
 
-fn answer(pull: &mut Pull, method: &str, path: &str, page: usize, text: &str) -> (u16, String) {
+fn respond(pull: &mut Pull, method: &str, path: &str, page: usize, text: &str) -> (u16, String) {
     let path = path.trim_start_matches("/repos/team/platform").trim_start_matches("/projects/1");
     let found = match (method, &Vec::from_iter(path.split('/').skip(1))[..]) {
         ("GET", ["user"]) => json!({"id": 1}),
@@ -87,14 +87,14 @@ fn answer(pull: &mut Pull, method: &str, path: &str, page: usize, text: &str) ->
         }
         ("GET", ["issues", "7", "comments"] | ["merge_requests", "7", "notes"]) => {
             let comment = |(id, (author, body)): (usize, &(String, String))| json!({"id": id, "body": body, "user": {"login": author}, "author": {"id": u8::from(author == BOT)}});
-            pull.comments.iter().enumerate().skip((page - 1) * PAGE).take(PAGE).map(comment).collect()
+            pull.comments.iter().enumerate().skip((page - 1) * PAGE_SIZE).take(PAGE_SIZE).map(comment).collect()
         }
         ("GET", ["jobs", job, "artifacts", "egs.plan"]) if pull.artifacts.contains_key(*job) => {
             return (200, pull.artifacts[*job].clone());
         }
         ("GET", _) => return (404, "{}".into()),
         _ if pull.is_from_a_fork => return (403, "{}".into()),
-        _ if text.is_empty() || text.chars().count() > LONGEST_COMMENT => return (422, "{}".into()),
+        _ if text.is_empty() || text.chars().count() > MAX_COMMENT_LENGTH => return (422, "{}".into()),
         ("POST", ["issues", "7", "comments"] | ["merge_requests", "7", "notes"]) => {
             pull.comments.push((BOT.into(), text.into()));
             json!({})

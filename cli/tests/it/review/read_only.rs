@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::in_repository;
 use crate::support::{HelmMajor, Outcome, Plan, Project};
-use crate::types::{DEPLOYMENT, own, resources, with_namespace, write_chart};
+use crate::types::{DEPLOYMENT, live_object, resources, with_namespace, write_chart};
 
 pub fn reader_role(project: &Project) -> Value {
     let mut role: Value =
@@ -24,7 +24,7 @@ fn as_reader(project: &Project, command: &str) -> Outcome {
     project.egs(command).env("KUBECONFIG", project.path("reader")).run()
 }
 
-fn review(project: &Project) -> Plan {
+fn plan_as_reader(project: &Project) -> Plan {
     Plan { json: as_reader(project, "plan --format json --out reviewed").assert_success().json() }
 }
 
@@ -42,24 +42,24 @@ fn a_reader_gets_the_whole_plan_and_it_can_be_applied(helm: HelmMajor) {
         resources(&project, "state: {backend: kubernetes, cluster: hub, namespace: $NAME}", &lines);
     };
     config(1, "");
-    assert_eq!(review(&project).actions(), ["create plain", "create web"]);
+    assert_eq!(plan_as_reader(&project).actions(), ["create plain", "create web"]);
     project.egs("apply reviewed").run().assert_success();
-    review(&project).assert_empty();
+    plan_as_reader(&project).assert_empty();
 
     // The server adds defaults to a new container, so the dry run's diff differs from the read-only one.
     config(2, ", {name: side, image: side}");
     project.cluster("hub").delete("v1", "ConfigMap", Some(project.name()), "web");
-    let (read, tried) = (review(&project), project.plan());
-    assert_eq!((&read.json["tier"], &tried.json["tier"]), (&json!("read"), &json!("dry_run")));
-    assert_eq!([read.objects("web"), read.objects("plain")], [tried.objects("web"), tried.objects("plain")]);
+    let (read, dry_run) = (plan_as_reader(&project), project.plan());
+    assert_eq!((&read.json["tier"], &dry_run.json["tier"]), (&json!("read"), &json!("dry_run")));
+    assert_eq!([read.objects("web"), read.objects("plain")], [dry_run.objects("web"), dry_run.objects("plain")]);
     assert!(read.diff("web", "Deployment web").contains("- web:1\n+ web:2\n"));
-    assert_ne!(read.diff("web", "Deployment web"), tried.diff("web", "Deployment web"));
+    assert_ne!(read.diff("web", "Deployment web"), dry_run.diff("web", "Deployment web"));
     assert!(read.all_objects().all(|object| object["unverified"] == true));
     assert!(read.json["warnings"][0].as_str().unwrap().starts_with("2 resources are unverified"), "{}", read.json);
     project.egs("show reviewed --format markdown").run().assert_stdout("read-only plan").assert_stdout("(unverified)");
     as_reader(&project, "apply reviewed").assert_failure().assert_stderr("forbidden");
     project.egs("apply reviewed").run().assert_success();
-    review(&project).assert_empty();
+    plan_as_reader(&project).assert_empty();
 }
 
 #[test]
@@ -73,22 +73,22 @@ fn a_reader_gets_the_whole_plan_on_helm_4() {
 }
 
 #[test]
-fn a_read_only_plan_does_not_cover_what_it_could_not_see() {
+fn a_read_only_plan_is_rejected_after_drift_or_an_unforeseen_replacement() {
     let project = with_reader();
     project.write("web.yaml", &DEPLOYMENT.replace("IMAGE", "web:1"));
     resources(&project, "", &["web: {type: manifest, file: web.yaml, namespace: $NAME}"]);
     project.apply();
-    let live = || own(&project, "apps/v1", "Deployment", "web").unwrap();
+    let live = || live_object(&project, "apps/v1", "Deployment", "web").unwrap();
     let uid = live()["metadata"]["uid"].clone();
 
     project.replace("web.yaml", "web:1", "web:2");
-    review(&project);
+    plan_as_reader(&project);
     let edit = json!({"spec": {"template": {"spec": {"containers": [{"name": "web", "image": "web:hotfix"}]}}}});
     project.cluster("hub").edit("ops", &live(), edit);
     project.egs("apply reviewed").run().assert_failure().assert_stderr("out of date");
 
     project.replace("web.yaml", "app: web", "app: other");
-    assert_eq!(review(&project).objects("web"), ["update Deployment web"]);
+    assert_eq!(plan_as_reader(&project).objects("web"), ["update Deployment web"]);
     project.egs("apply reviewed").run().assert_failure().assert_stderr("now it is `replace`");
     assert_eq!(live()["metadata"]["uid"], uid);
 }
@@ -111,7 +111,7 @@ rules: [{apiGroups: [''], resources: [secrets], verbs: [get], resourceNames: [on
 ---";
 
 #[test]
-fn a_reader_sees_the_same_fields_change_when_a_value_is_empty_or_is_taken_out() {
+fn a_reader_sees_the_same_changed_fields_for_empty_and_removed_values() {
     let project = with_reader();
     project.write("all.yaml", &format!("{GUARDED}{}", DEPLOYMENT.replace("IMAGE}]", "web}], hostNetwork: false")));
     resources(&project, "", &["all: {type: manifest, file: all.yaml, namespace: $NAME}"]);
@@ -122,8 +122,8 @@ fn a_reader_sees_the_same_fields_change_when_a_value_is_empty_or_is_taken_out() 
         let paths = |diffs: Vec<String>| {
             Vec::from_iter(diffs.concat().lines().filter(|it| it.starts_with(char::is_alphabetic)).map(str::to_owned))
         };
-        let (read, tried) = (paths(diffs(review(&project))), paths(diffs(project.plan())));
-        assert!(!read.is_empty() && read == tried, "{what}: {read:?} {tried:?}");
+        let (read, dry_run) = (paths(diffs(plan_as_reader(&project))), paths(diffs(project.plan())));
+        assert!(!read.is_empty() && read == dry_run, "{what}: {read:?} {dry_run:?}");
         project.egs("apply reviewed").run().assert_success();
     };
     let edits = [
@@ -139,7 +139,7 @@ fn a_reader_sees_the_same_fields_change_when_a_value_is_empty_or_is_taken_out() 
         assert_same_then_apply(new);
     }
     let removal = json!({"spec": {"template": {"spec": {"automountServiceAccountToken": null}}}});
-    project.cluster("hub").edit("ops", &own(&project, "apps/v1", "Deployment", "web").unwrap(), removal);
+    project.cluster("hub").edit("ops", &live_object(&project, "apps/v1", "Deployment", "web").unwrap(), removal);
     assert_same_then_apply("drift");
 
     // The server adds default fields beside these, and a list key to the new port.
@@ -148,7 +148,7 @@ fn a_reader_sees_the_same_fields_change_when_a_value_is_empty_or_is_taken_out() 
         "port: 80}], publish",
         "port: 80}, {name: b, port: 81}], sessionAffinity: ClientIP, publish",
     );
-    review(&project);
+    plan_as_reader(&project);
     project.egs("apply reviewed").run().assert_success();
 }
 
@@ -166,9 +166,9 @@ fn a_field_that_the_review_did_not_show_is_refused() {
     project.apply();
     // When a zero value is missing, a read-only plan cannot tell whether the server ever stored it.
     let removal = json!({"spec": {"jobTemplate": {"spec": {"ttlSecondsAfterFinished": null}}}});
-    project.cluster("hub").edit("ops", &own(&project, "batch/v1", "CronJob", "c").unwrap(), removal);
+    project.cluster("hub").edit("ops", &live_object(&project, "batch/v1", "CronJob", "c").unwrap(), removal);
     config("schedule: '0 0 2 1 *'");
-    assert!(!review(&project).diff("c", "CronJob c").contains("ttl"));
+    assert!(!plan_as_reader(&project).diff("c", "CronJob c").contains("ttl"));
     project.egs("apply reviewed").run().assert_failure().assert_stderr("ttlSecondsAfterFinished` would change too");
 }
 
@@ -184,11 +184,11 @@ fn a_plan_whose_only_unchecked_object_is_a_hook_is_read_only_too() {
         "1.0.0",
         "{apiVersion: v1, kind: Pod, metadata: {name: h, annotations: {helm.sh/hook: pre-upgrade}}}",
     );
-    assert_eq!(review(&project).json["tier"], "read");
+    assert_eq!(plan_as_reader(&project).json["tier"], "read");
 }
 
 #[test]
-fn a_reader_sees_no_change_in_what_the_chart_leaves_null() {
+fn a_reader_sees_no_change_in_null_fields() {
     let project = with_reader();
     let workload = DEPLOYMENT.replace("IMAGE}", "web, resources: null}");
     let templates =
@@ -197,7 +197,7 @@ fn a_reader_sees_no_change_in_what_the_chart_leaves_null() {
     resources(&project, "", &["c: {type: chart, chart: ./c, namespace: $NAME}"]);
     project.apply();
     write_chart(&project, "c", "1.0.1", &templates);
-    assert_eq!(review(&project).objects("c"), ["update ConfigMap c"]);
+    assert_eq!(plan_as_reader(&project).objects("c"), ["update ConfigMap c"]);
     project.egs("apply reviewed").run().assert_success();
-    assert_eq!(crate::types::own(&project, "v1", "Secret", "s").unwrap()["data"]["b"], "");
+    assert_eq!(crate::types::live_object(&project, "v1", "Secret", "s").unwrap()["data"]["b"], "");
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::forge::{Forge, TOKEN};
 use super::in_repository;
-use crate::support::{Helper, Project};
+use crate::support::{Project, TestTool};
 
 /// The result of one job: its status, its log and its step summary.
 pub struct Job {
@@ -20,8 +20,8 @@ pub struct Job {
 
 impl Job {
     #[track_caller]
-    pub fn assert(self, succeeded: bool, said: &str) -> Job {
-        assert!(self.succeeded == succeeded && self.log.contains(said), "{}", self.log);
+    pub fn assert(self, succeeded: bool, expected: &str) -> Job {
+        assert!(self.succeeded == succeeded && self.log.contains(expected), "{}", self.log);
         self
     }
 
@@ -58,7 +58,7 @@ fn evaluate(expression: &str, context: &HashMap<String, String>) -> String {
         .unwrap_or_else(|| context.get(expression.trim()).cloned().unwrap_or_default())
 }
 
-fn filled(text: &Value, context: &HashMap<String, String>) -> String {
+fn interpolate(text: &Value, context: &HashMap<String, String>) -> String {
     let fill = |part: &str| part.split_once("}}").map_or(part.to_owned(), |(it, rest)| evaluate(it, context) + rest);
     text.as_str().unwrap_or_default().split("${{").map(fill).collect()
 }
@@ -69,7 +69,7 @@ pub fn action() -> Value {
 
 impl<'a> Runner<'a> {
     pub fn new(project: &'a Project) -> Runner<'a> {
-        project.put_on_path(&Helper::Gh.path());
+        project.put_on_path(&TestTool::Gh.path());
         project.put_on_path(env!("CARGO_BIN_EXE_egs").as_ref());
         Runner { project, forge: Forge::start(), runs: 0 }
     }
@@ -88,14 +88,16 @@ impl<'a> Runner<'a> {
         let (project, action, temp) = (self.project, action(), crate::support::scratch());
         let (commit, run) = (project.git("rev-parse HEAD"), self.runs.to_string());
         self.forge.pull().runs.insert(run.clone(), commit.clone());
-        let mut facts = vec![("github.token", TOKEN), ("github.run_id", &run)];
+        let mut entries = vec![("github.token", TOKEN), ("github.run_id", &run)];
         if event.starts_with("pull_request") {
-            facts.extend([("github.event.pull_request.number", "7"), ("github.event.pull_request.head.sha", &commit)]);
+            entries
+                .extend([("github.event.pull_request.number", "7"), ("github.event.pull_request.head.sha", &commit)]);
         }
-        let mut context = HashMap::from_iter(facts.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let mut context =
+            HashMap::from_iter(entries.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())));
         for (name, input) in action["inputs"].as_object().unwrap() {
             let given = inputs.iter().find(|(other, _)| other == name).map(|(_, value)| value.to_string());
-            context.insert(format!("inputs.{name}"), given.unwrap_or_else(|| filled(&input["default"], &context)));
+            context.insert(format!("inputs.{name}"), given.unwrap_or_else(|| interpolate(&input["default"], &context)));
         }
         let (outputs, summary) = (temp.path().join("output"), temp.path().join("summary"));
         let mut job = Job { succeeded: true, log: String::new(), summary: String::new() };
@@ -105,7 +107,7 @@ impl<'a> Runner<'a> {
                 continue;
             }
             if let Some(used) = step["uses"].as_str() {
-                let with = |key| filled(&step["with"][key], &context);
+                let with = |key| interpolate(&step["with"][key], &context);
                 let (from, to) = match used.split('@').next().unwrap() {
                     "actions/upload-artifact" => (with("path").into(), self.artifact(&run, &with("name"))),
                     "actions/download-artifact" => (self.artifact(with("run-id"), &with("name")), with("path").into()),
@@ -146,7 +148,8 @@ impl<'a> Runner<'a> {
                 ("DO_NOT_TRACK", "1"),
             ];
             bash = fixed.iter().fold(bash, |bash, (name, value)| bash.env(name, value));
-            let outcome = variables.fold(bash, |bash, (name, value)| bash.env(name, filled(value, &context))).run();
+            let outcome =
+                variables.fold(bash, |bash, (name, value)| bash.env(name, interpolate(value, &context))).run();
             (job.succeeded, job.log) = (outcome.code == Some(0), job.log + &outcome.stdout + &outcome.stderr);
             for (name, value) in fs::read_to_string(&outputs).unwrap().lines().map(|line| line.split_once('=').unwrap())
             {

@@ -23,7 +23,7 @@ fn assert_every_format_names(project: &Project, flags: &str, code: i32, address:
 }
 
 #[test]
-fn an_offline_plan_names_what_reads_a_probe_in_every_format_and_in_the_comment() {
+fn an_offline_plan_names_resources_that_read_a_probe_in_every_format() {
     let project = Project::new();
     let lines = [
         "built: {type: probe, run: [cat, objects.yaml]}",
@@ -47,7 +47,7 @@ fn an_offline_plan_names_what_reads_a_probe_in_every_format_and_in_the_comment()
 }
 
 #[test]
-fn an_offline_plan_names_what_it_cannot_see_through_a_lookup_a_condition_a_secret_or_a_path() {
+fn an_offline_plan_names_resources_with_an_unknown_lookup_condition_secret_or_path() {
     let project = with_chart("");
     let top = "secrets: {a: {file: a}, b: {command: [sops, -d, b]}, same: {file: same}, env: {env: UNSET}}";
     let reads = |key: &str, what: &str| format!("{key}: {{type: command, run: [a], env: {{A: '${{{{ {what} }}}}'}}}}");
@@ -73,7 +73,7 @@ fn an_offline_plan_names_what_it_cannot_see_through_a_lookup_a_condition_a_secre
 }
 
 #[test]
-fn a_plan_names_the_resources_of_a_cluster_that_is_out_of_reach() {
+fn a_plan_names_the_resources_of_an_unreachable_cluster() {
     let project = Project::on_shared_clusters();
     resources(&project, "", &["far: {type: namespace}"]);
     assert_every_format_names(&project, "--context hub=nowhere", 1, "far");

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{SETTINGS, SPARE, Type, for_each_type, refused, stands};
+use super::{SETTINGS, SPARE, Type, failed_plan, for_each_type, still_exists};
 use crate::support::Project;
-use crate::survival::{GADGET_CRD, gadget_yaml, plant};
+use crate::survival::{GADGET_CRD, create_unmanaged, gadget_yaml};
 use crate::truth::converge;
 use crate::types::{WIDGET_CRD, with_namespace};
 
@@ -50,16 +50,16 @@ fn a_crd_of_a_crds_folder_is_left_to_whoever_installed_it() {
     assert!(plan.actions().is_empty() && plan.json["warnings"].to_string().contains("left to their owners"));
 }
 
-fn adoption_does_not_change_a_crd_that_someone_has_installed(project: Project, of: Type) {
+fn adoption_does_not_change_a_crd_that_someone_has_installed(project: Project, resource_type: Type) {
     install_newer(&project);
-    of.declare(&project, &[&older()], "");
-    refused(&project).assert_stderr("belongs to the field manager `test`, and yours differs");
-    of.declare(&project, &[WIDGET_CRD], "");
+    resource_type.declare(&project, &[&older()], "");
+    failed_plan(&project).assert_stderr("belongs to the field manager `test`, and yours differs");
+    resource_type.declare(&project, &[WIDGET_CRD], "");
     assert_eq!(project.plan().change("app")["objects"][0]["action"], json!("adopt"));
 }
 
 #[test]
-fn a_crd_that_helm_made_outlasts_an_adopted_release_and_is_not_downgraded_by_a_new_one() {
+fn a_crd_that_helm_installed_survives_a_destroy_and_is_not_downgraded() {
     let project = with_namespace();
     let named = "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }}}}";
     project.write("chart/crds/widgets.yaml", WIDGET_CRD);
@@ -71,23 +71,23 @@ fn a_crd_that_helm_made_outlasts_an_adopted_release_and_is_not_downgraded_by_a_n
     converge(&project);
     assert_eq!(project.plan_with("--destroy --sweep").objects("app").len(), 2);
     project.destroy().assert_stdout("may have made for another release");
-    assert!(stands(&project, &theirs));
+    assert!(still_exists(&project, &theirs));
 
     project.write("chart/crds/widgets.yaml", &older());
     converge(&project);
     assert!(is_newer(&project));
     Type::Manifest.declare(&project, &[&older()], "");
-    refused(&project).assert_stderr("lacks some of its versions or fields");
+    failed_plan(&project).assert_stderr("lacks some of its versions or fields");
 }
 
 #[test]
-fn an_object_in_a_namespace_that_stays_keeps_its_crd() {
+fn a_crd_is_kept_while_a_remaining_namespace_has_its_objects() {
     let project = Project::on_shared_clusters();
     project.write("chart/crds/gadgets.yaml", GADGET_CRD);
     Type::Chart.declare(&project, &[SPARE], "");
     project.apply();
-    let theirs = plant(&project, &gadget_yaml("name: theirs"));
-    plant(&project, SETTINGS);
+    let theirs = create_unmanaged(&project, &gadget_yaml("name: theirs"));
+    create_unmanaged(&project, SETTINGS);
     project.destroy().assert_stdout("CRDs that others use stay");
-    assert!(stands(&project, &theirs));
+    assert!(still_exists(&project, &theirs));
 }

@@ -8,7 +8,7 @@ use crate::installer::platform::{API, decoded};
 use crate::support::{Cluster, Project, block_on, eventually};
 
 const CONTROLLER: &str = "kubeslice-controller";
-const HOME: &str = "kubeslice-demo";
+const PROJECT_NAMESPACE: &str = "kubeslice-demo";
 const SYSTEM: &str = "kubeslice-system";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const CLUSTER_FINALIZER: &str = "controller.kubeslice.io/cluster-finalizer";
@@ -34,11 +34,11 @@ fn object(kind: &str, namespace: &str, name: &str, spec: Value) -> Value {
 }
 
 #[track_caller]
-fn wait_for(hub: &Cluster, kind: &str, namespace: &str, name: &str, holds: impl Fn(&Value) -> bool) -> Value {
+fn wait_for(hub: &Cluster, kind: &str, namespace: &str, name: &str, condition: impl Fn(&Value) -> bool) -> Value {
     let mut live = Value::Null;
     eventually(&format!("{kind} {name} is as expected"), || {
         live = hub.get(API, kind, Some(namespace), name).unwrap_or_default();
-        holds(&live)
+        condition(&live)
     });
     live
 }
@@ -51,13 +51,13 @@ fn create_project(hub: &Cluster, spec: Value) -> Value {
 }
 
 fn names(hub: &Cluster, api_version: &str, kind: &str) -> Vec<String> {
-    let objects = hub.list(api_version, kind, Some(HOME));
+    let objects = hub.list(api_version, kind, Some(PROJECT_NAMESPACE));
     objects.iter().map(|it| it["metadata"]["name"].as_str().unwrap().to_owned()).filter(|it| it != "default").collect()
 }
 
 /// Dry-runs the deletion of an existing object, or the creation of a new one. Returns the error message, or an empty
 /// string on success.
-fn refusal(hub: &Cluster, object: &Value) -> String {
+fn dry_run_error(hub: &Cluster, object: &Value) -> String {
     let object: DynamicObject = serde_json::from_value(object.clone()).unwrap();
     let resource = ApiResource::from_gvk(&GroupVersionKind::try_from(object.types.as_ref().unwrap()).unwrap());
     let metadata = &object.metadata;
@@ -76,33 +76,36 @@ fn the_controller_provisions_rewrites_guards_and_removes_a_project() {
     let users = json!({"readWrite": ["Admin"], "readOnly": ["guest"]});
     let project = create_project(&hub, json!({"serviceAccount": users, "defaultSliceCreation": true, "unknown": 1}));
     assert_eq!(project["spec"], json!({"serviceAccount": users, "defaultSliceCreation": true}));
-    assert_eq!(project["metadata"]["labels"], json!({"kubeslice-project-namespace": HOME}));
+    assert_eq!(project["metadata"]["labels"], json!({"kubeslice-project-namespace": PROJECT_NAMESPACE}));
     assert_eq!(project["metadata"]["finalizers"], json!(["controller.kubeslice.io/project-finalizer"]));
     assert_eq!(names(&hub, RBAC, "Role"), ["kubeslice-read-only", "kubeslice-read-write", "kubeslice-worker-cluster"]);
-    assert!(hub.get(API, "SliceQoSConfig", Some(HOME), "default").is_some());
+    assert!(hub.get(API, "SliceQoSConfig", Some(PROJECT_NAMESPACE), "default").is_some());
 
     let property = json!({"telemetry": {"enabled": false}, "geoLocation": {"cloudProvider": "", "cloudRegion": "r"}});
-    hub.apply(object("Cluster", HOME, "west", json!({"nodeIP": "10.0.0.1", "clusterProperty": property})));
-    let cluster = wait_for(&hub, "Cluster", HOME, "west", |it| it["status"]["secretName"].is_string());
+    hub.apply(object("Cluster", PROJECT_NAMESPACE, "west", json!({"nodeIP": "10.0.0.1", "clusterProperty": property})));
+    let cluster = wait_for(&hub, "Cluster", PROJECT_NAMESPACE, "west", |it| it["status"]["secretName"].is_string());
     let property =
         json!({"telemetry": {}, "geoLocation": {"cloudRegion": "r"}, "monitoring": {"kubernetesDashboard": {}}});
     assert_eq!(cluster["spec"], json!({"nodeIP": "10.0.0.1", "nodeIPs": ["10.0.0.1"], "clusterProperty": property}));
     assert_eq!(cluster["metadata"]["labels"], json!({"team": "ml"}));
-    let secret = || hub.get("v1", "Secret", Some(HOME), cluster["status"]["secretName"].as_str().unwrap()).unwrap();
+    let secret =
+        || hub.get("v1", "Secret", Some(PROJECT_NAMESPACE), cluster["status"]["secretName"].as_str().unwrap()).unwrap();
     eventually("the worker has a token", || secret()["data"]["token"].is_string());
-    assert_eq!(["clusterName", "namespace"].map(|key| decoded(&secret()["data"][key])), ["west", HOME]);
+    assert_eq!(["clusterName", "namespace"].map(|key| decoded(&secret()["data"][key])), ["west", PROJECT_NAMESPACE]);
     let accounts = ["kubeslice-rbac-ro-guest", "kubeslice-rbac-rw-admin", "kubeslice-rbac-worker-west"];
     for (api_version, kind) in [("v1", "ServiceAccount"), (RBAC, "RoleBinding"), ("v1", "Secret")] {
         assert_eq!(names(&hub, api_version, kind), accounts, "{kind}");
     }
     hub.edit("test", &project, json!({"spec": {"serviceAccount": {"readOnly": null}}}));
     eventually("the guest's account is gone", || names(&hub, "v1", "ServiceAccount") == accounts[1..]);
-    wait_for(&hub, "SliceConfig", HOME, "demo-default-slice", |it| it["spec"]["clusters"] == json!(["west"]));
+    wait_for(&hub, "SliceConfig", PROJECT_NAMESPACE, "demo-default-slice", |it| {
+        it["spec"]["clusters"] == json!(["west"])
+    });
 
-    hub.apply(object("SliceConfig", HOME, "red", json!({"clusters": ["west"]})));
+    hub.apply(object("SliceConfig", PROJECT_NAMESPACE, "red", json!({"clusters": ["west"]})));
     // The admission policy for deletions is the last to take effect.
     for held in [&project, &cluster] {
-        eventually("the deletion is refused", || refusal(&hub, held).contains("while it has a slice: red"));
+        eventually("the deletion is refused", || dry_run_error(&hub, held).contains("while it has a slice: red"));
     }
     let at = |latitude, longitude| json!({"clusterProperty": {"geoLocation": {"latitude": latitude, "longitude": longitude}}});
     let email = json!({"serviceAccount": {"readOnly": ["ann@example.com"]}});
@@ -112,23 +115,23 @@ fn the_controller_provisions_rewrites_guards_and_removes_a_project() {
         (object("Project", CONTROLLER, &"a".repeat(31), json!({})), "at most 30"),
         (object("Project", CONTROLLER, "new", email), "a user's name"),
         (object("Cluster", "default", "new", json!({})), "a project's namespace"),
-        (object("Cluster", HOME, "new", json!({"nodeIPs": ["node-1"]})), "IP addresses"),
-        (object("Cluster", HOME, "new", at("91", "0")), "in range"),
-        (object("Cluster", HOME, "new", at("10", "")), "in range"),
+        (object("Cluster", PROJECT_NAMESPACE, "new", json!({"nodeIPs": ["node-1"]})), "IP addresses"),
+        (object("Cluster", PROJECT_NAMESPACE, "new", at("91", "0")), "in range"),
+        (object("Cluster", PROJECT_NAMESPACE, "new", at("10", "")), "in range"),
     ] {
-        let message = refusal(&hub, &object);
+        let message = dry_run_error(&hub, &object);
         assert!(message.contains(reason), "{object}: {message}");
     }
-    assert_eq!(refusal(&hub, &object("Cluster", HOME, "new", at("-36.5", "174"))), "");
-    assert_eq!(refusal(&hub, &object("Project", CONTROLLER, &"a".repeat(30), json!({}))), "");
+    assert_eq!(dry_run_error(&hub, &object("Cluster", PROJECT_NAMESPACE, "new", at("-36.5", "174"))), "");
+    assert_eq!(dry_run_error(&hub, &object("Project", CONTROLLER, &"a".repeat(30), json!({}))), "");
 
-    hub.delete(API, "SliceConfig", Some(HOME), "red");
-    wait_for(&hub, "SliceConfig", HOME, "red", Value::is_null);
+    hub.delete(API, "SliceConfig", Some(PROJECT_NAMESPACE), "red");
+    wait_for(&hub, "SliceConfig", PROJECT_NAMESPACE, "red", Value::is_null);
     hub.delete(API, "Project", Some(CONTROLLER), "demo");
     wait_for(&hub, "Project", CONTROLLER, "demo", Value::is_null);
-    assert_eq!(hub.get("v1", "Namespace", None, HOME).unwrap()["status"]["phase"], "Terminating");
-    wait_for(&hub, "Cluster", HOME, "west", Value::is_null);
-    wait_for(&hub, "SliceConfig", HOME, "demo-default-slice", Value::is_null);
+    assert_eq!(hub.get("v1", "Namespace", None, PROJECT_NAMESPACE).unwrap()["status"]["phase"], "Terminating");
+    wait_for(&hub, "Cluster", PROJECT_NAMESPACE, "west", Value::is_null);
+    wait_for(&hub, "SliceConfig", PROJECT_NAMESPACE, "demo-default-slice", Value::is_null);
 }
 
 const DASHBOARD: &str = "
@@ -147,16 +150,18 @@ fn deleting_a_cluster_uninstalls_its_worker_once_no_slice_is_left() {
     let sandbox = with_controller();
     let hub = sandbox.cluster("hub");
     create_project(&hub, json!({}));
-    hub.apply(object("Cluster", HOME, "west", json!({})));
-    let login = ["namespace", "endpoint", "ca.crt", "token"].map(|key| (key, BASE64_STANDARD.encode(HOME)));
+    hub.apply(object("Cluster", PROJECT_NAMESPACE, "west", json!({})));
+    let login =
+        ["namespace", "endpoint", "ca.crt", "token"].map(|key| (key, BASE64_STANDARD.encode(PROJECT_NAMESPACE)));
     let cluster = json!({"name": "west", "endpoint": "https://west.invalid"});
     sandbox.write("values.json", &json!({"controllerSecret": Value::from_iter(login), "cluster": cluster}).to_string());
     sandbox.write("charts/worker/templates/dashboard.yaml", DASHBOARD);
     let install = format!("install worker charts/worker -n {SYSTEM} --create-namespace --no-hooks -f values.json");
     hub.helm(&install).run().assert_success();
 
-    let with_status =
-        |status: &str| wait_for(&hub, "Cluster", HOME, "west", |it| it["status"]["registrationStatus"] == status);
+    let with_status = |status: &str| {
+        wait_for(&hub, "Cluster", PROJECT_NAMESPACE, "west", |it| it["status"]["registrationStatus"] == status)
+    };
     let cluster = with_status("Registered");
     assert_eq!(cluster["metadata"]["finalizers"], json!([CLUSTER_FINALIZER, WORKER_FINALIZER]));
     assert_eq!(cluster["status"]["nodeIPs"].as_array().unwrap().len(), 3);
@@ -164,7 +169,7 @@ fn deleting_a_cluster_uninstalls_its_worker_once_no_slice_is_left() {
         cluster["spec"]["clusterProperty"]["monitoring"]["kubernetesDashboard"],
         json!({"enabled": true, "accessToken": "west-kubernetes-dashboard", "endpoint": "https://west.invalid"})
     );
-    let copy = hub.get("v1", "Secret", Some(HOME), "west-kubernetes-dashboard").unwrap();
+    let copy = hub.get("v1", "Secret", Some(PROJECT_NAMESPACE), "west-kubernetes-dashboard").unwrap();
     assert_eq!(decoded(&copy["data"]["token"]), "for-the-dashboard");
 
     let slices = "networking.kubeslice.io/v1beta1";
@@ -174,7 +179,7 @@ fn deleting_a_cluster_uninstalls_its_worker_once_no_slice_is_left() {
     // This finalizer pauses the deregistration halfway, so that the test can check its order.
     hub.edit("test", &crd().unwrap(), json!({"metadata": {"finalizers": ["example.com/hold"]}}));
     let operator = || hub.get("apps/v1", "Deployment", Some(SYSTEM), "kubeslice-operator");
-    hub.delete(API, "Cluster", Some(HOME), "west");
+    hub.delete(API, "Cluster", Some(PROJECT_NAMESPACE), "west");
     with_status("DeregisterFailed");
 
     // A restarted operator tries again.
@@ -188,14 +193,14 @@ fn deleting_a_cluster_uninstalls_its_worker_once_no_slice_is_left() {
     assert_eq!(with_status("DeregisterInProgress")["metadata"]["finalizers"], cluster["metadata"]["finalizers"]);
 
     hub.edit("test", &crd().unwrap(), json!({"metadata": {"finalizers": null}}));
-    wait_for(&hub, "Cluster", HOME, "west", Value::is_null);
+    wait_for(&hub, "Cluster", PROJECT_NAMESPACE, "west", Value::is_null);
     assert_eq!(names(&hub, "v1", "Secret"), ["west-kubernetes-dashboard"]);
     eventually("the worker's namespace is deleted", || namespace()["status"]["phase"] != "Active");
     assert_eq!((crd(), dashboard_role()), (None, None));
 }
 
 #[test]
-fn blanks_and_false_in_a_project_or_registration_are_no_drift() {
+fn empty_and_false_values_in_a_project_or_registration_are_not_drift() {
     let sandbox = with_controller();
     let config = r#"
 resources:
@@ -218,6 +223,6 @@ resources:
         "geoLocation": {"cloudRegion": "west"},
         "monitoring": {"kubernetesDashboard": {}},
     });
-    let cluster = sandbox.cluster("hub").get(API, "Cluster", Some(HOME), "west").unwrap();
+    let cluster = sandbox.cluster("hub").get(API, "Cluster", Some(PROJECT_NAMESPACE), "west").unwrap();
     assert_eq!(cluster["spec"], json!({"requeueOnFailure": true, "clusterProperty": property}));
 }

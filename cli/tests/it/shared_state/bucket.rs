@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::support::{Helper, Project, eventually, scratch};
+use crate::support::{Project, TestTool, eventually, scratch};
 
 pub const KEY: &str = "egs-test-key";
 pub const SECRET: &str = "egs-test-secret";
@@ -27,7 +27,7 @@ impl Bucket {
     }
 
     fn start() -> Bucket {
-        let (weed, folder) = (Helper::SeaweedFs.path(), scratch());
+        let (weed, folder) = (TestTool::SeaweedFs.path(), scratch());
         let identity = |key: &str, actions| json!({"name": key, "credentials": [{"accessKey": key, "secretKey": SECRET}], "actions": actions});
         let identities =
             [identity(KEY, json!(["Read", "Write", "List"])), identity(READER_KEY, json!(["Read", "List"]))];

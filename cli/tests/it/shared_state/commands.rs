@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::bucket::Bucket;
-use super::{Backend, TWO, lines_in, on_each_shared_backend, stack};
+use super::{Backend, TWO_RESOURCES, lines_in, on_each_shared_backend, stack};
 use crate::support::Project;
 
 on_each_shared_backend!(the_state_is_edited_and_restored);
@@ -13,7 +13,7 @@ fn pull(project: &Project) -> Value {
 }
 
 fn the_state_is_edited_and_restored(backend: Backend) {
-    let project = stack(backend, "", TWO);
+    let project = stack(backend, "", TWO_RESOURCES);
     project.egs("state pull").run().assert_failure().assert_stderr("no state");
     project.apply();
     let first = pull(&project);
@@ -56,7 +56,7 @@ fn the_state_is_edited_and_restored(backend: Backend) {
 #[test]
 fn a_local_state_is_edited_and_restored_even_when_it_is_damaged() {
     the_state_is_edited_and_restored(Backend::Local);
-    let project = stack(Backend::Local, "", TWO);
+    let project = stack(Backend::Local, "", TWO_RESOURCES);
     project.apply();
     project.write(&format!(".egs/{}/state.json", project.name()), "{");
     let kept = project.egs("state pull --serial 2").run().assert_success().stdout;
@@ -66,14 +66,14 @@ fn a_local_state_is_edited_and_restored_even_when_it_is_damaged() {
 }
 
 #[test]
-fn the_state_moves_through_each_backend_with_its_key_and_the_old_place_says_where_to() {
+fn the_state_migrates_through_each_backend_with_its_key_and_leaves_a_pointer() {
     let body = format!(
-        "{TWO}\n  c: {{type: command, run: [sh, -c, 'echo >>runs']}}\noutputs: {{o: '${{{{ resources.c.stdout }}}}'}}"
+        "{TWO_RESOURCES}\n  c: {{type: command, run: [sh, -c, 'echo >>runs']}}\noutputs: {{o: '${{{{ resources.c.stdout }}}}'}}"
     );
     let project = stack(Backend::Local, "", &body);
     project.apply();
     project.egs("state migrate").run().assert_failure().assert_stderr("the same place");
-    let configure = |backend: Backend| project.config(&format!("state: {}\n{body}", backend.place("")));
+    let configure = |backend: Backend| project.config(&format!("state: {}\n{body}", backend.state_config("")));
 
     configure(Backend::Kubernetes);
     project.egs("plan").run().assert_failure().assert_stderr("egs state migrate");
@@ -81,7 +81,7 @@ fn the_state_moves_through_each_backend_with_its_key_and_the_old_place_says_wher
     project.checkout_elsewhere().plan().assert_empty();
 
     let colleague = project.checkout_elsewhere();
-    project.egs(&format!("state migrate --to \"{}\"", Backend::S3.place(""))).run().assert_success();
+    project.egs(&format!("state migrate --to \"{}\"", Backend::S3.state_config(""))).run().assert_success();
     colleague.egs("apply --auto-approve").run().assert_failure().assert_stderr("has moved to {backend: s3");
     configure(Backend::S3);
     let respelt =
@@ -92,14 +92,14 @@ fn the_state_moves_through_each_backend_with_its_key_and_the_old_place_says_wher
     configure(Backend::Local);
     project.egs("plan").run().assert_failure().assert_stderr("has moved to {backend: kubernetes");
     let last = project.checkout_elsewhere();
-    last.egs(&format!("state migrate --from \"{}\"", Backend::S3.place(""))).run().assert_success();
+    last.egs(&format!("state migrate --from \"{}\"", Backend::S3.state_config(""))).run().assert_success();
     last.plan().assert_empty();
     assert_eq!(lines_in(&last, "runs"), 1);
 }
 
 #[test]
-fn a_migration_refuses_another_state_and_a_namespace_that_a_destroy_would_take() {
-    let project = stack(Backend::Local, "", TWO);
+fn a_migration_rejects_an_occupied_target_and_a_namespace_that_the_stack_owns() {
+    let project = stack(Backend::Local, "", TWO_RESOURCES);
     project.apply();
     let into_its_own = "state migrate --to '{backend: kubernetes, cluster: hub, namespace: $NAME}'";
     project.egs(into_its_own).run().assert_failure().assert_stderr("would delete it");
@@ -107,10 +107,10 @@ fn a_migration_refuses_another_state_and_a_namespace_that_a_destroy_would_take()
     let other = project.checkout_elsewhere();
     other.config(&format!(
         "state: {}\nresources: {{c: {{type: command, run: ['true']}}}}",
-        Backend::Kubernetes.place("")
+        Backend::Kubernetes.state_config("")
     ));
     other.apply();
-    let migration = format!("state migrate --to '{}'", Backend::Kubernetes.place(""));
+    let migration = format!("state migrate --to '{}'", Backend::Kubernetes.state_config(""));
     project.egs(&migration).run().assert_failure().assert_stderr("holds another state");
     project.plan().assert_empty();
 }

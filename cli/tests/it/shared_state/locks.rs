@@ -6,22 +6,22 @@ use super::{Backend, GATED, lines_in, on_each_shared_backend, stack};
 use crate::support::{Project, Running, eventually};
 
 on_each_shared_backend!(
-    of_eight_applies_at_once_no_two_hold_the_lock_together,
-    after_a_kill_of_the_holder_the_next_run_goes_on,
-    a_holder_is_named_keeps_its_lock_beyond_one_term_and_stops_no_plan,
-    a_writer_that_slept_through_its_term_cannot_overwrite,
-    unlock_shuts_out_a_living_holder,
-    an_interrupt_gives_the_lock_back,
-    a_run_without_its_lock_retries_no_step_and_leaves_the_stack_record,
+    eight_concurrent_applies_hold_the_lock_one_at_a_time,
+    the_next_run_gets_the_lock_after_its_holder_is_killed,
+    a_holder_is_named_renews_its_lock_and_blocks_no_plan,
+    a_suspended_writer_whose_lock_expired_cannot_overwrite_the_state,
+    a_forced_unlock_stops_a_running_holder,
+    an_interrupt_releases_the_lock,
+    a_run_that_lost_its_lock_retries_no_step_and_keeps_the_stack_record,
 );
 
-fn holding(project: &Project) -> Running {
+fn start_lock_holder(project: &Project) -> Running {
     let running = project.egs("apply --auto-approve").spawn();
     eventually("the step has begun", || lines_in(project, "begun") == 1);
     running
 }
 
-fn of_eight_applies_at_once_no_two_hold_the_lock_together(backend: Backend) {
+fn eight_concurrent_applies_hold_the_lock_one_at_a_time(backend: Backend) {
     let body = "vars: {run: 0}
 resources:
   work: {type: command, run: [sh, -c, 'echo in >>trace; sleep 0.3; echo out >>trace'], triggers: '${{ vars.run }}'}";
@@ -38,9 +38,9 @@ resources:
     assert_eq!(holders.len(), 8, "{history:#}");
 }
 
-fn after_a_kill_of_the_holder_the_next_run_goes_on(backend: Backend) {
+fn the_next_run_gets_the_lock_after_its_holder_is_killed(backend: Backend) {
     let project = stack(backend, "lock_ttl: 3s", GATED);
-    let holder = holding(&project);
+    let holder = start_lock_holder(&project);
     holder.signal(Signal::KILL);
     assert_eq!(holder.finish().code, None);
     let other = project.checkout_elsewhere();
@@ -50,9 +50,9 @@ fn after_a_kill_of_the_holder_the_next_run_goes_on(backend: Backend) {
     other.plan().assert_empty();
 }
 
-fn a_holder_is_named_keeps_its_lock_beyond_one_term_and_stops_no_plan(backend: Backend) {
+fn a_holder_is_named_renews_its_lock_and_blocks_no_plan(backend: Backend) {
     let project = stack(backend, "lock_ttl: 6s", GATED);
-    let holder = holding(&project);
+    let holder = start_lock_holder(&project);
     project
         .egs("apply --auto-approve --lock-timeout 8s")
         .run()
@@ -66,12 +66,15 @@ fn a_holder_is_named_keeps_its_lock_beyond_one_term_and_stops_no_plan(backend: B
     waiting.finish().assert_success().assert_stdout("No changes");
 }
 
-fn a_writer_that_slept_through_its_term_cannot_overwrite(backend: Backend) {
+fn a_suspended_writer_whose_lock_expired_cannot_overwrite_the_state(backend: Backend) {
     let project = stack(backend, "lock_ttl: 3s", GATED);
-    let sleeper = holding(&project);
+    let sleeper = start_lock_holder(&project);
     sleeper.signal(Signal::STOP);
     let other = project.checkout_elsewhere();
-    other.config(&format!("state: {}\nresources: {{other: {{type: command, run: ['true']}}}}", backend.place("")));
+    other.config(&format!(
+        "state: {}\nresources: {{other: {{type: command, run: ['true']}}}}",
+        backend.state_config("")
+    ));
     other.apply();
     let stored = other.egs("state pull").run().assert_success().stdout;
     project.write("go", "");
@@ -81,10 +84,10 @@ fn a_writer_that_slept_through_its_term_cannot_overwrite(backend: Backend) {
     assert_eq!((other.egs("state pull").run().stdout, lines_in(&project, "after")), (stored, 0));
 }
 
-fn unlock_shuts_out_a_living_holder(backend: Backend) {
+fn a_forced_unlock_stops_a_running_holder(backend: Backend) {
     let project = stack(backend, "lock_ttl: 1h", GATED);
     project.egs("state unlock").run().assert_success().assert_stdout("is not locked");
-    let holder = holding(&project);
+    let holder = start_lock_holder(&project);
     project.egs("state unlock").run().assert_failure().assert_stderr("locked by `egs apply`").assert_stderr("--force");
     project.egs("state unlock --force").run().assert_success();
     project.write("go", "");
@@ -94,10 +97,10 @@ fn unlock_shuts_out_a_living_holder(backend: Backend) {
     assert_eq!(lines_in(&project, "after"), 1);
 }
 
-fn an_interrupt_gives_the_lock_back(backend: Backend) {
+fn an_interrupt_releases_the_lock(backend: Backend) {
     let project = stack(backend, "lock_ttl: 1h", GATED);
     project.egs("apply").run().assert_failure().assert_stderr("--auto-approve");
-    let mut holder = holding(&project);
+    let mut holder = start_lock_holder(&project);
     holder.signal(Signal::INT);
     holder.await_stderr("Interrupt again");
     holder.signal(Signal::INT);
@@ -108,7 +111,7 @@ fn an_interrupt_gives_the_lock_back(backend: Backend) {
 #[test]
 fn a_local_lock_is_waited_for_and_cannot_be_broken() {
     let project = stack(Backend::Local, "", GATED);
-    let holder = holding(&project);
+    let holder = start_lock_holder(&project);
     project.egs("state unlock --force").run().assert_failure().assert_stderr("still running");
     let mut waiting = project.egs("apply --auto-approve --lock-timeout 4m").spawn();
     waiting.await_stderr("Waiting for the lock of `egs apply`");
@@ -117,7 +120,7 @@ fn a_local_lock_is_waited_for_and_cannot_be_broken() {
     waiting.finish().assert_success().assert_stdout("No changes");
 }
 
-fn a_run_without_its_lock_retries_no_step_and_leaves_the_stack_record(backend: Backend) {
+fn a_run_that_lost_its_lock_retries_no_step_and_keeps_the_stack_record(backend: Backend) {
     const WAIT: &str = "echo >>begun; until [ -e go ] || [ ! -e begun ]; do sleep 0.1; done";
     let step = format!(
         "{{type: command, cluster: hub, run: [sh, -c, 'test -e ok || exit; {WAIT}'], destroy: [sh, -c, '{WAIT}']}}"
@@ -141,7 +144,7 @@ fn a_run_without_its_lock_retries_no_step_and_leaves_the_stack_record(backend: B
 #[test]
 fn a_push_does_not_drop_what_a_killed_run_has_journalled() {
     let project = stack(Backend::Local, "", GATED);
-    let holder = holding(&project);
+    let holder = start_lock_holder(&project);
     let mut early = project.egs("state pull").run().assert_success().json();
     early["resources"] = serde_json::json!({});
     holder.signal(Signal::KILL);

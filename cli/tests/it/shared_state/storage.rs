@@ -3,13 +3,13 @@
 use serde_json::json;
 
 use super::bucket::{Bucket, READER_KEY};
-use super::{Backend, TWO, lines_in, on_each_shared_backend, stack, with_keys};
+use super::{Backend, TWO_RESOURCES, lines_in, on_each_shared_backend, stack, with_bucket_credentials};
 use crate::support::Project;
 use crate::types::server::Server;
 
-on_each_shared_backend!(a_checkout_with_no_egs_folder_plans_empty_and_destroys, a_large_state_is_split_and_read_whole);
+on_each_shared_backend!(a_fresh_checkout_has_an_empty_plan_and_can_destroy, a_large_state_is_split_and_read_whole);
 
-fn a_checkout_with_no_egs_folder_plans_empty_and_destroys(backend: Backend) {
+fn a_fresh_checkout_has_an_empty_plan_and_can_destroy(backend: Backend) {
     let more = "
   token:
     type: command
@@ -18,7 +18,7 @@ fn a_checkout_with_no_egs_folder_plans_empty_and_destroys(backend: Backend) {
     env: {PW: '${{ secrets.pw }}'}
   user: {type: command, cluster: hub, run: ['true'], env: {TOKEN: '${{ resources.token.stdout }}'}}
 secrets: {pw: {env: PASSWORD}}";
-    let mut project = stack(backend, "", &format!("{TWO}{more}"));
+    let mut project = stack(backend, "", &format!("{TWO_RESOURCES}{more}"));
     project.set_env("PASSWORD", "a-planted-password");
     assert_eq!(project.plan().actions().len(), 4);
     project.destroy().assert_stdout("nothing of");
@@ -63,11 +63,12 @@ fn a_large_state_is_split_and_read_whole(backend: Backend) {
 
 #[test]
 fn a_backend_that_cannot_be_read_is_an_error_and_never_an_empty_state() {
-    let (project, stranger, endpoint) = (with_keys(), Server::start(None), &Bucket::shared().endpoint);
+    let (project, other_server, endpoint) =
+        (with_bucket_credentials(), Server::start(None), &Bucket::shared().endpoint);
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let kubeconfig = |address: &dyn std::fmt::Display| json!({"clusters": [{"name": "c", "cluster": {"server": format!("http://{address}")}}], "contexts": [{"name": "c", "context": {"cluster": "c"}}]});
     project.write("closed", &kubeconfig(&closed).to_string());
-    project.write("stranger", &kubeconfig(&stranger.address).to_string());
+    project.write("stranger", &kubeconfig(&other_server.address).to_string());
     let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": project.name()}});
     project.cluster("hub").login_with(role, &project.path("powerless"));
     let s3 =
@@ -75,7 +76,7 @@ fn a_backend_that_cannot_be_read_is_an_error_and_never_an_empty_state() {
     let secrets = |access: &str| format!("state: {{backend: kubernetes}}\nclusters: {{hub: {{{access}}}}}");
     let cases = [
         (s3("states", &format!("http://{closed}")), None, "refused"),
-        (s3("states", &format!("http://{}", stranger.address)), None, "404"),
+        (s3("states", &format!("http://{}", other_server.address)), None, "404"),
         (s3("typo", endpoint), None, "cannot use the state in s3://typo/"),
         (s3("states", endpoint), Some(("AWS_SECRET_ACCESS_KEY", "another-secret")), "SignatureDoesNotMatch"),
         (s3("states", endpoint), Some(("AWS_SESSION_TOKEN", "another\nsecret")), "AWS_SESSION_TOKEN is malformed"),
@@ -100,8 +101,8 @@ fn a_backend_that_cannot_be_read_is_an_error_and_never_an_empty_state() {
 }
 
 #[test]
-fn keys_that_only_read_the_bucket_can_plan() {
-    let project = stack(Backend::S3, "", TWO);
+fn read_only_bucket_credentials_can_plan() {
+    let project = stack(Backend::S3, "", TWO_RESOURCES);
     project.apply();
     let as_reader = |command| project.egs(command).env("AWS_ACCESS_KEY_ID", READER_KEY).run();
     as_reader("plan --detailed-exitcode").assert_success();

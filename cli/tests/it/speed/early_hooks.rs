@@ -5,15 +5,15 @@ use serde_json::{Value, json};
 
 use crate::support::{HelmMajor, Project, eventually};
 use crate::truth::{self, app, app_with, chart, converge, on_each_helm};
-use crate::types::{WIDGET_CRD, config_map, own, resources};
+use crate::types::{WIDGET_CRD, config_map, live_object, resources};
 
 on_each_helm!(
     hooks_run_once_while_the_values_are_awaited,
-    what_a_job_writes_into_a_hook_stands,
-    a_destroy_after_a_failure_ahead_runs_the_delete_hooks
+    a_jobs_edit_to_a_hook_object_is_kept,
+    a_destroy_after_a_failed_early_hook_runs_the_delete_hooks
 );
 
-const AHEAD: &str = "its hooks run ahead";
+const EARLY_NOTE: &str = "its hooks run ahead";
 const LOGIN: &str = "login: {type: lookup, api_version: v1, kind: ConfigMap, namespace: $NAME, name: login}";
 const EARLY: &str = "early_hooks: true, values: {token: '${{ resources.login.data.token }}'}";
 const USER: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: user}, data: {token: '{{ .Values.token }}'}}";
@@ -33,7 +33,7 @@ fn stack(project: &Project, templates: &[&str]) {
     resources(project, "", &[LOGIN, &app_with(EARLY)]);
 }
 
-fn give_the_token(project: &Project) {
+fn create_token(project: &Project) {
     let metadata = json!({"name": "login", "namespace": project.name()});
     project
         .cluster("hub")
@@ -41,7 +41,7 @@ fn give_the_token(project: &Project) {
 }
 
 fn job(project: &Project) -> Value {
-    own(project, "batch/v1", "Job", "prepare").unwrap()
+    live_object(project, "batch/v1", "Job", "prepare").unwrap()
 }
 
 fn releases(project: &Project) -> Value {
@@ -51,7 +51,7 @@ fn releases(project: &Project) -> Value {
 fn hooks_run_once_while_the_values_are_awaited(project: Project) {
     stack(&project, &[SCRIPT, JOB]);
     project.write("chart/crds/widgets.yaml", WIDGET_CRD);
-    assert!(project.plan().change("app").to_string().contains(AHEAD));
+    assert!(project.plan().change("app").to_string().contains(EARLY_NOTE));
     let applying = project.egs("apply --auto-approve").spawn();
     eventually("the last hook is there", || config_map(&project, "script").is_some());
     let first = job(&project);
@@ -66,7 +66,7 @@ fn hooks_run_once_while_the_values_are_awaited(project: Project) {
     versions[0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["size"]["maximum"] = json!(99);
     hub.edit("kubectl", &crd().unwrap(), json!({"spec": {"versions": versions}}));
 
-    give_the_token(&project);
+    create_token(&project);
     applying.finish().assert_success();
     assert_eq!(job(&project)["metadata"]["uid"], first["metadata"]["uid"]);
     assert_eq!(crd().unwrap()["spec"]["versions"], versions);
@@ -83,20 +83,20 @@ fn hooks_run_once_while_the_values_are_awaited(project: Project) {
     assert_eq!((crd(), config_map(&project, "script")), (None, None));
 }
 
-fn what_a_job_writes_into_a_hook_stands(project: Project) {
+fn a_jobs_edit_to_a_hook_object_is_kept(project: Project) {
     stack(&project, &[SCRIPT, JOB]);
     let applying = project.egs("apply --auto-approve").spawn();
     eventually("the last hook is there", || config_map(&project, "script").is_some());
     let first = config_map(&project, "script").unwrap();
     project.cluster("hub").edit("job", &first, json!({"data": {"text": "filled in"}}));
-    give_the_token(&project);
+    create_token(&project);
     applying.finish().assert_success();
     let last = config_map(&project, "script").unwrap();
     assert_eq!(last["data"]["text"], "filled in");
     project.plan().assert_empty();
 }
 
-fn a_destroy_after_a_failure_ahead_runs_the_delete_hooks(project: Project) {
+fn a_destroy_after_a_failed_early_hook_runs_the_delete_hooks(project: Project) {
     let undo = JOB.replace("prepare", "undo").replace("pre-install", "pre-delete");
     stack(&project, &[SCRIPT, &JOB.replace("image: prepare", "image: always-fails"), &undo]);
     resources(&project, "", &[&LOGIN.replace('}', ", timeout: 1s}"), &app_with(EARLY)]);
@@ -105,7 +105,7 @@ fn a_destroy_after_a_failure_ahead_runs_the_delete_hooks(project: Project) {
     assert_eq!(job(&project)["status"]["failed"], 1);
     assert_eq!(project.plan_with("--destroy").effects("app"), ["hook Job undo"]);
     project.destroy();
-    assert_eq!((own(&project, "batch/v1", "Job", "prepare"), releases(&project)), (None, json!([])));
+    assert_eq!((live_object(&project, "batch/v1", "Job", "prepare"), releases(&project)), (None, json!([])));
     let is_of_undo = |event: &Value| event["involvedObject"]["name"] == "undo" && event["reason"] == "Completed";
     eventually("the delete hook has run", || {
         project.cluster("hub").list("v1", "Event", Some(project.name())).iter().any(is_of_undo)
@@ -118,24 +118,24 @@ fn hooks_that_the_real_values_change_run_again() {
     stack(&project, &[&SCRIPT.replace("\"{{ left as it is }}\"", "eq .Values.token \"t\"")]);
     let applying = project.egs("apply --auto-approve").spawn();
     eventually("the hook is there", || config_map(&project, "script").is_some());
-    give_the_token(&project);
+    create_token(&project);
     applying.finish().assert_success().assert_stderr("run again");
     assert_eq!(config_map(&project, "script").unwrap()["data"]["text"], "true");
 }
 
 #[test]
-fn hooks_wait_for_their_namespace_even_with_one_slot() {
+fn hooks_wait_for_their_namespace_even_with_parallelism_one() {
     let project = Project::on_shared_clusters();
     chart(&project, &[SCRIPT, USER]);
     let app = app_with("early_hooks: true, timeout: 20s, values: {token: '${{ resources.token.stdout }}'}");
     let home = "home: {type: namespace, name: $NAME, needs: [token]}";
     resources(&project, "", &["token: {type: command, run: [echo, t]}", home, &app]);
-    project.apply_with("--parallelism 1").assert_stdout(AHEAD).assert_stderr("app on hub: prepared");
+    project.apply_with("--parallelism 1").assert_stdout(EARLY_NOTE).assert_stderr("app on hub: prepared");
     assert!(config_map(&project, "script").is_some());
 }
 
 #[test]
-fn only_hooks_that_are_fully_known_and_bear_repeating_run_ahead() {
+fn only_fully_known_and_repeatable_hooks_run_early() {
     let project = truth::project(HelmMajor::Three);
     let unfit = [
         SCRIPT.replace("\"{{ left as it is }}\"", ".Values.token"),
@@ -145,15 +145,15 @@ fn only_hooks_that_are_fully_known_and_bear_repeating_run_ahead() {
     ];
     for hook in unfit {
         stack(&project, &[JOB, &hook]);
-        assert!(!project.plan().change("app").to_string().contains(AHEAD), "{hook}");
+        assert!(!project.plan().change("app").to_string().contains(EARLY_NOTE), "{hook}");
     }
     chart(&project, &[JOB, USER]);
     resources(&project, "", &[LOGIN, &app_with(&EARLY.replace("true", "false"))]);
-    assert!(!project.plan().change("app").to_string().contains(AHEAD));
+    assert!(!project.plan().change("app").to_string().contains(EARLY_NOTE));
 }
 
 #[test]
-fn a_used_kind_needs_its_group_and_version() {
+fn uses_kinds_needs_a_group_and_version() {
     let project = Project::on_shared_clusters();
     chart(&project, &[USER]);
     for kind in ["Certificate", "v1/Certificate", "cert-manager.io/v1/"] {

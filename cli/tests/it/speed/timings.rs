@@ -14,7 +14,7 @@ resources:
 ";
 
 #[test]
-fn each_step_is_drawn_and_the_longest_chain_is_marked() {
+fn each_step_is_drawn_and_the_critical_path_is_marked() {
     let project = Project::on_shared_clusters();
     project.config(CHAINS);
     let outcome = project.egs("apply --auto-approve --timings --format json").run().assert_success();
@@ -34,7 +34,7 @@ fn each_step_is_drawn_and_the_longest_chain_is_marked() {
 }
 
 #[test]
-fn a_failed_step_is_drawn_and_what_it_held_back_is_not() {
+fn a_failed_step_is_drawn_and_its_dependents_are_not() {
     let project = Project::on_shared_clusters();
     project.config(&CHAINS.replace("['true']", "['false']"));
     let outcome = project.egs("apply --auto-approve --timings").run().assert_failure();

@@ -51,7 +51,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// Lists the objects of every kind that supports listing, except `skipped_kinds`.
-    pub fn everything(&self, skipped_kinds: &[&str]) -> Vec<Value> {
+    pub fn list_all(&self, skipped_kinds: &[&str]) -> Vec<Value> {
         let discovery = block_on(Discovery::new(self.client.clone()).run()).unwrap();
         let kinds = discovery.groups().flat_map(|group| group.resources_by_stability());
         let wanted = kinds.filter(|(resource, capabilities)| {
@@ -109,15 +109,15 @@ impl<'a> Cluster<'a> {
 
     /// Prepares a run of the project's Helm against this cluster. `arguments` are split as a shell would split them.
     pub fn helm(&self, arguments: &str) -> Invocation {
-        self.aim(self.project.helm(arguments))
+        self.with_cluster_env(self.project.helm(arguments))
     }
 
     /// Prepares a run of the Helm binary at `program` against this cluster.
     pub fn helm_at(&self, program: &Path, arguments: &str) -> Invocation {
-        self.aim(self.project.program(program, arguments))
+        self.with_cluster_env(self.project.program(program, arguments))
     }
 
-    fn aim(&self, helm: Invocation) -> Invocation {
+    fn with_cluster_env(&self, helm: Invocation) -> Invocation {
         helm.env("KUBECONFIG", &self.kubeconfig).env("HELM_KUBECONTEXT", &self.context)
     }
 

@@ -23,15 +23,17 @@ impl Cluster<'_> {
             "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": "default"}],
         }));
         self.apply(role);
-        let asking = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}}).to_string();
+        let token_request =
+            json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}}).to_string();
         let accounts = Request::new("/api/v1/namespaces/default/serviceaccounts");
-        let request = accounts.create_subresource("token", &name, &PostParams::default(), asking.into_bytes()).unwrap();
-        let answer: Value = block_on(self.client.request(request)).unwrap();
+        let request =
+            accounts.create_subresource("token", &name, &PostParams::default(), token_request.into_bytes()).unwrap();
+        let response: Value = block_on(self.client.request(request)).unwrap();
 
         let mut config: Value = serde_yaml::from_slice(&fs::read(&self.kubeconfig).unwrap()).unwrap();
         let context = config["contexts"].as_array().unwrap().iter().find(|it| it["name"] == *self.context).unwrap();
         let user = context["context"]["user"].clone();
-        config["users"] = json!([{"name": user, "user": {"token": answer["status"]["token"]}}]);
+        config["users"] = json!([{"name": user, "user": {"token": response["status"]["token"]}}]);
         fs::write(kubeconfig, config.to_string()).unwrap();
     }
 }

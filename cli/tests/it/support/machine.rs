@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 /// How many private sandboxes may run beside the shared one. The limit is two, so that a test can compare a pair.
-const SANDBOXES_AT_ONCE: usize = 2;
+const MAX_PRIVATE_SANDBOXES: usize = 2;
 
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -44,7 +44,7 @@ pub fn helm(major: HelmMajor) -> PathBuf {
 
 /// A program that the tests need and egs itself does not.
 #[derive(Clone, Copy)]
-pub enum Helper {
+pub enum TestTool {
     Actionlint,
     Gh,
     /// The oldest minor version of Helm that egs supports.
@@ -53,29 +53,29 @@ pub enum Helper {
     Shellcheck,
 }
 
-impl Helper {
+impl TestTool {
     /// Returns the path of the pinned build, and downloads it if necessary.
     pub fn path(self) -> PathBuf {
         let (stem, sha256, programs): (_, _, &[&str]) = match self {
-            Helper::Actionlint => (
+            TestTool::Actionlint => (
                 "actionlint-1.7.12-h8bc977c_0",
                 "1fff5ee0d83045ef90104ca83f52b4c44feb4ab2036fc7903fe9733f50721209",
                 &["actionlint"],
             ),
-            Helper::Gh => {
+            TestTool::Gh => {
                 ("gh-2.102.0-hfc2019e_0", "7c7d9b68063b4a3588190fd82efba2c81a13d361250f4e09e57888ae2ea2cb6f", &["gh"])
             }
-            Helper::OldestHelm => (
+            TestTool::OldestHelm => (
                 "kubernetes-helm-3.15.4-h519d9b9_0",
                 "527a1f1ece5434876c2f21f98f6fd2ca80473a78f604faede4c8dabc29fca4ce",
                 &["helm"],
             ),
-            Helper::SeaweedFs => (
+            TestTool::SeaweedFs => (
                 "seaweedfs-4.18-hfc2019e_0",
                 "9267bfd6eaa3b3c0fd8278f28cca98b8f63c8593b1ab02b309aad26043445288",
                 &["weed"],
             ),
-            Helper::Shellcheck => (
+            TestTool::Shellcheck => (
                 "shellcheck-0.11.0-ha770c72_1",
                 "09335c4ce927c3c47ffbe4f13c18b21cc0bf7b661dba8f7caba699f9e9f26bf3",
                 &["shellcheck"],
@@ -107,29 +107,30 @@ pub fn scratch() -> TempDir {
         let root = tempfile::Builder::new().prefix("egs-test-").tempdir().unwrap().keep();
         // The shell blocks on a pipe that only this process holds open. When the pipe closes, the shell removes the
         // folder, and removes it again after the sandboxes have stopped.
-        let mut sweeper = Command::new("/bin/sh");
-        sweeper.args(["-c", r#"read -r _; rm -rf "$0"; sleep 2; rm -rf "$0""#]).arg(&root).process_group(0);
-        (root, sweeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+        let mut cleaner = Command::new("/bin/sh");
+        cleaner.args(["-c", r#"read -r _; rm -rf "$0"; sleep 2; rm -rf "$0""#]).arg(&root).process_group(0);
+        (root, cleaner.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
     });
     tempfile::tempdir_in(&ROOT.0).unwrap()
 }
 
 /// A permit to run one private sandbox. Dropping the permit releases it.
-pub struct Slot(());
+pub struct SandboxPermit(());
 
-static SLOTS_TAKEN: Mutex<usize> = Mutex::new(0);
-static SLOT_FREED: Condvar = Condvar::new();
+static PERMITS_TAKEN: Mutex<usize> = Mutex::new(0);
+static PERMIT_RELEASED: Condvar = Condvar::new();
 
-impl Slot {
-    pub fn take() -> Slot {
-        *SLOT_FREED.wait_while(SLOTS_TAKEN.lock().unwrap(), |taken| *taken == SANDBOXES_AT_ONCE).unwrap() += 1;
-        Slot(())
+impl SandboxPermit {
+    pub fn take() -> SandboxPermit {
+        *PERMIT_RELEASED.wait_while(PERMITS_TAKEN.lock().unwrap(), |taken| *taken == MAX_PRIVATE_SANDBOXES).unwrap() +=
+            1;
+        SandboxPermit(())
     }
 }
 
-impl Drop for Slot {
+impl Drop for SandboxPermit {
     fn drop(&mut self) {
-        *SLOTS_TAKEN.lock().unwrap() -= 1;
-        SLOT_FREED.notify_one();
+        *PERMITS_TAKEN.lock().unwrap() -= 1;
+        PERMIT_RELEASED.notify_one();
     }
 }

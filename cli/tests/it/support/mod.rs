@@ -23,25 +23,25 @@ use std::time::{Duration, Instant};
 
 pub use cluster::Cluster;
 pub use egs_providers::tools::HelmMajor;
-pub use machine::{Helper, block_on, helm as pinned_helm, package, program, scratch};
+pub use machine::{TestTool, block_on, helm as pinned_helm, package, program, scratch};
 pub use plan::Plan;
 pub use process::{Outcome, Running};
 pub use project::{Project, files};
 pub use proxy::{Fault, Proxy};
 
 /// The limit on every wait. It is generous because the machine may be busy, and a successful wait ends early anyway.
-const PATIENCE: Duration = Duration::from_secs(480);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(480);
 
 /// Polls until `condition` is true, and fails the test after [`WAIT_TIMEOUT`].
 #[track_caller]
-pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
-    assert!(in_time(holds), "gave up waiting until {what}");
+pub fn eventually(what: &str, condition: impl FnMut() -> bool) {
+    assert!(poll_until(condition), "gave up waiting until {what}");
 }
 
 /// Polls `condition`, and returns whether it became true within [`WAIT_TIMEOUT`].
-fn in_time(mut holds: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + PATIENCE;
-    while !holds() {
+fn poll_until(mut condition: impl FnMut() -> bool) -> bool {
+    let deadline = Instant::now() + WAIT_TIMEOUT;
+    while !condition() {
         if Instant::now() > deadline {
             return false;
         }

@@ -39,7 +39,7 @@ impl Plan {
     #[track_caller]
     pub fn object(&self, address: &str, name: &str) -> &Value {
         let mut objects = self.change(address)["objects"].as_array().unwrap().iter();
-        let found = objects.find(|object| words(object, &["kind", "name"]) == name);
+        let found = objects.find(|object| join_fields(object, &["kind", "name"]) == name);
         found.unwrap_or_else(|| panic!("{address} does not change {name}: {:#}", self.change(address)))
     }
 
@@ -60,12 +60,12 @@ impl Plan {
     }
 }
 
-fn words(item: &Value, keys: &[&str]) -> String {
+fn join_fields(item: &Value, keys: &[&str]) -> String {
     keys.iter().map(|key| item[key].as_str().unwrap()).collect::<Vec<_>>().join(" ")
 }
 
 fn describe(list: &Value, keys: &[&str]) -> Vec<String> {
-    let mut lines: Vec<String> = list.as_array().unwrap().iter().map(|item| words(item, keys)).collect();
+    let mut lines: Vec<String> = list.as_array().unwrap().iter().map(|item| join_fields(item, keys)).collect();
     lines.sort();
     lines
 }

@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty::{self, OpenptFlags};
 use tempfile::TempDir;
 
-use super::{in_time, machine};
+use super::{machine, poll_until};
 
 /// A command that has not started yet. Standard input is empty by default.
 #[must_use]
@@ -18,7 +18,7 @@ pub struct Invocation {
     command: Command,
     streams: TempDir,
     /// The master side of the command's pseudo-terminal, which must stay open while the command runs.
-    keyboard: Option<File>,
+    pty_master: Option<File>,
 }
 
 impl Invocation {
@@ -26,7 +26,7 @@ impl Invocation {
         let streams = machine::scratch();
         let file = |name| File::create(streams.path().join(name)).unwrap();
         command.stdin(Stdio::null()).stdout(file("stdout")).stderr(file("stderr"));
-        Invocation { command, streams, keyboard: None }
+        Invocation { command, streams, pty_master: None }
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Invocation {
@@ -44,12 +44,12 @@ impl Invocation {
 
     /// Connects standard input to a terminal, and types `keys` into it.
     pub fn typing(mut self, keys: &str) -> Invocation {
-        let keyboard = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-        pty::grantpt(&keyboard).and_then(|()| pty::unlockpt(&keyboard)).unwrap();
-        let name = pty::ptsname(&keyboard, Vec::new()).unwrap();
+        let pty_master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+        pty::grantpt(&pty_master).and_then(|()| pty::unlockpt(&pty_master)).unwrap();
+        let name = pty::ptsname(&pty_master, Vec::new()).unwrap();
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         self.command.stdin(rustix::fs::open(name, flags, Mode::empty()).unwrap());
-        self.keyboard.insert(keyboard.into()).write_all(keys.as_bytes()).unwrap();
+        self.pty_master.insert(pty_master.into()).write_all(keys.as_bytes()).unwrap();
         self
     }
 
@@ -87,8 +87,8 @@ pub struct Running {
 impl Running {
     #[track_caller]
     pub fn await_stderr(&mut self, text: &str) {
-        in_time(|| self.has_ended() || self.so_far().stderr.contains(text));
-        self.so_far().assert_stderr(text);
+        poll_until(|| self.has_ended() || self.current_outcome().stderr.contains(text));
+        self.current_outcome().assert_stderr(text);
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -97,15 +97,15 @@ impl Running {
 
     #[track_caller]
     pub fn finish(mut self) -> Outcome {
-        let ended = in_time(|| self.has_ended());
-        self.so_far().check(ended, "it to end")
+        let ended = poll_until(|| self.has_ended());
+        self.current_outcome().check(ended, "it to end")
     }
 
     pub fn has_ended(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }
 
-    fn so_far(&mut self) -> Outcome {
+    fn current_outcome(&mut self) -> Outcome {
         let Invocation { command, streams, .. } = &self.invocation;
         let read = |name| String::from_utf8_lossy(&fs::read(streams.path().join(name)).unwrap()).into_owned();
         Outcome {
@@ -146,29 +146,29 @@ impl Outcome {
 
     #[track_caller]
     pub fn assert_code(self, code: i32) -> Outcome {
-        let holds = self.code == Some(code);
-        self.check(holds, &format!("exit code {code}"))
+        let is_met = self.code == Some(code);
+        self.check(is_met, &format!("exit code {code}"))
     }
 
     /// Asserts that standard output contains `text`.
     #[track_caller]
     pub fn assert_stdout(self, text: &str) -> Outcome {
-        let holds = self.stdout.contains(text);
-        self.check(holds, &format!("{text:?} on stdout"))
+        let is_met = self.stdout.contains(text);
+        self.check(is_met, &format!("{text:?} on stdout"))
     }
 
     /// Asserts that standard error contains `text`.
     #[track_caller]
     pub fn assert_stderr(self, text: &str) -> Outcome {
-        let holds = self.stderr.contains(text);
-        self.check(holds, &format!("{text:?} on stderr"))
+        let is_met = self.stderr.contains(text);
+        self.check(is_met, &format!("{text:?} on stderr"))
     }
 
     /// Asserts that neither stream contains `text`.
     #[track_caller]
     pub fn assert_never_shows(self, text: &str) -> Outcome {
-        let holds = !self.stdout.contains(text) && !self.stderr.contains(text);
-        self.check(holds, &format!("no {text:?} on either stream"))
+        let is_met = !self.stdout.contains(text) && !self.stderr.contains(text);
+        self.check(is_met, &format!("no {text:?} on either stream"))
     }
 
     /// Parses standard output, which must hold only JSON.
@@ -180,10 +180,10 @@ impl Outcome {
     }
 
     #[track_caller]
-    fn check(self, holds: bool, expected: &str) -> Outcome {
+    fn check(self, is_met: bool, expected: &str) -> Outcome {
         let Outcome { arguments, code, stdout, stderr } = &self;
         assert!(
-            holds,
+            is_met,
             "expected {expected}\n{arguments} ended with {code:?}\n--- stdout\n{stdout}--- stderr\n{stderr}"
         );
         self

@@ -12,12 +12,12 @@ use egs_providers::tools::{HelmMajor, Tool};
 use tempfile::TempDir;
 
 use super::cluster::Cluster;
-use super::machine::{self, Slot};
+use super::machine::{self, SandboxPermit};
 use super::plan::Plan;
 use super::process::{Invocation, Outcome};
 
 /// The first lines of the config that [`Project::config`] writes.
-const HEAD: &str = "version: 1\nname: $NAME\nclusters: {hub: {context: hub}, west: {context: west}}\n";
+const CONFIG_HEADER: &str = "version: 1\nname: $NAME\nclusters: {hub: {context: hub}, west: {context: west}}\n";
 
 /// An isolated working folder for one test.
 pub struct Project {
@@ -32,7 +32,7 @@ pub struct Project {
 enum Clusters {
     None,
     Shared(&'static Path),
-    Sandbox { _slot: Slot },
+    Sandbox { _permit: SandboxPermit },
 }
 
 impl Project {
@@ -55,7 +55,7 @@ impl Project {
     pub fn on_shared_clusters() -> Project {
         // The first test that needs the shared sandbox starts it, and it stops when the process ends.
         static SHARED: LazyLock<(Project, PathBuf)> = LazyLock::new(|| {
-            let host = Project::able_to_run_sandboxes();
+            let host = Project::with_sandbox_tools();
             host.config("");
             host.egs("sandbox up").run().assert_success();
             let kubeconfig = host.sandbox_kubeconfig();
@@ -76,12 +76,12 @@ impl Project {
     /// and `destroy` methods then pass `--sandbox`, and the sandbox stops when the project is dropped. Blocks while too
     /// many other sandboxes run.
     pub fn with_own_sandbox() -> Project {
-        let mut project = Project::able_to_run_sandboxes();
-        project.clusters = Clusters::Sandbox { _slot: Slot::take() };
+        let mut project = Project::with_sandbox_tools();
+        project.clusters = Clusters::Sandbox { _permit: SandboxPermit::take() };
         project
     }
 
-    fn able_to_run_sandboxes() -> Project {
+    fn with_sandbox_tools() -> Project {
         let project = Project::new();
         for tool in [Tool::Etcd, Tool::KubeApiserver, Tool::KubeControllerManager] {
             project.put_on_path(&machine::program(tool));
@@ -117,13 +117,13 @@ impl Project {
 
     /// Writes an executable shell script.
     pub fn write_script(&self, relative: &str, body: &str) {
-        let draft = format!("{relative}.draft");
-        self.write(&draft, &format!("#!/bin/sh\n{body}\n"));
+        let source = format!("{relative}.draft");
+        self.write(&source, &format!("#!/bin/sh\n{body}\n"));
         // `install` creates the executable in another process. A file that this process opened for writing could be
         // inherited by another test's forked child, and running it would then fail with `ETXTBSY`.
-        let (draft, script) = (self.path(&draft), self.path(relative));
-        assert!(Command::new("install").args(["-m", "755"]).args([&draft, &script]).status().unwrap().success());
-        fs::remove_file(draft).unwrap();
+        let (source, script) = (self.path(&source), self.path(relative));
+        assert!(Command::new("install").args(["-m", "755"]).args([&source, &script]).status().unwrap().success());
+        fs::remove_file(source).unwrap();
     }
 
     pub fn read(&self, relative: &str) -> String {
@@ -132,7 +132,7 @@ impl Project {
 
     /// Writes `egs.yaml`: three lines with the version, the name and the clusters `hub` and `west`, then `body`.
     pub fn config(&self, body: &str) {
-        self.write("egs.yaml", &format!("{HEAD}{body}\n"));
+        self.write("egs.yaml", &format!("{CONFIG_HEADER}{body}\n"));
     }
 
     /// Parses a YAML file, lets `change` modify it, and writes it back.
@@ -210,7 +210,7 @@ impl Project {
 
     #[track_caller]
     pub fn plan_with(&self, flags: &str) -> Plan {
-        Plan { json: self.succeed(&format!("plan --format json {flags}")).json() }
+        Plan { json: self.run_successfully(&format!("plan --format json {flags}")).json() }
     }
 
     /// Runs `egs apply --auto-approve`, which must succeed.
@@ -221,7 +221,7 @@ impl Project {
 
     #[track_caller]
     pub fn apply_with(&self, flags: &str) -> Outcome {
-        self.succeed(&format!("apply --auto-approve {flags}"))
+        self.run_successfully(&format!("apply --auto-approve {flags}"))
     }
 
     /// Applies up to ten times, until standard error contains `text`. On a busy machine, a short timeout can expire
@@ -236,7 +236,7 @@ impl Project {
     /// Runs `egs destroy --auto-approve`, which must succeed.
     #[track_caller]
     pub fn destroy(&self) -> Outcome {
-        self.succeed("destroy --auto-approve")
+        self.run_successfully("destroy --auto-approve")
     }
 
     /// Connects to a shared cluster, or to a cluster of the project's sandbox, which must be running.
@@ -256,7 +256,7 @@ impl Project {
     }
 
     #[track_caller]
-    fn succeed(&self, arguments: &str) -> Outcome {
+    fn run_successfully(&self, arguments: &str) -> Outcome {
         let sandbox = if matches!(self.clusters, Clusters::Sandbox { .. }) { " --sandbox" } else { "" };
         self.egs(&format!("{arguments}{sandbox}")).run().assert_success()
     }

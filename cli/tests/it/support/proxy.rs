@@ -27,15 +27,15 @@ pub enum Fault {
     /// Responds with a Kubernetes `Status` error that has this code.
     Status(u16),
     /// Responds with this code and body.
-    Answer(u16, String),
+    Respond(u16, String),
     /// Closes the connection without forwarding the request.
     Reset,
     /// Forwards the request, and closes the connection instead of returning the response.
-    LostAnswer,
+    LostResponse,
 }
 
 /// A request as a rule sees it.
-pub struct Seen<'a> {
+pub struct ProxiedRequest<'a> {
     pub method: &'a str,
     /// The path and the query string.
     pub path: &'a str,
@@ -44,7 +44,7 @@ pub struct Seen<'a> {
 }
 
 /// Picks the fault for a request. `None` forwards the request.
-type Rule = Box<dyn FnMut(&Seen) -> Option<Fault> + Send>;
+type Rule = Box<dyn FnMut(&ProxiedRequest) -> Option<Fault> + Send>;
 
 /// The state that the proxy's connections share with the test.
 struct Shared {
@@ -64,24 +64,25 @@ pub struct Proxy {
 
 impl Proxy {
     /// Starts a proxy that accepts any token, and forwards requests to `cluster` as its administrator.
-    pub fn before(cluster: &Cluster) -> Proxy {
-        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
+    pub fn in_front_of(cluster: &Cluster) -> Proxy {
+        let certified = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let key = PrivatePkcs8KeyDer::from(certified.signing_key.serialize_der());
         let config =
             rustls::ServerConfig::builder_with_provider(rustls::crypto::CryptoProvider::get_default().unwrap().clone());
         let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let acceptor = Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key.into()).unwrap()).into();
+        let acceptor =
+            Arc::new(config.with_single_cert(vec![certified.cert.der().clone()], key.into()).unwrap()).into();
         let (upstream, rule): (_, Rule) = (cluster.client.clone(), Box::new(|_| None));
         let shared = Arc::new(Shared { upstream, rule: rule.into(), requests: 0.into(), faults: 0.into() });
         block_on(async {
             let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
             let url = format!("https://{}", listener.local_addr().unwrap());
             let serving = tokio::spawn(serve(listener, acceptor, shared.clone())).abort_handle();
-            Proxy { url, certificate: STANDARD.encode(made.cert.pem()), shared, serving }
+            Proxy { url, certificate: STANDARD.encode(certified.cert.pem()), shared, serving }
         })
     }
 
-    pub fn rule(&self, rule: impl FnMut(&Seen) -> Option<Fault> + Send + 'static) {
+    pub fn rule(&self, rule: impl FnMut(&ProxiedRequest) -> Option<Fault> + Send + 'static) {
         *self.shared.rule.lock().unwrap() = Box::new(rule);
     }
 
@@ -101,7 +102,7 @@ impl Project {
     /// Starts proxies for `hub` and `west`, and points `KUBECONFIG` at a new file, `kubeconfig`, that uses them.
     pub fn behind_proxies(&mut self) -> [Proxy; 2] {
         let names = ["hub", "west"];
-        let proxies = names.map(|name| Proxy::before(&self.cluster(name)));
+        let proxies = names.map(|name| Proxy::in_front_of(&self.cluster(name)));
         let cluster = |(name, it): (&&str, &Proxy)| {
             json!({"name": name, "cluster": {"server": it.url,
             "certificate-authority-data": it.certificate}})
@@ -126,27 +127,27 @@ async fn serve(listener: TcpListener, acceptor: TlsAcceptor, shared: Arc<Shared>
             stream.set_nodelay(true).ok()?;
             let stream = TokioIo::new(acceptor.accept(stream).await.ok()?);
             http1::Builder::new()
-                .serve_connection(stream, service_fn(|request| answer(shared.clone(), request)))
+                .serve_connection(stream, service_fn(|request| handle(shared.clone(), request)))
                 .await
                 .ok()
         });
     }
 }
 
-async fn answer(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<Response<Body>> {
-    let (mut head, body) = request.into_parts();
+async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<Response<Body>> {
+    let (mut parts, body) = request.into_parts();
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
-    let text = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let seen = Seen {
-        method: head.method.as_str(),
-        path: head.uri.path_and_query().unwrap().as_str(),
+    let text = |name| parts.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let proxied = ProxiedRequest {
+        method: parts.method.as_str(),
+        path: parts.uri.path_and_query().unwrap().as_str(),
         token: text(header::AUTHORIZATION).trim_start_matches("Bearer "),
         body: &body,
     };
-    let fault = shared.rule.lock().unwrap()(&seen);
+    let fault = shared.rule.lock().unwrap()(&proxied);
     shared.requests.fetch_add(1, Ordering::SeqCst);
     shared.faults.fetch_add(fault.is_some().into(), Ordering::SeqCst);
-    let own = |code: u16, body: String| {
+    let respond = |code: u16, body: String| {
         Ok(Response::builder()
             .status(code)
             .header(header::CONTENT_TYPE, "application/json")
@@ -155,17 +156,17 @@ async fn answer(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
     };
     match fault {
         Some(Fault::Reset) => return Err(io::ErrorKind::ConnectionReset.into()),
-        Some(Fault::Answer(code, body)) => return own(code, body),
+        Some(Fault::Respond(code, body)) => return respond(code, body),
         Some(Fault::Status(code)) => {
             let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code,
                 "message": "injected fault"});
-            return own(code, status.to_string());
+            return respond(code, status.to_string());
         }
-        Some(Fault::LostAnswer) | None => {}
+        Some(Fault::LostResponse) | None => {}
     }
-    head.headers.remove(header::HOST);
-    head.headers.remove(header::AUTHORIZATION);
-    head.headers.insert(header::ACCEPT_ENCODING, "identity".parse().unwrap());
-    let response = shared.upstream.send(Request::from_parts(head, body.into())).await.map_err(io::Error::other)?;
+    parts.headers.remove(header::HOST);
+    parts.headers.remove(header::AUTHORIZATION);
+    parts.headers.insert(header::ACCEPT_ENCODING, "identity".parse().unwrap());
+    let response = shared.upstream.send(Request::from_parts(parts, body.into())).await.map_err(io::Error::other)?;
     if fault.is_some() { Err(io::ErrorKind::ConnectionReset.into()) } else { Ok(response) }
 }

@@ -2,30 +2,30 @@
 
 use serde_json::{Value, json};
 
-use super::{GADGET_CRD, failing, gadget_crd, history, hook, namespace, plant, uid};
+use super::{GADGET_CRD, create_unmanaged, gadget_crd, history, hook, namespace, run_failing, uid};
 use crate::support::{Fault, Project};
 use crate::truth::{SETTINGS, WEB, app, app_with, chart, converge, on_each_helm, web};
-use crate::types::{config_map, own, resources, with_namespace};
+use crate::types::{config_map, live_object, resources, with_namespace};
 
-on_each_helm!(a_release_is_adopted_as_it_stands_and_again_when_the_state_is_lost, an_object_moves_between_releases);
+on_each_helm!(a_release_is_adopted_without_an_upgrade_and_again_after_state_loss, an_object_moves_between_releases);
 
 const LOGIN: &str =
     "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: {{ randAlphaNum 20 }}}}";
 
 /// Returns a Deployment whose pod template has a timestamp, so that any upgrade restarts it.
-fn restless_web() -> String {
+fn timestamped_web() -> String {
     WEB.replace(
         "metadata: {labels: {app: web}}",
         "metadata: {labels: {app: web}, annotations: {at: {{ now | quote }}}}",
     )
 }
 
-fn a_release_is_adopted_as_it_stands_and_again_when_the_state_is_lost(project: Project) {
+fn a_release_is_adopted_without_an_upgrade_and_again_after_state_loss(project: Project) {
     let hub = project.cluster("hub");
     let first_time = "{{ if .Release.IsInstall }}{apiVersion: v1, kind: ConfigMap, metadata: {name: seed}}{{ end }}";
     chart(
         &project,
-        &[&restless_web(), SETTINGS, LOGIN, first_time, &hook("setup", "'pre-install,pre-upgrade'", "setup")],
+        &[&timestamped_web(), SETTINGS, LOGIN, first_time, &hook("setup", "'pre-install,pre-upgrade'", "setup")],
     );
     project.write("chart/crds/gadgets.yaml", GADGET_CRD);
     hub.helm("install app ./chart -n $NAME --set greeting=hi --set unused=1").run().assert_success();
@@ -33,7 +33,7 @@ fn a_release_is_adopted_as_it_stands_and_again_when_the_state_is_lost(project: P
     let untouched = || {
         (
             web(&project)["metadata"]["generation"].clone(),
-            own(&project, "v1", "Secret", "login").unwrap()["data"].clone(),
+            live_object(&project, "v1", "Secret", "login").unwrap()["data"].clone(),
         )
     };
     let before = untouched();
@@ -49,7 +49,7 @@ fn a_release_is_adopted_as_it_stands_and_again_when_the_state_is_lost(project: P
     converge(&project);
 
     std::fs::remove_dir_all(project.path(".egs")).unwrap();
-    failing(&project, "apply").assert_stderr("--adopt");
+    run_failing(&project, "apply").assert_stderr("--adopt");
     assert_eq!(project.plan_with("--adopt").actions(), ["adopt app"]);
     project.apply_with("--adopt");
     project.plan().assert_empty();
@@ -62,10 +62,10 @@ fn a_release_is_adopted_as_it_stands_and_again_when_the_state_is_lost(project: P
 #[test]
 fn a_release_that_differs_from_the_config_is_adopted_by_an_upgrade() {
     let project = with_namespace();
-    chart(&project, &[&restless_web(), SETTINGS]);
+    chart(&project, &[&timestamped_web(), SETTINGS]);
     project.cluster("hub").helm("install app ./chart -n $NAME").run().assert_success();
     for (templates, values) in
-        [(vec![SETTINGS], "{}"), (vec![WEB, SETTINGS], "{}"), (vec![&restless_web(), SETTINGS], "{greeting: hi}")]
+        [(vec![SETTINGS], "{}"), (vec![WEB, SETTINGS], "{}"), (vec![&timestamped_web(), SETTINGS], "{greeting: hi}")]
     {
         chart(&project, &templates);
         app(&project, &format!("values: {values}"));
@@ -96,24 +96,27 @@ fn a_release_that_differs_from_the_config_is_adopted_by_an_upgrade() {
 fn an_adoption_that_fails_is_finished_without_an_upgrade() {
     let mut project = with_namespace();
     let [hub, _west] = project.behind_proxies();
-    chart(&project, &[&restless_web()]);
+    chart(&project, &[&timestamped_web()]);
     project.cluster("hub").helm("install app ./chart -n $NAME").run().assert_success();
     app(&project, "");
     hub.rule(|it| (it.method == "PATCH" && it.path.contains("sh.helm.release")).then_some(Fault::Status(403)));
-    failing(&project, "apply");
+    run_failing(&project, "apply");
     hub.rule(|_| None);
     converge(&project);
     assert_eq!(history(&project, "app"), ["deployed"]);
     assert_eq!(
-        own(&project, "v1", "Secret", "sh.helm.release.v1.app.v1").unwrap()["metadata"]["labels"]["egs/stack"],
+        live_object(&project, "v1", "Secret", "sh.helm.release.v1.app.v1").unwrap()["metadata"]["labels"]["egs/stack"],
         project.name()
     );
 }
 
 #[test]
-fn a_chart_adopts_objects_of_nobodys_and_refuses_another_stacks_by_name() {
+fn a_chart_adopts_unowned_objects_and_rejects_those_of_another_stack() {
     let project = with_namespace();
-    let found = plant(&project, "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {greeting: old}}");
+    let found = create_unmanaged(
+        &project,
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {greeting: old}}",
+    );
     chart(&project, &[SETTINGS, "{apiVersion: v1, kind: Namespace, metadata: {name: $NAME}}"]);
     app(&project, "");
     assert!(project.plan().diff("app", "ConfigMap settings").contains("data.greeting\n- old\n+ hello\n"));
@@ -173,10 +176,10 @@ fn an_object_moves_between_releases(project: Project) {
 #[test]
 fn an_object_that_a_controller_owns_is_refused() {
     let project = with_namespace();
-    let owner = plant(&project, "{apiVersion: v1, kind: ConfigMap, metadata: {name: source}}");
+    let owner = create_unmanaged(&project, "{apiVersion: v1, kind: ConfigMap, metadata: {name: source}}");
     let reference =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "source", "uid": uid(&owner), "controller": true});
-    plant(
+    create_unmanaged(
         &project,
         &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings",
         "ownerReferences": [reference]}})

@@ -26,19 +26,19 @@ resources:
   agent: {type: chart, cluster: west, namespace: $NAME, chart: ./agent, values: {round: '${{ vars.round }}', \
       token: '${{ resources.issued.data.token }}'}}";
 /// A ConfigMap that is named after the round, so that each round deletes the previous one.
-const OF_THE_ROUND: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: round-{{ .Values.round }}}}";
-const AT_ONCE: usize = 3;
+const ROUND_CONFIG_MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: round-{{ .Values.round }}}}";
+const MAX_THREADS: usize = 3;
 
 fn stack(number: usize) -> Project {
     let project = Project::on_shared_clusters();
     project.use_helm(if number.is_multiple_of(2) { HelmMajor::Three } else { HelmMajor::Four });
     let issued = "{apiVersion: v1, kind: Secret, metadata: {name: issued}, stringData: {token: an-issued-token}}";
     let before = hook("before", "'pre-install,pre-upgrade', helm.sh/hook-delete-policy: hook-succeeded", "hook");
-    chart(&project, &[WEB, OF_THE_ROUND, issued, &before, &hook("after", "post-install", "hook")]);
+    chart(&project, &[WEB, ROUND_CONFIG_MAP, issued, &before, &hook("after", "post-install", "hook")]);
     project.write("chart/crds/gadgets.yaml", GADGET_CRD);
     project.write("agent/Chart.yaml", "apiVersion: v2\nname: agent\nversion: 1.0.0\n");
     let token = "{apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {token: {{ .Values.token }}}}";
-    project.write("agent/templates/all.yaml", &[WEB, OF_THE_ROUND, token].join("\n---\n"));
+    project.write("agent/templates/all.yaml", &[WEB, ROUND_CONFIG_MAP, token].join("\n---\n"));
     project.config(&CONFIG.replace("GADGET", &gadget_yaml("name: 'round-${{ vars.round }}'")));
     project
 }
@@ -92,14 +92,14 @@ fn assert_is_destroyed(project: &Project) {
 
 /// Runs `lifecycle` on parallel threads until it has counted as many applies as the environment variable asks for.
 /// Returns that count.
-fn until_enough(variable: &str, default: usize, life: impl Fn(usize, &AtomicUsize) + Sync) -> usize {
+fn run_lifecycles(variable: &str, default: usize, lifecycle: impl Fn(usize, &AtomicUsize) + Sync) -> usize {
     let wanted = std::env::var(variable).map_or(default, |count| count.parse().unwrap());
-    let (applies, lives) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let (applies, started) = (AtomicUsize::new(0), AtomicUsize::new(0));
     std::thread::scope(|scope| {
-        for _ in 0..AT_ONCE.min(wanted.div_ceil(2)) {
+        for _ in 0..MAX_THREADS.min(wanted.div_ceil(2)) {
             scope.spawn(|| {
                 while applies.load(Ordering::SeqCst) < wanted {
-                    life(lives.fetch_add(1, Ordering::SeqCst), &applies);
+                    lifecycle(started.fetch_add(1, Ordering::SeqCst), &applies);
                 }
             });
         }
@@ -113,7 +113,7 @@ fn applies_that_are_killed_at_random_instants_converge_on_the_next_run() {
     // kill, and otherwise grows.
     let spans = Mutex::new([Duration::from_secs(8); 3]);
     let left = Mutex::new(BTreeMap::<String, usize>::new());
-    let kills = until_enough("EGS_TEST_KILLS", 4, |number, kills| {
+    let kills = run_lifecycles("EGS_TEST_KILLS", 4, |number, kills| {
         let project = stack(number);
         for (phase, command) in ["apply --var round=1", "apply --var round=2", "destroy"].into_iter().enumerate() {
             let (instant, began) = (spans.lock().unwrap()[phase].mul_f64(fastrand::f64()), Instant::now());
@@ -147,19 +147,19 @@ fn applies_that_are_killed_at_random_instants_converge_on_the_next_run() {
 fn applies_converge_through_a_proxy_that_fails_one_request_in_ten() {
     const EXPIRED: &str = r#"{"type":"ERROR","object":{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Expired","code":410}}"#;
     let totals = Mutex::new([0; 2]);
-    let applies = until_enough("EGS_TEST_FAULTY", 4, |number, applies| {
+    let applies = run_lifecycles("EGS_TEST_FAULTY", 4, |number, applies| {
         let mut project = stack(number);
         let proxies = project.behind_proxies();
         for (proxy, seed) in proxies.iter().zip(2 * number as u64..) {
             let mut random = fastrand::Rng::with_seed(seed);
             proxy.rule(move |it| {
                 Some(match random.u8(..60) {
-                    0 if it.path.contains("watch=true") => Fault::Answer(200, format!("{EXPIRED}\n")),
-                    0 | 1 => Fault::LostAnswer,
+                    0 if it.path.contains("watch=true") => Fault::Respond(200, format!("{EXPIRED}\n")),
+                    0 | 1 => Fault::LostResponse,
                     2 => Fault::Reset,
                     3 => Fault::Status(429),
                     4 => Fault::Status(500),
-                    5 => Fault::Answer(503, "upstream connect error".into()),
+                    5 => Fault::Respond(503, "upstream connect error".into()),
                     _ => return None,
                 })
             });

@@ -5,10 +5,10 @@ use std::fs;
 use rustix::process::{Pid, Signal, test_kill_process};
 use serde_json::json;
 
-use super::{failing, held, history, hook, job, let_run, uid};
+use super::{history, hook, job, resume_job, run_failing, suspended, uid};
 use crate::support::{Project, Running, eventually};
 use crate::truth::{SETTINGS, WEB, app, chart, converge, on_each_helm, web};
-use crate::types::{config_map, own, resources, with_namespace};
+use crate::types::{config_map, live_object, resources, with_namespace};
 
 on_each_helm!(a_release_that_egs_left_pending_is_recovered, a_release_that_someone_else_is_changing_is_not_touched);
 
@@ -26,7 +26,7 @@ fn kill(run: Running) {
 fn a_release_that_egs_left_pending_is_recovered(project: Project) {
     // With this delete policy, nothing deletes the leftover Job.
     let setup = hook("setup", "post-install, helm.sh/hook-delete-policy: hook-failed", "setup");
-    chart(&project, &[WEB, SETTINGS, &held(&setup)]);
+    chart(&project, &[WEB, SETTINGS, &suspended(&setup)]);
     app(&project, "");
     kill(apply_until_hook(&project, "setup"));
     assert_eq!(history(&project, "app"), ["pending-install"]);
@@ -45,7 +45,7 @@ fn a_release_that_egs_left_pending_is_recovered(project: Project) {
     assert!(config_map(&project, "settings").is_none());
 
     let migrate = hook("migrate", "pre-upgrade", "migrate");
-    chart(&project, &[WEB, &held(&migrate)]);
+    chart(&project, &[WEB, &suspended(&migrate)]);
     app(&project, "values: {image: 'web:2'}");
     kill(apply_until_hook(&project, "migrate"));
     assert_eq!(history(&project, "app"), ["failed", "deployed", "pending-upgrade"]);
@@ -57,16 +57,16 @@ fn a_release_that_egs_left_pending_is_recovered(project: Project) {
 }
 
 fn a_release_that_someone_else_is_changing_is_not_touched(project: Project) {
-    chart(&project, &[SETTINGS, &held(&hook("migrate", "pre-upgrade", "migrate"))]);
+    chart(&project, &[SETTINGS, &suspended(&hook("migrate", "pre-upgrade", "migrate"))]);
     app(&project, "");
     project.apply();
     // The revision that Helm creates inherits every label that egs put on the previous one.
     let theirs = project.cluster("hub").helm("upgrade app ./chart -n $NAME").spawn();
     eventually("their hook is there", || job(&project, "migrate").is_some());
     for command in ["apply", "destroy"] {
-        failing(&project, command).assert_stderr("is pending-upgrade, and not by egs");
+        run_failing(&project, command).assert_stderr("is pending-upgrade, and not by egs");
     }
-    let_run(&project, "migrate");
+    resume_job(&project, "migrate");
     theirs.finish().assert_success();
     assert_eq!(history(&project, "app"), ["superseded", "deployed"]);
 }
@@ -94,7 +94,7 @@ fn neither_helm_nor_its_files_outlive_a_kill() {
 }
 
 #[test]
-fn a_hook_that_is_still_at_work_is_waited_for() {
+fn a_hook_that_is_still_running_is_waited_for() {
     let project = with_namespace();
     let (hub, migrate) = (project.cluster("hub"), |image| hook("migrate", "pre-install", image));
     chart(&project, &[SETTINGS, &migrate("never-scheduled")]);
@@ -118,13 +118,13 @@ fn a_hook_that_is_still_at_work_is_waited_for() {
 }
 
 #[test]
-fn an_install_that_has_passed_its_own_check_does_not_face_it_again() {
+fn a_resumed_install_does_not_repeat_a_pre_install_hook_that_passed() {
     let project = with_namespace();
     let check = |image| hook("check", "pre-install", image);
     chart(&project, &[WEB, &check("check")]);
     app(&project, "values: {image: never-ready}");
     let apply = project.egs("apply --auto-approve").spawn();
-    eventually("the objects are written", || own(&project, "apps/v1", "Deployment", "web").is_some());
+    eventually("the objects are written", || live_object(&project, "apps/v1", "Deployment", "web").is_some());
     kill(apply);
     let first = job(&project, "check").unwrap();
     app(&project, "");
@@ -169,15 +169,15 @@ fn after_a_full_disk_the_next_apply_finishes() {
 }
 
 #[test]
-fn a_check_that_has_failed_runs_again_although_the_install_had_adopted_an_object() {
+fn a_failed_pre_install_hook_runs_again_even_if_the_install_adopts_an_object() {
     let project = with_namespace();
-    super::plant(&project, "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}");
+    super::create_unmanaged(&project, "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}");
     // Creation timestamps have a resolution of one second.
     std::thread::sleep(std::time::Duration::from_secs(1));
     chart(&project, &[SETTINGS, &hook("check", "pre-install", "always-fails")]);
     app(&project, "");
     for _ in 0..2 {
-        failing(&project, "apply").assert_stderr("check has failed");
+        run_failing(&project, "apply").assert_stderr("check has failed");
     }
 }
 

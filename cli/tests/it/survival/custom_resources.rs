@@ -2,30 +2,30 @@
 
 use serde_json::{Value, json};
 
-use super::{GADGET_CRD, failing, gadget, gadget_crd, gadget_yaml, history, plant};
+use super::{GADGET_CRD, create_unmanaged, gadget, gadget_crd, gadget_yaml, history, run_failing};
 use crate::support::{Project, eventually};
 use crate::truth::{SETTINGS, WEB, app, app_with, chart, on_each_helm};
-use crate::types::{own, resources, with_namespace};
+use crate::types::{live_object, resources, with_namespace};
 
-on_each_helm!(custom_resources_go_first_and_a_stuck_one_is_named);
+on_each_helm!(custom_resources_are_deleted_first_and_a_stuck_one_is_named);
 
-fn is_going(object: Option<Value>) -> bool {
+fn is_terminating(object: Option<Value>) -> bool {
     object.is_some_and(|object| object["metadata"]["deletionTimestamp"].is_string())
 }
 
 fn operator_runs(project: &Project) -> bool {
-    own(project, "apps/v1", "Deployment", "web").is_some()
+    live_object(project, "apps/v1", "Deployment", "web").is_some()
 }
 
-fn custom_resources_go_first_and_a_stuck_one_is_named(project: Project) {
+fn custom_resources_are_deleted_first_and_a_stuck_one_is_named(project: Project) {
     chart(&project, &[GADGET_CRD, WEB]);
     app(&project, "");
     project.apply();
     app(&project, "timeout: 4s");
     project.apply();
-    plant(&project, &gadget_yaml("name: free"));
-    plant(&project, &gadget_yaml("name: stuck, finalizers: [example.com/hold]"));
-    let bystander = plant(
+    create_unmanaged(&project, &gadget_yaml("name: free"));
+    create_unmanaged(&project, &gadget_yaml("name: stuck, finalizers: [example.com/hold]"));
+    let bystander = create_unmanaged(
         &project,
         "{apiVersion: v1, kind: ConfigMap, metadata: {name: bystander, finalizers: [example.com/hold]}}",
     );
@@ -34,10 +34,10 @@ fn custom_resources_go_first_and_a_stuck_one_is_named(project: Project) {
     let plan = project.plan_with("--destroy");
     let crd = format!("delete CustomResourceDefinition gadgets.{}.example.com", project.name());
     assert_eq!(plan.objects("app"), [&crd, "delete Deployment web", "delete Gadget free", "delete Gadget stuck"]);
-    failing(&project, "destroy")
+    run_failing(&project, "destroy")
         .assert_stderr(&format!("Gadget {}/stuck is held by example.com/hold", project.name()))
         .assert_stderr("--remove-finalizers");
-    assert!(operator_runs(&project) && gadget(&project, "free").is_none() && !is_going(gadget_crd(&project)));
+    assert!(operator_runs(&project) && gadget(&project, "free").is_none() && !is_terminating(gadget_crd(&project)));
 
     project
         .egs("destroy --auto-approve --remove-finalizers")
@@ -45,18 +45,18 @@ fn custom_resources_go_first_and_a_stuck_one_is_named(project: Project) {
         .assert_success()
         .assert_stderr("removed the finalizer example.com/hold");
     assert!(!operator_runs(&project) && gadget_crd(&project).is_none() && history(&project, "app").is_empty());
-    assert!(is_going(own(&project, "v1", "ConfigMap", "bystander")));
+    assert!(is_terminating(live_object(&project, "v1", "ConfigMap", "bystander")));
     project.cluster("hub").edit("test", &bystander, json!({"metadata": {"finalizers": null}}));
 }
 
 #[test]
-fn they_go_before_an_operator_that_is_in_another_release() {
+fn custom_resources_are_deleted_before_an_operator_in_another_release() {
     let project = with_namespace();
     project.write("crd.yaml", GADGET_CRD);
     chart(&project, &[WEB]);
     resources(&project, "", &["crd: {type: manifest, file: crd.yaml}", &app_with("needs: [crd]")]);
     project.apply();
-    let held = plant(&project, &gadget_yaml("name: held, finalizers: [example.com/hold]"));
+    let held = create_unmanaged(&project, &gadget_yaml("name: held, finalizers: [example.com/hold]"));
     let mut destroy = project.egs("destroy --auto-approve").spawn();
     destroy.await_stderr("is held by example.com/hold");
     assert!(operator_runs(&project));
@@ -66,13 +66,13 @@ fn they_go_before_an_operator_that_is_in_another_release() {
 }
 
 #[test]
-fn a_crd_that_a_chart_only_brought_along_stays_for_others() {
+fn a_crd_from_a_crds_folder_is_kept_while_others_use_it() {
     let project = with_namespace();
     chart(&project, &[SETTINGS]);
     project.write("chart/crds/gadgets.yaml", GADGET_CRD);
     app(&project, "");
     project.apply();
-    plant(&project, &gadget_yaml("name: $NAME, namespace: default"));
+    create_unmanaged(&project, &gadget_yaml("name: $NAME, namespace: default"));
     let notes = project.plan_with("--destroy").change("app")["notes"].to_string();
     assert!(notes.contains(&format!("(by Gadget default/{})", project.name())), "{notes}");
     assert!(
@@ -87,7 +87,7 @@ fn a_crd_that_a_chart_only_brought_along_stays_for_others() {
     hub.edit("someone", &gadget_crd(&project).unwrap(), json!({"metadata": {"labels": {"theirs": "now"}}}));
     project.apply();
     project.destroy();
-    assert!(!is_going(gadget_crd(&project)) && gadget_crd(&project).is_some());
+    assert!(!is_terminating(gadget_crd(&project)) && gadget_crd(&project).is_some());
 }
 
 #[test]
@@ -116,12 +116,12 @@ fn an_operated_namespace_is_emptied_in_order_and_listed_in_the_plan() {
     );
     let slice = gadget_yaml("name: slice, namespace: $NAME-made, finalizers: [example.com/hold]")
         .replace("}}", "}, spec: {users: [a]}}");
-    let slice = plant(&project, &slice);
+    let slice = create_unmanaged(&project, &slice);
     assert!(project.plan_with("--destroy").objects("owner").contains(&"delete Gadget slice".into()));
     assert_eq!(project.plan_with("--destroy --keep-data").actions(), ["forget owner"]);
 
     let destroy = project.egs("destroy --auto-approve").spawn();
-    eventually("the slice is going", || is_going(inside("slice")));
+    eventually("the slice is going", || is_terminating(inside("slice")));
     assert!(inside("slice").unwrap()["spec"]["users"].is_null() && gadget(&project, "owner").is_some());
     hub.edit("operator", &slice, json!({"metadata": {"finalizers": null}}));
     destroy.finish().assert_success();
@@ -132,7 +132,7 @@ fn an_operated_namespace_is_emptied_in_order_and_listed_in_the_plan() {
 }
 
 #[test]
-fn a_registration_is_deleted_although_its_dead_worker_lifts_no_finalizer() {
+fn a_registration_is_deleted_although_its_dead_worker_cannot_remove_the_finalizer() {
     let project = with_namespace();
     project.config(
         "resources:
@@ -145,7 +145,7 @@ fn a_registration_is_deleted_although_its_dead_worker_lifts_no_finalizer() {
     );
     project.apply();
     let hub = project.cluster("hub");
-    let registration = || own(&project, "v1", "ConfigMap", "west");
+    let registration = || live_object(&project, "v1", "ConfigMap", "west");
     hub.edit(
         "operators",
         &registration().unwrap(),

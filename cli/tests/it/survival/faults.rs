@@ -6,19 +6,22 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 
-use super::{GADGET_CRD, failing, gadget, gadget_yaml, held, history, hook, job, let_run, namespace, plant};
+use super::{
+    GADGET_CRD, create_unmanaged, gadget, gadget_yaml, history, hook, job, namespace, resume_job, run_failing,
+    suspended,
+};
 use crate::support::{Fault, HelmMajor, Project, Proxy, eventually};
 use crate::truth::{SETTINGS, WEB, app, app_with, chart, converge, on_each_helm};
-use crate::types::{config_map, own, resources, with_namespace};
+use crate::types::{config_map, live_object, resources, with_namespace};
 
-on_each_helm!(every_write_may_lose_its_answer);
+on_each_helm!(every_write_survives_a_lost_response);
 
-fn every_write_may_lose_its_answer(mut project: Project) {
+fn every_write_survives_a_lost_response(mut project: Project) {
     let [hub, _west] = project.behind_proxies();
     let mut seen = HashSet::new();
     hub.rule(move |it| {
         let is_new = it.method != "GET" && seen.insert((it.method.to_owned(), it.path.to_owned(), it.body.clone()));
-        is_new.then_some(Fault::LostAnswer)
+        is_new.then_some(Fault::LostResponse)
     });
     chart(&project, &[WEB, SETTINGS, &hook("setup", "'pre-install,pre-upgrade'", "setup")]);
     let state = "state: {backend: kubernetes, cluster: hub, namespace: $NAME}";
@@ -33,15 +36,15 @@ fn every_write_may_lose_its_answer(mut project: Project) {
 }
 
 #[test]
-fn an_outage_and_an_expired_token_are_waited_out_in_the_middle_of_helms_work() {
+fn an_apply_waits_out_an_outage_and_an_expired_token_during_a_hook() {
     let mut project = with_namespace();
     let [hub, _west] = project.behind_proxies();
-    chart(&project, &[SETTINGS, &held(&hook("setup", "pre-install", "setup"))]);
+    chart(&project, &[SETTINGS, &suspended(&hook("setup", "pre-install", "setup"))]);
     app(&project, "");
     let mut apply = project.egs("apply --auto-approve").spawn();
     eventually("the hook is there", || job(&project, "setup").is_some());
     hub.rule(|_| Some(Fault::Reset));
-    let_run(&project, "setup");
+    resume_job(&project, "setup");
     apply.await_stderr("waiting: cannot reach the API server");
     project.write("kubeconfig", &project.read("kubeconfig").replace("first-token", "second-token"));
     hub.rule(|it| (it.token != "second-token").then_some(Fault::Status(401)));
@@ -50,7 +53,7 @@ fn an_outage_and_an_expired_token_are_waited_out_in_the_middle_of_helms_work() {
 }
 
 #[test]
-fn a_release_that_cannot_be_read_is_not_taken_for_absent() {
+fn a_release_that_cannot_be_read_is_not_treated_as_absent() {
     let mut project = with_namespace();
     let [hub, _west] = project.behind_proxies();
     chart(&project, &[SETTINGS]);
@@ -61,15 +64,15 @@ fn a_release_that_cannot_be_read_is_not_taken_for_absent() {
     let is_of_a_release = |path: &str| path.contains("owner%3Dhelm");
 
     let mut faults =
-        vec![Fault::Status(504), Fault::Answer(404, "<html>no route</html>".into()), Fault::Status(429), Fault::Reset];
+        vec![Fault::Status(504), Fault::Respond(404, "<html>no route</html>".into()), Fault::Status(429), Fault::Reset];
     hub.rule(move |it| is_of_a_release(it.path).then(|| faults.pop()).flatten());
     project.plan().assert_empty();
     assert_eq!(hub.counts()[1], 4);
 
     hub.rule(move |it| {
-        is_of_a_release(it.path).then(|| Fault::Answer(404, r#"{"message":"no route matched"}"#.into()))
+        is_of_a_release(it.path).then(|| Fault::Respond(404, r#"{"message":"no route matched"}"#.into()))
     });
-    failing(&project, "destroy").assert_stderr("cannot read the release").assert_stderr("something else answers");
+    run_failing(&project, "destroy").assert_stderr("cannot read the release").assert_stderr("something else answers");
     assert_eq!(state(), stored);
 }
 
@@ -92,7 +95,7 @@ fn a_credential_plugin_that_fails_midway_is_not_quoted() {
     let map = "map: {type: manifest, needs: [first], objects: [{apiVersion: v1, kind: ConfigMap, \
         metadata: {name: m, namespace: $NAME}}]}";
     resources(&project, "", &["first: {type: command, run: [touch, expired]}", map]);
-    failing(&project, "apply").assert_stderr("log in again").assert_never_shows("the-refresh-token");
+    run_failing(&project, "apply").assert_stderr("log in again").assert_never_shows("the-refresh-token");
 }
 
 #[test]
@@ -111,7 +114,7 @@ fn a_cluster_that_is_lost_midway_stops_only_what_depends_on_it() {
         is_down.then_some(Fault::Reset)
     });
     let summary = "1 done, 1 failed, 1 held back.\n  done       apart\n  failed     far\n  held back  after";
-    failing(&project, "apply").assert_stdout(summary).assert_stderr("cannot reach the API server");
+    run_failing(&project, "apply").assert_stdout(summary).assert_stderr("cannot reach the API server");
     let plan = project.egs("plan --format json").run().assert_failure().json();
     assert_eq!((&plan["complete"], &plan["changes"]), (&json!(false), &json!([])));
     west.rule(|_| None);
@@ -141,12 +144,12 @@ struct Webhook {
 
 impl Webhook {
     fn start(project: &Project) -> Webhook {
-        let (server, is_up) = (Proxy::before(&project.cluster("hub")), Arc::new(AtomicBool::new(false)));
+        let (server, is_up) = (Proxy::in_front_of(&project.cluster("hub")), Arc::new(AtomicBool::new(false)));
         let flag = is_up.clone();
         server.rule(move |it| {
             let mut review: Value = serde_json::from_slice(it.body).unwrap();
             review["response"] = json!({"uid": review["request"]["uid"], "allowed": true});
-            Some(if flag.load(Ordering::SeqCst) { Fault::Answer(200, review.to_string()) } else { Fault::Reset })
+            Some(if flag.load(Ordering::SeqCst) { Fault::Respond(200, review.to_string()) } else { Fault::Reset })
         });
         Webhook { server, is_up }
     }
@@ -176,7 +179,7 @@ webhooks:
 /// This test uses one private sandbox for all cases that need admission webhooks, or that would disturb the shared
 /// clusters.
 #[test]
-fn webhooks_and_api_services_that_do_not_answer() {
+fn unavailable_webhooks_and_api_services_are_waited_for_or_bypassed() {
     let mut project = Project::with_own_sandbox();
     project.set_env("EGS_SANDBOX_ADMISSION", "1");
     project.use_helm(HelmMajor::Four);
@@ -205,7 +208,7 @@ fn webhooks_and_api_services_that_do_not_answer() {
     let mut apply = project.egs("apply --auto-approve").spawn();
     apply.await_stderr("failed calling webhook \"guard.example.com\"");
     eventually("its pod is ready", || {
-        own(&project, "apps/v1", "Deployment", "web").unwrap()["status"]["readyReplicas"] == 1
+        live_object(&project, "apps/v1", "Deployment", "web").unwrap()["status"]["readyReplicas"] == 1
     });
     webhook.set(true);
     apply.finish().assert_success();
@@ -225,11 +228,11 @@ fn webhooks_and_api_services_that_do_not_answer() {
     assert!(gadget(&project, "plain").is_some() && history(&project, "late") == ["deployed"]);
 
     // A dead webhook blocks every deletion, and also the removal of a finalizer.
-    plant(&project, &gadget_yaml("name: held, finalizers: [example.com/hold]"));
+    create_unmanaged(&project, &gadget_yaml("name: held, finalizers: [example.com/hold]"));
     config(&[&app_with("timeout: 4s")]);
     project.egs("apply --auto-approve").run().assert_success();
     webhook.set(false);
-    failing(&project, "destroy")
+    run_failing(&project, "destroy")
         .assert_stderr("failed calling webhook \"guard.example.com\"")
         .assert_stderr("--remove-finalizers");
     (0..4)

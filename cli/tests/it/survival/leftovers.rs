@@ -1,11 +1,14 @@
 //! Checks that a destroy removes what `helm uninstall` would leave behind, and finishes uninstalls that Helm cannot.
 
-use super::{DATABASE, GADGET_CRD, claim, failing, gadget_yaml, history, hook, job, plant};
+use super::{DATABASE, GADGET_CRD, claim, create_unmanaged, gadget_yaml, history, hook, job, run_failing};
 use crate::support::{Fault, Project, eventually};
 use crate::truth::{SERVICE, SETTINGS, app, chart, converge, on_each_helm};
-use crate::types::{config_map, own, with_namespace};
+use crate::types::{config_map, live_object, with_namespace};
 
-on_each_helm!(a_failed_delete_hook_is_named_and_tried_again, hook_objects_claims_and_dead_webhooks_go_too);
+on_each_helm!(
+    a_failed_delete_hook_is_named_and_tried_again,
+    hook_objects_pvcs_and_dead_webhooks_are_deleted_with_the_release
+);
 
 fn a_failed_delete_hook_is_named_and_tried_again(project: Project) {
     chart(
@@ -16,7 +19,7 @@ fn a_failed_delete_hook_is_named_and_tried_again(project: Project) {
     project.apply();
     let mut tries = Vec::new();
     for _ in 0..2 {
-        failing(&project, "destroy")
+        run_failing(&project, "destroy")
             .assert_stderr(&format!("Job {}/farewell has failed", project.name()))
             .assert_stderr("--skip-delete-hooks");
         tries.push(super::uid(&job(&project, "farewell").unwrap()).clone());
@@ -35,7 +38,7 @@ fn a_failed_delete_hook_is_named_and_tried_again(project: Project) {
     );
 }
 
-fn hook_objects_claims_and_dead_webhooks_go_too(project: Project) {
+fn hook_objects_pvcs_and_dead_webhooks_are_deleted_with_the_release(project: Project) {
     let map = |name: &str, more: &str| {
         format!(
             "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, \
@@ -56,7 +59,7 @@ fn hook_objects_claims_and_dead_webhooks_go_too(project: Project) {
     );
     app(&project, "");
     project.apply();
-    plant(
+    create_unmanaged(
         &project,
         "{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, \
             metadata: {name: $NAME}, webhooks: [\
@@ -90,7 +93,7 @@ fn hook_objects_claims_and_dead_webhooks_go_too(project: Project) {
 }
 
 #[test]
-fn a_release_goes_even_if_one_of_its_kinds_has_gone_before_it() {
+fn a_release_is_uninstalled_even_if_one_of_its_crds_is_gone() {
     let project = with_namespace();
     let hub = project.cluster("hub");
     hub.apply(serde_yaml::from_str(&GADGET_CRD.replace("$NAME", project.name())).unwrap());
@@ -109,7 +112,7 @@ fn a_release_goes_even_if_one_of_its_kinds_has_gone_before_it() {
 }
 
 #[test]
-fn what_is_left_of_a_release_that_has_gone_is_still_removed() {
+fn objects_are_deleted_even_if_the_release_record_is_gone() {
     let project = with_namespace();
     chart(&project, &[SETTINGS, SERVICE]);
     app(&project, "");
@@ -117,18 +120,18 @@ fn what_is_left_of_a_release_that_has_gone_is_still_removed() {
     project.cluster("hub").delete("v1", "Secret", Some(project.name()), "sh.helm.release.v1.app.v1");
     assert_eq!(project.plan_with("--destroy").objects("app"), ["delete ConfigMap settings", "delete Service web"]);
     project.destroy();
-    assert!(own(&project, "v1", "Service", "web").is_none());
+    assert!(live_object(&project, "v1", "Service", "web").is_none());
 }
 
 #[test]
-fn an_uninstall_that_is_past_its_first_hooks_does_not_run_them_again() {
+fn a_resumed_uninstall_does_not_repeat_its_pre_delete_hooks() {
     let mut project = with_namespace();
     let [hub, _west] = project.behind_proxies();
     chart(&project, &[SETTINGS, &hook("first", "pre-delete", "bye"), &hook("last", "post-delete", "bye")]);
     app(&project, "");
     project.apply();
     hub.rule(|it| (it.method == "DELETE" && it.path.contains("configmaps")).then_some(Fault::Status(403)));
-    failing(&project, "destroy");
+    run_failing(&project, "destroy");
     let (sender, created) = std::sync::mpsc::channel();
     hub.rule(move |it| {
         if it.method == "POST" && it.path.contains("/jobs") {
@@ -141,7 +144,7 @@ fn an_uninstall_that_is_past_its_first_hooks_does_not_run_them_again() {
 }
 
 #[test]
-fn what_is_marked_to_be_kept_stays_with_its_claims() {
+fn objects_with_the_keep_policy_stay_with_their_pvcs() {
     let project = with_namespace();
     let kept = |yaml: &str, name: &str| {
         yaml.replacen(

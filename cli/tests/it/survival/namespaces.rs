@@ -2,15 +2,17 @@
 
 use serde_json::json;
 
-use super::{DATABASE, GADGET_CRD, claim, gadget, gadget_crd, gadget_yaml, history, hook, namespace, plant, uid};
+use super::{
+    DATABASE, GADGET_CRD, claim, create_unmanaged, gadget, gadget_crd, gadget_yaml, history, hook, namespace, uid,
+};
 use crate::support::{Project, eventually};
 use crate::truth::{SETTINGS, app, chart, converge};
-use crate::types::{config_map, own, resources, with_namespace};
+use crate::types::{config_map, live_object, resources, with_namespace};
 
 const THEIRS: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs}}";
 
 #[track_caller]
-fn assert_stands(project: &Project) {
+fn assert_namespace_is_active(project: &Project) {
     assert_eq!(namespace(project, "$NAME").unwrap()["status"]["phase"], "Active");
 }
 
@@ -19,13 +21,13 @@ fn other_peoples_objects_keep_a_namespace_that_egs_created() {
     let project = Project::on_shared_clusters();
     resources(&project, "", &["ns: {type: namespace, name: $NAME}"]);
     project.apply();
-    plant(&project, THEIRS);
+    create_unmanaged(&project, THEIRS);
     let plan = project.plan_with("--destroy");
     assert_eq!(plan.actions(), ["forget ns"]);
     assert!(plan.change("ns")["notes"].to_string().contains("not this stack's: ConfigMap theirs"));
     project.egs("plan --replace ns").run().assert_failure().assert_stderr("ConfigMap theirs");
     project.destroy();
-    assert_stands(&project);
+    assert_namespace_is_active(&project);
 
     // A third party's object that appears after the plan also keeps the namespace.
     project.cluster("hub").delete("v1", "ConfigMap", Some(project.name()), "theirs");
@@ -38,18 +40,18 @@ fn other_peoples_objects_keep_a_namespace_that_egs_created() {
     project.apply();
     let destroy = project.egs("destroy --auto-approve").spawn();
     eventually("the destroy is under way", || project.path("waiting").exists());
-    plant(&project, THEIRS);
+    create_unmanaged(&project, THEIRS);
     std::fs::remove_file(project.path("waiting")).unwrap();
     destroy.finish().assert_success().assert_stderr("stays, for what is not this stack's: ConfigMap theirs");
-    assert_stands(&project);
+    assert_namespace_is_active(&project);
 }
 
 #[test]
-fn sweep_lists_them_and_a_finalizer_inside_is_named_and_cleared() {
+fn sweep_lists_foreign_objects_and_a_stuck_finalizer_is_named_and_removed() {
     let project = Project::on_shared_clusters();
     resources(&project, "", &["ns: {type: namespace, name: $NAME, timeout: 12s}"]);
     project.apply();
-    plant(&project, &THEIRS.replace("theirs", "theirs, finalizers: [example.com/hold]"));
+    create_unmanaged(&project, &THEIRS.replace("theirs", "theirs, finalizers: [example.com/hold]"));
     assert_eq!(
         project.plan_with("--destroy --sweep").objects("ns"),
         ["delete ConfigMap theirs".into(), format!("delete Namespace {}", project.name())]
@@ -73,7 +75,7 @@ fn a_namespace_that_a_manifest_has_adopted_stays() {
     converge(&project);
     assert_eq!(project.plan_with("--destroy").actions(), ["forget all"]);
     project.destroy();
-    assert_stands(&project);
+    assert_namespace_is_active(&project);
 }
 
 #[test]
@@ -88,7 +90,7 @@ fn keep_data_keeps_volumes_crds_and_their_namespace_for_the_next_apply() {
     chart(&project, &[GADGET_CRD, &tied, volume, SETTINGS, &hook("purge", "pre-delete", "always-fails")]);
     app(&project, "");
     project.apply();
-    plant(&project, &gadget_yaml("name: slice"));
+    create_unmanaged(&project, &gadget_yaml("name: slice"));
     let data =
         || [claim(&project, "data-db-0"), claim(&project, "files"), gadget_crd(&project), gadget(&project, "slice")];
     let identities =
@@ -104,8 +106,8 @@ fn keep_data_keeps_volumes_crds_and_their_namespace_for_the_next_apply() {
     project.egs("apply saved --sweep").run().assert_failure().assert_stderr("not made with this --sweep");
     project.egs("apply saved").run().assert_success();
     assert!(history(&project, "app").is_empty() && config_map(&project, "settings").is_none());
-    eventually("its pod has gone", || own(&project, "v1", "Pod", "db-0").is_none());
-    assert_stands(&project);
+    eventually("its pod has gone", || live_object(&project, "v1", "Pod", "db-0").is_none());
+    assert_namespace_is_active(&project);
 
     chart(&project, &[GADGET_CRD, &tied, volume, SETTINGS]);
     converge(&project);
@@ -115,14 +117,14 @@ fn keep_data_keeps_volumes_crds_and_their_namespace_for_the_next_apply() {
 }
 
 #[test]
-fn what_an_apply_would_take_along_is_listed_or_stays() {
+fn objects_that_an_apply_would_delete_indirectly_are_listed_or_kept() {
     let project = Project::on_shared_clusters();
     let extra = "{apiVersion: v1, kind: Namespace, metadata: {name: $NAME-extra}}";
     chart(&project, &[GADGET_CRD, DATABASE, extra]);
     app(&project, "");
     project.apply();
-    plant(&project, &gadget_yaml("name: slice"));
-    plant(&project, &THEIRS.replace("theirs", "theirs, namespace: $NAME-extra"));
+    create_unmanaged(&project, &gadget_yaml("name: slice"));
+    create_unmanaged(&project, &THEIRS.replace("theirs", "theirs, namespace: $NAME-extra"));
 
     resources(&project, "", &["none: {type: command, run: ['true']}"]);
     let home = format!("namespace[hub/{}]", project.name());

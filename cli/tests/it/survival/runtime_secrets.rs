@@ -3,22 +3,22 @@
 
 use serde_json::json;
 
-use super::{failing, held, history, hook, job, let_run, uid};
+use super::{history, hook, job, resume_job, run_failing, suspended, uid};
 use crate::support::{HelmMajor, Project, eventually};
 use crate::truth::chart;
-use crate::types::{decoded, own, resources, with_namespace, write_chart};
+use crate::types::{decoded, live_object, resources, with_namespace, write_chart};
 
 const BLANK: &str = "{apiVersion: v1, kind: Secret, data: {key: ''}, metadata: {name: unseal, \
     annotations: {helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-failed}}}";
 const APP: &str = "app: {type: chart, chart: ./chart, namespace: $NAME, runtime_secrets: [unseal]}";
 
 fn fill(project: &Project) {
-    let blank = own(project, "v1", "Secret", "unseal").unwrap();
+    let blank = live_object(project, "v1", "Secret", "unseal").unwrap();
     project.cluster("hub").edit("kubectl-patch", &blank, json!({"data": {"key": "a2V5"}}));
 }
 
 fn key(project: &Project) -> String {
-    decoded(&own(project, "v1", "Secret", "unseal").unwrap()["data"]["key"])
+    decoded(&live_object(project, "v1", "Secret", "unseal").unwrap()["data"]["key"])
 }
 
 #[test]
@@ -41,20 +41,20 @@ fn a_filled_secret_survives_an_adoption_an_edit_and_a_new_install() {
 #[test]
 fn an_install_that_fails_after_its_own_hooks_keeps_the_secret_and_does_not_repeat_them() {
     let project = with_namespace();
-    let init = held(&hook("init", "post-install", "hook"));
+    let init = suspended(&hook("init", "post-install", "hook"));
     let migrate = hook("migrate", "'post-install,post-upgrade'", "hook");
     let refused = migrate.replace("restartPolicy: Never", "restartPolicy: Sometimes");
     resources(&project, "", &[APP]);
     chart(&project, &[BLANK, &init, &refused]);
     project.replace("egs.yaml", "runtime_secrets", "dry_run: warn, runtime_secrets");
     std::thread::scope(|scope| {
-        scope.spawn(|| failing(&project, "apply"));
+        scope.spawn(|| run_failing(&project, "apply"));
         eventually("the Job is there", || job(&project, "init").is_some());
         fill(&project);
-        let_run(&project, "init");
+        resume_job(&project, "init");
     });
     let first = job(&project, "init").unwrap();
-    failing(&project, "apply");
+    run_failing(&project, "apply");
     chart(&project, &[BLANK, &init, &migrate]);
     project.apply();
     assert_eq!((key(&project).as_str(), uid(&job(&project, "init").unwrap())), ("key", uid(&first)));
@@ -62,7 +62,7 @@ fn an_install_that_fails_after_its_own_hooks_keeps_the_secret_and_does_not_repea
 }
 
 #[test]
-fn a_secret_made_at_run_time_goes_with_a_destroy_and_stays_with_the_data() {
+fn a_runtime_secret_is_deleted_by_a_destroy_unless_data_is_kept() {
     let project = with_namespace();
     write_chart(&project, "chart", "1.0.0", "");
     resources(&project, "", &["app: {type: chart, chart: ./chart, namespace: $NAME, runtime_secrets: [unseal]}"]);
@@ -72,6 +72,6 @@ fn a_secret_made_at_run_time_goes_with_a_destroy_and_stays_with_the_data() {
     for (flag, stays) in [("--keep-data", true), ("", false)] {
         project.apply();
         project.egs(&format!("destroy --auto-approve {flag}")).run().assert_success().assert_stdout("unseal");
-        assert_eq!(own(&project, "v1", "Secret", "unseal").is_some(), stays);
+        assert_eq!(live_object(&project, "v1", "Secret", "unseal").is_some(), stays);
     }
 }

@@ -9,7 +9,7 @@ use super::deployment;
 use crate::support::{HelmMajor, Project};
 use crate::types::chart_sources::publish;
 use crate::types::server::Server;
-use crate::types::{config_map, own, resources, with_namespace, write_chart};
+use crate::types::{config_map, live_object, resources, with_namespace, write_chart};
 
 const IMAGES: [&str; 8] = [
     "docker.io/library/nginx:latest",
@@ -100,7 +100,7 @@ fn every_image_is_listed_without_a_cluster() {
     project.egs("validate").run().assert_failure().assert_stderr("egs.yaml:4");
 }
 
-fn one_setting_moves_every_image(helm: HelmMajor) {
+fn mirror_rewrites_every_image(helm: HelmMajor) {
     let project = with_images();
     project.use_helm(helm);
     configure(&project, "mirror: m.invalid:5000/x/");
@@ -118,7 +118,7 @@ fn one_setting_moves_every_image(helm: HelmMajor) {
     let moved = ["by-argument:2", "in-a-subchart:4", "install:1", "library/nginx", "nvidia", "team/plain:1"];
     assert_eq!(in_use(), moved.map(|name| format!("m.invalid:5000/x/{name}")).into());
     assert_eq!(
-        own(&project, "apps/v1", "Deployment", "web").unwrap()["spec"]["template"]["spec"]["containers"][0]["name"],
+        live_object(&project, "apps/v1", "Deployment", "web").unwrap()["spec"]["template"]["spec"]["containers"][0]["name"],
         "nginx"
     );
 
@@ -131,17 +131,17 @@ fn one_setting_moves_every_image(helm: HelmMajor) {
 }
 
 #[test]
-fn one_setting_moves_every_image_on_helm_3() {
-    one_setting_moves_every_image(HelmMajor::Three);
+fn mirror_rewrites_every_image_on_helm_3() {
+    mirror_rewrites_every_image(HelmMajor::Three);
 }
 
 #[test]
-fn one_setting_moves_every_image_on_helm_4() {
-    one_setting_moves_every_image(HelmMajor::Four);
+fn mirror_rewrites_every_image_on_helm_4() {
+    mirror_rewrites_every_image(HelmMajor::Four);
 }
 
 #[test]
-fn a_mirror_reaches_what_a_charts_own_api_switches_on_and_leaves_a_packed_subchart_its_files() {
+fn mirror_rewrites_images_behind_a_capability_check_and_in_a_packaged_subchart() {
     let project = with_namespace();
     let group = format!("{}.example.com", project.name());
     let gated = deployment("gated", "{containers: [{name: a, image: 'r.invalid/gated:1'}]}");
@@ -171,7 +171,11 @@ fn a_mirror_reaches_what_a_charts_own_api_switches_on_and_leaves_a_packed_subcha
     assert_eq!(project.egs("images").run().assert_success().stdout, "r.invalid/gated:1\nr.invalid/packed:1\n");
     project.apply().assert_never_shows("warning");
     assert_eq!(config_map(&project, "sub").unwrap()["data"]["a"], "run --image m.invalid/packed:1");
-    assert!(own(&project, "apps/v1", "Deployment", "gated").unwrap()["spec"].to_string().contains("m.invalid/gated:1"));
+    assert!(
+        live_object(&project, "apps/v1", "Deployment", "gated").unwrap()["spec"]
+            .to_string()
+            .contains("m.invalid/gated:1")
+    );
 
     project.write("chart/templates/sum.yaml", "# {{ include (print $.Template.BasePath \"/sub.yaml\") (dict) }}");
     project.write("chart/templates/sub.yaml", "# a");
@@ -179,7 +183,7 @@ fn a_mirror_reaches_what_a_charts_own_api_switches_on_and_leaves_a_packed_subcha
 }
 
 #[test]
-fn a_manifest_tells_of_an_image_that_did_not_reach_the_mirror() {
+fn a_manifest_warns_of_an_image_that_mirror_could_not_rewrite() {
     let project = with_namespace();
     let images = json!([{"image": {"registry": "r.invalid", "repository": "a/b"}}, {"image": {"repository": "a/b"}}]);
     let object =
@@ -193,7 +197,7 @@ fn a_manifest_tells_of_an_image_that_did_not_reach_the_mirror() {
 }
 
 #[test]
-fn a_stack_with_no_pins_has_a_bundle_too_and_that_overwrites_no_other_file() {
+fn a_bundle_works_without_pins_and_overwrites_only_another_bundle() {
     let project = super::demo(Project::new());
     project.egs("bundle").run().assert_success();
     project.egs("bundle").run().assert_success();
@@ -202,7 +206,7 @@ fn a_stack_with_no_pins_has_a_bundle_too_and_that_overwrites_no_other_file() {
 }
 
 #[test]
-fn a_bundle_is_all_that_a_machine_without_the_repositories_needs() {
+fn a_bundle_is_enough_to_apply_without_the_repositories() {
     let (project, server) = (with_namespace(), Server::start(None));
     publish(&project, &server, "1.0.0");
     server.put("/a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: remote}}");
@@ -213,23 +217,24 @@ fn a_bundle_is_all_that_a_machine_without_the_repositories_needs() {
         &[&chart, &format!("a: {{type: manifest, namespace: $NAME, url: 'http://{}/a.yaml'}}", server.address)],
     );
     project.egs("bundle").run().assert_success().assert_stdout("Packed 2 files");
-    let (far, requests) = (project.checkout_elsewhere(), server.requests());
-    let bundle = fs::read(far.path("egs-bundle.tar.gz")).unwrap();
+    let (offline, requests) = (project.checkout_elsewhere(), server.requests());
+    let bundle = fs::read(offline.path("egs-bundle.tar.gz")).unwrap();
     for (bytes, complaint) in
         [(&bundle[..bundle.len() / 2], "cannot use the bundle"), (b"text", "cannot use the bundle")]
     {
-        fs::write(far.path("broken"), bytes).unwrap();
-        far.egs("bundle --load broken").run().assert_failure().assert_stderr(complaint);
+        fs::write(offline.path("broken"), bytes).unwrap();
+        offline.egs("bundle --load broken").run().assert_failure().assert_stderr(complaint);
     }
-    let digest = far.read("egs.lock").rsplit("sha256:").next().unwrap()[..64].to_owned();
-    far.replace("egs.lock", &digest, &"0".repeat(64));
-    far.egs("bundle --load egs-bundle.tar.gz")
+    let digest = offline.read("egs.lock").rsplit("sha256:").next().unwrap()[..64].to_owned();
+    offline.replace("egs.lock", &digest, &"0".repeat(64));
+    offline
+        .egs("bundle --load egs-bundle.tar.gz")
         .run()
         .assert_failure()
         .assert_stderr("to other content than the bundle has");
-    fs::remove_file(far.path("egs.lock")).unwrap();
-    far.egs("bundle --load egs-bundle.tar.gz").run().assert_success().assert_stdout("added 2 pins");
-    far.apply();
-    assert_eq!((far.read("egs.lock"), server.requests()), (project.read("egs.lock"), requests));
+    fs::remove_file(offline.path("egs.lock")).unwrap();
+    offline.egs("bundle --load egs-bundle.tar.gz").run().assert_success().assert_stdout("added 2 pins");
+    offline.apply();
+    assert_eq!((offline.read("egs.lock"), server.requests()), (project.read("egs.lock"), requests));
     assert!(config_map(&project, "app").is_some() && config_map(&project, "remote").is_some());
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::demo;
-use crate::installer::platform::{Site, decoded};
+use crate::installer::platform::{EgsCluster, decoded};
 use crate::support::Project;
 
 const JOINER: &str = r#"
@@ -21,9 +21,9 @@ resources:
 "#;
 
 #[test]
-fn a_fleet_is_joined_by_another_stack_grows_by_a_line_and_stops_a_rollout_at_its_first_failure() {
+fn a_fleet_can_be_joined_and_extended_and_a_rollout_stops_at_its_first_failure() {
     let project = demo(Project::with_own_sandbox());
-    let (hub, west) = (Site::of(&project, "hub"), Site::of(&project, "west"));
+    let (hub, west) = (EgsCluster::of(&project, "hub"), EgsCluster::of(&project, "west"));
     project.replace("egs.yaml", "west, labels: {role: worker}", "west");
     project.apply();
 

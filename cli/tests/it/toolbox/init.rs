@@ -23,7 +23,7 @@ fn written(project: &Project) -> Value {
 }
 
 #[test]
-fn the_demo_is_whole_asks_nothing_and_keeps_its_state_out_of_git() {
+fn init_demo_writes_all_files_without_prompts_and_git_ignores_the_state() {
     let project = Project::new();
     project.git("init --quiet");
     project.egs("init demo").run().assert_success().assert_stderr("egs apply --sandbox");
@@ -40,7 +40,7 @@ fn the_demo_is_whole_asks_nothing_and_keeps_its_state_out_of_git() {
 }
 
 #[test]
-fn nothing_is_overwritten_unasked() {
+fn nothing_is_overwritten_without_force() {
     for (file, advice) in
         [("egs.yaml", "--force"), ("charts/ui/values.yaml", "--force"), ("egs-installer-config.yaml", "egs convert")]
     {
@@ -54,7 +54,7 @@ fn nothing_is_overwritten_unasked() {
 }
 
 #[test]
-fn flags_give_a_fleet_whatever_its_contexts_are_called() {
+fn flags_generate_a_fleet_config_for_any_context_names() {
     let project = with_kubeconfig(&CONTEXTS);
     let [hub, workers] = [CONTEXTS[0].to_owned(), CONTEXTS.join(",")].map(|it| shell_words::quote(&it).into_owned());
     project
@@ -77,7 +77,7 @@ fn a_named_kubeconfig_is_kept_and_a_second_config_is_a_stack_of_its_own() {
 }
 
 #[test]
-fn questions_take_names_numbers_and_defaults() {
+fn prompts_accept_names_numbers_and_defaults() {
     let project = with_kubeconfig(&["a", "b", "c"]);
     project.egs("init").typing("2\n1, c\n\nteam\n").run().assert_success().assert_stderr("  3  c");
     let config = written(&project);
@@ -109,7 +109,7 @@ fn each_platform_gets_a_valid_config() {
 }
 
 #[test]
-fn what_cannot_be_answered_names_its_flag_and_writes_nothing() {
+fn a_missing_or_invalid_answer_names_its_flag_and_writes_nothing() {
     let project = with_kubeconfig(&["east", "west"]);
     for (arguments, complaint) in [
         ("", "--hub CONTEXT"),

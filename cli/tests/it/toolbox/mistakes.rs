@@ -23,7 +23,7 @@ fn with(resource: &str, inputs: Value) -> Value {
 }
 
 #[test]
-fn what_cannot_work_is_an_error_at_its_line() {
+fn a_setting_that_cannot_work_is_an_error_at_its_line() {
     let twin = json!({"type": "worker", "cluster": "hub", "with": {"chart": "./charts/worker", "registration": "${{ resources.registration.east }}"}});
     let chart = |namespace: &str| json!({"type": "chart", "cluster": "east", "namespace": namespace, "release": "egs-worker", "chart": "./charts/ui"});
     for (changes, complaint) in [
@@ -54,7 +54,7 @@ fn what_cannot_work_is_an_error_at_its_line() {
 }
 
 #[test]
-fn what_may_be_meant_is_a_warning() {
+fn a_suspicious_setting_is_a_warning() {
     let scrapes =
         json!({"resources": {"monitoring": {"values": {"prometheus": {"scrapes": [{"job_name": "gpu-metric"}]}}}}});
     let login = json!({"type": "pull_secret", "cluster": "hub", "namespaces": ["a"], "registry": "r.invalid", "username": "<user>", "password": "p"});
@@ -78,7 +78,7 @@ fn what_may_be_meant_is_a_warning() {
 }
 
 #[test]
-fn the_same_is_no_mistake_on_one_cluster_or_in_what_is_skipped() {
+fn the_checks_allow_a_single_cluster_and_skipped_resources() {
     let project = demo(Project::new());
     changed(&project, with("controller", json!({"endpoint": INTERNAL})));
     changed(&project, json!({"clusters": {"east": {"context": "hub"}, "west": {"labels": {"role": "none"}}}}));
@@ -128,7 +128,7 @@ fn a_placeholder_is_shown_once_at_the_line_that_has_it() {
 }
 
 #[test]
-fn a_plan_also_sees_what_the_lookups_find() {
+fn a_plan_also_checks_looked_up_values() {
     let project = demo(Project::with_own_sandbox());
     project.replace("charts/ui/values.yaml", "LoadBalancer", "ClusterIP");
     project.egs("validate").run().assert_success().assert_never_shows("ClusterIP");

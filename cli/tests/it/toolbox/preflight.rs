@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{demo, deployment};
-use crate::audit::audited;
+use crate::audit::run_audited;
 use crate::support::{Project, eventually};
 use crate::types::{DEPLOYMENT, resources, with_namespace, write_chart};
 
 /// Returns a line such as `fail: DETAIL; FIX` for each check of that name on `hub`.
-fn verdicts(report: &Value, name: &str) -> String {
+fn check_results(report: &Value, name: &str) -> String {
     let hub = report["clusters"].as_array().unwrap().iter().find(|it| it["name"] == "hub").unwrap();
     let checks = hub["checks"].as_array().unwrap().iter().filter(|it| it["check"] == name);
     let line = |it: &Value| {
@@ -19,17 +19,20 @@ fn verdicts(report: &Value, name: &str) -> String {
 }
 
 #[track_caller]
-fn assert_says(report: &Value, name: &str, start: &str) {
-    assert!(verdicts(report, name).lines().any(|line| line.starts_with(start)), "{name} should be {start}: {report:#}");
+fn assert_check(report: &Value, name: &str, start: &str) {
+    assert!(
+        check_results(report, name).lines().any(|line| line.starts_with(start)),
+        "{name} should be {start}: {report:#}"
+    );
 }
 
 #[test]
-fn it_changes_nothing_and_gives_the_fingerprint() {
+fn preflight_changes_nothing_and_prints_the_cluster_fingerprint() {
     let project = demo(Project::with_own_sandbox());
     project.egs("sandbox up").env("EGS_SANDBOX_AUDIT_DIR", "audit").run().assert_success();
     let system = project.cluster("hub").get("v1", "Namespace", None, "kube-system").unwrap();
     let fingerprint = ["creationTimestamp", "uid"].map(|key| system["metadata"][key].as_str().unwrap()).concat();
-    let (outcome, requests) = audited(&project, "preflight --sandbox");
+    let (outcome, requests) = run_audited(&project, "preflight --sandbox");
     let outcome = outcome.assert_success().assert_stdout(&fingerprint);
     outcome.assert_stdout("apply labels up to two").assert_stdout("no node shows a GPU").assert_stdout(", 0 failed.");
     assert!(requests.dry_runs.iter().any(|it| it.contains("/pods?")));
@@ -57,7 +60,7 @@ fn it_changes_nothing_and_gives_the_fingerprint() {
 }
 
 #[test]
-fn the_permissions_that_it_lists_are_enough_for_the_apply_and_a_missing_one_is_named() {
+fn the_listed_permissions_are_enough_to_apply_and_a_missing_one_is_named() {
     let mut project = with_namespace();
     let hook = "apiVersion: batch/v1\nkind: Job\nmetadata: {name: hook, annotations: {helm.sh/hook: pre-install}}\n\
                 spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}";
@@ -94,19 +97,19 @@ fn the_permissions_that_it_lists_are_enough_for_the_apply_and_a_missing_one_is_n
     grant(&project, &fewer);
     let check =
         |project: &Project| project.egs("preflight --format json --kubecontext hub --kubeconfig kubeconfig").run();
-    assert_says(
+    assert_check(
         &check(&project).assert_failure().json(),
         "permissions",
         &format!("fail: these credentials may not create jobs.batch in {name};"),
     );
     grant(&project, &needed);
-    assert_says(&check(&project).assert_success().json(), "permissions", "pass");
+    assert_check(&check(&project).assert_success().json(), "permissions", "pass");
     project.set_env("KUBECONFIG", &kubeconfig);
     project.apply();
 }
 
 #[test]
-fn what_would_stop_the_pods_is_found_before_the_apply() {
+fn pod_security_quota_and_storage_problems_are_found_before_the_apply() {
     let project = with_namespace();
     let (hub, name) = (project.cluster("hub"), project.name());
     hub.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}));
@@ -126,21 +129,21 @@ fn what_would_stop_the_pods_is_found_before_the_apply() {
         &[&format!("all: {{type: manifest, namespace: $NAME, objects: [{}]}}", objects.join(", "))],
     );
     let report = project.egs("preflight --format json").run().assert_failure().json();
-    assert_says(
+    assert_check(
         &report,
         "pod-security",
         &format!("fail: {name} enforces baseline, which refuses the pods of Deployment gpu-operator;"),
     );
-    assert_says(&report, "quotas", &format!("fail: the quota {name}/small has room for 1 pods, and the plan adds 2"));
-    assert_says(
+    assert_check(&report, "quotas", &format!("fail: the quota {name}/small has room for 1 pods, and the plan adds 2"));
+    assert_check(
         &report,
         "quotas",
         &format!(
             "fail: the quota {name}/small refuses pods that state no limits.memory: Deployment {name}/gpu-operator;"
         ),
     );
-    assert_says(&report, "storage", "fail: there is no storage class standart");
-    assert_says(
+    assert_check(&report, "storage", "fail: there is no storage class standart");
+    assert_check(
         &report,
         "gpu-operator",
         &format!("warn: the plan installs GPU Operator, which is there already in {name}"),
@@ -149,7 +152,7 @@ fn what_would_stop_the_pods_is_found_before_the_apply() {
 }
 
 #[test]
-fn a_quota_counts_growth_and_init_containers_and_what_is_not_tried_does_not_pass() {
+fn a_quota_check_counts_growth_and_init_containers_and_an_unchecked_namespace_is_reported() {
     let project = with_namespace();
     let (hub, name) = (project.cluster("hub"), project.name());
     let web = deployment("web", "{containers: [{name: a, image: a, resources: {requests: {cpu: 1m}}}]}");
@@ -189,30 +192,30 @@ fn a_quota_counts_growth_and_init_containers_and_what_is_not_tried_does_not_pass
         "has room for 0 count/deployments.apps, and the plan adds 1".to_owned(),
         format!("refuses pods that state no requests.cpu: Deployment {name}/second;"),
     ] {
-        assert_says(&report, "quotas", &format!("fail: the quota {name}/small {detail}"));
+        assert_check(&report, "quotas", &format!("fail: the quota {name}/small {detail}"));
     }
-    assert_says(&report, "storage", "pass");
+    assert_check(&report, "storage", "pass");
     // Another test may also have a namespace with this Pod Security level.
-    assert!(verdicts(&report, "pod-security").contains(&format!("{name}-strict")), "{report:#}");
+    assert!(check_results(&report, "pod-security").contains(&format!("{name}-strict")), "{report:#}");
 }
 
 #[test]
-fn without_a_config_it_takes_the_scripts_flags_and_a_probe_leaves_nothing() {
+fn preflight_without_a_config_takes_the_vendor_scripts_flags_and_cleans_up_its_probes() {
     let project = with_namespace();
     let run = |flags: &str| project.egs(&format!("preflight --format json {flags}")).run();
     let report = run("--kubecontext-list hub,lost --probe --test-namespace $NAME-probe").assert_failure().json();
     ["namespace", "volume", "cluster-ip", "node-port", "load-balancer"]
         .iter()
-        .for_each(|it| assert_says(&report, &format!("probe-{it}"), "pass"));
+        .for_each(|it| assert_check(&report, &format!("probe-{it}"), "pass"));
     assert!(report["clusters"][1]["checks"][0]["detail"].as_str().unwrap().contains("no context `lost`"));
     assert!(project.cluster("hub").get("v1", "Namespace", None, &format!("{}-probe", project.name())).is_none());
 
-    assert_says(&run("-c hub --probe --test-namespace $NAME").assert_failure().json(), "probe-namespace", "fail");
+    assert_check(&run("-c hub --probe --test-namespace $NAME").assert_failure().json(), "probe-namespace", "fail");
     assert_eq!(
         project.cluster("hub").get("v1", "Namespace", None, project.name()).unwrap()["status"]["phase"],
         "Active"
     );
     let unbound = run("-c hub --probe --storage-class never-bound --probe-timeout 1s").assert_failure().json();
-    assert_says(&unbound, "probe-volume", "fail: gave up");
+    assert_check(&unbound, "probe-volume", "fail: gave up");
     run("").assert_failure().assert_stderr("--kubecontext");
 }

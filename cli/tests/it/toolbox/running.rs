@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 
 use super::{demo, deployment};
-use crate::installer::platform::{Site, assert_hidden, decoded};
+use crate::installer::platform::{EgsCluster, assert_hidden, decoded};
 use crate::support::{Fault, Project, eventually, files};
 use crate::types::{resources, with_namespace};
 
@@ -20,7 +20,7 @@ fn unpacked(project: &Project, archive: &str) -> BTreeMap<String, String> {
     files(&root).iter().map(entry).collect()
 }
 
-fn ill(status: &Value) -> Vec<String> {
+fn unhealthy(status: &Value) -> Vec<String> {
     let all = status["resources"].as_array().unwrap().iter().filter(|it| it["problems"][0].is_string());
     all.map(|it| format!("{} {} {}", it["address"], it["health"], it["problems"]).replace('"', "")).collect()
 }
@@ -32,7 +32,7 @@ fn a_running_platform_shows_its_health_and_its_tokens_only_when_asked() {
     egs("status").assert_failure().assert_stderr("the sandbox is not running");
     project.apply_with("--target ui --target project");
     assert!(
-        ill(&egs("status --format json").assert_failure().json())
+        unhealthy(&egs("status --format json").assert_failure().json())
             .contains(&"worker[west]/release absent [it has not been applied]".into())
     );
     project.apply();
@@ -52,7 +52,7 @@ fn a_running_platform_shows_its_health_and_its_tokens_only_when_asked() {
     eventually("the workers have connected", || egs("status").stdout.contains("is healthy"));
     secret("kubeslice-demo", "kubeslice-rbac-rw-slice-red", "writes-the-slice");
     secret("kubeslice-demo", "kubeslice-rbac-ro-slice-red", "reads-the-slice");
-    let admin = decoded(&Site::of(&project, "hub").secret("kubeslice-demo", "kubeslice-rbac-rw-admin")["token"]);
+    let admin = decoded(&EgsCluster::of(&project, "hub").secret("kubeslice-demo", "kubeslice-rbac-rw-admin")["token"]);
     for (arguments, printed) in [
         ("token", admin.clone()),
         ("output admin_token --reveal", admin.clone()),
@@ -77,7 +77,7 @@ fn a_running_platform_shows_its_health_and_its_tokens_only_when_asked() {
     let status = || egs("status --format json").assert_failure().json();
     eventually("the pod says why", || status().to_string().contains("ImagePullBackOff"));
     let problems = "ConfigMap kubeslice-system/egs-endpoints is missing,Deployment kubeslice-system/kubeslice-operator has 0 of 1 pods ready (ImagePullBackOff)";
-    assert_eq!(ill(&status()), [format!("worker[west]/release unhealthy [{problems}]")]);
+    assert_eq!(unhealthy(&status()), [format!("worker[west]/release unhealthy [{problems}]")]);
     assert_eq!(status()["license"], true);
 
     let outcome = egs("troubleshoot --skip-logs")
@@ -94,13 +94,13 @@ fn a_running_platform_shows_its_health_and_its_tokens_only_when_asked() {
             && archive["state/history.yaml"].contains("egs apply")
     );
     assert_hidden(
-        &[Site::of(&project, "hub").tokens("demo"), vec!["a-licence-key".into()]].concat(),
+        &[EgsCluster::of(&project, "hub").tokens("demo"), vec!["a-licence-key".into()]].concat(),
         &String::from_iter(archive.into_values()),
     );
 }
 
 #[test]
-fn an_archive_has_the_logs_and_the_journal_and_no_secret_wherever_it_has_gone() {
+fn the_troubleshoot_archive_has_logs_and_the_journal_but_no_secrets() {
     let mut project = with_namespace();
     let planted = [
         "from-the-environment",
@@ -129,7 +129,7 @@ fn an_archive_has_the_logs_and_the_journal_and_no_secret_wherever_it_has_gone() 
     let [hub, west] = project.behind_proxies();
     let log =
         format!("listening\n{}\n", planted[..5].join(" ").replace(planted[2], &format!("\npassword={}\n", planted[2])));
-    hub.rule(move |seen| seen.path.contains("/log?").then(|| Fault::Answer(200, log.clone())));
+    hub.rule(move |seen| seen.path.contains("/log?").then(|| Fault::Respond(200, log.clone())));
     west.rule(|_| Some(Fault::Status(403)));
     let mut applying = project.egs("apply --auto-approve").spawn();
     applying.await_stderr("slow on hub");
@@ -152,7 +152,7 @@ fn an_archive_has_the_logs_and_the_journal_and_no_secret_wherever_it_has_gone() 
     assert!(archive["summary.txt"].contains("whose Secrets are unreadable"));
     hub.rule(|_| Some(Fault::Status(403)));
     assert!(
-        ill(&project.egs("status --format json").run().assert_failure().json())
+        unhealthy(&project.egs("status --format json").run().assert_failure().json())
             .iter()
             .all(|it| it.contains(" unknown "))
     );
@@ -186,11 +186,11 @@ fn a_workload_that_someone_has_stopped_is_not_healthy() {
         json!({"spec": {"replicas": 0}}),
     );
     let status = project.egs("status --format json").run().assert_failure().json();
-    assert_eq!(ill(&status), [format!("all unhealthy [Deployment {name}/web has been scaled to 0]")]);
+    assert_eq!(unhealthy(&status), [format!("all unhealthy [Deployment {name}/web has been scaled to 0]")]);
 }
 
 #[test]
-fn a_token_takes_only_the_right_to_read_it_and_no_sound_config() {
+fn token_needs_only_permission_to_get_its_secret_and_no_valid_config() {
     let project = Project::on_shared_clusters();
     let (hub, name) = (project.cluster("hub"), project.name());
     let namespace = format!("kubeslice-{name}");

@@ -13,7 +13,7 @@ fn refused(project: &Project, words: &str) {
 }
 
 #[test]
-fn the_files_of_a_preview_that_shows_nothing_are_approved_too() {
+fn a_saved_plan_covers_the_files_of_a_resource_that_is_known_after_apply() {
     let project = with_namespace();
     let unknown = "'${{ resources.first.stdout | from_json }}'";
     let manifest = format!("m: {{type: manifest, namespace: $NAME, file: m.yaml, overlays: [{unknown}]}}");
@@ -37,7 +37,7 @@ fn the_files_of_a_preview_that_shows_nothing_are_approved_too() {
 }
 
 #[test]
-fn flags_and_protection_are_approved_too() {
+fn a_saved_plan_covers_helm_flags_and_protection() {
     let project = with_namespace();
     chart(&project, &[SETTINGS]);
     app(&project, "protect: true");
@@ -68,7 +68,7 @@ fn protection_holds_through_a_rename_and_for_a_skipped_resource() {
 }
 
 #[test]
-fn a_timestamp_that_counts_days_is_known_to_be_generated() {
+fn a_timestamp_without_seconds_is_recognised_as_generated() {
     let project = with_namespace();
     chart(&project, &[&SETTINGS.replace("other: same", r#"other: {{ now | date "Jan 2 15:04" | quote }}"#)]);
     app(&project, "");
@@ -76,7 +76,7 @@ fn a_timestamp_that_counts_days_is_known_to_be_generated() {
 }
 
 #[test]
-fn what_has_no_identity_moves_too() {
+fn commands_and_remote_manifests_can_be_moved() {
     let (project, server) = (with_namespace(), Server::start(None));
     server.put("/m.yaml", MAP);
     let command = "{type: command, run: [sh, -c, 'echo ran >> runs'], destroy: [rm, runs]}";

@@ -58,7 +58,7 @@ fn the_crds_folder_is_diffed_and_upgraded(project: Project) {
 }
 
 #[test]
-fn with_create_a_crd_that_exists_is_left_as_it_is() {
+fn crds_create_leaves_an_existing_crd_unchanged() {
     let project = with_namespace();
     chart(&project, &[SETTINGS]);
     project.write("chart/crds/widgets.yaml", WIDGET_CRD);

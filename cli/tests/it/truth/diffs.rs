@@ -6,7 +6,7 @@ use super::{SETTINGS, WEB, WIDGET_CRD, app, chart, converge};
 use crate::support::Project;
 use crate::types::{DEPLOYMENT, config_map, resources, with_namespace};
 
-on_each_helm!(only_what_changes_is_shown, effects_are_named, what_is_marked_keep_is_kept);
+on_each_helm!(only_changed_fields_are_shown, effects_are_named, an_object_with_the_keep_policy_is_kept);
 
 const FILES: &str = r#"
 apiVersion: v1
@@ -21,7 +21,7 @@ data:
     level = {{ .Values.level }}
   file: {{ .Files.Get "file.txt" | quote }}"#;
 
-fn only_what_changes_is_shown(project: Project) {
+fn only_changed_fields_are_shown(project: Project) {
     chart(&project, &[WEB, SETTINGS, FILES]);
     project.write("chart/file.txt", "first");
     app(&project, "values: {level: info, env: [{name: A, value: a}, {name: B, value: b}]}");
@@ -90,7 +90,7 @@ fn effects_are_named(project: Project) {
     }
 }
 
-fn what_is_marked_keep_is_kept(project: Project) {
+fn an_object_with_the_keep_policy_is_kept(project: Project) {
     let kept = SETTINGS.replace("{name: settings}", "{name: settings, annotations: {helm.sh/resource-policy: keep}}");
     chart(&project, &[ROLE, &kept]);
     app(&project, "values: {readable: [pods]}");
@@ -132,7 +132,7 @@ fn a_manifest_shows_the_fields_that_it_sets_and_drops() {
 }
 
 #[test]
-fn a_daemon_sets_counter_is_no_change() {
+fn a_daemon_sets_template_generation_is_not_shown_as_a_change() {
     let project = with_namespace();
     app(&project, "");
     let set = |image| DEPLOYMENT.replace("Deployment", "DaemonSet").replace("IMAGE", image);

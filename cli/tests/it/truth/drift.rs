@@ -4,16 +4,16 @@ use serde_json::{Value, json};
 
 use super::{SERVICE, SETTINGS, WEB, WIDGET, WIDGET_CRD, app, app_with, chart, converge, revisions, web, widget};
 use crate::support::Project;
-use crate::types::{DEPLOYMENT, config_map, own, resources, with_namespace};
+use crate::types::{DEPLOYMENT, config_map, live_object, resources, with_namespace};
 
 on_each_helm!(
     deletions_and_edits_are_shown_and_repaired_without_an_upgrade,
-    an_upgrade_also_undoes_edits_that_helm_would_pass_over,
-    a_release_that_someone_upgraded_rolled_back_or_uninstalled_is_put_right,
-    what_others_rightly_own_is_left_alone,
-    ignored_fields_and_objects_are_no_drift,
-    a_hook_that_stays_is_watched_too,
-    a_patch_on_a_release_outlasts_its_upgrade,
+    an_upgrade_also_repairs_drift_that_helm_would_ignore,
+    a_release_changed_or_uninstalled_outside_egs_is_restored,
+    autoscaled_replicas_sidecars_and_injected_ca_bundles_are_kept,
+    ignored_fields_and_objects_are_not_drift,
+    a_persistent_hook_object_is_checked_for_drift,
+    a_patch_on_a_release_survives_its_upgrade,
 );
 
 fn edit_image(project: &Project, manager: &str, image: &str) {
@@ -58,7 +58,7 @@ fn deletions_and_edits_are_shown_and_repaired_without_an_upgrade(project: Projec
     assert_eq!(plan.effects("app"), ["image Deployment web", "restart Deployment web"]);
 
     converge(&project);
-    assert!(own(&project, "v1", "Service", "web").is_some());
+    assert!(live_object(&project, "v1", "Service", "web").is_some());
     assert_eq!(web(&project)["spec"]["template"]["spec"]["containers"][0]["image"], "web:1");
     assert_eq!(widget(&project)["spec"], json!({"size": 1, "colour": "red"}));
     assert_eq!((greeting(&project), revisions(&project)), (json!("hello"), 1));
@@ -67,7 +67,7 @@ fn deletions_and_edits_are_shown_and_repaired_without_an_upgrade(project: Projec
     hub.helm("upgrade app ./chart -n $NAME --set image=web:2,greeting=hi,size=2").run().assert_success();
 }
 
-fn an_upgrade_also_undoes_edits_that_helm_would_pass_over(project: Project) {
+fn an_upgrade_also_repairs_drift_that_helm_would_ignore(project: Project) {
     chart(&project, &[WEB, SETTINGS, WIDGET]);
     project.write("chart/crds/widgets.yaml", WIDGET_CRD);
     app(&project, "");
@@ -84,7 +84,7 @@ fn an_upgrade_also_undoes_edits_that_helm_would_pass_over(project: Project) {
     assert_eq!(web(&project)["spec"]["template"]["spec"]["containers"][0]["image"], "web:1");
 }
 
-fn a_release_that_someone_upgraded_rolled_back_or_uninstalled_is_put_right(project: Project) {
+fn a_release_changed_or_uninstalled_outside_egs_is_restored(project: Project) {
     chart(&project, &[SETTINGS]);
     for greeting in ["first", "second"] {
         app(&project, &format!("values: {{greeting: {greeting}}}"));
@@ -118,7 +118,7 @@ webhooks:
     sideEffects: None
     clientConfig: {caBundle: Cg==, service: {namespace: $NAME, name: web}}"#;
 
-fn what_others_rightly_own_is_left_alone(project: Project) {
+fn autoscaled_replicas_sidecars_and_injected_ca_bundles_are_kept(project: Project) {
     let hub = project.cluster("hub");
     chart(&project, &[WEB, SETTINGS, WEBHOOK]);
     app(&project, "");
@@ -152,7 +152,7 @@ fn what_others_rightly_own_is_left_alone(project: Project) {
     );
 }
 
-fn ignored_fields_and_objects_are_no_drift(project: Project) {
+fn ignored_fields_and_objects_are_not_drift(project: Project) {
     chart(&project, &[WEB, SERVICE, SETTINGS]);
     let ignore = "ignore: [{kind: Service}, {kind: ConfigMap, name: settings, fields: [data.greeting]}]";
     app(&project, ignore);
@@ -173,7 +173,7 @@ fn ignored_fields_and_objects_are_no_drift(project: Project) {
     project.egs("validate").run().assert_failure().assert_stderr("egs.yaml:6").assert_stderr("no path to a field");
 }
 
-fn a_hook_that_stays_is_watched_too(project: Project) {
+fn a_persistent_hook_object_is_checked_for_drift(project: Project) {
     let annotated = "{name: settings, annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}}";
     chart(&project, &[&SETTINGS.replace("{name: settings}", annotated), SERVICE]);
     app(&project, "");
@@ -190,7 +190,7 @@ fn a_hook_that_stays_is_watched_too(project: Project) {
     assert_eq!((greeting(&project), revisions(&project)), (json!("hi"), 2));
 }
 
-fn a_patch_on_a_release_outlasts_its_upgrade(project: Project) {
+fn a_patch_on_a_release_survives_its_upgrade(project: Project) {
     chart(&project, &[WEB, SETTINGS]);
     let patch = "mine: {type: patch, api_version: v1, kind: ConfigMap, namespace: $NAME, name: settings, \
                  fields: {data: {other: patched}}}";

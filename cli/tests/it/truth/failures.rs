@@ -4,12 +4,12 @@ use serde_json::json;
 
 use super::{SERVICE, SETTINGS, WEB, app, chart, converge, web};
 use crate::support::{Project, eventually};
-use crate::types::{config_map, own};
+use crate::types::{config_map, live_object};
 
 on_each_helm!(
-    undoing_a_failed_upgrade_takes_back_all_that_it_wrote,
-    a_replaced_object_outlasts_a_failed_hook_and_is_put_back_after_a_failed_write,
-    hooks_are_named_and_watched,
+    reverting_a_failed_upgrade_removes_everything_that_it_wrote,
+    a_replaced_object_survives_a_failed_hook_and_is_restored_after_a_failed_write,
+    hooks_are_listed_in_the_plan_and_checked_for_drift,
 );
 
 fn hook(metadata: &str, event: &str, image: &str) -> String {
@@ -19,7 +19,7 @@ fn hook(metadata: &str, event: &str, image: &str) -> String {
     )
 }
 
-fn undoing_a_failed_upgrade_takes_back_all_that_it_wrote(project: Project) {
+fn reverting_a_failed_upgrade_removes_everything_that_it_wrote(project: Project) {
     chart(&project, &[WEB]);
     app(&project, "");
     project.apply();
@@ -35,23 +35,23 @@ fn undoing_a_failed_upgrade_takes_back_all_that_it_wrote(project: Project) {
     assert!(config_map(&project, "settings").is_none() && !web(&project)["spec"].to_string().contains("BAD"));
 }
 
-fn a_replaced_object_outlasts_a_failed_hook_and_is_put_back_after_a_failed_write(project: Project) {
+fn a_replaced_object_survives_a_failed_hook_and_is_restored_after_a_failed_write(project: Project) {
     chart(&project, &[WEB]);
     app(&project, "");
     project.apply();
     let (first, other) = (web(&project), WEB.replace("app: web", "app: other"));
     chart(&project, &[&other, &crate::survival::hook("check", "pre-upgrade", "always-fails")]);
     assert_eq!(project.plan().objects("app"), ["replace Deployment web"]);
-    crate::survival::failing(&project, "apply").assert_stderr("check has failed");
+    crate::survival::run_failing(&project, "apply").assert_stderr("check has failed");
     assert_eq!(web(&project)["metadata"]["uid"], first["metadata"]["uid"]);
 
     chart(&project, &[&other, "{apiVersion: v1, kind: ConfigMap, metadata: {name: Refused}}"]);
     app(&project, "dry_run: warn");
-    crate::survival::failing(&project, "apply").assert_stderr("is back as it was");
+    crate::survival::run_failing(&project, "apply").assert_stderr("is back as it was");
     assert_eq!(web(&project)["spec"]["selector"]["matchLabels"]["app"], "web");
 }
 
-fn hooks_are_named_and_watched(project: Project) {
+fn hooks_are_listed_in_the_plan_and_checked_for_drift(project: Project) {
     let once = SETTINGS.replace("{name: settings}", "{name: settings, annotations: {helm.sh/hook: pre-install}}");
     let nameless = hook("generateName: migrate-", "pre-upgrade, helm.sh/hook-delete-policy: hook-failed", "migrate");
     chart(&project, &[&once, SERVICE]);
@@ -75,11 +75,11 @@ fn install_hooks_that_a_failed_install_did_not_reach_run_with_the_next() {
     app(&project, "");
     assert!(project.plan().effects("app").contains(&"hook Job init".into()));
     converge(&project);
-    assert!(own(&project, "batch/v1", "Job", "init").is_some());
+    assert!(live_object(&project, "batch/v1", "Job", "init").is_some());
 }
 
 #[test]
-fn what_changes_while_a_hook_runs_is_told_and_then_left_alone() {
+fn a_field_changed_during_a_hook_is_reported_once_and_is_not_drift() {
     let project = crate::types::with_namespace();
     let hub = project.cluster("hub");
     chart(
@@ -88,10 +88,10 @@ fn what_changes_while_a_hook_runs_is_told_and_then_left_alone() {
     );
     app(&project, "");
     let applying = project.egs("apply --auto-approve").spawn();
-    eventually("the hook runs", || own(&project, "batch/v1", "Job", "adjust").is_some());
+    eventually("the hook runs", || live_object(&project, "batch/v1", "Job", "adjust").is_some());
     let settings = config_map(&project, "settings").unwrap();
     hub.edit("kubectl-patch", &settings, json!({"data": {"greeting": "adjusted"}}));
-    hub.edit("test", &own(&project, "batch/v1", "Job", "adjust").unwrap(), json!({"spec": {"suspend": false}}));
+    hub.edit("test", &live_object(&project, "batch/v1", "Job", "adjust").unwrap(), json!({"spec": {"suspend": false}}));
     applying.finish().assert_success().assert_stderr("data.greeting of ConfigMap");
     hub.edit("someone", &settings, json!({"data": {"other": "edited"}}));
     assert_eq!(project.plan().diff("app", "ConfigMap settings"), "data.other\n- edited\n+ same\n");

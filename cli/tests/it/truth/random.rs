@@ -3,12 +3,12 @@
 
 use super::{SETTINGS, WEB, WIDGET_CRD, app, app_with, chart, converge};
 use crate::support::Project;
-use crate::types::{config_map, decoded, own, resources};
+use crate::types::{config_map, decoded, live_object, resources};
 
 on_each_helm!(
-    what_a_chart_generates_rotates_only_when_announced,
+    generated_values_rotate_only_when_the_plan_says_so,
     a_password_that_is_looked_up_stays,
-    capabilities_are_those_of_the_install,
+    the_plan_renders_with_the_capabilities_that_the_install_will_have,
 );
 
 const GENERATED: &str = r#"
@@ -20,15 +20,15 @@ data:
   word: {{ randAlphaNum 20 | b64enc }}
   fixed: Zml4ZWQ="#;
 
-fn what_a_chart_generates_rotates_only_when_announced(project: Project) {
-    let stamped = "metadata: {labels: {app: web}, annotations: {at: {{ now | unixEpoch | quote }}}}";
-    chart(&project, &[&WEB.replace("metadata: {labels: {app: web}}", stamped), GENERATED, SETTINGS]);
+fn generated_values_rotate_only_when_the_plan_says_so(project: Project) {
+    let timestamped = "metadata: {labels: {app: web}, annotations: {at: {{ now | unixEpoch | quote }}}}";
+    chart(&project, &[&WEB.replace("metadata: {labels: {app: web}}", timestamped), GENERATED, SETTINGS]);
     app(&project, "");
     project.egs("plan --out first.plan").run().assert_success();
     project.egs("apply first.plan").run().assert_success();
     project.plan().assert_empty();
 
-    let data = || own(&project, "v1", "Secret", "generated").unwrap()["data"].clone();
+    let data = || live_object(&project, "v1", "Secret", "generated").unwrap()["data"].clone();
     let first = data();
     project.cluster("hub").delete("v1", "Secret", Some(project.name()), "generated");
     converge(&project);
@@ -66,7 +66,7 @@ fn a_password_that_is_looked_up_stays(project: Project) {
     chart(&project, &[LOOKED_UP]);
     app(&project, "values: {host: first}");
     converge(&project);
-    let word = || decoded(&own(&project, "v1", "Secret", "login").unwrap()["data"]["word"]);
+    let word = || decoded(&live_object(&project, "v1", "Secret", "login").unwrap()["data"]["word"]);
     let first = word();
     app(&project, "values: {host: second}");
     let plan = project.plan();
@@ -88,7 +88,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {name: v{{ .Capabilities.KubeVersion.Minor }}}"#;
 
-fn capabilities_are_those_of_the_install(project: Project) {
+fn the_plan_renders_with_the_capabilities_that_the_install_will_have(project: Project) {
     chart(&project, &[IF_SERVED]);
     project.write("crd.yaml", WIDGET_CRD);
     app(&project, "");

@@ -5,12 +5,12 @@ use serde_json::json;
 
 use super::{SETTINGS, WEB, app, app_with, chart, converge, revisions};
 use crate::support::{Project, eventually};
-use crate::types::{config_map, own, resources, with_namespace};
+use crate::types::{config_map, live_object, resources, with_namespace};
 
 on_each_helm!(
     a_misplaced_field_or_a_removed_api_stops_the_plan,
     an_object_of_another_owner_stops_the_plan,
-    an_immutable_field_is_a_replacement,
+    changing_an_immutable_field_recreates_the_object,
 );
 
 fn a_misplaced_field_or_a_removed_api_stops_the_plan(project: Project) {
@@ -54,12 +54,12 @@ kind: Job
 metadata: {name: NAME}
 spec: {template: {spec: {restartPolicy: Never, containers: [{name: run, image: IMAGE}]}}}";
 
-fn an_immutable_field_is_a_replacement(project: Project) {
+fn changing_an_immutable_field_recreates_the_object(project: Project) {
     let write = |image: &str| {
         chart(&project, &[&JOB.replace("NAME", "charted").replace("IMAGE", image), SETTINGS]);
         project.write("job.yaml", &JOB.replace("NAME", "plain").replace("IMAGE", image));
     };
-    let jobs = || ["charted", "plain"].map(|name| own(&project, "batch/v1", "Job", name).unwrap());
+    let jobs = || ["charted", "plain"].map(|name| live_object(&project, "batch/v1", "Job", name).unwrap());
     resources(&project, "", &[&app_with(""), "m: {type: manifest, namespace: $NAME, file: job.yaml}"]);
     write("first");
     converge(&project);
@@ -79,7 +79,7 @@ fn an_immutable_field_is_a_replacement(project: Project) {
 }
 
 #[test]
-fn an_admission_policy_speaks_at_plan_time() {
+fn an_admission_policy_is_checked_at_plan_time() {
     let project = with_namespace();
     let (hub, name) = (project.cluster("hub"), project.name());
     chart(&project, &[SETTINGS]);
@@ -108,7 +108,7 @@ fn an_admission_policy_speaks_at_plan_time() {
 }
 
 #[test]
-fn an_object_is_checked_even_if_its_namespace_is_still_to_come() {
+fn an_object_is_validated_even_if_its_namespace_does_not_exist_yet() {
     let project = Project::on_shared_clusters();
     chart(&project, &[WEB]);
     app(&project, "values: {replicas: -1}");

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{WEB, app_with, chart, converge, revisions, web};
 use crate::support::Project;
-use crate::types::{own, resources};
+use crate::types::{live_object, resources};
 
 on_each_helm!(a_charts_own_secret_restarts_its_readers, a_secret_from_elsewhere_restarts_its_readers);
 
@@ -78,7 +78,7 @@ fn a_secret_from_elsewhere_restarts_its_readers(project: Project) {
     converge(&project);
 
     resources(&project, "", &[&reader, "login: {type: manifest, namespace: $NAME, skip: true, objects: []}"]);
-    let login = own(&project, "v1", "Secret", "login").unwrap();
+    let login = live_object(&project, "v1", "Secret", "login").unwrap();
     project.cluster("hub").edit("an-operator", &login, json!({"stringData": {"read": "c"}}));
     assert_eq!(project.plan().effects("app"), ["restart Deployment web"]);
     converge(&project);

@@ -15,32 +15,32 @@ use crate::types::{chart_sources, config_map, resources, with_namespace};
 on_each_helm!(no_secret_leaks);
 
 /// The text that every secret in these tests contains.
-const MARK: &str = "qzxjv";
+const CANARY: &str = "qzxjv";
 
 /// Whether `text` contains [`CANARY`], in plain text or in base64 at any depth and offset.
-fn holds_a_secret(text: &str) -> bool {
+fn contains_secret(text: &str) -> bool {
     let lenient = GeneralPurpose::new(&alphabet::STANDARD, NO_PAD.with_decode_allow_trailing_bits(true));
     let decoded = |word: &str| lenient.decode(&word[..word.len() - usize::from(word.len() % 4 == 1)]).unwrap();
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"+/".contains(c)).filter(|word| word.len() > 6);
     let mut decodings = words.flat_map(|word| (0..4).map(move |start| decoded(&word[start..])));
-    text.contains(MARK) || decodings.any(|inner| holds_a_secret(&String::from_utf8_lossy(&inner)))
+    text.contains(CANARY) || decodings.any(|inner| contains_secret(&String::from_utf8_lossy(&inner)))
 }
 
 #[test]
 fn the_search_finds_a_secret_in_each_form() {
     let encoded = |text: &str| STANDARD.encode(text);
     for before in ["", "a", "ab"] {
-        let plain = format!("{before}{MARK}01a");
+        let plain = format!("{before}{CANARY}01a");
         for form in [&plain, &encoded(&plain), &encoded(&format!("x:{}", encoded(&plain)))] {
-            assert!(holds_a_secret(&format!("key: x{form}")), "{form}");
+            assert!(contains_secret(&format!("key: x{form}")), "{form}");
         }
     }
-    assert!(!holds_a_secret(&encoded("nothing of the kind")));
+    assert!(!contains_secret(&encoded("nothing of the kind")));
 }
 
 /// Runs egs, and asserts that no secret is in its output or in any file that it may have written.
 #[track_caller]
-fn swept(project: &Project, arguments: &str) -> Outcome {
+fn run_checking_leaks(project: &Project, arguments: &str) -> Outcome {
     let outcome = project.egs(arguments).run();
     let folders = [".egs", "out", "../tmp", "../home", "../cache/content"].map(|folder| project.path(folder));
     let written = folders.iter().filter(|folder| folder.exists()).flat_map(|folder| files(folder));
@@ -49,7 +49,7 @@ fn swept(project: &Project, arguments: &str) -> Outcome {
     });
     let streams = [("stdout".into(), outcome.stdout.clone()), ("stderr".into(), outcome.stderr.clone())];
     for (place, text) in texts.chain(streams) {
-        let leaks: Vec<&str> = text.lines().filter(|line| holds_a_secret(line)).collect();
+        let leaks: Vec<&str> = text.lines().filter(|line| contains_secret(line)).collect();
         assert!(leaks.is_empty(), "`egs {arguments}` left a secret in {place}: {leaks:#?}");
     }
     outcome
@@ -57,16 +57,16 @@ fn swept(project: &Project, arguments: &str) -> Outcome {
 
 /// Saves and shows a plan, checking for leaks, and returns its verbose text.
 #[track_caller]
-fn planned(project: &Project, flags: &str) -> Outcome {
-    swept(project, &format!("plan --verbose --out out/plan {flags}")).assert_success();
-    swept(project, "show out/plan --verbose --format json").assert_success();
-    swept(project, "show out/plan --verbose").assert_success()
+fn plan_checking_leaks(project: &Project, flags: &str) -> Outcome {
+    run_checking_leaks(project, &format!("plan --verbose --out out/plan {flags}")).assert_success();
+    run_checking_leaks(project, "show out/plan --verbose --format json").assert_success();
+    run_checking_leaks(project, "show out/plan --verbose").assert_success()
 }
 
 #[track_caller]
-fn applied(project: &Project) {
-    swept(project, "apply --auto-approve --verbose").assert_success();
-    swept(project, "plan --detailed-exitcode").assert_success();
+fn apply_checking_leaks(project: &Project) {
+    run_checking_leaks(project, "apply --auto-approve --verbose").assert_success();
+    run_checking_leaks(project, "plan --detailed-exitcode").assert_success();
 }
 
 const TEMPLATES: &str = r#"
@@ -194,10 +194,10 @@ resources:
 /// Returns a distinct secret for each number and round. Numbers 1 and 2 are the chart repository's login, which never
 /// changes.
 fn secret(number: usize, round: char) -> String {
-    format!("{MARK}{number:02}{}", if matches!(number, 1 | 2) { 'a' } else { round })
+    format!("{CANARY}{number:02}{}", if matches!(number, 1 | 2) { 'a' } else { round })
 }
 
-fn plant(project: &mut Project, round: char) {
+fn write_secrets(project: &mut Project, round: char) {
     let secret = |number| secret(number, round);
     project.write("all.json", &json!(Vec::from_iter((0..14).map(secret))).to_string());
     project.set_env("A", secret(20));
@@ -223,38 +223,39 @@ fn no_secret_leaks(mut project: Project) {
     project.config(&CONFIG.replace("ADDRESS", &server.address));
     let metadata = json!({"name": "theirs", "namespace": project.name()});
     project.cluster("hub").apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
-    plant(&mut project, 'a');
+    write_secrets(&mut project, 'a');
 
-    planned(&project, "").assert_stdout("shown: first");
-    applied(&project);
+    plan_checking_leaks(&project, "").assert_stdout("shown: first");
+    apply_checking_leaks(&project);
     assert!(project.read("out/arguments").contains("--values=-"));
     for command in ["validate", "graph", "lock", "output", "output --format json", "state list --format json"] {
-        swept(&project, command).assert_success();
+        run_checking_leaks(&project, command).assert_success();
     }
-    swept(&project, "output word").assert_failure();
+    run_checking_leaks(&project, "output word").assert_failure();
 
     let names = ["copies", "hook", "listed", "text", "theirs", "module"];
     let data = |project: &Project| names.map(|name| config_map(project, name).unwrap()["data"].clone());
     let first = data(&project);
-    assert!(first.iter().all(|data| holds_a_secret(&data.to_string())));
+    assert!(first.iter().all(|data| contains_secret(&data.to_string())));
     for name in names {
         let edit = json!({"data": {if matches!(name, "copies" | "hook") { "plain" } else { "a" }: secret(30, 'a')}});
         project.cluster("hub").edit("someone", &config_map(&project, name).unwrap(), edit);
     }
     project.cluster("hub").delete("apps/v1", "Deployment", Some(project.name()), "web");
     project.cluster("hub").delete("v1", "Secret", Some(project.name()), "own");
-    planned(&project, "").assert_stdout("data.plain: (secret)");
-    applied(&project);
+    plan_checking_leaks(&project, "").assert_stdout("data.plain: (secret)");
+    apply_checking_leaks(&project);
     assert_eq!(data(&project), first, "a mask was written, or an edit was left");
 
-    plant(&mut project, 'b');
+    write_secrets(&mut project, 'b');
     project.edit("egs.yaml", |config| config["resources"]["app"]["values"]["shown"] = json!("second"));
-    let rotation = planned(&project, "").assert_stdout("data.shown: first -> second").assert_never_shows("QZXJV");
+    let rotation =
+        plan_checking_leaks(&project, "").assert_stdout("data.shown: first -> second").assert_never_shows("QZXJV");
     rotation.assert_stdout("data.encoded: (secret)").assert_stdout("env[name=WORD].value: (secret)");
-    swept(&project, "apply out/plan").assert_success();
+    run_checking_leaks(&project, "apply out/plan").assert_success();
     assert_eq!(config_map(&project, "copies").unwrap()["data"]["plain"], secret(20, 'b'));
 
-    failures_tell_nothing(&project);
+    assert_failures_leak_nothing(&project);
 
     // A field that once held a secret stays masked: on the old side of a diff, and after a rollback restores it.
     project.edit("egs.yaml", |config| {
@@ -263,19 +264,19 @@ fn no_secret_leaks(mut project: Project) {
         resources["listed"]["objects"][0]["data"]["a"] = json!("open");
         resources["patch"]["fields"]["data"]["a"] = json!("open");
     });
-    planned(&project, "");
-    applied(&project);
+    plan_checking_leaks(&project, "");
+    apply_checking_leaks(&project);
     project.cluster("hub").helm("rollback app 1 -n $NAME").run().assert_success();
-    planned(&project, "").assert_stdout("rolled back");
-    planned(&project, "--destroy");
-    swept(&project, "destroy --auto-approve --verbose").assert_success();
+    plan_checking_leaks(&project, "").assert_stdout("rolled back");
+    plan_checking_leaks(&project, "--destroy");
+    run_checking_leaks(&project, "destroy --auto-approve --verbose").assert_success();
 }
 
-fn failures_tell_nothing(project: &Project) {
+fn assert_failures_leak_nothing(project: &Project) {
     let config = project.read("egs.yaml");
     let failing = |change: &dyn Fn(&mut serde_json::Value)| {
         project.edit("egs.yaml", |config| change(&mut config["resources"]));
-        let outcome = swept(project, "apply --auto-approve --verbose").assert_failure();
+        let outcome = run_checking_leaks(project, "apply --auto-approve --verbose").assert_failure();
         project.write("egs.yaml", &config);
         outcome
     };
@@ -307,12 +308,12 @@ fn failures_tell_nothing(project: &Project) {
 fn a_malformed_secret_is_named_by_its_key() {
     let project = with_namespace();
     let secret =
-        format!("{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, stringData: {{a: {MARK}, pin: 987654}}}}");
+        format!("{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, stringData: {{a: {CANARY}, pin: 987654}}}}");
     chart(&project, &[&secret]);
     project.write("secret.yaml", &secret);
     for resource in [&super::app_with(""), "m: {type: manifest, namespace: $NAME, file: secret.yaml}"] {
         resources(&project, "", &[resource]);
-        swept(&project, "plan")
+        run_checking_leaks(&project, "plan")
             .assert_failure()
             .assert_stderr("`stringData.pin` must be text")
             .assert_never_shows("987654");
@@ -336,7 +337,7 @@ fn the_passwords_of_an_installer_config_stay_hidden_when_they_change() {
             let values = &mut config["kubeslice_controller_egs"]["inline_values"];
             values["global"]["kubeTally"]["postgresPassword"] = json!(secret(4, round));
         });
-        planned(&project, "").assert_stdout("(secret)");
-        applied(&project);
+        plan_checking_leaks(&project, "").assert_stdout("(secret)");
+        apply_checking_leaks(&project);
     }
 }

@@ -4,11 +4,11 @@ use serde_json::json;
 
 use super::{app, app_with, chart, converge};
 use crate::support::Project;
-use crate::types::{own, resources, with_namespace};
+use crate::types::{live_object, resources, with_namespace};
 
 const SECRETS: &str = "secrets: {word: {file: word.txt}}";
 
-fn holding(value: &str) -> String {
+fn config_map_with(value: &str) -> String {
     format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: dsn}}, data: {{dsn: '{value}'}} }}")
 }
 
@@ -21,23 +21,26 @@ fn with_secret(name: &str) -> Project {
 }
 
 #[test]
-fn a_secret_that_a_chart_cannot_do_without_is_hidden() {
+fn a_secret_from_a_required_lookup_is_hidden() {
     let project = with_secret("theirs");
-    chart(&project, &[&holding(r#"u {{ (lookup "v1" "Secret" .Release.Namespace "theirs").data.word | b64dec }}"#)]);
+    chart(
+        &project,
+        &[&config_map_with(r#"u {{ (lookup "v1" "Secret" .Release.Namespace "theirs").data.word | b64dec }}"#)],
+    );
     app(&project, "");
     project.egs("plan --verbose").run().assert_success().assert_stdout("(secret)").assert_never_shows("qzxjv");
 }
 
 #[test]
-fn an_old_secret_stays_hidden_when_its_object_changes_hands() {
+fn an_old_secret_stays_hidden_when_its_object_is_replaced_or_changes_owner() {
     let project = with_namespace();
     project.write("word.txt", "qzxjv");
     let manifest =
         |key: &str, objects: &str| format!("{key}: {{type: manifest, namespace: $NAME, objects: [{objects}]}}");
-    resources(&project, SECRETS, &[&manifest("a", &holding("u ${{ secrets.word }}"))]);
+    resources(&project, SECRETS, &[&manifest("a", &config_map_with("u ${{ secrets.word }}"))]);
     project.apply();
-    let more = format!("{}, {{apiVersion: v1, kind: Secret, metadata: {{name: more}}}}", holding("u"));
-    for (resource, flags) in [(manifest("a", &holding("u")), "--replace a"), (manifest("b", &more), "")] {
+    let more = format!("{}, {{apiVersion: v1, kind: Secret, metadata: {{name: more}}}}", config_map_with("u"));
+    for (resource, flags) in [(manifest("a", &config_map_with("u")), "--replace a"), (manifest("b", &more), "")] {
         resources(&project, "", &[&resource]);
         project.egs(&format!("plan {flags}")).run().assert_stdout("data.dsn: (secret)").assert_never_shows("qzxjv");
     }
@@ -46,14 +49,14 @@ fn an_old_secret_stays_hidden_when_its_object_changes_hands() {
 #[test]
 fn the_password_of_a_release_that_is_adopted_is_hidden() {
     let project = with_namespace();
-    chart(&project, &[&holding("u {{ .Values.password }}")]);
+    chart(&project, &[&config_map_with("u {{ .Values.password }}")]);
     project.cluster("hub").helm("install app ./chart -n $NAME --set password=qzxjv").run().assert_success();
     app(&project, "");
     project.egs("plan").run().assert_stdout("data.dsn: (secret)").assert_never_shows("qzxjv");
 }
 
 #[test]
-fn helms_own_quoting_does_not_get_a_secret_past_the_scrubbing() {
+fn a_secret_is_masked_in_helms_errors_however_helm_quotes_it() {
     let project = with_namespace();
     chart(&project, &["apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  a: {{ .Values.a }}"]);
     project.write("chart/values.schema.json", r#"{"properties": {"a": {"pattern": "^[*{]"}}}"#);
@@ -67,7 +70,7 @@ fn helms_own_quoting_does_not_get_a_secret_past_the_scrubbing() {
 /// Digests are keyed per cluster, so someone who guesses an input cannot confirm the guess from a saved plan or the
 /// state.
 #[test]
-fn no_digest_of_an_input_can_be_worked_out_without_the_cluster() {
+fn input_digests_cannot_be_computed_without_the_cluster() {
     let digests = |cluster: &str| {
         let project = Project::on_shared_clusters();
         chart(
@@ -93,7 +96,7 @@ fn no_digest_of_an_input_can_be_worked_out_without_the_cluster() {
 }
 
 #[test]
-fn a_patch_of_string_data_settles_and_is_withdrawn() {
+fn a_patch_of_string_data_converges_and_is_reverted() {
     let project = with_secret("theirs");
     let patch = "p: {type: patch, api_version: v1, kind: Secret, namespace: $NAME, name: theirs, \
                  fields: {stringData: {word: other}}}";
@@ -101,5 +104,8 @@ fn a_patch_of_string_data_settles_and_is_withdrawn() {
     assert_eq!(project.plan().diff("p", "Secret theirs"), "data.word\n- (secret)\n+ (secret)\n");
     converge(&project);
     project.destroy();
-    assert_eq!(crate::types::decoded(&own(&project, "v1", "Secret", "theirs").unwrap()["data"]["word"]), "qzxjv");
+    assert_eq!(
+        crate::types::decoded(&live_object(&project, "v1", "Secret", "theirs").unwrap()["data"]["word"]),
+        "qzxjv"
+    );
 }

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::{SETTINGS, app, chart, converge};
 use crate::support::{Project, eventually};
-use crate::types::{DEPLOYMENT, own, resources, with_namespace};
+use crate::types::{DEPLOYMENT, live_object, resources, with_namespace};
 
-on_each_helm!(a_bound_claim_is_no_drift_and_an_upgrade_leaves_it);
+on_each_helm!(a_bound_pvc_is_not_drift_and_an_upgrade_keeps_it);
 
 const DISK: &str = "
 apiVersion: v1
@@ -15,10 +15,10 @@ metadata: {name: disk}
 spec: {volumeName: '', accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
 
 fn claim(project: &Project, name: &str) -> Option<Value> {
-    own(project, "v1", "PersistentVolumeClaim", name)
+    live_object(project, "v1", "PersistentVolumeClaim", name)
 }
 
-fn a_bound_claim_is_no_drift_and_an_upgrade_leaves_it(project: Project) {
+fn a_bound_pvc_is_not_drift_and_an_upgrade_keeps_it(project: Project) {
     chart(&project, &[DISK, SETTINGS]);
     app(&project, "");
     project.apply();
@@ -45,7 +45,7 @@ fn a_claim_that_is_mounted_is_not_replaced() {
 }
 
 #[test]
-fn scaling_down_a_set_that_deletes_its_claims_is_data_loss() {
+fn scaling_down_a_stateful_set_that_deletes_its_pvcs_is_data_loss() {
     let project = with_namespace();
     let set = |replicas: u8, more: &str| {
         let claims = "volumeClaimTemplates: [{metadata: {name: d}, spec: {accessModes: [ReadWriteOnce], \

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{DEPLOYMENT, WIDGET_CRD, config_map, decoded, own, resources, with_namespace, write_chart};
+use super::{DEPLOYMENT, WIDGET_CRD, config_map, decoded, live_object, resources, with_namespace, write_chart};
 use crate::support::{HelmMajor, Project};
 
 fn app(project: &Project, more: &str) {
@@ -21,7 +21,7 @@ fn revisions(project: &Project) -> usize {
     project.cluster("hub").helm("history app -n $NAME -o json").run().json().as_array().unwrap().len()
 }
 
-fn life_of_a_release(helm: HelmMajor) {
+fn check_release_lifecycle(helm: HelmMajor) {
     let project = with_namespace();
     project.use_helm(helm);
     let more = "{{ if .Values.disk }}\napiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: disk}\n\
@@ -35,7 +35,7 @@ fn life_of_a_release(helm: HelmMajor) {
         ["create ConfigMap app", "create Deployment web", "create PersistentVolumeClaim disk", "create Secret kept"]
     );
     project.apply();
-    assert_eq!(own(&project, "apps/v1", "Deployment", "web").unwrap()["status"]["readyReplicas"], 1);
+    assert_eq!(live_object(&project, "apps/v1", "Deployment", "web").unwrap()["status"]["readyReplicas"], 1);
     project.plan().assert_empty();
 
     app(&project, "");
@@ -57,17 +57,17 @@ fn life_of_a_release(helm: HelmMajor) {
     assert_eq!(project.plan_with("--destroy").objects("app"), ["delete ConfigMap app", "delete Deployment web"]);
     std::fs::remove_dir_all(project.path("echo")).unwrap();
     project.destroy().assert_stdout("kept by their resource policy: Secret");
-    assert!(config_map(&project, "app").is_none() && own(&project, "v1", "Secret", "kept").is_some());
+    assert!(config_map(&project, "app").is_none() && live_object(&project, "v1", "Secret", "kept").is_some());
 }
 
 #[test]
-fn life_of_a_release_on_helm_3() {
-    life_of_a_release(HelmMajor::Three);
+fn a_release_is_installed_upgraded_and_destroyed_on_helm_3() {
+    check_release_lifecycle(HelmMajor::Three);
 }
 
 #[test]
-fn life_of_a_release_on_helm_4() {
-    life_of_a_release(HelmMajor::Four);
+fn a_release_is_installed_upgraded_and_destroyed_on_helm_4() {
+    check_release_lifecycle(HelmMajor::Four);
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn values_reach_the_chart_as_written_and_in_helms_order() {
 }
 
 #[test]
-fn a_plan_with_no_change_starts_no_helm_and_any_file_of_the_chart_counts() {
+fn an_empty_plan_does_not_run_helm_and_any_changed_chart_file_is_detected() {
     let mut project = with_namespace();
     project.set_env("TOKEN", "first-token");
     write_chart(&project, "echo", "1.0.0", "");

@@ -43,7 +43,7 @@ fn the_stack_record_guards_against_lost_state_and_a_swapped_context() {
 }
 
 #[test]
-fn a_kubeconfig_that_will_not_do_says_why_and_is_not_quoted() {
+fn an_unusable_kubeconfig_is_explained_without_quoting_it() {
     let project = Project::new();
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let kubeconfig = json!({"clusters": [{"name": "c", "cluster": {"server": format!("http://{closed}")}}], "users": [{"name": "u", "user": {"token": "user-token"}}],

@@ -25,7 +25,7 @@ fn a_command_runs_once_per_change_and_is_undone_from_state_alone() {
 }
 
 #[test]
-fn stdout_flows_on_and_is_remembered() {
+fn stdout_is_passed_to_other_resources_and_stored() {
     let project = Project::new();
     project.config(
         "resources:
@@ -53,7 +53,7 @@ fn a_command_sees_its_own_cluster_and_no_other() {
 }
 
 #[test]
-fn a_failure_is_quoted_without_secrets_and_a_timeout_ends_the_whole_group() {
+fn a_failure_is_quoted_without_secrets_and_a_timeout_kills_the_process_group() {
     let mut project = Project::on_shared_clusters();
     project.set_env("TOKEN", "command-token");
     resources(

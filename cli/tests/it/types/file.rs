@@ -31,7 +31,7 @@ fn a_file_is_written_repaired_and_removed_with_the_folders_that_it_made() {
 }
 
 #[test]
-fn a_secret_one_is_private_and_one_that_is_not_as_egs_wrote_it_stays() {
+fn a_secret_file_is_private_and_an_edited_file_survives_a_destroy() {
     let mut project = Project::new();
     project.set_env("TOKEN", "a-file-token");
     project.write("f", "theirs");
@@ -47,7 +47,7 @@ fn a_secret_one_is_private_and_one_that_is_not_as_egs_wrote_it_stays() {
 }
 
 #[test]
-fn what_cannot_be_written_is_refused_before_anything_is() {
+fn an_invalid_file_resource_is_rejected_before_any_write() {
     let project = Project::new();
     project.write("folder/x", "");
     for (keys, words) in [
@@ -68,7 +68,7 @@ fn what_cannot_be_written_is_refused_before_anything_is() {
 }
 
 #[test]
-fn a_respelt_path_keeps_its_file_and_a_branch_shows_a_changed_source() {
+fn an_equivalent_path_keeps_its_file_and_an_offline_plan_shows_a_changed_source() {
     let project = Project::new();
     project.write("source", "one");
     let config =

@@ -15,7 +15,7 @@ const KEY: &str = "a-configured-key";
 
 /// The state of the fake API.
 #[derive(Default)]
-struct Things {
+struct FakeApi {
     all: BTreeMap<String, Value>,
     /// The method and path of each request that changed something.
     writes: Vec<String>,
@@ -24,7 +24,7 @@ struct Things {
     faults: Vec<(&'static str, u16)>,
 }
 
-impl Things {
+impl FakeApi {
     fn answer(&mut self, request: &str, head: &str, body: Value) -> (u16, Value) {
         let id = request.strip_prefix("PUT /things/").or(request.strip_prefix("DELETE /things/"));
         let answer = match (request, id.and_then(|id| self.all.get_mut(id))) {
@@ -49,7 +49,7 @@ impl Things {
     }
 }
 
-fn serve(mut stream: TcpStream, things: &Mutex<Things>) {
+fn serve(mut stream: TcpStream, things: &Mutex<FakeApi>) {
     let mut reader = BufReader::new(&stream);
     let head: Vec<String> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let mut body =
@@ -67,8 +67,8 @@ fn serve(mut stream: TcpStream, things: &Mutex<Things>) {
     }
 }
 
-fn api() -> (Project, Arc<Mutex<Things>>) {
-    let (listener, things) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Things>>::default());
+fn api() -> (Project, Arc<Mutex<FakeApi>>) {
+    let (listener, things) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<FakeApi>>::default());
     let (url, served, mut project) =
         (format!("http://{}", listener.local_addr().unwrap()), things.clone(), Project::new());
     std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| serve(stream, &served)));
@@ -94,7 +94,7 @@ resources:
 }
 
 #[test]
-fn a_thing_is_made_updated_replaced_restored_and_deleted_from_state_alone() {
+fn a_remote_object_is_created_updated_replaced_restored_and_deleted_from_state_alone() {
     let (project, things) = api();
     project.apply_with("-v").assert_never_shows(TOKEN).assert_never_shows(KEY);
     project.plan().assert_empty();
@@ -115,7 +115,7 @@ fn a_thing_is_made_updated_replaced_restored_and_deleted_from_state_alone() {
 }
 
 #[test]
-fn a_lost_answer_makes_no_second_thing_and_an_outage_is_not_an_absence() {
+fn a_lost_response_creates_no_duplicate_and_an_outage_is_not_a_deletion() {
     let (project, things) = api();
     things.lock().unwrap().faults = vec![("POST /token", 404), ("POST /things", 503), ("POST /things", 0)];
     project.apply();
@@ -131,7 +131,7 @@ fn a_lost_answer_makes_no_second_thing_and_an_outage_is_not_an_absence() {
 }
 
 #[test]
-fn no_rename_deletes_the_thing_and_no_edit_orphans_it_or_is_swallowed() {
+fn a_rename_keeps_the_remote_object_and_edits_neither_orphan_it_nor_get_lost() {
     let (project, things) = api();
     let all =
         |key: &str| Vec::from_iter(things.lock().unwrap().all.values().map(|it| it[key].as_str().unwrap().to_owned()));
@@ -168,7 +168,7 @@ fn no_rename_deletes_the_thing_and_no_edit_orphans_it_or_is_swallowed() {
 }
 
 #[test]
-fn only_what_matches_is_adopted_and_an_echoed_secret_stays_one() {
+fn only_a_matching_object_is_adopted_and_an_echoed_secret_stays_secret() {
     let (project, things) = api();
     things.lock().unwrap().all.insert("x".into(), json!({"id": "x", "name": {"is": "theirs"}}));
     project.replace("egs.yaml", "{name: a, size: '${{ vars.size }}'", "{name: {is: a}, size: '${{ secrets.key }}'");
@@ -211,7 +211,7 @@ fn a_service_is_called_through_the_api_server() {
     let mut project = Project::on_shared_clusters();
     let [hub, _west] = project.behind_proxies();
     let path = "/api/v1/namespaces/a/services/https:b:8443/proxy/things";
-    hub.rule(move |it| (it.method == "POST" && it.path == path).then(|| Fault::Answer(200, r#"{"id": 7}"#.into())));
+    hub.rule(move |it| (it.method == "POST" && it.path == path).then(|| Fault::Respond(200, r#"{"id": 7}"#.into())));
     let thing = "t: {type: http, service: {namespace: a, name: b, port: 8443, tls: true}, create: {path: /things}}";
     resources(&project, "outputs: {id: '${{ resources.t.body.id }}'}", &[thing]);
     project.apply().assert_stdout("7");

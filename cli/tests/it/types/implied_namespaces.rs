@@ -19,7 +19,7 @@ fn exists(project: &Project) -> bool {
 }
 
 #[test]
-fn a_missing_namespace_that_an_object_names_is_created_and_goes_after_its_last_user() {
+fn a_missing_namespace_is_created_and_is_deleted_with_its_last_user() {
     let project = Project::on_shared_clusters();
     resources(&project, "", &[&manifest("")]);
     assert_eq!(project.plan().actions(), ["create m", &implied(&project, "create")]);

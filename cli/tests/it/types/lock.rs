@@ -21,7 +21,7 @@ fn serve(server: &Server, name: &str, text: &str, more: &str) -> String {
     format!("{name}: {{type: manifest, namespace: $NAME, url: 'http://{}/{name}.yaml'{more}}}", server.address)
 }
 
-fn pins(project: &Project, name: &str, text: &str) -> bool {
+fn is_pinned(project: &Project, name: &str, text: &str) -> bool {
     project.read("egs.lock").contains(&digest(manifest(name, text).as_bytes()))
 }
 
@@ -34,11 +34,11 @@ fn empty_cache(project: &Project) {
 }
 
 #[test]
-fn a_manifest_is_pinned_at_first_use_and_moves_only_by_an_upgrade() {
+fn a_manifest_is_pinned_at_first_use_and_changes_only_with_lock_upgrade() {
     let (project, server) = (with_namespace(), Server::start(None));
     resources(&project, "", &[&serve(&server, "a", "first", ""), &serve(&server, "b", "first", "")]);
     project.egs("plan").run().assert_success().assert_stderr("Commit egs.lock");
-    assert!(pins(&project, "a", "first") && pins(&project, "b", "first"));
+    assert!(is_pinned(&project, "a", "first") && is_pinned(&project, "b", "first"));
 
     serve(&server, "a", "second", "");
     project.apply().assert_never_shows("egs.lock");
@@ -86,7 +86,7 @@ fn a_lock_or_a_cache_that_cannot_be_written_is_a_warning() {
 }
 
 #[test]
-fn a_url_that_only_a_cluster_gives_is_left_to_the_plan() {
+fn a_url_that_comes_from_a_lookup_is_pinned_by_the_plan() {
     let (project, server) = (with_namespace(), Server::start(None));
     serve(&server, "a", "first", "");
     project.cluster("hub").apply(serde_json::json!({
@@ -99,9 +99,9 @@ fn a_url_that_only_a_cluster_gives_is_left_to_the_plan() {
     project.plan();
     serve(&server, "a", "second", "");
     project.egs("lock").run().assert_success().assert_stderr("known only with the clusters");
-    assert!(pins(&project, "a", "first"));
+    assert!(is_pinned(&project, "a", "first"));
 
     project.egs("lock --upgrade").run().assert_success().assert_stdout("- manifest");
     project.plan();
-    assert!(pins(&project, "a", "second"));
+    assert!(is_pinned(&project, "a", "second"));
 }

@@ -7,7 +7,7 @@ use super::{decoded, resources, with_namespace};
 const LOGIN: &str = "login: {type: lookup, api_version: v1, kind: Secret, namespace: $NAME, name: login";
 
 #[test]
-fn a_lookup_waits_for_the_key_that_is_read_and_carries_it_to_another_cluster_unseen() {
+fn a_lookup_waits_for_the_used_key_and_copies_it_to_another_cluster_without_leaking() {
     let project = with_namespace();
     let secret = |data| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login", "namespace": project.name()}, "stringData": data});
     let copy =
@@ -33,7 +33,7 @@ fn a_lookup_waits_for_the_key_that_is_read_and_carries_it_to_another_cluster_uns
 }
 
 #[test]
-fn a_wait_that_runs_out_names_its_object() {
+fn a_lookup_that_times_out_names_its_object() {
     let project = with_namespace();
     let reason = format!("Secret {}/login does not exist yet", project.name());
     resources(&project, "", &[&format!("{LOGIN}, timeout: 300ms}}")]);
@@ -55,7 +55,7 @@ fn a_wait_that_runs_out_names_its_object() {
 }
 
 #[test]
-fn paths_lists_addresses_and_absences_are_read() {
+fn a_lookup_reads_api_paths_lists_addresses_and_optional_objects() {
     let project = with_namespace();
     let service =
         "{apiVersion: v1, kind: Service, metadata: {name: lb}, spec: {type: LoadBalancer, ports: [{port: 80}]}}";

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::server::Server;
-use super::{DEPLOYMENT, WIDGET_CRD, config_map, decoded, own, resources, with_namespace, write_chart};
+use super::{DEPLOYMENT, WIDGET_CRD, config_map, decoded, live_object, resources, with_namespace, write_chart};
 use crate::support::Project;
 
 fn maps(key: &str, names: &[(&str, u32)]) -> String {
@@ -57,7 +57,7 @@ fn an_object_survives_a_rename_and_a_move_to_another_manifest() {
 }
 
 #[test]
-fn a_crd_and_its_object_arrive_in_one_run_and_a_finalizer_is_named() {
+fn a_crd_and_its_object_are_created_in_one_apply_and_a_stuck_finalizer_is_named() {
     let project = with_namespace();
     project.write("crd.yaml", WIDGET_CRD);
     let widget =
@@ -91,7 +91,8 @@ fn a_url_takes_overlays_and_its_workloads_are_awaited() {
         )],
     );
     project.apply();
-    let (text, web) = (config_map(&project, "text").unwrap(), own(&project, "apps/v1", "Deployment", "web").unwrap());
+    let (text, web) =
+        (config_map(&project, "text").unwrap(), live_object(&project, "apps/v1", "Deployment", "web").unwrap());
     assert_eq!(
         [&text["data"]["k"], &text["metadata"]["labels"]["all"], &web["metadata"]["labels"]["all"]],
         ["---\nx\n", "yes", "yes"]
@@ -180,7 +181,7 @@ fn an_object_that_egs_did_not_write_is_never_deleted() {
 }
 
 #[test]
-fn an_object_passes_to_a_chart_by_deletion_and_is_not_taken_from_one() {
+fn an_object_moves_to_a_chart_by_deletion_and_is_not_taken_from_a_chart() {
     let project = with_namespace();
     let chart = "app: {type: chart, namespace: $NAME, chart: ./echo}";
     write_chart(&project, "echo", "1.0.0", "");
@@ -198,7 +199,7 @@ fn an_object_passes_to_a_chart_by_deletion_and_is_not_taken_from_one() {
 }
 
 #[test]
-fn a_manifest_of_other_objects_is_a_replacement_which_protect_refuses() {
+fn changing_all_of_a_manifests_objects_is_a_replacement_that_protect_blocks() {
     let project = with_namespace();
     resources(&project, "", &[&maps("m", &[("a", 1)])]);
     project.apply();

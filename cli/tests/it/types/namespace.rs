@@ -13,7 +13,7 @@ fn live(project: &Project) -> Option<Value> {
 }
 
 #[test]
-fn a_namespace_that_egs_made_is_owned_whether_written_or_implied() {
+fn a_namespace_that_egs_created_is_owned_whether_declared_or_implied() {
     let project = Project::on_shared_clusters();
     resources(&project, "", &["$NAME: {type: namespace, labels: {a: one, b: two}}", MAP]);
     project.apply();
@@ -33,7 +33,7 @@ fn a_namespace_that_egs_made_is_owned_whether_written_or_implied() {
 }
 
 #[test]
-fn someone_elses_namespace_loses_only_the_labels() {
+fn destroying_an_adopted_namespace_removes_only_its_labels() {
     let project = with_namespace();
     resources(&project, "", &[MAP]);
     assert_eq!(project.plan().actions(), ["create m"]);

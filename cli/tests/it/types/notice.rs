@@ -7,7 +7,7 @@ use super::{WIDGET_CRD, resources, with_namespace};
 use crate::support::{Fault, Project};
 
 #[test]
-fn a_probe_runs_at_plan_time_and_a_notice_says_or_stops() {
+fn a_probe_runs_at_plan_time_and_a_notice_informs_warns_or_fails() {
     let project = Project::new();
     project.config(
         "resources:
@@ -35,16 +35,16 @@ fn a_probe_runs_at_plan_time_and_a_notice_says_or_stops() {
 fn admits_waits_for_the_kind_and_its_webhook_and_writes_nothing() {
     let mut project = with_namespace();
     let [hub, _west] = project.behind_proxies();
-    let mut silences = 3;
+    let mut failures_left = 3;
     hub.rule(move |it| {
         let refusal =
             json!({"kind": "Status", "code": 500, "message": "failed calling webhook \"w\": connection refused"});
-        let is_trial = it.method == "POST" && it.path.contains("/widgets?");
-        (is_trial && silences > 0).then(|| silences -= 1).map(|()| Fault::Answer(500, refusal.to_string()))
+        let is_dry_run = it.method == "POST" && it.path.contains("/widgets?");
+        (is_dry_run && failures_left > 0).then(|| failures_left -= 1).map(|()| Fault::Respond(500, refusal.to_string()))
     });
     project.write("crd.yaml", WIDGET_CRD);
-    let trial = "ready: {type: lookup, admits: {apiVersion: $NAME.example.com/v1, kind: Widget, metadata: {name: w}}}";
-    resources(&project, "", &["crd: {type: manifest, file: crd.yaml}", trial]);
+    let lookup = "ready: {type: lookup, admits: {apiVersion: $NAME.example.com/v1, kind: Widget, metadata: {name: w}}}";
+    resources(&project, "", &["crd: {type: manifest, file: crd.yaml}", lookup]);
     project.apply();
     assert_eq!(hub.counts()[1], 3);
     assert!(project.cluster("hub").list(&format!("{}.example.com/v1", project.name()), "Widget", None).is_empty());
@@ -56,7 +56,7 @@ fn the_stack_record_goes_elsewhere_if_kube_system_is_managed() {
     let [hub, _west] = project.behind_proxies();
     hub.rule(|it| {
         let refusal = json!({"kind": "Status", "code": 403, "message": "the namespace \"kube-system\" is managed and the request's verb is denied"});
-        (it.method != "GET" && it.path.contains("/kube-system/")).then(|| Fault::Answer(403, refusal.to_string()))
+        (it.method != "GET" && it.path.contains("/kube-system/")).then(|| Fault::Respond(403, refusal.to_string()))
     });
     resources(&project, "", &["pull: {type: pull_secret, namespaces: [$NAME], registry: r, username: u, password: p}"]);
     let record =
@@ -69,7 +69,7 @@ fn the_stack_record_goes_elsewhere_if_kube_system_is_managed() {
 }
 
 #[test]
-fn what_argo_cd_tracks_is_not_adopted() {
+fn an_object_that_argo_cd_tracks_is_not_adopted() {
     let project = with_namespace();
     let annotations = json!({"argocd.argoproj.io/tracking-id": "settings:/ConfigMap:a/theirs"});
     let metadata = json!({"name": "theirs", "namespace": project.name(), "annotations": annotations});

@@ -23,7 +23,7 @@ fn patch(project: &Project, more: &str) {
 }
 
 #[test]
-fn a_patch_keeps_to_its_objects_and_gives_back_what_was_there() {
+fn a_patch_keeps_its_selected_objects_and_restores_their_old_values() {
     let project = with_namespace();
     put(&project, "b", json!({"pool": "x", "role": "theirs"}));
     put(&project, "c", json!({"pool": "x"}));
@@ -42,7 +42,7 @@ fn a_patch_keeps_to_its_objects_and_gives_back_what_was_there() {
 }
 
 #[test]
-fn a_patch_does_nothing_where_others_have_done_its_work() {
+fn a_patch_does_nothing_if_its_unless_selector_matches() {
     let project = with_namespace();
     put(&project, "a", json!({"pool": "x"}));
     put(&project, "b", json!({"role": "gateway"}));

@@ -39,7 +39,7 @@ impl Server {
             for stream in listener.incoming().flatten() {
                 requests.fetch_add(1, Ordering::SeqCst);
                 // A client may hang up early.
-                let _ = answer(stream, &files, login.as_deref());
+                let _ = respond(stream, &files, login.as_deref());
             }
         });
         server
@@ -59,7 +59,7 @@ impl Server {
     }
 }
 
-fn answer(mut stream: TcpStream, files: &Files, login: Option<&str>) -> std::io::Result<()> {
+fn respond(mut stream: TcpStream, files: &Files, login: Option<&str>) -> std::io::Result<()> {
     let head: Vec<String> =
         BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let request: Vec<&str> = head.first().map_or("", String::as_str).split([' ', '?']).collect();

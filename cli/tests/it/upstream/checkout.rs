@@ -15,14 +15,14 @@ const SCRIPTS: [&str; 2] = ["egs-install-prerequisites.sh", "egs-installer.sh"];
 pub struct Checkout {
     pub path: PathBuf,
     /// A lock that runs these tests one at a time, since each one fills a small machine.
-    _alone: MutexGuard<'static, ()>,
+    _lock: MutexGuard<'static, ()>,
 }
 
 impl Checkout {
     pub fn take() -> Checkout {
-        static ALONE: Mutex<()> = Mutex::new(());
+        static LOCK: Mutex<()> = Mutex::new(());
         let path = env::var_os("EGS_UPSTREAM").expect("EGS_UPSTREAM names no checkout").into();
-        Checkout { path, _alone: ALONE.lock().unwrap_or_else(PoisonError::into_inner) }
+        Checkout { path, _lock: LOCK.lock().unwrap_or_else(PoisonError::into_inner) }
     }
 
     pub fn copy_into(&self, project: Project) -> Project {

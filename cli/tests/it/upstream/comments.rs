@@ -69,9 +69,9 @@ fn an_install_and_an_upgrade_that_a_reader_planned_are_applied() {
         config["kubeslice_controller_egs"]["inline_values"]["kubeslice"]["controller"]["tag"] = json!("99");
         config["kubeslice_worker_egs"][0]["inline_values"]["operator"]["tag"] = json!("99");
     });
-    let (read, tried) = (review(), Plan { json: project.egs("plan --format json").run().assert_success().json() });
+    let (read, dry_run) = (review(), Plan { json: project.egs("plan --format json").run().assert_success().json() });
     for address in ["controller/release", "worker[worker-1]/release"] {
-        assert_eq!(read.objects(address), tried.objects(address));
+        assert_eq!(read.objects(address), dry_run.objects(address));
     }
     project.egs("apply reviewed").run().assert_success();
     review().assert_empty();

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::checkout::{CONFIG, Checkout};
 use super::{install, with_workers_on};
-use crate::installer::platform::Site;
+use crate::installer::platform::EgsCluster;
 use crate::support::{HelmMajor, Plan, Project};
 
-const HOME: Option<&str> = Some("kubeslice-controller");
+const CONTROLLER_NAMESPACE: Option<&str> = Some("kubeslice-controller");
 const CONTROLLER: &str = "controller/release";
 
 fn plan(project: &Project) -> Plan {
@@ -21,16 +21,16 @@ fn converge(project: &Project) {
 
 fn drift_is_shown_exactly_and_repaired(project: &Project) {
     let hub = project.cluster("hub");
-    let service = || hub.get("v1", "Service", HOME, "kubeslice-api-gw");
-    hub.delete("v1", "Service", HOME, "kubeslice-api-gw");
+    let service = || hub.get("v1", "Service", CONTROLLER_NAMESPACE, "kubeslice-api-gw");
+    hub.delete("v1", "Service", CONTROLLER_NAMESPACE, "kubeslice-api-gw");
     let deleted = plan(project);
     assert_eq!(deleted.actions(), ["update ui/release"]);
     assert_eq!(deleted.objects("ui/release"), ["create Service kubeslice-api-gw"]);
     converge(project);
     assert!(service().is_some());
 
-    let deployment = || hub.get("apps/v1", "Deployment", HOME, "egs-queue-manager").unwrap();
-    let map = || hub.get("v1", "ConfigMap", HOME, "egs-controller-config").unwrap();
+    let deployment = || hub.get("apps/v1", "Deployment", CONTROLLER_NAMESPACE, "egs-queue-manager").unwrap();
+    let map = || hub.get("v1", "ConfigMap", CONTROLLER_NAMESPACE, "egs-controller-config").unwrap();
     let before = (deployment()["spec"].clone(), map()["data"].clone());
     let mut spec = before.0.clone();
     let image = std::mem::replace(&mut spec["template"]["spec"]["containers"][0]["image"], json!("edited:1"));
@@ -55,15 +55,16 @@ fn a_changed_value_shows_its_lines_and_the_timestamps(project: &Project) {
     });
     let plan = plan(project);
     assert_eq!(plan.actions(), [format!("update {CONTROLLER}")]);
-    let stamped = ["egs-gpr-manager", "kubeslice-controller-manager"];
+    let timestamped = ["egs-gpr-manager", "kubeslice-controller-manager"];
     let mut expected = vec!["update ConfigMap egs-controller-config".to_owned()];
-    expected.extend([stamped[0], "egs-queue-manager", stamped[1]].map(|name| format!("update Deployment {name}")));
+    expected
+        .extend([timestamped[0], "egs-queue-manager", timestamped[1]].map(|name| format!("update Deployment {name}")));
     assert_eq!(plan.objects(CONTROLLER), expected);
     assert_eq!(plan.diff(CONTROLLER, "ConfigMap egs-controller-config"), "data.MAX_DELAYED_COUNT\n- '10'\n+ '12'\n");
     let variable = "spec.template.spec.containers[name=queue-manager].env[name=MAX_DELAYED_COUNT].value";
     assert_eq!(plan.diff(CONTROLLER, "Deployment egs-queue-manager"), format!("{variable}\n- '10'\n+ '12'\n"));
     let regenerated = "metadata.annotations[\"checksum/secret\"]\n- (generated)\n+ (generated)\n";
-    for name in stamped {
+    for name in timestamped {
         assert_eq!(
             plan.diff(CONTROLLER, &format!("Deployment {name}")),
             format!("{regenerated}spec.template.{regenerated}")
@@ -77,7 +78,7 @@ fn a_controller_upgrade_plans_nothing_on_the_workers(project: &Project) {
     let chart = "charts/kubeslice-controller-egs";
     project.edit(&format!("{chart}/Chart.yaml"), |chart| chart["version"] = json!("99.0.0"));
     project.edit(&format!("{chart}/values.yaml"), |values| values["kubeslice"]["controller"]["tag"] = json!("99"));
-    let workers = || Site::of(project, "east").release_list();
+    let workers = || EgsCluster::of(project, "east").release_list();
     let (before, plan) = (workers(), plan(project));
     assert_eq!(plan.actions(), [format!("update {CONTROLLER}")]);
     assert!(plan.effects(CONTROLLER).contains(&"image Deployment kubeslice-controller-manager".to_owned()));
@@ -99,7 +100,7 @@ fn a_new_key_restarts_the_agents(project: &Project) {
     assert_ne!(agent(), before);
 }
 
-fn plans_tell_the_truth(helm: HelmMajor) {
+fn plans_are_accurate(helm: HelmMajor) {
     let checkout = Checkout::take();
     let project = checkout.project(Some(&|config| with_workers_on(config, &["east"])));
     project.use_helm(helm);
@@ -112,12 +113,12 @@ fn plans_tell_the_truth(helm: HelmMajor) {
 
 #[test]
 #[ignore = "needs EGS_UPSTREAM"]
-fn plans_tell_the_truth_on_helm_3() {
-    plans_tell_the_truth(HelmMajor::Three);
+fn plans_are_accurate_on_helm_3() {
+    plans_are_accurate(HelmMajor::Three);
 }
 
 #[test]
 #[ignore = "needs EGS_UPSTREAM"]
-fn plans_tell_the_truth_on_helm_4() {
-    plans_tell_the_truth(HelmMajor::Four);
+fn plans_are_accurate_on_helm_4() {
+    plans_are_accurate(HelmMajor::Four);
 }

@@ -17,7 +17,7 @@ fn with_real_charts(name: &str, test: impl FnOnce(&Example, Sources<'_>)) {
 
 #[test]
 #[ignore = "needs EGS_UPSTREAM"]
-fn cert_manager_twice() {
+fn cert_manager_reinstalls_over_its_kept_crds() {
     with_real_charts("cert-manager", |example, sources| {
         sources.cert_manager();
         example.converge();
@@ -30,7 +30,7 @@ fn cert_manager_twice() {
 
 #[test]
 #[ignore = "needs EGS_UPSTREAM"]
-fn envoy_gateway_old_and_new() {
+fn envoy_gateway_installs_and_upgrades() {
     with_real_charts("gateway", |example, sources| {
         for version in ["v1.1.3", "v1.9.0"] {
             sources.envoy_gateway(version);
@@ -43,7 +43,7 @@ fn envoy_gateway_old_and_new() {
 
 #[test]
 #[ignore = "needs EGS_UPSTREAM"]
-fn tpu_webhook() {
+fn the_tpu_webhook_installs_and_is_destroyed() {
     with_real_charts("tpu-webhook", |example, sources| {
         sources.cert_manager();
         sources.export("kuberay-tpu-webhook", "ef658db:helm-chart", "", "../charts/tpu-webhook");
@@ -54,7 +54,7 @@ fn tpu_webhook() {
 
 #[test]
 #[ignore = "needs EGS_UPSTREAM"]
-fn arena_with_the_job_charts_that_its_script_makes() {
+fn arena_writes_the_same_job_charts_as_its_install_script() {
     with_real_charts("arena", |example, sources| {
         let project = &example.project;
         sources.export("arena", "e30882c", "install.sh charts", "script");
@@ -132,7 +132,7 @@ fn nvcf_on_one_cluster_with_every_option_renders_what_helmfile_renders() {
 
 #[test]
 #[ignore = "needs EGS_UPSTREAM"]
-fn kkp_with_argo_cd_and_its_apps() {
+fn kkp_installs_argo_cd_and_its_apps() {
     with_real_charts("kkp", |example, sources| {
         sources.export("argo-helm", "argo-cd-9.3.0:charts/argo-cd", "", "../charts/argo-cd");
         // The chart's only dependency is optional, and is not in the repository.
@@ -146,6 +146,6 @@ fn kkp_with_argo_cd_and_its_apps() {
         );
         example.with(|with| with["apps"] = json!({"prometheus": {"enable": true}, "seedExtras": {"enable": true}}));
         example.converge();
-        example.destroy(&kkp::STAYING);
+        example.destroy(&kkp::KEPT_AFTER_DESTROY);
     });
 }

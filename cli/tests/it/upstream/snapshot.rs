@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::installer::platform::{self, API, Site};
+use crate::installer::platform::{self, API, EgsCluster};
 use crate::support::Project;
 
 pub struct Snapshot(BTreeMap<String, Value>);
@@ -13,27 +13,27 @@ pub struct Snapshot(BTreeMap<String, Value>);
 impl Snapshot {
     /// Records every release's chart and values, and the Project and Cluster objects. The first cluster is the hub.
     pub fn of(project: &Project, clusters: &[&str]) -> Snapshot {
-        let (mut parts, mut own_texts) = (BTreeMap::new(), Vec::new());
+        let (mut parts, mut replacements) = (BTreeMap::new(), Vec::new());
         for name in clusters {
-            let cluster = Site::of(project, name);
+            let cluster = EgsCluster::of(project, name);
             for release in cluster.release_list() {
                 let [namespace, release_name] = ["namespace", "name"].map(|key| release[key].as_str().unwrap());
                 let values = cluster.values(namespace, release_name);
                 let part = json!({"chart": release["chart"], "status": release["status"], "values": values});
                 parts.insert(format!("{name}: release {namespace}/{release_name}"), part);
             }
-            own_texts.push((cluster.server(), format!("<{name}: server>")));
-            own_texts.extend(node_ports(&cluster, name));
+            replacements.push((cluster.server(), format!("<{name}: server>")));
+            replacements.extend(node_ports(&cluster, name));
         }
-        let hub = Site::of(project, clusters[0]);
+        let hub = EgsCluster::of(project, clusters[0]);
         for kind in ["Project", "Cluster"] {
             for object in hub.list(API, kind, None) {
                 let metadata = &object["metadata"];
                 parts.insert(format!("{kind} {}/{}", metadata["namespace"], metadata["name"]), object["spec"].clone());
             }
         }
-        own_texts.extend(issued(&hub));
-        let text = own_texts.iter().fold(json!(parts).to_string(), |text, (own, name)| text.replace(own, name));
+        replacements.extend(issued_credentials(&hub));
+        let text = replacements.iter().fold(json!(parts).to_string(), |text, (own, name)| text.replace(own, name));
         Snapshot(serde_json::from_str(&text).unwrap())
     }
 
@@ -47,7 +47,7 @@ impl Snapshot {
     }
 }
 
-fn node_ports(cluster: &Site, cluster_name: &str) -> Vec<(String, String)> {
+fn node_ports(cluster: &EgsCluster, cluster_name: &str) -> Vec<(String, String)> {
     let services = cluster.list("v1", "Service", None);
     let address = |service: &Value| {
         let [namespace, name] = ["namespace", "name"].map(|key| service["metadata"][key].as_str().unwrap());
@@ -58,7 +58,7 @@ fn node_ports(cluster: &Site, cluster_name: &str) -> Vec<(String, String)> {
 
 /// Returns the issued credentials with their placeholders. A plain token and its base64 form get different
 /// placeholders, so that mixing them up is a difference.
-fn issued(hub: &Site) -> Vec<(String, String)> {
+fn issued_credentials(hub: &EgsCluster) -> Vec<(String, String)> {
     let mut texts = Vec::new();
     for secret in hub.list("v1", "Secret", Some("kubeslice-avesha")) {
         let (name, data) = (secret["metadata"]["name"].as_str().unwrap(), &secret["data"]);

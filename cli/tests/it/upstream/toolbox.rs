@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::checkout::{CONFIG, Checkout};
 use super::{destroy, install, release_counts};
-use crate::installer::platform::{Site, assert_hidden};
+use crate::installer::platform::{EgsCluster, assert_hidden};
 use crate::support::{Project, files};
 
 /// Returns the fenced blocks of the guide.
@@ -88,8 +88,10 @@ fn the_sample_installs_from_a_mirror_with_its_other_files_and_converts_to_an_emp
         assert!(listed.contains(image), "{image} is not in {listed}");
     }
     install(&project);
-    let (hub, copies) =
-        (Site::of(&project, "hub"), BTreeSet::from_iter(listed.lines().filter_map(|line| line.rsplit(' ').next())));
+    let (hub, copies) = (
+        EgsCluster::of(&project, "hub"),
+        BTreeSet::from_iter(listed.lines().filter_map(|line| line.rsplit(' ').next())),
+    );
     let pods = hub.list("v1", "Pod", None);
     let containers =
         pods.iter().flat_map(|pod| ["containers", "initContainers"].map(|key| pod["spec"][key].as_array())).flatten();

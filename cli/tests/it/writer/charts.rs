@@ -3,15 +3,15 @@
 use serde_json::json;
 
 use crate::support::Project;
-use crate::survival::{failing, history, namespace};
+use crate::survival::{history, namespace, run_failing};
 use crate::truth::{SETTINGS, WEB, WIDGET, app, chart, converge, on_each_helm, web, widget};
-use crate::types::{WIDGET_CRD, config_map, own, with_namespace};
+use crate::types::{WIDGET_CRD, config_map, live_object, with_namespace};
 
 on_each_helm!(
     a_templated_crd_and_its_object_are_installed_by_one_apply,
     a_variable_that_is_set_twice_is_upgraded,
     an_object_that_becomes_a_hook_stays,
-    a_record_that_would_not_fit_stops_the_plan,
+    an_oversized_release_record_stops_the_plan,
 );
 
 fn a_templated_crd_and_its_object_are_installed_by_one_apply(project: Project) {
@@ -43,7 +43,7 @@ fn an_immutable_field_that_changes_along_with_its_crd_plans_a_replacement() {
 }
 
 #[test]
-fn a_kind_that_only_the_charts_own_pods_could_bring_stops_the_plan() {
+fn a_kind_that_only_the_charts_own_pods_could_install_stops_the_plan() {
     let project = with_namespace();
     project.cluster("hub").apply(serde_yaml::from_str(&WIDGET_CRD.replace("$NAME", project.name())).unwrap());
     project.cluster("hub").apply(json!({"apiVersion": format!("{}.example.com/v1", project.name()), "kind": "Widget", "metadata": {"name": "served"}}));
@@ -87,17 +87,17 @@ fn an_object_that_becomes_a_hook_stays(project: Project) {
     assert_eq!(config_map(&project, "settings"), None);
 }
 
-fn a_record_that_would_not_fit_stops_the_plan(project: Project) {
+fn an_oversized_release_record_stops_the_plan(project: Project) {
     let secret =
         "{apiVersion: v1, kind: Secret, metadata: {name: key}, immutable: true, stringData: {k: '{{ .Values.k }}'}}";
     chart(&project, &[secret]);
     app(&project, "values: {k: one}");
     project.apply();
-    let (before, mut random) = (own(&project, "v1", "Secret", "key"), fastrand::Rng::with_seed(0));
+    let (before, mut random) = (live_object(&project, "v1", "Secret", "key"), fastrand::Rng::with_seed(0));
     project.write("chart/noise.txt", &String::from_iter((0..1_200_000).map(|_| random.alphanumeric())));
     app(&project, "values: {k: two}");
-    failing(&project, "apply").assert_stderr("release record would take 1").assert_stderr("at most 1 MiB");
-    assert_eq!((own(&project, "v1", "Secret", "key"), history(&project, "app").len()), (before, 1));
+    run_failing(&project, "apply").assert_stderr("release record would take 1").assert_stderr("at most 1 MiB");
+    assert_eq!((live_object(&project, "v1", "Secret", "key"), history(&project, "app").len()), (before, 1));
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn a_chart_may_template_its_own_namespace() {
 }
 
 #[test]
-fn of_an_object_that_is_rendered_twice_the_last_counts() {
+fn the_last_copy_of_a_duplicate_object_wins() {
     let project = with_namespace();
     chart(&project, &[SETTINGS, SETTINGS]);
     app(&project, "");
@@ -130,13 +130,13 @@ fn of_an_object_that_is_rendered_twice_the_last_counts() {
 
 #[test]
 fn an_unknown_field_is_refused_unless_the_config_allows_it() {
-    for allowance in ["dry_run: warn", "helm_flags: --disable-openapi-validation"] {
+    for opt_out in ["dry_run: warn", "helm_flags: --disable-openapi-validation"] {
         let project = with_namespace();
         chart(&project, &[&format!("{WEB}\n          imagePullPolicyy: Always")]);
         app(&project, "");
         project.egs("plan").run().assert_failure().assert_stderr("imagePullPolicyy");
         for image in ["web:1", "web:2"] {
-            app(&project, &format!("{allowance}, values: {{image: '{image}'}}"));
+            app(&project, &format!("{opt_out}, values: {{image: '{image}'}}"));
             converge(&project);
             assert_eq!(web(&project)["spec"]["template"]["spec"]["containers"][0]["image"], image);
         }
@@ -178,7 +178,7 @@ fn a_hook_that_is_not_recreated_converges_or_is_refused() {
 
     let theirs =
         "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs, annotations: {argocd.argoproj.io/tracking-id: a}}}";
-    crate::survival::plant(&project, theirs);
+    crate::survival::create_unmanaged(&project, theirs);
     chart(&project, &[&note("theirs", "{a: x}")]);
     project.egs("plan").run().assert_failure().assert_stderr("belongs to the Argo CD application");
 }

@@ -3,14 +3,14 @@
 use serde_json::Value;
 
 use crate::support::Project;
-use crate::survival::{DATABASE, claim, failing, history, hook, uid};
+use crate::survival::{DATABASE, claim, history, hook, run_failing, uid};
 use crate::truth::{SETTINGS, WEB, app, chart, converge, on_each_helm};
-use crate::types::{config_map, own, with_namespace};
+use crate::types::{config_map, live_object, with_namespace};
 
 on_each_helm!(a_release_that_was_never_deployed_is_installed_with_its_corrected_hooks);
 
 fn job(project: &Project, name: &str) -> Value {
-    own(project, "batch/v1", "Job", name).unwrap()
+    live_object(project, "batch/v1", "Job", name).unwrap()
 }
 
 fn a_release_that_was_never_deployed_is_installed_with_its_corrected_hooks(project: Project) {
@@ -19,7 +19,7 @@ fn a_release_that_was_never_deployed_is_installed_with_its_corrected_hooks(proje
     let failed_job = hook("task", "none", "always-fails").replace(", annotations: {helm.sh/hook: none}", "");
     chart(&project, &[DATABASE, mode, &check, &setup("setup:1"), &failed_job]);
     app(&project, "");
-    failing(&project, "apply").assert_stderr("task has failed");
+    run_failing(&project, "apply").assert_stderr("task has failed");
     crate::support::eventually("the claim is there", || claim(&project, "data-db-0").is_some());
     let (volume, first_check) = (claim(&project, "data-db-0").unwrap(), job(&project, "check"));
 
@@ -41,7 +41,7 @@ fn after_a_rollback_status_says_why_and_the_good_config_plans_nothing() {
     app(&project, "on_failure: rollback");
     project.apply();
     app(&project, "on_failure: rollback, values: {image: 'web:2'}");
-    failing(&project, "apply");
+    run_failing(&project, "apply");
     assert_eq!(job(&project, "undo")["status"]["succeeded"], 1);
     let status = project.egs("status").run().assert_success();
     status.assert_stdout("revision 2 failed, and was rolled back to revision 1").assert_stdout("check has failed");
@@ -52,11 +52,11 @@ fn after_a_rollback_status_says_why_and_the_good_config_plans_nothing() {
     project.apply();
     assert_eq!(history(&project, "app"), ["superseded", "failed", "deployed"]);
     project.destroy();
-    assert_eq!(own(&project, "batch/v1", "Job", "check"), None);
+    assert_eq!(live_object(&project, "batch/v1", "Job", "check"), None);
 }
 
 #[test]
-fn data_that_leaves_the_chart_outlasts_an_upgrade_whose_pods_do_not_stay_up() {
+fn a_pvc_removed_from_the_chart_survives_an_upgrade_whose_pods_crash() {
     let project = with_namespace();
     let disk = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, \
                 spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
@@ -66,7 +66,7 @@ fn data_that_leaves_the_chart_outlasts_an_upgrade_whose_pods_do_not_stay_up() {
     let before = claim(&project, "data").unwrap();
     chart(&project, &[WEB]);
     app(&project, "on_failure: rollback, values: {image: exits-soon}");
-    failing(&project, "apply --allow-data-loss").assert_stderr("was rolled back to revision 1");
+    run_failing(&project, "apply --allow-data-loss").assert_stderr("was rolled back to revision 1");
     assert_eq!(uid(&claim(&project, "data").unwrap()), uid(&before));
 }
 
@@ -77,7 +77,7 @@ fn a_retried_install_keeps_what_its_job_wrote_into_an_earlier_hook() {
     let check = |image| hook("check", "post-install", image);
     chart(&project, &[blank, &hook("fill", "pre-install", "fill"), &check("always-fails")]);
     app(&project, "");
-    failing(&project, "apply");
+    run_failing(&project, "apply");
     let filled = serde_json::json!({"data": {"key": "filled"}});
     project.cluster("hub").edit("job", &config_map(&project, "a-seed").unwrap(), filled);
     chart(&project, &[blank, &hook("fill", "pre-install", "fill"), &check("check")]);

@@ -27,18 +27,18 @@ fn kill_after(project: &Project, proxy: &Proxy, command: &str, count: usize) -> 
     });
     let mut run = project.egs(&format!("{command} --auto-approve")).spawn();
     eventually("egs is held up, or has ended", || writes.load(Ordering::SeqCst) > count || run.has_ended());
-    let is_held = writes.load(Ordering::SeqCst) > count;
-    if is_held {
+    let is_blocked = writes.load(Ordering::SeqCst) > count;
+    if is_blocked {
         run.signal(Signal::KILL);
     }
     run.finish();
     proxy.rule(|_| None);
-    is_held
+    is_blocked
 }
 
 /// For each write, runs `begin`, kills `command` at that write, and runs `finish`. Returns the release histories that
 /// the kills left.
-fn kill_everywhere(command: &str, begin: impl Fn(&Project), finish: impl Fn(&Project)) -> BTreeSet<String> {
+fn kill_at_each_write(command: &str, begin: impl Fn(&Project), finish: impl Fn(&Project)) -> BTreeSet<String> {
     let mut histories = BTreeSet::new();
     for count in 1.. {
         let mut project = with_namespace();
@@ -74,7 +74,7 @@ fn converges_on(project: &Project, greeting: &str) {
 
 #[test]
 fn a_killed_install_is_finished() {
-    let histories = kill_everywhere("apply", |_| {}, |project| converges_on(project, "hello"));
+    let histories = kill_at_each_write("apply", |_| {}, |project| converges_on(project, "hello"));
     assert_eq!(Vec::from_iter(histories), ["pending-install"]);
 }
 
@@ -84,7 +84,7 @@ fn a_killed_upgrade_is_finished() {
         project.apply();
         app(project, "values: {greeting: hi}");
     };
-    let histories = kill_everywhere("apply", begin, |project| converges_on(project, "hi"));
+    let histories = kill_at_each_write("apply", begin, |project| converges_on(project, "hi"));
     assert_eq!(Vec::from_iter(histories), ["deployed deployed", "deployed pending-upgrade"]);
 }
 
@@ -98,7 +98,7 @@ fn after_a_killed_rollback_the_good_config_is_applied() {
         app(project, "");
         converges_on(project, "hello");
     };
-    let histories = Vec::from_iter(kill_everywhere("apply", begin, finish));
+    let histories = Vec::from_iter(kill_at_each_write("apply", begin, finish));
     let rolling_back = ["deployed failed", "deployed failed deployed", "deployed failed pending-rollback"];
     assert_eq!(histories, [&rolling_back[..], &["deployed pending-upgrade"]].concat());
 }
@@ -110,6 +110,6 @@ fn a_killed_uninstall_is_finished() {
         assert_eq!((config_map(project, "settings"), config_map(project, "note")), (None, None));
         assert!(history(project, "app").is_empty());
     };
-    let histories = kill_everywhere("destroy", |project| _ = project.apply(), finish);
+    let histories = kill_at_each_write("destroy", |project| _ = project.apply(), finish);
     assert_eq!(Vec::from_iter(histories), ["deployed", "uninstalling"]);
 }

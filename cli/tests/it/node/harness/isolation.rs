@@ -57,20 +57,20 @@ pub struct Namespaces {
 impl Namespaces {
     pub fn create(programs: &[PathBuf]) -> Namespaces {
         assert!(rustix::process::geteuid().is_root(), "the node needs root");
-        let mut command = bare("unshare");
+        let mut command = clean_command("unshare");
         command
             .args(["--net", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child", "--mount-proc"])
             .args(["--propagation=private", "sh", "-ec", SET_UP, "sh"])
             .args(programs)
             .envs([("NODE", HOSTNAME), ("ADDRESS", ADDRESS), ("SERVICE_RANGE", SERVICE_RANGE), ("BRIDGE", BRIDGE)]);
         let mut unshare = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let mut said = String::new();
-        BufReader::new(unshare.stdout.take().unwrap()).read_line(&mut said).unwrap();
-        if said.is_empty() {
-            unshare.stderr.take().unwrap().read_to_string(&mut said).unwrap();
+        let mut output = String::new();
+        BufReader::new(unshare.stdout.take().unwrap()).read_line(&mut output).unwrap();
+        if output.is_empty() {
+            unshare.stderr.take().unwrap().read_to_string(&mut output).unwrap();
         }
         let namespaces = Namespaces { unshare };
-        assert_eq!(said, "ready\n", "the node's namespaces could not be set up");
+        assert_eq!(output, "ready\n", "the node's namespaces could not be set up");
         namespaces
     }
 
@@ -79,7 +79,7 @@ impl Namespaces {
         let pid = self.unshare.id();
         // Raise the priority, since a real node does not share its cores with egs. A starved kubelet reports a
         // container's exit too late.
-        let mut command = bare("nice");
+        let mut command = clean_command("nice");
         command.args(["-n", "-15", "nsenter"]);
         command.args([format!("--target={pid}"), format!("--pid=/proc/{pid}/ns/pid_for_children")]);
         command.args(["--net", "--mount", "--uts", "--ipc", "--", program]);
@@ -119,7 +119,7 @@ pub fn missing<'a>(programs: &[&'a str]) -> Vec<&'a str> {
 }
 
 /// Prepares a command without the host's environment, since the node could not reach a proxy that is set there.
-fn bare(program: &str) -> Command {
+fn clean_command(program: &str) -> Command {
     let mut command = Command::new(program);
     command.env_clear().env("PATH", PATH).stdin(Stdio::null());
     command

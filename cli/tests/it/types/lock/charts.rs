@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{Project, Server, cached, digest, empty_cache, manifest, pins, resources, with_namespace};
+use super::{Project, Server, cached, digest, empty_cache, is_pinned, manifest, resources, with_namespace};
 use crate::support::HelmMajor;
 use crate::types::chart_sources::{LOGIN, PASSWORD, SECRETS, installed_version, publish, push};
 
@@ -63,7 +63,7 @@ fn a_range_resolves_once_on_helm_4() {
 }
 
 #[test]
-fn a_version_that_is_pushed_again_is_refused_until_an_upgrade_takes_it() {
+fn a_republished_version_is_rejected_until_lock_upgrade() {
     let (project, server) = (with_namespace(), Server::start(None));
     publish(&project, &server, "1.0.0");
     resources(&project, "", &[&from_repository(&server, ", version: 1.0.0")]);
@@ -83,7 +83,7 @@ fn a_version_that_is_pushed_again_is_refused_until_an_upgrade_takes_it() {
 }
 
 #[test]
-fn a_new_version_gets_a_new_pin_and_no_change_takes_neither_helm_nor_a_download() {
+fn a_new_version_gets_a_new_pin_and_an_empty_plan_needs_no_helm_or_download() {
     let (project, server) = (with_namespace(), Server::start(None));
     for version in ["1.0.0", "1.1.0"] {
         publish(&project, &server, version);
@@ -103,7 +103,7 @@ fn a_new_version_gets_a_new_pin_and_no_change_takes_neither_helm_nor_a_download(
 }
 
 #[test]
-fn a_cached_chart_does_not_pass_for_a_verified_one() {
+fn a_cached_chart_does_not_bypass_verify() {
     let (project, server) = (with_namespace(), Server::start(None));
     publish(&project, &server, "1.0.0");
     resources(&project, "", &[&from_repository(&server, "")]);
@@ -145,5 +145,5 @@ fn an_installer_config_is_locked_too() {
     project.egs("lock").run().assert_success().assert_stdout("+ chart echo 1.0.0");
     let lock = project.read("egs.lock");
     assert!(lock.contains(&archive_digest(&project, "1.0.0")) && !lock.contains("planted"), "{lock}");
-    assert!(pins(&project, "a", "x"), "{lock}");
+    assert!(is_pinned(&project, "a", "x"), "{lock}");
 }

@@ -1,9 +1,9 @@
 //! Tests of the contents of `egs.lock`. None of them has a cluster.
 
-use super::{Project, Server, empty_cache, manifest, pins, resources, serve};
+use super::{Project, Server, empty_cache, is_pinned, manifest, resources, serve};
 
 #[test]
-fn unused_pins_go_and_so_does_a_file_that_has_none() {
+fn unused_pins_are_removed_and_so_is_an_empty_lock_file() {
     let (project, server) = (Project::new(), Server::start(None));
     let line = |name, more| serve(&server, name, "x", more);
     resources(&project, "", &[&line("c", ""), &line("a", ""), &line("b", "")]);
@@ -22,7 +22,7 @@ fn unused_pins_go_and_so_does_a_file_that_has_none() {
     server.clear();
     empty_cache(&project);
     project.egs("lock --upgrade").run().assert_success().assert_stdout("- manifest");
-    assert_eq!(["a", "b", "c"].map(|name| pins(&project, name, "x")), [true, false, false]);
+    assert_eq!(["a", "b", "c"].map(|name| is_pinned(&project, name, "x")), [true, false, false]);
 
     resources(&project, "", &["ns: {type: namespace}"]);
     for _ in 0..2 {
@@ -32,7 +32,7 @@ fn unused_pins_go_and_so_does_a_file_that_has_none() {
 }
 
 #[test]
-fn stacks_in_one_folder_lock_at_once_and_move_apart() {
+fn stacks_in_one_folder_lock_concurrently_and_upgrade_independently() {
     let (project, server) = (Project::new(), Server::start(None));
     let line = serve(&server, "a", "first", "").replace("$NAME", "web");
     for stack in 0..6 {
@@ -46,7 +46,7 @@ fn stacks_in_one_folder_lock_at_once_and_move_apart() {
     serve(&server, "a", "second", "");
     project.egs("lock --upgrade -f 0.yaml").run().assert_success();
     project.egs("lock -f 1.yaml").run().assert_success().assert_stdout("Nothing moved: stack s1 has 1 pin");
-    assert!(pins(&project, "a", "first") && pins(&project, "a", "second"));
+    assert!(is_pinned(&project, "a", "first") && is_pinned(&project, "a", "second"));
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn neither_a_login_nor_a_token_in_a_url_is_kept_or_shown() {
     resources(&project, "", &[&format!("a: {{type: manifest, url: '{url}'}}")]);
     project.egs("lock").run().assert_success().assert_never_shows("planted");
     let lock = project.read("egs.lock");
-    assert!(pins(&project, "a", "x") && !lock.contains("planted") && !lock.contains("someone"), "{lock}");
+    assert!(is_pinned(&project, "a", "x") && !lock.contains("planted") && !lock.contains("someone"), "{lock}");
 
     let chart = format!("a: {{type: chart, chart: 'http://{}/a.tgz?token=planted-token'}}", server.address);
     resources(&project, "", &[&chart]);
@@ -65,7 +65,7 @@ fn neither_a_login_nor_a_token_in_a_url_is_kept_or_shown() {
 }
 
 #[test]
-fn nothing_is_pinned_if_one_download_is_no_manifest() {
+fn nothing_is_pinned_if_one_download_is_not_a_manifest() {
     let (project, server) = (Project::new(), Server::start(None));
     resources(&project, "", &[&serve(&server, "a", "x", ""), &serve(&server, "b", "x", "")]);
     server.put("/b.yaml", "<html>Please sign in</html>");
@@ -80,14 +80,14 @@ fn a_damaged_or_newer_file_is_refused_at_its_line_and_left_alone() {
     project.copy_fixture("lock/v1");
     project.egs("lock").run().assert_success();
     let sample = project.read("egs.lock");
-    for (text, place, way_out) in [
+    for (text, place, advice) in [
         (sample.replace("  \"staging", "<<<<<<< HEAD\n  \"staging"), "egs.lock:25", "take one side"),
         (sample.replace("version: 1\n", "version: 2\n"), "egs.lock:2", "upgrade egs"),
         (sample.replacen("sha256:", "md5:", 1), "egs.lock:9", "restore the file"),
     ] {
         project.write("egs.lock", &text);
         for command in ["validate", "plan", "lock --upgrade"] {
-            project.egs(command).run().assert_failure().assert_stderr(place).assert_stderr(way_out);
+            project.egs(command).run().assert_failure().assert_stderr(place).assert_stderr(advice);
         }
         project.egs("destroy --auto-approve").run().assert_never_shows("egs.lock");
         assert_eq!(project.read("egs.lock"), text);

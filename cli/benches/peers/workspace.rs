@@ -11,32 +11,32 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::results::Sample;
-use crate::{Bench, Result, meter, tell};
+use crate::{Bench, Result, log_progress, meter};
 
 pub const KUBECONFIG: &str = "kubeconfig";
 const POD_DELAY: &str = "2s";
 /// The share of a core below which a sandbox counts as idle. Each cluster adds [`IDLE_CPU_PER_CLUSTER`] to it.
-const CALM: f64 = 0.11;
-const IDLE_CLUSTER: f64 = 0.04;
-const CALM_SPAN: Duration = Duration::from_millis(500);
-const MOST_CALM_SPANS: usize = 60;
+const IDLE_CPU: f64 = 0.11;
+const IDLE_CPU_PER_CLUSTER: f64 = 0.04;
+const IDLE_CHECK_INTERVAL: Duration = Duration::from_millis(500);
+const MAX_IDLE_CHECKS: usize = 60;
 
-pub struct Site<'a> {
+pub struct Workspace<'a> {
     pub bench: &'a Bench,
     folder: TempDir,
     clusters: usize,
 }
 
-impl<'a> Site<'a> {
-    pub fn new(bench: &'a Bench) -> Result<Site<'a>> {
-        let site = Site { bench, folder: TempDir::with_prefix("egs-bench-")?, clusters: 0 };
-        ["home", "bin"].into_iter().try_for_each(|name| fs::create_dir(site.path(name)))?;
+impl<'a> Workspace<'a> {
+    pub fn new(bench: &'a Bench) -> Result<Workspace<'a>> {
+        let workspace = Workspace { bench, folder: TempDir::with_prefix("egs-bench-")?, clusters: 0 };
+        ["home", "bin"].into_iter().try_for_each(|name| fs::create_dir(workspace.path(name)))?;
         for (name, program) in [("bin/etcd", bench.etcd()), ("bin/egs", bench.egs.clone())] {
             let found =
                 program.canonicalize().map_err(|error| format!("cannot find {}: {error}", program.display()))?;
-            std::os::unix::fs::symlink(found, site.path(name))?;
+            std::os::unix::fs::symlink(found, workspace.path(name))?;
         }
-        Ok(site)
+        Ok(workspace)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -86,13 +86,14 @@ impl<'a> Site<'a> {
     /// Waits until the servers are idle, and then runs and measures the command.
     pub fn measure(&self, command: &mut Command) -> Result<(Sample, String)> {
         let server_cpu = || meter::cpu_within(&self.path("cache"));
-        let is_calm = |_| {
+        let is_idle = |_| {
             let before = server_cpu();
-            thread::sleep(CALM_SPAN);
-            (server_cpu() - before) / CALM_SPAN.as_secs_f64() < CALM + IDLE_CLUSTER * self.clusters as f64
+            thread::sleep(IDLE_CHECK_INTERVAL);
+            (server_cpu() - before) / IDLE_CHECK_INTERVAL.as_secs_f64()
+                < IDLE_CPU + IDLE_CPU_PER_CLUSTER * self.clusters as f64
         };
-        if !(0..MOST_CALM_SPANS).any(is_calm) {
-            tell("warning: the servers are still busy, which slows the next command");
+        if !(0..MAX_IDLE_CHECKS).any(is_idle) {
+            log_progress("warning: the servers are still busy, which slows the next command");
         }
         let (requests, cpu) = (self.requests()?, server_cpu());
         let (sample, stdout) = meter::run(command)?;
@@ -112,7 +113,7 @@ impl<'a> Site<'a> {
     }
 }
 
-impl Drop for Site<'_> {
+impl Drop for Workspace<'_> {
     fn drop(&mut self) {
         // If this fails, the sandbox still stops when its folder is removed.
         let _ = meter::run(&mut self.egs("sandbox down"));

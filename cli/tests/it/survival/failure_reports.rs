@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{DATABASE, failing, hook, plant};
+use super::{DATABASE, create_unmanaged, hook, run_failing};
 use crate::support::{Fault, Project};
 use crate::truth::{WEB, app, chart, on_each_helm};
 use crate::types::{DEPLOYMENT, resources, with_namespace};
@@ -13,8 +13,8 @@ fn a_failed_hook_is_shown_with_its_log_even_though_helm_deletes_it(mut project: 
     let [hub, _west] = project.behind_proxies();
     // The sandbox has no kubelet, so the proxy serves the container log.
     let log = "connecting with the-login-itself\npassword: never-told-of\nrelation \"users\" does not exist\n";
-    hub.rule(move |it| it.path.contains("/log?container=run").then(|| Fault::Answer(200, log.into())));
-    plant(
+    hub.rule(move |it| it.path.contains("/log?container=run").then(|| Fault::Respond(200, log.into())));
+    create_unmanaged(
         &project,
         &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"},
         "stringData": {"a": "the-login-itself"}})
@@ -27,7 +27,7 @@ fn a_failed_hook_is_shown_with_its_log_even_though_helm_deletes_it(mut project: 
     );
     chart(&project, &[WEB, &migrate]);
     app(&project, "");
-    failing(&project, "apply")
+    run_failing(&project, "apply")
         .assert_stderr(&format!("Job {}/migrate has failed", project.name()))
         .assert_stderr("BackoffLimitExceeded")
         .assert_stderr("container run: Error, exit code 1")
@@ -48,7 +48,7 @@ fn an_image_that_does_not_exist_ends_the_wait_early() {
         "web: {type: manifest, namespace: $NAME, file: web.yaml, timeout: 1h}",
     ];
     resources(&project, "", &lines);
-    failing(&project, "apply")
+    run_failing(&project, "apply")
         .assert_stderr(&format!(
             "waiting cannot help: the image no-such-image:1 of Deployment {}/web does not exist",
             project.name()
@@ -60,7 +60,7 @@ fn an_image_that_does_not_exist_ends_the_wait_early() {
 }
 
 #[test]
-fn a_wait_that_runs_out_names_the_pod_the_claim_and_their_events() {
+fn a_timeout_reports_the_pod_the_pvc_and_their_events() {
     let project = with_namespace();
     let crashing = DEPLOYMENT.replace("IMAGE", "always-fails").replace("web", "crashing");
     chart(&project, &[WEB, &DATABASE.replace("accessModes", "storageClassName: never-bound, accessModes"), &crashing]);
@@ -79,15 +79,15 @@ fn a_storage_class_that_does_not_exist_ends_the_wait_early() {
     let project = with_namespace();
     chart(&project, &[&DATABASE.replace("accessModes", "storageClassName: never-bound, accessModes")]);
     app(&project, "timeout: 1h");
-    failing(&project, "apply").assert_stderr("asks for the storage class never-bound, which does not exist");
+    run_failing(&project, "apply").assert_stderr("asks for the storage class never-bound, which does not exist");
 }
 
 #[test]
-fn a_log_shows_no_secret_that_egs_can_no_longer_tell() {
+fn a_log_leaks_no_secret_that_is_deleted_unreadable_or_only_in_the_release() {
     let mut project = with_namespace();
     let [hub, _west] = project.behind_proxies();
     hub.rule(|it| {
-        it.path.contains("/log?").then(|| Fault::Answer(200, "+ curl drawn-at-install a-licence-text\n".into()))
+        it.path.contains("/log?").then(|| Fault::Respond(200, "+ curl drawn-at-install a-licence-text\n".into()))
     });
     let passing = "pre-install, helm.sh/hook-delete-policy: hook-succeeded";
     let secret = format!(
@@ -96,20 +96,20 @@ fn a_log_shows_no_secret_that_egs_can_no_longer_tell() {
     );
     chart(&project, &[&secret, &hook("migrate", passing, "always-fails, envFrom: [{secretRef: {name: a}}]")]);
     app(&project, "values: {licence: a-licence-text}");
-    failing(&project, "apply").assert_stderr("| + curl").assert_never_shows("drawn-at-install");
+    run_failing(&project, "apply").assert_stderr("| + curl").assert_never_shows("drawn-at-install");
     hub.rule(|it| match it.path {
-        path if path.contains("/log?") => Some(Fault::Answer(200, "+ curl drawn-at-install a-licence-text\n".into())),
+        path if path.contains("/log?") => Some(Fault::Respond(200, "+ curl drawn-at-install a-licence-text\n".into())),
         path if it.method == "GET" && path.ends_with("/secrets/theirs") => Some(Fault::Status(403)),
         _ => None,
     });
-    super::plant(
+    super::create_unmanaged(
         &project,
         "{apiVersion: v1, kind: Secret, metadata: {name: theirs}, stringData: {a: drawn-at-install}}",
     );
     chart(&project, &[&hook("migrate", passing, "always-fails, envFrom: [{secretRef: {name: theirs}}]")]);
-    failing(&project, "apply").assert_stderr("left out, since Secret").assert_never_shows("drawn-at-install");
+    run_failing(&project, "apply").assert_stderr("left out, since Secret").assert_never_shows("drawn-at-install");
 
     chart(&project, &[&hook("farewell", "pre-delete", "always-fails")]);
     project.apply();
-    failing(&project, "destroy").assert_stderr("| + curl").assert_never_shows("a-licence-text");
+    run_failing(&project, "destroy").assert_stderr("| + curl").assert_never_shows("a-licence-text");
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::demo;
-use crate::support::{Helper, Project};
+use crate::support::{Project, TestTool};
 
 #[test]
 fn bash_completes_commands_and_their_flags() {
@@ -48,7 +48,10 @@ fn no_color_turns_colour_off_on_a_terminal() {
 #[test]
 fn actionlint_finds_nothing_in_the_release_workflow() {
     let project = Project::new();
-    project.put_on_path(&Helper::Shellcheck.path());
+    project.put_on_path(&TestTool::Shellcheck.path());
     let workflow = Path::new(env!("CARGO_MANIFEST_DIR")).join("../.github/workflows/release.yml");
-    project.program(Helper::Actionlint.path(), &shell_words::quote(workflow.to_str().unwrap())).run().assert_success();
+    project
+        .program(TestTool::Actionlint.path(), &shell_words::quote(workflow.to_str().unwrap()))
+        .run()
+        .assert_success();
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::json;
 
 use crate::support::{Fault, Project};
-use crate::types::{decoded, own, resources, with_namespace};
+use crate::types::{decoded, live_object, resources, with_namespace};
 
 const LICENSE: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: egs-license-file, namespace: kubeslice-controller}\n\
                        stringData: {license.key: the-licence-key}\n";
@@ -35,7 +35,7 @@ fn a_licence_comes_from_a_file_or_a_secret_and_is_never_shown() {
     resources(&project, "", &["license: {type: license, with: {file: egs-license.yaml, namespace: $NAME}}"]);
     project.apply_with("--verbose").assert_never_shows("the-licence-key");
     assert_eq!(
-        decoded(&own(&project, "v1", "Secret", "egs-license-file").unwrap()["data"]["license.key"]),
+        decoded(&live_object(&project, "v1", "Secret", "egs-license-file").unwrap()["data"]["license.key"]),
         "the-licence-key"
     );
     project.replace("egs-license.yaml", "the-licence-key", "a-renewed-key");
@@ -69,7 +69,7 @@ fn prices_are_sent_as_the_script_sends_them_and_again_only_when_they_change() {
         let is_upload = seen.method == "POST" && seen.path.ends_with("/services/prices:30001/proxy/api/v1/prices");
         is_upload
             .then(|| heard.lock().unwrap().push(String::from_utf8(seen.body.to_vec()).unwrap()))
-            .map(|()| Fault::Answer(200, "ok".into()))
+            .map(|()| Fault::Respond(200, "ok".into()))
     });
     project.write("prices.yaml", PRICES);
     resources(&project, "", &["pricing: {type: pricing, with: {file: prices.yaml}}"]);
@@ -92,7 +92,7 @@ fn prices_are_sent_as_the_script_sends_them_and_again_only_when_they_change() {
 }
 
 #[test]
-fn an_installer_config_takes_the_files_and_a_mirror_by_keys_of_its_own() {
+fn an_installer_config_has_keys_for_the_vendor_files_and_a_mirror() {
     let project = Project::with_own_sandbox();
     project.copy_fixture("demo");
     std::fs::remove_file(project.path("egs.yaml")).unwrap();

@@ -4,20 +4,20 @@ use serde_json::json;
 
 use super::{SETTINGS, app, chart, converge, web};
 use crate::support::Project;
-use crate::types::{DEPLOYMENT, config_map, own, resources, with_namespace};
+use crate::types::{DEPLOYMENT, config_map, live_object, resources, with_namespace};
 
 on_each_helm!(
-    clashes_in_a_chart_are_overruled,
-    ports_that_differ_in_protocol_both_arrive,
+    merge_conflicts_in_a_chart_are_resolved,
+    ports_that_differ_only_in_protocol_are_both_applied,
     yaml_is_read_as_helm_reads_it
 );
 
 const SERVICE: &str = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{name: http, port: 80}]}}";
 
 /// Makes conflicting edits, and asserts that the config wins. `write` sets the resource's objects.
-fn clashes_are_overruled(project: &Project, write: impl Fn(&[&str])) {
+fn assert_conflicts_are_resolved(project: &Project, write: impl Fn(&[&str])) {
     let deployment = |env: &str| DEPLOYMENT.replace("IMAGE", &format!("web, env: [{env}]"));
-    let service = || own(project, "v1", "Service", "web").unwrap();
+    let service = || live_object(project, "v1", "Service", "web").unwrap();
     let first = deployment("{name: A, value: a}, {name: B, value: b}");
     write(&[&first, SERVICE]);
     project.apply();
@@ -43,26 +43,26 @@ fn clashes_are_overruled(project: &Project, write: impl Fn(&[&str])) {
     assert_eq!(spec["template"]["spec"]["containers"][0]["env"], json!([{"name": "A", "value": "a"}]));
 }
 
-fn clashes_in_a_chart_are_overruled(project: Project) {
+fn merge_conflicts_in_a_chart_are_resolved(project: Project) {
     app(&project, "");
-    clashes_are_overruled(&project, |objects| chart(&project, objects));
+    assert_conflicts_are_resolved(&project, |objects| chart(&project, objects));
 }
 
 #[test]
-fn clashes_in_a_manifest_are_overruled() {
+fn merge_conflicts_in_a_manifest_are_resolved() {
     let project = with_namespace();
     resources(&project, "", &["app: {type: manifest, namespace: $NAME, file: all.yaml}"]);
-    clashes_are_overruled(&project, |objects| project.write("all.yaml", &objects.join("\n---\n")));
+    assert_conflicts_are_resolved(&project, |objects| project.write("all.yaml", &objects.join("\n---\n")));
 }
 
-fn ports_that_differ_in_protocol_both_arrive(project: Project) {
+fn ports_that_differ_only_in_protocol_are_both_applied(project: Project) {
     app(&project, "");
     let udp = "{name: udp, port: 53, protocol: UDP}";
     for ports in [udp.to_owned(), format!("{udp}, {{name: tcp, port: 53, protocol: TCP}}")] {
         chart(&project, &[&SERVICE.replace("{name: http, port: 80}", &ports)]);
         converge(&project);
     }
-    assert_eq!(own(&project, "v1", "Service", "web").unwrap()["spec"]["ports"].as_array().unwrap().len(), 2);
+    assert_eq!(live_object(&project, "v1", "Service", "web").unwrap()["spec"]["ports"].as_array().unwrap().len(), 2);
 }
 
 fn yaml_is_read_as_helm_reads_it(project: Project) {

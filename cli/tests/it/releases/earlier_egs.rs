@@ -22,7 +22,7 @@ fn create(hub: &Cluster, object: &DynamicObject) -> Value {
 }
 
 #[test]
-fn a_release_that_egs_had_helm_write_plans_empty_and_upgrades() {
+fn a_release_from_an_earlier_egs_has_an_empty_plan_and_can_be_upgraded() {
     let project = Project::on_shared_clusters();
     let hub = project.cluster("hub");
     project.copy_fixture("state/v1-release");

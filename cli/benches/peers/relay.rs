@@ -13,14 +13,14 @@ use tokio::time::Instant;
 
 use crate::Result;
 
-pub struct Line {
+pub struct Relay {
     pub url: String,
     sent: Arc<AtomicU64>,
     _runtime: Runtime,
 }
 
-impl Line {
-    pub fn to(url: &str, round_trip: Duration) -> Result<Line> {
+impl Relay {
+    pub fn to(url: &str, round_trip: Duration) -> Result<Relay> {
         let (scheme, target) = url.split_once("://").ok_or(format!("`{url}` is no URL"))?;
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let (listener, sent) = (runtime.block_on(TcpListener::bind("127.0.0.1:0"))?, Arc::<AtomicU64>::default());
@@ -31,7 +31,7 @@ impl Line {
                 tokio::spawn(connect(client, target.clone(), round_trip, counter.clone()));
             }
         });
-        Ok(Line { url, sent, _runtime: runtime })
+        Ok(Relay { url, sent, _runtime: runtime })
     }
 
     pub fn sent_bytes(&self) -> f64 {
@@ -46,23 +46,23 @@ async fn connect(client: TcpStream, target: String, round_trip: Duration, sent: 
     client.set_nodelay(true).and_then(|()| server.set_nodelay(true))?;
     let ((from_client, to_client), (from_server, to_server)) = (client.into_split(), server.into_split());
     let (one_way, received) = (round_trip / 2, AtomicU64::default());
-    tokio::join!(carry(from_client, to_server, one_way, &sent), carry(from_server, to_client, one_way, &received));
+    tokio::join!(forward(from_client, to_server, one_way, &sent), forward(from_server, to_client, one_way, &received));
     Ok(())
 }
 
-async fn carry(mut from: OwnedReadHalf, mut to: OwnedWriteHalf, delay: Duration, count: &AtomicU64) {
-    let (departures, mut arrivals) = mpsc::unbounded_channel();
+async fn forward(mut from: OwnedReadHalf, mut to: OwnedWriteHalf, delay: Duration, count: &AtomicU64) {
+    let (sender, mut receiver) = mpsc::unbounded_channel();
     let reading = async move {
         let mut buffer = vec![0; 1 << 16];
         while let Ok(length @ 1..) = from.read(&mut buffer).await {
             count.fetch_add(length as u64, Ordering::Relaxed);
-            if departures.send((Instant::now() + delay, buffer[..length].to_vec())).is_err() {
+            if sender.send((Instant::now() + delay, buffer[..length].to_vec())).is_err() {
                 break;
             }
         }
     };
     let writing = async move {
-        while let Some((due, bytes)) = arrivals.recv().await {
+        while let Some((due, bytes)) = receiver.recv().await {
             pause_until(due).await;
             if to.write_all(&bytes).await.is_err() {
                 break;
