@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use egs_engine::provider::ObjectChange;
 use egs_engine::{
-    Change, Config, Diagnostic, LoadOptions, Plan, PlanOptions, Provider, Source, StatePlace, Storage, yaml,
+    Change, Config, Diagnostic, LoadOptions, Plan, PlanOptions, Provider, Source, StateLocation, Storage, yaml,
 };
 use egs_providers::avesha::installer;
 use egs_providers::tools::Tools;
@@ -120,7 +120,7 @@ impl<'a> Stack<'a> {
 
     /// Returns the storage that is really used. The sandbox has no S3, so it keeps such a state locally.
     pub fn in_effect(&self, storage: &Storage) -> Storage {
-        if self.is_in_sandbox() && matches!(storage.place, StatePlace::S3(_)) {
+        if self.is_in_sandbox() && matches!(storage.location, StateLocation::S3(_)) {
             Storage::LOCAL
         } else {
             storage.clone()
@@ -166,7 +166,7 @@ impl<'a> Stack<'a> {
 
     /// Runs the provider's checks on the config as a whole. Returns the warnings, or fails if there is any error.
     pub fn review(&self) -> Result<Vec<Diagnostic>, Vec<Diagnostic>> {
-        let findings = self.provider.review(&self.config.views());
+        let findings = self.provider.lint(&self.config.views());
         if findings.iter().any(Diagnostic::is_error) { Err(findings) } else { Ok(findings) }
     }
 
@@ -203,7 +203,7 @@ impl<'a> Stack<'a> {
         locks: &Locks,
     ) -> Result<Box<dyn Writer>, Diagnostic> {
         self.require_clusters().await?;
-        if self.in_effect(storage).place == StatePlace::Local {
+        if self.in_effect(storage).location == StateLocation::Local {
             self.layout.create_state_root()?;
         }
         // Reuse the config's own backend, which may be connected already, so that the user logs in only once.
@@ -230,7 +230,7 @@ impl<'a> Stack<'a> {
     /// Refuses a plan that would delete the namespace in which the state is stored.
     fn check_spares_its_state(&self, plan: &Plan) -> Result<(), Diagnostic> {
         let storage = self.config.storage();
-        let (StatePlace::Kubernetes { namespace }, [home]) = (&storage.place, &storage.clusters[..]) else {
+        let (StateLocation::Kubernetes { namespace }, [home]) = (&storage.location, &storage.clusters[..]) else {
             return Ok(());
         };
         let is_home =

@@ -19,8 +19,8 @@ impl Failure {
     }
 
     /// With `Some`, says that the step rolled its change back, so the previous state record is restored with this data.
-    pub fn restoring(self, memory: Option<ProviderData>) -> Failure {
-        Failure { restored: memory.map(Box::new), ..self }
+    pub fn rolled_back_to(self, provider_data: Option<ProviderData>) -> Failure {
+        Failure { restored: provider_data.map(Box::new), ..self }
     }
 
     /// Joins two failures. The result keeps the location and the help of `self`.

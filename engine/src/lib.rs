@@ -36,7 +36,7 @@ pub use apply::{ApplyOptions, Event, Observer, Report, Task, Work, apply};
 pub use cluster::{Cluster, Context};
 pub use compare::{Comparison, OfflineDiff, Revisions, compare};
 pub use config::{
-    Bucket, Config, InputInfo, LoadOptions, ModuleInfo, StatePlace, StaticResource, Storage, built_in_modules,
+    Bucket, Config, InputInfo, LoadOptions, ModuleInfo, StateLocation, StaticResource, Storage, built_in_modules,
     json_schema,
 };
 pub use diagnostic::{Diagnostic, suggestion};

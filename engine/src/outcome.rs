@@ -22,12 +22,12 @@ pub struct ObjectChange {
     pub indirect: bool,
     /// The UIDs of the object's owners. The object is deleted only if they all are, by whichever resources.
     #[serde(skip)]
-    pub goes_with: Vec<String>,
+    pub deleted_with: Vec<String>,
     #[serde(skip)]
     pub blockers: Vec<Blocker>,
     /// The objects that this object stops using, so that it no longer blocks their deletion.
     #[serde(skip)]
-    pub releases: Vec<Object>,
+    pub stops_using: Vec<Object>,
     /// Whether deleting the object loses data.
     pub holds_data: bool,
     /// A fact (see [`crate::provider::Facts`]) that cancels the deletion if another resource provides it.
@@ -44,7 +44,7 @@ pub struct ObjectChange {
     pub unverified: bool,
     /// The paths in `diff` that the server changes by itself, although the write does not ask for that.
     #[serde(skip)]
-    pub by_server: Vec<String>,
+    pub server_set_paths: Vec<String>,
     /// The reason for the action, where it is not obvious.
     pub note: Option<String>,
     /// The changed fields. A created object has one entry with an empty path, or none if its body is not shown.
@@ -58,15 +58,15 @@ impl ObjectChange {
             object,
             uid: None,
             indirect: false,
-            goes_with: Vec::new(),
+            deleted_with: Vec::new(),
             blockers: Vec::new(),
-            releases: Vec::new(),
+            stops_using: Vec::new(),
             holds_data: false,
             unless_provided: None,
             contains: None,
             drifted: false,
             unverified: false,
-            by_server: Vec::new(),
+            server_set_paths: Vec::new(),
             note: None,
             diff: Vec::new(),
         }
@@ -77,7 +77,7 @@ impl ObjectChange {
     }
 
     /// Whether this deletion is cancelled because another resource now provides the object.
-    pub(crate) fn is_spared(&self, is_provided: impl Fn(&str) -> bool) -> bool {
+    pub(crate) fn is_taken_over(&self, is_provided: impl Fn(&str) -> bool) -> bool {
         self.action == Action::Delete && self.unless_provided.as_deref().is_some_and(is_provided)
     }
 
@@ -92,8 +92,8 @@ impl ObjectChange {
     }
 
     /// Whether all of the object's owners are in `deleted`, which comes from [`deleted_uids`].
-    pub(crate) fn is_certain(&self, deleted: &HashSet<String>) -> bool {
-        self.goes_with.iter().all(|uid| deleted.contains(uid))
+    pub(crate) fn will_happen(&self, deleted: &HashSet<String>) -> bool {
+        self.deleted_with.iter().all(|uid| deleted.contains(uid))
     }
 }
 
@@ -101,11 +101,11 @@ impl ObjectChange {
 pub(crate) fn deleted_uids<'a>(changes: impl Iterator<Item = &'a ObjectChange>) -> HashSet<String> {
     let (mut deleted, mut queue, mut waiting) = (HashSet::new(), Vec::new(), HashMap::<_, Vec<_>>::new());
     for change in changes.filter(|change| change.is_destructive()) {
-        change.goes_with.iter().for_each(|uid| waiting.entry(uid).or_default().push(change));
+        change.deleted_with.iter().for_each(|uid| waiting.entry(uid).or_default().push(change));
         queue.push(change);
     }
     while let Some(change) = queue.pop() {
-        if let Some(uid) = change.uid.as_ref().filter(|_| change.is_certain(&deleted))
+        if let Some(uid) = change.uid.as_ref().filter(|_| change.will_happen(&deleted))
             && deleted.insert(uid.clone())
         {
             queue.extend(waiting.get(uid).into_iter().flatten());
@@ -115,9 +115,9 @@ pub(crate) fn deleted_uids<'a>(changes: impl Iterator<Item = &'a ObjectChange>) 
 }
 
 /// Drops the deletion of each dependent that survives because one of its owners is deleted in none of the lists.
-pub fn retain_certain(lists: Vec<&mut Vec<ObjectChange>>) {
+pub fn drop_surviving_dependents(lists: Vec<&mut Vec<ObjectChange>>) {
     let deleted = deleted_uids(lists.iter().flat_map(|list| list.iter()));
-    lists.into_iter().for_each(|list| list.retain(|change| change.is_certain(&deleted)));
+    lists.into_iter().for_each(|list| list.retain(|change| change.will_happen(&deleted)));
 }
 
 /// A reason why a deletion would be refused, or would start and never finish.
@@ -129,12 +129,12 @@ pub struct Blocker {
     pub is_warning: bool,
     /// The objects that cause the blocker. It is resolved if the plan deletes one of them in time, or makes one stop
     /// using the blocked object.
-    pub lifted_by: Vec<Object>,
+    pub resolved_by: Vec<Object>,
 }
 
 impl Blocker {
     pub fn error(message: String, help: &'static str) -> Blocker {
-        Blocker { message, help, is_warning: false, lifted_by: Vec::new() }
+        Blocker { message, help, is_warning: false, resolved_by: Vec::new() }
     }
 
     pub(crate) fn diagnostic(&self) -> Diagnostic {

@@ -16,7 +16,7 @@ use egs_state::ProviderData;
 pub(crate) use self::view::Declaration;
 pub use self::view::ResourceView;
 pub use crate::failure::Failure;
-pub use crate::outcome::{Blocker, DiffLine, Effect, EffectKind, FieldChange, ObjectChange, retain_certain};
+pub use crate::outcome::{Blocker, DiffLine, Effect, EffectKind, FieldChange, ObjectChange, drop_surviving_dependents};
 pub use crate::removal::{RemovalOptions, RemovalReason, RemovalRequest};
 use crate::schema::TypeSpec;
 use crate::{Action, Cluster, Diagnostic, Key, Reason, SecretSource, Value};
@@ -36,10 +36,10 @@ pub trait Provider: Send + Sync {
 
     /// Validates and describes a resource from the config and local files alone. Secrets and live values are still
     /// unknown.
-    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>>;
+    fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>>;
 
     /// Returns the YAML that a resource will read besides its values files. The inputs have not been validated yet.
-    fn yaml_inputs(&self, _draft: &ResourceConfig) -> Vec<YamlInput> {
+    fn yaml_inputs(&self, _config: &ResourceConfig) -> Vec<YamlInput> {
         Vec::new()
     }
 
@@ -54,12 +54,12 @@ pub trait Provider: Send + Sync {
     }
 
     /// Returns errors and warnings for mistakes that show only across several resources.
-    fn review(&self, _views: &[ResourceView<'_>]) -> Vec<Diagnostic> {
+    fn lint(&self, _views: &[ResourceView<'_>]) -> Vec<Diagnostic> {
         Vec::new()
     }
 
     /// Returns the facts that need no cluster but are expensive to find, for example by rendering a chart.
-    async fn discover_facts(&self, draft: &ResourceConfig) -> Result<Option<Facts>, Failure>;
+    async fn discover_facts(&self, config: &ResourceConfig) -> Result<Option<Facts>, Failure>;
 
     async fn secret(&self, source: &SecretSource) -> Result<String, Diagnostic>;
 
@@ -71,9 +71,9 @@ pub trait Provider: Send + Sync {
 #[async_trait]
 pub trait ClusterHandle: Send + Sync {
     /// Records on the cluster that the stack is installed there.
-    async fn claim(&self, claim: &StackRecord) -> Result<(), Diagnostic>;
+    async fn write_stack_record(&self, stack_record: &StackRecord) -> Result<(), Diagnostic>;
 
-    async fn release(&self) -> Result<(), Diagnostic>;
+    async fn delete_stack_record(&self) -> Result<(), Diagnostic>;
 
     /// Announces that planning begins or resumes, and which resources it is likely to ask about. Reads may be cached
     /// until [`ClusterHandle::end_planning`].
@@ -97,7 +97,7 @@ pub trait ClusterHandle: Send + Sync {
     async fn read(
         &self,
         request: &PlanRequest,
-        accept: &Accept<'_>,
+        accept: &OutputCheck<'_>,
         progress: Option<&dyn Progress>,
     ) -> Result<ReadResult, Failure>;
 }
@@ -105,12 +105,12 @@ pub trait ClusterHandle: Send + Sync {
 /// A resource that is about to be planned, with the inputs that are known from the config alone.
 #[non_exhaustive]
 pub struct PrefetchHint<'a> {
-    pub draft: ResourceConfig,
+    pub config: ResourceConfig,
     pub prior: Option<&'a egs_state::Resource>,
 }
 
 /// Checks the outputs of a read. The error says why they are not acceptable yet.
-pub type Accept<'a> = dyn Fn(&Value) -> Result<(), String> + Send + Sync + 'a;
+pub type OutputCheck<'a> = dyn Fn(&Value) -> Result<(), String> + Send + Sync + 'a;
 
 /// The result of [`ClusterHandle::read`]: the outputs, or the reason why there are none yet.
 pub enum ReadResult {
@@ -126,12 +126,12 @@ pub struct Connection {
     pub id: String,
     pub server: String,
     pub context: String,
-    pub claim: Option<StackRecord>,
+    pub stack_record: Option<StackRecord>,
     /// A stable value that is hard to guess, and is never stored or shown. It keys a saved plan's digests while the
     /// cluster has no stack record. It is set even if there is a stack record, since a plan may have been saved before
     /// that existed.
     pub salt: Option<String>,
-    pub site: Arc<dyn ClusterHandle>,
+    pub handle: Arc<dyn ClusterHandle>,
 }
 
 /// What a stack stores on each of its clusters: the id of its state (the lineage), and its key for digests and
@@ -185,45 +185,45 @@ pub struct Implied {
 pub struct Facts {
     pub provides: Vec<String>,
     /// The provided facts that hold as soon as [`Operation::early_phase`] is done.
-    pub early: Vec<String>,
+    pub provided_early: Vec<String>,
     /// The provided facts that a lookup can read as soon as the operation calls [`Progress::mark_written`].
-    pub midway: Vec<String>,
+    pub provided_on_write: Vec<String>,
     pub requires: Vec<String>,
     /// The required facts that the plan found not to hold yet.
     pub missing: Vec<String>,
     /// The missing objects that the step waits for. The plan warns about each one that no resource provides.
-    pub absent: Vec<Absent>,
+    pub missing_objects: Vec<MissingObject>,
     /// The things that the resource owns. Two resources must not own the same thing.
     pub owns: Vec<String>,
     /// The owned things that the resource takes over from another resource, which must give them up in this run.
-    pub takes: Vec<String>,
+    pub takes_over: Vec<String>,
     /// The facts that the resource's step will change. They are matched against other resources' `affected_by`.
-    pub brings: Vec<String>,
+    pub affects: Vec<String>,
     /// The facts on which this resource's plan depends. If another resource `affects` one, that resource goes first,
     /// and this one is planned again with [`PlanRequest::changing_facts`].
-    pub probes: Vec<String>,
+    pub affected_by: Vec<String>,
 }
 
 /// An object that a resource names and that does not exist, perhaps because the name is misspelt.
 #[derive(Clone, Debug)]
-pub struct Absent {
+pub struct MissingObject {
     /// The fact that the object exists. It ends with `name`, so facts for objects of the same kind differ only there.
     pub fact: String,
     /// The object's description in messages.
     pub label: String,
     pub name: String,
     /// The names of the existing objects of the same kind, for suggestions.
-    pub alike: Vec<String>,
+    pub existing_names: Vec<String>,
 }
 
 /// Everything that a provider needs to plan or read one resource.
 #[derive(Clone)]
 pub struct PlanRequest {
-    pub draft: ResourceConfig,
+    pub config: ResourceConfig,
     /// The resource's state record, if it has one.
     pub prior: Option<egs_state::Resource>,
     /// The state record of the resource that is removed to make way for this one.
-    pub displaced: Option<egs_state::Resource>,
+    pub replaces: Option<egs_state::Resource>,
     /// The options for that removal, and for pruning objects that leave this resource.
     pub removal: RemovalOptions,
     /// All of the stack's state records on this cluster, for the history of an object that moves between resources.
@@ -234,9 +234,9 @@ pub struct PlanRequest {
     /// Whether an earlier step deletes the live resource, so that this step creates it again.
     pub is_recreated: bool,
     /// Whether an earlier step has changes to apply, so that what is missing now may exist by then.
-    pub after_changes: bool,
+    pub has_upstream_changes: bool,
     /// The facts in [`Facts::affected_by`] that an earlier step changes.
-    pub coming: Vec<String>,
+    pub changing_facts: Vec<String>,
     /// Whether to include the object bodies of a first install, which takes more work.
     pub detailed: bool,
     /// The objects to plan without a dry run, as if the credentials could not write them.
@@ -250,28 +250,28 @@ pub struct PlanRequest {
 /// A provider's plan for one resource.
 pub struct PlanResponse {
     /// The change to make, or `None` if the resource is in sync.
-    pub intent: Option<PlannedChange>,
+    pub change: Option<PlannedChange>,
     pub outputs: Value,
     pub facts: Facts,
     /// The data for the state record: while the operation runs, or from now on if there is no change. It is `None` for
     /// a resource that egs does not own.
-    pub memory: Option<ProviderData>,
+    pub provider_data: Option<ProviderData>,
     pub warnings: Vec<String>,
     /// Errors that fail the plan, unless they disappear when the resource is planned again with
     /// [`PlanRequest::changing_facts`].
-    pub objections: Vec<Failure>,
+    pub errors: Vec<Failure>,
     /// Errors and warnings about what the resource needs and the cluster lacks. They are dropped if another step of the
     /// plan may supply it.
-    pub unmet: Vec<Failure>,
+    pub dependency_errors: Vec<Failure>,
     /// Whether the live resource could not be read, so that drift may go unnoticed.
-    pub is_unread: bool,
+    pub is_unreadable: bool,
 }
 
 impl PlanResponse {
     /// Returns a response with no change and no facts.
-    pub fn new(outputs: Value, memory: Option<ProviderData>) -> PlanResponse {
-        let (intent, facts, warnings, objections, unmet, is_unread) = Default::default();
-        PlanResponse { intent, outputs, facts, memory, warnings, objections, unmet, is_unread }
+    pub fn new(outputs: Value, provider_data: Option<ProviderData>) -> PlanResponse {
+        let (change, facts, warnings, errors, dependency_errors, is_unreadable) = Default::default();
+        PlanResponse { change, outputs, facts, provider_data, warnings, errors, dependency_errors, is_unreadable }
     }
 }
 
@@ -285,7 +285,7 @@ pub struct PlannedChange {
     pub effects: Vec<Effect>,
     /// Everything that determines what the step writes, with secrets marked, for a saved plan's fingerprint. `None`
     /// stands for the resource's inputs.
-    pub basis: Option<Value>,
+    pub effective_inputs: Option<Value>,
     /// Whether this is only a preview, which is planned again once the resource's prerequisites are applied.
     pub deferred: bool,
     /// Whether the credentials were not allowed to do a dry run.
@@ -302,7 +302,7 @@ pub struct Removal {
     /// Whether an operator reacts to this removal by uninstalling each resource that has this one in `remove_after`.
     pub uninstalls_dependents: bool,
     /// The resource's provided facts that still hold after the removal.
-    pub stays: Vec<String>,
+    pub remaining_facts: Vec<String>,
     pub notes: Vec<String>,
     pub objects: Vec<ObjectChange>,
     pub effects: Vec<Effect>,
@@ -377,18 +377,18 @@ pub struct Step<'a> {
 /// The result of a step that succeeded.
 pub struct Applied {
     pub outputs: Value,
-    pub memory: ProviderData,
+    pub provider_data: ProviderData,
 }
 
 /// The channel from a running operation to the engine.
 pub trait Progress: Send + Sync {
     /// Reports what the step is doing or waiting for now.
-    fn doing(&self, what: &str);
+    fn set_status(&self, what: &str);
 
     fn warn(&self, warning: &str);
 
     /// Reports that the step's [`Facts::provided_on_write`] hold, although the step continues.
-    fn midway(&self);
+    fn mark_written(&self);
 
     /// Returns the objects that steps waiting for this one will create on this cluster. The list is empty once those
     /// steps have run.

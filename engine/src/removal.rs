@@ -27,7 +27,7 @@ pub enum RemovalReason {
     /// A resource with another identity takes its address.
     Replaced,
     /// The resource is created again with the same identity.
-    Renewed,
+    Recreated,
 }
 
 pub struct RemovalRequest<'a> {
@@ -36,9 +36,9 @@ pub struct RemovalRequest<'a> {
     pub reason: RemovalReason,
     pub options: RemovalOptions,
     /// The records on the same cluster that this run removes, including `record`.
-    pub going: &'a [&'a Resource],
+    pub removed: &'a [&'a Resource],
     /// The records on the same cluster that this run keeps.
-    pub staying: &'a [&'a Resource],
+    pub remaining: &'a [&'a Resource],
     /// The records in `removed` that depend on this resource, directly or not.
     pub dependents: &'a [&'a Resource],
     /// Whether a remaining resource provides a fact (see [`crate::provider::Facts`]).
@@ -46,10 +46,10 @@ pub struct RemovalRequest<'a> {
     /// Pairs of a record that an operator uninstalls in this run, and the record whose removal triggers that.
     pub triggers: &'a [(&'a Resource, &'a Resource)],
     /// Whether other steps come before this removal.
-    pub after_changes: bool,
+    pub has_upstream_changes: bool,
     /// Whether a resource that has this one in `remove_after` is on a cluster marked `gone`. Its operator will then
     /// never clean up after this resource.
-    pub is_abandoned: bool,
+    pub is_operator_gone: bool,
 }
 
 impl RemovalRequest<'_> {

@@ -13,7 +13,7 @@ pub struct TypeSpec {
     /// nor the state.
     pub reads_only: bool,
     /// Whether the outputs come from a program or an API, and so may repeat a secret.
-    pub has_foreign_outputs: bool,
+    pub has_external_outputs: bool,
     pub needs_cluster: bool,
     /// Whether the resource is on the local machine, even if its module has a cluster.
     pub is_local: bool,
@@ -22,7 +22,7 @@ pub struct TypeSpec {
     pub identity_may_change: bool,
     /// Whether a resource that sets only its identity fields just asks for the object to exist, and accepts the
     /// settings of another resource with that identity.
-    pub bare_one_yields: bool,
+    pub defers_if_bare: bool,
 }
 
 impl TypeSpec {
@@ -32,11 +32,11 @@ impl TypeSpec {
             name,
             fields,
             reads_only: false,
-            has_foreign_outputs: false,
+            has_external_outputs: false,
             needs_cluster: true,
             is_local: false,
             identity_may_change: false,
-            bare_one_yields: false,
+            defers_if_bare: false,
         }
     }
 }

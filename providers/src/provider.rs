@@ -72,8 +72,10 @@ impl Kubernetes {
 
     /// Copies the stack's key for resources without a cluster, when the state moves to another backend.
     pub async fn copy_key(&self, stack: &str, from: &Storage, to: &Storage) -> Result<(), Diagnostic> {
-        let Some(claim) = KeyStore::of(&self.0.settings, stack, from).await?.read().await? else { return Ok(()) };
-        KeyStore::of(&self.0.settings, stack, to).await?.write(stack, &claim).await
+        let Some(stack_record) = KeyStore::of(&self.0.settings, stack, from).await?.read().await? else {
+            return Ok(());
+        };
+        KeyStore::of(&self.0.settings, stack, to).await?.write(stack, &stack_record).await
     }
 
     /// Loads this stack's pins from `egs.lock`. Remote charts and manifests must match them from then on.
@@ -170,12 +172,12 @@ impl Provider for Kubernetes {
         std::env::home_dir()
     }
 
-    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
-        resource::named(draft.type_name)?.describe(draft)
+    fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
+        resource::named(config.type_name)?.describe(config)
     }
 
-    fn yaml_inputs(&self, draft: &ResourceConfig) -> Vec<YamlInput> {
-        resource::named(draft.type_name).map(|kind| kind.yaml_inputs(draft)).unwrap_or_default()
+    fn yaml_inputs(&self, config: &ResourceConfig) -> Vec<YamlInput> {
+        resource::named(config.type_name).map(|kind| kind.yaml_inputs(config)).unwrap_or_default()
     }
 
     fn implied_by(&self, fact: &str) -> Option<Implied> {
@@ -186,12 +188,12 @@ impl Provider for Kubernetes {
         resource::managed(&record.type_name).map(|kind| kind.undone_by(record, key)).unwrap_or_default()
     }
 
-    fn review(&self, views: &[ResourceView<'_>]) -> Vec<Diagnostic> {
+    fn lint(&self, views: &[ResourceView<'_>]) -> Vec<Diagnostic> {
         lint::review(views)
     }
 
-    async fn discover_facts(&self, draft: &ResourceConfig) -> Result<Option<Facts>, Failure> {
-        resource::named(draft.type_name)?.discover_facts(&self.0, draft).await
+    async fn discover_facts(&self, config: &ResourceConfig) -> Result<Option<Facts>, Failure> {
+        resource::named(config.type_name)?.discover_facts(&self.0, config).await
     }
 
     async fn secret(&self, source: &SecretSource) -> Result<String, Diagnostic> {
@@ -200,15 +202,15 @@ impl Provider for Kubernetes {
 
     async fn connect(&self, stack: &str, cluster: Option<&Cluster>) -> Result<Connection, Diagnostic> {
         let Some(cluster) = cluster else {
-            let claim = self.0.keeper(stack).await?.read().await?;
-            let site = Arc::new(ClusterContext::new(&self.0, stack, None));
+            let stack_record = self.0.keeper(stack).await?.read().await?;
+            let handle = Arc::new(ClusterContext::new(&self.0, stack, None));
             return Ok(Connection {
                 id: String::new(),
                 server: String::new(),
                 context: String::new(),
-                claim,
+                stack_record,
                 salt: None,
-                site,
+                handle,
             });
         };
         let api = Arc::new(Api::connect(Access::resolve(cluster, &self.0.settings)?, stack).await?);
@@ -218,12 +220,12 @@ impl Provider for Kubernetes {
         let salt = async { Ok(uid_of(&api, "default").await.ok()) };
         let first_calls =
             async { tokio::try_join!(biased; uid_of(&api, "kube-system"), stack_record::find(&api, stack), salt) };
-        let (id, claim, salt) = first_contact(&api, first_calls).await?;
+        let (id, stack_record, salt) = first_contact(&api, first_calls).await?;
 
-        let claim = claim.map(|(_, claim)| claim);
+        let stack_record = stack_record.map(|(_, stack_record)| stack_record);
         self.0.clusters_reached.fetch_add(1, Ordering::Relaxed);
-        let site =
+        let handle =
             Arc::new(ClusterContext { distance: began.elapsed(), ..ClusterContext::new(&self.0, stack, Some(api)) });
-        Ok(Connection { id, server, context, claim, salt, site })
+        Ok(Connection { id, server, context, stack_record, salt, handle })
     }
 }

@@ -101,7 +101,7 @@ pub struct Resource {
     #[serde(default)]
     pub outputs: BTreeMap<String, serde_json::Value>,
     #[serde(flatten)]
-    pub memory: ProviderData,
+    pub provider_data: ProviderData,
 }
 
 /// The part of a state record that the provider writes.

@@ -58,7 +58,7 @@ pub(crate) fn put(address: &str) -> crate::Entry {
         provides: vec![],
         requires: vec![],
         outputs: Default::default(),
-        memory: crate::ProviderData::default(),
+        provider_data: crate::ProviderData::default(),
     };
     crate::Entry::Put { address: address.into(), resource: Box::new(resource) }
 }

@@ -110,7 +110,7 @@ impl Observer for Steps {
                 board.set(task.id, Phase::Running { since: Instant::now(), doing: None });
                 self.log(&board.sentence(task.id));
             }
-            Event::Doing(task, what) if board.set_doing(task.id, what) => self.log(&board.sentence(task.id)),
+            Event::Status(task, what) if board.set_doing(task.id, what) => self.log(&board.sentence(task.id)),
             Event::Warned(task, warning) => self.ui.report(&[Diagnostic::warning(warning).within(&task.address)]),
             Event::Done(task, took) => {
                 board.set(task.id, Phase::Done(took));

@@ -52,7 +52,7 @@ impl Timeline {
                 self.tasks = tasks.to_vec();
             }
             Event::Started(task) => self.runs[task.id].start = now,
-            Event::Midway(task) => self.runs[task.id].midway = Some(now),
+            Event::Written(task) => self.runs[task.id].midway = Some(now),
             Event::Confirming(task) => self.runs[task.id].confirming = Some(now),
             Event::Done(task, _) => self.runs[task.id].end = Some(now),
             Event::Failed(task, _) => {

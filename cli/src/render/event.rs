@@ -112,7 +112,7 @@ impl<'a> Line<'a> {
         Some(match *event {
             Event::Scheduled(tasks) => Line::Scheduled { steps: tasks.iter().map(scheduled).collect() },
             Event::Started(task) => Line::Started(step(task)),
-            Event::Doing(task, message) => Line::Progress { step: step(task), message },
+            Event::Status(task, message) => Line::Progress { step: step(task), message },
             Event::Done(task, took) => Line::Done { step: step(task), seconds: took.as_secs_f64() },
             Event::Failed(task, took) => Line::Failed { step: step(task), seconds: took.as_secs_f64() },
             _ => return None,

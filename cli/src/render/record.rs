@@ -37,7 +37,7 @@ impl<'a> Record<'a> {
             protect: resource.protect,
             needs: &resource.needs,
             outputs: &resource.outputs,
-            objects: &resource.memory.objects,
+            objects: &resource.provider_data.objects,
         }
     }
 }

@@ -53,7 +53,7 @@ impl Summary<'_> {
             return [changes.iter().map(|change| &change.address).collect(), BTreeSet::new(), BTreeSet::new()];
         }
         let failed = addresses(&report.failed);
-        let unstarted = addresses(&report.held);
+        let unstarted = addresses(&report.not_started);
         let changed = addresses(report.done.iter().filter(|task| matches!(task.work, Work::Change(_))));
         let (mut done, mut held) = (BTreeSet::new(), BTreeSet::new());
         for Change { address, action, .. } in changes.iter().filter(|change| !failed.contains(&change.address)) {

@@ -21,17 +21,17 @@ struct ConfirmProgress<'a> {
 }
 
 impl Progress for ConfirmProgress<'_> {
-    fn doing(&self, what: &str) {
+    fn set_status(&self, what: &str) {
         self.waits.notify_one();
-        self.inner.doing(what);
+        self.inner.set_status(what);
     }
 
     fn warn(&self, warning: &str) {
         self.inner.warn(warning);
     }
 
-    fn midway(&self) {
-        self.inner.midway();
+    fn mark_written(&self) {
+        self.inner.mark_written();
     }
 
     fn created_later(&self) -> Vec<Object> {
@@ -92,7 +92,7 @@ impl Run {
                 && !held.contains(other)
                 && places[*other] == places[node]
         });
-        let changes = later.filter_map(|other| self.plan.nodes[other].intent()).flat_map(|intent| &intent.objects);
+        let changes = later.filter_map(|other| self.plan.nodes[other].change()).flat_map(|intent| &intent.objects);
         changes.filter(|change| change.action == Action::Create).map(|change| change.object.clone()).collect()
     }
 

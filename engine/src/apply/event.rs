@@ -32,10 +32,10 @@ pub enum Work {
 pub enum Event<'a> {
     Scheduled(&'a [Task]),
     Started(&'a Task),
-    Doing(&'a Task, &'a str),
+    Status(&'a Task, &'a str),
     Warned(&'a Task, &'a str),
     /// The task continues, but has written some objects, so lookups that need only those may start.
-    Midway(&'a Task),
+    Written(&'a Task),
     /// The task has made its change and is checking that it stays healthy. Its dependents may start.
     Confirming(&'a Task),
     Done(&'a Task, Duration),
@@ -52,7 +52,7 @@ pub struct Report {
     pub done: Vec<Task>,
     pub failed: Vec<Task>,
     /// The tasks that never started, because of a failure or an interrupt.
-    pub held: Vec<Task>,
+    pub not_started: Vec<Task>,
     /// The errors, without duplicates.
     pub errors: Vec<Diagnostic>,
     pub outputs: BTreeMap<String, Output>,
@@ -60,6 +60,6 @@ pub struct Report {
 
 impl Report {
     pub fn succeeded(&self) -> bool {
-        self.errors.is_empty() && self.held.is_empty()
+        self.errors.is_empty() && self.not_started.is_empty()
     }
 }

@@ -43,7 +43,7 @@ pub(super) struct Run {
 
 /// A message from a job that is still running to the scheduler.
 pub(super) enum Signal {
-    Midway(usize),
+    Written(usize),
     Confirming(usize),
     Postponed,
 }
@@ -66,7 +66,7 @@ impl Reporter<'_> {
         let remaining_path = self.run.remaining_paths[self.job].get().copied().unwrap_or_default();
         let effects = match self.run.order.jobs[self.job] {
             Job::Node(node) | Job::EarlyPhase(node) => {
-                self.run.plan.nodes[node].intent().map_or(&[][..], |it| &it.effects)
+                self.run.plan.nodes[node].change().map_or(&[][..], |it| &it.effects)
             }
             Job::Remove(position) | Job::PreRemove(position) => self.run.plan.doomed[position].effects(),
         };
@@ -75,16 +75,16 @@ impl Reporter<'_> {
 }
 
 impl Progress for Reporter<'_> {
-    fn doing(&self, what: &str) {
-        self.tell(what, |task, text| Event::Doing(task, text));
+    fn set_status(&self, what: &str) {
+        self.tell(what, |task, text| Event::Status(task, text));
     }
 
     fn warn(&self, warning: &str) {
         self.tell(warning, |task, text| Event::Warned(task, text));
     }
 
-    fn midway(&self) {
-        self.run.signal(Signal::Midway(self.job));
+    fn mark_written(&self) {
+        self.run.signal(Signal::Written(self.job));
     }
 
     fn created_later(&self) -> Vec<egs_state::Object> {
@@ -133,12 +133,12 @@ impl Run {
         node: usize,
         facts: &Facts,
         status: Status,
-        memory: Option<egs_state::ProviderData>,
+        provider_data: Option<egs_state::ProviderData>,
         outputs: &Value,
     ) -> Result<(), Diagnostic> {
         let recording = Recording { plan: &self.plan, node, links: &self.links[node], facts };
         let address = self.plan.world.graph.nodes[node].address.as_str();
-        let mut record = memory.map(|memory| recording.record(status, memory, outputs));
+        let mut record = provider_data.map(|provider_data| recording.record(status, provider_data, outputs));
         let mut ledger = self.ledger.lock().await;
         if let (Some(record), Some(before), Status::Incomplete) =
             (&mut record, ledger.state.resources.get(address), status)
@@ -150,8 +150,8 @@ impl Run {
 
     async fn early_phase(&self, job: usize, node: usize) -> Result<(), Diagnostic> {
         let planned = &self.plan.nodes[node];
-        let (Decision::Manage(proposal), Some(intent)) = (&planned.decision, planned.intent()) else { return Ok(()) };
-        self.store(node, &planned.facts, Status::Incomplete, proposal.memory.clone(), &Value::NULL).await?;
+        let (Decision::Manage(proposal), Some(intent)) = (&planned.decision, planned.change()) else { return Ok(()) };
+        self.store(node, &planned.facts, Status::Incomplete, proposal.provider_data.clone(), &Value::NULL).await?;
         let reporter = self.reporter(job, &planned.inputs);
         let step = reporter.step(&intent.objects);
         intent
@@ -179,10 +179,10 @@ impl Run {
             Decision::Read(_) => None,
             Decision::Manage(proposal) => Some(proposal),
         };
-        let Some(reached) = world.site(node) else { return Ok(()) };
+        let Some(reached) = world.cluster(node) else { return Ok(()) };
         let request = world.request(node, reached, self.priors[node].clone())?;
         world.require_known(node, &request)?;
-        let inputs = &request.draft.inputs;
+        let inputs = &request.config.inputs;
         let Some(proposal) = proposal else {
             return match world.read(node, reached, &request, Some(&self.reporter(node, inputs))).await? {
                 ReadResult::Found(outputs) | ReadResult::Absent(outputs) => {
@@ -205,14 +205,15 @@ impl Run {
                 fields.filter(|name| !planned.inputs.get(name).allows(inputs.get(name))).collect();
             return Err(moved(&Vec::from_iter(differing).join("`, `")));
         }
-        match planned.intent().filter(|intent| intent.deferred) {
+        match planned.change().filter(|intent| intent.deferred) {
             None => self.carry_out(node, proposal, &planned.facts, inputs).await,
             Some(preview) => {
                 let explain = |failure| world.explain(node, inputs, failure);
-                let replan = async || hold_to_preview(&self.plan, node, preview, reached.site.plan(&request).await?);
+                let replan = async || hold_to_preview(&self.plan, node, preview, reached.handle.plan(&request).await?);
                 let (mut actual, reporter) = (replan().await.map_err(explain)?, self.reporter(node, inputs));
-                if let Some(intent) = actual.intent.as_ref().filter(|intent| intent.operation.must_prepare()) {
-                    self.store(node, &actual.facts, Status::Incomplete, actual.memory.clone(), &Value::NULL).await?;
+                if let Some(intent) = actual.change.as_ref().filter(|intent| intent.operation.must_prepare()) {
+                    self.store(node, &actual.facts, Status::Incomplete, actual.provider_data.clone(), &Value::NULL)
+                        .await?;
                     intent.operation.prepare(&reporter.step(&intent.objects)).await.map_err(explain)?;
                     actual = replan().await.map_err(explain)?;
                 }
@@ -253,18 +254,18 @@ impl Run {
         facts: &Facts,
         inputs: &Value,
     ) -> Result<(), Diagnostic> {
-        let (mut memory, mut outputs) = (proposal.memory.clone(), proposal.outputs.clone());
-        if let Some(intent) = &proposal.intent {
-            self.store(node, facts, Status::Incomplete, memory.clone(), &Value::NULL).await?;
+        let (mut provider_data, mut outputs) = (proposal.provider_data.clone(), proposal.outputs.clone());
+        if let Some(intent) = &proposal.change {
+            self.store(node, facts, Status::Incomplete, provider_data.clone(), &Value::NULL).await?;
             let reporter = self.reporter(node, inputs);
             let step = reporter.step(&intent.objects);
             match intent.operation.run(&step).await {
-                Ok(Some(applied)) => (memory, outputs) = (Some(applied.memory), applied.outputs),
+                Ok(Some(applied)) => (provider_data, outputs) = (Some(applied.provider_data), applied.outputs),
                 Ok(None) => {}
                 Err(failure) => return Err(self.fail(node, inputs, failure).await),
             }
             let release = async {
-                self.store(node, facts, Status::Incomplete, memory.clone(), &Value::NULL).await?;
+                self.store(node, facts, Status::Incomplete, provider_data.clone(), &Value::NULL).await?;
                 self.plan.world.set_outputs(node, self.plan.world.mark_outputs(node, outputs.clone()));
                 Ok(())
             };
@@ -275,7 +276,7 @@ impl Run {
             }
         }
         let outputs = self.plan.world.mark_outputs(node, outputs);
-        self.store(node, facts, Status::Applied, memory, &outputs).await?;
+        self.store(node, facts, Status::Applied, provider_data, &outputs).await?;
         self.plan.world.set_outputs(node, outputs);
         Ok(())
     }
@@ -284,9 +285,11 @@ impl Run {
     async fn fail(&self, node: usize, inputs: &Value, mut failure: Failure) -> Diagnostic {
         let restored = failure.restored.take().zip(self.priors[node].clone());
         let error = self.plan.world.explain(node, inputs, failure);
-        let Some((memory, prior)) = restored else { return error };
-        let (address, record) =
-            (&self.plan.world.graph.nodes[node].address, egs_state::Resource { memory: *memory, ..prior });
+        let Some((provider_data, prior)) = restored else { return error };
+        let (address, record) = (
+            &self.plan.world.graph.nodes[node].address,
+            egs_state::Resource { provider_data: *provider_data, ..prior },
+        );
         match self.ledger.lock().await.set(address.as_str(), Some(record)).await {
             Ok(()) => error,
             Err(second) => error.followed_by(second.message()),

@@ -23,7 +23,7 @@ pub(super) struct Links {
 pub(super) fn links(plan: &Plan, state: &State) -> Vec<Links> {
     let graph = &plan.world.graph;
     let recorded = |node: usize| match &plan.nodes[node].decision {
-        Decision::Manage(proposal) => proposal.memory.is_some(),
+        Decision::Manage(proposal) => proposal.provider_data.is_some(),
         Decision::Leave | Decision::Blocked => state.resources.contains_key(graph.nodes[node].address.as_str()),
         _ => false,
     };

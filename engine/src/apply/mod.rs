@@ -144,15 +144,20 @@ async fn run_jobs(
         }
         report.errors.extend(result.err());
     }
-    report.held = run.order.tasks.iter().filter(|task| !ended[task.id]).cloned().collect();
+    report.not_started = run.order.tasks.iter().filter(|task| !ended[task.id]).cloned().collect();
 }
 
 /// Starts the jobs that no longer need to wait for the job that sent `signal`.
 fn release_on(signal: Signal, run: &Run, schedule: &mut Schedule<'_, ()>) {
     match signal {
-        Signal::Midway(job) => {
-            run.task(job).into_iter().for_each(|task| run.observer.event(Event::Midway(task)));
-            run.order.midway_readers.get(&job).into_iter().flatten().for_each(|reader| schedule.release(job, *reader));
+        Signal::Written(job) => {
+            run.task(job).into_iter().for_each(|task| run.observer.event(Event::Written(task)));
+            run.order
+                .readers_after_write
+                .get(&job)
+                .into_iter()
+                .flatten()
+                .for_each(|reader| schedule.release(job, *reader));
         }
         Signal::Confirming(job) => {
             run.task(job).into_iter().for_each(|task| run.observer.event(Event::Confirming(task)));
@@ -167,10 +172,9 @@ fn release_on(signal: Signal, run: &Run, schedule: &mut Schedule<'_, ()>) {
 /// Adds each cluster that will hold a resource to the state, and then writes the stack record to it.
 async fn claim_clusters(plan: &Plan, ledger: &mut StateWriter) -> Result<(), Diagnostic> {
     let world = &plan.world;
-    let owning =
-        world.graph.nodes.iter().zip(&plan.nodes).filter(
-            |(_, planned)| matches!(&planned.decision, Decision::Manage(proposal) if proposal.memory.is_some()),
-        );
+    let owning = world.graph.nodes.iter().zip(&plan.nodes).filter(
+        |(_, planned)| matches!(&planned.decision, Decision::Manage(proposal) if proposal.provider_data.is_some()),
+    );
     let names: BTreeSet<_> = owning.map(|(resource, _)| &resource.meta.cluster).collect();
     let mut unclaimed = BTreeMap::new();
     for (name, reached) in names.into_iter().filter_map(|name| Some((name, world.sites.get(name)?))) {
@@ -182,8 +186,8 @@ async fn claim_clusters(plan: &Plan, ledger: &mut StateWriter) -> Result<(), Dia
     }
     let claims = unclaimed.values().map(async |(name, reached)| {
         reached
-            .site
-            .claim(&reached.claim)
+            .handle
+            .write_stack_record(&reached.stack_record)
             .await
             .map_err(|error| error.within(name.as_deref().unwrap_or("this machine")))
     });
@@ -200,9 +204,12 @@ async fn release_clusters(plan: &Plan, state: &mut State) -> Vec<Diagnostic> {
         let key = Some(name.clone());
         match sites.get(&key) {
             _ if places.contains(&cluster.id) || sites.is_gone(&key) => Ok(Some(name.clone())),
-            Some(reached) => {
-                reached.site.release().await.map(|()| Some(name.clone())).map_err(|error| error.within(name))
-            }
+            Some(reached) => reached
+                .handle
+                .delete_stack_record()
+                .await
+                .map(|()| Some(name.clone()))
+                .map_err(|error| error.within(name)),
             None => Ok(None),
         }
     });

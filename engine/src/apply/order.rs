@@ -32,7 +32,7 @@ pub(super) struct Order {
     pub task_of: Vec<Option<usize>>,
     pub tasks: Vec<Task>,
     /// For each node, the lookups that wait only until it has written the objects that they read.
-    pub midway_readers: HashMap<usize, Vec<usize>>,
+    pub readers_after_write: HashMap<usize, Vec<usize>>,
     /// The edges from each job of a rollout's batch to each of the next batch.
     batch_edges: HashSet<(usize, usize)>,
 }
@@ -44,7 +44,7 @@ impl Order {
         // The first job of each node is its early phase, if it has one.
         let mut opening: Vec<usize> = (0..count).collect();
         for node in (0..count)
-            .filter(|node| plan.nodes[*node].intent().is_some_and(|intent| intent.operation.has_early_phase()))
+            .filter(|node| plan.nodes[*node].change().is_some_and(|intent| intent.operation.has_early_phase()))
         {
             opening[node] = jobs.len();
             jobs.push(Job::EarlyPhase(node));
@@ -72,7 +72,7 @@ impl Order {
             costs: vec![Duration::ZERO; jobs.len()],
             task_of: vec![None; jobs.len()],
             tasks: Vec::new(),
-            midway_readers: midway_readers(plan, &dag),
+            readers_after_write: readers_after_write(plan, &dag),
             batch_edges: batch_edges(plan, &opening).collect(),
             jobs,
             dag,
@@ -99,10 +99,10 @@ impl Order {
             };
             let task = match self.jobs[job] {
                 Job::EarlyPhase(node) => {
-                    let cost = plan.nodes[node].intent().map(|intent| intent.operation.early_phase_cost());
+                    let cost = plan.nodes[node].change().map(|intent| intent.operation.early_phase_cost());
                     of_node(node, Work::Prepare, cost.unwrap_or_default().max(BRIEF))
                 }
-                Job::Node(node) => match (&plan.nodes[node].decision, plan.nodes[node].intent()) {
+                Job::Node(node) => match (&plan.nodes[node].decision, plan.nodes[node].change()) {
                     // A read costs nothing and so takes no slot. Otherwise it could starve the step that it waits for.
                     (Decision::Read(sight), _) if *sight == Sight::Deferred || !before.is_empty() => {
                         of_node(node, Work::Read, Duration::ZERO)
@@ -162,7 +162,7 @@ fn batch_edges(plan: &Plan, opening: &[usize]) -> impl Iterator<Item = (usize, u
 
 fn prelude_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
     for (node, planned) in plan.nodes.iter().enumerate() {
-        for fact in planned.intent().into_iter().flat_map(|intent| intent.operation.early_phase_requires()) {
+        for fact in planned.change().into_iter().flat_map(|intent| intent.operation.early_phase_requires()) {
             for supply in plan.facts.providers(&plan.world.graph.places[node], &fact) {
                 dag.order(if supply.early { opening[supply.node] } else { supply.node }, opening[node], ());
             }
@@ -170,7 +170,7 @@ fn prelude_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
     }
 }
 
-fn midway_readers(plan: &Plan, dag: &Dag<()>) -> HashMap<usize, Vec<usize>> {
+fn readers_after_write(plan: &Plan, dag: &Dag<()>) -> HashMap<usize, Vec<usize>> {
     let mut readers: HashMap<usize, Vec<usize>> = HashMap::new();
     for (first, then, edge) in plan.world.graph.dag.edges() {
         let (given, asked) = (&plan.nodes[first].facts, &plan.nodes[then].facts);
@@ -180,7 +180,7 @@ fn midway_readers(plan: &Plan, dag: &Dag<()>) -> HashMap<usize, Vec<usize>> {
                 .requires
                 .iter()
                 .filter(|fact| given.provides.contains(fact))
-                .all(|fact| given.midway.contains(fact))
+                .all(|fact| given.provided_on_write.contains(fact))
             && dag.prerequisites(then).any(|job| job == first)
         {
             readers.entry(first).or_default().push(then);
@@ -244,14 +244,14 @@ fn courtesy_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
         );
     }
     let mut yielding = HashMap::new();
-    for (node, planned) in plan.nodes.iter().enumerate().filter(|(_, planned)| planned.intent().is_some()) {
+    for (node, planned) in plan.nodes.iter().enumerate().filter(|(_, planned)| planned.change().is_some()) {
         let kept: HashSet<&String> = planned.facts.provides.iter().collect();
         let held = plan.records[node].iter().flat_map(|address| &plan.state.resources[address].provides);
         yielding
             .extend(held.filter(|fact| !kept.contains(fact)).map(|fact| ((graph.places[node].as_str(), fact), node)));
     }
     // The previous owner of an object is removed, or gives the object up, before the new owner creates it.
-    for (node, planned) in plan.nodes.iter().enumerate().filter(|(_, planned)| planned.intent().is_some()) {
+    for (node, planned) in plan.nodes.iter().enumerate().filter(|(_, planned)| planned.change().is_some()) {
         let names = planned.facts.provides.iter().map(|fact| (graph.places[node].as_str(), fact));
         for job in names.filter_map(|name| old_holders.get(&name).or(yielding.get(&name))) {
             dag.order(*job, opening[node], ());

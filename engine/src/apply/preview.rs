@@ -13,17 +13,17 @@ pub(super) fn hold_to_preview(
     preview: &PlannedChange,
     mut actual: PlanResponse,
 ) -> Result<PlanResponse, Failure> {
-    if let Some(objection) = std::mem::take(&mut actual.objections).into_iter().reduce(Failure::and) {
+    if let Some(objection) = std::mem::take(&mut actual.errors).into_iter().reduce(Failure::and) {
         return Err(objection);
     }
-    let Some(intent) = actual.intent.as_mut().filter(|it| it.objects.iter().any(ObjectChange::is_destructive)) else {
+    let Some(intent) = actual.change.as_mut().filter(|it| it.objects.iter().any(ObjectChange::is_destructive)) else {
         return Ok(actual);
     };
     let place = &plan.world.graph.places[node];
     let approved = Steps { world: &plan.world, state: &plan.state, nodes: &plan.nodes, doomed: &plan.doomed };
-    intent.objects.retain(|change| !change.is_spared(|fact| plan.facts.is_provided(place, fact)));
+    intent.objects.retain(|change| !change.is_taken_over(|fact| plan.facts.is_provided(place, fact)));
     let deleted = deleted_uids(intent.objects.iter().chain(approved.changes()));
-    intent.objects.retain(|change| change.is_certain(&deleted));
+    intent.objects.retain(|change| change.will_happen(&deleted));
 
     for change in intent.objects.iter_mut().filter(|change| change.is_destructive() && change.needs_approval()) {
         let covers = |shown: &&ObjectChange| {

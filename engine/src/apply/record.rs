@@ -50,7 +50,7 @@ pub(super) struct Recording<'a> {
 }
 
 impl Recording<'_> {
-    pub fn record(&self, status: Status, memory: ProviderData, outputs: &Value) -> egs_state::Resource {
+    pub fn record(&self, status: Status, provider_data: ProviderData, outputs: &Value) -> egs_state::Resource {
         let graph = &self.plan.world.graph;
         let resource = &graph.nodes[self.node];
         let addresses = |nodes: &BTreeSet<usize>| {
@@ -72,7 +72,7 @@ impl Recording<'_> {
             provides: self.facts.provides.clone(),
             requires: self.facts.requires.clone(),
             outputs: plain.map(|(name, value)| (name.to_owned(), value.reveal())).collect::<BTreeMap<_, _>>(),
-            memory,
+            provider_data,
         }
     }
 }

@@ -14,8 +14,8 @@ pub(super) async fn judge(
 ) -> Result<(Option<Change>, OfflineDiff), Diagnostic> {
     let (old, new, subject) = (pair.old.map(|old| old.resource()), pair.new.map(|new| new.resource()), pair.subject());
     let contrast = async |old: Option<&Resource>, new: Option<&Resource>| {
-        let [old, new] = [old, new].map(|resource| resource.map(|it| it.draft(it.preview.clone())));
-        revisions.contrast(old.as_ref(), new.as_ref()).await.map_err(|failure| subject.explain(failure))
+        let [old, new] = [old, new].map(|resource| resource.map(|it| it.to_config(it.preview.clone())));
+        revisions.diff(old.as_ref(), new.as_ref()).await.map_err(|failure| subject.explain(failure))
     };
     let continued = pair.old.filter(|_| new.is_none() || !(pair.is_replaced || pair.was_skipped));
     let mut own = match pair.is_gone {

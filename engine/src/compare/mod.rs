@@ -26,11 +26,7 @@ const AT_ONCE: usize = 8;
 pub trait Revisions: Send + Sync {
     /// Diffs one resource, which may be missing from either revision. It runs no program that the config names, and
     /// contacts no cluster. Only a problem in the new revision is a failure.
-    async fn contrast(
-        &self,
-        old: Option<&ResourceConfig>,
-        new: Option<&ResourceConfig>,
-    ) -> Result<OfflineDiff, Failure>;
+    async fn diff(&self, old: Option<&ResourceConfig>, new: Option<&ResourceConfig>) -> Result<OfflineDiff, Failure>;
 
     /// Whether a file that the secret comes from differs between the revisions. No command is run.
     fn secret_differs(&self, source: &SecretSource) -> bool;
@@ -110,7 +106,8 @@ pub async fn compare(
 fn hand_over(found: &mut [(&Pair<'_>, Option<Change>)], index: &FactIndex) {
     let mut givers = HashMap::new();
     for (pair, change) in found.iter_mut().filter_map(|(pair, change)| Some((*pair, change.as_mut()?))) {
-        let spared = change.objects.extract_if(.., |it| it.is_spared(|fact| index.is_provided(&pair.old_place, fact)));
+        let spared =
+            change.objects.extract_if(.., |it| it.is_taken_over(|fact| index.is_provided(&pair.old_place, fact)));
         givers.extend(spared.map(|spared| ((pair.old_place.clone(), spared.object), change.address.clone())));
     }
     for change in found.iter_mut().filter_map(|(_, change)| change.as_mut()) {

@@ -108,7 +108,7 @@ pub(super) fn pairs<'a>(old: Option<&'a Side<'a>>, new: &'a Side<'a>) -> Vec<Pai
     let (mut pairs, mut claimed) = (Vec::new(), HashSet::new());
     for member in new.managed() {
         let candidate = &candidates[member.node];
-        let address = candidate.same.as_ref().or(candidate.displaced.as_ref());
+        let address = candidate.same.as_ref().or(candidate.replaces.as_ref());
         let found = pair(address.and_then(|address| by_address.get(address.as_str())).copied(), member, true);
         claimed.extend(found.old.filter(|_| !found.is_gone).map(|old| old.node));
         pairs.push(match () {
@@ -157,6 +157,6 @@ fn record(old: Member, new: &Config) -> egs_state::Resource {
         provides: resource.description.facts.provides.clone(),
         requires: Vec::new(),
         outputs: Default::default(),
-        memory: ProviderData::default(),
+        provider_data: ProviderData::default(),
     }
 }

@@ -35,7 +35,7 @@ pub(super) fn describe_all(
         let mut failures = Vec::new();
         resource.preview = schema::conform(resource.spec.fields, &inputs, &mut failures);
         if !resource.preview.has_invalid() {
-            match provider.describe(&resource.draft(resource.preview.clone())) {
+            match provider.describe(&resource.to_config(resource.preview.clone())) {
                 Ok(description) => resource.description = description,
                 // A resource that will not be applied need not be valid.
                 Err(_) if state_only || resource.meta.skip => resource.description.outputs = Value::unknown(),

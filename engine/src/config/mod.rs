@@ -30,7 +30,7 @@ pub use json_schema::json_schema;
 pub(crate) use meta::Meta;
 pub(crate) use resource::Resource;
 pub use sketch::StaticResource;
-pub use storage::{Bucket, StatePlace, Storage};
+pub use storage::{Bucket, StateLocation, Storage};
 
 use crate::yaml::Node;
 use crate::{Cluster, Diagnostic, Provider, SecretSource, Span, Value};

@@ -66,10 +66,10 @@ impl Resource {
     /// with it.
     pub fn yields(&self) -> bool {
         let is_bare = || self.spec.fields.iter().all(|it| it.is_identity || self.preview.get(it.name).is_null());
-        self.implied || (self.spec.bare_one_yields && is_bare())
+        self.implied || (self.spec.defers_if_bare && is_bare())
     }
 
-    pub fn draft(&self, inputs: Value) -> ResourceConfig {
+    pub fn to_config(&self, inputs: Value) -> ResourceConfig {
         ResourceConfig { type_name: self.spec.name, inputs, dir: self.dir.clone() }
     }
 

@@ -8,20 +8,20 @@ use crate::provider::{Failure, ResourceConfig};
 use crate::{Diagnostic, Provider, Span, Value, redact, schema};
 
 pub struct StaticResource<'a> {
-    config: &'a Config,
+    stack: &'a Config,
     resource: &'a Resource,
     /// The resource's config, in which secrets and live values are unknown.
-    pub draft: ResourceConfig,
+    pub config: ResourceConfig,
 }
 
 impl Config {
     /// Returns all resources, including skipped ones and those that a `when` may still disable at plan time.
-    pub fn sketches(&self) -> impl Iterator<Item = StaticResource<'_>> {
+    pub fn static_resources(&self) -> impl Iterator<Item = StaticResource<'_>> {
         let resources = self.resources.iter();
         resources.map(|resource| StaticResource {
-            config: self,
+            stack: self,
             resource,
-            draft: resource.draft(resource.preview.clone()),
+            config: resource.to_config(resource.preview.clone()),
         })
     }
 }
@@ -37,12 +37,12 @@ impl StaticResource<'_> {
 
     /// Reads only the secrets that `fields` use, and fills them into the resource's inputs.
     pub async fn read_secrets(&mut self, fields: &[&str], provider: &dyn Provider) -> Result<(), Diagnostic> {
-        let StaticResource { config, resource, .. } = *self;
+        let StaticResource { stack, resource, .. } = *self;
         let wanted = Value::map(fields.iter().map(|field| (*field, resource.inputs.get(field).clone())));
         let mut secrets = HashMap::new();
         for read in expr::reads(&wanted) {
             if let Reference::Secret(name) = read.reference
-                && let Some((source, span)) = config.secrets.get(&name)
+                && let Some((source, span)) = stack.secrets.get(&name)
             {
                 let text = provider.secret(source).await;
                 let text = text.map_err(|error| error.at(span).within(format!("secret {name}")))?;
@@ -53,7 +53,7 @@ impl StaticResource<'_> {
             let value = match reference {
                 Reference::Secret(name) => secrets.get(name),
                 Reference::Outputs(address) => {
-                    let source = config.resources.iter().find(|source| source.address == *address);
+                    let source = stack.resources.iter().find(|source| source.address == *address);
                     source.map(|source| &source.description.outputs)
                 }
                 _ => None,
@@ -61,14 +61,14 @@ impl StaticResource<'_> {
             Ok(Some(value.cloned().unwrap_or_else(Value::unknown)))
         };
         let found = expr::evaluate(&wanted, &bindings).map_err(|error| self.explain(error.into()))?;
-        let inputs = found.entries().fold(self.draft.inputs.clone(), |all, (key, value)| all.with(key, value.clone()));
+        let inputs = found.entries().fold(self.config.inputs.clone(), |all, (key, value)| all.with(key, value.clone()));
         let mut failures = Vec::new();
-        self.draft.inputs = schema::conform(resource.spec.fields, &inputs, &mut failures);
+        self.config.inputs = schema::conform(resource.spec.fields, &inputs, &mut failures);
         failures.into_iter().next().map_or(Ok(()), |failure| Err(self.explain(failure)))
     }
 
     /// Turns a failure into a diagnostic that points into the config and hides the secrets that were read.
     pub fn explain(&self, failure: Failure) -> Diagnostic {
-        self.resource.explain(Failure { diagnostic: redact::scrub(failure.diagnostic, &self.draft.inputs), ..failure })
+        self.resource.explain(Failure { diagnostic: redact::scrub(failure.diagnostic, &self.config.inputs), ..failure })
     }
 }

@@ -41,7 +41,7 @@ pub(super) const BACKENDS: [(&str, &[Field]); 3] = [
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Storage {
-    pub place: StatePlace,
+    pub location: StateLocation,
     /// With a remote backend, one of these clusters stores the encryption key for the resources that have no cluster.
     /// With the Kubernetes backend, the list holds only the state's cluster.
     pub clusters: Vec<Cluster>,
@@ -49,7 +49,7 @@ pub struct Storage {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum StatePlace {
+pub enum StateLocation {
     Local,
     Kubernetes { namespace: String },
     S3(Bucket),
@@ -71,7 +71,8 @@ pub struct Bucket {
 type Mistake = (&'static str, Diagnostic);
 
 impl Storage {
-    pub const LOCAL: Storage = Storage { place: StatePlace::Local, clusters: Vec::new(), lock_ttl: DEFAULT_LOCK_TTL };
+    pub const LOCAL: Storage =
+        Storage { location: StateLocation::Local, clusters: Vec::new(), lock_ttl: DEFAULT_LOCK_TTL };
 
     pub(super) fn read(
         node: Option<&Node>,
@@ -121,7 +122,7 @@ impl Storage {
             }
         };
         if backend == "s3" {
-            return Ok(Storage { place: StatePlace::S3(Bucket::of(given)?), clusters: holders, lock_ttl });
+            return Ok(Storage { location: StateLocation::S3(Bucket::of(given)?), clusters: holders, lock_ttl });
         }
         if given.get("cluster").is_null() && (clusters.len() != 1 || holders.is_empty()) {
             return Err(wrong("cluster", "`state` names no cluster", "add `cluster:` with one of `clusters`"));
@@ -130,7 +131,7 @@ impl Storage {
         if !is_label(&namespace) {
             return Err(wrong("namespace", format!("`{namespace}` cannot name a namespace"), LABEL_RULE));
         }
-        Ok(Storage { place: StatePlace::Kubernetes { namespace }, clusters: holders, lock_ttl })
+        Ok(Storage { location: StateLocation::Kubernetes { namespace }, clusters: holders, lock_ttl })
     }
 }
 
@@ -174,13 +175,13 @@ fn wrong(key: &'static str, message: impl Into<String>, help: &str) -> Mistake {
 /// Formats the backend as the config would write it, with only the keys that locate the state. `{:#}` adds the region.
 impl fmt::Display for Storage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.place {
-            StatePlace::Local => write!(f, "{{backend: local}}"),
-            StatePlace::Kubernetes { namespace } => {
+        match &self.location {
+            StateLocation::Local => write!(f, "{{backend: local}}"),
+            StateLocation::Kubernetes { namespace } => {
                 let cluster = self.clusters.first().map_or("", |cluster| &cluster.name);
                 write!(f, "{{backend: kubernetes, cluster: {cluster}, namespace: {namespace}}}")
             }
-            StatePlace::S3(Bucket { name, prefix, endpoint, region, .. }) => {
+            StateLocation::S3(Bucket { name, prefix, endpoint, region, .. }) => {
                 let endpoint = endpoint.as_ref().map(|url| format!(", endpoint: \"{url}\"")).unwrap_or_default();
                 write!(f, "{{backend: s3, url: \"s3://{name}/{prefix}\"{endpoint}")?;
                 if f.alternate() {

@@ -39,7 +39,7 @@ pub(super) fn verified(then: &[Change], now: &[Change]) -> Vec<Change> {
                 objects.iter().find(|found| found.object == shown.object && found.action != crate::Action::Delete);
             if let (true, Some(found)) = (shown.unverified, found) {
                 let is_covered = |field: &&FieldChange| {
-                    found.by_server.contains(&field.path) || shown.diff.iter().any(|it| it.overlaps(&field.path))
+                    found.server_set_paths.contains(&field.path) || shown.diff.iter().any(|it| it.overlaps(&field.path))
                 };
                 shown.diff = found.diff.iter().filter(is_covered).cloned().collect();
             }

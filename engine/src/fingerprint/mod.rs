@@ -52,18 +52,21 @@ impl Fingerprint {
         let bases = world.graph.nodes.iter().zip(&plan.nodes).filter_map(|(resource, planned)| {
             let (cluster, address) = (&resource.meta.cluster, resource.address.as_str());
             let key = key_of(cluster.as_deref().unwrap_or_default(), world.sites.get(cluster)?);
-            let basis = planned.intent()?.basis.as_ref().unwrap_or(&planned.inputs);
+            let basis = planned.change()?.effective_inputs.as_ref().unwrap_or(&planned.inputs);
             Some((address.to_owned(), Basis::of(basis, address, key)))
         });
         let records = plan.doomed.iter().map(|old| {
             let record = &plan.state.resources[&old.address];
             // A `--replace` plans the same after it has been applied. Only the provider's details, such as a UID, tell
             // the new instance from the old. Without details, any apply since the plan may have replaced it.
-            let instance = (old.reason == Reason::Requested).then(|| match &record.memory.details {
+            let instance = (old.reason == Reason::Requested).then(|| match &record.provider_data.details {
                 Json::Null => plan.state.serial.into(),
                 details => details.clone(),
             });
-            (old.address.clone(), crate::digest::digest(json!([record.identity, record.memory.digest, instance])))
+            (
+                old.address.clone(),
+                crate::digest::digest(json!([record.identity, record.provider_data.digest, instance])),
+            )
         });
         Fingerprint {
             lineage: plan.has_stored_state.then(|| plan.state.lineage.clone()),

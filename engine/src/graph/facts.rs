@@ -25,7 +25,7 @@ impl FactIndex {
             self.providers
                 .entry(key(place, fact))
                 .or_default()
-                .push(Supply { node, early: facts.early.contains(fact) });
+                .push(Supply { node, early: facts.provided_early.contains(fact) });
         }
         for fact in &facts.requires {
             self.required.insert(key(place, fact));

@@ -182,7 +182,7 @@ fn implied_resource(user: &Resource, implied: &Implied, provider: &dyn Provider)
     };
     (resource.meta.cluster, resource.meta.timeout) = (user.meta.cluster.clone(), user.meta.timeout);
     resource.description = provider
-        .describe(&resource.draft(implied.inputs.clone()))
+        .describe(&resource.to_config(implied.inputs.clone()))
         .map_err(|failures| failures.into_iter().map(|failure| user.explain(failure)).collect::<Vec<_>>())?;
     Ok(resource)
 }

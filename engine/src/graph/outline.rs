@@ -30,7 +30,7 @@ pub async fn outline(config: &Config, provider: &dyn Provider) -> Result<Outline
         Graph::build(config, provider, |cluster| cluster.unwrap_or_default().to_owned())?;
     let surveys = stream::iter(&nodes).map(async |resource| match resource.meta.skip {
         true => Ok(None),
-        false => provider.discover_facts(&resource.draft(resource.preview.clone())).await,
+        false => provider.discover_facts(&resource.to_config(resource.preview.clone())).await,
     });
     let (mut facts, mut warnings) = (Vec::new(), Vec::new());
     for (resource, discover_facts) in nodes.iter().zip(surveys.buffered(RENDERS_AT_ONCE).collect::<Vec<_>>().await) {

@@ -64,7 +64,7 @@ pub(super) fn list(
     let mut changes = Vec::new();
     for (node, (resource, planned)) in graph.nodes.iter().zip(nodes).enumerate() {
         let (intent, moved_from) =
-            (planned.intent(), moved_from.get(resource.address.as_str()).copied().map(Address::from));
+            (planned.change(), moved_from.get(resource.address.as_str()).copied().map(Address::from));
         let Some(action) = intent.map(|intent| intent.action).or(moved_from.as_ref().map(|_| Action::Move)) else {
             continue;
         };

@@ -7,7 +7,7 @@ use egs_state::State;
 
 use super::sites::recorded_place;
 use super::{Change, EvalContext, Planned, PlannedRemoval, RemovalKind};
-use crate::provider::{Blocker, ObjectChange, retain_certain};
+use crate::provider::{Blocker, ObjectChange, drop_surviving_dependents};
 use crate::{Action, Diagnostic, redact};
 
 /// A step of the plan, as an index into the graph's nodes or into the removals.
@@ -28,7 +28,7 @@ pub(crate) struct Steps<'a> {
 impl<'a> Steps<'a> {
     fn all(&self) -> impl Iterator<Item = (StepId, &'a [ObjectChange])> {
         let writes =
-            self.nodes.iter().enumerate().filter_map(|(at, it)| Some((StepId::Node(at), &it.intent()?.objects[..])));
+            self.nodes.iter().enumerate().filter_map(|(at, it)| Some((StepId::Node(at), &it.change()?.objects[..])));
         writes.chain(self.doomed.iter().enumerate().filter_map(|(at, old)| Some((StepId::Removal(at), old.shown()?.2))))
     }
 
@@ -77,12 +77,12 @@ impl<'a> Steps<'a> {
             Action::Delete => true,
             // A plain deletion runs after the replacement exists, and the replacement may use the blocked object again.
             Action::Replace if blocked.indirect || blocked.action == Action::Replace => true,
-            _ => user.releases.contains(&blocked.object),
+            _ => user.stops_using.contains(&blocked.object),
         };
         let standing = |blocked: &'b ObjectChange| {
             blocked.blockers.iter().find(|blocker| {
                 !blocker
-                    .lifted_by
+                    .resolved_by
                     .iter()
                     .filter_map(|user| by_object.get(user))
                     .flatten()
@@ -101,12 +101,12 @@ pub(super) fn settle(
     nodes: &mut [Planned],
     doomed: &mut [PlannedRemoval],
 ) -> Vec<Diagnostic> {
-    let writes = nodes.iter_mut().filter_map(|planned| Some(&mut planned.intent_mut()?.objects));
+    let writes = nodes.iter_mut().filter_map(|planned| Some(&mut planned.change_mut()?.objects));
     let removals = doomed.iter_mut().filter_map(|old| match &mut old.fate {
         RemovalKind::Remove(removal) => Some(&mut removal.objects),
         _ => None,
     });
-    retain_certain(writes.chain(removals).collect());
+    drop_surviving_dependents(writes.chain(removals).collect());
 
     let (steps, mut found) = (Steps { world, state, nodes, doomed }, Vec::new());
     for (step, changes) in steps.all() {
@@ -152,5 +152,5 @@ fn containers<'a>(changes: impl Iterator<Item = &'a ObjectChange>) -> HashSet<&'
 }
 
 fn is_contained(change: &ObjectChange, containers: &HashSet<&str>) -> bool {
-    change.goes_with.iter().any(|uid| containers.contains(uid.as_str()))
+    change.deleted_with.iter().any(|uid| containers.contains(uid.as_str()))
 }

@@ -10,14 +10,14 @@ use crate::{Config, Diagnostic, Provider};
 pub async fn disown(config: &Config, state: &State, addresses: &[String], provider: &dyn Provider) -> Vec<Diagnostic> {
     let records = || {
         let records = addresses.iter().filter_map(|address| state.resources.get_key_value(address));
-        records.filter(|(_, record)| record.cluster.is_some() && !record.memory.objects.is_empty())
+        records.filter(|(_, record)| record.cluster.is_some() && !record.provider_data.objects.is_empty())
     };
     let mut sites = Sites::new(config, state, false);
     let connected = sites.connect(records().map(|(_, record)| record.cluster.clone()).collect(), provider).await;
     let mut causes = [connected.err().unwrap_or_default(), sites.unreachable.clone()].concat();
     for (address, record) in records() {
         if let Some(reached) = sites.get(&record.cluster) {
-            causes.extend(reached.site.disown(record).await.err().map(|error| error.within(address)));
+            causes.extend(reached.handle.disown(record).await.err().map(|error| error.within(address)));
         }
     }
     let warning = |cause: Diagnostic| {

@@ -97,7 +97,7 @@ impl EvalContext {
     }
 
     /// Returns the node's cluster, or `None` if that cluster or one whose `server` the node reads is unreachable.
-    pub fn site(&self, node: usize) -> Option<&Arc<Reached>> {
+    pub fn cluster(&self, node: usize) -> Option<&Arc<Reached>> {
         let resource = &self.graph.nodes[node];
         let lacks = |read: &Read| match &read.reference {
             Reference::Server(name) => self.sites.get(&Some(name.clone())).is_none(),
@@ -137,27 +137,27 @@ impl EvalContext {
             self.readers[node].iter().flat_map(|read| read.path.first().map_or_else(all, |name| vec![name.clone()]));
         let inputs = resource.evaluate(&self.bindings())?;
         Ok(PlanRequest {
-            draft: resource.draft(inputs),
+            config: resource.to_config(inputs),
             prior,
-            displaced: None,
+            replaces: None,
             removal: self.options.removal,
             records: self.records.get(&self.graph.places[node]).cloned().unwrap_or_default(),
             implied: resource.implied,
             take_ownership: resource.meta.take_ownership,
             is_recreated: false,
-            after_changes: false,
-            coming: Vec::new(),
+            has_upstream_changes: false,
+            changing_facts: Vec::new(),
             detailed: self.options.detailed,
             unverified: Vec::new(),
             outputs_read: read.collect::<BTreeSet<_>>().into_iter().collect(),
             timeout: resource.timeout(),
-            key: reached.claim.key.clone(),
+            key: reached.stack_record.key.clone(),
         })
     }
 
     /// Fails if some input is unknown. It is called for a node that has nothing left to wait for.
     pub fn require_known(&self, node: usize, request: &PlanRequest) -> Result<(), Diagnostic> {
-        if request.draft.inputs.is_known() {
+        if request.config.inputs.is_known() {
             return Ok(());
         }
         let error = Diagnostic::error("it reads an output that nothing in this run will give");
@@ -184,7 +184,7 @@ impl EvalContext {
     /// Marks known secrets in outputs that come from a cluster, a program or an API.
     pub fn mark_outputs(&self, node: usize, outputs: Value) -> Value {
         let spec = &self.graph.nodes[node].spec;
-        if !(spec.reads_only || spec.has_foreign_outputs) || outputs.children().all(Value::is_unknown) {
+        if !(spec.reads_only || spec.has_external_outputs) || outputs.children().all(Value::is_unknown) {
             return outputs;
         }
         let mut known = self.config_secrets.get_or_init(|| self.gather_config_secrets()).clone();
@@ -249,8 +249,8 @@ impl EvalContext {
                 Err(error) => Err(format!("its `until` cannot be evaluated yet: {error}")),
             }
         };
-        let reading = reached.site.read(request, &accept, progress).await;
-        Ok(match reading.map_err(|failure| self.explain(node, &request.draft.inputs, failure))? {
+        let reading = reached.handle.read(request, &accept, progress).await;
+        Ok(match reading.map_err(|failure| self.explain(node, &request.config.inputs, failure))? {
             ReadResult::Found(outputs) => ReadResult::Found(self.mark_outputs(node, outputs)),
             other => other,
         })

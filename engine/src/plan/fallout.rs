@@ -51,7 +51,7 @@ impl<'a> Fallout<'a> {
             .state
             .resources
             .iter()
-            .filter(|(address, record)| !going.contains(address) && !record.memory.objects.is_empty());
+            .filter(|(address, record)| !going.contains(address) && !record.provider_data.objects.is_empty());
         for (address, record) in staying {
             let (place, node) = (recorded_place(self.state, record), planners.get(address).copied());
             let is_still_needed =
@@ -77,7 +77,7 @@ impl<'a> Fallout<'a> {
         // A namespace that existed before the stack has no record, but must still be recreated.
         for (node, planned) in self.nodes.iter().enumerate() {
             let Candidate { same, renewed, .. } = &self.candidates[node];
-            let is_idle = matches!(planned.decision, Decision::Manage(_)) && planned.intent().is_none();
+            let is_idle = matches!(planned.decision, Decision::Manage(_)) && planned.change().is_none();
             let is_lost = |fact| {
                 losses.get(&(self.graph.places[node].as_str(), fact)).is_some_and(|it| it.is_indirect && it.is_removal)
             };
@@ -122,7 +122,9 @@ impl<'a> Fallout<'a> {
             let place = recorded_place(self.state, record);
             let is_missed =
                 |fact: &&String| self.index.is_required(place, fact) && !self.index.is_provided(place, fact);
-            if let Some(fact) = record.provides.iter().filter(is_missed).find(|fact| !removal.stays.contains(fact)) {
+            if let Some(fact) =
+                record.provides.iter().filter(is_missed).find(|fact| !removal.remaining_facts.contains(fact))
+            {
                 let warning =
                     Diagnostic::warning(format!("removing {address} takes away {fact}, which another resource uses"));
                 warnings.push(warning.help("keep it in the config with `skip: true` to leave it in place"));
@@ -144,7 +146,7 @@ impl<'a> Fallout<'a> {
     fn losses(&self) -> HashMap<(&'a str, &'a String), Loss<'a>> {
         let mut losses = HashMap::new();
         let mut add = |place, objects: &'a [ObjectChange], by, is_removal| {
-            for change in objects.iter().filter(|change| change.is_destructive() && change.is_certain(&self.deleted)) {
+            for change in objects.iter().filter(|change| change.is_destructive() && change.will_happen(&self.deleted)) {
                 let Some(fact) = &change.contains else { continue };
                 let is_indirect = change.indirect || losses.get(&(place, fact)).is_some_and(|it: &Loss| it.is_indirect);
                 losses.insert((place, fact), Loss { by, is_removal, is_indirect });
@@ -154,7 +156,7 @@ impl<'a> Fallout<'a> {
             add(recorded_place(self.state, record), &removal.objects, address.as_str(), true);
         }
         for (node, intent) in
-            self.nodes.iter().enumerate().filter_map(|(node, planned)| Some((node, planned.intent()?)))
+            self.nodes.iter().enumerate().filter_map(|(node, planned)| Some((node, planned.change()?)))
         {
             add(self.graph.places[node].as_str(), &intent.objects, self.graph.nodes[node].address.as_str(), false);
         }
@@ -170,10 +172,10 @@ impl<'a> Fallout<'a> {
             let is_protected = resource.meta.protect || record.is_some_and(|record| record.protect);
             let is_guarded = |change: &&ObjectChange| {
                 let is_member = change.is_destructive() && !change.indirect && resource.spec.identity_may_change;
-                change.is_certain(&self.deleted)
+                change.will_happen(&self.deleted)
                     && (change.action == Action::Replace || change.loses_data() || is_member)
             };
-            let change = planned.intent().filter(|_| is_protected)?.objects.iter().find(is_guarded)?;
+            let change = planned.change().filter(|_| is_protected)?.objects.iter().find(is_guarded)?;
             let why = change.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
             let error = Diagnostic::error(format!(
                 "{} is protected, and this plan would {} its {}{why}",

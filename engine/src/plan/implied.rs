@@ -28,7 +28,7 @@ pub(super) fn discover(
         .flat_map(|record| record.provides.iter().map(|fact| (recorded_place(state, record), fact)))
         .collect();
     let mut users: BTreeMap<(&str, &String), BTreeSet<usize>> = BTreeMap::new();
-    for (node, planned) in nodes.iter().enumerate().filter(|(_, planned)| planned.intent().is_some()) {
+    for (node, planned) in nodes.iter().enumerate().filter(|(_, planned)| planned.change().is_some()) {
         let (place, facts) = (graph.places[node].as_str(), &planned.facts);
         let resumed = facts.requires.iter().filter(|fact| unfinished.contains(&(place, *fact)));
         for fact in facts.missing.iter().chain(resumed).filter(|fact| !index.is_provided(place, fact)) {
@@ -38,7 +38,7 @@ pub(super) fn discover(
     // A hook may create the namespace, and a built-in module leaves to its operators whatever it does not create
     // itself.
     let may_create_it = |node: &usize| {
-        let mut effects = nodes[*node].intent().into_iter().flat_map(|intent| &intent.effects);
+        let mut effects = nodes[*node].change().into_iter().flat_map(|intent| &intent.effects);
         graph.nodes[*node].built_in.is_some() || effects.any(|effect| effect.kind == EffectKind::Hook)
     };
     let addresses = |nodes: BTreeSet<usize>| nodes.into_iter().map(|node| graph.nodes[node].address.clone()).collect();

@@ -18,14 +18,14 @@ pub(crate) struct Candidate {
     /// The address of the resource's own record.
     pub same: Option<String>,
     /// The address of the record of a different resource, which this one replaces.
-    pub displaced: Option<String>,
+    pub replaces: Option<String>,
     /// Set if `replaces` is the resource's own record, which is removed and recreated for this reason.
     pub renewed: Option<Reason>,
 }
 
 impl Candidate {
     pub fn renew(&mut self, reason: Reason) {
-        *self = Candidate { same: None, displaced: self.same.take(), renewed: Some(reason) };
+        *self = Candidate { same: None, replaces: self.same.take(), renewed: Some(reason) };
     }
 }
 
@@ -85,8 +85,8 @@ pub(crate) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
             loose && record.type_name == resource.spec.name && recorded_place(state, record) == graph.places[node]
         };
         let same = identified[node].or(at_address[node].filter(continues));
-        let displaced = at_address[node].filter(|address| Some(*address) != same).cloned();
-        Candidate { same: same.cloned(), displaced, renewed: None }
+        let replaces = at_address[node].filter(|address| Some(*address) != same).cloned();
+        Candidate { same: same.cloned(), replaces, renewed: None }
     };
     (0..graph.nodes.len()).map(candidate).collect()
 }
@@ -136,7 +136,7 @@ pub(super) fn claims(
     for node in managed.into_iter().chain(rest) {
         let (resource, candidate) = (&graph.nodes[node], &candidates[node]);
         if options.covers(&resource.address) {
-            claims.targeted.extend(candidate.same.iter().chain(&candidate.displaced).cloned());
+            claims.targeted.extend(candidate.same.iter().chain(&candidate.replaces).cloned());
         }
         claims.protected.extend(candidate.same.clone().filter(|_| resource.meta.protect).map(|same| (same, node)));
         let left_alone = match nodes[node].decision {
@@ -146,11 +146,11 @@ pub(super) fn claims(
             Decision::Off | Decision::Share(_) | Decision::Read(_) => continue,
         };
         claims.survives[node] = true;
-        claims.renewed.extend(candidate.displaced.clone().zip(candidate.renewed));
+        claims.renewed.extend(candidate.replaces.clone().zip(candidate.renewed));
         // A preview without objects cannot say what it requires, so the requirements in its record still count.
-        let is_blind = nodes[node].intent().is_some_and(|intent| intent.deferred && intent.objects.is_empty());
+        let is_blind = nodes[node].change().is_some_and(|intent| intent.deferred && intent.objects.is_empty());
         claims.rewritten.extend(candidate.same.clone().filter(|_| !left_alone && !is_blind));
-        let stays_put = left_alone && (options.destroy || candidate.displaced.is_some());
+        let stays_put = left_alone && (options.destroy || candidate.replaces.is_some());
         if let Some(same) = &candidate.same
             && claims.kept.insert(same.clone())
             && same != resource.address.as_str()
@@ -158,9 +158,9 @@ pub(super) fn claims(
         {
             claims.moves.insert(same.clone(), resource.address.to_string());
         }
-        match &candidate.displaced {
+        match &candidate.replaces {
             Some(old) if left_alone => _ = claims.kept.insert(old.clone()),
-            Some(old) if candidate.same.is_none() && nodes[node].intent().is_some() => {
+            Some(old) if candidate.same.is_none() && nodes[node].change().is_some() => {
                 _ = claims.replaced.insert(old.clone(), node)
             }
             _ => {}
@@ -171,12 +171,12 @@ pub(super) fn claims(
         .nodes
         .iter()
         .enumerate()
-        .filter(|(node, _)| nodes[*node].intent().is_some() && candidates[*node].same.is_none())
+        .filter(|(node, _)| nodes[*node].change().is_some() && candidates[*node].same.is_none())
     {
         let address = resource.address.as_str();
         if state.resources.contains_key(address)
             && !claims.kept.contains(address)
-            && candidates[node].displaced.is_none()
+            && candidates[node].replaces.is_none()
         {
             claims.replaced.entry(address.to_owned()).or_insert(node);
         }

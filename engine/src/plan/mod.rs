@@ -115,7 +115,7 @@ impl Plan {
             .chain(leaving.map(|old| old.address.as_str().into()))
             .collect();
         let unread = self.world.graph.nodes.iter().zip(&self.nodes).filter(|(_, planned)| {
-            matches!(&planned.decision, Decision::Manage(proposal) if proposal.is_unread && proposal.intent.is_none())
+            matches!(&planned.decision, Decision::Manage(proposal) if proposal.is_unreadable && proposal.change.is_none())
         });
         let unread = unread.map(|(it, _)| Uncompared { address: it.address.clone(), reason: UncomparedReason::Unread });
         addresses
@@ -238,13 +238,13 @@ async fn plan_pass(
             return Ok(ControlFlow::Continue(Pass { state, has_stored_state, sites, targets, discovered, earlier }));
         }
         for (planned, place) in nodes.iter_mut().zip(&world.graph.places) {
-            planned.intent_mut().into_iter().for_each(|intent| spare(&mut intent.objects, &index, place));
+            planned.change_mut().into_iter().for_each(|intent| spare(&mut intent.objects, &index, place));
         }
 
         let mut warnings = Vec::new();
         let orphans = removal::orphans(&state, &claims, &index, options, &mut warnings);
         world.sites.connect(clusters_to_leave(&state, &orphans, options), provider).await?;
-        world.sites.reached().for_each(|(_, reached)| reached.site.begin_planning(&[]));
+        world.sites.reached().for_each(|(_, reached)| reached.handle.begin_planning(&[]));
         let doomed = removal::plan(&orphans, config, &state, &claims, &world, &index, options).await?;
         let fallout = Fallout {
             state: &state,
@@ -261,7 +261,7 @@ async fn plan_pass(
         }
         renewals.into_iter().for_each(|node| candidates[node].renew(Reason::Dependency));
     };
-    world.sites.reached().for_each(|(_, reached)| reached.site.end_planning());
+    world.sites.reached().for_each(|(_, reached)| reached.handle.end_planning());
     let mut errors = replace::unmet(&world.graph, &nodes, &candidates, &doomed, options);
     errors.extend(objections::shared_objects(&world.graph, &nodes));
     errors.extend(objections::unreleased(&world.graph, &nodes));
@@ -308,7 +308,7 @@ async fn plan_pass(
         facts: index,
         outputs,
     };
-    let (errors, warnings): (Vec<_>, _) = provider.review(&plan.views()).into_iter().partition(Diagnostic::is_error);
+    let (errors, warnings): (Vec<_>, _) = provider.lint(&plan.views()).into_iter().partition(Diagnostic::is_error);
     plan.warnings.extend(warnings);
     if errors.is_empty() { Ok(ControlFlow::Break(plan)) } else { Err(errors) }
 }
@@ -318,9 +318,9 @@ fn reusable(graph: &Graph, nodes: Vec<Planned>, candidates: &[matching::Candidat
     let is_final = |(node, planned): &(usize, Planned)| {
         let Decision::Manage(proposal) = &planned.decision else { return false };
         // New edges can only tell a preview that there are upstream changes, so one that knows this already is final.
-        let is_preview = planned.intent().is_some_and(|intent| intent.deferred) && !planned.after_changes;
-        proposal.memory.is_some()
-            && proposal.objections.is_empty()
+        let is_preview = planned.change().is_some_and(|intent| intent.deferred) && !planned.has_upstream_changes;
+        proposal.provider_data.is_some()
+            && proposal.errors.is_empty()
             && !is_preview
             && candidates[*node].renewed.is_none()
     };
@@ -335,11 +335,11 @@ fn announce(graph: &Graph, sites: &Sites, active: &[bool], candidates: &[matchin
     for (node, resource) in graph.nodes.iter().enumerate().filter(|(node, _)| active[*node]) {
         let prior = candidates[node].same.as_ref().and_then(|address| state.resources.get(address));
         let is_likely = prior.is_some() || resource.meta.when.is_empty();
-        let expected = is_likely.then(|| PrefetchHint { draft: resource.draft(resource.preview.clone()), prior });
+        let expected = is_likely.then(|| PrefetchHint { config: resource.to_config(resource.preview.clone()), prior });
         by_cluster.entry(&resource.meta.cluster).or_default().extend(expected);
     }
     for (cluster, expected) in by_cluster {
-        sites.get(cluster).into_iter().for_each(|reached| reached.site.begin_planning(&expected));
+        sites.get(cluster).into_iter().for_each(|reached| reached.handle.begin_planning(&expected));
     }
 }
 
@@ -410,5 +410,5 @@ fn infer_edges(
 
 /// Drops the deletions of objects that another resource has taken over.
 fn spare(objects: &mut Vec<ObjectChange>, index: &FactIndex, place: &str) {
-    objects.retain(|change| !change.is_spared(|fact| index.is_provided(place, fact)));
+    objects.retain(|change| !change.is_taken_over(|fact| index.is_provided(place, fact)));
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Decision, EvalContext, Planned};
 use crate::graph::Graph;
-use crate::provider::{Absent, Failure};
+use crate::provider::{Failure, MissingObject};
 use crate::{Diagnostic, suggestion};
 
 /// Returns the errors in the providers' final responses. Missing dependencies count only if no other step could supply
@@ -13,13 +13,14 @@ use crate::{Diagnostic, suggestion};
 pub(super) fn raised(world: &EvalContext, nodes: &mut [Planned]) -> Vec<Diagnostic> {
     let mut errors = Vec::new();
     // A step that only creates an implied namespace supplies nothing else, but any other step may start an operator.
-    let is_step = |node: &usize| nodes[*node].intent().is_some() && !world.graph.nodes[*node].implied;
+    let is_step = |node: &usize| nodes[*node].change().is_some() && !world.graph.nodes[*node].implied;
     let is_alone = (0..nodes.len()).filter(is_step).count() <= 1;
     for (node, Planned { decision, inputs, .. }) in nodes.iter_mut().enumerate() {
         if let Decision::Manage(proposal) = decision {
-            let unmet = proposal.unmet.drain(..).filter(|_| is_alone);
-            errors
-                .extend(proposal.objections.drain(..).chain(unmet).map(|failure| world.explain(node, inputs, failure)));
+            let dependency_errors = proposal.dependency_errors.drain(..).filter(|_| is_alone);
+            errors.extend(
+                proposal.errors.drain(..).chain(dependency_errors).map(|failure| world.explain(node, inputs, failure)),
+            );
         }
     }
     errors
@@ -28,12 +29,12 @@ pub(super) fn raised(world: &EvalContext, nodes: &mut [Planned]) -> Vec<Diagnost
 /// Returns a warning for each object that a step would wait for and that no resource creates. Built-in modules are
 /// exempt: their names are correct, and refer to objects that an operator creates.
 pub(super) fn absent(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic> {
-    let warning = |node: usize, Absent { fact, label, name, alike }: &Absent| {
+    let warning = |node: usize, MissingObject { fact, label, name, existing_names }: &MissingObject| {
         let (resource, sort) = (&graph.nodes[node], fact.strip_suffix(name)?);
         let beside = nodes.iter().zip(&graph.places).filter(|(_, place)| **place == graph.places[node]);
-        let coming = beside.flat_map(|(planned, _)| &planned.facts.provides).filter_map(|it| it.strip_prefix(sort));
+        let provided = beside.flat_map(|(planned, _)| &planned.facts.provides).filter_map(|it| it.strip_prefix(sort));
         let known: BTreeSet<&str> =
-            coming.filter(|it| !it.contains(' ')).chain(alike.iter().map(String::as_str)).collect();
+            provided.filter(|it| !it.contains(' ')).chain(existing_names.iter().map(String::as_str)).collect();
         if known.contains(name.as_str()) || resource.built_in.is_some() {
             return None;
         }
@@ -42,8 +43,10 @@ pub(super) fn absent(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic> {
         let warning = warning.help("check the name; if an operator creates it, apply waits for that");
         Some(resource.explain(Failure::from(warning).field(["name"])))
     };
-    let all =
-        nodes.iter().enumerate().flat_map(|(node, planned)| planned.facts.absent.iter().map(move |it| (node, it)));
+    let all = nodes
+        .iter()
+        .enumerate()
+        .flat_map(|(node, planned)| planned.facts.missing_objects.iter().map(move |it| (node, it)));
     all.filter_map(|(node, absent)| warning(node, absent)).collect()
 }
 
@@ -79,7 +82,7 @@ pub(super) fn shared_objects(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic
 pub(super) fn unreleased(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic> {
     let is_left = |node: &usize| matches!(nodes[*node].decision, Decision::Leave | Decision::Blocked);
     let error = |(node, planned): (usize, &Planned)| {
-        let (holder, taken) = planned.facts.takes.iter().find_map(|taken| {
+        let (holder, taken) = planned.facts.takes_over.iter().find_map(|taken| {
             let holds = |other: &usize| {
                 graph.places[*other] == graph.places[node] && nodes[*other].facts.provides.contains(taken)
             };

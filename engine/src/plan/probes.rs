@@ -26,7 +26,7 @@ impl Probes {
         }
         let mut grew = false;
         for (prober, planned) in nodes.iter().enumerate() {
-            for fact in BTreeSet::from_iter(&planned.facts.probes) {
+            for fact in BTreeSet::from_iter(&planned.facts.affected_by) {
                 for bringer in bringers.get(&(graph.places[prober].as_str(), fact)).into_iter().flatten() {
                     if *bringer != prober && graph.dag.order(*bringer, prober, Edge::Probe) {
                         grew |= self.0.entry(prober).or_default().insert((*bringer, fact.clone()));
@@ -38,7 +38,7 @@ impl Probes {
     }
 
     /// Returns the facts that earlier steps change for this node, sorted. The nodes before it must have been planned.
-    pub fn coming(&self, prober: usize, nodes: &[Planned]) -> Vec<String> {
+    pub fn changing_facts(&self, prober: usize, nodes: &[Planned]) -> Vec<String> {
         let facts: BTreeSet<&String> = self.holding(prober, nodes).map(|(_, fact)| fact).collect();
         facts.into_iter().cloned().collect()
     }
@@ -59,5 +59,5 @@ impl Probes {
 }
 
 fn brought(planned: &Planned) -> &[String] {
-    if planned.intent().is_some() { &planned.facts.brings } else { &[] }
+    if planned.change().is_some() { &planned.facts.affects } else { &[] }
 }

@@ -96,7 +96,7 @@ pub(super) fn orphans<'a>(
         let skipped = state.resources.keys().filter(|address| claims.kept.contains(*address));
         let staying = closure(skipped, |address| {
             // A resource that owns no objects, such as a command, has done its work and needs nothing any more.
-            let record = state.resources.get(address).filter(|record| !record.memory.objects.is_empty());
+            let record = state.resources.get(address).filter(|record| !record.provider_data.objects.is_empty());
             record.into_iter().flat_map(|record| &record.needs)
         });
         let names: Vec<&str> = staying
@@ -190,7 +190,7 @@ pub(super) async fn plan(
             Some(reached) => {
                 let removal_reason = match () {
                     () if options.destroy => RemovalReason::Destroyed,
-                    () if renewal.is_some() => RemovalReason::Renewed,
+                    () if renewal.is_some() => RemovalReason::Recreated,
                     () if replaced_by.is_some() => RemovalReason::Replaced,
                     () => RemovalReason::Dropped,
                 };
@@ -200,18 +200,18 @@ pub(super) async fn plan(
                     |other: &Resource| world.sites.is_gone(&other.cluster) && other.remove_after.contains(address);
                 let leaving = RemovalRequest {
                     record,
-                    key: &reached.claim.key,
+                    key: &reached.stack_record.key,
                     reason: removal_reason,
                     options: options.removal,
-                    going: company.going.get(place).map_or(&[], Vec::as_slice),
-                    staying: company.staying.get(place).map_or(&[], Vec::as_slice),
+                    removed: company.going.get(place).map_or(&[], Vec::as_slice),
+                    remaining: company.staying.get(place).map_or(&[], Vec::as_slice),
                     dependents: &near,
                     is_provided: &|fact| renewal.is_none() && index.is_provided(place, fact),
                     triggers,
-                    after_changes: needed.contains(address) || !record.remove_after.is_empty(),
-                    is_abandoned: state.resources.values().any(awaits_it),
+                    has_upstream_changes: needed.contains(address) || !record.remove_after.is_empty(),
+                    is_operator_gone: state.resources.values().any(awaits_it),
                 };
-                let removal = reached.site.plan_removal(&leaving).await;
+                let removal = reached.handle.plan_removal(&leaving).await;
                 let mut removal = removal.map_err(|failure| failure.diagnostic.within(address))?;
                 if renewal.is_none() {
                     super::spare(&mut removal.objects, index, place);

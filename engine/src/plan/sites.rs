@@ -15,9 +15,9 @@ use crate::{Cluster, Config, Context, Diagnostic, Key, Provider};
 pub(crate) type ClusterName = Option<String>;
 
 pub(crate) struct Reached {
-    pub site: Arc<dyn ClusterHandle>,
+    pub handle: Arc<dyn ClusterHandle>,
     pub server: String,
-    pub claim: StackRecord,
+    pub stack_record: StackRecord,
     /// Whether the cluster already holds `stack_record`.
     pub claimed: bool,
     /// The keys that a later run will find too, in order of preference. A newly generated key is not among them.
@@ -130,7 +130,7 @@ impl Sites {
     }
 
     fn admit(&self, cluster: Option<&Cluster>, connection: Connection) -> Result<Reached, Diagnostic> {
-        let Connection { id, server, context, claim, salt, site } = connection;
+        let Connection { id, server, context, stack_record, salt, handle } = connection;
         if let Some(recorded) =
             cluster.and_then(|cluster| self.recorded.get(&cluster.name)).filter(|recorded| recorded.id != id)
         {
@@ -140,26 +140,26 @@ impl Sites {
             ))
             .help("point it at the right cluster; if that one no longer exists, give it `gone: true` under `clusters` and apply"));
         }
-        let claimed = claim.as_ref().is_some_and(|claim| claim.lineage == self.lineage);
+        let claimed = stack_record.as_ref().is_some_and(|stack_record| stack_record.lineage == self.lineage);
         // All checkouts share the local machine, so a stack record of another state is no conflict there.
-        if claim.is_some() && !claimed && !self.adopt && cluster.is_some() {
+        if stack_record.is_some() && !claimed && !self.adopt && cluster.is_some() {
             let error = format!("it holds a stack named `{}` that this state does not know", self.stack);
             let help = "use the state that installed it, or give this stack another `name`; \
                         if that state is lost, pass --adopt";
             return Err(Diagnostic::error(error).help(help));
         }
-        let claim_key = claim.as_ref().map(|claim| claim.key.clone());
+        let claim_key = stack_record.as_ref().map(|stack_record| stack_record.key.clone());
         let lasting_keys = claim_key.into_iter().chain(salt.as_deref().map(Key::from_salt)).collect();
-        let key = match claim.or_else(|| self.by_id(&id).map(|alias| alias.claim.clone())) {
-            Some(claim) => claim.key,
+        let key = match stack_record.or_else(|| self.by_id(&id).map(|alias| alias.stack_record.clone())) {
+            Some(stack_record) => stack_record.key,
             None => Key::generate()?,
         };
         let record =
             egs_state::Cluster { id, context, kubeconfig: cluster.and_then(|cluster| cluster.kubeconfig.clone()) };
         Ok(Reached {
-            site,
+            handle,
             server,
-            claim: StackRecord { lineage: self.lineage.clone(), key },
+            stack_record: StackRecord { lineage: self.lineage.clone(), key },
             claimed,
             lasting_keys,
             record,

@@ -41,7 +41,7 @@ impl ExtraTargets {
         let planned: HashSet<Placed> =
             (0..run.nodes.len()).filter(|node| run.active[*node]).flat_map(|node| run.provided(node)).collect();
         let required = &run.of_changes(|planned| &planned.facts.requires) - &planned;
-        let brought = run.of_changes(|planned| &planned.facts.brings);
+        let brought = run.of_changes(|planned| &planned.facts.affects);
         let mut missing = &run.of_changes(missing_facts) - &planned;
         for node in run.left_out() {
             let (place, described) = (graph.places[node].as_str(), &graph.nodes[node].description.facts.provides);
@@ -68,8 +68,8 @@ impl ExtraTargets {
     async fn render(&mut self, nodes: &[usize], run: &Walked<'_>, provider: &dyn Provider) {
         let resources = nodes.iter().map(|node| &run.world.graph.nodes[*node]);
         let resources = Vec::from_iter(resources.filter(|resource| !self.rendered.contains_key(&resource.address)));
-        let drafts = Vec::from_iter(resources.iter().map(|resource| resource.draft(resource.preview.clone())));
-        let surveys = Vec::from_iter(drafts.iter().map(|draft| provider.discover_facts(draft)));
+        let configs = Vec::from_iter(resources.iter().map(|resource| resource.to_config(resource.preview.clone())));
+        let surveys = Vec::from_iter(configs.iter().map(|config| provider.discover_facts(config)));
         let surveys: Vec<_> = stream::iter(surveys).buffered(RENDERS_AT_ONCE).collect().await;
         for (resource, discover_facts) in resources.into_iter().zip(surveys) {
             let facts = discover_facts.unwrap_or_else(|failure| {
@@ -108,7 +108,7 @@ impl<'a> Walked<'a> {
     /// Collects `facts` from each node for which the apply has work.
     fn of_changes(&self, facts: fn(&Planned) -> &Vec<String>) -> HashSet<Placed<'a>> {
         let has_work = |planned: &Planned| {
-            planned.intent().is_some() || matches!(planned.decision, Decision::Read(Sight::Deferred))
+            planned.change().is_some() || matches!(planned.decision, Decision::Read(Sight::Deferred))
         };
         let changes = self.nodes.iter().zip(&self.world.graph.places).filter(|(planned, _)| has_work(planned));
         changes.flat_map(|(planned, place)| facts(planned).iter().map(move |fact| (place.as_str(), fact))).collect()
@@ -116,7 +116,10 @@ impl<'a> Walked<'a> {
 
     fn undone_by(&self, node: usize, provider: &dyn Provider) -> Vec<String> {
         let record = self.candidates[node].same.as_ref().and_then(|address| self.state.resources.get(address));
-        let site = self.world.sites.by_id(&self.world.graph.places[node]);
-        record.zip(site).map(|(record, site)| provider.undone_by(record, &site.claim.key)).unwrap_or_default()
+        let handle = self.world.sites.by_id(&self.world.graph.places[node]);
+        record
+            .zip(handle)
+            .map(|(record, handle)| provider.undone_by(record, &handle.stack_record.key))
+            .unwrap_or_default()
     }
 }

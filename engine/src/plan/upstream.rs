@@ -54,7 +54,7 @@ impl UpstreamChanges {
             Decision::Read(Sight::Deferred) => UpstreamChanges { changes: true, adds: true, ..self },
             Decision::Read(_) | Decision::Off | Decision::Share(_) => self,
             Decision::Leave => UpstreamChanges { renews: false, ..self },
-            Decision::Manage(proposal) => match &proposal.intent {
+            Decision::Manage(proposal) => match &proposal.change {
                 None => UpstreamChanges { renews: false, ..self },
                 Some(intent) => {
                     UpstreamChanges { changes: true, adds: self.adds || adds(intent), renews: renews(intent), ..self }

@@ -13,7 +13,7 @@ impl Plan {
             view.is_active = !matches!(planned.decision, Decision::Leave | Decision::Blocked);
             view.outputs = self.world.outputs(node);
             if view.is_active {
-                view.draft.inputs = planned.inputs.clone();
+                view.config.inputs = planned.inputs.clone();
             }
             view
         });

@@ -26,9 +26,9 @@ pub(crate) struct Planned {
     pub inputs: Value,
     pub facts: Facts,
     /// The [`PlanRequest::changing_facts`] with which the node was planned.
-    coming: Vec<String>,
+    changing_facts: Vec<String>,
     /// The [`PlanRequest::has_upstream_changes`] with which the node was planned.
-    pub(super) after_changes: bool,
+    pub(super) has_upstream_changes: bool,
 }
 
 /// How the run treats a node.
@@ -49,15 +49,21 @@ pub(crate) enum Decision {
 
 impl Planned {
     pub(super) fn new(decision: Decision) -> Planned {
-        Planned { decision, inputs: Value::NULL, facts: Facts::default(), coming: Vec::new(), after_changes: false }
+        Planned {
+            decision,
+            inputs: Value::NULL,
+            facts: Facts::default(),
+            changing_facts: Vec::new(),
+            has_upstream_changes: false,
+        }
     }
 
-    pub fn intent(&self) -> Option<&PlannedChange> {
-        if let Decision::Manage(proposal) = &self.decision { proposal.intent.as_ref() } else { None }
+    pub fn change(&self) -> Option<&PlannedChange> {
+        if let Decision::Manage(proposal) = &self.decision { proposal.change.as_ref() } else { None }
     }
 
-    pub(super) fn intent_mut(&mut self) -> Option<&mut PlannedChange> {
-        if let Decision::Manage(proposal) = &mut self.decision { proposal.intent.as_mut() } else { None }
+    pub(super) fn change_mut(&mut self) -> Option<&mut PlannedChange> {
+        if let Decision::Manage(proposal) = &mut self.decision { proposal.change.as_mut() } else { None }
     }
 
     pub(super) fn warnings(&self) -> &[String] {
@@ -69,7 +75,7 @@ impl Planned {
 struct Situation {
     active: bool,
     prior: Option<egs_state::Resource>,
-    displaced: Option<egs_state::Resource>,
+    replaces: Option<egs_state::Resource>,
     outlook: UpstreamChanges,
     /// Whether the node reads outputs that may become known during the apply.
     awaits_values: bool,
@@ -77,7 +83,7 @@ struct Situation {
     owner: Option<(usize, Value)>,
     /// Whether the live resource is removed first, and then created again.
     renewed: bool,
-    coming: Vec<String>,
+    changing_facts: Vec<String>,
     unverified: Vec<egs_state::Object>,
     /// The node's result from the previous walk.
     earlier: Planned,
@@ -112,10 +118,10 @@ pub(super) async fn walk(
                 awaits_values,
                 active: active[node],
                 renewed: candidates[node].renewed.is_some(),
-                coming: probes.coming(node, &nodes),
+                changing_facts: probes.changing_facts(node, &nodes),
                 unverified: options.unverified.get(&graph.nodes[node].address).cloned().unwrap_or_default(),
                 prior: record(&candidates[node].same),
-                displaced: record(&candidates[node].displaced),
+                replaces: record(&candidates[node].replaces),
                 outlook,
                 owner: owner.map(|owner| (owner, nodes[owner].inputs.clone())),
                 earlier: std::mem::replace(&mut nodes[node], Planned::new(Decision::Blocked)),
@@ -145,11 +151,11 @@ pub(super) async fn walk(
 }
 
 async fn decide(world: &EvalContext, node: usize, situation: Situation) -> Result<Planned, Diagnostic> {
-    let Situation { active, prior, outlook, awaits_values, owner, renewed, coming, earlier, .. } = situation;
-    let Situation { displaced, unverified, .. } = situation;
+    let Situation { active, prior, outlook, awaits_values, owner, renewed, changing_facts, earlier, .. } = situation;
+    let Situation { replaces, unverified, .. } = situation;
     let resource = &world.graph.nodes[node];
     world.set_outputs(node, resource.description.outputs.clone());
-    let Some(reached) = world.site(node).filter(|_| active && !outlook.blocked) else {
+    let Some(reached) = world.cluster(node).filter(|_| active && !outlook.blocked) else {
         return Ok(untouched(world, node, if active { Decision::Blocked } else { Decision::Leave }, prior));
     };
     if !world.is_switched_on(node)? {
@@ -157,10 +163,10 @@ async fn decide(world: &EvalContext, node: usize, situation: Situation) -> Resul
         return Ok(Planned::new(Decision::Off));
     }
     let request = PlanRequest {
-        after_changes: outlook.changes,
-        displaced,
+        has_upstream_changes: outlook.changes,
+        replaces,
         is_recreated: renewed,
-        coming,
+        changing_facts,
         unverified,
         ..world.request(node, reached, prior)?
     };
@@ -171,7 +177,7 @@ async fn decide(world: &EvalContext, node: usize, situation: Situation) -> Resul
     if resource.spec.reads_only {
         return look(world, node, reached, request, outlook).await;
     }
-    let inputs = request.draft.inputs.clone();
+    let inputs = request.config.inputs.clone();
     if let Some((owner, theirs)) = owner {
         if theirs != inputs && !resource.yields() {
             return Err(resource.clash_with(&world.graph.nodes[owner]));
@@ -181,14 +187,14 @@ async fn decide(world: &EvalContext, node: usize, situation: Situation) -> Resul
     }
     if let Decision::Manage(proposal) = &earlier.decision
         && earlier.inputs == inputs
-        && earlier.coming == request.coming
+        && earlier.changing_facts == request.changing_facts
         && !renewed
     {
         world.set_outputs(node, proposal.outputs.clone());
         return Ok(earlier);
     }
-    let mut proposal = reached.site.plan(&request).await.map_err(|failure| world.explain(node, &inputs, failure))?;
-    if let Some(intent) = proposal.intent.as_mut().filter(|_| renewed) {
+    let mut proposal = reached.handle.plan(&request).await.map_err(|failure| world.explain(node, &inputs, failure))?;
+    if let Some(intent) = proposal.change.as_mut().filter(|_| renewed) {
         (intent.action, intent.deferred, proposal.outputs) =
             (Action::Replace, true, resource.description.outputs.clone());
     }
@@ -196,14 +202,14 @@ async fn decide(world: &EvalContext, node: usize, situation: Situation) -> Resul
     proposal.outputs = world.mark_outputs(node, proposal.outputs);
     world.set_outputs(node, proposal.outputs.clone());
     let facts = std::mem::take(&mut proposal.facts);
-    let PlanRequest { coming, after_changes, .. } = request;
-    Ok(Planned { decision: Decision::Manage(Box::new(proposal)), inputs, facts, coming, after_changes })
+    let PlanRequest { changing_facts, has_upstream_changes, .. } = request;
+    Ok(Planned { decision: Decision::Manage(Box::new(proposal)), inputs, facts, changing_facts, has_upstream_changes })
 }
 
 /// Hides secrets in notes, effects and warnings. Diffs are left alone: they are masked by field, and masking each
 /// `postgres` in them would reveal that it is the password.
 fn scrub_prose(proposal: &mut PlanResponse, secrets: &Value) {
-    let prose = proposal.intent.iter_mut().flat_map(|PlannedChange { notes, objects, effects, .. }| {
+    let prose = proposal.change.iter_mut().flat_map(|PlannedChange { notes, objects, effects, .. }| {
         let details = effects.iter_mut().map(|effect| &mut effect.detail);
         notes.iter_mut().chain(objects.iter_mut().filter_map(|change| change.note.as_mut())).chain(details)
     });
@@ -223,7 +229,7 @@ async fn look(
     let purpose = world.purposes[node];
 
     let mut sight = Sight::Deferred;
-    if request.draft.inputs.is_known() && outlook.trusts(Sight::Found, purpose) {
+    if request.config.inputs.is_known() && outlook.trusts(Sight::Found, purpose) {
         let seen = match world.read(node, reached, &request, None).await? {
             ReadResult::Found(outputs) => Some((Sight::Found, outputs)),
             ReadResult::Absent(outputs) => Some((Sight::Absent, outputs)),
@@ -238,7 +244,7 @@ async fn look(
         return Ok(Planned::new(Decision::Leave));
     }
     let facts = world.graph.nodes[node].description.facts.clone();
-    Ok(Planned { inputs: request.draft.inputs, facts, ..Planned::new(Decision::Read(sight)) })
+    Ok(Planned { inputs: request.config.inputs, facts, ..Planned::new(Decision::Read(sight)) })
 }
 
 /// Takes the outputs and facts of a resource that this run does not plan from its state record.

@@ -21,9 +21,9 @@ pub struct ResourceView<'a> {
     /// The name of the resource's cluster in the config.
     pub cluster: Option<&'a str>,
     /// Identifies the cluster. Two names for one cluster have the same value here, where egs can tell.
-    pub place: String,
+    pub cluster_id: String,
     pub identity: Option<&'a str>,
-    pub draft: super::ResourceConfig,
+    pub config: super::ResourceConfig,
     pub outputs: Value,
     pub remove_after: &'a [Address],
     /// Whether the resource's type only reads, as `lookup` does.
@@ -37,17 +37,17 @@ pub struct ResourceView<'a> {
 impl ResourceView<'_> {
     /// Whether the resource has this type and is declared by this built-in module.
     pub fn is(&self, module: &str, type_name: &str) -> bool {
-        self.built_in == Some(module) && self.draft.type_name == type_name
+        self.built_in == Some(module) && self.config.type_name == type_name
     }
 
     /// Returns the place where the user wrote `text` among the resource's inputs, under any key.
-    pub fn place_of(&self, text: &str) -> Option<&Span> {
+    pub fn span_of(&self, text: &str) -> Option<&Span> {
         self.declaration.find(text)
     }
 
     /// Returns `failure` with its line in the config, and with the resource's secrets hidden.
     pub fn explain(&self, failure: Failure) -> Diagnostic {
         self.declaration
-            .locate(Failure { diagnostic: redact::scrub(failure.diagnostic, &self.draft.inputs), ..failure })
+            .locate(Failure { diagnostic: redact::scrub(failure.diagnostic, &self.config.inputs), ..failure })
     }
 }

@@ -51,7 +51,7 @@ fn a_failure_holds_only_its_dependents() {
     let report = stack.apply();
     assert_says(&report.errors, "egs.yaml:7: a: the server refused");
     assert_eq!(
-        [&report.done, &report.failed, &report.held].map(|tasks| addresses(tasks)),
+        [&report.done, &report.failed, &report.not_started].map(|tasks| addresses(tasks)),
         [&["after-slow", "slow"][..], &["a"], &["b", "c"]]
     );
     assert_eq!(stack.state().resources["a"].status, egs_state::Status::Incomplete);
@@ -91,7 +91,7 @@ fn a_rollout_goes_batch_by_batch_and_stops_at_a_failure() {
     let mut stack = Stack::new(ONE_CLUSTER, resources);
     gate(&stack, "a", "wrote b");
     stack.cloud.lock().failing.insert("c".into());
-    assert_eq!(addresses(&stack.apply().held), ["w[e]"]);
+    assert_eq!(addresses(&stack.apply().not_started), ["w[e]"]);
     stack.assert_order(&["wrote b", "wrote a", "writing d", "wrote d"]);
     stack.target(&["w[e]"]);
     assert_eq!(stack.changes(), ["create w[e]"]);
@@ -201,7 +201,7 @@ fn the_project_outlasts_a_worker_whose_registration_went_in_an_earlier_run() {
     let mut stack = Stack::applied(FLEET, PLATFORM);
     stack.cloud.lock().failing.insert("system/worker-west".into());
     stack.options.destroy = true;
-    assert!(addresses(&stack.apply().held).contains(&"project"));
+    assert!(addresses(&stack.apply().not_started).contains(&"project"));
     stack.cloud.lock().failing.clear();
     stack.destroy();
     stack.assert_order(&WEST_LEAVES[1..]);

@@ -58,12 +58,12 @@ fn a_secret_is_checked_under_the_key_of_the_claim() {
     stack.edit("FIRST", "SECOND");
     let saved = Saved::of(&stack);
     saved.assert_holds(&stack);
-    let claim = stack.cloud.lock().clusters["hub"].claim.clone().unwrap();
-    assert!(!saved.0.contains(&hex::encode(claim.key.as_bytes())));
+    let stack_record = stack.cloud.lock().clusters["hub"].stack_record.clone().unwrap();
+    assert!(!saved.0.contains(&hex::encode(stack_record.key.as_bytes())));
     stack.edit("SECOND", "THIRD");
     assert_says(&saved.refusals(&stack), "out of date\na: the secret input `value.login` has changed (");
     stack.edit("THIRD", "SECOND");
-    stack.cloud.lock().clusters.get_mut("hub").unwrap().claim = None;
+    stack.cloud.lock().clusters.get_mut("hub").unwrap().stack_record = None;
     assert_says(&saved.refusals(&stack), "a: its inputs cannot be checked");
 }
 

@@ -130,7 +130,14 @@ impl Stack {
     #[track_caller]
     pub fn converge(&self) -> Report {
         let report = self.apply();
-        assert!(report.succeeded(), "{:#?}\nheld: {:?}\n{:?}\n{}", report.errors, report.held, self.log(), self.text);
+        assert!(
+            report.succeeded(),
+            "{:#?}\nheld: {:?}\n{:?}\n{}",
+            report.errors,
+            report.not_started,
+            self.log(),
+            self.text
+        );
         if !self.options.destroy || self.options.targets.is_empty() {
             assert_eq!(self.changes(), [""; 0], "the plan after an apply\n{}", self.text);
         }
@@ -162,7 +169,7 @@ impl Stack {
     /// Returns the clusters that hold the stack record.
     pub fn claimed(&self) -> Vec<String> {
         let contents = self.cloud.lock();
-        contents.clusters.iter().filter(|(_, held)| held.claim.is_some()).map(|(name, _)| name.clone()).collect()
+        contents.clusters.iter().filter(|(_, held)| held.stack_record.is_some()).map(|(name, _)| name.clone()).collect()
     }
 
     #[track_caller]
@@ -197,7 +204,7 @@ struct Watcher {
 impl Observer for Watcher {
     fn event(&self, event: Event<'_>) {
         match event {
-            Event::Doing(_, text) | Event::Warned(_, text) => self.told.lock().unwrap().push(text.to_owned()),
+            Event::Status(_, text) | Event::Warned(_, text) => self.told.lock().unwrap().push(text.to_owned()),
             Event::Done(task, _) if self.stop_after == Some(task.address.as_str()) => {
                 self.stop.store(true, Ordering::Relaxed)
             }

@@ -25,7 +25,8 @@ pub enum Account<'a> {
 pub fn projects(config: &Config) -> Vec<Project> {
     let views = config.views();
     let projects = views.iter().filter(|view| view.is("project", "lookup")).filter_map(|login| {
-        let part = |field, prefix: &str| Some(login.draft.inputs.get(field).as_str()?.strip_prefix(prefix)?.to_owned());
+        let part =
+            |field, prefix: &str| Some(login.config.inputs.get(field).as_str()?.strip_prefix(prefix)?.to_owned());
         let username = part("name", &format!("{PREFIX}rw-"))?;
         Some(Project { name: part("namespace", "kubeslice-")?, cluster: login.cluster?.to_owned(), username })
     });

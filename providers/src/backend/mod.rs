@@ -9,7 +9,7 @@ pub(crate) mod stack_record;
 use std::sync::Arc;
 use std::time::Duration;
 
-use egs_engine::{Diagnostic, StatePlace, Storage};
+use egs_engine::{Diagnostic, StateLocation, Storage};
 use egs_state::{Backend, Error, SharedBackend, Store};
 
 use crate::os::Settings;
@@ -18,12 +18,12 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Returns the remote state backend that `storage` configures, or `None` if the state is local.
 pub(crate) fn shared(settings: &Arc<Settings>, stack: &str, storage: &Storage) -> Option<Arc<dyn Backend>> {
-    let store: Arc<dyn Store> = match &storage.place {
-        StatePlace::Local => return None,
-        StatePlace::Kubernetes { namespace } => {
+    let store: Arc<dyn Store> = match &storage.location {
+        StateLocation::Local => return None,
+        StateLocation::Kubernetes { namespace } => {
             Arc::new(kubernetes::Secrets::new(settings, stack, storage.clusters.first()?, namespace))
         }
-        StatePlace::S3(bucket) => Arc::new(s3::S3::new(bucket, stack)),
+        StateLocation::S3(bucket) => Arc::new(s3::S3::new(bucket, stack)),
     };
     Some(Arc::new(SharedBackend::new(store, storage.lock_ttl)))
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use egs_engine::provider::StackRecord;
-use egs_engine::{Cluster, Diagnostic, Key, StatePlace, Storage};
+use egs_engine::{Cluster, Diagnostic, Key, StateLocation, Storage};
 use egs_state::Object;
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
@@ -101,8 +101,8 @@ pub(crate) enum KeyStore {
 
 impl KeyStore {
     pub async fn of(settings: &Settings, stack: &str, storage: &Storage) -> Result<KeyStore, Diagnostic> {
-        let namespace = match &storage.place {
-            StatePlace::Kubernetes { namespace } => namespace,
+        let namespace = match &storage.location {
+            StateLocation::Kubernetes { namespace } => namespace,
             _ => "kube-system",
         };
         let secret = &object::core("Secret", Some(namespace), &format!("egs-key-{stack}"));

@@ -38,7 +38,7 @@ impl RetryBudget {
         let (faults, mut reported) = watch::channel(String::new());
         let reporting = async {
             while reported.changed().await.is_ok() {
-                progress.doing(&format!("waiting: {}", *reported.borrow_and_update()));
+                progress.set_status(&format!("waiting: {}", *reported.borrow_and_update()));
             }
             std::future::pending().await
         };

@@ -81,7 +81,7 @@ impl<'a> Waiter<'a> {
         let mut reported = self.reported.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(progress) = self.progress.filter(|_| *reported != reason) {
             reason.clone_into(&mut reported);
-            progress.doing(&format!("waiting: {reason}"));
+            progress.set_status(&format!("waiting: {reason}"));
         }
         Instant::now() < self.deadline()
     }

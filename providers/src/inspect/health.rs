@@ -78,7 +78,7 @@ pub(crate) async fn status(run: &RunContext, platform: &dyn Platform, config: &C
     let api_of = |record: &Resource| apis.get(record.cluster.as_ref()?);
     let (views, extra_kinds) = (config.views(), run.extensions.readiness);
     let rules_of =
-        |view: &ResourceView<'_>| Some((view.address.to_string(), Rules::read(&view.draft.inputs, extra_kinds).ok()?));
+        |view: &ResourceView<'_>| Some((view.address.to_string(), Rules::read(&view.config.inputs, extra_kinds).ok()?));
     let rules = BTreeMap::from_iter(views.iter().filter_map(rules_of));
     let judged = state.resources.iter().map(async |(address, record)| {
         let problems = match api_of(record) {
@@ -96,7 +96,7 @@ pub(crate) async fn status(run: &RunContext, platform: &dyn Platform, config: &C
     let mut objects = Vec::new();
     for (address, record) in &state.resources {
         let Some(Ok(api)) = api_of(record) else { continue };
-        objects.extend(record.memory.objects.iter().map(|object| RecordedObject { api, object, address }));
+        objects.extend(record.provider_data.objects.iter().map(|object| RecordedObject { api, object, address }));
     }
     let mut status = Status { healthy: false, resources, ui: None, license: None };
     platform.add_to_status(&mut status, &objects).await;
@@ -110,7 +110,7 @@ fn health(address: &str, record: &Resource, found: Result<Vec<String>, Diagnosti
     let health = match &found {
         Err(_) => Condition::Unknown,
         Ok(found) if is_incomplete || !found.is_empty() => Condition::Unhealthy,
-        Ok(_) if record.cluster.is_none() || record.memory.objects.is_empty() => Condition::Applied,
+        Ok(_) if record.cluster.is_none() || record.provider_data.objects.is_empty() => Condition::Applied,
         Ok(_) => Condition::Healthy,
     };
     problems.extend(found.unwrap_or_else(|error| vec![error.to_string()]));
@@ -137,7 +137,7 @@ async fn problems(api: &Api, record: &Resource, rules: &Rules) -> Result<Vec<Str
     }
     // The objects of a `patch` resource belong to someone else, and may be nodes that get replaced, so a missing one is
     // not a problem.
-    let objects = if record.type_name == "patch" { &[][..] } else { &record.memory.objects };
+    let objects = if record.type_name == "patch" { &[][..] } else { &record.provider_data.objects };
     let mut present = if record.type_name == "patch" { resource::patched_objects(record) } else { Vec::new() };
     for (object, live) in objects.iter().zip(get_metadata(api, objects).await?) {
         match live {
@@ -177,14 +177,14 @@ fn unapplied(views: &[ResourceView<'_>], state: &State) -> Vec<Health> {
     let identities: HashSet<_> = identities.collect();
     let is_absent = |view: &&ResourceView<'_>| {
         let is_expected =
-            view.is_active && !view.reads_only && !view.is_conditional && view.draft.type_name != "notice";
+            view.is_active && !view.reads_only && !view.is_conditional && view.config.type_name != "notice";
         let is_shared =
-            view.identity.is_some_and(|it| identities.contains(&(id(view.cluster), view.draft.type_name, it)));
+            view.identity.is_some_and(|it| identities.contains(&(id(view.cluster), view.config.type_name, it)));
         is_expected && !is_shared && !state.resources.contains_key(view.address.as_str())
     };
     let absent = |view: &ResourceView<'_>| Health {
         address: view.address.to_string(),
-        type_name: view.draft.type_name.to_owned(),
+        type_name: view.config.type_name.to_owned(),
         cluster: view.cluster.map(str::to_owned),
         health: Condition::Absent,
         problems: vec!["it has not been applied".to_owned()],

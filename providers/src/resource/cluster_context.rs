@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Accept, Applied, ClusterHandle, Confirmation, Failure, Operation, PlanRequest, PlanResponse, PrefetchHint,
+    Applied, ClusterHandle, Confirmation, Failure, Operation, OutputCheck, PlanRequest, PlanResponse, PrefetchHint,
     Progress, ReadResult, Removal, RemovalRequest, StackRecord, Step,
 };
 use egs_engine::{Action, Diagnostic};
@@ -63,21 +63,21 @@ impl ClusterContext {
 
 #[async_trait]
 impl ClusterHandle for ClusterContext {
-    async fn claim(&self, claim: &StackRecord) -> Result<(), Diagnostic> {
+    async fn write_stack_record(&self, claim: &StackRecord) -> Result<(), Diagnostic> {
         match &self.api {
             Some(api) => stack_record::write(api, &self.stack, claim).await,
             None => self.run.keeper(&self.stack).await?.write(&self.stack, claim).await,
         }
     }
 
-    async fn release(&self) -> Result<(), Diagnostic> {
+    async fn delete_stack_record(&self) -> Result<(), Diagnostic> {
         stack_record::remove(self.api()?, &self.stack).await
     }
 
     fn begin_planning(&self, expected: &[PrefetchHint<'_>]) {
         let (Some(api), mut prefetch) = (&self.api, Prefetch::default()) else { return };
         for resource in expected {
-            resource::named(resource.draft.type_name).into_iter().for_each(|it| it.prefetch(resource, &mut prefetch));
+            resource::named(resource.config.type_name).into_iter().for_each(|it| it.prefetch(resource, &mut prefetch));
         }
         prefetch.read_ahead(api, self.reads_at_once());
     }
@@ -87,18 +87,18 @@ impl ClusterHandle for ClusterContext {
     }
 
     async fn plan(&self, request: &PlanRequest) -> Result<PlanResponse, Failure> {
-        let mut proposal = resource::managed(request.draft.type_name)?.plan(self, request).await?;
-        if let Some(intent) = &mut proposal.intent {
+        let mut proposal = resource::managed(request.config.type_name)?.plan(self, request).await?;
+        if let Some(change) = &mut proposal.change {
             // A recreated object loses the fields that a `patch` resource had set. Announcing that as a fact (a string
             // from which the engine infers the order) makes the engine plan the patch again after this step.
-            let restored = intent.objects.iter().filter(|it| it.drifted && it.action == Action::Create);
-            let removed_first = request.displaced.iter().flat_map(|record| &record.memory.objects);
+            let restored = change.objects.iter().filter(|it| it.drifted && it.action == Action::Create);
+            let removed_first = request.replaces.iter().flat_map(|record| &record.provider_data.objects);
             let remade = removed_first.filter(|object| proposal.facts.provides.contains(&Fact::object(object).id()));
             proposal
                 .facts
-                .brings
+                .affects
                 .extend(restored.map(|change| &change.object).chain(remade).map(Fact::unpatched).map(Fact::id));
-            intent.operation = Arc::new(Persistent(intent.operation.clone(), request.timeout));
+            change.operation = Arc::new(Persistent(change.operation.clone(), request.timeout));
         }
         Ok(proposal)
     }
@@ -118,10 +118,11 @@ impl ClusterHandle for ClusterContext {
     async fn read(
         &self,
         request: &PlanRequest,
-        accept: &Accept<'_>,
+        accept: &OutputCheck<'_>,
         progress: Option<&dyn Progress>,
     ) -> Result<ReadResult, Failure> {
-        let reader = resource::reader(request.draft.type_name).ok_or_else(|| Diagnostic::error("it cannot be read"))?;
+        let reader =
+            resource::reader(request.config.type_name).ok_or_else(|| Diagnostic::error("it cannot be read"))?;
         let reading = reader.read(self, request, accept, progress);
         match progress {
             Some(progress) => RetryBudget::run_step(request.timeout, Duration::ZERO, progress, reading).await,

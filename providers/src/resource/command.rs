@@ -21,8 +21,8 @@ use super::input::{Name, all_clear, text, texts, wrong};
 use super::offline::{Ending, OfflineRender, RenderOptions};
 use super::program::{self, Environment, Program};
 use super::{
-    Managed, ResourceType, carried_out, create_or_update, description, details, forget, intent, preview, prior_memory,
-    reasons, recorded_timeout,
+    Managed, ResourceType, carried_out, create_or_update, description, details, forget, planned_change, preview,
+    prior_memory, reasons, recorded_timeout,
 };
 use crate::object;
 use crate::os::paths;
@@ -32,7 +32,7 @@ use crate::resource::RunContext;
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     needs_cluster: false,
-    has_foreign_outputs: true,
+    has_external_outputs: true,
     ..TypeSpec::new(
         "command",
         &[
@@ -77,8 +77,8 @@ fn outputs(inputs: &Value, stdout: Value) -> Value {
 }
 
 impl ResourceType for Command {
-    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
-        let inputs = &draft.inputs;
+    fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
+        let inputs = &config.inputs;
         program::check(inputs)?;
         all_clear([Name::Secret.check("stand_in", inputs.get("stand_in"))])?;
         Ok(description(None, outputs(inputs, Value::unknown())))
@@ -88,7 +88,7 @@ impl ResourceType for Command {
 #[async_trait]
 impl Managed for Command {
     async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
-        let (inputs, prior, key) = (&request.draft.inputs, request.prior.as_ref(), &request.key);
+        let (inputs, prior, key) = (&request.config.inputs, request.prior.as_ref(), &request.key);
         let unknown = outputs(inputs, Value::unknown());
         let mut proposal = PlanResponse::new(unknown, Some(prior_memory(request)));
         let shown =
@@ -96,18 +96,22 @@ impl Managed for Command {
         let stand_in = text(inputs, "stand_in").filter(|_| cluster.is_in_sandbox() && cluster.api.is_some());
         let notes = notes(cluster, &shown.collect::<Vec<_>>(), stand_in);
         let inputs = &with_contents(&cluster.run, inputs)?;
-        let basis = inputs.get("files").is_map().then(|| inputs.clone());
+        let effective_inputs = inputs.get("files").is_map().then(|| inputs.clone());
         if !inputs.is_known() {
-            return Ok(PlanResponse { intent: Some(PlannedChange { notes, basis, ..preview(request) }), ..proposal });
+            return Ok(PlanResponse {
+                change: Some(PlannedChange { notes, effective_inputs, ..preview(request) }),
+                ..proposal
+            });
         }
-        let fields = ["run", "destroy", "env", "triggers"].into_iter().chain(basis.as_ref().map(|_| "files"));
+        let fields =
+            ["run", "destroy", "env", "triggers"].into_iter().chain(effective_inputs.as_ref().map(|_| "files"));
         let fields = Value::map(fields.map(|field| (field, inputs.get(field).clone())));
         let digest = key.digest(&mark_secrets(&fields));
         // An older egs treated fewer inputs as secret, which gave the same inputs a different digest. It missed those
         // that only the current rule matches, and those that a `lookup` read back. Such a digest still counts as
         // unchanged.
         let older = [fields.clone(), fields.reveal().into()].map(|fields| key.digest(&mark_secrets_v1(&fields)));
-        let stored = prior.map(|prior| &prior.memory.digest).filter(|stored| older.contains(stored));
+        let stored = prior.map(|prior| &prior.provider_data.digest).filter(|stored| older.contains(stored));
         let mut reasons = reasons(prior, Some(stored.unwrap_or(&digest)));
         // Output that no other resource reads stays encrypted, since it may hold anything.
         let is_read = !request.outputs_read.is_empty();
@@ -116,7 +120,7 @@ impl Managed for Command {
             if details.sealed_destroy.as_ref().is_none_or(|sealed| key.open(sealed).is_none()) {
                 details = details.with_destroy(texts(inputs.get("destroy")), key)?;
             }
-            proposal.memory =
+            proposal.provider_data =
                 Some(ProviderData { digest: digest.clone(), objects: Vec::new(), details: json!(details) });
             match details.stdout.and_then(|sealed| key.open(&sealed)) {
                 Some(stdout) if is_read => {
@@ -130,7 +134,8 @@ impl Managed for Command {
         let is_needed = !destroy.is_empty() && inputs.get("env").entries().next().is_some();
         let env = is_needed.then(|| key.seal(&json!(environment).to_string())).transpose()?;
         let details = Details { env, ..Details::default() }.with_destroy(destroy, key)?;
-        proposal.memory = Some(ProviderData { digest: digest.clone(), objects: Vec::new(), details: json!(details) });
+        proposal.provider_data =
+            Some(ProviderData { digest: digest.clone(), objects: Vec::new(), details: json!(details) });
         let program = Program {
             cluster: cluster.clone(),
             words: texts(inputs.get("run")),
@@ -139,28 +144,28 @@ impl Managed for Command {
         };
         let stand_in = stand_in.map(str::to_owned);
         let run = Run { program, stand_in, inputs: inputs.clone(), key: key.clone(), digest, details, is_read };
-        proposal.intent = Some(PlannedChange {
+        proposal.change = Some(PlannedChange {
             notes,
-            basis,
+            effective_inputs,
             cost: Duration::from_secs(5),
-            ..intent(create_or_update(prior), reasons, run)
+            ..planned_change(create_or_update(prior), reasons, run)
         });
         Ok(proposal)
     }
 
-    async fn essence(&self, run: &RunContext, draft: &ResourceConfig) -> Result<Value, Failure> {
+    async fn essence(&self, run: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
         // An unreadable file is not an error here, since it may be kept out of the Git repository.
-        Ok(with_contents(run, &draft.inputs).unwrap_or_else(|_| draft.inputs.clone()))
+        Ok(with_contents(run, &config.inputs).unwrap_or_else(|_| config.inputs.clone()))
     }
 
     async fn render_offline(
         &self,
         _: &RunContext,
-        draft: &ResourceConfig,
+        config: &ResourceConfig,
         _: RenderOptions,
     ) -> Result<OfflineRender, Failure> {
         let title = |field| {
-            let list = draft.inputs.get(field);
+            let list = config.inputs.get(field);
             let words = if list.is_unknown() { std::slice::from_ref(list) } else { list.items() };
             let words = words.iter().map(|word| word.to_text().unwrap_or_else(|| "(known only live)".into()));
             (!list.is_null()).then(|| runs(&Vec::from_iter(words)))
@@ -262,14 +267,14 @@ impl Operation for Run {
             None => stdout(&self.program, step.progress).await?,
         };
         let sealed = (self.is_read || stdout.len() <= MOST_KEPT_UNREAD).then(|| self.key.seal(&stdout)).transpose()?;
-        let memory = ProviderData {
+        let provider_data = ProviderData {
             digest: self.digest.clone(),
             objects: Vec::new(),
             details: json!(Details { stdout: sealed, ..self.details.clone() }),
         };
         Ok(Some(Applied {
             outputs: outputs(&self.inputs, if self.is_read { stdout.into() } else { Value::unknown() }),
-            memory,
+            provider_data,
         }))
     }
 }

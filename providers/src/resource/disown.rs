@@ -16,7 +16,7 @@ pub(crate) async fn disown(api: &Api, stack: &str, record: &Resource) -> Result<
         return LatestRevision::disown(api, &release, stack).await;
     }
     let waiter = Waiter::silent(std::time::Duration::from_secs(10));
-    for object in &record.memory.objects {
+    for object in &record.provider_data.objects {
         waiter.retry("update", object, || unmark(api, stack, object)).await?;
     }
     Ok(())

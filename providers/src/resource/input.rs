@@ -49,9 +49,9 @@ pub(super) fn is_previewable(field: &str, value: &Value) -> bool {
 
 /// Returns the config without the inputs that are too unknown for a preview, so that the files and repositories which
 /// the other inputs name can still be read.
-pub(super) fn known_part(draft: &ResourceConfig) -> ResourceConfig {
-    let known = draft.inputs.entries().filter(|(key, value)| is_previewable(key, value));
-    ResourceConfig { inputs: Value::map(known.map(|(key, value)| (key, value.clone()))), ..draft.clone() }
+pub(super) fn known_part(config: &ResourceConfig) -> ResourceConfig {
+    let known = config.inputs.entries().filter(|(key, value)| is_previewable(key, value));
+    ResourceConfig { inputs: Value::map(known.map(|(key, value)| (key, value.clone()))), ..config.clone() }
 }
 
 /// The kinds of name whose syntax Kubernetes or Helm restricts.

@@ -7,7 +7,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use egs_engine::Value;
 use egs_engine::provider::{
-    Accept, Description, Failure, PlanRequest, PrefetchHint, Progress, ReadResult, ResourceConfig,
+    Description, Failure, OutputCheck, PlanRequest, PrefetchHint, Progress, ReadResult, ResourceConfig,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_state::Resource;
@@ -42,8 +42,8 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
 pub(super) struct Lookup;
 
 impl ResourceType for Lookup {
-    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
-        let inputs = &draft.inputs;
+    fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
+        let inputs = &config.inputs;
         let mut facts = selection::facts(inputs);
         match ["path", "admits"].into_iter().find(|field| !inputs.get(field).is_null()) {
             None => all_clear(selection::check(inputs))?,
@@ -59,9 +59,9 @@ impl ResourceType for Lookup {
         Ok(Description { identity: None, outputs, facts, implied: Vec::new() })
     }
 
-    fn prefetch(&self, PrefetchHint { draft, .. }: &PrefetchHint<'_>, prefetch: &mut Prefetch) {
-        let query = selection::query(&draft.inputs);
-        if draft.inputs.is_known() && !query.kind.is_empty() {
+    fn prefetch(&self, PrefetchHint { config, .. }: &PrefetchHint<'_>, prefetch: &mut Prefetch) {
+        let query = selection::query(&config.inputs);
+        if config.inputs.is_known() && !query.kind.is_empty() {
             prefetch.reads.insert(selection::single(&query).map_or(Read::List(query), Read::Whole));
         }
     }
@@ -109,7 +109,7 @@ impl Reader for Lookup {
         &self,
         cluster: &ClusterContext,
         request: &PlanRequest,
-        accept: &Accept<'_>,
+        accept: &OutputCheck<'_>,
         progress: Option<&dyn Progress>,
     ) -> Result<ReadResult, Failure> {
         read(cluster.api()?, request, accept, progress).await
@@ -119,10 +119,10 @@ impl Reader for Lookup {
 async fn read(
     api: &Api,
     request: &PlanRequest,
-    accept: &Accept<'_>,
+    accept: &OutputCheck<'_>,
     progress: Option<&dyn Progress>,
 ) -> Result<ReadResult, Failure> {
-    let inputs = &request.draft.inputs;
+    let inputs = &request.config.inputs;
     let (query, path) = (selection::query(inputs), text(inputs, "path"));
     let trial = trial(inputs)?;
     let subject = match &trial {

@@ -36,7 +36,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Accept, Applied, Description, Facts, Failure, Implied, ObjectChange, Operation, PlanRequest, PlanResponse,
+    Applied, Description, Facts, Failure, Implied, ObjectChange, Operation, OutputCheck, PlanRequest, PlanResponse,
     PlannedChange, PrefetchHint, Progress, ReadResult, Removal, RemovalRequest, ResourceConfig, Step, YamlInput,
 };
 use egs_engine::schema::TypeSpec;
@@ -77,15 +77,15 @@ pub(crate) static SPECS: [TypeSpec; 11] = [
 #[async_trait]
 pub(crate) trait ResourceType: Sync {
     /// Validates the inputs, and returns the identity, outputs and facts that follow from the config alone.
-    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>>;
+    fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>>;
 
     /// See [`egs_engine::Provider::yaml_inputs`].
-    fn yaml_inputs(&self, _draft: &ResourceConfig) -> Vec<YamlInput> {
+    fn yaml_inputs(&self, _config: &ResourceConfig) -> Vec<YamlInput> {
         Vec::new()
     }
 
     /// Returns the remote chart or manifest that the resource downloads, which `egs.lock` pins.
-    fn need(&self, _draft: &ResourceConfig) -> Result<RemoteSource, Failure> {
+    fn need(&self, _config: &ResourceConfig) -> Result<RemoteSource, Failure> {
         Ok(RemoteSource::Nothing)
     }
 
@@ -99,12 +99,12 @@ pub(crate) trait ResourceType: Sync {
 
     /// Returns every object that the resource may write, including hooks, without contacting a cluster. Returns `None`
     /// if too many inputs are unknown.
-    async fn objects(&self, _run: &RunContext, _draft: &ResourceConfig) -> Result<Option<Vec<Desired>>, Failure> {
+    async fn objects(&self, _run: &RunContext, _config: &ResourceConfig) -> Result<Option<Vec<Desired>>, Failure> {
         Ok(Some(Vec::new()))
     }
 
     /// Returns the facts that take a render or a download to find, but no cluster.
-    async fn discover_facts(&self, _run: &RunContext, _draft: &ResourceConfig) -> Result<Option<Facts>, Failure> {
+    async fn discover_facts(&self, _run: &RunContext, _config: &ResourceConfig) -> Result<Option<Facts>, Failure> {
         Ok(None)
     }
 }
@@ -116,7 +116,7 @@ pub(crate) trait Reader: ResourceType {
         &self,
         cluster: &ClusterContext,
         request: &PlanRequest,
-        accept: &Accept<'_>,
+        accept: &OutputCheck<'_>,
         progress: Option<&dyn Progress>,
     ) -> Result<ReadResult, Failure>;
 }
@@ -141,15 +141,15 @@ pub(crate) trait Managed: ResourceType {
 
     /// Returns everything that determines what the resource writes, including the contents of its files. If two configs
     /// give the same value, an offline comparison need not render them.
-    async fn essence(&self, _run: &RunContext, draft: &ResourceConfig) -> Result<Value, Failure> {
-        Ok(offline::shaping_inputs(&draft.inputs))
+    async fn essence(&self, _run: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
+        Ok(offline::shaping_inputs(&config.inputs))
     }
 
     /// Renders what the resource writes, without contacting a cluster.
     async fn render_offline(
         &self,
         run: &RunContext,
-        draft: &ResourceConfig,
+        config: &ResourceConfig,
         render_options: RenderOptions,
     ) -> Result<OfflineRender, Failure>;
 }
@@ -202,7 +202,7 @@ fn reasons(prior: Option<&Resource>, digest: Option<&str>) -> Vec<Reason> {
         (None, _) => vec![Reason::New],
         (Some(prior), _) if prior.status == Status::Incomplete => vec![Reason::Incomplete],
         (Some(_), None) => vec![Reason::Unknown],
-        (Some(prior), Some(digest)) if prior.memory.digest != digest => vec![Reason::Config],
+        (Some(prior), Some(digest)) if prior.provider_data.digest != digest => vec![Reason::Config],
         _ => Vec::new(),
     }
 }
@@ -212,7 +212,7 @@ fn create_or_update(prior: Option<&Resource>) -> Action {
 }
 
 /// Returns a planned change with a short estimated duration, and no notes or object changes.
-fn intent(action: Action, reasons: Vec<Reason>, operation: impl Operation + 'static) -> PlannedChange {
+fn planned_change(action: Action, reasons: Vec<Reason>, operation: impl Operation + 'static) -> PlannedChange {
     PlannedChange {
         action,
         reasons,
@@ -223,18 +223,18 @@ fn intent(action: Action, reasons: Vec<Reason>, operation: impl Operation + 'sta
         cost: Duration::from_secs(1),
         operation: Arc::new(operation),
         effects: Vec::new(),
-        basis: None,
+        effective_inputs: None,
     }
 }
 
 /// Returns a placeholder for a change that can only be planned once its inputs are known.
 fn preview(request: &PlanRequest) -> PlannedChange {
     let prior = request.prior.as_ref();
-    PlannedChange { deferred: true, ..intent(create_or_update(prior), reasons(prior, None), Nothing) }
+    PlannedChange { deferred: true, ..planned_change(create_or_update(prior), reasons(prior, None), Nothing) }
 }
 
 fn prior_memory(request: &PlanRequest) -> egs_state::ProviderData {
-    request.prior.as_ref().map(|prior| prior.memory.clone()).unwrap_or_default()
+    request.prior.as_ref().map(|prior| prior.provider_data.clone()).unwrap_or_default()
 }
 
 fn description(identity: Option<String>, outputs: Value) -> Description {
@@ -251,7 +251,7 @@ fn carried_out(objects: Vec<ObjectChange>, notes: Vec<String>, operation: impl O
     Removal {
         forget: false,
         uninstalls_dependents: false,
-        stays: Vec::new(),
+        remaining_facts: Vec::new(),
         notes,
         objects,
         effects: Vec::new(),
@@ -264,7 +264,7 @@ fn forget(note: impl Into<String>) -> Removal {
     Removal {
         forget: true,
         uninstalls_dependents: false,
-        stays: Vec::new(),
+        remaining_facts: Vec::new(),
         notes: vec![note.into()],
         objects: Vec::new(),
         operation: Arc::new(Nothing),
@@ -274,11 +274,11 @@ fn forget(note: impl Into<String>) -> Removal {
 
 /// Turns a deletion plan into a removal. If there is nothing to delete, only the state record is dropped.
 fn removal(RemovalPlan { objects, notes, teardown }: RemovalPlan, record: &Resource) -> Removal {
-    let stays = outlasting(record, &objects);
+    let remaining_facts = outlasting(record, &objects);
     Removal {
         forget: objects.is_empty() && !notes.is_empty(),
         uninstalls_dependents: false,
-        stays,
+        remaining_facts,
         notes,
         objects,
         effects: Vec::new(),
@@ -301,7 +301,7 @@ fn outlasting(record: &Resource, deletions: &[ObjectChange]) -> Vec<String> {
 
 /// Parses the type-specific part of a state record. Returns the default if there is none.
 fn details<T: DeserializeOwned + Default>(record: Option<&Resource>) -> Result<T, Diagnostic> {
-    let Some(details) = record.map(|record| &record.memory.details).filter(|details| !details.is_null()) else {
+    let Some(details) = record.map(|record| &record.provider_data.details).filter(|details| !details.is_null()) else {
         return Ok(T::default());
     };
     T::deserialize(details).map_err(|error| {

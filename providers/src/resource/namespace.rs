@@ -17,7 +17,7 @@ use serde_json::{Value as Json, json};
 use super::input::{Name, all_clear, text, with_placeholders};
 use super::offline::{Ending, OfflineRender, RenderOptions, Role};
 
-use super::{Managed, ResourceType, forget, intent, owned, preview, reasons, removal};
+use super::{Managed, ResourceType, forget, owned, planned_change, preview, reasons, removal};
 use crate::backend::stack_record::STACK_MARK;
 use crate::cluster::{Api, ApiError, Waiter};
 use crate::object::diff::Masks;
@@ -29,7 +29,7 @@ use crate::sync::prune::{self, Inventory};
 use crate::sync::{Deletions, LastApplied, Method, Presence, SyncOptions, Target, WriteSet, survey};
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
-    bare_one_yields: true,
+    defers_if_bare: true,
     ..TypeSpec::new(
         "namespace",
         &[
@@ -71,18 +71,18 @@ fn description(inputs: &Value) -> Description {
 
 #[async_trait]
 impl ResourceType for Namespace {
-    async fn objects(&self, run: &RunContext, draft: &ResourceConfig) -> Result<Option<Vec<Desired>>, Failure> {
-        let offline = self.render_offline(run, draft, RenderOptions { is_update: false, is_shown: false }).await?;
+    async fn objects(&self, run: &RunContext, config: &ResourceConfig) -> Result<Option<Vec<Desired>>, Failure> {
+        let offline = self.render_offline(run, config, RenderOptions { is_update: false, is_shown: false }).await?;
         Ok(offline.figures.map(|figures| figures.into_iter().map(|figure| figure.desired).collect()))
     }
 
-    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
-        all_clear([Name::Namespace.check("name", draft.inputs.get("name")), SyncOptions::check(&draft.inputs)])?;
-        Ok(description(&draft.inputs))
+    fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
+        all_clear([Name::Namespace.check("name", config.inputs.get("name")), SyncOptions::check(&config.inputs)])?;
+        Ok(description(&config.inputs))
     }
 
     fn prefetch(&self, expected: &PrefetchHint<'_>, prefetch: &mut Prefetch) {
-        let name = text(&expected.draft.inputs, "name");
+        let name = text(&expected.config.inputs, "name");
         prefetch.reads.extend(name.map(|name| Read::Metadata(object::core("Namespace", None, name))));
     }
 }
@@ -96,24 +96,24 @@ pub(super) fn was_created_by(live: &Json, stack: &str) -> bool {
 #[async_trait]
 impl Managed for Namespace {
     async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
-        let (api, inputs, prior) = (cluster.api()?, &request.draft.inputs, request.prior.as_ref());
+        let (api, inputs, prior) = (cluster.api()?, &request.config.inputs, request.prior.as_ref());
         let Description { outputs, facts, .. } = description(inputs);
         let object = object::core("Namespace", None, text(inputs, "name").unwrap_or_default());
         let is_set = |(key, value): &(&str, &Value)| METADATA.contains(key) && value.entries().next().is_some();
         let metadata = Value::map(inputs.entries().filter(is_set).map(|(key, value)| (key, value.clone())));
-        let memory =
+        let provider_data =
             ProviderData { digest: request.key.digest(&metadata), objects: vec![object.clone()], details: Json::Null };
-        let mut reasons = reasons(prior, Some(&memory.digest));
-        let mut proposal = PlanResponse { facts, ..PlanResponse::new(outputs, Some(memory)) };
+        let mut reasons = reasons(prior, Some(&provider_data.digest));
+        let mut proposal = PlanResponse { facts, ..PlanResponse::new(outputs, Some(provider_data)) };
         if !inputs.is_known() {
-            return Ok(PlanResponse { intent: Some(preview(request)), ..proposal });
+            return Ok(PlanResponse { change: Some(preview(request)), ..proposal });
         }
         let live = api.metadata(&object).await.map_err(|error| error.on("read", &object))?;
         let live = live.filter(|live| !is_terminating(live) && !request.is_recreated);
         let ours = live.as_ref().is_none_or(|live| was_created_by(live, &cluster.stack));
         let (action, presence) = match (&live, prior) {
             (None, _) => (Action::Create, Presence::Absent),
-            (Some(_), None) if request.implied && !ours => return Ok(PlanResponse { memory: None, ..proposal }),
+            (Some(_), None) if request.implied && !ours => return Ok(PlanResponse { provider_data: None, ..proposal }),
             (Some(_), None) => (Action::Adopt, Presence::Adopted),
             (Some(_), Some(_)) if reasons.is_empty() && metadata.entries().next().is_none() => return Ok(proposal),
             (Some(_), Some(_)) => (Action::Update, Presence::Ours),
@@ -140,12 +140,12 @@ impl Managed for Namespace {
             survey.notes.extend((!ours).then(|| "egs did not create it, and will never delete it".to_owned()));
         }
         let (api, timeout) = (api.clone(), request.timeout);
-        proposal.intent = (!reasons.is_empty()).then(|| match action {
+        proposal.change = (!reasons.is_empty()).then(|| match action {
             Action::Create => {
                 let (stack, metadata) = (cluster.stack.clone(), metadata.reveal());
-                intent(action, reasons, Create { api, stack, object, metadata, timeout })
+                planned_change(action, reasons, Create { api, stack, object, metadata, timeout })
             }
-            _ => intent(action, reasons, Update { api, work: std::mem::take(&mut survey.work), timeout }),
+            _ => planned_change(action, reasons, Update { api, work: std::mem::take(&mut survey.work), timeout }),
         });
         Ok(survey.report(proposal))
     }
@@ -153,10 +153,10 @@ impl Managed for Namespace {
     async fn render_offline(
         &self,
         _: &RunContext,
-        draft: &ResourceConfig,
+        config: &ResourceConfig,
         _: RenderOptions,
     ) -> Result<OfflineRender, Failure> {
-        let (inputs, name) = (&draft.inputs, text(&draft.inputs, "name").unwrap_or_default());
+        let (inputs, name) = (&config.inputs, text(&config.inputs, "name").unwrap_or_default());
         let set = inputs.entries().filter(|(key, _)| *key == "name" || METADATA.contains(key));
         let metadata = Value::map(set.map(|(key, value)| (key, value.clone())));
         let ending = match (["default", "kube-system", "kube-public"].contains(&name), metadata.entries().count()) {

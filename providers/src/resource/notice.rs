@@ -13,7 +13,9 @@ use serde_json::json;
 
 use super::input::{all_clear, text, wrong};
 use super::offline::{Ending, OfflineRender, RenderOptions};
-use super::{Managed, Nothing, ResourceType, create_or_update, description, details, forget, intent, preview, reasons};
+use super::{
+    Managed, Nothing, ResourceType, create_or_update, description, details, forget, planned_change, preview, reasons,
+};
 use crate::resource::ClusterContext;
 use crate::resource::RunContext;
 
@@ -46,8 +48,8 @@ fn outputs(applies: Value) -> Value {
 }
 
 impl ResourceType for Notice {
-    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
-        let is_mute = draft.inputs.entries().all(|(field, _)| field == "help");
+    fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
+        let is_mute = config.inputs.entries().all(|(field, _)| field == "help");
         all_clear([
             is_mute.then(|| wrong("note", "it says nothing", "add `note`, `on_removal`, `warning` or `error`"))
         ])?;
@@ -58,27 +60,27 @@ impl ResourceType for Notice {
 #[async_trait]
 impl Managed for Notice {
     async fn plan(&self, _: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
-        let (inputs, prior) = (&request.draft.inputs, request.prior.as_ref());
-        let mut proposal = PlanResponse::new(outputs(true.into()), prior.map(|prior| prior.memory.clone()));
+        let (inputs, prior) = (&request.config.inputs, request.prior.as_ref());
+        let mut proposal = PlanResponse::new(outputs(true.into()), prior.map(|prior| prior.provider_data.clone()));
         let [note, on_removal, warning, error, help] =
             ["note", "on_removal", "warning", "error", "help"].map(|field| text(inputs, field));
         let with_help = |text: &str| help.map_or_else(|| text.to_owned(), |help| format!("{text}; {help}"));
         proposal.warnings.extend(warning.map(with_help));
         proposal
-            .objections
+            .errors
             .extend(error.map(|error| help.into_iter().fold(Diagnostic::error(error), Diagnostic::help).into()));
 
         if !inputs.is_known() {
-            return Ok(PlanResponse { intent: Some(preview(request)), ..proposal });
+            return Ok(PlanResponse { change: Some(preview(request)), ..proposal });
         }
         let digest = request.key.digest(inputs.get("note"));
         let reasons = reasons(prior, Some(&digest));
-        proposal.intent = note.filter(|_| !reasons.is_empty()).map(|note| PlannedChange {
+        proposal.change = note.filter(|_| !reasons.is_empty()).map(|note| PlannedChange {
             notes: vec![note.to_owned()],
-            ..intent(create_or_update(prior), reasons, Nothing)
+            ..planned_change(create_or_update(prior), reasons, Nothing)
         });
         let on_removal = on_removal.map(str::to_owned).or(note.map(|note| format!("it no longer says: {note}")));
-        proposal.memory = on_removal.map(|on_removal| ProviderData {
+        proposal.provider_data = on_removal.map(|on_removal| ProviderData {
             digest,
             objects: Vec::new(),
             details: json!(Details { on_removal }),
@@ -90,17 +92,17 @@ impl Managed for Notice {
         Ok(forget(details::<Details>(Some(leaving.record))?.on_removal))
     }
 
-    async fn essence(&self, _: &RunContext, draft: &ResourceConfig) -> Result<Value, Failure> {
-        Ok(Value::map([("note", draft.inputs.get("note").clone())]))
+    async fn essence(&self, _: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
+        Ok(Value::map([("note", config.inputs.get("note").clone())]))
     }
 
     async fn render_offline(
         &self,
         _: &RunContext,
-        draft: &ResourceConfig,
+        config: &ResourceConfig,
         _: RenderOptions,
     ) -> Result<OfflineRender, Failure> {
-        let [title, on_removal] = ["note", "on_removal"].map(|field| text(&draft.inputs, field).map(str::to_owned));
+        let [title, on_removal] = ["note", "on_removal"].map(|field| text(&config.inputs, field).map(str::to_owned));
         let ending = on_removal.or(title.clone()).map_or(Ending::None, Ending::Leaves);
         Ok(OfflineRender { title, figures: Some(Vec::new()), ending, ..OfflineRender::default() })
     }

@@ -60,7 +60,7 @@ pub(crate) async fn refresh(
     let lock = &run.lock;
     let (kept, unsure, downloads) = Default::default();
     let mut census = PinScan { run, provider, upgrade, kept, unsure, downloads };
-    for sketch in config.sketches() {
+    for sketch in config.static_resources() {
         census.count(sketch).await?;
     }
 
@@ -149,7 +149,7 @@ impl<'a> PinScan<'a> {
 }
 
 fn need(sketch: &StaticResource) -> Result<RemoteSource, Diagnostic> {
-    let need = super::named(sketch.draft.type_name).and_then(|kind| kind.need(&sketch.draft));
+    let need = super::named(sketch.config.type_name).and_then(|kind| kind.need(&sketch.config));
     need.map_err(|failure| sketch.explain(failure))
 }
 

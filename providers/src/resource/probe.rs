@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use egs_engine::Value;
-use egs_engine::provider::{Accept, Description, Failure, PlanRequest, Progress, ReadResult, ResourceConfig};
+use egs_engine::provider::{Description, Failure, OutputCheck, PlanRequest, Progress, ReadResult, ResourceConfig};
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use serde_json::json;
 
@@ -33,10 +33,10 @@ fn outputs(inputs: &Value, ran: bool, code: i32, stdout: &str, stderr: &str) -> 
 }
 
 impl ResourceType for Probe {
-    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
-        program::check(&draft.inputs)?;
+    fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
+        program::check(&config.inputs)?;
         let unknown = |leaf: &Value| Value::unknown().secret_if(leaf.has_secret());
-        Ok(description(None, outputs(&draft.inputs, false, 0, "", "").map_leaves(&unknown)))
+        Ok(description(None, outputs(&config.inputs, false, 0, "", "").map_leaves(&unknown)))
     }
 }
 
@@ -46,10 +46,10 @@ impl Reader for Probe {
         &self,
         cluster: &ClusterContext,
         request: &PlanRequest,
-        accept: &Accept<'_>,
+        accept: &OutputCheck<'_>,
         progress: Option<&dyn Progress>,
     ) -> Result<ReadResult, Failure> {
-        let (inputs, timeout) = (&request.draft.inputs, request.timeout);
+        let (inputs, timeout) = (&request.config.inputs, request.timeout);
         if cluster.is_in_sandbox() {
             return Ok(ReadResult::Found(outputs(inputs, false, 0, "", "")));
         }

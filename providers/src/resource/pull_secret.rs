@@ -79,8 +79,8 @@ impl ResourceType for PullSecret {
         owned::prefetch(expected.prior, prefetch);
     }
 
-    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
-        let inputs = &draft.inputs;
+    fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
+        let inputs = &config.inputs;
         let names = inputs.get("namespaces").items().iter().map(|name| Name::Namespace.check("namespaces", name));
         let empty = ["registry", "username", "password"].map(|field| {
             (text(inputs, field) == Some("")).then(|| wrong(field, format!("`{field}` is empty"), "fill it in"))
@@ -101,7 +101,7 @@ impl ResourceType for PullSecret {
 #[async_trait]
 impl Managed for PullSecret {
     async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
-        let inputs = &request.draft.inputs;
+        let inputs = &request.config.inputs;
         let set = Set { members: members(inputs), wait: false, exit: Exit::default() };
         owned::plan(cluster, request, set, |_| outputs(inputs)).await
     }
@@ -109,10 +109,10 @@ impl Managed for PullSecret {
     async fn render_offline(
         &self,
         _: &RunContext,
-        draft: &ResourceConfig,
+        config: &ResourceConfig,
         _: RenderOptions,
     ) -> Result<OfflineRender, Failure> {
-        Ok(OfflineRender::of(&members(&draft.inputs), &draft.inputs, Role::Owned))
+        Ok(OfflineRender::of(&members(&config.inputs), &config.inputs, Role::Owned))
     }
 
     async fn plan_removal(&self, cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {

@@ -33,6 +33,6 @@ pub(super) fn assert_keeps_what_is_local<T: Serialize + DeserializeOwned>(addres
 
 fn assert_keeps<T: Serialize + DeserializeOwned>(state: &str, address: &str) {
     let state: State = serde_json::from_str(state).unwrap();
-    let stored = &state.resources[address].memory.details;
+    let stored = &state.resources[address].provider_data.details;
     assert_eq!(&serde_json::to_value(T::deserialize(stored).unwrap()).unwrap(), stored);
 }

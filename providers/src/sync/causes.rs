@@ -37,7 +37,7 @@ impl Causes<'_> {
         diff.iter().any(|field| edited.iter().any(|path| path.starts_with(&field.path) || field.path.starts_with(path)))
     }
 
-    pub fn by_server(&self, preserved: &[Pattern]) -> Vec<String> {
+    pub fn server_set_paths(&self, preserved: &[Pattern]) -> Vec<String> {
         let asked = self.paths_to(&self.target.onto(self.live, preserved, MergeMode::Exact));
         let unasked = self.diff.iter().filter(|field| !asked.iter().any(|path| field.overlaps(path)));
         unasked.map(|field| field.path.clone()).collect()

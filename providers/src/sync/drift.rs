@@ -54,7 +54,7 @@ impl DriftState {
     /// Copies the masked fields that any state record has for the object, since another resource may have owned the
     /// object before.
     pub fn inherit(&mut self, object: &Object, records: &[Resource]) {
-        let (name, details) = (ObjectKey::of(object), records.iter().map(|record| &record.memory.details));
+        let (name, details) = (ObjectKey::of(object), records.iter().map(|record| &record.provider_data.details));
         let watches = details.flat_map(|details| [&details["watch"], &details["tracked"]["watch"]]);
         let masks = watches.filter_map(|watch| Vec::<Pattern>::deserialize(watch["masks"].get(name.to_string())?).ok());
         masks.for_each(|fields| self.masks.entry(name.clone()).or_default().extend(fields));

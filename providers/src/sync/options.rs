@@ -54,7 +54,7 @@ impl SyncOptions {
     pub fn for_request(request: &PlanRequest, extensions: Extensions) -> Result<SyncOptions, Failure> {
         Ok(SyncOptions {
             takes_ownership: request.take_ownership,
-            ..SyncOptions::of(&request.draft.inputs, extensions)?
+            ..SyncOptions::of(&request.config.inputs, extensions)?
         })
     }
 

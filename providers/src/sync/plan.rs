@@ -35,8 +35,8 @@ pub(crate) struct SyncPlan {
     pub deferred: bool,
     /// The `data` that the changed Secrets will have.
     pub(super) secrets: HashMap<Object, Json>,
-    pub(super) probes: BTreeSet<Fact>,
-    brings: BTreeSet<Fact>,
+    pub(super) affected_by: BTreeSet<Fact>,
+    affects: BTreeSet<Fact>,
     /// The replaced objects that are deleted with the `Orphan` policy, so that their dependents remain.
     orphaning: Vec<Object>,
     pub warnings: Vec<String>,
@@ -69,7 +69,7 @@ pub(crate) async fn survey(
     let mut forecaster = ObjectPlanner {
         api,
         options,
-        changing_kinds: request.coming.iter().cloned().collect(),
+        changing_kinds: request.changing_facts.iter().cloned().collect(),
         kinds_with_same_rules: HashSet::new(),
         missing_namespaces: missing_namespaces(api, &targets).await?,
         shows_bodies: request.detailed || request.prior.is_some(),
@@ -88,7 +88,7 @@ pub(crate) async fn survey(
             .kinds_with_same_rules
             .extend(same_rules.filter_map(|it| Some(CrdInfo::of(&it.target.desired)?.group_kind())));
         forecasts.into_iter().for_each(|forecast| survey.add(forecast, request, options));
-        forecaster.changing_kinds.extend(survey.brings.iter().cloned().map(Fact::id));
+        forecaster.changing_kinds.extend(survey.affects.iter().cloned().map(Fact::id));
     }
     // A hook, a pod or a custom resource of this same step may still install a missing CRD. That is too late for the
     // objects of a Helm release, which Helm cannot render until their kinds are served.
@@ -105,7 +105,8 @@ pub(crate) async fn survey(
     let mut pruner = Pruner::within(request, options.extensions);
     let may_lift_a_refusal =
         |change: &ObjectChange| !change.is_destructive() && DeletePhase::of(&change.object) <= DeletePhase::Gate;
-    pruner.follows_other_work = request.after_changes || has_hooks || survey.changes.iter().any(may_lift_a_refusal);
+    pruner.follows_other_work =
+        request.has_upstream_changes || has_hooks || survey.changes.iter().any(may_lift_a_refusal);
     (pruner.tolerates_refusals, pruner.orphaning) = (options.tolerates_refusals, std::mem::take(&mut survey.orphaning));
     survey.changes.extend(deletions.objects);
     survey.changes.extend(deletions.with_replacement.into_iter().filter(|_| replaces_custom));
@@ -147,7 +148,7 @@ impl SyncPlan {
         let ObjectPlan { target, live, after, change, expansion, .. } = forecast;
         let Some(mut change) = change else { return self.settled.push((object, live)) };
         if !live.is_null() && !object::is_crd(&object) {
-            change.releases = claims_released(&object, &live, &after);
+            change.stops_using = claims_released(&object, &live, &after);
         }
         let is_in_place = change.action != Action::Replace || expansion.keeps_pods;
         self.effects.extend(match expansion.keeps_pods {
@@ -162,14 +163,14 @@ impl SyncPlan {
         if is_in_place {
             claims.extend(claims_lost_in_scaling(&object, &live, &after));
         }
-        self.brings.extend(CrdInfo::of(&target.desired).iter().flat_map(CrdInfo::facts));
+        self.affects.extend(CrdInfo::of(&target.desired).iter().flat_map(CrdInfo::facts));
         let mut editors = change.diff.iter().filter_map(|field| field.changed_by.as_ref());
         if change.action == Action::Replace || editors.any(|by| by.starts_with(PATCH_MANAGER_PREFIX)) {
-            self.brings.insert(Fact::unpatched(&object));
+            self.affects.insert(Fact::unpatched(&object));
         }
         if object::is_secret(&object.api_version, &object.kind) {
             if change.action != Action::Create || !matches!(target.history, LastApplied::Same) {
-                self.brings.extend(restart::news(&object, &live["data"], &after["data"]));
+                self.affects.extend(restart::news(&object, &live["data"], &after["data"]));
             }
             self.secrets.insert(object, after["data"].clone());
         }
@@ -190,13 +191,13 @@ impl SyncPlan {
             DryRunIssue::Unfit(error) | DryRunIssue::Denied(error) if options.tolerates_refusals => {
                 self.warnings.push(error.to_string())
             }
-            DryRunIssue::Denied(error) if request.after_changes => {
+            DryRunIssue::Denied(error) if request.has_upstream_changes => {
                 self.warnings.push(format!("{error}; it is tried again once the steps before it are done"));
                 self.deferred = true;
             }
             DryRunIssue::Denied(error) => self.objections.push(error.help(format!("meet that rule; {WAY_OUT}"))),
             DryRunIssue::Unfit(error) => {
-                self.probes.insert(Fact::kind(&object.api_version, &object.kind));
+                self.affected_by.insert(Fact::kind(&object.api_version, &object.kind));
                 let help = error.help_text().map_or_else(|| format!("correct it; {WAY_OUT}"), str::to_owned);
                 self.objections.push(error.help(help));
             }
@@ -229,7 +230,7 @@ impl SyncPlan {
 
     /// Copies the results into the response for the engine, and into the response's planned change if it has one.
     pub fn report(self, mut proposal: PlanResponse) -> PlanResponse {
-        if let Some(PlannedChange { objects, effects, notes, deferred, read_only, .. }) = &mut proposal.intent {
+        if let Some(PlannedChange { objects, effects, notes, deferred, read_only, .. }) = &mut proposal.change {
             *read_only = self.unchecked.contains_key(&Unchecked::ReadOnly);
             let unchecked = self.unchecked.iter().map(|(why, count)| {
                 format!(
@@ -239,13 +240,13 @@ impl SyncPlan {
             });
             notes.extend(self.notes.into_iter().chain(unchecked));
             (*objects, *effects, *deferred) = (self.changes, self.effects, *deferred || self.deferred);
-            proposal.facts.brings.extend(self.brings.into_iter().map(Fact::id));
+            proposal.facts.affects.extend(self.affects.into_iter().map(Fact::id));
         }
-        proposal.facts.probes.extend(self.probes.into_iter().map(Fact::id));
+        proposal.facts.affected_by.extend(self.affected_by.into_iter().map(Fact::id));
         proposal.facts.missing.extend(self.missing.into_iter().map(Fact::id));
         proposal.warnings.extend(self.warnings);
-        proposal.objections.extend(self.objections.into_iter().map(Failure::from));
-        proposal.unmet.extend(self.unserved.into_iter().map(|(_, error)| Failure::from(error)));
+        proposal.errors.extend(self.objections.into_iter().map(Failure::from));
+        proposal.dependency_errors.extend(self.unserved.into_iter().map(|(_, error)| Failure::from(error)));
         proposal
     }
 }

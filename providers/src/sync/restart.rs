@@ -55,7 +55,7 @@ impl Reader {
         Some(key.digest(&Value::from(read).into_secret()))
     }
 
-    fn probes(&self) -> Vec<Fact> {
+    fn affected_by(&self) -> Vec<Fact> {
         let names = if self.keys.is_empty() { vec![None] } else { self.keys.iter().map(Some).collect() };
         names
             .into_iter()
@@ -114,7 +114,7 @@ impl Restarts {
             let then = survey.secrets.get(&reader.source()).and_then(|data| reader.digest_of(data, key));
             let differs = |a: &Option<String>, b: &Option<String>| a.is_some() && b.is_some() && a != b;
             let is_due = differs(&now, &then) || differs(&given, &then);
-            let is_coming = reader.probes().into_iter().any(|probe| request.coming.contains(&probe.id()));
+            let is_coming = reader.affected_by().into_iter().any(|probe| request.changing_facts.contains(&probe.id()));
             let is_missed = differs(&given, &now) && (reader.in_env || was_cut_short);
             if is_due || is_coming || is_missed {
                 let (secrets, waits_for_step) = causes.entry(reader.workload.clone()).or_default();
@@ -124,7 +124,7 @@ impl Restarts {
             } else {
                 reader.digest = now.or(given);
             }
-            survey.probes.extend(reader.probes());
+            survey.affected_by.extend(reader.affected_by());
         }
         let mut restarts = Restarts { readers: Some(readers), ..Restarts::default() };
         for (workload, (secrets, waits_for_step)) in causes {

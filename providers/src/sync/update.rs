@@ -97,7 +97,7 @@ impl ObjectPlanner<'_> {
         if !diff.is_empty() {
             let causes = Causes { target, live, others: &others, diff: &diff };
             change.drifted = !self.options.ignores_all_of(object) && causes.include_drift();
-            change.by_server = causes.by_server(preserved);
+            change.server_set_paths = causes.server_set_paths(preserved);
             change.note = change.note.or_else(|| causes.side_effect()).or(note);
         }
         if change.action == Action::Replace {

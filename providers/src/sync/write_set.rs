@@ -181,7 +181,7 @@ impl WriteSet {
             written.extend(together.iter().map(|planned| planned.object().clone()).zip(lives));
             unsettled.extend(together.iter().filter(|it| it.action.is_some()).flat_map(|it| affected_groups(it)));
             if (api_version.as_str(), kind.as_str()) == ("v1", "Service") {
-                step.progress.midway();
+                step.progress.mark_written();
             }
         }
         Ok(written)

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Accept, Applied, ClusterHandle, Connection, Description, Facts, Failure, Operation, PlanRequest, PlanResponse,
+    Applied, ClusterHandle, Connection, Description, Facts, Failure, Operation, OutputCheck, PlanRequest, PlanResponse,
     PlannedChange, Progress, ReadResult, Removal, RemovalRequest, ResourceConfig, StackRecord, Step,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
@@ -23,17 +23,20 @@ pub struct NoopProvider;
 /// The apply step of a `thing`. It only returns the data to store in the state.
 struct Create(ProviderData);
 
-fn name(draft: &ResourceConfig) -> String {
-    draft.inputs.get("name").as_str().unwrap_or_default().to_owned()
+fn name(config: &ResourceConfig) -> String {
+    config.inputs.get("name").as_str().unwrap_or_default().to_owned()
 }
 
-fn outputs(memory: Option<&ProviderData>) -> Value {
-    Value::map([("id", memory.map_or_else(Value::unknown, |memory| memory.digest.as_str().into()))])
+fn outputs(provider_data: Option<&ProviderData>) -> Value {
+    Value::map([(
+        "id",
+        provider_data.map_or_else(Value::unknown, |provider_data| provider_data.digest.as_str().into()),
+    )])
 }
 
 /// Returns the resource's facts: the strings from which the engine infers the order of resources.
-fn facts(draft: &ResourceConfig) -> Facts {
-    Facts { provides: vec![name(draft)], ..Facts::default() }
+fn facts(config: &ResourceConfig) -> Facts {
+    Facts { provides: vec![name(config)], ..Facts::default() }
 }
 
 fn unused() -> Diagnostic {
@@ -50,11 +53,11 @@ impl Provider for NoopProvider {
         &[]
     }
 
-    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
+    fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
         Ok(Description {
-            identity: Some(name(draft)),
+            identity: Some(name(config)),
             outputs: outputs(None),
-            facts: facts(draft),
+            facts: facts(config),
             implied: Vec::new(),
         })
     }
@@ -73,49 +76,54 @@ impl Provider for NoopProvider {
             server: id.clone(),
             context: id.clone(),
             id,
-            claim: None,
+            stack_record: None,
             salt: None,
-            site: Arc::new(NoopProvider),
+            handle: Arc::new(NoopProvider),
         })
     }
 }
 
 #[async_trait]
 impl ClusterHandle for NoopProvider {
-    async fn claim(&self, _: &StackRecord) -> Result<(), Diagnostic> {
+    async fn write_stack_record(&self, _: &StackRecord) -> Result<(), Diagnostic> {
         Ok(())
     }
 
-    async fn release(&self) -> Result<(), Diagnostic> {
+    async fn delete_stack_record(&self) -> Result<(), Diagnostic> {
         Ok(())
     }
 
     async fn plan(&self, request: &PlanRequest) -> Result<PlanResponse, Failure> {
-        let inputs = &request.draft.inputs;
-        let memory =
+        let inputs = &request.config.inputs;
+        let provider_data =
             ProviderData { digest: request.key.digest(inputs), objects: Vec::new(), details: Default::default() };
-        let is_done = request.prior.as_ref().is_some_and(|prior| prior.memory == memory);
-        let intent = (!is_done).then(|| PlannedChange {
+        let is_done = request.prior.as_ref().is_some_and(|prior| prior.provider_data == provider_data);
+        let change = (!is_done).then(|| PlannedChange {
             action: Action::Create,
             reasons: Vec::new(),
             notes: Vec::new(),
             objects: Vec::new(),
             effects: Vec::new(),
-            basis: None,
+            effective_inputs: None,
             deferred: !inputs.is_known(),
             read_only: false,
             cost: Duration::from_secs(1),
-            operation: Arc::new(Create(memory.clone())),
+            operation: Arc::new(Create(provider_data.clone())),
         });
-        let (outputs, facts) = (outputs(is_done.then_some(&memory)), facts(&request.draft));
-        Ok(PlanResponse { intent, facts, ..PlanResponse::new(outputs, Some(memory)) })
+        let (outputs, facts) = (outputs(is_done.then_some(&provider_data)), facts(&request.config));
+        Ok(PlanResponse { change, facts, ..PlanResponse::new(outputs, Some(provider_data)) })
     }
 
     async fn plan_removal(&self, _: &RemovalRequest<'_>) -> Result<Removal, Failure> {
         Err(unused().into())
     }
 
-    async fn read(&self, _: &PlanRequest, _: &Accept<'_>, _: Option<&dyn Progress>) -> Result<ReadResult, Failure> {
+    async fn read(
+        &self,
+        _: &PlanRequest,
+        _: &OutputCheck<'_>,
+        _: Option<&dyn Progress>,
+    ) -> Result<ReadResult, Failure> {
         Err(unused().into())
     }
 }
@@ -123,7 +131,7 @@ impl ClusterHandle for NoopProvider {
 #[async_trait]
 impl Operation for Create {
     async fn run(&self, _: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        Ok(Some(Applied { outputs: outputs(Some(&self.0)), memory: self.0.clone() }))
+        Ok(Some(Applied { outputs: outputs(Some(&self.0)), provider_data: self.0.clone() }))
     }
 }
 

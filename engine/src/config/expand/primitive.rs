@@ -49,8 +49,8 @@ impl Expander<'_> {
                 _ => (field.name, value),
             }
         }));
-        let draft = ResourceConfig { type_name: spec.name, inputs: inputs.clone(), dir: frame.dir.clone() };
-        self.provider.yaml_inputs(&draft).iter().for_each(|input| loader.count_input(input, self.errors));
+        let config = ResourceConfig { type_name: spec.name, inputs: inputs.clone(), dir: frame.dir.clone() };
+        self.provider.yaml_inputs(&config).iter().for_each(|input| loader.count_input(input, self.errors));
         let until = scope.clone().with("self", Reference::Own.at(&origin)).bind(item.parsed.get("until"), self.errors);
         let outputs = Reference::Outputs(address.clone()).at(&origin);
         self.resources.push(Resource {

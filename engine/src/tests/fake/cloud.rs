@@ -32,7 +32,7 @@ pub struct Contents {
 
 #[derive(Clone, Default)]
 pub struct FakeCluster {
-    pub claim: Option<StackRecord>,
+    pub stack_record: Option<StackRecord>,
     /// The objects by name. A namespace is named `name/`, and an object in it `name/thing`.
     pub objects: BTreeMap<String, Live>,
 }

@@ -57,40 +57,40 @@ fn texts(list: &Value) -> impl Iterator<Item = String> {
     list.items().iter().filter_map(Value::to_text)
 }
 
-fn namespace(draft: &ResourceConfig) -> Option<String> {
-    draft.inputs.get("namespace").as_str().map(|name| format!("{name}/"))
+fn namespace(config: &ResourceConfig) -> Option<String> {
+    config.inputs.get("namespace").as_str().map(|name| format!("{name}/"))
 }
 
-fn object_name(draft: &ResourceConfig) -> String {
-    let name = draft.inputs.get("name").as_str().unwrap_or_default();
-    if draft.type_name == "space" { format!("{name}/") } else { namespace(draft).unwrap_or_default() + name }
+fn object_name(config: &ResourceConfig) -> String {
+    let name = config.inputs.get("name").as_str().unwrap_or_default();
+    if config.type_name == "space" { format!("{name}/") } else { namespace(config).unwrap_or_default() + name }
 }
 
 /// Returns the facts that, like a chart's, are known only once the resource is planned.
-fn planned_facts(draft: &ResourceConfig) -> Facts {
-    let early: Vec<String> = texts(draft.inputs.get("early")).collect();
+fn planned_facts(config: &ResourceConfig) -> Facts {
+    let early: Vec<String> = texts(config.inputs.get("early")).collect();
     Facts {
-        provides: [object_name(draft)]
+        provides: [object_name(config)]
             .into_iter()
-            .chain(texts(draft.inputs.get("parts")))
+            .chain(texts(config.inputs.get("parts")))
             .chain(early.clone())
             .collect(),
-        early,
-        midway: texts(draft.inputs.get("midway")).collect(),
-        requires: texts(draft.inputs.get("requires")).chain(namespace(draft)).collect(),
-        owns: texts(draft.inputs.get("owns")).collect(),
-        takes: Vec::new(),
+        provided_early: early,
+        provided_on_write: texts(config.inputs.get("midway")).collect(),
+        requires: texts(config.inputs.get("requires")).chain(namespace(config)).collect(),
+        owns: texts(config.inputs.get("owns")).collect(),
+        takes_over: Vec::new(),
         missing: Vec::new(),
-        absent: Vec::new(),
-        brings: vec![object_name(draft)],
-        probes: texts(draft.inputs.get("watches")).chain(texts(draft.inputs.get("expects"))).collect(),
+        missing_objects: Vec::new(),
+        affects: vec![object_name(config)],
+        affected_by: texts(config.inputs.get("watches")).chain(texts(config.inputs.get("expects"))).collect(),
     }
 }
 
-fn outputs(draft: &ResourceConfig, live: Option<&cloud::Live>) -> Value {
+fn outputs(config: &ResourceConfig, live: Option<&cloud::Live>) -> Value {
     let of_live = |read: fn(&cloud::Live) -> Value| live.map_or_else(Value::unknown, read);
     Value::map([
-        ("name", draft.inputs.get("name").clone()),
+        ("name", config.inputs.get("name").clone()),
         ("found", of_live(|_| true.into())),
         ("value", of_live(|live| live.value.clone())),
         ("serial", of_live(|live| serde_json::json!(live.serial).into())),
@@ -108,30 +108,30 @@ impl Provider for Cloud {
         MODULES
     }
 
-    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
-        let name = object_name(draft);
-        let facts = match draft.type_name {
-            "space" => planned_facts(draft),
+    fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
+        let name = object_name(config);
+        let facts = match config.type_name {
+            "space" => planned_facts(config),
             "probe" => Facts { requires: vec![name.clone()], ..Facts::default() },
-            _ => Facts { requires: namespace(draft).into_iter().collect(), ..Facts::default() },
+            _ => Facts { requires: namespace(config).into_iter().collect(), ..Facts::default() },
         };
         let implied =
-            draft.inputs.get("namespace").as_str().filter(|_| draft.type_name != "probe").map(|space| Implied {
+            config.inputs.get("namespace").as_str().filter(|_| config.type_name != "probe").map(|space| Implied {
                 type_name: "space",
                 name: space.to_owned(),
                 inputs: Value::map([("name", space.into())]),
                 fact: format!("{space}/"),
             });
         Ok(Description {
-            identity: matches!(draft.type_name, "thing" | "bundle" | "space").then_some(name),
-            outputs: outputs(draft, None),
+            identity: matches!(config.type_name, "thing" | "bundle" | "space").then_some(name),
+            outputs: outputs(config, None),
             facts,
             implied: implied.into_iter().collect(),
         })
     }
 
-    async fn discover_facts(&self, draft: &ResourceConfig) -> Result<Option<Facts>, Failure> {
-        Ok((draft.type_name == "thing").then(|| planned_facts(draft)))
+    async fn discover_facts(&self, config: &ResourceConfig) -> Result<Option<Facts>, Failure> {
+        Ok((config.type_name == "thing").then(|| planned_facts(config)))
     }
 
     async fn secret(&self, source: &SecretSource) -> Result<String, Diagnostic> {
@@ -153,8 +153,8 @@ impl Provider for Cloud {
         Ok(Connection {
             id: format!("uid-{context}"),
             server: format!("https://{context}"),
-            claim: contents.clusters.get(&context).and_then(|cluster| cluster.claim.clone()),
-            site: Arc::new(site::FakeSite { cloud: self.clone(), context: context.clone() }),
+            stack_record: contents.clusters.get(&context).and_then(|cluster| cluster.stack_record.clone()),
+            handle: Arc::new(site::FakeSite { cloud: self.clone(), context: context.clone() }),
             salt: cluster.map(|_| format!("salt-of-{context}")),
             context,
         })

@@ -10,9 +10,9 @@ use egs_state::{Object, ProviderData, Status};
 use super::cloud::Live;
 use super::{Cloud, namespace, object_name, outputs, planned_facts, texts};
 use crate::provider::{
-    Accept, Applied, ClusterHandle, Confirmation, DiffLine, Effect, EffectKind, Failure, FieldChange, ObjectChange,
-    Operation, PlanRequest, PlanResponse, PlannedChange, Progress, ReadResult, Removal, RemovalRequest, ResourceConfig,
-    StackRecord, Step,
+    Applied, ClusterHandle, Confirmation, DiffLine, Effect, EffectKind, Failure, FieldChange, ObjectChange, Operation,
+    OutputCheck, PlanRequest, PlanResponse, PlannedChange, Progress, ReadResult, Removal, RemovalRequest,
+    ResourceConfig, StackRecord, Step,
 };
 use crate::{Action, Diagnostic, Reason, Value};
 
@@ -50,9 +50,9 @@ impl FakeSite {
         self.cloud.get(&self.context, name)
     }
 
-    fn set_claim(&self, claim: Option<StackRecord>) -> Result<(), Diagnostic> {
+    fn set_claim(&self, stack_record: Option<StackRecord>) -> Result<(), Diagnostic> {
         self.cloud.tick()?;
-        self.cloud.lock().clusters.entry(self.context.clone()).or_default().claim = claim;
+        self.cloud.lock().clusters.entry(self.context.clone()).or_default().stack_record = stack_record;
         Ok(())
     }
 
@@ -73,38 +73,38 @@ impl FakeSite {
 
 #[async_trait]
 impl ClusterHandle for FakeSite {
-    async fn claim(&self, claim: &StackRecord) -> Result<(), Diagnostic> {
-        self.set_claim(Some(claim.clone()))
+    async fn write_stack_record(&self, stack_record: &StackRecord) -> Result<(), Diagnostic> {
+        self.set_claim(Some(stack_record.clone()))
     }
 
-    async fn release(&self) -> Result<(), Diagnostic> {
+    async fn delete_stack_record(&self) -> Result<(), Diagnostic> {
         self.set_claim(None)
     }
 
     async fn plan(&self, request: &PlanRequest) -> Result<PlanResponse, Failure> {
-        let (draft, prior) = (&request.draft, request.prior.as_ref());
-        let (live, facts) = (self.get(&object_name(draft)), planned_facts(draft));
-        let value = draft.inputs.get("value");
-        let memory = ProviderData {
+        let (config, prior) = (&request.config, request.prior.as_ref());
+        let (live, facts) = (self.get(&object_name(config)), planned_facts(config));
+        let value = config.inputs.get("value");
+        let provider_data = ProviderData {
             digest: request.key.digest(value),
             objects: facts.provides.iter().map(|name| object(name)).collect(),
             details: Default::default(),
         };
         let is_foreign = request.implied && prior.is_none() && live.is_some();
-        let lists = |field: &str, name: &str| texts(draft.inputs.get(field)).any(|listed| listed == name);
-        let restarts: Vec<&String> = request.coming.iter().filter(|name| lists("watches", name)).collect();
+        let lists = |field: &str, name: &str| texts(config.inputs.get(field)).any(|listed| listed == name);
+        let restarts: Vec<&String> = request.changing_facts.iter().filter(|name| lists("watches", name)).collect();
         let need = match (prior, &live) {
             _ if is_foreign => None,
             (None, None) => Some((Action::Create, Reason::New)),
             (None, Some(_)) => Some((Action::Adopt, Reason::Exists)),
             (Some(_), None) => Some((Action::Create, Reason::Drift)),
             (Some(prior), _) if prior.status == Status::Incomplete => Some((Action::Update, Reason::Incomplete)),
-            _ if !draft.inputs.is_known() => Some((Action::Update, Reason::Unknown)),
-            (Some(prior), _) if prior.memory != memory => Some((Action::Update, Reason::Config)),
+            _ if !config.inputs.is_known() => Some((Action::Update, Reason::Unknown)),
+            (Some(prior), _) if prior.provider_data != provider_data => Some((Action::Update, Reason::Config)),
             _ if !restarts.is_empty() => Some((Action::Update, Reason::Secret)),
             (_, Some(live)) => (live.value != *value).then_some((Action::Update, Reason::Drift)),
         };
-        let held: BTreeSet<&Object> = prior.iter().flat_map(|prior| &prior.memory.objects).collect();
+        let held: BTreeSet<&Object> = prior.iter().flat_map(|prior| &prior.provider_data.objects).collect();
         let written = facts.provides.iter().map(|name| {
             let action = match self.get(name) {
                 None => Action::Create,
@@ -115,43 +115,49 @@ impl ClusterHandle for FakeSite {
             ObjectChange {
                 holds_data: plain.holds_data || lists("volumes", name),
                 note: (action == Action::Replace).then(|| format!("it cannot become {}", value.reveal())),
-                diff: if *name == object_name(draft) { diff(live.as_ref(), value) } else { Vec::new() },
+                diff: if *name == object_name(config) { diff(live.as_ref(), value) } else { Vec::new() },
                 ..plain
             }
         });
         let restart = |name: &&String| Effect {
             kind: EffectKind::Restart,
-            object: object(&object_name(draft)),
+            object: object(&object_name(config)),
             detail: format!("for {name}, with {}", value.reveal()),
         };
-        let is_missing = |name: &String| self.get(name).is_none() && !request.coming.contains(name);
+        let is_missing = |name: &String| self.get(name).is_none() && !request.changing_facts.contains(name);
         let objection = |name| {
             Failure::from(Diagnostic::error(format!("{name} is missing for {}", value.reveal()))).field(["expects"])
         };
-        let left = held.iter().filter(|old| !memory.objects.contains(old) && draft.inputs.get("parts").is_known());
-        let intent = need.map(|(action, reason)| PlannedChange {
+        let left =
+            held.iter().filter(|old| !provider_data.objects.contains(old) && config.inputs.get("parts").is_known());
+        let planned_change = need.map(|(action, reason)| PlannedChange {
             read_only: false,
             action,
             reasons: vec![reason],
             notes: Vec::new(),
             objects: written.chain(left.map(|old| change(Action::Delete, &old.name))).collect(),
-            deferred: !draft.inputs.is_known(),
+            deferred: !config.inputs.is_known(),
             cost: Duration::from_secs(1),
-            operation: Arc::new(Write { site: self.clone(), draft: draft.clone(), memory: memory.clone() }),
+            operation: Arc::new(Write {
+                site: self.clone(),
+                config: config.clone(),
+                provider_data: provider_data.clone(),
+            }),
             effects: restarts.iter().map(restart).collect(),
-            basis: None,
+            effective_inputs: None,
         });
-        let objects: BTreeSet<&Object> = held.iter().copied().chain(&memory.objects).collect();
+        let objects: BTreeSet<&Object> = held.iter().copied().chain(&provider_data.objects).collect();
         Ok(PlanResponse {
-            intent,
+            change: planned_change,
             // Like a chart's revision, the outputs after a restart are known only after apply.
-            outputs: outputs(draft, live.as_ref().filter(|_| restarts.is_empty())).with("value", value.clone()),
-            memory: (!is_foreign).then(|| ProviderData { objects: ordered(&memory, objects), ..memory.clone() }),
+            outputs: outputs(config, live.as_ref().filter(|_| restarts.is_empty())).with("value", value.clone()),
+            provider_data: (!is_foreign)
+                .then(|| ProviderData { objects: ordered(&provider_data, objects), ..provider_data.clone() }),
             facts,
             warnings: Vec::new(),
-            objections: texts(draft.inputs.get("expects")).filter(is_missing).map(objection).collect(),
-            unmet: Vec::new(),
-            is_unread: false,
+            errors: texts(config.inputs.get("expects")).filter(is_missing).map(objection).collect(),
+            dependency_errors: Vec::new(),
+            is_unreadable: false,
         })
     }
 
@@ -159,9 +165,9 @@ impl ClusterHandle for FakeSite {
         Ok(Removal {
             uninstalls_dependents: false,
             forget: false,
-            stays: Vec::new(),
+            remaining_facts: Vec::new(),
             notes: Vec::new(),
-            objects: record.memory.objects.iter().map(|object| change(Action::Delete, &object.name)).collect(),
+            objects: record.provider_data.objects.iter().map(|object| change(Action::Delete, &object.name)).collect(),
             operation: Arc::new(Remove { site: self.clone(), name: record.provides[0].clone() }),
             effects: vec![Effect { kind: EffectKind::Hook, object: object("farewell"), detail: String::new() }],
         })
@@ -170,20 +176,20 @@ impl ClusterHandle for FakeSite {
     async fn read(
         &self,
         request: &PlanRequest,
-        accept: &Accept<'_>,
+        accept: &OutputCheck<'_>,
         progress: Option<&dyn Progress>,
     ) -> Result<ReadResult, Failure> {
-        let draft = &request.draft;
+        let config = &request.config;
         let mut reason = String::from("it does not exist");
         for _ in 0..if progress.is_some() { 200 } else { 1 } {
-            match self.get(&object_name(draft)).map(|live| outputs(draft, Some(&live))) {
+            match self.get(&object_name(config)).map(|live| outputs(config, Some(&live))) {
                 Some(outputs) => match accept(&outputs) {
                     Ok(()) => return Ok(ReadResult::Found(outputs)),
                     Err(why) => reason = why,
                 },
-                None if draft.inputs.get("optional").as_bool() == Some(true) => {
+                None if config.inputs.get("optional").as_bool() == Some(true) => {
                     return Ok(ReadResult::Absent(
-                        outputs(draft, None).map_leaves(&|_| Value::NULL).with("found", false.into()),
+                        outputs(config, None).map_leaves(&|_| Value::NULL).with("found", false.into()),
                     ));
                 }
                 None => {}
@@ -201,51 +207,51 @@ fn ordered(wanted: &ProviderData, all: BTreeSet<&Object>) -> Vec<Object> {
 
 struct Write {
     site: FakeSite,
-    draft: ResourceConfig,
-    memory: ProviderData,
+    config: ResourceConfig,
+    provider_data: ProviderData,
 }
 
 #[async_trait]
 impl Operation for Write {
     fn has_early_phase(&self) -> bool {
-        self.draft.inputs.get("early").is_list()
+        self.config.inputs.get("early").is_list()
     }
 
     async fn early_phase(&self, _step: &Step<'_>) -> Result<(), Failure> {
         let FakeSite { cloud, context } = &self.site;
         cloud.tick()?;
-        texts(self.draft.inputs.get("early")).for_each(|name| _ = cloud.put(context, &name, Value::NULL));
-        cloud.note(format!("prepared {}", object_name(&self.draft)));
+        texts(self.config.inputs.get("early")).for_each(|name| _ = cloud.put(context, &name, Value::NULL));
+        cloud.note(format!("prepared {}", object_name(&self.config)));
         Ok(())
     }
 
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let (FakeSite { cloud, context }, draft) = (&self.site, &self.draft);
-        let (name, value) = (object_name(draft), draft.inputs.get("value"));
+        let (FakeSite { cloud, context }, config) = (&self.site, &self.config);
+        let (name, value) = (object_name(config), config.inputs.get("value"));
         assert!(value.is_known() && value.as_str() != Some("panic"), "{name} cannot be written");
-        step.progress.doing(&format!("writing {}", value.reveal()));
-        texts(draft.inputs.get("midway")).for_each(|part| _ = cloud.put(context, &part, Value::NULL));
-        step.progress.midway();
+        step.progress.set_status(&format!("writing {}", value.reveal()));
+        texts(config.inputs.get("midway")).for_each(|part| _ = cloud.put(context, &part, Value::NULL));
+        step.progress.mark_written();
         self.site.begin("writing", &name, value).await?;
-        let mut required = texts(draft.inputs.get("requires")).chain(namespace(draft));
+        let mut required = texts(config.inputs.get("requires")).chain(namespace(config));
         if let Some(missing) = required.find(|name| self.site.get(name).is_none()) {
             return Err(Diagnostic::error(format!("{missing} does not exist")).into());
         }
         let live = cloud.put(context, &name, value.clone());
-        texts(draft.inputs.get("parts")).for_each(|part| _ = cloud.put(context, &part, Value::NULL));
+        texts(config.inputs.get("parts")).for_each(|part| _ = cloud.put(context, &part, Value::NULL));
         self.site.delete_shown(step)?;
         cloud.tick()?;
         cloud.note(format!("wrote {name}"));
-        Ok(Some(Applied { outputs: outputs(draft, Some(&live)), memory: self.memory.clone() }))
+        Ok(Some(Applied { outputs: outputs(config, Some(&live)), provider_data: self.provider_data.clone() }))
     }
 
     async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {
-        let Some(awaited) = self.draft.inputs.get("confirms").as_str() else { return Ok(Confirmation::Done) };
+        let Some(awaited) = self.config.inputs.get("confirms").as_str() else { return Ok(Confirmation::Done) };
         if step.progress.created_later().iter().any(|object| object.name == awaited) {
             return Ok(Confirmation::Postponed);
         }
-        let name = object_name(&self.draft);
-        step.progress.doing("confirming");
+        let name = object_name(&self.config);
+        step.progress.set_status("confirming");
         self.site.cloud.work_on(&format!("confirming {name}")).await?;
         tokio::task::yield_now().await;
         self.site.get(awaited).ok_or_else(|| Diagnostic::error(format!("{awaited} does not run")))?;

@@ -29,12 +29,13 @@ enum Target {
 pub(super) fn review(platform: &Platform<'_>) -> Vec<Diagnostic> {
     let mut links = Vec::new();
     for worker in platform.releases("worker").filter(|worker| worker.view.is_active) {
-        let Some(hub) = platform.registration_of(worker).filter(|hub| hub.view.place != worker.view.place) else {
+        let Some(hub) = platform.registration_of(worker).filter(|hub| hub.view.cluster_id != worker.view.cluster_id)
+        else {
             continue;
         };
         let to_hub = |holder, path, input, target| Link { holder, path, input, server: hub, client: worker, target };
         let from_hub = |holder, path, input, target| Link { holder, path, input, server: worker, client: hub, target };
-        let controllers = platform.releases("controller").filter(|it| it.view.place == hub.view.place);
+        let controllers = platform.releases("controller").filter(|it| it.view.cluster_id == hub.view.cluster_id);
         links.extend(
             controllers.map(|it| to_hub(it, "kubeslice.controller.endpoint", &["endpoint"], Target::ApiServer)),
         );
@@ -89,13 +90,13 @@ impl Link<'_> {
 
     /// Whether `host` is the ClusterIP of a Service that a lookup has found on the server's cluster.
     fn is_a_cluster_ip(&self, platform: &Platform<'_>, host: &str) -> bool {
-        let mut there = platform.views.iter().filter(|view| view.place == self.server.view.place);
+        let mut there = platform.views.iter().filter(|view| view.cluster_id == self.server.view.cluster_id);
         there.any(|view| view.outputs.get("object").get("spec").get("clusterIP").as_str() == Some(host))
     }
 
     /// Whether the Service will have the type ClusterIP, according to the values of the chart that creates it.
     fn will_be_a_cluster_ip(&self, platform: &Platform<'_>) -> bool {
-        let mut there = platform.charts.iter().filter(|chart| chart.view.place == self.server.view.place);
+        let mut there = platform.charts.iter().filter(|chart| chart.view.cluster_id == self.server.view.cluster_id);
         there.any(|chart| {
             let (usual_chart, path) = match self.target {
                 Target::Ui if chart.view.is("ui", "chart") => ("kubeslice-ui-egs", "kubeslice.uiproxy.service.type"),
@@ -103,7 +104,7 @@ impl Link<'_> {
                 _ => return false,
             };
             // These charts default to ClusterIP.
-            let is_usual = chart.view.draft.inputs.get("chart").as_str().is_some_and(|it| it.ends_with(usual_chart));
+            let is_usual = chart.view.config.inputs.get("chart").as_str().is_some_and(|it| it.ends_with(usual_chart));
             chart.at(path).as_str() == Some("ClusterIP") || (chart.at(path).is_null() && is_usual)
         })
     }

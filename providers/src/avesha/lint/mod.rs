@@ -31,13 +31,13 @@ pub(crate) fn review(views: &[ResourceView<'_>]) -> Vec<Diagnostic> {
 
 impl<'a> Platform<'a> {
     pub fn of(views: &'a [ResourceView<'a>]) -> Platform<'a> {
-        let charts = views.iter().filter(|view| view.draft.type_name == "chart");
+        let charts = views.iter().filter(|view| view.config.type_name == "chart");
         let registration = |view: &'a ResourceView<'a>| {
-            Some(Part { view, data: view.draft.inputs.get("objects").items().first()?.clone() })
+            Some(Part { view, data: view.config.inputs.get("objects").items().first()?.clone() })
         };
         Platform {
             views,
-            charts: charts.map(|view| Part { view, data: resource::values_of(&view.draft) }).collect(),
+            charts: charts.map(|view| Part { view, data: resource::values_of(&view.config) }).collect(),
             registrations: views
                 .iter()
                 .filter(|it| it.is("registration", "manifest"))

@@ -28,7 +28,7 @@ fn workers(platform: &Platform<'_>) -> Vec<Diagnostic> {
             }
             Some(_) => {}
         }
-        let project = registration.map(|it| (&it.view.place, it.at("metadata.namespace").as_str()));
+        let project = registration.map(|it| (&it.view.cluster_id, it.at("metadata.namespace").as_str()));
         let other = first.entry((project, name)).or_insert(worker.view);
         if other.address != worker.view.address && other.is_active && !other.is_conditional {
             let error = Diagnostic::error(format!("`{}` is the worker `{name}` too", other.address));
@@ -42,11 +42,12 @@ fn workers(platform: &Platform<'_>) -> Vec<Diagnostic> {
 /// controller, since that stack has the projects too.
 fn projects(platform: &Platform<'_>) -> Vec<Diagnostic> {
     let finding = |registration: &super::Part<'_>| {
-        let (place, namespace) = (&registration.view.place, registration.at("metadata.namespace").as_str()?);
-        platform.releases("controller").find(|it| it.view.place == *place && it.view.is_active)?;
-        let logins = platform.views.iter().filter(|view| view.is("project", "lookup") && view.place == *place);
+        let (cluster_id, namespace) = (&registration.view.cluster_id, registration.at("metadata.namespace").as_str()?);
+        platform.releases("controller").find(|it| it.view.cluster_id == *cluster_id && it.view.is_active)?;
+        let logins =
+            platform.views.iter().filter(|view| view.is("project", "lookup") && view.cluster_id == *cluster_id);
         let known = Vec::from_iter(
-            logins.filter_map(|it| it.draft.inputs.get("namespace").as_str()?.strip_prefix("kubeslice-")),
+            logins.filter_map(|it| it.config.inputs.get("namespace").as_str()?.strip_prefix("kubeslice-")),
         );
         let name = namespace.strip_prefix("kubeslice-").filter(|name| !known.contains(name))?;
         let warning =

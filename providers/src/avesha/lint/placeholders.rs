@@ -13,9 +13,9 @@ const DISPENSABLE: [&str; 3] =
     ["egs.grafanaDashboardBaseUrl", "egs.prometheusEndpoint", "spec.clusterProperty.telemetry.endpoint"];
 
 pub(super) fn review(platform: &Platform<'_>) -> Vec<Diagnostic> {
-    let charts = platform.charts.iter().map(|it| (it.view, it.view.draft.inputs.with("values", it.data.clone())));
-    let others = platform.views.iter().filter(|view| view.draft.type_name != "chart");
-    let all = charts.chain(others.map(|view| (view, view.draft.inputs.clone())));
+    let charts = platform.charts.iter().map(|it| (it.view, it.view.config.inputs.with("values", it.data.clone())));
+    let others = platform.views.iter().filter(|view| view.config.type_name != "chart");
+    let all = charts.chain(others.map(|view| (view, view.config.inputs.clone())));
     let mut found = Vec::from_iter(all.filter(|(view, _)| view.is_active).flat_map(|(view, it)| within(view, &it)));
     // One set of credentials is passed to many releases, but is reported only once.
     let mut seen = HashSet::new();
@@ -45,7 +45,7 @@ fn within(view: &ResourceView<'_>, inputs: &Value) -> Vec<Finding> {
         let (is_fatal, message) =
             (is_egs && !DISPENSABLE.contains(&&*key), format!("`{key}` still holds a <placeholder>"));
         let mut report = if is_fatal { Diagnostic::error(message) } else { Diagnostic::warning(message) };
-        if let Some(span) = view.place_of(text) {
+        if let Some(span) = view.span_of(text) {
             report = report.at(span);
         }
         let failure = Failure::from(report.help("write the real value, or remove the key"));

@@ -40,12 +40,13 @@ fn dcgm_jobs(platform: &Platform<'_>) -> Vec<Diagnostic> {
         });
         let is_monitored = chart.at("dcgmExporter.serviceMonitor.enabled").as_bool() == Some(true);
         jobs.extend(is_monitored.then(|| MONITORED_DCGM_JOB.to_owned()));
-        Some((chart.view.place.clone(), jobs)).filter(|(_, jobs)| !jobs.is_empty())
+        Some((chart.view.cluster_id.clone(), jobs)).filter(|(_, jobs)| !jobs.is_empty())
     };
     let (scraped, mut found) = (Vec::from_iter(platform.charts.iter().filter_map(jobs_of)), Vec::new());
     for (module, list, variable) in DCGM_JOBS {
         for release in platform.releases(module).filter(|release| release.at(list).is_known()) {
-            let near = scraped.iter().filter(|(place, _)| module == "ui" || *place == release.view.place);
+            let near =
+                scraped.iter().filter(|(cluster_id, _)| module == "ui" || *cluster_id == release.view.cluster_id);
             let jobs = BTreeSet::from_iter(near.flat_map(|(_, jobs)| jobs).map(String::as_str));
             let written = release.at(list).items().iter().find(|item| item.get("name").as_str() == Some(variable));
             let name = written.and_then(|item| item.get("value").as_str()).unwrap_or(DEFAULT_DCGM_JOB);

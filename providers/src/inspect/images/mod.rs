@@ -44,7 +44,7 @@ impl Inventory {
 /// Finds the images of all resources without connecting to a cluster. The images have their original names, whatever
 /// the config's `mirror` is.
 pub(crate) async fn inventory(run: &RunContext, provider: &dyn Provider, config: &Config) -> Inventory {
-    let sketches = config.sketches().filter(|sketch| !sketch.is_skipped());
+    let sketches = config.static_resources().filter(|sketch| !sketch.is_skipped());
     let mut found = stream::iter(sketches).map(|sketch| of_resource(run, provider, sketch)).buffered(RENDERS_AT_ONCE);
     let mut inventory = Inventory::default();
     while let Some((sketch, mentions)) = found.next().await {
@@ -76,18 +76,18 @@ async fn of_resource<'a>(
     mut sketch: StaticResource<'a>,
 ) -> (StaticResource<'a>, Result<Option<Vec<Mention>>, Diagnostic>) {
     let found = async {
-        let kind = resource::named(sketch.draft.type_name).map_err(|failure| sketch.explain(failure))?;
+        let kind = resource::named(sketch.config.type_name).map_err(|failure| sketch.explain(failure))?;
         if !kind.may_run_images() {
             return Ok(Some(Vec::new()));
         }
         sketch.read_secrets(&["helm_flags", "yaml"], provider).await?;
-        if let Ok(RemoteSource::Login(subject, fields)) = kind.need(&sketch.draft)
+        if let Ok(RemoteSource::Login(subject, fields)) = kind.need(&sketch.config)
             && !run.lock.is_cached(&subject).await
         {
             sketch.read_secrets(fields, provider).await?;
         }
-        sketch.draft.inputs = sketch.draft.inputs.with("mirror", Value::NULL);
-        let objects = kind.objects(run, &sketch.draft).await.map_err(|failure| sketch.explain(failure))?;
+        sketch.config.inputs = sketch.config.inputs.with("mirror", Value::NULL);
+        let objects = kind.objects(run, &sketch.config).await.map_err(|failure| sketch.explain(failure))?;
         Ok(objects.map(|objects| mentions(objects.iter().map(|desired| &desired.body))))
     };
     let found = found.await;

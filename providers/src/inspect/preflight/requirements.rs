@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use egs_engine::provider::EffectKind;
-use egs_engine::{Action, Change, ResourceView, StatePlace};
+use egs_engine::{Action, Change, ResourceView, StateLocation};
 use egs_state::Object;
 use futures::future::join_all;
 
@@ -45,7 +45,7 @@ impl<'a> Requirements<'a> {
             ..Requirements::default()
         };
         let renders = views.iter().filter(is_changing).map(async |view| {
-            (view, async { resource::named(view.draft.type_name).ok()?.objects(run, &view.draft).await.ok()? }.await)
+            (view, async { resource::named(view.config.type_name).ok()?.objects(run, &view.config).await.ok()? }.await)
         });
         for (view, objects) in join_all(renders).await {
             demand.unrendered.extend(objects.is_none().then(|| view.address.to_string()));
@@ -67,8 +67,8 @@ impl<'a> Requirements<'a> {
         }
         demand.add(&["get"], &object::core("Namespace", None, ""));
         demand.add(&["get", "create"], &object::core("Secret", Some("kube-system"), ""));
-        if let (StatePlace::Kubernetes { namespace }, [home]) =
-            (&config.storage().place, &config.storage().clusters[..])
+        if let (StateLocation::Kubernetes { namespace }, [home]) =
+            (&config.storage().location, &config.storage().clusters[..])
             && home.name == cluster
         {
             demand.add(&["get", "list", "create", "update", "delete"], &object::core("Secret", Some(namespace), ""));
@@ -82,7 +82,7 @@ impl<'a> Requirements<'a> {
     }
 
     fn add_reads(&mut self, view: &ResourceView<'_>) {
-        let text = |field| view.draft.inputs.get(field).as_str();
+        let text = |field| view.config.inputs.get(field).as_str();
         if let (Some(api_version), Some(kind)) = (text("api_version"), text("kind")) {
             self.add(&["get", "list"], &of_kind(api_version, kind, text("namespace")));
         }
@@ -125,14 +125,14 @@ impl<'a> Requirements<'a> {
                 &records,
             );
         }
-        if let Some(namespace) = view.and_then(|view| view.draft.inputs.get("service").get("namespace").as_str()) {
+        if let Some(namespace) = view.and_then(|view| view.config.inputs.get("service").get("namespace").as_str()) {
             self.add(&["get", "create"], &object::core("Service/proxy", Some(namespace), ""));
         }
     }
 }
 
 fn release_namespace<'a>(view: &'a ResourceView<'_>) -> Option<&'a str> {
-    (view.draft.type_name == "chart").then(|| view.draft.inputs.get("namespace").as_str().unwrap_or("default"))
+    (view.config.type_name == "chart").then(|| view.config.inputs.get("namespace").as_str().unwrap_or("default"))
 }
 
 fn of_kind(api_version: &str, kind: &str, namespace: Option<&str>) -> Object {

@@ -63,7 +63,7 @@ impl Censor {
             }
         }
         for view in config.map(Config::views).unwrap_or_default() {
-            let inputs = mark_secrets(&Value::list([resource::values_of(&view.draft), view.draft.inputs]));
+            let inputs = mark_secrets(&Value::list([resource::values_of(&view.config), view.config.inputs]));
             texts.extend(inputs.secret_texts());
         }
         let data = collections

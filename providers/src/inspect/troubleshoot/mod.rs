@@ -107,12 +107,12 @@ pub(crate) async fn run(
 fn namespaces(cluster: &str, config: Option<&Config>, state: Option<&State>) -> BTreeSet<String> {
     let records =
         state.iter().flat_map(|state| state.resources.values()).filter(|it| it.cluster.as_deref() == Some(cluster));
-    let objects = records.flat_map(|record| &record.memory.objects);
+    let objects = records.flat_map(|record| &record.provider_data.objects);
     let held =
         objects.filter_map(|it| it.namespace.clone().or(crate::object::is_namespace(it).then(|| it.name.clone())));
     let views = config.map(Config::views).unwrap_or_default();
     let named = views.iter().filter(|view| view.cluster == Some(cluster));
-    held.chain(named.filter_map(|view| view.draft.inputs.get("namespace").to_text())).collect()
+    held.chain(named.filter_map(|view| view.config.inputs.get("namespace").to_text())).collect()
 }
 
 /// Returns the state's files for the archive. Provider data is omitted except for the object names, since some of it is
@@ -120,8 +120,8 @@ fn namespaces(cluster: &str, config: Option<&Config>, state: Option<&State>) -> 
 /// interrupted.
 async fn stored(backend: &dyn Backend, state: &State) -> [(&'static str, Json); 3] {
     let plain = |record: &Resource| {
-        let Resource { type_name, cluster, identity, status, needs, memory, .. } = record;
-        let objects = Vec::from_iter(memory.objects.iter().map(ToString::to_string));
+        let Resource { type_name, cluster, identity, status, needs, provider_data, .. } = record;
+        let objects = Vec::from_iter(provider_data.objects.iter().map(ToString::to_string));
         json!({"type": type_name, "cluster": cluster, "identity": identity, "status": status, "needs": needs, "objects": objects})
     };
     let snapshot = backend.read_revision(state.serial).await.ok().flatten().unwrap_or_else(|| state.clone());

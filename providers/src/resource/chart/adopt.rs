@@ -32,7 +32,7 @@ pub(super) async fn as_it_stands(
     upgrade: &mut Upgrade,
 ) -> Result<Option<Installed>, Failure> {
     let ReleaseContext { cluster, request, release, spec, .. } = ctx;
-    let is_renewed = request.displaced.as_ref().is_some_and(|old| old.identity == Some(release.to_string()));
+    let is_renewed = request.replaces.as_ref().is_some_and(|old| old.identity == Some(release.to_string()));
     let Some(digest) = upgrade.digest.clone().filter(|_| head.status == Status::Deployed && !is_renewed) else {
         return Ok(None);
     };
@@ -61,16 +61,18 @@ pub(super) async fn as_it_stands(
 
     let mut notes = compare::notes(spec, package, None);
     notes.push(format!("revision {} is what the config asks for, so it is not upgraded", record.revision));
-    let (tracked, basis) = (tracked(ctx, preview, &record).await?, spec.basis(&request.draft.inputs, package));
+    let (tracked, effective_inputs) =
+        (tracked(ctx, preview, &record).await?, spec.effective_inputs(&request.config.inputs, package));
     let mut facts = facts(release, &preview.rendered);
-    (facts.early, facts.probes) = (Vec::new(), preview.probes.clone());
+    (facts.provided_early, facts.affected_by) = (Vec::new(), preview.affected_by.clone());
     let objects = record.objects.iter().map(|desired| desired.object.clone()).collect();
-    let adoption = Adoption { record, tracked, crds: std::mem::take(&mut preview.rendered.crds), notes, basis };
+    let adoption =
+        Adoption { record, tracked, crds: std::mem::take(&mut preview.rendered.crds), notes, effective_inputs };
     Ok(Some(Installed {
         digest,
         objects,
         facts,
-        warnings: spec.warnings(&request.draft.inputs, package),
+        warnings: spec.warnings(&request.config.inputs, package),
         adoption: Some(adoption),
     }))
 }

@@ -63,7 +63,7 @@ impl Folder<'_> {
                 Some(Crd { digest: Some(_), .. }) => LastApplied::Other,
                 _ => LastApplied::Nothing,
             };
-            let is_compared = live.is_none() || are_upgraded(&request.draft.inputs);
+            let is_compared = live.is_none() || are_upgraded(&request.config.inputs);
             let is_own = live
                 .as_ref()
                 .is_none_or(|live| before.map_or_else(|| self.may_have_come_with_it(live, &manager), |crd| crd.is_own));

@@ -128,8 +128,9 @@ impl Operation for Deploy {
         tracked.watch.readers = outcome.readers;
         settle::take_stock(self, &revision.record, outcome.written, &ahead, &mut tracked, step.progress).await?;
         let seen = Some(Seen { revision: revision.number(), uid: revision.uid().to_owned() });
-        let memory = Details { seen, ..Details::of(request, None, tracked) }.memory(&self.digest, self.objects.clone());
-        Ok(Some(Applied { outputs: outputs(release, Some(revision.number())), memory }))
+        let provider_data =
+            Details { seen, ..Details::of(request, None, tracked) }.provider_data(&self.digest, self.objects.clone());
+        Ok(Some(Applied { outputs: outputs(release, Some(revision.number())), provider_data }))
     }
 
     async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {

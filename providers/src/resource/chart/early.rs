@@ -80,7 +80,7 @@ pub(super) fn record(
             && !preview.names.contains_key(&hook.object)
             && !members::has_generated_name(hook)
     };
-    let may_run_ahead = ctx.request.draft.inputs.get("early_hooks").as_bool() == Some(true)
+    let may_run_ahead = ctx.request.config.inputs.get("early_hooks").as_bool() == Some(true)
         && ctx.head.is_none()
         && !ctx.spec.values.is_known()
         && !early.is_empty()

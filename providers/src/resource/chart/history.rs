@@ -38,8 +38,10 @@ impl ReleaseHistory {
     pub fn recall(&mut self, prior: Option<&Resource>, wanted: &[Desired]) {
         let known: HashSet<ObjectKey> =
             wanted.iter().chain(self.objects()).chain(&self.strays).map(|it| ObjectKey::of(&it.object)).collect();
-        let recorded =
-            prior.filter(|prior| prior.status == Status::Incomplete).into_iter().flat_map(|it| &it.memory.objects);
+        let recorded = prior
+            .filter(|prior| prior.status == Status::Incomplete)
+            .into_iter()
+            .flat_map(|it| &it.provider_data.objects);
         let forgotten = recorded.filter(|object| !known.contains(&ObjectKey::of(object)));
         self.strays.extend(forgotten.map(|object| Desired { object: object.clone(), body: Json::Null }));
     }

@@ -144,7 +144,7 @@ pub(super) async fn presence(
             // The other release is gone, or it belongs to this stack and the engine ensures that it gives the object
             // up.
             _ => {
-                let is_replaced = request.displaced.as_ref().is_some_and(|old| old.identity == Some(other.to_string()));
+                let is_replaced = request.replaces.as_ref().is_some_and(|old| old.identity == Some(other.to_string()));
                 let outlasts = object::is_kept(live) || (request.removal.keep_data && object::holds_data(object));
                 return Ok(Ok(if is_replaced && !outlasts { Presence::Absent } else { Presence::Adopted }));
             }

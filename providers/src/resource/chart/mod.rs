@@ -127,7 +127,7 @@ impl From<&LatestRevision> for Seen {
 
 impl Details {
     fn of(request: &PlanRequest, head: Option<&LatestRevision>, tracked: Tracked) -> Details {
-        let inputs = &request.draft.inputs;
+        let inputs = &request.config.inputs;
         let Release { name: release, namespace } = spec::release(inputs);
         let (keeps_crds, runtime_secrets) =
             (inputs.get("keep_crds").as_bool() == Some(true), spec::runtime_secrets(inputs));
@@ -145,7 +145,7 @@ impl Details {
         }
     }
 
-    fn memory(&self, digest: &str, objects: Vec<Object>) -> ProviderData {
+    fn provider_data(&self, digest: &str, objects: Vec<Object>) -> ProviderData {
         ProviderData { digest: digest.to_owned(), objects, details: json!(self) }
     }
 }
@@ -166,7 +166,7 @@ fn facts(release: &Release, rendered: &Rendered) -> Facts {
     let is_guarded = |definition: &CrdInfo| {
         rendered.objects.iter().chain(&rendered.hooks).any(|desired| definition.is_matched_by_webhook(desired))
     };
-    facts.early = rendered
+    facts.provided_early = rendered
         .crds
         .iter()
         .filter_map(CrdInfo::of)
@@ -196,9 +196,9 @@ fn with_used_kinds(mut facts: Facts, inputs: &Value) -> Result<Facts, Failure> {
 }
 
 /// Returns a chart's values, merged from all the sources that are known. Returns null for any other resource type.
-pub(crate) fn values_of(draft: &ResourceConfig) -> Value {
-    let spec = (draft.type_name == SPEC.name).then(|| ChartSpec::of(&known_part(&offline::without_login(draft))));
-    spec.and_then(Result::ok).flatten().map_or_else(|| draft.inputs.get("values").clone(), |spec| spec.values)
+pub(crate) fn values_of(config: &ResourceConfig) -> Value {
+    let spec = (config.type_name == SPEC.name).then(|| ChartSpec::of(&known_part(&offline::without_login(config))));
+    spec.and_then(Result::ok).flatten().map_or_else(|| config.inputs.get("values").clone(), |spec| spec.values)
 }
 
 /// Returns what the resource's last step rolled back, and why.
@@ -214,12 +214,12 @@ fn scrubbed(error: Diagnostic, spec: &ChartSpec) -> Diagnostic {
 
 #[async_trait]
 impl ResourceType for Chart {
-    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
-        let inputs = &draft.inputs;
+    fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
+        let inputs = &config.inputs;
         all_clear([
             Name::Release.check("release", inputs.get("release")),
             Name::Namespace.check("namespace", inputs.get("namespace")),
-            ChartSpec::of(draft).err(),
+            ChartSpec::of(config).err(),
             SyncOptions::check(inputs),
         ])?;
         all_clear(
@@ -236,38 +236,38 @@ impl ResourceType for Chart {
         })
     }
 
-    fn yaml_inputs(&self, draft: &ResourceConfig) -> Vec<YamlInput> {
-        spec::files_in_flags(&draft.inputs).into_iter().map(YamlInput::ValuesFile).collect()
+    fn yaml_inputs(&self, config: &ResourceConfig) -> Vec<YamlInput> {
+        spec::files_in_flags(&config.inputs).into_iter().map(YamlInput::ValuesFile).collect()
     }
 
-    fn need(&self, draft: &ResourceConfig) -> Result<RemoteSource, Failure> {
-        spec::need(draft)
+    fn need(&self, config: &ResourceConfig) -> Result<RemoteSource, Failure> {
+        spec::need(config)
     }
 
-    fn prefetch(&self, PrefetchHint { draft, prior, .. }: &PrefetchHint<'_>, prefetch: &mut Prefetch) {
+    fn prefetch(&self, PrefetchHint { config, prior, .. }: &PrefetchHint<'_>, prefetch: &mut Prefetch) {
         let tracked = super::details::<Details>(*prior).unwrap_or_default().tracked.unwrap_or_default();
-        prefetch.reads.insert(Read::Release(spec::release(&draft.inputs)));
+        prefetch.reads.insert(Read::Release(spec::release(&config.inputs)));
         prefetch.reads.extend(tracked.watch.secrets().map(Read::Whole));
-        prefetch.glanced.extend(prior.iter().flat_map(|it| &it.memory.objects).chain(tracked.extras()).cloned());
+        prefetch.glanced.extend(prior.iter().flat_map(|it| &it.provider_data.objects).chain(tracked.extras()).cloned());
     }
 
     fn may_run_images(&self) -> bool {
         true
     }
 
-    async fn objects(&self, run: &RunContext, draft: &ResourceConfig) -> Result<Option<Vec<Desired>>, Failure> {
-        offline::objects(run, draft).await
+    async fn objects(&self, run: &RunContext, config: &ResourceConfig) -> Result<Option<Vec<Desired>>, Failure> {
+        offline::objects(run, config).await
     }
 
-    async fn discover_facts(&self, run: &RunContext, draft: &ResourceConfig) -> Result<Option<Facts>, Failure> {
-        let Some(spec) = offline::spec(run, draft).await? else { return Ok(None) };
-        let (release, package) = (spec::release(&draft.inputs), spec.package(run).await?);
+    async fn discover_facts(&self, run: &RunContext, config: &ResourceConfig) -> Result<Option<Facts>, Failure> {
+        let Some(spec) = offline::spec(run, config).await? else { return Ok(None) };
+        let (release, package) = (spec::release(&config.inputs), spec.package(run).await?);
         let values = spec.values_for_helm();
         let rendering = RenderRequest::new(&release, &package, &values, &spec.flags);
         let rendered = run.helm().await?.render_in_mode(None, &rendering, Mode::ClientOnly).await;
         let mut rendered = rendered.map_err(|error| scrubbed(error, &spec))?;
         rendered.crds.retain(|crd| !spec.skips(crd));
-        with_used_kinds(facts(&release, &rendered), &draft.inputs).map(Some)
+        with_used_kinds(facts(&release, &rendered), &config.inputs).map(Some)
     }
 }
 
@@ -275,7 +275,7 @@ impl ResourceType for Chart {
 impl Managed for Chart {
     async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
         let proposal = plan::plan(cluster, request).await?;
-        Ok(PlanResponse { facts: with_used_kinds(proposal.facts, &request.draft.inputs)?, ..proposal })
+        Ok(PlanResponse { facts: with_used_kinds(proposal.facts, &request.config.inputs)?, ..proposal })
     }
 
     async fn plan_removal(&self, cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
@@ -296,17 +296,17 @@ impl Managed for Chart {
         }
     }
 
-    async fn essence(&self, run: &RunContext, draft: &ResourceConfig) -> Result<Value, Failure> {
-        offline::essence(run, draft).await
+    async fn essence(&self, run: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
+        offline::essence(run, config).await
     }
 
     async fn render_offline(
         &self,
         run: &RunContext,
-        draft: &ResourceConfig,
+        config: &ResourceConfig,
         render_options: RenderOptions,
     ) -> Result<OfflineRender, Failure> {
-        offline::render_offline(run, draft, render_options).await
+        offline::render_offline(run, config, render_options).await
     }
 }
 

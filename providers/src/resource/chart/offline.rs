@@ -17,35 +17,38 @@ use crate::resource::RunContext;
 use crate::resource::input::{filled, known_part, text};
 use crate::resource::offline::{OfflineRender, RenderOptions, RenderedObject, Role, shaping_inputs};
 
-pub(super) fn without_login(draft: &ResourceConfig) -> ResourceConfig {
-    ResourceConfig { inputs: draft.inputs.with("username", Value::NULL).with("password", Value::NULL), ..draft.clone() }
+pub(super) fn without_login(config: &ResourceConfig) -> ResourceConfig {
+    ResourceConfig {
+        inputs: config.inputs.with("username", Value::NULL).with("password", Value::NULL),
+        ..config.clone()
+    }
 }
 
 /// Returns the chart's spec, or `None` if too many inputs are unknown. The repository login is a secret and so unknown
 /// offline, but a cached chart needs no login.
-pub(super) async fn spec(run: &RunContext, draft: &ResourceConfig) -> Result<Option<ChartSpec>, Failure> {
-    if let Some(spec) = ChartSpec::of(draft)? {
+pub(super) async fn spec(run: &RunContext, config: &ResourceConfig) -> Result<Option<ChartSpec>, Failure> {
+    if let Some(spec) = ChartSpec::of(config)? {
         return Ok(Some(spec));
     }
-    let Some(spec) = ChartSpec::of(&without_login(draft))? else { return Ok(None) };
+    let Some(spec) = ChartSpec::of(&without_login(config))? else { return Ok(None) };
     let Origin::Remote(remote) = &spec.origin else { return Ok(Some(spec)) };
     Ok(run.lock.is_cached(&remote.subject()).await.then_some(spec))
 }
 
 /// Returns everything that determines the render: the chart's digest, the merged values and the flags.
-pub(super) async fn essence(run: &RunContext, draft: &ResourceConfig) -> Result<Value, Failure> {
-    let exact = ChartSpec::of(draft)?;
+pub(super) async fn essence(run: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
+    let exact = ChartSpec::of(config)?;
     let is_exact = exact.is_some();
-    let names_its_chart = ["chart", "repo"].iter().all(|field| draft.inputs.get(field).is_known());
-    let rough = if is_exact || !names_its_chart { None } else { ChartSpec::of(&known_part(&without_login(draft)))? };
-    let Some(spec) = exact.or(rough) else { return Ok(shaping_inputs(&draft.inputs)) };
+    let names_its_chart = ["chart", "repo"].iter().all(|field| config.inputs.get(field).is_known());
+    let rough = if is_exact || !names_its_chart { None } else { ChartSpec::of(&known_part(&without_login(config)))? };
+    let Some(spec) = exact.or(rough) else { return Ok(shaping_inputs(&config.inputs)) };
     let chart = match (spec.pinned(run), &spec.origin) {
         (Some(pinned), _) => pinned,
         (None, Origin::Remote(remote)) if !is_exact => remote.subject().to_string(),
         (None, _) => spec.fingerprint(&*spec.package(run).await?),
     };
     let flags = json!([spec.flags.render, spec.flags.no_hooks]);
-    let values = if draft.inputs.get("values").is_unknown() { Value::list([spec.values]) } else { spec.values };
+    let values = if config.inputs.get("values").is_unknown() { Value::list([spec.values]) } else { spec.values };
     Ok(Value::from(
         json!({"chart": chart, "crds": spec.creates_crds, "skip_crds": spec.skipped_crds, "helm_flags": flags, "mirror": spec.mirror}),
     )
@@ -54,11 +57,11 @@ pub(super) async fn essence(run: &RunContext, draft: &ResourceConfig) -> Result<
 
 pub(super) async fn render_offline(
     run: &RunContext,
-    draft: &ResourceConfig,
+    config: &ResourceConfig,
     render_options: RenderOptions,
 ) -> Result<OfflineRender, Failure> {
-    let (inputs, release) = (&draft.inputs, &spec::release(&draft.inputs));
-    let Some(spec) = &spec(run, draft).await? else {
+    let (inputs, release) = (&config.inputs, &spec::release(&config.inputs));
+    let Some(spec) = &spec(run, config).await? else {
         let title = filled(inputs, "version").zip(text(inputs, "chart"));
         return Ok(OfflineRender {
             title: title.map(|(version, name)| egs_engine::mask_urls(&format!("chart {name} {version}"))),
@@ -71,7 +74,7 @@ pub(super) async fn render_offline(
         ..OfflineRender::default()
     };
     let RenderOptions { is_update: is_upgrade, is_shown } = render_options;
-    let renderer = Renderer { helm, api: None, coming: &[], is_shown, release, package, spec, is_upgrade };
+    let renderer = Renderer { helm, api: None, changing_facts: &[], is_shown, release, package, spec, is_upgrade };
     let preview = match renderer.mirrored().await.map_err(|error| scrubbed(error, spec)) {
         Ok(mirrored) => mirrored.preview,
         Err(error) if may_render_live(spec, package, error.message()) => {
@@ -111,12 +114,12 @@ pub(super) async fn render_offline(
 }
 
 /// Returns the objects of an install, plus those that only an upgrade or an uninstall adds.
-pub(super) async fn objects(run: &RunContext, draft: &ResourceConfig) -> Result<Option<Vec<Desired>>, Failure> {
-    let Some(spec) = &spec(run, draft).await? else { return Ok(None) };
-    let (release, package, helm) = (spec::release(&draft.inputs), spec.package(run).await?, run.helm().await?);
+pub(super) async fn objects(run: &RunContext, config: &ResourceConfig) -> Result<Option<Vec<Desired>>, Failure> {
+    let Some(spec) = &spec(run, config).await? else { return Ok(None) };
+    let (release, package, helm) = (spec::release(&config.inputs), spec.package(run).await?, run.helm().await?);
     let (release, package) = (&release, &package);
     let render = async |is_upgrade| {
-        Renderer { helm, api: None, coming: &[], is_shown: false, release, package, spec, is_upgrade }
+        Renderer { helm, api: None, changing_facts: &[], is_shown: false, release, package, spec, is_upgrade }
             .first_render()
             .await
     };

@@ -18,7 +18,7 @@ use crate::helm::{LatestRevision, Mode, Record, Release, RenderRequest, Rendered
 use crate::object::{self, Desired};
 use crate::resource::ClusterContext;
 use crate::resource::input::known_part;
-use crate::resource::{Nothing, details, intent, reasons};
+use crate::resource::{Nothing, details, planned_change, reasons};
 use crate::sync::{SyncOptions, TAKE_OWNERSHIP};
 
 /// Everything about one release at plan time: its config, its state record, and its latest revision in the cluster.
@@ -37,11 +37,11 @@ pub(super) struct ReleaseContext {
 }
 
 pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
-    let (api, inputs) = (cluster.api()?, &request.draft.inputs);
+    let (api, inputs) = (cluster.api()?, &request.config.inputs);
     let release = spec::release(inputs);
     let (head, next_revision) = read_head(cluster, &release).await?;
     head.iter().try_for_each(|head| check_is_free(head, &release, &cluster.stack, request))?;
-    let Some(spec) = ChartSpec::of(&request.draft)? else { return blind(cluster, request, head.as_ref(), None).await };
+    let Some(spec) = ChartSpec::of(&request.config)? else { return blind(cluster, request, head.as_ref(), None).await };
     let (options, details) = (
         SyncOptions::for_request(request, cluster.run.extensions)?.ignoring(spec::runtime_secrets(inputs)),
         details(request.prior.as_ref())?,
@@ -75,15 +75,18 @@ pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Res
     }
 
     let helm = cluster.run.helm().await?;
-    let (coming, is_shown) = (&request.coming, head.is_some() || request.detailed || request.prior.is_some());
-    let renderer = Renderer { helm, api: Some(api), coming, is_shown, release, package: &package, spec, is_upgrade };
+    let (changing_facts, is_shown) =
+        (&request.changing_facts, head.is_some() || request.detailed || request.prior.is_some());
+    let renderer =
+        Renderer { helm, api: Some(api), changing_facts, is_shown, release, package: &package, spec, is_upgrade };
     let Mirrored { package: copy, preview, warning } = match renderer.mirrored().await.map_err(|it| scrubbed(it, spec))
     {
         Ok(mirrored) => mirrored,
         // The render may have failed only because of a placeholder for an unknown value, or because an earlier step has
         // yet to create something.
         Err(error)
-            if digest.is_none() || (request.after_changes && package.is_cluster_check_error(error.message())) =>
+            if digest.is_none()
+                || (request.has_upstream_changes && package.is_cluster_check_error(error.message())) =>
         {
             return blind(cluster, request, head.as_ref(), Some(error)).await;
         }
@@ -117,7 +120,7 @@ impl ReleaseContext {
     }
 
     pub fn runtime_secrets(&self) -> Vec<Object> {
-        spec::runtime_secrets(&self.request.draft.inputs)
+        spec::runtime_secrets(&self.request.config.inputs)
     }
 
     /// Returns the CRDs from the `crds/` folders. This takes a render, since the release record omits the subcharts'
@@ -205,16 +208,17 @@ async fn blind(
 ) -> Result<PlanResponse, Failure> {
     let (action, reasons) = verdict(request, head, None)?;
     let notes = vec!["its objects are known only during apply".to_owned()];
-    let (release, cost, mut basis) = (&spec::release(&request.draft.inputs), Duration::from_secs(10), None);
-    if let Ok(Some(spec)) = ChartSpec::of(&known_part(&request.draft))
+    let (release, cost, mut effective_inputs) = (&spec::release(&request.config.inputs), Duration::from_secs(10), None);
+    if let Ok(Some(spec)) = ChartSpec::of(&known_part(&request.config))
         && let Ok(package) = spec.package(&cluster.run).await
     {
-        basis = Some(spec.basis(&request.draft.inputs, &package));
+        effective_inputs = Some(spec.effective_inputs(&request.config.inputs, &package));
     }
-    let intent = PlannedChange { deferred: true, notes, cost, basis, ..intent(action, reasons, Nothing) };
-    let memory = request.prior.as_ref().map_or_else(
-        || Details::of(request, head, Default::default()).memory("", Vec::new()),
-        |prior| prior.memory.clone(),
+    let change =
+        PlannedChange { deferred: true, notes, cost, effective_inputs, ..planned_change(action, reasons, Nothing) };
+    let provider_data = request.prior.as_ref().map_or_else(
+        || Details::of(request, head, Default::default()).provider_data("", Vec::new()),
+        |prior| prior.provider_data.clone(),
     );
     let warnings = cause
         .map(|cause| format!("it does not render yet, and is tried again during apply: {cause}"))
@@ -222,9 +226,9 @@ async fn blind(
         .collect();
     let facts = facts(release, &Rendered::default());
     Ok(PlanResponse {
-        intent: Some(intent),
+        change: Some(change),
         facts,
         warnings,
-        ..PlanResponse::new(outputs(release, None), Some(memory))
+        ..PlanResponse::new(outputs(release, None), Some(provider_data))
     })
 }

@@ -26,7 +26,7 @@ pub(super) struct Preview {
     pub names: HashMap<Object, String>,
     /// The APIs that the chart checks for and the cluster lacks. Each is a fact: a string by which the engine finds the
     /// step that adds the API, and runs that step first.
-    pub probes: Vec<String>,
+    pub affected_by: Vec<String>,
     /// Whether the templates call `lookup`.
     pub looks_up: bool,
     /// Whether the chart also checks for APIs whose names cannot be read from its templates.
@@ -42,7 +42,7 @@ pub(super) struct Renderer<'a> {
     /// The cluster. Without one, `.Capabilities` holds only the APIs that Helm was built with.
     pub api: Option<&'a Arc<Api>>,
     /// The facts that earlier steps will make true, such as a new API.
-    pub coming: &'a [String],
+    pub changing_facts: &'a [String],
     /// Whether the plan will show the objects' fields, and not only their names.
     pub is_shown: bool,
     pub release: &'a Release,
@@ -86,7 +86,7 @@ impl Renderer<'_> {
     pub async fn preview(&self) -> Result<Preview, Diagnostic> {
         let Setting { values, features, missing, copy } = self.setting().await?;
         let renderer = Renderer { package: copy.as_ref().unwrap_or(self.package), ..*self };
-        let is_coming = missing.iter().any(|name| self.coming.contains(&Fact::Api(name.clone()).id()));
+        let is_coming = missing.iter().any(|name| self.changing_facts.contains(&Fact::Api(name.clone()).id()));
         let (rendered, apis) = match self.api.filter(|_| self.spec.values.is_known() && !is_coming) {
             Some(api) => self.exactly(api, &renderer, &values, &features, &missing).await?,
             None => renderer.render(&values, &features, &missing).await?,
@@ -152,8 +152,11 @@ impl Renderer<'_> {
         features: &TemplateFeatures,
         missing: &BTreeSet<String>,
     ) -> Result<(Rendered, Vec<String>), Diagnostic> {
-        let mut apis: Vec<String> =
-            missing.iter().filter(|&name| self.coming.contains(&Fact::Api(name.clone()).id())).cloned().collect();
+        let mut apis: Vec<String> = missing
+            .iter()
+            .filter(|&name| self.changing_facts.contains(&Fact::Api(name.clone()).id()))
+            .cloned()
+            .collect();
         let mut rendered = self.template(&self.rendering(values, features, &apis)).await?;
 
         // The chart's own CRDs will exist by the time that Helm renders it for the install.
@@ -183,7 +186,7 @@ impl Renderer<'_> {
         let mut preview = Preview {
             masks: Vec::new(),
             names: HashMap::new(),
-            probes: missing.iter().map(|name| Fact::Api(name.clone()).id()).collect(),
+            affected_by: missing.iter().map(|name| Fact::Api(name.clone()).id()).collect(),
             looks_up: features.looks_up,
             uses_other_apis: features.uses_other_apis,
             other_delete_hooks: if let Second::Made(twin) = &twin { Some(twin.delete_hooks.clone()) } else { None },

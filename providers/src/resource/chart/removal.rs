@@ -72,7 +72,7 @@ pub(super) async fn plan(cluster: &ClusterContext, leaving: &RemovalRequest<'_>)
     if skips_hooks {
         notes.extend(listed("hooks that do not run", hooks.drain(..).map(|hook| hook.object.to_string()).collect()));
     }
-    let (effects, stays, forget) =
+    let (effects, remaining_facts, forget) =
         (hook_effects(&hooks, Verb::Delete), outlasting(record, &objects), head.is_none() && objects.is_empty());
     let stored = stored.into_iter().map(|desired| desired.object).collect();
     let uninstall = Uninstall {
@@ -84,7 +84,15 @@ pub(super) async fn plan(cluster: &ClusterContext, leaving: &RemovalRequest<'_>)
         hooks: (!skips_hooks).then_some(hooks),
         teardown,
     };
-    Ok(Removal { forget, uninstalls_dependents: false, stays, notes, objects, operation: Arc::new(uninstall), effects })
+    Ok(Removal {
+        forget,
+        uninstalls_dependents: false,
+        remaining_facts,
+        notes,
+        objects,
+        operation: Arc::new(uninstall),
+        effects,
+    })
 }
 
 /// Collects the live objects that the uninstall deletes, and notes on the objects that stay.
@@ -116,7 +124,7 @@ impl Finder<'_> {
                 head.failures(self.api, self.release, true).await?.into_iter().flat_map(|failure| failure.objects),
             );
         }
-        all.extend(self.leaving.record.memory.objects.iter().map(bodiless));
+        all.extend(self.leaving.record.provider_data.objects.iter().map(bodiless));
         let mut found = self.existing(all).await?;
         let is_listed = |desired: &Desired| is_deployed && !desired.body.is_null();
         found.retain(|(desired, live)| {
@@ -136,7 +144,7 @@ impl Finder<'_> {
     async fn hooks(&mut self, tracked: &Tracked) -> Result<(), Diagnostic> {
         let shared: HashSet<ObjectKey> = self
             .leaving
-            .staying
+            .remaining
             .iter()
             .flat_map(|it| indirect_objects(it).hooks)
             .map(|it| ObjectKey::of(&it))
@@ -221,6 +229,6 @@ fn bodiless(object: &Object) -> Desired {
 fn deletion(desired: &Desired, leaving: &RemovalRequest<'_>) -> ObjectChange {
     match leaving.reason {
         RemovalReason::Destroyed | RemovalReason::Dropped => compare::departure(desired),
-        RemovalReason::Replaced | RemovalReason::Renewed => object::deletion(desired),
+        RemovalReason::Replaced | RemovalReason::Recreated => object::deletion(desired),
     }
 }

@@ -15,7 +15,7 @@ use super::{Details, crds, members, outputs};
 use crate::cluster::get_metadata;
 use crate::helm::{self, LatestRevision, Record};
 use crate::object::{self, Desired};
-use crate::resource::intent;
+use crate::resource::planned_change;
 use crate::sync::{
     Deletions, Presence, Restarts, SyncPlan, Target, WriteSet, confirm_running, survey, wait_until_ready,
 };
@@ -37,13 +37,13 @@ pub(super) struct Adoption {
     pub crds: Vec<Desired>,
     pub notes: Vec<String>,
     /// The inputs whose digest a saved plan stores, to detect changes before it is applied.
-    pub basis: Value,
+    pub effective_inputs: Value,
 }
 
 impl Installed {
     pub fn as_recorded(prior: &Resource, warnings: Vec<String>) -> Installed {
         let facts = Facts { provides: prior.provides.clone(), requires: prior.requires.clone(), ..Facts::default() };
-        let ProviderData { digest, objects, .. } = prior.memory.clone();
+        let ProviderData { digest, objects, .. } = prior.provider_data.clone();
         Installed { digest, objects, facts, warnings, adoption: None }
     }
 }
@@ -54,10 +54,10 @@ pub(super) async fn plan(
     installed: Installed,
 ) -> Result<PlanResponse, Failure> {
     let Installed { digest, objects, mut facts, mut warnings, adoption } = installed;
-    let (mut action, mut basis, mut found) = (Action::Update, Value::NULL, SyncPlan::default());
+    let (mut action, mut effective_inputs, mut found) = (Action::Update, Value::NULL, SyncPlan::default());
     let (mut record, mut crds) = (None, None);
     if let Some(adoption) = adoption {
-        (action, basis, found.notes) = (Action::Adopt, adoption.basis, adoption.notes);
+        (action, effective_inputs, found.notes) = (Action::Adopt, adoption.effective_inputs, adoption.notes);
         (record, crds, ctx.details.tracked) = (Some(adoption.record), Some(adoption.crds), Some(adoption.tracked));
     }
     let ReleaseContext { cluster, request, release, options, .. } = &ctx;
@@ -115,13 +115,15 @@ pub(super) async fn plan(
     if ctx.details.tracked.is_none() {
         (details.tracked, details.crds) = (None, ctx.details.crds);
     }
-    let memory = details.memory(&digest, objects);
+    let provider_data = details.provider_data(&digest, objects);
     let outputs = outputs(release, Some(head.revision));
-    let mut proposal = PlanResponse { facts, warnings, ..PlanResponse::new(outputs, Some(memory.clone())) };
+    let mut proposal = PlanResponse { facts, warnings, ..PlanResponse::new(outputs, Some(provider_data.clone())) };
     if !reasons.is_empty() {
         survey.notes.extend(is_repaired.then(|| "repaired without an upgrade, so no hook runs".into()));
-        let repair = Repair { ctx, work: std::mem::take(&mut survey.work).only_changes(), restarts, details, memory };
-        proposal.intent = Some(PlannedChange { basis: Some(basis), ..intent(action, reasons, repair) });
+        let repair =
+            Repair { ctx, work: std::mem::take(&mut survey.work).only_changes(), restarts, details, provider_data };
+        proposal.change =
+            Some(PlannedChange { effective_inputs: Some(effective_inputs), ..planned_change(action, reasons, repair) });
     }
     Ok(survey.report(proposal))
 }
@@ -149,7 +151,7 @@ async fn moved(
             None => tracked.expiring.contains(&object),
         };
         match tracked.crds.iter().find(|crd| crd.object == object) {
-            Some(_) if !crds::are_upgraded(&ctx.request.draft.inputs) => crds_moved |= live.is_none(),
+            Some(_) if !crds::are_upgraded(&ctx.request.config.inputs) => crds_moved |= live.is_none(),
             Some(crd) => crds_moved |= !is_unchanged || crd.digest.is_none(),
             None => moved.extend((!is_unchanged).then_some((object, live))),
         }
@@ -201,7 +203,7 @@ struct Repair {
     work: WriteSet,
     restarts: Restarts,
     details: Details,
-    memory: ProviderData,
+    provider_data: ProviderData,
 }
 
 impl Repair {
@@ -230,8 +232,8 @@ impl Operation for Repair {
             tracked.watch.readers = readers;
             written.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, &request.key, options));
         }
-        let memory = details.memory(&self.memory.digest, self.memory.objects.clone());
-        Ok(Some(Applied { outputs: outputs(release, head.as_ref().map(|head| head.revision)), memory }))
+        let provider_data = details.provider_data(&self.provider_data.digest, self.provider_data.objects.clone());
+        Ok(Some(Applied { outputs: outputs(release, head.as_ref().map(|head| head.revision)), provider_data }))
     }
 
     async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {

@@ -53,7 +53,7 @@ impl Deploy {
         for object in self.work.restore(api).await {
             step.progress.warn(&format!("{object} was deleted to be replaced, and is back as it was"));
         }
-        Failure::from(error).restoring(restored)
+        Failure::from(error).rolled_back_to(restored)
     }
 
     /// Returns the deletions of the objects that only the failed revision has. No plan showed these deletions, so they
@@ -94,7 +94,7 @@ impl Deploy {
         let Some(head) = LatestRevision::read(api, release).await?.filter(|head| head.uid == failed.uid()) else {
             return Ok(());
         };
-        step.progress.doing("rolling back");
+        step.progress.set_status("rolling back");
         let (additions, waiter) = (self.additions(api, step).await?, self.ctx.waiter(step));
         let hooks = self.hook_runner(api, step, &waiter, &[], &[]);
         let revision = uninstall::begin(api, release, &cluster.stack, &head, hooks.as_ref()).await?;
@@ -115,7 +115,7 @@ impl Deploy {
         step: &Step<'_>,
     ) -> Result<Option<ProviderData>, Diagnostic> {
         let ReleaseContext { cluster, request, release, head, options, .. } = &self.ctx;
-        step.progress.doing("rolling back");
+        step.progress.set_status("rolling back");
         let deletions = Deletions { objects: self.additions(api, step).await?, ..Deletions::default() };
         let targets = self.stored_targets(api, base, &failed.record).await?;
         let surveyed = survey(api, request, options, targets, deletions).await.map_err(|failure| failure.diagnostic)?;
@@ -199,7 +199,7 @@ impl Deploy {
         let seen = Some(Seen { revision: revision.number(), uid: revision.uid().to_owned() });
         Some(
             Details { seen, rollback: Some(note), ..details }
-                .memory(&prior.memory.digest, prior.memory.objects.clone()),
+                .provider_data(&prior.provider_data.digest, prior.provider_data.objects.clone()),
         )
     }
 }

@@ -66,16 +66,16 @@ fn all_known(inputs: &Value, fields: &[&str]) -> bool {
 }
 
 /// Returns the remote chart that the resource downloads, as far as the known inputs identify it.
-pub(super) fn need(draft: &ResourceConfig) -> Result<RemoteSource, Failure> {
+pub(super) fn need(config: &ResourceConfig) -> Result<RemoteSource, Failure> {
     const WHICH: &[&str] = &["chart", "repo", "version", "helm_flags"];
-    let inputs = &draft.inputs;
-    if all_known(inputs, &["chart", "repo"]) && matches!(origin(draft, &Flags::default())?, Origin::Local(_)) {
+    let inputs = &config.inputs;
+    if all_known(inputs, &["chart", "repo"]) && matches!(origin(config, &Flags::default())?, Origin::Local(_)) {
         return Ok(RemoteSource::Nothing);
     }
     if !all_known(inputs, WHICH) {
         return Ok(RemoteSource::Unknown(Kind::Chart, WHICH));
     }
-    Ok(match origin(draft, &Flags::parse(inputs.get("helm_flags")).map_err(at("helm_flags"))?)? {
+    Ok(match origin(config, &Flags::parse(inputs.get("helm_flags")).map_err(at("helm_flags"))?)? {
         Origin::Local(_) => RemoteSource::Nothing,
         Origin::Remote(remote) if all_known(inputs, LOGIN) => RemoteSource::Ready(Box::new(remote), "chart"),
         Origin::Remote(remote) => RemoteSource::Login(remote.subject(), LOGIN),
@@ -84,13 +84,13 @@ pub(super) fn need(draft: &ResourceConfig) -> Result<RemoteSource, Failure> {
 
 impl ChartSpec {
     /// Parses the inputs. Returns `None` while too many are unknown even for a preview.
-    pub fn of(draft: &ResourceConfig) -> Result<Option<ChartSpec>, Failure> {
-        let inputs = &draft.inputs;
+    pub fn of(config: &ResourceConfig) -> Result<Option<ChartSpec>, Failure> {
+        let inputs = &config.inputs;
         if inputs.entries().any(|(field, value)| !LOGIN.contains(&field) && !is_previewable(field, value)) {
             return Ok(None);
         }
         let flags = Flags::parse(inputs.get("helm_flags")).map_err(at("helm_flags"))?;
-        let (origin, values) = (origin(draft, &flags)?, values(draft, &flags)?);
+        let (origin, values) = (origin(config, &flags)?, values(config, &flags)?);
         let (wait, creates_crds) = (
             flags.waits(inputs.get("wait").as_bool() != Some(false)),
             !flags.skip_crds && text(inputs, "crds") != Some("skip"),
@@ -170,7 +170,7 @@ impl ChartSpec {
 
     /// Returns the inputs by which a saved plan detects changes, with the contents of the chart and the values files in
     /// place of their paths.
-    pub fn basis(&self, inputs: &Value, package: &Package) -> Value {
+    pub fn effective_inputs(&self, inputs: &Value, package: &Package) -> Value {
         let kept = inputs.entries().filter(|(key, _)| !LOGIN.contains(key) && *key != "values_files");
         let kept = Value::map(kept.map(|(key, value)| (key, value.clone())));
         kept.with("chart", package.digest.as_str().into()).with("values", egs_engine::mark_secrets(&self.values))
@@ -194,12 +194,12 @@ impl ChartSpec {
     }
 }
 
-fn origin(draft: &ResourceConfig, flags: &Flags) -> Result<Origin, Failure> {
-    let inputs = &draft.inputs;
+fn origin(config: &ResourceConfig, flags: &Flags) -> Result<Origin, Failure> {
+    let inputs = &config.inputs;
     let (chart, repo) = (text(inputs, "chart").unwrap_or_default(), filled(inputs, "repo"));
     let is_secret = Remote::check_urls(inputs)?;
     let (chart, repo) = match (chart.contains("://"), repo) {
-        (false, None) => return local(&draft.dir, chart),
+        (false, None) => return local(&config.dir, chart),
         (true, Some(_)) => {
             return Err(wrong(
                 "repo",
@@ -230,7 +230,7 @@ fn origin(draft: &ResourceConfig, flags: &Flags) -> Result<Origin, Failure> {
     let anchored = |flag: &String| {
         flag.split_once('=').map_or_else(
             || flag.clone(),
-            |(name, path)| format!("{name}={}", paths::resolve(&draft.dir, path).display()),
+            |(name, path)| format!("{name}={}", paths::resolve(&config.dir, path).display()),
         )
     };
     let version = flags.version.clone().or_else(|| filled(inputs, "version").map(str::to_owned));
@@ -256,20 +256,20 @@ fn local(dir: &Path, chart: &str) -> Result<Origin, Failure> {
     ))
 }
 
-fn values(draft: &ResourceConfig, flags: &Flags) -> Result<Value, Failure> {
+fn values(config: &ResourceConfig, flags: &Flags) -> Result<Value, Failure> {
     let mut values = Value::map::<String>([]);
-    for (position, entry) in draft.inputs.get("values_files").items().iter().enumerate() {
-        let layer = values_entry(&draft.dir, entry)
+    for (position, entry) in config.inputs.get("values_files").items().iter().enumerate() {
+        let layer = values_entry(&config.dir, entry)
             .map_err(|error| Failure::from(error).field(["values_files".to_owned(), position.to_string()]))?;
         values = values.merged(&layer);
     }
-    if draft.inputs.get("values").is_map() {
-        values = values.merged(draft.inputs.get("values"));
+    if config.inputs.get("values").is_map() {
+        values = values.merged(config.inputs.get("values"));
     }
     for overlay in &flags.overlays {
         values = match overlay {
-            Overlay::File(file) => values_file(&draft.dir, file).map(|layer| values.merged(&layer)),
-            Overlay::Set(assignment) => assignment.applied_to(&values, &draft.dir),
+            Overlay::File(file) => values_file(&config.dir, file).map(|layer| values.merged(&layer)),
+            Overlay::Set(assignment) => assignment.applied_to(&values, &config.dir),
         }
         .map_err(at("helm_flags"))?;
     }

@@ -95,7 +95,7 @@ impl<'a> Members<'a> {
     fn would_not_run(&self, hook: &Desired) -> bool {
         let ReleaseContext { request, head, spec, .. } = self.ctx;
         let is_retry = head.as_ref().is_some_and(|head| head.status != Status::Deployed);
-        let is_certain = spec.values.is_known() && request.displaced.is_none();
+        let is_certain = spec.values.is_known() && request.replaces.is_none();
         members::runs(hook) && !members::is_recreated(hook) && !is_retry && is_certain
     }
 

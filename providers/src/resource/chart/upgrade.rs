@@ -16,7 +16,7 @@ use super::targets::Members;
 use super::{Details, compare, crds, early, facts, outputs, recovery, scrubbed};
 use crate::helm::{Mode, Package, Record, Rendered, Revision, Status};
 use crate::object::{self, CrdInfo, Fact};
-use crate::resource::intent;
+use crate::resource::planned_change;
 use crate::sync::{Deletions, Origin, Restarts, SyncPlan, Target, survey};
 
 /// A rendered chart that is to be installed or upgraded, with the reasons why.
@@ -50,7 +50,7 @@ pub(super) async fn plan(ctx: ReleaseContext, upgrade: Upgrade) -> Result<PlanRe
     let mut members = Members { ctx: &ctx, past: &past, tracked: &mut tracked, found, unmarked, taken, borrowed };
     targets.extend(members.targets(&preview).await?);
     let Members { mut found, unmarked, taken, borrowed, .. } = members;
-    facts.takes = taken;
+    facts.takes_over = taken;
     let secrets = Value::list(targets.iter().map(|target| target.masks.hidden(&target.desired.body)));
     // Until the step has finished, the state must still list the objects that it will delete.
     let leaving = found.changes.iter().filter(|change| change.action == Action::Delete).map(|change| &change.object);
@@ -66,7 +66,10 @@ pub(super) async fn plan(ctx: ReleaseContext, upgrade: Upgrade) -> Result<PlanRe
     survey.notes.extend(preview.notes.iter().cloned().chain(crd_note));
     survey.notes.extend(early_record.is_some().then(|| early::NOTE.into()));
     survey.take_in(found);
-    unreadable.filter(|_| crds::are_upgraded(&request.draft.inputs)).into_iter().for_each(|error| survey.object(error));
+    unreadable
+        .filter(|_| crds::are_upgraded(&request.config.inputs))
+        .into_iter()
+        .for_each(|error| survey.object(error));
     survey.notes.extend(head.as_ref().and_then(recovery::note).into_iter().chain(recovery::note_on_hooks(&hooks_done)));
     if action == Action::Adopt && digest.is_none() {
         survey.notes.push("if its real values render what is installed, it is adopted without an upgrade".into());
@@ -104,11 +107,11 @@ pub(super) async fn plan(ctx: ReleaseContext, upgrade: Upgrade) -> Result<PlanRe
     };
     let templated_crds = work.split_off(is_needed_first);
     let (digest, hooks) = (digest.unwrap_or_default(), rendered.hooks.clone());
-    let memory = Some(Details::of(request, head.as_ref(), tracked.clone()).memory(&digest, recorded));
+    let provider_data = Some(Details::of(request, head.as_ref(), tracked.clone()).provider_data(&digest, recorded));
     let (outputs, deferred) = (outputs(release, None), revision.is_err());
     let cost = Duration::from_secs(if spec.wait { 10 } else { 3 }) + members::cost_of(&hooks);
-    let basis = Some(spec.basis(&request.draft.inputs, &package));
-    let mut warnings = spec.warnings(&request.draft.inputs, &package);
+    let effective_inputs = Some(spec.effective_inputs(&request.config.inputs, &package));
+    let mut warnings = spec.warnings(&request.config.inputs, &package);
     warnings.extend(warning);
     warnings
         .extend(rendered.repeated.iter().map(|it| format!("the chart renders {it} twice, and the last one counts")));
@@ -132,8 +135,8 @@ pub(super) async fn plan(ctx: ReleaseContext, upgrade: Upgrade) -> Result<PlanRe
         tracked: tracked.into(),
         secrets,
     };
-    let intent = Some(PlannedChange { deferred, cost, basis, ..intent(action, reasons, deploy) });
-    Ok(survey.report(PlanResponse { intent, facts, warnings, ..PlanResponse::new(outputs, memory) }))
+    let change = Some(PlannedChange { deferred, cost, effective_inputs, ..planned_change(action, reasons, deploy) });
+    Ok(survey.report(PlanResponse { change, facts, warnings, ..PlanResponse::new(outputs, provider_data) }))
 }
 
 /// Returns the release's facts: what it provides and requires, from which the engine infers the order of the steps.
@@ -143,9 +146,9 @@ fn facts_of(ctx: &ReleaseContext, preview: &Preview, objects: &[Object]) -> Fact
     let is_new_service =
         |object: &&Object| ctx.head.is_none() && (&*object.api_version, &*object.kind) == ("v1", "Service");
     Facts {
-        midway: objects.iter().filter(is_new_service).map(Fact::object).map(Fact::id).collect(),
+        provided_on_write: objects.iter().filter(is_new_service).map(Fact::object).map(Fact::id).collect(),
         owns: object::ownership(objects),
-        probes: preview.probes.clone(),
+        affected_by: preview.affected_by.clone(),
         ..facts(&ctx.release, &preview.rendered)
     }
 }
@@ -167,13 +170,14 @@ async fn revision(
     {
         survey.object(error);
     }
-    if preview.looks_up && (rendered.mode == Mode::ClientOnly || (request.after_changes && head.is_some())) {
+    if preview.looks_up && (rendered.mode == Mode::ClientOnly || (request.has_upstream_changes && head.is_some())) {
         survey.notes.push("what its templates look up is known only during apply".into());
     }
     // The render may be outdated if earlier writes can change what the templates look up. A first install also waits
     // for APIs that an earlier step's operator may add, which no plan can predict.
-    let may_be_outdated = ((request.after_changes || writes_crds) && (preview.looks_up || preview.uses_other_apis))
-        || (request.after_changes && head.is_none() && !preview.probes.is_empty());
+    let may_be_outdated = ((request.has_upstream_changes || writes_crds)
+        && (preview.looks_up || preview.uses_other_apis))
+        || (request.has_upstream_changes && head.is_none() && !preview.affected_by.is_empty());
     let error = match (rendered.revision.take(), rendered.dry_run_error.take()) {
         (Some(revision), _) if !may_be_outdated => return Ok(revision),
         (_, Some(error)) => scrubbed(error, spec).help("correct the values or the chart"),
@@ -182,7 +186,7 @@ async fn revision(
             return Err(error.help("plan and apply again"));
         }
     };
-    let may_pass = request.after_changes || writes_crds || needs_preparing;
+    let may_pass = request.has_upstream_changes || writes_crds || needs_preparing;
     if !may_pass && !survey.has_objections() {
         survey.object(error.clone());
     }

@@ -39,25 +39,21 @@ pub struct Checkouts<'a> {
 
 #[async_trait]
 impl Revisions for Checkouts<'_> {
-    async fn contrast(
-        &self,
-        old: Option<&ResourceConfig>,
-        new: Option<&ResourceConfig>,
-    ) -> Result<OfflineDiff, Failure> {
+    async fn diff(&self, old: Option<&ResourceConfig>, new: Option<&ResourceConfig>) -> Result<OfflineDiff, Failure> {
         let Some(either) = new.or(old) else { return Ok(OfflineDiff::default()) };
         let (kind, mut contrast) =
             (managed(either.type_name)?, OfflineDiff { differs: true, ..OfflineDiff::default() });
         let has_unread_file = old.zip(new).is_some_and(|(old, new)| self.has_unread_file(old) || has_unknown_path(new));
         contrast.uncompared = has_unread_file.then_some(UncomparedReason::File);
-        let (mut paths, mut drafts) = (Vec::new(), [old.map(|old| self.as_in_the_old(old)), new.cloned()]);
-        for (draft, checkout) in drafts.iter_mut().zip([self.old, self.new]) {
-            if let Some(filled) = draft.as_ref().and_then(with_stand_ins)
+        let (mut paths, mut configs) = (Vec::new(), [old.map(|old| self.as_in_the_old(old)), new.cloned()]);
+        for (config, checkout) in configs.iter_mut().zip([self.old, self.new]) {
+            if let Some(filled) = config.as_ref().and_then(with_stand_ins)
                 && kind.essence(checkout.run, &filled).await.is_ok()
             {
-                *draft = Some(filled);
+                *config = Some(filled);
             }
         }
-        let [old, new] = drafts.each_ref().map(Option::as_ref);
+        let [old, new] = configs.each_ref().map(Option::as_ref);
         if let Some((old, new)) = old.zip(new) {
             let (before, after) = (self.old_essence(kind, old).await, kind.essence(self.new.run, new).await?);
             if before.as_ref() == Some(&after) {
@@ -116,12 +112,12 @@ impl Checkouts<'_> {
         Some(self.old.root.join(inside))
     }
 
-    fn as_in_the_old(&self, draft: &ResourceConfig) -> ResourceConfig {
+    fn as_in_the_old(&self, config: &ResourceConfig) -> ResourceConfig {
         let moved = |leaf: &Value| {
             let path = leaf.as_str().and_then(|path| self.at_the_base(Path::new(path)));
             path.map_or_else(|| leaf.clone(), |path| path.display().to_string().into())
         };
-        changed(draft, &PATHS, &moved)
+        changed(config, &PATHS, &moved)
     }
 
     /// Whether a changed values file was read from the wrong checkout. The engine evaluates values files while it loads
@@ -143,7 +139,7 @@ impl Checkouts<'_> {
     /// Returns the old and new values of the changed inputs that appear in no object. These inputs are never secret.
     fn unseen_inputs(&self, old: &ResourceConfig, new: &ResourceConfig) -> Vec<String> {
         let told = |field: &&str| {
-            let [old, new] = [old, new].map(|draft| self.as_in_the_new(&format!("{:?}", draft.inputs.get(field))));
+            let [old, new] = [old, new].map(|config| self.as_in_the_new(&format!("{:?}", config.inputs.get(field))));
             (old != new).then(|| format!("{field}: {old} -> {new}"))
         };
         ["selector", "limit", "unless", "destroy"].iter().filter_map(told).collect()
@@ -154,22 +150,22 @@ impl Checkouts<'_> {
     }
 }
 
-fn has_unknown_path(draft: &ResourceConfig) -> bool {
-    PATHS.iter().any(|field| !is_previewable(field, draft.inputs.get(field)))
+fn has_unknown_path(config: &ResourceConfig) -> bool {
+    PATHS.iter().any(|field| !is_previewable(field, config.inputs.get(field)))
 }
 
-fn changed(draft: &ResourceConfig, fields: &[&str], change: &impl Fn(&Value) -> Value) -> ResourceConfig {
-    let inputs = draft
+fn changed(config: &ResourceConfig, fields: &[&str], change: &impl Fn(&Value) -> Value) -> ResourceConfig {
+    let inputs = config
         .inputs
         .entries()
         .map(|(key, value)| (key, if fields.contains(&key) { value.map_leaves(change) } else { value.clone() }));
-    ResourceConfig { inputs: Value::map(inputs), ..draft.clone() }
+    ResourceConfig { inputs: Value::map(inputs), ..config.clone() }
 }
 
 /// Replaces the unknown parts of `yaml` and `helm_flags` with placeholders. Secrets are unknown offline, so one secret
 /// would otherwise make the whole text unknown. Returns `None` if nothing was replaced.
-fn with_stand_ins(draft: &ResourceConfig) -> Option<ResourceConfig> {
+fn with_stand_ins(config: &ResourceConfig) -> Option<ResourceConfig> {
     let filled =
-        changed(draft, &["yaml", "helm_flags"], &|leaf| leaf.joined_with(PLACEHOLDER).unwrap_or_else(|| leaf.clone()));
-    (filled.inputs != draft.inputs).then_some(filled)
+        changed(config, &["yaml", "helm_flags"], &|leaf| leaf.joined_with(PLACEHOLDER).unwrap_or_else(|| leaf.clone()));
+    (filled.inputs != config.inputs).then_some(filled)
 }

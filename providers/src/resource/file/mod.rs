@@ -22,8 +22,8 @@ use self::spec::Content;
 use super::input::{all_clear, text, wrong};
 use super::offline::{Ending, OfflineRender, RenderOptions};
 use super::{
-    Managed, ResourceType, carried_out, create_or_update, description, details, forget, intent, outsider, preview,
-    prior_memory, reasons,
+    Managed, ResourceType, carried_out, create_or_update, description, details, forget, outsider, planned_change,
+    preview, prior_memory, reasons,
 };
 use crate::object::diff;
 use crate::os::paths;
@@ -107,7 +107,7 @@ fn shown(action: Action, path: &Path) -> ObjectChange {
 /// Describes a write for the plan. The diff shows only non-secret text from the config, since any other content may
 /// hold secrets.
 fn shown_write(Change { path, old, new }: &Change, earlier: &Details, request: &PlanRequest) -> ObjectChange {
-    let (content, recorded) = (request.draft.inputs.get("content"), earlier.files.get(path));
+    let (content, recorded) = (request.config.inputs.get("content"), earlier.files.get(path));
     let action = match (old, recorded) {
         (None, _) => Action::Create,
         (Some(_), None) => Action::Adopt,
@@ -133,8 +133,8 @@ fn shown_write(Change { path, old, new }: &Change, earlier: &Details, request: &
 }
 
 impl ResourceType for File {
-    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
-        let inputs = &draft.inputs;
+    fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
+        let inputs = &config.inputs;
         let is_unclear = inputs.get("content").is_null() == inputs.get("source").is_null();
         all_clear([
             is_unclear.then(|| wrong("content", "it needs either `content` or `source`", "give exactly one")),
@@ -150,7 +150,7 @@ impl ResourceType for File {
 impl Managed for File {
     async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
         let (inputs, prior, key, disk) =
-            (&request.draft.inputs, request.prior.as_ref(), &request.key, Disk::of(cluster));
+            (&request.config.inputs, request.prior.as_ref(), &request.key, Disk::of(cluster));
         let mut proposal = PlanResponse::new(outputs(inputs), Some(prior_memory(request)));
         let mut notes =
             Vec::from_iter(disk.root.as_ref().map(|root| format!("the sandbox keeps it under {}", root.display())));
@@ -159,21 +159,21 @@ impl Managed for File {
             let is_taken =
                 prior.is_none() && disk.folders_for(&path).and_then(|_| disk.read(&path)).map_err(at_path)?.is_some();
             let objects = vec![shown(if is_taken { Action::Adopt } else { create_or_update(prior) }, &path)];
-            return Ok(PlanResponse { intent: Some(PlannedChange { notes, objects, ..preview(request) }), ..proposal });
+            return Ok(PlanResponse { change: Some(PlannedChange { notes, objects, ..preview(request) }), ..proposal });
         }
-        spec::check_apart(&request.draft, &cluster.run.settings.dir)?;
-        let (earlier, wanted) = (details::<Details>(prior)?, spec::files(&request.draft)?);
+        spec::check_apart(&request.config, &cluster.run.settings.dir)?;
+        let (earlier, wanted) = (details::<Details>(prior)?, spec::files(&request.config)?);
         proposal.facts.owns = wanted.keys().map(|path| paths::real(&disk.locate(path)).display().to_string()).collect();
         let made_for_others = folders_on_record(request);
         let (mut files, edited) = earlier.departures(|path| wanted.contains_key(path), &disk, key)?;
         let mut objects = Vec::from_iter(files.iter().map(|file| shown(Action::Delete, &file.path)));
-        let (mut details, mut basis) = (earlier.clone(), Vec::new());
+        let (mut details, mut effective_inputs) = (earlier.clone(), Vec::new());
         // A file that is about to be deleted stays in the state until a later plan finds it gone.
         details.files.retain(|path, _| wanted.contains_key(path) || files.iter().any(|file| file.path == *path));
         for (path, new) in wanted {
             let (old, digest) = (disk.read(&path).map_err(at_path)?, digest(&new, inputs.has_secret(), key));
             let sum = new.sum().secret_if(inputs.has_secret());
-            basis.push(Value::list([json!([path.to_string_lossy(), new.mode]).into(), sum]));
+            effective_inputs.push(Value::list([json!([path.to_string_lossy(), new.mode]).into(), sum]));
             let digests = details.files.entry(path.clone()).or_default();
             if old.as_ref() == Some(&new) && !digests.is_empty() {
                 *digests = [digest].into();
@@ -186,9 +186,10 @@ impl Managed for File {
             objects.push(shown_write(&change, &earlier, request));
             files.push(change);
         }
-        let basis = Value::list(basis);
-        let memory = ProviderData { digest: key.digest(&basis), objects: Vec::new(), details: json!(details) };
-        let (mut action, mut reasons) = (create_or_update(prior), reasons(prior, Some(&memory.digest)));
+        let effective_inputs = Value::list(effective_inputs);
+        let provider_data =
+            ProviderData { digest: key.digest(&effective_inputs), objects: Vec::new(), details: json!(details) };
+        let (mut action, mut reasons) = (create_or_update(prior), reasons(prior, Some(&provider_data.digest)));
         reasons.retain(|reason| *reason != Reason::Config || !objects.is_empty());
         let has_drifted = objects.iter().any(|object| object.drifted) || (reasons.is_empty() && !objects.is_empty());
         reasons.extend(has_drifted.then_some(Reason::Drift));
@@ -196,11 +197,15 @@ impl Managed for File {
             (action, reasons) = (Action::Adopt, vec![Reason::Exists]);
         }
         notes.extend(edited);
-        let (changes, basis) =
-            (Changes { disk, files, folders: details.folders }, Some(Value::map([("files", basis)])));
-        proposal.intent =
-            (!reasons.is_empty()).then(|| PlannedChange { notes, objects, basis, ..intent(action, reasons, changes) });
-        Ok(PlanResponse { memory: Some(memory), ..proposal })
+        let (changes, effective_inputs) =
+            (Changes { disk, files, folders: details.folders }, Some(Value::map([("files", effective_inputs)])));
+        proposal.change = (!reasons.is_empty()).then(|| PlannedChange {
+            notes,
+            objects,
+            effective_inputs,
+            ..planned_change(action, reasons, changes)
+        });
+        Ok(PlanResponse { provider_data: Some(provider_data), ..proposal })
     }
 
     async fn plan_removal(&self, cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
@@ -213,21 +218,21 @@ impl Managed for File {
         Ok(carried_out(objects, Vec::from_iter(edited), Changes { disk, files, folders: earlier.folders }))
     }
 
-    async fn essence(&self, _: &RunContext, draft: &ResourceConfig) -> Result<Value, Failure> {
-        let is_copy = draft.inputs.is_known() && !draft.inputs.get("source").is_null();
+    async fn essence(&self, _: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
+        let is_copy = config.inputs.is_known() && !config.inputs.get("source").is_null();
         // An unreadable source is not an error here, since it may be kept out of the Git repository.
-        let Some(Ok(files)) = is_copy.then(|| spec::files(draft)) else { return Ok(draft.inputs.clone()) };
+        let Some(Ok(files)) = is_copy.then(|| spec::files(config)) else { return Ok(config.inputs.clone()) };
         let sums = files.iter().map(|(path, content)| (path.display().to_string(), content.sum()));
-        Ok(draft.inputs.with("source", Value::map(sums)))
+        Ok(config.inputs.with("source", Value::map(sums)))
     }
 
     async fn render_offline(
         &self,
         _: &RunContext,
-        draft: &ResourceConfig,
+        config: &ResourceConfig,
         _: RenderOptions,
     ) -> Result<OfflineRender, Failure> {
-        let path = identity(&draft.inputs);
+        let path = identity(&config.inputs);
         let (title, ending) = (Some(format!("writes {path}")), Ending::DeletesSo(format!("deletes {path}")));
         Ok(OfflineRender { title, figures: Some(Vec::new()), ending, ..OfflineRender::default() })
     }

@@ -95,11 +95,11 @@ pub(super) fn mode(inputs: &Value) -> Result<Option<u32>, Failure> {
 
 /// Fails if `path` is the `source` or lies inside it. In the first case a removal would delete the original, and in the
 /// second the copy would grow at each apply.
-pub(super) fn check_apart(draft: &ResourceConfig, dir: &Path) -> Result<(), Failure> {
-    let Some(source) = text(&draft.inputs, "source") else { return Ok(()) };
+pub(super) fn check_apart(config: &ResourceConfig, dir: &Path) -> Result<(), Failure> {
+    let Some(source) = text(&config.inputs, "source") else { return Ok(()) };
     let (from, to) = (
-        paths::real(&paths::resolve(&draft.dir, source)),
-        paths::real(&paths::resolve(dir, super::identity(&draft.inputs))),
+        paths::real(&paths::resolve(&config.dir, source)),
+        paths::real(&paths::resolve(dir, super::identity(&config.inputs))),
     );
     if to.starts_with(&from) {
         Err(wrong("path", "`path` is its own `source`, or within it", "copy it elsewhere"))
@@ -109,11 +109,11 @@ pub(super) fn check_apart(draft: &ResourceConfig, dir: &Path) -> Result<(), Fail
 }
 
 /// Returns the files to write, keyed by their paths as the config would write them. All inputs must be known.
-pub(super) fn files(draft: &ResourceConfig) -> Result<BTreeMap<PathBuf, Content>, Failure> {
-    let (inputs, mut files) = (&draft.inputs, BTreeMap::new());
+pub(super) fn files(config: &ResourceConfig) -> Result<BTreeMap<PathBuf, Content>, Failure> {
+    let (inputs, mut files) = (&config.inputs, BTreeMap::new());
     let path = PathBuf::from(super::identity(inputs));
     match text(inputs, "source") {
-        Some(source) => gather(&paths::resolve(&draft.dir, source), path, 0, &mut files)?,
+        Some(source) => gather(&paths::resolve(&config.dir, source), path, 0, &mut files)?,
         None => {
             let mode = if inputs.get("content").has_secret() { 0o600 } else { 0o644 };
             files.insert(path, Content { bytes: text(inputs, "content").unwrap_or_default().into(), mode });

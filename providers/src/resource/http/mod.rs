@@ -34,7 +34,7 @@ const CALL: Shape = Shape::Map(&Shape::Any);
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     needs_cluster: false,
-    has_foreign_outputs: true,
+    has_external_outputs: true,
     ..TypeSpec::new(
         "http",
         &[
@@ -85,7 +85,7 @@ impl Known {
         details::<Details>(record)?.sealed.map(|sealed| opened(sealed).ok_or_else(lost)).transpose()
     }
 
-    fn memory(&self, key: &Key) -> Result<ProviderData, Diagnostic> {
+    fn provider_data(&self, key: &Key) -> Result<ProviderData, Diagnostic> {
         Ok(ProviderData {
             details: json!(Details { sealed: Some(key.seal(&json!(self).to_string())?) }),
             ..ProviderData::default()
@@ -117,9 +117,9 @@ fn wish_of(inputs: &Value) -> Result<HttpSpec, Failure> {
 }
 
 impl ResourceType for Http {
-    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
-        HttpSpec::of(&draft.inputs)?;
-        Ok(description(text(&draft.inputs, "name").map(str::to_owned), outputs(&draft.inputs, None)))
+    fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
+        HttpSpec::of(&config.inputs)?;
+        Ok(description(text(&config.inputs, "name").map(str::to_owned), outputs(&config.inputs, None)))
     }
 }
 
@@ -148,10 +148,10 @@ impl Managed for Http {
     async fn render_offline(
         &self,
         _: &RunContext,
-        draft: &ResourceConfig,
+        config: &ResourceConfig,
         render_options: RenderOptions,
     ) -> Result<OfflineRender, Failure> {
-        let spec = wish_of(&draft.inputs)?;
+        let spec = wish_of(&config.inputs)?;
         let ending = spec
             .delete
             .as_ref()

@@ -17,27 +17,27 @@ use crate::cluster::Waiter;
 use crate::os::words::listed;
 use crate::resource::ClusterContext;
 use crate::resource::input::text;
-use crate::resource::{intent, preview, prior_memory};
+use crate::resource::{planned_change, preview, prior_memory};
 
 /// How long planning retries a failing API.
 const WHILE_PLANNING: Duration = Duration::from_secs(5);
 const MAY_ADOPT: &str = "if it is there by then, it is adopted";
 
 pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
-    let (inputs, key) = (&request.draft.inputs, &request.key);
+    let (inputs, key) = (&request.config.inputs, &request.key);
     let (spec, old) = (wish_of(inputs)?, Known::of(request.prior.as_ref(), key)?);
     let mut proposal = PlanResponse::new(outputs(inputs, None), Some(prior_memory(request)));
     let ours = old.as_ref().and_then(|old| old.thing.as_ref());
     if !inputs.is_known() {
         let notes = [Some(sends(&spec.create, &spec)), spec.can_search().then(|| MAY_ADOPT.to_owned())];
         let notes = notes.into_iter().flatten().filter(|_| ours.is_none()).collect();
-        return Ok(PlanResponse { intent: Some(PlannedChange { notes, ..preview(request) }), ..proposal });
+        return Ok(PlanResponse { change: Some(PlannedChange { notes, ..preview(request) }), ..proposal });
     }
     refuse_a_second_owner(&spec, request)?;
 
     let (client, mut sight) = (Client::of(cluster, &spec)?, Sight::ClientOnly);
     // An earlier step may still deploy the API or the route to it, or may delete the current object.
-    let is_settled = !request.after_changes && request.displaced.is_none();
+    let is_settled = !request.has_upstream_changes && request.replaces.is_none();
     let is_reachable = is_settled || old.as_ref().is_some_and(|old| old.spec.way == spec.way && ours.is_some());
     if let Some(client) = client.as_ref().filter(|_| is_reachable) {
         let (former_read, waiter) =
@@ -46,7 +46,7 @@ pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Res
             Ok(seen) => sight = seen,
             Err(error) => {
                 proposal.warnings.push(format!("whether it exists could not be checked: {error}"));
-                proposal.is_unread = true;
+                proposal.is_unreadable = true;
             }
         }
     }
@@ -72,7 +72,7 @@ pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Res
     // The state keeps the old requests and object until the update or replacement has succeeded.
     let former = old.clone().filter(|_| matches!(verdict, Some((Action::Replace | Action::Update, _))));
     if former.is_none() && old.as_ref() != Some(&known) {
-        proposal.memory = Some(known.memory(key)?);
+        proposal.provider_data = Some(known.provider_data(key)?);
     }
     let Some((action, reason)) = verdict else { return Ok(proposal) };
 
@@ -95,7 +95,7 @@ pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Res
     let (objects, replaces) = (shown(action, text(inputs, "name"), spec), action == Action::Replace);
     let write = Write { client, known, former, replaces, request: request.clone() };
     let whole = if replaces { Action::Update } else { action };
-    proposal.intent = Some(PlannedChange { notes, objects, ..intent(whole, vec![reason], write) });
+    proposal.change = Some(PlannedChange { notes, objects, ..planned_change(whole, vec![reason], write) });
     Ok(proposal)
 }
 
@@ -105,7 +105,7 @@ fn refuse_a_second_owner(spec: &HttpSpec, request: &PlanRequest) -> Result<(), D
     if request.prior.is_some() || !spec.can_search() {
         return Ok(());
     }
-    let is_other = |record: &&Resource| record.type_name == SPEC.name && request.displaced.as_ref() != Some(*record);
+    let is_other = |record: &&Resource| record.type_name == SPEC.name && request.replaces.as_ref() != Some(*record);
     let mut others =
         request.records.iter().filter(is_other).filter_map(|record| Known::of(Some(record), &request.key).ok()?);
     if others.any(|other| spec.seeks_as(&other.spec)) {
@@ -144,7 +144,10 @@ impl Operation for Write {
         // If the object is still the planned one, keep the planned outputs, since other resources were planned with
         // them.
         let now = thing.clone().filter(|thing| spec.is_same(thing, &now)).unwrap_or(now);
-        let outputs = outputs(&request.draft.inputs, Some(&now).filter(|_| !request.outputs_read.is_empty()));
-        Ok(Some(Applied { outputs, memory: Known { spec: spec.clone(), thing: Some(now) }.memory(&request.key)? }))
+        let outputs = outputs(&request.config.inputs, Some(&now).filter(|_| !request.outputs_read.is_empty()));
+        Ok(Some(Applied {
+            outputs,
+            provider_data: Known { spec: spec.clone(), thing: Some(now) }.provider_data(&request.key)?,
+        }))
     }
 }

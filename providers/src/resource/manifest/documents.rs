@@ -36,10 +36,10 @@ pub(super) fn check_source(inputs: &Value) -> Option<Failure> {
 
 /// Returns the objects without downloading anything. Returns `None` if they come from a URL, or if too many inputs are
 /// unknown.
-pub(super) fn local(draft: &ResourceConfig) -> Result<Option<Vec<Member>>, Failure> {
-    let inputs = &draft.inputs;
+pub(super) fn local(config: &ResourceConfig) -> Result<Option<Vec<Member>>, Failure> {
+    let inputs = &config.inputs;
     let documents = if let Some(path) = text(inputs, "file") {
-        Source::read(&paths::resolve(&draft.dir, path))
+        Source::read(&paths::resolve(&config.dir, path))
             .and_then(|source| parse(&source))
             .map_err(|error| Failure::from(error).field(["file"]))?
     } else if let Some(yaml) = text(inputs, "yaml") {
@@ -57,22 +57,22 @@ pub(super) fn local(draft: &ResourceConfig) -> Result<Option<Vec<Member>>, Failu
 }
 
 /// Returns the objects, downloading them if needed. Returns `None` if too many inputs are unknown.
-pub(super) async fn all(run: &RunContext, draft: &ResourceConfig) -> Result<Option<Vec<Member>>, Failure> {
-    let Some(url) = Some(draft.inputs.get("url")).filter(|url| url.as_str().is_some()) else { return local(draft) };
+pub(super) async fn all(run: &RunContext, config: &ResourceConfig) -> Result<Option<Vec<Member>>, Failure> {
+    let Some(url) = Some(config.inputs.get("url")).filter(|url| url.as_str().is_some()) else { return local(config) };
     let source = download(run, url).await.map_err(|error| Failure::from(error).field(["url"]))?;
-    members(parse(&source).map_err(|error| unquoted(error, "url"))?, &draft.inputs)
+    members(parse(&source).map_err(|error| unquoted(error, "url"))?, &config.inputs)
 }
 
 /// Returns a warning about the images in `members` that could not be pointed at the `mirror`.
 pub(super) async fn strays(
     run: &RunContext,
-    draft: &ResourceConfig,
+    config: &ResourceConfig,
     members: &[Member],
 ) -> Result<Option<String>, Failure> {
-    let Some(mirror) = filled(&draft.inputs, "mirror") else { return Ok(None) };
+    let Some(mirror) = filled(&config.inputs, "mirror") else { return Ok(None) };
     let images = |members: &[Member]| mentions(members.iter().map(|member| &member.desired.body));
     let as_written =
-        all(run, &ResourceConfig { inputs: draft.inputs.with("mirror", Value::NULL), ..draft.clone() }).await?;
+        all(run, &ResourceConfig { inputs: config.inputs.with("mirror", Value::NULL), ..config.clone() }).await?;
     Ok(Rewriter::new(&images(&as_written.unwrap_or_default()), mirror).unmirrored_warning(&images(members)))
 }
 

@@ -112,15 +112,15 @@ impl ResourceType for Manifest {
         owned::prefetch(expected.prior, prefetch);
     }
 
-    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
-        let inputs = &draft.inputs;
+    fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
+        let inputs = &config.inputs;
         all_clear([
             documents::check_source(inputs),
             Name::Namespace.check("namespace", inputs.get("namespace")),
             SyncOptions::check(inputs),
             exit(inputs).err().filter(|_| inputs.get("remove_first").is_known()),
         ])?;
-        let members = documents::local(draft)?.unwrap_or_default();
+        let members = documents::local(config)?.unwrap_or_default();
         Ok(Description {
             identity: identity(&members),
             outputs: Value::map([("objects", Value::unknown())]),
@@ -129,72 +129,73 @@ impl ResourceType for Manifest {
         })
     }
 
-    fn yaml_inputs(&self, draft: &ResourceConfig) -> Vec<YamlInput> {
-        let yaml = draft.inputs.get("yaml");
+    fn yaml_inputs(&self, config: &ResourceConfig) -> Vec<YamlInput> {
+        let yaml = config.inputs.get("yaml");
         let yaml = yaml.joined_with(PLACEHOLDER).as_ref().unwrap_or(yaml).to_text();
-        draft.inputs.get("file").to_text().map(YamlInput::File).into_iter().chain(yaml.map(YamlInput::Text)).collect()
+        config.inputs.get("file").to_text().map(YamlInput::File).into_iter().chain(yaml.map(YamlInput::Text)).collect()
     }
 
-    fn need(&self, draft: &ResourceConfig) -> Result<RemoteSource, Failure> {
-        Ok(download::need(&draft.inputs))
+    fn need(&self, config: &ResourceConfig) -> Result<RemoteSource, Failure> {
+        Ok(download::need(&config.inputs))
     }
 
     fn may_run_images(&self) -> bool {
         true
     }
 
-    async fn objects(&self, run: &RunContext, draft: &ResourceConfig) -> Result<Option<Vec<Desired>>, Failure> {
-        Ok(documents::all(run, draft).await?.map(|members| members.into_iter().map(|it| it.desired).collect()))
+    async fn objects(&self, run: &RunContext, config: &ResourceConfig) -> Result<Option<Vec<Desired>>, Failure> {
+        Ok(documents::all(run, config).await?.map(|members| members.into_iter().map(|it| it.desired).collect()))
     }
 
-    async fn discover_facts(&self, run: &RunContext, draft: &ResourceConfig) -> Result<Option<Facts>, Failure> {
-        Ok(documents::all(run, draft).await?.map(|members| facts(&draft.inputs, &members)))
+    async fn discover_facts(&self, run: &RunContext, config: &ResourceConfig) -> Result<Option<Facts>, Failure> {
+        Ok(documents::all(run, config).await?.map(|members| facts(&config.inputs, &members)))
     }
 }
 
 #[async_trait]
 impl Managed for Manifest {
     async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
-        let inputs = &request.draft.inputs;
-        let Some(members) = documents::all(&cluster.run, &request.draft).await? else {
+        let inputs = &request.config.inputs;
+        let Some(members) = documents::all(&cluster.run, &request.config).await? else {
             let outputs = Value::map([("objects", Value::unknown())]);
-            let known = documents::all(&cluster.run, &known_part(&request.draft)).await.ok().flatten();
-            let basis = known.map(|members| inputs.with("objects", Value::list(members.iter().map(Member::guarded))));
-            let (intent, memory) = (Some(PlannedChange { basis, ..preview(request) }), Some(prior_memory(request)));
-            return Ok(PlanResponse { intent, facts: facts(inputs, &[]), ..PlanResponse::new(outputs, memory) });
+            let known = documents::all(&cluster.run, &known_part(&request.config)).await.ok().flatten();
+            let effective_inputs =
+                known.map(|members| inputs.with("objects", Value::list(members.iter().map(Member::guarded))));
+            let (change, provider_data) =
+                (Some(PlannedChange { effective_inputs, ..preview(request) }), Some(prior_memory(request)));
+            return Ok(PlanResponse { change, facts: facts(inputs, &[]), ..PlanResponse::new(outputs, provider_data) });
         };
-        let strays = documents::strays(&cluster.run, &request.draft, &members).await?;
+        let strays = documents::strays(&cluster.run, &request.config, &members).await?;
         let set = Set { members, wait: inputs.get("wait").as_bool() != Some(false), exit: exit(inputs)? };
         let mut proposal = owned::plan(cluster, request, set, outputs).await?;
         proposal.warnings.extend(strays);
         Ok(proposal)
     }
 
-    async fn essence(&self, run: &RunContext, draft: &ResourceConfig) -> Result<Value, Failure> {
+    async fn essence(&self, run: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
         let entry = |member: Member| (member.desired.object.to_string(), member.marked);
-        if let Some(members) = documents::all(run, draft).await? {
+        if let Some(members) = documents::all(run, config).await? {
             return Ok(Value::map(members.into_iter().map(entry)));
         }
-        let read = documents::all(run, &known_part(draft)).await?.unwrap_or_default();
-        Ok(shaping_inputs(&draft.inputs).with("documents", Value::map(read.into_iter().map(entry))))
+        let read = documents::all(run, &known_part(config)).await?.unwrap_or_default();
+        Ok(shaping_inputs(&config.inputs).with("documents", Value::map(read.into_iter().map(entry))))
     }
 
     async fn render_offline(
         &self,
         run: &RunContext,
-        draft: &ResourceConfig,
+        config: &ResourceConfig,
         _: RenderOptions,
     ) -> Result<OfflineRender, Failure> {
-        let Some(members) = documents::all(run, draft).await? else { return Ok(OfflineRender::default()) };
-        let uninstaller = run.extensions.uninstaller_behind(&texts(draft.inputs.get("remote_finalizers")));
+        let Some(members) = documents::all(run, config).await? else { return Ok(OfflineRender::default()) };
+        let uninstaller = run.extensions.uninstaller_behind(&texts(config.inputs.get("remote_finalizers")));
         let role =
-            if operated(&draft.inputs).is_empty() && uninstaller.is_none() { Role::Owned } else { Role::Operator };
+            if operated(&config.inputs).is_empty() && uninstaller.is_none() { Role::Owned } else { Role::Operator };
         let ending = uninstaller.map_or(Ending::Deletes, |uninstaller| Ending::DeletesSo(uninstaller.note.into()));
-        let mut offline = OfflineRender { ending, ..OfflineRender::of(&members, &draft.inputs, role) };
-        offline
-            .facts
-            .iter_mut()
-            .for_each(|facts| facts.provides.extend(operated(&draft.inputs).iter().map(|it| Fact::namespace(it).id())));
+        let mut offline = OfflineRender { ending, ..OfflineRender::of(&members, &config.inputs, role) };
+        offline.facts.iter_mut().for_each(|facts| {
+            facts.provides.extend(operated(&config.inputs).iter().map(|it| Fact::namespace(it).id()))
+        });
         Ok(offline)
     }
 

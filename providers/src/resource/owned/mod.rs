@@ -22,7 +22,7 @@ pub(super) use self::removal::{indirect_objects, plan_removal};
 use self::steps::Write;
 use super::chart::kept_note;
 use super::input::{with_other_placeholders, with_placeholders};
-use super::{details, intent, namespace, reasons};
+use super::{details, namespace, planned_change, reasons};
 use crate::cluster::{Api, CALLS_AT_ONCE, get_metadata, rescope};
 use crate::object::diff::{Masks, differing, secret_texts, with_dummy_secrets};
 use crate::object::{self, CrdInfo, Desired, Fact, ObjectKey, Owner};
@@ -127,7 +127,7 @@ impl Details {
 }
 
 pub(super) fn prefetch(prior: Option<&Resource>, prefetch: &mut Prefetch) {
-    prefetch.glanced.extend(prior.iter().flat_map(|prior| &prior.memory.objects).cloned());
+    prefetch.glanced.extend(prior.iter().flat_map(|prior| &prior.provider_data.objects).cloned());
     prefetch.reads.extend(details::<Details>(prior).unwrap_or_default().watch.secrets().map(Read::Whole));
 }
 
@@ -150,7 +150,7 @@ pub(super) async fn plan(
 
     let (options, key) = (SyncOptions::for_request(request, cluster.run.extensions)?, &request.key);
     let is_settled = prior.is_some_and(|prior| prior.status == Status::Applied);
-    let texts = Arc::new(secret_texts(&request.draft.inputs));
+    let texts = Arc::new(secret_texts(&request.config.inputs));
     let (mut targets, mut written, mut watch) = (Vec::new(), BTreeMap::new(), earlier.watch.clone());
     for (member, live) in members.iter().zip(get_metadata(api, &objects).await?) {
         let Member { desired, marked } = member;
@@ -229,8 +229,8 @@ pub(super) async fn plan(
     facts.owns = object::ownership(&objects);
     let claim_stems = claim_stems(members.iter().map(|member| &member.desired));
     let details = Details { written, exit, watch, claim_stems };
-    let memory = ProviderData { digest, objects: objects.clone(), details: json!(details) };
-    let mut proposal = PlanResponse { facts, ..PlanResponse::new(outputs(&objects), Some(memory.clone())) };
+    let provider_data = ProviderData { digest, objects: objects.clone(), details: json!(details) };
+    let mut proposal = PlanResponse { facts, ..PlanResponse::new(outputs(&objects), Some(provider_data.clone())) };
     if reasons.is_empty() {
         return Ok(survey.report(proposal));
     }
@@ -243,8 +243,8 @@ pub(super) async fn plan(
     // Until the step has finished, the state record must still list the objects that it will delete.
     let both =
         Details { written: earlier.written.into_iter().chain(details.written.clone()).collect(), ..details.clone() };
-    proposal.memory = Some(ProviderData {
-        digest: memory.digest.clone(),
+    proposal.provider_data = Some(ProviderData {
+        digest: provider_data.digest.clone(),
         objects: [objects, dropped].concat(),
         details: json!(both),
     });
@@ -255,21 +255,23 @@ pub(super) async fn plan(
             let changed = work.targets().map(|target| &target.desired.object).chain(restarts.workloads());
             BTreeSet::from_iter(changed).into_iter().cloned().collect()
         }
-        (true, false) => memory.objects.clone(),
+        (true, false) => provider_data.objects.clone(),
     };
     let follows_a_failure = prior.is_some() && !is_settled;
     let stuck_pods = if follows_a_failure { survey.plan_stuck_pods(api, &awaited).await } else { Vec::new() };
     let (api, outputs, request) = (api.clone(), proposal.outputs.clone(), request.clone());
-    let write = Write { api, request, options, work, restarts, awaited, stuck_pods, outputs, memory, details };
-    let basis = Some(Value::map([("objects", Value::list(members.iter().map(Member::guarded)))]));
-    proposal.intent = Some(PlannedChange { deferred: !known, basis, ..intent(action, reasons, write) });
+    let write = Write { api, request, options, work, restarts, awaited, stuck_pods, outputs, provider_data, details };
+    let effective_inputs = Some(Value::map([("objects", Value::list(members.iter().map(Member::guarded)))]));
+    proposal.change =
+        Some(PlannedChange { deferred: !known, effective_inputs, ..planned_change(action, reasons, write) });
     Ok(survey.report(proposal))
 }
 
 /// Returns a state record's objects and details, with their namespaces corrected. An incomplete record may have guessed
 /// whether a kind is namespaced before its CRD existed.
 async fn recorded(api: &Api, record: Option<&Resource>) -> Result<(Vec<Object>, Details), Failure> {
-    let (guessed, mut details) = (record.map_or(&[][..], |record| &record.memory.objects), details::<Details>(record)?);
+    let (guessed, mut details) =
+        (record.map_or(&[][..], |record| &record.provider_data.objects), details::<Details>(record)?);
     let mut objects = guessed.to_vec();
     rescope(api, &[], objects.iter_mut().collect()).await?;
     for (guessed, settled) in guessed.iter().zip(&objects).filter(|(guessed, settled)| guessed != settled) {
@@ -283,7 +285,7 @@ async fn recorded(api: &Api, record: Option<&Resource>) -> Result<(Vec<Object>, 
 fn is_handed_over(object: &Object, request: &PlanRequest) -> bool {
     let key = ObjectKey::of(object).to_string();
     // Only this object's entry is parsed, because a state record may have thousands.
-    let entries = request.records.iter().filter_map(|record| record.memory.details["written"].get(&key));
+    let entries = request.records.iter().filter_map(|record| record.provider_data.details["written"].get(&key));
     entries.filter_map(|entry| Written::deserialize(entry).ok()).any(|written| written.uid.is_some() && !written.stays)
 }
 
@@ -326,7 +328,7 @@ mod tests {
     fn a_released_record_is_read() {
         let (record, _) = sample::record("project/object");
         let Details { written, exit, .. } = details(Some(&record)).unwrap();
-        assert!(written[&ObjectKey::of(&record.memory.objects[0])].uid.is_some());
+        assert!(written[&ObjectKey::of(&record.provider_data.objects[0])].uid.is_some());
         assert!(matches!(&exit.operated[..], [namespace] if namespace.ends_with("-demo")));
         sample::assert_keeps_what_is_watched::<Details>("extras");
     }

@@ -28,7 +28,7 @@ pub fn indirect_objects(record: &Resource) -> IndirectObjects {
 
 pub async fn plan_removal(cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
     let (api, record) = (cluster.api()?, leaving.record);
-    if leaving.options.keep_data && prune::is_kept_with_data(record, leaving.going, cluster.run.extensions) {
+    if leaving.options.keep_data && prune::is_kept_with_data(record, leaving.removed, cluster.run.extensions) {
         return Ok(forget("its objects stay, for their data"));
     }
     let (objects, details) = recorded(api, Some(record)).await?;
@@ -53,9 +53,9 @@ pub async fn plan_removal(cluster: &ClusterContext, leaving: &RemovalRequest<'_>
         // If any object is kept, the operator does not delete its namespaces.
         inventory.operated.retain(|_| kept.is_empty());
     }
-    let has_uninstaller =
-        cluster.run.extensions.uninstaller_behind(&details.exit.remote_finalizers).is_some() && !leaving.is_abandoned;
-    if leaving.is_abandoned {
+    let has_uninstaller = cluster.run.extensions.uninstaller_behind(&details.exit.remote_finalizers).is_some()
+        && !leaving.is_operator_gone;
+    if leaving.is_operator_gone {
         inventory.forsaken = details.exit.remote_finalizers;
     }
     let lifted = listed("its cluster is gone, so egs lifts these finalizers", inventory.forsaken.clone());

@@ -30,7 +30,7 @@ pub(super) struct Write {
     pub stuck_pods: Vec<StuckPod>,
     pub outputs: Value,
     /// The data to store in the state afterwards. The writes still add the objects' UIDs and metadata digests.
-    pub memory: ProviderData,
+    pub provider_data: ProviderData,
     pub details: Details,
 }
 
@@ -49,12 +49,12 @@ impl Operation for Write {
         let mut doomed = pruner.recheck(api, step.objects, |change| change.action == Action::Delete, &waiter).await?;
         pruner.recheck_namespaces(api, step.objects, &mut doomed, &waiter).await?;
         pruner.prune(api, doomed, &waiter).await?;
-        let mut memory = self.memory.clone();
-        rescope(api, &[], memory.objects.iter_mut().collect()).await?;
+        let mut provider_data = self.provider_data.clone();
+        rescope(api, &[], provider_data.objects.iter_mut().collect()).await?;
         // A kind that was not served at plan time may have turned out to be cluster-scoped, which changes the object's
         // key.
         let mut written = BTreeMap::new();
-        for (planned, settled) in self.memory.objects.iter().zip(&memory.objects) {
+        for (planned, settled) in self.provider_data.objects.iter().zip(&provider_data.objects) {
             let mut entry = self.details.written.get(&ObjectKey::of(planned)).cloned().unwrap_or_default();
             if let Some(live) = lives.get(planned) {
                 entry.uid = live["metadata"]["uid"].as_str().map(str::to_owned);
@@ -63,8 +63,8 @@ impl Operation for Write {
             watch.mask(settled, watch.masked(planned));
             written.insert(ObjectKey::of(settled), entry);
         }
-        memory.details = json!(Details { written, watch, ..self.details.clone() });
-        Ok(Some(Applied { outputs: self.outputs.clone(), memory }))
+        provider_data.details = json!(Details { written, watch, ..self.details.clone() });
+        Ok(Some(Applied { outputs: self.outputs.clone(), provider_data }))
     }
 
     async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
-    Absent, Description, Facts, Failure, ObjectChange, PlanRequest, PlanResponse, PrefetchHint, Removal,
+    Description, Facts, Failure, MissingObject, ObjectChange, PlanRequest, PlanResponse, PrefetchHint, Removal,
     RemovalRequest, ResourceConfig,
 };
 use egs_engine::schema::{Field, Shape, TypeSpec};
@@ -27,8 +27,8 @@ use super::offline::{Ending, OfflineRender, RenderOptions, Role};
 use super::owned::Member;
 
 use super::{
-    Managed, ResourceType, create_or_update, details, forget, intent, preview, prior_memory, reasons, recorded_timeout,
-    selection,
+    Managed, ResourceType, create_or_update, details, forget, planned_change, preview, prior_memory, reasons,
+    recorded_timeout, selection,
 };
 use crate::object::diff::{Masks, Pattern};
 use crate::object::{Desired, Fact, change};
@@ -83,7 +83,13 @@ fn recorded_edits(record: Option<&Resource>, key: &Key) -> Result<Option<Vec<Edi
         .map_or(Some(Vec::new()), |sealed| serde_json::from_str(&key.open(&sealed)?).ok()))
 }
 
-fn memory(digest: &str, edits: &[Edit], is_plain: bool, inputs: &Value, key: &Key) -> Result<ProviderData, Diagnostic> {
+fn provider_data(
+    digest: &str,
+    edits: &[Edit],
+    is_plain: bool,
+    inputs: &Value,
+    key: &Key,
+) -> Result<ProviderData, Diagnostic> {
     let rolled_out = rolled_out(inputs, edits.iter().map(|edit| &edit.object));
     let details = Details { edits: Some(key.seal(&json!(edits).to_string())?), is_plain, rolled_out };
     Ok(ProviderData { digest: digest.to_owned(), objects: Vec::new(), details: json!(details) })
@@ -134,13 +140,13 @@ fn facts(inputs: &Value) -> Facts {
 }
 
 impl ResourceType for Patch {
-    fn prefetch(&self, PrefetchHint { draft, .. }: &PrefetchHint<'_>, prefetch: &mut Prefetch) {
-        let queries = choice::rivals(&draft.inputs).into_iter().chain([selection::query(&draft.inputs)]);
-        prefetch.reads.extend(queries.filter(|_| draft.inputs.is_known()).map(Read::List));
+    fn prefetch(&self, PrefetchHint { config, .. }: &PrefetchHint<'_>, prefetch: &mut Prefetch) {
+        let queries = choice::rivals(&config.inputs).into_iter().chain([selection::query(&config.inputs)]);
+        prefetch.reads.extend(queries.filter(|_| config.inputs.is_known()).map(Read::List));
     }
 
-    fn describe(&self, draft: &ResourceConfig) -> Result<Description, Vec<Failure>> {
-        let inputs = &draft.inputs;
+    fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
+        let inputs = &config.inputs;
         all_clear(
             selection::check(inputs)
                 .into_iter()
@@ -153,19 +159,20 @@ impl ResourceType for Patch {
 #[async_trait]
 impl Managed for Patch {
     async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
-        let (api, inputs, prior, key) = (cluster.api()?, &request.draft.inputs, request.prior.as_ref(), &request.key);
+        let (api, inputs, prior, key) = (cluster.api()?, &request.config.inputs, request.prior.as_ref(), &request.key);
         let mut proposal =
             PlanResponse { facts: facts(inputs), ..PlanResponse::new(no_outputs(), Some(prior_memory(request))) };
         if !inputs.is_known() {
-            return Ok(PlanResponse { intent: Some(preview(request)), ..proposal });
+            return Ok(PlanResponse { change: Some(preview(request)), ..proposal });
         }
         let digest = key.digest(&substance(inputs).into_secret());
         let earlier = recorded_edits(prior, key)?.unwrap_or_default();
-        let choice = choose(api, inputs, &earlier, prior.is_none_or(|prior| prior.memory.digest != digest)).await?;
-        proposal.facts.probes = choice.edits.iter().map(|edit| Fact::unpatched(&edit.object).id()).collect();
+        let choice =
+            choose(api, inputs, &earlier, prior.is_none_or(|prior| prior.provider_data.digest != digest)).await?;
+        proposal.facts.affected_by = choice.edits.iter().map(|edit| Fact::unpatched(&edit.object).id()).collect();
         let patched = choice.edits.iter().map(|edit| &edit.object);
         let undone: Vec<&Object> =
-            patched.filter(|object| request.coming.contains(&Fact::unpatched(object).id())).collect();
+            patched.filter(|object| request.changing_facts.contains(&Fact::unpatched(object).id())).collect();
         let mut reasons = reasons(prior, Some(&digest));
         let lacks_targets = choice.edits.is_empty() && !choice.is_moot;
         let awaited = selection::single(&selection::query(inputs))
@@ -173,15 +180,15 @@ impl Managed for Patch {
         proposal.facts.missing.extend(awaited.iter().map(Fact::object).map(Fact::id));
         if awaited.is_none() && choice.patches.is_empty() && undone.is_empty() {
             match prior {
-                None if lacks_targets && request.after_changes => {
-                    return Ok(PlanResponse { intent: Some(preview(request)), ..proposal });
+                None if lacks_targets && request.has_upstream_changes => {
+                    return Ok(PlanResponse { change: Some(preview(request)), ..proposal });
                 }
                 // The fields already match, but the step is still needed: another patch may have set them, and be about
                 // to revert them.
                 None if !choice.edits.is_empty() => {}
                 None => {
                     proposal.warnings.extend(lacks_targets.then(|| "it matches no object".to_owned()));
-                    return Ok(PlanResponse { memory: None, ..proposal });
+                    return Ok(PlanResponse { provider_data: None, ..proposal });
                 }
                 Some(_) if reasons.is_empty() => return Ok(proposal),
                 Some(_) => {}
@@ -193,7 +200,7 @@ impl Managed for Patch {
         }
         let was_plain = prior.is_none() || details::<Details>(prior)?.is_plain;
         let is_plain = was_plain && !inputs.get("fields").has_secret();
-        proposal.memory = Some(memory(&digest, &choice.while_running, is_plain, inputs, key)?);
+        proposal.provider_data = Some(provider_data(&digest, &choice.while_running, is_plain, inputs, key)?);
         let options = SyncOptions::of(inputs, cluster.run.extensions)?;
         let mut survey = plan_patches(api, request, &options, &choice.patches, &masks(is_plain)).await?;
         for object in undone {
@@ -206,12 +213,18 @@ impl Managed for Patch {
         survey.changes.extend(awaited.iter().map(|object| change(Action::Update, object)));
         survey.notes.extend(awaited.iter().map(|object| format!("waits for {object}, which does not exist yet")));
         if let Some(object) = &awaited {
-            let (label, name, alike) = (object.to_string(), object.name.clone(), names_beside(api, object).await);
-            proposal.facts.absent.push(Absent { fact: Fact::object(object).id(), label, name, alike });
+            let (label, name, existing_names) =
+                (object.to_string(), object.name.clone(), names_beside(api, object).await);
+            proposal.facts.missing_objects.push(MissingObject {
+                fact: Fact::object(object).id(),
+                label,
+                name,
+                existing_names,
+            });
         }
         let (api, inputs, key, timeout) = (api.clone(), inputs.clone(), key.clone(), request.timeout);
         let write = Write { api, inputs, earlier, choice, missing: awaited, digest, is_plain, key, options, timeout };
-        proposal.intent = Some(intent(create_or_update(prior), reasons, write));
+        proposal.change = Some(planned_change(create_or_update(prior), reasons, write));
         Ok(survey.report(proposal))
     }
 
@@ -223,10 +236,10 @@ impl Managed for Patch {
     async fn render_offline(
         &self,
         _: &RunContext,
-        draft: &ResourceConfig,
+        config: &ResourceConfig,
         _: RenderOptions,
     ) -> Result<OfflineRender, Failure> {
-        let (inputs, marked) = (&draft.inputs, draft.inputs.get("fields").clone());
+        let (inputs, marked) = (&config.inputs, config.inputs.get("fields").clone());
         let named = |field| text(inputs, field).map(str::to_owned);
         let (Some(api_version), Some(kind), true) = (named("api_version"), named("kind"), marked.is_map()) else {
             return Ok(OfflineRender::default());
@@ -265,7 +278,7 @@ impl Managed for Patch {
         Ok(Removal {
             forget: false,
             uninstalls_dependents: false,
-            stays: Vec::new(),
+            remaining_facts: Vec::new(),
             notes: vec!["withdraws its fields; the objects stay".into()],
             objects,
             operation,

@@ -11,7 +11,7 @@ use egs_state::Object;
 
 use super::choice::{Choice, choose, withdrawal};
 use super::edit::Edit;
-use super::{memory, no_outputs, rolled_out};
+use super::{no_outputs, provider_data, rolled_out};
 use crate::cluster::{Api, Waiter};
 use crate::sync::{Patching, SyncOptions, confirm_running, wait_until_ready};
 
@@ -71,8 +71,8 @@ impl Operation for Write {
             edits.push(edit);
         }
         wait_until_ready(api, &self.awaited_objects(), &self.options, &waiter).await?;
-        let memory = memory(&self.digest, &edits, self.is_plain, &self.inputs, &self.key)?;
-        Ok(Some(Applied { outputs: no_outputs(), memory }))
+        let provider_data = provider_data(&self.digest, &edits, self.is_plain, &self.inputs, &self.key)?;
+        Ok(Some(Applied { outputs: no_outputs(), provider_data }))
     }
 
     async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {

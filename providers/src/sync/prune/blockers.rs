@@ -28,7 +28,7 @@ impl Blockers<'_> {
             // Some volumes need no check. Deleting a namespace deletes its pods too, and a provisioner or a StatefulSet
             // that scales down waits until the volume is unused.
             let is_contained = |uid: &String| self.by_uid.get(&**uid).is_some_and(|it| object::holds_data(&it.object));
-            if change.goes_with.iter().any(is_contained) || (change.indirect && change.goes_with.is_empty()) {
+            if change.deleted_with.iter().any(is_contained) || (change.indirect && change.deleted_with.is_empty()) {
                 continue;
             }
             let namespace = change.object.namespace.clone();
@@ -41,7 +41,7 @@ impl Blockers<'_> {
             };
             // Replacements run first in a step, so only another replacement can resolve their blockers.
             if change.action == Action::Replace {
-                found.iter_mut().for_each(|blocker| blocker.lifted_by.retain(|user| replaced.contains(user)));
+                found.iter_mut().for_each(|blocker| blocker.resolved_by.retain(|user| replaced.contains(user)));
             }
             change.blockers.extend(found);
         }
@@ -67,9 +67,10 @@ impl Blockers<'_> {
             let message = format!("{claim} cannot be {}, since the pod {} mounts it", done(change), pod.object.name);
             let help = "undo the change, give the new claim another name, or first apply a change that stops its pods";
             let owners = self.with_owners(&pod);
-            let lifted_by = owners.iter().map(|owner| owner.object.clone()).collect();
+            let resolved_by = owners.iter().map(|owner| owner.object.clone()).collect();
             // A Helm hook's pod is no blocker, since a hook is deleted before it runs again.
-            (!owners.iter().any(|owner| owner.is_hook)).then(|| Blocker { lifted_by, ..Blocker::error(message, help) })
+            (!owners.iter().any(|owner| owner.is_hook))
+                .then(|| Blocker { resolved_by, ..Blocker::error(message, help) })
         };
         // A pod that is not scheduled yet does not keep the PVC from being deleted.
         let holds = |pod: &&Json| pod["spec"]["nodeName"].is_string() && !object::is_terminating(pod);
@@ -98,7 +99,7 @@ impl Blockers<'_> {
         let claim = object::core("PersistentVolumeClaim", reference["namespace"].as_str(), name);
         let message = format!("{volume} cannot be deleted or replaced, since it is bound to {claim}");
         let help = "undo the change, give the new volume another name, or first remove the claim";
-        Ok(Some(Blocker { lifted_by: vec![claim], ..Blocker::error(message, help) }))
+        Ok(Some(Blocker { resolved_by: vec![claim], ..Blocker::error(message, help) }))
     }
 
     async fn dry_run(&self, changes: &mut [ObjectChange]) -> Result<Vec<String>, Diagnostic> {

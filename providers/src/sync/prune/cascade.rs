@@ -135,7 +135,7 @@ impl<'a> Index<'a> {
 #[cfg(test)]
 mod tests {
     use egs_engine::Action;
-    use egs_engine::provider::{ObjectChange, retain_certain};
+    use egs_engine::provider::{ObjectChange, drop_surviving_dependents};
     use serde_json::{Value as Json, json};
 
     use super::*;
@@ -199,10 +199,10 @@ mod tests {
     /// deleted with them, and of those that are orphaned.
     fn taken_along(resources: &[&str], staying: &str) -> (String, String) {
         let (scan, mut lists, mut orphans) = (cluster(), Vec::new(), Vec::new());
-        let deletion = |live: &Metadata, goes_with: Vec<String>| ObjectChange {
+        let deletion = |live: &Metadata, deleted_with: Vec<String>| ObjectChange {
             uid: Some(live.uid.clone()),
-            indirect: !goes_with.is_empty(),
-            goes_with,
+            indirect: !deleted_with.is_empty(),
+            deleted_with,
             ..ObjectChange::new(Action::Delete, live.object.clone())
         };
         for name in resources {
@@ -212,7 +212,7 @@ mod tests {
             let dependents = cascade.dependents.into_iter().map(|it| deletion(it.metadata, it.parents));
             lists.push(Vec::from_iter(dependents.chain([deletion(root, Vec::new())])));
         }
-        retain_certain(lists.iter_mut().collect());
+        drop_surviving_dependents(lists.iter_mut().collect());
         let mut names = Vec::from_iter(lists.iter().flatten().filter(|it| it.indirect).map(|it| &*it.object.name));
         names.sort();
         names.dedup();

@@ -36,12 +36,12 @@ pub(super) struct Records {
 #[derive(Default)]
 pub(super) struct StackInventory {
     pub extensions: Extensions,
-    pub going: Records,
-    pub staying: Records,
+    pub removed: Records,
+    pub remaining: Records,
     /// Whether a whole resource is removed, and not just some of its objects.
     pub is_removal: bool,
     /// Whether the cluster of the operator that would react to the removal is gone.
-    pub is_abandoned: bool,
+    pub is_operator_gone: bool,
     /// Whether another removed resource has a webhook configuration, an admission policy or an APIService.
     pub has_gates: bool,
     /// The facts that the removed resources provide. A fact is a string such as "this kind is served".
@@ -64,19 +64,20 @@ pub(super) struct StackInventory {
 
 /// Whether `--keep-data` keeps all of a manifest's objects. It does if deleting them makes an operator delete a
 /// namespace, or if they are all inside a namespace that an operator would delete.
-pub(crate) fn is_kept_with_data(record: &Resource, going: &[&Resource], extensions: Extensions) -> bool {
+pub(crate) fn is_kept_with_data(record: &Resource, removed: &[&Resource], extensions: Extensions) -> bool {
     let indirect_objects = extensions.indirect_objects;
-    let is_inside = |name: &String| record.memory.objects.iter().all(|object| object.namespace.as_ref() == Some(name));
+    let is_inside =
+        |name: &String| record.provider_data.objects.iter().all(|object| object.namespace.as_ref() == Some(name));
     let own = indirect_objects(record);
     let ends_a_namespace = !own.operated.is_empty() || extensions.uninstaller_behind(&own.remote_finalizers).is_some();
     own.release.is_none()
-        && (ends_a_namespace || going.iter().any(|other| indirect_objects(other).operated.iter().any(is_inside)))
+        && (ends_a_namespace || removed.iter().any(|other| indirect_objects(other).operated.iter().any(is_inside)))
 }
 
 impl Records {
     fn add(&mut self, record: &Resource, indirect_objects: &IndirectObjects) {
         let with_uid = |fact: ObjectKey| (fact.clone(), indirect_objects.uids.get(&fact).cloned());
-        self.objects.extend(record.memory.objects.iter().map(ObjectKey::of).map(with_uid));
+        self.objects.extend(record.provider_data.objects.iter().map(ObjectKey::of).map(with_uid));
         // A hook's volume is not always deleted with its release, so it does not count as owned.
         self.hooks.extend(indirect_objects.hooks.iter().filter(|hook| !object::is_volume(hook)).map(ObjectKey::of));
         self.releases.extend(indirect_objects.release.clone());
@@ -102,24 +103,24 @@ impl Records {
 
 impl StackInventory {
     pub fn add_staying<'a>(&mut self, records: impl IntoIterator<Item = &'a Resource>) {
-        records.into_iter().for_each(|record| self.staying.add(record, &(self.extensions.indirect_objects)(record)));
+        records.into_iter().for_each(|record| self.remaining.add(record, &(self.extensions.indirect_objects)(record)));
     }
 
     pub fn of(leaving: &RemovalRequest<'_>, extensions: Extensions) -> StackInventory {
         let mut inventory = StackInventory {
             is_removal: true,
-            is_abandoned: leaving.is_abandoned,
+            is_operator_gone: leaving.is_operator_gone,
             extensions,
             ..StackInventory::default()
         };
-        inventory.add_staying(leaving.staying.iter().copied());
-        for record in leaving.going {
-            let (indirect_objects, objects) = ((extensions.indirect_objects)(record), &record.memory.objects);
-            inventory.going.add(record, &indirect_objects);
+        inventory.add_staying(leaving.remaining.iter().copied());
+        for record in leaving.removed {
+            let (indirect_objects, objects) = ((extensions.indirect_objects)(record), &record.provider_data.objects);
+            inventory.removed.add(record, &indirect_objects);
             inventory.ending.extend(record.provides.iter().cloned());
             inventory.has_gates |= !std::ptr::eq(*record, leaving.record)
                 && objects.iter().any(|it| DeletePhase::of(it) == DeletePhase::Gate);
-            if leaving.options.keep_data && is_kept_with_data(record, leaving.going, extensions) {
+            if leaving.options.keep_data && is_kept_with_data(record, leaving.removed, extensions) {
                 inventory.retained.extend(objects.iter().map(ObjectKey::of));
             }
             let names = |is_wanted: fn(&Object) -> bool| {
@@ -142,7 +143,7 @@ impl StackInventory {
     }
 
     pub fn has(&self, live: &Metadata) -> bool {
-        self.going.has(live) || self.staying.has(live)
+        self.removed.has(live) || self.remaining.has(live)
     }
 
     pub fn is_operated(&self, live: &Metadata) -> bool {
@@ -152,9 +153,9 @@ impl StackInventory {
     /// Whether a custom resource belongs to someone else or must be kept, so that deleting its shared CRD would destroy
     /// it without their consent.
     pub fn is_outsider(&self, live: &Metadata) -> bool {
-        let is_claimed = self.staying.has(live) || live.is_claimed();
+        let is_claimed = self.remaining.has(live) || live.is_claimed();
         let is_in = |namespaces: &HashSet<String>| live.object.namespace.iter().any(|name| namespaces.contains(name));
         let is_at_home = is_in(&self.made) || (is_in(&self.homes) && live.is_dependent());
-        live.is_kept || (!self.going.has(live) && (is_claimed || !is_at_home))
+        live.is_kept || (!self.removed.has(live) && (is_claimed || !is_at_home))
     }
 }

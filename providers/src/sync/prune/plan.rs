@@ -63,8 +63,8 @@ pub(crate) async fn plan(
         claims(api, leaving, &inventory, &claim_stems, &mut objects).await?,
         webhooks(api, leaving, &inventory).await?,
     );
-    let going = leaving.going.iter().flat_map(|record| &record.memory.objects);
-    let gates = going.chain(dead_webhooks.iter().map(|change| &change.object));
+    let removed = leaving.removed.iter().flat_map(|record| &record.provider_data.objects);
+    let gates = removed.chain(dead_webhooks.iter().map(|change| &change.object));
     let gates = gates.filter(|object| webhooks::is_configuration(object)).cloned().collect();
     let namespaces: Vec<Object> = operated.iter().map(|change| change.object.clone()).collect();
     objects.extend(dead_webhooks.into_iter().chain(operated));
@@ -84,9 +84,9 @@ pub(crate) async fn plan(
     objects.retain(|change| seen.insert(ObjectKey::of(&change.object)));
     let mut pruner = Pruner {
         options: leaving.options,
-        must_be_whole: leaving.reason == RemovalReason::Renewed,
+        must_be_whole: leaving.reason == RemovalReason::Recreated,
         shared,
-        follows_other_work: leaving.after_changes || estate.has_delete_hooks,
+        follows_other_work: leaving.has_upstream_changes || estate.has_delete_hooks,
         inventory,
         ..Pruner::default()
     };
@@ -103,8 +103,11 @@ pub(crate) async fn plan(
 
     // The operator of a CRD's objects may belong to a resource that depends on this one, and so is removed earlier. The
     // custom resources are then deleted in the early phase, before that resource.
-    let is_outlived =
-        leaving.dependents.iter().flat_map(|record| &record.memory.objects).any(crate::object::diff::is_workload);
+    let is_outlived = leaving
+        .dependents
+        .iter()
+        .flat_map(|record| &record.provider_data.objects)
+        .any(crate::object::diff::is_workload);
     let is_first = |object: &Object| {
         let is_operated = namespaces.iter().any(|namespace| object.namespace.as_ref() == Some(&namespace.name));
         is_operated && first.iter().any(|first| first.kind == object.kind)
@@ -155,7 +158,8 @@ async fn webhooks(
     inventory: &StackInventory,
 ) -> Result<Vec<ObjectChange>, Diagnostic> {
     let is_ending = matches!(leaving.reason, RemovalReason::Destroyed | RemovalReason::Dropped);
-    let services = leaving.record.memory.objects.iter().filter(|it| (&*it.api_version, &*it.kind) == ("v1", "Service"));
+    let services =
+        leaving.record.provider_data.objects.iter().filter(|it| (&*it.api_version, &*it.kind) == ("v1", "Service"));
     let services: Vec<&Object> =
         services.filter(|it| is_ending && !(leaving.is_provided)(&Fact::object(it).id())).collect();
     let configurations = webhooks::served_by(api, &services).await?;

@@ -107,7 +107,7 @@ impl Pruner {
                 kind.map(|kind| Fact::kind(&kind.api_version, &kind.kind).id()).or(change.contains.take());
             let finalizers = change.uid.as_deref().and_then(|uid| by_uid.get(uid)).map(|live| &live.finalizers[..]);
             if let Some(uninstaller) = self.inventory.extensions.uninstaller_behind(finalizers.unwrap_or_default())
-                && !self.inventory.is_abandoned
+                && !self.inventory.is_operator_gone
             {
                 (change.holds_data, change.note) = (true, Some(uninstaller.note.into()));
             }
@@ -118,7 +118,7 @@ impl Pruner {
 
     /// Whether the object must outlive its owners, because the config still has it or `--keep-data` keeps it.
     pub(super) fn must_stay(&self, live: &Metadata) -> bool {
-        self.inventory.staying.lists(live) || (self.options.keep_data && object::holds_data(&live.object))
+        self.inventory.remaining.lists(live) || (self.options.keep_data && object::holds_data(&live.object))
     }
 
     fn keep_data(&self, changes: &mut Vec<ObjectChange>) -> Option<String> {
@@ -225,7 +225,7 @@ impl Pruner {
         ObjectChange {
             holds_data: change.holds_data || is_only_copy,
             indirect: true,
-            goes_with: parents.clone(),
+            deleted_with: parents.clone(),
             note,
             ..change
         }

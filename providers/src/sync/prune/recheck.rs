@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use egs_engine::provider::{ObjectChange, retain_certain};
+use egs_engine::provider::{ObjectChange, drop_surviving_dependents};
 use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use futures::stream::{self, StreamExt, TryStreamExt};
@@ -81,9 +81,10 @@ impl Pruner {
         let roots = Vec::from_iter(roots);
         let cascade = cascade(&scan, &roots, |live| self.must_stay(live));
         let dependents = cascade.dependents.iter();
-        let dependents = dependents.map(|it| ObjectChange { goes_with: it.parents.clone(), ..it.metadata.deletion() });
+        let dependents =
+            dependents.map(|it| ObjectChange { deleted_with: it.parents.clone(), ..it.metadata.deletion() });
         let mut now = Vec::from_iter(dependents.chain(roots.iter().map(|root| root.deletion())));
-        retain_certain(vec![&mut now]);
+        drop_surviving_dependents(vec![&mut now]);
         let shown: HashSet<_> = shown.iter().map(|change| &change.uid).collect();
         if let Some(new) = now.iter().find(|change| change.loses_data() && !shown.contains(&change.uid)) {
             return Err(unplanned(&new.object));

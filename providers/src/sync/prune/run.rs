@@ -130,7 +130,7 @@ impl Teardown {
     /// install. If the operator has not acted, the function only warns.
     pub async fn follow_uninstaller(&self, has_acted: bool, step: &Step<'_>) -> Result<(), Diagnostic> {
         let waiter = Waiter::new(self.timeout, step.progress);
-        let its_own = Vec::from_iter(step.objects.iter().filter(|it| it.indirect && it.goes_with.is_empty()));
+        let its_own = Vec::from_iter(step.objects.iter().filter(|it| it.indirect && it.deleted_with.is_empty()));
         if has_acted {
             return self.eraser(&waiter).erase(its_own).await;
         }

@@ -123,7 +123,7 @@ async fn begin(backend: &SharedBackend, holder: &str) -> Result<(Box<dyn Writer>
 fn large_entry(address: &str, size: usize) -> Entry {
     let Entry::Put { address, mut resource } = put(address) else { unreachable!() };
     let mut rng = fastrand::Rng::with_seed(1);
-    resource.memory.digest = std::iter::repeat_with(|| rng.alphanumeric()).take(size).collect();
+    resource.provider_data.digest = std::iter::repeat_with(|| rng.alphanumeric()).take(size).collect();
     Entry::Put { address, resource }
 }
 
