@@ -26,7 +26,7 @@ pub fn target(name: &str) -> Option<Target> {
 const DEMO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/demo");
 
 /// Rejects text that may contain a path outside [`DEMO`], such as an endless device file.
-fn stays_inside(text: &str) -> Result<(), Diagnostic> {
+fn check_paths_are_confined(text: &str) -> Result<(), Diagnostic> {
     let text = text.replace("://", "");
     let is_rooted = |(at, _)| !text[..at].ends_with(|before: char| before.is_alphanumeric() || before == '.');
     if text.contains("..") || text.match_indices('/').any(is_rooted) {
@@ -43,7 +43,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_seed_is_accepted_and_its_beginnings_do_no_harm() {
+    fn each_seed_is_accepted_and_its_prefixes_do_not_panic() {
         for (name, target) in TARGETS {
             let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds").join(name);
             let seeds: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();

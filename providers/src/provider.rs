@@ -125,10 +125,10 @@ impl Kubernetes {
     pub async fn preflight(
         &self,
         clusters: &[Cluster],
-        subject: Option<preflight::Subject<'_>>,
+        config_and_plan: Option<preflight::ConfigAndPlan<'_>>,
         options: &preflight::Options,
     ) -> preflight::Report {
-        preflight::run(&self.0, &Egs, clusters, subject, options).await
+        preflight::run(&self.0, &Egs, clusters, config_and_plan, options).await
     }
 
     /// Writes the troubleshooting archive to `out`.

@@ -35,7 +35,7 @@ pub async fn run(layout: &Layout, args: &ImagesArgs, ui: &Ui) -> Outcome {
     drop(spinner);
     inventory.images.retain(|image, _| !args.except.iter().any(|text| image.to_string().contains(text)));
     extra.into_iter().for_each(|image| _ = inventory.images.entry(image).or_default());
-    ui.report(&inventory.blind_spots());
+    ui.report(&inventory.unlisted_image_warnings());
     let Inventory { images, gaps } = inventory;
     let all = Vec::from_iter(images.keys().cloned());
 

@@ -54,11 +54,11 @@ impl Platform for Egs {
         status::add(status, objects).await;
     }
 
-    fn check_nodes(&self, nodes: &[Json], demand: &Requirements<'_>) -> Vec<Check> {
-        preflight::nodes(nodes, demand)
+    fn check_nodes(&self, nodes: &[Json], requirements: &Requirements<'_>) -> Vec<Check> {
+        preflight::nodes(nodes, requirements)
     }
 
-    async fn check_software(&self, api: &Api, demand: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic> {
-        preflight::software(api, demand).await
+    async fn check_software(&self, api: &Api, requirements: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic> {
+        preflight::software(api, requirements).await
     }
 }

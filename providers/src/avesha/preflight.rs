@@ -31,13 +31,13 @@ const SOFTWARE: [(&str, &str, &[&str]); 3] = [
 ];
 
 /// Whether the cluster gets an EGS worker. Without a config, the cluster is assumed to get all of EGS.
-fn has_worker(demand: &Requirements<'_>) -> bool {
-    demand.views.as_ref().is_none_or(|views| views.iter().any(|view| view.is("worker", "chart")))
+fn has_worker(requirements: &Requirements<'_>) -> bool {
+    requirements.views.as_ref().is_none_or(|views| views.iter().any(|view| view.is("worker", "chart")))
 }
 
-pub(super) fn nodes(nodes: &[Json], demand: &Requirements<'_>) -> Vec<Check> {
+pub(super) fn nodes(nodes: &[Json], requirements: &Requirements<'_>) -> Vec<Check> {
     let count = |holds: &dyn Fn(&Json) -> bool| nodes.iter().filter(|node| holds(node)).count();
-    let labels_gateways = demand.views.iter().flatten().any(|view| view.is("worker", "patch"));
+    let labels_gateways = requirements.views.iter().flatten().any(|view| view.is("worker", "patch"));
     let gateways = count(&|node| node["metadata"]["labels"][GATEWAY] == "gateway");
     let gpus = count(&|node| {
         let mut capacity = node["status"]["capacity"].as_object().into_iter().flatten();
@@ -46,14 +46,14 @@ pub(super) fn nodes(nodes: &[Json], demand: &Requirements<'_>) -> Vec<Check> {
     });
     let (of_all, label) = (format!("of {}", nodes.len()), format!("label a node {GATEWAY}=gateway"));
     let mut checks = vec![match gpus {
-        0 if has_worker(demand) => {
+        0 if has_worker(requirements) => {
             Check::warn("gpu-nodes", "no node shows a GPU", "add one, unless an autoscaler will")
         }
         _ => Check::pass("gpu-nodes", format!("{gpus} {of_all} have a GPU")),
     }];
-    checks.extend(has_worker(demand).then(|| match gateways {
+    checks.extend(has_worker(requirements).then(|| match gateways {
         0 if labels_gateways => Check::pass("gateway-nodes", "there is none, and apply labels up to two"),
-        0 if demand.views.is_some() => Check::fail(
+        0 if requirements.views.is_some() => Check::fail(
             "gateway-nodes",
             "there is none, and a worker needs one",
             label + ", or let the config label them",
@@ -64,22 +64,22 @@ pub(super) fn nodes(nodes: &[Json], demand: &Requirements<'_>) -> Vec<Check> {
     checks
 }
 
-fn goes_by(workload: &Json, names: &[&str]) -> bool {
+fn is_named(workload: &Json, names: &[&str]) -> bool {
     let label = |key: &str| workload["metadata"]["labels"][key].as_str();
     let own =
         [label("app.kubernetes.io/name"), label("app.kubernetes.io/component"), label("app"), Some(name(workload))];
     own.into_iter().flatten().any(|own| names.contains(&own))
 }
 
-pub(super) async fn software(api: &Api, demand: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic> {
+pub(super) async fn software(api: &Api, requirements: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic> {
     let kinds = ["Deployment", "StatefulSet"].map(|kind| query("apps/v1", kind, None));
     let (deployments, sets) = tokio::try_join!(api.list_metadata(&kinds[0]), api.list_metadata(&kinds[1]))?;
     let check = |(check, product, names): (&'static str, &str, &[&str])| {
-        let found = deployments.iter().chain(&sets).filter(|it| goes_by(it, names));
+        let found = deployments.iter().chain(&sets).filter(|it| is_named(it, names));
         let found = BTreeSet::from_iter(found.filter_map(|it| it["metadata"]["namespace"].as_str()).map(str::to_owned));
-        let others = Vec::from_iter(found.difference(&demand.namespaces).cloned());
-        let mut workloads = demand.objects.iter().filter(|it| crate::object::diff::is_workload(&it.object));
-        match (workloads.any(|it| goes_by(&it.body, names)), found.is_empty()) {
+        let others = Vec::from_iter(found.difference(&requirements.namespaces).cloned());
+        let mut workloads = requirements.objects.iter().filter(|it| crate::object::diff::is_workload(&it.object));
+        match (workloads.any(|it| is_named(&it.body, names)), found.is_empty()) {
             // Two PostgreSQL servers do not conflict, unlike two operators.
             (true, _) if !others.is_empty() && check != "postgresql" => Check::warn(
                 check,
@@ -88,7 +88,7 @@ pub(super) async fn software(api: &Api, demand: &Requirements<'_>) -> Result<Vec
             ),
             (_, false) => Check::pass(check, format!("found in {}", join_limited(Vec::from_iter(found), 4))),
             (true, true) => Check::pass(check, "not there, and the plan installs it"),
-            (false, true) if has_worker(demand) && check != "postgresql" => Check::warn(
+            (false, true) if has_worker(requirements) && check != "postgresql" => Check::warn(
                 check,
                 format!("no {product} was found, and a worker needs one"),
                 "install it, or add its chart to the config",

@@ -11,7 +11,7 @@ fn object(kind: &str, spec: Json, status: Json) -> Json {
 }
 
 /// Returns the readiness that apply sees for a Cluster with this status, and the problem that `egs status` reports.
-fn judge_cluster(status: Json) -> (Readiness, Option<String>) {
+fn evaluate_cluster(status: Json) -> (Readiness, Option<String>) {
     let (rules, live) = (Rules::standard(&READINESS), object("Cluster", Json::Null, status));
     (rules.readiness(&live, &Related::default()), rules.problem(&live, &Related::default(), Timestamp::now()))
 }
@@ -19,19 +19,19 @@ fn judge_cluster(status: Json) -> (Readiness, Option<String>) {
 #[test]
 fn a_cluster_is_ready_once_it_has_credentials() {
     let waiting = Readiness::NotYet("is not ready (its controller has issued no credentials)".into());
-    assert_eq!(judge_cluster(Json::Null).0, waiting);
+    assert_eq!(evaluate_cluster(Json::Null).0, waiting);
     let failed = Readiness::Failed("has failed (its registration is Failed)".into());
-    assert_eq!(judge_cluster(json!({"secretName": "a", "registrationStatus": "Failed"})).0, failed);
+    assert_eq!(evaluate_cluster(json!({"secretName": "a", "registrationStatus": "Failed"})).0, failed);
 }
 
 #[test]
 fn a_ready_cluster_is_healthy_only_once_its_worker_reports_so() {
     let unhealthy = |why: &str| (Readiness::Ready, Some(format!("is not healthy ({why})")));
-    assert_eq!(judge_cluster(json!({"secretName": "a"})), unhealthy("its worker has never connected"));
+    assert_eq!(evaluate_cluster(json!({"secretName": "a"})), unhealthy("its worker has never connected"));
     let components = json!([{"component": "dns", "componentHealthStatus": "Normal"}, {"component": "nsmgr", "componentHealthStatus": "Error"}]);
     let health = json!({"clusterHealthStatus": "Warning", "componentStatuses": components});
     let status = json!({"secretName": "a", "registrationStatus": "Registered", "clusterHealth": health});
-    assert_eq!(judge_cluster(status), unhealthy("its health is Warning, nsmgr is Error"));
+    assert_eq!(evaluate_cluster(status), unhealthy("its health is Warning, nsmgr is Error"));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use egs_engine::{Cluster, Config, Diagnostic, suggestion};
 
-use crate::inspect::{name, query, reach};
+use crate::inspect::{connect, name, query};
 use crate::object;
 use crate::resource::RunContext;
 
@@ -40,18 +40,18 @@ pub(crate) async fn token(
     project: &str,
     accounts: &[Account<'_>],
 ) -> Result<Vec<String>, Diagnostic> {
-    let (api, namespace, mut tokens) = (reach(run, hub).await?, format!("kubeslice-{project}"), Vec::new());
+    let (api, namespace, mut tokens) = (connect(run, hub).await?, format!("kubeslice-{project}"), Vec::new());
     for account in accounts {
-        let (what, stem, wanted) = match *account {
+        let (what, name_prefix, wanted) = match *account {
             Account::User(name) => ("user", "rw-", name),
             Account::Slice { name, is_read_only } => {
                 ("slice", if is_read_only { "ro-slice-" } else { "rw-slice-" }, name)
             }
         };
-        let secret = object::core("Secret", Some(&namespace), &format!("{PREFIX}{stem}{wanted}"));
+        let secret = object::core("Secret", Some(&namespace), &format!("{PREFIX}{name_prefix}{wanted}"));
         let Some(live) = api.get(&secret).await.map_err(|error| error.on("read", &secret))? else {
             let all = api.list_metadata(&query("v1", "Secret", Some(&namespace))).await.unwrap_or_default();
-            let known = all.iter().filter_map(|it| name(it).strip_prefix(PREFIX)?.strip_prefix(stem));
+            let known = all.iter().filter_map(|it| name(it).strip_prefix(PREFIX)?.strip_prefix(name_prefix));
             let known = Vec::from_iter(known.filter(|name| what == "slice" || !name.starts_with("slice-")));
             let help =
                 if all.is_empty() { "check --project, and apply first".into() } else { suggestion(wanted, known) };

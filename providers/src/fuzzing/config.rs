@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use egs_engine::yaml::{self, Duplicates, Node};
 use egs_engine::{Config, Diagnostic, LoadOptions, Source};
 
-use super::{DEMO, stays_inside};
+use super::{DEMO, check_paths_are_confined};
 use crate::Kubernetes;
 use crate::os::tools::{DownloadProgress, Tools};
 use crate::os::{Notifier, Settings};
@@ -20,18 +20,18 @@ pub(super) fn stack(input: &[u8]) -> Outcome {
     for document in yaml::documents(&source, Duplicates::LastWins)? {
         document.to_json_with_typed_keys();
     }
-    compile(&harmless(&source)?)
+    compile(&parse_confined(&source)?)
 }
 
 pub(super) fn installer(input: &[u8]) -> Outcome {
-    let root = harmless(&Source::new("config.yaml", String::from_utf8_lossy(input)))?;
+    let root = parse_confined(&Source::new("config.yaml", String::from_utf8_lossy(input)))?;
     compile(&crate::avesha::installer::translate(&root, &Path::new(DEMO).join("config.yaml"))?.root)
 }
 
 /// Compiles each line as the expression of a var, which can use the vars before it. The last line becomes an output
 /// instead.
 pub(super) fn expression(input: &[u8]) -> Outcome {
-    const HEAD: &str = "
+    const PREAMBLE: &str = "
 version: 1
 name: fuzz
 secrets: {key: {env: KEY}}
@@ -45,34 +45,34 @@ vars:
     let mut lines: Vec<_> = text.lines().map(|line| serde_json::Value::from(format!("${{{{ {line} }}}}"))).collect();
     let output = lines.pop().unwrap_or_default();
     let vars: String = lines.iter().enumerate().map(|(number, line)| format!("  v{number}: {line}\n")).collect();
-    let source = Source::new("egs.yaml", format!("{HEAD}{vars}outputs:\n  out: {output}\n"));
+    let source = Source::new("egs.yaml", format!("{PREAMBLE}{vars}outputs:\n  out: {output}\n"));
     compile(&yaml::single(&source, Duplicates::Refuse)?)
 }
 
-fn harmless(source: &Arc<Source>) -> Result<Node, Diagnostic> {
+fn parse_confined(source: &Arc<Source>) -> Result<Node, Diagnostic> {
     let root = yaml::single(source, Duplicates::Refuse)?;
-    stays_inside(&root.to_value().reveal().to_string()).map(|()| root)
+    check_paths_are_confined(&root.to_value().reveal().to_string()).map(|()| root)
 }
 
 fn compile(root: &Node) -> Outcome {
     static PROVIDER: LazyLock<Kubernetes> = LazyLock::new(|| {
         let cache = Path::new(DEMO).join(".egs");
-        let tools = Tools::new(None, cache.clone(), Arc::new(Nobody));
+        let tools = Tools::new(None, cache.clone(), Arc::new(Silent));
         Kubernetes::new(Settings {
             dir: DEMO.into(),
             tools,
             cache,
             kubeconfig: None,
             sandbox_kubeconfig: None,
-            notifier: Arc::new(Nobody),
+            notifier: Arc::new(Silent),
         })
     });
     Config::compile(root, Path::new(DEMO), &*PROVIDER, &LoadOptions::default()).map(drop)
 }
 
-struct Nobody;
+struct Silent;
 
-impl Notifier for Nobody {
+impl Notifier for Silent {
     fn note(&self, _: &str) {}
 
     fn warn(&self, _: Diagnostic) {}
@@ -82,7 +82,7 @@ impl Notifier for Nobody {
     }
 }
 
-impl DownloadProgress for Nobody {
+impl DownloadProgress for Silent {
     fn started(&self, _: &str, _: Option<u64>) {}
 
     fn advanced(&self, _: &str, _: u64) {}

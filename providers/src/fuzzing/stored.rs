@@ -26,7 +26,9 @@ pub(super) fn files(input: &[u8]) -> Result<(), Vec<Diagnostic>> {
         [b'J', journal @ ..] => {
             write("state.json", SNAPSHOT).and(write("journal.jsonl", journal)).and_then(|()| read(&local))
         }
-        [b'H', head @ ..] => read(&SharedBackend::new(std::sync::Arc::new(Frozen(head.into())), Default::default())),
+        [b'H', head @ ..] => {
+            read(&SharedBackend::new(std::sync::Arc::new(ReadOnlyStore(head.into())), Default::default()))
+        }
         [b'L', lock @ ..] => write("egs.lock", lock).and_then(|()| {
             let stacks = format::parse("egs.lock", &Source::read(&dir.path().join("egs.lock"))?)?;
             assert_eq!(format::parse("egs.lock", &Source::new("", format::render(&stacks))).ok(), Some(stacks));
@@ -47,10 +49,10 @@ fn read(backend: &dyn Backend) -> Result<(), Diagnostic> {
 }
 
 /// A shared state store that holds the fuzzed head object and the sample [`PARTS`]. It rejects every write.
-struct Frozen(Vec<u8>);
+struct ReadOnlyStore(Vec<u8>);
 
 #[async_trait]
-impl Store for Frozen {
+impl Store for ReadOnlyStore {
     fn location(&self) -> String {
         "memory".into()
     }

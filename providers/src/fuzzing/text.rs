@@ -6,7 +6,7 @@ use egs_engine::schema::parse_duration;
 use egs_engine::{Diagnostic, Value, scrub};
 use serde_json::json;
 
-use super::{DEMO, stays_inside};
+use super::{DEMO, check_paths_are_confined};
 use crate::cluster::without_quoted_objects;
 use crate::helm::{Flags, Overlay};
 use crate::lock::Digest;
@@ -15,7 +15,7 @@ use crate::object::diff::{self, Pattern};
 pub(super) fn helm_flags(input: &[u8]) -> Result<(), Vec<Diagnostic>> {
     let text = String::from_utf8_lossy(input);
     let flags = Flags::parse(&Value::from(&*text))?;
-    stays_inside(&text)?;
+    check_paths_are_confined(&text)?;
     let mut values = Value::from(json!({"list": [{"a": 1}], "map": {"b": "c"}}));
     for overlay in &flags.overlays {
         if let Overlay::Set(assignment) = overlay {

@@ -9,13 +9,13 @@ use futures::future::join_all;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde::Serialize;
 
-use super::{Platform, RecordedObject, reach};
+use super::{Platform, RecordedObject, connect};
 use crate::cluster::{Api, CALLS_AT_ONCE, get_metadata, uid_of};
 use crate::helm::{self, LatestRevision};
 use crate::object::{self, Rules};
 use crate::resource;
 use crate::resource::RunContext;
-use crate::sync::{diagnosis, look_at, related_to};
+use crate::sync::{diagnosis, read_live, related_to};
 
 #[derive(Serialize)]
 pub struct Status {
@@ -64,23 +64,23 @@ pub(super) fn clusters_of(config: &Config, state: &State) -> Vec<Cluster> {
 }
 
 pub(crate) async fn status(run: &RunContext, platform: &dyn Platform, config: &Config, state: &State) -> Status {
-    let connect = async |cluster: Cluster| {
+    let connect_and_verify = async |cluster: Cluster| {
         let api = async {
-            let api = reach(run, &cluster).await?;
-            let is_it = uid_of(&api, "kube-system").await? == state.clusters[&cluster.name].id;
-            is_it
+            let api = connect(run, &cluster).await?;
+            let is_same_cluster = uid_of(&api, "kube-system").await? == state.clusters[&cluster.name].id;
+            is_same_cluster
                 .then_some(api)
                 .ok_or_else(|| Diagnostic::error("its context leads to another cluster than the state's"))
         };
         (cluster.name.clone(), api.await)
     };
-    let apis = BTreeMap::from_iter(join_all(clusters_of(config, state).into_iter().map(connect)).await);
+    let apis = BTreeMap::from_iter(join_all(clusters_of(config, state).into_iter().map(connect_and_verify)).await);
     let api_of = |record: &Resource| apis.get(record.cluster.as_ref()?);
     let (views, extra_kinds) = (config.views(), run.extensions.readiness);
     let rules_of =
         |view: &ResourceView<'_>| Some((view.address.to_string(), Rules::read(&view.config.inputs, extra_kinds).ok()?));
     let rules = BTreeMap::from_iter(views.iter().filter_map(rules_of));
-    let judged = state.resources.iter().map(async |(address, record)| {
+    let checks = state.resources.iter().map(async |(address, record)| {
         let problems = match api_of(record) {
             Some(Ok(api)) => {
                 problems(api, record, rules.get(address.as_str()).unwrap_or(&Rules::standard(extra_kinds))).await
@@ -90,7 +90,7 @@ pub(crate) async fn status(run: &RunContext, platform: &dyn Platform, config: &C
         };
         health(address, record, problems)
     });
-    let mut resources = join_all(judged).await;
+    let mut resources = join_all(checks).await;
     resources.extend(unapplied(&views, state));
 
     let mut objects = Vec::new();
@@ -127,13 +127,13 @@ fn health(address: &str, record: &Resource, found: Result<Vec<String>, Diagnosti
 async fn problems(api: &Api, record: &Resource, rules: &Rules) -> Result<Vec<String>, Diagnostic> {
     let mut problems = Vec::new();
     if let Some(release) = resource::indirect_objects(record).release {
-        let word = match LatestRevision::read(api, &release).await?.map(|head| head.status) {
+        let status_word = match LatestRevision::read(api, &release).await?.map(|latest| latest.status) {
             None => return Ok(vec![format!("the release {release} is not installed")]),
             Some(helm::Status::Deployed) => None,
             Some(helm::Status::Failed) => Some(helm::RevisionStatus::Failed),
             Some(helm::Status::Interrupted(word) | helm::Status::Busy(word)) => Some(word),
         };
-        problems.extend(word.map(|word| format!("the release {release} is {word}")));
+        problems.extend(status_word.map(|word| format!("the release {release} is {word}")));
     }
     // The objects of a `patch` resource belong to someone else, and may be nodes that get replaced, so a missing one is
     // not a problem.
@@ -147,21 +147,21 @@ async fn problems(api: &Api, record: &Resource, rules: &Rules) -> Result<Vec<Str
             None => problems.push(format!("{object} is missing")),
         }
     }
-    problems.extend(complaints(api, present, rules).await?);
+    problems.extend(unhealthy_objects(api, present, rules).await?);
     Ok(problems)
 }
 
 /// Returns a line for each object that is not healthy.
-async fn complaints(api: &Api, mut objects: Vec<Object>, rules: &Rules) -> Result<Vec<String>, Diagnostic> {
+async fn unhealthy_objects(api: &Api, mut objects: Vec<Object>, rules: &Rules) -> Result<Vec<String>, Diagnostic> {
     objects.retain(|object| rules.applies_to(object) && !object::is_crd(object));
-    let (lives, now) = (look_at(api, &objects).await?.lives, api.transport.time_before(Duration::ZERO));
+    let (live_objects, now) = (read_live(api, &objects).await?.live_objects, api.transport.time_before(Duration::ZERO));
     let of_one = async |(object, live)| {
         let related = related_to(api, live, rules, true).await?;
         let Some(problem) = rules.problem(live, &related, now) else { return Ok(None) };
-        let trouble = diagnosis::trouble_in(api, live).await.map(|word| format!(" ({word})"));
+        let trouble = diagnosis::blocking_reason(api, live).await.map(|word| format!(" ({word})"));
         Ok::<_, Diagnostic>(Some(format!("{object} {problem}{}", trouble.unwrap_or_default())))
     };
-    let checks = Vec::from_iter(objects.iter().filter_map(|object| lives.get_key_value(object)).map(of_one));
+    let checks = Vec::from_iter(objects.iter().filter_map(|object| live_objects.get_key_value(object)).map(of_one));
     let found: Vec<_> = stream::iter(checks).buffered(CALLS_AT_ONCE).try_collect().await?;
     Ok(found.into_iter().flatten().collect())
 }

@@ -16,7 +16,7 @@ use crate::cluster::{Access, Api, ApiError, Query, first_contact};
 use crate::resource::RunContext;
 
 /// Connects to a cluster, and checks that its API server answers. The check needs no RBAC permissions.
-pub(crate) async fn reach(run: &RunContext, cluster: &Cluster) -> Result<Api, Diagnostic> {
+pub(crate) async fn connect(run: &RunContext, cluster: &Cluster) -> Result<Api, Diagnostic> {
     let api = Api::connect(Access::resolve(cluster, &run.settings)?, "inspect").await?;
     first_contact(&api, async { Ok(api.get_raw("/api").await?) }).await?;
     Ok(api)

@@ -28,8 +28,8 @@ pub(crate) trait Platform: Sync {
 
     async fn add_to_status(&self, status: &mut Status, objects: &[RecordedObject<'_>]);
 
-    fn check_nodes(&self, nodes: &[Json], demand: &Requirements<'_>) -> Vec<Check>;
+    fn check_nodes(&self, nodes: &[Json], requirements: &Requirements<'_>) -> Vec<Check>;
 
     /// Checks the software that the platform needs on the cluster.
-    async fn check_software(&self, api: &Api, demand: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic>;
+    async fn check_software(&self, api: &Api, requirements: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic>;
 }

@@ -26,7 +26,7 @@ use crate::resource::ClusterContext;
 use crate::resource::RunContext;
 use crate::resource::prefetch::{Prefetch, Read};
 use crate::sync::prune::{self, Inventory};
-use crate::sync::{Deletions, LastApplied, Method, Presence, SyncOptions, Target, WriteSet, survey};
+use crate::sync::{Deletions, LastApplied, Method, Presence, SyncOptions, Target, WriteSet, plan_sync};
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     defers_if_bare: true,
@@ -118,7 +118,7 @@ impl Managed for Namespace {
             (Some(_), Some(_)) if reasons.is_empty() && metadata.entries().next().is_none() => return Ok(proposal),
             (Some(_), Some(_)) => (Action::Update, Presence::Ours),
         };
-        let history = match reasons.first() {
+        let last_applied = match reasons.first() {
             None => LastApplied::Same,
             Some(Reason::Config) => LastApplied::Other,
             Some(_) => LastApplied::Nothing,
@@ -129,9 +129,9 @@ impl Managed for Namespace {
         }
         let desired = Desired { object: object.clone(), body };
         let target = Target::new(desired, Method::Apply, &api.field_manager, Masks::default());
-        let targets = vec![Target { presence, history, ..target }];
+        let targets = vec![Target { presence, last_applied, ..target }];
         let mut survey =
-            survey(api, request, &SyncOptions::of(inputs, cluster.run.extensions)?, targets, Deletions::default())
+            plan_sync(api, request, &SyncOptions::of(inputs, cluster.run.extensions)?, targets, Deletions::default())
                 .await?;
         reasons.retain(|reason| *reason != Reason::Config || !survey.changes.is_empty());
         reasons.extend(survey.has_drift().then_some(Reason::Drift));

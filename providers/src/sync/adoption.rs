@@ -27,7 +27,9 @@ pub(crate) async fn adopt(
         // Either another resource of this stack hands the object over, or the engine reports that both own it.
         Some(Owner::Stack(other)) if other == stack => Ok(Presence::Adopted),
         Some(Owner::CrdsOf(release))
-            if LatestRevision::read(api, &release).await?.is_none_or(|head| head.stack.as_deref() == Some(stack)) =>
+            if LatestRevision::read(api, &release)
+                .await?
+                .is_none_or(|latest| latest.stack.as_deref() == Some(stack)) =>
         {
             Ok(Presence::Adopted)
         }
@@ -81,9 +83,9 @@ fn covers(ours: &Json, theirs: &Json) -> bool {
 
 /// Removes the previous owner's labels, annotations and managed fields, so that neither that owner nor egs treats the
 /// object as the previous owner's any more.
-pub(super) async fn take_over(api: &Api, object: &Object, wanted: &Json) -> Result<(), ApiError> {
+pub(super) async fn take_over(api: &Api, object: &Object, desired: &Json) -> Result<(), ApiError> {
     let Some(live) = api.metadata(object).await? else { return Ok(()) };
-    let mut body = object::without_owner_markers(&live, wanted);
+    let mut body = object::without_owner_markers(&live, desired);
     body["metadata"]["managedFields"] = object::without_owner_managers(&live, |manager| manager != api.field_manager);
     let write = Write { verb: Verb::Patch, manager: "egs", body, is_strict: false };
     api.write(object, &write.at_version_of(&live)).await.map(drop)

@@ -10,7 +10,7 @@ use super::target::{LastApplied, Target};
 use crate::object::diff::{self, MergeMode, Pattern, PriorState};
 use crate::os::words::join_limited;
 
-pub(super) struct Causes<'a> {
+pub(super) struct ChangeCauses<'a> {
     pub target: &'a Target,
     pub live: &'a Json,
     /// The fields that the config ignores or that another controller manages.
@@ -18,27 +18,28 @@ pub(super) struct Causes<'a> {
     pub diff: &'a [FieldChange],
 }
 
-impl Causes<'_> {
+impl ChangeCauses<'_> {
     fn paths_to(&self, after: &Json) -> BTreeSet<String> {
-        let Causes { target, live, .. } = self;
+        let ChangeCauses { target, live, .. } = self;
         diff::changes(live, after, &target.masks, &target.manager).into_iter().map(|field| field.path).collect()
     }
 
     pub fn include_drift(&self) -> bool {
-        let Causes { target, live, others, diff } = *self;
-        if matches!(target.history, LastApplied::Same) && !target.overwrites_others() {
+        let ChangeCauses { target, live, others, diff } = *self;
+        if matches!(target.last_applied, LastApplied::Same) && !target.overwrites_others() {
             return true;
         }
-        let Some(last) = target.last().map(|last| diff::preserved(&last, live, others)) else {
-            return matches!(target.history, LastApplied::Other) && diff.iter().any(|field| field.changed_by.is_some());
+        let Some(last) = target.last_body().map(|last| diff::preserved(&last, live, others)) else {
+            return matches!(target.last_applied, LastApplied::Other)
+                && diff.iter().any(|field| field.changed_by.is_some());
         };
-        let rigor = target.trust();
-        let edited = self.paths_to(&diff::merged(PriorState::Body(&last), &last, live, rigor));
+        let mode = target.merge_mode();
+        let edited = self.paths_to(&diff::merged(PriorState::Body(&last), &last, live, mode));
         diff.iter().any(|field| edited.iter().any(|path| path.starts_with(&field.path) || field.path.starts_with(path)))
     }
 
     pub fn server_set_paths(&self, preserved: &[Pattern]) -> Vec<String> {
-        let asked = self.paths_to(&self.target.onto(self.live, preserved, MergeMode::Exact));
+        let asked = self.paths_to(&self.target.applied_to(self.live, preserved, MergeMode::Exact));
         let unasked = self.diff.iter().filter(|field| !asked.iter().any(|path| field.overlaps(path)));
         unasked.map(|field| field.path.clone()).collect()
     }
@@ -46,12 +47,12 @@ impl Causes<'_> {
     /// Returns a note that names the ignored or externally managed fields which are reset because the whole object is
     /// rewritten.
     pub fn side_effect(&self) -> Option<String> {
-        let Causes { target, live, others, diff } = *self;
+        let ChangeCauses { target, live, others, diff } = *self;
         if others.is_empty() || !target.overwrites_others() {
             return None;
         }
-        let explained = self.paths_to(&target.onto(live, others, MergeMode::Exact));
+        let explained = self.paths_to(&target.applied_to(live, others, MergeMode::Exact));
         let reset = Vec::from_iter(diff.iter().map(|field| field.path.clone()).filter(|it| !explained.contains(it)));
-        (!reset.is_empty()).then(|| format!("it is written whole, which resets {}", join_limited(reset, 3)))
+        (!reset.is_empty()).then(|| format!("the whole object is rewritten, which resets {}", join_limited(reset, 3)))
     }
 }

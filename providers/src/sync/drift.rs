@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::options::SyncOptions;
-use super::restart::Reader;
+use super::restart::SecretReader;
 use crate::object::diff::{self, Pattern};
 use crate::object::{self, ObjectKey};
 
@@ -26,10 +26,11 @@ pub(crate) struct DriftState {
     masks: BTreeMap<ObjectKey, BTreeSet<Pattern>>,
     /// The fields that a release's own hooks have changed, which do not count as drift.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    touched: BTreeMap<ObjectKey, Vec<Pattern>>,
+    #[serde(rename = "touched")]
+    hook_edits: BTreeMap<ObjectKey, Vec<Pattern>>,
     /// Which workloads read which Secrets. The list is stored only with `restart_on_change`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub readers: Option<Vec<Reader>>,
+    pub readers: Option<Vec<SecretReader>>,
 }
 
 impl DriftState {
@@ -55,8 +56,9 @@ impl DriftState {
     /// object before.
     pub fn inherit(&mut self, object: &Object, records: &[Resource]) {
         let (name, details) = (ObjectKey::of(object), records.iter().map(|record| &record.provider_data.details));
-        let watches = details.flat_map(|details| [&details["watch"], &details["tracked"]["watch"]]);
-        let masks = watches.filter_map(|watch| Vec::<Pattern>::deserialize(watch["masks"].get(name.to_string())?).ok());
+        let drift_states = details.flat_map(|details| [&details["watch"], &details["tracked"]["watch"]]);
+        let masks = drift_states
+            .filter_map(|drift_state| Vec::<Pattern>::deserialize(drift_state["masks"].get(name.to_string())?).ok());
         masks.for_each(|fields| self.masks.entry(name.clone()).or_default().extend(fields));
     }
 
@@ -68,25 +70,25 @@ impl DriftState {
         self.masks.extend((!fields.is_empty()).then(|| (ObjectKey::of(object), fields)));
     }
 
-    pub fn touched(&self, object: &Object) -> Vec<Pattern> {
-        self.touched.get(&ObjectKey::of(object)).cloned().unwrap_or_default()
+    pub fn hook_edits(&self, object: &Object) -> Vec<Pattern> {
+        self.hook_edits.get(&ObjectKey::of(object)).cloned().unwrap_or_default()
     }
 
-    pub fn touch(&mut self, object: &Object, fields: Vec<Pattern>) {
-        self.touched.remove(&ObjectKey::of(object));
-        self.touched.extend((!fields.is_empty()).then(|| (ObjectKey::of(object), fields)));
+    pub fn set_hook_edits(&mut self, object: &Object, fields: Vec<Pattern>) {
+        self.hook_edits.remove(&ObjectKey::of(object));
+        self.hook_edits.extend((!fields.is_empty()).then(|| (ObjectKey::of(object), fields)));
     }
 
     /// Returns the Secrets that the resource's workloads read.
     pub fn secrets(&self) -> impl Iterator<Item = Object> {
-        self.readers.iter().flatten().map(Reader::source)
+        self.readers.iter().flatten().map(SecretReader::source)
     }
 
     pub fn keep_only<'a>(&mut self, objects: impl IntoIterator<Item = &'a Object>) {
         let kept: BTreeSet<ObjectKey> = objects.into_iter().map(ObjectKey::of).collect();
         self.stamps.retain(|name, _| kept.contains(name));
         self.masks.retain(|name, _| kept.contains(name));
-        self.touched.retain(|name, _| kept.contains(name));
+        self.hook_edits.retain(|name, _| kept.contains(name));
     }
 }
 

@@ -6,7 +6,7 @@ use egs_state::Object;
 use serde_json::{Value as Json, json};
 
 use super::object_plan::{ObjectPlan, ObjectPlanner, why_unchecked};
-use super::prune::is_from;
+use super::prune::has_pvc_prefix;
 use crate::cluster::{Query, Verb, Write};
 use crate::object::diff::{self, Masks, nanos};
 use crate::object::{self, each};
@@ -18,7 +18,7 @@ const IMMUTABLE: [&str; 4] =
     ["spec.volumeClaimTemplates", "spec.selector", "spec.serviceName", "spec.podManagementPolicy"];
 
 #[derive(Default)]
-pub(super) struct Expansion {
+pub(super) struct VolumeExpansion {
     /// The change to each PVC that grows, with its new size.
     pub claims: Vec<(ObjectChange, Json)>,
     /// Whether only sizes change, so that the pods and PVCs can be kept while the StatefulSet is replaced.
@@ -26,7 +26,7 @@ pub(super) struct Expansion {
     pub warning: Option<String>,
 }
 
-pub(super) fn growth(size: &Json) -> Write<'static> {
+pub(super) fn resize_patch(size: &Json) -> Write<'static> {
     let body = json!({"spec": {"resources": {"requests": {"storage": size}}}});
     Write { verb: Verb::Patch, manager: "egs", body, is_strict: false }
 }
@@ -53,9 +53,9 @@ fn with_old_sizes(live: &Json, after: &Json) -> Json {
 
 impl ObjectPlanner<'_> {
     /// Plans the PVC resizes for an object that is replaced. The result is empty unless the object is a StatefulSet.
-    pub(super) async fn expansion(&self, forecast: &ObjectPlan) -> Result<Expansion, Diagnostic> {
-        let ObjectPlan { target, live, after, .. } = forecast;
-        let (set, mut expansion) = (&target.desired.object, Expansion::default());
+    pub(super) async fn expansion(&self, plan: &ObjectPlan) -> Result<VolumeExpansion, Diagnostic> {
+        let ObjectPlan { target, live, after, .. } = plan;
+        let (set, mut expansion) = (&target.desired.object, VolumeExpansion::default());
         if set.kind != "StatefulSet" || templates(after).next().is_none() {
             return Ok(expansion);
         }
@@ -71,18 +71,21 @@ impl ObjectPlanner<'_> {
         for template in templates(after) {
             let name = template["metadata"]["name"].as_str().unwrap_or_default();
             let Some(old) = templates(live).find(|old| old["metadata"]["name"] == name) else { continue };
-            let stem = object::core(CLAIM, set.namespace.as_deref(), &format!("{name}-{}", set.name));
+            let prefix = object::core(CLAIM, set.namespace.as_deref(), &format!("{name}-{}", set.name));
             let differs = |key: &str| template["spec"].get(key).is_some_and(|value| *value != old["spec"][key]);
-            let is_fixed = size(template) < size(old)
+            let is_immutable = size(template) < size(old)
                 || ["storageClassName", "accessModes", "volumeMode"].map(differs).contains(&true);
-            for live in claims.iter().flat_map(|it| &it.items).filter(|live| is_from(&object::named(live), &stem)) {
-                let (claim, wanted) = (object::named(live), template.pointer(STORAGE).cloned().unwrap_or_default());
-                let mut why = is_fixed.then(|| "it cannot shrink, or change its class or modes".to_owned());
+            for live in
+                claims.iter().flat_map(|it| &it.items).filter(|live| has_pvc_prefix(&object::named(live), &prefix))
+            {
+                let (claim, desired_size) =
+                    (object::named(live), template.pointer(STORAGE).cloned().unwrap_or_default());
+                let mut why = is_immutable.then(|| "it cannot shrink, or change its class or modes".to_owned());
                 if size(template) > size(live) {
-                    match self.api.dry_run(&claim, &growth(&wanted), false).await {
+                    match self.api.dry_run(&claim, &resize_patch(&desired_size), false).await {
                         Err(error) if error.kind().is_outage() => return Err(error.on("try", &claim)),
                         Err(error) if why_unchecked(error.kind()).is_none() => why = Some(error.to_string()),
-                        _ => expansion.claims.push((grown(&claim, live, &wanted), wanted)),
+                        _ => expansion.claims.push((resize_change(&claim, live, &desired_size), desired_size)),
                     }
                 }
                 unchanged.extend(why.map(|why| format!("{} ({why})", claim.name)));
@@ -98,9 +101,9 @@ impl ObjectPlanner<'_> {
     }
 }
 
-fn grown(claim: &Object, live: &Json, size: &Json) -> ObjectChange {
+fn resize_change(claim: &Object, live: &Json, size: &Json) -> ObjectChange {
     let mut after = live.clone();
-    json_patch::merge(&mut after, &growth(size).body);
+    json_patch::merge(&mut after, &resize_patch(size).body);
     let mut diff = diff::changes(live, &after, &Masks::default(), "");
     diff.iter_mut().for_each(|field| field.changed_by = None);
     ObjectChange {

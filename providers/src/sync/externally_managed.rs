@@ -28,32 +28,33 @@ pub(super) async fn is_autoscaled(api: &Api, object: &Object) -> bool {
 
 pub(super) fn fields(target: &Target, live: &Json, is_autoscaled: bool) -> Vec<Pattern> {
     let (object, body) = (&target.desired.object, &target.desired.body);
-    let count_stands = match &target.history {
+    let replicas_unchanged = match &target.last_applied {
         LastApplied::Was(old) => old["spec"]["replicas"] == body["spec"]["replicas"],
         other => matches!(other, LastApplied::Same),
     };
-    let judge = |keys: &[&str], wanted: &Json, owners: &Owners| {
+    let is_externally_managed = |keys: &[&str], desired: &Json, owners: &Owners| {
         let by = |test: &dyn Fn(Manager) -> bool| owners.managers().any(test);
         let is_one_of = |names: &[&str], manager: Manager| names.iter().any(|name| manager.name.contains(name));
         // A controller may fill in a field that the chart left empty. An edit by a person is still drift.
-        let is_filled_in = wanted == "" && by(&|manager| manager.name != target.manager && !is_a_person(manager));
+        let is_filled_in = desired == "" && by(&|manager| manager.name != target.manager && !is_a_person(manager));
         by(&|manager| manager.name.starts_with(PATCH_MANAGER_PREFIX))
             || match keys {
                 ["spec", "replicas"] => {
                     let scales = |manager: Manager| manager.subresource == "scale" && !is_a_person(manager);
-                    is_autoscaled || (count_stands && by(&|manager| scales(manager) || is_one_of(&SCALERS, manager)))
+                    is_autoscaled
+                        || (replicas_unchanged && by(&|manager| scales(manager) || is_one_of(&SCALERS, manager)))
                 }
                 // `Cg==`, a newline in base64, is the customary placeholder.
-                [.., "caBundle"] => wanted == "" || wanted == "Cg==" || by(&|manager| is_one_of(&INJECTORS, manager)),
+                [.., "caBundle"] => desired == "" || desired == "Cg==" || by(&|manager| is_one_of(&INJECTORS, manager)),
                 ["rules"] => !body["aggregationRule"].is_null(),
                 // A PVC can be expanded but never shrunk, so an expansion cannot be reverted.
                 ["spec", "resources", "requests", "storage"] => {
-                    object.kind == "PersistentVolumeClaim" && matches!(target.history, LastApplied::Same)
+                    object.kind == "PersistentVolumeClaim" && matches!(target.last_applied, LastApplied::Same)
                 }
                 _ => is_filled_in,
             }
     };
-    diff::conflicting_fields(body, live, &judge)
+    diff::conflicting_fields(body, live, &is_externally_managed)
 }
 
 pub(crate) fn is_a_person(manager: Manager) -> bool {

@@ -7,7 +7,7 @@ use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use super::expansion::Expansion;
+use super::expansion::VolumeExpansion;
 use super::options::SyncOptions;
 use super::repair::Repair;
 use super::target::{LastApplied, Origin, Presence, Target};
@@ -17,7 +17,7 @@ use crate::object::diff::{self, Pattern};
 use crate::object::{Fact, GroupKind};
 
 /// The namespace in which an object is dry-run while its own namespace does not exist yet. Every cluster has this one.
-const STAND_IN_NAMESPACE: &str = "default";
+const FALLBACK_NAMESPACE: &str = "default";
 
 pub(super) const CLIENT_SIDE: &str = "server-side apply refuses it, so it is written as Helm 3 would";
 
@@ -30,11 +30,11 @@ pub(super) struct ObjectPlan {
     /// The fields that the write leaves at their live values.
     pub preserved: Vec<Pattern>,
     pub repair: Option<Repair>,
-    pub expansion: Expansion,
-    pub doubt: Option<DryRunIssue>,
+    pub expansion: VolumeExpansion,
+    pub issue: Option<DryRunIssue>,
     /// Whether the object is not compared at all, because the config ignores it or it is a Job that its TTL has
     /// deleted.
-    pub is_left: bool,
+    pub is_skipped: bool,
 }
 
 impl ObjectPlan {
@@ -46,9 +46,9 @@ impl ObjectPlan {
             change: None,
             preserved: Vec::new(),
             repair: None,
-            expansion: Expansion::default(),
-            doubt: None,
-            is_left: false,
+            expansion: VolumeExpansion::default(),
+            issue: None,
+            is_skipped: false,
         }
     }
 }
@@ -90,12 +90,12 @@ pub(super) enum DryRunIssue {
     /// The cluster does not serve the object's kind yet.
     KindMissing(Diagnostic),
     /// The object is invalid, whatever earlier steps do.
-    Wrong(Diagnostic),
+    Invalid(Diagnostic),
     /// The object violates the schema of its kind, which an earlier step may still change.
-    Unfit(Diagnostic),
+    SchemaViolation(Diagnostic),
     Denied(Diagnostic),
     /// The object has drifted and is left as it is, because reverting the drift would lose data.
-    Left(Diagnostic),
+    UnrepairedDrift(Diagnostic),
 }
 
 pub(super) struct ObjectPlanner<'a> {
@@ -125,57 +125,57 @@ impl ObjectPlanner<'_> {
         dry_run.await
     }
 
-    pub async fn forecast(&self, target: Target) -> Result<ObjectPlan, Diagnostic> {
+    pub async fn plan(&self, target: Target) -> Result<ObjectPlan, Diagnostic> {
         let object = target.desired.object.clone();
         let live = match target.presence {
-            Presence::Absent | Presence::Passing => None,
+            Presence::Absent | Presence::Transient => None,
             _ => {
                 let read = async { self.api.get(&self.api.as_served(&object).await?).await };
                 read.await.map_err(|error| error.on("read", &object))?
             }
         };
-        let mut forecast = ObjectPlan::new(target, live.unwrap_or_default());
-        let may_be_left =
-            forecast.target.origin != Origin::Hook && matches!(forecast.target.history, LastApplied::Same);
-        let may_be_absent = forecast.live.is_null() && object::expires(&forecast.target.desired);
-        if forecast.target.presence == Presence::Passing {
-            forecast.doubt = self.try_creation(&forecast.target, true).await?;
-        } else if may_be_left && (self.options.ignores_all_of(&object) || may_be_absent) {
-            (forecast.after, forecast.is_left) = (forecast.live.clone(), true);
-        } else if forecast.live.is_null() {
-            self.creation(&mut forecast).await?;
+        let mut plan = ObjectPlan::new(target, live.unwrap_or_default());
+        let may_be_skipped =
+            plan.target.origin != Origin::Hook && matches!(plan.target.last_applied, LastApplied::Same);
+        let may_be_absent = plan.live.is_null() && object::expires(&plan.target.desired);
+        if plan.target.presence == Presence::Transient {
+            plan.issue = self.try_creation(&plan.target, true).await?;
+        } else if may_be_skipped && (self.options.ignores_all_of(&object) || may_be_absent) {
+            (plan.after, plan.is_skipped) = (plan.live.clone(), true);
+        } else if plan.live.is_null() {
+            self.creation(&mut plan).await?;
         } else {
-            self.update(&mut forecast).await?;
+            self.update(&mut plan).await?;
         }
-        Ok(forecast)
+        Ok(plan)
     }
 
-    async fn creation(&self, forecast: &mut ObjectPlan) -> Result<(), Diagnostic> {
-        let target = &forecast.target;
+    async fn creation(&self, plan: &mut ObjectPlan) -> Result<(), Diagnostic> {
+        let target = &plan.target;
         let (object, body) = (&target.desired.object, &target.desired.body);
-        let was_there = !matches!(target.history, LastApplied::Nothing) && !object::expires(&target.desired);
+        let was_there = !matches!(target.last_applied, LastApplied::Nothing) && !object::expires(&target.desired);
         let diff = if self.shows_bodies && !was_there { diff::body(body, &target.masks) } else { Vec::new() };
         let mut change = ObjectChange { drifted: was_there, diff, ..object::change(Action::Create, object) };
-        (forecast.after, forecast.doubt) = (body.clone(), self.try_creation(target, false).await?);
-        if let (Some(DryRunIssue::Unfit(_)), Some(target)) = (&forecast.doubt, target.client_side()) {
-            (forecast.doubt, change.note) = (self.try_creation(&target, false).await?, Some(CLIENT_SIDE.into()));
-            forecast.target = target;
+        (plan.after, plan.issue) = (body.clone(), self.try_creation(target, false).await?);
+        if let (Some(DryRunIssue::SchemaViolation(_)), Some(target)) = (&plan.issue, target.client_side()) {
+            (plan.issue, change.note) = (self.try_creation(&target, false).await?, Some(CLIENT_SIDE.into()));
+            plan.target = target;
         }
-        forecast.change = Some(change);
+        plan.change = Some(change);
         Ok(())
     }
 
     /// Dry-runs the creation of the object. The check works even if `name_is_taken`, because the API server validates
     /// an object before it checks the name.
     pub async fn try_creation(&self, target: &Target, name_is_taken: bool) -> Result<Option<DryRunIssue>, Diagnostic> {
-        if let Some(doubt) = self.untriable(target).await? {
-            return Ok(Some(doubt));
+        if let Some(issue) = self.check_before_dry_run(target).await? {
+            return Ok(Some(issue));
         }
         let (mut object, mut write) = (target.desired.object.clone(), target.creation());
-        let is_homeless = object.namespace.as_ref().is_some_and(|name| self.missing_namespaces.contains(name));
-        if is_homeless {
-            object.namespace = Some(STAND_IN_NAMESPACE.into());
-            write.body["metadata"]["namespace"] = STAND_IN_NAMESPACE.into();
+        let lacks_namespace = object.namespace.as_ref().is_some_and(|name| self.missing_namespaces.contains(name));
+        if lacks_namespace {
+            object.namespace = Some(FALLBACK_NAMESPACE.into());
+            write.body["metadata"]["namespace"] = FALLBACK_NAMESPACE.into();
         }
         if name_is_taken {
             write.verb = Verb::Create;
@@ -183,25 +183,25 @@ impl ObjectPlanner<'_> {
             // No live object has this resource version, so the apply cannot turn into an update.
             write.body["metadata"]["resourceVersion"] = "1".into();
         }
-        let homeless = is_homeless.then_some(DryRunIssue::Unchecked(Unchecked::NamespaceMissing));
+        let namespace_issue = lacks_namespace.then_some(DryRunIssue::Unchecked(Unchecked::NamespaceMissing));
         match self.dry_run(target, self.api.dry_run_creation(&object, &write)).await {
-            Ok(()) => Ok(homeless),
-            Err(error) if matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::Conflict) => Ok(homeless),
+            Ok(()) => Ok(namespace_issue),
+            Err(error) if matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::Conflict) => Ok(namespace_issue),
             // The existing object uses the quota that its replacement needs, and is deleted first.
             Err(error) if name_is_taken && error.kind() == ErrorKind::QuotaExceeded => Ok(None),
-            Err(error) => match self.doubt(target, &Json::Null, error)? {
-                DryRunIssue::Denied(_) if is_homeless => Ok(homeless),
-                doubt => Ok(Some(doubt)),
+            Err(error) => match self.classify_error(target, &Json::Null, error)? {
+                DryRunIssue::Denied(_) if lacks_namespace => Ok(namespace_issue),
+                issue => Ok(Some(issue)),
             },
         }
     }
 
     /// Returns the issue that makes a dry run pointless, if any: invalid Secret data, a changing CRD or a kind that is
     /// not served.
-    pub async fn untriable(&self, target: &Target) -> Result<Option<DryRunIssue>, Diagnostic> {
+    pub async fn check_before_dry_run(&self, target: &Target) -> Result<Option<DryRunIssue>, Diagnostic> {
         let Object { api_version, kind, .. } = &target.desired.object;
         if let Err(error) = object::check_secret_data(&target.desired) {
-            return Ok(Some(DryRunIssue::Wrong(error)));
+            return Ok(Some(DryRunIssue::Invalid(error)));
         }
         if self.changing_kinds.contains(&Fact::kind(api_version, kind).id()) {
             return Ok(Some(DryRunIssue::Unchecked(Unchecked::CrdChanges)));
@@ -212,10 +212,12 @@ impl ObjectPlanner<'_> {
         let error =
             Diagnostic::error(format!("{}: the cluster does not serve {kind} in {api_version}", target.desired.object));
         Ok(Some(match (self.api.other_version(api_version, kind).await?, object::is_built_in(api_version)) {
-            (Some(other), true) => DryRunIssue::Wrong(error.help(format!("use {other}"))),
-            (Some(other), false) => DryRunIssue::Unfit(error.help(format!("use {other}, or upgrade its CRD"))),
+            (Some(other), true) => DryRunIssue::Invalid(error.help(format!("use {other}"))),
+            (Some(other), false) => {
+                DryRunIssue::SchemaViolation(error.help(format!("use {other}, or upgrade its CRD")))
+            }
             (None, true) => {
-                DryRunIssue::Wrong(error.help("check the spelling; if Kubernetes has removed the kind, leave it out"))
+                DryRunIssue::Invalid(error.help("check the spelling; if Kubernetes has removed the kind, leave it out"))
             }
             (None, false) if self.api.serves_any_kind(api_version).await? => DryRunIssue::KindMissing(error.help(
                 "check the spelling, or install its CRD; to wait for a CRD from elsewhere, write `dry_run: warn`",
@@ -228,18 +230,19 @@ impl ObjectPlanner<'_> {
         }))
     }
 
-    pub fn doubt(&self, target: &Target, live: &Json, error: ApiError) -> Result<DryRunIssue, Diagnostic> {
+    pub fn classify_error(&self, target: &Target, live: &Json, error: ApiError) -> Result<DryRunIssue, Diagnostic> {
         let object = &target.desired.object;
         let hidden = egs_engine::Value::list([&target.desired.body, live].map(|body| target.masks.hidden(body)));
-        let told = |error: Diagnostic| egs_engine::scrub(error, &hidden);
-        let refused = told(Diagnostic::error(error.to_string())).within(format!("the server would refuse {object}"));
+        let scrubbed = |error: Diagnostic| egs_engine::scrub(error, &hidden);
+        let refused =
+            scrubbed(Diagnostic::error(error.to_string())).within(format!("the server would refuse {object}"));
         Ok(match error.kind() {
             kind if let Some(why) = why_unchecked(kind) => DryRunIssue::Unchecked(why),
             ErrorKind::Unauthorized | ErrorKind::Unavailable | ErrorKind::Unreachable | ErrorKind::Other => {
-                return Err(told(error.on("try", object)));
+                return Err(scrubbed(error.on("try", object)));
             }
             _ if !target.masks.unknown.is_empty() => DryRunIssue::Unchecked(Unchecked::UnknownValues),
-            ErrorKind::Invalid | ErrorKind::Immutable => DryRunIssue::Unfit(refused),
+            ErrorKind::Invalid | ErrorKind::Immutable => DryRunIssue::SchemaViolation(refused),
             _ => DryRunIssue::Denied(refused),
         })
     }

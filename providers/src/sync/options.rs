@@ -145,7 +145,7 @@ impl Rule {
 }
 
 fn path(written: &Value) -> Result<Pattern, Diagnostic> {
-    let wrong = |why: String| Diagnostic::error(format!("this is no path to a field: {why}")).help(PATH_HELP);
+    let wrong = |why: String| Diagnostic::error(format!("this is not a valid field path: {why}")).help(PATH_HELP);
     let text = written.as_str().ok_or_else(|| wrong("it is not text".into()))?;
     let pattern = Pattern::parse(text).map_err(wrong)?;
     if pattern == Pattern::default() { Err(wrong("it is empty".into())) } else { Ok(pattern) }

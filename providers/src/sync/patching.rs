@@ -15,7 +15,7 @@ use crate::cluster::Api;
 use crate::object::diff::{self, Masks};
 use crate::object::{self, Desired};
 
-pub(crate) struct Patching {
+pub(crate) struct ObjectPatch {
     pub object: Object,
     pub live: Json,
     pub patch: Json,
@@ -23,13 +23,13 @@ pub(crate) struct Patching {
     pub is_repair: bool,
 }
 
-impl Patching {
+impl ObjectPatch {
     /// Returns the change that the patch makes, computed locally without a dry run.
     pub fn change(&self, api: &Api, masks: &Masks) -> ObjectChange {
-        self.change_to(&self.guess(), api, masks)
+        self.change_to(&self.merged_locally(), api, masks)
     }
 
-    fn guess(&self) -> Json {
+    fn merged_locally(&self) -> Json {
         let mut after = self.live.clone();
         json_patch::merge(&mut after, &self.patch);
         after
@@ -40,16 +40,16 @@ impl Patching {
         ObjectChange { diff, drifted: self.is_repair, ..object::change(Action::Update, &self.object) }
     }
 
-    async fn forecast(&self, forecaster: &ObjectPlanner<'_>, masks: &Masks) -> Result<ObjectPlan, Diagnostic> {
-        let (api, write) = (forecaster.api, forecaster.api.patch(&self.patch));
-        let desired = Desired { object: self.object.clone(), body: self.guess() };
+    async fn plan(&self, planner: &ObjectPlanner<'_>, masks: &Masks) -> Result<ObjectPlan, Diagnostic> {
+        let (api, write) = (planner.api, planner.api.patch(&self.patch));
+        let desired = Desired { object: self.object.clone(), body: self.merged_locally() };
         let target = Target::new(desired, Method::Patch, write.manager, masks.clone());
-        let (after, doubt) = match forecaster.dry_run(&target, api.dry_run(&self.object, &write, true)).await {
+        let (after, issue) = match planner.dry_run(&target, api.dry_run(&self.object, &write, true)).await {
             Ok(after) => (after, None),
-            Err(error) => (self.guess(), Some(forecaster.doubt(&target, &self.live, error)?)),
+            Err(error) => (self.merged_locally(), Some(planner.classify_error(&target, &self.live, error)?)),
         };
         let change = Some(self.change_to(&after, api, masks));
-        Ok(ObjectPlan { after, change, doubt, ..ObjectPlan::new(target, self.live.clone()) })
+        Ok(ObjectPlan { after, change, issue, ..ObjectPlan::new(target, self.live.clone()) })
     }
 }
 
@@ -57,10 +57,10 @@ pub(crate) async fn plan_patches(
     api: &Api,
     request: &PlanRequest,
     options: &SyncOptions,
-    patchings: &[Patching],
+    patches: &[ObjectPatch],
     masks: &Masks,
 ) -> Result<SyncPlan, Failure> {
-    let forecaster = ObjectPlanner {
+    let planner = ObjectPlanner {
         api,
         options,
         changing_kinds: HashSet::new(),
@@ -69,9 +69,9 @@ pub(crate) async fn plan_patches(
         shows_bodies: false,
         unverified: &request.unverified,
     };
-    let mut survey = SyncPlan::default();
-    for patching in patchings {
-        survey.add(patching.forecast(&forecaster, masks).await?, request, options);
+    let mut sync_plan = SyncPlan::default();
+    for patching in patches {
+        sync_plan.add(patching.plan(&planner, masks).await?, request, options);
     }
-    Ok(survey)
+    Ok(sync_plan)
 }

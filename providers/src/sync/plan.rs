@@ -16,7 +16,7 @@ use super::options::SyncOptions;
 use super::prune::{DeletePhase, Pruner, claims_lost_in_scaling, claims_released};
 use super::restart;
 use super::target::{LastApplied, Origin, Presence, Target};
-use super::write::Planned;
+use super::write::PlannedWrite;
 use super::write_set::WriteSet;
 use crate::cluster::{Api, CALLS_AT_ONCE};
 use crate::object::crd::keeps_validation_rules;
@@ -30,7 +30,7 @@ pub(crate) struct SyncPlan {
     pub work: WriteSet,
     /// The objects that are in sync, each with its live body. The body is null for an object that is allowed to be
     /// absent.
-    pub settled: Vec<(Object, Json)>,
+    pub in_sync: Vec<(Object, Json)>,
     /// Whether the resource must be planned again once the steps before it are done.
     pub deferred: bool,
     /// The `data` that the changed Secrets will have.
@@ -56,7 +56,7 @@ pub(crate) struct Deletions {
     pub with_replacement: Vec<ObjectChange>,
 }
 
-pub(crate) async fn survey(
+pub(crate) async fn plan_sync(
     api: &Api,
     request: &PlanRequest,
     options: &SyncOptions,
@@ -66,7 +66,7 @@ pub(crate) async fn survey(
     let has_hooks = targets.iter().any(|target| target.origin == Origin::Hook);
     let released = targets.iter().filter(|target| target.origin == Origin::Release);
     let released: HashSet<Object> = released.map(|target| target.desired.object.clone()).collect();
-    let mut forecaster = ObjectPlanner {
+    let mut planner = ObjectPlanner {
         api,
         options,
         changing_kinds: request.changing_facts.iter().cloned().collect(),
@@ -75,44 +75,45 @@ pub(crate) async fn survey(
         shows_bodies: request.detailed || request.prior.is_some(),
         unverified: &request.unverified,
     };
-    let missing = forecaster.missing_namespaces.iter().map(|name| Fact::namespace(name)).collect();
-    let mut survey = SyncPlan { missing, ..SyncPlan::default() };
+    let missing = planner.missing_namespaces.iter().map(|name| Fact::namespace(name)).collect();
+    let mut sync_plan = SyncPlan { missing, ..SyncPlan::default() };
     // CRDs are planned first, because an object cannot be dry-run against a schema that is about to change.
     let (definitions, others): (Vec<_>, Vec<_>) =
         targets.into_iter().partition(|target| object::is_crd(&target.desired.object));
     for targets in [definitions, others] {
-        let forecasts: Vec<_> = targets.into_iter().map(|target| forecaster.forecast(target)).collect();
-        let forecasts: Vec<ObjectPlan> = stream::iter(forecasts).buffered(CALLS_AT_ONCE).try_collect().await?;
-        let same_rules = forecasts.iter().filter(|it| keeps_validation_rules(&it.live["spec"], &it.after["spec"]));
-        forecaster
+        let plans: Vec<_> = targets.into_iter().map(|target| planner.plan(target)).collect();
+        let plans: Vec<ObjectPlan> = stream::iter(plans).buffered(CALLS_AT_ONCE).try_collect().await?;
+        let same_rules = plans.iter().filter(|it| keeps_validation_rules(&it.live["spec"], &it.after["spec"]));
+        planner
             .kinds_with_same_rules
             .extend(same_rules.filter_map(|it| Some(CrdInfo::of(&it.target.desired)?.group_kind())));
-        forecasts.into_iter().for_each(|forecast| survey.add(forecast, request, options));
-        forecaster.changing_kinds.extend(survey.affects.iter().cloned().map(Fact::id));
+        plans.into_iter().for_each(|plan| sync_plan.add(plan, request, options));
+        planner.changing_kinds.extend(sync_plan.affects.iter().cloned().map(Fact::id));
     }
     // A hook, a pod or a custom resource of this same step may still install a missing CRD. That is too late for the
     // objects of a Helm release, which Helm cannot render until their kinds are served.
     let may_bring_a_kind = |ObjectChange { object, .. }: &ObjectChange| {
         let runs = diff::is_workload(object) || matches!(&*object.kind, "Job" | "Pod" | "APIService");
-        (runs || DeletePhase::of(object) == DeletePhase::Custom)
-            && survey.unserved.iter().all(|(other, _)| other != object)
+        (runs || DeletePhase::of(object) == DeletePhase::CustomResource)
+            && sync_plan.unserved.iter().all(|(other, _)| other != object)
     };
-    if has_hooks || survey.changes.iter().any(may_bring_a_kind) {
-        survey.unserved.retain(|(object, _)| released.contains(object));
+    if has_hooks || sync_plan.changes.iter().any(may_bring_a_kind) {
+        sync_plan.unserved.retain(|(object, _)| released.contains(object));
     }
-    let is_custom = |change: &&ObjectChange| DeletePhase::of(&change.object) == DeletePhase::Custom;
-    let replaces_custom = survey.changes.iter().filter(is_custom).any(|change| change.action == Action::Replace);
+    let is_custom = |change: &&ObjectChange| DeletePhase::of(&change.object) == DeletePhase::CustomResource;
+    let replaces_custom = sync_plan.changes.iter().filter(is_custom).any(|change| change.action == Action::Replace);
     let mut pruner = Pruner::within(request, options.extensions);
     let may_lift_a_refusal =
-        |change: &ObjectChange| !change.is_destructive() && DeletePhase::of(&change.object) <= DeletePhase::Gate;
+        |change: &ObjectChange| !change.is_destructive() && DeletePhase::of(&change.object) <= DeletePhase::Webhook;
     pruner.follows_other_work =
-        request.has_upstream_changes || has_hooks || survey.changes.iter().any(may_lift_a_refusal);
-    (pruner.tolerates_refusals, pruner.orphaning) = (options.tolerates_refusals, std::mem::take(&mut survey.orphaning));
-    survey.changes.extend(deletions.objects);
-    survey.changes.extend(deletions.with_replacement.into_iter().filter(|_| replaces_custom));
-    survey.notes.extend(pruner.plan(api, &mut survey.changes).await?);
-    survey.work.pruner = pruner.into();
-    Ok(survey)
+        request.has_upstream_changes || has_hooks || sync_plan.changes.iter().any(may_lift_a_refusal);
+    (pruner.tolerates_refusals, pruner.orphaning) =
+        (options.tolerates_refusals, std::mem::take(&mut sync_plan.orphaning));
+    sync_plan.changes.extend(deletions.objects);
+    sync_plan.changes.extend(deletions.with_replacement.into_iter().filter(|_| replaces_custom));
+    sync_plan.notes.extend(pruner.plan(api, &mut sync_plan.changes).await?);
+    sync_plan.work.pruner = pruner.into();
+    Ok(sync_plan)
 }
 
 async fn missing_namespaces(api: &Api, targets: &[Target]) -> Result<HashSet<String>, Diagnostic> {
@@ -129,24 +130,24 @@ async fn missing_namespaces(api: &Api, targets: &[Target]) -> Result<HashSet<Str
 }
 
 impl SyncPlan {
-    pub(super) fn add(&mut self, mut forecast: ObjectPlan, request: &PlanRequest, options: &SyncOptions) {
-        let object = forecast.target.desired.object.clone();
-        if let Some(doubt) = forecast.doubt.take() {
-            let is_left = matches!(doubt, DryRunIssue::Left(_));
-            if let (DryRunIssue::Unchecked(Unchecked::ReadOnly), Some(change)) = (&doubt, &mut forecast.change) {
+    pub(super) fn add(&mut self, mut plan: ObjectPlan, request: &PlanRequest, options: &SyncOptions) {
+        let object = plan.target.desired.object.clone();
+        if let Some(issue) = plan.issue.take() {
+            let is_skipped = matches!(issue, DryRunIssue::UnrepairedDrift(_));
+            if let (DryRunIssue::Unchecked(Unchecked::ReadOnly), Some(change)) = (&issue, &mut plan.change) {
                 change.unverified = true;
             }
             // With `dry_run: warn`, the unknown fields of a release's object are dropped, as with Helm 3.
-            let is_tolerated = matches!(doubt, DryRunIssue::Unfit(_)) && options.tolerates_refusals;
-            forecast.target.is_strict &= !(is_tolerated && forecast.target.origin == Origin::Release);
-            self.weigh(doubt, &object, request, options);
-            if is_left {
+            let is_tolerated = matches!(issue, DryRunIssue::SchemaViolation(_)) && options.tolerates_refusals;
+            plan.target.is_strict &= !(is_tolerated && plan.target.origin == Origin::Release);
+            self.record_issue(issue, &object, request, options);
+            if is_skipped {
                 return;
             }
         }
-        self.work.writes.extend(Planned::of(&forecast));
-        let ObjectPlan { target, live, after, change, expansion, .. } = forecast;
-        let Some(mut change) = change else { return self.settled.push((object, live)) };
+        self.work.writes.extend(PlannedWrite::of(&plan));
+        let ObjectPlan { target, live, after, change, expansion, .. } = plan;
+        let Some(mut change) = change else { return self.in_sync.push((object, live)) };
         if !live.is_null() && !object::is_crd(&object) {
             change.stops_using = claims_released(&object, &live, &after);
         }
@@ -169,42 +170,42 @@ impl SyncPlan {
             self.affects.insert(Fact::unpatched(&object));
         }
         if object::is_secret(&object.api_version, &object.kind) {
-            if change.action != Action::Create || !matches!(target.history, LastApplied::Same) {
-                self.affects.extend(restart::news(&object, &live["data"], &after["data"]));
+            if change.action != Action::Create || !matches!(target.last_applied, LastApplied::Same) {
+                self.affects.extend(restart::changed_facts(&object, &live["data"], &after["data"]));
             }
             self.secrets.insert(object, after["data"].clone());
         }
         self.changes.extend([change].into_iter().chain(claims));
     }
 
-    fn weigh(&mut self, doubt: DryRunIssue, object: &Object, request: &PlanRequest, options: &SyncOptions) {
-        const WAY_OUT: &str = "if the dry run is mistaken, write `dry_run: warn`";
-        match doubt {
+    fn record_issue(&mut self, issue: DryRunIssue, object: &Object, request: &PlanRequest, options: &SyncOptions) {
+        const DRY_RUN_HELP: &str = "if the dry run is mistaken, write `dry_run: warn`";
+        match issue {
             DryRunIssue::Unchecked(why) => *self.unchecked.entry(why).or_default() += 1,
             DryRunIssue::KindMissing(error) => {
                 self.missing.insert(Fact::kind(&object.api_version, &object.kind));
                 *self.unchecked.entry(Unchecked::KindMissing).or_default() += 1;
                 self.unserved.extend((!options.tolerates_refusals).then(|| (object.clone(), error)));
             }
-            DryRunIssue::Left(warning) => self.warnings.push(warning.to_string()),
-            DryRunIssue::Wrong(error) => self.objections.push(error),
-            DryRunIssue::Unfit(error) | DryRunIssue::Denied(error) if options.tolerates_refusals => {
+            DryRunIssue::UnrepairedDrift(warning) => self.warnings.push(warning.to_string()),
+            DryRunIssue::Invalid(error) => self.objections.push(error),
+            DryRunIssue::SchemaViolation(error) | DryRunIssue::Denied(error) if options.tolerates_refusals => {
                 self.warnings.push(error.to_string())
             }
             DryRunIssue::Denied(error) if request.has_upstream_changes => {
                 self.warnings.push(format!("{error}; it is tried again once the steps before it are done"));
                 self.deferred = true;
             }
-            DryRunIssue::Denied(error) => self.objections.push(error.help(format!("meet that rule; {WAY_OUT}"))),
-            DryRunIssue::Unfit(error) => {
+            DryRunIssue::Denied(error) => self.objections.push(error.help(format!("meet that rule; {DRY_RUN_HELP}"))),
+            DryRunIssue::SchemaViolation(error) => {
                 self.affected_by.insert(Fact::kind(&object.api_version, &object.kind));
-                let help = error.help_text().map_or_else(|| format!("correct it; {WAY_OUT}"), str::to_owned);
+                let help = error.help_text().map_or_else(|| format!("correct it; {DRY_RUN_HELP}"), str::to_owned);
                 self.objections.push(error.help(help));
             }
         }
     }
 
-    pub fn object(&mut self, error: Diagnostic) {
+    pub fn add_error(&mut self, error: Diagnostic) {
         self.objections.push(error);
     }
 
@@ -214,12 +215,12 @@ impl SyncPlan {
 
     /// Returns the writes and changes for work that no plan shows, such as a rollback. Fails with the plan's first
     /// error.
-    pub fn into_work(self) -> Result<(WriteSet, Vec<ObjectChange>), Diagnostic> {
+    pub fn into_write_set(self) -> Result<(WriteSet, Vec<ObjectChange>), Diagnostic> {
         self.objections.into_iter().next().map_or(Ok((self.work, self.changes)), Err)
     }
 
     /// Adds the notes and errors of `other`, which were collected before the objects were planned.
-    pub fn take_in(&mut self, other: SyncPlan) {
+    pub fn merge(&mut self, other: SyncPlan) {
         self.notes.extend(other.notes);
         self.objections.extend(other.objections);
     }

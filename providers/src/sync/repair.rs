@@ -25,12 +25,12 @@ impl Repair {
     pub fn if_needed(target: &Target, live: &Json, merged: &Json, preserved: &[Pattern]) -> Option<Repair> {
         let is_needed = match target.method {
             Method::Apply => {
-                Repair::PLAIN.onto(target, live, merged, preserved) != *merged
+                Repair::PLAIN.applied_to(target, live, merged, preserved) != *merged
                     || target.hides_dropped_fields(live, merged)
                     || (target.may_drop_fields() && diff::empties_a_map(&target.desired.body, live))
             }
             Method::Patch => {
-                target.origin != Origin::Hook && Repair::PLAIN.onto(target, live, merged, preserved) != *merged
+                target.origin != Origin::Hook && Repair::PLAIN.applied_to(target, live, merged, preserved) != *merged
             }
             Method::Replace => false,
         };
@@ -39,7 +39,7 @@ impl Repair {
 
     /// Returns `merged` without the fields that the config has dropped, and with the defaults that a new object would
     /// get.
-    pub fn onto(&self, target: &Target, live: &Json, merged: &Json, preserved: &[Pattern]) -> Json {
+    pub fn applied_to(&self, target: &Target, live: &Json, merged: &Json, preserved: &[Pattern]) -> Json {
         let (body, mut after) = (&target.desired.body, merged.clone());
         // An unchanged release object drops no fields, even though Helm 3's managed fields also list the server's
         // defaults.
@@ -57,7 +57,7 @@ impl Repair {
     }
 
     pub fn patch<'a>(&self, target: &'a Target, live: &Json, preserved: &[Pattern]) -> Write<'a> {
-        let after = self.onto(target, live, &target.onto(live, preserved, MergeMode::Exact), preserved);
+        let after = self.applied_to(target, live, &target.applied_to(live, preserved, MergeMode::Exact), preserved);
         target.write(Verb::Patch, diff::merge_patch(live, &after))
     }
 }
@@ -65,8 +65,8 @@ impl Repair {
 impl ObjectPlanner<'_> {
     /// Dry-runs the update, and widens the plan's repair as far as the server's responses require. Returns the object
     /// as the server would store it.
-    pub(super) async fn rehearse_update(&self, forecast: &mut ObjectPlan) -> Result<Json, ApiError> {
-        let ObjectPlan { target, live, after, preserved, repair, .. } = forecast;
+    pub(super) async fn dry_run_update(&self, plan: &mut ObjectPlan) -> Result<Json, ApiError> {
+        let ObjectPlan { target, live, after, preserved, repair, .. } = plan;
         let (target, live, preserved) = (&*target, &*live, &*preserved);
         let object = &target.desired.object;
         let dry_run = async |repair: Option<&Repair>| {
@@ -103,8 +103,11 @@ impl ObjectPlanner<'_> {
         }
         if let Some(error) = answer.as_ref().err().filter(|error| is_invalid(error)) {
             let mut forced = repair.clone().unwrap_or(Repair::PLAIN);
-            forced.overwritten =
-                diff::conflicts(error.fields(), &forced.onto(target, live, after, preserved), &target.desired.body);
+            forced.overwritten = diff::conflicts(
+                error.fields(),
+                &forced.applied_to(target, live, after, preserved),
+                &target.desired.body,
+            );
             if !forced.overwritten.is_empty()
                 && let Ok(patched) = dry_run(Some(&forced)).await
             {

@@ -23,7 +23,7 @@ const MANAGER: &str = "egs-restart";
 
 /// A workload's use of one Secret in its namespace. The state record stores these.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Reader {
+pub(crate) struct SecretReader {
     workload: Object,
     secret: String,
     /// The keys that the workload reads. An empty set means all keys.
@@ -39,7 +39,7 @@ pub(crate) struct Reader {
     digest: Option<String>,
 }
 
-impl Reader {
+impl SecretReader {
     pub(super) fn source(&self) -> Object {
         object::core("Secret", self.workload.namespace.as_deref(), &self.secret)
     }
@@ -66,7 +66,7 @@ impl Reader {
 
 /// Returns the facts that tell a Secret's readers about a change: one for each changed key, and one for the Secret as a
 /// whole.
-pub(super) fn news(secret: &Object, old: &Json, new: &Json) -> Vec<Fact> {
+pub(super) fn changed_facts(secret: &Object, old: &Json, new: &Json) -> Vec<Fact> {
     let keys = [old, new].into_iter().filter_map(Json::as_object).flat_map(|data| data.keys());
     let changed = keys.filter(|key| old[*key] != new[*key]);
     changed
@@ -78,15 +78,15 @@ pub(super) fn news(secret: &Object, old: &Json, new: &Json) -> Vec<Fact> {
 #[derive(Default)]
 pub(crate) struct Restarts {
     /// The readers, with digests of the data that their pods have now. The value is `None` without `restart_on_change`.
-    pub readers: Option<Vec<Reader>>,
+    pub readers: Option<Vec<SecretReader>>,
     /// The workloads whose Secrets will already have changed when the step begins.
-    overdue: Vec<Object>,
+    before_writes: Vec<Object>,
     /// The workloads whose Secrets the step itself changes.
-    due: Vec<Object>,
+    after_writes: Vec<Object>,
 }
 
 impl Restarts {
-    pub fn readers<'a>(objects: impl IntoIterator<Item = &'a Desired>) -> Vec<Reader> {
+    pub fn readers<'a>(objects: impl IntoIterator<Item = &'a Desired>) -> Vec<SecretReader> {
         objects
             .into_iter()
             .filter(|desired| is_workload(&desired.object))
@@ -98,74 +98,80 @@ impl Restarts {
     pub async fn plan(
         api: &Api,
         request: &PlanRequest,
-        mut readers: Vec<Reader>,
-        earlier: &[Reader],
-        survey: &mut SyncPlan,
+        mut readers: Vec<SecretReader>,
+        earlier: &[SecretReader],
+        sync_plan: &mut SyncPlan,
     ) -> Result<Restarts, Diagnostic> {
-        let (lives, key) = (read_secrets(api, &readers).await?, &request.key);
-        let was_cut_short = request.prior.as_ref().is_some_and(|prior| prior.status == Status::Incomplete);
+        let (live_objects, key) = (read_secrets(api, &readers).await?, &request.key);
+        let was_interrupted = request.prior.as_ref().is_some_and(|prior| prior.status == Status::Incomplete);
         let mut causes: BTreeMap<Object, (BTreeSet<String>, bool)> = BTreeMap::new();
         for reader in &mut readers {
-            let is_same = |old: &&Reader| {
+            let is_same = |old: &&SecretReader| {
                 (&old.workload, &old.secret, &old.keys) == (&reader.workload, &reader.secret, &reader.keys)
             };
-            let given = earlier.iter().find(is_same).and_then(|old| old.digest.clone());
-            let now = reader.digest_of(&lives[&reader.source()], key);
-            let then = survey.secrets.get(&reader.source()).and_then(|data| reader.digest_of(data, key));
+            let last_digest = earlier.iter().find(is_same).and_then(|old| old.digest.clone());
+            let live_digest = reader.digest_of(&live_objects[&reader.source()], key);
+            let planned_digest = sync_plan.secrets.get(&reader.source()).and_then(|data| reader.digest_of(data, key));
             let differs = |a: &Option<String>, b: &Option<String>| a.is_some() && b.is_some() && a != b;
-            let is_due = differs(&now, &then) || differs(&given, &then);
-            let is_coming = reader.affected_by().into_iter().any(|probe| request.changing_facts.contains(&probe.id()));
-            let is_missed = differs(&given, &now) && (reader.in_env || was_cut_short);
-            if is_due || is_coming || is_missed {
+            let changes_in_step = differs(&live_digest, &planned_digest) || differs(&last_digest, &planned_digest);
+            let changes_earlier =
+                reader.affected_by().into_iter().any(|probe| request.changing_facts.contains(&probe.id()));
+            let is_missed = differs(&last_digest, &live_digest) && (reader.in_env || was_interrupted);
+            if changes_in_step || changes_earlier || is_missed {
                 let (secrets, waits_for_step) = causes.entry(reader.workload.clone()).or_default();
                 secrets.insert(reader.secret.clone());
-                *waits_for_step |= is_due;
-                reader.digest = given.or(now);
+                *waits_for_step |= changes_in_step;
+                reader.digest = last_digest.or(live_digest);
             } else {
-                reader.digest = now.or(given);
+                reader.digest = live_digest.or(last_digest);
             }
-            survey.affected_by.extend(reader.affected_by());
+            sync_plan.affected_by.extend(reader.affected_by());
         }
         let mut restarts = Restarts { readers: Some(readers), ..Restarts::default() };
         for (workload, (secrets, waits_for_step)) in causes {
             let exists = api.metadata(&workload).await.map_err(|error| error.on("read", &workload))?.is_some();
-            if exists && announce(&workload, secrets, survey) {
-                if waits_for_step { &mut restarts.due } else { &mut restarts.overdue }.push(workload);
+            if exists && add_restart_to_plan(&workload, secrets, sync_plan) {
+                if waits_for_step { &mut restarts.after_writes } else { &mut restarts.before_writes }.push(workload);
             }
         }
         Ok(restarts)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.due.is_empty() && self.overdue.is_empty()
+        self.after_writes.is_empty() && self.before_writes.is_empty()
     }
 
     pub fn workloads(&self) -> impl Iterator<Item = &Object> {
-        self.overdue.iter().chain(&self.due)
+        self.before_writes.iter().chain(&self.after_writes)
     }
 
     /// Restarts the workloads whose Secrets have already changed. Call this before waiting for readiness, because pods
     /// that fail on their old Secret would never become ready.
     pub async fn begin(&self, api: &Api, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
-        restart(api, &self.overdue, waiter).await
+        restart(api, &self.before_writes, waiter).await
     }
 
     /// Restarts the workloads whose Secrets the step has changed, and returns the readers with up-to-date digests. The
     /// caller then waits for [`Restarts::workloads`].
-    pub async fn finish(&self, api: &Api, key: &Key, waiter: &Waiter<'_>) -> Result<Option<Vec<Reader>>, Diagnostic> {
+    pub async fn finish(
+        &self,
+        api: &Api,
+        key: &Key,
+        waiter: &Waiter<'_>,
+    ) -> Result<Option<Vec<SecretReader>>, Diagnostic> {
         let Some(mut readers) = self.readers.clone() else { return Ok(None) };
-        let lives = read_secrets(api, &readers).await?;
-        restart(api, &self.due, waiter).await?;
-        readers.iter_mut().for_each(|reader| reader.digest = reader.digest_of(&lives[&reader.source()], key));
+        let live_objects = read_secrets(api, &readers).await?;
+        restart(api, &self.after_writes, waiter).await?;
+        readers.iter_mut().for_each(|reader| reader.digest = reader.digest_of(&live_objects[&reader.source()], key));
         Ok(Some(readers))
     }
 }
 
 /// Shows the restart in the plan. Returns false if no restart is needed, because the workload gets new pods anyway.
-fn announce(workload: &Object, secrets: BTreeSet<String>, survey: &mut SyncPlan) -> bool {
+fn add_restart_to_plan(workload: &Object, secrets: BTreeSet<String>, sync_plan: &mut SyncPlan) -> bool {
     let detail = format!("to read the changed Secret {}", Vec::from_iter(secrets).join(", "));
     let is_restart = |effect: &&mut Effect| effect.kind == EffectKind::Restart && effect.object == *workload;
-    if let Some(effect) = survey.effects.iter_mut().find(is_restart) {
+    if let Some(effect) = sync_plan.effects.iter_mut().find(is_restart) {
         effect.detail = format!("{detail}, and {}", effect.detail.replace("only because", "because"));
         return false;
     }
@@ -174,12 +180,12 @@ fn announce(workload: &Object, secrets: BTreeSet<String>, survey: &mut SyncPlan)
         lines: vec![DiffLine::Added("(the time of the apply)".into())],
         changed_by: None,
     };
-    match survey.changes.iter_mut().find(|change| change.object == *workload) {
+    match sync_plan.changes.iter_mut().find(|change| change.object == *workload) {
         Some(change) if matches!(change.action, Action::Create | Action::Replace) => return false,
         Some(change) => change.diff.push(field),
-        None => survey.changes.push(ObjectChange { diff: vec![field], ..object::change(Action::Update, workload) }),
+        None => sync_plan.changes.push(ObjectChange { diff: vec![field], ..object::change(Action::Update, workload) }),
     }
-    survey.effects.push(Effect { kind: EffectKind::Restart, object: workload.clone(), detail });
+    sync_plan.effects.push(Effect { kind: EffectKind::Restart, object: workload.clone(), detail });
     true
 }
 
@@ -194,12 +200,12 @@ async fn restart(api: &Api, workloads: &[Object], waiter: &Waiter<'_>) -> Result
 }
 
 /// Returns the `data` of each Secret, or null for a Secret that does not exist.
-async fn read_secrets(api: &Api, readers: &[Reader]) -> Result<HashMap<Object, Json>, Diagnostic> {
+async fn read_secrets(api: &Api, readers: &[SecretReader]) -> Result<HashMap<Object, Json>, Diagnostic> {
     let read = async |secret: Object| {
         let mut live = api.get(&secret).await.map_err(|error| error.on("read", &secret))?.unwrap_or_default();
         Ok::<_, Diagnostic>((secret, live["data"].take()))
     };
-    let secrets: BTreeSet<Object> = readers.iter().map(Reader::source).collect();
+    let secrets: BTreeSet<Object> = readers.iter().map(SecretReader::source).collect();
     Ok(try_join_all(secrets.into_iter().map(read)).await?.into_iter().collect())
 }
 
@@ -208,8 +214,8 @@ pub(crate) fn secrets_read_by(pod: &Json) -> Vec<(Object, bool)> {
     readers_in(&object::named(pod), &pod["spec"]).iter().map(|reader| (reader.source(), reader.is_optional)).collect()
 }
 
-fn readers_in(workload: &Object, pod: &Json) -> Vec<Reader> {
-    let mut readers: BTreeMap<&str, Reader> = BTreeMap::new();
+fn readers_in(workload: &Object, pod: &Json) -> Vec<SecretReader> {
+    let mut readers: BTreeMap<&str, SecretReader> = BTreeMap::new();
     // Each entry holds a Secret reference, the field with the Secret's name, the keys that are read, and whether they
     // become environment variables.
     let mut uses: Vec<(&Json, &str, Vec<&Json>, bool)> = Vec::new();
@@ -227,7 +233,7 @@ fn readers_in(workload: &Object, pod: &Json) -> Vec<Reader> {
     for (reference, name, keys, in_env) in uses {
         let Some(name) = reference[name].as_str().filter(|name| object::is_path_segment(name)) else { continue };
         let keys: BTreeSet<String> = keys.into_iter().filter_map(Json::as_str).map(str::to_owned).collect();
-        let first = || Reader {
+        let first = || SecretReader {
             workload: workload.clone(),
             secret: name.to_owned(),
             keys: keys.clone(),

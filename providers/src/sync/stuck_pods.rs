@@ -83,9 +83,9 @@ pub(crate) async fn delete_stuck_pods(api: &Api, pods: &[StuckPod], waiter: &Wai
             let Some((live, owner)) = live.filter(|live| live["metadata"]["uid"] == *uid).zip(owner) else { continue };
             let is_observed = owner["status"]["observedGeneration"] == owner["metadata"]["generation"];
             let deletion = DeleteOptions { uid: Some(uid), ..DeleteOptions::default() };
-            match diagnosis::trouble_of(&live).filter(|_| is_observed && is_outdated(&live, &owner)) {
-                Some(trouble) if api.delete_with(pod, deletion).await.is_ok() => {
-                    waiter.warn(&format!("deleted {pod} ({trouble}), which {set} would never have replaced"))
+            match diagnosis::pod_reason(&live).filter(|_| is_observed && is_outdated(&live, &owner)) {
+                Some(reason) if api.delete_with(pod, deletion).await.is_ok() => {
+                    waiter.warn(&format!("deleted {pod} ({reason}), which {set} would never have replaced"))
                 }
                 _ => left.push(stuck),
             }

@@ -14,7 +14,7 @@ use crate::object::{self, Desired};
 pub(crate) struct Target {
     pub desired: Desired,
     pub presence: Presence,
-    pub history: LastApplied,
+    pub last_applied: LastApplied,
     pub origin: Origin,
     pub method: Method,
     pub manager: String,
@@ -24,7 +24,7 @@ pub(crate) struct Target {
     /// The fields that keep their live values, besides those that the config ignores.
     pub tolerated: Vec<Pattern>,
     /// The bodies that failed upgrades may have written since the last successful one.
-    pub strays: Vec<Json>,
+    pub failed_objects: Vec<Json>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,7 +37,7 @@ pub(crate) enum Presence {
     /// The object exists, and is taken from another owner.
     Taken,
     /// The object is a Helm hook that is created anew whatever exists, and is not kept.
-    Passing,
+    Transient,
 }
 
 /// What egs or Helm last wrote for the object.
@@ -74,14 +74,14 @@ impl Target {
         Target {
             desired,
             presence: Presence::Absent,
-            history: LastApplied::Nothing,
+            last_applied: LastApplied::Nothing,
             origin: Origin::Manifest,
             method,
             manager: manager.to_owned(),
             is_strict: true,
             masks,
             tolerated: Vec::new(),
-            strays: Vec::new(),
+            failed_objects: Vec::new(),
         }
     }
 
@@ -106,7 +106,7 @@ impl Target {
     pub(super) fn hides_dropped_fields(&self, live: &Json, after: &Json) -> bool {
         let mut keys = live["data"].as_object().into_iter().flat_map(|data| data.keys());
         let loses_a_key = self.is_secret() && keys.any(|key| after["data"].get(key).is_none());
-        let was_written = matches!(self.history, LastApplied::Was(_)) || !self.strays.is_empty();
+        let was_written = matches!(self.last_applied, LastApplied::Was(_)) || !self.failed_objects.is_empty();
         let is_unowned = loses_a_key || (was_written && !Owners::of(live).includes(&self.manager));
         self.may_drop_fields()
             && (has_update_entry(live, &self.manager) || (self.origin == Origin::Release && is_unowned))
@@ -114,12 +114,12 @@ impl Target {
 
     /// Whether `manager` installed the object before this target's manager took over, so that its fields are not
     /// outside edits. Helm creates the CRDs of a `crds/` folder, and never writes them again.
-    pub(super) fn succeeds(&self, manager: &str) -> bool {
+    pub(super) fn is_successor_of(&self, manager: &str) -> bool {
         manager == object::HELM_MANAGER && self.manager.starts_with(object::CRDS_MANAGER_PREFIX)
     }
 
     pub(super) fn may_drop_fields(&self) -> bool {
-        !matches!(self.history, LastApplied::Same) || !self.strays.is_empty()
+        !matches!(self.last_applied, LastApplied::Same) || !self.failed_objects.is_empty()
     }
 
     fn is_secret(&self) -> bool {
@@ -127,8 +127,8 @@ impl Target {
     }
 
     /// Returns the last applied body, if it is known.
-    pub(super) fn last(&self) -> Option<Cow<'_, Json>> {
-        match &self.history {
+    pub(super) fn last_body(&self) -> Option<Cow<'_, Json>> {
+        match &self.last_applied {
             LastApplied::Same => Some(Cow::Borrowed(&self.desired.body)),
             LastApplied::Was(body) => Some(Cow::Owned(comparable(&self.desired.object, body))),
             LastApplied::Nothing | LastApplied::Other => None,
@@ -136,18 +136,18 @@ impl Target {
     }
 
     /// Predicts the live object after the write, with the `preserved` fields left as they are.
-    pub(super) fn onto(&self, live: &Json, preserved: &[Pattern], rigor: MergeMode) -> Json {
-        let wanted = diff::preserved(&self.desired.body, live, preserved);
+    pub(super) fn applied_to(&self, live: &Json, preserved: &[Pattern], mode: MergeMode) -> Json {
+        let desired_body = diff::preserved(&self.desired.body, live, preserved);
         let without = |after: Json, old: &Json| {
             let old = diff::preserved(&comparable(&self.desired.object, old), live, preserved);
-            diff::merged(PriorState::Body(&old), &wanted, &after, rigor)
+            diff::merged(PriorState::Body(&old), &desired_body, &after, mode)
         };
         // Only an exact merge uses the managed fields. A guess uses the stored manifest, since Helm 3 also owns the
         // defaults that the server would put back.
         let is_applied_release =
-            self.origin == Origin::Release && self.method == Method::Apply && matches!(rigor, MergeMode::Exact);
-        let by_fields = || diff::merged(PriorState::Fields(&self.manager), &wanted, live, rigor);
-        let after = match &self.history {
+            self.origin == Origin::Release && self.method == Method::Apply && matches!(mode, MergeMode::Exact);
+        let by_fields = || diff::merged(PriorState::Fields(&self.manager), &desired_body, live, mode);
+        let after = match &self.last_applied {
             LastApplied::Other => by_fields(),
             LastApplied::Was(old) if is_applied_release => {
                 let is_unowned = self.is_secret() || !Owners::of(live).includes(&self.manager);
@@ -155,18 +155,20 @@ impl Target {
             }
             LastApplied::Was(old) => without(live.clone(), old),
             LastApplied::Nothing if is_applied_release => by_fields(),
-            LastApplied::Nothing | LastApplied::Same => diff::merged(PriorState::Body(&wanted), &wanted, live, rigor),
+            LastApplied::Nothing | LastApplied::Same => {
+                diff::merged(PriorState::Body(&desired_body), &desired_body, live, mode)
+            }
         };
-        self.strays.iter().fold(after, without)
+        self.failed_objects.iter().fold(after, without)
     }
 
     /// Whether `live` is what writing this target produces, allowing for defaults and for changes by admission control.
-    pub fn is_met_by(&self, live: &Json) -> bool {
+    pub fn is_satisfied_by(&self, live: &Json) -> bool {
         let body = &diff::preserved(&self.desired.body, live, &self.tolerated);
-        diff::merged(PriorState::Body(body), body, live, self.trust()) == *live
+        diff::merged(PriorState::Body(body), body, live, self.merge_mode()) == *live
     }
 
-    pub(super) fn trust(&self) -> MergeMode<'_> {
+    pub(super) fn merge_mode(&self) -> MergeMode<'_> {
         // The manager of a Secret's `data` does not show whether someone has written to its `stringData`.
         if self.is_secret() { MergeMode::Predicted } else { MergeMode::TrustOwned(&self.manager) }
     }
@@ -180,14 +182,14 @@ impl Target {
         match self.method {
             Method::Apply => self.write(Verb::Apply, diff::preserved(&self.desired.body, live, preserved)),
             Method::Patch => {
-                self.write(Verb::Patch, diff::merge_patch(live, &self.onto(live, preserved, MergeMode::Exact)))
+                self.write(Verb::Patch, diff::merge_patch(live, &self.applied_to(live, preserved, MergeMode::Exact)))
             }
             Method::Replace => self.write(Verb::Replace, self.desired.body.clone()).at_version_of(live),
         }
     }
 
     pub(super) fn write(&self, verb: Verb, body: Json) -> Write<'_> {
-        let is_strict = self.is_strict && !matches!(self.history, LastApplied::Same);
+        let is_strict = self.is_strict && !matches!(self.last_applied, LastApplied::Same);
         Write { verb, manager: &self.manager, body, is_strict }
     }
 }

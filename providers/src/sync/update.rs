@@ -4,7 +4,7 @@ use egs_engine::provider::ObjectChange;
 use egs_engine::{Action, Diagnostic};
 use serde_json::Value as Json;
 
-use super::causes::Causes;
+use super::causes::ChangeCauses;
 use super::object_plan::{CLIENT_SIDE, DryRunIssue, ObjectPlan, ObjectPlanner};
 use super::repair::Repair;
 use super::target::{LastApplied, Method, Origin, Presence, Target};
@@ -27,61 +27,62 @@ fn immutable(error: &ApiError) -> Option<UpdateBlocker> {
 }
 
 impl ObjectPlanner<'_> {
-    pub async fn update(&self, forecast: &mut ObjectPlan) -> Result<(), Diagnostic> {
-        let others = self.others_fields(&forecast.target, &forecast.live).await;
-        forecast.preserved = if forecast.target.overwrites_others() { Vec::new() } else { others.clone() };
-        let (mut setback, mut note) = (self.try_update(forecast).await?, None);
-        if let (Some(UpdateBlocker::DryRunIssue(DryRunIssue::Unfit(_))), Some(target)) =
-            (&setback, forecast.target.client_side())
+    pub async fn update(&self, plan: &mut ObjectPlan) -> Result<(), Diagnostic> {
+        let others = self.fields_to_preserve(&plan.target, &plan.live).await;
+        plan.preserved = if plan.target.overwrites_others() { Vec::new() } else { others.clone() };
+        let (mut blocker, mut note) = (self.try_update(plan).await?, None);
+        if let (Some(UpdateBlocker::DryRunIssue(DryRunIssue::SchemaViolation(_))), Some(target)) =
+            (&blocker, plan.target.client_side())
         {
-            (forecast.target, forecast.repair) = (target, None);
-            setback = self.try_update(forecast).await?;
-            note = setback.is_none().then(|| CLIENT_SIDE.to_owned());
+            (plan.target, plan.repair) = (target, None);
+            blocker = self.try_update(plan).await?;
+            note = blocker.is_none().then(|| CLIENT_SIDE.to_owned());
         }
-        let ObjectPlan { target, live, after, preserved, repair, doubt, .. } = forecast;
+        let ObjectPlan { target, live, after, preserved, repair, issue, .. } = plan;
         let object = &target.desired.object;
         let is_adopted = matches!(target.presence, Presence::Adopted | Presence::Taken);
         let mut change = object::change(if is_adopted { Action::Adopt } else { Action::Update }, object);
-        if let Some(setback) = setback {
-            *after = target.onto(live, preserved, MergeMode::Predicted);
+        if let Some(blocker) = blocker {
+            *after = target.applied_to(live, preserved, MergeMode::Predicted);
             if let Some(repair) = repair {
-                *after = repair.onto(target, live, after, preserved);
+                *after = repair.applied_to(target, live, after, preserved);
             }
-            let (is_same, is_whole) = (matches!(target.history, LastApplied::Same), target.overwrites_others());
+            let (is_same, is_whole) = (matches!(target.last_applied, LastApplied::Same), target.overwrites_others());
             let is_kept = object::is_kept(live) || object::is_kept(&target.desired.body);
             let holds_data = change.holds_data || object::deletes_its_pvcs(live) || is_kept;
             // Such an object differs only by what admission control changed at its creation, and nobody has edited it
             // since.
-            let is_met = is_same && target.is_met_by(live);
-            match setback {
+            let is_satisfied = is_same && target.is_satisfied_by(live);
+            match blocker {
                 UpdateBlocker::Immutable(_) if target.origin == Origin::Hook => {}
-                UpdateBlocker::Immutable(fields) if is_same && is_whole && (is_met || holds_data) => {
+                UpdateBlocker::Immutable(fields) if is_same && is_whole && (is_satisfied || holds_data) => {
                     let error = format!("`--force` would fail on {object}: it resets {fields}, which cannot change");
-                    *doubt = Some(DryRunIssue::Unfit(
+                    *issue = Some(DryRunIssue::SchemaViolation(
                         Diagnostic::error(error).help("give the chart the value that is live"),
                     ));
                 }
-                UpdateBlocker::Immutable(_) | UpdateBlocker::DryRunIssue(DryRunIssue::Unchecked(_)) if is_met => {
+                UpdateBlocker::Immutable(_) | UpdateBlocker::DryRunIssue(DryRunIssue::Unchecked(_)) if is_satisfied => {
                     *after = live.clone()
                 }
-                _ if is_met && !is_whole => *after = live.clone(),
+                _ if is_satisfied && !is_whole => *after = live.clone(),
                 UpdateBlocker::Immutable(fields) if is_same && holds_data => {
-                    let warning =
-                        format!("{object} has drifted in {fields}, and stays so: a repair would lose its data");
-                    (*after, *doubt) = (live.clone(), Some(DryRunIssue::Left(Diagnostic::warning(warning))));
+                    let warning = format!(
+                        "{object} has drifted in {fields}, and is left as it is: reverting that would lose its data"
+                    );
+                    (*after, *issue) = (live.clone(), Some(DryRunIssue::UnrepairedDrift(Diagnostic::warning(warning))));
                 }
                 UpdateBlocker::Immutable(fields) if is_kept => {
                     let error = format!("{object} must be replaced to change {fields}, and is marked to be kept");
                     let help = "undo the change, or give the new object another name";
-                    *doubt = Some(DryRunIssue::Wrong(Diagnostic::error(error).help(help)));
+                    *issue = Some(DryRunIssue::Invalid(Diagnostic::error(error).help(help)));
                 }
                 UpdateBlocker::Immutable(fields) => {
                     change.action = Action::Replace;
                     change.note = Some(format!("{fields} cannot be changed in place"));
                     change.contains = CrdInfo::of(&target.desired).map(|it| it.fact().id()).or(change.contains);
-                    *doubt = self.try_creation(target, true).await?;
+                    *issue = self.try_creation(target, true).await?;
                 }
-                UpdateBlocker::DryRunIssue(found) => *doubt = Some(found),
+                UpdateBlocker::DryRunIssue(found) => *issue = Some(found),
             }
         }
         if target.presence == Presence::Taken {
@@ -90,36 +91,35 @@ impl ObjectPlanner<'_> {
         } else if is_adopted
             && let Err(error) = adoption::check_crd_is_not_downgraded(object, live, after, self.options)
         {
-            *doubt = Some(DryRunIssue::Wrong(error));
+            *issue = Some(DryRunIssue::Invalid(error));
         }
         let mut diff = diff::changes(live, after, &target.masks, &target.manager);
-        diff.iter_mut().for_each(|field| _ = field.changed_by.take_if(|manager| target.succeeds(manager)));
+        diff.iter_mut().for_each(|field| _ = field.changed_by.take_if(|manager| target.is_successor_of(manager)));
         if !diff.is_empty() {
-            let causes = Causes { target, live, others: &others, diff: &diff };
+            let causes = ChangeCauses { target, live, others: &others, diff: &diff };
             change.drifted = !self.options.ignores_all_of(object) && causes.include_drift();
             change.server_set_paths = causes.server_set_paths(preserved);
             change.note = change.note.or_else(|| causes.side_effect()).or(note);
         }
         if change.action == Action::Replace {
-            forecast.expansion = self.expansion(forecast).await?;
+            plan.expansion = self.expansion(plan).await?;
         }
-        if forecast.expansion.keeps_pods {
+        if plan.expansion.keeps_pods {
             change.note = Some("its claim templates cannot be changed in place; its pods and claims stay".into());
         }
-        forecast.change =
-            (!diff.is_empty() || change.action != Action::Update).then_some(ObjectChange { diff, ..change });
+        plan.change = (!diff.is_empty() || change.action != Action::Update).then_some(ObjectChange { diff, ..change });
         Ok(())
     }
 
-    async fn others_fields(&self, target: &Target, live: &Json) -> Vec<Pattern> {
+    async fn fields_to_preserve(&self, target: &Target, live: &Json) -> Vec<Pattern> {
         let (object, count) = (&target.desired.object, &target.desired.body["spec"]["replicas"]);
         let is_rescaled = count.is_number() && *count != live["spec"]["replicas"];
-        let rightful = externally_managed::fields(
+        let externally_managed = externally_managed::fields(
             target,
             live,
             is_rescaled && externally_managed::is_autoscaled(self.api, object).await,
         );
-        [self.options.ignored_fields(object), target.tolerated.clone(), rightful].concat()
+        [self.options.ignored_fields(object), target.tolerated.clone(), externally_managed].concat()
     }
 
     /// Checks for immutable fields against the current schema of a CRD that is about to change. The answer is valid
@@ -133,33 +133,33 @@ impl ObjectPlanner<'_> {
     }
 
     /// Dry-runs the update if that is needed. If there is no blocker, `plan.after` is exact.
-    async fn try_update(&self, forecast: &mut ObjectPlan) -> Result<Option<UpdateBlocker>, Diagnostic> {
-        let ObjectPlan { target, live, after, preserved, repair, .. } = forecast;
-        *after = target.onto(live, preserved, MergeMode::Exact);
+    async fn try_update(&self, plan: &mut ObjectPlan) -> Result<Option<UpdateBlocker>, Diagnostic> {
+        let ObjectPlan { target, live, after, preserved, repair, .. } = plan;
+        *after = target.applied_to(live, preserved, MergeMode::Exact);
         if after == live
-            && matches!((target.method, &target.history), (Method::Patch, _) | (Method::Apply, LastApplied::Same))
+            && matches!((target.method, &target.last_applied), (Method::Patch, _) | (Method::Apply, LastApplied::Same))
         {
             return Ok(None);
         }
         if let Err(error) = check_stored_versions(live, &target.desired.body) {
-            return Ok(Some(UpdateBlocker::DryRunIssue(DryRunIssue::Wrong(error))));
+            return Ok(Some(UpdateBlocker::DryRunIssue(DryRunIssue::Invalid(error))));
         }
         *repair = Repair::if_needed(target, live, after, preserved);
-        let repaired = repair.as_ref().map(|repair| repair.onto(target, live, after, preserved));
+        let repaired = repair.as_ref().map(|repair| repair.applied_to(target, live, after, preserved));
         if diff::changes_headless(repaired.as_ref().unwrap_or(after), live) {
             return Ok(Some(UpdateBlocker::Immutable("spec.clusterIP".into())));
         }
-        if let Some(doubt) = self.untriable(target).await? {
+        if let Some(issue) = self.check_before_dry_run(target).await? {
             return Ok(Some(
-                self.immutable_by_old_schema(target, live, after).await.unwrap_or(UpdateBlocker::DryRunIssue(doubt)),
+                self.immutable_by_old_schema(target, live, after).await.unwrap_or(UpdateBlocker::DryRunIssue(issue)),
             ));
         }
-        match self.rehearse_update(forecast).await {
-            Ok(answer) => forecast.after = answer,
+        match self.dry_run_update(plan).await {
+            Ok(answer) => plan.after = answer,
             Err(error) => {
                 return Ok(Some(match immutable(&error) {
-                    Some(setback) => setback,
-                    None => UpdateBlocker::DryRunIssue(self.doubt(&forecast.target, &forecast.live, error)?),
+                    Some(blocker) => blocker,
+                    None => UpdateBlocker::DryRunIssue(self.classify_error(&plan.target, &plan.live, error)?),
                 }));
             }
         }

@@ -15,7 +15,7 @@ use crate::cluster::{Api, ApiError, ErrorKind, Waiter};
 use crate::object;
 use crate::object::diff::{self, MergeMode, Pattern};
 
-pub(super) struct Planned {
+pub(super) struct PlannedWrite {
     pub target: Target,
     /// The planned action, or `None` for an object of a Helm release that has no planned change.
     pub action: Option<Action>,
@@ -26,7 +26,7 @@ pub(super) struct Planned {
     /// Whether the object was deleted outside egs. It may still be terminating.
     pub was_deleted: bool,
     /// The body of the live object, if the object is replaced and can be restored after a failure.
-    pub former: Option<Json>,
+    pub replaced_body: Option<Json>,
     /// The resource version that the plan saw, if the object existed.
     pub version: Option<Json>,
     /// The fields that differed from the desired object when the plan was made.
@@ -41,30 +41,31 @@ pub(crate) async fn create(api: &Api, target: Target, waiter: &Waiter<'_>) -> Re
         let object = &target.desired.object;
         waiter.retry("write", object, || migrate(api, object, &target.manager)).await?;
     }
-    Planned::new(&ObjectPlan::new(target, Json::Null), Some(Action::Create)).write(api, waiter).await
+    PlannedWrite::new(&ObjectPlan::new(target, Json::Null), Some(Action::Create)).write(api, waiter).await
 }
 
-impl Planned {
-    pub fn of(forecast: &ObjectPlan) -> Option<Planned> {
-        let is_needed = match forecast.target.origin {
-            Origin::Manifest => forecast.change.is_some(),
-            Origin::Release => !forecast.is_left,
+impl PlannedWrite {
+    pub fn of(plan: &ObjectPlan) -> Option<PlannedWrite> {
+        let is_needed = match plan.target.origin {
+            Origin::Manifest => plan.change.is_some(),
+            Origin::Release => !plan.is_skipped,
             Origin::Hook => false,
         };
-        is_needed.then(|| Planned::new(forecast, forecast.change.as_ref().map(|change| change.action)))
+        is_needed.then(|| PlannedWrite::new(plan, plan.change.as_ref().map(|change| change.action)))
     }
 
-    fn new(forecast: &ObjectPlan, action: Option<Action>) -> Planned {
-        let ObjectPlan { target, live, change, preserved, repair, expansion, .. } = forecast;
-        let mut planned = Planned {
+    fn new(plan: &ObjectPlan, action: Option<Action>) -> PlannedWrite {
+        let ObjectPlan { target, live, change, preserved, repair, expansion, .. } = plan;
+        let mut planned = PlannedWrite {
             target: target.clone(),
             action,
             preserved: preserved.clone(),
             repair: repair.clone().filter(|_| action.is_some_and(|action| action != Action::Replace)),
             claims: expansion.claims.iter().map(|(claim, size)| (claim.object.clone(), size.clone())).collect(),
             was_deleted: live.is_null() && change.as_ref().is_some_and(|change| change.drifted),
-            former: (change.iter().any(is_restorable) && (expansion.keeps_pods || !object::deletes_its_pvcs(live)))
-                .then(|| diff::content(live)),
+            replaced_body: (change.iter().any(is_restorable)
+                && (expansion.keeps_pods || !object::deletes_its_pvcs(live)))
+            .then(|| diff::content(live)),
             version: live["metadata"].get("resourceVersion").cloned(),
             paths: BTreeSet::new(),
         };
@@ -84,7 +85,7 @@ impl Planned {
         if live.is_null() {
             return BTreeSet::new();
         }
-        let after = self.target.onto(live, &self.preserved, MergeMode::Predicted);
+        let after = self.target.applied_to(live, &self.preserved, MergeMode::Predicted);
         diff::changes(live, &after, &self.target.masks, "").into_iter().map(|field| field.path).collect()
     }
 
@@ -94,8 +95,8 @@ impl Planned {
     }
 
     async fn send(&self, api: &Api, target: &Target, is_new: bool) -> Result<Json, ApiError> {
-        let is_blind = is_new || (target.method == Method::Apply && self.preserved.is_empty());
-        let write = match if is_blind { None } else { api.get(self.object()).await? } {
+        let skips_read = is_new || (target.method == Method::Apply && self.preserved.is_empty());
+        let write = match if skips_read { None } else { api.get(self.object()).await? } {
             Some(live) => target.update(&live, &self.preserved).at_version_of(&live),
             None => target.creation(),
         };

@@ -12,7 +12,7 @@ use serde_json::Value as Json;
 
 use super::prune::Pruner;
 use super::target::{Presence, Target};
-use super::write::Planned;
+use super::write::PlannedWrite;
 use super::{adoption, expansion};
 use crate::cluster::{Api, CALLS_AT_ONCE, Verb, Waiter, Write, get_metadata};
 use crate::helm::install_position;
@@ -26,7 +26,7 @@ const PROPAGATION: Duration = Duration::from_millis(500);
 /// The objects that one step of an apply writes.
 #[derive(Default)]
 pub(crate) struct WriteSet {
-    pub(super) writes: Vec<Planned>,
+    pub(super) writes: Vec<PlannedWrite>,
     /// The pruner that planned the step's deletions, and that runs them.
     pub pruner: Arc<Pruner>,
 }
@@ -52,16 +52,18 @@ impl WriteSet {
     }
 
     /// Fails if a write would overwrite an edit that was made after the plan, and so was never shown.
-    pub async fn check_nothing_moved(&self, api: &Api) -> Result<(), Diagnostic> {
+    pub async fn check_no_edits_since_plan(&self, api: &Api) -> Result<(), Diagnostic> {
         let seen = Vec::from_iter(self.writes.iter().filter(|planned| planned.version.is_some()));
-        for (planned, live) in seen.iter().zip(read_if_moved(api, &seen).await?) {
+        for (planned, live) in seen.iter().zip(compare_with_plan(api, &seen).await?) {
             let what = match live {
-                Now::Unmoved(_) => continue,
-                Now::Gone if planned.action == Some(Action::Replace) || object::expires(&planned.target.desired) => {
+                LiveState::Unchanged(_) => continue,
+                LiveState::Gone
+                    if planned.action == Some(Action::Replace) || object::expires(&planned.target.desired) =>
+                {
                     continue;
                 }
-                Now::Gone => "was deleted".to_owned(),
-                Now::Edited(paths) => format!("was edited, in {},", join_limited(paths, 3)),
+                LiveState::Gone => "was deleted".to_owned(),
+                LiveState::Edited(paths) => format!("was edited, in {},", join_limited(paths, 3)),
             };
             let error = Diagnostic::error(format!("{} {what} since the plan", planned.object()));
             return Err(error.help("it was not touched; plan and apply again"));
@@ -70,13 +72,13 @@ impl WriteSet {
     }
 
     /// Returns the Services that the step deletes and that hold a node port which one of the written Services needs.
-    async fn services_in_the_way(&self, api: &Api, step: &Step<'_>) -> Result<Vec<Object>, Diagnostic> {
+    async fn services_holding_node_ports(&self, api: &Api, step: &Step<'_>) -> Result<Vec<Object>, Diagnostic> {
         let is_service = |object: &Object| object.api_version == "v1" && object.kind == "Service";
         let services = self.targets().filter(|target| is_service(&target.desired.object));
         let bodies = Vec::from_iter(services.map(|it| &it.desired.body).filter(|it| node_ports(it).next().is_some()));
-        let leaving = step.objects.iter().filter(|change| change.action == Action::Delete && !change.indirect);
+        let deletions = step.objects.iter().filter(|change| change.action == Action::Delete && !change.indirect);
         let mut found = Vec::new();
-        for object in leaving.map(|change| &change.object).filter(|it| is_service(it) && !bodies.is_empty()) {
+        for object in deletions.map(|change| &change.object).filter(|it| is_service(it) && !bodies.is_empty()) {
             let Some(live) = api.get(object).await.map_err(|error| error.on("read", object))? else { continue };
             // A Service that has moved to another release in this run is no longer deleted.
             let own = bodies.iter().filter(|body| object::release_of(body) == object::release_of(&live));
@@ -89,12 +91,12 @@ impl WriteSet {
 
     /// Prepares for the writes: takes objects over from other owners, resizes PVCs, and deletes the objects that are
     /// replaced or hold a needed node port.
-    async fn clear_the_way(&self, api: &Api, step: &Step<'_>, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
+    async fn prepare(&self, api: &Api, step: &Step<'_>, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
         let is_replaced = |change: &ObjectChange| {
             change.action == Action::Replace && self.writes.iter().any(|planned| *planned.object() == change.object)
         };
-        let in_the_way = self.services_in_the_way(api, step).await?;
-        let goes_first = |change: &ObjectChange| is_replaced(change) || in_the_way.contains(&change.object);
+        let port_holders = self.services_holding_node_ports(api, step).await?;
+        let goes_first = |change: &ObjectChange| is_replaced(change) || port_holders.contains(&change.object);
         let replaced = self.pruner.recheck(api, step.objects, goes_first, waiter).await?;
         for planned in &self.writes {
             let object = planned.object();
@@ -103,7 +105,7 @@ impl WriteSet {
                 waiter.retry("take over", object, take_over).await?;
             }
             for (claim, size) in &planned.claims {
-                let write = expansion::growth(size);
+                let write = expansion::resize_patch(size);
                 waiter.retry("grow", claim, || api.write(claim, &write)).await?;
             }
             if planned.was_deleted && api.metadata(object).await?.is_some_and(|live| object::is_terminating(&live)) {
@@ -115,15 +117,18 @@ impl WriteSet {
 
     /// Returns the replaced objects that [`WriteSet::restore`] can recreate.
     pub fn restorable(&self) -> Vec<&Object> {
-        self.writes.iter().filter(|planned| planned.former.is_some()).map(Planned::object).collect()
+        self.writes.iter().filter(|planned| planned.replaced_body.is_some()).map(PlannedWrite::object).collect()
     }
 
     /// After a failure, recreates from their old bodies the objects that were deleted and not yet replaced. Returns
     /// those objects.
     pub async fn restore(&self, api: &Api) -> Vec<&Object> {
         let mut restored = Vec::new();
-        for (planned, former) in self.writes.iter().filter_map(|planned| Some((planned, planned.former.clone()?))) {
-            let write = Write { verb: Verb::Create, manager: &planned.target.manager, body: former, is_strict: false };
+        for (planned, replaced_body) in
+            self.writes.iter().filter_map(|planned| Some((planned, planned.replaced_body.clone()?)))
+        {
+            let write =
+                Write { verb: Verb::Create, manager: &planned.target.manager, body: replaced_body, is_strict: false };
             restored.extend(api.write(planned.object(), &write).await.is_ok().then(|| planned.object()));
         }
         restored
@@ -136,7 +141,7 @@ impl WriteSet {
         step: &Step<'_>,
         waiter: &Waiter<'_>,
     ) -> Result<HashMap<Object, Json>, Diagnostic> {
-        self.check_nothing_moved(api).await?;
+        self.check_no_edits_since_plan(api).await?;
         self.write_all(api, step, waiter).await
     }
 
@@ -148,16 +153,16 @@ impl WriteSet {
         step: &Step<'_>,
         waiter: &Waiter<'_>,
     ) -> Result<HashMap<Object, Json>, Diagnostic> {
-        self.clear_the_way(api, step, waiter).await?;
-        let is_idle = |planned: &&Planned| planned.action.is_none() && !planned.target.may_drop_fields();
+        self.prepare(api, step, waiter).await?;
+        let is_idle = |planned: &&PlannedWrite| planned.action.is_none() && !planned.target.may_drop_fields();
         let idle = Vec::from_iter(self.writes.iter().filter(is_idle));
-        let mut unmoved = HashMap::new();
-        for (planned, now) in idle.iter().zip(read_if_moved(api, &idle).await?) {
-            if let Now::Unmoved(live) = now {
-                unmoved.insert(planned.object(), live);
+        let mut unchanged = HashMap::new();
+        for (planned, now) in idle.iter().zip(compare_with_plan(api, &idle).await?) {
+            if let LiveState::Unchanged(live) = now {
+                unchanged.insert(planned.object(), live);
             }
         }
-        let write = async |planned: &Planned| match unmoved.get(planned.object()) {
+        let write = async |planned: &PlannedWrite| match unchanged.get(planned.object()) {
             Some(live) => waiter.retry("write", planned.object(), || planned.migrated(api, live.clone())).await,
             None => planned.write(api, waiter).await,
         };
@@ -165,21 +170,21 @@ impl WriteSet {
         let mut order = Vec::from_iter(&self.writes);
         order.sort_by_key(|planned| install_position(planned.object()));
         // Custom resources are written one at a time, since a webhook may require that an earlier one exists.
-        let are_alike = |a: &&Planned, b: &&Planned| {
+        let are_alike = |a: &&PlannedWrite, b: &&PlannedWrite| {
             let (a, b) = (a.object(), b.object());
             object::is_built_in(&a.api_version) && (&a.api_version, &a.kind) == (&b.api_version, &b.kind)
         };
-        let (mut written, mut unsettled) = (HashMap::new(), HashSet::new());
+        let (mut written, mut changed_groups) = (HashMap::new(), HashSet::new());
         for together in order.chunk_by(are_alike) {
             let Object { api_version, kind, .. } = together[0].object();
-            if unsettled.contains(object::group(api_version)) {
+            if changed_groups.contains(object::group(api_version)) {
                 tokio::time::sleep(PROPAGATION).await;
-                unsettled.clear();
+                changed_groups.clear();
             }
             let writes = Vec::from_iter(together.iter().map(|planned| write(planned)));
-            let lives: Vec<Json> = stream::iter(writes).buffered(CALLS_AT_ONCE).try_collect().await?;
-            written.extend(together.iter().map(|planned| planned.object().clone()).zip(lives));
-            unsettled.extend(together.iter().filter(|it| it.action.is_some()).flat_map(|it| affected_groups(it)));
+            let live_objects: Vec<Json> = stream::iter(writes).buffered(CALLS_AT_ONCE).try_collect().await?;
+            written.extend(together.iter().map(|planned| planned.object().clone()).zip(live_objects));
+            changed_groups.extend(together.iter().filter(|it| it.action.is_some()).flat_map(|it| affected_groups(it)));
             if (api_version.as_str(), kind.as_str()) == ("v1", "Service") {
                 step.progress.mark_written();
             }
@@ -194,7 +199,7 @@ fn node_ports(service: &Json) -> impl Iterator<Item = u64> {
 }
 
 /// Returns the API groups whose admission changes once this webhook configuration or CRD is written.
-fn affected_groups(planned: &Planned) -> impl Iterator<Item = &str> {
+fn affected_groups(planned: &PlannedWrite) -> impl Iterator<Item = &str> {
     let body = &planned.target.desired.body;
     let rules = each(&body["webhooks"]).flat_map(|webhook| each(&webhook["rules"]));
     let is_new_schema = object::is_crd(planned.object()) && planned.action != Some(Action::Create);
@@ -203,26 +208,28 @@ fn affected_groups(planned: &Planned) -> impl Iterator<Item = &str> {
 }
 
 /// The state of a live object, compared with what the plan saw.
-enum Now {
+enum LiveState {
     /// Nothing that the write would touch has changed. The value holds at least the object's metadata.
-    Unmoved(Json),
+    Unchanged(Json),
     Edited(Vec<String>),
     Gone,
 }
 
-async fn read_if_moved(api: &Api, writes: &[&Planned]) -> Result<Vec<Now>, Diagnostic> {
+async fn compare_with_plan(api: &Api, writes: &[&PlannedWrite]) -> Result<Vec<LiveState>, Diagnostic> {
     let objects = Vec::from_iter(writes.iter().map(|planned| planned.object().clone()));
     let mut found = Vec::new();
     for (planned, metadata) in writes.iter().zip(get_metadata(api, &objects).await?) {
         let object = planned.object();
         found.push(match metadata {
-            Some(live) if live["metadata"].get("resourceVersion") == planned.version.as_ref() => Now::Unmoved(live),
-            None => Now::Gone,
+            Some(live) if live["metadata"].get("resourceVersion") == planned.version.as_ref() => {
+                LiveState::Unchanged(live)
+            }
+            None => LiveState::Gone,
             Some(_) => match api.get(object).await.map_err(|error| error.on("read", object))? {
-                None => Now::Gone,
+                None => LiveState::Gone,
                 Some(live) => match planned.edited_paths(&live) {
-                    paths if paths.is_empty() => Now::Unmoved(live),
-                    paths => Now::Edited(paths),
+                    paths if paths.is_empty() => LiveState::Unchanged(live),
+                    paths => LiveState::Edited(paths),
                 },
             },
         });

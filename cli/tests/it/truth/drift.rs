@@ -170,7 +170,7 @@ fn ignored_fields_and_objects_are_not_drift(project: Project) {
     app(&project, "");
     assert_eq!(project.plan().objects("app"), ["create Service web", "update ConfigMap settings"]);
     app(&project, "ignore: ['data[oops']");
-    project.egs("validate").run().assert_failure().assert_stderr("egs.yaml:6").assert_stderr("no path to a field");
+    project.egs("validate").run().assert_failure().assert_stderr("egs.yaml:6").assert_stderr("not a valid field path");
 }
 
 fn a_persistent_hook_object_is_checked_for_drift(project: Project) {

@@ -7,7 +7,7 @@ use super::model::Text;
 
 /// The name of a cluster that has no context. It is not `default`, which egs would confuse with the context of that
 /// name in k3s.
-const UNSTATED: &str = "global";
+const NO_CONTEXT_NAME: &str = "global";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct ClusterId(usize);
@@ -22,10 +22,10 @@ pub(super) struct Access {
 pub(super) struct Clusters {
     dir: PathBuf,
     /// The first entry is the global cluster, which `global_kubeconfig` and `global_kubecontext` select.
-    known: Vec<Known>,
+    known: Vec<KnownCluster>,
 }
 
-struct Known {
+struct KnownCluster {
     access: Access,
     /// The canonical path of the kubeconfig, so that different spellings compare equal.
     file: Option<PathBuf>,
@@ -49,9 +49,9 @@ impl Clusters {
     pub fn find_or_add(&mut self, access: Access) -> ClusterId {
         let file = access.kubeconfig.as_ref().map(|path| self.dir.join(&path.value));
         let file = file.map(|file| file.canonicalize().unwrap_or(file));
-        let same = |known: &Known| known.file == file && known.access.context_name() == access.context_name();
+        let same = |known: &KnownCluster| known.file == file && known.access.context_name() == access.context_name();
         ClusterId(self.known.iter().position(same).unwrap_or_else(|| {
-            self.known.push(Known { access, file });
+            self.known.push(KnownCluster { access, file });
             self.known.len() - 1
         }))
     }
@@ -67,14 +67,15 @@ impl Clusters {
     /// Returns the cluster's name, which is normally that of its context. Kubeconfigs from one tool often use the same
     /// context name, so the file name or a digest is appended if names would clash.
     pub fn name(&self, id: ClusterId) -> String {
-        let by_context = |known: &Known| plain_name(known.access.context_name().unwrap_or(UNSTATED));
-        let by_file = |known: &Known| match &known.access.kubeconfig {
+        let by_context = |known: &KnownCluster| plain_name(known.access.context_name().unwrap_or(NO_CONTEXT_NAME));
+        let by_file = |known: &KnownCluster| match &known.access.kubeconfig {
             Some(path) => format!("{}-{}", by_context(known), plain_name(&path.value)),
             None => by_context(known),
         };
         let own = &self.known[id.0];
-        let is_unique =
-            |name: &dyn Fn(&Known) -> String| self.known.iter().filter(|other| name(other) == name(own)).count() == 1;
+        let is_unique = |name: &dyn Fn(&KnownCluster) -> String| {
+            self.known.iter().filter(|other| name(other) == name(own)).count() == 1
+        };
         if id == Clusters::GLOBAL || is_unique(&by_context) {
             by_context(own)
         } else if is_unique(&by_file) {

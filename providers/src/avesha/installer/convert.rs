@@ -4,7 +4,7 @@
 use egs_engine::yaml::{self, Node};
 use egs_engine::{Diagnostic, Value};
 
-use super::secrets::may_hold_one;
+use super::secrets::may_hold_secret;
 
 /// The resource inputs in which any value may be a secret.
 const FREE_FORM: [&str; 4] = ["values", "objects", "overlays", "telemetry"];
@@ -24,7 +24,7 @@ pub struct Conversion {
 pub fn convert(translation: &Node, folder: &str) -> Conversion {
     let (mut secrets, mut warnings) = (Vec::<(String, String)>::new(), Vec::new());
     let text = yaml::write(translation, &mut |path, secret: &Value, span| {
-        let is_suspect = may_hold_one(path, secret);
+        let is_suspect = may_hold_secret(path, secret);
         let is_movable = is_suspect && path.iter().skip(2).any(|key| FREE_FORM.iter().chain(&URLS).any(|it| it == key));
         if !secret.has_secret() && !secret.is_map() && !is_movable {
             let warning = Diagnostic::warning("this seems to hold a secret, and goes into egs.yaml as it is").at(span);

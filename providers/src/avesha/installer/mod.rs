@@ -5,9 +5,9 @@
 
 mod clusters;
 mod convert;
+mod diagnostics;
 mod emit;
 mod model;
-mod notes;
 mod read;
 mod secrets;
 mod values;
@@ -17,7 +17,7 @@ use std::path::Path;
 use egs_engine::Diagnostic;
 use egs_engine::yaml::Node;
 
-use notes::Notes;
+use diagnostics::Diagnostics;
 
 pub use self::convert::{Conversion, convert};
 
@@ -29,7 +29,7 @@ pub struct Translation {
 
 /// Whether `root` is an installer config and not an `egs.yaml`.
 pub fn recognises(root: &Node) -> bool {
-    const TELLING: [&str; 10] = [
+    const INSTALLER_KEYS: [&str; 10] = [
         "global_kubeconfig",
         "global_kubecontext",
         "kubeslice_controller_egs",
@@ -41,15 +41,15 @@ pub fn recognises(root: &Node) -> bool {
         "manifests",
         "commands",
     ];
-    root.entry("resources").is_none() && TELLING.iter().any(|key| root.entry(key).is_some())
+    root.entry("resources").is_none() && INSTALLER_KEYS.iter().any(|key| root.entry(key).is_some())
 }
 
 /// Translates `root`, which was read from `file`. The values files and overrides that the config names are read too.
 pub fn translate(root: &Node, file: &Path) -> Result<Translation, Vec<Diagnostic>> {
-    let notes = Notes::default();
-    let installer = read::installer(root, file, &notes);
-    let root = installer.map_or_else(|| root.clone(), |installer| emit::config(&installer, &notes));
-    notes.conclude().map(|warnings| Translation { root, warnings })
+    let diagnostics = Diagnostics::default();
+    let installer = read::installer(root, file, &diagnostics);
+    let root = installer.map_or_else(|| root.clone(), |installer| emit::config(&installer, &diagnostics));
+    diagnostics.finish().map(|warnings| Translation { root, warnings })
 }
 
 #[cfg(test)]

@@ -8,16 +8,16 @@ use super::clusters::{ClusterId, Clusters};
 
 /// A value and its location in the config. A default value has the location of the block that omitted it.
 #[derive(Clone)]
-pub(super) struct Given<T> {
+pub(super) struct Spanned<T> {
     pub value: T,
     pub span: Span,
 }
 
-pub(super) type Text = Given<String>;
+pub(super) type Text = Spanned<String>;
 
-impl<T> Given<T> {
-    pub fn new(value: impl Into<T>, span: &Span) -> Given<T> {
-        Given { value: value.into(), span: span.clone() }
+impl<T> Spanned<T> {
+    pub fn new(value: impl Into<T>, span: &Span) -> Spanned<T> {
+        Spanned { value: value.into(), span: span.clone() }
     }
 }
 
@@ -25,7 +25,7 @@ pub(super) struct Installer {
     pub span: Span,
     pub name: Text,
     pub state: Option<Node>,
-    pub companions: Companions,
+    pub extras: Extras,
     /// The names of the clusters that no longer exist.
     pub gone: Vec<Text>,
     pub clusters: Clusters,
@@ -42,7 +42,7 @@ pub(super) struct Installer {
 }
 
 /// Keys that egs adds to the format, mostly for tasks that Avesha's other scripts do.
-pub(super) struct Companions {
+pub(super) struct Extras {
     pub mirror: Option<Text>,
     pub license_file: Option<Text>,
     pub pricing_file: Option<Text>,
@@ -74,10 +74,10 @@ pub(super) struct Release {
     pub name: Text,
     pub chart: Chart,
     pub login: Option<RegistryLogin>,
-    pub values: Given<Value>,
+    pub values: Spanned<Value>,
     /// The `inline_values` as written, which give the source locations of `values`.
     pub inline_values: Option<Node>,
-    pub helm_flags: Option<Given<Value>>,
+    pub helm_flags: Option<Spanned<Value>>,
 }
 
 pub(super) struct Chart {
@@ -106,7 +106,7 @@ pub(super) struct Registration {
     pub name: Text,
     pub project: Text,
     pub skip: bool,
-    pub telemetry_enabled: Option<Given<bool>>,
+    pub telemetry_enabled: Option<Spanned<bool>>,
     pub telemetry_endpoint: Option<Text>,
     pub telemetry_provider: Option<Text>,
     pub cloud_provider: Option<Text>,
@@ -157,13 +157,13 @@ pub(super) struct Manifest {
     pub name: Text,
     pub step: Step,
     pub source: ManifestSource,
-    pub overlays: Vec<Given<Value>>,
+    pub overlays: Vec<Spanned<Value>>,
 }
 
 pub(super) enum ManifestSource {
     Url(Text),
     File(Text),
-    Objects(Given<Value>),
+    Objects(Spanned<Value>),
 }
 
 pub(super) struct Commands {

@@ -19,7 +19,7 @@ pub(super) fn marked(values: &Value) -> Value {
 
 /// Whether a value that is about to be written to `egs.yaml` has a secret-looking key, or a secret somewhere in its
 /// text.
-pub(super) fn may_hold_one(path: &[String], value: &Value) -> bool {
+pub(super) fn may_hold_secret(path: &[String], value: &Value) -> bool {
     let Some(text) = value.to_text().filter(|text| !text.is_empty() && value.as_bool().is_none()) else { return false };
     let mut keys = path.iter().rev().filter(|key| *key != "value" && key.parse::<usize>().is_err());
     keys.next().is_some_and(|key| is_secret_key(key)) || mask_text(&text) != text

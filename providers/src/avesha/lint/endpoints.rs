@@ -3,19 +3,19 @@
 
 use egs_engine::Diagnostic;
 
-use super::{Part, Platform};
+use super::{LintedResource, Stack};
 
 /// The ClusterIP of the Service `default/kubernetes` in kubeadm's default range.
 const USUAL_API_SERVER_IP: &str = "10.96.0.1";
 
 /// An address in the config, which the cluster of `client` uses to reach the cluster of `server`.
-struct Link<'a> {
-    holder: &'a Part<'a>,
+struct Endpoint<'a> {
+    configured_in: &'a LintedResource<'a>,
     path: &'static str,
     /// The path of the module input that sets the address, if the Helm values do not.
     input: &'static [&'static str],
-    server: &'a Part<'a>,
-    client: &'a Part<'a>,
+    server: &'a LintedResource<'a>,
+    client: &'a LintedResource<'a>,
     target: Target,
 }
 
@@ -26,36 +26,50 @@ enum Target {
     Prometheus,
 }
 
-pub(super) fn review(platform: &Platform<'_>) -> Vec<Diagnostic> {
-    let mut links = Vec::new();
-    for worker in platform.releases("worker").filter(|worker| worker.view.is_active) {
-        let Some(hub) = platform.registration_of(worker).filter(|hub| hub.view.cluster_id != worker.view.cluster_id)
+pub(super) fn review(stack: &Stack<'_>) -> Vec<Diagnostic> {
+    let mut endpoints = Vec::new();
+    for worker in stack.releases("worker").filter(|worker| worker.view.is_active) {
+        let Some(hub) = stack.registration_of(worker).filter(|hub| hub.view.cluster_id != worker.view.cluster_id)
         else {
             continue;
         };
-        let to_hub = |holder, path, input, target| Link { holder, path, input, server: hub, client: worker, target };
-        let from_hub = |holder, path, input, target| Link { holder, path, input, server: worker, client: hub, target };
-        let controllers = platform.releases("controller").filter(|it| it.view.cluster_id == hub.view.cluster_id);
-        links.extend(
+        let to_hub = |configured_in, path, input, target| Endpoint {
+            configured_in,
+            path,
+            input,
+            server: hub,
+            client: worker,
+            target,
+        };
+        let from_hub = |configured_in, path, input, target| Endpoint {
+            configured_in,
+            path,
+            input,
+            server: worker,
+            client: hub,
+            target,
+        };
+        let controllers = stack.releases("controller").filter(|it| it.view.cluster_id == hub.view.cluster_id);
+        endpoints.extend(
             controllers.map(|it| to_hub(it, "kubeslice.controller.endpoint", &["endpoint"], Target::ApiServer)),
         );
-        links.extend([
+        endpoints.extend([
             to_hub(worker, "egsAgent.agentSecret.endpoint", &["ui"], Target::Ui),
             from_hub(worker, "cluster.endpoint", &["endpoint"], Target::ApiServer),
             from_hub(worker, "egs.prometheusEndpoint", &["prometheus_url"], Target::Prometheus),
             from_hub(hub, "spec.clusterProperty.telemetry.endpoint", &["telemetry", "endpoint"], Target::Prometheus),
         ]);
     }
-    let mut found = Vec::from_iter(links.iter().filter_map(|link| link.judge(platform)));
+    let mut found = Vec::from_iter(endpoints.iter().filter_map(|endpoint| endpoint.check(stack)));
     // A wrong controller endpoint is found once for each worker, but reported only once.
-    let mut said = std::collections::HashSet::new();
-    found.retain(|finding| said.insert(finding.message().to_owned()));
+    let mut seen = std::collections::HashSet::new();
+    found.retain(|finding| seen.insert(finding.message().to_owned()));
     found
 }
 
-impl Link<'_> {
-    fn judge(&self, platform: &Platform<'_>) -> Option<Diagnostic> {
-        let (value, path) = (self.holder.at(self.path), self.path);
+impl Endpoint<'_> {
+    fn check(&self, stack: &Stack<'_>) -> Option<Diagnostic> {
+        let (value, path) = (self.configured_in.at(self.path), self.path);
         let host = value.as_str().map(host_of);
         let host = host.as_deref();
         let is_internal = host.is_some_and(|host| {
@@ -66,12 +80,12 @@ impl Link<'_> {
         // a `svc` zone.
         let seems_internal = is_internal || host.is_some_and(|host| host.split('.').nth(2) == Some("svc"));
         let is_cluster_ip = match host {
-            Some(host) => host == USUAL_API_SERVER_IP || self.is_a_cluster_ip(platform, host),
-            None => value.is_unknown() && self.will_be_a_cluster_ip(platform),
+            Some(host) => host == USUAL_API_SERVER_IP || self.is_a_cluster_ip(stack, host),
+            None => value.is_unknown() && self.will_be_a_cluster_ip(stack),
         };
         let what = seems_internal.then_some("a name").or(is_cluster_ip.then_some("a ClusterIP"))?;
         let [server, client] = [self.server, self.client].map(|part| part.view.cluster.unwrap_or_default());
-        let client = if self.holder.view.is("controller", "chart") { "the other clusters" } else { client };
+        let client = if self.configured_in.view.is("controller", "chart") { "the other clusters" } else { client };
         let message = format!("`{path}` is {what} that holds only within {server}, and {client} must reach it");
         // A flat network may route a ClusterIP, and only the graphs need Prometheus, so those cases are warnings.
         let is_fatal = is_internal && self.target != Target::Prometheus;
@@ -81,22 +95,22 @@ impl Link<'_> {
             Target::Ui => "make the UI's Service a LoadBalancer or a NodePort, or give the URL of its ingress",
             Target::Prometheus => "make Prometheus's Service a LoadBalancer or a NodePort, and give that address",
         });
-        let by_input = self.holder.report(self.input.iter().copied(), finding.clone())?;
-        let by_value = self.holder.report_value(path, finding)?;
+        let by_input = self.configured_in.report(self.input.iter().copied(), finding.clone())?;
+        let by_value = self.configured_in.report_value(path, finding)?;
         // The user wrote either the input or the value. That one has the later location, since the other falls back to
         // the resource's first line.
         [by_input, by_value].into_iter().max_by_key(|finding| finding.span().map(|span| (span.line(), span.column())))
     }
 
     /// Whether `host` is the ClusterIP of a Service that a lookup has found on the server's cluster.
-    fn is_a_cluster_ip(&self, platform: &Platform<'_>, host: &str) -> bool {
-        let mut there = platform.views.iter().filter(|view| view.cluster_id == self.server.view.cluster_id);
+    fn is_a_cluster_ip(&self, stack: &Stack<'_>, host: &str) -> bool {
+        let mut there = stack.views.iter().filter(|view| view.cluster_id == self.server.view.cluster_id);
         there.any(|view| view.outputs.get("object").get("spec").get("clusterIP").as_str() == Some(host))
     }
 
     /// Whether the Service will have the type ClusterIP, according to the values of the chart that creates it.
-    fn will_be_a_cluster_ip(&self, platform: &Platform<'_>) -> bool {
-        let mut there = platform.charts.iter().filter(|chart| chart.view.cluster_id == self.server.view.cluster_id);
+    fn will_be_a_cluster_ip(&self, stack: &Stack<'_>) -> bool {
+        let mut there = stack.charts.iter().filter(|chart| chart.view.cluster_id == self.server.view.cluster_id);
         there.any(|chart| {
             let (usual_chart, path) = match self.target {
                 Target::Ui if chart.view.is("ui", "chart") => ("kubeslice-ui-egs", "kubeslice.uiproxy.service.type"),

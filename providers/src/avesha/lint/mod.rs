@@ -11,33 +11,32 @@ use egs_engine::{Diagnostic, ResourceView, Value};
 use crate::resource;
 
 /// A resource of the config, with the data that the lints read.
-pub(crate) struct Part<'a> {
+pub(crate) struct LintedResource<'a> {
     pub view: &'a ResourceView<'a>,
     pub data: Value,
 }
 
 /// All resources of a stack, including skipped ones, with its charts and its worker registrations picked out.
-pub(crate) struct Platform<'a> {
+pub(crate) struct Stack<'a> {
     pub views: &'a [ResourceView<'a>],
-    pub charts: Vec<Part<'a>>,
-    pub registrations: Vec<Part<'a>>,
+    pub charts: Vec<LintedResource<'a>>,
+    pub registrations: Vec<LintedResource<'a>>,
 }
 
 pub(crate) fn review(views: &[ResourceView<'_>]) -> Vec<Diagnostic> {
-    let platform = &Platform::of(views);
-    [endpoints::review(platform), names::review(platform), placeholders::review(platform), settings::review(platform)]
-        .concat()
+    let stack = &Stack::of(views);
+    [endpoints::review(stack), names::review(stack), placeholders::review(stack), settings::review(stack)].concat()
 }
 
-impl<'a> Platform<'a> {
-    pub fn of(views: &'a [ResourceView<'a>]) -> Platform<'a> {
+impl<'a> Stack<'a> {
+    pub fn of(views: &'a [ResourceView<'a>]) -> Stack<'a> {
         let charts = views.iter().filter(|view| view.config.type_name == "chart");
         let registration = |view: &'a ResourceView<'a>| {
-            Some(Part { view, data: view.config.inputs.get("objects").items().first()?.clone() })
+            Some(LintedResource { view, data: view.config.inputs.get("objects").items().first()?.clone() })
         };
-        Platform {
+        Stack {
             views,
-            charts: charts.map(|view| Part { view, data: resource::values_of(&view.config) }).collect(),
+            charts: charts.map(|view| LintedResource { view, data: resource::values_of(&view.config) }).collect(),
             registrations: views
                 .iter()
                 .filter(|it| it.is("registration", "manifest"))
@@ -47,16 +46,16 @@ impl<'a> Platform<'a> {
     }
 
     /// Returns the charts that come from the built-in module with this name.
-    pub fn releases(&self, module: &str) -> impl Iterator<Item = &Part<'a>> {
+    pub fn releases(&self, module: &str) -> impl Iterator<Item = &LintedResource<'a>> {
         self.charts.iter().filter(move |chart| chart.view.is(module, "chart"))
     }
 
-    fn registration_of(&self, worker: &Part<'_>) -> Option<&Part<'a>> {
+    fn registration_of(&self, worker: &LintedResource<'_>) -> Option<&LintedResource<'a>> {
         self.registrations.iter().find(|it| worker.view.remove_after.contains(it.view.address))
     }
 }
 
-impl Part<'_> {
+impl LintedResource<'_> {
     /// Returns the value at a dotted path. The result is unknown if a parent is known only after apply.
     fn at(&self, path: &str) -> &Value {
         path.split('.').fold(&self.data, |value, key| if value.is_unknown() { value } else { value.get(key) })

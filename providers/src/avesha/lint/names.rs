@@ -4,16 +4,16 @@ use std::collections::HashMap;
 
 use egs_engine::{Diagnostic, suggestion};
 
-use super::Platform;
+use super::Stack;
 
-pub(super) fn review(platform: &Platform<'_>) -> Vec<Diagnostic> {
-    [workers(platform), projects(platform)].concat()
+pub(super) fn review(stack: &Stack<'_>) -> Vec<Diagnostic> {
+    [workers(stack), projects(stack)].concat()
 }
 
-fn workers(platform: &Platform<'_>) -> Vec<Diagnostic> {
+fn workers(stack: &Stack<'_>) -> Vec<Diagnostic> {
     let (mut first, mut found) = (HashMap::new(), Vec::new());
-    for worker in platform.releases("worker") {
-        let (Some(name), registration) = (worker.at("cluster.name").as_str(), platform.registration_of(worker)) else {
+    for worker in stack.releases("worker") {
+        let (Some(name), registration) = (worker.at("cluster.name").as_str(), stack.registration_of(worker)) else {
             continue;
         };
         match registration.map(|it| it.at("metadata.name").as_str()) {
@@ -40,12 +40,11 @@ fn workers(platform: &Platform<'_>) -> Vec<Diagnostic> {
 
 /// Finds registrations in a project that the config does not define. The check is skipped if another stack installs the
 /// controller, since that stack has the projects too.
-fn projects(platform: &Platform<'_>) -> Vec<Diagnostic> {
-    let finding = |registration: &super::Part<'_>| {
+fn projects(stack: &Stack<'_>) -> Vec<Diagnostic> {
+    let finding = |registration: &super::LintedResource<'_>| {
         let (cluster_id, namespace) = (&registration.view.cluster_id, registration.at("metadata.namespace").as_str()?);
-        platform.releases("controller").find(|it| it.view.cluster_id == *cluster_id && it.view.is_active)?;
-        let logins =
-            platform.views.iter().filter(|view| view.is("project", "lookup") && view.cluster_id == *cluster_id);
+        stack.releases("controller").find(|it| it.view.cluster_id == *cluster_id && it.view.is_active)?;
+        let logins = stack.views.iter().filter(|view| view.is("project", "lookup") && view.cluster_id == *cluster_id);
         let known = Vec::from_iter(
             logins.filter_map(|it| it.config.inputs.get("namespace").as_str()?.strip_prefix("kubeslice-")),
         );
@@ -55,5 +54,5 @@ fn projects(platform: &Platform<'_>) -> Vec<Diagnostic> {
         let help = if known.is_empty() { "add that project".into() } else { suggestion(name, known) };
         registration.report(["project"], warning.help(help))
     };
-    platform.registrations.iter().filter_map(finding).collect()
+    stack.registrations.iter().filter_map(finding).collect()
 }

@@ -5,16 +5,16 @@ use std::collections::HashSet;
 use egs_engine::provider::Failure;
 use egs_engine::{Diagnostic, ResourceView, Value};
 
-use super::{Platform, walk};
+use super::{Stack, walk};
 
 /// A placeholder in these keys is only a warning. Only the graphs need them, and Avesha's own samples leave them
 /// unfilled.
-const DISPENSABLE: [&str; 3] =
+const OPTIONAL_KEYS: [&str; 3] =
     ["egs.grafanaDashboardBaseUrl", "egs.prometheusEndpoint", "spec.clusterProperty.telemetry.endpoint"];
 
-pub(super) fn review(platform: &Platform<'_>) -> Vec<Diagnostic> {
-    let charts = platform.charts.iter().map(|it| (it.view, it.view.config.inputs.with("values", it.data.clone())));
-    let others = platform.views.iter().filter(|view| view.config.type_name != "chart");
+pub(super) fn review(stack: &Stack<'_>) -> Vec<Diagnostic> {
+    let charts = stack.charts.iter().map(|it| (it.view, it.view.config.inputs.with("values", it.data.clone())));
+    let others = stack.views.iter().filter(|view| view.config.type_name != "chart");
     let all = charts.chain(others.map(|view| (view, view.config.inputs.clone())));
     let mut found = Vec::from_iter(all.filter(|(view, _)| view.is_active).flat_map(|(view, it)| within(view, &it)));
     // One set of credentials is passed to many releases, but is reported only once.
@@ -43,7 +43,7 @@ fn within(view: &ResourceView<'_>, inputs: &Value) -> Vec<Finding> {
             _ => path.join("."),
         };
         let (is_fatal, message) =
-            (is_egs && !DISPENSABLE.contains(&&*key), format!("`{key}` still holds a <placeholder>"));
+            (is_egs && !OPTIONAL_KEYS.contains(&&*key), format!("`{key}` still holds a <placeholder>"));
         let mut report = if is_fatal { Diagnostic::error(message) } else { Diagnostic::warning(message) };
         if let Some(span) = view.span_of(text) {
             report = report.at(span);
@@ -76,7 +76,7 @@ mod tests {
     use super::has_placeholder;
 
     #[test]
-    fn a_placeholder_is_told_from_markup_and_patterns() {
+    fn markup_and_patterns_are_not_placeholders() {
         for text in ["<grafana-lb>", "http://<lb>/d/x?orgId=1", "<your password>", "<host>:<port>", "<ip>:6443"] {
             assert!(has_placeholder(text, false), "{text}");
         }

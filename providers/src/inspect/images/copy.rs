@@ -27,7 +27,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(120);
 /// The slowest expected upload speed. A push gets no response until its last byte is sent, so its timeout depends on
 /// its size.
 const SLOWEST_BYTES_PER_SECOND: u64 = 200_000;
-const TRIES: u32 = 3;
+const MAX_ATTEMPTS: u32 = 3;
 const MAX_NESTING: usize = 3;
 
 pub struct Login {
@@ -49,11 +49,11 @@ pub struct Copier {
     logins: BTreeMap<String, RegistryAuth>,
     target_login: RegistryAuth,
     /// The names that the images have in the mirror. An image that is pinned by digest must not take one of these tags.
-    claimed: BTreeSet<String>,
+    reserved_tags: BTreeSet<String>,
 }
 
 /// An error, and whether it is transient and so worth a retry.
-struct Fault(Diagnostic, bool);
+struct CopyError(Diagnostic, bool);
 
 /// Fails if two images would have the same name in the mirror.
 pub fn check_names(images: &[Image], mirror: &str) -> Result<(), Diagnostic> {
@@ -75,8 +75,9 @@ impl Copier {
         let host = mirror.split('/').next().unwrap_or(mirror);
         let sources = Vec::from_iter(images.iter().map(Image::registry));
         let client = |hosts: &[&str], is_plain: bool, read_timeout| {
-            let is_near = |host: &&&str| is_plain || is_loopback(host.split(':').next().unwrap_or(host));
-            let protocol = ClientProtocol::HttpsExcept(hosts.iter().filter(is_near).map(|it| it.to_string()).collect());
+            let uses_http = |host: &&&str| is_plain || is_loopback(host.split(':').next().unwrap_or(host));
+            let protocol =
+                ClientProtocol::HttpsExcept(hosts.iter().filter(uses_http).map(|it| it.to_string()).collect());
             let connect_timeout = Some(CONNECT_TIMEOUT);
             let config = ClientConfig {
                 protocol,
@@ -94,25 +95,28 @@ impl Copier {
             source: client(&sources, false, Some(READ_TIMEOUT))?,
             target: client(&[host], plain_http, None)?,
             logins,
-            claimed: images.iter().map(|image| image.in_mirror(mirror).reference().whole()).collect(),
+            reserved_tags: images.iter().map(|image| image.in_mirror(mirror).reference().whole()).collect(),
             target_login: login.map_or_else(|| stored_login(host), |it| RegistryAuth::Basic(it.username, it.password)),
         })
     }
 
     /// Copies an image with all its platforms.
     pub async fn copy(&self, image: &Image) -> Result<Copied, Diagnostic> {
-        let (copy, mut made) = (image.in_mirror(&self.mirror), 0);
+        let (copy, mut attempts) = (image.in_mirror(&self.mirror), 0);
         if copy == *image {
             let present =
-                within(READ_TIMEOUT, self.target.fetch_manifest_digest(&copy.reference(), &self.target_login)).await;
-            return present.map(|_| Copied::Already).map_err(|Fault(error, _)| error.within(image));
+                call_mirror(READ_TIMEOUT, self.target.fetch_manifest_digest(&copy.reference(), &self.target_login))
+                    .await;
+            return present.map(|_| Copied::Already).map_err(|CopyError(error, _)| error.within(image));
         }
         let destination = self.destination(&copy).await;
         loop {
-            made += 1;
+            attempts += 1;
             match self.manifest(image, image.reference(), destination.clone(), 0).await {
-                Err(Fault(_, true)) if made < TRIES => tokio::time::sleep(Duration::from_secs(made.into())).await,
-                outcome => return outcome.map_err(|Fault(error, _)| self.scrubbed(error).within(image)),
+                Err(CopyError(_, true)) if attempts < MAX_ATTEMPTS => {
+                    tokio::time::sleep(Duration::from_secs(attempts.into())).await
+                }
+                outcome => return outcome.map_err(|CopyError(error, _)| self.scrubbed(error).within(image)),
             }
         }
     }
@@ -120,53 +124,53 @@ impl Copier {
     /// Returns the reference to push to. For an image with both a tag and a digest, the tag does not identify the
     /// content, so it is set only if it is unused. A tag protects the image from the registry's garbage collection.
     async fn destination(&self, copy: &Image) -> Reference {
-        let Some(tagged) = copy.tagged().filter(|it| !self.claimed.contains(&it.whole())) else {
+        let Some(tagged) = copy.tagged().filter(|it| !self.reserved_tags.contains(&it.whole())) else {
             return copy.reference();
         };
-        match within(READ_TIMEOUT, self.target.fetch_manifest_digest(&tagged, &self.target_login)).await {
-            Err(Fault(_, false)) => tagged,
+        match call_mirror(READ_TIMEOUT, self.target.fetch_manifest_digest(&tagged, &self.target_login)).await {
+            Err(CopyError(_, false)) => tagged,
             _ => copy.reference(),
         }
     }
 
-    async fn manifest(&self, image: &Image, from: Reference, to: Reference, depth: usize) -> Result<Copied, Fault> {
+    async fn manifest(&self, image: &Image, from: Reference, to: Reference, depth: usize) -> Result<Copied, CopyError> {
         let login = self.logins.get(image.registry()).unwrap_or(&RegistryAuth::Anonymous);
-        let (bytes, digest) = self.source.pull_manifest_raw(&from, login, &MANIFESTS).await.map_err(at_source)?;
-        let present = within(READ_TIMEOUT, self.target.fetch_manifest_digest(&to, &self.target_login)).await;
+        let (bytes, digest) = self.source.pull_manifest_raw(&from, login, &MANIFESTS).await.map_err(source_error)?;
+        let present = call_mirror(READ_TIMEOUT, self.target.fetch_manifest_digest(&to, &self.target_login)).await;
         if present.is_ok_and(|present| present == digest) {
             return Ok(Copied::Already);
         }
         let manifest: Json = serde_json::from_slice(&bytes).unwrap_or_default();
-        let unfit = || {
-            Fault(
-                Diagnostic::error("its manifest is of no kind that egs copies").help("copy it with another tool"),
+        let unsupported = || {
+            CopyError(
+                Diagnostic::error("egs does not support the format of its manifest").help("copy it with another tool"),
                 false,
             )
         };
         let implied = if manifest["manifests"].is_array() { OCI_IMAGE_INDEX_MEDIA_TYPE } else { OCI_IMAGE_MEDIA_TYPE };
-        let media_type = manifest["mediaType"].as_str().unwrap_or(implied).parse().map_err(|_| unfit())?;
+        let media_type = manifest["mediaType"].as_str().unwrap_or(implied).parse().map_err(|_| unsupported())?;
         if manifest["schemaVersion"] != 2 || depth > MAX_NESTING {
-            return Err(unfit());
+            return Err(unsupported());
         }
         for child in each(&manifest["manifests"]) {
-            let (digest, copy) = (digest_of(child).ok_or_else(unfit)?, image.in_mirror(&self.mirror));
+            let (digest, copy) = (digest_of(child).ok_or_else(unsupported)?, image.in_mirror(&self.mirror));
             Box::pin(self.manifest(image, image.by(digest), copy.by(digest), depth + 1)).await?;
         }
         // A layer with `urls`, such as a Windows base layer, is not stored in the registry.
         for blob in each(&manifest["layers"]).chain(manifest.get("config")).filter(|blob| blob["urls"][0].is_null()) {
-            let (digest, size) = digest_of(blob).zip(blob["size"].as_u64()).ok_or_else(unfit)?;
+            let (digest, size) = digest_of(blob).zip(blob["size"].as_u64()).ok_or_else(unsupported)?;
             self.blob(&from, &to, digest, size).await?;
         }
-        within(READ_TIMEOUT, self.target.push_manifest_raw(&to, bytes, media_type)).await.map(|_| Copied::Now)
+        call_mirror(READ_TIMEOUT, self.target.push_manifest_raw(&to, bytes, media_type)).await.map(|_| Copied::Now)
     }
 
-    async fn blob(&self, from: &Reference, to: &Reference, digest: &str, size: u64) -> Result<(), Fault> {
-        if within(READ_TIMEOUT, self.target.blob_exists(to, digest)).await? {
+    async fn blob(&self, from: &Reference, to: &Reference, digest: &str, size: u64) -> Result<(), CopyError> {
+        if call_mirror(READ_TIMEOUT, self.target.blob_exists(to, digest)).await? {
             return Ok(());
         }
-        let bytes = self.source.pull_blob_stream(from, digest).await.map_err(at_source)?.stream.map_err(Error::from);
+        let bytes = self.source.pull_blob_stream(from, digest).await.map_err(source_error)?.stream.map_err(Error::from);
         let timeout = READ_TIMEOUT + Duration::from_secs(size / SLOWEST_BYTES_PER_SECOND);
-        within(timeout, self.target.push_blob_stream(to, bytes, digest, Some(size))).await.map(drop)
+        call_mirror(timeout, self.target.push_blob_stream(to, bytes, digest, Some(size))).await.map(drop)
     }
 
     fn scrubbed(&self, error: Diagnostic) -> Diagnostic {
@@ -184,18 +188,22 @@ fn digest_of(descriptor: &Json) -> Option<&str> {
 }
 
 /// Runs a request to the mirror with a timeout, and adds help to its error.
-async fn within<T>(timeout: Duration, call: impl Future<Output = Result<T, Error>>) -> Result<T, Fault> {
+async fn call_mirror<T>(timeout: Duration, call: impl Future<Output = Result<T, Error>>) -> Result<T, CopyError> {
     let help = "check the mirror's name, and log in with --username and --password-stdin, or with `docker login`";
     let silence = || Error::GenericError(Some(format!("no answer in {timeout:?}")));
     let outcome = tokio::time::timeout(timeout, call).await.unwrap_or_else(|_| Err(silence()));
-    outcome.map_err(|error| fault("the mirror", error, help))
+    outcome.map_err(|error| copy_error("the mirror", error, help))
 }
 
-fn at_source(error: Error) -> Fault {
-    fault("its registry", error, "check that it exists; if it is private, log in to its registry with `docker login`")
+fn source_error(error: Error) -> CopyError {
+    copy_error(
+        "its registry",
+        error,
+        "check that it exists; if it is private, log in to its registry with `docker login`",
+    )
 }
 
-fn fault(place: &str, error: Error, help: &str) -> Fault {
+fn copy_error(place: &str, error: Error, help: &str) -> CopyError {
     let (why, is_transient) = match error {
         // The URL is dropped from the error, since a blob's URL may contain a signature.
         Error::RequestError(error) => {
@@ -208,7 +216,7 @@ fn fault(place: &str, error: Error, help: &str) -> Fault {
         Error::IoError(error) => (root_cause(&error), true),
         other => (other.to_string(), false),
     };
-    Fault(Diagnostic::error(format!("{place}: {why}")).help(help), is_transient)
+    CopyError(Diagnostic::error(format!("{place}: {why}")).help(help), is_transient)
 }
 
 fn stored_login(host: &str) -> RegistryAuth {

@@ -27,16 +27,16 @@ pub struct Inventory {
 
 impl Inventory {
     /// Returns warnings about operators that run an image which appears in no rendered object.
-    pub fn blind_spots(&self) -> Vec<Diagnostic> {
+    pub fn unlisted_image_warnings(&self) -> Vec<Diagnostic> {
         let has = |end: &str| self.images.keys().any(|image| image.repository().ends_with(end));
         let envoy = Diagnostic::warning("Envoy Gateway starts a proxy whose image no object names")
             .help("name it in the `gateway` module's `proxy_image`, or in your own EnvoyProxy");
         let is_driver = |image: &Image| image.repository().ends_with("nvidia/driver");
-        let has_a_system = |image: &Image| image.to_string().rsplit(':').next().is_some_and(|tag| tag.contains('-'));
+        let has_os_suffix = |image: &Image| image.to_string().rsplit(':').next().is_some_and(|tag| tag.contains('-'));
         let driver = Diagnostic::warning("the GPU Operator adds each node's system to the tag of its driver's image")
             .help("leave that out with --except /driver:, and name the real ones with --also");
         let lacks_proxy = has("envoyproxy/gateway") && !has("/envoy");
-        let lacks_driver = self.images.keys().any(|image| is_driver(image) && !has_a_system(image));
+        let lacks_driver = self.images.keys().any(|image| is_driver(image) && !has_os_suffix(image));
         lacks_proxy.then_some(envoy).into_iter().chain(lacks_driver.then_some(driver)).collect()
     }
 }
@@ -44,13 +44,15 @@ impl Inventory {
 /// Finds the images of all resources without connecting to a cluster. The images have their original names, whatever
 /// the config's `mirror` is.
 pub(crate) async fn inventory(run: &RunContext, provider: &dyn Provider, config: &Config) -> Inventory {
-    let sketches = config.static_resources().filter(|sketch| !sketch.is_skipped());
-    let mut found = stream::iter(sketches).map(|sketch| of_resource(run, provider, sketch)).buffered(RENDERS_AT_ONCE);
+    let resources = config.static_resources().filter(|static_resource| !static_resource.is_skipped());
+    let mut found = stream::iter(resources)
+        .map(|static_resource| of_resource(run, provider, static_resource))
+        .buffered(RENDERS_AT_ONCE);
     let mut inventory = Inventory::default();
-    while let Some((sketch, mentions)) = found.next().await {
+    while let Some((static_resource, mentions)) = found.next().await {
         let gap = |why: &str| {
             let error = Diagnostic::error(why).help("write those inputs out, or name its images with --also");
-            sketch.explain(error.into())
+            static_resource.explain(error.into())
         };
         match mentions {
             Err(error) => inventory.gaps.push(error),
@@ -62,7 +64,7 @@ pub(crate) async fn inventory(run: &RunContext, provider: &dyn Provider, config:
                     .gaps
                     .extend(unknown.first().map(|_| gap("one of its images is known only with the clusters")));
                 for Mention { image, .. } in known {
-                    inventory.images.entry(image).or_default().insert(sketch.address().to_string());
+                    inventory.images.entry(image).or_default().insert(static_resource.address().to_string());
                 }
             }
         }
@@ -73,23 +75,25 @@ pub(crate) async fn inventory(run: &RunContext, provider: &dyn Provider, config:
 async fn of_resource<'a>(
     run: &RunContext,
     provider: &dyn Provider,
-    mut sketch: StaticResource<'a>,
+    mut static_resource: StaticResource<'a>,
 ) -> (StaticResource<'a>, Result<Option<Vec<Mention>>, Diagnostic>) {
     let found = async {
-        let kind = resource::named(sketch.config.type_name).map_err(|failure| sketch.explain(failure))?;
+        let kind =
+            resource::named(static_resource.config.type_name).map_err(|failure| static_resource.explain(failure))?;
         if !kind.may_run_images() {
             return Ok(Some(Vec::new()));
         }
-        sketch.read_secrets(&["helm_flags", "yaml"], provider).await?;
-        if let Ok(RemoteSource::Login(subject, fields)) = kind.need(&sketch.config)
+        static_resource.read_secrets(&["helm_flags", "yaml"], provider).await?;
+        if let Ok(RemoteSource::Login(subject, fields)) = kind.need(&static_resource.config)
             && !run.lock.is_cached(&subject).await
         {
-            sketch.read_secrets(fields, provider).await?;
+            static_resource.read_secrets(fields, provider).await?;
         }
-        sketch.config.inputs = sketch.config.inputs.with("mirror", Value::NULL);
-        let objects = kind.objects(run, &sketch.config).await.map_err(|failure| sketch.explain(failure))?;
+        static_resource.config.inputs = static_resource.config.inputs.with("mirror", Value::NULL);
+        let objects =
+            kind.objects(run, &static_resource.config).await.map_err(|failure| static_resource.explain(failure))?;
         Ok(objects.map(|objects| mentions(objects.iter().map(|desired| &desired.body))))
     };
     let found = found.await;
-    (sketch, found)
+    (static_resource, found)
 }

@@ -15,7 +15,7 @@ use serde::Serialize;
 
 pub use self::permissions::Permission;
 pub(crate) use self::requirements::Requirements;
-use super::{Platform, list, reach};
+use super::{Platform, connect, list};
 use crate::cluster::Api;
 use crate::object;
 use crate::resource::RunContext;
@@ -71,7 +71,7 @@ pub struct Options {
 }
 
 /// A config, with its plan or with the errors that prevented a plan.
-pub type Subject<'a> = (&'a Config, &'a Result<Plan, Vec<Diagnostic>>);
+pub type ConfigAndPlan<'a> = (&'a Config, &'a Result<Plan, Vec<Diagnostic>>);
 
 impl Check {
     pub(crate) fn pass(check: &'static str, detail: impl Into<String>) -> Check {
@@ -104,43 +104,48 @@ pub(crate) async fn run(
     run: &RunContext,
     platform: &dyn Platform,
     clusters: &[Cluster],
-    subject: Option<Subject<'_>>,
+    config_and_plan: Option<ConfigAndPlan<'_>>,
     options: &Options,
 ) -> Report {
     let mut checks = vec![match run.helm().await {
         Ok(helm) => Check::pass("helm", &helm.version),
         Err(error) => Check::of_error("helm", &error),
     }];
-    match subject.map(|(_, plan)| plan) {
+    match config_and_plan.map(|(_, plan)| plan) {
         Some(Ok(plan)) => checks.push(Check::pass("plan", format!("{} resources would change", plan.changes().len()))),
         Some(Err(errors)) => checks.extend(errors.iter().map(|error| Check::of_error("plan", error))),
         None => {}
     }
     let one = async |cluster: &Cluster| {
-        let api = match reach(run, cluster).await {
+        let api = match connect(run, cluster).await {
             Ok(reached) => reached,
             Err(error) => {
                 let checks = vec![Check::of_error("reach", &error)];
                 return ClusterReport { name: cluster.name.clone(), checks, ..ClusterReport::default() };
             }
         };
-        let demand = Requirements::of(run, &api, &cluster.name, subject).await;
-        ClusterReport { name: cluster.name.clone(), ..examine(&api, platform, &demand, options).await }
+        let requirements = Requirements::of(run, &api, &cluster.name, config_and_plan).await;
+        ClusterReport { name: cluster.name.clone(), ..check_cluster(&api, platform, &requirements, options).await }
     };
     let clusters = join_all(clusters.iter().map(one)).await;
     let passed = clusters.iter().flat_map(|it| &it.checks).chain(&checks).all(|check| check.result != Verdict::Fail);
     Report { passed, checks, clusters }
 }
 
-async fn examine(api: &Api, platform: &dyn Platform, demand: &Requirements<'_>, options: &Options) -> ClusterReport {
+async fn check_cluster(
+    api: &Api,
+    platform: &dyn Platform,
+    requirements: &Requirements<'_>,
+    options: &Options,
+) -> ClusterReport {
     let (version, permissions, storage, nodes, quotas, security, software, system) = tokio::join!(
         version(api),
-        permissions::check(api, demand),
-        storage::check(api, demand, options.storage_class.as_deref()),
-        nodes(api, platform, demand),
-        quotas::check(api, demand),
-        pods::security(api, demand),
-        platform.check_software(api, demand),
+        permissions::check(api, requirements),
+        storage::check(api, requirements, options.storage_class.as_deref()),
+        nodes(api, platform, requirements),
+        quotas::check(api, requirements),
+        pods::security(api, requirements),
+        platform.check_software(api, requirements),
         async { api.metadata(&object::core("Namespace", None, "kube-system")).await.ok().flatten() },
     );
     let access = api.access();
@@ -157,8 +162,10 @@ async fn examine(api: &Api, platform: &dyn Platform, demand: &Requirements<'_>, 
         ("software", software),
     ];
     checks.extend(outcomes.into_iter().flat_map(|(name, outcome)| Check::or_unknown(name, outcome)));
-    let unrendered =
-        crate::os::words::listed("the objects of these are known only during apply", demand.unrendered.clone());
+    let unrendered = crate::os::words::listed(
+        "the objects of these resources are known only during apply",
+        requirements.unrendered.clone(),
+    );
     checks
         .extend(unrendered.map(|detail| Check::warn("objects", detail, "check again once what they read is applied")));
     if let Some(probe) = &options.probe {
@@ -169,14 +176,14 @@ async fn examine(api: &Api, platform: &dyn Platform, demand: &Requirements<'_>, 
     ClusterReport { name: String::new(), fingerprint, checks, permissions }
 }
 
-async fn nodes(api: &Api, platform: &dyn Platform, demand: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic> {
+async fn nodes(api: &Api, platform: &dyn Platform, requirements: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic> {
     let nodes = list(api, "v1", "Node", None).await?;
     let is_ready = |condition: &serde_json::Value| condition["type"] == "Ready" && condition["status"] == "True";
     let check = match nodes.iter().filter(|node| object::each(&node["status"]["conditions"]).any(is_ready)).count() {
         0 => Check::fail("nodes", format!("0 of {} are ready", nodes.len()), "add a node, or see why none is ready"),
         ready => Check::pass("nodes", format!("{ready} of {} are ready", nodes.len())),
     };
-    Ok([check].into_iter().chain(platform.check_nodes(&nodes, demand)).collect())
+    Ok([check].into_iter().chain(platform.check_nodes(&nodes, requirements)).collect())
 }
 
 async fn version(api: &Api) -> Result<Vec<Check>, Diagnostic> {

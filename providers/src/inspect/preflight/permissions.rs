@@ -15,7 +15,7 @@ use crate::os::words::join_limited;
 
 const NAME: &str = "permissions";
 const RBAC: &str = "rbac.authorization.k8s.io";
-const MOST_NAMED: usize = 20;
+const MAX_NAMED: usize = 20;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Permission {
@@ -41,17 +41,20 @@ impl Permission {
         let review = json!({
             "apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": asked},
         });
-        let mut call = ApiRequest::get("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".into());
-        (call.method, call.body) = (http::Method::POST, review.to_string().into());
-        call.headers.insert(http::header::CONTENT_TYPE, http::HeaderValue::from_static("application/json"));
-        let answer = api.transport.exchange(&call).await?;
-        answer.error().map_or_else(|| Ok(answer.json()["status"]["allowed"] == true), |error| Err(error.into()))
+        let mut request = ApiRequest::get("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".into());
+        (request.method, request.body) = (http::Method::POST, review.to_string().into());
+        request.headers.insert(http::header::CONTENT_TYPE, http::HeaderValue::from_static("application/json"));
+        let response = api.transport.exchange(&request).await?;
+        response.error().map_or_else(|| Ok(response.json()["status"]["allowed"] == true), |error| Err(error.into()))
     }
 }
 
-pub(super) async fn check(api: &Api, demand: &Requirements<'_>) -> Result<(Vec<Check>, Vec<Permission>), Diagnostic> {
+pub(super) async fn check(
+    api: &Api,
+    requirements: &Requirements<'_>,
+) -> Result<(Vec<Check>, Vec<Permission>), Diagnostic> {
     let is_admin = Permission::new("*", "*", "*").is_allowed(api).await?;
-    if !demand.views.is_some() {
+    if !requirements.views.is_some() {
         let fix = "check with the config, which gives the exact rights";
         let partial = Check::warn(NAME, "these credentials may not do everything", fix);
         return Ok((
@@ -59,8 +62,9 @@ pub(super) async fn check(api: &Api, demand: &Requirements<'_>) -> Result<(Vec<C
             Vec::new(),
         ));
     }
-    let (definitions, mut needed) = (Vec::from_iter(demand.objects.iter().filter_map(CrdInfo::of)), BTreeSet::new());
-    for (verb, object) in &demand.calls {
+    let (definitions, mut needed) =
+        (Vec::from_iter(requirements.objects.iter().filter_map(CrdInfo::of)), BTreeSet::new());
+    for (verb, object) in &requirements.requests {
         needed.insert(permission(api, verb, object, &definitions).await?);
     }
     let ask =
@@ -70,18 +74,18 @@ pub(super) async fn check(api: &Api, demand: &Requirements<'_>) -> Result<(Vec<C
         lacking if lacking.is_empty() => Check::pass(NAME, format!("all {} that the plan needs", all.len())),
         lacking => Check::fail(
             NAME,
-            format!("these credentials may not {}", join_limited(lacking, MOST_NAMED)),
+            format!("these credentials may not {}", join_limited(lacking, MAX_NAMED)),
             "grant these, or use other credentials; --format json lists every right that the plan needs",
         ),
     }];
     if !is_admin && all.iter().any(|it| it.group == RBAC && it.verb == "patch") {
         let [escalate, bind] = ["escalate", "bind"].map(|verb| Permission::new(verb, RBAC, "clusterroles"));
         if !escalate.is_allowed(api).await? || !bind.is_allowed(api).await? {
-            let detail = "the plan writes roles, which takes every right that they give";
+            let detail = "the plan writes roles, which requires every permission that they grant";
             checks.push(Check::warn(
                 NAME,
                 detail,
-                "hold those rights, or `escalate` and `bind` on roles and clusterroles",
+                "grant those permissions, or `escalate` and `bind` on roles and clusterroles",
             ));
         }
     }

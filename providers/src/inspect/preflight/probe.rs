@@ -15,8 +15,8 @@ const SERVICES: [(&str, &str); 3] =
     [("probe-cluster-ip", "ClusterIP"), ("probe-node-port", "NodePort"), ("probe-load-balancer", "LoadBalancer")];
 
 pub(super) async fn run(api: &Api, probe: &Probe, class: Option<&str>) -> Vec<Check> {
-    let drawn = || format!("egs-probe-{:08x}", fastrand::u32(..));
-    let name = &probe.namespace.clone().unwrap_or_else(drawn);
+    let random_name = || format!("egs-probe-{:08x}", fastrand::u32(..));
+    let name = &probe.namespace.clone().unwrap_or_else(random_name);
     let namespace = &object::core("Namespace", None, name);
     if let Err(error) = create(api, namespace, json!({})).await {
         return vec![Check::of_error("probe-namespace", &error)];
@@ -30,9 +30,11 @@ pub(super) async fn run(api: &Api, probe: &Probe, class: Option<&str>) -> Vec<Ch
     };
     let removed = match removal.await {
         Ok(()) => Check::pass("probe-namespace", format!("{name} was created and removed")),
-        Err(error) => {
-            Check::fail("probe-namespace", error.to_string(), format!("see what holds {name}, and delete it"))
-        }
+        Err(error) => Check::fail(
+            "probe-namespace",
+            error.to_string(),
+            format!("find out what blocks the deletion of {name}, and delete it"),
+        ),
     };
     let volume = volume.unwrap_or_else(|error| Check::of_error("probe-volume", &error));
     [removed, volume].into_iter().chain(services).collect()

@@ -18,7 +18,7 @@ const NAME: &str = "quotas";
 const ONE: i128 = 1_000_000_000;
 
 /// The inputs for computing the quota usage that the plan adds to one namespace.
-struct Tally<'a> {
+struct NamespaceUsage<'a> {
     /// Each desired object, with the live workload that it updates, if any.
     objects: Vec<(&'a Desired, Option<Desired>)>,
     nodes: i128,
@@ -26,14 +26,15 @@ struct Tally<'a> {
     defaults: Vec<Json>,
 }
 
-pub(super) async fn check(api: &Api, demand: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic> {
-    let counts = |it: &&Desired| demand.created.contains(&it.object) || is_workload(&it.object);
-    let namespaces = demand.objects.iter().filter(counts).filter_map(|it| it.object.namespace.as_deref());
+pub(super) async fn check(api: &Api, requirements: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic> {
+    let counts = |it: &&Desired| requirements.created.contains(&it.object) || is_workload(&it.object);
+    let namespaces = requirements.objects.iter().filter(counts).filter_map(|it| it.object.namespace.as_deref());
     let (mut checks, mut is_limited) = (Vec::new(), false);
     for namespace in BTreeSet::from_iter(namespaces) {
-        let there = demand.objects.iter().filter(|it| it.object.namespace.as_deref() == Some(namespace));
+        let there = requirements.objects.iter().filter(|it| it.object.namespace.as_deref() == Some(namespace));
         let with_planned = async |kind: &str| {
-            let planned = there.clone().filter(|it| it.object.kind == kind && demand.created.contains(&it.object));
+            let planned =
+                there.clone().filter(|it| it.object.kind == kind && requirements.created.contains(&it.object));
             let live = list(api, "v1", kind, Some(namespace)).await?;
             Ok::<_, Diagnostic>(Vec::from_iter(live.into_iter().chain(planned.map(|it| it.body.clone()))))
         };
@@ -46,16 +47,16 @@ pub(super) async fn check(api: &Api, demand: &Requirements<'_>) -> Result<Vec<Ch
         let ranges = with_planned("LimitRange").await?;
         let defaults = ranges.iter().flat_map(|it| each(&it["spec"]["limits"])).filter(|it| it["type"] == "Container");
         let nodes = list(api, "v1", "Node", None).await?.len() as i128;
-        let mut tally = Tally { objects: Vec::new(), nodes, defaults: defaults.cloned().collect() };
+        let mut usage = NamespaceUsage { objects: Vec::new(), nodes, defaults: defaults.cloned().collect() };
         for desired in there.clone().filter(counts) {
             let live = if is_workload(&desired.object) { api.get(&desired.object).await? } else { None };
-            tally.objects.push((desired, live.map(|body| Desired { body, ..desired.clone() })));
+            usage.objects.push((desired, live.map(|body| Desired { body, ..desired.clone() })));
         }
         for quota in &quotas {
             let lines = quota["spec"]["hard"].as_object().into_iter().flatten();
             let title = format!("the quota {namespace}/{}", name(quota));
             checks.extend(
-                lines.filter_map(|(line, hard)| tally.judge(&title, line, hard, &quota["status"]["used"][line])),
+                lines.filter_map(|(line, hard)| usage.check(&title, line, hard, &quota["status"]["used"][line])),
             );
         }
     }
@@ -63,8 +64,8 @@ pub(super) async fn check(api: &Api, demand: &Requirements<'_>) -> Result<Vec<Ch
     Ok(if checks.is_empty() { vec![Check::pass(NAME, detail)] } else { checks })
 }
 
-impl Tally<'_> {
-    fn judge(&self, quota: &str, line: &str, hard: &Json, used: &Json) -> Option<Check> {
+impl NamespaceUsage<'_> {
+    fn check(&self, quota: &str, line: &str, hard: &Json, used: &Json) -> Option<Check> {
         let (mut unstated, mut needed) = (Vec::new(), 0_i128);
         for (desired, live) in &self.objects {
             let before = live.as_ref().and_then(|live| self.usage(live, line)).unwrap_or(0);

@@ -7,7 +7,7 @@ use egs_engine::{Action, Change, ResourceView, StateLocation};
 use egs_state::Object;
 use futures::future::join_all;
 
-use super::Subject;
+use super::ConfigAndPlan;
 use crate::cluster::{Api, rescope};
 use crate::object::{self, CrdInfo, Desired};
 use crate::resource;
@@ -25,12 +25,18 @@ pub(crate) struct Requirements<'a> {
     pub created: BTreeSet<Object>,
     pub unrendered: Vec<String>,
     /// The API requests that the apply makes: each a verb, and a nameless object that gives the kind and the namespace.
-    pub calls: BTreeSet<(&'static str, Object)>,
+    pub requests: BTreeSet<(&'static str, Object)>,
 }
 
 impl<'a> Requirements<'a> {
-    pub async fn of(run: &RunContext, api: &Api, cluster: &str, subject: Option<Subject<'a>>) -> Requirements<'a> {
-        let Some((config, plan)) = subject.filter(|(config, _)| config.clusters().any(|it| it.name == cluster)) else {
+    pub async fn of(
+        run: &RunContext,
+        api: &Api,
+        cluster: &str,
+        config_and_plan: Option<ConfigAndPlan<'a>>,
+    ) -> Requirements<'a> {
+        let Some((config, plan)) = config_and_plan.filter(|(config, _)| config.clusters().any(|it| it.name == cluster))
+        else {
             return Requirements::default();
         };
         let plan = plan.as_ref().ok();
@@ -40,7 +46,7 @@ impl<'a> Requirements<'a> {
         let is_changing = |view: &&ResourceView<'_>| {
             plan.is_none() || changes.iter().any(|it| it.address == *view.address && !it.is_removal())
         };
-        let mut demand = Requirements {
+        let mut requirements = Requirements {
             namespaces: views.iter().filter_map(release_namespace).map(str::to_owned).collect(),
             ..Requirements::default()
         };
@@ -48,37 +54,43 @@ impl<'a> Requirements<'a> {
             (view, async { resource::named(view.config.type_name).ok()?.objects(run, &view.config).await.ok()? }.await)
         });
         for (view, objects) in join_all(renders).await {
-            demand.unrendered.extend(objects.is_none().then(|| view.address.to_string()));
-            demand.objects.extend(objects.into_iter().flatten());
+            requirements.unrendered.extend(objects.is_none().then(|| view.address.to_string()));
+            requirements.objects.extend(objects.into_iter().flatten());
         }
-        let definitions = Vec::from_iter(demand.objects.iter().filter_map(CrdInfo::of));
+        let definitions = Vec::from_iter(requirements.objects.iter().filter_map(CrdInfo::of));
         // A discovery error is ignored here, because the later checks fail too and report it.
-        let _ = rescope(api, &definitions, demand.objects.iter_mut().map(|it| &mut it.object).collect()).await;
+        let _ = rescope(api, &definitions, requirements.objects.iter_mut().map(|it| &mut it.object).collect()).await;
 
-        views.iter().for_each(|view| demand.add_reads(view));
+        views.iter().for_each(|view| requirements.add_reads(view));
         for change in
             changes.iter().filter(|it| [&it.cluster, &it.from_cluster].iter().any(|it| it.as_deref() == Some(cluster)))
         {
-            demand.add_change(change, views.iter().find(|view| *view.address == change.address));
+            requirements.add_change(change, views.iter().find(|view| *view.address == change.address));
         }
         if plan.is_none() {
-            demand.created = demand.objects.iter().map(|it| it.object.clone()).collect();
-            demand.created.clone().iter().for_each(|object| demand.add(&["get", "create", "patch"], object));
+            requirements.created = requirements.objects.iter().map(|it| it.object.clone()).collect();
+            requirements
+                .created
+                .clone()
+                .iter()
+                .for_each(|object| requirements.add(&["get", "create", "patch"], object));
         }
-        demand.add(&["get"], &object::core("Namespace", None, ""));
-        demand.add(&["get", "create"], &object::core("Secret", Some("kube-system"), ""));
+        requirements.add(&["get"], &object::core("Namespace", None, ""));
+        requirements.add(&["get", "create"], &object::core("Secret", Some("kube-system"), ""));
         if let (StateLocation::Kubernetes { namespace }, [home]) =
             (&config.storage().location, &config.storage().clusters[..])
             && home.name == cluster
         {
-            demand.add(&["get", "list", "create", "update", "delete"], &object::core("Secret", Some(namespace), ""));
-            demand.add(&["get", "create", "update"], &of_kind("coordination.k8s.io/v1", "Lease", Some(namespace)));
+            requirements
+                .add(&["get", "list", "create", "update", "delete"], &object::core("Secret", Some(namespace), ""));
+            requirements
+                .add(&["get", "create", "update"], &of_kind("coordination.k8s.io/v1", "Lease", Some(namespace)));
         }
-        Requirements { views: Some(views), ..demand }
+        Requirements { views: Some(views), ..requirements }
     }
 
     fn add(&mut self, verbs: &[&'static str], object: &Object) {
-        self.calls.extend(verbs.iter().map(|verb| (*verb, Object { name: String::new(), ..object.clone() })));
+        self.requests.extend(verbs.iter().map(|verb| (*verb, Object { name: String::new(), ..object.clone() })));
     }
 
     fn add_reads(&mut self, view: &ResourceView<'_>) {

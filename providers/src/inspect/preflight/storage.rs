@@ -20,15 +20,19 @@ pub(super) fn claims(desired: &Desired) -> Vec<&Json> {
     }
 }
 
-pub(super) async fn check(api: &Api, demand: &Requirements<'_>, asked: Option<&str>) -> Result<Vec<Check>, Diagnostic> {
+pub(super) async fn check(
+    api: &Api,
+    requirements: &Requirements<'_>,
+    asked: Option<&str>,
+) -> Result<Vec<Check>, Diagnostic> {
     let mut classes = list(api, "storage.k8s.io/v1", "StorageClass", None).await?;
-    classes.extend(demand.objects.iter().filter(|it| it.object.kind == "StorageClass").map(|it| it.body.clone()));
+    classes.extend(requirements.objects.iter().filter(|it| it.object.kind == "StorageClass").map(|it| it.body.clone()));
     let is_default =
         |it: &&Json| it["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"] == "true";
     let (default, names) = (classes.iter().find(is_default).map(name), Vec::from_iter(classes.iter().map(name)));
     let mut wanted: BTreeMap<Option<&str>, Vec<String>> =
         asked.map(|it| (Some(it), vec!["--storage-class".into()])).into_iter().collect();
-    for desired in demand.objects.iter().filter(|it| demand.created.contains(&it.object)) {
+    for desired in requirements.objects.iter().filter(|it| requirements.created.contains(&it.object)) {
         // A PVC with an empty class or a `volumeName` binds to an existing volume, and needs no provisioner.
         let provisioned =
             claims(desired).into_iter().filter(|it| it["storageClassName"] != "" && it["volumeName"].is_null());
@@ -38,7 +42,9 @@ pub(super) async fn check(api: &Api, demand: &Requirements<'_>, asked: Option<&s
     // A class needs no StorageClass object if its volumes are provisioned statically.
     let mut volumes = list(api, "v1", "PersistentVolume", None).await.unwrap_or_default();
     volumes.retain(|it| it["status"]["phase"] == "Available");
-    volumes.extend(demand.objects.iter().filter(|it| it.object.kind == "PersistentVolume").map(|it| it.body.clone()));
+    volumes.extend(
+        requirements.objects.iter().filter(|it| it.object.kind == "PersistentVolume").map(|it| it.body.clone()),
+    );
     wanted.retain(|class, _| volumes.iter().all(|it| it["spec"]["storageClassName"].as_str() != *class));
     let make_one = "mark one with the annotation storageclass.kubernetes.io/is-default-class=true";
     let failure = |(class, users): (Option<&str>, Vec<String>)| match class {
@@ -61,7 +67,7 @@ pub(super) async fn check(api: &Api, demand: &Requirements<'_>, asked: Option<&s
     Ok(match default {
         _ if !failures.is_empty() => failures,
         Some(default) => vec![Check::pass("storage", format!("the default storage class is {default}"))],
-        None if demand.views.is_some() || asked.is_some() => {
+        None if requirements.views.is_some() || asked.is_some() => {
             vec![Check::pass("storage", "nothing needs a default storage class")]
         }
         None => vec![Check::warn("storage", "there is no default storage class, which PostgreSQL needs", make_one)],

@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::{Options, file_name};
 use crate::cluster::{Api, ApiError, CALLS_AT_ONCE, Kind, Query};
-use crate::inspect::{Platform, name, query, reach};
+use crate::inspect::{Platform, connect, name, query};
 use crate::object;
 use crate::resource::RunContext;
 use crate::sync::diagnosis;
@@ -47,16 +47,16 @@ impl Collection {
         run: &RunContext,
         platform: &dyn Platform,
         cluster: &Cluster,
-        of_the_stack: &BTreeSet<String>,
+        stack_namespaces: &BTreeSet<String>,
         options: &Options,
     ) -> Result<Collection, Diagnostic> {
-        let api = reach(run, cluster).await?;
+        let api = connect(run, cluster).await?;
         let (capabilities, mut kinds) = tokio::try_join!(api.capabilities(), api.all_kinds())?;
         kinds.retain(|kind| object::group(&kind.api_version) != "events.k8s.io");
         let is_wanted = |name: &String| match () {
             () if options.all_namespaces => true,
             () if options.namespaces.contains(name) => true,
-            () if !of_the_stack.is_empty() => of_the_stack.contains(name),
+            () if !stack_namespaces.is_empty() => stack_namespaces.contains(name),
             () => platform.namespace_prefixes().iter().any(|start| name.starts_with(start)),
         };
         let mut namespaces = match api.list_metadata(&query("v1", "Namespace", None)).await {
@@ -64,7 +64,7 @@ impl Collection {
             Err(_) => {
                 let usual = Vec::from_iter(platform.namespaces().iter().map(ToString::to_string));
                 Vec::from_iter(BTreeSet::from_iter(
-                    of_the_stack.iter().chain(&options.namespaces).chain(&usual).cloned(),
+                    stack_namespaces.iter().chain(&options.namespaces).chain(&usual).cloned(),
                 ))
             }
         };
@@ -72,15 +72,15 @@ impl Collection {
         let (files, logs, gaps) = Default::default();
         let mut collection = Collection { api, version: capabilities.version, namespaces, files, logs, gaps };
         collection.list(&kinds).await;
-        collection.drop_what_cannot_be_searched();
+        collection.drop_unredactable_config_maps();
         collection.find_logs(options);
         Ok(collection)
     }
 
     async fn list(&mut self, kinds: &[Kind]) {
         let path = |place: &str, name: &str| format!("{place}/{}", file_name(name.trim_end_matches('.')));
-        let is_telling = |it: &&Kind| CLUSTER_WIDE.contains(&&*it.kind) || !object::is_built_in(&it.api_version);
-        let wide = kinds.iter().filter(|kind| !kind.served.namespaced).filter(is_telling);
+        let is_collected = |it: &&Kind| CLUSTER_WIDE.contains(&&*it.kind) || !object::is_built_in(&it.api_version);
+        let wide = kinds.iter().filter(|kind| !kind.served.namespaced).filter(is_collected);
         let mut wanted = Vec::from_iter(wide.map(|kind| (path("cluster", &kind.crd_name()), kind.query(None))));
         wanted.push((path("cluster", "crds"), query("apiextensions.k8s.io/v1", "CustomResourceDefinition", None)));
         for namespace in &self.namespaces {
@@ -105,12 +105,12 @@ impl Collection {
     }
 
     /// Whether the namespace's Secrets were read, so that their values can be redacted from its logs and ConfigMaps.
-    pub fn can_search(&self, namespace: &str) -> bool {
+    pub fn can_redact(&self, namespace: &str) -> bool {
         !self.gaps.contains(&format!("namespaces/{}/secrets", file_name(namespace)))
     }
 
-    fn drop_what_cannot_be_searched(&mut self) {
-        for namespace in Vec::from_iter(self.namespaces.iter().filter(|it| !self.can_search(it)).cloned()) {
+    fn drop_unredactable_config_maps(&mut self) {
+        for namespace in Vec::from_iter(self.namespaces.iter().filter(|it| !self.can_redact(it)).cloned()) {
             self.files.remove(&format!("namespaces/{}/configmaps", file_name(&namespace)));
         }
     }
@@ -119,7 +119,7 @@ impl Collection {
         let mut logs = Vec::new();
         for pod in self.all("Pod").filter(|_| options.log_lines > 0) {
             let namespace = pod["metadata"]["namespace"].as_str().unwrap_or_default();
-            for container in diagnosis::containers(pod).filter(|_| self.can_search(namespace)) {
+            for container in diagnosis::containers(pod).filter(|_| self.can_redact(namespace)) {
                 let has_run_before = options.previous_logs && container["lastState"]["terminated"].is_object();
                 let runs = [(false, container["state"]["waiting"].is_null()), (true, has_run_before)];
                 logs.extend(runs.into_iter().filter(|(_, has_a_log)| *has_a_log).map(|(is_previous, _)| Log {

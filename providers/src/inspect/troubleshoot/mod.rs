@@ -1,8 +1,8 @@
 //! Implements `egs troubleshoot`, which writes one archive of objects, logs and state, with secrets redacted.
 
-mod censor;
 mod collect;
-mod signs;
+mod patterns;
+mod redact;
 mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,8 +14,8 @@ use futures::future::join_all;
 use futures::{StreamExt, stream};
 use serde_json::{Value as Json, json};
 
-use self::censor::Censor;
 use self::collect::Collection;
+use self::redact::Redactor;
 use super::Platform;
 use super::health;
 use crate::cluster::CALLS_AT_ONCE;
@@ -67,38 +67,38 @@ pub(crate) async fn run(
     };
     let status = async { Some(health::status(run, platform, config?, state.as_ref()?).await) };
     let (collections, status) = tokio::join!(join_all(clusters.iter().map(collect)), status);
-    let censor = Censor::new(run, config, collections.iter().flatten(), &mut gaps).await;
+    let redactor = Redactor::new(run, config, collections.iter().flatten(), &mut gaps).await;
 
     let mut add = |name: String, text: String| archive.add(&format!("{ROOT}/{name}"), text.as_bytes());
     let yaml = |json: &Json| serde_yaml::to_string(json).unwrap_or_default();
     if let Some(((_, backend), state)) = stack.zip(state.as_ref()) {
         for (name, json) in stored(backend, state).await {
-            add(format!("state/{name}.yaml"), yaml(&censor.object(&json)))?;
+            add(format!("state/{name}.yaml"), yaml(&redactor.object(&json)))?;
         }
     }
     for (cluster, collection) in clusters.iter().zip(&collections) {
         let (Ok(collection), folder) = (collection, format!("clusters/{}", file_name(&cluster.name))) else { continue };
         for (name, objects) in &collection.files {
-            add(format!("{folder}/{name}.yaml"), yaml(&objects.iter().map(|it| censor.object(it)).collect()))?;
+            add(format!("{folder}/{name}.yaml"), yaml(&objects.iter().map(|it| redactor.object(it)).collect()))?;
         }
         let mut logs = stream::iter(&collection.logs).map(|log| collection.read(log, options)).buffered(CALLS_AT_ONCE);
         let mut unread = Vec::new();
         while let Some((name, text)) = logs.next().await {
             match text {
-                Ok(text) => add(format!("{folder}/{name}"), censor.text(&text))?,
+                Ok(text) => add(format!("{folder}/{name}"), redactor.text(&text))?,
                 Err(error) => unread.push(error),
             }
         }
-        gaps.extend(
-            unread.first().map(|first| format!("{}: {} logs, the first since {first}", cluster.name, unread.len())),
-        );
+        gaps.extend(unread.first().map(|first| {
+            format!("{}: {} logs could not be read; the first error: {first}", cluster.name, unread.len())
+        }));
     }
     let is_collected = |name: &&String| collections.iter().flatten().any(|it| it.namespaces.contains(name));
     gaps.extend(
         options.namespaces.iter().filter(|it| !is_collected(it)).map(|it| format!("no cluster has a namespace {it}")),
     );
     let named = Vec::from_iter(clusters.iter().map(|it| it.name.as_str()).zip(&collections));
-    let summary = censor.text(&summary::write(status.as_ref(), &named, &gaps));
+    let summary = redactor.text(&summary::write(status.as_ref(), &named, &gaps));
     add("summary.txt".into(), summary.clone())?;
     archive.finish().map(|()| Outcome { summary, reached_any: collections.iter().any(Result::is_ok) })
 }

@@ -12,8 +12,8 @@ use crate::object::{self, Readiness, each};
 use crate::os::words;
 use crate::sync::diagnosis;
 
-const MOST_EVENTS: usize = 10;
-const RESTARTS_WORTH_TELLING: u64 = 3;
+const MAX_EVENTS: usize = 10;
+const MIN_REPORTED_RESTARTS: u64 = 3;
 
 pub(super) fn write(
     status: Option<&Status>,
@@ -21,37 +21,42 @@ pub(super) fn write(
     gaps: &[String],
 ) -> String {
     let resources = status.iter().flat_map(|status| &status.resources);
-    let mut wrong =
+    let mut problems =
         Vec::from_iter(resources.flat_map(|it| it.problems.iter().map(|problem| format!("{}: {problem}", it.address))));
-    wrong.extend(status.filter(|it| it.license == Some(false)).map(|_| "the controller has no licence".to_owned()));
+    problems.extend(status.filter(|it| it.license == Some(false)).map(|_| "the controller has no licence".to_owned()));
     let (mut read, mut events, mut gaps) = (Vec::new(), Vec::new(), gaps.to_vec());
     for (cluster, collection) in clusters {
         let on_it = |line: String| format!("{cluster}: {line}");
         match collection {
-            Err(error) => wrong.push(on_it(error.to_string())),
+            Err(error) => problems.push(on_it(error.to_string())),
             Ok(collection) => {
                 read.push(on_it(format!(
                     "Kubernetes {}; namespaces {}",
                     collection.version,
                     collection.namespaces.join(", ")
                 )));
-                wrong.extend(faults(collection).into_iter().map(on_it));
+                problems.extend(faults(collection).into_iter().map(on_it));
                 events.extend(warnings(collection).into_iter().map(on_it));
                 let unsearched =
-                    Vec::from_iter(collection.namespaces.iter().filter(|it| !collection.can_search(it)).cloned());
-                let why = "the logs and ConfigMaps of these, whose Secrets are unreadable, and were not looked for in the rest";
+                    Vec::from_iter(collection.namespaces.iter().filter(|it| !collection.can_redact(it)).cloned());
+                let why = "the logs and ConfigMaps of these namespaces, whose Secrets are unreadable and so were not redacted elsewhere";
                 gaps.extend(words::listed(why, unsearched).map(on_it));
                 gaps.extend(words::listed("unreadable", collection.gaps.clone()).map(on_it));
             }
         }
     }
-    if wrong.is_empty() {
+    if problems.is_empty() {
         let is_seen = |it: &Collection| it.files.keys().any(|path| path.starts_with("namespaces/"));
         let saw_any = clusters.iter().any(|(_, collection)| collection.as_ref().is_ok_and(is_seen));
-        wrong.push(if saw_any { "nothing" } else { "no namespace of EGS was read; name one with --namespace" }.into());
+        problems
+            .push(if saw_any { "nothing" } else { "no namespace of EGS was read; name one with --namespace" }.into());
     }
-    let sections =
-        [("What looks wrong", wrong), ("The latest warning events", events), ("Collected", read), ("Left out", gaps)];
+    let sections = [
+        ("What looks wrong", problems),
+        ("The latest warning events", events),
+        ("Collected", read),
+        ("Left out", gaps),
+    ];
     let section = |(title, lines): (&str, Vec<String>)| {
         let body = String::from_iter(lines.iter().map(|line| format!("  {}\n", line.replace(['\r', '\n'], " "))));
         (!lines.is_empty()).then(|| format!("{title}\n{body}"))
@@ -67,9 +72,9 @@ fn faults(collection: &Collection) -> Vec<String> {
     );
     for pod in collection.all("Pod") {
         let restarts: u64 = diagnosis::containers(pod).filter_map(|it| it["restartCount"].as_u64()).sum();
-        let fault = match (object::readiness(pod), diagnosis::trouble_of(pod)) {
+        let fault = match (object::readiness(pod), diagnosis::pod_reason(pod)) {
             (Readiness::Ready, _) => {
-                (restarts >= RESTARTS_WORTH_TELLING).then(|| format!("has restarted {restarts} times"))
+                (restarts >= MIN_REPORTED_RESTARTS).then(|| format!("has restarted {restarts} times"))
             }
             (_, Some(reason)) => Some(format!("is not ready ({reason})")),
             (Readiness::NotYet(why) | Readiness::Failed(why), None) => Some(why),
@@ -107,5 +112,5 @@ fn warnings(collection: &Collection) -> Vec<String> {
         let [kind, name, reason, message] = parts.map(|part| part.as_str().unwrap_or_default());
         format!("{kind} {name}: {reason}: {message}")
     };
-    events.into_iter().take(MOST_EVENTS).map(line).collect()
+    events.into_iter().take(MAX_EVENTS).map(line).collect()
 }

@@ -155,7 +155,7 @@ async fn tracked(ctx: &ReleaseContext, preview: &Preview, record: &Record) -> Re
                 // A Job may fill a hook's object using kubectl, and what it wrote may be the only copy.
                 !owners.includes(members::MANAGER) && (helm::is_hook(body) || !owners.managers().any(is_a_person))
             };
-            tracked.watch.touch(object, conflicting_fields(&plain(body), &live, &by_a_hook));
+            tracked.watch.set_hook_edits(object, conflicting_fields(&plain(body), &live, &by_a_hook));
         }
     }
     Ok(tracked)

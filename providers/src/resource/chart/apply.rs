@@ -15,7 +15,7 @@ use crate::cluster::{Api, Waiter, get_metadata};
 use crate::helm::{Event, Revision, Verb};
 use crate::object;
 use crate::sync::{
-    Reader, Restarts, StuckPod, WriteSet, confirm_running, delete_stuck_pods, has_update_entry, wait_until_ready,
+    Restarts, SecretReader, StuckPod, WriteSet, confirm_running, delete_stuck_pods, has_update_entry, wait_until_ready,
 };
 
 /// Everything that is needed to roll out one revision.
@@ -46,7 +46,7 @@ pub(super) struct Outcome {
     /// The metadata of each object after it was written.
     pub written: HashMap<Object, Json>,
     /// The workloads that read Secrets, if restarts are enabled.
-    pub readers: Option<Vec<Reader>>,
+    pub readers: Option<Vec<SecretReader>>,
 }
 
 /// Whether the change deletes a PVC, a PersistentVolume, a CRD or a namespace.

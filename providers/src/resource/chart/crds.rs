@@ -58,7 +58,7 @@ impl Folder<'_> {
             let object = desired.object.clone();
             let digest = Some(hex::encode(&Sha256::digest(desired.body.to_string())[..16]));
             let before = earlier.iter().find(|crd| crd.object == object);
-            let history = match before {
+            let last_applied = match before {
                 Some(crd) if crd.digest == digest => LastApplied::Same,
                 Some(Crd { digest: Some(_), .. }) => LastApplied::Other,
                 _ => LastApplied::Nothing,
@@ -70,10 +70,10 @@ impl Folder<'_> {
             tracked.crds.push(Crd { object: object.clone(), digest: digest.filter(|_| is_compared), is_own });
             let mut presence = if live.is_some() { Presence::Ours } else { Presence::Absent };
             if let Some(live) = &live {
-                if self.is_written && matches!(history, LastApplied::Same) {
+                if self.is_written && matches!(last_applied, LastApplied::Same) {
                     tracked.watch.stamp(&object, live, &request.key, options);
                 }
-                let is_same = matches!(history, LastApplied::Same)
+                let is_same = matches!(last_applied, LastApplied::Same)
                     && tracked.watch.is_unchanged(&object, live, &request.key, options);
                 if is_same || !is_compared {
                     continue;
@@ -97,7 +97,7 @@ impl Folder<'_> {
             tracked.watch.unstamp(&object);
             // Helm ignores unknown fields in these CRDs, and published CRDs do have some.
             let target = Target::new(desired, Method::Patch, &manager, Masks::default());
-            targets.push(Target { presence, history, is_strict: false, ..target });
+            targets.push(Target { presence, last_applied, is_strict: false, ..target });
         }
         Ok((targets, listed(&format!("CRDs that are left to their owners, unless you {TAKE_OWNERSHIP}"), foreign)))
     }

@@ -90,7 +90,7 @@ impl Operation for Deploy {
         let ReleaseContext { cluster, request, release, head, spec, .. } = &self.ctx;
         let (api, waiter) = (cluster.api()?, self.ctx.waiter(step));
         let mut revision = self.revision.clone()?;
-        self.check_nothing_moved(api).await?;
+        self.check_no_edits_since_plan(api).await?;
         self.write_crds(step).await?;
         if let Some(head) = head.as_ref().filter(|head| head.status != Status::Deployed) {
             recovery::resume(api, release, head, &self.hooks_to_clear(), &waiter).await?;
@@ -232,13 +232,13 @@ impl Deploy {
         Ok(doomed)
     }
 
-    pub(super) async fn check_nothing_moved(&self, api: &Api) -> Result<(), Diagnostic> {
+    pub(super) async fn check_no_edits_since_plan(&self, api: &Api) -> Result<(), Diagnostic> {
         self.ctx.check_release_unmoved().await?;
         if !self.ctx.spec.still_has(&self.package).await.map_err(|failure| failure.diagnostic)? {
             let error = format!("the chart at {} has changed since the plan", self.package.path().display());
             return Err(Diagnostic::error(error).help("the release was not touched; plan and apply again"));
         }
-        self.work.check_nothing_moved(api).await?;
+        self.work.check_no_edits_since_plan(api).await?;
         self.check_names_are_free(api).await
     }
 

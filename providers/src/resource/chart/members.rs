@@ -107,7 +107,7 @@ pub(super) fn stored(desired: &Desired, release: &Release, masks: Masks, exists:
     let body = if helm::is_hook(&desired.body) { desired.body.clone() } else { marked(desired.body.clone(), release) };
     let presence = if exists { Presence::Ours } else { Presence::Absent };
     let target = Target::new(Desired { object: desired.object.clone(), body }, Method::Apply, MANAGER, masks);
-    Target { presence, history: LastApplied::Same, origin: Origin::Release, ..target }
+    Target { presence, last_applied: LastApplied::Same, origin: Origin::Release, ..target }
 }
 
 /// Returns which fields of an object to hide in a diff. If the state does not say which fields are secret, all are

@@ -285,12 +285,12 @@ impl Managed for Chart {
     fn indirect_objects(&self, record: &Resource) -> IndirectObjects {
         let Details { release: name, namespace, tracked, keeps_crds, runtime_secrets, .. } =
             super::details(Some(record)).unwrap_or_default();
-        let Tracked { hooks, traces, claim_stems, crds, .. } = tracked.unwrap_or_default();
+        let Tracked { hooks, traces, pvc_prefixes, crds, .. } = tracked.unwrap_or_default();
         let definitions = crds.into_iter().filter(|crd| crd.is_own && !keeps_crds).map(|crd| crd.object.name).collect();
         IndirectObjects {
             release: Some(Release { name, namespace }),
             hooks: [hooks, traces, runtime_secrets].concat(),
-            claim_stems,
+            pvc_prefixes,
             definitions,
             ..IndirectObjects::default()
         }

@@ -34,7 +34,7 @@ impl Deploy {
     pub(super) async fn prepare_for_dry_run(&self, step: &Step<'_>) -> Result<(), Diagnostic> {
         let ReleaseContext { cluster, release, head, .. } = &self.ctx;
         let (api, waiter) = (cluster.api()?, self.ctx.waiter(step));
-        self.check_nothing_moved(api).await?;
+        self.check_no_edits_since_plan(api).await?;
         self.write_crds(step).await?;
         if let Some(head) = head {
             recovery::close(api, release, head, &waiter).await?;

@@ -57,7 +57,7 @@ pub(super) async fn plan(cluster: &ClusterContext, leaving: &RemovalRequest<'_>)
     let Finder { inventory, notes: found, .. } = finder;
     hooks.retain(|hook| Hook::of(hook).is_for(Verb::Delete));
     let inventory =
-        Inventory { claim_stems: tracked.claim_stems, has_delete_hooks: !hooks.is_empty(), uninstaller, ..inventory };
+        Inventory { pvc_prefixes: tracked.pvc_prefixes, has_delete_hooks: !hooks.is_empty(), uninstaller, ..inventory };
     let RemovalPlan { objects, mut notes, teardown } =
         prune::plan(api, leaving, inventory, cluster.run.extensions).await?;
     notes.splice(0..0, found);
@@ -154,7 +154,7 @@ impl Finder<'_> {
             let stays = shared.contains(&ObjectKey::of(&hook.object))
                 || (object::holds_data(&hook.object) && self.leaving.reason != RemovalReason::Destroyed);
             if helm::is_hook(&live) && !object::is_kept(&live) && !stays {
-                self.inventory.shared.extend((rank == DeletePhase::CrdInfo).then(|| hook.object.clone()));
+                self.inventory.shared.extend((rank == DeletePhase::Crd).then(|| hook.object.clone()));
                 self.inventory
                     .own
                     .push(ObjectChange { note: Some("left by a hook".into()), ..deletion(&hook, self.leaving) });

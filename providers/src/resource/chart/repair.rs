@@ -17,7 +17,7 @@ use crate::helm::{self, LatestRevision, Record};
 use crate::object::{self, Desired};
 use crate::resource::planned_change;
 use crate::sync::{
-    Deletions, Presence, Restarts, SyncPlan, Target, WriteSet, confirm_running, survey, wait_until_ready,
+    Deletions, Presence, Restarts, SyncPlan, Target, WriteSet, confirm_running, plan_sync, wait_until_ready,
 };
 
 /// A release that needs no upgrade.
@@ -86,9 +86,9 @@ pub(super) async fn plan(
         // The note becomes a warning, since notes are not shown when nothing else changes.
         warnings.extend(note);
     }
-    let mut survey = survey(api, request, options, targets, Deletions::default()).await?;
-    survey.take_in(found);
-    survey.settled.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, &request.key, options));
+    let mut survey = plan_sync(api, request, options, targets, Deletions::default()).await?;
+    survey.merge(found);
+    survey.in_sync.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, &request.key, options));
     let mut reasons = Vec::from_iter(
         (!survey.changes.is_empty()).then(|| if survey.has_drift() { Reason::Drift } else { Reason::Config }),
     );
@@ -131,7 +131,7 @@ pub(super) async fn plan(
 fn show_as_adopted(survey: &mut SyncPlan, objects: &[Object]) {
     let updates = survey.changes.iter_mut().filter(|change| change.action == Action::Update);
     updates.filter(|change| objects.contains(&change.object)).for_each(|change| change.action = Action::Adopt);
-    let settled = survey.settled.iter().filter(|(object, live)| !live.is_null() && objects.contains(object));
+    let settled = survey.in_sync.iter().filter(|(object, live)| !live.is_null() && objects.contains(object));
     survey.changes.extend(settled.map(|(object, _)| object::change(Action::Adopt, object)));
 }
 
@@ -180,13 +180,13 @@ async fn stored_targets(
             match members::presence(ctx, &desired.object, live, true).await? {
                 Ok(presence) => is_taken = presence == Presence::Taken,
                 Err(error) => {
-                    found.object(error);
+                    found.add_error(error);
                     continue;
                 }
             }
         }
         let masks = members::remembered_masks(tracked, &desired.object, &texts);
-        let tolerated = tracked.map(|tracked| tracked.watch.touched(&desired.object)).unwrap_or_default();
+        let tolerated = tracked.map(|tracked| tracked.watch.hook_edits(&desired.object)).unwrap_or_default();
         let target = members::stored(desired, &ctx.release, masks, live.is_some());
         targets.push(Target {
             tolerated,

@@ -14,7 +14,7 @@ use crate::cluster::{Api, get_metadata};
 use crate::helm::{LatestRevision, Record, Revision, RevisionStatus, Verb};
 use crate::object::{self, ObjectKey};
 use crate::sync::prune::{delete_all, keep_data_of};
-use crate::sync::{Deletions, LastApplied, Restarts, Target, stuck_pods, survey};
+use crate::sync::{Deletions, LastApplied, Restarts, Target, plan_sync, stuck_pods};
 
 /// Whether the step's plan includes this action on the object.
 fn did(step: &Step<'_>, action: Action, object: &Object) -> bool {
@@ -118,8 +118,9 @@ impl Deploy {
         step.progress.set_status("rolling back");
         let deletions = Deletions { objects: self.additions(api, step).await?, ..Deletions::default() };
         let targets = self.stored_targets(api, base, &failed.record).await?;
-        let surveyed = survey(api, request, options, targets, deletions).await.map_err(|failure| failure.diagnostic)?;
-        let (work, changes) = surveyed.into_work()?;
+        let surveyed =
+            plan_sync(api, request, options, targets, deletions).await.map_err(|failure| failure.diagnostic)?;
+        let (work, changes) = surveyed.into_write_set()?;
         let is_unapproved = |change: &&ObjectChange| {
             change.loses_data() && change.action == Action::Replace && !did(step, Action::Replace, &change.object)
         };
@@ -171,15 +172,15 @@ impl Deploy {
             if live.as_ref().is_some_and(|live| members::is_handed_on(live, release)) {
                 continue;
             }
-            let history = match bodies.remove(&ObjectKey::of(&desired.object)) {
+            let last_applied = match bodies.remove(&ObjectKey::of(&desired.object)) {
                 Some(body) if *body != desired.body => LastApplied::Was(members::marked(body.clone(), release)),
                 _ => LastApplied::Same,
             };
             let masks = members::remembered_masks(Some(&tracked), &desired.object, &texts);
             let target = members::stored(desired, release, masks, live.is_some());
             targets.push(Target {
-                history,
-                tolerated: tracked.watch.touched(&desired.object),
+                last_applied,
+                tolerated: tracked.watch.hook_edits(&desired.object),
                 is_strict: false,
                 ..target
             });

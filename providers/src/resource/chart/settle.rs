@@ -76,7 +76,7 @@ pub(super) async fn take_stock(
             let failed = past.failed_installs.iter().flat_map(|failed| &failed.hooks).filter(|_| is_done);
             let earlier = ran_ahead.iter().chain(failed).find(|earlier| earlier.object == *object);
             let times = earlier.map(|earlier| Vec::from_iter(differing(&desired.body, &earlier.body)));
-            let tolerated = if is_hook { times.unwrap_or_default() } else { tracked.watch.touched(object) };
+            let tolerated = if is_hook { times.unwrap_or_default() } else { tracked.watch.hook_edits(object) };
             moved.push(Target { tolerated, ..members::stored(desired, release, Masks::default(), true) });
         }
     }
@@ -86,7 +86,7 @@ pub(super) async fn take_stock(
     let lives: Vec<Option<Json>> = stream::iter(reads).buffered(CALLS_AT_ONCE).try_collect().await?;
     for (target, live) in moved.iter().zip(lives) {
         let (object, live) = (&target.desired.object, live.unwrap_or_default());
-        let is_met = !live.is_null() && target.is_met_by(&live);
+        let is_met = !live.is_null() && target.is_satisfied_by(&live);
         let is_hooks_doing =
             !live.is_null() && (is_touched_up(record) || (has_run_jobs && helm::is_hook(&target.desired.body)));
         let mut touched =
@@ -96,7 +96,7 @@ pub(super) async fn take_stock(
             let paths = join_limited(touched.iter().map(ToString::to_string).collect(), 3);
             progress.warn(&format!("{paths} of {object} changed while hooks ran, and is taken as their doing"));
         }
-        tracked.watch.touch(object, [target.tolerated.clone(), touched].concat());
+        tracked.watch.set_hook_edits(object, [target.tolerated.clone(), touched].concat());
         match is_met || is_hooks_doing {
             true => tracked.watch.stamp(object, &live, key, options),
             false => tracked.watch.unstamp(object),

@@ -78,10 +78,10 @@ impl<'a> Members<'a> {
             if let Some(live) = live.as_ref().filter(|live| !helm::is_hook(live) && !self.ctx.is_filled(desired))
                 && let Err(error) = members::presence(self.ctx, object, live, false).await?
             {
-                self.found.object(error);
+                self.found.add_error(error);
             } else if live.is_some() && self.would_not_run(desired) {
                 let error = Diagnostic::error(format!("the hook {object} exists already, and so would not run"));
-                self.found.object(error.help("delete it, or give it the deletion policy `before-hook-creation`"));
+                self.found.add_error(error.help("delete it, or give it the deletion policy `before-hook-creation`"));
             } else if live.is_none() || !self.ctx.is_filled(desired) {
                 let before = hooks_before.get(&ObjectKey::of(object)).copied().cloned();
                 targets.push(self.hook(desired, before, masks, live.is_some(), with_data.contains(object)));
@@ -131,31 +131,32 @@ impl<'a> Members<'a> {
         if members::has_generated_name(desired) {
             let error =
                 Diagnostic::error(format!("{object} has only a `generateName`, so no later plan could find it"));
-            self.found.object(error.help("give it a name, or make it a hook"));
+            self.found.add_error(error.help("give it a name, or make it a hook"));
             return Ok(None);
         }
-        let history = match before {
+        let last_applied = match before {
             None => LastApplied::Nothing,
             // As in Helm, each upgrade recreates a Job that its TTL has deleted.
             Some(_) if live.is_none() && object::expires(desired) => LastApplied::Nothing,
             Some(old) if *old == desired.body => LastApplied::Same,
             Some(old) => LastApplied::Was(marked(old.clone(), release)),
         };
-        let (mut presence, strays) = (Presence::Absent, self.past.stray_bodies(object));
+        let (mut presence, failed_objects) = (Presence::Absent, self.past.stray_bodies(object));
         if let Some(live) = &live {
             // CRDs are large, so an unchanged one is not read in full.
-            let is_idle = matches!(history, LastApplied::Same) && strays.is_empty() && object::is_crd(object);
+            let is_idle =
+                matches!(last_applied, LastApplied::Same) && failed_objects.is_empty() && object::is_crd(object);
             if is_idle
                 && !has_update_entry(live, MANAGER)
                 && self.tracked.watch.is_unchanged(object, live, &request.key, options)
             {
                 return Ok(None);
             }
-            let is_listed = !matches!(history, LastApplied::Nothing) || !strays.is_empty();
+            let is_listed = !matches!(last_applied, LastApplied::Nothing) || !failed_objects.is_empty();
             match members::presence(self.ctx, object, live, is_listed).await? {
                 Ok(found) => presence = found,
                 Err(error) => {
-                    self.found.object(error);
+                    self.found.add_error(error);
                     return Ok(None);
                 }
             }
@@ -163,17 +164,17 @@ impl<'a> Members<'a> {
         }
         // A hook's change to a field is tolerated until the chart itself changes that field.
         let plain = |body: &Json| object::with_string_data_merged(object, body.clone());
-        let mut tolerated = self.tracked.watch.touched(object);
+        let mut tolerated = self.tracked.watch.hook_edits(object);
         tolerated
             .retain(|field| before.is_some_and(|old| field.pick(&plain(old)) == field.pick(&plain(&desired.body))));
-        self.tracked.watch.touch(object, tolerated.clone());
+        self.tracked.watch.set_hook_edits(object, tolerated.clone());
         self.tracked.watch.unstamp(object);
 
         let body =
             if helm::is_hook(&desired.body) { desired.body.clone() } else { marked(desired.body.clone(), release) };
         let method = if spec.flags.replaces_objects() && *is_upgrade { Method::Replace } else { Method::Apply };
         let target = self.target(Desired { object: object.clone(), body }, method, Origin::Release, masks);
-        Ok(Some(Target { presence, history, strays, tolerated, ..target }))
+        Ok(Some(Target { presence, last_applied, failed_objects, tolerated, ..target }))
     }
 
     fn note_owner(&mut self, object: &Object, live: &Json, presence: Presence) {
@@ -212,12 +213,12 @@ impl<'a> Members<'a> {
             self.found.changes.push(ObjectChange { note: Some("a hook is recreated each time".into()), ..replacement });
         }
         let presence = match () {
-            () if loses_data || !members::persists(desired) => Presence::Passing,
+            () if loses_data || !members::persists(desired) => Presence::Transient,
             () if exists => Presence::Ours,
             () => Presence::Absent,
         };
-        let history =
+        let last_applied =
             before.filter(|_| self.tracked.hooks.contains(object)).map_or(LastApplied::Nothing, LastApplied::Was);
-        Target { presence, history, ..self.target(desired.clone(), Method::Patch, Origin::Hook, masks) }
+        Target { presence, last_applied, ..self.target(desired.clone(), Method::Patch, Origin::Hook, masks) }
     }
 }

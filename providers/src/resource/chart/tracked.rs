@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::object::Desired;
 use crate::sync::DriftState;
-use crate::sync::prune::claim_stems;
+use crate::sync::prune::pvc_prefixes;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Tracked {
@@ -23,7 +23,8 @@ pub(super) struct Tracked {
     pub traces: Vec<Object>,
     /// The name prefixes of the PVCs that the release's StatefulSets create.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub claim_stems: Vec<Object>,
+    #[serde(rename = "claim_stems")]
+    pub pvc_prefixes: Vec<Object>,
 }
 
 /// A CRD from a `crds/` folder.
@@ -41,8 +42,8 @@ impl Tracked {
     /// Records the hook objects and PVCs that these objects and hooks may leave behind.
     pub fn expect_remains<'a>(&mut self, objects: &[Desired], hooks: impl IntoIterator<Item = &'a Desired>) {
         self.traces.extend(hooks.into_iter().map(|hook| hook.object.clone()).filter(|hook| !hook.name.ends_with('*')));
-        self.claim_stems.extend(claim_stems(objects));
-        for list in [&mut self.traces, &mut self.claim_stems] {
+        self.pvc_prefixes.extend(pvc_prefixes(objects));
+        for list in [&mut self.traces, &mut self.pvc_prefixes] {
             list.sort();
             list.dedup();
         }
@@ -51,7 +52,7 @@ impl Tracked {
     /// Records what a rolled-back step has left behind: its hook objects, its PVCs and its new CRDs.
     pub fn keep_remains_of(&mut self, undone: &Tracked) {
         self.traces.extend(undone.traces.iter().cloned());
-        self.claim_stems.extend(undone.claim_stems.iter().cloned());
+        self.pvc_prefixes.extend(undone.pvc_prefixes.iter().cloned());
         self.expect_remains(&[], []);
         let is_new = |crd: &&Crd| self.crds.iter().all(|known| known.object != crd.object);
         self.crds.extend(Vec::from_iter(undone.crds.iter().filter(is_new).cloned()));

@@ -139,7 +139,7 @@ impl Uninstall {
         // finalizers.
         let is_due = |change: &&ObjectChange| {
             self.stored.contains(&change.object)
-                && (DeletePhase::Gate..DeletePhase::CrdInfo).contains(&DeletePhase::of(&change.object))
+                && (DeletePhase::Webhook..DeletePhase::Crd).contains(&DeletePhase::of(&change.object))
         };
         teardown.request_deletion(doomed.iter().copied().filter(is_due).collect(), step).await?;
         finish(api, release, revision, runner).await

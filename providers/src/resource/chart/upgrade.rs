@@ -17,7 +17,7 @@ use super::{Details, compare, crds, early, facts, outputs, recovery, scrubbed};
 use crate::helm::{Mode, Package, Record, Rendered, Revision, Status};
 use crate::object::{self, CrdInfo, Fact};
 use crate::resource::planned_change;
-use crate::sync::{Deletions, Origin, Restarts, SyncPlan, Target, survey};
+use crate::sync::{Deletions, Origin, Restarts, SyncPlan, Target, plan_sync};
 
 /// A rendered chart that is to be installed or upgraded, with the reasons why.
 pub(super) struct Upgrade {
@@ -56,7 +56,7 @@ pub(super) async fn plan(ctx: ReleaseContext, upgrade: Upgrade) -> Result<PlanRe
     let leaving = found.changes.iter().filter(|change| change.action == Action::Delete).map(|change| &change.object);
     let recorded = Vec::from_iter(objects.iter().chain(leaving).cloned());
     let deletions = Deletions { objects: std::mem::take(&mut found.changes), ..Deletions::default() };
-    let mut survey = survey(api, request, options, targets, deletions).await?;
+    let mut survey = plan_sync(api, request, options, targets, deletions).await?;
     let mut work = std::mem::take(&mut survey.work);
     let crds = work.split_off(|target| target.origin == Origin::Manifest);
 
@@ -65,11 +65,11 @@ pub(super) async fn plan(ctx: ReleaseContext, upgrade: Upgrade) -> Result<PlanRe
     survey.notes.splice(0..0, compare::notes(spec, &package, past.record.as_ref()));
     survey.notes.extend(preview.notes.iter().cloned().chain(crd_note));
     survey.notes.extend(early_record.is_some().then(|| early::NOTE.into()));
-    survey.take_in(found);
+    survey.merge(found);
     unreadable
         .filter(|_| crds::are_upgraded(&request.config.inputs))
         .into_iter()
-        .for_each(|error| survey.object(error));
+        .for_each(|error| survey.add_error(error));
     survey.notes.extend(head.as_ref().and_then(recovery::note).into_iter().chain(recovery::note_on_hooks(&hooks_done)));
     if action == Action::Adopt && digest.is_none() {
         survey.notes.push("if its real values render what is installed, it is adopted without an upgrade".into());
@@ -94,7 +94,7 @@ pub(super) async fn plan(ctx: ReleaseContext, upgrade: Upgrade) -> Result<PlanRe
     }
     tracked.watch.readers.clone_from(&restarts.readers);
     for (object, live) in
-        survey.settled.iter().filter(|(object, _)| tracked.crds.iter().any(|crd| crd.object == *object))
+        survey.in_sync.iter().filter(|(object, _)| tracked.crds.iter().any(|crd| crd.object == *object))
     {
         tracked.watch.stamp(object, live, &request.key, options);
     }
@@ -168,7 +168,7 @@ async fn revision(
     if let Some(revision) = &rendered.revision
         && let Err(error) = revision.check_size().await
     {
-        survey.object(error);
+        survey.add_error(error);
     }
     if preview.looks_up && (rendered.mode == Mode::ClientOnly || (request.has_upstream_changes && head.is_some())) {
         survey.notes.push("what its templates look up is known only during apply".into());
@@ -188,7 +188,7 @@ async fn revision(
     };
     let may_pass = request.has_upstream_changes || writes_crds || needs_preparing;
     if !may_pass && !survey.has_objections() {
-        survey.object(error.clone());
+        survey.add_error(error.clone());
     }
     Err(error)
 }

@@ -28,8 +28,10 @@ use crate::object::diff::{Masks, differing, secret_texts, with_dummy_secrets};
 use crate::object::{self, CrdInfo, Desired, Fact, ObjectKey, Owner};
 use crate::resource::ClusterContext;
 use crate::resource::prefetch::{Prefetch, Read};
-use crate::sync::prune::{First, claim_stems};
-use crate::sync::{Deletions, DriftState, LastApplied, Method, Presence, Restarts, SyncOptions, Target, adopt, survey};
+use crate::sync::prune::{RemoveFirst, pvc_prefixes};
+use crate::sync::{
+    Deletions, DriftState, LastApplied, Method, Presence, Restarts, SyncOptions, Target, adopt, plan_sync,
+};
 
 /// The desired objects of one resource.
 pub(super) struct Set {
@@ -45,7 +47,7 @@ pub(super) struct Exit {
     pub operated: Vec<String>,
     /// The kinds of object in those namespaces to remove before the set.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub first: Vec<First>,
+    pub first: Vec<RemoveFirst>,
     /// The finalizers that an operator on another cluster removes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remote_finalizers: Vec<String>,
@@ -92,7 +94,8 @@ struct Details {
     watch: DriftState,
     /// The name prefixes of the PVCs that the set's StatefulSets create.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    claim_stems: Vec<Object>,
+    #[serde(rename = "claim_stems")]
+    pvc_prefixes: Vec<Object>,
 }
 
 /// The digest of the body that egs last wrote for an object, and the object's UID.
@@ -156,7 +159,7 @@ pub(super) async fn plan(
         let Member { desired, marked } = member;
         let (object, before) = (&desired.object, earlier.written.get(&ObjectKey::of(&desired.object)));
         let digest = key.digest(&marked.clone().into_secret());
-        let history = match before {
+        let last_applied = match before {
             Some(before) if is_settled && marked.is_known() && before.digest == digest => LastApplied::Same,
             Some(Written { uid: Some(_), .. }) => LastApplied::Other,
             _ => LastApplied::Nothing,
@@ -177,7 +180,9 @@ pub(super) async fn plan(
             Some(live) if !earlier.owns(object, live, &cluster.stack) => {
                 adopt(api, &cluster.stack, object, object::owner_of(live), &options).await??
             }
-            Some(live) if matches!(history, LastApplied::Same) && watch.is_unchanged(object, live, key, &options) => {
+            Some(live)
+                if matches!(last_applied, LastApplied::Same) && watch.is_unchanged(object, live, key, &options) =>
+            {
                 continue;
             }
             Some(_) => Presence::Ours,
@@ -189,14 +194,14 @@ pub(super) async fn plan(
         masks.secret = watch.masked(object);
         targets.push(Target {
             presence,
-            history,
+            last_applied,
             ..Target::new(desired.clone(), Method::Apply, &api.field_manager, masks)
         });
     }
     let (kept, deleted): (Vec<_>, Vec<_>) =
         earlier.owned(cluster, &dropped).await?.into_iter().partition(|it| object::is_kept(&it.body));
-    let mut survey = survey(api, request, &options, targets, deletions(&deleted, &earlier.exit, &exit)).await?;
-    survey.settled.iter().for_each(|(object, live)| watch.stamp(object, live, key, &options));
+    let mut survey = plan_sync(api, request, &options, targets, deletions(&deleted, &earlier.exit, &exit)).await?;
+    survey.in_sync.iter().for_each(|(object, live)| watch.stamp(object, live, key, &options));
     survey.notes.extend(kept_note(&kept));
     // egs cannot tell for which object the operator created the namespaces, so deleting or replacing any of them counts
     // as data loss.
@@ -227,8 +232,8 @@ pub(super) async fn plan(
         objects.iter().map(Fact::handover).map(Fact::id).chain(operated.iter().map(|name| Fact::namespace(name).id())),
     );
     facts.owns = object::ownership(&objects);
-    let claim_stems = claim_stems(members.iter().map(|member| &member.desired));
-    let details = Details { written, exit, watch, claim_stems };
+    let pvc_prefixes = pvc_prefixes(members.iter().map(|member| &member.desired));
+    let details = Details { written, exit, watch, pvc_prefixes };
     let provider_data = ProviderData { digest, objects: objects.clone(), details: json!(details) };
     let mut proposal = PlanResponse { facts, ..PlanResponse::new(outputs(&objects), Some(provider_data.clone())) };
     if reasons.is_empty() {

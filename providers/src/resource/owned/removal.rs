@@ -15,13 +15,13 @@ use crate::sync::prune::{self, IndirectObjects, Inventory};
 /// Returns what the resource's state record says about objects that belong to it indirectly, such as an operator's
 /// namespaces.
 pub fn indirect_objects(record: &Resource) -> IndirectObjects {
-    let Details { written, exit, claim_stems, .. } = details(Some(record)).unwrap_or_default();
+    let Details { written, exit, pvc_prefixes, .. } = details(Some(record)).unwrap_or_default();
     let uids = written.into_iter().filter_map(|(fact, written)| Some((fact, written.uid?))).collect();
     IndirectObjects {
         uids,
         operated: exit.operated,
         remote_finalizers: exit.remote_finalizers,
-        claim_stems,
+        pvc_prefixes,
         ..IndirectObjects::default()
     }
 }
@@ -48,17 +48,17 @@ pub async fn plan_removal(cluster: &ClusterContext, leaving: &RemovalRequest<'_>
         let existing = operated.iter().zip(read_all(api, &operated).await?).filter(|(_, live)| live.is_some());
         let deletion =
             |(it, _)| ObjectChange { unless_provided: unless_provided.clone(), ..change(Action::Delete, it) };
-        (inventory.operated, inventory.first) = (existing.map(deletion).collect(), details.exit.first);
-        inventory.claim_stems = details.claim_stems;
+        (inventory.operated, inventory.remove_first) = (existing.map(deletion).collect(), details.exit.first);
+        inventory.pvc_prefixes = details.pvc_prefixes;
         // If any object is kept, the operator does not delete its namespaces.
         inventory.operated.retain(|_| kept.is_empty());
     }
     let has_uninstaller = cluster.run.extensions.uninstaller_behind(&details.exit.remote_finalizers).is_some()
         && !leaving.is_operator_gone;
     if leaving.is_operator_gone {
-        inventory.forsaken = details.exit.remote_finalizers;
+        inventory.orphaned_finalizers = details.exit.remote_finalizers;
     }
-    let lifted = listed("its cluster is gone, so egs lifts these finalizers", inventory.forsaken.clone());
+    let lifted = listed("its cluster is gone, so egs lifts these finalizers", inventory.orphaned_finalizers.clone());
     let mut outline = prune::plan(api, leaving, inventory, cluster.run.extensions).await?;
     outline
         .notes

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::edit::Edit;
 use crate::cluster::{Api, Query};
 use crate::resource::selection;
-use crate::sync::Patching;
+use crate::sync::ObjectPatch;
 
 /// The changes that a `patch` resource would make to the live cluster.
 pub(super) struct Choice {
@@ -17,7 +17,7 @@ pub(super) struct Choice {
     /// after an interruption.
     pub while_running: Vec<Edit>,
     /// The merge patches to send.
-    pub patches: Vec<Patching>,
+    pub patches: Vec<ObjectPatch>,
     /// Whether `unless` matches an object that this resource did not patch. If so, no further objects are patched.
     pub is_moot: bool,
 }
@@ -80,7 +80,7 @@ pub(super) async fn choose(
         choice.while_running.push(edit.clone().remembering(earlier_of(&object)));
         choice.edits.push(edit);
         let is_repair = !inputs_changed && earlier_of(&object).is_some();
-        choice.patches.extend(patch.map(|patch| Patching { object, live, patch, is_repair }));
+        choice.patches.extend(patch.map(|patch| ObjectPatch { object, live, patch, is_repair }));
     }
     for (edit, live) in unmatched.iter().filter_map(|(object, live)| Some((earlier_of(object)?, live))) {
         choice.while_running.push(edit.clone());
@@ -98,11 +98,11 @@ pub(super) async fn names_beside(api: &Api, object: &Object) -> Vec<String> {
 }
 
 /// Returns the patch that reverts the edit, or `None` if nothing is left to revert.
-pub(super) async fn withdrawal(api: &Api, edit: &Edit) -> Result<Option<Patching>, Diagnostic> {
+pub(super) async fn withdrawal(api: &Api, edit: &Edit) -> Result<Option<ObjectPatch>, Diagnostic> {
     let live = api.get(&edit.object).await.map_err(|error| error.on("read", &edit.object))?;
     Ok(live.and_then(|live| edit.withdrawal(&live).map(|patch| withdrawing(edit, live, patch))))
 }
 
-fn withdrawing(edit: &Edit, live: Json, patch: Json) -> Patching {
-    Patching { object: edit.object.clone(), live, patch, is_repair: false }
+fn withdrawing(edit: &Edit, live: Json, patch: Json) -> ObjectPatch {
+    ObjectPatch { object: edit.object.clone(), live, patch, is_repair: false }
 }

@@ -13,7 +13,7 @@ use super::choice::{Choice, choose, withdrawal};
 use super::edit::Edit;
 use super::{no_outputs, provider_data, rolled_out};
 use crate::cluster::{Api, Waiter};
-use crate::sync::{Patching, SyncOptions, confirm_running, wait_until_ready};
+use crate::sync::{ObjectPatch, SyncOptions, confirm_running, wait_until_ready};
 
 /// The operation that sets the fields.
 pub(super) struct Write {
@@ -51,7 +51,7 @@ impl Operation for Write {
         }
         let choice = later.as_ref().unwrap_or(&self.choice);
         let kept = |object: &Object| choice.edits.iter().any(|edit| edit.object == *object);
-        for Patching { object, patch, .. } in choice.patches.iter().filter(|patching| !kept(&patching.object)) {
+        for ObjectPatch { object, patch, .. } in choice.patches.iter().filter(|patching| !kept(&patching.object)) {
             waiter.retry("patch", object, || api.merge(object, patch)).await?;
         }
         // The objects are the planned ones, but their fields are read again, since an earlier step may have changed
@@ -93,7 +93,7 @@ impl Operation for Withdraw {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
         let waiter = Waiter::new(self.timeout, step.progress);
         for edit in &self.edits {
-            if let Some(Patching { patch, .. }) = withdrawal(&self.api, edit).await? {
+            if let Some(ObjectPatch { patch, .. }) = withdrawal(&self.api, edit).await? {
                 waiter.retry("patch", &edit.object, || self.api.merge(&edit.object, &patch)).await?;
             }
         }

@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use super::{cause, pods};
 use crate::cluster::Api;
 
-const MOST_EVENTS: usize = 3;
+const MAX_EVENTS: usize = 3;
 
 pub(super) fn time_of(event: &Json) -> Option<&str> {
     event["lastTimestamp"].as_str().or(event["eventTime"].as_str())
@@ -31,23 +31,23 @@ pub(crate) async fn has_failure_event(api: &Api, job: &Json) -> bool {
 pub(super) async fn lines(api: &Api, live: &Json) -> Vec<String> {
     let events = of(api, live).await;
     let mut lines =
-        Vec::from_iter(events.iter().filter(|it| bears_on(it, live)).map(|it| format!("event {}", cause(it))));
+        Vec::from_iter(events.iter().filter(|it| is_relevant(it, live)).map(|it| format!("event {}", cause(it))));
     lines.dedup();
-    lines.split_off(lines.len().saturating_sub(MOST_EVENTS))
+    lines.split_off(lines.len().saturating_sub(MAX_EVENTS))
 }
 
-fn bears_on(event: &Json, live: &Json) -> bool {
+fn is_relevant(event: &Json, live: &Json) -> bool {
     match live["kind"].as_str() {
         // A PVC that waits for its provisioner gets only `Normal` events.
         Some("PersistentVolumeClaim") => true,
-        Some("Pod") => event["type"] == "Warning" && bears_on_pod(event, live),
+        Some("Pod") => event["type"] == "Warning" && is_relevant_to_pod(event, live),
         _ => event["type"] == "Warning",
     }
 }
 
 /// Whether a warning explains the pod's current state. A warning about a startup stage that the pod has passed, or
 /// about a healthy container, does not.
-fn bears_on_pod(event: &Json, pod: &Json) -> bool {
+fn is_relevant_to_pod(event: &Json, pod: &Json) -> bool {
     let path = event["involvedObject"]["fieldPath"].as_str().unwrap_or_default();
     let name = path.split_once('{').and_then(|(_, rest)| rest.strip_suffix('}'));
     let subjects = || pods::containers(pod).filter(|container| name.is_none_or(|name| container["name"] == name));
@@ -56,7 +56,7 @@ fn bears_on_pod(event: &Json, pod: &Json) -> bool {
     };
     let has_begun =
         |container: &Json| container["state"]["waiting"].is_null() || container["lastState"]["terminated"].is_object();
-    let is_well = |container: &Json| container["ready"] == true && container["lastState"]["terminated"].is_null();
+    let is_healthy = |container: &Json| container["ready"] == true && container["lastState"]["terminated"].is_null();
     match event["reason"].as_str().unwrap_or_default() {
         "FailedScheduling" => pod["spec"]["nodeName"].is_null(),
         "FailedToRetrieveImagePullSecret" => subjects().any(|container| waits_for(container, "Image")),
@@ -73,7 +73,7 @@ fn bears_on_pod(event: &Json, pod: &Json) -> bool {
                 || waits_for(container, "Image")
                 || could_not_start.contains(&true)
         }),
-        _ => name.is_none() || !subjects().all(is_well),
+        _ => name.is_none() || !subjects().all(is_healthy),
     }
 }
 
@@ -84,13 +84,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_warning_counts_only_while_its_stage_holds_the_pod_up() {
+    fn a_warning_is_relevant_only_while_its_stage_blocks_the_pod() {
         let waiting = |reason: &str| json!({"name": "main", "state": {"waiting": {"reason": reason}}});
         let mut crashing = waiting("CrashLoopBackOff");
         crashing["lastState"] = json!({"terminated": {"exitCode": 1, "reason": "Error"}});
         let (pulling, creating) = (waiting("ImagePullBackOff"), waiting("ContainerCreating"));
         let unready = json!({"name": "main", "ready": false, "state": {"running": {}}});
-        let well = json!({"name": "main", "ready": true, "state": {"running": {}}});
+        let healthy = json!({"name": "main", "ready": true, "state": {"running": {}}});
         for (reason, path, container, expected) in [
             ("FailedToRetrieveImagePullSecret", "", &pulling, true),
             ("FailedToRetrieveImagePullSecret", "", &crashing, false),
@@ -103,12 +103,12 @@ mod tests {
             ("Failed", "spec.containers{main}", &crashing, false),
             ("BackOff", "spec.containers{main}", &crashing, true),
             ("Unhealthy", "spec.containers{main}", &unready, true),
-            ("Unhealthy", "spec.containers{main}", &well, false),
-            ("Evicted", "", &well, true),
+            ("Unhealthy", "spec.containers{main}", &healthy, false),
+            ("Evicted", "", &healthy, true),
         ] {
             let event = json!({"type": "Warning", "reason": reason, "involvedObject": {"fieldPath": path}});
             let pod = json!({"kind": "Pod", "spec": {"nodeName": "a"}, "status": {"containerStatuses": [container]}});
-            assert_eq!(bears_on(&event, &pod), expected, "{reason} of {container}");
+            assert_eq!(is_relevant(&event, &pod), expected, "{reason} of {container}");
         }
     }
 }

@@ -18,13 +18,13 @@ const POLL: Duration = Duration::from_secs(2);
 const NO_SUCH_IMAGE: [&str; 4] = ["not found", "manifest unknown", "name unknown", "does not exist"];
 /// Pull errors that come from the node and not from the registry, although the container runtime words them as "not
 /// found" too.
-const OF_THE_NODE: [&str; 4] = ["lease does not", "content digest", "parent snapshot", "no match for platform"];
+const NODE_ERRORS: [&str; 4] = ["lease does not", "content digest", "parent snapshot", "no match for platform"];
 const NO_ACCESS: [&str; 5] =
     ["unauthorized", "access denied", "403 forbidden", "no basic auth", "authorization failed"];
 
 /// A description of a fault, and how long the fault must last before the wait fails. The delay allows for an image, a
 /// pull secret or a storage class that is about to be created.
-type Sign = (String, Duration);
+type Fault = (String, Duration);
 
 /// Runs `wait`, but fails early if one of the `awaited` objects has a fault that waiting cannot fix.
 pub(crate) async fn fail_fast<T>(
@@ -37,9 +37,9 @@ pub(crate) async fn fail_fast<T>(
         let mut first_seen = HashMap::new();
         loop {
             tokio::time::sleep(POLL).await;
-            let signs = signs(api, awaited, waiter).await;
-            first_seen.retain(|fault: &String, _| signs.iter().any(|(other, _)| other == fault));
-            for (fault, grace) in signs {
+            let faults = faults(api, awaited, waiter).await;
+            first_seen.retain(|fault: &String, _| faults.iter().any(|(other, _)| other == fault));
+            for (fault, grace) in faults {
                 if first_seen.entry(fault.clone()).or_insert_with(Instant::now).elapsed() >= grace {
                     return Diagnostic::error(format!("waiting cannot help: {fault}"))
                         .help("fix that, then run egs again");
@@ -50,8 +50,8 @@ pub(crate) async fn fail_fast<T>(
     tokio::select! { outcome = wait => outcome, error = watch => Err(error) }
 }
 
-async fn signs(api: &Api, awaited: &[Object], waiter: &Waiter<'_>) -> Vec<Sign> {
-    let (mut signs, mut claims) =
+async fn faults(api: &Api, awaited: &[Object], waiter: &Waiter<'_>) -> Vec<Fault> {
+    let (mut faults, mut claims) =
         (Vec::new(), BTreeSet::from_iter(awaited.iter().filter(|it| object::is_volume(it)).cloned()));
     let workloads = || awaited.iter().filter(|object| object::is_workload(object));
     // Pods older than this wait are ignored. They may be about to be replaced, or to retry with what egs has just
@@ -61,18 +61,18 @@ async fn signs(api: &Api, awaited: &[Object], waiter: &Waiter<'_>) -> Vec<Sign> 
         for pod in api.list_where("Pod", namespace, "status.phase=Pending").await.unwrap_or_default() {
             let is_new = !object::is_terminating(&pod) && object::created(&pod).is_some_and(|created| created >= began);
             if let Some(workload) = workloads().find(|workload| is_new && object::is_pod_of(workload, &pod)) {
-                signs.extend(image_sign(api, workload, &pod).await);
+                faults.extend(image_fault(api, workload, &pod).await);
                 claims.extend(pods::claims(&pod));
             }
         }
     }
     for claim in claims {
-        signs.extend(class_sign(api, &claim, waiter).await);
+        faults.extend(storage_class_fault(api, &claim, waiter).await);
     }
-    signs
+    faults
 }
 
-async fn image_sign(api: &Api, workload: &Object, pod: &Json) -> Option<Sign> {
+async fn image_fault(api: &Api, workload: &Object, pod: &Json) -> Option<Fault> {
     let (container, reason) = pods::containers(pod).find_map(|container| {
         let reason = container["state"]["waiting"]["reason"].as_str()?;
         reason.contains("Image").then_some((container, reason))
@@ -94,17 +94,17 @@ async fn image_sign(api: &Api, workload: &Object, pod: &Json) -> Option<Sign> {
     if pull.is_some_and(|pull| events::time_of(pull) > events::time_of(failure)) {
         return None;
     }
-    let said = failure["message"].as_str()?.to_lowercase();
-    let says = |phrases: &[&str]| phrases.iter().any(|words| said.contains(words));
+    let message = failure["message"].as_str()?.to_lowercase();
+    let says = |phrases: &[&str]| phrases.iter().any(|words| message.contains(words));
     match () {
-        () if says(&OF_THE_NODE) => None,
+        () if says(&NODE_ERRORS) => None,
         () if says(&NO_ACCESS) => Some((fault("is refused by its registry"), Duration::from_secs(45))),
         () if says(&NO_SUCH_IMAGE) => Some((fault("does not exist"), Duration::from_secs(20))),
         () => None,
     }
 }
 
-async fn class_sign(api: &Api, claim: &Object, waiter: &Waiter<'_>) -> Option<Sign> {
+async fn storage_class_fault(api: &Api, claim: &Object, waiter: &Waiter<'_>) -> Option<Fault> {
     let class = object::storage_class_of(&api.get(claim).await.ok()??)?;
     let name = &class.name;
     let is_missing = api.metadata(&class).await.ok()?.is_none()

@@ -16,25 +16,25 @@ use serde_json::Value as Json;
 pub(crate) use self::events::has_failure_event;
 pub(crate) use self::fail_fast::fail_fast;
 pub(crate) use self::logs::hide_in_logs;
-pub(crate) use self::pods::{containers, of as pods_of, reason as trouble_of};
+pub(crate) use self::pods::{containers, of as pods_of, reason as pod_reason};
 use crate::cluster::Api;
 use crate::object::{self, each};
 
-const TIME_TO_LOOK: Duration = Duration::from_secs(20);
-const MOST_OBJECTS: usize = 4;
-const LONGEST_MESSAGE: usize = 500;
+const DIAGNOSIS_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_OBJECTS: usize = 4;
+const MAX_MESSAGE_LENGTH: usize = 500;
 
 /// Returns the reason why a workload's pods are not ready, such as `CrashLoopBackOff`.
-pub(crate) async fn trouble_in(api: &Api, live: &Json) -> Option<String> {
-    pods::reason(&pods::holding_up(api, live).await?)
+pub(crate) async fn blocking_reason(api: &Api, live: &Json) -> Option<String> {
+    pods::reason(&pods::blocking_pod(api, live).await?)
 }
 
 /// Returns a report with the headline of each unready live object, and details for the first few objects.
 pub(crate) async fn report_on(api: &Api, unready: Vec<(Json, String)>) -> Vec<String> {
-    let (deadline, mut lines) = (tokio::time::Instant::now() + TIME_TO_LOOK, Vec::new());
+    let (deadline, mut lines) = (tokio::time::Instant::now() + DIAGNOSIS_TIMEOUT, Vec::new());
     for (position, (live, headline)) in unready.into_iter().enumerate() {
         lines.push(headline);
-        if position < MOST_OBJECTS {
+        if position < MAX_OBJECTS {
             lines.extend(indented(tokio::time::timeout_at(deadline, details(api, &live)).await.unwrap_or_default()));
         }
     }
@@ -63,7 +63,7 @@ async fn details(api: &Api, live: &Json) -> Vec<String> {
     let mut lines: Vec<String> =
         each(&live["status"]["conditions"]).chain(of_parents).filter(is_bad).map(cause).collect();
     lines.extend(events::lines(api, live).await);
-    if let Some(pod) = pods::holding_up(api, live).await {
+    if let Some(pod) = pods::blocking_pod(api, live).await {
         lines.push(object::named(&pod).to_string());
         lines.extend(indented(pods::details(api, &pod).await));
     }
@@ -77,8 +77,8 @@ fn cause(status: &Json) -> String {
     // The message is cut between words, because half of a secret would escape redaction.
     for word in message.split_whitespace() {
         length += word.len() + 1;
-        words.push(if length > LONGEST_MESSAGE { "…" } else { word });
-        if length > LONGEST_MESSAGE {
+        words.push(if length > MAX_MESSAGE_LENGTH { "…" } else { word });
+        if length > MAX_MESSAGE_LENGTH {
             break;
         }
     }

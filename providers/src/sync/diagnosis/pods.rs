@@ -30,7 +30,7 @@ pub(crate) async fn of(api: &Api, workload: &Json) -> Vec<Json> {
 }
 
 /// Returns the newest pod that is not ready or has restarted, and prefers a pod whose status gives a reason.
-pub(super) async fn holding_up(api: &Api, workload: &Json) -> Option<Json> {
+pub(super) async fn blocking_pod(api: &Api, workload: &Json) -> Option<Json> {
     let is_unfinished = |pod: &Json| workload["kind"] == "Job" && pod["status"]["phase"] == "Running";
     let is_unready = |pod: &Json| object::readiness(pod).reason().is_some() || is_unfinished(pod);
     // A container in a crash loop can be ready between its exits.
@@ -49,7 +49,7 @@ fn unscheduled(pod: &Json) -> Option<&Json> {
 }
 
 /// Returns the `waiting` or `terminated` state that keeps a container from being ready, if there is one.
-fn trouble(container: &Json) -> Option<&Json> {
+fn failure_state(container: &Json) -> Option<&Json> {
     let (waiting, ended) = (&container["state"]["waiting"], &container["state"]["terminated"]);
     let is_starting = matches!(waiting["reason"].as_str(), None | Some("PodInitializing" | "ContainerCreating"));
     if is_starting {
@@ -61,23 +61,23 @@ fn trouble(container: &Json) -> Option<&Json> {
 
 /// Returns the reason why a pod is not ready, such as `Unschedulable` or `ImagePullBackOff`.
 pub(crate) fn reason(pod: &Json) -> Option<String> {
-    Some(unscheduled(pod).or_else(|| containers(pod).find_map(trouble))?["reason"].as_str()?.to_owned())
+    Some(unscheduled(pod).or_else(|| containers(pod).find_map(failure_state))?["reason"].as_str()?.to_owned())
 }
 
 pub(super) async fn details(api: &Api, pod: &Json) -> Vec<String> {
     let mut lines = Vec::from_iter(unscheduled(pod).map(cause));
     lines.extend(pod["status"]["reason"].is_string().then(|| cause(&pod["status"])));
-    for (container, state) in containers(pod).filter_map(|container| Some((container, trouble(container)?))) {
+    for (container, state) in containers(pod).filter_map(|container| Some((container, failure_state(container)?))) {
         let ended =
             [state, &container["lastState"]["terminated"]].into_iter().find(|state| state["exitCode"].is_number());
         let code = ended.map(|ended| format!(", exit code {}", ended["exitCode"])).unwrap_or_default();
         // A termination message may be a copy of the log, so it is omitted. The log is added below, and redacted.
-        let said = if state["exitCode"].is_number() {
+        let description = if state["exitCode"].is_number() {
             state["reason"].as_str().unwrap_or("Error").into()
         } else {
             cause(state)
         };
-        lines.push(format!("container {}: {said}{code}", container["name"].as_str().unwrap_or_default()));
+        lines.push(format!("container {}: {description}{code}", container["name"].as_str().unwrap_or_default()));
     }
     lines.extend(events::lines(api, pod).await);
     for claim in claims(pod) {
@@ -91,7 +91,9 @@ pub(super) async fn details(api: &Api, pod: &Json) -> Vec<String> {
     let has_run = |container: &&Json| container["state"]["waiting"].is_null() || has_restarted(container);
     let is_done = |container: &Json| container["state"]["terminated"]["exitCode"] == 0;
     let ran = containers(pod).filter(has_run).filter(|container| !is_done(container));
-    if let Some(container) = ran.min_by_key(|container| (trouble(container).is_none(), container["ready"] == true)) {
+    if let Some(container) =
+        ran.min_by_key(|container| (failure_state(container).is_none(), container["ready"] == true))
+    {
         lines.extend(logs::last_lines(api, pod, container).await);
     }
     logs::without_secrets(api, pod, lines).await

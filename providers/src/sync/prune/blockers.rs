@@ -106,9 +106,9 @@ impl Blockers<'_> {
         let is_sent = |change: &ObjectChange| change.is_destructive() && !change.indirect;
         // Other deletions in the plan may lift a rejection: an operator may require its objects to be deleted in order,
         // and the admission policy may itself be deleted.
-        let gatekeepers =
-            changes.iter().filter(|it| it.is_destructive() && DeletePhase::of(&it.object) <= DeletePhase::Gate);
-        let gatekeepers = Vec::from_iter(gatekeepers.map(|change| change.object.clone()));
+        let admission_deletions =
+            changes.iter().filter(|it| it.is_destructive() && DeletePhase::of(&it.object) <= DeletePhase::Webhook);
+        let admission_deletions = Vec::from_iter(admission_deletions.map(|change| change.object.clone()));
         let dry_run = |change: &ObjectChange| {
             let (object, uid) = (change.object.clone(), change.uid.clone());
             async move {
@@ -135,14 +135,14 @@ impl Blockers<'_> {
             let Pruner { follows_other_work, tolerates_refusals, inventory, .. } = self.pruner;
             let may_pass = *follows_other_work
                 || *tolerates_refusals
-                || inventory.has_gates
+                || inventory.has_webhook_configs
                 || object.namespace.as_ref().is_some_and(|namespace| inventory.operated.contains(namespace))
-                || gatekeepers.iter().any(|other| other != object);
+                || admission_deletions.iter().any(|other| other != object);
             let message = format!("the server would refuse to delete {object}: {error}");
             change.blockers.push(match may_pass {
                 true => Blocker {
                     is_warning: true,
-                    ..Blocker::error(message, "apply fails unless earlier steps lift that")
+                    ..Blocker::error(message, "apply fails unless earlier steps resolve that")
                 },
                 false => Blocker::error(message, "meet that rule first, or keep the object"),
             });

@@ -197,7 +197,7 @@ mod tests {
 
     /// Deletes all the named roots in one plan, each as its own resource. Returns the names of the objects that are
     /// deleted with them, and of those that are orphaned.
-    fn taken_along(resources: &[&str], staying: &str) -> (String, String) {
+    fn cascade_of(resources: &[&str], staying: &str) -> (String, String) {
         let (scan, mut lists, mut orphans) = (cluster(), Vec::new(), Vec::new());
         let deletion = |live: &Metadata, deleted_with: Vec<String>| ObjectChange {
             uid: Some(live.uid.clone()),
@@ -220,7 +220,7 @@ mod tests {
     }
 
     #[test]
-    fn a_deletion_takes_along_what_kubernetes_would_delete() {
+    fn a_deletion_cascades_as_in_kubernetes() {
         let samples: [(&[&str], &str); 9] = [
             (&["db"], "deep deleted middle"),
             (&["databases.x.io"], "db deep deleted middle"),
@@ -233,14 +233,14 @@ mod tests {
             (&["ping"], "pong"),
         ];
         for (roots, expected) in samples {
-            assert_eq!(taken_along(roots, ""), (expected.into(), String::new()), "{roots:?}");
+            assert_eq!(cascade_of(roots, ""), (expected.into(), String::new()), "{roots:?}");
         }
     }
 
     #[test]
-    fn what_must_stay_is_orphaned_unless_its_namespace_goes() {
-        assert_eq!(taken_along(&["db"], "deep"), ("middle".into(), "deep".into()));
-        assert_eq!(taken_along(&["deletes"], "data-deletes-0"), (String::new(), "data-deletes-0".into()));
-        assert_eq!(taken_along(&["other"], "elsewhere"), ("elsewhere".into(), String::new()));
+    fn a_kept_object_is_orphaned_unless_its_namespace_is_deleted() {
+        assert_eq!(cascade_of(&["db"], "deep"), ("middle".into(), "deep".into()));
+        assert_eq!(cascade_of(&["deletes"], "data-deletes-0"), (String::new(), "data-deletes-0".into()));
+        assert_eq!(cascade_of(&["other"], "elsewhere"), ("elsewhere".into(), String::new()));
     }
 }

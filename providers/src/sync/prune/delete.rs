@@ -18,7 +18,7 @@ use crate::object::{self, each};
 
 /// How long an operator has to finalise an object before the object counts as stuck, unless the timeout is short.
 const GRACE: Duration = Duration::from_secs(30);
-const MOST_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 const FLAG: &str = "--remove-finalizers";
 
 pub(super) struct Deleter<'a> {
@@ -26,25 +26,29 @@ pub(super) struct Deleter<'a> {
     pub waiter: &'a Waiter<'a>,
     /// Whether `--remove-finalizers` was passed, which removes stuck finalizers and unreachable webhooks. The value is
     /// `None` where the flag does not apply.
-    pub forces: Option<bool>,
+    pub forces_removal: Option<bool>,
     /// The webhook configurations that this run deletes anyway.
-    pub gates: &'a [Object],
+    pub webhook_configs: &'a [Object],
     /// Finalizers whose controller no longer exists, and that are removed at once.
-    pub forsaken: &'a [String],
+    pub orphaned_finalizers: &'a [String],
     /// Whether a webhook's denial is retried until the timeout, instead of only for the grace period.
-    pub insists: bool,
+    pub retries_denials: bool,
     /// The objects that are deleted with the `Orphan` policy, so that their dependents remain.
     pub orphaning: &'a [Object],
 }
 
 /// Deletes objects and waits until they are gone, for callers to which no command-line flag applies.
-pub(crate) async fn delete_all(api: &Api, doomed: Vec<&ObjectChange>, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
-    Deleter::new(api, waiter).erase(doomed).await
+pub(crate) async fn delete_all(
+    api: &Api,
+    to_delete: Vec<&ObjectChange>,
+    waiter: &Waiter<'_>,
+) -> Result<(), Diagnostic> {
+    Deleter::new(api, waiter).delete_in_phases(to_delete).await
 }
 
 /// Handles an object that someone has recreated since the plan, and that egs therefore must not delete. A deletion only
 /// warns, and a replacement fails.
-pub(super) fn leave_successor(change: &ObjectChange, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
+pub(super) fn skip_recreated(change: &ObjectChange, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
     let what = format!("{} stays: it was recreated since the plan", change.object);
     if change.action == Action::Replace {
         return Err(Diagnostic::error(what).help("plan and apply again"));
@@ -69,17 +73,25 @@ fn finalizers(live: &Json) -> impl Iterator<Item = &str> {
 
 impl<'a> Deleter<'a> {
     pub fn new(api: &'a Api, waiter: &'a Waiter<'a>) -> Deleter<'a> {
-        Deleter { api, waiter, forces: None, gates: &[], forsaken: &[], insists: false, orphaning: &[] }
+        Deleter {
+            api,
+            waiter,
+            forces_removal: None,
+            webhook_configs: &[],
+            orphaned_finalizers: &[],
+            retries_denials: false,
+            orphaning: &[],
+        }
     }
 
     /// Deletes the objects one [`DeletePhase`] at a time, and waits for each phase. Each request has the planned UID as
     /// its precondition.
-    pub async fn erase(&self, mut doomed: Vec<&ObjectChange>) -> Result<(), Diagnostic> {
-        doomed.sort_by_key(|change| (DeletePhase::of(&change.object), &change.object));
-        doomed.dedup_by_key(|change| &change.object);
-        for together in doomed.chunk_by(|a, b| DeletePhase::of(&a.object) == DeletePhase::of(&b.object)) {
-            self.ask(together.to_vec()).await?;
-            self.see_off(together.iter().map(|change| change.object.clone()).collect()).await?;
+    pub async fn delete_in_phases(&self, mut to_delete: Vec<&ObjectChange>) -> Result<(), Diagnostic> {
+        to_delete.sort_by_key(|change| (DeletePhase::of(&change.object), &change.object));
+        to_delete.dedup_by_key(|change| &change.object);
+        for together in to_delete.chunk_by(|a, b| DeletePhase::of(&a.object) == DeletePhase::of(&b.object)) {
+            self.send_deletions(together.to_vec()).await?;
+            self.wait_for_deletion(together.iter().map(|change| change.object.clone()).collect()).await?;
         }
         Ok(())
     }
@@ -96,7 +108,7 @@ impl<'a> Deleter<'a> {
 
     /// Sends the delete requests without waiting for the objects to go. Rejected requests are retried in rounds, since
     /// an operator may require its objects to be deleted in order.
-    pub async fn ask(&self, mut left: Vec<&ObjectChange>) -> Result<(), Diagnostic> {
+    pub async fn send_deletions(&self, mut left: Vec<&ObjectChange>) -> Result<(), Diagnostic> {
         let began = Instant::now();
         loop {
             let deletions: Vec<_> = left.iter().map(|change| self.delete(change)).collect();
@@ -104,7 +116,7 @@ impl<'a> Deleter<'a> {
             let mut refused = Vec::new();
             for (change, error) in left.into_iter().zip(outcomes).filter_map(|(change, it)| Some((change, it.err()?))) {
                 match error.kind() {
-                    ErrorKind::UidMismatch => leave_successor(change, self.waiter)?,
+                    ErrorKind::UidMismatch => skip_recreated(change, self.waiter)?,
                     _ => refused.push((change, error)),
                 }
             }
@@ -112,7 +124,8 @@ impl<'a> Deleter<'a> {
             // An operator's webhook may keep denying a request for a while after the deletion that should allow it.
             let is_overdue = began.elapsed() >= self.grace();
             let may_clear = |error: &ApiError| {
-                error.kind().is_retryable() || (error.kind() == ErrorKind::Denied && (self.insists || !is_overdue))
+                error.kind().is_retryable()
+                    || (error.kind() == ErrorKind::Denied && (self.retries_denials || !is_overdue))
             };
             let Some((change, error)) = refused.into_iter().min_by_key(|(_, error)| may_clear(error)) else {
                 return Ok(());
@@ -121,12 +134,14 @@ impl<'a> Deleter<'a> {
             if !may_clear(&error) {
                 return Err(error.on("delete", object));
             }
-            if is_overdue && self.open_gate(&error).await? {
+            if is_overdue && self.remove_dead_webhook(&error).await? {
                 continue;
             }
             let reason = format!("cannot delete {object}: {error}");
             if !self.waiter.keep_waiting(&reason) {
-                let help_text = error.failed_webhook().filter(|_| self.forces == Some(false) && !self.gates.is_empty());
+                let help_text = error
+                    .failed_webhook()
+                    .filter(|_| self.forces_removal == Some(false) && !self.webhook_configs.is_empty());
                 return Err(help_text.into_iter().fold(self.waiter.timeout_error(&reason), |error, _| {
                     error.help(format!(
                         "bring that webhook back; or, if it is this stack's, pass {FLAG} to remove it first"
@@ -139,35 +154,35 @@ impl<'a> Deleter<'a> {
 
     /// With `--remove-finalizers`, deletes early the configuration of the unreachable webhook that caused `error`.
     /// Returns whether one was deleted.
-    async fn open_gate(&self, error: &ApiError) -> Result<bool, Diagnostic> {
-        let Some(name) = error.failed_webhook().filter(|_| self.forces == Some(true)) else { return Ok(false) };
-        let gates = webhooks::having(self.api, self.gates, name).await?;
-        for gate in &gates {
+    async fn remove_dead_webhook(&self, error: &ApiError) -> Result<bool, Diagnostic> {
+        let Some(name) = error.failed_webhook().filter(|_| self.forces_removal == Some(true)) else { return Ok(false) };
+        let webhook_configs = webhooks::having(self.api, self.webhook_configs, name).await?;
+        for gate in &webhook_configs {
             self.api.delete(gate).await.map_err(|error| error.on("delete", gate))?;
             self.waiter.warn(&format!("deleted {gate} early, since its webhook {name} does not answer"));
         }
-        Ok(!gates.is_empty())
+        Ok(!webhook_configs.is_empty())
     }
 
     /// Waits until the objects are gone. An object without a `deletionTimestamp` was recreated, and counts as gone.
-    async fn see_off(&self, mut left: Vec<Object>) -> Result<(), Diagnostic> {
+    async fn wait_for_deletion(&self, mut left: Vec<Object>) -> Result<(), Diagnostic> {
         let mut round = Duration::ZERO;
         loop {
-            let lives = get_metadata_with_terminating(self.api, &left).await?;
-            let lingering = left.into_iter().zip(lives).filter_map(|(object, live)| Some((object, live?)));
+            let live_objects = get_metadata_with_terminating(self.api, &left).await?;
+            let lingering = left.into_iter().zip(live_objects).filter_map(|(object, live)| Some((object, live?)));
             let lingering: Vec<(Object, Json)> = lingering.filter(|(_, live)| object::is_terminating(live)).collect();
             left = lingering.iter().map(|(object, _)| object.clone()).collect();
             let Some(first) = left.first() else { return Ok(()) };
             let is_over = self.waiter.elapsed() >= self.waiter.timeout();
-            let holds = self.holds(lingering, !round.is_zero() || is_over).await?;
-            if self.lift(&holds).await? {
+            let terminating = self.terminating(lingering, !round.is_zero() || is_over).await?;
+            if self.remove_finalizers(&terminating).await? {
                 continue;
             }
             let reasons = Vec::from_iter(
-                holds.iter().map(|(object, live)| format!("{object} {}", object::why_still_there(live))),
+                terminating.iter().map(|(object, live)| format!("{object} {}", object::why_still_there(live))),
             );
             if (!round.is_zero() || is_over) && !self.waiter.keep_waiting(reasons.first().map_or("", String::as_str)) {
-                return Err(self.stuck(&holds, reasons));
+                return Err(self.stuck(&terminating, reasons));
             }
             round = (self.waiter.elapsed() / 2).clamp(Duration::from_secs(1), Duration::from_secs(10));
             let is_gone = |items: Option<&[Json]>| match items.and_then(<[Json]>::first) {
@@ -181,12 +196,12 @@ impl<'a> Deleter<'a> {
 
     /// Returns the `lingering` objects. With `looks_inside`, each namespace or CRD is preceded by its terminating
     /// objects that have finalizers.
-    async fn holds(
+    async fn terminating(
         &self,
         lingering: Vec<(Object, Json)>,
         looks_inside: bool,
     ) -> Result<Vec<(Object, Json)>, Diagnostic> {
-        let mut holds = Vec::new();
+        let mut terminating = Vec::new();
         for (object, mut live) in lingering {
             let inside = match DeletePhase::of(&object) {
                 DeletePhase::Namespace if looks_inside => {
@@ -197,31 +212,32 @@ impl<'a> Deleter<'a> {
                         false => Vec::new(),
                     }
                 }
-                DeletePhase::CrdInfo if looks_inside => {
+                DeletePhase::Crd if looks_inside => {
                     let found = instances(self.api, [&object].into_iter()).await?;
-                    found.into_iter().flat_map(|(_, lives)| lives.unwrap_or_default()).collect()
+                    found.into_iter().flat_map(|(_, live_objects)| live_objects.unwrap_or_default()).collect()
                 }
                 _ => Vec::new(),
             };
             let held = inside.into_iter().filter(|live| live.is_terminating && !live.finalizers.is_empty());
             let held = Vec::from_iter(held.map(|live| live.object));
-            let lives = get_metadata_with_terminating(self.api, &held).await?;
-            holds.extend(held.into_iter().zip(lives).filter_map(|(held, live)| Some((held, live?))));
-            holds.push((object, live));
+            let live_objects = get_metadata_with_terminating(self.api, &held).await?;
+            terminating.extend(held.into_iter().zip(live_objects).filter_map(|(held, live)| Some((held, live?))));
+            terminating.push((object, live));
         }
-        Ok(holds)
+        Ok(terminating)
     }
 
     /// Removes the finalizers that may be removed. Returns whether any was, unless twice the timeout has passed.
-    async fn lift(&self, holds: &[(Object, Json)]) -> Result<bool, Diagnostic> {
-        let (mut has_lifted, long_ago) = (false, self.api.transport.time_before(self.grace()));
-        for (object, live) in holds {
+    async fn remove_finalizers(&self, terminating: &[(Object, Json)]) -> Result<bool, Diagnostic> {
+        let (mut has_removed, long_ago) = (false, self.api.transport.time_before(self.grace()));
+        for (object, live) in terminating {
             let since = live["metadata"]["deletionTimestamp"].as_str().and_then(|time| time.parse().ok());
-            let is_stuck = self.forces == Some(true) && since.is_some_and(|since| long_ago >= since);
-            let goes =
-                |name: &&str| self.forsaken.iter().any(|it| it == name) || (is_stuck && !is_kubernetes_own(name));
-            let (lifted, kept): (Vec<&str>, Vec<&str>) = finalizers(live).partition(goes);
-            if lifted.is_empty() {
+            let is_stuck = self.forces_removal == Some(true) && since.is_some_and(|since| long_ago >= since);
+            let is_removable = |name: &&str| {
+                self.orphaned_finalizers.iter().any(|it| it == name) || (is_stuck && !is_kubernetes_own(name))
+            };
+            let (removed, kept): (Vec<&str>, Vec<&str>) = finalizers(live).partition(is_removable);
+            if removed.is_empty() {
                 continue;
             }
             let write = Write {
@@ -232,26 +248,27 @@ impl<'a> Deleter<'a> {
             };
             match self.api.write(object, &write.at_version_of(live)).await {
                 Ok(_) => {
-                    self.waiter.warn(&format!("removed the finalizer {} from {object}", lifted.join(", ")));
-                    has_lifted = true;
+                    self.waiter.warn(&format!("removed the finalizer {} from {object}", removed.join(", ")));
+                    has_removed = true;
                 }
-                Err(error) if error.kind().is_retryable() => _ = self.open_gate(&error).await?,
+                Err(error) if error.kind().is_retryable() => _ = self.remove_dead_webhook(&error).await?,
                 Err(error) => return Err(error.on("remove the finalizers of", object)),
             }
         }
-        Ok(has_lifted && self.waiter.elapsed() < self.waiter.timeout() * 2)
+        Ok(has_removed && self.waiter.elapsed() < self.waiter.timeout() * 2)
     }
 
-    fn stuck(&self, holds: &[(Object, Json)], mut reasons: Vec<String>) -> Diagnostic {
-        let more = reasons.split_off(MOST_NAMED.min(reasons.len())).len();
+    fn stuck(&self, terminating: &[(Object, Json)], mut reasons: Vec<String>) -> Diagnostic {
+        let more = reasons.split_off(MAX_NAMED.min(reasons.len())).len();
         reasons.extend((more > 0).then(|| format!("and {more} more")));
         let error = self.waiter.timeout_error(&reasons.join("\n"));
-        let can_be_cleared = holds.iter().flat_map(|(_, live)| finalizers(live)).any(|name| !is_kubernetes_own(name));
-        if self.forces != Some(false) || !can_be_cleared {
+        let can_be_cleared =
+            terminating.iter().flat_map(|(_, live)| finalizers(live)).any(|name| !is_kubernetes_own(name));
+        if self.forces_removal != Some(false) || !can_be_cleared {
             return error;
         }
         error.help(format!(
-            "see why its operator does not let go; or pass {FLAG}, and do without that operator's clean-up"
+            "find out why its operator does not remove the finalizer, or pass {FLAG} to skip that operator's clean-up"
         ))
     }
 }
@@ -261,7 +278,7 @@ mod tests {
     use super::is_kubernetes_own;
 
     #[test]
-    fn the_finalizers_of_kubernetes_are_told_from_those_of_operators() {
+    fn kubernetes_finalizers_are_distinguished_from_operator_finalizers() {
         let own = [
             "foregroundDeletion",
             "kubernetes.io/pvc-protection",

@@ -17,7 +17,7 @@ pub(crate) struct IndirectObjects {
     /// The UIDs of the objects that the resource wrote.
     pub uids: HashMap<ObjectKey, String>,
     pub hooks: Vec<Object>,
-    pub claim_stems: Vec<Object>,
+    pub pvc_prefixes: Vec<Object>,
     pub operated: Vec<String>,
     pub remote_finalizers: Vec<String>,
     /// The names of the CRDs that the resource's chart installed from `crds/`, and that a destroy deletes.
@@ -43,11 +43,11 @@ pub(super) struct StackInventory {
     /// Whether the cluster of the operator that would react to the removal is gone.
     pub is_operator_gone: bool,
     /// Whether another removed resource has a webhook configuration, an admission policy or an APIService.
-    pub has_gates: bool,
+    pub has_webhook_configs: bool,
     /// The facts that the removed resources provide. A fact is a string such as "this kind is served".
-    pub ending: HashSet<String>,
+    pub removed_facts: HashSet<String>,
     /// The name prefixes of the PVCs that are deleted with their StatefulSets' resources.
-    pub claim_stems: Vec<Object>,
+    pub pvc_prefixes: Vec<Object>,
     /// The namespaces that an operator deletes along with the removed objects.
     pub operated: HashSet<String>,
     /// The namespaces that an operator deletes as it uninstalls itself.
@@ -55,9 +55,9 @@ pub(super) struct StackInventory {
     /// The names of the CRDs that are deleted.
     pub definitions: HashSet<String>,
     /// The namespaces that this run deletes, directly or through an operator.
-    pub made: HashSet<String>,
+    pub deleted_namespaces: HashSet<String>,
     /// The namespaces of the removed Helm releases.
-    pub homes: HashSet<String>,
+    pub release_namespaces: HashSet<String>,
     /// The objects of removed resources that `--keep-data` keeps.
     pub retained: HashSet<ObjectKey>,
 }
@@ -76,7 +76,7 @@ pub(crate) fn is_kept_with_data(record: &Resource, removed: &[&Resource], extens
 
 impl Records {
     fn add(&mut self, record: &Resource, indirect_objects: &IndirectObjects) {
-        let with_uid = |fact: ObjectKey| (fact.clone(), indirect_objects.uids.get(&fact).cloned());
+        let with_uid = |key: ObjectKey| (key.clone(), indirect_objects.uids.get(&key).cloned());
         self.objects.extend(record.provider_data.objects.iter().map(ObjectKey::of).map(with_uid));
         // A hook's volume is not always deleted with its release, so it does not count as owned.
         self.hooks.extend(indirect_objects.hooks.iter().filter(|hook| !object::is_volume(hook)).map(ObjectKey::of));
@@ -106,35 +106,35 @@ impl StackInventory {
         records.into_iter().for_each(|record| self.remaining.add(record, &(self.extensions.indirect_objects)(record)));
     }
 
-    pub fn of(leaving: &RemovalRequest<'_>, extensions: Extensions) -> StackInventory {
+    pub fn of(request: &RemovalRequest<'_>, extensions: Extensions) -> StackInventory {
         let mut inventory = StackInventory {
             is_removal: true,
-            is_operator_gone: leaving.is_operator_gone,
+            is_operator_gone: request.is_operator_gone,
             extensions,
             ..StackInventory::default()
         };
-        inventory.add_staying(leaving.remaining.iter().copied());
-        for record in leaving.removed {
+        inventory.add_staying(request.remaining.iter().copied());
+        for record in request.removed {
             let (indirect_objects, objects) = ((extensions.indirect_objects)(record), &record.provider_data.objects);
             inventory.removed.add(record, &indirect_objects);
-            inventory.ending.extend(record.provides.iter().cloned());
-            inventory.has_gates |= !std::ptr::eq(*record, leaving.record)
-                && objects.iter().any(|it| DeletePhase::of(it) == DeletePhase::Gate);
-            if leaving.options.keep_data && is_kept_with_data(record, leaving.removed, extensions) {
+            inventory.removed_facts.extend(record.provides.iter().cloned());
+            inventory.has_webhook_configs |= !std::ptr::eq(*record, request.record)
+                && objects.iter().any(|it| DeletePhase::of(it) == DeletePhase::Webhook);
+            if request.options.keep_data && is_kept_with_data(record, request.removed, extensions) {
                 inventory.retained.extend(objects.iter().map(ObjectKey::of));
             }
             let names = |is_wanted: fn(&Object) -> bool| {
                 objects.iter().filter(move |it| is_wanted(it)).map(|it| it.name.clone())
             };
             if let Some(release) = indirect_objects.release {
-                let uninstaller = extensions.uninstaller_of(&release, &leaving.triggers_of(record));
+                let uninstaller = extensions.uninstaller_of(&release, &request.triggers_of(record));
                 inventory.uninstalled.extend(uninstaller.map(|it| it.namespace.to_owned()));
-                inventory.homes.insert(release.namespace);
+                inventory.release_namespaces.insert(release.namespace);
             }
-            inventory.made.extend(names(object::is_namespace).chain(indirect_objects.operated.clone()));
+            inventory.deleted_namespaces.extend(names(object::is_namespace).chain(indirect_objects.operated.clone()));
             inventory.definitions.extend(names(object::is_crd));
-            if leaving.reason == RemovalReason::Destroyed {
-                inventory.claim_stems.extend(indirect_objects.claim_stems);
+            if request.reason == RemovalReason::Destroyed {
+                inventory.pvc_prefixes.extend(indirect_objects.pvc_prefixes);
                 inventory.definitions.extend(indirect_objects.definitions);
             }
             inventory.operated.extend(indirect_objects.operated);
@@ -152,10 +152,10 @@ impl StackInventory {
 
     /// Whether a custom resource belongs to someone else or must be kept, so that deleting its shared CRD would destroy
     /// it without their consent.
-    pub fn is_outsider(&self, live: &Metadata) -> bool {
+    pub fn is_foreign_instance(&self, live: &Metadata) -> bool {
         let is_claimed = self.remaining.has(live) || live.is_claimed();
         let is_in = |namespaces: &HashSet<String>| live.object.namespace.iter().any(|name| namespaces.contains(name));
-        let is_at_home = is_in(&self.made) || (is_in(&self.homes) && live.is_dependent());
+        let is_at_home = is_in(&self.deleted_namespaces) || (is_in(&self.release_namespaces) && live.is_dependent());
         live.is_kept || (!self.removed.has(live) && (is_claimed || !is_at_home))
     }
 }

@@ -53,15 +53,16 @@ pub(super) async fn read(
     let destructive = || changes.iter().filter(|change| change.is_destructive()).map(|change| &change.object);
     let names: HashSet<(&str, &str)> = destructive().map(|object| (&*object.kind, &*object.name)).collect();
     let found = scan.objects.iter().filter(|live| names.contains(&(&*live.object.kind, &*live.object.name)));
-    let mut lives: HashMap<ObjectKey, Metadata> =
+    let mut live_objects: HashMap<ObjectKey, Metadata> =
         found.map(|live| (ObjectKey::of(&live.object), live.clone())).collect();
-    let missing = Vec::from_iter(destructive().filter(|object| !lives.contains_key(&ObjectKey::of(object))).cloned());
+    let missing =
+        Vec::from_iter(destructive().filter(|object| !live_objects.contains_key(&ObjectKey::of(object))).cloned());
     for (object, live) in missing.iter().zip(get_metadata_with_terminating(api, &missing).await?) {
-        lives.extend(
+        live_objects.extend(
             live.map(|live| (ObjectKey::of(object), Metadata { object: object.clone(), ..Metadata::of(&live) })),
         );
     }
-    Ok(lives)
+    Ok(live_objects)
 }
 
 /// Marks every deletion as data loss if some kind could not be listed, since an object of any kind can own a volume.

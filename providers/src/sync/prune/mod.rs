@@ -27,14 +27,14 @@ pub(crate) use self::plan::{Inventory, RemovalPlan, plan, recorded_timeout};
 pub(crate) use self::pruner::Pruner;
 pub(crate) use self::run::Teardown;
 pub(crate) use self::uninstaller::Uninstaller;
-pub(crate) use self::volumes::{claim_stems, claims_lost_in_scaling, claims_released, is_from};
+pub(crate) use self::volumes::{claims_lost_in_scaling, claims_released, has_pvc_prefix, pvc_prefixes};
 use crate::object;
 
 /// An entry of a manifest's `remove_first`: a kind whose objects must be deleted before anything else in a namespace
 /// that an operator manages. The state stores this type.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct First {
+pub(crate) struct RemoveFirst {
     pub api_version: String,
     pub kind: String,
     /// A merge patch that is applied to each object before it is deleted.
@@ -45,25 +45,25 @@ pub(crate) struct First {
 /// The groups in which objects are deleted, in order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum DeletePhase {
-    Custom,
+    CustomResource,
     /// Webhook configurations, admission policies and APIServices. These can make the API server call a pod, so they
     /// are deleted before the pods.
-    Gate,
-    Plain,
+    Webhook,
+    BuiltIn,
     Volume,
-    CrdInfo,
+    Crd,
     Namespace,
 }
 
 impl DeletePhase {
     pub fn of(object: &Object) -> DeletePhase {
         match object::group(&object.api_version) {
-            _ if !object::is_built_in(&object.api_version) => DeletePhase::Custom,
-            "admissionregistration.k8s.io" | "apiregistration.k8s.io" => DeletePhase::Gate,
+            _ if !object::is_built_in(&object.api_version) => DeletePhase::CustomResource,
+            "admissionregistration.k8s.io" | "apiregistration.k8s.io" => DeletePhase::Webhook,
             _ if object::is_volume(object) => DeletePhase::Volume,
-            _ if object::is_crd(object) => DeletePhase::CrdInfo,
+            _ if object::is_crd(object) => DeletePhase::Crd,
             _ if object::is_namespace(object) => DeletePhase::Namespace,
-            _ => DeletePhase::Plain,
+            _ => DeletePhase::BuiltIn,
         }
     }
 }

@@ -35,7 +35,7 @@ pub(super) enum Verdict {
 
 /// Whether an object keeps its namespace from being deleted, and why.
 #[derive(Clone, Copy, PartialEq)]
-enum Stake {
+enum Disposition {
     None,
     Data,
     Kept,
@@ -44,36 +44,39 @@ enum Stake {
 
 impl NamespaceScan<'_> {
     /// Decides whether `namespace` may be deleted. `scan` must cover at least that namespace.
-    pub async fn judge(&self, api: &Api, scan: &Scan, namespace: &Object) -> Result<Verdict, Diagnostic> {
+    pub async fn check(&self, api: &Api, scan: &Scan, namespace: &Object) -> Result<Verdict, Diagnostic> {
         let inside = scan.objects.iter().filter(|live| live.object.namespace.as_ref() == Some(&namespace.name));
         let inside: Vec<&Metadata> = inside.collect();
         let uids: HashSet<&str> = inside.iter().map(|live| live.uid.as_str()).collect();
         let is_ours = |live: &&&Metadata| self.inventory.has(live) || live.is_dependent();
         let sets = inside.iter().filter(|live| live.object.kind == volumes::SET).filter(is_ours);
         let sets: Vec<&str> = sets.map(|set| set.object.name.as_str()).collect();
-        let ending = self.inventory.definitions.iter().filter_map(|name| scan.kinds.get(name));
-        let ending: Vec<_> = ending.collect();
+        let removed_kinds = self.inventory.definitions.iter().filter_map(|name| scan.kinds.get(name));
+        let removed_kinds: Vec<_> = removed_kinds.collect();
 
-        let (mut stakes, mut is_foreign) = (Vec::new(), HashMap::new());
+        let (mut dispositions, mut is_foreign) = (Vec::new(), HashMap::new());
         for live in inside.iter().filter(|live| !live.is_terminating) {
-            let mut stake = self.stake(live, &sets, ending.iter().any(|kind| kind.is_of(&live.object)));
+            let mut disposition =
+                self.disposition(live, &sets, removed_kinds.iter().any(|kind| kind.is_of(&live.object)));
             // A dependent is treated like its root owner. An owner inside the namespace is checked in its own turn.
             for owner in live.owner_refs.iter().filter(|owner| !uids.contains(&*owner.uid)) {
                 if !is_foreign.contains_key(&owner.uid) {
                     is_foreign.insert(&owner.uid, self.has_foreign_root(api, owner, namespace).await?);
                 }
-                if stake == Stake::None && is_foreign[&owner.uid] && !self.inventory.has(live) {
-                    stake = Stake::Foreign;
+                if disposition == Disposition::None && is_foreign[&owner.uid] && !self.inventory.has(live) {
+                    disposition = Disposition::Foreign;
                 }
             }
-            stakes.push((stake, format!("{} {}", live.object.kind, live.object.name)));
+            dispositions.push((disposition, format!("{} {}", live.object.kind, live.object.name)));
         }
-        let names = |wanted: Stake| {
-            let names = Vec::from_iter(stakes.iter().filter(|(stake, _)| *stake == wanted).map(|it| it.1.clone()));
+        let names = |wanted: Disposition| {
+            let names = Vec::from_iter(
+                dispositions.iter().filter(|(disposition, _)| *disposition == wanted).map(|it| it.1.clone()),
+            );
             (!names.is_empty()).then(|| join_limited(names, 5))
         };
         let unlisted = Vec::from_iter(scan.unlisted.iter().filter(|it| it.served.namespaced).map(|it| it.kind.clone()));
-        let why = match (names(Stake::Data), names(Stake::Foreign), names(Stake::Kept)) {
+        let why = match (names(Disposition::Data), names(Disposition::Foreign), names(Disposition::Kept)) {
             (Some(data), ..) => return Ok(Verdict::Stays(format!("{namespace} stays, for its data: {data}"))),
             _ if self.options.sweep => return Ok(Verdict::Goes),
             (_, Some(foreign), _) => format!("for what is not this stack's: {foreign}"),
@@ -81,36 +84,36 @@ impl NamespaceScan<'_> {
             _ if !unlisted.is_empty() => format!("since egs cannot list its {}", join_limited(unlisted, 5)),
             _ => return Ok(Verdict::Goes),
         };
-        let help_text = if self.shown.is_none() { "; --sweep deletes it all the same" } else { "" };
+        let help_text = if self.shown.is_none() { "; --sweep deletes it anyway" } else { "" };
         Ok(Verdict::Stays(format!("{namespace} stays, {why}{help_text}")))
     }
 
     /// Classifies one object. `sets` are the names of the StatefulSets that are deleted with the namespace.
-    fn stake(&self, live: &Metadata, sets: &[&str], loses_its_kind: bool) -> Stake {
+    fn disposition(&self, live: &Metadata, sets: &[&str], crd_is_deleted: bool) -> Disposition {
         let (inventory, object) = (self.inventory, &live.object);
-        let is_ending = inventory.ending.contains(&Fact::kind(&object.api_version, &object.kind).id());
+        let is_kind_removed = inventory.removed_facts.contains(&Fact::kind(&object.api_version, &object.kind).id());
         let is_data = object::is_volume(object) || inventory.retained.contains(&ObjectKey::of(object));
-        let is_claimed = inventory.claim_stems.iter().any(|stem| volumes::is_from(object, stem))
+        let is_claimed = inventory.pvc_prefixes.iter().any(|prefix| volumes::has_pvc_prefix(object, prefix))
             || sets.iter().any(|set| volumes::may_be_of(object, set));
         let shown = self.shown.and_then(|shown| shown.iter().find(|it| it.is_destructive() && it.object == *object));
         match () {
-            () if self.options.keep_data && (is_data || (is_ending && !live.is_dependent())) => Stake::Data,
-            () if live.is_dependent() || DEFAULT_OBJECTS.contains(&(&object.kind, &object.name)) => Stake::None,
-            () if live.is_kept => Stake::Kept,
+            () if self.options.keep_data && (is_data || (is_kind_removed && !live.is_dependent())) => Disposition::Data,
+            () if live.is_dependent() || DEFAULT_OBJECTS.contains(&(&object.kind, &object.name)) => Disposition::None,
+            () if live.is_kept => Disposition::Kept,
             // A leftover hook is useless without its release, and the release record would keep the namespace by
             // itself.
-            () if live.is_hook || live.is_token_secret => Stake::None,
+            () if live.is_hook || live.is_token_secret => Disposition::None,
             () if let Some(shown) = shown => match shown.uid.as_ref() == Some(&live.uid) {
-                true => Stake::None,
-                false => Stake::Foreign,
+                true => Disposition::None,
+                false => Disposition::Foreign,
             },
             () if inventory.has(live)
                 || is_claimed
-                || (loses_its_kind && !live.is_claimed() && self.shown.is_none()) =>
+                || (crd_is_deleted && !live.is_claimed() && self.shown.is_none()) =>
             {
-                Stake::None
+                Disposition::None
             }
-            () => Stake::Foreign,
+            () => Disposition::Foreign,
         }
     }
 
@@ -129,9 +132,9 @@ impl NamespaceScan<'_> {
             };
             let crd = format!("{}.{}", served.plural, object::group(&object.api_version));
             let Some(live) = live.map(|live| Metadata { object, ..Metadata::of(&live) }) else { continue };
-            let loses_its_kind = self.shown.is_none() && self.inventory.definitions.contains(&crd);
+            let crd_is_deleted = self.shown.is_none() && self.inventory.definitions.contains(&crd);
             let is_ours = self.inventory.has(&live) && !live.is_kept;
-            if live.uid != uid || live.is_terminating || is_ours || loses_its_kind || !seen.insert(uid) {
+            if live.uid != uid || live.is_terminating || is_ours || crd_is_deleted || !seen.insert(uid) {
                 continue;
             }
             if !live.is_dependent() {

@@ -19,8 +19,8 @@ pub(crate) async fn hooks_with_data(api: &Api, hooks: Vec<&Object>) -> Result<Ve
     let has_data = |hook: &&Metadata| {
         cascade(&scan, &[*hook], |_| false).dependents.iter().any(|it| object::holds_data(&it.metadata.object))
     };
-    let lives = scan.objects.iter().filter(|live| hooks.contains(&&live.object));
-    Ok(lives.filter(has_data).map(|live| live.object.clone()).collect())
+    let live_objects = scan.objects.iter().filter(|live| hooks.contains(&&live.object));
+    Ok(live_objects.filter(has_data).map(|live| live.object.clone()).collect())
 }
 
 /// Detaches the data that would be garbage-collected with `objects`. A rollback or a retry calls this, since it deletes

@@ -11,7 +11,7 @@ use egs_state::{Object, Resource};
 
 use super::inventory::StackInventory;
 use super::run::Teardown;
-use super::{DeletePhase, First, Pruner, Uninstaller, volumes, webhooks};
+use super::{DeletePhase, Pruner, RemoveFirst, Uninstaller, volumes, webhooks};
 use crate::cluster::Api;
 use crate::object::{self, Fact, Metadata, ObjectKey, change};
 use crate::os::words::listed;
@@ -24,12 +24,12 @@ pub(crate) struct Inventory {
     pub own: Vec<ObjectChange>,
     /// The CRDs in `own` that a chart installed from `crds/`. They are kept if others use them.
     pub shared: Vec<Object>,
-    pub claim_stems: Vec<Object>,
+    pub pvc_prefixes: Vec<Object>,
     /// The deletions of the namespaces that an operator created for the resource (`operated_namespaces`).
     pub operated: Vec<ObjectChange>,
-    pub first: Vec<First>,
+    pub remove_first: Vec<RemoveFirst>,
     /// Finalizers whose controller no longer exists, so that egs must remove them.
-    pub forsaken: Vec<String>,
+    pub orphaned_finalizers: Vec<String>,
     /// Whether Helm hooks run before the deletions. A hook may make admission control allow a deletion that it now
     /// rejects.
     pub has_delete_hooks: bool,
@@ -50,27 +50,29 @@ pub(crate) struct RemovalPlan {
 
 pub(crate) async fn plan(
     api: &Arc<Api>,
-    leaving: &RemovalRequest<'_>,
-    estate: Inventory,
+    request: &RemovalRequest<'_>,
+    resource_inventory: Inventory,
     extensions: Extensions,
 ) -> Result<RemovalPlan, Diagnostic> {
-    let Inventory { own: mut objects, mut shared, claim_stems, mut operated, first, forsaken, .. } = estate;
+    let Inventory {
+        own: mut objects, mut shared, pvc_prefixes, mut operated, remove_first, orphaned_finalizers, ..
+    } = resource_inventory;
     for changes in [&mut objects, &mut operated] {
-        changes.retain(|change| !change.unless_provided.as_deref().is_some_and(leaving.is_provided));
+        changes.retain(|change| !change.unless_provided.as_deref().is_some_and(request.is_provided));
     }
-    let inventory = StackInventory::of(leaving, extensions);
+    let inventory = StackInventory::of(request, extensions);
     let (mut retained, dead_webhooks) = (
-        claims(api, leaving, &inventory, &claim_stems, &mut objects).await?,
-        webhooks(api, leaving, &inventory).await?,
+        claims(api, request, &inventory, &pvc_prefixes, &mut objects).await?,
+        webhooks(api, request, &inventory).await?,
     );
-    let removed = leaving.removed.iter().flat_map(|record| &record.provider_data.objects);
-    let gates = removed.chain(dead_webhooks.iter().map(|change| &change.object));
-    let gates = gates.filter(|object| webhooks::is_configuration(object)).cloned().collect();
+    let removed = request.removed.iter().flat_map(|record| &record.provider_data.objects);
+    let webhook_configs = removed.chain(dead_webhooks.iter().map(|change| &change.object));
+    let webhook_configs = webhook_configs.filter(|object| webhooks::is_configuration(object)).cloned().collect();
     let namespaces: Vec<Object> = operated.iter().map(|change| change.object.clone()).collect();
     objects.extend(dead_webhooks.into_iter().chain(operated));
 
     let mut notes = Vec::new();
-    if let Some(uninstaller) = estate.uninstaller {
+    if let Some(uninstaller) = resource_inventory.uninstaller {
         notes.push("its operator uninstalls it once its registration is deleted, whatever the flags say".into());
         for deletion in uninstaller.deletions(api).await? {
             shared.retain(|crd| *crd != deletion.object);
@@ -83,10 +85,10 @@ pub(crate) async fn plan(
     let mut seen = HashSet::new();
     objects.retain(|change| seen.insert(ObjectKey::of(&change.object)));
     let mut pruner = Pruner {
-        options: leaving.options,
-        must_be_whole: leaving.reason == RemovalReason::Recreated,
+        options: request.options,
+        is_recreated: request.reason == RemovalReason::Recreated,
         shared,
-        follows_other_work: leaving.has_upstream_changes || estate.has_delete_hooks,
+        follows_other_work: request.has_upstream_changes || resource_inventory.has_delete_hooks,
         inventory,
         ..Pruner::default()
     };
@@ -96,32 +98,32 @@ pub(crate) async fn plan(
         "volumes that last as long as their namespace",
         retained.iter().map(Object::to_string).collect(),
     ));
-    if leaving.options.remove_finalizers && !objects.is_empty() {
-        notes.push("finalizers that hold it up are removed".into());
+    if request.options.remove_finalizers && !objects.is_empty() {
+        notes.push("finalizers that block the deletion are removed".into());
     }
     objects.sort_by_key(|change| DeletePhase::of(&change.object));
 
     // The operator of a CRD's objects may belong to a resource that depends on this one, and so is removed earlier. The
     // custom resources are then deleted in the early phase, before that resource.
-    let is_outlived = leaving
+    let is_outlived = request
         .dependents
         .iter()
         .flat_map(|record| &record.provider_data.objects)
         .any(crate::object::diff::is_workload);
     let is_first = |object: &Object| {
         let is_operated = namespaces.iter().any(|namespace| object.namespace.as_ref() == Some(&namespace.name));
-        is_operated && first.iter().any(|first| first.kind == object.kind)
+        is_operated && remove_first.iter().any(|remove_first| remove_first.kind == object.kind)
     };
     let teardown = Teardown {
         api: api.clone(),
-        timeout: recorded_timeout(leaving.record),
+        timeout: recorded_timeout(request.record),
         early: if is_outlived { std::mem::take(&mut pruner.finalized) } else { Vec::new() },
-        has_first: objects.iter().any(|change| is_first(&change.object)),
+        has_remove_first: objects.iter().any(|change| is_first(&change.object)),
         pruner,
-        gates,
+        webhook_configs,
         operated: namespaces,
-        first,
-        forsaken,
+        remove_first,
+        orphaned_finalizers,
     };
     Ok(RemovalPlan { objects, notes, teardown })
 }
@@ -130,20 +132,20 @@ pub(crate) async fn plan(
 /// deletes them: any other removal leaves them, as Helm does.
 async fn claims(
     api: &Api,
-    leaving: &RemovalRequest<'_>,
+    request: &RemovalRequest<'_>,
     inventory: &StackInventory,
-    stems: &[Object],
+    prefixes: &[Object],
     objects: &mut Vec<ObjectChange>,
 ) -> Result<Vec<Object>, Diagnostic> {
-    let mut claims = volumes::beside(api, volumes::CLAIM, stems.iter()).await?;
-    let mut sets = volumes::beside(api, volumes::SET, stems.iter()).await?;
+    let mut claims = volumes::in_namespaces_of(api, volumes::CLAIM, prefixes.iter()).await?;
+    let mut sets = volumes::in_namespaces_of(api, volumes::SET, prefixes.iter()).await?;
     sets.retain(|set| objects.iter().all(|change| change.object != set.object));
     claims.retain(|Metadata { object: claim, .. }| {
         let uses_it =
             |set: &Metadata| set.object.namespace == claim.namespace && volumes::may_be_of(claim, &set.object.name);
-        !sets.iter().any(uses_it) && stems.iter().any(|stem| volumes::is_from(claim, stem))
+        !sets.iter().any(uses_it) && prefixes.iter().any(|prefix| volumes::has_pvc_prefix(claim, prefix))
     });
-    let is_destroyed = leaving.reason == RemovalReason::Destroyed && !leaving.options.keep_data;
+    let is_destroyed = request.reason == RemovalReason::Destroyed && !request.options.keep_data;
     let goes = |live: &Metadata| is_destroyed && !live.is_kept && live.release.is_none() && !inventory.has(live);
     let (lost, left): (Vec<_>, Vec<_>) = claims.into_iter().partition(goes);
     objects.extend(lost.iter().map(|live| change(Action::Delete, &live.object)));
@@ -154,18 +156,18 @@ async fn claims(
 /// configuration would outlive its Service, and reject every request.
 async fn webhooks(
     api: &Api,
-    leaving: &RemovalRequest<'_>,
+    request: &RemovalRequest<'_>,
     inventory: &StackInventory,
 ) -> Result<Vec<ObjectChange>, Diagnostic> {
-    let is_ending = matches!(leaving.reason, RemovalReason::Destroyed | RemovalReason::Dropped);
+    let is_ending = matches!(request.reason, RemovalReason::Destroyed | RemovalReason::Dropped);
     let services =
-        leaving.record.provider_data.objects.iter().filter(|it| (&*it.api_version, &*it.kind) == ("v1", "Service"));
+        request.record.provider_data.objects.iter().filter(|it| (&*it.api_version, &*it.kind) == ("v1", "Service"));
     let services: Vec<&Object> =
-        services.filter(|it| is_ending && !(leaving.is_provided)(&Fact::object(it).id())).collect();
+        services.filter(|it| is_ending && !(request.is_provided)(&Fact::object(it).id())).collect();
     let configurations = webhooks::served_by(api, &services).await?;
     let is_unclaimed = |live: &Metadata| !inventory.has(live) && live.release.is_none() && !live.is_kept;
     let deletion = |live: Metadata| ObjectChange {
-        note: Some("it calls nothing but Services that go".into()),
+        note: Some("it only calls Services that are deleted".into()),
         ..change(Action::Delete, &live.object)
     };
     Ok(configurations.iter().map(Metadata::of).filter(is_unclaimed).map(deletion).collect())

@@ -27,7 +27,7 @@ pub(crate) struct Pruner {
     pub(super) records: Arc<[Resource]>,
     pub(super) options: RemovalOptions,
     /// Whether the resource is recreated, in which case a namespace that cannot be deleted is an error.
-    pub(super) must_be_whole: bool,
+    pub(super) is_recreated: bool,
     /// The CRDs that a chart installed from `crds/`. They are kept while others use them.
     pub(super) shared: Vec<Object>,
     /// The objects that are deleted with the `Orphan` policy, so that their dependents remain.
@@ -65,16 +65,16 @@ impl Pruner {
         }
         self.inventory.add_staying(std::mem::take(&mut self.records).iter());
         let scan = scan_around(api, changes.iter().filter(|it| it.is_destructive()).map(|it| &it.object)).await?;
-        let lives = read(api, &scan, changes).await?;
-        notes.extend(identify(changes, &lives));
+        let live_objects = read(api, &scan, changes).await?;
+        notes.extend(identify(changes, &live_objects));
         self.note_staying_namespaces(api, &scan).await?;
-        notes.extend(self.spare_shared_crds(&scan, changes));
-        notes.extend(self.spare_namespaces(api, &scan, changes).await?);
+        notes.extend(self.keep_shared_crds(&scan, changes));
+        notes.extend(self.keep_namespaces(api, &scan, changes).await?);
 
         let has_dependents =
             |change: &&ObjectChange| change.is_destructive() && !self.orphaning.contains(&change.object);
         let roots = Vec::from_iter(
-            changes.iter().filter(has_dependents).filter_map(|it| lives.get(&ObjectKey::of(&it.object))),
+            changes.iter().filter(has_dependents).filter_map(|it| live_objects.get(&ObjectKey::of(&it.object))),
         );
         let Cascade { dependents, orphans, .. } = cascade(&scan, &roots, |live| self.must_stay(live));
         let names = BTreeSet::from_iter(orphans.iter().map(|live| live.object.to_string()));
@@ -100,7 +100,7 @@ impl Pruner {
         }
 
         let by_uid: HashMap<&str, &Metadata> =
-            scan.objects.iter().chain(lives.values()).map(|it| (&*it.uid, it)).collect();
+            scan.objects.iter().chain(live_objects.values()).map(|it| (&*it.uid, it)).collect();
         for change in changes.iter_mut().filter(|change| change.is_destructive()) {
             let kind = scan.kinds.get(&change.object.name).filter(|_| object::is_crd(&change.object));
             change.contains =
@@ -124,10 +124,11 @@ impl Pruner {
     fn keep_data(&self, changes: &mut Vec<ObjectChange>) -> Option<String> {
         let is_kept = |change: &ObjectChange| {
             let object = &change.object;
-            let loses_its_kind = self.inventory.ending.contains(&Fact::kind(&object.api_version, &object.kind).id());
+            let crd_is_deleted =
+                self.inventory.removed_facts.contains(&Fact::kind(&object.api_version, &object.kind).id());
             // When a resource is removed, its namespaces are kept or deleted later, based on their contents.
-            let is_judged = object::is_namespace(object) && self.inventory.is_removal;
-            self.options.keep_data && !change.indirect && !is_judged && (object::holds_data(object) || loses_its_kind)
+            let is_checked = object::is_namespace(object) && self.inventory.is_removal;
+            self.options.keep_data && !change.indirect && !is_checked && (object::holds_data(object) || crd_is_deleted)
         };
         for change in changes.iter_mut().filter(|change| change.action == Action::Replace && is_kept(change)) {
             let message = format!("{} must be replaced, and --keep-data keeps it", change.object);
@@ -146,17 +147,19 @@ impl Pruner {
     /// Drops from the inventory's deleted namespaces those that will be kept. Custom resources in them are still in
     /// use, and so keep a shared CRD.
     async fn note_staying_namespaces(&mut self, api: &Api, scan: &Scan) -> Result<(), Diagnostic> {
-        let made = self.inventory.made.difference(&self.inventory.operated).filter(|_| !self.shared.is_empty());
-        for name in Vec::from_iter(made.cloned()) {
-            let census = NamespaceScan { inventory: &self.inventory, options: self.options, shown: None };
-            if let Verdict::Stays(_) = census.judge(api, scan, &object::core("Namespace", None, &name)).await? {
-                self.inventory.made.remove(&name);
+        let deleted_namespaces =
+            self.inventory.deleted_namespaces.difference(&self.inventory.operated).filter(|_| !self.shared.is_empty());
+        for name in Vec::from_iter(deleted_namespaces.cloned()) {
+            let namespace_check = NamespaceScan { inventory: &self.inventory, options: self.options, shown: None };
+            if let Verdict::Stays(_) = namespace_check.check(api, scan, &object::core("Namespace", None, &name)).await?
+            {
+                self.inventory.deleted_namespaces.remove(&name);
             }
         }
         Ok(())
     }
 
-    fn spare_shared_crds(&self, scan: &Scan, changes: &mut Vec<ObjectChange>) -> Option<String> {
+    fn keep_shared_crds(&self, scan: &Scan, changes: &mut Vec<ObjectChange>) -> Option<String> {
         let mut in_use = Vec::new();
         changes.retain(|ObjectChange { object: crd, .. }| {
             let Some(kind) = scan.kinds.get(&crd.name).filter(|_| self.shared.contains(crd) && !self.options.sweep)
@@ -166,7 +169,9 @@ impl Pruner {
             let mut instances = scan.objects.iter().filter(|live| kind.is_of(&live.object));
             let user = match scan.unlisted.iter().any(|other| other.crd_name() == crd.name) {
                 true => Some("whatever egs cannot list".to_owned()),
-                false => instances.find(|live| self.inventory.is_outsider(live)).map(|live| live.object.to_string()),
+                false => {
+                    instances.find(|live| self.inventory.is_foreign_instance(live)).map(|live| live.object.to_string())
+                }
             };
             in_use.extend(user.iter().map(|user| format!("{} (by {user})", crd.name)));
             user.is_none()
@@ -175,27 +180,27 @@ impl Pruner {
             .then(|| format!("CRDs that others use stay, unless you pass --sweep: {}", join_limited(in_use, 5)))
     }
 
-    async fn spare_namespaces(
+    async fn keep_namespaces(
         &self,
         api: &Api,
         scan: &Scan,
         changes: &mut Vec<ObjectChange>,
     ) -> Result<Vec<String>, Diagnostic> {
-        let is_judged = |change: &&ObjectChange| {
+        let is_checked = |change: &&ObjectChange| {
             object::is_namespace(&change.object)
                 && change.action == Action::Delete
                 && !change.indirect
                 && !self.inventory.operated.contains(&change.object.name)
         };
         let mut notes = Vec::new();
-        for namespace in Vec::from_iter(changes.iter().filter(is_judged).map(|change| change.object.clone())) {
-            let census = NamespaceScan { inventory: &self.inventory, options: self.options, shown: None };
-            let Verdict::Stays(why) = census.judge(api, scan, &namespace).await? else { continue };
+        for namespace in Vec::from_iter(changes.iter().filter(is_checked).map(|change| change.object.clone())) {
+            let namespace_check = NamespaceScan { inventory: &self.inventory, options: self.options, shown: None };
+            let Verdict::Stays(why) = namespace_check.check(api, scan, &namespace).await? else { continue };
             if self.inventory.uninstalled.contains(&namespace.name) {
                 notes.push(format!(
                     "{namespace} is left to the operator in it, which deletes it as it uninstalls itself"
                 ));
-            } else if self.must_be_whole {
+            } else if self.is_recreated {
                 return Err(
                     Diagnostic::error(format!("it cannot be recreated: {why}")).help("move that out of it first")
                 );
@@ -208,7 +213,7 @@ impl Pruner {
     }
 
     fn deletion_of(&self, Dependent { metadata: live, via, parents }: &Dependent<'_>) -> ObjectChange {
-        let is_custom = DeletePhase::of(&live.object) == DeletePhase::Custom;
+        let is_custom = DeletePhase::of(&live.object) == DeletePhase::CustomResource;
         // An object that a person created cannot be recreated, so deleting it is data loss. Built-in objects in a
         // namespace that an operator manages are assumed to be the operator's.
         let is_only_copy = matches!(via, Via::Crd | Via::Namespace)
@@ -234,10 +239,10 @@ impl Pruner {
 
 /// Sets the UID of each destructive change. Drops the deletions of objects that are gone or that another owner has
 /// taken over, and returns a note about the latter.
-fn identify(changes: &mut Vec<ObjectChange>, lives: &HashMap<ObjectKey, Metadata>) -> Option<String> {
+fn identify(changes: &mut Vec<ObjectChange>, live_objects: &HashMap<ObjectKey, Metadata>) -> Option<String> {
     let mut taken_over = Vec::new();
     changes.retain_mut(|change| {
-        let Some(live) = lives.get(&ObjectKey::of(&change.object)).filter(|_| change.is_destructive()) else {
+        let Some(live) = live_objects.get(&ObjectKey::of(&change.object)).filter(|_| change.is_destructive()) else {
             return change.action != Action::Delete;
         };
         change.uid = Some(live.uid.clone());

@@ -30,35 +30,37 @@ impl Pruner {
     ) -> Result<Vec<&'a ObjectChange>, Diagnostic> {
         let due = Vec::from_iter(shown.iter().filter(|it| it.is_destructive() && !it.indirect && is_due(it)));
         let objects = Vec::from_iter(due.iter().map(|change| change.object.clone()));
-        let (mut doomed, mut roots) = (Vec::new(), Vec::new());
+        let (mut to_delete, mut roots) = (Vec::new(), Vec::new());
         for (change, live) in due.into_iter().zip(get_metadata_with_terminating(api, &objects).await?) {
             let live = live.map(|live| Metadata { object: change.object.clone(), ..Metadata::of(&live) });
             match &live {
                 Some(live) if change.uid.as_ref() != Some(&live.uid) => {
-                    super::delete::leave_successor(change, waiter)?;
+                    super::delete::skip_recreated(change, waiter)?;
                     continue;
                 }
                 Some(Metadata { owner: Some(owner), .. }) if owner.reconciles() && change.action == Action::Delete => {
                     waiter.warn(&format!("{} stays: {owner} has taken it over since the plan", change.object));
                     continue;
                 }
-                _ => doomed.push(change),
+                _ => to_delete.push(change),
             }
             // A namespace's contents are checked later, after the other objects are gone.
             let is_followed = self.has_orphans || !object::is_namespace(&change.object);
             roots.extend(live.filter(|live| is_followed && !self.orphaning.contains(&live.object)));
         }
         if !roots.is_empty() && (self.has_orphans || self.has_new_volumes(api, &roots).await?) {
-            self.follow(api, shown, &roots, waiter).await?;
+            self.recheck_dependents(api, shown, &roots, waiter).await?;
         }
-        let crds = doomed.iter().map(|change| &change.object).filter(|object| !self.shared.contains(object));
-        for live in instances(api, crds).await?.into_iter().flat_map(|(_, lives)| lives.unwrap_or_default()) {
+        let crds = to_delete.iter().map(|change| &change.object).filter(|object| !self.shared.contains(object));
+        for live in
+            instances(api, crds).await?.into_iter().flat_map(|(_, live_objects)| live_objects.unwrap_or_default())
+        {
             let is_shown = shown.iter().any(|change| change.uid.as_ref() == Some(&live.uid));
-            if !is_shown && !live.is_dependent() && !live.is_terminating && self.inventory.is_outsider(&live) {
+            if !is_shown && !live.is_dependent() && !live.is_terminating && self.inventory.is_foreign_instance(&live) {
                 return Err(unplanned(&live.object));
             }
         }
-        Ok(doomed)
+        Ok(to_delete)
     }
 
     /// Whether a volume has gained or changed owners since the plan. At most two list requests decide whether the far
@@ -68,7 +70,7 @@ impl Pruner {
         Ok(owned_volumes(&volumes).any(|(uid, owners)| self.owned_volumes.get(&uid) != Some(&owners)))
     }
 
-    async fn follow(
+    async fn recheck_dependents(
         &self,
         api: &Api,
         shown: &[ObjectChange],
@@ -93,9 +95,11 @@ impl Pruner {
     }
 
     /// Deletes objects of a resource that itself remains. `to_delete` comes from [`Pruner::recheck`].
-    pub async fn prune(&self, api: &Api, doomed: Vec<&ObjectChange>, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
-        let forces = Some(self.options.remove_finalizers);
-        Deleter { forces, orphaning: &self.orphaning, ..Deleter::new(api, waiter) }.erase(doomed).await
+    pub async fn prune(&self, api: &Api, to_delete: Vec<&ObjectChange>, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
+        let forces_removal = Some(self.options.remove_finalizers);
+        Deleter { forces_removal, orphaning: &self.orphaning, ..Deleter::new(api, waiter) }
+            .delete_in_phases(to_delete)
+            .await
     }
 
     /// Drops from `to_delete` each namespace in which someone else has created an object since the plan.
@@ -103,22 +107,23 @@ impl Pruner {
         &self,
         api: &Api,
         shown: &[ObjectChange],
-        doomed: &mut Vec<&ObjectChange>,
+        to_delete: &mut Vec<&ObjectChange>,
         waiter: &Waiter<'_>,
     ) -> Result<(), Diagnostic> {
-        let is_judged = |object: &&Object| {
+        let is_checked = |object: &&Object| {
             object::is_namespace(object) && !self.inventory.operated.contains(&object.name) && !self.options.sweep
         };
-        for namespace in Vec::from_iter(doomed.iter().map(|change| &change.object).filter(is_judged)) {
+        for namespace in Vec::from_iter(to_delete.iter().map(|change| &change.object).filter(is_checked)) {
             let scan = api.scan(Some(&namespace.name)).await.map_err(|error| error.on("list what is in", namespace))?;
-            let census = NamespaceScan { inventory: &self.inventory, options: self.options, shown: Some(shown) };
-            match census.judge(api, &scan, namespace).await? {
+            let namespace_check =
+                NamespaceScan { inventory: &self.inventory, options: self.options, shown: Some(shown) };
+            match namespace_check.check(api, &scan, namespace).await? {
                 Verdict::Goes => continue,
                 Verdict::Stays(_) if self.inventory.uninstalled.contains(&namespace.name) => {}
-                Verdict::Stays(why) if self.must_be_whole => return Err(Diagnostic::error(why).help("plan again")),
+                Verdict::Stays(why) if self.is_recreated => return Err(Diagnostic::error(why).help("plan again")),
                 Verdict::Stays(why) => waiter.warn(&why),
             }
-            doomed.retain(|change| change.object != *namespace);
+            to_delete.retain(|change| change.object != *namespace);
         }
         Ok(())
     }
@@ -138,7 +143,7 @@ pub(super) async fn instances<'a>(
     let mut lists = Vec::new();
     for kind in kinds {
         let Some(crd) = crds.iter().copied().find(|crd| crd.name == kind.crd_name()) else { continue };
-        lists.push(async move { api.list_all(kind.query(None)).await.map(|lives| (crd, lives)) });
+        lists.push(async move { api.list_all(kind.query(None)).await.map(|live_objects| (crd, live_objects)) });
     }
     let lists = stream::iter(lists).buffered(CALLS_AT_ONCE).try_collect().await;
     lists.map_err(|error| error.on("list", "the objects of a CRD"))

@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 
 use super::delete::Deleter;
 use super::recheck::instances;
-use super::{DeletePhase, First, Pruner};
+use super::{DeletePhase, Pruner, RemoveFirst};
 use crate::cluster::{Api, Query, Verb, Waiter, Write};
 use crate::object::{self, Metadata};
 
@@ -19,12 +19,12 @@ pub(crate) struct Teardown {
     pub(super) api: Arc<Api>,
     pub timeout: Duration,
     pub(super) pruner: Pruner,
-    pub(super) gates: Vec<Object>,
+    pub(super) webhook_configs: Vec<Object>,
     pub(super) operated: Vec<Object>,
-    pub(super) first: Vec<First>,
+    pub(super) remove_first: Vec<RemoveFirst>,
     /// Whether the plan deletes an object of a kind in `remove_first`.
-    pub(super) has_first: bool,
-    pub(super) forsaken: Vec<String>,
+    pub(super) has_remove_first: bool,
+    pub(super) orphaned_finalizers: Vec<String>,
     /// The custom resources that are deleted in the early phase, while their operator still runs.
     pub(super) early: Vec<ObjectChange>,
 }
@@ -32,25 +32,25 @@ pub(crate) struct Teardown {
 #[async_trait]
 impl Operation for Teardown {
     fn has_early_phase(&self) -> bool {
-        self.has_first || !self.early.is_empty()
+        self.has_remove_first || !self.early.is_empty()
     }
 
     async fn early_phase(&self, step: &Step<'_>) -> Result<(), Failure> {
         let waiter = Waiter::new(self.timeout, step.progress);
         self.recheck(step).await?;
         self.remove_first(&waiter).await?;
-        Ok(self.eraser(&waiter).erase(self.early.iter().collect()).await?)
+        Ok(self.deleter(&waiter).delete_in_phases(self.early.iter().collect()).await?)
     }
 
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let doomed = self.recheck(step).await?;
-        self.custom_resources(&doomed, step).await?;
-        self.rest(&doomed, step).await?;
+        let to_delete = self.recheck(step).await?;
+        self.custom_resources(&to_delete, step).await?;
+        self.rest(&to_delete, step).await?;
         Ok(None)
     }
 }
 
-fn of_rank<'a>(changes: &[&'a ObjectChange], wanted: impl Fn(DeletePhase) -> bool) -> Vec<&'a ObjectChange> {
+fn in_phases<'a>(changes: &[&'a ObjectChange], wanted: impl Fn(DeletePhase) -> bool) -> Vec<&'a ObjectChange> {
     changes.iter().copied().filter(|change| wanted(DeletePhase::of(&change.object))).collect()
 }
 
@@ -60,70 +60,80 @@ impl Teardown {
         self.pruner.recheck(&self.api, step.objects, |_| true, &Waiter::new(self.timeout, step.progress)).await
     }
 
-    fn eraser<'a>(&'a self, waiter: &'a Waiter<'a>) -> Deleter<'a> {
-        let forces = Some(self.pruner.options.remove_finalizers);
-        Deleter { forces, gates: &self.gates, forsaken: &self.forsaken, ..Deleter::new(&self.api, waiter) }
+    fn deleter<'a>(&'a self, waiter: &'a Waiter<'a>) -> Deleter<'a> {
+        let forces_removal = Some(self.pruner.options.remove_finalizers);
+        Deleter {
+            forces_removal,
+            webhook_configs: &self.webhook_configs,
+            orphaned_finalizers: &self.orphaned_finalizers,
+            ..Deleter::new(&self.api, waiter)
+        }
     }
 
     async fn remove_first(&self, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
-        for First { api_version, kind, patch } in &self.first {
-            let mut doomed = Vec::new();
+        for RemoveFirst { api_version, kind, patch } in &self.remove_first {
+            let mut to_delete = Vec::new();
             for namespace in self.operated.iter().map(|namespace| Some(namespace.name.clone())) {
                 let query =
                     Query { api_version: api_version.clone(), kind: kind.clone(), namespace, name: None, labels: None };
                 let listing = self.api.list(&query).await.map_err(|error| error.on("list", kind))?;
-                doomed.extend(listing.iter().flat_map(|it| &it.items).map(|live| Metadata::of(live).deletion()));
+                to_delete.extend(listing.iter().flat_map(|it| &it.items).map(|live| Metadata::of(live).deletion()));
             }
-            for (object, patch) in doomed.iter().filter_map(|change| Some((&change.object, patch.clone()?))) {
+            for (object, patch) in to_delete.iter().filter_map(|change| Some((&change.object, patch.clone()?))) {
                 let write = Write { verb: Verb::Patch, manager: "egs", body: Json::Object(patch), is_strict: false };
                 // The patch only eases the deletion. If the deletion is still blocked, its own error says why.
                 if let Err(error) = self.api.write(object, &write).await {
                     waiter.warn(&format!("cannot prepare {object} for its deletion: {error}"));
                 }
             }
-            Deleter { insists: true, ..self.eraser(waiter) }.erase(doomed.iter().collect()).await?;
+            Deleter { retries_denials: true, ..self.deleter(waiter) }
+                .delete_in_phases(to_delete.iter().collect())
+                .await?;
         }
         Ok(())
     }
 
     /// Deletes the resource's custom resources, and all instances of the CRDs that it deletes. Deleting a CRD would
     /// delete those too, but only after their operator is gone.
-    pub async fn custom_resources(&self, doomed: &[&ObjectChange], step: &Step<'_>) -> Result<(), Diagnostic> {
+    pub async fn custom_resources(&self, to_delete: &[&ObjectChange], step: &Step<'_>) -> Result<(), Diagnostic> {
         let (waiter, mut current) = (Waiter::new(self.timeout, step.progress), Vec::new());
         self.remove_first(&waiter).await?;
-        for (crd, lives) in instances(&self.api, doomed.iter().map(|change| &change.object)).await? {
+        for (crd, live_objects) in instances(&self.api, to_delete.iter().map(|change| &change.object)).await? {
             let is_shown = |it: &ObjectChange| step.objects.iter().any(|shown| shown.uid == it.uid);
-            let deletions = lives.into_iter().flatten().map(|live| live.deletion());
+            let deletions = live_objects.into_iter().flatten().map(|live| live.deletion());
             current.extend(deletions.filter(|it| !self.pruner.shared.contains(crd) || is_shown(it)));
         }
-        let own = of_rank(doomed, |rank| rank == DeletePhase::Custom);
-        self.eraser(&waiter).erase(own.into_iter().chain(&current).collect()).await
+        let own = in_phases(to_delete, |phase| phase == DeletePhase::CustomResource);
+        self.deleter(&waiter).delete_in_phases(own.into_iter().chain(&current).collect()).await
     }
 
     /// Sends these deletions, and does not wait for the objects to disappear.
-    pub async fn request_deletion(&self, doomed: Vec<&ObjectChange>, step: &Step<'_>) -> Result<(), Diagnostic> {
+    pub async fn request_deletion(&self, to_delete: Vec<&ObjectChange>, step: &Step<'_>) -> Result<(), Diagnostic> {
         let waiter = Waiter::new(self.timeout, step.progress);
-        for rank in [DeletePhase::Gate, DeletePhase::Plain, DeletePhase::Volume] {
-            self.eraser(&waiter).ask(of_rank(&doomed, |other| other == rank)).await?;
+        for phase in [DeletePhase::Webhook, DeletePhase::BuiltIn, DeletePhase::Volume] {
+            self.deleter(&waiter).send_deletions(in_phases(&to_delete, |other| other == phase)).await?;
         }
         Ok(())
     }
 
-    pub async fn rest(&self, doomed: &[&ObjectChange], step: &Step<'_>) -> Result<(), Diagnostic> {
+    pub async fn rest(&self, to_delete: &[&ObjectChange], step: &Step<'_>) -> Result<(), Diagnostic> {
         let (Teardown { api, pruner, .. }, waiter) = (self, Waiter::new(self.timeout, step.progress));
-        let mut plain = of_rank(doomed, |rank| DeletePhase::Custom < rank && rank < DeletePhase::Namespace);
+        let mut plain =
+            in_phases(to_delete, |phase| DeletePhase::CustomResource < phase && phase < DeletePhase::Namespace);
         let shared =
-            doomed.iter().map(|it| &it.object).filter(|it| pruner.shared.contains(it) && !pruner.options.sweep);
-        for (crd, lives) in instances(api, shared).await? {
-            if lives.is_none_or(|lives| lives.iter().any(|live| pruner.inventory.is_outsider(live))) {
+            to_delete.iter().map(|it| &it.object).filter(|it| pruner.shared.contains(it) && !pruner.options.sweep);
+        for (crd, live_objects) in instances(api, shared).await? {
+            if live_objects
+                .is_none_or(|live_objects| live_objects.iter().any(|live| pruner.inventory.is_foreign_instance(live)))
+            {
                 plain.retain(|change| change.object != *crd);
                 waiter.warn(&format!("{crd} stays: someone has begun to use it since the plan"));
             }
         }
-        self.eraser(&waiter).erase(plain).await?;
-        let mut namespaces = of_rank(doomed, |rank| rank == DeletePhase::Namespace);
+        self.deleter(&waiter).delete_in_phases(plain).await?;
+        let mut namespaces = in_phases(to_delete, |phase| phase == DeletePhase::Namespace);
         pruner.recheck_namespaces(api, step.objects, &mut namespaces, &waiter).await?;
-        self.eraser(&waiter).erase(namespaces).await
+        self.deleter(&waiter).delete_in_phases(namespaces).await
     }
 
     /// Finishes the deletions that a self-uninstalling operator has begun, so that none of them can hit a later
@@ -132,7 +142,7 @@ impl Teardown {
         let waiter = Waiter::new(self.timeout, step.progress);
         let its_own = Vec::from_iter(step.objects.iter().filter(|it| it.indirect && it.deleted_with.is_empty()));
         if has_acted {
-            return self.eraser(&waiter).erase(its_own).await;
+            return self.deleter(&waiter).delete_in_phases(its_own).await;
         }
         if let Some(namespace) = its_own.iter().find(|change| object::is_namespace(&change.object)) {
             waiter.warn(&format!("its operator has not uninstalled it, and so has not deleted {}", namespace.object));

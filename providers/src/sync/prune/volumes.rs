@@ -18,32 +18,32 @@ pub(super) const SET: &str = "StatefulSet";
 
 /// Returns the PVC name prefixes of the StatefulSets in `objects`. Each is a PVC reference named
 /// `<template>-<StatefulSet>`, without the pod's ordinal.
-pub(crate) fn claim_stems<'a>(objects: impl IntoIterator<Item = &'a Desired>) -> Vec<Object> {
-    let mut stems = Vec::new();
+pub(crate) fn pvc_prefixes<'a>(objects: impl IntoIterator<Item = &'a Desired>) -> Vec<Object> {
+    let mut prefixes = Vec::new();
     for Desired { object: set, body } in objects.into_iter().filter(|desired| desired.object.kind == SET) {
         let templates = each(&body["spec"]["volumeClaimTemplates"]).filter_map(|it| it["metadata"]["name"].as_str());
-        stems.extend(
+        prefixes.extend(
             templates.map(|name| object::core(CLAIM, set.namespace.as_deref(), &format!("{name}-{}", set.name))),
         );
     }
-    stems
+    prefixes
 }
 
-fn stem(claim: &Object) -> Option<&str> {
-    let (stem, number) = claim.name.rsplit_once('-').filter(|_| claim.kind == CLAIM)?;
-    number.parse::<u32>().is_ok().then_some(stem)
+fn prefix(claim: &Object) -> Option<&str> {
+    let (prefix, number) = claim.name.rsplit_once('-').filter(|_| claim.kind == CLAIM)?;
+    number.parse::<u32>().is_ok().then_some(prefix)
 }
 
-pub(crate) fn is_from(claim: &Object, wanted: &Object) -> bool {
-    claim.namespace == wanted.namespace && stem(claim) == Some(&wanted.name)
+pub(crate) fn has_pvc_prefix(claim: &Object, wanted: &Object) -> bool {
+    claim.namespace == wanted.namespace && prefix(claim) == Some(&wanted.name)
 }
 
 pub(super) fn may_be_of(claim: &Object, set: &str) -> bool {
-    stem(claim).and_then(|stem| stem.strip_suffix(set)).is_some_and(|template| template.ends_with('-'))
+    prefix(claim).and_then(|prefix| prefix.strip_suffix(set)).is_some_and(|template| template.ends_with('-'))
 }
 
 /// Lists the PVCs or the StatefulSets, depending on `kind`, in the namespaces of `objects`.
-pub(super) async fn beside<'a>(
+pub(super) async fn in_namespaces_of<'a>(
     api: &Api,
     kind: &str,
     objects: impl Iterator<Item = &'a Object>,
@@ -128,7 +128,7 @@ pub(super) async fn orphan(
         waiter.retry("keep the volumes of", set, || api.write(set, &retain)).await?;
         let is_observed = |live: Option<&Json>| match live {
             Some(live) if live["status"]["observedGeneration"] != live["metadata"]["generation"] => {
-                Err("has not taken up its new retention policy".into())
+                Err("has not observed its new retention policy".into())
             }
             _ => Ok(()),
         };

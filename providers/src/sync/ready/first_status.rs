@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::cluster::Api;
 use crate::object::{self, Rules};
 
-const MOMENT: Duration = Duration::from_secs(2);
+const GRACE: Duration = Duration::from_secs(2);
 
 pub(super) struct FirstStatus {
     began: Instant,
@@ -28,7 +28,7 @@ impl FirstStatus {
     /// apply began.
     pub async fn is_due(&mut self, api: &Api, live: &Json, rules: &Rules, step: Duration) -> bool {
         let is_new = object::created(live).is_some_and(|created| created >= api.transport.time_before(step));
-        if self.began.elapsed() >= MOMENT || !is_new || !rules.is_ready_by_default(live) {
+        if self.began.elapsed() >= GRACE || !is_new || !rules.is_ready_by_default(live) {
             return false;
         }
         let Object { api_version, kind, .. } = object::named(live);

@@ -1,8 +1,8 @@
 //! Waits for the objects that egs has written to become ready.
 
 mod first_status;
-mod look;
-mod trouble;
+mod pod_reason;
+mod read;
 mod uptime;
 mod wait;
 
@@ -10,7 +10,7 @@ use egs_engine::Diagnostic;
 use egs_engine::provider::Confirmation;
 use egs_state::Object;
 
-pub(crate) use self::look::{look_at, related_to};
+pub(crate) use self::read::{read_live, related_to};
 use self::wait::{Goal, Wait};
 use super::SyncOptions;
 use crate::cluster::{Api, Waiter};

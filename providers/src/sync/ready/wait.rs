@@ -12,8 +12,8 @@ use serde_json::Value as Json;
 use tokio::time::Instant;
 
 use super::first_status::FirstStatus;
-use super::look::{Look, look_at, related_to};
-use super::trouble::Trouble;
+use super::pod_reason::PodReasonCache;
+use super::read::{LiveObjects, read_live, related_to};
 use super::uptime::{Uptime, Uptimes};
 use crate::cluster::{Api, CALLS_AT_ONCE, Waiter};
 use crate::object::{self, Readiness, Reference, Related, Rules};
@@ -36,11 +36,11 @@ pub(super) struct Wait<'a> {
     rules: &'a Rules,
     goal: Goal,
     waiter: &'a Waiter<'a>,
-    left: Vec<Awaited>,
+    pending: Vec<Awaited>,
     /// The objects that later steps of the apply create. The list is fetched only once some object is not ready.
     later: Option<Vec<Object>>,
     /// Since when all pending objects have been custom resources without a controller.
-    unattended_since: Option<Instant>,
+    no_controller_since: Option<Instant>,
     is_postponed: bool,
     first_status: FirstStatus,
 }
@@ -64,38 +64,48 @@ impl<'a> Wait<'a> {
             let (live, reason, failed_since, is_final, is_starting, uptimes) = Default::default();
             Awaited { object: object.clone(), live, reason, failed_since, is_final, is_starting, uptimes }
         };
-        let left = objects.iter().map(awaited).collect();
+        let pending = objects.iter().map(awaited).collect();
         let first_status = FirstStatus::new();
-        Wait { first_status, api, rules, goal, waiter, left, later: None, unattended_since: None, is_postponed: false }
+        Wait {
+            first_status,
+            api,
+            rules,
+            goal,
+            waiter,
+            pending,
+            later: None,
+            no_controller_since: None,
+            is_postponed: false,
+        }
     }
 
     /// Returns the live objects that block the wait, each with a line that says why. Failed objects come first.
     pub fn unready(mut self) -> Vec<(Json, String)> {
-        self.left.sort_by_key(|awaited| awaited.failed_since.is_none());
-        let seen = self.left.into_iter().filter(|awaited| !awaited.reason.is_empty());
+        self.pending.sort_by_key(|awaited| awaited.failed_since.is_none());
+        let seen = self.pending.into_iter().filter(|awaited| !awaited.reason.is_empty());
         seen.map(|Awaited { object, live, reason, .. }| (live, format!("{object} {reason}"))).collect()
     }
 
     pub async fn run(&mut self) -> Result<Confirmation, Diagnostic> {
-        let mut trouble = Trouble::default();
+        let mut pod_reason = PodReasonCache::default();
         loop {
-            let objects = Vec::from_iter(self.left.iter().map(|awaited| awaited.object.clone()));
-            let Look { lives, lists } = look_at(self.api, &objects).await?;
-            let needs_polling = self.judge_all(lives).await?;
-            self.give_way();
+            let objects = Vec::from_iter(self.pending.iter().map(|awaited| awaited.object.clone()));
+            let LiveObjects { live_objects, lists } = read_live(self.api, &objects).await?;
+            let needs_polling = self.evaluate_all(live_objects).await?;
+            self.postpone_blocked();
             let has_failed = |it: &&Awaited| {
                 it.is_final || it.failed_since.is_some_and(|since| since.elapsed() >= self.rules.grace(&it.live))
             };
-            if let Some(failed) = self.left.iter().find(has_failed) {
+            if let Some(failed) = self.pending.iter().find(has_failed) {
                 return Err(failed.failure());
             }
-            let Some(first) = self.left.iter().min_by_key(|awaited| awaited.failed_since.is_none()) else {
+            let Some(first) = self.pending.iter().min_by_key(|awaited| awaited.failed_since.is_none()) else {
                 return Ok(if self.is_postponed { Confirmation::Postponed } else { Confirmation::Done });
             };
             let reason = format!("{} {}", first.object, first.reason);
-            let told = trouble.added_to(&reason, self.api, &first.live).await;
+            let progress_line = pod_reason.added_to(&reason, self.api, &first.live).await;
             // The timeout does not cut short the time for which a running container must stay up.
-            if !self.waiter.keep_waiting(&told) && !self.is_only_watching_uptime() {
+            if !self.waiter.keep_waiting(&progress_line) && !self.is_only_watching_uptime() {
                 return Err(self.waiter.timeout_error(&reason));
             }
             self.api.until_changed(&lists, self.waiter, if needs_polling { Duration::ZERO } else { POLL }).await;
@@ -104,25 +114,25 @@ impl<'a> Wait<'a> {
 
     /// Drops the objects that have reached the goal. Returns whether polling is needed, because a pending object waits
     /// for something that a watch on that object would not report.
-    async fn judge_all(&mut self, mut lives: HashMap<Object, Json>) -> Result<bool, Diagnostic> {
+    async fn evaluate_all(&mut self, mut live_objects: HashMap<Object, Json>) -> Result<bool, Diagnostic> {
         let (api, rules, with_pods) = (self.api, self.rules, self.goal == Goal::StaysUp);
         let read = |awaited: &Awaited| {
             let (live, with_pods) =
-                (lives.remove(&awaited.object), with_pods && !rules.min_ready(&awaited.object).is_zero());
+                (live_objects.remove(&awaited.object), with_pods && !rules.min_ready(&awaited.object).is_zero());
             async move {
                 let Some(live) = live else { return Ok(None) };
                 related_to(api, &live, rules, with_pods).await.map(|related| Some((live, related)))
             }
         };
-        let reads: Vec<_> = self.left.iter().map(read).collect();
+        let reads: Vec<_> = self.pending.iter().map(read).collect();
         let found: Vec<_> = stream::iter(reads).buffered(CALLS_AT_ONCE).try_collect().await?;
         let mut needs_polling = false;
-        for (mut awaited, found) in std::mem::take(&mut self.left).into_iter().zip(found) {
+        for (mut awaited, found) in std::mem::take(&mut self.pending).into_iter().zip(found) {
             let readiness = match found {
                 None => awaited.vanished(api).await,
                 Some((live, related)) => {
                     (awaited.live, awaited.is_starting) = (live, false);
-                    let mut readiness = self.judge(&mut awaited, &related);
+                    let mut readiness = self.evaluate(&mut awaited, &related);
                     if (self.goal, &readiness) == (Goal::Ready, &Readiness::Ready)
                         && self.first_status.is_due(api, &awaited.live, rules, self.waiter.elapsed()).await
                     {
@@ -136,12 +146,12 @@ impl<'a> Wait<'a> {
             };
             let has_failed = matches!(readiness, Readiness::Failed(_));
             awaited.failed_since = has_failed.then(|| awaited.failed_since.unwrap_or_else(Instant::now));
-            self.left.extend(readiness.reason().map(|reason| Awaited { reason, ..awaited }));
+            self.pending.extend(readiness.reason().map(|reason| Awaited { reason, ..awaited }));
         }
         Ok(needs_polling)
     }
 
-    fn judge(&self, awaited: &mut Awaited, related: &Related) -> Readiness {
+    fn evaluate(&self, awaited: &mut Awaited, related: &Related) -> Readiness {
         if self.goal == Goal::Completed {
             return object::completion(&awaited.live);
         }
@@ -164,7 +174,7 @@ impl<'a> Wait<'a> {
             return readiness;
         };
         let containers = object::unprobed_containers(&awaited.live, pods);
-        match (awaited.uptimes.judge(&containers, span, self.api.transport.time_before(Duration::ZERO)), readiness) {
+        match (awaited.uptimes.evaluate(&containers, span, self.api.transport.time_before(Duration::ZERO)), readiness) {
             (Uptime::Crashing(reason), _) => {
                 awaited.is_final = true;
                 Readiness::Failed(reason)
@@ -180,28 +190,28 @@ impl<'a> Wait<'a> {
 
     fn is_only_watching_uptime(&self) -> bool {
         let longest = |it: &Awaited| self.waiter.timeout() + self.rules.min_ready(&it.object) + POLL;
-        self.left.iter().all(|awaited| awaited.is_starting && self.waiter.elapsed() < longest(awaited))
+        self.pending.iter().all(|awaited| awaited.is_starting && self.waiter.elapsed() < longest(awaited))
     }
 
     /// Stops waiting for the objects that cannot become ready until a later step has run.
-    fn give_way(&mut self) {
-        if self.goal == Goal::Completed || self.left.is_empty() {
+    fn postpone_blocked(&mut self) {
+        if self.goal == Goal::Completed || self.pending.is_empty() {
             return;
         }
-        let (later, count) = (&*self.later.get_or_insert_with(|| self.waiter.created_later()), self.left.len());
+        let (later, count) = (&*self.later.get_or_insert_with(|| self.waiter.created_later()), self.pending.len());
         let comes_later = |needed: &Reference| later.iter().any(|object| needed.matches(object));
-        self.left.retain(|it| {
+        self.pending.retain(|it| {
             later.is_empty() || it.is_final || !self.rules.prerequisites(&it.live).iter().any(comes_later)
         });
         // No field links a kind to its operator. So if a later step creates a workload and no pending object gets a
         // status, that workload is assumed to be their operator.
-        let is_unattended =
-            later.iter().any(object::is_workload) && self.left.iter().all(|it| object::lacks_a_controller(&it.live));
-        self.unattended_since = is_unattended.then(|| self.unattended_since.unwrap_or_else(Instant::now));
-        if self.unattended_since.is_some_and(|since| since.elapsed() >= NO_CONTROLLER) {
-            self.left.clear();
+        let lacks_controller =
+            later.iter().any(object::is_workload) && self.pending.iter().all(|it| object::lacks_a_controller(&it.live));
+        self.no_controller_since = lacks_controller.then(|| self.no_controller_since.unwrap_or_else(Instant::now));
+        if self.no_controller_since.is_some_and(|since| since.elapsed() >= NO_CONTROLLER) {
+            self.pending.clear();
         }
-        self.is_postponed |= self.left.len() < count;
+        self.is_postponed |= self.pending.len() < count;
     }
 }
 

@@ -4,9 +4,9 @@
 use egs_engine::yaml::Node;
 use serde_json::json;
 
+use super::builder::{Expression, MapBuilder, Secret};
 use super::prerequisites::Prerequisites;
 use super::resources::{Resources, distinct_names, with_chart};
-use super::tree::{Expression, Secret, Tree};
 use crate::avesha::installer::model::{
     Agent, GatewayNodes, Installer, Monitoring, Registration, Release, Service, Worker,
 };
@@ -34,63 +34,69 @@ impl Platform<'_, '_> {
             controller.map_or_else(|| self.prerequisites.barrier(installer.hub.cluster), |key| vec![key]);
         for project in &installer.projects {
             let span = &project.name.span;
-            let with = Tree::new(span).set("name", &project.name).set("username", &project.username);
-            let begun = self.resources.begin("project", installer.hub.cluster, project.skip, span);
-            let call = begun
+            let with = MapBuilder::new(span).set("name", &project.name).set("username", &project.username);
+            let builder = self.resources.begin("project", installer.hub.cluster, project.skip, span);
+            let resource = builder
                 .set("needs", after_controller.clone())
                 .set("with", with.set("namespace", &installer.hub.namespace));
-            self.resources.add(&format!("project[{}]", project.name.value), call);
+            self.resources.add(&format!("project[{}]", project.name.value), resource);
         }
         let choices =
             |own: &Registration| [own.name.value.clone(), format!("{}@{}", own.name.value, own.project.value)];
         let names = distinct_names(&installer.registrations.iter().map(choices).collect::<Vec<_>>());
-        let mut unjoined: Vec<&Worker> = installer.workers.iter().collect();
+        let mut unmatched: Vec<&Worker> = installer.workers.iter().collect();
         for (registration, name) in installer.registrations.iter().zip(names) {
             let key = format!("registration[{name}]");
             let workers: Vec<_> =
-                unjoined.extract_if(.., |worker| worker.name.value == registration.name.value).collect();
+                unmatched.extract_if(.., |worker| worker.name.value == registration.name.value).collect();
             // When a worker's cluster is marked as gone, its registration is omitted too, and so gets removed.
             if !workers.is_empty() && workers.iter().all(|worker| installer.is_gone(worker.release.step.cluster)) {
                 continue;
             }
             let fetched = workers.first().and_then(|worker| Some(self.monitoring(worker, worker.monitoring.as_ref()?)));
-            let call = self.registration(registration, fetched.as_ref(), &after_controller);
-            self.resources.add(&key, call);
+            let resource = self.registration(registration, fetched.as_ref(), &after_controller);
+            self.resources.add(&key, resource);
             workers.into_iter().for_each(|worker| self.worker(worker, &key, fetched.as_ref()));
         }
     }
 
     fn hub_release(&mut self, module: &str, release: &Release, after: Option<String>) -> String {
         let needs: Vec<_> = self.prerequisites.barrier(release.step.cluster).into_iter().chain(after).collect();
-        let call = self.resources.begin_step(module, &release.step).set("needs", needs).set("with", inputs(release));
-        self.resources.add_step(module, call, &release.step)
+        let resource =
+            self.resources.begin_step(module, &release.step).set("needs", needs).set("with", inputs(release));
+        self.resources.add_step(module, resource, &release.step)
     }
 
-    fn registration(&mut self, own: &Registration, fetched: Option<&Fetched>, after_controller: &[String]) -> Tree {
+    fn registration(
+        &mut self,
+        own: &Registration,
+        fetched: Option<&MonitoringResources>,
+        after_controller: &[String],
+    ) -> MapBuilder {
         let span = &own.name.span;
-        let telemetry = Tree::new(span).set("enabled", own.telemetry_enabled.as_ref());
+        let telemetry = MapBuilder::new(span).set("enabled", own.telemetry_enabled.as_ref());
         let telemetry = match fetched {
             Some(fetched) => telemetry.set("endpoint", Expression::output(&fetched.prometheus, ".url")),
             None => telemetry.set("endpoint", own.telemetry_endpoint.as_ref()),
         };
-        let place = Tree::new(span).set("cloudProvider", own.cloud_provider.as_ref());
-        let with = Tree::new(span)
+        let geo_location = MapBuilder::new(span).set("cloudProvider", own.cloud_provider.as_ref());
+        let with = MapBuilder::new(span)
             .set("name", &own.name)
             .set("telemetry", telemetry.set("telemetryProvider", own.telemetry_provider.as_ref()))
-            .set("geo_location", place.set("cloudRegion", own.cloud_region.as_ref()));
-        let call = self.resources.begin("registration", self.installer.hub.cluster, own.skip, span);
+            .set("geo_location", geo_location.set("cloudRegion", own.cloud_region.as_ref()));
+        let resource = self.resources.begin("registration", self.installer.hub.cluster, own.skip, span);
         let project = format!("project[{}]", own.project.value);
         if self.resources.tree.has(&project) {
-            call.set("with", with.set("project", Expression::output(&project, "")))
+            resource.set("with", with.set("project", Expression::output(&project, "")))
         } else {
-            let with = with.set("project", Tree::new(span).set("name", &own.project));
-            call.set("needs", after_controller.to_vec()).set("with", with)
+            let with = with.set("project", MapBuilder::new(span).set("name", &own.project));
+            resource.set("needs", after_controller.to_vec()).set("with", with)
         }
     }
 
     /// Adds the resources that look up a worker's Prometheus and Grafana URLs. They are added for a skipped worker too,
     /// so that skipping it does not change its registration.
-    fn monitoring(&mut self, worker: &Worker, Monitoring { prometheus, grafana }: &Monitoring) -> Fetched {
+    fn monitoring(&mut self, worker: &Worker, Monitoring { prometheus, grafana }: &Monitoring) -> MonitoringResources {
         let in_cluster = format!(
             "http://{}.{}.svc.cluster.local:{PROMETHEUS_PORT}",
             prometheus.name.value, prometheus.namespace.value
@@ -99,7 +105,7 @@ impl Platform<'_, '_> {
             .set("load_balancer_port", egs_engine::Value::from(json!(PROMETHEUS_PORT)))
             .set("service_type", prometheus.service_type.as_ref())
             .set("fallback", in_cluster);
-        Fetched {
+        MonitoringResources {
             prometheus: self.worker_service("prometheus", worker, prometheus, prometheus_inputs),
             grafana: self.worker_service(
                 "grafana",
@@ -110,18 +116,18 @@ impl Platform<'_, '_> {
         }
     }
 
-    fn worker_service(&mut self, bare_key: &str, worker: &Worker, service: &Service, inputs: Tree) -> String {
+    fn worker_service(&mut self, bare_key: &str, worker: &Worker, service: &Service, inputs: MapBuilder) -> String {
         let step = &worker.release.step;
         // The lookup does not wait for the whole monitoring chart. The inferred dependency lets the worker start as
         // soon as the chart's Service exists.
         let needs = self.prerequisites.barrier(step.cluster);
-        let call = self.resources.begin("service_url", step.cluster, step.skip, &service.name.span);
+        let resource = self.resources.begin("service_url", step.cluster, step.skip, &service.name.span);
         let key = format!("{bare_key}[{}]", worker.name.value);
-        self.resources.add(&key, call.set("needs", needs).set("with", inputs));
+        self.resources.add(&key, resource.set("needs", needs).set("with", inputs));
         key
     }
 
-    fn worker(&mut self, worker: &Worker, registration: &str, fetched: Option<&Fetched>) {
+    fn worker(&mut self, worker: &Worker, registration: &str, fetched: Option<&MonitoringResources>) {
         let (release, step) = (&worker.release, &worker.release.step);
         let ui = worker.agent.as_ref().map(|agent| self.ui_for(worker, agent));
         let local_model = |key| values::text_at(&release.values.value, &["kserve", "localmodel", key]);
@@ -138,8 +144,8 @@ impl Platform<'_, '_> {
             .set("label_gateway_nodes", worker.gateway_nodes == GatewayNodes::Label);
         let mut needs = self.prerequisites.barrier(step.cluster);
         needs.extend((worker.gateway_nodes == GatewayNodes::Require).then(|| self.gateway_check(worker)));
-        let call = self.resources.begin_step("worker", step).set("needs", needs).set("with", with);
-        self.resources.add_step(&format!("worker[{}]", worker.name.value), call, step);
+        let resource = self.resources.begin_step("worker", step).set("needs", needs).set("with", with);
+        self.resources.add_step(&format!("worker[{}]", worker.name.value), resource, step);
     }
 
     /// Returns the key of the resource that gives the UI's URL to a worker's agent. A UI that this config does not
@@ -150,15 +156,15 @@ impl Platform<'_, '_> {
             Some(ui) => (ui.step.cluster, &ui.step.namespace),
             None => (self.installer.hub.cluster, &self.installer.hub.namespace),
         };
-        let with = Tree::new(&worker.name.span)
+        let with = MapBuilder::new(&worker.name.span)
             .set("namespace", namespace)
             .set("name", "kubeslice-ui-proxy")
             .set("scheme", "https")
             .set("prefer_external_ip", false)
             .set("fallback", &agent.written_endpoint);
-        let call = self.resources.begin("service_url", cluster, worker.release.step.skip, &worker.name.span);
+        let resource = self.resources.begin("service_url", cluster, worker.release.step.skip, &worker.name.span);
         let key = format!("ui-proxy[{}]", worker.name.value);
-        self.resources.add(&key, call.set("with", with));
+        self.resources.add(&key, resource.set("with", with));
         key
     }
 
@@ -180,14 +186,14 @@ impl Platform<'_, '_> {
 }
 
 /// The keys of the resources that look up a worker's monitoring URLs.
-struct Fetched {
+struct MonitoringResources {
     prometheus: String,
     grafana: String,
 }
 
-fn inputs(release: &Release) -> Tree {
+fn inputs(release: &Release) -> MapBuilder {
     let pull_secret = release.login.as_ref().map(|login| {
-        Tree::new(&login.username.span)
+        MapBuilder::new(&login.username.span)
             .set("registry", &login.registry)
             .set("username", &login.username)
             .set("password", Secret(&login.password))
@@ -195,11 +201,11 @@ fn inputs(release: &Release) -> Tree {
     });
     let values =
         Node::literal_like(&release.values.value, &Vec::from_iter(&release.inline_values), &release.values.span);
-    with_chart(Tree::new(&release.step.span), release).set("pull_secret", pull_secret).set("values", values)
+    with_chart(MapBuilder::new(&release.step.span), release).set("pull_secret", pull_secret).set("values", values)
 }
 
-fn service_inputs(service: &Service) -> Tree {
-    Tree::new(&service.name.span).set("namespace", &service.namespace).set("name", &service.name)
+fn service_inputs(service: &Service) -> MapBuilder {
+    MapBuilder::new(&service.name.span).set("namespace", &service.namespace).set("name", &service.name)
 }
 
 /// Whether `verify_install` of either release would see the other's pods. Verification checks every pod in a namespace,

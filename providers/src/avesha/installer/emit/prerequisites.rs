@@ -6,10 +6,10 @@ use std::collections::HashMap;
 use egs_engine::Value;
 use egs_engine::yaml::Node;
 
+use super::builder::{MapBuilder, Secret};
 use super::resources::{Resources, distinct_names, with_chart};
-use super::tree::{Secret, Tree};
 use crate::avesha::installer::clusters::{ClusterId, plain_name, short_digest};
-use crate::avesha::installer::model::{App, Commands, Given, Installer, Manifest, ManifestSource, Release};
+use crate::avesha::installer::model::{App, Commands, Installer, Manifest, ManifestSource, Release, Spanned};
 use crate::avesha::installer::secrets;
 
 /// A Bash script that evaluates each argument separately. Under `bash -e`, the first failure ends the script.
@@ -49,8 +49,8 @@ pub(super) fn add(installer: &Installer, resources: &mut Resources) -> Prerequis
     let names =
         installer.manifests.iter().map(|entry| choices(&entry.name.value, entry.step.cluster, &content_name(entry)));
     for (entry, name) in installer.manifests.iter().zip(distinct_names(&names.collect::<Vec<_>>())) {
-        let begun = resources.begin_step("manifest", &entry.step).set("needs", done.barrier(entry.step.cluster));
-        let key = resources.add_step(&format!("manifest[{name}]"), manifest(begun, entry), &entry.step);
+        let builder = resources.begin_step("manifest", &entry.step).set("needs", done.barrier(entry.step.cluster));
+        let key = resources.add_step(&format!("manifest[{name}]"), manifest(builder, entry), &entry.step);
         done.barriers.extend((!entry.step.skip).then_some((entry.step.cluster, key)));
     }
 
@@ -58,27 +58,27 @@ pub(super) fn add(installer: &Installer, resources: &mut Resources) -> Prerequis
         choices(&name.value, release.step.cluster, &format!("{}.{}", release.step.namespace.value, release.name.value))
     });
     for (App { release, .. }, name) in installer.apps.iter().zip(distinct_names(&names.collect::<Vec<_>>())) {
-        let begun = resources.begin_step("chart", &release.step).set("needs", done.barrier(release.step.cluster));
-        let chart = with_chart(begun, release).set("values", app_values(release));
+        let builder = resources.begin_step("chart", &release.step).set("needs", done.barrier(release.step.cluster));
+        let chart = with_chart(builder, release).set("values", app_values(release));
         let key = resources.add_step(&format!("app[{name}]"), chart, &release.step);
         done.apps.extend((!release.step.skip).then_some((release.step.cluster, key)));
     }
 
     for entry in &installer.commands {
         let needs = done.barrier_and_apps(entry.step.cluster);
-        let begun = resources.begin_step("command", &entry.step).set("needs", needs);
+        let builder = resources.begin_step("command", &entry.step).set("needs", needs);
         let key = format!("commands[{}.{}]", clusters.name(entry.step.cluster), commands_name(entry));
-        let key = resources.add_step(&key, command(begun, entry), &entry.step);
+        let key = resources.add_step(&key, command(builder, entry), &entry.step);
         done.barriers.extend((!entry.step.skip).then_some((entry.step.cluster, key)));
     }
     done
 }
 
-fn manifest(begun: Tree, entry: &Manifest) -> Tree {
+fn manifest(builder: MapBuilder, entry: &Manifest) -> MapBuilder {
     let with_source = match &entry.source {
-        ManifestSource::Url(url) => begun.set("url", url),
-        ManifestSource::File(path) => begun.set("file", path),
-        ManifestSource::Objects(objects) => begun.set("objects", objects),
+        ManifestSource::Url(url) => builder.set("url", url),
+        ManifestSource::File(path) => builder.set("file", path),
+        ManifestSource::Objects(objects) => builder.set("objects", objects),
     };
     with_source
         .set("overlays", entry.overlays.iter().collect::<Vec<_>>())
@@ -104,13 +104,13 @@ fn content_name(entry: &Manifest) -> String {
 /// Returns an app's Helm values. The Bash installer passes the registry credentials to every app, whether or not its
 /// chart reads them.
 fn app_values(release: &Release) -> Node {
-    let Given { value, span } = &release.values;
+    let Spanned { value, span } = &release.values;
     let login = release.login.as_ref().map(|login| {
-        let credentials = Tree::new(span)
+        let credentials = MapBuilder::new(span)
             .set("repository", &login.registry)
             .set("username", &login.username)
             .set("password", Secret(&login.password));
-        Tree::new(span).set("imagePullSecrets", credentials).into_node()
+        MapBuilder::new(span).set("imagePullSecrets", credentials).into_node()
     });
     let merged = login.as_ref().map_or_else(|| value.clone(), |login| login.to_value().merged(value));
     Node::literal_like(&merged, &Vec::from_iter(release.inline_values.iter().chain(&login)), span)
@@ -125,17 +125,17 @@ fn commands_name(entry: &Commands) -> String {
 
 /// Builds a `command` resource. A line that contains a secret is passed in the environment, since arguments are printed
 /// and stored.
-fn command(begun: Tree, entry: &Commands) -> Tree {
+fn command(builder: MapBuilder, entry: &Commands) -> MapBuilder {
     let mut run = ["bash", "-ec", EVALUATE_LINES, "commands"].map(str::to_owned).to_vec();
     let mut env = None;
     for (position, line) in entry.lines.iter().enumerate() {
         if secrets::before_secret(&line.value).is_some() {
             let variable = format!("EGS_LINE_{}", position + 1);
-            env.get_or_insert_with(|| Tree::new(&line.span)).insert(&variable, Secret(line));
+            env.get_or_insert_with(|| MapBuilder::new(&line.span)).insert(&variable, Secret(line));
             run.push(format!("eval \"${variable}\""));
         } else {
             run.push(line.value.clone());
         }
     }
-    begun.set("run", run).set("env", env)
+    builder.set("run", run).set("env", env)
 }

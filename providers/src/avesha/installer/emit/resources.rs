@@ -5,10 +5,10 @@ use std::collections::HashSet;
 
 use egs_engine::Span;
 
-use super::tree::{Expression, Secret, Tree};
+use super::builder::{Expression, MapBuilder, Secret};
 use crate::avesha::installer::clusters::{ClusterId, Clusters};
+use crate::avesha::installer::diagnostics::Diagnostics;
 use crate::avesha::installer::model::{Release, Step};
-use crate::avesha::installer::notes::Notes;
 
 /// An expression that is true when all pods are running or have succeeded. A crashing pod has the phase `Running`, so
 /// its containers are checked too.
@@ -16,33 +16,33 @@ const PODS_RUN: &str = "not (self.items | reject({'status.phase': ['Running', 'S
     and not (self.items | pluck('status.containerStatuses') | flatten | reject({'state.waiting': null}))";
 
 pub(super) struct Resources<'a> {
-    pub tree: Tree,
+    pub tree: MapBuilder,
     pub used_clusters: HashSet<ClusterId>,
     pub clusters: &'a Clusters,
-    notes: &'a Notes,
+    diagnostics: &'a Diagnostics,
 }
 
 impl<'a> Resources<'a> {
-    pub fn new(span: &Span, clusters: &'a Clusters, notes: &'a Notes) -> Resources<'a> {
-        Resources { tree: Tree::new(span), used_clusters: HashSet::new(), clusters, notes }
+    pub fn new(span: &Span, clusters: &'a Clusters, diagnostics: &'a Diagnostics) -> Resources<'a> {
+        Resources { tree: MapBuilder::new(span), used_clusters: HashSet::new(), clusters, diagnostics }
     }
 
     /// Starts a resource with the keys that every resource has: `type`, `cluster` and `skip`.
-    pub fn begin(&mut self, type_name: &str, cluster: ClusterId, skip: bool, span: &Span) -> Tree {
+    pub fn begin(&mut self, type_name: &str, cluster: ClusterId, skip: bool, span: &Span) -> MapBuilder {
         self.used_clusters.insert(cluster);
-        Tree::new(span)
+        MapBuilder::new(span)
             .set("type", type_name)
             .set("cluster", self.clusters.name(cluster))
             .set("skip", skip.then_some(true))
     }
 
-    pub fn begin_step(&mut self, type_name: &str, step: &Step) -> Tree {
+    pub fn begin_step(&mut self, type_name: &str, step: &Step) -> MapBuilder {
         self.begin(type_name, step.cluster, step.skip, &step.span)
     }
 
-    pub fn add(&mut self, key: &str, resource: Tree) {
+    pub fn add(&mut self, key: &str, resource: MapBuilder) {
         if self.tree.has(key) {
-            self.notes.error(
+            self.diagnostics.error(
                 resource.span(),
                 format!("`{key}` is listed twice"),
                 "rename or remove one of the entries",
@@ -54,7 +54,7 @@ impl<'a> Resources<'a> {
 
     /// Adds the resource for one installer entry, and a lookup that waits for its pods if `verify_install` is on.
     /// Returns the key of the last of these, for dependents to wait for.
-    pub fn add_step(&mut self, key: &str, resource: Tree, step: &Step) -> String {
+    pub fn add_step(&mut self, key: &str, resource: MapBuilder, step: &Step) -> String {
         let is_repeat = self.tree.has(key);
         self.add(key, resource);
         let Some(verify) = step.verify.as_ref().filter(|_| !is_repeat) else { return key.to_owned() };
@@ -74,7 +74,7 @@ impl<'a> Resources<'a> {
 }
 
 /// Adds the inputs that the `chart` type and the EGS modules have in common, except `values`.
-pub(super) fn with_chart(tree: Tree, release: &Release) -> Tree {
+pub(super) fn with_chart(tree: MapBuilder, release: &Release) -> MapBuilder {
     let chart = &release.chart;
     tree.set("chart", &chart.reference)
         .set("repo", chart.repo.as_ref())

@@ -7,20 +7,25 @@ use egs_engine::schema::Shape;
 use egs_engine::yaml::{Entry, Node};
 use egs_engine::{Span, Value};
 
-use crate::avesha::installer::model::{Given, Text};
-use crate::avesha::installer::notes::Notes;
+use crate::avesha::installer::diagnostics::Diagnostics;
+use crate::avesha::installer::model::{Spanned, Text};
 
 pub(super) struct Fields<'a> {
     pub span: Span,
-    pub notes: &'a Notes,
+    pub diagnostics: &'a Diagnostics,
     entries: &'a [Entry],
     asked: RefCell<Vec<&'static str>>,
 }
 
 impl<'a> Fields<'a> {
-    pub fn new(node: &'a Node, what: &str, span: &Span, notes: &'a Notes) -> Option<Fields<'a>> {
-        node.check_map(what).into_iter().for_each(|error| notes.add(error));
-        node.is_map().then(|| Fields { span: span.clone(), notes, entries: node.entries(), asked: RefCell::default() })
+    pub fn new(node: &'a Node, what: &str, span: &Span, diagnostics: &'a Diagnostics) -> Option<Fields<'a>> {
+        node.check_map(what).into_iter().for_each(|error| diagnostics.add(error));
+        node.is_map().then(|| Fields {
+            span: span.clone(),
+            diagnostics,
+            entries: node.entries(),
+            asked: RefCell::default(),
+        })
     }
 
     /// Returns the entry for `key`, unless it is absent or null.
@@ -34,19 +39,19 @@ impl<'a> Fields<'a> {
         self.entry(key).filter(|entry| entry.value.to_value().as_str() != Some(""))
     }
 
-    fn checked(&self, entry: &Entry, shape: Shape) -> Option<Given<Value>> {
+    fn checked(&self, entry: &Entry, shape: Shape) -> Option<Spanned<Value>> {
         let value = entry.value.to_value();
         let span = if value.is_map() || value.is_list() { &entry.key_span } else { &entry.value.span };
-        let checked = shape.check(&entry.key, &value).map_err(|error| self.notes.add(error.at(span)));
-        Some(Given::new(checked.ok()?, span))
+        let checked = shape.check(&entry.key, &value).map_err(|error| self.diagnostics.add(error.at(span)));
+        Some(Spanned::new(checked.ok()?, span))
     }
 
-    pub fn value(&self, key: &'static str, shape: Shape) -> Option<Given<Value>> {
+    pub fn value(&self, key: &'static str, shape: Shape) -> Option<Spanned<Value>> {
         self.checked(self.filled(key)?, shape)
     }
 
     /// Returns a map of Helm values, with unquoted keys converted as Helm converts them.
-    pub fn helm_values(&self, key: &'static str) -> Option<Given<Value>> {
+    pub fn helm_values(&self, key: &'static str) -> Option<Spanned<Value>> {
         let entry = self.filled(key)?;
         self.checked(&Entry { value: entry.value.with_typed_keys(), ..entry.clone() }, Shape::Map(&Shape::Any))
     }
@@ -56,8 +61,8 @@ impl<'a> Fields<'a> {
     }
 
     pub fn text_or_blank(&self, key: &'static str) -> Option<Text> {
-        let given = self.checked(self.entry(key)?, Shape::Text)?;
-        Some(Text::new(given.value.to_text()?, &given.span))
+        let spanned = self.checked(self.entry(key)?, Shape::Text)?;
+        Some(Text::new(spanned.value.to_text()?, &spanned.span))
     }
 
     pub fn text_or(&self, key: &'static str, default: &str) -> Text {
@@ -67,7 +72,7 @@ impl<'a> Fields<'a> {
     /// Returns the string at `key`. If it is missing, reports an error and returns an empty string.
     pub fn required_text(&self, key: &'static str) -> Text {
         if self.filled(key).is_none() {
-            self.notes.error(&self.span, format!("this entry has no `{key}`"), format!("add `{key}:` to it"));
+            self.diagnostics.error(&self.span, format!("this entry has no `{key}`"), format!("add `{key}:` to it"));
         }
         self.text_or(key, "")
     }
@@ -78,18 +83,18 @@ impl<'a> Fields<'a> {
         let fits = |character: char| matches!(character, 'a'..='z' | '0'..='9' | '-' | '.');
         if !name.value.chars().all(fits) {
             let message = format!("`{}` cannot name a Kubernetes object", name.value);
-            self.notes.error(&name.span, message, "use lower-case letters, digits and hyphens");
+            self.diagnostics.error(&name.span, message, "use lower-case letters, digits and hyphens");
         }
         name
     }
 
-    pub fn given_flag(&self, key: &'static str) -> Option<Given<bool>> {
-        let given = self.value(key, Shape::Bool)?;
-        Some(Given::new(given.value.as_bool()?, &given.span))
+    pub fn spanned_flag(&self, key: &'static str) -> Option<Spanned<bool>> {
+        let spanned = self.value(key, Shape::Bool)?;
+        Some(Spanned::new(spanned.value.as_bool()?, &spanned.span))
     }
 
     pub fn flag(&self, key: &'static str) -> Option<bool> {
-        self.given_flag(key).map(|flag| flag.value)
+        self.spanned_flag(key).map(|flag| flag.value)
     }
 
     pub fn count(&self, key: &'static str) -> Option<u64> {
@@ -98,23 +103,24 @@ impl<'a> Fields<'a> {
 
     pub fn block<T>(&self, key: &'static str, read: impl FnOnce(&Fields) -> T) -> Option<T> {
         let entry = self.filled(key)?;
-        Some(Fields::new(&entry.value, &format!("`{key}`"), &entry.key_span, self.notes)?.read(read))
+        Some(Fields::new(&entry.value, &format!("`{key}`"), &entry.key_span, self.diagnostics)?.read(read))
     }
 
     /// Calls `read` on each map in the list at `key`, and returns the results that are not `None`.
     pub fn list<T>(&self, key: &'static str, mut read: impl FnMut(&Fields) -> Option<T>) -> Vec<T> {
         let Some(entry) = self.filled(key) else { return Vec::new() };
         if !entry.value.is_list() {
-            self.notes.error(&entry.key_span, format!("`{key}` must be a list"), "begin each entry with `- `");
+            self.diagnostics.error(&entry.key_span, format!("`{key}` must be a list"), "begin each entry with `- `");
         }
         let what = format!("an entry of `{key}`");
-        let items = entry.value.items().iter().filter_map(|item| Fields::new(item, &what, &item.span, self.notes));
+        let items =
+            entry.value.items().iter().filter_map(|item| Fields::new(item, &what, &item.span, self.diagnostics));
         items.filter_map(|item| item.read(&mut read)).collect()
     }
 
     pub fn no_effect(&self, key: &'static str, reason: &'static str) {
         if let Some(entry) = self.filled(key) {
-            self.notes.no_effect(&entry.key_span, key, reason);
+            self.diagnostics.no_effect(&entry.key_span, key, reason);
         }
     }
 
@@ -125,7 +131,7 @@ impl<'a> Fields<'a> {
         known.sort_unstable();
         known.dedup();
         for entry in self.entries.iter().filter(|entry| !known.contains(&entry.key.as_str())) {
-            self.notes.unknown_key(&entry.key_span, &entry.key, &known);
+            self.diagnostics.unknown_key(&entry.key_span, &entry.key, &known);
         }
         result
     }

@@ -52,7 +52,7 @@ pub(super) fn fleet(top: &Fields, globals: &Globals) -> Fleet {
     let mut workers = top.list("kubeslice_worker_egs", |fields| Some(worker(fields, globals, &switches)));
     for worker in &mut workers {
         if !registrations.iter().any(|registration| registration.name.value == worker.name.value) {
-            registrations.push(made_elsewhere(worker, &projects, top));
+            registrations.push(external_registration(worker, &projects, top));
         }
         let registration = registrations.iter().find(|registration| registration.name.value == worker.name.value);
         let project =
@@ -69,15 +69,20 @@ pub(super) fn fleet(top: &Fields, globals: &Globals) -> Fleet {
 
 fn registration(fields: &Fields, skip: bool) -> Option<Registration> {
     let telemetry = fields.block("telemetry", |telemetry| {
-        (telemetry.given_flag("enabled"), telemetry.text("endpoint"), telemetry.text("telemetryProvider"))
+        (telemetry.spanned_flag("enabled"), telemetry.text("endpoint"), telemetry.text("telemetryProvider"))
     });
-    let place =
-        fields.block("geoLocation", |place| (place.text_or_blank("cloudProvider"), place.text_or_blank("cloudRegion")));
+    let geo_location = fields.block("geoLocation", |geo_location| {
+        (geo_location.text_or_blank("cloudProvider"), geo_location.text_or_blank("cloudRegion"))
+    });
     let (telemetry_enabled, telemetry_endpoint, telemetry_provider) = telemetry.unwrap_or_default();
-    let (cloud_provider, cloud_region) = place.unwrap_or_default();
+    let (cloud_provider, cloud_region) = geo_location.unwrap_or_default();
     if fields.text("cluster_name").is_none() {
         fields.entry("project_name");
-        fields.notes.warn(&fields.span, "a registration with no `cluster_name` has no effect", "add one, or remove it");
+        fields.diagnostics.warn(
+            &fields.span,
+            "a registration with no `cluster_name` has no effect",
+            "add one, or remove it",
+        );
         return None;
     }
     Some(Registration {
@@ -94,17 +99,19 @@ fn registration(fields: &Fields, skip: bool) -> Option<Registration> {
 
 /// Returns a skipped registration for a worker that this config does not register, so that the worker's credentials can
 /// still be looked up.
-fn made_elsewhere(worker: &Worker, projects: &[Project], top: &Fields) -> Registration {
+fn external_registration(worker: &Worker, projects: &[Project], top: &Fields) -> Registration {
     let (name, project) = (&worker.name, projects.last().map(|project| project.name.clone()));
     let brings_credentials = text_at(&worker.release.values.value, &["controllerSecret", "token"]).is_some();
     if !worker.release.step.skip && !brings_credentials && !name.value.is_empty() {
         let problem = format!("no entry of `cluster_registration` has the `cluster_name` `{}`", name.value);
         let help = "add one; a worker and its registration have the same name";
         match &project {
-            Some(Text { value: project, .. }) => {
-                top.notes.warn(&name.span, format!("{problem}, so it must be in the project `{project}` already"), help)
-            }
-            None => top.notes.error(&name.span, problem, help),
+            Some(Text { value: project, .. }) => top.diagnostics.warn(
+                &name.span,
+                format!("{problem}, so it must be in the project `{project}` already"),
+                help,
+            ),
+            None => top.diagnostics.error(&name.span, problem, help),
         }
     }
     Registration {
@@ -150,7 +157,7 @@ fn worker(fields: &Fields, globals: &Globals, switches: &Switches) -> Worker {
     let written = &release.values;
     if text_at(&written.value, &["cluster", "name"]).is_some_and(|inline| inline != name.value) {
         let message = format!("`cluster.name` in these values is not the worker's name, `{}`", name.value);
-        fields.notes.error(&written.span, message, "remove `cluster.name`");
+        fields.diagnostics.error(&written.span, message, "remove `cluster.name`");
     }
     let agent = (switches.fetch_agent && switches.generates_values).then(|| Agent {
         written_endpoint: Text::new(text_at(&written.value, &AGENT_ENDPOINT).unwrap_or_default(), &written.span),
@@ -182,7 +189,7 @@ fn monitoring(fields: &Fields, switches: &Switches) -> Option<Monitoring> {
     let both = prometheus.zip(grafana).map(|(prometheus, grafana)| Monitoring { prometheus, grafana });
     if both.is_none() {
         let help = "give the namespace and service name of both Prometheus and Grafana";
-        fields.notes.warn(&fields.span, "this worker's monitoring endpoints are not fetched", help);
+        fields.diagnostics.warn(&fields.span, "this worker's monitoring endpoints are not fetched", help);
     }
     both
 }
@@ -199,7 +206,7 @@ impl PartialService {
         PartialService {
             namespace: fields.text(namespace),
             name: fields.text(name),
-            service_type: service_type.and_then(|given| Some(Text::new(given.value.as_str()?, &given.span))),
+            service_type: service_type.and_then(|spanned| Some(Text::new(spanned.value.as_str()?, &spanned.span))),
         }
     }
 

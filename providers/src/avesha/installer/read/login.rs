@@ -5,8 +5,8 @@ use egs_engine::Value;
 
 use super::fields::Fields;
 use super::release::Role;
-use crate::avesha::installer::model::{Given, RegistryLogin, Text};
-use crate::avesha::installer::notes::Notes;
+use crate::avesha::installer::diagnostics::Diagnostics;
+use crate::avesha::installer::model::{RegistryLogin, Spanned, Text};
 use crate::avesha::installer::values;
 
 #[derive(Default)]
@@ -29,7 +29,7 @@ impl PartialLogin {
     }
 
     /// Returns the credentials that one release sets itself. `inline` holds its `inline_values`.
-    pub fn of_release(fields: &Fields, inline: &Given<Value>, role: Role) -> PartialLogin {
+    pub fn of_release(fields: &Fields, inline: &Spanned<Value>, role: Role) -> PartialLogin {
         const KEY: &str = "imagePullSecrets";
         let block = fields.block(KEY, PartialLogin::read).unwrap_or_default();
         let takes_email = matches!(role, Role::Controller | Role::Ui);
@@ -58,17 +58,17 @@ impl PartialLogin {
         }
     }
 
-    pub fn complete(self, notes: &Notes) -> Option<RegistryLogin> {
+    pub fn complete(self, diagnostics: &Diagnostics) -> Option<RegistryLogin> {
         match (self.registry, self.username, self.password) {
             (Some(registry), Some(username), Some(password)) => {
                 return Some(RegistryLogin { registry, username, password, email: self.email });
             }
-            (None, Some(username), Some(_)) => notes.error(
+            (None, Some(username), Some(_)) => diagnostics.error(
                 &username.span,
                 "these credentials name no registry",
                 "add `registry:` to `global_image_pull_secret`",
             ),
-            (_, Some(half), None) | (_, None, Some(half)) => notes.warn(
+            (_, Some(half), None) | (_, None, Some(half)) => diagnostics.warn(
                 &half.span,
                 "no pull secret is made without both a username and a password",
                 "fill in both, or neither",

@@ -14,8 +14,8 @@ use std::path::Path;
 use egs_engine::yaml::{Entry, Node};
 
 use super::clusters::{Access, Clusters};
-use super::model::{Companions, Hub, Installer, Release, Text};
-use super::notes::Notes;
+use super::diagnostics::Diagnostics;
+use super::model::{Extras, Hub, Installer, Release, Text};
 use super::values;
 use fields::Fields;
 use login::PartialLogin;
@@ -77,8 +77,8 @@ impl Globals {
 }
 
 /// Parses the config. Returns `None` if `root` is not a map.
-pub(super) fn installer(root: &Node, file: &Path, notes: &Notes) -> Option<Installer> {
-    Some(Fields::new(root, "an installer config", &root.span, notes)?.read(|top| top_level(top, file)))
+pub(super) fn installer(root: &Node, file: &Path, diagnostics: &Diagnostics) -> Option<Installer> {
+    Some(Fields::new(root, "an installer config", &root.span, diagnostics)?.read(|top| top_level(top, file)))
 }
 
 fn top_level(top: &Fields, file: &Path) -> Installer {
@@ -108,7 +108,7 @@ fn top_level(top: &Fields, file: &Path) -> Installer {
         span: top.entry("global_kubecontext").map_or(&top.span, |entry| &entry.key_span).clone(),
         name: top.text_or("name", &stack_name(file)),
         state: top.entry("state").map(|entry| entry.value.clone()),
-        companions: Companions {
+        extras: Extras {
             mirror: top.text("mirror"),
             license_file: file_of("license_file"),
             pricing_file: file_of("custom_pricing_file"),
@@ -133,11 +133,15 @@ fn top_level(top: &Fields, file: &Path) -> Installer {
 fn gone_clusters(top: &Fields) -> Vec<Text> {
     let Some(clusters) = top.entry("clusters").map(|entry| &entry.value) else { return Vec::new() };
     if !clusters.is_map() && !clusters.is_null() {
-        top.notes.error(&clusters.span, "`clusters` must be a map", "write it as `clusters: {NAME: {gone: true}}`");
+        top.diagnostics.error(
+            &clusters.span,
+            "`clusters` must be a map",
+            "write it as `clusters: {NAME: {gone: true}}`",
+        );
     }
     let gone = |entry: &Entry| {
-        let is_gone =
-            Fields::new(&entry.value, "a cluster", &entry.key_span, top.notes)?.read(|cluster| cluster.flag("gone"))?;
+        let is_gone = Fields::new(&entry.value, "a cluster", &entry.key_span, top.diagnostics)?
+            .read(|cluster| cluster.flag("gone"))?;
         is_gone.then(|| Text::new(&entry.key, &entry.key_span))
     };
     clusters.entries().iter().filter_map(gone).collect()

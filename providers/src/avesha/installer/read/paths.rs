@@ -6,8 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use egs_engine::yaml::{self, Duplicates, Node};
 use egs_engine::{Diagnostic, Source, Value};
 
+use crate::avesha::installer::diagnostics::Diagnostics;
 use crate::avesha::installer::model::Text;
-use crate::avesha::installer::notes::Notes;
 
 const MAX_BYTES_EXPANDED: usize = 64 << 20;
 
@@ -35,7 +35,7 @@ impl Paths {
         let prefixed = self.base.join(path.value.trim_start_matches('/'));
         let is_rooted = Path::new(&path.value).has_root() || path.value.starts_with("~/");
         let as_written = is_rooted && (self.locate(&path.value).exists() || !self.locate(&prefixed).exists());
-        Text::new(spelt(if as_written { Path::new(&path.value) } else { &prefixed }), &path.span)
+        Text::new(normalized(if as_written { Path::new(&path.value) } else { &prefixed }), &path.span)
     }
 
     fn locate(&self, path: impl AsRef<Path>) -> PathBuf {
@@ -49,7 +49,7 @@ impl Paths {
     }
 
     /// Returns the document with its aliases expanded, or null once all documents together exceed the size limit.
-    pub fn expanded(&self, document: &Node, origin: &Text, notes: &Notes) -> Value {
+    pub fn expanded(&self, document: &Node, origin: &Text, diagnostics: &Diagnostics) -> Value {
         if self.bytes_expanded.get() > MAX_BYTES_EXPANDED {
             return Value::NULL;
         }
@@ -57,22 +57,22 @@ impl Paths {
         self.bytes_expanded.update(|bytes| bytes + value.size());
         if self.bytes_expanded.get() > MAX_BYTES_EXPANDED {
             let message = format!("the values and manifests expand to more than {} MiB", MAX_BYTES_EXPANDED >> 20);
-            notes.error(&origin.span, message, "use fewer aliases, or split the config");
+            diagnostics.error(&origin.span, message, "use fewer aliases, or split the config");
         }
         value
     }
 
     /// Returns the documents of a YAML file. A missing file is only a warning, since the Bash installer continues
     /// without it.
-    pub fn documents(&self, path: &Text, notes: &Notes) -> Vec<Node> {
+    pub fn documents(&self, path: &Text, diagnostics: &Diagnostics) -> Vec<Node> {
         if !self.exists(path) {
             let message = format!("{} does not exist, so nothing is taken from it", path.value);
-            notes.warn(&path.span, message, "correct the path, or remove it");
+            diagnostics.warn(&path.span, message, "correct the path, or remove it");
             return Vec::new();
         }
         let source = Source::read(&self.locate(&path.value)).map_err(|error: Diagnostic| error.at(&path.span));
         source.and_then(|source| yaml::documents(&source, Duplicates::LastWins)).unwrap_or_else(|error| {
-            notes.add(error);
+            diagnostics.add(error);
             Vec::new()
         })
     }
@@ -80,7 +80,7 @@ impl Paths {
 
 /// Formats a path, with a leading `./` if it is relative. The prefix distinguishes a chart's folder from a chart's
 /// name.
-fn spelt(path: &Path) -> String {
+fn normalized(path: &Path) -> String {
     let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
     let is_anchored = path.has_root() || path.starts_with("..") || path.starts_with("~");
     if is_anchored { path } else { Path::new(".").join(path) }.display().to_string()

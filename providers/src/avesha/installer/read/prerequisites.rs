@@ -7,8 +7,8 @@ use super::Globals;
 use super::fields::Fields;
 use super::release::{self, Role};
 use super::step::{self, StepDefaults, Verification};
-use crate::avesha::installer::model::{App, Commands, Given, Manifest, ManifestSource, Step, Text};
-use crate::avesha::installer::notes::Notes;
+use crate::avesha::installer::diagnostics::Diagnostics;
+use crate::avesha::installer::model::{App, Commands, Manifest, ManifestSource, Spanned, Step, Text};
 use crate::avesha::installer::secrets;
 
 pub(super) fn app(fields: &Fields, globals: &Globals, enabled: bool) -> App {
@@ -27,42 +27,43 @@ fn own_step(fields: &Fields, globals: &Globals, enabled: bool) -> Step {
 pub(super) fn manifest(fields: &Fields, globals: &Globals, enabled: bool) -> Option<Manifest> {
     let (name, step) = (fields.text_or("appname", "manifest"), own_step(fields, globals, enabled));
     let inline = fields.text("inline_yaml");
-    let mut overlays = inline.as_ref().map(|text| inline_documents(text, globals, fields.notes)).unwrap_or_default();
+    let mut overlays =
+        inline.as_ref().map(|text| inline_documents(text, globals, fields.diagnostics)).unwrap_or_default();
     let overrides = fields.text("overrides_yaml").filter(|_| !step.skip);
     let source = match (fields.text("manifest"), inline) {
         (Some(url), _) if url.value.contains("://") => ManifestSource::Url(url),
         (Some(path), _) => ManifestSource::File(globals.paths.under_base(&path)),
         (None, Some(inline)) => {
             let objects = Value::list(overlays.drain(..).map(|object| object.value));
-            ManifestSource::Objects(Given::new(objects, &inline.span))
+            ManifestSource::Objects(Spanned::new(objects, &inline.span))
         }
-        (None, None) if step.skip => ManifestSource::Objects(Given::new(Value::list([]), &fields.span)),
+        (None, None) if step.skip => ManifestSource::Objects(Spanned::new(Value::list([]), &fields.span)),
         (None, None) => {
-            fields.notes.error(&fields.span, "this manifest has no objects", "add `manifest:` or `inline_yaml:`");
+            fields.diagnostics.error(&fields.span, "this manifest has no objects", "add `manifest:` or `inline_yaml:`");
             return None;
         }
     };
     if let Some(path) = overrides {
-        let documents = globals.paths.documents(&globals.paths.under_base(&path), fields.notes);
-        overlays.extend(objects(&documents, &path, globals, fields.notes));
+        let documents = globals.paths.documents(&globals.paths.under_base(&path), fields.diagnostics);
+        overlays.extend(objects(&documents, &path, globals, fields.diagnostics));
     }
     Some(Manifest { name, step, source, overlays })
 }
 
-fn inline_documents(text: &Text, globals: &Globals, notes: &Notes) -> Vec<Given<Value>> {
+fn inline_documents(text: &Text, globals: &Globals, diagnostics: &Diagnostics) -> Vec<Spanned<Value>> {
     match yaml::documents(&Source::new("inline_yaml", &*text.value), Duplicates::LastWins) {
-        Ok(documents) => objects(&documents, text, globals, notes),
+        Ok(documents) => objects(&documents, text, globals, diagnostics),
         Err(error) => {
             let line = error.span().map_or(1, |span| span.line());
-            notes.add(Diagnostic::within(error, format!("line {line} of `inline_yaml`")).at(&text.span));
+            diagnostics.add(Diagnostic::within(error, format!("line {line} of `inline_yaml`")).at(&text.span));
             Vec::new()
         }
     }
 }
 
-fn objects(documents: &[Node], origin: &Text, globals: &Globals, notes: &Notes) -> Vec<Given<Value>> {
-    let values = documents.iter().map(|document| globals.paths.expanded(document, origin, notes));
-    values.map(|value| Given::new(secrets::marked(&value), &origin.span)).collect()
+fn objects(documents: &[Node], origin: &Text, globals: &Globals, diagnostics: &Diagnostics) -> Vec<Spanned<Value>> {
+    let values = documents.iter().map(|document| globals.paths.expanded(document, origin, diagnostics));
+    values.map(|value| Spanned::new(secrets::marked(&value), &origin.span)).collect()
 }
 
 pub(super) fn commands(fields: &Fields, globals: &Globals, enabled: bool) -> Option<Commands> {

@@ -6,7 +6,7 @@ use super::Globals;
 use super::fields::Fields;
 use super::login::PartialLogin;
 use super::step::{self, StepDefaults};
-use crate::avesha::installer::model::{Chart, Given, Release, Text};
+use crate::avesha::installer::model::{Chart, Release, Spanned, Text};
 use crate::avesha::installer::{secrets, values};
 
 /// The kind of release. The Bash installer interprets the same keys differently for each kind.
@@ -28,13 +28,13 @@ pub(super) fn release(fields: &Fields, globals: &Globals, role: Role, enabled: b
     let (namespace, name, chart) = names(fields, role);
     let mut verification = globals.verification.clone();
     if role.is_on_hub() {
-        verification.enabled.get_or_insert_with(|| Given::new(true, &fields.span));
+        verification.enabled.get_or_insert_with(|| Spanned::new(true, &fields.span));
     }
     let defaults = StepDefaults { enabled, namespace, verification, inherits_context: role.is_on_hub() };
     let step = step::step(fields, globals, defaults);
     let inline = fields.helm_values("inline_values");
-    let inline = inline.unwrap_or_else(|| Given::new(values::empty(), &fields.span));
-    let login = PartialLogin::of_release(fields, &inline, role).or(&globals.login).complete(fields.notes);
+    let inline = inline.unwrap_or_else(|| Spanned::new(values::empty(), &fields.span));
+    let login = PartialLogin::of_release(fields, &inline, role).or(&globals.login).complete(fields.diagnostics);
     let mut merged = inline.value;
     for layer in values_file(fields, globals, role, step.skip) {
         merged = merged.merged(&layer);
@@ -44,7 +44,7 @@ pub(super) fn release(fields: &Fields, globals: &Globals, role: Role, enabled: b
         step,
         name,
         login,
-        values: Given::new(secrets::marked(&merged), &inline.span),
+        values: Spanned::new(secrets::marked(&merged), &inline.span),
         inline_values: fields.entry("inline_values").map(|entry| entry.value.clone()),
         helm_flags: helm_flags(fields),
     }
@@ -73,16 +73,16 @@ fn values_file(fields: &Fields, globals: &Globals, role: Role, skip: bool) -> Ve
     let path = match role {
         Role::Worker => {
             let message = "a worker's `values_file` has no effect, as in the scripts";
-            fields.notes.warn(&path.span, message, "move its values to `inline_values`");
+            fields.diagnostics.warn(&path.span, message, "move its values to `inline_values`");
             return Vec::new();
         }
         Role::App => globals.beside_config_or_under_base(path),
         Role::Controller | Role::Ui => globals.paths.under_base(&path),
     };
-    let documents = globals.paths.documents(&path, fields.notes);
+    let documents = globals.paths.documents(&path, fields.diagnostics);
     let errors = documents.iter().filter_map(|document| document.check_map("a values file"));
-    errors.for_each(|error| fields.notes.add(error));
-    documents.iter().map(|it| globals.paths.expanded(it, &path, fields.notes)).filter(Value::is_map).collect()
+    errors.for_each(|error| fields.diagnostics.add(error));
+    documents.iter().map(|it| globals.paths.expanded(it, &path, fields.diagnostics)).filter(Value::is_map).collect()
 }
 
 fn chart(fields: &Fields, globals: &Globals, role: Role, name: Text, skip: bool) -> Chart {
@@ -104,7 +104,11 @@ fn chart(fields: &Fields, globals: &Globals, role: Role, name: Text, skip: bool)
     };
     if role == Role::App && repo.is_none() && !skip && !reference.value.is_empty() && !reference.value.contains('/') {
         let help = "add `repo_url:`, or set `specific_use_local_charts: true`";
-        fields.notes.error(&reference.span, format!("nothing says where the chart `{}` is", reference.value), help);
+        fields.diagnostics.error(
+            &reference.span,
+            format!("nothing says where the chart `{}` is", reference.value),
+            help,
+        );
     }
     Chart { reference, repo, version, username, password }
 }
@@ -131,12 +135,12 @@ fn is_local(fields: &Fields, globals: &Globals, role: Role, has_repo: bool) -> b
     }
 }
 
-fn helm_flags(fields: &Fields) -> Option<Given<Value>> {
+fn helm_flags(fields: &Fields) -> Option<Spanned<Value>> {
     let flags = fields.text("helm_flags")?;
     if flags.value.contains(['$', '`']) {
         let message = "no shell reads `helm_flags`, so variables and commands in it are not expanded";
-        fields.notes.warn(&flags.span, message, "write the value itself");
+        fields.diagnostics.warn(&flags.span, message, "write the value itself");
     }
     let is_secret = secrets::before_secret(&flags.value).is_some();
-    Some(Given::new(Value::from(flags.value).secret_if(is_secret), &flags.span))
+    Some(Spanned::new(Value::from(flags.value).secret_if(is_secret), &flags.span))
 }

@@ -4,12 +4,12 @@
 use super::Globals;
 use super::fields::Fields;
 use crate::avesha::installer::clusters::{Access, ClusterId, Clusters};
-use crate::avesha::installer::model::{Given, Step, Text, Verify};
+use crate::avesha::installer::model::{Spanned, Step, Text, Verify};
 
 /// The `verify_install` keys of one block. Missing keys are inherited.
 #[derive(Clone, Default)]
 pub(super) struct Verification {
-    pub enabled: Option<Given<bool>>,
+    pub enabled: Option<Spanned<bool>>,
     pub seconds: Option<u64>,
     pub only_warn: Option<bool>,
 }
@@ -17,7 +17,7 @@ pub(super) struct Verification {
 impl Verification {
     pub fn read(fields: &Fields) -> Verification {
         Verification {
-            enabled: fields.given_flag("verify_install"),
+            enabled: fields.spanned_flag("verify_install"),
             seconds: fields.count("verify_install_timeout"),
             only_warn: fields.flag("skip_on_verify_fail"),
         }
@@ -69,12 +69,12 @@ fn cluster(fields: &Fields, globals: &Globals, inherits_context: bool, skip: boo
     match (use_global, kubeconfig) {
         (None | Some(true), None) => {}
         _ if skip => {}
-        (Some(true), Some(path)) => fields.notes.warn(
+        (Some(true), Some(path)) => fields.diagnostics.warn(
             &path.span,
             "this `kubeconfig` has no effect without a `kubecontext`, so the global cluster is used",
             "add `kubecontext:`, or remove `kubeconfig`",
         ),
-        _ => fields.notes.error(
+        _ => fields.diagnostics.error(
             &fields.span,
             "this entry names no cluster",
             "add `kubecontext:`, or set `use_global_kubeconfig: true`",

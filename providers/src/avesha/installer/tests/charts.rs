@@ -6,7 +6,7 @@ fn a_values_file_wins_over_inline_values_which_win_over_the_login() {
         "global_image_pull_secret: {{registry: r, username: u, password: p}}{APP}    values_file: db.yaml
     inline_values: {{a: {{b: inline, c: inline}}, imagePullSecrets: {{username: own}}}}"
     );
-    let config = attempt(&text, &[("db.yaml", "a: {b: file}")]).unwrap().root.to_value().reveal();
+    let config = try_translate(&text, &[("db.yaml", "a: {b: file}")]).unwrap().root.to_value().reveal();
     let login = json!({"repository": "r", "username": "own", "password": "p"});
     assert_eq!(
         config["resources"]["app[db]"]["values"],
@@ -44,10 +44,11 @@ kubeslice_ui_egs: {imagePullSecrets: {email: a@b}, inline_values: {imagePullSecr
 
 #[test]
 fn a_remote_egs_chart_takes_the_configs_version_and_the_global_repository() {
-    let head =
+    let top_level =
         "version: 1.10\nglobal_helm_repo_url: https://charts.example\nglobal_helm_username: u\nglobal_helm_password: p";
-    let resources =
-        resources(&format!("{head}\nkubeslice_ui_egs: {{specific_use_local_charts: true}}{WORKER}    version: 2.0.0"));
+    let resources = resources(&format!(
+        "{top_level}\nkubeslice_ui_egs: {{specific_use_local_charts: true}}{WORKER}    version: 2.0.0"
+    ));
     let source =
         |key: &str| ["chart", "repo", "version", "username"].map(|input| resources[key]["with"][input].clone());
     assert_eq!(source("ui"), ["kubeslice-ui", "https://charts.example", "1.10", "u"]);
@@ -70,7 +71,7 @@ fn an_app_is_local_or_remote_as_in_the_scripts() {
 }
 
 #[test]
-fn what_stands_at_a_passwords_place_is_secret_and_nothing_else_is() {
+fn only_password_like_values_are_secret() {
     let text = format!(
         "{APP}    helm_flags: --wait --set auth.password=x
     inline_values:
@@ -95,7 +96,7 @@ fn what_stands_at_a_passwords_place_is_secret_and_nothing_else_is() {
 }
 
 #[test]
-fn only_the_controller_and_the_ui_verify_unasked() {
+fn only_the_controller_and_the_ui_verify_by_default() {
     let text = format!("kubeslice_controller_egs: {{}}\nverify_install_timeout: 30{APP}");
     assert_eq!(keys(&resources(&text)), ["app[db]", "controller", "verify-controller"]);
     let resources = resources(&format!("verify_install: true\n{text}    skip_on_verify_fail: 'True'"));

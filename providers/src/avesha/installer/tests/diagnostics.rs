@@ -76,6 +76,6 @@ fn values_files_that_are_too_large_together_are_refused_once() {
     let app = |n| format!("- {{namespace: n, release: r{n}, chart: a/b, values_file: v.yaml}}\n");
     let text = format!("additional_apps:\n{}", String::from_iter((0..60).map(app)));
     let values = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a, ".repeat(200));
-    let errors = attempt(&text, &[("v.yaml", &values)]).err().unwrap();
+    let errors = try_translate(&text, &[("v.yaml", &values)]).err().unwrap();
     assert!(errors.len() == 1 && errors[0].message().contains("more than 64 MiB"), "{errors:?}");
 }

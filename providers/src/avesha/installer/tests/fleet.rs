@@ -27,9 +27,9 @@ fn fetched_values_replace_those_that_the_scripts_wrote_into_the_config() {
 }
 
 #[test]
-fn written_values_stand_when_nothing_is_fetched() {
-    for head in [String::new(), format!("enable_prepare_worker_values_file: false{FETCHING}")] {
-        let config = config(&format!("{head}{WORKER}{REWRITTEN}"));
+fn written_values_are_kept_when_nothing_is_fetched() {
+    for top_level in [String::new(), format!("enable_prepare_worker_values_file: false{FETCHING}")] {
+        let config = config(&format!("{top_level}{WORKER}{REWRITTEN}"));
         let with = config.get("resources").get("worker[w]").get("with");
         let key = with.get("values").get("egsAgent").get("agentSecret").get("key");
         assert_eq!((key.as_str(), key.has_secret()), (Some("old-token"), true));
@@ -84,8 +84,8 @@ fn a_worker_without_a_registration_looks_for_one_that_exists() {
 
 #[test]
 fn gateway_nodes_are_labelled_or_required_only_by_the_precheck() {
-    let gateway = |head: &str| {
-        let worker = resources(&format!("{head}{WORKER}"))["worker[w]"].clone();
+    let gateway = |top_level: &str| {
+        let worker = resources(&format!("{top_level}{WORKER}"))["worker[w]"].clone();
         json!([worker["with"]["label_gateway_nodes"], worker["needs"]])
     };
     assert_eq!(gateway("kubeslice_precheck: true\nadd_node_label: true"), json!([true, null]));
@@ -107,7 +107,7 @@ additional_apps:
 }
 
 #[test]
-fn the_namespace_of_kserves_model_jobs_goes_with_the_worker() {
+fn the_kserve_model_job_namespace_is_a_hook_namespace_of_the_worker() {
     let namespaces = |local_model: &str| {
         let text = format!("{WORKER}    inline_values: {{kserve: {{localmodel: {{{local_model}}}}}}}");
         resources(&text)["worker[w]"]["with"]["hook_namespaces"].clone()

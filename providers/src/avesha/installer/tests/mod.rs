@@ -39,7 +39,7 @@ fn parse(text: &str) -> yaml::Node {
 }
 
 /// Translates `text` in a folder that holds `files`.
-fn attempt(text: &str, files: &[(&str, &str)]) -> Result<Translation, Vec<Diagnostic>> {
+fn try_translate(text: &str, files: &[(&str, &str)]) -> Result<Translation, Vec<Diagnostic>> {
     let dir = tempfile::tempdir().unwrap();
     for (name, content) in files {
         let path = dir.path().join(name);
@@ -49,7 +49,7 @@ fn attempt(text: &str, files: &[(&str, &str)]) -> Result<Translation, Vec<Diagno
 }
 
 fn config(text: &str) -> Value {
-    attempt(text, &[]).unwrap().root.to_value()
+    try_translate(text, &[]).unwrap().root.to_value()
 }
 
 fn resources(text: &str) -> Json {
@@ -61,15 +61,15 @@ fn keys(map: &Json) -> Vec<&str> {
 }
 
 fn warnings(text: &str) -> Vec<String> {
-    attempt(text, &[]).unwrap().warnings.iter().map(|warning| format!("{warning:?}")).collect()
+    try_translate(text, &[]).unwrap().warnings.iter().map(|warning| format!("{warning:?}")).collect()
 }
 
 fn errors(text: &str) -> Vec<String> {
-    attempt(text, &[]).err().unwrap().iter().map(|error| format!("{error:?}")).collect()
+    try_translate(text, &[]).err().unwrap().iter().map(|error| format!("{error:?}")).collect()
 }
 
 #[test]
-fn an_installer_config_is_told_from_an_egs_yaml_by_its_keys() {
+fn an_installer_config_is_recognised_by_its_keys() {
     assert!(recognises(&parse("version: 1.17.2\nglobal_kubeconfig:")));
     assert!(recognises(&parse(APP)));
     for other in ["version: 1\nname: x", "resources: {}\nprojects: []", "- commands", ""] {
@@ -121,7 +121,7 @@ fn a_kubeconfig_without_a_context_serves_only_the_controller_and_the_ui() {
 fn paths_start_at_the_base_path_unless_they_are_absolute() {
     let kubeconfig = |path: &str, files| {
         let text = format!("base_path: base\nglobal_kubeconfig: {path}\nglobal_kubecontext: hub{APP}");
-        let config = attempt(&text, files).unwrap().root.to_value().reveal();
+        let config = try_translate(&text, files).unwrap().root.to_value().reveal();
         assert_eq!(config["resources"]["app[db]"]["chart"], "./base/charts/postgresql");
         config["clusters"]["hub"]["kubeconfig"].clone()
     };

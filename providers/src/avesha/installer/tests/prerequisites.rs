@@ -32,7 +32,7 @@ commands: [{{command_stream: get pods}}]{APP}"
 }
 
 #[test]
-fn entries_of_one_name_are_told_apart_whatever_their_order() {
+fn entries_with_the_same_name_get_the_same_keys_in_any_order() {
     let mut entries = [
         "{name: prom, namespace: a, release: r, chart: ./c}",
         "{name: prom, namespace: a, release: r, chart: ./c, kubecontext: west}",
@@ -46,12 +46,12 @@ fn entries_of_one_name_are_told_apart_whatever_their_order() {
 }
 
 #[test]
-fn inline_yaml_and_then_the_overrides_go_over_a_manifest() {
+fn inline_yaml_and_then_the_overrides_overlay_a_manifest() {
     let text = "enable_custom_apps: true
 manifests:
   - {appname: over, manifest: m.yaml, inline_yaml: 'a: 1', overrides_yaml: o.yaml}
   - {appname: alone, inline_yaml: \"a: 1\\n---\\nb: 2\", namespace: ns}";
-    let config = attempt(text, &[("o.yaml", "a: 2")]).unwrap().root.to_value().reveal();
+    let config = try_translate(text, &[("o.yaml", "a: 2")]).unwrap().root.to_value().reveal();
     let (over, alone) = (&config["resources"]["manifest[over]"], &config["resources"]["manifest[alone]"]);
     assert_eq!(
         json!([over["file"], over["overlays"], over["namespace"]]),
@@ -61,7 +61,7 @@ manifests:
 }
 
 #[test]
-fn a_line_without_a_pipe_is_kubectls() {
+fn a_line_without_a_pipe_is_run_with_kubectl() {
     let (_, command) = commands("get pods\n\n# why\nkubectl get nodes\necho a | cat");
     let lines = &command.get("run").items()[4..];
     assert_eq!(lines, ["kubectl get pods", "kubectl get nodes", "echo a | cat"].map(Value::from));

@@ -11,57 +11,58 @@ use crate::cluster::{Api, CALLS_AT_ONCE, ErrorKind, Query, by_kind_and_namespace
 use crate::object::{self, Related, Rules};
 
 #[derive(Default)]
-pub(crate) struct Look {
+pub(crate) struct LiveObjects {
     /// The body of each requested object that exists.
-    pub lives: HashMap<Object, Json>,
+    pub live_objects: HashMap<Object, Json>,
     /// The list queries that were sent, each with the resource version from which it can be watched.
     pub lists: Vec<(Query, String)>,
 }
 
-pub(crate) async fn look_at(api: &Api, objects: &[Object]) -> Result<Look, Diagnostic> {
-    let reads: Vec<_> = by_kind_and_namespace(objects).map(|alike| look_at_alike(api, alike)).collect();
+pub(crate) async fn read_live(api: &Api, objects: &[Object]) -> Result<LiveObjects, Diagnostic> {
+    let reads: Vec<_> = by_kind_and_namespace(objects).map(|same_kind| read_same_kind(api, same_kind)).collect();
     merged(reads).await
 }
 
-async fn merged(reads: Vec<impl Future<Output = Result<Look, Diagnostic>>>) -> Result<Look, Diagnostic> {
-    let mut all = Look::default();
-    for look in stream::iter(reads).buffered(CALLS_AT_ONCE).try_collect::<Vec<_>>().await? {
-        all.lives.extend(look.lives);
-        all.lists.extend(look.lists);
+async fn merged(reads: Vec<impl Future<Output = Result<LiveObjects, Diagnostic>>>) -> Result<LiveObjects, Diagnostic> {
+    let mut all = LiveObjects::default();
+    for batch in stream::iter(reads).buffered(CALLS_AT_ONCE).try_collect::<Vec<_>>().await? {
+        all.live_objects.extend(batch.live_objects);
+        all.lists.extend(batch.lists);
     }
     Ok(all)
 }
 
-async fn look_at_alike(api: &Api, alike: Vec<&Object>) -> Result<Look, Diagnostic> {
+async fn read_same_kind(api: &Api, same_kind: Vec<&Object>) -> Result<LiveObjects, Diagnostic> {
     // CRDs are read one at a time, because the API server decodes every schema to list them.
-    if let Some(query) = index_query_for(&alike).filter(|_| !alike.iter().any(|object| object::is_crd(object)))
-        && let Some(look) = list(api, query, &alike).await?
+    if let Some(query) = index_query_for(&same_kind).filter(|_| !same_kind.iter().any(|object| object::is_crd(object)))
+        && let Some(batch) = list(api, query, &same_kind).await?
     {
-        return Ok(look);
+        return Ok(batch);
     }
-    merged(alike.into_iter().map(|object| look_at_one(api, object)).collect()).await
+    merged(same_kind.into_iter().map(|object| read_one(api, object)).collect()).await
 }
 
-async fn look_at_one(api: &Api, object: &Object) -> Result<Look, Diagnostic> {
-    if let Some(look) = list(api, object.into(), &[object]).await? {
-        return Ok(look);
+async fn read_one(api: &Api, object: &Object) -> Result<LiveObjects, Diagnostic> {
+    if let Some(batch) = list(api, object.into(), &[object]).await? {
+        return Ok(batch);
     }
     let live = api.get(object).await.map_err(|error| error.on("read", object))?;
-    Ok(Look { lives: live.map(|live| (object.clone(), live)).into_iter().collect(), lists: Vec::new() })
+    Ok(LiveObjects { live_objects: live.map(|live| (object.clone(), live)).into_iter().collect(), lists: Vec::new() })
 }
 
 /// Reads the `wanted` objects with one list request. Returns `None` if listing is forbidden, since permission to get an
 /// object does not imply permission to list it.
-async fn list(api: &Api, query: Query, wanted: &[&Object]) -> Result<Option<Look>, Diagnostic> {
+async fn list(api: &Api, query: Query, wanted: &[&Object]) -> Result<Option<LiveObjects>, Diagnostic> {
     let listing = match api.list(&query).await {
         Ok(Some(listing)) => listing,
-        Ok(None) => return Ok(Some(Look::default())),
+        Ok(None) => return Ok(Some(LiveObjects::default())),
         Err(error) if error.kind() == ErrorKind::Forbidden => return Ok(None),
         Err(error) => return Err(error.on("list", &query.kind)),
     };
     let mut items: HashMap<_, _> = listing.items.into_iter().map(|live| (object::named(&live).name, live)).collect();
-    let lives = wanted.iter().filter_map(|object| Some(((*object).clone(), items.remove(&object.name)?))).collect();
-    Ok(Some(Look { lives, lists: vec![(query, listing.version)] }))
+    let live_objects =
+        wanted.iter().filter_map(|object| Some(((*object).clone(), items.remove(&object.name)?))).collect();
+    Ok(Some(LiveObjects { live_objects, lists: vec![(query, listing.version)] }))
 }
 
 /// Reads the other objects that the readiness of `live` depends on: its pods, its storage class, and what its

@@ -48,7 +48,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_sign_hides_its_secret() {
+    fn each_pattern_hides_its_secret() {
         let object = json!({
             "REDIS_PASSWORD_PROD": "planted", "ADMIN_PASS": "planted", "password.txt": "planted",
             "env": [{"name": "DB_PASS", "value": "planted"}],

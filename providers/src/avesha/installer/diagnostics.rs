@@ -5,23 +5,23 @@ use std::cell::RefCell;
 use egs_engine::{Diagnostic, Span};
 
 /// The limit applies separately to errors and to warnings.
-const MOST_SHOWN: usize = 100;
+const MAX_SHOWN: usize = 100;
 
 #[derive(Default)]
-pub(super) struct Notes {
+pub(super) struct Diagnostics {
     diagnostics: RefCell<Vec<Diagnostic>>,
     unknown_keys: RefCell<Vec<Diagnostic>>,
-    inert: RefCell<Vec<Inert>>,
+    ignored_keys: RefCell<Vec<IgnoredKey>>,
 }
 
 /// A key that is valid but has no effect in egs.
-struct Inert {
+struct IgnoredKey {
     key: &'static str,
     reason: &'static str,
     span: Span,
 }
 
-impl Notes {
+impl Diagnostics {
     pub fn add(&self, diagnostic: Diagnostic) {
         self.diagnostics.borrow_mut().push(diagnostic);
     }
@@ -42,15 +42,15 @@ impl Notes {
     }
 
     pub fn no_effect(&self, span: &Span, key: &'static str, reason: &'static str) {
-        let mut inert = self.inert.borrow_mut();
-        if !inert.iter().any(|seen| seen.key == key && seen.reason == reason) {
-            inert.push(Inert { key, reason, span: span.clone() });
+        let mut ignored_keys = self.ignored_keys.borrow_mut();
+        if !ignored_keys.iter().any(|seen| seen.key == key && seen.reason == reason) {
+            ignored_keys.push(IgnoredKey { key, reason, span: span.clone() });
         }
     }
 
     /// Returns the warnings, or the errors if there are any. Unknown keys are listed with the errors, since a misspelt
     /// key is often their cause.
-    pub fn conclude(self) -> Result<Vec<Diagnostic>, Vec<Diagnostic>> {
+    pub fn finish(self) -> Result<Vec<Diagnostic>, Vec<Diagnostic>> {
         let (errors, warnings): (Vec<_>, Vec<_>) =
             self.diagnostics.into_inner().into_iter().partition(Diagnostic::is_error);
         let unknown_keys = self.unknown_keys.into_inner();
@@ -58,7 +58,7 @@ impl Notes {
             return Err(in_file_order(errors.into_iter().chain(unknown_keys)));
         }
         let mut warnings = in_file_order(warnings.into_iter().chain(unknown_keys));
-        warnings.extend(grouped(&self.inert.into_inner()));
+        warnings.extend(grouped(&self.ignored_keys.into_inner()));
         Ok(warnings)
     }
 }
@@ -74,7 +74,7 @@ fn in_file_order(diagnostics: impl Iterator<Item = Diagnostic>) -> Vec<Diagnosti
     diagnostics.retain(|diagnostic| {
         let count = &mut shown[usize::from(diagnostic.is_error())];
         *count += 1;
-        *count <= MOST_SHOWN
+        *count <= MAX_SHOWN
     });
     let more = all - diagnostics.len();
     diagnostics.extend((more > 0).then(|| Diagnostic::warning(format!("{more} more of these are not shown"))));
@@ -82,11 +82,11 @@ fn in_file_order(diagnostics: impl Iterator<Item = Diagnostic>) -> Vec<Diagnosti
 }
 
 /// Returns one warning for all ignored keys, since Avesha's own sample config has many.
-fn grouped(inert: &[Inert]) -> Option<Diagnostic> {
-    let mut inert: Vec<&Inert> = inert.iter().collect();
-    inert.sort_by_cached_key(|key| key.span.line());
-    let line = |key: &&Inert| format!("`{}` (line {}): {}", key.key, key.span.line(), key.reason);
-    let lines: Vec<String> = inert.iter().map(line).collect();
-    let message = format!("some keys of {} have no effect:\n{}", inert.first()?.span.file(), lines.join("\n"));
+fn grouped(ignored_keys: &[IgnoredKey]) -> Option<Diagnostic> {
+    let mut ignored_keys: Vec<&IgnoredKey> = ignored_keys.iter().collect();
+    ignored_keys.sort_by_cached_key(|key| key.span.line());
+    let line = |key: &&IgnoredKey| format!("`{}` (line {}): {}", key.key, key.span.line(), key.reason);
+    let lines: Vec<String> = ignored_keys.iter().map(line).collect();
+    let message = format!("some keys of {} have no effect:\n{}", ignored_keys.first()?.span.file(), lines.join("\n"));
     Some(Diagnostic::warning(message))
 }

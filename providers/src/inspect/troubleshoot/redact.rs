@@ -11,7 +11,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde_json::Value as Json;
 
 use super::collect::Collection;
-use super::signs;
+use super::patterns;
 use crate::inspect::name;
 use crate::object::diff::Masks;
 use crate::object::each;
@@ -36,15 +36,15 @@ const PUBLIC_KEYS: [&str; 13] = [
     "type",
 ];
 /// The minimum length at which a value counts as secret when its key does not say so.
-const SHORTEST: usize = 6;
+const MIN_SECRET_LENGTH: usize = 6;
 const IN_A_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
-pub(super) struct Censor {
+pub(super) struct Redactor {
     masks: Masks,
     secrets: Value,
 }
 
-impl Censor {
+impl Redactor {
     /// Collects the secrets from the config and from the clusters' Secrets. A config secret that cannot be read, and so
     /// cannot be redacted, is reported in `gaps`.
     pub async fn new<'a>(
@@ -52,7 +52,7 @@ impl Censor {
         config: Option<&Config>,
         collections: impl Iterator<Item = &'a Collection> + Clone,
         gaps: &mut Vec<String>,
-    ) -> Censor {
+    ) -> Redactor {
         let mut texts = BTreeSet::new();
         for (name, source) in config.iter().flat_map(|config| config.secret_sources()) {
             match run.secret(source).await {
@@ -73,7 +73,7 @@ impl Censor {
             .flatten();
         for (key, encoded) in data {
             let decoded = encoded.as_str().and_then(|it| String::from_utf8(STANDARD.decode(it).ok()?).ok());
-            decoded.into_iter().for_each(|text| held(key, &text, &mut texts));
+            decoded.into_iter().for_each(|text| collect_secrets(key, &text, &mut texts));
         }
         let public = BTreeSet::from_iter(collections.flat_map(public_words));
         texts.retain(|text| !text.trim().is_empty() && !public.contains(text.trim()));
@@ -81,7 +81,7 @@ impl Censor {
         texts.extend(in_urls.into_iter().flat_map(|text| [text.replace("%20", "+"), text]));
         let forms = texts.iter().flat_map(|text| [text.trim().to_owned(), STANDARD.encode(text)]);
         let masks = Masks { texts: Arc::new(forms.collect()), ..Masks::default() };
-        Censor { masks, secrets: Value::list(texts.into_iter().map(Value::from)).into_secret() }
+        Redactor { masks, secrets: Value::list(texts.into_iter().map(Value::from)).into_secret() }
     }
 
     pub fn object(&self, object: &Json) -> Json {
@@ -90,12 +90,12 @@ impl Censor {
             metadata.shift_remove("managedFields");
         }
         let mut object = self.masks.masked(&object);
-        signs::hide_in(&mut object);
+        patterns::hide_in(&mut object);
         object
     }
 
     pub fn text(&self, text: &str) -> String {
-        signs::hide_in_text(egs_engine::scrub(Diagnostic::error(text), &self.secrets).message())
+        patterns::hide_in_text(egs_engine::scrub(Diagnostic::error(text), &self.secrets).message())
     }
 }
 
@@ -114,8 +114,8 @@ fn public_words(collection: &Collection) -> impl Iterator<Item = &str> {
 
 /// Adds the secrets in one value of a Secret to `texts`. The value may be a file, such as a Docker config, that has
 /// further secrets inside.
-fn held(key: &str, text: &str, texts: &mut BTreeSet<String>) {
-    let is_secret = |key: &str, text: &str| is_secret_key(key) || (!is_public(key) && text.len() >= SHORTEST);
+fn collect_secrets(key: &str, text: &str, texts: &mut BTreeSet<String>) {
+    let is_secret = |key: &str, text: &str| is_secret_key(key) || (!is_public(key) && text.len() >= MIN_SECRET_LENGTH);
     texts.extend((is_secret(key, text) || text.contains('@')).then(|| text.to_owned()));
     for line in text.lines().map(str::trim).filter(|_| key != "ca.crt") {
         let logins = line.split("://").skip(1).filter_map(|rest| rest.rsplit_once('@')?.0.split_once(':'));
@@ -125,10 +125,9 @@ fn held(key: &str, text: &str, texts: &mut BTreeSet<String>) {
         let setting =
             line.split_once(['=', ':']).map(|(key, value)| (key.trim(), value.trim_matches([' ', '"', '\''])));
         texts.extend(match setting.filter(|(_, value)| !value.trim_matches('=').is_empty()) {
-            Some((key, value)) => (is_secret_key(key) && value.len() >= SHORTEST).then(|| value.to_owned()),
-            None => {
-                (is_secret(key, line) && line.len() >= SHORTEST && !line.contains([' ', ':'])).then(|| line.to_owned())
-            }
+            Some((key, value)) => (is_secret_key(key) && value.len() >= MIN_SECRET_LENGTH).then(|| value.to_owned()),
+            None => (is_secret(key, line) && line.len() >= MIN_SECRET_LENGTH && !line.contains([' ', ':']))
+                .then(|| line.to_owned()),
         });
     }
     if let Ok(file @ Json::Object(_)) = serde_yaml::from_str::<Json>(text) {
@@ -154,7 +153,7 @@ mod tests {
     fn the_secrets_within_a_value_are_looked_for_too() {
         let found = |key: &str, text: &str| {
             let mut texts = BTreeSet::new();
-            held(key, text, &mut texts);
+            collect_secrets(key, text, &mut texts);
             texts
         };
         for (key, text) in [

@@ -4,20 +4,20 @@
 use egs_engine::yaml::Node;
 use egs_engine::{Span, Value};
 
-use crate::avesha::installer::model::{Given, Text};
+use crate::avesha::installer::model::{Spanned, Text};
 
-pub(super) struct Tree {
+pub(super) struct MapBuilder {
     span: Span,
     entries: Vec<(String, Node)>,
 }
 
-impl Tree {
-    pub fn new(span: &Span) -> Tree {
-        Tree { span: span.clone(), entries: Vec::new() }
+impl MapBuilder {
+    pub fn new(span: &Span) -> MapBuilder {
+        MapBuilder { span: span.clone(), entries: Vec::new() }
     }
 
     /// Adds an entry, unless the value is `None` or an empty list.
-    pub fn set(mut self, key: &str, value: impl Emit) -> Tree {
+    pub fn set(mut self, key: &str, value: impl Emit) -> MapBuilder {
         self.insert(key, value);
         self
     }
@@ -59,7 +59,7 @@ pub(super) trait Emit {
     fn emit(self, fallback: &Span) -> Option<Node>;
 }
 
-impl Emit for Tree {
+impl Emit for MapBuilder {
     fn emit(self, _: &Span) -> Option<Node> {
         Some(self.into_node())
     }
@@ -77,7 +77,7 @@ impl Emit for Secret<'_> {
     }
 }
 
-impl<T: Clone + Into<Value>> Emit for &Given<T> {
+impl<T: Clone + Into<Value>> Emit for &Spanned<T> {
     fn emit(self, _: &Span) -> Option<Node> {
         Some(Node::literal(self.value.clone(), &self.span))
     }

@@ -12,19 +12,19 @@ const POLL: Duration = Duration::from_secs(2);
 
 /// Caches the pod reason for the object that the progress line names, so that it is read at most once per [`POLL`].
 #[derive(Default)]
-pub(super) struct Trouble {
+pub(super) struct PodReasonCache {
     reason: String,
-    read: Option<Instant>,
-    word: Option<String>,
+    last_read: Option<Instant>,
+    pod_reason: Option<String>,
 }
 
-impl Trouble {
+impl PodReasonCache {
     pub async fn added_to(&mut self, reason: &str, api: &Api, live: &Json) -> String {
         if self.reason != reason {
-            *self = Trouble { reason: reason.to_owned(), read: Some(Instant::now()), word: None };
-        } else if self.read.is_some_and(|read| read.elapsed() >= POLL) {
-            (self.word, self.read) = (diagnosis::trouble_in(api, live).await, Some(Instant::now()));
+            *self = PodReasonCache { reason: reason.to_owned(), last_read: Some(Instant::now()), pod_reason: None };
+        } else if self.last_read.is_some_and(|last_read| last_read.elapsed() >= POLL) {
+            (self.pod_reason, self.last_read) = (diagnosis::blocking_reason(api, live).await, Some(Instant::now()));
         }
-        self.word.as_ref().map_or_else(|| reason.to_owned(), |word| format!("{reason} ({word})"))
+        self.pod_reason.as_ref().map_or_else(|| reason.to_owned(), |pod_reason| format!("{reason} ({pod_reason})"))
     }
 }
