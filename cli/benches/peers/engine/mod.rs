@@ -1,6 +1,6 @@
 //! Measures the engine alone. A separate process compiles and plans a large config, with a provider that does nothing.
 
-mod idle;
+mod noop;
 
 use std::fmt::Write;
 use std::path::Path;
@@ -13,7 +13,7 @@ use egs_engine::{ApplyOptions, Config, Diagnostic, LoadOptions, Plan, PlanOption
 use egs_state::{Backend, LocalBackend, MemoryBackend};
 use tokio::runtime::Runtime;
 
-use self::idle::NoopProvider;
+use self::noop::NoopProvider;
 use crate::results::{Results, Tool, Work};
 use crate::{Result, meter};
 
@@ -91,10 +91,10 @@ async fn plan(folder: &Path) -> Result<Plan> {
 }
 
 async fn apply(folder: &Path) -> Result {
-    let (memory, options) =
+    let (backend, options) =
         (MemoryBackend::default(), ApplyOptions { parallelism: 10, stop: Arc::default(), allow_data_loss: false });
     let report =
-        egs_engine::apply(plan(folder).await?, memory.lock("bench").await?, &options, Arc::new(NoopProvider)).await;
-    let mut state = memory.read().await?.filter(|_| report.succeeded()).ok_or("the apply failed")?;
+        egs_engine::apply(plan(folder).await?, backend.lock("bench").await?, &options, Arc::new(NoopProvider)).await;
+    let mut state = backend.read().await?.filter(|_| report.succeeded()).ok_or("the apply failed")?;
     Ok(LocalBackend::new(folder.join("state")).lock("bench").await?.snapshot(&mut state).await?)
 }
