@@ -85,7 +85,7 @@ pub trait ClusterHandle: Send + Sync {
     async fn plan(&self, request: &PlanRequest) -> Result<PlanResponse, Failure>;
 
     /// Plans the removal of a resource that is in the state. Planning changes nothing.
-    async fn plan_removal(&self, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure>;
+    async fn plan_removal(&self, request: &RemovalRequest<'_>) -> Result<Removal, Failure>;
 
     /// Removes the stack's ownership marks from the objects in a state record, and deletes nothing.
     async fn disown(&self, _record: &egs_state::Resource) -> Result<(), Diagnostic> {

@@ -48,12 +48,12 @@ pub struct Field {
     pub(crate) required: bool,
     may_be_secret: bool,
     pub(crate) is_identity: bool,
-    default: Fallback,
+    default: FieldDefault,
 }
 
 /// The default value of a field: none, the resource's key, or the config's `mirror`.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Fallback {
+pub(crate) enum FieldDefault {
     Nothing,
     Key,
     Mirror,
@@ -62,7 +62,7 @@ pub(crate) enum Fallback {
 impl Field {
     /// Declares an optional field that refuses secrets, since its value may be shown, stored or passed as an argument.
     pub const fn new(name: &'static str, shape: Shape) -> Field {
-        Field { name, shape, required: false, may_be_secret: false, is_identity: false, default: Fallback::Nothing }
+        Field { name, shape, required: false, may_be_secret: false, is_identity: false, default: FieldDefault::Nothing }
     }
 
     pub const fn required(self) -> Field {
@@ -79,13 +79,13 @@ impl Field {
     }
 
     pub const fn defaults_to_key(self) -> Field {
-        Field { default: Fallback::Key, ..self }
+        Field { default: FieldDefault::Key, ..self }
     }
 
     /// The `mirror` field, which defaults to the config's top-level `mirror`.
-    pub const MIRROR: Field = Field { default: Fallback::Mirror, ..Field::new("mirror", Shape::Registry) };
+    pub const MIRROR: Field = Field { default: FieldDefault::Mirror, ..Field::new("mirror", Shape::Registry) };
 
-    pub(crate) fn fallback(&self) -> Fallback {
+    pub(crate) fn default_value(&self) -> FieldDefault {
         self.default
     }
 
@@ -210,14 +210,18 @@ impl Shape {
             Shape::OneOf(choices) => text.filter(|text| choices.contains(&text.as_str())).map(Value::from),
         };
         scalar.map(|scalar| scalar.secret_if(value.has_secret())).unwrap_or_else(|| {
-            let error =
-                Diagnostic::error(format!("`{}` must be {}, not {}", path.join("."), self.name(), self.instead(value)));
+            let error = Diagnostic::error(format!(
+                "`{}` must be {}, not {}",
+                path.join("."),
+                self.name(),
+                self.describe_given(value)
+            ));
             failures.push(Failure::from(error.help(self.hint())).field(path.iter()));
             Value::invalid()
         })
     }
 
-    fn instead(self, value: &Value) -> String {
+    fn describe_given(self, value: &Value) -> String {
         match (self, value.to_text()) {
             (Shape::Bool | Shape::Count | Shape::Duration | Shape::OneOf(_), Some(text)) if !value.has_secret() => {
                 format!("`{text}`")

@@ -86,13 +86,15 @@ impl Run {
         let held = self.order.dag.dependents(job).filter(|next| self.order.awaits_confirmation(job, *next));
         let (held, dependents) = (self.descendants(held), self.descendants(self.order.dag.dependents(job)));
         let lacks_a_slot = |other: usize| self.is_serial && self.remaining_paths[other].get().is_none();
-        let places = &self.plan.world.graph.places;
+        let cluster_ids = &self.plan.eval.graph.cluster_ids;
         let later = (0..self.plan.nodes.len()).filter(|other| {
             (dependents.contains(other) || lacks_a_slot(*other))
                 && !held.contains(other)
-                && places[*other] == places[node]
+                && cluster_ids[*other] == cluster_ids[node]
         });
-        let changes = later.filter_map(|other| self.plan.nodes[other].change()).flat_map(|intent| &intent.objects);
+        let changes = later
+            .filter_map(|other| self.plan.nodes[other].change())
+            .flat_map(|planned_change| &planned_change.objects);
         changes.filter(|change| change.action == Action::Create).map(|change| change.object.clone()).collect()
     }
 

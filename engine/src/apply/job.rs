@@ -14,8 +14,8 @@ use tokio::sync::{Mutex, watch};
 use super::event::{Event, Observer, Task};
 use super::links::Links;
 use super::order::{Job, Order};
-use super::preview::hold_to_preview;
-use super::record::{Recording, keep_ties};
+use super::preview::check_against_preview;
+use super::record::{RecordBuilder, keep_previous_links};
 use super::state_writer::StateWriter;
 use crate::plan::{Decision, Plan, RemovalKind};
 use crate::provider::{Facts, Failure, ObjectChange, PlanResponse, Progress, ReadResult, Step};
@@ -25,7 +25,7 @@ use crate::{Diagnostic, Value, redact};
 pub(super) struct Run {
     pub plan: Plan,
     pub order: Order,
-    pub ledger: Mutex<StateWriter>,
+    pub state_writer: Mutex<StateWriter>,
     pub observer: Arc<dyn Observer>,
     pub links: Vec<Links>,
     /// For each job, set as it starts.
@@ -36,7 +36,7 @@ pub(super) struct Run {
     /// Whether only one step may work at a time.
     pub is_serial: bool,
     /// The address of each removal's state record, after the moves.
-    pub doomed_at: Vec<String>,
+    pub removal_addresses: Vec<String>,
     /// Each node's state record from before the apply.
     pub priors: Vec<Option<egs_state::Resource>>,
 }
@@ -56,7 +56,7 @@ struct Reporter<'a> {
 }
 
 impl Reporter<'_> {
-    fn tell(&self, text: &str, event: impl for<'a> Fn(&'a Task, &'a str) -> Event<'a>) {
+    fn emit(&self, text: &str, event: impl for<'a> Fn(&'a Task, &'a str) -> Event<'a>) {
         if let Some(task) = self.run.task(self.job) {
             self.run.observer.event(event(task, redact::scrub(Diagnostic::warning(text), &self.secrets).message()));
         }
@@ -68,7 +68,7 @@ impl Reporter<'_> {
             Job::Node(node) | Job::EarlyPhase(node) => {
                 self.run.plan.nodes[node].change().map_or(&[][..], |it| &it.effects)
             }
-            Job::Remove(position) | Job::PreRemove(position) => self.run.plan.doomed[position].effects(),
+            Job::Remove(position) | Job::PreRemove(position) => self.run.plan.removals[position].effects(),
         };
         Step { objects, effects, progress: self, remaining_path }
     }
@@ -76,11 +76,11 @@ impl Reporter<'_> {
 
 impl Progress for Reporter<'_> {
     fn set_status(&self, what: &str) {
-        self.tell(what, |task, text| Event::Status(task, text));
+        self.emit(what, |task, text| Event::Status(task, text));
     }
 
     fn warn(&self, warning: &str) {
-        self.tell(warning, |task, text| Event::Warned(task, text));
+        self.emit(warning, |task, text| Event::Warned(task, text));
     }
 
     fn mark_written(&self) {
@@ -106,7 +106,7 @@ impl Run {
         match self.order.jobs[job] {
             Job::Node(node) | Job::EarlyPhase(node) => matches!(self.plan.nodes[node].decision, Decision::Blocked),
             Job::Remove(position) | Job::PreRemove(position) => {
-                matches!(self.plan.doomed[position].fate, RemovalKind::Blocked)
+                matches!(self.plan.removals[position].kind, RemovalKind::Blocked)
             }
         }
     }
@@ -116,13 +116,13 @@ impl Run {
             Job::Node(node) => self.node(node).await,
             Job::EarlyPhase(node) => self.early_phase(job, node).await,
             Job::Remove(position) => self.remove(job, position).await,
-            Job::PreRemove(position) => self.vacate(job, position).await,
+            Job::PreRemove(position) => self.pre_remove(job, position).await,
         }
     }
 
     fn reporter(&self, job: usize, inputs: &Value) -> Reporter<'_> {
         let secrets = match self.order.jobs[job] {
-            Job::Node(node) | Job::EarlyPhase(node) => self.plan.world.secrets_of(node, inputs),
+            Job::Node(node) | Job::EarlyPhase(node) => self.plan.eval.secrets_of(node, inputs),
             Job::Remove(_) | Job::PreRemove(_) => Value::NULL,
         };
         Reporter { run: self, job, secrets }
@@ -136,62 +136,64 @@ impl Run {
         provider_data: Option<egs_state::ProviderData>,
         outputs: &Value,
     ) -> Result<(), Diagnostic> {
-        let recording = Recording { plan: &self.plan, node, links: &self.links[node], facts };
-        let address = self.plan.world.graph.nodes[node].address.as_str();
-        let mut record = provider_data.map(|provider_data| recording.record(status, provider_data, outputs));
-        let mut ledger = self.ledger.lock().await;
+        let builder = RecordBuilder { plan: &self.plan, node, links: &self.links[node], facts };
+        let address = self.plan.eval.graph.nodes[node].address.as_str();
+        let mut record = provider_data.map(|provider_data| builder.record(status, provider_data, outputs));
+        let mut state_writer = self.state_writer.lock().await;
         if let (Some(record), Some(before), Status::Incomplete) =
-            (&mut record, ledger.state.resources.get(address), status)
+            (&mut record, state_writer.state.resources.get(address), status)
         {
-            keep_ties(record, before);
+            keep_previous_links(record, before);
         }
-        ledger.set(address, record).await
+        state_writer.set(address, record).await
     }
 
     async fn early_phase(&self, job: usize, node: usize) -> Result<(), Diagnostic> {
         let planned = &self.plan.nodes[node];
-        let (Decision::Manage(proposal), Some(intent)) = (&planned.decision, planned.change()) else { return Ok(()) };
-        self.store(node, &planned.facts, Status::Incomplete, proposal.provider_data.clone(), &Value::NULL).await?;
+        let (Decision::Manage(response), Some(change)) = (&planned.decision, planned.change()) else { return Ok(()) };
+        self.store(node, &planned.facts, Status::Incomplete, response.provider_data.clone(), &Value::NULL).await?;
         let reporter = self.reporter(job, &planned.inputs);
-        let step = reporter.step(&intent.objects);
-        intent
+        let step = reporter.step(&change.objects);
+        change
             .operation
             .early_phase(&step)
             .await
-            .map_err(|failure| self.plan.world.explain(node, &planned.inputs, failure))
+            .map_err(|failure| self.plan.eval.explain(node, &planned.inputs, failure))
     }
 
     async fn node(&self, node: usize) -> Result<(), Diagnostic> {
-        let (world, planned) = (&self.plan.world, &self.plan.nodes[node]);
-        let resource = &world.graph.nodes[node];
-        let moved = |what: &str| {
-            let error = Diagnostic::error(format!("a value that it reads has moved since the plan, in `{what}`"));
+        let (eval, planned) = (&self.plan.eval, &self.plan.nodes[node]);
+        let resource = &eval.graph.nodes[node];
+        let changed_error = |what: &str| {
+            let error = Diagnostic::error(format!("a value that it reads has changed since the plan, in `{what}`"));
             resource.explain(error.help("nothing was done to it; plan and apply again").into())
         };
-        let was_on = !matches!(planned.decision, Decision::Off);
-        let proposal = match &planned.decision {
-            Decision::Leave if resource.meta.skip && resource.meta.protect => return self.protect(node).await,
-            Decision::Leave | Decision::Blocked => return Ok(()),
-            _ if !resource.meta.when.is_empty() && world.is_switched_on(node)? != was_on => return Err(moved("when")),
-            Decision::Off => return Ok(()),
+        let was_on = !matches!(planned.decision, Decision::Disabled);
+        let response = match &planned.decision {
+            Decision::Skipped if resource.meta.skip && resource.meta.protect => return self.protect(node).await,
+            Decision::Skipped | Decision::Blocked => return Ok(()),
+            _ if !resource.meta.when.is_empty() && eval.is_enabled(node)? != was_on => {
+                return Err(changed_error("when"));
+            }
+            Decision::Disabled => return Ok(()),
             Decision::Read(_) if self.task(node).is_none() => return Ok(()),
             Decision::Share(owner) => return self.share(node, *owner),
             Decision::Read(_) => None,
-            Decision::Manage(proposal) => Some(proposal),
+            Decision::Manage(response) => Some(response),
         };
-        let Some(reached) = world.cluster(node) else { return Ok(()) };
-        let request = world.request(node, reached, self.priors[node].clone())?;
-        world.require_known(node, &request)?;
+        let Some(connected) = eval.cluster(node) else { return Ok(()) };
+        let request = eval.request(node, connected, self.priors[node].clone())?;
+        eval.require_known(node, &request)?;
         let inputs = &request.config.inputs;
-        let Some(proposal) = proposal else {
-            return match world.read(node, reached, &request, Some(&self.reporter(node, inputs))).await? {
+        let Some(response) = response else {
+            return match eval.read(node, connected, &request, Some(&self.reporter(node, inputs))).await? {
                 ReadResult::Found(outputs) | ReadResult::Absent(outputs) => {
-                    world.set_outputs(node, outputs);
+                    eval.set_outputs(node, outputs);
                     Ok(())
                 }
                 ReadResult::NotYet(reason) => {
                     let error = Diagnostic::error(format!("gave up after {}s: {reason}", request.timeout.as_secs()));
-                    Err(world.explain(
+                    Err(eval.explain(
                         node,
                         inputs,
                         error.help("check what should provide it, or raise `timeout`").into(),
@@ -203,94 +205,94 @@ impl Run {
             let fields = inputs.entries().chain(planned.inputs.entries()).map(|(name, _)| name);
             let differing: BTreeSet<&str> =
                 fields.filter(|name| !planned.inputs.get(name).allows(inputs.get(name))).collect();
-            return Err(moved(&Vec::from_iter(differing).join("`, `")));
+            return Err(changed_error(&Vec::from_iter(differing).join("`, `")));
         }
-        match planned.change().filter(|intent| intent.deferred) {
-            None => self.carry_out(node, proposal, &planned.facts, inputs).await,
+        match planned.change().filter(|change| change.deferred) {
+            None => self.apply_change(node, response, &planned.facts, inputs).await,
             Some(preview) => {
-                let explain = |failure| world.explain(node, inputs, failure);
-                let replan = async || hold_to_preview(&self.plan, node, preview, reached.handle.plan(&request).await?);
+                let explain = |failure| eval.explain(node, inputs, failure);
+                let replan =
+                    async || check_against_preview(&self.plan, node, preview, connected.handle.plan(&request).await?);
                 let (mut actual, reporter) = (replan().await.map_err(explain)?, self.reporter(node, inputs));
-                if let Some(intent) = actual.change.as_ref().filter(|intent| intent.operation.must_prepare()) {
+                if let Some(change) = actual.change.as_ref().filter(|change| change.operation.must_prepare()) {
                     self.store(node, &actual.facts, Status::Incomplete, actual.provider_data.clone(), &Value::NULL)
                         .await?;
-                    intent.operation.prepare(&reporter.step(&intent.objects)).await.map_err(explain)?;
+                    change.operation.prepare(&reporter.step(&change.objects)).await.map_err(explain)?;
                     actual = replan().await.map_err(explain)?;
                 }
                 for warning in &actual.warnings {
                     let scrubbed = redact::scrub(Diagnostic::warning(warning), &reporter.secrets).to_string();
-                    if !proposal.warnings.contains(&scrubbed) {
+                    if !response.warnings.contains(&scrubbed) {
                         reporter.warn(warning);
                     }
                 }
-                self.carry_out(node, &actual, &actual.facts, inputs).await
+                self.apply_change(node, &actual, &actual.facts, inputs).await
             }
         }
     }
 
     /// Sets `protect` in the state record of a resource that is otherwise skipped.
     async fn protect(&self, node: usize) -> Result<(), Diagnostic> {
-        let (address, mut ledger) = (self.plan.world.graph.nodes[node].address.as_str(), self.ledger.lock().await);
-        let Some(record) = ledger.state.resources.get(address).cloned() else { return Ok(()) };
-        ledger.set(address, Some(egs_state::Resource { protect: true, ..record })).await
+        let (address, mut state_writer) =
+            (self.plan.eval.graph.nodes[node].address.as_str(), self.state_writer.lock().await);
+        let Some(record) = state_writer.state.resources.get(address).cloned() else { return Ok(()) };
+        state_writer.set(address, Some(egs_state::Resource { protect: true, ..record })).await
     }
 
     /// Copies the outputs from `owner`, which has the same identity. Inputs that were unknown at plan time must turn
     /// out equal.
     fn share(&self, node: usize, owner: usize) -> Result<(), Diagnostic> {
-        let world = &self.plan.world;
-        let (ours, theirs) = (&world.graph.nodes[node], &world.graph.nodes[owner]);
-        if !ours.yields() && ours.evaluate(&world.bindings())? != theirs.evaluate(&world.bindings())? {
+        let eval = &self.plan.eval;
+        let (ours, theirs) = (&eval.graph.nodes[node], &eval.graph.nodes[owner]);
+        if !ours.defers_to_duplicates() && ours.evaluate(&eval.bindings())? != theirs.evaluate(&eval.bindings())? {
             return Err(ours.clash_with(theirs));
         }
-        world.set_outputs(node, world.outputs(owner));
+        eval.set_outputs(node, eval.outputs(owner));
         Ok(())
     }
 
-    async fn carry_out(
+    async fn apply_change(
         &self,
         node: usize,
-        proposal: &PlanResponse,
+        response: &PlanResponse,
         facts: &Facts,
         inputs: &Value,
     ) -> Result<(), Diagnostic> {
-        let (mut provider_data, mut outputs) = (proposal.provider_data.clone(), proposal.outputs.clone());
-        if let Some(intent) = &proposal.change {
+        let (mut provider_data, mut outputs) = (response.provider_data.clone(), response.outputs.clone());
+        if let Some(change) = &response.change {
             self.store(node, facts, Status::Incomplete, provider_data.clone(), &Value::NULL).await?;
             let reporter = self.reporter(node, inputs);
-            let step = reporter.step(&intent.objects);
-            match intent.operation.run(&step).await {
+            let step = reporter.step(&change.objects);
+            match change.operation.run(&step).await {
                 Ok(Some(applied)) => (provider_data, outputs) = (Some(applied.provider_data), applied.outputs),
                 Ok(None) => {}
                 Err(failure) => return Err(self.fail(node, inputs, failure).await),
             }
             let release = async {
                 self.store(node, facts, Status::Incomplete, provider_data.clone(), &Value::NULL).await?;
-                self.plan.world.set_outputs(node, self.plan.world.mark_outputs(node, outputs.clone()));
+                self.plan.eval.set_outputs(node, self.plan.eval.mark_outputs(node, outputs.clone()));
                 Ok(())
             };
-            match self.confirm(node, &*intent.operation, &step, release).await {
+            match self.confirm(node, &*change.operation, &step, release).await {
                 Ok(true) => {}
                 Ok(false) => return Ok(()),
                 Err(failure) => return Err(self.fail(node, inputs, failure).await),
             }
         }
-        let outputs = self.plan.world.mark_outputs(node, outputs);
+        let outputs = self.plan.eval.mark_outputs(node, outputs);
         self.store(node, facts, Status::Applied, provider_data, &outputs).await?;
-        self.plan.world.set_outputs(node, outputs);
+        self.plan.eval.set_outputs(node, outputs);
         Ok(())
     }
 
     /// Restores the previous state record if the step rolled its change back. Otherwise the record stays incomplete.
     async fn fail(&self, node: usize, inputs: &Value, mut failure: Failure) -> Diagnostic {
         let restored = failure.restored.take().zip(self.priors[node].clone());
-        let error = self.plan.world.explain(node, inputs, failure);
+        let error = self.plan.eval.explain(node, inputs, failure);
         let Some((provider_data, prior)) = restored else { return error };
-        let (address, record) = (
-            &self.plan.world.graph.nodes[node].address,
-            egs_state::Resource { provider_data: *provider_data, ..prior },
-        );
-        match self.ledger.lock().await.set(address.as_str(), Some(record)).await {
+        let (address, record) =
+            (&self.plan.eval.graph.nodes[node].address, egs_state::Resource { provider_data: *provider_data, ..prior });
+        match self.state_writer.lock().await.set(address.as_str(), Some(record)).await {
             Ok(()) => error,
             Err(second) => error.followed_by(second.message()),
         }
@@ -298,30 +300,30 @@ impl Run {
 
     /// Runs the early phase of a removal. That leaves the resource itself in place, so its state record does not
     /// change.
-    async fn vacate(&self, job: usize, position: usize) -> Result<(), Diagnostic> {
-        let old = &self.plan.doomed[position];
-        let RemovalKind::Remove(removal) = &old.fate else { return Ok(()) };
-        self.ledger.lock().await.confirm().await?;
+    async fn pre_remove(&self, job: usize, position: usize) -> Result<(), Diagnostic> {
+        let old = &self.plan.removals[position];
+        let RemovalKind::Remove(removal) = &old.kind else { return Ok(()) };
+        self.state_writer.lock().await.confirm().await?;
         let reporter = self.reporter(job, &Value::NULL);
-        let vacated = removal.operation.early_phase(&reporter.step(&removal.objects)).await;
-        vacated.map_err(|failure| failure.diagnostic.within(&old.address))
+        let result = removal.operation.early_phase(&reporter.step(&removal.objects)).await;
+        result.map_err(|failure| failure.diagnostic.within(&old.address))
     }
 
     async fn remove(&self, job: usize, position: usize) -> Result<(), Diagnostic> {
-        let (old, address) = (&self.plan.doomed[position], &self.doomed_at[position]);
-        if let RemovalKind::Remove(removal) = &old.fate {
-            let mut ledger = self.ledger.lock().await;
-            let begun = ledger
+        let (old, address) = (&self.plan.removals[position], &self.removal_addresses[position]);
+        if let RemovalKind::Remove(removal) = &old.kind {
+            let mut state_writer = self.state_writer.lock().await;
+            let begun = state_writer
                 .state
                 .resources
                 .get(address)
                 .map(|record| egs_state::Resource { status: Status::Incomplete, ..record.clone() });
-            ledger.set(address, begun).await?;
-            drop(ledger);
+            state_writer.set(address, begun).await?;
+            drop(state_writer);
             let reporter = self.reporter(job, &Value::NULL);
             let step = reporter.step(&removal.objects);
             removal.operation.run(&step).await.map_err(|failure| failure.diagnostic.within(&old.address))?;
         }
-        self.ledger.lock().await.set(address, None).await
+        self.state_writer.lock().await.set(address, None).await
     }
 }

@@ -21,10 +21,10 @@ pub(super) struct Links {
 /// Returns the links of each node. Where nodes share an identity, the one that manages it gets the `protect` and
 /// `remove_after` of all.
 pub(super) fn links(plan: &Plan, state: &State) -> Vec<Links> {
-    let graph = &plan.world.graph;
+    let graph = &plan.eval.graph;
     let recorded = |node: usize| match &plan.nodes[node].decision {
-        Decision::Manage(proposal) => proposal.provider_data.is_some(),
-        Decision::Leave | Decision::Blocked => state.resources.contains_key(graph.nodes[node].address.as_str()),
+        Decision::Manage(response) => response.provider_data.is_some(),
+        Decision::Skipped | Decision::Blocked => state.resources.contains_key(graph.nodes[node].address.as_str()),
         _ => false,
     };
     let mut links = vec![Links::default(); plan.nodes.len()];
@@ -33,19 +33,20 @@ pub(super) fn links(plan: &Plan, state: &State) -> Vec<Links> {
         links[owner].protect |= resource.meta.protect;
         links[owner].remove_after.extend(removed_first(plan, node).filter(|first| recorded(*first) && *first != owner));
     }
-    let turned: HashSet<usize> = links.iter().flat_map(|links| links.remove_after.iter().copied()).collect();
+    let goes_first: HashSet<usize> = links.iter().flat_map(|links| links.remove_after.iter().copied()).collect();
     for node in graph.dag.sorted() {
         let mut needs = BTreeSet::new();
         // An `Affects` edge orders only this run, so it is not stored, unless a requirement was later inferred for the
         // same pair.
         let lasts = |(first, edge): &(usize, &Edge)| {
-            **edge != Edge::Probe || plan.inferred.iter().any(|(supplier, user, _)| (supplier, *user) == (first, node))
+            **edge != Edge::Affects
+                || plan.inferred.iter().any(|(supplier, user, _)| (supplier, *user) == (first, node))
         };
         for (first, _) in graph.dag.incoming(node).filter(lasts) {
             needs.extend(recorded(first).then_some(first));
             // A prerequisite that is removed before this node cannot keep its own prerequisites waiting, so they are
             // stored here too.
-            if !recorded(first) || turned.contains(&first) {
+            if !recorded(first) || goes_first.contains(&first) {
                 needs.extend(&links[first].needs);
             }
         }
@@ -61,7 +62,7 @@ fn owner(plan: &Plan, node: usize) -> usize {
 /// Returns a node's `remove_after`. A lookup in that list stands for the last resources that it waits for within its
 /// own module.
 fn removed_first(plan: &Plan, node: usize) -> impl Iterator<Item = usize> {
-    let graph = &plan.world.graph;
+    let graph = &plan.eval.graph;
     let mut stack: Vec<usize> =
         graph.nodes[node].meta.remove_after.iter().filter_map(|address| graph.position(address)).collect();
     let (named, mut seen, mut found) = (stack.clone(), HashSet::new(), Vec::new());

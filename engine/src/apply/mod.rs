@@ -26,7 +26,7 @@ pub use event::{Event, Observer, Report, Task, Work};
 
 use self::job::{Run, Signal};
 use self::state_writer::StateWriter;
-use crate::plan::{Decision, Plan, recorded_place};
+use crate::plan::{Decision, Plan, recorded_cluster_id};
 use crate::schedule::Schedule;
 use crate::{Diagnostic, expr};
 
@@ -46,14 +46,14 @@ pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, 
         report.errors.push(error);
         return report;
     }
-    let mut ledger = StateWriter::new(plan.state.clone(), writer);
-    let doomed_at = record::move_records(&plan, &mut ledger.state);
-    if let Err(error) = claim_clusters(&plan, &mut ledger).await {
+    let mut state_writer = StateWriter::new(plan.state.clone(), writer);
+    let removal_addresses = record::move_records(&plan, &mut state_writer.state);
+    if let Err(error) = write_stack_records(&plan, &mut state_writer).await {
         report.errors.push(error);
         return report;
     }
     let priors = plan.records.iter().map(|address| plan.state.resources.get(address.as_ref()?).cloned()).collect();
-    let (order, links) = (order::Order::of(&plan), links::links(&plan, &ledger.state));
+    let (order, links) = (order::Order::of(&plan), links::links(&plan, &state_writer.state));
     let (signals, signalled) = mpsc::unbounded_channel();
     let remaining_paths = order.jobs.iter().map(|_| OnceLock::new()).collect();
     let run = Arc::new(Run {
@@ -63,31 +63,31 @@ pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, 
         steps_ended: Default::default(),
         is_serial: options.parallelism <= 1,
         order,
-        ledger: Mutex::new(ledger),
+        state_writer: Mutex::new(state_writer),
         observer,
         links,
-        doomed_at,
+        removal_addresses,
         priors,
     });
     run_jobs(&run, signalled, options, &mut report).await;
 
-    let mut ledger = run.ledger.lock().await;
+    let mut state_writer = run.state_writer.lock().await;
     if report.succeeded() && run.plan.options.targets.is_empty() {
         match outputs(&run.plan) {
-            Ok(outputs) => ledger.state.outputs = outputs,
+            Ok(outputs) => state_writer.state.outputs = outputs,
             Err(error) => report.errors.push(error),
         }
     }
     // If the lock was lost, the stack records may belong to another run by now.
-    match ledger.confirm().await {
-        Ok(()) => report.errors.extend(release_clusters(&run.plan, &mut ledger.state).await),
+    match state_writer.confirm().await {
+        Ok(()) => report.errors.extend(delete_stack_records(&run.plan, &mut state_writer.state).await),
         Err(error) => report.errors.push(error),
     }
-    report.errors.extend(ledger.close().await.err());
+    report.errors.extend(state_writer.close().await.err());
     // If the state cannot be written, every step fails with the same error.
-    let mut said = HashSet::new();
-    report.errors.retain(|error| said.insert(format!("{error:?}")));
-    report.outputs = ledger.state.outputs.clone();
+    let mut seen = HashSet::new();
+    report.errors.retain(|error| seen.insert(format!("{error:?}")));
+    report.outputs = state_writer.state.outputs.clone();
     report
 }
 
@@ -99,7 +99,7 @@ async fn run_jobs(
 ) {
     run.observer.event(Event::Scheduled(&run.order.tasks));
     let mut schedule = Schedule::new(&run.order.dag, run.order.costs.clone(), options.parallelism);
-    let has_lost_its_state = run.ledger.lock().await.has_failed.clone();
+    let has_lost_its_state = run.state_writer.lock().await.has_failed.clone();
     let is_stopped = || options.stop.load(Ordering::Relaxed) || has_lost_its_state.load(Ordering::Relaxed);
     let (mut running, mut ended) = (JoinSet::new(), vec![false; run.order.tasks.len()]);
     let (mut postponed, mut has_skipped) = (0, false);
@@ -170,41 +170,41 @@ fn release_on(signal: Signal, run: &Run, schedule: &mut Schedule<'_, ()>) {
 }
 
 /// Adds each cluster that will hold a resource to the state, and then writes the stack record to it.
-async fn claim_clusters(plan: &Plan, ledger: &mut StateWriter) -> Result<(), Diagnostic> {
-    let world = &plan.world;
-    let owning = world.graph.nodes.iter().zip(&plan.nodes).filter(
-        |(_, planned)| matches!(&planned.decision, Decision::Manage(proposal) if proposal.provider_data.is_some()),
+async fn write_stack_records(plan: &Plan, state_writer: &mut StateWriter) -> Result<(), Diagnostic> {
+    let eval = &plan.eval;
+    let owning = eval.graph.nodes.iter().zip(&plan.nodes).filter(
+        |(_, planned)| matches!(&planned.decision, Decision::Manage(response) if response.provider_data.is_some()),
     );
     let names: BTreeSet<_> = owning.map(|(resource, _)| &resource.meta.cluster).collect();
-    let mut unclaimed = BTreeMap::new();
-    for (name, reached) in names.into_iter().filter_map(|name| Some((name, world.sites.get(name)?))) {
-        ledger.state.clusters.extend(name.clone().map(|name| (name, reached.record.clone())));
-        unclaimed.extend((!reached.claimed).then_some((&reached.record.id, (name, reached))));
+    let mut unrecorded = BTreeMap::new();
+    for (name, connected) in names.into_iter().filter_map(|name| Some((name, eval.connections.get(name)?))) {
+        state_writer.state.clusters.extend(name.clone().map(|name| (name, connected.record.clone())));
+        unrecorded.extend((!connected.has_stack_record).then_some((&connected.record.id, (name, connected))));
     }
-    if !unclaimed.is_empty() {
-        ledger.snapshot().await?;
+    if !unrecorded.is_empty() {
+        state_writer.snapshot().await?;
     }
-    let claims = unclaimed.values().map(async |(name, reached)| {
-        reached
+    let writes = unrecorded.values().map(async |(name, connected)| {
+        connected
             .handle
-            .write_stack_record(&reached.stack_record)
+            .write_stack_record(&connected.stack_record)
             .await
             .map_err(|error| error.within(name.as_deref().unwrap_or("this machine")))
     });
-    join_all(claims).await.into_iter().collect()
+    join_all(writes).await.into_iter().collect()
 }
 
 /// Deletes the stack record from each cluster that no longer holds a resource of the stack.
-async fn release_clusters(plan: &Plan, state: &mut State) -> Vec<Diagnostic> {
-    let sites = &plan.world.sites;
-    let places: HashSet<String> =
-        state.resources.values().map(|record| recorded_place(state, record).to_owned()).collect();
+async fn delete_stack_records(plan: &Plan, state: &mut State) -> Vec<Diagnostic> {
+    let connections = &plan.eval.connections;
+    let cluster_ids: HashSet<String> =
+        state.resources.values().map(|record| recorded_cluster_id(state, record).to_owned()).collect();
     let names: HashSet<&String> = state.resources.values().filter_map(|record| record.cluster.as_ref()).collect();
     let unused = state.clusters.iter().filter(|(name, _)| !names.contains(name)).map(async |(name, cluster)| {
         let key = Some(name.clone());
-        match sites.get(&key) {
-            _ if places.contains(&cluster.id) || sites.is_gone(&key) => Ok(Some(name.clone())),
-            Some(reached) => reached
+        match connections.get(&key) {
+            _ if cluster_ids.contains(&cluster.id) || connections.is_gone(&key) => Ok(Some(name.clone())),
+            Some(connected) => connected
                 .handle
                 .delete_stack_record()
                 .await
@@ -223,7 +223,7 @@ async fn release_clusters(plan: &Plan, state: &mut State) -> Vec<Diagnostic> {
 fn outputs(plan: &Plan) -> Result<BTreeMap<String, Output>, Diagnostic> {
     let output = |(name, value): &(String, crate::Value)| {
         let value =
-            expr::evaluate(value, &plan.world.bindings()).map_err(|error| error.within(format!("output {name}")))?;
+            expr::evaluate(value, &plan.eval.bindings()).map_err(|error| error.within(format!("output {name}")))?;
         Ok((name.clone(), if value.has_secret() { Output::Secret } else { Output::Value(value.reveal()) }))
     };
     plan.outputs.iter().map(output).collect()

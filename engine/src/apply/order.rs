@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::event::{Task, Work};
 use crate::Action;
 use crate::graph::Edge;
-use crate::plan::{Decision, Plan, RemovalKind, Sight, recorded_place};
+use crate::plan::{Decision, LookupResult, Plan, RemovalKind, recorded_cluster_id};
 use crate::schedule::Dag;
 
 #[derive(Clone, Copy)]
@@ -40,40 +40,40 @@ pub(super) struct Order {
 impl Order {
     pub fn of(plan: &Plan) -> Order {
         let count = plan.nodes.len();
-        let mut jobs: Vec<Job> = (0..count).map(Job::Node).chain((0..plan.doomed.len()).map(Job::Remove)).collect();
+        let mut jobs: Vec<Job> = (0..count).map(Job::Node).chain((0..plan.removals.len()).map(Job::Remove)).collect();
         // The first job of each node is its early phase, if it has one.
-        let mut opening: Vec<usize> = (0..count).collect();
+        let mut first_job: Vec<usize> = (0..count).collect();
         for node in (0..count)
-            .filter(|node| plan.nodes[*node].change().is_some_and(|intent| intent.operation.has_early_phase()))
+            .filter(|node| plan.nodes[*node].change().is_some_and(|change| change.operation.has_early_phase()))
         {
-            opening[node] = jobs.len();
+            first_job[node] = jobs.len();
             jobs.push(Job::EarlyPhase(node));
         }
-        let mut vacating = BTreeMap::new();
-        for (position, old) in plan.doomed.iter().enumerate() {
-            if matches!(&old.fate, RemovalKind::Remove(removal) if removal.operation.has_early_phase()) {
-                vacating.insert(&old.address, jobs.len());
+        let mut pre_removals = BTreeMap::new();
+        for (position, old) in plan.removals.iter().enumerate() {
+            if matches!(&old.kind, RemovalKind::Remove(removal) if removal.operation.has_early_phase()) {
+                pre_removals.insert(&old.address, jobs.len());
                 jobs.push(Job::PreRemove(position));
             }
         }
         let mut dag = Dag::new(jobs.len());
-        required_edges(plan, &opening, &mut dag);
+        required_edges(plan, &first_job, &mut dag);
         for (first, then) in &plan.awaited {
             dag.order(*first, *then, ());
         }
-        removal_edges(plan, &opening, &mut dag);
+        removal_edges(plan, &first_job, &mut dag);
         for (first, then, early) in &plan.inferred {
-            dag.order(if *early { opening[*first] } else { *first }, *then, ());
+            dag.order(if *early { first_job[*first] } else { *first }, *then, ());
         }
-        prelude_edges(plan, &opening, &mut dag);
-        courtesy_edges(plan, &opening, &mut dag);
-        vacating_edges(plan, &vacating, &mut dag);
+        early_phase_edges(plan, &first_job, &mut dag);
+        optional_edges(plan, &first_job, &mut dag);
+        pre_removal_edges(plan, &pre_removals, &mut dag);
         let mut order = Order {
             costs: vec![Duration::ZERO; jobs.len()],
             task_of: vec![None; jobs.len()],
             tasks: Vec::new(),
             readers_after_write: readers_after_write(plan, &dag),
-            batch_edges: batch_edges(plan, &opening).collect(),
+            batch_edges: batch_edges(plan, &first_job).collect(),
             jobs,
             dag,
         };
@@ -94,24 +94,24 @@ impl Order {
             let before: BTreeSet<usize> =
                 self.dag.prerequisites(job).flat_map(|first| nearest[first].iter().copied()).collect();
             let of_node = |node: usize, work, cost| {
-                let resource = &plan.world.graph.nodes[node];
+                let resource = &plan.eval.graph.nodes[node];
                 Some((resource.address.clone(), resource.meta.cluster.clone(), work, cost))
             };
             let task = match self.jobs[job] {
                 Job::EarlyPhase(node) => {
-                    let cost = plan.nodes[node].change().map(|intent| intent.operation.early_phase_cost());
+                    let cost = plan.nodes[node].change().map(|change| change.operation.early_phase_cost());
                     of_node(node, Work::Prepare, cost.unwrap_or_default().max(BRIEF))
                 }
                 Job::Node(node) => match (&plan.nodes[node].decision, plan.nodes[node].change()) {
                     // A read costs nothing and so takes no slot. Otherwise it could starve the step that it waits for.
-                    (Decision::Read(sight), _) if *sight == Sight::Deferred || !before.is_empty() => {
+                    (Decision::Read(result), _) if *result == LookupResult::Deferred || !before.is_empty() => {
                         of_node(node, Work::Read, Duration::ZERO)
                     }
-                    (_, Some(intent)) => of_node(node, Work::Change(intent.action), intent.cost.max(BRIEF)),
+                    (_, Some(change)) => of_node(node, Work::Change(change.action), change.cost.max(BRIEF)),
                     _ => None,
                 },
                 Job::Remove(position) | Job::PreRemove(position) => {
-                    let old = &plan.doomed[position];
+                    let old = &plan.removals[position];
                     let work = match self.jobs[job] {
                         Job::PreRemove(_) => Work::Prepare,
                         _ => Work::Change(old.shown().map_or(Action::Delete, |(action, _, _)| action)),
@@ -133,38 +133,38 @@ impl Order {
 }
 
 /// Adds the edges that the config states. They have no cycle.
-fn required_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
-    let graph = &plan.world.graph;
+fn required_edges(plan: &Plan, first_job: &[usize], dag: &mut Dag<()>) {
+    let graph = &plan.eval.graph;
     for (first, then, edge) in graph.dag.edges() {
         match edge {
-            Edge::Fact(_) | Edge::Probe => false,
-            Edge::Needs => dag.order(first, opening[then], ()),
+            Edge::Fact(_) | Edge::Affects => false,
+            Edge::Needs => dag.order(first, first_job[then], ()),
             _ => dag.order(first, then, ()),
         };
     }
-    for (node, early_phase) in opening.iter().enumerate().filter(|(node, first)| node != *first) {
+    for (node, early_phase) in first_job.iter().enumerate().filter(|(node, first)| node != *first) {
         dag.order(*early_phase, node, ());
     }
-    for (first, then) in batch_edges(plan, opening) {
+    for (first, then) in batch_edges(plan, first_job) {
         dag.order(first, then, ());
     }
-    for (position, old) in plan.doomed.iter().enumerate() {
-        old.replaced_by.into_iter().for_each(|node| _ = dag.order(plan.nodes.len() + position, opening[node], ()));
+    for (position, old) in plan.removals.iter().enumerate() {
+        old.replaced_by.into_iter().for_each(|node| _ = dag.order(plan.nodes.len() + position, first_job[node], ()));
     }
 }
 
-fn batch_edges(plan: &Plan, opening: &[usize]) -> impl Iterator<Item = (usize, usize)> {
-    let graph = &plan.world.graph;
-    graph.nodes.iter().zip(opening).flat_map(|(resource, then)| {
+fn batch_edges(plan: &Plan, first_job: &[usize]) -> impl Iterator<Item = (usize, usize)> {
+    let graph = &plan.eval.graph;
+    graph.nodes.iter().zip(first_job).flat_map(|(resource, then)| {
         resource.meta.follows.iter().filter_map(|address| Some((graph.position(address)?, *then)))
     })
 }
 
-fn prelude_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
+fn early_phase_edges(plan: &Plan, first_job: &[usize], dag: &mut Dag<()>) {
     for (node, planned) in plan.nodes.iter().enumerate() {
-        for fact in planned.change().into_iter().flat_map(|intent| intent.operation.early_phase_requires()) {
-            for supply in plan.facts.providers(&plan.world.graph.places[node], &fact) {
-                dag.order(if supply.early { opening[supply.node] } else { supply.node }, opening[node], ());
+        for fact in planned.change().into_iter().flat_map(|change| change.operation.early_phase_requires()) {
+            for supplier in plan.facts.providers(&plan.eval.graph.cluster_ids[node], &fact) {
+                dag.order(if supplier.early { first_job[supplier.node] } else { supplier.node }, first_job[node], ());
             }
         }
     }
@@ -172,7 +172,7 @@ fn prelude_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
 
 fn readers_after_write(plan: &Plan, dag: &Dag<()>) -> HashMap<usize, Vec<usize>> {
     let mut readers: HashMap<usize, Vec<usize>> = HashMap::new();
-    for (first, then, edge) in plan.world.graph.dag.edges() {
+    for (first, then, edge) in plan.eval.graph.dag.edges() {
         let (given, asked) = (&plan.nodes[first].facts, &plan.nodes[then].facts);
         let is_inferred_read = matches!((edge, &plan.nodes[then].decision), (Edge::Fact(_), Decision::Read(_)));
         if is_inferred_read
@@ -190,13 +190,13 @@ fn readers_after_write(plan: &Plan, dag: &Dag<()>) -> HashMap<usize, Vec<usize>>
 }
 
 fn removal_jobs(plan: &Plan) -> HashMap<&String, usize> {
-    plan.doomed.iter().enumerate().map(|(position, old)| (&old.address, plan.nodes.len() + position)).collect()
+    plan.removals.iter().enumerate().map(|(position, old)| (&old.address, plan.nodes.len() + position)).collect()
 }
 
 /// Orders the removals: first by `remove_after`, and then by the stored dependencies in reverse.
-fn removal_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
+fn removal_edges(plan: &Plan, first_job: &[usize], dag: &mut Dag<()>) {
     let jobs = removal_jobs(plan);
-    let records = || plan.doomed.iter().map(|old| (jobs[&old.address], &plan.state.resources[&old.address]));
+    let records = || plan.removals.iter().map(|old| (jobs[&old.address], &plan.state.resources[&old.address]));
     for (job, record) in records() {
         record
             .remove_after
@@ -206,87 +206,91 @@ fn removal_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
     }
     // A resource that `remove_after` removes first is not recreated until the resource that names it is removed too.
     let successors: HashMap<&String, usize> =
-        plan.doomed.iter().filter_map(|old| Some((&old.address, old.replaced_by?))).collect();
+        plan.removals.iter().filter_map(|old| Some((&old.address, old.replaced_by?))).collect();
     for (job, record) in records() {
         for node in record.remove_after.iter().filter_map(|address| successors.get(address)) {
-            dag.order(job, opening[*node], ());
+            dag.order(job, first_job[*node], ());
         }
     }
     // Each cycle among these edges has an edge into a resource that is removed first. Those edges are added last, so
     // they are the ones to be dropped.
-    let turned: HashSet<&String> = records().flat_map(|(_, record)| &record.remove_after).collect();
-    for into_turned in [false, true] {
+    let removed_first: HashSet<&String> = records().flat_map(|(_, record)| &record.remove_after).collect();
+    for into_removed_first in [false, true] {
         for (job, record) in records() {
-            let needs = record.needs.iter().filter(|address| turned.contains(address) == into_turned);
+            let needs = record.needs.iter().filter(|address| removed_first.contains(address) == into_removed_first);
             needs.filter_map(|address| jobs.get(address)).for_each(|then| _ = dag.order(job, *then, ()));
         }
     }
     // An object that an operator deletes along with a resource is recreated only after that removal has seen it
     // disappear.
-    for (old, (job, record)) in plan.doomed.iter().zip(records()) {
+    for (old, (job, record)) in plan.removals.iter().zip(records()) {
         let deletions = old.shown().into_iter().flat_map(|(_, _, objects)| objects).filter(|change| change.indirect);
         for fact in deletions.filter_map(|change| change.contains.as_ref()) {
-            for supply in plan.facts.providers(recorded_place(&plan.state, record), fact) {
-                dag.order(job, opening[supply.node], ());
+            for supplier in plan.facts.providers(recorded_cluster_id(&plan.state, record), fact) {
+                dag.order(job, first_job[supplier.node], ());
             }
         }
     }
 }
 
 /// Adds edges between removals and other steps that are useful but not essential.
-fn courtesy_edges(plan: &Plan, opening: &[usize], dag: &mut Dag<()>) {
-    let (graph, jobs) = (&plan.world.graph, removal_jobs(plan));
+fn optional_edges(plan: &Plan, first_job: &[usize], dag: &mut Dag<()>) {
+    let (graph, jobs) = (&plan.eval.graph, removal_jobs(plan));
     let mut old_holders = HashMap::new();
-    for old in &plan.doomed {
+    for old in &plan.removals {
         let record = &plan.state.resources[&old.address];
         old_holders.extend(
-            record.provides.iter().map(|fact| ((recorded_place(&plan.state, record), fact), jobs[&old.address])),
+            record.provides.iter().map(|fact| ((recorded_cluster_id(&plan.state, record), fact), jobs[&old.address])),
         );
     }
-    let mut yielding = HashMap::new();
+    let mut given_up = HashMap::new();
     for (node, planned) in plan.nodes.iter().enumerate().filter(|(_, planned)| planned.change().is_some()) {
         let kept: HashSet<&String> = planned.facts.provides.iter().collect();
         let held = plan.records[node].iter().flat_map(|address| &plan.state.resources[address].provides);
-        yielding
-            .extend(held.filter(|fact| !kept.contains(fact)).map(|fact| ((graph.places[node].as_str(), fact), node)));
+        given_up.extend(
+            held.filter(|fact| !kept.contains(fact)).map(|fact| ((graph.cluster_ids[node].as_str(), fact), node)),
+        );
     }
     // The previous owner of an object is removed, or gives the object up, before the new owner creates it.
     for (node, planned) in plan.nodes.iter().enumerate().filter(|(_, planned)| planned.change().is_some()) {
-        let names = planned.facts.provides.iter().map(|fact| (graph.places[node].as_str(), fact));
-        for job in names.filter_map(|name| old_holders.get(&name).or(yielding.get(&name))) {
-            dag.order(*job, opening[node], ());
+        let names = planned.facts.provides.iter().map(|fact| (graph.cluster_ids[node].as_str(), fact));
+        for job in names.filter_map(|name| old_holders.get(&name).or(given_up.get(&name))) {
+            dag.order(*job, first_job[node], ());
         }
     }
     // Before a resource is removed, its users are removed or updated.
     for (address, record) in &plan.state.resources {
-        let staying = || graph.position(&plan.moves.get(address).unwrap_or(address).as_str().into());
-        let Some(user) = jobs.get(address).copied().or_else(staying) else { continue };
+        let remaining = || graph.position(&plan.moves.get(address).unwrap_or(address).as_str().into());
+        let Some(user) = jobs.get(address).copied().or_else(remaining) else { continue };
         let needed = record.needs.iter().filter_map(|address| jobs.get(address));
-        let required =
-            record.requires.iter().filter_map(|fact| old_holders.get(&(recorded_place(&plan.state, record), fact)));
+        let required = record
+            .requires
+            .iter()
+            .filter_map(|fact| old_holders.get(&(recorded_cluster_id(&plan.state, record), fact)));
         needed.chain(required).for_each(|job| _ = dag.order(user, *job, ()));
     }
     // A replaced resource is not removed until its replacement is ready to start.
-    for (old, node) in plan.doomed.iter().filter_map(|old| Some((old, old.replaced_by?))) {
+    for (old, node) in plan.removals.iter().filter_map(|old| Some((old, old.replaced_by?))) {
         graph.dag.prerequisites(node).for_each(|first| _ = dag.order(first, jobs[&old.address], ()));
     }
 }
 
 /// Orders the early phase of each removal before the removal of the resource and of its dependents. `early_jobs` maps
 /// addresses to the jobs of those phases.
-fn vacating_edges(plan: &Plan, preludes: &BTreeMap<&String, usize>, dag: &mut Dag<()>) {
+fn pre_removal_edges(plan: &Plan, early_jobs: &BTreeMap<&String, usize>, dag: &mut Dag<()>) {
     let jobs = removal_jobs(plan);
-    let vacated = || plan.doomed.iter().filter_map(|old| Some((old, *preludes.get(&old.address)?)));
-    for (old, early_phase) in vacated() {
+    let with_early_phase = || plan.removals.iter().filter_map(|old| Some((old, *early_jobs.get(&old.address)?)));
+    for (old, early_phase) in with_early_phase() {
         for address in old.dependents.iter().chain([&old.address]) {
             dag.order(early_phase, jobs[address], ());
         }
         old.dependents
             .iter()
-            .filter_map(|address| preludes.get(address))
+            .filter_map(|address| early_jobs.get(address))
             .for_each(|first| _ = dag.order(*first, early_phase, ()));
     }
-    for (node, early_phase) in vacated().filter_map(|(old, early_phase)| Some((old.replaced_by?, early_phase))) {
-        plan.world.graph.dag.prerequisites(node).for_each(|first| _ = dag.order(first, early_phase, ()));
+    for (node, early_phase) in with_early_phase().filter_map(|(old, early_phase)| Some((old.replaced_by?, early_phase)))
+    {
+        plan.eval.graph.dag.prerequisites(node).for_each(|first| _ = dag.order(first, early_phase, ()));
     }
 }

@@ -7,29 +7,31 @@ use crate::provider::{Failure, ObjectChange, PlanResponse, PlannedChange};
 use crate::{Action, Diagnostic};
 
 /// Returns `actual` if it has no errors or blockers, and destroys nothing that the preview did not show.
-pub(super) fn hold_to_preview(
+pub(super) fn check_against_preview(
     plan: &Plan,
     node: usize,
     preview: &PlannedChange,
     mut actual: PlanResponse,
 ) -> Result<PlanResponse, Failure> {
-    if let Some(objection) = std::mem::take(&mut actual.errors).into_iter().reduce(Failure::and) {
-        return Err(objection);
+    if let Some(error) = std::mem::take(&mut actual.errors).into_iter().reduce(Failure::and) {
+        return Err(error);
     }
-    let Some(intent) = actual.change.as_mut().filter(|it| it.objects.iter().any(ObjectChange::is_destructive)) else {
+    let Some(planned_change) = actual.change.as_mut().filter(|it| it.objects.iter().any(ObjectChange::is_destructive))
+    else {
         return Ok(actual);
     };
-    let place = &plan.world.graph.places[node];
-    let approved = Steps { world: &plan.world, state: &plan.state, nodes: &plan.nodes, doomed: &plan.doomed };
-    intent.objects.retain(|change| !change.is_taken_over(|fact| plan.facts.is_provided(place, fact)));
-    let deleted = deleted_uids(intent.objects.iter().chain(approved.changes()));
-    intent.objects.retain(|change| change.will_happen(&deleted));
+    let cluster_id = &plan.eval.graph.cluster_ids[node];
+    let approved = Steps { eval: &plan.eval, state: &plan.state, nodes: &plan.nodes, removals: &plan.removals };
+    planned_change.objects.retain(|change| !change.is_taken_over(|fact| plan.facts.is_provided(cluster_id, fact)));
+    let deleted = deleted_uids(planned_change.objects.iter().chain(approved.changes()));
+    planned_change.objects.retain(|change| change.will_happen(&deleted));
 
-    for change in intent.objects.iter_mut().filter(|change| change.is_destructive() && change.needs_approval()) {
+    for change in planned_change.objects.iter_mut().filter(|change| change.is_destructive() && change.needs_approval())
+    {
         let covers = |shown: &&ObjectChange| {
             shown.object == change.object && (shown.action == Action::Delete || shown.action == change.action)
         };
-        let harm = match preview.objects.iter().find(covers) {
+        let verb = match preview.objects.iter().find(covers) {
             None => change.action.as_str(),
             Some(shown) if change.loses_data() && !shown.loses_data() => "lose the data of",
             Some(shown) => {
@@ -38,10 +40,14 @@ pub(super) fn hold_to_preview(
                 continue;
             }
         };
-        let error = format!("with its real values it would {harm} {}, which the plan did not show", change.object);
+        let error = format!("with its real values it would {verb} {}, which the plan did not show", change.object);
         return Err(Diagnostic::error(error).help("nothing was done to it; plan and apply again").into());
     }
-    match approved.standing(StepId::Node(node), &intent.objects).into_iter().find(|blocker| !blocker.is_warning) {
+    match approved
+        .unresolved_blockers(StepId::Node(node), &planned_change.objects)
+        .into_iter()
+        .find(|blocker| !blocker.is_warning)
+    {
         Some(blocker) => Err(blocker.diagnostic().into()),
         None => Ok(actual),
     }

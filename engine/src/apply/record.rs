@@ -13,12 +13,12 @@ use crate::provider::Facts;
 /// Applies the plan's moves to `state`, and returns the new address of each record that is to be removed.
 pub(super) fn move_records(plan: &Plan, state: &mut State) -> Vec<String> {
     let mut renames: HashMap<&String, String> = plan.moves.iter().map(|(old, new)| (old, new.clone())).collect();
-    let nodes = &plan.world.graph.nodes;
+    let nodes = &plan.eval.graph.nodes;
     let managed = (0..nodes.len()).filter(|node| matches!(plan.nodes[*node].decision, Decision::Manage(_)));
-    let replaced = plan.doomed.iter().filter_map(|old| Some((old.replaced_by?, &old.address)));
+    let replaced = plan.removals.iter().filter_map(|old| Some((old.replaced_by?, &old.address)));
     // The address that a node writes to may hold only its own record or the one that it replaces. Any other record is
     // moved aside.
-    let rightful: HashSet<&String> = managed
+    let in_place: HashSet<&String> = managed
         .clone()
         .filter_map(|node| Some((node, plan.records[node].as_ref()?)))
         .chain(replaced)
@@ -27,7 +27,7 @@ pub(super) fn move_records(plan: &Plan, state: &mut State) -> Vec<String> {
         .collect();
     let wanted = managed.map(|node| nodes[node].address.as_str()).chain(plan.moves.values().map(String::as_str));
     for (address, _) in wanted.filter_map(|address| plan.state.resources.get_key_value(address)) {
-        if !rightful.contains(address) && !plan.moves.contains_key(address) {
+        if !in_place.contains(address) && !plan.moves.contains_key(address) {
             let free =
                 (1..).map(|number| format!("{address}~{number}")).find(|spare| !state.resources.contains_key(spare));
             renames.extend(free.map(|free| (address, free)));
@@ -39,19 +39,19 @@ pub(super) fn move_records(plan: &Plan, state: &mut State) -> Vec<String> {
         (renamed(&address), record)
     });
     state.resources = records.collect();
-    plan.doomed.iter().map(|old| renamed(&old.address)).collect()
+    plan.removals.iter().map(|old| renamed(&old.address)).collect()
 }
 
-pub(super) struct Recording<'a> {
+pub(super) struct RecordBuilder<'a> {
     pub plan: &'a Plan,
     pub node: usize,
     pub links: &'a Links,
     pub facts: &'a Facts,
 }
 
-impl Recording<'_> {
+impl RecordBuilder<'_> {
     pub fn record(&self, status: Status, provider_data: ProviderData, outputs: &Value) -> egs_state::Resource {
-        let graph = &self.plan.world.graph;
+        let graph = &self.plan.eval.graph;
         let resource = &graph.nodes[self.node];
         let addresses = |nodes: &BTreeSet<usize>| {
             let sorted: BTreeSet<String> = nodes.iter().map(|node| graph.nodes[*node].address.to_string()).collect();
@@ -79,7 +79,7 @@ impl Recording<'_> {
 
 /// Adds the dependencies, provided and required facts, and outputs of `before` to `record`. Until a change has
 /// finished, the resource may still have the old ones.
-pub(super) fn keep_ties(record: &mut egs_state::Resource, before: &egs_state::Resource) {
+pub(super) fn keep_previous_links(record: &mut egs_state::Resource, before: &egs_state::Resource) {
     let lists = [
         (&mut record.needs, &before.needs),
         (&mut record.provides, &before.provides),
@@ -87,7 +87,7 @@ pub(super) fn keep_ties(record: &mut egs_state::Resource, before: &egs_state::Re
     ];
     for (now, before) in lists {
         let present: HashSet<String> = now.iter().cloned().collect();
-        now.extend(before.iter().filter(|tie| !present.contains(*tie)).cloned());
+        now.extend(before.iter().filter(|link| !present.contains(*link)).cloned());
     }
     record.outputs.clone_from(&before.outputs);
 }

@@ -1,20 +1,20 @@
 //! Compares two revisions of a config offline, without a cluster, a state or secrets. A "fact" is a string that one
 //! resource provides and another requires, from which the order of the changes is inferred.
 
+mod change;
 mod hidden_inputs;
-mod judge;
 mod order;
 mod pairing;
+mod settings;
 mod sources;
-mod surroundings;
 
 use std::collections::HashMap;
 
 use async_trait::async_trait;
 use futures::stream::{self, StreamExt};
 
-use self::judge::judge;
-use self::pairing::{Pair, Side};
+use self::change::change_of;
+use self::pairing::{Pair, Revision};
 use crate::graph::FactIndex;
 use crate::provider::{Effect, Facts, Failure, ObjectChange, ResourceConfig};
 use crate::{Action, Change, Config, Diagnostic, Provider, SecretSource, Uncompared, UncomparedReason};
@@ -66,23 +66,23 @@ pub async fn compare(
     revisions: &dyn Revisions,
     targets: &[String],
 ) -> Result<Comparison, Vec<Diagnostic>> {
-    let mut warnings = old.map(|old| surroundings::warnings(old, new)).unwrap_or_default();
+    let mut warnings = old.map(|old| settings::warnings(old, new)).unwrap_or_default();
     let old = old.filter(|old| old.name() == new.name());
-    let (old, new) = (old.map(|old| Side::of(old, provider)).transpose()?, Side::of(new, provider)?);
+    let (old, new) = (old.map(|old| Revision::of(old, provider)).transpose()?, Revision::of(new, provider)?);
     let pairs = pairing::targeted(pairing::pairs(old.as_ref(), &new), targets)?;
-    let judgements = Vec::from_iter(pairs.iter().map(|pair| judge(pair, revisions)));
+    let diffs = Vec::from_iter(pairs.iter().map(|pair| change_of(pair, revisions)));
     let (mut found, mut uncompared, mut errors) = (Vec::new(), Vec::new(), Vec::new());
     let hidden = hidden_inputs::find(new.config, revisions);
     let (mut facts, mut old_facts) =
-        (new.described_facts(), old.as_ref().map(Side::described_facts).unwrap_or_default());
-    for (pair, judged) in pairs.iter().zip(stream::iter(judgements).buffered(AT_ONCE).collect::<Vec<_>>().await) {
-        let Ok((change, contrast)) = judged.map_err(|error| errors.push(error)) else { continue };
-        warnings.extend(contrast.warnings.into_iter().map(|text| pair.warning(text)));
+        (new.described_facts(), old.as_ref().map(Revision::described_facts).unwrap_or_default());
+    for (pair, result) in pairs.iter().zip(stream::iter(diffs).buffered(AT_ONCE).collect::<Vec<_>>().await) {
+        let Ok((change, diff)) = result.map_err(|error| errors.push(error)) else { continue };
+        warnings.extend(diff.warnings.into_iter().map(|text| pair.warning(text)));
         let address = &pair.subject().address;
         let hidden = hidden.get(address).filter(|_| pair.old.is_some() && pair.new.is_some());
-        let reason = hidden.copied().or(contrast.uncompared);
+        let reason = hidden.copied().or(diff.uncompared);
         uncompared.extend(reason.map(|reason| Uncompared { address: address.clone(), reason }));
-        match (pair.old, pair.new, contrast.facts) {
+        match (pair.old, pair.new, diff.facts) {
             (_, Some(new), Some(known)) => facts[new.node] = known,
             (Some(old), None, Some(known)) => old_facts[old.node] = known,
             _ => {}
@@ -95,7 +95,7 @@ pub async fn compare(
     }
 
     let index = order::index(&new.graph, &facts);
-    hand_over(&mut found, &index);
+    mark_adoptions(&mut found, &index);
     warnings.extend(found.iter().filter_map(|(pair, change)| protection(pair, change.as_ref())));
     let (changed, changes): (Vec<&Pair>, _) = found.into_iter().filter_map(|(pair, it)| Some((pair, it?))).unzip();
     let order = order::order(old.as_ref().map(|old| (&old.graph, &old_facts[..])), (&new.graph, &facts), &changed);
@@ -103,18 +103,22 @@ pub async fn compare(
 }
 
 /// Shows an object that moves between resources as adopted by the new one, instead of deleted and created.
-fn hand_over(found: &mut [(&Pair<'_>, Option<Change>)], index: &FactIndex) {
-    let mut givers = HashMap::new();
+fn mark_adoptions(found: &mut [(&Pair<'_>, Option<Change>)], index: &FactIndex) {
+    let mut previous_owners = HashMap::new();
     for (pair, change) in found.iter_mut().filter_map(|(pair, change)| Some((*pair, change.as_mut()?))) {
-        let spared =
-            change.objects.extract_if(.., |it| it.is_taken_over(|fact| index.is_provided(&pair.old_place, fact)));
-        givers.extend(spared.map(|spared| ((pair.old_place.clone(), spared.object), change.address.clone())));
+        let taken_over =
+            change.objects.extract_if(.., |it| it.is_taken_over(|fact| index.is_provided(&pair.old_cluster, fact)));
+        previous_owners.extend(
+            taken_over.map(|taken_over| ((pair.old_cluster.clone(), taken_over.object), change.address.clone())),
+        );
     }
     for change in found.iter_mut().filter_map(|(_, change)| change.as_mut()) {
         for object in change.objects.iter_mut().filter(|object| object.action == Action::Create) {
-            if let Some(giver) = givers.get(&(change.cluster.clone().unwrap_or_default(), object.object.clone())) {
+            if let Some(previous_owner) =
+                previous_owners.get(&(change.cluster.clone().unwrap_or_default(), object.object.clone()))
+            {
                 object.action = Action::Adopt;
-                object.note = Some(format!("it comes from {giver}, and only a live plan compares its fields"));
+                object.note = Some(format!("it comes from {previous_owner}, and only a live plan compares its fields"));
             }
         }
     }

@@ -9,40 +9,42 @@ use crate::provider::Facts;
 use crate::schedule::Dag;
 
 /// A graph, and what each of its nodes provides and requires.
-type Known<'a> = (&'a Graph, &'a [Facts]);
+type GraphWithFacts<'a> = (&'a Graph, &'a [Facts]);
 
 pub(super) fn index(graph: &Graph, facts: &[Facts]) -> FactIndex {
     let mut index = FactIndex::default();
-    facts.iter().enumerate().for_each(|(node, facts)| index.add(node, &graph.places[node], facts));
+    facts.iter().enumerate().for_each(|(node, facts)| index.add(node, &graph.cluster_ids[node], facts));
     index
 }
 
-pub(super) fn order(old: Option<Known>, new: Known, changed: &[&Pair]) -> Vec<(usize, usize)> {
+pub(super) fn order(old: Option<GraphWithFacts>, new: GraphWithFacts, changed: &[&Pair]) -> Vec<(usize, usize)> {
     let pairs = || changed.iter().enumerate();
-    let staying = pairs().filter_map(|(change, pair)| Some((pair.new?.node, change)));
-    let going =
+    let remaining = pairs().filter_map(|(change, pair)| Some((pair.new?.node, change)));
+    let removed =
         pairs().filter(|(_, pair)| pair.new.is_none()).filter_map(|(change, pair)| Some((pair.old?.node, change)));
-    let mut order = among(&forwards(new), staying.collect());
-    order.extend(old.map(|old| among(&backwards(old), going.collect())).unwrap_or_default());
+    let mut order = among(&forwards(new), remaining.collect());
+    order.extend(old.map(|old| among(&backwards(old), removed.collect())).unwrap_or_default());
     order.into_iter().collect()
 }
 
-fn forwards((graph, facts): Known) -> Dag<()> {
+fn forwards((graph, facts): GraphWithFacts) -> Dag<()> {
     let (mut dag, index) = (Dag::new(graph.nodes.len()), index(graph, facts));
     graph.dag.edges().for_each(|(first, then, _)| _ = dag.order(first, then, ()));
     for (node, resource) in graph.nodes.iter().enumerate() {
         let batch = resource.meta.follows.iter().filter_map(|address| graph.position(address));
-        let supplies = index.supplies(node, &graph.places[node], &facts[node]);
-        batch.chain(supplies.iter().map(|(supply, _)| supply.node)).for_each(|first| _ = dag.order(first, node, ()));
+        let suppliers = index.providers_for(node, &graph.cluster_ids[node], &facts[node]);
+        batch
+            .chain(suppliers.iter().map(|(supplier, _)| supplier.node))
+            .for_each(|first| _ = dag.order(first, node, ()));
     }
     dag
 }
 
-fn backwards((graph, facts): Known) -> Dag<()> {
+fn backwards((graph, facts): GraphWithFacts) -> Dag<()> {
     let mut dag = Dag::new(graph.nodes.len());
     for (node, resource) in graph.nodes.iter().enumerate() {
-        let turned = resource.meta.remove_after.iter().filter_map(|address| graph.position(address));
-        turned.for_each(|first| _ = dag.order(first, node, ()));
+        let removed_first = resource.meta.remove_after.iter().filter_map(|address| graph.position(address));
+        removed_first.for_each(|first| _ = dag.order(first, node, ()));
     }
     forwards((graph, facts)).edges().for_each(|(first, then, _)| _ = dag.order(then, first, ()));
     dag

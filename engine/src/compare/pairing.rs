@@ -13,7 +13,7 @@ use crate::provider::Facts;
 use crate::{Address, Config, Diagnostic, Provider};
 
 /// One revision of the config.
-pub(super) struct Side<'a> {
+pub(super) struct Revision<'a> {
     pub config: &'a Config,
     pub graph: Graph,
     sources: HashMap<Address, Sources>,
@@ -21,19 +21,19 @@ pub(super) struct Side<'a> {
 
 /// One resource in one revision.
 #[derive(Clone, Copy)]
-pub(super) struct Member<'a> {
-    side: &'a Side<'a>,
+pub(super) struct RevisionNode<'a> {
+    revision: &'a Revision<'a>,
     pub node: usize,
 }
 
 /// One resource in both revisions. At least one of `old` and `new` is set.
 pub(super) struct Pair<'a> {
-    pub old: Option<Member<'a>>,
-    pub new: Option<Member<'a>>,
+    pub old: Option<RevisionNode<'a>>,
+    pub new: Option<RevisionNode<'a>>,
     /// The new resource, or the old one if there is no new one.
-    subject: Member<'a>,
+    subject: RevisionNode<'a>,
     /// The old resource's cluster, under its name in the new revision.
-    pub old_place: String,
+    pub old_cluster: String,
     pub is_replaced: bool,
     pub is_gone: bool,
     pub was_skipped: bool,
@@ -41,10 +41,10 @@ pub(super) struct Pair<'a> {
     pub is_protected: bool,
 }
 
-impl<'a> Side<'a> {
-    pub fn of(config: &'a Config, provider: &dyn Provider) -> Result<Side<'a>, Vec<Diagnostic>> {
+impl<'a> Revision<'a> {
+    pub fn of(config: &'a Config, provider: &dyn Provider) -> Result<Revision<'a>, Vec<Diagnostic>> {
         let graph = Graph::build(config, provider, |cluster| cluster.unwrap_or_default().to_owned())?;
-        Ok(Side { config, graph, sources: sources::of(config) })
+        Ok(Revision { config, graph, sources: sources::of(config) })
     }
 
     pub fn described_facts(&self) -> Vec<Facts> {
@@ -52,25 +52,26 @@ impl<'a> Side<'a> {
     }
 
     /// Returns the resources that are not read-only. Of several with the same identity, only the first is returned.
-    fn managed(&self) -> impl Iterator<Item = Member<'_>> {
-        let is_managed = |node: &usize| !self.graph.nodes[*node].spec.reads_only && self.graph.twins[*node].is_none();
-        (0..self.graph.nodes.len()).filter(is_managed).map(|node| Member { side: self, node })
+    fn managed(&self) -> impl Iterator<Item = RevisionNode<'_>> {
+        let is_managed =
+            |node: &usize| !self.graph.nodes[*node].spec.reads_only && self.graph.duplicates[*node].is_none();
+        (0..self.graph.nodes.len()).filter(is_managed).map(|node| RevisionNode { revision: self, node })
     }
 }
 
-impl<'a> Member<'a> {
+impl<'a> RevisionNode<'a> {
     pub fn resource(self) -> &'a Resource {
-        &self.side.graph.nodes[self.node]
+        &self.revision.graph.nodes[self.node]
     }
 
     pub fn sources(self) -> &'a Sources {
         const NONE: &Sources = &Sources::new();
-        self.side.sources.get(&self.resource().address).unwrap_or(NONE)
+        self.revision.sources.get(&self.resource().address).unwrap_or(NONE)
     }
 
     /// Whether the resource is skipped. An implied resource is skipped if all of its users are.
     fn is_skipped(self) -> bool {
-        let graph = &self.side.graph;
+        let graph = &self.revision.graph;
         let is_unused = || graph.dag.dependents(self.node).all(|user| graph.nodes[user].meta.skip);
         self.resource().meta.skip || (self.resource().implied && is_unused())
     }
@@ -89,32 +90,33 @@ impl Pair<'_> {
     }
 }
 
-pub(super) fn pairs<'a>(old: Option<&'a Side<'a>>, new: &'a Side<'a>) -> Vec<Pair<'a>> {
-    let olds: Vec<Member> = old.into_iter().flat_map(Side::managed).collect();
-    let by_address: HashMap<&str, Member> = olds.iter().map(|old| (old.resource().address.as_str(), *old)).collect();
+pub(super) fn pairs<'a>(old: Option<&'a Revision<'a>>, new: &'a Revision<'a>) -> Vec<Pair<'a>> {
+    let olds: Vec<RevisionNode> = old.into_iter().flat_map(Revision::managed).collect();
+    let by_address: HashMap<&str, RevisionNode> =
+        olds.iter().map(|old| (old.resource().address.as_str(), *old)).collect();
     let mut state = State::new(String::new(), String::new());
     state.resources.extend(olds.iter().map(|old| (old.resource().address.to_string(), record(*old, new.config))));
-    let candidates = matching::candidates(&new.graph, &state);
-    let pair = |old: Option<Member<'a>>, subject, present: bool| {
-        let old_place = old.and_then(|old| renamed_cluster(old, new.config)).unwrap_or_default();
-        let is_gone = new.config.clusters.get(&old_place).is_some_and(|cluster| cluster.gone);
-        let was_skipped = old.is_some_and(Member::is_skipped);
-        let is_protected = (present && Member::resource(subject).meta.protect)
+    let matches = matching::match_records(&new.graph, &state);
+    let pair = |old: Option<RevisionNode<'a>>, subject, present: bool| {
+        let old_cluster = old.and_then(|old| renamed_cluster(old, new.config)).unwrap_or_default();
+        let is_gone = new.config.clusters.get(&old_cluster).is_some_and(|cluster| cluster.gone);
+        let was_skipped = old.is_some_and(RevisionNode::is_skipped);
+        let is_protected = (present && RevisionNode::resource(subject).meta.protect)
             || old.is_some_and(|old| new.config.protection_of(old.resource().address.as_str(), &state).is_some());
         let new = present.then_some(subject);
-        Pair { old, new, subject, old_place, is_replaced: false, is_gone, was_skipped, is_protected }
+        Pair { old, new, subject, old_cluster, is_replaced: false, is_gone, was_skipped, is_protected }
     };
 
     let (mut pairs, mut claimed) = (Vec::new(), HashSet::new());
-    for member in new.managed() {
-        let candidate = &candidates[member.node];
-        let address = candidate.same.as_ref().or(candidate.replaces.as_ref());
-        let found = pair(address.and_then(|address| by_address.get(address.as_str())).copied(), member, true);
+    for current in new.managed() {
+        let matched = &matches[current.node];
+        let address = matched.prior.as_ref().or(matched.replaces.as_ref());
+        let found = pair(address.and_then(|address| by_address.get(address.as_str())).copied(), current, true);
         claimed.extend(found.old.filter(|_| !found.is_gone).map(|old| old.node));
         pairs.push(match () {
-            () if member.is_skipped() => continue,
+            () if current.is_skipped() => continue,
             () if found.is_gone => Pair { old: None, is_gone: false, was_skipped: false, ..found },
-            () => Pair { is_replaced: found.old.is_some() && candidate.same.is_none(), ..found },
+            () => Pair { is_replaced: found.old.is_some() && matched.prior.is_none(), ..found },
         });
     }
     pairs.extend(olds.iter().filter(|old| !claimed.contains(&old.node)).map(|old| pair(Some(*old), *old, false)));
@@ -133,15 +135,15 @@ pub(super) fn targeted<'a>(mut pairs: Vec<Pair<'a>>, targets: &[String]) -> Resu
 
 /// Returns the name of the resource's cluster in the new revision. A cluster counts as renamed if its name is dropped
 /// and another one has the same context.
-fn renamed_cluster(old: Member, new: &Config) -> Option<String> {
-    let (name, before) = (old.resource().meta.cluster.as_ref()?, &old.side.config.clusters);
+fn renamed_cluster(old: RevisionNode, new: &Config) -> Option<String> {
+    let (name, before) = (old.resource().meta.cluster.as_ref()?, &old.revision.config.clusters);
     let dropped = before.get(name).filter(|_| !new.clusters.contains_key(name));
     let successor = dropped.and_then(|was| new.clusters().find(|now| now.is_reached_as(was)));
     Some(successor.map_or(name, |cluster| &cluster.name).clone())
 }
 
 /// Builds the state record that an apply of the old revision would have written, as far as matching needs it.
-fn record(old: Member, new: &Config) -> egs_state::Resource {
+fn record(old: RevisionNode, new: &Config) -> egs_state::Resource {
     let resource = old.resource();
     egs_state::Resource {
         type_name: resource.spec.name.to_owned(),

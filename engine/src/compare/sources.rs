@@ -64,7 +64,7 @@ pub(super) fn redirected(old: &Sources, new: &Sources) -> Option<String> {
         None => path.starts_with("when"),
     };
     let lifted = old.keys().filter(|path| path.starts_with("when") && !new.contains_key(*path));
-    listed("now worked out in another way", new.iter().filter(is_other).map(|(path, _)| path).chain(lifted).collect())
+    listed("now computed differently", new.iter().filter(is_other).map(|(path, _)| path).chain(lifted).collect())
 }
 
 fn listed(title: &str, paths: Vec<&String>) -> Option<String> {
@@ -82,17 +82,17 @@ fn gather(value: &Value, path: &str, found: &mut Sources) {
 }
 
 fn digest(value: &Value) -> String {
-    let mut json = spelt(value);
+    let mut json = to_json(value);
     json.sort_all_objects();
     hex::encode(Sha256::digest(json.to_string()))
 }
 
-fn spelt(value: &Value) -> Json {
+fn to_json(value: &Value) -> Json {
     value.to_json(&|leaf| match &leaf.data {
         Data::Pending(pending) => match &**pending {
             Pending::Reference(reference, _) => json!({"": format!("{reference:?}")}),
             Pending::Call(op, arguments, _) => {
-                json!({"": [format!("{op:?}"), Json::from_iter(arguments.iter().map(spelt))]})
+                json!({"": [format!("{op:?}"), Json::from_iter(arguments.iter().map(to_json))]})
             }
             Pending::Unknown | Pending::Invalid => json!({"": null}),
         },

@@ -7,8 +7,8 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{DfsPostOrder, EdgeRef};
 
-use super::head::section;
 use super::meta;
+use super::settings::section;
 use crate::expr::{self, Reference};
 use crate::limits::{Budget, MAX_ERRORS};
 use crate::schema::{TypeSpec, names};

@@ -89,7 +89,8 @@ fn preview(
 /// Returns the conflicts that show in the config alone. Planning finds the rest.
 pub(super) fn conflicts(resources: &[Arc<Resource>]) -> Vec<Diagnostic> {
     let (mut first, mut errors) = (HashMap::new(), Vec::new());
-    for resource in resources.iter().filter(|it| it.meta.when.is_empty() && !it.meta.skip && !it.yields()) {
+    for resource in resources.iter().filter(|it| it.meta.when.is_empty() && !it.meta.skip && !it.defers_to_duplicates())
+    {
         let Some(identity) = &resource.description.identity else { continue };
         match first.entry((&resource.meta.cluster, resource.spec.name, identity)) {
             Entry::Vacant(slot) => _ = slot.insert(resource),

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::head::{is_label, section};
 use super::scope::Scope;
+use super::settings::{is_label, section};
 use super::values_files::Loader;
 use crate::schema::Shape;
 use crate::yaml::{Entry, Node};
@@ -88,13 +88,13 @@ impl Input {
             Some(Kind::ValuesFiles) => &[],
             Some(_) => &["one_of"],
         };
-        for idle in ["one_of", "fields", "each"]
+        for unused in ["one_of", "fields", "each"]
             .into_iter()
             .filter(|key| !applying.contains(key))
             .filter_map(|key| node.entry(key))
         {
-            let error = Diagnostic::error(format!("`{}` does not apply to the type `{type_name}`", idle.key));
-            errors.push(error.at(&idle.key_span).help("change `type`; what an item must be goes under `each`"));
+            let error = Diagnostic::error(format!("`{}` does not apply to the type `{type_name}`", unused.key));
+            errors.push(error.at(&unused.key_span).help("change `type`; what an item must be goes under `each`"));
         }
         let mut fixed = |key, shape| Scope::default().fixed(node, key, shape, errors);
         Input {
@@ -144,7 +144,7 @@ pub(super) struct Binder<'a> {
 }
 
 /// The location of a value within `with:`.
-pub(super) struct Spot<'a> {
+pub(super) struct Location<'a> {
     /// The dotted path, which is empty for `with:` itself.
     pub path: String,
     /// The YAML node, or `None` inside the result of an expression.
@@ -153,68 +153,70 @@ pub(super) struct Spot<'a> {
     pub span: &'a Span,
 }
 
-impl<'a> Spot<'a> {
-    pub fn step(&self, step: &str) -> Spot<'a> {
+impl<'a> Location<'a> {
+    pub fn step(&self, step: &str) -> Location<'a> {
         let entry = self.node.and_then(|node| node.entry(step));
         let item = || self.node?.items().get(step.parse::<usize>().ok()?);
         let node = entry.map(|entry| &entry.value).or_else(item);
         let is_block = node.is_some_and(|node| node.is_map() || node.is_null());
         let span = entry.filter(|_| is_block).map(|entry| &entry.key_span).or(node.map(|node| &node.span));
         let path = if self.path.is_empty() { step.to_owned() } else { format!("{}.{step}", self.path) };
-        Spot { path, node, span: span.unwrap_or(self.span) }
+        Location { path, node, span: span.unwrap_or(self.span) }
     }
 }
 
 impl Binder<'_> {
     /// Returns `given`, which is a map or null, with every input checked and every default filled in.
-    pub fn fields(&mut self, inputs: &[Input], given: &Value, spot: &Spot<'_>) -> Value {
+    pub fn fields(&mut self, inputs: &[Input], given: &Value, location: &Location<'_>) -> Value {
         let names = || inputs.iter().map(|input| input.name.as_str());
         for (name, _) in given.entries().filter(|(name, _)| names().all(|known| known != *name)) {
-            let span = spot.node.and_then(|node| node.entry(name)).map_or(spot.span, |entry| &entry.key_span);
-            let what = if spot.path.is_empty() { "input" } else { "key" };
+            let span = location.node.and_then(|node| node.entry(name)).map_or(location.span, |entry| &entry.key_span);
+            let what = if location.path.is_empty() { "input" } else { "key" };
             self.errors.push(Diagnostic::unknown(what, name, names()).at(span));
         }
         Value::map(
-            inputs.iter().map(|input| (&input.name, self.one(input, given.get(&input.name), &spot.step(&input.name)))),
+            inputs
+                .iter()
+                .map(|input| (&input.name, self.one(input, given.get(&input.name), &location.step(&input.name)))),
         )
     }
 
-    fn one(&mut self, input: &Input, given: &Value, spot: &Spot<'_>) -> Value {
+    fn one(&mut self, input: &Input, given: &Value, location: &Location<'_>) -> Value {
         let checked = match &input.default {
-            _ if input.kind == Kind::Document && !given.is_null() => self.document(input, given, spot),
-            _ if input.kind == Kind::ValuesFiles && !given.is_null() => {
-                self.check(input, given, spot).map(|list| self.loader.absolute_entries(&list, spot, self.errors))
-            }
-            _ if !given.is_null() => self.check(input, given, spot).map(|value| self.anchored(input, value)),
+            _ if input.kind == Kind::Document && !given.is_null() => self.document(input, given, location),
+            _ if input.kind == Kind::ValuesFiles && !given.is_null() => self
+                .check(input, given, location)
+                .map(|list| self.loader.absolute_entries(&list, location, self.errors)),
+            _ if !given.is_null() => self.check(input, given, location).map(|value| self.absolute_path(input, value)),
             Some(default) => {
                 let default = self.scope.evaluate(default, self.errors);
-                self.check(input, &default, spot)
+                self.check(input, &default, location)
             }
             None => {
-                let (parent, name) = spot.path.rsplit_once('.').unwrap_or(("with", &spot.path));
-                let error = Diagnostic::error(format!("`{}` lacks the input `{}`", self.caller, spot.path));
+                let (parent, name) = location.path.rsplit_once('.').unwrap_or(("with", &location.path));
+                let error = Diagnostic::error(format!("`{}` lacks the input `{}`", self.caller, location.path));
                 Err(error.help(format!("add `{name}:` under `{parent}:`")))
             }
         };
         let value = checked.unwrap_or_else(|error| {
-            self.errors.push(error.at(spot.span));
+            self.errors.push(error.at(location.span));
             Value::invalid()
         });
         value.secret_if(input.secret)
     }
 
     /// Checks an input that is a map or the path of a YAML file. An error in the file points at the line in that file.
-    fn document(&mut self, input: &Input, given: &Value, spot: &Spot<'_>) -> Result<Value, Diagnostic> {
+    fn document(&mut self, input: &Input, given: &Value, location: &Location<'_>) -> Result<Value, Diagnostic> {
         let Some(path) = given.as_str() else {
-            return self.check(input, &Shape::Map(&Shape::Any).check(&spot.path, given)?, spot);
+            return self.check(input, &Shape::Map(&Shape::Any).check(&location.path, given)?, location);
         };
         let source = crate::Source::read(&super::locate(self.dir, self.home.as_deref(), path))?;
         let checked = crate::yaml::single(&source, crate::yaml::Duplicates::Refuse).and_then(|node| {
             let not_a_map = || Diagnostic::error("this file must hold a map").help("write it as `key: value` lines");
             let value = Some(node.to_value()).filter(Value::is_map).ok_or_else(not_a_map);
             self.scope.budget.spend(value.as_ref().map_or(0, Value::size));
-            let spot = Spot { path: spot.path.clone(), node: Some(&node), span: &node.span };
-            value.and_then(|value| self.check(input, &value, &spot)).map_err(|error| error.at(&node.span))
+            let location = Location { path: location.path.clone(), node: Some(&node), span: &node.span };
+            value.and_then(|value| self.check(input, &value, &location)).map_err(|error| error.at(&node.span))
         });
         Ok(checked.unwrap_or_else(|error| {
             self.errors.push(error);
@@ -222,29 +224,29 @@ impl Binder<'_> {
         }))
     }
 
-    fn check(&mut self, input: &Input, value: &Value, spot: &Spot<'_>) -> Result<Value, Diagnostic> {
-        let value = input.shape().check(&spot.path, value)?;
+    fn check(&mut self, input: &Input, value: &Value, location: &Location<'_>) -> Result<Value, Diagnostic> {
+        let value = input.shape().check(&location.path, value)?;
         if value.is_unknown() && !value.has_invalid() && input.is_checked_early() {
-            let error = Diagnostic::error(format!("`{}` cannot be a secret or come from a resource", spot.path));
+            let error = Diagnostic::error(format!("`{}` cannot be a secret or come from a resource", location.path));
             return Err(error.help("it is checked before the plan, so write it out; a part of it may be read"));
         }
         if input.each.is_some() && !(value.is_list() || value.is_map() || value.is_null() || value.is_unknown()) {
-            let error = Diagnostic::error(format!("`{}` must be a list or a map, not {}", spot.path, value.kind()));
+            let error = Diagnostic::error(format!("`{}` must be a list or a map, not {}", location.path, value.kind()));
             return Err(error.help("write it as `[a, b]`"));
         }
-        value.to_text().map_or(Ok(()), |text| self.check_text(input, &text, &spot.path))?;
+        value.to_text().map_or(Ok(()), |text| self.check_text(input, &text, &location.path))?;
         let choices = || input.one_of.iter().map(String::as_str);
         for (key, _) in value.entries().filter(|(key, _)| !input.one_of.is_empty() && choices().all(|it| it != *key)) {
-            self.errors.push(Diagnostic::unknown("key", key, choices()).at(spot.step(key).span));
+            self.errors.push(Diagnostic::unknown("key", key, choices()).at(location.step(key).span));
         }
         Ok(match &input.each {
-            _ if value.is_map() && !input.fields.is_empty() => self.fields(&input.fields, &value, spot),
+            _ if value.is_map() && !input.fields.is_empty() => self.fields(&input.fields, &value, location),
             Some(each) if value.is_map() => {
-                Value::map(value.entries().map(|(key, item)| (key, self.one(each, item, &spot.step(key)))))
+                Value::map(value.entries().map(|(key, item)| (key, self.one(each, item, &location.step(key)))))
             }
             Some(each) if value.is_list() => {
                 let items = value.items().iter().enumerate();
-                Value::list(items.map(|(at, item)| self.one(each, item, &spot.step(&at.to_string()))))
+                Value::list(items.map(|(at, item)| self.one(each, item, &location.step(&at.to_string()))))
             }
             _ => value,
         })
@@ -266,7 +268,7 @@ impl Binder<'_> {
     }
 
     /// Makes a relative path absolute, since it is relative to the calling file and not to the module.
-    fn anchored(&self, input: &Input, value: Value) -> Value {
+    fn absolute_path(&self, input: &Input, value: Value) -> Value {
         let is_relative = |path: &&str| input.kind == Kind::Path && !path.starts_with('~') && !path.contains("://");
         let absolute =
             value.as_str().filter(is_relative).and_then(|path| std::path::absolute(self.dir.join(path)).ok());

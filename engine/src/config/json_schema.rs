@@ -2,9 +2,9 @@
 
 use serde_json::{Value as Json, json};
 
-use super::head::{CLUSTER_KEYS, SECRET_KEYS};
 use super::input::Input;
 use super::module::Module;
+use super::settings::{CLUSTER_KEYS, SECRET_KEYS};
 use super::storage::BACKENDS;
 use super::{KEYS, meta};
 use crate::schema::{Field, Shape, TypeSpec, VALUES_FILE};

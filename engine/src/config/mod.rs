@@ -6,7 +6,6 @@ mod check;
 mod expand;
 mod fallback;
 mod files;
-mod head;
 mod input;
 mod json_schema;
 mod meta;
@@ -14,8 +13,9 @@ mod module;
 mod protection;
 mod resource;
 mod scope;
+mod settings;
 mod siblings;
-mod sketch;
+mod static_resource;
 mod storage;
 mod values_files;
 mod view;
@@ -29,7 +29,7 @@ pub use catalogue::{InputInfo, ModuleInfo, built_in_modules};
 pub use json_schema::json_schema;
 pub(crate) use meta::Meta;
 pub(crate) use resource::Resource;
-pub use sketch::StaticResource;
+pub use static_resource::StaticResource;
 pub use storage::{Bucket, StateLocation, Storage};
 
 use crate::yaml::Node;
@@ -78,21 +78,21 @@ impl Config {
         options: &LoadOptions,
     ) -> Result<Config, Vec<Diagnostic>> {
         let mut errors = root.check_keys("the config", &KEYS);
-        let head = head::Head::read(root, options, &mut errors);
-        let body = body::Body::parse(root, provider, &head.scope.budget, &mut errors);
+        let settings = settings::Settings::read(root, options, &mut errors);
+        let body = body::Body::parse(root, provider, &settings.scope.budget, &mut errors);
         let expand::Expansion { mut resources, outputs, protections } =
-            expand::expand(&head, &body, dir, provider, options.state_only, &mut errors);
+            expand::expand(&settings, &body, dir, provider, options.state_only, &mut errors);
         // Once a size limit is hit, the other errors may be caused by it, so only the limit is reported.
         let at_the_top = |error: Diagnostic| error.or_at(&root.span);
-        head.scope.budget.check().map_err(at_the_top)?;
+        settings.scope.budget.check().map_err(at_the_top)?;
         check::describe_all(&mut resources, &outputs, provider, options.state_only, &mut errors).map_err(at_the_top)?;
         errors.extend(check::deep_outputs(root, &outputs));
         let config = Config {
-            name: head.name,
+            name: settings.name,
             dir: dir.to_owned(),
-            storage: head.storage,
-            clusters: head.clusters,
-            secrets: head.secrets,
+            storage: settings.storage,
+            clusters: settings.clusters,
+            secrets: settings.secrets,
             resources: resources.into_iter().map(Arc::new).collect(),
             outputs,
             protections,

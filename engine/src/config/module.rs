@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::body::Body;
-use super::input::{Binder, Input, Spot};
+use super::input::{Binder, Input, Location};
 use crate::limits::Budget;
 use crate::yaml::{self, Duplicates, Entry, Node};
 use crate::{Diagnostic, Provider, Source, Value};
@@ -50,6 +50,6 @@ impl Module {
             }));
             return Value::invalid();
         }
-        binder.fields(&self.inputs, given, &Spot { path: String::new(), node, span })
+        binder.fields(&self.inputs, given, &Location { path: String::new(), node, span })
     }
 }

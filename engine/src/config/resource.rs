@@ -36,7 +36,7 @@ pub(crate) struct Resource {
 }
 
 impl Resource {
-    pub fn undescribed() -> Description {
+    pub fn empty_description() -> Description {
         Description { identity: None, outputs: Value::invalid(), facts: Facts::default(), implied: Vec::new() }
     }
 
@@ -64,7 +64,7 @@ impl Resource {
 
     /// Whether the resource accepts the settings of another resource with the same identity, instead of conflicting
     /// with it.
-    pub fn yields(&self) -> bool {
+    pub fn defers_to_duplicates(&self) -> bool {
         let is_bare = || self.spec.fields.iter().all(|it| it.is_identity || self.preview.get(it.name).is_null());
         self.implied || (self.spec.defers_if_bare && is_bare())
     }

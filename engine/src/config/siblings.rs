@@ -68,7 +68,7 @@ impl<'a> Siblings<'a> {
     }
 
     /// Postpones the current item if it reads unfinished items, and returns whether it did.
-    pub fn put_off(&mut self) -> bool {
+    pub fn postpone(&mut self) -> bool {
         let required = self.required.take();
         self.stack.extend(&required);
         !required.is_empty()

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::head::{LABEL_RULE, is_label};
 use super::scope::Scope;
+use super::settings::{LABEL_RULE, is_label};
 use crate::schema::{Field, Shape, names, parse_duration};
 use crate::yaml::Node;
 use crate::{Cluster, Diagnostic, Value};
@@ -68,7 +68,7 @@ pub struct Bucket {
 }
 
 /// A key of the `state` section, and the error about it.
-type Mistake = (&'static str, Diagnostic);
+type KeyError = (&'static str, Diagnostic);
 
 impl Storage {
     pub const LOCAL: Storage =
@@ -104,20 +104,21 @@ impl Storage {
         })
     }
 
-    fn shared(backend: &str, given: &Value, clusters: &IndexMap<String, Cluster>) -> Result<Storage, Mistake> {
+    fn shared(backend: &str, given: &Value, clusters: &IndexMap<String, Cluster>) -> Result<Storage, KeyError> {
         let lock_ttl = given.get("lock_ttl").as_str().and_then(parse_duration).unwrap_or(DEFAULT_LOCK_TTL);
         if !LOCK_TTLS.contains(&lock_ttl) {
             return Err(wrong("lock_ttl", "`lock_ttl` is out of range", "write a duration from 2s to 1h"));
         }
-        let living = || clusters.values().filter(|cluster| !cluster.gone);
+        let present = || clusters.values().filter(|cluster| !cluster.gone);
         let holders = match given.get("cluster").as_str() {
-            None => Vec::from_iter(living().cloned()),
+            None => Vec::from_iter(present().cloned()),
             Some(name) if clusters.get(name).is_some_and(|cluster| cluster.gone) => {
                 let help = "name another place, and store a copy of the state there with `egs state push`";
                 return Err(wrong("cluster", format!("`state` is on the cluster {name}, which is gone"), help));
             }
             Some(name) => {
-                let unknown = || ("cluster", Diagnostic::unknown("cluster", name, living().map(|it| it.name.as_str())));
+                let unknown =
+                    || ("cluster", Diagnostic::unknown("cluster", name, present().map(|it| it.name.as_str())));
                 vec![clusters.get(name).ok_or_else(unknown)?.clone()]
             }
         };
@@ -136,7 +137,7 @@ impl Storage {
 }
 
 impl Bucket {
-    fn of(given: &Value) -> Result<Bucket, Mistake> {
+    fn of(given: &Value) -> Result<Bucket, KeyError> {
         let text = |key| given.get(key).as_str().filter(|text| !text.is_empty());
         let is_plain = |part: &str| {
             !matches!(part, "" | "." | "..") && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.=+".contains(c))
@@ -168,7 +169,7 @@ impl Bucket {
     }
 }
 
-fn wrong(key: &'static str, message: impl Into<String>, help: &str) -> Mistake {
+fn wrong(key: &'static str, message: impl Into<String>, help: &str) -> KeyError {
     (key, Diagnostic::error(message).help(help))
 }
 

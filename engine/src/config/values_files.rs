@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::body::{Body, referenced};
 use super::files::{File, Files};
-use super::input::Spot;
+use super::input::Location;
 use super::scope::Scope;
 use super::siblings::Siblings;
 use crate::expr::Mention;
@@ -35,15 +35,15 @@ pub(super) struct Loader<'a> {
 impl Loader<'_> {
     /// Converts each entry to the form that [`schema::Shape::ValuesFiles`] describes. Converted entries stay as they
     /// are.
-    pub fn entries(&self, list: &Value, spot: &Spot<'_>, errors: &mut Vec<Diagnostic>) -> Value {
+    pub fn entries(&self, list: &Value, location: &Location<'_>, errors: &mut Vec<Diagnostic>) -> Value {
         if !list.is_list() {
             return list.clone();
         }
         let mut found = Vec::new();
         let entries = Value::list(list.items().iter().enumerate().map(|(position, entry)| {
-            let spot = spot.step(&position.to_string());
-            self.entry(entry, &spot, &mut found).unwrap_or_else(|error| {
-                found.push(error.or_at(spot.span));
+            let location = location.step(&position.to_string());
+            self.entry(entry, &location, &mut found).unwrap_or_else(|error| {
+                found.push(error.or_at(location.span));
                 Value::invalid()
             })
         }));
@@ -56,7 +56,7 @@ impl Loader<'_> {
 
     /// Like [`Loader::entries`], but makes the paths absolute, for a module that resolves its paths against another
     /// folder.
-    pub fn absolute_entries(&self, list: &Value, spot: &Spot<'_>, errors: &mut Vec<Diagnostic>) -> Value {
+    pub fn absolute_entries(&self, list: &Value, location: &Location<'_>, errors: &mut Vec<Diagnostic>) -> Value {
         let absolute = |path: &Value| {
             let absolute = path.to_text().and_then(|path| std::path::absolute(self.locate(&path)).ok());
             absolute.map_or_else(|| path.clone(), |path| path.display().to_string().into())
@@ -64,7 +64,7 @@ impl Loader<'_> {
         let entry = |entry: &Value| {
             if entry.is_map() { entry.with("path", absolute(entry.get("path"))) } else { absolute(entry) }
         };
-        let entries = self.entries(list, spot, errors);
+        let entries = self.entries(list, location, errors);
         if entries.is_list() { Value::list(entries.items().iter().map(entry)) } else { entries }
     }
 
@@ -100,12 +100,12 @@ impl Loader<'_> {
         super::locate(self.dir, self.home.as_deref(), path)
     }
 
-    fn entry(&self, entry: &Value, spot: &Spot<'_>, errors: &mut Vec<Diagnostic>) -> Result<Value, Diagnostic> {
-        let is_resolved = entry.get(DOCUMENTS).is_list() && !spot.node.is_some_and(Node::is_map);
+    fn entry(&self, entry: &Value, location: &Location<'_>, errors: &mut Vec<Diagnostic>) -> Result<Value, Diagnostic> {
+        let is_resolved = entry.get(DOCUMENTS).is_list() && !location.node.is_some_and(Node::is_map);
         if is_resolved || entry.has_invalid() || (entry.is_unknown() && !entry.has_secret()) {
             return Ok(entry.clone());
         }
-        let settings = settings(entry, spot)?;
+        let settings = settings(entry, location)?;
         let (path, is_set) = (settings.get("path"), |key| settings.get(key).as_bool() == Some(true));
         let written = path.as_str().unwrap_or_default();
         let documents = if is_set("optional") && matches!(self.locate(written).try_exists(), Ok(false)) {
@@ -151,11 +151,11 @@ impl Loader<'_> {
 }
 
 /// Validates an entry, and returns it as a map. A bare path stands for a map with only `path`.
-fn settings(entry: &Value, spot: &Spot<'_>) -> Result<Value, Diagnostic> {
+fn settings(entry: &Value, location: &Location<'_>) -> Result<Value, Diagnostic> {
     let given = if entry.is_map() { entry.clone() } else { Value::map([("path", entry.clone())]) };
     let known = schema::names(VALUES_FILE);
     if let Some((key, _)) = given.entries().find(|(key, _)| !known.contains(key)) {
-        let span = spot.node.and_then(|node| node.entry(key)).map_or(spot.span, |entry| &entry.key_span);
+        let span = location.node.and_then(|node| node.entry(key)).map_or(location.span, |entry| &entry.key_span);
         return Err(Diagnostic::unknown("key", key, known).at(span));
     }
     if given.has_secret() || !given.is_known() {

@@ -2,7 +2,7 @@
 //! known.
 
 use super::function::Function;
-use super::operator::{self, Fault, truthy};
+use super::operator::{self, EvalError, truthy};
 use super::{Op, Pending, Reference, growth};
 use crate::limits::{self, Budget, MAX_ERRORS};
 use crate::value::Data;
@@ -16,13 +16,13 @@ impl<F: Fn(&Reference, &Span) -> Result<Option<Value>, Diagnostic>> Bindings for
 /// Evaluates `value`, and stops at the first error. Under an unknown condition, a branch that fails becomes unknown.
 pub(crate) fn evaluate(value: &Value, bindings: &dyn Bindings) -> Result<Value, Diagnostic> {
     let evaluator = Evaluator { bindings, budget: &Budget::default(), report_branches: false, is_lenient: false };
-    evaluator.value(value).map_err(|fault| fault.diagnostic)
+    evaluator.value(value).map_err(|error| error.diagnostic)
 }
 
 /// Like [`evaluate`], but a missing field or item reads as null.
 pub(super) fn evaluate_leniently(value: &Value, bindings: &dyn Bindings) -> Result<Value, Diagnostic> {
     let evaluator = Evaluator { bindings, budget: &Budget::default(), report_branches: false, is_lenient: true };
-    evaluator.value(value).map_err(|fault| fault.diagnostic)
+    evaluator.value(value).map_err(|error| error.diagnostic)
 }
 
 /// Evaluates `value` and collects all errors, leaving an invalid leaf for each. A failure in either branch of an
@@ -56,8 +56,8 @@ impl Evaluator<'_> {
             _ => return Value::map(value.entries().map(|(key, item)| (key, self.each_leaf(item, errors)))),
         };
         let (Pending::Reference(_, span) | Pending::Call(_, _, span)) = &**pending else { return value.clone() };
-        let result = self.value(value).unwrap_or_else(|fault| {
-            errors.push(fault.diagnostic);
+        let result = self.value(value).unwrap_or_else(|error| {
+            errors.push(error.diagnostic);
             Value::invalid()
         });
         // A plain reference can grow too: each var may be a list that holds the previous var twice.
@@ -67,14 +67,14 @@ impl Evaluator<'_> {
         result
     }
 
-    fn value(&self, value: &Value) -> Result<Value, Fault> {
+    fn value(&self, value: &Value) -> Result<Value, EvalError> {
         let pending = match &value.data {
             _ if value.is_known() => return Ok(value.clone()),
             Data::Pending(pending) => pending,
             Data::List(items) => return Ok(Value::list(self.all(items)?)),
             _ => {
                 let entries = value.entries().map(|(key, item)| Ok((key, self.value(item)?)));
-                return Ok(Value::map(entries.collect::<Result<Vec<_>, Fault>>()?));
+                return Ok(Value::map(entries.collect::<Result<Vec<_>, EvalError>>()?));
             }
         };
         let evaluated = match &**pending {
@@ -87,7 +87,7 @@ impl Evaluator<'_> {
 
     /// Evaluates a list in a plain loop, since `collect` would add a dozen stack frames for each operator of a long
     /// chain.
-    fn all(&self, values: &[Value]) -> Result<Vec<Value>, Fault> {
+    fn all(&self, values: &[Value]) -> Result<Vec<Value>, EvalError> {
         let mut results = Vec::with_capacity(values.len());
         for value in values {
             results.push(self.value(value)?);
@@ -96,11 +96,11 @@ impl Evaluator<'_> {
     }
 
     /// Applies an operator within the size limits. Returns `None` while too little is known.
-    fn apply(&self, op: Op, arguments: &[Value], span: &Span) -> Result<Option<Value>, Fault> {
+    fn apply(&self, op: Op, arguments: &[Value], span: &Span) -> Result<Option<Value>, EvalError> {
         // Indexing creates no new data, and a lookup's result may have any size, so no limit applies.
         if op == Op::Index {
             return match operator::apply(op, arguments) {
-                Err(fault) if fault.absent && self.is_lenient => Ok(Some(Value::NULL)),
+                Err(error) if error.absent && self.is_lenient => Ok(Some(Value::NULL)),
                 other => other,
             };
         }
@@ -108,14 +108,14 @@ impl Evaluator<'_> {
             self.budget.check()?;
         }
         let refuse = |error: Diagnostic| self.budget.refuse(error.at(span));
-        limits::check_size(growth::foreseen(op, arguments)).map_err(refuse)?;
+        limits::check_size(growth::estimated_size(op, arguments)).map_err(refuse)?;
         let Some(result) = operator::apply(op, arguments)? else { return Ok(None) };
         result.check_limits().map_err(refuse)?;
         self.budget.spend(result.size());
         Ok(Some(result))
     }
 
-    fn map(&self, items: &Value, body: &Value, span: &Span) -> Result<Value, Fault> {
+    fn map(&self, items: &Value, body: &Value, span: &Span) -> Result<Value, EvalError> {
         let body_for = |item: Option<Value>| {
             let bindings = |reference: &Reference, span: &Span| match reference {
                 Reference::Item => Ok(item.clone()),
@@ -144,7 +144,7 @@ impl Evaluator<'_> {
         Ok(Value::list(results))
     }
 
-    fn call(&self, op: Op, arguments: &[Value], span: &Span) -> Result<Value, Fault> {
+    fn call(&self, op: Op, arguments: &[Value], span: &Span) -> Result<Value, EvalError> {
         if let (Op::Function(Function::Map), [items, body]) = (op, arguments) {
             return self.map(items, body, span);
         }
@@ -153,11 +153,11 @@ impl Evaluator<'_> {
             (arguments.split_first(), is_default || matches!(op, Op::If | Op::And | Op::Or))
         else {
             let arguments = self.all(arguments)?;
-            let result = self.apply(op, &arguments, span).map_err(|fault| fault.at(span))?;
+            let result = self.apply(op, &arguments, span).map_err(|error| error.at(span))?;
             return Ok(result.unwrap_or_else(|| deferred(op, arguments, span)));
         };
         let first = match self.value(first) {
-            Err(fault) if fault.absent && is_default => Value::NULL,
+            Err(error) if error.absent && is_default => Value::NULL,
             other => other?,
         };
         if first.is_unknown() {
@@ -175,8 +175,8 @@ impl Evaluator<'_> {
         };
         // The chosen branch reveals something about a secret scalar, but not about a map or list that only contains a
         // secret.
-        let tells = first.has_secret() && !first.is_map() && !first.is_list();
-        taken.map_or(Ok(first), |branch| Ok(self.value(branch)?.secret_if(tells)))
+        let reveals_secret = first.has_secret() && !first.is_map() && !first.is_list();
+        taken.map_or(Ok(first), |branch| Ok(self.value(branch)?.secret_if(reveals_secret)))
     }
 }
 

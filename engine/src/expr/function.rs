@@ -4,7 +4,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value as Json;
 
-use super::operator::{Fault, text_of};
+use super::operator::{EvalError, text_of};
 use crate::value::Data;
 pub(super) use crate::value::Function;
 use crate::{Diagnostic, Value};
@@ -88,7 +88,7 @@ impl Function {
     }
 
     /// Returns the result, or `None` while too little is known.
-    pub(super) fn apply(self, arguments: &[Value]) -> Result<Option<Value>, Fault> {
+    pub(super) fn apply(self, arguments: &[Value]) -> Result<Option<Value>, EvalError> {
         if !self.mixes_its_arguments() {
             return Ok(self.rearrange(arguments)?);
         }

@@ -7,7 +7,7 @@ use crate::limits::VALUE_BYTES;
 
 /// Returns the estimate in bytes, or zero for an operation whose result can safely be computed first and measured
 /// afterwards.
-pub(super) fn foreseen(op: Op, arguments: &[Value]) -> usize {
+pub(super) fn estimated_size(op: Op, arguments: &[Value]) -> usize {
     let text = |position: usize| arguments.get(position).and_then(Value::to_text).unwrap_or_default();
     let all = || arguments.iter().map(Value::size).fold(0, usize::saturating_add);
     let matches = || text(0).matches(&text(1)).count();

@@ -9,21 +9,21 @@ pub(super) use crate::value::Binary;
 use crate::value::Data;
 use crate::{Diagnostic, Span, Value};
 
-pub(super) struct Fault {
+pub(super) struct EvalError {
     pub diagnostic: Diagnostic,
     /// Whether the error is a missing field or item, which `default` catches.
     pub absent: bool,
 }
 
-impl Fault {
-    pub(super) fn at(self, span: &Span) -> Fault {
-        Fault { diagnostic: self.diagnostic.at(span), ..self }
+impl EvalError {
+    pub(super) fn at(self, span: &Span) -> EvalError {
+        EvalError { diagnostic: self.diagnostic.at(span), ..self }
     }
 }
 
-impl From<Diagnostic> for Fault {
-    fn from(diagnostic: Diagnostic) -> Fault {
-        Fault { diagnostic, absent: false }
+impl From<Diagnostic> for EvalError {
+    fn from(diagnostic: Diagnostic) -> EvalError {
+        EvalError { diagnostic, absent: false }
     }
 }
 
@@ -39,7 +39,7 @@ pub(crate) fn truthy(value: &Value) -> bool {
 }
 
 /// Returns the result, or `None` while too little is known.
-pub(super) fn apply(op: Op, arguments: &[Value]) -> Result<Option<Value>, Fault> {
+pub(super) fn apply(op: Op, arguments: &[Value]) -> Result<Option<Value>, EvalError> {
     let result = match (op, arguments) {
         (Op::Function(function), _) => return function.apply(arguments),
         _ if arguments.iter().any(Value::is_unknown) => return Ok(None),
@@ -68,7 +68,7 @@ pub(super) fn text_of(value: &Value) -> Result<String, Diagnostic> {
     })
 }
 
-fn index(base: &Value, key: &Value) -> Result<Value, Fault> {
+fn index(base: &Value, key: &Value) -> Result<Value, EvalError> {
     let name = text_of(key)?;
     let shown = if key.has_secret() { "(secret)" } else { &name };
     let diagnostic = match &base.data {
@@ -94,7 +94,7 @@ fn index(base: &Value, key: &Value) -> Result<Value, Fault> {
             return Err(Diagnostic::error(format!("{} has no `{shown}`", base.kind())).help("remove this step").into());
         }
     };
-    Err(Fault { diagnostic, absent: true })
+    Err(EvalError { diagnostic, absent: true })
 }
 
 fn binary(op: Binary, left: &Value, right: &Value) -> Result<Value, Diagnostic> {

@@ -70,11 +70,12 @@ fn template(text: &str, span: &Span) -> Result<Value, Diagnostic> {
         if !before.is_empty() {
             parts.push(before.into());
         }
-        let place = Place { scalar: span, offset: in_file.next() };
-        let tokens = lex::tokens(inside)
-            .map_err(|error| Diagnostic::error(error.message).at(&place.of(error.at..error.at + 1)).help(error.help))?;
+        let location = Location { scalar: span, offset: in_file.next() };
+        let tokens = lex::tokens(inside).map_err(|error| {
+            Diagnostic::error(error.message).at(&location.of(error.at..error.at + 1)).help(error.help)
+        })?;
         let length = tokens.last().map_or(0, |(_, range)| range.end);
-        let mut parser = Parser { tokens, next: 0, depth: 0, place, is_bare: false };
+        let mut parser = Parser { tokens, next: 0, depth: 0, location, is_bare: false };
         parts.push(parser.expression()?);
         if *parser.peek() != Token::End {
             return Err(parser.expected("`}}`"));
@@ -97,18 +98,19 @@ pub(super) fn bare(text: &str) -> Result<Value, Diagnostic> {
     let tokens = lex::tokens(&closed).map_err(|error| Diagnostic::error(error.message).help(error.help))?;
     let is_whole = tokens.last().is_some_and(|(_, range)| range.end == closed.len());
     let span = Span::new(&Source::new("expression", text), 0..text.len());
-    let mut parser = Parser { tokens, next: 0, depth: 0, place: Place { scalar: &span, offset: None }, is_bare: true };
+    let mut parser =
+        Parser { tokens, next: 0, depth: 0, location: Location { scalar: &span, offset: None }, is_bare: true };
     let value = parser.expression()?;
     if *parser.peek() == Token::End && is_whole { Ok(value) } else { Err(parser.expected("the end of the expression")) }
 }
 
 /// The location of an expression in its file: the YAML scalar, and the offset in it if that could be found.
-struct Place<'a> {
+struct Location<'a> {
     scalar: &'a Span,
     offset: Option<usize>,
 }
 
-impl Place<'_> {
+impl Location<'_> {
     fn of(&self, range: Range<usize>) -> Span {
         self.offset
             .map_or_else(|| self.scalar.clone(), |offset| self.scalar.part(offset + range.start..offset + range.end))
@@ -119,7 +121,7 @@ struct Parser<'a> {
     tokens: Vec<(Token, Range<usize>)>,
     next: usize,
     depth: usize,
-    place: Place<'a>,
+    location: Location<'a>,
     /// Whether the expression is written without `${{ }}`.
     is_bare: bool,
 }
@@ -157,7 +159,7 @@ impl Parser<'_> {
     fn since(&self, first: usize) -> Span {
         let range =
             |index: usize| self.tokens.get(index).or(self.tokens.last()).map_or(0..0, |(_, range)| range.clone());
-        self.place.of(range(first).start..range(self.next.saturating_sub(1).max(first)).end)
+        self.location.of(range(first).start..range(self.next.saturating_sub(1).max(first)).end)
     }
 
     fn expected(&self, what: &str) -> Diagnostic {

@@ -11,7 +11,7 @@ pub struct Expression(Value);
 impl Expression {
     /// Parses `text`, which may read only `names`. An error has no span, since only the caller knows the file.
     pub fn parse(text: &str, names: &[&str]) -> Result<Expression, Diagnostic> {
-        let parsed = parse::bare(text).map_err(without_place)?;
+        let parsed = parse::bare(text).map_err(without_span)?;
         let check = |reference: &Reference, _: &Span| match reference {
             Reference::Name(name) if names.contains(&name.as_str()) => Ok(None),
             Reference::Name(name) => Err(Diagnostic::unknown("name", name, names.iter().copied())),
@@ -22,7 +22,7 @@ impl Expression {
         };
         let mut errors = Vec::new();
         eval::evaluate_all(&parsed, &check, &Budget::default(), &mut errors);
-        errors.into_iter().next().map_or(Ok(Expression(parsed)), |error| Err(without_place(error)))
+        errors.into_iter().next().map_or(Ok(Expression(parsed)), |error| Err(without_span(error)))
     }
 
     /// Evaluates the expression. `names` is a map with a value for each name that it may read.
@@ -31,7 +31,7 @@ impl Expression {
             Reference::Name(name) => Ok(Some(names.get(name).clone())),
             _ => Ok(None),
         };
-        eval::evaluate_leniently(&self.0, &bindings).map_err(without_place)
+        eval::evaluate_leniently(&self.0, &bindings).map_err(without_span)
     }
 
     /// Whether the value is anything but null, false, zero or empty.
@@ -40,7 +40,7 @@ impl Expression {
     }
 }
 
-fn without_place(error: Diagnostic) -> Diagnostic {
+fn without_span(error: Diagnostic) -> Diagnostic {
     error.help_text().into_iter().fold(Diagnostic::error(error.message()), Diagnostic::help)
 }
 

@@ -14,16 +14,16 @@ pub(super) fn changes<'a>(then: &'a [Change], now: &'a [Change]) -> Vec<(&'a str
     // One resource may move to the address from which another is removed.
     let key = |change: &'a Change| (change.address.as_str(), change.is_removal());
     let (then, now) = (grouped(then, key), grouped(now, key));
-    let mut moved = Vec::new();
+    let mut mismatches = Vec::new();
     for ((address, _), then, now) in paired(&then, &now) {
         let [then, now] = [then, now].map(|changes| changes.map_or(&[][..], Vec::as_slice));
         let differences = match (then, now) {
             ([then], [now]) if summary(then) == summary(now) => [objects(then, now), effects(then, now)].concat(),
-            _ => vec![instead(then.iter().map(|one| summary(one)), now.iter().map(|one| summary(one)))],
+            _ => vec![describe_mismatch(then.iter().map(|one| summary(one)), now.iter().map(|one| summary(one)))],
         };
-        moved.extend(differences.into_iter().map(|what| (*address, what)));
+        mismatches.extend(differences.into_iter().map(|what| (*address, what)));
     }
-    moved
+    mismatches
 }
 
 /// Adjusts `then`, which was planned without dry runs, to what dry runs would have shown. It accepts only what the
@@ -61,7 +61,7 @@ fn summary(change: &Change) -> String {
     format!("{} {}{from}{on}{preview}", change.action.as_str(), change.type_name)
 }
 
-fn instead(then: impl Iterator<Item = String>, now: impl Iterator<Item = String>) -> String {
+fn describe_mismatch(then: impl Iterator<Item = String>, now: impl Iterator<Item = String>) -> String {
     let words =
         |all: Vec<String>| if all.is_empty() { "no change".to_owned() } else { format!("`{}`", all.join(", ")) };
     format!("the plan showed {}, and now it is {}", words(then.collect()), words(now.collect()))
@@ -73,7 +73,7 @@ fn objects(then: &Change, now: &Change) -> Vec<String> {
     for changes in [&mut then, &mut now] {
         changes.retain(|_, changes| changes.iter().any(|change| change.needs_approval()));
     }
-    let mut moved = Vec::new();
+    let mut mismatches = Vec::new();
     for (object, then, now) in paired(&then, &now) {
         let [then, now] = [then, now].map(|changes| changes.map_or(&[][..], Vec::as_slice));
         // Credentials that may list more objects can find that a deletion loses no data after all.
@@ -81,20 +81,23 @@ fn objects(then: &Change, now: &Change) -> Vec<String> {
             then.action == now.action && (then.loses_data() || !now.loses_data())
         };
         if then.len() != now.len() || !then.iter().zip(now).all(is_covered) {
-            moved.push(format!("{object}: {}", instead(then.iter().map(deed), now.iter().map(deed))));
+            mismatches.push(format!(
+                "{object}: {}",
+                describe_mismatch(then.iter().map(describe_action), now.iter().map(describe_action))
+            ));
             continue;
         }
         for (then, now) in then.iter().zip(now) {
             if then.uid.is_some() && then.uid != now.uid {
-                moved.push(format!("{object}: it was recreated since the plan"));
+                mismatches.push(format!("{object}: it was recreated since the plan"));
             }
-            moved.extend(fields(then, now).into_iter().map(|what| format!("{object}: {what}")));
+            mismatches.extend(fields(then, now).into_iter().map(|what| format!("{object}: {what}")));
         }
     }
-    moved
+    mismatches
 }
 
-fn deed(change: &&ObjectChange) -> String {
+fn describe_action(change: &&ObjectChange) -> String {
     format!("{}{}", change.action.as_str(), if change.loses_data() { " with data loss" } else { "" })
 }
 
@@ -126,7 +129,7 @@ fn effects(then: &Change, now: &Change) -> Vec<String> {
         let how = match (then, now) {
             (None, _) => "is new",
             (_, None) => "is gone",
-            _ => "is another",
+            _ => "has changed",
         };
         format!("{object}: the effect `{kind}` {how}")
     };

@@ -1,16 +1,16 @@
 //! Checks that a saved plan is still valid. A saved plan is an approval, and holds nothing to execute: the apply plans
 //! again, and continues only if the fresh plan does the same.
 
-mod basis;
 mod compare;
+mod inputs;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use self::basis::Basis;
-use crate::plan::Reached;
+use self::inputs::InputDigests;
+use crate::plan::ConnectedCluster;
 use crate::{Change, Diagnostic, Key, Plan, Reason};
 
 const MOST_LISTED: usize = 20;
@@ -22,9 +22,10 @@ pub struct Fingerprint {
     /// The id of the state, or `None` for a first plan, which has no state yet.
     lineage: Option<String>,
     /// The clusters by name. The local machine's name is empty.
-    clusters: BTreeMap<String, ClusterMark>,
+    clusters: BTreeMap<String, ClusterFingerprint>,
     /// The digests of the inputs of each changed resource, by address.
-    bases: BTreeMap<String, Basis>,
+    #[serde(rename = "bases")]
+    input_digests: BTreeMap<String, InputDigests>,
     /// A digest of the state record of each removed resource, by address.
     records: BTreeMap<String, String>,
     /// The resources that lose `protect: true`.
@@ -33,7 +34,7 @@ pub struct Fingerprint {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct ClusterMark {
+struct ClusterFingerprint {
     id: String,
     /// The id of the key with which the secret inputs on this cluster were digested. Without a key, they are left out.
     key_id: Option<String>,
@@ -41,21 +42,24 @@ struct ClusterMark {
 
 impl Fingerprint {
     pub fn of(plan: &Plan) -> Fingerprint {
-        Fingerprint::under(plan, |_, reached| reached.lasting_keys.first())
+        Fingerprint::with_keys(plan, |_, connected| connected.stable_keys.first())
     }
 
-    fn under(plan: &Plan, key_of: impl for<'a> Fn(&str, &'a Reached) -> Option<&'a Key>) -> Fingerprint {
-        let world = &plan.world;
-        let mark = |(name, reached): (&str, &Reached)| {
-            (name.to_owned(), ClusterMark { id: reached.record.id.clone(), key_id: key_of(name, reached).map(Key::id) })
+    fn with_keys(plan: &Plan, key_of: impl for<'a> Fn(&str, &'a ConnectedCluster) -> Option<&'a Key>) -> Fingerprint {
+        let eval = &plan.eval;
+        let mark = |(name, connected): (&str, &ConnectedCluster)| {
+            (
+                name.to_owned(),
+                ClusterFingerprint { id: connected.record.id.clone(), key_id: key_of(name, connected).map(Key::id) },
+            )
         };
-        let bases = world.graph.nodes.iter().zip(&plan.nodes).filter_map(|(resource, planned)| {
+        let input_digests = eval.graph.nodes.iter().zip(&plan.nodes).filter_map(|(resource, planned)| {
             let (cluster, address) = (&resource.meta.cluster, resource.address.as_str());
-            let key = key_of(cluster.as_deref().unwrap_or_default(), world.sites.get(cluster)?);
-            let basis = planned.change()?.effective_inputs.as_ref().unwrap_or(&planned.inputs);
-            Some((address.to_owned(), Basis::of(basis, address, key)))
+            let key = key_of(cluster.as_deref().unwrap_or_default(), eval.connections.get(cluster)?);
+            let effective = planned.change()?.effective_inputs.as_ref().unwrap_or(&planned.inputs);
+            Some((address.to_owned(), InputDigests::of(effective, address, key)))
         });
-        let records = plan.doomed.iter().map(|old| {
+        let records = plan.removals.iter().map(|old| {
             let record = &plan.state.resources[&old.address];
             // A `--replace` plans the same after it has been applied. Only the provider's details, such as a UID, tell
             // the new instance from the old. Without details, any apply since the plan may have replaced it.
@@ -70,10 +74,10 @@ impl Fingerprint {
         });
         Fingerprint {
             lineage: plan.has_stored_state.then(|| plan.state.lineage.clone()),
-            clusters: world.sites.reached().map(mark).collect(),
-            bases: bases.collect(),
+            clusters: eval.connections.connected().map(mark).collect(),
+            input_digests: input_digests.collect(),
             records: records.collect(),
-            unprotected: plan.unprotected.iter().map(|node| world.graph.nodes[*node].address.to_string()).collect(),
+            unprotected: plan.unprotected.iter().map(|node| eval.graph.nodes[*node].address.to_string()).collect(),
         }
     }
 
@@ -85,18 +89,18 @@ impl Fingerprint {
             return Err([fresh.unreachable(), &[error.help("nothing was changed; try again once it answers")]].concat());
         }
         // An unrelated apply may have given a cluster a new key since, so the key is chosen by its saved id.
-        let now = Fingerprint::under(fresh, |name, reached| {
+        let now = Fingerprint::with_keys(fresh, |name, connected| {
             let id = self.clusters.get(name)?.key_id.as_ref()?;
-            reached.lasting_keys.iter().find(|key| key.id() == *id)
+            connected.stable_keys.iter().find(|key| key.id() == *id)
         });
-        self.check_place(&now)?;
+        self.check_clusters_and_state(&now)?;
         if fresh.changes().is_empty() && !shown.is_empty() {
-            let error = Diagnostic::error("the plan has been applied already, or its changes are no longer called for");
+            let error = Diagnostic::error("the plan has been applied already, or its changes are no longer needed");
             return Err(error.help("nothing was changed, and there is nothing left to do").into());
         }
-        let mut moved = compare::changes(shown, fresh.changes());
-        moved.extend(self.unseen_differences(&now));
-        refuse("the plan is out of date", moved, PLAN_AGAIN)
+        let mut mismatches = compare::changes(shown, fresh.changes());
+        mismatches.extend(self.unseen_differences(&now));
+        refuse("the plan is out of date", mismatches, PLAN_AGAIN)
     }
 
     /// Fails if the dry runs of `fresh` found more to do than `shown`. This is for a saved plan that had no dry runs
@@ -108,7 +112,7 @@ impl Fingerprint {
         self.check(&expected, fresh)
     }
 
-    fn check_place(&self, now: &Fingerprint) -> Result<(), Vec<Diagnostic>> {
+    fn check_clusters_and_state(&self, now: &Fingerprint) -> Result<(), Vec<Diagnostic>> {
         let elsewhere = self.clusters.iter().filter_map(|(name, then)| {
             let id = &now.clusters.get(name).filter(|now| now.id != then.id)?.id;
             let error =
@@ -131,29 +135,30 @@ impl Fingerprint {
     /// Returns the differences that a diff may not show. Changes that only one plan has are reported elsewhere.
     fn unseen_differences<'a>(&'a self, now: &'a Fingerprint) -> Vec<(&'a str, String)> {
         let lifted = now.unprotected.difference(&self.unprotected);
-        let mut moved = Vec::from_iter(lifted.map(|address| (address.as_str(), "it would lose its protection".into())));
-        for (address, then) in &self.bases {
-            let differences = now.bases.get(address).map(|now| then.differences(now)).unwrap_or_default();
-            moved.extend(differences.into_iter().map(|what| (address.as_str(), what)));
+        let mut mismatches =
+            Vec::from_iter(lifted.map(|address| (address.as_str(), "it would lose its protection".into())));
+        for (address, then) in &self.input_digests {
+            let differences = now.input_digests.get(address).map(|now| then.differences(now)).unwrap_or_default();
+            mismatches.extend(differences.into_iter().map(|what| (address.as_str(), what)));
         }
         let rewritten =
             self.records.iter().filter(|(address, then)| now.records.get(*address).is_some_and(|now| now != *then));
-        moved.extend(
+        mismatches.extend(
             rewritten.map(|(address, _)| (address.as_str(), "an apply since the plan may have changed it".to_owned())),
         );
-        moved
+        mismatches
     }
 }
 
-fn refuse(verdict: &str, mut moved: Vec<(&str, String)>, help: &str) -> Result<(), Vec<Diagnostic>> {
-    if moved.is_empty() {
+fn refuse(verdict: &str, mut mismatches: Vec<(&str, String)>, help: &str) -> Result<(), Vec<Diagnostic>> {
+    if mismatches.is_empty() {
         return Ok(());
     }
     // Sorting by resource puts each difference next to its cause.
-    moved.sort_by_key(|(address, _)| *address);
-    let mut lines: Vec<String> = moved.iter().map(|(address, what)| format!("{address}: {what}")).collect();
+    mismatches.sort_by_key(|(address, _)| *address);
+    let mut lines: Vec<String> = mismatches.iter().map(|(address, what)| format!("{address}: {what}")).collect();
     if lines.len() > MOST_LISTED {
-        lines.splice(MOST_LISTED.., [format!("and {} more", moved.len() - MOST_LISTED)]);
+        lines.splice(MOST_LISTED.., [format!("and {} more", mismatches.len() - MOST_LISTED)]);
     }
     Err(Diagnostic::error(format!("{verdict}\n{}", lines.join("\n"))).help(help).into())
 }

@@ -7,54 +7,54 @@ use crate::provider::Facts;
 
 #[derive(Default)]
 pub(crate) struct FactIndex {
-    providers: HashMap<String, Vec<Supply>>,
+    providers: HashMap<String, Vec<FactProvider>>,
     required: HashSet<String>,
 }
 
 /// A graph node that provides a fact.
 #[derive(Clone, Copy)]
-pub(crate) struct Supply {
+pub(crate) struct FactProvider {
     pub node: usize,
     /// Whether the fact holds after the node's early phase, which is the part of its step that runs ahead of the rest.
     pub early: bool,
 }
 
 impl FactIndex {
-    pub fn add(&mut self, node: usize, place: &str, facts: &Facts) {
+    pub fn add(&mut self, node: usize, cluster_id: &str, facts: &Facts) {
         for fact in &facts.provides {
             self.providers
-                .entry(key(place, fact))
+                .entry(key(cluster_id, fact))
                 .or_default()
-                .push(Supply { node, early: facts.provided_early.contains(fact) });
+                .push(FactProvider { node, early: facts.provided_early.contains(fact) });
         }
         for fact in &facts.requires {
-            self.required.insert(key(place, fact));
+            self.required.insert(key(cluster_id, fact));
         }
     }
 
-    pub fn providers(&self, place: &str, fact: &str) -> &[Supply] {
-        self.providers.get(&key(place, fact)).map_or(&[], Vec::as_slice)
+    pub fn providers(&self, cluster_id: &str, fact: &str) -> &[FactProvider] {
+        self.providers.get(&key(cluster_id, fact)).map_or(&[], Vec::as_slice)
     }
 
-    pub fn is_provided(&self, place: &str, fact: &str) -> bool {
-        !self.providers(place, fact).is_empty()
+    pub fn is_provided(&self, cluster_id: &str, fact: &str) -> bool {
+        !self.providers(cluster_id, fact).is_empty()
     }
 
-    pub fn is_required(&self, place: &str, fact: &str) -> bool {
-        self.required.contains(&key(place, fact))
+    pub fn is_required(&self, cluster_id: &str, fact: &str) -> bool {
+        self.required.contains(&key(cluster_id, fact))
     }
 
     /// Returns the providers that `node` must wait for, each with its fact. Facts that the node provides itself are
     /// left out.
-    pub fn supplies<'a>(&self, node: usize, place: &str, facts: &'a Facts) -> Vec<(Supply, &'a str)> {
-        let wanted = facts.requires.iter().map(|fact| (self.providers(place, fact), fact.as_str()));
+    pub fn providers_for<'a>(&self, node: usize, cluster_id: &str, facts: &'a Facts) -> Vec<(FactProvider, &'a str)> {
+        let wanted = facts.requires.iter().map(|fact| (self.providers(cluster_id, fact), fact.as_str()));
         wanted
-            .filter(|(providers, _)| providers.iter().all(|supply| supply.node != node))
-            .flat_map(|(providers, fact)| providers.iter().map(move |supply| (*supply, fact)))
+            .filter(|(providers, _)| providers.iter().all(|supplier| supplier.node != node))
+            .flat_map(|(providers, fact)| providers.iter().map(move |supplier| (*supplier, fact)))
             .collect()
     }
 }
 
-fn key(place: &str, fact: &str) -> String {
-    format!("{place}\n{fact}")
+fn key(cluster_id: &str, fact: &str) -> String {
+    format!("{cluster_id}\n{fact}")
 }

@@ -26,11 +26,11 @@ pub(crate) enum Edge {
     /// The first resource was added because the second one needs it.
     Implied,
     /// Both resources have the same identity. The first one that is enabled manages it.
-    Twin,
+    Duplicate,
     /// The first resource provides this fact, such as "this kind is served", and the second requires it.
     Fact(String),
     /// In this run only, the first resource changes something on which the plan of the second depends.
-    Probe,
+    Affects,
 }
 
 /// The cluster id, type and name that identify a resource, whatever its address.
@@ -39,10 +39,10 @@ pub(crate) type Identity = (String, String, String);
 pub(crate) struct Graph {
     pub nodes: Vec<Arc<Resource>>,
     /// The id of each node's cluster. Two names for one cluster have the same id.
-    pub places: Vec<String>,
+    pub cluster_ids: Vec<String>,
     pub dag: Dag<Edge>,
     /// For each node, the previous node with the same identity.
-    pub twins: Vec<Option<usize>>,
+    pub duplicates: Vec<Option<usize>>,
     positions: HashMap<Address, usize>,
 }
 
@@ -57,25 +57,25 @@ impl Graph {
     pub fn build(
         config: &Config,
         provider: &dyn Provider,
-        place: impl Fn(Option<&str>) -> String,
+        cluster_id: impl Fn(Option<&str>) -> String,
     ) -> Result<Graph, Vec<Diagnostic>> {
-        Graph::build_with(&[], config, provider, place)
+        Graph::build_with(&[], config, provider, cluster_id)
     }
 
     pub fn build_with(
         discovered: &[Discovered],
         config: &Config,
         provider: &dyn Provider,
-        place: impl Fn(Option<&str>) -> String,
+        cluster_id: impl Fn(Option<&str>) -> String,
     ) -> Result<Graph, Vec<Diagnostic>> {
-        let place = |resource: &Resource| place(resource.meta.cluster.as_deref());
-        let (implied, users) = implied_resources(discovered, config, provider, &place)?;
+        let cluster_id = |resource: &Resource| cluster_id(resource.meta.cluster.as_deref());
+        let (implied, users) = implied_resources(discovered, config, provider, &cluster_id)?;
         let first_written = implied.len();
         let nodes: Vec<_> = implied.into_iter().chain(config.resources.iter().cloned()).collect();
         let mut graph = Graph {
-            places: nodes.iter().map(|resource| place(resource)).collect(),
+            cluster_ids: nodes.iter().map(|resource| cluster_id(resource)).collect(),
             dag: Dag::new(nodes.len()),
-            twins: vec![None; nodes.len()],
+            duplicates: vec![None; nodes.len()],
             positions: nodes.iter().enumerate().map(|(node, resource)| (resource.address.clone(), node)).collect(),
             nodes,
         };
@@ -91,25 +91,25 @@ impl Graph {
                 }
             }
         }
-        graph.link_twins(first_written);
+        graph.link_duplicates(first_written);
         Ok(graph)
     }
 
     /// Chains the nodes of each identity. A node that defers to its duplicates goes last, unless they wait for it.
-    fn link_twins(&mut self, first_written: usize) {
+    fn link_duplicates(&mut self, first_written: usize) {
         let mut ends: HashMap<Identity, (usize, usize)> = HashMap::new();
         let mut nodes = Vec::from_iter((first_written..self.nodes.len()).chain(0..first_written));
-        nodes.sort_by_key(|node| self.nodes[*node].yields());
+        nodes.sort_by_key(|node| self.nodes[*node].defers_to_duplicates());
         for node in nodes {
             let Some(identity) = self.identity(node) else { continue };
             let (head, tail) = ends.entry(identity).or_insert((node, node));
             if *tail == node {
                 continue;
             }
-            if self.dag.order(*tail, node, Edge::Twin) {
-                self.twins[node] = Some(std::mem::replace(tail, node));
-            } else if self.dag.order(node, *head, Edge::Twin) {
-                self.twins[std::mem::replace(head, node)] = Some(node);
+            if self.dag.order(*tail, node, Edge::Duplicate) {
+                self.duplicates[node] = Some(std::mem::replace(tail, node));
+            } else if self.dag.order(node, *head, Edge::Duplicate) {
+                self.duplicates[std::mem::replace(head, node)] = Some(node);
             }
         }
     }
@@ -120,7 +120,7 @@ impl Graph {
 
     pub fn identity(&self, node: usize) -> Option<Identity> {
         let resource = &self.nodes[node];
-        Some((self.places[node].clone(), resource.spec.name.to_owned(), resource.description.identity.clone()?))
+        Some((self.cluster_ids[node].clone(), resource.spec.name.to_owned(), resource.description.identity.clone()?))
     }
 }
 
@@ -131,11 +131,11 @@ fn implied_resources(
     discovered: &[Discovered],
     config: &Config,
     provider: &dyn Provider,
-    place: &impl Fn(&Resource) -> String,
+    cluster_id: &impl Fn(&Resource) -> String,
 ) -> Result<ImpliedResources, Vec<Diagnostic>> {
     let certain = config.resources.iter().filter(|resource| resource.meta.when.is_empty());
     let provided: HashSet<(String, &String)> = certain
-        .flat_map(|resource| resource.description.facts.provides.iter().map(|fact| (place(resource), fact)))
+        .flat_map(|resource| resource.description.facts.provides.iter().map(|fact| (cluster_id(resource), fact)))
         .collect();
     let (mut added, mut users, mut positions) = (Vec::new(), Vec::new(), HashMap::new());
     let resources = || config.resources.iter().enumerate();
@@ -145,7 +145,7 @@ fn implied_resources(
         users.map(|(user, _)| (user, &found.implied, &found.needs[..]))
     });
     for (user, implied, needs) in described.chain(discovered) {
-        let key = (place(&config.resources[user]), &implied.fact);
+        let key = (cluster_id(&config.resources[user]), &implied.fact);
         if provided.contains(&key) {
             continue;
         }
@@ -178,7 +178,7 @@ fn implied_resource(user: &Resource, implied: &Implied, provider: &dyn Provider)
         origin: user.origin.clone(),
         arguments: None,
         preview: implied.inputs.clone(),
-        description: Resource::undescribed(),
+        description: Resource::empty_description(),
     };
     (resource.meta.cluster, resource.meta.timeout) = (user.meta.cluster.clone(), user.meta.timeout);
     resource.description = provider

@@ -26,26 +26,26 @@ pub struct OutlineEdge {
 }
 
 pub async fn outline(config: &Config, provider: &dyn Provider) -> Result<Outline, Vec<Diagnostic>> {
-    let Graph { nodes, places, mut dag, .. } =
+    let Graph { nodes, cluster_ids, mut dag, .. } =
         Graph::build(config, provider, |cluster| cluster.unwrap_or_default().to_owned())?;
-    let surveys = stream::iter(&nodes).map(async |resource| match resource.meta.skip {
+    let results = stream::iter(&nodes).map(async |resource| match resource.meta.skip {
         true => Ok(None),
         false => provider.discover_facts(&resource.to_config(resource.preview.clone())).await,
     });
     let (mut facts, mut warnings) = (Vec::new(), Vec::new());
-    for (resource, discover_facts) in nodes.iter().zip(surveys.buffered(RENDERS_AT_ONCE).collect::<Vec<_>>().await) {
-        let surveyed = discover_facts.unwrap_or_else(|failure| {
+    for (resource, result) in nodes.iter().zip(results.buffered(RENDERS_AT_ONCE).collect::<Vec<_>>().await) {
+        let discovered = result.unwrap_or_else(|failure| {
             let message = format!("some edges of {} may be missing: {}", resource.address, failure.diagnostic);
             warnings.push(Diagnostic::warning(message).at(&resource.origin));
             None
         });
-        facts.push(surveyed.unwrap_or_else(|| resource.description.facts.clone()));
+        facts.push(discovered.unwrap_or_else(|| resource.description.facts.clone()));
     }
     let mut index = FactIndex::default();
-    (0..nodes.len()).for_each(|node| index.add(node, &places[node], &facts[node]));
+    (0..nodes.len()).for_each(|node| index.add(node, &cluster_ids[node], &facts[node]));
     for node in 0..nodes.len() {
-        for (supply, fact) in index.supplies(node, &places[node], &facts[node]) {
-            dag.order(supply.node, node, Edge::Fact(fact.to_owned()));
+        for (supplier, fact) in index.providers_for(node, &cluster_ids[node], &facts[node]) {
+            dag.order(supplier.node, node, Edge::Fact(fact.to_owned()));
         }
     }
     let mut edges: Vec<_> = dag
@@ -54,8 +54,8 @@ pub async fn outline(config: &Config, provider: &dyn Provider) -> Result<Outline
             let inferred = match edge {
                 Edge::Needs | Edge::Reference => None,
                 Edge::Implied => Some(nodes[first].spec.name.to_owned()),
-                Edge::Twin => Some("shared".to_owned()),
-                Edge::Probe => Some("probed".to_owned()),
+                Edge::Duplicate => Some("shared".to_owned()),
+                Edge::Affects => Some("probed".to_owned()),
                 Edge::Fact(fact) => Some(fact.clone()),
             };
             OutlineEdge { first, then, inferred }

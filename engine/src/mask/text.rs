@@ -164,7 +164,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn passwords_go_and_the_rest_stays() {
+    fn passwords_are_masked_and_other_text_is_kept() {
         for (text, expected) in [
             ("host=db password=x", "host=db password=(secret)"),
             ("SMTP_PASS=x", "SMTP_PASS=(secret)"),

@@ -54,21 +54,23 @@ impl Change {
 pub(super) fn list(
     graph: &Graph,
     nodes: &[Planned],
-    doomed: &[PlannedRemoval],
+    removals: &[PlannedRemoval],
     moves: &BTreeMap<String, String>,
     state: &State,
 ) -> Vec<Change> {
     let moved_from: HashMap<&str, &str> = moves.iter().map(|(old, new)| (new.as_str(), old.as_str())).collect();
     let replaced: HashMap<usize, &PlannedRemoval> =
-        doomed.iter().filter_map(|old| Some((old.replaced_by?, old))).collect();
+        removals.iter().filter_map(|old| Some((old.replaced_by?, old))).collect();
     let mut changes = Vec::new();
     for (node, (resource, planned)) in graph.nodes.iter().zip(nodes).enumerate() {
-        let (intent, moved_from) =
+        let (planned_change, moved_from) =
             (planned.change(), moved_from.get(resource.address.as_str()).copied().map(Address::from));
-        let Some(action) = intent.map(|intent| intent.action).or(moved_from.as_ref().map(|_| Action::Move)) else {
+        let Some(action) =
+            planned_change.map(|planned_change| planned_change.action).or(moved_from.as_ref().map(|_| Action::Move))
+        else {
             continue;
         };
-        let reasons = intent.into_iter().flat_map(|intent| intent.reasons.iter().copied());
+        let reasons = planned_change.into_iter().flat_map(|planned_change| planned_change.reasons.iter().copied());
         let mut change = Change {
             address: resource.address.clone(),
             type_name: resource.spec.name.to_owned(),
@@ -77,18 +79,18 @@ pub(super) fn list(
             reasons: reasons.chain(moved_from.as_ref().map(|_| Reason::Moved)).collect(),
             moved_from,
             from_cluster: None,
-            read_only: intent.is_some_and(|intent| intent.read_only),
-            deferred: intent.is_some_and(|intent| intent.deferred),
-            notes: intent.map(|intent| intent.notes.clone()).unwrap_or_default(),
-            objects: intent.map(|intent| intent.objects.clone()).unwrap_or_default(),
-            effects: intent.map(|intent| intent.effects.clone()).unwrap_or_default(),
+            read_only: planned_change.is_some_and(|planned_change| planned_change.read_only),
+            deferred: planned_change.is_some_and(|planned_change| planned_change.deferred),
+            notes: planned_change.map(|planned_change| planned_change.notes.clone()).unwrap_or_default(),
+            objects: planned_change.map(|planned_change| planned_change.objects.clone()).unwrap_or_default(),
+            effects: planned_change.map(|planned_change| planned_change.effects.clone()).unwrap_or_default(),
         };
         if let Some(old) = replaced.get(&node) {
-            replacing(&mut change, old, state, &graph.places[node]);
+            replacing(&mut change, old, state, &graph.cluster_ids[node]);
         }
         changes.push(change);
     }
-    for old in doomed.iter().filter(|old| old.replaced_by.is_none()) {
+    for old in removals.iter().filter(|old| old.replaced_by.is_none()) {
         let Some((action, notes, objects)) = old.shown() else { continue };
         let record = &state.resources[&old.address];
         changes.push(Change {
@@ -110,23 +112,23 @@ pub(super) fn list(
 }
 
 /// Merges the removal of the old resource into the creation of the new one.
-fn replacing(change: &mut Change, old: &PlannedRemoval, state: &State, place: &str) {
+fn replacing(change: &mut Change, old: &PlannedRemoval, state: &State, cluster_id: &str) {
     let record = &state.resources[&old.address];
-    let is_renewal = matches!(old.reason, Reason::Dependency | Reason::Requested);
-    (change.action, change.reasons) = (Action::Replace, vec![if is_renewal { old.reason } else { Reason::Identity }]);
+    let is_recreated = matches!(old.reason, Reason::Dependency | Reason::Requested);
+    (change.action, change.reasons) = (Action::Replace, vec![if is_recreated { old.reason } else { Reason::Identity }]);
     let on = record.cluster.as_ref().map(|cluster| format!(" on {cluster}")).unwrap_or_default();
     change.notes.insert(
         0,
         format!("first removes {} {}{on}", record.type_name, record.identity.as_deref().unwrap_or(&old.address)),
     );
-    let same_cluster = super::sites::recorded_place(state, record) == place;
+    let same_cluster = super::connections::recorded_cluster_id(state, record) == cluster_id;
     change.from_cluster = record.cluster.clone().filter(|_| !same_cluster);
-    fold_deletions(change, old.shown().map_or(&[][..], |(_, _, objects)| objects), same_cluster, is_renewal);
+    fold_deletions(change, old.shown().map_or(&[][..], |(_, _, objects)| objects), same_cluster, is_recreated);
     change.effects.splice(0..0, old.effects().iter().cloned());
 }
 
 /// Adds `deletions` to `change`. An object that is deleted and then created is shown as replaced.
-pub(crate) fn fold_deletions(change: &mut Change, deletions: &[ObjectChange], same_cluster: bool, is_renewal: bool) {
+pub(crate) fn fold_deletions(change: &mut Change, deletions: &[ObjectChange], same_cluster: bool, is_recreated: bool) {
     let mut removed = Vec::new();
     for deletion in deletions {
         match change.objects.iter_mut().find(|creation| same_cluster && creation.object == deletion.object) {
@@ -137,7 +139,7 @@ pub(crate) fn fold_deletions(change: &mut Change, deletions: &[ObjectChange], sa
                 let note = deletion.note.clone().or(note);
                 *creation = ObjectChange { action: Action::Replace, diff, note, ..deletion.clone() }
             }
-            None if is_renewal && deletion.is_destructive() && !deletion.indirect => {
+            None if is_recreated && deletion.is_destructive() && !deletion.indirect => {
                 removed.push(ObjectChange { action: Action::Replace, ..deletion.clone() })
             }
             None => removed.push(deletion.clone()),

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use egs_state::State;
 
-use super::sites::recorded_place;
+use super::connections::recorded_cluster_id;
 use super::{Change, EvalContext, Planned, PlannedRemoval, RemovalKind};
 use crate::provider::{Blocker, ObjectChange, drop_surviving_dependents};
 use crate::{Action, Diagnostic, redact};
@@ -19,104 +19,106 @@ pub(crate) enum StepId {
 
 /// A view of the object changes of all steps.
 pub(crate) struct Steps<'a> {
-    pub world: &'a EvalContext,
+    pub eval: &'a EvalContext,
     pub state: &'a State,
     pub nodes: &'a [Planned],
-    pub doomed: &'a [PlannedRemoval],
+    pub removals: &'a [PlannedRemoval],
 }
 
 impl<'a> Steps<'a> {
     fn all(&self) -> impl Iterator<Item = (StepId, &'a [ObjectChange])> {
         let writes =
             self.nodes.iter().enumerate().filter_map(|(at, it)| Some((StepId::Node(at), &it.change()?.objects[..])));
-        writes.chain(self.doomed.iter().enumerate().filter_map(|(at, old)| Some((StepId::Removal(at), old.shown()?.2))))
+        writes
+            .chain(self.removals.iter().enumerate().filter_map(|(at, old)| Some((StepId::Removal(at), old.shown()?.2))))
     }
 
     pub fn changes(&self) -> impl Iterator<Item = &'a ObjectChange> {
         self.all().flat_map(|(_, changes)| changes)
     }
 
-    fn place(&self, step: StepId) -> &str {
+    fn cluster_id(&self, step: StepId) -> &str {
         match step {
-            StepId::Node(node) => &self.world.graph.places[node],
-            StepId::Removal(at) => recorded_place(self.state, &self.state.resources[&self.doomed[at].address]),
+            StepId::Node(node) => &self.eval.graph.cluster_ids[node],
+            StepId::Removal(at) => recorded_cluster_id(self.state, &self.state.resources[&self.removals[at].address]),
         }
     }
 
     /// Whether `then` cannot start until `first` has finished.
     fn precedes(&self, first: StepId, then: StepId) -> bool {
-        let leads = |first: usize, then: usize| first != then && self.world.graph.dag.leads(first, then);
+        let leads = |first: usize, then: usize| first != then && self.eval.graph.dag.leads(first, then);
         match (first, then) {
             (StepId::Node(first), StepId::Node(then)) => leads(first, then),
             (StepId::Node(first), StepId::Removal(at)) => {
-                self.doomed[at].replaced_by.is_some_and(|it| leads(first, it))
+                self.removals[at].replaced_by.is_some_and(|it| leads(first, it))
             }
             (StepId::Removal(at), StepId::Node(then)) => {
-                self.doomed[at].replaced_by.is_some_and(|successor| successor == then || leads(successor, then))
+                self.removals[at].replaced_by.is_some_and(|successor| successor == then || leads(successor, then))
             }
             (StepId::Removal(first), StepId::Removal(then)) => {
-                self.doomed[then].dependents.contains(&self.doomed[first].address)
+                self.removals[then].dependents.contains(&self.removals[first].address)
             }
         }
     }
 
     /// Returns the first unresolved blocker of each change in `own`, which are the changes of `step`. A blocker is
     /// resolved by a change on the same cluster that does not wait for `step`.
-    pub fn standing<'b>(&self, step: StepId, own: &'b [ObjectChange]) -> Vec<&'b Blocker> {
+    pub fn unresolved_blockers<'b>(&self, step: StepId, own: &'b [ObjectChange]) -> Vec<&'b Blocker> {
         if own.iter().all(|change| change.blockers.is_empty()) {
             return Vec::new();
         }
-        let in_time =
-            self.all().filter(|(other, _)| self.place(*other) == self.place(step) && !self.precedes(step, *other));
+        let in_time = self
+            .all()
+            .filter(|(other, _)| self.cluster_id(*other) == self.cluster_id(step) && !self.precedes(step, *other));
         // Objects that are deleted with another resource's namespace go too late to resolve a blocker.
         let containers = containers(self.changes());
         let others = in_time.flat_map(|(_, changes)| changes).filter(|change| !is_contained(change, &containers));
         let mut by_object: HashMap<_, Vec<&ObjectChange>> = HashMap::new();
         own.iter().chain(others).for_each(|change| by_object.entry(&change.object).or_default().push(change));
-        let lifts = |user: &ObjectChange, blocked: &ObjectChange| match user.action {
+        let resolves = |user: &ObjectChange, blocked: &ObjectChange| match user.action {
             Action::Delete => true,
             // A plain deletion runs after the replacement exists, and the replacement may use the blocked object again.
             Action::Replace if blocked.indirect || blocked.action == Action::Replace => true,
             _ => user.stops_using.contains(&blocked.object),
         };
-        let standing = |blocked: &'b ObjectChange| {
+        let unresolved_blockers = |blocked: &'b ObjectChange| {
             blocked.blockers.iter().find(|blocker| {
                 !blocker
                     .resolved_by
                     .iter()
                     .filter_map(|user| by_object.get(user))
                     .flatten()
-                    .any(|user| lifts(user, blocked))
+                    .any(|user| resolves(user, blocked))
             })
         };
-        own.iter().filter_map(standing).collect()
+        own.iter().filter_map(unresolved_blockers).collect()
     }
 }
 
 /// Drops the deletion of each dependent object that has a surviving owner. Returns the errors and warnings for blocked
 /// deletions.
-pub(super) fn settle(
-    world: &EvalContext,
+pub(super) fn resolve(
+    eval: &EvalContext,
     state: &State,
     nodes: &mut [Planned],
-    doomed: &mut [PlannedRemoval],
+    removals: &mut [PlannedRemoval],
 ) -> Vec<Diagnostic> {
     let writes = nodes.iter_mut().filter_map(|planned| Some(&mut planned.change_mut()?.objects));
-    let removals = doomed.iter_mut().filter_map(|old| match &mut old.fate {
+    let deletions = removals.iter_mut().filter_map(|old| match &mut old.kind {
         RemovalKind::Remove(removal) => Some(&mut removal.objects),
         _ => None,
     });
-    drop_surviving_dependents(writes.chain(removals).collect());
+    drop_surviving_dependents(writes.chain(deletions).collect());
 
-    let (steps, mut found) = (Steps { world, state, nodes, doomed }, Vec::new());
+    let (steps, mut found) = (Steps { eval, state, nodes, removals }, Vec::new());
     for (step, changes) in steps.all() {
-        found.extend(steps.standing(step, changes).into_iter().map(|blocker| match step {
+        found.extend(steps.unresolved_blockers(step, changes).into_iter().map(|blocker| match step {
             StepId::Node(node) => {
-                let resource = &world.graph.nodes[node];
-                let diagnostic = redact::scrub(blocker.diagnostic(), &world.secrets_of(node, &nodes[node].inputs));
+                let resource = &eval.graph.nodes[node];
+                let diagnostic = redact::scrub(blocker.diagnostic(), &eval.secrets_of(node, &nodes[node].inputs));
                 diagnostic.at(&resource.origin).within(&resource.address)
             }
-            StepId::Removal(at) => blocker.diagnostic().within(&doomed[at].address),
+            StepId::Removal(at) => blocker.diagnostic().within(&removals[at].address),
         }));
     }
     found

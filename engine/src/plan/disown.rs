@@ -2,7 +2,7 @@
 
 use egs_state::State;
 
-use super::Sites;
+use super::Connections;
 use crate::{Config, Diagnostic, Provider};
 
 /// Removes the stack's ownership marks from the objects of the resources at `addresses`. A failure is only a warning,
@@ -12,16 +12,16 @@ pub async fn disown(config: &Config, state: &State, addresses: &[String], provid
         let records = addresses.iter().filter_map(|address| state.resources.get_key_value(address));
         records.filter(|(_, record)| record.cluster.is_some() && !record.provider_data.objects.is_empty())
     };
-    let mut sites = Sites::new(config, state, false);
-    let connected = sites.connect(records().map(|(_, record)| record.cluster.clone()).collect(), provider).await;
-    let mut causes = [connected.err().unwrap_or_default(), sites.unreachable.clone()].concat();
+    let mut connections = Connections::new(config, state, false);
+    let result = connections.connect(records().map(|(_, record)| record.cluster.clone()).collect(), provider).await;
+    let mut causes = [result.err().unwrap_or_default(), connections.unreachable.clone()].concat();
     for (address, record) in records() {
-        if let Some(reached) = sites.get(&record.cluster) {
-            causes.extend(reached.handle.disown(record).await.err().map(|error| error.within(address)));
+        if let Some(connected) = connections.get(&record.cluster) {
+            causes.extend(connected.handle.disown(record).await.err().map(|error| error.within(address)));
         }
     }
     let warning = |cause: Diagnostic| {
-        Diagnostic::warning(format!("the stack's marks stay: {cause}"))
+        Diagnostic::warning(format!("cannot remove the stack's ownership marks: {cause}"))
             .help("another stack then needs `take_ownership: true` to adopt what was forgotten")
     };
     causes.into_iter().map(warning).collect()

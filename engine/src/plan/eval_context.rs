@@ -4,9 +4,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
-use super::sites::Reached;
+use super::connections::ConnectedCluster;
 use super::upstream::Purpose;
-use super::{PlanOptions, Sites, select};
+use super::{Connections, PlanOptions, select};
 use crate::config::Meta;
 use crate::expr::{self, Bindings, Read, Reference, truthy};
 use crate::graph::Graph;
@@ -17,7 +17,7 @@ use crate::{Config, Diagnostic, Provider, Span, Value, redact};
 /// The graph, the connected clusters, and the values that expressions can read so far.
 pub(crate) struct EvalContext {
     pub graph: Graph,
-    pub sites: Sites,
+    pub connections: Connections,
     pub(super) purposes: Vec<Purpose>,
     secrets: HashMap<String, Value>,
     /// The config's secrets, and the inputs derived from them. They are gathered on first use.
@@ -34,7 +34,7 @@ impl EvalContext {
     /// Creates the context, reading only the secrets that the active resources and `outputs` use.
     pub(super) async fn new(
         graph: Graph,
-        sites: Sites,
+        connections: Connections,
         active: &[bool],
         outputs: &[(String, Value)],
         config: &Config,
@@ -62,17 +62,19 @@ impl EvalContext {
         let outputs = RwLock::new(graph.nodes.iter().map(|resource| resource.description.outputs.clone()).collect());
         let purposes = select::purposes(&graph, active);
         let (config_secrets, records, options) = Default::default();
-        let world = EvalContext { graph, sites, purposes, secrets, config_secrets, readers, outputs, records, options };
-        if errors.is_empty() { Ok(world) } else { Err(errors) }
+        let eval =
+            EvalContext { graph, connections, purposes, secrets, config_secrets, readers, outputs, records, options };
+        if errors.is_empty() { Ok(eval) } else { Err(errors) }
     }
 
     pub(super) fn remember(&mut self, state: &egs_state::State, options: &PlanOptions) {
         self.options = options.clone();
         let mut records: HashMap<&str, Vec<_>> = HashMap::new();
         for record in state.resources.values() {
-            records.entry(super::recorded_place(state, record)).or_default().push(record.clone());
+            records.entry(super::recorded_cluster_id(state, record)).or_default().push(record.clone());
         }
-        self.records = records.into_iter().map(|(place, records)| (place.to_owned(), records.into())).collect();
+        self.records =
+            records.into_iter().map(|(cluster_id, records)| (cluster_id.to_owned(), records.into())).collect();
     }
 
     pub fn outputs(&self, node: usize) -> Value {
@@ -89,7 +91,7 @@ impl EvalContext {
                 Reference::Outputs(address) => self.graph.position(address).map(|node| self.outputs(node)),
                 Reference::Secret(name) => self.secrets.get(name).cloned(),
                 Reference::Server(name) => {
-                    self.sites.get(&Some(name.clone())).map(|reached| reached.server.as_str().into())
+                    self.connections.get(&Some(name.clone())).map(|connected| connected.server.as_str().into())
                 }
                 _ => None,
             })
@@ -97,16 +99,16 @@ impl EvalContext {
     }
 
     /// Returns the node's cluster, or `None` if that cluster or one whose `server` the node reads is unreachable.
-    pub fn cluster(&self, node: usize) -> Option<&Arc<Reached>> {
+    pub fn cluster(&self, node: usize) -> Option<&Arc<ConnectedCluster>> {
         let resource = &self.graph.nodes[node];
         let lacks = |read: &Read| match &read.reference {
-            Reference::Server(name) => self.sites.get(&Some(name.clone())).is_none(),
+            Reference::Server(name) => self.connections.get(&Some(name.clone())).is_none(),
             _ => false,
         };
-        self.sites.get(&resource.meta.cluster).filter(|_| !resource.reads().iter().any(lacks))
+        self.connections.get(&resource.meta.cluster).filter(|_| !resource.reads().iter().any(lacks))
     }
 
-    pub fn is_switched_on(&self, node: usize) -> Result<bool, Diagnostic> {
+    pub fn is_enabled(&self, node: usize) -> Result<bool, Diagnostic> {
         let resource = &self.graph.nodes[node];
         for (condition, span) in &resource.meta.when {
             let undecided = || {
@@ -128,7 +130,7 @@ impl EvalContext {
     pub fn request(
         &self,
         node: usize,
-        reached: &Reached,
+        connected: &ConnectedCluster,
         prior: Option<egs_state::Resource>,
     ) -> Result<PlanRequest, Diagnostic> {
         let resource = &self.graph.nodes[node];
@@ -141,7 +143,7 @@ impl EvalContext {
             prior,
             replaces: None,
             removal: self.options.removal,
-            records: self.records.get(&self.graph.places[node]).cloned().unwrap_or_default(),
+            records: self.records.get(&self.graph.cluster_ids[node]).cloned().unwrap_or_default(),
             implied: resource.implied,
             take_ownership: resource.meta.take_ownership,
             is_recreated: false,
@@ -151,7 +153,7 @@ impl EvalContext {
             unverified: Vec::new(),
             outputs_read: read.collect::<BTreeSet<_>>().into_iter().collect(),
             timeout: resource.timeout(),
-            key: reached.stack_record.key.clone(),
+            key: connected.stack_record.key.clone(),
         })
     }
 
@@ -221,7 +223,7 @@ impl EvalContext {
     pub async fn read(
         &self,
         node: usize,
-        reached: &Reached,
+        connected: &ConnectedCluster,
         request: &PlanRequest,
         progress: Option<&dyn Progress>,
     ) -> Result<ReadResult, Diagnostic> {
@@ -249,7 +251,7 @@ impl EvalContext {
                 Err(error) => Err(format!("its `until` cannot be evaluated yet: {error}")),
             }
         };
-        let reading = reached.handle.read(request, &accept, progress).await;
+        let reading = connected.handle.read(request, &accept, progress).await;
         Ok(match reading.map_err(|failure| self.explain(node, &request.config.inputs, failure))? {
             ReadResult::Found(outputs) => ReadResult::Found(self.mark_outputs(node, outputs)),
             other => other,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use egs_state::{State, Status};
 
-use super::{Planned, recorded_place};
+use super::{Planned, recorded_cluster_id};
 use crate::Provider;
 use crate::graph::{Discovered, Edge, FactIndex, Graph};
 use crate::provider::EffectKind;
@@ -25,20 +25,20 @@ pub(super) fn discover(
 ) -> bool {
     let unfinished = state.resources.values().filter(|record| record.implied && record.status == Status::Incomplete);
     let unfinished: HashSet<(&str, &String)> = unfinished
-        .flat_map(|record| record.provides.iter().map(|fact| (recorded_place(state, record), fact)))
+        .flat_map(|record| record.provides.iter().map(|fact| (recorded_cluster_id(state, record), fact)))
         .collect();
     let mut users: BTreeMap<(&str, &String), BTreeSet<usize>> = BTreeMap::new();
     for (node, planned) in nodes.iter().enumerate().filter(|(_, planned)| planned.change().is_some()) {
-        let (place, facts) = (graph.places[node].as_str(), &planned.facts);
-        let resumed = facts.requires.iter().filter(|fact| unfinished.contains(&(place, *fact)));
-        for fact in facts.missing.iter().chain(resumed).filter(|fact| !index.is_provided(place, fact)) {
-            users.entry((place, fact)).or_default().insert(node);
+        let (cluster_id, facts) = (graph.cluster_ids[node].as_str(), &planned.facts);
+        let resumed = facts.requires.iter().filter(|fact| unfinished.contains(&(cluster_id, *fact)));
+        for fact in facts.missing.iter().chain(resumed).filter(|fact| !index.is_provided(cluster_id, fact)) {
+            users.entry((cluster_id, fact)).or_default().insert(node);
         }
     }
     // A hook may create the namespace, and a built-in module leaves to its operators whatever it does not create
     // itself.
     let may_create_it = |node: &usize| {
-        let mut effects = nodes[*node].change().into_iter().flat_map(|intent| &intent.effects);
+        let mut effects = nodes[*node].change().into_iter().flat_map(|change| &change.effects);
         graph.nodes[*node].built_in.is_some() || effects.any(|effect| effect.kind == EffectKind::Hook)
     };
     let addresses = |nodes: BTreeSet<usize>| nodes.into_iter().map(|node| graph.nodes[node].address.clone()).collect();
@@ -59,7 +59,7 @@ pub(super) fn discover(
 fn shared_prerequisites(graph: &Graph, users: &BTreeSet<usize>) -> BTreeSet<usize> {
     let prerequisites = |user: &usize| {
         let lasting =
-            graph.dag.incoming(*user).filter(|(first, edge)| **edge != Edge::Probe && !graph.nodes[*first].implied);
+            graph.dag.incoming(*user).filter(|(first, edge)| **edge != Edge::Affects && !graph.nodes[*first].implied);
         BTreeSet::from_iter(lasting.map(|(first, _)| first))
     };
     users.iter().map(prerequisites).reduce(|all, one| &all & &one).unwrap_or_default()

@@ -7,32 +7,32 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use egs_state::State;
 
-use super::sites::recorded_place;
+use super::connections::recorded_cluster_id;
 use super::{Decision, PlanOptions, Planned};
 use crate::Reason;
 use crate::graph::{Graph, Identity};
 
 /// The records that one resource of the config was matched to.
 #[derive(Default)]
-pub(crate) struct Candidate {
+pub(crate) struct RecordMatch {
     /// The address of the resource's own record.
-    pub same: Option<String>,
+    pub prior: Option<String>,
     /// The address of the record of a different resource, which this one replaces.
     pub replaces: Option<String>,
     /// Set if `replaces` is the resource's own record, which is removed and recreated for this reason.
-    pub renewed: Option<Reason>,
+    pub recreate_reason: Option<Reason>,
 }
 
-impl Candidate {
-    pub fn renew(&mut self, reason: Reason) {
-        *self = Candidate { same: None, replaces: self.same.take(), renewed: Some(reason) };
+impl RecordMatch {
+    pub fn recreate(&mut self, reason: Reason) {
+        *self = RecordMatch { prior: None, replaces: self.prior.take(), recreate_reason: Some(reason) };
     }
 }
 
 /// Returns the match for each node.
-pub(crate) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
+pub(crate) fn match_records(graph: &Graph, state: &State) -> Vec<RecordMatch> {
     let identity = |record: &egs_state::Resource| {
-        Some((recorded_place(state, record).to_owned(), record.type_name.clone(), record.identity.clone()?))
+        Some((recorded_cluster_id(state, record).to_owned(), record.type_name.clone(), record.identity.clone()?))
     };
     let by_identity: HashMap<Identity, &String> =
         state.resources.iter().filter_map(|(address, record)| Some((identity(record)?, address))).collect();
@@ -57,13 +57,13 @@ pub(crate) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
     for node in newcomers.into_iter().filter(|node| graph.nodes[*node].description.identity.is_none()) {
         let resource = &graph.nodes[node];
         let likenesses = [resource.likeness(), resource.likeness_v1()];
-        let strays = state.resources.iter().filter(|(address, record)| {
+        let unmatched = state.resources.iter().filter(|(address, record)| {
             record.identity.is_none()
                 && record.type_name == resource.spec.name
-                && recorded_place(state, record) == graph.places[node]
+                && recorded_cluster_id(state, record) == graph.cluster_ids[node]
                 && !taken.contains(address)
         });
-        let mut alike = strays.filter(|(address, record)| {
+        let mut alike = unmatched.filter(|(address, record)| {
             let is_alike = record.likeness.is_some() && likenesses.contains(&record.likeness);
             (is_alike || is_nested(address, resource.address.as_str()))
                 && instances(address).eq(instances(resource.address.as_str()))
@@ -73,7 +73,7 @@ pub(crate) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
             taken.insert(address);
         }
     }
-    let candidate = |node: usize| {
+    let matched = |node: usize| {
         let resource = &graph.nodes[node];
         let continues = |address: &&String| {
             let record = &state.resources[*address];
@@ -82,13 +82,15 @@ pub(crate) fn candidates(graph: &Graph, state: &State) -> Vec<Candidate> {
             let loose = (resource.spec.identity_may_change && overlaps)
                 || record.identity.is_none()
                 || resource.description.identity.is_none();
-            loose && record.type_name == resource.spec.name && recorded_place(state, record) == graph.places[node]
+            loose
+                && record.type_name == resource.spec.name
+                && recorded_cluster_id(state, record) == graph.cluster_ids[node]
         };
-        let same = identified[node].or(at_address[node].filter(continues));
-        let replaces = at_address[node].filter(|address| Some(*address) != same).cloned();
-        Candidate { same: same.cloned(), replaces, renewed: None }
+        let prior = identified[node].or(at_address[node].filter(continues));
+        let replaces = at_address[node].filter(|address| Some(*address) != prior).cloned();
+        RecordMatch { prior: prior.cloned(), replaces, recreate_reason: None }
     };
-    (0..graph.nodes.len()).map(candidate).collect()
+    (0..graph.nodes.len()).map(matched).collect()
 }
 
 /// Whether one address equals the other, moved into a module.
@@ -104,7 +106,7 @@ fn instances(address: &str) -> impl Iterator<Item = &str> {
 
 /// What the run does with the records that resources of the config were matched to. Records are named by address.
 #[derive(Default)]
-pub(super) struct Claims {
+pub(super) struct RecordPlan {
     /// The records that remain.
     pub kept: HashSet<String>,
     /// The kept records that this run writes again, so that their stored `provides` and `requires` no longer count.
@@ -118,50 +120,52 @@ pub(super) struct Claims {
     /// The replaced records, each with the node that replaces it.
     pub replaced: HashMap<String, usize>,
     /// The replaced records that are recreated with the same identity, each with the reason.
-    pub renewed: HashMap<String, Reason>,
+    pub recreated: HashMap<String, Reason>,
     /// For each node, whether its resource exists after this run.
     pub survives: Vec<bool>,
 }
 
-pub(super) fn claims(
+pub(super) fn plan_records(
     graph: &Graph,
     nodes: &[Planned],
-    candidates: &[Candidate],
+    matches: &[RecordMatch],
     state: &State,
     options: &PlanOptions,
-) -> Claims {
-    let mut claims = Claims { survives: vec![false; nodes.len()], ..Claims::default() };
+) -> RecordPlan {
+    let mut record_plan = RecordPlan { survives: vec![false; nodes.len()], ..RecordPlan::default() };
     let (managed, rest): (Vec<usize>, Vec<usize>) =
         (0..nodes.len()).partition(|node| matches!(nodes[*node].decision, Decision::Manage(_)));
     for node in managed.into_iter().chain(rest) {
-        let (resource, candidate) = (&graph.nodes[node], &candidates[node]);
+        let (resource, matched) = (&graph.nodes[node], &matches[node]);
         if options.covers(&resource.address) {
-            claims.targeted.extend(candidate.same.iter().chain(&candidate.replaces).cloned());
+            record_plan.targeted.extend(matched.prior.iter().chain(&matched.replaces).cloned());
         }
-        claims.protected.extend(candidate.same.clone().filter(|_| resource.meta.protect).map(|same| (same, node)));
+        record_plan
+            .protected
+            .extend(matched.prior.clone().filter(|_| resource.meta.protect).map(|prior| (prior, node)));
         let left_alone = match nodes[node].decision {
-            Decision::Leave if options.destroy && !resource.meta.skip => continue,
-            Decision::Leave | Decision::Blocked => true,
+            Decision::Skipped if options.destroy && !resource.meta.skip => continue,
+            Decision::Skipped | Decision::Blocked => true,
             Decision::Manage(_) => false,
-            Decision::Off | Decision::Share(_) | Decision::Read(_) => continue,
+            Decision::Disabled | Decision::Share(_) | Decision::Read(_) => continue,
         };
-        claims.survives[node] = true;
-        claims.renewed.extend(candidate.replaces.clone().zip(candidate.renewed));
+        record_plan.survives[node] = true;
+        record_plan.recreated.extend(matched.replaces.clone().zip(matched.recreate_reason));
         // A preview without objects cannot say what it requires, so the requirements in its record still count.
-        let is_blind = nodes[node].change().is_some_and(|intent| intent.deferred && intent.objects.is_empty());
-        claims.rewritten.extend(candidate.same.clone().filter(|_| !left_alone && !is_blind));
-        let stays_put = left_alone && (options.destroy || candidate.replaces.is_some());
-        if let Some(same) = &candidate.same
-            && claims.kept.insert(same.clone())
-            && same != resource.address.as_str()
+        let lacks_facts = nodes[node].change().is_some_and(|change| change.deferred && change.objects.is_empty());
+        record_plan.rewritten.extend(matched.prior.clone().filter(|_| !left_alone && !lacks_facts));
+        let stays_put = left_alone && (options.destroy || matched.replaces.is_some());
+        if let Some(prior) = &matched.prior
+            && record_plan.kept.insert(prior.clone())
+            && prior != resource.address.as_str()
             && !stays_put
         {
-            claims.moves.insert(same.clone(), resource.address.to_string());
+            record_plan.moves.insert(prior.clone(), resource.address.to_string());
         }
-        match &candidate.replaces {
-            Some(old) if left_alone => _ = claims.kept.insert(old.clone()),
-            Some(old) if candidate.same.is_none() && nodes[node].change().is_some() => {
-                _ = claims.replaced.insert(old.clone(), node)
+        match &matched.replaces {
+            Some(old) if left_alone => _ = record_plan.kept.insert(old.clone()),
+            Some(old) if matched.prior.is_none() && nodes[node].change().is_some() => {
+                _ = record_plan.replaced.insert(old.clone(), node)
             }
             _ => {}
         }
@@ -171,15 +175,15 @@ pub(super) fn claims(
         .nodes
         .iter()
         .enumerate()
-        .filter(|(node, _)| nodes[*node].change().is_some() && candidates[*node].same.is_none())
+        .filter(|(node, _)| nodes[*node].change().is_some() && matches[*node].prior.is_none())
     {
         let address = resource.address.as_str();
         if state.resources.contains_key(address)
-            && !claims.kept.contains(address)
-            && candidates[node].replaces.is_none()
+            && !record_plan.kept.contains(address)
+            && matches[node].replaces.is_none()
         {
-            claims.replaced.entry(address.to_owned()).or_insert(node);
+            record_plan.replaced.entry(address.to_owned()).or_insert(node);
         }
     }
-    claims
+    record_plan
 }

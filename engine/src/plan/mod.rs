@@ -3,19 +3,19 @@
 //! A "node" is the index of a resource in the graph, and a "record" is a resource's entry in the state. A "fact" is a
 //! string that one resource provides and another requires, from which their order is inferred.
 
+mod affected;
+mod cascade;
 mod change;
+mod checks;
+mod connections;
 pub(crate) mod deletions;
 mod disown;
 mod eval_context;
-mod fallout;
 mod implied;
 pub(crate) mod matching;
-mod objections;
-mod probes;
 mod removal;
 mod replace;
 mod select;
-mod sites;
 mod targets;
 mod upstream;
 mod view;
@@ -29,17 +29,17 @@ use egs_state::State;
 
 pub use change::Change;
 pub(crate) use change::fold_deletions;
+pub(crate) use connections::{ConnectedCluster, Connections, recorded_cluster_id};
 pub use disown::disown;
 pub(crate) use eval_context::EvalContext;
 pub(crate) use removal::{PlannedRemoval, RemovalKind};
-pub(crate) use sites::{Reached, Sites, recorded_place};
-pub(crate) use upstream::Sight;
+pub(crate) use upstream::LookupResult;
 pub(crate) use walk::{Decision, Planned};
 
+use self::affected::AffectedNodes;
+use self::cascade::Cascade;
+use self::connections::ClusterName;
 use self::deletions::Steps;
-use self::fallout::Fallout;
-use self::probes::Probes;
-use self::sites::ClusterName;
 use self::targets::{ExtraTargets, Walked};
 use crate::config::Resource;
 use crate::graph::{Discovered, Edge, FactIndex, Graph};
@@ -71,10 +71,10 @@ pub struct Plan {
     pub(crate) state: State,
     /// Whether `state` was read from the backend. If not, it is new, and no other run has its lineage.
     pub(crate) has_stored_state: bool,
-    pub(crate) world: Arc<EvalContext>,
+    pub(crate) eval: Arc<EvalContext>,
     /// The plan for each node of the graph.
     pub(crate) nodes: Vec<Planned>,
-    pub(crate) doomed: Vec<PlannedRemoval>,
+    pub(crate) removals: Vec<PlannedRemoval>,
     /// The nodes that lose `protect: true`.
     pub(crate) unprotected: Vec<usize>,
     /// The new address of each moved record, by its old address.
@@ -101,21 +101,21 @@ impl Plan {
 
     /// Returns an error for each unreachable cluster. Resources that depend on such a cluster are not in the plan.
     pub fn unreachable(&self) -> &[Diagnostic] {
-        &self.world.sites.unreachable
+        &self.eval.connections.unreachable
     }
 
     /// Returns the resources that could not be compared because a cluster or an API is unreachable.
     pub fn uncompared(&self) -> Vec<Uncompared> {
-        let configured = self.world.graph.nodes.iter().zip(&self.nodes);
+        let configured = self.eval.graph.nodes.iter().zip(&self.nodes);
         let configured =
             configured.filter(|(it, planned)| matches!(planned.decision, Decision::Blocked) && !it.spec.reads_only);
-        let leaving = self.doomed.iter().filter(|old| matches!(old.fate, RemovalKind::Blocked));
+        let blocked_removals = self.removals.iter().filter(|old| matches!(old.kind, RemovalKind::Blocked));
         let addresses: BTreeSet<Address> = configured
             .map(|(it, _)| it.address.clone())
-            .chain(leaving.map(|old| old.address.as_str().into()))
+            .chain(blocked_removals.map(|old| old.address.as_str().into()))
             .collect();
-        let unread = self.world.graph.nodes.iter().zip(&self.nodes).filter(|(_, planned)| {
-            matches!(&planned.decision, Decision::Manage(proposal) if proposal.is_unreadable && proposal.change.is_none())
+        let unread = self.eval.graph.nodes.iter().zip(&self.nodes).filter(|(_, planned)| {
+            matches!(&planned.decision, Decision::Manage(response) if response.is_unreadable && response.change.is_none())
         });
         let unread = unread.map(|(it, _)| Uncompared { address: it.address.clone(), reason: UncomparedReason::Unread });
         addresses
@@ -130,7 +130,7 @@ impl Plan {
     pub fn output(&self, name: &str) -> Result<Value, Diagnostic> {
         let unknown = || Diagnostic::unknown("output", name, self.outputs.iter().map(|(name, _)| name.as_str()));
         let (_, value) = self.outputs.iter().find(|(other, _)| other == name).ok_or_else(unknown)?;
-        let value = crate::expr::evaluate(value, &self.world.bindings())?;
+        let value = crate::expr::evaluate(value, &self.eval.bindings())?;
         let early = || Diagnostic::error(format!("the output `{name}` is known only after apply")).help("apply first");
         value.is_known().then_some(value).ok_or_else(early)
     }
@@ -144,7 +144,7 @@ impl Plan {
             return Ok(());
         }
         let error = Diagnostic::error(format!("nothing was changed: the plan loses data in {}", addresses.join(", ")));
-        Err(error.help("pass --allow-data-loss if that is meant"))
+        Err(error.help("pass --allow-data-loss if that is intended"))
     }
 
     /// Whether every cluster was reachable.
@@ -161,9 +161,9 @@ pub async fn plan(
 ) -> Result<Plan, Vec<Diagnostic>> {
     let has_stored_state = state.is_some();
     let state = own_state(config, state)?;
-    let sites = Sites::new(config, &state, options.adopt);
+    let connections = Connections::new(config, &state, options.adopt);
     let (targets, discovered, earlier) = Default::default();
-    let mut pass = Pass { state, has_stored_state, sites, targets, discovered, earlier };
+    let mut pass = Pass { state, has_stored_state, connections, targets, discovered, earlier };
     loop {
         match plan_pass(pass, config, provider, options).await? {
             ControlFlow::Break(plan) => return Ok(plan),
@@ -177,7 +177,7 @@ pub async fn plan(
 struct Pass {
     state: State,
     has_stored_state: bool,
-    sites: Sites,
+    connections: Connections,
     targets: ExtraTargets,
     discovered: Vec<Discovered>,
     /// The results of the previous pass that need not be planned again.
@@ -190,16 +190,16 @@ async fn plan_pass(
     provider: &dyn Provider,
     options: &PlanOptions,
 ) -> Result<ControlFlow<Plan, Pass>, Vec<Diagnostic>> {
-    let Pass { state, has_stored_state, mut sites, mut targets, mut discovered, mut earlier } = pass;
+    let Pass { state, has_stored_state, mut connections, mut targets, mut discovered, mut earlier } = pass;
     // The clusters to contact are chosen by name. Only after connecting is it known which names mean the same cluster.
     let by_name = Graph::build(config, provider, |cluster| cluster.unwrap_or_default().to_owned())?;
     select::check_addresses(&by_name, &state, options)?;
     let wanted = select::wanted(&by_name, config, options, &targets.addresses);
     // A targeted destroy needs only the clusters from which it removes something.
     if !options.destroy || options.targets.is_empty() {
-        sites.connect(select::clusters(&by_name, &wanted, config, options), provider).await?;
+        connections.connect(select::clusters(&by_name, &wanted, config, options), provider).await?;
     }
-    let graph = Graph::build_with(&discovered, config, provider, |cluster| sites.place(cluster))?;
+    let graph = Graph::build_with(&discovered, config, provider, |cluster| connections.cluster_id(cluster))?;
     let active = if options.destroy {
         vec![false; graph.nodes.len()]
     } else {
@@ -207,66 +207,76 @@ async fn plan_pass(
     };
     let outputs = if options.destroy || !options.targets.is_empty() { Vec::new() } else { config.outputs.clone() };
 
-    let mut candidates = matching::candidates(&graph, &state);
-    replace::mark(&graph, &active, &mut candidates, options);
-    announce(&graph, &sites, &active, &candidates, &state);
-    let mut world = EvalContext::new(graph, sites, &active, &outputs, config, provider).await?;
-    world.remember(&state, options);
+    let mut matches = matching::match_records(&graph, &state);
+    replace::mark(&graph, &active, &mut matches, options);
+    send_prefetch_hints(&graph, &connections, &active, &matches, &state);
+    let mut eval = EvalContext::new(graph, connections, &active, &outputs, config, provider).await?;
+    eval.remember(&state, options);
     let known = |resource: &Arc<Resource>| earlier.remove(&resource.address).unwrap_or(Planned::new(Decision::Blocked));
-    let (mut nodes, mut probes) = (Vec::from_iter(world.graph.nodes.iter().map(known)), Probes::default());
-    let (claims, index, inferred, mut doomed, mut warnings) = loop {
-        let shared = Arc::new(world);
-        nodes = walk::walk(&shared, &active, &candidates, &state, &probes, options, nodes).await?;
-        world = Arc::into_inner(shared).ok_or_else(|| Diagnostic::error("planning left a task running"))?;
-        let claims = matching::claims(&world.graph, &nodes, &candidates, &state, options);
-        let edges = world.graph.dag.edges().count();
-        let (index, inferred) = infer_edges(&mut world.graph, &nodes, &claims.survives, &active);
-        if probes.link(&mut world.graph, &nodes) {
+    let (mut nodes, mut affected) = (Vec::from_iter(eval.graph.nodes.iter().map(known)), AffectedNodes::default());
+    let (record_plan, index, inferred, mut removals, mut warnings) = loop {
+        let shared = Arc::new(eval);
+        nodes = walk::walk(&shared, &active, &matches, &state, &affected, options, nodes).await?;
+        eval = Arc::into_inner(shared).ok_or_else(|| Diagnostic::error("planning left a task running"))?;
+        let record_plan = matching::plan_records(&eval.graph, &nodes, &matches, &state, options);
+        let edges = eval.graph.dag.edges().count();
+        let (index, inferred) = infer_edges(&mut eval.graph, &nodes, &record_plan.survives, &active);
+        if affected.link(&mut eval.graph, &nodes) {
             continue;
         }
         // Facts come out of the walk, and may show that a lookup was read before what will make its object.
-        if world.graph.dag.edges().count() > edges && upstream::doubts_a_reading(&world.graph, &nodes, &world.purposes)
+        if eval.graph.dag.edges().count() > edges && upstream::has_untrusted_lookup(&eval.graph, &nodes, &eval.purposes)
         {
             continue;
         }
         // A target that is taken in may provide what is missing, so nothing is implied until there is none to add.
-        let walked = Walked { world: &world, nodes: &nodes, active: &active, candidates: &candidates, state: &state };
+        let walked = Walked { eval: &eval, nodes: &nodes, active: &active, matches: &matches, state: &state };
         if (!options.targets.is_empty() && targets.extend(&walked, provider).await)
-            || implied::discover(&world.graph, &nodes, &index, &state, provider, &mut discovered)
+            || implied::discover(&eval.graph, &nodes, &index, &state, provider, &mut discovered)
         {
-            let (earlier, sites) = (reusable(&world.graph, nodes, &candidates), world.sites);
-            return Ok(ControlFlow::Continue(Pass { state, has_stored_state, sites, targets, discovered, earlier }));
+            let (earlier, connections) = (reusable(&eval.graph, nodes, &matches), eval.connections);
+            return Ok(ControlFlow::Continue(Pass {
+                state,
+                has_stored_state,
+                connections,
+                targets,
+                discovered,
+                earlier,
+            }));
         }
-        for (planned, place) in nodes.iter_mut().zip(&world.graph.places) {
-            planned.change_mut().into_iter().for_each(|intent| spare(&mut intent.objects, &index, place));
+        for (planned, cluster_id) in nodes.iter_mut().zip(&eval.graph.cluster_ids) {
+            planned
+                .change_mut()
+                .into_iter()
+                .for_each(|change| drop_taken_over(&mut change.objects, &index, cluster_id));
         }
 
         let mut warnings = Vec::new();
-        let orphans = removal::orphans(&state, &claims, &index, options, &mut warnings);
-        world.sites.connect(clusters_to_leave(&state, &orphans, options), provider).await?;
-        world.sites.reached().for_each(|(_, reached)| reached.handle.begin_planning(&[]));
-        let doomed = removal::plan(&orphans, config, &state, &claims, &world, &index, options).await?;
-        let fallout = Fallout {
+        let orphans = removal::orphans(&state, &record_plan, &index, options, &mut warnings);
+        eval.connections.connect(clusters_to_leave(&state, &orphans, options), provider).await?;
+        eval.connections.connected().for_each(|(_, connected)| connected.handle.begin_planning(&[]));
+        let removals = removal::plan(&orphans, config, &state, &record_plan, &eval, &index, options).await?;
+        let cascade = Cascade {
             state: &state,
-            graph: &world.graph,
-            deleted: deleted_uids(Steps { world: &world, state: &state, nodes: &nodes, doomed: &doomed }.changes()),
+            graph: &eval.graph,
+            deleted: deleted_uids(Steps { eval: &eval, state: &state, nodes: &nodes, removals: &removals }.changes()),
             nodes: &nodes,
-            candidates: &candidates,
-            doomed: &doomed,
+            matches: &matches,
+            removals: &removals,
             index: &index,
         };
-        let renewals = fallout.renewals(&mut warnings)?;
-        if renewals.is_empty() {
-            break (claims, index, inferred, doomed, warnings);
+        let recreations = cascade.recreations(&mut warnings)?;
+        if recreations.is_empty() {
+            break (record_plan, index, inferred, removals, warnings);
         }
-        renewals.into_iter().for_each(|node| candidates[node].renew(Reason::Dependency));
+        recreations.into_iter().for_each(|node| matches[node].recreate(Reason::Dependency));
     };
-    world.sites.reached().for_each(|(_, reached)| reached.handle.end_planning());
-    let mut errors = replace::unmet(&world.graph, &nodes, &candidates, &doomed, options);
-    errors.extend(objections::shared_objects(&world.graph, &nodes));
-    errors.extend(objections::unreleased(&world.graph, &nodes));
-    let raised = objections::raised(&world, &mut nodes);
-    for found in raised.into_iter().chain(deletions::settle(&world, &state, &mut nodes, &mut doomed)) {
+    eval.connections.connected().for_each(|(_, connected)| connected.handle.end_planning());
+    let mut errors = replace::ineffective(&eval.graph, &nodes, &matches, &removals, options);
+    errors.extend(checks::ownership_conflicts(&eval.graph, &nodes));
+    errors.extend(checks::blocked_takeovers(&eval.graph, &nodes));
+    let provider_errors = checks::provider_errors(&eval, &mut nodes);
+    for found in provider_errors.into_iter().chain(deletions::resolve(&eval, &state, &mut nodes, &mut removals)) {
         if found.is_error() { &mut errors } else { &mut warnings }.push(found);
     }
     if !errors.is_empty() {
@@ -274,21 +284,21 @@ async fn plan_pass(
         return Err(errors);
     }
 
-    for (resource, node) in world.graph.nodes.iter().zip(&nodes) {
+    for (resource, node) in eval.graph.nodes.iter().zip(&nodes) {
         let own = node
             .warnings()
             .iter()
             .map(|warning| Diagnostic::warning(warning).at(&resource.origin).within(&resource.address));
         warnings.extend(own);
     }
-    let unprotected = unprotected(&world.graph, &nodes, &candidates, &state);
-    warnings.extend(unprotected.iter().map(|node| &world.graph.nodes[*node]).map(|resource| {
+    let unprotected = unprotected(&eval.graph, &nodes, &matches, &state);
+    warnings.extend(unprotected.iter().map(|node| &eval.graph.nodes[*node]).map(|resource| {
         let warning = Diagnostic::warning(format!("applying this lifts the protection of {}", resource.address));
         warning.at(&resource.origin).help("write `protect: true` to keep it")
     }));
-    let mut changes = change::list(&world.graph, &nodes, &doomed, &claims.moves, &state);
+    let mut changes = change::list(&eval.graph, &nodes, &removals, &record_plan.moves, &state);
     deletions::show_once(&mut changes);
-    warnings.extend(objections::absent(&world.graph, &nodes));
+    warnings.extend(checks::missing_object_warnings(&eval.graph, &nodes));
     warnings.extend(read_only_warning(&changes));
     warnings.extend(targets.warnings);
     let mut plan = Plan {
@@ -298,12 +308,12 @@ async fn plan_pass(
         state,
         has_stored_state,
         unprotected,
-        awaited: probes.awaited(&nodes),
-        world: Arc::new(world),
+        awaited: affected.awaited(&nodes),
+        eval: Arc::new(eval),
         nodes,
-        doomed,
-        moves: claims.moves,
-        records: candidates.into_iter().map(|candidate| candidate.same).collect(),
+        removals,
+        moves: record_plan.moves,
+        records: matches.into_iter().map(|matched| matched.prior).collect(),
         inferred,
         facts: index,
         outputs,
@@ -314,15 +324,15 @@ async fn plan_pass(
 }
 
 /// Returns the results that the next pass can reuse, because they do not depend on which steps come before them.
-fn reusable(graph: &Graph, nodes: Vec<Planned>, candidates: &[matching::Candidate]) -> HashMap<Address, Planned> {
+fn reusable(graph: &Graph, nodes: Vec<Planned>, matches: &[matching::RecordMatch]) -> HashMap<Address, Planned> {
     let is_final = |(node, planned): &(usize, Planned)| {
-        let Decision::Manage(proposal) = &planned.decision else { return false };
+        let Decision::Manage(response) = &planned.decision else { return false };
         // New edges can only tell a preview that there are upstream changes, so one that knows this already is final.
-        let is_preview = planned.change().is_some_and(|intent| intent.deferred) && !planned.has_upstream_changes;
-        proposal.provider_data.is_some()
-            && proposal.errors.is_empty()
+        let is_preview = planned.change().is_some_and(|change| change.deferred) && !planned.has_upstream_changes;
+        response.provider_data.is_some()
+            && response.errors.is_empty()
             && !is_preview
-            && candidates[*node].renewed.is_none()
+            && matches[*node].recreate_reason.is_none()
     };
     let results = nodes.into_iter().enumerate().filter(is_final);
     results.map(|(node, planned)| (graph.nodes[node].address.clone(), planned)).collect()
@@ -330,16 +340,22 @@ fn reusable(graph: &Graph, nodes: Vec<Planned>, candidates: &[matching::Candidat
 
 /// Tells each cluster handle which resources will be planned, so that it can prefetch. A resource with a `when` and no
 /// record is left out, since it may never be read.
-fn announce(graph: &Graph, sites: &Sites, active: &[bool], candidates: &[matching::Candidate], state: &State) {
+fn send_prefetch_hints(
+    graph: &Graph,
+    connections: &Connections,
+    active: &[bool],
+    matches: &[matching::RecordMatch],
+    state: &State,
+) {
     let mut by_cluster: HashMap<&ClusterName, Vec<PrefetchHint>> = HashMap::new();
     for (node, resource) in graph.nodes.iter().enumerate().filter(|(node, _)| active[*node]) {
-        let prior = candidates[node].same.as_ref().and_then(|address| state.resources.get(address));
+        let prior = matches[node].prior.as_ref().and_then(|address| state.resources.get(address));
         let is_likely = prior.is_some() || resource.meta.when.is_empty();
         let expected = is_likely.then(|| PrefetchHint { config: resource.to_config(resource.preview.clone()), prior });
         by_cluster.entry(&resource.meta.cluster).or_default().extend(expected);
     }
     for (cluster, expected) in by_cluster {
-        sites.get(cluster).into_iter().for_each(|reached| reached.handle.begin_planning(&expected));
+        connections.get(cluster).into_iter().for_each(|connected| connected.handle.begin_planning(&expected));
     }
 }
 
@@ -357,8 +373,8 @@ fn read_only_warning(changes: &[Change]) -> Option<Diagnostic> {
 }
 
 /// Returns the nodes that are protected in the state and no longer in the config.
-fn unprotected(graph: &Graph, nodes: &[Planned], candidates: &[matching::Candidate], state: &State) -> Vec<usize> {
-    let record = |node: usize| state.resources.get(candidates[node].same.as_ref()?);
+fn unprotected(graph: &Graph, nodes: &[Planned], matches: &[matching::RecordMatch], state: &State) -> Vec<usize> {
+    let record = |node: usize| state.resources.get(matches[node].prior.as_ref()?);
     let owner = |node: usize| if let Decision::Share(owner) = nodes[node].decision { owner } else { node };
     let kept: HashSet<usize> = (0..nodes.len()).filter(|node| graph.nodes[*node].meta.protect).map(owner).collect();
     let managed = (0..nodes.len()).filter(|node| matches!(nodes[*node].decision, Decision::Manage(_)));
@@ -397,18 +413,18 @@ fn infer_edges(
 ) -> (FactIndex, Vec<(usize, usize, bool)>) {
     let (mut index, mut inferred) = (FactIndex::default(), Vec::new());
     for node in (0..nodes.len()).filter(|node| survives[*node]) {
-        index.add(node, &graph.places[node], &nodes[node].facts);
+        index.add(node, &graph.cluster_ids[node], &nodes[node].facts);
     }
     for node in (0..nodes.len()).filter(|node| active[*node]) {
-        for (supply, fact) in index.supplies(node, &graph.places[node], &nodes[node].facts) {
-            graph.dag.order(supply.node, node, Edge::Fact(fact.to_owned()));
-            inferred.push((supply.node, node, supply.early));
+        for (supplier, fact) in index.providers_for(node, &graph.cluster_ids[node], &nodes[node].facts) {
+            graph.dag.order(supplier.node, node, Edge::Fact(fact.to_owned()));
+            inferred.push((supplier.node, node, supplier.early));
         }
     }
     (index, inferred)
 }
 
 /// Drops the deletions of objects that another resource has taken over.
-fn spare(objects: &mut Vec<ObjectChange>, index: &FactIndex, place: &str) {
-    objects.retain(|change| !change.is_taken_over(|fact| index.is_provided(place, fact)));
+fn drop_taken_over(objects: &mut Vec<ObjectChange>, index: &FactIndex, cluster_id: &str) {
+    objects.retain(|change| !change.is_taken_over(|fact| index.is_provided(cluster_id, fact)));
 }

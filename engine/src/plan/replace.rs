@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::matching::Candidate;
+use super::matching::RecordMatch;
 use super::{Decision, PlanOptions, Planned, PlannedRemoval};
 use crate::graph::Graph;
 use crate::{Diagnostic, Reason};
@@ -18,26 +18,26 @@ fn named<'a>(graph: &'a Graph, name: &'a str) -> impl Iterator<Item = usize> + '
 
 /// Marks the named resources for recreation. It works on state records, so naming one of several resources with the
 /// same identity recreates what they share.
-pub(super) fn mark(graph: &Graph, active: &[bool], candidates: &mut [Candidate], options: &PlanOptions) {
+pub(super) fn mark(graph: &Graph, active: &[bool], matches: &mut [RecordMatch], options: &PlanOptions) {
     let nodes = options.replace.iter().flat_map(|name| named(graph, name)).filter(|node| active[*node]);
-    let records: HashSet<String> = nodes.filter_map(|node| candidates[node].same.clone()).collect();
-    for (candidate, _) in candidates.iter_mut().zip(active).filter(|(_, active)| **active) {
-        if candidate.same.as_ref().is_some_and(|address| records.contains(address)) {
-            candidate.renew(Reason::Requested);
+    let records: HashSet<String> = nodes.filter_map(|node| matches[node].prior.clone()).collect();
+    for (matched, _) in matches.iter_mut().zip(active).filter(|(_, active)| **active) {
+        if matched.prior.as_ref().is_some_and(|address| records.contains(address)) {
+            matched.recreate(Reason::Requested);
         }
     }
 }
 
 /// Returns an error for each `--replace` that would do nothing, since the user would otherwise believe that it had
 /// worked.
-pub(super) fn unmet(
+pub(super) fn ineffective(
     graph: &Graph,
     nodes: &[Planned],
-    candidates: &[Candidate],
-    doomed: &[PlannedRemoval],
+    matches: &[RecordMatch],
+    removals: &[PlannedRemoval],
     options: &PlanOptions,
 ) -> Vec<Diagnostic> {
-    let is_planned = |node: usize| !matches!(nodes[node].decision, Decision::Off | Decision::Leave);
+    let is_planned = |node: usize| !matches!(nodes[node].decision, Decision::Disabled | Decision::Skipped);
     let idle = options.replace.iter().filter(|name| !named(graph, name).any(is_planned)).map(|name| {
         let (why, help) = match named(graph, name).next() {
             None => ("is a lookup, is only implied, or has left the config", "name a resource that the config manages"),
@@ -46,9 +46,9 @@ pub(super) fn unmet(
         Diagnostic::error(format!("`{name}` {why}")).help(help)
     });
     let is_held = |node: &usize| {
-        candidates[*node].renewed == Some(Reason::Requested)
+        matches[*node].recreate_reason == Some(Reason::Requested)
             && matches!(nodes[*node].decision, Decision::Manage(_))
-            && doomed.iter().all(|old| old.replaced_by != Some(*node))
+            && removals.iter().all(|old| old.replaced_by != Some(*node))
     };
     let held = (0..nodes.len()).filter(is_held).map(|node| {
         let resource = &graph.nodes[node];

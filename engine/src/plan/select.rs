@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use egs_state::State;
 
 use super::PlanOptions;
-use super::sites::ClusterName;
+use super::connections::ClusterName;
 use super::upstream::Purpose;
 use crate::expr::{self, Read, Reference};
 use crate::graph::{FactIndex, Graph};
@@ -47,7 +47,7 @@ fn output_reads(config: &Config, options: &PlanOptions) -> Vec<Read> {
 pub(super) fn wanted(graph: &Graph, config: &Config, options: &PlanOptions, extra: &BTreeSet<Address>) -> Vec<bool> {
     let nodes = &graph.nodes;
     let mut index = FactIndex::default();
-    (0..nodes.len()).for_each(|node| index.add(node, &graph.places[node], &nodes[node].description.facts));
+    (0..nodes.len()).for_each(|node| index.add(node, &graph.cluster_ids[node], &nodes[node].description.facts));
     let read = |reads: Vec<Read>| {
         let positions = reads.into_iter().filter_map(|read| match read.reference {
             Reference::Outputs(address) => graph.position(&address),
@@ -66,8 +66,8 @@ pub(super) fn wanted(graph: &Graph, config: &Config, options: &PlanOptions, extr
         if std::mem::replace(&mut wanted[node], true) {
             continue;
         }
-        let suppliers = index.supplies(node, &graph.places[node], &nodes[node].description.facts);
-        let before = graph.dag.prerequisites(node).chain(suppliers.iter().map(|(supply, _)| supply.node));
+        let suppliers = index.providers_for(node, &graph.cluster_ids[node], &nodes[node].description.facts);
+        let before = graph.dag.prerequisites(node).chain(suppliers.iter().map(|(supplier, _)| supplier.node));
         // A skipped chart's namespace is skipped with it, unless another resource needs it.
         stack.extend(before.filter(|first| !nodes[*first].meta.skip && !nodes[node].meta.skip));
         stack.extend(

@@ -6,13 +6,13 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use egs_state::State;
 use futures::stream::{self, StreamExt};
 
-use super::matching::Candidate;
-use super::{Decision, EvalContext, Planned, Sight};
+use super::matching::RecordMatch;
+use super::{Decision, EvalContext, LookupResult, Planned};
 use crate::graph::RENDERS_AT_ONCE;
 use crate::{Address, Diagnostic, Provider};
 
 /// A cluster id, and a fact about that cluster.
-type Placed<'a> = (&'a str, &'a String);
+type ClusterFact<'a> = (&'a str, &'a String);
 
 /// The resources that were added to the user's targets.
 #[derive(Default)]
@@ -25,10 +25,10 @@ pub(super) struct ExtraTargets {
 
 /// A run whose resources have been planned. A "node" is the index of a resource in its graph.
 pub(super) struct Walked<'a> {
-    pub world: &'a EvalContext,
+    pub eval: &'a EvalContext,
     pub nodes: &'a [Planned],
     pub active: &'a [bool],
-    pub candidates: &'a [Candidate],
+    pub matches: &'a [RecordMatch],
     pub state: &'a State,
 }
 
@@ -36,29 +36,32 @@ impl ExtraTargets {
     /// Adds the resources that provide what a change requires, and those whose work a change would undo. Returns
     /// whether any was added. A run without changes adds nothing and renders nothing.
     pub async fn extend(&mut self, run: &Walked<'_>, provider: &dyn Provider) -> bool {
-        let (graph, before) = (&run.world.graph, self.addresses.len());
+        let (graph, before) = (&run.eval.graph, self.addresses.len());
         let address = |node: usize| graph.nodes[node].address.clone();
-        let planned: HashSet<Placed> =
+        let planned: HashSet<ClusterFact> =
             (0..run.nodes.len()).filter(|node| run.active[*node]).flat_map(|node| run.provided(node)).collect();
         let required = &run.of_changes(|planned| &planned.facts.requires) - &planned;
-        let brought = run.of_changes(|planned| &planned.facts.affects);
+        let changed_facts = run.of_changes(|planned| &planned.facts.affects);
         let mut missing = &run.of_changes(missing_facts) - &planned;
         for node in run.left_out() {
-            let (place, described) = (graph.places[node].as_str(), &graph.nodes[node].description.facts.provides);
-            let provided = Vec::from_iter(run.provided(node).chain(described.iter().map(|fact| (place, fact))));
-            let is_undone = || run.undone_by(node, provider).iter().any(|fact| brought.contains(&(place, fact)));
-            if provided.iter().any(|fact| required.contains(fact)) || (!brought.is_empty() && is_undone()) {
+            let (cluster_id, described) =
+                (graph.cluster_ids[node].as_str(), &graph.nodes[node].description.facts.provides);
+            let provided = Vec::from_iter(run.provided(node).chain(described.iter().map(|fact| (cluster_id, fact))));
+            let is_undone =
+                || run.undone_by(node, provider).iter().any(|fact| changed_facts.contains(&(cluster_id, fact)));
+            if provided.iter().any(|fact| required.contains(fact)) || (!changed_facts.is_empty() && is_undone()) {
                 self.addresses.insert(address(node));
             }
             provided.iter().for_each(|fact| _ = missing.remove(fact));
         }
 
-        let places: HashSet<&str> = missing.iter().map(|(place, _)| *place).collect();
-        let nearby = Vec::from_iter(run.left_out().filter(|node| places.contains(graph.places[*node].as_str())));
+        let cluster_ids: HashSet<&str> = missing.iter().map(|(cluster_id, _)| *cluster_id).collect();
+        let nearby =
+            Vec::from_iter(run.left_out().filter(|node| cluster_ids.contains(graph.cluster_ids[*node].as_str())));
         self.render(&nearby, run, provider).await;
         for node in nearby {
             let mut provided = self.rendered.get(&graph.nodes[node].address).into_iter().flatten();
-            if provided.any(|fact| missing.contains(&(graph.places[node].as_str(), fact))) {
+            if provided.any(|fact| missing.contains(&(graph.cluster_ids[node].as_str(), fact))) {
                 self.addresses.insert(address(node));
             }
         }
@@ -66,13 +69,13 @@ impl ExtraTargets {
     }
 
     async fn render(&mut self, nodes: &[usize], run: &Walked<'_>, provider: &dyn Provider) {
-        let resources = nodes.iter().map(|node| &run.world.graph.nodes[*node]);
+        let resources = nodes.iter().map(|node| &run.eval.graph.nodes[*node]);
         let resources = Vec::from_iter(resources.filter(|resource| !self.rendered.contains_key(&resource.address)));
         let configs = Vec::from_iter(resources.iter().map(|resource| resource.to_config(resource.preview.clone())));
-        let surveys = Vec::from_iter(configs.iter().map(|config| provider.discover_facts(config)));
-        let surveys: Vec<_> = stream::iter(surveys).buffered(RENDERS_AT_ONCE).collect().await;
-        for (resource, discover_facts) in resources.into_iter().zip(surveys) {
-            let facts = discover_facts.unwrap_or_else(|failure| {
+        let results = Vec::from_iter(configs.iter().map(|config| provider.discover_facts(config)));
+        let results: Vec<_> = stream::iter(results).buffered(RENDERS_AT_ONCE).collect().await;
+        for (resource, result) in resources.into_iter().zip(results) {
+            let facts = result.unwrap_or_else(|failure| {
                 let warning = format!(
                     "the targets lack something, and egs cannot tell whether {} provides it: {}",
                     resource.address, failure.diagnostic
@@ -94,29 +97,31 @@ impl<'a> Walked<'a> {
     /// Returns the nodes that are outside the run only because of the targets.
     fn left_out(&self) -> impl Iterator<Item = usize> {
         (0..self.nodes.len()).filter(|node| {
-            let resource = &self.world.graph.nodes[*node];
+            let resource = &self.eval.graph.nodes[*node];
             !self.active[*node] && !resource.meta.skip && !resource.spec.reads_only
         })
     }
 
     /// Returns the facts that a node provides. For a node outside the run, they come from its state record.
-    fn provided(&self, node: usize) -> impl Iterator<Item = Placed<'a>> + use<'a> {
-        let place = self.world.graph.places[node].as_str();
-        self.nodes[node].facts.provides.iter().map(move |fact| (place, fact))
+    fn provided(&self, node: usize) -> impl Iterator<Item = ClusterFact<'a>> + use<'a> {
+        let cluster_id = self.eval.graph.cluster_ids[node].as_str();
+        self.nodes[node].facts.provides.iter().map(move |fact| (cluster_id, fact))
     }
 
     /// Collects `facts` from each node for which the apply has work.
-    fn of_changes(&self, facts: fn(&Planned) -> &Vec<String>) -> HashSet<Placed<'a>> {
+    fn of_changes(&self, facts: fn(&Planned) -> &Vec<String>) -> HashSet<ClusterFact<'a>> {
         let has_work = |planned: &Planned| {
-            planned.change().is_some() || matches!(planned.decision, Decision::Read(Sight::Deferred))
+            planned.change().is_some() || matches!(planned.decision, Decision::Read(LookupResult::Deferred))
         };
-        let changes = self.nodes.iter().zip(&self.world.graph.places).filter(|(planned, _)| has_work(planned));
-        changes.flat_map(|(planned, place)| facts(planned).iter().map(move |fact| (place.as_str(), fact))).collect()
+        let changes = self.nodes.iter().zip(&self.eval.graph.cluster_ids).filter(|(planned, _)| has_work(planned));
+        changes
+            .flat_map(|(planned, cluster_id)| facts(planned).iter().map(move |fact| (cluster_id.as_str(), fact)))
+            .collect()
     }
 
     fn undone_by(&self, node: usize, provider: &dyn Provider) -> Vec<String> {
-        let record = self.candidates[node].same.as_ref().and_then(|address| self.state.resources.get(address));
-        let handle = self.world.sites.by_id(&self.world.graph.places[node]);
+        let record = self.matches[node].prior.as_ref().and_then(|address| self.state.resources.get(address));
+        let handle = self.eval.connections.by_id(&self.eval.graph.cluster_ids[node]);
         record
             .zip(handle)
             .map(|(record, handle)| provider.undone_by(record, &handle.stack_record.key))

@@ -16,12 +16,12 @@ pub(super) struct UpstreamChanges {
     /// Whether objects may appear that do not exist now.
     adds: bool,
     /// Whether the nearest managed prerequisite is created or recreated, so that its current live objects are stale.
-    renews: bool,
+    recreates: bool,
 }
 
 /// The result of a lookup at plan time.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Sight {
+pub(crate) enum LookupResult {
     Found,
     Absent,
     Deferred,
@@ -44,49 +44,53 @@ impl UpstreamChanges {
             blocked: all.blocked || one.blocked,
             changes: all.changes || one.changes,
             adds: all.adds || one.adds,
-            renews: all.renews || one.renews,
+            recreates: all.recreates || one.recreates,
         })
     }
 
     pub fn after(self, decision: &Decision) -> UpstreamChanges {
         match decision {
             Decision::Blocked => UpstreamChanges { blocked: true, ..self },
-            Decision::Read(Sight::Deferred) => UpstreamChanges { changes: true, adds: true, ..self },
-            Decision::Read(_) | Decision::Off | Decision::Share(_) => self,
-            Decision::Leave => UpstreamChanges { renews: false, ..self },
-            Decision::Manage(proposal) => match &proposal.change {
-                None => UpstreamChanges { renews: false, ..self },
-                Some(intent) => {
-                    UpstreamChanges { changes: true, adds: self.adds || adds(intent), renews: renews(intent), ..self }
-                }
+            Decision::Read(LookupResult::Deferred) => UpstreamChanges { changes: true, adds: true, ..self },
+            Decision::Read(_) | Decision::Disabled | Decision::Share(_) => self,
+            Decision::Skipped => UpstreamChanges { recreates: false, ..self },
+            Decision::Manage(response) => match &response.change {
+                None => UpstreamChanges { recreates: false, ..self },
+                Some(planned_change) => UpstreamChanges {
+                    changes: true,
+                    adds: self.adds || adds(planned_change),
+                    recreates: recreates(planned_change),
+                    ..self
+                },
             },
         }
     }
 
     /// Whether a lookup's result can be used at plan time. If it changes later, the apply fails the resources that read
     /// it.
-    pub fn trusts(self, sight: Sight, purpose: Purpose) -> bool {
-        purpose != Purpose::Input || !(self.renews || (self.adds && sight == Sight::Absent))
+    pub fn trusts(self, result: LookupResult, purpose: Purpose) -> bool {
+        purpose != Purpose::Input || !(self.recreates || (self.adds && result == LookupResult::Absent))
     }
 }
 
-fn renews(intent: &PlannedChange) -> bool {
-    matches!(intent.action, Action::Create | Action::Replace) || intent.reasons.contains(&Reason::Incomplete)
+fn recreates(planned_change: &PlannedChange) -> bool {
+    matches!(planned_change.action, Action::Create | Action::Replace)
+        || planned_change.reasons.contains(&Reason::Incomplete)
 }
 
 /// Whether the change may create objects. Only a change that lists its objects, and creates none, is known not to.
-fn adds(intent: &PlannedChange) -> bool {
-    let creates = intent.objects.iter().any(|change| change.action == Action::Create);
-    renews(intent) || intent.deferred || intent.objects.is_empty() || creates
+fn adds(planned_change: &PlannedChange) -> bool {
+    let creates = planned_change.objects.iter().any(|change| change.action == Action::Create);
+    recreates(planned_change) || planned_change.deferred || planned_change.objects.is_empty() || creates
 }
 
 /// Whether edges that were inferred after planning mean that some lookup's result can no longer be trusted.
-pub(super) fn doubts_a_reading(graph: &Graph, nodes: &[Planned], purposes: &[Purpose]) -> bool {
-    let mut outlooks = vec![UpstreamChanges::default(); nodes.len()];
+pub(super) fn has_untrusted_lookup(graph: &Graph, nodes: &[Planned], purposes: &[Purpose]) -> bool {
+    let mut upstream_of = vec![UpstreamChanges::default(); nodes.len()];
     graph.dag.sorted().into_iter().any(|node| {
-        let before = UpstreamChanges::before(graph, node, |first| outlooks[first]);
-        outlooks[node] = before.after(&nodes[node].decision);
-        let Decision::Read(sight) = nodes[node].decision else { return false };
-        sight != Sight::Deferred && !before.trusts(sight, purposes[node])
+        let before = UpstreamChanges::before(graph, node, |first| upstream_of[first]);
+        upstream_of[node] = before.after(&nodes[node].decision);
+        let Decision::Read(result) = nodes[node].decision else { return false };
+        result != LookupResult::Deferred && !before.trusts(result, purposes[node])
     })
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 use egs_state::State;
 use tokio::task::JoinSet;
 
-use super::matching::Candidate;
-use super::probes::Probes;
-use super::sites::Reached;
-use super::upstream::{Purpose, Sight, UpstreamChanges};
+use super::affected::AffectedNodes;
+use super::connections::ConnectedCluster;
+use super::matching::RecordMatch;
+use super::upstream::{LookupResult, Purpose, UpstreamChanges};
 use super::{EvalContext, PlanOptions};
 use crate::graph::Edge;
 use crate::provider::{Facts, PlanRequest, PlanResponse, PlannedChange, ReadResult};
@@ -34,15 +34,15 @@ pub(crate) struct Planned {
 /// How the run treats a node.
 pub(crate) enum Decision {
     /// The resource's `when` is false.
-    Off,
+    Disabled,
     /// The resource has `skip: true`, or is outside the targets.
-    Leave,
+    Skipped,
     /// The resource depends on an unreachable cluster.
     Blocked,
     /// The given node has the same identity, and manages the resource for both.
     Share(usize),
     /// The resource is a lookup.
-    Read(Sight),
+    Read(LookupResult),
     /// The provider has planned the resource.
     Manage(Box<PlanResponse>),
 }
@@ -59,30 +59,30 @@ impl Planned {
     }
 
     pub fn change(&self) -> Option<&PlannedChange> {
-        if let Decision::Manage(proposal) = &self.decision { proposal.change.as_ref() } else { None }
+        if let Decision::Manage(response) = &self.decision { response.change.as_ref() } else { None }
     }
 
     pub(super) fn change_mut(&mut self) -> Option<&mut PlannedChange> {
-        if let Decision::Manage(proposal) = &mut self.decision { proposal.change.as_mut() } else { None }
+        if let Decision::Manage(response) = &mut self.decision { response.change.as_mut() } else { None }
     }
 
     pub(super) fn warnings(&self) -> &[String] {
-        if let Decision::Manage(proposal) = &self.decision { &proposal.warnings } else { &[] }
+        if let Decision::Manage(response) = &self.decision { &response.warnings } else { &[] }
     }
 }
 
 /// What the task that plans a node must know about the run and about the nodes before it.
-struct Situation {
+struct NodeContext {
     active: bool,
     prior: Option<egs_state::Resource>,
     replaces: Option<egs_state::Resource>,
-    outlook: UpstreamChanges,
+    upstream: UpstreamChanges,
     /// Whether the node reads outputs that may become known during the apply.
     awaits_values: bool,
     /// An earlier node that manages the same identity, and that node's inputs.
     owner: Option<(usize, Value)>,
     /// Whether the live resource is removed first, and then created again.
-    renewed: bool,
+    is_recreated: bool,
     changing_facts: Vec<String>,
     unverified: Vec<egs_state::Object>,
     /// The node's result from the previous walk.
@@ -92,49 +92,50 @@ struct Situation {
 /// Plans all nodes. `nodes` is empty or holds the previous walk's results, which are reused where the request is
 /// unchanged.
 pub(super) async fn walk(
-    world: &Arc<EvalContext>,
+    eval: &Arc<EvalContext>,
     active: &[bool],
-    candidates: &[Candidate],
+    matches: &[RecordMatch],
     state: &State,
-    probes: &Probes,
+    affected: &AffectedNodes,
     options: &PlanOptions,
     mut nodes: Vec<Planned>,
 ) -> Result<Vec<Planned>, Vec<Diagnostic>> {
-    let graph = &world.graph;
+    let graph = &eval.graph;
     nodes.resize_with(active.len(), || Planned::new(Decision::Blocked));
-    let mut outlooks = vec![UpstreamChanges::default(); nodes.len()];
+    let mut upstream_of = vec![UpstreamChanges::default(); nodes.len()];
     let mut schedule = Schedule::new(&graph.dag, vec![Duration::from_secs(1); nodes.len()], AT_ONCE);
     let (mut running, mut errors) = (JoinSet::new(), Vec::new());
     let record = |address: &Option<String>| state.resources.get(address.as_ref()?).cloned();
     loop {
         while let Some(node) = schedule.start() {
-            let mut twins = std::iter::successors(graph.twins[node], |twin| graph.twins[*twin]);
-            let owner = twins.find(|twin| matches!(nodes[*twin].decision, Decision::Manage(_)));
-            let outlook = UpstreamChanges::before(graph, node, |first| outlooks[first]);
+            let mut duplicates =
+                std::iter::successors(graph.duplicates[node], |duplicate| graph.duplicates[*duplicate]);
+            let owner = duplicates.find(|duplicate| matches!(nodes[*duplicate].decision, Decision::Manage(_)));
+            let upstream = UpstreamChanges::before(graph, node, |first| upstream_of[first]);
             let mut sources = graph.nodes[node].references().filter_map(|address| graph.position(&address));
             let awaits_values =
-                sources.any(|first| outlooks[first].changes && !matches!(nodes[first].decision, Decision::Leave));
-            let situation = Situation {
+                sources.any(|first| upstream_of[first].changes && !matches!(nodes[first].decision, Decision::Skipped));
+            let context = NodeContext {
                 awaits_values,
                 active: active[node],
-                renewed: candidates[node].renewed.is_some(),
-                changing_facts: probes.changing_facts(node, &nodes),
+                is_recreated: matches[node].recreate_reason.is_some(),
+                changing_facts: affected.changing_facts(node, &nodes),
                 unverified: options.unverified.get(&graph.nodes[node].address).cloned().unwrap_or_default(),
-                prior: record(&candidates[node].same),
-                replaces: record(&candidates[node].replaces),
-                outlook,
+                prior: record(&matches[node].prior),
+                replaces: record(&matches[node].replaces),
+                upstream,
                 owner: owner.map(|owner| (owner, nodes[owner].inputs.clone())),
                 earlier: std::mem::replace(&mut nodes[node], Planned::new(Decision::Blocked)),
             };
-            let world = world.clone();
-            running.spawn(async move { (node, outlook, decide(&world, node, situation).await) });
+            let eval = eval.clone();
+            running.spawn(async move { (node, upstream, decide(&eval, node, context).await) });
         }
         let Some(joined) = running.join_next().await else { break };
-        let (node, outlook, result) =
+        let (node, upstream, result) =
             joined.map_err(|error| Diagnostic::error(format!("a planning task ended abnormally: {error}")))?;
         schedule.finish(node, result.is_ok());
         match result {
-            Ok(planned) => (outlooks[node], nodes[node]) = (outlook.after(&planned.decision), planned),
+            Ok(planned) => (upstream_of[node], nodes[node]) = (upstream.after(&planned.decision), planned),
             Err(error) => errors.push(error),
         }
     }
@@ -144,114 +145,115 @@ pub(super) async fn walk(
     }
     let mut needed: Vec<bool> = graph.nodes.iter().map(|resource| !resource.implied).collect();
     for (implied, user, _) in graph.dag.edges().filter(|(_, _, edge)| **edge == Edge::Implied) {
-        needed[implied] |= !matches!(nodes[user].decision, Decision::Off);
+        needed[implied] |= !matches!(nodes[user].decision, Decision::Disabled);
     }
-    (0..nodes.len()).filter(|node| !needed[*node]).for_each(|node| nodes[node] = Planned::new(Decision::Off));
+    (0..nodes.len()).filter(|node| !needed[*node]).for_each(|node| nodes[node] = Planned::new(Decision::Disabled));
     Ok(nodes)
 }
 
-async fn decide(world: &EvalContext, node: usize, situation: Situation) -> Result<Planned, Diagnostic> {
-    let Situation { active, prior, outlook, awaits_values, owner, renewed, changing_facts, earlier, .. } = situation;
-    let Situation { replaces, unverified, .. } = situation;
-    let resource = &world.graph.nodes[node];
-    world.set_outputs(node, resource.description.outputs.clone());
-    let Some(reached) = world.cluster(node).filter(|_| active && !outlook.blocked) else {
-        return Ok(untouched(world, node, if active { Decision::Blocked } else { Decision::Leave }, prior));
+async fn decide(eval: &EvalContext, node: usize, context: NodeContext) -> Result<Planned, Diagnostic> {
+    let NodeContext { active, prior, upstream, awaits_values, owner, is_recreated, changing_facts, earlier, .. } =
+        context;
+    let NodeContext { replaces, unverified, .. } = context;
+    let resource = &eval.graph.nodes[node];
+    eval.set_outputs(node, resource.description.outputs.clone());
+    let Some(connected) = eval.cluster(node).filter(|_| active && !upstream.blocked) else {
+        return Ok(untouched(eval, node, if active { Decision::Blocked } else { Decision::Skipped }, prior));
     };
-    if !world.is_switched_on(node)? {
-        world.set_outputs(node, Value::NULL);
-        return Ok(Planned::new(Decision::Off));
+    if !eval.is_enabled(node)? {
+        eval.set_outputs(node, Value::NULL);
+        return Ok(Planned::new(Decision::Disabled));
     }
     let request = PlanRequest {
-        has_upstream_changes: outlook.changes,
+        has_upstream_changes: upstream.changes,
         replaces,
-        is_recreated: renewed,
+        is_recreated,
         changing_facts,
         unverified,
-        ..world.request(node, reached, prior)?
+        ..eval.request(node, connected, prior)?
     };
-    let only_displayed = resource.spec.reads_only && world.purposes[node] == Purpose::Display;
+    let only_displayed = resource.spec.reads_only && eval.purposes[node] == Purpose::Display;
     if !awaits_values && !only_displayed {
-        world.require_known(node, &request)?;
+        eval.require_known(node, &request)?;
     }
     if resource.spec.reads_only {
-        return look(world, node, reached, request, outlook).await;
+        return plan_lookup(eval, node, connected, request, upstream).await;
     }
     let inputs = request.config.inputs.clone();
     if let Some((owner, theirs)) = owner {
-        if theirs != inputs && !resource.yields() {
-            return Err(resource.clash_with(&world.graph.nodes[owner]));
+        if theirs != inputs && !resource.defers_to_duplicates() {
+            return Err(resource.clash_with(&eval.graph.nodes[owner]));
         }
-        world.set_outputs(node, world.outputs(owner));
+        eval.set_outputs(node, eval.outputs(owner));
         return Ok(Planned { inputs, ..Planned::new(Decision::Share(owner)) });
     }
-    if let Decision::Manage(proposal) = &earlier.decision
+    if let Decision::Manage(response) = &earlier.decision
         && earlier.inputs == inputs
         && earlier.changing_facts == request.changing_facts
-        && !renewed
+        && !is_recreated
     {
-        world.set_outputs(node, proposal.outputs.clone());
+        eval.set_outputs(node, response.outputs.clone());
         return Ok(earlier);
     }
-    let mut proposal = reached.handle.plan(&request).await.map_err(|failure| world.explain(node, &inputs, failure))?;
-    if let Some(intent) = proposal.change.as_mut().filter(|_| renewed) {
-        (intent.action, intent.deferred, proposal.outputs) =
+    let mut response = connected.handle.plan(&request).await.map_err(|failure| eval.explain(node, &inputs, failure))?;
+    if let Some(change) = response.change.as_mut().filter(|_| is_recreated) {
+        (change.action, change.deferred, response.outputs) =
             (Action::Replace, true, resource.description.outputs.clone());
     }
-    scrub_prose(&mut proposal, &world.secrets_of(node, &inputs));
-    proposal.outputs = world.mark_outputs(node, proposal.outputs);
-    world.set_outputs(node, proposal.outputs.clone());
-    let facts = std::mem::take(&mut proposal.facts);
+    scrub_messages(&mut response, &eval.secrets_of(node, &inputs));
+    response.outputs = eval.mark_outputs(node, response.outputs);
+    eval.set_outputs(node, response.outputs.clone());
+    let facts = std::mem::take(&mut response.facts);
     let PlanRequest { changing_facts, has_upstream_changes, .. } = request;
-    Ok(Planned { decision: Decision::Manage(Box::new(proposal)), inputs, facts, changing_facts, has_upstream_changes })
+    Ok(Planned { decision: Decision::Manage(Box::new(response)), inputs, facts, changing_facts, has_upstream_changes })
 }
 
 /// Hides secrets in notes, effects and warnings. Diffs are left alone: they are masked by field, and masking each
 /// `postgres` in them would reveal that it is the password.
-fn scrub_prose(proposal: &mut PlanResponse, secrets: &Value) {
-    let prose = proposal.change.iter_mut().flat_map(|PlannedChange { notes, objects, effects, .. }| {
+fn scrub_messages(response: &mut PlanResponse, secrets: &Value) {
+    let messages = response.change.iter_mut().flat_map(|PlannedChange { notes, objects, effects, .. }| {
         let details = effects.iter_mut().map(|effect| &mut effect.detail);
         notes.iter_mut().chain(objects.iter_mut().filter_map(|change| change.note.as_mut())).chain(details)
     });
-    for text in prose.chain(&mut proposal.warnings) {
+    for text in messages.chain(&mut response.warnings) {
         *text = redact::scrub(Diagnostic::warning(&*text), secrets).to_string();
     }
 }
 
 /// Reads a lookup now if its result will still hold during the apply. Otherwise the lookup is deferred to the apply.
-async fn look(
-    world: &EvalContext,
+async fn plan_lookup(
+    eval: &EvalContext,
     node: usize,
-    reached: &Reached,
+    connected: &ConnectedCluster,
     request: PlanRequest,
-    outlook: UpstreamChanges,
+    upstream: UpstreamChanges,
 ) -> Result<Planned, Diagnostic> {
-    let purpose = world.purposes[node];
+    let purpose = eval.purposes[node];
 
-    let mut sight = Sight::Deferred;
-    if request.config.inputs.is_known() && outlook.trusts(Sight::Found, purpose) {
-        let seen = match world.read(node, reached, &request, None).await? {
-            ReadResult::Found(outputs) => Some((Sight::Found, outputs)),
-            ReadResult::Absent(outputs) => Some((Sight::Absent, outputs)),
+    let mut result = LookupResult::Deferred;
+    if request.config.inputs.is_known() && upstream.trusts(LookupResult::Found, purpose) {
+        let seen = match eval.read(node, connected, &request, None).await? {
+            ReadResult::Found(outputs) => Some((LookupResult::Found, outputs)),
+            ReadResult::Absent(outputs) => Some((LookupResult::Absent, outputs)),
             ReadResult::NotYet(_) => None,
         };
-        if let Some((seen, outputs)) = seen.filter(|(seen, _)| outlook.trusts(*seen, purpose)) {
-            world.set_outputs(node, outputs);
-            sight = seen;
+        if let Some((seen, outputs)) = seen.filter(|(seen, _)| upstream.trusts(*seen, purpose)) {
+            eval.set_outputs(node, outputs);
+            result = seen;
         }
     }
-    if sight == Sight::Deferred && purpose == Purpose::Display {
-        return Ok(Planned::new(Decision::Leave));
+    if result == LookupResult::Deferred && purpose == Purpose::Display {
+        return Ok(Planned::new(Decision::Skipped));
     }
-    let facts = world.graph.nodes[node].description.facts.clone();
-    Ok(Planned { inputs: request.config.inputs, facts, ..Planned::new(Decision::Read(sight)) })
+    let facts = eval.graph.nodes[node].description.facts.clone();
+    Ok(Planned { inputs: request.config.inputs, facts, ..Planned::new(Decision::Read(result)) })
 }
 
 /// Takes the outputs and facts of a resource that this run does not plan from its state record.
-fn untouched(world: &EvalContext, node: usize, decision: Decision, prior: Option<egs_state::Resource>) -> Planned {
+fn untouched(eval: &EvalContext, node: usize, decision: Decision, prior: Option<egs_state::Resource>) -> Planned {
     let Some(record) = prior else { return Planned::new(decision) };
     let stored = Value::map(record.outputs.iter().map(|(name, value)| (name, value.into())));
-    world.set_outputs(node, world.outputs(node).merged(&stored));
+    eval.set_outputs(node, eval.outputs(node).merged(&stored));
     Planned {
         facts: Facts { provides: record.provides, requires: record.requires, ..Facts::default() },
         ..Planned::new(decision)

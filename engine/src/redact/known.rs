@@ -17,9 +17,9 @@ pub(crate) struct KnownSecrets(BTreeSet<String>);
 impl KnownSecrets {
     /// Adds the secrets in `value`, and the passwords that are written plainly in it.
     pub fn add(&mut self, value: &Value) {
-        let is_telling = |text: &str| text.len() >= SHORTEST_SECRET && !matches!(text, "true" | "false");
-        for secret in mark_passwords(value).secret_texts().iter().filter(|secret| is_telling(secret.trim())) {
-            self.0.extend(encodings(secret).filter(|form| is_telling(form)));
+        let is_distinctive = |text: &str| text.len() >= SHORTEST_SECRET && !matches!(text, "true" | "false");
+        for secret in mark_passwords(value).secret_texts().iter().filter(|secret| is_distinctive(secret.trim())) {
+            self.0.extend(encodings(secret).filter(|form| is_distinctive(form)));
         }
     }
 

@@ -1,6 +1,6 @@
 //! Tests of clusters that are unreachable, marked `gone`, renamed, or in use by another state.
 
-use super::stack::{FLEET, Stack, assert_says};
+use super::stack::{FLEET, Stack, assert_one_contains};
 
 pub const PLATFORM: &str = "
   controller: {type: thing, cluster: hub}
@@ -19,12 +19,12 @@ pub const PLATFORM: &str = "
 pub const WEST: &str = ", west: {labels: {role: worker}}";
 
 #[test]
-fn an_unreachable_cluster_holds_only_what_depends_on_it() {
+fn an_unreachable_cluster_blocks_only_its_dependents() {
     let stack = Stack::new(FLEET, PLATFORM);
     stack.cloud.lock().unreachable.insert("west".into());
     let plan = stack.plan();
     assert!(!plan.is_complete());
-    assert_says(&stack.carry_out(plan).errors, "cluster west: connection refused");
+    assert_one_contains(&stack.apply_plan(plan).errors, "cluster west: connection refused");
     stack.cloud.lock().unreachable.clear();
     assert_eq!(
         stack.changes(),
@@ -41,7 +41,7 @@ fn unreachable_never_means_absent() {
     stack.options.destroy = true;
     assert_eq!(stack.changes(), [""; 0], "a worker cannot go before its registration");
     assert!(!stack.apply().succeeded());
-    assert_eq!((stack.recorded(), stack.claimed().len()), (recorded, 3));
+    assert_eq!((stack.recorded(), stack.clusters_with_stack_record().len()), (recorded, 3));
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn destroying_a_target_needs_only_the_clusters_that_it_is_on() {
     stack.cloud.lock().unreachable.insert("hub".into());
     stack.target(&["b"]);
     stack.destroy();
-    assert_eq!((stack.objects(), stack.claimed()), (vec!["hub:a".into()], vec!["hub".into()]));
+    assert_eq!((stack.objects(), stack.clusters_with_stack_record()), (vec!["hub:a".into()], vec!["hub".into()]));
 }
 
 #[test]
@@ -79,52 +79,52 @@ fn a_renamed_cluster_keeps_its_resources() {
     assert_eq!(stack.changes(), ["move space[pacific/ns]"]);
     stack.converge();
     assert_eq!(
-        (stack.state().clusters.into_keys().collect(), stack.claimed()),
+        (stack.state().clusters.into_keys().collect(), stack.clusters_with_stack_record()),
         (vec!["pacific".to_owned()], vec!["west".into()])
     );
 }
 
 #[test]
 fn two_names_of_one_cluster_share_its_namespaces_and_its_key() {
-    let head =
+    let header =
         "version: 1\nname: test\nsecrets: {key: {env: K}}\nclusters: {one: {context: hub}, two: {context: hub}}\n";
     let mut stack = Stack::applied(
-        head,
+        header,
         "
   a: {type: thing, cluster: one, namespace: ns, value: '${{ secrets.key }}'}
   b: {type: thing, cluster: two, namespace: ns, value: '${{ secrets.key }}'}",
     );
     assert_eq!(stack.recorded(), ["a", "b", "space[one/ns]"]);
     stack.destroy();
-    assert_eq!((stack.objects(), stack.claimed()), (vec![], vec![]));
+    assert_eq!((stack.objects(), stack.clusters_with_stack_record()), (vec![], vec![]));
 }
 
 #[test]
 fn a_context_that_leads_elsewhere_is_an_error() {
     let mut stack = Stack::applied(FLEET, PLATFORM);
     stack.load.contexts = vec![("west".into(), "other".into())];
-    assert_says(&stack.errors(), "context `other` leads to another cluster");
+    assert_one_contains(&stack.errors(), "context `other` leads to another cluster");
 }
 
 #[test]
 fn lost_state_is_an_error_until_it_is_adopted() {
     let mut stack = Stack::applied(FLEET, "\n  a: {type: thing, cluster: hub}");
     let lost = std::mem::take(&mut stack.backend);
-    assert_says(&stack.errors(), "cluster hub: it holds a stack named `test` that this state does not know");
+    assert_one_contains(&stack.errors(), "cluster hub: it holds a stack named `test` that this state does not know");
     stack.options.adopt = true;
     assert_eq!(stack.changes(), ["adopt a"]);
     stack.converge();
     stack.options.adopt = false;
     assert_eq!(stack.changes(), [""; 0]);
     stack.backend = lost;
-    assert_says(&stack.errors(), "this state does not know");
+    assert_one_contains(&stack.errors(), "this state does not know");
 }
 
 #[test]
 fn another_stacks_state_is_refused_until_it_is_empty() {
     let mut stack = Stack::applied(FLEET, PLATFORM);
     stack.edit("name: test", "name: other");
-    assert_says(&stack.errors(), "the state belongs to the stack `test`, not `other`");
+    assert_one_contains(&stack.errors(), "the state belongs to the stack `test`, not `other`");
     stack.edit("name: other", "name: test");
     stack.destroy();
     stack.edit("name: test", "name: other");
@@ -133,10 +133,10 @@ fn another_stacks_state_is_refused_until_it_is_empty() {
 }
 
 #[test]
-fn a_large_fleet_comes_and_goes() {
+fn a_large_fleet_is_installed_and_destroyed() {
     let workers: String = (0..100).map(|number| format!(", w{number}: {{labels: {{role: worker}}}}")).collect();
     let mut stack = Stack::applied(&format!("version: 1\nname: test\nclusters: {{hub: {{}}{workers}}}\n"), PLATFORM);
     assert_eq!(stack.recorded().len(), 402);
     stack.destroy();
-    assert_eq!((stack.objects(), stack.claimed()), (vec![], vec![]));
+    assert_eq!((stack.objects(), stack.clusters_with_stack_record()), (vec![], vec![]));
 }

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_says, block_on};
+use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_one_contains, block_on};
 use crate::yaml::{self, Duplicates};
 use crate::{Source, outline};
 
@@ -67,17 +67,17 @@ fn each_cycle_is_reported_once_with_its_path() {
   d: {type: thing, needs: [d, a]}",
     );
     let errors = stack.errors();
-    assert_says(&errors[..1], "egs.yaml:5: these resources form a cycle: a -> b -> c -> a");
-    assert_says(&errors[1..], "egs.yaml:8: these resources form a cycle: d -> d");
+    assert_one_contains(&errors[..1], "egs.yaml:5: these resources form a cycle: a -> b -> c -> a");
+    assert_one_contains(&errors[1..], "egs.yaml:8: these resources form a cycle: d -> d");
 }
 
 #[test]
 fn a_mistake_under_for_each_is_reported_once() {
     let typo = Stack::new(ONE_CLUSTER, "\n  a: {type: thing, for_each: [x, y], name: '${{ each.kye }}'}");
-    assert_says(&typo.errors(), "did you mean `key`?");
+    assert_one_contains(&typo.errors(), "did you mean `key`?");
     let wrong_type =
         Stack::new(ONE_CLUSTER, "\n  a: {type: thing, for_each: [x, y], name: '${{ each.key }}', replicas: many}");
-    assert_says(&wrong_type.errors(), "`replicas` must be a whole number");
+    assert_one_contains(&wrong_type.errors(), "`replicas` must be a whole number");
 }
 
 #[test]
@@ -92,20 +92,20 @@ fn what_identifies_or_expands_a_resource_must_be_known_before_planning() {
         ("rollout: {batch: 1}", "`rollout` needs `for_each`"),
     ] {
         let stack = Stack::new(ONE_CLUSTER, &format!("\n  a: {{type: thing}}\n  b: {{type: thing, {keys}}}"));
-        assert_says(&stack.errors(), words);
+        assert_one_contains(&stack.errors(), words);
     }
 }
 
 #[test]
 fn vars_build_on_each_other_and_flags_beat_files() {
-    let head = format!("{ONE_CLUSTER}vars: {{a: 1, b: 1, tag: '1.0', sum: '${{{{ vars.a + vars.b }}}}'}}\n");
-    let mut stack = Stack::new(&head, "\n  x: {type: thing, value: ['${{ vars.sum }}', '${{ vars.tag }}']}");
+    let header = format!("{ONE_CLUSTER}vars: {{a: 1, b: 1, tag: '1.0', sum: '${{{{ vars.a + vars.b }}}}'}}\n");
+    let mut stack = Stack::new(&header, "\n  x: {type: thing, value: ['${{ vars.sum }}', '${{ vars.tag }}']}");
     stack.load.var_files = vec![yaml::single(&Source::new("vars.yaml", "{a: 10, b: 20}"), Duplicates::Refuse).unwrap()];
     stack.load.vars = vec![("b".into(), "5".into()), ("tag".into(), "1.10".into())];
     stack.converge();
     assert_eq!(stack.value("hub", "x"), json!([15, "1.10"]));
     stack.load.vars = vec![("tga".into(), "1".into())];
-    assert_says(&stack.errors(), "--var: unknown var `tga` (did you mean `tag`?)");
+    assert_one_contains(&stack.errors(), "--var: unknown var `tga` (did you mean `tag`?)");
 }
 
 #[test]
@@ -134,7 +134,7 @@ fn labels_choose_clusters() {
     );
     assert_eq!(stack.objects(), ["east:agent", "west:agent"]);
     assert_eq!(stack.value("east", "agent"), json!("https://hub"));
-    assert_eq!(stack.claimed(), ["east", "west"]);
+    assert_eq!(stack.clusters_with_stack_record(), ["east", "west"]);
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn a_label_that_nearly_matches_does_not_drop_its_cluster() {
         let mut stack =
             Stack::new(FLEET, "\n  a:\n    type: thing\n    for_each: ${{ clusters | labelled(role='worker') }}");
         stack.edit("east: {labels: {role: worker", &format!("east: {{labels: {{{slip}"));
-        assert_says(&stack.errors(), "only in case or spaces");
+        assert_one_contains(&stack.errors(), "only in case or spaces");
     }
 }
 
@@ -153,7 +153,7 @@ fn an_input_that_names_an_object_is_checked_at_the_call() {
     assert!(with_files(" {m: {type: ./m.yaml, with: {of: gpu-1.west}}}", &module).0.compile().is_ok());
     for name in ["West", "'a b'", "zoë", "''", "a-"] {
         let (stack, _dir) = with_files(&format!("\n  m:\n    type: ./m.yaml\n    with: {{of: {name}}}"), &module);
-        assert_says(&stack.errors(), "egs.yaml:7: this `of` cannot name a Kubernetes object");
+        assert_one_contains(&stack.errors(), "egs.yaml:7: this `of` cannot name a Kubernetes object");
     }
 }
 
@@ -206,9 +206,9 @@ fn wrong_inputs_are_reported_at_the_call() {
     let (stack, _dir) =
         with_files("\n  app:\n    type: ./lib/outer.yaml\n    with:\n      count: x\n      lable: z", &NESTED);
     let errors = stack.errors();
-    assert_says(&errors[..1], "egs.yaml:5: `app` lacks the input `file`");
-    assert_says(&errors[1..2], "egs.yaml:8: `count` must be a whole number");
-    assert_says(&errors[2..], "egs.yaml:9: unknown input `lable` (did you mean `label`?)");
+    assert_one_contains(&errors[..1], "egs.yaml:5: `app` lacks the input `file`");
+    assert_one_contains(&errors[1..2], "egs.yaml:8: `count` must be a whole number");
+    assert_one_contains(&errors[2..], "egs.yaml:9: unknown input `lable` (did you mean `label`?)");
 }
 
 #[test]
@@ -217,18 +217,18 @@ fn an_error_inside_a_built_in_module_points_at_the_users_line() {
         ONE_CLUSTER,
         "\n  w:\n    type: worker\n    with:\n      registration: {token: t}\n      replicas: x",
     );
-    assert_says(&stack.errors(), "egs.yaml:9: w/release: `replicas` must be a whole number");
+    assert_one_contains(&stack.errors(), "egs.yaml:9: w/release: `replicas` must be a whole number");
     let stack = Stack::new(ONE_CLUSTER, "\n  w:\n    type: worker\n    with: {registration: {tokne: t}}");
-    assert_says(&stack.errors(), "egs.yaml:5: in `w`: unknown name `token`");
+    assert_one_contains(&stack.errors(), "egs.yaml:5: in `w`: unknown name `token`");
 }
 
 #[test]
 fn a_module_that_is_missing_or_uses_itself_is_an_error() {
     let (stack, _dir) =
         with_files("\n  a: {type: ./loop.yaml}", &[("loop.yaml", "resources: {a: {type: ./loop.yaml}}")]);
-    assert_says(&stack.errors(), "this module uses itself");
+    assert_one_contains(&stack.errors(), "this module uses itself");
     let (stack, _dir) = with_files("\n  a: {type: ./none.yaml}", &[]);
-    assert_says(&stack.errors(), "egs.yaml:5: cannot read");
+    assert_one_contains(&stack.errors(), "egs.yaml:5: cannot read");
 }
 
 #[test]
@@ -307,11 +307,16 @@ fn a_constraint_is_enforced_or_refused() {
 }
 
 #[test]
-fn the_heir_of_a_fallback_cannot_wait_for_its_users() {
+fn the_replacement_of_a_fallback_cannot_depend_on_its_users() {
     let uses = "
   a: {type: ./m.yaml, fallback: true}
   user: {type: thing, needs: [a]}
   b: {type: ./m.yaml, needs: [user]}";
     let (stack, _dir) = with_files(uses, &[("m.yaml", "resources: {it: {type: thing}}")]);
-    assert!(stack.errors().concat().contains("`b/it` takes the place of `a/it`, and waits for what needs that"));
+    assert!(
+        stack
+            .errors()
+            .concat()
+            .contains("`b/it` replaces the fallback `a/it`, but depends on a resource that needs it")
+    );
 }

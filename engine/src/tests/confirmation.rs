@@ -1,7 +1,7 @@
 //! Tests of which steps run, and which wait, while a step confirms that its change stays healthy. In the fake provider,
 //! `confirms` names the object that must exist for the confirmation to pass.
 
-use super::stack::{ONE_CLUSTER, Stack, assert_says};
+use super::stack::{ONE_CLUSTER, Stack, assert_one_contains};
 
 #[test]
 fn dependents_read_the_outputs_and_take_the_slot_before_the_confirmation() {
@@ -19,7 +19,7 @@ fn dependents_read_the_outputs_and_take_the_slot_before_the_confirmation() {
 fn a_failed_confirmation_fails_the_apply_and_stays_in_the_plan() {
     let stack = Stack::new(ONE_CLUSTER, "\n  db: {type: thing, confirms: pod}\n  app: {type: thing, needs: [db]}");
     let report = stack.apply();
-    assert_says(&report.errors, "pod does not run");
+    assert_one_contains(&report.errors, "pod does not run");
     assert_eq!((report.failed[0].address.as_str(), report.done[0].address.as_str()), ("db", "app"));
     assert_eq!(stack.state().resources["db"].status, egs_state::Status::Incomplete);
     assert_eq!(stack.changes(), ["update db"]);
@@ -30,7 +30,7 @@ fn the_next_batch_of_a_rollout_waits_for_the_confirmation() {
     let resources = "
   w: {type: thing, for_each: [a, b], name: '${{ each.key }}', confirms: b, rollout: {batch: 1}}";
     let report = Stack::new(ONE_CLUSTER, resources).apply();
-    assert_says(&report.errors, "b does not run");
+    assert_one_contains(&report.errors, "b does not run");
     assert_eq!(report.not_started[0].address.as_str(), "w[b]");
 }
 
@@ -50,7 +50,7 @@ fn a_postponed_confirmation_is_left_for_the_next_apply_when_a_step_fails() {
     let resources = "\n  route: {type: thing, confirms: gateway}\n  gateway: {type: thing, needs: [route]}";
     let stack = Stack::new(ONE_CLUSTER, resources);
     stack.cloud.lock().failing.insert("gateway".into());
-    assert_says(&stack.apply().errors, "gateway");
+    assert_one_contains(&stack.apply().errors, "gateway");
     assert_eq!(stack.state().resources["route"].status, egs_state::Status::Incomplete);
     stack.cloud.lock().failing.clear();
     stack.converge();

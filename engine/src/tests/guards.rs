@@ -1,7 +1,7 @@
 //! Tests of `protect`, of the guard against data loss, and of `--replace`.
 
 use super::clusters::PLATFORM;
-use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_says};
+use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_one_contains};
 use crate::Reason;
 
 fn replacing(mut stack: Stack, address: &str) -> Stack {
@@ -30,7 +30,7 @@ fn a_requested_replacement_is_recreated_and_its_readers_follow() {
 }
 
 #[test]
-fn replacing_takes_in_a_module_an_instance_and_what_cannot_outlast_them() {
+fn replacing_covers_a_module_an_instance_and_the_resources_that_they_destroy() {
     let mut stack = replacing(Stack::applied(FLEET, PLATFORM), "worker[west]");
     replace_once(&mut stack);
     stack.assert_order(&["removed cluster-west", "removed system/worker-west", "wrote system/worker-west"]);
@@ -44,9 +44,9 @@ fn replacing_takes_in_a_module_an_instance_and_what_cannot_outlast_them() {
 
 #[test]
 fn replacing_goes_by_identity_and_creates_what_is_not_there() {
-    let twins = "\n  a: {type: thing, name: x}\n  b: {type: thing, name: x}";
-    assert_eq!(replacing(Stack::new(ONE_CLUSTER, twins), "a").changes(), ["create a"]);
-    let mut stack = replacing(Stack::applied(ONE_CLUSTER, twins), "b");
+    let duplicates = "\n  a: {type: thing, name: x}\n  b: {type: thing, name: x}";
+    assert_eq!(replacing(Stack::new(ONE_CLUSTER, duplicates), "a").changes(), ["create a"]);
+    let mut stack = replacing(Stack::applied(ONE_CLUSTER, duplicates), "b");
     assert_eq!(stack.changes(), ["replace a?"]);
     stack.edit("a: {", "renamed: {");
     replace_once(&mut stack);
@@ -72,10 +72,10 @@ fn a_replacement_that_cannot_be_made_is_an_error() {
         ("twin", "`twin` is shared with a resource that this run leaves"),
         ("kept", "kept is protected, and this plan would replace it"),
     ] {
-        assert_says(&replacing(stack.fork(), address).errors(), words);
+        assert_one_contains(&replacing(stack.fork(), address).errors(), words);
     }
     stack.target(&["kept"]);
-    assert_says(&replacing(stack, "base").errors(), "outside the targets");
+    assert_one_contains(&replacing(stack, "base").errors(), "outside the targets");
 }
 
 #[test]
@@ -83,21 +83,27 @@ fn protect_refuses_the_replacement_of_any_object() {
     let resource = "\n  a: {type: thing, protect: true, parts: [job], immutable: [job], value: 1}";
     let mut stack = Stack::applied(ONE_CLUSTER, resource);
     stack.edit("value: 1", "value: 2");
-    assert_says(&stack.errors(), "a is protected, and this plan would replace its Fake job: it cannot become 2 (undo");
+    assert_one_contains(
+        &stack.errors(),
+        "a is protected, and this plan would replace its Fake job: it cannot become 2 (undo",
+    );
 
     let unrecorded = Stack::new(ONE_CLUSTER, resource);
     unrecorded.cloud.put("hub", "job", crate::Value::NULL);
-    assert_says(&unrecorded.errors(), "would replace its Fake job");
+    assert_one_contains(&unrecorded.errors(), "would replace its Fake job");
 }
 
 #[test]
-fn a_preview_never_grows_into_a_loss_of_data() {
+fn a_preview_never_turns_into_data_loss() {
     let mut stack = Stack::applied(ONE_CLUSTER, "\n  b: {type: thing, parts: [disk], immutable: [disk], volumes: []}");
     stack.edit("volumes: []}", "value: 1, volumes: ['${{ resources.a.value }}']}\n  a: {type: probe, name: later}");
     let plan = stack.plan();
     assert!(!plan.changes().iter().any(crate::Change::loses_data));
     stack.cloud.put("hub", "later", "disk".into());
-    assert_says(&stack.carry_out(plan).errors, "it would lose the data of Fake disk, which the plan did not show");
+    assert_one_contains(
+        &stack.apply_plan(plan).errors,
+        "it would lose the data of Fake disk, which the plan did not show",
+    );
     assert!(!stack.log().contains(&"writing b".to_owned()));
 }
 
@@ -125,7 +131,7 @@ resources: {a: {type: thing, protect: '${{ inputs.keep }}', when: '${{ inputs.in
         let mut stack = Stack { dir: dir.path().to_owned(), ..Stack::new(ONE_CLUSTER, &config(before)) };
         stack.converge();
         stack.write(ONE_CLUSTER, &config(after));
-        assert_says(&stack.errors(), &format!(": {refused} is protected, and this plan would remove it"));
+        assert_one_contains(&stack.errors(), &format!(": {refused} is protected, and this plan would remove it"));
         stack.options.destroy = true;
         let refusal = format!(": {refused} is protected");
         assert!(stack.errors().iter().any(|error| error.contains(&refusal)), "{after}");

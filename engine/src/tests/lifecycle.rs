@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use super::stack::{ONE_CLUSTER, Stack, assert_says};
+use super::stack::{ONE_CLUSTER, Stack, assert_one_contains};
 use crate::{Reason, Value};
 
 const CHAIN: &str = "
@@ -86,7 +86,7 @@ fn a_newcomer_never_overwrites_the_record_of_what_is_left_alone() {
 }
 
 #[test]
-fn twins_share_one_resource_until_the_last_has_gone() {
+fn duplicates_share_one_resource_until_the_last_is_removed() {
     let mut stack = Stack::new(
         ONE_CLUSTER,
         "
@@ -103,9 +103,9 @@ fn twins_share_one_resource_until_the_last_has_gone() {
 }
 
 #[test]
-fn twins_that_differ_are_an_error_as_soon_as_that_is_known() {
+fn duplicates_that_differ_are_an_error_as_soon_as_that_is_known() {
     let stack = Stack::new(ONE_CLUSTER, "\n  a: {type: thing, name: x}\n  b: {type: thing, name: x, value: 1}");
-    assert_says(&stack.errors(), "`a` and `b` are the same thing (x)");
+    assert_one_contains(&stack.errors(), "`a` and `b` are the same thing (x)");
     let stack = Stack::new(
         ONE_CLUSTER,
         "
@@ -113,7 +113,7 @@ fn twins_that_differ_are_an_error_as_soon_as_that_is_known() {
   a: {type: thing, name: x, value: '${{ resources.source.serial }}'}
   b: {type: thing, name: x, value: '${{ resources.source.serial + 1 }}'}",
     );
-    assert_says(&stack.apply().errors, "`a` and `b` are the same thing (x)");
+    assert_one_contains(&stack.apply().errors, "`a` and `b` are the same thing (x)");
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn an_object_that_passes_to_another_resource_is_not_deleted() {
 fn a_preview_never_grows_into_a_deletion() {
     let mut stack = Stack::applied(ONE_CLUSTER, "\n  a: {type: thing, parts: [p]}");
     stack.write(ONE_CLUSTER, "\n  new: {type: thing}\n  a: {type: thing, parts: ['p${{ resources.new.serial }}']}");
-    assert_says(&stack.apply().errors, "it would delete Fake p, which the plan did not show");
+    assert_one_contains(&stack.apply().errors, "it would delete Fake p, which the plan did not show");
     assert!(stack.objects().contains(&"hub:p".into()));
     stack.converge();
 }
@@ -141,11 +141,11 @@ fn protect_outlives_the_config_and_is_lifted_by_an_apply() {
     let mut stack = Stack::applied(ONE_CLUSTER, protected);
     for resources in [" {}", "\n  a: {type: thing, name: z}"] {
         stack.write(ONE_CLUSTER, resources);
-        assert_says(&stack.errors(), "a is protected");
+        assert_one_contains(&stack.errors(), "a is protected");
     }
     stack.write(ONE_CLUSTER, protected);
     stack.options.destroy = true;
-    assert_says(&stack.errors(), "a is protected");
+    assert_one_contains(&stack.errors(), "a is protected");
     stack.options.destroy = false;
     stack.edit("protect: true", "protect: false");
     stack.converge();
@@ -165,7 +165,7 @@ fn a_target_takes_what_it_needs_and_leaves_the_rest() {
     stack.target(&["a"]);
     assert_eq!(stack.changes(), ["delete a", "delete b"]);
     stack.target(&["ohter"]);
-    assert_says(&stack.errors(), "--target: unknown resource `ohter` (did you mean `other`?)");
+    assert_one_contains(&stack.errors(), "--target: unknown resource `ohter` (did you mean `other`?)");
 }
 
 #[test]
@@ -174,7 +174,7 @@ fn destroying_a_target_takes_what_depends_on_it() {
     stack.target(&["b"]);
     stack.destroy();
     assert_eq!(stack.log(), ["removing c", "removed c", "removing b", "removed b"]);
-    assert_eq!(stack.claimed(), ["hub"]);
+    assert_eq!(stack.clusters_with_stack_record(), ["hub"]);
 }
 
 #[test]
@@ -191,7 +191,7 @@ fn destroy_leaves_what_is_skipped_with_all_that_it_needs() {
     let mut stack = Stack::applied(ONE_CLUSTER, CHAIN);
     stack.edit(" b: {", " b: {skip: true, ");
     stack.options.destroy = true;
-    assert_says(stack.plan().warnings(), "skipped resources stay, with what they need: a, b, space[hub/ns]");
+    assert_one_contains(stack.plan().warnings(), "skipped resources stay, with what they need: a, b, space[hub/ns]");
     stack.destroy();
     assert_eq!(stack.objects(), ["hub:b", "hub:ns/", "hub:ns/a"]);
 }
@@ -251,5 +251,5 @@ fn removing_what_another_resource_uses_is_warned_of() {
     let mut stack =
         Stack::applied(ONE_CLUSTER, "\n  a: {type: thing, parts: [crd]}\n  b: {type: thing, requires: [crd]}");
     stack.edit("a: {", "a: {when: false, ");
-    assert_says(stack.plan().warnings(), "removing a takes away crd");
+    assert_one_contains(stack.plan().warnings(), "removing a takes away crd");
 }

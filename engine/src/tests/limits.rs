@@ -4,13 +4,13 @@ use std::fs;
 
 use serde_json::json;
 
-use super::stack::{ONE_CLUSTER, Stack, assert_says};
+use super::stack::{ONE_CLUSTER, Stack, assert_one_contains};
 
 /// Returns a stack whose var `v0` is `first`. Each later var is `step`, with `@` standing for the previous var.
 fn growing(first: &str, step: &str, count: usize, resources: &str) -> Stack {
     let later = (1..=count).map(|n| format!("  v{n}: {}\n", step.replace('@', &format!("vars.v{}", n - 1))));
-    let head = format!("{ONE_CLUSTER}secrets: {{s: {{env: S}}}}\nvars:\n  v0: {first}\n{}", String::from_iter(later));
-    Stack::new(&head, resources)
+    let header = format!("{ONE_CLUSTER}secrets: {{s: {{env: S}}}}\nvars:\n  v0: {first}\n{}", String::from_iter(later));
+    Stack::new(&header, resources)
 }
 
 fn refusal(stack: &Stack) -> Vec<String> {
@@ -48,7 +48,7 @@ fn a_value_that_grows_from_var_to_var_is_refused_once_at_a_line() {
 fn what_resources_hold_together_is_limited() {
     let each = |value: &str| format!("\n  a: {{type: thing, for_each: {}, value: '{value}'}}", names(1000));
     for value in ["${{ vars.v20 }}", "${{ (vars.v20 ~ each.key) == 1 }}"] {
-        assert_says(&refusal(&growing("x", "${{ @ ~ @ }}", 20, &each(value))), "more than 512 MiB of values");
+        assert_one_contains(&refusal(&growing("x", "${{ @ ~ @ }}", 20, &each(value))), "more than 512 MiB of values");
     }
 }
 
@@ -59,7 +59,7 @@ fn too_many_resources_are_one_error() {
     fs::write(dir.path().join("many.yaml"), module).unwrap();
     let calls = "\n  m: {type: ./many.yaml, for_each: [a, b], with: {names: '${{ vars.v0 | from_json }}'}}";
     let stack = Stack { dir: dir.path().to_owned(), ..growing(&format!("'{}'", names(200_000)), "", 0, calls) };
-    assert_says(&refusal(&stack), "many.yaml:2: the config expands to more than 200000 resources");
+    assert_one_contains(&refusal(&stack), "many.yaml:2: the config expands to more than 200000 resources");
 }
 
 #[test]
@@ -74,16 +74,16 @@ fn modules_nest_sixteen_deep() {
         ..Stack::new(ONE_CLUSTER, &format!(" {{a: {{type: ./{level}.yaml}}}}"))
     };
     assert_eq!(from(1).compile().ok().map(|config| config.resource_count()), Some(1));
-    assert_says(&refusal(&from(0)), "nested more than 16 deep");
+    assert_one_contains(&refusal(&from(0)), "nested more than 16 deep");
 }
 
 #[test]
 fn errors_do_not_flood() {
     let resources = format!("\n  a: {{type: thing, for_each: {}, cluster: 'c${{{{ each.key }}}}'}}", names(5000));
     let errors = refusal(&Stack::new(ONE_CLUSTER, &resources));
-    assert_says(&errors[100..], "there are more errors");
+    assert_one_contains(&errors[100..], "there are more errors");
     let long = "k".repeat(200_000);
-    assert_says(
+    assert_one_contains(
         &refusal(&growing(&format!("{{? {long}: 1}}"), &format!("${{{{ @.x{long} }}}}"), 1, "")),
         "unknown name",
     );
@@ -92,7 +92,7 @@ fn errors_do_not_flood() {
 #[test]
 fn an_output_is_refused_that_the_state_could_not_give_back() {
     let stack = growing("x", "['${{ @ }}']", 130, "\noutputs: {deep: '${{ vars.v130 }}'}");
-    assert_says(&refusal(&stack), "the output `deep` is nested more than 64 deep");
+    assert_one_contains(&refusal(&stack), "the output `deep` is nested more than 64 deep");
 }
 
 #[test]
@@ -100,5 +100,5 @@ fn large_configs_of_ordinary_shape_pass() {
     let longest = format!("${{{{ {} }}}}", ["1"; 500].join("+"));
     let stack = growing(&longest, "${{ @ + 1 }}", 20_000, "\n  a: {type: thing, value: '${{ vars.v20000 }}'}");
     assert_eq!(stack.compile().unwrap().resources[0].inputs.get("value").reveal(), json!(20_500));
-    assert_says(&refusal(&growing(&longest.replace('1', "1+1"), "", 0, "")), "this expression is too long");
+    assert_one_contains(&refusal(&growing(&longest.replace('1', "1+1"), "", 0, "")), "this expression is too long");
 }

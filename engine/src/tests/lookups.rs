@@ -4,7 +4,7 @@
 use egs_state::Output;
 use serde_json::json;
 
-use super::stack::{ONE_CLUSTER, Stack, assert_says};
+use super::stack::{ONE_CLUSTER, Stack, assert_one_contains};
 use crate::Value;
 
 /// Returns a stack with a chart, a lookup of its service with the extra `keys`, and a resource that reads the lookup.
@@ -16,7 +16,8 @@ fn chain(keys: &str) -> Stack {
     Stack::new(ONE_CLUSTER, &resources.replace("KEYS", keys))
 }
 
-const WAYS: [&str; 4] = ["needs: [chart]", "needs: [chart], optional: true", "optional: false", "optional: true"];
+const LOOKUP_KEYS: [&str; 4] =
+    ["needs: [chart]", "needs: [chart], optional: true", "optional: false", "optional: true"];
 
 #[track_caller]
 fn assert_reader_is_current(stack: &Stack) {
@@ -25,7 +26,7 @@ fn assert_reader_is_current(stack: &Stack) {
 
 #[test]
 fn a_lookup_waits_for_what_makes_its_object_whether_named_or_inferred() {
-    for keys in WAYS {
+    for keys in LOOKUP_KEYS {
         let stack = chain(keys);
         assert_eq!(stack.changes(), ["create chart", "create reader?"], "{keys}");
         stack.converge();
@@ -35,7 +36,7 @@ fn a_lookup_waits_for_what_makes_its_object_whether_named_or_inferred() {
 
 #[test]
 fn an_upgrade_before_a_lookup_plans_nothing_after_it() {
-    for keys in WAYS {
+    for keys in LOOKUP_KEYS {
         let mut stack = chain(keys);
         stack.converge();
         stack.edit("value: 1", "value: 2");
@@ -61,7 +62,7 @@ fn an_absent_object_stays_absent_unless_an_upgrade_adds_something() {
 }
 
 #[test]
-fn what_a_replaced_resource_left_is_not_believed_even_through_another_lookup() {
+fn a_lookup_after_a_replaced_resource_is_deferred_even_through_another_lookup() {
     let mut stack = Stack::applied(
         ONE_CLUSTER,
         "
@@ -79,7 +80,7 @@ fn what_a_replaced_resource_left_is_not_believed_even_through_another_lookup() {
 }
 
 #[test]
-fn a_value_that_moves_after_the_plan_stops_its_readers_only() {
+fn a_value_that_changes_after_the_plan_stops_only_its_readers() {
     let mut stack = Stack::applied(
         ONE_CLUSTER,
         "
@@ -88,7 +89,7 @@ fn a_value_that_moves_after_the_plan_stops_its_readers_only() {
   reader: {type: thing, value: '${{ resources.look.value }}'}",
     );
     stack.edit("value: 1}", "value: 2}\n  other: {type: thing, needs: [chart]}");
-    assert_says(&stack.apply().errors, "reader: a value that it reads has moved since the plan, in `value`");
+    assert_one_contains(&stack.apply().errors, "reader: a value that it reads has changed since the plan, in `value`");
     assert_eq!(stack.changes(), ["update reader"]);
 }
 
@@ -101,12 +102,12 @@ fn a_lookup_waits_for_the_keys_that_are_read_and_for_until() {
   reader: {type: thing, value: '${{ resources.look.value.ip }}'}",
     );
     stack.parallelism = Some(1);
-    assert_says(&stack.apply().errors, "look: gave up after 90s: it does not exist");
+    assert_one_contains(&stack.apply().errors, "look: gave up after 90s: it does not exist");
     for (value, words) in
         [(json!({}), "no `value.ip` yet"), (json!({"ip": 1, "phase": "New"}), "`until` does not hold")]
     {
         stack.cloud.put("hub", "x", value.into());
-        assert_says(&stack.apply().errors, words);
+        assert_one_contains(&stack.apply().errors, words);
     }
     stack.cloud.put("hub", "x", json!({"ip": 1, "phase": "Ready"}).into());
     assert_eq!(stack.changes(), ["create reader"]);
@@ -130,10 +131,10 @@ fn when_follows_what_exists_at_plan_time() {
 }
 
 #[test]
-fn a_when_that_turns_during_the_apply_is_not_passed_over() {
+fn a_when_that_changes_during_the_apply_is_an_error() {
     let mut stack = Stack::new(ONE_CLUSTER, CONDITIONAL);
     stack.edit("[]", "[crd]");
-    assert_says(&stack.apply().errors, "monitor: a value that it reads has moved since the plan, in `when`");
+    assert_one_contains(&stack.apply().errors, "monitor: a value that it reads has changed since the plan, in `when`");
     stack.converge();
     assert!(stack.objects().contains(&"hub:ns/monitor".into()));
 }
@@ -190,5 +191,5 @@ fn reading_what_a_skipped_resource_never_gave_is_an_error_at_plan_time() {
   a: {type: thing, skip: true}
   b: {type: thing, namespace: ns, value: '${{ resources.a.serial }}'}",
     );
-    assert_says(&stack.errors(), "b: it reads an output that nothing in this run will give");
+    assert_one_contains(&stack.errors(), "b: it reads an output that nothing in this run will give");
 }

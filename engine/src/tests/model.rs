@@ -31,7 +31,7 @@ pub enum Link {
     /// The resource reads the other through a lookup with these extra keys.
     Lookup(&'static str),
     /// The resource reads the other, and also lists it in `remove_after`.
-    Turned,
+    RemoveAfter,
 }
 
 const NAMED_LOOKUP: Link = Link::Lookup("needs: [TARGET]");
@@ -41,7 +41,7 @@ const LINKS: [Link; 6] = [
     NAMED_LOOKUP,
     Link::Lookup("optional: true"),
     Link::Lookup("optional: false"),
-    Link::Turned,
+    Link::RemoveAfter,
 ];
 const CLUSTERS: [&str; 3] = ["hub", "east", "west"];
 const NAMESPACES: [Option<&str>; 3] = [None, Some("red"), Some("blue")];
@@ -72,7 +72,7 @@ impl Item {
         self.namespace.map(|space| format!("{space}/")).unwrap_or_default() + &self.bare_name()
     }
 
-    fn place(&self) -> String {
+    fn identity_keys(&self) -> String {
         format!(
             "cluster: {}, name: {}, namespace: {}",
             self.cluster,
@@ -170,26 +170,26 @@ impl Model {
     pub fn write_to(&self, stack: &mut Stack) {
         let mut text = String::new();
         for item in self.items.iter().rev() {
-            let (mut needs, mut turned, mut values) = (Vec::new(), Vec::new(), vec![item.value.to_string()]);
+            let (mut needs, mut remove_after, mut values) = (Vec::new(), Vec::new(), vec![item.value.to_string()]);
             for (first, _, link) in self.edges().filter(|(_, then, _)| then.id == item.id) {
                 let mut source = format!("r{}", first.key);
                 match link {
                     Link::Needs => needs.push(source.clone()),
-                    Link::Turned => turned.push(source.clone()),
+                    Link::RemoveAfter => remove_after.push(source.clone()),
                     Link::Reference => {}
                     Link::Lookup(keys) => {
                         let keys = keys.replace("TARGET", &source);
                         source = format!("look{}-{}", item.id, first.id);
-                        write!(text, "\n  {source}: {{type: probe, {}, {keys}}}", first.place()).unwrap();
+                        write!(text, "\n  {source}: {{type: probe, {}, {keys}}}", first.identity_keys()).unwrap();
                     }
                 }
                 values.extend((link != Link::Needs).then(|| format!("'${{{{ resources.{source}.token }}}}'")));
             }
             let type_name = item.type_name;
             let early = if item.has_early_phase { "[]" } else { "null" };
-            let [needs, turned, values] = [needs, turned, values].map(|list| list.join(", "));
-            let keys = format!("early: {early}, needs: [{needs}], remove_after: [{turned}], value: [{values}]");
-            write!(text, "\n  r{}: {{type: {type_name}, {}, {keys}}}", item.key, item.place()).unwrap();
+            let [needs, remove_after, values] = [needs, remove_after, values].map(|list| list.join(", "));
+            let keys = format!("early: {early}, needs: [{needs}], remove_after: [{remove_after}], value: [{values}]");
+            write!(text, "\n  r{}: {{type: {type_name}, {}, {keys}}}", item.key, item.identity_keys()).unwrap();
         }
         stack.write(FLEET, &text);
     }
@@ -205,7 +205,7 @@ impl Model {
         assert_eq!(BTreeSet::from_iter(stack.objects()), expected, "{}", stack.text);
         assert_eq!(stack.recorded().len(), expected.len(), "{:?}\n{}", stack.recorded(), stack.text);
         let in_use: BTreeSet<String> = self.items.iter().map(|item| item.cluster.to_owned()).collect();
-        assert_eq!(BTreeSet::from_iter(stack.claimed()), in_use, "{}", stack.text);
+        assert_eq!(BTreeSet::from_iter(stack.clusters_with_stack_record()), in_use, "{}", stack.text);
         for item in &self.items {
             let read = self.edges().filter(|(_, then, link)| then.id == item.id && *link != Link::Needs);
             let serials = read.map(|(first, _, _)| stack.cloud.get(first.cluster, &first.object()).unwrap().serial);

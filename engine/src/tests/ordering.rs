@@ -2,7 +2,7 @@
 //! interrupts and removals.
 
 use super::clusters::{PLATFORM, WEST};
-use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_says};
+use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_one_contains};
 use crate::Task;
 
 const TWO_CHAINS: &str = "
@@ -24,7 +24,7 @@ fn gate(stack: &Stack, name: &str, line: &str) {
 }
 
 #[test]
-fn there_are_no_waves_forwards_or_backwards() {
+fn a_slow_step_delays_no_unrelated_step_in_apply_or_destroy() {
     let mut stack = Stack::new(ONE_CLUSTER, TWO_CHAINS);
     gate(&stack, "slow", "wrote c");
     stack.converge();
@@ -45,11 +45,11 @@ fn one_slot_runs_one_step_at_a_time_and_the_longest_chain_first() {
 }
 
 #[test]
-fn a_failure_holds_only_its_dependents() {
+fn a_failure_blocks_only_its_dependents() {
     let stack = Stack::new(ONE_CLUSTER, TWO_CHAINS);
     stack.cloud.lock().failing.insert("a".into());
     let report = stack.apply();
-    assert_says(&report.errors, "egs.yaml:7: a: the server refused");
+    assert_one_contains(&report.errors, "egs.yaml:7: a: the server refused");
     assert_eq!(
         [&report.done, &report.failed, &report.not_started].map(|tasks| addresses(tasks)),
         [&["after-slow", "slow"][..], &["a"], &["b", "c"]]
@@ -98,7 +98,7 @@ fn a_rollout_goes_batch_by_batch_and_stops_at_a_failure() {
 }
 
 #[test]
-fn an_early_fact_waits_only_for_the_prelude() {
+fn an_early_fact_waits_only_for_the_early_phase() {
     let stack = Stack::new(
         ONE_CLUSTER,
         "
@@ -113,11 +113,11 @@ fn an_early_fact_waits_only_for_the_prelude() {
 }
 
 #[test]
-fn a_lookup_of_a_midway_fact_does_not_wait_for_the_rest_unless_it_needs_it() {
+fn a_lookup_starts_once_its_object_is_written_unless_it_has_needs() {
     let stack = Stack::new(
         ONE_CLUSTER,
         "
-  chart: {type: thing, parts: [service, pod], midway: [service]}
+  chart: {type: thing, parts: [service, pod], written_first: [service]}
   service: {type: probe, optional: true}
   needy: {type: probe, name: service, needs: [chart]}
   pod: {type: probe}
@@ -133,7 +133,7 @@ fn a_lookup_of_a_midway_fact_does_not_wait_for_the_rest_unless_it_needs_it() {
 }
 
 #[test]
-fn a_prelude_waits_for_needs_and_what_it_made_is_owned_at_once() {
+fn an_early_phase_waits_for_needs_and_its_objects_are_recorded_at_once() {
     let mut stack = Stack::new(
         ONE_CLUSTER,
         "
@@ -175,7 +175,7 @@ fn a_registration_comes_before_its_worker_and_also_goes_before_it() {
     assert_eq!(stack.state().resources["worker[west]/release"].remove_after, ["registration[west]/object"]);
     stack.destroy();
     stack.assert_order(&WEST_LEAVES);
-    assert_eq!((stack.objects(), stack.claimed()), (vec![], vec![]));
+    assert_eq!((stack.objects(), stack.clusters_with_stack_record()), (vec![], vec![]));
 }
 
 #[test]
@@ -184,7 +184,7 @@ fn a_dropped_worker_loses_its_registration_first() {
     stack.edit(WEST, "");
     stack.converge();
     stack.assert_order(&WEST_LEAVES[..5]);
-    assert_eq!((stack.log().len(), stack.claimed()), (8, vec!["east".into(), "hub".into()]));
+    assert_eq!((stack.log().len(), stack.clusters_with_stack_record()), (8, vec!["east".into(), "hub".into()]));
 }
 
 #[test]
@@ -221,7 +221,7 @@ fn remove_after_a_lookup_means_the_last_thing_that_it_waits_for() {
 }
 
 #[test]
-fn what_stays_lets_go_before_what_it_used_is_removed() {
+fn a_dependent_is_updated_before_its_old_dependency_is_removed() {
     let mut stack = Stack::applied(
         ONE_CLUSTER,
         "\n  old: {type: thing}\n  user: {type: thing, value: '${{ resources.old.name }}'}",

@@ -5,8 +5,8 @@ use super::stack::Stack;
 
 /// Runs `check` on a random stack for each seed, and prints the seed that fails.
 pub(super) fn for_each_seed(seeds: u64, most: usize, check: impl Fn(&mut Random, &mut Model, &mut Stack)) {
-    struct Witness(u64);
-    impl Drop for Witness {
+    struct SeedPrinter(u64);
+    impl Drop for SeedPrinter {
         #[expect(clippy::print_stderr, reason = "the test harness shows it with the failure")]
         fn drop(&mut self) {
             if std::thread::panicking() {
@@ -15,7 +15,7 @@ pub(super) fn for_each_seed(seeds: u64, most: usize, check: impl Fn(&mut Random,
         }
     }
     for seed in 0..std::env::var("EGS_TEST_SEEDS").map_or(seeds, |count| count.parse().unwrap()) {
-        let (_witness, mut random) = (Witness(seed), Random(seed));
+        let (_printer, mut random) = (SeedPrinter(seed), Random(seed));
         let (mut model, mut stack) = (Model::random(&mut random, most), Stack::default());
         stack.cloud.lock().seed = random.below(1000);
         stack.parallelism = Some(1 + random.below(6));
@@ -58,11 +58,12 @@ fn destroy_runs_backwards_from_state_alone_and_leaves_nothing() {
         stack.converge();
         stack.write("version: 1\nname: test\n", " {}");
         stack.destroy();
-        let goes_first =
-            |object: String| model.edges().any(|(first, _, link)| link == Link::Turned && first.object() == object);
+        let goes_first = |object: String| {
+            model.edges().any(|(first, _, link)| link == Link::RemoveAfter && first.object() == object)
+        };
         for (first, then, link) in model.edges() {
             let (earlier, later) = match link {
-                Link::Turned => (first, then),
+                Link::RemoveAfter => (first, then),
                 _ if goes_first(first.object()) => continue,
                 _ => (then, first),
             };

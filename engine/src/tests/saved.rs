@@ -1,6 +1,6 @@
 //! Tests of what invalidates a saved plan, and what does not.
 
-use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_says};
+use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_one_contains};
 use crate::{Change, Diagnostic, Fingerprint, Value};
 
 const SECRETS: &str = "version: 1\nname: test\nclusters: {hub: {}}\nsecrets: {key: {env: FIRST}}\n";
@@ -36,11 +36,11 @@ fn a_plan_with_secrets_and_previews_holds_until_it_is_applied() {
     stack.edit("resources:", "# a comment\nresources:");
     saved.assert_holds(&stack);
     stack.converge();
-    assert_says(&saved.refusals(&stack), "has been applied already");
+    assert_one_contains(&saved.refusals(&stack), "has been applied already");
 }
 
 #[test]
-fn an_apply_that_the_plan_did_not_cover_may_even_claim_the_cluster() {
+fn a_plan_survives_an_unrelated_apply_that_writes_the_stack_record() {
     let mut stack = Stack::new(SECRETS, READS_A_SECRET);
     stack.target(&["a"]);
     let saved = Saved::of(&stack);
@@ -49,11 +49,11 @@ fn an_apply_that_the_plan_did_not_cover_may_even_claim_the_cluster() {
     stack.target(&["a"]);
     saved.assert_holds(&stack);
     stack.edit("FIRST", "SECOND");
-    assert_says(&saved.refusals(&stack), "a: the secret input `value.login` has changed");
+    assert_one_contains(&saved.refusals(&stack), "a: the secret input `value.login` has changed");
 }
 
 #[test]
-fn a_secret_is_checked_under_the_key_of_the_claim() {
+fn a_secret_is_checked_with_the_key_in_the_stack_record() {
     let mut stack = Stack::applied(SECRETS, READS_A_SECRET);
     stack.edit("FIRST", "SECOND");
     let saved = Saved::of(&stack);
@@ -61,14 +61,14 @@ fn a_secret_is_checked_under_the_key_of_the_claim() {
     let stack_record = stack.cloud.lock().clusters["hub"].stack_record.clone().unwrap();
     assert!(!saved.0.contains(&hex::encode(stack_record.key.as_bytes())));
     stack.edit("SECOND", "THIRD");
-    assert_says(&saved.refusals(&stack), "out of date\na: the secret input `value.login` has changed (");
+    assert_one_contains(&saved.refusals(&stack), "out of date\na: the secret input `value.login` has changed (");
     stack.edit("THIRD", "SECOND");
     stack.cloud.lock().clusters.get_mut("hub").unwrap().stack_record = None;
-    assert_says(&saved.refusals(&stack), "a: its inputs cannot be checked");
+    assert_one_contains(&saved.refusals(&stack), "a: its inputs cannot be checked");
 }
 
 #[test]
-fn a_refusal_names_what_moved() {
+fn a_refusal_names_what_changed() {
     let resources = "
   a: {type: thing, value: old, parts: [part], replicas: 1, watches: [b], volumes: [], immutable: []}
   b: {type: thing, value: 1}";
@@ -89,14 +89,14 @@ fn a_refusal_names_what_moved() {
     ] {
         let mut stack = base.fork();
         stack.edit(old, new);
-        assert_says(&saved.refusals(&stack), words);
+        assert_one_contains(&saved.refusals(&stack), words);
     }
     base.cloud.put("hub", "a", Value::from("edited by hand"));
-    assert_says(&saved.refusals(&base), "a: Fake a: `value` would change in another way (");
+    assert_one_contains(&saved.refusals(&base), "a: Fake a: `value` would change in another way (");
 }
 
 #[test]
-fn a_removal_is_of_the_resource_as_it_was() {
+fn a_saved_removal_is_refused_if_the_resource_has_changed() {
     let mut stack = Stack::applied(ONE_CLUSTER, "\n  a: {type: task, value: old}");
     stack.options.destroy = true;
     let saved = Saved::of(&stack);
@@ -105,7 +105,7 @@ fn a_removal_is_of_the_resource_as_it_was() {
     stack.edit("old", "new");
     stack.converge();
     stack.options.destroy = true;
-    assert_says(&saved.refusals(&stack), "a: an apply since the plan may have changed it");
+    assert_one_contains(&saved.refusals(&stack), "a: an apply since the plan may have changed it");
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn a_replacement_that_leaves_no_trace_is_still_not_done_twice() {
     let saved = Saved::of(&stack);
     saved.assert_holds(&stack);
     assert!(stack.apply().succeeded());
-    assert_says(&saved.refusals(&stack), "a: an apply since the plan may have changed it");
+    assert_one_contains(&saved.refusals(&stack), "a: an apply since the plan may have changed it");
 }
 
 #[test]
@@ -124,12 +124,12 @@ fn a_plan_is_for_its_own_clusters_and_its_own_state() {
     let mut stack = Stack::new(FLEET, resources);
     let first = Saved::of(&stack);
     stack.load.contexts = vec![("hub".into(), "east".into())];
-    assert_says(&first.refusals(&stack), "cluster hub: its context leads to another cluster (uid-east)");
+    assert_one_contains(&first.refusals(&stack), "cluster hub: its context leads to another cluster (uid-east)");
     stack.load.contexts.clear();
     stack.cloud.lock().unreachable.insert("hub".into());
-    assert_says(&first.refusals(&stack)[1..], "out of reach");
+    assert_one_contains(&first.refusals(&stack)[1..], "out of reach");
 
     let [mut ours, mut theirs] = [(); 2].map(|()| Stack::applied(FLEET, resources));
     [&mut ours, &mut theirs].into_iter().for_each(|stack| stack.edit("old", "new"));
-    assert_says(&Saved::of(&ours).refusals(&theirs), "made from another state");
+    assert_one_contains(&Saved::of(&ours).refusals(&theirs), "made from another state");
 }

@@ -3,9 +3,9 @@
 use egs_state::Output;
 use serde_json::json;
 
-use super::stack::{Stack, assert_says};
+use super::stack::{Stack, assert_one_contains};
 
-const HEAD: &str = "version: 1\nname: test\nclusters: {hub: {}}\nsecrets: {key: {env: ONE}, unused: {file: none}}\n";
+const HEADER: &str = "version: 1\nname: test\nclusters: {hub: {}}\nsecrets: {key: {env: ONE}, unused: {file: none}}\n";
 const FLOW: &str = "
   a: {type: thing, value: {plain: shown, password: 'x-${{ secrets.key }}'}}
   look: {type: probe, name: a, needs: [a]}
@@ -23,8 +23,8 @@ fn assert_clean(text: &str) {
 }
 
 #[test]
-fn secrets_arrive_and_are_neither_stored_nor_told() {
-    let stack = Stack::new(HEAD, FLOW);
+fn secrets_reach_the_cluster_and_are_neither_stored_nor_printed() {
+    let stack = Stack::new(HEADER, FLOW);
     assert_clean(&format!("{:?}", stack.plan().changes()));
     let report = stack.converge();
     assert_eq!(stack.value("hub", "b")[1], json!("x-planted-secret-ONE"));
@@ -33,18 +33,18 @@ fn secrets_arrive_and_are_neither_stored_nor_told() {
         (&Output::Value(json!("shown")), &Output::Secret)
     );
     assert_clean(&serde_json::to_string(&stack.state()).unwrap());
-    let told = stack.told.lock().unwrap().join("\n");
-    assert!(told.contains("shown"), "{told}");
-    assert_clean(&told);
+    let messages = stack.messages.lock().unwrap().join("\n");
+    assert!(messages.contains("shown"), "{messages}");
+    assert_clean(&messages);
 }
 
 #[test]
 fn a_failure_that_quotes_its_inputs_is_scrubbed() {
     for name in ["a", "b"] {
-        let stack = Stack::new(HEAD, FLOW);
+        let stack = Stack::new(HEADER, FLOW);
         stack.cloud.lock().failing.insert(name.into());
         let errors = stack.apply().errors;
-        assert_says(&errors, "(secret)");
+        assert_one_contains(&errors, "(secret)");
         assert_clean(&format!("{errors:?}{}", serde_json::to_string(&stack.state()).unwrap()));
     }
 }
@@ -58,14 +58,14 @@ fn an_expression_that_fails_on_a_secret_does_not_quote_it() {
         "[1][secrets.key]",
         "null | required(secrets.key)",
     ] {
-        let errors = Stack::new(HEAD, &format!("\n  a: {{type: thing, value: '${{{{ {expression} }}}}'}}")).errors();
+        let errors = Stack::new(HEADER, &format!("\n  a: {{type: thing, value: '${{{{ {expression} }}}}'}}")).errors();
         assert_clean(&format!("{errors:?}"));
     }
 }
 
 #[test]
 fn a_rotated_secret_updates_its_readers() {
-    let mut stack = Stack::applied(HEAD, FLOW);
+    let mut stack = Stack::applied(HEADER, FLOW);
     stack.edit("env: ONE", "env: TWO");
     assert_eq!(stack.changes(), ["update a", "update b"]);
 }
@@ -78,8 +78,8 @@ fn a_secret_cannot_stand_where_it_would_be_shown() {
         ("for_each: ['${{ secrets.key }}']", "must be plain text"),
         ("cluster: '${{ secrets.key }}'", "`cluster` must be known before planning"),
     ] {
-        assert_says(
-            &Stack::new(HEAD, &format!("\n  a: {{type: thing}}\n  b: {{type: thing, {keys}}}")).errors(),
+        assert_one_contains(
+            &Stack::new(HEADER, &format!("\n  a: {{type: thing}}\n  b: {{type: thing, {keys}}}")).errors(),
             words,
         );
     }
@@ -87,8 +87,8 @@ fn a_secret_cannot_stand_where_it_would_be_shown() {
 
 #[test]
 fn a_secret_is_read_only_if_the_run_uses_it() {
-    let mut stack = Stack::applied(HEAD, FLOW);
+    let mut stack = Stack::applied(HEADER, FLOW);
     stack.edit("secrets.key", "secrets.unused");
-    assert_says(&stack.errors(), "egs.yaml:4: secret unused: there is no such file");
+    assert_one_contains(&stack.errors(), "egs.yaml:4: secret unused: there is no such file");
     stack.destroy();
 }

@@ -1,6 +1,6 @@
 //! Applies random configs and interrupts each at every one of its writes, once by a failure and once by a crash.
 
-use super::fake::Fuse;
+use super::fake::Fault;
 use super::model::{Link, Model};
 use super::properties::for_each_seed;
 use super::stack::Stack;
@@ -11,11 +11,11 @@ fn broken_runs(stack: &Stack) -> impl Iterator<Item = Stack> {
     let whole = stack.fork();
     whole.converge();
     let ticks = whole.cloud.lock().ticks;
-    (1..=ticks).flat_map(|tick| [Fuse::FailAt(tick), Fuse::DieAt(tick)]).map(|fuse| {
+    (1..=ticks).flat_map(|tick| [Fault::FailAt(tick), Fault::DieAt(tick)]).map(|fault| {
         let fork = Stack { parallelism: stack.parallelism, ..stack.fork() };
-        fork.cloud.lock().fuse = Some(fuse);
-        assert!(!fork.apply().succeeded(), "{fuse:?} went unnoticed\n{}", fork.text);
-        fork.cloud.lock().fuse = None;
+        fork.cloud.lock().fault = Some(fault);
+        assert!(!fork.apply().succeeded(), "{fault:?} went unnoticed\n{}", fork.text);
+        fork.cloud.lock().fault = None;
         fork
     })
 }
@@ -39,15 +39,15 @@ fn assert_writes_in_order(model: &Model, stack: &Stack) {
 /// Asserts the order of the removals. `log` covers all the runs that it took to destroy the whole model.
 fn assert_removes_in_order(model: &Model, log: &[String], stack: &Stack) {
     let goes_first =
-        |object: String| model.edges().any(|(first, _, link)| link == Link::Turned && first.object() == object);
+        |object: String| model.edges().any(|(first, _, link)| link == Link::RemoveAfter && first.object() == object);
     for (first, then, link) in model.edges() {
         let [first, then] = [first.object(), then.object()];
-        if log.contains(&format!("vacating {first}")) {
-            assert_waits(log, format!("vacated {first}"), format!("removing {then}"), stack);
-            assert_waits(log, format!("vacated {first}"), format!("removing {first}"), stack);
+        if log.contains(&format!("pre-removing {first}")) {
+            assert_waits(log, format!("pre-removed {first}"), format!("removing {then}"), stack);
+            assert_waits(log, format!("pre-removed {first}"), format!("removing {first}"), stack);
         }
         match link {
-            Link::Turned => assert_waits(log, format!("removed {first}"), format!("removing {then}"), stack),
+            Link::RemoveAfter => assert_waits(log, format!("removed {first}"), format!("removing {then}"), stack),
             _ if goes_first(first.clone()) => {}
             _ => assert_waits(log, format!("removed {then}"), format!("removing {first}"), stack),
         }
@@ -57,7 +57,7 @@ fn assert_removes_in_order(model: &Model, log: &[String], stack: &Stack) {
 #[test]
 fn after_a_failure_or_a_crash_at_any_step_the_next_run_keeps_order_converges_and_orphans_nothing() {
     for_each_seed(30, 6, |random, model, stack| {
-        stack.cloud.lock().vacates = true;
+        stack.cloud.lock().has_pre_removals = true;
         // The interrupted run is a first install, an edit or a destroy.
         let (is_edited, is_destroyed) = [(false, false), (true, false), (true, false), (false, true)][random.below(4)];
         if is_edited || is_destroyed {

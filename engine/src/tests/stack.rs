@@ -28,7 +28,7 @@ pub struct Stack {
     /// The address after whose step the user presses Ctrl-C.
     pub stop_after: Option<&'static str>,
     /// The progress messages and warnings of the applies so far.
-    pub told: Arc<Mutex<Vec<String>>>,
+    pub messages: Arc<Mutex<Vec<String>>>,
 }
 
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
@@ -37,20 +37,20 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
 
 impl Stack {
     /// Creates a stack. `resources` is the indented text under that key, and may continue with other top-level keys.
-    pub fn new(head: &str, resources: &str) -> Stack {
+    pub fn new(header: &str, resources: &str) -> Stack {
         let mut stack = Stack::default();
-        stack.write(head, resources);
+        stack.write(header, resources);
         stack
     }
 
-    pub fn applied(head: &str, resources: &str) -> Stack {
-        let stack = Stack::new(head, resources);
+    pub fn applied(header: &str, resources: &str) -> Stack {
+        let stack = Stack::new(header, resources);
         stack.converge();
         stack
     }
 
-    pub fn write(&mut self, head: &str, resources: &str) {
-        self.text = format!("{head}resources:{resources}\n");
+    pub fn write(&mut self, header: &str, resources: &str) {
+        self.text = format!("{header}resources:{resources}\n");
     }
 
     pub fn edit(&mut self, old: &str, new: &str) {
@@ -107,10 +107,10 @@ impl Stack {
 
     #[track_caller]
     pub fn apply(&self) -> Report {
-        self.carry_out(self.plan())
+        self.apply_plan(self.plan())
     }
 
-    pub fn carry_out(&self, plan: Plan) -> Report {
+    pub fn apply_plan(&self, plan: Plan) -> Report {
         let mut contents = self.cloud.lock();
         (contents.log, contents.ticks) = (Vec::new(), 0);
         drop(contents);
@@ -119,10 +119,11 @@ impl Stack {
             stop: Arc::default(),
             allow_data_loss: !self.refuses_data_loss,
         };
-        let watcher = Watcher { told: self.told.clone(), stop: options.stop.clone(), stop_after: self.stop_after };
+        let observer =
+            TestObserver { messages: self.messages.clone(), stop: options.stop.clone(), stop_after: self.stop_after };
         block_on(async {
-            let writer = FusedWriter(self.backend.lock("test").await.unwrap(), self.cloud.clone());
-            crate::apply(plan, Box::new(writer), &options, Arc::new(watcher)).await
+            let writer = FaultyWriter(self.backend.lock("test").await.unwrap(), self.cloud.clone());
+            crate::apply(plan, Box::new(writer), &options, Arc::new(observer)).await
         })
     }
 
@@ -132,7 +133,7 @@ impl Stack {
         let report = self.apply();
         assert!(
             report.succeeded(),
-            "{:#?}\nheld: {:?}\n{:?}\n{}",
+            "{:#?}\nnot started: {:?}\n{:?}\n{}",
             report.errors,
             report.not_started,
             self.log(),
@@ -167,7 +168,7 @@ impl Stack {
     }
 
     /// Returns the clusters that hold the stack record.
-    pub fn claimed(&self) -> Vec<String> {
+    pub fn clusters_with_stack_record(&self) -> Vec<String> {
         let contents = self.cloud.lock();
         contents.clusters.iter().filter(|(_, held)| held.stack_record.is_some()).map(|(name, _)| name.clone()).collect()
     }
@@ -191,20 +192,20 @@ impl Stack {
 }
 
 #[track_caller]
-pub fn assert_says(errors: &[impl std::fmt::Debug], words: &str) {
+pub fn assert_one_contains(errors: &[impl std::fmt::Debug], words: &str) {
     assert!(errors.len() == 1 && format!("{:?}", errors[0]).contains(words), "one `{words}` in {errors:#?}");
 }
 
-struct Watcher {
-    told: Arc<Mutex<Vec<String>>>,
+struct TestObserver {
+    messages: Arc<Mutex<Vec<String>>>,
     stop: Arc<AtomicBool>,
     stop_after: Option<&'static str>,
 }
 
-impl Observer for Watcher {
+impl Observer for TestObserver {
     fn event(&self, event: Event<'_>) {
         match event {
-            Event::Status(_, text) | Event::Warned(_, text) => self.told.lock().unwrap().push(text.to_owned()),
+            Event::Status(_, text) | Event::Warned(_, text) => self.messages.lock().unwrap().push(text.to_owned()),
             Event::Done(task, _) if self.stop_after == Some(task.address.as_str()) => {
                 self.stop.store(true, Ordering::Relaxed)
             }
@@ -214,9 +215,9 @@ impl Observer for Watcher {
 }
 
 /// A state writer whose writes count towards the injected fault, and can fail by it.
-struct FusedWriter(Box<dyn Writer>, Cloud);
+struct FaultyWriter(Box<dyn Writer>, Cloud);
 
-impl FusedWriter {
+impl FaultyWriter {
     fn tick(&self) -> Result<(), egs_state::Error> {
         self.1
             .tick()
@@ -225,7 +226,7 @@ impl FusedWriter {
 }
 
 #[async_trait]
-impl Writer for FusedWriter {
+impl Writer for FaultyWriter {
     async fn snapshot(&mut self, state: &mut State) -> Result<(), egs_state::Error> {
         self.tick()?;
         self.0.snapshot(state).await

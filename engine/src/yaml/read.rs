@@ -34,8 +34,15 @@ pub fn documents(source: &Arc<Source>, duplicates: Duplicates) -> Result<Vec<Nod
     }
     let options = granit_parser::options! { block_scalar_eof_without_line_feed: true };
     let parser = Parser::new_from_str_with_options(source.text(), options);
-    let mut reader =
-        Reader { source, parser, duplicates, anchors: HashMap::new(), size: Size::default(), deepest: 0, sound: 0 };
+    let mut reader = Reader {
+        source,
+        parser,
+        duplicates,
+        anchors: HashMap::new(),
+        size: Size::default(),
+        deepest: 0,
+        valid_until: 0,
+    };
     let mut documents = Vec::new();
     loop {
         match reader.next()? {
@@ -78,7 +85,7 @@ struct Reader<'a> {
     size: Size,
     deepest: usize,
     /// The offset up to which the text is known to be valid.
-    sound: usize,
+    valid_until: usize,
 }
 
 impl<'a> Reader<'a> {
@@ -89,11 +96,11 @@ impl<'a> Reader<'a> {
                 // An unclosed quote is closed by the next one and fails only later, so a quoted scalar does not count
                 // as valid yet.
                 let is_quoted = matches!(event, Event::Scalar { .. }) && span.text().starts_with(['"', '\'']);
-                self.sound = self.sound.max(if is_quoted { span.range.start } else { span.range.end });
+                self.valid_until = self.valid_until.max(if is_quoted { span.range.start } else { span.range.end });
                 Ok((event, span))
             }
             Some(Err(error)) => {
-                Err(syntax::explain(self.source, &error.info(), self.sound, self.offset(error.marker())))
+                Err(syntax::explain(self.source, &error.info(), self.valid_until, self.offset(error.marker())))
             }
             None => Ok((Event::stream_end(), Span::new(self.source, 0..0))),
         }

@@ -7,19 +7,19 @@ use crate::{Diagnostic, Source, Span};
 const NO_BREAK_SPACE: char = '\u{a0}';
 
 /// Returns the diagnostic for a parser error at offset `at`. The parser found nothing wrong before `valid_until`.
-pub(super) fn explain(source: &Arc<Source>, complaint: &str, sound: usize, at: usize) -> Diagnostic {
+pub(super) fn explain(source: &Arc<Source>, message: &str, valid_until: usize, at: usize) -> Diagnostic {
     let text = source.text();
-    let (sound, at) = (text.floor_char_boundary(sound.min(at)), text.floor_char_boundary(at));
+    let (valid_until, at) = (text.floor_char_boundary(valid_until.min(at)), text.floor_char_boundary(at));
     let error =
         |what: &str, at| Diagnostic::error(format!("invalid YAML: {what}")).at(&Span::new(source, at..text.len()));
-    if let Some(quote) = unclosed_quote(text, sound, at) {
+    if let Some(quote) = unclosed_quote(text, valid_until, at) {
         return error("this quote is not closed", quote).help("add the closing quote");
     }
     let (start, end) = (line_start(text, at), line_end(text, at));
     // For a tab below a value, the parser reports the offset at which that value starts.
-    let reach = if complaint.ends_with("found a tab") { text.len() } else { end };
+    let reach = if message.ends_with("found a tab") { text.len() } else { end };
     let is_json = text.trim_start().starts_with('{');
-    if let Some(tab) = indenting_tab(text, line_start(text, sound), reach, start).filter(|_| !is_json) {
+    if let Some(tab) = indenting_tab(text, line_start(text, valid_until), reach, start).filter(|_| !is_json) {
         return error("this line is indented with a tab", tab)
             .help("indent with spaces; YAML does not allow tabs there");
     }
@@ -35,7 +35,7 @@ pub(super) fn explain(source: &Arc<Source>, complaint: &str, sound: usize, at: u
     } else {
         "check the quotes and the indentation here and on the lines above"
     };
-    error(complaint, at).help(help)
+    error(message, at).help(help)
 }
 
 fn line_start(text: &str, at: usize) -> usize {
@@ -114,16 +114,16 @@ mod tests {
     }
 
     /// Breaks each line in turn, checks that any error points at that line, and returns the number of errors.
-    fn assert_found_at_its_line(harm: impl Fn(&str) -> Option<String>, words: &str) -> usize {
+    fn assert_found_at_its_line(corrupt: impl Fn(&str) -> Option<String>, words: &str) -> usize {
         let mut found = 0;
         for (sample, newline) in SAMPLES.into_iter().flat_map(|sample| [(sample, "\n"), (sample, "\r\n")]) {
             for (position, line) in sample.lines().enumerate().filter(|(_, line)| !line.trim().starts_with('#')) {
-                let Some(harmed) = harm(line) else { continue };
+                let Some(corrupted) = corrupt(line) else { continue };
                 let mut lines: Vec<&str> = sample.lines().collect();
-                lines[position] = &harmed;
+                lines[position] = &corrupted;
                 let Some(error) = error(&lines.join(newline)) else { continue };
-                assert_eq!(error.span().unwrap().line(), position + 1, "{harmed}: {error:?}");
-                assert!(error.message().contains(words), "{harmed}: {error:?}");
+                assert_eq!(error.span().unwrap().line(), position + 1, "{corrupted}: {error:?}");
+                assert!(error.message().contains(words), "{corrupted}: {error:?}");
                 found += 1;
             }
         }
@@ -166,7 +166,7 @@ mod tests {
     }
 
     #[test]
-    fn what_was_pasted_along_is_named() {
+    fn markdown_fences_and_slash_comments_get_a_hint() {
         for (text, words) in [("```yaml\na: 1\n```", "Markdown"), ("// note\n{\n  \"a\": 1\n}", "a comment with `#`")] {
             assert!(error(text).unwrap().help_text().unwrap().contains(words), "{text}");
         }

@@ -10,7 +10,7 @@ type Hide<'a> = dyn FnMut(&[String], &Value, &Span) -> Option<String> + 'a;
 /// Returns `root`, which must be a map, as YAML.
 pub fn write(root: &Node, hide: &mut Hide<'_>) -> String {
     let mut text = String::new();
-    for (key, value) in spelt(root, &mut Vec::new(), hide).entries() {
+    for (key, value) in escaped(root, &mut Vec::new(), hide).entries() {
         entry(&mut text, 0, key, value);
     }
     text
@@ -19,18 +19,18 @@ pub fn write(root: &Node, hide: &mut Hide<'_>) -> String {
 /// Quotes `text` as one value of a config. The result is also valid inside `{…}` or `[…]`.
 pub fn quote(text: &str) -> String {
     let is_word = text.chars().all(|character| character.is_ascii_alphanumeric() || "-_./".contains(character));
-    if is_word && is_plain(text) { text.to_owned() } else { quoted(&inert(text)) }
+    if is_word && is_plain(text) { text.to_owned() } else { quoted(&escape_expressions(text)) }
 }
 
-fn inert(text: &str) -> String {
+fn escape_expressions(text: &str) -> String {
     text.replace("${{", "${{ '${{' }}")
 }
 
 /// Returns the node's data with each text as a config must write it: escaped, or replaced by `hide`.
-fn spelt(node: &Node, path: &mut Vec<String>, hide: &mut Hide<'_>) -> Value {
+fn escaped(node: &Node, path: &mut Vec<String>, hide: &mut Hide<'_>) -> Value {
     let mut child = |step: String, child: &Node| {
         path.push(step);
-        let value = spelt(child, path, hide);
+        let value = escaped(child, path, hide);
         path.pop();
         value
     };
@@ -45,7 +45,7 @@ fn spelt(node: &Node, path: &mut Vec<String>, hide: &mut Hide<'_>) -> Value {
             Value::map(map.entries().map(|(key, value)| (key, child(key.to_owned(), &literal(value)))))
         }
         Kind::Literal(value) => hide(path, value, &node.span)
-            .or_else(|| value.as_str().map(inert))
+            .or_else(|| value.as_str().map(escape_expressions))
             .map_or_else(|| value.clone(), Into::into),
         Kind::Scalar(value) => value.clone(),
     }
@@ -55,11 +55,11 @@ fn entry(text: &mut String, depth: usize, key: &str, value: &Value) {
     // YAML limits the length of an unquoted key.
     let is_bare = is_plain(key) && key.len() < 128;
     *text += &format!("{:depth$}{}:", "", if is_bare { key.to_owned() } else { quoted(key) });
-    after_its_mark(text, depth + 2, value);
+    write_value(text, depth + 2, value);
 }
 
 /// Writes the value that follows a `key:` or a `-`. Further lines are indented by `depth`.
-fn after_its_mark(text: &mut String, depth: usize, value: &Value) {
+fn write_value(text: &mut String, depth: usize, value: &Value) {
     if value.children().next().is_none() {
         *text += &format!(" {}\n", leaf(value, depth));
         return;
@@ -68,7 +68,7 @@ fn after_its_mark(text: &mut String, depth: usize, value: &Value) {
     value.entries().for_each(|(key, value)| entry(text, depth, key, value));
     for item in value.items() {
         let mut lines = String::new();
-        after_its_mark(&mut lines, depth + 2, item);
+        write_value(&mut lines, depth + 2, item);
         *text += &format!("{:depth$}- {}", "", lines.trim_start());
     }
 }

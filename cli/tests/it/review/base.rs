@@ -125,7 +125,7 @@ fn a_looked_up_value_changes_with_its_source_but_not_with_a_rename() {
     config("new", "one");
     compare(&project).assert_empty();
     config("old", "two");
-    assert_eq!(compare(&project).change("web")["notes"][0], "now worked out in another way: values.tag");
+    assert_eq!(compare(&project).change("web")["notes"][0], "now computed differently: values.tag");
 }
 
 #[test]

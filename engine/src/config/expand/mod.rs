@@ -13,14 +13,14 @@ use std::rc::Rc;
 use indexmap::IndexSet;
 
 use super::body::{Body, Item, ItemKind, ModuleSource};
-use super::fallback::{self, Use};
+use super::fallback::{self, ModuleCall};
 use super::files::Files;
-use super::head::Head;
 use super::meta::Meta;
 use super::module::Module;
 use super::protection::Protection;
 use super::resource::Resource;
 use super::scope::Scope;
+use super::settings::Settings;
 use super::siblings::Siblings;
 use super::values_files::Loader;
 use crate::limits::MAX_ERRORS;
@@ -37,7 +37,7 @@ pub(super) struct Expansion {
 }
 
 pub(super) fn expand(
-    head: &Head,
+    settings: &Settings,
     body: &Body,
     dir: &Path,
     provider: &dyn Provider,
@@ -45,7 +45,7 @@ pub(super) fn expand(
     errors: &mut Vec<Diagnostic>,
 ) -> Expansion {
     let mut expander = Expander {
-        head,
+        settings,
         root: body,
         files: &Files::default(),
         state_only,
@@ -56,9 +56,9 @@ pub(super) fn expand(
         taken: IndexSet::new(),
         protections: Vec::new(),
         resources: Vec::new(),
-        uses: Vec::new(),
+        module_calls: Vec::new(),
     };
-    let only_cluster = head.clusters.keys().next().filter(|_| head.clusters.len() == 1).cloned();
+    let only_cluster = settings.clusters.keys().next().filter(|_| settings.clusters.len() == 1).cloned();
     let frame = Frame {
         address: None,
         dir: dir.to_owned(),
@@ -66,8 +66,8 @@ pub(super) fn expand(
         call: None,
         built_in: None,
     };
-    let outputs = expander.body(body, &frame, &head.scope);
-    let resources = fallback::settle(expander.resources, &expander.uses, expander.errors);
+    let outputs = expander.body(body, &frame, &settings.scope);
+    let resources = fallback::resolve(expander.resources, &expander.module_calls, expander.errors);
     Expansion { resources, outputs, protections: expander.protections }
 }
 
@@ -83,7 +83,7 @@ struct Frame {
 }
 
 struct Expander<'a> {
-    head: &'a Head,
+    settings: &'a Settings,
     root: &'a Body,
     files: &'a Files,
     state_only: bool,
@@ -96,7 +96,7 @@ struct Expander<'a> {
     /// The addresses that are in use.
     taken: IndexSet<Address>,
     resources: Vec<Resource>,
-    uses: Vec<Use>,
+    module_calls: Vec<ModuleCall>,
     protections: Vec<Protection>,
 }
 
@@ -105,20 +105,20 @@ struct Checkpoint {
     errors: usize,
     taken: usize,
     resources: usize,
-    uses: usize,
+    module_calls: usize,
 }
 
 impl<'a> Expander<'a> {
     fn checkpoint(&self) -> Checkpoint {
         let (errors, taken) = (self.errors.len(), self.taken.len());
-        Checkpoint { errors, taken, resources: self.resources.len(), uses: self.uses.len() }
+        Checkpoint { errors, taken, resources: self.resources.len(), module_calls: self.module_calls.len() }
     }
 
     /// Undoes the expansion since the checkpoint, and returns the dropped resources.
     fn roll_back(&mut self, to: Checkpoint) -> Vec<Resource> {
         self.errors.truncate(to.errors);
         self.taken.truncate(to.taken);
-        self.uses.truncate(to.uses);
+        self.module_calls.truncate(to.module_calls);
         self.resources.split_off(to.resources)
     }
 
@@ -131,7 +131,7 @@ impl<'a> Expander<'a> {
             if self.must_stop(0, item, frame) {
                 return Vec::new();
             }
-            if siblings.put_off() {
+            if siblings.postpone() {
                 self.roll_back(checkpoint);
             } else {
                 siblings.finish(item, value, first..self.resources.len());
@@ -156,7 +156,7 @@ impl<'a> Expander<'a> {
             home: self.provider.home(),
             scope,
             siblings,
-            root: (&self.head.scope, self.root),
+            root: (&self.settings.scope, self.root),
             is_in_built_in: frame.built_in.is_some(),
             ignores_errors: self.state_only || meta.skip,
         }
@@ -164,7 +164,7 @@ impl<'a> Expander<'a> {
 
     /// Whether a limit has been hit, or would be hit by `more` instances.
     fn must_stop(&self, more: usize, item: &Item, frame: &Frame) -> bool {
-        let (budget, at) = (&self.head.scope.budget, &frame.call.as_ref().unwrap_or(&item.entry).key_span);
+        let (budget, at) = (&self.settings.scope.budget, &frame.call.as_ref().unwrap_or(&item.entry).key_span);
         if self.taken.len() + more > MAX_INSTANCES {
             let error = Diagnostic::error(format!("the config expands to more than {MAX_INSTANCES} resources"));
             budget.refuse(error.at(at).help("split it into stacks"));
@@ -184,7 +184,7 @@ impl<'a> Expander<'a> {
 
     /// Records what is protected in an instance whose `when` is false. A module's file may protect its own resources,
     /// so it is expanded and then rolled back. Its errors are dropped too, since a disabled module need not be valid.
-    fn switch_off(&mut self, item: &Item, address: Address, meta: Meta, frame: &Frame, loader: &Loader) {
+    fn disable(&mut self, item: &Item, address: Address, meta: Meta, frame: &Frame, loader: &Loader) {
         self.note_protection(item, &address, &meta, frame, loader.scope);
         let Some(ItemKind::Module(kind @ ModuleSource::File { .. })) = &item.kind else { return };
         let checkpoint = self.checkpoint();
@@ -220,7 +220,7 @@ impl<'a> Expander<'a> {
             match Meta::holds(&condition, &when.value.span) {
                 Ok(Some(false)) => {
                     let loader = self.loader(&meta, frame, scope, siblings);
-                    self.switch_off(item, address, meta, frame, &loader);
+                    self.disable(item, address, meta, frame, &loader);
                     return Value::NULL;
                 }
                 Ok(Some(true)) => {}
@@ -230,15 +230,15 @@ impl<'a> Expander<'a> {
         }
         if let Some(written) = node.get("cluster") {
             let name = scope.fixed(node, "cluster", Shape::Text, self.errors).to_text();
-            if let Some(name) = name.as_ref().filter(|name| !self.head.clusters.contains_key(*name)) {
+            if let Some(name) = name.as_ref().filter(|name| !self.settings.clusters.contains_key(*name)) {
                 self.fail(
-                    Diagnostic::unknown("cluster", name, self.head.clusters.keys().map(String::as_str))
+                    Diagnostic::unknown("cluster", name, self.settings.clusters.keys().map(String::as_str))
                         .at(&written.span),
                 );
             }
             meta.cluster = Some(name.unwrap_or_default());
         }
-        if meta.cluster.as_ref().and_then(|name| self.head.clusters.get(name)).is_some_and(|cluster| cluster.gone) {
+        if meta.cluster.as_ref().and_then(|name| self.settings.clusters.get(name)).is_some_and(|cluster| cluster.gone) {
             return Value::NULL;
         }
         meta.skip |= scope.fixed(node, "skip", Shape::Bool, self.errors).as_bool() == Some(true);

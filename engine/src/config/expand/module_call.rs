@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::{Expander, Frame};
 use crate::config::body::{Item, ModuleSource};
-use crate::config::fallback::Use;
+use crate::config::fallback::ModuleCall;
 use crate::config::input::Binder;
 use crate::config::meta::Meta;
 use crate::config::module::Module;
@@ -35,15 +35,18 @@ impl Expander<'_> {
             ));
             return Err(error.help("remove this use of it"));
         }
-        let cluster =
-            meta.cluster.as_ref().map(|name| self.head.cluster_values.get(name)).filter(|cluster| !cluster.is_null());
+        let cluster = meta
+            .cluster
+            .as_ref()
+            .map(|name| self.settings.cluster_values.get(name))
+            .filter(|cluster| !cluster.is_null());
         let key = meta.moved_from.as_ref().unwrap_or(&address).bare_key();
         let inner = scope
             .blank()
-            .with("clusters", self.head.cluster_values.clone())
-            .with("module", Value::map([("key", Value::from(key)), ("stack", self.head.name.as_str().into())]))
+            .with("clusters", self.settings.cluster_values.clone())
+            .with("module", Value::map([("key", Value::from(key)), ("stack", self.settings.name.as_str().into())]))
             .with("cluster", cluster.cloned().unwrap_or(Value::NULL));
-        let clusters = &Vec::from_iter(self.head.clusters.keys().map(String::as_str));
+        let clusters = &Vec::from_iter(self.settings.clusters.keys().map(String::as_str));
         let (caller, home) = (&item.entry.key, self.provider.home());
         let binder = Binder { caller, dir: &frame.dir, home, loader, scope: &inner, clusters, errors: self.errors };
         let inputs = module.bind(&item.entry, &given, binder);
@@ -62,7 +65,7 @@ impl Expander<'_> {
         self.open.push(id.clone());
         let outputs = self.body(&module.body, &inner_frame, &inner);
         self.open.pop();
-        self.uses.push(Use {
+        self.module_calls.push(ModuleCall {
             module: id,
             cluster: cluster_name,
             is_fallback,
@@ -105,7 +108,7 @@ impl Expander<'_> {
             ModuleSource::BuiltIn { name, text } => Source::built_in(name, text),
         };
         let mut errors = Vec::new();
-        let module = Rc::new(Module::parse(&source, self.provider, &self.head.scope.budget, &mut errors)?);
+        let module = Rc::new(Module::parse(&source, self.provider, &self.settings.scope.budget, &mut errors)?);
         self.errors.extend_from_slice(&errors);
         self.modules.insert(id.clone(), (module.clone(), errors));
         Ok((id, module))

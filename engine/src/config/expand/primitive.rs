@@ -3,13 +3,13 @@
 
 use super::{Expander, Frame};
 use crate::config::body::Item;
-use crate::config::input::Spot;
+use crate::config::input::Location;
 use crate::config::meta::Meta;
 use crate::config::resource::Resource;
 use crate::config::values_files::Loader;
 use crate::expr::Reference;
 use crate::provider::ResourceConfig;
-use crate::schema::{Fallback, Shape, TypeSpec};
+use crate::schema::{FieldDefault, Shape, TypeSpec};
 use crate::{Address, Diagnostic, Value};
 
 impl Expander<'_> {
@@ -26,7 +26,7 @@ impl Expander<'_> {
         meta.cluster.take_if(|_| spec.is_local);
         let origin = frame.call.as_ref().unwrap_or(&item.entry).key_span.clone();
         if spec.needs_cluster && meta.cluster.is_none() {
-            let names: Vec<&str> = self.head.clusters.keys().map(String::as_str).collect();
+            let names: Vec<&str> = self.settings.clusters.keys().map(String::as_str).collect();
             let help = if names.is_empty() {
                 "add one under `clusters:`".into()
             } else {
@@ -37,11 +37,11 @@ impl Expander<'_> {
         let key = meta.moved_from.as_ref().unwrap_or(&address).bare_key();
         let inputs = Value::map(spec.fields.iter().map(|field| {
             let value = scope.bind(item.parsed.get(field.name), self.errors);
-            match field.fallback() {
-                Fallback::Key if value.is_null() => (field.name, key.into()),
-                Fallback::Mirror if value.is_null() => (field.name, self.head.mirror.clone()),
+            match field.default_value() {
+                FieldDefault::Key if value.is_null() => (field.name, key.into()),
+                FieldDefault::Mirror if value.is_null() => (field.name, self.settings.mirror.clone()),
                 _ if matches!(field.shape, Shape::ValuesFiles) => {
-                    let resource = Spot { path: String::new(), node: Some(&item.entry.value), span: &origin };
+                    let resource = Location { path: String::new(), node: Some(&item.entry.value), span: &origin };
                     let entries = loader.entries(&value, &resource.step(field.name), self.errors);
                     loader.count_entries(&entries);
                     (field.name, entries)
@@ -66,7 +66,7 @@ impl Expander<'_> {
             origin,
             arguments: frame.call.as_ref().and_then(|call| call.value.get("with").cloned()),
             preview: Value::invalid(),
-            description: Resource::undescribed(),
+            description: Resource::empty_description(),
         });
         outputs
     }

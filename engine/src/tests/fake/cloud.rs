@@ -21,8 +21,8 @@ pub struct Contents {
     /// For an object's name, the line that must be in the log before its step can finish.
     pub gates: BTreeMap<String, String>,
     /// Whether some removals have an early phase, which runs before their dependents are removed.
-    pub vacates: bool,
-    pub fuse: Option<Fuse>,
+    pub has_pre_removals: bool,
+    pub fault: Option<Fault>,
     /// The number of writes so far.
     pub ticks: usize,
     pub serials: u64,
@@ -46,7 +46,7 @@ pub struct Live {
 
 /// A failure to inject at the nth write, to a cluster or to the state.
 #[derive(Clone, Copy, Debug)]
-pub enum Fuse {
+pub enum Fault {
     FailAt(usize),
     /// This write and all later ones fail, as after `kill -9`.
     DieAt(usize),
@@ -61,9 +61,9 @@ impl Cloud {
     pub fn tick(&self) -> Result<(), Diagnostic> {
         let mut contents = self.lock();
         contents.ticks += 1;
-        match contents.fuse {
-            Some(Fuse::FailAt(tick)) if tick == contents.ticks => Err(Diagnostic::error("injected failure")),
-            Some(Fuse::DieAt(tick)) if tick <= contents.ticks => Err(Diagnostic::error("injected death")),
+        match contents.fault {
+            Some(Fault::FailAt(tick)) if tick == contents.ticks => Err(Diagnostic::error("injected failure")),
+            Some(Fault::DieAt(tick)) if tick <= contents.ticks => Err(Diagnostic::error("injected death")),
             _ => Ok(()),
         }
     }

@@ -3,13 +3,13 @@
 //! provides and requires are just object names.
 
 mod cloud;
-mod site;
+mod handle;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
-pub use cloud::{Cloud, Fuse};
+pub use cloud::{Cloud, Fault};
 
 use crate::provider::{Connection, Description, Facts, Failure, Implied, ResourceConfig};
 use crate::schema::{Field, Shape, TypeSpec};
@@ -28,7 +28,7 @@ const OWNING: &[Field] = &[
     Field::new("parts", NAMES),
     Field::new("early", NAMES),
     // The step creates these `parts` as soon as it starts.
-    Field::new("midway", NAMES),
+    Field::new("written_first", NAMES),
     Field::new("requires", NAMES),
     // The step's confirmation waits for this object, which a later step may create.
     Field::new("confirms", Shape::Text),
@@ -76,7 +76,7 @@ fn planned_facts(config: &ResourceConfig) -> Facts {
             .chain(early.clone())
             .collect(),
         provided_early: early,
-        provided_on_write: texts(config.inputs.get("midway")).collect(),
+        provided_on_write: texts(config.inputs.get("written_first")).collect(),
         requires: texts(config.inputs.get("requires")).chain(namespace(config)).collect(),
         owns: texts(config.inputs.get("owns")).collect(),
         takes_over: Vec::new(),
@@ -154,7 +154,7 @@ impl Provider for Cloud {
             id: format!("uid-{context}"),
             server: format!("https://{context}"),
             stack_record: contents.clusters.get(&context).and_then(|cluster| cluster.stack_record.clone()),
-            handle: Arc::new(site::FakeSite { cloud: self.clone(), context: context.clone() }),
+            handle: Arc::new(handle::FakeHandle { cloud: self.clone(), context: context.clone() }),
             salt: cluster.map(|_| format!("salt-of-{context}")),
             context,
         })

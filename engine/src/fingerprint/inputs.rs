@@ -14,7 +14,7 @@ use crate::{Key, Position, Value};
 const NAMED_DEPTH: usize = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Basis {
+pub(super) struct InputDigests {
     /// The digests by path. Only the presence of a secret counts here, and not its value. They are keyed if there is a
     /// key, since a var may hold a password too.
     plain: BTreeMap<String, String>,
@@ -22,8 +22,8 @@ pub(super) struct Basis {
     secret: Option<BTreeMap<String, String>>,
 }
 
-impl Basis {
-    pub fn of(value: &Value, address: &str, key: Option<&Key>) -> Basis {
+impl InputDigests {
+    pub fn of(value: &Value, address: &str, key: Option<&Key>) -> InputDigests {
         let (mut secrets, mut parts) = (BTreeMap::new(), BTreeMap::new());
         split(without_secrets(&marked(value, Position::default()), "", &mut secrets), "", NAMED_DEPTH, &mut parts);
         // The address and path are digested too, so that equal values do not have equal digests.
@@ -34,10 +34,10 @@ impl Basis {
             };
             values.into_iter().map(one).collect()
         };
-        Basis { plain: digests(parts), secret: key.map(|_| digests(secrets)) }
+        InputDigests { plain: digests(parts), secret: key.map(|_| digests(secrets)) }
     }
 
-    pub fn differences(&self, now: &Basis) -> Vec<String> {
+    pub fn differences(&self, now: &InputDigests) -> Vec<String> {
         let changed = |what: &str, then, now| -> Vec<String> {
             let paths =
                 paired(then, now).filter(|(_, then, now)| then != now).map(|(path, _, _): (&String, _, _)| path);
@@ -77,8 +77,8 @@ fn split(json: Json, path: &str, depth: usize, parts: &mut BTreeMap<String, Vec<
 mod tests {
     use super::*;
 
-    fn basis(value: impl Into<Value>, key: Option<u8>) -> Basis {
-        Basis::of(&value.into(), "db", key.and_then(|byte| Key::from_bytes(&[byte; 32])).as_ref())
+    fn digests(value: impl Into<Value>, key: Option<u8>) -> InputDigests {
+        InputDigests::of(&value.into(), "db", key.and_then(|byte| Key::from_bytes(&[byte; 32])).as_ref())
     }
 
     #[test]
@@ -89,22 +89,22 @@ mod tests {
             |text| json!({"env": [{"name": "DB_PASSWORD", "value": text}]}).into(),
         ];
         for shape in shapes {
-            assert_eq!(json!(basis(shape("a"), None)), json!(basis(shape("b"), None)));
-            assert_eq!(basis(shape("a"), Some(1)).plain, basis(shape("b"), Some(1)).plain);
-            assert_ne!(basis(shape("a"), Some(1)).plain, basis(shape("a"), Some(2)).plain);
-            assert_ne!(basis(shape("a"), Some(1)).secret, basis(shape("b"), Some(1)).secret);
-            assert_ne!(basis(shape("a"), Some(1)).secret, basis(shape("a"), Some(2)).secret);
+            assert_eq!(json!(digests(shape("a"), None)), json!(digests(shape("b"), None)));
+            assert_eq!(digests(shape("a"), Some(1)).plain, digests(shape("b"), Some(1)).plain);
+            assert_ne!(digests(shape("a"), Some(1)).plain, digests(shape("a"), Some(2)).plain);
+            assert_ne!(digests(shape("a"), Some(1)).secret, digests(shape("b"), Some(1)).secret);
+            assert_ne!(digests(shape("a"), Some(1)).secret, digests(shape("a"), Some(2)).secret);
         }
     }
 
     #[test]
-    fn an_unknown_is_like_itself_and_nothing_else_and_order_does_not_count() {
-        let with = |value| basis(Value::map([("a", value)]), Some(1));
+    fn an_unknown_equals_only_an_unknown_and_key_order_is_ignored() {
+        let with = |value| digests(Value::map([("a", value)]), Some(1));
         assert_eq!(with(Value::unknown()).differences(&with(Value::unknown().into_secret())), [""; 0]);
         for known in [Value::NULL, "unknown".into()] {
             assert_eq!(with(Value::unknown()).differences(&with(known)), ["the input `a` has changed"]);
         }
         let (one, other) = (json!({"v": {"w": {"a": 1, "b": 2}}}), json!({"v": {"w": {"b": 2, "a": 1}}}));
-        assert_eq!(basis(one, None).differences(&basis(other, None)), [""; 0]);
+        assert_eq!(digests(one, None).differences(&digests(other, None)), [""; 0]);
     }
 }

@@ -8,27 +8,27 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use egs_state::{Resource, State};
 
-use super::matching::Candidate;
-use super::sites::recorded_place;
+use super::connections::recorded_cluster_id;
+use super::matching::RecordMatch;
 use super::{Decision, Planned, PlannedRemoval, RemovalKind};
 use crate::graph::{FactIndex, Graph};
 use crate::provider::{ObjectChange, Removal};
 use crate::{Action, Diagnostic};
 
 /// The parts of a plan from which the effects of its deletions are computed.
-pub(super) struct Fallout<'a> {
+pub(super) struct Cascade<'a> {
     pub state: &'a State,
     pub graph: &'a Graph,
     pub nodes: &'a [Planned],
-    pub candidates: &'a [Candidate],
-    pub doomed: &'a [PlannedRemoval],
+    pub matches: &'a [RecordMatch],
+    pub removals: &'a [PlannedRemoval],
     pub index: &'a FactIndex,
     /// The UIDs of all objects that the plan deletes.
     pub deleted: HashSet<String>,
 }
 
 /// The deletion of an object that contains others, such as a namespace or a CRD.
-struct Loss<'a> {
+struct DeletedContainer<'a> {
     /// The address of the resource that deletes the object.
     by: &'a str,
     /// Whether a whole resource is removed. A removal is a step of its own, so other steps can be ordered around it.
@@ -37,37 +37,39 @@ struct Loss<'a> {
     is_indirect: bool,
 }
 
-impl<'a> Fallout<'a> {
+impl<'a> Cascade<'a> {
     /// Returns the nodes that must be removed too, and then created again.
-    pub fn renewals(&self, warnings: &mut Vec<Diagnostic>) -> Result<BTreeSet<usize>, Vec<Diagnostic>> {
-        let going: HashSet<&String> = self.doomed.iter().map(|old| &old.address).collect();
+    pub fn recreations(&self, warnings: &mut Vec<Diagnostic>) -> Result<BTreeSet<usize>, Vec<Diagnostic>> {
+        let removed: HashSet<&String> = self.removals.iter().map(|old| &old.address).collect();
         let managed = (0..self.nodes.len()).filter(|node| matches!(self.nodes[*node].decision, Decision::Manage(_)));
-        let planners: HashMap<&String, usize> =
-            managed.filter_map(|node| Some((self.candidates[node].same.as_ref()?, node))).collect();
-        let (mut renewals, mut errors, losses) = (BTreeSet::new(), self.protected(), self.losses());
+        let node_of_record: HashMap<&String, usize> =
+            managed.filter_map(|node| Some((self.matches[node].prior.as_ref()?, node))).collect();
+        let (mut recreations, mut errors, containers) = (BTreeSet::new(), self.protected(), self.containers());
 
         // A resource that owns no objects, such as a command, has nothing to lose.
-        let staying = self
+        let remaining = self
             .state
             .resources
             .iter()
-            .filter(|(address, record)| !going.contains(address) && !record.provider_data.objects.is_empty());
-        for (address, record) in staying {
-            let (place, node) = (recorded_place(self.state, record), planners.get(address).copied());
+            .filter(|(address, record)| !removed.contains(address) && !record.provider_data.objects.is_empty());
+        for (address, record) in remaining {
+            let (cluster_id, node) = (recorded_cluster_id(self.state, record), node_of_record.get(address).copied());
             let is_still_needed =
                 |fact: &&String| node.is_none_or(|node| self.nodes[node].facts.requires.contains(fact));
             let is_taken = |fact: &&String| {
-                losses.get(&(place, *fact)).is_some_and(|loss| loss.is_indirect)
+                containers.get(&(cluster_id, *fact)).is_some_and(|container| container.is_indirect)
                     && node.is_none_or(|node| self.nodes[node].facts.provides.contains(fact))
             };
             let facts = record.requires.iter().filter(is_still_needed).chain(record.provides.iter().filter(is_taken));
-            let mut lost = facts.filter_map(|fact| Some((fact, losses.get(&(place, fact))?)));
-            match (lost.find(|(_, loss)| loss.by != address), node) {
+            let mut lost = facts.filter_map(|fact| Some((fact, containers.get(&(cluster_id, fact))?)));
+            match (lost.find(|(_, container)| container.by != address), node) {
                 (None, _) => {}
-                (Some((fact, loss)), Some(node)) if loss.is_removal && self.index.is_provided(place, fact) => {
-                    _ = renewals.insert(node)
+                (Some((fact, container)), Some(node))
+                    if container.is_removal && self.index.is_provided(cluster_id, fact) =>
+                {
+                    _ = recreations.insert(node)
                 }
-                (Some((fact, Loss { by, .. })), _) => errors.push(
+                (Some((fact, DeletedContainer { by, .. })), _) => errors.push(
                     Diagnostic::error(format!("{by} would delete {fact}, and so destroy {address}, which stays"))
                         .help(format!("remove {address} too, or keep {by} as it is with `skip: true`")),
                 ),
@@ -76,21 +78,23 @@ impl<'a> Fallout<'a> {
 
         // A namespace that existed before the stack has no record, but must still be recreated.
         for (node, planned) in self.nodes.iter().enumerate() {
-            let Candidate { same, renewed, .. } = &self.candidates[node];
+            let RecordMatch { prior, recreate_reason, .. } = &self.matches[node];
             let is_idle = matches!(planned.decision, Decision::Manage(_)) && planned.change().is_none();
             let is_lost = |fact| {
-                losses.get(&(self.graph.places[node].as_str(), fact)).is_some_and(|it| it.is_indirect && it.is_removal)
+                containers
+                    .get(&(self.graph.cluster_ids[node].as_str(), fact))
+                    .is_some_and(|it| it.is_indirect && it.is_removal)
             };
-            if is_idle && same.is_none() && renewed.is_none() && planned.facts.provides.iter().any(is_lost) {
-                renewals.insert(node);
+            if is_idle && prior.is_none() && recreate_reason.is_none() && planned.facts.provides.iter().any(is_lost) {
+                recreations.insert(node);
             }
         }
 
-        for trigger in self.doomed.iter().filter(|old| old.uninstalls_dependents()).map(|old| &old.address) {
+        for trigger in self.removals.iter().filter(|old| old.uninstalls_dependents()).map(|old| &old.address) {
             let dependents = self.state.resources.iter().filter(|(_, record)| record.remove_after.contains(trigger));
-            for (address, _) in dependents.filter(|(address, _)| !going.contains(address)) {
-                match planners.get(address) {
-                    Some(node) => _ = renewals.insert(*node),
+            for (address, _) in dependents.filter(|(address, _)| !removed.contains(address)) {
+                match node_of_record.get(address) {
+                    Some(node) => _ = recreations.insert(*node),
                     None => errors.push(
                         Diagnostic::error(format!(
                             "removing {trigger} would uninstall {address}, which is left as it is"
@@ -103,14 +107,14 @@ impl<'a> Fallout<'a> {
             }
         }
 
-        for (address, record, removal) in self.removals() {
+        for (address, record, removal) in self.deleting_removals() {
             for first in record
                 .remove_after
                 .iter()
-                .filter(|first| !going.contains(first) && self.state.resources.contains_key(*first))
+                .filter(|first| !removed.contains(first) && self.state.resources.contains_key(*first))
             {
-                match planners.get(first) {
-                    Some(node) => _ = renewals.insert(*node),
+                match node_of_record.get(first) {
+                    Some(node) => _ = recreations.insert(*node),
                     None => warnings.push(
                         Diagnostic::warning(format!(
                             "{first} should be removed before {address}, but is left as it is"
@@ -119,9 +123,9 @@ impl<'a> Fallout<'a> {
                     ),
                 }
             }
-            let place = recorded_place(self.state, record);
+            let cluster_id = recorded_cluster_id(self.state, record);
             let is_missed =
-                |fact: &&String| self.index.is_required(place, fact) && !self.index.is_provided(place, fact);
+                |fact: &&String| self.index.is_required(cluster_id, fact) && !self.index.is_provided(cluster_id, fact);
             if let Some(fact) =
                 record.provides.iter().filter(is_missed).find(|fact| !removal.remaining_facts.contains(fact))
             {
@@ -130,11 +134,11 @@ impl<'a> Fallout<'a> {
                 warnings.push(warning.help("keep it in the config with `skip: true` to leave it in place"));
             }
         }
-        if errors.is_empty() { Ok(renewals) } else { Err(errors) }
+        if errors.is_empty() { Ok(recreations) } else { Err(errors) }
     }
 
-    fn removals(&self) -> impl Iterator<Item = (&'a String, &'a Resource, &'a Removal)> {
-        self.doomed.iter().filter_map(|old| match &old.fate {
+    fn deleting_removals(&self) -> impl Iterator<Item = (&'a String, &'a Resource, &'a Removal)> {
+        self.removals.iter().filter_map(|old| match &old.kind {
             RemovalKind::Remove(removal) if !removal.forget => {
                 Some((&old.address, &self.state.resources[&old.address], removal))
             }
@@ -143,24 +147,25 @@ impl<'a> Fallout<'a> {
     }
 
     /// Returns the deleted containers, by cluster id and by the fact that each one provides.
-    fn losses(&self) -> HashMap<(&'a str, &'a String), Loss<'a>> {
-        let mut losses = HashMap::new();
-        let mut add = |place, objects: &'a [ObjectChange], by, is_removal| {
+    fn containers(&self) -> HashMap<(&'a str, &'a String), DeletedContainer<'a>> {
+        let mut containers = HashMap::new();
+        let mut add = |cluster_id, objects: &'a [ObjectChange], by, is_removal| {
             for change in objects.iter().filter(|change| change.is_destructive() && change.will_happen(&self.deleted)) {
                 let Some(fact) = &change.contains else { continue };
-                let is_indirect = change.indirect || losses.get(&(place, fact)).is_some_and(|it: &Loss| it.is_indirect);
-                losses.insert((place, fact), Loss { by, is_removal, is_indirect });
+                let is_indirect = change.indirect
+                    || containers.get(&(cluster_id, fact)).is_some_and(|it: &DeletedContainer| it.is_indirect);
+                containers.insert((cluster_id, fact), DeletedContainer { by, is_removal, is_indirect });
             }
         };
-        for (address, record, removal) in self.removals() {
-            add(recorded_place(self.state, record), &removal.objects, address.as_str(), true);
+        for (address, record, removal) in self.deleting_removals() {
+            add(recorded_cluster_id(self.state, record), &removal.objects, address.as_str(), true);
         }
-        for (node, intent) in
+        for (node, change) in
             self.nodes.iter().enumerate().filter_map(|(node, planned)| Some((node, planned.change()?)))
         {
-            add(self.graph.places[node].as_str(), &intent.objects, self.graph.nodes[node].address.as_str(), false);
+            add(self.graph.cluster_ids[node].as_str(), &change.objects, self.graph.nodes[node].address.as_str(), false);
         }
-        losses
+        containers
     }
 
     /// Returns an error for each update that violates `protect`. A protected resource may not have an object replaced
@@ -168,7 +173,7 @@ impl<'a> Fallout<'a> {
     fn protected(&self) -> Vec<Diagnostic> {
         let refusal = |(node, planned): (usize, &Planned)| {
             let resource = &self.graph.nodes[node];
-            let record = self.candidates[node].same.as_ref().and_then(|address| self.state.resources.get(address));
+            let record = self.matches[node].prior.as_ref().and_then(|address| self.state.resources.get(address));
             let is_protected = resource.meta.protect || record.is_some_and(|record| record.protect);
             let is_guarded = |change: &&ObjectChange| {
                 let is_member = change.is_destructive() && !change.indirect && resource.spec.identity_may_change;

@@ -2,7 +2,7 @@
 //! ownership and effects. In the fake provider, a resource restarts when an object in `watches` changes, and needs
 //! those in `expects`.
 
-use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_says};
+use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_one_contains};
 use crate::provider::{DiffLine, EffectKind};
 use crate::{Action, Reason};
 
@@ -19,7 +19,7 @@ fn details(stack: &Stack, address: &str) -> Vec<String> {
 }
 
 #[test]
-fn a_prober_gains_a_step_after_its_bringers_and_its_readers_see_that() {
+fn an_affected_resource_is_updated_after_its_causes_and_its_readers_follow() {
     let mut stack = Stack::applied(ONE_CLUSTER, WATCHING);
     stack.edit("old", "new");
     assert_eq!(stack.changes(), ["update app", "update key", "update reader?", "update token"]);
@@ -31,7 +31,7 @@ fn a_prober_gains_a_step_after_its_bringers_and_its_readers_see_that() {
 }
 
 #[test]
-fn a_probe_is_not_remembered_as_a_need() {
+fn an_affects_edge_is_not_stored_as_a_dependency() {
     let mut stack = Stack::applied(ONE_CLUSTER, WATCHING);
     assert_eq!(stack.state().resources["app"].needs, [""; 0]);
     stack.target(&["key"]);
@@ -40,7 +40,7 @@ fn a_probe_is_not_remembered_as_a_need() {
 }
 
 #[test]
-fn a_gained_step_brings_something_in_its_turn() {
+fn an_affected_resource_affects_others_in_turn() {
     let chain = "\n  c: {type: thing, watches: [b]}\n  b: {type: thing, watches: [a]}\n  a: {type: thing, value: old}";
     let mut stack = Stack::applied(ONE_CLUSTER, chain);
     stack.edit("old", "new");
@@ -49,7 +49,7 @@ fn a_gained_step_brings_something_in_its_turn() {
 }
 
 #[test]
-fn a_prober_waits_for_the_whole_step_where_a_prelude_would_meet_its_needs() {
+fn an_affected_resource_waits_for_the_whole_step_and_not_only_the_early_phase() {
     let stack = Stack::new(
         ONE_CLUSTER,
         "
@@ -64,15 +64,15 @@ fn a_prober_waits_for_the_whole_step_where_a_prelude_would_meet_its_needs() {
 }
 
 #[test]
-fn nothing_is_coming_from_another_cluster_or_against_the_order() {
+fn changes_on_another_cluster_or_in_a_later_step_resolve_no_error() {
     let far = "\n  app: {type: thing, cluster: hub, expects: [key]}\n  key: {type: thing, cluster: west}";
-    assert_says(&Stack::new(FLEET, far).errors(), "app: key is missing");
+    assert_one_contains(&Stack::new(FLEET, far).errors(), "app: key is missing");
     let after = "\n  app: {type: thing, expects: [key]}\n  key: {type: thing, needs: [app]}";
-    assert_says(&Stack::new(ONE_CLUSTER, after).errors(), "app: key is missing");
+    assert_one_contains(&Stack::new(ONE_CLUSTER, after).errors(), "app: key is missing");
 }
 
 #[test]
-fn of_two_that_probe_each_other_the_first_in_the_config_waits() {
+fn of_two_resources_that_affect_each_other_the_first_in_the_config_waits() {
     let pair = "\n  a: {type: thing, watches: [b], value: old}\n  b: {type: thing, watches: [a], value: old}";
     let mut stack = Stack::applied(ONE_CLUSTER, pair);
     stack.edit("old", "new");
@@ -82,10 +82,10 @@ fn of_two_that_probe_each_other_the_first_in_the_config_waits() {
 }
 
 #[test]
-fn objections_that_stand_come_all_at_once_placed_and_scrubbed() {
-    let head = format!("{ONE_CLUSTER}secrets: {{key: {{env: KEY}}}}\n");
+fn provider_errors_are_reported_together_with_lines_and_without_secrets() {
+    let header = format!("{ONE_CLUSTER}secrets: {{key: {{env: KEY}}}}\n");
     let stack = Stack::new(
-        &head,
+        &header,
         "
   a: {type: thing, expects: [x, c], value: '${{ secrets.key }}'}
   b: {type: thing, needs: [a], expects: [y]}
@@ -98,20 +98,20 @@ fn objections_that_stand_come_all_at_once_placed_and_scrubbed() {
 }
 
 #[test]
-fn a_preview_is_stopped_by_the_objections_to_its_real_values() {
+fn a_preview_fails_if_its_real_values_have_errors() {
     let stack = Stack::new(
         ONE_CLUSTER,
         "\n  a: {type: thing}\n  b: {type: thing, expects: ['x${{ resources.a.serial }}', 'y${{ resources.a.serial }}']}",
     );
-    assert_says(&stack.apply().errors, "b: x1 is missing for null\ny1 is missing");
+    assert_one_contains(&stack.apply().errors, "b: x1 is missing for null\ny1 is missing");
     assert_eq!(stack.objects(), ["hub:a"]);
 }
 
 #[test]
-fn two_owners_of_one_object_are_refused_unless_they_are_one_or_apart() {
+fn two_owners_of_one_object_are_refused_unless_identical_disabled_or_on_other_clusters() {
     let pair = "\n  a: {type: thing, cluster: hub, name: a, owns: [x, y]}\n  b: {type: thing, cluster: hub, name: b, owns: [x, y]}";
     let errors = Stack::new(FLEET, pair).try_plan().err().unwrap();
-    assert_says(&errors, "egs.yaml:6: `a` and `b` both own x, y");
+    assert_one_contains(&errors, "egs.yaml:6: `a` and `b` both own x, y");
     assert_eq!(miette::Diagnostic::labels(&errors[0]).unwrap().count(), 2);
     for (old, new) in [("name: b", "name: a"), ("hub, name: b", "west, name: b"), ("name: b", "when: false")] {
         Stack::applied(FLEET, &pair.replace(old, new));
@@ -119,7 +119,7 @@ fn two_owners_of_one_object_are_refused_unless_they_are_one_or_apart() {
 }
 
 #[test]
-fn prose_is_scrubbed_and_a_diff_is_not() {
+fn notes_and_effects_are_scrubbed_but_diffs_are_not() {
     let mut stack = Stack::applied(
         &format!("{ONE_CLUSTER}secrets: {{key: {{env: KEY}}}}\n"),
         "

@@ -8,19 +8,19 @@ use crate::provider::ObjectChange;
 use crate::{Action, Change, Diagnostic, Reason};
 
 /// Returns the change, if there is one, and the parts of the diff that were not moved into it.
-pub(super) async fn judge(
+pub(super) async fn change_of(
     pair: &Pair<'_>,
     revisions: &dyn Revisions,
 ) -> Result<(Option<Change>, OfflineDiff), Diagnostic> {
     let (old, new, subject) = (pair.old.map(|old| old.resource()), pair.new.map(|new| new.resource()), pair.subject());
-    let contrast = async |old: Option<&Resource>, new: Option<&Resource>| {
+    let diff = async |old: Option<&Resource>, new: Option<&Resource>| {
         let [old, new] = [old, new].map(|resource| resource.map(|it| it.to_config(it.preview.clone())));
         revisions.diff(old.as_ref(), new.as_ref()).await.map_err(|failure| subject.explain(failure))
     };
     let continued = pair.old.filter(|_| new.is_none() || !(pair.is_replaced || pair.was_skipped));
     let mut own = match pair.is_gone {
         true => OfflineDiff::default(),
-        false => contrast(continued.map(|old| old.resource()), new).await?,
+        false => diff(continued.map(|old| old.resource()), new).await?,
     };
     let redirected = continued.zip(pair.new).and_then(|(old, new)| sources::redirected(old.sources(), new.sources()));
     let was = continued.map(|old| old.resource().address.clone()).filter(|old| *old != subject.address);
@@ -52,12 +52,12 @@ pub(super) async fn judge(
     };
     match old {
         Some(old) if pair.is_replaced => {
-            let (removal, identity) = (contrast(Some(old), None).await?, old.description.identity.as_deref());
+            let (removal, identity) = (diff(Some(old), None).await?, old.description.identity.as_deref());
             let on = old.meta.cluster.as_ref().map(|cluster| format!(" on {cluster}")).unwrap_or_default();
             change
                 .notes
                 .insert(0, format!("first removes {} {}{on}", old.spec.name, identity.unwrap_or(old.address.as_str())));
-            let same_cluster = pair.old_place == subject.meta.cluster.as_deref().unwrap_or_default();
+            let same_cluster = pair.old_cluster == subject.meta.cluster.as_deref().unwrap_or_default();
             change.from_cluster = old.meta.cluster.clone().filter(|_| !same_cluster);
             fold_deletions(&mut change, &removal.objects, same_cluster, false);
             change.effects.splice(0..0, removal.effects);
@@ -65,7 +65,7 @@ pub(super) async fn judge(
             own.uncompared = own.uncompared.or(removal.uncompared);
         }
         Some(_) if pair.was_skipped && new.is_some() => {
-            change.objects.extend(contrast(old, new).await?.objects.into_iter().filter(ObjectChange::is_destructive));
+            change.objects.extend(diff(old, new).await?.objects.into_iter().filter(ObjectChange::is_destructive));
         }
         _ => {}
     }

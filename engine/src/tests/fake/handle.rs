@@ -17,7 +17,7 @@ use crate::provider::{
 use crate::{Action, Diagnostic, Reason, Value};
 
 #[derive(Clone)]
-pub struct FakeSite {
+pub struct FakeHandle {
     pub cloud: Cloud,
     pub context: String,
 }
@@ -45,12 +45,12 @@ fn diff(live: Option<&Live>, value: &Value) -> Vec<FieldChange> {
     vec![FieldChange { path: "value".into(), lines, changed_by: None }]
 }
 
-impl FakeSite {
+impl FakeHandle {
     fn get(&self, name: &str) -> Option<Live> {
         self.cloud.get(&self.context, name)
     }
 
-    fn set_claim(&self, stack_record: Option<StackRecord>) -> Result<(), Diagnostic> {
+    fn set_stack_record(&self, stack_record: Option<StackRecord>) -> Result<(), Diagnostic> {
         self.cloud.tick()?;
         self.cloud.lock().clusters.entry(self.context.clone()).or_default().stack_record = stack_record;
         Ok(())
@@ -72,13 +72,13 @@ impl FakeSite {
 }
 
 #[async_trait]
-impl ClusterHandle for FakeSite {
+impl ClusterHandle for FakeHandle {
     async fn write_stack_record(&self, stack_record: &StackRecord) -> Result<(), Diagnostic> {
-        self.set_claim(Some(stack_record.clone()))
+        self.set_stack_record(Some(stack_record.clone()))
     }
 
     async fn delete_stack_record(&self) -> Result<(), Diagnostic> {
-        self.set_claim(None)
+        self.set_stack_record(None)
     }
 
     async fn plan(&self, request: &PlanRequest) -> Result<PlanResponse, Failure> {
@@ -125,7 +125,7 @@ impl ClusterHandle for FakeSite {
             detail: format!("for {name}, with {}", value.reveal()),
         };
         let is_missing = |name: &String| self.get(name).is_none() && !request.changing_facts.contains(name);
-        let objection = |name| {
+        let missing_error = |name| {
             Failure::from(Diagnostic::error(format!("{name} is missing for {}", value.reveal()))).field(["expects"])
         };
         let left =
@@ -139,7 +139,7 @@ impl ClusterHandle for FakeSite {
             deferred: !config.inputs.is_known(),
             cost: Duration::from_secs(1),
             operation: Arc::new(Write {
-                site: self.clone(),
+                handle: self.clone(),
                 config: config.clone(),
                 provider_data: provider_data.clone(),
             }),
@@ -155,7 +155,7 @@ impl ClusterHandle for FakeSite {
                 .then(|| ProviderData { objects: ordered(&provider_data, objects), ..provider_data.clone() }),
             facts,
             warnings: Vec::new(),
-            errors: texts(config.inputs.get("expects")).filter(is_missing).map(objection).collect(),
+            errors: texts(config.inputs.get("expects")).filter(is_missing).map(missing_error).collect(),
             dependency_errors: Vec::new(),
             is_unreadable: false,
         })
@@ -168,8 +168,8 @@ impl ClusterHandle for FakeSite {
             remaining_facts: Vec::new(),
             notes: Vec::new(),
             objects: record.provider_data.objects.iter().map(|object| change(Action::Delete, &object.name)).collect(),
-            operation: Arc::new(Remove { site: self.clone(), name: record.provides[0].clone() }),
-            effects: vec![Effect { kind: EffectKind::Hook, object: object("farewell"), detail: String::new() }],
+            operation: Arc::new(Remove { handle: self.clone(), name: record.provides[0].clone() }),
+            effects: vec![Effect { kind: EffectKind::Hook, object: object("delete-hook"), detail: String::new() }],
         })
     }
 
@@ -206,7 +206,7 @@ fn ordered(wanted: &ProviderData, all: BTreeSet<&Object>) -> Vec<Object> {
 }
 
 struct Write {
-    site: FakeSite,
+    handle: FakeHandle,
     config: ResourceConfig,
     provider_data: ProviderData,
 }
@@ -218,7 +218,7 @@ impl Operation for Write {
     }
 
     async fn early_phase(&self, _step: &Step<'_>) -> Result<(), Failure> {
-        let FakeSite { cloud, context } = &self.site;
+        let FakeHandle { cloud, context } = &self.handle;
         cloud.tick()?;
         texts(self.config.inputs.get("early")).for_each(|name| _ = cloud.put(context, &name, Value::NULL));
         cloud.note(format!("prepared {}", object_name(&self.config)));
@@ -226,20 +226,20 @@ impl Operation for Write {
     }
 
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let (FakeSite { cloud, context }, config) = (&self.site, &self.config);
+        let (FakeHandle { cloud, context }, config) = (&self.handle, &self.config);
         let (name, value) = (object_name(config), config.inputs.get("value"));
         assert!(value.is_known() && value.as_str() != Some("panic"), "{name} cannot be written");
         step.progress.set_status(&format!("writing {}", value.reveal()));
-        texts(config.inputs.get("midway")).for_each(|part| _ = cloud.put(context, &part, Value::NULL));
+        texts(config.inputs.get("written_first")).for_each(|part| _ = cloud.put(context, &part, Value::NULL));
         step.progress.mark_written();
-        self.site.begin("writing", &name, value).await?;
+        self.handle.begin("writing", &name, value).await?;
         let mut required = texts(config.inputs.get("requires")).chain(namespace(config));
-        if let Some(missing) = required.find(|name| self.site.get(name).is_none()) {
+        if let Some(missing) = required.find(|name| self.handle.get(name).is_none()) {
             return Err(Diagnostic::error(format!("{missing} does not exist")).into());
         }
         let live = cloud.put(context, &name, value.clone());
         texts(config.inputs.get("parts")).for_each(|part| _ = cloud.put(context, &part, Value::NULL));
-        self.site.delete_shown(step)?;
+        self.handle.delete_shown(step)?;
         cloud.tick()?;
         cloud.note(format!("wrote {name}"));
         Ok(Some(Applied { outputs: outputs(config, Some(&live)), provider_data: self.provider_data.clone() }))
@@ -252,36 +252,36 @@ impl Operation for Write {
         }
         let name = object_name(&self.config);
         step.progress.set_status("confirming");
-        self.site.cloud.work_on(&format!("confirming {name}")).await?;
+        self.handle.cloud.work_on(&format!("confirming {name}")).await?;
         tokio::task::yield_now().await;
-        self.site.get(awaited).ok_or_else(|| Diagnostic::error(format!("{awaited} does not run")))?;
-        self.site.cloud.note(format!("confirmed {name}"));
+        self.handle.get(awaited).ok_or_else(|| Diagnostic::error(format!("{awaited} does not run")))?;
+        self.handle.cloud.note(format!("confirmed {name}"));
         Ok(Confirmation::Done)
     }
 }
 
 struct Remove {
-    site: FakeSite,
+    handle: FakeHandle,
     name: String,
 }
 
 #[async_trait]
 impl Operation for Remove {
     fn has_early_phase(&self) -> bool {
-        self.site.cloud.lock().vacates && self.name.bytes().last().is_some_and(|last| last % 2 == 0)
+        self.handle.cloud.lock().has_pre_removals && self.name.bytes().last().is_some_and(|last| last % 2 == 0)
     }
 
     async fn early_phase(&self, _step: &Step<'_>) -> Result<(), Failure> {
-        self.site.begin("vacating", &self.name, &Value::NULL).await?;
-        self.site.cloud.note(format!("vacated {}", self.name));
+        self.handle.begin("pre-removing", &self.name, &Value::NULL).await?;
+        self.handle.cloud.note(format!("pre-removed {}", self.name));
         Ok(())
     }
 
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        self.site.begin("removing", &self.name, &Value::NULL).await?;
-        self.site.delete_shown(step)?;
-        self.site.cloud.tick()?;
-        self.site.cloud.note(format!("removed {}", self.name));
+        self.handle.begin("removing", &self.name, &Value::NULL).await?;
+        self.handle.delete_shown(step)?;
+        self.handle.cloud.tick()?;
+        self.handle.cloud.note(format!("removed {}", self.name));
         Ok(None)
     }
 }

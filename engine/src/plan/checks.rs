@@ -10,16 +10,16 @@ use crate::{Diagnostic, suggestion};
 
 /// Returns the errors in the providers' final responses. Missing dependencies count only if no other step could supply
 /// them.
-pub(super) fn raised(world: &EvalContext, nodes: &mut [Planned]) -> Vec<Diagnostic> {
+pub(super) fn provider_errors(eval: &EvalContext, nodes: &mut [Planned]) -> Vec<Diagnostic> {
     let mut errors = Vec::new();
     // A step that only creates an implied namespace supplies nothing else, but any other step may start an operator.
-    let is_step = |node: &usize| nodes[*node].change().is_some() && !world.graph.nodes[*node].implied;
+    let is_step = |node: &usize| nodes[*node].change().is_some() && !eval.graph.nodes[*node].implied;
     let is_alone = (0..nodes.len()).filter(is_step).count() <= 1;
     for (node, Planned { decision, inputs, .. }) in nodes.iter_mut().enumerate() {
-        if let Decision::Manage(proposal) = decision {
-            let dependency_errors = proposal.dependency_errors.drain(..).filter(|_| is_alone);
+        if let Decision::Manage(response) = decision {
+            let dependency_errors = response.dependency_errors.drain(..).filter(|_| is_alone);
             errors.extend(
-                proposal.errors.drain(..).chain(dependency_errors).map(|failure| world.explain(node, inputs, failure)),
+                response.errors.drain(..).chain(dependency_errors).map(|failure| eval.explain(node, inputs, failure)),
             );
         }
     }
@@ -28,10 +28,11 @@ pub(super) fn raised(world: &EvalContext, nodes: &mut [Planned]) -> Vec<Diagnost
 
 /// Returns a warning for each object that a step would wait for and that no resource creates. Built-in modules are
 /// exempt: their names are correct, and refer to objects that an operator creates.
-pub(super) fn absent(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic> {
+pub(super) fn missing_object_warnings(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic> {
     let warning = |node: usize, MissingObject { fact, label, name, existing_names }: &MissingObject| {
         let (resource, sort) = (&graph.nodes[node], fact.strip_suffix(name)?);
-        let beside = nodes.iter().zip(&graph.places).filter(|(_, place)| **place == graph.places[node]);
+        let beside =
+            nodes.iter().zip(&graph.cluster_ids).filter(|(_, cluster_id)| **cluster_id == graph.cluster_ids[node]);
         let provided = beside.flat_map(|(planned, _)| &planned.facts.provides).filter_map(|it| it.strip_prefix(sort));
         let known: BTreeSet<&str> =
             provided.filter(|it| !it.contains(' ')).chain(existing_names.iter().map(String::as_str)).collect();
@@ -47,18 +48,18 @@ pub(super) fn absent(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic> {
         .iter()
         .enumerate()
         .flat_map(|(node, planned)| planned.facts.missing_objects.iter().map(move |it| (node, it)));
-    all.filter_map(|(node, absent)| warning(node, absent)).collect()
+    all.filter_map(|(node, missing_object_warnings)| warning(node, missing_object_warnings)).collect()
 }
 
 /// Returns one error for each pair of resources that own the same objects, since two releases of one chart may share
 /// hundreds.
-pub(super) fn shared_objects(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic> {
+pub(super) fn ownership_conflicts(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic> {
     const MOST_NAMED: usize = 5;
     let mut owners = HashMap::new();
     let mut shared: BTreeMap<(usize, usize), BTreeSet<&str>> = BTreeMap::new();
     for (node, planned) in nodes.iter().enumerate() {
         for object in &planned.facts.owns {
-            let first = *owners.entry((&graph.places[node], object)).or_insert(node);
+            let first = *owners.entry((&graph.cluster_ids[node], object)).or_insert(node);
             if first != node && graph.identity(node).is_none_or(|identity| Some(identity) != graph.identity(first)) {
                 shared.entry((first, node)).or_default().insert(object);
             }
@@ -79,12 +80,12 @@ pub(super) fn shared_objects(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic
 }
 
 /// Returns an error for each resource that takes an object over from a resource that this run leaves untouched.
-pub(super) fn unreleased(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic> {
-    let is_left = |node: &usize| matches!(nodes[*node].decision, Decision::Leave | Decision::Blocked);
+pub(super) fn blocked_takeovers(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic> {
+    let is_left = |node: &usize| matches!(nodes[*node].decision, Decision::Skipped | Decision::Blocked);
     let error = |(node, planned): (usize, &Planned)| {
         let (holder, taken) = planned.facts.takes_over.iter().find_map(|taken| {
             let holds = |other: &usize| {
-                graph.places[*other] == graph.places[node] && nodes[*other].facts.provides.contains(taken)
+                graph.cluster_ids[*other] == graph.cluster_ids[node] && nodes[*other].facts.provides.contains(taken)
             };
             Some((&graph.nodes[(0..nodes.len()).filter(is_left).find(holds)?], taken))
         })?;

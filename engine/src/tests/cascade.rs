@@ -2,14 +2,14 @@
 //! like a CRD.
 
 use super::clusters::PLATFORM;
-use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_says};
+use super::stack::{FLEET, ONE_CLUSTER, Stack, assert_one_contains};
 
 const OPERATOR: &str = "
   operator: {type: thing, name: first, parts: [crd!]}
   object: {type: thing, requires: [crd!]}";
 
 #[test]
-fn what_lives_in_a_replaced_resource_goes_before_it_and_comes_back_after() {
+fn objects_of_a_replaced_crd_are_removed_first_and_recreated_after() {
     let mut stack = Stack::applied(ONE_CLUSTER, OPERATOR);
     stack.edit("first", "second");
     assert_eq!(stack.changes(), ["replace object?", "replace operator"]);
@@ -22,12 +22,12 @@ fn a_deletion_that_would_destroy_what_stays_is_refused() {
     for (old, new) in [(", parts: [crd!]", ", parts: []"), ("operator: {", "operator: {when: false, ")] {
         let mut stack = Stack::applied(ONE_CLUSTER, OPERATOR);
         stack.edit(old, new);
-        assert_says(&stack.errors(), "operator would delete crd!, and so destroy object");
+        assert_one_contains(&stack.errors(), "operator would delete crd!, and so destroy object");
     }
     let mut stack = Stack::applied(ONE_CLUSTER, OPERATOR);
     stack.edit("first", "second");
     stack.edit("object: {", "object: {skip: true, ");
-    assert_says(&stack.errors(), "and so destroy object");
+    assert_one_contains(&stack.errors(), "and so destroy object");
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn a_protected_set_loses_no_member() {
     stack.edit("[a, b]", "[a, b, c]");
     stack.converge();
     stack.edit("[a, b, c]", "[a]");
-    assert_says(&stack.errors(), "set is protected, and this plan would delete its Fake b");
+    assert_one_contains(&stack.errors(), "set is protected, and this plan would delete its Fake b");
 }
 
 #[test]

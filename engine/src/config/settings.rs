@@ -32,7 +32,7 @@ pub(super) const SECRET_KEYS: &[Field] = &[
     Field::new("timeout", Shape::Duration),
 ];
 
-pub(super) struct Head {
+pub(super) struct Settings {
     pub name: String,
     pub storage: Storage,
     /// The registry mirror, or null if there is none.
@@ -44,8 +44,8 @@ pub(super) struct Head {
     pub scope: Scope<'static>,
 }
 
-impl Head {
-    pub fn read(root: &Node, options: &LoadOptions, errors: &mut Vec<Diagnostic>) -> Head {
+impl Settings {
+    pub fn read(root: &Node, options: &LoadOptions, errors: &mut Vec<Diagnostic>) -> Settings {
         check_version(root, errors);
         let secrets = section(root, "secrets", errors);
         let references =
@@ -66,7 +66,7 @@ impl Head {
             errors.push(Diagnostic::unknown("cluster", name, clusters.keys().map(String::as_str)).within("--context"));
         }
         let cluster_values = Value::map(values);
-        Head {
+        Settings {
             name: name(root, &scope, errors),
             storage: Storage::read(root.get("state"), &scope, &clusters, errors),
             mirror: scope.fixed(root, "mirror", Shape::Registry, errors),

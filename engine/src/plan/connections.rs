@@ -14,38 +14,38 @@ use crate::{Cluster, Config, Context, Diagnostic, Key, Provider};
 /// A cluster's name in the config. `None` is the local machine, which holds the resources that have no cluster.
 pub(crate) type ClusterName = Option<String>;
 
-pub(crate) struct Reached {
+pub(crate) struct ConnectedCluster {
     pub handle: Arc<dyn ClusterHandle>,
     pub server: String,
     pub stack_record: StackRecord,
     /// Whether the cluster already holds `stack_record`.
-    pub claimed: bool,
+    pub has_stack_record: bool,
     /// The keys that a later run will find too, in order of preference. A newly generated key is not among them.
-    pub lasting_keys: Vec<Key>,
+    pub stable_keys: Vec<Key>,
     /// The cluster's entry for the state.
     pub record: egs_state::Cluster,
 }
 
 /// The clusters that a run has tried to connect to.
-pub(crate) struct Sites {
+pub(crate) struct Connections {
     stack: String,
     lineage: String,
     adopt: bool,
     configured: IndexMap<String, Cluster>,
     recorded: BTreeMap<String, egs_state::Cluster>,
     /// The result of each attempt, which is `None` for an unreachable cluster.
-    tried: HashMap<ClusterName, Option<Arc<Reached>>>,
+    tried: HashMap<ClusterName, Option<Arc<ConnectedCluster>>>,
     pub unreachable: Vec<Diagnostic>,
 }
 
 /// Returns the id of the cluster that a resource in the state is on. The local machine's id is empty.
-pub(crate) fn recorded_place<'a>(state: &'a State, record: &'a egs_state::Resource) -> &'a str {
+pub(crate) fn recorded_cluster_id<'a>(state: &'a State, record: &'a egs_state::Resource) -> &'a str {
     record.cluster.as_ref().map_or("", |name| state.clusters.get(name).map_or(name, |cluster| &cluster.id))
 }
 
-impl Sites {
-    pub fn new(config: &Config, state: &State, adopt: bool) -> Sites {
-        Sites {
+impl Connections {
+    pub fn new(config: &Config, state: &State, adopt: bool) -> Connections {
+        Connections {
             stack: config.name().to_owned(),
             lineage: state.lineage.clone(),
             adopt,
@@ -56,13 +56,15 @@ impl Sites {
         }
     }
 
-    pub fn get(&self, cluster: &ClusterName) -> Option<&Arc<Reached>> {
+    pub fn get(&self, cluster: &ClusterName) -> Option<&Arc<ConnectedCluster>> {
         self.tried.get(cluster)?.as_ref()
     }
 
     /// Returns the connected clusters with their names. The local machine's name is empty.
-    pub fn reached(&self) -> impl Iterator<Item = (&str, &Reached)> {
-        self.tried.iter().filter_map(|(name, reached)| Some((name.as_deref().unwrap_or_default(), reached.as_deref()?)))
+    pub fn connected(&self) -> impl Iterator<Item = (&str, &ConnectedCluster)> {
+        self.tried
+            .iter()
+            .filter_map(|(name, connected)| Some((name.as_deref().unwrap_or_default(), connected.as_deref()?)))
     }
 
     pub fn is_gone(&self, cluster: &ClusterName) -> bool {
@@ -71,9 +73,9 @@ impl Sites {
 
     /// Returns the cluster's id, which is the same for all of its names. A cluster whose id is unknown goes by its
     /// name.
-    pub fn place(&self, cluster: Option<&str>) -> String {
+    pub fn cluster_id(&self, cluster: Option<&str>) -> String {
         let Some(name) = cluster else { return String::new() };
-        let record = self.get(&Some(name.to_owned())).map(|reached| &reached.record).or(self.recorded.get(name));
+        let record = self.get(&Some(name.to_owned())).map(|connected| &connected.record).or(self.recorded.get(name));
         record.map_or(name, |record| &record.id).to_owned()
     }
 
@@ -90,38 +92,38 @@ impl Sites {
             // A name that is only in the state may be the former name of a configured cluster.
             let dropped = name.as_ref().filter(|name| !self.configured.contains_key(*name));
             match dropped.and_then(|name| self.by_id(&self.recorded.get(name)?.id)) {
-                Some(reached) => _ = self.tried.insert(name, Some(reached)),
-                None => attempts.push((name.as_deref().map(|name| self.access(name)), name)),
+                Some(connected) => _ = self.tried.insert(name, Some(connected)),
+                None => attempts.push((name.as_deref().map(|name| self.settings_of(name)), name)),
             }
         }
-        let connections =
+        let results =
             join_all(attempts.iter().map(|(cluster, _)| provider.connect(&self.stack, cluster.as_ref()))).await;
         let mut errors = Vec::new();
-        for ((cluster, name), connection) in attempts.into_iter().zip(connections) {
+        for ((cluster, name), connection) in attempts.into_iter().zip(results) {
             let locate = |error: Diagnostic| {
                 let error = error.within(name.as_ref().map_or("this machine".into(), |name| format!("cluster {name}")));
                 cluster.as_ref().and_then(|cluster| cluster.span.as_ref()).into_iter().fold(error, Diagnostic::or_at)
             };
-            let reached = match connection {
+            let connected = match connection {
                 Ok(connection) => {
-                    self.admit(cluster.as_ref(), connection).map_err(|error| errors.push(locate(error))).ok()
+                    self.verify(cluster.as_ref(), connection).map_err(|error| errors.push(locate(error))).ok()
                 }
                 Err(error) => {
                     self.unreachable.push(locate(error));
                     None
                 }
             };
-            self.tried.insert(name, reached.map(Arc::new));
+            self.tried.insert(name, connected.map(Arc::new));
         }
         if errors.is_empty() { Ok(()) } else { Err(errors) }
     }
 
-    pub fn by_id(&self, id: &str) -> Option<Arc<Reached>> {
-        self.tried.values().flatten().find(|reached| reached.record.id == id).cloned()
+    pub fn by_id(&self, id: &str) -> Option<Arc<ConnectedCluster>> {
+        self.tried.values().flatten().find(|connected| connected.record.id == id).cloned()
     }
 
     /// Returns the connection settings of a cluster from the config, or else from the state.
-    fn access(&self, name: &str) -> Cluster {
+    fn settings_of(&self, name: &str) -> Cluster {
         self.configured.get(name).cloned().unwrap_or_else(|| {
             let record = self.recorded.get(name);
             let context = record.map_or(Context::Unstated, |record| Context::Named(record.context.clone()));
@@ -129,7 +131,7 @@ impl Sites {
         })
     }
 
-    fn admit(&self, cluster: Option<&Cluster>, connection: Connection) -> Result<Reached, Diagnostic> {
+    fn verify(&self, cluster: Option<&Cluster>, connection: Connection) -> Result<ConnectedCluster, Diagnostic> {
         let Connection { id, server, context, stack_record, salt, handle } = connection;
         if let Some(recorded) =
             cluster.and_then(|cluster| self.recorded.get(&cluster.name)).filter(|recorded| recorded.id != id)
@@ -140,28 +142,28 @@ impl Sites {
             ))
             .help("point it at the right cluster; if that one no longer exists, give it `gone: true` under `clusters` and apply"));
         }
-        let claimed = stack_record.as_ref().is_some_and(|stack_record| stack_record.lineage == self.lineage);
+        let has_stack_record = stack_record.as_ref().is_some_and(|stack_record| stack_record.lineage == self.lineage);
         // All checkouts share the local machine, so a stack record of another state is no conflict there.
-        if stack_record.is_some() && !claimed && !self.adopt && cluster.is_some() {
+        if stack_record.is_some() && !has_stack_record && !self.adopt && cluster.is_some() {
             let error = format!("it holds a stack named `{}` that this state does not know", self.stack);
             let help = "use the state that installed it, or give this stack another `name`; \
                         if that state is lost, pass --adopt";
             return Err(Diagnostic::error(error).help(help));
         }
-        let claim_key = stack_record.as_ref().map(|stack_record| stack_record.key.clone());
-        let lasting_keys = claim_key.into_iter().chain(salt.as_deref().map(Key::from_salt)).collect();
+        let stored_key = stack_record.as_ref().map(|stack_record| stack_record.key.clone());
+        let stable_keys = stored_key.into_iter().chain(salt.as_deref().map(Key::from_salt)).collect();
         let key = match stack_record.or_else(|| self.by_id(&id).map(|alias| alias.stack_record.clone())) {
             Some(stack_record) => stack_record.key,
             None => Key::generate()?,
         };
         let record =
             egs_state::Cluster { id, context, kubeconfig: cluster.and_then(|cluster| cluster.kubeconfig.clone()) };
-        Ok(Reached {
+        Ok(ConnectedCluster {
             handle,
             server,
             stack_record: StackRecord { lineage: self.lineage.clone(), key },
-            claimed,
-            lasting_keys,
+            has_stack_record,
+            stable_keys,
             record,
         })
     }
