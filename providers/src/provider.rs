@@ -24,6 +24,7 @@ use crate::os::Settings;
 use crate::resource::{self, Checkout, ClusterContext, Refreshed, RunContext};
 use crate::sync::Extensions;
 
+/// The built-in modules, each as its name and its YAML.
 const MODULES: [(&str, &str); 17] = [
     ("controller", include_str!("../modules/controller.yaml")),
     ("ui", include_str!("../modules/ui.yaml")),

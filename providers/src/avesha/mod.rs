@@ -38,6 +38,7 @@ pub(crate) static UNINSTALLERS: [Uninstaller; 1] = [Uninstaller {
            kubeslice-system on its own cluster",
 }];
 
+/// The EGS-specific parts of `status`, `preflight` and `troubleshoot`.
 pub(crate) struct Egs;
 
 #[async_trait]

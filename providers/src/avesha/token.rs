@@ -17,6 +17,7 @@ pub struct Project {
     pub username: String,
 }
 
+/// The user or the slice that a token belongs to.
 pub enum Account<'a> {
     User(&'a str),
     Slice { name: &'a str, is_read_only: bool },

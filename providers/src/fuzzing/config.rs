@@ -70,6 +70,7 @@ fn compile(root: &Node) -> Outcome {
     Config::compile(root, Path::new(DEMO), &*PROVIDER, &LoadOptions::default()).map(drop)
 }
 
+/// Discards all messages and download progress.
 struct Silent;
 
 impl Notifier for Silent {

@@ -11,6 +11,7 @@ use futures::FutureExt;
 use crate::lock::format;
 
 const SNAPSHOT: &[u8] = include_bytes!("../../../fixtures/state/v1/state.json");
+/// The snapshot and the journal of a sample shared state, which its head object refers to.
 const PARTS: [(&str, &[u8]); 2] = [
     ("state-1-4bcd35fb-0", include_bytes!("../../../fixtures/state/v1-shared/state-1-4bcd35fb-0")),
     ("journal-1-4bcd35fb-0", include_bytes!("../../../fixtures/state/v1-shared/journal-1-4bcd35fb-0")),

@@ -17,6 +17,7 @@ use crate::resource;
 use crate::resource::RunContext;
 use crate::sync::{diagnosis, read_live, related_to};
 
+/// The health of a whole stack.
 #[derive(Serialize)]
 pub struct Status {
     pub healthy: bool,
@@ -28,6 +29,7 @@ pub struct Status {
     pub license: Option<bool>,
 }
 
+/// The health of one resource.
 #[derive(Serialize)]
 pub struct Health {
     pub address: String,
@@ -50,6 +52,7 @@ pub enum Condition {
     Unhealthy,
     /// The resource is in the config, but not in the state.
     Absent,
+    /// The resource's cluster or objects could not be read.
     Unknown,
 }
 

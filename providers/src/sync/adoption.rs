@@ -73,6 +73,7 @@ pub(crate) fn drops_fields(live: &Json, ours: &Json) -> bool {
     !each(&live["spec"]["versions"]).all(is_covered)
 }
 
+/// Whether the schema `ours` has every field of the schema `theirs`, at any depth.
 fn covers(ours: &Json, theirs: &Json) -> bool {
     let mut fields = theirs["properties"].as_object().into_iter().flatten();
     fields.all(|(name, field)| ours["properties"].get(name).is_some_and(|ours| covers(ours, field)))

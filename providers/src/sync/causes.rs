@@ -10,6 +10,7 @@ use super::target::{LastApplied, Target};
 use crate::object::diff::{self, MergeMode, Pattern, PriorState};
 use crate::os::words::join_limited;
 
+/// The diff between a live object and its desired state (`target`), with what is needed to explain the diff.
 pub(super) struct ChangeCauses<'a> {
     pub target: &'a Target,
     pub live: &'a Json,
@@ -19,11 +20,13 @@ pub(super) struct ChangeCauses<'a> {
 }
 
 impl ChangeCauses<'_> {
+    /// Returns the paths of the fields that differ between the live object and `after`.
     fn paths_to(&self, after: &Json) -> BTreeSet<String> {
         let ChangeCauses { target, live, .. } = self;
         diff::changes(live, after, &target.masks, &target.manager).into_iter().map(|field| field.path).collect()
     }
 
+    /// Whether part of the diff reverts an edit that was made outside egs.
     pub fn include_drift(&self) -> bool {
         let ChangeCauses { target, live, others, diff } = *self;
         if matches!(target.last_applied, LastApplied::Same) && !target.overwrites_others() {
@@ -38,6 +41,7 @@ impl ChangeCauses<'_> {
         diff.iter().any(|field| edited.iter().any(|path| path.starts_with(&field.path) || field.path.starts_with(path)))
     }
 
+    /// Returns the paths in the diff that the write does not ask for, and that the API server changes by itself.
     pub fn server_set_paths(&self, preserved: &[Pattern]) -> Vec<String> {
         let asked = self.paths_to(&self.target.applied_to(self.live, preserved, MergeMode::Exact));
         let unasked = self.diff.iter().filter(|field| !asked.iter().any(|path| field.overlaps(path)));

@@ -17,6 +17,7 @@ use crate::object::{self, ObjectKey};
 
 const STAMP_LENGTH: usize = 16;
 
+/// The drift detection data of one resource, by object.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct DriftState {
     /// The stamp of each object.

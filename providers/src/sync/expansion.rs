@@ -14,15 +14,18 @@ use crate::os::words::join_limited;
 
 const CLAIM: &str = "PersistentVolumeClaim";
 const STORAGE: &str = "/spec/resources/requests/storage";
+/// The fields of a StatefulSet that cannot be updated in place.
 const IMMUTABLE: [&str; 4] =
     ["spec.volumeClaimTemplates", "spec.selector", "spec.serviceName", "spec.podManagementPolicy"];
 
+/// What replacing a StatefulSet means for its existing PVCs and pods.
 #[derive(Default)]
 pub(super) struct VolumeExpansion {
     /// The change to each PVC that grows, with its new size.
     pub claims: Vec<(ObjectChange, Json)>,
     /// Whether only sizes change, so that the pods and PVCs can be kept while the StatefulSet is replaced.
     pub keeps_pods: bool,
+    /// A warning that names the existing PVCs which cannot follow the new templates.
     pub warning: Option<String>,
 }
 

@@ -6,6 +6,8 @@ use egs_state::{Object, Resource};
 use super::prune::{IndirectObjects, Uninstaller};
 use crate::object::{self, KindRule, Release};
 
+/// The extension points of `sync`. An [`Uninstaller`] describes an operator that uninstalls its own Helm release when
+/// an object on another cluster is deleted.
 #[derive(Clone, Copy)]
 pub(crate) struct Extensions {
     /// Reads what a state record owns besides its listed objects, such as a release or hooks. Only the resource type

@@ -9,7 +9,9 @@ use crate::cluster::{Api, Query};
 use crate::object::PATCH_MANAGER_PREFIX;
 use crate::object::diff::{self, Manager, Owners, Pattern};
 
+/// Parts of the field manager names of autoscalers.
 const SCALERS: [&str; 3] = ["kube-controller-manager", "autoscaler", "keda"];
+/// Parts of the field manager names of CA bundle injectors.
 const INJECTORS: [&str; 3] = ["cainjector", "cert-manager", "service-ca"];
 
 /// Whether a HorizontalPodAutoscaler targets the object. The result is false if listing autoscalers is forbidden, and
@@ -26,6 +28,7 @@ pub(super) async fn is_autoscaled(api: &Api, object: &Object) -> bool {
     targets.any(|target| target["kind"] == *object.kind && target["name"] == *object.name)
 }
 
+/// Returns the externally managed fields in which `live` differs from the desired object.
 pub(super) fn fields(target: &Target, live: &Json, is_autoscaled: bool) -> Vec<Pattern> {
     let (object, body) = (&target.desired.object, &target.desired.body);
     let replicas_unchanged = match &target.last_applied {
@@ -57,6 +60,7 @@ pub(super) fn fields(target: &Target, live: &Json, is_autoscaled: bool) -> Vec<P
     diff::conflicting_fields(body, live, &is_externally_managed)
 }
 
+/// Whether the field manager is an interactive tool, such as kubectl or a web console.
 pub(crate) fn is_a_person(manager: Manager) -> bool {
     ["kubectl", "k9s", "oc", "Mozilla", "dashboard", "node-fetch"]
         .iter()

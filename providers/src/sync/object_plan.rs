@@ -21,15 +21,21 @@ const FALLBACK_NAMESPACE: &str = "default";
 
 pub(super) const CLIENT_SIDE: &str = "server-side apply refuses it, so it is written as Helm 3 would";
 
+/// The planned outcome for one object.
 pub(super) struct ObjectPlan {
+    /// The desired object, and how it is written.
     pub target: Target,
     /// The live object, or null if there is none.
     pub live: Json,
+    /// The object as it is expected to be after the write.
     pub after: Json,
+    /// The change that the plan shows, or `None` if nothing changes.
     pub change: Option<ObjectChange>,
     /// The fields that the write leaves at their live values.
     pub preserved: Vec<Pattern>,
+    /// A merge patch to send first, where server-side apply alone would not give the desired object.
     pub repair: Option<Repair>,
+    /// The PVCs to resize when a StatefulSet is replaced.
     pub expansion: VolumeExpansion,
     pub issue: Option<DryRunIssue>,
     /// Whether the object is not compared at all, because the config ignores it or it is a Job that its TTL has
@@ -85,7 +91,9 @@ impl std::fmt::Display for Unchecked {
     }
 }
 
+/// A problem that was found while planning an object.
 pub(super) enum DryRunIssue {
+    /// The dry run could not check the object, which may still be valid.
     Unchecked(Unchecked),
     /// The cluster does not serve the object's kind yet.
     KindMissing(Diagnostic),
@@ -93,11 +101,13 @@ pub(super) enum DryRunIssue {
     Invalid(Diagnostic),
     /// The object violates the schema of its kind, which an earlier step may still change.
     SchemaViolation(Diagnostic),
+    /// Admission control, such as a webhook, a policy or a quota, rejects the object.
     Denied(Diagnostic),
     /// The object has drifted and is left as it is, because reverting the drift would lose data.
     UnrepairedDrift(Diagnostic),
 }
 
+/// Plans the objects of one resource.
 pub(super) struct ObjectPlanner<'a> {
     pub api: &'a Api,
     pub options: &'a SyncOptions,
@@ -107,6 +117,7 @@ pub(super) struct ObjectPlanner<'a> {
     /// The changing kinds whose CRDs keep every validation rule, so that their immutable fields stay immutable.
     pub kinds_with_same_rules: HashSet<GroupKind>,
     pub missing_namespaces: HashSet<String>,
+    /// Whether the diff of a created object shows its whole body.
     pub shows_bodies: bool,
     /// The objects that are planned without a dry run, as if the credentials could not write them.
     pub unverified: &'a [Object],
@@ -230,6 +241,8 @@ impl ObjectPlanner<'_> {
         }))
     }
 
+    /// Turns the error of a dry run into an issue, with secrets redacted. An outage or a failed login is returned as an
+    /// error.
     pub fn classify_error(&self, target: &Target, live: &Json, error: ApiError) -> Result<DryRunIssue, Diagnostic> {
         let object = &target.desired.object;
         let hidden = egs_engine::Value::list([&target.desired.body, live].map(|body| target.masks.hidden(body)));

@@ -23,6 +23,7 @@ pub(crate) struct SyncOptions {
     /// Whether a rejected dry run is only a warning (`dry_run: warn`).
     #[serde(skip)]
     pub tolerates_refusals: bool,
+    /// Whether workloads are restarted when a Secret that they read changes (`restart_on_change`).
     #[serde(skip)]
     pub restarts: bool,
     #[serde(skip)]
@@ -33,6 +34,7 @@ pub(crate) struct SyncOptions {
     pub takes_ownership: bool,
 }
 
+/// One entry of `ignore`. A `kind`, `namespace` or `name` that is `None` matches every object.
 #[derive(Clone, Default, Serialize)]
 struct Rule {
     kind: Option<String>,
@@ -84,6 +86,7 @@ impl SyncOptions {
         })
     }
 
+    /// Adds rules that ignore each of `objects` entirely.
     pub fn ignoring(mut self, objects: Vec<Object>) -> SyncOptions {
         let rule = |Object { kind, namespace, name, .. }| Rule {
             kind: Some(kind),

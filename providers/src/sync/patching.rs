@@ -15,6 +15,7 @@ use crate::cluster::Api;
 use crate::object::diff::{self, Masks};
 use crate::object::{self, Desired};
 
+/// A JSON merge patch, and the live object that it applies to.
 pub(crate) struct ObjectPatch {
     pub object: Object,
     pub live: Json,
@@ -53,6 +54,7 @@ impl ObjectPatch {
     }
 }
 
+/// Dry-runs each patch, and collects the results. `masks` says which values the diffs must hide.
 pub(crate) async fn plan_patches(
     api: &Api,
     request: &PlanRequest,

@@ -22,11 +22,14 @@ use crate::cluster::{Api, CALLS_AT_ONCE};
 use crate::object::crd::keeps_validation_rules;
 use crate::object::{self, CrdInfo, Fact, PATCH_MANAGER_PREFIX, diff};
 
+/// The combined plan for a resource's objects.
 #[derive(Default)]
 pub(crate) struct SyncPlan {
     pub changes: Vec<ObjectChange>,
+    /// The side effects of the changes, such as pod restarts.
     pub effects: Vec<Effect>,
     pub notes: Vec<String>,
+    /// The writes and deletions that carry out the plan.
     pub work: WriteSet,
     /// The objects that are in sync, each with its live body. The body is null for an object that is allowed to be
     /// absent.
@@ -35,16 +38,20 @@ pub(crate) struct SyncPlan {
     pub deferred: bool,
     /// The `data` that the changed Secrets will have.
     pub(super) secrets: HashMap<Object, Json>,
+    /// The facts that would change this plan if another resource's step affected them.
     pub(super) affected_by: BTreeSet<Fact>,
+    /// The facts that this resource's step affects.
     affects: BTreeSet<Fact>,
     /// The replaced objects that are deleted with the `Orphan` policy, so that their dependents remain.
     orphaning: Vec<Object>,
     pub warnings: Vec<String>,
     /// The facts for the namespaces and kinds that the objects need and the cluster lacks.
     missing: BTreeSet<Fact>,
+    /// The errors that block the plan, unless planning again with the changes of earlier steps clears them.
     objections: Vec<Diagnostic>,
     /// The objects whose kinds are not served.
     unserved: Vec<(Object, Diagnostic)>,
+    /// The number of objects that the dry run could not check, for each reason.
     unchecked: BTreeMap<Unchecked, usize>,
 }
 
@@ -56,6 +63,7 @@ pub(crate) struct Deletions {
     pub with_replacement: Vec<ObjectChange>,
 }
 
+/// Plans the writes that bring `targets` (the desired objects) in sync, together with `deletions` and their cascades.
 pub(crate) async fn plan_sync(
     api: &Api,
     request: &PlanRequest,

@@ -13,6 +13,7 @@ use crate::object::diff::{self, Extent, MergeMode, Pattern};
 /// only once.
 #[derive(Clone)]
 pub(super) struct Repair {
+    /// How much is removed along with a field that the config has dropped.
     extent: Extent,
     /// The lists and maps that are replaced whole, because their other entries conflict with the desired object.
     overwritten: Vec<Pattern>,

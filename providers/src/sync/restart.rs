@@ -75,6 +75,7 @@ pub(super) fn changed_facts(secret: &Object, old: &Json, new: &Json) -> Vec<Fact
         .collect()
 }
 
+/// The workload restarts that one resource's step performs.
 #[derive(Default)]
 pub(crate) struct Restarts {
     /// The readers, with digests of the data that their pods have now. The value is `None` without `restart_on_change`.

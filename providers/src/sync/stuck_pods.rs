@@ -17,6 +17,7 @@ use crate::sync::diagnosis;
 
 const POLL: Duration = Duration::from_secs(2);
 
+/// An unready pod that its StatefulSet (`set`) may never replace.
 #[derive(Clone)]
 pub(crate) struct StuckPod {
     pod: Object,

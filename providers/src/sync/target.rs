@@ -10,6 +10,7 @@ use crate::cluster::{Verb, Write};
 use crate::object::diff::{self, Masks, MergeMode, Owners, Pattern, PriorState};
 use crate::object::{self, Desired};
 
+/// A desired object, with all that is needed to plan and write it.
 #[derive(Clone)]
 pub(crate) struct Target {
     pub desired: Desired,
@@ -17,9 +18,11 @@ pub(crate) struct Target {
     pub last_applied: LastApplied,
     pub origin: Origin,
     pub method: Method,
+    /// The field manager of the write.
     pub manager: String,
     /// Whether the server rejects unknown fields (`fieldValidation=Strict`).
     pub is_strict: bool,
+    /// The values that diffs and errors must hide, because they are secret or known only after apply.
     pub masks: Masks,
     /// The fields that keep their live values, besides those that the config ignores.
     pub tolerated: Vec<Pattern>,
@@ -27,10 +30,12 @@ pub(crate) struct Target {
     pub failed_objects: Vec<Json>,
 }
 
+/// Whether the object exists in the cluster, and who owns it.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Presence {
     /// The object does not exist, or will have been deleted by the time of the write.
     Absent,
+    /// The object exists, and this resource owns it.
     Ours,
     /// The object exists, and has no other owner.
     Adopted,
@@ -43,14 +48,17 @@ pub(crate) enum Presence {
 /// What egs or Helm last wrote for the object.
 #[derive(Clone)]
 pub(crate) enum LastApplied {
+    /// The object has not been written before.
     Nothing,
     /// The last body equals the desired one, so any difference in the live object is drift.
     Same,
+    /// The last body was this one.
     Was(Json),
     /// The last body was different and is not stored, so only the managed fields show what it set.
     Other,
 }
 
+/// Where the desired object comes from.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Origin {
     Manifest,
@@ -60,6 +68,7 @@ pub(crate) enum Origin {
     Hook,
 }
 
+/// How an existing object is updated: by server-side apply, by a merge patch, or by a PUT of the whole object.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Method {
     Apply,
@@ -118,6 +127,7 @@ impl Target {
         manager == object::HELM_MANAGER && self.manager.starts_with(object::CRDS_MANAGER_PREFIX)
     }
 
+    /// Whether an earlier write may have set fields that the desired body lacks.
     pub(super) fn may_drop_fields(&self) -> bool {
         !matches!(self.last_applied, LastApplied::Same) || !self.failed_objects.is_empty()
     }

@@ -15,6 +15,7 @@ use crate::object::diff::{self, MergeMode, Pattern};
 use crate::object::{self, CrdInfo, GroupKind};
 use crate::os::words::join_limited;
 
+/// Why a dry run did not confirm an in-place update.
 enum UpdateBlocker {
     /// The update changes immutable fields, which the string names.
     Immutable(String),
@@ -27,6 +28,7 @@ fn immutable(error: &ApiError) -> Option<UpdateBlocker> {
 }
 
 impl ObjectPlanner<'_> {
+    /// Fills in `plan` for a live object: its expected result, its diff, and whether it must be replaced.
     pub async fn update(&self, plan: &mut ObjectPlan) -> Result<(), Diagnostic> {
         let others = self.fields_to_preserve(&plan.target, &plan.live).await;
         plan.preserved = if plan.target.overwrites_others() { Vec::new() } else { others.clone() };
@@ -111,6 +113,7 @@ impl ObjectPlanner<'_> {
         Ok(())
     }
 
+    /// Returns the fields that keep their live values: the ignored ones, and those that other controllers manage.
     async fn fields_to_preserve(&self, target: &Target, live: &Json) -> Vec<Pattern> {
         let (object, count) = (&target.desired.object, &target.desired.body["spec"]["replicas"]);
         let is_rescaled = count.is_number() && *count != live["spec"]["replicas"];

@@ -15,11 +15,15 @@ use crate::cluster::{Api, ApiError, ErrorKind, Waiter};
 use crate::object;
 use crate::object::diff::{self, MergeMode, Pattern};
 
+/// The part of an object's plan that is needed to write the object.
 pub(super) struct PlannedWrite {
+    /// The desired object, and how it is written.
     pub target: Target,
     /// The planned action, or `None` for an object of a Helm release that has no planned change.
     pub action: Option<Action>,
+    /// The fields that the write leaves at their live values.
     preserved: Vec<Pattern>,
+    /// A merge patch to send first, where server-side apply alone would not give the desired object.
     repair: Option<Repair>,
     /// The PVCs that grow with a StatefulSet's templates, and their new sizes.
     pub claims: Vec<(Object, Json)>,

@@ -211,6 +211,7 @@ fn affected_groups(planned: &PlannedWrite) -> impl Iterator<Item = &str> {
 enum LiveState {
     /// Nothing that the write would touch has changed. The value holds at least the object's metadata.
     Unchanged(Json),
+    /// The fields at these paths were edited.
     Edited(Vec<String>),
     Gone,
 }

@@ -9,9 +9,11 @@ use super::model::Text;
 /// name in k3s.
 const NO_CONTEXT_NAME: &str = "global";
 
+/// An index into [`Clusters`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct ClusterId(usize);
 
+/// The kubeconfig and the context that select a cluster.
 #[derive(Clone)]
 pub(super) struct Access {
     /// The path relative to the config's folder, or `None` for the user's default kubeconfig.
@@ -19,6 +21,7 @@ pub(super) struct Access {
     pub context: Option<Text>,
 }
 
+/// The distinct clusters of one config, whose folder is `dir`.
 pub(super) struct Clusters {
     dir: PathBuf,
     /// The first entry is the global cluster, which `global_kubeconfig` and `global_kubecontext` select.

@@ -11,7 +11,9 @@ const FREE_FORM: [&str; 4] = ["values", "objects", "overlays", "telemetry"];
 /// The resource inputs that take a URL, which may contain a token.
 const URLS: [&str; 3] = ["url", "repo", "chart"];
 
+/// The files that a conversion produces.
 pub struct Conversion {
+    /// The text of the `egs.yaml`.
     pub config: String,
     /// The path of each secret file, relative to the config's folder, and its content.
     pub secrets: Vec<(String, String)>,

@@ -21,9 +21,12 @@ impl<T> Spanned<T> {
     }
 }
 
+/// A whole installer config.
 pub(super) struct Installer {
     pub span: Span,
+    /// The name of the stack.
     pub name: Text,
+    /// The `state` block, which is passed to `egs.yaml` unchanged.
     pub state: Option<Node>,
     pub extras: Extras,
     /// The names of the clusters that no longer exist.
@@ -49,6 +52,7 @@ pub(super) struct Extras {
     pub namespaces_file: Option<Text>,
 }
 
+/// The cluster and the namespace of the EGS controller.
 pub(super) struct Hub {
     pub cluster: ClusterId,
     pub namespace: Text,
@@ -63,12 +67,15 @@ pub(super) struct Step {
     pub verify: Option<Verify>,
 }
 
+/// The `verify_install` settings: how long to wait for the pods in the namespace, and whether a timeout is only a
+/// warning.
 pub(super) struct Verify {
     pub span: Span,
     pub seconds: u64,
     pub only_warn: bool,
 }
 
+/// A Helm release.
 pub(super) struct Release {
     pub step: Step,
     pub name: Text,
@@ -89,6 +96,7 @@ pub(super) struct Chart {
     pub password: Option<Text>,
 }
 
+/// The credentials for an image pull secret.
 pub(super) struct RegistryLogin {
     pub registry: Text,
     pub username: Text,
@@ -96,12 +104,14 @@ pub(super) struct RegistryLogin {
     pub email: Option<Text>,
 }
 
+/// An entry of `projects`: a KubeSlice project and its user.
 pub(super) struct Project {
     pub name: Text,
     pub username: Text,
     pub skip: bool,
 }
 
+/// An entry of `cluster_registration`, which registers a worker cluster in a project.
 pub(super) struct Registration {
     pub name: Text,
     pub project: Text,
@@ -113,17 +123,20 @@ pub(super) struct Registration {
     pub cloud_region: Option<Text>,
 }
 
+/// An entry of `kubeslice_worker_egs`: the EGS worker on one cluster.
 pub(super) struct Worker {
     pub name: Text,
     /// The worker's release. Values that egs generates or looks up are removed from it, so that they are not
     /// overridden.
     pub release: Release,
+    /// The worker's `worker_endpoint_override`: the address of its API server.
     pub endpoint: Option<Text>,
     pub monitoring: Option<Monitoring>,
     pub agent: Option<Agent>,
     pub gateway_nodes: GatewayNodes,
 }
 
+/// The Services from which a worker's monitoring URLs are looked up.
 pub(super) struct Monitoring {
     pub prometheus: Service,
     pub grafana: Service,
@@ -141,6 +154,7 @@ pub(super) struct Agent {
     pub written_endpoint: Text,
 }
 
+/// Whether egs labels a worker's KubeSlice gateway nodes, only checks that one exists, or does neither.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum GatewayNodes {
     Label,
@@ -148,15 +162,18 @@ pub(super) enum GatewayNodes {
     Ignore,
 }
 
+/// An entry of `additional_apps`.
 pub(super) struct App {
     pub name: Text,
     pub release: Release,
 }
 
+/// An entry of `manifests`.
 pub(super) struct Manifest {
     pub name: Text,
     pub step: Step,
     pub source: ManifestSource,
+    /// The documents of `inline_yaml` and `overrides_yaml` that are merged over the source.
     pub overlays: Vec<Spanned<Value>>,
 }
 
@@ -166,6 +183,7 @@ pub(super) enum ManifestSource {
     Objects(Spanned<Value>),
 }
 
+/// An entry of `commands`.
 pub(super) struct Commands {
     pub step: Step,
     /// Shell commands, ready to be evaluated.

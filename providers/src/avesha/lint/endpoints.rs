@@ -11,6 +11,7 @@ const USUAL_API_SERVER_IP: &str = "10.96.0.1";
 /// An address in the config, which the cluster of `client` uses to reach the cluster of `server`.
 struct Endpoint<'a> {
     configured_in: &'a LintedResource<'a>,
+    /// The dotted path of the address in the Helm values or the object of `configured_in`.
     path: &'static str,
     /// The path of the module input that sets the address, if the Helm values do not.
     input: &'static [&'static str],
@@ -19,6 +20,7 @@ struct Endpoint<'a> {
     target: Target,
 }
 
+/// The service that an address points to.
 #[derive(Clone, Copy, PartialEq)]
 enum Target {
     ApiServer,

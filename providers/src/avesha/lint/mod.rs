@@ -13,6 +13,7 @@ use crate::resource;
 /// A resource of the config, with the data that the lints read.
 pub(crate) struct LintedResource<'a> {
     pub view: &'a ResourceView<'a>,
+    /// A chart's merged values, or a manifest's first object.
     pub data: Value,
 }
 

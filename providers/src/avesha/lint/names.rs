@@ -10,6 +10,7 @@ pub(super) fn review(stack: &Stack<'_>) -> Vec<Diagnostic> {
     [workers(stack), projects(stack)].concat()
 }
 
+/// Finds workers that have no registration, have another name than their registration, or share one.
 fn workers(stack: &Stack<'_>) -> Vec<Diagnostic> {
     let (mut first, mut found) = (HashMap::new(), Vec::new());
     for worker in stack.releases("worker") {

@@ -24,6 +24,7 @@ pub(super) fn review(stack: &Stack<'_>) -> Vec<Diagnostic> {
     found.into_iter().map(|finding| finding.report).collect()
 }
 
+/// A string (`text`) that contains a placeholder, and the diagnostic for it.
 struct Finding {
     text: String,
     is_fatal: bool,

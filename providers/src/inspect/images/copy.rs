@@ -28,6 +28,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(120);
 /// its size.
 const SLOWEST_BYTES_PER_SECOND: u64 = 200_000;
 const MAX_ATTEMPTS: u32 = 3;
+/// How deeply image indexes may be nested.
 const MAX_NESTING: usize = 3;
 
 pub struct Login {
@@ -35,6 +36,7 @@ pub struct Login {
     pub password: String,
 }
 
+/// Whether an image was copied just now, or was already in the mirror.
 pub enum Copied {
     Now,
     Already,

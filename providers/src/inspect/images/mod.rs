@@ -17,6 +17,7 @@ use crate::resource::RunContext;
 
 const RENDERS_AT_ONCE: usize = 4;
 
+/// The images that a config uses.
 #[derive(Default)]
 pub struct Inventory {
     /// Each image, with the addresses of the resources that use it.

@@ -40,6 +40,7 @@ pub struct ClusterReport {
     pub permissions: Vec<Permission>,
 }
 
+/// The outcome of one check, whose name is `check`.
 #[derive(Serialize)]
 pub struct Check {
     pub check: &'static str,

@@ -17,6 +17,7 @@ const NAME: &str = "permissions";
 const RBAC: &str = "rbac.authorization.k8s.io";
 const MAX_NAMED: usize = 20;
 
+/// An RBAC permission that the plan needs, and whether the credentials have it.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Permission {
     pub group: String,

@@ -14,13 +14,16 @@ use crate::os::words::{join_limited, listed};
 const NAME: &str = "pod-security";
 const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 
+/// The result of dry-running one workload's pod.
 enum Admission {
     Admitted,
     /// The pod violates this Pod Security level.
     Refused(String),
+    /// No dry run could decide.
     Untried,
 }
 
+/// Returns the pod template of a workload, or the object itself if it is a Pod.
 pub(super) fn template(desired: &Desired) -> Option<&Json> {
     let spec = &desired.body["spec"];
     match (object::group(&desired.object.api_version), &*desired.object.kind) {

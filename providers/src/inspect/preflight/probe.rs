@@ -11,6 +11,7 @@ use crate::cluster::{Api, Waiter};
 use crate::inspect::{list, name};
 use crate::object;
 
+/// The name of each Service check, and the Service type that it creates.
 const SERVICES: [(&str, &str); 3] =
     [("probe-cluster-ip", "ClusterIP"), ("probe-node-port", "NodePort"), ("probe-load-balancer", "LoadBalancer")];
 

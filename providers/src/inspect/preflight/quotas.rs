@@ -15,12 +15,14 @@ use crate::object::{self, Desired, each};
 use crate::os::words::join_limited;
 
 const NAME: &str = "quotas";
+/// One unit. All quantities are in billionths.
 const ONE: i128 = 1_000_000_000;
 
 /// The inputs for computing the quota usage that the plan adds to one namespace.
 struct NamespaceUsage<'a> {
     /// Each desired object, with the live workload that it updates, if any.
     objects: Vec<(&'a Desired, Option<Desired>)>,
+    /// The number of nodes, which is taken as the number of a DaemonSet's pods.
     nodes: i128,
     /// The `Container` entries of the namespace's LimitRanges.
     defaults: Vec<Json>,
@@ -129,6 +131,7 @@ impl NamespaceUsage<'_> {
     }
 }
 
+/// Guesses the plural resource name of a kind.
 pub(super) fn usual_plural(kind: &str) -> String {
     let lower = kind.to_lowercase();
     match lower.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o'])) {

@@ -23,6 +23,7 @@ pub(crate) struct Requirements<'a> {
     pub objects: Vec<Desired>,
     /// The objects that the plan creates.
     pub created: BTreeSet<Object>,
+    /// The addresses of the resources whose objects are known only after apply.
     pub unrendered: Vec<String>,
     /// The API requests that the apply makes: each a verb, and a nameless object that gives the kind and the namespace.
     pub requests: BTreeSet<(&'static str, Object)>,

@@ -24,6 +24,7 @@ const CLUSTER_WIDE: [&str; 6] = [
     "ValidatingWebhookConfiguration",
 ];
 
+/// What was read from one cluster.
 pub(super) struct Collection {
     api: Api,
     pub version: String,
@@ -35,6 +36,7 @@ pub(super) struct Collection {
     pub gaps: Vec<String>,
 }
 
+/// A container log that is still to be read.
 pub(super) struct Log {
     namespace: String,
     pod: String,

@@ -38,6 +38,7 @@ pub struct Options {
 pub struct Outcome {
     /// The text of the archive's summary. Control characters in it are not escaped yet.
     pub summary: String,
+    /// Whether at least one cluster could be read.
     pub reached_any: bool,
 }
 

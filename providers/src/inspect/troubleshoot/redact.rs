@@ -37,8 +37,10 @@ const PUBLIC_KEYS: [&str; 13] = [
 ];
 /// The minimum length at which a value counts as secret when its key does not say so.
 const MIN_SECRET_LENGTH: usize = 6;
+/// The characters that are percent-encoded when a secret appears in a URL.
 const IN_A_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
+/// The known secret values of a stack and its clusters: `masks` hides them in objects, and `secrets` in text.
 pub(super) struct Redactor {
     masks: Masks,
     secrets: Value,

@@ -15,6 +15,7 @@ use crate::sync::diagnosis;
 const MAX_EVENTS: usize = 10;
 const MIN_REPORTED_RESTARTS: u64 = 3;
 
+/// Returns the summary. `gaps` describes what could not be collected.
 pub(super) fn write(
     status: Option<&Status>,
     clusters: &[(&str, &Result<Collection, Diagnostic>)],

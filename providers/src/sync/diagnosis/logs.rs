@@ -9,6 +9,7 @@ use crate::cluster::Api;
 use crate::os::process;
 use crate::{object, sync};
 
+/// The prefix that marks a line of the report as log output.
 const LOG_LINE: &str = "| ";
 
 pub(super) async fn last_lines(api: &Api, pod: &Json, container: &Json) -> Vec<String> {

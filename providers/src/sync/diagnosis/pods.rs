@@ -7,10 +7,12 @@ use super::{cause, events, indented, logs};
 use crate::cluster::{Api, Query};
 use crate::object::{self, each};
 
+/// Returns the statuses of a pod's init containers and containers.
 pub(crate) fn containers(pod: &Json) -> impl Iterator<Item = &Json> {
     each(&pod["status"]["initContainerStatuses"]).chain(each(&pod["status"]["containerStatuses"]))
 }
 
+/// Returns the PVCs that a pod mounts.
 pub(super) fn claims(pod: &Json) -> impl Iterator<Item = Object> {
     let names =
         each(&pod["spec"]["volumes"]).filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
@@ -64,6 +66,7 @@ pub(crate) fn reason(pod: &Json) -> Option<String> {
     Some(unscheduled(pod).or_else(|| containers(pod).find_map(failure_state))?["reason"].as_str()?.to_owned())
 }
 
+/// Describes an unready pod: its scheduling, containers, events, PVCs and last log lines, with secrets redacted.
 pub(super) async fn details(api: &Api, pod: &Json) -> Vec<String> {
     let mut lines = Vec::from_iter(unscheduled(pod).map(cause));
     lines.extend(pod["status"]["reason"].is_string().then(|| cause(&pod["status"])));

@@ -13,9 +13,11 @@ use crate::cluster::{Api, CALLS_AT_ONCE, DeleteOptions, ErrorKind, Query};
 use crate::object::{self, Metadata, each};
 use crate::sync::object_plan::why_unchecked;
 
+/// The inputs of the search for blockers.
 pub(super) struct Blockers<'a> {
     pub api: &'a Api,
     pub pruner: &'a Pruner,
+    /// The metadata of the live objects around the deletions, by UID.
     pub by_uid: &'a HashMap<&'a str, &'a Metadata>,
 }
 
@@ -77,6 +79,7 @@ impl Blockers<'_> {
         pods.iter().filter(holds).filter(mounts).filter_map(blocker).collect()
     }
 
+    /// Returns `live` and all its owners, direct or not.
     fn with_owners<'a>(&'a self, live: &'a Metadata) -> Vec<&'a Metadata> {
         let (mut found, mut queue) = (Vec::<&Metadata>::new(), vec![live]);
         while let Some(live) = queue.pop() {

@@ -11,9 +11,13 @@ use crate::object::{self, Metadata};
 pub(super) enum Via {
     /// The garbage collector deletes the object once all its owners are gone.
     Owners,
+    /// A StatefulSet's `persistentVolumeClaimRetentionPolicy` deletes the PVC.
     RetentionPolicy,
+    /// The PersistentVolume's reclaim policy deletes it after its PVC.
     ReclaimPolicy,
+    /// The object's CRD is deleted.
     Crd,
+    /// The object's namespace is deleted.
     Namespace,
 }
 
@@ -26,6 +30,7 @@ pub(super) struct Dependent<'a> {
     pub parents: Vec<String>,
 }
 
+/// The consequences of deleting a set of root objects.
 #[derive(Default)]
 pub(super) struct Cascade<'a> {
     /// The objects that are deleted too, except the pods and revisions that controllers replace all the time.
@@ -71,14 +76,18 @@ fn is_ephemeral(live: &Metadata) -> bool {
 /// A key by which a parent finds the objects that are deleted with it.
 #[derive(PartialEq, Eq, Hash)]
 enum Link<'a> {
+    /// The UID in an owner reference.
     Owner(&'a str),
+    /// The UID of the PVC whose deletion reclaims a PersistentVolume.
     BoundClaim(&'a str),
     /// A PVC's namespace and name.
     Claim(Option<&'a str>, &'a str),
+    /// An API version and a kind.
     Kind(&'a str, &'a str),
     Namespace(&'a str),
 }
 
+/// The scanned objects, indexed by UID and by link.
 struct Index<'a> {
     scan: &'a Scan,
     by_uid: HashMap<&'a str, &'a Metadata>,

@@ -21,6 +21,7 @@ const GRACE: Duration = Duration::from_secs(30);
 const MAX_NAMED: usize = 10;
 const FLAG: &str = "--remove-finalizers";
 
+/// Runs deletions. `waiter` holds the timeout, and reports progress.
 pub(super) struct Deleter<'a> {
     pub api: &'a Api,
     pub waiter: &'a Waiter<'a>,
@@ -258,6 +259,7 @@ impl<'a> Deleter<'a> {
         Ok(has_removed && self.waiter.elapsed() < self.waiter.timeout() * 2)
     }
 
+    /// Builds the error for objects that are still terminating at the timeout.
     fn stuck(&self, terminating: &[(Object, Json)], mut reasons: Vec<String>) -> Diagnostic {
         let more = reasons.split_off(MAX_NAMED.min(reasons.len())).len();
         reasons.extend((more > 0).then(|| format!("and {more} more")));

@@ -13,12 +13,17 @@ use crate::sync::Extensions;
 /// What a state record says about ownership, besides its list of objects.
 #[derive(Default)]
 pub(crate) struct IndirectObjects {
+    /// The Helm release that the resource manages.
     pub release: Option<Release>,
     /// The UIDs of the objects that the resource wrote.
     pub uids: HashMap<ObjectKey, String>,
+    /// The objects that the release's hooks create.
     pub hooks: Vec<Object>,
+    /// The name prefixes of the PVCs that the resource's StatefulSets create.
     pub pvc_prefixes: Vec<Object>,
+    /// The namespaces that an operator creates and deletes for the resource (`operated_namespaces`).
     pub operated: Vec<String>,
+    /// The finalizers that an operator on another cluster puts on the resource's objects.
     pub remote_finalizers: Vec<String>,
     /// The names of the CRDs that the resource's chart installed from `crds/`, and that a destroy deletes.
     pub definitions: Vec<String>,
@@ -33,6 +38,7 @@ pub(super) struct Records {
     releases: HashSet<Release>,
 }
 
+/// What the stack owns on one cluster, split into what this run removes and what remains.
 #[derive(Default)]
 pub(super) struct StackInventory {
     pub extensions: Extensions,
@@ -92,6 +98,8 @@ impl Records {
             .is_some_and(|uid| is_applied || uid.iter().all(|uid| *uid == live.uid))
     }
 
+    /// Whether the object belongs to these records: as a listed object, a hook or part of a release. An object that a
+    /// reconciler such as Argo CD manages never does.
     pub fn has(&self, live: &Metadata) -> bool {
         match &live.release {
             _ if live.owner.as_ref().is_some_and(Owner::reconciles) => false,

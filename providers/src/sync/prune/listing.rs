@@ -87,6 +87,7 @@ pub(super) fn unseen_volume(scan: &Scan) -> Option<String> {
     volumes.find(|live| reached.contains(&*live.uid)).map(|live| live.object.to_string())
 }
 
+/// Returns the UID of each volume that has owners, with the UIDs of those owners.
 pub(super) fn owned_volumes(objects: &[Metadata]) -> impl Iterator<Item = (String, Vec<String>)> {
     let owned = objects.iter().filter(|live| object::is_volume(&live.object) && live.is_dependent());
     owned.map(|live| (live.uid.clone(), live.owner_refs.iter().map(|owner| owner.uid.clone()).collect()))

@@ -49,6 +49,7 @@ pub(crate) enum DeletePhase {
     /// Webhook configurations, admission policies and APIServices. These can make the API server call a pod, so they
     /// are deleted before the pods.
     Webhook,
+    /// All built-in kinds that have no phase of their own.
     BuiltIn,
     Volume,
     Crd,

@@ -20,13 +20,16 @@ const DEFAULT_OBJECTS: [(&str, &str); 4] = [
     ("ConfigMap", "istio-ca-root-cert"),
 ];
 
+/// The settings with which a namespace's contents are checked.
 pub(super) struct NamespaceScan<'a> {
+    /// What the stack owns on the cluster.
     pub inventory: &'a StackInventory,
     pub options: RemovalOptions,
     /// The changes that the approved plan showed, or `None` while planning.
     pub shown: Option<&'a [ObjectChange]>,
 }
 
+/// Whether a namespace is deleted.
 pub(super) enum Verdict {
     Goes,
     /// The namespace is kept, for this reason.
@@ -36,9 +39,13 @@ pub(super) enum Verdict {
 /// Whether an object keeps its namespace from being deleted, and why.
 #[derive(Clone, Copy, PartialEq)]
 enum Disposition {
+    /// The object may be deleted with the namespace.
     None,
+    /// The object holds data, and `--keep-data` was passed.
     Data,
+    /// The object has `helm.sh/resource-policy: keep`.
     Kept,
+    /// The object does not belong to this stack.
     Foreign,
 }
 

@@ -24,9 +24,11 @@ pub(crate) struct Inventory {
     pub own: Vec<ObjectChange>,
     /// The CRDs in `own` that a chart installed from `crds/`. They are kept if others use them.
     pub shared: Vec<Object>,
+    /// The name prefixes of the PVCs that the resource's StatefulSets create.
     pub pvc_prefixes: Vec<Object>,
     /// The deletions of the namespaces that an operator created for the resource (`operated_namespaces`).
     pub operated: Vec<ObjectChange>,
+    /// The kinds whose objects are deleted from those namespaces before anything else.
     pub remove_first: Vec<RemoveFirst>,
     /// Finalizers whose controller no longer exists, so that egs must remove them.
     pub orphaned_finalizers: Vec<String>,
@@ -37,11 +39,13 @@ pub(crate) struct Inventory {
     pub uninstaller: Option<&'static Uninstaller>,
 }
 
+/// Returns the timeout that a resource's state record holds, capped at one year.
 pub(crate) fn recorded_timeout(record: &Resource) -> Duration {
     const YEAR: u64 = 365 * 86_400;
     Duration::from_secs(record.timeout_seconds.min(YEAR))
 }
 
+/// The deletions and notes that the plan shows, and the operation (`teardown`) that runs the deletions.
 pub(crate) struct RemovalPlan {
     pub objects: Vec<ObjectChange>,
     pub notes: Vec<String>,

@@ -19,8 +19,10 @@ use crate::object::{self, Fact, Metadata, ObjectKey};
 use crate::os::words::{join_limited, listed};
 use crate::sync::Extensions;
 
+/// The settings for one resource's deletions, and what planning them found out for use during the apply.
 #[derive(Default)]
 pub(crate) struct Pruner {
+    /// What the stack owns on the cluster.
     pub(super) inventory: StackInventory,
     /// The state records that have not been read into `inventory` yet. Most plans delete nothing, and so never read
     /// them.
@@ -39,6 +41,7 @@ pub(crate) struct Pruner {
     pub(in crate::sync) tolerates_refusals: bool,
     /// The owner UIDs of each volume that had owners when the plan was made, by the volume's UID.
     pub(super) owned_volumes: HashMap<String, Vec<String>>,
+    /// Whether some dependents must be detached from their owners before the deletions.
     pub(super) has_orphans: bool,
     /// The custom resources that are deleted with their CRD and have finalizers, so that their operator must still be
     /// running.
@@ -121,6 +124,8 @@ impl Pruner {
         self.inventory.remaining.lists(live) || (self.options.keep_data && object::holds_data(&live.object))
     }
 
+    /// Applies `--keep-data`: drops the deletions that lose data, and blocks the replacements that would. Returns a
+    /// note for the plan.
     fn keep_data(&self, changes: &mut Vec<ObjectChange>) -> Option<String> {
         let is_kept = |change: &ObjectChange| {
             let object = &change.object;

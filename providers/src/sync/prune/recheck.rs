@@ -70,6 +70,7 @@ impl Pruner {
         Ok(owned_volumes(&volumes).any(|(uid, owners)| self.owned_volumes.get(&uid) != Some(&owners)))
     }
 
+    /// Computes the cascade again, fails if it would lose data that the plan did not show, and detaches the orphans.
     async fn recheck_dependents(
         &self,
         api: &Api,

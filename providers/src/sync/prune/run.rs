@@ -15,15 +15,21 @@ use super::{DeletePhase, Pruner, RemoveFirst};
 use crate::cluster::{Api, Query, Verb, Waiter, Write};
 use crate::object::{self, Metadata};
 
+/// The operation that removes one resource. Its early phase runs before the resources that depend on this one are
+/// removed.
 pub(crate) struct Teardown {
     pub(super) api: Arc<Api>,
     pub timeout: Duration,
     pub(super) pruner: Pruner,
+    /// The webhook configurations that this run deletes.
     pub(super) webhook_configs: Vec<Object>,
+    /// The namespaces that an operator created for the resource, and deletes with it.
     pub(super) operated: Vec<Object>,
+    /// The kinds whose objects are deleted from those namespaces before anything else.
     pub(super) remove_first: Vec<RemoveFirst>,
     /// Whether the plan deletes an object of a kind in `remove_first`.
     pub(super) has_remove_first: bool,
+    /// Finalizers whose controller no longer exists, so that egs must remove them.
     pub(super) orphaned_finalizers: Vec<String>,
     /// The custom resources that are deleted in the early phase, while their operator still runs.
     pub(super) early: Vec<ObjectChange>,
@@ -116,6 +122,8 @@ impl Teardown {
         Ok(())
     }
 
+    /// Deletes everything except the custom resources, with namespaces last. A shared CRD or a namespace that someone
+    /// has begun to use since the plan is kept.
     pub async fn rest(&self, to_delete: &[&ObjectChange], step: &Step<'_>) -> Result<(), Diagnostic> {
         let (Teardown { api, pruner, .. }, waiter) = (self, Waiter::new(self.timeout, step.progress));
         let mut plain =

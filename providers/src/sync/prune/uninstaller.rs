@@ -16,6 +16,7 @@ pub(crate) struct Uninstaller {
     pub finalizer: &'static str,
     /// The operator uninstalls only a release in this namespace, and deletes the namespace last.
     pub namespace: &'static str,
+    /// The API group whose CRDs the operator deletes.
     pub crd_group: &'static str,
     /// The name of the ClusterRole and the ClusterRoleBinding that the operator deletes.
     pub cluster_role: &'static str,

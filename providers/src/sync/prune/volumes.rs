@@ -34,10 +34,12 @@ fn prefix(claim: &Object) -> Option<&str> {
     number.parse::<u32>().is_ok().then_some(prefix)
 }
 
+/// Whether the PVC's name is the prefix `wanted` followed by an ordinal, in the same namespace.
 pub(crate) fn has_pvc_prefix(claim: &Object, wanted: &Object) -> bool {
     claim.namespace == wanted.namespace && prefix(claim) == Some(&wanted.name)
 }
 
+/// Whether the PVC's name has the form that the StatefulSet named `set` gives to its PVCs.
 pub(super) fn may_be_of(claim: &Object, set: &str) -> bool {
     prefix(claim).and_then(|prefix| prefix.strip_suffix(set)).is_some_and(|template| template.ends_with('-'))
 }

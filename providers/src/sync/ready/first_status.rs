@@ -13,6 +13,7 @@ use crate::object::{self, Rules};
 
 const GRACE: Duration = Duration::from_secs(2);
 
+/// The grace period for first statuses during one wait.
 pub(super) struct FirstStatus {
     began: Instant,
     /// Whether objects of a kind can have status conditions, by API version and kind.

@@ -13,6 +13,7 @@ const POLL: Duration = Duration::from_secs(2);
 /// Caches the pod reason for the object that the progress line names, so that it is read at most once per [`POLL`].
 #[derive(Default)]
 pub(super) struct PodReasonCache {
+    /// The progress line that the cached value belongs to.
     reason: String,
     last_read: Option<Instant>,
     pod_reason: Option<String>,

@@ -10,6 +10,7 @@ use serde_json::Value as Json;
 use crate::cluster::{Api, CALLS_AT_ONCE, ErrorKind, Query, by_kind_and_namespace, index_query_for};
 use crate::object::{self, Related, Rules};
 
+/// The result of reading a set of objects.
 #[derive(Default)]
 pub(crate) struct LiveObjects {
     /// The body of each requested object that exists.

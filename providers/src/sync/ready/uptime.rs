@@ -18,6 +18,7 @@ const MAX_RESTARTS: u64 = 1;
 pub(super) struct Uptimes(HashMap<(String, String), ContainerHistory>);
 
 struct ContainerHistory {
+    /// The restart count when the container was first seen.
     first_restarts: u64,
     /// When the current run started, and when egs first saw that run. The second time is used in case the node's clock
     /// is ahead.
@@ -27,9 +28,13 @@ struct ContainerHistory {
 /// The state of a workload's containers, ordered from best to worst.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Uptime {
+    /// Every container has stayed up for long enough.
     Enough,
+    /// A container is running, but not yet for long enough.
     Short,
+    /// A container is not running, for the given reason.
     Down(String),
+    /// A container has restarted too often during this wait.
     Crashing(String),
 }
 

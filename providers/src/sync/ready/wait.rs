@@ -24,13 +24,17 @@ const POLL: Duration = Duration::from_secs(2);
 /// A custom resource that has had no status for this long is assumed to have no controller yet.
 const NO_CONTROLLER: Duration = Duration::from_secs(10);
 
+/// What the wait is for.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Goal {
     Ready,
+    /// The objects are ready, and their containers without a readiness probe have stayed up.
     StaysUp,
+    /// The Jobs or Pods have finished.
     Completed,
 }
 
+/// One wait in progress. `waiter` holds its timeout, and reports its progress.
 pub(super) struct Wait<'a> {
     api: &'a Api,
     rules: &'a Rules,
@@ -41,14 +45,17 @@ pub(super) struct Wait<'a> {
     later: Option<Vec<Object>>,
     /// Since when all pending objects have been custom resources without a controller.
     no_controller_since: Option<Instant>,
+    /// Whether the wait has given up on an object that needs a later step, and so must be repeated after that step.
     is_postponed: bool,
     first_status: FirstStatus,
 }
 
+/// An object that has not reached the goal yet.
 struct Awaited {
     object: Object,
     /// The object as it was last read.
     live: Json,
+    /// Why the object is not ready.
     reason: String,
     failed_since: Option<Instant>,
     /// Whether the object has failed for good, so that no grace period applies.

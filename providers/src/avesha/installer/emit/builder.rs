@@ -6,6 +6,7 @@ use egs_engine::{Span, Value};
 
 use crate::avesha::installer::model::{Spanned, Text};
 
+/// A YAML map under construction. `span` is the place in the installer config that errors point to.
 pub(super) struct MapBuilder {
     span: Span,
     entries: Vec<(String, Node)>,
@@ -51,8 +52,10 @@ impl Expression {
     }
 }
 
+/// A string that is emitted with the secret mark, so that egs never prints it.
 pub(super) struct Secret<'a>(pub &'a Text);
 
+/// A value that can be converted to a YAML node.
 pub(super) trait Emit {
     /// Returns the node, or `None` to omit the key. `fallback` is the source location for a value that has none of its
     /// own.

@@ -16,8 +16,11 @@ const PROMETHEUS_PORT: u16 = 9090;
 /// The path of the Grafana GPU dashboard that the UI links to.
 const DASHBOARD_PATH: &str = "/d/Oxed_c6Wz";
 
+/// Adds the platform's resources to `resources`.
 pub(super) struct Platform<'a, 'b> {
     pub installer: &'a Installer,
+    /// The manifests and commands that were already emitted. The last one on a cluster is its *barrier*, which later
+    /// resources wait for.
     pub prerequisites: &'a Prerequisites,
     pub resources: &'a mut Resources<'b>,
 }
@@ -60,6 +63,7 @@ impl Platform<'_, '_> {
         }
     }
 
+    /// Adds the controller or the UI, and returns the resource key that dependents should wait for.
     fn hub_release(&mut self, module: &str, release: &Release, after: Option<String>) -> String {
         let needs: Vec<_> = self.prerequisites.barrier(release.step.cluster).into_iter().chain(after).collect();
         let resource =
@@ -168,6 +172,7 @@ impl Platform<'_, '_> {
         key
     }
 
+    /// Adds a lookup that fails unless the worker's cluster has a gateway node, and returns its key.
     fn gateway_check(&mut self, worker: &Worker) -> String {
         let step = &worker.release.step;
         let nodes = self

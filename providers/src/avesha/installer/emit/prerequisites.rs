@@ -86,6 +86,7 @@ fn manifest(builder: MapBuilder, entry: &Manifest) -> MapBuilder {
         .set("wait", false)
 }
 
+/// Returns a digest of a manifest's namespace and source, which tells apart entries with the same name.
 fn content_name(entry: &Manifest) -> String {
     let content = match &entry.source {
         ManifestSource::Url(place) | ManifestSource::File(place) => place.value.clone(),

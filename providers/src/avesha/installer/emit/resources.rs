@@ -15,6 +15,7 @@ use crate::avesha::installer::model::{Release, Step};
 const PODS_RUN: &str = "not (self.items | reject({'status.phase': ['Running', 'Succeeded']})) \
     and not (self.items | pluck('status.containerStatuses') | flatten | reject({'state.waiting': null}))";
 
+/// The resources that have been emitted so far.
 pub(super) struct Resources<'a> {
     pub tree: MapBuilder,
     pub used_clusters: HashSet<ClusterId>,

@@ -10,6 +10,7 @@ use egs_engine::{Span, Value};
 use crate::avesha::installer::diagnostics::Diagnostics;
 use crate::avesha::installer::model::{Spanned, Text};
 
+/// A YAML map, and the keys that have been asked for so far. Type errors go to `diagnostics`.
 pub(super) struct Fields<'a> {
     pub span: Span,
     pub diagnostics: &'a Diagnostics,

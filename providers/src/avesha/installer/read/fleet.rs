@@ -12,6 +12,7 @@ use crate::avesha::installer::values::{text_at, without, without_blank};
 const AGENT_ENDPOINT: [&str; 3] = ["egsAgent", "agentSecret", "endpoint"];
 const AGENT_KEY: [&str; 3] = ["egsAgent", "agentSecret", "key"];
 
+/// The config keys for a Service's namespace, name and type.
 type ServiceKeys = [&'static str; 3];
 
 const GLOBAL_PROMETHEUS: ServiceKeys =
@@ -23,6 +24,7 @@ const LOCAL_PROMETHEUS: ServiceKeys =
 const LOCAL_GRAFANA: ServiceKeys =
     ["local_grafana_namespace", "local_grafana_service_name", "local_grafana_service_type"];
 
+/// The worker clusters of a config, with their registrations and projects.
 pub(super) struct Fleet {
     pub projects: Vec<Project>,
     pub registrations: Vec<Registration>,
@@ -194,6 +196,7 @@ fn monitoring(fields: &Fields, switches: &Switches) -> Option<Monitoring> {
     both
 }
 
+/// A Service's settings from one block. Missing fields are inherited from the global block.
 struct PartialService {
     namespace: Option<Text>,
     name: Option<Text>,

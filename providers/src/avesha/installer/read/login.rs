@@ -9,6 +9,7 @@ use crate::avesha::installer::diagnostics::Diagnostics;
 use crate::avesha::installer::model::{RegistryLogin, Spanned, Text};
 use crate::avesha::installer::values;
 
+/// The credentials from one block, in which any field may be missing.
 #[derive(Default)]
 pub(super) struct PartialLogin {
     registry: Option<Text>,
@@ -58,6 +59,7 @@ impl PartialLogin {
         }
     }
 
+    /// Returns the credentials if they are complete, and reports those that are only partly filled in.
     pub fn complete(self, diagnostics: &Diagnostics) -> Option<RegistryLogin> {
         match (self.registry, self.username, self.password) {
             (Some(registry), Some(username), Some(password)) => {

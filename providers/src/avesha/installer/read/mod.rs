@@ -25,6 +25,7 @@ use step::Verification;
 
 const TROUBLESHOOT: &str = "the installer scripts do nothing with it either";
 
+/// The top-level keys that egs accepts and ignores, each with the reason.
 const WITHOUT_EFFECT: [(&str, &str); 6] = [
     ("use_global_context", "each entry's `kubecontext` and `use_global_kubeconfig` choose its cluster"),
     ("precheck", "every plan checks the clusters"),

@@ -16,6 +16,7 @@ const MAX_BYTES_EXPANDED: usize = 64 << 20;
 pub(super) struct Paths {
     pub dir: PathBuf,
     base: PathBuf,
+    /// The total size of the documents read so far, with their YAML aliases expanded.
     bytes_expanded: Cell<usize>,
 }
 

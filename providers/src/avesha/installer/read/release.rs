@@ -19,6 +19,7 @@ pub(super) enum Role {
 }
 
 impl Role {
+    /// Whether the release runs on the hub, which is the EGS controller's cluster.
     fn is_on_hub(self) -> bool {
         matches!(self, Role::Controller | Role::Ui)
     }

@@ -1,3 +1,6 @@
+//! Tests how the Helm releases in an `egs-installer-config.yaml` are translated: charts, values, credentials and
+//! verification.
+
 use super::*;
 
 #[test]

@@ -1,3 +1,5 @@
+//! Tests the errors and warnings for a faulty `egs-installer-config.yaml`.
+
 use super::*;
 
 #[test]

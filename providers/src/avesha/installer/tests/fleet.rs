@@ -1,5 +1,8 @@
+//! Tests how the projects, registrations and workers in an `egs-installer-config.yaml` are translated.
+
 use super::*;
 
+/// Top-level keys that turn on the lookup of the agent's and the monitoring endpoints.
 const FETCHING: &str = "
 enable_autofetch_egsagent_endpoint_and_token: true
 global_auto_fetch_endpoint: true

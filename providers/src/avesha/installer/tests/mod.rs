@@ -1,3 +1,5 @@
+//! Helpers for the tests that translate an `egs-installer-config.yaml`, and tests of its names, clusters and paths.
+
 mod charts;
 mod diagnostics;
 mod fleet;

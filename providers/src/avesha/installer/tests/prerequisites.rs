@@ -1,3 +1,5 @@
+//! Tests how the manifests, additional apps and commands in an `egs-installer-config.yaml` are translated.
+
 use super::*;
 
 const OBJECT: &str = "\"{apiVersion: v1, kind: ConfigMap, metadata: {name: c}}\"";
