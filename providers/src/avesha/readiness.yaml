@@ -1,4 +1,4 @@
-# When KubeSlice's custom resources are ready. The head of object/readiness/kinds.yaml describes the fields.
+# Readiness rules for KubeSlice's custom resources. The header of object/readiness/kinds.yaml describes the fields.
 
 - group: controller.kubeslice.io
   kinds: [Cluster]
@@ -18,7 +18,7 @@
 
 - group: controller.kubeslice.io
   kinds: [Project]
-  # Its status stays empty.
+  # A Project's status stays empty, so egs waits for the objects that its controller creates.
   ready: "true"
   makes: >-
     [{"kind": "Namespace", "name": "kubeslice-" ~ self.metadata.name}]

@@ -48,7 +48,7 @@ pub(crate) struct SyncPlan {
     /// The facts for the namespaces and kinds that the objects need and the cluster lacks.
     missing: BTreeSet<Fact>,
     /// The errors that block the plan, unless planning again with the changes of earlier steps clears them.
-    objections: Vec<Diagnostic>,
+    errors: Vec<Diagnostic>,
     /// The objects whose kinds are not served.
     unserved: Vec<(Object, Diagnostic)>,
     /// The number of objects that the dry run could not check, for each reason.
@@ -196,7 +196,7 @@ impl SyncPlan {
                 self.unserved.extend((!options.tolerates_refusals).then(|| (object.clone(), error)));
             }
             DryRunIssue::UnrepairedDrift(warning) => self.warnings.push(warning.to_string()),
-            DryRunIssue::Invalid(error) => self.objections.push(error),
+            DryRunIssue::Invalid(error) => self.errors.push(error),
             DryRunIssue::SchemaViolation(error) | DryRunIssue::Denied(error) if options.tolerates_refusals => {
                 self.warnings.push(error.to_string())
             }
@@ -204,33 +204,33 @@ impl SyncPlan {
                 self.warnings.push(format!("{error}; it is tried again once the steps before it are done"));
                 self.deferred = true;
             }
-            DryRunIssue::Denied(error) => self.objections.push(error.help(format!("meet that rule; {DRY_RUN_HELP}"))),
+            DryRunIssue::Denied(error) => self.errors.push(error.help(format!("meet that rule; {DRY_RUN_HELP}"))),
             DryRunIssue::SchemaViolation(error) => {
                 self.affected_by.insert(Fact::kind(&object.api_version, &object.kind));
                 let help = error.help_text().map_or_else(|| format!("correct it; {DRY_RUN_HELP}"), str::to_owned);
-                self.objections.push(error.help(help));
+                self.errors.push(error.help(help));
             }
         }
     }
 
     pub fn add_error(&mut self, error: Diagnostic) {
-        self.objections.push(error);
+        self.errors.push(error);
     }
 
-    pub fn has_objections(&self) -> bool {
-        !self.objections.is_empty()
+    pub fn has_errors(&self) -> bool {
+        !self.errors.is_empty()
     }
 
     /// Returns the writes and changes for work that no plan shows, such as a rollback. Fails with the plan's first
     /// error.
     pub fn into_write_set(self) -> Result<(WriteSet, Vec<ObjectChange>), Diagnostic> {
-        self.objections.into_iter().next().map_or(Ok((self.work, self.changes)), Err)
+        self.errors.into_iter().next().map_or(Ok((self.work, self.changes)), Err)
     }
 
     /// Adds the notes and errors of `other`, which were collected before the objects were planned.
     pub fn merge(&mut self, other: SyncPlan) {
         self.notes.extend(other.notes);
-        self.objections.extend(other.objections);
+        self.errors.extend(other.errors);
     }
 
     pub fn has_drift(&self) -> bool {
@@ -238,8 +238,8 @@ impl SyncPlan {
     }
 
     /// Copies the results into the response for the engine, and into the response's planned change if it has one.
-    pub fn report(self, mut proposal: PlanResponse) -> PlanResponse {
-        if let Some(PlannedChange { objects, effects, notes, deferred, read_only, .. }) = &mut proposal.change {
+    pub fn report(self, mut response: PlanResponse) -> PlanResponse {
+        if let Some(PlannedChange { objects, effects, notes, deferred, read_only, .. }) = &mut response.change {
             *read_only = self.unchecked.contains_key(&Unchecked::ReadOnly);
             let unchecked = self.unchecked.iter().map(|(why, count)| {
                 format!(
@@ -249,13 +249,13 @@ impl SyncPlan {
             });
             notes.extend(self.notes.into_iter().chain(unchecked));
             (*objects, *effects, *deferred) = (self.changes, self.effects, *deferred || self.deferred);
-            proposal.facts.affects.extend(self.affects.into_iter().map(Fact::id));
+            response.facts.affects.extend(self.affects.into_iter().map(Fact::id));
         }
-        proposal.facts.affected_by.extend(self.affected_by.into_iter().map(Fact::id));
-        proposal.facts.missing.extend(self.missing.into_iter().map(Fact::id));
-        proposal.warnings.extend(self.warnings);
-        proposal.errors.extend(self.objections.into_iter().map(Failure::from));
-        proposal.dependency_errors.extend(self.unserved.into_iter().map(|(_, error)| Failure::from(error)));
-        proposal
+        response.facts.affected_by.extend(self.affected_by.into_iter().map(Fact::id));
+        response.facts.missing.extend(self.missing.into_iter().map(Fact::id));
+        response.warnings.extend(self.warnings);
+        response.errors.extend(self.errors.into_iter().map(Failure::from));
+        response.dependency_errors.extend(self.unserved.into_iter().map(|(_, error)| Failure::from(error)));
+        response
     }
 }

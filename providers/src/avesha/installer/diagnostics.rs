@@ -66,10 +66,10 @@ impl Diagnostics {
 /// Sorts diagnostics by line, and limits their number. Duplicates are dropped, since a global key causes one for each
 /// release that inherits it.
 fn in_file_order(diagnostics: impl Iterator<Item = Diagnostic>) -> Vec<Diagnostic> {
-    let place = |diagnostic: &Diagnostic| (diagnostic.span().map(Span::line), diagnostic.message().to_owned());
+    let location = |diagnostic: &Diagnostic| (diagnostic.span().map(Span::line), diagnostic.message().to_owned());
     let mut diagnostics: Vec<_> = diagnostics.collect();
-    diagnostics.sort_by_cached_key(place);
-    diagnostics.dedup_by_key(|diagnostic| place(diagnostic));
+    diagnostics.sort_by_cached_key(location);
+    diagnostics.dedup_by_key(|diagnostic| location(diagnostic));
     let (all, mut shown) = (diagnostics.len(), [0; 2]);
     diagnostics.retain(|diagnostic| {
         let count = &mut shown[usize::from(diagnostic.is_error())];

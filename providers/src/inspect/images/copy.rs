@@ -190,10 +190,10 @@ fn digest_of(descriptor: &Json) -> Option<&str> {
 }
 
 /// Runs a request to the mirror with a timeout, and adds help to its error.
-async fn call_mirror<T>(timeout: Duration, call: impl Future<Output = Result<T, Error>>) -> Result<T, CopyError> {
+async fn call_mirror<T>(timeout: Duration, request: impl Future<Output = Result<T, Error>>) -> Result<T, CopyError> {
     let help = "check the mirror's name, and log in with --username and --password-stdin, or with `docker login`";
     let silence = || Error::GenericError(Some(format!("no answer in {timeout:?}")));
-    let outcome = tokio::time::timeout(timeout, call).await.unwrap_or_else(|_| Err(silence()));
+    let outcome = tokio::time::timeout(timeout, request).await.unwrap_or_else(|_| Err(silence()));
     outcome.map_err(|error| copy_error("the mirror", error, help))
 }
 
@@ -205,7 +205,7 @@ fn source_error(error: Error) -> CopyError {
     )
 }
 
-fn copy_error(place: &str, error: Error, help: &str) -> CopyError {
+fn copy_error(registry: &str, error: Error, help: &str) -> CopyError {
     let (why, is_transient) = match error {
         // The URL is dropped from the error, since a blob's URL may contain a signature.
         Error::RequestError(error) => {
@@ -218,7 +218,7 @@ fn copy_error(place: &str, error: Error, help: &str) -> CopyError {
         Error::IoError(error) => (root_cause(&error), true),
         other => (other.to_string(), false),
     };
-    CopyError(Diagnostic::error(format!("{place}: {why}")).help(help), is_transient)
+    CopyError(Diagnostic::error(format!("{registry}: {why}")).help(help), is_transient)
 }
 
 fn stored_login(host: &str) -> RegistryAuth {

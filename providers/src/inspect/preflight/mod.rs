@@ -88,8 +88,8 @@ impl Check {
     }
 
     fn of_error(check: &'static str, error: &Diagnostic) -> Check {
-        let place = error.span().map(|span| format!("{}:{}: ", span.file(), span.line())).unwrap_or_default();
-        Check::fail(check, format!("{place}{error}"), error.help_text().unwrap_or("fix that, and check again"))
+        let location = error.span().map(|span| format!("{}:{}: ", span.file(), span.line())).unwrap_or_default();
+        Check::fail(check, format!("{location}{error}"), error.help_text().unwrap_or("fix that, and check again"))
     }
 
     /// Turns a check that could not run into a warning, since it has neither passed nor failed.

@@ -113,8 +113,8 @@ async fn permission(
 fn lacking(all: &[Permission]) -> Vec<String> {
     let mut verbs: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     for Permission { group, resource, namespace, verb, .. } in all.iter().filter(|it| !it.allowed) {
-        let place = namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
-        verbs.entry(format!("{}{place}", format!("{resource}.{group}").trim_end_matches('.'))).or_default().push(verb);
+        let scope = namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+        verbs.entry(format!("{}{scope}", format!("{resource}.{group}").trim_end_matches('.'))).or_default().push(verb);
     }
     verbs.into_iter().map(|(what, verbs)| format!("{} {what}", verbs.join("/"))).collect()
 }

@@ -80,17 +80,17 @@ impl Collection {
     }
 
     async fn list(&mut self, kinds: &[Kind]) {
-        let path = |place: &str, name: &str| format!("{place}/{}", file_name(name.trim_end_matches('.')));
+        let path = |folder: &str, name: &str| format!("{folder}/{}", file_name(name.trim_end_matches('.')));
         let is_collected = |it: &&Kind| CLUSTER_WIDE.contains(&&*it.kind) || !object::is_built_in(&it.api_version);
         let wide = kinds.iter().filter(|kind| !kind.served.namespaced).filter(is_collected);
         let mut wanted = Vec::from_iter(wide.map(|kind| (path("cluster", &kind.crd_name()), kind.query(None))));
         wanted.push((path("cluster", "crds"), query("apiextensions.k8s.io/v1", "CustomResourceDefinition", None)));
         for namespace in &self.namespaces {
-            let place = &format!("namespaces/{}", file_name(namespace));
+            let folder = &format!("namespaces/{}", file_name(namespace));
             let within = kinds.iter().filter(|kind| kind.served.namespaced);
-            wanted.extend(within.map(|kind| (path(place, &kind.crd_name()), kind.query(Some(namespace)))));
+            wanted.extend(within.map(|kind| (path(folder, &kind.crd_name()), kind.query(Some(namespace)))));
             let records = Query { labels: Some("owner=helm".into()), ..query("v1", "Secret", Some(namespace)) };
-            wanted.push((path(place, "releases"), records));
+            wanted.push((path(folder, "releases"), records));
         }
         let read = async |(path, query): (String, Query)| (path, objects(&self.api, &query).await);
         let found: Vec<_> = stream::iter(wanted).map(read).buffered(CALLS_AT_ONCE).collect().await;

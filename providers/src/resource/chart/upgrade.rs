@@ -187,7 +187,7 @@ async fn revision(
         }
     };
     let may_pass = request.has_upstream_changes || writes_crds || needs_preparing;
-    if !may_pass && !survey.has_objections() {
+    if !may_pass && !survey.has_errors() {
         survey.add_error(error.clone());
     }
     Err(error)

@@ -31,7 +31,7 @@ impl Prerequisites {
     }
 
     fn barrier_and_apps(&self, cluster: ClusterId) -> Vec<String> {
-        let apps = self.apps.iter().filter(|(place, _)| *place == cluster);
+        let apps = self.apps.iter().filter(|(id, _)| *id == cluster);
         self.barrier(cluster).into_iter().chain(apps.map(|(_, key)| key.clone())).collect()
     }
 }
@@ -89,7 +89,7 @@ fn manifest(builder: MapBuilder, entry: &Manifest) -> MapBuilder {
 /// Returns a digest of a manifest's namespace and source, which tells apart entries with the same name.
 fn content_name(entry: &Manifest) -> String {
     let content = match &entry.source {
-        ManifestSource::Url(place) | ManifestSource::File(place) => place.value.clone(),
+        ManifestSource::Url(location) | ManifestSource::File(location) => location.value.clone(),
         ManifestSource::Objects(objects) => {
             let names = objects
                 .value
