@@ -370,7 +370,7 @@ pub struct Step<'a> {
     /// The effects that the approved plan showed.
     pub effects: &'a [Effect],
     pub progress: &'a dyn Progress,
-    /// A guess at how long this step and the longest chain after it take.
+    /// An estimate of how long this step and the longest chain of steps after it take.
     pub remaining_path: Duration,
 }
 

@@ -28,7 +28,8 @@ pub(super) struct Run {
     pub state_writer: Mutex<StateWriter>,
     pub observer: Arc<dyn Observer>,
     pub links: Vec<Links>,
-    /// For each job, set as it starts.
+    /// For each job, the estimated duration of the longest chain of steps that begins with it. It is set when the job
+    /// starts.
     pub remaining_paths: Vec<OnceLock<Duration>>,
     pub signals: UnboundedSender<Signal>,
     /// Set each time that only postponed jobs are still running. The value is whether all other jobs succeeded.

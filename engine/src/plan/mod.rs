@@ -114,9 +114,9 @@ impl Plan {
             .map(|(it, _)| it.address.clone())
             .chain(blocked_removals.map(|old| old.address.as_str().into()))
             .collect();
-        let unread = self.eval.graph.nodes.iter().zip(&self.nodes).filter(|(_, planned)| {
-            matches!(&planned.decision, Decision::Manage(response) if response.is_unreadable && response.change.is_none())
-        });
+        let unread = self.eval.graph.nodes.iter().zip(&self.nodes).filter(
+            |(_, planned)| matches!(&planned.decision, Decision::Manage(it) if it.is_unreadable && it.change.is_none()),
+        );
         let unread = unread.map(|(it, _)| Uncompared { address: it.address.clone(), reason: UncomparedReason::Unread });
         addresses
             .into_iter()
@@ -224,12 +224,14 @@ async fn plan_pass(
         if affected.link(&mut eval.graph, &nodes) {
             continue;
         }
-        // Facts come out of the walk, and may show that a lookup was read before what will make its object.
+        // Facts are known only after the walk, and may show that a lookup was read before the resource that creates its
+        // object.
         if eval.graph.dag.edges().count() > edges && upstream::has_untrusted_lookup(&eval.graph, &nodes, &eval.purposes)
         {
             continue;
         }
-        // A target that is taken in may provide what is missing, so nothing is implied until there is none to add.
+        // An added target may provide what is missing, so implied resources are added only once the targets are
+        // complete.
         let walked = Walked { eval: &eval, nodes: &nodes, active: &active, matches: &matches, state: &state };
         if (!options.targets.is_empty() && targets.extend(&walked, provider).await)
             || implied::discover(&eval.graph, &nodes, &index, &state, provider, &mut discovered)
