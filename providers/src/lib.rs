@@ -19,4 +19,4 @@ mod sync;
 pub use lock::Unpacked;
 pub use os::{Notifier, Settings, tools};
 pub use provider::Kubernetes;
-pub use resource::{Checkout, Checkouts, Moved, Refreshed};
+pub use resource::{Checkout, Checkouts, PinChange, PinRefresh};

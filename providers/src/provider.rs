@@ -21,7 +21,7 @@ use crate::cluster::{Access, Api, first_contact, uid_of};
 use crate::inspect::{self, Status, images, preflight, troubleshoot};
 use crate::lock::Unpacked;
 use crate::os::Settings;
-use crate::resource::{self, Checkout, ClusterContext, Refreshed, RunContext};
+use crate::resource::{self, Checkout, ClusterContext, PinRefresh, RunContext};
 use crate::sync::Extensions;
 
 /// The built-in modules, each as its name and its YAML.
@@ -91,7 +91,7 @@ impl Kubernetes {
 
     /// Pins and caches everything that the config downloads, and drops unused pins. With `upgrade`, existing pins are
     /// updated too.
-    pub async fn refresh_pins(&self, config: &Config, upgrade: bool) -> Result<Refreshed, Vec<Diagnostic>> {
+    pub async fn refresh_pins(&self, config: &Config, upgrade: bool) -> Result<PinRefresh, Vec<Diagnostic>> {
         resource::refresh(&self.0, config, self, upgrade).await
     }
 
@@ -203,7 +203,7 @@ impl Provider for Kubernetes {
 
     async fn connect(&self, stack: &str, cluster: Option<&Cluster>) -> Result<Connection, Diagnostic> {
         let Some(cluster) = cluster else {
-            let stack_record = self.0.keeper(stack).await?.read().await?;
+            let stack_record = self.0.key_store(stack).await?.read().await?;
             let handle = Arc::new(ClusterContext::new(&self.0, stack, None));
             return Ok(Connection {
                 id: String::new(),
@@ -226,7 +226,7 @@ impl Provider for Kubernetes {
         let stack_record = stack_record.map(|(_, stack_record)| stack_record);
         self.0.clusters_reached.fetch_add(1, Ordering::Relaxed);
         let handle =
-            Arc::new(ClusterContext { distance: began.elapsed(), ..ClusterContext::new(&self.0, stack, Some(api)) });
+            Arc::new(ClusterContext { latency: began.elapsed(), ..ClusterContext::new(&self.0, stack, Some(api)) });
         Ok(Connection { id, server, context, stack_record, salt, handle })
     }
 }

@@ -75,8 +75,8 @@ pub struct Resource {
     pub identity: Option<String>,
     /// For a resource without an identity, a digest of its config, by which egs recognises it after a change of
     /// address.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub likeness: Option<String>,
+    #[serde(rename = "likeness", default, skip_serializing_if = "Option::is_none")]
+    pub config_digest: Option<String>,
     pub status: Status,
     #[serde(default)]
     pub protect: bool,

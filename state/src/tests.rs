@@ -48,7 +48,7 @@ pub(crate) fn put(address: &str) -> crate::Entry {
         type_name: "thing".into(),
         cluster: None,
         identity: None,
-        likeness: None,
+        config_digest: None,
         status: crate::Status::Incomplete,
         protect: false,
         implied: false,

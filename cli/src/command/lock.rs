@@ -1,6 +1,6 @@
 //! `egs lock`, which pins the versions of remote charts and manifests in `egs.lock`.
 
-use egs_providers::{Moved, Refreshed};
+use egs_providers::{PinChange, PinRefresh};
 
 use crate::args::LockArgs;
 use crate::exit::{Exit, Outcome};
@@ -14,18 +14,18 @@ pub async fn run(layout: &Layout, args: &LockArgs, ui: &Ui) -> Outcome {
     let stack = Stack::load(layout, &args.overrides, None, Scope::Resources, ui)?;
     ui.report(&stack.warnings);
     let spinner = ui.spinner("Fetching");
-    let Refreshed { moved, pins } = stack.provider.refresh_pins(&stack.config, args.upgrade).await?;
+    let PinRefresh { changes, pins } = stack.provider.refresh_pins(&stack.config, args.upgrade).await?;
     drop(spinner);
-    if moved.is_empty() {
+    if changes.is_empty() {
         ui.print(&format!("Nothing moved: stack {} has {}.\n", stack.config.name(), count(pins, "pin")))?;
     } else {
-        ui.print(&moved.iter().map(line).collect::<String>())?;
+        ui.print(&changes.iter().map(line).collect::<String>())?;
         ui.note("Commit egs.lock.");
     }
     Ok(Exit::Success)
 }
 
-fn line(Moved { subject, from, to }: &Moved) -> String {
+fn line(PinChange { subject, from, to }: &PinChange) -> String {
     let text = match (from, to) {
         (Some(from), Some(to)) => format!("~ {subject}: {from} -> {to}"),
         (None, Some(to)) => format!("+ {subject}: {to}"),

@@ -62,7 +62,7 @@ impl RecordBuilder<'_> {
             type_name: resource.spec.name.to_owned(),
             cluster: resource.meta.cluster.clone(),
             identity: resource.description.identity.clone(),
-            likeness: resource.likeness(),
+            config_digest: resource.config_digest(),
             status,
             protect: self.links.protect,
             implied: resource.implied,

@@ -149,7 +149,7 @@ fn record(old: RevisionNode, new: &Config) -> egs_state::Resource {
         type_name: resource.spec.name.to_owned(),
         cluster: renamed_cluster(old, new),
         identity: resource.description.identity.clone(),
-        likeness: resource.likeness(),
+        config_digest: resource.config_digest(),
         status: Status::Applied,
         protect: resource.meta.protect,
         implied: resource.implied,

@@ -47,16 +47,16 @@ impl Resource {
     /// Returns a digest of the inputs, by which a resource without an identity is recognised after a move. Unknown
     /// values, secrets and values under password-like keys are left out. There is no digest if a required input is
     /// unknown.
-    pub fn likeness(&self) -> Option<String> {
-        self.likeness_from(crate::Position::default())
+    pub fn config_digest(&self) -> Option<String> {
+        self.config_digest_from(crate::Position::default())
     }
 
-    /// Returns the likeness under the older, narrower rule for secret keys, which existing states may hold.
-    pub fn likeness_v1(&self) -> Option<String> {
-        self.likeness_from(crate::Position::v1())
+    /// Returns the config digest under the older, narrower rule for secret keys, which existing states may hold.
+    pub fn config_digest_v1(&self) -> Option<String> {
+        self.config_digest_from(crate::Position::v1())
     }
 
-    fn likeness_from(&self, root: crate::Position) -> Option<String> {
+    fn config_digest_from(&self, root: crate::Position) -> Option<String> {
         let mut required = self.spec.fields.iter().filter(|field| field.required);
         let is_plain = required.all(|field| self.preview.get(field.name).is_known());
         (self.description.identity.is_none() && is_plain).then(|| crate::digest::plain_digest(&self.preview, root))

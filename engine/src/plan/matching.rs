@@ -1,6 +1,6 @@
 //! Matches the records in the state to the resources in the config.
 //!
-//! A record matches by identity (cluster, type and name) first, then by address, and then by likeness, which is a
+//! A record matches by identity (cluster, type and name) first, then by address, and then by config digest, which is a
 //! digest of the inputs of a resource that has no identity. A "node" is the index of a resource in the graph.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -56,7 +56,7 @@ pub(crate) fn match_records(graph: &Graph, state: &State) -> Vec<RecordMatch> {
     let newcomers: Vec<usize> = (0..graph.nodes.len()).filter(is_new).collect();
     for node in newcomers.into_iter().filter(|node| graph.nodes[*node].description.identity.is_none()) {
         let resource = &graph.nodes[node];
-        let likenesses = [resource.likeness(), resource.likeness_v1()];
+        let config_digests = [resource.config_digest(), resource.config_digest_v1()];
         let unmatched = state.resources.iter().filter(|(address, record)| {
             record.identity.is_none()
                 && record.type_name == resource.spec.name
@@ -64,7 +64,7 @@ pub(crate) fn match_records(graph: &Graph, state: &State) -> Vec<RecordMatch> {
                 && !taken.contains(address)
         });
         let mut alike = unmatched.filter(|(address, record)| {
-            let is_alike = record.likeness.is_some() && likenesses.contains(&record.likeness);
+            let is_alike = record.config_digest.is_some() && config_digests.contains(&record.config_digest);
             (is_alike || is_nested(address, resource.address.as_str()))
                 && instances(address).eq(instances(resource.address.as_str()))
         });
@@ -98,7 +98,7 @@ fn is_nested(a: &str, b: &str) -> bool {
     [(a, b), (b, a)].iter().any(|(long, short)| long.strip_suffix(short).is_some_and(|module| module.ends_with('/')))
 }
 
-/// Returns the `for_each` keys in an address. They must match too, since two instances may have the same likeness and
+/// Returns the `for_each` keys in an address. They must match too, since two instances may have the same digest and
 /// read different values.
 fn instances(address: &str) -> impl Iterator<Item = &str> {
     address.split('[').skip(1).filter_map(|rest| rest.split(']').next())

@@ -19,7 +19,7 @@ use crate::resource::RunContext;
 use crate::resource::prefetch::Prefetch;
 
 /// The limit on concurrent prefetch reads across all clusters, since each read takes a file descriptor.
-const MOST_READS_AT_ONCE: usize = 256;
+const MAX_CONCURRENT_READS: usize = 256;
 
 /// What a resource type needs to work on one cluster for one stack (the set of resources that share a state).
 #[derive(Clone)]
@@ -29,9 +29,9 @@ pub(crate) struct ClusterContext {
     /// The cluster's API server. `None` for the resources that have no cluster and act on this machine.
     pub api: Option<Arc<Api>>,
     /// How long the API server took to answer the first requests.
-    pub distance: Duration,
+    pub latency: Duration,
     /// The CRDs and hooks that charts have already applied in the early phase, which runs before their main step.
-    pub ran_ahead: resource::RanAhead,
+    pub early_results: resource::EarlyPhaseResults,
 }
 
 impl ClusterContext {
@@ -40,16 +40,16 @@ impl ClusterContext {
             run: run.clone(),
             stack: stack.to_owned(),
             api,
-            distance: Duration::ZERO,
-            ran_ahead: Default::default(),
+            latency: Duration::ZERO,
+            early_results: Default::default(),
         }
     }
 
     /// Returns how many prefetch reads run concurrently. Each opens a connection, whose handshake only pays off when
     /// latency is high.
-    fn reads_at_once(&self) -> usize {
-        let share = MOST_READS_AT_ONCE / self.run.clusters_reached.load(Ordering::Relaxed).max(1);
-        usize::try_from(self.distance.as_millis() / 4).unwrap_or(share).min(share.min(64)).max(4)
+    fn concurrent_reads(&self) -> usize {
+        let share = MAX_CONCURRENT_READS / self.run.clusters_reached.load(Ordering::Relaxed).max(1);
+        usize::try_from(self.latency.as_millis() / 4).unwrap_or(share).min(share.min(64)).max(4)
     }
 
     pub fn is_in_sandbox(&self) -> bool {
@@ -66,7 +66,7 @@ impl ClusterHandle for ClusterContext {
     async fn write_stack_record(&self, claim: &StackRecord) -> Result<(), Diagnostic> {
         match &self.api {
             Some(api) => stack_record::write(api, &self.stack, claim).await,
-            None => self.run.keeper(&self.stack).await?.write(&self.stack, claim).await,
+            None => self.run.key_store(&self.stack).await?.write(&self.stack, claim).await,
         }
     }
 
@@ -79,7 +79,7 @@ impl ClusterHandle for ClusterContext {
         for resource in expected {
             resource::named(resource.config.type_name).into_iter().for_each(|it| it.prefetch(resource, &mut prefetch));
         }
-        prefetch.read_ahead(api, self.reads_at_once());
+        prefetch.read_ahead(api, self.concurrent_reads());
     }
 
     fn end_planning(&self) {
@@ -87,26 +87,26 @@ impl ClusterHandle for ClusterContext {
     }
 
     async fn plan(&self, request: &PlanRequest) -> Result<PlanResponse, Failure> {
-        let mut proposal = resource::managed(request.config.type_name)?.plan(self, request).await?;
-        if let Some(change) = &mut proposal.change {
+        let mut response = resource::managed(request.config.type_name)?.plan(self, request).await?;
+        if let Some(change) = &mut response.change {
             // A recreated object loses the fields that a `patch` resource had set. Announcing that as a fact (a string
             // from which the engine infers the order) makes the engine plan the patch again after this step.
             let restored = change.objects.iter().filter(|it| it.drifted && it.action == Action::Create);
             let removed_first = request.replaces.iter().flat_map(|record| &record.provider_data.objects);
-            let remade = removed_first.filter(|object| proposal.facts.provides.contains(&Fact::object(object).id()));
-            proposal
+            let recreated = removed_first.filter(|object| response.facts.provides.contains(&Fact::object(object).id()));
+            response
                 .facts
                 .affects
-                .extend(restored.map(|change| &change.object).chain(remade).map(Fact::unpatched).map(Fact::id));
-            change.operation = Arc::new(Persistent(change.operation.clone(), request.timeout));
+                .extend(restored.map(|change| &change.object).chain(recreated).map(Fact::unpatched).map(Fact::id));
+            change.operation = Arc::new(Retrying(change.operation.clone(), request.timeout));
         }
-        Ok(proposal)
+        Ok(response)
     }
 
-    async fn plan_removal(&self, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
-        let removal = resource::managed(&leaving.record.type_name)?.plan_removal(self, leaving).await?;
+    async fn plan_removal(&self, request: &RemovalRequest<'_>) -> Result<Removal, Failure> {
+        let removal = resource::managed(&request.record.type_name)?.plan_removal(self, request).await?;
         Ok(Removal {
-            operation: Arc::new(Persistent(removal.operation, resource::recorded_timeout(leaving.record))),
+            operation: Arc::new(Retrying(removal.operation, resource::recorded_timeout(request.record))),
             ..removal
         })
     }
@@ -132,10 +132,10 @@ impl ClusterHandle for ClusterContext {
 }
 
 /// Wraps an operation so that its API calls retry transient errors for up to the given timeout.
-struct Persistent(Arc<dyn Operation>, Duration);
+struct Retrying(Arc<dyn Operation>, Duration);
 
 #[async_trait]
-impl Operation for Persistent {
+impl Operation for Retrying {
     fn has_early_phase(&self) -> bool {
         self.0.has_early_phase()
     }

@@ -17,12 +17,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::input::{Name, all_clear, text, texts, wrong};
-use super::offline::{Ending, OfflineRender, RenderOptions};
+use super::input::{Name, collect_failures, field_error, text, texts};
+use super::offline::{OfflineRender, OnRemoval, RenderOptions};
 use super::program::{self, Environment, Program};
 use super::{
-    Managed, ResourceType, carried_out, create_or_update, description, details, forget, planned_change, preview,
-    prior_memory, reasons, recorded_timeout,
+    Managed, ResourceType, create_or_update, description, details, forget, planned_change, preview,
+    prior_provider_data, reasons, recorded_timeout, removal_running,
 };
 use crate::object;
 use crate::os::paths;
@@ -80,7 +80,7 @@ impl ResourceType for Command {
     fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
         let inputs = &config.inputs;
         program::check(inputs)?;
-        all_clear([Name::Secret.check("stand_in", inputs.get("stand_in"))])?;
+        collect_failures([Name::Secret.check("stand_in", inputs.get("stand_in"))])?;
         Ok(description(None, outputs(inputs, Value::unknown())))
     }
 }
@@ -90,7 +90,7 @@ impl Managed for Command {
     async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
         let (inputs, prior, key) = (&request.config.inputs, request.prior.as_ref(), &request.key);
         let unknown = outputs(inputs, Value::unknown());
-        let mut proposal = PlanResponse::new(unknown, Some(prior_memory(request)));
+        let mut response = PlanResponse::new(unknown, Some(prior_provider_data(request)));
         let shown =
             inputs.get("run").items().iter().map(|word| word.to_text().unwrap_or_else(|| "(known after apply)".into()));
         let stand_in = text(inputs, "stand_in").filter(|_| cluster.is_in_sandbox() && cluster.api.is_some());
@@ -100,7 +100,7 @@ impl Managed for Command {
         if !inputs.is_known() {
             return Ok(PlanResponse {
                 change: Some(PlannedChange { notes, effective_inputs, ..preview(request) }),
-                ..proposal
+                ..response
             });
         }
         let fields =
@@ -120,21 +120,21 @@ impl Managed for Command {
             if details.sealed_destroy.as_ref().is_none_or(|sealed| key.open(sealed).is_none()) {
                 details = details.with_destroy(texts(inputs.get("destroy")), key)?;
             }
-            proposal.provider_data =
+            response.provider_data =
                 Some(ProviderData { digest: digest.clone(), objects: Vec::new(), details: json!(details) });
             match details.stdout.and_then(|sealed| key.open(&sealed)) {
                 Some(stdout) if is_read => {
-                    return Ok(PlanResponse { outputs: outputs(inputs, stdout.into()), ..proposal });
+                    return Ok(PlanResponse { outputs: outputs(inputs, stdout.into()), ..response });
                 }
                 None if is_read => reasons.push(Reason::Drift),
-                _ => return Ok(proposal),
+                _ => return Ok(response),
             }
         }
         let (environment, destroy) = (Environment::of(inputs.get("env")), texts(inputs.get("destroy")));
         let is_needed = !destroy.is_empty() && inputs.get("env").entries().next().is_some();
         let env = is_needed.then(|| key.seal(&json!(environment).to_string())).transpose()?;
         let details = Details { env, ..Details::default() }.with_destroy(destroy, key)?;
-        proposal.provider_data =
+        response.provider_data =
             Some(ProviderData { digest: digest.clone(), objects: Vec::new(), details: json!(details) });
         let program = Program {
             cluster: cluster.clone(),
@@ -144,16 +144,16 @@ impl Managed for Command {
         };
         let stand_in = stand_in.map(str::to_owned);
         let run = Run { program, stand_in, inputs: inputs.clone(), key: key.clone(), digest, details, is_read };
-        proposal.change = Some(PlannedChange {
+        response.change = Some(PlannedChange {
             notes,
             effective_inputs,
             cost: Duration::from_secs(5),
             ..planned_change(create_or_update(prior), reasons, run)
         });
-        Ok(proposal)
+        Ok(response)
     }
 
-    async fn essence(&self, run: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
+    async fn render_inputs(&self, run: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
         // An unreadable file is not an error here, since it may be kept out of the Git repository.
         Ok(with_contents(run, &config.inputs).unwrap_or_else(|_| config.inputs.clone()))
     }
@@ -170,8 +170,13 @@ impl Managed for Command {
             let words = words.iter().map(|word| word.to_text().unwrap_or_else(|| "(known only live)".into()));
             (!list.is_null()).then(|| runs(&Vec::from_iter(words)))
         };
-        let ending = title("destroy").map_or(Ending::Leaves(NO_DESTROY.into()), Ending::DeletesSo);
-        Ok(OfflineRender { title: title("run"), figures: Some(Vec::new()), ending, ..OfflineRender::default() })
+        let ending = title("destroy").map_or(OnRemoval::Leaves(NO_DESTROY.into()), OnRemoval::DeletesWithNote);
+        Ok(OfflineRender {
+            title: title("run"),
+            rendered_objects: Some(Vec::new()),
+            ending,
+            ..OfflineRender::default()
+        })
     }
 
     async fn plan_removal(
@@ -194,7 +199,7 @@ impl Managed for Command {
         let notes = notes(cluster, &destroy, None);
         let program =
             Program { cluster: cluster.clone(), words: destroy, environment, timeout: recorded_timeout(record) };
-        Ok(carried_out(Vec::new(), notes, program))
+        Ok(removal_running(Vec::new(), notes, program))
     }
 }
 
@@ -203,7 +208,8 @@ impl Managed for Command {
 fn with_contents(run: &RunContext, inputs: &Value) -> Result<Value, Failure> {
     let entry = |path: String| {
         let bytes = paths::read_plain_file(&paths::resolve(&run.settings.dir, &path));
-        let bytes = bytes.map_err(|error| wrong("files", format!("cannot read {path}: {error}"), "check the path"))?;
+        let bytes =
+            bytes.map_err(|error| field_error("files", format!("cannot read {path}: {error}"), "check the path"))?;
         Ok((path, Value::from(hex::encode(Sha256::digest(bytes))).into_secret()))
     };
     let entries = texts(inputs.get("files")).into_iter().map(entry).collect::<Result<Vec<_>, Failure>>()?;
@@ -216,7 +222,7 @@ fn runs(words: &[String]) -> String {
 }
 
 fn notes(cluster: &ClusterContext, words: &[String], stand_in: Option<&str>) -> Vec<String> {
-    let instead = stand_in.map_or(SKIPPED.into(), |name| format!("in the sandbox, the stand-in {name} plays it"));
+    let instead = stand_in.map_or(SKIPPED.into(), |name| format!("in the sandbox, the stand-in {name} simulates it"));
     [runs(words)].into_iter().chain(cluster.is_in_sandbox().then_some(instead)).collect()
 }
 
@@ -231,10 +237,15 @@ async fn stdout(program: &Program, progress: &dyn Progress) -> Result<String, Di
 }
 
 /// Triggers the sandbox's simulation of the command, by writing the ConfigMap that the simulation watches for.
-async fn call_stand_in(cluster: &ClusterContext, name: &str) -> Result<String, Diagnostic> {
-    let cue = object::core("ConfigMap", Some("kube-system"), &format!("stand-in-{name}"));
-    let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": cue.name}});
-    cluster.api()?.apply(&cue, &body).await.map(|_| String::new()).map_err(|error| error.on("write", &cue))
+async fn trigger_stand_in(cluster: &ClusterContext, name: &str) -> Result<String, Diagnostic> {
+    let config_map = object::core("ConfigMap", Some("kube-system"), &format!("stand-in-{name}"));
+    let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": config_map.name}});
+    cluster
+        .api()?
+        .apply(&config_map, &body)
+        .await
+        .map(|_| String::new())
+        .map_err(|error| error.on("write", &config_map))
 }
 
 #[async_trait]
@@ -261,12 +272,12 @@ struct Run {
 impl Operation for Run {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
         /// Longer output that no resource reads is probably a log, and would only bloat the state.
-        const MOST_KEPT_UNREAD: usize = 16 << 10;
+        const MAX_UNREAD_BYTES: usize = 16 << 10;
         let stdout = match &self.stand_in {
-            Some(name) => call_stand_in(&self.program.cluster, name).await?,
+            Some(name) => trigger_stand_in(&self.program.cluster, name).await?,
             None => stdout(&self.program, step.progress).await?,
         };
-        let sealed = (self.is_read || stdout.len() <= MOST_KEPT_UNREAD).then(|| self.key.seal(&stdout)).transpose()?;
+        let sealed = (self.is_read || stdout.len() <= MAX_UNREAD_BYTES).then(|| self.key.seal(&stdout)).transpose()?;
         let provider_data = ProviderData {
             digest: self.digest.clone(),
             objects: Vec::new(),
@@ -285,7 +296,7 @@ mod tests {
     use crate::resource::sample;
 
     #[test]
-    fn a_released_record_is_read() {
+    fn a_state_record_from_a_released_version_is_read() {
         let (record, key) = sample::record("note");
         let Details { destroy, env, stdout, .. } = details(Some(&record)).unwrap();
         let Environment { plain, secret } = serde_json::from_str(&key.open(&env.unwrap()).unwrap()).unwrap();

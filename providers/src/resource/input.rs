@@ -15,7 +15,7 @@ pub(super) fn text<'a>(inputs: &'a Value, field: &str) -> Option<&'a str> {
 }
 
 /// Returns a text input, or `None` if it is absent or empty.
-pub(super) fn filled<'a>(inputs: &'a Value, field: &str) -> Option<&'a str> {
+pub(super) fn non_empty_text<'a>(inputs: &'a Value, field: &str) -> Option<&'a str> {
     text(inputs, field).filter(|text| !text.is_empty())
 }
 
@@ -23,7 +23,7 @@ pub(super) fn texts(list: &Value) -> Vec<String> {
     list.items().iter().filter_map(Value::to_text).collect()
 }
 
-pub(super) fn wrong(field: &str, message: impl Into<String>, help: impl Into<String>) -> Failure {
+pub(super) fn field_error(field: &str, message: impl Into<String>, help: impl Into<String>) -> Failure {
     Failure::from(Diagnostic::error(message).help(help)).field([field])
 }
 
@@ -78,11 +78,11 @@ impl Name {
         let fits = name.len() <= longest
             && if self == Name::Namespace { is_label(name) } else { name.split('.').all(is_label) };
         let help = format!("set `{field}` to at most {longest} lower-case letters, digits and inner hyphens");
-        (!fits).then(|| wrong(field, format!("`{name}` cannot name {what}"), help))
+        (!fits).then(|| field_error(field, format!("`{name}` cannot name {what}"), help))
     }
 }
 
-pub(super) fn all_clear(failures: impl IntoIterator<Item = Option<Failure>>) -> Result<(), Vec<Failure>> {
+pub(super) fn collect_failures(failures: impl IntoIterator<Item = Option<Failure>>) -> Result<(), Vec<Failure>> {
     let failures: Vec<Failure> = failures.into_iter().flatten().collect();
     if failures.is_empty() { Ok(()) } else { Err(failures) }
 }

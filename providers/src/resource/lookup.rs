@@ -13,7 +13,7 @@ use egs_engine::schema::{Field, Shape, TypeSpec};
 use egs_state::Resource;
 use serde_json::Value as Json;
 
-use super::input::{all_clear, text, with_placeholders, wrong};
+use super::input::{collect_failures, field_error, text, with_placeholders};
 use super::{Reader, ResourceType, selection};
 use crate::cluster::{Api, ApiError, ErrorKind, Query, Verb, Waiter, Write};
 use crate::object::{self, Desired, diff};
@@ -46,15 +46,15 @@ impl ResourceType for Lookup {
         let inputs = &config.inputs;
         let mut facts = selection::facts(inputs);
         match ["path", "admits"].into_iter().find(|field| !inputs.get(field).is_null()) {
-            None => all_clear(selection::check(inputs))?,
-            Some(field) => all_clear(check_alone(inputs, field))?,
+            None => collect_failures(selection::check(inputs))?,
+            Some(field) => collect_failures(check_exclusive(inputs, field))?,
         }
-        if let Some(Desired { object, .. }) = trial(inputs)? {
+        if let Some(Desired { object, .. }) = admission_object(inputs)? {
             facts.requires = object::required_facts(&object.api_version, &object.kind, object.namespace.as_deref());
         }
         let is_secret = text(inputs, "kind") == Some("Secret");
         let outputs = Value::map(
-            nothing().entries().map(|(name, _)| (name, Value::unknown().secret_if(is_secret && name == "data"))),
+            empty_outputs().entries().map(|(name, _)| (name, Value::unknown().secret_if(is_secret && name == "data"))),
         );
         Ok(Description { identity: None, outputs, facts, implied: Vec::new() })
     }
@@ -62,29 +62,30 @@ impl ResourceType for Lookup {
     fn prefetch(&self, PrefetchHint { config, .. }: &PrefetchHint<'_>, prefetch: &mut Prefetch) {
         let query = selection::query(&config.inputs);
         if config.inputs.is_known() && !query.kind.is_empty() {
-            prefetch.reads.insert(selection::single(&query).map_or(Read::List(query), Read::Whole));
+            prefetch.reads.insert(selection::single(&query).map_or(Read::List(query), Read::FullObject));
         }
     }
 }
 
 /// Parses the object in `admits`.
-fn trial(inputs: &Value) -> Result<Option<Desired>, Failure> {
+fn admission_object(inputs: &Value) -> Result<Option<Desired>, Failure> {
     let body = Some(inputs.get("admits")).filter(|body| body.is_map()).map(with_placeholders);
     body.map(|body| Desired::new(body, "default")).transpose().map_err(|error| Failure::from(error).field(["admits"]))
 }
 
-/// Checks that `alone`, which is `path` or `admits`, is not combined with another way to select objects.
-fn check_alone(inputs: &Value, alone: &str) -> Vec<Option<Failure>> {
+/// Checks that `chosen`, which is `path` or `admits`, is not combined with another way to select objects.
+fn check_exclusive(inputs: &Value, chosen: &str) -> Vec<Option<Failure>> {
     let others = ["api_version", "kind", "namespace", "name", "selector", "path", "admits"];
-    let beside = others.into_iter().find(|field| *field != alone && !inputs.get(field).is_null());
+    let conflicting = others.into_iter().find(|field| *field != chosen && !inputs.get(field).is_null());
     let is_path = |path: &str| {
         path.starts_with('/') && !path.starts_with("//") && path.parse::<http::uri::PathAndQuery>().is_ok()
     };
     vec![
-        beside.map(|field| wrong(field, format!("`{alone}` and `{field}` exclude each other"), "remove one")),
+        conflicting
+            .map(|field| field_error(field, format!("`{chosen}` and `{field}` exclude each other"), "remove one")),
         text(inputs, "path")
             .filter(|path| !is_path(path))
-            .map(|_| wrong("path", "`path` is no path on the API server", "write it as in `/version`")),
+            .map(|_| field_error("path", "`path` is not a path on the API server", "write it as in `/version`")),
     ]
 }
 
@@ -124,18 +125,20 @@ async fn read(
 ) -> Result<ReadResult, Failure> {
     let inputs = &request.config.inputs;
     let (query, path) = (selection::query(inputs), text(inputs, "path"));
-    let trial = trial(inputs)?;
-    let subject = match &trial {
-        Some(trial) => format!("a dry run of {} {}", trial.object.kind, trial.object.name),
+    let admission_object = admission_object(inputs)?;
+    let subject = match &admission_object {
+        Some(admission_object) => {
+            format!("a dry run of {} {}", admission_object.object.kind, admission_object.object.name)
+        }
         None => path.map_or_else(|| subject(&query), str::to_owned),
     };
-    let get_metadata = async || match &trial {
-        Some(trial) => try_out(api, trial, progress.is_none()).await,
-        None => look(api, &query, path, &request.records).await,
+    let read_now = async || match &admission_object {
+        Some(admission_object) => check_admission(api, admission_object, progress.is_none()).await,
+        None => read_once(api, &query, path, &request.records).await,
     };
     let optional = inputs.get("optional").as_bool() == Some(true);
-    let mut last = nothing();
-    let mut judge = |LookupResult { outputs, missing, unready }| {
+    let mut last = empty_outputs();
+    let mut evaluate = |LookupResult { outputs, missing, unready }| {
         last = outputs.clone();
         match missing {
             Some(_) if optional => Ok(ReadResult::Absent(outputs)),
@@ -150,15 +153,17 @@ async fn read(
         }
     };
     let cannot = |error: ApiError| error.on("read", &subject);
-    let mut outcome = judge(get_metadata().await.map_err(cannot)?);
+    let mut outcome = evaluate(read_now().await.map_err(cannot)?);
     let Some(progress) = progress else { return Ok(outcome.unwrap_or_else(ReadResult::NotYet)) };
     let waiter = Waiter::new(request.timeout, progress);
     while outcome.as_ref().is_err_and(|reason| waiter.keep_waiting(reason)) {
-        outcome = if path.is_some() || trial.is_some() {
+        outcome = if path.is_some() || admission_object.is_some() {
             waiter.pause().await;
-            judge(get_metadata().await.map_err(cannot)?)
+            evaluate(read_now().await.map_err(cannot)?)
         } else {
-            api.watch(&query, &waiter, |items| judge(sight(&query, items, &request.records))).await.map_err(cannot)?
+            api.watch(&query, &waiter, |items| evaluate(result_from_items(&query, items, &request.records)))
+                .await
+                .map_err(cannot)?
         };
     }
     Ok(match outcome {
@@ -181,25 +186,31 @@ fn subject(query: &Query) -> String {
     selection::single(query).map_or_else(|| format!("any {}{within}{with}", query.kind), |object| object.to_string())
 }
 
-async fn look(api: &Api, query: &Query, path: Option<&str>, records: &[Resource]) -> Result<LookupResult, ApiError> {
+async fn read_once(
+    api: &Api,
+    query: &Query,
+    path: Option<&str>,
+    records: &[Resource],
+) -> Result<LookupResult, ApiError> {
     if let Some(path) = path {
         let Some(body) = api.get_raw(path).await? else { return Ok(absent("does not exist yet")) };
         let is_secret = path.split(['/', '?']).any(|segment| segment == "secrets");
         let object = serde_json::from_str::<Json>(&body).map_or_else(|_| body.into(), Value::from).secret_if(is_secret);
-        return Ok(nothing().with("found", true.into()).with("object", object).into());
+        return Ok(empty_outputs().with("found", true.into()).with("object", object).into());
     }
     let items = match selection::single(query) {
         Some(object) => Some(api.get(&object).await?.into_iter().collect()),
         None => api.list(query).await?.map(|listing| listing.items),
     };
-    Ok(sight(query, items.as_deref(), records))
+    Ok(result_from_items(query, items.as_deref(), records))
 }
 
 /// Checks with a dry run that the cluster admits the object. Planning must work with read-only credentials, so there a
 /// 403 counts as success.
-async fn try_out(api: &Api, trial: &Desired, is_planning: bool) -> Result<LookupResult, ApiError> {
-    let write = Write { verb: Verb::Create, manager: &api.field_manager, body: trial.body.clone(), is_strict: true };
-    match api.dry_run(&trial.object, &write, false).await {
+async fn check_admission(api: &Api, admission_object: &Desired, is_planning: bool) -> Result<LookupResult, ApiError> {
+    let write =
+        Write { verb: Verb::Create, manager: &api.field_manager, body: admission_object.body.clone(), is_strict: true };
+    match api.dry_run(&admission_object.object, &write, false).await {
         Ok(_) => {}
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
         Err(error) if is_planning && error.kind() == ErrorKind::Forbidden => {}
@@ -208,10 +219,10 @@ async fn try_out(api: &Api, trial: &Desired, is_planning: bool) -> Result<Lookup
         }
         Err(error) => return Err(error),
     }
-    Ok(nothing().with("found", true.into()).into())
+    Ok(empty_outputs().with("found", true.into()).into())
 }
 
-fn nothing() -> Value {
+fn empty_outputs() -> Value {
     let empty = Value::map::<String>([]);
     Value::map([
         ("found", false.into()),
@@ -223,15 +234,15 @@ fn nothing() -> Value {
 }
 
 fn absent(reason: &str) -> LookupResult {
-    LookupResult { missing: Some(reason.to_owned()), ..nothing().into() }
+    LookupResult { missing: Some(reason.to_owned()), ..empty_outputs().into() }
 }
 
 /// Builds the result from the matching objects. The outputs `object`, `data` and `address` come from the first one.
-fn sight(query: &Query, items: Option<&[Json]>, records: &[Resource]) -> LookupResult {
+fn result_from_items(query: &Query, items: Option<&[Json]>, records: &[Resource]) -> LookupResult {
     let Some(items) = items else { return absent("is of a kind that the cluster does not serve yet") };
     let Some(first) = items.first() else {
         // An empty list is a valid result, unless `until` or an expression that reads it needs more.
-        return if query.name.is_some() { absent("does not exist yet") } else { nothing().into() };
+        return if query.name.is_some() { absent("does not exist yet") } else { empty_outputs().into() };
     };
     let is_secret = object::is_secret(&query.api_version, &query.kind);
     let marked: Vec<Value> = items.iter().map(|item| marked(item, is_secret, records)).collect();
@@ -251,9 +262,9 @@ fn sight(query: &Query, items: Option<&[Json]>, records: &[Resource]) -> LookupR
 
 /// Marks as secret a Secret's data, and the fields of any object into which this stack has written a secret.
 fn marked(item: &Json, is_secret: bool, records: &[Resource]) -> Value {
-    let (object, mut watch) = (object::named(item), sync::DriftState::default());
-    watch.inherit(&object, records);
-    let item = diff::mark_fields(item, &watch.masked(&object));
+    let (object, mut drift) = (object::named(item), sync::DriftState::default());
+    drift.inherit(&object, records);
+    let item = diff::mark_fields(item, &drift.masked(&object));
     // `kubectl apply` copies a Secret's data into an annotation.
     let kept = item.get("metadata").entries().filter(|(key, _)| *key != "managedFields");
     let metadata =

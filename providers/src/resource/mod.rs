@@ -44,7 +44,7 @@ use egs_engine::{Action, Diagnostic, Key, Reason, Value};
 use egs_state::{Resource, Status};
 use serde::de::DeserializeOwned;
 
-pub(crate) use self::chart::{RanAhead, last_rollback, values_of};
+pub(crate) use self::chart::{EarlyPhaseResults, last_rollback, values_of};
 pub(crate) use self::cluster_context::ClusterContext;
 pub use self::compare::{Checkout, Checkouts};
 pub(crate) use self::disown::disown;
@@ -52,7 +52,7 @@ pub(crate) use self::fetch::RemoteSource;
 use self::offline::{OfflineRender, RenderOptions};
 pub(crate) use self::patch::patched_objects;
 pub(crate) use self::pins::refresh;
-pub use self::pins::{Moved, Refreshed};
+pub use self::pins::{PinChange, PinRefresh};
 use self::prefetch::Prefetch;
 pub(crate) use self::run_context::RunContext;
 use crate::object::{Desired, Fact, GroupKind, ObjectKey, PLACEHOLDER};
@@ -85,12 +85,12 @@ pub(crate) trait ResourceType: Sync {
     }
 
     /// Returns the remote chart or manifest that the resource downloads, which `egs.lock` pins.
-    fn need(&self, _config: &ResourceConfig) -> Result<RemoteSource, Failure> {
+    fn remote_source(&self, _config: &ResourceConfig) -> Result<RemoteSource, Failure> {
         Ok(RemoteSource::Nothing)
     }
 
     /// Adds the reads that planning this resource will make if nothing has changed.
-    fn prefetch(&self, _expected: &PrefetchHint<'_>, _foresight: &mut Prefetch) {}
+    fn prefetch(&self, _expected: &PrefetchHint<'_>, _prefetch: &mut Prefetch) {}
 
     /// Whether the resource's objects can refer to container images.
     fn may_run_images(&self) -> bool {
@@ -126,7 +126,7 @@ pub(crate) trait Reader: ResourceType {
 pub(crate) trait Managed: ResourceType {
     async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure>;
 
-    async fn plan_removal(&self, cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure>;
+    async fn plan_removal(&self, cluster: &ClusterContext, request: &RemovalRequest<'_>) -> Result<Removal, Failure>;
 
     /// Returns what belongs to the resource although it does not apply it directly, such as hook objects and the PVCs
     /// of its StatefulSets.
@@ -141,8 +141,8 @@ pub(crate) trait Managed: ResourceType {
 
     /// Returns everything that determines what the resource writes, including the contents of its files. If two configs
     /// give the same value, an offline comparison need not render them.
-    async fn essence(&self, _run: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
-        Ok(offline::shaping_inputs(&config.inputs))
+    async fn render_inputs(&self, _run: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
+        Ok(offline::content_inputs(&config.inputs))
     }
 
     /// Renders what the resource writes, without contacting a cluster.
@@ -233,7 +233,7 @@ fn preview(request: &PlanRequest) -> PlannedChange {
     PlannedChange { deferred: true, ..planned_change(create_or_update(prior), reasons(prior, None), Nothing) }
 }
 
-fn prior_memory(request: &PlanRequest) -> egs_state::ProviderData {
+fn prior_provider_data(request: &PlanRequest) -> egs_state::ProviderData {
     request.prior.as_ref().map(|prior| prior.provider_data.clone()).unwrap_or_default()
 }
 
@@ -242,12 +242,12 @@ fn description(identity: Option<String>, outputs: Value) -> Description {
 }
 
 /// Returns a pseudo-object, by which a plan can name something outside Kubernetes, such as a file.
-fn outsider(kind: &str, name: &str) -> egs_state::Object {
+fn pseudo_object(kind: &str, name: &str) -> egs_state::Object {
     egs_state::Object { api_version: "egs".into(), kind: kind.into(), namespace: None, name: name.into() }
 }
 
 /// Returns a removal that runs `operation`.
-fn carried_out(objects: Vec<ObjectChange>, notes: Vec<String>, operation: impl Operation + 'static) -> Removal {
+fn removal_running(objects: Vec<ObjectChange>, notes: Vec<String>, operation: impl Operation + 'static) -> Removal {
     Removal {
         forget: false,
         uninstalls_dependents: false,
@@ -274,7 +274,7 @@ fn forget(note: impl Into<String>) -> Removal {
 
 /// Turns a deletion plan into a removal. If there is nothing to delete, only the state record is dropped.
 fn removal(RemovalPlan { objects, notes, teardown }: RemovalPlan, record: &Resource) -> Removal {
-    let remaining_facts = outlasting(record, &objects);
+    let remaining_facts = surviving_facts(record, &objects);
     Removal {
         forget: objects.is_empty() && !notes.is_empty(),
         uninstalls_dependents: false,
@@ -287,7 +287,7 @@ fn removal(RemovalPlan { objects, notes, teardown }: RemovalPlan, record: &Resou
 }
 
 /// Returns the facts of a state record that still hold after these deletions.
-fn outlasting(record: &Resource, deletions: &[ObjectChange]) -> Vec<String> {
+fn surviving_facts(record: &Resource, deletions: &[ObjectChange]) -> Vec<String> {
     let ended = |change: &ObjectChange| {
         change
             .contains

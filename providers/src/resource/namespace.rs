@@ -14,8 +14,8 @@ use egs_engine::{Action, Reason, Value};
 use egs_state::{Object, ProviderData};
 use serde_json::{Value as Json, json};
 
-use super::input::{Name, all_clear, text, with_placeholders};
-use super::offline::{Ending, OfflineRender, RenderOptions, Role};
+use super::input::{Name, collect_failures, text, with_placeholders};
+use super::offline::{OfflineRender, OnRemoval, RenderOptions, Role};
 
 use super::{Managed, ResourceType, forget, owned, planned_change, preview, reasons, removal};
 use crate::backend::stack_record::STACK_MARK;
@@ -73,11 +73,16 @@ fn description(inputs: &Value) -> Description {
 impl ResourceType for Namespace {
     async fn objects(&self, run: &RunContext, config: &ResourceConfig) -> Result<Option<Vec<Desired>>, Failure> {
         let offline = self.render_offline(run, config, RenderOptions { is_update: false, is_shown: false }).await?;
-        Ok(offline.figures.map(|figures| figures.into_iter().map(|figure| figure.desired).collect()))
+        Ok(offline.rendered_objects.map(|rendered_objects| {
+            rendered_objects.into_iter().map(|rendered_object| rendered_object.desired).collect()
+        }))
     }
 
     fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
-        all_clear([Name::Namespace.check("name", config.inputs.get("name")), SyncOptions::check(&config.inputs)])?;
+        collect_failures([
+            Name::Namespace.check("name", config.inputs.get("name")),
+            SyncOptions::check(&config.inputs),
+        ])?;
         Ok(description(&config.inputs))
     }
 
@@ -104,18 +109,18 @@ impl Managed for Namespace {
         let provider_data =
             ProviderData { digest: request.key.digest(&metadata), objects: vec![object.clone()], details: Json::Null };
         let mut reasons = reasons(prior, Some(&provider_data.digest));
-        let mut proposal = PlanResponse { facts, ..PlanResponse::new(outputs, Some(provider_data)) };
+        let mut response = PlanResponse { facts, ..PlanResponse::new(outputs, Some(provider_data)) };
         if !inputs.is_known() {
-            return Ok(PlanResponse { change: Some(preview(request)), ..proposal });
+            return Ok(PlanResponse { change: Some(preview(request)), ..response });
         }
         let live = api.metadata(&object).await.map_err(|error| error.on("read", &object))?;
         let live = live.filter(|live| !is_terminating(live) && !request.is_recreated);
         let ours = live.as_ref().is_none_or(|live| was_created_by(live, &cluster.stack));
         let (action, presence) = match (&live, prior) {
             (None, _) => (Action::Create, Presence::Absent),
-            (Some(_), None) if request.implied && !ours => return Ok(PlanResponse { provider_data: None, ..proposal }),
+            (Some(_), None) if request.implied && !ours => return Ok(PlanResponse { provider_data: None, ..response }),
             (Some(_), None) => (Action::Adopt, Presence::Adopted),
-            (Some(_), Some(_)) if reasons.is_empty() && metadata.entries().next().is_none() => return Ok(proposal),
+            (Some(_), Some(_)) if reasons.is_empty() && metadata.entries().next().is_none() => return Ok(response),
             (Some(_), Some(_)) => (Action::Update, Presence::Ours),
         };
         let last_applied = match reasons.first() {
@@ -130,24 +135,28 @@ impl Managed for Namespace {
         let desired = Desired { object: object.clone(), body };
         let target = Target::new(desired, Method::Apply, &api.field_manager, Masks::default());
         let targets = vec![Target { presence, last_applied, ..target }];
-        let mut survey =
+        let mut sync_plan =
             plan_sync(api, request, &SyncOptions::of(inputs, cluster.run.extensions)?, targets, Deletions::default())
                 .await?;
-        reasons.retain(|reason| *reason != Reason::Config || !survey.changes.is_empty());
-        reasons.extend(survey.has_drift().then_some(Reason::Drift));
+        reasons.retain(|reason| *reason != Reason::Config || !sync_plan.changes.is_empty());
+        reasons.extend(sync_plan.has_drift().then_some(Reason::Drift));
         if action == Action::Adopt {
             reasons = vec![Reason::Exists];
-            survey.notes.extend((!ours).then(|| "egs did not create it, and will never delete it".to_owned()));
+            sync_plan.notes.extend((!ours).then(|| "egs did not create it, and will never delete it".to_owned()));
         }
         let (api, timeout) = (api.clone(), request.timeout);
-        proposal.change = (!reasons.is_empty()).then(|| match action {
+        response.change = (!reasons.is_empty()).then(|| match action {
             Action::Create => {
                 let (stack, metadata) = (cluster.stack.clone(), metadata.reveal());
                 planned_change(action, reasons, Create { api, stack, object, metadata, timeout })
             }
-            _ => planned_change(action, reasons, Update { api, work: std::mem::take(&mut survey.work), timeout }),
+            _ => planned_change(
+                action,
+                reasons,
+                Update { api, write_set: std::mem::take(&mut sync_plan.write_set), timeout },
+            ),
         });
-        Ok(survey.report(proposal))
+        Ok(sync_plan.report(response))
     }
 
     async fn render_offline(
@@ -160,9 +169,9 @@ impl Managed for Namespace {
         let set = inputs.entries().filter(|(key, _)| *key == "name" || METADATA.contains(key));
         let metadata = Value::map(set.map(|(key, value)| (key, value.clone())));
         let ending = match (["default", "kube-system", "kube-public"].contains(&name), metadata.entries().count()) {
-            (false, _) => Ending::Deletes,
-            (true, 1) => Ending::None,
-            (true, _) => Ending::Leaves("egs did not create it, so it stays".into()),
+            (false, _) => OnRemoval::Deletes,
+            (true, 1) => OnRemoval::None,
+            (true, _) => OnRemoval::Leaves("egs did not create it, so it stays".into()),
         };
         let marked = Value::from(json!({"apiVersion": "v1", "kind": "Namespace"})).with("metadata", metadata);
         let desired = Desired { object: object::core("Namespace", None, name), body: with_placeholders(&marked) };
@@ -170,8 +179,8 @@ impl Managed for Namespace {
         Ok(OfflineRender { ending, ..OfflineRender::of(&[owned::Member { desired, marked }], inputs, Role::Owned) })
     }
 
-    async fn plan_removal(&self, cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
-        let (api, record) = (cluster.api()?, leaving.record);
+    async fn plan_removal(&self, cluster: &ClusterContext, request: &RemovalRequest<'_>) -> Result<Removal, Failure> {
+        let (api, record) = (cluster.api()?, request.record);
         let object = object::core("Namespace", None, record.identity.as_deref().unwrap_or_default());
         match api.metadata(&object).await.map_err(|error| error.on("read", &object))? {
             None => Ok(forget("it is gone already")),
@@ -181,10 +190,10 @@ impl Managed for Namespace {
                     own: vec![owned::deletion_of(&Desired { object, body: live })],
                     ..Inventory::default()
                 };
-                Ok(removal(prune::plan(api, leaving, inventory, cluster.run.extensions).await?, record))
+                Ok(removal(prune::plan(api, request, inventory, cluster.run.extensions).await?, record))
             }
             Some(_) => {
-                let withdrawal = Withdraw { api: api.clone(), object };
+                let withdrawal = RemoveMetadata { api: api.clone(), object };
                 Ok(Removal {
                     operation: Arc::new(withdrawal),
                     ..forget("egs did not create it, so it stays, less any labels and annotations that egs set")
@@ -240,28 +249,28 @@ impl Operation for Create {
 
 struct Update {
     api: Arc<Api>,
-    work: WriteSet,
+    write_set: WriteSet,
     timeout: Duration,
 }
 
 #[async_trait]
 impl Operation for Update {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        self.work.apply(&self.api, step, &Waiter::new(self.timeout, step.progress)).await?;
+        self.write_set.apply(&self.api, step, &Waiter::new(self.timeout, step.progress)).await?;
         Ok(None)
     }
 }
 
 /// The operation that removes egs's labels and annotations from a namespace that stays.
-struct Withdraw {
+struct RemoveMetadata {
     api: Arc<Api>,
     object: Object,
 }
 
 #[async_trait]
-impl Operation for Withdraw {
+impl Operation for RemoveMetadata {
     async fn run(&self, _: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let Withdraw { api, object } = self;
+        let RemoveMetadata { api, object } = self;
         // Check first, since an apply would recreate a namespace that has been deleted since the plan.
         if api.metadata(object).await?.is_some_and(|live| !is_terminating(&live)) {
             api.apply(object, &body(object, &json!({}))).await.map_err(|error| error.on("update", object))?;

@@ -11,8 +11,8 @@ use egs_state::ProviderData;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::input::{all_clear, text, wrong};
-use super::offline::{Ending, OfflineRender, RenderOptions};
+use super::input::{collect_failures, field_error, text};
+use super::offline::{OfflineRender, OnRemoval, RenderOptions};
 use super::{
     Managed, Nothing, ResourceType, create_or_update, description, details, forget, planned_change, preview, reasons,
 };
@@ -49,9 +49,9 @@ fn outputs(applies: Value) -> Value {
 
 impl ResourceType for Notice {
     fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
-        let is_mute = config.inputs.entries().all(|(field, _)| field == "help");
-        all_clear([
-            is_mute.then(|| wrong("note", "it says nothing", "add `note`, `on_removal`, `warning` or `error`"))
+        let is_empty = config.inputs.entries().all(|(field, _)| field == "help");
+        collect_failures([
+            is_empty.then(|| field_error("note", "it says nothing", "add `note`, `on_removal`, `warning` or `error`"))
         ])?;
         Ok(description(None, outputs(Value::unknown())))
     }
@@ -61,38 +61,38 @@ impl ResourceType for Notice {
 impl Managed for Notice {
     async fn plan(&self, _: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
         let (inputs, prior) = (&request.config.inputs, request.prior.as_ref());
-        let mut proposal = PlanResponse::new(outputs(true.into()), prior.map(|prior| prior.provider_data.clone()));
+        let mut response = PlanResponse::new(outputs(true.into()), prior.map(|prior| prior.provider_data.clone()));
         let [note, on_removal, warning, error, help] =
             ["note", "on_removal", "warning", "error", "help"].map(|field| text(inputs, field));
         let with_help = |text: &str| help.map_or_else(|| text.to_owned(), |help| format!("{text}; {help}"));
-        proposal.warnings.extend(warning.map(with_help));
-        proposal
+        response.warnings.extend(warning.map(with_help));
+        response
             .errors
             .extend(error.map(|error| help.into_iter().fold(Diagnostic::error(error), Diagnostic::help).into()));
 
         if !inputs.is_known() {
-            return Ok(PlanResponse { change: Some(preview(request)), ..proposal });
+            return Ok(PlanResponse { change: Some(preview(request)), ..response });
         }
         let digest = request.key.digest(inputs.get("note"));
         let reasons = reasons(prior, Some(&digest));
-        proposal.change = note.filter(|_| !reasons.is_empty()).map(|note| PlannedChange {
+        response.change = note.filter(|_| !reasons.is_empty()).map(|note| PlannedChange {
             notes: vec![note.to_owned()],
             ..planned_change(create_or_update(prior), reasons, Nothing)
         });
         let on_removal = on_removal.map(str::to_owned).or(note.map(|note| format!("it no longer says: {note}")));
-        proposal.provider_data = on_removal.map(|on_removal| ProviderData {
+        response.provider_data = on_removal.map(|on_removal| ProviderData {
             digest,
             objects: Vec::new(),
             details: json!(Details { on_removal }),
         });
-        Ok(proposal)
+        Ok(response)
     }
 
-    async fn plan_removal(&self, _: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
-        Ok(forget(details::<Details>(Some(leaving.record))?.on_removal))
+    async fn plan_removal(&self, _: &ClusterContext, request: &RemovalRequest<'_>) -> Result<Removal, Failure> {
+        Ok(forget(details::<Details>(Some(request.record))?.on_removal))
     }
 
-    async fn essence(&self, _: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
+    async fn render_inputs(&self, _: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
         Ok(Value::map([("note", config.inputs.get("note").clone())]))
     }
 
@@ -103,15 +103,15 @@ impl Managed for Notice {
         _: RenderOptions,
     ) -> Result<OfflineRender, Failure> {
         let [title, on_removal] = ["note", "on_removal"].map(|field| text(&config.inputs, field).map(str::to_owned));
-        let ending = on_removal.or(title.clone()).map_or(Ending::None, Ending::Leaves);
-        Ok(OfflineRender { title, figures: Some(Vec::new()), ending, ..OfflineRender::default() })
+        let ending = on_removal.or(title.clone()).map_or(OnRemoval::None, OnRemoval::Leaves);
+        Ok(OfflineRender { title, rendered_objects: Some(Vec::new()), ending, ..OfflineRender::default() })
     }
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_released_record_is_read() {
-        crate::resource::sample::assert_keeps_what_is_local::<super::Details>("farewell");
+    fn a_state_record_from_a_released_version_is_read() {
+        crate::resource::sample::assert_local_fixture_round_trips::<super::Details>("farewell");
     }
 }

@@ -25,14 +25,14 @@ pub(crate) struct OfflineRender {
     /// A short description, such as `chart db 1.2.0`.
     pub title: Option<String>,
     /// The rendered objects. `None` if they cannot be known without a cluster.
-    pub figures: Option<Vec<RenderedObject>>,
+    pub rendered_objects: Option<Vec<RenderedObject>>,
     /// Why the render failed, if the cause may be a mistake in the config.
     pub failure: Option<String>,
     /// Notes on what may turn out differently on a real cluster.
     pub caveats: Vec<String>,
-    pub ending: Ending,
+    pub ending: OnRemoval,
     /// The hooks that run when the resource is removed.
-    pub farewell: Vec<Effect>,
+    pub delete_hooks: Vec<Effect>,
     /// What the resource provides and requires, from which the engine infers the order of the steps.
     pub facts: Option<Facts>,
     /// Whether the chart calls `lookup`. On a cluster, such a chart may reuse an existing value instead of generating a
@@ -42,12 +42,12 @@ pub(crate) struct OfflineRender {
 
 /// What removing the resource does.
 #[derive(Default)]
-pub(crate) enum Ending {
+pub(crate) enum OnRemoval {
     /// The objects are deleted.
     #[default]
     Deletes,
     /// Something is deleted or undone, as the note describes.
-    DeletesSo(String),
+    DeletesWithNote(String),
     /// Everything stays in place, as the note explains.
     Leaves(String),
     /// Nothing happens, and adding the resource changes nothing either. An example is the `default` namespace.
@@ -67,13 +67,13 @@ pub(crate) enum Role {
     /// The object is deleted, unless another resource takes it over.
     Owned,
     /// The object belongs to a Helm release, and is deleted even if another resource wants it.
-    Released,
+    InRelease,
     /// An operator reacts to the object's deletion by deleting more, such as a namespace.
-    Operator,
+    OperatorManaged,
     /// The object stays after its resource is removed.
-    Lasting,
+    Kept,
     /// The object is created, but never updated or deleted.
-    Seed,
+    CreateOnly,
     /// The object is a Helm hook. The flag says whether it stays after it has run.
     Hook(bool),
     /// The object belongs to someone else, and the body holds only the patched fields.
@@ -89,19 +89,23 @@ impl RenderedObject {
 impl OfflineRender {
     pub(super) fn of(members: &[Member], inputs: &Value, role: Role) -> OfflineRender {
         let texts = Arc::new(secret_texts(inputs));
-        let figure =
+        let rendered_object =
             |member: &Member| RenderedObject { desired: member.desired.clone(), masks: member.masks(&texts), role };
         let objects = || members.iter().map(|member| &member.desired);
         let mut facts = object::facts(objects(), &[]);
         facts.provides.extend(objects().map(|desired| Fact::handover(&desired.object).id()));
         let facts = (role != Role::Patched).then_some(facts);
-        OfflineRender { figures: Some(members.iter().map(figure).collect()), facts, ..OfflineRender::default() }
+        OfflineRender {
+            rendered_objects: Some(members.iter().map(rendered_object).collect()),
+            facts,
+            ..OfflineRender::default()
+        }
     }
 }
 
 /// Returns the inputs without those that only control waiting or checking.
-pub(super) fn shaping_inputs(inputs: &Value) -> Value {
-    let beside = [
+pub(super) fn content_inputs(inputs: &Value) -> Value {
+    let ignored = [
         "wait",
         "early_hooks",
         "uses_kinds",
@@ -111,7 +115,7 @@ pub(super) fn shaping_inputs(inputs: &Value) -> Value {
         SyncOptions::RESTART.name,
         SyncOptions::READINESS.name,
     ];
-    Value::map(inputs.entries().filter(|(key, _)| !beside.contains(key)).map(|(key, value)| (key, value.clone())))
+    Value::map(inputs.entries().filter(|(key, _)| !ignored.contains(key)).map(|(key, value)| (key, value.clone())))
 }
 
 /// Adds to `found` the dotted path of each value that differs.

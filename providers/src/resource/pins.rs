@@ -16,15 +16,15 @@ use crate::lock::{Kind, Pin, Subject};
 const DOWNLOADS_AT_ONCE: usize = 4;
 
 /// The result of `egs lock`.
-pub struct Refreshed {
+pub struct PinRefresh {
     /// The pins that changed. Empty if the lock file is unchanged.
-    pub moved: Vec<Moved>,
+    pub changes: Vec<PinChange>,
     /// The number of pins that the lock file now has for the stack.
     pub pins: usize,
 }
 
 /// A pin that was added, changed or removed, formatted for display.
-pub struct Moved {
+pub struct PinChange {
     pub subject: String,
     pub from: Option<String>,
     pub to: Option<String>,
@@ -39,7 +39,7 @@ struct PinScan<'a> {
     kept: BTreeSet<Subject>,
     /// The kinds of source for which some resource's source is still unknown. Every pin of such a kind is kept, since
     /// it may be in use.
-    unsure: BTreeSet<Kind>,
+    unknown_kinds: BTreeSet<Kind>,
     downloads: BTreeMap<Subject, Download<'a>>,
 }
 
@@ -47,7 +47,7 @@ struct PinScan<'a> {
 struct Download<'a> {
     remote: Box<dyn Fetch>,
     field: &'static str,
-    sketch: StaticResource<'a>,
+    resource: StaticResource<'a>,
 }
 
 /// Updates the lock file. Nothing is written unless every download succeeds.
@@ -56,22 +56,22 @@ pub(crate) async fn refresh(
     config: &Config,
     provider: &dyn Provider,
     upgrade: bool,
-) -> Result<Refreshed, Vec<Diagnostic>> {
+) -> Result<PinRefresh, Vec<Diagnostic>> {
     let lock = &run.lock;
-    let (kept, unsure, downloads) = Default::default();
-    let mut census = PinScan { run, provider, upgrade, kept, unsure, downloads };
-    for sketch in config.static_resources() {
-        census.count(sketch).await?;
+    let (kept, unknown_kinds, downloads) = Default::default();
+    let mut scan = PinScan { run, provider, upgrade, kept, unknown_kinds, downloads };
+    for resource in config.static_resources() {
+        scan.scan_resource(resource).await?;
     }
 
     let before = lock.entries().clone();
     let mut after = before.clone();
-    after.retain(|subject, _| census.kept.contains(subject) || census.unsure.contains(&subject.kind));
-    let fetches = stream::iter(&census.downloads).map(async |(subject, Download { remote, field, sketch })| {
+    after.retain(|subject, _| scan.kept.contains(subject) || scan.unknown_kinds.contains(&subject.kind));
+    let fetches = stream::iter(&scan.downloads).map(async |(subject, Download { remote, field, resource })| {
         let pin = before.get(subject).filter(|_| !upgrade);
         match remote.fetch(run, pin).await.and_then(|fetched| lock.store(subject, fetched, pin)) {
             Ok((pin, _)) => Ok((subject.clone(), pin)),
-            Err(error) => Err(sketch.explain(Failure::from(error).field([field]))),
+            Err(error) => Err(resource.explain(Failure::from(error).field([field]))),
         }
     });
     let mut errors = Vec::new();
@@ -82,56 +82,56 @@ pub(crate) async fn refresh(
         return Err(errors);
     }
 
-    let refreshed = Refreshed { moved: moved(&before, &after), pins: after.len() };
-    if refreshed.moved.is_empty() || lock.replace(config.name(), after, upgrade).await? {
+    let refreshed = PinRefresh { changes: changes(&before, &after), pins: after.len() };
+    if refreshed.changes.is_empty() || lock.replace(config.name(), after, upgrade).await? {
         return Ok(refreshed);
     }
-    Ok(Refreshed { moved: Vec::new(), pins: before.len() })
+    Ok(PinRefresh { changes: Vec::new(), pins: before.len() })
 }
 
 impl<'a> PinScan<'a> {
-    async fn count(&mut self, mut sketch: StaticResource<'a>) -> Result<(), Diagnostic> {
-        if sketch.is_skipped() {
+    async fn scan_resource(&mut self, mut resource: StaticResource<'a>) -> Result<(), Diagnostic> {
+        if resource.is_skipped() {
             // A skipped resource keeps its pin for later runs, and errors in its inputs are ignored.
-            match need(&sketch) {
+            match remote_source(&resource) {
                 Ok(RemoteSource::Ready(remote, _)) => _ = self.kept.insert(remote.subject()),
                 Ok(RemoteSource::Login(subject, _)) => _ = self.kept.insert(subject),
-                Ok(RemoteSource::Unknown(kind, _)) => _ = self.unsure.insert(kind),
+                Ok(RemoteSource::Unknown(kind, _)) => _ = self.unknown_kinds.insert(kind),
                 Ok(RemoteSource::Nothing) | Err(_) => {}
             }
             return Ok(());
         }
-        if let RemoteSource::Unknown(_, fields) = need(&sketch)? {
-            sketch.read_secrets(fields, self.provider).await?;
+        if let RemoteSource::Unknown(_, fields) = remote_source(&resource)? {
+            resource.read_secrets(fields, self.provider).await?;
         }
-        if let RemoteSource::Login(subject, fields) = need(&sketch)? {
-            if self.is_settled(&subject).await {
+        if let RemoteSource::Login(subject, fields) = remote_source(&resource)? {
+            if self.is_cached_or_queued(&subject).await {
                 return Ok(());
             }
-            sketch.read_secrets(fields, self.provider).await?;
+            resource.read_secrets(fields, self.provider).await?;
         }
-        match need(&sketch)? {
+        match remote_source(&resource)? {
             RemoteSource::Nothing => {}
             RemoteSource::Ready(remote, field) => {
-                if !self.is_settled(&remote.subject()).await {
-                    self.downloads.insert(remote.subject(), Download { remote, field, sketch });
+                if !self.is_cached_or_queued(&remote.subject()).await {
+                    self.downloads.insert(remote.subject(), Download { remote, field, resource });
                 }
             }
             // `--upgrade` drops such a pin, since that is the only way to update it.
             RemoteSource::Login(subject, _) => {
                 self.kept.extend((!self.upgrade).then_some(subject));
-                self.leave_to_a_plan(&sketch, "its login");
+                self.warn_not_fetched(&resource, "its login");
             }
             RemoteSource::Unknown(kind, _) => {
-                self.unsure.extend((!self.upgrade).then_some(kind));
-                self.leave_to_a_plan(&sketch, "what it fetches");
+                self.unknown_kinds.extend((!self.upgrade).then_some(kind));
+                self.warn_not_fetched(&resource, "what it fetches");
             }
         }
         Ok(())
     }
 
     /// Whether the subject is already queued for download, or is cached. A cached subject's pin is marked as kept.
-    async fn is_settled(&mut self, subject: &Subject) -> bool {
+    async fn is_cached_or_queued(&mut self, subject: &Subject) -> bool {
         let lock = &self.run.lock;
         if self.downloads.contains_key(subject) {
             return true;
@@ -141,22 +141,22 @@ impl<'a> PinScan<'a> {
         is_cached
     }
 
-    fn leave_to_a_plan(&self, sketch: &StaticResource, what: &str) {
+    fn warn_not_fetched(&self, resource: &StaticResource, what: &str) {
         let warning = Diagnostic::warning(format!("{what} is known only with the clusters, so it was not fetched"));
         let warning = warning.help("`egs plan` fetches it, and pins it if it has no pin");
-        self.run.settings.notifier.warn(sketch.explain(warning.into()));
+        self.run.settings.notifier.warn(resource.explain(warning.into()));
     }
 }
 
-fn need(sketch: &StaticResource) -> Result<RemoteSource, Diagnostic> {
-    let need = super::named(sketch.config.type_name).and_then(|kind| kind.need(&sketch.config));
-    need.map_err(|failure| sketch.explain(failure))
+fn remote_source(resource: &StaticResource) -> Result<RemoteSource, Diagnostic> {
+    let remote_source = super::named(resource.config.type_name).and_then(|kind| kind.remote_source(&resource.config));
+    remote_source.map_err(|failure| resource.explain(failure))
 }
 
-fn moved(before: &Entries, after: &Entries) -> Vec<Moved> {
+fn changes(before: &Entries, after: &Entries) -> Vec<PinChange> {
     let subjects: BTreeSet<&Subject> = before.keys().chain(after.keys()).collect();
     let changed = subjects.into_iter().filter(|subject| before.get(subject) != after.get(subject));
-    let describe = |subject: &Subject| Moved {
+    let describe = |subject: &Subject| PinChange {
         subject: subject.to_string(),
         from: before.get(subject).map(Pin::to_string),
         to: after.get(subject).map(Pin::to_string),

@@ -17,7 +17,7 @@ use crate::helm::{LatestRevision, Release};
 #[derive(Default)]
 pub(crate) struct Prefetch {
     /// The objects whose metadata [`cluster::get_metadata`] will be asked for.
-    pub glanced: BTreeSet<Object>,
+    pub metadata_of: BTreeSet<Object>,
     pub reads: BTreeSet<Read>,
 }
 
@@ -30,23 +30,23 @@ pub(crate) enum Read {
     Release(Release),
     Metadata(Object),
     /// One object with its full body.
-    Whole(Object),
+    FullObject(Object),
     List(Query),
 }
 
 impl Prefetch {
-    pub fn read_ahead(self, api: &Arc<Api>, at_once: usize) {
-        let (Prefetch { glanced, mut reads }, mut rolls) = (self, Vec::new());
-        for alike in cluster::by_kind_and_namespace(&glanced) {
-            match cluster::index_query_for(&alike) {
-                Some(query) => rolls.push(query),
-                None => reads.extend(alike.into_iter().cloned().map(Read::Metadata)),
+    pub fn read_ahead(self, api: &Arc<Api>, concurrency: usize) {
+        let (Prefetch { metadata_of, mut reads }, mut index_queries) = (self, Vec::new());
+        for group in cluster::by_kind_and_namespace(&metadata_of) {
+            match cluster::index_query_for(&group) {
+                Some(query) => index_queries.push(query),
+                None => reads.extend(group.into_iter().cloned().map(Read::Metadata)),
             }
         }
-        reads.extend(rolls.iter().cloned().map(Read::MetadataIndex));
+        reads.extend(index_queries.iter().cloned().map(Read::MetadataIndex));
         let reader = api.clone();
-        api.begin_planning(rolls, async move {
-            let outcomes = stream::iter(reads).map(|read| read.gets_through(&reader)).buffer_unordered(at_once);
+        api.begin_planning(index_queries, async move {
+            let outcomes = stream::iter(reads).map(|read| read.send(&reader)).buffer_unordered(concurrency);
             // Prefetching stops at the first sign of an unreachable cluster. The code that needs a read reports its
             // error.
             outcomes.all(future::ready).await;
@@ -56,12 +56,12 @@ impl Prefetch {
 
 impl Read {
     /// Sends the read. Returns `false` if the cluster is unreachable, or if a release cannot be read.
-    async fn gets_through(self, api: &Api) -> bool {
+    async fn send(self, api: &Api) -> bool {
         let outcome = match &self {
             Read::MetadataIndex(query) => api.metadata_index(query).await.map(drop),
             Read::Release(release) => return LatestRevision::read(api, release).await.is_ok(),
             Read::Metadata(object) => api.metadata(object).await.map(drop),
-            Read::Whole(object) => api.get(object).await.map(drop),
+            Read::FullObject(object) => api.get(object).await.map(drop),
             Read::List(query) => api.list(query).await.map(drop),
         };
         !outcome.is_err_and(|error: ApiError| error.kind() == ErrorKind::Unreachable)

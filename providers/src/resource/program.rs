@@ -9,7 +9,7 @@ use egs_engine::{Diagnostic, Value, mark_secrets};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::input::{all_clear, wrong};
+use super::input::{collect_failures, field_error};
 use crate::os::paths;
 use crate::os::process::{self, ProcessOutput};
 use crate::resource::ClusterContext;
@@ -45,21 +45,22 @@ pub(super) fn check(inputs: &Value) -> Result<(), Vec<Failure>> {
         let arguments = inputs.get(field);
         let is_empty =
             arguments.is_list() && arguments.items().first().is_none_or(|program| program.as_str() == Some(""));
-        is_empty
-            .then(|| wrong(field, format!("`{field}` names no program"), "write it as in `[sh, -c, \"echo done\"]`"))
+        is_empty.then(|| {
+            field_error(field, format!("`{field}` names no program"), "write it as in `[sh, -c, \"echo done\"]`")
+        })
     };
     let odd_name = inputs
         .get("env")
         .entries()
         .find(|(name, _)| name.is_empty() || name.contains(['=', '\0']) || *name == "KUBECONFIG");
     let odd_name = odd_name.map(|(name, _)| {
-        wrong(
+        field_error(
             "env",
             format!("`{name}` cannot be set"),
             "a name has no `=`, and egs sets KUBECONFIG to the command's own cluster",
         )
     });
-    all_clear([no_program("run"), no_program("destroy"), odd_name])
+    collect_failures([no_program("run"), no_program("destroy"), odd_name])
 }
 
 pub(super) struct Program {
@@ -88,9 +89,9 @@ impl Program {
             .envs(&self.environment.plain)
             .envs(&self.environment.secret)
             .env("KUBECONFIG", kubeconfig.path());
-        let terms =
+        let options =
             process::RunOptions { temp_file: Some(kubeconfig.path()), ..process::RunOptions::within(self.timeout) };
-        let ProcessOutput { status, stdout, stderr } = process::run(command, terms).await?;
+        let ProcessOutput { status, stdout, stderr } = process::run(command, options).await?;
         let secrets = Value::from(json!(self.environment.secret)).into_secret();
         let stderr = egs_engine::scrub(Diagnostic::error(process::tail(&stderr)), &secrets).to_string();
         Ok(ProcessOutput { status, stdout: stdout.trim_end_matches(['\r', '\n']).to_owned(), stderr })

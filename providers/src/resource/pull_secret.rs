@@ -13,9 +13,9 @@ use egs_engine::provider::{
 use egs_engine::schema::{Field, Shape, TypeSpec};
 use serde_json::json;
 
-use super::input::{Name, all_clear, filled, text, texts, with_placeholders, wrong};
+use super::input::{Name, collect_failures, field_error, non_empty_text, text, texts, with_placeholders};
 use super::offline::{OfflineRender, RenderOptions, Role};
-use super::owned::{self, Exit, Member, Set};
+use super::owned::{self, Member, OwnedSet, RemovalSettings};
 use super::{Managed, ResourceType, namespace};
 use crate::object::{self, Desired};
 use crate::resource::ClusterContext;
@@ -54,7 +54,7 @@ fn members(inputs: &Value) -> Vec<Member> {
     let (username, password) = (field("username"), field("password"));
     let mut login =
         json!({"username": username, "password": password, "auth": STANDARD.encode(format!("{username}:{password}"))});
-    if let Some(email) = filled(inputs, "email") {
+    if let Some(email) = non_empty_text(inputs, "email") {
         login["email"] = email.into();
     }
     let config = STANDARD.encode(json!({"auths": {field("registry"): login}}).to_string());
@@ -83,9 +83,9 @@ impl ResourceType for PullSecret {
         let inputs = &config.inputs;
         let names = inputs.get("namespaces").items().iter().map(|name| Name::Namespace.check("namespaces", name));
         let empty = ["registry", "username", "password"].map(|field| {
-            (text(inputs, field) == Some("")).then(|| wrong(field, format!("`{field}` is empty"), "fill it in"))
+            (text(inputs, field) == Some("")).then(|| field_error(field, format!("`{field}` is empty"), "fill it in"))
         });
-        all_clear(
+        collect_failures(
             names.chain(empty).chain([Name::Secret.check("name", inputs.get("name")), SyncOptions::check(inputs)]),
         )?;
         let namespaces = Vec::from_iter(namespaces(inputs));
@@ -102,7 +102,7 @@ impl ResourceType for PullSecret {
 impl Managed for PullSecret {
     async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
         let inputs = &request.config.inputs;
-        let set = Set { members: members(inputs), wait: false, exit: Exit::default() };
+        let set = OwnedSet { members: members(inputs), wait: false, removal_settings: RemovalSettings::default() };
         owned::plan(cluster, request, set, |_| outputs(inputs)).await
     }
 
@@ -115,7 +115,7 @@ impl Managed for PullSecret {
         Ok(OfflineRender::of(&members(&config.inputs), &config.inputs, Role::Owned))
     }
 
-    async fn plan_removal(&self, cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
-        owned::plan_removal(cluster, leaving).await
+    async fn plan_removal(&self, cluster: &ClusterContext, request: &RemovalRequest<'_>) -> Result<Removal, Failure> {
+        owned::plan_removal(cluster, request).await
     }
 }

@@ -30,13 +30,13 @@ pub(crate) struct RunContext {
     /// The number of clusters that this run has connected to.
     pub clusters_reached: AtomicUsize,
     /// The local charts that were opened, by path.
-    pub opened: OnceMap<PathBuf, Arc<Package>>,
+    pub local_charts: OnceMap<PathBuf, Arc<Package>>,
     /// The remote charts that were pulled.
-    pub pulled: OnceMap<Subject, Arc<Package>>,
+    pub remote_charts: OnceMap<Subject, Arc<Package>>,
     /// The manifests that were downloaded from URLs.
-    pub downloaded: OnceMap<Subject, Arc<Source>>,
+    pub manifests: OnceMap<Subject, Arc<Source>>,
     /// The output of each command that supplies a secret, so that the command runs only once.
-    printed: CommandOutputs,
+    command_outputs: CommandOutputs,
 }
 
 impl RunContext {
@@ -48,19 +48,19 @@ impl RunContext {
             helm: OnceCell::new(),
             storage: OnceLock::new(),
             clusters_reached: AtomicUsize::new(0),
-            opened: OnceMap::default(),
-            pulled: OnceMap::default(),
-            downloaded: OnceMap::default(),
-            printed: OnceMap::default(),
+            local_charts: OnceMap::default(),
+            remote_charts: OnceMap::default(),
+            manifests: OnceMap::default(),
+            command_outputs: OnceMap::default(),
         }
     }
 
-    pub async fn keeper(&self, stack: &str) -> Result<KeyStore, Diagnostic> {
+    pub async fn key_store(&self, stack: &str) -> Result<KeyStore, Diagnostic> {
         KeyStore::of(&self.settings, stack, self.storage.get().unwrap_or(&Storage::LOCAL)).await
     }
 
     pub async fn secret(&self, source: &SecretSource) -> Result<String, Diagnostic> {
-        secret::read(source, &self.settings, &self.printed).await
+        secret::read(source, &self.settings, &self.command_outputs).await
     }
 
     /// Returns Helm, which is located on first use so that a run with no chart to change never starts it.

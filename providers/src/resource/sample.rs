@@ -21,17 +21,17 @@ pub(super) fn record(address: &str) -> (Resource, Key) {
 }
 
 /// Asserts that a record's details survive a round trip through `T`, using the fixture that has drift-detection data.
-pub(super) fn assert_keeps_what_is_watched<T: Serialize + DeserializeOwned>(address: &str) {
-    assert_keeps::<T>(include_str!("../../../fixtures/state/v1-watched/state.json"), address);
+pub(super) fn assert_drift_fixture_round_trips<T: Serialize + DeserializeOwned>(address: &str) {
+    assert_round_trips::<T>(include_str!("../../../fixtures/state/v1-watched/state.json"), address);
 }
 
 /// Asserts that a record's details survive a round trip through `T`, using the fixture for the types that need no
 /// cluster.
-pub(super) fn assert_keeps_what_is_local<T: Serialize + DeserializeOwned>(address: &str) {
-    assert_keeps::<T>(include_str!("../../../fixtures/state/v1-local/state.json"), address);
+pub(super) fn assert_local_fixture_round_trips<T: Serialize + DeserializeOwned>(address: &str) {
+    assert_round_trips::<T>(include_str!("../../../fixtures/state/v1-local/state.json"), address);
 }
 
-fn assert_keeps<T: Serialize + DeserializeOwned>(state: &str, address: &str) {
+fn assert_round_trips<T: Serialize + DeserializeOwned>(state: &str, address: &str) {
     let state: State = serde_json::from_str(state).unwrap();
     let stored = &state.resources[address].provider_data.details;
     assert_eq!(&serde_json::to_value(T::deserialize(stored).unwrap()).unwrap(), stored);

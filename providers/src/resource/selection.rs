@@ -5,7 +5,7 @@ use egs_engine::provider::{Facts, Failure};
 use egs_engine::schema::{Field, Shape};
 use egs_state::Object;
 
-use super::input::{filled, text, wrong};
+use super::input::{field_error, non_empty_text, text};
 use crate::cluster::Query;
 use crate::object::{self, Fact};
 
@@ -20,28 +20,29 @@ pub(super) fn check(inputs: &Value) -> Vec<Option<Failure>> {
         inputs
             .get(field)
             .is_null()
-            .then(|| wrong(field, format!("`{field}` is missing"), format!("add it, as in `{field}: {example}`")))
+            .then(|| field_error(field, format!("`{field}` is missing"), format!("add it, as in `{field}: {example}`")))
     };
     let both = !inputs.get("name").is_null() && !inputs.get("selector").is_null();
-    let unfit = |field| {
+    let invalid = |field| {
         text(inputs, field).filter(|name| !object::is_path_segment(name)).map(|name| {
-            wrong(field, format!("`{name}` cannot be a {field}"), "it must not be empty, or hold `/` or `%`")
+            field_error(field, format!("`{name}` cannot be a {field}"), "it must not be empty, or hold `/` or `%`")
         })
     };
     vec![
         missing("api_version", "v1"),
         missing("kind", "Secret"),
-        both.then(|| wrong("selector", "`name` and `selector` exclude each other", "remove one")),
-        unfit("name"),
-        unfit("namespace"),
+        both.then(|| field_error("selector", "`name` and `selector` exclude each other", "remove one")),
+        invalid("name"),
+        invalid("namespace"),
         check_selector(inputs, "selector"),
     ]
 }
 
 pub(super) fn check_selector(inputs: &Value, field: &str) -> Option<Failure> {
     let selector = inputs.get(field);
-    (selector.is_known() && !selector.is_null() && labels(selector).is_none())
-        .then(|| wrong(field, format!("`{field}` is no label selector"), "write `app=web,tier!=db` or `{app: web}`"))
+    (selector.is_known() && !selector.is_null() && labels(selector).is_none()).then(|| {
+        field_error(field, format!("`{field}` is not a label selector"), "write `app=web,tier!=db` or `{app: web}`")
+    })
 }
 
 /// Formats a label selector, given as a string or a map, for the Kubernetes API.
@@ -55,7 +56,7 @@ pub(super) fn labels(selector: &Value) -> Option<String> {
 }
 
 pub(super) fn query(inputs: &Value) -> Query {
-    let field = |name| filled(inputs, name).map(str::to_owned);
+    let field = |name| non_empty_text(inputs, name).map(str::to_owned);
     Query {
         api_version: field("api_version").unwrap_or_default(),
         kind: field("kind").unwrap_or_default(),

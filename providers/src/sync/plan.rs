@@ -30,7 +30,7 @@ pub(crate) struct SyncPlan {
     pub effects: Vec<Effect>,
     pub notes: Vec<String>,
     /// The writes and deletions that carry out the plan.
-    pub work: WriteSet,
+    pub write_set: WriteSet,
     /// The objects that are in sync, each with its live body. The body is null for an object that is allowed to be
     /// absent.
     pub in_sync: Vec<(Object, Json)>,
@@ -120,7 +120,7 @@ pub(crate) async fn plan_sync(
     sync_plan.changes.extend(deletions.objects);
     sync_plan.changes.extend(deletions.with_replacement.into_iter().filter(|_| replaces_custom));
     sync_plan.notes.extend(pruner.plan(api, &mut sync_plan.changes).await?);
-    sync_plan.work.pruner = pruner.into();
+    sync_plan.write_set.pruner = pruner.into();
     Ok(sync_plan)
 }
 
@@ -153,7 +153,7 @@ impl SyncPlan {
                 return;
             }
         }
-        self.work.writes.extend(PlannedWrite::of(&plan));
+        self.write_set.writes.extend(PlannedWrite::of(&plan));
         let ObjectPlan { target, live, after, change, expansion, .. } = plan;
         let Some(mut change) = change else { return self.in_sync.push((object, live)) };
         if !live.is_null() && !object::is_crd(&object) {
@@ -224,7 +224,7 @@ impl SyncPlan {
     /// Returns the writes and changes for work that no plan shows, such as a rollback. Fails with the plan's first
     /// error.
     pub fn into_write_set(self) -> Result<(WriteSet, Vec<ObjectChange>), Diagnostic> {
-        self.errors.into_iter().next().map_or(Ok((self.work, self.changes)), Err)
+        self.errors.into_iter().next().map_or(Ok((self.write_set, self.changes)), Err)
     }
 
     /// Adds the notes and errors of `other`, which were collected before the objects were planned.

@@ -52,7 +52,7 @@ fn an_invalid_file_resource_is_rejected_before_any_write() {
     project.write("folder/x", "");
     for (keys, words) in [
         ("path: f", "either `content` or `source`"),
-        ("path: f, content: x, mode: rw", "no file mode"),
+        ("path: f, content: x, mode: rw", "not a file mode"),
         ("path: f, content: x, edits: [{pattern: '(', replacement: x}]", "in `edits`"),
         ("path: f, source: absent", "cannot read"),
         ("path: folder/../folder, source: folder", "its own `source`"),

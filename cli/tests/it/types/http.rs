@@ -148,7 +148,7 @@ fn a_rename_keeps_the_remote_object_and_edits_neither_orphan_it_nor_get_lost() {
         .egs("plan")
         .run()
         .assert_failure()
-        .assert_stderr("the thing of another resource")
+        .assert_stderr("the object of another resource")
         .assert_stderr("moved_from");
     edit("third", "other");
     edit("name: a", "name: b");

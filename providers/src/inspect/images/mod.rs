@@ -85,7 +85,7 @@ async fn of_resource<'a>(
             return Ok(Some(Vec::new()));
         }
         static_resource.read_secrets(&["helm_flags", "yaml"], provider).await?;
-        if let Ok(RemoteSource::Login(subject, fields)) = kind.need(&static_resource.config)
+        if let Ok(RemoteSource::Login(subject, fields)) = kind.remote_source(&static_resource.config)
             && !run.lock.is_cached(&subject).await
         {
             static_resource.read_secrets(fields, provider).await?;

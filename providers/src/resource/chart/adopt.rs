@@ -17,7 +17,7 @@ use super::preview::Preview;
 use super::repair::{Adoption, Installed};
 use super::tracked::Tracked;
 use super::upgrade::{self, Upgrade};
-use super::{compare, facts, members, settle};
+use super::{baseline, facts, members, summary};
 use crate::cluster::{get_metadata, rescope};
 use crate::helm::{self, Event, Hook, LatestRevision, Mode, Record, RenderRequest, Rendered, Status, Verb};
 use crate::object::diff::{self, Pattern, conflicting_fields, differing};
@@ -26,20 +26,20 @@ use crate::resource::offline::changed_paths;
 use crate::sync::is_a_person;
 
 /// Returns the release as already installed if it matches the config, or `None` if it needs an upgrade.
-pub(super) async fn as_it_stands(
+pub(super) async fn without_upgrade(
     ctx: &ReleaseContext,
-    head: &LatestRevision,
+    latest: &LatestRevision,
     upgrade: &mut Upgrade,
 ) -> Result<Option<Installed>, Failure> {
     let ReleaseContext { cluster, request, release, spec, .. } = ctx;
     let is_renewed = request.replaces.as_ref().is_some_and(|old| old.identity == Some(release.to_string()));
-    let Some(digest) = upgrade.digest.clone().filter(|_| head.status == Status::Deployed && !is_renewed) else {
+    let Some(digest) = upgrade.digest.clone().filter(|_| latest.status == Status::Deployed && !is_renewed) else {
         return Ok(None);
     };
     let (api, Upgrade { package, preview, .. }) = (cluster.api()?, upgrade);
-    let mut past = ReleaseHistory { record: Some(head.record(api, release).await?), ..ReleaseHistory::default() };
-    upgrade::rescope(ctx, preview, &mut past).await?;
-    let Some(record) = past.record.filter(|record| record.chart_version == package.version) else { return Ok(None) };
+    let mut history = ReleaseHistory { record: Some(latest.record(api, release).await?), ..ReleaseHistory::default() };
+    upgrade::rescope(ctx, preview, &mut history).await?;
+    let Some(record) = history.record.filter(|record| record.chart_version == package.version) else { return Ok(None) };
 
     // The installed revision may have been rendered as an install, at another time, and with `lookup` finding nothing.
     // A second render under those conditions shows which fields depend on them.
@@ -55,11 +55,11 @@ pub(super) async fn as_it_stands(
     if spec.flags.no_hooks {
         other.delete_hooks = members::hooks_for(&record, Verb::Delete);
     }
-    if !is_what_is_stored(preview, &other, &record, changed.is_empty()) {
+    if !matches_release_record(preview, &other, &record, changed.is_empty()) {
         return Ok(None);
     }
 
-    let mut notes = compare::notes(spec, package, None);
+    let mut notes = summary::notes(spec, package, None);
     notes.push(format!("revision {} is what the config asks for, so it is not upgraded", record.revision));
     let (tracked, effective_inputs) =
         (tracked(ctx, preview, &record).await?, spec.effective_inputs(&request.config.inputs, package));
@@ -81,11 +81,11 @@ pub(super) async fn as_it_stands(
 /// hooks for different events may share a name. A name that changes with each render is matched by its prefix.
 fn key(desired: &Desired, preview: &Preview) -> (ObjectKey, Vec<Event>) {
     let Desired { object, .. } = desired;
-    let is_drawn_alike = |(drawn, name): &(&Object, &String)| {
+    let has_same_prefix = |(drawn, name): &(&Object, &String)| {
         drawn.kind == object.kind && name.strip_suffix('*').is_some_and(|start| object.name.starts_with(start))
     };
     let is_fixed = preview.rendered.all().any(|it| it.object == *object) && !preview.names.contains_key(object);
-    let name = preview.names.iter().filter(is_drawn_alike).map(|(_, name)| name).filter(|_| !is_fixed).max();
+    let name = preview.names.iter().filter(has_same_prefix).map(|(_, name)| name).filter(|_| !is_fixed).max();
     (ObjectKey { name: name.unwrap_or(&object.name).clone(), ..ObjectKey::of(object) }, Hook::of(desired).events)
 }
 
@@ -95,7 +95,7 @@ fn by_key<'a>(all: impl Iterator<Item = &'a Desired>, preview: &Preview) -> Hash
 
 /// Whether the render equals the release record, apart from the fields that vary between renders. `other` is the second
 /// render.
-fn is_what_is_stored(preview: &Preview, other: &Rendered, record: &Record, has_same_values: bool) -> bool {
+fn matches_release_record(preview: &Preview, other: &Rendered, record: &Record, has_same_values: bool) -> bool {
     let (rendered, stored) = (&preview.rendered, by_key(record.objects.iter().chain(&record.hooks), preview));
     let wanted = by_key(rendered.all().chain(&rendered.delete_hooks), preview);
     let others = by_key(other.all().chain(&other.delete_hooks), preview);
@@ -107,7 +107,7 @@ fn is_what_is_stored(preview: &Preview, other: &Rendered, record: &Record, has_s
         varying.extend(generated.get(key).into_iter().copied().flatten().cloned());
         // A failed render marks every field as varying, which must not count as a match.
         varying.remove(&Pattern::every_value());
-        varying.retain(|field| has_same_values || holds_nothing_else(field, body));
+        varying.retain(|field| has_same_values || is_metadata_or_password(field, body));
         body == old || others.get(key) == Some(old) || diff::preserved(body, old, &Vec::from_iter(varying)) == *old
     };
     let is_wanted = |old: &Desired| [&wanted, &others].iter().any(|render| render.contains_key(&key(old, preview)));
@@ -118,7 +118,7 @@ fn is_what_is_stored(preview: &Preview, other: &Rendered, record: &Record, has_s
 
 /// Whether a varying field is only a label, an annotation or a bare password. In any other field, the varying part
 /// could hide a changed value.
-fn holds_nothing_else(field: &Pattern, body: &Json) -> bool {
+fn is_metadata_or_password(field: &Pattern, body: &Json) -> bool {
     let path = field.to_string();
     let is_a_password = |text: &str| {
         STANDARD
@@ -136,26 +136,27 @@ fn holds_nothing_else(field: &Pattern, body: &Json) -> bool {
 /// live object's metadata).
 async fn tracked(ctx: &ReleaseContext, preview: &Preview, record: &Record) -> Result<Tracked, Diagnostic> {
     let (api, mut tracked) = (ctx.cluster.api()?, Tracked::default());
-    let hooks: Vec<Object> = members::lasting_hooks(record).map(|hook| hook.object.clone()).collect();
-    let lives = get_metadata(api, &hooks).await?;
-    tracked.hooks = hooks.into_iter().zip(lives).filter(|(_, live)| live.is_some()).map(|(hook, _)| hook).collect();
+    let hooks: Vec<Object> = members::persistent_hooks(record).map(|hook| hook.object.clone()).collect();
+    let live_objects = get_metadata(api, &hooks).await?;
+    tracked.hooks =
+        hooks.into_iter().zip(live_objects).filter(|(_, live)| live.is_some()).map(|(hook, _)| hook).collect();
     tracked.expiring =
         record.objects.iter().filter(|desired| object::expires(desired)).map(|job| job.object.clone()).collect();
-    tracked.expect_remains(&record.objects, &record.hooks);
-    for Desired { object, body } in record.objects.iter().chain(members::lasting_hooks(record)) {
+    tracked.record_leftovers(&record.objects, &record.hooks);
+    for Desired { object, body } in record.objects.iter().chain(members::persistent_hooks(record)) {
         let plain = |body: &Json| object::with_string_data_merged(object, body.clone());
         let masked = match preview.rendered.all().zip(&preview.masks).find(|(it, _)| it.object == *object) {
             Some((rendered, masks)) => &masks.persistent() | &differing(&plain(body), &plain(&rendered.body)),
             None => [Pattern::every_value()].into(),
         };
-        tracked.watch.mask(object, masked);
-        if settle::is_touched_up(record) && !object::is_crd(object) {
+        tracked.drift.mask(object, masked);
+        if baseline::ran_post_hook_job(record) && !object::is_crd(object) {
             let live = api.get(object).await.map_err(|error| error.on("read", object))?.unwrap_or_default();
             let by_a_hook = |_: &[&str], _: &Json, owners: &diff::Owners| {
                 // A Job may fill a hook's object using kubectl, and what it wrote may be the only copy.
                 !owners.includes(members::MANAGER) && (helm::is_hook(body) || !owners.managers().any(is_a_person))
             };
-            tracked.watch.set_hook_edits(object, conflicting_fields(&plain(body), &live, &by_a_hook));
+            tracked.drift.set_hook_edits(object, conflicting_fields(&plain(body), &live, &by_a_hook));
         }
     }
     Ok(tracked)

@@ -26,7 +26,7 @@ pub(super) struct Rollout<'a> {
     /// Runs the hooks. `None` with `--no-hooks`.
     pub hooks: Option<HookRunner<'a>>,
     /// The objects to write.
-    pub work: &'a WriteSet,
+    pub write_set: &'a WriteSet,
     /// The deletions of the objects that are no longer in the release.
     pub pruned: Vec<&'a ObjectChange>,
     /// The workloads to restart because a Secret that they read has changed.
@@ -63,7 +63,7 @@ impl Rollout<'_> {
         self.run_hooks(revision, Event::Pre(self.verb)).await?;
 
         let waiter = waiter.restarted();
-        let written = self.work.write_all(api, step, &waiter).await?;
+        let written = self.write_set.write_all(api, step, &waiter).await?;
         self.restarts.begin(api, &waiter).await?;
         let readers = self.restarts.finish(api, &request.key, &waiter).await?;
         // Prune before waiting, since an old pod may hold the port or the GPU that a new one needs. Objects with data
@@ -126,9 +126,9 @@ impl Rollout<'_> {
         waiter: &Waiter<'_>,
     ) -> Result<(), Diagnostic> {
         let due = Vec::from_iter(self.pruned.iter().copied().filter(|change| is_due(change)));
-        let lives = get_metadata(api, &Vec::from_iter(due.iter().map(|change| change.object.clone()))).await?;
-        let goes = |live: &Json| !members::is_handed_on(live, &self.ctx.release) && !members::is_kept_by_others(live);
-        let due = due.into_iter().zip(lives).filter(|(_, live)| live.as_ref().is_none_or(goes));
-        self.work.pruner.prune(api, due.map(|(change, _)| change).collect(), waiter).await
+        let live_objects = get_metadata(api, &Vec::from_iter(due.iter().map(|change| change.object.clone()))).await?;
+        let goes = |live: &Json| !members::is_taken_over(live, &self.ctx.release) && !members::is_kept_by_others(live);
+        let due = due.into_iter().zip(live_objects).filter(|(_, live)| live.as_ref().is_none_or(goes));
+        self.write_set.pruner.prune(api, due.map(|(change, _)| change).collect(), waiter).await
     }
 }

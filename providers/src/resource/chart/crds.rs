@@ -28,7 +28,7 @@ pub(super) fn are_upgraded(inputs: &Value) -> bool {
 }
 
 /// Plans the contents of one release's `crds/` folders.
-pub(super) struct Folder<'a> {
+pub(super) struct CrdPlanner<'a> {
     pub api: &'a Api,
     pub request: &'a PlanRequest,
     pub options: &'a SyncOptions,
@@ -40,7 +40,7 @@ pub(super) struct Folder<'a> {
     pub is_written: bool,
 }
 
-impl Folder<'_> {
+impl CrdPlanner<'_> {
     /// Returns the CRDs that must be compared with the live ones, and a note on those that are left to other owners.
     /// Records all the CRDs in `tracked`, which the state stores.
     pub async fn targets(
@@ -48,13 +48,14 @@ impl Folder<'_> {
         mut crds: Vec<Desired>,
         tracked: &mut Tracked,
     ) -> Result<(Vec<Target>, Option<String>), Diagnostic> {
-        let Folder { api, request, options, release, .. } = *self;
+        let CrdPlanner { api, request, options, release, .. } = *self;
         let mut seen = HashSet::new();
         crds.retain(|desired| seen.insert(desired.object.clone()));
-        let lives = get_metadata(api, &Vec::from_iter(crds.iter().map(|desired| desired.object.clone()))).await?;
+        let live_objects =
+            get_metadata(api, &Vec::from_iter(crds.iter().map(|desired| desired.object.clone()))).await?;
         let (manager, earlier) = (manager(release), std::mem::take(&mut tracked.crds));
         let (mut targets, mut foreign) = (Vec::new(), Vec::new());
-        for (desired, live) in crds.into_iter().zip(lives) {
+        for (desired, live) in crds.into_iter().zip(live_objects) {
             let object = desired.object.clone();
             let digest = Some(hex::encode(&Sha256::digest(desired.body.to_string())[..16]));
             let before = earlier.iter().find(|crd| crd.object == object);
@@ -66,35 +67,35 @@ impl Folder<'_> {
             let is_compared = live.is_none() || are_upgraded(&request.config.inputs);
             let is_own = live
                 .as_ref()
-                .is_none_or(|live| before.map_or_else(|| self.may_have_come_with_it(live, &manager), |crd| crd.is_own));
+                .is_none_or(|live| before.map_or_else(|| self.may_belong_to_release(live, &manager), |crd| crd.is_own));
             tracked.crds.push(Crd { object: object.clone(), digest: digest.filter(|_| is_compared), is_own });
             let mut presence = if live.is_some() { Presence::Ours } else { Presence::Absent };
             if let Some(live) = &live {
                 if self.is_written && matches!(last_applied, LastApplied::Same) {
-                    tracked.watch.stamp(&object, live, &request.key, options);
+                    tracked.drift.stamp(&object, live, &request.key, options);
                 }
                 let is_same = matches!(last_applied, LastApplied::Same)
-                    && tracked.watch.is_unchanged(&object, live, &request.key, options);
+                    && tracked.drift.is_unchanged(&object, live, &request.key, options);
                 if is_same || !is_compared {
                     continue;
                 }
                 let is_from_egs = is_own && !is_from_helm(live);
                 let newer = newer_bundle(live, &desired.body).filter(|_| !is_from_egs);
                 let owner = match other_owner(api, live, release).await? {
-                    Some(Owner::HelmInstall) if is_own || !self.is_fuller(&desired).await? => newer,
+                    Some(Owner::HelmInstall) if is_own || !self.has_extra_fields(&desired).await? => newer,
                     owner => newer.or(owner.map(|owner| owner.to_string())),
                 };
                 match owner {
                     Some(_) if options.takes_ownership => presence = Presence::Taken,
                     Some(owner) => {
-                        tracked.watch.stamp(&object, live, &request.key, options);
+                        tracked.drift.stamp(&object, live, &request.key, options);
                         foreign.push(format!("{} ({owner})", object.name));
                         continue;
                     }
                     None => {}
                 }
             }
-            tracked.watch.unstamp(&object);
+            tracked.drift.unstamp(&object);
             // Helm ignores unknown fields in these CRDs, and published CRDs do have some.
             let target = Target::new(desired, Method::Patch, &manager, Masks::default());
             targets.push(Target { presence, last_applied, is_strict: false, ..target });
@@ -104,13 +105,13 @@ impl Folder<'_> {
 
     /// Whether the live CRD may have been created for this release. Helm does not record which CRDs it created, so any
     /// CRD from Helm may belong to an adopted release.
-    fn may_have_come_with_it(&self, live: &Json, manager: &str) -> bool {
+    fn may_belong_to_release(&self, live: &Json, manager: &str) -> bool {
         Owners::of(live).is_only(manager) || (self.is_adopted && is_from_helm(live))
     }
 
     /// Whether the live CRD has fields that the chart's lacks. Another Helm release may have installed a later version,
     /// and may rely on those fields.
-    async fn is_fuller(&self, ours: &Desired) -> Result<bool, Diagnostic> {
+    async fn has_extra_fields(&self, ours: &Desired) -> Result<bool, Diagnostic> {
         let live = self.api.get(&ours.object).await.map_err(|error| error.on("read", &ours.object))?;
         Ok(drops_fields(&live.unwrap_or_default(), &ours.body))
     }
@@ -156,12 +157,12 @@ pub(super) async fn unserved<'a>(api: &Api, all: &'a [Desired]) -> Result<Vec<&'
     Ok(found)
 }
 
-/// Returns the API version and kind of everything that the CRDs in `work` define.
-pub(super) fn kinds_defined_by(work: &WriteSet) -> Vec<(String, String)> {
+/// Returns the API version and kind of everything that the CRDs in `write_set` define.
+pub(super) fn kinds_defined_by(write_set: &WriteSet) -> Vec<(String, String)> {
     let kinds = |CrdInfo { group, kind, versions, .. }| {
         versions.into_iter().map(move |version| (format!("{group}/{version}"), String::clone(&kind)))
     };
-    work.targets().filter_map(|target| CrdInfo::of(&target.desired)).flat_map(kinds).collect()
+    write_set.targets().filter_map(|target| CrdInfo::of(&target.desired)).flat_map(kinds).collect()
 }
 
 /// Waits until API discovery lists the kinds, since Helm cannot find them before that.

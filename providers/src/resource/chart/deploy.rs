@@ -18,7 +18,7 @@ use super::history::ReleaseHistory;
 use super::hooks::{HookRunner, hide_stored};
 use super::plan::ReleaseContext;
 use super::tracked::Tracked;
-use super::{Details, Seen, members, outputs, recovery, scrubbed, settle};
+use super::{Details, RevisionId, baseline, members, outputs, recovery, scrubbed};
 use crate::cluster::{Api, Waiter, get_metadata};
 use crate::helm::{Event, Package, Revision, RevisionStatus, Status, Verb};
 use crate::object::{self, Desired};
@@ -40,18 +40,18 @@ pub(super) struct Deploy {
     /// With `early_hooks`, the release record under which the hooks run in the early phase.
     pub early_record: Option<Revision>,
     /// The objects that already exist without this release's ownership annotations.
-    pub unmarked: Vec<Object>,
-    /// The namespaces in `unmarked` that existed before the release, and so must never be deleted with it.
-    pub borrowed: Vec<Object>,
+    pub unannotated: Vec<Object>,
+    /// The namespaces in `unannotated` that existed before the release, and so must never be deleted with it.
+    pub preexisting_namespaces: Vec<Object>,
     /// The CRDs from `crds/` that are not yet written.
     pub crds: Mutex<WriteSet>,
     /// The CRDs from `templates/` whose kinds must be served before Helm's dry run can succeed.
     pub templated_crds: WriteSet,
     /// The release's objects to write.
-    pub work: WriteSet,
+    pub write_set: WriteSet,
     /// The pods from a failed rollout that block their replacements, and so are deleted.
     pub stuck_pods: Vec<StuckPod>,
-    pub past: ReleaseHistory,
+    pub history: ReleaseHistory,
     pub restarts: Restarts,
     /// The data that the state stores to detect drift and to clean up later.
     pub tracked: Mutex<Tracked>,
@@ -75,7 +75,7 @@ impl Operation for Deploy {
 
     async fn early_phase(&self, step: &Step<'_>) -> Result<(), Failure> {
         self.write_crds(step).await?;
-        self.run_hooks_ahead(step).await
+        self.run_early_hooks(step).await
     }
 
     fn must_prepare(&self) -> bool {
@@ -83,23 +83,23 @@ impl Operation for Deploy {
     }
 
     async fn prepare(&self, step: &Step<'_>) -> Result<(), Failure> {
-        Ok(self.prepare_for_dry_run(step).await.map_err(|error| self.hidden(error))?)
+        Ok(self.prepare_for_dry_run(step).await.map_err(|error| self.without_secrets(error))?)
     }
 
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let ReleaseContext { cluster, request, release, head, spec, .. } = &self.ctx;
+        let ReleaseContext { cluster, request, release, latest, spec, .. } = &self.ctx;
         let (api, waiter) = (cluster.api()?, self.ctx.waiter(step));
         let mut revision = self.revision.clone()?;
         self.check_no_edits_since_plan(api).await?;
         self.write_crds(step).await?;
-        if let Some(head) = head.as_ref().filter(|head| head.status != Status::Deployed) {
-            recovery::resume(api, release, head, &self.hooks_to_clear(), &waiter).await?;
+        if let Some(latest) = latest.as_ref().filter(|latest| latest.status != Status::Deployed) {
+            recovery::resume(api, release, latest, &self.hooks_to_clear(), &waiter).await?;
         }
         let waiter = waiter.restarted();
         let pruned = self.deletions(api, step, &waiter).await?;
-        self.mark_borrowed(api, &waiter).await?;
+        self.mark_preexisting_namespaces(api, &waiter).await?;
 
-        let (ahead, stuck_pods) = (self.hooks_run_ahead(step), approved_pods(&self.stuck_pods, step));
+        let (ahead, stuck_pods) = (self.completed_early_hooks(step), approved_pods(&self.stuck_pods, step));
         self.begin(api, &mut revision, &waiter).await?;
         let done =
             [self.hooks_done.clone(), ahead.iter().map(|it| (Event::Pre(Verb::Install), it.object.clone())).collect()];
@@ -110,12 +110,12 @@ impl Operation for Deploy {
             verb: self.ctx.verb(),
             step,
             hooks: self.hook_runner(api, step, &waiter, &done, &runtime_secrets),
-            work: &self.work,
+            write_set: &self.write_set,
             pruned,
             restarts: &self.restarts,
             stuck_pods: &stuck_pods,
             awaited: self.awaited(),
-            stored_values: self.past.values(),
+            stored_values: self.history.values(),
             description: spec.flags.description.as_deref().unwrap_or(default_description),
         };
         let outcome = match rollout.run(&mut revision, &waiter).await {
@@ -125,9 +125,10 @@ impl Operation for Deploy {
 
         rollout.prune_data(&waiter).await?;
         let mut tracked = self.tracked.lock().await.clone();
-        tracked.watch.readers = outcome.readers;
-        settle::take_stock(self, &revision.record, outcome.written, &ahead, &mut tracked, step.progress).await?;
-        let seen = Some(Seen { revision: revision.number(), uid: revision.uid().to_owned() });
+        tracked.drift.readers = outcome.readers;
+        baseline::record_live_state(self, &revision.record, outcome.written, &ahead, &mut tracked, step.progress)
+            .await?;
+        let seen = Some(RevisionId { revision: revision.number(), uid: revision.uid().to_owned() });
         let provider_data =
             Details { seen, ..Details::of(request, None, tracked) }.provider_data(&self.digest, self.objects.clone());
         Ok(Some(Applied { outputs: outputs(release, Some(revision.number())), provider_data }))
@@ -138,11 +139,11 @@ impl Operation for Deploy {
         let api = cluster.api()?;
         let error = match confirm_running(api, self.awaited(), options, &self.ctx.waiter(step)).await {
             Ok(confirmation) => return Ok(confirmation),
-            Err(error) => hide_stored(error, self.past.values()),
+            Err(error) => hide_stored(error, self.history.values()),
         };
         // The previous revision cannot be restored once its data has been deleted.
         if step.objects.iter().any(deletes_data) {
-            return Err(self.hidden(error).into());
+            return Err(self.without_secrets(error).into());
         }
         let reopen = async {
             // As in Helm, a failed upgrade leaves the previous revision marked as deployed, and the next upgrade starts
@@ -156,7 +157,7 @@ impl Operation for Deploy {
         match reopen.await {
             Ok(revision) => Err(self.fail(error, revision, step).await),
             Err(second) => {
-                Err(self.hidden(error.followed_by(&format!("and its record stays as it is: {second}"))).into())
+                Err(self.without_secrets(error.followed_by(&format!("and its record stays as it is: {second}"))).into())
             }
         }
     }
@@ -168,7 +169,7 @@ impl Deploy {
     }
 
     /// Removes secret values from an error.
-    pub(super) fn hidden(&self, error: Diagnostic) -> Diagnostic {
+    pub(super) fn without_secrets(&self, error: Diagnostic) -> Diagnostic {
         egs_engine::scrub(scrubbed(error, &self.ctx.spec), &self.secrets)
     }
 
@@ -181,14 +182,14 @@ impl Deploy {
         done: &'a [(Event, Object)],
         runtime_secrets: &'a [Object],
     ) -> Option<HookRunner<'a>> {
-        let (flags, stored_values): (_, &Json) = (&self.ctx.spec.flags, self.past.values());
+        let (flags, stored_values): (_, &Json) = (&self.ctx.spec.flags, self.history.values());
         let is_strict = flags.validates_objects() && !self.ctx.options.tolerates_refusals;
         (!flags.no_hooks).then_some(HookRunner { api, step, waiter, done, runtime_secrets, stored_values, is_strict })
     }
 
     pub(super) fn hooks_to_clear(&self) -> Vec<Desired> {
         let is_done = |hook: &Desired| self.hooks_done.iter().any(|(_, done)| *done == hook.object);
-        self.hooks.iter().filter(|hook| !self.ctx.is_filled(hook) && !is_done(hook)).cloned().collect()
+        self.hooks.iter().filter(|hook| !self.ctx.is_runtime_secret(hook) && !is_done(hook)).cloned().collect()
     }
 
     /// Stores the revision as pending. If hooks ran in the early phase, the revision replaces the release record that
@@ -199,14 +200,14 @@ impl Deploy {
         revision: &mut Revision,
         waiter: &Waiter<'_>,
     ) -> Result<(), Diagnostic> {
-        let ReleaseContext { cluster, release, head, spec, next_revision, is_upgrade, .. } = &self.ctx;
+        let ReleaseContext { cluster, release, latest, spec, next_revision, is_upgrade, .. } = &self.ctx;
         revision.renumber(*next_revision, self.ctx.verb());
         revision.set_server_side(!spec.flags.replaces_objects() || !is_upgrade);
-        if let Some(uid) = cluster.ran_ahead.take_record(release) {
+        if let Some(uid) = cluster.early_results.take_record(release) {
             revision.set_uid(&uid);
             return revision.store_as(api, RevisionStatus::Pending(self.ctx.verb()), Some("Begun by egs")).await;
         }
-        let labels = head.as_ref().map(|head| head.labels.clone()).unwrap_or_default();
+        let labels = latest.as_ref().map(|latest| latest.labels.clone()).unwrap_or_default();
         revision.create(api, self.ctx.verb(), &cluster.stack, &labels, waiter).await?;
         match spec.flags.history_max().filter(|_| *is_upgrade) {
             Some(most) => revision.trim_history(api, most).await,
@@ -221,24 +222,24 @@ impl Deploy {
         step: &Step<'a>,
         waiter: &Waiter<'_>,
     ) -> Result<Vec<&'a ObjectChange>, Diagnostic> {
-        let pruner = &self.work.pruner;
-        let mut doomed = pruner.recheck(api, step.objects, |change| change.action == Action::Delete, waiter).await?;
-        pruner.recheck_namespaces(api, step.objects, &mut doomed, waiter).await?;
+        let pruner = &self.write_set.pruner;
+        let mut to_delete = pruner.recheck(api, step.objects, |change| change.action == Action::Delete, waiter).await?;
+        pruner.recheck_namespaces(api, step.objects, &mut to_delete, waiter).await?;
         // Before a hook is recreated, its dependents may have to be detached.
         let is_hook = |change: &ObjectChange| {
             change.action == Action::Replace && self.hooks.iter().any(|hook| hook.object == change.object)
         };
         pruner.recheck(api, step.objects, is_hook, waiter).await?;
-        Ok(doomed)
+        Ok(to_delete)
     }
 
     pub(super) async fn check_no_edits_since_plan(&self, api: &Api) -> Result<(), Diagnostic> {
-        self.ctx.check_release_unmoved().await?;
-        if !self.ctx.spec.still_has(&self.package).await.map_err(|failure| failure.diagnostic)? {
+        self.ctx.check_release_unchanged().await?;
+        if !self.ctx.spec.is_chart_unchanged(&self.package).await.map_err(|failure| failure.diagnostic)? {
             let error = format!("the chart at {} has changed since the plan", self.package.path().display());
             return Err(Diagnostic::error(error).help("the release was not touched; plan and apply again"));
         }
-        self.work.check_no_edits_since_plan(api).await?;
+        self.write_set.check_no_edits_since_plan(api).await?;
         self.check_names_are_free(api).await
     }
 
@@ -246,7 +247,7 @@ impl Deploy {
     /// over, and a destroy would later delete it.
     async fn check_names_are_free(&self, api: &Api) -> Result<(), Diagnostic> {
         let ReleaseContext { cluster, release, .. } = &self.ctx;
-        let absent = self.work.targets().filter(|target| target.presence == Presence::Absent);
+        let absent = self.write_set.targets().filter(|target| target.presence == Presence::Absent);
         let absent = Vec::from_iter(absent.map(|target| target.desired.object.clone()));
         for (object, live) in absent.iter().zip(get_metadata(api, &absent).await?) {
             let is_ours = |live: &Json| match object::release_of(live) {

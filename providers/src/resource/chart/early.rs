@@ -27,7 +27,7 @@ const EVENT: Event = Event::Pre(Verb::Install);
 /// What the early phase has done for each release on one cluster. The data is kept outside the operation, because a
 /// chart with unknown values is planned again before its main step.
 #[derive(Clone, Default)]
-pub(crate) struct RanAhead(Arc<Mutex<HashMap<Release, Run>>>);
+pub(crate) struct EarlyPhaseResults(Arc<Mutex<HashMap<Release, Run>>>);
 
 /// What the early phase has done for one release.
 #[derive(Default)]
@@ -39,7 +39,7 @@ struct Run {
     record: Option<String>,
 }
 
-impl RanAhead {
+impl EarlyPhaseResults {
     pub(super) fn crds(&self, release: &Release) -> Option<Vec<Crd>> {
         self.runs().get(release)?.crds.clone()
     }
@@ -81,11 +81,14 @@ pub(super) fn record(
             && !members::has_generated_name(hook)
     };
     let may_run_ahead = ctx.request.config.inputs.get("early_hooks").as_bool() == Some(true)
-        && ctx.head.is_none()
+        && ctx.latest.is_none()
         && !ctx.spec.values.is_known()
         && !early.is_empty()
-        && early.iter().all(|(hook, masks)| is_fit(hook) && are_times(&masks.unknown, hook))
-        && preview.other_delete_hooks.as_ref().is_some_and(|others| are_alike(&rendered.delete_hooks, others));
+        && early.iter().all(|(hook, masks)| is_fit(hook) && are_timestamps(&masks.unknown, hook))
+        && preview
+            .other_delete_hooks
+            .as_ref()
+            .is_some_and(|others| differ_only_in_timestamps(&rendered.delete_hooks, others));
     let delete_hooks = rendered.delete_hooks.iter().filter(|hook| !is_early(hook));
     let hooks = || Vec::from_iter(early.iter().map(|(hook, _)| *hook).chain(delete_hooks).cloned());
     may_run_ahead.then(|| Revision::of_hooks(&ctx.release, package, &hooks())).transpose()
@@ -93,18 +96,18 @@ pub(super) fn record(
 
 /// Whether all these fields of the hook hold timestamps. Timestamps may differ between renders, but any other varying
 /// value may have to match the rest of the release.
-fn are_times(fields: &BTreeSet<Pattern>, hook: &Desired) -> bool {
+fn are_timestamps(fields: &BTreeSet<Pattern>, hook: &Desired) -> bool {
     let is_a_time = |value: &&Json| value.as_str().is_some_and(|text| text.parse::<Timestamp>().is_ok());
     fields.iter().map(|field| field.pick(&hook.body)).all(|values| !values.is_empty() && values.iter().all(is_a_time))
 }
 
 /// Whether two renders of a hook differ only in timestamps.
-pub(super) fn is_alike(a: &Desired, b: &Desired) -> bool {
-    are_times(&differing(&a.body, &b.body), a) && are_times(&differing(&b.body, &a.body), b)
+pub(super) fn differs_only_in_timestamps(a: &Desired, b: &Desired) -> bool {
+    are_timestamps(&differing(&a.body, &b.body), a) && are_timestamps(&differing(&b.body, &a.body), b)
 }
 
-fn are_alike(some: &[Desired], others: &[Desired]) -> bool {
-    some.len() == others.len() && some.iter().zip(others).all(|(a, b)| is_alike(a, b))
+fn differ_only_in_timestamps(some: &[Desired], others: &[Desired]) -> bool {
+    some.len() == others.len() && some.iter().zip(others).all(|(a, b)| differs_only_in_timestamps(a, b))
 }
 
 impl Deploy {
@@ -112,12 +115,12 @@ impl Deploy {
         if self.early_record.is_some() { &self.hooks } else { &[] }
     }
 
-    pub(super) async fn run_hooks_ahead(&self, step: &Step<'_>) -> Result<(), Failure> {
+    pub(super) async fn run_early_hooks(&self, step: &Step<'_>) -> Result<(), Failure> {
         let Some(mut revision) = self.early_record.clone() else { return Ok(()) };
         let ReleaseContext { cluster, release, .. } = &self.ctx;
         let (api, waiter) = (cluster.api()?, self.ctx.waiter(step));
-        self.ctx.check_release_unmoved().await?;
-        recovery::let_hooks_end(api, &self.hooks, &waiter).await?;
+        self.ctx.check_release_unchanged().await?;
+        recovery::wait_for_hooks(api, &self.hooks, &waiter).await?;
         self.begin(api, &mut revision, &waiter.restarted()).await?;
         if let Some(runner) = self.hook_runner(api, step, &waiter, &[], &[])
             && let Err(error) = runner.run(&mut revision, EVENT).await
@@ -125,7 +128,7 @@ impl Deploy {
             return Err(self.fail(error, revision, step).await);
         }
         let hooks = self.hooks.iter().filter(|hook| is_early(hook)).cloned().collect();
-        let mut runs = cluster.ran_ahead.runs();
+        let mut runs = cluster.early_results.runs();
         let run = runs.entry(release.clone()).or_default();
         (run.hooks, run.record) = (hooks, Some(revision.uid().to_owned()));
         Ok(())
@@ -133,14 +136,14 @@ impl Deploy {
 
     /// Returns the hooks that ran in the early phase. If the final values have changed any of them, warns and returns
     /// none, so that all run again.
-    pub(super) fn hooks_run_ahead(&self, step: &Step<'_>) -> Vec<Desired> {
-        let ran = self.ctx.cluster.ran_ahead.runs().get(&self.ctx.release).map(|run| run.hooks.clone());
+    pub(super) fn completed_early_hooks(&self, step: &Step<'_>) -> Vec<Desired> {
+        let ran = self.ctx.cluster.early_results.runs().get(&self.ctx.release).map(|run| run.hooks.clone());
         let (ran, due) =
             (ran.unwrap_or_default(), Vec::from_iter(self.hooks.iter().filter(|it| is_early(it)).cloned()));
-        if ran.is_empty() || are_alike(&ran, &due) {
+        if ran.is_empty() || differ_only_in_timestamps(&ran, &due) {
             return ran;
         }
-        step.progress.warn("with its real values its hooks differ from those that ran ahead, so they run again");
+        step.progress.warn("the final values change the hooks that ran early, so they run again");
         Vec::new()
     }
 }

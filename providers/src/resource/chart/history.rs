@@ -15,35 +15,39 @@ pub(super) struct ReleaseHistory {
     /// The release record of the revision that an upgrade starts from.
     pub record: Option<Record>,
     /// The objects of the revisions that have failed since then.
-    pub strays: Vec<Desired>,
+    pub failed_objects: Vec<Desired>,
     /// The revisions of a first install that has never succeeded, without their objects.
     pub failed_installs: Vec<Record>,
 }
 
 impl ReleaseHistory {
     pub async fn read(ctx: &ReleaseContext) -> Result<ReleaseHistory, Diagnostic> {
-        let (api, Some(head)) = (ctx.cluster.api()?, &ctx.head) else { return Ok(ReleaseHistory::default()) };
+        let (api, Some(latest)) = (ctx.cluster.api()?, &ctx.latest) else { return Ok(ReleaseHistory::default()) };
         let record = match ctx.is_upgrade {
-            true => Some(head.base_record(api, &ctx.release).await?),
+            true => Some(latest.base_record(api, &ctx.release).await?),
             false => None,
         };
-        let mut failures = head.failures(api, &ctx.release, ctx.is_upgrade).await?;
-        let strays = failures.iter_mut().flat_map(|failure| std::mem::take(&mut failure.objects)).collect();
+        let mut failures = latest.failures(api, &ctx.release, ctx.is_upgrade).await?;
+        let failed_objects = failures.iter_mut().flat_map(|failure| std::mem::take(&mut failure.objects)).collect();
         failures.retain(|_| !ctx.is_upgrade);
-        Ok(ReleaseHistory { record, strays, failed_installs: failures })
+        Ok(ReleaseHistory { record, failed_objects, failed_installs: failures })
     }
 
     /// Adds the objects that only the state record lists. An interrupted apply may have left objects that are no longer
     /// in any revision.
-    pub fn recall(&mut self, prior: Option<&Resource>, wanted: &[Desired]) {
-        let known: HashSet<ObjectKey> =
-            wanted.iter().chain(self.objects()).chain(&self.strays).map(|it| ObjectKey::of(&it.object)).collect();
+    pub fn add_recorded_objects(&mut self, prior: Option<&Resource>, wanted: &[Desired]) {
+        let known: HashSet<ObjectKey> = wanted
+            .iter()
+            .chain(self.objects())
+            .chain(&self.failed_objects)
+            .map(|it| ObjectKey::of(&it.object))
+            .collect();
         let recorded = prior
             .filter(|prior| prior.status == Status::Incomplete)
             .into_iter()
             .flat_map(|it| &it.provider_data.objects);
         let forgotten = recorded.filter(|object| !known.contains(&ObjectKey::of(object)));
-        self.strays.extend(forgotten.map(|object| Desired { object: object.clone(), body: Json::Null }));
+        self.failed_objects.extend(forgotten.map(|object| Desired { object: object.clone(), body: Json::Null }));
     }
 
     pub fn objects(&self) -> &[Desired] {
@@ -58,15 +62,15 @@ impl ReleaseHistory {
         self.record.as_ref().map_or(&[], |record| &record.hooks)
     }
 
-    pub fn stray_bodies(&self, object: &Object) -> Vec<Json> {
-        self.strays.iter().filter(|stray| stray.object == *object).map(|stray| stray.body.clone()).collect()
+    pub fn failed_bodies(&self, object: &Object) -> Vec<Json> {
+        self.failed_objects.iter().filter(|failed| failed.object == *object).map(|failed| failed.body.clone()).collect()
     }
 
     /// Returns the objects that only failed revisions have.
     pub fn orphans(&self, wanted: &[Desired]) -> Vec<&Desired> {
         let mut known: HashSet<ObjectKey> =
             wanted.iter().chain(self.objects()).map(|it| ObjectKey::of(&it.object)).collect();
-        self.strays.iter().filter(|stray| known.insert(ObjectKey::of(&stray.object))).collect()
+        self.failed_objects.iter().filter(|failed| known.insert(ObjectKey::of(&failed.object))).collect()
     }
 
     /// Fails if the new CRDs drop an API version that the release's objects use. Helm's dry run reads the previous
@@ -87,6 +91,6 @@ impl ReleaseHistory {
     }
 
     pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Desired> {
-        self.record.iter_mut().flat_map(Record::all_mut).chain(&mut self.strays)
+        self.record.iter_mut().flat_map(Record::all_mut).chain(&mut self.failed_objects)
     }
 }

@@ -55,7 +55,7 @@ impl HookRunner<'_> {
             }
             succeeded.push((hook, object));
             // After a crash, the release record must show that an install-only hook has already run.
-            if members::runs_once(hook) {
+            if members::is_install_only(hook) {
                 revision.store(self.api).await?;
             }
         }

@@ -21,10 +21,10 @@ use crate::sync::{LastApplied, Method, Origin, Presence, Target, adopt};
 pub(super) const MANAGER: &str = object::HELM_MANAGER;
 
 /// The annotation on a namespace that existed before the release that includes it. Such a namespace is never deleted.
-pub(super) const BORROWED_MARK: &str = "egs/borrowed";
+pub(super) const PREEXISTING_ANNOTATION: &str = "egs/borrowed";
 
-pub(super) fn is_borrowed(live: &Json) -> bool {
-    live["metadata"]["annotations"][BORROWED_MARK].is_string()
+pub(super) fn is_preexisting(live: &Json) -> bool {
+    live["metadata"]["annotations"][PREEXISTING_ANNOTATION].is_string()
 }
 
 /// Whether the chart or a person has set `helm.sh/resource-policy: keep`. A live policy that only Helm wrote does not
@@ -40,7 +40,7 @@ pub(super) fn is_kept_by_others(live: &Json) -> bool {
 }
 
 /// Adds the ownership label and annotations that Helm puts on each object of a release.
-pub(super) fn marked(mut body: Json, release: &Release) -> Json {
+pub(super) fn with_ownership_metadata(mut body: Json, release: &Release) -> Json {
     let marks = [
         ("labels", "app.kubernetes.io/managed-by", "Helm"),
         ("annotations", Release::NAME_ANNOTATION, &release.name),
@@ -60,13 +60,13 @@ pub(super) fn has_generated_name(desired: &Desired) -> bool {
 }
 
 /// Whether the hook is a Job or a Pod.
-pub(super) fn runs(hook: &Desired) -> bool {
+pub(super) fn is_job_or_pod(hook: &Desired) -> bool {
     matches!(&*hook.object.kind, "Job" | "Pod")
 }
 
 /// Whether the hook is a Job or a Pod that runs on install but not on upgrade.
-pub(super) fn runs_once(hook: &Desired) -> bool {
-    runs(hook) && Hook::of(hook).is_for(Verb::Install) && !Hook::of(hook).is_for(Verb::Upgrade)
+pub(super) fn is_install_only(hook: &Desired) -> bool {
+    is_job_or_pod(hook) && Hook::of(hook).is_for(Verb::Install) && !Hook::of(hook).is_for(Verb::Upgrade)
 }
 
 /// Estimates how long the hooks take.
@@ -76,7 +76,7 @@ pub(super) fn cost_of(hooks: &[Desired]) -> Duration {
 
 /// Whether the hook is a named object, other than a Job or a Pod, that stays in the cluster after it succeeds.
 pub(super) fn persists(hook: &Desired) -> bool {
-    !runs(hook) && !has_generated_name(hook) && !Hook::of(hook).policies.contains(&DeletePolicy::Succeeded)
+    !is_job_or_pod(hook) && !has_generated_name(hook) && !Hook::of(hook).policies.contains(&DeletePolicy::Succeeded)
 }
 
 pub(super) fn hooks_for(record: &Record, verb: Verb) -> Vec<Desired> {
@@ -94,7 +94,7 @@ pub(super) fn has_completed(record: &Record, event: Event) -> bool {
 }
 
 /// Returns the hooks that the revision ran and whose objects stay in the cluster.
-pub(super) fn lasting_hooks(record: &Record) -> impl Iterator<Item = &Desired> {
+pub(super) fn persistent_hooks(record: &Record) -> impl Iterator<Item = &Desired> {
     record.hooks_run().filter(|hook| persists(hook))
 }
 
@@ -104,7 +104,11 @@ pub(super) fn is_recreated(hook: &Desired) -> bool {
 
 /// Returns the sync target that restores an object to what a stored revision says.
 pub(super) fn stored(desired: &Desired, release: &Release, masks: Masks, exists: bool) -> Target {
-    let body = if helm::is_hook(&desired.body) { desired.body.clone() } else { marked(desired.body.clone(), release) };
+    let body = if helm::is_hook(&desired.body) {
+        desired.body.clone()
+    } else {
+        with_ownership_metadata(desired.body.clone(), release)
+    };
     let presence = if exists { Presence::Ours } else { Presence::Absent };
     let target = Target::new(Desired { object: desired.object.clone(), body }, Method::Apply, MANAGER, masks);
     Target { presence, last_applied: LastApplied::Same, origin: Origin::Release, ..target }
@@ -112,8 +116,8 @@ pub(super) fn stored(desired: &Desired, release: &Release, masks: Masks, exists:
 
 /// Returns which fields of an object to hide in a diff. If the state does not say which fields are secret, all are
 /// hidden.
-pub(super) fn remembered_masks(tracked: Option<&Tracked>, object: &Object, texts: &Arc<Vec<String>>) -> Masks {
-    let secret = tracked.map_or_else(|| [Pattern::every_value()].into(), |tracked| tracked.watch.masked(object));
+pub(super) fn recorded_masks(tracked: Option<&Tracked>, object: &Object, texts: &Arc<Vec<String>>) -> Masks {
+    let secret = tracked.map_or_else(|| [Pattern::every_value()].into(), |tracked| tracked.drift.masked(object));
     Masks { secret, texts: texts.clone(), ..Masks::default() }
 }
 
@@ -161,7 +165,7 @@ pub(super) async fn presence(
 }
 
 /// Whether another release, or a stack's `manifest` resource, has taken the object over.
-pub(super) fn is_handed_on(live: &Json, release: &Release) -> bool {
+pub(super) fn is_taken_over(live: &Json, release: &Release) -> bool {
     match object::release_of(live) {
         Some(owner) => owner != *release,
         None => matches!(object::owner_of(live), Some(Owner::Stack(_))),
@@ -169,13 +173,13 @@ pub(super) fn is_handed_on(live: &Json, release: &Release) -> bool {
 }
 
 /// Drops the deletions of objects that another owner has taken over during this run.
-pub(super) async fn drop_handed_on(
+pub(super) async fn drop_taken_over(
     api: &Api,
     release: &Release,
-    doomed: &mut Vec<&ObjectChange>,
+    to_delete: &mut Vec<&ObjectChange>,
 ) -> Result<(), Diagnostic> {
-    let mut lives =
-        get_metadata(api, &Vec::from_iter(doomed.iter().map(|change| change.object.clone()))).await?.into_iter();
-    doomed.retain(|_| !lives.next().flatten().is_some_and(|live| is_handed_on(&live, release)));
+    let mut live_objects =
+        get_metadata(api, &Vec::from_iter(to_delete.iter().map(|change| change.object.clone()))).await?.into_iter();
+    to_delete.retain(|_| !live_objects.next().flatten().is_some_and(|live| is_taken_over(&live, release)));
     Ok(())
 }

@@ -5,7 +5,7 @@
 
 mod adopt;
 mod apply;
-mod compare;
+mod baseline;
 mod crds;
 mod deploy;
 mod early;
@@ -21,8 +21,8 @@ mod recovery;
 mod removal;
 mod repair;
 mod rollback;
-mod settle;
 mod spec;
+mod summary;
 mod targets;
 mod tracked;
 mod uninstall;
@@ -39,11 +39,11 @@ use egs_state::{Object, ProviderData, Resource};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub(super) use self::compare::{hook_effects, kept_note};
-pub(crate) use self::early::RanAhead;
+pub(crate) use self::early::EarlyPhaseResults;
 use self::spec::ChartSpec;
+pub(super) use self::summary::{hook_effects, kept_note};
 use self::tracked::Tracked;
-use super::input::{Name, all_clear, known_part, texts, wrong};
+use super::input::{Name, collect_failures, field_error, known_part, texts};
 use super::offline::{OfflineRender, RenderOptions};
 use super::{Managed, ResourceType, namespace};
 use crate::helm::{LatestRevision, Mode, Release, RenderRequest, Rendered};
@@ -92,7 +92,7 @@ struct Details {
     release: String,
     namespace: String,
     /// The revision that egs last saw. `None` until a first install has finished.
-    seen: Option<Seen>,
+    seen: Option<RevisionId>,
     /// The number of CRDs in the chart's `crds/` folders.
     crds: usize,
     /// The data for detecting drift and for cleaning up. `None` in a state record from an older egs.
@@ -114,24 +114,24 @@ struct Details {
 /// Identifies a revision. The UID of its release record tells it from a revision with the same number after a
 /// reinstall.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Seen {
+struct RevisionId {
     revision: u64,
     uid: String,
 }
 
-impl From<&LatestRevision> for Seen {
-    fn from(head: &LatestRevision) -> Seen {
-        Seen { revision: head.revision, uid: head.uid.clone() }
+impl From<&LatestRevision> for RevisionId {
+    fn from(latest: &LatestRevision) -> RevisionId {
+        RevisionId { revision: latest.revision, uid: latest.uid.clone() }
     }
 }
 
 impl Details {
-    fn of(request: &PlanRequest, head: Option<&LatestRevision>, tracked: Tracked) -> Details {
+    fn of(request: &PlanRequest, latest: Option<&LatestRevision>, tracked: Tracked) -> Details {
         let inputs = &request.config.inputs;
         let Release { name: release, namespace } = spec::release(inputs);
         let (keeps_crds, runtime_secrets) =
             (inputs.get("keep_crds").as_bool() == Some(true), spec::runtime_secrets(inputs));
-        let (seen, crds) = (head.map(Seen::from), tracked.crds.len());
+        let (seen, crds) = (latest.map(RevisionId::from), tracked.crds.len());
         Details {
             release,
             namespace,
@@ -181,7 +181,7 @@ fn with_used_kinds(mut facts: Facts, inputs: &Value) -> Result<Facts, Failure> {
     for name in texts(inputs.get("uses_kinds")) {
         let (api_version, kind) =
             name.rsplit_once('/').filter(|(api, kind)| api.contains('/') && !kind.is_empty()).ok_or_else(|| {
-                wrong(
+                field_error(
                     "uses_kinds",
                     format!("`{name}` names no kind"),
                     "write it as in `cert-manager.io/v1/Certificate`",
@@ -216,13 +216,13 @@ fn scrubbed(error: Diagnostic, spec: &ChartSpec) -> Diagnostic {
 impl ResourceType for Chart {
     fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
         let inputs = &config.inputs;
-        all_clear([
+        collect_failures([
             Name::Release.check("release", inputs.get("release")),
             Name::Namespace.check("namespace", inputs.get("namespace")),
             ChartSpec::of(config).err(),
             SyncOptions::check(inputs),
         ])?;
-        all_clear(
+        collect_failures(
             spec::runtime_secrets(inputs)
                 .iter()
                 .map(|it| Name::Secret.check("runtime_secrets", &it.name.as_str().into())),
@@ -240,15 +240,17 @@ impl ResourceType for Chart {
         spec::files_in_flags(&config.inputs).into_iter().map(YamlInput::ValuesFile).collect()
     }
 
-    fn need(&self, config: &ResourceConfig) -> Result<RemoteSource, Failure> {
-        spec::need(config)
+    fn remote_source(&self, config: &ResourceConfig) -> Result<RemoteSource, Failure> {
+        spec::remote_source(config)
     }
 
     fn prefetch(&self, PrefetchHint { config, prior, .. }: &PrefetchHint<'_>, prefetch: &mut Prefetch) {
         let tracked = super::details::<Details>(*prior).unwrap_or_default().tracked.unwrap_or_default();
         prefetch.reads.insert(Read::Release(spec::release(&config.inputs)));
-        prefetch.reads.extend(tracked.watch.secrets().map(Read::Whole));
-        prefetch.glanced.extend(prior.iter().flat_map(|it| &it.provider_data.objects).chain(tracked.extras()).cloned());
+        prefetch.reads.extend(tracked.drift.secrets().map(Read::FullObject));
+        prefetch
+            .metadata_of
+            .extend(prior.iter().flat_map(|it| &it.provider_data.objects).chain(tracked.crds_and_hooks()).cloned());
     }
 
     fn may_run_images(&self) -> bool {
@@ -274,30 +276,30 @@ impl ResourceType for Chart {
 #[async_trait]
 impl Managed for Chart {
     async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
-        let proposal = plan::plan(cluster, request).await?;
-        Ok(PlanResponse { facts: with_used_kinds(proposal.facts, &request.config.inputs)?, ..proposal })
+        let response = plan::plan(cluster, request).await?;
+        Ok(PlanResponse { facts: with_used_kinds(response.facts, &request.config.inputs)?, ..response })
     }
 
-    async fn plan_removal(&self, cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
-        removal::plan(cluster, leaving).await
+    async fn plan_removal(&self, cluster: &ClusterContext, request: &RemovalRequest<'_>) -> Result<Removal, Failure> {
+        removal::plan(cluster, request).await
     }
 
     fn indirect_objects(&self, record: &Resource) -> IndirectObjects {
         let Details { release: name, namespace, tracked, keeps_crds, runtime_secrets, .. } =
             super::details(Some(record)).unwrap_or_default();
-        let Tracked { hooks, traces, pvc_prefixes, crds, .. } = tracked.unwrap_or_default();
+        let Tracked { hooks, hook_leftovers, pvc_prefixes, crds, .. } = tracked.unwrap_or_default();
         let definitions = crds.into_iter().filter(|crd| crd.is_own && !keeps_crds).map(|crd| crd.object.name).collect();
         IndirectObjects {
             release: Some(Release { name, namespace }),
-            hooks: [hooks, traces, runtime_secrets].concat(),
+            hooks: [hooks, hook_leftovers, runtime_secrets].concat(),
             pvc_prefixes,
             definitions,
             ..IndirectObjects::default()
         }
     }
 
-    async fn essence(&self, run: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
-        offline::essence(run, config).await
+    async fn render_inputs(&self, run: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
+        offline::render_inputs(run, config).await
     }
 
     async fn render_offline(
@@ -316,10 +318,10 @@ mod tests {
     use crate::resource::sample;
 
     #[test]
-    fn a_released_record_is_read() {
+    fn a_state_record_from_a_released_version_is_read() {
         let (record, _) = sample::record("monitoring[west]");
         let Details { release, namespace, seen, crds, .. } = crate::resource::details(Some(&record)).unwrap();
         assert_eq!((&*release, &*namespace, seen.unwrap().revision, crds), ("monitoring", "egs-monitoring", 1, 2));
-        ["app", "operator"].into_iter().for_each(sample::assert_keeps_what_is_watched::<Details>);
+        ["app", "operator"].into_iter().for_each(sample::assert_drift_fixture_round_trips::<Details>);
     }
 }

@@ -4,18 +4,18 @@ use egs_engine::Value;
 use egs_engine::provider::{Failure, ResourceConfig};
 use serde_json::json;
 
-use super::compare::hook_effects;
 use super::members::persists;
 use super::preview::{Preview, Renderer};
 use super::spec::{self, ChartSpec, Origin};
+use super::summary::hook_effects;
 use super::{facts, scrubbed};
 use crate::helm::{Package, Rendered, Verb};
 use crate::object::diff::Masks;
 use crate::object::{Desired, PLACEHOLDER, is_kept};
 use crate::os::words::listed;
 use crate::resource::RunContext;
-use crate::resource::input::{filled, known_part, text};
-use crate::resource::offline::{OfflineRender, RenderOptions, RenderedObject, Role, shaping_inputs};
+use crate::resource::input::{known_part, non_empty_text, text};
+use crate::resource::offline::{OfflineRender, RenderOptions, RenderedObject, Role, content_inputs};
 
 pub(super) fn without_login(config: &ResourceConfig) -> ResourceConfig {
     ResourceConfig {
@@ -36,12 +36,12 @@ pub(super) async fn spec(run: &RunContext, config: &ResourceConfig) -> Result<Op
 }
 
 /// Returns everything that determines the render: the chart's digest, the merged values and the flags.
-pub(super) async fn essence(run: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
+pub(super) async fn render_inputs(run: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
     let exact = ChartSpec::of(config)?;
     let is_exact = exact.is_some();
     let names_its_chart = ["chart", "repo"].iter().all(|field| config.inputs.get(field).is_known());
     let rough = if is_exact || !names_its_chart { None } else { ChartSpec::of(&known_part(&without_login(config)))? };
-    let Some(spec) = exact.or(rough) else { return Ok(shaping_inputs(&config.inputs)) };
+    let Some(spec) = exact.or(rough) else { return Ok(content_inputs(&config.inputs)) };
     let chart = match (spec.pinned(run), &spec.origin) {
         (Some(pinned), _) => pinned,
         (None, Origin::Remote(remote)) if !is_exact => remote.subject().to_string(),
@@ -62,7 +62,7 @@ pub(super) async fn render_offline(
 ) -> Result<OfflineRender, Failure> {
     let (inputs, release) = (&config.inputs, &spec::release(&config.inputs));
     let Some(spec) = &spec(run, config).await? else {
-        let title = filled(inputs, "version").zip(text(inputs, "chart"));
+        let title = non_empty_text(inputs, "version").zip(text(inputs, "chart"));
         return Ok(OfflineRender {
             title: title.map(|(version, name)| egs_engine::mask_urls(&format!("chart {name} {version}"))),
             ..OfflineRender::default()
@@ -87,25 +87,25 @@ pub(super) async fn render_offline(
     caveats.extend(looks_up.then(|| "what the chart looks up is known only live, and finds nothing here".into()));
     caveats.extend(listed("rendered without asking for these APIs", Vec::from_iter(package.features.apis.clone())));
 
-    let farewell = hook_effects(&rendered.delete_hooks, Verb::Delete);
-    let crd_role = if text(inputs, "crds") == Some("create") { Role::Seed } else { Role::Lasting };
+    let delete_hooks = hook_effects(&rendered.delete_hooks, Verb::Delete);
+    let crd_role = if text(inputs, "crds") == Some("create") { Role::CreateOnly } else { Role::Kept };
     let crds = rendered
         .crds
         .into_iter()
         .filter(|crd| spec.creates_crds && !spec.skips(crd))
         .map(|crd| ((crd, crd_role), Masks::default()));
-    let role = |desired: &Desired| if is_kept(&desired.body) { Role::Lasting } else { Role::Released };
+    let role = |desired: &Desired| if is_kept(&desired.body) { Role::Kept } else { Role::InRelease };
     let objects = rendered.objects.into_iter().map(|desired| (role(&desired), desired)).map(|(role, it)| (it, role));
     let all = objects
         .chain(rendered.hooks.into_iter().map(|hook| (Role::Hook(persists(&hook)), hook)).map(|(role, it)| (it, role)))
         .zip(masks);
-    let figure = |((mut desired, role), masks): ((Desired, Role), Masks)| {
+    let rendered_object = |((mut desired, role), masks): ((Desired, Role), Masks)| {
         desired.object.name = names.get(&desired.object).unwrap_or(&desired.object.name).clone();
         RenderedObject { desired, masks, role }
     };
     Ok(OfflineRender {
-        figures: Some(crds.chain(all).map(figure).collect()),
-        farewell,
+        rendered_objects: Some(crds.chain(all).map(rendered_object).collect()),
+        delete_hooks,
         caveats,
         facts,
         looks_up,
@@ -138,6 +138,6 @@ pub(super) async fn objects(run: &RunContext, config: &ResourceConfig) -> Result
 /// Whether a chart that fails to render offline might still render with a cluster and its final values. A template that
 /// does not parse fails with any values.
 fn may_render_live(spec: &ChartSpec, package: &Package, error: &str) -> bool {
-    let has_stand_ins = !spec.values.is_known() || spec.values_for_helm().contains(PLACEHOLDER);
-    (has_stand_ins && !error.contains("parse error at")) || package.is_cluster_check_error(error)
+    let has_placeholders = !spec.values.is_known() || spec.values_for_helm().contains(PLACEHOLDER);
+    (has_placeholders && !error.contains("parse error at")) || package.is_cluster_check_error(error)
 }

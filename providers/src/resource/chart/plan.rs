@@ -12,7 +12,7 @@ use super::preview::Renderer;
 use super::repair::{self, Installed};
 use super::spec::{self, ChartSpec};
 use super::upgrade::{self, Upgrade};
-use super::{Details, Seen, adopt, facts, members, outputs, recovery, scrubbed};
+use super::{Details, RevisionId, adopt, facts, members, outputs, recovery, scrubbed};
 use crate::cluster::{Waiter, rescope};
 use crate::helm::{LatestRevision, Mode, Record, Release, RenderRequest, Rendered, Status, Verb};
 use crate::object::{self, Desired};
@@ -26,7 +26,7 @@ pub(super) struct ReleaseContext {
     pub cluster: ClusterContext,
     pub request: PlanRequest,
     pub release: Release,
-    pub head: Option<LatestRevision>,
+    pub latest: Option<LatestRevision>,
     pub next_revision: u64,
     /// Whether the next revision is an upgrade. Otherwise it is an install, possibly after a failed install.
     pub is_upgrade: bool,
@@ -39,44 +39,46 @@ pub(super) struct ReleaseContext {
 pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
     let (api, inputs) = (cluster.api()?, &request.config.inputs);
     let release = spec::release(inputs);
-    let (head, next_revision) = read_head(cluster, &release).await?;
-    head.iter().try_for_each(|head| check_is_free(head, &release, &cluster.stack, request))?;
-    let Some(spec) = ChartSpec::of(&request.config)? else { return blind(cluster, request, head.as_ref(), None).await };
+    let (latest, next_revision) = read_latest(cluster, &release).await?;
+    latest.iter().try_for_each(|latest| check_is_available(latest, &release, &cluster.stack, request))?;
+    let Some(spec) = ChartSpec::of(&request.config)? else {
+        return plan_without_render(cluster, request, latest.as_ref(), None).await;
+    };
     let (options, details) = (
         SyncOptions::for_request(request, cluster.run.extensions)?.ignoring(spec::runtime_secrets(inputs)),
         details(request.prior.as_ref())?,
     );
-    let is_upgrade = recovery::goes_on_as_upgrade(head.as_ref());
+    let is_upgrade = recovery::next_is_upgrade(latest.as_ref());
     let ctx = ReleaseContext {
         cluster: cluster.clone(),
         request: request.clone(),
         release,
-        head: head.clone(),
+        latest: latest.clone(),
         next_revision,
         is_upgrade,
         spec,
         options,
         details,
     };
-    let (ReleaseContext { release, spec, .. }, installed) = (&ctx, head.as_ref().zip(request.prior.as_ref()));
+    let (ReleaseContext { release, spec, .. }, installed) = (&ctx, latest.as_ref().zip(request.prior.as_ref()));
 
     let digest_of = |fingerprint: &str| spec.values.is_known().then(|| spec.digest(fingerprint, &request.key));
-    if let (Some(pinned), Some((head, prior))) = (spec.pinned(&cluster.run), installed)
-        && verdict(request, Some(head), digest_of(&pinned).as_deref())?.1.is_empty()
+    if let (Some(pinned), Some((latest, prior))) = (spec.pinned(&cluster.run), installed)
+        && decide_action(request, Some(latest), digest_of(&pinned).as_deref())?.1.is_empty()
     {
-        return repair::plan(ctx, head, Installed::as_recorded(prior, Vec::new())).await;
+        return repair::plan(ctx, latest, Installed::as_recorded(prior, Vec::new())).await;
     }
     let package = spec.package(&cluster.run).await?;
     let digest = digest_of(&spec.fingerprint(&package));
-    let (action, reasons) = verdict(request, head.as_ref(), digest.as_deref())?;
-    if let Some((head, prior)) = installed.filter(|_| reasons.is_empty()) {
+    let (action, reasons) = decide_action(request, latest.as_ref(), digest.as_deref())?;
+    if let Some((latest, prior)) = installed.filter(|_| reasons.is_empty()) {
         let warnings = spec.warnings(inputs, &package);
-        return repair::plan(ctx, head, Installed::as_recorded(prior, warnings)).await;
+        return repair::plan(ctx, latest, Installed::as_recorded(prior, warnings)).await;
     }
 
     let helm = cluster.run.helm().await?;
     let (changing_facts, is_shown) =
-        (&request.changing_facts, head.is_some() || request.detailed || request.prior.is_some());
+        (&request.changing_facts, latest.is_some() || request.detailed || request.prior.is_some());
     let renderer =
         Renderer { helm, api: Some(api), changing_facts, is_shown, release, package: &package, spec, is_upgrade };
     let Mirrored { package: copy, preview, warning } = match renderer.mirrored().await.map_err(|it| scrubbed(it, spec))
@@ -88,24 +90,24 @@ pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Res
             if digest.is_none()
                 || (request.has_upstream_changes && package.is_cluster_check_error(error.message())) =>
         {
-            return blind(cluster, request, head.as_ref(), Some(error)).await;
+            return plan_without_render(cluster, request, latest.as_ref(), Some(error)).await;
         }
         Err(error) => return Err(error.help("correct the values or the chart").into()),
     };
     let mut upgrade = Upgrade { action, reasons, package: copy.unwrap_or(package), digest, preview, warning };
-    if let Some(head) = head.as_ref().filter(|_| action == Action::Adopt)
-        && let Some(installed) = adopt::as_it_stands(&ctx, head, &mut upgrade).await?
+    if let Some(latest) = latest.as_ref().filter(|_| action == Action::Adopt)
+        && let Some(installed) = adopt::without_upgrade(&ctx, latest, &mut upgrade).await?
     {
-        return repair::plan(ctx, head, installed).await;
+        return repair::plan(ctx, latest, installed).await;
     }
     upgrade::plan(ctx, upgrade).await
 }
 
 /// Returns the latest revision and the number of the next one. The release record that this run created for
 /// `early_hooks` does not count as a revision.
-async fn read_head(cluster: &ClusterContext, release: &Release) -> Result<(Option<LatestRevision>, u64), Diagnostic> {
+async fn read_latest(cluster: &ClusterContext, release: &Release) -> Result<(Option<LatestRevision>, u64), Diagnostic> {
     Ok(match LatestRevision::read_with_next(cluster.api()?, release).await? {
-        (Some(head), _) if cluster.ran_ahead.has_record(release, &head.uid) => (None, head.revision),
+        (Some(latest), _) if cluster.early_results.has_record(release, &latest.uid) => (None, latest.revision),
         found => found,
     })
 }
@@ -142,7 +144,7 @@ impl ReleaseContext {
     }
 
     /// Whether the hook is a Secret that the chart creates empty, for a Job or a pod to fill.
-    pub fn is_filled(&self, hook: &Desired) -> bool {
+    pub fn is_runtime_secret(&self, hook: &Desired) -> bool {
         !members::is_recreated(hook) && self.runtime_secrets().contains(&hook.object)
     }
 
@@ -154,8 +156,8 @@ impl ReleaseContext {
         Ok(record)
     }
 
-    pub async fn check_release_unmoved(&self) -> Result<(), Diagnostic> {
-        if read_head(&self.cluster, &self.release).await?.0 == self.head {
+    pub async fn check_release_unchanged(&self) -> Result<(), Diagnostic> {
+        if read_latest(&self.cluster, &self.release).await?.0 == self.latest {
             return Ok(());
         }
         Err(Diagnostic::error(format!("the release {} has changed since the plan", self.release))
@@ -164,20 +166,25 @@ impl ReleaseContext {
 }
 
 /// Fails if the release belongs to another stack, or if someone else is changing it.
-fn check_is_free(head: &LatestRevision, release: &Release, stack: &str, request: &PlanRequest) -> Result<(), Failure> {
-    if let Some(other) = head.stack.as_ref().filter(|other| *other != stack && !request.take_ownership) {
+fn check_is_available(
+    latest: &LatestRevision,
+    release: &Release,
+    stack: &str,
+    request: &PlanRequest,
+) -> Result<(), Failure> {
+    if let Some(other) = latest.stack.as_ref().filter(|other| *other != stack && !request.take_ownership) {
         return Err(Diagnostic::error(format!("the release {release} belongs to the stack `{other}`"))
             .help(format!("forget it there with `egs state rm`, or {TAKE_OWNERSHIP}"))
             .into());
     }
-    Ok(recovery::check_is_idle(head, release)?)
+    Ok(recovery::check_is_idle(latest, release)?)
 }
 
 /// Returns the action and the reasons for it. No reasons means that the release needs no new revision. `digest` is
 /// `None` while some inputs are unknown.
-fn verdict(
+fn decide_action(
     request: &PlanRequest,
-    head: Option<&LatestRevision>,
+    latest: Option<&LatestRevision>,
     digest: Option<&str>,
 ) -> Result<(Action, Vec<Reason>), Diagnostic> {
     let Details { seen, repairing, .. } = details(request.prior.as_ref())?;
@@ -187,12 +194,14 @@ fn verdict(
     let repaired = request.prior.as_ref().filter(|_| repairing).map(whole);
     let prior = repaired.as_ref().or(request.prior.as_ref());
     let mut reasons = reasons(prior, digest);
-    let is_ours = prior.is_some() && head.is_none_or(|head| head.stack.is_some() || seen == Some(Seen::from(head)));
-    let has_moved = head.is_none_or(|head| head.status != Status::Deployed || seen != Some(Seen::from(head)));
+    let is_ours =
+        prior.is_some() && latest.is_none_or(|latest| latest.stack.is_some() || seen == Some(RevisionId::from(latest)));
+    let has_moved =
+        latest.is_none_or(|latest| latest.status != Status::Deployed || seen != Some(RevisionId::from(latest)));
     if is_ours && has_moved && !reasons.contains(&Reason::Incomplete) {
         reasons.push(Reason::Drift);
     }
-    Ok(match head {
+    Ok(match latest {
         None => (Action::Create, reasons),
         Some(_) if !is_ours => (Action::Adopt, vec![Reason::Exists]),
         Some(_) => (Action::Update, reasons),
@@ -200,13 +209,13 @@ fn verdict(
 }
 
 /// Plans a chart that cannot be rendered yet. The plan lists no objects, and the chart is planned again during apply.
-async fn blind(
+async fn plan_without_render(
     cluster: &ClusterContext,
     request: &PlanRequest,
-    head: Option<&LatestRevision>,
+    latest: Option<&LatestRevision>,
     cause: Option<Diagnostic>,
 ) -> Result<PlanResponse, Failure> {
-    let (action, reasons) = verdict(request, head, None)?;
+    let (action, reasons) = decide_action(request, latest, None)?;
     let notes = vec!["its objects are known only during apply".to_owned()];
     let (release, cost, mut effective_inputs) = (&spec::release(&request.config.inputs), Duration::from_secs(10), None);
     if let Ok(Some(spec)) = ChartSpec::of(&known_part(&request.config))
@@ -217,7 +226,7 @@ async fn blind(
     let change =
         PlannedChange { deferred: true, notes, cost, effective_inputs, ..planned_change(action, reasons, Nothing) };
     let provider_data = request.prior.as_ref().map_or_else(
-        || Details::of(request, head, Default::default()).provider_data("", Vec::new()),
+        || Details::of(request, latest, Default::default()).provider_data("", Vec::new()),
         |prior| prior.provider_data.clone(),
     );
     let warnings = cause

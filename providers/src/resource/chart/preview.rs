@@ -52,7 +52,7 @@ pub(super) struct Renderer<'a> {
 }
 
 /// The inputs that all renders of the chart share.
-struct Setting {
+struct RenderInputs {
     values: String,
     features: TemplateFeatures,
     /// The APIs that the chart checks for and the cluster lacks.
@@ -84,19 +84,19 @@ impl Renderer<'_> {
     }
 
     pub async fn preview(&self) -> Result<Preview, Diagnostic> {
-        let Setting { values, features, missing, copy } = self.setting().await?;
+        let RenderInputs { values, features, missing, copy } = self.render_inputs().await?;
         let renderer = Renderer { package: copy.as_ref().unwrap_or(self.package), ..*self };
         let is_coming = missing.iter().any(|name| self.changing_facts.contains(&Fact::Api(name.clone()).id()));
         let (rendered, apis) = match self.api.filter(|_| self.spec.values.is_known() && !is_coming) {
-            Some(api) => self.exactly(api, &renderer, &values, &features, &missing).await?,
+            Some(api) => self.dry_run_or_template(api, &renderer, &values, &features, &missing).await?,
             None => renderer.render(&values, &features, &missing).await?,
         };
-        renderer.examine(rendered, &features, &apis, &missing).await
+        renderer.classify_fields(rendered, &features, &apis, &missing).await
     }
 
     /// Renders the unmodified chart with Helm's dry run. If that is not possible, falls back to `helm template` through
     /// `previewer`. Also returns the extra APIs that the render assumed.
-    async fn exactly(
+    async fn dry_run_or_template(
         &self,
         api: &Arc<Api>,
         previewer: &Renderer<'_>,
@@ -126,12 +126,12 @@ impl Renderer<'_> {
 
     /// Returns the same objects as [`Renderer::preview`], but skips the further renders.
     pub async fn first_render(&self) -> Result<Rendered, Diagnostic> {
-        let Setting { values, features, missing, copy } = self.setting().await?;
+        let RenderInputs { values, features, missing, copy } = self.render_inputs().await?;
         let renderer = Renderer { package: copy.as_ref().unwrap_or(self.package), ..*self };
         Ok(renderer.render(&values, &features, &missing).await?.0)
     }
 
-    async fn setting(&self) -> Result<Setting, Diagnostic> {
+    async fn render_inputs(&self) -> Result<RenderInputs, Diagnostic> {
         let (values, mut features) = (self.spec.values_for_helm(), self.package.features.clone());
         features.scan(&values.replace("\\\"", "\""));
         let mut missing = if self.api.is_some() { features.apis.clone() } else { BTreeSet::new() };
@@ -142,7 +142,7 @@ impl Renderer<'_> {
             |name: &&String| name.matches('/').count() == 1 && !name.starts_with("v1/") && is_built_in(name);
         let removed: Vec<String> = missing.iter().filter(is_removed).cloned().collect();
         let copy = if removed.is_empty() { None } else { Some(self.package.without_apis(removed).await?) };
-        Ok(Setting { values, features, missing, copy })
+        Ok(RenderInputs { values, features, missing, copy })
     }
 
     /// Renders with `helm template`. Also returns the extra APIs that Helm was told to assume.
@@ -170,7 +170,7 @@ impl Renderer<'_> {
         Ok((rendered, apis))
     }
 
-    async fn examine(
+    async fn classify_fields(
         &self,
         rendered: Rendered,
         features: &TemplateFeatures,
@@ -181,19 +181,25 @@ impl Renderer<'_> {
             Some(api) => self.helm.cheapest_equivalent_mode(api, features, rendered.mode).await?,
             None => rendered.mode,
         };
-        let (twin, stand_in) =
-            tokio::join!(self.twin(&rendered, mode, features, apis), self.stand_in(&rendered, mode, features, apis));
+        let (repeat_render, dummy_render) = tokio::join!(
+            self.repeat_render(&rendered, mode, features, apis),
+            self.dummy_render(&rendered, mode, features, apis)
+        );
         let mut preview = Preview {
             masks: Vec::new(),
             names: HashMap::new(),
             affected_by: missing.iter().map(|name| Fact::Api(name.clone()).id()).collect(),
             looks_up: features.looks_up,
             uses_other_apis: features.uses_other_apis,
-            other_delete_hooks: if let Second::Made(twin) = &twin { Some(twin.delete_hooks.clone()) } else { None },
+            other_delete_hooks: if let ComparisonRender::Succeeded(repeat_render) = &repeat_render {
+                Some(repeat_render.delete_hooks.clone())
+            } else {
+                None
+            },
             notes: Vec::new(),
             rendered,
         };
-        preview.compare(self.spec, twin, stand_in);
+        preview.compare(self.spec, repeat_render, dummy_render);
         Ok(preview)
     }
 
@@ -206,7 +212,13 @@ impl Renderer<'_> {
 
     /// Renders again with different placeholders and a different clock, to find the fields that vary. A first install
     /// shows no fields, but the state must still record which are random.
-    async fn twin(&self, first: &Rendered, mode: Mode, features: &TemplateFeatures, apis: &[String]) -> Second {
+    async fn repeat_render(
+        &self,
+        first: &Rendered,
+        mode: Mode,
+        features: &TemplateFeatures,
+        apis: &[String],
+    ) -> ComparisonRender {
         let is_shown = self.is_shown;
         let installs_random = first.mode == Mode::DryRun && features.uses_random;
         if !(features.has_varying_names
@@ -214,7 +226,7 @@ impl Renderer<'_> {
             || (is_shown && features.varies())
             || !self.spec.values.is_known())
         {
-            return Second::Needless;
+            return ComparisonRender::Skipped;
         }
         if features.uses_clock && (is_shown || features.has_varying_names) {
             // Wait for the next second, since a timestamp may only have a resolution of seconds.
@@ -232,7 +244,13 @@ impl Renderer<'_> {
 
     /// Renders again with dummy secret values and with `lookup` finding no Secrets, to find the fields that depend on
     /// secrets.
-    async fn stand_in(&self, first: &Rendered, mode: Mode, features: &TemplateFeatures, apis: &[String]) -> Second {
+    async fn dummy_render(
+        &self,
+        first: &Rendered,
+        mode: Mode,
+        features: &TemplateFeatures,
+        apis: &[String],
+    ) -> ComparisonRender {
         let guarded = mark_secrets(&self.spec.values);
         let (real, other) = (with_placeholders(&guarded), with_placeholders(&with_dummy_secrets(&guarded)));
         let values = yaml_safe_json(&other);
@@ -241,31 +259,31 @@ impl Renderer<'_> {
             return self.helm.render_in_mode(self.api, &rendering, Mode::ClientOnly).await.ok().into();
         }
         if real == other {
-            return Second::Needless;
+            return ComparisonRender::Skipped;
         }
         self.helm.render_in_mode(self.api, &rendering, mode).await.ok().into()
     }
 }
 
 /// The result of a further render, to compare with the first.
-enum Second {
-    Needless,
-    Made(Box<Rendered>),
+enum ComparisonRender {
+    Skipped,
+    Succeeded(Box<Rendered>),
     Failed,
 }
 
-impl From<Option<Rendered>> for Second {
-    fn from(rendered: Option<Rendered>) -> Second {
-        rendered.map(Box::new).map_or(Second::Failed, Second::Made)
+impl From<Option<Rendered>> for ComparisonRender {
+    fn from(rendered: Option<Rendered>) -> ComparisonRender {
+        rendered.map(Box::new).map_or(ComparisonRender::Failed, ComparisonRender::Succeeded)
     }
 }
 
-impl Second {
+impl ComparisonRender {
     /// Returns, for each object of `first`, the name of its counterpart in this render and the fields in which the two
     /// differ.
     fn against(&self, first: &Rendered) -> Vec<(Option<&str>, BTreeSet<Pattern>)> {
-        let Second::Made(second) = self else {
-            let fields = BTreeSet::from_iter(matches!(self, Second::Failed).then(Pattern::every_value));
+        let ComparisonRender::Succeeded(second) = self else {
+            let fields = BTreeSet::from_iter(matches!(self, ComparisonRender::Failed).then(Pattern::every_value));
             return first.all().map(|_| (None, fields.clone())).collect();
         };
         let key = |desired: &Desired| ObjectKey::of(&desired.object);
@@ -288,12 +306,12 @@ impl Second {
 }
 
 impl Preview {
-    fn compare(&mut self, spec: &ChartSpec, twin: Second, stand_in: Second) {
-        if matches!(stand_in, Second::Failed) {
-            self.notes.push("no value is shown: the chart refuses stand-ins, so its secrets cannot be traced".into());
+    fn compare(&mut self, spec: &ChartSpec, repeat_render: ComparisonRender, dummy_render: ComparisonRender) {
+        if matches!(dummy_render, ComparisonRender::Failed) {
+            self.notes.push("no value is shown: the chart does not render with dummy secrets, so egs cannot tell which fields are secret".into());
         }
         let texts = Arc::new(secret_texts(&mark_secrets(&spec.values)));
-        let differences = twin.against(&self.rendered).into_iter().zip(stand_in.against(&self.rendered));
+        let differences = repeat_render.against(&self.rendered).into_iter().zip(dummy_render.against(&self.rendered));
         for (Desired { object, .. }, ((name, varying), (_, secret))) in self.rendered.all().zip(differences) {
             if let Some(other) = name.filter(|name| *name != object.name) {
                 let parts = object.name.split_inclusive('-').zip(other.split_inclusive('-'));

@@ -50,7 +50,7 @@ impl Installed {
 
 pub(super) async fn plan(
     mut ctx: ReleaseContext,
-    head: &LatestRevision,
+    latest: &LatestRevision,
     installed: Installed,
 ) -> Result<PlanResponse, Failure> {
     let Installed { digest, objects, mut facts, mut warnings, adoption } = installed;
@@ -63,100 +63,105 @@ pub(super) async fn plan(
     let ReleaseContext { cluster, request, release, options, .. } = &ctx;
     let api = cluster.api()?;
     let mut tracked = ctx.details.tracked.clone().unwrap_or_default();
-    let (moved, crds_moved) = moved(&ctx, &objects, &tracked).await?;
+    let (modified, crds_modified) = modified(&ctx, &objects, &tracked).await?;
 
-    let mut readers = tracked.watch.readers.take().filter(|_| options.restarts);
+    let mut readers = tracked.drift.readers.take().filter(|_| options.restarts);
     let (earlier, mut targets) = (readers.clone().unwrap_or_default(), Vec::new());
-    if !moved.is_empty() || (options.restarts && readers.is_none()) {
+    if !modified.is_empty() || (options.restarts && readers.is_none()) {
         let record = match record {
             Some(record) => record,
-            None => ctx.scoped(head.record(api, release).await?).await?,
+            None => ctx.scoped(latest.record(api, release).await?).await?,
         };
         readers = options.restarts.then(|| Restarts::readers(&record.objects));
-        targets = stored_targets(&ctx, &record, &moved, ctx.details.tracked.as_ref(), &mut found).await?;
+        targets = stored_targets(&ctx, &record, &modified, ctx.details.tracked.as_ref(), &mut found).await?;
     }
-    if crds_moved {
+    if crds_modified {
         crds = Some(ctx.crds().await?);
     }
     if let Some(crds) = crds {
-        let folder =
-            crds::Folder { api, request, options, release, is_adopted: action == Action::Adopt, is_written: false };
-        let (changed, note) = folder.targets(crds, &mut tracked).await?;
+        let crd_planner =
+            crds::CrdPlanner { api, request, options, release, is_adopted: action == Action::Adopt, is_written: false };
+        let (changed, note) = crd_planner.targets(crds, &mut tracked).await?;
         targets.extend(changed);
         // The note becomes a warning, since notes are not shown when nothing else changes.
         warnings.extend(note);
     }
-    let mut survey = plan_sync(api, request, options, targets, Deletions::default()).await?;
-    survey.merge(found);
-    survey.in_sync.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, &request.key, options));
+    let mut sync_plan = plan_sync(api, request, options, targets, Deletions::default()).await?;
+    sync_plan.merge(found);
+    sync_plan.in_sync.iter().for_each(|(object, live)| tracked.drift.stamp(object, live, &request.key, options));
     let mut reasons = Vec::from_iter(
-        (!survey.changes.is_empty()).then(|| if survey.has_drift() { Reason::Drift } else { Reason::Config }),
+        (!sync_plan.changes.is_empty()).then(|| if sync_plan.has_drift() { Reason::Drift } else { Reason::Config }),
     );
     let mut restarts = Restarts::default();
     if let Some(readers) = readers {
-        restarts = Restarts::plan(api, request, readers, &earlier, &mut survey).await?;
+        restarts = Restarts::plan(api, request, readers, &earlier, &mut sync_plan).await?;
         reasons.extend((!restarts.is_empty()).then_some(Reason::Secret));
     }
-    tracked.watch.readers.clone_from(&restarts.readers);
+    tracked.drift.readers.clone_from(&restarts.readers);
 
     let is_repaired = reasons.contains(&Reason::Drift);
     if action == Action::Adopt {
         reasons = vec![Reason::Exists];
-        show_as_adopted(&mut survey, &objects);
-    } else if head.stack.as_ref() != Some(&cluster.stack) && reasons.is_empty() {
+        show_as_adopted(&mut sync_plan, &objects);
+    } else if latest.stack.as_ref() != Some(&cluster.stack) && reasons.is_empty() {
         // An adoption was interrupted before it had labelled the release with the stack's name.
         reasons.push(Reason::Incomplete);
     }
 
     facts.owns = object::ownership(&objects);
-    let mut details = Details { repairing: !reasons.is_empty(), ..Details::of(request, Some(head), tracked) };
+    let mut details = Details { repairing: !reasons.is_empty(), ..Details::of(request, Some(latest), tracked) };
     // A state record from an older egs does not say which fields are secret. Keep it so until the next render, or it
     // would seem to have no secrets.
     if ctx.details.tracked.is_none() {
         (details.tracked, details.crds) = (None, ctx.details.crds);
     }
     let provider_data = details.provider_data(&digest, objects);
-    let outputs = outputs(release, Some(head.revision));
-    let mut proposal = PlanResponse { facts, warnings, ..PlanResponse::new(outputs, Some(provider_data.clone())) };
+    let outputs = outputs(release, Some(latest.revision));
+    let mut response = PlanResponse { facts, warnings, ..PlanResponse::new(outputs, Some(provider_data.clone())) };
     if !reasons.is_empty() {
-        survey.notes.extend(is_repaired.then(|| "repaired without an upgrade, so no hook runs".into()));
-        let repair =
-            Repair { ctx, work: std::mem::take(&mut survey.work).only_changes(), restarts, details, provider_data };
-        proposal.change =
+        sync_plan.notes.extend(is_repaired.then(|| "repaired without an upgrade, so no hook runs".into()));
+        let repair = Repair {
+            ctx,
+            write_set: std::mem::take(&mut sync_plan.write_set).only_changes(),
+            restarts,
+            details,
+            provider_data,
+        };
+        response.change =
             Some(PlannedChange { effective_inputs: Some(effective_inputs), ..planned_change(action, reasons, repair) });
     }
-    Ok(survey.report(proposal))
+    Ok(sync_plan.report(response))
 }
 
-fn show_as_adopted(survey: &mut SyncPlan, objects: &[Object]) {
-    let updates = survey.changes.iter_mut().filter(|change| change.action == Action::Update);
+fn show_as_adopted(sync_plan: &mut SyncPlan, objects: &[Object]) {
+    let updates = sync_plan.changes.iter_mut().filter(|change| change.action == Action::Update);
     updates.filter(|change| objects.contains(&change.object)).for_each(|change| change.action = Action::Adopt);
-    let settled = survey.in_sync.iter().filter(|(object, live)| !live.is_null() && objects.contains(object));
-    survey.changes.extend(settled.map(|(object, _)| object::change(Action::Adopt, object)));
+    let settled = sync_plan.in_sync.iter().filter(|(object, live)| !live.is_null() && objects.contains(object));
+    sync_plan.changes.extend(settled.map(|(object, _)| object::change(Action::Adopt, object)));
 }
 
 /// Returns the objects that have changed since they were last in sync, with their live metadata, and whether any CRD
 /// from `crds/` has changed.
-async fn moved(
+async fn modified(
     ctx: &ReleaseContext,
     objects: &[Object],
     tracked: &Tracked,
 ) -> Result<(HashMap<Object, Option<Json>>, bool), Diagnostic> {
-    let all: Vec<Object> = objects.iter().chain(tracked.extras()).cloned().collect();
-    let lives = get_metadata(ctx.cluster.api()?, &all).await?;
-    let (mut moved, mut crds_moved) = (HashMap::new(), false);
-    for (object, live) in all.into_iter().zip(lives) {
+    let all: Vec<Object> = objects.iter().chain(tracked.crds_and_hooks()).cloned().collect();
+    let live_objects = get_metadata(ctx.cluster.api()?, &all).await?;
+    let (mut modified, mut crds_modified) = (HashMap::new(), false);
+    for (object, live) in all.into_iter().zip(live_objects) {
         let is_unchanged = match &live {
-            Some(live) => tracked.watch.is_unchanged(&object, live, &ctx.request.key, &ctx.options),
+            Some(live) => tracked.drift.is_unchanged(&object, live, &ctx.request.key, &ctx.options),
             None => tracked.expiring.contains(&object),
         };
         match tracked.crds.iter().find(|crd| crd.object == object) {
-            Some(_) if !crds::are_upgraded(&ctx.request.config.inputs) => crds_moved |= live.is_none(),
-            Some(crd) => crds_moved |= !is_unchanged || crd.digest.is_none(),
-            None => moved.extend((!is_unchanged).then_some((object, live))),
+            Some(_) if !crds::are_upgraded(&ctx.request.config.inputs) => crds_modified |= live.is_none(),
+            Some(crd) => crds_modified |= !is_unchanged || crd.digest.is_none(),
+            None => modified.extend((!is_unchanged).then_some((object, live))),
         }
     }
-    Ok((moved, crds_moved))
+    Ok((modified, crds_modified))
 }
 
 /// Returns the sync targets that restore the objects in `wanted` from the release record. `wanted` has the live
@@ -185,8 +190,8 @@ async fn stored_targets(
                 }
             }
         }
-        let masks = members::remembered_masks(tracked, &desired.object, &texts);
-        let tolerated = tracked.map(|tracked| tracked.watch.hook_edits(&desired.object)).unwrap_or_default();
+        let masks = members::recorded_masks(tracked, &desired.object, &texts);
+        let tolerated = tracked.map(|tracked| tracked.drift.hook_edits(&desired.object)).unwrap_or_default();
         let target = members::stored(desired, &ctx.release, masks, live.is_some());
         targets.push(Target {
             tolerated,
@@ -200,7 +205,7 @@ async fn stored_targets(
 /// The operation that repairs drift, restarts workloads whose Secrets changed, or labels an adopted release.
 struct Repair {
     ctx: ReleaseContext,
-    work: WriteSet,
+    write_set: WriteSet,
     restarts: Restarts,
     details: Details,
     provider_data: ProviderData,
@@ -208,7 +213,7 @@ struct Repair {
 
 impl Repair {
     fn awaited(&self) -> Vec<Object> {
-        let written = self.work.targets().map(|target| &target.desired.object);
+        let written = self.write_set.targets().map(|target| &target.desired.object);
         written.chain(self.restarts.workloads()).filter(|_| self.ctx.spec.wait).cloned().collect()
     }
 }
@@ -216,24 +221,24 @@ impl Repair {
 #[async_trait]
 impl Operation for Repair {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let ReleaseContext { cluster, request, release, head, options, .. } = &self.ctx;
+        let ReleaseContext { cluster, request, release, latest, options, .. } = &self.ctx;
         let (api, waiter) = (cluster.api()?, self.ctx.waiter(step));
-        self.ctx.check_release_unmoved().await?;
-        if let Some(head) = head.as_ref().filter(|head| head.stack.as_ref() != Some(&cluster.stack)) {
-            head.claim(api, release, &cluster.stack).await?;
+        self.ctx.check_release_unchanged().await?;
+        if let Some(latest) = latest.as_ref().filter(|latest| latest.stack.as_ref() != Some(&cluster.stack)) {
+            latest.claim(api, release, &cluster.stack).await?;
         }
-        let written = self.work.apply(api, step, &waiter).await?;
-        crds::wait_until_served(api, crds::kinds_defined_by(&self.work), &waiter).await?;
+        let written = self.write_set.apply(api, step, &waiter).await?;
+        crds::wait_until_served(api, crds::kinds_defined_by(&self.write_set), &waiter).await?;
         self.restarts.begin(api, &waiter).await?;
         let readers = self.restarts.finish(api, &request.key, &waiter).await?;
         wait_until_ready(api, &self.awaited(), options, &waiter).await?;
         let mut details = Details { repairing: false, ..self.details.clone() };
         if let Some(tracked) = &mut details.tracked {
-            tracked.watch.readers = readers;
-            written.iter().for_each(|(object, live)| tracked.watch.stamp(object, live, &request.key, options));
+            tracked.drift.readers = readers;
+            written.iter().for_each(|(object, live)| tracked.drift.stamp(object, live, &request.key, options));
         }
         let provider_data = details.provider_data(&self.provider_data.digest, self.provider_data.objects.clone());
-        Ok(Some(Applied { outputs: outputs(release, head.as_ref().map(|head| head.revision)), provider_data }))
+        Ok(Some(Applied { outputs: outputs(release, latest.as_ref().map(|latest| latest.revision)), provider_data }))
     }
 
     async fn confirm(&self, step: &Step<'_>) -> Result<Confirmation, Failure> {

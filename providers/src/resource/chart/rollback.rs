@@ -9,7 +9,7 @@ use egs_state::{Object, ProviderData};
 use super::apply::Rollout;
 use super::deploy::Deploy;
 use super::plan::ReleaseContext;
-use super::{Details, Seen, members, uninstall};
+use super::{Details, RevisionId, members, uninstall};
 use crate::cluster::{Api, get_metadata};
 use crate::helm::{LatestRevision, Record, Revision, RevisionStatus, Verb};
 use crate::object::{self, ObjectKey};
@@ -24,11 +24,11 @@ fn did(step: &Step<'_>, action: Action, object: &Object) -> bool {
 impl Deploy {
     /// Returns the last revision that was deployed before this step.
     pub(super) fn rollback_target(&self) -> Option<&Record> {
-        self.past.record.as_ref().filter(|_| self.ctx.head.as_ref().is_some_and(|head| head.was_ever_deployed))
+        self.history.record.as_ref().filter(|_| self.ctx.latest.as_ref().is_some_and(|latest| latest.was_ever_deployed))
     }
 
     pub(super) async fn fail(&self, error: Diagnostic, mut failed: Revision, step: &Step<'_>) -> Failure {
-        let mut error = self.hidden(error);
+        let mut error = self.without_secrets(error);
         let (Ok(api), spec) = (self.ctx.cluster.api(), &self.ctx.spec) else { return error.into() };
         let cause = error.message().lines().next().unwrap_or_default().to_owned();
         let subject = if self.ctx.is_upgrade { "Upgrade" } else { "Release" };
@@ -47,10 +47,11 @@ impl Deploy {
             _ => Ok(None),
         };
         let restored = undone.unwrap_or_else(|second| {
-            error = self.hidden(error.clone().followed_by(&format!("and it could not be rolled back: {second}")));
+            error =
+                self.without_secrets(error.clone().followed_by(&format!("and it could not be rolled back: {second}")));
             None
         });
-        for object in self.work.restore(api).await {
+        for object in self.write_set.restore(api).await {
             step.progress.warn(&format!("{object} was deleted to be replaced, and is back as it was"));
         }
         Failure::from(error).rolled_back_to(restored)
@@ -62,18 +63,19 @@ impl Deploy {
         let was_there = |object: &Object| {
             did(step, Action::Adopt, object)
                 || (object::holds_data(object) && !did(step, Action::Create, object))
-                || self.past.objects().iter().any(|old| ObjectKey::of(&old.object) == ObjectKey::of(object))
+                || self.history.objects().iter().any(|old| ObjectKey::of(&old.object) == ObjectKey::of(object))
         };
         let new = Vec::from_iter(self.objects.iter().filter(|object| !was_there(object)).cloned());
-        let lives = new.iter().zip(get_metadata(api, &new).await?).filter_map(|(object, live)| Some((object, live?)));
-        let own = lives
+        let live_objects =
+            new.iter().zip(get_metadata(api, &new).await?).filter_map(|(object, live)| Some((object, live?)));
+        let own = live_objects
             .filter(|(_, live)| object::release_of(live).as_ref() == Some(&self.ctx.release) && !object::is_kept(live));
         let deletion =
             |(object, live)| ObjectChange { uid: object::uid(&live), ..object::change(Action::Delete, object) };
         // The release's own namespace must stay, since it holds the release records.
         let is_home = |object: &Object| object::is_namespace(object) && object.name == self.ctx.release.namespace;
         let deletions = Vec::from_iter(own.filter(|(object, _)| !is_home(object)).map(deletion));
-        let deleted = deletions.iter().map(|change| &change.object).chain(self.work.restorable());
+        let deleted = deletions.iter().map(|change| &change.object).chain(self.write_set.restorable());
         keep_data_of(api, deleted.collect(), &self.ctx.waiter(step)).await?;
         Ok(deletions)
     }
@@ -86,18 +88,18 @@ impl Deploy {
     }
 
     async fn undo_install(&self, api: &Api, failed: &Revision, step: &Step<'_>) -> Result<(), Diagnostic> {
-        let ReleaseContext { cluster, release, head, .. } = &self.ctx;
-        if head.is_some() {
+        let ReleaseContext { cluster, release, latest, .. } = &self.ctx;
+        if latest.is_some() {
             step.progress.warn("it stays as it is: it was there before, and has no good revision to go back to");
             return Ok(());
         }
-        let Some(head) = LatestRevision::read(api, release).await?.filter(|head| head.uid == failed.uid()) else {
+        let Some(latest) = LatestRevision::read(api, release).await?.filter(|latest| latest.uid == failed.uid()) else {
             return Ok(());
         };
         step.progress.set_status("rolling back");
         let (additions, waiter) = (self.additions(api, step).await?, self.ctx.waiter(step));
         let hooks = self.hook_runner(api, step, &waiter, &[], &[]);
-        let revision = uninstall::begin(api, release, &cluster.stack, &head, hooks.as_ref()).await?;
+        let revision = uninstall::begin(api, release, &cluster.stack, &latest, hooks.as_ref()).await?;
         delete_all(api, additions.iter().collect(), &waiter.restarted()).await?;
         uninstall::finish(api, release, revision, hooks.as_ref()).await?;
         step.progress.warn("the install has failed, and was uninstalled");
@@ -114,13 +116,13 @@ impl Deploy {
         cause: &str,
         step: &Step<'_>,
     ) -> Result<Option<ProviderData>, Diagnostic> {
-        let ReleaseContext { cluster, request, release, head, options, .. } = &self.ctx;
+        let ReleaseContext { cluster, request, release, latest, options, .. } = &self.ctx;
         step.progress.set_status("rolling back");
         let deletions = Deletions { objects: self.additions(api, step).await?, ..Deletions::default() };
         let targets = self.stored_targets(api, base, &failed.record).await?;
-        let surveyed =
+        let sync_plan =
             plan_sync(api, request, options, targets, deletions).await.map_err(|failure| failure.diagnostic)?;
-        let (work, changes) = surveyed.into_write_set()?;
+        let (write_set, changes) = sync_plan.into_write_set()?;
         let is_unapproved = |change: &&ObjectChange| {
             change.loses_data() && change.action == Action::Replace && !did(step, Action::Replace, &change.object)
         };
@@ -131,7 +133,7 @@ impl Deploy {
         let (waiter, runtime_secrets) = (self.ctx.waiter(step), self.ctx.runtime_secrets());
         let mut revision = Revision::read(api, release, base.revision).await?;
         revision.renumber(failed.number() + 1, Verb::Rollback);
-        let labels = head.as_ref().map(|head| head.labels.clone()).unwrap_or_default();
+        let labels = latest.as_ref().map(|latest| latest.labels.clone()).unwrap_or_default();
         revision.create(api, Verb::Rollback, &cluster.stack, &labels, &waiter).await?;
         let awaited = Vec::from_iter(base.objects.iter().map(|desired| desired.object.clone()));
         // This step created these stuck pods itself, so no plan could have listed them for approval.
@@ -142,7 +144,7 @@ impl Deploy {
             verb: Verb::Rollback,
             step: &step,
             hooks: self.hook_runner(api, &step, &waiter, &[], &runtime_secrets),
-            work: &work,
+            write_set: &write_set,
             pruned: changes.iter().filter(|change| change.action == Action::Delete && !change.indirect).collect(),
             restarts: &Restarts::default(),
             stuck_pods: &stuck_pods,
@@ -159,7 +161,7 @@ impl Deploy {
         step.progress.warn(&format!("the upgrade has failed, and was rolled back to revision {}", base.revision));
         let note =
             format!("revision {} failed, and was rolled back to revision {}: {cause}", failed.number(), base.revision);
-        Ok(self.memory_as_before(&revision, note).await)
+        Ok(self.previous_provider_data(&revision, note).await)
     }
 
     async fn stored_targets(&self, api: &Api, base: &Record, failed: &Record) -> Result<Vec<Target>, Diagnostic> {
@@ -169,18 +171,20 @@ impl Deploy {
         let (texts, tracked) = (members::known_secrets(&spec.values, Some(base)), self.tracked.lock().await.clone());
         let mut targets = Vec::new();
         for (desired, live) in base.objects.iter().zip(get_metadata(api, &objects).await?) {
-            if live.as_ref().is_some_and(|live| members::is_handed_on(live, release)) {
+            if live.as_ref().is_some_and(|live| members::is_taken_over(live, release)) {
                 continue;
             }
             let last_applied = match bodies.remove(&ObjectKey::of(&desired.object)) {
-                Some(body) if *body != desired.body => LastApplied::Was(members::marked(body.clone(), release)),
+                Some(body) if *body != desired.body => {
+                    LastApplied::Was(members::with_ownership_metadata(body.clone(), release))
+                }
                 _ => LastApplied::Same,
             };
-            let masks = members::remembered_masks(Some(&tracked), &desired.object, &texts);
+            let masks = members::recorded_masks(Some(&tracked), &desired.object, &texts);
             let target = members::stored(desired, release, masks, live.is_some());
             targets.push(Target {
                 last_applied,
-                tolerated: tracked.watch.hook_edits(&desired.object),
+                tolerated: tracked.drift.hook_edits(&desired.object),
                 is_strict: false,
                 ..target
             });
@@ -190,14 +194,15 @@ impl Deploy {
 
     /// Returns the data that the state stored before this step, updated for the new revision. Returns `None` if that
     /// data does not describe the revision that was restored.
-    async fn memory_as_before(&self, revision: &Revision, note: String) -> Option<ProviderData> {
-        let ReleaseContext { request, head, details, .. } = &self.ctx;
+    async fn previous_provider_data(&self, revision: &Revision, note: String) -> Option<ProviderData> {
+        let ReleaseContext { request, latest, details, .. } = &self.ctx;
         let prior = request.prior.as_ref().filter(|prior| prior.status == egs_state::Status::Applied)?;
-        let mut details = Some(details.clone()).filter(|details| details.seen == head.as_ref().map(Seen::from))?;
+        let mut details =
+            Some(details.clone()).filter(|details| details.seen == latest.as_ref().map(RevisionId::from))?;
         if let Some(tracked) = &mut details.tracked {
-            tracked.keep_remains_of(&*self.tracked.lock().await);
+            tracked.keep_leftovers_of(&*self.tracked.lock().await);
         }
-        let seen = Some(Seen { revision: revision.number(), uid: revision.uid().to_owned() });
+        let seen = Some(RevisionId { revision: revision.number(), uid: revision.uid().to_owned() });
         Some(
             Details { seen, rollback: Some(note), ..details }
                 .provider_data(&prior.provider_data.digest, prior.provider_data.objects.clone()),

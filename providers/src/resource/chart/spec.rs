@@ -16,7 +16,7 @@ use crate::object::{self, Desired, PLACEHOLDER, yaml_safe_json};
 use crate::os::paths;
 use crate::resource::RunContext;
 use crate::resource::fetch::{RemoteSource, pinned_content};
-use crate::resource::input::{filled, is_previewable, text, texts, with_placeholders, wrong};
+use crate::resource::input::{field_error, is_previewable, non_empty_text, text, texts, with_placeholders};
 
 const LOGIN: &[&str] = &["username", "password"];
 
@@ -66,7 +66,7 @@ fn all_known(inputs: &Value, fields: &[&str]) -> bool {
 }
 
 /// Returns the remote chart that the resource downloads, as far as the known inputs identify it.
-pub(super) fn need(config: &ResourceConfig) -> Result<RemoteSource, Failure> {
+pub(super) fn remote_source(config: &ResourceConfig) -> Result<RemoteSource, Failure> {
     const WHICH: &[&str] = &["chart", "repo", "version", "helm_flags"];
     let inputs = &config.inputs;
     if all_known(inputs, &["chart", "repo"]) && matches!(origin(config, &Flags::default())?, Origin::Local(_)) {
@@ -96,7 +96,7 @@ impl ChartSpec {
             !flags.skip_crds && text(inputs, "crds") != Some("skip"),
         );
         if flags.rolls_back() && text(inputs, "on_failure") == Some("keep") {
-            return Err(wrong(
+            return Err(field_error(
                 "on_failure",
                 "`on_failure` is `keep`, and `helm_flags` asks for a rollback",
                 "remove one",
@@ -104,7 +104,8 @@ impl ChartSpec {
         }
         let rolls_back = flags.rolls_back() || text(inputs, "on_failure") == Some("rollback");
         let is_fetchable = all_known(inputs, LOGIN) || matches!(origin, Origin::Local(_));
-        let (skipped_crds, mirror) = (texts(inputs.get("skip_crds")), filled(inputs, "mirror").map(str::to_owned));
+        let (skipped_crds, mirror) =
+            (texts(inputs.get("skip_crds")), non_empty_text(inputs, "mirror").map(str::to_owned));
         Ok(is_fetchable.then_some(ChartSpec {
             origin,
             values,
@@ -128,16 +129,16 @@ impl ChartSpec {
         let remote = match &self.origin {
             Origin::Local(path) => {
                 let open = async { Package::open(path.clone(), None).await.map(Arc::new) };
-                return run.opened.get(path.clone(), open).await.map_err(at("chart"));
+                return run.local_charts.get(path.clone(), open).await.map_err(at("chart"));
             }
             Origin::Remote(remote) => remote,
         };
         let open = async { Package::open(pinned_content(run, remote).await?.path, None).await.map(Arc::new) };
-        run.pulled.get(remote.subject(), open).await.map_err(at("chart"))
+        run.remote_charts.get(remote.subject(), open).await.map_err(at("chart"))
     }
 
     /// Whether a local chart is unchanged since it was planned. A remote chart always is.
-    pub async fn still_has(&self, planned: &Package) -> Result<bool, Failure> {
+    pub async fn is_chart_unchanged(&self, planned: &Package) -> Result<bool, Failure> {
         let Origin::Local(path) = &self.origin else { return Ok(true) };
         Ok(Package::open(path.clone(), None).await.map_err(at("chart"))?.digest == planned.digest)
     }
@@ -181,7 +182,7 @@ impl ChartSpec {
     }
 
     pub fn warnings(&self, inputs: &Value, package: &Package) -> Vec<String> {
-        let (found, wanted) = (&package.version, filled(inputs, "version"));
+        let (found, wanted) = (&package.version, non_empty_text(inputs, "version"));
         let warning = match &self.origin {
             Origin::Remote(_) => None,
             Origin::Local(_) => {
@@ -196,12 +197,12 @@ impl ChartSpec {
 
 fn origin(config: &ResourceConfig, flags: &Flags) -> Result<Origin, Failure> {
     let inputs = &config.inputs;
-    let (chart, repo) = (text(inputs, "chart").unwrap_or_default(), filled(inputs, "repo"));
+    let (chart, repo) = (text(inputs, "chart").unwrap_or_default(), non_empty_text(inputs, "repo"));
     let is_secret = Remote::check_urls(inputs)?;
     let (chart, repo) = match (chart.contains("://"), repo) {
         (false, None) => return local(&config.dir, chart),
         (true, Some(_)) => {
-            return Err(wrong(
+            return Err(field_error(
                 "repo",
                 "`chart` is a URL, so `repo` has no use",
                 "remove it, or give the chart's name alone",
@@ -209,22 +210,26 @@ fn origin(config: &ResourceConfig, flags: &Flags) -> Result<Origin, Failure> {
         }
         (false, Some(repo)) if repo.starts_with("oci://") => (format!("{}/{chart}", repo.trim_end_matches('/')), None),
         (false, Some(repo)) if !repo.contains("://") => {
-            return Err(wrong("repo", "`repo` must be a URL", "give the repository's address, not its local name"));
+            return Err(field_error(
+                "repo",
+                "`repo` must be a URL",
+                "give the repository's address, not its local name",
+            ));
         }
         (_, repo) => (chart.to_owned(), repo.map(str::to_owned)),
     };
-    let login = match (filled(inputs, "username"), filled(inputs, "password")) {
+    let login = match (non_empty_text(inputs, "username"), non_empty_text(inputs, "password")) {
         _ if !all_known(inputs, LOGIN) => None,
         (None, None) => None,
         (Some(_), Some(_)) if repo.is_none() && !chart.starts_with("oci://") => {
-            return Err(wrong(
+            return Err(field_error(
                 "username",
                 "a login needs a `repo` or an oci:// chart",
                 "name the repository and the chart apart",
             ));
         }
         (Some(username), Some(password)) => Some((username.to_owned(), password.to_owned())),
-        _ => return Err(wrong("username", "`username` and `password` go together", "give both or neither")),
+        _ => return Err(field_error("username", "`username` and `password` go together", "give both or neither")),
     };
     // Paths in flags are made absolute, since `helm pull` runs in a temporary folder.
     let anchored = |flag: &String| {
@@ -233,7 +238,7 @@ fn origin(config: &ResourceConfig, flags: &Flags) -> Result<Origin, Failure> {
             |(name, path)| format!("{name}={}", paths::resolve(&config.dir, path).display()),
         )
     };
-    let version = flags.version.clone().or_else(|| filled(inputs, "version").map(str::to_owned));
+    let version = flags.version.clone().or_else(|| non_empty_text(inputs, "version").map(str::to_owned));
     Ok(Origin::Remote(Remote {
         chart,
         repo,
@@ -249,7 +254,7 @@ fn local(dir: &Path, chart: &str) -> Result<Origin, Failure> {
     if path.is_file() || path.join("Chart.yaml").is_file() {
         return Ok(Origin::Local(path));
     }
-    Err(wrong(
+    Err(field_error(
         "chart",
         format!("there is no chart at {}", path.display()),
         "name a chart's folder or .tgz, or add `repo:` for a remote one",

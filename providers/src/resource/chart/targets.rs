@@ -8,11 +8,11 @@ use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use super::compare;
 use super::history::ReleaseHistory;
-use super::members::{self, MANAGER, marked};
+use super::members::{self, MANAGER, with_ownership_metadata};
 use super::plan::ReleaseContext;
 use super::preview::Preview;
+use super::summary;
 use super::tracked::Tracked;
 use crate::cluster::get_metadata;
 use crate::helm::{self, DeletePolicy, Hook, Status};
@@ -22,28 +22,29 @@ use crate::sync::prune::hooks_with_data;
 use crate::sync::{LastApplied, Method, Origin, Presence, SyncPlan, Target, has_update_entry};
 
 /// Builds the sync targets of one release, and collects what it learns about existing objects.
-pub(super) struct Members<'a> {
+pub(super) struct TargetBuilder<'a> {
     pub ctx: &'a ReleaseContext,
-    pub past: &'a ReleaseHistory,
+    pub history: &'a ReleaseHistory,
     /// The data that the state stores to detect drift.
     pub tracked: &'a mut Tracked,
     /// The results that need no dry run: deletions, and errors about objects that belong to someone else.
     pub found: SyncPlan,
     /// The objects that already exist without this release's ownership annotations.
-    pub unmarked: Vec<Object>,
-    /// The objects in `unmarked` that belong to another release. Each is a fact, a string by which the engine checks
+    pub unannotated: Vec<Object>,
+    /// The objects in `unannotated` that belong to another release. Each is a fact, a string by which the engine checks
     /// that the other release gives the object up.
     pub taken: Vec<String>,
-    /// The namespaces in `unmarked` that existed before the release, and so must never be deleted with it.
-    pub borrowed: Vec<Object>,
+    /// The namespaces in `unannotated` that existed before the release, and so must never be deleted with it.
+    pub preexisting_namespaces: Vec<Object>,
 }
 
-impl<'a> Members<'a> {
+impl<'a> TargetBuilder<'a> {
     pub async fn targets(&mut self, preview: &Preview) -> Result<Vec<Target>, Diagnostic> {
         let ReleaseContext { cluster, spec, .. } = self.ctx;
-        let (api, rendered, past) = (cluster.api()?, &preview.rendered, self.past);
-        let by_fact = |all: &'a [Desired]| all.iter().map(|old| (ObjectKey::of(&old.object), &old.body)).collect();
-        let (before, hooks_before): (HashMap<_, _>, HashMap<_, _>) = (by_fact(past.objects()), by_fact(past.hooks()));
+        let (api, rendered, history) = (cluster.api()?, &preview.rendered, self.history);
+        let by_key = |all: &'a [Desired]| all.iter().map(|old| (ObjectKey::of(&old.object), &old.body)).collect();
+        let (before, hooks_before): (HashMap<_, _>, HashMap<_, _>) =
+            (by_key(history.objects()), by_key(history.hooks()));
         // An object that the chart has turned into an install-only hook also stays, since a fresh install would create
         // it.
         let is_converted =
@@ -52,21 +53,21 @@ impl<'a> Members<'a> {
         let lasts = |hook: &&Desired| !Hook::of(hook).policies.contains(&DeletePolicy::Succeeded);
         let staying =
             rendered.objects.iter().chain(rendered.hooks.iter().filter(lasts)).chain(converted.iter().copied());
-        self.find_leaving(staying.map(|desired| ObjectKey::of(&desired.object)).collect(), &rendered.objects).await?;
+        self.find_removed(staying.map(|desired| ObjectKey::of(&desired.object)).collect(), &rendered.objects).await?;
 
         let objects = Vec::from_iter(rendered.all().chain(converted.iter().copied()).map(|it| it.object.clone()));
-        let lives = get_metadata(api, &objects).await?;
+        let live_objects = get_metadata(api, &objects).await?;
         let is_recreated = |(hook, live): &(&Desired, &Option<Json>)| {
             live.is_some() && helm::is_hook(&hook.body) && members::is_recreated(hook)
         };
-        let recreated = rendered.all().zip(&lives).filter(is_recreated).map(|(hook, _)| &hook.object);
+        let recreated = rendered.all().zip(&live_objects).filter(is_recreated).map(|(hook, _)| &hook.object);
         let with_data = hooks_with_data(api, recreated.collect()).await?;
 
-        let texts = members::known_secrets(&spec.values, past.record.as_ref());
+        let texts = members::known_secrets(&spec.values, history.record.as_ref());
         let untraced = Masks { secret: [Pattern::every_value()].into(), ..Masks::default() };
         let all = rendered.all().zip(&preview.masks).chain(converted.iter().map(|hook| (*hook, &untraced)));
         let (mut targets, hooks) = (Vec::new(), rendered.objects.len()..rendered.objects.len() + rendered.hooks.len());
-        for (position, ((desired, masks), live)) in all.zip(lives).enumerate() {
+        for (position, ((desired, masks), live)) in all.zip(live_objects).enumerate() {
             let object = &desired.object;
             let masks = Masks { texts: texts.clone(), ..self.masks(object, masks) };
             if !hooks.contains(&position) {
@@ -75,14 +76,15 @@ impl<'a> Members<'a> {
             }
             // Running the hook would overwrite or delete the existing object with its name, so check who owns that
             // object.
-            if let Some(live) = live.as_ref().filter(|live| !helm::is_hook(live) && !self.ctx.is_filled(desired))
+            if let Some(live) =
+                live.as_ref().filter(|live| !helm::is_hook(live) && !self.ctx.is_runtime_secret(desired))
                 && let Err(error) = members::presence(self.ctx, object, live, false).await?
             {
                 self.found.add_error(error);
             } else if live.is_some() && self.would_not_run(desired) {
                 let error = Diagnostic::error(format!("the hook {object} exists already, and so would not run"));
                 self.found.add_error(error.help("delete it, or give it the deletion policy `before-hook-creation`"));
-            } else if live.is_none() || !self.ctx.is_filled(desired) {
+            } else if live.is_none() || !self.ctx.is_runtime_secret(desired) {
                 let before = hooks_before.get(&ObjectKey::of(object)).copied().cloned();
                 targets.push(self.hook(desired, before, masks, live.is_some(), with_data.contains(object)));
             }
@@ -93,28 +95,29 @@ impl<'a> Members<'a> {
     /// Whether an existing Job or Pod from an earlier run would keep the hook from running. A retry or a replacement
     /// deletes it first.
     fn would_not_run(&self, hook: &Desired) -> bool {
-        let ReleaseContext { request, head, spec, .. } = self.ctx;
-        let is_retry = head.as_ref().is_some_and(|head| head.status != Status::Deployed);
+        let ReleaseContext { request, latest, spec, .. } = self.ctx;
+        let is_retry = latest.as_ref().is_some_and(|latest| latest.status != Status::Deployed);
         let is_certain = spec.values.is_known() && request.replaces.is_none();
-        members::runs(hook) && !members::is_recreated(hook) && !is_retry && is_certain
+        members::is_job_or_pod(hook) && !members::is_recreated(hook) && !is_retry && is_certain
     }
 
     /// Finds the objects that earlier revisions have and that are not in `staying`, and records whether each is deleted
     /// or kept.
-    async fn find_leaving(&mut self, staying: HashSet<ObjectKey>, wanted: &[Desired]) -> Result<(), Diagnostic> {
-        let (ReleaseContext { cluster, release, .. }, stored) = (self.ctx, self.past.objects());
-        let earlier = stored.iter().chain(self.past.orphans(wanted));
-        let leaving = Vec::from_iter(earlier.filter(|old| !staying.contains(&ObjectKey::of(&old.object))));
-        let lives = get_metadata(cluster.api()?, &Vec::from_iter(leaving.iter().map(|old| old.object.clone()))).await?;
+    async fn find_removed(&mut self, staying: HashSet<ObjectKey>, wanted: &[Desired]) -> Result<(), Diagnostic> {
+        let (ReleaseContext { cluster, release, .. }, stored) = (self.ctx, self.history.objects());
+        let earlier = stored.iter().chain(self.history.orphans(wanted));
+        let removed = Vec::from_iter(earlier.filter(|old| !staying.contains(&ObjectKey::of(&old.object))));
+        let live_objects =
+            get_metadata(cluster.api()?, &Vec::from_iter(removed.iter().map(|old| old.object.clone()))).await?;
         let is_ours = |(old, live): &(&Desired, &Json)| {
             let is_listed = object::release_of(live).is_some() || stored.iter().any(|it| it.object == old.object);
-            is_listed && !members::is_borrowed(live) && !members::is_handed_on(live, release)
+            is_listed && !members::is_preexisting(live) && !members::is_taken_over(live, release)
         };
-        let left = leaving.into_iter().zip(&lives).filter_map(|(old, live)| Some((old, live.as_ref()?)));
+        let left = removed.into_iter().zip(&live_objects).filter_map(|(old, live)| Some((old, live.as_ref()?)));
         let (kept, deleted): (Vec<_>, Vec<_>) =
             left.filter(is_ours).partition(|(old, live)| members::is_kept(old, live));
-        self.found.changes = deleted.into_iter().map(|(old, _)| compare::departure(old)).collect();
-        self.found.notes = Vec::from_iter(compare::kept_note(kept.into_iter().map(|(old, _)| old)));
+        self.found.changes = deleted.into_iter().map(|(old, _)| summary::deletion_unless_taken_over(old)).collect();
+        self.found.notes = Vec::from_iter(summary::kept_note(kept.into_iter().map(|(old, _)| old)));
         Ok(())
     }
 
@@ -139,16 +142,16 @@ impl<'a> Members<'a> {
             // As in Helm, each upgrade recreates a Job that its TTL has deleted.
             Some(_) if live.is_none() && object::expires(desired) => LastApplied::Nothing,
             Some(old) if *old == desired.body => LastApplied::Same,
-            Some(old) => LastApplied::Was(marked(old.clone(), release)),
+            Some(old) => LastApplied::Was(with_ownership_metadata(old.clone(), release)),
         };
-        let (mut presence, failed_objects) = (Presence::Absent, self.past.stray_bodies(object));
+        let (mut presence, failed_objects) = (Presence::Absent, self.history.failed_bodies(object));
         if let Some(live) = &live {
             // CRDs are large, so an unchanged one is not read in full.
             let is_idle =
                 matches!(last_applied, LastApplied::Same) && failed_objects.is_empty() && object::is_crd(object);
             if is_idle
                 && !has_update_entry(live, MANAGER)
-                && self.tracked.watch.is_unchanged(object, live, &request.key, options)
+                && self.tracked.drift.is_unchanged(object, live, &request.key, options)
             {
                 return Ok(None);
             }
@@ -164,14 +167,17 @@ impl<'a> Members<'a> {
         }
         // A hook's change to a field is tolerated until the chart itself changes that field.
         let plain = |body: &Json| object::with_string_data_merged(object, body.clone());
-        let mut tolerated = self.tracked.watch.hook_edits(object);
+        let mut tolerated = self.tracked.drift.hook_edits(object);
         tolerated
             .retain(|field| before.is_some_and(|old| field.pick(&plain(old)) == field.pick(&plain(&desired.body))));
-        self.tracked.watch.set_hook_edits(object, tolerated.clone());
-        self.tracked.watch.unstamp(object);
+        self.tracked.drift.set_hook_edits(object, tolerated.clone());
+        self.tracked.drift.unstamp(object);
 
-        let body =
-            if helm::is_hook(&desired.body) { desired.body.clone() } else { marked(desired.body.clone(), release) };
+        let body = if helm::is_hook(&desired.body) {
+            desired.body.clone()
+        } else {
+            with_ownership_metadata(desired.body.clone(), release)
+        };
         let method = if spec.flags.replaces_objects() && *is_upgrade { Method::Replace } else { Method::Apply };
         let target = self.target(Desired { object: object.clone(), body }, method, Origin::Release, masks);
         Ok(Some(Target { presence, last_applied, failed_objects, tolerated, ..target }))
@@ -182,11 +188,11 @@ impl<'a> Members<'a> {
         if presence == Presence::Absent || owner.as_ref() == Some(&self.ctx.release) {
             return;
         }
-        self.unmarked.push(object.clone());
+        self.unannotated.push(object.clone());
         self.taken.extend(owner.is_some().then(|| Fact::object(object).id()));
         let is_others = presence == Presence::Taken || (presence == Presence::Adopted && owner.is_none());
-        let is_borrowed = is_others && object::is_namespace(object);
-        self.borrowed.extend(is_borrowed.then(|| object.clone()));
+        let is_preexisting = is_others && object::is_namespace(object);
+        self.preexisting_namespaces.extend(is_preexisting.then(|| object.clone()));
     }
 
     fn target(&self, desired: Desired, method: Method, origin: Origin, masks: Masks) -> Target {
@@ -199,9 +205,9 @@ impl<'a> Members<'a> {
 
     fn masks(&mut self, object: &Object, found: &Masks) -> Masks {
         let mut masks = found.clone();
-        self.tracked.watch.inherit(object, &self.ctx.request.records);
-        masks.secret.extend(self.tracked.watch.masked(object));
-        self.tracked.watch.mask(object, found.persistent());
+        self.tracked.drift.inherit(object, &self.ctx.request.records);
+        masks.secret.extend(self.tracked.drift.masked(object));
+        self.tracked.drift.mask(object, found.persistent());
         masks
     }
 

@@ -11,7 +11,8 @@ use crate::sync::prune::pvc_prefixes;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Tracked {
     /// What each object looked like when it was last in sync, and which of its fields are secret.
-    pub watch: DriftState,
+    #[serde(rename = "watch")]
+    pub drift: DriftState,
     /// The CRDs from the chart's `crds/` folders.
     pub crds: Vec<Crd>,
     /// The hook objects that stay in the cluster after they have run.
@@ -20,7 +21,8 @@ pub(super) struct Tracked {
     pub expiring: Vec<Object>,
     /// Every hook that may have left its object behind.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub traces: Vec<Object>,
+    #[serde(rename = "traces")]
+    pub hook_leftovers: Vec<Object>,
     /// The name prefixes of the PVCs that the release's StatefulSets create.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[serde(rename = "claim_stems")]
@@ -40,26 +42,27 @@ pub(super) struct Crd {
 
 impl Tracked {
     /// Records the hook objects and PVCs that these objects and hooks may leave behind.
-    pub fn expect_remains<'a>(&mut self, objects: &[Desired], hooks: impl IntoIterator<Item = &'a Desired>) {
-        self.traces.extend(hooks.into_iter().map(|hook| hook.object.clone()).filter(|hook| !hook.name.ends_with('*')));
+    pub fn record_leftovers<'a>(&mut self, objects: &[Desired], hooks: impl IntoIterator<Item = &'a Desired>) {
+        self.hook_leftovers
+            .extend(hooks.into_iter().map(|hook| hook.object.clone()).filter(|hook| !hook.name.ends_with('*')));
         self.pvc_prefixes.extend(pvc_prefixes(objects));
-        for list in [&mut self.traces, &mut self.pvc_prefixes] {
+        for list in [&mut self.hook_leftovers, &mut self.pvc_prefixes] {
             list.sort();
             list.dedup();
         }
     }
 
     /// Records what a rolled-back step has left behind: its hook objects, its PVCs and its new CRDs.
-    pub fn keep_remains_of(&mut self, undone: &Tracked) {
-        self.traces.extend(undone.traces.iter().cloned());
+    pub fn keep_leftovers_of(&mut self, undone: &Tracked) {
+        self.hook_leftovers.extend(undone.hook_leftovers.iter().cloned());
         self.pvc_prefixes.extend(undone.pvc_prefixes.iter().cloned());
-        self.expect_remains(&[], []);
+        self.record_leftovers(&[], []);
         let is_new = |crd: &&Crd| self.crds.iter().all(|known| known.object != crd.object);
         self.crds.extend(Vec::from_iter(undone.crds.iter().filter(is_new).cloned()));
     }
 
     /// Returns the CRDs and hook objects, which are checked for drift although they are not in the release's manifest.
-    pub fn extras(&self) -> impl Iterator<Item = &Object> {
+    pub fn crds_and_hooks(&self) -> impl Iterator<Item = &Object> {
         self.crds.iter().map(|crd| &crd.object).chain(&self.hooks)
     }
 }

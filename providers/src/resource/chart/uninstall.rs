@@ -19,14 +19,14 @@ use crate::resource::ClusterContext;
 use crate::sync::prune::{DeletePhase, Teardown};
 
 /// How long to wait for an uninstall that someone else has started.
-const OTHERS_TURN: Duration = Duration::from_secs(60);
+const OTHER_UNINSTALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A planned uninstall.
 pub(super) struct Uninstall {
     pub cluster: ClusterContext,
     pub release: Release,
     /// The latest revision at plan time.
-    pub head: Option<LatestRevision>,
+    pub latest: Option<LatestRevision>,
     /// The objects of the latest revision.
     pub stored: Vec<Object>,
     /// The values of the latest revision, which errors must not show.
@@ -50,21 +50,21 @@ impl Operation for Uninstall {
 
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
         let api = self.cluster.api()?;
-        self.let_others_finish(api, step).await?;
-        let is_uninstalled = self.head.is_some() && self.current(api).await?.is_none();
+        self.wait_for_other_uninstall(api, step).await?;
+        let is_uninstalled = self.latest.is_some() && self.current(api).await?.is_none();
         let (mut own, others): (Vec<_>, Vec<_>) =
             self.teardown.recheck(step).await?.into_iter().partition(|change| self.stored.contains(&change.object));
-        members::drop_handed_on(api, &self.release, &mut own).await?;
-        let doomed = [own, others].concat();
+        members::drop_taken_over(api, &self.release, &mut own).await?;
+        let to_delete = [own, others].concat();
 
-        self.teardown.custom_resources(&doomed, step).await?;
-        if let Some(head) = self.current(api).await? {
-            self.uninstall(api, &head, &doomed, step).await?;
+        self.teardown.custom_resources(&to_delete, step).await?;
+        if let Some(latest) = self.current(api).await? {
+            self.uninstall(api, &latest, &to_delete, step).await?;
         }
         let leftovers = self.delete_hooks_left(api).await?;
         let rest = leftovers
             .iter()
-            .chain(doomed.into_iter().filter(|it| leftovers.iter().all(|hook| hook.object != it.object)));
+            .chain(to_delete.into_iter().filter(|it| leftovers.iter().all(|hook| hook.object != it.object)));
         self.teardown.rest(&Vec::from_iter(rest), step).await?;
         self.teardown.follow_uninstaller(is_uninstalled, step).await?;
         Ok(None)
@@ -92,19 +92,19 @@ impl Uninstall {
     /// Returns the latest revision, or `None` if the release has been uninstalled since the plan. Fails if the revision
     /// has changed.
     async fn current(&self, api: &Api) -> Result<Option<LatestRevision>, Diagnostic> {
-        let (head, release) = (LatestRevision::read(api, &self.release).await?, &self.release);
-        if head.as_ref().is_some_and(|head| self.head.as_ref().is_none_or(|planned| planned.uid != head.uid)) {
+        let (latest, release) = (LatestRevision::read(api, &self.release).await?, &self.release);
+        if latest.as_ref().is_some_and(|latest| self.latest.as_ref().is_none_or(|planned| planned.uid != latest.uid)) {
             let error = Diagnostic::error(format!("the release {release} has changed since the plan"));
             return Err(error.help("it was not touched; plan again"));
         }
-        Ok(head)
+        Ok(latest)
     }
 
     /// Waits for someone else's uninstall to finish. An operator may uninstall its own release once its registration is
     /// deleted.
-    async fn let_others_finish(&self, api: &Api, step: &Step<'_>) -> Result<(), Diagnostic> {
-        let waiter = Waiter::new(OTHERS_TURN.min(self.teardown.timeout), step.progress);
-        let is_busy = |head: LatestRevision| matches!(head.status, Status::Busy(_));
+    async fn wait_for_other_uninstall(&self, api: &Api, step: &Step<'_>) -> Result<(), Diagnostic> {
+        let waiter = Waiter::new(OTHER_UNINSTALL_TIMEOUT.min(self.teardown.timeout), step.progress);
+        let is_busy = |latest: LatestRevision| matches!(latest.status, Status::Busy(_));
         while self.current(api).await?.is_some_and(is_busy) && waiter.keep_waiting("someone else is uninstalling it") {
             waiter.pause().await;
         }
@@ -114,8 +114,8 @@ impl Uninstall {
     async fn uninstall(
         &self,
         api: &Api,
-        head: &LatestRevision,
-        doomed: &[&ObjectChange],
+        latest: &LatestRevision,
+        to_delete: &[&ObjectChange],
         step: &Step<'_>,
     ) -> Result<(), Diagnostic> {
         let Uninstall { cluster, release, teardown, values: stored_values, .. } = self;
@@ -125,15 +125,15 @@ impl Uninstall {
             step.progress.warn(&format!("removed without its hooks, since {why}"));
             hooks = &[];
         }
-        if head.status != Status::Deployed && !hooks.is_empty() {
-            recovery::let_hooks_end(api, &head.record(api, release).await?.hooks, &waiter).await?;
-            recovery::clear_hooks(api, head, hooks, &waiter.restarted()).await?;
+        if latest.status != Status::Deployed && !hooks.is_empty() {
+            recovery::wait_for_hooks(api, &latest.record(api, release).await?.hooks, &waiter).await?;
+            recovery::clear_hooks(api, latest, hooks, &waiter.restarted()).await?;
         }
         let waiter = &waiter;
         let runner = HookRunner { api, step, waiter, done: &[], runtime_secrets: &[], stored_values, is_strict: false };
         let runner = Some(&runner).filter(|_| !hooks.is_empty());
         let help_text = "fix the cause and run egs again; if a hook cannot be fixed, pass --skip-delete-hooks";
-        let begun = begin(api, release, &cluster.stack, head, runner).await;
+        let begun = begin(api, release, &cluster.stack, latest, runner).await;
         let revision = begun.map_err(|error| if runner.is_some() { error.help(help_text) } else { error })?;
         // The deletions are requested but not awaited yet, since a `post-delete` hook may be what removes the objects'
         // finalizers.
@@ -141,7 +141,7 @@ impl Uninstall {
             self.stored.contains(&change.object)
                 && (DeletePhase::Webhook..DeletePhase::Crd).contains(&DeletePhase::of(&change.object))
         };
-        teardown.request_deletion(doomed.iter().copied().filter(is_due).collect(), step).await?;
+        teardown.request_deletion(to_delete.iter().copied().filter(is_due).collect(), step).await?;
         finish(api, release, revision, runner).await
     }
 
@@ -170,13 +170,13 @@ pub(super) async fn begin(
     api: &Api,
     release: &Release,
     stack: &str,
-    head: &LatestRevision,
+    latest: &LatestRevision,
     hooks: Option<&HookRunner<'_>>,
 ) -> Result<Revision, Diagnostic> {
     const EVENT: Event = Event::Pre(Verb::Delete);
-    head.mark_uninstall(api, release, stack).await?;
-    let mut revision = Revision::read(api, release, head.revision).await?;
-    if !head.is_uninstalling() {
+    latest.mark_uninstall(api, release, stack).await?;
+    let mut revision = Revision::read(api, release, latest.revision).await?;
+    if !latest.is_uninstalling() {
         revision.forget_hook_runs();
         revision.store_as(api, RevisionStatus::Pending(Verb::Delete), Some("Deletion in progress")).await?;
     }

@@ -19,11 +19,11 @@ use serde_json::json;
 
 use self::disk::{Change, Changes, Disk};
 use self::spec::Content;
-use super::input::{all_clear, text, wrong};
-use super::offline::{Ending, OfflineRender, RenderOptions};
+use super::input::{collect_failures, field_error, text};
+use super::offline::{OfflineRender, OnRemoval, RenderOptions};
 use super::{
-    Managed, ResourceType, carried_out, create_or_update, description, details, forget, outsider, planned_change,
-    preview, prior_memory, reasons,
+    Managed, ResourceType, create_or_update, description, details, forget, planned_change, preview,
+    prior_provider_data, pseudo_object, reasons, removal_running,
 };
 use crate::object::diff;
 use crate::os::paths;
@@ -67,7 +67,7 @@ impl Details {
 
     /// Returns the deletions of the recorded files that are no longer wanted, and a note on those that stay because
     /// someone has edited them.
-    fn departures(
+    fn deletions_of_unwanted(
         &self,
         is_wanted: impl Fn(&Path) -> bool,
         disk: &Disk,
@@ -100,13 +100,13 @@ fn outputs(inputs: &Value) -> Value {
     Value::map([("path", inputs.get("path").clone())])
 }
 
-fn shown(action: Action, path: &Path) -> ObjectChange {
-    ObjectChange::new(action, outsider("File", &path.display().to_string()))
+fn object_change(action: Action, path: &Path) -> ObjectChange {
+    ObjectChange::new(action, pseudo_object("File", &path.display().to_string()))
 }
 
 /// Describes a write for the plan. The diff shows only non-secret text from the config, since any other content may
 /// hold secrets.
-fn shown_write(Change { path, old, new }: &Change, earlier: &Details, request: &PlanRequest) -> ObjectChange {
+fn describe_write(Change { path, old, new }: &Change, earlier: &Details, request: &PlanRequest) -> ObjectChange {
     let (content, recorded) = (request.config.inputs.get("content"), earlier.files.get(path));
     let action = match (old, recorded) {
         (None, _) => Action::Create,
@@ -128,7 +128,7 @@ fn shown_write(Change { path, old, new }: &Change, earlier: &Details, request: &
         drifted,
         note,
         diff: diff::changes(&fields(old), &fields(new), &Default::default(), ""),
-        ..shown(action, path)
+        ..object_change(action, path)
     }
 }
 
@@ -136,9 +136,11 @@ impl ResourceType for File {
     fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
         let inputs = &config.inputs;
         let is_unclear = inputs.get("content").is_null() == inputs.get("source").is_null();
-        all_clear([
-            is_unclear.then(|| wrong("content", "it needs either `content` or `source`", "give exactly one")),
-            identity(inputs).is_empty().then(|| wrong("path", "`path` names no file", "write it as in `out/cli.yaml`")),
+        collect_failures([
+            is_unclear.then(|| field_error("content", "it needs either `content` or `source`", "give exactly one")),
+            identity(inputs)
+                .is_empty()
+                .then(|| field_error("path", "`path` names no file", "write it as in `out/cli.yaml`")),
             spec::mode(inputs).err(),
             spec::edits(inputs).err(),
         ])?;
@@ -151,22 +153,22 @@ impl Managed for File {
     async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
         let (inputs, prior, key, disk) =
             (&request.config.inputs, request.prior.as_ref(), &request.key, Disk::of(cluster));
-        let mut proposal = PlanResponse::new(outputs(inputs), Some(prior_memory(request)));
+        let mut response = PlanResponse::new(outputs(inputs), Some(prior_provider_data(request)));
         let mut notes =
             Vec::from_iter(disk.root.as_ref().map(|root| format!("the sandbox keeps it under {}", root.display())));
         if !inputs.is_known() {
             let path = PathBuf::from(identity(inputs));
             let is_taken =
                 prior.is_none() && disk.folders_for(&path).and_then(|_| disk.read(&path)).map_err(at_path)?.is_some();
-            let objects = vec![shown(if is_taken { Action::Adopt } else { create_or_update(prior) }, &path)];
-            return Ok(PlanResponse { change: Some(PlannedChange { notes, objects, ..preview(request) }), ..proposal });
+            let objects = vec![object_change(if is_taken { Action::Adopt } else { create_or_update(prior) }, &path)];
+            return Ok(PlanResponse { change: Some(PlannedChange { notes, objects, ..preview(request) }), ..response });
         }
-        spec::check_apart(&request.config, &cluster.run.settings.dir)?;
+        spec::check_path_outside_source(&request.config, &cluster.run.settings.dir)?;
         let (earlier, wanted) = (details::<Details>(prior)?, spec::files(&request.config)?);
-        proposal.facts.owns = wanted.keys().map(|path| paths::real(&disk.locate(path)).display().to_string()).collect();
-        let made_for_others = folders_on_record(request);
-        let (mut files, edited) = earlier.departures(|path| wanted.contains_key(path), &disk, key)?;
-        let mut objects = Vec::from_iter(files.iter().map(|file| shown(Action::Delete, &file.path)));
+        response.facts.owns = wanted.keys().map(|path| paths::real(&disk.locate(path)).display().to_string()).collect();
+        let shared_folders = recorded_folders(request);
+        let (mut files, edited) = earlier.deletions_of_unwanted(|path| wanted.contains_key(path), &disk, key)?;
+        let mut objects = Vec::from_iter(files.iter().map(|file| object_change(Action::Delete, &file.path)));
         let (mut details, mut effective_inputs) = (earlier.clone(), Vec::new());
         // A file that is about to be deleted stays in the state until a later plan finds it gone.
         details.files.retain(|path, _| wanted.contains_key(path) || files.iter().any(|file| file.path == *path));
@@ -181,9 +183,9 @@ impl Managed for File {
             }
             digests.insert(digest);
             details.folders.extend(disk.folders_for(&path).map_err(at_path)?);
-            details.folders.extend(made_for_others.iter().filter(|folder| path.starts_with(folder)).cloned());
+            details.folders.extend(shared_folders.iter().filter(|folder| path.starts_with(folder)).cloned());
             let change = Change { path, old, new: Some(new) };
-            objects.push(shown_write(&change, &earlier, request));
+            objects.push(describe_write(&change, &earlier, request));
             files.push(change);
         }
         let effective_inputs = Value::list(effective_inputs);
@@ -199,26 +201,26 @@ impl Managed for File {
         notes.extend(edited);
         let (changes, effective_inputs) =
             (Changes { disk, files, folders: details.folders }, Some(Value::map([("files", effective_inputs)])));
-        proposal.change = (!reasons.is_empty()).then(|| PlannedChange {
+        response.change = (!reasons.is_empty()).then(|| PlannedChange {
             notes,
             objects,
             effective_inputs,
             ..planned_change(action, reasons, changes)
         });
-        Ok(PlanResponse { provider_data: Some(provider_data), ..proposal })
+        Ok(PlanResponse { provider_data: Some(provider_data), ..response })
     }
 
-    async fn plan_removal(&self, cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
-        let (earlier, disk) = (details::<Details>(Some(leaving.record))?, Disk::of(cluster));
-        let (files, edited) = earlier.departures(|_| false, &disk, leaving.key)?;
+    async fn plan_removal(&self, cluster: &ClusterContext, request: &RemovalRequest<'_>) -> Result<Removal, Failure> {
+        let (earlier, disk) = (details::<Details>(Some(request.record))?, Disk::of(cluster));
+        let (files, edited) = earlier.deletions_of_unwanted(|_| false, &disk, request.key)?;
         if files.is_empty() {
             return Ok(forget(edited.unwrap_or_else(|| "it is not on this machine".into())));
         }
-        let objects = files.iter().map(|file| shown(Action::Delete, &file.path)).collect();
-        Ok(carried_out(objects, Vec::from_iter(edited), Changes { disk, files, folders: earlier.folders }))
+        let objects = files.iter().map(|file| object_change(Action::Delete, &file.path)).collect();
+        Ok(removal_running(objects, Vec::from_iter(edited), Changes { disk, files, folders: earlier.folders }))
     }
 
-    async fn essence(&self, _: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
+    async fn render_inputs(&self, _: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
         let is_copy = config.inputs.is_known() && !config.inputs.get("source").is_null();
         // An unreadable source is not an error here, since it may be kept out of the Git repository.
         let Some(Ok(files)) = is_copy.then(|| spec::files(config)) else { return Ok(config.inputs.clone()) };
@@ -233,14 +235,14 @@ impl Managed for File {
         _: RenderOptions,
     ) -> Result<OfflineRender, Failure> {
         let path = identity(&config.inputs);
-        let (title, ending) = (Some(format!("writes {path}")), Ending::DeletesSo(format!("deletes {path}")));
-        Ok(OfflineRender { title, figures: Some(Vec::new()), ending, ..OfflineRender::default() })
+        let (title, ending) = (Some(format!("writes {path}")), OnRemoval::DeletesWithNote(format!("deletes {path}")));
+        Ok(OfflineRender { title, rendered_objects: Some(Vec::new()), ending, ..OfflineRender::default() })
     }
 }
 
 /// Returns the folders that any `file` resource has created. Resources share such a folder, and the last one to leave
 /// removes it.
-fn folders_on_record(request: &PlanRequest) -> Vec<PathBuf> {
+fn recorded_folders(request: &PlanRequest) -> Vec<PathBuf> {
     let records = request.records.iter().filter(|record| record.type_name == SPEC.name);
     records.filter_map(|record| details::<Details>(Some(record)).ok()).flat_map(|details| details.folders).collect()
 }
@@ -251,11 +253,11 @@ fn at_path(error: Diagnostic) -> Failure {
 
 #[cfg(test)]
 mod tests {
-    use crate::resource::sample::assert_keeps_what_is_local;
+    use crate::resource::sample::assert_local_fixture_round_trips;
 
     #[test]
-    fn released_records_are_read() {
-        assert_keeps_what_is_local::<super::Details>("settings");
-        assert_keeps_what_is_local::<super::Details>("copy");
+    fn state_records_from_a_released_version_are_read() {
+        assert_local_fixture_round_trips::<super::Details>("settings");
+        assert_local_fixture_round_trips::<super::Details>("copy");
     }
 }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use crate::os::paths;
-use crate::resource::input::{text, wrong};
+use crate::resource::input::{field_error, text};
 
 /// The limit on folder depth, since a symbolic link may form a loop.
 const MAX_DEPTH: usize = 32;
@@ -45,7 +45,7 @@ pub(super) struct Edit {
 /// An [`Edit`] as the config writes it.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct WrittenEdit {
+struct RawEdit {
     #[serde(default)]
     ending: String,
     #[serde(default)]
@@ -56,17 +56,17 @@ struct WrittenEdit {
 
 /// Parses the entries of `edits`, skipping those that are known only after apply.
 pub(super) fn edits(inputs: &Value) -> Result<Vec<Edit>, Failure> {
-    let unfit = |why: &dyn std::fmt::Display| {
-        wrong(
+    let invalid = |why: &dyn std::fmt::Display| {
+        field_error(
             "edits",
             format!("in `edits`: {why}"),
             "give each a `pattern` and a `replacement`, and perhaps `ending` and `lines`",
         )
     };
     let edit = |written: &Value| {
-        let WrittenEdit { ending, lines, pattern, replacement } =
-            serde_json::from_value(written.reveal()).map_err(|error| unfit(&error))?;
-        let compiled = |pattern: &str| Regex::new(pattern).map_err(|error| unfit(&error));
+        let RawEdit { ending, lines, pattern, replacement } =
+            serde_json::from_value(written.reveal()).map_err(|error| invalid(&error))?;
+        let compiled = |pattern: &str| Regex::new(pattern).map_err(|error| invalid(&error));
         Ok(Edit { ending, lines: compiled(&lines)?, pattern: compiled(&pattern)?, replacement })
     };
     inputs.get("edits").items().iter().filter(|edit| edit.is_known()).map(edit).collect()
@@ -89,20 +89,20 @@ impl Edit {
 
 pub(super) fn mode(inputs: &Value) -> Result<Option<u32>, Failure> {
     let parsed = |mode: &str| u32::from_str_radix(mode.trim_start_matches("0o"), 8).ok().filter(|mode| *mode <= 0o777);
-    let unfit = || wrong("mode", "`mode` is no file mode", "write three octal digits, as in `0600`");
-    text(inputs, "mode").map(|mode| parsed(mode).ok_or_else(unfit)).transpose()
+    let invalid = || field_error("mode", "`mode` is not a file mode", "write three octal digits, as in `0600`");
+    text(inputs, "mode").map(|mode| parsed(mode).ok_or_else(invalid)).transpose()
 }
 
 /// Fails if `path` is the `source` or lies inside it. In the first case a removal would delete the original, and in the
 /// second the copy would grow at each apply.
-pub(super) fn check_apart(config: &ResourceConfig, dir: &Path) -> Result<(), Failure> {
+pub(super) fn check_path_outside_source(config: &ResourceConfig, dir: &Path) -> Result<(), Failure> {
     let Some(source) = text(&config.inputs, "source") else { return Ok(()) };
     let (from, to) = (
         paths::real(&paths::resolve(&config.dir, source)),
         paths::real(&paths::resolve(dir, super::identity(&config.inputs))),
     );
     if to.starts_with(&from) {
-        Err(wrong("path", "`path` is its own `source`, or within it", "copy it elsewhere"))
+        Err(field_error("path", "`path` is its own `source`, or within it", "copy it elsewhere"))
     } else {
         Ok(())
     }
@@ -113,7 +113,7 @@ pub(super) fn files(config: &ResourceConfig) -> Result<BTreeMap<PathBuf, Content
     let (inputs, mut files) = (&config.inputs, BTreeMap::new());
     let path = PathBuf::from(super::identity(inputs));
     match text(inputs, "source") {
-        Some(source) => gather(&paths::resolve(&config.dir, source), path, 0, &mut files)?,
+        Some(source) => collect_files(&paths::resolve(&config.dir, source), path, 0, &mut files)?,
         None => {
             let mode = if inputs.get("content").has_secret() { 0o600 } else { 0o644 };
             files.insert(path, Content { bytes: text(inputs, "content").unwrap_or_default().into(), mode });
@@ -129,9 +129,14 @@ pub(super) fn files(config: &ResourceConfig) -> Result<BTreeMap<PathBuf, Content
     Ok(files)
 }
 
-fn gather(from: &Path, to: PathBuf, depth: usize, files: &mut BTreeMap<PathBuf, Content>) -> Result<(), Failure> {
+fn collect_files(
+    from: &Path,
+    to: PathBuf,
+    depth: usize,
+    files: &mut BTreeMap<PathBuf, Content>,
+) -> Result<(), Failure> {
     let cannot =
-        |error: io::Error| wrong("source", format!("cannot read {}: {error}", from.display()), "check the path");
+        |error: io::Error| field_error("source", format!("cannot read {}: {error}", from.display()), "check the path");
     if !from.is_dir() {
         let Content { bytes, mode } = Content::read(from).map_err(cannot)?;
         // Only keep whether the file is executable and whether it is private. The other mode bits depend on the umask
@@ -147,7 +152,7 @@ fn gather(from: &Path, to: PathBuf, depth: usize, files: &mut BTreeMap<PathBuf, 
         let entry = entry.map_err(cannot)?;
         let name =
             entry.file_name().into_string().map_err(|_| cannot(io::Error::other("a name in it is not UTF-8")))?;
-        gather(&entry.path(), to.join(name), depth + 1, files)?;
+        collect_files(&entry.path(), to.join(name), depth + 1, files)?;
     }
     Ok(())
 }

@@ -10,43 +10,47 @@ use http_body_util::{BodyExt, Limited};
 use serde_json::{Value as Json, json};
 use tokio::sync::Mutex;
 
-use super::spec::{Call, Endpoint, HttpSpec, Service};
+use super::spec::{Endpoint, HttpSpec, RequestSpec, Service};
 use crate::cluster::{Api, is_loopback, root_cause};
 use crate::resource::ClusterContext;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_ANSWER_BYTES: usize = 16 << 20;
+const MAX_RESPONSE_BYTES: usize = 16 << 20;
 const CHARACTERS_QUOTED: usize = 300;
 
 /// A failed request.
-pub(super) struct Fault {
-    pub kind: FaultKind,
+pub(super) struct RequestError {
+    pub kind: RequestErrorKind,
     /// The error message, with secrets removed.
     pub reason: String,
 }
 
 /// Classifies a failed request, to decide whether it can be retried.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum FaultKind {
+pub(super) enum RequestErrorKind {
     /// The API did not act on the request, and a retry may succeed.
-    Early,
+    Retryable,
     /// The API may or may not have acted on the request.
-    Doubtful,
+    Ambiguous,
     NotFound,
     Conflict,
     /// A retry would fail in the same way.
-    Lasting,
+    Permanent,
 }
 
-impl Fault {
-    pub fn lasting(reason: String) -> Fault {
-        Fault { kind: FaultKind::Lasting, reason }
+impl RequestError {
+    pub fn permanent(reason: String) -> RequestError {
+        RequestError { kind: RequestErrorKind::Permanent, reason }
     }
 
     /// Treats a 404 as retryable. On a path that always exists, a 404 comes from a gateway that has no route yet.
-    pub fn on_a_fixed_path(self) -> Fault {
-        if self.kind == FaultKind::NotFound { Fault { kind: FaultKind::Early, ..self } } else { self }
+    pub fn retry_not_found(self) -> RequestError {
+        if self.kind == RequestErrorKind::NotFound {
+            RequestError { kind: RequestErrorKind::Retryable, ..self }
+        } else {
+            self
+        }
     }
 }
 
@@ -60,7 +64,7 @@ enum Route {
 pub(super) struct Client {
     route: Route,
     base: String,
-    way: Endpoint,
+    endpoint: Endpoint,
     secrets: Vec<String>,
     token: Mutex<Option<String>>,
 }
@@ -69,46 +73,46 @@ impl Client {
     /// Returns the client. In the sandbox (a local simulated cluster), requests go to the mock that `stand_in` names,
     /// and the result is `None` if there is no such mock.
     pub fn of(cluster: &ClusterContext, spec: &HttpSpec) -> Result<Option<Client>, Diagnostic> {
-        let way = spec.way.clone();
-        let (route, base) = match (&way.url, &way.service) {
+        let endpoint = spec.endpoint.clone();
+        let (route, base) = match (&endpoint.url, &endpoint.service) {
             _ if cluster.is_in_sandbox() => {
                 let stand_ins = cluster.api.as_ref().and_then(|api| api.access().mock_api_url());
-                let Some((url, name)) = stand_ins.zip(way.stand_in.as_ref()) else { return Ok(None) };
+                let Some((url, name)) = stand_ins.zip(endpoint.stand_in.as_ref()) else { return Ok(None) };
                 (direct(&url)?, format!("{url}/{name}"))
             }
             (Some(url), _) => (direct(url)?, url.clone()),
             (None, service) => (Route::Cluster(cluster.api()?.clone()), service.iter().map(proxy_path).collect()),
         };
-        Ok(Some(Client { route, base, way, secrets: spec.secrets.clone(), token: Mutex::default() }))
+        Ok(Some(Client { route, base, endpoint, secrets: spec.secrets.clone(), token: Mutex::default() }))
     }
 
-    /// Sends the request, and returns the response body or the part of it that `field` names. The keys of `thing` fill
+    /// Sends the request, and returns the response body or the part of it that `field` names. The keys of `object` fill
     /// the `{KEY}` placeholders in the path.
-    pub async fn send(&self, call: &Call, thing: &Json) -> Result<Json, Fault> {
-        let path = call.path_of(thing).map_err(Fault::lasting)?;
+    pub async fn send(&self, request_spec: &RequestSpec, object: &Json) -> Result<Json, RequestError> {
+        let path = request_spec.path_of(object).map_err(RequestError::permanent)?;
         let mut token = self.token.lock().await;
         let is_old = token.is_some();
-        if let Some(mint) = self.way.token.as_ref().filter(|_| !is_old) {
+        if let Some(mint) = self.endpoint.token.as_ref().filter(|_| !is_old) {
             let answer = self.exchange(mint, &mint.path, None).await.map_err(|(_, fault)| match fault.kind {
-                FaultKind::Lasting => fault,
-                _ => Fault { kind: FaultKind::Early, ..fault },
+                RequestErrorKind::Permanent => fault,
+                _ => RequestError { kind: RequestErrorKind::Retryable, ..fault },
             })?;
-            let minted = answer.as_str().ok_or_else(|| Fault::lasting(format!("{mint} gave no token")))?;
+            let minted = answer.as_str().ok_or_else(|| RequestError::permanent(format!("{mint} gave no token")))?;
             *token = Some(minted.to_owned());
         }
-        self.exchange(call, &path, token.clone().as_deref()).await.map_err(|(status, fault)| {
+        self.exchange(request_spec, &path, token.clone().as_deref()).await.map_err(|(status, fault)| {
             let has_expired = is_old && status == Some(StatusCode::UNAUTHORIZED);
             token.take_if(|_| has_expired);
-            if has_expired { Fault { kind: FaultKind::Early, ..fault } } else { fault }
+            if has_expired { RequestError { kind: RequestErrorKind::Retryable, ..fault } } else { fault }
         })
     }
 
     async fn exchange(
         &self,
-        call: &Call,
+        request_spec: &RequestSpec,
         path: &str,
         token: Option<&str>,
-    ) -> Result<Json, (Option<StatusCode>, Fault)> {
+    ) -> Result<Json, (Option<StatusCode>, RequestError)> {
         let fault = |kind, what: &str| {
             let secrets = Value::from(json!([self.secrets, token])).into_secret();
             let what = egs_engine::scrub(Diagnostic::error(what), &secrets);
@@ -118,34 +122,42 @@ impl Client {
                 .flat_map(|word| word.chars().chain([' ']))
                 .take(CHARACTERS_QUOTED)
                 .collect();
-            Fault { kind, reason: format!("{} {} {}", call.method, egs_engine::mask_urls(path), what.trim_end()) }
+            RequestError {
+                kind,
+                reason: format!("{} {} {}", request_spec.method, egs_engine::mask_urls(path), what.trim_end()),
+            }
         };
         let request = self
-            .request(call, path, token)
-            .ok_or_else(|| (None, fault(FaultKind::Lasting, "cannot be sent as it is")))?;
-        let outcome = tokio::time::timeout(TIMEOUT, self.carry(request)).await;
-        let outcome = outcome.unwrap_or_else(|_| Err((FaultKind::Doubtful, format!("none came in {TIMEOUT:?}"))));
+            .request(request_spec, path, token)
+            .ok_or_else(|| (None, fault(RequestErrorKind::Permanent, "cannot be sent as it is")))?;
+        let outcome = tokio::time::timeout(TIMEOUT, self.transmit(request)).await;
+        let outcome =
+            outcome.unwrap_or_else(|_| Err((RequestErrorKind::Ambiguous, format!("none came in {TIMEOUT:?}"))));
         let (status, body) = outcome.map_err(|(kind, why)| (None, fault(kind, &format!("got no answer: {why}"))))?;
         let kind = match status.as_u16() {
             200..300 => {
                 let answer = serde_json::from_str(&body).unwrap_or_else(|_| Json::from(body));
-                let Some(field) = &call.field else { return Ok(answer) };
-                let lacking =
-                    || (Some(status), fault(FaultKind::Lasting, &format!("gave no `{field}`, which `field` names")));
+                let Some(field) = &request_spec.field else { return Ok(answer) };
+                let lacking = || {
+                    (
+                        Some(status),
+                        fault(RequestErrorKind::Permanent, &format!("gave no `{field}`, which `field` names")),
+                    )
+                };
                 return answer.get(field).cloned().ok_or_else(lacking);
             }
-            404 | 410 => FaultKind::NotFound,
-            409 => FaultKind::Conflict,
-            408 | 429 | 503 => FaultKind::Early,
-            500.. => FaultKind::Doubtful,
-            _ => FaultKind::Lasting,
+            404 | 410 => RequestErrorKind::NotFound,
+            409 => RequestErrorKind::Conflict,
+            408 | 429 | 503 => RequestErrorKind::Retryable,
+            500.. => RequestErrorKind::Ambiguous,
+            _ => RequestErrorKind::Permanent,
         };
         Err((Some(status), fault(kind, &format!("got {status}: {body}"))))
     }
 
-    fn request(&self, call: &Call, path: &str, token: Option<&str>) -> Option<http::Request<Vec<u8>>> {
+    fn request(&self, request_spec: &RequestSpec, path: &str, token: Option<&str>) -> Option<http::Request<Vec<u8>>> {
         let mut headers = HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static("application/json"))]);
-        let body = match &call.body {
+        let body = match &request_spec.body {
             Json::Null => Vec::new(),
             Json::String(text) => text.clone().into_bytes(),
             json => {
@@ -153,35 +165,40 @@ impl Client {
                 json.to_string().into_bytes()
             }
         };
-        for (name, value) in self.way.headers.iter().chain(&call.headers) {
+        for (name, value) in self.endpoint.headers.iter().chain(&request_spec.headers) {
             headers.insert(name.parse::<HeaderName>().ok()?, value.parse().ok()?);
         }
         if let Some(token) = token {
             headers.insert(header::AUTHORIZATION, format!("Bearer {token}").parse().ok()?);
         }
-        let request =
-            http::Request::builder().method(call.method.parse::<Method>().ok()?).uri(format!("{}{path}", self.base));
+        let request = http::Request::builder()
+            .method(request_spec.method.parse::<Method>().ok()?)
+            .uri(format!("{}{path}", self.base));
         let mut request = request.body(body).ok()?;
         *request.headers_mut() = headers;
         Some(request)
     }
 
-    async fn carry(&self, request: http::Request<Vec<u8>>) -> Result<(StatusCode, String), (FaultKind, String)> {
-        let lost = |error: &(dyn std::error::Error + 'static)| (FaultKind::Doubtful, root_cause(error));
+    async fn transmit(
+        &self,
+        request: http::Request<Vec<u8>>,
+    ) -> Result<(StatusCode, String), (RequestErrorKind, String)> {
+        let lost = |error: &(dyn std::error::Error + 'static)| (RequestErrorKind::Ambiguous, root_cause(error));
         let (status, body) = match &self.route {
             Route::Direct(client) => {
                 let request = reqwest::Request::try_from(request).map_err(|error| lost(&error))?;
                 let response = client.execute(request).await.map_err(|error| match error.is_connect() {
-                    true => (FaultKind::Early, root_cause(&error)),
+                    true => (RequestErrorKind::Retryable, root_cause(&error)),
                     false => lost(&error),
                 })?;
-                (response.status(), Limited::new(reqwest::Body::from(response), MAX_ANSWER_BYTES).collect().await)
+                (response.status(), Limited::new(reqwest::Body::from(response), MAX_RESPONSE_BYTES).collect().await)
             }
             Route::Cluster(api) => {
                 let response = api.transport.client().send(request.map(Into::into)).await;
-                let response = response
-                    .map_err(|error| (FaultKind::Doubtful, crate::cluster::ApiError::from(error).to_string()))?;
-                (response.status(), Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await)
+                let response = response.map_err(|error| {
+                    (RequestErrorKind::Ambiguous, crate::cluster::ApiError::from(error).to_string())
+                })?;
+                (response.status(), Limited::new(response.into_body(), MAX_RESPONSE_BYTES).collect().await)
             }
         };
         Ok((status, String::from_utf8_lossy(&body.map_err(|error| lost(&*error))?.to_bytes()).into_owned()))
@@ -193,8 +210,8 @@ fn direct(url: &str) -> Result<Route, Diagnostic> {
     crate::os::tools::install_crypto_provider();
     let client =
         reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).redirect(reqwest::redirect::Policy::none());
-    let is_near = reqwest::Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(is_loopback));
-    let client = if is_near { client.no_proxy() } else { client }.build();
+    let is_local = reqwest::Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(is_loopback));
+    let client = if is_local { client.no_proxy() } else { client }.build();
     client
         .map(Route::Direct)
         .map_err(|error| Diagnostic::error(format!("cannot make an HTTP client: {}", root_cause(&error))))

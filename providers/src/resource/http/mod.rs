@@ -21,16 +21,16 @@ use serde_json::{Value as Json, json};
 
 use self::client::Client;
 use self::spec::HttpSpec;
-use self::steps::Errand;
+use self::steps::RemoteObject;
 use super::input::{PLACEHOLDER, text};
-use super::offline::{Ending, OfflineRender, RenderOptions};
-use super::{Managed, ResourceType, carried_out, description, details, forget, outsider, recorded_timeout};
+use super::offline::{OfflineRender, OnRemoval, RenderOptions};
+use super::{Managed, ResourceType, description, details, forget, pseudo_object, recorded_timeout, removal_running};
 use crate::cluster::Waiter;
 use crate::object::diff::UNKNOWN;
 use crate::resource::ClusterContext;
 use crate::resource::RunContext;
 
-const CALL: Shape = Shape::Map(&Shape::Any);
+const REQUEST: Shape = Shape::Map(&Shape::Any);
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     needs_cluster: false,
@@ -42,11 +42,11 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
             Field::new("url", Shape::Text),
             Field::new("service", Shape::Map(&Shape::Any)).identity(),
             Field::new("headers", Shape::Map(&Shape::Text)).may_be_secret(),
-            Field::new("token", CALL).may_be_secret(),
-            Field::new("create", CALL).required().may_be_secret(),
-            Field::new("read", CALL).may_be_secret(),
-            Field::new("update", CALL).may_be_secret(),
-            Field::new("delete", CALL).may_be_secret(),
+            Field::new("token", REQUEST).may_be_secret(),
+            Field::new("create", REQUEST).required().may_be_secret(),
+            Field::new("read", REQUEST).may_be_secret(),
+            Field::new("update", REQUEST).may_be_secret(),
+            Field::new("delete", REQUEST).may_be_secret(),
             Field::new("pick", Shape::List(&Shape::Text)),
             Field::new("secret", Shape::Bool),
             Field::new("stand_in", Shape::Text),
@@ -62,21 +62,22 @@ pub(super) struct Http;
 /// What the state stores for an `http` resource.
 #[derive(Default, Serialize, Deserialize)]
 struct Details {
-    /// A [`Known`] as JSON, encrypted with the stack's key.
+    /// A [`StoredState`] as JSON, encrypted with the stack's key.
     sealed: Option<String>,
 }
 
 /// The requests that were last applied, and the remote object that they manage.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Known {
+struct StoredState {
     #[serde(rename = "wish")]
     spec: HttpSpec,
     /// The remote object as it was last seen. `None` until the API has confirmed that it exists.
-    thing: Option<Json>,
+    #[serde(rename = "thing")]
+    object: Option<Json>,
 }
 
-impl Known {
-    fn of(record: Option<&Resource>, key: &Key) -> Result<Option<Known>, Diagnostic> {
+impl StoredState {
+    fn of(record: Option<&Resource>, key: &Key) -> Result<Option<StoredState>, Diagnostic> {
         let lost = || {
             Diagnostic::error("the key to its record is lost")
                 .help("forget it with `egs state rm`; a `read` then adopts it")
@@ -95,24 +96,24 @@ impl Known {
 
 /// Returns the outputs, with any secret that the API echoes marked as such. Callers pass `None` if no other resource
 /// reads the body, which leaves it unknown and keeps it out of the state.
-fn outputs(inputs: &Value, thing: Option<&Json>) -> Value {
+fn outputs(inputs: &Value, object: Option<&Json>) -> Value {
     let sent = mark_secrets(inputs);
     let is_echo = |text: String| egs_engine::scrub(Diagnostic::error(&text), &sent).message() != text;
     let guarded = |leaf: &Value| leaf.clone().secret_if(leaf.to_text().is_some_and(is_echo));
-    let body = thing.map_or_else(Value::unknown, |thing| mark_secrets(&thing.into()).map_leaves(&guarded));
+    let body = object.map_or_else(Value::unknown, |object| mark_secrets(&object.into()).map_leaves(&guarded));
     Value::map([("body", body.secret_if(inputs.get("secret").as_bool() == Some(true)))])
 }
 
-fn shown(action: Action, name: Option<&str>, spec: &HttpSpec) -> Vec<ObjectChange> {
-    vec![ObjectChange::new(action, outsider("Remote", name.unwrap_or(&mask_urls(&spec.create.path))))]
+fn object_changes(action: Action, name: Option<&str>, spec: &HttpSpec) -> Vec<ObjectChange> {
+    vec![ObjectChange::new(action, pseudo_object("Remote", name.unwrap_or(&mask_urls(&spec.create.path))))]
 }
 
-fn sends(call: &spec::Call, spec: &HttpSpec) -> String {
-    let to = spec.way.url.as_ref().map(|url| format!(" to {url}")).unwrap_or_default();
-    format!("sends {call}{to}").replace(PLACEHOLDER, UNKNOWN)
+fn sends(request_spec: &spec::RequestSpec, spec: &HttpSpec) -> String {
+    let to = spec.endpoint.url.as_ref().map(|url| format!(" to {url}")).unwrap_or_default();
+    format!("sends {request_spec}{to}").replace(PLACEHOLDER, UNKNOWN)
 }
 
-fn wish_of(inputs: &Value) -> Result<HttpSpec, Failure> {
+fn spec_of(inputs: &Value) -> Result<HttpSpec, Failure> {
     HttpSpec::of(inputs).map_err(|mut failures| failures.swap_remove(0))
 }
 
@@ -134,15 +135,15 @@ impl Managed for Http {
         cluster: &ClusterContext,
         &RemovalRequest { record, key, .. }: &RemovalRequest<'_>,
     ) -> Result<Removal, Failure> {
-        let Some(known) = Known::of(Some(record), key)? else { return Ok(forget("it was never made")) };
+        let Some(known) = StoredState::of(Some(record), key)? else { return Ok(forget("it was never made")) };
         let Some(delete) = &known.spec.delete else { return Ok(forget(NO_DELETE)) };
         let Some(client) = Client::of(cluster, &known.spec)? else { return Ok(forget(SKIPPED)) };
-        if known.thing.is_none() && !known.spec.can_search() {
-            return Ok(forget("it was never seen to be made, and no `read` can find it"));
+        if known.object.is_none() && !known.spec.can_search() {
+            return Ok(forget("its creation was never confirmed, and no `read` can find it"));
         }
         let (objects, notes) =
-            (shown(Action::Delete, record.identity.as_deref(), &known.spec), vec![sends(delete, &known.spec)]);
-        Ok(carried_out(objects, notes, Delete { client, known, timeout: recorded_timeout(record) }))
+            (object_changes(Action::Delete, record.identity.as_deref(), &known.spec), vec![sends(delete, &known.spec)]);
+        Ok(removal_running(objects, notes, Delete { client, known, timeout: recorded_timeout(record) }))
     }
 
     async fn render_offline(
@@ -151,16 +152,16 @@ impl Managed for Http {
         config: &ResourceConfig,
         render_options: RenderOptions,
     ) -> Result<OfflineRender, Failure> {
-        let spec = wish_of(&config.inputs)?;
+        let spec = spec_of(&config.inputs)?;
         let ending = spec
             .delete
             .as_ref()
-            .map_or(Ending::Leaves(NO_DELETE.into()), |delete| Ending::DeletesSo(sends(delete, &spec)));
+            .map_or(OnRemoval::Leaves(NO_DELETE.into()), |delete| OnRemoval::DeletesWithNote(sends(delete, &spec)));
         let caveat = "a change that `update` cannot send recreates it, after any `delete`";
         Ok(OfflineRender {
             title: Some(sends(&spec.create, &spec)),
             caveats: Vec::from_iter(render_options.is_update.then(|| caveat.to_owned())),
-            figures: Some(Vec::new()),
+            rendered_objects: Some(Vec::new()),
             ending,
             ..OfflineRender::default()
         })
@@ -169,21 +170,21 @@ impl Managed for Http {
 
 struct Delete {
     client: Client,
-    known: Known,
+    known: StoredState,
     timeout: Duration,
 }
 
 #[async_trait]
 impl Operation for Delete {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
-        let errand = Errand {
+        let remote = RemoteObject {
             client: &self.client,
             spec: &self.known.spec,
             former_read: None,
             waiter: &Waiter::new(self.timeout, step.progress),
         };
         let help = "it is sent as it was last applied, so apply a new address or login first; if that API is gone for good, forget this with `egs state rm`";
-        errand.delete(self.known.thing.as_ref()).await.map_err(|error| error.help(help))?;
+        remote.delete(self.known.object.as_ref()).await.map_err(|error| error.help(help))?;
         Ok(None)
     }
 }
@@ -193,9 +194,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_released_record_is_read() {
+    fn a_state_record_from_a_released_version_is_read() {
         let stored: Json =
             serde_json::from_str(include_str!("../../../../fixtures/state/v1-http/unsealed.json")).unwrap();
-        assert_eq!(json!(Known::deserialize(&stored).unwrap()), stored);
+        assert_eq!(json!(StoredState::deserialize(&stored).unwrap()), stored);
     }
 }

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
-use crate::resource::input::{PLACEHOLDER, all_clear, text, texts, with_placeholders, wrong};
+use crate::resource::input::{PLACEHOLDER, collect_failures, field_error, text, texts, with_placeholders};
 use crate::resource::offline::changed_paths;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -22,7 +22,7 @@ pub(super) type Headers = BTreeMap<String, String>;
 /// One configured HTTP request.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Call {
+pub(super) struct RequestSpec {
     #[serde(default)]
     pub method: String,
     /// The URL path. `{KEY}` is replaced with that key's value in the remote object.
@@ -58,92 +58,95 @@ pub(super) struct Endpoint {
     pub stand_in: Option<String>,
     pub headers: Headers,
     /// The request that fetches a bearer token.
-    pub token: Option<Call>,
+    pub token: Option<RequestSpec>,
 }
 
 /// The parsed inputs of an `http` resource.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct HttpSpec {
-    pub way: Endpoint,
-    pub create: Call,
-    pub read: Option<Call>,
-    pub update: Option<Call>,
-    pub delete: Option<Call>,
+    #[serde(rename = "way")]
+    pub endpoint: Endpoint,
+    pub create: RequestSpec,
+    pub read: Option<RequestSpec>,
+    pub update: Option<RequestSpec>,
+    pub delete: Option<RequestSpec>,
     /// The keys of the remote object to keep. If empty, all are kept.
     pub pick: Vec<String>,
     /// The secret strings in the inputs, to hide if the API echoes them.
     pub secrets: Vec<String>,
 }
 
-impl Call {
+impl RequestSpec {
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.path.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0))
     }
 
-    pub fn path_of(&self, thing: &Json) -> Result<String, String> {
+    pub fn path_of(&self, object: &Json) -> Result<String, String> {
         self.keys().try_fold(self.path.clone(), |path, key| {
-            let value = Value::from(&thing[key]).to_text().filter(|value| !matches!(&**value, "" | "." | ".."));
+            let value = Value::from(&object[key]).to_text().filter(|value| !matches!(&**value, "" | "." | ".."));
             let value = value.ok_or_else(|| format!("the API gave no `{key}` for {self}"))?;
             Ok(path.replace(&format!("{{{key}}}"), &utf8_percent_encode(&value, ESCAPED).to_string()))
         })
     }
 }
 
-impl std::fmt::Display for Call {
+impl std::fmt::Display for RequestSpec {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} {}", self.method, mask_urls(&self.path))
     }
 }
 
 fn parsed<T: DeserializeOwned>(inputs: &Value, field: &str, keys: &str) -> Result<Option<T>, Failure> {
-    let unfit = |error| wrong(field, format!("in `{field}`: {error}"), format!("it takes {keys}"));
+    let invalid = |error| field_error(field, format!("in `{field}`: {error}"), format!("it takes {keys}"));
     let given = Some(inputs.get(field)).filter(|given| given.is_map());
-    given.map(|given| serde_json::from_value(with_placeholders(given)).map_err(unfit)).transpose()
+    given.map(|given| serde_json::from_value(with_placeholders(given)).map_err(invalid)).transpose()
 }
 
-fn call(inputs: &Value, field: &str, usual: Method) -> Result<Option<Call>, Failure> {
-    let Some(mut call) = parsed::<Call>(inputs, field, "`path`, `method`, `headers`, `body`, `field` and `where`")?
+fn request_spec(inputs: &Value, field: &str, usual: Method) -> Result<Option<RequestSpec>, Failure> {
+    let Some(mut request_spec) =
+        parsed::<RequestSpec>(inputs, field, "`path`, `method`, `headers`, `body`, `field` and `where`")?
     else {
         return Ok(None);
     };
-    call.method = if call.method.is_empty() { usual.to_string() } else { call.method.to_uppercase() };
+    request_spec.method =
+        if request_spec.method.is_empty() { usual.to_string() } else { request_spec.method.to_uppercase() };
     let problem = match () {
         () if inputs.get(field).get("path").has_secret() => {
             ("its `path` is secret", "pass secrets in `headers` or `body`")
         }
-        () if !call.path.starts_with(['/']) && call.path != PLACEHOLDER => {
-            ("its `path` is not one", "begin it with `/`")
+        () if !request_spec.path.starts_with(['/']) && request_spec.path != PLACEHOLDER => {
+            ("its `path` is not valid", "begin it with `/`")
         }
-        () if call.path.contains(char::is_whitespace) => ("its `path` holds a space", "write that as `%20`"),
-        () if call.method.parse::<Method>().is_err() => ("its `method` is not one", "write it as in `PUT`"),
-        () if call.keys().next().is_some() && matches!(field, "create" | "token") => {
-            ("nothing is known yet to put for `{…}`", "write the `path` out")
+        () if request_spec.path.contains(char::is_whitespace) => ("its `path` holds a space", "write that as `%20`"),
+        () if request_spec.method.parse::<Method>().is_err() => ("its `method` is not valid", "write it as in `PUT`"),
+        () if request_spec.keys().next().is_some() && matches!(field, "create" | "token") => {
+            ("its `path` cannot use `{…}`, since the object does not exist yet", "write the `path` out")
         }
-        () if field == "token" && call.field.is_none() => {
+        () if field == "token" && request_spec.field.is_none() => {
             ("`field` is missing", "name the key of the answer that holds the token")
         }
-        () if field != "read" && call.wanted.is_some() => ("`where` has no effect", "move it to `read`"),
-        () => return Ok(Some(call)),
+        () if field != "read" && request_spec.wanted.is_some() => ("`where` has no effect", "move it to `read`"),
+        () => return Ok(Some(request_spec)),
     };
-    Err(wrong(field, format!("in `{field}`: {}", problem.0), problem.1))
+    Err(field_error(field, format!("in `{field}`: {}", problem.0), problem.1))
 }
 
 impl HttpSpec {
     /// Parses the inputs, with placeholders for the values that are known only after apply.
     pub fn of(inputs: &Value) -> Result<HttpSpec, Vec<Failure>> {
-        let way = Endpoint {
+        let endpoint = Endpoint {
             url: text(inputs, "url").map(|url| url.trim_end_matches('/').to_owned()),
             service: parsed(inputs, "service", "`namespace`, `name`, `port` and `tls`")?,
             stand_in: text(inputs, "stand_in").map(str::to_owned),
             headers: parsed(inputs, "headers", "text")?.unwrap_or_default(),
-            token: call(inputs, "token", Method::POST)?,
+            token: request_spec(inputs, "token", Method::POST)?,
         };
         let spec = HttpSpec {
-            way,
-            create: call(inputs, "create", Method::POST)?.unwrap_or_default(),
-            read: call(inputs, "read", Method::GET)?,
-            update: call(inputs, "update", Method::PUT)?,
-            delete: call(inputs, "delete", Method::DELETE)?,
+            endpoint,
+            create: request_spec(inputs, "create", Method::POST)?.unwrap_or_default(),
+            read: request_spec(inputs, "read", Method::GET)?,
+            update: request_spec(inputs, "update", Method::PUT)?,
+            delete: request_spec(inputs, "delete", Method::DELETE)?,
             pick: texts(inputs.get("pick")),
             secrets: [crate::object::diff::secret_texts(&mark_secrets(inputs)), mark_passwords(inputs).secret_texts()]
                 .concat(),
@@ -151,13 +154,14 @@ impl HttpSpec {
         spec.check(inputs).map(|()| spec)
     }
 
-    fn calls(&self) -> impl Iterator<Item = &Call> {
-        [&self.way.token, &self.read, &self.update, &self.delete].into_iter().flatten().chain([&self.create])
+    fn request_specs(&self) -> impl Iterator<Item = &RequestSpec> {
+        [&self.endpoint.token, &self.read, &self.update, &self.delete].into_iter().flatten().chain([&self.create])
     }
 
     fn check(&self, inputs: &Value) -> Result<(), Vec<Failure>> {
-        let Endpoint { url, service, token, .. } = &self.way;
-        let headers = || self.calls().flat_map(|call| &call.headers).chain(&self.way.headers);
+        let Endpoint { url, service, token, .. } = &self.endpoint;
+        let headers =
+            || self.request_specs().flat_map(|request_spec| &request_spec.headers).chain(&self.endpoint.headers);
         let is_url = |url: &str| {
             reqwest::Url::parse(url).is_ok_and(|url| {
                 matches!(url.scheme(), "http" | "https")
@@ -171,21 +175,25 @@ impl HttpSpec {
         };
         let is_dropped = |(name, _): (&String, &String)| ["authorization", "host"].contains(&&*name.to_lowercase());
         let is_unclear = inputs.get("url").is_null() == inputs.get("service").is_null();
-        all_clear([
-            is_unclear.then(|| wrong("url", "it needs either `url` or `service`", "give exactly one")),
+        collect_failures([
+            is_unclear.then(|| field_error("url", "it needs either `url` or `service`", "give exactly one")),
             url.as_ref().filter(|url| !is_url(url)).map(|_| {
-                wrong(
+                field_error(
                     "url",
                     "`url` is not the base of an API",
                     "write it as in `https://api.example.com`, with no login or query",
                 )
             }),
             headers().find(is_unfit).map(|(name, _)| {
-                wrong("headers", format!("the header `{name}` cannot be sent"), "a value is one line; add `| trim`")
+                field_error(
+                    "headers",
+                    format!("the header `{name}` cannot be sent"),
+                    "a value is one line; add `| trim`",
+                )
             }),
             (service.is_some() && (token.is_some() || headers().any(is_dropped))).then(|| {
                 let message = "the API server passes no `Host`, `Authorization` or token on to a Service";
-                wrong("service", message, "use `url`, or another header")
+                field_error("service", message, "use `url`, or another header")
             }),
         ])
     }
@@ -196,27 +204,31 @@ impl HttpSpec {
     }
 
     /// Whether both specs send the same `read` to the same API, and so find the same object.
-    pub fn seeks_as(&self, other: &HttpSpec) -> bool {
+    pub fn has_same_read_as(&self, other: &HttpSpec) -> bool {
         let host = |spec: &HttpSpec| {
-            spec.way.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("host")).map(|(_, host)| host.clone())
+            spec.endpoint
+                .headers
+                .iter()
+                .find(|(name, _)| name.eq_ignore_ascii_case("host"))
+                .map(|(_, host)| host.clone())
         };
-        (&self.way.url, &self.way.service, host(self), &self.read)
-            == (&other.way.url, &other.way.service, host(other), &other.read)
+        (&self.endpoint.url, &self.endpoint.service, host(self), &self.read)
+            == (&other.endpoint.url, &other.endpoint.service, host(other), &other.read)
     }
 
     fn path_keys(&self) -> impl Iterator<Item = &str> {
-        self.calls().flat_map(Call::keys)
+        self.request_specs().flat_map(RequestSpec::keys)
     }
 
     /// Returns the part of the remote object to store. Fails if the object lacks a key that a path or `pick` names.
-    pub fn whole(&self, thing: Json) -> Result<Json, Diagnostic> {
+    pub fn stored_part(&self, object: Json) -> Result<Json, Diagnostic> {
         let keys = || self.pick.iter().map(String::as_str).chain(self.path_keys());
-        if let Some(key) = keys().find(|key| thing.get(key).is_none()) {
+        if let Some(key) = keys().find(|key| object.get(key).is_none()) {
             let help =
                 "check `field`, `pick` and the paths; if `create` answers without it, add a `read` that finds it";
             return Err(Diagnostic::error(format!("the API gave no `{key}`")).help(help));
         }
-        Ok(if self.pick.is_empty() { thing } else { keys().map(|key| (key, thing[key].clone())).collect() })
+        Ok(if self.pick.is_empty() { object } else { keys().map(|key| (key, object[key].clone())).collect() })
     }
 
     /// Whether two responses describe the same remote object, judging by the keys that the paths use.
@@ -225,12 +237,12 @@ impl HttpSpec {
     }
 
     /// Returns the remote object as it will be after `update`.
-    pub fn updated(&self, thing: &Json) -> Json {
+    pub fn updated(&self, object: &Json) -> Json {
         let sent = self.update.iter().filter_map(|update| update.body.as_object()).flatten();
         let known = Map::from_iter(
-            sent.filter(|(key, _)| thing.get(key).is_some()).map(|(key, value)| (key.clone(), value.clone())),
+            sent.filter(|(key, _)| object.get(key).is_some()).map(|(key, value)| (key.clone(), value.clone())),
         );
-        if known.is_empty() { thing.clone() } else { overlaid(thing, &known.into()) }
+        if known.is_empty() { object.clone() } else { overlaid(object, &known.into()) }
     }
 
     /// Returns two lists of changed fields: those that `update` can send, and those that force a replacement.
@@ -241,22 +253,22 @@ impl HttpSpec {
             paths
         };
         let update = |spec: &HttpSpec| spec.update.as_ref().map_or(Json::Null, |update| update.body.clone());
-        let fixed = |create: &Call| match (create.body.clone(), update(self)) {
+        let fixed = |create: &RequestSpec| match (create.body.clone(), update(self)) {
             (Json::Object(body), Json::Object(later)) => {
                 body.into_iter().filter(|(key, _)| !later.contains_key(key)).collect()
             }
             (_, later) if later == self.create.body => Json::Null,
             (body, _) => body,
         };
-        let mut lasting = between(&fixed(&old.create), &fixed(&self.create));
-        lasting.extend((old.create.path != self.create.path).then(|| "path".to_owned()));
-        [self.update.iter().flat_map(|_| between(&update(old), &update(self))).collect(), lasting]
+        let mut replacing = between(&fixed(&old.create), &fixed(&self.create));
+        replacing.extend((old.create.path != self.create.path).then(|| "path".to_owned()));
+        [self.update.iter().flat_map(|_| between(&update(old), &update(self))).collect(), replacing]
     }
 }
 
-pub(super) fn overlaid(thing: &Json, newer: &Json) -> Json {
-    match (thing, newer) {
-        (Json::Object(thing), Json::Object(newer)) => thing.clone().into_iter().chain(newer.clone()).collect(),
+pub(super) fn overlaid(object: &Json, newer: &Json) -> Json {
+    match (object, newer) {
+        (Json::Object(object), Json::Object(newer)) => object.clone().into_iter().chain(newer.clone()).collect(),
         _ => newer.clone(),
     }
 }

@@ -4,31 +4,31 @@
 use egs_engine::{Diagnostic, Value};
 use serde_json::{Map, Value as Json};
 
-use super::client::{Client, Fault, FaultKind};
-use super::spec::{Call, HttpSpec, overlaid};
+use super::client::{Client, RequestError, RequestErrorKind};
+use super::spec::{HttpSpec, RequestSpec, overlaid};
 use crate::cluster::Waiter;
 
 /// The result of reading the remote object.
-pub(super) enum Sight {
+pub(super) enum ReadOutcome {
     Found(Json),
     Absent,
     /// No `read` request can be sent, so it is unknown whether the object exists.
-    ClientOnly,
+    Unknown,
 }
 
 /// Sends the requests for one remote object, and retries them until the timeout.
-pub(super) struct Errand<'a> {
+pub(super) struct RemoteObject<'a> {
     pub client: &'a Client,
     pub spec: &'a HttpSpec,
     /// The `read` request from the last apply.
-    pub former_read: Option<&'a Call>,
+    pub former_read: Option<&'a RequestSpec>,
     pub waiter: &'a Waiter<'a>,
 }
 
-impl Errand<'_> {
+impl RemoteObject<'_> {
     /// Pauses before a retry. Fails if the error is permanent or the timeout has passed.
-    async fn wait_out(&self, fault: Fault) -> Result<(), Diagnostic> {
-        if fault.kind == FaultKind::Lasting {
+    async fn pause_or_fail(&self, fault: RequestError) -> Result<(), Diagnostic> {
+        if fault.kind == RequestErrorKind::Permanent {
             return Err(Diagnostic::error(fault.reason));
         }
         if !self.waiter.keep_waiting(&fault.reason) {
@@ -39,53 +39,62 @@ impl Errand<'_> {
     }
 
     /// Reads the remote object. `known` is the object as it was last seen.
-    pub async fn look(&self, known: Option<&Json>) -> Result<Sight, Diagnostic> {
-        let sight = self.look_with(self.spec.read.as_ref(), known).await?;
-        if !matches!(sight, Sight::Absent) || self.former_read.is_none_or(|read| Some(read) == self.spec.read.as_ref())
+    pub async fn find(&self, known: Option<&Json>) -> Result<ReadOutcome, Diagnostic> {
+        let read_outcome = self.find_with(self.spec.read.as_ref(), known).await?;
+        if !matches!(read_outcome, ReadOutcome::Absent)
+            || self.former_read.is_none_or(|read| Some(read) == self.spec.read.as_ref())
         {
-            return Ok(sight);
+            return Ok(read_outcome);
         }
         // A renamed object keeps its old name until it is updated, so try the previous `read` too. Its errors are
         // ignored, since the config may have changed precisely to fix that request.
-        Ok(match self.look_with(self.former_read, known).await {
-            Ok(Sight::Found(thing)) if known.is_none_or(|ours| self.spec.is_same(ours, &thing)) => Sight::Found(thing),
-            _ => Sight::Absent,
+        Ok(match self.find_with(self.former_read, known).await {
+            Ok(ReadOutcome::Found(object)) if known.is_none_or(|ours| self.spec.is_same(ours, &object)) => {
+                ReadOutcome::Found(object)
+            }
+            _ => ReadOutcome::Absent,
         })
     }
 
-    async fn look_with(&self, read: Option<&Call>, known: Option<&Json>) -> Result<Sight, Diagnostic> {
+    async fn find_with(&self, read: Option<&RequestSpec>, known: Option<&Json>) -> Result<ReadOutcome, Diagnostic> {
         let Some(read) = read.filter(|read| known.is_some() || read.keys().next().is_none()) else {
-            return Ok(Sight::ClientOnly);
+            return Ok(ReadOutcome::Unknown);
         };
-        let found = |thing| self.spec.whole(thing).map(Sight::Found);
+        let found = |object| self.spec.stored_part(object).map(ReadOutcome::Found);
         loop {
             let fault = match (self.client.send(read, known.unwrap_or(&Json::Null)).await, &read.wanted) {
-                (Ok(Json::Null) | Err(Fault { kind: FaultKind::NotFound, .. }), None) => return Ok(Sight::Absent),
-                (Ok(Json::Array(all)), _) if all.is_empty() => return Ok(Sight::Absent),
-                (Ok(Json::Array(_)), None) => Fault::lasting(format!("{read} gave a list, so it needs a `where`")),
-                (Ok(thing), None) => return found(overlaid(known.unwrap_or(&Json::Null), &thing)),
+                (Ok(Json::Null) | Err(RequestError { kind: RequestErrorKind::NotFound, .. }), None) => {
+                    return Ok(ReadOutcome::Absent);
+                }
+                (Ok(Json::Array(all)), _) if all.is_empty() => return Ok(ReadOutcome::Absent),
+                (Ok(Json::Array(_)), None) => {
+                    RequestError::permanent(format!("{read} gave a list, so it needs a `where`"))
+                }
+                (Ok(object), None) => return found(overlaid(known.unwrap_or(&Json::Null), &object)),
                 (Ok(Json::Array(mut all)), Some(wanted)) => {
                     all.retain(|item| has_all(item, wanted));
                     match (all.pop(), all.is_empty()) {
-                        (None, _) => return Ok(Sight::Absent),
-                        (Some(thing), true) => return found(thing),
-                        (Some(_), false) => Fault::lasting(format!("several items of {read} match its `where`")),
+                        (None, _) => return Ok(ReadOutcome::Absent),
+                        (Some(object), true) => return found(object),
+                        (Some(_), false) => {
+                            RequestError::permanent(format!("several items of {read} match its `where`"))
+                        }
                     }
                 }
-                (Ok(_), Some(_)) => Fault::lasting(format!("{read} gave no list, which its `where` needs")),
+                (Ok(_), Some(_)) => RequestError::permanent(format!("{read} gave no list, which its `where` needs")),
                 (Err(fault), _) => fault,
             };
-            self.wait_out(fault).await?;
+            self.pause_or_fail(fault).await?;
         }
     }
 
     /// Creates or updates the remote object, and returns it.
     pub async fn ensure(&self, known: Option<&Json>) -> Result<Json, Diagnostic> {
-        let mut refusal: Option<Fault> = None;
+        let mut refusal: Option<RequestError> = None;
         loop {
-            match (self.look(known).await?, known) {
-                (Sight::Found(thing), _) => return self.update(thing).await,
-                (Sight::ClientOnly, Some(thing)) => return self.update(thing.clone()).await,
+            match (self.find(known).await?, known) {
+                (ReadOutcome::Found(object), _) => return self.update(object).await,
+                (ReadOutcome::Unknown, Some(object)) => return self.update(object.clone()).await,
                 _ => {}
             }
             // The create was rejected, and the read has shown that an existing object was not the reason.
@@ -93,56 +102,56 @@ impl Errand<'_> {
                 return Err(Diagnostic::error(fault.reason));
             }
             let fault = match self.client.send(&self.spec.create, &Json::Null).await {
-                Ok(answer) => return self.made(answer).await,
-                Err(fault) => fault.on_a_fixed_path(),
+                Ok(answer) => return self.after_create(answer).await,
+                Err(fault) => fault.retry_not_found(),
             };
             match fault.kind {
-                FaultKind::Doubtful if !self.spec.can_search() => {
+                RequestErrorKind::Ambiguous if !self.spec.can_search() => {
                     let help = "it may have been made; give it a `read` that finds it, so that it is not made twice";
                     return Err(Diagnostic::error(fault.reason).help(help));
                 }
-                FaultKind::Conflict | FaultKind::Lasting => refusal = Some(fault),
-                _ => self.wait_out(fault).await?,
+                RequestErrorKind::Conflict | RequestErrorKind::Permanent => refusal = Some(fault),
+                _ => self.pause_or_fail(fault).await?,
             }
         }
     }
 
     /// Merges the response to `create` with a fresh read, since either may have keys that the other lacks. If the read
     /// fails, the response is kept.
-    async fn made(&self, answer: Json) -> Result<Json, Diagnostic> {
-        self.spec.whole(match self.look_with(self.spec.read.as_ref(), Some(&answer)).await {
-            Ok(Sight::Found(thing)) => overlaid(&answer, &thing),
+    async fn after_create(&self, answer: Json) -> Result<Json, Diagnostic> {
+        self.spec.stored_part(match self.find_with(self.spec.read.as_ref(), Some(&answer)).await {
+            Ok(ReadOutcome::Found(object)) => overlaid(&answer, &object),
             _ => answer,
         })
     }
 
-    async fn update(&self, thing: Json) -> Result<Json, Diagnostic> {
+    async fn update(&self, object: Json) -> Result<Json, Diagnostic> {
         while let Some(update) = &self.spec.update {
-            match self.client.send(update, &thing).await {
+            match self.client.send(update, &object).await {
                 Ok(_) => break,
-                Err(fault) if matches!(fault.kind, FaultKind::Early | FaultKind::Doubtful) => {
-                    self.wait_out(fault).await?
+                Err(fault) if matches!(fault.kind, RequestErrorKind::Retryable | RequestErrorKind::Ambiguous) => {
+                    self.pause_or_fail(fault).await?
                 }
                 Err(fault) => return Err(Diagnostic::error(fault.reason)),
             }
         }
-        Ok(thing)
+        Ok(object)
     }
 
     pub async fn delete(&self, known: Option<&Json>) -> Result<(), Diagnostic> {
         let Some(delete) = &self.spec.delete else { return Ok(()) };
         loop {
-            let (thing, was_seen) = match (self.look(known).await?, known) {
+            let (object, was_seen) = match (self.find(known).await?, known) {
                 // A different object has taken the name since, and must not be deleted.
-                (Sight::Found(thing), Some(ours)) if !self.spec.is_same(ours, &thing) => return Ok(()),
-                (Sight::Found(thing), _) => (thing, true),
-                (Sight::ClientOnly, Some(thing)) => (thing.clone(), false),
+                (ReadOutcome::Found(object), Some(ours)) if !self.spec.is_same(ours, &object) => return Ok(()),
+                (ReadOutcome::Found(object), _) => (object, true),
+                (ReadOutcome::Unknown, Some(object)) => (object.clone(), false),
                 _ => return Ok(()),
             };
-            match self.client.send(delete, &thing).await {
+            match self.client.send(delete, &object).await {
                 Ok(_) => return Ok(()),
-                Err(Fault { kind: FaultKind::NotFound, .. }) if !was_seen => return Ok(()),
-                Err(fault) => self.wait_out(fault).await?,
+                Err(RequestError { kind: RequestErrorKind::NotFound, .. }) if !was_seen => return Ok(()),
+                Err(fault) => self.pause_or_fail(fault).await?,
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::object::images::{Rewriter, mentions};
 use crate::object::{Desired, ObjectKey, check_secret_data};
 use crate::os::paths;
 use crate::resource::RunContext;
-use crate::resource::input::{filled, text, with_placeholders, wrong};
+use crate::resource::input::{field_error, non_empty_text, text, with_placeholders};
 use crate::resource::owned::Member;
 
 const SOURCES: [&str; 4] = ["objects", "yaml", "file", "url"];
@@ -25,10 +25,12 @@ fn sources(inputs: &Value) -> Vec<&'static str> {
 pub(super) fn check_source(inputs: &Value) -> Option<Failure> {
     let help = "give exactly one of `objects`, `yaml`, `file` and `url`";
     match (&sources(inputs)[..], text(inputs, "url")) {
-        ([], _) => Some(wrong("objects", "it has no objects", help)),
-        ([first, second, ..], _) => Some(wrong(second, format!("`{first}` and `{second}` exclude each other"), help)),
+        ([], _) => Some(field_error("objects", "it has no objects", help)),
+        ([first, second, ..], _) => {
+            Some(field_error(second, format!("`{first}` and `{second}` exclude each other"), help))
+        }
         (_, Some(url)) if !url.starts_with("https://") && !url.starts_with("http://") => {
-            Some(wrong("url", "`url` must begin with https:// or http://", "use `file` for a path"))
+            Some(field_error("url", "`url` must begin with https:// or http://", "use `file` for a path"))
         }
         _ => None,
     }
@@ -43,10 +45,10 @@ pub(super) fn local(config: &ResourceConfig) -> Result<Option<Vec<Member>>, Fail
             .and_then(|source| parse(&source))
             .map_err(|error| Failure::from(error).field(["file"]))?
     } else if let Some(yaml) = text(inputs, "yaml") {
-        let documents = parse(&Source::new("yaml", yaml)).map_err(|error| unquoted(error, "yaml"))?;
+        let documents = parse(&Source::new("yaml", yaml)).map_err(|error| error_without_snippet(error, "yaml"))?;
         documents
             .into_iter()
-            .map(|document| secret_but_for_its_name(document, inputs.get("yaml").has_secret()))
+            .map(|document| mark_secret_except_name(document, inputs.get("yaml").has_secret()))
             .collect()
     } else if inputs.get("objects").is_list() {
         inputs.get("objects").items().to_vec()
@@ -60,16 +62,16 @@ pub(super) fn local(config: &ResourceConfig) -> Result<Option<Vec<Member>>, Fail
 pub(super) async fn all(run: &RunContext, config: &ResourceConfig) -> Result<Option<Vec<Member>>, Failure> {
     let Some(url) = Some(config.inputs.get("url")).filter(|url| url.as_str().is_some()) else { return local(config) };
     let source = download(run, url).await.map_err(|error| Failure::from(error).field(["url"]))?;
-    members(parse(&source).map_err(|error| unquoted(error, "url"))?, &config.inputs)
+    members(parse(&source).map_err(|error| error_without_snippet(error, "url"))?, &config.inputs)
 }
 
 /// Returns a warning about the images in `members` that could not be pointed at the `mirror`.
-pub(super) async fn strays(
+pub(super) async fn unmirrored_images_warning(
     run: &RunContext,
     config: &ResourceConfig,
     members: &[Member],
 ) -> Result<Option<String>, Failure> {
-    let Some(mirror) = filled(&config.inputs, "mirror") else { return Ok(None) };
+    let Some(mirror) = non_empty_text(&config.inputs, "mirror") else { return Ok(None) };
     let images = |members: &[Member]| mentions(members.iter().map(|member| &member.desired.body));
     let as_written =
         all(run, &ResourceConfig { inputs: config.inputs.with("mirror", Value::NULL), ..config.clone() }).await?;
@@ -81,14 +83,18 @@ fn parse(source: &Arc<Source>) -> Result<Vec<Value>, Diagnostic> {
 }
 
 /// Reports a YAML error at the config's field, without quoting the YAML, which is in no file and may be secret.
-fn unquoted(error: Diagnostic, field: &str) -> Failure {
+fn error_without_snippet(error: Diagnostic, field: &str) -> Failure {
     let line = error.span().map_or(1, |span| span.line());
-    wrong(field, format!("line {line} of its YAML: {}", error.message()), error.help_text().unwrap_or("correct it"))
+    field_error(
+        field,
+        format!("line {line} of its YAML: {}", error.message()),
+        error.help_text().unwrap_or("correct it"),
+    )
 }
 
 /// Marks the document as secret, except for its API version, kind, namespace and name. Text that contains a secret is
 /// secret as a whole, but a plan must still name the objects.
-fn secret_but_for_its_name(document: Value, secret: bool) -> Value {
+fn mark_secret_except_name(document: Value, secret: bool) -> Value {
     if !secret {
         return document;
     }
@@ -112,13 +118,17 @@ fn members(documents: Vec<Value>, inputs: &Value) -> Result<Option<Vec<Member>>,
     let mut documents: Vec<Value> = documents.into_iter().flat_map(unpacked).collect();
     // An empty download or file would otherwise plan the deletion of every object.
     if documents.is_empty() && field != "objects" {
-        return Err(wrong(field, format!("`{field}` holds no objects"), "check what it holds, or remove the resource"));
+        return Err(field_error(
+            field,
+            format!("`{field}` holds no objects"),
+            "check what it holds, or remove the resource",
+        ));
     }
     for (position, overlay) in overlays.items().iter().enumerate() {
-        lay_over(&mut documents, overlay)
+        apply_overlay(&mut documents, overlay)
             .map_err(|error| Failure::from(error).field(["overlays".to_owned(), position.to_string()]))?;
     }
-    if let Some(mirror) = filled(inputs, "mirror") {
+    if let Some(mirror) = non_empty_text(inputs, "mirror") {
         let rewriter = Rewriter::new(&mentions(&Vec::from_iter(documents.iter().map(Value::reveal))), mirror);
         documents = rewriter.rewrite(&Value::list(documents)).items().to_vec();
     }
@@ -151,7 +161,7 @@ fn unpacked(document: Value) -> Vec<Value> {
 
 /// Merges an overlay into the documents that match its kind and name. An overlay without a name applies to all of its
 /// kind, or to all. With only one document the name need not match, so an overlay can rename it.
-fn lay_over(documents: &mut [Value], overlay: &Value) -> Result<(), Diagnostic> {
+fn apply_overlay(documents: &mut [Value], overlay: &Value) -> Result<(), Diagnostic> {
     let name = |value: &Value| Some((text(value, "kind")?.to_owned(), text(value.get("metadata"), "name")?.to_owned()));
     let kind = text(overlay, "kind");
     let target = name(overlay).filter(|_| documents.len() > 1);

@@ -27,7 +27,7 @@ impl Url {
     }
 }
 
-pub(super) fn need(inputs: &Value) -> RemoteSource {
+pub(super) fn remote_source(inputs: &Value) -> RemoteSource {
     match inputs.get("url").as_str() {
         Some(_) => RemoteSource::Ready(Box::new(Url::of(inputs.get("url"))), "url"),
         None if inputs.get("url").is_null() => RemoteSource::Nothing,
@@ -38,7 +38,7 @@ pub(super) fn need(inputs: &Value) -> RemoteSource {
 /// Returns the text that `egs.lock` pins for `url`.
 pub(super) async fn download(run: &RunContext, url: &Value) -> Result<Arc<Source>, Diagnostic> {
     let url = Url::of(url);
-    run.downloaded.get(url.subject(), async { text(&pinned_content(run, &url).await?.bytes) }).await
+    run.manifests.get(url.subject(), async { text(&pinned_content(run, &url).await?.bytes) }).await
 }
 
 #[async_trait]

@@ -16,10 +16,10 @@ use egs_state::{Object, Resource};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::input::{Name, PLACEHOLDER, all_clear, known_part, text, texts, wrong};
-use super::offline::{Ending, OfflineRender, RenderOptions, Role, shaping_inputs};
-use super::owned::{self, Exit, Member, Set};
-use super::{Managed, ResourceType, namespace, preview, prior_memory};
+use super::input::{Name, PLACEHOLDER, collect_failures, field_error, known_part, text, texts};
+use super::offline::{OfflineRender, OnRemoval, RenderOptions, Role, content_inputs};
+use super::owned::{self, Member, OwnedSet, RemovalSettings};
+use super::{Managed, ResourceType, namespace, preview, prior_provider_data};
 use crate::object::{self, Desired, Fact, ObjectKey};
 use crate::resource::ClusterContext;
 use crate::resource::RemoteSource;
@@ -69,19 +69,20 @@ fn operated(inputs: &Value) -> Vec<String> {
 }
 
 /// Parses the inputs that say how to remove the manifest.
-fn exit(inputs: &Value) -> Result<Exit, Failure> {
-    let unfit = |why: String| wrong("remove_first", why, "give each entry `api_version`, `kind` and perhaps `patch`");
+fn removal_settings(inputs: &Value) -> Result<RemovalSettings, Failure> {
+    let invalid =
+        |why: String| field_error("remove_first", why, "give each entry `api_version`, `kind` and perhaps `patch`");
     let first = inputs.get("remove_first").items().iter().map(|entry| serde_json::from_value(entry.reveal()));
     let first: Vec<_> =
-        first.collect::<Result<_, _>>().map_err(|error| unfit(format!("in `remove_first`: {error}")))?;
+        first.collect::<Result<_, _>>().map_err(|error| invalid(format!("in `remove_first`: {error}")))?;
     if !first.is_empty() && operated(inputs).is_empty() {
-        return Err(wrong(
+        return Err(field_error(
             "remove_first",
             "`remove_first` applies to `operated_namespaces`, and there are none",
             "add them, or remove it",
         ));
     }
-    Ok(Exit { operated: operated(inputs), first, remote_finalizers: texts(inputs.get("remote_finalizers")) })
+    Ok(RemovalSettings { operated: operated(inputs), first, remote_finalizers: texts(inputs.get("remote_finalizers")) })
 }
 
 /// Whether the object's name and namespace are known before apply.
@@ -114,11 +115,11 @@ impl ResourceType for Manifest {
 
     fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
         let inputs = &config.inputs;
-        all_clear([
+        collect_failures([
             documents::check_source(inputs),
             Name::Namespace.check("namespace", inputs.get("namespace")),
             SyncOptions::check(inputs),
-            exit(inputs).err().filter(|_| inputs.get("remove_first").is_known()),
+            removal_settings(inputs).err().filter(|_| inputs.get("remove_first").is_known()),
         ])?;
         let members = documents::local(config)?.unwrap_or_default();
         Ok(Description {
@@ -135,8 +136,8 @@ impl ResourceType for Manifest {
         config.inputs.get("file").to_text().map(YamlInput::File).into_iter().chain(yaml.map(YamlInput::Text)).collect()
     }
 
-    fn need(&self, config: &ResourceConfig) -> Result<RemoteSource, Failure> {
-        Ok(download::need(&config.inputs))
+    fn remote_source(&self, config: &ResourceConfig) -> Result<RemoteSource, Failure> {
+        Ok(download::remote_source(&config.inputs))
     }
 
     fn may_run_images(&self) -> bool {
@@ -159,26 +160,31 @@ impl Managed for Manifest {
         let Some(members) = documents::all(&cluster.run, &request.config).await? else {
             let outputs = Value::map([("objects", Value::unknown())]);
             let known = documents::all(&cluster.run, &known_part(&request.config)).await.ok().flatten();
-            let effective_inputs =
-                known.map(|members| inputs.with("objects", Value::list(members.iter().map(Member::guarded))));
+            let effective_inputs = known
+                .map(|members| inputs.with("objects", Value::list(members.iter().map(Member::with_passwords_marked))));
             let (change, provider_data) =
-                (Some(PlannedChange { effective_inputs, ..preview(request) }), Some(prior_memory(request)));
+                (Some(PlannedChange { effective_inputs, ..preview(request) }), Some(prior_provider_data(request)));
             return Ok(PlanResponse { change, facts: facts(inputs, &[]), ..PlanResponse::new(outputs, provider_data) });
         };
-        let strays = documents::strays(&cluster.run, &request.config, &members).await?;
-        let set = Set { members, wait: inputs.get("wait").as_bool() != Some(false), exit: exit(inputs)? };
-        let mut proposal = owned::plan(cluster, request, set, outputs).await?;
-        proposal.warnings.extend(strays);
-        Ok(proposal)
+        let unmirrored_images_warning =
+            documents::unmirrored_images_warning(&cluster.run, &request.config, &members).await?;
+        let set = OwnedSet {
+            members,
+            wait: inputs.get("wait").as_bool() != Some(false),
+            removal_settings: removal_settings(inputs)?,
+        };
+        let mut response = owned::plan(cluster, request, set, outputs).await?;
+        response.warnings.extend(unmirrored_images_warning);
+        Ok(response)
     }
 
-    async fn essence(&self, run: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
+    async fn render_inputs(&self, run: &RunContext, config: &ResourceConfig) -> Result<Value, Failure> {
         let entry = |member: Member| (member.desired.object.to_string(), member.marked);
         if let Some(members) = documents::all(run, config).await? {
             return Ok(Value::map(members.into_iter().map(entry)));
         }
         let read = documents::all(run, &known_part(config)).await?.unwrap_or_default();
-        Ok(shaping_inputs(&config.inputs).with("documents", Value::map(read.into_iter().map(entry))))
+        Ok(content_inputs(&config.inputs).with("documents", Value::map(read.into_iter().map(entry))))
     }
 
     async fn render_offline(
@@ -189,9 +195,13 @@ impl Managed for Manifest {
     ) -> Result<OfflineRender, Failure> {
         let Some(members) = documents::all(run, config).await? else { return Ok(OfflineRender::default()) };
         let uninstaller = run.extensions.uninstaller_behind(&texts(config.inputs.get("remote_finalizers")));
-        let role =
-            if operated(&config.inputs).is_empty() && uninstaller.is_none() { Role::Owned } else { Role::Operator };
-        let ending = uninstaller.map_or(Ending::Deletes, |uninstaller| Ending::DeletesSo(uninstaller.note.into()));
+        let role = if operated(&config.inputs).is_empty() && uninstaller.is_none() {
+            Role::Owned
+        } else {
+            Role::OperatorManaged
+        };
+        let ending =
+            uninstaller.map_or(OnRemoval::Deletes, |uninstaller| OnRemoval::DeletesWithNote(uninstaller.note.into()));
         let mut offline = OfflineRender { ending, ..OfflineRender::of(&members, &config.inputs, role) };
         offline.facts.iter_mut().for_each(|facts| {
             facts.provides.extend(operated(&config.inputs).iter().map(|it| Fact::namespace(it).id()))
@@ -199,8 +209,8 @@ impl Managed for Manifest {
         Ok(offline)
     }
 
-    async fn plan_removal(&self, cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
-        owned::plan_removal(cluster, leaving).await
+    async fn plan_removal(&self, cluster: &ClusterContext, request: &RemovalRequest<'_>) -> Result<Removal, Failure> {
+        owned::plan_removal(cluster, request).await
     }
 
     fn indirect_objects(&self, record: &Resource) -> IndirectObjects {

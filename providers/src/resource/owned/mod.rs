@@ -34,15 +34,15 @@ use crate::sync::{
 };
 
 /// The desired objects of one resource.
-pub(super) struct Set {
+pub(super) struct OwnedSet {
     pub members: Vec<Member>,
     pub wait: bool,
-    pub exit: Exit,
+    pub removal_settings: RemovalSettings,
 }
 
 /// What removing the set involves, besides deleting its objects.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Exit {
+pub(super) struct RemovalSettings {
     /// The namespaces that an operator creates for the objects, and deletes along with them.
     pub operated: Vec<String>,
     /// The kinds of object in those namespaces to remove before the set.
@@ -62,7 +62,7 @@ pub(super) struct Member {
 impl Member {
     /// Returns the body with everything that looks like a password marked as secret. A saved plan may have no key for
     /// its digests, and must then omit even a password that the config gives in plain text.
-    pub fn guarded(&self) -> Value {
+    pub fn with_passwords_marked(&self) -> Value {
         let object = &self.desired.object;
         egs_engine::mark_secrets(&self.marked).secret_if(object::is_secret(&object.api_version, &object.kind))
     }
@@ -89,9 +89,9 @@ struct Details {
     /// What egs last wrote for each object.
     written: BTreeMap<ObjectKey, Written>,
     #[serde(flatten)]
-    exit: Exit,
-    #[serde(default)]
-    watch: DriftState,
+    removal_settings: RemovalSettings,
+    #[serde(default, rename = "watch")]
+    drift: DriftState,
     /// The name prefixes of the PVCs that the set's StatefulSets create.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[serde(rename = "claim_stems")]
@@ -120,8 +120,8 @@ impl Details {
 
     /// Returns the live versions of the `objects` that exist and that egs may delete.
     async fn owned(&self, cluster: &ClusterContext, objects: &[Object]) -> Result<Vec<Desired>, Diagnostic> {
-        let lives = objects.iter().zip(read_all(cluster.api()?, objects).await?);
-        let existing = lives.filter_map(|(object, live)| Some(Desired { object: object.clone(), body: live? }));
+        let live_objects = objects.iter().zip(read_all(cluster.api()?, objects).await?);
+        let existing = live_objects.filter_map(|(object, live)| Some(Desired { object: object.clone(), body: live? }));
         let stays = |object: &Object| self.written.get(&ObjectKey::of(object)).is_some_and(|written| written.stays);
         Ok(existing
             .filter(|live| self.owns(&live.object, &live.body, &cluster.stack) && !stays(&live.object))
@@ -130,8 +130,8 @@ impl Details {
 }
 
 pub(super) fn prefetch(prior: Option<&Resource>, prefetch: &mut Prefetch) {
-    prefetch.glanced.extend(prior.iter().flat_map(|prior| &prior.provider_data.objects).cloned());
-    prefetch.reads.extend(details::<Details>(prior).unwrap_or_default().watch.secrets().map(Read::Whole));
+    prefetch.metadata_of.extend(prior.iter().flat_map(|prior| &prior.provider_data.objects).cloned());
+    prefetch.reads.extend(details::<Details>(prior).unwrap_or_default().drift.secrets().map(Read::FullObject));
 }
 
 /// Plans the set. `outputs` computes the resource's outputs from the objects, after their namespaces have been
@@ -139,11 +139,11 @@ pub(super) fn prefetch(prior: Option<&Resource>, prefetch: &mut Prefetch) {
 pub(super) async fn plan(
     cluster: &ClusterContext,
     request: &PlanRequest,
-    set: Set,
+    set: OwnedSet,
     outputs: impl Fn(&[Object]) -> Value,
 ) -> Result<PlanResponse, Failure> {
-    let (api, prior, Set { mut members, wait, exit }) = (cluster.api()?, request.prior.as_ref(), set);
-    let operated = &exit.operated;
+    let (api, prior, OwnedSet { mut members, wait, removal_settings }) = (cluster.api()?, request.prior.as_ref(), set);
+    let operated = &removal_settings.operated;
     let definitions: Vec<_> = members.iter().filter_map(|member| CrdInfo::of(&member.desired)).collect();
     rescope(api, &definitions, members.iter_mut().map(|member| &mut member.desired.object).collect()).await?;
     let objects: Vec<Object> = members.iter().map(|member| member.desired.object.clone()).collect();
@@ -154,7 +154,7 @@ pub(super) async fn plan(
     let (options, key) = (SyncOptions::for_request(request, cluster.run.extensions)?, &request.key);
     let is_settled = prior.is_some_and(|prior| prior.status == Status::Applied);
     let texts = Arc::new(secret_texts(&request.config.inputs));
-    let (mut targets, mut written, mut watch) = (Vec::new(), BTreeMap::new(), earlier.watch.clone());
+    let (mut targets, mut written, mut drift) = (Vec::new(), BTreeMap::new(), earlier.drift.clone());
     for (member, live) in members.iter().zip(get_metadata(api, &objects).await?) {
         let Member { desired, marked } = member;
         let (object, before) = (&desired.object, earlier.written.get(&ObjectKey::of(&desired.object)));
@@ -181,17 +181,17 @@ pub(super) async fn plan(
                 adopt(api, &cluster.stack, object, object::owner_of(live), &options).await??
             }
             Some(live)
-                if matches!(last_applied, LastApplied::Same) && watch.is_unchanged(object, live, key, &options) =>
+                if matches!(last_applied, LastApplied::Same) && drift.is_unchanged(object, live, key, &options) =>
             {
                 continue;
             }
             Some(_) => Presence::Ours,
         };
         let mut masks = member.masks(&texts);
-        watch.unstamp(object);
-        watch.inherit(object, &request.records);
-        watch.mask(object, masks.secret.clone());
-        masks.secret = watch.masked(object);
+        drift.unstamp(object);
+        drift.inherit(object, &request.records);
+        drift.mask(object, masks.secret.clone());
+        masks.secret = drift.masked(object);
         targets.push(Target {
             presence,
             last_applied,
@@ -200,20 +200,22 @@ pub(super) async fn plan(
     }
     let (kept, deleted): (Vec<_>, Vec<_>) =
         earlier.owned(cluster, &dropped).await?.into_iter().partition(|it| object::is_kept(&it.body));
-    let mut survey = plan_sync(api, request, &options, targets, deletions(&deleted, &earlier.exit, &exit)).await?;
-    survey.in_sync.iter().for_each(|(object, live)| watch.stamp(object, live, key, &options));
-    survey.notes.extend(kept_note(&kept));
+    let mut sync_plan =
+        plan_sync(api, request, &options, targets, deletions(&deleted, &earlier.removal_settings, &removal_settings))
+            .await?;
+    sync_plan.in_sync.iter().for_each(|(object, live)| drift.stamp(object, live, key, &options));
+    sync_plan.notes.extend(kept_note(&kept));
     // egs cannot tell for which object the operator created the namespaces, so deleting or replacing any of them counts
     // as data loss.
-    let is_operated = !operated.is_empty() || !earlier.exit.operated.is_empty();
-    survey.changes.iter_mut().filter(|change| !change.indirect).for_each(|change| change.holds_data |= is_operated);
+    let is_operated = !operated.is_empty() || !earlier.removal_settings.operated.is_empty();
+    sync_plan.changes.iter_mut().filter(|change| !change.indirect).for_each(|change| change.holds_data |= is_operated);
 
     let known = members.iter().all(|member| member.marked.is_known());
     // The digest covers only the bodies, since whether an object is namespaced may be a guess until its CRD exists.
     let digest = key.digest(&json!(written.values().map(|entry| &entry.digest).collect::<BTreeSet<_>>()).into());
     let mut reasons = reasons(prior, known.then_some(&digest));
-    reasons.extend(survey.has_drift().then_some(Reason::Drift));
-    match survey.changes.is_empty() {
+    reasons.extend(sync_plan.has_drift().then_some(Reason::Drift));
+    match sync_plan.changes.is_empty() {
         true => reasons.retain(|reason| *reason != Reason::Config),
         false => reasons.extend(reasons.is_empty().then_some(Reason::Config)),
     }
@@ -221,11 +223,11 @@ pub(super) async fn plan(
     if options.restarts {
         let readers = Restarts::readers(members.iter().map(|member| &member.desired));
         restarts =
-            Restarts::plan(api, request, readers, watch.readers.as_deref().unwrap_or_default(), &mut survey).await?;
+            Restarts::plan(api, request, readers, drift.readers.as_deref().unwrap_or_default(), &mut sync_plan).await?;
         reasons.extend((reasons.is_empty() && !restarts.is_empty()).then_some(Reason::Secret));
     }
-    watch.readers.clone_from(&restarts.readers);
-    watch.keep_only(&objects);
+    drift.readers.clone_from(&restarts.readers);
+    drift.keep_only(&objects);
 
     let mut facts = object::facts(members.iter().map(|member| &member.desired), &[]);
     facts.provides.extend(
@@ -233,13 +235,14 @@ pub(super) async fn plan(
     );
     facts.owns = object::ownership(&objects);
     let pvc_prefixes = pvc_prefixes(members.iter().map(|member| &member.desired));
-    let details = Details { written, exit, watch, pvc_prefixes };
+    let details = Details { written, removal_settings, drift, pvc_prefixes };
     let provider_data = ProviderData { digest, objects: objects.clone(), details: json!(details) };
-    let mut proposal = PlanResponse { facts, ..PlanResponse::new(outputs(&objects), Some(provider_data.clone())) };
+    let mut response = PlanResponse { facts, ..PlanResponse::new(outputs(&objects), Some(provider_data.clone())) };
     if reasons.is_empty() {
-        return Ok(survey.report(proposal));
+        return Ok(sync_plan.report(response));
     }
-    let is_adopted = !survey.changes.is_empty() && survey.changes.iter().all(|change| change.action == Action::Adopt);
+    let is_adopted =
+        !sync_plan.changes.is_empty() && sync_plan.changes.iter().all(|change| change.action == Action::Adopt);
     let (action, reasons) = match prior {
         None if is_adopted => (Action::Adopt, vec![Reason::Exists]),
         None => (Action::Create, reasons),
@@ -248,28 +251,30 @@ pub(super) async fn plan(
     // Until the step has finished, the state record must still list the objects that it will delete.
     let both =
         Details { written: earlier.written.into_iter().chain(details.written.clone()).collect(), ..details.clone() };
-    proposal.provider_data = Some(ProviderData {
+    response.provider_data = Some(ProviderData {
         digest: provider_data.digest.clone(),
         objects: [objects, dropped].concat(),
         details: json!(both),
     });
-    let work = std::mem::take(&mut survey.work);
+    let write_set = std::mem::take(&mut sync_plan.write_set);
     let awaited = match (wait, is_settled) {
         (false, _) => Vec::new(),
         (true, true) => {
-            let changed = work.targets().map(|target| &target.desired.object).chain(restarts.workloads());
+            let changed = write_set.targets().map(|target| &target.desired.object).chain(restarts.workloads());
             BTreeSet::from_iter(changed).into_iter().cloned().collect()
         }
         (true, false) => provider_data.objects.clone(),
     };
     let follows_a_failure = prior.is_some() && !is_settled;
-    let stuck_pods = if follows_a_failure { survey.plan_stuck_pods(api, &awaited).await } else { Vec::new() };
-    let (api, outputs, request) = (api.clone(), proposal.outputs.clone(), request.clone());
-    let write = Write { api, request, options, work, restarts, awaited, stuck_pods, outputs, provider_data, details };
-    let effective_inputs = Some(Value::map([("objects", Value::list(members.iter().map(Member::guarded)))]));
-    proposal.change =
+    let stuck_pods = if follows_a_failure { sync_plan.plan_stuck_pods(api, &awaited).await } else { Vec::new() };
+    let (api, outputs, request) = (api.clone(), response.outputs.clone(), request.clone());
+    let write =
+        Write { api, request, options, write_set, restarts, awaited, stuck_pods, outputs, provider_data, details };
+    let effective_inputs =
+        Some(Value::map([("objects", Value::list(members.iter().map(Member::with_passwords_marked)))]));
+    response.change =
         Some(PlannedChange { deferred: !known, effective_inputs, ..planned_change(action, reasons, write) });
-    Ok(survey.report(proposal))
+    Ok(sync_plan.report(response))
 }
 
 /// Returns a state record's objects and details, with their namespaces corrected. An incomplete record may have guessed
@@ -296,7 +301,7 @@ fn is_handed_over(object: &Object, request: &PlanRequest) -> bool {
 
 /// Returns the deletions of the pruned objects and of the operator's namespaces. An operator deletes such a namespace
 /// along with the object that it was created for, even if that object is only being replaced.
-fn deletions(deleted: &[Desired], before: &Exit, after: &Exit) -> Deletions {
+fn deletions(deleted: &[Desired], before: &RemovalSettings, after: &RemovalSettings) -> Deletions {
     let mut deletions = Deletions { objects: deleted.iter().map(deletion_of).collect(), ..Deletions::default() };
     for name in &before.operated {
         let (namespace, note) = (object::core("Namespace", None, name), Some("its operator deletes it".into()));
@@ -330,11 +335,11 @@ mod tests {
     use crate::resource::sample;
 
     #[test]
-    fn a_released_record_is_read() {
+    fn a_state_record_from_a_released_version_is_read() {
         let (record, _) = sample::record("project/object");
-        let Details { written, exit, .. } = details(Some(&record)).unwrap();
+        let Details { written, removal_settings, .. } = details(Some(&record)).unwrap();
         assert!(written[&ObjectKey::of(&record.provider_data.objects[0])].uid.is_some());
-        assert!(matches!(&exit.operated[..], [namespace] if namespace.ends_with("-demo")));
-        sample::assert_keeps_what_is_watched::<Details>("extras");
+        assert!(matches!(&removal_settings.operated[..], [namespace] if namespace.ends_with("-demo")));
+        sample::assert_drift_fixture_round_trips::<Details>("extras");
     }
 }

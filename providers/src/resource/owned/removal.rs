@@ -15,20 +15,20 @@ use crate::sync::prune::{self, IndirectObjects, Inventory};
 /// Returns what the resource's state record says about objects that belong to it indirectly, such as an operator's
 /// namespaces.
 pub fn indirect_objects(record: &Resource) -> IndirectObjects {
-    let Details { written, exit, pvc_prefixes, .. } = details(Some(record)).unwrap_or_default();
+    let Details { written, removal_settings, pvc_prefixes, .. } = details(Some(record)).unwrap_or_default();
     let uids = written.into_iter().filter_map(|(fact, written)| Some((fact, written.uid?))).collect();
     IndirectObjects {
         uids,
-        operated: exit.operated,
-        remote_finalizers: exit.remote_finalizers,
+        operated: removal_settings.operated,
+        remote_finalizers: removal_settings.remote_finalizers,
         pvc_prefixes,
         ..IndirectObjects::default()
     }
 }
 
-pub async fn plan_removal(cluster: &ClusterContext, leaving: &RemovalRequest<'_>) -> Result<Removal, Failure> {
-    let (api, record) = (cluster.api()?, leaving.record);
-    if leaving.options.keep_data && prune::is_kept_with_data(record, leaving.removed, cluster.run.extensions) {
+pub async fn plan_removal(cluster: &ClusterContext, request: &RemovalRequest<'_>) -> Result<Removal, Failure> {
+    let (api, record) = (cluster.api()?, request.record);
+    if request.options.keep_data && prune::is_kept_with_data(record, request.removed, cluster.run.extensions) {
         return Ok(forget("its objects stay, for their data"));
     }
     let (objects, details) = recorded(api, Some(record)).await?;
@@ -43,28 +43,34 @@ pub async fn plan_removal(cluster: &ClusterContext, leaving: &RemovalRequest<'_>
     let mut inventory = Inventory { own: owned.iter().map(deletion_of).collect(), ..Inventory::default() };
     if was_begun || !owned.is_empty() {
         let operated: Vec<Object> =
-            details.exit.operated.iter().map(|name| object::core("Namespace", None, name)).collect();
+            details.removal_settings.operated.iter().map(|name| object::core("Namespace", None, name)).collect();
         let unless_provided = objects.first().map(Fact::handover).map(Fact::id);
         let existing = operated.iter().zip(read_all(api, &operated).await?).filter(|(_, live)| live.is_some());
         let deletion =
             |(it, _)| ObjectChange { unless_provided: unless_provided.clone(), ..change(Action::Delete, it) };
-        (inventory.operated, inventory.remove_first) = (existing.map(deletion).collect(), details.exit.first);
+        (inventory.operated, inventory.remove_first) =
+            (existing.map(deletion).collect(), details.removal_settings.first);
         inventory.pvc_prefixes = details.pvc_prefixes;
         // If any object is kept, the operator does not delete its namespaces.
         inventory.operated.retain(|_| kept.is_empty());
     }
-    let has_uninstaller = cluster.run.extensions.uninstaller_behind(&details.exit.remote_finalizers).is_some()
-        && !leaving.is_operator_gone;
-    if leaving.is_operator_gone {
-        inventory.orphaned_finalizers = details.exit.remote_finalizers;
+    let has_uninstaller =
+        cluster.run.extensions.uninstaller_behind(&details.removal_settings.remote_finalizers).is_some()
+            && !request.is_operator_gone;
+    if request.is_operator_gone {
+        inventory.orphaned_finalizers = details.removal_settings.remote_finalizers;
     }
-    let lifted = listed("its cluster is gone, so egs lifts these finalizers", inventory.orphaned_finalizers.clone());
-    let mut outline = prune::plan(api, leaving, inventory, cluster.run.extensions).await?;
-    outline
-        .notes
-        .extend(left.into_iter().chain(kept_note(&kept)).chain(lifted.filter(|_| !outline.objects.is_empty())));
-    if owned.is_empty() && outline.objects.is_empty() && outline.notes.is_empty() {
+    let finalizer_note =
+        listed("its cluster is gone, so egs removes these finalizers", inventory.orphaned_finalizers.clone());
+    let mut removal_plan = prune::plan(api, request, inventory, cluster.run.extensions).await?;
+    removal_plan.notes.extend(
+        left.into_iter().chain(kept_note(&kept)).chain(finalizer_note.filter(|_| !removal_plan.objects.is_empty())),
+    );
+    if owned.is_empty() && removal_plan.objects.is_empty() && removal_plan.notes.is_empty() {
         return Ok(forget("none of the objects that it wrote is left"));
     }
-    Ok(Removal { uninstalls_dependents: has_uninstaller && !outline.objects.is_empty(), ..removal(outline, record) })
+    Ok(Removal {
+        uninstalls_dependents: has_uninstaller && !removal_plan.objects.is_empty(),
+        ..removal(removal_plan, record)
+    })
 }

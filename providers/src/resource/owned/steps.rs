@@ -21,7 +21,7 @@ pub(super) struct Write {
     pub api: Arc<Api>,
     pub request: PlanRequest,
     pub options: SyncOptions,
-    pub work: WriteSet,
+    pub write_set: WriteSet,
     /// The workloads to restart because a Secret that they read has changed.
     pub restarts: Restarts,
     /// The objects that must become ready.
@@ -38,17 +38,18 @@ pub(super) struct Write {
 impl Operation for Write {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
         let (api, key, waiter) = (&self.api, &self.request.key, Waiter::new(self.request.timeout, step.progress));
-        let (lives, mut watch) = (self.work.apply(api, step, &waiter).await?, self.details.watch.clone());
+        let (live_objects, mut drift) = (self.write_set.apply(api, step, &waiter).await?, self.details.drift.clone());
         self.restarts.begin(api, &waiter).await?;
-        watch.readers = self.restarts.finish(api, key, &waiter).await?;
-        let (stuck_pods, pruner) = (approved_pods(&self.stuck_pods, step), &self.work.pruner);
+        drift.readers = self.restarts.finish(api, key, &waiter).await?;
+        let (stuck_pods, pruner) = (approved_pods(&self.stuck_pods, step), &self.write_set.pruner);
         tokio::select! {
             outcome = wait_until_ready(api, &self.awaited, &self.options, &waiter) => outcome?,
             never = delete_stuck_pods(api, &stuck_pods, &waiter) => match never {},
         }
-        let mut doomed = pruner.recheck(api, step.objects, |change| change.action == Action::Delete, &waiter).await?;
-        pruner.recheck_namespaces(api, step.objects, &mut doomed, &waiter).await?;
-        pruner.prune(api, doomed, &waiter).await?;
+        let mut to_delete =
+            pruner.recheck(api, step.objects, |change| change.action == Action::Delete, &waiter).await?;
+        pruner.recheck_namespaces(api, step.objects, &mut to_delete, &waiter).await?;
+        pruner.prune(api, to_delete, &waiter).await?;
         let mut provider_data = self.provider_data.clone();
         rescope(api, &[], provider_data.objects.iter_mut().collect()).await?;
         // A kind that was not served at plan time may have turned out to be cluster-scoped, which changes the object's
@@ -56,14 +57,14 @@ impl Operation for Write {
         let mut written = BTreeMap::new();
         for (planned, settled) in self.provider_data.objects.iter().zip(&provider_data.objects) {
             let mut entry = self.details.written.get(&ObjectKey::of(planned)).cloned().unwrap_or_default();
-            if let Some(live) = lives.get(planned) {
+            if let Some(live) = live_objects.get(planned) {
                 entry.uid = live["metadata"]["uid"].as_str().map(str::to_owned);
-                watch.stamp(settled, live, key, &self.options);
+                drift.stamp(settled, live, key, &self.options);
             }
-            watch.mask(settled, watch.masked(planned));
+            drift.mask(settled, drift.masked(planned));
             written.insert(ObjectKey::of(settled), entry);
         }
-        provider_data.details = json!(Details { written, watch, ..self.details.clone() });
+        provider_data.details = json!(Details { written, drift, ..self.details.clone() });
         Ok(Some(Applied { outputs: self.outputs.clone(), provider_data }))
     }
 

@@ -101,7 +101,7 @@ impl Edit {
     }
 
     /// Adds the fields that `earlier` set, so that they can still be reverted if the step is interrupted.
-    pub fn remembering(mut self, earlier: Option<&Edit>) -> Edit {
+    pub fn including(mut self, earlier: Option<&Edit>) -> Edit {
         let old = earlier
             .filter(|earlier| earlier.uid == self.uid)
             .into_iter()
@@ -111,7 +111,7 @@ impl Edit {
     }
 
     /// Returns the merge patch that reverts this edit, or `None` if nothing is left to revert.
-    pub fn withdrawal(&self, live: &Json) -> Option<Json> {
+    pub fn revert_patch(&self, live: &Json) -> Option<Json> {
         merge_patch(restorations(self.fields.iter().filter(|_| self.uid == uid(live)), live))
     }
 }
@@ -141,17 +141,17 @@ mod tests {
     }
 
     #[test]
-    fn withdrawal_restores_only_what_is_still_ours() {
+    fn reverting_restores_only_the_fields_that_nobody_else_has_changed() {
         let object = crate::object::core("Node", None, "n");
         let wanted = labels(json!({"new": "1", "old": "2", "same": "3", "taken": "4"}));
         let (edit, patch) = Edit::new(object.clone(), &node(json!({"old": "x", "same": "3"})), &wanted, None);
         assert_eq!(patch, Some(labels(json!({"new": "1", "old": "2", "taken": "4"}))));
 
         let later = node(json!({"new": "1", "old": "2", "same": "3", "taken": "theirs"}));
-        assert_eq!(edit.withdrawal(&later), Some(labels(json!({"new": null, "old": "x"}))));
+        assert_eq!(edit.revert_patch(&later), Some(labels(json!({"new": null, "old": "x"}))));
 
         let (smaller, patch) = Edit::new(object, &later, &labels(json!({"old": "5"})), Some(&edit));
         assert_eq!(patch, Some(labels(json!({"new": null, "old": "5"}))));
-        assert_eq!(smaller.withdrawal(&node(json!({"old": "5"}))), Some(labels(json!({"old": "x"}))));
+        assert_eq!(smaller.revert_patch(&node(json!({"old": "5"}))), Some(labels(json!({"old": "x"}))));
     }
 }

@@ -1,7 +1,7 @@
 //! The `patch` resource type, which sets fields on objects that egs does not own, and reverts them when it is removed.
 
-mod choice;
 mod edit;
+mod plan;
 mod steps;
 
 use std::collections::BTreeSet;
@@ -19,15 +19,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use self::choice::{choose, names_beside, withdrawal};
 use self::edit::Edit;
-use self::steps::{Withdraw, Write};
-use super::input::{all_clear, text, with_placeholders};
-use super::offline::{Ending, OfflineRender, RenderOptions, Role};
+use self::plan::{plan_edits, revert_patch, sibling_names};
+use self::steps::{Revert, Write};
+use super::input::{collect_failures, text, with_placeholders};
+use super::offline::{OfflineRender, OnRemoval, RenderOptions, Role};
 use super::owned::Member;
 
 use super::{
-    Managed, ResourceType, create_or_update, details, forget, planned_change, preview, prior_memory, reasons,
+    Managed, ResourceType, create_or_update, details, forget, planned_change, preview, prior_provider_data, reasons,
     recorded_timeout, selection,
 };
 use crate::object::diff::{Masks, Pattern};
@@ -112,7 +112,7 @@ fn no_outputs() -> Value {
 }
 
 /// Returns the inputs that determine what is patched, without those that control waiting or checking.
-fn substance(inputs: &Value) -> Value {
+fn content_inputs(inputs: &Value) -> Value {
     let entries = inputs
         .entries()
         .filter(|(key, _)| !["wait", SyncOptions::DRY_RUN.name, SyncOptions::READINESS.name].contains(key));
@@ -121,7 +121,7 @@ fn substance(inputs: &Value) -> Value {
 
 /// Returns a string that identifies the patch by its objects and field paths, but not by the fields' values.
 fn identity(inputs: &Value) -> Option<String> {
-    let mut shape = substance(inputs).with("fields", inputs.get("fields").map_leaves(&|_| Value::NULL));
+    let mut shape = content_inputs(inputs).with("fields", inputs.get("fields").map_leaves(&|_| Value::NULL));
     shape = Some(shape).filter(|shape| shape.is_known() && !inputs.get("fields").is_unknown())?;
     let mut json = shape.reveal();
     json.sort_all_objects();
@@ -141,13 +141,13 @@ fn facts(inputs: &Value) -> Facts {
 
 impl ResourceType for Patch {
     fn prefetch(&self, PrefetchHint { config, .. }: &PrefetchHint<'_>, prefetch: &mut Prefetch) {
-        let queries = choice::rivals(&config.inputs).into_iter().chain([selection::query(&config.inputs)]);
+        let queries = plan::unless_query(&config.inputs).into_iter().chain([selection::query(&config.inputs)]);
         prefetch.reads.extend(queries.filter(|_| config.inputs.is_known()).map(Read::List));
     }
 
     fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {
         let inputs = &config.inputs;
-        all_clear(
+        collect_failures(
             selection::check(inputs)
                 .into_iter()
                 .chain([selection::check_selector(inputs, "unless"), SyncOptions::check(inputs)]),
@@ -160,62 +160,64 @@ impl ResourceType for Patch {
 impl Managed for Patch {
     async fn plan(&self, cluster: &ClusterContext, request: &PlanRequest) -> Result<PlanResponse, Failure> {
         let (api, inputs, prior, key) = (cluster.api()?, &request.config.inputs, request.prior.as_ref(), &request.key);
-        let mut proposal =
-            PlanResponse { facts: facts(inputs), ..PlanResponse::new(no_outputs(), Some(prior_memory(request))) };
+        let mut response = PlanResponse {
+            facts: facts(inputs),
+            ..PlanResponse::new(no_outputs(), Some(prior_provider_data(request)))
+        };
         if !inputs.is_known() {
-            return Ok(PlanResponse { change: Some(preview(request)), ..proposal });
+            return Ok(PlanResponse { change: Some(preview(request)), ..response });
         }
-        let digest = key.digest(&substance(inputs).into_secret());
+        let digest = key.digest(&content_inputs(inputs).into_secret());
         let earlier = recorded_edits(prior, key)?.unwrap_or_default();
-        let choice =
-            choose(api, inputs, &earlier, prior.is_none_or(|prior| prior.provider_data.digest != digest)).await?;
-        proposal.facts.affected_by = choice.edits.iter().map(|edit| Fact::unpatched(&edit.object).id()).collect();
-        let patched = choice.edits.iter().map(|edit| &edit.object);
+        let patch_plan =
+            plan_edits(api, inputs, &earlier, prior.is_none_or(|prior| prior.provider_data.digest != digest)).await?;
+        response.facts.affected_by = patch_plan.edits.iter().map(|edit| Fact::unpatched(&edit.object).id()).collect();
+        let patched = patch_plan.edits.iter().map(|edit| &edit.object);
         let undone: Vec<&Object> =
             patched.filter(|object| request.changing_facts.contains(&Fact::unpatched(object).id())).collect();
         let mut reasons = reasons(prior, Some(&digest));
-        let lacks_targets = choice.edits.is_empty() && !choice.is_moot;
+        let lacks_targets = patch_plan.edits.is_empty() && !patch_plan.is_unless_met;
         let awaited = selection::single(&selection::query(inputs))
             .filter(|_| lacks_targets && inputs.get("limit").as_u64() != Some(0));
-        proposal.facts.missing.extend(awaited.iter().map(Fact::object).map(Fact::id));
-        if awaited.is_none() && choice.patches.is_empty() && undone.is_empty() {
+        response.facts.missing.extend(awaited.iter().map(Fact::object).map(Fact::id));
+        if awaited.is_none() && patch_plan.patches.is_empty() && undone.is_empty() {
             match prior {
                 None if lacks_targets && request.has_upstream_changes => {
-                    return Ok(PlanResponse { change: Some(preview(request)), ..proposal });
+                    return Ok(PlanResponse { change: Some(preview(request)), ..response });
                 }
                 // The fields already match, but the step is still needed: another patch may have set them, and be about
                 // to revert them.
-                None if !choice.edits.is_empty() => {}
+                None if !patch_plan.edits.is_empty() => {}
                 None => {
-                    proposal.warnings.extend(lacks_targets.then(|| "it matches no object".to_owned()));
-                    return Ok(PlanResponse { provider_data: None, ..proposal });
+                    response.warnings.extend(lacks_targets.then(|| "it matches no object".to_owned()));
+                    return Ok(PlanResponse { provider_data: None, ..response });
                 }
-                Some(_) if reasons.is_empty() => return Ok(proposal),
+                Some(_) if reasons.is_empty() => return Ok(response),
                 Some(_) => {}
             }
         }
         if reasons.is_empty() {
-            let has_drifted = awaited.is_some() || !choice.patches.is_empty();
+            let has_drifted = awaited.is_some() || !patch_plan.patches.is_empty();
             reasons.push(if has_drifted { Reason::Drift } else { Reason::Dependency });
         }
         let was_plain = prior.is_none() || details::<Details>(prior)?.is_plain;
         let is_plain = was_plain && !inputs.get("fields").has_secret();
-        proposal.provider_data = Some(provider_data(&digest, &choice.while_running, is_plain, inputs, key)?);
+        response.provider_data = Some(provider_data(&digest, &patch_plan.while_running, is_plain, inputs, key)?);
         let options = SyncOptions::of(inputs, cluster.run.extensions)?;
-        let mut survey = plan_patches(api, request, &options, &choice.patches, &masks(is_plain)).await?;
+        let mut sync_plan = plan_patches(api, request, &options, &patch_plan.patches, &masks(is_plain)).await?;
         for object in undone {
             let note = Some("its fields are set again after an earlier step has reset them".to_owned());
-            match survey.changes.iter_mut().find(|change| change.object == *object) {
+            match sync_plan.changes.iter_mut().find(|change| change.object == *object) {
                 Some(change) => change.note = note,
-                None => survey.changes.push(ObjectChange { note, ..change(Action::Update, object) }),
+                None => sync_plan.changes.push(ObjectChange { note, ..change(Action::Update, object) }),
             }
         }
-        survey.changes.extend(awaited.iter().map(|object| change(Action::Update, object)));
-        survey.notes.extend(awaited.iter().map(|object| format!("waits for {object}, which does not exist yet")));
+        sync_plan.changes.extend(awaited.iter().map(|object| change(Action::Update, object)));
+        sync_plan.notes.extend(awaited.iter().map(|object| format!("waits for {object}, which does not exist yet")));
         if let Some(object) = &awaited {
             let (label, name, existing_names) =
-                (object.to_string(), object.name.clone(), names_beside(api, object).await);
-            proposal.facts.missing_objects.push(MissingObject {
+                (object.to_string(), object.name.clone(), sibling_names(api, object).await);
+            response.facts.missing_objects.push(MissingObject {
                 fact: Fact::object(object).id(),
                 label,
                 name,
@@ -223,9 +225,10 @@ impl Managed for Patch {
             });
         }
         let (api, inputs, key, timeout) = (api.clone(), inputs.clone(), key.clone(), request.timeout);
-        let write = Write { api, inputs, earlier, choice, missing: awaited, digest, is_plain, key, options, timeout };
-        proposal.change = Some(planned_change(create_or_update(prior), reasons, write));
-        Ok(survey.report(proposal))
+        let write =
+            Write { api, inputs, earlier, patch_plan, missing: awaited, digest, is_plain, key, options, timeout };
+        response.change = Some(planned_change(create_or_update(prior), reasons, write));
+        Ok(sync_plan.report(response))
     }
 
     fn undone_by(&self, record: &Resource, key: &Key) -> Vec<String> {
@@ -249,8 +252,12 @@ impl Managed for Patch {
         let is_plain = !marked.has_secret() && !crate::object::is_secret(&object.api_version, &object.kind);
         let member = Member { desired: Desired { object, body: with_placeholders(&marked) }, marked };
         let mut offline = OfflineRender::of(&[member], inputs, Role::Patched);
-        offline.figures.iter_mut().flatten().for_each(|figure| figure.masks.secret.extend(masks(is_plain).secret));
-        Ok(OfflineRender { ending: Ending::DeletesSo("its fields are withdrawn".into()), ..offline })
+        offline
+            .rendered_objects
+            .iter_mut()
+            .flatten()
+            .for_each(|rendered_object| rendered_object.masks.secret.extend(masks(is_plain).secret));
+        Ok(OfflineRender { ending: OnRemoval::DeletesWithNote("its fields are withdrawn".into()), ..offline })
     }
 
     async fn plan_removal(
@@ -260,12 +267,14 @@ impl Managed for Patch {
     ) -> Result<Removal, Failure> {
         let api = cluster.api()?;
         let Some(recorded) = recorded_edits(Some(record), key)? else {
-            return Ok(forget("its fields stay: the key to what they were before went with the stack record"));
+            return Ok(forget(
+                "its fields stay: their original values cannot be decrypted, since the stack record with the key is gone",
+            ));
         };
         let (masks, mut edits, mut objects) =
             (masks(details::<Details>(Some(record))?.is_plain), Vec::new(), Vec::new());
         for edit in recorded {
-            if let Some(patching) = withdrawal(api, &edit).await? {
+            if let Some(patching) = revert_patch(api, &edit).await? {
                 objects.push(patching.change(api, &masks));
                 edits.push(edit);
             }
@@ -274,7 +283,7 @@ impl Managed for Patch {
             return Ok(forget("none of its fields is still set"));
         }
 
-        let operation = Arc::new(Withdraw { api: api.clone(), edits, timeout: recorded_timeout(record) });
+        let operation = Arc::new(Revert { api: api.clone(), edits, timeout: recorded_timeout(record) });
         Ok(Removal {
             forget: false,
             uninstalls_dependents: false,
@@ -293,7 +302,7 @@ mod tests {
     use crate::resource::sample;
 
     #[test]
-    fn a_released_record_is_read() {
+    fn a_state_record_from_a_released_version_is_read() {
         let (record, key) = sample::record("worker[west]/gateway-nodes");
         let edits = recorded_edits(Some(&record), &key).unwrap().unwrap();
         assert_eq!(Vec::from_iter(edits.iter().map(|edit| &edit.object.name)), ["node-1", "node-2"]);

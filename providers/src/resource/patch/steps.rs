@@ -9,8 +9,8 @@ use egs_engine::provider::{Applied, Confirmation, Failure, Operation, Step};
 use egs_engine::{Key, Value};
 use egs_state::Object;
 
-use super::choice::{Choice, choose, withdrawal};
 use super::edit::Edit;
+use super::plan::{PatchPlan, plan_edits, revert_patch};
 use super::{no_outputs, provider_data, rolled_out};
 use crate::cluster::{Api, Waiter};
 use crate::sync::{ObjectPatch, SyncOptions, confirm_running, wait_until_ready};
@@ -21,7 +21,7 @@ pub(super) struct Write {
     pub inputs: Value,
     /// The edits from the previous apply, with the fields' original values.
     pub earlier: Vec<Edit>,
-    pub choice: Choice,
+    pub patch_plan: PatchPlan,
     /// The object that the patch names, if it did not exist at plan time.
     pub missing: Option<Object>,
     pub digest: String,
@@ -35,7 +35,7 @@ pub(super) struct Write {
 impl Write {
     /// Returns the objects whose rollout the step waits for, including those whose fields it reverts.
     fn awaited_objects(&self) -> Vec<Object> {
-        let edited = self.choice.while_running.iter().map(|edit| &edit.object).chain(&self.missing);
+        let edited = self.patch_plan.while_running.iter().map(|edit| &edit.object).chain(&self.missing);
         if self.inputs.get("wait").as_bool() == Some(false) { Vec::new() } else { rolled_out(&self.inputs, edited) }
     }
 }
@@ -47,17 +47,17 @@ impl Operation for Write {
         let mut later = None;
         if let Some(object) = &self.missing {
             api.wait_for(object, &waiter, |live| live.map(drop).ok_or_else(|| "does not exist yet".into())).await?;
-            later = Some(choose(api, &self.inputs, &self.earlier, true).await?);
+            later = Some(plan_edits(api, &self.inputs, &self.earlier, true).await?);
         }
-        let choice = later.as_ref().unwrap_or(&self.choice);
-        let kept = |object: &Object| choice.edits.iter().any(|edit| edit.object == *object);
-        for ObjectPatch { object, patch, .. } in choice.patches.iter().filter(|patching| !kept(&patching.object)) {
+        let patch_plan = later.as_ref().unwrap_or(&self.patch_plan);
+        let kept = |object: &Object| patch_plan.edits.iter().any(|edit| edit.object == *object);
+        for ObjectPatch { object, patch, .. } in patch_plan.patches.iter().filter(|patching| !kept(&patching.object)) {
             waiter.retry("patch", object, || api.merge(object, patch)).await?;
         }
         // The objects are the planned ones, but their fields are read again, since an earlier step may have changed
         // them.
         let mut edits = Vec::new();
-        for Edit { object, .. } in &choice.edits {
+        for Edit { object, .. } in &patch_plan.edits {
             let Some(live) = api.get(object).await.map_err(|error| error.on("read", object))? else { continue };
             let (edit, patch) = Edit::new(
                 object.clone(),
@@ -82,18 +82,18 @@ impl Operation for Write {
 }
 
 /// The operation that restores the fields' original values.
-pub(super) struct Withdraw {
+pub(super) struct Revert {
     pub api: Arc<Api>,
     pub edits: Vec<Edit>,
     pub timeout: Duration,
 }
 
 #[async_trait]
-impl Operation for Withdraw {
+impl Operation for Revert {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
         let waiter = Waiter::new(self.timeout, step.progress);
         for edit in &self.edits {
-            if let Some(ObjectPatch { patch, .. }) = withdrawal(&self.api, edit).await? {
+            if let Some(ObjectPatch { patch, .. }) = revert_patch(&self.api, edit).await? {
                 waiter.retry("patch", &edit.object, || self.api.merge(&edit.object, &patch)).await?;
             }
         }

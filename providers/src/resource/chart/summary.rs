@@ -4,7 +4,7 @@
 use egs_engine::Value;
 use egs_engine::provider::{Effect, EffectKind, ObjectChange};
 
-use super::members::runs;
+use super::members::is_job_or_pod;
 use super::spec::ChartSpec;
 use crate::helm::{Event, Hook, Package, Record, Verb};
 use crate::object::{Desired, Fact, deletion};
@@ -30,7 +30,7 @@ pub(super) fn notes(spec: &ChartSpec, package: &Package, record: Option<&Record>
 /// ServiceAccounts.
 pub(crate) fn hook_effects<'a>(hooks: impl IntoIterator<Item = &'a Desired>, verb: Verb) -> Vec<Effect> {
     let mut hooks: Vec<&Desired> = hooks.into_iter().collect();
-    hooks.sort_by_key(|hook| !runs(hook));
+    hooks.sort_by_key(|hook| !is_job_or_pod(hook));
     let effect = |hook: &Desired| {
         let events = Hook::of(hook).events.into_iter().filter(|event| event.verb() == Some(verb));
         let detail = Vec::from_iter(events.map(Event::as_str)).join(", ");
@@ -41,7 +41,7 @@ pub(crate) fn hook_effects<'a>(hooks: impl IntoIterator<Item = &'a Desired>, ver
 
 /// Returns the deletion of an object that is removed from a release. The deletion is dropped if another release takes
 /// the object over.
-pub(super) fn departure(desired: &Desired) -> ObjectChange {
+pub(super) fn deletion_unless_taken_over(desired: &Desired) -> ObjectChange {
     ObjectChange { unless_provided: Some(Fact::object(&desired.object).id()), ..deletion(desired) }
 }
 
