@@ -170,11 +170,11 @@ impl Managed for Command {
             let words = words.iter().map(|word| word.to_text().unwrap_or_else(|| "(known only live)".into()));
             (!list.is_null()).then(|| runs(&Vec::from_iter(words)))
         };
-        let ending = title("destroy").map_or(OnRemoval::Leaves(NO_DESTROY.into()), OnRemoval::DeletesWithNote);
+        let on_removal = title("destroy").map_or(OnRemoval::Leaves(NO_DESTROY.into()), OnRemoval::DeletesWithNote);
         Ok(OfflineRender {
             title: title("run"),
             rendered_objects: Some(Vec::new()),
-            ending,
+            on_removal,
             ..OfflineRender::default()
         })
     }

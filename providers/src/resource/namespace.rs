@@ -168,7 +168,7 @@ impl Managed for Namespace {
         let (inputs, name) = (&config.inputs, text(&config.inputs, "name").unwrap_or_default());
         let set = inputs.entries().filter(|(key, _)| *key == "name" || METADATA.contains(key));
         let metadata = Value::map(set.map(|(key, value)| (key, value.clone())));
-        let ending = match (["default", "kube-system", "kube-public"].contains(&name), metadata.entries().count()) {
+        let on_removal = match (["default", "kube-system", "kube-public"].contains(&name), metadata.entries().count()) {
             (false, _) => OnRemoval::Deletes,
             (true, 1) => OnRemoval::None,
             (true, _) => OnRemoval::Leaves("egs did not create it, so it stays".into()),
@@ -176,7 +176,7 @@ impl Managed for Namespace {
         let marked = Value::from(json!({"apiVersion": "v1", "kind": "Namespace"})).with("metadata", metadata);
         let desired = Desired { object: object::core("Namespace", None, name), body: with_placeholders(&marked) };
 
-        Ok(OfflineRender { ending, ..OfflineRender::of(&[owned::Member { desired, marked }], inputs, Role::Owned) })
+        Ok(OfflineRender { on_removal, ..OfflineRender::of(&[owned::Member { desired, marked }], inputs, Role::Owned) })
     }
 
     async fn plan_removal(&self, cluster: &ClusterContext, request: &RemovalRequest<'_>) -> Result<Removal, Failure> {

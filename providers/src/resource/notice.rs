@@ -103,8 +103,8 @@ impl Managed for Notice {
         _: RenderOptions,
     ) -> Result<OfflineRender, Failure> {
         let [title, on_removal] = ["note", "on_removal"].map(|field| text(&config.inputs, field).map(str::to_owned));
-        let ending = on_removal.or(title.clone()).map_or(OnRemoval::None, OnRemoval::Leaves);
-        Ok(OfflineRender { title, rendered_objects: Some(Vec::new()), ending, ..OfflineRender::default() })
+        let on_removal = on_removal.or(title.clone()).map_or(OnRemoval::None, OnRemoval::Leaves);
+        Ok(OfflineRender { title, rendered_objects: Some(Vec::new()), on_removal, ..OfflineRender::default() })
     }
 }
 

@@ -30,7 +30,7 @@ pub(crate) struct OfflineRender {
     pub failure: Option<String>,
     /// Notes on what may turn out differently on a real cluster.
     pub caveats: Vec<String>,
-    pub ending: OnRemoval,
+    pub on_removal: OnRemoval,
     /// The hooks that run when the resource is removed.
     pub delete_hooks: Vec<Effect>,
     /// What the resource provides and requires, from which the engine infers the order of the steps.

@@ -190,8 +190,8 @@ impl Writer for LocalWriter {
 }
 
 impl LocalWriter {
-    /// Adds the state to the history, and deletes the oldest snapshots beyond the limit. `serials` lists the serials that
-    /// are already there.
+    /// Adds the state to the history, and deletes the oldest snapshots beyond the limit. `serials` lists those that are
+    /// already there.
     fn add_to_history(&self, state: &State, serials: &[u64]) -> Result<(), Error> {
         let (path, revision) = (history_path(&self.dir, state.serial), Revision::of(state, &self.holder));
         let write = || {

@@ -33,8 +33,8 @@ fn changed_by_others(desired: &Desired, live: &Json) -> Vec<Pattern> {
     conflicting_fields(&desired.body, live, &|_, _, owners| !owners.includes(members::MANAGER))
 }
 
-/// Updates `tracked` from the live objects. `written` has each object's metadata after its write. `early_hooks` lists the
-/// hooks that `early_hooks` ran from an earlier render.
+/// Updates `tracked` from the live objects. `written` has each object's metadata after its write. `early_hooks` lists
+/// the hooks that ran before the final values were known, from an earlier render.
 pub(super) async fn record_live_state(
     deploy: &Deploy,
     record: &Record,

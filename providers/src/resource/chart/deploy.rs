@@ -99,10 +99,12 @@ impl Operation for Deploy {
         let pruned = self.deletions(api, step, &waiter).await?;
         self.mark_preexisting_namespaces(api, &waiter).await?;
 
-        let (ahead, stuck_pods) = (self.completed_early_hooks(step), approved_pods(&self.stuck_pods, step));
+        let (early_hooks, stuck_pods) = (self.completed_early_hooks(step), approved_pods(&self.stuck_pods, step));
         self.begin(api, &mut revision, &waiter).await?;
-        let done =
-            [self.hooks_done.clone(), ahead.iter().map(|it| (Event::Pre(Verb::Install), it.object.clone())).collect()];
+        let done = [
+            self.hooks_done.clone(),
+            early_hooks.iter().map(|it| (Event::Pre(Verb::Install), it.object.clone())).collect(),
+        ];
         let (done, runtime_secrets) = (done.concat(), self.ctx.runtime_secrets());
         let default_description = if self.ctx.is_upgrade { "Upgrade complete" } else { "Install complete" };
         let rollout = Rollout {
@@ -126,7 +128,7 @@ impl Operation for Deploy {
         rollout.prune_data(&waiter).await?;
         let mut tracked = self.tracked.lock().await.clone();
         tracked.drift.readers = outcome.readers;
-        baseline::record_live_state(self, &revision.record, outcome.written, &ahead, &mut tracked, step.progress)
+        baseline::record_live_state(self, &revision.record, outcome.written, &early_hooks, &mut tracked, step.progress)
             .await?;
         let seen = Some(RevisionId { revision: revision.number(), uid: revision.uid().to_owned() });
         let provider_data =

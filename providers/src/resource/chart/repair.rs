@@ -63,7 +63,7 @@ pub(super) async fn plan(
     let ReleaseContext { cluster, request, release, options, .. } = &ctx;
     let api = cluster.api()?;
     let mut tracked = ctx.details.tracked.clone().unwrap_or_default();
-    let (modified, crds_modified) = modified(&ctx, &objects, &tracked).await?;
+    let (modified, crds_modified) = find_modified(&ctx, &objects, &tracked).await?;
 
     let mut readers = tracked.drift.readers.take().filter(|_| options.restarts);
     let (earlier, mut targets) = (readers.clone().unwrap_or_default(), Vec::new());
@@ -142,7 +142,7 @@ fn show_as_adopted(sync_plan: &mut SyncPlan, objects: &[Object]) {
 
 /// Returns the objects that have changed since they were last in sync, with their live metadata, and whether any CRD
 /// from `crds/` has changed.
-async fn modified(
+async fn find_modified(
     ctx: &ReleaseContext,
     objects: &[Object],
     tracked: &Tracked,

@@ -27,15 +27,15 @@ pub(super) fn add_differences(
 ) {
     offline_diff.facts = after.as_mut().or(before.as_mut()).and_then(|latest| latest.facts.take());
     match (&before, &after) {
-        (Some(OfflineRender { ending: OnRemoval::None, .. }), None)
-        | (None, Some(OfflineRender { ending: OnRemoval::None, .. })) => {
+        (Some(OfflineRender { on_removal: OnRemoval::None, .. }), None)
+        | (None, Some(OfflineRender { on_removal: OnRemoval::None, .. })) => {
             return offline_diff.differs = false;
         }
-        (Some(OfflineRender { ending: OnRemoval::Leaves(note), .. }), None) => {
+        (Some(OfflineRender { on_removal: OnRemoval::Leaves(note), .. }), None) => {
             offline_diff.forget = true;
             return offline_diff.notes.push(note.clone());
         }
-        (Some(OfflineRender { ending: OnRemoval::DeletesWithNote(note), .. }), None) => {
+        (Some(OfflineRender { on_removal: OnRemoval::DeletesWithNote(note), .. }), None) => {
             offline_diff.notes.push(note.clone())
         }
         _ => {}

@@ -63,10 +63,10 @@ impl Disk {
         let path = self.locate(path);
         let folder = path.parent().unwrap_or(&path);
         fs::create_dir_all(folder)?;
-        let mut draft = tempfile::NamedTempFile::with_prefix_in(".egs-", folder)?;
-        draft.write_all(&content.bytes)?;
-        draft.as_file().set_permissions(Permissions::from_mode(content.mode))?;
-        draft.persist(&path).map(drop).map_err(|error| error.error)
+        let mut temp_file = tempfile::NamedTempFile::with_prefix_in(".egs-", folder)?;
+        temp_file.write_all(&content.bytes)?;
+        temp_file.as_file().set_permissions(Permissions::from_mode(content.mode))?;
+        temp_file.persist(&path).map(drop).map_err(|error| error.error)
     }
 }
 

@@ -235,8 +235,9 @@ impl Managed for File {
         _: RenderOptions,
     ) -> Result<OfflineRender, Failure> {
         let path = identity(&config.inputs);
-        let (title, ending) = (Some(format!("writes {path}")), OnRemoval::DeletesWithNote(format!("deletes {path}")));
-        Ok(OfflineRender { title, rendered_objects: Some(Vec::new()), ending, ..OfflineRender::default() })
+        let (title, on_removal) =
+            (Some(format!("writes {path}")), OnRemoval::DeletesWithNote(format!("deletes {path}")));
+        Ok(OfflineRender { title, rendered_objects: Some(Vec::new()), on_removal, ..OfflineRender::default() })
     }
 }
 

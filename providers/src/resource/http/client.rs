@@ -93,17 +93,22 @@ impl Client {
         let mut token = self.token.lock().await;
         let is_old = token.is_some();
         if let Some(mint) = self.endpoint.token.as_ref().filter(|_| !is_old) {
-            let answer = self.exchange(mint, &mint.path, None).await.map_err(|(_, fault)| match fault.kind {
-                RequestErrorKind::Permanent => fault,
-                _ => RequestError { kind: RequestErrorKind::Retryable, ..fault },
-            })?;
+            let answer =
+                self.exchange(mint, &mint.path, None).await.map_err(|(_, request_error)| match request_error.kind {
+                    RequestErrorKind::Permanent => request_error,
+                    _ => RequestError { kind: RequestErrorKind::Retryable, ..request_error },
+                })?;
             let minted = answer.as_str().ok_or_else(|| RequestError::permanent(format!("{mint} gave no token")))?;
             *token = Some(minted.to_owned());
         }
-        self.exchange(request_spec, &path, token.clone().as_deref()).await.map_err(|(status, fault)| {
+        self.exchange(request_spec, &path, token.clone().as_deref()).await.map_err(|(status, request_error)| {
             let has_expired = is_old && status == Some(StatusCode::UNAUTHORIZED);
             token.take_if(|_| has_expired);
-            if has_expired { RequestError { kind: RequestErrorKind::Retryable, ..fault } } else { fault }
+            if has_expired {
+                RequestError { kind: RequestErrorKind::Retryable, ..request_error }
+            } else {
+                request_error
+            }
         })
     }
 
@@ -113,7 +118,7 @@ impl Client {
         path: &str,
         token: Option<&str>,
     ) -> Result<Json, (Option<StatusCode>, RequestError)> {
-        let fault = |kind, what: &str| {
+        let request_error = |kind, what: &str| {
             let secrets = Value::from(json!([self.secrets, token])).into_secret();
             let what = egs_engine::scrub(Diagnostic::error(what), &secrets);
             let what: String = what
@@ -129,11 +134,12 @@ impl Client {
         };
         let request = self
             .request(request_spec, path, token)
-            .ok_or_else(|| (None, fault(RequestErrorKind::Permanent, "cannot be sent as it is")))?;
+            .ok_or_else(|| (None, request_error(RequestErrorKind::Permanent, "cannot be sent as it is")))?;
         let outcome = tokio::time::timeout(TIMEOUT, self.transmit(request)).await;
         let outcome =
             outcome.unwrap_or_else(|_| Err((RequestErrorKind::Ambiguous, format!("none came in {TIMEOUT:?}"))));
-        let (status, body) = outcome.map_err(|(kind, why)| (None, fault(kind, &format!("got no answer: {why}"))))?;
+        let (status, body) =
+            outcome.map_err(|(kind, why)| (None, request_error(kind, &format!("got no answer: {why}"))))?;
         let kind = match status.as_u16() {
             200..300 => {
                 let answer = serde_json::from_str(&body).unwrap_or_else(|_| Json::from(body));
@@ -141,7 +147,7 @@ impl Client {
                 let lacking = || {
                     (
                         Some(status),
-                        fault(RequestErrorKind::Permanent, &format!("gave no `{field}`, which `field` names")),
+                        request_error(RequestErrorKind::Permanent, &format!("gave no `{field}`, which `field` names")),
                     )
                 };
                 return answer.get(field).cloned().ok_or_else(lacking);
@@ -152,7 +158,7 @@ impl Client {
             500.. => RequestErrorKind::Ambiguous,
             _ => RequestErrorKind::Permanent,
         };
-        Err((Some(status), fault(kind, &format!("got {status}: {body}"))))
+        Err((Some(status), request_error(kind, &format!("got {status}: {body}"))))
     }
 
     fn request(&self, request_spec: &RequestSpec, path: &str, token: Option<&str>) -> Option<http::Request<Vec<u8>>> {

@@ -153,7 +153,7 @@ impl Managed for Http {
         render_options: RenderOptions,
     ) -> Result<OfflineRender, Failure> {
         let spec = spec_of(&config.inputs)?;
-        let ending = spec
+        let on_removal = spec
             .delete
             .as_ref()
             .map_or(OnRemoval::Leaves(NO_DELETE.into()), |delete| OnRemoval::DeletesWithNote(sends(delete, &spec)));
@@ -162,7 +162,7 @@ impl Managed for Http {
             title: Some(sends(&spec.create, &spec)),
             caveats: Vec::from_iter(render_options.is_update.then(|| caveat.to_owned())),
             rendered_objects: Some(Vec::new()),
-            ending,
+            on_removal,
             ..OfflineRender::default()
         })
     }

@@ -27,12 +27,12 @@ pub(super) struct RemoteObject<'a> {
 
 impl RemoteObject<'_> {
     /// Pauses before a retry. Fails if the error is permanent or the timeout has passed.
-    async fn pause_or_fail(&self, fault: RequestError) -> Result<(), Diagnostic> {
-        if fault.kind == RequestErrorKind::Permanent {
-            return Err(Diagnostic::error(fault.reason));
+    async fn pause_or_fail(&self, request_error: RequestError) -> Result<(), Diagnostic> {
+        if request_error.kind == RequestErrorKind::Permanent {
+            return Err(Diagnostic::error(request_error.reason));
         }
-        if !self.waiter.keep_waiting(&fault.reason) {
-            return Err(self.waiter.timeout_error(&fault.reason));
+        if !self.waiter.keep_waiting(&request_error.reason) {
+            return Err(self.waiter.timeout_error(&request_error.reason));
         }
         self.waiter.pause().await;
         Ok(())
@@ -62,7 +62,7 @@ impl RemoteObject<'_> {
         };
         let found = |object| self.spec.stored_part(object).map(ReadOutcome::Found);
         loop {
-            let fault = match (self.client.send(read, known.unwrap_or(&Json::Null)).await, &read.wanted) {
+            let request_error = match (self.client.send(read, known.unwrap_or(&Json::Null)).await, &read.wanted) {
                 (Ok(Json::Null) | Err(RequestError { kind: RequestErrorKind::NotFound, .. }), None) => {
                     return Ok(ReadOutcome::Absent);
                 }
@@ -82,9 +82,9 @@ impl RemoteObject<'_> {
                     }
                 }
                 (Ok(_), Some(_)) => RequestError::permanent(format!("{read} gave no list, which its `where` needs")),
-                (Err(fault), _) => fault,
+                (Err(request_error), _) => request_error,
             };
-            self.pause_or_fail(fault).await?;
+            self.pause_or_fail(request_error).await?;
         }
     }
 
@@ -98,20 +98,20 @@ impl RemoteObject<'_> {
                 _ => {}
             }
             // The create was rejected, and the read has shown that an existing object was not the reason.
-            if let Some(fault) = refusal {
-                return Err(Diagnostic::error(fault.reason));
+            if let Some(request_error) = refusal {
+                return Err(Diagnostic::error(request_error.reason));
             }
-            let fault = match self.client.send(&self.spec.create, &Json::Null).await {
+            let request_error = match self.client.send(&self.spec.create, &Json::Null).await {
                 Ok(answer) => return self.after_create(answer).await,
-                Err(fault) => fault.retry_not_found(),
+                Err(request_error) => request_error.retry_not_found(),
             };
-            match fault.kind {
+            match request_error.kind {
                 RequestErrorKind::Ambiguous if !self.spec.can_search() => {
                     let help = "it may have been made; give it a `read` that finds it, so that it is not made twice";
-                    return Err(Diagnostic::error(fault.reason).help(help));
+                    return Err(Diagnostic::error(request_error.reason).help(help));
                 }
-                RequestErrorKind::Conflict | RequestErrorKind::Permanent => refusal = Some(fault),
-                _ => self.pause_or_fail(fault).await?,
+                RequestErrorKind::Conflict | RequestErrorKind::Permanent => refusal = Some(request_error),
+                _ => self.pause_or_fail(request_error).await?,
             }
         }
     }
@@ -129,10 +129,12 @@ impl RemoteObject<'_> {
         while let Some(update) = &self.spec.update {
             match self.client.send(update, &object).await {
                 Ok(_) => break,
-                Err(fault) if matches!(fault.kind, RequestErrorKind::Retryable | RequestErrorKind::Ambiguous) => {
-                    self.pause_or_fail(fault).await?
+                Err(request_error)
+                    if matches!(request_error.kind, RequestErrorKind::Retryable | RequestErrorKind::Ambiguous) =>
+                {
+                    self.pause_or_fail(request_error).await?
                 }
-                Err(fault) => return Err(Diagnostic::error(fault.reason)),
+                Err(request_error) => return Err(Diagnostic::error(request_error.reason)),
             }
         }
         Ok(object)
@@ -151,7 +153,7 @@ impl RemoteObject<'_> {
             match self.client.send(delete, &object).await {
                 Ok(_) => return Ok(()),
                 Err(RequestError { kind: RequestErrorKind::NotFound, .. }) if !was_seen => return Ok(()),
-                Err(fault) => self.pause_or_fail(fault).await?,
+                Err(request_error) => self.pause_or_fail(request_error).await?,
             }
         }
     }

@@ -200,9 +200,9 @@ impl Managed for Manifest {
         } else {
             Role::OperatorManaged
         };
-        let ending =
+        let on_removal =
             uninstaller.map_or(OnRemoval::Deletes, |uninstaller| OnRemoval::DeletesWithNote(uninstaller.note.into()));
-        let mut offline = OfflineRender { ending, ..OfflineRender::of(&members, &config.inputs, role) };
+        let mut offline = OfflineRender { on_removal, ..OfflineRender::of(&members, &config.inputs, role) };
         offline.facts.iter_mut().for_each(|facts| {
             facts.provides.extend(operated(&config.inputs).iter().map(|it| Fact::namespace(it).id()))
         });

@@ -257,7 +257,7 @@ impl Managed for Patch {
             .iter_mut()
             .flatten()
             .for_each(|rendered_object| rendered_object.masks.secret.extend(masks(is_plain).secret));
-        Ok(OfflineRender { ending: OnRemoval::DeletesWithNote("its fields are withdrawn".into()), ..offline })
+        Ok(OfflineRender { on_removal: OnRemoval::DeletesWithNote("its fields are withdrawn".into()), ..offline })
     }
 
     async fn plan_removal(
